@@ -1,0 +1,87 @@
+"""The activations. Which side of a kink takes the gradient follows PyTorch."""
+
+import math
+
+from gradten._formulas.expr import Expr, erf, exp, expm1, maximum, minimum, tanh, where
+from gradten._formulas.formula import formula
+
+_SELU_ALPHA = 1.6732632423543772848170429916717
+_SELU_SCALE = 1.0507009873554804934193349852946
+_TANH_SCALE = math.sqrt(2 / math.pi)
+_TANH_CUBIC = 0.044715
+
+
+def _normal_cdf(x: Expr) -> Expr:
+    return 0.5 + 0.5 * erf(x * math.sqrt(0.5))
+
+
+def _normal_pdf(x: Expr) -> Expr:
+    return exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
+
+
+def _tanh_gate(x: Expr) -> Expr:
+    return tanh(x * (_TANH_SCALE + _TANH_SCALE * _TANH_CUBIC * (x * x)))
+
+
+def _gelu_tanh_slope(x: Expr) -> Expr:
+    gate = _tanh_gate(x)
+    inner = _TANH_SCALE + 3 * _TANH_SCALE * _TANH_CUBIC * (x * x)
+    return 0.5 * (1 + gate) + 0.5 * x * (1 - gate * gate) * inner
+
+
+THRESHOLD = formula(
+    "threshold",
+    lambda x, threshold, value: where(x <= threshold, value, x),
+    x=lambda g, x, threshold: where(x <= threshold, 0, g),
+)
+RELU = formula("relu", lambda x: maximum(0, x), x=lambda g, y: where(y <= 0, 0, g))
+RELU_INCLUSIVE = formula("relu", lambda x: maximum(0, x), x=lambda g, x: where(x < 0, 0, g))
+GELU = formula(
+    "gelu",
+    lambda x: x * _normal_cdf(x),
+    x=lambda g, x: g * (_normal_cdf(x) + x * _normal_pdf(x)),
+)
+GELU_TANH = formula(
+    "gelu_new",
+    lambda x: 0.5 * x * (1 + _tanh_gate(x)),
+    x=lambda g, x: g * _gelu_tanh_slope(x),
+)
+HARDTANH = formula(
+    "hardtanh",
+    lambda x, low, high: minimum(high, maximum(low, x)),
+    x=lambda g, x, low, high: where((x <= low) | (x >= high), 0, g),
+)
+HARDTANH_INCLUSIVE = formula(
+    "hardtanh",
+    lambda x, low, high: minimum(high, maximum(low, x)),
+    x=lambda g, x, low, high: where((x < low) | (x > high), 0, g),
+)
+HARDSWISH = formula(
+    "hardswish",
+    lambda x: x * minimum(6, maximum(0, x + 3)) / 6,
+    x=lambda g, x: where(x <= -3, 0, where(x < 3, g * (x / 3 + 0.5), g)),
+)
+ELU = formula(
+    "elu",
+    lambda x, alpha: where(x > 0, x, alpha * expm1(x)),
+    x=lambda g, x, alpha: where(x <= 0, g * alpha * exp(x), g),
+)
+SELU = formula(
+    "selu",
+    lambda x: _SELU_SCALE * where(x > 0, x, _SELU_ALPHA * expm1(x)),
+    x=lambda g, x: g * where(x <= 0, _SELU_SCALE * _SELU_ALPHA * exp(x), _SELU_SCALE),
+)
+CELU = formula(
+    "celu",
+    lambda x, alpha: where(x > 0, x, alpha * expm1(x / alpha)),
+    x=lambda g, x, alpha: where(x <= 0, g * exp(x / alpha), g),
+)
+# leaky_relu passes its slope as a number, prelu as a tensor.
+PRELU = formula(
+    "prelu",
+    lambda x, slope: where(x > 0, x, slope * x),
+    x=lambda g, x, slope: where(x > 0, g, slope * g),
+    slope=lambda g, x: where(x > 0, 0, x * g),
+)
+SIGMOID = formula("sigmoid", lambda x: 1 / (1 + exp(-x)), x=lambda g, y: g * (1 - y) * y)
+TANH = formula("tanh", lambda x: tanh(x), x=lambda g, y: g * (1 - y * y))
