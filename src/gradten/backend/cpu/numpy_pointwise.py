@@ -1,0 +1,227 @@
+"""Formulas rendered as straight-line NumPy.
+
+On a small array all the cost is overhead, so the generated function does nothing but call ufuncs:
+constants are ready-made arrays of the right dtype, and temporaries are reused. Its text holds
+only names made here, never a formula's own.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from types import CodeType
+from typing import NamedTuple
+
+import numpy as np
+
+from gradten._formulas.expr import Call, Constant, Expr, Input, is_truth, walk
+from gradten._formulas.formula import Formula
+from gradten.backend.common import FLOATS, compute_dtype, numpy_dtype
+from gradten.backend.cpu.quiet import silence
+from gradten.backend.protocol import Array, ArrayType, Kernel
+
+# Up to this size, a Python loop over `math.erf` is cheap enough to spare the import of SciPy.
+_LOOPED_ERF = 256
+
+
+def _erf(x: Array) -> Array:
+    if x.size <= _LOOPED_ERF:
+        return np.fromiter(map(math.erf, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
+    from scipy.special import erf
+
+    return erf(x)
+
+
+def _integer_power(base: Array, exponent: Array) -> Array:
+    """NumPy refuses a negative exponent. The result is truncated, so only 1 and -1 survive it."""
+    negative = exponent < 0
+    value = np.power(base, np.where(negative, exponent & 1, exponent))
+    return np.where(negative & (np.abs(base) != 1), value.dtype.type(0), value)
+
+
+class _Rule(NamedTuple):
+    function: Callable[..., Array]
+    warns: bool = True
+    out: str | None = ", {}"
+    """How the call spells its destination, if it takes one."""
+
+
+_RULES: dict[str, _Rule] = {
+    "negative": _Rule(np.negative, warns=False),
+    "absolute": _Rule(np.absolute, warns=False),
+    "sqrt": _Rule(np.sqrt),
+    "exp": _Rule(np.exp),
+    "expm1": _Rule(np.expm1),
+    "log": _Rule(np.log),
+    "tanh": _Rule(np.tanh),
+    "erf": _Rule(_erf, out=None),
+    "add": _Rule(np.add),
+    "subtract": _Rule(np.subtract),
+    "multiply": _Rule(np.multiply),
+    "divide": _Rule(np.divide),
+    "power": _Rule(np.power),
+    "maximum": _Rule(np.maximum, warns=False, out=", out={}"),
+    "minimum": _Rule(np.minimum, warns=False, out=", out={}"),
+    "less": _Rule(np.less, warns=False),
+    "less_equal": _Rule(np.less_equal, warns=False),
+    "equal": _Rule(np.equal, warns=False),
+    "logical_and": _Rule(np.logical_and, warns=False),
+    "logical_or": _Rule(np.logical_or, warns=False),
+    "logical_not": _Rule(np.logical_not, warns=False),
+    "where": _Rule(np.where, warns=False, out=None),
+}
+_INTEGER_RULES = {**_RULES, "power": _Rule(_integer_power, out=None)}
+
+
+class _Value(NamedTuple):
+    """A variable of the generated function. It is `owned` if the function allocated it."""
+
+    name: str
+    type: ArrayType
+    owned: bool = False
+
+
+def pointwise(
+    formula: Formula, operands: Sequence[ArrayType | None], compute: str, result: ArrayType
+) -> Kernel:
+    """See `Backend.pointwise`."""
+    return _Writer(formula, operands, compute_dtype(compute), result).kernel()
+
+
+def store(value: Array, out: Array) -> Array:
+    """Copy `value` into `out`, converting and broadcasting it."""
+    np.copyto(out, value, "unsafe")
+    return out
+
+
+def _scalar(value: float, dtype: str) -> Array:
+    return silence().run(np.array, value, numpy_dtype(dtype))
+
+
+@lru_cache(maxsize=1024)
+def _compile(source: str) -> CodeType:
+    return compile(source, "<gradten pointwise kernel>", "exec")
+
+
+def _masked_input(node: Expr) -> Input | None:
+    """The input `x`, if `node` is `x != 0`."""
+    match node:
+        case Call("logical_not", (Call("equal", (Input() as x, Constant(0))),)):
+            return x
+    return None
+
+
+class _Writer:
+    """Writes one kernel, a statement for each call in the formula."""
+
+    def __init__(
+        self,
+        formula: Formula,
+        operands: Sequence[ArrayType | None],
+        compute: str,
+        result: ArrayType,
+    ) -> None:
+        self.body = formula.body
+        self.result = result
+        self.compute = compute
+        self.rules = _RULES if compute in FLOATS else _INTEGER_RULES
+        self.parameters = [f"a{i}" for i in range(len(operands))]
+        named = zip(formula.inputs, self.parameters, operands, strict=True)
+        self.inputs = {name: (parameter, operand) for name, parameter, operand in named}
+        self.lines: list[str] = []
+        self.globals: dict[str, Array] = {"scalar": _scalar, "store": store, "empty": np.empty}
+        self.values: dict[Expr, _Value] = {}
+        self.readers = Counter(
+            argument
+            for node in walk(self.body)
+            if isinstance(node, Call)
+            for argument in node.arguments
+        )
+        self.warns = False
+
+    def kernel(self) -> Kernel:
+        value = self.value(self.body)
+        if value.name == "out":
+            self.lines.append("return out")
+        elif value.owned and value.type == self.result:
+            self.lines.append(f"return {value.name} if out is None else store({value.name}, out)")
+        else:
+            shape, dtype = self.result
+            self.warns |= value.type.dtype != dtype
+            fresh = f"empty({self.bind(shape)}, {self.bind(numpy_dtype(dtype))})"
+            self.lines.append(f"return store({value.name}, {fresh} if out is None else out)")
+        signature = ", ".join([*self.parameters, "out"])
+        source = "\n    ".join([f"def kernel({signature}=None):", *self.lines])
+        if self.warns:
+            source += (
+                f"\nloud = kernel\ndef kernel({signature}=None):"
+                f"\n    return {self.bind(silence)}().run(loud, {signature})"
+            )
+        exec(_compile(source), self.globals)
+        kernel: Kernel = self.globals["kernel"]
+        return kernel
+
+    def bind(self, value: object) -> str:
+        """A global name for `value`."""
+        name = f"g{len(self.globals)}"
+        self.globals[name] = value
+        return name
+
+    def assign(self, expression: str, type: ArrayType, *, owned: bool) -> _Value:
+        name = f"t{len(self.lines)}"
+        self.lines.append(f"{name} = {expression}")
+        # A ufunc gives a scalar for shape (), and nothing can be written into one.
+        return _Value(name, type, owned and type.shape != ())
+
+    def value(self, node: Expr) -> _Value:
+        if node not in self.values:
+            if isinstance(node, Input):
+                self.values[node] = self.input(*self.inputs[node.name])
+            elif isinstance(node, Constant):
+                constant = self.bind(_scalar(node.value, self.compute))
+                self.values[node] = _Value(constant, ArrayType((), self.compute))
+            elif isinstance(node, Call):
+                self.values[node] = self.call(node)
+        return self.values[node]
+
+    def input(self, parameter: str, operand: ArrayType | None) -> _Value:
+        if operand is None:
+            # The last number is kept with its array. Identity, unlike `==`, tells -0.0 from 0.0.
+            last = self.bind([(None, None)])
+            convert = f"{parameter}, scalar({parameter}, {self.bind(self.compute)})"
+            self.lines.append(f"pair = {last}[0]")
+            self.lines.append(f"if pair[0] is not {parameter}: pair = {last}[0] = {convert}")
+            return self.assign("pair[1]", ArrayType((), self.compute), owned=False)
+        if operand.dtype == self.compute:
+            return _Value(parameter, operand)
+        self.warns = True
+        converted = f"{parameter}.astype({self.bind(numpy_dtype(self.compute))})"
+        return self.assign(converted, ArrayType(operand.shape, self.compute), owned=True)
+
+    def call(self, node: Call) -> _Value:
+        if mask := _masked_input(node):
+            parameter, operand = self.inputs[mask.name]
+            if operand is not None and operand.dtype == "bool":
+                return _Value(parameter, operand)
+        rule = self.rules[node.function]
+        self.warns |= rule.warns
+        arguments = [self.value(argument) for argument in node.arguments]
+        self.readers.subtract(node.arguments)
+        shape = np.broadcast_shapes(*(argument.type.shape for argument in arguments))
+        type = ArrayType(shape, "bool" if is_truth(node) else self.compute)
+        call = f"{self.bind(rule.function)}({', '.join(argument.name for argument in arguments)}"
+        spent = (
+            value.name
+            for argument, value in zip(node.arguments, arguments, strict=True)
+            if value.owned and value.type == type and not self.readers[argument]
+        )
+        target = next(spent, None)
+        if rule.out and node is self.body and type == self.result and shape:
+            target = f"{target} if out is None else out" if target else "out"
+            self.lines.append(f"out = {call}{rule.out.format(target)})")
+            return _Value("out", type)
+        if rule.out and target:
+            call += rule.out.format(target)
+        return self.assign(f"{call})", type, owned=True)

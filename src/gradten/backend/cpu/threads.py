@@ -1,0 +1,30 @@
+"""How many threads the CPU's kernels may use."""
+
+import os
+
+from gradten.errors import ArgumentError
+
+_count: int | None = None
+
+
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def get_num_threads() -> int:
+    """The number of threads that one operation may use. It starts as the number of cores."""
+    global _count
+    if _count is None:
+        _count = _usable_cores()
+    return _count
+
+
+def set_num_threads(n: int) -> None:
+    """Let one operation use up to `n` threads."""
+    global _count
+    if isinstance(n, bool) or not isinstance(n, int) or n < 1:
+        error = ArgumentError(f"the number of threads must be a positive int, not {n!r}")
+        raise error.during("set_num_threads")
+    _count = n
