@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from functools import cache
+from importlib import import_module
 from types import ModuleType
 from typing import Any
 
@@ -21,9 +22,7 @@ FLOATS = HALF_FLOATS | {"float32", "float64"}
 def numpy_dtype(name: str) -> np.dtype[Any]:
     """The dtype called `name`. Only bfloat16 needs ml_dtypes, so only it pays for the import."""
     if name == "bfloat16":
-        import ml_dtypes
-
-        return np.dtype(ml_dtypes.bfloat16)
+        import_module("ml_dtypes")  # Registers the name with NumPy.
     return np.dtype(name)
 
 

@@ -201,7 +201,7 @@ class _Writer:
         return self.assign(converted, ArrayType(operand.shape, self.compute), owned=True)
 
     def call(self, node: Call) -> _Value:
-        if mask := _masked_input(node):
+        if (mask := _masked_input(node)) is not None:
             parameter, operand = self.inputs[mask.name]
             if operand is not None and operand.dtype == "bool":
                 return _Value(parameter, operand)

@@ -12,7 +12,7 @@ from gradten.backend.protocol import Array, ArrayType, Kernel, Reduction
 
 # The longest run that is added up in order. NumPy's own pairwise sum has leaves of this size.
 _RUN = 128
-_add_reduce = np.add.reduce
+_add_reduce: Kernel = np.add.reduce
 
 
 def accurate_sum(x: Array, axis: int) -> Array:
