@@ -1,0 +1,127 @@
+"""`protocol.Backend` for one GPU. Every call runs on that GPU, whichever one is current."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from importlib import import_module
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradten._formulas.formula import Formula
+from gradten.backend.common import ArrayBackend
+from gradten.backend.cuda import _indexing, _matmul, _pointwise, _random, _reduce, _softmax
+from gradten.backend.cuda._device import Device, type_of
+from gradten.backend.protocol import Array, ArrayType, Kernel, Reduction, SparseBackend
+from gradten.backend.sparse import CooBackend
+
+
+class CudaBackend(ArrayBackend):
+    """The methods are documented in the protocol. Views need no device, so they are inherited."""
+
+    def __init__(self, index: int) -> None:
+        self._device = Device(index)
+        super().__init__(self._device.cupy)
+
+    @cached_property
+    def sparse(self) -> SparseBackend:
+        kernels = CooBackend(self.xp, import_module("cupyx.scipy.sparse"))
+        return cast(SparseBackend, _Pinned(kernels, self._device))
+
+    def from_host(self, array: NDArray[Any]) -> Array:
+        # `cupy.asarray` fills a 0-d array by value, and so drops the sign of a zero.
+        with self._device.entered:
+            copy = self._device.empty(*type_of(array))
+            copy.set(array)
+        return copy
+
+    def to_host(self, array: Array) -> NDArray[Any]:
+        with self._device.entered:
+            self._device.raise_deferred()
+            host: NDArray[Any] = _pointwise.contiguous(self._device, array).get()
+        return host
+
+    def write(self, target: Array, source: Array) -> None:
+        with self._device.entered:
+            # Threads run in no order, so one could overwrite what another has yet to read.
+            if self._device.cupy.may_share_memory(target, source):
+                source = _pointwise.copy(self._device, source)
+            _pointwise.copy(self._device, source, out=target)
+
+    def astype(self, array: Array, dtype: str) -> Array:
+        with self._device.entered:
+            return _pointwise.copy(self._device, array, dtype)
+
+    def full(self, result: ArrayType, value: float) -> Array:
+        with self._device.entered:
+            return _pointwise.filler(self._device, result)(value)
+
+    def uniform(self, result: ArrayType, rng: np.random.Generator) -> Array:
+        with self._device.entered:
+            return _random.sample(self._device, "uniform", result, rng)
+
+    def normal(self, result: ArrayType, rng: np.random.Generator) -> Array:
+        with self._device.entered:
+            return _random.sample(self._device, "normal", result, rng)
+
+    def integers(self, result: ArrayType, rng: np.random.Generator, low: int, high: int) -> Array:
+        span = np.uint64((high - low) % 2**64)
+        with self._device.entered:
+            return _random.sample(self._device, "integers", result, rng, np.int64(low), span)
+
+    def reshape(self, array: Array, shape: tuple[int, ...]) -> Array:
+        with self._device.entered:
+            return super().reshape(array, shape)
+
+    def pointwise(
+        self,
+        formula: Formula,
+        operands: Sequence[ArrayType | None],
+        compute: str,
+        result: ArrayType,
+    ) -> Kernel:
+        kernel = _pointwise.pointwise(self._device, formula, operands, compute, result)
+        return self._device.pinned(kernel)
+
+    def reduce(
+        self, how: Reduction, x: ArrayType, axes: tuple[int, ...], result: ArrayType
+    ) -> Kernel:
+        return self._device.pinned(_reduce.reduce(self._device, how, x, axes, result))
+
+    def matmul(self, a: ArrayType, b: ArrayType, result: ArrayType) -> Kernel:
+        return self._device.pinned(_matmul.matmul(self._device, a, b, result))
+
+    def softmax(self, x: ArrayType, axis: int, log: bool) -> Kernel:
+        return self._device.pinned(_softmax.softmax(self._device, x, axis, log, backward=False))
+
+    def softmax_backward(self, y: ArrayType, axis: int, log: bool) -> Kernel:
+        return self._device.pinned(_softmax.softmax(self._device, y, axis, log, backward=True))
+
+    def embedding(self, weight: ArrayType, indices: ArrayType) -> Kernel:
+        return self._device.pinned(_indexing.embedding(self._device, weight, indices))
+
+    def embedding_backward(
+        self, weight: ArrayType, indices: ArrayType, padding_idx: int | None, scale_by_freq: bool
+    ) -> Kernel:
+        return self._device.pinned(
+            _indexing.embedding_backward(self._device, weight, indices, padding_idx, scale_by_freq)
+        )
+
+    def gather(self, x: ArrayType, index: ArrayType, axis: int) -> Kernel:
+        return self._device.pinned(_indexing.gather(self._device, x, index, axis))
+
+    def scatter_add(self, result: ArrayType, index: ArrayType, axis: int) -> Kernel:
+        return self._device.pinned(_indexing.scatter_add(self._device, result, index, axis))
+
+
+class _Pinned:
+    """The methods of `kernels`, each run on `device`."""
+
+    def __init__(self, kernels: SparseBackend, device: Device) -> None:
+        self._kernels = kernels
+        self._device = device
+
+    def __getattr__(self, name: str) -> Kernel:
+        return self._device.pinned(getattr(self._kernels, name))
