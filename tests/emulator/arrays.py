@@ -1,0 +1,171 @@
+"""Device arrays over NumPy. They know their device, and never mix with another's or the host's."""
+
+import math
+import operator
+import threading
+from types import SimpleNamespace
+
+import numpy as np
+
+DEVICES = 2
+CAPACITY = 1 << 32
+"""The largest allocation that succeeds, in bytes."""
+
+_ALIGNMENT = 256
+_POISON = 0xFF  # NaN in every float dtype, so that an element which no kernel wrote shows.
+
+
+class OutOfMemoryError(MemoryError):
+    pass
+
+
+class _Current(threading.local):
+    def __init__(self):
+        self.stack = [0]
+
+
+_current = _Current()
+
+
+def current_device():
+    return _current.stack[-1]
+
+
+class Device:
+    compute_capability = "90"
+
+    def __init__(self, device=None):
+        self.id = current_device() if device is None else device
+
+    def __enter__(self):
+        if not 0 <= self.id < DEVICES:
+            raise RuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
+        _current.stack.append(self.id)
+        return self
+
+    def __exit__(self, *args):
+        _current.stack.pop()
+
+
+def empty(shape, dtype=float):
+    dtype = np.dtype(dtype)
+    size = math.prod(shape if isinstance(shape, tuple) else (shape,)) * dtype.itemsize
+    if size > CAPACITY:
+        raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes")
+    memory = np.full(size + _ALIGNMENT, _POISON, np.uint8)
+    start = -memory.ctypes.data % _ALIGNMENT
+    return ndarray(memory[start : start + size].view(dtype).reshape(shape), current_device())
+
+
+def zeros(shape, dtype=float):
+    array = empty(shape, dtype)
+    array.memory[...] = 0
+    return array
+
+
+def allocated(value):
+    """A NumPy result, in new memory on the current device."""
+    if isinstance(value, tuple):
+        return tuple(map(allocated, value))
+    array = empty(np.shape(value), value.dtype)
+    array.memory[...] = value
+    return array
+
+
+def resident(value):
+    """What NumPy should see of an argument, all of whose arrays must be on the current device."""
+    if isinstance(value, tuple | list):
+        return type(value)(map(resident, value))
+    if isinstance(value, np.ndarray):
+        raise TypeError("a host array was given to a device operation")
+    if not isinstance(value, ndarray):
+        return value
+    if value.device.id != current_device():
+        raise ValueError(f"an array of device {value.device.id} was used on {current_device()}")
+    return value.memory
+
+
+def on_device(function):
+    """A NumPy function as CuPy has it: device arrays in and out, and no warnings."""
+
+    def run(*args, **kwargs):
+        with np.errstate(all="ignore"):
+            result = function(*resident(args), **{k: resident(v) for k, v in kwargs.items()})
+        return None if result is None else allocated(result)
+
+    return run
+
+
+def _method(name):
+    return on_device(lambda array, *args, **kwargs: getattr(array, name)(*args, **kwargs))
+
+
+def _attribute(name):
+    return property(lambda self: getattr(self.memory, name))
+
+
+class ndarray:
+    __array_ufunc__ = None
+
+    def __init__(self, memory, device):
+        self.memory = memory
+        self.device = Device(device)
+
+    def __array__(self, *args, **kwargs):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed.")
+
+    shape, strides, dtype, flags = map(_attribute, ["shape", "strides", "dtype", "flags"])
+    size, ndim, itemsize = map(_attribute, ["size", "ndim", "itemsize"])
+
+    copy, astype, sum, min, max = map(_method, ["copy", "astype", "sum", "min", "max"])
+    __add__, __sub__, __mul__ = map(on_device, [operator.add, operator.sub, operator.mul])
+    __floordiv__, __mod__, __or__ = map(on_device, [operator.floordiv, operator.mod, operator.or_])
+    __lt__, __ge__ = map(on_device, [operator.lt, operator.ge])
+    __eq__, __ne__ = map(on_device, [operator.eq, operator.ne])
+
+    @property
+    def data(self):
+        return SimpleNamespace(ptr=self.memory.ctypes.data)
+
+    def get(self):
+        return self.memory.copy()
+
+    def set(self, host):
+        if not isinstance(host, np.ndarray) or (host.dtype, host.shape) != (self.dtype, self.shape):
+            raise TypeError("only a NumPy array of the same dtype and shape can be set")
+        self.memory[...] = host
+
+    def view_of(self, memory):
+        return ndarray(memory, self.device.id)
+
+    def reshape(self, *shape):
+        try:
+            return self.view_of(self.memory.reshape(*shape, copy=False))
+        except ValueError:
+            return on_device(np.ndarray.reshape)(self, *shape)
+
+    def transpose(self, *axes):
+        return self.view_of(self.memory.transpose(*axes))
+
+    def __getitem__(self, key):
+        key = key if isinstance(key, tuple) else (key,)
+        if any(isinstance(part, ndarray | np.ndarray) for part in key):
+            return on_device(operator.getitem)(self, key)
+        # The ellipsis makes a single element a 0-d view rather than a scalar.
+        return self.view_of(self.memory[key if ... in key else (*key, ...)])
+
+    def __setitem__(self, key, value):
+        on_device(operator.setitem)(self, key, value)
+
+    def __itruediv__(self, other):
+        on_device(operator.itruediv)(self, other)
+        return self
+
+    def __iter__(self):
+        return (self[row] for row in range(self.shape[0]))
+
+    def __int__(self):
+        return int(self.memory)
+
+    def __bool__(self):
+        return bool(self.memory)

@@ -1,0 +1,82 @@
+"""The names of `cupy` and `cupyx` that gradten uses, with CuPy's limits where they matter."""
+
+from types import ModuleType, SimpleNamespace
+
+import numpy as np
+
+from tests.emulator import arrays
+from tests.emulator.arrays import allocated, on_device, resident
+from tests.emulator.kernels import RawKernel
+
+# Only what CuPy has under the same name and meaning belongs here.
+_AS_IN_NUMPY = [
+    "arange",
+    "argsort",
+    "ascontiguousarray",
+    "concatenate",
+    "cumsum",
+    "flatnonzero",
+    "searchsorted",
+    "unique",
+]
+
+
+def _matmul(a, b):
+    if a.dtype.name not in ("float16", "bfloat16"):
+        return np.matmul(a, b)
+    product = np.matmul(a.astype(np.float32), b.astype(np.float32))
+    if a.dtype.name == "bfloat16" and max(a.ndim, b.ndim) > 2:
+        raise TypeError("CuPy sends a bfloat16 batch to its integer kernel")
+    if product.size == 1 and max(a.ndim, b.ndim) <= 2:
+        raise TypeError("CuPy does not keep a 16-bit dot product in float32")
+    return product.astype(a.dtype)
+
+
+def _add_at(target, indices, values):
+    if target.dtype.name not in ("int32", "int64", "float16", "float32", "float64"):
+        raise TypeError(f"CuPy's add.at does not take {target.dtype}")
+    np.add.at(target, indices, values)
+
+
+class _CsrArray:
+    def __init__(self, parts, shape):
+        from scipy.sparse import csr_array
+
+        self._parts = parts
+        self._matrix = csr_array(resident(parts), shape=shape)
+
+    def __matmul__(self, dense):
+        resident(self._parts)
+        # cuSPARSE gives a product in column-major order.
+        return allocated((self._matrix @ resident(dense)).T).transpose()
+
+
+def _module(name, **members):
+    module = ModuleType(name)
+    vars(module).update(members)
+    return module
+
+
+def modules():
+    """The fake modules, by their names in `sys.modules`."""
+    runtime = _module(
+        "cupy.cuda.runtime", getDevice=arrays.current_device, getDeviceCount=lambda: arrays.DEVICES
+    )
+    cuda = _module("cupy.cuda", Device=arrays.Device, runtime=runtime)
+    cupy = _module(
+        "cupy",
+        cuda=cuda,
+        ndarray=arrays.ndarray,
+        RawKernel=RawKernel,
+        empty=arrays.empty,
+        zeros=arrays.zeros,
+        matmul=on_device(_matmul),
+        add=SimpleNamespace(at=on_device(_add_at)),
+        broadcast_to=lambda array, shape: array.view_of(np.broadcast_to(array.memory, shape)),
+        may_share_memory=lambda a, b: np.may_share_memory(a.memory, b.memory),
+        **{name: on_device(getattr(np, name)) for name in _AS_IN_NUMPY},
+    )
+    sparse = _module("cupyx.scipy.sparse", csr_array=_CsrArray)
+    scipy = _module("cupyx.scipy", sparse=sparse)
+    cupyx = _module("cupyx", scipy=scipy)
+    return {module.__name__: module for module in (cupy, cuda, runtime, cupyx, scipy, sparse)}

@@ -1,0 +1,80 @@
+// CUDA's built-in names for g++. No header is included, which keeps each compilation short.
+
+// The oldest supported architecture, whose code does the most in software.
+#define __CUDA_ARCH__ 750
+#define __global__
+#define __device__
+#define __forceinline__ inline
+#define __launch_bounds__(threads)
+// Blocks run one after another, so they can all use the same memory.
+#define __shared__ static
+
+#define UNCHECKED __attribute__((no_sanitize("kernel-address", "alignment")))
+#define ENTRY extern "C" __attribute__((visibility("default"))) UNCHECKED
+
+struct Dim { unsigned x, y; };
+
+extern "C" {
+extern Dim emulator_thread, emulator_block, emulator_block_size;
+void emulator_barrier();
+unsigned long long emulator_shuffle(unsigned mask, unsigned long long value, int lane_bits);
+unsigned short cvt_rn_f16_f32(float);
+float cvt_f32_f16(unsigned short);
+void* memcpy(void*, const void*, unsigned long);
+}
+
+#define threadIdx emulator_thread
+#define blockIdx emulator_block
+#define blockDim emulator_block_size
+
+#pragma GCC visibility push(hidden)
+
+// The bounds of this library, which hold its constants and its shared memory.
+extern "C" char __ehdr_start[], _end[];
+ENTRY void image(char** bounds) {
+  bounds[0] = __ehdr_start;
+  bounds[1] = _end;
+}
+
+inline void __syncthreads() { emulator_barrier(); }
+
+template <class T> UNCHECKED T __shfl_xor_sync(unsigned mask, T value, int lane_bits) {
+  unsigned long long bits = 0;
+  __builtin_memcpy(&bits, &value, sizeof value);
+  bits = emulator_shuffle(mask, bits, lane_bits);
+  __builtin_memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+// Fibers switch only at barriers and shuffles, so these are atomic as they stand.
+template <class T> T atomicAdd(T* place, T x) {
+  const T old = *place;
+  *place = old + x;
+  return old;
+}
+
+template <class T> T atomicCAS(T* place, T expected, T x) {
+  const T old = *place;
+  if (old == expected) *place = x;
+  return old;
+}
+
+inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
+
+inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
+  return (unsigned __int128)a * b >> 64;
+}
+
+#define UNARY(name)                                              \
+  inline float name(float x) { return __builtin_##name##f(x); } \
+  inline double name(double x) { return __builtin_##name(x); }
+#define BINARY(name)                                                         \
+  inline float name(float a, float b) { return __builtin_##name##f(a, b); } \
+  inline double name(double a, double b) { return __builtin_##name(a, b); }
+
+UNARY(fabs) UNARY(sqrt) UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p)
+UNARY(sin) UNARY(cos) UNARY(tanh) UNARY(erf)
+BINARY(pow) BINARY(fmax)
+
+template <class T> T cospi(T x) { return T(__builtin_cos(3.141592653589793 * x)); }
