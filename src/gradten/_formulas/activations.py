@@ -43,7 +43,8 @@ GELU = formula(
 )
 GELU_TANH = formula(
     "gelu_new",
-    lambda x: 0.5 * x * (1 + _tanh_gate(x)),
+    # (1 + tanh(u)) / 2 is the sigmoid of 2u, which is cheaper and does not cancel on the left.
+    lambda x: x / (1 + exp(x * (-2 * _TANH_SCALE + -2 * _TANH_SCALE * _TANH_CUBIC * (x * x)))),
     x=lambda g, x: g * _gelu_tanh_slope(x),
 )
 HARDTANH = formula(

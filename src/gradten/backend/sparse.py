@@ -11,6 +11,8 @@ import math
 from dataclasses import dataclass
 from types import ModuleType
 
+import numpy as np
+
 from gradten.backend.common import numpy_dtype, require_addressable, require_in_range
 from gradten.backend.protocol import Array
 
@@ -61,6 +63,7 @@ class CooBackend:
             positions = positions * size + coordinates[axis]
         return self._merged(positions, values, shape)
 
+    @np.errstate(all="ignore")
     def astype(self, array: Coo, dtype: str) -> Coo:
         return Coo(array.positions, array.values.astype(numpy_dtype(dtype)), array.shape)
 
@@ -90,6 +93,7 @@ class CooBackend:
             return self._xp.zeros((matrix.shape[0], *dense.shape[1:]), dense.dtype)
         return self._csr(matrix) @ self._xp.ascontiguousarray(dense)
 
+    @np.errstate(all="ignore")
     def sampled_matmul(self, a: Array, b: Array, pattern: Coo) -> Coo:
         rows, columns = self._coordinates(pattern)
         values = self._xp.empty(rows.size, a.dtype)
@@ -115,6 +119,7 @@ class CooBackend:
             result[lookups, weight.positions[stored] - origins[lookups]] = weight.values[stored]
         return result.reshape((*indices.shape, width))
 
+    @np.errstate(all="ignore")
     def embedding_backward(
         self,
         gradient: Array,
@@ -149,6 +154,7 @@ class CooBackend:
             rest = rest // array.shape[axis]
         return coordinates
 
+    @np.errstate(all="ignore")
     def _merged(self, positions: Array, values: Array, shape: tuple[int, ...]) -> Coo:
         """Sort entries, and add up those at the same position."""
         xp = self._xp

@@ -1,12 +1,19 @@
-"""The CPU's `Backend`, which picks a kernel for each combination of types."""
+"""The CPU's `Backend`, which picks a kernel for each combination of types.
+
+The choice depends on the types alone, so a call gives the same bits every time. The compiled
+kernels' modules are imported on demand, to keep start-up short.
+"""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
-from gradten.backend.common import ArrayBackend
+from gradten._formulas.formula import Formula
+from gradten.backend.common import FLOATS, ArrayBackend, compute_dtype, require_addressable
 from gradten.backend.cpu import (
     numpy_indexing,
     numpy_pointwise,
@@ -15,7 +22,17 @@ from gradten.backend.cpu import (
     sampling,
 )
 from gradten.backend.cpu.quiet import silence
-from gradten.backend.protocol import Array, ArrayType, SparseBackend
+from gradten.backend.protocol import Array, ArrayType, Kernel, Reduction, SparseBackend
+
+COMPILE_FROM: float = 1 << 14
+"""The number of elements from which kernels are compiled.
+
+It is read when a kernel is requested. Tests set it to 0 or to `math.inf` to force either path.
+"""
+
+
+def _is_large(shape: tuple[int, ...]) -> bool:
+    return math.prod(shape) >= max(1, COMPILE_FROM)
 
 
 class CpuBackend(ArrayBackend):
@@ -47,12 +64,60 @@ class CpuBackend(ArrayBackend):
     uniform = staticmethod(sampling.uniform)
     normal = staticmethod(sampling.normal)
     integers = staticmethod(sampling.integers)
-    pointwise = staticmethod(numpy_pointwise.pointwise)
-    reduce = staticmethod(numpy_reduce.reduce)
     matmul = staticmethod(numpy_reduce.matmul)
-    softmax = staticmethod(numpy_softmax.softmax)
-    softmax_backward = staticmethod(numpy_softmax.softmax_backward)
-    embedding = staticmethod(numpy_indexing.embedding)
-    embedding_backward = staticmethod(numpy_indexing.embedding_backward)
     gather = staticmethod(numpy_indexing.gather)
     scatter_add = staticmethod(numpy_indexing.scatter_add)
+
+    def pointwise(
+        self,
+        formula: Formula,
+        operands: Sequence[ArrayType | None],
+        compute: str,
+        result: ArrayType,
+    ) -> Kernel:
+        require_addressable(result.shape, 8)
+        if _is_large(result.shape) and compute in FLOATS and result.dtype in FLOATS:
+            from gradten.backend.cpu import numba_pointwise
+
+            if numba_pointwise.supports(formula):
+                return numba_pointwise.pointwise(formula, operands, compute_dtype(compute), result)
+        return numpy_pointwise.pointwise(formula, operands, compute, result)
+
+    def reduce(
+        self, how: Reduction, x: ArrayType, axes: tuple[int, ...], result: ArrayType
+    ) -> Kernel:
+        if _is_large(x.shape) and axes and x.dtype in FLOATS and result.dtype in FLOATS:
+            from gradten.backend.cpu import numba_axis
+
+            return numba_axis.reduce(how, x, axes, result)
+        return numpy_reduce.reduce(how, x, axes, result)
+
+    def softmax(self, x: ArrayType, axis: int, log: bool) -> Kernel:
+        if _is_large(x.shape):
+            from gradten.backend.cpu import numba_axis
+
+            return numba_axis.softmax(x, axis, log)
+        return numpy_softmax.softmax(x, axis, log)
+
+    def softmax_backward(self, y: ArrayType, axis: int, log: bool) -> Kernel:
+        if _is_large(y.shape):
+            from gradten.backend.cpu import numba_axis
+
+            return numba_axis.softmax_backward(y, axis, log)
+        return numpy_softmax.softmax_backward(y, axis, log)
+
+    def embedding(self, weight: ArrayType, indices: ArrayType) -> Kernel:
+        if _is_large((*indices.shape, weight.shape[1])):
+            from gradten.backend.cpu import numba_indexing
+
+            return numba_indexing.embedding(weight, indices)
+        return numpy_indexing.embedding(weight, indices)
+
+    def embedding_backward(
+        self, weight: ArrayType, indices: ArrayType, padding_idx: int | None, scale_by_freq: bool
+    ) -> Kernel:
+        if _is_large((*indices.shape, weight.shape[1])) and weight.shape[0]:
+            from gradten.backend.cpu import numba_indexing
+
+            return numba_indexing.embedding_backward(weight, indices, padding_idx, scale_by_freq)
+        return numpy_indexing.embedding_backward(weight, indices, padding_idx, scale_by_freq)

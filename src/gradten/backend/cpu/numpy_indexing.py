@@ -10,14 +10,37 @@ from gradten.backend.common import compute_dtype, numpy_dtype, require_in_range
 from gradten.backend.cpu.quiet import quiet
 from gradten.backend.protocol import Array, ArrayType, Kernel
 
+# Up to this size, `take_along_axis` spends most of its time building its index.
+_TINY = 1024
+
+
+def check_indices(indices: Array, size: int) -> None:
+    """`require_in_range`, at a quarter of the cost on few indices: `argmin` is no ufunc."""
+    if indices.size and (
+        indices.item(indices.argmin()) < 0 or indices.item(indices.argmax()) >= size
+    ):
+        require_in_range(indices, size)
+
+
+def finish_table(
+    table: Array, indices: Array, padding_idx: int | None, scale_by_freq: bool
+) -> None:
+    """Apply `embedding`'s options to the summed gradient."""
+    if scale_by_freq:
+        used, counts = np.unique(indices, return_counts=True)
+        table[used] /= counts.astype(table.dtype)[:, None]
+    if padding_idx is not None:
+        table[padding_idx] = 0
+
 
 def embedding(weight: ArrayType, indices: ArrayType) -> Kernel:
     """See `Backend.embedding`."""
     rows = weight.shape[0]
 
     def kernel(weight: Array, indices: Array) -> Array:
-        require_in_range(indices, rows)
-        return weight.take(indices, 0)
+        check_indices(indices, rows)
+        # `take` is quicker, but would first copy all of a strided table.
+        return weight.take(indices, 0) if weight.flags.c_contiguous else weight[indices]
 
     return kernel
 
@@ -36,11 +59,7 @@ def embedding_backward(
         # `add.at` is five times as fast on flat arrays.
         targets = (lookups[:, None] * width + columns).reshape(-1)
         np.add.at(table.reshape(-1), targets, gradient.astype(wide, copy=False).reshape(-1))
-        if scale_by_freq:
-            used, counts = np.unique(lookups, return_counts=True)
-            table[used] /= counts.astype(wide)[:, None]
-        if padding_idx is not None:
-            table[padding_idx] = 0
+        finish_table(table, lookups, padding_idx, scale_by_freq)
         return table.astype(dtype, copy=False)
 
     return quiet(kernel)
@@ -48,10 +67,19 @@ def embedding_backward(
 
 def gather(x: ArrayType, index: ArrayType, axis: int) -> Kernel:
     """See `Backend.gather`."""
-    size = x.shape[axis]
+    size, inner = x.shape[axis], math.prod(x.shape[axis + 1 :])
+    if 0 < math.prod(x.shape) <= _TINY:
+        origins = np.arange(math.prod(x.shape)).reshape(x.shape).take([0], axis)
+        step = np.array(inner)
+
+        def flat_kernel(x: Array, index: Array) -> Array:
+            check_indices(index, size)
+            return x.take((index if inner == 1 else index * step) + origins)
+
+        return flat_kernel
 
     def kernel(x: Array, index: Array) -> Array:
-        require_in_range(index, size)
+        check_indices(index, size)
         return np.take_along_axis(x, index, axis)
 
     return kernel

@@ -194,6 +194,10 @@ class _Writer:
             self.lines.append(f"pair = {last}[0]")
             self.lines.append(f"if pair[0] is not {parameter}: pair = {last}[0] = {convert}")
             return self.assign("pair[1]", ArrayType((), self.compute), owned=False)
+        if operand.shape and math.prod(operand.shape) == 1 < math.prod(self.result.shape):
+            # A ufunc takes its quick route for a 0-d operand, but not for one that it must stretch.
+            operand = ArrayType((), operand.dtype)
+            parameter = self.assign(f"{parameter}.reshape(())", operand, owned=False).name
         if operand.dtype == self.compute:
             return _Value(parameter, operand)
         self.warns = True
@@ -212,12 +216,14 @@ class _Writer:
         shape = np.broadcast_shapes(*(argument.type.shape for argument in arguments))
         type = ArrayType(shape, "bool" if is_truth(node) else self.compute)
         call = f"{self.bind(rule.function)}({', '.join(argument.name for argument in arguments)}"
-        spent = (
+        spent = [
             value.name
             for argument, value in zip(node.arguments, arguments, strict=True)
             if value.owned and value.type == type and not self.readers[argument]
-        )
-        target = next(spent, None)
+        ]
+        if node.function == "where" and self.can_mask(type, *arguments):
+            return self.mask(*arguments, reuse=arguments[2].name in spent)
+        target = spent[0] if spent else None
         if rule.out and node is self.body and type == self.result and shape:
             target = f"{target} if out is None else out" if target else "out"
             self.lines.append(f"out = {call}{rule.out.format(target)})")
@@ -225,3 +231,15 @@ class _Writer:
         if rule.out and target:
             call += rule.out.format(target)
         return self.assign(f"{call})", type, owned=True)
+
+    @staticmethod
+    def can_mask(type: ArrayType, condition: _Value, then: _Value, otherwise: _Value) -> bool:
+        """Whether `putmask`, which does not broadcast, can do a `where`. It costs a third."""
+        full = condition.type.shape == otherwise.type.shape == type.shape != ()
+        return full and then.type.shape in (type.shape, ())
+
+    def mask(self, condition: _Value, then: _Value, otherwise: _Value, *, reuse: bool) -> _Value:
+        copy = "" if reuse else ".copy()"
+        result = self.assign(otherwise.name + copy, otherwise.type, owned=True)
+        self.lines.append(f"{self.bind(np.putmask)}({result.name}, {condition.name}, {then.name})")
+        return result

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
-from gradten.backend.common import FLOATS, compute_dtype, numpy_dtype
-from gradten.backend.cpu.quiet import quiet
+from gradten.backend.common import FLOATS, compute_dtype, numpy_dtype, require_addressable
+from gradten.backend.cpu import buffers
+from gradten.backend.cpu.quiet import quiet, silence
 from gradten.backend.protocol import Array, ArrayType, Kernel, Reduction
 
 # The longest run that is added up in order. NumPy's own pairwise sum has leaves of this size.
 _RUN = 128
+# `dot` costs half of `matmul` to call. It is used up to this product of the operands' sizes.
+_DOT_LIMIT = 1 << 20
 _add_reduce: Kernel = np.add.reduce
 
 
@@ -44,6 +48,10 @@ def reduce(how: Reduction, x: ArrayType, axes: tuple[int, ...], result: ArrayTyp
     at_once = count <= _RUN or result.dtype not in FLOATS
     trailing = axes == tuple(range(len(x.shape) - len(axes), len(x.shape)))
 
+    if at_once and how == "sum" and x.shape and dtype == wide:
+        keep = len(result.shape) == len(x.shape)
+        return lambda x: np.asarray(silence().run(_add_reduce, x, axes, wide, None, keep))
+
     def kernel(x: Array) -> Array:
         x = x.astype(wide, copy=False) if result.dtype in FLOATS else x
         if at_once or (trailing and x.flags.c_contiguous):
@@ -62,11 +70,24 @@ def reduce(how: Reduction, x: ArrayType, axes: tuple[int, ...], result: ArrayTyp
 def matmul(a: ArrayType, b: ArrayType, result: ArrayType) -> Kernel:
     """See `Backend.matmul`."""
     dtype, wide = numpy_dtype(result.dtype), numpy_dtype(compute_dtype(result.dtype))
-    # One tall product is several times as fast as a batch of short ones against the same matrix.
-    tall = (math.prod(a.shape[:-1]), a.shape[-1]) if len(a.shape) > 2 >= len(b.shape) else a.shape
+    require_addressable(result.shape, wide.itemsize)
+    matrices = max(len(a.shape), len(b.shape)) == 2
+    if matrices and dtype == wide and math.prod(a.shape) * math.prod(b.shape) <= _DOT_LIMIT:
+        return lambda a, b: silence().run(a.dot, b)
+    left, shape = a.shape, result.shape
+    if len(a.shape) > 2 >= len(b.shape):
+        # One tall product is several times as fast as a batch of short ones against one matrix.
+        left = math.prod(a.shape[:-1]), a.shape[-1]
+        shape = left[0], *b.shape[1:]
 
     def kernel(a: Array, b: Array) -> Array:
-        product = np.matmul(a.astype(wide, copy=False).reshape(tall), b.astype(wide, copy=False))
-        return np.asarray(product, dtype).reshape(result.shape)
+        product = buffers.empty(shape, wide)
+        np.matmul(_for_blas(a, wide).reshape(left), _for_blas(b, wide), product)
+        return product.astype(dtype, copy=False).reshape(result.shape)
 
     return quiet(kernel)
+
+
+def _for_blas(x: Array, dtype: np.dtype[Any]) -> Array:
+    """BLAS takes no zero stride, which the gradient of a sum has, and NumPy's own loop is slow."""
+    return x.astype(dtype, "C") if 0 in x.strides[-2:] else x.astype(dtype, copy=False)

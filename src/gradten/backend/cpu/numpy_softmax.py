@@ -2,18 +2,62 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
-from gradten.backend.common import compute_dtype, numpy_dtype
+from gradten.backend.common import HALF_FLOATS, compute_dtype, numpy_dtype
 from gradten.backend.cpu.numpy_pointwise import store
 from gradten.backend.cpu.numpy_reduce import accurate_sum
-from gradten.backend.cpu.quiet import quiet
+from gradten.backend.cpu.quiet import quiet, silence
 from gradten.backend.protocol import Array, ArrayType, Kernel
+
+# Up to this many elements, and rows of this length, the cost is the number of NumPy calls.
+_TINY, _SHORT_ROW = 1024, 32
+
+
+def _one_line(x: ArrayType, log: bool) -> Kernel:
+    """Softmax over all of `x`. `argmax` and `dot` cost a third of what a ufunc's `reduce` does."""
+    ones = np.ones(math.prod(x.shape), x.dtype)
+    subtract, divide, exp, logarithm, asarray = np.subtract, np.divide, np.exp, np.log, np.asarray
+
+    def kernel(x: Array, out: Array) -> Array:
+        y = subtract(x, x.ravel()[x.argmax(), ...])
+        if log:
+            total = logarithm(exp(y).ravel().dot(ones))
+            return subtract(y, asarray(total), y if out is None else out)
+        return divide(y, asarray(exp(y, y).ravel().dot(ones)), y if out is None else out)
+
+    return lambda x, out=None: silence().run(kernel, x, out)
+
+
+def _short_rows(x: ArrayType, log: bool) -> Kernel:
+    """Softmax over a matrix's rows, without `reduce` or broadcasting, which are slow to set up."""
+    rows, size = x.shape
+    starts = np.arange(rows) * size
+    row_of = np.arange(rows).repeat(size).reshape(x.shape)
+    ones = np.ones((size, size), x.dtype)
+    subtract, divide, exp, logarithm = np.subtract, np.divide, np.exp, np.log
+    maxima = np.maximum.reduceat
+
+    def kernel(x: Array, out: Array) -> Array:
+        y = maxima(x.ravel(), starts)[row_of]
+        subtract(x, y, y)
+        if log:
+            return subtract(y, logarithm(exp(y).dot(ones)), y if out is None else out)
+        return divide(y, exp(y, y).dot(ones), y if out is None else out)
+
+    return lambda x, out=None: silence().run(kernel, x, out)
 
 
 def softmax(x: ArrayType, axis: int, log: bool) -> Kernel:
     """See `Backend.softmax`."""
-    shape = x.shape
+    shape, count = x.shape, math.prod(x.shape)
+    if 1 < count <= _TINY and x.dtype not in HALF_FLOATS:
+        if shape[axis] == count:
+            return _one_line(x, log)
+        if (len(shape), axis) == (2, 1) and shape[1] <= _SHORT_ROW:
+            return _short_rows(x, log)
     dtype, wide = numpy_dtype(x.dtype), numpy_dtype(compute_dtype(x.dtype))
 
     def kernel(x: Array, out: Array = None) -> Array:

@@ -4,6 +4,7 @@ import os
 
 from gradten.errors import ArgumentError
 
+_MOST = 4096
 _count: int | None = None
 
 
@@ -22,9 +23,15 @@ def get_num_threads() -> int:
 
 
 def set_num_threads(n: int) -> None:
-    """Let one operation use up to `n` threads."""
+    """Let one operation use up to `n` threads, in gradten's kernels and in BLAS.
+
+    BLAS is shared with NumPy, so this limits NumPy's own matrix products too.
+    """
     global _count
-    if isinstance(n, bool) or not isinstance(n, int) or n < 1:
-        error = ArgumentError(f"the number of threads must be a positive int, not {n!r}")
+    if isinstance(n, bool) or not isinstance(n, int) or not 1 <= n <= _MOST:
+        error = ArgumentError(f"the number of threads must be from 1 to {_MOST}, not {n!r}")
         raise error.during("set_num_threads")
+    from threadpoolctl import threadpool_limits
+
+    threadpool_limits(n, user_api="blas")
     _count = n

@@ -1,0 +1,109 @@
+"""Reused memory for large results.
+
+The allocator returns large arrays to the operating system, so a new one costs a page fault for
+every page, which is more than most kernels cost. Results are therefore views of blocks that are
+kept here. Every view of a result, however it was derived or exported, keeps a reference to its
+block, so a block is free exactly when nothing else refers to it.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from gradten.backend.common import numpy_dtype, require_addressable
+from gradten.backend.cpu.quiet import silence
+from gradten.backend.protocol import Array
+
+MAX_BYTES = 1 << 30
+MAX_BLOCKS = 512
+"""The most that is kept, in use or not. A block that is dropped lives on with its views."""
+
+# Below this, the allocator reuses memory by itself.
+_MIN_BYTES = 1 << 16
+_PAGE = 4096
+
+# Each block comes with the offset of its first whole page. Both containers are replaced rather
+# than changed, so no lock is needed: a lost update only forgets a block.
+_Block = tuple[Array, int]
+_by_age: tuple[_Block, ...] = ()
+_by_size: dict[int, tuple[_Block, ...]] = {}
+
+
+def _first_free(blocks: tuple[_Block, ...], references: int) -> _Block | None:
+    for memory, offset in blocks:
+        # `memory` is itself a reference, so two threads cannot both find the count this low.
+        if sys.getrefcount(memory) == references:
+            return memory, offset
+    return None
+
+
+# How many references a free block shows there depends on the Python version.
+_FREE = next(n for n in range(1, 8) if _first_free(((np.empty(0), 0),), n))
+
+
+def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """Like `np.empty`."""
+    size = math.prod(shape) * dtype.itemsize
+    if not _MIN_BYTES <= size <= MAX_BYTES // 2:
+        return _allocate(shape, dtype)
+    # Eight sizes to each power of two, so that similar shapes share blocks.
+    step = 1 << (size.bit_length() - 4)
+    size = -(-size // step) * step + _PAGE
+    memory, offset = _first_free(_by_size.get(size, ()), _FREE) or _new_block(size)
+    return np.ndarray(shape, dtype, memory, offset)
+
+
+def converted(array: Array, dtype: str) -> Array:
+    """A row-major copy in `dtype`."""
+    copy = empty(array.shape, numpy_dtype(dtype))
+    silence().run(np.copyto, copy, array, "unsafe")
+    return copy
+
+
+def packed(array: Array, dtype: str) -> Array:
+    """`array` in row-major order and in `dtype`; a copy only if it is not so already."""
+    if array.flags.c_contiguous and array.dtype == numpy_dtype(dtype):
+        return array
+    return converted(array, dtype)
+
+
+def held_bytes() -> int:
+    """The size of the blocks that are kept."""
+    return sum(memory.size for memory, _ in _by_age)
+
+
+def release() -> None:
+    """Give up every block."""
+    _keep(())
+
+
+def _allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    require_addressable(shape, dtype.itemsize)
+    try:
+        return np.empty(shape, dtype)
+    except MemoryError:
+        release()
+        return np.empty(shape, dtype)
+
+
+def _new_block(size: int) -> _Block:
+    memory = _allocate((size,), np.dtype(np.uint8))
+    block = memory, -memory.ctypes.data % _PAGE
+    blocks = (*_by_age[1 - MAX_BLOCKS :], block)
+    excess = sum(memory.size for memory, _ in blocks) - MAX_BYTES
+    while excess > 0:
+        excess, blocks = excess - blocks[0][0].size, blocks[1:]
+    _keep(blocks)
+    return block
+
+
+def _keep(blocks: tuple[_Block, ...]) -> None:
+    global _by_age, _by_size
+    by_size: dict[int, list[_Block]] = {}
+    for block in blocks:
+        by_size.setdefault(block[0].size, []).append(block)
+    _by_age, _by_size = blocks, {size: tuple(group) for size, group in by_size.items()}

@@ -1,0 +1,107 @@
+"""Compiled operations along an axis, which see their operand as `[outer, size, inner]`."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from gradten.backend.common import compute_dtype, numpy_dtype
+from gradten.backend.cpu import buffers, compiler, pool
+from gradten.backend.cpu.numpy_pointwise import store
+from gradten.backend.cpu.numpy_reduce import accurate_sum
+from gradten.backend.cpu.quiet import quiet
+from gradten.backend.protocol import Array, ArrayType, Kernel, Reduction
+
+# As in `kernels/lanes.py`.
+_VECTOR_BYTES = 128
+# How many elements one item of `partial_sums` adds up, along a row and down the columns.
+_ROW_RUN, _COLUMN_RUN = 1024, 16
+# NumPy finishes a sum once this few elements are left.
+_REMAINDER = 1 << 12
+
+
+def _softmax_header(name: str, x: ArrayType, axis: int, log: bool) -> bytes:
+    compute = compute_dtype(x.dtype)
+    shape = x.shape or (1,)
+    outer, size, inner = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+    lanes = min(inner, _VECTOR_BYTES // numpy_dtype(compute).itemsize)
+    kernel = compiler.address(compiler.part("softmax"), name, compute)
+    lines = outer * -(-inner // lanes)
+    return pool.header(kernel, lines, size * lanes) + pool.words(size, inner, log)
+
+
+def softmax(x: ArrayType, axis: int, log: bool) -> Kernel:
+    """See `Backend.softmax`. `x` is not empty."""
+    head = _softmax_header("forward", x, axis, log)
+    shape, dtype = x
+    compute = compute_dtype(dtype)
+    wide = numpy_dtype(compute)
+
+    def kernel(x: Array, out: Array = None) -> Array:
+        x = buffers.packed(x, compute)
+        direct = out is not None and dtype == compute and out.flags.c_contiguous
+        y = out if direct else buffers.empty(shape, wide)
+        pool.run(head + pool.words(id(y), id(x)))
+        if out is None:
+            return buffers.packed(y, dtype)
+        return out if direct else store(buffers.packed(y, dtype), out)
+
+    return kernel
+
+
+def softmax_backward(y: ArrayType, axis: int, log: bool) -> Kernel:
+    """See `Backend.softmax_backward`. `y` is not empty."""
+    head = _softmax_header("backward", y, axis, log)
+    shape, dtype = y
+    compute = compute_dtype(dtype)
+    wide = numpy_dtype(compute)
+
+    def kernel(gradient: Array, y: Array) -> Array:
+        varies = any(gradient.strides)
+        if varies:
+            gradient = buffers.packed(gradient, compute)
+        else:
+            gradient = np.full(_VECTOR_BYTES // wide.itemsize, gradient.flat[0], wide)
+        y, result = buffers.packed(y, compute), buffers.empty(shape, wide)
+        pool.run(head + pool.words(id(result), id(y), id(gradient), varies))
+        return buffers.packed(result, dtype)
+
+    return kernel
+
+
+def reduce(how: Reduction, x: ArrayType, axes: tuple[int, ...], result: ArrayType) -> Kernel:
+    """See `Backend.reduce`. `x` is not empty, there is an axis, and the result is a float."""
+    compute = compute_dtype(result.dtype)
+    wide = numpy_dtype(compute)
+    partial_sums = compiler.address(compiler.part("sums"), "partial_sums", compute)
+    divisor = np.array(math.prod(x.shape[axis] for axis in axes), wide)
+    # Neighbouring axes are summed as one; `sizes` is the shape after the stages so far.
+    stages: list[tuple[int, int, int]] = []
+    sizes = list(x.shape)
+    for first in (axis for axis in axes if axis - 1 not in axes):
+        end = next(axis for axis in range(first, len(sizes) + 1) if axis not in axes)
+        outer, size, inner = map(math.prod, (sizes[:first], sizes[first:end], sizes[end:]))
+        stages.append((outer, size, inner))
+        sizes[first:end] = [1] * (end - first)
+
+    def level(x: Array, outer: int, size: int, inner: int) -> Array:
+        run = _ROW_RUN if inner == 1 else _COLUMN_RUN
+        runs = -(-size // run)
+        sums = buffers.empty((outer, runs, inner), wide)
+        head = pool.header(partial_sums, outer * runs, min(size, run) * inner)
+        pool.run(head + pool.words(size, inner, run, id(sums), id(x)))
+        return sums
+
+    def kernel(x: Array) -> Array:
+        total = buffers.packed(x, compute)
+        for outer, size, inner in stages:
+            total = level(total, outer, size, inner)
+            while total.shape[1] > 1:
+                small = total.size <= _REMAINDER
+                total = accurate_sum(total, 1) if small else level(total, *total.shape)
+        if how == "mean":
+            np.divide(total, divisor, total)
+        return buffers.packed(total, result.dtype).reshape(result.shape)
+
+    return quiet(kernel)

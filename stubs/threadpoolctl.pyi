@@ -1,0 +1,6 @@
+from typing import Any
+
+class threadpool_limits:
+    def __init__(self, limits: int | None = None, user_api: str | None = None) -> None: ...
+
+def threadpool_info() -> list[dict[str, Any]]: ...
