@@ -20,8 +20,7 @@ def available() -> bool:
 def install() -> None:
     """Make `import cupy` give the fake, for the rest of the process.
 
-    Call it before the first use of a CUDA device. It also serves as a pytest plugin's hook:
-    `pytest -p tests.emulator` runs a suite with the emulated devices present.
+    Call it before the first use of a CUDA device. `python -m pytest -p tests.emulator` does.
     """
     if not installed():
         sys.modules.update(fake_cupy.modules())

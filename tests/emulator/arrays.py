@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 
 DEVICES = 2
-CAPACITY = 1 << 32
+CAPACITY = 1 << 33
 """The largest allocation that succeeds, in bytes."""
 
 _ALIGNMENT = 256
@@ -47,19 +47,19 @@ class Device:
         _current.stack.pop()
 
 
-def empty(shape, dtype=float):
+def zeros(shape, dtype=float):
     dtype = np.dtype(dtype)
     size = math.prod(shape if isinstance(shape, tuple) else (shape,)) * dtype.itemsize
     if size > CAPACITY:
         raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes")
-    memory = np.full(size + _ALIGNMENT, _POISON, np.uint8)
+    memory = np.zeros(size + _ALIGNMENT, np.uint8)
     start = -memory.ctypes.data % _ALIGNMENT
     return ndarray(memory[start : start + size].view(dtype).reshape(shape), current_device())
 
 
-def zeros(shape, dtype=float):
-    array = empty(shape, dtype)
-    array.memory[...] = 0
+def empty(shape, dtype=float):
+    array = zeros(shape, dtype)
+    array.memory.reshape(-1).view(np.uint8)[...] = _POISON
     return array
 
 

@@ -79,7 +79,9 @@ def sample(shape, dtype, seed=0):
     rng = np.random.default_rng(seed)
     if dtype in FLOATS:
         return cast(rng.standard_normal(shape), dtype)
-    return cast(rng.integers(0, 2, shape) if dtype == "bool" else rng.integers(-9, 10, shape), dtype)
+    return cast(
+        rng.integers(0, 2, shape) if dtype == "bool" else rng.integers(-9, 10, shape), dtype
+    )
 
 
 LAYOUTS = ["contiguous", "misaligned", "transposed", "stepped", "reversed"]

@@ -45,10 +45,6 @@ def flat_launch(count: int) -> Launch:
     return Launch(ceil_div(count, THREADS), (THREADS, 1))
 
 
-def contiguous_strides(shape: Ints) -> Ints:
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-
-
 def broadcast_strides(shape: Ints, strides: Ints, rank: int) -> Ints:
     """An array's strides once it is stretched to a shape of `rank` dims."""
     own = (0 if size == 1 else stride for size, stride in zip(shape, strides, strict=True))
@@ -110,7 +106,7 @@ def softmax_launch(
     # With two inputs, this many elements leave a block of 1024 threads within 64 registers each.
     held = 8 if itemsize == 8 else 16
     if inner > 1:
-        packs = held // 2
+        packs = held // 4
         neighbours = min(WARP, power_of_two(inner))
         depth = min(2 * THREADS // neighbours, power_of_two(ceil_div(length, packs)))
         across = max(neighbours, THREADS // depth)
@@ -119,7 +115,9 @@ def softmax_launch(
 
     width = PACK_BYTES // itemsize if aligned else 1
     if length > held * MAX_THREADS:
-        return SoftmaxVariant("long_rows", width, held // width), Launch(outer, (MAX_THREADS, 1))
+        # The loop and the exponential in double need registers of their own.
+        packs = (held // 2 if itemsize == 8 else held) // width
+        return SoftmaxVariant("long_rows", width, packs), Launch(outer, (MAX_THREADS, 1))
 
     if length % width:
         width = 1

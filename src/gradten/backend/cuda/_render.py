@@ -26,7 +26,7 @@ PRIMITIVES = {
     "logical_not": "!{}",
     "where": "{} ? {} : {}",
 }
-"""Each primitive's expression. The arguments are variables or casts, which need no brackets."""
+"""Each primitive's expression. The arguments are variables or calls, which need no brackets."""
 
 
 def render(formula: Formula) -> list[str]:
@@ -46,9 +46,9 @@ def render(formula: Formula) -> list[str]:
 
 def _literal(value: float) -> str:
     if isinstance(value, int) and abs(value) < 2**63:
-        return f"T({int(value)}LL)"
+        return f"convert<T>({int(value)}LL)"
     if math.isnan(value):
         return "not_a_number<T>()"
     if math.isinf(value):
         return "infinity<T>()" if value > 0 else "T(-infinity<T>())"
-    return f"T({float(value).hex()})"
+    return f"convert<T>({float(value).hex()})"

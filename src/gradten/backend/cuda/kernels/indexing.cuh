@@ -29,6 +29,7 @@ DEVICE void embedding(void* out, const void* weight, const Index* indices, i64 l
   const Word* from = static_cast<const Word*>(weight) + (found ? row * row_stride : 0);
   Word* to = static_cast<Word*>(out) + lookup * width;
 
+#pragma unroll 1
   for (i64 first = threadIdx.x; first < width; first += BATCH * blockDim.x) {
     Word words[BATCH] = {};
 #pragma unroll
@@ -56,6 +57,7 @@ DEVICE void embedding_backward(T* totals, i64* counts, const S* gradient, const 
   if (counts && threadIdx.x == 0) accumulate(counts + row, i64(1));
   const S* from = gradient + lookup * row_stride;
 
+#pragma unroll 1
   for (i64 first = threadIdx.x; first < width; first += BATCH * blockDim.x) {
     S values[BATCH] = {};
 #pragma unroll

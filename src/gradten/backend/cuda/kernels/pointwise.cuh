@@ -85,13 +85,15 @@ DEVICE void pointwise(Formula formula, Out* out, const Walk<RANK, ARRAYS>& walk,
   i64 at[ARRAYS];
   walk.locate(first, at);
   // Only a walk of one dim can end within a pack.
-  if (N == 1 || RANK > 1 || first + N <= count) {
-    evaluate<T, N>(out + at[0], formula, operands.template pack<N>(at[SLOTS])...);
-    return;
-  }
+  if constexpr (N > 1 && RANK == 1) {
+    if (first + N > count) {
 #pragma unroll 1
-  for (int k = 0; first + k < count; ++k)
-    out[at[0] + k] = convert<Out>(formula(convert<T>(operands.one(at[SLOTS], k))...));
+      for (int k = 0; first + k < count; ++k)
+        out[at[0] + k] = convert<Out>(formula(convert<T>(operands.one(at[SLOTS], k))...));
+      return;
+    }
+  }
+  evaluate<T, N>(out + at[0], formula, operands.template pack<N>(at[SLOTS])...);
 }
 
 }  // namespace gt

@@ -65,7 +65,7 @@ template <class T_, bool LOG> struct Forward {
   typedef T_ T;
   static constexpr int INPUTS = 1;
   struct Item { T of[INPUTS]; };
-  static DEVICE Item padding() { return {{-infinity<T>()}}; }
+  static DEVICE T padding() { return -infinity<T>(); }
 
   T peak = -infinity<T>();
   T total = 0;  // Of exp(x - peak). After `share`, what `result` scales or shifts by.
@@ -118,7 +118,7 @@ template <class T_, bool LOG> struct Backward {
   typedef T_ T;
   static constexpr int INPUTS = 2;
   struct Item { T of[INPUTS]; };
-  static DEVICE Item padding() { return {{T(0), T(0)}}; }
+  static DEVICE T padding() { return 0; }
 
   T total = 0;
 
@@ -144,55 +144,60 @@ template <class T_, bool LOG> struct Backward {
 };
 
 // One thread's PACKS packs of N elements. Pack p starts at first + p * step, and is there if
-// that is before `end`. All are read before any is used, to keep many loads in flight.
-template <class Op, class S, int N, int PACKS> struct Tile {
+// p * step is less than `reach`. All are read before any is used, to keep many loads in flight.
+// A 32-bit Step, where it is enough, saves registers.
+template <class Op, class S, int N, int PACKS, class Step> struct Tile {
   typename Op::Item items[PACKS * N];
 
-  DEVICE void read(const S* const* inputs, i64 first, i64 step, i64 end) {
+  static DEVICE Step reach(i64 rest, Step step) {
+    return rest < PACKS * step ? Step(rest) : PACKS * step;
+  }
+
+  DEVICE void read(const S* const* inputs, i64 first, Step step, Step reach) {
     Pack<S, N> packs[PACKS][Op::INPUTS] = {};
 #pragma unroll
     for (int p = 0; p < PACKS; ++p) {
-      if (first + p * step >= end) continue;
 #pragma unroll
-      for (int i = 0; i < Op::INPUTS; ++i) packs[p][i] = load<N>(inputs[i] + first + p * step);
+      for (int i = 0; i < Op::INPUTS; ++i)
+        if (p * step < reach) packs[p][i] = load<N>((inputs[i] + first) + p * step);
     }
 #pragma unroll
     for (int p = 0; p < PACKS; ++p) {
-      const bool there = first + p * step < end;
 #pragma unroll
       for (int k = 0; k < N; ++k) {
 #pragma unroll
         for (int i = 0; i < Op::INPUTS; ++i)
-          items[p * N + k].of[i] = there ? widen(packs[p][i].at[k]) : Op::padding().of[i];
+          items[p * N + k].of[i] = p * step < reach ? widen(packs[p][i].at[k]) : Op::padding();
       }
     }
   }
 
-  DEVICE void write(S* out, i64 first, i64 step, i64 end) const {
+  DEVICE void write(S* out, i64 first, Step step, Step reach) const {
 #pragma unroll
     for (int p = 0; p < PACKS; ++p) {
-      if (first + p * step >= end) continue;
       Pack<S, N> pack;
 #pragma unroll
       for (int k = 0; k < N; ++k) pack.at[k] = convert<S>(items[p * N + k].of[0]);
-      store(out + first + p * step, pack);
+      if (p * step < reach) store((out + first) + p * step, pack);
     }
   }
 
   // The first and the second pass over elements that do not fit in one tile.
-  DEVICE void summarise(Op& op, const S* const* inputs, i64 first, i64 step, i64 end) {
+  DEVICE void summarise(Op& op, const S* const* inputs, i64 first, Step step, i64 end) {
+#pragma unroll 1
     for (; first < end; first += PACKS * step) {
-      read(inputs, first, step, end);
+      read(inputs, first, step, reach(end - first, step));
       op.absorb(items);
     }
   }
 
-  DEVICE void finish(const Op& op, S* out, const S* const* inputs, i64 first, i64 step, i64 end) {
+  DEVICE void finish(const Op& op, S* out, const S* const* inputs, i64 first, Step step, i64 end) {
+#pragma unroll 1
     for (; first < end; first += PACKS * step) {
-      read(inputs, first, step, end);
+      read(inputs, first, step, reach(end - first, step));
 #pragma unroll
       for (int k = 0; k < PACKS * N; ++k) items[k].of[0] = op.result(items[k]);
-      write(out, first, step, end);
+      write(out, first, step, reach(end - first, step));
     }
   }
 };
@@ -200,13 +205,13 @@ template <class Op, class S, int N, int PACKS> struct Tile {
 // Rows that fit in their threads' registers are read once. N divides `length`.
 template <class Op, int N, int PACKS, class S>
 DEVICE void in_registers(S* out, const S* const* inputs, i64 rows, i64 length, i64) {
+  const i64 row = global_row(), first = row * length + threadIdx.x * N;
   // Threads past the last row get an empty one, since the shuffles need whole warps.
-  const i64 row = global_row(), start = row * length, end = row < rows ? start + length : start;
-  const i64 first = start + threadIdx.x * N, step = blockDim.x * N;
-  Tile<Op, S, N, PACKS> tile;
-  tile.read(inputs, first, step, end);
+  const int step = blockDim.x * N, reach = row < rows ? int(length) - int(threadIdx.x) * N : 0;
+  Tile<Op, S, N, PACKS, int> tile;
+  tile.read(inputs, first, step, reach);
   Op().rewrite(tile.items);
-  tile.write(out, first, step, end);
+  tile.write(out, first, step, reach);
 }
 
 // A block reads its row twice. A row of any length is moved in aligned packs, but for fewer than
@@ -215,14 +220,15 @@ template <class Op, int N, int PACKS, class S>
 DEVICE void long_rows(S* out, const S* const* inputs, i64, i64 length, i64) {
   const i64 start = blockIdx.x * length, end = start + length;
   const i64 body = (start + N - 1) / N * N, tail = end / N * N;
-  const i64 first = body + threadIdx.x * N, step = blockDim.x * N;
+  const i64 first = body + threadIdx.x * N;
+  const int step = blockDim.x * N;
   const bool in_head = threadIdx.x < N;
   const i64 stray = in_head ? start + threadIdx.x : tail + (threadIdx.x - N);
   const i64 stray_end = in_head ? body : end;
 
   Op op;
-  Tile<Op, S, N, PACKS> tile;
-  Tile<Op, S, 1, 1> single;
+  Tile<Op, S, N, PACKS, int> tile;
+  Tile<Op, S, 1, 1, int> single;
   if (N > 1) single.summarise(op, inputs, stray, step, stray_end);
   tile.summarise(op, inputs, first, step, tail);
   op.template share<AcrossRow>();
@@ -238,7 +244,7 @@ DEVICE void columns(S* out, const S* const* inputs, i64 count, i64 length, i64 i
   const i64 end = column < count ? start + length * inner : start;
   const i64 first = start + threadIdx.y * inner, step = blockDim.y * inner;
   Op op;
-  Tile<Op, S, N, PACKS> tile;
+  Tile<Op, S, N, PACKS, i64> tile;
   tile.summarise(op, inputs, first, step, end);
   op.template share<DownColumn>();
   tile.finish(op, out, inputs, first, step, end);
