@@ -1,0 +1,133 @@
+"""The graph and the backward pass. Gradients are opaque here, and no operation is known."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import count
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeVar
+
+from gradten.errors import GradientError
+
+_G = TypeVar("_G")
+
+recording: ContextVar[bool] = ContextVar("gradten.recording", default=True)
+_next_order = count().__next__
+
+
+@contextmanager
+def set_recording(enabled: bool) -> Iterator[None]:
+    token = recording.set(enabled)
+    try:
+        yield
+    finally:
+        recording.reset(token)
+
+
+class Watch:
+    """Shared by a value and the nodes that saved it, to tell them when it is overwritten."""
+
+    writer: str | None = None
+
+
+class Edge(NamedTuple):
+    """`function(gradient, *saved)` turns a node's gradient into its share for `parent`."""
+
+    parent: Node
+    function: Callable[..., Any]
+    saved: tuple[object, ...]
+
+
+class Node:
+    """One recorded operation, or a leaf. A node that `keeps` its gradient sums it in `grad`."""
+
+    __slots__ = ("edges", "grad", "keeps", "operation", "order", "watches")
+
+    def __init__(
+        self, operation: str, edges: list[Edge], watches: list[Watch], keeps: bool = False
+    ) -> None:
+        self.operation = operation
+        self.edges: list[Edge] | None = edges
+        self.watches = watches
+        self.keeps = keeps
+        self.grad: Any = None
+        # A node is younger than its parents, so age alone sorts the graph.
+        self.order = _next_order()
+
+
+def leaf() -> Node:
+    return Node("leaf", [], [], keeps=True)
+
+
+def backpropagate(
+    root: Node,
+    seed: _G,
+    targets: Collection[Node] | None,
+    add: Callable[[_G, _G], _G],
+    retain: bool,
+) -> dict[Node, _G]:
+    """The gradients at `targets`, or else at every node that keeps its own.
+
+    Whatever can be refused is refused before anything is computed or freed.
+    """
+    nodes = _ancestors(root)
+    needed = set(nodes) if targets is None else _leading_to(targets, nodes)
+    _check_intact(nodes, needed, targets)
+    pending = {root: seed}
+    found: dict[Node, _G] = {}
+    for node in nodes:
+        if node not in needed:
+            continue
+        gradient = pending.pop(node)
+        if node.keeps if targets is None else node in targets:
+            found[node] = gradient
+        used = False
+        for parent, function, saved in node.edges or ():
+            if parent in needed:
+                share = function(gradient, *saved)
+                pending[parent] = add(pending[parent], share) if parent in pending else share
+                used = True
+        if used and node.watches and not retain:
+            node.edges = None
+    return found
+
+
+def _ancestors(root: Node) -> list[Node]:
+    """`root` and all that it depends on, youngest first."""
+    seen = {root}
+    stack = [root]
+    while stack:
+        for parent, _, _ in stack.pop().edges or ():
+            if parent not in seen:
+                seen.add(parent)
+                stack.append(parent)
+    return sorted(seen, key=attrgetter("order"), reverse=True)
+
+
+def _leading_to(targets: Collection[Node], nodes: list[Node]) -> set[Node]:
+    needed: set[Node] = set()
+    for node in reversed(nodes):
+        if node in targets or any(edge.parent in needed for edge in node.edges or ()):
+            needed.add(node)
+    return needed
+
+
+def _check_intact(nodes: list[Node], needed: set[Node], targets: Collection[Node] | None) -> None:
+    # A freed node has lost its parents, and any older target may have been among them.
+    oldest = min((target.order for target in targets or ()), default=-1)
+    for node in nodes:
+        if node.edges is None:
+            if node.order > oldest:
+                raise GradientError(
+                    f"an earlier backward pass freed what {node.operation} had saved",
+                    remedy="compute the result again, or pass retain_graph=True the first time",
+                )
+            continue
+        for watch in node.watches:
+            if watch.writer and any(edge.parent in needed for edge in node.edges):
+                raise GradientError(
+                    f"a value that {node.operation} needs was overwritten by {watch.writer}",
+                    remedy="write to another tensor, or write after the backward pass",
+                )

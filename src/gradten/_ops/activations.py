@@ -1,0 +1,211 @@
+"""The activations. Each returns a new tensor, or writes into `out`, which may be the input."""
+
+from __future__ import annotations
+
+from gradten._formulas import activations as formulas
+from gradten._ops.arguments import frozen, number
+from gradten._ops.dispatch import Plan, apply, check, operation
+from gradten._ops.movement import relabel, view_as
+from gradten._ops.pointwise import formula_op, pointwise
+from gradten._public import public
+from gradten._rules import activations as rules
+from gradten._rules.selection import position
+from gradten._storage import Meta
+from gradten._tensor import DimLike, Tensor, TensorT
+
+_GELU_NEW = formula_op(rules.gelu_new, formulas.GELU_TANH)
+_HARDSWISH = formula_op(rules.hardswish, formulas.HARDSWISH)
+_SELU = formula_op(rules.selu, formulas.SELU)
+_SIGMOID = formula_op(rules.sigmoid, formulas.SIGMOID)
+_TANH = formula_op(rules.tanh, formulas.TANH)
+
+
+@operation(rules.threshold)
+def _THRESHOLD(result: Meta, x: Meta, threshold: float, value: float) -> Plan:
+    return pointwise(formulas.THRESHOLD, result, x, constants=(threshold, value))
+
+
+@public
+def threshold(
+    input: TensorT, threshold: float, value: float, *, out: TensorT | None = None
+) -> TensorT:
+    """`value` where `input <= threshold`, and `input` elsewhere.
+
+    >>> gt.threshold(gt.tensor([1.0, 2.0]), 1.0, 7.0).tolist()
+    [7.0, 2.0]
+    """
+    return apply(_THRESHOLD, (input,), (number(threshold), number(value)), out)
+
+
+@operation(rules.relu)
+def _RELU(result: Meta, x: Meta, inclusive: bool) -> Plan:
+    return pointwise(formulas.RELU_INCLUSIVE if inclusive else formulas.RELU, result, x)
+
+
+@public
+def relu(input: TensorT, *, inclusive: bool = False, out: TensorT | None = None) -> TensorT:
+    """`max(0, input)`. The gradient at 0 is 0, or 1 with `inclusive`, as in NiuTensor.
+
+    >>> gt.relu(gt.tensor([-1.0, 2.0])).tolist()
+    [0.0, 2.0]
+    """
+    return apply(_RELU, (input,), (inclusive,), out)
+
+
+@operation(rules.gelu)
+def _GELU(result: Meta, x: Meta, approximate: str) -> Plan:
+    return pointwise(formulas.GELU_TANH if approximate == "tanh" else formulas.GELU, result, x)
+
+
+@public
+def gelu(input: TensorT, approximate: str = "none", *, out: TensorT | None = None) -> TensorT:
+    """`input` times the normal distribution's CDF; `approximate="tanh"` is `gelu_new`.
+
+    >>> round(gt.gelu(gt.tensor(0.5)).item(), 6)
+    0.345731
+    """
+    return apply(_GELU, (input,), (approximate,), out)
+
+
+@public
+def gelu_new(input: TensorT, *, out: TensorT | None = None) -> TensorT:
+    """The tanh form of GELU: `x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3)))`.
+
+    >>> round(gt.gelu_new(gt.tensor(0.5)).item(), 6)
+    0.345714
+    """
+    return apply(_GELU_NEW, (input,), (), out)
+
+
+@operation(rules.hardtanh)
+def _HARDTANH(result: Meta, x: Meta, low: float, high: float, inclusive: bool) -> Plan:
+    formula = formulas.HARDTANH_INCLUSIVE if inclusive else formulas.HARDTANH
+    return pointwise(formula, result, x, constants=(low, high))
+
+
+@public
+def hardtanh(
+    input: TensorT,
+    min_val: float = -1.0,
+    max_val: float = 1.0,
+    *,
+    inclusive: bool = False,
+    out: TensorT | None = None,
+) -> TensorT:
+    """`input` clipped to the limits. The gradient at a limit is 0, or 1 with `inclusive`.
+
+    >>> gt.hardtanh(gt.tensor([-2.0, 0.5, 2.0])).tolist()
+    [-1.0, 0.5, 1.0]
+    """
+    return apply(_HARDTANH, (input,), (number(min_val), number(max_val), inclusive), out)
+
+
+@public
+def hardswish(input: TensorT, *, out: TensorT | None = None) -> TensorT:
+    """`x * min(max(x + 3, 0), 6) / 6`.
+
+    >>> gt.hardswish(gt.tensor([1.5, 4.0])).tolist()
+    [1.125, 4.0]
+    """
+    return apply(_HARDSWISH, (input,), (), out)
+
+
+@operation(rules.elu)
+def _ELU(result: Meta, x: Meta, alpha: float) -> Plan:
+    return pointwise(formulas.ELU, result, x, constants=(alpha,))
+
+
+@public
+def elu(input: TensorT, alpha: float = 1.0, *, out: TensorT | None = None) -> TensorT:
+    """`x` above 0, and `alpha * (exp(x) - 1)` elsewhere.
+
+    >>> round(gt.elu(gt.tensor(-1.0)).item(), 4)
+    -0.6321
+    """
+    return apply(_ELU, (input,), (number(alpha),), out)
+
+
+@public
+def selu(input: TensorT, *, out: TensorT | None = None) -> TensorT:
+    """`1.0507 * elu(x, 1.6733)`, with the constants of self-normalising networks.
+
+    >>> round(gt.selu(gt.tensor(1.0)).item(), 4)
+    1.0507
+    """
+    return apply(_SELU, (input,), (), out)
+
+
+@operation(rules.celu)
+def _CELU(result: Meta, x: Meta, alpha: float) -> Plan:
+    return pointwise(formulas.CELU, result, x, constants=(alpha,))
+
+
+@public
+def celu(input: TensorT, alpha: float = 1.0, *, out: TensorT | None = None) -> TensorT:
+    """`x` above 0, and `alpha * (exp(x / alpha) - 1)` elsewhere.
+
+    >>> round(gt.celu(gt.tensor(-1.0), 0.5).item(), 4)
+    -0.4323
+    """
+    return apply(_CELU, (input,), (number(alpha),), out)
+
+
+@operation(rules.leaky_relu)
+def _LEAKY_RELU(result: Meta, x: Meta, slope: float) -> Plan:
+    return pointwise(formulas.PRELU, result, x, constants=(slope,))
+
+
+@public
+def leaky_relu(
+    input: TensorT, negative_slope: float = 0.01, *, out: TensorT | None = None
+) -> TensorT:
+    """`x` above 0, and `negative_slope * x` elsewhere.
+
+    >>> gt.leaky_relu(gt.tensor([-2.0, 2.0]), 0.25).tolist()
+    [-0.5, 2.0]
+    """
+    return apply(_LEAKY_RELU, (input,), (number(negative_slope),), out)
+
+
+_PRELU = formula_op(rules.prelu, formulas.PRELU)
+
+
+@public
+def prelu(
+    input: Tensor, weight: Tensor, dim: DimLike | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """`leaky_relu` with learnt slopes.
+
+    `weight` broadcasts to `input`, or, with `dim`, is a vector of one slope for each index there.
+
+    >>> gt.prelu(-gt.ones(channel=2, time=2), gt.tensor([0.25, 0.5]), "channel").tolist()
+    [[-0.25, -0.25], [-0.5, -0.5]]
+    """
+    if dim is not None:
+        selector = frozen(dim)
+        result = check(rules.prelu, (input, weight), selector)
+        axis = position(result.spec.shape, selector)
+        sizes = [weight._meta.size if i == axis else 1 for i in range(len(result.shape))]
+        # With the input's names, the weight adds none of its own to the result.
+        weight = relabel(view_as(weight, tuple(sizes)), result.names)
+    return apply(_PRELU, (input, weight), (), out)
+
+
+@public
+def sigmoid(input: TensorT, *, out: TensorT | None = None) -> TensorT:
+    """`1 / (1 + exp(-x))`.
+
+    >>> gt.sigmoid(gt.tensor(0.0)).item()
+    0.5
+    """
+    return apply(_SIGMOID, (input,), (), out)
+
+
+@public
+def tanh(input: TensorT, *, out: TensorT | None = None) -> TensorT:
+    """The hyperbolic tangent.
+
+    >>> round(gt.tanh(gt.tensor(1.0)).item(), 4)
+    0.7616
+    """
+    return apply(_TANH, (input,), (), out)

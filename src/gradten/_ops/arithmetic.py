@@ -1,0 +1,194 @@
+"""Arithmetic, elementary functions, comparison and selection."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from gradten._formulas import arithmetic as formulas
+from gradten._formulas.formula import Formula
+from gradten._ops import sparse
+from gradten._ops.arguments import operand
+from gradten._ops.dispatch import Derivative, Host, Op, Plan, apply, operation
+from gradten._ops.pointwise import formula_op, pointwise
+from gradten._public import public
+from gradten._rules import arithmetic as rules
+from gradten._storage import Meta
+from gradten._tensor import Tensor, TensorT
+
+
+def _lower_additive(formula: Formula, result: Meta, a: object, b: object) -> Plan:
+    if result.sparse:
+        return sparse.add(result, subtract=formula is formulas.SUB)
+    return pointwise(formula, result, a, b)
+
+
+def _lower_scaling(formula: Formula, result: Meta, a: object, b: object) -> Plan:
+    if result.sparse:
+        again = MUL if formula is formulas.MUL else DIV
+        index = 0 if isinstance(a, Meta) else 1
+        derivative = Derivative(lambda g, factor: apply(again, (g, factor)), (1 - index,))
+        return sparse.on_values(formula, result, (a, b), derivative)
+    compute = "uint8" if result.array_type.dtype == "bool" else None
+    return pointwise(formula, result, a, b, compute=compute)
+
+
+def _lower_comparison(formula: Formula, result: Meta, a: object, b: object) -> Plan:
+    dtype = next(x for x in (a, b) if isinstance(x, Meta)).array_type.dtype
+    return pointwise(formula, result, a, b, compute="uint8" if dtype == "bool" else dtype)
+
+
+ADD = Op(rules.add, partial(_lower_additive, formulas.ADD))
+SUB = Op(rules.sub, partial(_lower_additive, formulas.SUB))
+MUL = Op(rules.mul, partial(_lower_scaling, formulas.MUL))
+DIV = Op(rules.div, partial(_lower_scaling, formulas.DIV))
+EQ = Op(rules.eq, partial(_lower_comparison, formulas.EQ))
+NE = Op(rules.ne, partial(_lower_comparison, formulas.NE))
+LT = Op(rules.lt, partial(_lower_comparison, formulas.LT))
+LE = Op(rules.le, partial(_lower_comparison, formulas.LE))
+GT = Op(rules.gt, partial(_lower_comparison, formulas.GT))
+GE = Op(rules.ge, partial(_lower_comparison, formulas.GE))
+_POW = formula_op(rules.pow_, formulas.POW)
+_SQUARE = Op(rules.pow_, lambda result, x, _: pointwise(formulas.SQUARE, result, x))
+_ABS = formula_op(rules.abs_, formulas.ABS)
+_EXP = formula_op(rules.exp, formulas.EXP)
+_LOG = formula_op(rules.log, formulas.LOG)
+_SQRT = formula_op(rules.sqrt, formulas.SQRT)
+
+
+def binary(op: Op, a: object, b: object) -> Tensor:
+    """Apply `op` to two tensors, or to a tensor and a number."""
+    if type(a) is Tensor and type(b) is Tensor:
+        return apply(op, (a, b))
+    return apply(op, (operand(a, b), operand(b, a)))
+
+
+@public
+def add(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """`input + other`, broadcast.
+
+    >>> gt.add(gt.tensor([1.0, 2.0]), 1).tolist()
+    [2.0, 3.0]
+    """
+    return binary(ADD, input, other)
+
+
+@public
+def sub(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """`input - other`, broadcast."""
+    return binary(SUB, input, other)
+
+
+@public
+def mul(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """`input * other`, broadcast. A bool may multiply any tensor, and an integer a float."""
+    return binary(MUL, input, other)
+
+
+@public
+def div(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """`input / other`, broadcast. One side must be a float tensor; the other may be an integer."""
+    return binary(DIV, input, other)
+
+
+@public
+def pow(input: Tensor | float, exponent: Tensor | float) -> Tensor:
+    """`input ** exponent`, broadcast."""
+    if isinstance(input, Tensor) and type(exponent) in (int, float):
+        if exponent == 2:
+            return apply(_SQUARE, (input,), (exponent,))
+        # The rule looks at the exponent's sign.
+        if isinstance(exponent, int):
+            return apply(_POW, (input, Host(exponent, exponent)))
+    return binary(_POW, input, exponent)
+
+
+@public
+def eq(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """`input == other`, broadcast, as a bool tensor."""
+    return binary(EQ, input, other)
+
+
+@public
+def ne(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """`input != other`, broadcast, as a bool tensor."""
+    return binary(NE, input, other)
+
+
+@public
+def lt(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """`input < other`, broadcast, as a bool tensor."""
+    return binary(LT, input, other)
+
+
+@public
+def le(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """`input <= other`, broadcast, as a bool tensor."""
+    return binary(LE, input, other)
+
+
+@public
+def gt(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """`input > other`, broadcast, as a bool tensor."""
+    return binary(GT, input, other)
+
+
+@public
+def ge(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """`input >= other`, broadcast, as a bool tensor."""
+    return binary(GE, input, other)
+
+
+@operation(rules.neg)
+def _NEG(result: Meta, x: Meta) -> Plan:
+    if x.sparse:
+        negate: Callable[[Tensor], Tensor] = neg
+        return sparse.on_values(formulas.NEG, result, (x,), Derivative(negate))
+    return pointwise(formulas.NEG, result, x)
+
+
+@public
+def neg(input: TensorT) -> TensorT:
+    """`-input`."""
+    return apply(_NEG, (input,))
+
+
+@public
+def abs(input: TensorT) -> TensorT:
+    """The absolute value. Its gradient at 0 is 0."""
+    return apply(_ABS, (input,))
+
+
+@public
+def exp(input: TensorT) -> TensorT:
+    """The exponential."""
+    return apply(_EXP, (input,))
+
+
+@public
+def log(input: TensorT) -> TensorT:
+    """The natural logarithm."""
+    return apply(_LOG, (input,))
+
+
+@public
+def sqrt(input: TensorT) -> TensorT:
+    """The square root."""
+    return apply(_SQRT, (input,))
+
+
+@operation(rules.where)
+def _WHERE(result: Meta, *operands: object) -> Plan:
+    compute = "uint8" if result.array_type.dtype == "bool" else None
+    return pointwise(formulas.WHERE, result, *operands, compute=compute)
+
+
+@public
+def where(condition: Tensor, input: Tensor | float, other: Tensor | float) -> Tensor:
+    """`input` where the bool `condition` holds and `other` elsewhere, all three broadcast.
+
+    >>> x = gt.tensor([-1.0, 2.0])
+    >>> gt.where(x > 0, x, 0.0).tolist()
+    [0.0, 2.0]
+    """
+    return apply(_WHERE, (condition, operand(input, other), operand(other, input)))

@@ -1,0 +1,255 @@
+"""Making tensors from sizes, numbers and arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gradten._ops.arguments import as_float, foreign, frozen, number, pairs
+from gradten._ops.conversions import copier
+from gradten._ops.dispatch import Host, Op, Plan, apply, operation
+from gradten._public import public
+from gradten._rules import creation as rules
+from gradten._spec import dtypes
+from gradten._spec.dtypes import DType
+from gradten._spec.kinds import CPU, Dense
+from gradten._spec.spec import Spec
+from gradten._storage import Meta, meta_of, pin_device, unnamed_axes
+from gradten._tensor import DeviceLike, NewTensor, SizesLike, Tensor
+from gradten.backend.protocol import Array
+from gradten.errors import ArgumentError, DTypeError, TensorError
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+Names = Sequence[str | None]
+
+
+def _lower_full(value: float, result: Meta, *_: object) -> Plan:
+    value = as_float(value) if result.dtype.is_floating_point else value
+    return Plan(partial(result.backend.full, result.array_type, value))
+
+
+_ZEROS = Op(rules.zeros, partial(_lower_full, 0))
+_ONES = Op(rules.ones, partial(_lower_full, 1))
+_FULL = Op(rules.full, lambda result, value, *_: _lower_full(value, result))
+
+
+@public
+def zeros(
+    *size: SizesLike,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    **named: int,
+) -> NewTensor:
+    """Zeros. Sizes by position have no name, and keywords name theirs.
+
+    >>> gt.zeros(2, feature=3).names
+    (None, 'feature')
+    """
+    return apply(_ZEROS, (), (frozen(size), pairs(named), dtype, pin_device(device), requires_grad))
+
+
+@public
+def ones(
+    *size: SizesLike,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    **named: int,
+) -> NewTensor:
+    """Ones, with dims given as for `zeros`."""
+    return apply(_ONES, (), (frozen(size), pairs(named), dtype, pin_device(device), requires_grad))
+
+
+@public
+def full(
+    size: SizesLike,
+    fill_value: float,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> NewTensor:
+    """`fill_value` everywhere. `size` is a tuple of sizes, or a mapping from names to sizes.
+
+    >>> gt.full({"row": 1, "column": 2}, 7).tolist()
+    [[7, 7]]
+    """
+    options = (number(fill_value), frozen(size), dtype, pin_device(device), requires_grad)
+    return apply(_FULL, (), options)
+
+
+def _upload(result: Meta, array: NDArray[Any]) -> Array:
+    """An array that nobody else holds, on the result's device and in its dtype."""
+    data = result.backend.from_host(array)
+    dtype = result.array_type.dtype
+    return data if array.dtype.name == dtype else result.backend.astype(data, dtype)
+
+
+@operation(rules.arange)
+def _ARANGE(result: Meta, start: float, end: float | None, step: float, *_: object) -> Plan:
+    first = 0 if end is None else start
+    return Plan(lambda: _upload(result, first + step * np.arange(result.size)))
+
+
+@public
+def arange(
+    start: float,
+    end: float | None = None,
+    step: float = 1,
+    *,
+    name: str | None = None,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> NewTensor:
+    """The numbers of `range(start, end, step)`, floats too, along one dim called `name`.
+
+    >>> gt.arange(3, name="seq").tolist()
+    [0, 1, 2]
+    """
+    bounds = (number(start), number(end), number(step))
+    return apply(_ARANGE, (), (*bounds, frozen(name), dtype, pin_device(device), requires_grad))
+
+
+@operation(rules.eye)
+def _EYE(result: Meta, *_: object) -> Plan:
+    rows, columns = result.shape
+    return Plan(lambda: _upload(result, np.eye(rows, columns, dtype=np.bool)))
+
+
+@public
+def eye(
+    n: int,
+    m: int | None = None,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> NewTensor:
+    """The `n` by `m` identity matrix; square without `m`."""
+    return apply(_EYE, (), (frozen(n), frozen(m), dtype, pin_device(device), requires_grad))
+
+
+def _host_array(array: NDArray[Any], dtype: DType | None = None) -> Host:
+    """An array as an operand, which rules see as a tensor of `dtype` or of its own."""
+    dtype = dtype or dtypes.BY_NAME.get(array.dtype.name)
+    if dtype is None:
+        raise DTypeError(
+            f"NumPy's {array.dtype} is no gradten dtype",
+            remedy="convert the array first, as with .astype('float32') or .astype('int64')",
+        )
+    spec = Spec(False, Dense, CPU(), dtypes.only(dtype), unnamed_axes(array.shape))
+    return Host(array, meta_of(spec))
+
+
+def _private_copy(array: NDArray[Any]) -> NDArray[Any]:
+    return np.array(array, dtype=array.dtype.newbyteorder("="), order="C", subok=False)
+
+
+def _lower_copy(result: Meta, *_: object) -> Plan:
+    return Plan(lambda array: _upload(result, _private_copy(array)))
+
+
+_FROM_DATA = Op(rules.tensor, _lower_copy)
+_FROM_TENSOR = Op(rules.tensor, lambda result, source, *_: Plan(copier(source, result)))
+_FROM_NUMPY = Op(rules.from_numpy, _lower_copy)
+_SHARING_NUMPY = Op(
+    rules.from_numpy, lambda result, *_: Plan(partial(_upload, result), view=True)
+)
+
+
+@public
+def tensor(
+    data: object,
+    *,
+    names: Names | None = None,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A copy of a number, nested lists of numbers, an array or a tensor, outside any graph.
+
+    Python floats become float32 and ints int64; an array or a tensor keeps its dtype.
+
+    >>> gt.tensor([[1.0, 2.0]], names=("row", None))
+    float32[row=1, 2]
+    [[1., 2.]]
+    """
+    options = (frozen(names), dtype, pin_device(device), requires_grad)
+    if isinstance(data, Tensor):
+        return apply(_FROM_TENSOR, (data,), options)
+    try:
+        return apply(_FROM_DATA, (_data_operand(data, dtype),), options)
+    except TensorError as error:
+        raise error.during("tensor") from None
+
+
+def _data_operand(data: object, dtype: object) -> Host:
+    if isinstance(data, np.ndarray | np.generic):
+        array = _unmasked(data)
+        if array.dtype.kind == "u" and array.dtype.itemsize > 1 and dtype is not None:
+            return _host_array(array, dtypes.int64)
+        return _host_array(array)
+    try:
+        array = np.array(data)
+    except ValueError:
+        array = np.array(None)
+    if array.dtype.kind not in "bif" and array.dtype.name not in dtypes.BY_NAME:
+        rules.describe(_nested(data))
+        raise ArgumentError("data holds an integer that does not fit int64")
+    if array.dtype.kind in "iu" and array.size and dtype in dtypes.INTEGERS:
+        for extreme in (array.min(), array.max()):
+            rules.check_fits(int(extreme), frozenset({dtype}))
+    default = {"b": dtypes.bool, "i": dtypes.int64, "u": dtypes.int64}
+    return _host_array(array, default.get(array.dtype.kind, dtypes.float32))
+
+
+def _nested(data: object) -> object:
+    """`data` as the rule reads it, to find what is wrong with it."""
+    if isinstance(data, Tensor | np.ndarray):
+        return _nested(data.tolist())
+    if isinstance(data, list | tuple | range):
+        return tuple(map(_nested, data))
+    return foreign(data) if data is None else number(data)
+
+
+def _unmasked(array: NDArray[Any] | np.generic) -> NDArray[Any]:
+    if hasattr(array, "mask") and np.any(array.mask):
+        raise ArgumentError("the array has masked values", remedy="fill them with .filled(value)")
+    return np.asarray(array)
+
+
+@public
+def from_numpy(
+    array: NDArray[Any],
+    *,
+    names: Names | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    copy: bool = True,
+) -> NewTensor:
+    """A tensor with the values and dtype of a NumPy array.
+
+    With `copy=False` it reads the array's own memory, and never writes there. Then a change to
+    the array changes the tensor, and a backward pass cannot notice that.
+
+    >>> gt.from_numpy(np.zeros((2, 3)), names=("batch", "feature")).dtype
+    gradten.float64
+    """
+    try:
+        if not isinstance(array, np.ndarray | np.generic):
+            raise ArgumentError(
+                f"array must be a NumPy array, got {type(array).__name__}", remedy="use gt.tensor"
+            )
+        source = _host_array(_unmasked(array))
+    except TensorError as error:
+        raise error.during("from_numpy") from None
+    shares = not copy and array.dtype.isnative and array.flags.aligned
+    op = _SHARING_NUMPY if shares else _FROM_NUMPY
+    return apply(op, (source,), (frozen(names), pin_device(device), requires_grad))

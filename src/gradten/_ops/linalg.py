@@ -1,0 +1,72 @@
+"""The matrix product."""
+
+from __future__ import annotations
+
+import math
+
+from gradten._ops.dispatch import Derivative, Plan, apply, operation
+from gradten._ops.movement import view_as
+from gradten._ops.reductions import sum_to
+from gradten._public import public
+from gradten._rules import linalg as rules
+from gradten._rules.table import Rule
+from gradten._storage import Meta
+from gradten._tensor import Tensor
+
+
+@operation(rules.matmul)
+def MATMUL(result: Meta, a: Meta, b: Meta) -> Plan:
+    if a.sparse:
+        return Plan(
+            a.backend.sparse.matmul,
+            Derivative(_sparse_gradient, (0, 1)),
+            Derivative(lambda gradient, left: left.mT @ gradient, (0,)),
+        )
+    # As matrices: a left vector is a row, and a right vector a column.
+    left = a.shape if len(a.shape) > 1 else (1, *a.shape)
+    right = b.shape if len(b.shape) > 1 else (*b.shape, 1)
+    if len(right) == 2:
+        # One large product, in place of a batch of them that would then be summed.
+        left, batch = (math.prod(left[:-1]), left[-1]), ()
+    else:
+        batch = result.shape[: max(len(left), len(right)) - 2]
+    product = (*batch, left[-2], right[-1])
+
+    def of_left(gradient: Tensor, other: Tensor) -> Tensor:
+        full = _as(gradient, product) @ _as(other, right).mT
+        return _as(sum_to(full, left), a.shape)
+
+    def of_right(gradient: Tensor, other: Tensor) -> Tensor:
+        full = _as(other, left).mT @ _as(gradient, product)
+        return _as(sum_to(full, right), b.shape)
+
+    kernel = a.backend.matmul(a.array_type, b.array_type, result.array_type)
+    return Plan(kernel, Derivative(of_left, (1,)), Derivative(of_right, (0,)))
+
+
+def _as(x: Tensor, shape: tuple[int, ...]) -> Tensor:
+    return x if x._meta.shape == shape else view_as(x, shape)
+
+
+def _sparse_gradient(gradient: Tensor, left: Tensor, right: Tensor) -> Tensor:
+    """As in `torch.sparse.mm`, only the stored entries receive a gradient."""
+    if len(right.shape) == 1:
+        gradient, right = (view_as(x, (*x.shape, 1)) for x in (gradient, right))
+    return apply(_SAMPLED, (gradient, right, left))
+
+
+@operation(Rule("backward", lambda gradient, right, pattern: pattern))
+def _SAMPLED(result: Meta, *_: Meta) -> Plan:
+    return Plan(result.backend.sparse.sampled_matmul)
+
+
+@public
+def matmul(input: Tensor, other: Tensor) -> Tensor:
+    """`input @ other`: vectors, matrices, or batches of matrices that broadcast.
+
+    The inner dims must agree in size and name. `input` may be a sparse matrix.
+
+    >>> gt.matmul(gt.ones(batch=2, feature=3), gt.ones(feature=3, out=4)).names
+    ('batch', 'out')
+    """
+    return apply(MATMUL, (input, other))

@@ -1,0 +1,91 @@
+"""Looking up by index: `embedding`, and the gather that `cross_entropy` is built on."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from gradten._ops.arguments import frozen
+from gradten._ops.dispatch import Derivative, Op, Plan, apply, operation
+from gradten._public import public
+from gradten._rules import lookup as rules
+from gradten._rules.table import Rule
+from gradten._spec.kinds import Dense, Sparse
+from gradten._spec.spec import Spec
+from gradten._storage import Meta, unnamed_axes
+from gradten._tensor import Tensor
+
+
+@operation(rules.embedding)
+def _EMBEDDING(
+    result: Meta,
+    weight: Meta,
+    indices: Meta,
+    padding_idx: int | None,
+    scale_by_freq: bool,
+    sparse_grad: bool,
+) -> Plan:
+    row = None if padding_idx is None else padding_idx % weight.shape[0]
+    options = (weight.shape, sparse_grad or weight.sparse, row, scale_by_freq)
+    derivative = Derivative(lambda g, indices: apply(_BACKWARD, (g, indices), options), (1,))
+    if weight.sparse:
+        return Plan(weight.backend.sparse.embedding, derivative)
+    return Plan(weight.backend.embedding(weight.array_type, indices.array_type), derivative)
+
+
+def _table(gradient: Spec, indices: Spec, shape: tuple[int, ...], sparse: bool, *_: object) -> Spec:
+    return replace(gradient, layout=Sparse if sparse else Dense, shape=unnamed_axes(shape))
+
+
+@operation(Rule("backward", _table))
+def _BACKWARD(
+    table: Meta,
+    gradient: Meta,
+    indices: Meta,
+    shape: tuple[int, ...],
+    sparse: bool,
+    row: int | None,
+    scale_by_freq: bool,
+) -> Plan:
+    backend = table.backend
+    if sparse:
+        return Plan(lambda g, i: backend.sparse.embedding_backward(g, i, shape[0], row, scale_by_freq))
+    return Plan(backend.embedding_backward(table.array_type, indices.array_type, row, scale_by_freq))
+
+
+@public
+def embedding(
+    weight: Tensor,
+    indices: Tensor,
+    *,
+    padding_idx: int | None = None,
+    scale_grad_by_freq: bool = False,
+    sparse_grad: bool = False,
+) -> Tensor:
+    """Rows of the matrix `weight`: the result has the dims of `indices`, then the weight's last.
+
+    Row `padding_idx` is returned as stored, but gets no gradient. `scale_grad_by_freq` divides a
+    row's gradient by its number of lookups. With `sparse_grad`, or a sparse `weight`, the
+    gradient is sparse, and its cost follows the rows looked up.
+
+    >>> gt.embedding(gt.randn(vocab=10, feature=4), gt.randint(0, 10, batch=2, seq=3)).names
+    ('batch', 'seq', 'feature')
+    """
+    options = (frozen(padding_idx), scale_grad_by_freq, sparse_grad)
+    return apply(_EMBEDDING, (weight, indices), options)
+
+
+def gather_op(name: str) -> Op:
+    """`op(x, index, axis)` picks along an axis, and reports a bad index under `name`."""
+
+    def lower(result: Meta, x: Meta, index: Meta, axis: int) -> Plan:
+        return Plan(
+            x.backend.gather(x.array_type, index.array_type, axis),
+            Derivative(lambda g, index: apply(_SCATTER, (g, index), (axis, x.shape)), (1,)),
+        )
+
+    return Op(Rule(name, lambda input, index, axis: input.shaped(index.shape)), lower)
+
+
+@operation(Rule("backward", lambda source, index, axis, shape: source.shaped(unnamed_axes(shape))))
+def _SCATTER(result: Meta, source: Meta, index: Meta, axis: int, shape: object) -> Plan:
+    return Plan(result.backend.scatter_add(result.array_type, index.array_type, axis))

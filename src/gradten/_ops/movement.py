@@ -1,0 +1,104 @@
+"""Operations that rearrange dims. They share memory until one side is written to."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from gradten._ops.arguments import frozen, pairs
+from gradten._ops.dispatch import Derivative, Op, Plan, apply, check, handle, operation
+from gradten._public import public
+from gradten._rules import casts
+from gradten._rules import movement as rules
+from gradten._rules.selection import position
+from gradten._rules.table import Rule
+from gradten._spec.spec import Spec
+from gradten._storage import Meta, unnamed_axes
+from gradten._tensor import DimLike, SizesLike, Tensor
+
+
+def _lower_reshape(result: Meta, x: Meta, *_: object) -> Plan:
+    return Plan(
+        partial(x.backend.reshape, shape=result.shape),
+        Derivative(lambda gradient: view_as(gradient, x.shape)),
+        view=True,
+    )
+
+
+def _sized(x: Spec, shape: tuple[int, ...]) -> Spec:
+    return x.shaped(unnamed_axes(shape))
+
+
+_RESHAPE = Op(rules.reshape, _lower_reshape)
+_FLATTEN = Op(rules.flatten, _lower_reshape)
+_VIEW_AS = Op(Rule("reshape", _sized), _lower_reshape)
+
+
+def view_as(x: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """A reshape without names or checks."""
+    return apply(_VIEW_AS, (x,), (shape,))
+
+
+@operation(Rule("expand", _sized))
+def _STRETCH(result: Meta, x: Meta, shape: tuple[int, ...]) -> Plan:
+    return Plan(partial(x.backend.broadcast, shape=shape), view=True)
+
+
+def stretch(gradient: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """A gradient broadcast to `shape`."""
+    return apply(_STRETCH, (gradient,), (shape,))
+
+
+def relabel(x: Tensor, names: tuple[str | None, ...]) -> Tensor:
+    """The same tensor under other names."""
+    return x if x._meta.names == names else handle(check(casts.named, (x,), names), x._value)
+
+
+def nameless(x: Tensor) -> Tensor:
+    """`x` as an operand within a composed operation, whose own rule has checked the names."""
+    return relabel(x, (None,) * len(x._meta.shape))
+
+
+@public
+def reshape(input: Tensor, /, *shape: SizesLike, **named: int) -> Tensor:
+    """The same elements in the same order, under new dims. One size may be -1.
+
+    Sizes by position have no name; keywords name theirs.
+
+    >>> gt.reshape(gt.zeros(batch=2, feature=6), batch=2, head=3, channel=-1).shape
+    (2, 3, 2)
+    """
+    return apply(_RESHAPE, (input,), (frozen(shape), pairs(named)))
+
+
+@public
+def flatten(input: Tensor, start_dim: DimLike = 0, end_dim: DimLike = -1) -> Tensor:
+    """Merge the dims from `start_dim` to `end_dim` into one, which has no name.
+
+    >>> gt.flatten(gt.zeros(batch=2, row=3, column=4), "row").names
+    ('batch', None)
+    """
+    return apply(_FLATTEN, (input,), (frozen(start_dim), frozen(end_dim)))
+
+
+def _lower_transpose(result: Meta, x: Meta, dim0: object = -2, dim1: object = -1) -> Plan:
+    first, second = (position(x.spec.shape, dim, scalar_ok=True) for dim in (dim0, dim1))
+    axes = tuple({first: second, second: first}.get(i, i) for i in range(len(x.shape)))
+    derivative = Derivative(lambda gradient: apply(_TRANSPOSE, (gradient,), (first, second)))
+    if x.sparse:
+        return Plan(x.backend.sparse.transpose if first != second else lambda x: x, derivative)
+    return Plan(partial(x.backend.permute, axes=axes), derivative, view=True)
+
+
+_TRANSPOSE = Op(rules.transpose, _lower_transpose)
+MATRIX_TRANSPOSE = Op(rules.mT, _lower_transpose)
+REVERSE_DIMS = Op(rules.T, _lower_transpose)
+
+
+@public
+def transpose(input: Tensor, dim0: DimLike, dim1: DimLike) -> Tensor:
+    """Swap two dims, which keep their names.
+
+    >>> gt.transpose(gt.zeros(batch=2, seq=3), "batch", "seq").names
+    ('seq', 'batch')
+    """
+    return apply(_TRANSPOSE, (input,), (frozen(dim0), frozen(dim1)))

@@ -1,0 +1,69 @@
+"""Reductions."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+
+from gradten._ops.arguments import frozen
+from gradten._ops.dispatch import Derivative, Op, Plan, apply
+from gradten._ops.movement import stretch, view_as
+from gradten._public import public
+from gradten._rules import reductions as rules
+from gradten._rules.selection import positions
+from gradten._storage import Meta
+from gradten._tensor import DimsLike, Tensor
+from gradten.backend.protocol import Reduction
+
+
+def reduced_axes(x: Meta, dim: object) -> tuple[int, ...]:
+    if dim is None or not x.shape:
+        return tuple(range(len(x.shape)))
+    return tuple(sorted(positions(x.spec.shape, dim)))
+
+
+def _lower(how: Reduction, result: Meta, x: Meta, dim: object, keepdim: bool) -> Plan:
+    axes = reduced_axes(x, dim)
+    kept = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
+    terms = math.prod(x.shape[axis] for axis in axes)
+
+    def derivative(gradient: Tensor) -> Tensor:
+        share = gradient / terms if how == "mean" else gradient
+        return stretch(view_as(share, kept), x.shape)
+
+    kernel = x.backend.reduce(how, x.array_type, axes, result.array_type)
+    return Plan(kernel, Derivative(derivative))
+
+
+_SUM = Op(rules.sum_, partial(_lower, "sum"))
+_MEAN = Op(rules.mean, partial(_lower, "mean"))
+
+
+@public
+def sum(input: Tensor, dim: DimsLike | None = None, keepdim: bool = False) -> Tensor:
+    """The sum over `dim`, or over everything. Bools and integers sum to int64.
+
+    >>> gt.sum(gt.ones(batch=2, feature=3), "feature").tolist()
+    [3.0, 3.0]
+    """
+    return apply(_SUM, (input,), (frozen(dim), keepdim))
+
+
+@public
+def mean(input: Tensor, dim: DimsLike | None = None, keepdim: bool = False) -> Tensor:
+    """The mean over `dim`, or over everything.
+
+    >>> gt.mean(gt.tensor([1.0, 2.0])).item()
+    1.5
+    """
+    return apply(_MEAN, (input,), (frozen(dim), keepdim))
+
+
+def sum_to(gradient: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """Undo broadcasting: sum over the dims that an operand of `shape` was stretched along."""
+    full = gradient._meta.shape
+    if full == shape:
+        return gradient
+    padded = (1,) * (len(full) - len(shape)) + shape
+    axes = tuple([axis for axis, size in enumerate(padded) if size != full[axis]])
+    return view_as(apply(_SUM, (gradient,), (axes, True)) if axes else gradient, shape)

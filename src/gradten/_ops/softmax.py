@@ -1,0 +1,51 @@
+"""Softmax and its logarithm."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from gradten._ops.arguments import frozen
+from gradten._ops.dispatch import RESULT, Derivative, Op, Plan, apply, operation
+from gradten._public import public
+from gradten._rules import activations as rules
+from gradten._rules.selection import position
+from gradten._rules.table import Rule
+from gradten._storage import Meta
+from gradten._tensor import DimLike, TensorT
+
+
+def _lower(log: bool, result: Meta, x: Meta, dim: object) -> Plan:
+    axis = position(x.spec.shape, dim, scalar_ok=True)
+    return Plan(
+        x.backend.softmax(x.array_type, axis, log),
+        Derivative(lambda gradient, y: apply(_BACKWARD, (gradient, y), (axis, log)), (RESULT,)),
+    )
+
+
+@operation(Rule("backward", lambda gradient, *_: gradient))
+def _BACKWARD(result: Meta, gradient: Meta, y: Meta, axis: int, log: bool) -> Plan:
+    return Plan(y.backend.softmax_backward(y.array_type, axis, log))
+
+
+_SOFTMAX = Op(rules.softmax, partial(_lower, False))
+_LOG_SOFTMAX = Op(rules.log_softmax, partial(_lower, True))
+
+
+@public
+def softmax(input: TensorT, dim: DimLike, *, out: TensorT | None = None) -> TensorT:
+    """`exp(x) / sum(exp(x))` along `dim`, a name or an index.
+
+    >>> gt.softmax(gt.zeros(batch=1, feature=4), "feature").tolist()
+    [[0.25, 0.25, 0.25, 0.25]]
+    """
+    return apply(_SOFTMAX, (input,), (frozen(dim),), out)
+
+
+@public
+def log_softmax(input: TensorT, dim: DimLike, *, out: TensorT | None = None) -> TensorT:
+    """`log(softmax(x, dim))`, without the underflow.
+
+    >>> gt.log_softmax(gt.tensor([0.0, -200.0]), 0).tolist()
+    [0.0, -200.0]
+    """
+    return apply(_LOG_SOFTMAX, (input,), (frozen(dim),), out)

@@ -1,0 +1,64 @@
+"""The sparse layout: conversions, and the little arithmetic that keeps a tensor sparse.
+
+The gradient of a sparse tensor is sparse too.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from gradten._formulas.arithmetic import NEG
+from gradten._formulas.formula import Formula
+from gradten._ops.dispatch import Derivative, Plan, apply, operation
+from gradten._rules import conversions as rules
+from gradten._rules.table import Rule
+from gradten._spec.kinds import Sparse
+from gradten._storage import Meta
+from gradten._tensor import Tensor
+from gradten.backend.protocol import ArrayType, SparseArray
+
+
+@operation(rules.to_sparse)
+def TO_SPARSE(result: Meta, x: Meta) -> Plan:
+    return Plan(x.backend.sparse.from_dense, Derivative(Tensor.to_dense))
+
+
+@operation(rules.to_dense)
+def TO_DENSE(result: Meta, x: Meta) -> Plan:
+    # As in PyTorch, only the stored entries receive a gradient.
+    derivative = Derivative(lambda gradient, x: apply(_SAMPLE, (gradient, x)), (0,))
+    return Plan(x.backend.sparse.to_dense, derivative)
+
+
+@operation(Rule("backward", lambda gradient, pattern: replace(gradient, layout=Sparse)))
+def _SAMPLE(result: Meta, gradient: Meta, pattern: Meta) -> Plan:
+    return Plan(gradient.backend.sparse.sample)
+
+
+def on_values(
+    formula: Formula, result: Meta, operands: tuple[object, ...], derivative: Derivative
+) -> Plan:
+    """Apply a formula that is linear in its one sparse operand; the others are numbers."""
+    backend, dtype = result.backend, result.array_type.dtype
+    index = [isinstance(x, Meta) for x in operands].index(True)
+
+    def kernel(*arguments: object) -> SparseArray:
+        coordinates, values = backend.sparse.entries(arguments[index])
+        stored = ArrayType((len(values),), dtype)
+        types = [stored if i == index else None for i in range(len(arguments))]
+        values = backend.pointwise(formula, types, dtype, stored)(
+            *arguments[:index], values, *arguments[index + 1 :]
+        )
+        return backend.sparse.from_entries(coordinates, values, result.shape)
+
+    return Plan(kernel, *[derivative if i == index else None for i in range(len(operands))])
+
+
+def add(result: Meta, subtract: bool) -> Plan:
+    """The sum or difference of two sparse tensors."""
+    same, negated = Derivative(lambda gradient: gradient), Derivative(Tensor.neg)
+    plus = result.backend.sparse.add
+    if not subtract:
+        return Plan(plus, same, same)
+    negate = on_values(NEG, result, (result,), negated).kernel
+    return Plan(lambda a, b: plus(a, negate(b)), same, negated)

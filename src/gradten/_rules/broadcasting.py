@@ -1,0 +1,94 @@
+"""Broadcasting: NumPy's, by position, with names that must agree."""
+
+from gradten._spec.printing import show_item
+from gradten._spec.sizes import Poly, agree
+from gradten._spec.spec import ANY_AXIS, ANY_NAME, Axis, Dims, Group, Item, split, trailing
+from gradten._spec.unify import names_clash, unify_axes
+from gradten.errors import ShapeError
+
+
+def broadcast(a: Dims, b: Dims) -> Dims:
+    """The shape of a pointwise result."""
+    left, right = list(a), list(b)
+    merged: list[Item] = []
+    while left and right:
+        x, y = left[-1], right[-1]
+        if isinstance(x, Axis) and isinstance(y, Axis):
+            merged.append(_broadcast_axes(x, y))
+        elif isinstance(x, Group) and isinstance(y, Group) and x.var and x.var == y.var:
+            merged.append(Group(x.var, x.nameless and y.nameless))
+        else:
+            return (*_against_group(tuple(left), tuple(right)), *reversed(merged))
+        del left[-1], right[-1]
+    shape = (*left, *right, *reversed(merged))
+    if left or right:
+        _check_unambiguous(shape, b if left else a)
+    return shape
+
+
+def _broadcast_axes(a: Axis, b: Axis) -> Axis:
+    if a.size is None and b.size is None:
+        # Either may be stretched and lose its name.
+        return Axis(a.name if a.name == b.name else ANY_NAME, None)
+    if a.size is None or b.size is None:
+        return _against_unchecked(a, b) if b.size is None else _against_unchecked(b, a)
+    if (a.size == 1) != (b.size == 1):
+        return b if a.size == 1 else a
+    if not agree(a.size, b.size):
+        raise ShapeError(f"sizes differ: {show_item(a)} and {show_item(b)}")
+    if names_clash(a.name, b.name):
+        raise ShapeError(
+            f"names differ: {show_item(a)} and {show_item(b)}",
+            remedy="dims line up by position, from the right: transpose or rename one",
+        )
+    return unify_axes(a, b)
+
+
+def _against_unchecked(known: Axis, other: Axis) -> Axis:
+    """Only what every successful run gives. A variable does not survive: it may be 1."""
+    if isinstance(known.size, int) and known.size != 1:
+        stays = isinstance(known.name, str) or other.name is None
+        return Axis(known.name if stays else ANY_NAME, known.size)
+    return Axis(known.name if known.name == other.name else ANY_NAME, None)
+
+
+def _against_group(a: Dims, b: Dims) -> Dims:
+    """Broadcast two shapes of which at least one ends in a group."""
+    for grouped, other in ((a, b), (b, a)):
+        if all(isinstance(item, Axis) and item.size == 1 for item in other):
+            front = split(grouped)[0]
+            return grouped if len(other) <= len(front) else (Group(),)
+    return (Group(), *(_against_unchecked(axis, ANY_AXIS) for axis in trailing(a) + trailing(b)))
+
+
+def _check_unambiguous(result: Dims, shorter: Dims) -> None:
+    """Refuse a shorter operand that supplies just one of two dims that look alike.
+
+    `[n, n] / [n]` and `[n, 1] * [n]` run in NumPy, and seldom do what was meant.
+    """
+    given = [*[None] * (len(result) - len(shorter)), *shorter]
+    axes = [
+        (axis, own if isinstance(own, Axis) and own.size != 1 else None)
+        for axis, own in zip(result, given, strict=True)
+        if isinstance(axis, Axis) and axis.size not in (1, None)
+    ]
+    for axis, own in axes:
+        for twin, twins_own in axes:
+            if own is None or own.size is None or twins_own is not None:
+                continue
+            if _look_alike(axis, own, twin):
+                raise ShapeError(
+                    f"it is unclear which of two dims {show_item(own)} lines up with",
+                    remedy="say which: index the shorter operand with [None, :] or [:, None]",
+                )
+
+
+def _look_alike(axis: Axis, own: Axis, twin: Axis) -> bool:
+    if isinstance(axis.name, str) and axis.name == twin.name:
+        return True
+    if not isinstance(axis.size, Poly) or axis.size != twin.size:
+        return False
+    # An unchecked name might tell them apart, but a mere word of the signature does not.
+    if ANY_NAME in (own.name, twin.name):
+        return False
+    return not names_clash(own.name, twin.name)

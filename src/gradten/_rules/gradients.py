@@ -1,0 +1,87 @@
+"""Rules for starting, stopping and asking for gradients."""
+
+from dataclasses import replace
+
+from gradten._rules.operands import common_device, common_dtype, require_dense
+from gradten._rules.table import register, rule
+from gradten._rules.values import Entries, Repeated
+from gradten._spec import dtypes
+from gradten._spec.matching import unify_shapes
+from gradten._spec.printing import show_dtype, show_shape
+from gradten._spec.spec import Axis, Spec
+from gradten.errors import GradientError, ShapeError
+
+
+@rule
+def detach(input: Spec) -> Spec:
+    return replace(input, gradient=False)
+
+
+@rule
+def parameter(input: Spec) -> Spec:
+    """A module may move or convert its state, so the device and exact dtype are unchecked."""
+    if not input.dtype & dtypes.FLOATS:
+        raise GradientError(
+            f"only a float tensor can have a gradient, got {show_dtype(input.dtype)}"
+        )
+    return replace(input, gradient=True, device=None, dtype=dtypes.FLOATS)
+
+
+def gradient_of(x: Spec) -> Spec:
+    """A gradient has its tensor's type, but whether it is sparse depends on the graph."""
+    return replace(x, gradient=False, layout=None)
+
+
+def check_seed(output: Spec, gradient: Spec | None, keyword: str) -> None:
+    """The gradient that a backward pass starts from; one element needs none."""
+    require_dense(output)
+    if gradient is not None:
+        require_dense(gradient)
+        common_device([output, gradient])
+        common_dtype([output, gradient])
+        unify_shapes(output.shape, gradient.shape)
+    elif any(isinstance(a, Axis) and a.size not in (1, None) for a in output.shape):
+        raise ShapeError(
+            f"expected a scalar, got {show_shape(output.shape)}",
+            remedy=f"reduce it first, as with .mean(), or pass {keyword}=",
+        )
+
+
+def _require_gradient(x: Spec, role: str) -> None:
+    if x.gradient is False or not x.dtype & dtypes.FLOATS:
+        raise GradientError(
+            f"{role} has no gradient",
+            remedy="gradients start at requires_grad=True, and stop at detach() and at integers",
+        )
+
+
+def _backward(input: Spec, gradient: Spec | None = None) -> None:
+    _require_gradient(input, "the tensor")
+    check_seed(input, gradient, "gradient")
+
+
+backward = register("backward", _backward, "tensor")
+
+
+def _gradients_of(inputs: object, role: str | None) -> object:
+    """`inputs` with each tensor replaced by its gradient. With a `role`, each must have one."""
+    if isinstance(inputs, Spec):
+        if role:
+            _require_gradient(inputs, role)
+        return gradient_of(inputs)
+    if isinstance(inputs, tuple):
+        return tuple(_gradients_of(x, role and f"{role}[{i}]") for i, x in enumerate(inputs))
+    if isinstance(inputs, Entries):
+        return Entries(
+            tuple((key, _gradients_of(x, role and f"{role}[{key!r}]")) for key, x in inputs.pairs)
+        )
+    if isinstance(inputs, Repeated):
+        return Repeated(_gradients_of(inputs.item, role))
+    return inputs
+
+
+@rule
+def grad(outputs: Spec, inputs: object, grad_outputs: Spec | None = None) -> object:
+    _require_gradient(outputs, "outputs")
+    check_seed(outputs, grad_outputs, "grad_outputs")
+    return _gradients_of(inputs, "inputs")

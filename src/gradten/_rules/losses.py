@@ -1,0 +1,117 @@
+"""Rules for the losses. A loss never broadcasts."""
+
+from gradten._rules.operands import combine, common_dtype, require_dtype
+from gradten._rules.selection import Undecided, or_unchecked, position
+from gradten._rules.table import register, rule
+from gradten._rules.values import UNKNOWN, Unknown, as_choice, check_number, number_type
+from gradten._spec import dtypes
+from gradten._spec.matching import unify_shapes
+from gradten._spec.printing import show_shape
+from gradten._spec.spec import ANY_SHAPE, Dims, Spec
+from gradten.errors import ArgumentError, DTypeError, ShapeError
+
+
+def _reduced(result: Spec, shape: Dims, reduction: object) -> Spec:
+    how = as_choice("reduction", reduction, ("none", "sum", "mean"))
+    return result.shaped(ANY_SHAPE if how is None else shape if how == "none" else ())
+
+
+def _same_shape(a: Dims, b: Dims) -> Dims:
+    try:
+        return unify_shapes(a, b)
+    except ShapeError as error:
+        raise ShapeError(error.reason, remedy="a loss never broadcasts") from None
+
+
+def _elementwise(input: Spec, target: Spec, reduction: object = "mean") -> Spec:
+    require_dtype(input, dtypes.FLOATS)
+    return _reduced(combine(input, target), _same_shape(input.shape, target.shape), reduction)
+
+
+mse_loss = register("mse_loss", _elementwise)
+squared_error = register("squared_error", _elementwise)
+one_hot_error = register("one_hot_error", _elementwise)
+
+
+@or_unchecked
+def _positions(shape: Dims, dim: object, weight: Spec | None) -> Dims:
+    """`shape` without its class dim, which `weight` must fit."""
+    if weight is not None and weight.rank not in (1, None):
+        raise ShapeError(f"weight must have 1 dim, got {show_shape(weight.shape)}")
+    index = position(shape, dim)
+    if weight is not None:
+        _fit("weight", "one entry per class", shape[index : index + 1], weight.shape)
+    return (*shape[:index], *shape[index + 1 :])
+
+
+def _fit(role: str, meaning: str, wanted: Dims, actual: Dims) -> Dims:
+    try:
+        return unify_shapes(wanted, actual)
+    except ShapeError:
+        raise ShapeError(
+            f"{role} must have {meaning}, {show_shape(wanted)}, got {show_shape(actual)}"
+        ) from None
+
+
+@rule
+def cross_entropy(
+    input: Spec,
+    target: Spec,
+    weight: Spec | None = None,
+    dim: object = UNKNOWN,
+    ignore_index: object = -100,
+    reduction: object = "mean",
+    label_smoothing: object = 0.0,
+) -> Spec:
+    require_dtype(input, dtypes.FLOATS)
+    floats = [input] if weight is None else [input, weight]
+    may_be_soft = bool(target.dtype & dtypes.FLOATS)
+    may_be_index = bool(target.dtype & dtypes.INDICES)
+    if not may_be_soft and not may_be_index:
+        raise DTypeError("target must hold class indices (int64 or int32) or float probabilities")
+    dtype = common_dtype(floats if may_be_index else [*floats, target])
+    result = combine(*floats, target, dtype=dtype)
+    check_number("label_smoothing", label_smoothing)
+    if isinstance(label_smoothing, int | float) and not 0 <= label_smoothing <= 1:
+        raise ArgumentError(f"label_smoothing must be between 0 and 1, got {label_smoothing}")
+    if number_type(ignore_index) is not int and not isinstance(ignore_index, Unknown):
+        raise ArgumentError(f"ignore_index must be an int, got {ignore_index!r}")
+    shape = _positions(input.shape, dim, weight)
+    if not may_be_soft:
+        shape = _fit("target", "the input's dims without the class dim", shape, target.shape)
+    elif not may_be_index:
+        full = _fit("a target of probabilities", "the input's dims", input.shape, target.shape)
+        shape = _without(full, input.shape, dim)
+    else:
+        shape = ANY_SHAPE
+    return _reduced(result, shape, reduction)
+
+
+@or_unchecked
+def _without(merged: Dims, shape: Dims, dim: object) -> Dims:
+    """`merged` without the dim that `dim` selects in `shape`."""
+    index = position(shape, dim)
+    if len(merged) != len(shape):
+        raise Undecided
+    return (*merged[:index], *merged[index + 1 :])
+
+
+@rule
+def probability_cross_entropy(
+    input: Spec,
+    target: Spec,
+    weight: Spec | None = None,
+    padding: Spec | None = None,
+    dim: object = UNKNOWN,
+    reduction: object = "mean",
+) -> Spec:
+    require_dtype(input, dtypes.FLOATS)
+    floats = [x for x in (input, target, weight) if x is not None]
+    if padding is not None and not padding.dtype & dtypes.BOOLS:
+        floats.append(padding)
+    result = combine(*floats, *([padding] if padding else []), dtype=common_dtype(floats))
+    _positions(input.shape, dim, weight)
+    shape = _without(_same_shape(input.shape, target.shape), input.shape, dim)
+    if padding is not None:
+        shape = _fit("padding", "the input's dims without the class dim", shape, padding.shape)
+    return _reduced(result, shape, reduction)

@@ -1,0 +1,99 @@
+"""The table of rules, keyed by the name of the public function or method."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Generic, TypeVar
+
+from gradten._spec.matching import check_kinds, narrow_kinds, unify_shapes
+from gradten._spec.printing import show
+from gradten._spec.spec import Axis, Spec
+from gradten.errors import GradientError, TensorError
+
+_Result = TypeVar("_Result", covariant=True)
+
+RULES: dict[str, Rule[object]] = {}
+
+
+class Rule(Generic[_Result]):
+    """A rule under an operation's name, which adds that name and the operands to a refusal.
+
+    The function's parameters are named as the public function's, tensors first. It may leave out
+    those that have no bearing on the result. A `*size` parameter arrives as one tuple, and
+    `**named` as a tuple of pairs.
+    """
+
+    def __init__(
+        self, name: str, function: Callable[..., _Result], labels: tuple[str, ...] = ()
+    ) -> None:
+        self.name = name
+        self.function = function
+        code = function.__code__
+        self.parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        self._labels = dict(zip(self.parameters, labels, strict=False))
+
+    def __call__(self, *arguments: object, **keywords: object) -> _Result:
+        try:
+            return self.function(*arguments, **keywords)
+        except TensorError as error:
+            error.during(self.name, self.operands(*arguments, **keywords))
+            raise
+
+    def operands(self, *arguments: object, **keywords: object) -> Iterator[tuple[str, str]]:
+        """The tensors among the arguments, labelled and printed."""
+        given = dict(zip(self.parameters, arguments, strict=False)) | keywords
+        for parameter in self.parameters:
+            yield from _labelled(self._labels.get(parameter, parameter), given.get(parameter))
+
+    def into(self, result: Spec, out: Spec) -> Spec:
+        """The spec of `out` once a `result` is written into it. The two must match."""
+        try:
+            _check_gradients(result, out)
+            check_kinds(result, out)
+            shape = unify_shapes(out.shape, result.shape)
+        except TensorError as error:
+            remedy = error.remedy if isinstance(error, GradientError) else None
+            refusal = type(error)(f"out does not match the result: {error.reason}", remedy=remedy)
+            raise refusal.during(
+                self.name, [("result", show(result)), ("out", show(out))]
+            ) from None
+        # `out` keeps its own names.
+        if out.rank is None:
+            return narrow_kinds(out, result)
+        return narrow_kinds(out, result).shaped(
+            Axis(own.name, merged.size)
+            for own, merged in zip(out.shape, shape, strict=True)
+            if isinstance(own, Axis) and isinstance(merged, Axis)
+        )
+
+
+def _check_gradients(result: Spec, out: Spec) -> None:
+    if None not in (result.gradient, out.gradient) and result.gradient != out.gradient:
+        has, lacks = ("the result", "out") if result.gradient else ("out", "the result")
+        raise GradientError(
+            f"{has} has a gradient and {lacks} has none",
+            remedy=f"create out with requires_grad={result.gradient}",
+        )
+
+
+def _labelled(label: str, value: object) -> Iterator[tuple[str, str]]:
+    if isinstance(value, Spec):
+        yield label, show(value)
+    elif isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from _labelled(f"{label}[{key!r}]", item)
+    elif isinstance(value, tuple | list):
+        for index, item in enumerate(value):
+            if isinstance(item, Spec):
+                yield f"{label}[{index}]", show(item)
+
+
+def register(name: str, function: Callable[..., _Result], *labels: str) -> Rule[_Result]:
+    """Enter `function` as the rule of the operation `name`. `labels` rename the operands."""
+    RULES[name] = entry = Rule(name, function, labels)
+    return entry
+
+
+def rule(function: Callable[..., _Result]) -> Rule[_Result]:
+    """Enter a function as the rule of the operation of the same name."""
+    return register(function.__name__.rstrip("_"), function)

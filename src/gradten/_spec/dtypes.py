@@ -1,0 +1,181 @@
+"""The dtypes. Each is a class, so that it serves as a value and as a type argument."""
+
+from __future__ import annotations
+
+import builtins
+from typing import ClassVar, Literal, Protocol, TypeAlias
+
+
+class _DTypeMeta(type):
+    def __repr__(cls) -> str:
+        # jaxtyping takes a dtype's name from what follows the last dot.
+        return f"gradten.{cls.__name__}"
+
+
+class DTypeBase(metaclass=_DTypeMeta):
+    """The base of every dtype. `itemsize` is the size of an element in bytes."""
+
+    itemsize: ClassVar[int]
+    is_floating_point: ClassVar[builtins.bool] = False
+
+
+class _Number(DTypeBase):
+    _number: ClassVar[Literal[True]] = True
+
+
+class _Float(_Number):
+    _float: ClassVar[Literal[True]] = True
+    is_floating_point = True
+
+
+class _Integer(_Number):
+    _integer: ClassVar[Literal[True]] = True
+
+
+class _Signed(_Integer):
+    _signed: ClassVar[Literal[True]] = True
+
+
+class float16(_Float):
+    """IEEE half precision. It is storage: arithmetic runs in float32."""
+
+    itemsize = 2
+
+
+class bfloat16(_Float):
+    """The upper half of a float32. It is storage: arithmetic runs in float32."""
+
+    itemsize = 2
+
+
+class float32(_Float):
+    """Single precision, the default for floats."""
+
+    itemsize = 4
+
+
+class float64(_Float):
+    """Double precision."""
+
+    itemsize = 8
+
+
+class int8(_Signed):
+    """A signed 8-bit integer."""
+
+    itemsize = 1
+
+
+class int16(_Signed):
+    """A signed 16-bit integer."""
+
+    itemsize = 2
+
+
+class int32(_Signed):
+    """A signed 32-bit integer."""
+
+    itemsize = 4
+
+
+class int64(_Signed):
+    """A signed 64-bit integer, the default for integers."""
+
+    itemsize = 8
+
+
+class uint8(_Integer):
+    """A byte. It takes no `+`, `-` or `*`, which would wrap around."""
+
+    itemsize = 1
+
+
+class bool(DTypeBase):
+    """A truth value."""
+
+    itemsize = 1
+
+
+# A family stands for one of its members, unchecked which. Members fit it because it is a
+# protocol, and it fits each member because the plugin adds a promotion.
+
+
+class _Family(Protocol):
+    itemsize: ClassVar[int]
+    is_floating_point: ClassVar[builtins.bool]
+
+
+class SomeFloat(_Family, Protocol):
+    _float: ClassVar[Literal[True]]
+
+
+class SomeInt(_Family, Protocol):
+    _signed: ClassVar[Literal[True]]
+
+
+class SomeInteger(_Family, Protocol):
+    _integer: ClassVar[Literal[True]]
+
+
+class SomeNumber(_Family, Protocol):
+    _number: ClassVar[Literal[True]]
+
+
+DType: TypeAlias = type[DTypeBase]
+
+DTypes: TypeAlias = frozenset[DType]
+"""The dtypes that a tensor may have: one if it is checked, all of them if it is unchecked."""
+
+FLOATS: DTypes = frozenset({float16, bfloat16, float32, float64})
+SIGNED: DTypes = frozenset({int8, int16, int32, int64})
+BYTES: DTypes = frozenset({uint8})
+BOOLS: DTypes = frozenset({bool})
+INDICES: DTypes = frozenset({int32, int64})
+INTEGERS: DTypes = SIGNED | BYTES
+NUMBERS: DTypes = FLOATS | INTEGERS
+ALL: DTypes = NUMBERS | BOOLS
+
+BY_NAME: dict[str, DType] = {dtype.__name__: dtype for dtype in ALL}
+
+FAMILIES: dict[str, DTypes] = {
+    "SomeFloat": FLOATS,
+    "SomeInt": SIGNED,
+    "SomeInteger": INTEGERS,
+    "SomeNumber": NUMBERS,
+}
+"""The family classes by name, smallest first."""
+
+SPELLINGS: dict[str, DTypes] = {
+    "Shaped": ALL,
+    "Bool": BOOLS,
+    "Float": FLOATS,
+    "Float16": frozenset({float16}),
+    "BFloat16": frozenset({bfloat16}),
+    "Float32": frozenset({float32}),
+    "Float64": frozenset({float64}),
+    "Int": SIGNED,
+    "Int8": frozenset({int8}),
+    "Int16": frozenset({int16}),
+    "Int32": frozenset({int32}),
+    "Int64": frozenset({int64}),
+    "UInt8": BYTES,
+    "Integer": INTEGERS,
+    "Num": NUMBERS,
+    "UInt": BYTES,
+    "Inexact": FLOATS,
+    "Real": NUMBERS,
+}
+"""What each of jaxtyping's names allows."""
+
+
+def only(dtype: DType) -> DTypes:
+    """The checked dtype `dtype`."""
+    return frozenset({dtype})
+
+
+def integer_range(dtype: DType) -> range:
+    """The values of an integer or bool dtype."""
+    if dtype in SIGNED:
+        limit = 1 << (8 * dtype.itemsize - 1)
+        return range(-limit, limit)
+    return range(256 if dtype is uint8 else 2)

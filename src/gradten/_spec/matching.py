@@ -1,0 +1,305 @@
+"""Matching tensors against a signature: the plugin and `@checked` share this code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from gradten._spec import dtypes
+from gradten._spec.kinds import Dense
+from gradten._spec.patterns import Pattern, Scoping
+from gradten._spec.printing import count, show_dtype, show_item, show_shape
+from gradten._spec.sizes import Size, Var, agree, as_variable, show_size, substitute, variable
+from gradten._spec.spec import (
+    ANY_AXIS,
+    ANY_NAME,
+    UNCHECKED,
+    Axis,
+    Dims,
+    Group,
+    Item,
+    Loose,
+    Name,
+    Spec,
+    split,
+)
+from gradten._spec.unify import (
+    devices_clash,
+    names_clash,
+    unify_axes,
+    unify_devices,
+    unify_names,
+    unify_sizes,
+)
+from gradten.errors import DeviceError, DTypeError, GradientError, LayoutError, ShapeError
+
+ADD_DECORATOR = "decorate the function with @gt.checked, which attaches a signature's names"
+
+
+def check_kinds(wanted: Spec, actual: Spec) -> None:
+    """Refuse `actual` if its gradient, layout, device or dtype cannot be the wanted one."""
+    if None not in (wanted.gradient, actual.gradient) and wanted.gradient != actual.gradient:
+        if wanted.gradient:
+            raise GradientError("expected a tensor with a gradient, got one without")
+        raise GradientError(
+            "expected a tensor without a gradient, got one with", remedy="use .detach()"
+        )
+    if wanted.layout and actual.layout and wanted.layout is not actual.layout:
+        word, other = ("dense", "sparse") if wanted.layout is Dense else ("sparse", "dense")
+        raise LayoutError(
+            f"expected a {word} tensor, got a {other} one", remedy=f"use .to_{word}()"
+        )
+    if devices_clash(wanted.device, actual.device):
+        raise DeviceError(f"expected device {wanted.device}, got {actual.device}")
+    if not wanted.dtype & actual.dtype:
+        raise DTypeError(f"expected {show_dtype(wanted.dtype)}, got {show_dtype(actual.dtype)}")
+
+
+def narrow_kinds(a: Spec, b: Spec) -> Spec:
+    """`a`'s shape, with what either of two compatible specs knows of the other kinds."""
+    return Spec(
+        b.gradient if a.gradient is None else a.gradient,
+        a.layout or b.layout,
+        unify_devices(a.device, b.device),
+        a.dtype & b.dtype,
+        a.shape,
+    )
+
+
+def align(pattern: Dims, shape: Dims) -> tuple[list[tuple[Axis, Axis]], Dims]:
+    """Pair each of the pattern's axes with a dim of `shape`; also give the group's share."""
+    head, group, tail = split(pattern)
+    front, unknown, back = split(shape)
+    wanted, known = len(head) + len(tail), len(front) + len(back)
+    if unknown is None:
+        if known < wanted or (group is None and known > wanted):
+            least = "at least " if group else ""
+            raise ShapeError(f"expected {least}{count(wanted, 'dim')}, got {known}")
+        rest = front[len(head) : known - len(tail)]
+        return list(
+            zip(head + tail, front[: len(head)] + front[known - len(tail) :], strict=True)
+        ), rest
+    hidden = Axis(None if unknown.nameless else ANY_NAME, None)
+    if group is None:
+        if known > wanted:
+            raise ShapeError(f"expected {count(wanted, 'dim')}, got at least {known}")
+        return list(zip(head, front + (hidden,) * (wanted - known) + back, strict=True)), ()
+    # Where the pattern reaches into the unknown dims, its group's share is unknown too.
+    first = front[: len(head)] + (ANY_AXIS,) * (len(head) - len(front))
+    last = (ANY_AXIS,) * (len(tail) - len(back)) + back[max(len(back) - len(tail), 0) :]
+    middle: Dims = (Group(),)
+    if len(front) >= len(head) and len(back) >= len(tail):
+        middle = shape[len(head) : len(shape) - len(tail)]
+    return list(zip(head + tail, first + last, strict=True)), middle
+
+
+def check_placement(pairs: Iterable[tuple[Name, Axis]], exempt_letters: bool) -> None:
+    """Refuse a dim that is named by one of the words, but stands under another."""
+    words = [(_word(name), axis) for name, axis in pairs]
+    placed = {word for word, axis in words if word == axis.name}
+    wanted = {word for word, _ in words if word and not (exempt_letters and len(word) == 1)}
+    for _, axis in words:
+        if isinstance(axis.name, str) and axis.name in wanted - placed:
+            raise ShapeError(
+                f"the dim named {axis.name!r} is not where that word stands",
+                remedy="transpose the tensor, or rename the dim if the order is right",
+            )
+
+
+def _word(name: Name) -> str | None:
+    return name.word if isinstance(name, Loose) else name
+
+
+class Bindings:
+    """What a signature's variables stand for in one call.
+
+    A variable is free if it has no scope or is among `free`; any other stands for itself.
+    """
+
+    def __init__(self, free: Iterable[Var] = ()) -> None:
+        self._free = frozenset(free)
+        self.sizes: dict[Var, Size] = {}
+        self.names: dict[Var, Name] = {}
+        self.groups: dict[Var, Dims] = {}
+        self.kinds: dict[Var, Spec] = {}
+
+    def is_free(self, var: Var) -> bool:
+        return not var.scope or var in self._free
+
+    def size(self, size: Size) -> Size:
+        """A pattern's size in the caller's terms; unchecked if a variable is not bound."""
+        return substitute(size, lambda v: self.sizes.get(v) if self.is_free(v) else variable(v))
+
+    def bind(self, pattern: Pattern, actual: Spec, *, result: bool = False) -> None:
+        """Match all but the arithmetic, which `settle` checks once every variable is bound.
+
+        The names of a `result` are the function's own, so they say nothing about the caller's.
+        """
+        check_kinds(pattern.spec, actual)
+        self._bind_kinds(pattern, actual)
+        pairs, rest = align(pattern.spec.shape, actual.shape)
+        check_placement(((wanted.name, axis) for wanted, axis in pairs), not result)
+        for wanted, axis in pairs:
+            var = as_variable(wanted.size)
+            if var and self.is_free(var) and not wanted.or_one:
+                self.bind_size(var, axis.size, show_item(axis))
+        if not result:
+            self._bind_names(pairs)
+        elif pattern.scoping is not Scoping.LOCAL:
+            _check_exports(pairs, strictly=pattern.scoping is Scoping.PLAIN)
+        if (group := split(pattern.spec.shape)[1]) and group.var:
+            self._bind_group(group.var, rest, result)
+
+    def bind_size(self, var: Var, size: Size, shown: str) -> None:
+        known = self.sizes.get(var)
+        if not agree(known, size):
+            raise ShapeError(f"{var.name} is {show_size(known)}, got {shown}")
+        self.sizes[var] = unify_sizes(known, size)
+
+    def settle(self, pattern: Pattern, actual: Spec) -> None:
+        """Check the literal and computed sizes of a tensor that `bind` has accepted."""
+        for wanted, axis in align(pattern.spec.shape, actual.shape)[0]:
+            if wanted.or_one:
+                if axis.size in (1, None):
+                    continue
+                if (var := as_variable(wanted.size)) and var not in self.sizes:
+                    self.sizes[var] = axis.size
+            size = self.size(wanted.size)
+            if agree(size, axis.size):
+                continue
+            if size == wanted.size:
+                raise ShapeError(f"expected size {show_size(size)}, got {show_item(axis)}")
+            raise ShapeError(f"{wanted.size} is {show_size(size)}, got {show_item(axis)}")
+
+    def _bind_kinds(self, pattern: Pattern, actual: Spec) -> None:
+        for kind, var in pattern.links:
+            if self.is_free(var):
+                self.bind_kind(var, replace(UNCHECKED, **{kind: getattr(actual, kind)}))
+
+    def bind_kind(self, var: Var, kind: Spec) -> None:
+        """Bind a type variable to the one kind that `kind` checks."""
+        known = self.kinds.get(var, UNCHECKED)
+        check_kinds(known, kind)
+        self.kinds[var] = narrow_kinds(known, kind)
+
+    def _bind_names(self, pairs: list[tuple[Axis, Axis]]) -> None:
+        seen: dict[Var, list[Name]] = {}
+        for wanted, axis in pairs:
+            if names_clash(wanted.name, axis.name):
+                raise ShapeError(f"expected a dim named {wanted.name!r}, got {show_item(axis)}")
+            if not isinstance(wanted.name, Loose):
+                continue
+            var = wanted.name.link or (Var(wanted.name.word) if wanted.name.word else None)
+            if var and not (wanted.or_one and axis.size == 1):
+                may_stretch = wanted.or_one and axis.size is None
+                seen.setdefault(var, []).append(ANY_NAME if may_stretch else axis.name)
+        for var, names in seen.items():
+            name, known = _common_name(names), self.names.get(var)
+            if names_clash(known, name):
+                raise ShapeError(
+                    f"{var.name} is named {known!r} in one argument and {name!r} in another"
+                )
+            self.names[var] = unify_names(known, name)
+
+    def _bind_group(self, var: Var, dims: Dims, result: bool) -> None:
+        known = self.groups.get(var) if self.is_free(var) else (Group(var),)
+        if known is None:
+            self.groups[var] = tuple(map(_nameless, dims)) if result else dims
+            return
+        merged = _unify_dims(known, tuple(map(_nameless, dims)) if result else dims)
+        if merged is None:
+            raise ShapeError(f"*{var.name} is {show_shape(known)}, got {show_shape(dims)}")
+        if not result:
+            self.groups[var] = merged
+
+    def instantiate(self, pattern: Pattern) -> Spec:
+        """What the caller knows of a result that was declared as `pattern`."""
+        spec = pattern.spec
+        for _, var in pattern.links:
+            known = self.kinds.get(var, UNCHECKED)
+            if known.dtype & spec.dtype or known.dtype == dtypes.ALL:
+                spec = narrow_kinds(spec, known)
+        return spec.shaped(self._result_dims(pattern))
+
+    def _result_dims(self, pattern: Pattern) -> Iterator[Item]:
+        known = pattern.scoping is not Scoping.PLAIN
+        for item in pattern.spec.shape:
+            if isinstance(item, Axis):
+                size = None if item.or_one else self.size(item.size)
+                yield Axis(self._result_name(item.name, known), size)
+            elif item.var is None or not self.is_free(item.var):
+                yield item
+            else:
+                dims = self.groups.get(item.var, (Group(nameless=item.nameless),))
+                yield from (dims if known else map(_loosely_named, dims))
+
+    def _result_name(self, name: Name, known: bool) -> Name:
+        if isinstance(name, str):
+            return name
+        if not known:
+            return ANY_NAME
+        if name is None:
+            return None
+        if name.link:
+            return self.names.get(name.link, ANY_NAME)
+        return self.names.get(Var(name.word)) if name.word else ANY_NAME
+
+
+def _check_exports(pairs: list[tuple[Axis, Axis]], strictly: bool) -> None:
+    """Without `@checked` nothing attaches a result's names, so the value must bring them."""
+    for wanted, axis in pairs:
+        if not isinstance(wanted.name, str) or axis.name in (wanted.name, ANY_NAME):
+            continue
+        if isinstance(axis.name, str):
+            raise ShapeError(f"expected a dim named {wanted.name!r}, got {show_item(axis)}")
+        if strictly:
+            raise ShapeError(f"nothing names the dim {wanted.name!r}", remedy=ADD_DECORATOR)
+
+
+def _common_name(names: list[Name]) -> Name:
+    """One argument may give a variable several names, as [row, col] does for "n n": none wins."""
+    if len({name for name in names if isinstance(name, str)}) > 1:
+        return None
+    if len(names) > 1 and any(isinstance(name, Loose) for name in names):
+        return ANY_NAME
+    return next((name for name in names if name), None)
+
+
+def _nameless(item: Item) -> Item:
+    return Axis(None, item.size) if isinstance(item, Axis) else Group(item.var, nameless=True)
+
+
+def _loosely_named(item: Item) -> Item:
+    return Axis(ANY_NAME, item.size) if isinstance(item, Axis) else Group(item.var)
+
+
+def _unify_dims(a: Dims, b: Dims) -> Dims | None:
+    """The dims that `a` and `b` both describe, or `None` if they differ."""
+    groups = [group for dims in (a, b) if (group := split(dims)[1])]
+    if groups and all(group.var for group in groups):
+        layout = [[item.var for item in dims if isinstance(item, Group)] for dims in (a, b)]
+        if layout[0] != layout[1] or len(a) != len(b):
+            return None
+    if split(b)[1] == Group() or (split(a)[1] is None and split(b)[1] is not None):
+        a, b = b, a
+    try:
+        pairs, rest = align(a, b)
+    except ShapeError:
+        return None
+    if any(names_clash(x.name, y.name) or not agree(x.size, y.size) for x, y in pairs):
+        return None
+    head, group, _ = split(a)
+    if group and group.var and (other := split(rest)[1]) and other.var:
+        rest = (Group(group.var, group.nameless and other.nameless),)
+    elif group and not group.nameless:
+        rest = tuple(i if isinstance(i, Axis) and i.name else _loosely_named(i) for i in rest)
+    axes = [unify_axes(x, y) for x, y in pairs]
+    return (*axes[: len(head)], *rest, *axes[len(head) :])
+
+
+def unify_shapes(a: Dims, b: Dims) -> Dims:
+    """The shape of two tensors that must have the same dims, without broadcasting."""
+    shape = _unify_dims(a, b)
+    if shape is None:
+        raise ShapeError(f"shapes differ: {show_shape(a)} and {show_shape(b)}")
+    return shape

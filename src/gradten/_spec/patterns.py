@@ -1,0 +1,58 @@
+"""`Pattern`: a tensor as a signature declares it, and as the function's body then sees it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+
+from gradten._spec.printing import show
+from gradten._spec.sizes import Var, substitute, variable
+from gradten._spec.spec import ANY_NAME, Axis, Group, Item, Loose, Name, Spec
+
+
+class Scoping(Enum):
+    """How a pattern's names relate to the names that tensors carry."""
+
+    LOCAL = "local"
+    """A shape string under `@checked`: the words are attached on entry and removed on return."""
+
+    PLAIN = "plain"
+    """A shape string anywhere else: nothing is attached, so names are unchecked."""
+
+    TYPED = "typed"
+    """The five-parameter spelling: names are taken as written."""
+
+
+@dataclass(frozen=True, slots=True)
+class Pattern:
+    """A spec with variables. `links` pairs a kind with the type variable that stands for it."""
+
+    spec: Spec
+    scoping: Scoping
+    links: tuple[tuple[str, Var], ...] = ()
+
+    def __str__(self) -> str:
+        return show(self.spec)
+
+    def inside(self, scope: str | None) -> Spec:
+        """An argument as the body sees it. Free variables move into `scope`, or are unchecked."""
+        return self.spec.shaped(self._inside(item, scope) for item in self.spec.shape)
+
+    def _inside(self, item: Item, scope: str | None) -> Item:
+        def rigid(var: Var) -> Var | None:
+            return var if var.scope else None if scope is None else Var(var.name, scope)
+
+        if isinstance(item, Group):
+            nameless = item.nameless and self.scoping is not Scoping.PLAIN
+            return Group(item.var and rigid(item.var), nameless)
+        size = substitute(item.size, lambda var: (own := rigid(var)) and variable(own))
+        name = self.local_name(item.name)
+        if scope is None and isinstance(name, Loose):
+            name = ANY_NAME
+        return Axis(name, None if item.or_one else size)
+
+    def local_name(self, name: Name) -> Name:
+        """The name that a dim declared with `name` has in the body."""
+        if self.scoping is Scoping.PLAIN:
+            return Loose(name) if isinstance(name, str) else name or ANY_NAME
+        return (name.word or ANY_NAME) if isinstance(name, Loose) else name

@@ -1,0 +1,41 @@
+"""Checking a whole call against a signature, and the words for a tensor that does not fit."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from gradten._spec.matching import Bindings
+from gradten._spec.patterns import Pattern
+from gradten._spec.printing import show
+from gradten._spec.spec import Spec
+from gradten.errors import TensorError
+
+
+class Claim(NamedTuple):
+    """That the tensor called `label` (`x`, `pair[0]`, `result`) fits `pattern`."""
+
+    label: str
+    pattern: Pattern
+    actual: Spec
+
+
+def verify(
+    function: str, claims: Sequence[Claim], bindings: Bindings, *, result: bool = False
+) -> None:
+    """Bind the variables of all `claims` together, or raise for the first that fails."""
+    for claim in claims:
+        with _blaming(function, claim):
+            bindings.bind(claim.pattern, claim.actual, result=result)
+    for claim in claims:
+        with _blaming(function, claim):
+            bindings.settle(claim.pattern, claim.actual)
+
+
+@contextmanager
+def _blaming(function: str, claim: Claim) -> Iterator[None]:
+    try:
+        yield
+    except TensorError as error:
+        operands = [(claim.label, show(claim.actual)), ("declared", str(claim.pattern))]
+        refusal = type(error)(f"{claim.label} does not fit: {error.reason}", remedy=error.remedy)
+        raise refusal.during(function, operands) from None

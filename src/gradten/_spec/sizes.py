@@ -1,0 +1,258 @@
+"""Symbolic sizes: polynomials over variables and floor quotients, kept in a normal form."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import reduce
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    from fractions import Fraction
+
+# Beyond these limits a size becomes unchecked, so that no program can stall the checker.
+_MAX_TERMS = 24
+_MAX_ATOMS = 64
+_MAX_BITS = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Var:
+    """A variable. `scope` tells namesakes apart; it is empty while a signature leaves it free."""
+
+    name: str
+    scope: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Quotient:
+    """A floor division that does not simplify."""
+
+    numerator: int | Poly
+    denominator: int | Poly
+
+
+Atom: TypeAlias = Var | Quotient
+Monomial: TypeAlias = tuple[Atom, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Poly:
+    """A sum of monomials with integer coefficients, sorted. It is never a mere constant."""
+
+    terms: tuple[tuple[Monomial, int], ...]
+
+    def __repr__(self) -> str:
+        return show_size(self)
+
+
+Size: TypeAlias = int | Poly | None
+"""A literal, an expression, or `None` for an unchecked size."""
+
+
+def variable(atom: Atom) -> Poly:
+    """The size that is just `atom`."""
+    return Poly((((atom,), 1),))
+
+
+def as_variable(size: Size) -> Var | None:
+    """The variable that `size` is, if it is nothing more."""
+    match size:
+        case Poly((((Var() as var,), 1),)):
+            return var
+    return None
+
+
+def terms_of(size: int | Poly) -> tuple[tuple[Monomial, int], ...]:
+    """The monomials and their coefficients; a constant's monomial is empty."""
+    return size.terms if isinstance(size, Poly) else (((), size),)
+
+
+def _atoms(size: Size) -> Iterator[Atom]:
+    if isinstance(size, Poly):
+        for monomial, _ in size.terms:
+            for atom in monomial:
+                yield atom
+                if isinstance(atom, Quotient):
+                    yield from _atoms(atom.numerator)
+                    yield from _atoms(atom.denominator)
+
+
+def variables(size: Size) -> set[Var]:
+    """The variables that `size` mentions."""
+    return {atom for atom in _atoms(size) if isinstance(atom, Var)}
+
+
+def _order(atom: Atom) -> tuple[int, str, str]:
+    if isinstance(atom, Var):
+        return 0, atom.name, atom.scope
+    return 1, show_size(atom.numerator), show_size(atom.denominator)
+
+
+def _normal(terms: Iterable[tuple[Monomial, int]]) -> Size:
+    total: Counter[Monomial] = Counter()
+    for monomial, coefficient in terms:
+        total[tuple(sorted(monomial, key=_order))] += coefficient
+    kept = [term for term in total.items() if term[1]]
+    if len(kept) > _MAX_TERMS or any(c.bit_length() > _MAX_BITS for _, c in kept):
+        return None
+    if not any(monomial for monomial, _ in kept):
+        return total[()]
+    kept.sort(key=lambda term: (term[1] < 0, -len(term[0]), [_order(a) for a in term[0]]))
+    size = Poly(tuple(kept))
+    return size if sum(1 for _ in _atoms(size)) <= _MAX_ATOMS else None
+
+
+def add(a: Size, b: Size) -> Size:
+    if a is None or b is None:
+        return None
+    return _normal([*terms_of(a), *terms_of(b)])
+
+
+def multiply(a: Size, b: Size) -> Size:
+    if a == 0 or b == 0:
+        return 0
+    if a is None or b is None:
+        return None
+    return _normal((m + n, c * d) for m, c in terms_of(a) for n, d in terms_of(b))
+
+
+def subtract(a: Size, b: Size) -> Size:
+    return add(a, multiply(-1, b))
+
+
+def product(sizes: Iterable[Size]) -> Size:
+    start: Size = 1
+    return reduce(multiply, sizes, start)
+
+
+def floor_divide(a: Size, b: Size) -> Size:
+    """`a // b`. Whatever `b` divides exactly is moved out of the quotient."""
+    if a is None or b is None or b == 0:
+        return None
+    if isinstance(a, int) and isinstance(b, int):
+        return a // b
+    if a == b:
+        return 1
+    (factors, scale), *others = terms_of(b)
+    whole: list[tuple[Monomial, int]] = []
+    rest: list[tuple[Monomial, int]] = []
+    for monomial, coefficient in terms_of(a):
+        if not monomial and isinstance(b, int):
+            whole.append(((), coefficient // b))
+            rest.append(((), coefficient % b))
+        elif not others and coefficient % scale == 0 and Counter(factors) <= Counter(monomial):
+            left = Counter(monomial) - Counter(factors)
+            whole.append((tuple(left.elements()), coefficient // scale))
+        else:
+            rest.append((monomial, coefficient))
+    remainder = _normal(rest)
+    if remainder is None:
+        return None
+    if remainder == 0 or (isinstance(remainder, int) and isinstance(b, int)):
+        return _normal(whole)
+    return _normal([*whole, ((Quotient(remainder, b),), 1)])
+
+
+def substitute(size: Size, value_of: Callable[[Var], Size]) -> Size:
+    """`size` with every variable replaced at once."""
+    if not isinstance(size, Poly):
+        return size
+
+    def of(atom: Atom) -> Size:
+        if isinstance(atom, Var):
+            return value_of(atom)
+        return floor_divide(
+            substitute(atom.numerator, value_of), substitute(atom.denominator, value_of)
+        )
+
+    total: Size = 0
+    for monomial, coefficient in size.terms:
+        total = add(total, product([coefficient, *map(of, monomial)]))
+    return total
+
+
+def agree(a: Size, b: Size) -> bool:
+    """Whether two sizes may stand for each other.
+
+    An unchecked size agrees with all. Sizes with `//` agree if they are equal when each variable
+    is a multiple of what divides it, so `heads * (width // heads)` agrees with `width`.
+    """
+    if a is None or b is None or a == b:
+        return True
+    if not any(isinstance(atom, Quotient) for size in (a, b) for atom in _atoms(size)):
+        return False
+    return _exact(a) == _exact(b)
+
+
+_Powers: TypeAlias = frozenset[tuple[Atom, int]]
+_Rational: TypeAlias = "dict[_Powers, Fraction]"
+
+
+def _exact(size: int | Poly) -> _Rational:
+    """`size` with its floor divisions taken as exact: exponents may be negative."""
+    from fractions import Fraction
+
+    total: _Rational = {}
+    for monomial, coefficient in terms_of(size):
+        term: _Rational = {frozenset(): Fraction(coefficient)}
+        for atom in monomial:
+            term = _times(term, _exact_atom(atom))
+        for powers, value in term.items():
+            total[powers] = total.get(powers, 0) + value
+    return {powers: value for powers, value in total.items() if value}
+
+
+def _exact_atom(atom: Atom) -> _Rational:
+    from fractions import Fraction
+
+    opaque: _Rational = {frozenset({(atom, 1)}): Fraction(1)}
+    if isinstance(atom, Var):
+        return opaque
+    numerator, denominator = _exact(atom.numerator), _exact(atom.denominator)
+    if len(denominator) != 1:
+        return opaque
+    ((powers, scale),) = denominator.items()
+    constant = numerator.pop(frozenset(), Fraction(0))
+    if constant and powers:
+        return opaque
+    result = _times(numerator, {frozenset((a, -n) for a, n in powers): 1 / scale})
+    result[frozenset()] = result.get(frozenset(), Fraction(0)) + constant // scale
+    return result if len(result) <= _MAX_TERMS else opaque
+
+
+def _times(a: _Rational, b: _Rational) -> _Rational:
+    result: _Rational = {}
+    for left, c in a.items():
+        for right, d in b.items():
+            exponents = Counter(dict(left))
+            exponents.update(dict(right))
+            powers = frozenset(item for item in exponents.items() if item[1])
+            result[powers] = result.get(powers, 0) + c * d
+    return result
+
+
+def show_size(size: Size) -> str:
+    """`size` as a shape string would spell it, or "?"."""
+    if not isinstance(size, Poly):
+        return "?" if size is None else str(size)
+    text = ""
+    for monomial, coefficient in size.terms:
+        alone = len(monomial) == 1 and abs(coefficient) == 1 and (coefficient > 0 or bool(text))
+        factors = [_show_atom(atom, alone) for atom in monomial]
+        if abs(coefficient) != 1 or not factors:
+            factors.insert(0, str(abs(coefficient)))
+        text += ("-" if coefficient < 0 else "+" if text else "") + "*".join(factors)
+    return text
+
+
+def _show_atom(atom: Atom, alone: bool) -> str:
+    if isinstance(atom, Var):
+        return atom.name
+
+    def operand(size: int | Poly) -> str:
+        return f"({size})" if isinstance(size, Poly) and not as_variable(size) else str(size)
+
+    text = f"{operand(atom.numerator)}//{operand(atom.denominator)}"
+    return text if alone else f"({text})"

@@ -1,0 +1,129 @@
+"""`Spec`: a tensor's five kinds, each as far as it is known. At run time all are known."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import TypeAlias
+
+from gradten._spec import dtypes
+from gradten._spec.dtypes import DTypes
+from gradten._spec.kinds import CUDA, Device, Layout
+from gradten._spec.sizes import Size, Var, agree
+
+
+@dataclass(frozen=True, slots=True)
+class Loose:
+    """An unchecked name.
+
+    `word` is what a signature calls the dim without attaching that name to it, and `link` the
+    type variable that stands for the name in a signature.
+    """
+
+    word: str | None = None
+    link: Var | None = None
+
+
+ANY_NAME = Loose()
+
+Name: TypeAlias = str | Loose | None
+"""A name, an unchecked one, or `None` for a dim that is known to have none."""
+
+
+@dataclass(frozen=True, slots=True)
+class Axis:
+    """One dim. In a signature, `or_one` also lets a dim of size 1 through."""
+
+    name: Name
+    size: Size
+    or_one: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """Any number of dims: those of a variable, or unchecked ones."""
+
+    var: Var | None = None
+    nameless: bool = False
+
+
+Item: TypeAlias = Axis | Group
+Dims: TypeAlias = tuple[Item, ...]
+"""A shape. It holds at most one group."""
+
+ANY_AXIS = Axis(ANY_NAME, None)
+ANY_SHAPE: Dims = (Group(),)
+
+KINDS = ("gradient", "layout", "device", "dtype", "shape")
+
+
+@dataclass(frozen=True, slots=True)
+class Spec:
+    """The five kinds. Each defaults to unchecked."""
+
+    gradient: bool | None = None
+    layout: Layout | None = None
+    device: Device | None = None
+    dtype: DTypes = dtypes.ALL
+    shape: Dims = ANY_SHAPE
+
+    def shaped(self, shape: Iterable[Item]) -> Spec:
+        """The same kinds with another shape."""
+        return replace(self, shape=tuple(shape))
+
+    @property
+    def rank(self) -> int | None:
+        """The number of dims, if it is known."""
+        return None if any(isinstance(item, Group) for item in self.shape) else len(self.shape)
+
+
+UNCHECKED = Spec()
+
+
+def split(shape: Dims) -> tuple[tuple[Axis, ...], Group | None, tuple[Axis, ...]]:
+    """The axes before the group, the group, and the axes after it. With no group, all lead."""
+    axes = tuple(item for item in shape if isinstance(item, Axis))
+    for index, item in enumerate(shape):
+        if isinstance(item, Group):
+            return axes[:index], item, axes[index:]
+    return axes, None, ()
+
+
+def trailing(shape: Dims) -> tuple[Axis, ...]:
+    """The axes whose place from the right is known."""
+    head, group, tail = split(shape)
+    return tail if group else head
+
+
+def join(specs: Iterable[Spec]) -> Spec:
+    """What holds for each of `specs`: where they differ, the result is unchecked."""
+    return reduce(_join, specs)
+
+
+def _join(a: Spec, b: Spec) -> Spec:
+    device = a.device if a.device == b.device else None
+    if device is None and isinstance(a.device, CUDA) and isinstance(b.device, CUDA):
+        device = CUDA()
+    return Spec(
+        a.gradient if a.gradient == b.gradient else None,
+        a.layout if a.layout is b.layout else None,
+        device,
+        a.dtype | b.dtype,
+        _join_shapes(a.shape, b.shape),
+    )
+
+
+def _join_shapes(a: Dims, b: Dims) -> Dims:
+    if len(a) != len(b):
+        return ANY_SHAPE
+    items: list[Item] = []
+    for x, y in zip(a, b, strict=True):
+        if isinstance(x, Axis) and isinstance(y, Axis):
+            size = x.size if y.size is not None and agree(x.size, y.size) else None
+            items.append(Axis(x.name if x.name == y.name else ANY_NAME, size))
+        elif isinstance(x, Group) and isinstance(y, Group):
+            items.append(Group(x.var if x.var == y.var else None, x.nameless and y.nameless))
+        else:
+            return ANY_SHAPE
+    return tuple(items)

@@ -1,0 +1,42 @@
+"""Unification: what two kinds that must be equal have in common."""
+
+from gradten._spec.kinds import CUDA, Device
+from gradten._spec.sizes import Poly, Size
+from gradten._spec.spec import ANY_NAME, Axis, Loose, Name
+
+
+def names_clash(a: Name, b: Name) -> bool:
+    """Whether both are names and differ. An unnamed dim fits any name."""
+    return isinstance(a, str) and isinstance(b, str) and a != b
+
+
+def unify_names(a: Name, b: Name) -> Name:
+    """The name of a dim that two dims which do not clash are merged into."""
+    for name in (a, b):
+        if isinstance(name, str):
+            return name
+    if isinstance(a, Loose) and isinstance(b, Loose) and a != b:
+        return ANY_NAME
+    return a or b
+
+
+def unify_sizes(a: Size, b: Size) -> Size:
+    """The more telling of two sizes that agree."""
+    if isinstance(a, Poly) and isinstance(b, Poly):
+        return min(a, b, key=lambda size: len(str(size)))
+    return b if a is None or isinstance(b, int) else a
+
+
+def unify_axes(a: Axis, b: Axis) -> Axis:
+    return Axis(unify_names(a.name, b.name), unify_sizes(a.size, b.size))
+
+
+def devices_clash(a: Device | None, b: Device | None) -> bool:
+    if isinstance(a, CUDA) and isinstance(b, CUDA) and None in (a.index, b.index):
+        return False
+    return a is not None and b is not None and a != b
+
+
+def unify_devices(a: Device | None, b: Device | None) -> Device | None:
+    """The more telling of two devices that do not clash."""
+    return a if b is None or (isinstance(a, CUDA) and a.index is not None) else b

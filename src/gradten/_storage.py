@@ -1,0 +1,97 @@
+"""The two halves of a tensor: its `Meta`, shared by all of its type, and its `Value`."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+from gradten._spec.kinds import CUDA, Device, Sparse, parse_device
+from gradten._spec.spec import Axis, Spec
+from gradten.backend.protocol import Array, ArrayType, Backend
+
+if TYPE_CHECKING:
+    from gradten._autograd import Node, Watch
+
+
+def backend_of(device: Device) -> Backend:
+    if isinstance(device, CUDA):
+        from gradten.backend import cuda
+
+        return cuda.backend(cuda.current_device() if device.index is None else device.index)
+    from gradten.backend import cpu
+
+    return cpu.BACKEND
+
+
+def pin_device(device: object) -> object:
+    """Give a bare "cuda" its index now, so that no cache outlives the current device."""
+    if isinstance(device, str | CUDA) and device == "cuda":
+        from gradten.backend import cuda
+
+        return parse_device(f"cuda:{cuda.current_device()}")
+    return device
+
+
+class Meta:
+    """A fully known spec, unpacked. There is one per spec, so caches can key on identity."""
+
+    def __init__(self, spec: Spec) -> None:
+        axes = [item for item in spec.shape if isinstance(item, Axis)]
+        self.spec = spec
+        self.shape = tuple(axis.size for axis in axes if isinstance(axis.size, int))
+        self.names = tuple(axis.name if isinstance(axis.name, str) else None for axis in axes)
+        if len(self.shape) != len(spec.shape) or spec.device is None:
+            raise AssertionError(f"a rule left a run-time spec unchecked: {spec}")
+        (self.dtype,) = spec.dtype
+        self.device: Device = spec.device
+        self.sparse = spec.layout is Sparse
+        self.requires_grad = bool(spec.gradient)
+        self.backend = backend_of(spec.device)
+        self.array_type = ArrayType(self.shape, self.dtype.__name__)
+        self.size = math.prod(self.shape)
+
+    @cached_property
+    def plain(self) -> Meta:
+        """Without names or a gradient, as tensors are during the backward pass."""
+        return meta_of(replace(self.spec, gradient=False, shape=unnamed_axes(self.shape)))
+
+
+_METAS: WeakValueDictionary[Spec, Meta] = WeakValueDictionary()
+
+
+def meta_of(spec: Spec) -> Meta:
+    return _METAS.get(spec) or _METAS.setdefault(spec, Meta(spec))
+
+
+def unnamed_axes(shape: tuple[int, ...]) -> tuple[Axis, ...]:
+    return tuple(Axis(None, size) for size in shape)
+
+
+class Value:
+    """A tensor's data and its place in the graph. Tensors that differ only in names share one.
+
+    The defaults live on the class, since most values keep them and creation is on the hot path.
+    """
+
+    data: Array
+
+    node: Node | None = None
+    """Where gradients go. A result made under `no_grad` has none."""
+
+    leaf: Node | None = None
+    """The node that holds `.grad`."""
+
+    shared: bool = False
+    """Whether another value or an array may use the memory. Then a write takes new memory."""
+
+    watch: Watch | None = None
+    is_parameter: bool = False
+
+    def overwritten_by(self, writer: str) -> None:
+        """Tell the nodes that saved this value that it is gone."""
+        if self.watch is not None:
+            self.watch.writer = writer
+            self.watch = None
