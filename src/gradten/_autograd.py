@@ -67,14 +67,18 @@ def backpropagate(
     targets: Collection[Node] | None,
     add: Callable[[_G, _G], _G],
     retain: bool,
+    inspect: Callable[[Collection[Node]], None] | None = None,
 ) -> dict[Node, _G]:
     """The gradients at `targets`, or else at every node that keeps its own.
 
-    Whatever can be refused is refused before anything is computed or freed.
+    Whatever can be refused is refused before anything is computed or freed. For that, `inspect`
+    sees the nodes that will get a gradient.
     """
     nodes = _ancestors(root)
     needed = set(nodes) if targets is None else _leading_to(targets, nodes)
     _check_intact(nodes, needed, targets)
+    if inspect:
+        inspect(needed)
     pending = {root: seed}
     found: dict[Node, _G] = {}
     for node in nodes:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 from weakref import WeakValueDictionary
 
 from gradten._spec.kinds import CUDA, Device, Sparse, parse_device
@@ -13,7 +13,10 @@ from gradten._spec.spec import Axis, Spec
 from gradten.backend.protocol import Array, ArrayType, Backend
 
 if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
     from gradten._autograd import Node, Watch
+    from gradten._tensor import Tensor
 
 
 def backend_of(device: Device) -> Backend:
@@ -95,3 +98,17 @@ class Value:
         if self.watch is not None:
             self.watch.writer = writer
             self.watch = None
+
+
+class Handle:
+    """What a tensor holds. `Tensor` is built from the operations, so they know it by this base."""
+
+    __slots__ = ("__weakref__", "_meta", "_value")
+    _meta: Meta
+    _value: Value
+
+    _concrete: ClassVar[type[Tensor]]
+
+
+def is_tensor(value: object) -> TypeIs[Tensor]:
+    return isinstance(value, Handle)

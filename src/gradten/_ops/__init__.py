@@ -1,4 +1,5 @@
-"""The operations: each runs its rule (cached by spec), then its kernel, then records itself."""
+"""The operations: each runs its rule (cached by spec), then its kernel, then records itself.
 
-# The class and its operations refer to each other; starting from the class resolves that.
-import gradten._tensor  # noqa: F401
+A module lists its public functions in `__all__`. Its class `Methods` names those that are also
+methods, and `Tensor` inherits from it. So these modules know `Tensor` only in annotations.
+"""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from gradten._formulas import activations as formulas
 from gradten._ops.arguments import frozen, number
 from gradten._ops.dispatch import Plan, apply, check, operation
@@ -11,7 +13,25 @@ from gradten._public import public
 from gradten._rules import activations as rules
 from gradten._rules.selection import position
 from gradten._storage import Meta
-from gradten._tensor import DimLike, Tensor, TensorT
+
+if TYPE_CHECKING:
+    from gradten._aliases import DimLike, Tensor, TensorT
+
+__all__ = [
+    "celu",
+    "elu",
+    "gelu",
+    "gelu_new",
+    "hardswish",
+    "hardtanh",
+    "leaky_relu",
+    "prelu",
+    "relu",
+    "selu",
+    "sigmoid",
+    "tanh",
+    "threshold",
+]
 
 _GELU_NEW = formula_op(rules.gelu_new, formulas.GELU_TANH)
 _HARDSWISH = formula_op(rules.hardswish, formulas.HARDSWISH)
@@ -209,3 +229,11 @@ def tanh(input: TensorT, *, out: TensorT | None = None) -> TensorT:
     0.7616
     """
     return apply(_TANH, (input,), (), out)
+
+
+class Methods:
+    __slots__ = ()
+
+    relu = relu
+    sigmoid = sigmoid
+    tanh = tanh

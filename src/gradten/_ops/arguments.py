@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gradten._ops.dispatch import Host, Operand
 from gradten._rules.values import Entries, Foreign, UncheckedDim, Unknown
-from gradten._tensor import Tensor
+from gradten._storage import is_tensor
+
+if TYPE_CHECKING:
+    pass
 
 _SOME_FLOAT = 0.5
 _SOME_INT = Unknown(int)
@@ -62,12 +65,12 @@ def operand(value: object, beside: object) -> Operand:
 
     Rules treat all floats alike, and all ints beside a float tensor, so one plan serves them all.
     """
-    if isinstance(value, Tensor):
+    if is_tensor(value):
         return value
     value = number(value)
     if type(value) is float:
         return Host(value, _SOME_FLOAT)
-    if type(value) is int and isinstance(beside, Tensor) and beside._meta.dtype.is_floating_point:
+    if type(value) is int and is_tensor(beside) and beside._meta.dtype.is_floating_point:
         return Host(as_float(value), _SOME_INT)
     return Host(value, value)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from gradten._formulas import arithmetic as formulas
 from gradten._formulas.formula import Formula
@@ -13,8 +14,30 @@ from gradten._ops.dispatch import Derivative, Host, Op, Plan, apply, operation
 from gradten._ops.pointwise import formula_op, pointwise
 from gradten._public import public
 from gradten._rules import arithmetic as rules
-from gradten._storage import Meta
-from gradten._tensor import Tensor, TensorT
+from gradten._storage import Meta, is_tensor
+
+if TYPE_CHECKING:
+    from gradten._aliases import Tensor, TensorT
+
+__all__ = [
+    "abs",
+    "add",
+    "div",
+    "eq",
+    "exp",
+    "ge",
+    "gt",
+    "le",
+    "log",
+    "lt",
+    "mul",
+    "ne",
+    "neg",
+    "pow",
+    "sqrt",
+    "sub",
+    "where",
+]
 
 
 def _lower_additive(formula: Formula, result: Meta, a: object, b: object) -> Plan:
@@ -58,9 +81,14 @@ _SQRT = formula_op(rules.sqrt, formulas.SQRT)
 
 def binary(op: Op, a: object, b: object) -> Tensor:
     """Apply `op` to two tensors, or to a tensor and a number."""
-    if type(a) is Tensor and type(b) is Tensor:
+    if is_tensor(a) and type(b) is type(a):
         return apply(op, (a, b))
     return apply(op, (operand(a, b), operand(b, a)))
+
+
+def _reflected(op: Op) -> Callable[[Tensor, float], Tensor]:
+    """The method behind `number + tensor`."""
+    return public(lambda tensor, number: binary(op, number, tensor))
 
 
 @public
@@ -94,7 +122,7 @@ def div(input: Tensor | float, other: Tensor | float) -> Tensor:
 @public
 def pow(input: Tensor | float, exponent: Tensor | float) -> Tensor:
     """`input ** exponent`, broadcast."""
-    if isinstance(input, Tensor) and type(exponent) in (int, float):
+    if is_tensor(input) and type(exponent) in (int, float):
         if exponent == 2:
             return apply(_SQUARE, (input,), (exponent,))
         # The rule looks at the exponent's sign.
@@ -150,31 +178,32 @@ def _NEG(result: Meta, x: Meta) -> Plan:
 @public
 def neg(input: TensorT) -> TensorT:
     """`-input`."""
-    return apply(_NEG, (input,))
+    no_out: TensorT | None = None
+    return apply(_NEG, (input,), (), no_out)
 
 
 @public
-def abs(input: TensorT) -> TensorT:
+def abs(input: TensorT, *, out: TensorT | None = None) -> TensorT:
     """The absolute value. Its gradient at 0 is 0."""
-    return apply(_ABS, (input,))
+    return apply(_ABS, (input,), (), out)
 
 
 @public
-def exp(input: TensorT) -> TensorT:
+def exp(input: TensorT, *, out: TensorT | None = None) -> TensorT:
     """The exponential."""
-    return apply(_EXP, (input,))
+    return apply(_EXP, (input,), (), out)
 
 
 @public
-def log(input: TensorT) -> TensorT:
+def log(input: TensorT, *, out: TensorT | None = None) -> TensorT:
     """The natural logarithm."""
-    return apply(_LOG, (input,))
+    return apply(_LOG, (input,), (), out)
 
 
 @public
-def sqrt(input: TensorT) -> TensorT:
+def sqrt(input: TensorT, *, out: TensorT | None = None) -> TensorT:
     """The square root."""
-    return apply(_SQRT, (input,))
+    return apply(_SQRT, (input,), (), out)
 
 
 @operation(rules.where)
@@ -192,3 +221,42 @@ def where(condition: Tensor, input: Tensor | float, other: Tensor | float) -> Te
     [0.0, 2.0]
     """
     return apply(_WHERE, (condition, operand(input, other), operand(other, input)))
+
+
+class Methods:
+    __slots__ = ()
+
+    abs = abs
+    add = add
+    div = div
+    eq = eq
+    exp = exp
+    ge = ge
+    gt = gt
+    le = le
+    log = log
+    lt = lt
+    mul = mul
+    ne = ne
+    neg = neg
+    pow = pow
+    sqrt = sqrt
+    sub = sub
+
+    __abs__ = abs
+    __add__ = add
+    __ge__ = ge
+    __gt__ = gt
+    __le__ = le
+    __lt__ = lt
+    __mul__ = mul
+    __neg__ = neg
+    __pow__ = pow
+    __sub__ = sub
+    __truediv__ = div
+
+    __radd__ = _reflected(ADD)
+    __rmul__ = _reflected(MUL)
+    __rpow__ = _reflected(_POW)
+    __rsub__ = _reflected(SUB)
+    __rtruediv__ = _reflected(DIV)

@@ -7,14 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 from gradten._autograd import leaf
 from gradten._ops.dispatch import Derivative, Plan, apply, check, operation
+from gradten._public import public
 from gradten._rules import conversions as rules
 from gradten._storage import Meta, pin_device
-from gradten._tensor import Tensor
 from gradten.backend.protocol import Array, Kernel
 from gradten.errors import GradientError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+    from gradten._aliases import DeviceLike, Tensor
+    from gradten._spec.dtypes import DType
 
 
 def copier(source: Meta, result: Meta) -> Kernel:
@@ -42,7 +45,19 @@ def _TO(result: Meta, x: Meta, *_: object) -> Plan:
     return Plan(copier(x, result), Derivative(lambda g: g.to(dtype=x.dtype, device=x.device)))
 
 
-def to(x: Tensor, targets: tuple[object, ...], dtype: object, device: object) -> Tensor:
+@public
+def to(
+    x: Tensor,
+    /,
+    *targets: DType | DeviceLike,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """The tensor in another dtype, on another device, or both. Itself if nothing changes.
+
+    >>> gt.tensor([1, 2]).to(gt.float64).dtype
+    gradten.float64
+    """
     options = (tuple(map(pin_device, targets)), dtype, pin_device(device))
     if check(rules.to, (x,), *options) is x._meta:
         return x
@@ -55,7 +70,8 @@ def to(x: Tensor, targets: tuple[object, ...], dtype: object, device: object) ->
     return result
 
 
-def to_numpy(x: Tensor) -> NDArray[Any]:
+@public
+def numpy(x: Tensor, /) -> NDArray[Any]:
     """A read-only array that keeps today's values, whatever is written to `x` later."""
     check(rules.numpy, (x,))
     array = x._meta.backend.to_host(x._value.data).view()
@@ -69,8 +85,35 @@ def read(x: Tensor) -> NDArray[Any]:
     return x._meta.backend.to_host(x._value.data)
 
 
-def assign(target: Tensor, source: Tensor) -> None:
-    check(rules.assign, (target, source))
+@public
+def item(x: Tensor, /) -> float:
+    """The only element, as a Python number: a float, an int or a bool, as the dtype is."""
+    check(rules.item, (x,))
+    number: float = read(x).item()
+    return number
+
+
+@public
+def tolist(x: Tensor, /) -> Any:
+    """The values as nested lists of Python numbers."""
+    check(rules.tolist, (x,))
+    return read(x).tolist()
+
+
+@public
+def assign(target: Tensor, /, value: Tensor) -> None:
+    """Overwrite the values in place, outside the graph, as an optimiser does.
+
+    >>> w = gt.ones(2, requires_grad=True)
+    >>> w.assign(w - 0.25)
+    >>> w.tolist()
+    [0.75, 0.75]
+    """
+    check(rules.assign, (target, value))
+    _write(target, value)
+
+
+def _write(target: Tensor, source: Tensor) -> None:
     value, meta = target._value, target._meta
     if value.node is not None and value.leaf is None:
         raise GradientError(
@@ -87,3 +130,13 @@ def assign(target: Tensor, source: Tensor) -> None:
     if value.leaf is not None:
         value.node = value.leaf
         value.leaf.edges = []
+
+
+class Methods:
+    __slots__ = ()
+
+    assign = assign
+    item = item
+    numpy = numpy
+    to = to
+    tolist = tolist

@@ -13,17 +13,21 @@ from gradten._ops.conversions import copier
 from gradten._ops.dispatch import Host, Op, Plan, apply, operation
 from gradten._public import public
 from gradten._rules import creation as rules
+from gradten._rules.values import check_fits
 from gradten._spec import dtypes
 from gradten._spec.dtypes import DType
 from gradten._spec.kinds import CPU, Dense
 from gradten._spec.spec import Spec
-from gradten._storage import Meta, meta_of, pin_device, unnamed_axes
-from gradten._tensor import DeviceLike, NewTensor, SizesLike, Tensor
+from gradten._storage import Meta, is_tensor, meta_of, pin_device, unnamed_axes
 from gradten.backend.protocol import Array
 from gradten.errors import ArgumentError, DTypeError, TensorError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+    from gradten._aliases import DeviceLike, NewTensor, SizesLike, Tensor
+
+__all__ = ["arange", "eye", "from_numpy", "full", "ones", "tensor", "zeros"]
 
 Names = Sequence[str | None]
 
@@ -159,9 +163,7 @@ def _lower_copy(result: Meta, *_: object) -> Plan:
 _FROM_DATA = Op(rules.tensor, _lower_copy)
 _FROM_TENSOR = Op(rules.tensor, lambda result, source, *_: Plan(copier(source, result)))
 _FROM_NUMPY = Op(rules.from_numpy, _lower_copy)
-_SHARING_NUMPY = Op(
-    rules.from_numpy, lambda result, *_: Plan(partial(_upload, result), view=True)
-)
+_SHARING_NUMPY = Op(rules.from_numpy, lambda result, *_: Plan(partial(_upload, result), view=True))
 
 
 @public
@@ -182,7 +184,7 @@ def tensor(
     [[1., 2.]]
     """
     options = (frozen(names), dtype, pin_device(device), requires_grad)
-    if isinstance(data, Tensor):
+    if is_tensor(data):
         return apply(_FROM_TENSOR, (data,), options)
     try:
         return apply(_FROM_DATA, (_data_operand(data, dtype),), options)
@@ -205,14 +207,14 @@ def _data_operand(data: object, dtype: object) -> Host:
         raise ArgumentError("data holds an integer that does not fit int64")
     if array.dtype.kind in "iu" and array.size and dtype in dtypes.INTEGERS:
         for extreme in (array.min(), array.max()):
-            rules.check_fits(int(extreme), frozenset({dtype}))
+            check_fits(int(extreme), frozenset({dtype}))
     default = {"b": dtypes.bool, "i": dtypes.int64, "u": dtypes.int64}
     return _host_array(array, default.get(array.dtype.kind, dtypes.float32))
 
 
 def _nested(data: object) -> object:
     """`data` as the rule reads it, to find what is wrong with it."""
-    if isinstance(data, Tensor | np.ndarray):
+    if is_tensor(data) or isinstance(data, np.ndarray):
         return _nested(data.tolist())
     if isinstance(data, list | tuple | range):
         return tuple(map(_nested, data))

@@ -5,16 +5,18 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias
 
 from gradten._autograd import Edge, Node, Watch, leaf, recording
 from gradten._rules.table import Rule
 from gradten._spec.printing import show
 from gradten._spec.spec import Spec
-from gradten._storage import Meta, Value, meta_of
-from gradten._tensor import Tensor, TensorT
+from gradten._storage import Handle, Meta, Value, is_tensor, meta_of
 from gradten.backend.protocol import Array, Kernel
 from gradten.errors import AllocationError, ArgumentError, TensorError
+
+if TYPE_CHECKING:
+    from gradten._aliases import Tensor, TensorT
 
 RESULT = -1
 """In `Derivative.needs`, the operation's result; other entries are indices of operands."""
@@ -60,9 +62,7 @@ class Plan:
     operation: str
     needs_more: bool
 
-    def __init__(
-        self, kernel: Kernel, *derivatives: Derivative | None, view: bool = False
-    ) -> None:
+    def __init__(self, kernel: Kernel, *derivatives: Derivative | None, view: bool = False) -> None:
         self.kernel = kernel
         self.derivatives = derivatives
         self.view = view
@@ -96,7 +96,10 @@ def operation(rule: Rule[Spec]) -> Callable[[Callable[..., Plan]], Op]:
 
 
 def apply(
-    op: Op, operands: tuple[Operand, ...], options: tuple[object, ...] = (), out: TensorT | None = None
+    op: Op,
+    operands: tuple[Operand, ...],
+    options: tuple[object, ...] = (),
+    out: TensorT | None = None,
 ) -> TensorT:
     """Run `op`. The `options` are hashable, and follow the operands in its rule's parameters."""
     if out is not None:
@@ -117,7 +120,7 @@ def apply(
             data = plan.kernel(*[x._value.data for x in operands])
     except (AttributeError, TypeError, MemoryError, TensorError) as error:
         _explain(error, op.rule, operands, options)
-    result: Any = _new(Tensor)
+    result: Any = _new(Handle._concrete)
     result._meta = plan.meta
     result._value = value = Value()
     value.data = data
@@ -144,7 +147,9 @@ def _apply_into(
                 for index in derivative.needs
             )
         )
-        data = plan.kernel(*[x._value.data for x in operands], out=target.data if in_place else None)
+        data = plan.kernel(
+            *[x._value.data for x in operands], out=target.data if in_place else None
+        )
     except (AttributeError, TypeError, MemoryError, TensorError) as error:
         _explain(error, op.rule, operands, options)
     before = wrap(out._meta, target.data)
@@ -214,7 +219,7 @@ def wrap(meta: Meta, data: Array) -> Tensor:
 
 def handle(meta: Meta, value: Value) -> Tensor:
     """Another tensor on the same value."""
-    tensor = _new(Tensor)
+    tensor = _new(Handle._concrete)
     tensor._meta, tensor._value = meta, value
     return tensor
 
@@ -234,11 +239,13 @@ def _checked(rule: Rule[Any], *arguments: object) -> object:
 
 
 def _spec_or_self(argument: object) -> object:
+    if type(argument) is tuple and argument and isinstance(argument[0], Meta):
+        return tuple(map(_spec_or_self, argument))
     return argument.spec if isinstance(argument, Meta) else argument
 
 
 def require_tensor(value: object, name: str) -> None:
-    if not isinstance(value, Tensor):
+    if not is_tensor(value):
         raise ArgumentError(
             f"{name} must be a tensor, got {type(value).__name__}",
             remedy="make one with gt.tensor or gt.from_numpy",

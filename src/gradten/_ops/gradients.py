@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, overload
 
-from gradten._autograd import Node, backpropagate, leaf, recording, set_recording
+from gradten._autograd import Node, backpropagate, recording, set_recording
 from gradten._ops.arithmetic import ADD
 from gradten._ops.dispatch import Op, Plan, apply, check, handle, require_tensor, wrap
 from gradten._public import public
 from gradten._rules import gradients as rules
 from gradten._rules.table import Rule
+from gradten._rules.values import Entries
 from gradten._spec.kinds import Dense, Sparse
 from gradten._spec.spec import Spec
-from gradten._storage import Meta, meta_of
-from gradten._tensor import Constant, Tensor
-from gradten.errors import ArgumentError, GradientError, TensorError
+from gradten._storage import Meta, is_tensor, meta_of
+from gradten.errors import GradientError, TensorError
 
 if TYPE_CHECKING:
     from contextlib import _GeneratorContextManager
 
-_Key = TypeVar("_Key")
+    from gradten._aliases import Constant, Tensor
+
+__all__ = ["grad", "is_grad_enabled", "no_grad", "parameter", "vjp"]
 
 
 def _lower_alias(result: Meta, x: Meta) -> Plan:
@@ -42,7 +44,8 @@ _PARAMETER = Op(Rule("parameter", _new_leaf), _lower_alias)
 _VJP_INPUT = Op(Rule("vjp", _new_leaf), _lower_alias)
 
 
-def detach(x: Tensor) -> Tensor:
+def detach(x: Tensor, /) -> Constant:
+    """The same values, without a gradient."""
     return apply(_DETACH, (x,))
 
 
@@ -105,23 +108,40 @@ def _during(operation: str, label: str, x: Tensor) -> Iterator[None]:
         raise
 
 
-def _run(
-    output: Tensor, seed: Tensor | None, targets: Collection[Node] | None, retain: bool
-) -> dict[Node, Tensor]:
-    root, meta = output._value.node, output._meta
+def _root(output: Tensor) -> Node:
+    root = output._value.node
     if root is None:
         raise GradientError(
             "there is no graph: the tensor was computed under no_grad(), or only from such results",
             remedy="compute it outside gt.no_grad()",
         )
-    first = wrap(meta.plain, meta.backend.full(meta.array_type, 1)) if seed is None else _own(seed)
-    return backpropagate(root, first, targets, _add, retain)
+    return root
 
 
-def backward(output: Tensor, gradient: Tensor | None, retain_graph: bool) -> None:
+def _seed(output: Tensor, gradient: Tensor | None) -> Tensor:
+    return _filled(output, 1) if gradient is None else _own(gradient)
+
+
+def _filled(like: Tensor, value: float) -> Tensor:
+    meta = _gradient_meta(like._meta, False).plain
+    return wrap(meta, meta.backend.full(meta.array_type, value))
+
+
+@public
+def backward(output: Tensor, /, gradient: Tensor | None = None, retain_graph: bool = False) -> None:
+    """Add this tensor's gradient to the `.grad` of each leaf that it was computed from.
+
+    A tensor of more than one element needs the `gradient` to start from. What the operations
+    saved is freed, unless `retain_graph` is set.
+
+    >>> w = gt.tensor([1.0, 2.0], requires_grad=True)
+    >>> (w * w).sum().backward()
+    >>> w.grad.tolist()
+    [2.0, 4.0]
+    """
     check(rules.backward, (output, gradient))
     with _during("backward", "tensor", output):
-        found = _run(output, gradient, None, retain_graph)
+        found = backpropagate(_root(output), _seed(output, gradient), None, _add, retain_graph)
         totals = {n: _own(g) if n.grad is None else _add(n.grad, g) for n, g in found.items()}
     # Only now, so that a pass which fails changes no gradient.
     for node, total in totals.items():
@@ -145,69 +165,151 @@ def set_grad(x: Tensor, gradient: Tensor | None) -> None:
         holder.grad = None if gradient is None else _own(gradient)
 
 
+def _labelled(inputs: object) -> dict[str, Tensor]:
+    """One tensor, or those in a sequence or mapping, by how an error would call them."""
+    labelled: dict[str, Any] = {"inputs": inputs}
+    if isinstance(inputs, Mapping):
+        labelled = {f"inputs[{key!r}]": x for key, x in inputs.items()}
+    elif not is_tensor(inputs) and isinstance(inputs, Iterable):
+        labelled = {f"inputs[{index}]": x for index, x in enumerate(inputs)}
+    for label, x in labelled.items():
+        require_tensor(x, label)
+    return labelled
+
+
+def _arranged(inputs: object, items: Sequence[object]) -> Any:
+    """One item for each tensor, in the arrangement of `inputs`."""
+    if isinstance(inputs, Mapping):
+        return dict(zip(inputs, items, strict=True))
+    return items[0] if is_tensor(inputs) else tuple(items)
+
+
 def _gradients(
-    output: Tensor, inputs: Sequence[Tensor], seed: Tensor | None, retain: bool
-) -> list[Tensor | None]:
-    """For each input its gradient, or `None` if `output` does not depend on it."""
-    nodes = [x._value.leaf or x._value.node for x in inputs]
-    found = _run(output, seed, {node for node in nodes if node}, retain)
+    output: Tensor, inputs: Mapping[str, Tensor], seed: Tensor | None, retain: bool, zeros: bool
+) -> list[Tensor]:
+    """An input that `output` does not depend on gets `zeros`, or else is refused."""
+    nodes = {label: x._value.leaf or x._value.node for label, x in inputs.items()}
+
+    def require_reached(reached: Collection[Node]) -> None:
+        for label, node in nodes.items():
+            if node not in reached and not zeros:
+                raise GradientError(
+                    f"outputs does not depend on {label}",
+                    remedy="leave it out, or pass materialize_grads=True to get zeros",
+                )
+
+    targets = {node for node in nodes.values() if node}
+    found = backpropagate(
+        _root(output), _seed(output, seed), targets, _add, retain, require_reached
+    )
     return [
-        _named_like(x, _own(found[node])) if node in found else None
-        for x, node in zip(inputs, nodes, strict=True)
+        _named_like(x, _own(found[node]) if node in found else _filled(x, 0))
+        for x, node in zip(inputs.values(), nodes.values(), strict=True)
     ]
 
 
 @overload
 def grad(
-    outputs: Tensor, inputs: Tensor, grad_outputs: Tensor | None = ..., *, retain_graph: bool = ...
+    outputs: Tensor,
+    inputs: Tensor,
+    grad_outputs: Tensor | None = ...,
+    *,
+    retain_graph: bool = ...,
+    materialize_grads: bool = ...,
 ) -> Constant: ...
 @overload
 def grad(
     outputs: Tensor,
-    inputs: Sequence[Tensor],
+    inputs: Mapping[str, Tensor],
     grad_outputs: Tensor | None = ...,
     *,
     retain_graph: bool = ...,
-) -> tuple[Constant, ...]: ...
+    materialize_grads: bool = ...,
+) -> dict[str, Constant]: ...
 @overload
 def grad(
     outputs: Tensor,
-    inputs: Mapping[_Key, Tensor],
+    inputs: Iterable[Tensor],
     grad_outputs: Tensor | None = ...,
     *,
     retain_graph: bool = ...,
-) -> dict[_Key, Constant]: ...
+    materialize_grads: bool = ...,
+) -> tuple[Constant, ...]: ...
 @public
 def grad(
     outputs: Tensor,
-    inputs: Tensor | Sequence[Tensor] | Mapping[Any, Tensor],
+    inputs: Tensor | Iterable[Tensor] | Mapping[Any, Tensor],
     grad_outputs: Tensor | None = None,
     *,
     retain_graph: bool = False,
+    materialize_grads: bool = False,
 ) -> Tensor | tuple[Tensor, ...] | dict[Any, Tensor]:
     """The gradients of the scalar `outputs`, leaving every `.grad` alone.
 
     One tensor gives one gradient, a sequence a tuple, and a mapping a dict. `grad_outputs` is
-    the gradient to start from, which `outputs` of more than one element need.
+    the gradient to start from, which `outputs` of more than one element need. An input that
+    `outputs` does not depend on is an error, or gets zeros with `materialize_grads`.
 
     >>> w = gt.tensor([1.0, 2.0], requires_grad=True)
     >>> gt.grad((w * w).sum(), w).tolist()
     [2.0, 4.0]
     """
-    if isinstance(inputs, Mapping):
-        labelled = {f"inputs[{key!r}]": x for key, x in inputs.items()}
-    elif isinstance(inputs, Tensor) or not hasattr(inputs, "__iter__"):
-        labelled = {"inputs": inputs}
-    else:
-        labelled = {f"inputs[{index}]": x for index, x in enumerate(inputs)}
-    tensors = _require_all(labelled, "grad")
-    check(rules.grad_seed, (outputs, grad_outputs))
-    for label, x in zip(labelled, tensors, strict=True):
-        if not x.requires_grad:
-            rules.grad_input(x._meta.spec, label)
+    seed = getattr(grad_outputs, "_meta", None)
+    check(rules.grad, (outputs,), None, seed)
     with _during("grad", "outputs", outputs):
-        _require_reached(outputs, labelled, tensors)
-        results = [g for g in _gradients(outputs, tensors, grad_outputs, retain_graph) if g is not None]
-    if isinstance(inputs, Mapping):
-        return dict(zip(inputs, results, strict=True))
-    return results[0] if isinstance(inputs, Tensor) else tuple(results)
+        if grad_outputs is not None:
+            require_tensor(grad_outputs, "grad_outputs")
+        labelled = _labelled(inputs)
+        if not all(x._meta.requires_grad for x in labelled.values()):
+            specs = _arranged(inputs, [x._meta.spec for x in labelled.values()])
+            described = Entries(tuple(specs.items())) if isinstance(specs, dict) else specs
+            rules.grad(outputs._meta.spec, described, seed and seed.spec)
+        gradients = _gradients(outputs, labelled, grad_outputs, retain_graph, materialize_grads)
+    result: Tensor | tuple[Tensor, ...] | dict[Any, Tensor] = _arranged(inputs, gradients)
+    return result
+
+
+@overload
+def vjp(
+    func: Callable[..., Tensor], inputs: Tensor, v: Tensor | None = ...
+) -> tuple[Constant, Constant]: ...
+@overload
+def vjp(
+    func: Callable[..., Tensor], inputs: Sequence[Tensor], v: Tensor | None = ...
+) -> tuple[Constant, tuple[Constant, ...]]: ...
+@public
+def vjp(
+    func: Callable[..., Tensor], inputs: Tensor | Sequence[Tensor], v: Tensor | None = None
+) -> tuple[Tensor, Tensor | tuple[Tensor, ...]]:
+    """The explicit backward pass: `func(*inputs)`, and the inputs' gradients if its own is `v`.
+
+    The inputs need no gradient of their own, and nothing is recorded on them. A scalar result
+    needs no `v`.
+
+    >>> y, dx = gt.vjp(gt.relu, gt.tensor([-1.0, 2.0]), gt.tensor([5.0, 5.0]))
+    >>> y.tolist(), dx.tolist()
+    ([0.0, 2.0], [0.0, 5.0])
+    """
+    try:
+        leaves = {key: apply(_VJP_INPUT, (x,)) for key, x in _labelled(inputs).items()}
+        with set_recording(True):
+            output = func(*leaves.values())
+        require_tensor(output, "the result of func")
+    except TensorError as error:
+        error.during("vjp")
+        raise
+    check(rules.vjp_seed, (output, v))
+    with _during("vjp", "result", output):
+        if output._value.node is None:
+            gradients = [_named_like(x, _filled(x, 0)) for x in leaves.values()]
+        else:
+            # `func` may use tensors of an outer graph, which must stay whole.
+            gradients = _gradients(output, leaves, v, retain=True, zeros=True)
+    return detach(output), _arranged(inputs, gradients)
+
+
+class Methods:
+    __slots__ = ()
+
+    backward = backward
+    detach = detach

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import TYPE_CHECKING
 
 from gradten._ops.dispatch import Derivative, Plan, apply, operation
 from gradten._ops.movement import view_as
@@ -11,7 +12,11 @@ from gradten._public import public
 from gradten._rules import linalg as rules
 from gradten._rules.table import Rule
 from gradten._storage import Meta
-from gradten._tensor import Tensor
+
+if TYPE_CHECKING:
+    from gradten._aliases import Tensor
+
+__all__ = ["matmul"]
 
 
 @operation(rules.matmul)
@@ -25,11 +30,10 @@ def MATMUL(result: Meta, a: Meta, b: Meta) -> Plan:
     # As matrices: a left vector is a row, and a right vector a column.
     left = a.shape if len(a.shape) > 1 else (1, *a.shape)
     right = b.shape if len(b.shape) > 1 else (*b.shape, 1)
+    batch = result.shape[: max(len(left), len(right)) - 2]
     if len(right) == 2:
         # One large product, in place of a batch of them that would then be summed.
         left, batch = (math.prod(left[:-1]), left[-1]), ()
-    else:
-        batch = result.shape[: max(len(left), len(right)) - 2]
     product = (*batch, left[-2], right[-1])
 
     def of_left(gradient: Tensor, other: Tensor) -> Tensor:
@@ -70,3 +74,10 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     ('batch', 'out')
     """
     return apply(MATMUL, (input, other))
+
+
+class Methods:
+    __slots__ = ()
+
+    matmul = matmul
+    __matmul__ = matmul

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from gradten._ops.arguments import frozen
 from gradten._ops.dispatch import Derivative, Op, Plan, apply, operation
@@ -12,7 +13,11 @@ from gradten._rules.table import Rule
 from gradten._spec.kinds import Dense, Sparse
 from gradten._spec.spec import Spec
 from gradten._storage import Meta, unnamed_axes
-from gradten._tensor import Tensor
+
+if TYPE_CHECKING:
+    from gradten._aliases import Tensor
+
+__all__ = ["embedding"]
 
 
 @operation(rules.embedding)
@@ -48,8 +53,12 @@ def _BACKWARD(
 ) -> Plan:
     backend = table.backend
     if sparse:
-        return Plan(lambda g, i: backend.sparse.embedding_backward(g, i, shape[0], row, scale_by_freq))
-    return Plan(backend.embedding_backward(table.array_type, indices.array_type, row, scale_by_freq))
+        return Plan(
+            lambda g, i: backend.sparse.embedding_backward(g, i, shape[0], row, scale_by_freq)
+        )
+    return Plan(
+        backend.embedding_backward(table.array_type, indices.array_type, row, scale_by_freq)
+    )
 
 
 @public

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import TYPE_CHECKING
 
 from gradten._ops.arguments import frozen, number
 from gradten._ops.arithmetic import log, where
@@ -15,8 +16,18 @@ from gradten._rules import losses as rules
 from gradten._rules.selection import position
 from gradten._spec import dtypes
 from gradten._storage import Meta
-from gradten._tensor import DimLike, Tensor
 from gradten.errors import OutOfRangeError
+
+if TYPE_CHECKING:
+    from gradten._aliases import DimLike, Tensor
+
+__all__ = [
+    "cross_entropy",
+    "mse_loss",
+    "one_hot_error",
+    "probability_cross_entropy",
+    "squared_error",
+]
 
 _PICK = gather_op("cross_entropy")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 from gradten._ops.arguments import frozen, pairs
 from gradten._ops.dispatch import Derivative, Op, Plan, apply, check, handle, operation
@@ -13,7 +14,11 @@ from gradten._rules.selection import position
 from gradten._rules.table import Rule
 from gradten._spec.spec import Spec
 from gradten._storage import Meta, unnamed_axes
-from gradten._tensor import DimLike, SizesLike, Tensor
+
+if TYPE_CHECKING:
+    from gradten._aliases import DimLike, SizesLike, Tensor
+
+__all__ = ["flatten", "reshape", "transpose"]
 
 
 def _lower_reshape(result: Meta, x: Meta, *_: object) -> Plan:
@@ -102,3 +107,11 @@ def transpose(input: Tensor, dim0: DimLike, dim1: DimLike) -> Tensor:
     ('seq', 'batch')
     """
     return apply(_TRANSPOSE, (input,), (frozen(dim0), frozen(dim1)))
+
+
+class Methods:
+    __slots__ = ()
+
+    flatten = flatten
+    reshape = reshape
+    transpose = transpose

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial, reduce
+from typing import TYPE_CHECKING
 
 from gradten._formulas.expr import Input
 from gradten._formulas.formula import GRADIENT, Formula
@@ -14,8 +15,10 @@ from gradten._rules.broadcasting import broadcast
 from gradten._rules.table import Rule
 from gradten._spec.spec import Spec
 from gradten._storage import Meta
-from gradten._tensor import Tensor
 from gradten.backend.protocol import Array, Kernel
+
+if TYPE_CHECKING:
+    from gradten._aliases import Tensor
 
 
 def pointwise(

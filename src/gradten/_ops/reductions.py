@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import partial
+from typing import TYPE_CHECKING
 
 from gradten._ops.arguments import frozen
 from gradten._ops.dispatch import Derivative, Op, Plan, apply
@@ -12,8 +13,12 @@ from gradten._public import public
 from gradten._rules import reductions as rules
 from gradten._rules.selection import positions
 from gradten._storage import Meta
-from gradten._tensor import DimsLike, Tensor
 from gradten.backend.protocol import Reduction
+
+if TYPE_CHECKING:
+    from gradten._aliases import DimsLike, Tensor
+
+__all__ = ["mean", "sum"]
 
 
 def reduced_axes(x: Meta, dim: object) -> tuple[int, ...]:
@@ -67,3 +72,10 @@ def sum_to(gradient: Tensor, shape: tuple[int, ...]) -> Tensor:
     padded = (1,) * (len(full) - len(shape)) + shape
     axes = tuple([axis for axis, size in enumerate(padded) if size != full[axis]])
     return view_as(apply(_SUM, (gradient,), (axes, True)) if axes else gradient, shape)
+
+
+class Methods:
+    __slots__ = ()
+
+    mean = mean
+    sum = sum

@@ -13,11 +13,14 @@ from gradten._public import public
 from gradten._rules import creation as rules
 from gradten._spec.dtypes import DType
 from gradten._storage import Meta, pin_device
-from gradten._tensor import DeviceLike, NewTensor, SizesLike
 from gradten.errors import ArgumentError
 
 if TYPE_CHECKING:
     from numpy.random import Generator as NumPyGenerator
+
+    from gradten._aliases import DeviceLike, NewTensor, SizesLike
+
+__all__ = ["Generator", "manual_seed", "rand", "randint", "randn"]
 
 
 class Generator:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 from gradten._ops.arguments import frozen
 from gradten._ops.dispatch import RESULT, Derivative, Op, Plan, apply, operation
@@ -11,7 +12,11 @@ from gradten._rules import activations as rules
 from gradten._rules.selection import position
 from gradten._rules.table import Rule
 from gradten._storage import Meta
-from gradten._tensor import DimLike, TensorT
+
+if TYPE_CHECKING:
+    from gradten._aliases import DimLike, TensorT
+
+__all__ = ["log_softmax", "softmax"]
 
 
 def _lower(log: bool, result: Meta, x: Meta, dim: object) -> Plan:
@@ -49,3 +54,10 @@ def log_softmax(input: TensorT, dim: DimLike, *, out: TensorT | None = None) -> 
     [0.0, -200.0]
     """
     return apply(_LOG_SOFTMAX, (input,), (frozen(dim),), out)
+
+
+class Methods:
+    __slots__ = ()
+
+    softmax = softmax
+    log_softmax = log_softmax

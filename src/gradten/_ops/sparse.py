@@ -6,25 +6,29 @@ The gradient of a sparse tensor is sparse too.
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from gradten._formulas.arithmetic import NEG
 from gradten._formulas.formula import Formula
 from gradten._ops.dispatch import Derivative, Plan, apply, operation
+from gradten._public import public
 from gradten._rules import conversions as rules
 from gradten._rules.table import Rule
 from gradten._spec.kinds import Sparse
 from gradten._storage import Meta
-from gradten._tensor import Tensor
 from gradten.backend.protocol import ArrayType, SparseArray
+
+if TYPE_CHECKING:
+    from gradten._aliases import Tensor
 
 
 @operation(rules.to_sparse)
-def TO_SPARSE(result: Meta, x: Meta) -> Plan:
-    return Plan(x.backend.sparse.from_dense, Derivative(Tensor.to_dense))
+def _TO_SPARSE(result: Meta, x: Meta) -> Plan:
+    return Plan(x.backend.sparse.from_dense, Derivative(to_dense))
 
 
 @operation(rules.to_dense)
-def TO_DENSE(result: Meta, x: Meta) -> Plan:
+def _TO_DENSE(result: Meta, x: Meta) -> Plan:
     # As in PyTorch, only the stored entries receive a gradient.
     derivative = Derivative(lambda gradient, x: apply(_SAMPLE, (gradient, x)), (0,))
     return Plan(x.backend.sparse.to_dense, derivative)
@@ -33,6 +37,22 @@ def TO_DENSE(result: Meta, x: Meta) -> Plan:
 @operation(Rule("backward", lambda gradient, pattern: replace(gradient, layout=Sparse)))
 def _SAMPLE(result: Meta, gradient: Meta, pattern: Meta) -> Plan:
     return Plan(gradient.backend.sparse.sample)
+
+
+@public
+def to_sparse(input: Tensor) -> Tensor:
+    """The entries that are not zero, as a sparse tensor.
+
+    >>> gt.eye(2).to_sparse().layout is gt.Sparse
+    True
+    """
+    return input if input._meta.sparse else apply(_TO_SPARSE, (input,))
+
+
+@public
+def to_dense(input: Tensor) -> Tensor:
+    """Every element of a sparse tensor, or a dense one as it is."""
+    return apply(_TO_DENSE, (input,)) if input._meta.sparse else input
 
 
 def on_values(
@@ -56,9 +76,16 @@ def on_values(
 
 def add(result: Meta, subtract: bool) -> Plan:
     """The sum or difference of two sparse tensors."""
-    same, negated = Derivative(lambda gradient: gradient), Derivative(Tensor.neg)
+    same, negated = Derivative(lambda gradient: gradient), Derivative(lambda gradient: -gradient)
     plus = result.backend.sparse.add
     if not subtract:
         return Plan(plus, same, same)
     negate = on_values(NEG, result, (result,), negated).kernel
     return Plan(lambda a, b: plus(a, negate(b)), same, negated)
+
+
+class Methods:
+    __slots__ = ()
+
+    to_dense = to_dense
+    to_sparse = to_sparse

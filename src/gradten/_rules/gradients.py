@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gradten._rules.operands import common_device, common_dtype, require_dense
-from gradten._rules.table import register, rule
+from gradten._rules.table import Rule, register, rule
 from gradten._rules.values import Entries, Repeated
 from gradten._spec import dtypes
 from gradten._spec.matching import unify_shapes
@@ -85,3 +85,20 @@ def grad(outputs: Spec, inputs: object, grad_outputs: Spec | None = None) -> obj
     _require_gradient(outputs, "outputs")
     check_seed(outputs, grad_outputs, "grad_outputs")
     return _gradients_of(inputs, "inputs")
+
+
+@rule
+def vjp(inputs: object) -> object:
+    return Spec(gradient=False), _gradients_of(inputs, None)
+
+
+vjp_seed = Rule("vjp", lambda result, v: check_seed(result, v, "v"))
+
+
+def _set_grad(tensor: Spec, gradient: Spec) -> None:
+    common_device([tensor, gradient])
+    common_dtype([tensor, gradient])
+    unify_shapes(tensor.shape, gradient.shape)
+
+
+set_grad = Rule("grad", _set_grad)

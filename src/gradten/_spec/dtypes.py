@@ -5,6 +5,20 @@ from __future__ import annotations
 import builtins
 from typing import ClassVar, Literal, Protocol, TypeAlias
 
+__all__ = [
+    "DType",
+    "bfloat16",
+    "bool",
+    "float16",
+    "float32",
+    "float64",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "uint8",
+]
+
 
 class _DTypeMeta(type):
     def __repr__(cls) -> str:

@@ -9,6 +9,18 @@ from typing_extensions import TypeVar
 
 from gradten.errors import DeviceError
 
+__all__ = [
+    "CPU",
+    "CUDA",
+    "Dense",
+    "Dim",
+    "Shape",
+    "Sparse",
+    "Unchecked",
+    "WithGradient",
+    "WithoutGradient",
+]
+
 Unchecked: TypeAlias = Any
 """A kind that the checker does not follow. The run time still checks it."""
 

@@ -123,6 +123,12 @@ class Bindings:
         self.groups: dict[Var, Dims] = {}
         self.kinds: dict[Var, Spec] = {}
 
+    def copy(self) -> Bindings:
+        other = Bindings(self._free)
+        other.sizes, other.names = dict(self.sizes), dict(self.names)
+        other.groups, other.kinds = dict(self.groups), dict(self.kinds)
+        return other
+
     def is_free(self, var: Var) -> bool:
         return not var.scope or var in self._free
 

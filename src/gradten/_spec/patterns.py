@@ -45,7 +45,7 @@ class Pattern:
         if isinstance(item, Group):
             nameless = item.nameless and self.scoping is not Scoping.PLAIN
             return Group(item.var and rigid(item.var), nameless)
-        size = substitute(item.size, lambda var: (own := rigid(var)) and variable(own))
+        size = substitute(item.size, lambda var: variable(own) if (own := rigid(var)) else None)
         name = self.local_name(item.name)
         if scope is None and isinstance(name, Loose):
             name = ANY_NAME

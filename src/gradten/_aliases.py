@@ -1,0 +1,31 @@
+"""The types of the arguments and results that many signatures share. For annotations only."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+from typing_extensions import TypeVar
+
+from gradten._rules.values import UncheckedDim
+from gradten._spec.kinds import CPU, CUDA, Dense, WithoutGradient
+from gradten._tensor import Tensor
+
+__all__ = [
+    "Constant",
+    "DeviceLike",
+    "DimLike",
+    "DimsLike",
+    "NewTensor",
+    "SizesLike",
+    "Tensor",
+    "TensorT",
+]
+
+TensorT = TypeVar("TensorT", bound=Tensor, default=Tensor)
+
+NewTensor: TypeAlias = Tensor[Any, Dense]
+Constant: TypeAlias = Tensor[WithoutGradient]
+
+DimLike: TypeAlias = int | str | UncheckedDim
+DimsLike: TypeAlias = DimLike | Sequence[DimLike]
+SizesLike: TypeAlias = int | Sequence[int] | Mapping[str, int]
+DeviceLike: TypeAlias = str | CPU | CUDA

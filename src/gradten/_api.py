@@ -1,0 +1,24 @@
+"""Everything that `gradten` exports. The package imports this on first use."""
+
+# ruff: noqa: F403
+from gradten._checking import checked as checked
+from gradten._ops.activations import *
+from gradten._ops.arithmetic import *
+from gradten._ops.casts import *
+from gradten._ops.creation import *
+from gradten._ops.gradients import *
+from gradten._ops.linalg import *
+from gradten._ops.lookup import *
+from gradten._ops.losses import *
+from gradten._ops.movement import *
+from gradten._ops.reductions import *
+from gradten._ops.sampling import *
+from gradten._ops.softmax import *
+from gradten._sizes import *
+from gradten._spec.dtypes import *
+from gradten._spec.kinds import *
+from gradten._spellings import *
+from gradten._tensor import Tensor as Tensor
+from gradten.backend.cpu import get_num_threads as get_num_threads
+from gradten.backend.cpu import set_num_threads as set_num_threads
+from gradten.errors import *

@@ -1,0 +1,233 @@
+"""The tensor. Its methods come from the operations' modules; its attributes are defined here."""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, overload
+
+import numpy as np
+from typing_extensions import TypeVar
+
+from gradten._ops import (
+    activations,
+    arithmetic,
+    casts,
+    conversions,
+    gradients,
+    linalg,
+    movement,
+    reductions,
+    softmax,
+    sparse,
+)
+from gradten._ops.dispatch import apply
+from gradten._public import public
+from gradten._spec.kinds import Dense, Device, Layout, Sparse, WithoutGradient
+from gradten._spec.printing import show
+from gradten._storage import Handle
+from gradten.errors import ArgumentError, ShapeError
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike, NDArray
+
+    from gradten._aliases import DimLike
+    from gradten._spec.dtypes import DType
+
+_Gradient = TypeVar("_Gradient", covariant=True, default=Any)
+_Layout = TypeVar("_Layout", covariant=True, default=Any)
+_Device = TypeVar("_Device", covariant=True, default=Any)
+_DType = TypeVar("_DType", covariant=True, default=Any)
+_Shape = TypeVar("_Shape", covariant=True, default=Any)
+
+_COMPARABLE = (Handle, int, float, np.generic, np.ndarray, list)
+
+
+class Tensor(
+    Handle,
+    activations.Methods,
+    arithmetic.Methods,
+    casts.Methods,
+    conversions.Methods,
+    gradients.Methods,
+    linalg.Methods,
+    movement.Methods,
+    reductions.Methods,
+    softmax.Methods,
+    sparse.Methods,
+    Generic[_Gradient, _Layout, _Device, _DType, _Shape],
+):
+    """An array whose gradient, layout, device, dtype and shape are in its type.
+
+    Each of the five parameters defaults to unchecked. Tensors are values: only `assign` and
+    `out=` write to one.
+    """
+
+    __slots__ = ()
+    __module__ = "gradten"
+
+    # NumPy then leaves `array * tensor` to the tensor, which refuses it.
+    __array_ufunc__: ClassVar[None] = None
+
+    @public
+    def __init__(self, *arguments: NoReturn) -> None:
+        raise ArgumentError(
+            "the class makes no tensors", remedy="use gt.tensor, gt.zeros or gt.from_numpy"
+        ).during("Tensor")
+
+    if not TYPE_CHECKING:
+
+        def __class_getitem__(cls, parameters):
+            from gradten._hints import typed_hint
+
+            return typed_hint(super().__class_getitem__(parameters))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The dims' sizes."""
+        return self._meta.shape
+
+    @property
+    def names(self) -> tuple[str | None, ...]:
+        """The dims' names; `None` where a dim has none."""
+        return self._meta.names
+
+    @property
+    def ndim(self) -> int:
+        """The number of dims."""
+        return len(self._meta.shape)
+
+    @property
+    def dtype(self) -> DType:
+        return self._meta.dtype
+
+    @property
+    def device(self) -> Device:
+        return self._meta.device
+
+    @property
+    def layout(self) -> Layout:
+        return Sparse if self._meta.sparse else Dense
+
+    @property
+    def requires_grad(self) -> bool:
+        return self._meta.requires_grad
+
+    @overload
+    def size(self, dim: None = None) -> tuple[int, ...]: ...
+    @overload
+    def size(self, dim: DimLike) -> int: ...
+    @public
+    def size(self, dim: DimLike | None = None) -> tuple[int, ...] | int:
+        """The size of one dim, by name or index, or of all.
+
+        >>> gt.zeros(batch=2, seq=3).size("seq")
+        3
+        """
+        return self._meta.shape if dim is None else casts.size_of(self, dim)
+
+    def dim(self) -> int:
+        """The number of dims."""
+        return len(self._meta.shape)
+
+    def numel(self) -> int:
+        """The number of elements."""
+        return self._meta.size
+
+    @property
+    @public
+    def mT(self) -> Tensor:
+        """The last two dims swapped."""
+        return apply(movement.MATRIX_TRANSPOSE, (self,))
+
+    @property
+    @public
+    def T(self) -> Tensor:
+        """The transpose of a matrix."""
+        return apply(movement.REVERSE_DIMS, (self,))
+
+    # The `Any` stands for `None`: a checker then demands no test before `x.grad.sum()`, and still
+    # accepts one.
+    @property
+    def grad(self) -> Tensor[WithoutGradient] | Any:
+        """The sum of the gradients from each `backward()`, or `None` before the first.
+
+        Set it to `None` to start afresh.
+        """
+        if self._value.leaf is None and self._value.node is not None:
+            warnings.warn(
+                "only a tensor created with requires_grad=True holds .grad; use gt.grad here",
+                stacklevel=2,
+            )
+        return gradients.get_grad(self)
+
+    @grad.setter
+    @public
+    def grad(self, gradient: Tensor | None) -> None:
+        gradients.set_grad(self, gradient)
+
+    @public
+    def __eq__(self, other: Tensor | float) -> Tensor:  # type: ignore[override]
+        return arithmetic.eq(self, other) if isinstance(other, _COMPARABLE) else NotImplemented
+
+    @public
+    def __ne__(self, other: Tensor | float) -> Tensor:  # type: ignore[override]
+        return arithmetic.ne(self, other) if isinstance(other, _COMPARABLE) else NotImplemented
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    @public
+    def __len__(self) -> int:
+        if not self._meta.shape:
+            raise ArgumentError("a 0-d tensor has no length").during("len", self._as_operand())
+        return self._meta.shape[0]
+
+    @public
+    def __bool__(self) -> bool:
+        if self._meta.size != 1:
+            raise ShapeError(
+                "only a tensor of one element is true or false",
+                remedy="reduce it first, or test `is None`",
+            ).during("bool", self._as_operand())
+        return bool(self.item())
+
+    @public
+    def __float__(self) -> float:
+        return float(self.item())
+
+    @public
+    def __int__(self) -> int:
+        return int(self.item())
+
+    @public
+    def __index__(self) -> int:
+        if self._meta.dtype.is_floating_point:
+            raise ArgumentError("a float tensor is no index").during("index", self._as_operand())
+        return int(self.item())
+
+    @public
+    def __format__(self, format_spec: str) -> str:
+        return format(self.item(), format_spec) if format_spec else repr(self)
+
+    @public
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.numpy(), dtype=dtype, copy=copy)
+
+    @public
+    def __repr__(self) -> str:
+        if self._meta.sparse:
+            stored = len(self._meta.backend.sparse.entries(self._value.data)[1])
+            return f"{self._describe()}\n{stored} of {self._meta.size} entries stored"
+        values = conversions.read(self)
+        if values.dtype.name == "bfloat16":
+            values = values.astype(np.float32)
+        return f"{self._describe()}\n{np.array2string(values, precision=4, separator=', ')}"
+
+    def _describe(self) -> str:
+        return show(self._meta.spec)
+
+    def _as_operand(self) -> list[tuple[str, str]]:
+        return [("tensor", self._describe())]
+
+
+Handle._concrete = Tensor

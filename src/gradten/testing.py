@@ -1,0 +1,102 @@
+"""Help for testing code that is written on gradten."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import gradten as gt
+from gradten._public import public
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+__all__ = ["gradcheck"]
+
+
+@public
+def gradcheck(
+    func: Callable[..., gt.Tensor],
+    inputs: gt.Tensor | Sequence[object],
+    *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    raise_exception: bool = True,
+) -> bool:
+    """Compare the gradients of `func(*inputs)` with central differences.
+
+    The inputs with `requires_grad` are checked, and must be float64. The result is projected on
+    one random direction, so `func` runs twice for each of their elements. A mismatch raises
+    `GradientError`, or gives `False` without `raise_exception`.
+
+    >>> gt.testing.gradcheck(gt.tanh, gt.randn(3, dtype=gt.float64, requires_grad=True))
+    True
+    """
+    arguments = [inputs] if isinstance(inputs, gt.Tensor) else list(inputs)
+    varied = {i: x for i, x in enumerate(arguments) if isinstance(x, gt.Tensor) and x.requires_grad}
+    _require_checkable(varied)
+
+    def call(replaced: dict[int, gt.Tensor]) -> gt.Tensor:
+        return func(*(replaced.get(i, x) for i, x in enumerate(arguments))).to_dense()
+
+    output = call({})
+    direction = np.random.default_rng(0).uniform(0.5, 1.5, output.shape)
+    direction *= np.random.default_rng(1).choice([-1, 1], output.shape)
+    seed = gt.tensor(direction, dtype=output.dtype, device=output.device)
+    _, gradients = gt.vjp(
+        lambda *leaves: call(dict(zip(varied, leaves, strict=True))), list(varied.values()), seed
+    )
+    for (index, x), gradient in zip(varied.items(), gradients, strict=True):
+
+        def projected(values: NDArray[Any], index: int = index, x: gt.Tensor = x) -> float:
+            moved = gt.tensor(values, names=x.names, device=x.device, requires_grad=True)
+            result = call({index: moved.to_sparse() if x.layout is gt.Sparse else moved})
+            return float(np.sum(result.numpy() * direction))
+
+        numerical = _differences(projected, x, eps)
+        analytical = gradient.to_dense().numpy()
+        wrong = ~np.isclose(analytical, numerical, rtol=rtol, atol=atol)
+        if x.layout is gt.Sparse:
+            wrong &= x.to_dense().numpy() != 0
+        if wrong.any():
+            if not raise_exception:
+                return False
+            place = tuple(int(i) for i in np.argwhere(wrong)[0])
+            raise gt.GradientError(
+                f"the gradient of input {index} at {list(place)} is {analytical[place]:.6g}, "
+                f"but differences give {numerical[place]:.6g}"
+            ).during("gradcheck", [("input", x._describe())])
+    return True
+
+
+def _require_checkable(varied: dict[int, gt.Tensor]) -> None:
+    if not varied:
+        raise gt.GradientError(
+            "no input has a gradient", remedy="create one with requires_grad=True"
+        ).during("gradcheck")
+    for index, x in varied.items():
+        if x.dtype is not gt.float64:
+            raise gt.DTypeError(
+                f"input {index} must be float64, or rounding drowns the differences"
+            ).during("gradcheck", [("input", x._describe())])
+
+
+def _differences(
+    function: Callable[[NDArray[Any]], float], x: gt.Tensor, eps: float
+) -> NDArray[Any]:
+    """A sparse tensor has a gradient at its stored entries only."""
+    values = x.to_dense().numpy().copy()
+    result = np.zeros(x.shape)
+    for place in np.ndindex(x.shape):
+        original = values[place]
+        if original == 0 and x.layout is gt.Sparse:
+            continue
+        values[place] = original + eps
+        above = function(values)
+        values[place] = original - eps
+        result[place] = (above - function(values)) / (2 * eps)
+        values[place] = original
+    return result
