@@ -120,6 +120,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from gradten import nn as nn
     from gradten import testing as testing
     from gradten._api import *  # noqa: F403
 
@@ -135,7 +136,7 @@ else:
     def __getattr__(name):
         from importlib import import_module
 
-        if name in ("errors", "nn", "testing"):
+        if name in ("errors", "formula", "nn", "rules", "testing"):
             return import_module(f"gradten.{name}")
         if not name.startswith("_") and name not in ("backend", "mypy"):
             exported = vars(import_module("gradten._api"))
@@ -145,4 +146,8 @@ else:
         raise AttributeError(f"module 'gradten' has no attribute {name!r}")
 
     def __dir__():
-        return sorted({*__all__, "__version__", "abs", "bool", "pow", "sum", "testing"})
+        from importlib import import_module
+
+        return sorted(
+            {*__all__, "__version__", *vars(import_module("gradten._api")), "nn", "testing"}
+        )

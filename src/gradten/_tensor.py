@@ -13,12 +13,16 @@ from gradten._ops import (
     arithmetic,
     casts,
     conversions,
+    elementwise,
     gradients,
     linalg,
     movement,
+    neural,
     reductions,
     softmax,
     sparse,
+    statistics,
+    structure,
 )
 from gradten._ops.dispatch import apply
 from gradten._public import public
@@ -48,12 +52,16 @@ class Tensor(
     arithmetic.Methods,
     casts.Methods,
     conversions.Methods,
+    elementwise.Methods,
     gradients.Methods,
     linalg.Methods,
     movement.Methods,
+    neural.Methods,
     reductions.Methods,
     softmax.Methods,
     sparse.Methods,
+    statistics.Methods,
+    structure.Methods,
     Generic[_Gradient, _Layout, _Device, _DType, _Shape],
 ):
     """An array whose gradient, layout, device, dtype and shape are in its type.

@@ -97,3 +97,18 @@ def register(name: str, function: Callable[..., _Result], *labels: str) -> Rule[
 def rule(function: Callable[..., _Result]) -> Rule[_Result]:
     """Enter a function as the rule of the operation of the same name."""
     return register(function.__name__.rstrip("_"), function)
+
+
+def alias(name: str, entry: Rule[object]) -> None:
+    """Give the method `name`, such as an operator, the rule of another operation."""
+    RULES[name] = entry
+
+
+def load_rules() -> dict[str, Rule[object]]:
+    """The whole table. The run time imports only the rules that it needs."""
+    from importlib import import_module
+    from pkgutil import walk_packages
+
+    for module in walk_packages(import_module(__package__).__path__, f"{__package__}."):
+        import_module(module.name)
+    return RULES

@@ -38,6 +38,15 @@ class Entries:
 
 
 @dataclass(frozen=True, slots=True)
+class Slice:
+    """`start:stop:step` in an index. Python 3.11 cannot hash its own."""
+
+    start: object = None
+    stop: object = None
+    step: object = None
+
+
+@dataclass(frozen=True, slots=True)
 class Foreign:
     """An object of a type that no rule takes, kept as its `repr`."""
 

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from gradten._formulas.formula import Formula
+    from gradten.backend.ordering import OrderingBackend
+    from gradten.backend.slicing import SlicingBackend
+    from gradten.backend.windows import WindowsBackend
 
 Array: TypeAlias = Any
 """A back end's own dense array. Code outside the back end only hands it back."""
@@ -50,6 +53,18 @@ class Backend(Protocol):
     @property
     def sparse(self) -> SparseBackend:
         """The sparse kernels. Their library is imported on first use."""
+
+    @property
+    def slicing(self) -> SlicingBackend:
+        """Slices, concatenation and indexing."""
+
+    @property
+    def ordering(self) -> OrderingBackend:
+        """Extremes, running sums and sorting."""
+
+    @property
+    def windows(self) -> WindowsBackend:
+        """Sliding windows, as in convolution and pooling."""
 
     # Transfer
 

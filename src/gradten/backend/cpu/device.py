@@ -22,7 +22,10 @@ from gradten.backend.cpu import (
     sampling,
 )
 from gradten.backend.cpu.quiet import silence
+from gradten.backend.ordering import OrderingBackend
 from gradten.backend.protocol import Array, ArrayType, Kernel, Reduction, SparseBackend
+from gradten.backend.slicing import SlicingBackend
+from gradten.backend.windows import WindowsBackend
 
 COMPILE_FROM: float = 1 << 14
 """The number of elements from which kernels are compiled.
@@ -48,6 +51,24 @@ class CpuBackend(ArrayBackend):
         from gradten.backend.sparse import CooBackend
 
         return CooBackend(np, scipy.sparse)
+
+    @cached_property
+    def slicing(self) -> SlicingBackend:
+        from gradten.backend.cpu.slicing import CpuSlicing
+
+        return CpuSlicing(self)
+
+    @cached_property
+    def ordering(self) -> OrderingBackend:
+        from gradten.backend.cpu.ordering import CpuOrdering
+
+        return CpuOrdering(self)
+
+    @cached_property
+    def windows(self) -> WindowsBackend:
+        from gradten.backend.cpu.windows import CpuWindows
+
+        return CpuWindows(self)
 
     def from_host(self, array: Array) -> Array:
         return array

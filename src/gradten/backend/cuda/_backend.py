@@ -14,8 +14,14 @@ from gradten._formulas.formula import Formula
 from gradten.backend.common import ArrayBackend
 from gradten.backend.cuda import _indexing, _matmul, _pointwise, _random, _reduce, _softmax
 from gradten.backend.cuda._device import Device, type_of
+from gradten.backend.cuda._ordering import CudaOrdering
+from gradten.backend.cuda._slicing import CudaSlicing
+from gradten.backend.cuda._windows import CudaWindows
+from gradten.backend.ordering import OrderingBackend
 from gradten.backend.protocol import Array, ArrayType, Kernel, Reduction, SparseBackend
+from gradten.backend.slicing import SlicingBackend
 from gradten.backend.sparse import CooBackend
+from gradten.backend.windows import WindowsBackend
 
 
 class CudaBackend(ArrayBackend):
@@ -29,6 +35,18 @@ class CudaBackend(ArrayBackend):
     def sparse(self) -> SparseBackend:
         kernels = CooBackend(self.xp, import_module("cupyx.scipy.sparse"))
         return cast(SparseBackend, _Pinned(kernels, self._device))
+
+    @cached_property
+    def slicing(self) -> SlicingBackend:
+        return CudaSlicing(self, self._device)
+
+    @cached_property
+    def ordering(self) -> OrderingBackend:
+        return CudaOrdering(self, self._device)
+
+    @cached_property
+    def windows(self) -> WindowsBackend:
+        return CudaWindows(self, self._device)
 
     def from_host(self, array: NDArray[Any]) -> Array:
         # `cupy.asarray` fills a 0-d array by value, and so drops the sign of a zero.

@@ -1,0 +1,3 @@
+"""Operations that users define."""
+
+__all__: list[str] = []

@@ -1,0 +1,7 @@
+"""A family of operations."""
+
+__all__: list[str] = []
+
+
+class Methods:
+    __slots__ = ()

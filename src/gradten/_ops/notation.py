@@ -1,0 +1,3 @@
+"""`einsum` and `rearrange`."""
+
+__all__: list[str] = []

@@ -1,0 +1,7 @@
+"""Extremes, running sums and sorting."""
+
+from typing import Protocol
+
+
+class OrderingBackend(Protocol):
+    """The conventions are those of `protocol`."""
