@@ -148,6 +148,5 @@ else:
     def __dir__():
         from importlib import import_module
 
-        return sorted(
-            {*__all__, "__version__", *vars(import_module("gradten._api")), "nn", "testing"}
-        )
+        exported = [name for name in vars(import_module("gradten._api")) if name[0] != "_"]
+        return sorted([*exported, "__version__", "nn", "testing"])
