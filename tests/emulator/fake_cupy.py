@@ -1,10 +1,12 @@
 """The names of `cupy` and `cupyx` that gradten uses, with CuPy's limits where they matter."""
 
+from importlib import import_module
+from pkgutil import iter_modules
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
 
-from tests.emulator import arrays
+from tests.emulator import arrays, extras
 from tests.emulator.arrays import allocated, on_device, resident
 from tests.emulator.kernels import RawKernel
 
@@ -76,6 +78,8 @@ def modules():
         may_share_memory=lambda a, b: np.may_share_memory(a.memory, b.memory),
         **{name: on_device(getattr(np, name)) for name in _AS_IN_NUMPY},
     )
+    for extra in iter_modules(extras.__path__, f"{extras.__name__}."):
+        vars(cupy).update(import_module(extra.name).NAMES)
     sparse = _module("cupyx.scipy.sparse", csr_array=_CsrArray)
     scipy = _module("cupyx.scipy", sparse=sparse)
     cupyx = _module("cupyx", scipy=scipy)
