@@ -73,7 +73,7 @@ def _check_order(old: Sequence[Axis], new: Sequence[Axis]) -> None:
     for index, axis in enumerate(old):
         before = [_elements(new[:i]) for i, other in enumerate(new) if same(axis, other)]
         twins = sum(same(axis, other) for other in old)
-        if axis.size == 1 or twins > len(before):
+        if axis.size == 1 or not before or twins > len(before):
             continue
         if not any(agree(_elements(old[:index]), elements) for elements in before):
             raise ShapeError(
