@@ -1,0 +1,51 @@
+"""Each row of the operation table against PyTorch."""
+
+import warnings
+
+import numpy as np
+import torch
+
+from tests.ops.running import Outcome, assert_same, compiled, direction, evaluate, rows, run
+
+
+def _host(x):
+    if not isinstance(x, torch.Tensor):
+        return x
+    x = x.detach().to_dense()
+    if x.dtype is torch.bfloat16:
+        return x.float().numpy().astype("bfloat16")
+    return x.numpy()
+
+
+def run_torch(case, dtype):
+    operands = {}
+    for name, values in case.arrays().items():
+        operand = case.operands[name]
+        x = torch.tensor(values).to(getattr(torch, operand.dtype or dtype))
+        operands[name] = (x.to_sparse() if operand.sparse else x).requires_grad_(operand.grad)
+    with warnings.catch_warnings(action="ignore"):
+        results = evaluate(case.reference, operands, torch=torch, F=torch.nn.functional, np=np)
+        for index, y in enumerate(results):
+            if isinstance(y, torch.Tensor) and y.requires_grad:
+                seed = torch.tensor(direction(index, tuple(y.shape)), dtype=y.dtype)
+                y.to_dense().backward(seed, retain_graph=True)
+    gradients = {name: _host(x.grad) for name, x in operands.items() if x.grad is not None}
+    return Outcome([_host(y) for y in results], gradients)
+
+
+def _compare(case):
+    for dtype in ("float32", "float64"):
+        expected = run_torch(case, dtype)
+        for strided in (False, True):
+            assert_same(case, run(case, dtype, strided=strided), expected, dtype)
+
+
+@rows(lambda case: case.reference)
+def test_numpy_path(case):
+    _compare(case)
+
+
+@rows(lambda case: case.reference)
+def test_numba_path(case):
+    with compiled():
+        _compare(case)
