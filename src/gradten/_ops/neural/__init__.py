@@ -1,6 +1,9 @@
-"""A family of operations."""
+"""The operations that layers are made of."""
 
-__all__: list[str] = []
+from gradten._ops.neural.affine import bilinear, linear
+from gradten._ops.neural.noise import dropout, dropout1d, dropout2d
+
+__all__ = ["bilinear", "dropout", "dropout1d", "dropout2d", "linear"]
 
 
 class Methods:

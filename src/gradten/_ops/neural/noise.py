@@ -1,0 +1,93 @@
+"""Dropout, and sampling that can be differentiated."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, cast
+
+from gradten._formulas.expr import where
+from gradten._formulas.formula import formula
+from gradten._ops.arguments import number, operand
+from gradten._ops.dispatch import Plan, apply, check, operation
+from gradten._ops.movement import nameless
+from gradten._ops.neural.parts import finish, fused
+from gradten._ops.sampling import Generator, stream
+from gradten._public import public
+from gradten._rules.neural import noise as rules
+from gradten._rules.table import Rule
+from gradten._spec import dtypes
+from gradten._spec.kinds import Dense, Device
+from gradten._spec.spec import Spec
+from gradten._storage import Meta, unnamed_axes
+
+if TYPE_CHECKING:
+    from gradten._aliases import Tensor, TensorT
+
+_DROP = fused(
+    formula(
+        "dropout",
+        # A product, so that a NaN stays visible, as in PyTorch.
+        lambda x, kept, scale: x * where(kept, scale, 0),
+        x=lambda g, kept, scale: g * where(kept, scale, 0),
+    )
+)
+
+
+def _noise(shape: tuple[int, ...], device: Device) -> Spec:
+    return Spec(False, Dense, device, dtypes.only(dtypes.float32), unnamed_axes(shape))
+
+
+@operation(Rule("rand", _noise))
+def _UNIFORM(result: Meta, *_: object) -> Plan:
+    return Plan(partial(result.backend.uniform, result.array_type))
+
+
+def _dropped(
+    rule: Rule[Spec], x: TensorT, p: float, training: bool, generator: Generator | None, whole: int
+) -> TensorT:
+    """Dropout in which the last `whole` dims share one draw."""
+    p = number(p)
+    result = check(rule, (x,), p, number(training))
+    source = stream(generator, rule.name)
+    if not training or p == 0:
+        return x
+    shape = result.shape[: len(result.shape) - whole] + (1,) * whole
+    noise: Tensor = apply(_UNIFORM, (source,), (shape, result.device))
+    scale = operand(0.0 if p == 1 else 1 / (1 - p), x)
+    return cast("TensorT", finish(apply(_DROP, (nameless(x), noise >= p, scale)), result))
+
+
+@public
+def dropout(
+    input: TensorT, p: float = 0.5, training: bool = True, *, generator: Generator | None = None
+) -> TensorT:
+    """While `training`, zero each entry with probability `p`, and divide the others by `1 - p`.
+
+    >>> sorted(set(gt.dropout(gt.ones(100), 0.5, generator=gt.Generator(0)).tolist()))
+    [0.0, 2.0]
+    """
+    return _dropped(rules.dropout, input, p, training, generator, 0)
+
+
+@public
+def dropout1d(
+    input: TensorT, p: float = 0.5, training: bool = True, *, generator: Generator | None = None
+) -> TensorT:
+    """`dropout` of whole channels of `[batch, channel, length]` or `[channel, length]`.
+
+    >>> gt.dropout1d(gt.ones(1, 3), 1.0).tolist()
+    [[0.0, 0.0, 0.0]]
+    """
+    return _dropped(rules.dropout1d, input, p, training, generator, 1)
+
+
+@public
+def dropout2d(
+    input: TensorT, p: float = 0.5, training: bool = True, *, generator: Generator | None = None
+) -> TensorT:
+    """`dropout` of whole channels of `[batch, channel, height, width]`.
+
+    >>> len(set(gt.dropout2d(gt.ones(1, 1, 4, 4)).flatten().tolist()))
+    1
+    """
+    return _dropped(rules.dropout2d, input, p, training, generator, 2)

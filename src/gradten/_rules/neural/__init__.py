@@ -1,0 +1,1 @@
+"""Rules for the operations that layers are made of."""

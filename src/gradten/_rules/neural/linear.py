@@ -1,0 +1,53 @@
+"""Rules for the affine maps, and for the gate that often follows one."""
+
+from gradten._rules.neural.fitting import exact_axes, fits, floats, last_axes, one_each, require_fit
+from gradten._rules.selection import axis_at, or_unchecked, position
+from gradten._rules.table import rule
+from gradten._spec.matching import unify_shapes
+from gradten._spec.printing import show_item, show_shape
+from gradten._spec.sizes import floor_divide
+from gradten._spec.spec import Axis, Dims, Spec
+from gradten.errors import ShapeError
+
+
+@rule
+def linear(input: Spec, weight: Spec, bias: Spec | None = None) -> Spec:
+    result = floats(input, weight, bias)
+    leading, (features,) = last_axes(input, 1, "input")
+    outputs, inputs = exact_axes(weight, 2, "weight")
+    turned = outputs.size is not None and fits(features, outputs)
+    remedy = "weight is [out, in]: is it missing a .mT?" if turned else None
+    require_fit("the features of input and weight", features, inputs, remedy)
+    one_each(outputs, "output", bias=bias)
+    return result.shaped((*leading, outputs))
+
+
+@rule
+def bilinear(input1: Spec, input2: Spec, weight: Spec, bias: Spec | None = None) -> Spec:
+    result = floats(input1, input2, weight, bias)
+    leading1, (features1,) = last_axes(input1, 1, "input1")
+    leading2, (features2,) = last_axes(input2, 1, "input2")
+    outputs, inputs1, inputs2 = exact_axes(weight, 3, "weight")
+    require_fit("the features of input1 and weight", features1, inputs1)
+    require_fit("the features of input2 and weight", features2, inputs2)
+    one_each(outputs, "output", bias=bias)
+    try:
+        return result.shaped((*unify_shapes(leading1, leading2), outputs))
+    except ShapeError:
+        raise ShapeError(
+            f"leading dims differ: {show_shape(leading1)} and {show_shape(leading2)}"
+        ) from None
+
+
+@rule
+def glu(input: Spec, dim: object) -> Spec:
+    return floats(input).shaped(_halved(input.shape, dim))
+
+
+@or_unchecked
+def _halved(shape: Dims, dim: object) -> Dims:
+    index = position(shape, dim)
+    axis = axis_at(shape, index)
+    if isinstance(axis.size, int) and axis.size % 2:
+        raise ShapeError(f"{show_item(axis)} is odd, so it cannot be split in halves")
+    return (*shape[:index], Axis(axis.name, floor_divide(axis.size, 2)), *shape[index + 1 :])
