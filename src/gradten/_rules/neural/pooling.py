@@ -136,7 +136,7 @@ def _interpolated_rank(input: Spec, mode: str | None, given: list[object]) -> in
     if input.rank is not None:
         if not 3 <= input.rank <= 5:
             raise ShapeError(
-                f"input must be [batch, channel] and 1 to 3 more dims, got {show_shape(input.shape)}"
+                f"input must be [batch, channel] and 1 to 3 dims, got {show_shape(input.shape)}"
             )
         return input.rank - 2
     for value in given:
