@@ -51,12 +51,12 @@ def gradcheck(
     )
     for (index, x), gradient in zip(varied.items(), gradients, strict=True):
 
-        def projected(values: NDArray[Any], index: int = index, x: gt.Tensor = x) -> float:
+        def at(values: NDArray[Any], index: int = index, x: gt.Tensor = x) -> NDArray[Any]:
             moved = gt.tensor(values, names=x.names, device=x.device, requires_grad=True)
             result = call({index: moved.to_sparse() if x.layout is gt.Sparse else moved})
-            return float(np.sum(result.numpy() * direction))
+            return result.numpy()
 
-        numerical = _differences(projected, x, eps)
+        numerical = _differences(at, x, direction, eps)
         analytical = gradient.to_dense().numpy()
         wrong = ~np.isclose(analytical, numerical, rtol=rtol, atol=atol)
         if x.layout is gt.Sparse:
@@ -85,7 +85,10 @@ def _require_checkable(varied: dict[int, gt.Tensor]) -> None:
 
 
 def _differences(
-    function: Callable[[NDArray[Any]], float], x: gt.Tensor, eps: float
+    function: Callable[[NDArray[Any]], NDArray[Any]],
+    x: gt.Tensor,
+    direction: NDArray[Any],
+    eps: float,
 ) -> NDArray[Any]:
     """A sparse tensor has a gradient at its stored entries only."""
     values = x.to_dense().numpy().copy()
@@ -97,6 +100,9 @@ def _differences(
         values[place] = original + eps
         above = function(values)
         values[place] = original - eps
-        result[place] = (above - function(values)) / (2 * eps)
+        below = function(values)
+        # An infinity that stays, as in a mask, is a constant.
+        moved = above != below
+        result[place] = np.sum((above[moved] - below[moved]) * direction[moved]) / (2 * eps)
         values[place] = original
     return result

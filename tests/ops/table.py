@@ -24,6 +24,7 @@ A test's id is `<module>:<call>`, so `pytest tests/ops tests/conformance -k "sof
 by either. The rows of `cases/shapes.py` alone are `-k "shapes:"`.
 """
 
+import ast
 import math
 import pkgutil
 import zlib
@@ -135,6 +136,17 @@ class Case:
 
     def __repr__(self):
         return self.id
+
+    @property
+    def mentions(self):
+        """The names of the functions, methods and operators in the call."""
+        names = set()
+        for node in ast.walk(ast.parse(self.call)):
+            if isinstance(node, ast.Attribute):
+                names.add(node.attr)
+            elif isinstance(node, ast.operator | ast.unaryop | ast.cmpop | ast.Subscript):
+                names.add(type(node).__name__)
+        return names
 
     def arrays(self):
         """The operands' values by name, the same on every run."""

@@ -289,3 +289,5 @@ def clear_plans() -> None:
     """Forget every plan, so that the next calls ask the back ends again."""
     for op in _OPERATIONS:
         op.plan.cache_clear()
+    _checked.cache_clear()
+    _check_out.cache_clear()

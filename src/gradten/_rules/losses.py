@@ -28,9 +28,13 @@ def _elementwise(input: Spec, target: Spec, reduction: object = "mean") -> Spec:
     return _reduced(combine(input, target), _same_shape(input.shape, target.shape), reduction)
 
 
+def _summed(input: Spec, target: Spec, reduction: object = "sum") -> Spec:
+    return _elementwise(input, target, reduction)
+
+
 mse_loss = register("mse_loss", _elementwise)
-squared_error = register("squared_error", _elementwise)
-one_hot_error = register("one_hot_error", _elementwise)
+squared_error = register("squared_error", _summed)
+one_hot_error = register("one_hot_error", _summed)
 
 
 @or_unchecked

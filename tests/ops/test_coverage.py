@@ -1,0 +1,52 @@
+"""Every public operation has a rule that the checker can call, and a row in the table."""
+
+import inspect
+import re
+
+import pytest
+
+import gradten as gt
+from gradten._rules.table import load_rules
+from tests.ops.table import all_cases
+
+RULES = load_rules()
+MENTIONED = set().union(*(case.mentions for case in all_cases()))
+
+# These change state, or take functions, so an expression cannot test them.
+TESTED_ELSEWHERE = {"assign", "backward", "checked", "grad", "vjp"}
+
+
+def _operations():
+    """The functions and methods that take or give a tensor."""
+    for owner, prefix in ((gt, "gt"), (gt.Tensor, "Tensor")):
+        for name in dir(owner):
+            function = None if name.startswith("_") else getattr(owner, name)
+            if inspect.isfunction(function) and re.search(
+                r"Tensor|Constant", str(inspect.signature(function))
+            ):
+                yield pytest.param(name, function, id=f"{prefix}.{name}")
+
+
+each_operation = pytest.mark.parametrize(("name", "function"), list(_operations()))
+
+
+@each_operation
+def test_it_has_a_rule_and_a_row(name, function):
+    assert name in RULES
+    assert name in MENTIONED | TESTED_ELSEWHERE
+
+
+@each_operation
+def test_its_rule_takes_its_parameters(name, function):
+    """The checker passes arguments by name, and leaves out those that the call does."""
+    own = inspect.signature(function).parameters
+    taken = inspect.signature(RULES[name].function).parameters.values()
+    for index, parameter in enumerate(taken):
+        if (index == 0 and parameter.name not in own) or parameter.name == "bindings":
+            continue
+        assert parameter.name in own
+        given = own[parameter.name]
+        if given.kind in (given.VAR_POSITIONAL, given.VAR_KEYWORD):
+            assert parameter.default in ((), parameter.empty)
+        elif given.default is not given.empty:
+            assert (parameter.name, parameter.default) == (given.name, given.default)
