@@ -18,6 +18,7 @@ from gradten._ops.notation import *
 from gradten._ops.reductions import *
 from gradten._ops.sampling import *
 from gradten._ops.softmax import *
+from gradten._ops.state import *
 from gradten._ops.statistics import *
 from gradten._ops.structure import *
 from gradten._sizes import *

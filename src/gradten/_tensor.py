@@ -21,6 +21,7 @@ from gradten._ops import (
     reductions,
     softmax,
     sparse,
+    state,
     statistics,
     structure,
 )
@@ -60,6 +61,7 @@ class Tensor(
     reductions.Methods,
     softmax.Methods,
     sparse.Methods,
+    state.Methods,
     statistics.Methods,
     structure.Methods,
     Generic[_Gradient, _Layout, _Device, _DType, _Shape],

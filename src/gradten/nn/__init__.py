@@ -1,3 +1,7 @@
-"""Modules."""
+"""Modules: the base class, the layers, and the initialisers in `init`."""
 
-__all__: list[str] = []
+from gradten.nn._containers import ModuleDict, ModuleList, Sequential
+from gradten.nn._linear import Embedding, Linear
+from gradten.nn._module import Module
+
+__all__ = ["Embedding", "Linear", "Module", "ModuleDict", "ModuleList", "Sequential"]

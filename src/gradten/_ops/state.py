@@ -1,0 +1,154 @@
+"""Tensors as a module's state: marking, copying, freezing and moving them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING, Any
+
+from gradten._autograd import leaf
+from gradten._ops.conversions import copier
+from gradten._ops.dispatch import check, handle
+from gradten._public import public
+from gradten._rules import gradients as gradient_rules
+from gradten._rules.table import Rule
+from gradten._storage import Value
+from gradten.backend.protocol import Array
+
+if TYPE_CHECKING:
+    from gradten._aliases import Constant, Tensor
+
+__all__ = ["buffer"]
+
+_WITHOUT_GRADIENT = Rule("buffer", gradient_rules.detach.function)
+
+
+class _Buffer(Value):
+    """The value of a tensor that is marked as a buffer."""
+
+
+@public
+def buffer(input: Tensor) -> Constant:
+    """The values of `input` as state that a module moves with `.to()` but does not train.
+
+    >>> class Scale(gt.nn.Module):
+    ...     def __init__(self) -> None:
+    ...         self.factor = gt.buffer(gt.ones(3))
+    >>> Scale().to(gt.float64).factor.dtype
+    gradten.float64
+    """
+    meta = check(_WITHOUT_GRADIENT, (input,))
+    return handle(meta, _sharing(input._value, _Buffer()))
+
+
+def _sharing(source: Value, value: Value) -> Value:
+    value.data = source.data
+    value.shared = source.shared = True
+    return value
+
+
+def as_buffer(x: Tensor) -> Tensor:
+    """`x` marked as a buffer, and still in its graph."""
+    value = _sharing(x._value, _Buffer())
+    value.node = x._value.node
+    return handle(x._meta, value)
+
+
+def is_buffer(x: Tensor) -> bool:
+    return isinstance(x._value, _Buffer)
+
+
+def is_marked(x: Tensor) -> bool:
+    """Whether `x` came from `parameter` or `buffer`."""
+    return x._value.is_parameter or is_buffer(x)
+
+
+def is_trainable(x: Tensor) -> bool:
+    """Whether `x` is a parameter, frozen or not, or was created with `requires_grad=True`."""
+    return x._value.is_parameter or x._value.leaf is not None
+
+
+def identity(x: Tensor) -> int:
+    """What tied tensors have in common, whatever their names."""
+    return id(x._value)
+
+
+def set_frozen(x: Tensor, frozen: bool) -> None:
+    """Take a trainable tensor out of the graph, with its `.grad`, or put it back."""
+    value = x._value
+    if frozen:
+        # Without its leaf, only the mark says that the tensor is trainable.
+        value.is_parameter = True
+        value.node = value.leaf = None
+    elif value.leaf is None:
+        value.node = value.leaf = leaf()
+
+
+def _successor(old: Value, data: Array) -> Value:
+    """A value of `data` in the role of `old`, and in none of its graphs."""
+    new = type(old)()
+    new.data, new.is_parameter = data, old.is_parameter
+    if old.leaf is not None:
+        new.node = new.leaf = leaf()
+    return new
+
+
+def convert_in_place(changes: Iterable[tuple[Tensor, dict[str, Any]]]) -> None:
+    """Apply `.to(**target)` to each tensor and its `.grad`; to none of them, if one fails.
+
+    The tensors stay the same objects, so whoever holds one, as an optimiser does, sees the change.
+    """
+    values: dict[int, Value] = {}
+    converted: list[tuple[Tensor, Tensor]] = []
+    for x, target in changes:
+        old = x._value
+        new = handle(x._meta, _sharing(old, Value())).to(**target)
+        if id(old) not in values:
+            value = values[id(old)] = _successor(old, new._value.data)
+            if value.leaf is not None and old.leaf is not None and old.leaf.grad is not None:
+                value.leaf.grad = old.leaf.grad.to(**target)
+        converted.append((x, handle(new._meta, values[id(old)])))
+    for x, new in converted:
+        x._meta, x._value = new._meta, new._value
+
+
+def moment() -> int:
+    """A time in the life of the graph, for `has_stray_leaf`."""
+    return leaf().order
+
+
+def has_stray_leaf(x: Tensor, since: int, known: Collection[Tensor]) -> bool:
+    """Whether `x` was computed from a leaf that is younger than `since` and not `known`."""
+    seen = {tensor._value.leaf for tensor in known}
+    stack = [x._value.node]
+    while stack:
+        node = stack.pop()
+        if node is None or node in seen or node.order < since:
+            continue
+        if node.keeps:
+            return True
+        seen.add(node)
+        stack += [edge.parent for edge in node.edges or ()]
+    return False
+
+
+def _copy(x: Tensor, /) -> Tensor:
+    """Another tensor on the same value, so the two are tied."""
+    return handle(x._meta, x._value)
+
+
+def _deepcopy(x: Tensor, /, memo: dict[int, Any]) -> Tensor:
+    """A tensor with memory of its own, outside the graph and without the `.grad`.
+
+    Parameters and buffers stay such, and tensors that are tied have copies that are tied.
+    """
+    old = x._value
+    if id(old) not in memo:
+        memo[id(old)] = _successor(old, copier(x._meta, x._meta)(old.data))
+    return handle(x._meta, memo[id(old)])
+
+
+class Methods:
+    __slots__ = ()
+
+    __copy__ = _copy
+    __deepcopy__ = _deepcopy

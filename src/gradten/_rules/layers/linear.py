@@ -1,0 +1,48 @@
+"""Rules for the layers that multiply by a matrix, or look up its rows."""
+
+from gradten._rules import linalg, lookup
+from gradten._rules.layers.parts import check_flags, layer, optional, parameter, size
+from gradten._spec.spec import Spec
+
+
+def _linear_weight(in_features: object, out_features: object) -> Spec:
+    return parameter(size("out_features", out_features), size("in_features", in_features))
+
+
+def _linear_bias(out_features: object, bias: object = True) -> Spec | None:
+    return optional(bias, parameter(size("out_features", out_features)))
+
+
+def _new_linear(in_features: object, out_features: object, bias: object = True) -> None:
+    _linear_weight(in_features, out_features)
+    check_flags(bias=bias)
+
+
+def _linear(input: Spec, in_features: object, out_features: object) -> Spec:
+    weight = _linear_weight(in_features, out_features)
+    return linalg.matmul(input, weight.shaped(reversed(weight.shape)))
+
+
+layer("Linear", _linear, __init__=_new_linear, weight=_linear_weight, bias=_linear_bias)
+
+
+def _table(num_embeddings: object, embedding_dim: object) -> Spec:
+    return parameter(size("num_embeddings", num_embeddings), size("embedding_dim", embedding_dim))
+
+
+def _new_embedding(
+    num_embeddings: object,
+    embedding_dim: object,
+    padding_idx: object = None,
+    scale_grad_by_freq: object = False,
+    sparse: object = False,
+) -> None:
+    check_flags(scale_grad_by_freq=scale_grad_by_freq, sparse=sparse)
+    lookup.embedding.function(_table(num_embeddings, embedding_dim), Spec(), padding_idx)
+
+
+def _embedding(input: Spec, num_embeddings: object, embedding_dim: object) -> Spec:
+    return lookup.embedding(_table(num_embeddings, embedding_dim), input)
+
+
+layer("Embedding", _embedding, __init__=_new_embedding, weight=_table)

@@ -1,0 +1,246 @@
+"""Modules that hold other modules."""
+
+from __future__ import annotations
+
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
+from itertools import count
+from typing import Any, Generic, Self, overload
+
+from typing_extensions import TypeVar
+
+from gradten._public import public
+from gradten.errors import ArgumentError
+from gradten.nn._module import Module
+
+_Item = TypeVar("_Item", bound=Module | None, default=Any)
+_T = TypeVar("_T")
+
+
+class _Container(Module):
+    """Its items' paths are their own labels, as in `blocks.0.weight`."""
+
+    def _labelled(self) -> Iterable[tuple[object, object]]:
+        raise NotImplementedError
+
+    def _attributes(self) -> Iterator[tuple[str, object]]:
+        for name, value in super()._attributes():
+            if name == "_items":
+                yield from [(str(label), item) for label, item in self._labelled()]
+            else:
+                yield name, value
+
+    def _admit(self, item: _T, *, none_ok: bool = True) -> _T:
+        if isinstance(item, Module) or (item is None and none_ok):
+            return item
+        remedy = None
+        if isinstance(item, type):
+            remedy = f"make one, as in {item.__name__}()"
+        elif isinstance(item, list | tuple) and not none_ok:
+            remedy = "unpack the modules with *"
+        raise ArgumentError(f"expected a module, got {type(item).__name__}", remedy=remedy).during(
+            f"nn.{type(self).__name__}"
+        )
+
+
+class Sequential(_Container):
+    """Modules that are called in turn, each on the result of the last. One mapping names them.
+
+    >>> net = gt.nn.Sequential(gt.nn.Linear(4, 8), gt.nn.Linear(8, 2))
+    >>> net(gt.zeros(batch=3, feature=4)).shape, net[:1](gt.zeros(4)).shape
+    ((3, 2), (8,))
+    """
+
+    @overload
+    def __init__(self, *modules: Module) -> None: ...
+    @overload
+    def __init__(self, modules: Mapping[str, Module], /) -> None: ...
+    @public
+    def __init__(self, *modules: Any) -> None:
+        super().__init__()
+        given: Iterable[tuple[str | None, Module]] = [(None, module) for module in modules]
+        if len(modules) == 1 and isinstance(modules[0], Mapping):
+            given = modules[0].items()
+        self._items = [(name, self._admit(module, none_ok=False)) for name, module in given]
+
+    def _labelled(self) -> Iterable[tuple[object, object]]:
+        taken = {name for name, _ in self._items}
+        for index, (name, module) in enumerate(self._items):
+            label = name or next(str(n) for n in count(index) if str(n) not in taken)
+            taken.add(label)
+            yield label, module
+
+    def forward(self, input: Any) -> Any:
+        for _, module in self._items:
+            input = module(input)
+        return input
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __iter__(self) -> Iterator[Module]:
+        return iter([module for _, module in self._items])
+
+    # An item is `Any`, so that `net[0].weight` needs no cast.
+    @overload
+    def __getitem__(self, index: slice) -> Sequential: ...
+    @overload
+    def __getitem__(self, index: int | str) -> Any: ...
+    def __getitem__(self, index: int | str | slice) -> Any:
+        if isinstance(index, slice):
+            part = Sequential()
+            part._items, part.training = self._items[index], self.training
+            return part
+        if isinstance(index, str):
+            return {str(label): module for label, module in self._labelled()}[index]
+        return self._items[index][1]
+
+    @public
+    def __setitem__(self, index: int, module: Module) -> None:
+        self._items[index] = self._items[index][0], self._admit(module, none_ok=False)
+
+    def __delitem__(self, index: int | slice) -> None:
+        del self._items[index]
+
+    @public
+    def insert(self, index: int, module: Module) -> Self:
+        """Put `module` before the one at `index`."""
+        self._items.insert(index, (None, self._admit(module, none_ok=False)))
+        return self
+
+    @public
+    def append(self, module: Module) -> Self:
+        """Add `module` at the end."""
+        return self.insert(len(self), module)
+
+    @public
+    def extend(self, modules: Iterable[Module]) -> Self:
+        """Add `modules` at the end."""
+        self._items += Sequential(*modules)._items
+        return self
+
+
+class ModuleList(_Container, Generic[_Item]):
+    """A list of modules that is itself a module. A plain list serves as an attribute too.
+
+    >>> blocks = gt.nn.ModuleList(gt.nn.Linear(2, 2) for _ in range(3))
+    >>> len(blocks), len(list(blocks.parameters()))
+    (3, 6)
+    """
+
+    @public
+    def __init__(self, modules: Iterable[_Item] = ()) -> None:
+        super().__init__()
+        self._items: list[_Item] = []
+        self.extend(modules)
+
+    def _labelled(self) -> Iterable[tuple[object, object]]:
+        return enumerate(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __iter__(self) -> Iterator[_Item]:
+        return iter(self._items)
+
+    def __reversed__(self) -> Iterator[_Item]:
+        return iter(self._items[::-1])
+
+    @overload
+    def __getitem__(self, index: int) -> _Item: ...
+    @overload
+    def __getitem__(self, index: slice) -> ModuleList[_Item]: ...
+    def __getitem__(self, index: int | slice) -> _Item | ModuleList[_Item]:
+        return ModuleList(self._items[index]) if isinstance(index, slice) else self._items[index]
+
+    @public
+    def __setitem__(self, index: int, module: _Item) -> None:
+        self._items[index] = self._admit(module)
+
+    def __delitem__(self, index: int | slice) -> None:
+        del self._items[index]
+
+    @public
+    def __iadd__(self, modules: Iterable[_Item]) -> Self:
+        return self.extend(modules)
+
+    @public
+    def insert(self, index: int, module: _Item) -> None:
+        """Put `module` before the one at `index`."""
+        self._items.insert(index, self._admit(module))
+
+    @public
+    def append(self, module: _Item) -> Self:
+        """Add `module` at the end."""
+        return self.extend([module])
+
+    @public
+    def extend(self, modules: Iterable[_Item]) -> Self:
+        """Add `modules` at the end."""
+        self._items += [self._admit(module) for module in modules]
+        return self
+
+    def pop(self, index: int = -1) -> _Item:
+        """Remove the module at `index`, and return it."""
+        return self._items.pop(index)
+
+
+class ModuleDict(_Container, Generic[_Item]):
+    """A dict of modules that is itself a module. A plain dict serves as an attribute too.
+
+    >>> heads = gt.nn.ModuleDict({"policy": gt.nn.Linear(8, 4), "value": gt.nn.Linear(8, 1)})
+    >>> heads["value"](gt.zeros(8)).shape
+    (1,)
+    """
+
+    @public
+    def __init__(self, modules: Mapping[str, _Item] | Iterable[tuple[str, _Item]] = ()) -> None:
+        super().__init__()
+        self._items: dict[str, _Item] = {}
+        self.update(modules)
+
+    def _labelled(self) -> Iterable[tuple[object, object]]:
+        return self._items.items()
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._items)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._items
+
+    def __getitem__(self, key: str) -> _Item:
+        return self._items[key]
+
+    @public
+    def __setitem__(self, key: str, module: _Item) -> None:
+        self.update({key: module})
+
+    def __delitem__(self, key: str) -> None:
+        del self._items[key]
+
+    def keys(self) -> KeysView[str]:
+        return self._items.keys()
+
+    def values(self) -> ValuesView[_Item]:
+        return self._items.values()
+
+    def items(self) -> ItemsView[str, _Item]:
+        return self._items.items()
+
+    def pop(self, key: str) -> _Item:
+        """Remove the module under `key`, and return it."""
+        return self._items.pop(key)
+
+    @public
+    def update(self, modules: Mapping[str, _Item] | Iterable[tuple[str, _Item]]) -> None:
+        """Add or replace modules."""
+        given = dict(modules)
+        for key, module in given.items():
+            if not isinstance(key, str) or not key or "." in key:
+                raise ArgumentError(
+                    f"a key must be a non-empty string without a dot, got {key!r}"
+                ).during("nn.ModuleDict")
+            self._admit(module)
+        self._items.update(given)

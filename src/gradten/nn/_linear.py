@@ -1,0 +1,103 @@
+"""Layers that multiply by a matrix, or look up its rows."""
+
+from __future__ import annotations
+
+import gradten as gt
+from gradten._aliases import DeviceLike
+from gradten._public import public
+from gradten._tensor import Tensor
+from gradten.nn._layer import MaybeTensor, fill_uniform, new_parameter, validate
+from gradten.nn._module import Module
+
+
+class Linear(Module):
+    """`input @ weight.mT + bias`, from `[..., in_features]` to `[..., out_features]`.
+
+    >>> gt.nn.Linear(8, 4)(gt.zeros(batch=2, feature=8)).names
+    ('batch', None)
+    """
+
+    weight: Tensor
+    bias: MaybeTensor
+
+    @public
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        *,
+        device: DeviceLike | None = None,
+        dtype: gt.DType | None = None,
+    ) -> None:
+        super().__init__()
+        validate(self, in_features=in_features, out_features=out_features, bias=bias)
+        self.in_features, self.out_features = in_features, out_features
+        self.weight = new_parameter((out_features, in_features), device, dtype)
+        self.bias = new_parameter((out_features,), device, dtype) if bias else None
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw the parameters afresh."""
+        fill_uniform(self.in_features, self.weight, self.bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        result = input @ self.weight.mT
+        return result if self.bias is None else result + self.bias
+
+
+class Embedding(Module):
+    """A table of `num_embeddings` vectors, looked up as by `gt.embedding`.
+
+    Row `padding_idx` starts as zeros and gets no gradient. With `sparse`, the gradient is sparse.
+
+    >>> gt.nn.Embedding(10, 4)(gt.randint(0, 10, batch=2, seq=3)).shape
+    (2, 3, 4)
+    """
+
+    weight: Tensor
+
+    @public
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        *,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+        device: DeviceLike | None = None,
+        dtype: gt.DType | None = None,
+    ) -> None:
+        super().__init__()
+        validate(
+            self,
+            num_embeddings=num_embeddings,
+            embedding_dim=embedding_dim,
+            padding_idx=padding_idx,
+            scale_grad_by_freq=scale_grad_by_freq,
+            sparse=sparse,
+        )
+        self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
+        self.scale_grad_by_freq, self.sparse = scale_grad_by_freq, sparse
+        self.weight = new_parameter((num_embeddings, embedding_dim), device, dtype)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw the table afresh, from the standard normal distribution."""
+        weight = self.weight
+        values = gt.randn(weight.shape, dtype=weight.dtype, device=weight.device)
+        if self.padding_idx is not None:
+            rows = gt.arange(self.num_embeddings, device=weight.device).reshape(-1, 1)
+            values = gt.where(rows == self.padding_idx, 0.0, values)
+        weight.assign(values)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return gt.embedding(
+            self.weight,
+            input,
+            padding_idx=self.padding_idx,
+            scale_grad_by_freq=self.scale_grad_by_freq,
+            sparse_grad=self.sparse,
+        )

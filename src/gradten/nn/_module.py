@@ -1,0 +1,387 @@
+"""`Module`: a callable that owns parameters, buffers and other modules."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import wraps
+from types import FrameType, MemberDescriptorType
+from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Protocol, Self, TypeVar
+
+import gradten as gt
+from gradten._aliases import DeviceLike
+from gradten._checking import recording_sizes
+from gradten._ops import state
+from gradten._public import public, trim
+from gradten._storage import is_tensor
+from gradten._tensor import Tensor
+from gradten.errors import ArgumentError, DeviceError, DTypeError, GradientError, TensorError
+from gradten.nn._signatures import check_methods
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R", covariant=True)
+
+
+_FOLDER = os.path.dirname(sys._getframe().f_code.co_filename)
+
+
+class _Forward(Protocol[_P, _R]):
+    def forward(self, *args: _P.args, **kwargs: _P.kwargs) -> _R: ...
+
+
+class Module:
+    """The base of models and layers. Calling one calls its `forward`.
+
+    Its state is whatever its attributes hold, in lists, tuples and dicts too. Each method with
+    shapes in its signature is checked, as by `@gt.checked`.
+
+    >>> class Pool(gt.nn.Module):
+    ...     def forward(self, x: gt.Float[gt.Tensor, "n seq"]) -> gt.Float[gt.Tensor, "n"]:
+    ...         return x.mean("seq")
+    >>> Pool()(gt.zeros(batch=2, time=3)).names
+    ('batch',)
+    """
+
+    training: bool = True
+    """Whether layers such as `Dropout` act as in training. `train` and `eval` set it."""
+
+    _library_class: ClassVar[type] = object
+    _unread_scope: ClassVar[dict[str, object] | None] = None
+    _settled: ClassVar[type | None] = None
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        frame = _class_statement(sys._getframe(1))
+        if os.path.dirname(frame.f_code.co_filename) == _FOLDER:
+            cls._library_class = cls._settled = cls
+            return
+        scope = {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
+        cls._unread_scope = None if check_methods(cls, scope) else scope
+        _watch_constructor(cls)
+
+    if not TYPE_CHECKING:
+        # Hidden, since a checker takes `__setattr__` as leave to assign to any misspelt name.
+
+        def __new__(cls, *args, **kwargs):
+            if cls._settled is not cls:
+                _settle(cls)
+            return super().__new__(cls)
+
+        def __setattr__(self, name, value):
+            if is_tensor(value) and is_tensor(old := vars(self).get(name)):
+                value = _replacing(old, value, f"{type(self).__name__}.{name}")
+            super().__setattr__(name, value)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """What the module computes. A subclass gives it any signature."""
+        raise NotImplementedError(f"{type(self).__name__} defines no forward method")
+
+    def __call__(self: _Forward[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+        try:
+            return self.forward(*args, **kwargs)
+        except TensorError as error:
+            trim(error)
+            raise
+
+    def _attributes(self) -> Iterator[tuple[str, object]]:
+        for cls in reversed(type(self).__mro__):
+            if "__slots__" in vars(cls):
+                for name, slot in vars(cls).items():
+                    if isinstance(slot, MemberDescriptorType):
+                        with suppress(AttributeError):
+                            yield name, getattr(self, name)
+        yield from list(vars(self).items())
+
+    def _members(self) -> Iterator[tuple[str, Module | Tensor]]:
+        """The modules and tensors that this one holds itself."""
+        for name, value in self._attributes():
+            if isinstance(value, _SEARCHED):
+                yield from _held(name, value, ())
+
+    def _descendants(self, prefix: str, seen: set[int]) -> Iterator[tuple[str, Module | Tensor]]:
+        """Depth first, with each module once."""
+        seen.add(id(self))
+        yield prefix, self
+        for name, member in self._members():
+            path = f"{prefix}.{name}" if prefix else name
+            if not isinstance(member, Module):
+                yield path, member
+            elif id(member) not in seen:
+                yield from member._descendants(path, seen)
+
+    def _tensors(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
+        """Each tensor under each of its paths."""
+        skipped = set() if recurse else {id(child) for child in self.children()}
+        return ((path, x) for path, x in self._descendants(prefix, skipped) if is_tensor(x))
+
+    def _state(
+        self, wanted: Callable[[Tensor], bool], prefix: str, recurse: bool
+    ) -> Iterator[tuple[str, Tensor]]:
+        found: dict[int, tuple[str, Tensor]] = {}
+        for path, x in self._tensors(prefix, recurse):
+            if wanted(x):
+                found.setdefault(state.identity(x), (path, x))
+        return iter(found.values())
+
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
+        """Each trainable tensor once, under its dotted path, in the order of definition.
+
+        Those made with `requires_grad=True` count, as do frozen ones.
+
+        >>> [name for name, _ in gt.nn.Sequential(gt.nn.Linear(2, 3)).named_parameters()]
+        ['0.weight', '0.bias']
+        """
+        return self._state(state.is_trainable, prefix, recurse)
+
+    def parameters(self, recurse: bool = True) -> Iterator[Tensor]:
+        """Each trainable tensor once. Without `recurse`, those of submodules are left out."""
+        return (x for _, x in self.named_parameters(recurse=recurse))
+
+    def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
+        """Each tensor from `gt.buffer` once, under its dotted path."""
+        return self._state(state.is_buffer, prefix, recurse)
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        """Each tensor from `gt.buffer` once."""
+        return (x for _, x in self.named_buffers(recurse=recurse))
+
+    def named_modules(self, prefix: str = "") -> Iterator[tuple[str, Module]]:
+        """This module, then each one below it once, under its dotted path."""
+        return ((path, m) for path, m in self._descendants(prefix, set()) if isinstance(m, Module))
+
+    def modules(self) -> Iterator[Module]:
+        """This module, then each one below it once."""
+        return (module for _, module in self.named_modules())
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        """Each module that this one holds itself, once, with its name."""
+        found: dict[int, tuple[str, Module]] = {}
+        for name, member in self._members():
+            if isinstance(member, Module):
+                found.setdefault(id(member), (name, member))
+        return iter(found.values())
+
+    def children(self) -> Iterator[Module]:
+        """Each module that this one holds itself, once."""
+        return (module for _, module in self.named_children())
+
+    def apply(self, fn: Callable[[Module], object]) -> Self:
+        """Call `fn` once on each module, children before their parent, as to initialise them."""
+        seen: set[int] = set()
+
+        def visit(module: Module) -> None:
+            if id(module) not in seen:
+                seen.add(id(module))
+                for child in module.children():
+                    visit(child)
+                fn(module)
+
+        visit(self)
+        return self
+
+    @public
+    def train(self, mode: bool = True) -> Self:
+        """Set `training` here and below. A subclass may override this to keep a part in `eval`."""
+        if not isinstance(mode, bool):
+            raise ArgumentError(f"mode must be True or False, got {mode!r}").during("train")
+        attributes = vars(self)
+        # A child may refer back to its parent.
+        if "_switching" not in attributes:
+            attributes.update(training=mode, _switching=True)
+            try:
+                for child in self.children():
+                    child.train(mode)
+            finally:
+                del attributes["_switching"]
+        return self
+
+    def eval(self) -> Self:
+        """`train(False)`."""
+        return self.train(False)
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drop each parameter's `.grad`, or with `set_to_none=False` fill it with zeros."""
+        for x in self.parameters():
+            keep = not set_to_none and x.grad is not None
+            x.grad = gt.zeros(x.shape, dtype=x.dtype, device=x.device) if keep else None
+
+    def freeze(self) -> Self:
+        """Make the parameters constants, and drop their `.grad`. Their types stay as they are.
+
+        Gradients still pass through the module to its inputs.
+
+        >>> layer, x = gt.nn.Linear(2, 1).freeze(), gt.ones(2, requires_grad=True)
+        >>> layer(x).sum().backward()
+        >>> layer.weight.grad is None, x.grad is None
+        (True, False)
+        """
+        for x in self.parameters():
+            state.set_frozen(x, True)
+        return self
+
+    def unfreeze(self) -> Self:
+        """Undo `freeze`."""
+        for x in self.parameters():
+            state.set_frozen(x, False)
+        return self
+
+    @public
+    def to(
+        self,
+        *targets: gt.DType | DeviceLike,
+        dtype: gt.DType | None = None,
+        device: DeviceLike | None = None,
+    ) -> Self:
+        """Move the parameters and buffers to a device, or convert the floats among them, in place.
+
+        If one fails, none changes. A tensor that is neither, and would be left behind, is an error.
+
+        >>> gt.nn.Linear(2, 3).to(gt.float64).weight.dtype
+        gradten.float64
+        """
+        dtype, device = _destination(targets, dtype, device)
+        changes: list[tuple[Tensor, dict[str, Any]]] = []
+        for path, x in self._tensors():
+            moves = device is not None and x.device != device
+            converts = dtype is not None and x.dtype.is_floating_point and x.dtype is not dtype
+            if not (moves or converts):
+                continue
+            if state.is_marked(x):
+                changes.append((x, {"device": device, "dtype": dtype if converts else None}))
+            elif state.is_trainable(x) or not x.requires_grad:
+                raise _left_behind(path, x, moves)
+        state.convert_in_place(changes)
+        return self
+
+    def extra_repr(self) -> str:
+        """What `repr` shows before the submodules: for a layer, the arguments that it was given."""
+        shown = []
+        for name, parameter in inspect.signature(self._library_class).parameters.items():
+            value = vars(self).get(name, parameter.default)
+            if name == "bias":
+                value = value is not None and value is not False
+            if is_tensor(value):
+                shown.append(f"{name}={value._describe()}")
+            elif set(value if isinstance(value, tuple) else [value]) != {parameter.default}:
+                shown.append(f"{name}={value!r}")
+        return ", ".join(shown)
+
+    def __repr__(self) -> str:
+        return _show(self, ())
+
+
+_SEARCHED = (Module, Tensor, list, tuple, dict)
+
+
+def _held(path: str, value: Any, within: tuple[int, ...]) -> Iterator[tuple[str, Module | Tensor]]:
+    if isinstance(value, Module | Tensor):
+        yield path, value
+    elif id(value) not in within:
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(item, _SEARCHED):
+                yield from _held(f"{path}.{key}", item, (*within, id(value)))
+
+
+def _show(module: Module, above: tuple[int, ...]) -> str:
+    title = type(module).__name__
+    if id(module) in above:
+        return f"{title}(...)"
+    above = (*above, id(module))
+    lines = [
+        f"({name}): {_show(m, above) if type(m).__repr__ is Module.__repr__ else repr(m)}"
+        for name, m in module._members()
+        if isinstance(m, Module)
+    ]
+    extra = module.extra_repr()
+    if not lines:
+        return f"{title}({extra})"
+    body = "\n".join([extra, *lines] if extra else lines).replace("\n", "\n  ")
+    return f"{title}(\n  {body}\n)"
+
+
+def _destination(
+    targets: tuple[gt.DType | DeviceLike, ...], dtype: gt.DType | None, device: DeviceLike | None
+) -> tuple[gt.DType | None, DeviceLike | None]:
+    """The dtype and the device that are asked for, as `Tensor.to` reads them."""
+    probe = gt.zeros(0, dtype=gt.bool).to(*targets, dtype=dtype, device=device)
+    dtype_given = dtype is not None or any(isinstance(target, type) for target in targets)
+    device_given = device is not None or any(not isinstance(target, type) for target in targets)
+    if dtype_given and not probe.dtype.is_floating_point:
+        raise DTypeError(f"a module takes a float dtype, got {probe.dtype.__name__}").during("to")
+    return probe.dtype if dtype_given else None, probe.device if device_given else None
+
+
+def _left_behind(path: str, x: Tensor, moves: bool) -> TensorError:
+    error, place = (DeviceError, f"on {x.device}") if moves else (DTypeError, x.dtype.__name__)
+    return error(
+        f"{path} is neither a parameter nor a buffer, and would stay {place}",
+        remedy=f"wrap it in gt.{'parameter' if x.requires_grad else 'buffer'}(...)",
+    ).during("to", [(path, x._describe())])
+
+
+def _replacing(old: Tensor, new: Tensor, label: str) -> Tensor:
+    """What an attribute that holds `old` gets when it is assigned `new`. Its role stays."""
+    if not state.is_marked(old) or state.is_marked(new) or state.is_trainable(new):
+        return new
+    if state.is_buffer(old):
+        return state.as_buffer(new)
+    raise GradientError(
+        "a parameter would be replaced by a tensor that is not trained",
+        remedy="write the values with .assign(...), or wrap them in gt.parameter(...)",
+    ).during(label)
+
+
+def _class_statement(frame: FrameType) -> FrameType:
+    """The frame that defines a class, from one in which it is being made."""
+    while frame.f_code.co_name in ("__init_subclass__", "__new__") and frame.f_back:
+        frame = frame.f_back
+    return frame
+
+
+def _settle(cls: type[Module]) -> None:
+    """Before the first instance, catch up with `@dataclass` and with names defined later."""
+    for base in cls.__mro__:
+        if issubclass(base, Module) and base is not Module and base._settled is not base:
+            if base._unread_scope is not None:
+                check_methods(base, base._unread_scope)
+            _watch_constructor(base)
+            base._unread_scope, base._settled = None, base
+
+
+def _watch_constructor(cls: type[Module]) -> None:
+    """Make `__init__` note its sizes, and refuse a tensor that it leaves out of training."""
+    constructor = vars(cls).get("__init__")
+    if constructor is None or hasattr(constructor, "_gradten_watched"):
+        return
+    recording = recording_sizes(constructor)
+
+    @public
+    @wraps(constructor)
+    def construct(self: Module, /, *arguments: object, **keywords: object) -> None:
+        start = state.moment()
+        recording(self, *arguments, **keywords)
+        if inspect.getattr_static(type(self), "__init__") is construct:
+            _refuse_strays(self, start)
+
+    vars(construct)["_gradten_watched"] = True
+    type.__setattr__(cls, "__init__", construct)
+
+
+def _refuse_strays(module: Module, start: int) -> None:
+    """Catch `self.w = 0.1 * gt.randn(3, requires_grad=True)`, whose leaf nobody holds."""
+    for name, x in module._members():
+        computed = is_tensor(x) and x.requires_grad and not state.is_trainable(x)
+        if is_tensor(x) and computed and state.has_stray_leaf(x, start, [*module.parameters()]):
+            raise GradientError(
+                f"{name} is computed from a tensor that the module does not hold, "
+                "so neither would be trained",
+                remedy="call gt.parameter last, as in gt.parameter(0.1 * gt.randn(3))",
+            ).during(type(module).__name__)

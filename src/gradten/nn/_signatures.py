@@ -1,0 +1,52 @@
+"""Finding the methods of a class that have shapes in their signatures, and checking those."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Mapping
+from typing import Any, get_type_hints
+
+from gradten._checking import layouts
+from gradten._checking.decorator import wrap_checked
+from gradten._hints import ANY_TENSOR
+
+_LOOKS_SHAPED = re.compile(r"""Tensor\s*(\[|,\s*\\?["'])""")
+
+
+def check_methods(cls: type, scope: Mapping[str, object]) -> bool:
+    """Wrap the methods of `cls` that have shapes; `scope` has the locals around its definition.
+
+    The result says whether every annotation could be read. One may name what is defined later.
+    """
+    members = dict(vars(cls))
+    aliases = {name: value for name, value in members.items() if not hasattr(value, "__get__")}
+    namespace = {**scope, **aliases, cls.__name__: cls}
+    complete = True
+    for name, member in members.items():
+        function = member.__func__ if isinstance(member, staticmethod | classmethod) else member
+        if not inspect.isfunction(function) or hasattr(function, "_gradten_checked"):
+            continue
+        inner = inspect.unwrap(function)
+        hints = getattr(inner, "__annotations__", {}).values()
+        verdicts = {_has_shapes(hint, inner, namespace) for hint in hints}
+        if True in verdicts:
+            setattr(cls, name, wrap_checked(member, namespace))
+        elif None in verdicts:
+            complete = False
+    return complete
+
+
+def _has_shapes(annotation: object, function: Any, namespace: dict[str, object]) -> bool | None:
+    """`None` if the annotation cannot be read yet."""
+    holder = type("Holder", (), {"__annotations__": {"hint": annotation}})
+    generic = {variable.__name__: variable for variable in getattr(function, "__type_params__", ())}
+    try:
+        hints = get_type_hints(
+            holder, function.__globals__, namespace | generic, include_extras=True
+        )
+        layout, _ = layouts.read(hints["hint"])
+    except Exception:
+        # An annotation is arbitrary code. If it has shapes, the first call reports the failure.
+        return True if _LOOKS_SHAPED.search(str(annotation)) else None
+    return layout is not None and any(leaf.pattern is not ANY_TENSOR for leaf in layout.leaves())
