@@ -64,7 +64,7 @@ def on_values(
 
     def kernel(*arguments: object) -> SparseArray:
         coordinates, values = backend.sparse.entries(arguments[index])
-        stored = ArrayType((len(values),), dtype)
+        stored = ArrayType(values.shape, dtype)
         types = [stored if i == index else None for i in range(len(arguments))]
         values = backend.pointwise(formula, types, dtype, stored)(
             *arguments[:index], values, *arguments[index + 1 :]

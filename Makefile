@@ -1,0 +1,44 @@
+# Each target sets up what it needs in $(VENV). Pass options to pytest as in ARGS="-k softmax".
+PYTHON ?= python3
+VENV ?= .venv
+ARGS ?=
+
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
+
+.PHONY: test conformance lint bench demo
+
+test: $(VENV)/.dev
+	$(PYTEST) --ignore tests/conformance $(ARGS)
+
+conformance: $(VENV)/.torch
+	$(PYTEST) tests/conformance $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Every benchmark runs, even after one has missed its target.
+bench: $(VENV)/.torch
+	@status=0; for script in $(filter-out %/timing.py,$(sort $(wildcard benchmarks/*.py))); do \
+		echo "== $$script"; $(BIN)/python $$script || status=1; \
+	done; exit $$status
+
+demo: $(VENV)/.examples
+	@$(BIN)/python examples/demo.py $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"gradten needs Python 3.11 or later; name one as in: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.examples $(VENV)/.dev: $(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(PIP) --editable '.[$*]'
+	@touch $@
+
+$(VENV)/.torch: Makefile | $(VENV)/.dev
+	$(PIP) torch==2.13.0
+	@touch $@
