@@ -1,7 +1,72 @@
 """Slices, concatenation and indexing."""
 
-from typing import Protocol
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Protocol, TypeAlias
+
+from gradten.backend.protocol import Array, ArrayType, Kernel
+from gradten.errors import ArgumentError
+
+Window: TypeAlias = tuple[int | range | None, ...]
+"""A view, dim by dim: one position, the positions in a range, or `None` for a new dim of size 1.
+
+It covers every dim, and its positions are not negative. Unlike a slice, a range can be hashed.
+"""
 
 
 class SlicingBackend(Protocol):
-    """The conventions are those of `protocol`."""
+    """The conventions are those of `protocol`. Every dtype is taken."""
+
+    def view(self, window: Window) -> Kernel:
+        """`kernel(x)` is that part of `x`, in its memory."""
+
+    def place(self, result: ArrayType, window: Window) -> Kernel:
+        """`kernel(x, fill)` holds `x` in that part, and the number `fill` everywhere else."""
+
+    def concatenate(self, result: ArrayType, sizes: Sequence[int], axis: int) -> Kernel:
+        """`kernel(*arrays)` joins arrays that have these `sizes` along `axis`."""
+
+    def take(self, x: ArrayType, indices: Sequence[ArrayType], axis: int) -> Kernel:
+        """`kernel(x, *indices)` indexes the axes from `axis` on, one with each array.
+
+        The indices broadcast, and their dims replace those axes, as in NumPy. They are checked as
+        in `Backend.embedding`.
+        """
+
+    def put(self, x: ArrayType, indices: Sequence[ArrayType], axis: int, add: bool) -> Kernel:
+        """`kernel(x, source, *indices)` is a copy of `x` with `source` where `take` would read.
+
+        `source` has the shape of `take`'s result. With `add` it is added, as often as a position
+        occurs; else one of the values for a position wins.
+        """
+
+    def nonzero(self, mask: Array) -> Array:
+        """The int64 coordinates `[rank, count]` of a bool array's true elements, row by row.
+
+        The array has at least one dim. On a GPU this waits for the device.
+        """
+
+    def run_indices(self, counts: Array) -> Array:
+        """Each position of the integer vector `counts`, as often as it says, in int64.
+
+        A negative count raises `negative_count()`. On a GPU this waits for the device.
+        """
+
+
+def viewer(window: Window) -> Callable[[Array], Array]:
+    """`SlicingBackend.view`, for arrays that are indexed as NumPy's are."""
+    # The ellipsis makes a single element a 0-d view rather than a scalar.
+    key = (*(_as_slice(item) if isinstance(item, range) else item for item in window), ...)
+    return lambda x: x[key]
+
+
+def _as_slice(positions: range) -> slice:
+    if len(positions) < 2:
+        # A huge step would overflow the stride.
+        return slice(positions[0], positions[0] + 1) if positions else slice(0, 0)
+    return slice(positions.start, None if positions.stop < 0 else positions.stop, positions.step)
+
+
+def negative_count() -> ArgumentError:
+    return ArgumentError("repeats cannot be negative")

@@ -1,0 +1,234 @@
+"""`x[...]`, and its spellings along one dim."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, SupportsIndex, TypeAlias
+
+import numpy as np
+
+from gradten._ops.arguments import foreign, frozen
+from gradten._ops.dispatch import Plan, apply, check, operation
+from gradten._ops.movement import view_as
+from gradten._ops.structure.pieces import cut
+from gradten._ops.structure.primitives import (
+    Ints,
+    Lookup,
+    along,
+    coordinates,
+    labelled,
+    permuted,
+    uploaded,
+    windowed,
+    windowing,
+)
+from gradten._public import public
+from gradten._rules.selection import position
+from gradten._rules.structure import indexing as rules
+from gradten._rules.structure.indexing import Listed, Mask, Part, Position
+from gradten._rules.values import Slice
+from gradten._spec import dtypes
+from gradten._storage import Meta, is_tensor, meta_of, unnamed_axes
+from gradten.backend.slicing import Window
+from gradten.errors import ArgumentError
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from gradten._aliases import DimLike, Tensor
+
+    Index: TypeAlias = (
+        SupportsIndex | slice | EllipsisType | Tensor | Sequence[Any] | NDArray[Any] | None
+    )
+    """One item of a key, or a whole key, since a tuple is a sequence."""
+
+_LOOKUP = Lookup("indexing")
+_SEQUENCES = (list, tuple, range, np.ndarray)
+
+
+class Route(NamedTuple):
+    """A key as steps: a view, an order that brings the indexed dims together, and a lookup."""
+
+    window: Window
+    order: Ints
+    axis: int
+    sizes: Ints
+    """The sizes of the dims that lists and tensors index."""
+
+
+def route(shape: Ints, parts: Sequence[Part]) -> Route:
+    """The steps for a key that its rule has passed."""
+    skipped = len(shape) - sum(map(rules.width, parts))
+    sizes = iter(shape)
+    window: list[int | range | None] = []
+    indexed: list[int] = []
+    for part in parts if ... in parts else (*parts, ...):
+        rank = sum(not isinstance(item, int) for item in window)
+        if isinstance(part, Position):
+            assert isinstance(part.index, int)
+            window.append(part.index % next(sizes))
+        elif isinstance(part, Slice):
+            window.append(range(next(sizes))[slice(part.start, part.stop, part.step)])
+        elif part is ...:
+            window += [range(next(sizes)) for _ in range(skipped)]
+        elif part is None:
+            window.append(None)
+        else:
+            # A 0-d mask indexes a new dim.
+            window += [range(next(sizes)) for _ in range(rules.width(part))] or [None]
+            indexed += range(rank, rank + max(rules.width(part), 1))
+    kept = [1 if item is None else len(item) for item in window if not isinstance(item, int)]
+    others = [axis for axis in range(len(kept)) if axis not in indexed]
+    axis = indexed[0] if indexed and rules.picks_in_place(parts) else 0
+    order = (*others[:axis], *indexed, *others[axis:])
+    return Route(tuple(window), order, axis, tuple(kept[index] for index in indexed))
+
+
+@operation(rules.getitem)
+def _BASIC(result: Meta, x: Meta, key: tuple[object, ...]) -> Plan:
+    return windowing(x, route(x.shape, rules.parts_of(key)).window)
+
+
+def _bound(value: Any) -> object:
+    if value is None or type(value) is int:
+        return value
+    if is_tensor(value) and value._meta.dtype in dtypes.INTEGERS and value._meta.size == 1:
+        return operator.index(value)
+    return frozen(value) if isinstance(value, np.integer | int) else foreign(value)
+
+
+def _plain(item: object) -> object:
+    """An item that is neither a tensor nor a sequence, as the rule takes it."""
+    if type(item) is int or item is None or item is ...:
+        return item
+    if isinstance(item, slice):
+        return Slice(_bound(item.start), _bound(item.stop), _bound(item.step))
+    return frozen(item)
+
+
+def _host_index(item: object) -> tuple[Listed | Mask, NDArray[Any]]:
+    try:
+        array = np.asarray(item)
+    except ValueError:
+        raise ArgumentError("the lists of an index differ in length").during("indexing") from None
+    if array.dtype == bool:
+        return Mask(unnamed_axes(array.shape), int(np.count_nonzero(array))), array
+    if array.size and array.dtype.kind not in "iu":
+        raise ArgumentError(
+            f"a list that indexes must hold ints or bools, got {foreign(item)}"
+        ).during("indexing")
+    return Listed(array.shape, (int(array.min()), int(array.max())) if array.size else ()), array
+
+
+@lru_cache(2048)
+def _planned(x: Meta, *key: object) -> tuple[Meta, Route]:
+    specs = tuple(item.spec if isinstance(item, Meta) else item for item in key)
+    return meta_of(rules.getitem(x.spec, specs)), route(x.shape, rules.parts_of(specs))
+
+
+def resolve(x: Tensor, items: Sequence[object]) -> tuple[Meta, Route, list[Tensor]]:
+    """The result's spec, the steps and the index tensors, for a key with lists or tensors."""
+    key: list[object] = []
+    found: list[Tensor | NDArray[Any]] = []
+    for item in items:
+        if not isinstance(item, _SEQUENCES) and not is_tensor(item):
+            key.append(_plain(item))
+        elif not is_tensor(item):
+            described, array = _host_index(item)
+            key.append(described)
+            found += np.atleast_1d(array).nonzero() if array.dtype == bool else [array]
+        elif item._meta.dtype is dtypes.bool and _usable_mask(x._meta, item._meta):
+            rows = coordinates(item if item._meta.shape else view_as(item, (1,)))
+            key.append(Mask(item._meta.spec.shape, rows[0]._meta.size))
+            found += rows
+        else:
+            key.append(item._meta)
+            found.append(item)
+    result, steps = _planned(x._meta, *key)
+    indices = [
+        index if is_tensor(index) else uploaded(x, index.astype(np.int64) % max(size, 1))
+        for index, size in zip(found, steps.sizes, strict=True)
+    ]
+    return result, steps, indices
+
+
+def _usable_mask(x: Meta, mask: Meta) -> bool:
+    """The rule refuses any other."""
+    return not mask.sparse and mask.device == x.device
+
+
+@public
+def getitem(x: Tensor, key: Index, /) -> Tensor:
+    """Index as in NumPy, by ints, slices, `None`, `...`, lists, integer tensors and masks.
+
+    `x[a:b]` has `b - a` elements or raises, but `x[-n:]` takes at most `n`. The indices in a
+    tensor do not count from the end. A slice, a flat list or a mask keeps its dim's name; an
+    integer tensor brings its own dims.
+
+    >>> x = gt.arange(6).reshape(row=2, column=3)
+    >>> x[:, 1:].names, x[-1, [0, 2]].tolist(), x[x > 3].tolist()
+    (('row', 'column'), [3, 5], [4, 5])
+    """
+    items = key if isinstance(key, tuple) else (key,)
+    for item in items:
+        if type(item) is not slice and (isinstance(item, _SEQUENCES) or is_tensor(item)):
+            break
+    else:
+        return apply(_BASIC, (x,), (tuple([_plain(item) for item in items]),))
+    result, steps, indices = resolve(x, items)
+    if steps.window != tuple(map(range, x._meta.shape)):
+        x = windowed(x, steps.window)
+    if steps.order != tuple(range(len(steps.order))):
+        x = permuted(x, steps.order)
+    return labelled(_LOOKUP.take(x, indices, steps.axis), result)
+
+
+@public
+def refuse_assignment(x: Tensor, key: object, value: object = None, /) -> NoReturn:
+    raise ArgumentError(
+        "tensors are values, and take no item assignment",
+        remedy="build a new one with gt.where, .masked_fill, .index_put or gt.cat",
+    ).during("indexing", x._as_operand())
+
+
+@public
+def iterate(x: Tensor, /) -> Iterator[Tensor]:
+    """The slices along the first dim."""
+    check(rules.iterate, (x,))
+    return iter(cut("iter", x, 0, (1,) * x._meta.shape[0], keep=False))
+
+
+@operation(rules.select)
+def _SELECT(result: Meta, x: Meta, dim: object, index: int) -> Plan:
+    axis = position(x.spec.shape, dim)
+    return windowing(x, along(x.shape, axis, index % x.shape[axis]))
+
+
+@public
+def select(input: Tensor, dim: DimLike, index: int) -> Tensor:
+    """The slice at `index` along `dim`, without that dim.
+
+    >>> gt.select(gt.zeros(batch=2, seq=5, feature=3), "seq", -1).names
+    ('batch', 'feature')
+    """
+    return apply(_SELECT, (input,), (frozen(dim), frozen(index)))
+
+
+@operation(rules.narrow)
+def _NARROW(result: Meta, x: Meta, dim: object, start: int, length: int) -> Plan:
+    axis = position(x.spec.shape, dim)
+    first = start + x.shape[axis] if start < 0 else start
+    return windowing(x, along(x.shape, axis, range(first, first + length)))
+
+
+@public
+def narrow(input: Tensor, dim: DimLike, start: int, length: int) -> Tensor:
+    """Exactly `length` elements along `dim`, from `start` on, which may count from the end.
+
+    >>> gt.narrow(gt.arange(5, name="seq"), "seq", 1, 3).tolist()
+    [1, 2, 3]
+    """
+    return apply(_NARROW, (input,), (frozen(dim), frozen(start), frozen(length)))

@@ -1,0 +1,234 @@
+"""The primitives of this family. They check nothing, and their results have no names."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gradten._ops.dispatch import Derivative, Host, Op, Plan, apply, handle, operation, wrap
+from gradten._ops.movement import stretch, view_as
+from gradten._ops.reductions import sum_to
+from gradten._rules.operands import any_gradient
+from gradten._rules.table import Rule
+from gradten._spec import dtypes
+from gradten._spec.kinds import Dense
+from gradten._spec.spec import Spec
+from gradten._storage import Meta, meta_of, unnamed_axes
+from gradten.backend.protocol import Array
+from gradten.backend.slicing import Window
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from gradten._aliases import Tensor
+
+Ints = tuple[int, ...]
+
+
+def labelled(x: Tensor, meta: Meta) -> Tensor:
+    """A composition's result under the spec that its rule gave."""
+    return handle(meta, x._value)
+
+
+def _sized(x: Spec, shape: Sequence[int]) -> Spec:
+    return x.shaped(unnamed_axes(tuple(shape)))
+
+
+def _sizes(x: Spec) -> Ints:
+    return meta_of(x).shape
+
+
+def reshaping(result: Meta, x: Meta, *_: object) -> Plan:
+    """The plan of any operation that keeps the elements and their order."""
+    return Plan(
+        partial(x.backend.reshape, shape=result.shape),
+        Derivative(lambda gradient: view_as(gradient, x.shape)),
+        view=True,
+    )
+
+
+def permuting(x: Meta, order: Sequence[int]) -> Plan:
+    inverse = tuple(sorted(range(len(order)), key=order.__getitem__))
+    return Plan(
+        partial(x.backend.permute, axes=tuple(order)),
+        Derivative(lambda gradient: permuted(gradient, inverse)),
+        view=True,
+    )
+
+
+def stretching(result: Meta, x: Meta, *_: object) -> Plan:
+    return Plan(
+        partial(x.backend.broadcast, shape=result.shape),
+        Derivative(lambda gradient: sum_to(gradient, x.shape)),
+        view=True,
+    )
+
+
+def windowing(x: Meta, window: Window) -> Plan:
+    return Plan(
+        x.backend.slicing.view(window),
+        Derivative(lambda gradient: placed(gradient, x.shape, window)),
+        view=True,
+    )
+
+
+def along(shape: Ints, axis: int, item: int | range) -> Window:
+    """The window that is `item` on one axis, and whole on the others."""
+    return tuple([item if i == axis else range(size) for i, size in enumerate(shape)])
+
+
+def _window_shape(window: Window) -> Ints:
+    return tuple(1 if w is None else len(w) for w in window if not isinstance(w, int))
+
+
+_PERMUTED = Op(
+    Rule("permute", lambda x, order: _sized(x, [_sizes(x)[axis] for axis in order])),
+    lambda result, x, order: permuting(x, order),
+)
+_STRETCHED = Op(Rule("expand", _sized), stretching)
+_WINDOWED = Op(
+    Rule("indexing", lambda x, window: _sized(x, _window_shape(window))),
+    lambda result, x, window: windowing(x, window),
+)
+
+
+def permuted(x: Tensor, order: Ints) -> Tensor:
+    return apply(_PERMUTED, (x,), (order,))
+
+
+def stretched(x: Tensor, shape: Ints) -> Tensor:
+    return x if x._meta.shape == shape else apply(_STRETCHED, (x,), (shape,))
+
+
+def windowed(x: Tensor, window: Window) -> Tensor:
+    return apply(_WINDOWED, (x,), (window,))
+
+
+def part(x: Tensor, axis: int, item: int | range) -> Tensor:
+    """One position, or a range of them, along `axis`."""
+    return windowed(x, along(x._meta.shape, axis, item))
+
+
+@operation(Rule("pad", lambda x, shape, window: _sized(x, shape)))
+def _PLACED(result: Meta, x: Meta, shape: Ints, window: Window) -> Plan:
+    return Plan(
+        x.backend.slicing.place(result.array_type, window),
+        Derivative(lambda gradient: windowed(gradient, window)),
+    )
+
+
+def placed(x: Tensor, shape: Ints, window: Window, fill: float = 0) -> Tensor:
+    """A tensor of `shape` that holds `x` in the window, and `fill` elsewhere."""
+    return apply(_PLACED, (x, Host(fill)), (shape, window))
+
+
+def _joined_spec(*arguments: object) -> Spec:
+    specs = [x for x in arguments if isinstance(x, Spec)]
+    axis, shape = arguments[-1], list(_sizes(specs[0]))
+    assert isinstance(axis, int)
+    shape[axis] = sum(_sizes(x)[axis] for x in specs)
+    return replace(_sized(specs[0], shape), gradient=any_gradient(specs))
+
+
+@operation(Rule("cat", _joined_spec))
+def _JOINED(result: Meta, *arguments: Meta | int) -> Plan:
+    axis = arguments[-1]
+    assert isinstance(axis, int)
+    sizes = [x.shape[axis] for x in arguments if isinstance(x, Meta)]
+    derivatives = [
+        Derivative(partial(part, axis=axis, item=range(end - size, end)))
+        for size, end in zip(sizes, accumulate(sizes), strict=True)
+    ]
+    return Plan(result.backend.slicing.concatenate(result.array_type, sizes, axis), *derivatives)
+
+
+def joined(tensors: Sequence[Tensor], axis: int) -> Tensor:
+    return apply(_JOINED, tuple(tensors), (axis,))
+
+
+def _taken_spec(x: Spec, *arguments: object) -> Spec:
+    indices = [_sizes(index) for index in arguments if isinstance(index, Spec)]
+    axis, shape = arguments[-1], _sizes(x)
+    assert isinstance(axis, int)
+    return _sized(x, (*shape[:axis], *np.broadcast_shapes(*indices), *shape[axis + len(indices) :]))
+
+
+def _put_spec(x: Spec, source: Spec, *_: object) -> Spec:
+    return replace(_sized(x, _sizes(x)), gradient=any_gradient([x, source]))
+
+
+class Lookup:
+    """Reading and writing by index tensors, with a bad index reported under `name`.
+
+    The indices broadcast, and stand for the dims from `axis` on.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._take = Op(Rule(name, _taken_spec), self._lower_take)
+        self._put = Op(Rule(name, _put_spec), self._lower_put)
+
+    def take(self, x: Tensor, indices: Sequence[Tensor], axis: int) -> Tensor:
+        return apply(self._take, (x, *indices), (axis,))
+
+    def put(
+        self, x: Tensor, source: Tensor, indices: Sequence[Tensor], axis: int, add: bool
+    ) -> Tensor:
+        """`source` has the shape that `take` gives."""
+        return apply(self._put, (x, source, *indices), (axis, add))
+
+    def _lower_take(self, result: Meta, x: Meta, *arguments: Meta | int) -> Plan:
+        types = [index.array_type for index in arguments if isinstance(index, Meta)]
+        axis = arguments[-1]
+        assert isinstance(axis, int)
+
+        def derivative(gradient: Tensor, *indices: Tensor) -> Tensor:
+            return self.put(filled(gradient, x.shape, 0), gradient, indices, axis, add=True)
+
+        needs = tuple(range(1, 1 + len(types)))
+        return Plan(
+            x.backend.slicing.take(x.array_type, types, axis), Derivative(derivative, needs)
+        )
+
+    def _lower_put(self, result: Meta, x: Meta, source: Meta, *arguments: Meta | int) -> Plan:
+        types = [index.array_type for index in arguments if isinstance(index, Meta)]
+        axis, add = arguments[-2:]
+        assert isinstance(axis, int)
+
+        def of_base(gradient: Tensor, *indices: Tensor) -> Tensor:
+            return self.put(gradient, filled(gradient, source.shape, 0), indices, axis, add=False)
+
+        needs = tuple(range(2, 2 + len(types)))
+        return Plan(
+            x.backend.slicing.put(x.array_type, types, axis, bool(add)),
+            Derivative(lambda gradient: gradient) if add else Derivative(of_base, needs),
+            Derivative(lambda gradient, *indices: self.take(gradient, indices, axis), needs),
+        )
+
+
+def constant(like: Tensor, data: Array, dtype: dtypes.DType) -> Tensor:
+    """A back end's own array as a tensor on the device of `like`."""
+    spec = Spec(False, Dense, like._meta.device, dtypes.only(dtype), unnamed_axes(data.shape))
+    return wrap(meta_of(spec), data)
+
+
+def filled(like: Tensor, shape: Ints, value: float) -> Tensor:
+    """`value` throughout `shape`, in one element's memory, in the dtype of `like`."""
+    meta = like._meta
+    element = meta.backend.full(meta.array_type._replace(shape=()), value)
+    return stretch(constant(like, element, meta.dtype), shape)
+
+
+def uploaded(like: Tensor, indices: ArrayLike) -> Tensor:
+    """Ints on the host as a tensor on the device of `like`."""
+    return constant(like, like._meta.backend.from_host(np.array(indices, np.int64)), dtypes.int64)
+
+
+def coordinates(mask: Tensor) -> list[Tensor]:
+    """Where a bool tensor of at least one dim is true, as one index vector for each dim."""
+    found = mask._meta.backend.slicing.nonzero(mask._value.data)
+    return [constant(mask, found[axis], dtypes.int64) for axis in range(len(mask._meta.shape))]

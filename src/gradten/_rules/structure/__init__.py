@@ -1,0 +1,1 @@
+"""Rules for the operations that move, cut, join and pick elements without computing on them."""
