@@ -75,6 +75,20 @@ inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
 
 UNARY(fabs) UNARY(sqrt) UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p)
 UNARY(sin) UNARY(cos) UNARY(tanh) UNARY(erf)
-BINARY(pow) BINARY(fmax)
+UNARY(floor) UNARY(ceil) UNARY(rint) UNARY(trunc) UNARY(exp2) UNARY(log2) UNARY(log10)
+UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan) UNARY(erfc) UNARY(lgamma)
+UNARY(sinh) UNARY(cosh) UNARY(asinh) UNARY(acosh) UNARY(atanh)
+BINARY(pow) BINARY(fmax) BINARY(fmod) BINARY(atan2)
 
+// The C library lacks this one. Newton's steps from 0 rise to the root, since erf is concave there.
+template <class T> T erfinv(T x) {
+  const double size = fabs(double(x));
+  if (!(size < 1)) return size == 1 ? x * T(__builtin_inf()) : T(__builtin_nan(""));
+  double y = 0;
+  for (int step = 0; step < 50; ++step)
+    y += (size < 0.5 ? size - erf(y) : erfc(y) - (1 - size)) * 0.886226925452758 * exp(y * y);
+  return T(__builtin_copysign(y, x));
+}
+
+template <class T> T sinpi(T x) { return T(__builtin_sin(3.141592653589793 * x)); }
 template <class T> T cospi(T x) { return T(__builtin_cos(3.141592653589793 * x)); }

@@ -2,7 +2,19 @@
 
 import math
 
-from gradten._formulas.expr import Expr, erf, exp, expm1, maximum, minimum, tanh, where
+from gradten._formulas.expr import (
+    Expr,
+    absolute,
+    erf,
+    exp,
+    expm1,
+    maximum,
+    minimum,
+    sigmoid,
+    softplus,
+    tanh,
+    where,
+)
 from gradten._formulas.formula import formula
 
 _SELU_ALPHA = 1.6732632423543772848170429916717
@@ -27,6 +39,11 @@ def _gelu_tanh_slope(x: Expr) -> Expr:
     gate = _tanh_gate(x)
     inner = _TANH_SCALE + 3 * _TANH_SCALE * _TANH_CUBIC * (x * x)
     return 0.5 * (1 + gate) + 0.5 * x * (1 - gate * gate) * inner
+
+
+def _mish_slope(x: Expr) -> Expr:
+    gate = tanh(softplus(x))
+    return gate + x * sigmoid(x) * (1 - gate * gate)
 
 
 THRESHOLD = formula(
@@ -84,5 +101,27 @@ PRELU = formula(
     x=lambda g, x, slope: where(x > 0, g, slope * g),
     slope=lambda g, x: where(x > 0, 0, x * g),
 )
-SIGMOID = formula("sigmoid", lambda x: 1 / (1 + exp(-x)), x=lambda g, y: g * (1 - y) * y)
+SIGMOID = formula("sigmoid", sigmoid, x=lambda g, y: g * (1 - y) * y)
 TANH = formula("tanh", lambda x: tanh(x), x=lambda g, y: g * (1 - y * y))
+SILU = formula(
+    "silu",
+    lambda x: x / (1 + exp(-x)),
+    x=lambda g, x: g * sigmoid(x) * (1 + x * (1 - sigmoid(x))),
+)
+SOFTPLUS = formula(
+    "softplus",
+    lambda x, beta, threshold: where(x * beta > threshold, x, softplus(x * beta) / beta),
+    x=lambda g, x, beta, threshold: where(x * beta > threshold, g, g * sigmoid(x * beta)),
+)
+LOGSIGMOID = formula("logsigmoid", lambda x: -softplus(-x), x=lambda g, x: g / (1 + exp(x)))
+MISH = formula("mish", lambda x: x * tanh(softplus(x)), x=lambda g, x: g * _mish_slope(x))
+HARDSIGMOID = formula(
+    "hardsigmoid",
+    lambda x: minimum(6, maximum(0, x + 3)) / 6,
+    x=lambda g, x: where(absolute(x) < 3, g / 6, 0),
+)
+SOFTSIGN = formula(
+    "softsign",
+    lambda x: x / (1 + absolute(x)),
+    x=lambda g, x: g / (1 + absolute(x)) / (1 + absolute(x)),
+)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeAlias
+from weakref import WeakValueDictionary
 
 Operand: TypeAlias = "Expr | float"
 
@@ -76,6 +79,12 @@ class Constant(Expr):
     """A number, which takes the dtype that the kernel computes in."""
 
     value: float
+    _minus_zero: bool = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        # The two zeros compare equal, but one cannot stand for the other.
+        minus_zero = self.value == 0 and math.copysign(1, self.value) < 0
+        object.__setattr__(self, "_minus_zero", minus_zero)
 
 
 @dataclass(frozen=True)
@@ -84,6 +93,17 @@ class Call(Expr):
 
     function: str
     arguments: tuple[Expr, ...]
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.function, self.arguments))
+
+
+# Equal calls are one object. Else comparing two that reuse subexpressions takes exponential time.
+_CALLS: WeakValueDictionary[tuple[str, tuple[Expr, ...]], Call] = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -94,14 +114,28 @@ class Primitive:
     gives: str
 
 
-# Every renderer implements all of these, with the meaning of NumPy's function of the same name.
-# So `maximum` and `minimum` propagate NaN, and a comparison with NaN is false.
+BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
+"""The primitives that only integers have."""
+
+# Every renderer implements all of these, with the meaning of the function of the same name in
+# NumPy, or else in `scipy.special`. So `maximum` and `minimum` propagate NaN, and a comparison with
+# NaN is false.
 PRIMITIVES: dict[str, Primitive] = {
     **dict.fromkeys(
-        ["negative", "absolute", "sqrt", "exp", "expm1", "log", "tanh", "erf"], Primitive("n", "n")
+        [
+            *("negative", "absolute", "sqrt", "floor", "ceil", "rint", "trunc"),
+            *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p"),
+            *("sin", "cos", "tan", "arcsin", "arccos", "arctan"),
+            *("sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh"),
+            *("erf", "erfc", "erfinv", "gammaln", "digamma"),
+        ],
+        Primitive("n", "n"),
     ),
     **dict.fromkeys(
-        ["add", "subtract", "multiply", "divide", "power", "maximum", "minimum"],
+        [
+            *("add", "subtract", "multiply", "divide", "power", "maximum", "minimum"),
+            *("floor_divide", "remainder", "fmod", "arctan2", *BITWISE),
+        ],
         Primitive("nn", "n"),
     ),
     **dict.fromkeys(["less", "less_equal", "equal"], Primitive("nn", "b")),
@@ -114,7 +148,8 @@ PRIMITIVES: dict[str, Primitive] = {
 def call(function: str, *arguments: Operand) -> Expr:
     """Apply a primitive. A number used as a truth value is true unless it is zero."""
     wanted = PRIMITIVES[function].takes
-    return Call(function, tuple(_as(sort, a) for sort, a in zip(wanted, arguments, strict=True)))
+    nodes = tuple(_as(sort, a) for sort, a in zip(wanted, arguments, strict=True))
+    return _CALLS.setdefault((function, nodes), Call(function, nodes))
 
 
 def _as(sort: str, operand: Operand) -> Expr:
@@ -129,20 +164,29 @@ def is_truth(expr: Expr) -> bool:
     return isinstance(expr, Call) and PRIMITIVES[expr.function].gives == "b"
 
 
-def walk(expr: Expr) -> Iterator[Expr]:
+def walk(expr: Expr, is_leaf: Callable[[Expr], bool] = lambda _: False) -> Iterator[Expr]:
     """Each distinct subexpression once, arguments before the calls that use them."""
     seen: set[Expr] = set()
+    stack = [(expr, False)]
+    while stack:
+        node, ready = stack.pop()
+        if ready:
+            yield node
+        elif node not in seen:
+            seen.add(node)
+            stack.append((node, True))
+            if isinstance(node, Call) and not is_leaf(node):
+                stack += [(argument, False) for argument in reversed(node.arguments)]
 
-    def visit(node: Expr) -> Iterator[Expr]:
-        if node in seen:
-            return
-        seen.add(node)
-        if isinstance(node, Call):
-            for argument in node.arguments:
-                yield from visit(argument)
-        yield node
 
-    return visit(expr)
+def truth(x: Operand) -> Expr:
+    """Whether `x` holds, or is not zero."""
+    return _as("b", x)
+
+
+def number(x: Operand) -> Expr:
+    """`x`, with a truth value as 1 or 0."""
+    return _as("n", x)
 
 
 def where(condition: Expr, then: Operand, otherwise: Operand) -> Expr:
@@ -186,9 +230,35 @@ def log(x: Expr) -> Expr:
     return call("log", x)
 
 
+def log1p(x: Expr) -> Expr:
+    return call("log1p", x)
+
+
 def tanh(x: Expr) -> Expr:
     return call("tanh", x)
 
 
 def erf(x: Expr) -> Expr:
     return call("erf", x)
+
+
+def sigmoid(x: Expr) -> Expr:
+    return 1 / (1 + exp(-x))
+
+
+def softplus(x: Expr) -> Expr:
+    """`log(1 + exp(x))`, which does not overflow."""
+    return maximum(0, x) + log1p(exp(-absolute(x)))
+
+
+def sign(x: Expr) -> Expr:
+    """0 for NaN. It has no constant -1, which uint8 could not hold."""
+    return (x > 0) - (x < 0)
+
+
+def is_nan(x: Expr) -> Expr:
+    return ~equal(x, x)
+
+
+def is_finite(x: Expr) -> Expr:
+    return absolute(x) < math.inf

@@ -16,11 +16,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradten._formulas.expr import Call, Constant, Expr, Input, is_truth, walk
+from gradten._formulas.expr import BITWISE, Call, Constant, Expr, Input, is_truth, walk
 from gradten._formulas.formula import Formula
 from gradten.backend.common import FLOATS, compute_dtype, numpy_dtype
 from gradten.backend.cpu.quiet import silence
 from gradten.backend.protocol import Array, ArrayType, Kernel
+from gradten.errors import ArgumentError
 
 # Up to this size, a Python loop over `math.erf` is cheap enough to spare the import of SciPy.
 _LOOPED_ERF = 256
@@ -32,6 +33,24 @@ def _erf(x: Array) -> Array:
     from scipy.special import erf
 
     return erf(x)
+
+
+def _special(name: str) -> Callable[[Array], Array]:
+    def function(x: Array) -> Array:
+        from scipy import special
+
+        return getattr(special, name)(x)
+
+    return function
+
+
+def _integer_division(ufunc: np.ufunc) -> Callable[..., Array]:
+    def function(a: Array, b: Array, out: Array = None) -> Array:
+        if a.size and not b.all():
+            raise ArgumentError("an integer is divided by zero")
+        return ufunc(a, b, out)
+
+    return function
 
 
 def _integer_power(base: Array, exponent: Array) -> Array:
@@ -48,6 +67,12 @@ class _Rule(NamedTuple):
     """How the call spells its destination, if it takes one."""
 
 
+_DIVISIONS = ("floor_divide", "remainder", "fmod")
+_UFUNCS = (
+    *("floor", "ceil", "rint", "trunc", "exp2", "log2", "log10", "log1p"),
+    *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2"),
+    *("sinh", "cosh", "arcsinh", "arccosh", "arctanh", *_DIVISIONS, *BITWISE),
+)
 _RULES: dict[str, _Rule] = {
     "negative": _Rule(np.negative, warns=False),
     "absolute": _Rule(np.absolute, warns=False),
@@ -57,6 +82,8 @@ _RULES: dict[str, _Rule] = {
     "log": _Rule(np.log),
     "tanh": _Rule(np.tanh),
     "erf": _Rule(_erf, out=None),
+    **{name: _Rule(_special(name), out=None) for name in ("erfc", "erfinv", "gammaln", "digamma")},
+    **{name: _Rule(getattr(np, name)) for name in _UFUNCS},
     "add": _Rule(np.add),
     "subtract": _Rule(np.subtract),
     "multiply": _Rule(np.multiply),
@@ -72,7 +99,11 @@ _RULES: dict[str, _Rule] = {
     "logical_not": _Rule(np.logical_not, warns=False),
     "where": _Rule(np.where, warns=False, out=None),
 }
-_INTEGER_RULES = {**_RULES, "power": _Rule(_integer_power, out=None)}
+_INTEGER_RULES = {
+    **_RULES,
+    **{name: _Rule(_integer_division(getattr(np, name))) for name in _DIVISIONS},
+    "power": _Rule(_integer_power, out=None),
+}
 
 
 class _Value(NamedTuple):
@@ -142,7 +173,9 @@ class _Writer:
         self.warns = False
 
     def kernel(self) -> Kernel:
-        value = self.value(self.body)
+        # In this order `value` never recurses far, however deep the formula is.
+        for node in walk(self.body, lambda node: _masked_input(node) is not None):
+            value = self.value(node)
         if value.name == "out":
             self.lines.append("return out")
         elif value.owned and value.type == self.result:

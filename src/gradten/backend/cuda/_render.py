@@ -8,15 +8,28 @@ from gradten._formulas.expr import Call, Constant, Expr, Input, is_truth, walk
 from gradten._formulas.formula import Formula
 
 # Functions that CUDA has for float and double under NumPy's name.
-_LIBRARY = ("sqrt", "exp", "expm1", "log", "tanh", "erf")
+_LIBRARY = (
+    *("sqrt", "floor", "ceil", "rint", "trunc", "exp", "exp2", "expm1", "log", "log2", "log10"),
+    *("log1p", "sin", "cos", "tan", "sinh", "cosh", "tanh", "erf", "erfc", "erfinv"),
+)
+_INVERTED = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 # Functions of core.cuh and pointwise.cuh.
 _UNARY = ("negative", "absolute")
-_BINARY = ("add", "subtract", "multiply", "power", "maximum", "minimum")
+_BINARY = ("add", "subtract", "multiply", "power", "maximum", "minimum", "floor_divide")
 
 PRIMITIVES = {
     **{name: name + "(real({}))" for name in _LIBRARY},
     **{name: name + "({})" for name in _UNARY},
     **{name: name + "({}, {})" for name in _BINARY},
+    **{f"arc{name}": f"a{name}(real({{}}))" for name in _INVERTED},
+    "arctan2": "atan2(real({}), real({}))",
+    "gammaln": "lgamma(real({}))",
+    "digamma": "digamma(real({}))",
+    "remainder": "floored_remainder({}, {})",
+    "fmod": "truncated_remainder({}, {})",
+    "bitwise_and": "T(i64({}) & i64({}))",
+    "bitwise_or": "T(i64({}) | i64({}))",
+    "bitwise_xor": "T(i64({}) ^ i64({}))",
     "divide": "real({}) / real({})",
     "less": "{} < {}",
     "less_equal": "{} <= {}",

@@ -1,13 +1,13 @@
 """Elementary functions on vectors, within a few units in the last place.
 
-The C library's versions take one number at a time. These have no branches, and agree with it at
-NaN, the infinities, signed zeros and subnormals.
+The C library's versions take one number at a time. These branch only to hand it a huge angle, and
+agree with it at NaN, the infinities, signed zeros and subnormals.
 """
 
 import math
 from collections.abc import Sequence
 
-from gradten.backend.cpu.kernels.lanes import SINGLE, Lanes
+from gradten.backend.cpu.kernels.lanes import ITEM, SINGLE, Lanes
 
 _FRACTION_BITS = 23 if SINGLE else 52
 _BIAS = 127 if SINGLE else 1023
@@ -19,6 +19,12 @@ _LN2_LOW = 1.4286068203094173e-06
 _ROUNDER = 1.5 * 2.0**_FRACTION_BITS
 _EXP_TERMS = [1 / math.factorial(k) for k in range(8 if SINGLE else 14)]
 _ATANH_TERMS = [2 / k for k in range(3, 11 if SINGLE else 23, 2)]
+# pi / 2 in three parts. The first two have 33 bits, so below `_TURNS_LIMIT` their products with a
+# number of quarter turns are exact in float64.
+_HALF_PI = [1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21]
+_TURNS_LIMIT = 2.0**20
+_SIN_TERMS = [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, 5 if SINGLE else 9)]
+_COS_TERMS = [(-1) ** k / math.factorial(2 * k) for k in range(6 if SINGLE else 9)]
 
 # log(erfc(x)) / x up to `_ERF_LIMIT`, where erf rounds to 1. The polynomials minimise the largest
 # relative error of erf (Lawson's iteration, at 70 digits), to 4e-8 and 2e-16.
@@ -116,6 +122,40 @@ def log(x: Lanes) -> Lanes:
     result = n.fma(_LN2_HIGH, n.fma(_LN2_LOW, result))
     special = x.equals(0).select(x.like(-math.inf), (x < 0).select(x.like(math.nan), x))
     return ((x > 0) & (x < math.inf)).select(result, special)
+
+
+def log1p(x: Lanes) -> Lanes:
+    # The second term restores what rounding took from 1 + x.
+    u = x + 1
+    lost = ((u > 0) & (u < math.inf)).select((x - (u - 1)) / u, x.like(0))
+    return u.equals(1).select(x, log(u) + lost)
+
+
+def _turned_sine(x: Lanes, quarters: int) -> Lanes:
+    """sin(x + `quarters` pi / 2), for |x| up to `_TURNS_LIMIT`."""
+    rounded = x.fma(2 / math.pi, _ROUNDER + quarters)
+    n, wide = (rounded - (_ROUNDER + quarters)).widened(), x.widened()
+    for part in _HALF_PI:
+        wide = wide - n * part
+    r = wide.narrowed()
+    square = r * r
+    sine = (_polynomial(square, _SIN_TERMS) * square).fma(r, r).bits()
+    cosine = _polynomial(square, _COS_TERMS).bits()
+    # The lowest bit of the count picks the function, and the next one the sign.
+    count = rounded.bits()
+    odd = count.like(0) - (count & 1)
+    picked = (cosine & odd) | (sine & (odd.like(-1) - odd))
+    return (picked + ((count & 2) << (8 * ITEM - 2))).reals()
+
+
+def sin(x: Lanes) -> Lanes:
+    near = x.equals(0).select(x, _turned_sine(x, 0))
+    return (~(x.intrinsic("fabs") <= _TURNS_LIMIT)).rarely(lambda: x.intrinsic("sin"), near)
+
+
+def cos(x: Lanes) -> Lanes:
+    far = ~(x.intrinsic("fabs") <= _TURNS_LIMIT)
+    return far.rarely(lambda: x.intrinsic("cos"), _turned_sine(x, 1))
 
 
 def maximum(a: Lanes, b: Lanes) -> Lanes:

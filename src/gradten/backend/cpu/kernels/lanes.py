@@ -35,6 +35,7 @@ LANES = VECTOR_BYTES // ITEM
 REAL = ir.FloatType() if SINGLE else ir.DoubleType()
 REALS = ir.VectorType(REAL, LANES)
 INTEGERS = ir.VectorType(ir.IntType(8 * ITEM), LANES)
+_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _SUFFIX = f"v{LANES}f{8 * ITEM}"
 
 Operand: TypeAlias = "Lanes | float"
@@ -56,7 +57,7 @@ class Lanes:
         return Lanes(self.builder, ir.Constant(kind, [number] * LANES))
 
     def _binary(self, on_reals: str, on_integers: str, other: Operand) -> "Lanes":
-        emit = getattr(self.builder, on_reals if self.value.type == REALS else on_integers)
+        emit = getattr(self.builder, on_integers if self.value.type == INTEGERS else on_reals)
         return Lanes(self.builder, emit(self.value, self.like(other).value))
 
     def _compare(self, relation: str, other: Operand) -> "Lanes":
@@ -132,6 +133,26 @@ class Lanes:
     def reals(self) -> "Lanes":
         """The inverse of `bits`."""
         return Lanes(self.builder, self.builder.bitcast(self.value, REALS))
+
+    def widened(self) -> "Lanes":
+        """The same values in float64, for `+`, `-` and `*`."""
+        return Lanes(self.builder, self.builder.fpext(self.value, _DOUBLES)) if SINGLE else self
+
+    def narrowed(self) -> "Lanes":
+        """The inverse of `widened`."""
+        return Lanes(self.builder, self.builder.fptrunc(self.value, REALS)) if SINGLE else self
+
+    def rarely(self, then: Callable[[], "Lanes"], otherwise: "Lanes") -> "Lanes":
+        """`select` with a costly `then`, which runs only if some lane needs it."""
+        builder, mask = self.builder, ir.IntType(LANES)
+        skipping = builder.block
+        needed = builder.icmp_signed("!=", builder.bitcast(self.value, mask), mask(0))
+        with builder.if_then(needed, likely=False):
+            mixed, mixing = self.select(then(), otherwise), builder.block
+        result = builder.phi(REALS)
+        result.add_incoming(otherwise.value, skipping)
+        result.add_incoming(mixed.value, mixing)
+        return Lanes(builder, result)
 
     def fold(self, combine: Callable[["Lanes", "Lanes"], "Lanes"]) -> "Lanes":
         """All lanes combined pairwise, in every lane."""

@@ -35,6 +35,58 @@ template <class T> DEVICE T power(T base, T exponent) {
 DEVICE float power(float base, float exponent) { return pow(base, exponent); }
 DEVICE double power(double base, double exponent) { return pow(base, exponent); }
 
+// Dividing an integer by zero gives zero. The lowest one over -1 would overflow, so it wraps.
+template <class T> DEVICE T truncated_remainder(T a, T b) {
+  return i64(b) == 0 || i64(b) == -1 ? T(0) : T(+a % +b);
+}
+DEVICE float truncated_remainder(float a, float b) { return fmod(a, b); }
+DEVICE double truncated_remainder(double a, double b) { return fmod(a, b); }
+
+// Whether a quotient that was rounded towards zero and left `rest` is one above its floor.
+template <class T> DEVICE bool overshoots(T rest, T divisor) {
+  return rest != T(0) && (rest > T(0)) != (divisor > T(0));
+}
+
+template <class T> DEVICE T floored_remainder(T a, T b) {
+  const T rest = truncated_remainder(a, b);
+  // A float's zero takes the divisor's sign too.
+  if (rest == T(0)) return multiply(T(0), T(b > T(0) ? 1 : -1));
+  return overshoots(rest, b) ? add(rest, b) : rest;
+}
+
+template <class T> DEVICE T floor_divide(T a, T b) {
+  if (i64(b) == 0) return T(0);
+  if (i64(b) == -1) return negative(a);
+  return T(+a / +b - overshoots(truncated_remainder(a, b), b));
+}
+
+// Flooring a / b would be wrong where that rounds up to a whole number, as 1 / 0.1 does.
+template <class T> DEVICE T floor_divide_reals(T a, T b) {
+  if (b == T(0)) return a / b;
+  const T rest = fmod(a, b);
+  const T quotient = rint((a - rest) / b) - T(overshoots(rest, b));
+  return quotient == T(0) ? T(0) * (a / b) : quotient;
+}
+DEVICE float floor_divide(float a, float b) { return floor_divide_reals(a, b); }
+DEVICE double floor_divide(double a, double b) { return floor_divide_reals(a, b); }
+
+// In double precision for floats too, since the terms cancel near its zeros.
+DEVICE double digamma(double x) {
+  if (x == 0) return -1 / x;
+  double sum = 0;
+  if (x < 0) {
+    const double fraction = x - rint(x);
+    if (fraction == 0) return not_a_number<double>();
+    sum = -3.141592653589793 * cospi(fraction) / sinpi(fraction);
+    x = 1 - x;
+  }
+  // Step up to where seven terms of the asymptotic series, B(2k) / (2k x^2k), are enough.
+  for (; x < 10; x += 1) sum -= 1 / x;
+  const double z = 1 / (x * x);
+  const double late = 1.0 / 240 - z * (1.0 / 132 - z * (691.0 / 32760 - z / 12));
+  return sum + log(x) - 0.5 / x - z * (1.0 / 12 - z * (1.0 / 120 - z * (1.0 / 252 - z * late)));
+}
+
 // The argument of a function that only floats have.
 template <class T> DEVICE double real(T x) { return double(x); }
 DEVICE float real(float x) { return x; }
