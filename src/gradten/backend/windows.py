@@ -1,7 +1,204 @@
 """Sliding windows, as in convolution and pooling."""
 
-from typing import Protocol
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, TypeAlias
+
+from gradten._formulas.arithmetic import ADD, MUL
+from gradten.backend.protocol import Array, ArrayType, Backend, Kernel
+
+
+class Track(NamedTuple):
+    """Windows along a dim of `size` entries.
+
+    Tap `t` of window `w` lies at `w * stride + t * dilation - padding`, perhaps outside the dim.
+    """
+
+    size: int
+    taps: int
+    stride: int
+    padding: int
+    dilation: int
+    windows: int
+
+
+Tracks: TypeAlias = tuple[Track, Track]
+"""Down an image, and across it."""
+
+
+class Convolution(NamedTuple):
+    """The sizes of a cross-correlation of images with filters."""
+
+    batch: int
+    inputs: int
+    outputs: int
+    groups: int
+    tracks: Tracks
+
+    @property
+    def images(self) -> tuple[int, ...]:
+        return self.batch, self.inputs, *(track.size for track in self.tracks)
+
+    @property
+    def filters(self) -> tuple[int, ...]:
+        return self.outputs, self.inputs // self.groups, *(track.taps for track in self.tracks)
+
+    @property
+    def responses(self) -> tuple[int, ...]:
+        return self.batch, self.outputs, *(track.windows for track in self.tracks)
+
+
+def patches_shape(images: tuple[int, ...], tracks: Tracks) -> tuple[int, ...]:
+    """`[channel, tap down, tap across, batch, window down, window across]`."""
+    (batch, channels, *_), (down, across) = images, tracks
+    return channels, down.taps, across.taps, batch, down.windows, across.windows
 
 
 class WindowsBackend(Protocol):
-    """The conventions are those of `protocol`."""
+    """The conventions are those of `protocol`.
+
+    Every array is float32 or float64, and `images` are `[batch, channel, height, width]`.
+    """
+
+    def extract(self, images: ArrayType, tracks: Tracks) -> Kernel:
+        """`kernel(images)` copies every window into `patches_shape`. Taps outside read 0."""
+
+    def overlap_add(self, images: ArrayType, tracks: Tracks) -> Kernel:
+        """`kernel(patches)` is the adjoint of `extract`."""
+
+    def maximum(self, images: ArrayType, tracks: Tracks) -> Kernel:
+        """`kernel(images)` is each window's largest entry, or NaN. Taps outside do not count."""
+
+    def maximum_backward(self, images: ArrayType, tracks: Tracks) -> Kernel:
+        """`kernel(gradient, images, maxima)` adds each gradient at its window's first maximum."""
+
+    def convolve(self, sizes: Convolution, dtype: str) -> Kernel:
+        """`kernel(images, filters)` gives the responses."""
+
+    def convolve_to_images(self, sizes: Convolution, dtype: str) -> Kernel:
+        """`kernel(responses, filters)` is the adjoint of `convolve` for fixed filters."""
+
+    def convolve_to_filters(self, sizes: Convolution, dtype: str) -> Kernel:
+        """`kernel(responses, images)` is the adjoint of `convolve` for fixed images."""
+
+
+_Step: TypeAlias = Callable[[Convolution, str], Kernel]
+
+
+class PatchConvolutions(ABC):
+    """Convolutions as products with patches, which exist for only a few images at a time."""
+
+    def __init__(self, backend: Backend, patch_budget: int) -> None:
+        self._backend = backend
+        self._patch_budget = patch_budget
+
+    @abstractmethod
+    def extract(self, images: ArrayType, tracks: Tracks) -> Kernel: ...
+
+    @abstractmethod
+    def overlap_add(self, images: ArrayType, tracks: Tracks) -> Kernel: ...
+
+    @abstractmethod
+    def _empty(self, result: ArrayType) -> Array: ...
+
+    def convolve(self, sizes: Convolution, dtype: str) -> Kernel:
+        return self._stacked(self._responses, sizes, ArrayType(sizes.responses, dtype))
+
+    def convolve_to_images(self, sizes: Convolution, dtype: str) -> Kernel:
+        return self._stacked(self._images, sizes, ArrayType(sizes.images, dtype))
+
+    def convolve_to_filters(self, sizes: Convolution, dtype: str) -> Kernel:
+        backend, result = self._backend, ArrayType(sizes.filters, dtype)
+        parts = self._parts(self._filters, sizes, dtype)
+        add = backend.pointwise(ADD, [result, result], dtype, result)
+
+        def kernel(responses: Array, images: Array) -> Array:
+            shares = (step(responses[part], images[part]) for part, step in parts)
+            total = next(shares) if parts else backend.full(result, 0)
+            for share in shares:
+                add(total, share, out=total)
+            return total
+
+        return kernel
+
+    def _stacked(self, make: _Step, sizes: Convolution, result: ArrayType) -> Kernel:
+        parts = self._parts(make, sizes, result.dtype)
+
+        def kernel(batch: Array, filters: Array) -> Array:
+            out = self._empty(result)
+            for part, step in parts:
+                self._backend.write(out[part], step(batch[part], filters))
+            return out
+
+        return kernel
+
+    def _parts(self, make: _Step, sizes: Convolution, dtype: str) -> list[tuple[slice, Kernel]]:
+        """Runs of the batch, each with its kernel."""
+        each = math.prod(patches_shape((1, sizes.inputs), sizes.tracks))
+        # Large filters are read once per run, so they pay for longer runs.
+        budget = max(self._patch_budget, 4 * math.prod(sizes.filters))
+        run = max(1, budget // max(each, 1))
+        lengths = {start: min(run, sizes.batch - start) for start in range(0, sizes.batch, run)}
+        steps = {n: make(sizes._replace(batch=n), dtype) for n in set(lengths.values())}
+        return [(slice(start, start + n), steps[n]) for start, n in lengths.items()]
+
+    def _product(self, groups: int, rows: int, inner: int, columns: int, dtype: str) -> Kernel:
+        """One matrix product per group."""
+        a, b = ArrayType((groups, rows, inner), dtype), ArrayType((groups, inner, columns), dtype)
+        result = ArrayType((groups, rows, columns), dtype)
+        if inner == 1:
+            # As in a depthwise convolution. BLAS is slow at outer products.
+            return self._backend.pointwise(MUL, [a, b], dtype, result)
+        return self._backend.matmul(a, b, result)
+
+    def _responses(self, sizes: Convolution, dtype: str) -> Kernel:
+        groups, outputs, taps, places = _matrices(sizes)
+        extract = self.extract(ArrayType(sizes.images, dtype), sizes.tracks)
+        product = self._product(groups, outputs, taps, places, dtype)
+        reshape, (batch, channels, *plane) = self._backend.reshape, sizes.responses
+
+        def step(images: Array, filters: Array) -> Array:
+            patches = reshape(extract(images), (groups, taps, places))
+            responses = product(reshape(filters, (groups, outputs, taps)), patches)
+            return self._swapped(reshape(responses, (channels, batch, *plane)))
+
+        return step
+
+    def _images(self, sizes: Convolution, dtype: str) -> Kernel:
+        groups, outputs, taps, places = _matrices(sizes)
+        overlap_add = self.overlap_add(ArrayType(sizes.images, dtype), sizes.tracks)
+        product = self._product(groups, taps, outputs, places, dtype)
+        reshape, shape = self._backend.reshape, patches_shape(sizes.images, sizes.tracks)
+
+        def step(responses: Array, filters: Array) -> Array:
+            turned = self._backend.permute(reshape(filters, (groups, outputs, taps)), (0, 2, 1))
+            patches = product(turned, reshape(self._swapped(responses), (groups, outputs, places)))
+            return overlap_add(reshape(patches, shape))
+
+        return step
+
+    def _filters(self, sizes: Convolution, dtype: str) -> Kernel:
+        groups, outputs, taps, places = _matrices(sizes)
+        extract = self.extract(ArrayType(sizes.images, dtype), sizes.tracks)
+        product = self._product(groups, outputs, places, taps, dtype)
+        reshape = self._backend.reshape
+
+        def step(responses: Array, images: Array) -> Array:
+            rows = reshape(self._swapped(responses), (groups, outputs, places))
+            patches = reshape(extract(images), (groups, taps, places))
+            return reshape(product(rows, self._backend.permute(patches, (0, 2, 1))), sizes.filters)
+
+        return step
+
+    def _swapped(self, array: Array) -> Array:
+        return self._backend.permute(array, (1, 0, 2, 3))
+
+
+def _matrices(sizes: Convolution) -> tuple[int, int, int, int]:
+    """The groups, the filters in each, the entries of one filter, and the places that it visits."""
+    batch, _, *plane = sizes.responses
+    taps = math.prod(sizes.filters[1:])
+    return sizes.groups, sizes.outputs // sizes.groups, taps, batch * math.prod(plane)

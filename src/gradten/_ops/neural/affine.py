@@ -5,7 +5,10 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from gradten._ops.dispatch import check
+from gradten._formulas.arithmetic import ADD
+from gradten._ops.dispatch import Derivative, Plan, apply, check, operation
+from gradten._storage import Meta
+from gradten.backend.protocol import Array, ArrayType
 from gradten._ops.neural.parts import finish, shaped, wide
 from gradten._public import public
 from gradten._rules.neural import linear as rules
@@ -16,7 +19,28 @@ if TYPE_CHECKING:
 
 def _rows(x: Tensor) -> Tensor:
     *leading, features = x._meta.shape
-    return shaped(wide(x), (math.prod(leading), features))
+    return shaped(x, (math.prod(leading), features))
+
+
+@operation(rules.linear)
+def _LINEAR(result: Meta, x: Meta, weight: Meta, bias: Meta | None = None) -> Plan:
+    backend, (_, dtype) = result.backend, result.array_type
+    product = backend.matmul(x.array_type, ArrayType(weight.shape[::-1], dtype), result.array_type)
+    permute = backend.permute
+    derivatives = (
+        Derivative(lambda gradient, weight: gradient @ weight, (1,)),
+        Derivative(lambda gradient, x: _rows(gradient).mT @ _rows(x), (0,)),
+        Derivative(lambda gradient: _rows(gradient).sum(0)),
+    )
+    if bias is None:
+        return Plan(lambda x, weight: product(x, permute(weight, (1, 0))), *derivatives)
+    add = backend.pointwise(ADD, [result.array_type, bias.array_type], dtype, result.array_type)
+
+    def kernel(x: Array, weight: Array, bias: Array) -> Array:
+        y = product(x, permute(weight, (1, 0)))
+        return add(y, bias, out=y)
+
+    return Plan(kernel, *derivatives)
 
 
 @public
@@ -26,9 +50,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     >>> gt.linear(gt.ones(batch=2, feature=3), gt.ones(hidden=4, feature=3)).names
     ('batch', 'hidden')
     """
-    result = check(rules.linear, (input, weight, bias))
-    product = _rows(input) @ wide(weight).mT
-    return finish(product if bias is None else product + wide(bias), result)
+    return apply(_LINEAR, (input, weight) if bias is None else (input, weight, bias))
 
 
 @public
@@ -39,8 +61,8 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
     (5, 4)
     """
     result = check(rules.bilinear, (input1, input2, weight, bias))
-    left, right = _rows(input1), _rows(input2)
+    left, right = _rows(wide(input1)), _rows(wide(input2))
     (rows, first), outputs = left.shape, len(weight)
-    halfway = shaped(right @ _rows(weight).mT, (rows, outputs, first))
+    halfway = shaped(right @ _rows(wide(weight)).mT, (rows, outputs, first))
     product = shaped(halfway @ shaped(left, (rows, first, 1)), (rows, outputs))
     return finish(product if bias is None else product + wide(bias), result)

@@ -5,23 +5,26 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
-from gradten._formulas.expr import where
+from gradten._formulas.expr import log, maximum, where
 from gradten._formulas.formula import formula
-from gradten._ops.arguments import number, operand
+from gradten._ops.arguments import frozen, number, operand
 from gradten._ops.dispatch import Plan, apply, check, operation
 from gradten._ops.movement import nameless
-from gradten._ops.neural.parts import finish, fused
+from gradten._ops.neural.parts import constant_spec, finish, fused, shaped, wide
 from gradten._ops.sampling import Generator, stream
+from gradten._ops.creation import arange
+from gradten._ops.softmax import softmax
+from gradten._ops.statistics import argmax
+from gradten._rules.selection import position
 from gradten._public import public
 from gradten._rules.neural import noise as rules
 from gradten._rules.table import Rule
 from gradten._spec import dtypes
-from gradten._spec.kinds import Dense, Device
 from gradten._spec.spec import Spec
-from gradten._storage import Meta, unnamed_axes
+from gradten._storage import Meta
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor, TensorT
+    from gradten._aliases import DimLike, Tensor, TensorT
 
 _DROP = fused(
     formula(
@@ -31,13 +34,20 @@ _DROP = fused(
         x=lambda g, kept, scale: g * where(kept, scale, 0),
     )
 )
+_ADD_GUMBEL = fused(
+    formula(
+        "gumbel",
+        # A draw may be 0.
+        lambda x, draw, tau: (x - log(-log(maximum(draw, 1e-30)))) / tau,
+        x=lambda g, tau: g / tau,
+    )
+)
+_STRAIGHT_THROUGH = fused(
+    formula("one_hot", lambda soft, chosen: where(chosen, 1, 0) + 0 * soft, soft=lambda g: g)
+)
 
 
-def _noise(shape: tuple[int, ...], device: Device) -> Spec:
-    return Spec(False, Dense, device, dtypes.only(dtypes.float32), unnamed_axes(shape))
-
-
-@operation(Rule("rand", _noise))
+@operation(Rule("rand", constant_spec))
 def _UNIFORM(result: Meta, *_: object) -> Plan:
     return Plan(partial(result.backend.uniform, result.array_type))
 
@@ -52,7 +62,7 @@ def _dropped(
     if not training or p == 0:
         return x
     shape = result.shape[: len(result.shape) - whole] + (1,) * whole
-    noise: Tensor = apply(_UNIFORM, (source,), (shape, result.device))
+    noise: Tensor = apply(_UNIFORM, (source,), (result.device, dtypes.float32, shape))
     scale = operand(0.0 if p == 1 else 1 / (1 - p), x)
     return cast("TensorT", finish(apply(_DROP, (nameless(x), noise >= p, scale)), result))
 
@@ -91,3 +101,34 @@ def dropout2d(
     1
     """
     return _dropped(rules.dropout2d, input, p, training, generator, 2)
+
+
+@public
+def gumbel_softmax(
+    logits: TensorT,
+    tau: float = 1.0,
+    hard: bool = False,
+    *,
+    dim: DimLike,
+    generator: Generator | None = None,
+) -> TensorT:
+    """A relaxed sample of the classes along `dim`, at temperature `tau`.
+
+    With `hard` it is one-hot, but has the relaxed sample's gradient.
+
+    >>> gt.gumbel_softmax(gt.tensor([0.0, 100.0]), hard=True, dim=0).tolist()
+    [0.0, 1.0]
+    """
+    selector, tau = frozen(dim), number(tau)
+    result = check(rules.gumbel_softmax, (logits,), tau, number(hard), selector)
+    axis = position(result.spec.shape, selector, scalar_ok=True)
+    x = shaped(wide(logits), result.shape or (1,))
+    source = stream(generator, "gumbel_softmax")
+    draws: Tensor = apply(_UNIFORM, (source,), (result.device, x.dtype, x.shape))
+    noisy: Tensor = apply(_ADD_GUMBEL, (x, draws, operand(tau, x)))
+    sample = softmax(noisy, axis)
+    if hard and result.size:
+        along = tuple(size if index == axis else 1 for index, size in enumerate(x.shape))
+        places = shaped(arange(x.shape[axis], device=result.device), along)
+        sample = apply(_STRAIGHT_THROUGH, (sample, places == argmax(noisy, axis, keepdim=True)))
+    return cast("TensorT", finish(sample, result))

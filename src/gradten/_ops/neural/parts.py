@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import reduce
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import NDArray
 
 from gradten._formulas.formula import Formula
-from gradten._ops.dispatch import Op
+from gradten._ops.dispatch import Op, Plan, apply, operation
 from gradten._ops.movement import nameless, relabel, view_as
 from gradten._ops.pointwise import formula_op
 from gradten._rules.broadcasting import broadcast
 from gradten._rules.operands import any_gradient
 from gradten._rules.table import Rule
 from gradten._spec import dtypes
+from gradten._spec.dtypes import DType
+from gradten._spec.kinds import Dense, Device
 from gradten._spec.spec import Spec
-from gradten._storage import Meta
+from gradten._storage import Meta, unnamed_axes
 
 if TYPE_CHECKING:
     from gradten._aliases import Tensor
@@ -38,12 +43,38 @@ def finish(x: Tensor, result: Meta) -> Tensor:
     return relabel(x if x._meta.shape == result.shape else view_as(x, result.shape), result.names)
 
 
-def _stretched(*operands: object) -> Spec:
+def stretched(*operands: object) -> Spec:
+    """The rule of a formula over checked operands. The first gives the result its dtype."""
     tensors = [x for x in operands if isinstance(x, Spec)]
     first, shape = tensors[0], reduce(broadcast, (x.shape for x in tensors))
     return Spec(any_gradient(tensors), first.layout, first.device, first.dtype, shape)
 
 
 def fused(formula: Formula) -> Op:
-    """A formula over checked, nameless operands. The first gives the result its dtype."""
-    return formula_op(Rule(formula.name, _stretched), formula)
+    """A formula as an operation within a composed one, on nameless operands."""
+    return formula_op(Rule(formula.name, stretched), formula)
+
+
+def constant_spec(device: Device, dtype: DType, shape: tuple[int, ...]) -> Spec:
+    return Spec(False, Dense, device, dtypes.only(dtype), unnamed_axes(shape))
+
+
+def _table_spec(
+    device: Device, dtype: DType, make: Callable[..., NDArray[Any]], *arguments: object
+) -> Spec:
+    return constant_spec(device, dtype, make(*arguments).shape)
+
+
+@operation(Rule("table", _table_spec))
+def _TABLE(
+    result: Meta, device: Device, dtype: DType, make: Callable[..., NDArray[Any]], *arguments: object
+) -> Plan:
+    data = result.backend.from_host(make(*arguments).astype(result.array_type.dtype))
+    return Plan(lambda: data)
+
+
+def table(
+    beside: Tensor, dtype: DType, make: Callable[..., NDArray[Any]], *arguments: object
+) -> Tensor:
+    """The small array `make(*arguments)`, which stays on the device. It must not be written to."""
+    return apply(_TABLE, (), (beside._meta.device, dtype, make, *arguments))

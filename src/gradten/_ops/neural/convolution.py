@@ -1,0 +1,138 @@
+"""Convolutions, and their adjoints."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from gradten._ops.arguments import frozen
+from gradten._ops.dispatch import apply, check
+from gradten._ops.neural.parts import finish, shaped, wide
+from gradten._ops.neural.windows import TO_IMAGES, TO_RESPONSES, Ints, as_images, each, tracks_of
+from gradten._public import public
+from gradten._rules.neural import convolution as rules
+from gradten._rules.table import Rule
+from gradten._spec.spec import Spec
+from gradten._storage import Meta
+from gradten.backend.windows import Convolution
+
+if TYPE_CHECKING:
+    from gradten._aliases import Tensor
+
+
+def _convolve(
+    rule: Rule[Spec], rank: int, x: Tensor, weight: Tensor, bias: Tensor | None, options: Any
+) -> Tensor:
+    result = check(rule, (x, weight, bias), *options)
+    stride, padding, dilation, groups = options
+    taps, dilations = weight.shape[2:], each(dilation, rank)
+    if padding == "same":
+        # If the total is odd, the end gets more.
+        padding = tuple(step * (size - 1) // 2 for size, step in zip(taps, dilations, strict=True))
+    paddings = each(0 if padding == "valid" else padding, rank)
+    sizes, windows = x.shape[-rank:], result.shape[-rank:]
+    tracks = tracks_of(sizes, taps, each(stride, rank), paddings, dilations, windows)
+    images = as_images(x, rank)
+    convolution = Convolution(len(images), images.shape[1], len(weight), groups, tracks)
+    y: Tensor = apply(TO_RESPONSES, (images, as_images(weight, rank)), (convolution,))
+    return _biased(y, bias, result)
+
+
+def _transposed(
+    rule: Rule[Spec], rank: int, x: Tensor, weight: Tensor, bias: Tensor | None, options: Any
+) -> Tensor:
+    result = check(rule, (x, weight, bias), *options)
+    stride, padding, _, groups, dilation = options
+    moves = [each(value, rank) for value in (stride, padding, dilation)]
+    tracks = tracks_of(result.shape[-rank:], weight.shape[2:], *moves, x.shape[-rank:])
+    responses = as_images(x, rank)
+    convolution = Convolution(len(responses), weight.shape[1] * groups, len(weight), groups, tracks)
+    y: Tensor = apply(TO_IMAGES, (responses, as_images(weight, rank)), (convolution,))
+    return _biased(y, bias, result)
+
+
+def _biased(y: Tensor, bias: Tensor | None, result: Meta) -> Tensor:
+    return finish(y if bias is None else y + shaped(wide(bias), (len(bias), 1, 1)), result)
+
+
+@public
+def conv1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: Ints | str = 0,
+    dilation: Ints = 1,
+    groups: int = 1,
+) -> Tensor:
+    """`conv2d` along one dim: of `[batch, in, length]`, with `[out, in // groups, kernel]`.
+
+    >>> gt.conv1d(gt.tensor([[1.0, 2.0, 4.0]]), gt.tensor([[[-1.0, 1.0]]])).tolist()
+    [[1.0, 2.0]]
+    """
+    options = frozen((stride, padding, dilation, groups))
+    return _convolve(rules.conv1d, 1, input, weight, bias, options)
+
+
+@public
+def conv2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: Ints | str = 0,
+    dilation: Ints = 1,
+    groups: int = 1,
+) -> Tensor:
+    """The cross-correlation of `[batch, in, height, width]` with `[out, in // groups, *kernel]`.
+
+    The batch dim may be absent. `padding` adds zeros, and may be "same" or "valid". The weight's
+    first dim replaces the channels; the other dims keep their names.
+
+    >>> y = gt.conv2d(gt.ones(rgb=3, row=8, column=8), gt.ones(5, 3, 3, 3), stride=2, padding=1)
+    >>> y.shape, y.names
+    ((5, 4, 4), (None, 'row', 'column'))
+    """
+    options = frozen((stride, padding, dilation, groups))
+    return _convolve(rules.conv2d, 2, input, weight, bias, options)
+
+
+@public
+def conv_transpose1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: Ints = 0,
+    output_padding: Ints = 0,
+    groups: int = 1,
+    dilation: Ints = 1,
+) -> Tensor:
+    """The adjoint of `conv1d`, with a weight `[in, out // groups, kernel]`.
+
+    >>> gt.conv_transpose1d(gt.tensor([[1.0, 2.0]]), gt.ones(1, 1, 3), stride=2).tolist()
+    [[1.0, 1.0, 3.0, 2.0, 2.0]]
+    """
+    options = frozen((stride, padding, output_padding, groups, dilation))
+    return _transposed(rules.conv_transpose1d, 1, input, weight, bias, options)
+
+
+@public
+def conv_transpose2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: Ints = 0,
+    output_padding: Ints = 0,
+    groups: int = 1,
+    dilation: Ints = 1,
+) -> Tensor:
+    """The adjoint of `conv2d`, with a weight `[in, out // groups, *kernel]`.
+
+    Several sizes convolve to the input's; `output_padding` picks a larger one than the least.
+
+    >>> gt.conv_transpose2d(gt.ones(1, 5, 4, 4), gt.ones(5, 3, 2, 2), stride=2).shape
+    (1, 3, 8, 8)
+    """
+    options = frozen((stride, padding, output_padding, groups, dilation))
+    return _transposed(rules.conv_transpose2d, 2, input, weight, bias, options)

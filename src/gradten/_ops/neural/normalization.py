@@ -1,0 +1,241 @@
+"""The normalizations. They share one primitive, which saves no large array but its input."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from gradten._formulas.expr import sqrt
+from gradten._formulas.formula import formula
+from gradten._ops.arguments import frozen, number, operand
+from gradten._ops.dispatch import Derivative, Operand, Plan, apply, check, operation
+from gradten._ops.neural.parts import finish, fused, shaped, stretched, wide
+from gradten._ops.neural.windows import Ints
+from gradten._ops.pointwise import pointwise
+from gradten._public import public
+from gradten._rules.neural import normalization as rules
+from gradten._rules.table import Rule
+from gradten._storage import Meta
+
+if TYPE_CHECKING:
+    from gradten._aliases import Tensor
+
+_AFFINE = formula(
+    "normalize",
+    lambda x, centre, scale, weight, bias: (x - centre) * scale * weight + bias,
+    x=lambda g, scale, weight: g * (scale * weight),
+    weight=lambda g, x, centre, scale: g * ((x - centre) * scale),
+    bias=lambda g: g,
+)
+_WITH_FIXED_STATISTICS = fused(_AFFINE)
+_SQUARED_DEVIATION = fused(formula("deviation", lambda x, centre: (x - centre) * (x - centre)))
+_INVERSE_DEVIATION = fused(formula("rsqrt", lambda variance, eps: 1 / sqrt(variance + eps)))
+_ALIGNMENT = fused(formula("alignment", lambda g, x, centre, scale: g * ((x - centre) * scale)))
+_PROJECTED = fused(
+    formula(
+        "normalize_grad",
+        lambda g, x, centre, scale, shift, slope: (
+            (g - shift - (x - centre) * scale * slope) * scale
+        ),
+    )
+)
+
+
+@operation(Rule("normalization", stretched))
+def _WITH_OWN_STATISTICS(
+    result: Meta, x: Meta, centre: object, scale: Meta, weight: object, bias: object, axes: Ints
+) -> Plan:
+    """`_AFFINE`, whose derivative also follows how `centre` and `scale` depend on `x`."""
+
+    def of_input(g: Tensor, x: Tensor, middle: Operand, scale: Tensor, gain: Tensor) -> Tensor:
+        g = g * gain if isinstance(weight, Meta) else g
+        shift = g.mean(axes, True) if isinstance(centre, Meta) else middle
+        alignment: Tensor = apply(_ALIGNMENT, (g, x, middle, scale))
+        return apply(_PROJECTED, (g, x, middle, scale, shift, alignment.mean(axes, True)))
+
+    plan = pointwise(_AFFINE, result, x, centre, scale, weight, bias)
+    plan.derivatives = (Derivative(of_input, (0, 1, 2, 3)), *plan.derivatives[1:])
+    return plan
+
+
+class _View(NamedTuple):
+    """The shape that the input is seen in, the axes of a statistic, and the weight's shape."""
+
+    shape: tuple[int, ...]
+    axes: tuple[int, ...]
+    channels: tuple[int, ...]
+
+    def affine(self, x: Tensor, weight: Tensor | None, bias: Tensor | None) -> list[Operand]:
+        return [
+            operand(absent, x) if given is None else shaped(wide(given), self.channels)
+            for given, absent in ((weight, 1.0), (bias, 0.0))
+        ]
+
+
+def _normalized(
+    input: Tensor,
+    view: _View,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    eps: float,
+    centred: bool = True,
+) -> tuple[Tensor, Tensor | None, Tensor]:
+    """The result, the mean if it is `centred`, and the mean square of what is left."""
+    x = shaped(wide(input), view.shape)
+    values = x.detach()
+    mean = values.mean(view.axes, True) if centred else None
+    centre = operand(0.0, x) if mean is None else mean
+    squares: Tensor = apply(_SQUARED_DEVIATION, (values, centre))
+    variance = squares.mean(view.axes, True)
+    scale: Tensor = apply(_INVERSE_DEVIATION, (variance, operand(eps, x)))
+    operands = (x, centre, scale, *view.affine(x, weight, bias))
+    return apply(_WITH_OWN_STATISTICS, operands, (view.axes,)), mean, variance
+
+
+def _last_dims(shape: tuple[int, ...], normalized_shape: object) -> _View:
+    rank = len(normalized_shape) if isinstance(normalized_shape, tuple) else 1
+    return _View(shape, tuple(range(len(shape) - rank, len(shape))), shape[-rank:])
+
+
+@public
+def layer_norm(
+    input: Tensor,
+    normalized_shape: Ints,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """`(x - mean) / sqrt(variance + eps) * weight + bias`, over the last dims.
+
+    Their sizes are `normalized_shape`, which is the shape of `weight` and `bias` too.
+
+    >>> gt.layer_norm(gt.tensor([[1.0, 5.0]]), 2, eps=0).tolist()
+    [[-1.0, 1.0]]
+    """
+    sizes, eps = frozen(normalized_shape), number(eps)
+    result = check(rules.layer_norm, (input, weight, bias), sizes, eps)
+    return finish(_normalized(input, _last_dims(result.shape, sizes), weight, bias, eps)[0], result)
+
+
+@public
+def rms_norm(
+    input: Tensor, normalized_shape: Ints, weight: Tensor | None = None, eps: float | None = None
+) -> Tensor:
+    """`x / sqrt(mean(x ** 2) + eps) * weight`, over the last dims, as in `layer_norm`.
+
+    `eps` defaults to the machine epsilon of float32, or of float64 for such an input.
+
+    >>> gt.rms_norm(gt.tensor([-2.0, 2.0]), 2, eps=0).tolist()
+    [-1.0, 1.0]
+    """
+    sizes, given = frozen(normalized_shape), number(eps)
+    result = check(rules.rms_norm, (input, weight), sizes, given)
+    if given is None:
+        given = float(np.finfo("f8" if result.dtype.itemsize == 8 else "f4").eps)
+    view = _last_dims(result.shape, sizes)
+    return finish(_normalized(input, view, weight, None, given, centred=False)[0], result)
+
+
+@public
+def group_norm(
+    input: Tensor,
+    num_groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardize each group of channels in each sample of `[batch, channel, ...]`.
+
+    `weight` and `bias` have one entry per channel.
+
+    >>> gt.group_norm(gt.tensor([[1.0, 5.0, 4.0, 2.0]]), 2, eps=0).tolist()
+    [[-1.0, 1.0, 1.0, -1.0]]
+    """
+    groups, eps = number(num_groups), number(eps)
+    result = check(rules.group_norm, (input, weight, bias), groups, eps)
+    batch, channels, *rest = result.shape
+    split = groups, channels // groups
+    view = _View((batch, *split, math.prod(rest)), (2, 3), (*split, 1))
+    return finish(_normalized(input, view, weight, bias, eps)[0], result)
+
+
+def _tracked(
+    result: Meta,
+    axes: tuple[int, ...],
+    input: Tensor,
+    running: tuple[Tensor | None, Tensor | None],
+    affine: tuple[Tensor | None, Tensor | None],
+    own_statistics: bool,
+    momentum: float,
+    eps: float,
+) -> Tensor:
+    """Normalize `[batch, channel, rest]` over `axes`, or else by the running statistics."""
+    batch, channels, *rest = result.shape
+    view = _View((batch, channels, math.prod(rest)), axes, (channels, 1))
+    if not own_statistics:
+        x = shaped(wide(input), view.shape)
+        centre, spread = (shaped(wide(s), view.channels) for s in running if s is not None)
+        scale: Tensor = apply(_INVERSE_DEVIATION, (spread, operand(eps, x)))
+        operands = (x, centre, scale, *view.affine(x, *affine))
+        return finish(apply(_WITH_FIXED_STATISTICS, operands), result)
+    y, mean, variance = _normalized(input, view, *affine, eps)
+    if result.size:
+        count = math.prod(view.shape[axis] for axis in axes)
+        unbiased = count / (count - 1)
+        for old, new, factor in zip(running, (mean, variance), (1, unbiased), strict=True):
+            if old is not None and new is not None:
+                blend = wide(old) * (1 - momentum) + new.mean((0, 2)) * (factor * momentum)
+                old.assign(blend.to(old.dtype))
+    return finish(y, result)
+
+
+@public
+def batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardize each channel of `[batch, channel, ...]`, by the running statistics.
+
+    While `training` it uses the batch's own instead, and moves the running ones towards them by
+    `momentum`, in place. The running variance is the unbiased one.
+
+    >>> mean, var = gt.zeros(1), gt.ones(1)
+    >>> gt.batch_norm(gt.tensor([[1.0], [3.0]]), mean, var, training=True, momentum=0.5).shape
+    (2, 1)
+    >>> mean.item(), var.item()
+    (1.0, 1.5)
+    """
+    running, affine = (running_mean, running_var), (weight, bias)
+    options = number(training), number(momentum), number(eps)
+    result = check(rules.batch_norm, (input, *running, *affine), *options)
+    return _tracked(result, (0, 2), input, running, affine, *options)
+
+
+@public
+def instance_norm(
+    input: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """`batch_norm` with statistics for each sample. The running ones follow their average.
+
+    >>> gt.instance_norm(gt.tensor([[[1.0, 5.0]], [[4.0, 2.0]]]), eps=0).tolist()
+    [[[-1.0, 1.0]], [[1.0, -1.0]]]
+    """
+    running, affine = (running_mean, running_var), (weight, bias)
+    options = number(use_input_stats), number(momentum), number(eps)
+    result = check(rules.instance_norm, (input, *running, *affine), *options)
+    return _tracked(result, (2,), input, running, affine, *options)

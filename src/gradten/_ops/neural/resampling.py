@@ -1,0 +1,100 @@
+"""Interpolation: one dim at a time, as a weighted sum of looked-up slices."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradten._ops.arguments import foreign, frozen, number
+from gradten._ops.dispatch import check
+from gradten._ops.lookup import embedding
+from gradten._ops.neural.parts import finish, shaped, table, wide
+from gradten._ops.neural.windows import Ints
+from gradten._public import public
+from gradten._rules.neural import pooling as rules
+from gradten._spec import dtypes
+
+if TYPE_CHECKING:
+    from gradten._aliases import Tensor
+
+
+def picked(x: Tensor, axis: int, places: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    """The slices of `x` at `places` along `axis`, as rows, and the way back from such rows."""
+    moved = x.transpose(0, axis)
+    size, *rest = moved.shape
+
+    def restore(rows: Tensor) -> Tensor:
+        return shaped(rows, (math.prod(rows.shape[:-1]), *rest)).transpose(0, axis)
+
+    return embedding(shaped(moved, (size, math.prod(rest))), places), restore
+
+
+def _nearest(size: int, count: int, step: float, offset: float) -> NDArray[Any]:
+    # PyTorch rounds to float32, which decides the places that lie on a boundary.
+    places = (np.arange(count, dtype=np.float32) + offset) * np.float32(step)
+    return np.asarray(np.minimum(np.floor(places), size - 1))
+
+
+def _places(size: int, count: int, step: float, aligned: bool) -> NDArray[Any]:
+    """Where each result lies among the entries."""
+    if aligned:
+        return np.linspace(0, size - 1, count)
+    return np.asarray(np.clip((np.arange(count) + 0.5) * step - 0.5, 0, size - 1))
+
+
+def _neighbours(size: int, count: int, step: float, aligned: bool) -> NDArray[Any]:
+    before = np.floor(_places(size, count, step, aligned))
+    return np.stack([before, np.minimum(before + 1, size - 1)])
+
+
+def _weights(size: int, count: int, step: float, aligned: bool) -> NDArray[Any]:
+    past = _places(size, count, step, aligned) % 1
+    return np.stack([1 - past, past])[..., None]
+
+
+def _factors(value: object) -> object:
+    """`scale_factor`, made hashable. A bool is kept apart from the number that it equals."""
+    if isinstance(value, tuple | list):
+        return tuple(map(_factors, value))
+    return foreign(value) if isinstance(value, bool) else number(value)
+
+
+@public
+def interpolate(
+    input: Tensor,
+    size: Ints | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+) -> Tensor:
+    """Resize the 1 to 3 last dims of `[batch, channel, ...]`, to `size` or by `scale_factor`.
+
+    `mode` is "nearest", "nearest-exact", or by the number of dims "linear", "bilinear" or
+    "trilinear". With `align_corners`, the centres of the end entries line up, not their edges.
+
+    >>> gt.interpolate(gt.tensor([[[0.0, 4.0]]]), scale_factor=2, mode="linear").tolist()
+    [[[0.0, 1.0, 3.0, 4.0]]]
+    """
+    factors: Any = _factors(scale_factor)
+    options = (frozen(size), factors, frozen(mode), number(align_corners))
+    result = check(rules.interpolate, (input,), *options)
+    factors = factors if isinstance(factors, tuple) else (factors,)
+    x = wide(input)
+    for axis in range(x.ndim - 1, 1, -1):
+        old, new, factor = x.shape[axis], result.shape[axis], factors[(axis - 2) % len(factors)]
+        if old == new:
+            continue
+        step = 1 / factor if factor else old / new
+        if mode.startswith("nearest"):
+            offset = 0.0 if mode == "nearest" else 0.5
+            rows, restore = picked(x, axis, table(x, dtypes.int64, _nearest, old, new, step, offset))
+        else:
+            sizes = old, new, step, bool(align_corners)
+            pairs, restore = picked(x, axis, table(x, dtypes.int64, _neighbours, *sizes))
+            rows = (pairs * table(x, x.dtype, _weights, *sizes)).sum(0)
+        x = restore(rows)
+    return finish(x, result)

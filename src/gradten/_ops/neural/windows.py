@@ -1,0 +1,118 @@
+"""The primitives over sliding windows. They take float32 or float64 batches of images."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, TypeAlias
+
+from gradten._ops.dispatch import RESULT, Derivative, Plan, apply, operation
+from gradten._ops.neural.parts import shaped, wide
+from gradten._rules.operands import combine
+from gradten._rules.table import Rule
+from gradten._spec.spec import Spec
+from gradten._storage import Meta, unnamed_axes
+from gradten.backend.windows import Convolution, Track, Tracks, patches_shape
+
+if TYPE_CHECKING:
+    from gradten._aliases import Tensor
+
+Ints: TypeAlias = int | Sequence[int]
+"""A size for every dim that windows slide along, or one for each."""
+
+_SINGLE_ROW = Track(size=1, taps=1, stride=1, padding=0, dilation=1, windows=1)
+
+
+def each(value: object, rank: int) -> tuple[int, ...]:
+    """A frozen argument that its rule has accepted, with one int per dim."""
+    values = value if isinstance(value, tuple) else (value,)
+    return values * (rank // len(values))
+
+
+def tracks_of(*fields: Sequence[int]) -> Tracks:
+    """Tracks from each field's values along one dim or two. A sequence is an image of one row."""
+    *_, down, across = _SINGLE_ROW, *(Track(*values) for values in zip(*fields, strict=True))
+    return down, across
+
+
+def as_images(x: Tensor, rank: int) -> Tensor:
+    """An operand with `rank` dims after its channels, and perhaps a batch, as four dims."""
+    shape = x._meta.shape
+    return shaped(wide(x), (1, *shape[:-rank])[-2:] + (1, *shape[-rank:])[-2:])
+
+
+def _sized(shape: tuple[int, ...], *operands: Spec) -> Spec:
+    return combine(*operands).shaped(unnamed_axes(shape))
+
+
+def _patches(x: Spec, tracks: Tracks, shape: tuple[int, ...]) -> Spec:
+    return _sized(shape, x)
+
+
+def extract(images: Tensor, tracks: Tracks) -> Tensor:
+    """Every window, as `[channel, tap down, tap across, batch, window down, window across]`."""
+    return apply(_EXTRACT, (images,), (tracks, patches_shape(images.shape, tracks)))
+
+
+@operation(Rule("extract_windows", _patches))
+def _EXTRACT(result: Meta, x: Meta, tracks: Tracks, _: object) -> Plan:
+    return Plan(
+        x.backend.windows.extract(x.array_type, tracks),
+        Derivative(lambda gradient: apply(_OVERLAP_ADD, (gradient,), (tracks, x.shape))),
+    )
+
+
+@operation(Rule("backward", _patches))
+def _OVERLAP_ADD(result: Meta, patches: Meta, tracks: Tracks, _: object) -> Plan:
+    return Plan(
+        result.backend.windows.overlap_add(result.array_type, tracks),
+        Derivative(lambda gradient: extract(gradient, tracks)),
+    )
+
+
+def window_maximum(images: Tensor, tracks: Tracks) -> Tensor:
+    shape = (*images.shape[:2], *(track.windows for track in tracks))
+    return apply(_MAXIMUM, (images,), (tracks, shape))
+
+
+@operation(Rule("max_pool", _patches))
+def _MAXIMUM(result: Meta, x: Meta, tracks: Tracks, _: object) -> Plan:
+    return Plan(
+        x.backend.windows.maximum(x.array_type, tracks),
+        Derivative(lambda *needed: apply(_MAXIMUM_BACKWARD, needed, (tracks,)), (0, RESULT)),
+    )
+
+
+@operation(Rule("backward", lambda gradient, x, *_: x))
+def _MAXIMUM_BACKWARD(result: Meta, gradient: Meta, x: Meta, y: Meta, tracks: Tracks) -> Plan:
+    return Plan(x.backend.windows.maximum_backward(x.array_type, tracks))
+
+
+# Images, filters and responses form one trilinear sum. Each operation below is its derivative by
+# one of the three, so the derivatives of each are the other two.
+
+
+@operation(Rule("convolution", lambda a, b, sizes: _sized(sizes.responses, a, b)))
+def TO_RESPONSES(result: Meta, images: Meta, filters: Meta, sizes: Convolution) -> Plan:
+    return Plan(
+        result.backend.windows.convolve(sizes, result.array_type.dtype),
+        Derivative(lambda g, filters: apply(TO_IMAGES, (g, filters), (sizes,)), (1,)),
+        Derivative(lambda g, images: apply(_TO_FILTERS, (g, images), (sizes,)), (0,)),
+    )
+
+
+@operation(Rule("transposed convolution", lambda a, b, sizes: _sized(sizes.images, a, b)))
+def TO_IMAGES(result: Meta, responses: Meta, filters: Meta, sizes: Convolution) -> Plan:
+    return Plan(
+        result.backend.windows.convolve_to_images(sizes, result.array_type.dtype),
+        Derivative(lambda g, filters: apply(TO_RESPONSES, (g, filters), (sizes,)), (1,)),
+        Derivative(lambda g, responses: apply(_TO_FILTERS, (responses, g), (sizes,)), (0,)),
+    )
+
+
+@operation(Rule("backward", lambda a, b, sizes: _sized(sizes.filters, a, b)))
+def _TO_FILTERS(result: Meta, responses: Meta, images: Meta, sizes: Convolution) -> Plan:
+    return Plan(
+        result.backend.windows.convolve_to_filters(sizes, result.array_type.dtype),
+        Derivative(lambda g, images: apply(TO_RESPONSES, (images, g), (sizes,)), (1,)),
+        Derivative(lambda g, responses: apply(TO_IMAGES, (responses, g), (sizes,)), (0,)),
+    )
