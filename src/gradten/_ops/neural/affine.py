@@ -6,15 +6,19 @@ import math
 from typing import TYPE_CHECKING
 
 from gradten._formulas.arithmetic import ADD
+from gradten._ops.activations import sigmoid
+from gradten._ops.arguments import frozen
 from gradten._ops.dispatch import Derivative, Plan, apply, check, operation
-from gradten._storage import Meta
-from gradten.backend.protocol import Array, ArrayType
 from gradten._ops.neural.parts import finish, shaped, wide
+from gradten._ops.structure import chunk
 from gradten._public import public
 from gradten._rules.neural import linear as rules
+from gradten._rules.selection import position
+from gradten._storage import Meta
+from gradten.backend.protocol import Array, ArrayType
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._aliases import DimLike, Tensor
 
 
 def _rows(x: Tensor) -> Tensor:
@@ -66,3 +70,16 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
     halfway = shaped(right @ _rows(wide(weight)).mT, (rows, outputs, first))
     product = shaped(halfway @ shaped(left, (rows, first, 1)), (rows, outputs))
     return finish(product if bias is None else product + wide(bias), result)
+
+
+@public
+def glu(input: Tensor, dim: DimLike) -> Tensor:
+    """`a * sigmoid(b)`, where `a` and `b` are the two halves of `dim`.
+
+    >>> gt.glu(gt.tensor([4.0, 0.0]), 0).tolist()
+    [2.0]
+    """
+    selector = frozen(dim)
+    result = check(rules.glu, (input,), selector)
+    values, gates = chunk(wide(input), 2, position(input._meta.spec.shape, selector))
+    return finish(values * sigmoid(gates), result)

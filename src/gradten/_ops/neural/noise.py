@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, cast
 from gradten._formulas.expr import log, maximum, where
 from gradten._formulas.formula import formula
 from gradten._ops.arguments import frozen, number, operand
+from gradten._ops.creation import arange
 from gradten._ops.dispatch import Plan, apply, check, operation
 from gradten._ops.movement import nameless
 from gradten._ops.neural.parts import constant_spec, finish, fused, shaped, wide
 from gradten._ops.sampling import Generator, stream
-from gradten._ops.creation import arange
 from gradten._ops.softmax import softmax
 from gradten._ops.statistics import argmax
-from gradten._rules.selection import position
 from gradten._public import public
 from gradten._rules.neural import noise as rules
+from gradten._rules.selection import position
 from gradten._rules.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec

@@ -43,6 +43,12 @@ def finish(x: Tensor, result: Meta) -> Tensor:
     return relabel(x if x._meta.shape == result.shape else view_as(x, result.shape), result.names)
 
 
+def reduced(losses: Tensor, reduction: str, result: Meta) -> Tensor:
+    if reduction != "none":
+        losses = losses.mean() if reduction == "mean" else losses.sum()
+    return finish(losses, result)
+
+
 def stretched(*operands: object) -> Spec:
     """The rule of a formula over checked operands. The first gives the result its dtype."""
     tensors = [x for x in operands if isinstance(x, Spec)]
@@ -67,7 +73,11 @@ def _table_spec(
 
 @operation(Rule("table", _table_spec))
 def _TABLE(
-    result: Meta, device: Device, dtype: DType, make: Callable[..., NDArray[Any]], *arguments: object
+    result: Meta,
+    device: Device,
+    dtype: DType,
+    make: Callable[..., NDArray[Any]],
+    *arguments: object,
 ) -> Plan:
     data = result.backend.from_host(make(*arguments).astype(result.array_type.dtype))
     return Plan(lambda: data)

@@ -12,11 +12,11 @@ from gradten._formulas.expr import where
 from gradten._formulas.formula import formula
 from gradten._ops.arguments import frozen, number
 from gradten._ops.dispatch import apply, check
+from gradten._ops.lookup import gather_op
 from gradten._ops.neural.parts import finish, fused, shaped, table
 from gradten._ops.neural.resampling import picked
 from gradten._ops.neural.windows import Ints, as_images, each, extract, tracks_of, window_maximum
 from gradten._ops.statistics import argmax
-from gradten._ops.lookup import gather_op
 from gradten._public import public
 from gradten._rules.neural import pooling as rules
 from gradten._rules.table import Rule

@@ -91,7 +91,9 @@ def interpolate(
         step = 1 / factor if factor else old / new
         if mode.startswith("nearest"):
             offset = 0.0 if mode == "nearest" else 0.5
-            rows, restore = picked(x, axis, table(x, dtypes.int64, _nearest, old, new, step, offset))
+            rows, restore = picked(
+                x, axis, table(x, dtypes.int64, _nearest, old, new, step, offset)
+            )
         else:
             sizes = old, new, step, bool(align_corners)
             pairs, restore = picked(x, axis, table(x, dtypes.int64, _neighbours, *sizes))

@@ -50,7 +50,9 @@ class _Frame:
         (down, across), (*planes, row, column) = self._tracks, framed.strides
         shape = (down.taps, across.taps, *self._shape[:2], down.windows, across.windows)
         taps = (row * down.dilation, column * across.dilation)
-        return as_strided(framed, shape, (*taps, *planes, row * down.stride, column * across.stride))
+        return as_strided(
+            framed, shape, (*taps, *planes, row * down.stride, column * across.stride)
+        )
 
 
 _AS_PATCHES = (3, 0, 1, 2, 4, 5)

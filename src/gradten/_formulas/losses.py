@@ -1,0 +1,71 @@
+"""The formulas of the losses. Which side of a kink takes the gradient follows PyTorch."""
+
+import math
+
+from gradten._formulas.expr import Expr, absolute, equal, exp, log, maximum, minimum, where
+from gradten._formulas.formula import formula
+
+_LOG_FLOOR = -100
+_VARIANCE_FLOOR = 1e-12
+
+
+def log1p(x: Expr) -> Expr:
+    return where(equal(1 + x, 1), x, log(1 + x) * x / ((1 + x) - 1))
+
+
+def _softplus(x: Expr) -> Expr:
+    return maximum(x, 0) + log1p(exp(-absolute(x)))
+
+
+def _sigmoid(x: Expr) -> Expr:
+    return 1 / (1 + exp(-x))
+
+
+def _huber(gap: Expr, delta: Expr) -> Expr:
+    return where(gap < delta, 0.5 * gap * gap, delta * (gap - 0.5 * delta))
+
+
+def _clipped(x: Expr, limit: Expr) -> Expr:
+    return minimum(limit, maximum(-limit, x))
+
+
+def _floored_log_odds(p: Expr) -> Expr:
+    return maximum(log(p), _LOG_FLOOR) - maximum(log1p(-p), _LOG_FLOOR)
+
+
+def _binary_cross_entropy(p: Expr, t: Expr) -> Expr:
+    loss = (t - 1) * maximum(log1p(-p), _LOG_FLOOR) - t * maximum(log(p), _LOG_FLOOR)
+    return where((t < 0) | (t > 1), math.nan, loss)
+
+
+HUBER = formula(
+    "huber_loss",
+    lambda a, b, delta: _huber(absolute(a - b), delta),
+    a=lambda g, a, b, delta: g * _clipped(a - b, delta),
+    b=lambda g, a, b, delta: g * _clipped(b - a, delta),
+)
+BINARY_CROSS_ENTROPY = formula(
+    "binary_cross_entropy",
+    _binary_cross_entropy,
+    p=lambda g, p, t: g * (p - t) / maximum(p * (1 - p), _VARIANCE_FLOOR),
+    t=lambda g, p: -g * _floored_log_odds(p),
+)
+LOGISTIC = formula(
+    "binary_cross_entropy_with_logits",
+    lambda x, t, boost: boost * t * _softplus(-x) + (1 - t) * _softplus(x),
+    x=lambda g, x, t, boost: g * ((1 - t) * _sigmoid(x) - boost * t * _sigmoid(-x)),
+    t=lambda g, x, boost: g * (boost * _softplus(-x) - _softplus(x)),
+    boost=lambda g, x, t: g * t * _softplus(-x),
+)
+KL_DIV = formula(
+    "kl_div",
+    lambda x, t: where(equal(t, 0), 0, t * (log(t) - x)),
+    x=lambda g, t: -g * t,
+    t=lambda g, x, t: where(equal(t, 0), 0, g * (log(t) + 1 - x)),
+)
+KL_DIV_OF_LOGS = formula(
+    "kl_div",
+    lambda x, t: where(equal(t, -math.inf), 0, exp(t) * (t - x)),
+    x=lambda g, t: -g * exp(t),
+    t=lambda g, x, t: where(equal(t, -math.inf), 0, g * exp(t) * (t + 1 - x)),
+)

@@ -1,0 +1,117 @@
+"""Losses that push pairs and triplets a margin apart."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from gradten._ops.activations import relu
+from gradten._ops.arguments import frozen, number
+from gradten._ops.arithmetic import sqrt, where
+from gradten._ops.dispatch import check
+from gradten._ops.neural.parts import reduced, wide
+from gradten._ops.statistics import amax
+from gradten._public import public
+from gradten._rules.neural import losses as rules
+from gradten._rules.selection import position
+
+if TYPE_CHECKING:
+    from gradten._aliases import DimLike, Tensor
+
+_SQUARED_LENGTH_FLOOR = 1e-12
+
+
+def _hinge(x: Tensor) -> Tensor:
+    return relu(x, inclusive=True)
+
+
+@public
+def margin_ranking_loss(
+    input1: Tensor, input2: Tensor, target: Tensor, *, margin: float = 0.0, reduction: str = "mean"
+) -> Tensor:
+    """`max(0, margin - target * (input1 - input2))`, for a target of 1 and -1.
+
+    >>> gt.margin_ranking_loss(gt.tensor([1.0]), gt.tensor([3.0]), gt.tensor([1])).item()
+    2.0
+    """
+    result = check(rules.margin_ranking_loss, (input1, input2, target), number(margin), reduction)
+    lead = (wide(input1) - wide(input2)) * wide(target)
+    return reduced(_hinge(number(margin) - lead), reduction, result)
+
+
+@public
+def cosine_embedding_loss(
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    dim: DimLike,
+    *,
+    margin: float = 0.0,
+    reduction: str = "mean",
+) -> Tensor:
+    """By the cosine along `dim`: `1 - cos` for a target of 1, and `max(0, cos - margin)` for -1.
+
+    Any other target gives 0.
+
+    >>> a, b = gt.tensor([[1.0, 0.0]]), gt.tensor([[0.0, 1.0]])
+    >>> gt.cosine_embedding_loss(a, b, gt.tensor([1]), 1).item()
+    1.0
+    """
+    operands, selector = (input1, input2, target), frozen(dim)
+    result = check(rules.cosine_embedding_loss, operands, selector, number(margin), reduction)
+    axis = _axis_of(selector, input1, input2)
+    a, b, label = map(wide, operands)
+    first, second = (sqrt((x**2).sum(axis) + _SQUARED_LENGTH_FLOOR) for x in (a, b))
+    cosine = (a * b).sum(axis) / (first * second)
+    apart = where(label == -1, _hinge(cosine - margin), 0)
+    return reduced(where(label == 1, 1 - cosine, apart), reduction, result)
+
+
+def _axis_of(selector: object, *operands: Tensor) -> int:
+    """Where a dim stands in operands of one shape, of which only some may have its name."""
+    named = next((x for x in operands if selector in x.names), operands[0])
+    return position(named._meta.spec.shape, selector)
+
+
+def _length(x: Tensor, p: float, axis: int) -> Tensor:
+    if p == math.inf:
+        return amax(abs(x), axis)
+    total = (abs(x) ** p).sum(axis)
+    return where(total == 0, 0, where(total == 0, 1, total) ** (1 / p))
+
+
+@public
+def triplet_margin_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    dim: DimLike,
+    *,
+    margin: float = 1.0,
+    p: float = 2.0,
+    eps: float = 1e-6,
+    swap: bool = False,
+    reduction: str = "mean",
+) -> Tensor:
+    """`max(0, d(anchor, positive) - d(anchor, negative) + margin)`.
+
+    `d(a, b)` is the `p`-norm of `a - b + eps` along `dim`. With `swap`, the negative's distance is
+    to the nearer of the other two.
+
+    >>> x = gt.tensor([[0.0], [2.0], [1.0]])
+    >>> gt.triplet_margin_loss(x[0], x[1], x[2], 0, eps=0).item()
+    2.0
+    """
+    operands, selector = (anchor, positive, negative), frozen(dim)
+    margin, p, eps, swap = map(number, (margin, p, eps, swap))
+    result = check(rules.triplet_margin_loss, operands, selector, margin, p, eps, swap, reduction)
+    axis = _axis_of(selector, *operands)
+
+    def distance(a: Tensor, b: Tensor) -> Tensor:
+        return _length(wide(a) - wide(b) + eps, p, axis)
+
+    far = distance(anchor, negative)
+    if swap:
+        other = distance(positive, negative)
+        far = where(other < far, other, far)
+    return reduced(_hinge(distance(anchor, positive) - far + margin), reduction, result)
