@@ -2,28 +2,69 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Generator, Iterator
 from contextvars import ContextVar
+from functools import wraps
+from inspect import iscoroutinefunction, isgeneratorfunction
 from itertools import count
 from operator import attrgetter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from gradten.errors import GradientError
 
 _G = TypeVar("_G")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 recording: ContextVar[bool] = ContextVar("gradten.recording", default=True)
 _next_order = count().__next__
 
 
-@contextmanager
-def set_recording(enabled: bool) -> Iterator[None]:
-    token = recording.set(enabled)
-    try:
-        yield
-    finally:
-        recording.reset(token)
+class Recording:
+    """Turns recording on or off, as a `with` block or a decorator."""
+
+    def __init__(self, enabled: bool) -> None:
+        self._enabled = enabled
+        self._before: list[bool] = []
+
+    def __enter__(self) -> None:
+        self._before.append(recording.get())
+        recording.set(self._enabled)
+
+    def __exit__(self, *_: object) -> None:
+        recording.set(self._before.pop())
+
+    def __call__(self, function: _Function) -> _Function:
+        def call(*arguments: object, **keywords: object) -> Any:
+            with Recording(self._enabled):
+                return function(*arguments, **keywords)
+
+        def generate(*arguments: object, **keywords: object) -> Any:
+            return (yield from _Steps(function(*arguments, **keywords), self))
+
+        async def wait(*arguments: object, **keywords: object) -> Any:
+            with Recording(self._enabled):
+                return await function(*arguments, **keywords)
+
+        # The body of a generator or coroutine runs only after the call has returned.
+        if isgeneratorfunction(function):
+            return cast(_Function, wraps(function)(generate))
+        return cast(_Function, wraps(function)(wait if iscoroutinefunction(function) else call))
+
+
+class _Steps:
+    """A generator that runs each step in a mode, and leaves its consumer's mode alone."""
+
+    def __init__(self, generator: Generator[Any, Any, Any], mode: Recording) -> None:
+        self._next = mode(generator.__next__)
+        self.send = mode(generator.send)
+        self.throw = mode(generator.throw)
+        self.close = mode(generator.close)
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        return self._next()
 
 
 class Watch:

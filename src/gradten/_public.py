@@ -1,26 +1,61 @@
 """The boundary of the library: a refusal's traceback ends at the user's line."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, update_wrapper
+from inspect import CO_VARARGS, CO_VARKEYWORDS
+from types import CodeType, FunctionType
 from typing import Any, TypeVar, cast
 
 from gradten.errors import TensorError
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+_WRAPPER = """
+def wrap(_function):
+    def call({parameters}):
+        try:
+            return _function({arguments})
+        except TensorError as _error:
+            trim(_error)
+            raise  # A bare `raise` does not add this frame again.
+
+    return call
+"""
+
 
 def public(function: _Function) -> _Function:
     """Drop the library's frames from the traceback of a `TensorError`."""
+    if isinstance(function, FunctionType):
+        call = _wrapper_maker(*_spelled_out(function.__code__))(function)
+        call.__defaults__, call.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+    else:
+        call = _wrapper_maker("*args, **kwargs", "*args, **kwargs")(function)
+    return cast(_Function, update_wrapper(call, function))
 
-    @wraps(function)
-    def call(*arguments: object, **keywords: object) -> object:
-        try:
-            return function(*arguments, **keywords)
-        except TensorError as error:
-            trim(error)
-            raise  # A bare `raise` does not add this frame again.
 
-    return cast(_Function, call)
+def _spelled_out(code: CodeType) -> tuple[str, str]:
+    """The parameters of a function, and the arguments that pass them all on.
+
+    Passing them through `*arguments, **keywords` would cost a sixth of a small operation.
+    """
+    names = iter(code.co_varnames)
+    positional = [next(names) for _ in range(code.co_argcount)]
+    keywords = [next(names) for _ in range(code.co_kwonlyargcount)]
+    star = [f"*{next(names)}"] if code.co_flags & CO_VARARGS else []
+    rest = [f"**{next(names)}"] if code.co_flags & CO_VARKEYWORDS else []
+    arguments = [*positional, *star, *(f"{name}={name}" for name in keywords), *rest]
+    if code.co_posonlyargcount:
+        positional.insert(code.co_posonlyargcount, "/")
+    parameters = [*positional, *(star or ["*"] * bool(keywords)), *keywords, *rest]
+    return ", ".join(parameters), ", ".join(arguments)
+
+
+@cache
+def _wrapper_maker(parameters: str, arguments: str) -> Any:
+    source = _WRAPPER.format(parameters=parameters, arguments=arguments)
+    namespace: dict[str, Any] = {}
+    exec(compile(source, "<gradten>", "exec"), globals(), namespace)
+    return namespace["wrap"]
 
 
 def trim(error: TensorError) -> None:

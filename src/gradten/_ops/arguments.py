@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +11,7 @@ from gradten._ops.dispatch import Host, Operand
 from gradten._rules.values import Entries, Foreign, UncheckedDim, Unknown
 from gradten._storage import is_tensor
 
-if TYPE_CHECKING:
-    pass
-
+_SEQUENCES = (tuple, list)
 _SOME_FLOAT = 0.5
 _SOME_INT = Unknown(int)
 
@@ -43,10 +41,14 @@ def frozen(value: object) -> object:
     kind = type(value)
     if kind is int or kind is str or value is None:
         return value
-    if isinstance(value, tuple | list):
-        return tuple([item if type(item) is int else frozen(item) for item in value])
+    if isinstance(value, _SEQUENCES):
+        # A loop, since a comprehension would cost a call even for plain sizes.
+        for item in value:
+            if type(item) is not int:
+                return tuple(map(frozen, value))
+        return tuple(value)
     if isinstance(value, UncheckedDim):
-        return frozen(value.dim)
+        return foreign(None) if value.dim is None else frozen(value.dim)
     if isinstance(value, np.integer | int) and kind is not bool:
         return int(value)
     if isinstance(value, str):
@@ -57,6 +59,8 @@ def frozen(value: object) -> object:
 
 
 def pairs(mapping: Mapping[Any, object]) -> tuple[tuple[object, object], ...]:
+    if not mapping:
+        return ()
     return tuple([(frozen(key), frozen(value)) for key, value in mapping.items()])
 
 
@@ -68,11 +72,14 @@ def operand(value: object, beside: object) -> Operand:
     if is_tensor(value):
         return value
     value = number(value)
-    if type(value) is float:
-        return Host(value, _SOME_FLOAT)
     if type(value) is int and is_tensor(beside) and beside._meta.dtype.is_floating_point:
         return Host(as_float(value), _SOME_INT)
-    return Host(value, value)
+    return Host(value, _SOME_FLOAT if type(value) is float else value)
+
+
+def scalar(value: object) -> Operand:
+    """A number on its own, where a tensor is refused."""
+    return operand(number(value), None)
 
 
 def as_float(value: float) -> float:

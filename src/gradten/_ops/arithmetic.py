@@ -126,7 +126,7 @@ def pow(input: Tensor | float, exponent: Tensor | float) -> Tensor:
         if exponent == 2:
             return apply(_SQUARE, (input,), (exponent,))
         # The rule looks at the exponent's sign.
-        if isinstance(exponent, int):
+        if isinstance(exponent, int) and not input._meta.dtype.is_floating_point:
             return apply(_POW, (input, Host(exponent, exponent)))
     return binary(_POW, input, exponent)
 

@@ -6,9 +6,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from gradten._autograd import leaf
+from gradten._ops.arguments import foreign
 from gradten._ops.dispatch import Derivative, Plan, apply, check, operation
 from gradten._public import public
 from gradten._rules import conversions as rules
+from gradten._spec.kinds import CPU, CUDA
 from gradten._storage import Meta, pin_device
 from gradten.backend.protocol import Array, Kernel
 from gradten.errors import GradientError
@@ -45,6 +47,11 @@ def _TO(result: Meta, x: Meta, *_: object) -> Plan:
     return Plan(copier(x, result), Derivative(lambda g: g.to(dtype=x.dtype, device=x.device)))
 
 
+def _target(value: object) -> object:
+    known = value is None or isinstance(value, type | str | CPU | CUDA)
+    return pin_device(value) if known else foreign(value)
+
+
 @public
 def to(
     x: Tensor,
@@ -58,7 +65,7 @@ def to(
     >>> gt.tensor([1, 2]).to(gt.float64).dtype
     gradten.float64
     """
-    options = (tuple(map(pin_device, targets)), dtype, pin_device(device))
+    options = (tuple(map(_target, targets)), _target(dtype), _target(device))
     if check(rules.to, (x,), *options) is x._meta:
         return x
     result: Tensor = apply(_TO, (x,), options)

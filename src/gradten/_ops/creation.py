@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gradten._ops.arguments import as_float, foreign, frozen, number, pairs
+from gradten._ops.arguments import as_float, foreign, frozen, number, pairs, scalar
 from gradten._ops.conversions import copier
 from gradten._ops.dispatch import Host, Op, Plan, apply, operation
 from gradten._public import public
 from gradten._rules import creation as rules
-from gradten._rules.values import check_fits
+from gradten._rules.values import as_flag, check_fits, is_dtype
 from gradten._spec import dtypes
 from gradten._spec.dtypes import DType
 from gradten._spec.kinds import CPU, Dense
@@ -32,14 +32,18 @@ __all__ = ["arange", "eye", "from_numpy", "full", "ones", "tensor", "zeros"]
 Names = Sequence[str | None]
 
 
-def _lower_full(value: float, result: Meta, *_: object) -> Plan:
+def _full(result: Meta, value: float) -> Array:
     value = as_float(value) if result.dtype.is_floating_point else value
+    return result.backend.full(result.array_type, value)
+
+
+def _lower_full(value: float, result: Meta, *_: object) -> Plan:
     return Plan(partial(result.backend.full, result.array_type, value))
 
 
 _ZEROS = Op(rules.zeros, partial(_lower_full, 0))
 _ONES = Op(rules.ones, partial(_lower_full, 1))
-_FULL = Op(rules.full, lambda result, value, *_: _lower_full(value, result))
+_FULL = Op(rules.full, lambda result, *_: Plan(partial(_full, result)))
 
 
 @public
@@ -84,8 +88,8 @@ def full(
     >>> gt.full({"row": 1, "column": 2}, 7).tolist()
     [[7, 7]]
     """
-    options = (number(fill_value), frozen(size), dtype, pin_device(device), requires_grad)
-    return apply(_FULL, (), options)
+    options = (frozen(size), dtype, pin_device(device), requires_grad)
+    return apply(_FULL, (scalar(fill_value),), options)
 
 
 def _upload(result: Meta, array: NDArray[Any]) -> Array:
@@ -98,6 +102,11 @@ def _upload(result: Meta, array: NDArray[Any]) -> Array:
 @operation(rules.arange)
 def _ARANGE(result: Meta, start: float, end: float | None, step: float, *_: object) -> Plan:
     first = 0 if end is None else start
+    if result.dtype.is_floating_point:
+        first, step = as_float(first), as_float(step)
+    elif result.size < 2:
+        # The rule has checked only the values that are taken.
+        first, step = first * result.size, 0
     return Plan(lambda: _upload(result, first + step * np.arange(result.size)))
 
 
@@ -205,7 +214,7 @@ def _data_operand(data: object, dtype: object) -> Host:
     if array.dtype.kind not in "bif" and array.dtype.name not in dtypes.BY_NAME:
         rules.describe(_nested(data))
         raise ArgumentError("data holds an integer that does not fit int64")
-    if array.dtype.kind in "iu" and array.size and dtype in dtypes.INTEGERS:
+    if array.dtype.kind in "iu" and array.size and is_dtype(dtype) and dtype in dtypes.INTEGERS:
         for extreme in (array.min(), array.max()):
             check_fits(int(extreme), frozenset({dtype}))
     default = {"b": dtypes.bool, "i": dtypes.int64, "u": dtypes.int64}
@@ -250,6 +259,7 @@ def from_numpy(
                 f"array must be a NumPy array, got {type(array).__name__}", remedy="use gt.tensor"
             )
         source = _host_array(_unmasked(array))
+        as_flag("copy", copy)
     except TensorError as error:
         raise error.during("from_numpy") from None
     shares = not copy and array.dtype.isnative and array.flags.aligned

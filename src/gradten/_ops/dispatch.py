@@ -57,10 +57,10 @@ class Derivative(NamedTuple):
 class Plan:
     """How to run an operation on operands of given types. A `view` may share their memory."""
 
-    __slots__ = ("derivatives", "kernel", "meta", "needs_more", "operation", "view")
+    __slots__ = ("derivatives", "kernel", "meta", "operation", "records", "view")
     meta: Meta
     operation: str
-    needs_more: bool
+    records: bool
 
     def __init__(self, kernel: Kernel, *derivatives: Derivative | None, view: bool = False) -> None:
         self.kernel = kernel
@@ -86,7 +86,7 @@ class Op:
         if not meta.sparse:
             plan.derivatives = tuple(d and _densifying(d) for d in plan.derivatives)
         plan.meta, plan.operation = meta, self.rule.name
-        plan.needs_more = plan.view or meta.requires_grad
+        plan.records = meta.requires_grad
         return plan
 
 
@@ -124,8 +124,10 @@ def apply(
     result._meta = plan.meta
     result._value = value = Value()
     value.data = data
-    if plan.needs_more:
-        _finish(plan, operands, result)
+    if plan.view:
+        value.shared = operands[0]._value.shared = True
+    if plan.records:
+        _record(plan, operands, result)
     return result  # type: ignore[no-any-return]  # `cast` would cost a call.
 
 
@@ -155,7 +157,8 @@ def _apply_into(
     before = wrap(out._meta, target.data)
     before._value.node = target.node
     result = wrap(plan.meta, data)
-    _finish(plan, tuple(before if x._value is target else x for x in operands), result)
+    if plan.records:
+        _record(plan, tuple(before if x._value is target else x for x in operands), result)
     target.overwritten_by(f"{plan.operation}(out=...)")
     target.data, target.shared, target.watch = data, False, result._value.watch
     target.node = result._value.node or target.leaf
@@ -166,13 +169,9 @@ def _check_out(rule: Rule[Spec], result: Meta, out: Meta) -> None:
     rule.into(result.spec, out.spec)
 
 
-def _finish(plan: Plan, operands: tuple[Operand, ...], result: Tensor) -> None:
-    """Note shared memory, and record the operation."""
+def _record(plan: Plan, operands: tuple[Operand, ...], result: Tensor) -> None:
+    """Give a result that has a gradient its place in the graph."""
     value = result._value
-    if plan.view:
-        value.shared = operands[0]._value.shared = True
-    if not plan.meta.requires_grad:
-        return
     if not plan.derivatives:
         value.node = value.leaf = leaf()
         return

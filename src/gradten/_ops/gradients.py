@@ -2,30 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import os
+import threading
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, overload
 
-from gradten._autograd import Node, backpropagate, recording, set_recording
+from gradten._autograd import Node, Recording, backpropagate, recording
 from gradten._ops.arithmetic import ADD
 from gradten._ops.dispatch import Op, Plan, apply, check, handle, require_tensor, wrap
 from gradten._public import public
 from gradten._rules import gradients as rules
 from gradten._rules.table import Rule
-from gradten._rules.values import Entries
+from gradten._rules.values import Entries, as_flag
 from gradten._spec.kinds import Dense, Sparse
 from gradten._spec.spec import Spec
 from gradten._storage import Meta, is_tensor, meta_of
-from gradten.errors import GradientError, TensorError
+from gradten.errors import ArgumentError, GradientError, TensorError
 
 if TYPE_CHECKING:
-    from contextlib import _GeneratorContextManager
-
     from gradten._aliases import Constant, Tensor
 
 __all__ = ["grad", "is_grad_enabled", "no_grad", "parameter", "vjp"]
+
+# Held while a pass adds to `.grad`, which another thread's pass may do too.
+_accumulating = threading.RLock()
+
+
+def _unlock() -> None:
+    """The thread that held the lock does not exist in a forked child."""
+    global _accumulating
+    _accumulating = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock)
 
 
 def _lower_alias(result: Meta, x: Meta) -> Plan:
@@ -61,7 +73,7 @@ def parameter(input: Tensor) -> Tensor:
     return result
 
 
-def no_grad() -> _GeneratorContextManager[None]:
+def no_grad() -> Recording:
     """Stop recording in this thread, as a `with` block or a decorator.
 
     Results keep their gradient kind, so that their types stay true, but they are constants.
@@ -69,7 +81,7 @@ def no_grad() -> _GeneratorContextManager[None]:
     >>> with gt.no_grad():
     ...     y = gt.ones(2, requires_grad=True) * 2
     """
-    return set_recording(False)
+    return Recording(False)
 
 
 def is_grad_enabled() -> bool:
@@ -97,15 +109,6 @@ def _own(gradient: Tensor) -> Tensor:
 
 def _named_like(owner: Tensor, gradient: Tensor) -> Tensor:
     return handle(_gradient_meta(owner._meta, gradient._meta.sparse), gradient._value)
-
-
-@contextmanager
-def _during(operation: str, label: str, x: Tensor) -> Iterator[None]:
-    try:
-        yield
-    except TensorError as error:
-        error.during(operation, [(label, x._describe())])
-        raise
 
 
 def _root(output: Tensor) -> Node:
@@ -140,12 +143,17 @@ def backward(output: Tensor, /, gradient: Tensor | None = None, retain_graph: bo
     [2.0, 4.0]
     """
     check(rules.backward, (output, gradient))
-    with _during("backward", "tensor", output):
+    try:
+        as_flag("retain_graph", retain_graph)
         found = backpropagate(_root(output), _seed(output, gradient), None, _add, retain_graph)
-        totals = {n: _own(g) if n.grad is None else _add(n.grad, g) for n, g in found.items()}
-    # Only now, so that a pass which fails changes no gradient.
-    for node, total in totals.items():
-        node.grad = total
+        with _accumulating:
+            totals = {n: _own(g) if n.grad is None else _add(n.grad, g) for n, g in found.items()}
+            # Only now, so that a pass which fails changes no gradient.
+            for node, total in totals.items():
+                node.grad = total
+    except TensorError as error:
+        error.during("backward", [("tensor", output._describe())])
+        raise
 
 
 def get_grad(x: Tensor) -> Tensor | None:
@@ -170,7 +178,7 @@ def _labelled(inputs: object) -> dict[str, Tensor]:
     labelled: dict[str, Any] = {"inputs": inputs}
     if isinstance(inputs, Mapping):
         labelled = {f"inputs[{key!r}]": x for key, x in inputs.items()}
-    elif not is_tensor(inputs) and isinstance(inputs, Iterable):
+    elif isinstance(inputs, Iterable) and not hasattr(inputs, "ndim"):
         labelled = {f"inputs[{index}]": x for index, x in enumerate(inputs)}
     for label, x in labelled.items():
         require_tensor(x, label)
@@ -256,7 +264,9 @@ def grad(
     """
     seed = getattr(grad_outputs, "_meta", None)
     check(rules.grad, (outputs,), None, seed)
-    with _during("grad", "outputs", outputs):
+    try:
+        as_flag("retain_graph", retain_graph)
+        as_flag("materialize_grads", materialize_grads)
         if grad_outputs is not None:
             require_tensor(grad_outputs, "grad_outputs")
         labelled = _labelled(inputs)
@@ -265,6 +275,9 @@ def grad(
             described = Entries(tuple(specs.items())) if isinstance(specs, dict) else specs
             rules.grad(outputs._meta.spec, described, seed and seed.spec)
         gradients = _gradients(outputs, labelled, grad_outputs, retain_graph, materialize_grads)
+    except TensorError as error:
+        error.during("grad", [("outputs", outputs._describe())])
+        raise
     result: Tensor | tuple[Tensor, ...] | dict[Any, Tensor] = _arranged(inputs, gradients)
     return result
 
@@ -291,20 +304,25 @@ def vjp(
     ([0.0, 2.0], [0.0, 5.0])
     """
     try:
+        if not callable(func):
+            raise ArgumentError(f"func must be a function, got {type(func).__name__}")
         leaves = {key: apply(_VJP_INPUT, (x,)) for key, x in _labelled(inputs).items()}
-        with set_recording(True):
+        with Recording(True):
             output = func(*leaves.values())
         require_tensor(output, "the result of func")
     except TensorError as error:
         error.during("vjp")
         raise
     check(rules.vjp_seed, (output, v))
-    with _during("vjp", "result", output):
+    try:
         if output._value.node is None:
             gradients = [_named_like(x, _filled(x, 0)) for x in leaves.values()]
         else:
             # `func` may use tensors of an outer graph, which must stay whole.
             gradients = _gradients(output, leaves, v, retain=True, zeros=True)
+    except TensorError as error:
+        error.during("vjp", [("result", output._describe())])
+        raise
     return detach(output), _arranged(inputs, gradients)
 
 

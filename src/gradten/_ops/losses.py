@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 
 from gradten._ops.arguments import frozen, number
 from gradten._ops.arithmetic import log, where
-from gradten._ops.dispatch import apply, check
-from gradten._ops.lookup import gather_op
+from gradten._ops.dispatch import Derivative, Plan, apply, check, operation
+from gradten._ops.lookup import SCATTER, gather_op
 from gradten._ops.movement import nameless, relabel, view_as
-from gradten._ops.softmax import log_softmax
+from gradten._ops.softmax import LOG_SOFTMAX, log_softmax
 from gradten._public import public
 from gradten._rules import losses as rules
 from gradten._rules.selection import position
+from gradten._rules.table import Rule
 from gradten._spec import dtypes
 from gradten._storage import Meta
 from gradten.errors import OutOfRangeError
@@ -30,6 +31,24 @@ __all__ = [
 ]
 
 _PICK = gather_op("cross_entropy")
+
+
+@operation(Rule("cross_entropy", lambda input, target, *_: input.shaped(())))
+def _LIKELIHOOD(
+    result: Meta, scores: Meta, labels: Meta, dim: object, ignored: int, mean: bool
+) -> Plan:
+    """The common case in one step: class indices, no weights, no smoothing, and a reduction."""
+    axis = position(scores.spec.shape, dim)
+    shape = (*labels.shape[:axis], 1, *labels.shape[axis:])
+
+    def derivative(gradient: Tensor, labels: Tensor) -> Tensor:
+        labels = view_as(labels, shape)
+        counted = labels != ignored
+        share = where(counted, -gradient / counted.sum() if mean else -gradient, 0)
+        return apply(SCATTER, (share, labels * counted), (axis, scores.shape))
+
+    kernel = scores.backend.negative_log_likelihood(scores.array_type, axis, ignored, mean)
+    return Plan(kernel, Derivative(derivative, (1,)))
 
 
 def _wide(x: Tensor) -> Tensor:
@@ -107,30 +126,42 @@ def cross_entropy(
     selector, ignored, smoothing = frozen(dim), number(ignore_index), number(label_smoothing)
     operands = (input, target, weight)
     result = check(rules.cross_entropy, operands, selector, ignored, reduction, smoothing)
-    axis = position(input._meta.spec.shape, selector)
+    plain = weight is None and not smoothing and reduction != "none"
+    try:
+        if plain and target._meta.dtype is dtypes.int64 and result.dtype.itemsize > 2:
+            scores: Tensor = apply(LOG_SOFTMAX, (input,), (selector,))
+            return apply(_LIKELIHOOD, (scores, target), (selector, ignored, reduction == "mean"))
+        axis = position(input._meta.spec.shape, selector)
+        losses, count = _cross_entropies(input, target, weight, axis, ignored, smoothing)
+    except OutOfRangeError as error:
+        error.operands = tuple(rules.cross_entropy.operands(input._meta.spec, target._meta.spec))
+        raise
+    return _finish(losses, result, reduction, count)
+
+
+def _cross_entropies(
+    input: Tensor, target: Tensor, weight: Tensor | None, axis: int, ignored: int, smoothing: float
+) -> tuple[Tensor, Tensor | None]:
+    """Each position's loss, and what their mean divides by, if that is not their number."""
     classes = max(input.shape[axis], 1)
     scores = log_softmax(_wide(input), axis)
     if weight is not None:
         scores = scores * _along(weight, axis, input.ndim)
     if target.dtype.is_floating_point:
         gold = _wide(target) * (1 - smoothing) + smoothing / classes if smoothing else _wide(target)
-        return _finish(-(scores * gold).sum(axis), result, reduction)
+        return -(scores * gold).sum(axis), None
 
     labels = nameless(target).to(dtypes.int64)
     counted = labels != ignored
     labels = labels * counted
-    try:
-        picked = _pick(scores, labels, axis)
-    except OutOfRangeError as error:
-        error.operands = tuple(rules.cross_entropy.operands(input._meta.spec, target._meta.spec))
-        raise
+    picked = _pick(scores, labels, axis)
     if smoothing:
         picked = picked * (1 - smoothing) + scores.sum(axis) * (smoothing / classes)
     count = counted.sum()
     if weight is not None:
         weights = _pick(_wide(weight), view_as(labels, (math.prod(labels.shape),)), None)
         count = where(counted, view_as(weights, labels.shape), 0).sum()
-    return _finish(where(counted, -picked, 0), result, reduction, count)
+    return where(counted, -picked, 0), count
 
 
 def _pick(x: Tensor, labels: Tensor, axis: int | None) -> Tensor:

@@ -22,8 +22,9 @@ __all__ = ["flatten", "reshape", "transpose"]
 
 
 def _lower_reshape(result: Meta, x: Meta, *_: object) -> Plan:
+    reshape, shape = x.backend.reshape, result.shape
     return Plan(
-        partial(x.backend.reshape, shape=result.shape),
+        lambda array: reshape(array, shape),
         Derivative(lambda gradient: view_as(gradient, x.shape)),
         view=True,
     )
@@ -91,7 +92,8 @@ def _lower_transpose(result: Meta, x: Meta, dim0: object = -2, dim1: object = -1
     derivative = Derivative(lambda gradient: apply(_TRANSPOSE, (gradient,), (first, second)))
     if x.sparse:
         return Plan(x.backend.sparse.transpose if first != second else lambda x: x, derivative)
-    return Plan(partial(x.backend.permute, axes=axes), derivative, view=True)
+    permute = x.backend.permute
+    return Plan(lambda array: permute(array, axes), derivative, view=True)
 
 
 _TRANSPOSE = Op(rules.transpose, _lower_transpose)

@@ -194,6 +194,8 @@ def where(condition: Spec, input: object, other: object) -> Spec:
         dtype = _same_dtype(input, other)
     else:
         dtype = default_dtype(input, other)
+        check_fits(input, dtype)
+        check_fits(other, dtype)
     condition = replace(condition, dtype=dtypes.BOOLS)
     return _pointwise(_tensors(condition, input, other), dtype)
 

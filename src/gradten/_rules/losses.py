@@ -3,7 +3,14 @@
 from gradten._rules.operands import combine, common_dtype, require_dtype
 from gradten._rules.selection import Undecided, or_unchecked, position
 from gradten._rules.table import register, rule
-from gradten._rules.values import UNKNOWN, Unknown, as_choice, check_number, number_type
+from gradten._rules.values import (
+    UNKNOWN,
+    Unknown,
+    as_choice,
+    check_fits,
+    check_number,
+    number_type,
+)
 from gradten._spec import dtypes
 from gradten._spec.matching import unify_shapes
 from gradten._spec.printing import show_shape
@@ -80,6 +87,7 @@ def cross_entropy(
         raise ArgumentError(f"label_smoothing must be between 0 and 1, got {label_smoothing}")
     if number_type(ignore_index) is not int and not isinstance(ignore_index, Unknown):
         raise ArgumentError(f"ignore_index must be an int, got {ignore_index!r}")
+    check_fits(ignore_index, dtypes.only(dtypes.int64))
     shape = _positions(input.shape, dim, weight)
     if not may_be_soft:
         shape = _fit("target", "the input's dims without the class dim", shape, target.shape)

@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from gradten._formulas.formula import Formula
+from gradten.backend import likelihood
 from gradten.backend.common import FLOATS, ArrayBackend, compute_dtype, require_addressable
 from gradten.backend.cpu import (
     numpy_indexing,
@@ -142,3 +143,9 @@ class CpuBackend(ArrayBackend):
 
             return numba_indexing.embedding_backward(weight, indices, padding_idx, scale_by_freq)
         return numpy_indexing.embedding_backward(weight, indices, padding_idx, scale_by_freq)
+
+    def negative_log_likelihood(
+        self, x: ArrayType, axis: int, ignore_index: int, mean: bool
+    ) -> Kernel:
+        general = likelihood.composed(self, x, axis, ignore_index, mean)
+        return numpy_indexing.few_labels(general, x, axis, ignore_index, mean)

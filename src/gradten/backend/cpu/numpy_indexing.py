@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from gradten.backend.common import compute_dtype, numpy_dtype, require_in_range
-from gradten.backend.cpu.quiet import quiet
+from gradten.backend.cpu.quiet import quiet, silence
 from gradten.backend.protocol import Array, ArrayType, Kernel
 
 # Up to this size, `take_along_axis` spends most of its time building its index.
@@ -99,3 +99,21 @@ def scatter_add(result: ArrayType, index: ArrayType, axis: int) -> Kernel:
         return total.astype(dtype, copy=False)
 
     return quiet(kernel)
+
+
+def few_labels(general: Kernel, x: ArrayType, axis: int, ignore_index: int, mean: bool) -> Kernel:
+    """`Backend.negative_log_likelihood` in five calls, for a few rows of which none is ignored."""
+    size = x.shape[axis]
+    rows = math.prod(x.shape[:axis])
+    if axis != len(x.shape) - 1 or not 0 < rows <= _TINY or 0 <= ignore_index < size:
+        return general
+    origins = np.arange(rows) * size
+    signs, divisor = np.full(rows, -1, x.dtype), np.dtype(x.dtype).type(rows if mean else 1)
+    asarray = np.asarray
+
+    def kernel(x: Array, labels: Array) -> Array:
+        if labels.item(labels.argmin()) < 0 or labels.item(labels.argmax()) >= size:
+            return general(x, labels)
+        return asarray(silence().run(x.take(labels.ravel() + origins).dot, signs) / divisor)
+
+    return kernel

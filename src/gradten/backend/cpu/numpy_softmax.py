@@ -14,6 +14,9 @@ from gradten.backend.protocol import Array, ArrayType, Kernel
 
 # Up to this many elements, and rows of this length, the cost is the number of NumPy calls.
 _TINY, _SHORT_ROW = 1024, 32
+# With squares that sum to less, `exp` and the ratio of any two of its values are normal floats.
+# Only up to `_FEW` elements is that likely enough to be worth a test.
+_MILD, _FEW = 40.0**2, 256
 
 
 def _one_line(x: ArrayType, log: bool) -> Kernel:
@@ -50,8 +53,34 @@ def _short_rows(x: ArrayType, log: bool) -> Kernel:
     return lambda x, out=None: silence().run(kernel, x, out)
 
 
+def _unshifted(general: Kernel, x: ArrayType, log: bool) -> Kernel:
+    """Softmax over the last axis, in half the calls if the values are too mild to need a shift."""
+    size = x.shape[-1]
+    ones = np.ones((size, size), x.dtype)
+    divide, exp, logarithm = np.divide, np.exp, np.log
+    # Without its dispatch, and the one product that does not warn of an overflow.
+    squares = getattr(np.vdot, "__wrapped__", np.vdot)
+
+    def kernel(x: Array, out: Array = None) -> Array:
+        if not squares(x, x) < _MILD:
+            return general(x, out)
+        y = exp(x, out)
+        divide(y, y.dot(ones), y)
+        return logarithm(y, y) if log else y
+
+    return kernel
+
+
 def softmax(x: ArrayType, axis: int, log: bool) -> Kernel:
     """See `Backend.softmax`."""
+    kernel = _shifted(x, axis, log)
+    rows = axis == len(x.shape) - 1 < 2 and math.prod(x.shape) <= _FEW
+    if rows and x.dtype not in HALF_FLOATS and x.shape[-1] <= 2 * _SHORT_ROW:
+        return _unshifted(kernel, x, log)
+    return kernel
+
+
+def _shifted(x: ArrayType, axis: int, log: bool) -> Kernel:
     shape, count = x.shape, math.prod(x.shape)
     if 1 < count <= _TINY and x.dtype not in HALF_FLOATS:
         if shape[axis] == count:

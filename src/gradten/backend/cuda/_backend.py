@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradten._formulas.formula import Formula
+from gradten.backend import likelihood
 from gradten.backend.common import ArrayBackend
 from gradten.backend.cuda import _indexing, _matmul, _pointwise, _random, _reduce, _softmax
 from gradten.backend.cuda._device import Device, type_of
@@ -132,6 +133,11 @@ class CudaBackend(ArrayBackend):
 
     def scatter_add(self, result: ArrayType, index: ArrayType, axis: int) -> Kernel:
         return self._device.pinned(_indexing.scatter_add(self._device, result, index, axis))
+
+    def negative_log_likelihood(
+        self, x: ArrayType, axis: int, ignore_index: int, mean: bool
+    ) -> Kernel:
+        return likelihood.composed(self, x, axis, ignore_index, mean)
 
 
 class _Pinned:
