@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from types import ModuleType
 from typing import Protocol, TypeAlias
 
-from gradten.backend.protocol import Array, ArrayType, Kernel
+from gradten.backend.common import require_in_range
+from gradten.backend.protocol import Array, ArrayType, Kernel, SparseArray
 from gradten.errors import ArgumentError
 
 Window: TypeAlias = tuple[int | range | None, ...]
@@ -20,6 +22,9 @@ class SlicingBackend(Protocol):
 
     def view(self, window: Window) -> Kernel:
         """`kernel(x)` is that part of `x`, in its memory."""
+
+    def cut(self, array: Array, axis: int, sizes: Sequence[int], keep: bool) -> Iterator[Array]:
+        """Adjacent views of these `sizes` along `axis`. Unless they `keep` it, each has size 1."""
 
     def place(self, result: ArrayType, window: Window) -> Kernel:
         """`kernel(x, fill)` holds `x` in that part, and the number `fill` everywhere else."""
@@ -47,6 +52,15 @@ class SlicingBackend(Protocol):
         The array has at least one dim. On a GPU this waits for the device.
         """
 
+    def check_coordinates(self, coordinates: Array, shape: tuple[int, ...]) -> None:
+        """Raise unless each column of `[rank, count]` lies in `shape`. A GPU is waited for."""
+
+    def elements_at(self, array: Array, coordinates: Array) -> Array:
+        """The elements of a dense array at coordinates that are in range."""
+
+    def entries_at(self, array: SparseArray, coordinates: Array) -> Array:
+        """The same for a sparse array, whose cost follows the entries."""
+
     def run_indices(self, counts: Array) -> Array:
         """Each position of the integer vector `counts`, as often as it says, in int64.
 
@@ -61,11 +75,46 @@ def viewer(window: Window) -> Callable[[Array], Array]:
     return lambda x: x[key]
 
 
+def cut(array: Array, axis: int, sizes: Sequence[int], keep: bool) -> Iterator[Array]:
+    """`SlicingBackend.cut`, for the same arrays."""
+    before, start = (slice(None),) * axis, 0
+    for size in sizes:
+        yield array[(*before, slice(start, start + size) if keep else start, ...)]
+        start += size
+
+
 def _as_slice(positions: range) -> slice:
     if len(positions) < 2:
         # A huge step would overflow the stride.
         return slice(positions[0], positions[0] + 1) if positions else slice(0, 0)
     return slice(positions.start, None if positions.stop < 0 else positions.stop, positions.step)
+
+
+class CoordinateLookups:
+    """The part of `SlicingBackend` that only needs the array module `xp`."""
+
+    def __init__(self, xp: ModuleType) -> None:
+        self._xp = xp
+
+    def check_coordinates(self, coordinates: Array, shape: tuple[int, ...]) -> None:
+        for axis, size in enumerate(shape):
+            require_in_range(coordinates[axis], size)
+
+    def elements_at(self, array: Array, coordinates: Array) -> Array:
+        # The new dim serves a 0-d array, which has no coordinate.
+        front = self._xp.zeros(coordinates.shape[1], "int64")
+        return array[None][(front, *coordinates)]
+
+    def entries_at(self, array: SparseArray, coordinates: Array) -> Array:
+        xp, count = self._xp, coordinates.shape[1]
+        zeros = xp.zeros(count, array.values.dtype)
+        if not (count and array.positions.size):
+            return zeros
+        wanted = xp.zeros(count, "int64")
+        for axis, size in enumerate(array.shape):
+            wanted = wanted * size + coordinates[axis]
+        slots = xp.searchsorted(array.positions, wanted) % array.positions.size
+        return xp.where(array.positions[slots] == wanted, array.values[slots], zeros)
 
 
 def negative_count() -> ArgumentError:

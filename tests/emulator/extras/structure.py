@@ -1,7 +1,7 @@
-"""What indexing by masks needs of CuPy."""
+"""What masks and sparse entries need of CuPy."""
 
 import numpy as np
 
 from tests.emulator.arrays import on_device
 
-NAMES = {"argwhere": on_device(np.argwhere)}
+NAMES = {"argwhere": on_device(np.argwhere), "where": on_device(np.where)}

@@ -2,9 +2,30 @@
 
 from typing import TYPE_CHECKING
 
-from gradten._ops.structure import indexing, repeating, views
+from gradten._ops.structure import entries, grids, indexing, repeating, views
+from gradten._ops.structure.entries import sparse_coo_tensor
+from gradten._ops.structure.grids import (
+    diag,
+    diag_embed,
+    diagonal,
+    meshgrid,
+    pixel_shuffle,
+    pixel_unshuffle,
+)
 from gradten._ops.structure.indexing import narrow, select
 from gradten._ops.structure.joining import cat, chunk, split, stack, unbind
+from gradten._ops.structure.picking import (
+    gather,
+    index_add,
+    index_put,
+    index_select,
+    masked_select,
+    nonzero,
+    one_hot,
+    scatter,
+    scatter_add,
+    take_along_dim,
+)
 from gradten._ops.structure.repeating import flip, pad, repeat_interleave, roll, tile
 from gradten._ops.structure.views import (
     broadcast_to,
@@ -19,17 +40,34 @@ __all__ = [
     "broadcast_to",
     "cat",
     "chunk",
+    "diag",
+    "diag_embed",
+    "diagonal",
     "flip",
+    "gather",
+    "index_add",
+    "index_put",
+    "index_select",
+    "masked_select",
+    "meshgrid",
     "movedim",
     "narrow",
+    "nonzero",
+    "one_hot",
     "pad",
     "permute",
+    "pixel_shuffle",
+    "pixel_unshuffle",
     "repeat_interleave",
     "roll",
+    "scatter",
+    "scatter_add",
     "select",
+    "sparse_coo_tensor",
     "split",
     "squeeze",
     "stack",
+    "take_along_dim",
     "tile",
     "unbind",
     "unflatten",
@@ -49,23 +87,38 @@ class Methods:
     align_as = views.align_as
     broadcast_to = broadcast_to
     chunk = chunk
+    diag = diag
+    diag_embed = diag_embed
+    diagonal = diagonal
     expand = views.expand
     expand_as = views.expand_as
     flip = flip
+    gather = gather
+    index_add = index_add
+    index_put = index_put
+    index_select = index_select
+    indices = entries.indices
+    masked_select = masked_select
     movedim = movedim
     narrow = narrow
+    nonzero = nonzero
     permute = permute
     repeat = repeating.repeat
     repeat_interleave = repeat_interleave
     reshape_as = views.reshape_as
     roll = roll
+    scatter = scatter
+    scatter_add = scatter_add
     select = select
     split = split
     squeeze = squeeze
     t = views.t
+    take_along_dim = take_along_dim
     tile = tile
     unbind = unbind
     unflatten = unflatten
+    unfold = grids.unfold
     unsqueeze = unsqueeze
+    values = entries.values
     view = views.view
     view_as = views.view_as

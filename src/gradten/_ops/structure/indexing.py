@@ -71,7 +71,8 @@ def route(shape: Ints, parts: Sequence[Part]) -> Route:
             assert isinstance(part.index, int)
             window.append(part.index % next(sizes))
         elif isinstance(part, Slice):
-            window.append(range(next(sizes))[slice(part.start, part.stop, part.step)])
+            bounds: Any = part.start, part.stop, part.step
+            window.append(range(next(sizes))[slice(*bounds)])
         elif part is ...:
             window += [range(next(sizes)) for _ in range(skipped)]
         elif part is None:
@@ -198,7 +199,7 @@ def refuse_assignment(x: Tensor, key: object, value: object = None, /) -> NoRetu
 def iterate(x: Tensor, /) -> Iterator[Tensor]:
     """The slices along the first dim."""
     check(rules.iterate, (x,))
-    return iter(cut("iter", x, 0, (1,) * x._meta.shape[0], keep=False))
+    return cut("iter", x, 0, (1,) * x._meta.shape[0], keep=False)
 
 
 @operation(rules.select)

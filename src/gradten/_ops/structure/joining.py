@@ -2,34 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from gradten._ops.arguments import foreign, frozen
+from gradten._ops.arguments import frozen
 from gradten._ops.dispatch import check
 from gradten._ops.movement import view_as
+from gradten._ops.structure.checks import check_mixed, members_of
 from gradten._ops.structure.pieces import cut
 from gradten._ops.structure.primitives import joined, labelled
 from gradten._public import public
 from gradten._rules.selection import position
 from gradten._rules.structure import joining as rules
-from gradten._rules.table import Rule
-from gradten._storage import is_tensor
 
 if TYPE_CHECKING:
     from gradten._aliases import DimLike, Tensor
-
-
-def check_members(rule: Rule[Any], tensors: object, *options: object) -> tuple[list[Tensor], Any]:
-    """The tensors of a sequence, and what the rule makes of them."""
-    if is_tensor(tensors) or not isinstance(tensors, Iterable):
-        return [], check(
-            rule, (), tensors._meta if is_tensor(tensors) else foreign(tensors), *options
-        )
-    items = list(tensors)
-    if all(map(is_tensor, items)):
-        return items, check(rule, (), tuple([x._meta for x in items]), *options)
-    return items, rule(tuple(x._meta.spec if is_tensor(x) else foreign(x) for x in items), *options)
 
 
 @public
@@ -42,7 +29,8 @@ def cat(tensors: Sequence[Tensor], dim: DimLike = 0) -> Tensor:
     (2, 4)
     """
     selector = frozen(dim)
-    items, result = check_members(rules.cat, tensors, selector)
+    items, key = members_of(tensors)
+    result = check_mixed(rules.cat, key, selector)
     axis = rules.joined_dim([x._meta.spec.shape for x in items], selector)
     return labelled(joined(items, axis % len(result.shape)), result)
 
@@ -55,7 +43,8 @@ def stack(tensors: Sequence[Tensor], dim: DimLike = 0) -> Tensor:
     (2, 5, 3)
     """
     selector = frozen(dim)
-    items, result = check_members(rules.stack, tensors, selector)
+    items, key = members_of(tensors)
+    result = check_mixed(rules.stack, key, selector)
     if isinstance(selector, int):
         axis = selector % len(result.shape)
     else:
@@ -74,7 +63,7 @@ def chunk(input: Tensor, chunks: int, dim: DimLike = 0) -> tuple[Tensor, ...]:
     selector = frozen(dim)
     check(rules.chunk, (input,), frozen(chunks), selector)
     axis = position(input._meta.spec.shape, selector)
-    return cut("chunk", input, axis, (input._meta.shape[axis] // int(chunks),) * chunks)
+    return tuple(cut("chunk", input, axis, (input._meta.shape[axis] // int(chunks),) * chunks))
 
 
 @public
@@ -93,7 +82,7 @@ def split(
         whole, rest = divmod(input._meta.shape[axis], wanted)
         wanted = (wanted,) * whole + (rest,) * bool(rest)
     assert isinstance(wanted, tuple)
-    return cut("split", input, axis, wanted)
+    return tuple(cut("split", input, axis, wanted))
 
 
 @public
@@ -106,4 +95,4 @@ def unbind(input: Tensor, dim: DimLike = 0) -> tuple[Tensor, ...]:
     selector = frozen(dim)
     check(rules.unbind, (input,), selector)
     axis = position(input._meta.spec.shape, selector)
-    return cut("unbind", input, axis, (1,) * input._meta.shape[axis], keep=False)
+    return tuple(cut("unbind", input, axis, (1,) * input._meta.shape[axis], keep=False))

@@ -6,9 +6,9 @@ pass would add up n such tensors.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from threading import get_ident
 from typing import TYPE_CHECKING
 
@@ -16,48 +16,52 @@ from gradten._autograd import Edge, Node, recording
 from gradten._ops.creation import ones
 from gradten._ops.dispatch import wrap
 from gradten._ops.movement import view_as
-from gradten._ops.structure.primitives import along, filled, joined
+from gradten._ops.structure.primitives import filled, joined
 from gradten._rules.structure.common import replaced
 from gradten._spec import dtypes
 from gradten._spec.spec import Axis
 from gradten._storage import Meta, meta_of
-from gradten.backend.protocol import Kernel
 
 if TYPE_CHECKING:
     from gradten._aliases import Tensor
 
 
-@lru_cache(256)
-def _plan(x: Meta, axis: int, sizes: tuple[int, ...], keep: bool) -> list[tuple[Meta, Kernel]]:
-    def meta(size: int) -> Meta:
-        kept = [Axis(x.names[axis], size)] if keep else []
-        return meta_of(replace(x.spec, shape=replaced(x.spec.shape, axis, *kept)))
-
-    metas = {size: meta(size) for size in set(sizes)}
-    plan, start = [], 0
-    for size in sizes:
-        window = along(x.shape, axis, range(start, start + size) if keep else start)
-        plan.append((metas[size], x.backend.slicing.view(window)))
-        start += size
-    return plan
+@lru_cache(2048)
+def _piece(x: Meta, axis: int, size: int | None) -> Meta:
+    kept = [] if size is None else [Axis(x.names[axis], size)]
+    return meta_of(replace(x.spec, shape=replaced(x.spec.shape, axis, *kept)))
 
 
 def cut(
-    operation: str, x: Tensor, axis: int, sizes: tuple[int, ...], keep: bool = True
-) -> tuple[Tensor, ...]:
-    """Pieces of these `sizes`, which fill the axis. Unless they `keep` it, each has size 1."""
-    data, parent = x._value.data, x._value.node
-    pieces = tuple([wrap(meta, view(data)) for meta, view in _plan(x._meta, axis, sizes, keep)])
-    x._value.shared = True
-    for piece in pieces:
-        piece._value.shared = True
-    if parent is not None and x._meta.requires_grad and recording.get():
-        collector = _Collector(x._meta.shape, axis, sizes)
-        whole = Node(operation, [Edge(parent, collector.join, ())], [])
-        for index, piece in enumerate(pieces):
-            edge = Edge(whole, partial(collector.receive, index), ())
-            piece._value.node = Node(operation, [edge], [])
-    return pieces
+    operation: str, x: Tensor, axis: int, sizes: Sequence[int], keep: bool = True
+) -> Iterator[Tensor]:
+    """Pieces of these `sizes`, which fill the axis. Unless they `keep` it, each has size 1.
+
+    They are made on demand, but from the values and the graph as they are now.
+    """
+    meta, value = x._meta, x._value
+    value.shared = True
+    views = meta.backend.slicing.cut(value.data, axis, sizes, keep)
+    whole = None
+    if value.node is not None and meta.requires_grad and recording.get():
+        collector = _Collector(meta.shape, axis, sizes)
+        whole = Node(operation, [Edge(value.node, collector.join, ())], [])
+
+    def pieces() -> Iterator[Tensor]:
+        for index, (size, view) in enumerate(zip(sizes, views, strict=True)):
+            piece = wrap(_piece(meta, axis, size if keep else None), view)
+            piece._value.shared = True
+            if whole is not None:
+                edge = Edge(whole, partial(collector.receive, index), ())
+                piece._value.node = Node(operation, [edge], [])
+            yield piece
+
+    return pieces()
+
+
+@cache
+def _one() -> Tensor:
+    return ones(dtype=dtypes.int64)
 
 
 class _Collector:
@@ -69,12 +73,11 @@ class _Collector:
 
     def __init__(self, shape: tuple[int, ...], axis: int, sizes: Sequence[int]) -> None:
         self._shape, self._axis, self._sizes = shape, axis, sizes
-        self._one = ones(dtype=dtypes.int64)
         self._received: dict[int, list[tuple[int, Tensor]]] = {}
 
     def receive(self, index: int, gradient: Tensor) -> Tensor:
         self._received.setdefault(get_ident(), []).append((index, gradient.to_dense()))
-        return self._one
+        return _one()
 
     def join(self, count: Tensor) -> Tensor:
         received = self._received[get_ident()]

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gradten._ops.arguments import as_float
 from gradten._ops.dispatch import Derivative, Host, Op, Plan, apply, handle, operation, wrap
 from gradten._ops.movement import stretch, view_as
 from gradten._ops.reductions import sum_to
@@ -41,6 +42,10 @@ def _sized(x: Spec, shape: Sequence[int]) -> Spec:
 
 def _sizes(x: Spec) -> Ints:
     return meta_of(x).shape
+
+
+def _element(like: Tensor, value: float) -> float:
+    return as_float(value) if like._meta.dtype.is_floating_point else int(value)
 
 
 def reshaping(result: Meta, x: Meta, *_: object) -> Plan:
@@ -124,7 +129,7 @@ def _PLACED(result: Meta, x: Meta, shape: Ints, window: Window) -> Plan:
 
 def placed(x: Tensor, shape: Ints, window: Window, fill: float = 0) -> Tensor:
     """A tensor of `shape` that holds `x` in the window, and `fill` elsewhere."""
-    return apply(_PLACED, (x, Host(fill)), (shape, window))
+    return apply(_PLACED, (x, Host(_element(x, fill))), (shape, window))
 
 
 def _joined_spec(*arguments: object) -> Spec:
@@ -151,15 +156,16 @@ def joined(tensors: Sequence[Tensor], axis: int) -> Tensor:
     return apply(_JOINED, tuple(tensors), (axis,))
 
 
-def _taken_spec(x: Spec, *arguments: object) -> Spec:
+def _taken_spec(input: Spec, *arguments: object) -> Spec:
     indices = [_sizes(index) for index in arguments if isinstance(index, Spec)]
-    axis, shape = arguments[-1], _sizes(x)
+    axis, shape = arguments[-1], _sizes(input)
     assert isinstance(axis, int)
-    return _sized(x, (*shape[:axis], *np.broadcast_shapes(*indices), *shape[axis + len(indices) :]))
+    block = np.broadcast_shapes(*indices)
+    return _sized(input, (*shape[:axis], *block, *shape[axis + len(indices) :]))
 
 
-def _put_spec(x: Spec, source: Spec, *_: object) -> Spec:
-    return replace(_sized(x, _sizes(x)), gradient=any_gradient([x, source]))
+def _put_spec(target: Spec, source: Spec, *_: object) -> Spec:
+    return replace(_sized(target, _sizes(target)), gradient=any_gradient([target, source]))
 
 
 class Lookup:
@@ -219,13 +225,20 @@ def constant(like: Tensor, data: Array, dtype: dtypes.DType) -> Tensor:
 def filled(like: Tensor, shape: Ints, value: float) -> Tensor:
     """`value` throughout `shape`, in one element's memory, in the dtype of `like`."""
     meta = like._meta
-    element = meta.backend.full(meta.array_type._replace(shape=()), value)
+    element = meta.backend.full(meta.array_type._replace(shape=()), _element(like, value))
     return stretch(constant(like, element, meta.dtype), shape)
 
 
 def uploaded(like: Tensor, indices: ArrayLike) -> Tensor:
     """Ints on the host as a tensor on the device of `like`."""
     return constant(like, like._meta.backend.from_host(np.array(indices, np.int64)), dtypes.int64)
+
+
+@lru_cache(64)
+def counting(like: Meta, shape: Ints, axis: int) -> Tensor:
+    """The positions along one axis of `shape`, on the device of `like`, ready to broadcast."""
+    numbers = np.arange(shape[axis]).reshape(-1, *(1,) * (len(shape) - 1 - axis))
+    return uploaded(wrap(like, None), numbers)
 
 
 def coordinates(mask: Tensor) -> list[Tensor]:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from gradten._ops.arguments import as_float, frozen, number
+from gradten._ops.arguments import frozen, number
 from gradten._ops.dispatch import Plan, apply, check, operation
 from gradten._ops.movement import relabel, view_as
+from gradten._ops.structure.checks import SizedByValues
 from gradten._ops.structure.primitives import (
     Lookup,
     constant,
@@ -23,7 +24,6 @@ from gradten._public import public
 from gradten._rules.selection import position, positions
 from gradten._rules.structure import repeating as rules
 from gradten._rules.structure.common import spread
-from gradten._rules.table import Rule
 from gradten._spec import dtypes
 from gradten._storage import Meta, is_tensor
 from gradten.errors import AllocationError, TensorError
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from gradten._aliases import DimLike, DimsLike, Tensor
 
 _LOOKUP = Lookup("repeat_interleave")
+_CHECK_REPEATS = SizedByValues(rules.repeat_interleave)
 
 
 def _tiled(x: Tensor, result: Meta) -> Tensor:
@@ -63,12 +64,6 @@ def tile(input: Tensor, *dims: int | Sequence[int]) -> Tensor:
     (2, 6)
     """
     return _tiled(input, check(rules.tile, (input,), frozen(dims)))
-
-
-# Its result's size depends on values, so no `Meta` can stand for it.
-_CHECK_REPEATS = Rule(
-    "repeat_interleave", lambda *arguments: (rules.repeat_interleave(*arguments),)
-)
 
 
 @public
@@ -136,9 +131,7 @@ def pad(
     x = windowed(input, tuple(kept)) if min(pad, default=0) < 0 else input
     starts = [max(before, 0) for before, _ in sides]
     window = tuple(range(start, start + len(r)) for start, r in zip(starts, kept, strict=True))
-    fill = 0 if fill is None else fill
-    fill = as_float(fill) if result.dtype.is_floating_point else int(fill)
-    return labelled(placed(x, result.shape, window, fill), result)
+    return labelled(placed(x, result.shape, window, 0 if fill is None else fill), result)
 
 
 def _uncut(size: int, before: int, after: int) -> range:

@@ -8,8 +8,8 @@ from gradten._rules.selection import Undecided, position
 from gradten._rules.values import UNKNOWN, Repeated, Unknown, number_type
 from gradten._spec import dtypes
 from gradten._spec.printing import count
-from gradten._spec.sizes import Poly, Size, subtract
-from gradten._spec.spec import ANY_AXIS, ANY_NAME, Dims, Group, Item, Loose, Name, Spec, split
+from gradten._spec.sizes import Poly, Size, product, subtract
+from gradten._spec.spec import ANY_AXIS, ANY_NAME, Axis, Dims, Group, Item, Loose, Name, Spec, split
 from gradten.errors import ArgumentError, OutOfRangeError, ShapeError
 
 
@@ -59,6 +59,10 @@ def exceeds(a: Size, b: Size) -> bool:
     """Whether `a` is greater than `b`, whatever the variables are."""
     difference = subtract(a, b)
     return isinstance(difference, int) and difference > 0
+
+
+def total_size(shape: Dims) -> Size:
+    return product(item.size if isinstance(item, Axis) else None for item in shape)
 
 
 def replaced(shape: Dims, index: int, *items: Item) -> Dims:

@@ -1,5 +1,7 @@
 """Rules for repeating, padding and reordering the elements along dims."""
 
+from contextlib import suppress
+
 from gradten._rules.operands import require_dense
 from gradten._rules.selection import Undecided, axis_at, or_unchecked, position, positions
 from gradten._rules.structure.common import (
@@ -11,11 +13,12 @@ from gradten._rules.structure.common import (
     opened,
     replaced,
     spread,
+    total_size,
 )
 from gradten._rules.table import rule
 from gradten._rules.values import UNKNOWN, Repeated, Unknown, as_choice, check_fits, check_number
 from gradten._spec.printing import count, show_item, show_shape
-from gradten._spec.sizes import Size, add, agree, multiply, product
+from gradten._spec.sizes import Size, add, agree, multiply
 from gradten._spec.spec import ANY_AXIS, ANY_SHAPE, UNCHECKED, Axis, Dims, Spec, split
 from gradten.errors import ArgumentError, ShapeError
 
@@ -68,8 +71,7 @@ def repeat_interleave(input: Spec, repeats: object, dim: object = None) -> Spec:
 def _interleaved(shape: Dims, repeats: object, dim: object) -> Dims:
     times = None if isinstance(repeats, Spec) else as_count("repeats", repeats)
     if dim is None:
-        total = product(item.size if isinstance(item, Axis) else None for item in shape)
-        shape, dim = (Axis(None, total),), 0
+        shape, dim = (Axis(None, total_size(shape)),), 0
     place = position(shape, dim)
     axis = axis_at(shape, place)
     if isinstance(repeats, Spec) and repeats.rank:
@@ -128,13 +130,10 @@ def _check_padding(axis: Axis, before: Size, after: Size, mode: str | None) -> N
             )
 
 
-@or_unchecked
 def _same(shape: Dims, dims: object) -> Dims:
     """`shape`, once the selectors are checked. Whichever dims they select, it stays."""
-    try:
+    with suppress(Undecided):
         positions(shape, dims)
-    except Undecided:
-        return shape
     return shape
 
 

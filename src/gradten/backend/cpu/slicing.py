@@ -7,19 +7,24 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gradten.backend.common import compute_dtype, numpy_dtype, require_addressable
+from gradten.backend.common import FLOATS, compute_dtype, numpy_dtype, require_addressable
 from gradten.backend.cpu import buffers
 from gradten.backend.cpu.numpy_indexing import check_indices
 from gradten.backend.cpu.quiet import quiet
 from gradten.backend.protocol import Array, ArrayType, Backend, Kernel
-from gradten.backend.slicing import Window, negative_count, viewer
+from gradten.backend.slicing import CoordinateLookups, Window, cut, negative_count, viewer
+
+# From this length on, adding whole rows beats adding their elements one by one.
+_LONG_ROW = 8
 
 
-class CpuSlicing:
+class CpuSlicing(CoordinateLookups):
     def __init__(self, backend: Backend) -> None:
+        super().__init__(np)
         self._backend = backend
 
     view = staticmethod(viewer)
+    cut = staticmethod(cut)
 
     def place(self, result: ArrayType, window: Window) -> Kernel:
         dtype, part = numpy_dtype(result.dtype), viewer(window)
@@ -60,6 +65,7 @@ class CpuSlicing:
     def put(self, x: ArrayType, indices: Sequence[ArrayType], axis: int, add: bool) -> Kernel:
         sizes = x.shape[axis : axis + len(indices)]
         before = (slice(None),) * axis
+        lines = math.prod(sizes)
         outer, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis + len(indices) :])
         wide = compute_dtype(x.dtype)
 
@@ -69,21 +75,42 @@ class CpuSlicing:
             out[(*before, *chosen, ...)] = source
             return out
 
-        def accumulate(base: Array, source: Array, *chosen: Array) -> Array:
+        def flat_targets(chosen: Sequence[Array]) -> Array:
+            """Which run of `inner` elements each run of the source goes to."""
+            targets = chosen[0].astype(np.int64, copy=False)
+            for index, size in zip(chosen[1:], sizes[1:], strict=True):
+                targets = targets * size + index
+            targets = targets.reshape(-1)
+            return targets if outer == 1 else (np.arange(outer)[:, None] * lines + targets).ravel()
+
+        def add_elements(base: Array, source: Array, *chosen: Array) -> Array:
             _check(chosen, sizes)
-            total = buffers.converted(base, wide)
-            if source.size:
-                # `add.at` is five times as fast on flat arrays.
-                targets = np.ravel_multi_index(chosen, sizes).reshape(-1)
-                if outer > 1:
-                    targets = np.arange(outer)[:, None] * math.prod(sizes) + targets
-                if inner > 1:
-                    targets = targets[..., None] * inner + np.arange(inner)
-                values = buffers.packed(source, wide)
-                np.add.at(total.reshape(-1), targets.reshape(-1), values.reshape(-1))
+            total, targets = buffers.converted(base, wide), flat_targets(chosen)
+            if inner != 1:
+                targets = (targets[:, None] * inner + np.arange(inner)).reshape(-1)
+            # `add.at` is five times as fast on flat arrays.
+            np.add.at(total.reshape(-1), targets, buffers.packed(source, wide).reshape(-1))
             return buffers.packed(total, x.dtype)
 
-        return quiet(accumulate) if add else overwrite
+        if not add:
+            return overwrite
+        rows = outer * math.prod(np.broadcast_shapes(*(index.shape for index in indices)))
+        if x.dtype not in FLOATS or inner < _LONG_ROW:
+            return quiet(add_elements)
+        sum_rows = self._backend.embedding_backward(
+            ArrayType((outer * lines, inner), wide), ArrayType((rows,), "int64"), None, False
+        )
+
+        def add_rows(base: Array, source: Array, *chosen: Array) -> Array:
+            _check(chosen, sizes)
+            values = source.astype(numpy_dtype(wide), copy=False).reshape(rows, inner)
+            total = sum_rows(values, flat_targets(chosen)).reshape(x.shape)
+            # A gradient starts from one zero, stretched.
+            if base.size and (any(base.strides) or base.flat[0] != 0):
+                total += base
+            return buffers.packed(total, x.dtype)
+
+        return quiet(add_rows)
 
     def nonzero(self, mask: Array) -> Array:
         return np.array(mask.nonzero(), np.int64)

@@ -18,7 +18,7 @@ from gradten.backend.cuda._geometry import THREADS, Walk
 from gradten.backend.cuda._pointwise import converted, copy, filler
 from gradten.backend.cuda._source import ELEMENTS, Source, ctype, entry_point
 from gradten.backend.protocol import Array, ArrayType, Backend, Kernel
-from gradten.backend.slicing import Window, negative_count, viewer
+from gradten.backend.slicing import CoordinateLookups, Window, cut, negative_count, viewer
 
 Move = Literal["take", "put", "add"]
 
@@ -44,9 +44,13 @@ class CudaSlicing:
     def __init__(self, backend: Backend, device: Device) -> None:
         self._backend = backend
         self._device = device
+        lookups = CoordinateLookups(device.cupy)
+        self.check_coordinates = device.pinned(lookups.check_coordinates)
+        self.elements_at = device.pinned(lookups.elements_at)
+        self.entries_at = device.pinned(lookups.entries_at)
 
-    def view(self, window: Window) -> Kernel:
-        return viewer(window)
+    view = staticmethod(viewer)
+    cut = staticmethod(cut)
 
     def place(self, result: ArrayType, window: Window) -> Kernel:
         device, part = self._device, viewer(window)

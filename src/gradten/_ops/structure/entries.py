@@ -1,0 +1,93 @@
+"""Building a sparse tensor from its entries, and reading them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from gradten._ops.arguments import frozen
+from gradten._ops.dispatch import Derivative, Host, Plan, apply, check, operation
+from gradten._ops.structure.checks import SizedByValues
+from gradten._ops.structure.primitives import constant
+from gradten._public import public
+from gradten._rules.structure import entries as rules
+from gradten._rules.table import Rule
+from gradten._spec import dtypes
+from gradten._spec.kinds import Dense, Sparse
+from gradten._spec.spec import Spec
+from gradten._storage import Meta, unnamed_axes
+from gradten.backend.protocol import Array, SparseArray
+
+if TYPE_CHECKING:
+    from gradten._aliases import Constant, NewTensor, Tensor
+
+_CHECK_INDICES, _CHECK_VALUES = SizedByValues(rules.indices), SizedByValues(rules.values)
+
+
+def _vector(x: Spec, size: int) -> Spec:
+    return replace(x, layout=Dense, shape=unnamed_axes((size,)))
+
+
+@operation(rules.sparse_coo_tensor)
+def _FROM_ENTRIES(result: Meta, indices: Meta, values: Meta, size: object) -> Plan:
+    backend = result.backend
+
+    def kernel(coordinates: Array, stored: Array) -> SparseArray:
+        backend.slicing.check_coordinates(coordinates, result.shape)
+        return backend.sparse.from_entries(coordinates, stored, result.shape)
+
+    def derivative(gradient: Tensor, indices: Tensor) -> Tensor:
+        return apply(_AT, (gradient, indices), values.shape)
+
+    return Plan(kernel, None, Derivative(derivative, (0,)))
+
+
+@operation(Rule("backward", lambda gradient, indices, count: _vector(gradient, count)))
+def _AT(result: Meta, gradient: Meta, indices: Meta, count: int) -> Plan:
+    slicing = gradient.backend.slicing
+    return Plan(slicing.entries_at if gradient.sparse else slicing.elements_at)
+
+
+@public
+def sparse_coo_tensor(
+    indices: Tensor, values: Tensor, size: Sequence[int] | Mapping[str, int]
+) -> Tensor[Any, Sparse]:
+    """A sparse tensor with `values[k]` at the coordinates `indices[:, k]`. Duplicates add up.
+
+    >>> edges = gt.tensor([[0, 1], [1, 0]])
+    >>> gt.sparse_coo_tensor(edges, gt.tensor([2.0, 3.0]), (2, 2)).to_dense().tolist()
+    [[0.0, 2.0], [3.0, 0.0]]
+    """
+    return apply(_FROM_ENTRIES, (indices, values), (frozen(size),))
+
+
+@public
+def indices(x: Tensor, /) -> Constant:
+    """The coordinates `[dims, entries]` of a sparse tensor's entries: each once, row by row.
+
+    >>> gt.eye(2).to_sparse().indices().tolist()
+    [[0, 1], [0, 1]]
+    """
+    check(_CHECK_INDICES, (x,))
+    return constant(x, x._meta.backend.sparse.entries(x._value.data)[0], dtypes.int64)
+
+
+@operation(Rule("values", _vector))
+def _VALUES(result: Meta, x: Meta, count: int) -> Plan:
+    def derivative(gradient: Tensor, x: Tensor) -> Tensor:
+        return sparse_coo_tensor(indices(x), gradient, x._meta.shape)
+
+    return Plan(lambda x, stored: stored, Derivative(derivative, (0,)))
+
+
+@public
+def values(x: Tensor, /) -> NewTensor:
+    """The values of a sparse tensor's entries, in the order of `indices()`.
+
+    >>> gt.tensor([0.0, 5.0]).to_sparse().values().tolist()
+    [5.0]
+    """
+    check(_CHECK_VALUES, (x,))
+    stored = x._meta.backend.sparse.entries(x._value.data)[1]
+    return apply(_VALUES, (x, Host(stored)), (stored.shape[0],))

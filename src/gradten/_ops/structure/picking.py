@@ -1,0 +1,242 @@
+"""Reading and replacing the elements that a tensor points to. Each result is a new tensor.
+
+A negative or too large index raises `OutOfRangeError`; on CUDA that may wait for the next read.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal, overload
+
+import numpy as np
+
+from gradten._ops.arguments import frozen, number
+from gradten._ops.dispatch import apply, check
+from gradten._ops.lookup import gather_op
+from gradten._ops.movement import view_as
+from gradten._ops.structure.checks import SizedByValues, check_mixed, members_of
+from gradten._ops.structure.indexing import resolve
+from gradten._ops.structure.primitives import (
+    Ints,
+    Lookup,
+    constant,
+    coordinates,
+    counting,
+    filled,
+    labelled,
+    stretched,
+    windowed,
+)
+from gradten._public import public
+from gradten._rules.selection import position
+from gradten._rules.structure import picking as rules
+from gradten._rules.structure.joining import joined_dim
+from gradten._rules.table import Rule
+from gradten._spec import dtypes
+from gradten._spec.spec import Spec
+from gradten._storage import is_tensor
+from gradten.errors import ArgumentError, TensorError
+
+if TYPE_CHECKING:
+    from gradten._aliases import Constant, DimLike, Tensor
+
+_GATHER, _TAKE_ALONG_DIM = gather_op("gather"), gather_op("take_along_dim")
+_INDEX_SELECT, _MASKED_SELECT = Lookup("index_select"), Lookup("masked_select")
+_SCATTER, _SCATTER_ADD = Lookup("scatter"), Lookup("scatter_add")
+_INDEX_ADD, _INDEX_PUT, _ONE_HOT = Lookup("index_add"), Lookup("index_put"), Lookup("one_hot")
+_CHECK_MASKED_SELECT = SizedByValues(rules.masked_select)
+_CHECK_NONZERO = SizedByValues(rules.nonzero)
+_CHECK_ONE_HOT = SizedByValues(rules.one_hot)
+
+
+def _axis(input: Tensor, index: Tensor, dim: object) -> int:
+    return joined_dim([input._meta.spec.shape, index._meta.spec.shape], dim) % input.ndim
+
+
+@public
+def gather(input: Tensor, dim: DimLike, index: Tensor) -> Tensor:
+    """Pick along `dim`: for dim 1, `result[i, j] = input[i, index[i, j]]`.
+
+    On every other dim, `index` must have the input's size.
+
+    >>> gt.gather(gt.tensor([[1, 2], [3, 4]]), 1, gt.tensor([[1], [0]])).tolist()
+    [[2], [3]]
+    """
+    selector = frozen(dim)
+    result = check_mixed(rules.gather, input, selector, index)
+    return labelled(apply(_GATHER, (input, index), (_axis(input, index, selector),)), result)
+
+
+@public
+def take_along_dim(input: Tensor, indices: Tensor, dim: DimLike | None = None) -> Tensor:
+    """Like `gather`, but the other dims broadcast. Without `dim`, flatten both first.
+
+    >>> gt.take_along_dim(gt.tensor([[1, 2], [3, 4]]), gt.tensor([[1]]), 1).tolist()
+    [[2], [4]]
+    """
+    selector = frozen(dim)
+    result = check(rules.take_along_dim, (input, indices), selector)
+    if dim is None:
+        axis, x, index = 0, view_as(input, (input._meta.size,)), view_as(indices, result.shape)
+    else:
+        axis = _axis(input, indices, selector)
+        x = stretched(input, _resized(result.shape, axis, input._meta.shape[axis]))
+        index = stretched(indices, result.shape)
+    return labelled(apply(_TAKE_ALONG_DIM, (x, index), (axis,)), result)
+
+
+def _resized(shape: Ints, axis: int, size: int) -> Ints:
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def _vector(index: Tensor) -> Tensor:
+    return index if index._meta.shape else view_as(index, (1,))
+
+
+@public
+def index_select(input: Tensor, dim: DimLike, index: Tensor) -> Tensor:
+    """The slices along `dim` that the vector `index` lists. The dim keeps its name.
+
+    >>> gt.index_select(gt.arange(5, name="seq"), "seq", gt.tensor([4, 0, 4])).tolist()
+    [4, 0, 4]
+    """
+    selector = frozen(dim)
+    result = check_mixed(rules.index_select, input, selector, index)
+    axis = position(input._meta.spec.shape, selector)
+    return labelled(_INDEX_SELECT.take(input, [_vector(index)], axis), result)
+
+
+@public
+def masked_select(input: Tensor, mask: Tensor) -> Tensor:
+    """The elements where `mask` is true, as a vector. The two broadcast.
+
+    >>> gt.masked_select(gt.tensor([[1, 2], [3, 4]]), gt.tensor([False, True])).tolist()
+    [2, 4]
+    """
+    check(_CHECK_MASKED_SELECT, (input, mask))
+    shape = np.broadcast_shapes(input._meta.shape, mask._meta.shape) or (1,)
+    return _MASKED_SELECT.take(stretched(input, shape), coordinates(stretched(mask, shape)), 0)
+
+
+@overload
+def nonzero(input: Tensor, *, as_tuple: Literal[False] = ...) -> Constant: ...
+@overload
+def nonzero(input: Tensor, *, as_tuple: Literal[True]) -> tuple[Constant, ...]: ...
+@overload
+def nonzero(input: Tensor, *, as_tuple: bool) -> Constant | tuple[Constant, ...]: ...
+@public
+def nonzero(input: Tensor, *, as_tuple: bool = False) -> Tensor | tuple[Tensor, ...]:
+    """Where the elements are not zero: a row for each, or with `as_tuple` a vector for each dim.
+
+    >>> gt.nonzero(gt.tensor([[0, 5], [7, 0]])).tolist()
+    [[0, 1], [1, 0]]
+    """
+    check(_CHECK_NONZERO, (input,), as_tuple)
+    mask = _vector(input.to(dtypes.bool))
+    if as_tuple:
+        return tuple(coordinates(mask))
+    found = constant(mask, mask._meta.backend.slicing.nonzero(mask._value.data), dtypes.int64)
+    return found[: input.ndim].T
+
+
+@public
+def one_hot(input: Tensor, num_classes: int = -1) -> Constant:
+    """A new last dim of int64 zeros, with a 1 at each index. -1 classes means the largest plus 1.
+
+    >>> gt.one_hot(gt.tensor([2, 0]), 3).tolist()
+    [[0, 0, 1], [1, 0, 0]]
+    """
+    classes = frozen(num_classes)
+    check(_CHECK_ONE_HOT, (input,), classes)
+    if classes == -1:
+        if not input._meta.size:
+            raise ArgumentError(
+                "an empty tensor does not tell the number of classes", remedy="pass num_classes"
+            ).during("one_hot", input._as_operand())
+        classes = max(int(input.numpy().max()) + 1, 1)
+    result = check(rules.one_hot, (input,), classes)
+    rows = input._meta.size
+    numbers = counting(input._meta, (rows,), 0)
+    zeros, ones = filled(numbers, (rows, result.shape[-1]), 0), filled(numbers, (rows,), 1)
+    marked = _ONE_HOT.put(zeros, ones, [numbers, view_as(input, (rows,))], 0, add=False)
+    return labelled(view_as(marked, result.shape), result)
+
+
+def _source(like: Tensor, source: Tensor | float, shape: Ints) -> Tensor:
+    return stretched(source, shape) if is_tensor(source) else filled(like, shape, number(source))
+
+
+def _scattered(
+    rule: Rule[Spec], input: Tensor, dim: DimLike, index: Tensor, src: Tensor | float
+) -> Tensor:
+    selector, add = frozen(dim), rule is rules.scatter_add
+    result = check_mixed(rule, input, selector, index, src if is_tensor(src) else number(src))
+    axis, shape = _axis(input, index, selector), index._meta.shape
+    indices = [index if i == axis else counting(result, shape, i) for i in range(len(shape))]
+    lookup = _SCATTER_ADD if add else _SCATTER
+    return labelled(lookup.put(input, _source(input, src, shape), indices, 0, add), result)
+
+
+@public
+def scatter(input: Tensor, dim: DimLike, index: Tensor, src: Tensor | float) -> Tensor:
+    """A copy with `src` where `gather` would read: for dim 1, `result[i, index[i, j]] = src[i, j]`.
+
+    `src` is a number, or has the shape of `index`. Of several values for one place, any may win.
+
+    >>> gt.scatter(gt.zeros(2, 2), 1, gt.tensor([[1], [0]]), 5.0).tolist()
+    [[0.0, 5.0], [5.0, 0.0]]
+    """
+    return _scattered(rules.scatter, input, dim, index, src)
+
+
+@public
+def scatter_add(input: Tensor, dim: DimLike, index: Tensor, src: Tensor | float) -> Tensor:
+    """Like `scatter`, but each value is added to its place.
+
+    >>> gt.scatter_add(gt.zeros(3), 0, gt.tensor([2, 0, 2]), gt.ones(3)).tolist()
+    [1.0, 0.0, 2.0]
+    """
+    return _scattered(rules.scatter_add, input, dim, index, src)
+
+
+@public
+def index_add(
+    input: Tensor, dim: DimLike, index: Tensor, source: Tensor, *, alpha: float = 1
+) -> Tensor:
+    """A copy with `alpha` times each slice of `source` added where `index_select` would read.
+
+    >>> gt.index_add(gt.zeros(node=2), "node", gt.tensor([1, 1]), gt.ones(edge=2)).tolist()
+    [0.0, 2.0]
+    """
+    selector, factor = frozen(dim), number(alpha)
+    result = check_mixed(rules.index_add, input, selector, index, source, factor)
+    axis = position(input._meta.spec.shape, selector)
+    scaled = source if factor == 1 else source * factor
+    return labelled(_INDEX_ADD.put(input, scaled, [_vector(index)], axis, add=True), result)
+
+
+@public
+def index_put(
+    input: Tensor, indices: Sequence[Tensor], values: Tensor | float, accumulate: bool = False
+) -> Tensor:
+    """What `input[indices] = values` would leave, as a new tensor; `+=` with `accumulate`.
+
+    The indices are integer tensors or masks for the first dims, and `values` broadcasts. With
+    `accumulate` every value for a place counts; otherwise any of them may win.
+
+    >>> x = gt.tensor([1.0, -2.0, 3.0])
+    >>> gt.index_put(x, (x < 0,), 0.0).tolist()
+    [1.0, 0.0, 3.0]
+    """
+    items, key = members_of(indices)
+    given = values if is_tensor(values) else number(values)
+    result = check_mixed(rules.index_put, input, key, given, accumulate)
+    try:
+        picked, steps, chosen = resolve(input, items)
+        rules.check_values(values._meta.spec if is_tensor(values) else None, picked.spec.shape)
+    except TensorError as error:
+        error.operation = None
+        raise error.during("index_put", input._as_operand()) from None
+    source = _source(input, values, picked.shape)
+    written = _INDEX_PUT.put(windowed(input, steps.window), source, chosen, 0, accumulate)
+    return labelled(view_as(written, result.shape), result)
