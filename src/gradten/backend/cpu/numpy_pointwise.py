@@ -44,6 +44,11 @@ def _special(name: str) -> Callable[[Array], Array]:
     return function
 
 
+def _gammaln(x: Array) -> Array:
+    """SciPy gives minus infinity back, where C and CUDA give plus infinity."""
+    return _special("gammaln")(np.where(np.isneginf(x), -x, x))
+
+
 def _integer_division(ufunc: np.ufunc) -> Callable[..., Array]:
     def function(a: Array, b: Array, out: Array = None) -> Array:
         if a.size and not b.all():
@@ -82,7 +87,8 @@ _RULES: dict[str, _Rule] = {
     "log": _Rule(np.log),
     "tanh": _Rule(np.tanh),
     "erf": _Rule(_erf, out=None),
-    **{name: _Rule(_special(name), out=None) for name in ("erfc", "erfinv", "gammaln", "digamma")},
+    **{name: _Rule(_special(name), out=None) for name in ("erfc", "erfinv", "digamma")},
+    "gammaln": _Rule(_gammaln, out=None),
     **{name: _Rule(getattr(np, name)) for name in _UFUNCS},
     "add": _Rule(np.add),
     "subtract": _Rule(np.subtract),
