@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 from weakref import WeakValueDictionary
 
-from gradten._spec.kinds import CUDA, Device, Sparse, parse_device
+from gradten._spec.kinds import CUDA, Device, Sparse
 from gradten._spec.spec import Axis, Spec
 from gradten.backend.protocol import Array, ArrayType, Backend
 
@@ -34,7 +34,8 @@ def pin_device(device: object) -> object:
     if isinstance(device, str | CUDA) and device == "cuda":
         from gradten.backend import cuda
 
-        return parse_device(f"cuda:{cuda.current_device()}")
+        # Without a GPU, the operation itself goes on to say why there is none.
+        return CUDA(cuda.current_device() if cuda.device_count() else 0)
     return device
 
 

@@ -9,8 +9,11 @@ import pytest
 
 import gradten as gt
 from gradten._ops.dispatch import clear_plans, handle, wrap
+from gradten._storage import _METAS
+from gradten.backend import cuda
 from gradten.backend.common import numpy_dtype
 from gradten.backend.cpu import device as cpu
+from tests.emulator.fixtures import emulated
 from tests.ops.table import INF, NAN, all_cases
 
 TOLERANCES = {"float64": 1e-11, "float32": 1e-5, "float16": 4e-3, "bfloat16": 3e-2}
@@ -31,6 +34,22 @@ def compiled():
             yield
         finally:
             clear_plans()
+
+
+@contextmanager
+def a_gpu():
+    """The last GPU, real or else emulated. With two, a test thus runs off the current one."""
+    if cuda.device_count():
+        yield f"cuda:{cuda.device_count() - 1}"
+        return
+    try:
+        with emulated():
+            yield f"cuda:{cuda.device_count() - 1}"
+    finally:
+        # These caches would keep the emulated back ends.
+        clear_plans()
+        for spec in [spec for spec in _METAS if spec.device != "cpu"]:
+            _METAS.pop(spec, None)
 
 
 def tensor(operand, values, dtype, device="cpu", strided=False):

@@ -12,12 +12,9 @@ import numpy as np
 import pytest
 
 import gradten as gt
-from gradten._ops.dispatch import clear_plans
-from gradten._storage import _METAS
 from gradten.backend import cuda
 from gradten.backend.common import numpy_dtype
-from tests.emulator.fixtures import emulated
-from tests.ops.running import assert_same, compiled, evaluate, rows, run, tensors
+from tests.ops.running import a_gpu, assert_same, compiled, evaluate, rows, run, tensors
 from tests.ops.table import all_cases
 
 
@@ -101,15 +98,8 @@ def _is_float32(value):
 
 @pytest.fixture(scope="module")
 def device():
-    """The last GPU. With two, each row thus runs off the current one."""
-    if cuda.device_count():
-        yield f"cuda:{cuda.device_count() - 1}"
-        return
-    with emulated():
-        yield f"cuda:{cuda.device_count() - 1}"
-    # These caches would keep the emulated back ends.
-    clear_plans()
-    _METAS.clear()
+    with a_gpu() as name:
+        yield name
 
 
 @rows(lambda case: case.operands and (case in FIRST_ROWS or cuda.device_count()))

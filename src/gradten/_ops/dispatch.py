@@ -13,7 +13,7 @@ from gradten._spec.printing import show
 from gradten._spec.spec import Spec
 from gradten._storage import Handle, Meta, Value, is_tensor, meta_of
 from gradten.backend.protocol import Array, Kernel
-from gradten.errors import AllocationError, ArgumentError, TensorError
+from gradten.errors import AllocationError, ArgumentError, DeviceError, TensorError
 
 if TYPE_CHECKING:
     from gradten._aliases import Tensor, TensorT
@@ -227,7 +227,7 @@ def check(rule: Rule[Any], operands: Sequence[Tensor | None], *options: object) 
     """Run only a rule, cached. A spec comes back as its `Meta`."""
     try:
         return _checked(rule, *[None if x is None else x._meta for x in operands], *options)
-    except (AttributeError, TypeError) as error:
+    except (AttributeError, TypeError, DeviceError) as error:
         _explain(error, rule, operands, options)
 
 
