@@ -1,9 +1,11 @@
 """Rules for extremes, moments, running totals and norms."""
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 
 from gradten._rules.activations import float_function
+from gradten._rules.alignment import around
 from gradten._rules.broadcasting import broadcast
 from gradten._rules.operands import combine, require_dense, require_dtype
 from gradten._rules.reductions import mean, reduced_shape, sum_
@@ -12,7 +14,8 @@ from gradten._rules.table import register, rule
 from gradten._rules.values import UncheckedDim, Unknown, as_flag, check_number
 from gradten._spec import dtypes
 from gradten._spec.printing import show_item
-from gradten._spec.spec import ANY_SHAPE, Axis, Dims, Spec
+from gradten._spec.sizes import agree
+from gradten._spec.spec import ANY_SHAPE, Axis, Dims, Spec, trailing
 from gradten.errors import ArgumentError, ShapeError
 
 
@@ -132,7 +135,7 @@ def logcumsumexp(input: Spec, dim: object) -> Spec:
     return float_function(input).shaped(shape_along(input.shape, dim))
 
 
-def check_order(p: object) -> None:
+def _check_order(p: object) -> None:
     """The `p` of a norm."""
     if p != "fro":
         check_number("p", p)
@@ -142,7 +145,10 @@ def check_order(p: object) -> None:
 
 @rule
 def norm(input: Spec, dim: object = None, keepdim: object = False, p: object = 2) -> Spec:
-    check_order(p)
+    _check_order(p)
+    if isinstance(p, int | float) and not 0 <= p < math.inf:
+        # These have no neutral element.
+        extreme(input, dim, keepdim)
     return mean.function(input, dim, keepdim)
 
 
@@ -167,4 +173,16 @@ def cosine_similarity(x1: Spec, x2: Spec, dim: object, eps: object = 1e-8) -> Sp
     _check_eps(eps)
     result = combine(x1, x2)
     require_dtype(result, dtypes.FLOATS, "the operands")
-    return result.shaped(reduced_shape(broadcast(x1.shape, x2.shape), dim, False))
+    shape = broadcast(x1.shape, x2.shape)
+    with suppress(Undecided):
+        index = position(shape, dim)
+        if len(shape) - index <= len(trailing(shape)):
+            _check_lengths(x1.shape, x2.shape, len(shape) - index)
+    return result.shaped(reduced_shape(shape, dim, False))
+
+
+def _check_lengths(a: Dims, b: Dims, place: int) -> None:
+    """Vectors along the dim at `place` from the right are not stretched to each other's length."""
+    first, second = (around(x, 0, place, role)[2][0] for x, role in ((a, "x1"), (b, "x2")))
+    if not agree(first.size, second.size):
+        raise ShapeError(f"the vectors' lengths differ: {show_item(first)} and {show_item(second)}")

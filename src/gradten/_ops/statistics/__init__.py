@@ -1,19 +1,47 @@
 """Statistics, ordering and small products."""
 
+from gradten._ops.statistics.counting import bincount, multinomial, searchsorted, unique
 from gradten._ops.statistics.extremes import all, amax, amin, any, argmax, argmin, count_nonzero
 from gradten._ops.statistics.moments import logsumexp, prod, std, var, var_mean
+from gradten._ops.statistics.norms import cdist, cosine_similarity, norm, normalize
+from gradten._ops.statistics.products import bmm, dot, mm, outer, trace
+from gradten._ops.statistics.running import cumprod, cumsum, logcumsumexp
+from gradten._ops.statistics.sorting import ValuesIndices, argsort, max, median, min, sort, topk
 
 __all__ = [
+    "ValuesIndices",
     "all",
     "amax",
     "amin",
     "any",
     "argmax",
     "argmin",
+    "argsort",
+    "bincount",
+    "bmm",
+    "cdist",
+    "cosine_similarity",
     "count_nonzero",
+    "cumprod",
+    "cumsum",
+    "dot",
+    "logcumsumexp",
     "logsumexp",
+    "max",
+    "median",
+    "min",
+    "mm",
+    "multinomial",
+    "norm",
+    "normalize",
+    "outer",
     "prod",
+    "searchsorted",
+    "sort",
     "std",
+    "topk",
+    "trace",
+    "unique",
     "var",
     "var_mean",
 ]
@@ -28,8 +56,26 @@ class Methods:
     any = any
     argmax = argmax
     argmin = argmin
+    argsort = argsort
+    bincount = bincount
+    bmm = bmm
     count_nonzero = count_nonzero
+    cumprod = cumprod
+    cumsum = cumsum
+    dot = dot
+    logcumsumexp = logcumsumexp
     logsumexp = logsumexp
+    max = max
+    median = median
+    min = min
+    mm = mm
+    multinomial = multinomial
+    norm = norm
+    outer = outer
     prod = prod
+    sort = sort
     std = std
+    topk = topk
+    trace = trace
+    unique = unique
     var = var

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import reduce
 from typing import TYPE_CHECKING, NamedTuple
 
 from gradten._formulas.formula import Formula
 from gradten._ops.dispatch import RESULT, Derivative, Op, Plan, apply, wrap
-from gradten._ops.movement import view_as
+from gradten._ops.movement import relabel, view_as
 from gradten._ops.pointwise import formula_op
 from gradten._ops.reductions import reduced_axes
 from gradten._rules.broadcasting import broadcast
@@ -38,7 +39,7 @@ class Over(NamedTuple):
 def over(x: Meta, dim: object) -> Over:
     axes = reduced_axes(x, dim)
     kept = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
-    return Over(axes, kept, reduce(lambda terms, axis: terms * x.shape[axis], axes, 1))
+    return Over(axes, kept, math.prod(x.shape[axis] for axis in axes))
 
 
 def widened(x: Tensor) -> Tensor:
@@ -46,12 +47,20 @@ def widened(x: Tensor) -> Tensor:
     return x.to(dtypes.float32) if x._meta.dtype in (dtypes.float16, dtypes.bfloat16) else x
 
 
-def _broadcast_like_first(*operands: Spec) -> Spec:
-    return operands[0].shaped(reduce(broadcast, (x.shape for x in operands)))
+def shaped_as(x: Tensor, result: Meta) -> Tensor:
+    """The elements of `x` under the sizes and names that a rule gave."""
+    return relabel(x if x._meta.shape == result.shape else view_as(x, result.shape), result.names)
+
+
+def _broadcast_like_first(first: Spec, *others: Spec | None) -> Spec:
+    return first.shaped(reduce(broadcast, (x.shape for x in others if x), first.shape))
 
 
 def fused(formula: Formula) -> Callable[..., Tensor]:
-    """`formula` as one pass over tensors without names. The first gives its kinds to the result."""
+    """`formula` as one pass over tensors without names, or numbers as `Host(number, None)`.
+
+    The first operand gives its kinds to the result.
+    """
     op = formula_op(Rule(formula.name, _broadcast_like_first), formula)
     return lambda *operands: apply(op, operands)
 

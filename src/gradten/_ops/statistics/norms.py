@@ -1,0 +1,161 @@
+"""Vector norms, and the directions and distances that they measure."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Literal
+
+from gradten._formulas.expr import Expr, absolute, equal, maximum, power, sqrt, where
+from gradten._formulas.formula import formula
+from gradten._ops import arithmetic
+from gradten._ops.arguments import as_float, frozen, number
+from gradten._ops.dispatch import Host, apply, check
+from gradten._ops.movement import nameless, relabel, view_as
+from gradten._ops.statistics.extremes import amax, amin
+from gradten._ops.statistics.reducing import Over, fused, reduction, widened
+from gradten._public import public
+from gradten._rules import products
+from gradten._rules import statistics as rules
+from gradten._rules.broadcasting import broadcast
+from gradten._rules.selection import position
+from gradten._storage import Meta
+
+if TYPE_CHECKING:
+    from gradten._aliases import DimLike, DimsLike, Tensor
+
+# With more rows than this, Euclidean distances come from a matrix product, as in PyTorch.
+_DIRECT_ROWS = 25
+
+
+def _sign(x: Expr) -> Expr:
+    return where(x > 0, 1, where(x < 0, -1, 0))
+
+
+_raised = fused(formula("norm_terms", lambda x, p: power(absolute(x), p)))
+_times_sign = fused(formula("norm_1_grad", lambda g, x: g * _sign(x)))
+_times_direction = fused(formula("norm_2_grad", lambda g, x, y: g * where(equal(y, 0), 0, x / y)))
+_times_slope = fused(
+    formula(
+        "norm_grad",
+        lambda g, x, y, p: where(
+            equal(x, 0) | equal(y, 0), 0, g * _sign(x) * power(absolute(x) / y, p - 1)
+        ),
+    )
+)
+_attains = fused(formula("attains", lambda x, y: where(equal(absolute(x), y) | ~equal(x, x), 1, 0)))
+_distance = fused(
+    formula("cdist", lambda x: sqrt(maximum(x, 0)), x=lambda g, y: where(equal(y, 0), 0, g / 2 / y))
+)
+
+
+def _order(p: float | str) -> float:
+    return 2.0 if isinstance(p, str) else as_float(p)
+
+
+def _norm(x: Tensor, span: Over, order: float | str) -> Tensor:
+    p = _order(order)
+    if math.isinf(p):
+        return (amax if p > 0 else amin)(x.abs(), span.dim, True)
+    if p == 0:
+        return x.ne(0).sum(span.dim, True).to(x.dtype)
+    if p == 1:
+        return x.abs().sum(span.dim, True)
+    if p == 2:
+        return (x * x).sum(span.dim, True).sqrt()
+    return _raised(x, Host(p, None)).sum(span.dim, True) ** (1 / p)
+
+
+def _norm_gradient(g: Tensor, x: Tensor, y: Tensor, span: Over, order: float | str) -> Tensor:
+    p = _order(order)
+    if math.isinf(p):
+        ties = _attains(x, y)
+        return _times_sign(ties * (g / ties.sum(span.dim, True)), x)
+    if p in (0, 1):
+        return _times_sign(g * p, x)
+    return _times_direction(g, x, y) if p == 2 else _times_slope(g, x, y, Host(p, None))
+
+
+_NORM = reduction(rules.norm, _norm, _norm_gradient)
+
+
+def _order_option(p: object) -> object:
+    return p if type(p) is str else number(p)
+
+
+@public
+def norm(
+    input: Tensor,
+    p: float | Literal["fro"] = 2,
+    dim: DimsLike | None = None,
+    keepdim: bool = False,
+) -> Tensor:
+    """`sum(abs(x) ** p) ** (1 / p)` over `dim`, or over everything. Its gradient at 0 is 0.
+
+    An infinite `p` gives the largest or smallest magnitude, 0 counts what is not zero, and "fro"
+    is 2.
+
+    >>> gt.norm(gt.tensor([[3.0, -4.0]]), dim=-1).tolist()
+    [5.0]
+    """
+    return apply(_NORM, (input,), (frozen(dim), keepdim, _order_option(p)))
+
+
+def _at_least(x: Tensor, floor: float) -> Tensor:
+    return arithmetic.where(x < floor, floor, x)
+
+
+@public
+def normalize(input: Tensor, p: float = 2.0, *, dim: DimsLike, eps: float = 1e-12) -> Tensor:
+    """`x / max(norm(x, p, dim), eps)`: vectors of length 1 along `dim`.
+
+    >>> gt.normalize(gt.tensor([0.0, -4.0], names=("feature",)), dim="feature").tolist()
+    [0.0, -1.0]
+    """
+    check(rules.normalize, (input,), frozen(dim), _order_option(p), number(eps))
+    x = widened(input)
+    return (x / _at_least(norm(x, p, dim, True), eps)).to(input.dtype)
+
+
+@public
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: DimLike, eps: float = 1e-8) -> Tensor:
+    """The cosine of the angle between vectors along `dim`. A length counts as at least `eps`.
+
+    The operands broadcast on the other dims.
+
+    >>> gt.cosine_similarity(gt.tensor([[2.0, 0.0], [0.0, 1.0]]), gt.tensor([1.0, 0.0]), 1).tolist()
+    [1.0, 0.0]
+    """
+    result: Meta = check(rules.cosine_similarity, (x1, x2), frozen(dim), number(eps))
+    shape = broadcast(x1._meta.spec.shape, x2._meta.spec.shape)
+    axis = position(shape, frozen(dim)) - len(shape)
+    a, b = (normalize(widened(nameless(x)), dim=axis, eps=eps) for x in (x1, x2))
+    return relabel((a * b).sum(axis).to(result.dtype), result.names)
+
+
+@public
+def cdist(
+    x1: Tensor,
+    x2: Tensor,
+    p: float = 2.0,
+    compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
+) -> Tensor:
+    """The `p`-norm distance from each row of `[..., n, d]` to each of `[..., m, d]`.
+
+    Above 25 rows, `p=2` goes through a matrix product, which is fast but inexact for close rows.
+    `compute_mode` may be "use_mm_for_euclid_dist" or "donot_use_mm_for_euclid_dist" instead.
+    Without the product, all `n * m * d` differences are held in memory.
+
+    >>> gt.cdist(gt.tensor([[0.0, 0.0], [3.0, 0.0]]), gt.tensor([[3.0, 4.0]])).tolist()
+    [[5.0], [4.0]]
+    """
+    result: Meta = check(products.cdist, (x1, x2), number(p), frozen(compute_mode))
+    a, b = widened(nameless(x1)), widened(nameless(x2))
+    (*left, n, width), (*right, m, _) = a.shape, b.shape
+    large = compute_mode == products.MATMUL_IF_LARGE and max(n, m) > _DIRECT_ROWS
+    if p == 2 and (large or compute_mode == products.MATMUL_ALWAYS):
+        squares = (a * a).sum(-1, True) + (b * b).sum(-1, True).mT
+        distances = _distance(squares - (2 * a) @ b.mT)
+    else:
+        differences = view_as(a, (*left, n, 1, width)) - view_as(b, (*right, 1, m, width))
+        distances = norm(differences, p if width else 1, -1)
+    return relabel(distances.to(result.dtype), result.names)
