@@ -1,3 +1,0 @@
-"""`einsum` and `rearrange`."""
-
-__all__: list[str] = []
