@@ -2,23 +2,23 @@
 
 import math
 
-from gradten._formulas.expr import Expr, absolute, equal, exp, log, maximum, minimum, where
+from gradten._formulas.expr import (
+    Expr,
+    absolute,
+    equal,
+    exp,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    sigmoid,
+    softplus,
+    where,
+)
 from gradten._formulas.formula import formula
 
 _LOG_FLOOR = -100
 _VARIANCE_FLOOR = 1e-12
-
-
-def log1p(x: Expr) -> Expr:
-    return where(equal(1 + x, 1), x, log(1 + x) * x / ((1 + x) - 1))
-
-
-def _softplus(x: Expr) -> Expr:
-    return maximum(x, 0) + log1p(exp(-absolute(x)))
-
-
-def _sigmoid(x: Expr) -> Expr:
-    return 1 / (1 + exp(-x))
 
 
 def _huber(gap: Expr, delta: Expr) -> Expr:
@@ -52,10 +52,10 @@ BINARY_CROSS_ENTROPY = formula(
 )
 LOGISTIC = formula(
     "binary_cross_entropy_with_logits",
-    lambda x, t, boost: boost * t * _softplus(-x) + (1 - t) * _softplus(x),
-    x=lambda g, x, t, boost: g * ((1 - t) * _sigmoid(x) - boost * t * _sigmoid(-x)),
-    t=lambda g, x, boost: g * (boost * _softplus(-x) - _softplus(x)),
-    boost=lambda g, x, t: g * t * _softplus(-x),
+    lambda x, t, boost: boost * t * softplus(-x) + (1 - t) * softplus(x),
+    x=lambda g, x, t, boost: g * ((1 - t) * sigmoid(x) - boost * t * sigmoid(-x)),
+    t=lambda g, x, boost: g * (boost * softplus(-x) - softplus(x)),
+    boost=lambda g, x, t: g * t * softplus(-x),
 )
 KL_DIV = formula(
     "kl_div",

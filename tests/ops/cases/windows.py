@@ -45,6 +45,7 @@ POOLS = [
     alike("max_pool1d(x, 2)", x=SEQUENCES),
     alike("max_pool1d(x, 3, 2, 1, 2, True)", x=SEQUENCES),
     alike("max_pool1d(x, 2)", x=exact([[1.0, NAN, 3.0, 2.0]])),
+    alike("max_pool1d(x, 3, dilation=2, ceil_mode=True)", x=floats("4 3")),
     alike("max_pool2d(x, 3, 2, 1)", x=IMAGES),
     alike("max_pool2d(x, (2, 3), padding=1, ceil_mode=True)", x=IMAGE),
     alike("max_pool2d(x, 2, 1, 1)", x=TIES),

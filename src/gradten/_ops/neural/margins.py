@@ -9,6 +9,7 @@ from gradten._ops.activations import relu
 from gradten._ops.arguments import frozen, number
 from gradten._ops.arithmetic import sqrt, where
 from gradten._ops.dispatch import check
+from gradten._ops.elementwise import minimum
 from gradten._ops.neural.parts import reduced, wide
 from gradten._ops.statistics import amax
 from gradten._public import public
@@ -112,6 +113,5 @@ def triplet_margin_loss(
 
     far = distance(anchor, negative)
     if swap:
-        other = distance(positive, negative)
-        far = where(other < far, other, far)
+        far = minimum(far, distance(positive, negative))
     return reduced(_hinge(distance(anchor, positive) - far + margin), reduction, result)

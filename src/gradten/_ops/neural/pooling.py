@@ -52,7 +52,7 @@ def _max_pool(rule: Rule[Spec], rank: int, x: Tensor, options: Any, ceil_mode: b
 
 
 def _is_global(tracks: Tracks) -> bool:
-    return all((t.taps, t.padding, t.windows) == (t.size, 0, 1) for t in tracks)
+    return all((t.taps, t.padding, t.dilation, t.windows) == (t.size, 0, 1, 1) for t in tracks)
 
 
 def _maxima(images: Tensor, tracks: Tracks) -> Tensor:

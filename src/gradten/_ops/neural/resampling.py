@@ -83,13 +83,13 @@ def interpolate(
     options = (frozen(size), factors, frozen(mode), number(align_corners))
     result = check(rules.interpolate, (input,), *options)
     factors = factors if isinstance(factors, tuple) else (factors,)
-    x = wide(input)
+    x, nearest = wide(input), mode.startswith("nearest")
     for axis in range(x.ndim - 1, 1, -1):
         old, new, factor = x.shape[axis], result.shape[axis], factors[(axis - 2) % len(factors)]
-        if old == new:
-            continue
         step = 1 / factor if factor else old / new
-        if mode.startswith("nearest"):
+        if step == 1 or (old == new and not nearest):
+            continue
+        if nearest:
             offset = 0.0 if mode == "nearest" else 0.5
             rows, restore = picked(
                 x, axis, table(x, dtypes.int64, _nearest, old, new, step, offset)
