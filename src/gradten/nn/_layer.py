@@ -7,14 +7,22 @@ then refuse the user's own modules in the list.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
+from numbers import Real
 from typing import Any, TypeAlias
+
+import numpy as np
 
 import gradten as gt
 from gradten._aliases import DeviceLike
 from gradten._ops.arguments import frozen, number
 from gradten._rules import layers as layers
-from gradten._rules.table import RULES
-from gradten._storage import is_tensor
+from gradten._rules.table import RULES, Rule
+from gradten._ops.dispatch import require_tensor
+from gradten._spec.spec import Spec
+from gradten.errors import TensorError
+from gradten.nn import init
+from gradten._storage import Meta, is_tensor, meta_of
 from gradten._tensor import Tensor
 from gradten.nn._module import Module
 
@@ -22,21 +30,69 @@ from gradten.nn._module import Module
 # accepts one.
 MaybeTensor: TypeAlias = Tensor | Any
 
+PerDim: TypeAlias = int | Sequence[int]
+_Arguments: TypeAlias = tuple[tuple[str, object], ...]
+
 
 def validate(layer: Module, **given: object) -> None:
-    """Refuse the constructor arguments that the checker refuses, in the same words."""
+    """Refuse the constructor arguments that the checker refuses, in the same words.
+
+    Those that are not `given` are the layer's attributes of the same names.
+    """
     rule = RULES[f"nn.{layer._library_class.__name__}.__init__"]
-    rule(**{name: plain(value) for name, value in given.items()})
+    _verdict.__wrapped__(rule, _arguments(rule, layer, given))
 
 
-def plain(value: object) -> object:
-    """An argument as rules take it."""
+def check_call(layer: Module, tensors: dict[str, object], **options: object) -> Any:
+    """The result of the layer's rule, for a `forward` that is composed of several operations.
+
+    The `tensors` are those that cannot be `None`.
+    """
+    rule = RULES[f"nn.{layer._library_class.__name__}"]
+    try:
+        for name, x in tensors.items():
+            require_tensor(x, name)
+    except TensorError as error:
+        raise error.during(rule.name) from None
+    return _verdict(rule, _arguments(rule, layer, tensors | options))
+
+
+def _arguments(
+    rule: Rule[object], layer: Module, given: dict[str, object]
+) -> _Arguments:
+    known = vars(layer) | given
+    return tuple([(name, _plain(known[name])) for name in rule.parameters if name in known])
+
+
+@lru_cache(4096)
+def _verdict(rule: Rule[object], arguments: _Arguments) -> object:
+    return rule(**{name: _specs(value) for name, value in arguments})
+
+
+def _plain(value: object) -> object:
+    """An argument as rules take it, but with a tensor as its `Meta`, which hashes faster."""
     if isinstance(value, tuple | list):
-        return tuple(map(plain, value))
+        return tuple(map(_plain, value))
     if is_tensor(value):
-        return value._meta.spec
-    converted = number(value)
-    return converted if isinstance(converted, int | float) else frozen(value)
+        return value._meta
+    return number(value) if isinstance(value, Real | np.bool) else frozen(value)
+
+
+def _specs(value: object) -> object:
+    if isinstance(value, tuple):
+        return tuple(map(_specs, value))
+    return value.spec if isinstance(value, Meta) else value
+
+
+def named_as(x: Tensor, result: Spec) -> Tensor:
+    """`x` with the names that the rule gave."""
+    return x.named(*meta_of(result).names)
+
+
+def per_dim(value: PerDim, rank: int) -> tuple[int, ...]:
+    """An argument that is given once for all of `rank` dims, or once for each."""
+    values = tuple(map(int, value)) if isinstance(value, Sequence) else (int(value),)
+    return values * (rank // len(values))
 
 
 def new_parameter(
@@ -51,4 +107,4 @@ def fill_uniform(fan: int, *tensors: Tensor | None) -> None:
     bound = fan**-0.5 if fan else 0.0
     for x in tensors:
         if x is not None:
-            x.assign((gt.rand(x.shape, dtype=x.dtype, device=x.device) * 2 - 1) * bound)
+            init.uniform_(x, -bound, bound)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Self
+
 import gradten as gt
 from gradten._aliases import DeviceLike
 from gradten._public import public
@@ -31,8 +33,8 @@ class Linear(Module):
         dtype: gt.DType | None = None,
     ) -> None:
         super().__init__()
-        validate(self, in_features=in_features, out_features=out_features, bias=bias)
         self.in_features, self.out_features = in_features, out_features
+        validate(self, bias=bias)
         self.weight = new_parameter((out_features, in_features), device, dtype)
         self.bias = new_parameter((out_features,), device, dtype) if bias else None
         self.reset_parameters()
@@ -42,8 +44,44 @@ class Linear(Module):
         fill_uniform(self.in_features, self.weight, self.bias)
 
     def forward(self, input: Tensor) -> Tensor:
-        result = input @ self.weight.mT
-        return result if self.bias is None else result + self.bias
+        return gt.linear(input, self.weight, self.bias)
+
+
+class Bilinear(Module):
+    """`input1 @ weight[k] @ input2 + bias[k]` for each of `out_features` values of `k`.
+
+    >>> gt.nn.Bilinear(2, 3, 4)(gt.zeros(5, 2), gt.zeros(5, 3)).shape
+    (5, 4)
+    """
+
+    weight: Tensor
+    bias: MaybeTensor
+
+    @public
+    def __init__(
+        self,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        bias: bool = True,
+        *,
+        device: DeviceLike | None = None,
+        dtype: gt.DType | None = None,
+    ) -> None:
+        super().__init__()
+        self.in1_features, self.in2_features = in1_features, in2_features
+        self.out_features = out_features
+        validate(self, bias=bias)
+        self.weight = new_parameter((out_features, in1_features, in2_features), device, dtype)
+        self.bias = new_parameter((out_features,), device, dtype) if bias else None
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw the parameters afresh."""
+        fill_uniform(self.in1_features, self.weight, self.bias)
+
+    def forward(self, input1: Tensor, input2: Tensor) -> Tensor:
+        return gt.bilinear(input1, input2, self.weight, self.bias)
 
 
 class Embedding(Module):
@@ -70,19 +108,36 @@ class Embedding(Module):
         dtype: gt.DType | None = None,
     ) -> None:
         super().__init__()
-        validate(
-            self,
-            num_embeddings=num_embeddings,
-            embedding_dim=embedding_dim,
-            padding_idx=padding_idx,
-            scale_grad_by_freq=scale_grad_by_freq,
-            sparse=sparse,
-        )
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
-        self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
         self.scale_grad_by_freq, self.sparse = scale_grad_by_freq, sparse
+        validate(self, padding_idx=padding_idx)
+        self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
         self.weight = new_parameter((num_embeddings, embedding_dim), device, dtype)
         self.reset_parameters()
+
+    @classmethod
+    @public
+    def from_pretrained(
+        cls,
+        embeddings: Tensor,
+        freeze: bool = True,
+        padding_idx: int | None = None,
+        *,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+    ) -> Self:
+        """A layer whose table is a copy of `embeddings`. It is frozen, unless `freeze` is off.
+
+        >>> gt.nn.Embedding.from_pretrained(gt.eye(2))(gt.tensor(1)).tolist()
+        [0.0, 1.0]
+        """
+        weight = gt.parameter(embeddings).checked("rows columns").unnamed()
+        rows, columns = weight.shape
+        layer = cls(
+            rows, columns, padding_idx, scale_grad_by_freq=scale_grad_by_freq, sparse=sparse
+        )
+        layer.weight = weight
+        return layer.freeze() if freeze else layer
 
     def reset_parameters(self) -> None:
         """Draw the table afresh, from the standard normal distribution."""

@@ -19,6 +19,7 @@ from gradten._public import public, trim
 from gradten._storage import is_tensor
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, DeviceError, DTypeError, GradientError, TensorError
+from gradten.nn._printing import show_arguments, show_module
 from gradten.nn._signatures import check_methods
 
 _P = ParamSpec("_P")
@@ -263,19 +264,10 @@ class Module:
 
     def extra_repr(self) -> str:
         """What `repr` shows before the submodules: for a layer, the arguments that it was given."""
-        shown = []
-        for name, parameter in inspect.signature(self._library_class).parameters.items():
-            value = vars(self).get(name, parameter.default)
-            if name == "bias":
-                value = value is not None and value is not False
-            if is_tensor(value):
-                shown.append(f"{name}={value._describe()}")
-            elif set(value if isinstance(value, tuple) else [value]) != {parameter.default}:
-                shown.append(f"{name}={value!r}")
-        return ", ".join(shown)
+        return show_arguments(self)
 
     def __repr__(self) -> str:
-        return _show(self, ())
+        return show_module(self)
 
 
 _SEARCHED = (Module, Tensor, list, tuple, dict)
@@ -288,23 +280,6 @@ def _held(path: str, value: Any, within: tuple[int, ...]) -> Iterator[tuple[str,
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             if isinstance(item, _SEARCHED):
                 yield from _held(f"{path}.{key}", item, (*within, id(value)))
-
-
-def _show(module: Module, above: tuple[int, ...]) -> str:
-    title = type(module).__name__
-    if id(module) in above:
-        return f"{title}(...)"
-    above = (*above, id(module))
-    lines = [
-        f"({name}): {_show(m, above) if type(m).__repr__ is Module.__repr__ else repr(m)}"
-        for name, m in module._members()
-        if isinstance(m, Module)
-    ]
-    extra = module.extra_repr()
-    if not lines:
-        return f"{title}({extra})"
-    body = "\n".join([extra, *lines] if extra else lines).replace("\n", "\n  ")
-    return f"{title}(\n  {body}\n)"
 
 
 def _destination(

@@ -5,6 +5,13 @@
 `nn.Linear.__init__` refuses constructor arguments.
 """
 
-from gradten._rules.layers import linear
+from gradten._rules.layers import (
+    attention,
+    convolution,
+    linear,
+    normalization,
+    recurrent,
+    stateless,
+)
 
-__all__ = ["linear"]
+__all__ = ["attention", "convolution", "linear", "normalization", "recurrent", "stateless"]

@@ -1,7 +1,8 @@
 """Rules for the layers that multiply by a matrix, or look up its rows."""
 
-from gradten._rules import linalg, lookup
+from gradten._rules import lookup
 from gradten._rules.layers.parts import check_flags, layer, optional, parameter, size
+from gradten._rules.neural.linear import bilinear, linear
 from gradten._spec.spec import Spec
 
 
@@ -19,11 +20,34 @@ def _new_linear(in_features: object, out_features: object, bias: object = True) 
 
 
 def _linear(input: Spec, in_features: object, out_features: object) -> Spec:
-    weight = _linear_weight(in_features, out_features)
-    return linalg.matmul(input, weight.shaped(reversed(weight.shape)))
+    return linear(input, _linear_weight(in_features, out_features))
 
 
 layer("Linear", _linear, __init__=_new_linear, weight=_linear_weight, bias=_linear_bias)
+
+
+def _bilinear_weight(in1_features: object, in2_features: object, out_features: object) -> Spec:
+    return parameter(
+        size("out_features", out_features),
+        size("in1_features", in1_features),
+        size("in2_features", in2_features),
+    )
+
+
+def _new_bilinear(
+    in1_features: object, in2_features: object, out_features: object, bias: object = True
+) -> None:
+    _bilinear_weight(in1_features, in2_features, out_features)
+    check_flags(bias=bias)
+
+
+def _bilinear(
+    input1: Spec, input2: Spec, in1_features: object, in2_features: object, out_features: object
+) -> Spec:
+    return bilinear(input1, input2, _bilinear_weight(in1_features, in2_features, out_features))
+
+
+layer("Bilinear", _bilinear, __init__=_new_bilinear, weight=_bilinear_weight, bias=_linear_bias)
 
 
 def _table(num_embeddings: object, embedding_dim: object) -> Spec:

@@ -1,14 +1,17 @@
 """What the layers' rules are made of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
+from gradten._rules.state import buffer
 from gradten._rules.table import Rule, alias
-from gradten._rules.values import as_flag, as_size
+from gradten._rules.values import Unknown, as_flag, as_size
 from gradten._spec import dtypes
 from gradten._spec.kinds import Dense
-from gradten._spec.sizes import Size
-from gradten._spec.spec import Axis, Spec
-from gradten.errors import ShapeError
+from gradten._spec.printing import show_item
+from gradten._spec.sizes import Size, agree
+from gradten._spec.spec import UNCHECKED, Axis, Spec
+from gradten.errors import ArgumentError, ShapeError
 
 
 def parameter(*sizes: Size) -> Spec:
@@ -17,8 +20,22 @@ def parameter(*sizes: Size) -> Spec:
 
 
 def optional(wanted: object, spec: Spec) -> Spec | None:
-    """`spec` if the layer is known to have been made with it."""
+    """An attribute: `spec` if the layer is known to have been made with it."""
     return spec if wanted is True else None
+
+
+def perhaps(wanted: object, spec: Spec) -> Spec | None:
+    """An operand: a parameter that may be absent may give no gradient."""
+    return replace(spec, gradient=None) if isinstance(wanted, Unknown) else optional(wanted, spec)
+
+
+def operand(name: str, value: object) -> Spec | None:
+    """An optional tensor argument. One of which nothing is known counts as absent."""
+    if value is None or isinstance(value, Unknown):
+        return None
+    if not isinstance(value, Spec):
+        raise ArgumentError(f"{name} must be a tensor", remedy="make one with gt.tensor")
+    return value
 
 
 def size(name: str, value: object) -> Size:
@@ -34,11 +51,44 @@ def check_flags(**flags: object) -> None:
         as_flag(name, value)
 
 
-def layer(
-    name: str, forward: Callable[..., object], **members: Callable[..., object]
-) -> Rule[object]:
+def check_multiple(name: str, value: Size, divisor_name: str, divisor: Size) -> None:
+    if isinstance(value, int) and isinstance(divisor, int) and value % divisor:
+        raise ShapeError(f"{name}={value} is no multiple of {divisor_name}={divisor}")
+
+
+def require_size(what: str, axis: Axis, name: str, wanted: Size) -> None:
+    """Refuse a dim, called `what`, that lacks the size that the argument `name` gave it."""
+    if not agree(axis.size, wanted):
+        raise ShapeError(f"{what} must be {name}={wanted}, got {show_item(axis)}")
+
+
+def layer(name: str, forward: Callable[..., object], **members: Callable[..., object]) -> None:
     """Enter the rules of one layer: of a call, of `__init__`, and of its attributes."""
+    alias(f"nn.{name}", Rule(f"nn.{name}", forward))
     for member, function in members.items():
         alias(f"nn.{name}.{member}", Rule(f"nn.{name}", function))
-    alias(f"nn.{name}", entry := Rule(f"nn.{name}", forward))
-    return entry
+
+
+def functional(
+    name: str, rule: Rule[object], inputs: int = 1, buffers: Sequence[str] = ()
+) -> None:
+    """Enter the rules of a layer that passes its constructor's arguments on to an operation.
+
+    The first `inputs` parameters of `rule` are those of `forward`. The layer keeps the tensors
+    that are named in `buffers` as such.
+    """
+
+    def held(arguments: dict[str, object]) -> dict[str, object]:
+        given = {key: operand(key, arguments.get(key)) for key in buffers}
+        return arguments | {key: x and buffer.function(x) for key, x in given.items()}
+
+    def call(**arguments: object) -> object:
+        return rule(**held(arguments))
+
+    def construct(**arguments: object) -> None:
+        rule.function(**dict.fromkeys(rule.parameters[:inputs], UNCHECKED), **held(arguments))
+
+    for key, function, skipped in ((name, call, 0), (f"{name}.__init__", construct, inputs)):
+        entry = Rule(f"nn.{name}", function)
+        entry.parameters = rule.parameters[skipped:]
+        alias(f"nn.{key}", entry)

@@ -1,0 +1,135 @@
+"""Rules for `nn.MultiheadAttention`."""
+
+from gradten._rules.layers.parts import (
+    check_flags,
+    check_multiple,
+    layer,
+    operand,
+    optional,
+    parameter,
+    require_size,
+)
+from gradten._rules.layers.sequences import Layout, in_each_layout, require_dims
+from gradten._rules.neural.fitting import check_probability, floats, last_axes, require_fit
+from gradten._rules.neural.geometry import whole_number
+from gradten._rules.operands import combine
+from gradten._rules.values import Unknown, as_flag
+from gradten._spec import dtypes
+from gradten._spec.printing import show_dtype
+from gradten._spec.sizes import Size, multiply, product
+from gradten._spec.spec import Axis, Spec, join
+from gradten.errors import DTypeError, ShapeError
+
+
+def _widths(embed_dim: object, kdim: object, vdim: object) -> dict[str, Size]:
+    given = {"embed_dim": embed_dim, "kdim": kdim, "vdim": vdim}
+    return {name: whole_number(name, embed_dim if n is None else n, 1) for name, n in given.items()}
+
+
+def _construct(
+    embed_dim: object,
+    num_heads: object,
+    dropout: object = 0.0,
+    bias: object = True,
+    kdim: object = None,
+    vdim: object = None,
+    batch_first: object = False,
+) -> None:
+    width = _widths(embed_dim, kdim, vdim)["embed_dim"]
+    check_multiple("embed_dim", width, "num_heads", whole_number("num_heads", num_heads, 1))
+    check_probability("dropout", dropout)
+    check_flags(bias=bias, batch_first=batch_first)
+
+
+def _in_proj_weight(embed_dim: object, kdim: object = None, vdim: object = None) -> Spec | None:
+    width = whole_number("embed_dim", embed_dim, 1)
+    packed = all(n is None or (n == embed_dim and not isinstance(n, Unknown)) for n in (kdim, vdim))
+    return optional(packed, parameter(multiply(3, width), width))
+
+
+def _in_proj_bias(embed_dim: object, bias: object = True) -> Spec | None:
+    return optional(bias, parameter(multiply(3, whole_number("embed_dim", embed_dim, 1))))
+
+
+def _with_masks(result: Spec, masks: dict[str, Spec | None]) -> Spec:
+    for role, mask in masks.items():
+        if mask is None:
+            continue
+        if not mask.dtype & (dtypes.BOOLS | result.dtype):
+            raise DTypeError(
+                f"{role} must be bool or have the query's dtype, got {show_dtype(mask.dtype)}",
+                remedy="True marks what is not attended to; for ones and zeros, pass mask == 0",
+            )
+        result = combine(result, mask, dtype=result.dtype)
+    return result
+
+
+def _check_attn_mask(mask: Spec, stacked: Size, queries: Size, keys: Size) -> None:
+    """Its names are free: in self-attention, both of its dims stand for one."""
+    plane = (Axis(None, queries), Axis(None, keys))
+    if mask.rank != 3:
+        try:
+            return require_dims(mask, "attn_mask", plane, "query, key")
+        except ShapeError:
+            if mask.rank is not None:
+                raise
+    require_dims(mask, "attn_mask", (Axis(None, stacked), *plane), "batch * heads, query, key")
+
+
+def _attention(
+    query: Spec,
+    key: Spec,
+    value: Spec,
+    embed_dim: object,
+    num_heads: object,
+    key_padding_mask: object = None,
+    need_weights: object = True,
+    attn_mask: object = None,
+    average_attn_weights: object = True,
+    is_causal: object = False,
+    kdim: object = None,
+    vdim: object = None,
+    batch_first: object = False,
+) -> tuple[Spec, Spec | None]:
+    widths = _widths(embed_dim, kdim, vdim)
+    heads = whole_number("num_heads", num_heads, 1)
+    check_flags(need_weights=need_weights, is_causal=is_causal)
+    averaged = as_flag("average_attn_weights", average_attn_weights)
+    padding, mask = operand("key_padding_mask", key_padding_mask), operand("attn_mask", attn_mask)
+    result = floats(query, key, value, parameter())
+    result = _with_masks(result, {"key_padding_mask": padding, "attn_mask": mask})
+    operands = {"query": query, "key": key, "value": value}
+
+    def weights(layout: Layout) -> tuple[Spec, ...]:
+        (batch, queries), *others = [layout.parts(x, role) for role, x in operands.items()]
+        for role, (other, _) in zip(("key", "value"), others, strict=True):
+            for own, given in zip(batch, other, strict=True):
+                require_fit(f"the batch dims of query and {role}", own, given)
+        keys = others[0][1]
+        require_fit("the positions of key and value", keys, others[1][1])
+        if padding is not None:
+            meaning = "batch, key" if batch else "key"
+            require_dims(padding, "key_padding_mask", (*batch, keys), meaning)
+        if mask is not None:
+            stacked = product([heads, *[axis.size for axis in batch]])
+            _check_attn_mask(mask, stacked, queries.size, keys.size)
+        mean = result.shaped((*batch, queries, keys))
+        each = result.shaped((*batch, Axis(None, heads), queries, keys))
+        return (join([mean, each]) if averaged is None else mean if averaged else each,)
+
+    (scores,) = in_each_layout(query, "query", batch_first, weights)
+    for (role, x), (name, width) in zip(operands.items(), widths.items(), strict=True):
+        name = name if {"kdim": kdim, "vdim": vdim}.get(name) is not None else "embed_dim"
+        require_size(f"the last dim of {role}", last_axes(x, 1, role)[1][0], name, width)
+    leading, _ = last_axes(query, 1, "query")
+    output = result.shaped((*leading, Axis(None, widths["embed_dim"])))
+    return output, None if need_weights is False else scores
+
+
+layer(
+    "MultiheadAttention",
+    _attention,
+    __init__=_construct,
+    in_proj_weight=_in_proj_weight,
+    in_proj_bias=_in_proj_bias,
+)

@@ -1,0 +1,77 @@
+"""Which dim of a layer's input is the batch and which the sequence, and whether the names agree."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from gradten._rules.neural.fitting import exact_axes, fits
+from gradten._rules.values import as_flag
+from gradten._spec.printing import show_shape
+from gradten._spec.spec import Axis, Loose, Spec, join, split
+from gradten.errors import ShapeError
+
+_BATCH_WORDS = ("batch", "batch_size")
+_SEQUENCE_WORDS = ("seq", "seq_len", "sequence", "time")
+
+
+class Layout(NamedTuple):
+    """How a call's sequences are laid out."""
+
+    batched: bool
+    batch_first: bool
+
+    def parts(self, x: Spec, role: str) -> tuple[tuple[Axis, ...], Axis]:
+        """The batch dim, if there is one, and the sequence dim."""
+        *batch, steps = exact_axes(x, 2 + self.batched, role)[:-1]
+        if batch and not self.batch_first:
+            batch, steps = [steps], batch[0]
+        remedy = f"pass batch_first={not self.batch_first}, transpose the {role}, or rename the dim"
+        if (word := _word(steps)) in _BATCH_WORDS:
+            raise ShapeError(
+                f"the dim named {word!r} would be read as the sequence",
+                remedy=remedy if batch else "2 dims are one sequence: is a dim missing?",
+            )
+        if batch and (word := _word(batch[0])) in _SEQUENCE_WORDS:
+            raise ShapeError(f"the dim named {word!r} would be read as the batch", remedy=remedy)
+        return tuple(batch), steps
+
+
+def _word(axis: Axis) -> str | None:
+    return axis.name.word if isinstance(axis.name, Loose) else axis.name
+
+
+def in_each_layout(
+    x: Spec, role: str, batch_first: object, results: Callable[[Layout], tuple[Spec, ...]]
+) -> tuple[Spec, ...]:
+    """What holds of the `results` in each layout that `x` may have. One must not be refused."""
+    first = as_flag("batch_first", batch_first)
+    head, group, tail = split(x.shape)
+    known = len(head) + len(tail)
+    if known > 3 or (group is None and known < 2):
+        order = "batch, seq" if first else "seq, batch"
+        raise ShapeError(
+            f"{role} must be [{order}, feature] or [seq, feature], got {show_shape(x.shape)}"
+        )
+    layouts = [
+        Layout(rank == 3, order)
+        for rank in (3, 2)
+        if rank == known or (group is not None and rank > known)
+        for order in ((True, False) if first is None else (first,))
+    ]
+    outcomes = []
+    for layout in layouts:
+        with suppress(ShapeError):
+            outcomes.append(results(layout))
+    return tuple(map(join, zip(*outcomes, strict=True))) if outcomes else results(layouts[0])
+
+
+def require_dims(x: Spec, role: str, wanted: Iterable[Axis], meaning: str) -> None:
+    """Refuse `x` unless its dims fit the `wanted` ones, which `meaning` explains."""
+    wanted = tuple(wanted)
+    with suppress(ShapeError):
+        if all(map(fits, exact_axes(x, len(wanted), role), wanted)):
+            return
+    raise ShapeError(
+        f"{role} must be {show_shape(wanted)}, got {show_shape(x.shape)}",
+        remedy=f"its dims are [{meaning}]",
+    )

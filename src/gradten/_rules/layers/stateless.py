@@ -1,0 +1,130 @@
+"""Rules for the layers that are one operation with its options, and for `nn.PReLU`."""
+
+from dataclasses import replace
+
+from gradten._rules import activations, elementwise, losses, movement
+from gradten._rules.layers.parts import functional, layer, parameter
+from gradten._rules.neural import linear, noise, pooling
+from gradten._rules.neural import losses as further
+from gradten._rules.neural.fitting import last_axes
+from gradten._rules.neural.geometry import whole_number
+from gradten._rules.operands import require_dense
+from gradten._rules.table import RULES
+from gradten._rules.values import check_number
+from gradten._spec.printing import show_item
+from gradten._spec.sizes import floor_divide, multiply
+from gradten._spec.spec import UNCHECKED, Axis, Spec
+from gradten.errors import ShapeError
+
+_OPERATIONS = {
+    "AdaptiveAvgPool1d": "adaptive_avg_pool1d",
+    "AdaptiveAvgPool2d": "adaptive_avg_pool2d",
+    "AdaptiveMaxPool1d": "adaptive_max_pool1d",
+    "AdaptiveMaxPool2d": "adaptive_max_pool2d",
+    "AvgPool1d": "avg_pool1d",
+    "AvgPool2d": "avg_pool2d",
+    "CELU": "celu",
+    "ELU": "elu",
+    "GELU": "gelu",
+    "GLU": "glu",
+    "Hardsigmoid": "hardsigmoid",
+    "Hardswish": "hardswish",
+    "Hardtanh": "hardtanh",
+    "LeakyReLU": "leaky_relu",
+    "LogSigmoid": "logsigmoid",
+    "LogSoftmax": "log_softmax",
+    "MaxPool1d": "max_pool1d",
+    "MaxPool2d": "max_pool2d",
+    "Mish": "mish",
+    "ReLU": "relu",
+    "ReLU6": "relu6",
+    "SELU": "selu",
+    "SiLU": "silu",
+    "Sigmoid": "sigmoid",
+    "Softmax": "softmax",
+    "Softplus": "softplus",
+    "Softsign": "softsign",
+    "Tanh": "tanh",
+    "Threshold": "threshold",
+    "Upsample": "interpolate",
+}
+for _name, _operation in _OPERATIONS.items():
+    functional(_name, RULES[_operation])
+
+functional("Dropout", noise.dropout)
+functional("Dropout1d", noise.dropout1d)
+functional("Dropout2d", noise.dropout2d)
+
+functional("BCELoss", further.binary_cross_entropy, 2, ["weight"])
+functional(
+    "BCEWithLogitsLoss", further.binary_cross_entropy_with_logits, 2, ["weight", "pos_weight"]
+)
+functional("CosineEmbeddingLoss", further.cosine_embedding_loss, 3)
+functional("CrossEntropyLoss", losses.cross_entropy, 2, ["weight"])
+functional("HuberLoss", further.huber_loss, 2)
+functional("KLDivLoss", further.kl_div, 2)
+functional("L1Loss", further.l1_loss, 2)
+functional("MSELoss", losses.mse_loss, 2)
+functional("MarginRankingLoss", further.margin_ranking_loss, 3)
+functional("NLLLoss", further.nll_loss, 2, ["weight"])
+functional("SmoothL1Loss", further.smooth_l1_loss, 2)
+functional("TripletMarginLoss", further.triplet_margin_loss, 3)
+
+
+def _identity(input: object) -> Spec | None:
+    return input if isinstance(input, Spec) else None
+
+
+def _flatten(input: Spec, start_dim: object = 1, end_dim: object = -1) -> Spec:
+    return movement.flatten(input, start_dim, end_dim)
+
+
+def _new_flatten(start_dim: object = 1, end_dim: object = -1) -> None:
+    movement.flatten.function(UNCHECKED, start_dim, end_dim)
+
+
+def _unflatten(input: Spec, dim: object, unflattened_size: object) -> object:
+    return RULES["unflatten"](input, dim, unflattened_size)
+
+
+def _new_unflatten(dim: object, unflattened_size: object) -> None:
+    RULES["unflatten"].function(UNCHECKED, dim, unflattened_size)
+
+
+def _new_shuffle(upscale_factor: object) -> None:
+    whole_number("upscale_factor", upscale_factor, 1)
+
+
+def _shuffle(input: Spec, upscale_factor: object) -> Spec:
+    require_dense(input)
+    factor = whole_number("upscale_factor", upscale_factor, 1)
+    area = multiply(factor, factor)
+    leading, (channels, *plane) = last_axes(input, 3, "input")
+    if isinstance(channels.size, int) and isinstance(area, int) and channels.size % area:
+        raise ShapeError(
+            f"the channels, {show_item(channels)}, are no multiple of {area}, the factor's square"
+        )
+    grown = [Axis(axis.name, multiply(axis.size, factor)) for axis in plane]
+    return input.shaped((*leading, Axis(channels.name, floor_divide(channels.size, area)), *grown))
+
+
+def _slopes(num_parameters: object = 1) -> Spec:
+    return parameter(whole_number("num_parameters", num_parameters, 1))
+
+
+def _new_prelu(num_parameters: object = 1, init: object = 0.25, dim: object = 1) -> None:
+    check_number("init", init)
+    activations.prelu.function(UNCHECKED, _slopes(num_parameters), dim)
+
+
+def _prelu(input: Spec, num_parameters: object = 1, dim: object = 1) -> Spec:
+    if whole_number("num_parameters", num_parameters, 1) in (1, None):
+        return activations.prelu(input, parameter())
+    return activations.prelu(input, _slopes(num_parameters), dim)
+
+
+layer("Identity", _identity)
+layer("Flatten", _flatten, __init__=_new_flatten)
+layer("Unflatten", _unflatten, __init__=_new_unflatten)
+layer("PixelShuffle", _shuffle, __init__=_new_shuffle)
+layer("PReLU", _prelu, __init__=_new_prelu, weight=_slopes)

@@ -1,0 +1,166 @@
+"""Multi-head attention."""
+
+from __future__ import annotations
+
+import math
+
+import gradten as gt
+from gradten._aliases import DeviceLike
+from gradten._public import public
+from gradten._tensor import Tensor
+from gradten.nn import init
+from gradten.nn._layer import MaybeTensor, check_call, named_as, new_parameter, validate
+from gradten.nn._linear import Linear
+from gradten.nn._module import Module
+
+
+class MultiheadAttention(Module):
+    """Project queries, keys and values, attend in `num_heads` heads, and project the result.
+
+    Sequences are `[seq, batch, feature]`, `[batch, seq, feature]` with `batch_first`, or
+    `[seq, feature]`. A dim named "batch" in the sequence's place is refused, as is the reverse.
+
+    >>> x = gt.randn(batch=2, seq=5, feature=8)
+    >>> output, weights = gt.nn.MultiheadAttention(8, 4, batch_first=True)(x, x, x)
+    >>> output.shape, weights.shape
+    ((2, 5, 8), (2, 5, 5))
+    """
+
+    in_proj_weight: MaybeTensor
+    """The three projections, stacked. It is `None` if `kdim` or `vdim` sets them apart."""
+
+    q_proj_weight: MaybeTensor
+    k_proj_weight: MaybeTensor
+    v_proj_weight: MaybeTensor
+    in_proj_bias: MaybeTensor
+
+    @public
+    def __init__(
+        self,
+        embed_dim: int,
+        num_heads: int,
+        dropout: float = 0.0,
+        bias: bool = True,
+        *,
+        kdim: int | None = None,
+        vdim: int | None = None,
+        batch_first: bool = False,
+        device: DeviceLike | None = None,
+        dtype: gt.DType | None = None,
+    ) -> None:
+        super().__init__()
+        self.embed_dim, self.num_heads, self.dropout = embed_dim, num_heads, dropout
+        self.kdim = embed_dim if kdim is None else kdim
+        self.vdim = embed_dim if vdim is None else vdim
+        self.batch_first = batch_first
+        validate(self, bias=bias)
+        self.head_dim = embed_dim // num_heads
+        packed = self.kdim == self.vdim == embed_dim
+        stacked = 3 * embed_dim
+        self.in_proj_weight = new_parameter((stacked, embed_dim), device, dtype) if packed else None
+        self.q_proj_weight, self.k_proj_weight, self.v_proj_weight = (
+            None if packed else new_parameter((embed_dim, width), device, dtype)
+            for width in (embed_dim, self.kdim, self.vdim)
+        )
+        self.in_proj_bias = new_parameter((stacked,), device, dtype) if bias else None
+        self.out_proj = Linear(embed_dim, embed_dim, bias, device=device, dtype=dtype)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw the weights afresh, and zero the biases."""
+        self.out_proj.reset_parameters()
+        for weight in (self.in_proj_weight, *self._separate_weights()):
+            if weight is not None:
+                init.xavier_uniform_(weight)
+        if self.in_proj_bias is not None:
+            init.zeros_(self.in_proj_bias)
+            init.zeros_(self.out_proj.bias)
+
+    def _separate_weights(self) -> tuple[MaybeTensor, ...]:
+        return self.q_proj_weight, self.k_proj_weight, self.v_proj_weight
+
+    def forward(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        key_padding_mask: Tensor | None = None,
+        need_weights: bool = True,
+        attn_mask: Tensor | None = None,
+        average_attn_weights: bool = True,
+        is_causal: bool = False,
+    ) -> tuple[Tensor, MaybeTensor]:
+        """The output, and the weights `[batch, query, key]` unless `need_weights` is off.
+
+        `key_padding_mask` is `[batch, key]`; `attn_mask` is `[query, key]`, or has a first dim of
+        `batch * heads`. True marks what is *not* attended to; a float mask is added to the scores.
+        `is_causal` hides later keys as well. A query with no key left gets weights of zero.
+        """
+        output_spec, weights_spec = check_call(
+            self,
+            {"query": query, "key": key, "value": value},
+            key_padding_mask=key_padding_mask,
+            need_weights=need_weights,
+            attn_mask=attn_mask,
+            average_attn_weights=average_attn_weights,
+            is_causal=is_causal,
+        )
+        q, k, v = map(self._heads, self._projected(query, key, value))
+        dropout = self.dropout if self.training else 0.0
+        masked = key_padding_mask is not None or attn_mask is not None
+        mask = _combined(q, k, key_padding_mask, attn_mask, is_causal and (masked or need_weights))
+        weights = None
+        if need_weights:
+            weights = gt.dropout(_weights(q, k, mask), dropout)
+            mixed = weights @ v
+            weights = weights.mean(1) if average_attn_weights else weights
+            weights = named_as(weights if query.ndim == 3 else weights.squeeze(0), weights_spec)
+        else:
+            causal = is_causal and not masked
+            mixed = gt.scaled_dot_product_attention(q, k, v, mask, dropout, causal)
+        order = (0, 2, 1, 3) if self.batch_first or query.ndim == 2 else (2, 0, 1, 3)
+        return named_as(self.out_proj(mixed.permute(order).reshape(query.shape)), output_spec), weights
+
+    def _projected(self, query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, ...]:
+        packed, bias = self.in_proj_weight, self.in_proj_bias
+        if packed is not None and query is key is value:
+            return tuple(gt.linear(query, packed, bias).chunk(3, -1))
+        weights = self._separate_weights() if packed is None else packed.chunk(3, 0)
+        biases = (None,) * 3 if bias is None else bias.chunk(3, 0)
+        return tuple(map(gt.linear, (query, key, value), weights, biases))
+
+    def _heads(self, x: Tensor) -> Tensor:
+        """`x` as `[batch, head, seq, channel]`, without names."""
+        leading = x.shape[:-1] if x.ndim == 3 else (1, len(x))
+        order = (0, 2, 1, 3) if self.batch_first or x.ndim == 2 else (1, 2, 0, 3)
+        return x.unnamed().reshape(*leading, self.num_heads, self.head_dim).permute(order)
+
+
+def _combined(
+    q: Tensor, k: Tensor, padding: Tensor | None, mask: Tensor | None, causal: bool
+) -> Tensor | None:
+    """What the masks add to the scores, in dims that stretch to `[batch, head, query, key]`."""
+    (batch, heads, queries, _), keys = q.shape, k.size(2)
+    masks = []
+    if padding is not None:
+        masks.append(padding.unnamed().reshape(batch, 1, 1, keys))
+    if mask is not None:
+        leading = (batch, heads) if mask.ndim == 3 else (1, 1)
+        masks.append(mask.unnamed().reshape(*leading, queries, keys))
+    if causal:
+        masks.append(gt.ones(1, 1, queries, keys, dtype=gt.bool, device=q.device).triu(1))
+    total = None
+    for term in masks:
+        if term.dtype is gt.bool:
+            term = gt.where(term, -math.inf, gt.zeros((), dtype=q.dtype, device=q.device))
+        total = term if total is None else total + term
+    return total
+
+
+def _weights(q: Tensor, k: Tensor, mask: Tensor | None) -> Tensor:
+    scores = (q * (1 / math.sqrt(q.size(-1)))) @ k.mT
+    if mask is None:
+        return gt.softmax(scores, -1)
+    # A softmax over nothing would be NaN, in the gradients of every parameter too.
+    alive = (mask != -math.inf).any(-1, keepdim=True)
+    return gt.softmax(scores + gt.where(alive, mask, 0.0), -1) * alive
