@@ -5,13 +5,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import gradten as gt
 from gradten._aliases import DeviceLike, DimLike
 from gradten._public import public
 from gradten._tensor import Tensor
-from gradten.nn._layer import MaybeTensor, PerDim, check_call, new_parameter, validate
+from gradten.nn._layer import new_parameter, validate
 from gradten.nn._module import Module
 
 
@@ -184,7 +182,14 @@ class Hardtanh(Module):
     """`gt.hardtanh`: values are held between the two limits."""
 
     @public
-    def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False, *, inclusive: bool = False) -> None:
+    def __init__(
+        self,
+        min_val: float = -1.0,
+        max_val: float = 1.0,
+        inplace: bool = False,
+        *,
+        inclusive: bool = False,
+    ) -> None:
         super().__init__()
         self.min_val, self.max_val, self.inclusive = min_val, max_val, inclusive
         validate(self)

@@ -119,7 +119,9 @@ class MultiheadAttention(Module):
             causal = is_causal and not masked
             mixed = gt.scaled_dot_product_attention(q, k, v, mask, dropout, causal)
         order = (0, 2, 1, 3) if self.batch_first or query.ndim == 2 else (2, 0, 1, 3)
-        return named_as(self.out_proj(mixed.permute(order).reshape(query.shape)), output_spec), weights
+        return named_as(
+            self.out_proj(mixed.permute(order).reshape(query.shape)), output_spec
+        ), weights
 
     def _projected(self, query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, ...]:
         packed, bias = self.in_proj_weight, self.in_proj_bias

@@ -16,14 +16,14 @@ import numpy as np
 import gradten as gt
 from gradten._aliases import DeviceLike
 from gradten._ops.arguments import frozen, number
+from gradten._ops.dispatch import require_tensor
 from gradten._rules import layers as layers
 from gradten._rules.table import RULES, Rule
-from gradten._ops.dispatch import require_tensor
 from gradten._spec.spec import Spec
-from gradten.errors import TensorError
-from gradten.nn import init
 from gradten._storage import Meta, is_tensor, meta_of
 from gradten._tensor import Tensor
+from gradten.errors import TensorError
+from gradten.nn import init
 from gradten.nn._module import Module
 
 # The `Any` stands for `None`: a checker then demands no test before `layer.bias.grad`, and still
@@ -57,9 +57,7 @@ def check_call(layer: Module, tensors: dict[str, object], **options: object) -> 
     return _verdict(rule, _arguments(rule, layer, tensors | options))
 
 
-def _arguments(
-    rule: Rule[object], layer: Module, given: dict[str, object]
-) -> _Arguments:
+def _arguments(rule: Rule[object], layer: Module, given: dict[str, object]) -> _Arguments:
     known = vars(layer) | given
     return tuple([(name, _plain(known[name])) for name in rule.parameters if name in known])
 

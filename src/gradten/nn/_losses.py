@@ -5,13 +5,11 @@ Weights are kept as buffers, so `to` moves them.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import gradten as gt
-from gradten._aliases import DeviceLike, DimLike
+from gradten._aliases import DimLike
 from gradten._public import public
 from gradten._tensor import Tensor
-from gradten.nn._layer import MaybeTensor, PerDim, check_call, new_parameter, validate
+from gradten.nn._layer import MaybeTensor, validate
 from gradten.nn._module import Module
 
 
@@ -77,7 +75,15 @@ class CrossEntropyLoss(Module):
     """`gt.cross_entropy`: from logits, with the classes along `dim`."""
 
     @public
-    def __init__(self, dim: DimLike, *, weight: Tensor | None = None, ignore_index: int = -100, reduction: str = "mean", label_smoothing: float = 0.0) -> None:
+    def __init__(
+        self,
+        dim: DimLike,
+        *,
+        weight: Tensor | None = None,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        label_smoothing: float = 0.0,
+    ) -> None:
         super().__init__()
         self.dim = dim
         self.ignore_index = ignore_index
@@ -87,14 +93,29 @@ class CrossEntropyLoss(Module):
         self.weight = _kept(weight)
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        return gt.cross_entropy(input, target, dim=self.dim, weight=self.weight, ignore_index=self.ignore_index, reduction=self.reduction, label_smoothing=self.label_smoothing)
+        return gt.cross_entropy(
+            input,
+            target,
+            dim=self.dim,
+            weight=self.weight,
+            ignore_index=self.ignore_index,
+            reduction=self.reduction,
+            label_smoothing=self.label_smoothing,
+        )
 
 
 class NLLLoss(Module):
     """`gt.nll_loss`: from log-probabilities, with the classes along `dim`."""
 
     @public
-    def __init__(self, dim: DimLike, *, weight: Tensor | None = None, ignore_index: int = -100, reduction: str = "mean") -> None:
+    def __init__(
+        self,
+        dim: DimLike,
+        *,
+        weight: Tensor | None = None,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+    ) -> None:
         super().__init__()
         self.dim = dim
         self.ignore_index = ignore_index
@@ -103,7 +124,14 @@ class NLLLoss(Module):
         self.weight = _kept(weight)
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        return gt.nll_loss(input, target, dim=self.dim, weight=self.weight, ignore_index=self.ignore_index, reduction=self.reduction)
+        return gt.nll_loss(
+            input,
+            target,
+            dim=self.dim,
+            weight=self.weight,
+            ignore_index=self.ignore_index,
+            reduction=self.reduction,
+        )
 
 
 class BCELoss(Module):
@@ -124,7 +152,13 @@ class BCEWithLogitsLoss(Module):
     """`gt.binary_cross_entropy_with_logits`: from logits, which is more stable."""
 
     @public
-    def __init__(self, weight: Tensor | None = None, *, reduction: str = "mean", pos_weight: Tensor | None = None) -> None:
+    def __init__(
+        self,
+        weight: Tensor | None = None,
+        *,
+        reduction: str = "mean",
+        pos_weight: Tensor | None = None,
+    ) -> None:
         super().__init__()
         self.reduction = reduction
         validate(self, weight=weight, pos_weight=pos_weight)
@@ -132,7 +166,9 @@ class BCEWithLogitsLoss(Module):
         self.pos_weight = _kept(pos_weight)
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        return gt.binary_cross_entropy_with_logits(input, target, weight=self.weight, reduction=self.reduction, pos_weight=self.pos_weight)
+        return gt.binary_cross_entropy_with_logits(
+            input, target, weight=self.weight, reduction=self.reduction, pos_weight=self.pos_weight
+        )
 
 
 class KLDivLoss(Module):
@@ -160,7 +196,9 @@ class MarginRankingLoss(Module):
         validate(self)
 
     def forward(self, input1: Tensor, input2: Tensor, target: Tensor) -> Tensor:
-        return gt.margin_ranking_loss(input1, input2, target, margin=self.margin, reduction=self.reduction)
+        return gt.margin_ranking_loss(
+            input1, input2, target, margin=self.margin, reduction=self.reduction
+        )
 
 
 class CosineEmbeddingLoss(Module):
@@ -175,14 +213,25 @@ class CosineEmbeddingLoss(Module):
         validate(self)
 
     def forward(self, input1: Tensor, input2: Tensor, target: Tensor) -> Tensor:
-        return gt.cosine_embedding_loss(input1, input2, target, dim=self.dim, margin=self.margin, reduction=self.reduction)
+        return gt.cosine_embedding_loss(
+            input1, input2, target, dim=self.dim, margin=self.margin, reduction=self.reduction
+        )
 
 
 class TripletMarginLoss(Module):
     """`gt.triplet_margin_loss`: `positive` should be nearer to `anchor` along `dim`."""
 
     @public
-    def __init__(self, dim: DimLike, *, margin: float = 1.0, p: float = 2.0, eps: float = 1e-6, swap: bool = False, reduction: str = "mean") -> None:
+    def __init__(
+        self,
+        dim: DimLike,
+        *,
+        margin: float = 1.0,
+        p: float = 2.0,
+        eps: float = 1e-6,
+        swap: bool = False,
+        reduction: str = "mean",
+    ) -> None:
         super().__init__()
         self.dim = dim
         self.margin = margin
@@ -193,4 +242,14 @@ class TripletMarginLoss(Module):
         validate(self)
 
     def forward(self, anchor: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
-        return gt.triplet_margin_loss(anchor, positive, negative, dim=self.dim, margin=self.margin, p=self.p, eps=self.eps, swap=self.swap, reduction=self.reduction)
+        return gt.triplet_margin_loss(
+            anchor,
+            positive,
+            negative,
+            dim=self.dim,
+            margin=self.margin,
+            p=self.p,
+            eps=self.eps,
+            swap=self.swap,
+            reduction=self.reduction,
+        )

@@ -184,7 +184,7 @@ class BatchNorm1d(_BatchNorm):
     """`gt.batch_norm` of `[batch, num_features]` or `[batch, num_features, length]`.
 
     In training it uses the batch's statistics, and moves the running ones towards them by
-    `momentum`; with `None`, those are the mean over all batches. In `eval` it uses the running ones.
+    `momentum`; with `None`, they are the mean over all batches. In `eval` it uses those.
 
     >>> norm = gt.nn.BatchNorm1d(1, momentum=0.5)
     >>> _ = norm(gt.tensor([[1.0], [3.0]]))

@@ -174,7 +174,7 @@ class LSTMCell(_Cell):
 
 
 class _Recurrent(_Gated):
-    """Layer `k` has its parameters under the suffix `_l{k}`, and `_l{k}_reverse` for the way back."""
+    """Layer `k` has parameters with the suffix `_l{k}`, and `_l{k}_reverse` for the way back."""
 
     weight_ih_l0: Tensor
     weight_hh_l0: Tensor

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gradten as gt
-from gradten._aliases import DeviceLike, DimLike
+from gradten._aliases import DimLike
 from gradten._public import public
 from gradten._tensor import Tensor
-from gradten.nn._layer import MaybeTensor, PerDim, check_call, named_as, new_parameter, validate
+from gradten.nn._layer import PerDim, check_call, named_as, validate
 from gradten.nn._module import Module
 
 
@@ -51,6 +51,8 @@ class _AvgPool(Module):
 
 
 class _AdaptivePool(Module):
+    output_size: Any
+
     @public
     def __init__(self, output_size: int | Sequence[int | None]) -> None:
         super().__init__()
@@ -62,14 +64,28 @@ class MaxPool1d(_MaxPool):
     """The largest value in each window of `[batch, channel, length]`."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return gt.max_pool1d(input, self.kernel_size, self.stride, self.padding, self.dilation, ceil_mode=self.ceil_mode)
+        return gt.max_pool1d(
+            input,
+            self.kernel_size,
+            self.stride,
+            self.padding,
+            self.dilation,
+            ceil_mode=self.ceil_mode,
+        )
 
 
 class AvgPool1d(_AvgPool):
     """The mean of each window of `[batch, channel, length]`."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return gt.avg_pool1d(input, self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad)
+        return gt.avg_pool1d(
+            input,
+            self.kernel_size,
+            self.stride,
+            self.padding,
+            self.ceil_mode,
+            self.count_include_pad,
+        )
 
 
 class AdaptiveMaxPool1d(_AdaptivePool):
@@ -90,14 +106,28 @@ class MaxPool2d(_MaxPool):
     """The largest value in each window of `[batch, channel, height, width]`."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return gt.max_pool2d(input, self.kernel_size, self.stride, self.padding, self.dilation, ceil_mode=self.ceil_mode)
+        return gt.max_pool2d(
+            input,
+            self.kernel_size,
+            self.stride,
+            self.padding,
+            self.dilation,
+            ceil_mode=self.ceil_mode,
+        )
 
 
 class AvgPool2d(_AvgPool):
     """The mean of each window of `[batch, channel, height, width]`."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return gt.avg_pool2d(input, self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad)
+        return gt.avg_pool2d(
+            input,
+            self.kernel_size,
+            self.stride,
+            self.padding,
+            self.ceil_mode,
+            self.count_include_pad,
+        )
 
 
 class AdaptiveMaxPool2d(_AdaptivePool):
@@ -118,7 +148,13 @@ class Upsample(Module):
     """`gt.interpolate` to a `size`, or by a `scale_factor`."""
 
     @public
-    def __init__(self, size: PerDim | None = None, scale_factor: float | Sequence[float] | None = None, mode: str = "nearest", align_corners: bool | None = None) -> None:
+    def __init__(
+        self,
+        size: PerDim | None = None,
+        scale_factor: float | Sequence[float] | None = None,
+        mode: str = "nearest",
+        align_corners: bool | None = None,
+    ) -> None:
         super().__init__()
         self.size, self.scale_factor = size, scale_factor
         self.mode, self.align_corners = mode, align_corners

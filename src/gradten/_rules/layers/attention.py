@@ -119,11 +119,11 @@ def _attention(
 
     (scores,) = in_each_layout(query, "query", batch_first, weights)
     for (role, x), (name, width) in zip(operands.items(), widths.items(), strict=True):
-        name = name if {"kdim": kdim, "vdim": vdim}.get(name) is not None else "embed_dim"
+        name = "embed_dim" if width == widths["embed_dim"] else name
         require_size(f"the last dim of {role}", last_axes(x, 1, role)[1][0], name, width)
     leading, _ = last_axes(query, 1, "query")
     output = result.shaped((*leading, Axis(None, widths["embed_dim"])))
-    return output, None if need_weights is False else scores
+    return output, scores if need_weights is True else None
 
 
 layer(

@@ -34,7 +34,7 @@ def _channels(in_channels: object, out_channels: object, groups: object) -> tupl
 
 
 def _literal_groups(groups: object, *channels: Size) -> object:
-    """Groups do not change the shapes, but dividing by them would blur a size that is no literal."""
+    """Groups change no shape, and dividing by them would blur a size that is no literal."""
     return groups if all(isinstance(value, int) for value in (groups, *channels)) else 1
 
 

@@ -69,9 +69,7 @@ def layer(name: str, forward: Callable[..., object], **members: Callable[..., ob
         alias(f"nn.{name}.{member}", Rule(f"nn.{name}", function))
 
 
-def functional(
-    name: str, rule: Rule[object], inputs: int = 1, buffers: Sequence[str] = ()
-) -> None:
+def functional(name: str, rule: Rule[object], inputs: int = 1, buffers: Sequence[str] = ()) -> None:
     """Enter the rules of a layer that passes its constructor's arguments on to an operation.
 
     The first `inputs` parameters of `rule` are those of `forward`. The layer keeps the tensors

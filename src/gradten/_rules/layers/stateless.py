@@ -1,7 +1,5 @@
 """Rules for the layers that are one operation with its options, and for `nn.PReLU`."""
 
-from dataclasses import replace
-
 from gradten._rules import activations, elementwise, losses, movement
 from gradten._rules.layers.parts import functional, layer, parameter
 from gradten._rules.neural import linear, noise, pooling
@@ -9,48 +7,43 @@ from gradten._rules.neural import losses as further
 from gradten._rules.neural.fitting import last_axes
 from gradten._rules.neural.geometry import whole_number
 from gradten._rules.operands import require_dense
-from gradten._rules.table import RULES
+from gradten._rules.structure.views import unflatten
 from gradten._rules.values import check_number
 from gradten._spec.printing import show_item
 from gradten._spec.sizes import floor_divide, multiply
 from gradten._spec.spec import UNCHECKED, Axis, Spec
 from gradten.errors import ShapeError
 
-_OPERATIONS = {
-    "AdaptiveAvgPool1d": "adaptive_avg_pool1d",
-    "AdaptiveAvgPool2d": "adaptive_avg_pool2d",
-    "AdaptiveMaxPool1d": "adaptive_max_pool1d",
-    "AdaptiveMaxPool2d": "adaptive_max_pool2d",
-    "AvgPool1d": "avg_pool1d",
-    "AvgPool2d": "avg_pool2d",
-    "CELU": "celu",
-    "ELU": "elu",
-    "GELU": "gelu",
-    "GLU": "glu",
-    "Hardsigmoid": "hardsigmoid",
-    "Hardswish": "hardswish",
-    "Hardtanh": "hardtanh",
-    "LeakyReLU": "leaky_relu",
-    "LogSigmoid": "logsigmoid",
-    "LogSoftmax": "log_softmax",
-    "MaxPool1d": "max_pool1d",
-    "MaxPool2d": "max_pool2d",
-    "Mish": "mish",
-    "ReLU": "relu",
-    "ReLU6": "relu6",
-    "SELU": "selu",
-    "SiLU": "silu",
-    "Sigmoid": "sigmoid",
-    "Softmax": "softmax",
-    "Softplus": "softplus",
-    "Softsign": "softsign",
-    "Tanh": "tanh",
-    "Threshold": "threshold",
-    "Upsample": "interpolate",
-}
-for _name, _operation in _OPERATIONS.items():
-    functional(_name, RULES[_operation])
-
+functional("CELU", activations.celu)
+functional("ELU", activations.elu)
+functional("GELU", activations.gelu)
+functional("Hardswish", activations.hardswish)
+functional("Hardtanh", activations.hardtanh)
+functional("LeakyReLU", activations.leaky_relu)
+functional("LogSoftmax", activations.log_softmax)
+functional("ReLU", activations.relu)
+functional("SELU", activations.selu)
+functional("Sigmoid", activations.sigmoid)
+functional("Softmax", activations.softmax)
+functional("Tanh", activations.tanh)
+functional("Threshold", activations.threshold)
+functional("Hardsigmoid", elementwise.FLOAT_FUNCTIONS["hardsigmoid"])
+functional("LogSigmoid", elementwise.FLOAT_FUNCTIONS["logsigmoid"])
+functional("Mish", elementwise.FLOAT_FUNCTIONS["mish"])
+functional("SiLU", elementwise.FLOAT_FUNCTIONS["silu"])
+functional("Softsign", elementwise.FLOAT_FUNCTIONS["softsign"])
+functional("ReLU6", elementwise.relu6)
+functional("Softplus", elementwise.softplus)
+functional("GLU", linear.glu)
+functional("AdaptiveAvgPool1d", pooling.adaptive_avg_pool1d)
+functional("AdaptiveAvgPool2d", pooling.adaptive_avg_pool2d)
+functional("AdaptiveMaxPool1d", pooling.adaptive_max_pool1d)
+functional("AdaptiveMaxPool2d", pooling.adaptive_max_pool2d)
+functional("AvgPool1d", pooling.avg_pool1d)
+functional("AvgPool2d", pooling.avg_pool2d)
+functional("Upsample", pooling.interpolate)
+functional("MaxPool1d", pooling.max_pool1d)
+functional("MaxPool2d", pooling.max_pool2d)
 functional("Dropout", noise.dropout)
 functional("Dropout1d", noise.dropout1d)
 functional("Dropout2d", noise.dropout2d)
@@ -83,12 +76,12 @@ def _new_flatten(start_dim: object = 1, end_dim: object = -1) -> None:
     movement.flatten.function(UNCHECKED, start_dim, end_dim)
 
 
-def _unflatten(input: Spec, dim: object, unflattened_size: object) -> object:
-    return RULES["unflatten"](input, dim, unflattened_size)
+def _unflatten(input: Spec, dim: object, unflattened_size: object) -> Spec:
+    return unflatten(input, dim, unflattened_size)
 
 
 def _new_unflatten(dim: object, unflattened_size: object) -> None:
-    RULES["unflatten"].function(UNCHECKED, dim, unflattened_size)
+    unflatten.function(UNCHECKED, dim, unflattened_size)
 
 
 def _new_shuffle(upscale_factor: object) -> None:
