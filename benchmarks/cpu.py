@@ -98,9 +98,9 @@ def make_arrays(shape: Shape) -> dict[str, Any]:
 
 
 def make_jobs(case: Case, arrays: dict[str, Any], backward: bool) -> tuple[Job, Job]:
-    """Our job and PyTorch's, each on its own copy of the operands, in its own allocator's memory."""
+    """Our job and PyTorch's, each on a copy of the operands that its own library made."""
     given = [(arrays[key], backward and arrays[key].dtype.kind == "f") for key in case.operands]
-    ours = [gt.from_numpy(array.copy(), requires_grad=learns) for array, learns in given]
+    ours = [gt.from_numpy(array, requires_grad=learns) for array, learns in given]
     theirs = [torch.tensor(array, requires_grad=learns) for array, learns in given]
     our_call: Callable[[], Any] = case.ours(*ours)
     their_call: Callable[[], Any] = case.theirs(*theirs)

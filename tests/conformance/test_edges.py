@@ -69,9 +69,15 @@ def test_a_size_that_is_compiled_and_split_over_threads(name, dtype):
 
 
 @pytest.mark.parametrize("name", ["softmax", "log_softmax"])
-@pytest.mark.parametrize("peak", [5, 20, 28, 39, 41, 88, 1e4, 1e20, 3e38])
+@pytest.mark.parametrize("peak", [5, 20, 80, 87.5, 88, 88.6, 95, 103, 1e4, 1e20, 3e38])
 def test_a_small_softmax_at_every_scale(name, peak):
-    for row in ([peak, 0, 0], [-peak, 0, 0], [peak, -peak / 16, 1], [-peak, -peak, -peak]):
+    for row in (
+        [peak, 0, 0],
+        [-peak, 0, 0],
+        [peak, -peak / 16, 1],
+        [peak] * 3,
+        [-peak, -peak, 1 - peak],
+    ):
         ours, theirs = both(name, (1,), np.array([row], float), np.ones((1, 3)), "float32")
         np.testing.assert_allclose(ours[0], theirs[0], 1e-5, 1e-38 if name == "softmax" else 2e-7)
         assert ours[0].max() <= (name == "softmax")

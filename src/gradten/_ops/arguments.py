@@ -42,11 +42,11 @@ def frozen(value: object) -> object:
     if kind is int or kind is str or value is None:
         return value
     if isinstance(value, _SEQUENCES):
-        # A loop, since a comprehension would cost a call even for plain sizes.
+        # A loop, since a comprehension would cost a call.
+        items = []
         for item in value:
-            if type(item) is not int:
-                return tuple(map(frozen, value))
-        return tuple(value)
+            items.append(item if type(item) is int else frozen(item))
+        return tuple(items)
     if isinstance(value, UncheckedDim):
         return foreign(None) if value.dim is None else frozen(value.dim)
     if isinstance(value, np.integer | int) and kind is not bool:

@@ -89,12 +89,12 @@ def gather_op(name: str) -> Op:
     def lower(result: Meta, x: Meta, index: Meta, axis: int) -> Plan:
         return Plan(
             x.backend.gather(x.array_type, index.array_type, axis),
-            Derivative(lambda g, index: apply(SCATTER, (g, index), (axis, x.shape)), (1,)),
+            Derivative(lambda g, index: apply(_SCATTER, (g, index), (axis, x.shape)), (1,)),
         )
 
     return Op(Rule(name, lambda input, index, axis: input.shaped(index.shape)), lower)
 
 
 @operation(Rule("backward", lambda source, index, axis, shape: source.shaped(unnamed_axes(shape))))
-def SCATTER(result: Meta, source: Meta, index: Meta, axis: int, shape: object) -> Plan:
+def _SCATTER(result: Meta, source: Meta, index: Meta, axis: int, shape: object) -> Plan:
     return Plan(result.backend.scatter_add(result.array_type, index.array_type, axis))

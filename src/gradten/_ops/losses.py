@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import math
+from functools import cache
 from typing import TYPE_CHECKING
 
+from gradten._formulas.likelihood import LOGIT_GRADIENT
 from gradten._ops.arguments import frozen, number
 from gradten._ops.arithmetic import log, where
+from gradten._ops.creation import arange
 from gradten._ops.dispatch import Derivative, Plan, apply, check, operation
-from gradten._ops.lookup import SCATTER, gather_op
+from gradten._ops.lookup import gather_op
 from gradten._ops.movement import nameless, relabel, view_as
-from gradten._ops.softmax import LOG_SOFTMAX, log_softmax
+from gradten._ops.pointwise import pointwise
+from gradten._ops.softmax import log_softmax, softmax
 from gradten._public import public
 from gradten._rules import losses as rules
 from gradten._rules.selection import position
 from gradten._rules.table import Rule
 from gradten._spec import dtypes
-from gradten._storage import Meta
+from gradten._storage import Meta, is_tensor
 from gradten.errors import OutOfRangeError
 
 if TYPE_CHECKING:
@@ -33,22 +37,33 @@ __all__ = [
 _PICK = gather_op("cross_entropy")
 
 
-@operation(Rule("cross_entropy", lambda input, target, *_: input.shaped(())))
-def _LIKELIHOOD(
-    result: Meta, scores: Meta, labels: Meta, dim: object, ignored: int, mean: bool
+@operation(rules.cross_entropy)
+def _PLAIN_CROSS_ENTROPY(
+    result: Meta, x: Meta, labels: Meta, weight: None, dim: object, ignored: int, reduction: str
 ) -> Plan:
     """The common case in one step: class indices, no weights, no smoothing, and a reduction."""
-    axis = position(scores.spec.shape, dim)
-    shape = (*labels.shape[:axis], 1, *labels.shape[axis:])
+    axis, mean = position(x.spec.shape, dim), reduction == "mean"
+    scores = x.backend.softmax(x.array_type, axis, True)
+    likelihood = x.backend.negative_log_likelihood(x.array_type, axis, ignored, mean)
 
-    def derivative(gradient: Tensor, labels: Tensor) -> Tensor:
-        labels = view_as(labels, shape)
-        counted = labels != ignored
-        share = where(counted, -gradient / counted.sum() if mean else -gradient, 0)
-        return apply(SCATTER, (share, labels * counted), (axis, scores.shape))
+    @cache
+    def classes() -> Tensor:
+        return _along(arange(x.shape[axis], device=x.device), axis, len(x.shape))
 
-    kernel = scores.backend.negative_log_likelihood(scores.array_type, axis, ignored, mean)
-    return Plan(kernel, Derivative(derivative, (1,)))
+    def derivative(gradient: Tensor, logits: Tensor, gold: Tensor) -> Tensor:
+        gold = view_as(gold, (*gold.shape[:axis], 1, *gold.shape[axis:]))
+        counted = gold != ignored
+        share = where(counted, gradient / counted.sum() if mean else gradient, 0)
+        return apply(_LOGIT_GRADIENT, (softmax(logits, axis), classes(), gold, share), (axis,))
+
+    return Plan(lambda x, labels: likelihood(scores(x), labels), Derivative(derivative, (0, 1)))
+
+
+@operation(Rule("backward", lambda probabilities, *_: probabilities))
+def _LOGIT_GRADIENT(result: Meta, p: Meta, index: Meta, label: Meta, g: Meta, axis: int) -> Plan:
+    # The indices are compared as floats.
+    compute = "float64" if p.shape[axis] > 2**24 else None
+    return pointwise(LOGIT_GRADIENT, result, p, index, label, g, compute=compute)
 
 
 def _wide(x: Tensor) -> Tensor:
@@ -124,19 +139,28 @@ def cross_entropy(
     1.3863
     """
     selector, ignored, smoothing = frozen(dim), number(ignore_index), number(label_smoothing)
+    if weight is None and smoothing == 0 and _is_plain(input, target, reduction):
+        return apply(_PLAIN_CROSS_ENTROPY, (input, target), (None, selector, ignored, reduction))
     operands = (input, target, weight)
     result = check(rules.cross_entropy, operands, selector, ignored, reduction, smoothing)
-    plain = weight is None and not smoothing and reduction != "none"
+    axis = position(input._meta.spec.shape, selector)
     try:
-        if plain and target._meta.dtype is dtypes.int64 and result.dtype.itemsize > 2:
-            scores: Tensor = apply(LOG_SOFTMAX, (input,), (selector,))
-            return apply(_LIKELIHOOD, (scores, target), (selector, ignored, reduction == "mean"))
-        axis = position(input._meta.spec.shape, selector)
         losses, count = _cross_entropies(input, target, weight, axis, ignored, smoothing)
     except OutOfRangeError as error:
         error.operands = tuple(rules.cross_entropy.operands(input._meta.spec, target._meta.spec))
         raise
     return _finish(losses, result, reduction, count)
+
+
+def _is_plain(input: object, target: object, reduction: object) -> bool:
+    return (
+        is_tensor(input)
+        and is_tensor(target)
+        and input._meta.dtype.itemsize > 2
+        and target._meta.dtype is dtypes.int64
+        and type(reduction) is str
+        and reduction != "none"
+    )
 
 
 def _cross_entropies(

@@ -73,7 +73,7 @@ def reshape(input: Tensor, /, *shape: SizesLike, **named: int) -> Tensor:
     >>> gt.reshape(gt.zeros(batch=2, feature=6), batch=2, head=3, channel=-1).shape
     (2, 3, 2)
     """
-    return apply(_RESHAPE, (input,), (frozen(shape), pairs(named)))
+    return apply(_RESHAPE, (input,), (frozen(shape), pairs(named) if named else ()))
 
 
 @public

@@ -33,7 +33,7 @@ def _BACKWARD(result: Meta, gradient: Meta, y: Meta, axis: int, log: bool) -> Pl
 
 
 _SOFTMAX = Op(rules.softmax, partial(_lower, False))
-LOG_SOFTMAX = Op(rules.log_softmax, partial(_lower, True))
+_LOG_SOFTMAX = Op(rules.log_softmax, partial(_lower, True))
 
 
 @public
@@ -53,7 +53,7 @@ def log_softmax(input: TensorT, dim: DimLike, *, out: TensorT | None = None) -> 
     >>> gt.log_softmax(gt.tensor([0.0, -200.0]), 0).tolist()
     [0.0, -200.0]
     """
-    return apply(LOG_SOFTMAX, (input,), (frozen(dim),), out)
+    return apply(_LOG_SOFTMAX, (input,), (frozen(dim),), out)
 
 
 class Methods:

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 from gradten._formulas.arithmetic import DIV, MUL, NE
-from gradten._formulas.expr import where
-from gradten._formulas.formula import formula
+from gradten._formulas.likelihood import PICKED_LOSS
 from gradten.backend.protocol import Array, ArrayType, Backend, Kernel
-
-_LOSS = formula("cross_entropy", lambda counted, picked: where(counted, -picked, 0))
 
 
 def composed(backend: Backend, x: ArrayType, axis: int, ignore_index: int, mean: bool) -> Kernel:
@@ -18,7 +15,7 @@ def composed(backend: Backend, x: ArrayType, axis: int, ignore_index: int, mean:
     differs = backend.pointwise(NE, [index, None], "int64", mask)
     keep = backend.pointwise(MUL, [index, mask], "int64", index)
     pick = backend.gather(x, index, axis)
-    losses = backend.pointwise(_LOSS, [mask, values], x.dtype, values)
+    losses = backend.pointwise(PICKED_LOSS, [mask, values], x.dtype, values)
     total = backend.reduce("sum", values, axes, scalar)
     count_type = ArrayType((), "int64")
     count = backend.reduce("sum", mask, axes, count_type)

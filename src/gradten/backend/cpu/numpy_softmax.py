@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 
 import numpy as np
 
 from gradten.backend.common import HALF_FLOATS, compute_dtype, numpy_dtype
 from gradten.backend.cpu.numpy_pointwise import store
 from gradten.backend.cpu.numpy_reduce import accurate_sum
-from gradten.backend.cpu.quiet import quiet, silence
+from gradten.backend.cpu.quiet import alarm, quiet, silence
 from gradten.backend.protocol import Array, ArrayType, Kernel
 
 # Up to this many elements, and rows of this length, the cost is the number of NumPy calls.
 _TINY, _SHORT_ROW = 1024, 32
-# With squares that sum to less, `exp` and the ratio of any two of its values are normal floats.
-# Only up to `_FEW` elements is that likely enough to be worth a test.
-_MILD, _FEW = 40.0**2, 256
 
 
 def _one_line(x: ArrayType, log: bool) -> Kernel:
@@ -54,28 +52,39 @@ def _short_rows(x: ArrayType, log: bool) -> Kernel:
 
 
 def _unshifted(general: Kernel, x: ArrayType, log: bool) -> Kernel:
-    """Softmax over the last axis, in half the calls if the values are too mild to need a shift."""
-    size = x.shape[-1]
-    ones = np.ones((size, size), x.dtype)
-    divide, exp, logarithm = np.divide, np.exp, np.log
-    # Without its dispatch, and the one product that does not warn of an overflow.
-    squares = getattr(np.vdot, "__wrapped__", np.vdot)
+    """Softmax over the last axis, without first taking the maximum off: that is half the calls.
 
-    def kernel(x: Array, out: Array = None) -> Array:
-        if not squares(x, x) < _MILD:
-            return general(x, out)
-        y = exp(x, out)
+    It is as accurate, unless something overflows or underflows. Then `general` takes over.
+    """
+    ones = np.ones((x.shape[-1],) * 2, x.dtype)
+    divide, exp, logarithm = np.divide, np.exp, np.log
+
+    def attempt(x: Array) -> Array:
+        y = exp(x)
         divide(y, y.dot(ones), y)
         return logarithm(y, y) if log else y
 
+    def kernel(x: Array, out: Array = None) -> Array:
+        try:
+            y = alarm().run(attempt, x)
+        except FloatingPointError:
+            return general(x, out)
+        return y if out is None else store(y, out)
+
+    # Not every platform reports an underflow in `exp`, or an overflow in `dot`.
+    limits = np.finfo(x.dtype)
+    for edge in (math.log(limits.smallest_subnormal) + 2.5, math.log(limits.max) - 0.25):
+        with suppress(FloatingPointError):
+            alarm().run(attempt, np.full(x.shape, edge, x.dtype))
+            return general
     return kernel
 
 
 def softmax(x: ArrayType, axis: int, log: bool) -> Kernel:
     """See `Backend.softmax`."""
     kernel = _shifted(x, axis, log)
-    rows = axis == len(x.shape) - 1 < 2 and math.prod(x.shape) <= _FEW
-    if rows and x.dtype not in HALF_FLOATS and x.shape[-1] <= 2 * _SHORT_ROW:
+    few_rows = axis == len(x.shape) - 1 < 2 and math.prod(x.shape) <= _TINY
+    if few_rows and x.dtype not in HALF_FLOATS and x.shape[-1] <= 2 * _SHORT_ROW:
         return _unshifted(kernel, x, log)
     return kernel
 

@@ -17,6 +17,12 @@ _CONTEXT.run(np.seterr, all="ignore")
 silence = _CONTEXT.copy
 """`silence().run(function, *arguments)` calls `function` with every warning off."""
 
+_STRICT_CONTEXT = Context()
+_STRICT_CONTEXT.run(np.seterr, all="raise")
+
+alarm = _STRICT_CONTEXT.copy
+"""Like `silence`, but each would-be warning raises `FloatingPointError`."""
+
 
 def quiet(kernel: Kernel) -> Kernel:
     """`kernel`, with every floating-point warning off."""
