@@ -64,6 +64,10 @@ class Pointwise:
         values = (*inputs, *self._defaults[len(inputs) :])
         return apply(self._op, tuple([operand(value, model) for value in values]))
 
+    def __reduce__(self) -> str:
+        """It is pickled by name and never copied, as a function is."""
+        return getattr(self, "__qualname__", self._name)
+
     def __repr__(self) -> str:
         return f"<pointwise {self._name}>"
 
@@ -141,7 +145,8 @@ def custom_op(
 
     The signature is verified as by `@gt.checked`. The function gets its tensors without gradients
     and nothing in it is recorded, so it may go through NumPy. `backward(gradient, result,
-    *arguments)` returns a gradient, or `None` for zero, for each tensor argument.
+    *arguments)` returns a gradient, or `None` for zero, for each tensor argument. It sees
+    the tensors under the names that they had within the function.
 
     Where a signature cannot say enough, `rule` computes the result's type; see `gradten.rules`.
 

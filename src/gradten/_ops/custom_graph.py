@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any
 
-from gradten._autograd import set_recording
+from gradten._autograd import Recording
 from gradten._ops.dispatch import RESULT, Derivative, Host, Op, Plan, apply, require_tensor, wrap
 from gradten._ops.elementwise.filling import zeros_like
 from gradten._rules.operands import any_gradient
@@ -67,7 +67,7 @@ def recorded(forward: Callable[..., object], backward: Callable[..., object]) ->
                     remedy="pass each tensor as an argument of its own, as in *tensors",
                 )
         detached = {place: x.detach() for place, x in tensors.items()}
-        with set_recording(False):
+        with Recording(False):
             result = _invoke(forward, (), {**values, **detached})
         if not is_tensor(result):
             raise ArgumentError(
