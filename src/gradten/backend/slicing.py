@@ -23,6 +23,12 @@ class SlicingBackend(Protocol):
     def view(self, window: Window) -> Kernel:
         """`kernel(x)` is that part of `x`, in its memory."""
 
+    def rows(self, array: Array, part: int | range) -> Array:
+        """The view of one position of the first axis, or of a range of them with step 1."""
+
+    def line(self, array: Array, axis: int) -> Array | None:
+        """The vector along `axis` that `array` is stretched from, if its memory shows one."""
+
     def cut(self, array: Array, axis: int, sizes: Sequence[int], keep: bool) -> Iterator[Array]:
         """Adjacent views of these `sizes` along `axis`. Unless they `keep` it, each has size 1."""
 
@@ -73,6 +79,19 @@ def viewer(window: Window) -> Callable[[Array], Array]:
     # The ellipsis makes a single element a 0-d view rather than a scalar.
     key = (*(_as_slice(item) if isinstance(item, range) else item for item in window), ...)
     return lambda x: x[key]
+
+
+def rows(array: Array, part: int | range) -> Array:
+    """`SlicingBackend.rows`, for the same arrays."""
+    return array[part, ...] if isinstance(part, int) else array[part.start : part.stop]
+
+
+def line(array: Array, axis: int) -> Array | None:
+    """`SlicingBackend.line`, for the same arrays."""
+    others = [i for i in range(array.ndim) if i != axis]
+    if not array.size or any(array.strides[i] and array.shape[i] > 1 for i in others):
+        return None
+    return array[tuple(slice(None) if i == axis else 0 for i in range(array.ndim))]
 
 
 def cut(array: Array, axis: int, sizes: Sequence[int], keep: bool) -> Iterator[Array]:

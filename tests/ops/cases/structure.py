@@ -68,6 +68,7 @@ JOINS = [
 
 INDEXING = [
     same("x[1]", x=X),
+    same("x[1:3]", x=VECTOR),
     same("x[-1, 2, 0]", x=X),
     same("x[:, 1:, None, :-1]", x=X),
     same("x[..., 1::2]", x=X),
@@ -141,6 +142,7 @@ GRIDS = [
 PICKS = [
     Case("gt.gather(x, 'seq', i)", "x.gather(1, i)", x=X, i=ints("2 5 4", 0, 3)),
     same("x.gather(-1, i)", x=bools("2 3"), i=ints("batch=2 choice=1", 0, 3)),
+    same("x.gather(1, i[:, None].expand(2, 5, 4))", x=X, i=ints("5", 0, 3)),
     same("gt.take_along_dim(x, i, 1)", x=X, i=ints("2 2 1", 0, 3)),
     same("x.take_along_dim(i, 1)", x=floats("1 4"), i=ints("3 2", 0, 4)),
     same("x.take_along_dim(i)", x=MATRIX, i=ints("2 2", 0, 12)),
@@ -164,6 +166,7 @@ PICKS = [
     same("x.scatter(0, i, 2.5)", x=MATRIX, i=ints("2 4", 0, 3)),
     same("x.scatter(0, i, True)", x=bools("4"), i=ints("2", 0, 4)),
     same("gt.scatter_add(x, 1, i, y)", x=X, i=ints("2 5 4", 0, 3), y=floats("2 5 4")),
+    same("x.scatter_add(0, i.expand(6, 4), y)", x=MATRIX, i=ints("6 1", 0, 3), y=floats("6 4")),
     same("x.scatter_add(0, i, y)", x=ints("3"), i=ints("7", 0, 3), y=ints("7")),
     Case(
         "gt.index_add(x, 'row', i, y)",

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, SupportsIndex, Type
 import numpy as np
 
 from gradten._ops.arguments import foreign, frozen
-from gradten._ops.dispatch import Plan, apply, check, operation
+from gradten._ops.dispatch import Derivative, Host, Plan, apply, check, operation
 from gradten._ops.movement import view_as
 from gradten._ops.structure.pieces import cut
 from gradten._ops.structure.primitives import (
@@ -21,6 +21,7 @@ from gradten._ops.structure.primitives import (
     coordinates,
     labelled,
     permuted,
+    placed,
     uploaded,
     windowed,
     windowing,
@@ -91,6 +92,29 @@ def route(shape: Ints, parts: Sequence[Part]) -> Route:
 @operation(rules.getitem)
 def _BASIC(result: Meta, x: Meta, key: tuple[object, ...]) -> Plan:
     return windowing(x, route(x.shape, rules.parts_of(key)).window)
+
+
+@operation(rules.getitem)
+def _ROWS(result: Meta, x: Meta, shifted: object) -> Plan:
+    def derivative(gradient: Tensor, part: Host) -> Tensor:
+        return placed(gradient, x.shape, along(x.shape, 0, part._value.data))
+
+    return Plan(x.backend.slicing.rows, Derivative(derivative, (1,)), view=True)
+
+
+def _rows(x: Tensor, key: object) -> Tensor | None:
+    """`x[i]` or `x[i:j]`, if it plainly fits.
+
+    It is planned as if it started at 0, so that a loop over a data set needs just one plan.
+    """
+    size = x._meta.shape[0] if x._meta.shape else 0
+    if type(key) is int and 0 <= key < size:
+        return apply(_ROWS, (x, Host(key)), (0,))
+    if type(key) is slice and key.step is None:
+        start, stop = key.start, key.stop
+        if type(start) is int and type(stop) is int and 0 <= start < stop <= size:
+            return apply(_ROWS, (x, Host(range(start, stop))), (Slice(0, stop - start),))
+    return None
 
 
 def _bound(value: Any) -> object:
@@ -173,6 +197,8 @@ def getitem(x: Tensor, key: Index, /) -> Tensor:
     >>> x[:, 1:].names, x[-1, [0, 2]].tolist(), x[x > 3].tolist()
     (('row', 'column'), [3, 5], [4, 5])
     """
+    if not isinstance(key, tuple) and (rows := _rows(x, key)) is not None:
+        return rows
     items = key if isinstance(key, tuple) else (key,)
     for item in items:
         if type(item) is not slice and (isinstance(item, _SEQUENCES) or is_tensor(item)):

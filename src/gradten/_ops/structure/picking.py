@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Literal, overload
 import numpy as np
 
 from gradten._ops.arguments import frozen, number
-from gradten._ops.dispatch import apply, check
-from gradten._ops.lookup import gather_op
+from gradten._ops.dispatch import check
 from gradten._ops.movement import view_as
 from gradten._ops.structure.checks import SizedByValues, check_mixed, members_of
 from gradten._ops.structure.indexing import resolve
@@ -40,7 +39,7 @@ from gradten.errors import ArgumentError, TensorError
 if TYPE_CHECKING:
     from gradten._aliases import Constant, DimLike, Tensor
 
-_GATHER, _TAKE_ALONG_DIM = gather_op("gather"), gather_op("take_along_dim")
+_GATHER, _TAKE_ALONG_DIM = Lookup("gather"), Lookup("take_along_dim")
 _INDEX_SELECT, _MASKED_SELECT = Lookup("index_select"), Lookup("masked_select")
 _SCATTER, _SCATTER_ADD = Lookup("scatter"), Lookup("scatter_add")
 _INDEX_ADD, _INDEX_PUT, _ONE_HOT = Lookup("index_add"), Lookup("index_put"), Lookup("one_hot")
@@ -64,7 +63,7 @@ def gather(input: Tensor, dim: DimLike, index: Tensor) -> Tensor:
     """
     selector = frozen(dim)
     result = check_mixed(rules.gather, input, selector, index)
-    return labelled(apply(_GATHER, (input, index), (_axis(input, index, selector),)), result)
+    return labelled(_GATHER.take_along(input, index, _axis(input, index, selector)), result)
 
 
 @public
@@ -82,7 +81,7 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: DimLike | None = None) -
         axis = _axis(input, indices, selector)
         x = stretched(input, _resized(result.shape, axis, input._meta.shape[axis]))
         index = stretched(indices, result.shape)
-    return labelled(apply(_TAKE_ALONG_DIM, (x, index), (axis,)), result)
+    return labelled(_TAKE_ALONG_DIM.take_along(x, index, axis), result)
 
 
 def _resized(shape: Ints, axis: int, size: int) -> Ints:
@@ -171,10 +170,9 @@ def _scattered(
 ) -> Tensor:
     selector, add = frozen(dim), rule is rules.scatter_add
     result = check_mixed(rule, input, selector, index, src if is_tensor(src) else number(src))
-    axis, shape = _axis(input, index, selector), index._meta.shape
-    indices = [index if i == axis else counting(result, shape, i) for i in range(len(shape))]
+    axis, source = _axis(input, index, selector), _source(input, src, index._meta.shape)
     lookup = _SCATTER_ADD if add else _SCATTER
-    return labelled(lookup.put(input, _source(input, src, shape), indices, 0, add), result)
+    return labelled(lookup.put_along(input, source, index, axis, add), result)
 
 
 @public

@@ -12,6 +12,7 @@ import numpy as np
 
 from gradten._ops.arguments import as_float
 from gradten._ops.dispatch import Derivative, Host, Op, Plan, apply, handle, operation, wrap
+from gradten._ops.lookup import gather_op
 from gradten._ops.movement import stretch, view_as
 from gradten._ops.reductions import sum_to
 from gradten._rules.operands import any_gradient
@@ -176,6 +177,7 @@ class Lookup:
 
     def __init__(self, name: str) -> None:
         self._take = Op(Rule(name, _taken_spec), self._lower_take)
+        self._gather = gather_op(name)
         self._put = Op(Rule(name, _put_spec), self._lower_put)
 
     def take(self, x: Tensor, indices: Sequence[Tensor], axis: int) -> Tensor:
@@ -186,6 +188,20 @@ class Lookup:
     ) -> Tensor:
         """`source` has the shape that `take` gives."""
         return apply(self._put, (x, source, *indices), (axis, add))
+
+    def take_along(self, x: Tensor, index: Tensor, axis: int) -> Tensor:
+        """`x` and `index` have the same sizes on the other axes."""
+        vector = _stretched_from(index, axis)
+        if vector is not None:
+            return self.take(x, [vector], axis)
+        return apply(self._gather, (x, index), (axis,))
+
+    def put_along(self, x: Tensor, source: Tensor, index: Tensor, axis: int, add: bool) -> Tensor:
+        vector, shape = _stretched_from(index, axis), index._meta.shape
+        if vector is not None:
+            return self.put(x, source, [vector], axis, add)
+        indices = [index if i == axis else counting(x._meta, shape, i) for i in range(len(shape))]
+        return self.put(x, source, indices, 0, add)
 
     def _lower_take(self, result: Meta, x: Meta, *arguments: Meta | int) -> Plan:
         types = [index.array_type for index in arguments if isinstance(index, Meta)]
@@ -214,6 +230,16 @@ class Lookup:
             Derivative(lambda gradient: gradient) if add else Derivative(of_base, needs),
             Derivative(lambda gradient, *indices: self.take(gradient, indices, axis), needs),
         )
+
+
+def _stretched_from(index: Tensor, axis: int) -> Tensor | None:
+    """An index that is an expanded vector moves whole slices, which is many times as fast."""
+    data = index._meta.backend.slicing.line(index._value.data, axis)
+    if data is None:
+        return None
+    # A later write to `index` must leave the memory that the backward pass reads.
+    index._value.shared = True
+    return constant(index, data, index._meta.dtype)
 
 
 def constant(like: Tensor, data: Array, dtype: dtypes.DType) -> Tensor:

@@ -12,7 +12,15 @@ from gradten.backend.cpu import buffers
 from gradten.backend.cpu.numpy_indexing import check_indices
 from gradten.backend.cpu.quiet import quiet
 from gradten.backend.protocol import Array, ArrayType, Backend, Kernel
-from gradten.backend.slicing import CoordinateLookups, Window, cut, negative_count, viewer
+from gradten.backend.slicing import (
+    CoordinateLookups,
+    Window,
+    cut,
+    line,
+    negative_count,
+    rows,
+    viewer,
+)
 
 # From this length on, adding whole rows beats adding their elements one by one.
 _LONG_ROW = 8
@@ -25,6 +33,8 @@ class CpuSlicing(CoordinateLookups):
 
     view = staticmethod(viewer)
     cut = staticmethod(cut)
+    line = staticmethod(line)
+    rows = staticmethod(rows)
 
     def place(self, result: ArrayType, window: Window) -> Kernel:
         dtype, part = numpy_dtype(result.dtype), viewer(window)
@@ -94,16 +104,16 @@ class CpuSlicing(CoordinateLookups):
 
         if not add:
             return overwrite
-        rows = outer * math.prod(np.broadcast_shapes(*(index.shape for index in indices)))
+        runs = outer * math.prod(np.broadcast_shapes(*(index.shape for index in indices)))
         if x.dtype not in FLOATS or inner < _LONG_ROW:
             return quiet(add_elements)
         sum_rows = self._backend.embedding_backward(
-            ArrayType((outer * lines, inner), wide), ArrayType((rows,), "int64"), None, False
+            ArrayType((outer * lines, inner), wide), ArrayType((runs,), "int64"), None, False
         )
 
         def add_rows(base: Array, source: Array, *chosen: Array) -> Array:
             _check(chosen, sizes)
-            values = source.astype(numpy_dtype(wide), copy=False).reshape(rows, inner)
+            values = source.astype(numpy_dtype(wide), copy=False).reshape(runs, inner)
             total = sum_rows(values, flat_targets(chosen)).reshape(x.shape)
             # A gradient starts from one zero, stretched.
             if base.size and (any(base.strides) or base.flat[0] != 0):

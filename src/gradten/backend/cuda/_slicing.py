@@ -18,7 +18,15 @@ from gradten.backend.cuda._geometry import THREADS, Walk
 from gradten.backend.cuda._pointwise import converted, copy, filler
 from gradten.backend.cuda._source import ELEMENTS, Source, ctype, entry_point
 from gradten.backend.protocol import Array, ArrayType, Backend, Kernel
-from gradten.backend.slicing import CoordinateLookups, Window, cut, negative_count, viewer
+from gradten.backend.slicing import (
+    CoordinateLookups,
+    Window,
+    cut,
+    line,
+    negative_count,
+    rows,
+    viewer,
+)
 
 Move = Literal["take", "put", "add"]
 
@@ -51,6 +59,8 @@ class CudaSlicing:
 
     view = staticmethod(viewer)
     cut = staticmethod(cut)
+    line = staticmethod(line)
+    rows = staticmethod(rows)
 
     def place(self, result: ArrayType, window: Window) -> Kernel:
         device, part = self._device, viewer(window)
