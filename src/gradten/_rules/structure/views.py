@@ -14,7 +14,7 @@ from gradten._rules.selection import (
     positions,
 )
 from gradten._rules.shape_arguments import Pairs, requested_dims
-from gradten._rules.structure.common import as_items, first_name, of_rank, replaced, spread
+from gradten._rules.structure.common import as_items, first_name, gap, of_rank, replaced, spread
 from gradten._rules.structure.joining import inserted
 from gradten._rules.table import register, rule
 from gradten._rules.values import Entries, Unknown, as_size
@@ -65,7 +65,7 @@ def movedim(input: Spec, source: object, destination: object) -> Spec:
 
 
 def moved_order(shape: Dims, source: object, destination: object) -> list[int]:
-    """The places in `shape` of the result's items."""
+    """The places in `shape`, which has no group, of the result's dims."""
     sources, targets = (positions(shape, dims) for dims in (source, destination))
     if len(sources) != len(targets):
         raise ArgumentError(
@@ -79,12 +79,15 @@ def moved_order(shape: Dims, source: object, destination: object) -> list[int]:
 
 @or_unchecked
 def _moved(shape: Dims, source: object, destination: object) -> Dims:
-    moved = tuple(shape[index] for index in moved_order(shape, source, destination))
-    # A place in front of the group, or behind it, only holds if the group stays on that side.
-    before, after = (len(split(dims)[0]) for dims in (shape, moved))
-    if any((i < before) != (i < after) or i == after for i in positions(shape, destination)):
+    if split(shape)[1] is None:
+        return tuple(shape[index] for index in moved_order(shape, source, destination))
+    # Beside a group, only a single dim is followed.
+    places = positions(shape, source)
+    if len(places) != 1 or type(destination) is not int:
         raise Undecided
-    return moved
+    rest = replaced(shape, places[0])
+    place = gap(rest, destination)
+    return (*rest[:place], shape[places[0]], *rest[place:])
 
 
 @rule
