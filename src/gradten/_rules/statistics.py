@@ -137,6 +137,10 @@ def logcumsumexp(input: Spec, dim: object) -> Spec:
 
 def _check_order(p: object) -> None:
     """The `p` of a norm."""
+    if isinstance(p, str) and p != "fro":
+        raise ArgumentError(
+            f"p must be a number or 'fro', got {p!r}", remedy=f"to select a dim, write dim={p!r}"
+        )
     if p != "fro":
         check_number("p", p)
     if isinstance(p, float) and p != p:
@@ -168,8 +172,6 @@ def normalize(input: Spec, dim: object, p: object = 2.0, eps: object = 1e-12) ->
 
 @rule
 def cosine_similarity(x1: Spec, x2: Spec, dim: object, eps: object = 1e-8) -> Spec:
-    _require_dim(dim)
-    require_one_dim(dim)
     _check_eps(eps)
     result = combine(x1, x2)
     require_dtype(result, dtypes.FLOATS, "the operands")

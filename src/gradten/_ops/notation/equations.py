@@ -13,7 +13,6 @@ from gradten._ops.arguments import foreign, frozen
 from gradten._ops.dispatch import check
 from gradten._ops.movement import relabel, view_as
 from gradten._ops.notation.patterns import Ints, Regrouping, regroup, regrouping
-from gradten._ops.statistics.products import diagonals
 from gradten._ops.statistics.reducing import widened
 from gradten._public import public
 from gradten._rules.notation import equations as rules
@@ -42,8 +41,8 @@ def _product(a: Tensor, b: Tensor, *, left: Regrouping, right: Regrouping, inner
     return a @ b if inner else a * b
 
 
-def _diagonal(x: Tensor, *, steps: Regrouping) -> Tensor:
-    return diagonals(regroup(x, steps), *steps.shape)
+def _diagonal(x: Tensor, *, shape: Ints, dims: Ints) -> Tensor:
+    return view_as(x, shape).diagonal(0, *dims)
 
 
 def _summed(x: Tensor, *, shape: Ints, dims: Ints) -> Tensor:
@@ -80,18 +79,16 @@ class _Program:
         self._sizes.update(dims)
         return tuple(label for label, _ in dims)
 
+    def _shape(self, labels: Iterable[str]) -> Ints:
+        return tuple(self._sizes[label] for label in labels)
+
     def _elements(self, labels: Iterable[str]) -> int:
-        return math.prod(self._sizes[label] for label in labels)
+        return math.prod(self._shape(labels))
 
     def _moved(self, labels: Labels, groups: Sequence[Labels]) -> Regrouping:
         """From `labels` to one dim for each group."""
-        places: list[str | None] = list(labels)
-        order = []
-        for label in (label for group in groups for label in group):
-            order.append(places.index(label))
-            places[order[-1]] = None
-        split = tuple(self._sizes[label] for label in labels)
-        return regrouping(split, tuple(order), tuple(map(self._elements, groups)))
+        order = tuple(labels.index(label) for group in groups for label in group)
+        return regrouping(self._shape(labels), order, tuple(map(self._elements, groups)))
 
     def _add(self, step: Callable[..., Tensor], taken: Ints, labels: Labels) -> int:
         for index in taken:
@@ -104,17 +101,16 @@ class _Program:
     def _take_diagonals(self, index: int) -> int:
         while len(set(labels := self._live[index])) < len(labels):
             twice = max(labels, key=labels.count)
-            others = list(labels)
-            others.remove(twice)
-            others.remove(twice)
-            steps = self._moved(labels, [tuple(others), (twice,), (twice,)])
-            index = self._add(partial(_diagonal, steps=steps), (index,), (*others, twice))
+            dims = tuple(dim for dim, label in enumerate(labels) if label == twice)[:2]
+            others = [label for dim, label in enumerate(labels) if dim not in dims]
+            step = partial(_diagonal, shape=self._shape(labels), dims=dims)
+            index = self._add(step, (index,), (*others, twice))
         return index
 
     def _sum_own_labels(self, index: int) -> None:
         labels = self._live[index]
         if dims := tuple(dim for dim, label in enumerate(labels) if self._uses[label] == 1):
-            step = partial(_summed, shape=tuple(self._sizes[label] for label in labels), dims=dims)
+            step = partial(_summed, shape=self._shape(labels), dims=dims)
             self._add(step, (index,), tuple(label for label in labels if self._uses[label] > 1))
 
     def _cost(self, pair: Ints) -> tuple[bool, int]:

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from gradten._ops.creation import arange
 from gradten._ops.dispatch import check
-from gradten._ops.movement import nameless, relabel, stretch, view_as
-from gradten._ops.statistics.sorting import take
+from gradten._ops.movement import nameless, relabel, view_as
 from gradten._public import public
 from gradten._rules import products as rules
 
@@ -59,13 +57,6 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
     return relabel(view_as(input, (*input.shape, 1)) * nameless(vec2), result.names)
 
 
-def diagonals(matrices: Tensor, count: int, rows: int, columns: int) -> Tensor:
-    """The diagonals of a tensor whose elements are those of `[count, rows, columns]`."""
-    length = min(rows, columns)
-    places = arange(0, length * (columns + 1), columns + 1, device=matrices.device)
-    return take(view_as(matrices, (count, rows * columns)), stretch(places, (count, length)), 1)
-
-
 @public
 def trace(input: Tensor) -> Tensor:
     """The sum of a matrix's diagonal.
@@ -74,4 +65,4 @@ def trace(input: Tensor) -> Tensor:
     5
     """
     check(rules.trace, (input,))
-    return diagonals(input, 1, *input.shape).sum()
+    return input.diagonal().sum()

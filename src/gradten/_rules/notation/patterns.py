@@ -143,6 +143,8 @@ def _split(dim: Axis, place: Place, given: Mapping[Factor, Size]) -> list[Axis]:
             remedy="give the lengths of all but one axis in parentheses, by keyword",
         )
     known = product(given[factor] for factor in place.factors if factor in given)
+    if known is None and all(isinstance(given.get(factor, 1), int) for factor in place.factors):
+        raise ShapeError(f"the length of {_spelt(place)} is too large")
     if not free and not agree(dim.size, known):
         raise ShapeError(f"{_spelt(place)} has length {known}, but the dim is {show_item(dim)}")
     if len(place.factors) == 1:
