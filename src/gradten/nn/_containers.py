@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from itertools import count
-from typing import Any, Generic, Self, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, overload
 
 from typing_extensions import TypeVar
 
@@ -22,9 +22,9 @@ class _Container(Module):
     def _labelled(self) -> Iterable[tuple[object, object]]:
         raise NotImplementedError
 
-    def _attributes(self) -> Iterator[tuple[str, object]]:
-        for name, value in super()._attributes():
-            if name == "_items":
+    def _own_attributes(self) -> Iterator[tuple[str, object]]:
+        for name, value in super()._own_attributes():
+            if name == "_modules":
                 yield from [(str(label), item) for label, item in self._labelled()]
             else:
                 yield name, value
@@ -60,25 +60,25 @@ class Sequential(_Container):
         given: Iterable[tuple[str | None, Module]] = [(None, module) for module in modules]
         if len(modules) == 1 and isinstance(modules[0], Mapping):
             given = modules[0].items()
-        self._items = [(name, self._admit(module, none_ok=False)) for name, module in given]
+        self._modules = [(name, self._admit(module, none_ok=False)) for name, module in given]
 
     def _labelled(self) -> Iterable[tuple[object, object]]:
-        taken = {name for name, _ in self._items}
-        for index, (name, module) in enumerate(self._items):
+        taken = {name for name, _ in self._modules}
+        for index, (name, module) in enumerate(self._modules):
             label = name or next(str(n) for n in count(index) if str(n) not in taken)
             taken.add(label)
             yield label, module
 
     def forward(self, input: Any) -> Any:
-        for _, module in self._items:
+        for _, module in self._modules:
             input = module(input)
         return input
 
     def __len__(self) -> int:
-        return len(self._items)
+        return len(self._modules)
 
     def __iter__(self) -> Iterator[Module]:
-        return iter([module for _, module in self._items])
+        return iter([module for _, module in self._modules])
 
     # An item is `Any`, so that `net[0].weight` needs no cast.
     @overload
@@ -88,23 +88,23 @@ class Sequential(_Container):
     def __getitem__(self, index: int | str | slice) -> Any:
         if isinstance(index, slice):
             part = Sequential()
-            part._items, part.training = self._items[index], self.training
+            part._modules, part.training = self._modules[index], self.training
             return part
         if isinstance(index, str):
             return {str(label): module for label, module in self._labelled()}[index]
-        return self._items[index][1]
+        return self._modules[index][1]
 
     @public
     def __setitem__(self, index: int, module: Module) -> None:
-        self._items[index] = self._items[index][0], self._admit(module, none_ok=False)
+        self._modules[index] = self._modules[index][0], self._admit(module, none_ok=False)
 
     def __delitem__(self, index: int | slice) -> None:
-        del self._items[index]
+        del self._modules[index]
 
     @public
     def insert(self, index: int, module: Module) -> Self:
         """Put `module` before the one at `index`."""
-        self._items.insert(index, (None, self._admit(module, none_ok=False)))
+        self._modules.insert(index, (None, self._admit(module, none_ok=False)))
         return self
 
     @public
@@ -115,7 +115,7 @@ class Sequential(_Container):
     @public
     def extend(self, modules: Iterable[Module]) -> Self:
         """Add `modules` at the end."""
-        self._items += Sequential(*modules)._items
+        self._modules += Sequential(*modules)._modules
         return self
 
 
@@ -130,34 +130,36 @@ class ModuleList(_Container, Generic[_Item]):
     @public
     def __init__(self, modules: Iterable[_Item] = ()) -> None:
         super().__init__()
-        self._items: list[_Item] = []
+        self._modules: list[_Item] = []
         self.extend(modules)
 
     def _labelled(self) -> Iterable[tuple[object, object]]:
-        return enumerate(self._items)
+        return enumerate(self._modules)
 
     def __len__(self) -> int:
-        return len(self._items)
+        return len(self._modules)
 
     def __iter__(self) -> Iterator[_Item]:
-        return iter(self._items)
+        return iter(self._modules)
 
     def __reversed__(self) -> Iterator[_Item]:
-        return iter(self._items[::-1])
+        return iter(self._modules[::-1])
 
     @overload
     def __getitem__(self, index: int) -> _Item: ...
     @overload
     def __getitem__(self, index: slice) -> ModuleList[_Item]: ...
     def __getitem__(self, index: int | slice) -> _Item | ModuleList[_Item]:
-        return ModuleList(self._items[index]) if isinstance(index, slice) else self._items[index]
+        return (
+            ModuleList(self._modules[index]) if isinstance(index, slice) else self._modules[index]
+        )
 
     @public
     def __setitem__(self, index: int, module: _Item) -> None:
-        self._items[index] = self._admit(module)
+        self._modules[index] = self._admit(module)
 
     def __delitem__(self, index: int | slice) -> None:
-        del self._items[index]
+        del self._modules[index]
 
     @public
     def __iadd__(self, modules: Iterable[_Item]) -> Self:
@@ -166,7 +168,7 @@ class ModuleList(_Container, Generic[_Item]):
     @public
     def insert(self, index: int, module: _Item) -> None:
         """Put `module` before the one at `index`."""
-        self._items.insert(index, self._admit(module))
+        self._modules.insert(index, self._admit(module))
 
     @public
     def append(self, module: _Item) -> Self:
@@ -176,62 +178,78 @@ class ModuleList(_Container, Generic[_Item]):
     @public
     def extend(self, modules: Iterable[_Item]) -> Self:
         """Add `modules` at the end."""
-        self._items += [self._admit(module) for module in modules]
+        self._modules += [self._admit(module) for module in modules]
         return self
 
     def pop(self, index: int = -1) -> _Item:
         """Remove the module at `index`, and return it."""
-        return self._items.pop(index)
+        return self._modules.pop(index)
 
 
 class ModuleDict(_Container, Generic[_Item]):
     """A dict of modules that is itself a module. A plain dict serves as an attribute too.
 
     >>> heads = gt.nn.ModuleDict({"policy": gt.nn.Linear(8, 4), "value": gt.nn.Linear(8, 1)})
-    >>> heads["value"](gt.zeros(8)).shape
-    (1,)
+    >>> heads["value"](gt.zeros(8)).shape, heads.policy.out_features
+    ((1,), 4)
     """
 
     @public
     def __init__(self, modules: Mapping[str, _Item] | Iterable[tuple[str, _Item]] = ()) -> None:
         super().__init__()
-        self._items: dict[str, _Item] = {}
+        self._modules: dict[str, _Item] = {}
         self.update(modules)
 
     def _labelled(self) -> Iterable[tuple[object, object]]:
-        return self._items.items()
+        return self._modules.items()
 
     def __len__(self) -> int:
-        return len(self._items)
+        return len(self._modules)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._items)
+        return iter(self._modules)
 
     def __contains__(self, key: object) -> bool:
-        return key in self._items
+        return key in self._modules
 
     def __getitem__(self, key: str) -> _Item:
-        return self._items[key]
+        return self._modules[key]
 
     @public
     def __setitem__(self, key: str, module: _Item) -> None:
         self.update({key: module})
 
     def __delitem__(self, key: str) -> None:
-        del self._items[key]
+        del self._modules[key]
+
+    # The result is `Any`, since a dict that is read in this way holds modules of several classes.
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return vars(self)["_modules"][name]
+        except KeyError:
+            raise AttributeError(f"{type(self).__name__} has no item {name!r}") from None
+
+    if not TYPE_CHECKING:
+
+        @public
+        def __setattr__(self, name, value):
+            if name in vars(self).get("_modules", ()) or isinstance(value, Module):
+                self[name] = value
+            else:
+                super().__setattr__(name, value)
 
     def keys(self) -> KeysView[str]:
-        return self._items.keys()
+        return self._modules.keys()
 
     def values(self) -> ValuesView[_Item]:
-        return self._items.values()
+        return self._modules.values()
 
     def items(self) -> ItemsView[str, _Item]:
-        return self._items.items()
+        return self._modules.items()
 
     def pop(self, key: str) -> _Item:
         """Remove the module under `key`, and return it."""
-        return self._items.pop(key)
+        return self._modules.pop(key)
 
     @public
     def update(self, modules: Mapping[str, _Item] | Iterable[tuple[str, _Item]]) -> None:
@@ -243,4 +261,4 @@ class ModuleDict(_Container, Generic[_Item]):
                     f"a key must be a non-empty string without a dot, got {key!r}"
                 ).during("nn.ModuleDict")
             self._admit(module)
-        self._items.update(given)
+        self._modules.update(given)

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import wraps
+from reprlib import recursive_repr
 from types import FrameType, MemberDescriptorType
 from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Protocol, Self, TypeVar
 
@@ -54,7 +55,7 @@ class Module:
     _settled: ClassVar[type | None] = None
 
     def __init__(self) -> None:
-        super().__init__()
+        """There is nothing to set up, so a subclass need not call this."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -90,7 +91,7 @@ class Module:
             trim(error)
             raise
 
-    def _attributes(self) -> Iterator[tuple[str, object]]:
+    def _own_attributes(self) -> Iterator[tuple[str, object]]:
         for cls in reversed(type(self).__mro__):
             if "__slots__" in vars(cls):
                 for name, slot in vars(cls).items():
@@ -98,37 +99,6 @@ class Module:
                         with suppress(AttributeError):
                             yield name, getattr(self, name)
         yield from list(vars(self).items())
-
-    def _members(self) -> Iterator[tuple[str, Module | Tensor]]:
-        """The modules and tensors that this one holds itself."""
-        for name, value in self._attributes():
-            if isinstance(value, _SEARCHED):
-                yield from _held(name, value, ())
-
-    def _descendants(self, prefix: str, seen: set[int]) -> Iterator[tuple[str, Module | Tensor]]:
-        """Depth first, with each module once."""
-        seen.add(id(self))
-        yield prefix, self
-        for name, member in self._members():
-            path = f"{prefix}.{name}" if prefix else name
-            if not isinstance(member, Module):
-                yield path, member
-            elif id(member) not in seen:
-                yield from member._descendants(path, seen)
-
-    def _tensors(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
-        """Each tensor under each of its paths."""
-        skipped = set() if recurse else {id(child) for child in self.children()}
-        return ((path, x) for path, x in self._descendants(prefix, skipped) if is_tensor(x))
-
-    def _state(
-        self, wanted: Callable[[Tensor], bool], prefix: str, recurse: bool
-    ) -> Iterator[tuple[str, Tensor]]:
-        found: dict[int, tuple[str, Tensor]] = {}
-        for path, x in self._tensors(prefix, recurse):
-            if wanted(x):
-                found.setdefault(state.identity(x), (path, x))
-        return iter(found.values())
 
     def named_parameters(
         self, prefix: str = "", recurse: bool = True
@@ -140,7 +110,7 @@ class Module:
         >>> [name for name, _ in gt.nn.Sequential(gt.nn.Linear(2, 3)).named_parameters()]
         ['0.weight', '0.bias']
         """
-        return self._state(state.is_trainable, prefix, recurse)
+        return _state(self, state.is_trainable, prefix, recurse)
 
     def parameters(self, recurse: bool = True) -> Iterator[Tensor]:
         """Each trainable tensor once. Without `recurse`, those of submodules are left out."""
@@ -148,7 +118,7 @@ class Module:
 
     def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
         """Each tensor from `gt.buffer` once, under its dotted path."""
-        return self._state(state.is_buffer, prefix, recurse)
+        return _state(self, state.is_buffer, prefix, recurse)
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         """Each tensor from `gt.buffer` once."""
@@ -156,7 +126,7 @@ class Module:
 
     def named_modules(self, prefix: str = "") -> Iterator[tuple[str, Module]]:
         """This module, then each one below it once, under its dotted path."""
-        return ((path, m) for path, m in self._descendants(prefix, set()) if isinstance(m, Module))
+        return ((path, m) for path, m in _descendants(self, prefix, set()) if isinstance(m, Module))
 
     def modules(self) -> Iterator[Module]:
         """This module, then each one below it once."""
@@ -165,7 +135,7 @@ class Module:
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """Each module that this one holds itself, once, with its name."""
         found: dict[int, tuple[str, Module]] = {}
-        for name, member in self._members():
+        for name, member in _members(self):
             if isinstance(member, Module):
                 found.setdefault(id(member), (name, member))
         return iter(found.values())
@@ -250,7 +220,7 @@ class Module:
         """
         dtype, device = _destination(targets, dtype, device)
         changes: list[tuple[Tensor, dict[str, Any]]] = []
-        for path, x in self._tensors():
+        for path, x in _tensors(self):
             moves = device is not None and x.device != device
             converts = dtype is not None and x.dtype.is_floating_point and x.dtype is not dtype
             if not (moves or converts):
@@ -266,11 +236,53 @@ class Module:
         """What `repr` shows before the submodules: for a layer, the arguments that it was given."""
         return show_arguments(self)
 
+    @recursive_repr("...")
     def __repr__(self) -> str:
-        return show_module(self)
+        return show_module(self, _members(self))
 
+
+# The helpers are no methods, where they would clash with a subclass's private attributes.
 
 _SEARCHED = (Module, Tensor, list, tuple, dict)
+
+
+def _members(module: Module) -> Iterator[tuple[str, Module | Tensor]]:
+    """The modules and tensors that `module` holds itmodule."""
+    for name, value in module._own_attributes():
+        if isinstance(value, _SEARCHED):
+            yield from _held(name, value, ())
+
+
+def _descendants(
+    module: Module, prefix: str, seen: set[int]
+) -> Iterator[tuple[str, Module | Tensor]]:
+    """Depth first, with each module once."""
+    seen.add(id(module))
+    yield prefix, module
+    for name, member in _members(module):
+        path = f"{prefix}.{name}" if prefix else name
+        if not isinstance(member, Module):
+            yield path, member
+        elif id(member) not in seen:
+            yield from _descendants(member, path, seen)
+
+
+def _tensors(
+    module: Module, prefix: str = "", recurse: bool = True
+) -> Iterator[tuple[str, Tensor]]:
+    """Each tensor under each of its paths."""
+    skipped = set() if recurse else {id(child) for child in module.children()}
+    return ((path, x) for path, x in _descendants(module, prefix, skipped) if is_tensor(x))
+
+
+def _state(
+    module: Module, wanted: Callable[[Tensor], bool], prefix: str, recurse: bool
+) -> Iterator[tuple[str, Tensor]]:
+    found: dict[int, tuple[str, Tensor]] = {}
+    for path, x in _tensors(module, prefix, recurse):
+        if wanted(x):
+            found.setdefault(state.identity(x), (path, x))
+    return iter(found.values())
 
 
 def _held(path: str, value: Any, within: tuple[int, ...]) -> Iterator[tuple[str, Module | Tensor]]:
@@ -352,9 +364,10 @@ def _watch_constructor(cls: type[Module]) -> None:
 
 def _refuse_strays(module: Module, start: int) -> None:
     """Catch `self.w = 0.1 * gt.randn(3, requires_grad=True)`, whose leaf nobody holds."""
-    for name, x in module._members():
-        computed = is_tensor(x) and x.requires_grad and not state.is_trainable(x)
-        if is_tensor(x) and computed and state.has_stray_leaf(x, start, [*module.parameters()]):
+    for name, x in _members(module):
+        if not is_tensor(x) or not x.requires_grad or state.is_trainable(x):
+            continue
+        if state.has_stray_leaf(x, start, [*module.parameters()]):
             raise GradientError(
                 f"{name} is computed from a tensor that the module does not hold, "
                 "so neither would be trained",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from reprlib import recursive_repr
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from gradten._storage import is_tensor
@@ -12,11 +12,10 @@ if TYPE_CHECKING:
     from gradten.nn._module import Module
 
 
-@recursive_repr("...")
-def show_module(module: Module) -> str:
+def show_module(module: Module, members: Iterable[tuple[str, object]]) -> str:
     """The class and its settings, then a line for each submodule."""
     title, extra = type(module).__name__, module.extra_repr()
-    lines = [f"({name}): {member!r}" for name, member in module._members() if not is_tensor(member)]
+    lines = [f"({name}): {member!r}" for name, member in members if not is_tensor(member)]
     if not lines:
         return f"{title}({extra})"
     body = "\n".join([extra, *lines] if extra else lines).replace("\n", "\n  ")
