@@ -247,7 +247,7 @@ _SEARCHED = (Module, Tensor, list, tuple, dict)
 
 
 def _members(module: Module) -> Iterator[tuple[str, Module | Tensor]]:
-    """The modules and tensors that `module` holds itmodule."""
+    """The modules and tensors that `module` holds itself."""
     for name, value in module._own_attributes():
         if isinstance(value, _SEARCHED):
             yield from _held(name, value, ())
