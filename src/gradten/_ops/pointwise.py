@@ -60,7 +60,12 @@ def _with_constants(kernel: Kernel, constants: tuple[float, ...]) -> Kernel:
     def call(x: Array, out: Array = None) -> Array:
         return kernel(x, *constants) if out is None else kernel(x, *constants, out=out)
 
-    return call
+    def call_with_one(x: Array, out: Array = None) -> Array:
+        return kernel(x, first) if out is None else kernel(x, first, out=out)
+
+    # Unpacking costs as much again as the call.
+    first = constants[0]
+    return call_with_one if len(constants) == 1 else call
 
 
 def _derivative(

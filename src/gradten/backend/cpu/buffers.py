@@ -10,6 +10,8 @@ from __future__ import annotations
 
 import math
 import sys
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -47,14 +49,23 @@ _FREE = next(n for n in range(1, 8) if _first_free(((np.empty(0), 0),), n))
 
 def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """Like `np.empty`."""
+    return allocator(shape, dtype)()
+
+
+def allocator(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Array]:
+    """A function that does `empty(shape, dtype)`, for a kernel to keep."""
     size = math.prod(shape) * dtype.itemsize
     if not _MIN_BYTES <= size <= MAX_BYTES // 2:
-        return _allocate(shape, dtype)
+        return partial(_allocate, shape, dtype)
     # Eight sizes to each power of two, so that similar shapes share blocks.
     step = 1 << (size.bit_length() - 4)
     size = -(-size // step) * step + _PAGE
-    memory, offset = _first_free(_by_size.get(size, ()), _FREE) or _new_block(size)
-    return np.ndarray(shape, dtype, memory, offset)
+
+    def allocate() -> Array:
+        memory, offset = _first_free(_by_size.get(size, ()), _FREE) or _new_block(size)
+        return np.ndarray(shape, dtype, memory, offset)
+
+    return allocate
 
 
 def converted(array: Array, dtype: str) -> Array:

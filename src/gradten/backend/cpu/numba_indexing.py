@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
+import struct
 
 from gradten.backend.common import compute_dtype, numpy_dtype
 from gradten.backend.cpu import buffers, compiler, pool
@@ -18,15 +20,21 @@ def embedding(weight: ArrayType, indices: ArrayType) -> Kernel:
     copy_rows = compiler.address(compiler.part("lookup"), "copy_rows")
     head = pool.header(copy_rows, math.prod(indices.shape), width)
     head += pool.words(rows, width * dtype.itemsize)
+    allocate, pack = buffers.allocator(shape, dtype), struct.Struct("5q").pack
+    # Never cleared, since threads share it: after one bad index, every call searches for them.
+    met_bad_index = ctypes.c_int64()
+    flag = ctypes.addressof(met_bad_index)
 
     def kernel(weight: Array, indices: Array) -> Array:
         indices = buffers.packed(indices, "int64")
-        check_indices(indices, rows)
         row_stride, stride = weight.strides
         if stride != dtype.itemsize and width > 1:
+            check_indices(indices, rows)
             return weight[indices]
-        result = buffers.empty(shape, dtype)
-        pool.run(head + pool.words(row_stride, id(result), id(weight), id(indices)))
+        result = allocate()
+        pool.run(head + pack(row_stride, id(result), id(weight), id(indices), flag))
+        if met_bad_index:
+            check_indices(indices, rows)
         return result
 
     return kernel

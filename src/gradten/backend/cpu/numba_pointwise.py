@@ -169,24 +169,26 @@ def pointwise(
     ) + pool.words(compiler.address(compiler.part("staging"), "stage", compute))
     pack = struct.Struct("q" + "".join("q" if array else "d" for array in is_array)).pack
     arrays = [i for i, array in enumerate(is_array) if array]
-    walks: dict[tuple[tuple[int, ...], ...], _Walk] = {}
+    walks: dict[tuple[int, ...], _Walk] = {}
+    allocate = buffers.allocator(shape, dtype)
 
     def kernel(*values: Array, out: Array = None) -> Array:
-        arguments, strides = list(values), []
+        arguments = [*values]
+        key: tuple[int, ...] = ()
         for i in arrays:
             arguments[i] = id(values[i])
-            strides.append(values[i].strides)
-        key = tuple(strides)
-        if key not in walks:
+            key += values[i].strides
+        try:
+            order, layouts = walks[key]
+        except KeyError:
             given = [
                 value if array else None for value, array in zip(values, is_array, strict=True)
             ]
-            walks[key] = _plan_walk(shape, given)
-        order, layouts = walks[key]
+            order, layouts = walks[key] = _plan_walk(shape, given)
         if out is not None and (out if order is None else out.transpose(order)).flags.c_contiguous:
             target = out
         elif order is None:
-            target = buffers.empty(shape, dtype)
+            target = allocate()
         else:
             target = buffers.empty(tuple(shape[axis] for axis in order), dtype)
             target = target.transpose(np.argsort(order))

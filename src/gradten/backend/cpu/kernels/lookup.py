@@ -1,18 +1,24 @@
 """Embedding, forward and backward.
 
-The caller reports bad indices. These kernels still skip them, because another thread may write to
-the indices in between.
+These kernels skip a bad index, and the caller reports it.
 """
 
 from gradten.backend.cpu.kernels.lanes import ITEM, LANES, load, plus, repeat, store
-from gradten.backend.cpu.kernels.memory import argument, copy_bytes, data, word, zero_bytes
+from gradten.backend.cpu.kernels.memory import (
+    argument,
+    copy_bytes,
+    data,
+    exchange,
+    word,
+    zero_bytes,
+)
 
 
 def copy_rows(job: int, start: int, stop: int) -> int:
     """An item is a lookup, in a table of any dtype.
 
-    The arguments are the table's rows, their bytes and stride, the result, the table and the int64
-    indices.
+    The arguments are the table's rows, their bytes and stride, the result, the table, the int64
+    indices, and the address of a word to set at a bad index.
     """
     rows, row_bytes, stride = argument(job, 0), argument(job, 1), argument(job, 2)
     out, table, indices = data(argument(job, 3)), data(argument(job, 4)), data(argument(job, 5))
@@ -20,6 +26,8 @@ def copy_rows(job: int, start: int, stop: int) -> int:
         row = word(indices, item)
         if 0 <= row < rows:
             copy_bytes(out + item * row_bytes, table + row * stride, row_bytes)
+        else:
+            exchange(argument(job, 6), 0, 1)
     return 0
 
 
