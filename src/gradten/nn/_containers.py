@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, overload
 from typing_extensions import TypeVar
 
 from gradten._public import public
+from gradten._tensor import Tensor
 from gradten.errors import ArgumentError
 from gradten.nn._module import Module
 
@@ -69,7 +70,8 @@ class Sequential(_Container):
             taken.add(label)
             yield label, module
 
-    def forward(self, input: Any) -> Any:
+    # Mostly a tensor. A bare `Any` would switch off the checks of whatever uses the result.
+    def forward(self, input: Any) -> Tensor | Any:
         for _, module in self._modules:
             input = module(input)
         return input
@@ -128,10 +130,10 @@ class ModuleList(_Container, Generic[_Item]):
     """
 
     @public
-    def __init__(self, modules: Iterable[_Item] = ()) -> None:
+    def __init__(self, modules: Iterable[_Item] | None = None) -> None:
         super().__init__()
         self._modules: list[_Item] = []
-        self.extend(modules)
+        self.extend(modules or ())
 
     def _labelled(self) -> Iterable[tuple[object, object]]:
         return enumerate(self._modules)
@@ -195,10 +197,12 @@ class ModuleDict(_Container, Generic[_Item]):
     """
 
     @public
-    def __init__(self, modules: Mapping[str, _Item] | Iterable[tuple[str, _Item]] = ()) -> None:
+    def __init__(
+        self, modules: Mapping[str, _Item] | Iterable[tuple[str, _Item]] | None = None
+    ) -> None:
         super().__init__()
         self._modules: dict[str, _Item] = {}
-        self.update(modules)
+        self.update(modules or ())
 
     def _labelled(self) -> Iterable[tuple[object, object]]:
         return self._modules.items()

@@ -64,8 +64,8 @@ functional("SmoothL1Loss", further.smooth_l1_loss, 2)
 functional("TripletMarginLoss", further.triplet_margin_loss, 3)
 
 
-def _identity(input: object) -> Spec | None:
-    return input if isinstance(input, Spec) else None
+def _identity(input: Spec) -> Spec:
+    return input
 
 
 def _flatten(input: Spec, start_dim: object = 1, end_dim: object = -1) -> Spec:
