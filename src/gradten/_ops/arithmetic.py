@@ -125,6 +125,9 @@ def pow(input: Tensor | float, exponent: Tensor | float) -> Tensor:
     if is_tensor(input) and type(exponent) in (int, float):
         if exponent == 2:
             return apply(_SQUARE, (input,), (exponent,))
+        # The general power has no vector form, and takes many times as long.
+        if exponent == 3 and input._meta.dtype.itemsize > 2:
+            return binary(MUL, apply(_SQUARE, (input,), (exponent,)), input)
         # The rule looks at the exponent's sign.
         if isinstance(exponent, int) and not input._meta.dtype.is_floating_point:
             return apply(_POW, (input, Host(exponent, exponent)))

@@ -47,7 +47,7 @@ CASES = [
     _same("(n * m, m * m)", n=ints("2 3", dtype="int16"), m=bools("3")),
     _same("(x * n, n * x, x / n, n / x)", x=floats("2 3", 0.5, 2), n=ints("3", 1, 9)),
     _same("x * x + x", x=floats("4")),
-    *(_same(f"x ** {power}", x=exact(_EDGES)) for power in (0, 1, 2, 3, -1, -2, 1.5, 2.0)),
+    *(_same(f"x ** {power}", x=exact(_EDGES)) for power in (0, 1, 2, 3, -1, -2, 2.5, 2.0)),
     *(_same(f"{base} ** x", x=exact(_EDGES)) for base in (0, 1, 2.5)),
     *(
         _same(f"(gt.{name}(x), x.{name}())", x=x)
