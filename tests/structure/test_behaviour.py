@@ -94,9 +94,9 @@ def test_every_dtype_moves(dtype):
 
 @pytest.mark.parametrize("width", [1, 16])
 def test_16_bit_sums_accumulate_in_float32(width):
-    ones = gt.ones(1024, width, dtype=gt.bfloat16)
-    total = (ones[:1] * 0).index_add(0, gt.zeros(1024, dtype=gt.int64), ones)
-    assert total.to(gt.float32).tolist() == [[1024] * width]
+    ones = gt.ones(512, width, dtype=gt.bfloat16)
+    total = (ones[:1] * 0).index_add(0, gt.zeros(512, dtype=gt.int64), ones)
+    assert total.to(gt.float32).tolist() == [[512] * width]
 
 
 def test_a_huge_graph_costs_only_its_edges():

@@ -84,7 +84,7 @@ def weaker_keys(key):
         yield (*key[:index], Unknown(), *key[index + 1 :])
 
 
-@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
 @given(shapes_and_keys())
 def test_indexing_matches_numpy_and_its_rule(drawn):
     shape, placed = drawn

@@ -70,7 +70,7 @@ def indices(x: Tensor, /) -> Constant:
     [[0, 1], [0, 1]]
     """
     check(_CHECK_INDICES, (x,))
-    return constant(x, x._meta.backend.sparse.entries(x._value.data)[0], dtypes.int64)
+    return constant(x._meta, x._meta.backend.sparse.entries(x._value.data)[0], dtypes.int64)
 
 
 @operation(Rule("values", _vector))

@@ -123,7 +123,7 @@ def unfold(x: Tensor, /, dimension: DimLike, size: int, step: int) -> Tensor:
     result = check(rules.unfold, (x,), selector, frozen(size), frozen(step))
     axis = position(x._meta.spec.shape, selector)
     starts = np.array(range(0, result.shape[axis] * step, step))
-    windows = _LOOKUP.take(x, [uploaded(x, starts[:, None] + np.arange(size))], axis)
+    windows = _LOOKUP.take(x, [uploaded(x._meta, starts[:, None] + np.arange(size))], axis)
     order = (*range(axis + 1), *range(axis + 2, windows.ndim), axis + 1)
     return labelled(permuted(windows, order), result)
 

@@ -174,7 +174,7 @@ def resolve(x: Tensor, items: Sequence[object]) -> tuple[Meta, Route, list[Tenso
             found.append(item)
     result, steps = _planned(x._meta, *key)
     indices = [
-        index if is_tensor(index) else uploaded(x, index.astype(np.int64) % max(size, 1))
+        index if is_tensor(index) else uploaded(x._meta, index.astype(np.int64) % max(size, 1))
         for index, size in zip(found, steps.sizes, strict=True)
     ]
     return result, steps, indices

@@ -134,7 +134,7 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Tensor | tuple[Tensor, 
     mask = _vector(input.to(dtypes.bool))
     if as_tuple:
         return tuple(coordinates(mask))
-    found = constant(mask, mask._meta.backend.slicing.nonzero(mask._value.data), dtypes.int64)
+    found = constant(mask._meta, mask._meta.backend.slicing.nonzero(mask._value.data), dtypes.int64)
     return found[: input.ndim].T
 
 

@@ -239,12 +239,12 @@ def _stretched_from(index: Tensor, axis: int) -> Tensor | None:
         return None
     # A later write to `index` must leave the memory that the backward pass reads.
     index._value.shared = True
-    return constant(index, data, index._meta.dtype)
+    return constant(index._meta, data, index._meta.dtype)
 
 
-def constant(like: Tensor, data: Array, dtype: dtypes.DType) -> Tensor:
+def constant(like: Meta, data: Array, dtype: dtypes.DType) -> Tensor:
     """A back end's own array as a tensor on the device of `like`."""
-    spec = Spec(False, Dense, like._meta.device, dtypes.only(dtype), unnamed_axes(data.shape))
+    spec = Spec(False, Dense, like.device, dtypes.only(dtype), unnamed_axes(data.shape))
     return wrap(meta_of(spec), data)
 
 
@@ -252,22 +252,24 @@ def filled(like: Tensor, shape: Ints, value: float) -> Tensor:
     """`value` throughout `shape`, in one element's memory, in the dtype of `like`."""
     meta = like._meta
     element = meta.backend.full(meta.array_type._replace(shape=()), _element(like, value))
-    return stretch(constant(like, element, meta.dtype), shape)
+    return stretch(constant(meta, element, meta.dtype), shape)
 
 
-def uploaded(like: Tensor, indices: ArrayLike) -> Tensor:
+def uploaded(like: Meta, indices: ArrayLike) -> Tensor:
     """Ints on the host as a tensor on the device of `like`."""
-    return constant(like, like._meta.backend.from_host(np.array(indices, np.int64)), dtypes.int64)
+    return constant(like, like.backend.from_host(np.array(indices, np.int64)), dtypes.int64)
 
 
-@lru_cache(64)
+@lru_cache(16)
 def counting(like: Meta, shape: Ints, axis: int) -> Tensor:
     """The positions along one axis of `shape`, on the device of `like`, ready to broadcast."""
     numbers = np.arange(shape[axis]).reshape(-1, *(1,) * (len(shape) - 1 - axis))
-    return uploaded(wrap(like, None), numbers)
+    return uploaded(like, numbers)
 
 
 def coordinates(mask: Tensor) -> list[Tensor]:
     """Where a bool tensor of at least one dim is true, as one index vector for each dim."""
     found = mask._meta.backend.slicing.nonzero(mask._value.data)
-    return [constant(mask, found[axis], dtypes.int64) for axis in range(len(mask._meta.shape))]
+    return [
+        constant(mask._meta, found[axis], dtypes.int64) for axis in range(len(mask._meta.shape))
+    ]

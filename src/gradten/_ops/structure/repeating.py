@@ -99,7 +99,7 @@ def _run_indices(counts: Tensor) -> Tensor:
         raise AllocationError("cannot allocate so many repeats").during(
             "repeat_interleave"
         ) from None
-    return constant(counts, indices, dtypes.int64)
+    return constant(counts._meta, indices, dtypes.int64)
 
 
 @public
