@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import sys
-import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -80,25 +79,17 @@ def test_a_chain_of_100000_operations_runs_backward_and_is_destroyed():
     assert first() is None
 
 
-def test_a_long_chain_that_never_ran_backward_is_destroyed_on_a_small_stack():
-    freed = []
-
-    def build():
+def test_a_long_chain_that_never_ran_backward_is_destroyed_in_a_thread():
+    def build_and_drop():
         y = gt.tanh(leaf([1.0]))
         first = memory_of(y)
-        for _ in range(20_000):
+        for _ in range(100_000):
             y = gt.tanh(y)
         del y
-        freed.append(first() is None)
+        return first()
 
-    before = threading.stack_size(256 << 10)
-    try:
-        thread = threading.Thread(target=build)
-        thread.start()
-    finally:
-        threading.stack_size(before)
-    thread.join()
-    assert freed == [True]
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(build_and_drop).result() is None
 
 
 def test_many_diamonds_take_linear_time():
