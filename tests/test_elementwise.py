@@ -14,6 +14,9 @@ from gradten._spec.grammar import parse_shape
 from gradten._spec.spec import ANY_SHAPE, UNCHECKED, Spec
 from gradten.backend.cpu import numba_pointwise
 from tests.emulator.fixtures import DTYPES
+from tests.ops import test_values
+
+device = test_values.device
 
 RULES = load_rules()
 
@@ -85,6 +88,7 @@ def operands():
         ("gt.rand_like(x, generator=1)", gt.ArgumentError, "must be a gt.Generator"),
         ("gt.randint_like(n, 3, 3)", gt.ArgumentError, "randint_like: low must be less"),
         ("gt.randint_like(byte, 300)", gt.DTypeError, "299 does not fit uint8"),
+        ("gt.randint_like(x.half(), 5000)", gt.DTypeError, "every whole number beyond 2048"),
         ("n.new_full((2,), 0.5)", gt.DTypeError, "new_full: a float scalar needs"),
         ("x.new_zeros(-1)", gt.ShapeError, "new_zeros: a size cannot be negative"),
         ("gt.linspace(0, 1, 2.0)", gt.ShapeError, "a size must be an int"),
@@ -214,6 +218,18 @@ def test_randperm_is_a_repeatable_shuffle():
     a, b = (gt.randperm(50, name="row", generator=gt.Generator(1)) for _ in range(2))
     assert a.names == ("row",)
     assert a.tolist() == b.tolist() != sorted(a.tolist()) == list(range(50))
+
+
+def test_moving_to_a_gpu_and_back(device):
+    x = gt.ones(batch=2, requires_grad=True)
+    moved = x.cuda(int(device.partition(":")[2]))
+    assert (moved.device, x.cuda().device, moved.cpu().device) == (device, "cuda:0", "cpu")
+    assert moved.cuda(device) is moved
+    for y in (x.type_as(moved), moved.new_ones(1), gt.randn_like(moved)):
+        assert y.device == device
+    assert gt.linspace(0, 1, 3, device=device).tolist() == [0, 0.5, 1]
+    assert sorted(gt.randperm(3, device=device).tolist()) == [0, 1, 2]
+    assert gt.grad(moved.sum(), x).tolist() == [1, 1]
 
 
 def test_the_common_formulas_are_compiled():

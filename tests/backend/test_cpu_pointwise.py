@@ -9,7 +9,7 @@ import pytest
 from scipy import special
 
 from gradten._formulas import activations, arithmetic
-from gradten._formulas.expr import PRIMITIVES, Input, call, where
+from gradten._formulas.expr import BITWISE, PRIMITIVES, Input, call, where
 from gradten._formulas.formula import Formula
 from gradten.backend.common import compute_dtype
 from gradten.backend.cpu import BACKEND, numba_pointwise
@@ -64,7 +64,7 @@ def test_elementary_functions_are_within_four_ulps(name: str, dtype: str) -> Non
     np.testing.assert_array_max_ulp(actual[finite], expected[finite], 4)
 
 
-@pytest.mark.parametrize("name", sorted(set(PRIMITIVES) - {"erf"}))
+@pytest.mark.parametrize("name", sorted(set(PRIMITIVES) & set(dir(np)) - set(BITWISE)))
 def test_primitives_mean_what_numpy_does(name: str) -> None:
     formula = primitive(name)
     if PRIMITIVES[name].gives == "b":

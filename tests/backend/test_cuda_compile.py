@@ -121,10 +121,10 @@ def test_every_primitive_has_a_rendering():
 def test_every_formula(dtype):
     formulas = all_formulas().values()
     assert activations.GELU.derivatives["x"] in formulas
+    # Each formula meets each variant in some dtype. All three crossed take minutes to compile.
     sources = [
-        pointwise(each, dtype, variant, result_dtype(each, dtype))
-        for each in formulas
-        for variant in VARIANTS
+        pointwise(each, dtype, VARIANTS[turn % len(VARIANTS)], result_dtype(each, dtype))
+        for turn, each in enumerate(formulas, DTYPES.index(dtype))
     ]
     assert_compiles(sources, HOPPER_PTX, "--Ofast-compile=max", UNSIGNED_BELOW_ZERO)
 

@@ -64,7 +64,7 @@ RECIPROCAL = formula("reciprocal", lambda x: 1 / x, x=lambda g, y: -g * (y * y))
 LOGIT = formula(
     "logit",
     _log_odds,
-    x=lambda g, x: where((x < 0) | (x > 1), math.nan, g / (absolute(x) * (1 - x))),
+    x=lambda g, x: where((x < 0) | (x > 1), math.nan, g / (x * (1 - x))),
 )
 LOGIT_CLAMPED = formula(
     "logit",

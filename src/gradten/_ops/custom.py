@@ -30,6 +30,7 @@ __all__ = ["Pointwise", "custom_op", "pointwise"]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Formula: TypeAlias = Callable[..., Expression | float]
 _Slopes: TypeAlias = _Formula | Sequence[_Formula | None] | None
+_Backward: TypeAlias = "Callable[..., Tensor | Sequence[Tensor | None] | None]"
 
 
 class Pointwise:
@@ -138,7 +139,7 @@ def pointwise(
 
 def custom_op(
     *,
-    backward: Callable[..., Tensor | Sequence[Tensor | None] | None],
+    backward: _Backward,
     rule: Callable[..., Spec | None] | None = None,
 ) -> Callable[[_Function], _Function]:
     """Make an operation of a forward function that returns one tensor, and its `backward`.

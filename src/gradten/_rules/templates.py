@@ -11,9 +11,17 @@ from gradten._rules.values import UNKNOWN, Unknown, as_dtype, as_size, check_fit
 from gradten._spec import dtypes
 from gradten._spec.dtypes import DType
 from gradten._spec.kinds import CPU, CUDA, parse_device
+from gradten._spec.printing import show_dtype
 from gradten._spec.sizes import Poly
 from gradten._spec.spec import Axis, Spec
-from gradten.errors import ArgumentError, DeviceError
+from gradten.errors import ArgumentError, DeviceError, DTypeError
+
+_PRECISION: dict[DType, int] = {
+    dtypes.bfloat16: 8,
+    dtypes.float16: 11,
+    dtypes.float32: 24,
+    dtypes.float64: 53,
+}
 
 
 def _kinds(model: Spec, dtype: object, device: object) -> tuple[object, object]:
@@ -65,7 +73,14 @@ def randint_like(
     result = _like(input, dtype, device)
     require_dtype(result, dtypes.NUMBERS, "the result", remedy="pass dtype=gt.int64")
     drawn = dtypes.int64 if result.dtype & dtypes.FLOATS else result.dtype
-    creation.randint.function(*((0, low) if high is None else (low, high)), dtype=drawn)
+    bounds = (0, low) if high is None else (low, high)
+    creation.randint.function(*bounds, dtype=drawn)
+    exact = max(2 ** _PRECISION.get(each, 64) for each in result.dtype)
+    if any(isinstance(bound, int) and abs(bound) > exact for bound in bounds):
+        raise DTypeError(
+            f"{show_dtype(result.dtype)} does not hold every whole number beyond {exact}",
+            remedy="pass dtype=gt.int64",
+        )
     return result
 
 
@@ -87,8 +102,8 @@ new_ones = register("new_ones", _new_filled)
 @rule
 def new_full(
     input: Spec,
-    size: object,
     fill_value: object,
+    size: object,
     dtype: object = None,
     device: object = None,
     requires_grad: object = False,

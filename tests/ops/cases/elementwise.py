@@ -30,7 +30,8 @@ _BINARY = ["maximum", "minimum", "atan2", "logaddexp", "xlogy", "remainder", "fm
 def _functions():
     for name, domain in _DOMAINS.items():
         yield _same(f"gt.{name}(x)", x=_MATRIX(*domain))
-        yield _same(f"x.{name}()", x=_EDGES)
+        # At -0.0, the sign of PyTorch's slope of logit depends on the place in the tensor.
+        yield _same(f"x.{name}()", x=exact([0.0, *_VALUES[2:]]) if name == "logit" else _EDGES)
         yield _same(f"(x.{name}(), y.{name}())", x=floats("", *domain), y=floats("0 2"))
     for name in _ACTIVATIONS:
         # PyTorch's slope of hardsigmoid is a float32 in every dtype.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gradten._ops.arguments import as_float, frozen, number, pairs
+from gradten._ops.arguments import as_float, frozen, number, pairs, scalar
 from gradten._ops.dispatch import Op, Plan, apply, operation
 from gradten._public import public
 from gradten._rules import templates as rules
@@ -19,16 +19,20 @@ if TYPE_CHECKING:
 
 
 def _lower_fill(value: float, result: Meta, *_: object) -> Plan:
-    value = as_float(value) if result.dtype.is_floating_point else value
     return Plan(lambda model: result.backend.full(result.array_type, value))
+
+
+def _lower_full(result: Meta, *_: object) -> Plan:
+    convert = as_float if result.dtype.is_floating_point else int
+    return Plan(lambda model, value: result.backend.full(result.array_type, convert(value)))
 
 
 _ZEROS_LIKE = Op(rules.zeros_like, partial(_lower_fill, 0))
 _ONES_LIKE = Op(rules.ones_like, partial(_lower_fill, 1))
-_FULL_LIKE = Op(rules.full_like, lambda result, x, value, *_: _lower_fill(value, result))
+_FULL_LIKE = Op(rules.full_like, _lower_full)
 _NEW_ZEROS = Op(rules.new_zeros, partial(_lower_fill, 0))
 _NEW_ONES = Op(rules.new_ones, partial(_lower_fill, 1))
-_NEW_FULL = Op(rules.new_full, lambda result, x, size, value, *_: _lower_fill(value, result))
+_NEW_FULL = Op(rules.new_full, _lower_full)
 
 
 @public
@@ -78,8 +82,8 @@ def full_like(
     >>> gt.full_like(gt.ones(2), 7).tolist()
     [7.0, 7.0]
     """
-    options = (number(fill_value), dtype, pin_device(device), requires_grad)
-    return apply(_FULL_LIKE, (input,), options)
+    options = (dtype, pin_device(device), requires_grad)
+    return apply(_FULL_LIKE, (input, scalar(fill_value)), options)
 
 
 @public
@@ -136,8 +140,8 @@ def new_full(
     >>> gt.ones(1).new_full((2,), 7).tolist()
     [7.0, 7.0]
     """
-    options = (frozen(size), number(fill_value), dtype, pin_device(device), requires_grad)
-    return apply(_NEW_FULL, (x,), options)
+    options = (frozen(size), dtype, pin_device(device), requires_grad)
+    return apply(_NEW_FULL, (x, scalar(fill_value)), options)
 
 
 @operation(rules.linspace)
