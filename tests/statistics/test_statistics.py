@@ -106,6 +106,16 @@ def test_large_sorts_are_stable(dtype, descending):
         np.testing.assert_array_equal(x.median(0).indices.numpy(), expected[349])
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int8", "bool"])
+@pytest.mark.parametrize("name", ["amax", "amin"])
+def test_extremes_of_many_short_rows(dtype, name):
+    values = np.random.default_rng(0).integers(-2, 3, (20, 30, 5)).astype(dtype)
+    if values.dtype.kind == "f":
+        values.flat[::37] = np.nan
+    found = getattr(gt, name)(gt.from_numpy(values), -1, True).numpy()
+    np.testing.assert_array_equal(found, getattr(np, name)(values, -1, keepdims=True), strict=True)
+
+
 @pytest.mark.parametrize("length", range(1, 10))
 @pytest.mark.parametrize("side", ["left", "right"])
 def test_each_row_is_searched_as_numpy_does(length, side):

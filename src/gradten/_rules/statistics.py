@@ -1,6 +1,6 @@
 """Rules for extremes, moments, running totals and norms."""
 
-import math
+import sys
 from contextlib import suppress
 from dataclasses import replace
 
@@ -150,7 +150,7 @@ def _check_order(p: object) -> None:
 @rule
 def norm(input: Spec, dim: object = None, keepdim: object = False, p: object = 2) -> Spec:
     _check_order(p)
-    if isinstance(p, int | float) and not 0 <= p < math.inf:
+    if isinstance(p, int | float) and not 0 <= p <= sys.float_info.max:
         # These have no neutral element.
         extreme(input, dim, keepdim)
     return mean.function(input, dim, keepdim)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Literal, overload
 
-from gradten._ops.arguments import frozen, number
+from gradten._ops.arguments import number
 from gradten._ops.arithmetic import where
 from gradten._ops.creation import arange, full, ones
 from gradten._ops.dispatch import Derivative, Plan, apply, check, operation
@@ -82,7 +82,7 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     >>> gt.bincount(gt.tensor([1, 3, 1]), minlength=5).tolist()
     [0, 2, 0, 1, 0]
     """
-    check(_CHECK_BINCOUNT, (input, weights), frozen(minlength))
+    check(_CHECK_BINCOUNT, (input, weights), number(minlength))
     indices, length = input.to(dtypes.int64), int(minlength)
     if input._meta.size:
         if (lowest := amin(indices).item()) < 0:
@@ -182,7 +182,7 @@ def multinomial(
     >>> gt.multinomial(gt.tensor([[0.0, 3.0, 0.0]]), 2, replacement=True).tolist()
     [[1, 1]]
     """
-    result: Meta = check(rules.multinomial, (input,), frozen(num_samples), replacement)
+    result: Meta = check(rules.multinomial, (input,), number(num_samples), replacement)
     stream(generator, "multinomial")
     weights = nameless(input.detach()).to(dtypes.float64)
     samples, last = result.shape[-1], len(result.shape) - 1

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Generic, NamedTuple, overload
 
 from typing_extensions import TypeVar
 
-from gradten._ops.arguments import frozen
+from gradten._ops.arguments import frozen, number
 from gradten._ops.arithmetic import where
 from gradten._ops.dispatch import Op, Plan, apply, check, operation, wrap
 from gradten._ops.lookup import gather_op
@@ -116,7 +116,7 @@ def topk(
     >>> [x.tolist() for x in gt.topk(gt.tensor([3, 9, 1, 7]), 2, -1)]
     [[9, 7], [1, 3]]
     """
-    specs = check(rules.topk, (input,), frozen(k), frozen(dim), largest, sorted)
+    specs = check(rules.topk, (input,), number(k), frozen(dim), largest, sorted)
     return _picked(input, dim, specs, partial(ranked, descending=largest, stop=int(k)))
 
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from gradten.backend.array_ordering import ArrayOrdering
 from gradten.backend.common import FLOATS
+from gradten.backend.cpu import buffers
 from gradten.backend.cpu.quiet import quiet
-from gradten.backend.ordering import Scan
+from gradten.backend.ordering import Fold, Scan
 from gradten.backend.protocol import Array, ArrayType, Backend, Kernel
 
 _ACCUMULATED: dict[Scan, Any] = {
@@ -18,6 +19,9 @@ _ACCUMULATED: dict[Scan, Any] = {
     "cumprod": np.multiply,
     "logcumsumexp": np.logaddexp,
 }
+_COMPARED: dict[Fold, Kernel] = {"amax": np.maximum, "amin": np.minimum}
+_SHORT_ROW, _MANY_ROWS = 16, 256
+_DOUBLE = np.dtype(np.float64)
 # From this many elements on, packing them costs less than NumPy's stable sort does.
 _PACKED_FROM = 2048
 _LARGEST = np.iinfo(np.int32).max
@@ -32,8 +36,25 @@ class CpuOrdering(ArrayOrdering):
 
     def _running(self, how: Scan, array: Array, axis: int) -> Array:
         # Terms are added one by one, so a float32 total would stall at 2**24.
-        wide = np.float64 if array.dtype.kind == "f" else array.dtype
-        return _ACCUMULATED[how].accumulate(array, axis, wide)
+        totals = buffers.empty(array.shape, _DOUBLE if array.dtype.kind == "f" else array.dtype)
+        np.copyto(totals, array)
+        return _ACCUMULATED[how].accumulate(totals, axis, None, totals)
+
+    def fold(self, how: Fold, x: ArrayType, axes: tuple[int, ...], result: ArrayType) -> Kernel:
+        """NumPy starts a loop for each row, so many short rows are compared column by column."""
+        short = axes == (len(x.shape) - 1,) and 1 < x.shape[-1] <= _SHORT_ROW
+        if how not in _COMPARED or not short or math.prod(result.shape) < _MANY_ROWS:
+            return super().fold(how, x, axes, result)
+        compare = _COMPARED[how]
+
+        def kernel(array: Array) -> Array:
+            first, second, *others = np.moveaxis(self._ordered(array, x), -1, 0)
+            best = compare(first, second)
+            for column in others:
+                compare(best, column, out=best)
+            return self._finished(best, result)
+
+        return quiet(kernel)
 
     def argsort(self, x: ArrayType, axis: int, descending: bool, start: int, stop: int) -> Kernel:
         """Sorts words that hold an element above its index, for which NumPy has vector code.
