@@ -156,6 +156,14 @@ def test_an_index_out_of_range_is_refused(call, index):
     assert message.startswith(f"{name}: index {index} is out of range for size 5")
 
 
+def test_on_a_gpu_an_index_out_of_range_is_refused_by_the_next_read():
+    with a_gpu() as device:
+        far = {"w": gt.ones(2, 2, device=device), "bad": gt.tensor([0, 2], device=device)}
+        for name, rest in {"embedding": "", "cross_entropy": ", 1"}.items():
+            message = refusal(f"gt.{name}(w, bad{rest}).tolist()", IndexError, **far)
+            assert message.startswith(f"{name}: index 2 is out of range for size 2")
+
+
 def test_a_malformed_shape_in_an_annotation_is_refused():
     assert "a + " in refusal("gt.Float[gt.Tensor, 'a + ']", gt.ShapeError)
 

@@ -88,7 +88,7 @@ def gather_op(name: str) -> Op:
 
     def lower(result: Meta, x: Meta, index: Meta, axis: int) -> Plan:
         return Plan(
-            x.backend.gather(x.array_type, index.array_type, axis),
+            x.backend.gather(x.array_type, index.array_type, axis, name),
             Derivative(lambda g, index: apply(_SCATTER, (g, index), (axis, x.shape)), (1,)),
         )
 

@@ -14,7 +14,7 @@ def composed(backend: Backend, x: ArrayType, axis: int, ignore_index: int, mean:
     scalar, axes = ArrayType((), x.dtype), tuple(range(len(shape)))
     differs = backend.pointwise(NE, [index, None], "int64", mask)
     keep = backend.pointwise(MUL, [index, mask], "int64", index)
-    pick = backend.gather(x, index, axis)
+    pick = backend.gather(x, index, axis, "cross_entropy")
     losses = backend.pointwise(PICKED_LOSS, [mask, values], x.dtype, values)
     total = backend.reduce("sum", values, axes, scalar)
     count_type = ArrayType((), "int64")

@@ -153,10 +153,12 @@ class Backend(Protocol):
         Row `padding_idx` stays zero. `scale_by_freq` divides each row by its number of lookups.
         """
 
-    def gather(self, x: ArrayType, index: ArrayType, axis: int) -> Kernel:
+    def gather(
+        self, x: ArrayType, index: ArrayType, axis: int, operation: str = "gather"
+    ) -> Kernel:
         """`kernel(x, index)` is NumPy's `take_along_axis`, with indices checked as in `embedding`.
 
-        The sizes of `x` and `index` differ on `axis` only.
+        The sizes of `x` and `index` differ on `axis` only. A deferred error names `operation`.
         """
 
     def scatter_add(self, result: ArrayType, index: ArrayType, axis: int) -> Kernel:

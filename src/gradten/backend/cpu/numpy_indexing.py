@@ -65,7 +65,7 @@ def embedding_backward(
     return quiet(kernel)
 
 
-def gather(x: ArrayType, index: ArrayType, axis: int) -> Kernel:
+def gather(x: ArrayType, index: ArrayType, axis: int, operation: str = "gather") -> Kernel:
     """See `Backend.gather`."""
     size, inner = x.shape[axis], math.prod(x.shape[axis + 1 :])
     if 0 < math.prod(x.shape) <= _TINY:

@@ -128,8 +128,10 @@ class CudaBackend(ArrayBackend):
             _indexing.embedding_backward(self._device, weight, indices, padding_idx, scale_by_freq)
         )
 
-    def gather(self, x: ArrayType, index: ArrayType, axis: int) -> Kernel:
-        return self._device.pinned(_indexing.gather(self._device, x, index, axis))
+    def gather(
+        self, x: ArrayType, index: ArrayType, axis: int, operation: str = "gather"
+    ) -> Kernel:
+        return self._device.pinned(_indexing.gather(self._device, x, index, axis, operation))
 
     def scatter_add(self, result: ArrayType, index: ArrayType, axis: int) -> Kernel:
         return self._device.pinned(_indexing.scatter_add(self._device, result, index, axis))

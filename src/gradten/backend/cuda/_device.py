@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Callable
-from typing import Literal, ParamSpec, TypeAlias, TypeVar, get_args
+from typing import ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,11 +18,6 @@ from gradten.backend.protocol import Array, ArrayType
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
-
-Checked: TypeAlias = Literal["embedding", "gather", "scatter_add"]
-"""The operations whose kernels check indices."""
-
-_CHECKED: tuple[Checked, ...] = get_args(Checked)
 
 DTYPES = {name: numpy_dtype(name) for name in ELEMENTS}
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
@@ -55,6 +50,7 @@ class Device:
         self._kernels: dict[Source, cupy.RawKernel] = {}
         self._fault: Array | None = None
         self._unread = False
+        self._codes: dict[str, int] = {}
         self._fault_lock = threading.Lock()
 
     def pinned(self, function: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -91,13 +87,14 @@ class Device:
         return functools.partial(kernel, (launch.blocks,), launch.threads)
 
     def launch_checked(
-        self, operation: Checked, source: Source, launch: Launch, *arguments: object
+        self, operation: str, source: Source, launch: Launch, *arguments: object
     ) -> None:
         """Launch a kernel whose last parameters are the fault record and the operation's code."""
         with self._fault_lock:
             if self._fault is None:
                 self._fault = self.zeros((3,), "int64")
-            self.bind(source, launch)((*arguments, self._fault, _CHECKED.index(operation) + 1))
+            code = self._codes.setdefault(operation, len(self._codes) + 1)
+            self.bind(source, launch)((*arguments, self._fault, code))
             self._unread = True
 
     def raise_deferred(self) -> None:
@@ -110,4 +107,4 @@ class Device:
             if code == 0:
                 return
             self._fault = None
-        raise out_of_range(index, size).during(_CHECKED[code - 1])
+        raise out_of_range(index, size).during(list(self._codes)[code - 1])

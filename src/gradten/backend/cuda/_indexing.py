@@ -110,7 +110,7 @@ def embedding_backward(
     return kernel
 
 
-def gather(device: Device, x: ArrayType, index: ArrayType, axis: int) -> Kernel:
+def gather(device: Device, x: ArrayType, index: ArrayType, axis: int, operation: str) -> Kernel:
     count = math.prod(index.shape)
     launch = geometry.flat_launch(count)
 
@@ -119,7 +119,7 @@ def gather(device: Device, x: ArrayType, index: ArrayType, axis: int) -> Kernel:
         walk, size, stride = _along_axis(out, chosen, values, axis)
         code = gather_source(x.dtype, index.dtype, len(walk.sizes))
         arguments = out, chosen, values, by_value(walk), count, size, stride
-        device.launch_checked("gather", code, launch, *arguments)
+        device.launch_checked(operation, code, launch, *arguments)
         return out
 
     return kernel
