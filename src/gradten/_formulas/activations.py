@@ -84,6 +84,10 @@ ELU = formula(
     lambda x, alpha: where(x > 0, x, alpha * expm1(x)),
     x=lambda g, x, alpha: where(x <= 0, g * alpha * exp(x), g),
 )
+# `elu` and `celu` with their default alpha of 1.
+UNIT_ELU = formula(
+    "elu", lambda x: where(x > 0, x, expm1(x)), x=lambda g, x: where(x <= 0, g * exp(x), g)
+)
 SELU = formula(
     "selu",
     lambda x: _SELU_SCALE * where(x > 0, x, _SELU_ALPHA * expm1(x)),

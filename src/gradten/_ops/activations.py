@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from gradten._formulas import activations as formulas
+from gradten._formulas.formula import Formula
 from gradten._ops.arguments import frozen, number
-from gradten._ops.dispatch import Plan, apply, check, operation
+from gradten._ops.dispatch import Op, Plan, apply, check, operation
 from gradten._ops.movement import relabel, view_as
 from gradten._ops.pointwise import formula_op, pointwise
 from gradten._public import public
@@ -130,9 +132,14 @@ def hardswish(input: TensorT, *, out: TensorT | None = None) -> TensorT:
     return apply(_HARDSWISH, (input,), (), out)
 
 
-@operation(rules.elu)
-def _ELU(result: Meta, x: Meta, alpha: float) -> Plan:
-    return pointwise(formulas.ELU, result, x, constants=(alpha,))
+def _lower_elu(formula: Formula, result: Meta, x: Meta, alpha: float) -> Plan:
+    if alpha == 1:
+        return pointwise(formulas.UNIT_ELU, result, x)
+    return pointwise(formula, result, x, constants=(alpha,))
+
+
+_ELU = Op(rules.elu, partial(_lower_elu, formulas.ELU))
+_CELU = Op(rules.celu, partial(_lower_elu, formulas.CELU))
 
 
 @public
@@ -153,11 +160,6 @@ def selu(input: TensorT, *, out: TensorT | None = None) -> TensorT:
     1.0507
     """
     return apply(_SELU, (input,), (), out)
-
-
-@operation(rules.celu)
-def _CELU(result: Meta, x: Meta, alpha: float) -> Plan:
-    return pointwise(formulas.CELU, result, x, constants=(alpha,))
 
 
 @public

@@ -106,14 +106,19 @@ def apply(
         _apply_into(op, operands, options, out)
         return out
     try:
-        # Spelled out by count, since a comprehension costs as much as a small kernel.
+        # Spelled out by count, since a comprehension or a `*` costs as much as a small kernel.
         if len(operands) == 1:
             (x,) = operands
-            plan = op.plan(x._meta, *options)
+            if not options:
+                plan = op.plan(x._meta)
+            elif len(options) == 1:
+                plan = op.plan(x._meta, options[0])
+            else:
+                plan = op.plan(x._meta, *options)
             data = plan.kernel(x._value.data)
         elif len(operands) == 2:
             x, y = operands
-            plan = op.plan(x._meta, y._meta, *options)
+            plan = op.plan(x._meta, y._meta, *options) if options else op.plan(x._meta, y._meta)
             data = plan.kernel(x._value.data, y._value.data)
         else:
             plan = op.plan(*[x._meta for x in operands], *options)

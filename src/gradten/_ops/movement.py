@@ -73,7 +73,8 @@ def reshape(input: Tensor, /, *shape: SizesLike, **named: int) -> Tensor:
     >>> gt.reshape(gt.zeros(batch=2, feature=6), batch=2, head=3, channel=-1).shape
     (2, 3, 2)
     """
-    return apply(_RESHAPE, (input,), (frozen(shape), pairs(named) if named else ()))
+    sizes = (frozen(shape[0]),) if len(shape) == 1 else frozen(shape)
+    return apply(_RESHAPE, (input,), (sizes, pairs(named) if named else ()))
 
 
 @public

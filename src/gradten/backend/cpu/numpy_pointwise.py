@@ -25,6 +25,8 @@ from gradten.errors import ArgumentError
 
 # Up to this size, a Python loop over `math.erf` is cheap enough to spare the import of SciPy.
 _LOOPED_ERF = 256
+# Without the search for overrides, which is nearly half of a small call.
+_putmask = getattr(np.putmask, "__wrapped__", np.putmask)
 
 
 def _erf(x: Array) -> Array:
@@ -280,5 +282,5 @@ class _Writer:
     def mask(self, condition: _Value, then: _Value, otherwise: _Value, *, reuse: bool) -> _Value:
         copy = "" if reuse else ".copy()"
         result = self.assign(otherwise.name + copy, otherwise.type, owned=True)
-        self.lines.append(f"{self.bind(np.putmask)}({result.name}, {condition.name}, {then.name})")
+        self.lines.append(f"{self.bind(_putmask)}({result.name}, {condition.name}, {then.name})")
         return result
