@@ -71,7 +71,7 @@ def wrap_checked(function: _Function, namespace: Mapping[str, object]) -> _Funct
                     undo.pop()()
             return signature.leave(result, entry) if signature.result else result
         except TensorError as error:
-            trim(error.during(function.__name__))
+            trim(error.during(_name(function)))
             raise
 
     wrapper: Any = wraps(function)(call)
@@ -111,7 +111,7 @@ class _Slot(NamedTuple):
 class _Signature:
     def __init__(self, function: Any, namespace: dict[str, object]) -> None:
         inner = inspect.unwrap(function)
-        self.name: str = function.__name__
+        self.name = _name(function)
         self.code = inner.__code__
         hints = _resolved(inner, namespace)
         parameters = inspect.signature(function).parameters
@@ -204,7 +204,7 @@ class _Signature:
         sizes: Sizes = sizes_of(arguments[0]) if self._method and arguments else ()
         for slot in self._sizes:
             sizes += sizes_given(slot.name, slot.annotation, _value(slot, arguments, keywords))
-        if self._method and self.name == "__init__":
+        if self._method and self.code.co_name == "__init__":
             record(arguments[0], sizes)
         key = (sizes, *[(leaf, x is None or x._meta) for leaf, _, x in found])
         entry = self._entries.get(key)
@@ -226,6 +226,10 @@ class _Signature:
                 entry.exits.clear()
             metas = entry.exits[key] = verdicts.leave(self.name, found, entry)
         return self.result.rebuild(result, _handles(found, metas), [])
+
+
+def _name(function: Callable[..., object]) -> str:
+    return ".".join(function.__qualname__.rpartition("<locals>.")[2].split(".")[-2:])
 
 
 def _value(slot: _Slot, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:

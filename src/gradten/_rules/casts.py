@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from gradten._rules.selection import Undecided, axis_at, or_unchecked, position
+from gradten._rules.selection import Undecided, axis_at, position
 from gradten._rules.shape_arguments import Pairs, as_name
 from gradten._rules.table import rule
 from gradten._rules.values import (
@@ -124,12 +124,11 @@ def checked(
         as_dtype(dtype, dtypes.ALL),
         parse_shape(shape) if isinstance(shape, str) else ANY_SHAPE,
     )
-    bindings = bindings or Bindings()
+    bindings = bindings.copy() if bindings else Bindings()
     verify("checked", [Claim("the tensor", Pattern(wanted, Scoping.LOCAL), input)], bindings)
-    result = narrow_kinds(input, wanted)
     if isinstance(shape, Unknown):
-        return result.shaped(_loosely_named(input.shape))
-    return result.shaped(_narrowed(wanted.shape, input.shape, bindings))
+        return narrow_kinds(input, wanted).shaped(_loosely_named(input.shape))
+    return narrowed(input, wanted, bindings, naming=True)
 
 
 def _as_layout(layout: object) -> Layout | None:
@@ -140,21 +139,26 @@ def _as_layout(layout: object) -> Layout | None:
     raise LayoutError(f"{layout!r} is no layout", remedy="use gt.Dense or gt.Sparse")
 
 
-@or_unchecked
-def _narrowed(wanted: Dims, shape: Dims, bindings: Bindings) -> Dims:
-    """`name=size` names its dim; every other dim keeps the name that it has."""
-    if wanted == ANY_SHAPE:
-        return shape
-    pairs, rest = align(wanted, shape)
+def narrowed(actual: Spec, wanted: Spec, bindings: Bindings, naming: bool) -> Spec:
+    """What is known of a tensor that has been found to fit `wanted`.
+
+    With `naming`, `name=size` names its dim. Every other dim keeps the name that it has.
+    """
+    result = narrow_kinds(actual, wanted)
+    if wanted.shape == ANY_SHAPE:
+        return result
+    pairs, rest = align(wanted.shape, actual.shape)
     axes: list[Item] = [
         Axis(
-            new.name if isinstance(new.name, str) else old.name,
+            new.name if naming and isinstance(new.name, str) else old.name,
             old.size if new.or_one else unify_sizes(old.size, bindings.size(new.size)),
         )
         for new, old in pairs
     ]
-    front = len(split(wanted)[0])
-    return (*axes[:front], *rest, *axes[front:])
+    head, group, _ = split(wanted.shape)
+    if group and group.var and rest == ANY_SHAPE:
+        rest = _loosely_named(bindings.groups.get(group.var, rest))
+    return result.shaped((*axes[: len(head)], *rest, *axes[len(head) :]))
 
 
 @rule

@@ -10,6 +10,7 @@ from gradten._spec.dtypes import DTypeBase, DTypes
 from gradten._spec.kinds import Device, parse_device
 from gradten._spec.printing import did_you_mean, show_dtype
 from gradten._spec.sizes import Poly, Size
+from gradten._spec.spec import Group
 from gradten.errors import ArgumentError, DTypeError, ShapeError
 
 
@@ -25,9 +26,13 @@ UNKNOWN = Unknown()
 
 @dataclass(frozen=True, slots=True)
 class Repeated:
-    """Any number of values like `item`: a list that is not written out, or `*values`."""
+    """Any number of values like `item`: a list that is not written out, or `*values`.
+
+    They are the sizes of the dims in `group`, if that is set, as in `*x.shape[:-1]`.
+    """
 
     item: object
+    group: Group | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -122,11 +122,14 @@ class Bindings:
         self.names: dict[Var, Name] = {}
         self.groups: dict[Var, Dims] = {}
         self.kinds: dict[Var, Spec] = {}
+        self.fresh: str | None = None
+        """The scope in which a word that meets an unchecked size becomes a new variable."""
 
     def copy(self) -> Bindings:
         other = Bindings(self._free)
         other.sizes, other.names = dict(self.sizes), dict(self.names)
         other.groups, other.kinds = dict(self.groups), dict(self.kinds)
+        other.fresh = self.fresh
         return other
 
     def is_free(self, var: Var) -> bool:
@@ -160,6 +163,8 @@ class Bindings:
         known = self.sizes.get(var)
         if not agree(known, size):
             raise ShapeError(f"{var.name} is {show_size(known)}, got {shown}")
+        if self.fresh and size is None and var not in self.sizes:
+            size = variable(Var(var.name, self.fresh))
         self.sizes[var] = unify_sizes(known, size)
 
     def settle(self, pattern: Pattern, actual: Spec) -> None:

@@ -1,6 +1,9 @@
 """What the plugin and the run time share in reading the two spellings of a tensor type."""
 
+from collections.abc import Collection
 from dataclasses import replace
+from itertools import zip_longest
+from os.path import commonprefix
 
 from gradten._spec.dtypes import DTypes
 from gradten._spec.patterns import Pattern, Scoping
@@ -21,3 +24,29 @@ def combine_spellings(base: Pattern, dtype: DTypes, shape: Dims, scoping: Scopin
         raise ShapeError("only one group or '...' is allowed")
     spec = replace(base.spec, dtype=dtype & base.spec.dtype, shape=shape)
     return Pattern(spec, scoping, base.links)
+
+
+def misspelt(word: str, sizes: Collection[str]) -> str | None:
+    """The size that `word` is one slip of the finger away from.
+
+    A plural, a digit or a short suffix, as in "head", "hidden2" and "dim_k", is no slip.
+    """
+    if word in sizes:
+        return None
+    for size in sizes:
+        parts = list(zip_longest(word.split("_"), size.split("_"), fillvalue=""))
+        differing = [(a, b) for a, b in parts if a != b]
+        if len(differing) == 1 and _is_slip(*differing[0]):
+            return size
+    return None
+
+
+def _is_slip(a: str, b: str) -> bool:
+    if min(len(a), len(b)) < 4 or not (a + b).isalpha() or a[0] != b[0]:
+        return False
+    if a.removesuffix("s") == b.removesuffix("s"):
+        return False
+    start = len(commonprefix([a, b]))
+    a, b = a[start:], b[start:]
+    swapped = a[:2] == b[1::-1] and a[2:] == b[2:]
+    return swapped or a[1:] == b or a == b[1:]

@@ -1,0 +1,5 @@
+import sys
+
+from gradten._cli import main
+
+sys.exit(main())

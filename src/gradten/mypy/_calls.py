@@ -1,0 +1,251 @@
+"""The kinds of callee. Each hides its tensors from mypy, then checks them and gives the result."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mypy.nodes import CallExpr, SuperExpr, TypeInfo
+from mypy.plugin import FunctionSigContext, MethodContext, MethodSigContext
+from mypy.subtypes import is_same_type
+from mypy.types import AnyType, CallableType, FunctionLike, Instance, Type, get_proper_type
+
+from gradten._rules.table import Rule
+from gradten._spec.spec import UNCHECKED
+from gradten.mypy import (
+    _classes,
+    _constructors,
+    _containers,
+    _library,
+    _names,
+    _signatures,
+    _types,
+)
+from gradten.mypy._arguments import Call, arguments_of, receiver_of
+from gradten.mypy._evaluate import Evaluator
+from gradten.mypy._modules import Modules, as_module, forward_of
+from gradten.mypy._site import Site
+from gradten.mypy._values import Object
+
+Signing = FunctionSigContext | MethodSigContext
+Rules = dict[str, Rule[object]]
+
+
+class Callee:
+    def signature(self, site: Site, context: Signing) -> FunctionLike:
+        return context.default_signature
+
+    def result(self, site: Site, call: Call) -> Type:
+        return call.default_return_type
+
+
+def _remember(site: Site, original: CallableType, erased: CallableType) -> CallableType:
+    known = site.memory.signatures.setdefault(site.context, [])
+    if (original, erased) not in known:
+        known.append((original, erased))
+    return erased
+
+
+def _recall(site: Site, call: Call) -> list[CallableType]:
+    """The declared signatures of the overload that mypy is trying, if its arguments are well typed."""
+    if site.checker.has_complained:
+        return []
+    known = [
+        (original, erased)
+        for original, erased in site.memory.signatures.get(site.context, [])
+        if erased.arg_names == call.callee_arg_names
+    ]
+    if len(known) > 1:
+        exact = [pair for pair in known if is_same_type(pair[1].ret_type, call.default_return_type)]
+        known = exact or known
+    return [original for original, _ in known]
+
+
+@dataclass
+class Operation(Callee):
+    rule: Rule[object]
+
+    def signature(self, site: Site, context: Signing) -> FunctionLike:
+        erased = _library.erased(context.default_signature)
+        return _remember(site, erased, erased)
+
+    def result(self, site: Site, call: Call) -> Type:
+        for signature in _recall(site, call):
+            return _library.function_call(site, call, signature, self.rule)
+        return _after_error(site, call)
+
+
+@dataclass
+class TensorMethod(Callee):
+    name: str
+    rule: Rule[object]
+    reflected: bool
+
+    def signature(self, site: Site, context: Signing) -> FunctionLike:
+        return Operation(self.rule).signature(site, context)
+
+    def result(self, site: Site, call: Call) -> Type:
+        for signature in _recall(site, call):
+            return _library.method_call(site, call, signature, self.name, self.rule, self.reflected)
+        return _after_error(site, call)
+
+
+def _after_error(site: Site, call: Call) -> Type:
+    return (
+        _library.poured(site, UNCHECKED, call.default_return_type)
+        if _types.tensors_in(call.default_return_type)
+        else call.default_return_type
+    )
+
+
+@dataclass
+class UserFunction(Callee):
+    rules: Rules
+    method: str = ""
+
+    def signature(self, site: Site, context: Signing) -> FunctionLike:
+        declared = context.default_signature
+        if not _signatures.is_about_tensors(declared):
+            return declared
+        return _remember(site, declared, _signatures.erased(declared))
+
+    def result(self, site: Site, call: Call) -> Type:
+        place = call.context
+        if isinstance(place, CallExpr) and isinstance(place.callee, SuperExpr):
+            return self._inherited(site, call, place.callee)
+        signatures = _recall(site, call)
+        if not signatures:
+            return call.default_return_type
+        evaluator = Evaluator(site)
+        receiver = _receiver(evaluator, call, self.method)
+        given = arguments_of(evaluator, call, signatures[0])
+        return _signatures.merged(
+            _signatures.call(site, signatures, given, receiver), call.default_return_type
+        )
+
+    def _inherited(self, site: Site, call: Call, callee: SuperExpr) -> Type:
+        """mypy offers no signature hook for `super().method(...)`."""
+        signature, info = get_proper_type(site.checker.type_of(callee)), site.own_class
+        if not isinstance(signature, CallableType) or info is None or site.checker.has_complained:
+            return call.default_return_type
+        owner = next((base for base in info.mro[1:] if callee.name in base.names), None)
+        is_forward = info.has_base(_names.MODULE) and callee.name in ("forward", "__call__")
+        if callee.name == "__init__" or not (is_forward or _signatures.is_about_tensors(signature)):
+            return call.default_return_type
+        obj, given = _classes.own_object(info), arguments_of(Evaluator(site), call, signature)
+        if callee.name == "forward" and is_forward:
+            return Modules(site, self.rules).call(
+                obj, [signature], given, call.default_return_type, owner
+            )
+        return _signatures.call(site, [signature], given, obj)
+
+
+def _receiver(evaluator: Evaluator, call: Call, method: str) -> Object | None:
+    holder = get_proper_type(call.type) if isinstance(call, MethodContext) else None
+    if not isinstance(holder, Instance):
+        return None
+    expression = receiver_of(call.context, method)
+    return as_module(evaluator.value(expression) if expression else None, holder)
+
+
+def is_constructor_of_interest(info: TypeInfo) -> bool:
+    if info.has_base(_names.MODULE):
+        return True
+    constructor = _classes.constructor_of(info)
+    types = constructor[1].arg_types if constructor else []
+    has_sizes = not _classes.is_library(info) and bool(_classes.own_object(info).given)
+    fields = info.tuple_type.items if info.tuple_type else []
+    return has_sizes or any(map(_types.has_kinds, [*types, *fields]))
+
+
+@dataclass
+class Constructor(Callee):
+    rules: Rules
+    info: TypeInfo
+
+    def signature(self, site: Site, context: Signing) -> FunctionLike:
+        return UserFunction(self.rules).signature(site, context)
+
+    def result(self, site: Site, call: Call) -> Type:
+        if not site.checker.has_complained:
+            _constructors.check_call(site, self.rules, self.info)
+        for signature in _recall(site, call):
+            _signatures.call(
+                site, [signature], arguments_of(Evaluator(site), call, signature), None
+            )
+        return call.default_return_type
+
+
+@dataclass
+class ModuleCall(Callee):
+    rules: Rules
+    method: str
+
+    def signature(self, site: Site, context: Signing) -> FunctionLike:
+        declared: FunctionLike | None = context.default_signature
+        holder = get_proper_type(getattr(context, "type", None))
+        if self.method == "__call__" and isinstance(holder, Instance):
+            declared = forward_of(holder)
+        if not isinstance(declared, CallableType):
+            declared = context.default_signature
+        if _is_layer(holder):
+            return _remember(site, declared, _library.erased(declared))
+        is_ours = _signatures.is_about_tensors(declared)
+        return _remember(site, declared, _signatures.erased(declared) if is_ours else declared)
+
+    def result(self, site: Site, call: Call) -> Type:
+        evaluator = Evaluator(site)
+        module = _receiver(evaluator, call, self.method)
+        holder = get_proper_type(getattr(call, "type", None))
+        forward = forward_of(holder) if isinstance(holder, Instance) else None
+        signatures = _recall(site, call)
+        # For a union of modules, each member's `forward` is remembered under the same call.
+        signatures = [own for own in signatures if forward and own in forward.items] or signatures
+        if module is None or not signatures:
+            return _after_error(site, call)
+        given = arguments_of(evaluator, call, signatures[0])
+        return Modules(site, self.rules).call(module, signatures, given, call.default_return_type)
+
+
+def _is_layer(holder: object) -> bool:
+    owner = (
+        holder.type.get_containing_type_info("forward") if isinstance(holder, Instance) else None
+    )
+    return owner is not None and _classes.is_library(owner)
+
+
+class State(Callee):
+    """`parameters()` and its kin give tensors of all shapes, and that is what is asked of them."""
+
+    def result(self, site: Site, call: Call) -> Type:
+        return _after_error(site, call)
+
+
+@dataclass
+class Addition(Callee):
+    method: str
+
+    def signature(self, site: Site, context: Signing) -> FunctionLike:
+        if isinstance(context, MethodSigContext) and _containers.is_inferred(
+            site, context.type, self.method
+        ):
+            return _containers.opened(site, context.default_signature)
+        return context.default_signature
+
+    def result(self, site: Site, call: Call) -> Type:
+        if isinstance(call, MethodContext) and _containers.is_inferred(
+            site, call.type, self.method
+        ):
+            return _containers.widen(site, call, self.method)
+        return call.default_return_type
+
+
+def power(fullname: str, site: Site, call: MethodContext) -> Type:
+    """typeshed makes `d ** -0.5` an `Any`, which would make a tensor times it `Any` too."""
+    uses_tensors = any(name.partition(".")[0] == "gradten" for name in site.checker.imports())
+    if not uses_tensors or not isinstance(get_proper_type(call.default_return_type), AnyType):
+        return call.default_return_type
+    operands = [get_proper_type(type) for type in (call.type, *call.arg_types[0])]
+    names = {type.type.fullname if isinstance(type, Instance) else "" for type in operands}
+    if not names <= {"builtins.int", "builtins.float"}:
+        return call.default_return_type
+    return site.build.instance("builtins.float" if "builtins.float" in names else "builtins.int")

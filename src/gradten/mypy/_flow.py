@@ -1,0 +1,268 @@
+"""Which assignment a name's value comes from, and which conditions hold at a place.
+
+Both are read from positions alone. Where more than one assignment may reach, there is no answer.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from mypy.nodes import (
+    AssertStmt,
+    AssignmentExpr,
+    AssignmentStmt,
+    Block,
+    CallExpr,
+    ConditionalExpr,
+    Context,
+    ContinueStmt,
+    DictionaryComprehension,
+    Expression,
+    ForStmt,
+    FuncDef,
+    GeneratorExpr,
+    IfStmt,
+    IndexExpr,
+    ListExpr,
+    MemberExpr,
+    MypyFile,
+    NameExpr,
+    OperatorAssignmentStmt,
+    OpExpr,
+    RaiseStmt,
+    ReturnStmt,
+    StarExpr,
+    Statement,
+    TupleExpr,
+    Var,
+    WhileStmt,
+    WithStmt,
+)
+
+from gradten.mypy import _private, _probes
+
+Point: TypeAlias = tuple[int, int]
+Step: TypeAlias = int | slice | None
+"""From a value to a part of it: an index, a slice, or `None` for each item in turn."""
+
+_START, _END = (0, 0), (1 << 30, 0)
+_ADDING = {"append": -1, "insert": -1, "appendleft": -1}
+_CHANGING = {"extend", "pop", "remove", "clear", "sort", "reverse", "update", "setdefault"}
+
+
+class Span(NamedTuple):
+    start: Point
+    end: Point
+
+    def holds(self, point: Point) -> bool:
+        return self.start <= point <= self.end
+
+
+EVERYWHERE = Span(_START, _END)
+
+
+def start_of(node: Context) -> Point:
+    return node.line, node.column
+
+
+def end_of(node: Context) -> Point:
+    return node.end_line or node.line, node.column if node.end_column is None else node.end_column
+
+
+def span_of(node: Context) -> Span:
+    if isinstance(node, Block):
+        code = [statement for statement in node.body if not _probes.probe_name(statement)]
+        return Span(start_of(code[0]), end_of(code[-1])) if code else Span(_END, _START)
+    return Span(start_of(node), end_of(node))
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    """An assignment that takes effect at `point`, in `block`. Without a `value` it is opaque.
+
+    One that `adds` puts its value into the list that the name holds.
+    """
+
+    point: Point
+    block: Span
+    value: Expression | None = None
+    path: tuple[Step, ...] = ()
+    adds: bool = False
+    statement: Statement | None = None
+
+
+PARAMETER = Definition(_START, EVERYWHERE)
+
+
+@dataclass
+class Flow:
+    """The assignments and conditions of one function, or of a module's top level."""
+
+    names: dict[Var, list[Definition]] = field(default_factory=lambda: defaultdict(list))
+    attributes: dict[str, list[Definition]] = field(default_factory=lambda: defaultdict(list))
+    """Those of `self`."""
+
+    loops: list[Span] = field(default_factory=list)
+    conditions: list[tuple[Span, Expression, bool]] = field(default_factory=list)
+    unpacked: set[Expression] = field(default_factory=set)
+    """The expressions that are unpacked into a tuple of names."""
+
+    narrowed: set[Expression] = field(default_factory=set)
+    """The expressions on which `.checked` or `.unchecked` is called at once."""
+
+    declarations: dict[Expression, AssignmentStmt] = field(default_factory=dict)
+    foreign: set[Var] = field(default_factory=set)
+    """The names that an inner function or a method assigns to."""
+
+    def reaching(self, variable: Var, point: Point | None) -> list[Definition]:
+        """The one assignment that reaches `point`, then what may have been added to its value.
+
+        Without a point, the use is in an inner function, which may run at any time.
+        """
+        found = sorted(self.names.get(variable, ()), key=lambda definition: definition.point)
+        if variable in self.foreign:
+            return []
+        assignments = [definition for definition in found if not definition.adds]
+        additions = [definition for definition in found if definition.adds]
+        if point is None or additions:
+            return [*assignments, *additions] if len(assignments) == 1 else []
+        earlier = [definition for definition in assignments if definition.point <= point]
+        if not earlier or not earlier[-1].block.holds(point):
+            return []
+        last = earlier[-1]
+        for loop in self.loops:
+            if loop.holds(point) and not loop.holds(last.point):
+                if any(loop.holds(other.point) for other in assignments):
+                    return []
+        return [last]
+
+    def is_conditional(self, point: Point) -> bool:
+        return any(span.holds(point) and span.end != _END for span, _, _ in self.conditions)
+
+
+def analyse(scope: FuncDef | MypyFile) -> Flow:
+    reader = _Reader()
+    if isinstance(scope, FuncDef):
+        for argument in scope.arguments:
+            reader.flow.names[argument.variable].append(PARAMETER)
+    reader.block(scope.body.body if isinstance(scope, FuncDef) else scope.defs, EVERYWHERE)
+    return reader.flow
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.flow = Flow()
+
+    def block(self, body: list[Statement], span: Span) -> None:
+        for statement in body:
+            self._statement(statement, span)
+            inner = _probes.blocks_of(statement)
+            for block in inner:
+                # What a `with` block assigns holds after it too.
+                self.block(block.body, span if isinstance(statement, WithStmt) else span_of(block))
+            if _probes.function_of(statement) or hasattr(statement, "defs"):
+                self._inner_scope(statement)
+            else:
+                for root in _own_expressions(statement) if inner else [statement]:
+                    for expression in _private.subexpressions(root):
+                        self._expression(expression, span)
+
+    def _statement(self, statement: Statement, span: Span) -> None:
+        flow, end = self.flow, end_of(statement)
+        if isinstance(statement, AssignmentStmt):
+            flow.declarations[statement.rvalue] = statement
+            value = _probes.unwrapped(statement.rvalue)
+            for target in statement.lvalues:
+                self._bind(target, Definition(end, span, value, statement=statement))
+        elif isinstance(statement, OperatorAssignmentStmt):
+            value = OpExpr(statement.op, statement.lvalue, statement.rvalue)
+            self._bind(statement.lvalue, Definition(end, span, value))
+        elif isinstance(statement, ForStmt):
+            body = span_of(statement.body)
+            flow.loops.append(body)
+            self._bind(statement.index, Definition(body.start, body, statement.expr, (None,)))
+        elif isinstance(statement, WhileStmt):
+            flow.loops.append(span_of(statement))
+        elif isinstance(statement, WithStmt):
+            for target in filter(None, statement.target):
+                self._bind(target, Definition(start_of(statement), span))
+        elif isinstance(statement, AssertStmt):
+            flow.conditions.append((Span(end, span.end), statement.expr, True))
+        elif isinstance(statement, IfStmt):
+            test, body = statement.expr[0], statement.body[0]
+            flow.conditions.append((span_of(body), test, True))
+            if statement.else_body:
+                flow.conditions.append((span_of(statement.else_body), test, False))
+            if body.body and isinstance(body.body[-1], ReturnStmt | RaiseStmt | ContinueStmt):
+                flow.conditions.append((Span(end, span.end), test, False))
+
+    def _expression(self, expression: Expression, span: Span) -> None:
+        flow = self.flow
+        if isinstance(expression, AssignmentExpr):
+            self._bind(expression.target, Definition(end_of(expression), span))
+        elif isinstance(expression, GeneratorExpr | DictionaryComprehension):
+            for target, values in zip(expression.indices, expression.sequences, strict=True):
+                self._bind(target, Definition(_START, EVERYWHERE, values, (None,)))
+        elif isinstance(expression, ConditionalExpr):
+            flow.conditions.append((span_of(expression.if_expr), expression.cond, True))
+            flow.conditions.append((span_of(expression.else_expr), expression.cond, False))
+        elif isinstance(expression, CallExpr) and isinstance(expression.callee, MemberExpr):
+            receiver, method = expression.callee.expr, expression.callee.name
+            if method in ("checked", "unchecked"):
+                flow.narrowed.add(receiver)
+            elif method in _ADDING and expression.args:
+                self._bind(
+                    receiver, Definition(end_of(expression), span, expression.args[-1], adds=True)
+                )
+            elif method in _CHANGING:
+                self._bind(receiver, Definition(end_of(expression), span, adds=True))
+
+    def _inner_scope(self, definition: Statement) -> None:
+        """Note what an inner function or a class changes in ours, by `nonlocal` or `append`."""
+        function = _probes.function_of(definition)
+        inner = _Reader()
+        inner.block(function.body.body if function else definition.defs.body, EVERYWHERE)  # type: ignore[attr-defined]
+        self.flow.foreign |= inner.flow.foreign | set(inner.flow.names)
+
+    def _bind(self, target: Expression, definition: Definition) -> None:
+        if isinstance(target, TupleExpr | ListExpr):
+            if definition.value and not definition.path:
+                self.flow.unpacked.add(definition.value)
+            for item, step in zip(target.items, _steps(target.items), strict=True):
+                part = Definition(
+                    definition.point, definition.block, definition.value, (*definition.path, step)
+                )
+                self._bind(item.expr if isinstance(item, StarExpr) else item, part)
+        elif isinstance(target, NameExpr) and isinstance(target.node, Var):
+            self.flow.names[target.node].append(definition)
+        elif isinstance(target, MemberExpr) and is_self(target.expr):
+            self.flow.attributes[target.name].append(definition)
+        elif isinstance(target, IndexExpr):
+            self._bind(target.base, Definition(definition.point, definition.block, adds=True))
+        elif isinstance(target, MemberExpr) and isinstance(target.expr, NameExpr):
+            # The object is no longer what its constructor made.
+            self._bind(target.expr, Definition(definition.point, definition.block))
+
+
+def is_self(expression: Expression) -> bool:
+    return (
+        isinstance(expression, NameExpr)
+        and isinstance(expression.node, Var)
+        and expression.node.is_self
+    )
+
+
+def _steps(targets: list[Expression]) -> list[Step]:
+    stars = [index for index, target in enumerate(targets) if isinstance(target, StarExpr)]
+    if not stars:
+        return [*range(len(targets))]
+    after = stars[0] + 1 - len(targets)
+    return [*range(stars[0]), slice(stars[0], after or None), *range(after, 0)]
+
+
+def _own_expressions(statement: Statement) -> list[Expression]:
+    """Those of a compound statement's first line."""
+    own = getattr(statement, "expr", None) or getattr(statement, "subject", None) or []
+    return own if isinstance(own, list) else [own]

@@ -1,0 +1,23 @@
+"""The full names by which mypy knows the library's classes."""
+
+TENSOR = "gradten._tensor.Tensor"
+KINDS = "gradten._spec.kinds"
+DTYPES = "gradten._spec.dtypes"
+SIZE = "gradten._sizes.Size"
+CONFIG = "gradten._sizes.Config"
+OPERATIONS = "gradten._ops."
+LAYERS = "gradten.nn."
+MODULE = "gradten.nn._module.Module"
+SEQUENTIAL = "gradten.nn._containers.Sequential"
+MODULE_LIST = "gradten.nn._containers.ModuleList"
+MODULE_DICT = "gradten.nn._containers.ModuleDict"
+UNCHECKED_DIM = "gradten._ops.casts.unchecked"
+CHECKED = "gradten._checking.decorator.checked"
+CUSTOM_OP = "gradten._ops.custom"
+ANNOTATED = ("typing.Annotated", "typing_extensions.Annotated")
+
+# The callees of the calls that the plugin adds to a program. No real name has a space.
+ENTER = "gradten enter"
+RETURN = "gradten return"
+DECLARE = "gradten declare"
+CONSTRUCTED = "gradten constructed"

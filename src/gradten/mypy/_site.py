@@ -1,0 +1,134 @@
+"""The place in a program at which a hook runs: its scopes, its types and its errors."""
+
+from __future__ import annotations
+
+from copy import copy
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from mypy.nodes import Context, Expression, FuncDef, MypyFile, TypeInfo
+from mypy.nodes import Var as Variable
+from mypy.plugin import CheckerPluginInterface
+from mypy.types import CallableType, Instance
+
+from gradten._spec.patterns import Scoping
+from gradten._spec.sizes import Size, Var, variable
+from gradten._spec.spec import ANY_NAME, Axis, Loose, Spec
+from gradten.errors import TensorError
+from gradten.mypy import _flow, _messages, _private, _types
+from gradten.mypy._values import substituted_spec
+
+# The first letter of a variable's scope says what the rest names.
+FUNCTION, CLASS, MODULE = "f:", "c:", "m:"
+
+
+@dataclass
+class Memory:
+    """What is worked out once for the module that is being checked."""
+
+    owner: object = None
+    flows: dict[FuncDef | MypyFile, _flow.Flow] = field(default_factory=dict)
+    optional: dict[FuncDef, dict[Variable, frozenset[Var]]] = field(default_factory=dict)
+    """For each optional parameter, the variables that are 0 when it is `None`."""
+
+    signatures: dict[Context, list[tuple[CallableType, CallableType]]] = field(default_factory=dict)
+    """For each call, the callee's signatures, before and after their tensors were erased."""
+
+    def start(self, owner: object) -> None:
+        """Forget everything, if another checker is at work or the trees have changed."""
+        if self.owner is not owner:
+            self.owner = owner
+            self.flows, self.optional, self.signatures = {}, {}, {}
+
+
+class Site:
+    def __init__(
+        self, build: _types.Builder, memory: Memory, api: CheckerPluginInterface, context: Context
+    ) -> None:
+        self.build = build
+        self.memory = memory
+        self.checker = _private.Checker(api)
+        self.context = context
+        self.suspects: list[tuple[Expression, str]] = []
+        """The operands whose shapes became unchecked where no hook saw it, and why."""
+
+    @cached_property
+    def functions(self) -> list[FuncDef]:
+        return self.checker.functions
+
+    @cached_property
+    def scope(self) -> str:
+        """The scope of the variables that are introduced here. Inner functions share it."""
+        if self.functions:
+            return FUNCTION + self.functions[0].fullname
+        return MODULE + self.checker.module.fullname
+
+    @cached_property
+    def own_class(self) -> TypeInfo | None:
+        """The class whose method this is."""
+        methods = [function for function in self.functions if function.info]
+        return methods[-1].info if methods else None
+
+    @cached_property
+    def strict(self) -> bool:
+        checker = self.checker
+        return checker.is_enabled(_messages.UNCHECKED_CODE) and not checker.deferred
+
+    @cached_property
+    def zeroable(self) -> frozenset[Var]:
+        optional = [self.memory.optional.get(function, {}) for function in self.functions]
+        return frozenset().union(*(own for parameters in optional for own in parameters.values()))
+
+    def within(self, function: FuncDef) -> Site:
+        """This place, as if it were in another function."""
+        site = copy(self)
+        site.functions = [function]
+        return site
+
+    def flow(self, scope: FuncDef | MypyFile | None = None) -> _flow.Flow:
+        scope = scope or (self.functions[-1] if self.functions else self.checker.module)
+        if scope not in self.memory.flows:
+            self.memory.flows[scope] = _flow.analyse(scope)
+        return self.memory.flows[scope]
+
+    def spec_of(self, tensor: Instance) -> Spec:
+        """What a value of this type is known to be here."""
+        pattern = _types.pattern_of(tensor, self.scope, free=())
+        if pattern.scoping is not Scoping.TYPED:
+            return loosely(replace(pattern, scoping=Scoping.PLAIN).inside(None), pattern.spec)
+        spec = substituted_spec(pattern.spec, self._visible)
+        if any(
+            isinstance(i, Axis) and isinstance(i.name, Loose) and i.name.link for i in spec.shape
+        ):
+            return pattern.inside(self.scope)
+        return spec
+
+    def _visible(self, var: Var) -> Size:
+        """Another function's variable says nothing here."""
+        foreign = var.scope.startswith(FUNCTION) and var.scope != self.scope
+        return None if foreign else variable(var)
+
+    def refuse(self, error: TensorError) -> None:
+        if not self.checker.deferred:
+            _messages.refuse(self.checker.errors, error, self.context)
+
+    def point_out(self, message: str, context: Context | None = None) -> None:
+        """Tell `--strict` that checking stops here."""
+        if self.strict:
+            place = context if context and context.line > 0 else self.context
+            _private.report(self.checker.errors, message, _messages.UNCHECKED_CODE, place)
+
+    @property
+    def is_narrowed(self) -> bool:
+        """Whether the result goes straight into `.checked` or `.unchecked`."""
+        return self.context in self.flow().narrowed
+
+
+def loosely(spec: Spec, declared: Spec) -> Spec:
+    """`spec` with only the names that `declared` spells out as `name=size`."""
+    return spec.shaped(
+        replace(item, name=own.name if isinstance(own.name, str) else ANY_NAME)
+        if isinstance(item, Axis) and isinstance(own, Axis)
+        else item
+        for item, own in zip(spec.shape, declared.shape, strict=True)
+    )
