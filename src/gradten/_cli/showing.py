@@ -5,46 +5,47 @@ from __future__ import annotations
 import sys
 import tokenize
 from collections import defaultdict
-from collections.abc import Iterator
 
 from mypy import build
 from mypy.errors import CompileError
 from mypy.main import process_options
-from mypy.nodes import (
-    AssignmentStmt,
-    CallExpr,
-    ClassDef,
-    Expression,
-    ExpressionStmt,
-    ForStmt,
-    IndexExpr,
-    ListExpr,
-    MemberExpr,
-    NameExpr,
-    OperatorAssignmentStmt,
-    ReturnStmt,
-    Statement,
-    TupleExpr,
-)
-from mypy.types import Type
 
 from gradten._cli.checking import mypy_arguments
-from gradten._spec.printing import show
-from gradten._spec.spec import Spec, join
-from gradten.mypy import _probes, _types
-from gradten.mypy._shown import Shown, record
+from gradten.mypy._listing import Entry, list_tensors
 
 _WIDTH = 72
 
 
 def show_file(path: str, extra: list[str]) -> int:
+    """1 if the file has errors, which are printed after it; 2 if it cannot be checked."""
     try:
         with tokenize.open(path) as file:
             text = file.read()
     except (OSError, SyntaxError, UnicodeError) as error:
-        print(
-            f"gradten: cannot read {path}: {getattr(error, 'strerror', None) or error}",
-            file=sys.stderr,
-        )
+        reason = getattr(error, "strerror", None) or error
+        print(f"gradten: cannot read {path}: {reason}", file=sys.stderr)
         return 2
-    return 0
+    (source,), options = process_options([*mypy_arguments(extra), "--", path])
+    options.export_types = options.preserve_asts = True
+    source.text = text  # So the file is checked even if the cache has it.
+    try:
+        result = build.build([source], options)
+    except CompileError as error:
+        print(*error.messages, sep="\n", file=sys.stderr)
+        return 2
+    entries = list_tensors(result.files[source.module], result.types)
+    _print_source(text, entries)
+    checked = sum(entry.checked for entry in entries)
+    share = f" ({100 * checked // len(entries)}%)" if entries else ""
+    print(f"\n{checked} of {len(entries)} tensors have a fully checked shape{share}")
+    for message in result.errors:
+        print(message, file=sys.stderr)
+    return int(any(": error: " in message for message in result.errors))
+
+
+def _print_source(text: str, entries: list[Entry]) -> None:
+    notes: dict[int, list[str]] = defaultdict(list)
+    for entry in entries:
+        notes[entry.line].append(f"{entry.label}: {entry.type}" if entry.label else entry.type)
+    for number, line in enumerate(text.removesuffix("\n").split("\n"), 1):
+        print(f"{line:<{_WIDTH}}  # {'; '.join(notes[number])}" if number in notes else line)

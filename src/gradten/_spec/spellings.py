@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from dataclasses import replace
 from itertools import zip_longest
-from os.path import commonprefix
 
 from gradten._spec.dtypes import DTypes
 from gradten._spec.patterns import Pattern, Scoping
@@ -46,7 +45,7 @@ def _is_slip(a: str, b: str) -> bool:
         return False
     if a.removesuffix("s") == b.removesuffix("s"):
         return False
-    start = len(commonprefix([a, b]))
+    start = next(i for i, (x, y) in enumerate(zip_longest(a, b)) if x != y)
     a, b = a[start:], b[start:]
     swapped = a[:2] == b[1::-1] and a[2:] == b[2:]
     return swapped or a[1:] == b or a == b[1:]

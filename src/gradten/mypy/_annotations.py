@@ -159,6 +159,8 @@ class Annotation:
         return (expression.line, expression.column) == (self._written.line, self._written.column)
 
     def _short(self, name: str, base: Instance, text: str) -> Type:
+        # In an alias, mypy fills in the defaults only later.
+        base = base.copy_modified(args=[*base.args, *_types.bare(base).args[len(base.args) :]])
         spelling = self._spelling(name)
         if spelling is None:
             return base

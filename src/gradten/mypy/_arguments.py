@@ -5,6 +5,7 @@ from __future__ import annotations
 from mypy.nodes import (
     ARG_STAR,
     ARG_STAR2,
+    ArgKind,
     CallExpr,
     ComparisonExpr,
     Context,
@@ -15,6 +16,7 @@ from mypy.nodes import (
     TempNode,
     UnaryExpr,
 )
+from mypy.operators import op_methods
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import CallableType, Type
 
@@ -54,8 +56,6 @@ def receiver_of(context: Context, method: str) -> Expression | None:
 
 
 def is_reflected(context: Context, method: str) -> bool:
-    from mypy.operators import op_methods
-
     operator = getattr(context, "op", None) or getattr(context, "operators", [None])[0]
     return operator in op_methods and op_methods[operator] != method
 
@@ -101,7 +101,7 @@ def _single(evaluator: Evaluator, expression: Expression, type: Type) -> object:
 def _rest(
     evaluator: Evaluator,
     expressions: list[Expression],
-    kinds: list[object],
+    kinds: list[ArgKind],
     taken: dict[Expression, int],
 ) -> tuple[object, ...]:
     """mypy lists a starred tuple once for each of its items that lands here."""

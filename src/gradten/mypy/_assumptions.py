@@ -47,7 +47,7 @@ def attempt(site: Site, check: Callable[[Assume], _Result]) -> tuple[_Result] | 
 def _equalities(site: Site) -> Iterator[tuple[Size, Size] | None]:
     """Pairs of sizes that are equal here. `None` means that this code is never reached."""
     evaluator, point = Evaluator(site), _flow.start_of(site.context)
-    for scope in site.functions or [site.checker.module]:
+    for scope in site.scopes:
         for span, condition, holds in site.flow(scope).conditions:
             value = evaluator.value(condition) if span.holds(point) else None
             if isinstance(value, Test):

@@ -36,7 +36,7 @@ def of_tensor(
             if unpacked
             else declared
         )
-    rule = rules.get(name)
+    rule = None if name == "grad" else rules[name]
     result = (
         _library.run(site, rule, {rule.parameters[0]: spec})
         if rule

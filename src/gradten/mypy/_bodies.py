@@ -9,6 +9,7 @@ from mypy.nodes import Var as Variable
 from mypy.plugin import FunctionContext
 from mypy.types import CallableType, Instance, NoneType, Type, TypeVarType, get_proper_type
 
+from gradten._rules.casts import narrowed
 from gradten._spec.grammar import parse_shape
 from gradten._spec.matching import Bindings
 from gradten._spec.patterns import Pattern, Scoping
@@ -18,6 +19,7 @@ from gradten._spec.spec import Axis, Dims, Group, Spec
 from gradten._spec.spellings import misspelt
 from gradten.errors import ShapeError, TensorError
 from gradten.mypy import _classes, _flow, _strict, _types
+from gradten.mypy._annotations import size_tag
 from gradten.mypy._assumptions import Assume, attempt
 from gradten.mypy._claims import Claims
 from gradten.mypy._evaluate import Evaluator
@@ -88,9 +90,7 @@ def local_bindings(site: Site, fresh: object = None) -> Bindings:
 
 def _add_local_sizes(site: Site, bindings: Bindings, words: set[str]) -> None:
     """A variable that is annotated `Size` is a word too."""
-    from gradten.mypy._annotations import size_tag
-
-    for scope in (site.checker.module, *site.functions):
+    for scope in site.scopes:
         for node in site.flow(scope).names:
             if node.name in words and not node.is_inferred and size_tag(node.type):
                 reference = NameExpr(node.name)
@@ -246,8 +246,6 @@ def _narrow(
     actual: Spec,
     bindings: Bindings,
 ) -> None:
-    from gradten._rules.casts import narrowed
-
     site.checker.narrow(
         node, site.build.tensor(narrowed(actual, pattern.spec, bindings, naming=False))
     )

@@ -196,7 +196,7 @@ def words(site: Site, obj: Object, *, inside: bool = False) -> dict[str, Size]:
     found: dict[str, Size] = {}
     for level in reversed(levels(site, obj)):
         found |= {var.name: size for var, size in level.sizes.items() if "." not in var.name}
-        for name, value in level.obj.given or ():
+        for _, value in level.obj.given or ():
             if isinstance(value, Object) and config_class_named(site, value):
                 found |= {key: size for key, size in words(site, value).items() if key not in found}
         for name in size_attributes(level.info):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 from mypy.nodes import (
     CallExpr,
@@ -22,7 +23,7 @@ from gradten._rules.values import UNKNOWN
 from gradten._spec.sizes import Size, show_size, substitute, variables
 from gradten.errors import ShapeError
 from gradten.mypy import _bodies, _classes, _flow, _layers, _probes, _types
-from gradten.mypy._assumptions import attempt
+from gradten.mypy._assumptions import Assume, attempt
 from gradten.mypy._evaluate import Evaluator
 from gradten.mypy._flow import Definition
 from gradten.mypy._site import Site
@@ -141,13 +142,15 @@ def check_call(site: Site, rules: dict[str, Rule[object]], info: TypeInfo) -> No
         }
         for (whole, parts), words in pairs.items():
             if isinstance(whole, int) and isinstance(parts, int) and (parts == 0 or whole % parts):
-                attempt(site, lambda assume, w=words, n=(whole, parts): _refuse(info, w, n))
+                attempt(site, partial(_refuse, info, words, (whole, parts)))
         _bodies.note_divisions(
             site, {pair for pair in pairs if None not in pair and any(map(variables, pair))}
         )
 
 
-def _refuse(info: TypeInfo, words: tuple[Size, Size], numbers: tuple[int, int]) -> None:
+def _refuse(
+    info: TypeInfo, words: tuple[Size, Size], numbers: tuple[int, int], assume: Assume
+) -> None:
     whole, parts = (
         str(number) if word == number else f"{show_size(word)}={number}"
         for word, number in zip(words, numbers, strict=True)

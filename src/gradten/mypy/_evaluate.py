@@ -213,8 +213,7 @@ class Evaluator:
         if not isinstance(node, Variable):
             return UNKNOWN
         point: _flow.Point | None = _flow.start_of(name)
-        scopes: list[FuncDef | MypyFile] = [*reversed(site.functions), site.checker.module]
-        for scope in scopes:
+        for scope in site.scopes:
             flow = site.flow(scope)
             if node in flow.names:
                 own = isinstance(scope, MypyFile) or _flow.span_of(scope).holds(

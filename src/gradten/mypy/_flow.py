@@ -15,6 +15,7 @@ from mypy.nodes import (
     AssignmentStmt,
     Block,
     CallExpr,
+    ClassDef,
     ConditionalExpr,
     Context,
     ContinueStmt,
@@ -132,10 +133,9 @@ class Flow:
         if not earlier or not earlier[-1].block.holds(point):
             return []
         last = earlier[-1]
-        for loop in self.loops:
-            if loop.holds(point) and not loop.holds(last.point):
-                if any(loop.holds(other.point) for other in assignments):
-                    return []
+        loops = [loop for loop in self.loops if loop.holds(point) and not loop.holds(last.point)]
+        if any(loop.holds(other.point) for loop in loops for other in assignments):
+            return []
         return [last]
 
     def is_conditional(self, point: Point) -> bool:
@@ -162,7 +162,7 @@ class _Reader:
             for block in inner:
                 # What a `with` block assigns holds after it too.
                 self.block(block.body, span if isinstance(statement, WithStmt) else span_of(block))
-            if _probes.function_of(statement) or hasattr(statement, "defs"):
+            if _probes.function_of(statement) or isinstance(statement, ClassDef):
                 self._inner_scope(statement)
             else:
                 for root in _own_expressions(statement) if inner else [statement]:
@@ -191,11 +191,11 @@ class _Reader:
         elif isinstance(statement, AssertStmt):
             flow.conditions.append((Span(end, span.end), statement.expr, True))
         elif isinstance(statement, IfStmt):
-            test, body = statement.expr[0], statement.body[0]
-            flow.conditions.append((span_of(body), test, True))
+            test, branch = statement.expr[0], statement.body[0]
+            flow.conditions.append((span_of(branch), test, True))
             if statement.else_body:
                 flow.conditions.append((span_of(statement.else_body), test, False))
-            if body.body and isinstance(body.body[-1], ReturnStmt | RaiseStmt | ContinueStmt):
+            if branch.body and isinstance(branch.body[-1], ReturnStmt | RaiseStmt | ContinueStmt):
                 flow.conditions.append((Span(end, span.end), test, False))
 
     def _expression(self, expression: Expression, span: Span) -> None:
@@ -221,9 +221,9 @@ class _Reader:
 
     def _inner_scope(self, definition: Statement) -> None:
         """Note what an inner function or a class changes in ours, by `nonlocal` or `append`."""
-        function = _probes.function_of(definition)
-        inner = _Reader()
-        inner.block(function.body.body if function else definition.defs.body, EVERYWHERE)  # type: ignore[attr-defined]
+        function, inner = _probes.function_of(definition), _Reader()
+        body = definition.defs if isinstance(definition, ClassDef) else function and function.body
+        inner.block(body.body if body else [], EVERYWHERE)
         self.flow.foreign |= inner.flow.foreign | set(inner.flow.names)
 
     def _bind(self, target: Expression, definition: Definition) -> None:

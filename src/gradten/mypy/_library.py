@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from mypy.nodes import Expression
 from mypy.types import (
     AnyType,
     CallableType,
@@ -94,17 +95,13 @@ def method_call(
     return _finish(site, call, rule, keywords, receiver)
 
 
-def receiver_value(evaluator: Evaluator, expression: object, member: Type | None) -> Spec:
+def receiver_value(
+    evaluator: Evaluator, expression: Expression | None, member: Type | None
+) -> Spec:
     """mypy calls a hook for each member of a union. All get what the whole union has in common."""
-    from mypy.nodes import Expression
-
     site = evaluator.site
-    whole = site.checker.type_of(expression) if isinstance(expression, Expression) else None
-    if (
-        isinstance(expression, Expression)
-        and whole
-        and any(map(_types.as_tensor, _types.members(whole)))
-    ):
+    whole = site.checker.type_of(expression) if expression else None
+    if expression and whole and any(map(_types.as_tensor, _types.members(whole))):
         tensors = [own for own in _types.members(whole) if _types.as_tensor(own)]
         value = evaluator.value(expression, UnionType.make_union(tensors))
         if isinstance(value, Spec):

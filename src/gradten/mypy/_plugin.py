@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from mypy.nodes import Decorator, OverloadedFuncDef, SymbolNode, TypeAlias, TypeInfo
+from mypy.nodes import Decorator, SymbolNode, TypeAlias, TypeInfo
 from mypy.options import Options
 from mypy.plugin import (
     AnalyzeTypeContext,
@@ -22,7 +22,7 @@ from mypy.plugin import (
     Plugin,
     ReportConfigContext,
 )
-from mypy.types import FunctionLike, Type, get_proper_type
+from mypy.types import CallableType, FunctionLike, Type, get_proper_type
 
 from gradten._rules.table import Rule, load_rules
 from gradten._spec import dtypes
@@ -248,25 +248,25 @@ class GradtenPlugin(Plugin):
         self, fullname: str
     ) -> Callable[[FunctionSigContext], FunctionLike] | None:
         callee = self._callee(fullname)
-        return callee and self._guarded(callee.signature, "default_signature")
+        return self._guarded(callee.signature, "default_signature") if callee else None
 
     def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
         if fullname in _PROBES:
             return self._guarded(_PROBES[fullname], "default_return_type")
         callee = self._callee(fullname)
-        return callee and self._guarded(callee.result, "default_return_type")
+        return self._guarded(callee.result, "default_return_type") if callee else None
 
     def get_method_signature_hook(
         self, fullname: str
     ) -> Callable[[MethodSigContext], FunctionLike] | None:
         callee = self._method(fullname)
-        return callee and self._guarded(callee.signature, "default_signature")
+        return self._guarded(callee.signature, "default_signature") if callee else None
 
     def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
         if fullname in _POWERS and self._is_in_use():
             return self._guarded(partial(_calls.power, fullname), "default_return_type")
         callee = self._method(fullname)
-        return callee and self._guarded(callee.result, "default_return_type")
+        return self._guarded(callee.result, "default_return_type") if callee else None
 
     def get_attribute_hook(self, fullname: str) -> Callable[[AttributeContext], Type] | None:
         owner, _, name = fullname.rpartition(".")
@@ -290,7 +290,7 @@ class GradtenPlugin(Plugin):
 
 def _takes_tensors(node: SymbolNode | None) -> bool:
     type = get_proper_type(getattr(node, "type", None))
-    signatures = type.items if isinstance(type, FunctionLike) else []
+    signatures: list[CallableType] = type.items if isinstance(type, FunctionLike) else []
     return any(
         _types.has_kinds(part) for own in signatures for part in (*own.arg_types, own.ret_type)
     )
@@ -299,7 +299,9 @@ def _takes_tensors(node: SymbolNode | None) -> bool:
 def _holds_tensors(type: Type | None, node: SymbolNode | None) -> bool:
     proper = get_proper_type(type)
     if isinstance(proper, FunctionLike):
-        is_property = isinstance(node, Decorator | OverloadedFuncDef) and node.is_property
+        is_property = getattr(
+            node.var if isinstance(node, Decorator) else node, "is_property", False
+        )
         return is_property and _types.has_kinds(proper.items[0].ret_type)
     return type is not None and (bool(_types.tensors_in(type)) or _layers.holds_modules(type))
 

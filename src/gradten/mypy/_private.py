@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import cast
 
 from mypy.checker import TypeChecker
@@ -30,26 +31,30 @@ from mypy.plugin import (
 from mypy.semanal import SemanticAnalyzer
 from mypy.server.subexpr import get_subexpressions
 from mypy.typeanal import TypeAnalyser
-from mypy.types import Instance, Type
+from mypy.types import Instance, Type, get_proper_types
 
 Rewriter = Callable[[str], str]
 
 
-class _Rewriting(ErrorWatcher):
-    """Sits below mypy's own watchers, and so sees just the messages that will be printed."""
+@dataclass
+class _Rewriting:
+    """A filter that lets everything through. Compiled mypy allows no subclass of its watcher."""
 
-    def __init__(self, errors: Errors, rewrite: Rewriter) -> None:
-        super().__init__(errors)
-        self._rewrite = rewrite
+    rewrite: Rewriter
 
-    def on_error(self, file: str, info: ErrorInfo) -> bool:
-        info.message = self._rewrite(info.message)
+    def __call__(self, file: str, info: ErrorInfo) -> bool:
+        info.message = self.rewrite(info.message)
         return False
 
 
+def _is_ours(watcher: ErrorWatcher) -> bool:
+    return isinstance(watcher._filter, _Rewriting)
+
+
 def rewrite_messages(errors: Errors, rewrite: Rewriter) -> None:
-    if not errors._watchers or not isinstance(errors._watchers[0], _Rewriting):
-        errors._watchers.insert(0, _Rewriting(errors, rewrite))
+    """Sit below mypy's own watchers, and so see just the messages that will be printed."""
+    if not errors._watchers or not _is_ours(errors._watchers[0]):
+        errors._watchers.insert(0, ErrorWatcher(errors, filter_errors=_Rewriting(rewrite)))
 
 
 def report(errors: Errors, message: str, code: ErrorCode, context: Context) -> None:
@@ -105,7 +110,7 @@ def allow_anything(info: TypeInfo) -> None:
 
 
 def promote(info: TypeInfo, targets: list[Type]) -> None:
-    info._promote = list(targets)
+    info._promote = get_proper_types(targets)
 
 
 def class_errors(api: SemanticAnalyzerPluginInterface) -> Errors:
@@ -197,7 +202,11 @@ class Checker:
     def has_complained(self) -> bool:
         """Whether mypy has found fault with the expression, or the overload, that it is trying."""
         watchers = self.errors._watchers
-        if not watchers or isinstance(watchers[-1], _Rewriting | IterationErrorWatcher):
+        if (
+            not watchers
+            or _is_ours(watchers[-1])
+            or isinstance(watchers[-1], IterationErrorWatcher)
+        ):
             return False
         return watchers[-1].has_new_errors()
 

@@ -19,6 +19,7 @@ from gradten._spec.patterns import Scoping
 from gradten._spec.signatures import verify
 from gradten._spec.sizes import Size, Var
 from gradten._spec.spec import UNCHECKED, Spec
+from gradten.errors import TensorError
 from gradten.mypy import _classes, _strict, _types
 from gradten.mypy._annotations import size_tag
 from gradten.mypy._assumptions import Assume, attempt
@@ -125,7 +126,6 @@ def call(
     site: Site, signatures: list[CallableType], given: dict[str, object], receiver: object
 ) -> Type:
     """Of overloads that differ only in their tensors, the first that fits is taken."""
-    from gradten.errors import TensorError
 
     def first_fit(assume: Assume) -> tuple[CallableType, Bindings]:
         for signature in signatures[1:] and signatures:

@@ -56,6 +56,11 @@ class Site:
     def functions(self) -> list[FuncDef]:
         return self.checker.functions
 
+    @property
+    def scopes(self) -> list[FuncDef | MypyFile]:
+        """Innermost first."""
+        return [*reversed(self.functions), self.checker.module]
+
     @cached_property
     def scope(self) -> str:
         """The scope of the variables that are introduced here. Inner functions share it."""

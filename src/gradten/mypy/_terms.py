@@ -65,7 +65,7 @@ HEADS = {
 @lru_cache(1 << 14)
 def read_pattern(kinds: tuple[Term, ...]) -> Pattern:
     """A type variable becomes a variable of that name, with the scope that its term gives."""
-    gradient, layout, device, dtype, shape = (*kinds, *[ANY] * (len(KINDS) - len(kinds)))
+    gradient, layout, device, dtype, shape = [*kinds, *[ANY] * len(KINDS)][: len(KINDS)]
     spec = Spec(
         _GRADIENTS.get(gradient.head), _LAYOUTS.get(layout.head), _device(device), _dtype(dtype)
     )
