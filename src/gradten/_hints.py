@@ -226,7 +226,7 @@ def _item(argument: Any) -> Item:
         packed = get_args(argument)[0]
         return Group(_var(packed) if isinstance(packed, TypeVarTuple) else None)
     raise ShapeError(
-        f"a Shape holds Dims, got {argument!r}", remedy='write Dim[Literal["batch"], Literal[32]]'
+        "a Shape holds only Dims", remedy='write Dim[Literal["batch"], Literal[32]]'
     ).during("Tensor")
 
 

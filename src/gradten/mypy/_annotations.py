@@ -137,16 +137,19 @@ class Annotation:
         return None
 
     def _finish(self, type: Type) -> Type:
-        """In an alias, mypy drops the string before any hook sees it. The statement still has it."""
         tensor = _types.as_tensor(type)
-        if tensor and self._analyzer.defines_alias:
-            for index in _subscripts(self._alias_value()):
-                match index.index:
-                    case TupleExpr(items=[base, StrExpr(value=text)]) if self._stands_at(base):
-                        name = _dotted(index.base)
-                        if self._analyzer.full_name(name) in _names.ANNOTATED:
-                            return self._short(name, tensor, text)
-        self._instrument()
+        if not tensor or not self._analyzer.defines_alias:
+            self._instrument()
+            return type
+        # In an alias, mypy drops the string before any hook sees it. The statement still has it.
+        for index in _subscripts(self._alias_value()):
+            match index.index:
+                case TupleExpr(items=[base, StrExpr(value=text)]) if self._stands_at(base):
+                    name = _dotted(index.base)
+                    if self._analyzer.full_name(name) in _names.ANNOTATED:
+                        type = self._short(name, tensor, text)
+        # Or mypy would take the alias for another name of the class, and drop the arguments.
+        self._written.empty_tuple_index = _types.has_kinds(type)
         return type
 
     def _alias_value(self) -> Expression | None:

@@ -1,0 +1,102 @@
+"""Checking and running the programs in `programs/`, whose comments say what must come out.
+
+    reveal_type(x.mT)  # is: float32[8, batch=32]
+    x @ x  # tensor-shape: matmul: inner dims differ: 8 and batch=32
+
+mypy must print just these, and nothing else. Each top-level statement is then run. A revealed
+type must be true of the value, and a refusal must be raised with all of mypy's words. One that
+only the checker makes, or that stands within a function, is marked `# static tensor-shape: ...`.
+The comment `# raises: ...` marks what only the run time can find. A line that ends in `...` gives
+the start of the text. A file whose first line has `--strict` is also checked for
+`tensor-unchecked`.
+"""
+
+import ast
+import io
+import json
+import os
+import re
+import subprocess
+import sys
+import tokenize
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parent.parent
+PROGRAMS = Path(__file__).parent / "programs"
+_COMMENT = re.compile(r"# (static )?(is|raises|[a-z]+(?:-[a-z]+)+|assignment|misc): (.*)")
+
+
+class Message(NamedTuple):
+    line: int
+    kind: str
+    text: str
+    static: bool = False
+
+    def fits(self, line, kind, text):
+        wanted = self.text.removesuffix("...")
+        same = text.startswith(wanted) if wanted != self.text else text.split("\n")[0] == wanted
+        return (line, kind) == (self.line, self.kind) and same
+
+
+def expected_in(source):
+    return [
+        Message(token.start[0], match[2], match[3], bool(match[1]))
+        for token in tokenize.generate_tokens(io.StringIO(source).readline)
+        if token.type == tokenize.COMMENT
+        for part in re.split(r"  (?=# )", token.string)
+        if (match := _COMMENT.fullmatch(part))
+    ]
+
+
+def gradten(*arguments, cwd=ROOT, **environment):
+    """Run the command, as a user does."""
+    return subprocess.run(
+        [sys.executable, "-m", "gradten", *map(str, arguments)],
+        cwd=cwd,
+        env={**os.environ, **environment},
+        capture_output=True,
+        text=True,
+        encoding="utf-8",
+    )
+
+
+def check(paths, *flags, cache, cwd=ROOT):
+    """What `gradten check` prints for each file. An error's notes are joined to it."""
+    run = gradten("check", "--output=json", *flags, *paths, cwd=cwd, MYPY_CACHE_DIR=str(cache))
+    assert run.returncode in (0, 1), run.stdout + run.stderr
+    found = defaultdict(list)
+    for entry in map(json.loads, filter(str.strip, run.stdout.splitlines())):
+        messages = found[(Path(cwd) / entry["file"]).resolve()]
+        revealed = re.fullmatch(r'Revealed type is "(.*)"', entry["message"])
+        if revealed:
+            messages.append(Message(entry["line"], "is", revealed[1]))
+        elif entry["severity"] == "error":
+            text = "\n".join(filter(None, [entry["message"], entry["hint"]]))
+            messages.append(Message(entry["line"], entry["code"], text))
+    return found
+
+
+def run_statements(path):
+    """For each top-level statement its lines, what it raised, and what it revealed by line."""
+    name = f"program_{path.stem}"
+    module = sys.modules[name] = type(sys)(name)
+    revealed = []
+
+    def reveal_type(value):
+        revealed.append((sys._getframe(1).f_lineno, value))
+        return value
+
+    tree = ast.parse(path.read_text(encoding="utf-8"))
+    lazy = any(getattr(node, "module", "") == "__future__" for node in tree.body)
+    flags = __import__("__future__").annotations.compiler_flag if lazy else 0
+    for node in tree.body:
+        code = compile(ast.Module([node], []), str(path), "exec", flags)
+        module.reveal_type, error = reveal_type, None
+        try:
+            exec(code, vars(module))
+        except Exception as raised:
+            error = raised
+        yield range(node.lineno, node.end_lineno + 1), error, list(revealed)
+        revealed.clear()

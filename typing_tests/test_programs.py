@@ -1,0 +1,85 @@
+"""Each program in `programs/` checks and runs as its comments say."""
+
+import re
+
+import pytest
+
+import gradten as gt
+from typing_tests import harness
+
+PATHS = sorted(harness.PROGRAMS.rglob("*.py"))
+each_program = pytest.mark.parametrize(
+    "path", PATHS, ids=lambda path: str(path.relative_to(harness.PROGRAMS))
+)
+
+
+def _is_strict(path):
+    return "--strict" in path.read_text(encoding="utf-8").partition("\n")[0]
+
+
+@pytest.fixture(scope="module")
+def printed(mypy_cache):
+    found = harness.check([harness.PROGRAMS], "--strict", cache=mypy_cache)
+    return {
+        path: [m for m in found[path.resolve()] if m.kind != "tensor-unchecked" or _is_strict(path)]
+        for path in PATHS
+    }
+
+
+@each_program
+def test_the_checker_says_what_the_comments_do(path, printed):
+    expected = [m for m in harness.expected_in(path.read_text("utf-8")) if m.kind != "raises"]
+    actual = printed[path]
+    surplus = [m for m in actual if not any(own.fits(*m[:3]) for own in expected)]
+    missing = [own for own in expected if not any(own.fits(*m[:3]) for m in actual)]
+    report = [f"{path.name}:{m.line}: printed {m.kind}: {m.text}" for m in surplus]
+    report += [f"{path.name}:{m.line}: missing {m.kind}: {m.text}" for m in missing]
+    assert not report, "\n" + "\n".join(sorted(report))
+
+
+@each_program
+def test_the_run_time_agrees_with_the_checker(path, printed):
+    expected = harness.expected_in(path.read_text("utf-8"))
+    for lines, error, revealed in harness.run_statements(path):
+        own = [m for m in expected if m.line in lines and m.kind != "is"]
+        where = f"{path.name}:{lines[0]}"
+        if loud := [m for m in own if not m.static]:
+            assert isinstance(error, gt.TensorError), f"{where} gave {error!r}"
+            assert loud[0].fits(loud[0].line, loud[0].kind, str(error)), f"{where}: {error}"
+            if loud[0].kind != "raises":
+                (static,) = (m for m in printed[path] if m[:2] == loud[0][:2])
+                assert error.code == static.kind
+                assert _is_instance(static.text, str(error)), f"{where}:\n{static.text}\n{error}"
+        elif error is not None and not own:
+            raise AssertionError(f"{where} raised") from error
+        for line, value in revealed:
+            for message in (m for m in expected if (m.line, m.kind) == (line, "is")):
+                if isinstance(value, gt.Tensor) and " | " not in message.text:
+                    assert _describes(message.text, value), f"{where}: {value._describe()}"
+
+
+def _is_instance(static, dynamic):
+    """The same words, but for kinds in the operands' lines that only the run time knows."""
+    pairs = list(zip(static.split("\n"), dynamic.split("\n"), strict=True))
+    loose = re.compile(r"Float\[|Tensor\[|\?")
+    return all(a == b or (line and loose.search(a)) for line, (a, b) in enumerate(pairs))
+
+
+def _describes(short, tensor):
+    """Whether all that a printed type claims is true. A variable may stand for any size."""
+    match = re.fullmatch(r"(\w+)(?:\[(.*)\])?( sparse)?( on \S+)?( with gradient)?", short)
+    dtype, dims, sparse, _, gradient = match.groups()
+    items = dims.split(", ") if dims else []
+    if dtype[0].islower() and dtype != tensor.dtype.__name__:
+        return False
+    if (sparse and tensor.layout is not gt.Sparse) or (gradient and not tensor.requires_grad):
+        return False
+    if dims is None or any(item == "..." or item[0] == "*" for item in items):
+        return True
+    claims = [item.rpartition("=") for item in items]
+    return len(claims) == tensor.ndim and all(
+        name in ("", own_name) and (not size.isdigit() or int(size) == own_size)
+        for (name, _, size), own_name, own_size in zip(
+            claims, tensor.names, tensor.shape, strict=True
+        )
+    )
