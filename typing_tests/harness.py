@@ -13,7 +13,6 @@ the start of the text. A file whose first line has `--strict` is also checked fo
 
 import ast
 import io
-import json
 import os
 import re
 import subprocess
@@ -64,17 +63,22 @@ def gradten(*arguments, cwd=ROOT, **environment):
 
 def check(paths, *flags, cache, cwd=ROOT):
     """What `gradten check` prints for each file. An error's notes are joined to it."""
-    run = gradten("check", "--output=json", *flags, *paths, cwd=cwd, MYPY_CACHE_DIR=str(cache))
+    run = gradten("check", *flags, *paths, cwd=cwd, MYPY_CACHE_DIR=str(cache))
     assert run.returncode in (0, 1), run.stdout + run.stderr
+    return parse(run.stdout, cwd)
+
+
+def parse(output, cwd=ROOT):
     found = defaultdict(list)
-    for entry in map(json.loads, filter(str.strip, run.stdout.splitlines())):
-        messages = found[(Path(cwd) / entry["file"]).resolve()]
-        revealed = re.fullmatch(r'Revealed type is "(.*)"', entry["message"])
-        if revealed:
-            messages.append(Message(entry["line"], "is", revealed[1]))
-        elif entry["severity"] == "error":
-            text = "\n".join(filter(None, [entry["message"], entry["hint"]]))
-            messages.append(Message(entry["line"], entry["code"], text))
+    for file, line, text in re.findall(r"^(.+?):(\d+): (.*)$", output, re.MULTILINE):
+        messages = found[(Path(cwd) / file).resolve()]
+        if error := re.fullmatch(r"error: (.*?)(?:  \[([a-z-]+)\])?", text):
+            messages.append(Message(int(line), error[2], error[1]))
+        elif revealed := re.fullmatch(r'note: Revealed type is "(.*)"', text):
+            messages.append(Message(int(line), "is", revealed[1]))
+        elif text.startswith("note:   ") and messages:
+            joined = f"{messages[-1].text}\n{text.removeprefix('note: ')}"
+            messages[-1] = messages[-1]._replace(text=joined)
     return found
 
 

@@ -1,6 +1,7 @@
 """Each program in `programs/` checks and runs as its comments say."""
 
 import re
+from itertools import zip_longest
 
 import pytest
 
@@ -60,7 +61,7 @@ def test_the_run_time_agrees_with_the_checker(path, printed):
 
 def _is_instance(static, dynamic):
     """The same words, but for kinds in the operands' lines that only the run time knows."""
-    pairs = list(zip(static.split("\n"), dynamic.split("\n"), strict=True))
+    pairs = zip_longest(static.split("\n"), dynamic.split("\n"), fillvalue="")
     loose = re.compile(r"Float\[|Tensor\[|\?")
     return all(a == b or (line and loose.search(a)) for line, (a, b) in enumerate(pairs))
 

@@ -126,5 +126,5 @@ reveal_type(Derived(4, "abc").rows())  # is: Float[?, 8]
 # Layers
 stack = nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(64, 10))
 stack(x)  # tensor-shape: linear: the features of input and weight differ: 128 and 64
-nn.MultiheadAttention(64, 5)  # tensor-shape: MultiheadAttention: ...
+nn.MultiheadAttention(64, 5)  # tensor-shape: nn.MultiheadAttention: embed_dim=64 is no multiple of num_heads=5
 reveal_type(nn.Sequential(nn.Conv2d(3, 8, 3, stride=2), nn.MaxPool2d(2), nn.Flatten())(gt.zeros(1, 3, 32, 32)))  # is: float32[1, 392] with gradient

@@ -5,7 +5,19 @@ from typing import Any, Literal, TypeVar, assert_type
 import numpy as np
 
 import gradten as gt
-from gradten import CPU, CUDA, Dense, Dim, Float, Shape, Sparse, Tensor, Unchecked, WithGradient, WithoutGradient
+from gradten import (
+    CPU,
+    CUDA,
+    Dense,
+    Dim,
+    Float,
+    Shape,
+    Sparse,
+    Tensor,
+    Unchecked,
+    WithGradient,
+    WithoutGradient,
+)
 
 x = gt.randn(batch=32, feature=8)
 w = gt.randn(feature=8, out=4, requires_grad=True)

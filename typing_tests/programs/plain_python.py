@@ -35,6 +35,7 @@ def branches(flag: bool) -> None:
     else:
         y, z = gt.zeros(2, 4), gt.zeros(4)
     reveal_type(y + z)  # is: float32[2, ?]
+    reveal_type(1 - y)  # is: float32[2, ?]
     reveal_type(y.mT)  # is: float32[?, 2]
     y + gt.zeros(5, 1)  # static tensor-shape: add: sizes differ: 2 and 5
 
@@ -44,7 +45,7 @@ def loops() -> None:
     for _ in range(3):
         grown = gt.cat([grown, gt.ones(1, 2)])
         total += grown.sum().item()
-    reveal_type(grown)  # is: float32[?, 2]
+    reveal_type(grown * 2)  # is: float32[?, 2]
 
 
 def lists() -> None:
@@ -53,7 +54,7 @@ def lists() -> None:
     skips.append(y)
     y = y[:, :4]
     skips.append(y)
-    reveal_type(skips.pop() + y)  # is: float32[4, 4]
+    reveal_type(1 - skips.pop() + y)  # is: float32[4, 4]
     named = {"a": x}
     named["b"] = x.sum()
     layers = [nn.Linear(8, 4)]
@@ -106,3 +107,7 @@ def tested(x: Float[Tensor, "b d"], y: Float[Tensor, "n e"]) -> Float[Tensor, "b
 
 
 tested(x, x)
+reveal_type(x[[0, 1]])  # is: float32[2, 8]
+reveal_type(x[0, 1])  # is: float32[]
+reveal_type([row.sum() for row in x][0])  # is: float32[]
+reveal_type(x.max(1).indices)  # is: int64[4]

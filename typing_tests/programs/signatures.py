@@ -25,7 +25,7 @@ project(x, w.mT)  # tensor-shape: project: w does not fit: d is 8, got 5
 project(x.sum(0), w)  # tensor-shape: project: x does not fit: expected 3 dims, got 2
 project(x.to(gt.int64), w)  # tensor-dtype: project: x does not fit: expected Float, got int64
 project(x.named("seq", "batch", None), w)  # tensor-shape: project: x does not fit: the dim named 'seq' is not where that word stands
-project(x, w.named("other", None))  # tensor-shape: project: d is named ...
+project(x, w.named("other", None))  # tensor-shape: project: w does not fit: d is named 'feature' in one argument and 'other' in another
 project(x.unchecked(), w.mT)  # raises: project: w does not fit: d is 8, got 5
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from mypy.constant_fold import constant_fold_expr
 from mypy.nodes import (
@@ -46,13 +47,21 @@ from gradten.mypy._types import Builder
 _SIZE_TAG = "gradten size"
 
 
-def size_tag(type: Type | None) -> tuple[object] | None:
-    """If an annotation is `Size` or an optional one: its default, which may be `None`."""
+class SizeTag(NamedTuple):
+    """What is known of one use of `Size` in an annotation."""
+
+    default: int | None
+    attribute: str | None
+    """The full name of the attribute that it annotates. A type is copied by each assignment."""
+
+
+def size_tag(type: Type | None) -> SizeTag | None:
+    """The tag of an annotation that is `Size`, or an optional one."""
     for member in _types.members(type) if type else ():
         attributes = member.extra_attrs if isinstance(member, Instance) else None
         tag = get_proper_type(attributes.attrs.get(_SIZE_TAG)) if attributes else None
-        if isinstance(tag, LiteralType):
-            return (loads(str(tag.value)),)
+        if isinstance(tag, LiteralType) and isinstance(parts := loads(str(tag.value)), tuple):
+            return SizeTag(*parts)
     return None
 
 
@@ -107,7 +116,7 @@ class Annotation:
 
     def _watch_constructor(self) -> None:
         cls, function = self._analyzer.enclosing_class, self._function
-        if cls and self._analyzer.in_class_body and (not function or function.name == "__init__"):
+        if cls and not (function and function.name != "__init__"):
             _probes.add_constructed(self._build, cls.defn)
 
     def size(self) -> Type:
@@ -118,7 +127,10 @@ class Annotation:
         self._watch_constructor()
         value = self._initial_value()
         constant = value and constant_fold_expr(value, self._analyzer.module.fullname)
-        tag = self._build.literal(dumps(constant if type(constant) is int else None))
+        statement, cls = self._analyzer.statement, self._analyzer.enclosing_class
+        target = statement.lvalues[0] if isinstance(statement, AssignmentStmt) else None
+        attribute = f"{cls.fullname}.{getattr(target, 'name', '')}" if cls and target else None
+        tag = self._build.literal(dumps((constant if type(constant) is int else None, attribute)))
         return default.copy_with_extra_attr(_SIZE_TAG, tag)
 
     def _initial_value(self) -> Expression | None:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from itertools import chain
+
+from mypy.erasetype import erase_typevars
 from mypy.nodes import (
     ARG_STAR,
     ARG_STAR2,
@@ -18,6 +21,7 @@ from mypy.nodes import (
 )
 from mypy.operators import op_methods
 from mypy.plugin import FunctionContext, MethodContext
+from mypy.subtypes import is_subtype
 from mypy.types import CallableType, Type
 
 from gradten._rules.values import UNKNOWN, Entries, Repeated
@@ -134,3 +138,23 @@ def _as_declared(value: object, formal: Type) -> object:
         return value
     options = [member for member in _types.members(formal) if type(member).__name__ != "NoneType"]
     return UNCHECKED if options and all(map(_types.as_tensor, options)) else value
+
+
+def is_well_typed(call: Call, signature: CallableType) -> bool:
+    """If not, mypy has said so itself, or is about to try another overload."""
+    if len(signature.arg_types) != len(call.arg_types):
+        return False
+    place = call.context
+    if isinstance(place, CallExpr) and len({*chain(*call.args)}) < len(place.args):
+        return any(kind.is_star() for kind in place.arg_kinds)
+    parameters = zip(
+        signature.arg_types, signature.arg_kinds, call.arg_types, call.arg_kinds, strict=True
+    )
+    for formal, formal_kind, actuals, kinds in parameters:
+        if not actuals and formal_kind.is_required():
+            return False
+        wanted = _types.erase(erase_typevars(formal))
+        for actual, kind in zip(actuals, kinds, strict=True):
+            if not kind.is_star() and not is_subtype(actual, wanted):
+                return False
+    return True

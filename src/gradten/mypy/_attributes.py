@@ -8,7 +8,16 @@ from mypy.nodes import MemberExpr, TypeInfo
 from mypy.nodes import Var as Variable
 from mypy.plugin import AttributeContext
 from mypy.typeops import get_all_type_vars
-from mypy.types import Instance, NoneType, TupleType, Type, UnionType, get_proper_type
+from mypy.types import (
+    AnyType,
+    Instance,
+    NoneType,
+    TupleType,
+    Type,
+    TypeOfAny,
+    UnionType,
+    get_proper_type,
+)
 
 from gradten._rules import gradients
 from gradten._rules.table import Rule
@@ -16,7 +25,7 @@ from gradten._spec.patterns import Scoping
 from gradten._spec.sizes import Size, Var, variable
 from gradten.mypy import _classes, _constructors, _flow, _layers, _library, _names, _types
 from gradten.mypy._evaluate import Evaluator
-from gradten.mypy._modules import as_module
+from gradten.mypy._modules import as_module, class_of
 from gradten.mypy._site import CLASS, FUNCTION, Site, loosely
 from gradten.mypy._values import Object, is_loose, substituted_spec
 
@@ -65,6 +74,21 @@ def of_layer(
                 site, _layers.run(site, rule, level.obj, {}), context.default_attr_type
             )
     return context.default_attr_type
+
+
+def of_module_dict(site: Site, context: AttributeContext) -> Type:
+    place = context.context
+    value = (
+        Evaluator(site).value(place, context.default_attr_type)
+        if isinstance(place, MemberExpr)
+        else None
+    )
+    return class_of(site, value, context.default_attr_type)
+
+
+def of_placeholder(site: Site, context: AttributeContext) -> Type:
+    """After `self.cache = None` in a constructor, mypy would let nothing else be stored there."""
+    return AnyType(TypeOfAny.special_form)
 
 
 def of_object(site: Site, context: AttributeContext, info: TypeInfo, name: str) -> Type:

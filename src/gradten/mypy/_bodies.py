@@ -184,12 +184,12 @@ def returned(site: Site, context: FunctionContext) -> Type:
     ]:
         bindings.sizes[Var(word)] = None
     _verify(site, _name(function), declared, value, "result", bindings)
-    if site.strict and not _strict.operands(site, _name(function), any_matters=True):
-        if not all(map(_types.is_accounted, _undeclared(declared))):
-            site.point_out(
-                f"{_name(function)}: the result is unchecked: its annotation has no shape\n"
-                '  declare one, or accept it with "..."'
-            )
+    pointed_out = not site.strict or _strict.operands(site, _name(function), any_matters=True)
+    if not pointed_out and not all(map(_types.is_accounted, _undeclared(declared))):
+        site.point_out(
+            f"{_name(function)}: the result is unchecked: its annotation has no shape\n"
+            '  declare one, or accept it with "..."'
+        )
     return _types.erase(actual)
 
 

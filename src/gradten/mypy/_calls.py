@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass
 
-from mypy.nodes import CallExpr, SuperExpr, TypeInfo
+from mypy.nodes import CallExpr, Expression, IndexExpr, SuperExpr, TypeInfo
 from mypy.plugin import FunctionSigContext, MethodContext, MethodSigContext
 from mypy.subtypes import is_same_type
-from mypy.types import AnyType, CallableType, FunctionLike, Instance, Type, get_proper_type
+from mypy.types import (
+    AnyType,
+    CallableType,
+    FunctionLike,
+    Instance,
+    Type,
+    UnionType,
+    get_proper_type,
+)
 
 from gradten._rules.table import Rule
 from gradten._spec.spec import UNCHECKED
@@ -20,11 +29,11 @@ from gradten.mypy import (
     _signatures,
     _types,
 )
-from gradten.mypy._arguments import Call, arguments_of, receiver_of
+from gradten.mypy._arguments import Call, arguments_of, is_well_typed, receiver_of
 from gradten.mypy._evaluate import Evaluator
-from gradten.mypy._modules import Modules, as_module, forward_of
+from gradten.mypy._modules import Modules, as_module, class_of, forward_of
 from gradten.mypy._site import Site
-from gradten.mypy._values import Object
+from gradten.mypy._values import Either, Object, items_of, join
 
 Signing = FunctionSigContext | MethodSigContext
 Rules = dict[str, Rule[object]]
@@ -46,13 +55,11 @@ def _remember(site: Site, original: CallableType, erased: CallableType) -> Calla
 
 
 def _recall(site: Site, call: Call) -> list[CallableType]:
-    """The declared signatures of the overload that mypy is trying, if its arguments are well typed."""
-    if site.checker.has_complained:
-        return []
+    """The declared signatures of the overload that mypy is trying, unless it has found fault."""
     known = [
         (original, erased)
         for original, erased in site.memory.signatures.get(site.context, [])
-        if erased.arg_names == call.callee_arg_names
+        if erased.arg_names == call.callee_arg_names and is_well_typed(call, erased)
     ]
     if len(known) > 1:
         exact = [pair for pair in known if is_same_type(pair[1].ret_type, call.default_return_type)]
@@ -69,8 +76,13 @@ class Operation(Callee):
         return _remember(site, erased, erased)
 
     def result(self, site: Site, call: Call) -> Type:
+        rule = self.rule
+        if isinstance(call, MethodContext) and isinstance(call.context, CallExpr):
+            # A user's formula goes by its own name.
+            rule = copy(rule)
+            rule.name = getattr(call.context.callee, "name", rule.name)
         for signature in _recall(site, call):
-            return _library.function_call(site, call, signature, self.rule)
+            return _library.function_call(site, call, signature, rule)
         return _after_error(site, call)
 
 
@@ -84,6 +96,9 @@ class TensorMethod(Callee):
         return Operation(self.rule).signature(site, context)
 
     def result(self, site: Site, call: Call) -> Type:
+        if isinstance(call, MethodContext) and isinstance(call.type, UnionType):
+            # `2 * x`, where `x` is a union: no signature hook has run.
+            return _library.operator_call(site, call, self.rule)
         for signature in _recall(site, call):
             return _library.method_call(site, call, signature, self.name, self.rule, self.reflected)
         return _after_error(site, call)
@@ -125,7 +140,11 @@ class UserFunction(Callee):
     def _inherited(self, site: Site, call: Call, callee: SuperExpr) -> Type:
         """mypy offers no signature hook for `super().method(...)`."""
         signature, info = get_proper_type(site.checker.type_of(callee)), site.own_class
-        if not isinstance(signature, CallableType) or info is None or site.checker.has_complained:
+        if (
+            not isinstance(signature, CallableType)
+            or info is None
+            or not is_well_typed(call, signature)
+        ):
             return call.default_return_type
         owner = next((base for base in info.mro[1:] if callee.name in base.names), None)
         is_forward = info.has_base(_names.MODULE) and callee.name in ("forward", "__call__")
@@ -166,7 +185,8 @@ class Constructor(Callee):
         return UserFunction(self.rules).signature(site, context)
 
     def result(self, site: Site, call: Call) -> Type:
-        if not site.checker.has_complained:
+        constructor = _classes.constructor_of(self.info)
+        if constructor and is_well_typed(call, _signatures.erased(constructor[1])):
             _constructors.check_call(site, self.rules, self.info)
         for signature in _recall(site, call):
             _signatures.call(
@@ -203,6 +223,9 @@ class ModuleCall(Callee):
         if module is None or not signatures:
             return _after_error(site, call)
         given = arguments_of(evaluator, call, signatures[0])
+        # Of a list of different layers, each is meant for an input of its own.
+        expression = receiver_of(call.context, self.method)
+        site.lenient = expression is not None and isinstance(evaluator.value(expression), Either)
         return Modules(site, self.rules).call(module, signatures, given, call.default_return_type)
 
 
@@ -211,6 +234,22 @@ def _is_layer(holder: object) -> bool:
         holder.type.get_containing_type_info("forward") if isinstance(holder, Instance) else None
     )
     return owner is not None and _classes.is_library(owner)
+
+
+class Items(Callee):
+    """Indexing a container of modules, or iterating over it, gives the classes that were put in."""
+
+    def result(self, site: Site, call: Call) -> Type:
+        evaluator, place = Evaluator(site), call.context
+        if isinstance(place, IndexExpr):
+            return class_of(
+                site, evaluator.value(place, _types.unchecked()), call.default_return_type
+            )
+        declared = get_proper_type(call.default_return_type)
+        if not isinstance(place, Expression) or not isinstance(declared, Instance):
+            return declared
+        item = class_of(site, join(items_of(evaluator.items(place))), declared.args[0])
+        return declared.copy_modified(args=[item])
 
 
 class State(Callee):

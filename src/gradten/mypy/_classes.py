@@ -13,7 +13,7 @@ from mypy.nodes import MDEF, SymbolTableNode, TypeInfo
 from mypy.nodes import Var as Variable
 from mypy.types import CallableType, Instance, LiteralType, Type, get_proper_type
 
-from gradten._rules.values import UNKNOWN
+from gradten._rules.values import UNKNOWN, Entries
 from gradten._spec.sizes import Poly, Size, Var, as_variable, variable
 from gradten.mypy import _names, _types
 from gradten.mypy._annotations import size_tag
@@ -29,6 +29,9 @@ from gradten.mypy._values import (
     of_size,
     substituted,
 )
+
+ITEMS = "items"
+"""The one thing that a container of modules is given."""
 
 _FACTS = "__gradten"
 _MAX_DEPTH = 4
@@ -181,6 +184,9 @@ def attribute(site: Site, obj: Object, name: str) -> object:
         attributes = dict(level.facts.attributes)
         if name in attributes:
             return substituted(attributes[name], level.substitution)
+        entries = level.obj.get(ITEMS) if level.info.fullname == _names.MODULE_DICT else None
+        if isinstance(entries, Entries) and name in dict(entries.pairs):
+            return dict(entries.pairs)[name]
         if name in dict(level.obj.given or ()):
             is_field = "dataclass" in level.info.metadata and name in level.info.names
             if is_field or (is_library(level.info) and as_size(level.obj.get(name)) is not None):
@@ -217,8 +223,8 @@ def size_attributes(info: TypeInfo) -> list[str]:
         name
         for name, symbol in info.names.items()
         if isinstance(symbol.node, Variable)
-        and not symbol.node.is_inferred
-        and size_tag(symbol.type)
+        and (tag := size_tag(symbol.node.type))
+        and tag.attribute == f"{info.fullname}.{name}"
     ]
 
 

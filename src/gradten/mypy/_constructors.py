@@ -89,7 +89,7 @@ def settle_type(site: Site, info: TypeInfo, name: str) -> None:
     values = [
         d for _, d in assignments_to(site, info, name) if getattr(d.value, "name", "") != "None"
     ]
-    if len(values) < 2:
+    if len(values) < 2 or any(getattr(d.statement, "type", None) for d in values):
         return
     node.type = _types.erase(node.type)
     if _layers.holds_modules(node.type):

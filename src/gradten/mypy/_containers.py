@@ -5,7 +5,7 @@ Putting another one in is no mistake. The item type widens instead.
 
 from __future__ import annotations
 
-from mypy.nodes import NameExpr
+from mypy.nodes import Expression, IndexExpr, NameExpr, OperatorAssignmentStmt
 from mypy.nodes import Var as Variable
 from mypy.plugin import MethodContext
 from mypy.typeops import make_simplified_union
@@ -34,20 +34,20 @@ def _item(container: Type) -> Type | None:
     return proper.args[-1] if isinstance(proper, Instance) and proper.args else None
 
 
+def _receiver(site: Site, method: str) -> Expression | None:
+    place = site.context
+    if isinstance(place, OperatorAssignmentStmt):
+        return place.lvalue
+    return place.base if isinstance(place, IndexExpr) else receiver_of(place, method)
+
+
 def is_inferred(site: Site, container: Type, method: str) -> bool:
-    """Whether the container holds tensors or modules, and nobody has said of what class."""
+    """Whether the container holds tensors, or modules of a class that nobody has declared."""
     item = _item(container)
-    if item is None or not (_types.has_kinds(item) or _layers.holds_modules(item)):
-        return False
-    if _types.has_kinds(item):
-        return True
-    receiver = (
-        receiver_of(site.context, method)
-        or getattr(site.context, "base", None)
-        or getattr(site.context, "lvalue", None)
-    )
-    node = getattr(receiver, "node", None)
-    return node.is_inferred if isinstance(node, Variable) else receiver is not None
+    if item is None or not _layers.holds_modules(item):
+        return _types.has_kinds(item)
+    node = getattr(_receiver(site, method), "node", None)
+    return node.is_inferred if isinstance(node, Variable) else True
 
 
 def opened(site: Site, signature: CallableType) -> CallableType:
@@ -69,33 +69,19 @@ def widen(site: Site, context: MethodContext, method: str) -> Type:
     container, old = get_proper_type(context.type), _item(context.type)
     added = next((types[0] for types in reversed(context.arg_types) if types), None)
     new = _item(added) if added and method in _SEVERAL else added
-    if (
-        not isinstance(container, Instance)
-        or old is None
-        or new is None
-        or site.checker.has_complained
-    ):
+    if not isinstance(container, Instance) or old is None or new is None:
         return context.default_return_type
-    item = _joined(site, old, new)
-    receiver = (
-        receiver_of(site.context, method)
-        or getattr(site.context, "base", None)
-        or getattr(site.context, "lvalue", None)
-    )
-    if item != old and (isinstance(receiver, NameExpr) or _layers.holds_modules(old)):
-        node = receiver.node if isinstance(receiver, NameExpr) else None
-        holders = (
-            [container, *_types.members(node.type)]
-            if isinstance(node, Variable) and node.type
-            else [container]
-        )
-        for holder in holders:
-            if (
-                isinstance(holder, Instance)
-                and holder.type is container.type
-                and holder.args[-1] == old
-            ):
-                _private.replace_arguments(holder, [*holder.args[:-1], item])
+    item, receiver = _joined(site, old, new), _receiver(site, method)
+    holders: list[Type] = [container]
+    if isinstance(receiver, NameExpr) and isinstance(node := receiver.node, Variable) and node.type:
+        holders += [node.type, *site.checker.narrowings(node)]
+    for holder in [member for type in holders for member in _types.members(type)]:
+        if (
+            isinstance(holder, Instance)
+            and holder.type is container.type
+            and holder.args[-1] == old
+        ):
+            _private.replace_arguments(holder, [*holder.args[:-1], item])
     return container if method == "__iadd__" else context.default_return_type
 
 

@@ -49,6 +49,7 @@ from gradten._spec.spec import Axis, Spec
 from gradten.errors import TensorError
 from gradten.mypy import _classes, _flow, _names, _operators, _probes, _types
 from gradten.mypy._annotations import size_tag
+from gradten.mypy._classes import ITEMS
 from gradten.mypy._flow import Definition
 from gradten.mypy._site import CLASS, MODULE, Site
 from gradten.mypy._typed_values import from_type, item_from_type
@@ -67,12 +68,8 @@ from gradten.mypy._values import (
     of_size,
 )
 
-ITEMS = "items"
-"""The one thing that a container of modules is given."""
-
 _CONSTANTS = {"builtins.None": None, "builtins.True": True, "builtins.False": False}
 _SAME_OBJECT = {"to", "train", "eval", "freeze", "unfreeze", "apply"}
-_CONTAINERS = (_names.SEQUENTIAL, _names.MODULE_LIST, _names.MODULE_DICT)
 _MAX_DEPTH = 40
 
 
@@ -194,7 +191,7 @@ class Evaluator:
         found = [
             level
             for level in _classes.levels(self.site, value)
-            if level.info.fullname in _CONTAINERS
+            if level.info.fullname in _names.CONTAINERS
         ]
         return found[0].obj.get(ITEMS) if found else UNKNOWN
 
@@ -202,7 +199,9 @@ class Evaluator:
         part = _operators.index(self.contents(container), key)
         if isinstance(container, Object) and isinstance(key, Slice):
             return (
-                Object(container.cls, ((ITEMS, part),)) if container.cls in _CONTAINERS else UNKNOWN
+                Object(container.cls, ((ITEMS, part),))
+                if container.cls in _names.CONTAINERS
+                else UNKNOWN
             )
         return part
 
@@ -319,6 +318,8 @@ class Evaluator:
         target = get_proper_type(node.target) if isinstance(node, TypeAlias) else None
         node = target.type if isinstance(target, Instance) else node
         name = callee.fullname if isinstance(callee, RefExpr) else ""
+        if name in ("builtins.dict", "collections.OrderedDict") and call.args:
+            return self._entries(call)
         if name.startswith("builtins.") or name in (
             _names.UNCHECKED_DIM,
             "copy.deepcopy",
@@ -337,13 +338,23 @@ class Evaluator:
         receiver = self.value(callee.expr)
         if isinstance(receiver, Spec):
             return _tensor_method(receiver, callee.name, [self.value(a) for a in call.args])
-        if isinstance(receiver, Object) and callee.name == "replace" and receiver.given is not None:
-            if None not in call.arg_names and _classes.config_class_named(self.site, receiver):
-                changes = dict(zip(call.arg_names, map(self.value, call.args), strict=True))
-                return Object(
-                    receiver.cls, tuple((k, changes.get(k, v)) for k, v in receiver.given)
-                )
-        return receiver if isinstance(receiver, Object) and callee.name in _SAME_OBJECT else UNKNOWN
+        if not isinstance(receiver, Object):
+            return UNKNOWN
+        is_config = _classes.config_class_named(self.site, receiver)
+        if is_config and callee.name == "replace" and None not in call.arg_names:
+            changes = dict(zip(call.arg_names, map(self.value, call.args), strict=True))
+            given = dict(receiver.given or ()) | {k: v for k, v in changes.items() if k}
+            return Object(receiver.cls, tuple(given.items()))
+        return receiver if callee.name in _SAME_OBJECT else UNKNOWN
+
+    def _entries(self, call: CallExpr) -> object:
+        if None not in call.arg_names:
+            return Entries(tuple(zip(call.arg_names, map(self.value, call.args), strict=True)))
+        pairs = self.value(call.args[0]) if len(call.args) == 1 else UNKNOWN
+        if not isinstance(pairs, tuple):
+            return pairs if isinstance(pairs, Entries) else UNKNOWN
+        exact = tuple((p[0], p[1]) for p in pairs if isinstance(p, tuple) and len(p) == 2)
+        return Entries(exact) if len(exact) == len(pairs) else UNKNOWN
 
     def _function(self, name: str, arguments: list[Expression]) -> object:
         if name in ("tuple", "list"):
@@ -372,13 +383,13 @@ class Evaluator:
         if name == "prod" and isinstance(first, tuple) and is_exact(first):
             return of_size(sizes.product(map(as_size, first)))
         if name == "unchecked":
-            return UncheckedDim(first)
+            return UncheckedDim(UNKNOWN)
         return first if name == "deepcopy" else UNKNOWN
 
     def constructed(self, info: TypeInfo, call: CallExpr) -> object:
         """The object that calling a class, or its `__init__`, makes."""
         owner = info.get_containing_type_info("__init__")
-        if owner and owner.fullname in _CONTAINERS:
+        if owner and owner.fullname in _names.CONTAINERS:
             return Object(info.fullname, ((ITEMS, self._container_items(owner, call)),))
         constructor = _classes.constructor_of(info)
         if constructor is None or (_classes.is_library(info) and not info.has_base(_names.MODULE)):
@@ -393,8 +404,8 @@ class Evaluator:
             return Object(info.fullname, tuple(given.items()))
         for name, type in zip(signature.arg_names, signature.arg_types, strict=True):
             if name in template and name not in given:
-                default = size_tag(type)
-                given[name] = of_size(as_size(default[0])) if default else UNKNOWN
+                tag = size_tag(type)
+                given[name] = of_size(tag.default) if tag else UNKNOWN
         return Object(info.fullname, tuple(given.items()))
 
     def _container_items(self, container: TypeInfo, call: CallExpr) -> object:

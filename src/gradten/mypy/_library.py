@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from mypy.nodes import Expression
+from mypy.nodes import Expression, IndexExpr
+from mypy.operators import normal_from_reverse_op, op_methods, unary_op_methods
 from mypy.types import (
     AnyType,
     CallableType,
@@ -21,28 +22,25 @@ from gradten._rules.values import Entries, Repeated, UncheckedDim
 from gradten._spec.sizes import Poly, Quotient, Size
 from gradten._spec.spec import UNCHECKED, Axis, Spec
 from gradten.mypy import _bodies, _strict, _types
-from gradten.mypy._arguments import Call, arguments_of, receiver_of
+from gradten.mypy._arguments import Call, arguments_of, operands_of, receiver_of
 from gradten.mypy._assumptions import Assume, attempt
 from gradten.mypy._evaluate import Evaluator
 from gradten.mypy._site import Site
-from gradten.mypy._values import for_rule, items_of, join, leaves, nested
+from gradten.mypy._values import for_rule, is_exact, items_of, join, leaves, nested
 
 _OPERATORS = {"truediv": "div", "floordiv": "floor_divide", "mod": "remainder"}
+_OPERATOR_METHODS = {*op_methods.values(), *unary_op_methods.values(), "__abs__"}
 _ASKING = ("unchecked", "unchecked_dim", "checked")
 _SPLITTING = ("rearrange", "reduce", "replicate", "reshape", "view", "unflatten", "chunk")
 
 
 def method_rule(rules: dict[str, Rule[object]], method: str) -> tuple[Rule[object], bool] | None:
     """A method's rule, and whether it takes the receiver second, as for `__radd__`."""
-    stem = method.strip("_")
-    forward = [method, _OPERATORS.get(stem, stem)] if method.startswith("__") else [method]
-    reflected = (
-        [f"__{stem[1:]}__", _OPERATORS.get(stem[1:], stem[1:])] if method.startswith("__r") else []
-    )
-    for name in (*forward, *reflected):
-        if name in rules and method not in ("__float__", "__int__", "__bool__"):
-            return rules[name], name in reflected
-    return None
+    reflected = method in normal_from_reverse_op and method.startswith("__r")
+    name = normal_from_reverse_op[method] if reflected else method
+    if name not in rules and name in _OPERATOR_METHODS:
+        name = _OPERATORS.get(name.strip("_"), name.strip("_"))
+    return (rules[name], reflected) if name in rules else None
 
 
 def erased(signature: CallableType) -> CallableType:
@@ -86,6 +84,8 @@ def method_call(
     given = arguments_of(evaluator, call, signature, method if method.startswith("__") else "")
     if method.startswith("__"):
         operands = [own, *given.values()]
+        if isinstance(call.context, IndexExpr) and _is_list(site, call.context.index):
+            operands[-1] = (nested(operands[-1]),)  # `x[[0, 1]]` is not `x[0, 1]`.
         ordered = reversed(operands) if reflected else operands
         keywords = dict(zip(rule.parameters, ordered, strict=False))
     else:
@@ -93,6 +93,22 @@ def method_call(
     if rule.name == "checked":
         keywords["bindings"] = _bodies.local_bindings(site, fresh=keywords.get("shape"))
     return _finish(site, call, rule, keywords, receiver)
+
+
+def _is_list(site: Site, expression: Expression) -> bool:
+    type = get_proper_type(site.checker.type_of(expression))
+    return (
+        isinstance(type, Instance)
+        and type.type.has_base("typing.Sequence")
+        and not type.type.has_base("builtins.tuple")
+    )
+
+
+def operator_call(site: Site, call: Call, rule: Rule[object]) -> Type:
+    operands = list(map(Evaluator(site).value, operands_of(call.context)))
+    if not operands:
+        return call.default_return_type
+    return _finish(site, call, rule, dict(zip(rule.parameters, operands, strict=False)), None)
 
 
 def receiver_value(
@@ -132,9 +148,9 @@ def _finish(
 ) -> Type:
     result = run(site, rule, keywords)
     # In a generic function, `relu(x)` must keep the type variable of `x`.
-    if isinstance(first, TypeVarType) and (tensor := _types.as_tensor(first)):
-        if result == site.spec_of(tensor) and _types.as_tensor(call.default_return_type):
-            return first
+    tensor = _types.as_tensor(first) if isinstance(first, TypeVarType) else None
+    if first and tensor and result == site.spec_of(tensor):
+        return first
     return poured(site, result, call.default_return_type)
 
 
@@ -190,7 +206,6 @@ def poured(site: Site, result: object, declared: Type) -> Type:
         return proper.copy_modified(args=[*proper.args[:-1], poured(site, item, proper.args[-1])])
     if not isinstance(result, tuple | Repeated):
         return declared
-    exact = isinstance(result, tuple) and not any(isinstance(item, Repeated) for item in result)
     if (
         isinstance(proper, TupleType)
         and isinstance(result, tuple)
@@ -203,11 +218,7 @@ def poured(site: Site, result: object, declared: Type) -> Type:
         return proper.copy_modified(items=items, fallback=fallback)
     if not isinstance(proper, Instance) or len(proper.args) != 1:
         return declared
-    if exact and isinstance(result, tuple) and proper.type.fullname == "builtins.tuple":
-        if len(result) <= _MAX_TUPLE:
-            return site.build.tuple([poured(site, item, proper.args[0]) for item in result])
+    if isinstance(result, tuple) and is_exact(result) and proper.type.fullname == "builtins.tuple":
+        return site.build.tuple([poured(site, item, proper.args[0]) for item in result])
     item = join(items_of(result)) if result else UNCHECKED
     return proper.copy_modified(args=[poured(site, item, proper.args[0])])
-
-
-_MAX_TUPLE = 32

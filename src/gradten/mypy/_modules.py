@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from mypy.nodes import TypeInfo
 from mypy.subtypes import find_member
-from mypy.types import CallableType, FunctionLike, Instance, Type, get_proper_type
+from mypy.types import AnyType, CallableType, FunctionLike, Instance, Type, get_proper_type
 from mypy.typevars import fill_typevars_with_any
 
 from gradten._rules.table import Rule
 from gradten._rules.values import UNKNOWN, Repeated
 from gradten._spec.spec import UNCHECKED, Spec
 from gradten.mypy import _classes, _layers, _library, _names, _signatures, _strict
-from gradten.mypy._evaluate import ITEMS
+from gradten.mypy._classes import ITEMS
 from gradten.mypy._operators import spliced
 from gradten.mypy._site import Site
 from gradten.mypy._typed_values import from_type
@@ -39,7 +39,7 @@ class Modules:
         declared: Type,
         start: TypeInfo | None = None,
     ) -> Type:
-        """`signatures` are those of the `forward` that is called: that of `start`, or the nearest."""
+        """`signatures` are those of the nearest `forward`, from the class `start` upwards."""
         site = self._site
         levels = [
             level
@@ -120,3 +120,13 @@ def as_module(value: object, type: Instance) -> Object:
         if isinstance(option, Object) and option.cls == type.type.fullname
     ]
     return same[0] if same else Object(type.type.fullname)
+
+
+def class_of(site: Site, value: object, declared: Type) -> Type:
+    """The class of a module that the text identifies, where its type says only that it is one."""
+    info = site.build.info(value.cls) if isinstance(value, Object) else None
+    proper = get_proper_type(declared)
+    vague = isinstance(proper, AnyType) or (
+        isinstance(proper, Instance) and proper.type.fullname == _names.MODULE
+    )
+    return fill_typevars_with_any(info) if info and vague else declared

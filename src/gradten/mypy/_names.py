@@ -11,6 +11,7 @@ MODULE = "gradten.nn._module.Module"
 SEQUENTIAL = "gradten.nn._containers.Sequential"
 MODULE_LIST = "gradten.nn._containers.ModuleList"
 MODULE_DICT = "gradten.nn._containers.ModuleDict"
+CONTAINERS = (SEQUENTIAL, MODULE_LIST, MODULE_DICT)
 UNCHECKED_DIM = "gradten._ops.casts.unchecked"
 CHECKED = "gradten._checking.decorator.checked"
 CUSTOM_OP = "gradten._ops.custom"

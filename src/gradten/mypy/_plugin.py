@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from mypy.nodes import Decorator, SymbolNode, TypeAlias, TypeInfo
+from mypy.nodes import Var as Variable
 from mypy.options import Options
 from mypy.plugin import (
     AnalyzeTypeContext,
@@ -22,7 +23,7 @@ from mypy.plugin import (
     Plugin,
     ReportConfigContext,
 )
-from mypy.types import CallableType, FunctionLike, Type, get_proper_type
+from mypy.types import CallableType, FunctionLike, NoneType, Type, get_proper_type
 
 from gradten._rules.table import Rule, load_rules
 from gradten._spec import dtypes
@@ -216,6 +217,8 @@ class GradtenPlugin(Plugin):
     def _method(self, fullname: str) -> _calls.Callee | None:
         if not self._is_in_use():
             return None
+        if fullname.endswith(" of Tensor"):
+            fullname = f"{_names.TENSOR}.{fullname.partition(' ')[0]}"
         owner, _, name = fullname.rpartition(".")
         if fullname in _containers.METHODS:
             return _calls.Addition(name)
@@ -235,6 +238,8 @@ class GradtenPlugin(Plugin):
         if info.has_base(_names.MODULE) and definer:
             if name == "forward" or (name == "__call__" and definer.fullname == _names.MODULE):
                 return _calls.ModuleCall(self._rules, name)
+            if name in ("__getitem__", "__iter__") and definer.fullname in _names.CONTAINERS:
+                return _calls.Items()
             if definer.fullname == _names.MODULE and name.endswith(("parameters", "buffers")):
                 return _calls.State()
         is_ours = definer and not definer.fullname.startswith(_FOREIGN)
@@ -271,12 +276,16 @@ class GradtenPlugin(Plugin):
     def get_attribute_hook(self, fullname: str) -> Callable[[AttributeContext], Type] | None:
         owner, _, name = fullname.rpartition(".")
         info = self._node(owner)
+        if owner == _names.MODULE_DICT and isinstance(info, TypeInfo) and not info.get(name):
+            return self._guarded(_attributes.of_module_dict, "default_attr_type")
         symbol = info.names.get(name) if isinstance(info, TypeInfo) else None
         if not isinstance(info, TypeInfo) or symbol is None:
             return None
         hook: Callable[[Site, AttributeContext], Type]
         if owner == _names.TENSOR and name in ("shape", "grad", "T", "mT"):
             hook = partial(_attributes.of_tensor, rules=self._rules, name=name)
+        elif _starts_as_none(symbol.node) and info.has_base(_names.MODULE):
+            hook = _attributes.of_placeholder
         elif not _holds_tensors(symbol.type, symbol.node) and not info.is_named_tuple:
             return None
         elif owner.startswith(_names.LAYERS):
@@ -293,6 +302,14 @@ def _takes_tensors(node: SymbolNode | None) -> bool:
     signatures: list[CallableType] = type.items if isinstance(type, FunctionLike) else []
     return any(
         _types.has_kinds(part) for own in signatures for part in (*own.arg_types, own.ret_type)
+    )
+
+
+def _starts_as_none(node: SymbolNode | None) -> bool:
+    return (
+        isinstance(node, Variable)
+        and node.is_inferred
+        and isinstance(get_proper_type(node.type), NoneType)
     )
 
 

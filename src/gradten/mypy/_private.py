@@ -8,14 +8,13 @@ from typing import cast
 
 from mypy.checker import TypeChecker
 from mypy.errorcodes import ErrorCode
-from mypy.errors import ErrorInfo, Errors, ErrorWatcher, IterationErrorWatcher
+from mypy.errors import ErrorInfo, Errors, ErrorWatcher
 from mypy.nodes import (
     ClassDef,
     Context,
     Decorator,
     Expression,
     FuncDef,
-    LambdaExpr,
     MypyFile,
     NameExpr,
     Node,
@@ -185,10 +184,6 @@ class Checker:
         return [node for node in self._checker.scope.stack if isinstance(node, FuncDef)]
 
     @property
-    def in_lambda(self) -> bool:
-        return isinstance(self._checker.scope.stack[-1], LambdaExpr)
-
-    @property
     def class_body(self) -> ClassDef | None:
         info = self._checker.scope.active_class()
         return info.defn if info else None
@@ -197,18 +192,6 @@ class Checker:
     def deferred(self) -> bool:
         """Whether this function will be checked again, because some type is not known yet."""
         return self._checker.current_node_deferred
-
-    @property
-    def has_complained(self) -> bool:
-        """Whether mypy has found fault with the expression, or the overload, that it is trying."""
-        watchers = self.errors._watchers
-        if (
-            not watchers
-            or _is_ours(watchers[-1])
-            or isinstance(watchers[-1], IterationErrorWatcher)
-        ):
-            return False
-        return watchers[-1].has_new_errors()
 
     def is_enabled(self, code: ErrorCode) -> bool:
         return self.errors.is_error_code_enabled(code)
@@ -223,6 +206,11 @@ class Checker:
 
     def narrowed(self, variable: Var) -> Type | None:
         return self._checker.binder.get(_reference(variable))
+
+    def narrowings(self, variable: Var) -> list[Type]:
+        """Those of the enclosing blocks too."""
+        frames = self._checker.binder.frames
+        return [own.type for frame in frames if (own := frame.types.get(("Var", variable)))]
 
     def retype(self, variable: Var, type: Type) -> None:
         """Give a variable another declared type from here on."""

@@ -81,8 +81,8 @@ def match(
     for place, (name, kind, type) in enumerate(parameters):
         key = name or str(place)
         value = assume(given.get(key))
-        if default := size_tag(type):
-            known[key] = as_size(value if key in given else default[0])
+        if tag := size_tag(type):
+            known[key] = as_size(value if key in given else tag.default)
         elif isinstance(value, Object) and _classes.config_class(type):
             known = _classes.words(site, value) | known
         elif kind in (ARG_STAR, ARG_STAR2):
@@ -149,10 +149,9 @@ def merged(ours: Type, solved: Type) -> Type:
     if not get_all_type_vars(ours):
         return ours
     if isinstance(own, Instance) and isinstance(other, Instance) and own.type is other.type:
-        if len(own.args) == len(other.args):
-            return own.copy_modified(
-                args=[merged(a, b) for a, b in zip(own.args, other.args, strict=True)]
-            )
+        return own.copy_modified(
+            args=[merged(a, b) for a, b in zip(own.args, other.args, strict=False)]
+        )
     if (
         isinstance(own, TupleType)
         and isinstance(other, TupleType)

@@ -49,6 +49,8 @@ class Site:
         self.memory = memory
         self.checker = _private.Checker(api)
         self.context = context
+        self.lenient = False
+        """Whether a refusal may be of a call that never happens, and so goes unreported."""
         self.suspects: list[tuple[Expression, str]] = []
         """The operands whose shapes became unchecked where no hook saw it, and why."""
 
@@ -114,7 +116,7 @@ class Site:
         return None if foreign else variable(var)
 
     def refuse(self, error: TensorError) -> None:
-        if not self.checker.deferred:
+        if not self.checker.deferred and not self.lenient:
             _messages.refuse(self.checker.errors, error, self.context)
 
     def point_out(self, message: str, context: Context | None = None) -> None:
