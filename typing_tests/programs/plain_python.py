@@ -109,5 +109,5 @@ def tested(x: Float[Tensor, "b d"], y: Float[Tensor, "n e"]) -> Float[Tensor, "b
 tested(x, x)
 reveal_type(x[[0, 1]])  # is: float32[2, 8]
 reveal_type(x[0, 1])  # is: float32[]
-reveal_type([row.sum() for row in x][0])  # is: float32[]
+reveal_type(next(row.sum() for row in x))  # is: float32[]
 reveal_type(x.max(1).indices)  # is: int64[4]

@@ -96,7 +96,7 @@ class TensorMethod(Callee):
         return Operation(self.rule).signature(site, context)
 
     def result(self, site: Site, call: Call) -> Type:
-        if isinstance(call, MethodContext) and isinstance(call.type, UnionType):
+        if not isinstance(call, MethodContext) or isinstance(call.type, UnionType):
             # `2 * x`, where `x` is a union: no signature hook has run.
             return _library.operator_call(site, call, self.rule)
         for signature in _recall(site, call):

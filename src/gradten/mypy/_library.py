@@ -106,7 +106,7 @@ def _is_list(site: Site, expression: Expression) -> bool:
 
 def operator_call(site: Site, call: Call, rule: Rule[object]) -> Type:
     operands = list(map(Evaluator(site).value, operands_of(call.context)))
-    if not operands:
+    if not any(isinstance(operand, Spec) for operand in operands):
         return call.default_return_type
     return _finish(site, call, rule, dict(zip(rule.parameters, operands, strict=False)), None)
 

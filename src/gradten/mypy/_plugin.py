@@ -194,6 +194,8 @@ class GradtenPlugin(Plugin):
         """What kind of function a name is, if it is of interest."""
         if not self._is_in_use() or fullname.startswith(_FOREIGN):
             return None
+        if fullname.endswith(" of Tensor"):
+            return self._method(fullname)
         if "." not in fullname:
             # A local function or variable, `super().method`, or a callable value.
             return _calls.UserFunction(self._rules)

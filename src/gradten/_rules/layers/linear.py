@@ -19,8 +19,9 @@ def _new_linear(in_features: object, out_features: object, bias: object = True) 
     check_flags(bias=bias)
 
 
-def _linear(input: Spec, in_features: object, out_features: object) -> Spec:
-    return linear(input, _linear_weight(in_features, out_features))
+def _linear(input: Spec, in_features: object, out_features: object, bias: object = True) -> Spec:
+    weight = _linear_weight(in_features, out_features)
+    return linear(input, weight, _linear_bias(out_features, bias))
 
 
 layer("Linear", _linear, __init__=_new_linear, weight=_linear_weight, bias=_linear_bias)
