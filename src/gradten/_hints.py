@@ -60,7 +60,7 @@ class Hint(type):
         return typed_hint(cls.alias[parameters])
 
     def __repr__(cls) -> str:
-        return cls.__name__
+        return f"gradten.{cls.__name__}"
 
 
 @lru_cache(4096)

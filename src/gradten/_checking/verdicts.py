@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from types import CodeType
 
 from gradten._checking.layouts import Found, label_of
 from gradten._sizes import Sizes
@@ -19,16 +20,17 @@ from gradten._storage import Meta, meta_of
 class Entry:
     """The verdict on one combination of argument types, which is then kept.
 
-    `metas` has what each tensor becomes in the body, and `exits` the verdicts on results.
+    `metas` has what each tensor becomes in the body. `exits` has the verdicts on results, and
+    `usual` those on a single tensor.
     """
 
-    bindings: Bindings
+    scope: tuple[CodeType, Bindings]
     metas: list[Meta | None]
-    renames: bool
     exits: dict[object, list[Meta | None]] = field(default_factory=dict)
+    usual: dict[Meta, Meta] = field(default_factory=dict)
 
 
-def enter(function: str, found: Found, sizes: Sizes) -> Entry:
+def enter(function: str, code: CodeType, found: Found, sizes: Sizes) -> Entry:
     bindings = Bindings()
     bindings.sizes.update({Var(name): size for name, size in sizes})
     absent = [leaf.pattern for leaf, _, x in found if x is None]
@@ -37,14 +39,11 @@ def enter(function: str, found: Found, sizes: Sizes) -> Entry:
         None if x is None else _renamed(x._meta, _local_names(leaf.pattern, x._meta))
         for leaf, _, x in found
     ]
-    renames = any(
-        x is not None and x._meta is not m for (_, _, x), m in zip(found, metas, strict=True)
-    )
-    return Entry(bindings, metas, renames)
+    return Entry((code, bindings), metas)
 
 
 def leave(function: str, found: Found, entry: Entry) -> list[Meta | None]:
-    bindings = entry.bindings.copy()
+    bindings = entry.scope[1].copy()
     verify(function, _claims(found), bindings, result=True)
     return [
         None if x is None else _renamed(x._meta, _result_names(leaf.pattern, x._meta, bindings))

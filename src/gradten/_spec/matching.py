@@ -96,7 +96,7 @@ def align(pattern: Dims, shape: Dims) -> tuple[list[tuple[Axis, Axis]], Dims]:
 def check_placement(pairs: Iterable[tuple[Name, Axis]], exempt_letters: bool) -> None:
     """Refuse a dim that is named by one of the words, but stands under another."""
     words = [(_word(name), axis) for name, axis in pairs]
-    placed = {word for word, axis in words if word == axis.name}
+    placed = {word for word, axis in words if word == axis.name or axis.name == ANY_NAME}
     wanted = {word for word, _ in words if word and not (exempt_letters and len(word) == 1)}
     for _, axis in words:
         if isinstance(axis.name, str) and axis.name in wanted - placed:
