@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import torch
 
+from gradten.backend.common import numpy_dtype
 from tests.ops.running import Outcome, assert_same, compiled, direction, evaluate, rows, run
 
 
@@ -13,7 +14,7 @@ def _host(x):
         return x
     x = x.detach().to_dense()
     if x.dtype is torch.bfloat16:
-        return x.float().numpy().astype("bfloat16")
+        return x.float().numpy().astype(numpy_dtype("bfloat16"))
     return x.numpy()
 
 

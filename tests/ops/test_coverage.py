@@ -12,8 +12,8 @@ from tests.ops.table import all_cases
 RULES = load_rules()
 MENTIONED = set().union(*(case.mentions for case in all_cases()))
 
-# These change state, or take functions, so an expression cannot test them.
-TESTED_ELSEWHERE = {"assign", "backward", "checked", "grad", "vjp"}
+# These change state, take functions or need a GPU, so a row cannot test them.
+TESTED_ELSEWHERE = {"assign", "backward", "checked", "cuda", "grad", "vjp"}
 
 
 def _operations():
