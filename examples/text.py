@@ -1,0 +1,82 @@
+"""Text for the language models: reading it, cutting it into windows, and printing it."""
+
+import re
+import sys
+from pathlib import Path
+from pydoc_data.topics import topics
+
+import charset_normalizer
+
+import gradten as gt
+from gradten import Int64, Size, Tensor
+
+# Control characters, other than those that lay out a page or colour a terminal.
+CONTROL = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1f]")
+HELD_OUT = 10  # One part in so many.
+
+
+def read(file: str | None, window: int) -> str:
+    """A file's text, or Python's own help. Exits unless each part of it can fill a `window`."""
+    try:
+        text = python_help() if file is None else decode(Path(file).read_bytes())
+    except OSError as error:
+        sys.exit(
+            f"{file}: {'a folder, not a file' if Path(str(file)).is_dir() else error.strerror}"
+        )
+    if text is None:
+        sys.exit(f"{file}: a binary file, not text")
+    if not text.strip():
+        sys.exit(f"{file}: the file is empty")
+    if len(text) < (needed := HELD_OUT * window):
+        sys.exit(f"{file or 'pydoc_data'}: too short: {len(text)} characters, of {needed} needed")
+    return text
+
+
+def python_help() -> str:
+    # The topics quote each other, and a paragraph must not be both trained on and held out.
+    return "\n\n".join(dict.fromkeys("\n\n".join(topics.values()).split("\n\n")))
+
+
+def decode(data: bytes) -> str | None:
+    """Bytes in any encoding as text whose lines end in a line feed, or `None` if they are none."""
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    # ASCII in UTF-16 is valid UTF-8 too, with a zero after each letter.
+    if "\0" in text and (guess := charset_normalizer.from_bytes(data).best()):
+        text = str(guess).removeprefix("\ufeff")
+    return None if CONTROL.search(text) else re.sub(r"\r\n?", "\n", text)
+
+
+def show(text: str) -> None:
+    """Print text, with `?` for what the terminal cannot encode or would take as a command."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.replace("\x1b", "?").encode(encoding, "replace").decode(encoding))
+
+
+class Corpus:
+    """A text as numbers, one for each character. Its end is held out from training."""
+
+    def __init__(self, text: str, device: str) -> None:
+        self.alphabet = sorted(set(text))
+        self.vocab: Size = len(self.alphabet)
+        numbers = {character: number for number, character in enumerate(self.alphabet)}
+        self.ids = gt.tensor([numbers[c] for c in text], device=device).checked("_", dtype=gt.int64)
+        self.split = len(text) - len(text) // HELD_OUT
+
+    def windows(
+        self, batch: Size, length: Size, held_out: bool = False
+    ) -> Int64[Tensor, "batch length"]:
+        """Runs of consecutive characters, from random places."""
+        low, high = (self.split, len(self.ids)) if held_out else (0, self.split)
+        starts = gt.randint(low, high - length + 1, batch, device=self.ids.device)
+        return self.ids[starts[:, None] + gt.arange(length, device=starts.device)]
+
+    def unigram_loss(self) -> float:
+        """The held-out loss of guessing by the characters' frequencies: the figure to beat."""
+        counts = gt.bincount(self.ids[: self.split], minlength=self.vocab).float() + 1
+        return -(counts / counts.sum())[self.ids[self.split :]].log().mean().item()
+
+    def decode(self, ids: list[int]) -> str:
+        return "".join(self.alphabet[number] for number in ids)
