@@ -24,6 +24,7 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).parent.parent
 PROGRAMS = Path(__file__).parent / "programs"
+CACHE = ROOT / ".mypy_cache" / "typing_tests"
 _COMMENT = re.compile(r"# (static )?(is|raises|[a-z]+(?:-[a-z]+)+|assignment|misc): (.*)")
 
 
@@ -47,6 +48,22 @@ def expected_in(source):
         for part in re.split(r"  (?=# )", token.string)
         if (match := _COMMENT.fullmatch(part))
     ]
+
+
+def program_of(page):
+    """A file with the Python blocks of a Markdown page, each line at its own number."""
+    lines, inside = [], False
+    for line in page.read_text(encoding="utf-8").splitlines():
+        lines.append(line if inside and line != "```" else "")
+        inside = line == "```python" if line.startswith("```") else inside
+    path, text = CACHE / "pages" / f"page_{page.stem.lower()}.py", "\n".join(lines)
+    if not path.exists() or path.read_text(encoding="utf-8") != text:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Several test processes may do this at once.
+        draft = path.with_suffix(f".{os.getpid()}")
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(path)
+    return path
 
 
 def gradten(*arguments, cwd=ROOT, **environment):

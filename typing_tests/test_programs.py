@@ -1,17 +1,21 @@
-"""Each program in `programs/` checks and runs as its comments say."""
+"""Each program in `programs/`, and in the docs, checks and runs as its comments say."""
 
 import re
+import subprocess
+import sys
 from itertools import zip_longest
 
 import pytest
 
 import gradten as gt
+from tests import emulator
 from typing_tests import harness
 
+PAGES = [harness.ROOT / "README.md", *sorted((harness.ROOT / "docs").glob("*.md"))]
 PATHS = sorted(harness.PROGRAMS.rglob("*.py"))
-each_program = pytest.mark.parametrize(
-    "path", PATHS, ids=lambda path: str(path.relative_to(harness.PROGRAMS))
-)
+# The page on CUDA needs a device, so it has a test of its own.
+PATHS += [harness.program_of(page) for page in PAGES if page.stem != "cuda"]
+each_program = pytest.mark.parametrize("path", PATHS, ids=lambda path: path.stem)
 
 
 def _is_strict(path):
@@ -20,7 +24,7 @@ def _is_strict(path):
 
 @pytest.fixture(scope="module")
 def printed(mypy_cache):
-    found = harness.check([harness.PROGRAMS], "--strict", cache=mypy_cache)
+    found = harness.check(PATHS, "--strict", cache=mypy_cache)
     return {
         path: [m for m in found[path.resolve()] if m.kind != "tensor-unchecked" or _is_strict(path)]
         for path in PATHS
@@ -57,6 +61,16 @@ def test_the_run_time_agrees_with_the_checker(path, printed):
             for message in (m for m in expected if (m.line, m.kind) == (line, "is")):
                 if isinstance(value, gt.Tensor) and " | " not in message.text:
                     assert _describes(message.text, value), f"{where}: {value._describe()}"
+
+
+@pytest.mark.skipif(not emulator.available(), reason="the emulated GPU needs Linux and g++")
+def test_the_page_on_cuda_runs():
+    program = harness.program_of(harness.ROOT / "docs" / "cuda.md").read_text("utf-8")
+    script = f"import tests.emulator; tests.emulator.install()\n{program}"
+    run = subprocess.run(
+        [sys.executable, "-c", script], cwd=harness.ROOT, capture_output=True, text=True
+    )
+    assert run.stdout == "embedding: index 50 is out of range for size 50\n", run.stderr
 
 
 def _is_instance(static, dynamic):

@@ -51,6 +51,8 @@ class Pointwise:
         self._least = sum(each.default is each.empty for each in inputs)
         rule = Rule(name, lambda *operands: rules.formula.function(operands))
         rule.parameters = tuple(each.name for each in inputs)
+        # The checker knows the inputs only by position.
+        rule.labels = {name: f"inputs[{index}]" for index, name in enumerate(rule.parameters)}
         self._op = formula_op(rule, formula)
         update_wrapper(self, function, updated=())
 

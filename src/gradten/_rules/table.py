@@ -30,7 +30,7 @@ class Rule(Generic[_Result]):
         self.function = function
         code = function.__code__
         self.parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-        self._labels = dict(zip(self.parameters, labels, strict=False))
+        self.labels = dict(zip(self.parameters, labels, strict=False))
 
     def __call__(self, *arguments: object, **keywords: object) -> _Result:
         try:
@@ -43,7 +43,7 @@ class Rule(Generic[_Result]):
         """The tensors among the arguments, labelled and printed."""
         given = dict(zip(self.parameters, arguments, strict=False)) | keywords
         for parameter in self.parameters:
-            yield from _labelled(self._labels.get(parameter, parameter), given.get(parameter))
+            yield from _labelled(self.labels.get(parameter, parameter), given.get(parameter))
 
     def into(self, result: Spec, out: Spec) -> Spec:
         """The spec of `out` once a `result` is written into it. The two must match."""
