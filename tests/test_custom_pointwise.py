@@ -225,7 +225,7 @@ def test_bad_calls_name_the_formula():
         ((x, "a"), gt.ArgumentError, "expected a tensor or a number"),
         ((x.long(),), gt.DTypeError, "input must have a float dtype"),
         ((x, x.double()), gt.DTypeError, "dtypes differ"),
-        ((x, gt.ones(3)), gt.ShapeError, r"sizes differ(.|\n)*beta +float32\[3\]"),
+        ((x, gt.ones(3)), gt.ShapeError, r"sizes differ(.|\n)*inputs\[1\] +float32\[3\]"),
     ]:
         with pytest.raises(error, match=f"swish: {words}"):
             swish(*inputs)

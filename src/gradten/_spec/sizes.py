@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
+from math import gcd
+from operator import and_
 from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
@@ -135,6 +137,7 @@ def floor_divide(a: Size, b: Size) -> Size:
         return a // b
     if a == b:
         return 1
+    a, b = _cancelled(a, b)
     (factors, scale), *others = terms_of(b)
     whole: list[tuple[Monomial, int]] = []
     rest: list[tuple[Monomial, int]] = []
@@ -153,6 +156,20 @@ def floor_divide(a: Size, b: Size) -> Size:
     if remainder == 0 or (isinstance(remainder, int) and isinstance(b, int)):
         return _normal(whole)
     return _normal([*whole, ((Quotient(remainder, b),), 1)])
+
+
+def _cancelled(a: int | Poly, b: int | Poly) -> tuple[int | Poly, int | Poly]:
+    """Both without the factor that all their terms share."""
+    terms = [*terms_of(a), *terms_of(b)]
+    number = gcd(*(coefficient for _, coefficient in terms))
+    atoms = reduce(and_, (Counter(monomial) for monomial, _ in terms))
+    if number == 1 and not atoms:
+        return a, b
+    left, right = (
+        _normal((tuple((Counter(m) - atoms).elements()), c // number) for m, c in terms_of(size))
+        for size in (a, b)
+    )
+    return (a, b) if left is None or right is None else (left, right)
 
 
 def substitute(size: Size, value_of: Callable[[Var], Size]) -> Size:

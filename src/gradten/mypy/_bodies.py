@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from mypy.nodes import AssignmentStmt, CallExpr, FuncDef, NameExpr
@@ -129,27 +130,29 @@ def enter(site: Site, context: FunctionContext) -> Type:
         node = argument.variable
         if node.type and _types.has_kinds(declared):
             site.checker.retype(node, _types.map_tensors(node.type, inside))
-    site.memory.optional[function] = _zeroable(site, function, signature, given)
+    site.memory.optional[function] = zeroable(function, site.scope, given)
     return NoneType()
 
 
-def _zeroable(
-    site: Site, function: FuncDef, signature: CallableType, given: dict[str, Size]
+def zeroable(
+    function: FuncDef, scope: str, given: Collection[str] = ()
 ) -> dict[Variable, frozenset[Var]]:
+    """For each optional parameter, the variables that nothing else binds."""
+    signature = _signature(function)
     words: dict[Variable, set[str]] = {}
     certain = set(given)
-    for argument, type in zip(function.arguments, signature.arg_types, strict=True):
-        axes = [
-            item for p in _patterns(site, [type]) for item in p.spec.shape if isinstance(item, Axis)
-        ]
+    for argument, type in zip(
+        function.arguments, signature.arg_types if signature else (), strict=False
+    ):
+        shapes = [_types.pattern_of(tensor, scope).spec.shape for tensor in _types.tensors_in(type)]
+        axes = [item for shape in shapes for item in shape if isinstance(item, Axis)]
         own = {var.name for axis in axes if not axis.or_one and (var := as_variable(axis.size))}
         if any(isinstance(member, NoneType) for member in _types.members(type)):
             words[argument.variable] = own
         else:
             certain |= own
     return {
-        node: frozenset(Var(word, site.scope) for word in own - certain)
-        for node, own in words.items()
+        node: frozenset(Var(word, scope) for word in own - certain) for node, own in words.items()
     }
 
 

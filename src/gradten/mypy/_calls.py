@@ -9,7 +9,6 @@ from mypy.nodes import CallExpr, Expression, IndexExpr, SuperExpr, TypeInfo
 from mypy.plugin import FunctionSigContext, MethodContext, MethodSigContext
 from mypy.subtypes import is_same_type
 from mypy.types import (
-    AnyType,
     CallableType,
     FunctionLike,
     Instance,
@@ -98,7 +97,7 @@ class TensorMethod(Callee):
     def result(self, site: Site, call: Call) -> Type:
         if not isinstance(call, MethodContext) or isinstance(call.type, UnionType):
             # `2 * x`, where `x` is a union: no signature hook has run.
-            return _library.operator_call(site, call, self.rule)
+            return _library.operator_call(site, call, self.rule, call.default_return_type)
         for signature in _recall(site, call):
             return _library.method_call(site, call, signature, self.name, self.rule, self.reflected)
         return _after_error(site, call)
@@ -276,15 +275,3 @@ class Addition(Callee):
         ):
             return _containers.widen(site, call, self.method)
         return call.default_return_type
-
-
-def power(fullname: str, site: Site, call: MethodContext) -> Type:
-    """typeshed makes `d ** -0.5` an `Any`, which would make a tensor times it `Any` too."""
-    uses_tensors = any(name.partition(".")[0] == "gradten" for name in site.checker.imports())
-    if not uses_tensors or not isinstance(get_proper_type(call.default_return_type), AnyType):
-        return call.default_return_type
-    operands = [get_proper_type(type) for type in (call.type, *call.arg_types[0])]
-    names = {type.type.fullname if isinstance(type, Instance) else "" for type in operands}
-    if not names <= {"builtins.int", "builtins.float"}:
-        return call.default_return_type
-    return site.build.instance("builtins.float" if "builtins.float" in names else "builtins.int")

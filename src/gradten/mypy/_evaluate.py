@@ -182,6 +182,8 @@ class Evaluator:
         value = self.contents(self.value(expression))
         if isinstance(value, tuple | Repeated):
             return value
+        if isinstance(value, Spec) and value.shape and isinstance(value.shape[0], Axis):
+            return Repeated(value.shaped(value.shape[1:]))
         return Repeated(item_from_type(self.site, self.site.checker.type_of(expression)))
 
     def contents(self, value: object) -> object:

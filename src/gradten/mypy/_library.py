@@ -104,11 +104,13 @@ def _is_list(site: Site, expression: Expression) -> bool:
     )
 
 
-def operator_call(site: Site, call: Call, rule: Rule[object]) -> Type:
+def operator_call(site: Site, call: Call, rule: Rule[object], declared: Type) -> Type:
     operands = list(map(Evaluator(site).value, operands_of(call.context)))
     if not any(isinstance(operand, Spec) for operand in operands):
         return call.default_return_type
-    return _finish(site, call, rule, dict(zip(rule.parameters, operands, strict=False)), None)
+    return poured(
+        site, run(site, rule, dict(zip(rule.parameters, operands, strict=False))), declared
+    )
 
 
 def receiver_value(

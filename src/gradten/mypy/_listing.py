@@ -20,9 +20,11 @@ from mypy.nodes import (
 from mypy.types import AnyType, TupleType, Type, get_proper_type
 
 from gradten._spec.printing import show
-from gradten._spec.spec import join
-from gradten.mypy import _private, _probes, _types
-from gradten.mypy._values import is_loose
+from gradten._spec.sizes import Var
+from gradten._spec.spec import Spec
+from gradten.mypy import _bodies, _private, _probes, _types
+from gradten.mypy._site import FUNCTION
+from gradten.mypy._values import is_loose, join
 
 
 class Entry(NamedTuple):
@@ -33,19 +35,37 @@ class Entry(NamedTuple):
 
 
 def list_tensors(module: MypyFile, types: Mapping[Expression, Type]) -> list[Entry]:
-    return [entry for statement in _statements(module.defs) for entry in _entries(statement, types)]
+    return [
+        _entry(statement.line, label, type, zeroable)
+        for statement, zeroable in _statements(module.defs, frozenset())
+        for label, type in _entries(statement, types)
+    ]
 
 
-def _statements(body: list[Statement]) -> Iterator[Statement]:
+def _statements(
+    body: list[Statement], zeroable: frozenset[Var]
+) -> Iterator[tuple[Statement, frozenset[Var]]]:
     for statement in _probes.statements_of(body):
-        yield statement
+        yield statement, zeroable
         if function := _probes.function_of(statement):
-            yield from _statements(function.body.body)
+            own = _bodies.zeroable(function, FUNCTION + function.fullname).values()
+            yield from _statements(function.body.body, zeroable.union(*own))
         elif isinstance(statement, ClassDef):
-            yield from _statements(statement.defs.body)
+            yield from _statements(statement.defs.body, zeroable)
 
 
-def _entries(statement: Statement, types: Mapping[Expression, Type]) -> Iterator[Entry]:
+def _entry(line: int, label: str, type: Type, zeroable: frozenset[Var]) -> Entry:
+    tensors = [tensor for member in _types.members(type) if (tensor := _types.as_tensor(member))]
+    patterns = [(_types.pattern_of(tensor, ""), _types.is_declared(tensor)) for tensor in tensors]
+    spec = join(
+        (own.inside(None) if declared else own.spec for own, declared in patterns), zeroable
+    )
+    if not isinstance(spec, Spec):
+        return Entry(line, label, "Any", checked=False)
+    return Entry(line, label, show(spec), checked=not is_loose(spec))
+
+
+def _entries(statement: Statement, types: Mapping[Expression, Type]) -> Iterator[tuple[str, Type]]:
     target: Expression | None = None
     value: Expression | None = None
     type: Type | None = None
@@ -56,29 +76,22 @@ def _entries(statement: Statement, types: Mapping[Expression, Type]) -> Iterator
     elif isinstance(statement, ForStmt):
         target, type = statement.index, statement.inferred_item_type
     type = types.get(value) if value else type
-    if value and isinstance(get_proper_type(type), AnyType):
+    if value and type and isinstance(get_proper_type(type), AnyType):
         # An `Any` counts if a tensor went into it: that is where checking stops.
         if any(_types.tensors_in(types.get(part)) for part in _private.subexpressions(value)):
-            yield Entry(statement.line, _label(target), "Any", checked=False)
+            yield _label(target), type
     elif type:
-        yield from _parts(statement.line, target, type)
+        yield from _parts(target, type)
 
 
-def _parts(line: int, target: Expression | None, type: Type) -> Iterator[Entry]:
+def _parts(target: Expression | None, type: Type) -> Iterator[tuple[str, Type]]:
     proper = get_proper_type(type)
     if isinstance(proper, TupleType):
         names = target.items if isinstance(target, TupleExpr | ListExpr) else []
         for index, item in enumerate(proper.items):
-            yield from _parts(line, names[index] if len(names) == len(proper.items) else None, item)
-        return
-    tensors = [tensor for member in _types.members(type) if (tensor := _types.as_tensor(member))]
-    if tensors:
-        patterns = [_types.pattern_of(tensor, "") for tensor in tensors]
-        declared = map(_types.is_declared, tensors)
-        spec = join(
-            p.inside(None) if d else p.spec for p, d in zip(patterns, declared, strict=True)
-        )
-        yield Entry(line, _label(target), show(spec), checked=not is_loose(spec))
+            yield from _parts(names[index] if len(names) == len(proper.items) else None, item)
+    elif any(map(_types.as_tensor, _types.members(type))):
+        yield _label(target), type
 
 
 def _label(target: Expression | None) -> str:

@@ -30,6 +30,7 @@ from gradten._spec import dtypes
 from gradten.mypy import (
     _attributes,
     _bodies,
+    _builtins,
     _calls,
     _constructors,
     _containers,
@@ -54,7 +55,6 @@ _PROBES = {
     _names.DECLARE: _bodies.declared,
     _names.CONSTRUCTED: _constructors.constructed,
 }
-_POWERS = {f"builtins.{cls}.{op}" for cls in ("int", "float") for op in ("__pow__", "__rpow__")}
 _FOREIGN = (
     "builtins.",
     "typing.",
@@ -258,6 +258,8 @@ class GradtenPlugin(Plugin):
         return self._guarded(callee.signature, "default_signature") if callee else None
 
     def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
+        if fullname in _builtins.ITERATORS and self._is_in_use():
+            return self._guarded(_builtins.iterated, "default_return_type")
         if fullname in _PROBES:
             return self._guarded(_PROBES[fullname], "default_return_type")
         callee = self._callee(fullname)
@@ -270,8 +272,11 @@ class GradtenPlugin(Plugin):
         return self._guarded(callee.signature, "default_signature") if callee else None
 
     def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
-        if fullname in _POWERS and self._is_in_use():
-            return self._guarded(partial(_calls.power, fullname), "default_return_type")
+        if fullname in _builtins.POWERS and self._is_in_use():
+            return self._guarded(partial(_builtins.power, fullname), "default_return_type")
+        if fullname in _builtins.EQUALITIES and self._is_in_use() and self._rules:
+            name = _builtins.EQUALITIES[fullname]
+            return self._guarded(partial(_builtins.equality, name), "default_return_type")
         callee = self._method(fullname)
         return self._guarded(callee.result, "default_return_type") if callee else None
 

@@ -1,0 +1,64 @@
+"""Python's own operators and functions, where their declared types would lose a tensor."""
+
+from __future__ import annotations
+
+from mypy.plugin import FunctionContext, MethodContext
+from mypy.types import AnyType, Instance, TupleType, Type, get_proper_type
+
+from gradten._rules.table import RULES
+from gradten._spec.spec import Spec
+from gradten.mypy import _library, _types
+from gradten.mypy._evaluate import Evaluator
+from gradten.mypy._site import Site
+from gradten.mypy._values import items_of, join
+
+POWERS = {f"builtins.{cls}.{op}" for cls in ("int", "float") for op in ("__pow__", "__rpow__")}
+EQUALITIES = {
+    f"builtins.{cls}.__{name}__": name for cls in ("bool", "int", "float") for name in ("eq", "ne")
+}
+ITERATORS = {
+    f"builtins.{name}" for name in ("zip", "enumerate", "list", "tuple", "iter", "reversed")
+}
+
+
+def equality(name: str, site: Site, call: MethodContext) -> Type:
+    """`0 == x` is a tensor, although an int compares with anything."""
+    if not call.arg_types[0] or not any(
+        map(_types.as_tensor, _types.members(call.arg_types[0][0]))
+    ):
+        return call.default_return_type
+    return _library.operator_call(site, call, RULES[name], _types.unchecked())
+
+
+def iterated(site: Site, call: FunctionContext) -> Type:
+    """mypy sees a tensor as an iterable of bare tensors."""
+    result = get_proper_type(call.default_return_type)
+    given = [
+        pair
+        for own in zip(call.args, call.arg_types, strict=True)
+        for pair in zip(*own, strict=True)
+    ]
+    tensors = {index: value for index, (value, type) in enumerate(given) if _types.as_tensor(type)}
+    if not tensors or not isinstance(result, Instance) or len(result.args) != 1:
+        return result
+    item, evaluator = get_proper_type(result.args[0]), Evaluator(site)
+    rows = {index: join(items_of(evaluator.items(value))) for index, value in tensors.items()}
+    if isinstance(item, TupleType):
+        item = item.copy_modified(
+            items=[_library.poured(site, rows.get(i), own) for i, own in enumerate(item.items)]
+        )
+    elif isinstance(rows.get(0), Spec):
+        return result.copy_modified(args=[_library.poured(site, rows[0], item)])
+    return result.copy_modified(args=[item])
+
+
+def power(fullname: str, site: Site, call: MethodContext) -> Type:
+    """typeshed makes `d ** -0.5` an `Any`, which would make a tensor times it `Any` too."""
+    uses_tensors = any(name.partition(".")[0] == "gradten" for name in site.checker.imports())
+    if not uses_tensors or not isinstance(get_proper_type(call.default_return_type), AnyType):
+        return call.default_return_type
+    operands = [get_proper_type(type) for type in (call.type, *call.arg_types[0])]
+    names = {type.type.fullname if isinstance(type, Instance) else "" for type in operands}
+    if not names <= {"builtins.int", "builtins.float"}:
+        return call.default_return_type
+    return site.build.instance("builtins.float" if "builtins.float" in names else "builtins.int")
