@@ -112,7 +112,8 @@ def _faults(own, version, counts, exact):
                 if said != first:
                     yield "words", line, f"{said!r}, but the run time says {first!r}"
         elif _is_of_a_kind(raised) and _all_known(version, line):
-            if is_plain or not _CONDITION_ON_VALUES.search(f"{first}\n{version.lines[line - 1]}"):
+            excused = _CONDITION_ON_VALUES.search(f"{first}\n{version.lines[line - 1]}")
+            if is_plain or not excused:
                 yield "missed", line, f"{raised} {where}"
 
 
