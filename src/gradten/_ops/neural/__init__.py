@@ -2,6 +2,7 @@
 
 from gradten._ops.neural.affine import bilinear, glu, linear
 from gradten._ops.neural.attention import scaled_dot_product_attention
+from gradten._ops.neural.batching import pad_sequence
 from gradten._ops.neural.convolution import conv1d, conv2d, conv_transpose1d, conv_transpose2d
 from gradten._ops.neural.losses import (
     binary_cross_entropy,
@@ -70,6 +71,7 @@ __all__ = [
     "max_pool1d",
     "max_pool2d",
     "nll_loss",
+    "pad_sequence",
     "rms_norm",
     "scaled_dot_product_attention",
     "smooth_l1_loss",

@@ -6,6 +6,7 @@ from gradten._ops.statistics.moments import logsumexp, prod, std, var, var_mean
 from gradten._ops.statistics.norms import cdist, cosine_similarity, norm, normalize
 from gradten._ops.statistics.products import bmm, dot, mm, outer, trace
 from gradten._ops.statistics.running import cumprod, cumsum, logcumsumexp
+from gradten._ops.statistics.samples import diff, isin, nanmean, nansum, quantile
 from gradten._ops.statistics.sorting import ValuesIndices, argsort, max, median, min, sort, topk
 
 __all__ = [
@@ -24,7 +25,9 @@ __all__ = [
     "count_nonzero",
     "cumprod",
     "cumsum",
+    "diff",
     "dot",
+    "isin",
     "logcumsumexp",
     "logsumexp",
     "max",
@@ -32,10 +35,13 @@ __all__ = [
     "min",
     "mm",
     "multinomial",
+    "nanmean",
+    "nansum",
     "norm",
     "normalize",
     "outer",
     "prod",
+    "quantile",
     "searchsorted",
     "sort",
     "std",
@@ -62,6 +68,7 @@ class Methods:
     count_nonzero = count_nonzero
     cumprod = cumprod
     cumsum = cumsum
+    diff = diff
     dot = dot
     logcumsumexp = logcumsumexp
     logsumexp = logsumexp
@@ -70,9 +77,12 @@ class Methods:
     min = min
     mm = mm
     multinomial = multinomial
+    nanmean = nanmean
+    nansum = nansum
     norm = norm
     outer = outer
     prod = prod
+    quantile = quantile
     sort = sort
     std = std
     topk = topk
