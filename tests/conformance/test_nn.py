@@ -69,7 +69,7 @@ def test_shared_arguments_have_the_same_defaults(row):
     own = inspect.signature(getattr(nn, row.name)).parameters
     theirs = torch_layer(row.torch)
     for name, parameter in inspect.signature(type(theirs)).parameters.items():
-        if name in own and name != "dim":
+        if name in own and name not in ("dim", "activation"):
             assert (name, own[name].default) == (name, parameter.default)
 
 

@@ -1,12 +1,14 @@
 """A row for each way to make and call a layer. Operands are those of the operation table."""
 
 import inspect
+from functools import partial
 
 import numpy as np
 import pytest
 
 import gradten as gt
 from gradten import nn
+from gradten._rules.layers.parts import Made
 from tests.ops.running import tensor
 from tests.ops.table import INF, Operand, exact, floats, ints
 
@@ -22,7 +24,8 @@ class Row:
     def given(self):
         """The constructor's arguments, by name."""
         bind = inspect.signature(getattr(nn, self.name)).bind
-        return eval(self.source, {self.name: bind, "vector": _vector}).arguments
+        names = {name: partial(_made, name) for name in nn.__all__}
+        return eval(self.source, names | {self.name: bind, "vector": _vector}).arguments
 
     def layer(self):
         gt.manual_seed(0)
@@ -41,6 +44,12 @@ class Row:
             return made.get(id(value), value)
 
         return {name: convert(value) for name, value in self.arguments.items()}
+
+
+def _made(name, *arguments, **keywords):
+    """A layer that is an argument, as the checker passes it."""
+    given = inspect.signature(getattr(nn, name)).bind(*arguments, **keywords).arguments
+    return Made(name, tuple(given.items()))
 
 
 def _vector(*values):
@@ -152,6 +161,34 @@ ROWS = [
     ),
     Row(
         "MultiheadAttention(4, 2, kdim=4)", query=STEPS, key=floats("5 2 4"), value=floats("5 2 4")
+    ),
+    Row("TransformerEncoderLayer(4, 2, 6, 0.0)", src=STEPS, src_mask=LATER, is_causal=True),
+    Row("TransformerEncoderLayer(4, 1, 3, 0.5, 'gelu', 0.1, bias=False)", src=SINGLE, random=True),
+    Row(
+        "TransformerDecoderLayer(4, 2, 6, 0.0, batch_first=True, norm_first=True)",
+        tgt=BATCHES,
+        memory=floats("batch=2 source=5 4"),
+        memory_mask=floats("4 3 5"),
+        tgt_key_padding_mask=PADDING,
+    ),
+    Row(
+        "TransformerEncoder(TransformerEncoderLayer(4, 2, 6, 0.0), 2, LayerNorm(4), False)",
+        src=STEPS,
+        mask=LATER,
+        src_key_padding_mask=PADDING,
+    ),
+    Row(
+        "TransformerDecoder(TransformerDecoderLayer(4, 2, 6, 0.0), 2)",
+        tgt=floats("target=2 batch=2 4"),
+        memory=STEPS,
+        memory_key_padding_mask=PADDING,
+    ),
+    Row(
+        "Transformer(4, 2, 1, 2, 6, 0.0, batch_first=True)",
+        src=floats("batch=2 source=3 4"),
+        tgt=BATCHES,
+        tgt_mask=LATER,
+        src_key_padding_mask=exact([[False, False, True], [False] * 3]),
     ),
     *_on(STEPS, "RNN(4, 5)", "GRU(4, 5)", "LSTM(4, 5)", "LSTM(4, 5, 2, False, proj_size=3)"),
     *_on(SINGLE, "RNN(4, 2, 2, 'relu', False)", "LSTM(4, 2, batch_first=True, bidirectional=True)"),

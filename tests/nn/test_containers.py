@@ -95,3 +95,40 @@ def test_a_refused_addition_changes_nothing():
         with pytest.raises(gt.ArgumentError):
             add(container)
         assert len(container) == 0
+
+
+@pytest.mark.parametrize("put", [setattr, lambda parent, *item: parent.add_module(*item)])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda a, b: nn.Sequential(a, b),
+        lambda a, b: nn.Sequential({"a": a, "b": b}),
+        lambda a, b: nn.ModuleList([a, b]),
+        lambda a, b: nn.ModuleDict({"a": a, "b": b}),
+    ],
+)
+def test_a_child_is_replaced_under_the_name_that_it_is_listed_by(make, put):
+    container, new = make(nn.ReLU(), nn.Tanh()), nn.Sigmoid()
+    (name, _), second = container.named_children()
+    put(container, name, new)
+    assert list(container.named_children()) == [(name, new), second]
+    assert container.get_submodule(name) is new
+
+
+def test_an_added_module_runs_last():
+    net = nn.Sequential(nn.Linear(2, 3))
+    net.add_module("head", nn.Linear(3, 1))
+    assert (net(gt.ones(2)).shape, net["head"].out_features) == ((1,), 1)
+    for parent in (net, net[0]):
+        with pytest.raises(gt.ArgumentError, match="without a dot"):
+            parent.add_module("a.b", nn.ReLU())
+        with pytest.raises(gt.ArgumentError, match="expected a module"):
+            parent.add_module("a", gt.relu)
+
+
+def test_each_path_leads_to_its_module():
+    root = nn.Module()
+    root.blocks = [nn.Sequential(nn.ReLU()) for _ in range(11)]
+    assert all(root.get_submodule(path) is module for path, module in root.named_modules())
+    with pytest.raises(AttributeError, match=r"no submodule 'blocks\.1\.1'"):
+        root.get_submodule("blocks.1.1")

@@ -163,6 +163,21 @@ BAD_CALLS = [
     (attention("4, 2", STEPS, key_padding_mask=ints("2 3")), "must be bool"),
     (attention("4, 2", STEPS, attn_mask=bools("2 3 3")), "[4, 3, 3]"),
     (attention("4, 2", STEPS, attn_mask=bools("3")), "[3, 3]"),
+    (Row("GRU(4, 5)", input=STEPS, lengths=ints("3")), "lengths must be [batch=2]"),
+    (Row("LSTM(4, 5)", input=STEPS, lengths=floats("2")), "lengths must have an integer dtype"),
+    (Row("TransformerEncoderLayer(4, 2, 4)", src=BATCHES), "'batch' would be read as"),
+    (Row("TransformerEncoderLayer(6, 2, 4)", src=STEPS), "src must be d_model=6"),
+    (Row("TransformerDecoderLayer(4, 2, 4)", tgt=STEPS, memory=floats("3 1 4")), "tgt and memory"),
+    (
+        Row(
+            "TransformerEncoder(TransformerEncoderLayer(4, 2, 4), 1)", src=STEPS, mask=bools("2 3")
+        ),
+        "src_mask must be [3, 3]",
+    ),
+    (
+        Row("Transformer(4, 2, 1, 1, 4)", src=floats("5 2 4"), tgt=STEPS, tgt_mask=bools("5 5")),
+        "tgt_mask must be [3, 3]",
+    ),
 ]
 
 
@@ -193,6 +208,9 @@ def test_a_bad_call_is_refused_in_the_same_words(row, words):
         ("MaxPool2d(0)", "at least 1"),
         ("Upsample()", "either size or scale_factor"),
         ("MultiheadAttention(64, 5)", "embed_dim=64 is no multiple of num_heads=5"),
+        ("TransformerEncoderLayer(64, 5)", "d_model=64 is no multiple of nhead=5"),
+        ("Transformer(4, 2, activation='swish')", "activation must be one of"),
+        ("TransformerDecoder(Identity(), 0)", "num_layers must be at least 1"),
         ("LSTM(3, 4, proj_size=4)", "below hidden_size=4"),
         ("RNN(3, 4, 1, True)", "nonlinearity must be one of"),
         ("GRUCell(3, 0)", "hidden_size must be at least 1"),

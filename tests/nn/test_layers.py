@@ -110,6 +110,45 @@ def test_a_recurrent_layer_is_its_cell_in_a_loop_and_can_resume(kind):
     assert_close(layer(x[2:], layer(x[:2])[1])[0][-1], flat(state)[0])
 
 
+@pytest.mark.parametrize("kind", ["RNN", "GRU", "LSTM"])
+@pytest.mark.parametrize("batch_first", [True, False])
+def test_with_lengths_each_sequence_runs_as_if_alone(kind, batch_first):
+    layer = getattr(nn, kind)(3, 2, 2, batch_first=batch_first, bidirectional=True)
+    sequences = [gt.randn(n, 3) for n in (2, 4, 1)]
+    padded = gt.pad_sequence(sequences, batch_first, float("nan"))
+    output, states = layer(padded, lengths=gt.tensor([2, 4, 1]))
+    alone = [layer(x) for x in sequences]
+    assert_close(output, gt.pad_sequence([y for y, _ in alone], batch_first))
+    for index, state in enumerate(flat(states)):
+        assert_close(state, gt.stack([flat(own)[index] for _, own in alone], 1))
+    assert_close(
+        layer(gt.pad(sequences[0], (0, 0, 0, 1)), lengths=gt.tensor(2))[0][:2], alone[0][0]
+    )
+    together = gt.grad(output.sum(), [*layer.parameters()])
+    apart = gt.grad(sum(y.sum() for y, _ in alone), [*layer.parameters()])
+    for a, b in zip(together, apart, strict=True):
+        assert_close(a, b)
+    with pytest.raises(gt.OutOfRangeError, match="between 0 and 4, got 5"):
+        layer(padded, lengths=gt.tensor([2, 5, 1]))
+
+
+def test_a_transformer_is_causal_by_its_flag_as_by_its_mask():
+    model, x = nn.Transformer(4, 2, 1, 1, 4, 0.0, gt.tanh), gt.randn(3, 4)
+    mask = model.generate_square_subsequent_mask(3)
+    assert mask[1].tolist() == [0, 0, -np.inf]
+    assert_close(model(x, x, tgt_is_causal=True), model(x, x, tgt_mask=mask))
+
+
+def test_a_stack_holds_copies_and_must_keep_the_shape():
+    layer = nn.TransformerEncoderLayer(4, 2, 4)
+    stack = nn.TransformerEncoder(layer, 2, nn.Linear(4, 3))
+    assert len([*stack.layers.parameters()]) == 2 * len([*layer.parameters()])
+    with pytest.raises(gt.ShapeError, match="must keep the shape"):
+        stack(gt.ones(2, 4))
+    with pytest.raises(gt.ArgumentError, match="expected a module, got type"):
+        nn.TransformerEncoder(nn.TransformerEncoderLayer, 2)
+
+
 def test_an_empty_batch():
     x = gt.zeros(3, 0, 4)
     assert nn.LSTM(4, 2, bidirectional=True)(x)[0].shape == (3, 0, 4)

@@ -1,6 +1,8 @@
 """Modules: the base class, the layers, and the initialisers in `init`."""
 
-from gradten.nn import init
+from typing import TYPE_CHECKING
+
+from gradten.nn import _absent, init
 from gradten.nn._activations import (
     CELU,
     ELU,
@@ -71,6 +73,13 @@ from gradten.nn._resizing import (
     PixelShuffle,
     Unflatten,
     Upsample,
+)
+from gradten.nn._transformer import (
+    Transformer,
+    TransformerDecoder,
+    TransformerDecoderLayer,
+    TransformerEncoder,
+    TransformerEncoderLayer,
 )
 
 __all__ = [
@@ -146,8 +155,19 @@ __all__ = [
     "Softsign",
     "Tanh",
     "Threshold",
+    "Transformer",
+    "TransformerDecoder",
+    "TransformerDecoderLayer",
+    "TransformerEncoder",
+    "TransformerEncoderLayer",
     "TripletMarginLoss",
     "Unflatten",
     "Upsample",
     "init",
 ]
+
+if not TYPE_CHECKING:
+    # Hidden, or every misspelt name would pass a checker.
+    def __getattr__(name):
+        remedy = f": {_absent.NAMES[name]}" if name in _absent.NAMES else ""
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}{remedy}")

@@ -11,7 +11,7 @@ from typing_extensions import TypeVar
 from gradten._public import public
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError
-from gradten.nn._module import Module
+from gradten.nn._module import Module, check_key
 
 _Item = TypeVar("_Item", bound=Module | None, default=Any)
 _T = TypeVar("_T")
@@ -69,6 +69,24 @@ class Sequential(_Container):
             label = name or next(str(n) for n in count(index) if str(n) not in taken)
             taken.add(label)
             yield label, module
+
+    if not TYPE_CHECKING:
+        # Code that swaps layers assigns to the names that `named_children` gave it.
+        def __setattr__(self, name, value):
+            labels = [label for label, _ in self._labelled()] if "_modules" in vars(self) else []
+            if name in labels:
+                self[labels.index(name)] = value
+            else:
+                super().__setattr__(name, value)
+
+    @public
+    def add_module(self, name: str, module: Module) -> None:
+        """Add `module` at the end under `name`, or in place of the one that had the name."""
+        check_key(name, "add_module")
+        if any(label == name for label, _ in self._labelled()):
+            setattr(self, name, module)
+        else:
+            self._modules.append((name, self._admit(module, none_ok=False)))
 
     # Mostly a tensor. A bare `Any` would switch off the checks of whatever uses the result.
     def forward(self, input: Any) -> Tensor | Any:
@@ -137,6 +155,14 @@ class ModuleList(_Container, Generic[_Item]):
 
     def _labelled(self) -> Iterable[tuple[object, object]]:
         return enumerate(self._modules)
+
+    if not TYPE_CHECKING:
+        # As in `Sequential`. The label after the last adds an item.
+        def __setattr__(self, name, value):
+            if not name.isdecimal() or int(name) > len(self):
+                super().__setattr__(name, value)
+            else:
+                self._modules[int(name) : int(name) + 1] = [self._admit(value)]
 
     def __len__(self) -> int:
         return len(self._modules)
@@ -260,9 +286,6 @@ class ModuleDict(_Container, Generic[_Item]):
         """Add or replace modules."""
         given = dict(modules)
         for key, module in given.items():
-            if not isinstance(key, str) or not key or "." in key:
-                raise ArgumentError(
-                    f"a key must be a non-empty string without a dot, got {key!r}"
-                ).during("nn.ModuleDict")
+            check_key(key, "nn.ModuleDict")
             self._admit(module)
         self._modules.update(given)

@@ -20,6 +20,7 @@ from gradten._public import public, trim
 from gradten._storage import is_tensor
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, DeviceError, DTypeError, GradientError, TensorError
+from gradten.nn._absent import METHODS, Absent
 from gradten.nn._printing import show_arguments, show_module
 from gradten.nn._signatures import check_methods
 
@@ -144,6 +145,29 @@ class Module:
         """Each module that this one holds itself, once."""
         return (module for _, module in self.named_children())
 
+    def get_submodule(self, target: str) -> Any:
+        """The module under a dotted path, as `named_modules` spells it."""
+        module = self
+        rest = target
+        while rest:
+            # A label may have dots of its own, as `blocks.0` of a plain list has.
+            for label, member in _members(module):
+                if isinstance(member, Module) and f"{rest}.".startswith(f"{label}."):
+                    module, rest = member, rest[len(label) + 1 :]
+                    break
+            else:
+                raise AttributeError(f"{type(self).__name__} has no submodule {target!r}")
+        return module
+
+    @public
+    def add_module(self, name: str, module: Module) -> None:
+        """Hold `module` under `name`, in place of any that had the name."""
+        check_key(name, "add_module")
+        if not isinstance(module, Module):
+            reason = f"expected a module, got {type(module).__name__}"
+            raise ArgumentError(reason).during("add_module")
+        setattr(self, name, module)
+
     def apply(self, fn: Callable[[Module], object]) -> Self:
         """Call `fn` once on each module, children before their parent, as to initialise them."""
         seen: set[int] = set()
@@ -232,6 +256,14 @@ class Module:
         state.convert_in_place(changes)
         return self
 
+    def cpu(self) -> Self:
+        """`to("cpu")`."""
+        return self.to("cpu")
+
+    def cuda(self, device: int | None = None) -> Self:
+        """`to("cuda")`, or to the GPU with this index."""
+        return self.to("cuda" if device is None else f"cuda:{device}")
+
     def extra_repr(self) -> str:
         """What `repr` shows before the submodules: for a layer, the arguments that it was given."""
         return show_arguments(self)
@@ -241,9 +273,19 @@ class Module:
         return show_module(self, _members(self))
 
 
+for _name in METHODS:
+    setattr(Module, _name, Absent(_name))
+
 # The helpers are no methods, where they would clash with a subclass's private attributes.
 
 _SEARCHED = (Module, Tensor, list, tuple, dict)
+
+
+def check_key(key: object, operation: str) -> None:
+    """Refuse what cannot be one step of a dotted path."""
+    if not isinstance(key, str) or not key or "." in key:
+        reason = f"a key must be a non-empty string without a dot, got {key!r}"
+        raise ArgumentError(reason).during(operation)
 
 
 def _members(module: Module) -> Iterator[tuple[str, Module | Tensor]]:

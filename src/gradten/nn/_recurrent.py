@@ -12,6 +12,7 @@ from gradten._public import public
 from gradten._spec.spec import Spec
 from gradten._storage import meta_of
 from gradten._tensor import Tensor
+from gradten.errors import OutOfRangeError
 from gradten.nn._layer import (
     MaybeTensor,
     check_call,
@@ -211,32 +212,62 @@ class _Recurrent(_Gated):
     def _suffixes(self, level: int) -> list[str]:
         return [f"_l{level}", f"_l{level}_reverse"][: 1 + self.bidirectional]
 
-    def _run(self, input: Tensor, hx: Tensor | _State | None) -> tuple[Tensor, _State]:
-        output_spec, state_specs = check_call(self, {"input": input}, hx=hx)
+    def flatten_parameters(self) -> None:
+        """Accepted for code from PyTorch. The weights need no packing."""
+
+    def _run(
+        self, input: Tensor, hx: Tensor | _State | None, lengths: Tensor | None
+    ) -> tuple[Tensor, _State]:
+        output_spec, state_specs = check_call(self, {"input": input}, hx=hx, lengths=lengths)
         specs = _several(state_specs)
         starts = zip(*[x.unbind(0) for x in _start(input, hx, specs)], strict=True)
         time = int(self.batch_first and input.ndim == 3)
         x, ends = input.unnamed(), []
+        real = None
+        if lengths is not None:
+            real = self._real_steps(lengths, x.size(time), time)
+            # A NaN in the padding would reach the weights' gradients.
+            x = gt.where(real, x, 0.0)
         for level in range(self.num_layers):
             if level:
                 x = gt.dropout(x, self.dropout, self.training)
-            sweeps = [self._sweep(x, time, next(starts), way) for way in self._suffixes(level)]
+            sweeps = [
+                self._sweep(x, time, next(starts), way, real) for way in self._suffixes(level)
+            ]
             x = gt.cat([output for output, _ in sweeps], -1) if sweeps[1:] else sweeps[0][0]
             ends += [state for _, state in sweeps]
         last = [gt.stack(parts, 0) for parts in zip(*ends, strict=True)]
         return named_as(x, output_spec), list(map(named_as, last, specs))
 
-    def _sweep(self, x: Tensor, time: int, state: _State, suffix: str) -> tuple[Tensor, _State]:
+    def _real_steps(self, lengths: Tensor, steps: int, time: int) -> Tensor:
+        """Which steps are no padding, in dims that stretch to the input's."""
+        lengths = lengths.unnamed().long()
+        wrong = (lengths < 0) | (lengths > steps)
+        if wrong.any():
+            raise OutOfRangeError(
+                f"lengths must be between 0 and {steps}, got {lengths[wrong][0].item()}"
+            ).during(f"nn.{self._library_class.__name__}")
+        real = gt.arange(steps, device=lengths.device) < lengths.unsqueeze(-1)
+        return real.movedim(-1, time).unsqueeze(-1)
+
+    def _sweep(
+        self, x: Tensor, time: int, state: _State, suffix: str, real: Tensor | None
+    ) -> tuple[Tensor, _State]:
         """One layer in one direction: its outputs, and its last state."""
         order = -1 if suffix.endswith("reverse") else 1
         outputs = []
+        counting = () if real is None else real.unbind(time)[::order]
         # The input's share of every step is one product.
-        for given in self._project(x, f"ih{suffix}").unbind(time)[::order]:
-            state = self._step(given, self._project(state[0], f"hh{suffix}"), state)
+        for index, given in enumerate(self._project(x, f"ih{suffix}").unbind(time)[::order]):
+            new = self._step(given, self._project(state[0], f"hh{suffix}"), state)
             if self.proj_size:
-                state = gt.linear(state[0], getattr(self, f"weight_hr{suffix}")), state[1]
+                new = gt.linear(new[0], getattr(self, f"weight_hr{suffix}")), new[1]
+            if counting:
+                new = [gt.where(counting[index], a, b) for a, b in zip(new, state, strict=True)]
+            state = new
             outputs.append(state[0])
-        return gt.stack(outputs[::order], time), state
+        output = gt.stack(outputs[::order], time)
+        return output if real is None else gt.where(real, output, 0.0), state
 
 
 class RNN(_Recurrent):
@@ -264,8 +295,10 @@ class RNN(_Recurrent):
         options = (num_layers, bias, batch_first, dropout, bidirectional)
         super().__init__(input_size, hidden_size, *options, device=device, dtype=dtype)
 
-    def forward(self, input: Tensor, hx: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        output, (h,) = self._run(input, hx)
+    def forward(
+        self, input: Tensor, hx: Tensor | None = None, *, lengths: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        output, (h,) = self._run(input, hx, lengths)
         return output, h
 
 
@@ -277,6 +310,9 @@ class GRU(_Recurrent):
     The state is `[layers * directions, batch, hidden_size]` in either order. `dropout` acts
     between layers.
 
+    `lengths`, one for each sequence, does the work of PyTorch's packed sequences: later steps give
+    zeros and leave the state alone, in both directions. Checking their range waits for a GPU.
+
     >>> output, h = gt.nn.GRU(3, 4, bidirectional=True)(gt.zeros(seq=5, batch=2, feature=3))
     >>> output.shape, h.shape
     ((5, 2, 8), (2, 2, 4))
@@ -285,8 +321,10 @@ class GRU(_Recurrent):
     _gates = 3
     _step = staticmethod(_gru_step)
 
-    def forward(self, input: Tensor, hx: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        output, (h,) = self._run(input, hx)
+    def forward(
+        self, input: Tensor, hx: Tensor | None = None, *, lengths: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        output, (h,) = self._run(input, hx, lengths)
         return output, h
 
 
@@ -323,7 +361,11 @@ class LSTM(_Recurrent):
         super().__init__(input_size, hidden_size, *options, device=device, dtype=dtype)
 
     def forward(
-        self, input: Tensor, hx: tuple[Tensor, Tensor] | None = None
+        self,
+        input: Tensor,
+        hx: tuple[Tensor, Tensor] | None = None,
+        *,
+        lengths: Tensor | None = None,
     ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
-        output, (h, c) = self._run(input, hx)
+        output, (h, c) = self._run(input, hx, lengths)
         return output, (h, c)

@@ -12,6 +12,15 @@ from gradten._rules.layers import (
     normalization,
     recurrent,
     stateless,
+    transformer,
 )
 
-__all__ = ["attention", "convolution", "linear", "normalization", "recurrent", "stateless"]
+__all__ = [
+    "attention",
+    "convolution",
+    "linear",
+    "normalization",
+    "recurrent",
+    "stateless",
+    "transformer",
+]

@@ -51,29 +51,29 @@ def _in_proj_bias(embed_dim: object, bias: object = True) -> Spec | None:
     return optional(bias, parameter(multiply(3, whole_number("embed_dim", embed_dim, 1))))
 
 
-def _with_masks(result: Spec, masks: dict[str, Spec | None]) -> Spec:
+def with_masks(result: Spec, masks: dict[str, Spec | None]) -> Spec:
     for role, mask in masks.items():
         if mask is None:
             continue
         if not mask.dtype & (dtypes.BOOLS | result.dtype):
             raise DTypeError(
-                f"{role} must be bool or have the query's dtype, got {show_dtype(mask.dtype)}",
+                f"{role} must be bool or have the input's dtype, got {show_dtype(mask.dtype)}",
                 remedy="True marks what is not attended to; for ones and zeros, pass mask == 0",
             )
         result = combine(result, mask, dtype=result.dtype)
     return result
 
 
-def _check_attn_mask(mask: Spec, stacked: Size, queries: Size, keys: Size) -> None:
+def check_attn_mask(mask: Spec, stacked: Size, queries: Size, keys: Size, role: str) -> None:
     """Its names are free: in self-attention, both of its dims stand for one."""
     plane = (Axis(None, queries), Axis(None, keys))
     if mask.rank != 3:
         try:
-            return require_dims(mask, "attn_mask", plane, "query, key")
+            return require_dims(mask, role, plane, "query, key")
         except ShapeError:
             if mask.rank is not None:
                 raise
-    require_dims(mask, "attn_mask", (Axis(None, stacked), *plane), "batch * heads, query, key")
+    require_dims(mask, role, (Axis(None, stacked), *plane), "batch * heads, query, key")
 
 
 def _attention(
@@ -97,7 +97,7 @@ def _attention(
     averaged = as_flag("average_attn_weights", average_attn_weights)
     padding, mask = operand("key_padding_mask", key_padding_mask), operand("attn_mask", attn_mask)
     result = floats(query, key, value, parameter())
-    result = _with_masks(result, {"key_padding_mask": padding, "attn_mask": mask})
+    result = with_masks(result, {"key_padding_mask": padding, "attn_mask": mask})
     operands = {"query": query, "key": key, "value": value}
 
     def weights(layout: Layout) -> tuple[Spec, ...]:
@@ -112,7 +112,7 @@ def _attention(
             require_dims(padding, "key_padding_mask", (*batch, keys), meaning)
         if mask is not None:
             stacked = product([heads, *[axis.size for axis in batch]])
-            _check_attn_mask(mask, stacked, queries.size, keys.size)
+            check_attn_mask(mask, stacked, queries.size, keys.size, "attn_mask")
         mean = result.shaped((*batch, queries, keys))
         each = result.shaped((*batch, Axis(None, heads), queries, keys))
         return (join([mean, each]) if averaged is None else mean if averaged else each,)

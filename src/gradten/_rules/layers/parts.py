@@ -1,7 +1,7 @@
 """What the layers' rules are made of."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from gradten._rules.state import buffer
 from gradten._rules.table import Rule, alias
@@ -12,6 +12,14 @@ from gradten._spec.printing import show_item
 from gradten._spec.sizes import Size, agree
 from gradten._spec.spec import UNCHECKED, Axis, Spec
 from gradten.errors import ArgumentError, ShapeError
+
+
+@dataclass(frozen=True)
+class Made:
+    """One of the library's layers as an argument of another: its class, and what it was given."""
+
+    name: str
+    settings: tuple[tuple[str, object], ...]
 
 
 def parameter(*sizes: Size) -> Spec:

@@ -12,7 +12,9 @@ from gradten._rules.layers.parts import (
 from gradten._rules.layers.sequences import Layout, in_each_layout, require_dims
 from gradten._rules.neural.fitting import check_probability, floats, last_axes, maybe_batched
 from gradten._rules.neural.geometry import whole_number
+from gradten._rules.operands import combine, require_dtype
 from gradten._rules.values import Repeated, Unknown, as_choice, as_flag
+from gradten._spec import dtypes
 from gradten._spec.sizes import Size, multiply
 from gradten._spec.spec import UNCHECKED, Axis, Spec, split
 from gradten.errors import ArgumentError, ShapeError
@@ -97,6 +99,7 @@ def _recurrent(kind: str) -> None:
         input_size: object,
         hidden_size: object,
         hx: object = None,
+        lengths: object = None,
         num_layers: object = 1,
         batch_first: object = False,
         bidirectional: object = False,
@@ -104,6 +107,10 @@ def _recurrent(kind: str) -> None:
     ) -> object:
         states = _states(kind, hx)
         result = floats(input, parameter(), *[x for _, x in states])
+        counts = operand("lengths", lengths)
+        if counts is not None:
+            require_dtype(counts, dtypes.INTEGERS, "lengths")
+            result = combine(result, counts, dtype=result.dtype)
         both = as_flag("bidirectional", bidirectional)
         directions = None if both is None else 1 + both
         depth = Axis(None, multiply(directions, whole_number("num_layers", num_layers, 1)))
@@ -113,6 +120,8 @@ def _recurrent(kind: str) -> None:
             batch, steps = layout.parts(input, "input")
             if steps.size == 0:
                 raise ShapeError("the sequence is empty")
+            if counts is not None:
+                require_dims(counts, "lengths", batch, "batch" if batch else "")
             shapes = [(depth, *batch, Axis(None, width)) for width in widths[: len(states)]]
             meaning = f"layers * directions, {'batch, ' * layout.batched}hidden"
             for (role, x), shape in zip(states, shapes, strict=True):
