@@ -2,6 +2,8 @@
 
 import re
 import sys
+import unicodedata
+from contextlib import suppress
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -10,22 +12,23 @@ import charset_normalizer
 import gradten as gt
 from gradten import Int64, Size, Tensor
 
-# Control characters, other than those that lay out a page or colour a terminal.
-CONTROL = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1f]")
+COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+# The control characters that text files do not hold.
+BINARY = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1f]")
 HELD_OUT = 10  # One part in so many.
 
 
 def read(file: str | None, window: int) -> str:
-    """A file's text, or Python's own help. Exits unless each part of it can fill a `window`."""
+    """A file's text, or Python's own help. Exits unless the held-out part can fill a `window`."""
+    if file is not None and Path(file).is_dir():
+        sys.exit(f"{file}: a folder, not a file")
     try:
         text = python_help() if file is None else decode(Path(file).read_bytes())
     except OSError as error:
-        sys.exit(
-            f"{file}: {'a folder, not a file' if Path(str(file)).is_dir() else error.strerror}"
-        )
+        sys.exit(f"{file}: {error.strerror}")
     if text is None:
         sys.exit(f"{file}: a binary file, not text")
-    if not text.strip():
+    if not (text := tidy(text)):
         sys.exit(f"{file}: the file is empty")
     if len(text) < (needed := HELD_OUT * window):
         sys.exit(f"{file or 'pydoc_data'}: too short: {len(text)} characters, of {needed} needed")
@@ -38,15 +41,19 @@ def python_help() -> str:
 
 
 def decode(data: bytes) -> str | None:
-    """Bytes in any encoding as text whose lines end in a line feed, or `None` if they are none."""
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
-    # ASCII in UTF-16 is valid UTF-8 too, with a zero after each letter.
-    if "\0" in text and (guess := charset_normalizer.from_bytes(data).best()):
-        text = str(guess).removeprefix("\ufeff")
-    return None if CONTROL.search(text) else re.sub(r"\r\n?", "\n", text)
+    """The text that bytes in any encoding hold, if they do."""
+    with suppress(UnicodeDecodeError):
+        # ASCII in UTF-16 is valid UTF-8 too, with a zero beside each letter.
+        if not BINARY.search(text := data.decode("utf-8-sig")):
+            return text
+    guess = charset_normalizer.from_bytes(data).best()
+    return None if guess is None or BINARY.search(str(guess)) else str(guess)
+
+
+def tidy(text: str) -> str:
+    """One spelling for what looks the same: accents, spaces and the ends of lines."""
+    text = unicodedata.normalize("NFC", COLOUR.sub("", text)).replace("\xa0", " ")
+    return "\n".join(line.rstrip() for line in text.splitlines()).strip("\ufeff\n")
 
 
 def show(text: str) -> None:

@@ -30,7 +30,9 @@ class Options(gt.Config):
             if default is None:
                 parser.add_argument(name, nargs="?")
             else:
-                parser.add_argument(f"--{name}", type=type(default), default=default, help=DEFAULT)
+                parser.add_argument(
+                    f"--{name}", type=type(default), default=default, help=f"default: {default}"
+                )
         given = vars(parser.parse_args())
         for name, value in given.items():
             if isinstance(value, int | float) and name != "seed" and not 0 < value < math.inf:
@@ -44,9 +46,6 @@ class Options(gt.Config):
             gt.zeros(device=self.device)
         except (gt.TensorError, gt.ArgumentError) as error:
             sys.exit(str(error))
-
-
-DEFAULT = "default: %(default)s"
 
 
 class Adam:
