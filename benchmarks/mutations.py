@@ -4,7 +4,6 @@ Each mutant is run for two steps, at tiny sizes that all differ, and is checked 
 """
 
 import argparse
-import contextlib
 import io
 import multiprocessing
 import os
@@ -14,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -76,14 +76,13 @@ def write(trial: Trial, prefix: str, folder: Path) -> Path:
 def run(program: Path, example: str, folder: Path) -> str | None:
     """What a program raises, if anything."""
     sys.argv = [str(program), "--steps", "2", *OPTIONS[SHARED.get(example, example)].split()]
-    sys.path[:0] = [str(folder), str(EXAMPLES)]
+    sys.path[:0] = {str(folder), str(EXAMPLES)} - set(sys.path)
     quiet = io.StringIO()
     try:
-        with contextlib.chdir(folder), contextlib.redirect_stdout(quiet):
-            with contextlib.redirect_stderr(quiet):
-                runpy.run_path(str(program), run_name="__main__")
+        with chdir(folder), redirect_stdout(quiet), redirect_stderr(quiet):
+            runpy.run_path(str(program), run_name="__main__")
     except (Exception, SystemExit) as error:
-        return f"{type(error).__name__}: {error}".partition("\n")[0]
+        return f"{type(error).__name__}: {error}".partition("\n")[0][:100]
     return None
 
 

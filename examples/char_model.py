@@ -12,7 +12,7 @@ from gradten import Float, Int64, Size, Tensor, nn
 @dataclass
 class Settings(Options):
     file: str | None = None
-    steps: int = 2000
+    steps: int = 1500
     rate: float = 0.01
     batch: Size = 256
     context: Size = 12

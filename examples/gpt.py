@@ -117,6 +117,8 @@ class GPT(nn.Module):
 
 def main(settings: Settings) -> None:
     settings.start()
+    if settings.width % settings.heads:
+        raise SystemExit("--width must be a multiple of --heads")
     batch, context = settings.batch, settings.context
     corpus = text.Corpus(text.read(settings.file, context + 1), settings.device)
     model = GPT(corpus.vocab, context, settings.width, settings.heads, settings.layers)

@@ -46,8 +46,12 @@ def decode(data: bytes) -> str | None:
         # ASCII in UTF-16 is valid UTF-8 too, with a zero beside each letter.
         if not BINARY.search(text := data.decode("utf-8-sig")):
             return text
-    guess = charset_normalizer.from_bytes(data).best()
-    return None if guess is None or BINARY.search(str(guess)) else str(guess)
+    guesses = charset_normalizer.from_bytes(data)
+    if (best := guesses.best()) is None or BINARY.search(str(best)):
+        return None
+    # The Latin code pages score almost alike, and the Western one is by far the commonest.
+    close = (guess for guess in guesses if guess.coherence > best.coherence - 0.02)
+    return str(next((guess for guess in close if "cp1252" in guess.could_be_from_charset), best))
 
 
 def tidy(text: str) -> str:

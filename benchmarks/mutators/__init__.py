@@ -64,9 +64,13 @@ def is_hint(node):
     return isinstance(node, ast.Tuple) and re.match(r"\(Tensor\b", ast.unparse(node)) is not None
 
 
+def text_of(node):
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
+
+
 def words_of(node, place):
     """The words of a shape string or pattern; none for any other expression."""
-    if not (isinstance(node, ast.Constant) and isinstance(node.value, str)):
+    if not text_of(node):
         return []
     checked = isinstance(place.parent, ast.Call) and last_name(place.parent.func) == "checked"
     shaped = is_hint(place.parent) or checked or "->" in node.value
@@ -161,9 +165,8 @@ def change_a_name(node, place):
     if words := words_of(node, place):
         for word in re.finditer(r"[a-z]+", " ".join(words)):
             yield ast.Constant(f"{word.string[: word.end()]}x{word.string[word.end() :]}")
-    elif isinstance(place.parent, ast.Call | ast.Tuple) and isinstance(node, ast.Constant):
-        if isinstance(node.value, str) and node.value.isidentifier():
-            yield ast.Constant(f"{node.value}x")
+    elif isinstance(place.parent, ast.Call | ast.Tuple) and text_of(node).isidentifier():
+        yield ast.Constant(f"{node.value}x")
 
 
 def change_a_dtype(node, place):
@@ -197,11 +200,11 @@ OPERATORS = [
 
 def definitions(scope):
     for node in scope.body:
+        names = {n.id for n in ast.walk(node) if isinstance(n, ast.Name)}
         if isinstance(node, ast.ClassDef):
             yield from definitions(node)
-        elif isinstance(node, ast.FunctionDef | ast.Assign):
-            if GRADTEN & {n.id for n in ast.walk(node) if isinstance(n, ast.Name)}:
-                yield node
+        elif isinstance(node, ast.FunctionDef | ast.Assign) and GRADTEN & names:
+            yield node
 
 
 def sizes_in(tree):

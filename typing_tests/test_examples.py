@@ -1,0 +1,84 @@
+"""The examples pass each checker with no escape, and the demo and a few mutants do not."""
+
+import ast
+import json
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from typing_tests import harness
+
+EXAMPLES = harness.ROOT / "examples"
+STRICT = "[mypy]\nstrict = True\nplugins = gradten.mypy\nallow_redefinition = True\n"
+
+
+def python(*arguments, cwd=harness.ROOT, **environment):
+    """What a program prints. It must succeed."""
+    command = [sys.executable, *map(str, arguments)]
+    env = {**os.environ, **environment}
+    run = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr
+    return run.stdout
+
+
+def test_gradten_check_strict_reports_nothing(mypy_cache):
+    printed = python("-m", "gradten", "check", "--strict", EXAMPLES, MYPY_CACHE_DIR=str(mypy_cache))
+    assert printed.startswith("Success")
+
+
+def test_mypy_strict_reports_nothing(mypy_cache, tmp_path):
+    (tmp_path / "mypy.ini").write_text(STRICT)
+    flags = [f"--config-file={tmp_path / 'mypy.ini'}", f"--cache-dir={mypy_cache / 'strict'}"]
+    assert python("-m", "mypy", *flags, EXAMPLES).startswith("Success")
+
+
+def test_pyright_reports_nothing():
+    # With `--outputjson`, the wrapper does not ask the network for a newer release.
+    printed = python("-m", "pyright", "--outputjson", "--pythonpath", sys.executable, EXAMPLES)
+    report = json.loads(printed)
+    assert report["generalDiagnostics"] == []
+    assert report["summary"]["filesAnalyzed"] == len(list(EXAMPLES.glob("*.py")))
+
+
+@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.name)
+def test_no_example_evades_the_checker(path):
+    source = path.read_text("utf-8")
+    nodes = ast.walk(ast.parse(source))
+    used = {getattr(node, field, None) for node in nodes for field in ("id", "attr", "name")}
+    assert not used & {"cast", "Any", "TypeVar", "no_type_check", "unchecked", "unchecked_dim"}
+    assert not re.search(r"#\s*(type|mypy|pyright|pyrefly|ty):", source)
+
+
+def test_the_demo_refuses_checks_and_trains(mypy_cache):
+    options = ["--steps=2", "--batch=2", "--hidden=8", "--sample=200"]
+    environment = {"MYPY_CACHE_DIR": str(mypy_cache), "PYTHONIOENCODING": "ascii"}
+    printed = python(EXAMPLES / "demo.py", *options, **environment)
+    stages = r"faulty_model\.py:\d+: error: .*\[tensor-shape\].*Success.*held-out loss: \d"
+    assert re.search(stages, printed, re.DOTALL)
+
+
+HANDFUL = """
+import json, sys, mutations
+
+planted = json.loads(sys.argv[1])
+trials = [t for example in ("gpt", "text") for t in mutations.trials_of(example)]
+trials = [next(t for t in trials if [t.mutant.before, t.mutant.after] == p) for p in planted]
+mutations.measure(trials)
+print(json.dumps([[bool(trial.raised), trial.refused] for trial in trials]))
+"""
+
+
+def test_a_handful_of_mutants_raise_and_are_refused(mypy_cache):
+    outcomes = {
+        ("k.mT", "k"): [True, True],
+        ("'key'", "'keyx'"): [True, True],
+        ("gt.bool", "gt.float32"): [True, True],
+        ("(:, None)", "(None, :)"): [True, True],
+        ("16", "17"): [False, False],
+    }
+    command = ["-c", HANDFUL, json.dumps(list(outcomes))]
+    printed = python(*command, cwd=harness.ROOT / "benchmarks", MYPY_CACHE_DIR=str(mypy_cache))
+    assert json.loads(printed) == list(outcomes.values())
