@@ -16,6 +16,7 @@ from collections import defaultdict
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TextIO
 
 from mutators import Mutant, mutants
 from tqdm import tqdm
@@ -100,18 +101,21 @@ def run_all(programs: list[Path], trials: list[Trial], folder: Path) -> None:
                 trial.raised = "it hangs or crashes"
 
 
-def check(folder: Path) -> dict[str, set[str]]:
-    """The error codes of the files in a folder, by the prefix of their names."""
+def start_check(folder: Path, log: TextIO) -> subprocess.Popen[bytes]:
+    """Check the mutants, and the examples as they are, in one run."""
     cache = str(ROOT / ".mypy_cache")
     environment = {"MYPY_CACHE_DIR": cache, **os.environ, "MYPYPATH": str(EXAMPLES)}
     originals = [str(EXAMPLES / f"{example}.py") for example in (*OPTIONS, *SHARED)]
     command = [sys.executable, "-m", "gradten", "check", ".", *originals]
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    if done.returncode not in (0, 1) or done.stderr:
-        sys.exit(f"gradten check failed:\n{done.stdout[-2000:]}{done.stderr}")
+    return subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
+
+
+def codes_in(printed: str) -> dict[str, set[str]]:
+    """The codes of the checker's errors, by the prefix of the file's name."""
+    if not re.search(r"^(Success: .*|Found .*\(checked \d+ source files\))$", printed, re.M):
+        sys.exit(f"gradten check did not finish:\n{printed[-2000:]}")
     codes = defaultdict(set)
-    # The code ends the first line of a message.
-    for error in re.finditer(r"^(.+?):\d+: error: .*\[([a-z-]+)\]$", done.stdout, re.MULTILINE):
+    for error in re.finditer(r"^(.+?):\d+: error: .*\[([a-z-]+)\]$", printed, re.M):
         if not (prefix := re.match(r"m\d+(?=_)", Path(error[1]).name)):
             sys.exit(f"refused before any mutation: {error[0]}")
         codes[prefix[0]].add(error[2])
@@ -124,8 +128,9 @@ def measure(trials: list[Trial]) -> None:
         folder = Path(name)
         (folder / "text.txt").write_text(TEXT)
         programs = [write(trial, f"m{i}", folder) for i, trial in enumerate(trials)]
-        run_all(programs, trials, folder)
-        codes = check(folder)
+        with open(folder / "check.log", "w") as log, start_check(folder, log):
+            run_all(programs, trials, folder)
+        codes = codes_in((folder / "check.log").read_text(errors="replace"))
     for i, trial in enumerate(trials):
         trial.codes = frozenset(codes[f"m{i}"])
 
@@ -135,6 +140,13 @@ def row(label: str, trials: list[Trial]) -> str:
     silent = [trial.refused for trial in trials if not trial.raised]
     share = f"{sum(loud) / len(loud):.1%}" if loud else "-"
     return f"{label:<20}{len(loud):7}{sum(loud):7}{share:>8}{len(silent):9}{sum(silent):9}"
+
+
+GROUPINGS = {
+    "operator": lambda trial: trial.mutant.operator,
+    "example": lambda trial: trial.example,
+    "exception": lambda trial: (trial.raised or "none").partition(":")[0],
+}
 
 
 def report(trials: list[Trial], verbose: bool) -> bool:
@@ -153,8 +165,8 @@ def report(trials: list[Trial], verbose: bool) -> bool:
         if "tensor-internal" in trial.codes:
             print(f"\nThe checker failed on {trial}")
 
-    for key in (lambda trial: trial.mutant.operator, lambda trial: trial.example):
-        print(f"\n{'':<20}{'raise':>7}{'found':>7}{'share':>8}{'silent':>9}{'refused':>9}")
+    for heading, key in GROUPINGS.items():
+        print(f"\n{heading:<20}{'raise':>7}{'found':>7}{'share':>8}{'silent':>9}{'refused':>9}")
         for label in sorted({key(trial) for trial in trials}):
             print(row(label, [trial for trial in trials if key(trial) == label]))
     print(f"\n{row(f'all {len(trials)}', trials)}")

@@ -27,15 +27,21 @@ class Settings(Options):
     noise: float = 0.4
 
 
+@gt.checked
+def pages_of(font: str, height: Size, width: Size) -> Float32[Tensor, "10 height width"]:
+    """Each digit at twice its size, in the corner of an empty page."""
+    ink = gt.tensor([[mark == "#" for mark in row] for row in font.split()]).checked("50 3")
+    glyphs = gt.rearrange(ink.float(), "(row digit) column -> digit row column", digit=10)
+    enlarged = glyphs.repeat_interleave(2, 1).repeat_interleave(2, 2)
+    return gt.pad(enlarged, (0, width - 6, 0, height - 10))
+
+
 class Digits:
-    """An endless supply of images, each with one digit of 10 by 6 pixels."""
+    """An endless supply of noisy images, each with one digit of 10 by 6 pixels."""
 
     def __init__(self, height: Size, width: Size, noise: float, device: str) -> None:
         self.height, self.width, self.noise = height, width, noise
-        ink = gt.tensor([mark == "#" for mark in FONT if mark in "#."], device=device)
-        glyphs = ink.checked("150").reshape(5, 10, 3).transpose(0, 1).float()
-        enlarged = glyphs.repeat_interleave(2, 1).repeat_interleave(2, 2)
-        self.pages = gt.pad(enlarged, (0, width - 6, 0, height - 10))
+        self.pages = pages_of(FONT, height, width).to(device)
 
     @gt.checked
     def draw(

@@ -44,7 +44,7 @@ class Options(gt.Config):
         try:
             gt.manual_seed(self.seed)
             gt.zeros(device=self.device)
-        except (gt.TensorError, gt.ArgumentError) as error:
+        except gt.TensorError as error:
             sys.exit(str(error))
 
 
@@ -61,6 +61,8 @@ class Adam:
         rate *= math.sqrt(1 - 0.99**self.steps) / (1 - 0.9**self.steps)
         with gt.no_grad():
             for p, mean, square in zip(self.parameters, self.means, self.squares, strict=True):
+                if p.grad is None:
+                    continue
                 mean.assign(0.9 * mean + 0.1 * p.grad)
                 square.assign(0.99 * square + 0.01 * p.grad.square())
                 p.assign(p - rate * mean / (square.sqrt() + 1e-8))
