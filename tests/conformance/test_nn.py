@@ -35,7 +35,9 @@ def host(x):
 def outcome(module, inputs, make):
     """The results, the gradients of inputs and parameters, and the buffers afterwards."""
     first, *others = inputs
-    called = module(inputs[first], **{name: inputs[name] for name in others})
+    # PyTorch's gradient of the CTC loss holds only behind a `log_softmax`.
+    given = inputs[first].log_softmax(-1) if first == "log_probs" else inputs[first]
+    called = module(given, **{name: inputs[name] for name in others})
     results = [y for y in flat(called) if y is not None]
     sum((y * make(direction(i, tuple(y.shape)))).sum() for i, y in enumerate(results)).backward()
     leaves = [x for x in flat(list(inputs.values())) if getattr(x, "requires_grad", False)]

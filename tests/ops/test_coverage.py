@@ -27,6 +27,11 @@ def _operations():
                 yield pytest.param(name, function, id=f"{prefix}.{name}")
 
 
+def _key(name, function):
+    """`gt.unfold` is defined under another name, since the method is another operation."""
+    return function.__name__ if function is gt.unfold else name
+
+
 each_operation = pytest.mark.parametrize(("name", "function"), list(_operations()))
 
 
@@ -40,7 +45,7 @@ def test_it_has_a_rule_and_a_row(name, function):
 def test_its_rule_takes_its_parameters(name, function):
     """The checker passes arguments by name, and leaves out those that the call does."""
     own = inspect.signature(function).parameters
-    taken = inspect.signature(RULES[name].function).parameters.values()
+    taken = inspect.signature(RULES[_key(name, function)].function).parameters.values()
     for index, parameter in enumerate(taken):
         if (index == 0 and parameter.name not in own) or parameter.name == "bindings":
             continue

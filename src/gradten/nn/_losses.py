@@ -253,3 +253,21 @@ class TripletMarginLoss(Module):
             swap=self.swap,
             reduction=self.reduction,
         )
+
+
+class CTCLoss(Module):
+    """`gt.ctc_loss`: a target's probability, summed over its alignments with the input."""
+
+    @public
+    def __init__(
+        self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False
+    ) -> None:
+        super().__init__()
+        self.blank, self.reduction, self.zero_infinity = blank, reduction, zero_infinity
+        validate(self)
+
+    def forward(
+        self, log_probs: Tensor, targets: Tensor, input_lengths: Tensor, target_lengths: Tensor
+    ) -> Tensor:
+        options = self.blank, self.reduction, self.zero_infinity
+        return gt.ctc_loss(log_probs, targets, input_lengths, target_lengths, *options)

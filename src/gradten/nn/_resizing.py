@@ -187,6 +187,44 @@ class PixelShuffle(Module):
         return named_as(pixels, result)
 
 
+class Unfold(Module):
+    """`gt.unfold`: each window of an image as a column."""
+
+    @public
+    def __init__(
+        self, kernel_size: PerDim, dilation: PerDim = 1, padding: PerDim = 0, stride: PerDim = 1
+    ) -> None:
+        super().__init__()
+        self.kernel_size, self.dilation = kernel_size, dilation
+        self.padding, self.stride = padding, stride
+        validate(self)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return gt.unfold(input, self.kernel_size, self.dilation, self.padding, self.stride)
+
+
+class Fold(Module):
+    """`gt.fold`: the columns of `Unfold`, added back into images."""
+
+    @public
+    def __init__(
+        self,
+        output_size: PerDim,
+        kernel_size: PerDim,
+        dilation: PerDim = 1,
+        padding: PerDim = 0,
+        stride: PerDim = 1,
+    ) -> None:
+        super().__init__()
+        self.output_size, self.kernel_size, self.dilation = output_size, kernel_size, dilation
+        self.padding, self.stride = padding, stride
+        validate(self)
+
+    def forward(self, input: Tensor) -> Tensor:
+        options = self.kernel_size, self.dilation, self.padding, self.stride
+        return gt.fold(input, self.output_size, *options)
+
+
 class Flatten(Module):
     """Merge the dims from `start_dim` to `end_dim`: by default, all but the first."""
 

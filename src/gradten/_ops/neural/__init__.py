@@ -4,6 +4,7 @@ from gradten._ops.neural.affine import bilinear, glu, linear
 from gradten._ops.neural.attention import scaled_dot_product_attention
 from gradten._ops.neural.batching import pad_sequence
 from gradten._ops.neural.convolution import conv1d, conv2d, conv_transpose1d, conv_transpose2d
+from gradten._ops.neural.ctc import ctc_loss
 from gradten._ops.neural.losses import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
@@ -26,6 +27,8 @@ from gradten._ops.neural.normalization import (
     layer_norm,
     rms_norm,
 )
+from gradten._ops.neural.patches import fold
+from gradten._ops.neural.patches import unfold_images as unfold
 from gradten._ops.neural.pooling import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
@@ -54,9 +57,11 @@ __all__ = [
     "conv_transpose1d",
     "conv_transpose2d",
     "cosine_embedding_loss",
+    "ctc_loss",
     "dropout",
     "dropout1d",
     "dropout2d",
+    "fold",
     "glu",
     "group_norm",
     "gumbel_softmax",
@@ -76,6 +81,7 @@ __all__ = [
     "scaled_dot_product_attention",
     "smooth_l1_loss",
     "triplet_margin_loss",
+    "unfold",
 ]
 
 

@@ -57,8 +57,13 @@ def extract(images: Tensor, tracks: Tracks) -> Tensor:
 def _EXTRACT(result: Meta, x: Meta, tracks: Tracks, _: object) -> Plan:
     return Plan(
         x.backend.windows.extract(x.array_type, tracks),
-        Derivative(lambda gradient: apply(_OVERLAP_ADD, (gradient,), (tracks, x.shape))),
+        Derivative(lambda gradient: overlap_add(gradient, tracks, x.shape)),
     )
+
+
+def overlap_add(patches: Tensor, tracks: Tracks, images: tuple[int, ...]) -> Tensor:
+    """The adjoint of `extract`."""
+    return apply(_OVERLAP_ADD, (patches,), (tracks, images))
 
 
 @operation(Rule("backward", _patches))

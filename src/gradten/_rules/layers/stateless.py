@@ -2,7 +2,7 @@
 
 from gradten._rules import activations, elementwise, losses, movement
 from gradten._rules.layers.parts import functional, layer, parameter
-from gradten._rules.neural import linear, noise, pooling
+from gradten._rules.neural import ctc, linear, noise, patches, pooling
 from gradten._rules.neural import losses as further
 from gradten._rules.neural.fitting import last_axes
 from gradten._rules.neural.geometry import whole_number
@@ -57,6 +57,9 @@ functional("CrossEntropyLoss", losses.cross_entropy, 2, ["weight"])
 functional("HuberLoss", further.huber_loss, 2)
 functional("KLDivLoss", further.kl_div, 2)
 functional("L1Loss", further.l1_loss, 2)
+functional("CTCLoss", ctc.ctc_loss, 4)
+functional("Fold", patches.fold)
+functional("Unfold", patches.unfold_images)
 functional("MSELoss", losses.mse_loss, 2)
 functional("MarginRankingLoss", further.margin_ranking_loss, 3)
 functional("NLLLoss", further.nll_loss, 2, ["weight"])
