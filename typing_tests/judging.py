@@ -24,7 +24,8 @@ from typing_tests.templates import TEMPLATES, from_table
 _CONDITION_ON_VALUES = re.compile(
     r"divi|multiple|out of range|negative|empty|at least|at most|larger|exceeds|positive"
     r"|is odd|equal chunks|slice .* does not fit|elements from|cannot be split"
-    r"|a window that|holds only|any length|cannot be cut from"
+    r"|a window that|holds only|any length|cannot be cut from|a window of|any size"
+    r"|no diagonal|selected twice|ends before|more than 1 value"
     # The line is matched too: here a size serves as the index of a dim.
     r"|(no dim -?\d|cannot go at).*\n.*(size|shape|[^'](batch|seq|width))"
 )
@@ -82,7 +83,7 @@ def judge(programs, folder, cache):
 
 def _faults(own, version, counts, exact):
     for error in version.errors:
-        if error.kind == "tensor-internal" or (exact and not error.kind.startswith("tensor-")):
+        if error.kind == "tensor-internal":
             yield "internal", error.line, error.text
     run = _runner(version.lines)
     runs = _RUNS[: 2 if own.form == "literal" or not exact else None]
@@ -106,12 +107,16 @@ def _faults(own, version, counts, exact):
             if is_plain and version.errors:
                 yield "false alarm", version.refused_at, version.errors[0].text
         elif line == version.refused_at:
-            said = version.errors[0].text.partition("\n")[0]
-            if is_plain and _all_known(version, line) and isinstance(raised, gt.TensorError):
+            said = [error.text.partition("\n")[0] for error in version.errors if error.line == line]
+            if (
+                is_plain
+                and _all_known(version, line, raised)
+                and isinstance(raised, gt.TensorError)
+            ):
                 counts["words"] += 1
-                if said != first:
-                    yield "words", line, f"{said!r}, but the run time says {first!r}"
-        elif _is_of_a_kind(raised) and _all_known(version, line):
+                if first not in said:
+                    yield "words", line, f"{said}, but the run time says {first!r}"
+        elif _is_of_a_kind(raised) and _all_known(version, line, raised):
             excused = _CONDITION_ON_VALUES.search(f"{first}\n{version.lines[line - 1]}")
             if is_plain or not excused:
                 yield "missed", line, f"{raised} {where}"
@@ -129,8 +134,12 @@ def _sizes_known(version):
     )
 
 
-def _all_known(version, line):
+def _all_known(version, line, error):
     """Whether every tensor that is seen before the line is fully checked."""
+    before, text = version.lines[line - 2 : line]
+    # A loop's variable may differ between the rounds, and a layer's dtype is unchecked.
+    if "for _ in" in before or ("nn." in text and isinstance(error, gt.DTypeError)):
+        return False
     return all(
         isinstance(spec, Spec)
         and None not in (spec.gradient, spec.layout, spec.device)

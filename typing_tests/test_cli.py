@@ -1,0 +1,127 @@
+"""`gradten check` and `gradten show`, run as a user runs them."""
+
+import os
+
+import pytest
+
+import gradten as gt
+from typing_tests import harness
+from typing_tests.projects import python, write
+
+GOOD = "import gradten as gt\n\nx = gt.zeros(batch=2, feature=3)\n"
+BAD = GOOD + "x @ x\n"
+REFUSAL = "error: matmul: inner dims differ: feature=3 and batch=2  [tensor-shape]"
+
+
+@pytest.fixture
+def gradten(tmp_path, warm_cache):
+    return lambda *words: harness.gradten(*words, cwd=tmp_path, MYPY_CACHE_DIR=str(warm_cache))
+
+
+def test_a_correct_file_passes_and_an_ignored_error_too(gradten, tmp_path):
+    write(tmp_path, good=GOOD, ignored=GOOD + "x @ x  # type: ignore[tensor-shape]\n")
+    run = gradten("check", "good.py", "ignored.py")
+    assert (run.returncode, run.stderr) == (0, "")
+    assert run.stdout == "Success: no issues found in 2 source files\n"
+
+
+def test_a_folder_is_searched(gradten, tmp_path):
+    (deep := tmp_path / "my project" / "models").mkdir(parents=True)
+    write(deep, bad=BAD, good=GOOD, misignored=GOOD + "x @ x  # type: ignore[tensor-dtype]\n")
+    run = gradten("check", "my project")
+    assert (run.returncode, run.stderr) == (1, "")
+    assert f"bad.py:4: {REFUSAL}" in run.stdout
+    assert f"misignored.py:4: {REFUSAL}" in run.stdout
+    assert "Found 2 errors in 2 files (checked 3 source files)" in run.stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        ("", "required"),
+        ("check", "PATH"),
+        ("check absent.py", "absent.py"),
+        ("check empty", "no .py[i] files"),
+        ("check unfinished.py", "unfinished.py:1: error"),
+        ("check --no-such-option good.py", "--no-such-option"),
+        ("show absent.py", "cannot read absent.py"),
+        ("show empty", "cannot read empty"),
+        ("show unfinished.py", "unfinished.py:1: error"),
+        ("show binary.py", "cannot read binary.py"),
+    ],
+)
+def test_what_cannot_be_checked_gives_status_2(gradten, tmp_path, words, complaint):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "binary.py").write_bytes(b"\n\n\xff\xfe\x00")
+    write(tmp_path, unfinished="def f(:\n", good=GOOD)
+    run = gradten(*words.split())
+    assert run.returncode == 2
+    assert complaint in run.stdout + run.stderr
+    assert "Traceback" not in run.stderr
+
+
+def test_the_version(gradten):
+    assert gradten("--version").stdout == f"gradten {gt.__version__}\n"
+
+
+def test_a_folder_that_cannot_be_written_gets_no_cache(tmp_path):
+    """Permissions do not bind root, so the test also says what `os.access` answers."""
+    write(tmp_path, plain="x: int = 'text'\n")
+    code = (
+        "import os, sys; from gradten._cli import main; os.access = lambda *_: False;"
+        "sys.exit(main(['check', 'plain.py']))"
+    )
+    tmp_path.chmod(0o555)
+    try:
+        run = python(tmp_path, "-c", code)
+    finally:
+        tmp_path.chmod(0o755)
+    assert (run.returncode, run.stderr) == (1, "")
+    assert "plain.py:1: error: Incompatible types" in run.stdout
+    assert os.listdir(tmp_path) == ["plain.py"]
+
+
+def test_checking_loads_no_array_library(tmp_path, warm_cache):
+    write(tmp_path, bad=BAD + "gt.nn.Linear(3, 4)(x).relu()\n")
+    run = harness.gradten(
+        "check", "bad.py", cwd=tmp_path, MYPY_CACHE_DIR=str(warm_cache), PYTHONPROFILEIMPORTTIME="1"
+    )
+    imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+    assert REFUSAL in run.stdout
+    assert "gradten._rules.table" in imported
+    assert not imported & {"numpy", "numba", "scipy", "beartype", "jaxtyping"}
+
+
+def test_show_prints_the_types_their_share_and_the_errors(gradten, tmp_path):
+    write(tmp_path, shown=GOOD + "a, b = x.unbind(0)\ny = x[x > 0]\nn = 3\nassert (x @ x).ndim\n")
+    run = gradten("show", "shown.py")
+    assert [" ".join(line.split()) for line in run.stdout.splitlines()] == [
+        "import gradten as gt",
+        "",
+        "x = gt.zeros(batch=2, feature=3) # x: float32[batch=2, feature=3]",
+        "a, b = x.unbind(0) # a: float32[feature=3]; b: float32[feature=3]",
+        "y = x[x > 0] # y: float32[?]",
+        "n = 3",
+        "assert (x @ x).ndim",
+        "",
+        "3 of 4 tensors have a fully checked shape (75%)",
+    ]
+    assert run.returncode == 1
+    assert f"shown.py:7: {REFUSAL}" in run.stderr
+
+
+def test_sources_in_other_encodings(gradten, tmp_path):
+    text = "import gradten as gt\n\nx = gt.zeros(2).named('durée')\nreveal_type(x)\n"
+    sources = {
+        "marked.py": text.encode("utf-8-sig"),
+        "windows.py": text.replace("\n", "\r\n").encode(),
+        "latin.py": f"# coding: latin-1\n{text}".encode("latin-1"),
+    }
+    for name, content in sources.items():
+        (tmp_path / name).write_bytes(content)
+    assert gradten("check", *sources).stdout.count("float32[durée=2]") == 3
+    for name in sources:
+        run = gradten("show", name)
+        (line,) = (line for line in run.stdout.splitlines() if line.startswith("x = "))
+        assert " ".join(line.split()) == "x = gt.zeros(2).named('durée') # x: float32[durée=2]"
+        assert run.returncode == 0

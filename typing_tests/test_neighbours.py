@@ -1,0 +1,76 @@
+"""The plugin leaves other code, and other plugins, as they were."""
+
+import pytest
+
+from typing_tests.projects import SETTINGS, mypy, write
+
+# It touches what the plugin hooks: `Annotated`, powers, `==`, containers, and the name `Tensor`.
+FOREIGN = """\
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Generic, NamedTuple, TypeVar, overload
+
+T = TypeVar("T")
+Size = Annotated[int, "size"]
+
+class Tensor(Generic[T]):
+    shape: tuple[int, ...]
+    def sum(self, dim: int) -> "Tensor[T]": return self
+    def __add__(self, other: "Tensor[T]") -> "Tensor[T]": return self
+
+class Pair(NamedTuple):
+    left: Annotated[Tensor[int], "n d"]
+    right: Size
+
+@dataclass
+class Config:
+    width: Size = 3
+
+@overload
+def either(x: int) -> int: ...
+@overload
+def either(x: str) -> str: ...
+def either(x: object) -> object: return x
+
+def use(t: Tensor[int], n: int, f: Callable[[int], float], rest: list[Tensor[str]]) -> str:
+    reveal_type((n**2, n**-1, n**n, 2.0**n, f(n) ** 0.5, 1 == n, 0.5 != t))
+    reveal_type((Pair(t, n).left.sum("d").shape, Config("wide").width, either(1.5)))
+    reveal_type([(i, a, b) for i, (a, b) in enumerate(zip(rest, [n]))])
+    found = []
+    found.append(t + rest[0])
+    rest.append(t)
+    reveal_type(found)
+    return t
+"""
+BOTH = """\
+from pydantic import BaseModel
+
+import gradten as gt
+
+class Run(BaseModel):
+    steps: int
+
+    def start(self) -> None:
+        gt.zeros(2, 3) @ gt.zeros(4, 5)
+
+Run(steps=1, stpes=2)
+"""
+
+
+def test_code_without_gradten_gets_the_same_messages(tmp_path):
+    write(tmp_path, ini=SETTINGS.format(plugins=""), foreign=FOREIGN)
+    without = mypy(tmp_path)
+    assert sum(": error: " in line for line in without) >= 5
+    write(tmp_path, ini=SETTINGS.format(plugins="gradten.mypy"))
+    assert mypy(tmp_path) == without
+    write(tmp_path, other="import gradten", foreign=FOREIGN + "import other\n")
+    assert mypy(tmp_path) == without
+
+
+@pytest.mark.parametrize("plugins", ["gradten.mypy, pydantic.mypy", "pydantic.mypy, gradten.mypy"])
+def test_beside_the_plugin_of_pydantic(tmp_path, plugins):
+    ini = SETTINGS.format(plugins=plugins) + "[pydantic-mypy]\ninit_forbid_extra = True\n"
+    write(tmp_path, ini=ini, both=BOTH)
+    ours, theirs = (line for line in mypy(tmp_path) if ": error: " in line)
+    assert "both.py:9: error: matmul: inner dims differ: 3 and 4" in ours
+    assert 'both.py:11: error: Unexpected keyword argument "stpes"' in theirs

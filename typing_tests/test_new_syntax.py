@@ -1,0 +1,59 @@
+"""Python 3.12's `type` statements and type parameters, which mypy parses on any Python."""
+
+from typing_tests import harness
+from typing_tests.projects import SETTINGS, mypy, write
+
+SOURCE = """\
+from typing import Any
+
+import gradten as gt
+from gradten import Dim, Float, Shape, Size, Tensor, nn
+
+type Image = Float[Tensor, "c h w"]
+type Pair = tuple[Image, Image]
+type Vector[N] = Tensor[Any, Any, Any, Any, Shape[Dim[Any, N]]]
+
+@gt.checked
+def turned(image: Image) -> Float[Tensor, "c w h"]:
+    return image.transpose("h", "w")
+
+def added(pair: Pair) -> Image:
+    return pair[0] + pair[1].mT  # tensor-shape: add: ...
+
+def twice[T: Tensor](x: T) -> T:
+    return gt.relu(x)
+
+def both[N: int](a: Vector[N], b: Vector[N]) -> Vector[N]:
+    return a + b
+
+def tagged[T](tag: T, x: Float[Tensor, "n d"]) -> tuple[T, Float[Tensor, "d"]]:
+    return tag, x.sum(0)
+
+class Tagged[T](nn.Module):
+    def __init__(self, tag: T, width: Size) -> None:
+        self.tag = tag
+        self.layer = nn.Linear(width, 2 * width)
+
+    def forward(self, x: Float[Tensor, "b width"]) -> Float[Tensor, "b 2*width"]:
+        return self.layer(x)
+
+x = gt.zeros(3, 4, 5)
+reveal_type(turned(x))  # is: Float[3, 5, 4]
+turned(x[0])  # tensor-shape: turned: image does not fit: expected 3 dims, got 2
+added((x, x.mT))  # tensor-shape: added: pair[1] does not fit: h is 4, got 5
+reveal_type(twice(x))  # is: float32[3, 4, 5]
+reveal_type(both(x[0, 0], x[1, 1]))  # is: Tensor[5]
+both(x[0, 0], x[0, :, 0])  # tensor-shape: both: b does not fit: N is 5, got 4
+reveal_type(tagged("a", x[0]))  # is: tuple[str, Float[5]]
+reveal_type(Tagged("a", 5)(x[0]))  # is: Float[4, 10]
+reveal_type(Tagged("a", 5).tag)  # is: str
+"""
+
+
+def test_aliases_functions_and_classes(tmp_path):
+    write(tmp_path, ini=SETTINGS.format(plugins="gradten.mypy"), modern=SOURCE)
+    output = "\n".join(mypy(tmp_path, "--python-version=3.12"))
+    (printed,), expected = harness.parse(output, tmp_path).values(), harness.expected_in(SOURCE)
+    assert len(printed) == len(expected), output
+    for own, message in zip(expected, printed, strict=True):
+        assert own.fits(*message[:3]), output
