@@ -124,6 +124,10 @@ def test_an_added_module_runs_last():
             parent.add_module("a.b", nn.ReLU())
         with pytest.raises(gt.ArgumentError, match="expected a module"):
             parent.add_module("a", gt.relu)
+    with pytest.raises(gt.ArgumentError, match="has 'train' already"):
+        net[0].add_module("train", nn.ReLU())
+    with pytest.raises(gt.ArgumentError, match="from '0' to '0'"):
+        nn.ModuleList().add_module("first", nn.ReLU())
 
 
 def test_each_path_leads_to_its_module():

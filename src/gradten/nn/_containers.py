@@ -164,6 +164,16 @@ class ModuleList(_Container, Generic[_Item]):
             else:
                 self._modules[int(name) : int(name) + 1] = [self._admit(value)]
 
+    @public
+    def add_module(self, name: str, module: Module) -> None:
+        """Put `module` at the index that `name` spells, which may be the one after the last."""
+        if name not in map(str, range(len(self) + 1)):
+            raise ArgumentError(
+                f"a name must be an index from '0' to '{len(self)}', got {name!r}",
+                remedy="call append, or use a ModuleDict",
+            ).during("add_module")
+        super().add_module(name, module)
+
     def __len__(self) -> int:
         return len(self._modules)
 

@@ -166,6 +166,8 @@ class Module:
         if not isinstance(module, Module):
             reason = f"expected a module, got {type(module).__name__}"
             raise ArgumentError(reason).during("add_module")
+        if hasattr(Module, name):
+            raise ArgumentError(f"every module has {name!r} already").during("add_module")
         setattr(self, name, module)
 
     def apply(self, fn: Callable[[Module], object]) -> Self:
