@@ -33,6 +33,8 @@ OPTIONS = {
 }
 # The modules that the models share are run and checked through one of them.
 SHARED = {"text": "char_model", "training": "char_model"}
+# The two conditions on values that the checker leaves to the run time: range and divisibility.
+ON_VALUES = re.compile(r"OutOfRangeError|ShapeError: .*does not divide")
 TEXT = "abcdefghijklmnopqrstuvw" * 20
 
 
@@ -170,10 +172,12 @@ def report(trials: list[Trial], verbose: bool) -> bool:
         for label in sorted({key(trial) for trial in trials}):
             print(row(label, [trial for trial in trials if key(trial) == label]))
     print(f"\n{row(f'all {len(trials)}', trials)}")
+    others = [trial for trial in trials if not ON_VALUES.match(trial.raised or "")]
+    print(f"{row('but those on values', others)}   (an index's range, divisibility)")
     own = sum(any(code.startswith("tensor-") for code in t.codes) for t in loud if t.refused)
     print(f"Of those found, {own} have a tensor error, and the rest only one of mypy's own.")
     met = len(loud) - len(missed) >= TARGET * len(loud)
-    print(f"target {TARGET:.0%}: {'met' if met else 'MISSED'}")
+    print(f"target, {TARGET:.0%} of all that raise: {'met' if met else 'MISSED'}")
     return met
 
 

@@ -54,7 +54,8 @@ def main(settings: Settings) -> None:
     settings.start()
     batch, context = settings.batch, settings.context
     corpus = text.Corpus(text.read(settings.file, context + 1), settings.device)
-    model = CharModel(corpus.vocab, context, settings.width, settings.hidden).to(settings.device)
+    vocab: Size = corpus.vocab
+    model = CharModel(vocab, context, settings.width, settings.hidden).to(settings.device)
     train(model, lambda: model.surprise(corpus.windows(batch, context + 1)).mean(), settings)
 
     with gt.no_grad():

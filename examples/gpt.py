@@ -121,8 +121,8 @@ def main(settings: Settings) -> None:
         raise SystemExit("--width must be a multiple of --heads")
     batch, context = settings.batch, settings.context
     corpus = text.Corpus(text.read(settings.file, context + 1), settings.device)
-    model = GPT(corpus.vocab, context, settings.width, settings.heads, settings.layers)
-    model.to(settings.device)
+    vocab: Size = corpus.vocab
+    model = GPT(vocab, context, settings.width, settings.heads, settings.layers).to(settings.device)
     train(model, lambda: model.loss(corpus.windows(batch, context + 1)), settings)
 
     with gt.no_grad():
