@@ -1,7 +1,7 @@
 """Broadcasting: NumPy's, by position, with names that must agree."""
 
 from gradten._spec.printing import show_item
-from gradten._spec.sizes import Poly, agree
+from gradten._spec.sizes import Poly, agree, may_be_one, size_or_one
 from gradten._spec.spec import ANY_AXIS, ANY_NAME, Axis, Dims, Group, Item, split, trailing
 from gradten._spec.unify import names_clash, unify_axes
 from gradten.errors import ShapeError
@@ -27,6 +27,13 @@ def broadcast(a: Dims, b: Dims) -> Dims:
 
 
 def _broadcast_axes(a: Axis, b: Axis) -> Axis:
+    for stretchy, other in ((a, b), (b, a)):
+        if may_be_one(stretchy.size) and a != b:
+            if stretchy.size == size_or_one(other.size) and isinstance(other.name, str):
+                return other
+            kept = other.size if stretchy.size == size_or_one(other.size) else None
+            merged = _broadcast_axes(Axis(stretchy.name, None), other)
+            return merged if kept is None else Axis(merged.name, kept)
     if a.size is None and b.size is None:
         # Either may be stretched and lose its name.
         return Axis(a.name if a.name == b.name else ANY_NAME, None)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from gradten._spec.printing import show
-from gradten._spec.sizes import Var, substitute, variable
+from gradten._spec.sizes import Var, size_or_one, substitute, variable
 from gradten._spec.spec import ANY_NAME, Axis, Group, Item, Loose, Name, Spec
 
 
@@ -49,7 +49,7 @@ class Pattern:
         name = self.local_name(item.name)
         if scope is None and isinstance(name, Loose):
             name = ANY_NAME
-        return Axis(name, None if item.or_one else size)
+        return Axis(name, size_or_one(size) if item.or_one else size)
 
     def local_name(self, name: Name) -> Name:
         """The name that a dim declared with `name` has in the body."""

@@ -66,6 +66,17 @@ def as_variable(size: Size) -> Var | None:
     return None
 
 
+def size_or_one(size: Size) -> Size:
+    """The size of a dim declared `#n`. It agrees with all, as an unchecked size does."""
+    var = as_variable(size)
+    return variable(Var(f"#{var.name}", var.scope)) if var else None
+
+
+def may_be_one(size: Size) -> bool:
+    """Whether `size` depends on a `size_or_one`."""
+    return any(var.name.startswith("#") for var in variables(size))
+
+
 def terms_of(size: int | Poly) -> tuple[tuple[Monomial, int], ...]:
     """The monomials and their coefficients; a constant's monomial is empty."""
     return size.terms if isinstance(size, Poly) else (((), size),)
@@ -196,7 +207,7 @@ def agree(a: Size, b: Size) -> bool:
     An unchecked size agrees with all. Sizes with `//` agree if they are equal when each variable
     is a multiple of what divides it, so `heads * (width // heads)` agrees with `width`.
     """
-    if a is None or b is None or a == b:
+    if a is None or b is None or a == b or may_be_one(a) or may_be_one(b):
         return True
     if not any(isinstance(atom, Quotient) for size in (a, b) for atom in _atoms(size)):
         return False

@@ -10,7 +10,7 @@ from typing import TypeAlias
 from gradten._spec import dtypes
 from gradten._spec.dtypes import DTypes
 from gradten._spec.kinds import CUDA, Device, Layout
-from gradten._spec.sizes import Size, Var, agree
+from gradten._spec.sizes import Size, Var, agree, may_be_one
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,7 +120,8 @@ def _join_shapes(a: Dims, b: Dims) -> Dims:
     items: list[Item] = []
     for x, y in zip(a, b, strict=True):
         if isinstance(x, Axis) and isinstance(y, Axis):
-            size = x.size if y.size is not None and agree(x.size, y.size) else None
+            vague = y.size is None or (x.size != y.size and any(map(may_be_one, (x.size, y.size))))
+            size = x.size if not vague and agree(x.size, y.size) else None
             items.append(Axis(x.name if x.name == y.name else ANY_NAME, size))
         elif isinstance(x, Group) and isinstance(y, Group):
             items.append(Group(x.var if x.var == y.var else None, x.nameless and y.nameless))

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from itertools import chain
+
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import AnyType, Instance, TupleType, Type, get_proper_type
 
 from gradten._rules.table import RULES
 from gradten._spec.spec import Spec
-from gradten.mypy import _library, _types
+from gradten.mypy import _layers, _library, _types
 from gradten.mypy._evaluate import Evaluator
+from gradten.mypy._modules import class_of
 from gradten.mypy._site import Site
 from gradten.mypy._values import items_of, join
 
@@ -31,25 +34,30 @@ def equality(name: str, site: Site, call: MethodContext) -> Type:
 
 
 def iterated(site: Site, call: FunctionContext) -> Type:
-    """mypy sees a tensor as an iterable of bare tensors."""
+    """mypy sees a tensor as an iterable of bare tensors, and a `Sequential` as one of `Module`s."""
     result = get_proper_type(call.default_return_type)
-    given = [
-        pair
-        for own in zip(call.args, call.arg_types, strict=True)
-        for pair in zip(*own, strict=True)
-    ]
-    tensors = {index: value for index, (value, type) in enumerate(given) if _types.as_tensor(type)}
-    if not tensors or not isinstance(result, Instance) or len(result.args) != 1:
+    given = zip(chain(*call.args), chain(*call.arg_types), strict=True)
+    ours = {
+        index: expression
+        for index, (expression, type) in enumerate(given)
+        if _types.as_tensor(type) or _layers.holds_modules(type)
+    }
+    if not ours or not isinstance(result, Instance) or len(result.args) != 1:
         return result
-    item, evaluator = get_proper_type(result.args[0]), Evaluator(site)
-    rows = {index: join(items_of(evaluator.items(value))) for index, value in tensors.items()}
-    if isinstance(item, TupleType):
-        item = item.copy_modified(
-            items=[_library.poured(site, rows.get(i), own) for i, own in enumerate(item.items)]
+
+    def refined(index: int, type: Type) -> Type:
+        item = join(items_of(Evaluator(site).items(ours[index]))) if index in ours else None
+        return (
+            _library.poured(site, item, type)
+            if isinstance(item, Spec)
+            else class_of(site, item, type)
         )
-    elif isinstance(rows.get(0), Spec):
-        return result.copy_modified(args=[_library.poured(site, rows[0], item)])
-    return result.copy_modified(args=[item])
+
+    item = get_proper_type(result.args[0])
+    if isinstance(item, TupleType):
+        items = [refined(index, type) for index, type in enumerate(item.items)]
+        return result.copy_modified(args=[item.copy_modified(items=items)])
+    return result.copy_modified(args=[refined(0, item)])
 
 
 def power(fullname: str, site: Site, call: MethodContext) -> Type:

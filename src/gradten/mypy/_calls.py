@@ -145,14 +145,15 @@ class UserFunction(Callee):
             or not is_well_typed(call, signature)
         ):
             return call.default_return_type
-        owner = next((base for base in info.mro[1:] if callee.name in base.names), None)
+        if callee.name == "__init__":
+            _constructors.note_parent(site, info)
         is_forward = info.has_base(_names.MODULE) and callee.name in ("forward", "__call__")
         if callee.name == "__init__" or not (is_forward or _signatures.is_about_tensors(signature)):
             return call.default_return_type
         obj, given = _classes.own_object(info), arguments_of(Evaluator(site), call, signature)
         if callee.name == "forward" and is_forward:
             return Modules(site, self.rules).call(
-                obj, [signature], given, call.default_return_type, owner
+                obj, [signature], given, call.default_return_type, inherited=True
             )
         return _signatures.call(site, [signature], given, obj)
 

@@ -22,7 +22,7 @@ from gradten._rules.table import Rule
 from gradten._rules.values import UNKNOWN
 from gradten._spec.sizes import Size, show_size, substitute, variables
 from gradten.errors import ShapeError
-from gradten.mypy import _bodies, _classes, _flow, _layers, _probes, _types
+from gradten.mypy import _bodies, _classes, _flow, _layers, _names, _probes, _types
 from gradten.mypy._assumptions import Assume, attempt
 from gradten.mypy._evaluate import Evaluator
 from gradten.mypy._flow import Definition
@@ -96,6 +96,14 @@ def settle_type(site: Site, info: TypeInfo, name: str) -> None:
         direct = [d.value for d in values if d.value and not d.adds and not d.path]
         others = [type for value in direct if (type := site.checker.type_of(value))]
         node.type = make_simplified_union([node.type, *others])
+
+
+def note_parent(site: Site, info: TypeInfo) -> None:
+    """The rest of the constructor may use what the base class has set up."""
+    facts = _classes.facts_of(site, info)
+    if info.has_base(_names.MODULE) and site.functions[-1].name == "__init__":
+        parent = _parent(Evaluator(site), info, site.functions[-1])
+        _classes.store_facts(site, info, facts._replace(parent=parent))
 
 
 def _parent(evaluator: Evaluator, info: TypeInfo, constructor: FuncDef | None) -> object:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from mypy.argmap import map_actuals_to_formals
+from mypy.literals import literal_hash
 from mypy.nodes import (
     ARG_POS,
     ARG_STAR,
@@ -70,6 +71,7 @@ from gradten.mypy._values import (
 
 _CONSTANTS = {"builtins.None": None, "builtins.True": True, "builtins.False": False}
 _SAME_OBJECT = {"to", "train", "eval", "freeze", "unfreeze", "apply"}
+_PLACEHOLDER = "placeholder"
 _MAX_DEPTH = 40
 
 
@@ -131,8 +133,7 @@ class Evaluator:
             case IndexExpr():
                 return self._index(self.value(expression.base), self.value(expression.index))
             case SliceExpr():
-                parts = (expression.begin_index, expression.end_index, expression.stride)
-                return Slice(*(part and self.value(part) for part in parts))
+                return self._slice(expression)
             case EllipsisExpr():
                 return ...
             case ConditionalExpr():
@@ -149,6 +150,17 @@ class Evaluator:
                     tuple((key and self.value(key), self.value(v)) for key, v in expression.items)
                 )
         return UNKNOWN
+
+    def _slice(self, expression: SliceExpr) -> Slice:
+        """`i : i + n` has the length `n`, whatever `i` is."""
+        parts = (expression.begin_index, expression.end_index, expression.stride)
+        start, stop, step = (part and self.value(part) for part in parts)
+        if parts[0] and parts[1] and start == stop == SOME_INT:
+            first, last = map(_Placeholders(self.site).value, (parts[0], parts[1]))
+            length = sizes.subtract(as_size(last), as_size(first))
+            if length is not None and all(v.scope != _PLACEHOLDER for v in sizes.variables(length)):
+                return Slice(first, last, step)
+        return Slice(start, stop, step)
 
     def sequence(
         self, items: Sequence[Expression], kinds: Sequence[ArgKind] = ()
@@ -444,6 +456,21 @@ class Evaluator:
                     starred = kinds[0] in (ARG_STAR, ARG_STAR2) or kind == ARG_STAR2
                     given[name] = UNKNOWN if starred else self.value(call.args[actuals[0]])
         return given
+
+
+class _Placeholders(Evaluator):
+    """Gives each unknown int a variable, to see whether it cancels."""
+
+    def value(self, expression: Expression, type: Type | None = None) -> object:
+        value = super().value(expression, type)
+        if value != SOME_INT or not isinstance(expression, NameExpr | MemberExpr | IndexExpr):
+            return value
+        # On another line, the name may have another value.
+        node = expression.node if isinstance(expression, NameExpr) else None
+        settled = isinstance(node, Variable) and len(self.site.flow().names.get(node, ())) == 1
+        key = literal_hash(expression)
+        name = f"{hash(key)}@{'' if settled else expression.line}"
+        return variable(Var(name, _PLACEHOLDER)) if key else value
 
 
 def _tensor_attribute(spec: Spec, name: str) -> object:

@@ -13,6 +13,8 @@ from mypy.nodes import (
     ForStmt,
     ListExpr,
     MypyFile,
+    OperatorAssignmentStmt,
+    OpExpr,
     ReturnStmt,
     Statement,
     TupleExpr,
@@ -35,9 +37,14 @@ class Entry(NamedTuple):
 
 
 def list_tensors(module: MypyFile, types: Mapping[Expression, Type]) -> list[Entry]:
+    statements = list(_statements(module.defs, frozenset()))
+    # mypy checks `x += y` as an `x + y` of its own. Its type is filed under `y` here.
+    added = {s.rvalue for s, _ in statements if isinstance(s, OperatorAssignmentStmt)}
+    sums = {e.right: t for e, t in types.items() if isinstance(e, OpExpr) and e.right in added}
+    types = {**types, **sums}
     return [
         _entry(statement.line, label, type, zeroable)
-        for statement, zeroable in _statements(module.defs, frozenset())
+        for statement, zeroable in statements
         for label, type in _entries(statement, types)
     ]
 
@@ -71,6 +78,11 @@ def _entries(statement: Statement, types: Mapping[Expression, Type]) -> Iterator
     type: Type | None = None
     if isinstance(statement, AssignmentStmt) and not statement.is_alias_def:
         target, value = statement.lvalues[-1], _probes.unwrapped(statement.rvalue)
+        if isinstance(target, TupleExpr) and isinstance(value, TupleExpr) and value not in types:
+            for pair in zip(target.items, value.items, strict=False):
+                yield from _entries(AssignmentStmt([pair[0]], pair[1]), types)
+    elif isinstance(statement, OperatorAssignmentStmt):
+        target, type = statement.lvalue, types.get(statement.rvalue)
     elif isinstance(statement, ReturnStmt | ExpressionStmt) and statement.expr:
         value = _probes.unwrapped(statement.expr)
     elif isinstance(statement, ForStmt):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from mypy.nodes import TypeInfo
 from mypy.subtypes import find_member
 from mypy.types import AnyType, CallableType, FunctionLike, Instance, Type, get_proper_type
 from mypy.typevars import fill_typevars_with_any
@@ -37,15 +36,11 @@ class Modules:
         signatures: list[CallableType],
         given: dict[str, object],
         declared: Type,
-        start: TypeInfo | None = None,
+        inherited: bool = False,
     ) -> Type:
-        """`signatures` are those of the nearest `forward`, from the class `start` upwards."""
+        """`signatures` are those of its `forward`; with `inherited`, of `super().forward`."""
         site = self._site
-        levels = [
-            level
-            for level in _classes.levels(site, module)
-            if start in (None, level.info) or (start and start.has_base(level.info.fullname))
-        ]
+        levels = _classes.levels(site, module)[inherited:]
         owner = next((level for level in levels if "forward" in level.info.names), None)
         if owner is None or not _classes.is_library(owner.info):
             if not _signatures.is_about_tensors(signatures[0]):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import cast
 
 from mypy.checker import TypeChecker
@@ -157,10 +158,13 @@ class Analyzer:
         return symbol.fullname if symbol else None
 
     def decorators(self, function: FuncDef) -> list[Expression]:
-        """They are found by position, since a name may be defined twice."""
-        for symbol in self._names.current_symbol_table().values():
-            if isinstance(symbol.node, Decorator) and symbol.node.func is function:
-                return symbol.node.original_decorators
+        table = self._names.current_symbol_table()
+        own = table[function.name].node if function.name in table else None
+        # A name that is defined again is kept under another.
+        again = (symbol.node for name, symbol in table.items() if "-redefinition" in name)
+        for node in chain([own], again if function.is_decorated else ()):
+            if isinstance(node, Decorator) and node.func is function:
+                return node.original_decorators
         return []
 
 
