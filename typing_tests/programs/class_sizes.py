@@ -118,7 +118,7 @@ class Derived:
         return self.table
 
     def columns(self) -> Float[Tensor, "vocab double"]:
-        return self.table.mT  # static tensor-shape: Derived.columns: result does not fit: vocab is vocab, got 2*width
+        return self.table.mT  # static tensor-shape: Derived.columns: result does not fit: expected vocab, got 2*width
 
 
 reveal_type(Derived(4, "abc").rows())  # is: Float[?, 8]

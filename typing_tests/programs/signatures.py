@@ -118,7 +118,7 @@ extended(x, (x, x[:, :2]))  # tensor-shape: extended: cache[1] does not fit: pas
 
 # Annotated variables
 def annotated(x: Float[Tensor, "b d"], loaded: Tensor) -> None:
-    pooled: Float[Tensor, "b"] = x.sum(0)  # static tensor-shape: assignment: pooled does not fit: b is b, got d
+    pooled: Float[Tensor, "b"] = x.sum(0)  # static tensor-shape: assignment: pooled does not fit: expected b, got d
     table: Float[Tensor, "rows d"] = loaded
     reveal_type(x @ table.mT)  # is: Float[b, rows]
     x @ table  # static tensor-shape: matmul: inner dims differ: d and rows
@@ -155,5 +155,5 @@ class Pair(NamedTuple):
     right: Float[Tensor, "n 2"]
 
 
-reveal_type(Pair(gt.ones(3), gt.ones(3, 2)).right)  # is: Float[?, 2]
+reveal_type(Pair(gt.ones(3), gt.ones(3, 2)).right)  # is: float32[3, 2]
 Pair(gt.ones(3), gt.ones(4, 2))  # static tensor-shape: Pair: right does not fit: n is 3, got 4

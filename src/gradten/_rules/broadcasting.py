@@ -9,6 +9,7 @@ from gradten.errors import ShapeError
 
 def broadcast(a: Dims, b: Dims) -> Dims:
     """The shape of a pointwise result."""
+    _check_groups_line_up(a, b)
     left, right = list(a), list(b)
     merged: list[Item] = []
     while left and right:
@@ -24,6 +25,16 @@ def broadcast(a: Dims, b: Dims) -> Dims:
     if left or right:
         _check_unambiguous(shape, b if left else a)
     return shape
+
+
+def _check_groups_line_up(a: Dims, b: Dims) -> None:
+    """`[*batch, d]` against `[*batch]` sets `d` against the last dim of the group."""
+    (_, own, after), (_, other, others_after) = split(a), split(b)
+    if own and other and own.var and own.var == other.var and len(after) != len(others_after):
+        raise ShapeError(
+            f"{show_item(own)} does not line up with itself",
+            remedy="dims line up from the right: is a keepdim=True or a [..., None] missing?",
+        )
 
 
 def _broadcast_axes(a: Axis, b: Axis) -> Axis:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from typing import Generic, TypeVar
 
 from gradten._spec.matching import check_kinds, narrow_kinds, unify_shapes
@@ -104,6 +105,7 @@ def alias(name: str, entry: Rule[object]) -> None:
     RULES[name] = entry
 
 
+@cache
 def load_rules() -> dict[str, Rule[object]]:
     """The whole table. The run time imports only the rules that it needs."""
     from importlib import import_module

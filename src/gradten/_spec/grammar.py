@@ -31,6 +31,18 @@ def parse_shape(text: str) -> Dims:
     return items
 
 
+def too_large(text: str) -> str | None:
+    """The start of an item in a well-formed shape string whose size had to be left unchecked."""
+    for item, parsed in zip(text.split(), parse_shape(text), strict=True):
+        if isinstance(parsed, Axis) and parsed.size is None and not _is_wildcard(_dissect(item)[2]):
+            return item if len(item) <= 40 else f"{item[:40]}..."
+    return None
+
+
+def _is_wildcard(body: str) -> bool:
+    return body.startswith("_") and body.isidentifier()
+
+
 def _check_groups(items: Dims) -> None:
     groups = [item for item in items if isinstance(item, Group)]
     if len(groups) > 1:
@@ -46,7 +58,7 @@ def _item(text: str) -> Item:
     if "," in text:
         raise _Malformed("dims are separated by spaces, not commas")
     marks, name, body = _dissect(text)
-    if body.startswith("_") and (body == "_" or body.isidentifier()):
+    if _is_wildcard(body):
         return Group() if "*" in marks else Axis(name, None) if name else ANY_AXIS
     if "*" in marks:
         if not body.isidentifier():

@@ -161,6 +161,8 @@ class Bindings:
 
     def bind_size(self, var: Var, size: Size, shown: str) -> None:
         known = self.sizes.get(var)
+        if not agree(known, size) and show_size(known) == var.name:
+            raise ShapeError(f"expected {var.name}, got {shown}")
         if not agree(known, size):
             raise ShapeError(f"{var.name} is {show_size(known)}, got {shown}")
         if self.fresh and size is None and var not in self.sizes:

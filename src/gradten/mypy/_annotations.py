@@ -35,7 +35,7 @@ from mypy.types import (
 )
 
 from gradten._spec import dtypes
-from gradten._spec.grammar import parse_shape
+from gradten._spec.grammar import parse_shape, too_large
 from gradten._spec.patterns import Scoping
 from gradten._spec.spec import KINDS
 from gradten._spec.spellings import WRONG_KIND, combine_spellings
@@ -118,6 +118,8 @@ class Annotation:
         cls, function = self._analyzer.enclosing_class, self._function
         if cls and not (function and function.name != "__init__"):
             _probes.add_constructed(self._build, cls.defn)
+        if cls and function and function.name == "__init__":
+            _private.check_with_the_interface(function)
 
     def size(self) -> Type:
         """An `int` that carries a mark, and the default value, into mypy's cache."""
@@ -189,6 +191,11 @@ class Annotation:
         except TensorError as error:
             self._refuse(error.during(spelling))
             return self._build.tensor(_types.pattern_of(_types.bare(base), "").spec)
+        if item := too_large(text):
+            message = (
+                f"{spelling}: {item!r} is too large to reason about, so that size is unchecked"
+            )
+            _private.report(self._analyzer.errors, message, _messages.UNCHECKED_CODE, self._written)
         inner = _shape_string(base)
         if inner is None and not _is_any(base.args[-1]):
             return base
@@ -236,8 +243,14 @@ class Annotation:
             result = signature.ret_type if isinstance(signature, CallableType) else None
             if result and _mentions(result, self._written):
                 _probes.add_returns(self._build, function)
-            if self._analyzer.in_class_body:
-                _private.check_with_the_interface(function)
+            cls = self._analyzer.enclosing_class
+            if cls and self._analyzer.in_class_body:
+                # Its constructor too: that is analysed before, and checked before.
+                first = [
+                    own for own in _probes.constructors_of(cls.defn) if own.line < function.line
+                ]
+                for method in (*first, function):
+                    _private.check_with_the_interface(method)
         elif isinstance(statement, AssignmentStmt) and not self._analyzer.defines_alias:
             annotation = statement.unanalyzed_type
             if (

@@ -7,17 +7,19 @@ is 0. All this is worked out only after a refusal, so correct code does not pay 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TypeVar
 
 from mypy.types import NoneType, get_proper_type
 
 from gradten._spec import sizes
 from gradten._spec.sizes import Size, Var, substitute, variable
+from gradten._spec.spec import Spec
 from gradten.errors import TensorError
 from gradten.mypy import _classes, _flow
 from gradten.mypy._evaluate import Evaluator
 from gradten.mypy._site import Site
-from gradten.mypy._values import Test, substituted
+from gradten.mypy._values import Test, substituted, transform
 
 _Result = TypeVar("_Result")
 
@@ -27,8 +29,16 @@ Assume = Callable[[object], object]
 
 def attempt(site: Site, check: Callable[[Assume], _Result]) -> tuple[_Result] | None:
     """The result of `check`, or `None` once its refusal is reported or cannot happen."""
+    if site.context in site.memory.refused:
+        return None
     try:
-        return (check(lambda value: value),)
+        result = check(lambda value: value)
+        # If two operands vary, it is not known which of their types meet.
+        if len({joined for joined, _ in site.rounds}) == 1:
+            joined, rounds = site.rounds[0]
+            for spec in rounds:
+                check(partial(transform, leaf=partial(_swapped, joined, spec)))
+        return (result,)
     except TensorError as error:
         refusal = error
     equal = list(_equalities(site))
@@ -42,6 +52,10 @@ def attempt(site: Site, check: Callable[[Assume], _Result]) -> tuple[_Result] | 
             pass
     site.refuse(refusal)
     return None
+
+
+def _swapped(old: Spec, new: Spec, leaf: object) -> object:
+    return new if leaf is old else leaf
 
 
 def _equalities(site: Site) -> Iterator[tuple[Size, Size] | None]:

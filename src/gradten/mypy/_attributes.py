@@ -98,7 +98,9 @@ def of_object(site: Site, context: AttributeContext, info: TypeInfo, name: str) 
     if isinstance(holder, TupleType) and info.is_named_tuple and isinstance(node, Variable):
         fields = info.metadata.get("namedtuple", {}).get("fields", [])
         if name in fields and _types.as_tensor(holder.items[fields.index(name)]):
-            type = holder.items[fields.index(name)]
+            type = get_proper_type(holder.items[fields.index(name)])
+            if not any(map(_types.is_declared, _types.tensors_in(type))):
+                return type
     elif isinstance(node, Variable) and node.is_inferred:
         if context.is_lvalue:
             return _assignable(site, type)
@@ -106,7 +108,7 @@ def of_object(site: Site, context: AttributeContext, info: TypeInfo, name: str) 
         if info.module_name == site.checker.module.fullname and not _is_constructing(site, info):
             _constructors.settle_type(site, info, name)
         type = type if node.type == before else _types.erase(type)
-    if context.is_lvalue or not _types.has_kinds(type):
+    if context.is_lvalue or not _types.has_kinds(type, records=True):
         return _types.erase(type) if context.is_lvalue else type
     return _rescoped(site, context, type)
 
@@ -152,7 +154,7 @@ def _rescoped(site: Site, context: AttributeContext, type: Type) -> Type:
         result = site.build.tensor(rescoped)
         return _types.unaccounted(result) if is_loose(rescoped) and not is_loose(spec) else result
 
-    return _types.map_tensors(type, rescope)
+    return _types.map_tensors(type, rescope, records=True)
 
 
 _DECLARED = "declared"

@@ -5,20 +5,32 @@ from __future__ import annotations
 from copy import copy
 from dataclasses import dataclass
 
-from mypy.nodes import CallExpr, Expression, IndexExpr, SuperExpr, TypeInfo
+from mypy.nodes import (
+    CallExpr,
+    Expression,
+    FloatExpr,
+    IndexExpr,
+    IntExpr,
+    NameExpr,
+    OpExpr,
+    SuperExpr,
+    TypeInfo,
+)
+from mypy.nodes import Var as Variable
 from mypy.plugin import FunctionSigContext, MethodContext, MethodSigContext
 from mypy.subtypes import is_same_type
 from mypy.types import (
     CallableType,
     FunctionLike,
     Instance,
+    TupleType,
     Type,
     UnionType,
     get_proper_type,
 )
 
 from gradten._rules.table import Rule
-from gradten._spec.spec import UNCHECKED
+from gradten._spec.spec import UNCHECKED, Spec
 from gradten.mypy import (
     _classes,
     _constructors,
@@ -32,7 +44,8 @@ from gradten.mypy._arguments import Call, arguments_of, is_well_typed, receiver_
 from gradten.mypy._evaluate import Evaluator
 from gradten.mypy._modules import Modules, as_module, class_of, forward_of
 from gradten.mypy._site import Site
-from gradten.mypy._values import Either, Object, items_of, join
+from gradten.mypy._typed_values import from_type
+from gradten.mypy._values import Either, Object, is_loose, items_of, join
 
 Signing = FunctionSigContext | MethodSigContext
 Rules = dict[str, Rule[object]]
@@ -92,15 +105,39 @@ class TensorMethod(Callee):
     reflected: bool
 
     def signature(self, site: Site, context: Signing) -> FunctionLike:
-        return Operation(self.rule).signature(site, context)
+        # A method that is assigned from a function has no name for mypy's messages.
+        erased = _library.erased(context.default_signature).with_name(f"{self.name} of Tensor")
+        return _remember(site, erased, erased)
 
     def result(self, site: Site, call: Call) -> Type:
         if not isinstance(call, MethodContext) or isinstance(call.type, UnionType):
             # `2 * x`, where `x` is a union: no signature hook has run.
             return _library.operator_call(site, call, self.rule, call.default_return_type)
         for signature in _recall(site, call):
-            return _library.method_call(site, call, signature, self.name, self.rule, self.reflected)
+            result = _library.method_call(
+                site, call, signature, self.name, self.rule, self.reflected
+            )
+            if self.name in ("__radd__", "__rsub__"):
+                _start_total(site, result)
+            return result
         return _after_error(site, call)
+
+
+def _start_total(site: Site, result: Type) -> None:
+    """After `total = 0` and a loop of `total += loss`, nobody means that it may still be 0."""
+    left = site.context.left if isinstance(site.context, OpExpr) else None
+    if (
+        not isinstance(left, NameExpr)
+        or not isinstance(left.node, Variable)
+        or not left.node.is_inferred
+    ):
+        return
+    values = [definition.value for definition in site.flow().names.get(left.node, ())]
+    is_update = any(isinstance(value, OpExpr) and value.left is left for value in values)
+    if is_update and any(
+        isinstance(value, IntExpr | FloatExpr) and not value.value for value in values
+    ):
+        site.checker.renarrow(left.node, result)
 
 
 def _after_error(site: Site, call: Call) -> Type:
@@ -188,11 +225,28 @@ class Constructor(Callee):
         constructor = _classes.constructor_of(self.info)
         if constructor and is_well_typed(call, _signatures.erased(constructor[1])):
             _constructors.check_call(site, self.rules, self.info)
-        for signature in _recall(site, call):
+        if self.info.fullname == _names.SEQUENTIAL and call.context in site.flow().returned:
+            # Its caller will not know its layers, so they are tried on each other here.
+            assert isinstance(call.context, Expression)
+            Modules(site, self.rules).try_layers(Evaluator(site).value(call.context))
+        result = get_proper_type(call.default_return_type)
+        for signature in _recall(site, call)[:1]:
             _signatures.call(
                 site, [signature], arguments_of(Evaluator(site), call, signature), None
             )
-        return call.default_return_type
+            if isinstance(result, TupleType) and len(result.items) == len(call.arg_types):
+                return _with_given_tensors(site, result, call)
+        return result
+
+
+def _with_given_tensors(site: Site, record: TupleType, call: Call) -> Type:
+    """A named tuple has the very tensors that it is made of."""
+    items = list(record.items)
+    for place, (types, kinds) in enumerate(zip(call.arg_types, call.arg_kinds, strict=True)):
+        given = from_type(site, types[0]) if types and not kinds[0].is_star() else None
+        if _types.as_tensor(items[place]) and isinstance(given, Spec) and not is_loose(given):
+            items[place] = site.build.tensor(given)
+    return record.copy_modified(items=items)
 
 
 @dataclass

@@ -5,16 +5,26 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from mypy.types import Instance, NoneType, TupleType, Type, TypeVarId, UnionType, get_proper_type
+from mypy.types import (
+    CallableType,
+    Instance,
+    NoneType,
+    TupleType,
+    Type,
+    TypeVarId,
+    UnionType,
+    get_proper_type,
+)
 
+from gradten._rules.casts import unnamed
 from gradten._rules.values import Entries, Repeated
 from gradten._spec.matching import Bindings
-from gradten._spec.patterns import Pattern
+from gradten._spec.patterns import Pattern, Scoping
 from gradten._spec.signatures import Claim, verify
 from gradten._spec.spec import Spec
 from gradten.errors import TensorError
 from gradten.mypy import _types
-from gradten.mypy._values import is_exact, items_of
+from gradten.mypy._values import Returns, is_exact, items_of
 
 _SEQUENCES = {
     "builtins.list",
@@ -48,6 +58,17 @@ class Claims:
             if fits and isinstance(value, tuple) and _types.is_plain_tuple(proper):
                 for index, (type, item) in enumerate(zip(proper.items, value, strict=True)):
                     self.add(type, item, f"{label}[{index}]")
+        elif isinstance(proper, CallableType) and isinstance(value, Returns):
+            # Its words are its own, so only the rank, the literal sizes and the kinds can clash.
+            inner = Claims(self.scope, self.free)
+            inner.add(proper.ret_type, value.result, f"{label}()")
+            self.found += [
+                claim._replace(
+                    pattern=Pattern(claim.pattern.inside(None), Scoping.TYPED),
+                    actual=unnamed.function(claim.actual),
+                )
+                for claim in inner.found
+            ]
         elif isinstance(proper, Instance):
             if _types.as_tensor(proper):
                 if isinstance(value, Spec) and not _types.is_bare(proper):

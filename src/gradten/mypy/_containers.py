@@ -45,7 +45,7 @@ def is_inferred(site: Site, container: Type, method: str) -> bool:
     """Whether the container holds tensors, or modules of a class that nobody has declared."""
     item = _item(container)
     if item is None or not _layers.holds_modules(item):
-        return _types.has_kinds(item)
+        return _types.has_kinds(item, records=True)
     node = getattr(_receiver(site, method), "node", None)
     return node.is_inferred if isinstance(node, Variable) else True
 

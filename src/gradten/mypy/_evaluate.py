@@ -101,6 +101,9 @@ class Evaluator:
 
     def _tensor(self, expression: Expression, type: Type) -> object:
         value = from_type(self.site, type)
+        options = [tensor for own in _types.members(type) if (tensor := _types.as_tensor(own))]
+        if len(options) > 1 and isinstance(value, Spec) and not self._depth:
+            self.site.rounds.append((value, self._rounds(expression, options)))
         if self.site.strict and isinstance(value, Spec) and is_loose(value):
             tensors = _types.tensors_in(type) or list(filter(None, [_types.as_tensor(type)]))
             if not all(map(_types.is_accounted, tensors)):
@@ -110,6 +113,18 @@ class Evaluator:
                     (expression, "its shape differs between branches or rounds")
                 )
         return value
+
+    def _rounds(self, expression: Expression, options: list[Instance]) -> list[Spec]:
+        """The types of a variable in the first two rounds of a loop, if it surely has both."""
+        node = expression.node if isinstance(expression, NameExpr) else None
+        point = _flow.start_of(expression)
+        if (
+            len(options) != 2
+            or not isinstance(node, Variable)
+            or not self.site.flow().carries(node, point)
+        ):
+            return []
+        return list(map(self.site.spec_of, options))
 
     def _from_text(self, expression: Expression) -> object:
         match expression:

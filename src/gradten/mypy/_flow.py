@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 from mypy.nodes import (
@@ -14,6 +15,7 @@ from mypy.nodes import (
     AssignmentExpr,
     AssignmentStmt,
     Block,
+    BreakStmt,
     CallExpr,
     ClassDef,
     ConditionalExpr,
@@ -106,6 +108,10 @@ class Flow:
     """Those of `self`."""
 
     loops: list[Span] = field(default_factory=list)
+    jumps: list[Point] = field(default_factory=list)
+    """Where `break`, `continue` and `return` stand."""
+
+    returned: set[Expression] = field(default_factory=set)
     conditions: list[tuple[Span, Expression, bool]] = field(default_factory=list)
     unpacked: set[Expression] = field(default_factory=set)
     """The expressions that are unpacked into a tuple of names."""
@@ -116,6 +122,16 @@ class Flow:
     declarations: dict[Expression, AssignmentStmt] = field(default_factory=dict)
     foreign: set[Var] = field(default_factory=set)
     """The names that an inner function or a method assigns to."""
+
+    @cached_property
+    def reassigned(self) -> list[Var]:
+        """The variables without an annotation, and the parameters, that are assigned again."""
+        return [
+            variable
+            for variable, found in self.names.items()
+            if (variable.is_inferred or found[0] is PARAMETER)
+            and sum(not definition.adds for definition in found) > 1
+        ]
 
     def reaching(self, variable: Var, point: Point | None) -> list[Definition]:
         """The one assignment that reaches `point`, then what may have been added to its value.
@@ -137,6 +153,23 @@ class Flow:
         if any(loop.holds(other.point) for loop in loops for other in assignments):
             return []
         return [last]
+
+    def carries(self, variable: Var, point: Point) -> bool:
+        """Whether each round of a loop reaches `point` with what the last left in `variable`."""
+        loops = [loop for loop in self.loops if loop.holds(point)]
+        if len(loops) != 1 or any(map(loops[0].holds, self.jumps)):
+            return False
+        inside = [own for own in self.names.get(variable, ()) if loops[0].holds(own.point)]
+        before = [own for own in self.names.get(variable, ()) if own.point < loops[0].start]
+        tests = [span for span, _, _ in self.conditions if loops[0].holds(span.start)]
+        return (
+            bool(inside and before)
+            and max(before, key=lambda own: own.point).block.holds(point)
+            and all(own.point > point and not own.adds for own in inside)
+            and not any(
+                span.holds(p) for span in tests for p in (point, *(d.point for d in inside))
+            )
+        )
 
     def is_conditional(self, point: Point) -> bool:
         return any(span.holds(point) and span.end != _END for span, _, _ in self.conditions)
@@ -183,6 +216,10 @@ class _Reader:
             body = span_of(statement.body)
             flow.loops.append(body)
             self._bind(statement.index, Definition(body.start, body, statement.expr, (None,)))
+        elif isinstance(statement, BreakStmt | ContinueStmt | ReturnStmt):
+            flow.jumps.append(start_of(statement))
+            if isinstance(statement, ReturnStmt) and statement.expr:
+                flow.returned.add(statement.expr)
         elif isinstance(statement, WhileStmt):
             flow.loops.append(span_of(statement))
         elif isinstance(statement, WithStmt):

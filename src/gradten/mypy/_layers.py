@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from mypy.types import Instance, Type
 
+from gradten._rules.layers.parts import Made
 from gradten._rules.table import Rule
 from gradten._rules.values import UNKNOWN
 from gradten.mypy import _library, _names, _types
 from gradten.mypy._classes import constructor_of
 from gradten.mypy._site import Site
-from gradten.mypy._values import Object
+from gradten.mypy._values import Object, for_rule
 
 
 def holds_modules(type: Type) -> bool:
@@ -22,10 +23,21 @@ def holds_modules(type: Type) -> bool:
 def settings(site: Site, rule: Rule[object], layer: Object) -> dict[str, object]:
     """What the layer was made with. If that is not known, no default can be assumed."""
     if layer.given is not None:
-        return dict(layer.given)
+        return {name: _as_argument(value) for name, value in layer.given}
     info = site.build.info(layer.cls)
     constructor = constructor_of(info) if info else None
     return {name: UNKNOWN for name in constructor[1].arg_names if name} if constructor else {}
+
+
+def _as_argument(value: object) -> object:
+    if (
+        isinstance(value, Object)
+        and value.given is not None
+        and value.cls.startswith(_names.LAYERS)
+    ):
+        given = tuple((name, for_rule(_as_argument(own))) for name, own in value.given)
+        return Made(value.cls.rpartition(".")[2], given)
+    return value
 
 
 def run(site: Site, rule: Rule[object], layer: Object, arguments: dict[str, object]) -> object:

@@ -158,6 +158,7 @@ def _finish(
 
 def run(site: Site, rule: Rule[object], keywords: dict[str, object]) -> object:
     """The rule's result. After a refusal, `UNCHECKED` keeps one mistake from causing others."""
+    site.forget_old_types()
     out = keywords.get("out")
 
     def check(assume: Assume) -> object:

@@ -11,7 +11,7 @@ from mypy.nodes import Context
 
 from gradten._spec.printing import show
 from gradten._spec.sizes import Var
-from gradten._spec.spec import UNCHECKED
+from gradten._spec.spec import UNCHECKED, Spec
 from gradten.errors import TensorError
 from gradten.mypy import _private, _terms
 from gradten.mypy._terms import Term
@@ -44,17 +44,17 @@ def refuse(errors: Errors, error: TensorError, context: Context) -> None:
 
 def shorten(message: str) -> str:
     """If two types would then look alike, the message stays as it is."""
-    shown: dict[str, str] = {}
+    shown: dict[str, Spec] = {}
     parts, done = [], 0
     while match := _TENSOR.search(message, done):
         end = _closing(message, match.end())
-        short = _short_form(message[match.end() : end - 1]) if end else None
-        if short is None:
+        spec = _parsed(message[match.end() : end - 1]) if end else None
+        if spec is None:
             parts.append(message[done : match.end()])
             done = match.end()
             continue
-        long = message[match.start() : end]
-        if shown.setdefault(short, long) != long and " | " not in message:
+        short = "Tensor" if spec == UNCHECKED else show(spec)
+        if shown.setdefault(short, spec) != spec and " | " not in message:
             return message
         parts += [message[done : match.start()], short]
         done = end
@@ -70,14 +70,14 @@ def _closing(text: str, start: int) -> int:
     return 0
 
 
-def _short_form(arguments: str) -> str | None:
+def _parsed(arguments: str) -> Spec | None:
     try:
         parsed = ast.parse(f"({_DECORATION.sub('', arguments)},)", mode="eval").body
         kinds = tuple(map(_term, parsed.elts)) if isinstance(parsed, ast.Tuple) else ()
         spec = _terms.read_pattern(kinds).spec if len(kinds) == 5 else None
     except (SyntaxError, ValueError, RecursionError, TensorError):
         return None  # Another library's `Tensor`, or a type that mypy has abridged.
-    return None if spec is None else "Tensor" if spec == UNCHECKED else show(spec)
+    return spec
 
 
 def _term(node: ast.expr) -> Term:

@@ -56,6 +56,11 @@ class Modules:
                 return _library.poured(site, _layers.run(site, rule, level.obj, given), declared)
         return declared
 
+    def try_layers(self, sequential: object) -> None:
+        if isinstance(sequential, Object):
+            self._site.strict = False
+            self._fold(sequential.get(ITEMS), UNCHECKED)
+
     def _type_of(self, result: object, declared: Type) -> Type:
         if isinstance(result, tuple) and not any(isinstance(item, Repeated) for item in result):
             return self._site.build.tuple([self._type_of(item, declared) for item in result])

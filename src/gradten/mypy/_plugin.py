@@ -40,6 +40,7 @@ from gradten.mypy import (
     _names,
     _private,
     _probes,
+    _signatures,
     _types,
 )
 from gradten.mypy._annotations import Annotation
@@ -128,7 +129,8 @@ class GradtenPlugin(Plugin):
         self._bypassed = fullname
         default = analyzer.default()
         self._bypassed = None
-        if analyzer.module.fullname.partition(".")[0] == "gradten":
+        module = analyzer.module.fullname
+        if module.partition(".")[0] == "gradten" and not module.startswith(_names.LAYERS):
             return default
         self._memory.owner = None
         try:
@@ -258,8 +260,8 @@ class GradtenPlugin(Plugin):
         return self._guarded(callee.signature, "default_signature") if callee else None
 
     def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
-        if fullname in _builtins.ITERATORS and self._is_in_use():
-            return self._guarded(_builtins.iterated, "default_return_type")
+        if fullname in _builtins.FUNCTIONS and self._is_in_use():
+            return self._guarded(_builtins.FUNCTIONS[fullname], "default_return_type")
         if fullname in _PROBES:
             return self._guarded(_PROBES[fullname], "default_return_type")
         callee = self._callee(fullname)
@@ -274,7 +276,9 @@ class GradtenPlugin(Plugin):
     def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
         if fullname in _builtins.POWERS and self._is_in_use():
             return self._guarded(partial(_builtins.power, fullname), "default_return_type")
-        if fullname in _builtins.EQUALITIES and self._is_in_use() and self._rules:
+        if fullname == "builtins.str.format" and self._is_in_use():
+            return self._guarded(_builtins.formatted, "default_return_type")
+        if fullname in _builtins.EQUALITIES and self._is_in_use():
             name = _builtins.EQUALITIES[fullname]
             return self._guarded(partial(_builtins.equality, name), "default_return_type")
         callee = self._method(fullname)
@@ -307,9 +311,7 @@ class GradtenPlugin(Plugin):
 def _takes_tensors(node: SymbolNode | None) -> bool:
     type = get_proper_type(getattr(node, "type", None))
     signatures: list[CallableType] = type.items if isinstance(type, FunctionLike) else []
-    return any(
-        _types.has_kinds(part) for own in signatures for part in (*own.arg_types, own.ret_type)
-    )
+    return any(map(_signatures.mentions_kinds, signatures))
 
 
 def _starts_as_none(node: SymbolNode | None) -> bool:
@@ -327,7 +329,9 @@ def _holds_tensors(type: Type | None, node: SymbolNode | None) -> bool:
             node.var if isinstance(node, Decorator) else node, "is_property", False
         )
         return is_property and _types.has_kinds(proper.items[0].ret_type)
-    return type is not None and (bool(_types.tensors_in(type)) or _layers.holds_modules(type))
+    return type is not None and (
+        bool(_types.tensors_in(type, records=True)) or _layers.holds_modules(type)
+    )
 
 
 def _fault(fault: Exception) -> str:

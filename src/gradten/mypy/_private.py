@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import cast
 
+from mypy.binder import CurrentType
 from mypy.checker import TypeChecker
 from mypy.errorcodes import ErrorCode
 from mypy.errors import ErrorInfo, Errors, ErrorWatcher
@@ -216,16 +217,24 @@ class Checker:
         frames = self._checker.binder.frames
         return [own.type for frame in frames if (own := frame.types.get(("Var", variable)))]
 
-    def retype(self, variable: Var, type: Type) -> None:
-        """Give a variable another declared type from here on."""
+    def renarrow(self, variable: Var, type: Type) -> None:
+        """Act as if the variable had had this type in all the enclosing blocks."""
+        for frame in self._checker.binder.frames:
+            if ("Var", variable) in frame.types:
+                frame.types["Var", variable] = CurrentType(type, from_assignment=True)
+
+    def redeclare(self, variable: Var, type: Type) -> None:
         variable.type = type
-        reference = _reference(variable)
-        binder = self._checker.binder
-        binder.cleanse(reference)
-        for key in [key for key in binder.declarations if key == ("Var", variable)]:
-            binder.declarations[key] = type
+        declarations = self._checker.binder.declarations
+        if ("Var", variable) in declarations:
+            declarations["Var", variable] = type
+
+    def retype(self, variable: Var, type: Type) -> None:
+        """Give a variable another type from here on."""
+        self._checker.binder.cleanse(_reference(variable))
+        self.redeclare(variable, type)
         if self._checker.options.allow_redefinition:
-            binder.put(reference, type)
+            self.narrow(variable, type)
 
     def narrow(self, variable: Var, type: Type) -> None:
         """Give a variable a more precise type, until it is assigned again."""

@@ -122,9 +122,7 @@ def add_declare(build: Builder, statement: AssignmentStmt) -> None:
 
 def add_constructed(build: Builder, cls: ClassDef) -> None:
     """At the end of the constructor, or of the class if it has none."""
-    methods = [s for s in cls.defs.body if isinstance(function_of(s), FuncDef)]
-    constructors = [f for s in methods if (f := function_of(s)) and f.name in CONSTRUCTORS]
-    bodies = [function.body.body for function in constructors if _has_code(function)]
+    bodies = [function.body.body for function in constructors_of(cls) if _has_code(function)]
     for body in bodies or [cls.defs.body]:
         # After a `return` or `raise`, mypy would call the probe unreachable.
         open_ended = body and type(body[-1]).__name__ not in ("ReturnStmt", "RaiseStmt")
@@ -135,6 +133,11 @@ def add_constructed(build: Builder, cls: ClassDef) -> None:
 
 
 CONSTRUCTORS = ("__init__", "__post_init__")
+
+
+def constructors_of(cls: ClassDef) -> list[FuncDef]:
+    functions = map(function_of, cls.defs.body)
+    return [function for function in functions if function and function.name in CONSTRUCTORS]
 
 
 def function_of(node: object) -> FuncDef | None:

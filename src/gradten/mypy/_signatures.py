@@ -28,6 +28,12 @@ from gradten.mypy._site import Site
 from gradten.mypy._values import Object, as_size, is_loose, nested
 
 
+def mentions_kinds(signature: CallableType) -> bool:
+    types = map(get_proper_type, [*signature.arg_types, signature.ret_type])
+    results = (own.ret_type if isinstance(own, CallableType) else own for own in types)
+    return any(_types.has_kinds(type, records=True) for type in results)
+
+
 def is_about_tensors(signature: CallableType) -> bool:
     """Whether its tensors are ours to match.
 
@@ -35,7 +41,7 @@ def is_about_tensors(signature: CallableType) -> bool:
     only mypy's solver can follow that.
     """
     types = [*signature.arg_types, signature.ret_type]
-    if not any(map(_types.has_kinds, types)):
+    if not mentions_kinds(signature):
         return False
     if not signature.variables:
         return True
@@ -135,6 +141,7 @@ def call(
                 continue
         return signatures[0], match(site, signatures[0], given, receiver, assume)
 
+    site.forget_old_types()
     outcome = attempt(site, first_fit)
     signature, bindings = outcome[0] if outcome else (signatures[0], None)
     result, lost = result_type(site, signature, bindings)

@@ -34,11 +34,14 @@ class Memory:
     signatures: dict[Context, list[tuple[CallableType, CallableType]]] = field(default_factory=dict)
     """For each call, the callee's signatures, before and after their tensors were erased."""
 
+    refused: set[Context] = field(default_factory=set)
+    """A later round of a loop must not make something of a call that has been refused."""
+
     def start(self, owner: object) -> None:
         """Forget everything, if another checker is at work or the trees have changed."""
         if self.owner is not owner:
             self.owner = owner
-            self.flows, self.optional, self.signatures = {}, {}, {}
+            self.flows, self.optional, self.signatures, self.refused = {}, {}, {}, set()
 
 
 class Site:
@@ -51,6 +54,8 @@ class Site:
         self.context = context
         self.lenient = False
         """Whether a refusal may be of a call that never happens, and so goes unreported."""
+        self.rounds: list[tuple[Spec, list[Spec]]] = []
+        """The operands that are unions, with each one's types in the first rounds of its loop."""
         self.suspects: list[tuple[Expression, str]] = []
         """The operands whose shapes became unchecked where no hook saw it, and why."""
 
@@ -115,8 +120,23 @@ class Site:
         foreign = var.scope.startswith(FUNCTION) and var.scope != self.scope
         return None if foreign else variable(var)
 
+    def forget_old_types(self) -> None:
+        """Keep a variable's earlier types out of its present one.
+
+        mypy meets the type of each assignment with the union of all, and an `Any` in it then takes
+        whatever another has there. With a bare `Tensor` in place of that union, nothing is taken.
+        """
+        for node in self.flow().reassigned:
+            if (
+                _types.has_kinds(node.type, records=True)
+                and node.type
+                and self.checker.narrowed(node)
+            ):
+                self.checker.redeclare(node, _types.erase(node.type))
+
     def refuse(self, error: TensorError) -> None:
         if not self.checker.deferred and not self.lenient:
+            self.memory.refused.add(self.context)
             _messages.refuse(self.checker.errors, error, self.context)
 
     def point_out(self, message: str, context: Context | None = None) -> None:

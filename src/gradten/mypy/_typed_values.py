@@ -24,7 +24,7 @@ from gradten._spec.kinds import CPU, Dense, Sparse
 from gradten._spec.spec import Axis, Dims, Group, Spec
 from gradten.mypy import _names, _types
 from gradten.mypy._site import Site
-from gradten.mypy._values import Object, join, nested
+from gradten.mypy._values import Object, Returns, join, nested
 
 _PYTHON: dict[str, type] = {f"builtins.{cls.__name__}": cls for cls in (bool, int, float, str)}
 _CLASSES: dict[str, object] = {
@@ -61,6 +61,8 @@ def from_type(site: Site, type: Type | None, depth: int = 0) -> object:
         return from_type(site, proper.upper_bound, depth + 1)
     if isinstance(proper, CallableType) and proper.is_type_obj():
         return _CLASSES.get(proper.type_object().fullname, UNKNOWN)
+    if isinstance(proper, CallableType) and _types.has_kinds(proper.ret_type):
+        return Returns(from_type(site, proper.ret_type, depth + 1))
     return None if isinstance(proper, NoneType) else UNKNOWN
 
 

@@ -60,10 +60,17 @@ def members(type: Type) -> list[Type]:
     return [proper]
 
 
-def map_tensors(type: Type, change: Callable[[Instance, bool], Type], walked: bool = True) -> Type:
-    """`type` with each tensor changed, but for those in callables, named tuples and type variables.
+def map_tensors(
+    type: Type,
+    change: Callable[[Instance, bool], Type],
+    *,
+    records: bool = False,
+    walked: bool = True,
+) -> Type:
+    """`type` with each tensor changed, but for those in callables and type variables.
 
-    `change` is also told whether `@checked` reaches that tensor at run time.
+    Those in named tuples count only with `records`: their words are not a signature's. `change`
+    is also told whether `@checked` reaches that tensor at run time.
     """
     if isinstance(type, TypeAliasType) and (type.alias is None or type.is_recursive):
         return type
@@ -72,17 +79,20 @@ def map_tensors(type: Type, change: Callable[[Instance, bool], Type], walked: bo
         if proper.type.fullname == _names.TENSOR:
             return change(proper, walked)
         walked = walked and proper.type.fullname in _WALKED
-        parts = [map_tensors(argument, change, walked) for argument in proper.args]
+        parts = [map_tensors(own, change, records=records, walked=walked) for own in proper.args]
         return type if _same(parts, proper.args) else proper.copy_modified(args=parts)
-    if isinstance(proper, UnionType) or (isinstance(proper, TupleType) and is_plain_tuple(proper)):
-        parts = [map_tensors(item, change, walked) for item in proper.items]
-        if _same(parts, proper.items):
-            return type
-        if isinstance(proper, UnionType):
-            return UnionType(list(dict.fromkeys(parts)), proper.line, proper.column)
-        fallback = proper.partial_fallback.copy_modified(args=[unchecked()])
-        return proper.copy_modified(items=parts, fallback=fallback)
-    return type
+    if not isinstance(proper, UnionType | TupleType):
+        return type
+    if isinstance(proper, TupleType) and not (records or is_plain_tuple(proper)):
+        return type
+    parts = [map_tensors(item, change, records=records, walked=walked) for item in proper.items]
+    if _same(parts, proper.items):
+        return type
+    if isinstance(proper, UnionType):
+        return UnionType(list(dict.fromkeys(parts)), proper.line, proper.column)
+    fallback = proper.partial_fallback
+    fallback = fallback.copy_modified(args=[unchecked()] * len(fallback.args))
+    return proper.copy_modified(items=parts, fallback=fallback)
 
 
 _WALKED = {
@@ -104,7 +114,7 @@ def is_plain_tuple(type: TupleType) -> bool:
     return type.partial_fallback.type.fullname == "builtins.tuple"
 
 
-def tensors_in(type: Type | None) -> list[Instance]:
+def tensors_in(type: Type | None, *, records: bool = False) -> list[Instance]:
     found: list[Instance] = []
 
     def note(tensor: Instance, walked: bool) -> Type:
@@ -112,7 +122,7 @@ def tensors_in(type: Type | None) -> list[Instance]:
         return tensor
 
     if type is not None:
-        map_tensors(type, note)
+        map_tensors(type, note, records=records)
     return found
 
 
@@ -120,9 +130,9 @@ def is_bare(tensor: Instance) -> bool:
     return all(isinstance(get_proper_type(argument), AnyType) for argument in tensor.args)
 
 
-def has_kinds(type: Type | None) -> bool:
+def has_kinds(type: Type | None, *, records: bool = False) -> bool:
     """Whether `type` holds a tensor of which something is checked."""
-    return not all(map(is_bare, tensors_in(type)))
+    return not all(map(is_bare, tensors_in(type, records=records)))
 
 
 def is_declared(tensor: Instance) -> bool:
@@ -151,7 +161,7 @@ def _forgotten(type: Type) -> Type:
 
 
 def erase(type: Type) -> Type:
-    return map_tensors(type, bare)
+    return map_tensors(type, bare, records=True)
 
 
 def is_accounted(tensor: Instance) -> bool:

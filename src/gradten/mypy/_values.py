@@ -1,6 +1,6 @@
 """What the plugin knows of values that are not tensors, beyond their types.
 
-These are the values that rules take, and three more kinds that rules never see. Since none is
+These are the values that rules take, and a few more kinds that rules never see. Since none is
 kept in a type, a size stays a plain `int` to mypy, and cannot cause an error in other code.
 """
 
@@ -47,6 +47,13 @@ class Either:
     """One of several objects of different classes."""
 
     options: tuple[Object, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Returns:
+    """A function whose result is known."""
+
+    result: object
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +124,7 @@ def for_rule(value: object) -> object:
     def plain(leaf: object) -> object:
         if isinstance(leaf, Test):
             return Unknown(bool)
-        return UNKNOWN if isinstance(leaf, Object | Either) else leaf
+        return UNKNOWN if isinstance(leaf, Object | Either | Returns) else leaf
 
     return transform(value, plain)
 

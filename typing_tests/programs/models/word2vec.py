@@ -8,7 +8,7 @@ import gradten as gt
 from gradten import nn
 
 # %% The corpus
-words = "the cat sat on the mat while the dog lay on the rug by the door".split()  # noqa: SIM905
+words = "the cat sat on the mat while the dog lay on the rug by the door".split()
 counts = Counter(words)
 index = {word: i for i, word in enumerate(counts)}
 V, D, K, W = len(index), 6, 3, 2
