@@ -76,11 +76,11 @@ def main(settings: Settings) -> None:
     train(model, next_loss, settings)
 
     with gt.no_grad():
-        logits, x, labels = model(adjacency, x)[labelled:], x[labelled:], labels[labelled:]
-        loss = gt.cross_entropy(logits, labels, "community")
-        accuracy = (logits.argmax("community") == labels).float().mean()
+        logits, truth = model(adjacency, x)[labelled:], labels[labelled:]
+        loss = gt.cross_entropy(logits, truth, "community")
+        accuracy = (logits.argmax("community") == truth).float().mean()
         # The nearest true centre is the best guess that ignores the edges.
-        baseline = (gt.cdist(x, centres).argmin(1) == labels).float().mean()
+        baseline = (gt.cdist(x[labelled:], centres).argmin(1) == truth).float().mean()
     print(f"held-out loss: {loss:.3f}, accuracy: {accuracy:.1%} (without edges: {baseline:.1%})")
 
 
