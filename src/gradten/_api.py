@@ -2,11 +2,11 @@
 
 # ruff: noqa: F403
 from gradten._checking import checked as checked
+from gradten._custom.decorators import *
 from gradten._ops.activations import *
 from gradten._ops.arithmetic import *
 from gradten._ops.casts import *
 from gradten._ops.creation import *
-from gradten._ops.custom import *
 from gradten._ops.elementwise import *
 from gradten._ops.gradients import *
 from gradten._ops.linalg import *

@@ -71,11 +71,14 @@ def to(
     if check(rules.to, (x,), *options) is x._meta:
         return x
     result: Tensor = apply(_TO, (x,), options)
+    value = result._value
+    value.__class__ = type(x._value)  # A buffer stays one.
     if x._value.is_parameter and result.requires_grad:
-        # It stays a parameter, with a `.grad` of its own, and still passes gradients back to `x`.
-        value = result._value
-        value.node = value.leaf = value.node or leaf()
-        value.node.keeps = value.is_parameter = True
+        value.is_parameter = True
+        if x._value.node is not None:
+            # Unless frozen, it has a `.grad` of its own, and still passes gradients back to `x`.
+            value.node = value.leaf = value.node or leaf()
+            value.node.keeps = True
     return result
 
 

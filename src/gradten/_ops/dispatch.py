@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias
+from weakref import WeakSet
 
 from gradten._autograd import Edge, Node, Watch, leaf, recording
 from gradten._rules.table import Rule
@@ -24,7 +25,7 @@ RESULT = -1
 _PLANS_PER_OPERATION = 2048
 _PAYLOAD = object()
 _new = object.__new__
-_OPERATIONS: list[Op] = []
+_OPERATIONS: WeakSet[Op] = WeakSet()
 
 
 class Host:
@@ -75,7 +76,7 @@ class Op:
         self.rule = rule
         self._lower = lower
         self.plan: Any = lru_cache(_PLANS_PER_OPERATION, typed=True)(self._make_plan)
-        _OPERATIONS.append(self)
+        _OPERATIONS.add(self)
 
     def _make_plan(self, *keys: object) -> Plan:
         arguments = [key for key in keys if key is not _PAYLOAD]

@@ -229,9 +229,7 @@ class Annotation:
         for decorator in analyzer.decorators(function):
             callee = decorator.callee if isinstance(decorator, CallExpr) else decorator
             name = callee.fullname if isinstance(callee, RefExpr) else ""
-            if name == _names.CHECKED or (
-                name.startswith(_names.CUSTOM_OP) and "custom_op" in name
-            ):
+            if name in (_names.CHECKED, _names.CUSTOM_OP):
                 return Scoping.LOCAL
         return Scoping.PLAIN
 

@@ -96,11 +96,10 @@ def of_object(site: Site, context: AttributeContext, info: TypeInfo, name: str) 
     type, holder = context.default_attr_type, get_proper_type(context.type)
     node = info.names[name].node
     if isinstance(holder, TupleType) and info.is_named_tuple and isinstance(node, Variable):
-        fields = info.metadata.get("namedtuple", {}).get("fields", [])
-        if name in fields and _types.as_tensor(holder.items[fields.index(name)]):
-            type = get_proper_type(holder.items[fields.index(name)])
-            if not any(map(_types.is_declared, _types.tensors_in(type))):
-                return type
+        fields: list[str] = info.metadata.get("namedtuple", {}).get("fields", [])
+        item = dict(zip(fields, holder.items, strict=False)).get(name)
+        if item and (tensor := _types.as_tensor(item)) and not _types.is_declared(tensor):
+            return item
     elif isinstance(node, Variable) and node.is_inferred:
         if context.is_lvalue:
             return _assignable(site, type)

@@ -51,7 +51,7 @@ Step: TypeAlias = int | slice | None
 """From a value to a part of it: an index, a slice, or `None` for each item in turn."""
 
 _START, _END = (0, 0), (1 << 30, 0)
-_ADDING = {"append": -1, "insert": -1, "appendleft": -1}
+_ADDING = {"append", "appendleft", "insert", "add_module"}
 _CHANGING = {"extend", "pop", "remove", "clear", "sort", "reverse", "update", "setdefault"}
 
 

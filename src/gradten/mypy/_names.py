@@ -14,7 +14,8 @@ MODULE_DICT = "gradten.nn._containers.ModuleDict"
 CONTAINERS = (SEQUENTIAL, MODULE_LIST, MODULE_DICT)
 UNCHECKED_DIM = "gradten._ops.casts.unchecked"
 CHECKED = "gradten._checking.decorator.checked"
-CUSTOM_OP = "gradten._ops.custom"
+CUSTOM_OP = "gradten._custom.decorators.custom_op"
+POINTWISE = "gradten._custom.decorators.Pointwise"
 ANNOTATED = ("typing.Annotated", "typing_extensions.Annotated")
 
 # The callees of the calls that the plugin adds to a program. No real name has a space.

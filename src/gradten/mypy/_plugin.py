@@ -232,12 +232,8 @@ class GradtenPlugin(Plugin):
         info = self._node(owner)
         if not isinstance(info, TypeInfo):
             return None
-        if (
-            rule := self._rules.get(f"{info.name}.{name}")
-            if owner.startswith(_names.OPERATIONS)
-            else None
-        ):
-            return _calls.Operation(rule)
+        if fullname == f"{_names.POINTWISE}.__call__":
+            return _calls.Operation(self._rules["Pointwise.__call__"])
         definer = info.get_containing_type_info(name)
         if info.has_base(_names.MODULE) and definer:
             if name == "forward" or (name == "__call__" and definer.fullname == _names.MODULE):

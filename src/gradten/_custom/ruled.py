@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache, wraps
 from typing import TYPE_CHECKING, Any
 
+from gradten._custom.graph import bind
 from gradten._ops.arguments import number
-from gradten._ops.custom_graph import bind
 from gradten._ops.movement import relabel
 from gradten._public import public
 from gradten._rules.custom import UserRule

@@ -1,4 +1,4 @@
-"""Operations that users define."""
+"""`@pointwise` and `@custom_op`."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from collections.abc import Callable, Sequence
 from functools import update_wrapper
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast, overload
 
+from gradten._checking.decorator import wrap_checked
+from gradten._custom.graph import recorded
+from gradten._custom.ruled import under_rule
 from gradten._formulas.tracing import Expression, trace
 from gradten._ops.arguments import operand
-from gradten._ops.custom_graph import recorded
-from gradten._ops.custom_rules import under_rule
 from gradten._ops.dispatch import apply
 from gradten._ops.pointwise import formula_op
 from gradten._public import public
@@ -162,8 +163,6 @@ def custom_op(
 
     @public
     def decorate(forward: _Function) -> _Function:
-        from gradten._checking.decorator import wrap_checked
-
         # Two frames up is the caller of this function's wrapper.
         namespace = sys._getframe(2).f_locals
         try:
