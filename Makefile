@@ -7,13 +7,27 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: test conformance lint bench demo
+.PHONY: test conformance mypy-range lint bench demo
 
 test: $(VENV)/.dev
 	$(PYTEST) --ignore tests/conformance $(ARGS)
 
 conformance: $(VENV)/.torch
 	$(PYTEST) tests/conformance $(ARGS)
+
+# The oldest and the newest mypy that pyproject.toml allows. Try others as in MYPYS="mypy==2.4.1".
+MYPY_RANGE = $(shell sed -n 's/^ *"\(mypy>=.*\)",$$/\1/p' pyproject.toml)
+MYPYS ?= $(shell echo '$(MYPY_RANGE)' | sed 's/>=/==/; s/,.*//') $(MYPY_RANGE)
+
+mypy-range: $(VENV)/.dev
+	@set -e; other=$(abspath $(VENV))/other-mypy; own=$$($(BIN)/mypy --version); \
+	for wanted in $(foreach one,$(MYPYS),'$(one)'); do \
+		rm -rf $$other; $(PIP) --no-warn-conflicts --target $$other $$wanted; \
+		export PYTHONPATH=$$other; version=$$($(BIN)/python -m mypy --version); \
+		if [ "$$version" = "$$own" ]; then echo "$$wanted: make test covers $$own"; continue; fi; \
+		echo "$$wanted: $$version"; \
+		$(PYTEST) typing_tests/test_programs.py typing_tests/test_modes.py $(ARGS); \
+	done
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 import gradten as gt
 from gradten import nn
-from typing_tests.templates import TEMPLATES
+from typing_tests.templates import IDIOMS, TEMPLATES
 
 FORMS = ("literal", "plain", "checked", "module")
 WORDS = ("batch", "seq", "width")
@@ -21,6 +21,16 @@ _FORGETTING = (
     *(f'.unchecked("{kind}")' for kind in ("shape", "dtype", "gradient", "layout", "device")),
     ".unchecked()",
     '.unchecked("shape")',
+)
+_WEAKER_ANNOTATIONS = (
+    (".*", "Tensor"),
+    (".*", "Any"),
+    (r"gt\.\w+", "gt.Shaped"),
+    (r"With\w+", "Any"),
+    ('".*"', '"..."'),
+    (r'"\w+', '"_'),
+    (r'"\w+', '"...'),
+    (r'\w+"', '_"'),
 )
 
 
@@ -91,6 +101,16 @@ class _Writer:
             except (TypeError, KeyError):
                 return NotImplemented  # The template does not make a tensor.
 
+    def _executed(self, text):
+        """The variables after some statements, or `None` if they fail."""
+        variables = {"gt": gt, "nn": nn, "flag": True, **self.sizes, **self.tensors}
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                exec(text, variables)
+            except (gt.TensorError, IndexError, ValueError, ZeroDivisionError):
+                return None
+        return variables
+
     def expression(self, careless=False):
         while True:
             template = self.random.choice(self.templates)
@@ -124,13 +144,18 @@ class _Writer:
         elif kind < 0.3:
             head = self.random.choice(["if flag:", "for _ in range(1 + flag):"])
             self.lines += [head, f"    {(name := old)} = {text}", f"    seen({name})"]
-        elif kind < 0.4:
-            size = self._size([old])
-            self.lines += [f"size{index} = {size}", f"{name} = {text}"]
-            self.sizes[f"size{index}"] = self._tried(size)
+        elif kind < 0.7:
+            fill = {"A": name, "B": old, "E": text, "N": self._size([old]), "S": f"size{index}"}
+            idiom = re.sub(r"\b[ABENS]\b", lambda m: fill[m[0]], self.random.choice(IDIOMS))
+            if (after := self._executed(idiom)) is None:
+                idiom = f"{name} = {text}"
+            else:
+                value = after[name]
+                self.sizes |= {key: after[key] for key in after if key == fill["S"]}
+            self.lines += idiom.replace("parts", f"parts{index}").splitlines()
         else:
             self.lines.append(f"{name} = {text}")
-        self.branches |= kind < 0.3
+        self.branches |= kind < 0.7
         self.bind(name, value)
 
     def operand(self, name):
@@ -196,6 +221,10 @@ def program(seed, templates=TEMPLATES):
         _wrapped(form, [*writer.lines[:place], line, *writer.lines[place:]], operands, *result)
         for line in ("pass", f"{name} = {name}{forgetting}; seen({name})")
     )
+    if form != "literal" and rng.random() < 0.4:
+        annotation = operands[name := rng.choice("xyz")][0]
+        weaker = re.sub(*rng.choice(_WEAKER_ANNOTATIONS), annotation, count=1)
+        twin = [line.replace(f"{name}: {annotation}", f"{name}: {weaker}") for line in lines]
     return Program(seed, form, lines, twin, writer.branches)
 
 

@@ -25,7 +25,7 @@ _CONDITION_ON_VALUES = re.compile(
     r"divi|multiple|out of range|negative|empty|at least|at most|larger|exceeds|positive"
     r"|is odd|equal chunks|slice .* does not fit|elements from|cannot be split"
     r"|a window that|holds only|any length|cannot be cut from|a window of|any size"
-    r"|no diagonal|selected twice|ends before|more than 1 value"
+    r"|no diagonal|selected twice|ends before|more than 1 value|no elements|cannot draw"
     # The line is matched too: here a size serves as the index of a dim.
     r"|(no dim -?\d|cannot go at).*\n.*(size|shape|[^'](batch|seq|width))"
 )
@@ -165,7 +165,7 @@ def _runner(lines):
         try:
             with warnings.catch_warnings(action="ignore"):
                 module["main"](flag, *sizes)
-        except (gt.TensorError, IndexError, ZeroDivisionError) as error:
+        except (gt.TensorError, IndexError, ValueError, ZeroDivisionError) as error:
             frames = traceback.extract_tb(error.__traceback__)
             line = [frame.lineno for frame in frames if frame.filename == "<program>"][-1]
             if "result does not fit" in str(error):

@@ -46,6 +46,43 @@ nn.GRU(N, N)(X)[0]; nn.Flatten()(X); nn.Sequential(nn.Linear(N, N), nn.ReLU())(X
 
 TEMPLATES = [text for line in EXPRESSIONS.strip().splitlines() for text in line.split("; ")]
 
+# Statements that make the tensor `A` of another, `B`, or of an expression `E`. `S` is a new int.
+IDIOMS = [
+    "S = N\nA = E",
+    "S = B.size(0)\nB = B[1:]\nA = gt.ones(S)",
+    "S, *_ = B.shape\nA = E",
+    "*_, S = B.shape\nA = gt.ones(S, 2)",
+    "S = len(B)\nA = gt.ones(S)",
+    "S = B.numel()\nA = B.reshape(S)",
+    "S = N if flag else 2\nA = gt.ones(S)",
+    "S = min(N, 3)\nA = gt.ones(S)",
+    "S = N % 3\nA = gt.ones(S)",
+    "S = N\nS += 1\nA = gt.ones(S)",
+    "S = N\nif flag:\n    S = 2 * S\nA = gt.ones(S)",
+    "S = N\nfor _ in range(1 + flag):\n    A = gt.ones(S)\n    S += 1",
+    "for S in (N, 2):\n    A = gt.ones(S)",
+    "for S in range(1, N + 2):\n    A = gt.ones(S)",
+    "A = gt.ones((S := N), S)",
+    "A = E\nA += B",
+    "A, _ = E, B",
+    "A = B\nwhile A.numel() < 9:\n    A = gt.ones(A.numel() + 4)",
+    "A = B\nfor S in range(2):\n    if flag and S:\n        break\n    A = A[None]",
+    "try:\n    A = B[2]\nexcept (gt.TensorError, IndexError):\n    A = B",
+    "with gt.no_grad():\n    A = E",
+    "A = E\nif A.ndim > 1 and A.size(0) == 2:\n    A = A.mT",
+    "parts = [B]\nif flag:\n    parts.append(B)\nA = gt.cat(parts, 0)",
+    "parts = [B, B]\nparts.pop()\nA = gt.stack(parts, 0)",
+    "parts = [B, E]\nA = parts[flag]",
+    "parts = [B, B]\nparts[flag] = B[None]\nA = parts[0]",
+    "parts = [2, N]\nparts[0] = 3\nA = gt.ones(parts)",
+    "parts = list(B.shape)\nparts.reverse()\nA = gt.ones(*parts)",
+    "parts = {'a': B, 'b': E}\nA = parts['b']",
+    "A = gt.stack([E for _ in range(1 + flag)], 0)",
+    "A = gt.cat([row[None] for row in B], 0)",
+    "A = gt.ones(B.shape[::-1] + (2,))",
+    "A = (lambda: E)()",
+]
+
 
 def from_table():
     """The calls of the operation table, with their operands, dims and small ints left open."""
