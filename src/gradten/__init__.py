@@ -105,12 +105,14 @@ __all__ = [
     "cosine_similarity",
     "count_nonzero",
     "cross_entropy",
+    "ctc_loss",
     "cumprod",
     "cumsum",
     "custom_op",
     "diag",
     "diag_embed",
     "diagonal",
+    "diff",
     "div",
     "dot",
     "dropout",
@@ -136,6 +138,7 @@ __all__ = [
     "floor",
     "floor_divide",
     "fmod",
+    "fold",
     "frac",
     "from_numpy",
     "full",
@@ -165,6 +168,7 @@ __all__ = [
     "is_grad_enabled",
     "isclose",
     "isfinite",
+    "isin",
     "isinf",
     "isnan",
     "kl_div",
@@ -210,6 +214,8 @@ __all__ = [
     "mul",
     "multinomial",
     "nan_to_num",
+    "nanmean",
+    "nansum",
     "narrow",
     "ne",
     "neg",
@@ -225,6 +231,7 @@ __all__ = [
     "ones_like",
     "outer",
     "pad",
+    "pad_sequence",
     "parameter",
     "permute",
     "pixel_shuffle",
@@ -234,6 +241,7 @@ __all__ = [
     "prelu",
     "probability_cross_entropy",
     "prod",
+    "quantile",
     "rand",
     "rand_like",
     "randint",
@@ -296,6 +304,7 @@ __all__ = [
     "unbind",
     "unchecked",
     "unflatten",
+    "unfold",
     "unique",
     "unsqueeze",
     "var",
@@ -308,7 +317,11 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from gradten import cuda as cuda
+    from gradten import errors as errors
+    from gradten import formula as formula
     from gradten import nn as nn
+    from gradten import rules as rules
     from gradten import testing as testing
     from gradten._api import *  # noqa: F403
 
@@ -327,10 +340,12 @@ else:
     # Hidden from checkers, or every misspelt name would pass. Lazy, since the mypy plugin is part
     # of this package and must not load NumPy.
 
+    _MODULES = ("cuda", "errors", "formula", "nn", "rules", "testing")
+
     def __getattr__(name):
         from importlib import import_module
 
-        if name in ("errors", "formula", "nn", "rules", "testing"):
+        if name in _MODULES:
             return import_module(f"gradten.{name}")
         if not name.startswith("_") and name not in ("backend", "mypy"):
             exported = vars(import_module("gradten._api"))
@@ -343,4 +358,4 @@ else:
         from importlib import import_module
 
         exported = [name for name in vars(import_module("gradten._api")) if name[0] != "_"]
-        return sorted([*exported, "__version__", "nn", "testing"])
+        return sorted([*exported, "__version__", *_MODULES])

@@ -9,6 +9,7 @@ import numpy as np
 from typing_extensions import TypeVar
 
 from gradten._ops import (
+    absent,
     activations,
     arithmetic,
     casts,
@@ -49,6 +50,7 @@ _COMPARABLE = (Handle, int, float, np.generic, np.ndarray, list)
 
 class Tensor(
     Handle,
+    absent.Methods,
     activations.Methods,
     arithmetic.Methods,
     casts.Methods,

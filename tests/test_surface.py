@@ -1,0 +1,25 @@
+"""The names that the package exports."""
+
+import builtins
+
+import pytest
+
+import gradten as gt
+from gradten import _api
+
+
+def test_all_lists_each_export_that_shadows_nothing():
+    exported = {name for name in vars(_api) if not name.startswith("_")}
+    assert set(gt.__all__) == exported - set(vars(builtins)) - {"gt"}
+
+
+def test_a_misspelt_name_is_an_attribute_error():
+    with pytest.raises(AttributeError, match="no attribute 'sofmax'"):
+        gt.sofmax  # noqa: B018
+
+
+@pytest.mark.parametrize(("name", "remedy"), [("data", "detach"), ("zero_", "assign")])
+def test_what_pytorch_has_and_tensors_lack_has_a_remedy(name, remedy):
+    assert not hasattr(gt.ones(1), name)
+    with pytest.raises(AttributeError, match=remedy):
+        getattr(gt.ones(1), name)
