@@ -1,6 +1,6 @@
-"""PyTorch's members that tensors lack on purpose. Checkers see none; the run time gives a remedy."""
+"""PyTorch's members that tensors lack on purpose. Using one gives a remedy."""
 
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Self
 
 _WRITE = "tensors are values: rebind the name, or write with x.assign(...)"
 _REMEDIES = {
@@ -18,7 +18,9 @@ class _Absent:
     def __init__(self, name: str) -> None:
         self._name = name
 
-    def __get__(self, instance: object, owner: object = None) -> NoReturn:
+    def __get__(self, instance: object, owner: object = None) -> Self:
+        if instance is None:
+            return self
         raise AttributeError(f"a tensor has no {self._name}\n  {_REMEDIES[self._name]}")
 
 
