@@ -274,8 +274,7 @@ class Builder:
         return self.kind("CPU") if device else unchecked()
 
     def _item(self, item: Item) -> Type:
-        if item == Group():
-            return UnpackType(self.instance("builtins.tuple", unchecked()))
+        # Never `*tuple[Any, ...]`: in a union, mypy would take [1, ...] for the same as [1].
         if isinstance(item, Group):
             return self.kind("Many", self.literal(dumps(item.var)), self.literal(item.nameless))
         size: Type = unchecked()
