@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import io
+import os
+import sys
 from collections.abc import Sequence
 
 from gradten import __version__
@@ -38,11 +41,30 @@ def main(arguments: Sequence[str] | None = None) -> int:
         )
     options, rest = parser.parse_known_args(arguments)
 
+    if stray := [word for word in rest if not word.startswith("-")]:
+        parser.error(f"unexpected {stray[0]!r}; write an option for mypy as --name=value")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        return _run(options, rest)
+    except BrokenPipeError:
+        # Or Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 2
+
+
+def _run(options: argparse.Namespace, rest: list[str]) -> int:
+    from mypy.errors import CompileError
+
     from gradten._cli import checking
 
-    checking.use_rules(options.rules)
-    if options.command == "check":
-        return checking.check(options.paths, options.strict, rest)
-    from gradten._cli.showing import show_file
+    try:
+        checking.use_rules(options.rules)
+        if options.command == "check":
+            return checking.check(options.paths, options.strict, rest)
+        from gradten._cli.showing import show_file
 
-    return show_file(options.file, rest)
+        return show_file(options.file, rest)
+    except CompileError as error:
+        print(*error.messages, sep="\n", file=sys.stderr)
+        return 2

@@ -7,7 +7,6 @@ import tokenize
 from collections import defaultdict
 
 from mypy import build
-from mypy.errors import CompileError
 from mypy.main import process_options
 
 from gradten._cli.checking import mypy_arguments
@@ -28,11 +27,7 @@ def show_file(path: str, extra: list[str]) -> int:
     (source,), options = process_options([*mypy_arguments(extra), "--", path])
     options.export_types = options.preserve_asts = True
     source.text = text  # So the file is checked even if the cache has it.
-    try:
-        result = build.build([source], options)
-    except CompileError as error:
-        print(*error.messages, sep="\n", file=sys.stderr)
-        return 2
+    result = build.build([source], options)
     entries = list_tensors(result.files[source.module], result.types)
     _print_source(text, entries)
     checked = sum(entry.checked for entry in entries)

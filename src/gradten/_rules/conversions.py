@@ -15,6 +15,7 @@ from gradten._spec import dtypes
 from gradten._spec.kinds import Dense, Sparse
 from gradten._spec.matching import check_kinds, unify_shapes
 from gradten._spec.printing import show_shape
+from gradten._spec.sizes import agree
 from gradten._spec.spec import Axis, Spec
 from gradten.errors import ArgumentError, ShapeError
 
@@ -68,7 +69,7 @@ tolist = register("tolist", _readable)
 @rule
 def item(input: Spec) -> None:
     require_dense(input)
-    if any(isinstance(a, Axis) and isinstance(a.size, int) and a.size != 1 for a in input.shape):
+    if any(isinstance(a, Axis) and not agree(a.size, 1) for a in input.shape):
         raise ShapeError(
             f"expected exactly one element, got {show_shape(input.shape)}",
             remedy="reduce it first, as with .sum() or .mean(), or use .tolist()",

@@ -7,3 +7,7 @@ int(loss)  # tensor-shape: item: expected exactly one element, got [4]
 float(loss)  # tensor-shape: item: expected exactly one element, got [4]
 f"{loss:.3f}"  # tensor-shape: item: expected exactly one element, got [4]
 f"{loss} {loss.mean():.3f}"
+
+
+def log(losses: gt.Float[gt.Tensor, "batch"]) -> float:
+    return losses.item()  # static tensor-shape: item: expected exactly one element, got [batch]
