@@ -51,7 +51,10 @@ def _broadcast_axes(a: Axis, b: Axis) -> Axis:
     if a.size is None or b.size is None:
         return _against_unchecked(a, b) if b.size is None else _against_unchecked(b, a)
     if (a.size == 1) != (b.size == 1):
-        return b if a.size == 1 else a
+        one, other = (a, b) if a.size == 1 else (b, a)
+        # A variable may be 1 too. Then nothing is stretched, and the name stays.
+        may_stay = one.name is not None and other.name is None and isinstance(other.size, Poly)
+        return Axis(ANY_NAME, other.size) if may_stay else other
     if not agree(a.size, b.size):
         raise ShapeError(f"sizes differ: {show_item(a)} and {show_item(b)}")
     if names_clash(a.name, b.name):

@@ -106,7 +106,10 @@ class Evaluator:
             self.site.rounds.append((value, self._rounds(expression, options)))
         if self.site.strict and isinstance(value, Spec) and is_loose(value):
             tensors = _types.tensors_in(type) or list(filter(None, [_types.as_tensor(type)]))
-            if not all(map(_types.is_accounted, tensors)):
+            others = [own for own in _types.members(type) if not _types.stands_for_none(own)]
+            if any(isinstance(own, AnyType) for own in others) or not all(
+                map(_types.is_accounted, tensors)
+            ):
                 self.site.suspects.append((expression, "its shape is not known"))
             elif not any(is_loose(self.site.spec_of(tensor)) for tensor in tensors):
                 self.site.suspects.append(

@@ -120,7 +120,11 @@ def receiver_value(
     site = evaluator.site
     whole = site.checker.type_of(expression) if expression else None
     if expression and whole and any(map(_types.as_tensor, _types.members(whole))):
-        tensors = [own for own in _types.members(whole) if _types.as_tensor(own)]
+        tensors = [
+            own
+            for own in _types.members(whole)
+            if _types.as_tensor(own) or isinstance(own, AnyType)
+        ]
         value = evaluator.value(expression, UnionType.make_union(tensors))
         if isinstance(value, Spec):
             return value
@@ -203,6 +207,13 @@ def poured(site: Site, result: object, declared: Type) -> Type:
         tensor = site.build.tensor(result)
         if isinstance(proper, TupleType) and not _types.is_plain_tuple(proper):
             return poured(site, (result,) * len(proper.items), proper)
+        if isinstance(proper, UnionType):
+            return UnionType(
+                [
+                    _types.unchecked() if isinstance(own, AnyType) else poured(site, result, own)
+                    for own in _types.members(proper)
+                ]
+            )
         return _types.map_tensors(declared, lambda old, walked: tensor)
     if isinstance(result, Entries) and isinstance(proper, Instance) and proper.args:
         item = join(items_of(tuple(value for _, value in result.pairs)))

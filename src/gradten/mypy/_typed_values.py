@@ -21,7 +21,7 @@ from mypy.types import (
 from gradten._rules.values import UNKNOWN, Entries, Repeated, UncheckedDim, Unknown
 from gradten._spec import dtypes
 from gradten._spec.kinds import CPU, Dense, Sparse
-from gradten._spec.spec import Axis, Dims, Group, Spec
+from gradten._spec.spec import UNCHECKED, Axis, Dims, Group, Spec
 from gradten.mypy import _names, _types
 from gradten.mypy._site import Site
 from gradten.mypy._values import Object, Returns, join, nested
@@ -43,10 +43,11 @@ def from_type(site: Site, type: Type | None, depth: int = 0) -> object:
     if isinstance(proper, Instance):
         return _from_instance(site, proper, depth)
     if isinstance(proper, UnionType):
-        # Beside tensors, `Any` is the `None` of `x.grad`, or came of an error.
         options = [m for m in _types.members(proper) if not isinstance(m, UninhabitedType)]
         if any(map(_types.as_tensor, options)):
-            options = [m for m in options if not isinstance(get_proper_type(m), AnyType)]
+            options = [m for m in options if not _types.stands_for_none(m)]
+            if any(isinstance(get_proper_type(m), AnyType) for m in options):
+                return UNCHECKED
         return join((from_type(site, m, depth + 1) for m in options), site.zeroable)
     if isinstance(proper, LiteralType):
         return proper.value if proper.fallback.type.fullname in _PYTHON else UNKNOWN

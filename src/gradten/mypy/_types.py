@@ -44,6 +44,13 @@ def unchecked() -> AnyType:
     return AnyType(_ACCOUNTED)
 
 
+def stands_for_none(type: Type) -> bool:
+    """Whether this is the `Any` in the union of `x.grad` or `layer.bias`, or came of that."""
+    proper = get_proper_type(type)
+    source = proper.source_any or proper if isinstance(proper, AnyType) else None
+    return source is not None and source.type_of_any in (_ACCOUNTED, TypeOfAny.from_error)
+
+
 def as_tensor(type: Type | None) -> Instance | None:
     proper = get_proper_type(type)
     if isinstance(proper, TypeVarType):
