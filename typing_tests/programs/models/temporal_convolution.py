@@ -12,7 +12,7 @@ parser.add_argument("--channels", type=int, nargs="+", default=[4, 6, 6])
 parser.add_argument("--kernel", type=int, default=3)
 parser.add_argument("--window", type=int, default=12)
 parser.add_argument("--horizon", type=int, default=2)
-parser.add_argument("--device", default="cuda" if False else "cpu")
+parser.add_argument("--device", default="cpu")
 args = parser.parse_args([])
 
 
