@@ -50,15 +50,24 @@ def erased(signature: CallableType) -> CallableType:
         proper = get_proper_type(type)
         if isinstance(proper, UnionType):
             return UnionType([plain(item) for item in proper.items])
+        if isinstance(proper, Instance) and _is_array(proper):
+            # As a context, `NDArray[Any]` would make the argument's own dtype `Any`.
+            return next(base for base in proper.type.bases if not base.args)
         tensor = _types.as_tensor(type)
         return _types.bare(tensor) if tensor else type
 
+    result = signature.ret_type
     kept = [variable for variable in signature.variables if not _types.as_tensor(variable)]
     return signature.copy_modified(
         arg_types=[plain(type) for type in signature.arg_types],
-        ret_type=plain(signature.ret_type),
+        ret_type=result if _is_array(result) else plain(result),
         variables=kept,
     )
+
+
+def _is_array(type: Type) -> bool:
+    proper = get_proper_type(type)
+    return isinstance(proper, Instance) and proper.type.fullname == "numpy.ndarray"
 
 
 def function_call(site: Site, call: Call, signature: CallableType, rule: Rule[object]) -> Type:

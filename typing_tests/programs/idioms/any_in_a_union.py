@@ -11,7 +11,7 @@ def f(flag: bool, loose: Any) -> None:
     else:
         v = gt.ones(2)
     gt.rearrange(v, "a b c -> (a b) c")
-    reveal_type(gt.relu(v))  # is: Tensor[...]
+    reveal_type(gt.relu(v))  # is: Tensor
 
 
 f(True, gt.ones(2, 3, 4))
