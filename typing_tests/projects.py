@@ -3,7 +3,8 @@
 import os
 import subprocess
 import sys
-from textwrap import dedent
+
+from typing_tests import harness
 
 # Leaving out NumPy and the back ends halves a cold run.
 SETTINGS = """\
@@ -22,7 +23,7 @@ def write(folder, **files):
     for name, text in files.items():
         path = folder / ("mypy.ini" if name == "ini" else f"{name}.py")
         later = path.exists() and path.stat().st_mtime + 2
-        path.write_text(dedent(text), encoding="utf-8")
+        path.write_text(text, encoding="utf-8")
         if later:
             os.utime(path, (later, later))
 
@@ -49,3 +50,11 @@ def messages(run):
 
 def mypy(folder, *flags):
     return messages(python(folder, "-m", "mypy", *flags, "."))
+
+
+def assert_as_commented(output, source):
+    """The output is about one file, and is what the comments in its source say."""
+    found, expected = list(harness.parse(output).values()), harness.expected_in(source)
+    assert [len(printed) for printed in found] == [len(expected)], output
+    for own, message in zip(expected, found[0], strict=True):
+        assert own.fits(*message[:3]), output

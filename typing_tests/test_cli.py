@@ -113,13 +113,12 @@ def test_show_prints_the_types_their_share_and_the_errors(gradten, tmp_path):
 def test_sources_in_other_encodings(gradten, tmp_path):
     text = "import gradten as gt\n\nx = gt.zeros(2).named('durée')\nreveal_type(x)\n"
     sources = {
-        "marked.py": text.encode("utf-8-sig"),
-        "windows.py": text.replace("\n", "\r\n").encode(),
+        "windows.py": text.replace("\n", "\r\n").encode("utf-8-sig"),
         "latin.py": f"# coding: latin-1\n{text}".encode("latin-1"),
     }
     for name, content in sources.items():
         (tmp_path / name).write_bytes(content)
-    assert gradten("check", *sources).stdout.count("float32[durée=2]") == 3
+    assert gradten("check", *sources).stdout.count("float32[durée=2]") == 2
     for name in sources:
         run = gradten("show", name)
         (line,) = (line for line in run.stdout.splitlines() if line.startswith("x = "))

@@ -1,7 +1,5 @@
 """The plugin leaves other code, and other plugins, as they were."""
 
-import pytest
-
 from typing_tests.projects import SETTINGS, mypy, write
 
 # It touches what the plugin hooks: `Annotated`, powers, `==`, containers, and the name `Tensor`.
@@ -67,10 +65,11 @@ def test_code_without_gradten_gets_the_same_messages(tmp_path):
     assert mypy(tmp_path) == without
 
 
-@pytest.mark.parametrize("plugins", ["gradten.mypy, pydantic.mypy", "pydantic.mypy, gradten.mypy"])
-def test_beside_the_plugin_of_pydantic(tmp_path, plugins):
-    ini = SETTINGS.format(plugins=plugins) + "[pydantic-mypy]\ninit_forbid_extra = True\n"
-    write(tmp_path, ini=ini, both=BOTH)
-    ours, theirs = (line for line in mypy(tmp_path) if ": error: " in line)
-    assert "both.py:9: error: matmul: inner dims differ: 3 and 4" in ours
-    assert 'both.py:11: error: Unexpected keyword argument "stpes"' in theirs
+def test_beside_the_plugin_of_pydantic_in_either_order(tmp_path):
+    for plugins in ("gradten.mypy, pydantic.mypy", "pydantic.mypy, gradten.mypy"):
+        ini = SETTINGS.format(plugins=plugins) + "[pydantic-mypy]\ninit_forbid_extra = True\n"
+        # The comment has the file checked again.
+        write(tmp_path, ini=ini, both=f"{BOTH}# {plugins}\n")
+        ours, theirs = (line for line in mypy(tmp_path) if ": error: " in line)
+        assert "both.py:9: error: matmul: inner dims differ: 3 and 4" in ours
+        assert 'both.py:11: error: Unexpected keyword argument "stpes"' in theirs

@@ -1,7 +1,6 @@
 """Python 3.12's `type` statements and type parameters, which mypy parses on any Python."""
 
-from typing_tests import harness
-from typing_tests.projects import SETTINGS, mypy, write
+from typing_tests.projects import SETTINGS, assert_as_commented, mypy, write
 
 SOURCE = """\
 from typing import Any
@@ -52,8 +51,4 @@ reveal_type(Tagged("a", 5).tag)  # is: str
 
 def test_aliases_functions_and_classes(tmp_path):
     write(tmp_path, ini=SETTINGS.format(plugins="gradten.mypy"), modern=SOURCE)
-    output = "\n".join(mypy(tmp_path, "--python-version=3.12"))
-    (printed,), expected = harness.parse(output, tmp_path).values(), harness.expected_in(SOURCE)
-    assert len(printed) == len(expected), output
-    for own, message in zip(expected, printed, strict=True):
-        assert own.fits(*message[:3]), output
+    assert_as_commented("\n".join(mypy(tmp_path, "--python-version=3.12")), SOURCE)

@@ -72,8 +72,9 @@ def _layer_call(row):
 
     (_, first), *others = row.arguments.items()
     arguments = [source(first), *(f"{name}={source(value)}" for name, value in others)]
-    layer = row.source.replace("vector(1., 2., 3., 4.)", "gt.ones(4)")
-    return f"nn.{layer}({', '.join(arguments)})", operands
+    layer = re.sub(r"\b(?=[A-Z]\w+\()", "nn.", row.source)
+    layer = layer.replace("vector(1., 2., 3., 4.)", "gt.ones(4)")
+    return f"{layer}({', '.join(arguments)})", operands
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@
 import pytest
 
 from typing_tests import harness
-from typing_tests.projects import SETTINGS, write
+from typing_tests.projects import SETTINGS, assert_as_commented, write
 
 RULES = """\
 from gradten import rules
@@ -68,24 +68,19 @@ def _check(project, *flags):
     return harness.gradten(*arguments, cwd=project, MYPY_CACHE_DIR="cache")
 
 
-def _assert_as_commented(run, project, source):
+def _assert_reports(run, source):
     assert (run.returncode, run.stderr) == (1, "")
-    found = harness.parse(run.stdout, project)
-    assert list(found) == [(project / "main.py").resolve()], run.stdout
-    (printed,), expected = found.values(), harness.expected_in(source)
-    assert len(printed) == len(expected), run.stdout
-    for own, message in zip(expected, printed, strict=True):
-        assert own.fits(*message[:3]), run.stdout
+    assert_as_commented(run.stdout, source)
 
 
 def test_rules_by_option_then_by_the_projects_settings_then_edited(project):
     """The steps share a cache. The first line of `MAIN` shows that a fault stops nothing."""
-    _assert_as_commented(_check(project, "--rules=my_rules"), project, MAIN)
+    _assert_reports(_check(project, "--rules=my_rules"), MAIN)
     (project / "pyproject.toml").write_text('[tool.gradten]\nrules = ["my_rules"]\n')
-    _assert_as_commented(_check(project), project, MAIN)
+    _assert_reports(_check(project), MAIN)
     # mypy sees no change in the types of any module.
     write(project, my_rules=RULES.replace('"tiled"', '"wider"'))
-    _assert_as_commented(_check(project), project, MAIN.replace("tiled", "wider"))
+    _assert_reports(_check(project), MAIN.replace("tiled", "wider"))
 
 
 def test_rules_that_cannot_be_imported(project):
