@@ -64,7 +64,6 @@ from gradten.mypy._values import (
     is_loose,
     items_of,
     join,
-    leaves,
     nested,
     of_size,
 )
@@ -95,6 +94,12 @@ class Evaluator:
             self._known[expression] = self._from_text(expression)
             self._depth -= 1
         value = self._known.get(expression, UNKNOWN)
+        if (
+            isinstance(value, Repeated)
+            and isinstance(expression, RefExpr)
+            and _types.has_kinds(type)
+        ):
+            value = UNKNOWN  # The list's type knows of what is added in every round of a loop.
         if value == UNKNOWN and isinstance(get_proper_type(type), AnyType) and not self._depth:
             self.site.suspects.append((expression, ""))
         return from_type(self.site, type) if isinstance(value, Unknown) and type else value
@@ -296,9 +301,6 @@ class Evaluator:
         if not isinstance(contents, tuple | Repeated):
             return Object(value.cls) if isinstance(value, Object) else UNKNOWN
         item = join([*items_of(contents), *added])
-        # Tensors may be added in any round of a loop, and the list's type knows of them all.
-        if any(isinstance(leaf, Spec) for leaf in leaves(item)):
-            return UNKNOWN
         items = Repeated(item)
         return Object(value.cls, ((ITEMS, items),)) if isinstance(value, Object) else items
 
