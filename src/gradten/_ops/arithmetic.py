@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, overload
 
 from gradten._formulas import arithmetic as formulas
 from gradten._formulas.formula import Formula
 from gradten._ops import sparse
-from gradten._ops.arguments import operand
-from gradten._ops.dispatch import Derivative, Host, Op, Plan, apply, operation
+from gradten._ops.arguments import frozen, operand
+from gradten._ops.dispatch import Derivative, Host, Op, Plan, apply, check, operation
 from gradten._ops.pointwise import formula_op, pointwise
 from gradten._public import public
 from gradten._rules import arithmetic as rules
+from gradten._spec.dtypes import FLOATS
 from gradten._storage import Meta, is_tensor
 
 if TYPE_CHECKING:
@@ -114,8 +115,32 @@ def mul(input: Tensor | float, other: Tensor | float) -> Tensor:
 
 
 @public
-def div(input: Tensor | float, other: Tensor | float) -> Tensor:
-    """`input / other`, broadcast. One side must be a float tensor; the other may be an integer."""
+def div(
+    input: Tensor | float, other: Tensor | float, *, rounding_mode: str | None = None
+) -> Tensor:
+    """`input / other`, broadcast. One side must be a float tensor; the other may be an integer.
+
+    With the `rounding_mode` "floor" or "trunc" the quotient is whole, and the dtypes must match.
+
+    >>> gt.div(gt.tensor([-7, 7]), 2, rounding_mode="trunc").tolist()
+    [-3, 3]
+    """
+    if rounding_mode is None:
+        return binary(DIV, input, other)
+    # That module builds on this one.
+    from gradten._ops.elementwise.rounding import floor_divide, fmod
+
+    specs = (x._meta.spec if is_tensor(x) else frozen(x) for x in (input, other))
+    result = rules.div(*specs, rounding_mode)
+    if rounding_mode == "floor":
+        return floor_divide(input, other)
+    if result.dtype <= FLOATS:
+        return binary(DIV, input, other).trunc()
+    return floor_divide(input - fmod(input, other), other)
+
+
+@public
+def _quotient(input: Tensor, other: Tensor | float) -> Tensor:
     return binary(DIV, input, other)
 
 
@@ -209,20 +234,31 @@ def sqrt(input: TensorT, *, out: TensorT | None = None) -> TensorT:
     return apply(_SQRT, (input,), (), out)
 
 
-@operation(rules.where)
+@operation(rules.choice)
 def _WHERE(result: Meta, *operands: object) -> Plan:
     compute = "uint8" if result.array_type.dtype == "bool" else None
     return pointwise(formulas.WHERE, result, *operands, compute=compute)
 
 
+@overload
+def where(condition: Tensor) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Tensor, input: Tensor | float, other: Tensor | float) -> Tensor: ...
 @public
-def where(condition: Tensor, input: Tensor | float, other: Tensor | float) -> Tensor:
+def where(
+    condition: Tensor, input: Tensor | float | None = None, other: Tensor | float | None = None
+) -> Tensor | tuple[Tensor, ...]:
     """`input` where the bool `condition` holds and `other` elsewhere, all three broadcast.
+
+    With a condition alone, the indices at which it holds: one vector for each dim.
 
     >>> x = gt.tensor([-1.0, 2.0])
     >>> gt.where(x > 0, x, 0.0).tolist()
     [0.0, 2.0]
     """
+    if input is None or other is None:
+        check(rules.where, (condition,), *(None if x is None else 0 for x in (input, other)))
+        return condition.nonzero(as_tuple=True)
     return apply(_WHERE, (condition, operand(input, other), operand(other, input)))
 
 
@@ -256,7 +292,7 @@ class Methods:
     __neg__ = neg
     __pow__ = pow
     __sub__ = sub
-    __truediv__ = div
+    __truediv__ = _quotient
 
     __radd__ = _reflected(ADD)
     __rmul__ = _reflected(MUL)

@@ -17,13 +17,13 @@ from gradten._rules.operands import (
     require_dtype,
 )
 from gradten._rules.table import Rule, register, rule
-from gradten._rules.values import Unknown, check_fits, number_type
+from gradten._rules.values import Repeated, Unknown, as_choice, check_fits, number_type
 from gradten._spec import dtypes
 from gradten._spec.dtypes import DType, DTypes
 from gradten._spec.kinds import Dense, Sparse
 from gradten._spec.matching import unify_shapes
 from gradten._spec.printing import show_dtype
-from gradten._spec.spec import Spec
+from gradten._spec.spec import Axis, Spec
 from gradten.errors import ArgumentError, DTypeError
 
 _ARITHMETIC = dtypes.FLOATS | dtypes.SIGNED
@@ -120,8 +120,13 @@ def _mul(input: object, other: object) -> Spec:
     return _pointwise(tensors, dtype)
 
 
-def _div(input: object, other: object) -> Spec:
+def _div(input: object, other: object, rounding_mode: object = None) -> Spec:
     tensors = _tensors(input, other)
+    if rounding_mode is not None:
+        if as_choice("rounding_mode", rounding_mode, ("floor", "trunc")) is None:
+            return Spec()
+        _refuse_non_arithmetic(tensors)
+        return _pointwise(tensors, _same_dtype(input, other))
     if not any(x.dtype & dtypes.FLOATS for x in tensors):
         raise DTypeError(
             f"division needs a float tensor, got {show_dtype(tensors[0].dtype)}", remedy=CONVERT
@@ -188,7 +193,20 @@ def abs_(input: Spec) -> Spec:
 
 
 @rule
-def where(condition: Spec, input: object, other: object) -> Spec:
+def where(
+    condition: Spec, input: object = None, other: object = None
+) -> Spec | tuple[Spec, ...] | Repeated:
+    if input is not None and other is not None:
+        return _choice(condition, input, other)
+    if input is not None or other is not None:
+        raise ArgumentError("expected both input and other, or neither")
+    require_dtype(condition, dtypes.BOOLS, "condition")
+    require_dense(condition)
+    found = Spec(False, Dense, condition.device, dtypes.only(dtypes.int64), (Axis(None, None),))
+    return Repeated(found) if condition.rank is None else (found,) * max(condition.rank, 1)
+
+
+def _choice(condition: Spec, input: object, other: object) -> Spec:
     require_dtype(condition, dtypes.BOOLS, "condition")
     if isinstance(input, Spec) or isinstance(other, Spec):
         dtype = _same_dtype(input, other)
@@ -198,6 +216,9 @@ def where(condition: Spec, input: object, other: object) -> Spec:
         check_fits(other, dtype)
     condition = replace(condition, dtype=dtypes.BOOLS)
     return _pointwise(_tensors(condition, input, other), dtype)
+
+
+choice = Rule("where", _choice)
 
 
 def default_dtype(*numbers: object) -> DTypes:

@@ -7,7 +7,7 @@ from gradten._rules.arithmetic import default_dtype
 from gradten._rules.casts import with_names
 from gradten._rules.operands import require_dtype
 from gradten._rules.selection import or_unchecked
-from gradten._rules.shape_arguments import Pairs, as_name, requested_dims
+from gradten._rules.shape_arguments import Pairs, as_item, as_name, requested_items
 from gradten._rules.table import register, rule
 from gradten._rules.values import (
     Repeated,
@@ -24,7 +24,7 @@ from gradten._spec import dtypes, sizes
 from gradten._spec.dtypes import DTypes
 from gradten._spec.kinds import CPU, Dense
 from gradten._spec.printing import show_dtype, show_shape
-from gradten._spec.sizes import Poly, Size
+from gradten._spec.sizes import Poly, Size, Var
 from gradten._spec.spec import ANY_SHAPE, Axis, Dims, Group, Spec, join
 from gradten.errors import ArgumentError, GradientError, ShapeError
 
@@ -42,7 +42,7 @@ def new(shape: Dims, dtype: DTypes, device: object, requires_grad: object) -> Sp
 
 @or_unchecked
 def _shape(size: tuple[object, ...], named: Pairs) -> Dims:
-    return tuple(Axis(name, as_size(value)) for name, value in requested_dims(size, named))
+    return tuple(as_item(name, value) for name, value in requested_items(size, named))
 
 
 def _filled(
@@ -101,9 +101,15 @@ def randint(
             raise ArgumentError(f"{name} must be an int, got {bound!r}")
     result = new(_shape(size, named), as_dtype(dtype, _INT64), device, False)
     require_dtype(result, dtypes.INTEGERS, "the result")
-    if isinstance(low, int) and isinstance(high, int):
-        if low >= high:
+    if isinstance(low, int | Poly) and isinstance(high, int | Poly):
+        room = sizes.subtract(high, low)
+        # Variables are never negative, so a sum of them with no positive factor is not positive.
+        if room is not None and all(
+            factor <= 0 and all(isinstance(atom, Var) for atom in monomial)
+            for monomial, factor in sizes.terms_of(room)
+        ):
             raise ArgumentError(f"low must be less than high, got {low} and {high}")
+    if isinstance(low, int) and isinstance(high, int):
         check_fits(low, result.dtype)
         check_fits(high - 1, result.dtype)
     return result
@@ -139,12 +145,14 @@ def _arange_length(start: object, end: object, step: object) -> Size:
     if not isinstance(step, int | float):
         return None
     if isinstance(start, int | float) and isinstance(end, int | float):
+        if (end - start) * step < 0:
+            raise ArgumentError(f"a step of {step} does not lead from {start} to {end}")
         if all(isinstance(value, int) for value in (start, end, step)):
-            return max(int(-((start - end) // step)), 0)
+            return int(-((start - end) // step))
         steps = (end - start) / step
         if steps - steps != 0:
             raise ArgumentError(f"the range from {start} to {end} by {step} is not finite")
-        return max(int(-(-steps // 1)), 0)
+        return int(-(-steps // 1))
     if isinstance(start, int | Poly) and isinstance(end, int | Poly) and type(step) is int:
         span = sizes.subtract(end, start) if step > 0 else sizes.subtract(start, end)
         return sizes.floor_divide(sizes.add(span, abs(step) - 1), abs(step))

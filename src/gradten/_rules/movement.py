@@ -5,19 +5,17 @@ from collections.abc import Sequence
 from gradten._rules.operands import require_dense
 from gradten._rules.selection import (
     Undecided,
-    axes_of,
     axis_at,
     or_unchecked,
     position,
 )
-from gradten._rules.shape_arguments import Pairs, requested_dims
+from gradten._rules.shape_arguments import Pairs, as_item, requested_items
 from gradten._rules.table import register, rule
-from gradten._rules.values import as_size
 from gradten._spec import sizes
 from gradten._spec.kinds import Sparse
 from gradten._spec.printing import count, show_item, show_shape
 from gradten._spec.sizes import Size, agree, as_variable
-from gradten._spec.spec import ANY_SHAPE, Axis, Dims, Spec
+from gradten._spec.spec import ANY_SHAPE, Axis, Dims, Spec, split
 from gradten.errors import LayoutError, ShapeError
 
 
@@ -29,18 +27,27 @@ def reshape(input: Spec, shape: tuple[object, ...] = (), named: Pairs = ()) -> S
 
 @or_unchecked
 def _reshaped(old: Dims, shape: tuple[object, ...], named: Pairs) -> Dims:
-    requested = requested_dims(shape, named)
+    requested = requested_items(shape, named)
     free = [i for i, (_, value) in enumerate(requested) if type(value) is int and value == -1]
     if len(free) > 1:
         raise ShapeError("only one size may be -1")
-    new = [
-        Axis(name, None if index in free else as_size(value))
+    wanted = tuple(
+        Axis(name, None) if index in free else as_item(name, value)
         for index, (name, value) in enumerate(requested)
-    ]
-    try:
-        source = axes_of(old)
-    except Undecided:
-        return tuple(new)
+    )
+    (head, group, tail), (new_head, new_group, new_tail) = split(old), split(wanted)
+    if group is None and new_group is None:
+        return _refilled(head, list(new_head), free, old, wanted)
+    # A group that leads both shapes holds the same elements in each.
+    if group and new_group and group.var and group.var == new_group.var and not head + new_head:
+        return (new_group, *_refilled(tail, list(new_tail), [i - 1 for i in free], old, wanted))
+    return wanted
+
+
+def _refilled(
+    source: Sequence[Axis], new: list[Axis], free: list[int], old: Dims, wanted: Dims
+) -> Dims:
+    """`new` with the size at `free` worked out, if it holds the elements of `source` in order."""
     total = _elements(source)
     if free:
         rest = _elements(new[: free[0]] + new[free[0] + 1 :])
@@ -50,8 +57,9 @@ def _reshaped(old: Dims, shape: tuple[object, ...], named: Pairs) -> Dims:
             raise ShapeError(f"{count(total, 'element')} cannot be divided by {rest}")
         new[free[0]] = Axis(new[free[0]].name, sizes.floor_divide(total, rest))
     elif not agree(total, _elements(new)):
+        each = f" for each of {show_item(old[0])}" if len(old) > len(source) else ""
         raise ShapeError(
-            f"{show_shape(old)} has {total} elements, but {show_shape(tuple(new))} "
+            f"{show_shape(old)} has {total} elements{each}, but {show_shape(wanted)} "
             f"has {_elements(new)}"
         )
     _check_order(source, new)
@@ -73,7 +81,7 @@ def _check_order(old: Sequence[Axis], new: Sequence[Axis]) -> None:
     for index, axis in enumerate(old):
         before = [_elements(new[:i]) for i, other in enumerate(new) if same(axis, other)]
         twins = sum(same(axis, other) for other in old)
-        if axis.size == 1 or not before or twins > len(before):
+        if axis.size in (1, None) or not before or twins > len(before):
             continue
         if not any(agree(_elements(old[:index]), elements) for elements in before):
             raise ShapeError(

@@ -1,8 +1,8 @@
 """Shapes as arguments: sizes by position, named dims by keyword, or one tuple or mapping."""
 
 from gradten._rules.selection import Undecided
-from gradten._rules.values import Entries, Repeated, Unknown
-from gradten._spec.spec import ANY_NAME, Name
+from gradten._rules.values import Entries, Repeated, Unknown, as_size
+from gradten._spec.spec import ANY_NAME, Axis, Group, Item, Name
 from gradten.errors import ArgumentError, ShapeError
 
 Pairs = tuple[tuple[object, object], ...]
@@ -26,8 +26,23 @@ def as_name(name: object) -> Name:
     raise ShapeError(f"a dim's name must be a non-empty string or None, got {name!r}")
 
 
+def as_item(name: Name, value: object) -> Item:
+    """One of `requested_items` as part of a shape. Sizes bring no names along."""
+    return (
+        Group(value.var, nameless=True) if isinstance(value, Group) else Axis(name, as_size(value))
+    )
+
+
 def requested_dims(size: tuple[object, ...], named: Pairs) -> list[tuple[Name, object]]:
     """The names and the sizes, not yet validated, that `*size, **named` asks for."""
+    requested = requested_items(size, named)
+    if any(isinstance(value, Group) for _, value in requested):
+        raise Undecided
+    return requested
+
+
+def requested_items(size: tuple[object, ...], named: Pairs) -> list[tuple[Name, object]]:
+    """As `requested_dims`, but one value may be a group, for the sizes in `*x.shape[:-1]`."""
     for keyword, _ in named:
         if keyword in _RESERVED:
             raise ArgumentError(
@@ -42,6 +57,10 @@ def requested_dims(size: tuple[object, ...], named: Pairs) -> list[tuple[Name, o
         elif size[0] == Unknown():
             raise Undecided
     pairs += named
-    if any(isinstance(value, Repeated) for _, value in pairs):
+    groups = [value.group for _, value in pairs if isinstance(value, Repeated)]
+    if len(groups) > 1 or None in groups:
         raise Undecided
-    return [(as_name(name), value) for name, value in pairs]
+    return [
+        (as_name(name), value.group if isinstance(value, Repeated) else value)
+        for name, value in pairs
+    ]

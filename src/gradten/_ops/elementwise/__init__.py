@@ -63,6 +63,7 @@ from gradten._ops.elementwise.logic import (
     logical_or,
     logical_xor,
 )
+from gradten._ops.elementwise.ranges import finfo, iinfo
 from gradten._ops.elementwise.rounding import (
     ceil,
     floor,
@@ -129,12 +130,14 @@ __all__ = [
     "erfinv",
     "exp2",
     "expm1",
+    "finfo",
     "floor",
     "floor_divide",
     "fmod",
     "frac",
     "full_like",
     "hardsigmoid",
+    "iinfo",
     "isclose",
     "isfinite",
     "isinf",

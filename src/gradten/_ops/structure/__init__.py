@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from gradten._ops.structure import entries, grids, indexing, repeating, views
+from gradten._ops.structure import entries, grids, indexing, repeating, shorthands, views
 from gradten._ops.structure.entries import sparse_coo_tensor
 from gradten._ops.structure.grids import (
     diag,
@@ -27,6 +27,7 @@ from gradten._ops.structure.picking import (
     take_along_dim,
 )
 from gradten._ops.structure.repeating import flip, pad, repeat_interleave, roll, tile
+from gradten._ops.structure.shorthands import as_tensor, cross, empty, mv, std_mean, swapaxes
 from gradten._ops.structure.views import (
     broadcast_to,
     movedim,
@@ -37,12 +38,15 @@ from gradten._ops.structure.views import (
 )
 
 __all__ = [
+    "as_tensor",
     "broadcast_to",
     "cat",
     "chunk",
+    "cross",
     "diag",
     "diag_embed",
     "diagonal",
+    "empty",
     "flip",
     "gather",
     "index_add",
@@ -51,6 +55,7 @@ __all__ = [
     "masked_select",
     "meshgrid",
     "movedim",
+    "mv",
     "narrow",
     "nonzero",
     "one_hot",
@@ -67,6 +72,8 @@ __all__ = [
     "split",
     "squeeze",
     "stack",
+    "std_mean",
+    "swapaxes",
     "take_along_dim",
     "tile",
     "unbind",
@@ -87,6 +94,7 @@ class Methods:
     align_as = views.align_as
     broadcast_to = broadcast_to
     chunk = chunk
+    cross = cross
     diag = diag
     diag_embed = diag_embed
     diagonal = diagonal
@@ -100,7 +108,9 @@ class Methods:
     indices = entries.indices
     masked_select = masked_select
     movedim = movedim
+    mv = mv
     narrow = narrow
+    new_tensor = shorthands.new_tensor
     nonzero = nonzero
     permute = permute
     repeat = repeating.repeat
@@ -112,6 +122,7 @@ class Methods:
     select = select
     split = split
     squeeze = squeeze
+    swapaxes = swapaxes
     t = views.t
     take_along_dim = take_along_dim
     tile = tile

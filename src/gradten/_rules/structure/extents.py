@@ -6,7 +6,7 @@ elements. Only a start that counts from the end is clamped: `x[-n:]` means "at m
 
 from gradten._rules.structure.common import BoundsError, as_int, exceeds
 from gradten._rules.values import Slice, Unknown
-from gradten._spec.printing import show_item
+from gradten._spec.printing import show_item, show_shape
 from gradten._spec.sizes import (
     Atom,
     Poly,
@@ -14,12 +14,13 @@ from gradten._spec.sizes import (
     Var,
     add,
     floor_divide,
+    may_be_one,
     multiply,
     subtract,
     terms_of,
 )
-from gradten._spec.spec import Axis, Spec
-from gradten.errors import ArgumentError
+from gradten._spec.spec import Axis, Item, Spec
+from gradten.errors import ArgumentError, ShapeError
 
 _RAGGED = "a slice never comes up short: end it at min(stop, size), or use .split(n) for batches"
 
@@ -76,8 +77,17 @@ def slice_size(part: Slice, axis: Axis) -> Size:
     return _stepped(subtract(last, first), step)
 
 
+def _is_plural(item: Item) -> bool:
+    return isinstance(item, Axis) and item.size not in (1, None) and not may_be_one(item.size)
+
+
 def _bound(value: object) -> Size:
-    # A 0-d tensor serves as a bound through `__index__`.
+    # A tensor of one element serves as a bound through `__index__`.
+    if isinstance(value, Spec) and any(map(_is_plural, value.shape)):
+        raise ShapeError(
+            f"a slice's bound must be an int, got a tensor of shape {show_shape(value.shape)}",
+            remedy="for its length, use .size(dim)",
+        )
     return None if value is None or isinstance(value, Spec) else as_int("a slice's bound", value)
 
 

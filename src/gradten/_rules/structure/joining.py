@@ -107,11 +107,33 @@ def _concatenated(shapes: list[Dims], dim: object, counted: bool) -> Dims:
         except ShapeError:
             rival = _rival(shapes[:number], index, blanked)
             raise ShapeError(
-                f"shapes differ outside dim {dim!r}: {show_shape(rival)} and {show_shape(shape)}"
+                f"shapes differ outside dim {dim!r}: {show_shape(rival)} and {show_shape(shape)}",
+                remedy=_renaming(rival, blanked),
             ) from None
     size = reduce(add, (axis.size for axis in joined)) if counted else None
     name = _joined_name([axis.name for axis in joined], counted)
     return replaced(others, position(others, index), Axis(name, size))
+
+
+def _renaming(wanted: Dims, given: Dims) -> str | None:
+    """The remedy if only names clash, as after resizing one image to match another."""
+    pairs = [
+        (a, b)
+        for a, b in zip(wanted, given, strict=False)
+        if isinstance(a, Axis) and isinstance(b, Axis)
+    ]
+    if len(wanted) != len(given) or not all(agree(a.size, b.size) for a, b in pairs):
+        return None
+    changes = ", ".join(
+        f'{b.name}="{a.name}"'
+        for a, b in pairs
+        if isinstance(a.name, str) and isinstance(b.name, str) and a.name != b.name
+    )
+    # A name that both have means swapped dims, which renaming would only hide.
+    swapped = any(a.name == b.name != c.name for a, _ in pairs for c, b in pairs if b.name)
+    if swapped or not changes:
+        return None
+    return f"only the names differ: if these are the same dims, use .rename({changes})"
 
 
 def _rival(earlier: list[Dims], index: int, blanked: Dims) -> Dims:

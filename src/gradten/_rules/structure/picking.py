@@ -21,7 +21,7 @@ from gradten._rules.values import Repeated, Unknown, as_flag, check_fits, check_
 from gradten._spec import dtypes
 from gradten._spec.matching import unify_shapes
 from gradten._spec.printing import count, show_shape
-from gradten._spec.spec import ANY_SHAPE, UNCHECKED, Axis, Dims, Spec, split
+from gradten._spec.spec import ANY_NAME, ANY_SHAPE, UNCHECKED, Axis, Dims, Spec, split
 from gradten.errors import ShapeError
 
 _INT64 = dtypes.only(dtypes.int64)
@@ -82,7 +82,10 @@ def _selected(shape: Dims, dim: object, index: Dims) -> Dims:
             f"the index must be a vector, got {show_shape(index)}", remedy="use x[index] or gather"
         )
     place = position(shape, dim)
-    return replaced(shape, place, Axis(axis_at(shape, place).name, total_size(index)))
+    # A named index says what the picks are, as in `x[index]`: edges, say, and no longer nodes.
+    picks = next((item.name if isinstance(item, Axis) else ANY_NAME for item in index), None)
+    name = first_name(ANY_NAME if len(index) > 1 else picks, axis_at(shape, place).name)
+    return replaced(shape, place, Axis(name, total_size(index)))
 
 
 @rule

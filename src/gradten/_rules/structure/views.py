@@ -13,7 +13,7 @@ from gradten._rules.selection import (
     position,
     positions,
 )
-from gradten._rules.shape_arguments import Pairs, requested_dims
+from gradten._rules.shape_arguments import Pairs, as_item, requested_dims, requested_items
 from gradten._rules.structure.common import as_items, first_name, gap, of_rank, replaced, spread
 from gradten._rules.structure.joining import inserted
 from gradten._rules.table import register, rule
@@ -29,6 +29,7 @@ from gradten._spec.spec import (
     Group,
     Item,
     Loose,
+    Name,
     Spec,
     split,
 )
@@ -195,7 +196,19 @@ def _behind(shape: Dims, rank: int) -> list[Axis | None]:
 
 @or_unchecked
 def _expanded(shape: Dims, sizes: tuple[object, ...], named: Pairs) -> Dims:
-    requested = requested_dims(sizes, named)
+    requested = requested_items(sizes, named)
+    for index, (_, value) in enumerate(requested):
+        if isinstance(value, Group):
+            # The group is new only if the sizes behind it cover all of the input's dims.
+            behind = requested[index + 1 :]
+            if split(shape)[1] or len(shape) > len(behind):
+                raise Undecided
+            front = (as_item(*pair) for pair in requested[: index + 1])
+            return (*front, *_stretched(shape, behind))
+    return _stretched(shape, requested)
+
+
+def _stretched(shape: Dims, requested: list[tuple[Name, object]]) -> Dims:
     result = []
     for axis, (name, value) in zip(_behind(shape, len(requested)), requested, strict=True):
         keeps = type(value) is int and value == -1
