@@ -47,16 +47,35 @@ def test_a_folder_is_searched(gradten, tmp_path):
         ("show absent.py", "cannot read absent.py"),
         ("show empty", "cannot read empty"),
         ("show unfinished.py", "unfinished.py:1: error"),
+        ("show good.py unfinished.py", "unfinished.py"),
+        ("check --rules=leaving good.py", "leaving"),
         ("show binary.py", "cannot read binary.py"),
     ],
 )
 def test_what_cannot_be_checked_gives_status_2(gradten, tmp_path, words, complaint):
     (tmp_path / "empty").mkdir()
     (tmp_path / "binary.py").write_bytes(b"\n\n\xff\xfe\x00")
-    write(tmp_path, unfinished="def f(:\n", good=GOOD)
+    write(tmp_path, unfinished="def f(:\n", good=GOOD, leaving="raise SystemExit(0)")
     run = gradten(*words.split())
     assert run.returncode == 2
     assert complaint in run.stdout + run.stderr
+    assert "Traceback" not in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("pyproject.toml", "[tool"),
+        ("pyproject.toml", "[tool.gradten]\nrules = 3"),
+        ("mypy.ini", "no section"),
+    ],
+)
+def test_malformed_settings_are_named(gradten, tmp_path, name, text):
+    write(tmp_path, good=GOOD)
+    (tmp_path / name).write_text(text)
+    run = gradten("check", "good.py")
+    assert run.returncode == 2
+    assert name in run.stderr
     assert "Traceback" not in run.stderr
 
 
@@ -124,3 +143,10 @@ def test_sources_in_other_encodings(gradten, tmp_path):
         (line,) = (line for line in run.stdout.splitlines() if line.startswith("x = "))
         assert " ".join(line.split()) == "x = gt.zeros(2).named('durée') # x: float32[durée=2]"
         assert run.returncode == 0
+
+
+def test_show_escapes_what_the_output_cannot_encode(tmp_path, warm_cache):
+    write(tmp_path, accented="# durée\n")
+    environment = {"MYPY_CACHE_DIR": str(warm_cache), "PYTHONIOENCODING": "ascii"}
+    run = harness.gradten("show", "accented.py", cwd=tmp_path, **environment)
+    assert (run.returncode, run.stdout.splitlines()[0]) == (0, "# dur\\xe9e")
