@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 from math import gcd
 from operator import and_
 from typing import TYPE_CHECKING, TypeAlias
@@ -60,10 +60,11 @@ def variable(atom: Atom) -> Poly:
 
 def as_variable(size: Size) -> Var | None:
     """The variable that `size` is, if it is nothing more."""
-    match size:
-        case Poly((((Var() as var,), 1),)):
-            return var
-    return None
+    if not isinstance(size, Poly) or len(size.terms) != 1:
+        return None
+    atoms, coefficient = size.terms[0]
+    is_bare = coefficient == 1 and len(atoms) == 1
+    return atoms[0] if is_bare and isinstance(atoms[0], Var) else None
 
 
 def size_or_one(size: Size) -> Size:
@@ -120,6 +121,8 @@ def _normal(terms: Iterable[tuple[Monomial, int]]) -> Size:
 def add(a: Size, b: Size) -> Size:
     if a is None or b is None:
         return None
+    if isinstance(b, Poly) and a == 0:
+        return b
     return _normal([*terms_of(a), *terms_of(b)])
 
 
@@ -128,6 +131,8 @@ def multiply(a: Size, b: Size) -> Size:
         return 0
     if a is None or b is None:
         return None
+    if isinstance(b, Poly) and a == 1:
+        return b
     return _normal((m + n, c * d) for m, c in terms_of(a) for n, d in terms_of(b))
 
 
@@ -140,6 +145,7 @@ def product(sizes: Iterable[Size]) -> Size:
     return reduce(multiply, sizes, start)
 
 
+@lru_cache(1024, typed=True)
 def floor_divide(a: Size, b: Size) -> Size:
     """`a // b`. Whatever `b` divides exactly is moved out of the quotient."""
     if a is None or b is None or b == 0:
@@ -187,6 +193,8 @@ def substitute(size: Size, value_of: Callable[[Var], Size]) -> Size:
     """`size` with every variable replaced at once."""
     if not isinstance(size, Poly):
         return size
+    if var := as_variable(size):
+        return value_of(var)
 
     def of(atom: Atom) -> Size:
         if isinstance(atom, Var):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 from mypy.argmap import map_actuals_to_formals
 from mypy.literals import literal_hash
@@ -42,13 +41,11 @@ from mypy.nodes import (
 from mypy.nodes import Var as Variable
 from mypy.types import AnyType, CallableType, Instance, Type, get_proper_type
 
-from gradten._rules.selection import Undecided, axis_at, position
-from gradten._rules.values import UNKNOWN, Entries, Repeated, Slice, UncheckedDim, Unknown
+from gradten._rules.values import UNKNOWN, Entries, Repeated, Slice, Unknown
 from gradten._spec import sizes
 from gradten._spec.sizes import Var, variable
 from gradten._spec.spec import Axis, Spec
-from gradten.errors import TensorError
-from gradten.mypy import _classes, _flow, _names, _operators, _probes, _types
+from gradten.mypy import _classes, _flow, _names, _operators, _probes, _queries, _types
 from gradten.mypy._annotations import size_tag
 from gradten.mypy._classes import ITEMS
 from gradten.mypy._flow import Definition
@@ -59,8 +56,6 @@ from gradten.mypy._values import (
     Either,
     Object,
     as_size,
-    for_rule,
-    is_exact,
     is_loose,
     items_of,
     join,
@@ -323,7 +318,7 @@ class Evaluator:
             return self.own_attribute(self.site.own_class, member.name)
         owner = self.value(member.expr)
         if isinstance(owner, Spec):
-            return _tensor_attribute(owner, member.name)
+            return _queries.attribute(owner, member.name)
         options = owner.options if isinstance(owner, Either) else (owner,)
         return join(
             _classes.attribute(self.site, option, member.name)
@@ -371,7 +366,7 @@ class Evaluator:
             return UNKNOWN
         receiver = self.value(callee.expr)
         if isinstance(receiver, Spec):
-            return _tensor_method(receiver, callee.name, [self.value(a) for a in call.args])
+            return _queries.method(receiver, callee.name, [self.value(a) for a in call.args])
         if not isinstance(receiver, Object):
             return UNKNOWN
         is_config = _classes.config_class_named(self.site, receiver)
@@ -394,31 +389,7 @@ class Evaluator:
         if name in ("tuple", "list"):
             return self.items(arguments[0])
         first, *rest = map(self.value, arguments)
-        if name == "len":
-            if isinstance(first, Spec):
-                return _tensor_method(first, "size", [0])
-            first = self.contents(first)
-            return (
-                len(first)
-                if isinstance(first, tuple | str) and (isinstance(first, str) or is_exact(first))
-                else UNKNOWN
-            )
-        if name == "int" and not rest:
-            return (
-                int(first)
-                if isinstance(first, float) and abs(first) < 1e18
-                else of_size(as_size(first))
-            )
-        if name in ("min", "max") and rest:
-            numbers = [value for value in (first, *rest) if isinstance(value, int)]
-            if len(numbers) == len(arguments):
-                return min(numbers) if name == "min" else max(numbers)
-            return join((first, *rest))
-        if name == "prod" and isinstance(first, tuple) and is_exact(first):
-            return of_size(sizes.product(map(as_size, first)))
-        if name == "unchecked":
-            return UncheckedDim(UNKNOWN)
-        return first if name == "deepcopy" else UNKNOWN
+        return _queries.function(name, self.contents(first) if name == "len" else first, rest)
 
     def constructed(self, info: TypeInfo, call: CallExpr) -> object:
         """The object that calling a class, or its `__init__`, makes."""
@@ -491,29 +462,3 @@ class _Placeholders(Evaluator):
         key = literal_hash(expression)
         name = f"{hash(key)}@{'' if settled else expression.line}"
         return variable(Var(name, _PLACEHOLDER)) if key else value
-
-
-def _tensor_attribute(spec: Spec, name: str) -> object:
-    if name == "shape":
-        return _operators.shape_of(spec)
-    if name == "names" and spec.rank is not None:
-        names = [axis.name for axis in spec.shape if isinstance(axis, Axis)]
-        return tuple(own if own is None or isinstance(own, str) else UNKNOWN for own in names)
-    known = {
-        "dtype": spec.dtype,
-        "device": spec.device,
-        "layout": spec.layout,
-        "requires_grad": spec.gradient,
-        "ndim": spec.rank,
-    }.get(name)
-    return UNKNOWN if known is None else known
-
-
-def _tensor_method(spec: Spec, name: str, arguments: list[object]) -> object:
-    if name == "size" and arguments and arguments[0] is not None:
-        with suppress(Undecided, TensorError):
-            return of_size(axis_at(spec.shape, position(spec.shape, for_rule(arguments[0]))).size)
-        return SOME_INT
-    if name == "numel":
-        return of_size(sizes.product(map(as_size, _operators.shape_of(spec))))
-    return _tensor_attribute(spec, {"size": "shape", "dim": "ndim"}.get(name, ""))

@@ -24,6 +24,11 @@ def dumps(value: object) -> str:
 
 
 @lru_cache(1 << 14)
+def dumps_size(size: Poly) -> str:
+    return dumps(size)
+
+
+@lru_cache(1 << 14)
 def loads(text: str) -> object:
     return _value(json.loads(text))
 

@@ -30,7 +30,7 @@ from gradten._spec.patterns import Pattern
 from gradten._spec.sizes import Poly, Var
 from gradten._spec.spec import ANY_SHAPE, Group, Item, Loose, Name, Spec
 from gradten.mypy import _names, _terms
-from gradten.mypy._serial import dumps
+from gradten.mypy._serial import dumps, dumps_size
 from gradten.mypy._terms import Term
 
 Lookup: TypeAlias = Callable[[str], SymbolTableNode | None]
@@ -209,12 +209,12 @@ def pattern_of(tensor: Instance, scope: str, free: Collection[TypeVarId] | None 
 
     def term(type: Type) -> Term:
         proper = get_proper_type(type)
+        if isinstance(proper, LiteralType):
+            return Term(_terms.LITERAL, value=proper.value)
         if isinstance(proper, Instance):
             if not proper.type.fullname.startswith("gradten."):
                 return _terms.ANY
             return Term(proper.type.name, tuple(map(term, proper.args)))
-        if isinstance(proper, LiteralType):
-            return Term(_terms.LITERAL, value=proper.value)
         if isinstance(proper, NoneType):
             return Term(_terms.NONE)
         if isinstance(proper, TypeVarLikeType):
@@ -286,7 +286,7 @@ class Builder:
             return self.kind("Many", self.literal(dumps(item.var)), self.literal(item.nameless))
         size: Type = unchecked()
         if isinstance(item.size, Poly):
-            size = self.kind("Symbolic", self.literal(dumps(item.size)))
+            size = self.kind("Symbolic", self.literal(dumps_size(item.size)))
         elif item.size is not None:
             size = self.literal(item.size)
         return self.kind("Dim", self._name(item.name), size)

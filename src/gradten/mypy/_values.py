@@ -164,7 +164,8 @@ def substituted_spec(spec: Spec, value_of: Substitution) -> Spec:
         if isinstance(item, Axis):
             if not isinstance(item.size, Poly):
                 return item
-            return replace(item, size=substitute(item.size, value_of))
+            size = substitute(item.size, value_of)
+            return item if size == item.size else replace(item, size=size)
         kept = item.var is None or value_of(item.var) == variable(item.var)
         return item if kept else Group(None, item.nameless)
 
