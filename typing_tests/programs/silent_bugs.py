@@ -33,6 +33,7 @@ nn.GRU(6, 4)(frames)  # tensor-shape: nn.GRU: the dim named 'batch' would be rea
 
 
 # A target keeps its gradient.
+@gt.checked
 def distil(student: Float[Tensor[WithGradient], "n k"], teacher: Float[Tensor[WithoutGradient], "n k"]) -> Tensor:
     return -(teacher.softmax(1) * student.log_softmax(1)).sum()
 
@@ -64,6 +65,7 @@ class Leads(nn.Module):
 
 
 # One term of a loss is cut from the graph. Only a signature that asks for its gradient finds that.
+@gt.checked
 def weighted(task: Float[Tensor[WithGradient], ""], balance: Float[Tensor[WithGradient], ""]) -> Tensor:
     return task + 0.01 * balance
 
