@@ -53,6 +53,9 @@ $(VENV)/.examples $(VENV)/.dev: $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(PIP) --editable '.[$*]'
 	@touch $@
 
-$(VENV)/.torch: Makefile | $(VENV)/.dev
+# timm's models need no torchvision, which would bring another torch.
+$(VENV)/.torch: Makefile $(VENV)/.dev
 	$(PIP) torch==2.13.0
+	$(PIP) --editable '.[conformance]' torch==2.13.0
+	$(PIP) --no-deps 'timm>=1.0.32,<2'
 	@touch $@
