@@ -1,6 +1,9 @@
 """The names that the package exports."""
 
 import builtins
+import inspect
+import re
+from pathlib import Path
 
 import pytest
 
@@ -23,3 +26,16 @@ def test_what_pytorch_has_and_tensors_lack_has_a_remedy(name, remedy):
     assert not hasattr(gt.ones(1), name)
     with pytest.raises(AttributeError, match=remedy):
         getattr(gt.ones(1), name)
+
+
+def _functions(owner):
+    names = (name for name in dir(owner) if not name.startswith("_"))
+    return {name for name in names if inspect.isfunction(getattr(owner, name))}
+
+
+def test_the_manual_lists_each_operation_once():
+    page = (Path(__file__).parents[1] / "docs" / "operations.md").read_text("utf-8")
+    table = re.search(r"\| Family \| Operations \|\n(\|.*\n)+", page)[0]
+    methods = _functions(gt.Tensor) - _functions(gt)
+    expected = [*_functions(gt), *(f"x.{name}" for name in methods)]
+    assert sorted(re.findall(r"`([^`]+)`", table)) == sorted(expected)
