@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Generator, Iterator
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import wraps
 from inspect import iscoroutinefunction, isgeneratorfunction
 from itertools import count
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar, cast
 
+from gradten._interception import changing, interceptors
 from gradten.errors import GradientError
 
 _G = TypeVar("_G")
@@ -72,6 +74,9 @@ class Watch:
 
     writer: str | None = None
 
+    pinned: bool = False
+    """Whether a graph of gradients uses the value's memory, which a write must then leave."""
+
 
 class Edge(NamedTuple):
     """`function(gradient, *saved)` turns a node's gradient into its share for `parent`."""
@@ -84,7 +89,12 @@ class Edge(NamedTuple):
 class Node:
     """One recorded operation, or a leaf. A node that `keeps` its gradient sums it in `grad`."""
 
-    __slots__ = ("edges", "grad", "keeps", "operation", "order", "watches")
+    __slots__ = ("edges", "grad", "keeps", "operation", "order", "origin", "watches")
+
+    origin: object
+    """Where the operation was called. It is set only if an interceptor wants it."""
+
+    joint: Callable[..., Any] | None = None
 
     def __init__(
         self, operation: str, edges: list[Edge], watches: list[Watch], keeps: bool = False
@@ -98,6 +108,29 @@ class Node:
         self.order = _next_order()
 
 
+class JointNode(Node):
+    """A node whose shares come from one call, `joint(gradient, indices, saved)`.
+
+    Each edge's function is a `Pick`, and `indices` are those of the edges that are needed.
+    """
+
+    __slots__ = ("joint",)
+
+
+@dataclass(slots=True)
+class Pick:
+    """Takes one operand's share from what a `JointNode` gave."""
+
+    operand: int
+
+    def __call__(self, shares: Any, *_: object) -> Any:
+        return shares[self.operand]
+
+
+OWN_RESULT = Node("result", [], [])
+"""Stands for the node that has saved its own result."""
+
+
 def leaf() -> Node:
     return Node("leaf", [], [], keeps=True)
 
@@ -109,43 +142,63 @@ def backpropagate(
     add: Callable[[_G, _G], _G],
     retain: bool,
     inspect: Callable[[Collection[Node]], None] | None = None,
+    relink: Callable[[Node], Node] | None = None,
 ) -> dict[Node, _G]:
     """The gradients at `targets`, or else at every node that keeps its own.
 
     Whatever can be refused is refused before anything is computed or freed. For that, `inspect`
-    sees the nodes that will get a gradient.
+    sees the nodes that will get a gradient. `relink` gives a node to compute in each one's place.
     """
-    nodes = _ancestors(root)
+    # Nothing that is older than every target leads to one.
+    oldest = min((target.order for target in targets or ()), default=-1)
+    nodes = _ancestors(root, oldest)
     needed = set(nodes) if targets is None else _leading_to(targets, nodes)
-    _check_intact(nodes, needed, targets)
+    _check_intact(nodes, needed, oldest)
     if inspect:
         inspect(needed)
     pending = {root: seed}
     found: dict[Node, _G] = {}
-    for node in nodes:
-        if node not in needed:
-            continue
-        gradient = pending.pop(node)
-        if node.keeps if targets is None else node in targets:
-            found[node] = gradient
-        used = False
-        for parent, function, saved in node.edges or ():
-            if parent in needed:
-                share = function(gradient, *saved)
-                pending[parent] = add(pending[parent], share) if parent in pending else share
-                used = True
-        if used and node.watches and not retain:
-            node.edges = None
+    watchers = interceptors()
+    try:
+        for node in nodes:
+            if node not in needed:
+                continue
+            gradient = pending.pop(node)
+            if node.keeps if targets is None else node in targets:
+                found[node] = gradient
+            if watchers:
+                changing(node, "edges")
+                for each in watchers:
+                    each.differentiating(node)
+            step = relink(node) if relink else node
+            if step.joint is not None:
+                gradient = _jointly(step, gradient, needed)
+            used = False
+            for parent, function, saved in step.edges or ():
+                if parent in needed:
+                    share = function(gradient, *saved)
+                    pending[parent] = add(pending[parent], share) if parent in pending else share
+                    used = True
+            if used and node.watches and not retain:
+                node.edges = None
+    finally:
+        for each in watchers:
+            each.differentiating(None)
     return found
 
 
-def _ancestors(root: Node) -> list[Node]:
-    """`root` and all that it depends on, youngest first."""
+def _jointly(node: Any, gradient: object, needed: set[Node]) -> Any:
+    indices = [pick.operand for parent, pick, _ in node.edges if parent in needed]
+    return node.joint(gradient, indices, node.edges[0].saved) if indices else None
+
+
+def _ancestors(root: Node, oldest: int) -> list[Node]:
+    """`root` and all that it depends on from `oldest` on, youngest first."""
     seen = {root}
     stack = [root]
     while stack:
         for parent, _, _ in stack.pop().edges or ():
-            if parent not in seen:
+            if parent not in seen and parent.order >= oldest:
                 seen.add(parent)
                 stack.append(parent)
     return sorted(seen, key=attrgetter("order"), reverse=True)
@@ -159,9 +212,8 @@ def _leading_to(targets: Collection[Node], nodes: list[Node]) -> set[Node]:
     return needed
 
 
-def _check_intact(nodes: list[Node], needed: set[Node], targets: Collection[Node] | None) -> None:
+def _check_intact(nodes: list[Node], needed: set[Node], oldest: int) -> None:
     # A freed node has lost its parents, and any older target may have been among them.
-    oldest = min((target.order for target in targets or ()), default=-1)
     for node in nodes:
         if node.edges is None:
             if node.order > oldest:

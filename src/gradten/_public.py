@@ -62,7 +62,7 @@ def trim(error: TensorError) -> None:
     """Keep only the frames from the first one of the user's, as in a callback, if there is one."""
     traceback = error.__traceback__
     while traceback and traceback.tb_frame.f_globals.get("__name__", "").startswith(
-        ("gradten.", "contextlib")
+        ("gradten.", "contextlib", "functools")
     ):
         traceback = traceback.tb_next
     error.__traceback__ = traceback

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NoReturn
 from weakref import WeakValueDictionary
 
 from gradten._spec.kinds import CUDA, Device, Sparse
 from gradten._spec.spec import Axis, Spec
 from gradten.backend.protocol import Array, ArrayType, Backend
+from gradten.errors import DryRunError
 
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
@@ -53,14 +55,55 @@ class Meta:
         self.device: Device = spec.device
         self.sparse = spec.layout is Sparse
         self.requires_grad = bool(spec.gradient)
-        self.backend = backend_of(spec.device)
         self.array_type = ArrayType(self.shape, self.dtype.__name__)
         self.size = math.prod(self.shape)
+
+    @cached_property
+    def backend(self) -> Backend:
+        """Found on first use, since a dry run's device need not be there."""
+        return backend_of(self.device)
+
+    def without_backend(self) -> Meta:
+        """A copy from which a plan can be made on any machine, but never run."""
+        twin = copy(self)
+        vars(twin)["backend"] = _Nothing()
+        return twin
 
     @cached_property
     def plain(self) -> Meta:
         """Without names or a gradient, as tensors are during the backward pass."""
         return meta_of(replace(self.spec, gradient=False, shape=unnamed_axes(self.shape)))
+
+
+class _Nothing:
+    """A back end, and everything that one would be asked for."""
+
+    def __getattr__(self, name: str) -> _Nothing:
+        return self
+
+    def __call__(self, *arguments: object, **keywords: object) -> _Nothing:
+        return self
+
+
+def no_data(sizing: bool = False) -> DryRunError:
+    if sizing:
+        return DryRunError(
+            "the result's shape depends on values, and a dry run has none",
+            remedy="use a form of fixed shape here, such as a mask with gt.where",
+        )
+    return DryRunError(
+        "a tensor from gt.dry_run() has no values",
+        remedy="only its type can be read; to get values, make it outside the block",
+    )
+
+
+class NoData:
+    """In the place of the data of a tensor that was made in a dry run. Any use of it fails."""
+
+    def _refuse(self, *arguments: object, **keywords: object) -> NoReturn:
+        raise no_data()
+
+    __getattr__ = __getitem__ = __array__ = __array_ufunc__ = __array_function__ = _refuse
 
 
 _METAS: WeakValueDictionary[Spec, Meta] = WeakValueDictionary()
@@ -93,6 +136,10 @@ class Value:
 
     watch: Watch | None = None
     is_parameter: bool = False
+
+    def is_writable(self) -> bool:
+        """Whether a write may use the memory of `data`."""
+        return not self.shared and not (self.watch and self.watch.pinned)
 
     def overwritten_by(self, writer: str) -> None:
         """Tell the nodes that saved this value that it is gone."""

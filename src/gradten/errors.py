@@ -5,9 +5,11 @@ from typing import ClassVar, Self
 
 __all__ = [
     "AllocationError",
+    "AnomalyError",
     "ArgumentError",
     "DTypeError",
     "DeviceError",
+    "DryRunError",
     "GradientError",
     "LayoutError",
     "OutOfRangeError",
@@ -88,6 +90,14 @@ class ArgumentError(TensorError, ValueError, TypeError):
 
 class OutOfRangeError(TensorError, IndexError):
     """An index tensor holds a negative or too large index."""
+
+
+class DryRunError(TensorError):
+    """Values are needed of a tensor that was made in a dry run, and so has none."""
+
+
+class AnomalyError(TensorError, FloatingPointError):
+    """An operation made a NaN within `detect_anomaly`."""
 
 
 class AllocationError(TensorError, MemoryError):

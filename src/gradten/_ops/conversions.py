@@ -8,9 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 from gradten._autograd import leaf
 from gradten._ops.arguments import foreign
-from gradten._ops.dispatch import Derivative, Plan, apply, check, handle, operation
+from gradten._ops.dispatch import (
+    Derivative,
+    Plan,
+    apply,
+    check,
+    handle,
+    operation,
+    overwrite,
+    reveal,
+)
 from gradten._public import public
 from gradten._rules import conversions as rules
+from gradten._rules.table import Rule
 from gradten._spec.kinds import CPU, CUDA
 from gradten._spec.spec import Spec
 from gradten._storage import Meta, Value, meta_of, pin_device
@@ -86,22 +96,23 @@ def to(
 def numpy(x: Tensor, /) -> NDArray[Any]:
     """A read-only array that keeps today's values, whatever is written to `x` later."""
     check(rules.numpy, (x,))
-    array = x._meta.backend.to_host(x._value.data).view()
+    array = read(x, "numpy").view()
     array.flags.writeable = False
     x._value.shared = True
     return array
 
 
-def read(x: Tensor) -> NDArray[Any]:
+def read(x: Tensor, operation: str = "read", sizing: bool = False) -> NDArray[Any]:
     """The values, for use at once."""
-    return x._meta.backend.to_host(x._value.data)
+    data = reveal(x, operation, sizing)
+    return x._meta.backend.to_host(data)
 
 
 @public
 def item(x: Tensor, /) -> float:
     """The only element, as a Python number: a float, an int or a bool, as the dtype is."""
     check(rules.item, (x,))
-    number: float = read(x).item()
+    number: float = read(x, "item").item()
     return number
 
 
@@ -109,7 +120,7 @@ def item(x: Tensor, /) -> float:
 def tolist(x: Tensor, /) -> Any:
     """The values as nested lists of Python numbers."""
     check(rules.tolist, (x,))
-    return read(x).tolist()
+    return read(x, "tolist").tolist()
 
 
 @public
@@ -132,22 +143,29 @@ def _write(target: Tensor, source: Tensor) -> None:
             f"the target is a result of {value.node.operation}, and would lose its gradient",
             remedy="assign to the tensor that was created with requires_grad=True",
         ).during("assign", rules.assign.operands(meta.spec, source._meta.spec))
-    if meta.sparse:
-        value.data = source._value.data
-    elif value.shared:
-        value.data, value.shared = copier(meta, meta)(source._value.data), False
-    else:
-        meta.backend.write(value.data, source._value.data)
-    value.overwritten_by("assign")
-    if value.leaf is not None:
-        value.node = value.leaf
-        value.leaf.edges = []
+    overwrite(target, _ASSIGN, (source,))
+
+
+@operation(Rule("assign", lambda value: value))
+def _ASSIGN(result: Meta, value: Meta) -> Plan:
+    if value.sparse:
+        return Plan(lambda data, out: data)
+    copy, write = copier(value, value), value.backend.write
+
+    def kernel(data: Array, out: Array) -> Array:
+        if out is None:
+            return copy(data)
+        write(out, data)
+        return out
+
+    return Plan(kernel)
 
 
 def _reduce(x: Tensor, /) -> tuple[Callable[..., Tensor], tuple[object, ...]]:
     """For pickle: the type and the values, without the graph or the `.grad`."""
     meta, value = x._meta, x._value
-    arrays = meta.backend.sparse.entries(value.data) if meta.sparse else (value.data,)
+    data = reveal(x, "pickle")
+    arrays = meta.backend.sparse.entries(data) if meta.sparse else (data,)
     marks = type(value), value.is_parameter
     return _restore, (meta.spec, *marks, *map(meta.backend.to_host, arrays))
 

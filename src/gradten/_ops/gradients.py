@@ -6,10 +6,11 @@ import os
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, overload
 
 from gradten._autograd import Node, Recording, backpropagate, recording
+from gradten._interception import anywhere, changing
 from gradten._ops.arithmetic import ADD
 from gradten._ops.dispatch import Op, Plan, apply, check, handle, require_tensor, wrap
 from gradten._public import public
@@ -89,7 +90,11 @@ def is_grad_enabled() -> bool:
     return recording.get()
 
 
-def _add(a: Tensor, b: Tensor) -> Tensor:
+def _add(a: Any, b: Any) -> Any:
+    """The sum of two gradients. Those of the pieces of a tensor are lists, which are joined."""
+    if type(a) is list:
+        a.extend(b)
+        return a
     if a._meta.sparse != b._meta.sparse:
         a, b = a.to_dense(), b.to_dense()
     return apply(ADD, (a, b))
@@ -126,8 +131,13 @@ def _seed(output: Tensor, gradient: Tensor | None) -> Tensor:
 
 
 def _filled(like: Tensor, value: float) -> Tensor:
-    meta = _gradient_meta(like._meta, False).plain
-    return wrap(meta, meta.backend.full(meta.array_type, value))
+    return apply(_FILLED, (), (_gradient_meta(like._meta, False).plain, value))
+
+
+_FILLED = Op(
+    Rule("full", lambda spec, value: spec),
+    lambda result, _, value: Plan(partial(result.backend.full, result.array_type, value)),
+)
 
 
 @public
@@ -150,6 +160,8 @@ def backward(output: Tensor, /, gradient: Tensor | None = None, retain_graph: bo
             totals = {n: _own(g) if n.grad is None else _add(n.grad, g) for n, g in found.items()}
             # Only now, so that a pass which fails changes no gradient.
             for node, total in totals.items():
+                if anywhere:
+                    changing(node, "grad")
                 node.grad = total
     except TensorError as error:
         error.during("backward", [("tensor", output._describe())])
@@ -170,6 +182,8 @@ def set_grad(x: Tensor, gradient: Tensor | None) -> None:
                 "only a tensor that was created with requires_grad=True holds a gradient"
             ).during("grad", [("tensor", x._describe())])
     if holder is not None:
+        if anywhere:
+            changing(holder, "grad")
         holder.grad = None if gradient is None else _own(gradient)
 
 

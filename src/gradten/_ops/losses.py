@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import math
-from functools import cache
 from typing import TYPE_CHECKING
 
 from gradten._formulas.likelihood import LOGIT_GRADIENT
 from gradten._ops.arguments import frozen, number
 from gradten._ops.arithmetic import log, where
-from gradten._ops.creation import arange
 from gradten._ops.dispatch import Derivative, Plan, apply, check, operation
 from gradten._ops.lookup import gather_op
 from gradten._ops.movement import nameless, relabel, view_as
 from gradten._ops.pointwise import pointwise
 from gradten._ops.softmax import log_softmax, softmax
+from gradten._ops.structure.primitives import counting
 from gradten._public import public
 from gradten._rules import losses as rules
 from gradten._rules.selection import position
@@ -46,15 +45,12 @@ def _PLAIN_CROSS_ENTROPY(
     scores = x.backend.softmax(x.array_type, axis, True)
     likelihood = x.backend.negative_log_likelihood(x.array_type, axis, ignored, mean)
 
-    @cache
-    def classes() -> Tensor:
-        return _along(arange(x.shape[axis], device=x.device), axis, len(x.shape))
-
     def derivative(gradient: Tensor, logits: Tensor, gold: Tensor) -> Tensor:
         gold = view_as(gold, (*gold.shape[:axis], 1, *gold.shape[axis:]))
         counted = gold != ignored
         share = where(counted, gradient / counted.sum() if mean else gradient, 0)
-        return apply(_LOGIT_GRADIENT, (softmax(logits, axis), classes(), gold, share), (axis,))
+        classes = counting(x, x.shape, axis)
+        return apply(_LOGIT_GRADIENT, (softmax(logits, axis), classes, gold, share), (axis,))
 
     return Plan(lambda x, labels: likelihood(scores(x), labels), Derivative(derivative, (0, 1)))
 

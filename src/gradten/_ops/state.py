@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Any
 
 from gradten._autograd import leaf
+from gradten._interception import changing
 from gradten._ops.conversions import copier
-from gradten._ops.dispatch import check, handle
+from gradten._ops.dispatch import Op, Plan, apply, check, handle
 from gradten._public import public
 from gradten._rules import gradients as gradient_rules
 from gradten._rules.table import Rule
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 __all__ = ["buffer"]
 
 _WITHOUT_GRADIENT = Rule("buffer", gradient_rules.detach.function)
+
+
+_COPY = Op(Rule("copy", gradient_rules.detach.function), lambda result, x: Plan(copier(x, result)))
 
 
 class _Buffer(Value):
@@ -75,6 +79,7 @@ def identity(x: Tensor) -> int:
 def set_frozen(x: Tensor, frozen: bool) -> None:
     """Take a trainable tensor out of the graph, with its `.grad`, or put it back."""
     value = x._value
+    changing(value, "is_parameter", "node", "leaf")
     if frozen:
         # Without its leaf, only the mark says that the tensor is trainable.
         value.is_parameter = True
@@ -108,6 +113,7 @@ def convert_in_place(changes: Iterable[tuple[Tensor, dict[str, Any]]]) -> None:
                 value.leaf.grad = old.leaf.grad.to(**target)
         converted.append((x, handle(new._meta, values[id(old)])))
     for x, new in converted:
+        changing(x, "_meta", "_value")
         x._meta, x._value = new._meta, new._value
 
 
@@ -143,7 +149,8 @@ def _deepcopy(x: Tensor, /, memo: dict[int, Any]) -> Tensor:
     """
     old = x._value
     if id(old) not in memo:
-        memo[id(old)] = _successor(old, copier(x._meta, x._meta)(old.data))
+        copied: Tensor = apply(_COPY, (x,))
+        memo[id(old)] = _successor(old, copied._value.data)
     return handle(x._meta, memo[id(old)])
 
 

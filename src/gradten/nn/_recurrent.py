@@ -8,6 +8,7 @@ from typing import Any, ClassVar, TypeAlias
 
 import gradten as gt
 from gradten._aliases import DeviceLike
+from gradten._interception import checking_values
 from gradten._public import public
 from gradten._spec.spec import Spec
 from gradten._storage import meta_of
@@ -243,7 +244,7 @@ class _Recurrent(_Gated):
         """Which steps are no padding, in dims that stretch to the input's."""
         lengths = lengths.unnamed().long()
         wrong = (lengths < 0) | (lengths > steps)
-        if wrong.any():
+        if checking_values() and wrong.any():
             raise OutOfRangeError(
                 f"lengths must be between 0 and {steps}, got {lengths[wrong][0].item()}"
             ).during(f"nn.{self._library_class.__name__}")

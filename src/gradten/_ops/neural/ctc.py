@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
+from gradten._interception import checking_values
 from gradten._ops.arguments import frozen, number
 from gradten._ops.arithmetic import where
 from gradten._ops.creation import arange
@@ -62,7 +63,7 @@ def ctc_loss(
 
 def _check_range(name: str, x: Tensor, most: int) -> None:
     wrong = (x < 0) | (x > most)
-    if wrong.any():
+    if checking_values() and wrong.any():
         reason = f"{name} must be between 0 and {most}, got {x[wrong][0].item()}"
         raise OutOfRangeError(reason).during("ctc_loss")
 

@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 from gradten._formulas import losses as formulas
+from gradten._interception import checking_values
 from gradten._ops.arguments import frozen, number, operand
 from gradten._ops.arithmetic import where
 from gradten._ops.dispatch import apply, check
@@ -109,7 +110,7 @@ def smooth_l1_loss(
 def _require_probabilities(**operands: Tensor) -> None:
     for role, x in operands.items():
         # Reading the answer would make a GPU wait. There the loss is NaN instead.
-        if x.device == "cpu" and ((x < 0).sum() + (x > 1).sum()).item():
+        if x.device == "cpu" and checking_values() and ((x < 0).sum() + (x > 1).sum()).item():
             rule = rules.binary_cross_entropy
             raise ArgumentError(
                 f"{role} must lie between 0 and 1",

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Literal, overload
 
+from gradten._interception import checking_values
 from gradten._ops.arguments import number
 from gradten._ops.arithmetic import where
 from gradten._ops.creation import arange, full, ones
-from gradten._ops.dispatch import Derivative, Plan, apply, check, operation
+from gradten._ops.dispatch import Derivative, Plan, apply, check, operation, reveal
 from gradten._ops.movement import nameless, relabel, stretch, view_as
 from gradten._ops.sampling import Generator, rand, stream
 from gradten._ops.statistics.extremes import amax, amin
@@ -85,6 +86,7 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     check(_CHECK_BINCOUNT, (input, weights), number(minlength))
     indices, length = input.to(dtypes.int64), int(minlength)
     if input._meta.size:
+        reveal(input, "bincount", sizing=True)
         if (lowest := amin(indices).item()) < 0:
             raise OutOfRangeError(f"values cannot be negative, got {lowest}").during("bincount")
         length = max(length, int(amax(indices).item()) + 1)
@@ -151,6 +153,7 @@ def unique(
     [[2, 7], [1, 2]]
     """
     check(_CHECK_UNIQUE, (input,), sorted, return_inverse, return_counts)
+    reveal(input, "unique", sizing=True)
     size = input._meta.size
     flat = view_as(input.detach(), (size,))
     order = ranked(flat, 0, False)
@@ -203,7 +206,7 @@ def multinomial(
 
 
 def _check_weights(weights: Tensor, needed: int) -> None:
-    if not weights._meta.size:
+    if not weights._meta.size or not checking_values():
         return
     lowest, highest, positive = amin(weights), amax(weights), amin((weights > 0).sum(-1))
     if ((lowest >= 0) * (highest < math.inf) * (positive >= needed)).item():

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from gradten._ops.arguments import frozen
-from gradten._ops.dispatch import Derivative, Host, Plan, apply, check, operation
+from gradten._ops.dispatch import Derivative, Host, Plan, apply, check, operation, reveal
 from gradten._ops.structure.checks import SizedByValues
 from gradten._ops.structure.primitives import constant
 from gradten._public import public
@@ -70,7 +70,8 @@ def indices(x: Tensor, /) -> Constant:
     [[0, 1], [0, 1]]
     """
     check(_CHECK_INDICES, (x,))
-    return constant(x._meta, x._meta.backend.sparse.entries(x._value.data)[0], dtypes.int64)
+    data = reveal(x, "indices", sizing=True)
+    return constant(x._meta, x._meta.backend.sparse.entries(data)[0], dtypes.int64)
 
 
 @operation(Rule("values", _vector))
@@ -89,5 +90,6 @@ def values(x: Tensor, /) -> NewTensor:
     [5.0]
     """
     check(_CHECK_VALUES, (x,))
-    stored = x._meta.backend.sparse.entries(x._value.data)[1]
+    data = reveal(x, "values", sizing=True)
+    stored = x._meta.backend.sparse.entries(data)[1]
     return apply(_VALUES, (x, Host(stored)), (stored.shape[0],))

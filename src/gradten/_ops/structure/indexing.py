@@ -166,7 +166,7 @@ def resolve(x: Tensor, items: Sequence[object]) -> tuple[Meta, Route, list[Tenso
             key.append(described)
             found += np.atleast_1d(array).nonzero() if array.dtype == bool else [array]
         elif item._meta.dtype is dtypes.bool and _usable_mask(x._meta, item._meta):
-            rows = coordinates(item if item._meta.shape else view_as(item, (1,)))
+            rows = coordinates(item if item._meta.shape else view_as(item, (1,)), "indexing")
             key.append(Mask(item._meta.spec.shape, rows[0]._meta.size))
             found += rows
         else:

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Literal, overload
 import numpy as np
 
 from gradten._ops.arguments import frozen, number
-from gradten._ops.dispatch import check
+from gradten._ops.conversions import read
+from gradten._ops.dispatch import check, reveal
 from gradten._ops.movement import view_as
 from gradten._ops.structure.checks import SizedByValues, check_mixed, members_of
 from gradten._ops.structure.indexing import resolve
@@ -114,7 +115,8 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """
     check(_CHECK_MASKED_SELECT, (input, mask))
     shape = np.broadcast_shapes(input._meta.shape, mask._meta.shape) or (1,)
-    return _MASKED_SELECT.take(stretched(input, shape), coordinates(stretched(mask, shape)), 0)
+    found = coordinates(stretched(mask, shape), "masked_select")
+    return _MASKED_SELECT.take(stretched(input, shape), found, 0)
 
 
 @overload
@@ -133,8 +135,9 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Tensor | tuple[Tensor, 
     check(_CHECK_NONZERO, (input,), as_tuple)
     mask = _vector(input.to(dtypes.bool))
     if as_tuple:
-        return tuple(coordinates(mask))
-    found = constant(mask._meta, mask._meta.backend.slicing.nonzero(mask._value.data), dtypes.int64)
+        return tuple(coordinates(mask, "nonzero"))
+    data = reveal(mask, "nonzero", sizing=True)
+    found = constant(mask._meta, mask._meta.backend.slicing.nonzero(data), dtypes.int64)
     return found[: input.ndim].T
 
 
@@ -152,7 +155,7 @@ def one_hot(input: Tensor, num_classes: int = -1) -> Constant:
             raise ArgumentError(
                 "an empty tensor does not tell the number of classes", remedy="pass num_classes"
             ).during("one_hot", input._as_operand())
-        classes = max(int(input.numpy().max()) + 1, 1)
+        classes = max(int(read(input, "one_hot", sizing=True).max()) + 1, 1)
     result = check(rules.one_hot, (input,), classes)
     rows = input._meta.size
     numbers = counting(input._meta, (rows,), 0)

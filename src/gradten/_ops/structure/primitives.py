@@ -10,15 +10,27 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gradten._interception import anywhere
 from gradten._ops.arguments import as_float
-from gradten._ops.dispatch import Derivative, Host, Op, Plan, apply, handle, operation, wrap
+from gradten._ops.dispatch import (
+    Derivative,
+    Host,
+    Op,
+    Plan,
+    apply,
+    handle,
+    has_data,
+    operation,
+    reveal,
+    wrap,
+)
 from gradten._ops.lookup import gather_op
 from gradten._ops.movement import stretch, view_as
 from gradten._ops.reductions import sum_to
 from gradten._rules.operands import any_gradient
 from gradten._rules.table import Rule
 from gradten._spec import dtypes
-from gradten._spec.kinds import Dense
+from gradten._spec.kinds import Dense, Device
 from gradten._spec.spec import Spec
 from gradten._storage import Meta, meta_of, unnamed_axes
 from gradten.backend.protocol import Array
@@ -234,6 +246,8 @@ class Lookup:
 
 def _stretched_from(index: Tensor, axis: int) -> Tensor | None:
     """An index that is an expanded vector moves whole slices, which is many times as fast."""
+    if anywhere or not has_data(index):
+        return None
     data = index._meta.backend.slicing.line(index._value.data, axis)
     if data is None:
         return None
@@ -248,28 +262,47 @@ def constant(like: Meta, data: Array, dtype: dtypes.DType) -> Tensor:
     return wrap(meta_of(spec), data)
 
 
+def _made_spec(device: Device, dtype: dtypes.DType, shape: Ints, *_: object) -> Spec:
+    return Spec(False, Dense, device, dtypes.only(dtype), unnamed_axes(shape))
+
+
+@lru_cache(16)
+def _positions(result: Meta) -> Array:
+    return result.backend.from_host(np.arange(result.size).reshape(result.shape))
+
+
+_FILLED = Op(
+    Rule("full", _made_spec),
+    lambda result, *_: Plan(partial(result.backend.full, result.array_type)),
+)
+_UPLOADED = Op(Rule("tensor", _made_spec), lambda result, *_: Plan(result.backend.from_host))
+_COUNTING = Op(
+    Rule("arange", _made_spec), lambda result, *_: Plan(partial(_positions, result.plain))
+)
+
+
 def filled(like: Tensor, shape: Ints, value: float) -> Tensor:
     """`value` throughout `shape`, in one element's memory, in the dtype of `like`."""
-    meta = like._meta
-    element = meta.backend.full(meta.array_type._replace(shape=()), _element(like, value))
-    return stretch(constant(meta, element, meta.dtype), shape)
+    options = like._meta.device, like._meta.dtype, ()
+    return stretch(apply(_FILLED, (Host(_element(like, value)),), options), shape)
 
 
 def uploaded(like: Meta, indices: ArrayLike) -> Tensor:
     """Ints on the host as a tensor on the device of `like`."""
-    return constant(like, like.backend.from_host(np.array(indices, np.int64)), dtypes.int64)
+    array = np.array(indices, np.int64)
+    return apply(_UPLOADED, (Host(array),), (like.device, dtypes.int64, array.shape))
 
 
-@lru_cache(16)
 def counting(like: Meta, shape: Ints, axis: int) -> Tensor:
     """The positions along one axis of `shape`, on the device of `like`, ready to broadcast."""
-    numbers = np.arange(shape[axis]).reshape(-1, *(1,) * (len(shape) - 1 - axis))
-    return uploaded(like, numbers)
+    column = (shape[axis], *(1,) * (len(shape) - 1 - axis))
+    return apply(_COUNTING, (), (like.device, dtypes.int64, column))
 
 
-def coordinates(mask: Tensor) -> list[Tensor]:
+def coordinates(mask: Tensor, operation: str) -> list[Tensor]:
     """Where a bool tensor of at least one dim is true, as one index vector for each dim."""
-    found = mask._meta.backend.slicing.nonzero(mask._value.data)
+    data = reveal(mask, operation, sizing=True)
+    found = mask._meta.backend.slicing.nonzero(data)
     return [
         constant(mask._meta, found[axis], dtypes.int64) for axis in range(len(mask._meta.shape))
     ]

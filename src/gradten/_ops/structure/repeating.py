@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from gradten._ops.arguments import frozen, number
-from gradten._ops.dispatch import Plan, apply, check, operation
+from gradten._ops.dispatch import Plan, apply, check, operation, reveal
 from gradten._ops.movement import relabel, view_as
 from gradten._ops.structure.checks import SizedByValues
 from gradten._ops.structure.primitives import (
@@ -91,8 +91,9 @@ def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: DimLike | None 
 
 
 def _run_indices(counts: Tensor) -> Tensor:
+    data = reveal(counts, "repeat_interleave", sizing=True)
     try:
-        indices = counts._meta.backend.slicing.run_indices(counts._value.data)
+        indices = counts._meta.backend.slicing.run_indices(data)
     except TensorError as error:
         raise error.during("repeat_interleave", [("repeats", counts._describe())]) from None
     except MemoryError:

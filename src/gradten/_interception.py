@@ -1,0 +1,112 @@
+"""The switch by which a block of code sees, or replaces, all that is done to tensors' data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+if TYPE_CHECKING:
+    from gradten._aliases import Tensor
+    from gradten._autograd import Node
+    from gradten._ops.plans import Operand, Plan
+    from gradten.backend.protocol import Array
+
+anywhere: list[None] = []
+"""One item for each open block of any thread. While it is empty, an operation asks no more."""
+
+_stack: ContextVar[tuple[Interceptor, ...]] = ContextVar("gradten.interceptors", default=())
+
+
+class Call(NamedTuple):
+    """One run of a kernel. `data` is that of the `operands`.
+
+    `target` is the tensor that `assign` or `out=` overwrites. Its data becomes the kernel's
+    result, for which `out` is its own memory, or `None` if that is shared.
+    """
+
+    plan: Plan
+    operands: tuple[Operand, ...]
+    options: tuple[object, ...]
+    data: tuple[Array, ...]
+    target: Tensor | None = None
+    out: Array | None = None
+
+
+class Interceptor:
+    """What `intercepting` installs. By default it changes nothing."""
+
+    computes: ClassVar[bool] = True
+    """If not, plans are made without a back end, and `run` must not call their kernels."""
+
+    checks_values: ClassVar[bool] = True
+    """Whether operations may read their operands in order to refuse bad values."""
+
+    _open = False
+
+    def run(self, call: Call) -> Array:
+        """The result's data; a tuple, if there are several. Only outer blocks are active here."""
+        return execute(call)
+
+    def finished(self, call: Call, result: Tensor) -> None:
+        """The call's (first) result has been made and recorded."""
+
+    def reading(self, x: Tensor, operation: str, sizing: bool) -> None:
+        """Python is about to see the values of `x`; with `sizing`, to find a result's shape."""
+
+    def changing(self, holder: object, attributes: tuple[str, ...]) -> None:
+        """These attributes of an object that may outlive the block are about to be set."""
+
+    def differentiating(self, node: Node | None) -> None:
+        """A backward pass turns to `node`; or with `None`, has ended or failed."""
+
+
+@contextmanager
+def intercepting(interceptor: Interceptor) -> Iterator[None]:
+    """Install `interceptor` in this thread or task, within those that are active."""
+    before = _stack.get()
+    anywhere.append(None)
+    try:
+        _stack.set((*interceptors(), interceptor))
+        interceptor._open = True
+        yield
+    finally:
+        interceptor._open = False
+        _stack.set(before)
+        anywhere.pop()
+
+
+def interceptors() -> tuple[Interceptor, ...]:
+    """Those of this thread or task, outermost first."""
+    # A task inherits the blocks that it was made in, and may outlive them.
+    return tuple([each for each in _stack.get() if each._open]) if anywhere else ()
+
+
+def execute(call: Call) -> Array:
+    """Hand `call` to the innermost interceptor, or to its kernel if there is none."""
+    stack = interceptors()
+    if not stack:
+        kernel = call.plan.kernel
+        return kernel(*call.data) if call.target is None else kernel(*call.data, out=call.out)
+    token = _stack.set(stack[:-1])
+    try:
+        return stack[-1].run(call)
+    finally:
+        _stack.reset(token)
+
+
+def computing() -> bool:
+    """Whether kernels run, as they do outside a dry run."""
+    return not anywhere or all(each.computes for each in interceptors())
+
+
+def checking_values() -> bool:
+    """Whether an operation may read its operands just to refuse bad ones."""
+    return not anywhere or all(each.checks_values for each in interceptors())
+
+
+def changing(holder: object, *attributes: str) -> None:
+    """Announce that these attributes are about to be set, so that a dry run can undo it."""
+    for each in interceptors():
+        each.changing(holder, attributes)
