@@ -7,5 +7,10 @@ import gradten as gt
 
 
 @pytest.fixture(autouse=True)
-def _doctest_names(doctest_namespace):
-    doctest_namespace.update(gt=gt, np=np)
+def _doctest_names(doctest_namespace, _doctest_folder):
+    doctest_namespace.update(gt=gt, np=np, folder=_doctest_folder)
+
+
+@pytest.fixture(scope="session")
+def _doctest_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("examples")

@@ -2,6 +2,7 @@
 
 # ruff: noqa: F403
 from gradten._checking import checked as checked
+from gradten._checkpoints import *
 from gradten._custom.decorators import *
 from gradten._ops.activations import *
 from gradten._ops.arithmetic import *

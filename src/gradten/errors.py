@@ -7,6 +7,8 @@ __all__ = [
     "AllocationError",
     "AnomalyError",
     "ArgumentError",
+    "CheckpointError",
+    "CheckpointNotFoundError",
     "DTypeError",
     "DeviceError",
     "DryRunError",
@@ -14,6 +16,7 @@ __all__ = [
     "LayoutError",
     "OutOfRangeError",
     "ShapeError",
+    "StateError",
     "TensorError",
 ]
 
@@ -102,3 +105,15 @@ class AnomalyError(TensorError, FloatingPointError):
 
 class AllocationError(TensorError, MemoryError):
     """The device cannot hold the result."""
+
+
+class StateError(TensorError, ValueError):
+    """A state dict does not fit what it is loaded into. The message lists every entry at fault."""
+
+
+class CheckpointError(TensorError, OSError):
+    """A file cannot be saved or loaded. `errno` is the system's, if the system refused."""
+
+
+class CheckpointNotFoundError(CheckpointError, FileNotFoundError):
+    """The file to load, or the folder to save in, does not exist."""

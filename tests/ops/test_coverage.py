@@ -14,13 +14,16 @@ MENTIONED = set().union(*(case.mentions for case in all_cases()))
 
 # These change state, take functions or need a GPU, so a row cannot test them.
 TESTED_ELSEWHERE = {"assign", "backward", "checked", "cuda", "grad", "vjp"}
+# These pass tensors to and from files, and compute nothing.
+NO_OPERATIONS = {"load", "save"}
 
 
 def _operations():
     """The functions and methods that take or give a tensor."""
     for owner, prefix in ((gt, "gt"), (gt.Tensor, "Tensor")):
         for name in dir(owner):
-            function = None if name.startswith("_") else getattr(owner, name)
+            skipped = name.startswith("_") or name in NO_OPERATIONS
+            function = None if skipped else getattr(owner, name)
             if inspect.isfunction(function) and re.search(
                 r"Tensor|Constant", str(inspect.signature(function))
             ):

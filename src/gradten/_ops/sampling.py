@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from gradten._ops import creation, state_dicts
 from gradten._ops.arguments import frozen, number, pairs
 from gradten._ops.dispatch import Host, Op, Plan, apply, operation
 from gradten._public import public
@@ -18,9 +20,9 @@ from gradten.errors import ArgumentError
 if TYPE_CHECKING:
     from numpy.random import Generator as NumPyGenerator
 
-    from gradten._aliases import DeviceLike, NewTensor, SizesLike
+    from gradten._aliases import DeviceLike, NewTensor, SizesLike, Tensor
 
-__all__ = ["Generator", "manual_seed", "rand", "randint", "randn"]
+__all__ = ["Generator", "default_generator", "manual_seed", "rand", "randint", "randn"]
 
 
 class Generator:
@@ -42,23 +44,59 @@ class Generator:
         """Restart the stream from `seed`."""
         if type(value := number(seed)) is not int:
             raise ArgumentError(f"seed must be an int, got {seed!r}").during("manual_seed")
-        self._rng = np.random.default_rng(value if value >= 0 else value % 2**64)
+        self._rng = _pcg64(value if value >= 0 else value % 2**64)
         return self
+
+    @public
+    def state_dict(self) -> dict[str, Tensor]:
+        """The place in the stream, for every device.
+
+        >>> generator = gt.Generator()
+        >>> state, first = generator.state_dict(), gt.rand(2, generator=generator)
+        >>> generator.load_state_dict(state)
+        >>> gt.rand(2, generator=generator).tolist() == first.tolist()
+        True
+        """
+        state = self._stream().bit_generator.state
+        words = [*divmod(state["state"]["state"], 2**64), *divmod(state["state"]["inc"], 2**64)]
+        words += state["has_uint32"], state["uinteger"]
+        return {"pcg64": creation.from_numpy(np.array(words, np.uint64).view(np.int64))}
+
+    @public
+    def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
+        """Go on from the place that `state_dict` gave."""
+        state_dicts.refuse("Generator", state_dicts.compare(state_dict, self.state_dict()))
+        words = [word % 2**64 for word in state_dict["pcg64"].tolist()]
+        high, low, step_high, step_low, has_spare, spare = words
+        if step_low % 2 == 0 or has_spare > 1 or spare >= 2**32:
+            state_dicts.refuse("Generator", [("pcg64", "is no state of a generator")])
+        self._stream().bit_generator.state = {
+            "bit_generator": "PCG64",
+            "state": {"state": high << 64 | low, "inc": step_high << 64 | step_low},
+            "has_uint32": has_spare,
+            "uinteger": spare,
+        }
 
     def _stream(self) -> NumPyGenerator:
         # Made on first use, since importing numpy.random takes a while.
         if self._rng is None:
-            self._rng = np.random.default_rng()
+            self._rng = _pcg64(None)
         return self._rng
 
 
-_DEFAULT = Generator()
+def _pcg64(seed: int | None) -> NumPyGenerator:
+    # By name, since saved states must outlive NumPy's choice of a default.
+    return np.random.Generator(np.random.PCG64(seed))
+
+
+default_generator = Generator()
+"""The generator that is used when none is passed."""
 
 
 @public
 def manual_seed(seed: int) -> Generator:
     """Seed the generator that is used when none is passed."""
-    return _DEFAULT.manual_seed(seed)
+    return default_generator.manual_seed(seed)
 
 
 def stream(generator: Generator | None, operation: str) -> Host:
@@ -67,7 +105,7 @@ def stream(generator: Generator | None, operation: str) -> Host:
         raise ArgumentError(
             f"generator must be a gt.Generator, got {type(generator).__name__}"
         ).during(operation)
-    return Host((generator or _DEFAULT)._stream())
+    return Host((generator or default_generator)._stream())
 
 
 _RAND = Op(rules.rand, lambda x, *_: Plan(partial(x.backend.uniform, x.array_type)))

@@ -14,6 +14,7 @@ from gradten._rules import gradients as gradient_rules
 from gradten._rules.table import Rule
 from gradten._storage import Value
 from gradten.backend.protocol import Array
+from gradten.errors import ArgumentError
 
 if TYPE_CHECKING:
     from gradten._aliases import Constant, Tensor
@@ -30,9 +31,15 @@ class _Buffer(Value):
     """The value of a tensor that is marked as a buffer."""
 
 
+class _TransientBuffer(_Buffer):
+    """The value of a buffer that state dicts leave out."""
+
+
 @public
-def buffer(input: Tensor) -> Constant:
+def buffer(input: Tensor, *, persistent: bool = True) -> Constant:
     """The values of `input` as state that a module moves with `.to()` but does not train.
+
+    With `persistent=False` it is left out of `state_dict`, as suits a table that can be recomputed.
 
     >>> class Scale(gt.nn.Module):
     ...     def __init__(self) -> None:
@@ -41,18 +48,22 @@ def buffer(input: Tensor) -> Constant:
     gradten.float64
     """
     meta = check(_WITHOUT_GRADIENT, (input,))
-    return handle(meta, _sharing(input._value, _Buffer()))
+    if not isinstance(persistent, bool):
+        raise ArgumentError(f"persistent must be True or False, got {persistent!r}").during(
+            "buffer"
+        )
+    return handle(meta, sharing(input._value, _Buffer() if persistent else _TransientBuffer()))
 
 
-def _sharing(source: Value, value: Value) -> Value:
+def sharing(source: Value, value: Value) -> Value:
     value.data = source.data
     value.shared = source.shared = True
     return value
 
 
-def as_buffer(x: Tensor) -> Tensor:
-    """`x` marked as a buffer, and still in its graph."""
-    value = _sharing(x._value, _Buffer())
+def as_buffer(x: Tensor, like: Tensor) -> Tensor:
+    """`x` marked as the buffer `like` is, and still in its graph."""
+    value = sharing(x._value, type(like._value)())
     value.node = x._value.node
     return handle(x._meta, value)
 
@@ -69,6 +80,11 @@ def is_marked(x: Tensor) -> bool:
 def is_trainable(x: Tensor) -> bool:
     """Whether `x` is a parameter, frozen or not, or was created with `requires_grad=True`."""
     return x._value.is_parameter or x._value.leaf is not None
+
+
+def is_persistent(x: Tensor) -> bool:
+    """Whether `x` belongs in a state dict."""
+    return is_trainable(x) or type(x._value) is _Buffer
 
 
 def identity(x: Tensor) -> int:
@@ -106,7 +122,7 @@ def convert_in_place(changes: Iterable[tuple[Tensor, dict[str, Any]]]) -> None:
     converted: list[tuple[Tensor, Tensor]] = []
     for x, target in changes:
         old = x._value
-        new = handle(x._meta, _sharing(old, Value())).to(**target)
+        new = handle(x._meta, sharing(old, Value())).to(**target)
         if id(old) not in values:
             value = values[id(old)] = _successor(old, new._value.data)
             if value.leaf is not None and old.leaf is not None and old.leaf.grad is not None:

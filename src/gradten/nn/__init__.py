@@ -77,6 +77,7 @@ from gradten.nn._resizing import (
     Unfold,
     Upsample,
 )
+from gradten.nn._skipping import skip_init
 from gradten.nn._transformer import (
     Transformer,
     TransformerDecoder,
@@ -170,6 +171,7 @@ __all__ = [
     "Unfold",
     "Upsample",
     "init",
+    "skip_init",
 ]
 
 if not TYPE_CHECKING:

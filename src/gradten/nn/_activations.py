@@ -11,6 +11,7 @@ from gradten._public import public
 from gradten._tensor import Tensor
 from gradten.nn._layer import new_parameter, validate
 from gradten.nn._module import Module
+from gradten.nn.init import constant_
 
 
 class ReLU(Module):
@@ -77,7 +78,7 @@ class PReLU(Module):
 
     def reset_parameters(self) -> None:
         """Set each slope to `init`."""
-        self.weight.assign(gt.full_like(self.weight, self.init))
+        constant_(self.weight, self.init)
 
     def forward(self, input: Tensor) -> Tensor:
         if self.num_parameters == 1:

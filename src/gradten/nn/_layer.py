@@ -6,6 +6,7 @@ then refuse the user's own modules in the list.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from numbers import Real
@@ -25,6 +26,7 @@ from gradten._tensor import Tensor
 from gradten.errors import TensorError
 from gradten.nn import init
 from gradten.nn._module import Module
+from gradten.nn._skipping import skipping
 
 # The `Any` stands for `None`: a checker then demands no test before `layer.bias.grad`, and still
 # accepts one.
@@ -97,6 +99,10 @@ def new_parameter(
     shape: Sequence[int], device: DeviceLike | None, dtype: gt.DType | None
 ) -> Tensor:
     """A parameter of zeros, for `reset_parameters` to fill."""
+    if skipping.get():
+        blank = gt.zeros((), dtype=dtype, device=device)
+        if blank.dtype.is_floating_point:
+            return gt.parameter(gt.full_like(blank, math.nan).expand(tuple(shape)))
     return gt.parameter(gt.zeros(tuple(shape), dtype=dtype, device=device))
 
 

@@ -10,6 +10,7 @@ from gradten._public import public
 from gradten._tensor import Tensor
 from gradten.nn._layer import MaybeTensor, fill_uniform, new_parameter, validate
 from gradten.nn._module import Module
+from gradten.nn._skipping import is_skipped
 
 
 class Linear(Module):
@@ -142,6 +143,8 @@ class Embedding(Module):
     def reset_parameters(self) -> None:
         """Draw the table afresh, from the standard normal distribution."""
         weight = self.weight
+        if is_skipped(weight):
+            return
         values = gt.randn(weight.shape, dtype=weight.dtype, device=weight.device)
         if self.padding_idx is not None:
             rows = gt.arange(self.num_embeddings, device=weight.device).reshape(-1, 1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import wraps
 from reprlib import recursive_repr
@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Protocol, Self, Type
 import gradten as gt
 from gradten._aliases import DeviceLike
 from gradten._checking import recording_sizes
-from gradten._ops import state
+from gradten._ops import state, state_dicts
 from gradten._public import public, trim
 from gradten._storage import is_tensor
 from gradten._tensor import Tensor
@@ -124,6 +124,32 @@ class Module:
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         """Each tensor from `gt.buffer` once."""
         return (x for _, x in self.named_buffers(recurse=recurse))
+
+    @public
+    def state_dict(self) -> dict[str, Tensor]:
+        """Today's values of the parameters and buffers, under each of their dotted paths.
+
+        Later training does not change them. Nothing is copied until it would.
+
+        >>> list(gt.nn.Linear(2, 3).state_dict())
+        ['weight', 'bias']
+        """
+        return state_dicts.snapshot(_persistent(self, "", ()))
+
+    @public
+    def load_state_dict(
+        self, state_dict: Mapping[str, Tensor], strict: bool = True
+    ) -> state_dicts.IncompatibleKeys:
+        """Take over these values; or list every entry that does not fit, and change nothing.
+
+        Tensors keep their identity, device and dtype. With `strict=False`, missing and unexpected
+        keys are returned instead of refused.
+
+        >>> gt.nn.Linear(2, 3).load_state_dict({"bias": gt.zeros(3)}, strict=False)
+        IncompatibleKeys(missing_keys=['weight'], unexpected_keys=[])
+        """
+        targets = dict(_persistent(self, "", ()))
+        return state_dicts.load_into(type(self).__name__, targets, state_dict, strict=strict)
 
     def named_modules(self, prefix: str = "") -> Iterator[tuple[str, Module]]:
         """This module, then each one below it once, under its dotted path."""
@@ -329,6 +355,19 @@ def _state(
     return iter(found.values())
 
 
+def _persistent(
+    module: Module, prefix: str, above: tuple[int, ...]
+) -> Iterator[tuple[str, Tensor]]:
+    """What a state dict holds. A module that is held twice comes twice, as in PyTorch."""
+    above = (*above, id(module))
+    for name, member in _members(module):
+        if not isinstance(member, Module):
+            if state.is_persistent(member):
+                yield prefix + name, member
+        elif id(member) not in above:
+            yield from _persistent(member, f"{prefix}{name}.", above)
+
+
 def _held(path: str, value: Any, within: tuple[int, ...]) -> Iterator[tuple[str, Module | Tensor]]:
     if isinstance(value, Module | Tensor):
         yield path, value
@@ -363,7 +402,7 @@ def _replacing(old: Tensor, new: Tensor, label: str) -> Tensor:
     if not state.is_marked(old) or state.is_marked(new) or state.is_trainable(new):
         return new
     if state.is_buffer(old):
-        return state.as_buffer(new)
+        return state.as_buffer(new, old)
     raise GradientError(
         "a parameter would be replaced by a tensor that is not trained",
         remedy="write the values with .assign(...), or wrap them in gt.parameter(...)",

@@ -21,6 +21,7 @@ from gradten._rules.neural.fitting import check_positive, last_axes
 from gradten._rules.values import as_choice, check_number
 from gradten._storage import is_tensor
 from gradten.errors import ArgumentError, TensorError
+from gradten.nn._skipping import is_skipped
 
 __all__ = [
     "calculate_gain",
@@ -69,6 +70,8 @@ def _uniform(tensor: TensorT, a: float, b: float, generator: gt.Generator | None
     if not -math.inf < a <= b < math.inf:
         raise ArgumentError(f"the bounds must be finite and in order, got {a} and {b}")
     dtype = _drawing_dtype(tensor)
+    if is_skipped(tensor):
+        return tensor
     draws = gt.rand(tensor.shape, dtype=dtype, device=tensor.device, generator=generator)
     return _write(tensor, draws * (b - a) + a)
 
@@ -76,13 +79,15 @@ def _uniform(tensor: TensorT, a: float, b: float, generator: gt.Generator | None
 def _normal(tensor: TensorT, mean: float, std: float, generator: gt.Generator | None) -> TensorT:
     check_positive("std", number(std), or_zero=True)
     dtype = _drawing_dtype(tensor)
+    if is_skipped(tensor):
+        return tensor
     draws = gt.randn(tensor.shape, dtype=dtype, device=tensor.device, generator=generator)
     return _write(tensor, draws * std + mean)
 
 
 def _fill(name: str, tensor: TensorT, value: float) -> TensorT:
     with _initialising(name, tensor, val=value):
-        return _write(tensor, gt.full_like(tensor, value))
+        return tensor if is_skipped(tensor) else _write(tensor, gt.full_like(tensor, value))
 
 
 @public
@@ -145,6 +150,8 @@ def trunc_normal_(
         low, high = (math.erf((bound - mean) / scale) for bound in (a, b))
         if not high - low > 1e-12:
             raise ArgumentError(f"the distribution has next to no mass from a={a} to b={b}")
+        if is_skipped(tensor):
+            return tensor
         draws = gt.rand(tensor.shape, dtype=gt.float64, device=tensor.device, generator=generator)
         inside = math.nextafter(1, 0)
         quantiles = gt.erfinv(gt.clamp(draws * (high - low) + low, -inside, inside))
@@ -253,6 +260,8 @@ def orthogonal_(
     """
     with _initialising("orthogonal_", tensor, gain=gain):
         last_axes(float_function(tensor._meta.spec), 2, "tensor")
+        if is_skipped(tensor):
+            return tensor
         rows, columns = len(tensor), math.prod(tensor.shape[1:])
         tall = sorted((rows, columns), reverse=True)
         q, r = np.linalg.qr(gt.randn(tall, dtype=gt.float64, generator=generator).numpy())

@@ -1,0 +1,239 @@
+"""The safetensors container: 8 bytes of length, a JSON header, then the arrays' bytes.
+
+Arrays pass one at a time between the file and their own memory. The `safetensors` package maps the
+file and copies from the map, which doubles the peak, and needs all arrays on the host to write.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeGuard
+
+import numpy as np
+
+from gradten.backend.common import numpy_dtype
+from gradten.errors import CheckpointError
+
+if TYPE_CHECKING:
+    from io import BufferedReader
+
+    from numpy.typing import NDArray
+
+METADATA = "__metadata__"
+HEADER_LIMIT = 100_000_000
+"""The longest header that other readers take."""
+
+_CHUNK = 1 << 22
+_MAX_RANK = 64
+_DTYPES = {
+    "BOOL": "bool",
+    "U8": "uint8",
+    "I8": "int8",
+    "I16": "int16",
+    "I32": "int32",
+    "I64": "int64",
+    "F16": "float16",
+    "BF16": "bfloat16",
+    "F32": "float32",
+    "F64": "float64",
+}
+_CODES = {name: code for code, name in _DTYPES.items()}
+_FOREIGN = {
+    b"PK\x03\x04": "a zip archive, as torch.save and numpy.savez write",
+    b"\x93NUMPY": "a NumPy array",
+    b"\x89HDF": "an HDF5 file",
+    b"GGUF": "a GGUF file",
+    b"version https://git-lfs": "a Git LFS pointer; fetch the file with `git lfs pull`",
+    **{bytes([0x80, protocol]): "a pickle" for protocol in range(2, 6)},
+}
+
+
+class Outgoing(NamedTuple):
+    """An array to write. It is fetched only when its turn comes."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    fetch: Callable[[], NDArray[Any]]
+
+
+class Entry(NamedTuple):
+    """An array in a file. Its offsets count from the end of the header."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    start: int
+    stop: int
+
+
+def write(file: BinaryIO, arrays: Mapping[str, Outgoing], metadata: Mapping[str, str]) -> None:
+    # The header keeps the keys' order. The widest elements lie first, so that each is aligned.
+    order = sorted(arrays, key=lambda key: -numpy_dtype(arrays[key].dtype).itemsize)
+    header: dict[str, object] = {METADATA: metadata, **dict.fromkeys(arrays)}
+    start = 0
+    for key in order:
+        dtype, shape, _ = arrays[key]
+        stop = start + math.prod(shape) * numpy_dtype(dtype).itemsize
+        header[key] = {"dtype": _CODES[dtype], "shape": shape, "data_offsets": (start, stop)}
+        start = stop
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    if len(text) > HEADER_LIMIT:
+        raise CheckpointError(_oversized(len(text)))
+    file.write(len(text).to_bytes(8, "little") + text)
+    for key in order:
+        for chunk in _chunks(arrays[key].fetch()):
+            file.write(chunk)
+
+
+def _chunks(array: NDArray[Any]) -> Iterator[memoryview]:
+    """The little-endian bytes in row-major order, whatever the strides, a few megabytes at once."""
+    if array.nbytes <= _CHUNK:
+        yield _bytes_of(_little_endian(np.asarray(array, order="C")))
+    elif len(array) == 1:
+        yield from _chunks(array[0])
+    else:
+        rows = max(1, _CHUNK * len(array) // array.nbytes)
+        for start in range(0, len(array), rows):
+            yield from _chunks(array[start : start + rows])
+
+
+def _bytes_of(contiguous: NDArray[Any]) -> memoryview:
+    return contiguous.reshape(-1).view(np.uint8).data
+
+
+def _little_endian(array: NDArray[Any]) -> NDArray[Any]:
+    return array if sys.byteorder == "little" else array.byteswap()
+
+
+def _oversized(length: int) -> str:
+    return f"the header is too large: {length:,} bytes, and the format allows {HEADER_LIMIT:,}"
+
+
+class Reader:
+    """An open file whose header has been checked against its length."""
+
+    def __init__(self, file: BufferedReader) -> None:
+        self._file = file
+        size = os.fstat(file.fileno()).st_size
+        self._header = parse_json(_read_header(file, size), "the header")
+        self._origin = file.tell()
+        self._available = size - self._origin
+        metadata = self._header.pop(METADATA, None)
+        self.metadata: dict[str, str] = {} if metadata is None else metadata
+        if not isinstance(self.metadata, dict) or {*map(type, self.metadata.values())} - {str}:
+            raise damaged("the metadata is not a map of strings")
+
+    def entries(self) -> dict[str, Entry]:
+        """Each array's place. Together they cover the rest of the file exactly."""
+        entries = {key: _entry(key, fields) for key, fields in self._header.items()}
+        end = 0
+        for key, entry in sorted(entries.items(), key=lambda item: item[1][2:]):
+            if entry.start != end:
+                raise damaged(f"{key!r} starts at byte {entry.start:,}, and should at {end:,}")
+            end = entry.stop
+        if end > self._available:
+            raise _truncated(self._origin + self._available, self._origin + end)
+        if end < self._available:
+            raise damaged(f"{self._available - end:,} bytes follow the last tensor")
+        return entries
+
+    def read(self, entry: Entry) -> NDArray[Any]:
+        """A new array, aligned whether or not it is in the file."""
+        array = np.empty(entry.shape, numpy_dtype(entry.dtype))
+        self._file.seek(self._origin + entry.start)
+        if self._file.readinto(_bytes_of(array)) != array.nbytes:
+            raise CheckpointError("the file was truncated while it was read")
+        if entry.dtype == "bool":
+            np.not_equal(array.view(np.uint8), 0, out=array)
+        return _little_endian(array)
+
+    def same_bytes(self, a: Entry, b: Entry) -> bool:
+        """Whether two entries of one dtype and shape hold the same values."""
+
+        def piece(entry: Entry, offset: int) -> bytes:
+            self._file.seek(self._origin + entry.start + offset)
+            return self._file.read(min(_CHUNK, entry.stop - entry.start - offset))
+
+        return all(piece(a, at) == piece(b, at) for at in range(0, a.stop - a.start, _CHUNK))
+
+
+def _read_header(file: BufferedReader, size: int) -> bytes:
+    start = file.read(32)
+    if not start:
+        raise CheckpointError("the file is empty")
+    length = int.from_bytes(start[:8], "little")
+    # A text file can have a brace there too, but not a length with zeros in it.
+    ours = start[8:].lstrip()[:1] in (b"{", b"") and (length <= size or 0 in start[:8])
+    if not ours or length > HEADER_LIMIT:
+        if kind := next((v for magic, v in _FOREIGN.items() if start.startswith(magic)), None):
+            raise CheckpointError(f"not a safetensors file, but {kind}")
+        if start[8:9] == b"{" and not start[:8].decode("latin-1").isprintable():
+            raise CheckpointError(_oversized(length))
+        if len(start) > 8:
+            raise CheckpointError(f"not a safetensors file: it starts with {start[:16]!r}")
+    if size <= 8:
+        raise CheckpointError(f"the file is truncated, or no safetensors file: it has {size} bytes")
+    if 8 + length > size:
+        raise _truncated(size, 8 + length)
+    file.seek(8)
+    return file.read(length)
+
+
+def damaged(reason: str) -> CheckpointError:
+    return CheckpointError(f"the file is damaged: {reason}")
+
+
+def _truncated(size: int, needed: int) -> CheckpointError:
+    return CheckpointError(
+        f"the file is truncated: it has {size:,} bytes, and needs at least {needed:,}",
+        remedy="copy or download it again",
+    )
+
+
+def parse_json(text: bytes | str, what: str) -> dict[str, Any]:
+    """A JSON object in which no key comes twice."""
+    try:
+        source = text if isinstance(text, str) else text.decode()
+        parsed = json.loads(source, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise damaged(f"{what} is not valid JSON ({error})") from None
+    if not isinstance(parsed, dict):
+        raise damaged(f"{what} is no JSON object")
+    return parsed
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    result = dict(pairs)
+    if len(result) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"{key!r} comes twice")
+    return result
+
+
+def is_shape(value: object, itemsize: int = 1) -> TypeGuard[list[int]]:
+    """Whether NumPy can have an array of these sizes."""
+    return (
+        isinstance(value, list)
+        and len(value) <= _MAX_RANK
+        and all(type(size) is int and size >= 0 for size in value)
+        and math.prod(filter(None, value)) * itemsize <= sys.maxsize
+    )
+
+
+def _entry(key: str, fields: object) -> Entry:
+    match fields:
+        case {"dtype": str(code), "shape": shape, "data_offsets": [int(start), int(stop)]}:
+            if code not in _DTYPES:
+                raise CheckpointError(f"{key!r} has the dtype {code!r}, which gradten lacks")
+            itemsize = numpy_dtype(_DTYPES[code]).itemsize
+            if not is_shape(shape, itemsize):
+                raise damaged(f"{key!r} has an impossible shape")
+            if (needed := math.prod(shape) * itemsize) != stop - start:
+                raise damaged(f"{key!r} has {stop - start:,} bytes, and its shape needs {needed:,}")
+            return Entry(_DTYPES[code], tuple(shape), start, stop)
+    raise damaged(f"{key!r} lacks a valid dtype, shape or data_offsets")

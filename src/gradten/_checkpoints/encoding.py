@@ -1,0 +1,154 @@
+"""What gradten adds to safetensors: dim names, sparse tensors and ties. docs/checkpoints.md has it.
+
+Files outlive releases. A field that an older reader may ignore can be added within a version; any
+other change needs a new one, and every older version must still be read.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gradten._checkpoints.container import Entry, Outgoing, Reader, damaged, is_shape, parse_json
+from gradten._ops import state
+from gradten._ops.conversions import read
+from gradten._ops.dispatch import handle, wrap
+from gradten._ops.state_dicts import host_arrays
+from gradten._spec import dtypes
+from gradten._spec.kinds import CPU, Dense, Sparse
+from gradten._spec.spec import Axis, Spec
+from gradten._storage import meta_of
+from gradten.errors import CheckpointError, TensorError
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from gradten._aliases import Tensor
+
+PREFIX = "gradten."
+VERSION = 1
+_VERSION_KEY = PREFIX + "format"
+_NOTES_KEY = PREFIX + "tensors"
+
+
+def encode(tensors: Mapping[str, Tensor]) -> tuple[dict[str, Outgoing], dict[str, str]]:
+    """The arrays to write, and the metadata that makes tensors of them again."""
+    arrays: dict[str, Outgoing] = {}
+    notes: dict[str, dict[str, object]] = {}
+    firsts: dict[int, str] = {}
+    for key, x in list(tensors.items()):  # Held, so that identities stay distinct.
+        note: dict[str, object] = {"names": x.names} if any(x.names) else {}
+        if (first := firsts.setdefault(state.identity(x), key)) != key:
+            note["tied_to"] = first
+        if x.layout is Sparse:
+            parts: dict[str, object] = {"shape": x.shape}
+            for part, array in zip(("indices", "values"), host_arrays(x), strict=True):
+                name = f"{key}.{part}"
+                while name in tensors or name in arrays:
+                    name += "_"
+                arrays[name] = Outgoing(array.dtype.name, array.shape, array.view)
+                parts[part] = name
+            note["sparse"] = parts
+        else:
+            arrays[key] = Outgoing(x.dtype.__name__, x.shape, partial(read, x))
+        if note:
+            notes[key] = note
+    text = json.dumps(notes, separators=(",", ":"))
+    return arrays, {_VERSION_KEY: str(VERSION), _NOTES_KEY: text}
+
+
+def decode(reader: Reader, place: Callable[[Tensor], Tensor]) -> dict[str, Tensor]:
+    """The file's tensors. Each passes through `place` before the next is read."""
+    notes = _notes(reader.metadata)
+    entries = reader.entries()
+    sources = _sources(entries, notes)
+    tensors: dict[str, Tensor] = {}
+    for key, parts in sources.items():
+        note = notes.get(key, {})
+        shape = tuple(note["sparse"]["shape"]) if "sparse" in note else parts[0].shape
+        first = note.get("tied_to")
+        twin = tensors.get(first) if isinstance(first, str) else None
+        # Another tool may have changed one of the copies. Then they are tied no longer.
+        if twin is not None and twin.shape == shape and _alike(reader, parts, sources[str(first)]):
+            x = handle(twin._meta.plain, twin._value)
+        else:
+            x = place(_tensor(key, shape, [reader.read(part) for part in parts]))
+        tensors[key] = _named(key, x, note["names"]) if "names" in note else x
+    return tensors
+
+
+def _notes(metadata: Mapping[str, str]) -> dict[str, dict[str, Any]]:
+    version = metadata.get(_VERSION_KEY)
+    if version is None:
+        return {}
+    if version != str(VERSION):
+        if not (version.isascii() and version.isdigit()) or version[0] == "0":
+            raise damaged(f"its format version is {version!r}")
+        raise CheckpointError(
+            f"the file has format version {version}, and this gradten reads up to {VERSION}",
+            remedy="upgrade gradten",
+        )
+    notes = parse_json(metadata.get(_NOTES_KEY, "{}"), _NOTES_KEY)
+    for key, note in notes.items():
+        if not isinstance(note, dict):
+            raise damaged(f"the note on {key!r} is no JSON object")
+    return notes
+
+
+def _sources(
+    entries: Mapping[str, Entry], notes: Mapping[str, Mapping[str, Any]]
+) -> dict[str, list[Entry]]:
+    """The entries that make each tensor, in the header's order."""
+    owners: dict[str, str] = {}
+    sparse: dict[str, list[Entry]] = {}
+    for key, note in notes.items():
+        match note:
+            case {"sparse": {"shape": shape, "indices": str(indices), "values": str(values)}} if (
+                is_shape(shape)
+                and key not in entries
+                and {indices, values} <= entries.keys()
+                and owners.keys().isdisjoint((indices, values))
+            ):
+                owners[indices] = owners[values] = key
+                sparse[key] = [entries[indices], entries[values]]
+            case {"sparse": _}:
+                raise damaged(f"the sparse tensor {key!r} lacks its shape, indices or values")
+    return {owners.get(k, k): sparse[owners[k]] if k in owners else [e] for k, e in entries.items()}
+
+
+def _alike(reader: Reader, these: list[Entry], those: list[Entry]) -> bool:
+    same_types = [entry[:2] for entry in these] == [entry[:2] for entry in those]
+    return same_types and all(map(reader.same_bytes, these, those))
+
+
+def _tensor(key: str, shape: tuple[int, ...], arrays: list[Any]) -> Tensor:
+    """A tensor on the CPU that owns the `arrays`."""
+    *indices, values = arrays
+    dtype = dtypes.only(dtypes.BY_NAME[values.dtype.name])
+    axes = tuple(Axis(None, size) for size in shape)
+    meta = meta_of(Spec(False, Sparse if indices else Dense, CPU(), dtype, axes))
+    if not indices:
+        return wrap(meta, values)
+    (coordinates,) = indices
+    if (
+        values.ndim != 1
+        or values.dtype.name not in ("float32", "float64", "bool")
+        or (coordinates.dtype, coordinates.shape) != (np.int64, (len(shape), len(values)))
+    ):
+        raise damaged(f"the indices and values of {key!r} do not make a sparse tensor")
+    if ((coordinates < 0) | (coordinates >= np.array(shape, np.int64)[:, None])).any():
+        raise damaged(f"the sparse tensor {key!r} has an index outside its shape")
+    return wrap(meta, meta.backend.sparse.from_entries(coordinates, values, shape))
+
+
+def _named(key: str, x: Tensor, names: object) -> Tensor:
+    if not isinstance(names, list) or not all(n is None or isinstance(n, str) for n in names):
+        raise damaged(f"the dim names of {key!r} are no list of strings")
+    try:
+        return x.named(*names)
+    except TensorError as error:
+        raise damaged(f"the dim names of {key!r} do not fit it: {error.reason}") from None

@@ -1,0 +1,160 @@
+"""`save` and `load`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypeAlias
+
+from gradten._checkpoints import atomic, container, encoding
+from gradten._ops.creation import zeros
+from gradten._public import public
+from gradten._spec.dtypes import DType
+from gradten._storage import is_tensor
+from gradten.errors import (
+    AllocationError,
+    ArgumentError,
+    CheckpointError,
+    CheckpointNotFoundError,
+    DTypeError,
+    TensorError,
+)
+
+if TYPE_CHECKING:
+    from gradten._aliases import DeviceLike, Tensor
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+@public
+def save(
+    tensors: Mapping[str, Tensor], path: PathLike, *, metadata: Mapping[str, str] | None = None
+) -> None:
+    """Write tensors, with their dim names, to a safetensors file. `metadata` is text of your own.
+
+    If the save fails or is killed, a file that was there stays whole.
+
+    >>> gt.save({"x": gt.ones(row=2)}, folder / "x.safetensors")
+    >>> gt.load(folder / "x.safetensors")["x"]
+    float32[row=2]
+    [1., 1.]
+    """
+    with _about("save", path) as name:
+        _check_tensors(tensors)
+        _check_metadata(metadata := {} if metadata is None else metadata)
+        arrays, own = encoding.encode(tensors)
+        with atomic.replacing(name) as file:
+            container.write(file, arrays, {**own, **metadata})
+
+
+@public
+def load(
+    path: PathLike, *, device: DeviceLike = "cpu", dtype: DType | None = None
+) -> dict[str, Tensor]:
+    """Read a safetensors file from anywhere. The tensors have no gradient, and no code is run.
+
+    Each is moved to `device`, and if it is a float converted to `dtype`, before the next is read.
+
+    >>> gt.save({"w": gt.ones(2), "step": gt.tensor(7)}, folder / "w.safetensors")
+    >>> [x.dtype for x in gt.load(folder / "w.safetensors", dtype=gt.bfloat16).values()]
+    [gradten.bfloat16, gradten.int64]
+    """
+    with _about("load", path) as name:
+        probe = zeros(0, dtype=dtype, device=device)
+        if not probe.dtype.is_floating_point:
+            raise DTypeError(f"dtype must be a float dtype, got {probe.dtype.__name__}")
+
+        def place(x: Tensor) -> Tensor:
+            return x.to(dtype=dtype if x.dtype.is_floating_point else None, device=probe.device)
+
+        with _reading(name) as reader:
+            return encoding.decode(reader, place)
+
+
+@public
+def load_metadata(path: PathLike) -> dict[str, str]:
+    """The `metadata` that a safetensors file was saved with. Only the header is read.
+
+    >>> gt.save({}, folder / "run.safetensors", metadata={"data": "v2"})
+    >>> gt.load_metadata(folder / "run.safetensors")
+    {'data': 'v2'}
+    """
+    with _about("load_metadata", path) as name, _reading(name) as reader:
+        return {k: v for k, v in reader.metadata.items() if not k.startswith(encoding.PREFIX)}
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[container.Reader]:
+    atomic.require_regular(os.stat(name))  # Opening a pipe would wait for ever.
+    with open(name, "rb") as file:
+        yield container.Reader(file)
+
+
+@contextmanager
+def _about(operation: str, path: object) -> Iterator[str]:
+    """The path as text. Whatever goes wrong in the block names it."""
+    if not isinstance(path, str | os.PathLike):
+        swapped = operation == "save" and isinstance(path, Mapping)
+        raise ArgumentError(
+            f"path must be a string or a Path, got {type(path).__name__}",
+            remedy="the tensors come first: gt.save(tensors, path)" if swapped else None,
+        ).during(operation)
+    name = os.fsdecode(path)
+    if not name or "\0" in name:
+        raise ArgumentError(f"{name!r} is no path").during(operation)
+    try:
+        yield name
+    except TensorError as error:
+        error.operation, error.operands = operation, (("file", name), *error.operands)
+        raise
+    except MemoryError:
+        raise AllocationError("out of memory").during(operation, [("file", name)]) from None
+    except OSError as error:
+        missing = isinstance(error, FileNotFoundError)
+        reason = error.strerror or str(error)
+        if missing and operation == "save":
+            reason = "the folder does not exist"
+        refusal = (CheckpointNotFoundError if missing else CheckpointError)(reason)
+        refusal.errno, refusal.strerror, refusal.filename = error.errno, reason, name
+        raise refusal.during(operation, [("file", name)]) from None
+
+
+def _check_tensors(tensors: object) -> None:
+    if not isinstance(tensors, Mapping):
+        remedy = "pass its state_dict()" if hasattr(tensors, "state_dict") else None
+        raise ArgumentError(
+            f"tensors must be a dict of tensors, got {type(tensors).__name__}",
+            remedy='give it a key, as in {"x": x}' if is_tensor(tensors) else remedy,
+        )
+    for key, x in tensors.items():
+        _check_text("a key", key)
+        if key == container.METADATA:
+            raise ArgumentError(f"safetensors reserves the key {key!r}")
+        if not is_tensor(x):
+            nested = isinstance(x, Mapping) or hasattr(x, "state_dict")
+            raise ArgumentError(
+                f"{key!r} must be a tensor, got {type(x).__name__}",
+                remedy="to put several things in one file, use gt.Checkpoint(model=model, ...)"
+                if nested
+                else "make one with gt.tensor; text goes in metadata=",
+            )
+
+
+def _check_metadata(metadata: object) -> None:
+    if not isinstance(metadata, Mapping):
+        raise ArgumentError(f"metadata must be a dict of strings, got {type(metadata).__name__}")
+    for key, text in metadata.items():
+        _check_text("a key of metadata", key)
+        _check_text(f"metadata[{key!r}]", text)
+        if key.startswith(encoding.PREFIX):
+            raise ArgumentError(f"keys of metadata such as {key!r} are reserved for gradten")
+
+
+def _check_text(what: str, text: object) -> None:
+    if not isinstance(text, str):
+        raise ArgumentError(f"{what} must be a string, got {type(text).__name__}")
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise ArgumentError(f"{what} is not valid Unicode: {text!r}") from None

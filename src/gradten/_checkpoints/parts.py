@@ -1,0 +1,122 @@
+"""`Checkpoint`: several things with state, as one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Protocol
+
+from gradten._checkpoints import files
+from gradten._ops import state_dicts
+from gradten._ops.state_dicts import UNEXPECTED, Problem
+from gradten._public import public
+from gradten._storage import is_tensor
+from gradten.errors import ArgumentError, StateError
+
+if TYPE_CHECKING:
+    from gradten._aliases import Tensor
+
+
+class Stateful(Protocol):
+    def state_dict(self) -> Mapping[str, Tensor]: ...
+    def load_state_dict(self, state: dict[str, Tensor], /) -> object: ...
+
+
+class Checkpoint:
+    """Named parts that are saved in one file, and restored in place: all of them, or none.
+
+    A part is a tensor, or has `state_dict` and `load_state_dict`, as modules, optimisers and
+    generators do. Its keys get its name and a dot in front.
+
+    >>> model, step = gt.nn.Linear(2, 3), gt.tensor(7)
+    >>> run = gt.Checkpoint(model=model, step=step, random=gt.default_generator)
+    >>> list(run.state_dict())
+    ['model.weight', 'model.bias', 'step', 'random.pcg64']
+    >>> run.save(folder / "run.safetensors")
+    >>> step.assign(step + 1)
+    >>> run.load(folder / "run.safetensors")
+    >>> step.item()
+    7
+    """
+
+    @public
+    def __init__(self, /, **parts: Stateful | Tensor) -> None:
+        for name, part in parts.items():
+            if not name or "." in name:
+                reason = f"a part's name must not be empty or have a dot, got {name!r}"
+                raise ArgumentError(reason).during("Checkpoint")
+            methods = (getattr(part, m, None) for m in ("state_dict", "load_state_dict"))
+            if not is_tensor(part) and not all(map(callable, methods)):
+                raise ArgumentError(
+                    f"{name} must be a tensor, or have state_dict and load_state_dict, "
+                    f"got {type(part).__name__}",
+                    remedy="pass the module or optimiser itself, and keep a number in a tensor",
+                ).during("Checkpoint")
+        self._parts = parts
+
+    @public
+    def state_dict(self) -> dict[str, Tensor]:
+        """The state of every part."""
+        entries: list[tuple[str, Tensor]] = []
+        for name, part in self._parts.items():
+            if is_tensor(part):
+                entries.append((name, part))
+                continue
+            for key, x in part.state_dict().items():
+                if not is_tensor(x):
+                    reason = f"{name}.{key} must be a tensor, got {type(x).__name__}"
+                    raise ArgumentError(reason).during("state_dict")
+                entries.append((f"{name}.{key}", x))
+        return state_dicts.snapshot(entries)
+
+    @public
+    def load_state_dict(self, state: Mapping[str, Tensor], *, strict: bool = True) -> None:
+        """Restore every part; or list what is wrong with each, and leave all as they were.
+
+        With `strict=False`, the state may also hold parts that this checkpoint does not have.
+        """
+        state_dicts.require_mapping(state)
+        before = self.state_dict()
+        strangers = [key for key in state if str(key).partition(".")[0] not in self._parts]
+        problems: list[Problem] = []
+        touched: list[str] = []
+        try:
+            for name in self._parts:
+                touched.append(name)
+                problems += self._restore(name, state)
+            problems += [(str(key), UNEXPECTED) for key in strangers if strict]
+            state_dicts.refuse("the checkpoint's parts", problems)
+        except BaseException:
+            for name in reversed(touched):
+                self._restore(name, before)
+            raise
+
+    def _restore(self, name: str, state: Mapping[str, Tensor]) -> list[Problem]:
+        part, prefix = self._parts[name], f"{name}."
+        own = {k: x for k, x in state.items() if k == name or str(k).startswith(prefix)}
+        problems: list[Problem] = []
+        try:
+            if is_tensor(part):
+                prefix = ""
+                state_dicts.load_into(name, {name: part}, own)
+            else:
+                problems += [(name, UNEXPECTED)] if own.pop(name, None) is not None else []
+                part.load_state_dict({key.removeprefix(prefix): x for key, x in own.items()})
+        except StateError as error:
+            listed = [(prefix + key, text) for key, text in error.operands]
+            problems += listed or [(name, error.reason)]
+        return problems
+
+    @public
+    def save(self, path: files.PathLike, *, metadata: Mapping[str, str] | None = None) -> None:
+        """`gt.save` the state of every part."""
+        files.save(self.state_dict(), path, metadata=metadata)
+
+    @public
+    def load(self, path: files.PathLike, *, strict: bool = True) -> None:
+        """`load_state_dict` from a file."""
+        state = files.load(path)
+        try:
+            self.load_state_dict(state, strict=strict)
+        except StateError as error:
+            error.reason = f"{path}: {error.reason}"
+            raise
