@@ -49,9 +49,8 @@ def buffer(input: Tensor, *, persistent: bool = True) -> Constant:
     """
     meta = check(_WITHOUT_GRADIENT, (input,))
     if not isinstance(persistent, bool):
-        raise ArgumentError(f"persistent must be True or False, got {persistent!r}").during(
-            "buffer"
-        )
+        reason = f"persistent must be True or False, got {persistent!r}"
+        raise ArgumentError(reason).during("buffer")
     return handle(meta, sharing(input._value, _Buffer() if persistent else _TransientBuffer()))
 
 

@@ -1,4 +1,4 @@
-"""What everything with a state dict shares: taking one, checking one, and taking its values over."""
+"""What everything with a state dict shares: taking, checking and loading one."""
 
 from __future__ import annotations
 
