@@ -149,11 +149,13 @@ def test_out_may_be_the_operand_or_not(name: str, layout: str, dtype: str) -> No
         expected = evaluate(formula, x, *numbers)
         out = laid_out(np.zeros_like(x), layout)
         assert evaluate(formula, x, *numbers, out=out) is out
-        np.testing.assert_array_equal(out, expected)
+        # With AVX-512, NumPy's own functions round differently for some strides.
+        rounding = 4 * np.finfo(dtype).eps
+        np.testing.assert_allclose(out, expected, rtol=rounding)
         np.testing.assert_array_equal(x, normal(shape, dtype))
         out = laid_out(x, layout)
         assert evaluate(formula, out, *numbers, out=out) is out
-        np.testing.assert_array_equal(out, expected)
+        np.testing.assert_allclose(out, expected, rtol=rounding)
 
 
 def test_nothing_is_written_past_the_result() -> None:
