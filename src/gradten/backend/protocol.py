@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from gradten._formulas.formula import Formula
     from gradten.backend.ordering import OrderingBackend
     from gradten.backend.slicing import SlicingBackend
+    from gradten.backend.updates import UpdatesBackend
     from gradten.backend.windows import WindowsBackend
 
 Array: TypeAlias = Any
@@ -65,6 +66,10 @@ class Backend(Protocol):
     @property
     def windows(self) -> WindowsBackend:
         """Sliding windows, as in convolution and pooling."""
+
+    @property
+    def updates(self) -> UpdatesBackend:
+        """The optimisers' passes over many arrays."""
 
     # Transfer
 

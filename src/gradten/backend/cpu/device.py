@@ -26,6 +26,7 @@ from gradten.backend.cpu.quiet import silence
 from gradten.backend.ordering import OrderingBackend
 from gradten.backend.protocol import Array, ArrayType, Kernel, Reduction, SparseBackend
 from gradten.backend.slicing import SlicingBackend
+from gradten.backend.updates import UpdatesBackend
 from gradten.backend.windows import WindowsBackend
 
 COMPILE_FROM: float = 1 << 14
@@ -70,6 +71,12 @@ class CpuBackend(ArrayBackend):
         from gradten.backend.cpu.windows import CpuWindows
 
         return CpuWindows(self)
+
+    @cached_property
+    def updates(self) -> UpdatesBackend:
+        from gradten.backend.cpu.updates import CpuUpdates
+
+        return CpuUpdates(_is_large)
 
     def from_host(self, array: Array) -> Array:
         return array

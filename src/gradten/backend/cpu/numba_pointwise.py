@@ -84,9 +84,8 @@ def supports(formula: Formula) -> bool:
     return not is_truth(formula.body) and all(call.function in _RULES for call in calls)
 
 
-@lru_cache(maxsize=1024)
-def render(formula: Formula, is_array: tuple[bool, ...]) -> str:
-    """The kernel's source, for operands that are arrays or numbers."""
+def statements(formula: Formula) -> list[str]:
+    """The body of a `lifted` function that computes the formula from `a0`, `a1` and so on."""
     names: dict[Expr, str] = {Input(name): f"a{i}" for i, name in enumerate(formula.inputs)}
     body: list[str] = []
     for node in walk(formula.body):
@@ -96,6 +95,12 @@ def render(formula: Formula, is_array: tuple[bool, ...]) -> str:
             names[node] = f"t{len(body)}"
             value = _RULES[node.function].format(*(names[a] for a in node.arguments))
             body.append(f"{names[node]} = {value}")
+    return [*body, f"return {names[formula.body]}"]
+
+
+@lru_cache(maxsize=1024)
+def render(formula: Formula, is_array: tuple[bool, ...]) -> str:
+    """The kernel's source, for operands that are arrays or numbers."""
     setup, staging, values = [], [], []
     for i, array in enumerate(is_array):
         operand = f"argument(job, {2 + i})"
@@ -111,7 +116,7 @@ def render(formula: Formula, is_array: tuple[bool, ...]) -> str:
             values.append(f"a{i}")
     return _TEMPLATE.format(
         parameters=", ".join(f"a{i}" for i in range(len(is_array))),
-        body="\n    ".join([*body, f"return {names[formula.body]}"]),
+        body="\n    ".join(statements(formula)),
         setup="\n    ".join(setup),
         staging="\n        ".join(staging),
         values=", ".join(values),

@@ -17,11 +17,13 @@ from gradten.backend.cuda import _indexing, _matmul, _pointwise, _random, _reduc
 from gradten.backend.cuda._device import Device, type_of
 from gradten.backend.cuda._ordering import CudaOrdering
 from gradten.backend.cuda._slicing import CudaSlicing
+from gradten.backend.cuda._updates import CudaUpdates
 from gradten.backend.cuda._windows import CudaWindows
 from gradten.backend.ordering import OrderingBackend
 from gradten.backend.protocol import Array, ArrayType, Kernel, Reduction, SparseBackend
 from gradten.backend.slicing import SlicingBackend
 from gradten.backend.sparse import CooBackend
+from gradten.backend.updates import UpdatesBackend
 from gradten.backend.windows import WindowsBackend
 
 
@@ -48,6 +50,10 @@ class CudaBackend(ArrayBackend):
     @cached_property
     def windows(self) -> WindowsBackend:
         return CudaWindows(self, self._device)
+
+    @cached_property
+    def updates(self) -> UpdatesBackend:
+        return CudaUpdates(self._device)
 
     def from_host(self, array: NDArray[Any]) -> Array:
         # `cupy.asarray` fills a 0-d array by value, and so drops the sign of a zero.

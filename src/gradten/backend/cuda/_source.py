@@ -42,7 +42,7 @@ def ctype(dtype: str) -> str:
 
 
 class Source(NamedTuple):
-    """One kernel: its symbol, the header that it needs beside the core, and its definition."""
+    """One kernel: its symbol, the headers that it needs beside the core, and its definition."""
 
     name: str
     header: str
@@ -73,7 +73,7 @@ def forwarding(label: str, header: str, call: str, parameters: str, threads: int
 
 def program(sources: Sequence[Source]) -> str:
     """A self-contained translation unit that defines these kernels."""
-    headers = dict.fromkeys(["core", *(source.header for source in sources)])
+    headers = dict.fromkeys(["core", *(name for each in sources for name in each.header.split())])
     definitions = dict.fromkeys(source.definition for source in sources)
     return "\n".join([*map(_header, headers), "namespace gt {", *definitions, "}\n"])
 

@@ -1,0 +1,93 @@
+"""The operations of the optimisers, which take many tensors at once and write in place."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from gradten._formulas.updates import Update
+from gradten._ops.dispatch import Host, Plan, apply, operation
+from gradten._rules.table import Rule
+from gradten._spec import dtypes
+from gradten._spec.kinds import Dense
+from gradten._spec.spec import Spec
+from gradten._storage import Meta
+from gradten.backend.protocol import Array
+
+if TYPE_CHECKING:
+    from gradten._aliases import Tensor
+    from gradten._spec.dtypes import DType
+
+_NO_FACTOR = Host(None, None)
+
+
+class InPlacePlan(Plan):
+    """A plan whose kernel `writes` to the operands at these positions. Its result means nothing."""
+
+    __slots__ = ("writes",)
+    writes: tuple[int, ...]
+
+
+def wide_dtype(dtype: DType) -> DType:
+    """The dtype that arithmetic on a float dtype is done in."""
+    return dtypes.float64 if dtype is dtypes.float64 else dtypes.float32
+
+
+@operation(Rule("step", lambda settings, *_: settings))
+def _UPDATE(result: Meta, settings: Meta, factor: Meta | None, *rest: Meta | Update) -> Plan:
+    *operands, update = rest
+    gradient = operands[1]
+    assert isinstance(update, Update)
+    assert isinstance(gradient, Meta)
+    updates, dtype = gradient.backend.updates, gradient.array_type.dtype
+    run = (updates.sparse_updater if gradient.sparse else updates.updater)(update, dtype)
+    width = 3 + len(update.moments) + (gradient.dtype is not wide_dtype(gradient.dtype))
+
+    def kernel(settings: Array, factor: Array | None, *arrays: Array) -> Array:
+        run(settings, factor, [arrays[i : i + width] for i in range(0, len(arrays), width)])
+        return settings
+
+    plan = InPlacePlan(kernel)
+    plan.writes = tuple(2 + i for i in range(len(operands)) if i % width != 1)
+    return plan
+
+
+def update_in_place(
+    update: Update, settings: Tensor, factor: Tensor | None, rows: Sequence[Sequence[Tensor]]
+) -> None:
+    """Run `update` on rows as in `backend.updates.Row`, of one device, dtype and layout."""
+    writable = settings._meta.backend.updates.writable
+    for count, _, *written in rows:
+        for x in (count, *written):
+            value = x._value
+            value.data, value.shared = writable(value.data, value.shared), False
+            value.overwritten_by("the optimiser's step")
+            if value.leaf is not None and value.leaf.edges != []:
+                value.node, value.leaf.edges = value.leaf, []
+    operands = [x for row in rows for x in row]
+    apply(_UPDATE, (settings, _NO_FACTOR if factor is None else factor, *operands), (update,))
+
+
+def send(target: Tensor, numbers: Sequence[float]) -> None:
+    """Write host numbers into a float64 vector that no one shares, without waiting for its device.
+
+    This is no operation, so that a trace of operations does not hold the numbers.
+    """
+    target._meta.backend.updates.send(target._value.data, numbers)
+
+
+def _scalar_of(first: Spec, *_: Spec) -> Spec:
+    wide = frozenset(map(wide_dtype, first.dtype))
+    return replace(first, gradient=False, layout=Dense, dtype=wide, shape=())
+
+
+@operation(Rule("gradient norm", _scalar_of))
+def _SUM_OF_SQUARES(result: Meta, first: Meta, *_: Meta) -> Plan:
+    total, dtype = first.backend.updates.sum_of_squares, first.array_type.dtype
+    return Plan(lambda *arrays: total(arrays, dtype))
+
+
+def sum_of_squares(tensors: Sequence[Tensor]) -> Tensor:
+    """Of all elements of tensors with one device and float dtype, in at least float32."""
+    return apply(_SUM_OF_SQUARES, tuple(tensors))

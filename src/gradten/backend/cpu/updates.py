@@ -1,0 +1,171 @@
+"""The optimisers' kernels: one compiled pass over a large parameter, NumPy for a small one."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+
+import numpy as np
+
+from gradten._formulas.updates import Update
+from gradten.backend.common import HALF_FLOATS, compute_dtype, numpy_dtype
+from gradten.backend.cpu import buffers, numpy_pointwise
+from gradten.backend.cpu.quiet import silence
+from gradten.backend.protocol import Array, ArrayType
+from gradten.backend.sparse import Coo
+from gradten.backend.updates import Row, Updater, on_stored_entries, stored, writable_sparse
+
+# BLAS adds a dot product's terms in a row, so a long one is taken in pieces.
+_DOT_PIECE = 1 << 16
+
+_Pass = Callable[[Sequence[Array], Sequence[float]], None]
+"""Takes the arrays and the coefficients, in the order of `Update.variables`."""
+
+# The job holds the arrays and then the coefficients.
+_TEMPLATE = """\
+from gradten.backend.cpu.kernels.elementary import *
+from gradten.backend.cpu.kernels.memory import *
+
+{stages}
+
+def kernel(job, start, stop):
+    zero = repeat(0.0)
+    {setup}
+    for i in range(start, stop, LANES):
+        at, count = i * ITEM, min(LANES, stop - i)
+        {body}
+    return 0
+"""
+
+
+class CpuUpdates:
+    """See `UpdatesBackend`."""
+
+    def __init__(self, is_large: Callable[[tuple[int, ...]], bool]) -> None:
+        self._is_large = is_large
+
+    def writable(self, array: Array, shared: bool) -> Array:
+        if isinstance(array, Coo):
+            return writable_sparse(array)
+        return array.copy() if shared or not array.flags.c_contiguous else array
+
+    def send(self, target: Array, numbers: Sequence[float]) -> None:
+        target[:] = numbers
+
+    def updater(self, update: Update, dtype: str) -> Updater:
+        compute, coefficients_at = compute_dtype(dtype), _coefficients(update)
+        half, is_large = dtype in HALF_FLOATS, self._is_large
+
+        def kernel(settings: Array, factor: Array | None, rows: Sequence[Row]) -> None:
+            gain = 1.0 if factor is None else factor.item()
+            if gain < 0:
+                return
+            numbers, last, coefficients = settings.tolist(), -1, []
+            for count, gradient, p, *state in rows:
+                count[()] = step = count.item() + 1
+                if step != last:
+                    last, coefficients = step, coefficients_at([*numbers, step, gain])
+                run = (_compiled if is_large(p.shape) else _interpreted)(update, compute)
+                if not half:
+                    run((p, gradient, *state), coefficients)
+                    continue
+                master = state.pop()
+                silence().run(_follow, master, p)
+                run((master, buffers.packed(gradient, compute), *state), coefficients)
+                silence().run(np.copyto, p, master, "unsafe")
+
+        return kernel
+
+    def sparse_updater(self, update: Update, dtype: str) -> Updater:
+        return on_stored_entries(np, self.updater(update, dtype))
+
+    def sum_of_squares(self, arrays: Sequence[Array], dtype: str) -> Array:
+        wide = numpy_dtype(compute_dtype(dtype))
+
+        def total() -> Array:
+            sums = []
+            for array in arrays:
+                flat = stored(array).ravel("K")
+                for start in range(0, flat.size, _DOT_PIECE):
+                    piece = flat[start : start + _DOT_PIECE].astype(wide, copy=False)
+                    sums.append(float(piece.dot(piece)))
+            return np.array(sum(sums), wide)
+
+        return silence().run(total)
+
+
+def _follow(master: Array, p: Array) -> None:
+    """Take the elements of `p` that the master copy does not round to."""
+    np.copyto(master, p, "unsafe", master.astype(p.dtype).view(np.uint16) != p.view(np.uint16))
+
+
+@cache
+def _coefficients(update: Update) -> Callable[[Sequence[float]], list[float]]:
+    """The coefficients as a function of `update.scalars`."""
+    scalar, kernels = ArrayType((), "float64"), []
+    for each in update.coefficients:
+        kernel = numpy_pointwise.pointwise(each, [scalar] * len(each.inputs), "float64", scalar)
+        kernels.append((kernel, [update.scalars.index(name) for name in each.inputs]))
+
+    def evaluate(numbers: Sequence[float]) -> list[float]:
+        scalars = np.array(numbers)
+        return [kernel(*[scalars[i] for i in reads]).item() for kernel, reads in kernels]
+
+    return evaluate
+
+
+@cache
+def _interpreted(update: Update, dtype: str) -> _Pass:
+    # The kernels depend on which operands have the result's shape, and not on what that is.
+    vector, arrays, stages = ArrayType((2,), dtype), 2 + len(update.moments), []
+    for stage in update.stages:
+        reads = [update.variables.index(name) for name in stage.inputs]
+        types = [vector if index < arrays else None for index in reads]
+        kernel = numpy_pointwise.pointwise(stage, types, dtype, vector)
+        stages.append((kernel, reads, update.variables.index(stage.name), stage.name != "g"))
+
+    def run(elements: Sequence[Array], coefficients: Sequence[float]) -> None:
+        values = [*(elements if elements[0].ndim else [x[None] for x in elements]), *coefficients]
+        for kernel, reads, target, in_place in stages:
+            out = values[target] if in_place else None
+            values[target] = kernel(*[values[i] for i in reads], out=out)
+
+    return run
+
+
+def render(update: Update) -> str:
+    """The source of the compiled pass."""
+    from gradten.backend.cpu.numba_pointwise import statements
+
+    arrays, index = 2 + len(update.moments), update.variables.index
+    setup = [f"base{i} = data(argument(job, {i}))" for i in range(arrays)]
+    numbers = range(arrays, len(update.variables))
+    setup += [f"x{i} = repeat_bits(argument(job, {i}))" for i in numbers]
+    stages, body = [], [f"x{i} = load(base{i} + at, count, zero)" for i in range(arrays)]
+    for n, stage in enumerate(update.stages):
+        parameters = ", ".join(f"a{i}" for i in range(len(stage.inputs)))
+        stages.append("\n    ".join([f"@lifted\ndef stage{n}({parameters}):", *statements(stage)]))
+        reads = ", ".join(f"x{index(name)}" for name in stage.inputs)
+        body.append(f"x{index(stage.name)} = stage{n}({reads})")
+    body += [f"store(base{i} + at, count, x{i})" for i in range(arrays) if i != index("g")]
+    return _TEMPLATE.format(
+        stages="\n\n".join(stages), setup="\n    ".join(setup), body="\n        ".join(body)
+    )
+
+
+@lru_cache(maxsize=256)
+def _compiled(update: Update, dtype: str) -> _Pass:
+    from gradten.backend.cpu import compiler, pool
+
+    address = compiler.address(render(update), "kernel", dtype)
+    pack = struct.Struct(f"{2 + len(update.moments)}q{len(update.coefficients)}d").pack
+
+    def run(elements: Sequence[Array], coefficients: Sequence[float]) -> None:
+        p, gradient, *moments = elements
+        gradient = buffers.packed(gradient, dtype)
+        arguments = pack(id(p), id(gradient), *map(id, moments), *coefficients)
+        pool.run(pool.header(address, math.prod(p.shape), 1) + arguments)
+
+    return run

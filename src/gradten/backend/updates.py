@@ -1,0 +1,91 @@
+"""The optimisers' kernels, which work on many arrays at once, and their form for sparse ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Protocol, TypeAlias
+
+from gradten._formulas.updates import Update
+from gradten.backend.protocol import Array
+from gradten.backend.sparse import Coo
+
+Row: TypeAlias = Sequence[Array]
+"""One parameter's arrays: its int64 count of steps, its gradient, itself, and then its state.
+
+The state is the update's moments, and last the master copy if the parameter has 16 bits. It is in
+the dtype that the parameter's is computed in. All but the gradient have come from `writable`.
+"""
+
+Updater: TypeAlias = Callable[[Array, "Array | None", Sequence[Row]], None]
+
+
+class UpdatesBackend(Protocol):
+    """Nothing here waits for the device, unless an array is sparse."""
+
+    def writable(self, array: Array, shared: bool) -> Array:
+        """`array` if it is contiguous and not `shared`, else a contiguous copy."""
+
+    def send(self, target: Array, numbers: Sequence[float]) -> None:
+        """Write a few numbers into a contiguous float64 vector."""
+
+    def updater(self, update: Update, dtype: str) -> Updater:
+        """`kernel(settings, factor, rows)` counts a step and updates each row in place.
+
+        `settings` is a float64 vector. `factor` is a float32 scalar or `None` for 1; if it is
+        negative, nothing changes, not even the counts. Where a master copy does not round to its
+        parameter, someone else has written to the parameter, and that value is taken.
+        """
+
+    def sparse_updater(self, update: Update, dtype: str) -> Updater:
+        """As `updater`, for sparse gradients. Only the entries that they store are updated."""
+
+    def sum_of_squares(self, arrays: Sequence[Array], dtype: str) -> Array:
+        """Of all elements of dense or sparse arrays, in the dtype that `dtype` is computed in."""
+
+
+def writable_sparse(array: Coo) -> Coo:
+    """A sparse array that no one else holds yet, so an update may replace its entries."""
+    return Coo(array.positions, array.values, array.shape)
+
+
+def stored(array: Array) -> Array:
+    """The values that a dense or sparse array holds."""
+    return array.values if isinstance(array, Coo) else array
+
+
+def on_stored_entries(xp: ModuleType, dense: Updater) -> Updater:
+    """Gather the entries that each gradient stores, update those, and put them back."""
+
+    def kernel(settings: Array, factor: Array | None, rows: Sequence[Row]) -> None:
+        gathered = [
+            (step, gradient.values, *(_take(xp, x, gradient.positions) for x in written))
+            for step, gradient, *written in rows
+        ]
+        dense(settings, factor, gathered)
+        for (_, gradient, *written), (_, _, *updated) in zip(rows, gathered, strict=True):
+            for x, values in zip(written, updated, strict=True):
+                _put(xp, x, gradient.positions, values)
+
+    return kernel
+
+
+def _take(xp: ModuleType, x: Array, positions: Array) -> Array:
+    if not isinstance(x, Coo):
+        return x.reshape(-1)[positions]
+    values = xp.zeros(positions.size, x.values.dtype)
+    if x.positions.size:
+        slots = xp.searchsorted(x.positions, positions) % x.positions.size
+        found = x.positions[slots] == positions
+        values[found] = x.values[slots[found]]
+    return values
+
+
+def _put(xp: ModuleType, x: Array, positions: Array, values: Array) -> None:
+    if not isinstance(x, Coo):
+        x.reshape(-1)[positions] = values
+        return
+    union = xp.unique(xp.concatenate([x.positions, positions]))
+    merged = _take(xp, x, union)
+    merged[xp.searchsorted(union, positions)] = values
+    x.positions, x.values = union, merged
