@@ -339,6 +339,7 @@ if TYPE_CHECKING:
     from gradten import errors as errors
     from gradten import formula as formula
     from gradten import nn as nn
+    from gradten import optim as optim
     from gradten import rules as rules
     from gradten import testing as testing
     from gradten._api import *  # noqa: F403
@@ -358,7 +359,7 @@ else:
     # Hidden from checkers, or every misspelt name would pass. Lazy, since the mypy plugin is part
     # of this package and must not load NumPy.
 
-    _MODULES = ("cuda", "errors", "formula", "nn", "rules", "testing")
+    _MODULES = ("cuda", "errors", "formula", "nn", "optim", "rules", "testing")
 
     def __getattr__(name):
         from importlib import import_module

@@ -137,6 +137,9 @@ class Value:
     watch: Watch | None = None
     is_parameter: bool = False
 
+    label: str = ""
+    """The longest path under which a module has listed it, for messages."""
+
     def is_writable(self) -> bool:
         """Whether a write may use the memory of `data`."""
         return not self.shared and not (self.watch and self.watch.pinned)

@@ -3,6 +3,7 @@
 import math
 import operator
 import threading
+import weakref
 from types import SimpleNamespace
 
 import numpy as np
@@ -25,6 +26,7 @@ class _Current(threading.local):
 
 
 _current = _Current()
+_allocations = weakref.WeakValueDictionary()
 
 
 def current_device():
@@ -54,6 +56,7 @@ def zeros(shape, dtype=float):
         raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes")
     memory = np.zeros(size + _ALIGNMENT, np.uint8)
     start = -memory.ctypes.data % _ALIGNMENT
+    _allocations[current_device(), memory.ctypes.data + start, size] = memory
     return ndarray(memory[start : start + size].view(dtype).reshape(shape), current_device())
 
 
@@ -61,6 +64,17 @@ def empty(shape, dtype=float):
     array = zeros(shape, dtype)
     array.memory.reshape(-1).view(np.uint8)[...] = _POISON
     return array
+
+
+def pointed_at(table):
+    """The bounds of the current device's live allocations that a table of addresses points into."""
+    addresses = np.sort(resident(table))
+    return [
+        edge
+        for device, start, size in list(_allocations)
+        if device == current_device() and np.diff(addresses.searchsorted([start, start + size]))[0]
+        for edge in (start, start + size)
+    ]
 
 
 def allocated(value):

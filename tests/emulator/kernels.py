@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from tests.emulator.arrays import ndarray, resident
+from tests.emulator.arrays import ndarray, pointed_at, resident
 
 _HERE = Path(__file__).parent
 _CACHE = _HERE / "__pycache__" / "kernels"
@@ -36,6 +36,7 @@ _DTYPES = {
     "f16": "float16",
     "bf16": "bfloat16",
     "i64": "int64",
+    "Address": "int64",
     "i32": "int32",
     "i16": "int16",
     "i8": "int8",
@@ -112,6 +113,8 @@ class RawKernel:
         buffers = [_marshal(*pair) for pair in zip(self._types, args, strict=True)]
         memory = [arg.memory for arg in args if isinstance(arg, ndarray) and arg.size]
         bounds = [edge for array in memory for edge in byte_bounds(array)]
+        for ctype, table in zip(self._types, args, strict=True):
+            bounds += pointed_at(table) if ctype == "Address*" else []
         with _running:
             self._library = self._library or self._compile()
             fault = _runtime().emulator_launch(
@@ -135,6 +138,9 @@ def _marshal(ctype, value):
     elif walk := re.fullmatch(r"Walk<(\d+), (\d+)>", ctype):
         size = 8 * int(walk[1]) * (1 + int(walk[2]))
         if isinstance(value, np.ndarray) and (value.size, value.nbytes) == (1, size):
+            return value
+    elif words := re.fullmatch(r"Words<(\d+)>", ctype):
+        if isinstance(value, np.ndarray) and (value.size, value.nbytes) == (1, 8 * int(words[1])):
             return value
     elif isinstance(value, int | float | np.generic):
         scalar = np.array([value])

@@ -91,6 +91,16 @@ def identity(x: Tensor) -> int:
     return id(x._value)
 
 
+def label(x: Tensor) -> str:
+    """The longest path under which a module has listed `x`; empty if none has."""
+    return x._value.label
+
+
+def note_path(x: Tensor, path: str) -> None:
+    if len(path) > len(x._value.label):
+        x._value.label = path
+
+
 def set_frozen(x: Tensor, frozen: bool) -> None:
     """Take a trainable tensor out of the graph, with its `.grad`, or put it back."""
     value = x._value
@@ -106,7 +116,7 @@ def set_frozen(x: Tensor, frozen: bool) -> None:
 def _successor(old: Value, data: Array) -> Value:
     """A value of `data` in the role of `old`, and in none of its graphs."""
     new = type(old)()
-    new.data, new.is_parameter = data, old.is_parameter
+    new.data, new.is_parameter, new.label = data, old.is_parameter, old.label
     if old.leaf is not None:
         new.node = new.leaf = leaf()
     return new

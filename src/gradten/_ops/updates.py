@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from gradten._formulas.updates import Update
-from gradten._ops.dispatch import Host, Plan, apply, operation
+from gradten._interception import computing
+from gradten._ops.dispatch import Host, Plan, apply, operation, overwrite
 from gradten._rules.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.kinds import Dense
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from gradten._aliases import Tensor
     from gradten._spec.dtypes import DType
 
+_STEP = "optimizer.step"
 _NO_FACTOR = Host(None, None)
 
 
@@ -34,7 +36,7 @@ def wide_dtype(dtype: DType) -> DType:
     return dtypes.float64 if dtype is dtypes.float64 else dtypes.float32
 
 
-@operation(Rule("step", lambda settings, *_: settings))
+@operation(Rule(_STEP, lambda settings, *_: settings))
 def _UPDATE(result: Meta, settings: Meta, factor: Meta | None, *rest: Meta | Update) -> Plan:
     *operands, update = rest
     gradient = operands[1]
@@ -53,18 +55,19 @@ def _UPDATE(result: Meta, settings: Meta, factor: Meta | None, *rest: Meta | Upd
     return plan
 
 
+@operation(Rule(_STEP, lambda x: x))
+def _MAKE_WRITABLE(result: Meta, x: Meta) -> Plan:
+    writable = x.backend.updates.writable
+    return Plan(lambda data, out: writable(data, out is None))
+
+
 def update_in_place(
     update: Update, settings: Tensor, factor: Tensor | None, rows: Sequence[Sequence[Tensor]]
 ) -> None:
     """Run `update` on rows as in `backend.updates.Row`, of one device, dtype and layout."""
-    writable = settings._meta.backend.updates.writable
     for count, _, *written in rows:
         for x in (count, *written):
-            value = x._value
-            value.data, value.shared = writable(value.data, value.shared), False
-            value.overwritten_by("the optimiser's step")
-            if value.leaf is not None and value.leaf.edges != []:
-                value.node, value.leaf.edges = value.leaf, []
+            overwrite(x, _MAKE_WRITABLE, (x,))
     operands = [x for row in rows for x in row]
     apply(_UPDATE, (settings, _NO_FACTOR if factor is None else factor, *operands), (update,))
 
@@ -74,7 +77,8 @@ def send(target: Tensor, numbers: Sequence[float]) -> None:
 
     This is no operation, so that a trace of operations does not hold the numbers.
     """
-    target._meta.backend.updates.send(target._value.data, numbers)
+    if computing():
+        target._meta.backend.updates.send(target._value.data, numbers)
 
 
 def _scalar_of(first: Spec, *_: Spec) -> Spec:

@@ -351,7 +351,7 @@ def _state(
     found: dict[int, tuple[str, Tensor]] = {}
     for path, x in _tensors(module, prefix, recurse):
         if wanted(x):
-            found.setdefault(state.identity(x), (path, x))
+            state.note_path(x, found.setdefault(state.identity(x), (path, x))[0])
     return iter(found.values())
 
 

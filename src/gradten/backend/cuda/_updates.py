@@ -66,7 +66,10 @@ def update_source(update: Update, dtype: str) -> Source:
     for stage in update.stages:
         body += _assigned(f"x[{update.variables.index(stage.name)}]", stage, update.variables)
     sizes = f"{len(update.moments)}, {len(update.coefficients)}, {CHUNK}"
-    body += ["};", f"update<T, {ctype(dtype)}, {sizes}>(stages, table, rows, coefficients, factor);"]
+    body += [
+        "};",
+        f"update<T, {ctype(dtype)}, {sizes}>(stages, table, rows, coefficients, factor);",
+    ]
     parameters = ["const Address* table", "i64 rows", f"const {compute}* coefficients"]
     return entry_point(update.name, _HEADERS, [*parameters, "const float* factor"], body, THREADS)
 

@@ -1,0 +1,135 @@
+"""The optimisers, with PyTorch's arguments and defaults. `_formulas.updates` has the arithmetic."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+from gradten._formulas import updates
+from gradten._public import public
+from gradten._rules.values import as_flag
+from gradten.errors import ArgumentError
+from gradten.optim._arguments import real
+from gradten.optim._groups import Parameters
+from gradten.optim._optimizer import Optimizer, Recipe
+
+
+def _flags(options: Mapping[str, object], *names: str) -> list[bool]:
+    return [bool(as_flag(name, options[name])) for name in names]
+
+
+class SGD(Optimizer):
+    """Gradient descent: `b = momentum * b + (1 - dampening) * g`, then `p -= lr * b`.
+
+    The first step is not dampened. With `nesterov`, `p -= lr * (g + momentum * b)`.
+
+    >>> w = gt.tensor([1.0], requires_grad=True)
+    >>> optimizer = gt.optim.SGD([w], lr=0.25, momentum=0.5)
+    >>> w.grad = gt.ones(1)
+    >>> optimizer.step(), optimizer.step(), w.tolist()
+    (None, None, [0.375])
+    """
+
+    _MOMENTS: ClassVar[Mapping[str, str]] = {"m": "momentum_buffer"}
+
+    @public
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        momentum: float = 0,
+        dampening: float = 0,
+        weight_decay: float = 0,
+        nesterov: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        numbers = {"lr": lr, "momentum": momentum, "dampening": dampening}
+        flags = {"nesterov": nesterov, "maximize": maximize}
+        super().__init__(params, {**numbers, "weight_decay": weight_decay, **flags})
+
+    def _recipe(self, options: Mapping[str, object]) -> Recipe:
+        lr, momentum, decay = (real(k, options[k]) for k in ("lr", "momentum", "weight_decay"))
+        dampening = real("dampening", options["dampening"], 0, 1, "[]")
+        nesterov, maximize = _flags(options, "nesterov", "maximize")
+        if nesterov and (dampening or not momentum):
+            raise ArgumentError("nesterov needs a momentum, and no dampening")
+        form = decay > 0, momentum > 0, nesterov
+        settings = lr, momentum, dampening, decay, maximize
+        return Recipe(settings, updates.sgd(maximize, *form), updates.sgd(True, *form))
+
+
+class Adam(Optimizer):
+    """Steps of about `lr`: the running mean of the gradient over the root of its square's.
+
+    `weight_decay` adds to the gradient, unless it is decoupled as in `AdamW`. `amsgrad` divides
+    by the largest mean square so far.
+
+    >>> w = gt.tensor([1.0, 1.0], requires_grad=True)
+    >>> w.grad = gt.tensor([100.0, -2.0])
+    >>> gt.optim.Adam([w], lr=0.5).step()
+    >>> [round(x, 5) for x in w.tolist()]
+    [0.5, 1.5]
+    """
+
+    _MOMENTS: ClassVar[Mapping[str, str]] = {
+        "m": "exp_avg",
+        "v": "exp_avg_sq",
+        "peak": "max_exp_avg_sq",
+    }
+
+    @public
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+        decoupled_weight_decay: bool = False,
+    ) -> None:
+        numbers = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
+        flags = {"amsgrad": amsgrad, "maximize": maximize}
+        super().__init__(
+            params, {**numbers, **flags, "decoupled_weight_decay": decoupled_weight_decay}
+        )
+
+    def _recipe(self, options: Mapping[str, object]) -> Recipe:
+        lr, eps, decay = (real(key, options[key]) for key in ("lr", "eps", "weight_decay"))
+        betas = options["betas"]
+        if not isinstance(betas, Sequence) or len(betas) != 2:
+            raise ArgumentError(f"betas must be two numbers, got {betas!r}")
+        beta1, beta2 = (real(f"betas[{i}]", beta, 0, 1) for i, beta in enumerate(betas))
+        amsgrad, maximize, apart = _flags(options, "amsgrad", "maximize", "decoupled_weight_decay")
+        form = decay > 0 and not apart, decay > 0 and apart, amsgrad
+        settings = lr, beta1, beta2, eps, decay, maximize
+        return Recipe(settings, updates.adam(maximize, *form), updates.adam(True, *form))
+
+
+class AdamW(Adam):
+    """`Adam` whose weight decay bypasses the moments: `p *= 1 - lr * weight_decay` at each step.
+
+    >>> w = gt.tensor([8.0], requires_grad=True)
+    >>> w.grad = gt.zeros(1)
+    >>> gt.optim.AdamW([w], lr=0.5, weight_decay=0.5).step()
+    >>> w.tolist()
+    [6.0]
+    """
+
+    @public
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        options = lr, betas, eps, weight_decay, amsgrad
+        super().__init__(params, *options, maximize=maximize, decoupled_weight_decay=True)

@@ -1,0 +1,40 @@
+"""Checks of the numbers and flags that configure training."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gradten._ops.arguments import as_float, number
+from gradten.errors import ArgumentError, TensorError
+
+
+def real(
+    name: str, value: object, low: float = 0, high: float = math.inf, ends: str = "[)"
+) -> float:
+    """A number in an interval, whose `ends` are spelt with brackets."""
+    given = number(value)
+    if type(given) not in (int, float):
+        raise ArgumentError(f"{name} must be a number, got {given!r}")
+    x = as_float(given)
+    if not (low < x < high or (x == low and ends[0] == "[") or (x == high and ends[1] == "]")):
+        raise ArgumentError(f"{name} must be in {ends[0]}{low}, {high}{ends[1]}, got {given}")
+    return x
+
+
+def whole(name: str, value: object, least: int = 0) -> int:
+    given = number(value)
+    if type(given) is not int or given < least:
+        raise ArgumentError(f"{name} must be an int of at least {least}, got {given!r}")
+    return given
+
+
+@contextmanager
+def during(operation: str) -> Iterator[None]:
+    """Name the operation in a refusal."""
+    try:
+        yield
+    except TensorError as error:
+        error.during(operation)
+        raise

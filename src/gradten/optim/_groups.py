@@ -1,0 +1,61 @@
+"""Reading the parameters that users hand over, and naming them in messages."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+from gradten._ops import state
+from gradten._storage import is_tensor
+from gradten._tensor import Tensor
+from gradten.errors import ArgumentError, GradientError
+
+Parameters: TypeAlias = (
+    Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Mapping[str, Any]]
+)
+Group: TypeAlias = dict[str, Any]
+
+
+def listed(items: object, name: str) -> list[Any]:
+    """The items of an ordered collection."""
+    if hasattr(items, "named_parameters"):
+        raise ArgumentError(f"{name} is a module", remedy="pass model.parameters()")
+    if is_tensor(items) or isinstance(items, str | Mapping) or not isinstance(items, Iterable):
+        raise ArgumentError(
+            f"{name} must be an iterable of tensors, got {type(items).__name__}",
+            remedy="pass model.parameters(), or a list",
+        )
+    if isinstance(items, set | frozenset):
+        raise ArgumentError(
+            f"{name} is a set, whose order differs between runs", remedy="use a list"
+        )
+    return list(items)
+
+
+def require_some(items: list[Any], name: str) -> None:
+    if not items:
+        raise ArgumentError(
+            f"{name} is empty", remedy="an iterator such as model.parameters() serves only once"
+        )
+
+
+def named_parameter(item: object, place: str) -> tuple[str | None, Tensor]:
+    """A tensor that can be trained, and its name if `item` is a pair."""
+    name = None
+    if isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str):
+        name, item = item
+    if not is_tensor(item):
+        raise ArgumentError(f"{name or place} must be a tensor, got {type(item).__name__}")
+    if not state.is_trainable(item):
+        kind = "is computed from other tensors" if item.requires_grad else "has no gradient"
+        raise GradientError(
+            f"{name or place} {kind}, so it cannot be trained: {item._describe()}",
+            remedy="make it with gt.parameter(...) or requires_grad=True",
+        )
+    return name, item
+
+
+def gradient_of(parameter: Tensor) -> Tensor | None:
+    """`.grad` without names, so that all gradients of one shape share their plans."""
+    holder = parameter._value.leaf
+    return None if holder is None else holder.grad

@@ -1,0 +1,358 @@
+"""`Optimizer`: the groups of parameters, their state, and the course of a step.
+
+A step has two halves. `_send_settings` runs on the host and puts the groups' numbers on the
+devices. `_update` is operations alone and reads no number, so it can be recorded and replayed.
+"""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from operator import is_
+from typing import Any, ClassVar, NamedTuple, TypeVar, overload
+
+import gradten as gt
+from gradten._autograd import Recording
+from gradten._formulas.updates import Update
+from gradten._interception import changing
+from gradten._ops import state, state_dicts
+from gradten._ops.updates import send, update_in_place, wide_dtype
+from gradten._public import public
+from gradten._rules.values import as_flag
+from gradten._spec.kinds import Device
+from gradten._spec.printing import count, did_you_mean
+from gradten._storage import is_tensor
+from gradten._tensor import Tensor
+from gradten.errors import ArgumentError, TensorError
+from gradten.optim import _groups
+from gradten.optim._arguments import during, real
+from gradten.optim._clipping import clipping_factor, total_norm
+from gradten.optim._groups import Group, Parameters, gradient_of
+
+_Loss = TypeVar("_Loss")
+
+_STEP, _MASTER = "step", "master"
+
+
+class Recipe(NamedTuple):
+    """What a group's options come to."""
+
+    settings: tuple[float, ...]
+    plain: Update
+    scaled: Update
+    """The update that multiplies the gradient by a factor."""
+
+
+class Optimizer:
+    """What `SGD`, `Adam` and `AdamW` share.
+
+    >>> w = gt.tensor([1.0], requires_grad=True)
+    >>> optimizer: gt.optim.Optimizer = gt.optim.SGD([w], lr=0.25)
+    >>> (w * w).sum().backward()
+    >>> optimizer.step()
+    >>> w.tolist()
+    [0.5]
+    """
+
+    param_groups: list[Group]
+    """Each group's `"params"` and options. An option may be changed between steps."""
+
+    state: dict[Tensor, dict[str, Tensor]]
+    """Each parameter's count of steps and moments, from its first step on."""
+
+    _MOMENTS: ClassVar[Mapping[str, str]]
+    """The keys in `state` of the update's moments."""
+
+    def __init__(self, params: Parameters, defaults: Mapping[str, object]) -> None:
+        self.defaults = dict(defaults)
+        self.param_groups, self.state = [], {}
+        self._recipes: list[Recipe] = []
+        self._options: list[list[object]] = []
+        self._settings: dict[tuple[int, Device], Tensor] = {}
+        self._names: dict[Tensor, str] = {}
+        self._reported: set[Tensor] = set()
+        self._schedule: Any = None
+        with during(type(self).__name__):
+            self._recipe(self.defaults)
+            items = _groups.listed(params, "params")
+            _groups.require_some(items, "params")
+            for group in items if isinstance(items[0], Mapping) else [{"params": items}]:
+                self.add_param_group(group)
+            _groups.require_some([*self._parameters()], "each group")
+
+    def _recipe(self, options: Mapping[str, object]) -> Recipe:
+        """Check a group's options."""
+        raise ArgumentError(
+            "the class has no algorithm", remedy="use gt.optim.SGD, Adam or AdamW"
+        ).during(type(self).__name__)
+
+    @public
+    def add_param_group(self, param_group: Mapping[str, Any]) -> None:
+        """Train more `"params"`, with the constructor's options unless the group has its own."""
+        with during(type(self).__name__):
+            if not isinstance(param_group, Mapping) or "params" not in param_group:
+                raise ArgumentError('a group must be a dict with the key "params"')
+            group = {"params": None, **self.defaults, **param_group}
+            self._checked_recipe(group)
+            given = group["params"]
+            items = [given] if is_tensor(given) else _groups.listed(given, "params")
+            place = len(self.param_groups)
+            named = [_groups.named_parameter(x, _place(place, i)) for i, x in enumerate(items)]
+            seen = {state.identity(p) for p in self._parameters()}
+            for index, (name, p) in enumerate(named):
+                if state.identity(p) in seen:
+                    label = name or state.label(p) or _place(place, index)
+                    raise ArgumentError(f"{label} is given twice, and would be updated twice")
+                seen.add(state.identity(p))
+        self._names.update((p, name) for name, p in named if name)
+        self.param_groups.append(group | {"params": [p for _, p in named]})
+
+    def _checked_recipe(self, group: Group) -> Recipe:
+        for key in group:
+            if key not in self.defaults and key not in ("params", "name"):
+                remedy = did_you_mean(str(key), self.defaults)
+                remedy = remedy or f"a group takes name, params, {', '.join(self.defaults)}"
+                raise ArgumentError(f"there is no option {key!r}", remedy=remedy)
+        return self._recipe({key: group.get(key) for key in self.defaults})
+
+    def _parameters(self) -> Iterator[Tensor]:
+        return (p for group in self.param_groups for p in group["params"])
+
+    def _gradients(self) -> list[Tensor]:
+        return [g for p in self._parameters() if (g := gradient_of(p)) is not None]
+
+    @public
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drop each parameter's `.grad`, or with `set_to_none=False` fill it with zeros."""
+        if set_to_none is not True:
+            with during("zero_grad"):
+                as_flag("set_to_none", set_to_none)
+        for p in self._parameters():
+            holder = p._value.leaf
+            if holder is not None and holder.grad is not None:
+                p.grad = None if set_to_none else _zeros(holder.grad, p.dtype)
+
+    @overload
+    def step(self, closure: None = None, *, max_norm: float | None = None) -> None: ...
+    @overload
+    def step(self, closure: Callable[[], _Loss], *, max_norm: float | None = None) -> _Loss: ...
+    @public
+    def step(
+        self, closure: Callable[[], _Loss] | None = None, *, max_norm: float | None = None
+    ) -> _Loss | None:
+        """Update each parameter that has a gradient, in place.
+
+        `closure` is called first, and its result returned. With `max_norm` the update is that of
+        `clip_grad_norm_`'s gradients, while `.grad` stays as it is.
+        """
+        loss = factor = None
+        if closure is not None:
+            if not callable(closure):
+                reason = f"closure must be a function, got {type(closure).__name__}"
+                raise ArgumentError(reason).during("step")
+            with Recording(True):
+                loss = closure()
+        self._send_settings()
+        if max_norm is not None:
+            with during("step"):
+                limit = real("max_norm", max_norm, ends="[]")
+            factor = clipping_factor(total_norm(self._gradients()), limit)
+        self._update(factor)
+        return loss
+
+    def _send_settings(self) -> None:
+        """Check the options that have changed, and write them to the devices. This never waits."""
+        options = [list(group.values()) for group in self.param_groups]
+        if len(options) == len(self._options) and all(map(_same, options, self._options)):
+            return
+        try:
+            recipes = [self._checked_recipe(group) for group in self.param_groups]
+        except TensorError as error:
+            raise error.during("step") from None
+        changing(self, "_options", "_recipes")
+        self._options, self._recipes = options, recipes
+        for (number, _), settings in self._settings.items():
+            if number < len(recipes):
+                send(settings, recipes[number].settings)
+
+    def _update(self, factor: Tensor | None) -> None:
+        """Update by the gradients times `factor`; not at all if that is negative."""
+        work, missing = [], []
+        for number, (group, recipe) in enumerate(
+            zip(self.param_groups, self._recipes, strict=True)
+        ):
+            update = recipe.plain if factor is None else recipe.scaled
+            alike: dict[object, list[list[Tensor]]] = {}
+            for p in group["params"]:
+                gradient, meta = gradient_of(p), p._meta
+                if gradient is not None:
+                    gradient = gradient.to_sparse() if meta.sparse else gradient
+                    steps, *rest = self._state_of(p, update)
+                    kind = meta.device, meta.dtype, gradient._meta.sparse
+                    alike.setdefault(kind, []).append([steps, gradient, p, *rest])
+                elif p._value.leaf is not None and p not in self._reported:
+                    missing.append(p)
+            work += [(update, number, rows) for rows in alike.values()]
+        if missing:
+            self._report(missing)
+        for update, number, rows in work:
+            device = rows[0][0].device
+            if (number, device) not in self._settings:
+                changing(self, "_settings")
+                settings = gt.zeros(len(update.settings), dtype=gt.float64, device=device)
+                send(settings, self._recipes[number].settings)
+                self._settings[number, device] = settings
+            moved = None if factor is None else factor.to(gt.float32, device)
+            update_in_place(update, self._settings[number, device], moved, rows)
+
+    def _keys(self, p: Tensor, update: Update) -> list[str]:
+        """The entries of a parameter's state, in the order of the kernels."""
+        keys = [_STEP, *[self._MOMENTS[moment] for moment in update.moments]]
+        return keys if p._meta.dtype.itemsize > 2 else [*keys, _MASTER]
+
+    def _state_of(self, p: Tensor, update: Update) -> list[Tensor]:
+        """The state, which is made on first use and follows the parameter through `module.to`."""
+        own, meta = self.state.get(p, {}), p._meta
+        found, wide = [], wide_dtype(meta.dtype)
+        for key in self._keys(p, update):
+            x, dtype = own.get(key), gt.int64 if key == _STEP else wide
+            if x is None or x._meta.device != meta.device or x._meta.dtype is not dtype:
+                changing(self, "state")
+                x = _fresh(key, p) if x is None else x.to(dtype, meta.device)
+                self.state.setdefault(p, own)[key] = x
+            if key != _STEP and (x._meta.shape != meta.shape or x._meta.sparse != meta.sparse):
+                reason = f"the state {key!r} is {x._describe()}, for a parameter {p._describe()}"
+                raise gt.ShapeError(reason).during("step")
+            found.append(x)
+        return found
+
+    def _report(self, missing: list[Tensor]) -> None:
+        places = {
+            p: _place(number, index)
+            for number, group in enumerate(self.param_groups)
+            for index, p in enumerate(group["params"])
+        }
+        names = [self._names.get(p) or state.label(p) or places[p] for p in missing]
+        width = max(map(len, names))
+        lines = [f"{type(self).__name__}: {count(len(missing), 'parameter')} got no gradient"]
+        lines += [f"  {n:<{width}}  {p._describe()}" for n, p in zip(names, missing, strict=True)]
+        lines.append("  call backward() on a loss that depends on them, or freeze() their module")
+        level, frame = 1, sys._getframe()
+        while frame.f_back and frame.f_globals.get("__name__", "").startswith("gradten."):
+            level, frame = level + 1, frame.f_back
+        changing(self, "_reported")
+        self._reported.update(missing)
+        warnings.warn("\n".join(lines), stacklevel=level)
+
+    @public
+    def state_dict(self) -> dict[str, Tensor]:
+        """The options as `param_groups.G.NAME`, and the state of parameter N as `state.N.NAME`.
+
+        >>> list(gt.optim.SGD([gt.ones(2, requires_grad=True)]).state_dict())[:2]
+        ['param_groups.0.size', 'param_groups.0.lr']
+        """
+        self._send_settings()
+        entries = self._option_entries()
+        for number, (p, update) in enumerate(self._with_updates()):
+            own = self._state_of(p, update) if self.state.get(p) else [_fresh(_STEP, p)]
+            keys = (f"state.{number}.{key}" for key in self._keys(p, update))
+            entries.update(zip(keys, own, strict=False))
+        return state_dicts.snapshot(entries.items())
+
+    def _with_updates(self) -> Iterator[tuple[Tensor, Update]]:
+        groups = zip(self.param_groups, self._recipes, strict=True)
+        return ((p, recipe.plain) for group, recipe in groups for p in group["params"])
+
+    def _option_entries(self) -> dict[str, Tensor]:
+        entries = {}
+        for number, group in enumerate(self.param_groups):
+            entries[f"param_groups.{number}.size"] = gt.tensor(len(group["params"]))
+            for key, default in self.defaults.items():
+                dtype = gt.bool if isinstance(default, bool) else gt.float64
+                entries[f"param_groups.{number}.{key}"] = gt.tensor(group[key], dtype=dtype)
+        return entries
+
+    @public
+    def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
+        """Take over options and state; or list every entry that does not fit, and change nothing.
+
+        Parameters are matched by their order.
+        """
+        state_dicts.require_mapping(state_dict)
+        self._send_settings()
+        expected, problems = self._option_entries(), []
+        unusable = {key for key, _ in state_dicts.compare(state_dict, expected)}
+        loaded = []
+        states: dict[Tensor, dict[str, Tensor]] = {}
+        for number, group in enumerate(self.param_groups):
+            prefix, update = f"param_groups.{number}", self._recipes[number].plain
+            keys = {key: f"{prefix}.{key}" for key in ("size", *self.defaults)}
+            options = {k: _option(state_dict[at]) for k, at in keys.items() if at not in unusable}
+            if (size := options.pop("size", None)) not in (None, len(group["params"])):
+                problems.append((prefix, f"has {size} parameters, not {len(group['params'])}"))
+            try:
+                update = self._checked_recipe(group | options).plain
+            except ArgumentError as error:
+                problems.append((prefix, error.reason))
+            loaded.append(options)
+            for p in group["params"]:
+                at = {key: f"state.{len(states)}.{key}" for key in self._keys(p, update)}
+                steps = state_dict.get(at[_STEP])
+                taken = int(steps) if is_tensor(steps) and _is_count(steps) else 0
+                if taken < 0:
+                    problems.append((at[_STEP], f"cannot be negative, got {taken}"))
+                if not taken and not any(at[key] in state_dict for key in at if key != _STEP):
+                    at = {_STEP: at[_STEP]}
+                states[p] = {key: _fresh(key, p) for key in at}
+                expected.update((at[key], x) for key, x in states[p].items())
+        name = type(self).__name__
+        state_dicts.refuse(name, state_dicts.compare(state_dict, expected) + problems)
+        state_dicts.load_into(name, expected, state_dict)
+        changing(self, "param_groups", "state")
+        for group, options in zip(self.param_groups, loaded, strict=True):
+            group.update(options)
+        self.state = {p: own for p, own in states.items() if len(own) > 1 or int(own[_STEP])}
+
+    def __repr__(self) -> str:
+        lines = []
+        for group in self.param_groups:
+            options = (f"{key}={value!r}" for key, value in group.items() if key != "params")
+            lines.append(f"  {count(len(group['params']), 'parameter')}: {', '.join(options)}")
+        return "\n".join([f"{type(self).__name__}(", *lines, ")"])
+
+
+def _same(options: list[object], before: list[object]) -> bool:
+    """By identity, since `==` takes True for 1. A list, other than `params`, may have changed."""
+    alike = len(options) == len(before) and all(map(is_, options, before))
+    return alike and list not in map(type, options[1:])
+
+
+def _place(group: int, index: int) -> str:
+    return f"parameter {index}" + f" of group {group}" * (group > 0)
+
+
+def _is_count(x: Tensor) -> bool:
+    return x.dtype is gt.int64 and x.shape == () and x.layout is gt.Dense
+
+
+def _option(x: Tensor) -> Any:
+    return tuple(x.tolist()) if x.ndim else x.item()
+
+
+def _fresh(key: str, p: Tensor) -> Tensor:
+    """An entry of the state before the first step."""
+    if key == _STEP:
+        return gt.zeros(dtype=gt.int64, device=p.device)
+    return _zeros(p, wide_dtype(p.dtype))
+
+
+def _zeros(like: Tensor, dtype: gt.DType) -> Tensor:
+    if like._meta.sparse:
+        nowhere = gt.zeros(like.ndim, 0, dtype=gt.int64, device=like.device)
+        zeros: Tensor = gt.sparse_coo_tensor(
+            nowhere, gt.zeros(0, dtype=dtype, device=like.device), like.shape
+        )
+    else:
+        zeros = gt.zeros(like.shape, dtype=dtype, device=like.device)
+    return zeros.named(*like.names)

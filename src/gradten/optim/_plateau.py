@@ -1,0 +1,111 @@
+"""The schedule that follows a metric instead of the count of steps."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Literal
+
+import gradten as gt
+from gradten._interception import changing
+from gradten._ops import state_dicts
+from gradten._ops.arguments import number
+from gradten._public import public
+from gradten._rules.values import as_choice, check_number
+from gradten._storage import is_tensor
+from gradten._tensor import Tensor
+from gradten.errors import ArgumentError
+from gradten.optim._arguments import during, real, whole
+from gradten.optim._optimizer import Optimizer
+
+
+def require_optimizer(optimizer: object) -> Optimizer:
+    if not isinstance(optimizer, Optimizer):
+        raise ArgumentError(f"expected an optimiser, got {type(optimizer).__name__}")
+    return optimizer
+
+
+class ReduceLROnPlateau:
+    """Multiplies the rates by `factor` once a metric has failed to improve over `patience` times.
+
+    To improve is to beat the best value by `threshold`, which is relative or absolute. After a
+    cut, `cooldown` steps do not count. A cut stops at `min_lr`, and one under `eps` is not made.
+
+    >>> optimizer = gt.optim.SGD([gt.ones(1, requires_grad=True)], lr=1.0)
+    >>> schedule = gt.optim.lr_scheduler.ReduceLROnPlateau(optimizer, factor=0.5, patience=1)
+    >>> [schedule.step(loss) or schedule.get_last_lr()[0] for loss in [3.0, 2.0, 2.0, 2.0]]
+    [1.0, 1.0, 1.0, 0.5]
+    """
+
+    @public
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        mode: Literal["min", "max"] = "min",
+        factor: float = 0.1,
+        patience: int = 10,
+        threshold: float = 1e-4,
+        threshold_mode: Literal["rel", "abs"] = "rel",
+        cooldown: int = 0,
+        min_lr: float = 0.0,
+        eps: float = 1e-8,
+    ) -> None:
+        with during("ReduceLROnPlateau"):
+            self.optimizer = require_optimizer(optimizer)
+            self._sign = 1 if as_choice("mode", mode, ("min", "max")) == "min" else -1
+            self._relative = as_choice("threshold_mode", threshold_mode, ("rel", "abs")) == "rel"
+            self._factor, self._threshold = (
+                real("factor", factor, 0, 1),
+                real("threshold", threshold),
+            )
+            self._patience, self._cooldown = (
+                whole("patience", patience),
+                whole("cooldown", cooldown),
+            )
+            self._min_lr, self._eps = real("min_lr", min_lr), real("eps", eps)
+        self.best = self._sign * math.inf
+        self.num_bad_epochs = self.cooldown_counter = 0
+
+    @public
+    def step(self, metrics: float | Tensor) -> None:
+        """Note one more value of the metric, such as an epoch's held-out loss."""
+        value = metrics.item() if is_tensor(metrics) else number(metrics)
+        with during("ReduceLROnPlateau"):
+            check_number("metrics", value)
+        changing(self.optimizer, "param_groups")
+        changing(self, "best", "num_bad_epochs", "cooldown_counter")
+        relative = self._relative and math.isfinite(self.best)
+        margin = self._threshold * (abs(self.best) if relative else 1)
+        if self._sign * value < self._sign * self.best - margin:
+            self.best, self.num_bad_epochs = value, 0
+        else:
+            self.num_bad_epochs += 1
+        if self.cooldown_counter:
+            self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0
+        if self.num_bad_epochs > self._patience:
+            self.cooldown_counter, self.num_bad_epochs = self._cooldown, 0
+            for group in self.optimizer.param_groups:
+                lowered = max(group["lr"] * self._factor, self._min_lr)
+                if group["lr"] - lowered > self._eps:
+                    group["lr"] = lowered
+
+    def get_last_lr(self) -> list[float]:
+        """Each group's rate."""
+        return [group["lr"] for group in self.optimizer.param_groups]
+
+    @public
+    def state_dict(self) -> dict[str, Tensor]:
+        """The best value and the counts. The rates are in the optimiser's state."""
+        return {
+            "best": gt.tensor(self.best, dtype=gt.float64),
+            "num_bad_epochs": gt.tensor(self.num_bad_epochs),
+            "cooldown_counter": gt.tensor(self.cooldown_counter),
+        }
+
+    @public
+    def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
+        """Go on from a `state_dict`; or list every entry that does not fit, and change nothing."""
+        state_dicts.refuse("ReduceLROnPlateau", state_dicts.compare(state_dict, self.state_dict()))
+        self.best = state_dict["best"].item()
+        self.num_bad_epochs = max(0, int(state_dict["num_bad_epochs"]))
+        self.cooldown_counter = max(0, int(state_dict["cooldown_counter"]))

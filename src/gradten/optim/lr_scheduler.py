@@ -1,0 +1,299 @@
+"""Schedules of the learning rate. Call a schedule's `step()` after each of the optimiser's."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import gradten as gt
+from gradten._interception import changing
+from gradten._ops import state_dicts
+from gradten._public import public
+from gradten._tensor import Tensor
+from gradten.errors import ArgumentError
+from gradten.optim._arguments import during, real, whole
+from gradten.optim._optimizer import Optimizer
+from gradten.optim._plateau import ReduceLROnPlateau, require_optimizer
+
+__all__ = [
+    "ConstantLR",
+    "CosineAnnealingLR",
+    "ExponentialLR",
+    "LRScheduler",
+    "LambdaLR",
+    "LinearLR",
+    "MultiStepLR",
+    "ReduceLROnPlateau",
+    "SequentialLR",
+    "StepLR",
+]
+
+
+class LRScheduler:
+    """Sets each group's `lr` from the rate that it had at first and the number of steps taken.
+
+    Over the first `warmup` steps the rate rises in a line; the schedule proper starts after them.
+    This class holds the rate from there on, and a subclass overrides `rate`.
+
+    >>> optimizer = gt.optim.SGD([gt.ones(1, requires_grad=True)], lr=1.0)
+    >>> schedule = LRScheduler(optimizer, warmup=3)
+    >>> [schedule.step() or schedule.get_last_lr()[0] for _ in range(4)]
+    [0.5, 0.75, 1.0, 1.0]
+    """
+
+    @public
+    def __init__(self, optimizer: Optimizer, *, warmup: int = 0) -> None:
+        with during(type(self).__name__):
+            self.optimizer = require_optimizer(optimizer)
+            self.warmup = whole("warmup", warmup)
+            self.base_lrs: list[float] = []
+            self._set: list[float] = []
+            self.last_epoch = 0
+            earlier = optimizer._schedule
+            # The parts of a `SequentialLR` each set the rate as they are made.
+            if earlier and not earlier.last_epoch and earlier._set == earlier.get_last_lr():
+                self.base_lrs = list(earlier.base_lrs)
+            self._go_to(0)
+
+    def rate(self, base_lr: float, step: int) -> float:
+        """The rate of a group that began with `base_lr`, `step` steps after the warm-up."""
+        return base_lr
+
+    def _rate_at(self, base_lr: float, step: int) -> float:
+        if step < self.warmup:
+            return self.rate(base_lr, 0) * (step + 1) / (self.warmup + 1)
+        return self.rate(base_lr, step - self.warmup)
+
+    def _go_to(self, step: int, base_lrs: list[float] | None = None) -> None:
+        groups, known = self.optimizer.param_groups, base_lrs or self.base_lrs
+        bases = known + [real("lr", group["lr"]) for group in groups[len(known) :]]
+        rates = [real(f"the rate of step {step}", self._rate_at(lr, step)) for lr in bases]
+        changing(self.optimizer, "param_groups", "_schedule")
+        changing(self, "last_epoch", "base_lrs", "_set")
+        for group, rate in zip(groups, rates, strict=False):
+            group["lr"] = rate
+        self.last_epoch, self.base_lrs, self._set = step, bases, rates
+        self.optimizer._schedule = self
+
+    @public
+    def step(self) -> None:
+        """Set the rates of the next step."""
+        other = self.optimizer._schedule
+        with during(type(self).__name__):
+            if other is not self and other.last_epoch and self.last_epoch:
+                raise ArgumentError(
+                    f"{type(other).__name__} sets the same rates, and one would undo the other",
+                    remedy="use warmup=, SequentialLR or one LambdaLR",
+                )
+            self._go_to(self.last_epoch + 1)
+
+    def get_last_lr(self) -> list[float]:
+        """Each group's rate."""
+        return [group["lr"] for group in self.optimizer.param_groups]
+
+    @public
+    def state_dict(self) -> dict[str, Tensor]:
+        """The number of steps and the first rates. The constructor's arguments are not in it."""
+        bases = self.base_lrs + self.get_last_lr()[len(self.base_lrs) :]
+        steps = gt.tensor(self.last_epoch)
+        return {"last_epoch": steps, "base_lrs": gt.tensor(bases, dtype=gt.float64)}
+
+    @public
+    def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
+        """Go on from a `state_dict`; or list every entry that does not fit, and change nothing."""
+        expected = self.state_dict()
+        problems = state_dicts.compare(state_dict, expected)
+        for key in sorted(expected.keys() - dict(problems).keys()):
+            if not ((state_dict[key] >= 0) & state_dict[key].isfinite()).all():
+                problems.append((key, f"cannot be {state_dict[key].tolist()}"))
+        state_dicts.refuse(type(self).__name__, problems)
+        with during("load_state_dict"):
+            self._go_to(int(state_dict["last_epoch"]), state_dict["base_lrs"].tolist())
+
+
+class LinearLR(LRScheduler):
+    """The rate times a factor that moves in a line over `total_iters` steps, and then stays.
+
+    >>> optimizer = gt.optim.SGD([gt.ones(1, requires_grad=True)], lr=1.0)
+    >>> LinearLR(optimizer, 1.0, 0.0, total_iters=4).rate(1.0, step=3)
+    0.25
+    """
+
+    @public
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        start_factor: float = 1 / 3,
+        end_factor: float = 1.0,
+        total_iters: int = 5,
+        *,
+        warmup: int = 0,
+    ) -> None:
+        with during("LinearLR"):
+            self.start_factor = real("start_factor", start_factor, 0, 1, "[]")
+            self.end_factor = real("end_factor", end_factor, 0, 1, "[]")
+            self.total_iters = whole("total_iters", total_iters, 1)
+        super().__init__(optimizer, warmup=warmup)
+
+    def rate(self, base_lr: float, step: int) -> float:
+        done = min(step / self.total_iters, 1)
+        return base_lr * (self.start_factor * (1 - done) + self.end_factor * done)
+
+
+class CosineAnnealingLR(LRScheduler):
+    """Half a cosine from the rate down to `eta_min` over `T_max` steps. It then stays there.
+
+    >>> optimizer = gt.optim.SGD([gt.ones(1, requires_grad=True)], lr=1.0)
+    >>> CosineAnnealingLR(optimizer, T_max=100).rate(1.0, step=50)
+    0.5
+    """
+
+    @public
+    def __init__(
+        self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, *, warmup: int = 0
+    ) -> None:
+        with during("CosineAnnealingLR"):
+            self.T_max, self.eta_min = whole("T_max", T_max, 1), real("eta_min", eta_min)
+        super().__init__(optimizer, warmup=warmup)
+
+    def rate(self, base_lr: float, step: int) -> float:
+        height = (1 + math.cos(math.pi * min(step / self.T_max, 1))) / 2
+        return self.eta_min + (base_lr - self.eta_min) * height
+
+
+class ConstantLR(LRScheduler):
+    """The rate times `factor` for `total_iters` steps, and then the rate itself.
+
+    >>> optimizer = gt.optim.SGD([gt.ones(1, requires_grad=True)], lr=1.0)
+    >>> ConstantLR(optimizer, factor=0.5).get_last_lr()
+    [0.5]
+    """
+
+    @public
+    def __init__(
+        self, optimizer: Optimizer, factor: float = 1 / 3, total_iters: int = 5, *, warmup: int = 0
+    ) -> None:
+        with during("ConstantLR"):
+            self.factor = real("factor", factor, 0, 1, "[]")
+            self.total_iters = whole("total_iters", total_iters)
+        super().__init__(optimizer, warmup=warmup)
+
+    def rate(self, base_lr: float, step: int) -> float:
+        return base_lr * self.factor if step < self.total_iters else base_lr
+
+
+class StepLR(LRScheduler):
+    """The rate is multiplied by `gamma` every `step_size` steps.
+
+    >>> optimizer = gt.optim.SGD([gt.ones(1, requires_grad=True)], lr=1.0)
+    >>> StepLR(optimizer, step_size=10, gamma=0.5).rate(1.0, step=25)
+    0.25
+    """
+
+    @public
+    def __init__(
+        self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, *, warmup: int = 0
+    ) -> None:
+        with during(type(self).__name__):
+            self.step_size, self.gamma = whole("step_size", step_size, 1), real("gamma", gamma)
+        super().__init__(optimizer, warmup=warmup)
+
+    def rate(self, base_lr: float, step: int) -> float:
+        return base_lr * self.gamma ** (step // self.step_size)
+
+
+class ExponentialLR(StepLR):
+    """The rate is multiplied by `gamma` at every step.
+
+    >>> optimizer = gt.optim.SGD([gt.ones(1, requires_grad=True)], lr=1.0)
+    >>> ExponentialLR(optimizer, gamma=0.5).rate(1.0, step=3)
+    0.125
+    """
+
+    @public
+    def __init__(self, optimizer: Optimizer, gamma: float, *, warmup: int = 0) -> None:
+        super().__init__(optimizer, 1, gamma, warmup=warmup)
+
+
+class MultiStepLR(LRScheduler):
+    """The rate is multiplied by `gamma` at each of the `milestones`.
+
+    >>> optimizer = gt.optim.SGD([gt.ones(1, requires_grad=True)], lr=1.0)
+    >>> MultiStepLR(optimizer, [30, 80], gamma=0.5).rate(1.0, step=30)
+    0.5
+    """
+
+    @public
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        milestones: Iterable[int],
+        gamma: float = 0.1,
+        *,
+        warmup: int = 0,
+    ) -> None:
+        with during("MultiStepLR"):
+            self.milestones, self.gamma = sorted(_milestones(milestones)), real("gamma", gamma)
+        super().__init__(optimizer, warmup=warmup)
+
+    def rate(self, base_lr: float, step: int) -> float:
+        return base_lr * self.gamma ** bisect_right(self.milestones, step)
+
+
+class LambdaLR(LRScheduler):
+    """The rate times `lr_lambda(step)`.
+
+    >>> optimizer = gt.optim.SGD([gt.ones(1, requires_grad=True)], lr=1.0)
+    >>> LambdaLR(optimizer, lambda step: (step + 1) ** -0.5).rate(1.0, step=3)
+    0.5
+    """
+
+    @public
+    def __init__(
+        self, optimizer: Optimizer, lr_lambda: Callable[[int], float], *, warmup: int = 0
+    ) -> None:
+        if not callable(lr_lambda):
+            reason = f"lr_lambda must be one function, got {type(lr_lambda).__name__}"
+            raise ArgumentError(reason).during("LambdaLR")
+        self.lr_lambda = lr_lambda
+        super().__init__(optimizer, warmup=warmup)
+
+    def rate(self, base_lr: float, step: int) -> float:
+        return base_lr * real(f"lr_lambda({step})", self.lr_lambda(step))
+
+
+class SequentialLR(LRScheduler):
+    """One schedule after another: at each of the `milestones`, the next starts from its step 0.
+
+    >>> optimizer = gt.optim.SGD([gt.ones(1, requires_grad=True)], lr=1.0)
+    >>> parts = [ConstantLR(optimizer, 0.1), ExponentialLR(optimizer, 0.5)]
+    >>> SequentialLR(optimizer, parts, milestones=[5]).rate(1.0, step=6)
+    0.5
+    """
+
+    @public
+    def __init__(
+        self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Iterable[int]
+    ) -> None:
+        with during("SequentialLR"):
+            self._starts = [0, *_milestones(milestones)]
+            if self._starts != sorted(self._starts):
+                raise ArgumentError(f"the milestones must increase, got {self._starts[1:]}")
+            if not isinstance(schedulers, Sequence) or len(schedulers) != len(self._starts):
+                raise ArgumentError("there must be one more schedule than milestones")
+            if not all(isinstance(s, LRScheduler) and s.optimizer is optimizer for s in schedulers):
+                raise ArgumentError("each schedule must be an LRScheduler of this optimiser")
+        self._parts = list(schedulers)
+        super().__init__(optimizer)
+
+    def rate(self, base_lr: float, step: int) -> float:
+        index = bisect_right(self._starts, step) - 1
+        return self._parts[index]._rate_at(base_lr, step - self._starts[index])
+
+
+def _milestones(given: Any) -> list[int]:
+    if not isinstance(given, Iterable):
+        raise ArgumentError(f"milestones must be a list of steps, got {given!r}")
+    return [whole("a milestone", step) for step in given]
