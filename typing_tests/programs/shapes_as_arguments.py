@@ -36,3 +36,13 @@ def may_be_one(n: int) -> None:
 
 may_be_one(1)
 gt.arange(3, 2)  # tensor-argument: arange: a step of 1 does not lead from 3 to 2
+
+
+@gt.checked
+def named_in_passing(x: Float[Tensor, "n d"], wide: bool) -> None:
+    if (rows := x.size("n")) > 1:
+        reveal_type(gt.ones(rows, 2 * rows))  # is: float32[n, 2*n]
+    columns = 3
+    if wide and (columns := x.size("d")):
+        pass
+    reveal_type(gt.ones(columns))  # is: float32[?]

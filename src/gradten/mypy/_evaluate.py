@@ -11,6 +11,7 @@ from mypy.nodes import (
     ARG_STAR,
     ARG_STAR2,
     ArgKind,
+    AssignmentExpr,
     AssignmentStmt,
     CallExpr,
     ComparisonExpr,
@@ -152,6 +153,8 @@ class Evaluator:
                 return self._index(self.value(expression.base), self.value(expression.index))
             case SliceExpr():
                 return self._slice(expression)
+            case AssignmentExpr():
+                return self.value(expression.value)
             case EllipsisExpr():
                 return ...
             case ConditionalExpr():

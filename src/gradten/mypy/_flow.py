@@ -238,7 +238,11 @@ class _Reader:
     def _expression(self, expression: Expression, span: Span) -> None:
         flow = self.flow
         if isinstance(expression, AssignmentExpr):
-            self._bind(expression.target, Definition(end_of(expression), span))
+            # It may be skipped, as after `and`, so it is followed only where no other value is left.
+            looping = any(loop.holds(start_of(expression)) for loop in flow.loops)
+            is_first = expression.target.node not in flow.names and not looping
+            value = expression.value if is_first else None
+            self._bind(expression.target, Definition(end_of(expression), span, value))
         elif isinstance(expression, GeneratorExpr | DictionaryComprehension):
             for target, values in zip(expression.indices, expression.sequences, strict=True):
                 self._bind(target, Definition(_START, EVERYWHERE, values, (None,)))
