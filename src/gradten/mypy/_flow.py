@@ -238,7 +238,7 @@ class _Reader:
     def _expression(self, expression: Expression, span: Span) -> None:
         flow = self.flow
         if isinstance(expression, AssignmentExpr):
-            # It may be skipped, as after `and`, so it is followed only where no other value is left.
+            # It may be skipped, as after `and`, so it is followed only if no other value is left.
             looping = any(loop.holds(start_of(expression)) for loop in flow.loops)
             is_first = expression.target.node not in flow.names and not looping
             value = expression.value if is_first else None
