@@ -74,6 +74,10 @@ class Meta:
         """Without names or a gradient, as tensors are during the backward pass."""
         return meta_of(replace(self.spec, gradient=False, shape=unnamed_axes(self.shape)))
 
+    @cached_property
+    def with_gradient(self) -> Meta:
+        return meta_of(replace(self.spec, gradient=True))
+
 
 class _Nothing:
     """A back end, and everything that one would be asked for."""

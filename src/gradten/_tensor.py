@@ -28,7 +28,7 @@ from gradten._ops import (
 )
 from gradten._ops.dispatch import apply, has_data, reveal
 from gradten._public import public
-from gradten._spec.kinds import Dense, Device, Layout, Sparse, WithoutGradient
+from gradten._spec.kinds import Dense, Device, Layout, Sparse
 from gradten._spec.printing import show
 from gradten._storage import Handle
 from gradten.errors import ArgumentError, ShapeError
@@ -160,10 +160,10 @@ class Tensor(
     # The `Any` stands for `None`: a checker then demands no test before `x.grad.sum()`, and still
     # accepts one.
     @property
-    def grad(self) -> Tensor[WithoutGradient] | Any:
+    def grad(self) -> Tensor | Any:
         """The sum of the gradients from each `backward()`, or `None` before the first.
 
-        Set it to `None` to start afresh.
+        Set it to `None` to start afresh. It has a gradient only after `create_graph=True`.
         """
         if self._value.leaf is None and self._value.node is not None:
             warnings.warn(

@@ -13,7 +13,7 @@ from gradten._public import public
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-__all__ = ["gradcheck"]
+__all__ = ["gradcheck", "gradgradcheck"]
 
 
 @public
@@ -37,14 +37,13 @@ def gradcheck(
     """
     arguments = [inputs] if isinstance(inputs, gt.Tensor) else list(inputs)
     varied = {i: x for i, x in enumerate(arguments) if isinstance(x, gt.Tensor) and x.requires_grad}
-    _require_checkable(varied)
+    _require_checkable(varied, "gradcheck")
 
     def call(replaced: dict[int, gt.Tensor]) -> gt.Tensor:
         return func(*(replaced.get(i, x) for i, x in enumerate(arguments))).to_dense()
 
     output = call({})
-    direction = np.random.default_rng(0).uniform(0.5, 1.5, output.shape)
-    direction *= np.random.default_rng(1).choice([-1, 1], output.shape)
+    direction = _direction(output.shape, 0)
     seed = gt.tensor(direction, dtype=output.dtype, device=output.device)
     _, gradients = gt.vjp(
         lambda *leaves: call(dict(zip(varied, leaves, strict=True))), list(varied.values()), seed
@@ -72,16 +71,72 @@ def gradcheck(
     return True
 
 
-def _require_checkable(varied: dict[int, gt.Tensor]) -> None:
+@public
+def gradgradcheck(
+    func: Callable[..., gt.Tensor],
+    inputs: gt.Tensor | Sequence[object],
+    *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    raise_exception: bool = True,
+) -> bool:
+    """`gradcheck` of the gradients of `func(*inputs)`, so of its second derivatives.
+
+    The gradient that arrives at the result is varied too. In a message it is the last input.
+
+    >>> gt.testing.gradgradcheck(gt.tanh, gt.randn(3, dtype=gt.float64, requires_grad=True))
+    True
+    """
+    arguments = [inputs] if isinstance(inputs, gt.Tensor) else list(inputs)
+    varied = {i: x for i, x in enumerate(arguments) if isinstance(x, gt.Tensor) and x.requires_grad}
+    _require_checkable(varied, "gradgradcheck")
+    output = func(*arguments).to_dense()
+    arriving = gt.tensor(
+        _direction(output.shape, 2), dtype=gt.float64, device=output.device, requires_grad=True
+    )
+
+    def gradients(*values: Any) -> gt.Tensor:
+        result = func(*values[:-1]).to_dense()
+        found = gt.grad(
+            result,
+            [values[index] for index in varied],
+            values[-1].to(result.dtype),
+            create_graph=True,
+            materialize_grads=True,
+        )
+        return gt.cat([g.to_dense().unnamed().reshape(g.numel()).to("cpu") for g in found], 0)
+
+    try:
+        return gradcheck(
+            gradients,
+            [*arguments, arriving],
+            eps=eps,
+            atol=atol,
+            rtol=rtol,
+            raise_exception=raise_exception,
+        )
+    except gt.GradientError as error:
+        if error.operation == "gradcheck":
+            error.operation = "gradgradcheck"
+        raise
+
+
+def _direction(shape: tuple[int, ...], seed: int) -> NDArray[Any]:
+    sizes = np.random.default_rng(seed).uniform(0.5, 1.5, shape)
+    return np.asarray(sizes * np.random.default_rng(seed + 1).choice([-1, 1], shape))
+
+
+def _require_checkable(varied: dict[int, gt.Tensor], operation: str) -> None:
     if not varied:
         raise gt.GradientError(
             "no input has a gradient", remedy="create one with requires_grad=True"
-        ).during("gradcheck")
+        ).during(operation)
     for index, x in varied.items():
         if x.dtype is not gt.float64:
             raise gt.DTypeError(
                 f"input {index} must be float64, or rounding drowns the differences"
-            ).during("gradcheck", [("input", x._describe())])
+            ).during(operation, [("input", x._describe())])
 
 
 def _differences(

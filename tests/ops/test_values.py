@@ -47,16 +47,28 @@ def _takes_half(case):
 FIRST_ROWS = _first_rows()
 
 
-@rows(_is_differentiable)
-def test_gradients_match_differences(case):
+def _check_each_result(case, check):
     operands = tensors(case, "float64")
     for index, y in enumerate(evaluate(case.call, operands)):
         if isinstance(y, gt.Tensor) and y.requires_grad and y.dtype is gt.float64:
+            # A NaN, such as the mean of nothing, has gradients, but those have none.
+            if check is gt.testing.gradgradcheck and y.to_dense().isnan().any():
+                continue
 
             def result(*values, index=index):
                 return evaluate(case.call, dict(zip(operands, values, strict=True)))[index]
 
-            assert gt.testing.gradcheck(result, list(operands.values()), atol=1e-5 * case.slack)
+            assert check(result, list(operands.values()), atol=1e-5 * case.slack)
+
+
+@rows(_is_differentiable)
+def test_gradients_match_differences(case):
+    _check_each_result(case, gt.testing.gradcheck)
+
+
+@rows(lambda case: case in FIRST_ROWS and _is_differentiable(case))
+def test_second_derivatives_match_differences(case):
+    _check_each_result(case, gt.testing.gradgradcheck)
 
 
 @rows()

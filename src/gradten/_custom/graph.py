@@ -128,6 +128,8 @@ def _share(index: int, gradient: Tensor, record: Host, *saved: Tensor) -> Tensor
 def _lent(meta: Meta, x: Tensor) -> Tensor:
     """`x` under another type. A write to either then takes new memory."""
     result = wrap(meta, x._value.data)
+    if x._meta.requires_grad:  # Only under `create_graph`.
+        result._meta, result._value.node = meta.with_gradient, x._value.node
     result._value.shared = x._value.shared = True
     return result
 
@@ -160,7 +162,7 @@ class _Backward:
         share, x = shares.pop(index), saved[index + 1]
         self.pending = (gradient, shares) if shares else (None, {})
         if share is None:
-            return x * 0 if x._meta.sparse else zeros_like(x)
+            return x.detach() * 0 if x._meta.sparse else zeros_like(x)
         return _lent(share._meta.plain, share)
 
     def run(self, gradient: Tensor, result: Tensor, *saved: Tensor) -> list[Tensor | None]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from gradten._formulas.expr import (
@@ -22,6 +23,7 @@ from gradten._formulas.expr import (
     is_truth,
     log,
     power,
+    sigmoid,
     sign,
     sqrt,
     walk,
@@ -60,6 +62,7 @@ _SLOPES: dict[str, Callable[..., tuple[Expr, ...]]] = {
     "erfc": lambda g, y, x: (g * -_ERF_SLOPE * exp(-x * x),),
     "erfinv": lambda g, y, x: (g / _ERF_SLOPE * exp(y * y),),
     "gammaln": lambda g, y, x: (g * call("digamma", x),),
+    "digamma": lambda g, y, x: (g * _trigamma(x),),
     "add": lambda g, y, a, b: (g, g),
     "subtract": lambda g, y, a, b: (g, -g),
     "multiply": lambda g, y, a, b: (g * b, g * a),
@@ -78,6 +81,28 @@ _STEPS = frozenset({"floor", "ceil", "rint", "trunc", "floor_divide"})
 def _inverse_norm(a: Expr, b: Expr) -> Expr:
     square = a * a + b * b
     return where(equal(square, 0), 0, 1 / square)
+
+
+def _trigamma(x: Expr) -> Expr:
+    """By reflection to the right of 1/2, recurrence to beyond 8, and the asymptotic series."""
+    z = where(x < 0.5, 1 - x, x)
+    r = 1 / (z + 8)
+    series: Expr = Constant(0)
+    for bernoulli in (7 / 6, -691 / 2730, 5 / 66, -1 / 30, 1 / 42, -1 / 30, 1 / 6):
+        series = (series + bernoulli) * (r * r)
+    total = r * (1 + 0.5 * r + series)
+    for step in reversed(range(8)):
+        total = total + 1 / ((z + step) * (z + step))
+    pole = math.pi / call("sin", math.pi * (x - call("rint", x)))
+    return where(x < 0.5, pole * pole - total, total)
+
+
+def _logistic_exponent(node: Call) -> Expr | None:
+    """The `u` of `a / (1 + exp(u))`, whose slope by the chain rule would be 0 times infinity."""
+    match node:
+        case Call("divide", (_, Call("add", (Constant(1), Call("exp", (exponent,)))))):
+            return exponent
+    return None
 
 
 class _Share(NamedTuple):
@@ -114,6 +139,9 @@ def _passed_on(node: Call, result: Expr, share: _Share) -> Iterator[tuple[Expr, 
         a_loses, b_loses = (a < b, b < a) if node.function == "maximum" else (b < a, a < b)
         yield a, split.only_if(~a_loses)
         yield b, split.only_if(~b_loses)
+    elif (exponent := _logistic_exponent(node)) is not None:
+        yield node.arguments[0], share._replace(value=share.value / node.arguments[1])
+        yield exponent, share._replace(value=-share.value * result * sigmoid(exponent))
     elif node.function not in _STEPS and not is_truth(node):
         slopes = _SLOPES[node.function](share.value, result, *node.arguments)
         for argument, slope in zip(node.arguments, slopes, strict=True):
@@ -147,3 +175,17 @@ def differentiated(name: str, inputs: tuple[str, ...], body: Expr) -> Formula:
         for key in inputs
     }
     return Formula(name, inputs, body, derivatives)
+
+
+@lru_cache(1024)
+def with_derivatives(formula: Formula) -> Formula:
+    """A formula that has none, such as that of a gradient, with derivatives for each input."""
+    # Its inputs may have the names that a derivative gives to the gradient and the result.
+    inputs = tuple(f"x{index}" for index in range(len(formula.inputs)))
+    renamed: dict[Expr, Expr] = {
+        Input(old): Input(new) for old, new in zip(formula.inputs, inputs, strict=True)
+    }
+    for node in walk(formula.body):
+        if isinstance(node, Call):
+            renamed[node] = call(node.function, *(renamed.get(a, a) for a in node.arguments))
+    return differentiated(formula.name, inputs, renamed.get(formula.body, formula.body))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from gradten._autograd import OWN_RESULT, Edge, JointNode, Node, Pick, Watch, leaf, recording
@@ -19,6 +19,7 @@ from gradten._ops.plans import (
     Op,
     Operand,
     Plan,
+    Shares,
     operation,
     spec_or_self,
 )
@@ -40,6 +41,7 @@ __all__ = [
     "Op",
     "Operand",
     "Plan",
+    "Shares",
     "apply",
     "apply_several",
     "check",
@@ -235,7 +237,7 @@ def _record(
             saved = tuple([_save(tensors[i], watches) for i in plan.joint.needs])
             edges = [Edge(parent, Pick(i), saved) for i, parent in parents]
             value.node = node = JointNode(plan.operation, edges, watches)
-            node.joint = partial(_all_shares, plan.joint, len(operands))
+            node.joint = Shares(plan.joint, len(operands))
         else:
             value.node = None
         return
@@ -245,13 +247,6 @@ def _record(
             function, needs = derivative
             edges.append(Edge(parent, function, tuple([_save(tensors[i], watches) for i in needs])))
     value.node = Node(plan.operation, edges, watches) if edges else None
-
-
-def _all_shares(
-    joint: Joint, count: int, gradient: Tensor, indices: list[int], saved: tuple[Operand, ...]
-) -> Sequence[Tensor | None]:
-    wanted = tuple([index in indices for index in range(count)])
-    return joint.function(gradient.to_dense(), wanted, *saved)
 
 
 def _save(operand: Operand, watches: list[Watch]) -> Operand:

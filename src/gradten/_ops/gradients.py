@@ -7,12 +7,13 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from gradten._autograd import Node, Recording, backpropagate, recording
 from gradten._interception import anywhere, changing
 from gradten._ops.arithmetic import ADD
 from gradten._ops.dispatch import Op, Plan, apply, check, handle, require_tensor, wrap
+from gradten._ops.second_order import in_graph, recorded_pass
 from gradten._public import public
 from gradten._rules import gradients as rules
 from gradten._rules.table import Rule
@@ -101,8 +102,8 @@ def _add(a: Any, b: Any) -> Any:
 
 
 @lru_cache(4096)
-def _gradient_meta(owner: Meta, sparse: bool) -> Meta:
-    return meta_of(replace(owner.spec, gradient=False, layout=Sparse if sparse else Dense))
+def _gradient_meta(owner: Meta, sparse: bool, gradient: bool = False) -> Meta:
+    return meta_of(replace(owner.spec, gradient=gradient, layout=Sparse if sparse else Dense))
 
 
 def _own(gradient: Tensor) -> Tensor:
@@ -113,7 +114,8 @@ def _own(gradient: Tensor) -> Tensor:
 
 
 def _named_like(owner: Tensor, gradient: Tensor) -> Tensor:
-    return handle(_gradient_meta(owner._meta, gradient._meta.sparse), gradient._value)
+    meta = gradient._meta
+    return handle(_gradient_meta(owner._meta, meta.sparse, meta.requires_grad), gradient._value)
 
 
 def _root(output: Tensor) -> Node:
@@ -126,8 +128,26 @@ def _root(output: Tensor) -> Node:
     return root
 
 
-def _seed(output: Tensor, gradient: Tensor | None) -> Tensor:
-    return _filled(output, 1) if gradient is None else _own(gradient)
+def _seed(output: Tensor, gradient: Tensor | None, create: bool) -> Tensor:
+    if gradient is None:
+        return _filled(output, 1)
+    return in_graph(gradient) if create and gradient._value.node else _own(gradient)
+
+
+def _retains(retain_graph: bool | None, create_graph: bool) -> bool:
+    as_flag("create_graph", create_graph)
+    return create_graph if retain_graph is None else bool(as_flag("retain_graph", retain_graph))
+
+
+def _total(old: Tensor | None, new: Tensor, create: bool) -> Tensor:
+    """A `.grad` is in the graph only if the last pass that added to it was recorded."""
+    if create:
+        with Recording(True):
+            return in_graph(new if old is None else _add(old, new))
+    if old is None:
+        return _own(new)
+    total: Tensor = _add(_own(old) if old._meta.requires_grad else old, new)
+    return total
 
 
 def _filled(like: Tensor, value: float) -> Tensor:
@@ -141,11 +161,18 @@ _FILLED = Op(
 
 
 @public
-def backward(output: Tensor, /, gradient: Tensor | None = None, retain_graph: bool = False) -> None:
+def backward(
+    output: Tensor,
+    /,
+    gradient: Tensor | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+) -> None:
     """Add this tensor's gradient to the `.grad` of each leaf that it was computed from.
 
     A tensor of more than one element needs the `gradient` to start from. What the operations
-    saved is freed, unless `retain_graph` is set.
+    saved is freed, unless `retain_graph` is set. With `create_graph`, which implies that by
+    default, each `.grad` has a gradient itself.
 
     >>> w = gt.tensor([1.0, 2.0], requires_grad=True)
     >>> (w * w).sum().backward()
@@ -154,10 +181,11 @@ def backward(output: Tensor, /, gradient: Tensor | None = None, retain_graph: bo
     """
     check(rules.backward, (output, gradient))
     try:
-        as_flag("retain_graph", retain_graph)
-        found = backpropagate(_root(output), _seed(output, gradient), None, _add, retain_graph)
+        retain = _retains(retain_graph, create_graph)
+        run = recorded_pass if create_graph else backpropagate
+        found = run(_root(output), _seed(output, gradient, create_graph), None, _add, retain)
         with _accumulating:
-            totals = {n: _own(g) if n.grad is None else _add(n.grad, g) for n, g in found.items()}
+            totals = {node: _total(node.grad, g, create_graph) for node, g in found.items()}
             # Only now, so that a pass which fails changes no gradient.
             for node, total in totals.items():
                 if anywhere:
@@ -207,7 +235,12 @@ def _arranged(inputs: object, items: Sequence[object]) -> Any:
 
 
 def _gradients(
-    output: Tensor, inputs: Mapping[str, Tensor], seed: Tensor | None, retain: bool, zeros: bool
+    output: Tensor,
+    inputs: Mapping[str, Tensor],
+    seed: Tensor | None,
+    retain: bool,
+    zeros: bool,
+    create: bool = False,
 ) -> list[Tensor]:
     """An input that `output` does not depend on gets `zeros`, or else is refused."""
     nodes = {label: x._value.leaf or x._value.node for label, x in inputs.items()}
@@ -221,11 +254,10 @@ def _gradients(
                 )
 
     targets = {node for node in nodes.values() if node}
-    found = backpropagate(
-        _root(output), _seed(output, seed), targets, _add, retain, require_reached
-    )
+    run, own = (recorded_pass, in_graph) if create else (backpropagate, _own)
+    found = run(_root(output), _seed(output, seed, create), targets, _add, retain, require_reached)
     return [
-        _named_like(x, _own(found[node]) if node in found else _filled(x, 0))
+        _named_like(x, own(found[node] if node in found else _filled(x, 0)))
         for x, node in zip(inputs.values(), nodes.values(), strict=True)
     ]
 
@@ -236,7 +268,8 @@ def grad(
     inputs: Tensor,
     grad_outputs: Tensor | None = ...,
     *,
-    retain_graph: bool = ...,
+    retain_graph: bool | None = ...,
+    create_graph: Literal[False] = ...,
     materialize_grads: bool = ...,
 ) -> Constant: ...
 @overload
@@ -245,7 +278,8 @@ def grad(
     inputs: Mapping[str, Tensor],
     grad_outputs: Tensor | None = ...,
     *,
-    retain_graph: bool = ...,
+    retain_graph: bool | None = ...,
+    create_graph: Literal[False] = ...,
     materialize_grads: bool = ...,
 ) -> dict[str, Constant]: ...
 @overload
@@ -254,16 +288,48 @@ def grad(
     inputs: Iterable[Tensor],
     grad_outputs: Tensor | None = ...,
     *,
-    retain_graph: bool = ...,
+    retain_graph: bool | None = ...,
+    create_graph: Literal[False] = ...,
     materialize_grads: bool = ...,
 ) -> tuple[Constant, ...]: ...
+@overload
+def grad(
+    outputs: Tensor,
+    inputs: Tensor,
+    grad_outputs: Tensor | None = ...,
+    *,
+    retain_graph: bool | None = ...,
+    create_graph: bool,
+    materialize_grads: bool = ...,
+) -> Tensor: ...
+@overload
+def grad(
+    outputs: Tensor,
+    inputs: Mapping[str, Tensor],
+    grad_outputs: Tensor | None = ...,
+    *,
+    retain_graph: bool | None = ...,
+    create_graph: bool,
+    materialize_grads: bool = ...,
+) -> dict[str, Tensor]: ...
+@overload
+def grad(
+    outputs: Tensor,
+    inputs: Iterable[Tensor],
+    grad_outputs: Tensor | None = ...,
+    *,
+    retain_graph: bool | None = ...,
+    create_graph: bool,
+    materialize_grads: bool = ...,
+) -> tuple[Tensor, ...]: ...
 @public
 def grad(
     outputs: Tensor,
     inputs: Tensor | Iterable[Tensor] | Mapping[Any, Tensor],
     grad_outputs: Tensor | None = None,
     *,
-    retain_graph: bool = False,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
     materialize_grads: bool = False,
 ) -> Tensor | tuple[Tensor, ...] | dict[Any, Tensor]:
     """The gradients of the scalar `outputs`, leaving every `.grad` alone.
@@ -272,14 +338,17 @@ def grad(
     the gradient to start from, which `outputs` of more than one element need. An input that
     `outputs` does not depend on is an error, or gets zeros with `materialize_grads`.
 
+    With `create_graph` the gradients have gradients, and the graph is retained by default.
+
     >>> w = gt.tensor([1.0, 2.0], requires_grad=True)
-    >>> gt.grad((w * w).sum(), w).tolist()
-    [2.0, 4.0]
+    >>> slope = gt.grad((w**3).sum(), w, create_graph=True)
+    >>> slope.tolist(), gt.grad(slope.sum(), w).tolist()
+    ([3.0, 12.0], [6.0, 12.0])
     """
     seed = getattr(grad_outputs, "_meta", None)
     check(rules.grad, (outputs,), None, seed)
     try:
-        as_flag("retain_graph", retain_graph)
+        retain = _retains(retain_graph, create_graph)
         as_flag("materialize_grads", materialize_grads)
         if grad_outputs is not None:
             require_tensor(grad_outputs, "grad_outputs")
@@ -288,7 +357,9 @@ def grad(
             specs = _arranged(inputs, [x._meta.spec for x in labelled.values()])
             described = Entries(tuple(specs.items())) if isinstance(specs, dict) else specs
             rules.grad(outputs._meta.spec, described, seed and seed.spec)
-        gradients = _gradients(outputs, labelled, grad_outputs, retain_graph, materialize_grads)
+        gradients = _gradients(
+            outputs, labelled, grad_outputs, retain, materialize_grads, create_graph
+        )
     except TensorError as error:
         error.during("grad", [("outputs", outputs._describe())])
         raise

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from gradten._ops.dispatch import Derivative, Plan, apply, operation
 from gradten._ops.movement import view_as
 from gradten._ops.reductions import sum_to
+from gradten._ops.sparse import sample
 from gradten._public import public
 from gradten._rules import linalg as rules
+from gradten._rules.operands import any_gradient
 from gradten._rules.table import Rule
 from gradten._storage import Meta
 
@@ -45,7 +48,12 @@ def MATMUL(result: Meta, a: Meta, b: Meta) -> Plan:
         return _as(sum_to(full, right), b.shape)
 
     kernel = a.backend.matmul(a.array_type, b.array_type, result.array_type)
-    return Plan(kernel, Derivative(of_left, (1,)), Derivative(of_right, (0,)))
+    return Plan(
+        kernel,
+        Derivative(of_left, (1,)),
+        Derivative(of_right, (0,)),
+        flops=2 * result.size * a.shape[-1],
+    )
 
 
 def _as(x: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -56,12 +64,16 @@ def _sparse_gradient(gradient: Tensor, left: Tensor, right: Tensor) -> Tensor:
     """As in `torch.sparse.mm`, only the stored entries receive a gradient."""
     if len(right.shape) == 1:
         gradient, right = (view_as(x, (*x.shape, 1)) for x in (gradient, right))
-    return apply(_SAMPLED, (gradient, right, left))
+    return apply(_SAMPLED, (gradient, right, left.detach()))
 
 
-@operation(Rule("backward", lambda gradient, right, pattern: pattern))
+@operation(Rule("backward", lambda a, b, pattern: replace(pattern, gradient=any_gradient([a, b]))))
 def _SAMPLED(result: Meta, *_: Meta) -> Plan:
-    return Plan(result.backend.sparse.sampled_matmul)
+    return Plan(
+        result.backend.sparse.sampled_matmul,
+        Derivative(lambda upstream, b, pattern: sample(upstream, pattern) @ b, (1, 2)),
+        Derivative(lambda upstream, a, pattern: sample(upstream, pattern).mT @ a, (0, 2)),
+    )
 
 
 @public

@@ -52,12 +52,24 @@ def _BACKWARD(
     scale_by_freq: bool,
 ) -> Plan:
     backend = table.backend
+
+    def derivative(upstream: Tensor, indices: Tensor) -> Tensor:
+        rows = embedding(upstream, indices)
+        if scale_by_freq:
+            options = (shape, sparse, None, False)
+            rows = rows / embedding(
+                apply(_BACKWARD, (rows.new_ones(rows.shape), indices), options), indices
+            )
+        return rows if row is None else rows.masked_fill(indices.eq(row).unsqueeze(-1), 0)
+
     if sparse:
         return Plan(
-            lambda g, i: backend.sparse.embedding_backward(g, i, shape[0], row, scale_by_freq)
+            lambda g, i: backend.sparse.embedding_backward(g, i, shape[0], row, scale_by_freq),
+            Derivative(derivative, (1,)),
         )
     return Plan(
-        backend.embedding_backward(table.array_type, indices.array_type, row, scale_by_freq)
+        backend.embedding_backward(table.array_type, indices.array_type, row, scale_by_freq),
+        Derivative(derivative, (1,)),
     )
 
 
@@ -97,4 +109,10 @@ def gather_op(name: str) -> Op:
 
 @operation(Rule("backward", lambda source, index, axis, shape: source.shaped(unnamed_axes(shape))))
 def _SCATTER(result: Meta, source: Meta, index: Meta, axis: int, shape: object) -> Plan:
-    return Plan(result.backend.scatter_add(result.array_type, index.array_type, axis))
+    return Plan(
+        result.backend.scatter_add(result.array_type, index.array_type, axis),
+        Derivative(lambda g, index: apply(_GATHER, (g, index), (axis,)), (1,)),
+    )
+
+
+_GATHER = gather_op("backward")

@@ -11,7 +11,7 @@ from gradten._ops.arithmetic import log, where
 from gradten._ops.dispatch import Derivative, Plan, apply, check, operation
 from gradten._ops.lookup import gather_op
 from gradten._ops.movement import nameless, relabel, view_as
-from gradten._ops.pointwise import pointwise
+from gradten._ops.pointwise import like_first, pointwise
 from gradten._ops.softmax import log_softmax, softmax
 from gradten._ops.structure.primitives import counting
 from gradten._public import public
@@ -55,7 +55,7 @@ def _PLAIN_CROSS_ENTROPY(
     return Plan(lambda x, labels: likelihood(scores(x), labels), Derivative(derivative, (0, 1)))
 
 
-@operation(Rule("backward", lambda probabilities, *_: probabilities))
+@operation(Rule("backward", lambda p, index, label, g, axis: like_first(p, g)))
 def _LOGIT_GRADIENT(result: Meta, p: Meta, index: Meta, label: Meta, g: Meta, axis: int) -> Plan:
     # The indices are compared as floats.
     compute = "float64" if p.shape[axis] > 2**24 else None

@@ -46,7 +46,12 @@ def view_as(x: Tensor, shape: tuple[int, ...]) -> Tensor:
 
 @operation(Rule("expand", _sized))
 def _STRETCH(result: Meta, x: Meta, shape: tuple[int, ...]) -> Plan:
-    return Plan(partial(x.backend.broadcast, shape=shape), view=True)
+    def derivative(gradient: Tensor) -> Tensor:
+        padded = (1,) * (len(shape) - len(x.shape)) + x.shape
+        axes = tuple(axis for axis, size in enumerate(padded) if size != shape[axis])
+        return view_as(gradient.sum(axes, True) if axes else gradient, x.shape)
+
+    return Plan(partial(x.backend.broadcast, shape=shape), Derivative(derivative), view=True)
 
 
 def stretch(gradient: Tensor, shape: tuple[int, ...]) -> Tensor:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from weakref import WeakSet
@@ -63,6 +64,20 @@ class Joint(NamedTuple):
     function: Callable[..., Sequence[Tensor | None]]
     needs: tuple[int, ...]
     composed: Callable[..., Tensor] | None = None
+
+
+@dataclass(slots=True)
+class Shares:
+    """A `Joint` of an operation on `count` operands, as its node calls it."""
+
+    joint: Joint
+    count: int
+
+    def __call__(
+        self, gradient: Tensor, indices: list[int], saved: Sequence[Operand]
+    ) -> Sequence[Tensor | None]:
+        wanted = tuple([index in indices for index in range(self.count)])
+        return self.joint.function(gradient.to_dense(), wanted, *saved)
 
 
 class Plan:

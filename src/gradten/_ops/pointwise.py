@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial, reduce
 from typing import TYPE_CHECKING
 
+from gradten._formulas.derivatives import with_derivatives
 from gradten._formulas.expr import Input
 from gradten._formulas.formula import GRADIENT, Formula
 from gradten._formulas.formula import RESULT as RESULT_NAME
@@ -12,6 +14,7 @@ from gradten._ops.arguments import as_float
 from gradten._ops.dispatch import RESULT, Derivative, Host, Op, Operand, Plan, apply
 from gradten._ops.reductions import sum_to
 from gradten._rules.broadcasting import broadcast
+from gradten._rules.operands import any_gradient
 from gradten._rules.table import Rule
 from gradten._spec.spec import Spec
 from gradten._storage import Meta
@@ -38,6 +41,8 @@ def pointwise(
     kernel = result.backend.pointwise(
         formula, types, compute or result.array_type.dtype, result.array_type
     )
+    if result.requires_grad and not formula.derivatives:
+        formula = with_derivatives(formula)
     derivatives = [
         _derivative(formula, name, x.shape, len(operands), constants)
         if isinstance(x, Meta) and x.requires_grad and name in formula.derivatives
@@ -87,10 +92,11 @@ def _derivative(
     return Derivative(function, tuple(places[key] for key in saved))
 
 
-def _evaluated(*arguments: object) -> Spec:
-    """The gradient comes first, and gives its kinds to the result."""
+def like_first(*arguments: object) -> Spec:
+    """The rule of a formula within a derivative. The first tensor gives the result its dtype."""
     tensors = [x for x in arguments if isinstance(x, Spec)]
-    return tensors[0].shaped(reduce(broadcast, (x.shape for x in tensors)))
+    shape = reduce(broadcast, (x.shape for x in tensors))
+    return replace(tensors[0].shaped(shape), gradient=any_gradient(tensors))
 
 
 def _lower_evaluation(result: Meta, *arguments: object) -> Plan:
@@ -99,4 +105,4 @@ def _lower_evaluation(result: Meta, *arguments: object) -> Plan:
     return pointwise(formula, result, *operands)
 
 
-_EVALUATE = Op(Rule("backward", _evaluated), _lower_evaluation)
+_EVALUATE = Op(Rule("backward", like_first), _lower_evaluation)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from gradten._ops.arguments import frozen
 from gradten._ops.dispatch import RESULT, Derivative, Op, Plan, apply, operation
+from gradten._ops.pointwise import like_first
 from gradten._public import public
 from gradten._rules import activations as rules
 from gradten._rules.selection import position
@@ -14,7 +15,7 @@ from gradten._rules.table import Rule
 from gradten._storage import Meta
 
 if TYPE_CHECKING:
-    from gradten._aliases import DimLike, TensorT
+    from gradten._aliases import DimLike, Tensor, TensorT
 
 __all__ = ["log_softmax", "softmax"]
 
@@ -27,9 +28,23 @@ def _lower(log: bool, result: Meta, x: Meta, dim: object) -> Plan:
     )
 
 
-@operation(Rule("backward", lambda gradient, *_: gradient))
+@operation(Rule("backward", lambda gradient, y, *_: like_first(gradient, y)))
 def _BACKWARD(result: Meta, gradient: Meta, y: Meta, axis: int, log: bool) -> Plan:
-    return Plan(y.backend.softmax_backward(y.array_type, axis, log))
+    """It is `y * (g - sum(g * y))`, or for the logarithm `g - exp(y) * sum(g)`."""
+
+    def of_gradient(h: Tensor, y: Tensor) -> Tensor:
+        return h - (h * y.exp()).sum(axis, True) if log else apply(_BACKWARD, (h, y), (axis, log))
+
+    def of_result(h: Tensor, g: Tensor, y: Tensor) -> Tensor:
+        if log:
+            return -h * y.exp() * g.sum(axis, True)
+        return h * (g - (g * y).sum(axis, True)) - g * (h * y).sum(axis, True)
+
+    return Plan(
+        y.backend.softmax_backward(y.array_type, axis, log),
+        Derivative(of_gradient, (1,)),
+        Derivative(of_result, (0, 1)),
+    )
 
 
 _SOFTMAX = Op(rules.softmax, partial(_lower, False))

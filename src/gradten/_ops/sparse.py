@@ -30,13 +30,18 @@ def _TO_SPARSE(result: Meta, x: Meta) -> Plan:
 @operation(rules.to_dense)
 def _TO_DENSE(result: Meta, x: Meta) -> Plan:
     # As in PyTorch, only the stored entries receive a gradient.
-    derivative = Derivative(lambda gradient, x: apply(_SAMPLE, (gradient, x)), (0,))
-    return Plan(x.backend.sparse.to_dense, derivative)
+    return Plan(x.backend.sparse.to_dense, Derivative(sample, (0,)))
+
+
+def sample(x: Tensor, pattern: Tensor) -> Tensor:
+    """The values of `x` at the places that `pattern` stores, as a sparse tensor."""
+    return apply(_SAMPLE, (to_dense(x), pattern.detach()))
 
 
 @operation(Rule("backward", lambda gradient, pattern: replace(gradient, layout=Sparse)))
 def _SAMPLE(result: Meta, gradient: Meta, pattern: Meta) -> Plan:
-    return Plan(gradient.backend.sparse.sample)
+    derivative = Derivative(lambda upstream, pattern: to_dense(sample(upstream, pattern)), (1,))
+    return Plan(gradient.backend.sparse.sample, derivative)
 
 
 @public

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from gradten._rules.operands import common_device, common_dtype, require_dense
 from gradten._rules.table import Rule, register, rule
-from gradten._rules.values import Entries, Repeated
+from gradten._rules.values import Entries, Repeated, as_flag
 from gradten._spec import dtypes
 from gradten._spec.matching import unify_shapes
 from gradten._spec.printing import show_dtype, show_shape
@@ -27,9 +27,12 @@ def parameter(input: Spec) -> Spec:
     return replace(input, gradient=True, device=None, dtype=dtypes.FLOATS)
 
 
-def gradient_of(x: Spec) -> Spec:
-    """A gradient has its tensor's type, but whether it is sparse depends on the graph."""
-    return replace(x, gradient=False, layout=None)
+def gradient_of(x: Spec, recorded: bool | None = None) -> Spec:
+    """A gradient has its tensor's type, but whether it is sparse depends on the graph.
+
+    It has a gradient itself if the pass was `recorded`, which a `.grad` does not tell.
+    """
+    return replace(x, gradient=recorded, layout=None)
 
 
 def check_seed(output: Spec, gradient: Spec | None, keyword: str) -> None:
@@ -63,28 +66,32 @@ def _backward(input: Spec, gradient: Spec | None = None) -> None:
 backward = register("backward", _backward, "tensor")
 
 
-def _gradients_of(inputs: object, role: str | None) -> object:
+def _gradients_of(inputs: object, role: str | None, recorded: bool | None = False) -> object:
     """`inputs` with each tensor replaced by its gradient. With a `role`, each must have one."""
+
+    def of(item: object, key: object) -> object:
+        return _gradients_of(item, role and f"{role}[{key!r}]", recorded)
+
     if isinstance(inputs, Spec):
         if role:
             _require_gradient(inputs, role)
-        return gradient_of(inputs)
+        return gradient_of(inputs, recorded)
     if isinstance(inputs, tuple):
-        return tuple(_gradients_of(x, role and f"{role}[{i}]") for i, x in enumerate(inputs))
+        return tuple(of(x, index) for index, x in enumerate(inputs))
     if isinstance(inputs, Entries):
-        return Entries(
-            tuple((key, _gradients_of(x, role and f"{role}[{key!r}]")) for key, x in inputs.pairs)
-        )
+        return Entries(tuple((key, of(x, key)) for key, x in inputs.pairs))
     if isinstance(inputs, Repeated):
-        return Repeated(_gradients_of(inputs.item, role))
+        return Repeated(_gradients_of(inputs.item, role, recorded))
     return inputs
 
 
 @rule
-def grad(outputs: Spec, inputs: object, grad_outputs: Spec | None = None) -> object:
+def grad(
+    outputs: Spec, inputs: object, grad_outputs: Spec | None = None, create_graph: object = False
+) -> object:
     _require_gradient(outputs, "outputs")
     check_seed(outputs, grad_outputs, "grad_outputs")
-    return _gradients_of(inputs, "inputs")
+    return _gradients_of(inputs, "inputs", as_flag("create_graph", create_graph))
 
 
 @rule

@@ -36,15 +36,18 @@ def _LINEAR(result: Meta, x: Meta, weight: Meta, bias: Meta | None = None) -> Pl
         Derivative(lambda gradient, x: _rows(gradient).mT @ _rows(x), (0,)),
         Derivative(lambda gradient: _rows(gradient).sum(0)),
     )
+    flops = 2 * result.size * weight.shape[-1]
     if bias is None:
-        return Plan(lambda x, weight: product(x, permute(weight, (1, 0))), *derivatives)
+        return Plan(
+            lambda x, weight: product(x, permute(weight, (1, 0))), *derivatives, flops=flops
+        )
     add = backend.pointwise(ADD, [result.array_type, bias.array_type], dtype, result.array_type)
 
     def kernel(x: Array, weight: Array, bias: Array) -> Array:
         y = product(x, permute(weight, (1, 0)))
         return add(y, bias, out=y)
 
-    return Plan(kernel, *derivatives)
+    return Plan(kernel, *derivatives, flops=flops)
 
 
 @public

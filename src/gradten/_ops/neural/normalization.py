@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from gradten._formulas.expr import sqrt
 from gradten._formulas.formula import formula
 from gradten._ops.arguments import frozen, number, operand
-from gradten._ops.dispatch import Derivative, Operand, Plan, apply, check, operation
+from gradten._ops.dispatch import Derivative, Joint, Operand, Plan, apply, check, operation
 from gradten._ops.neural.parts import finish, fused, shaped, stretched, wide
 from gradten._ops.neural.windows import Ints
 from gradten._ops.pointwise import pointwise
@@ -30,6 +31,7 @@ _AFFINE = formula(
     bias=lambda g: g,
 )
 _WITH_FIXED_STATISTICS = fused(_AFFINE)
+_WITH_MOVING_STATISTICS = fused(replace(_AFFINE, derivatives={}))
 _SQUARED_DEVIATION = fused(formula("deviation", lambda x, centre: (x - centre) * (x - centre)))
 _INVERSE_DEVIATION = fused(formula("rsqrt", lambda variance, eps: 1 / sqrt(variance + eps)))
 _ALIGNMENT = fused(formula("alignment", lambda g, x, centre, scale: g * ((x - centre) * scale)))
@@ -56,8 +58,23 @@ def _WITH_OWN_STATISTICS(
         return apply(_PROJECTED, (g, x, middle, scale, shift, alignment.mean(axes, True)))
 
     plan = pointwise(_AFFINE, result, x, centre, scale, weight, bias)
-    plan.derivatives = (Derivative(of_input, (0, 1, 2, 3)), *plan.derivatives[1:])
-    return plan
+    derivatives = (Derivative(of_input, (0, 1, 2, 3)), *plan.derivatives[1:])
+
+    def shares(g: Tensor, wanted: tuple[bool, ...], *operands: Operand) -> list[Tensor | None]:
+        return [
+            d.function(g, *[operands[i] for i in d.needs]) if d and needed else None
+            for d, needed in zip(derivatives, wanted, strict=True)
+        ]
+
+    def composed(x: Tensor, middle: Operand, scale: Tensor, *affine: Operand) -> Tensor:
+        middle = x.mean(axes, True) if isinstance(centre, Meta) else middle
+        squares: Tensor = apply(_SQUARED_DEVIATION, (x, middle))
+        variance = squares.mean(axes, True)
+        # The same scale, as a function of the variance.
+        scale = scale * (1 + (variance - variance.detach()) * scale * scale).rsqrt()
+        return apply(_WITH_MOVING_STATISTICS, (x, middle, scale, *affine))
+
+    return Plan(plan.kernel, joint=Joint(shares, (0, 1, 2, 3, 4), composed))
 
 
 class _View(NamedTuple):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
-from gradten._ops.dispatch import RESULT, Derivative, Plan, apply, operation
+from gradten._ops.dispatch import RESULT, Derivative, Joint, Plan, apply, operation
 from gradten._ops.neural.parts import shaped, wide
 from gradten._rules.operands import combine
 from gradten._rules.table import Rule
@@ -81,10 +82,17 @@ def window_maximum(images: Tensor, tracks: Tracks) -> Tensor:
 
 @operation(Rule("max_pool", _patches))
 def _MAXIMUM(result: Meta, x: Meta, tracks: Tracks, _: object) -> Plan:
-    return Plan(
-        x.backend.windows.maximum(x.array_type, tracks),
-        Derivative(lambda *needed: apply(_MAXIMUM_BACKWARD, needed, (tracks,)), (0, RESULT)),
-    )
+    def derivative(gradient: Tensor, _: object, images: Tensor, y: Tensor) -> list[Tensor]:
+        return [apply(_MAXIMUM_BACKWARD, (gradient, images, y), (tracks,))]
+
+    def composed(images: Tensor, y: Tensor) -> Tensor:
+        taps = extract(images, tracks).flatten(1, 2)
+        padding = extract(images.new_ones(x.shape), tracks).flatten(1, 2).eq(0)
+        largest = taps.detach().masked_fill(padding, -math.inf).argmax(1, True)
+        return taps.gather(1, largest).squeeze(1).transpose(0, 1)
+
+    kernel = x.backend.windows.maximum(x.array_type, tracks)
+    return Plan(kernel, joint=Joint(derivative, (0, RESULT), composed))
 
 
 @operation(Rule("backward", lambda gradient, x, *_: x))
@@ -96,12 +104,17 @@ def _MAXIMUM_BACKWARD(result: Meta, gradient: Meta, x: Meta, y: Meta, tracks: Tr
 # one of the three, so the derivatives of each are the other two.
 
 
+def _flops(sizes: Convolution) -> int:
+    return 2 * math.prod(sizes.responses) * math.prod(sizes.filters[1:])
+
+
 @operation(Rule("convolution", lambda a, b, sizes: _sized(sizes.responses, a, b)))
 def TO_RESPONSES(result: Meta, images: Meta, filters: Meta, sizes: Convolution) -> Plan:
     return Plan(
         result.backend.windows.convolve(sizes, result.array_type.dtype),
         Derivative(lambda g, filters: apply(TO_IMAGES, (g, filters), (sizes,)), (1,)),
         Derivative(lambda g, images: apply(_TO_FILTERS, (g, images), (sizes,)), (0,)),
+        flops=_flops(sizes),
     )
 
 
@@ -111,6 +124,7 @@ def TO_IMAGES(result: Meta, responses: Meta, filters: Meta, sizes: Convolution) 
         result.backend.windows.convolve_to_images(sizes, result.array_type.dtype),
         Derivative(lambda g, filters: apply(TO_RESPONSES, (g, filters), (sizes,)), (1,)),
         Derivative(lambda g, responses: apply(_TO_FILTERS, (responses, g), (sizes,)), (0,)),
+        flops=_flops(sizes),
     )
 
 
@@ -120,4 +134,5 @@ def _TO_FILTERS(result: Meta, responses: Meta, images: Meta, sizes: Convolution)
         result.backend.windows.convolve_to_filters(sizes, result.array_type.dtype),
         Derivative(lambda g, images: apply(TO_RESPONSES, (images, g), (sizes,)), (1,)),
         Derivative(lambda g, responses: apply(TO_IMAGES, (responses, g), (sizes,)), (0,)),
+        flops=_flops(sizes),
     )

@@ -9,10 +9,11 @@ from gradten._formulas.expr import absolute, equal, exp, log, where
 from gradten._formulas.formula import formula
 from gradten._ops import arithmetic
 from gradten._ops.arguments import as_float, frozen, number
-from gradten._ops.dispatch import Derivative, Plan, apply, check, operation
+from gradten._ops.dispatch import Joint, Plan, apply, check, operation
 from gradten._ops.movement import view_as
 from gradten._ops.statistics.extremes import amax
 from gradten._ops.statistics.reducing import Over, fused, over, reduction, widened
+from gradten._ops.statistics.running import doubling
 from gradten._public import public
 from gradten._rules import statistics as rules
 from gradten._storage import Meta
@@ -148,15 +149,23 @@ _without_own = fused(
 def _PROD(result: Meta, x: Meta, dim: object, keepdim: bool) -> Plan:
     span = over(x, dim)
 
-    def derivative(gradient: Tensor, input: Tensor) -> Tensor:
+    def derivative(gradient: Tensor, _: object, input: Tensor) -> list[Tensor]:
         # An element's gradient is the product of the others, which a zero hides from a division.
         wide = widened(input)
         zeros = wide.eq(0).sum(span.dim, True).to(wide.dtype)
         rest = prod(one_for_zero(wide), span.dim, True)
-        return _without_own(widened(view_as(gradient, span.kept)), wide, rest, zeros).to(x.dtype)
+        share = _without_own(widened(view_as(gradient, span.kept)), wide, rest, zeros)
+        return [share.to(x.dtype)]
+
+    def composed(input: Tensor) -> Tensor:
+        y = widened(input)
+        for axis in span.axes:
+            running = doubling(arithmetic.mul, y, axis)
+            y = running.narrow(axis, -1, 1) if y.shape[axis] else y.sum(axis, True) + 1
+        return view_as(y, result.shape).to(x.dtype)
 
     kernel = x.backend.ordering.fold("prod", x.array_type, span.axes, result.array_type)
-    return Plan(kernel, Derivative(derivative, (0,)))
+    return Plan(kernel, joint=Joint(derivative, (0,), composed))
 
 
 @public

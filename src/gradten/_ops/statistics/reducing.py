@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import reduce
 from typing import TYPE_CHECKING, NamedTuple
 
 from gradten._formulas.formula import Formula
 from gradten._ops.dispatch import RESULT, Derivative, Op, Plan, apply, wrap
 from gradten._ops.movement import relabel, view_as
-from gradten._ops.pointwise import formula_op
+from gradten._ops.pointwise import formula_op, like_first
 from gradten._ops.reductions import reduced_axes
-from gradten._rules.broadcasting import broadcast
 from gradten._rules.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
@@ -52,16 +50,12 @@ def shaped_as(x: Tensor, result: Meta) -> Tensor:
     return relabel(x if x._meta.shape == result.shape else view_as(x, result.shape), result.names)
 
 
-def _broadcast_like_first(first: Spec, *others: Spec | None) -> Spec:
-    return first.shaped(reduce(broadcast, (x.shape for x in others if x), first.shape))
-
-
 def fused(formula: Formula) -> Callable[..., Tensor]:
     """`formula` as one pass over tensors without names, or numbers as `Host(number, None)`.
 
     The first operand gives its kinds to the result.
     """
-    op = formula_op(Rule(formula.name, _broadcast_like_first), formula)
+    op = formula_op(Rule(formula.name, like_first), formula)
     return lambda *operands: apply(op, operands)
 
 

@@ -8,9 +8,11 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from gradten._ops.arguments import frozen
-from gradten._ops.arithmetic import where
-from gradten._ops.dispatch import RESULT, Derivative, Op, Plan, apply
+from gradten._ops.arithmetic import mul, where
+from gradten._ops.dispatch import RESULT, Derivative, Joint, Op, Plan, apply
+from gradten._ops.elementwise import logaddexp
 from gradten._ops.statistics.reducing import widened
+from gradten._ops.structure.primitives import joined, part
 from gradten._public import public
 from gradten._rules import statistics as rules
 from gradten._rules.selection import position
@@ -30,13 +32,30 @@ def _lower(how: Scan, result: Meta, x: Meta, dim: object, reverse: bool = False)
     if how == "cumsum":
         return Plan(kernel, Derivative(partial(_scan, how, axis=axis, reverse=not reverse)))
 
-    def derivative(gradient: Tensor, input: Tensor, y: Tensor) -> Tensor:
+    def derivative(gradient: Tensor, _: object, input: Tensor, y: Tensor) -> list[Tensor]:
         wide = widened(input)
         # A result that was rounded to 16 bits is too coarse to be divided by or subtracted.
         y = y if wide is input else _scan(how, wide, axis, reverse)
-        return _GRADIENTS[how](widened(gradient), wide, y, axis, reverse).to(x.dtype)
+        return [_GRADIENTS[how](widened(gradient), wide, y, axis, reverse).to(x.dtype)]
 
-    return Plan(kernel, Derivative(derivative, (0, RESULT)))
+    def composed(input: Tensor, y: Tensor) -> Tensor:
+        combine = mul if how == "cumprod" else logaddexp
+        return doubling(combine, widened(input), axis, reverse).to(x.dtype)
+
+    return Plan(kernel, joint=Joint(derivative, (0, RESULT), composed))
+
+
+def doubling(
+    combine: Callable[[Tensor, Tensor], Tensor], x: Tensor, axis: int, reverse: bool = False
+) -> Tensor:
+    """A scan in a logarithmic number of steps, whose derivatives of any order hold at zeros too."""
+    size, step = x.shape[axis], 1
+    while step < size:
+        pairs = combine(part(x, axis, range(size - step)), part(x, axis, range(step, size)))
+        done = part(x, axis, range(size - step, size) if reverse else range(step))
+        x = joined([pairs, done] if reverse else [done, pairs], axis)
+        step *= 2
+    return x
 
 
 def _same(gradient: Tensor) -> Tensor:

@@ -46,7 +46,13 @@ def _FROM_ENTRIES(result: Meta, indices: Meta, values: Meta, size: object) -> Pl
 @operation(Rule("backward", lambda gradient, indices, count: _vector(gradient, count)))
 def _AT(result: Meta, gradient: Meta, indices: Meta, count: int) -> Plan:
     slicing = gradient.backend.slicing
-    return Plan(slicing.entries_at if gradient.sparse else slicing.elements_at)
+
+    def derivative(upstream: Tensor, indices: Tensor) -> Tensor:
+        placed = sparse_coo_tensor(indices, upstream, gradient.shape)
+        return placed if gradient.sparse else placed.to_dense()
+
+    kernel = slicing.entries_at if gradient.sparse else slicing.elements_at
+    return Plan(kernel, Derivative(derivative, (1,)))
 
 
 @public
