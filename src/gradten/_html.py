@@ -35,7 +35,7 @@ class Html(str):
 def tag(name: str, classes: str, /, *children: str, **attributes: object) -> Html:
     """An element. In an attribute's name, `_` stands for `-`."""
     pairs = {"class": classes, **attributes} if classes else attributes
-    start = name + "".join(f' {k.replace("_", "-")}="{escape(str(v))}"' for k, v in pairs.items())
+    start = name + "".join(f' {k.replace("_", "-")}="{_text(str(v))}"' for k, v in pairs.items())
     if name == "img":
         return Html(f"<{start}>")
     inner = "".join(child if isinstance(child, Html) else _text(child) for child in children)

@@ -26,7 +26,7 @@ from gradten._ops import (
     statistics,
     structure,
 )
-from gradten._ops.dispatch import apply, has_data, reveal
+from gradten._ops.dispatch import apply
 from gradten._public import public
 from gradten._spec.kinds import Dense, Device, Layout, Sparse
 from gradten._spec.printing import show
@@ -251,15 +251,15 @@ class Tensor(
 
     @public
     def __repr__(self) -> str:
-        if not has_data(self):
-            return f"{self._describe()}\nno values: made in a dry run"
-        if self._meta.sparse:
-            stored = len(self._meta.backend.sparse.entries(reveal(self, "repr"))[1])
-            return f"{self._describe()}\n{stored} of {self._meta.size} entries stored"
-        values = conversions.read(self, "repr")
-        if values.dtype.name == "bfloat16":
-            values = values.astype(np.float32)
-        return f"{self._describe()}\n{np.array2string(values, precision=4, separator=', ')}"
+        from gradten._display import text
+
+        return f"{self._describe()}\n{text.values(self)}"
+
+    @public
+    def _repr_html_(self) -> str:
+        from gradten._display import page
+
+        return page.render(self)
 
     def _describe(self) -> str:
         return show(self._meta.spec)

@@ -194,6 +194,12 @@ class SparseBackend(Protocol):
     def entries(self, array: SparseArray) -> tuple[Array, Array]:
         """The int64 coordinates `[rank, count]` in row-major order, each once, and the values."""
 
+    def count(self, array: SparseArray) -> int:
+        """The number of `entries`, at no cost."""
+
+    def part(self, array: SparseArray, which: range) -> SparseArray:
+        """Only these of the `entries`. The range ascends."""
+
     def from_entries(
         self, coordinates: Array, values: Array, shape: tuple[int, ...]
     ) -> SparseArray:

@@ -56,6 +56,13 @@ class CooBackend:
     def entries(self, array: Coo) -> tuple[Array, Array]:
         return self._coordinates(array), array.values.copy()
 
+    def count(self, array: Coo) -> int:
+        return int(array.positions.size)
+
+    def part(self, array: Coo, which: range) -> Coo:
+        kept = slice(which.start, which.stop, which.step)
+        return Coo(array.positions[kept], array.values[kept], array.shape)
+
     def from_entries(self, coordinates: Array, values: Array, shape: tuple[int, ...]) -> Coo:
         require_addressable(shape, 1)
         positions = self._xp.zeros(values.shape, "int64")

@@ -1,0 +1,54 @@
+"""Bringing a bounded part of a tensor to the host, by no operation that a block could see."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gradten._ops.dispatch import reveal
+from gradten.backend.slicing import Window
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from gradten._aliases import Tensor
+
+WHOLE = 1 << 22
+"""Up to this many elements are all read."""
+
+SAMPLE = 1 << 18
+"""Of more, up to this many are."""
+
+
+def part(x: Tensor, window: Window) -> NDArray[Any]:
+    """That part of a dense tensor, in a dtype that NumPy can print."""
+    backend, data = x._meta.backend, reveal(x, "repr")
+    values = backend.to_host(backend.slicing.view(window)(data) if window else data)
+    return values.astype(np.float32) if values.dtype.name == "bfloat16" else values
+
+
+def stored(x: Tensor) -> int:
+    """The number of entries of a sparse tensor."""
+    return x._meta.backend.sparse.count(reveal(x, "repr"))
+
+
+def entries(x: Tensor, which: range) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The coordinates and values of some entries of a sparse tensor."""
+    backend = x._meta.backend
+    coordinates, values = backend.sparse.entries(backend.sparse.part(reveal(x, "repr"), which))
+    return backend.to_host(coordinates), backend.to_host(values)
+
+
+def grid(shape: Sequence[int], whole: int = WHOLE) -> tuple[range, ...]:
+    """Every position of each dim; or if those are more than `whole` in all, evenly spaced ones."""
+    ranges = [range(size) for size in shape]
+    limit = whole if math.prod(shape) <= whole else SAMPLE
+    while math.prod(map(len, ranges)) > limit:
+        longest = max(range(len(shape)), key=lambda axis: len(ranges[axis]))
+        # An odd step does not fall in with patterns whose period is a power of two.
+        step = (ranges[longest].step * 5 // 4 + 1) | 1
+        ranges[longest] = range(0, shape[longest], step)
+    return tuple(ranges)
