@@ -167,21 +167,25 @@ def _read_header(file: BufferedReader, size: int) -> bytes:
     if not start:
         raise CheckpointError("the file is empty")
     length = int.from_bytes(start[:8], "little")
-    # A text file can have a brace there too, but not a length with zeros in it.
-    ours = start[8:].lstrip()[:1] in (b"{", b"") and (length <= size or 0 in start[:8])
-    if not ours or length > HEADER_LIMIT:
-        if kind := next((v for magic, v in _FOREIGN.items() if start.startswith(magic)), None):
-            raise CheckpointError(f"not a safetensors file, but {kind}")
-        if start[8:9] == b"{" and not start[:8].decode("latin-1").isprintable():
-            raise CheckpointError(_oversized(length))
-        if len(start) > 8:
-            raise CheckpointError(f"not a safetensors file: it starts with {start[:16]!r}")
+    if size > 8 and (length > HEADER_LIMIT or start[8:].lstrip()[:1] not in (b"{", b"")):
+        raise CheckpointError(_diagnosis(start, length))
     if size <= 8:
         raise CheckpointError(f"the file is truncated, or no safetensors file: it has {size} bytes")
     if 8 + length > size:
         raise _truncated(size, 8 + length)
     file.seek(8)
     return file.read(length)
+
+
+def _diagnosis(start: bytes, length: int) -> str:
+    """Why a file that has this `start` is refused."""
+    for magic, kind in _FOREIGN.items():
+        if start.startswith(magic):
+            return f"not a safetensors file, but {kind}"
+    is_text = start[:8].isascii() and b"\0" not in start[:8]
+    if start[8:9] == b"{" and not is_text:
+        return _oversized(length)
+    return f"not a safetensors file: it starts with {start[:16]!r}"
 
 
 def damaged(reason: str) -> CheckpointError:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gradten._checkpoints.container import Entry, Outgoing, Reader, damaged, is_shape, parse_json
+from gradten._interception import computing
 from gradten._ops import state
 from gradten._ops.conversions import read
 from gradten._ops.dispatch import handle, wrap
@@ -21,7 +22,7 @@ from gradten._ops.state_dicts import host_arrays
 from gradten._spec import dtypes
 from gradten._spec.kinds import CPU, Dense, Sparse
 from gradten._spec.spec import Axis, Spec
-from gradten._storage import meta_of
+from gradten._storage import NoData, meta_of
 from gradten.errors import CheckpointError, TensorError
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def encode(tensors: Mapping[str, Tensor]) -> tuple[dict[str, Outgoing], dict[str
             note["tied_to"] = first
         if x.layout is Sparse:
             parts: dict[str, object] = {"shape": x.shape}
-            for part, array in zip(("indices", "values"), host_arrays(x), strict=True):
+            for part, array in zip(("indices", "values"), host_arrays(x, "save"), strict=True):
                 name = f"{key}.{part}"
                 while name in tensors or name in arrays:
                     name += "_"
@@ -54,7 +55,7 @@ def encode(tensors: Mapping[str, Tensor]) -> tuple[dict[str, Outgoing], dict[str
                 parts[part] = name
             note["sparse"] = parts
         else:
-            arrays[key] = Outgoing(x.dtype.__name__, x.shape, partial(read, x))
+            arrays[key] = Outgoing(x.dtype.__name__, x.shape, partial(read, x, "save"))
         if note:
             notes[key] = note
     text = json.dumps(notes, separators=(",", ":"))
@@ -76,7 +77,7 @@ def decode(reader: Reader, place: Callable[[Tensor], Tensor]) -> dict[str, Tenso
         if twin is not None and twin.shape == shape and _alike(reader, parts, sources[str(first)]):
             x = handle(twin._meta.plain, twin._value)
         else:
-            x = place(_tensor(key, shape, [reader.read(part) for part in parts]))
+            x = place(_tensor(reader, key, shape, parts))
         tensors[key] = _named(key, x, note["names"]) if "names" in note else x
     return tensors
 
@@ -122,22 +123,23 @@ def _sources(
 
 def _alike(reader: Reader, these: list[Entry], those: list[Entry]) -> bool:
     same_types = [entry[:2] for entry in these] == [entry[:2] for entry in those]
-    return same_types and all(map(reader.same_bytes, these, those))
+    return same_types and (not computing() or all(map(reader.same_bytes, these, those)))
 
 
-def _tensor(key: str, shape: tuple[int, ...], arrays: list[Any]) -> Tensor:
-    """A tensor on the CPU that owns the `arrays`."""
-    *indices, values = arrays
-    dtype = dtypes.only(dtypes.BY_NAME[values.dtype.name])
+def _tensor(reader: Reader, key: str, shape: tuple[int, ...], parts: list[Entry]) -> Tensor:
+    """A tensor on the CPU. In a dry run, nothing is read."""
+    dtype = dtypes.only(dtypes.BY_NAME[parts[-1].dtype])
     axes = tuple(Axis(None, size) for size in shape)
-    meta = meta_of(Spec(False, Sparse if indices else Dense, CPU(), dtype, axes))
-    if not indices:
-        return wrap(meta, values)
-    (coordinates,) = indices
+    meta = meta_of(Spec(False, Sparse if len(parts) > 1 else Dense, CPU(), dtype, axes))
+    if not computing():
+        return wrap(meta, NoData())
+    if not meta.sparse:
+        return wrap(meta, reader.read(parts[0]))
+    coordinates, values = map(reader.read, parts)
     if (
         values.ndim != 1
         or values.dtype.name not in ("float32", "float64", "bool")
-        or (coordinates.dtype, coordinates.shape) != (np.int64, (len(shape), len(values)))
+        or (coordinates.dtype.name, coordinates.shape) != ("int64", (len(shape), len(values)))
     ):
         raise damaged(f"the indices and values of {key!r} do not make a sparse tensor")
     if ((coordinates < 0) | (coordinates >= np.array(shape, np.int64)[:, None])).any():

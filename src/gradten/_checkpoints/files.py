@@ -11,6 +11,7 @@ from gradten._checkpoints import atomic, container, encoding
 from gradten._ops.creation import zeros
 from gradten._public import public
 from gradten._spec.dtypes import DType
+from gradten._spec.kinds import Dense
 from gradten._storage import is_tensor
 from gradten.errors import (
     AllocationError,
@@ -66,7 +67,9 @@ def load(
             raise DTypeError(f"dtype must be a float dtype, got {probe.dtype.__name__}")
 
         def place(x: Tensor) -> Tensor:
-            return x.to(dtype=dtype if x.dtype.is_floating_point else None, device=probe.device)
+            storable = x.layout is Dense or probe.dtype.itemsize > 2  # No sparse 16-bit floats.
+            converts = x.dtype.is_floating_point and storable
+            return x.to(dtype=dtype if converts else None, device=probe.device)
 
         with _reading(name) as reader:
             return encoding.decode(reader, place)

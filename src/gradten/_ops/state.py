@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from gradten._autograd import leaf
 from gradten._interception import changing
 from gradten._ops.conversions import copier
-from gradten._ops.dispatch import Op, Plan, apply, check, handle
+from gradten._ops.dispatch import Op, Plan, apply, check, handle, has_data
 from gradten._public import public
 from gradten._rules import gradients as gradient_rules
 from gradten._rules.table import Rule
@@ -131,15 +131,25 @@ def convert_in_place(changes: Iterable[tuple[Tensor, dict[str, Any]]]) -> None:
     converted: list[tuple[Tensor, Tensor]] = []
     for x, target in changes:
         old = x._value
-        new = handle(x._meta, sharing(old, Value())).to(**target)
+        new = _converted(handle(x._meta, sharing(old, Value())), target)
         if id(old) not in values:
             value = values[id(old)] = _successor(old, new._value.data)
+            value.shared = new._value.shared
             if value.leaf is not None and old.leaf is not None and old.leaf.grad is not None:
                 value.leaf.grad = old.leaf.grad.to(**target)
         converted.append((x, handle(new._meta, values[id(old)])))
     for x, new in converted:
         changing(x, "_meta", "_value")
         x._meta, x._value = new._meta, new._value
+
+
+def _converted(x: Tensor, target: dict[str, Any]) -> Tensor:
+    """`x.to(...)`, in which one stretched element, as from `nn.skip_init`, stays one."""
+    meta = x._meta
+    if meta.sparse or meta.size < 2 or not has_data(x) or any(x._value.data.strides):
+        return x.to(**target)
+    element = x[(0,) * x.ndim].to(**target)
+    return element.expand(x.shape).named(*x.names)
 
 
 def moment() -> int:

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
+from gradten._interception import computing
 from gradten._ops import state
-from gradten._ops.conversions import copier
-from gradten._ops.dispatch import handle
+from gradten._ops.dispatch import handle, reveal
 from gradten._spec import dtypes
 from gradten._spec.printing import count, show
 from gradten._storage import Meta, Value, is_tensor, meta_of
 from gradten.backend.protocol import Array
-from gradten.errors import AllocationError, ArgumentError, StateError
+from gradten.errors import ArgumentError, StateError
 
 if TYPE_CHECKING:
     from gradten._aliases import Tensor
@@ -131,42 +131,35 @@ def load_into(
         if comparable and not _same_values(given[key], given[first]):
             problems.append((key, f"is tied to {first}, but has other values"))
     refuse(owner, [p for p in problems if strict or p[1] not in (MISSING, UNEXPECTED)])
-    # Conversions can run out of memory, so all come before the first change.
-    ready = [(targets[key], _converted(given[key], targets[key])) for key in sources.values()]
-    for target, (data, shared) in ready:
-        # The old memory is left as it is, so a graph that saved it stays valid.
-        value = target._value
-        value.data, value.shared, value.node = data, shared, value.leaf
-        if value.leaf is not None:
-            value.leaf.edges = []
+    if computing():
+        # Conversions can run out of memory, so all come before the first change.
+        ready = [(targets[key], _converted(given[key], targets[key])) for key in sources.values()]
+        for target, source in ready:
+            # The old memory is left as it is, so a graph that saved it stays valid.
+            value = state.sharing(source._value, target._value)
+            value.node = value.leaf
+            if value.leaf is not None:
+                value.leaf.edges = []
     return IncompatibleKeys(
         *([key for key, text in problems if text == kind] for kind in (MISSING, UNEXPECTED))
     )
 
 
-def _converted(source: Tensor, target: Tensor) -> tuple[Array, bool]:
-    """The data for `target`, and whether `source` has it too."""
-    old, new = source._meta, target._meta
-    if old.dtype is new.dtype and old.device == new.device:
-        source._value.shared = True
-        return source._value.data, True
-    try:
-        return copier(old, new)(source._value.data), False
-    except MemoryError:
-        reason = f"cannot allocate {target._describe()} on {new.device}"
-        raise AllocationError(reason).during(OPERATION) from None
+def _converted(source: Tensor, target: Tensor) -> Tensor:
+    reveal(source, OPERATION)
+    return source.detach().to(target.dtype, target.device)
 
 
 def _same_values(a: Tensor, b: Tensor) -> bool:
-    if a._value.data is b._value.data:
+    if a._value.data is b._value.data or not computing():
         return True
     return all(
         np.array_equal(x, y) or np.array_equal(x, y, equal_nan=True)
-        for x, y in zip(host_arrays(a), host_arrays(b), strict=True)
+        for x, y in zip(host_arrays(a, OPERATION), host_arrays(b, OPERATION), strict=True)
     )
 
 
-def host_arrays(x: Tensor) -> list[Array]:
+def host_arrays(x: Tensor, operation: str) -> list[Array]:
     """The values as a NumPy array, or the coordinates and the values of a sparse tensor."""
-    backend, data = x._meta.backend, x._value.data
+    data, backend = reveal(x, operation), x._meta.backend
     return [*map(backend.to_host, backend.sparse.entries(data) if x._meta.sparse else (data,))]
