@@ -1,9 +1,9 @@
-"""What the examples share: their options, Adam, and the training loop."""
+"""What the examples share: their options and the training loop."""
 
 import argparse
 import math
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -48,34 +48,16 @@ class Options(gt.Config):
             sys.exit(str(error))
 
 
-class Adam:
-    def __init__(self, parameters: Iterable[Float[Tensor, "..."]]) -> None:
-        self.parameters = list(parameters)
-        self.means = [gt.zeros_like(p) for p in self.parameters]
-        self.squares = [gt.zeros_like(p) for p in self.parameters]
-        self.steps = 0
-
-    def step(self, rate: float) -> None:
-        self.steps += 1
-        # Both averages start at zero, and so are too small at first.
-        rate *= math.sqrt(1 - 0.99**self.steps) / (1 - 0.9**self.steps)
-        with gt.no_grad():
-            for p, mean, square in zip(self.parameters, self.means, self.squares, strict=True):
-                if p.grad is None:
-                    continue
-                mean.assign(0.9 * mean + 0.1 * p.grad)
-                square.assign(0.99 * square + 0.01 * p.grad.square())
-                p.assign(p - rate * mean / (square.sqrt() + 1e-8))
-
-
 def train(model: nn.Module, next_loss: Callable[[], Float[Tensor, ""]], options: Options) -> None:
     """Minimise the loss at a rate that falls to zero, and leave the model ready to evaluate."""
-    optimiser = Adam(model.train().parameters())
+    optimiser = gt.optim.Adam(model.train().parameters(), options.rate, betas=(0.9, 0.99))
+    schedule = gt.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, total_iters=options.steps)
     progress = trange(options.steps, desc="training", unit="step", mininterval=0.5)
-    for step in progress:
-        model.zero_grad()
+    for _ in progress:
+        optimiser.zero_grad()
         loss = next_loss()
         loss.backward()
-        optimiser.step(options.rate * (1 - step / options.steps))
+        optimiser.step()
+        schedule.step()
         progress.set_postfix_str(f"loss {loss.item():.3f}", refresh=False)
     model.eval()

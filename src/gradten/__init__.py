@@ -336,6 +336,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from gradten import cuda as cuda
+    from gradten import data as data
     from gradten import errors as errors
     from gradten import formula as formula
     from gradten import nn as nn
@@ -359,7 +360,7 @@ else:
     # Hidden from checkers, or every misspelt name would pass. Lazy, since the mypy plugin is part
     # of this package and must not load NumPy.
 
-    _MODULES = ("cuda", "errors", "formula", "nn", "optim", "rules", "testing")
+    _MODULES = ("cuda", "data", "errors", "formula", "nn", "optim", "rules", "testing")
 
     def __getattr__(name):
         from importlib import import_module

@@ -9,7 +9,6 @@ import gpt
 import graphnet
 import numpy as np
 import pytest
-import training
 
 import gradten as gt
 
@@ -67,15 +66,6 @@ def test_a_bad_option_is_named(example, options, message, run, capsys):
         run(example, *options.split())
     assert exit.value.code
     assert message in f"{exit.value.code} {capsys.readouterr().err}"
-
-
-def test_adam_moves_each_weight_by_the_rate_under_a_steady_gradient():
-    weights = gt.parameter(gt.zeros(3))
-    optimiser = training.Adam([weights])
-    for _ in range(4):
-        weights.grad = gt.tensor([5.0, -0.01, 0.0])
-        optimiser.step(0.1)
-    np.testing.assert_allclose(weights.numpy(), [-0.4, 0.4, 0.0], rtol=1e-4)
 
 
 @pytest.fixture

@@ -112,7 +112,8 @@ def _rest(
     values: list[object] = []
     for expression in dict.fromkeys(expressions):
         if kinds[expressions.index(expression)] != ARG_STAR:
-            values += evaluator.sequence([expression])
+            array = from_array(evaluator.site.checker.type_of(expression))
+            values += [array] if array else evaluator.sequence([expression])
             continue
         items, used = _operators.spliced(evaluator.items(expression)), taken.get(expression, -1) + 1
         values += items[used:] if is_exact(items[:used]) else [Repeated(UNKNOWN)]

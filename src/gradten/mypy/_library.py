@@ -19,7 +19,7 @@ from mypy.types import (
 
 from gradten._rules.table import Rule
 from gradten._rules.values import Entries, Repeated, UncheckedDim
-from gradten._spec.sizes import Poly, Quotient, Size
+from gradten._spec.sizes import Poly, Quotient, Size, Var, variable
 from gradten._spec.spec import UNCHECKED, Axis, Spec
 from gradten.mypy import _bodies, _strict, _types
 from gradten.mypy._arguments import Call, arguments_of, operands_of, receiver_of
@@ -73,8 +73,13 @@ def _is_array(type: Type) -> bool:
 def function_call(site: Site, call: Call, signature: CallableType, rule: Rule[object]) -> Type:
     evaluator = Evaluator(site)
     given = arguments_of(evaluator, call, signature)
+    keywords = _keywords(rule, signature, given, 0)
+    if "fresh" in rule.parameters:
+        # A size that nothing else is known to have, named after its place in the file.
+        place = f"batch_{site.context.line}_{site.context.column + 1}"
+        keywords["fresh"] = variable(Var(place, site.scope))
     first = call.arg_types[0][0] if call.arg_types and call.arg_types[0] else None
-    return _finish(site, call, rule, _keywords(rule, signature, given, 0), first)
+    return _finish(site, call, rule, keywords, first)
 
 
 def method_call(

@@ -5,8 +5,10 @@ KINDS = "gradten._spec.kinds"
 DTYPES = "gradten._spec.dtypes"
 SIZE = "gradten._sizes.Size"
 CONFIG = "gradten._sizes.Config"
-OPERATIONS = "gradten._ops."
+OPERATIONS = ("gradten._ops.", "gradten.data.")
 LAYERS = "gradten.nn."
+SHAPED = (LAYERS, "gradten.optim.")
+"""The parts of the library whose shape strings count."""
 MODULE = "gradten.nn._module.Module"
 SEQUENTIAL = "gradten.nn._containers.Sequential"
 MODULE_LIST = "gradten.nn._containers.ModuleList"

@@ -130,7 +130,7 @@ class GradtenPlugin(Plugin):
         default = analyzer.default()
         self._bypassed = None
         module = analyzer.module.fullname
-        if module.partition(".")[0] == "gradten" and not module.startswith(_names.LAYERS):
+        if module.partition(".")[0] == "gradten" and not module.startswith(_names.SHAPED):
             return default
         self._memory.owner = None
         try:

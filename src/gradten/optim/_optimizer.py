@@ -72,7 +72,7 @@ class Optimizer:
         self._settings: dict[tuple[int, Device], Tensor] = {}
         self._names: dict[Tensor, str] = {}
         self._reported: set[Tensor] = set()
-        self._schedule: Any = None
+        self._rates: Any = None  # The schedules keep what they share here.
         with during(type(self).__name__):
             self._recipe(self.defaults)
             items = _groups.listed(params, "params")

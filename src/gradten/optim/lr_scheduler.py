@@ -14,6 +14,7 @@ from gradten._public import public
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError
 from gradten.optim._arguments import during, real, whole
+from gradten.optim._chain import Chain
 from gradten.optim._optimizer import Optimizer
 from gradten.optim._plateau import ReduceLROnPlateau, require_optimizer
 
@@ -25,6 +26,7 @@ __all__ = [
     "LambdaLR",
     "LinearLR",
     "MultiStepLR",
+    "PolynomialLR",
     "ReduceLROnPlateau",
     "SequentialLR",
     "StepLR",
@@ -35,7 +37,8 @@ class LRScheduler:
     """Sets each group's `lr` from the rate that it had at first and the number of steps taken.
 
     Over the first `warmup` steps the rate rises in a line; the schedule proper starts after them.
-    This class holds the rate from there on, and a subclass overrides `rate`.
+    This class holds the rate from there on, and a subclass overrides `rate`. Several schedules
+    on one optimiser multiply, and a rate that is set by hand scales what follows.
 
     >>> optimizer = gt.optim.SGD([gt.ones(1, requires_grad=True)], lr=1.0)
     >>> schedule = LRScheduler(optimizer, warmup=3)
@@ -43,19 +46,16 @@ class LRScheduler:
     [0.5, 0.75, 1.0, 1.0]
     """
 
+    _parts: Sequence[LRScheduler] = ()
+
     @public
     def __init__(self, optimizer: Optimizer, *, warmup: int = 0) -> None:
         with during(type(self).__name__):
             self.optimizer = require_optimizer(optimizer)
             self.warmup = whole("warmup", warmup)
-            self.base_lrs: list[float] = []
-            self._set: list[float] = []
             self.last_epoch = 0
-            earlier = optimizer._schedule
-            # The parts of a `SequentialLR` each set the rate as they are made.
-            if earlier and not earlier.last_epoch and earlier._set == earlier.get_last_lr():
-                self.base_lrs = list(earlier.base_lrs)
-            self._go_to(0)
+            self._chain = Chain.of(optimizer)
+            self._chain.add(self, replaced=self._parts)
 
     def rate(self, base_lr: float, step: int) -> float:
         """The rate of a group that began with `base_lr`, `step` steps after the warm-up."""
@@ -66,28 +66,14 @@ class LRScheduler:
             return self.rate(base_lr, 0) * (step + 1) / (self.warmup + 1)
         return self.rate(base_lr, step - self.warmup)
 
-    def _go_to(self, step: int, base_lrs: list[float] | None = None) -> None:
-        groups, known = self.optimizer.param_groups, base_lrs or self.base_lrs
-        bases = known + [real("lr", group["lr"]) for group in groups[len(known) :]]
-        rates = [real(f"the rate of step {step}", self._rate_at(lr, step)) for lr in bases]
-        changing(self.optimizer, "param_groups", "_schedule")
-        changing(self, "last_epoch", "base_lrs", "_set")
-        for group, rate in zip(groups, rates, strict=False):
-            group["lr"] = rate
-        self.last_epoch, self.base_lrs, self._set = step, bases, rates
-        self.optimizer._schedule = self
-
     @public
     def step(self) -> None:
         """Set the rates of the next step."""
-        other = self.optimizer._schedule
         with during(type(self).__name__):
-            if other is not self and other.last_epoch and self.last_epoch:
-                raise ArgumentError(
-                    f"{type(other).__name__} sets the same rates, and one would undo the other",
-                    remedy="use warmup=, SequentialLR or one LambdaLR",
-                )
-            self._go_to(self.last_epoch + 1)
+            rates = self._chain.rates({self: self.last_epoch + 1})
+        changing(self, "last_epoch")
+        self.last_epoch += 1
+        self._chain.set(*rates)
 
     def get_last_lr(self) -> list[float]:
         """Each group's rate."""
@@ -95,10 +81,12 @@ class LRScheduler:
 
     @public
     def state_dict(self) -> dict[str, Tensor]:
-        """The number of steps and the first rates. The constructor's arguments are not in it."""
-        bases = self.base_lrs + self.get_last_lr()[len(self.base_lrs) :]
-        steps = gt.tensor(self.last_epoch)
-        return {"last_epoch": steps, "base_lrs": gt.tensor(bases, dtype=gt.float64)}
+        """The number of steps and the rates. The constructor's arguments are not in it."""
+        return {
+            "last_epoch": gt.tensor(self.last_epoch),
+            "base_lrs": gt.tensor(self._chain.current_bases(), dtype=gt.float64),
+            "last_lrs": gt.tensor(self.get_last_lr(), dtype=gt.float64),
+        }
 
     @public
     def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
@@ -109,8 +97,8 @@ class LRScheduler:
             if not ((state_dict[key] >= 0) & state_dict[key].isfinite()).all():
                 problems.append((key, f"cannot be {state_dict[key].tolist()}"))
         state_dicts.refuse(type(self).__name__, problems)
-        with during("load_state_dict"):
-            self._go_to(int(state_dict["last_epoch"]), state_dict["base_lrs"].tolist())
+        self.last_epoch = int(state_dict["last_epoch"])
+        self._chain.set(state_dict["base_lrs"].tolist(), state_dict["last_lrs"].tolist())
 
 
 class LinearLR(LRScheduler):
@@ -161,6 +149,29 @@ class CosineAnnealingLR(LRScheduler):
     def rate(self, base_lr: float, step: int) -> float:
         height = (1 + math.cos(math.pi * min(step / self.T_max, 1))) / 2
         return self.eta_min + (base_lr - self.eta_min) * height
+
+
+class PolynomialLR(LRScheduler):
+    """The rate times `(1 - step / total_iters) ** power`, and 0 from `total_iters` on.
+
+    >>> optimizer = gt.optim.SGD([gt.ones(1, requires_grad=True)], lr=1.0)
+    >>> PolynomialLR(optimizer, total_iters=10, power=2).rate(1.0, step=5)
+    0.25
+    """
+
+    @public
+    def __init__(
+        self, optimizer: Optimizer, total_iters: int = 5, power: float = 1.0, *, warmup: int = 0
+    ) -> None:
+        with during("PolynomialLR"):
+            self.total_iters, self.power = (
+                whole("total_iters", total_iters, 1),
+                real("power", power),
+            )
+        super().__init__(optimizer, warmup=warmup)
+
+    def rate(self, base_lr: float, step: int) -> float:
+        return base_lr * math.pow(max(1 - step / self.total_iters, 0), self.power)
 
 
 class ConstantLR(LRScheduler):
