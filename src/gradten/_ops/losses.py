@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from gradten._formulas.likelihood import LOGIT_GRADIENT
 from gradten._ops.arguments import frozen, number
 from gradten._ops.arithmetic import log, where
-from gradten._ops.dispatch import Derivative, Plan, apply, check, operation
+from gradten._ops.dispatch import Derivative, Joint, Plan, apply, check, operation
 from gradten._ops.lookup import gather_op
 from gradten._ops.movement import nameless, relabel, view_as
 from gradten._ops.pointwise import like_first, pointwise
@@ -42,6 +42,10 @@ def _PLAIN_CROSS_ENTROPY(
 ) -> Plan:
     """The common case in one step: class indices, no weights, no smoothing, and a reduction."""
     axis, mean = position(x.spec.shape, dim), reduction == "mean"
+    if axis == len(x.shape) - 1 and x.size:
+        whole = x.backend.fused.cross_entropy(x.array_type, ignored, mean)
+        if whole is not None:
+            return Plan(whole, joint=_at_once(result, axis, ignored, reduction))
     scores = x.backend.softmax(x.array_type, axis, True)
     likelihood = x.backend.negative_log_likelihood(x.array_type, axis, ignored, mean)
 
@@ -60,6 +64,26 @@ def _LOGIT_GRADIENT(result: Meta, p: Meta, index: Meta, label: Meta, g: Meta, ax
     # The indices are compared as floats.
     compute = "float64" if p.shape[axis] > 2**24 else None
     return pointwise(LOGIT_GRADIENT, result, p, index, label, g, compute=compute)
+
+
+def _at_once(result: Meta, axis: int, ignored: int, reduction: str) -> Joint:
+    options = ignored, reduction == "mean"
+
+    def backward(gradient: Tensor, wanted: object, x: Tensor, labels: Tensor) -> list[Tensor]:
+        return [apply(_CROSS_ENTROPY_BACKWARD, (gradient, x, labels), options)]
+
+    def composed(x: Tensor, labels: Tensor) -> Tensor:
+        losses, count = _cross_entropies(x, labels, None, axis, ignored, 0.0)
+        return _finish(losses, result, reduction, count)
+
+    return Joint(backward, (0, 1), composed)
+
+
+@operation(Rule("backward", lambda gradient, x, *_: x))
+def _CROSS_ENTROPY_BACKWARD(
+    result: Meta, gradient: Meta, x: Meta, labels: Meta, ignored: int, mean: bool
+) -> Plan:
+    return Plan(x.backend.fused.cross_entropy_backward(x.array_type, ignored, mean))
 
 
 def _wide(x: Tensor) -> Tensor:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from gradten._formulas.formula import Formula
+    from gradten.backend.fused import FusedBackend
     from gradten.backend.ordering import OrderingBackend
     from gradten.backend.slicing import SlicingBackend
     from gradten.backend.updates import UpdatesBackend
@@ -70,6 +71,10 @@ class Backend(Protocol):
     @property
     def updates(self) -> UpdatesBackend:
         """The optimisers' passes over many arrays."""
+
+    @property
+    def fused(self) -> FusedBackend:
+        """Norms, cross entropy and attention as single kernels, where the device has them."""
 
     # Transfer
 

@@ -41,6 +41,10 @@ def _LINEAR(result: Meta, x: Meta, weight: Meta, bias: Meta | None = None) -> Pl
         return Plan(
             lambda x, weight: product(x, permute(weight, (1, 0))), *derivatives, flops=flops
         )
+    if result.size and weight.size:
+        whole = backend.fused.linear(x.array_type, weight.array_type, result.array_type)
+        if whole is not None:
+            return Plan(whole, *derivatives, flops=flops)
     add = backend.pointwise(ADD, [result.array_type, bias.array_type], dtype, result.array_type)
 
     def kernel(x: Array, weight: Array, bias: Array) -> Array:

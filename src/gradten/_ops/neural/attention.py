@@ -3,20 +3,31 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 
-from gradten._ops.arguments import number
+from gradten._ops.arguments import as_float, number
 from gradten._ops.arithmetic import where as select
 from gradten._ops.creation import arange, zeros
-from gradten._ops.dispatch import check
+from gradten._ops.dispatch import RESULT, Joint, Operand, Plan, apply_several, check, operation
+from gradten._ops.fusing import ABSENT, declined, is_offered
+from gradten._ops.movement import nameless, view_as
 from gradten._ops.neural.noise import dropout
 from gradten._ops.neural.parts import finish, shaped, wide
+from gradten._ops.plans import PLANS_PER_OPERATION
 from gradten._ops.sampling import Generator, stream
 from gradten._ops.softmax import softmax
 from gradten._ops.statistics import all as every
 from gradten._public import public
 from gradten._rules.neural.attention import scaled_dot_product_attention as rule
+from gradten._rules.operands import combine
+from gradten._rules.table import Rule
 from gradten._spec import dtypes
+from gradten._spec.spec import Spec
+from gradten._storage import Meta, is_tensor, unnamed_axes
+from gradten.backend.fused import Attention
+from gradten.backend.protocol import ArrayType
 
 if TYPE_CHECKING:
     from gradten._aliases import Tensor
@@ -44,6 +55,94 @@ def _bias(scores: Tensor, mask: Tensor | None, causal: bool) -> Tensor | None:
     return bias
 
 
+def _composed(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    causal: bool,
+    factor: float,
+    grouped: bool,
+    p: float = 0.0,
+    generator: Generator | None = None,
+) -> Tensor:
+    scores = _product(wide(query) * factor, wide(key).mT, grouped)
+    blind = None
+    if (bias := _bias(scores, mask, causal)) is not None:
+        if mask is not None:
+            # The softmax of a row that is all masked would be NaN, and so would every gradient.
+            blind = every(bias == -math.inf, -1, keepdim=True)
+            bias = select(blind, 0.0, bias)
+        scores = scores + bias
+    weights = dropout(softmax(scores, -1), p, generator=generator)
+    mixed = _product(weights, wide(value), grouped)
+    return mixed if blind is None else select(blind, 0.0, mixed)
+
+
+@lru_cache(PLANS_PER_OPERATION)
+def _sizes(
+    result: Meta, key: Meta, value: Meta, mask: Meta | None, causal: bool, factor: float
+) -> Attention | None:
+    """The call with one batch dim and one of heads, if it is one for a fused kernel."""
+    *leading, heads, queries, value_features = (1, *result.shape)
+    groups, keys, features = (1, *key.shape)[-3:]
+    if not result.size or not key.size or (1, *value.shape)[-3] != groups:
+        return None
+    batch, layout = math.prod(leading), None
+    if mask is not None:
+        if mask.requires_grad:
+            return None
+        *outer, mask_heads, rows, columns = (1, *mask.shape)
+        shape = 1 if math.prod(outer) == 1 else batch, mask_heads, rows, columns
+        layout = ArrayType(shape, mask.array_type.dtype)
+    extents = batch, heads, groups, queries, keys, features, value_features
+    return Attention(*extents, result.array_type.dtype, layout, causal, factor)
+
+
+def _spread(x: Tensor, shape: tuple[int, ...], result: Meta) -> Tensor:
+    """An operand under four dims, once it is stretched over those that are merged."""
+    if x._meta.size != math.prod(shape):
+        x = nameless(x).expand(*result.shape[:-3], *shape[1:][-len(result.shape) :])
+    return x if x._meta.shape == shape else view_as(x, shape)
+
+
+def _results(
+    query: Spec, key: Spec, value: Spec, mask: object, sizes: Attention
+) -> tuple[Spec, Spec]:
+    mixed = combine(query, key, value).shaped(unnamed_axes(sizes.result))
+    dtype = query.dtype if sizes.dtype == "float64" else dtypes.only(dtypes.float32)
+    return mixed, replace(mixed, gradient=False, dtype=dtype, shape=unnamed_axes(sizes.statistics))
+
+
+@operation(Rule(rule.name, _results))
+def _ATTENTION(
+    results: object, query: Meta, key: Meta, value: Meta, mask: object, sizes: Attention
+) -> Plan:
+    kernel = query.backend.fused.attention(sizes)
+    if kernel is None:
+        return declined()
+
+    def backward(gradient: Tensor, wanted: object, *saved: Operand) -> list[Tensor]:
+        return apply_several(_ATTENTION_BACKWARD, (gradient, *saved), (sizes,))
+
+    def composed(query: Tensor, key: Tensor, value: Tensor, mask: Operand, *_: Tensor) -> Tensor:
+        given = mask if is_tensor(mask) else None
+        return _composed(query, key, value, given, sizes.causal, sizes.scale, True).to(query.dtype)
+
+    joint = Joint(backward, (0, 1, 2, 3, RESULT, RESULT - 1), composed)
+    return Plan(kernel, joint=joint, flops=_flops(sizes))
+
+
+def _flops(sizes: Attention) -> int:
+    return 2 * math.prod(sizes.scores) * (sizes.features + sizes.value_features)
+
+
+@operation(Rule("backward", lambda gradient, query, key, value, *_: (query, key, value)))
+def _ATTENTION_BACKWARD(results: object, gradient: Meta, *others: Any) -> Plan:
+    sizes: Attention = others[-1]
+    return Plan(gradient.backend.fused.attention_backward(sizes), flops=2 * _flops(sizes))
+
+
 @public
 def scaled_dot_product_attention(
     query: Tensor,
@@ -64,6 +163,8 @@ def scaled_dot_product_attention(
     the mask. `scale` defaults to `features ** -0.5`. With `enable_gqa`, the third last dim holds
     heads, and each of the key's and value's serves a run of the query's.
 
+    Without dropout or a gradient for the mask, memory grows only linearly with the positions.
+
     >>> x = gt.tensor([[1.0], [3.0]])
     >>> gt.scaled_dot_product_attention(0 * x, x, x, is_causal=True).tolist()
     [[1.0], [2.0]]
@@ -73,14 +174,15 @@ def scaled_dot_product_attention(
     stream(generator, rule.name)
     if factor is None:
         factor = max(query.shape[-1], 1) ** -0.5
-    scores = _product(wide(query) * factor, wide(key).mT, grouped)
-    blind = None
-    if (bias := _bias(scores, attn_mask, causal)) is not None:
-        if attn_mask is not None:
-            # The softmax of a row that is all masked would be NaN, and so would every gradient.
-            blind = every(bias == -math.inf, -1, keepdim=True)
-            bias = select(blind, 0.0, bias)
-        scores = scores + bias
-    weights = dropout(softmax(scores, -1), p, generator=generator)
-    mixed = _product(weights, wide(value), grouped)
-    return finish(mixed if blind is None else select(blind, 0.0, mixed), result)
+    mask = None if attn_mask is None else attn_mask._meta
+    sizes = None if p else _sizes(result, key._meta, value._meta, mask, causal, as_float(factor))
+    if sizes is not None:
+        given = (query, sizes.query), (key, sizes.key), (value, sizes.value)
+        hiding: Operand = ABSENT
+        if attn_mask is not None and sizes.mask is not None:
+            hiding = _spread(attn_mask, sizes.mask.shape, result)
+        operands = *[_spread(x, shape, result) for x, shape in given], hiding
+        if is_offered(_ATTENTION, operands, (sizes,)):
+            return finish(apply_several(_ATTENTION, operands, (sizes,))[0], result)
+    mixed = _composed(query, key, value, attn_mask, causal, factor, grouped, p, generator)
+    return finish(mixed, result)

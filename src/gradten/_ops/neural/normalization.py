@@ -1,24 +1,38 @@
-"""The normalizations. They share one primitive, which saves no large array but its input."""
+"""The normalizations. None saves a large array but its input."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from gradten._formulas.expr import sqrt
 from gradten._formulas.formula import formula
-from gradten._ops.arguments import frozen, number, operand
-from gradten._ops.dispatch import Derivative, Joint, Operand, Plan, apply, check, operation
+from gradten._ops.arguments import as_float, frozen, number, operand
+from gradten._ops.dispatch import (
+    Derivative,
+    Joint,
+    Op,
+    Operand,
+    Plan,
+    apply,
+    apply_several,
+    check,
+    operation,
+)
+from gradten._ops.fusing import ABSENT, declined, is_offered
 from gradten._ops.neural.parts import finish, fused, shaped, stretched, wide
 from gradten._ops.neural.windows import Ints
 from gradten._ops.pointwise import pointwise
 from gradten._public import public
 from gradten._rules.neural import normalization as rules
 from gradten._rules.table import Rule
-from gradten._storage import Meta
+from gradten._spec.spec import Spec
+from gradten._storage import Meta, is_tensor
+from gradten.backend.fused import Normalization
 
 if TYPE_CHECKING:
     from gradten._aliases import Tensor
@@ -111,9 +125,66 @@ def _normalized(
     return apply(_WITH_OWN_STATISTICS, operands, (view.axes,)), mean, variance
 
 
-def _last_dims(shape: tuple[int, ...], normalized_shape: object) -> _View:
+def _of_rows(x: Meta, normalized_shape: object, eps: float, centred: bool) -> Normalization:
     rank = len(normalized_shape) if isinstance(normalized_shape, tuple) else 1
-    return _View(shape, tuple(range(len(shape) - rank, len(shape))), shape[-rank:])
+    return Normalization(x.array_type, rank, centred, as_float(eps))
+
+
+def _rows_composed(sizes: Normalization, x: Tensor, *affine: Operand | None) -> Tensor:
+    shape, rank = sizes.x.shape, sizes.rank
+    view = _View(shape, tuple(range(len(shape) - rank, len(shape))), shape[-rank:])
+    weight, bias = (given if is_tensor(given) else None for given in affine)
+    return _normalized(x, view, weight, bias, sizes.eps, sizes.centred)[0].to(x.dtype)
+
+
+def _lower_rows(
+    centred: bool, result: Meta, x: Meta, weight: object, bias: object, shape: object, eps: float
+) -> Plan:
+    sizes = _of_rows(x, shape, eps, centred)
+    kernel = x.backend.fused.normalize(sizes) if x.size else None
+    if kernel is None:
+        return declined()
+
+    def backward(
+        gradient: Tensor, wanted: tuple[bool, ...], x: Tensor, weight: Operand, bias: Operand
+    ) -> list[Tensor]:
+        return apply_several(_ROWS_BACKWARD, (gradient, x, weight), (sizes, any(wanted[1:])))
+
+    return Plan(kernel, joint=Joint(backward, (0, 1, 2), partial(_rows_composed, sizes)))
+
+
+_LAYER_NORM = Op(rules.layer_norm, partial(_lower_rows, True))
+_RMS_NORM = Op(Rule("rms_norm", rules.layer_norm.function), partial(_lower_rows, False))
+
+
+def _rows_gradients(
+    gradient: Spec, x: Spec, weight: object, sizes: Normalization, affine: bool
+) -> Spec | tuple[Spec, ...]:
+    row = x.shaped(x.shape[-sizes.rank :])
+    return (x, row, row) if affine else x
+
+
+@operation(Rule("backward", _rows_gradients))
+def _ROWS_BACKWARD(
+    result: object, gradient: Meta, x: Meta, weight: object, sizes: Normalization, affine: bool
+) -> Plan:
+    return Plan(x.backend.fused.normalize_backward(sizes, affine))
+
+
+def _over_last_dims(
+    op: Op,
+    result: Meta,
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    shape: object,
+    eps: float,
+) -> Tensor:
+    operands = x, ABSENT if weight is None else weight, ABSENT if bias is None else bias
+    if is_offered(op, operands, (shape, eps)):
+        return apply(op, operands, (shape, eps))
+    sizes = _of_rows(result, shape, eps, op is _LAYER_NORM)
+    return finish(_rows_composed(sizes, x, weight, bias), result)
 
 
 @public
@@ -133,7 +204,7 @@ def layer_norm(
     """
     sizes, eps = frozen(normalized_shape), number(eps)
     result = check(rules.layer_norm, (input, weight, bias), sizes, eps)
-    return finish(_normalized(input, _last_dims(result.shape, sizes), weight, bias, eps)[0], result)
+    return _over_last_dims(_LAYER_NORM, result, input, weight, bias, sizes, eps)
 
 
 @public
@@ -151,8 +222,7 @@ def rms_norm(
     result = check(rules.rms_norm, (input, weight), sizes, given)
     if given is None:
         given = float(np.finfo("f8" if result.dtype.itemsize == 8 else "f4").eps)
-    view = _last_dims(result.shape, sizes)
-    return finish(_normalized(input, view, weight, None, given, centred=False)[0], result)
+    return _over_last_dims(_RMS_NORM, result, input, weight, None, sizes, given)
 
 
 @public

@@ -17,7 +17,7 @@ from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 _PART_IMPORT = re.compile(
     r"^from gradten\.backend\.cpu\.kernels\.(\w+) import (?:\([^)]*\)|.*)\n", re.MULTILINE
@@ -44,6 +44,33 @@ def cache_directory() -> Path | None:
     return None
 
 
+class Processor(NamedTuple):
+    """What Numba compiles for."""
+
+    name: str
+    features: str
+    register_bytes: int
+    panel_bytes: int
+    """The width of the sums that a matrix product can keep in registers, six rows at a time."""
+
+
+@cache
+def processor() -> Processor:
+    from llvmlite import binding
+    from numba.core import codegen, config
+
+    settings = vars(config)
+    name, features = settings["CPU_NAME"] or binding.get_host_cpu_name(), settings["CPU_FEATURES"]
+    if features is None:
+        features = codegen.get_host_cpu_features()  # type: ignore[no-untyped-call]
+    flags = features.split(",")
+    if "+avx512f" in flags:
+        return Processor(name, features, 64, 256)
+    if "+avx" in flags:
+        return Processor(name, features, 32, 64)
+    return Processor(name, features, 16, 32 if "+sse2" in flags else 64)
+
+
 @cache
 def part(name: str) -> str:
     """The text of a module in `kernels`."""
@@ -61,7 +88,8 @@ def address(source: str, name: str, dtype: str = "float32") -> int:
 
 def _assemble(source: str, dtype: str) -> str:
     """`source`, after all the parts that it imports."""
-    texts = {"precision": f"DTYPE = {dtype!r}\n"}
+    *_, register, panel = processor()
+    texts = {"precision": f"DTYPE, REGISTER_BYTES, PANEL_BYTES = {dtype, register, panel}\n"}
 
     def include(name: str, text: str) -> None:
         for needed in _PART_IMPORT.findall(text):
@@ -78,7 +106,7 @@ def _build(text: str, name: str) -> Any:
     from llvmlite import binding
 
     # Machines that share a home must not write to one entry.
-    machine = binding.get_host_cpu_name(), binding.get_process_triple()
+    machine = *processor(), binding.get_process_triple()
     text = f"# {(name, numba.__version__, sys.implementation.cache_tag, *machine)}\n{text}"
     digest = hashlib.sha256(text.encode()).hexdigest()[:32]
     root = cache_directory()

@@ -23,6 +23,7 @@ from gradten.backend.cpu import (
     sampling,
 )
 from gradten.backend.cpu.quiet import silence
+from gradten.backend.fused import FusedBackend
 from gradten.backend.ordering import OrderingBackend
 from gradten.backend.protocol import Array, ArrayType, Kernel, Reduction, SparseBackend
 from gradten.backend.slicing import SlicingBackend
@@ -36,8 +37,19 @@ It is read when a kernel is requested. Tests set it to 0 or to `math.inf` to for
 """
 
 
-def _is_large(shape: tuple[int, ...]) -> bool:
+def is_large(shape: tuple[int, ...]) -> bool:
     return math.prod(shape) >= max(1, COMPILE_FROM)
+
+
+def compiles_product(a: ArrayType, b: ArrayType, result: ArrayType) -> bool:
+    """Whether a matrix product is ours to compute, or BLAS's."""
+    shapes = a.shape, b.shape, result.shape
+    if result.dtype not in FLOATS or 0 in a.shape + b.shape or not any(map(is_large, shapes)):
+        return False
+    from gradten.backend.cpu import compiler
+
+    # Elsewhere BLAS may use units that vector code cannot, such as Apple's matrix unit.
+    return "+fma" in compiler.processor().features.split(",")
 
 
 class CpuBackend(ArrayBackend):
@@ -76,7 +88,13 @@ class CpuBackend(ArrayBackend):
     def updates(self) -> UpdatesBackend:
         from gradten.backend.cpu.updates import CpuUpdates
 
-        return CpuUpdates(_is_large)
+        return CpuUpdates(is_large)
+
+    @cached_property
+    def fused(self) -> FusedBackend:
+        from gradten.backend.cpu.fused import CpuFused
+
+        return CpuFused(self)
 
     def from_host(self, array: Array) -> Array:
         return array
@@ -93,7 +111,6 @@ class CpuBackend(ArrayBackend):
     uniform = staticmethod(sampling.uniform)
     normal = staticmethod(sampling.normal)
     integers = staticmethod(sampling.integers)
-    matmul = staticmethod(numpy_reduce.matmul)
     gather = staticmethod(numpy_indexing.gather)
     scatter_add = staticmethod(numpy_indexing.scatter_add)
 
@@ -105,7 +122,7 @@ class CpuBackend(ArrayBackend):
         result: ArrayType,
     ) -> Kernel:
         require_addressable(result.shape, 8)
-        if _is_large(result.shape) and compute in FLOATS and result.dtype in FLOATS:
+        if is_large(result.shape) and compute in FLOATS and result.dtype in FLOATS:
             from gradten.backend.cpu import numba_pointwise
 
             if numba_pointwise.supports(formula):
@@ -115,28 +132,35 @@ class CpuBackend(ArrayBackend):
     def reduce(
         self, how: Reduction, x: ArrayType, axes: tuple[int, ...], result: ArrayType
     ) -> Kernel:
-        if _is_large(x.shape) and axes and x.dtype in FLOATS and result.dtype in FLOATS:
+        if is_large(x.shape) and axes and x.dtype in FLOATS and result.dtype in FLOATS:
             from gradten.backend.cpu import numba_axis
 
             return numba_axis.reduce(how, x, axes, result)
         return numpy_reduce.reduce(how, x, axes, result)
 
+    def matmul(self, a: ArrayType, b: ArrayType, result: ArrayType) -> Kernel:
+        if compiles_product(a, b, result):
+            from gradten.backend.cpu import numba_products
+
+            return numba_products.matmul(a, b, result)
+        return numpy_reduce.matmul(a, b, result)
+
     def softmax(self, x: ArrayType, axis: int, log: bool) -> Kernel:
-        if _is_large(x.shape):
+        if is_large(x.shape):
             from gradten.backend.cpu import numba_axis
 
             return numba_axis.softmax(x, axis, log)
         return numpy_softmax.softmax(x, axis, log)
 
     def softmax_backward(self, y: ArrayType, axis: int, log: bool) -> Kernel:
-        if _is_large(y.shape):
+        if is_large(y.shape):
             from gradten.backend.cpu import numba_axis
 
             return numba_axis.softmax_backward(y, axis, log)
         return numpy_softmax.softmax_backward(y, axis, log)
 
     def embedding(self, weight: ArrayType, indices: ArrayType) -> Kernel:
-        if _is_large((*indices.shape, weight.shape[1])):
+        if is_large((*indices.shape, weight.shape[1])):
             from gradten.backend.cpu import numba_indexing
 
             return numba_indexing.embedding(weight, indices)
@@ -145,7 +169,7 @@ class CpuBackend(ArrayBackend):
     def embedding_backward(
         self, weight: ArrayType, indices: ArrayType, padding_idx: int | None, scale_by_freq: bool
     ) -> Kernel:
-        if _is_large((*indices.shape, weight.shape[1])) and weight.shape[0]:
+        if is_large((*indices.shape, weight.shape[1])) and weight.shape[0]:
             from gradten.backend.cpu import numba_indexing
 
             return numba_indexing.embedding_backward(weight, indices, padding_idx, scale_by_freq)

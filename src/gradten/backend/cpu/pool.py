@@ -23,6 +23,9 @@ from gradten.backend.cpu import compiler, threads
 TASK_ELEMENTS = 1 << 14
 """About how many elements one task covers. A job gets a thread for every two tasks."""
 
+WORKSPACE_BYTES = 1 << 20
+"""What each thread has for blocks of matrices. Pages that are never touched cost nothing."""
+
 # How often an idle worker yields before it sleeps: long enough to bridge the Python code between
 # two operations, and well under a millisecond.
 _POLLS = 400
@@ -47,12 +50,21 @@ def _entry(name: str, *arguments: type[c_void_p | c_char_p]) -> Callable[..., No
     return ctypes.CFUNCTYPE(None, *arguments)(address)
 
 
+class _Workspace(threading.local):
+    def __init__(self) -> None:
+        self._memory = np.zeros(WORKSPACE_BYTES + 64, np.uint8)
+        self.address = self._memory.ctypes.data + -self._memory.ctypes.data % 64
+
+
+_workspace = _Workspace()
+
+
 class _Pool:
     """A board and its workers. Its few locks are never freed, as a late `launch` may use them."""
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self.launch = _entry("launch", c_void_p, c_char_p)
+        self.launch = _entry("launch", c_void_p, c_char_p, c_void_p)
         words = np.zeros(_SEATS + (size + 1) * _SEAT, np.int64)
         self._words = words[-words.ctypes.data % 64 // 8 :]
         self.board = self._words.ctypes.data
@@ -76,6 +88,7 @@ class _Pool:
             self._workers.append(worker)
 
     def _work(self, seat: int) -> None:
+        self._words[_SEATS + seat * _SEAT + 1] = _workspace.address
         self._serve(self.board, seat)
 
     def stop(self) -> None:
@@ -136,4 +149,4 @@ def run(job: bytes) -> None:
     pool, size = _pool, threads.get_num_threads()
     if pool is None or pool.size != size:
         pool = _resized(size)
-    pool.launch(pool.board, job)
+    pool.launch(pool.board, job, _workspace.address)

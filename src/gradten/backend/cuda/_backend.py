@@ -19,6 +19,7 @@ from gradten.backend.cuda._ordering import CudaOrdering
 from gradten.backend.cuda._slicing import CudaSlicing
 from gradten.backend.cuda._updates import CudaUpdates
 from gradten.backend.cuda._windows import CudaWindows
+from gradten.backend.fused import FusedBackend
 from gradten.backend.ordering import OrderingBackend
 from gradten.backend.protocol import Array, ArrayType, Kernel, Reduction, SparseBackend
 from gradten.backend.slicing import SlicingBackend
@@ -54,6 +55,10 @@ class CudaBackend(ArrayBackend):
     @cached_property
     def updates(self) -> UpdatesBackend:
         return CudaUpdates(self._device)
+
+    @cached_property
+    def fused(self) -> FusedBackend:
+        return FusedBackend()
 
     def from_host(self, array: NDArray[Any]) -> Array:
         # `cupy.asarray` fills a 0-d array by value, and so drops the sign of a zero.

@@ -5,5 +5,6 @@ kernel, following and dropping the imports between them. So they share one names
 top-level names must all differ.
 
 A kernel is `kernel(job, start, stop)`: `job` is the address of its int64 arguments, and it does
-the items from `start` to `stop`. All strides are in bytes.
+the items from `start` to `stop`. All strides are in bytes. It may take a fourth argument, the
+address of `pool.WORKSPACE_BYTES` that only its thread uses.
 """

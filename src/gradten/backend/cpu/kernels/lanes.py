@@ -219,6 +219,12 @@ def repeat_element(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
     return _splat(builder, builder.load(pointer(builder, address, REAL), align=1))
 
 
+@_gives_lanes
+def splice(builder: ir.IRBuilder, count: ir.Value, head: ir.Value, tail: ir.Value) -> ir.Value:
+    """The first `count` lanes of `head`, and the others of `tail`."""
+    return builder.select(_first(builder, count), head, tail)
+
+
 @gives_nothing
 def copy_element(builder: ir.IRBuilder, target: ir.Value, source: ir.Value) -> None:
     element = builder.load(pointer(builder, source, REAL), align=1)
@@ -257,6 +263,26 @@ def store(builder: ir.IRBuilder, address: ir.Value, count: ir.Value, value: ir.V
 @lifted
 def plus(a: Lanes, b: Lanes) -> Lanes:
     return a + b
+
+
+@lifted
+def minus(a: Lanes, b: Lanes) -> Lanes:
+    return a - b
+
+
+@lifted
+def times(a: Lanes, b: Lanes) -> Lanes:
+    return a * b
+
+
+@lifted
+def over(a: Lanes, b: Lanes) -> Lanes:
+    return a / b
+
+
+@lifted
+def multiply_add(a: Lanes, b: Lanes, term: Lanes) -> Lanes:
+    return a.fma(b, term)
 
 
 @lifted

@@ -10,7 +10,7 @@ one compilation serves them all.
 from llvmlite import ir
 from numba.core import cgutils
 
-from gradten.backend.cpu.kernels.bridge import I64, gives_int, gives_nothing, pointer
+from gradten.backend.cpu.kernels.bridge import I32, I64, gives_int, gives_nothing, pointer
 
 BYTE = ir.IntType(8)
 SCRATCH_BYTES = 4096
@@ -40,6 +40,34 @@ def data(builder: ir.IRBuilder, array: ir.Value) -> ir.Value:
     takes over a microsecond for each array.
     """
     return builder.load(pointer(builder, builder.add(array, I64(object.__basicsize__)), I64))
+
+
+def _rank(builder: ir.IRBuilder, array: ir.Value) -> ir.Value:
+    field = builder.add(array, I64(object.__basicsize__ + 8))
+    return builder.sext(builder.load(pointer(builder, field, I32)), I64)
+
+
+def _of_dim(builder: ir.IRBuilder, array: ir.Value, field: int, dim: ir.Value) -> ir.Value:
+    table = builder.load(_word_pointer(builder, array, I64(object.__basicsize__ // 8 + field)))
+    return builder.load(_word_pointer(builder, table, builder.add(_rank(builder, array), dim)))
+
+
+@gives_int
+def rank_of(builder: ir.IRBuilder, array: ir.Value) -> ir.Value:
+    """`PyArray_NDIM`, the field after `data`."""
+    return _rank(builder, array)
+
+
+@gives_int
+def size_of(builder: ir.IRBuilder, array: ir.Value, dim: ir.Value) -> ir.Value:
+    """`PyArray_DIM`, for a negative `dim`."""
+    return _of_dim(builder, array, 2, dim)
+
+
+@gives_int
+def stride_of(builder: ir.IRBuilder, array: ir.Value, dim: ir.Value) -> ir.Value:
+    """`PyArray_STRIDE`, for a negative `dim`."""
+    return _of_dim(builder, array, 3, dim)
 
 
 @gives_int

@@ -24,11 +24,11 @@ OPEN = 16  # The serial number of the job that workers may join, or 0.
 INSIDE = 24  # How many workers may be reading the job.
 # From here each thread has a seat, on a cache line of its own. The caller's is the first.
 SEATS, SEAT = 32, 8
-LOCK, ASLEEP, NEXT_TASK = range(3)
+LOCK, WORKSPACE, ASLEEP, NEXT_TASK = range(4)
 
 
 @compiled
-def work(board: int, me: int) -> None:
+def work(board: int, me: int, workspace: int) -> None:
     """Do this thread's share, which its cache may hold from the last job, and then the others'."""
     job, team = word(board, JOB), word(board, TEAM)
     items, grain = word(job, 1), word(job, 2)
@@ -40,7 +40,8 @@ def work(board: int, me: int) -> None:
             task = fetch_add(board, SEATS + owner * SEAT + NEXT_TASK, 1)
             if task >= end:
                 break
-            call_address(word(job, 0), job, task * grain, min(items, (task + 1) * grain))
+            stop = min(items, (task + 1) * grain)
+            call_address(word(job, 0), job, task * grain, stop, workspace)
 
 
 @compiled
@@ -50,20 +51,20 @@ def wake(board: int, team: int) -> None:
             call_address(word(board, RELEASE), word(board, seat + LOCK))
 
 
-def launch(board: int, job: int) -> int:
+def launch(board: int, job: int, workspace: int) -> int:
     """Run a job to its end; alone, if it is short or another Python thread has the workers."""
     items, grain = word(job, 1), word(job, 2)
     tasks = (items + grain - 1) // grain
     team = min(word(board, THREADS), tasks // 2)
     if team < 2 or exchange(board, OWNED, 1):
-        return call_address(word(job, 0), job, 0, items)
+        return call_address(word(job, 0), job, 0, items, workspace)
     exchange(board, JOB, job)
     exchange(board, TEAM, team)
     for member in range(team):
         exchange(board, SEATS + member * SEAT + NEXT_TASK, member * tasks // team)
     exchange(board, OPEN, fetch_add(board, SERIAL, 1) + 1)
     wake(board, team)
-    work(board, 0)
+    work(board, 0, workspace)
     exchange(board, OPEN, 0)
     patience = 2048  # A worker's last task mostly ends sooner than a system call would.
     while atomic_load(board, INSIDE):
@@ -84,7 +85,7 @@ def serve(board: int, me: int) -> int:
             fetch_add(board, INSIDE, 1)
             seen = atomic_load(board, OPEN)
             if seen and me < word(board, TEAM):
-                work(board, me)
+                work(board, me, word(board, seat + WORKSPACE))
                 idle = 0
             fetch_add(board, INSIDE, -1)
         elif idle < word(board, POLLS):

@@ -19,6 +19,7 @@ from gradten.backend.cpu.kernels.lanes import (
     repeat,
     store,
     sum_lanes,
+    times,
 )
 from gradten.backend.cpu.kernels.memory import argument, data
 
@@ -50,11 +51,6 @@ def largest_lane(top: Lanes) -> Lanes:
 @lifted
 def weight(x: Lanes, top: Lanes) -> Lanes:
     return exp_nonpositive(x - top)
-
-
-@lifted
-def times(a: Lanes, b: Lanes) -> Lanes:
-    return a * b
 
 
 @lifted

@@ -1,0 +1,244 @@
+"""Products, norms, cross entropy and attention, at sizes that cross the kernels' blocks.
+
+The expected values are the textbook formulas in float64 NumPy.
+"""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import gradten as gt
+from gradten._ops.dispatch import clear_plans, wrap
+from gradten.backend.cpu import BACKEND, buffers
+from gradten.backend.cpu.device import compiles_product
+from gradten.backend.fused import FusedBackend
+from gradten.backend.protocol import ArrayType
+from tests.backend.test_cpu_support import (
+    LAYOUTS,
+    assert_close,
+    laid_out,
+    normal,
+    path,  # noqa: F401
+    type_of,
+)
+
+DTYPES = ["float32", "float64", "bfloat16"]
+
+
+@pytest.fixture(autouse=True)
+def fresh_plans():
+    clear_plans()
+    yield
+    clear_plans()
+
+
+def leaf(array, layout="contiguous"):
+    x = wrap(gt.tensor(array, dtype=getattr(gt, array.dtype.name))._meta, laid_out(array, layout))
+    return gt.parameter(x) if x.dtype.is_floating_point else x
+
+
+def wide(*arrays):
+    return [array.astype("float64") for array in arrays]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((53, 300), (300, 275)),
+        ((1, 70), (70, 131)),
+        ((5, 33), (33, 64)),
+        ((9, 1), (1, 17)),
+        ((40,), (40,)),
+        ((21, 40), (40,)),
+        ((40,), (3, 40, 9)),
+        ((2, 7, 19), (19, 50)),
+        ((3, 1, 11, 19), (2, 19, 35)),
+        ((3, 11, 19), (3, 19, 1)),
+    ],
+)
+def test_products(left, right, dtype):
+    a, b = normal(left, dtype), normal(right, dtype, 1)
+    expected = np.matmul(*wide(a, b))
+    kernel = BACKEND.matmul(type_of(a), type_of(b), ArrayType(expected.shape, dtype))
+    for first in LAYOUTS:
+        for second in LAYOUTS:
+            product = kernel(laid_out(a, first), laid_out(b, second))
+            assert_close(product, expected, dtype, 32, scale=left[-1] ** 0.5)
+
+
+@pytest.mark.parametrize("shape", [(50, 300, 70), (1, 300, 70), (50, 30, 1)])
+@pytest.mark.parametrize("layout", ["contiguous", "transposed", "reversed"])
+def test_linear(shape, layout):
+    rows, inputs, outputs = shape
+    arrays = normal((rows, inputs)), normal((outputs, inputs), seed=1), normal((outputs,), seed=2)
+    x, weight, bias = wide(*arrays)
+    y = gt.linear(*(leaf(array, layout) for array in arrays))
+    assert_close(y.numpy(), x @ weight.T + bias, "float32", 32, scale=inputs**0.5)
+
+
+def test_a_product_has_the_same_bits_on_any_number_of_threads():
+    a, b, before = leaf(normal((130, 600))), leaf(normal((600, 200), seed=1)), gt.get_num_threads()
+    if not compiles_product(*[ArrayType((600, 600), "float32")] * 3):
+        pytest.skip("BLAS makes no such promise")
+    products = set()
+    for count in 1, 2, 3:
+        gt.set_num_threads(count)
+        products.add((a @ b).numpy().tobytes())
+    gt.set_num_threads(before)
+    assert len(products) == 1
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("centred", [True, False])
+@pytest.mark.parametrize("shape", [(300, 70), (2, 9000), (3, 1)])
+def test_norms(shape, centred, dtype):
+    arrays = normal(shape, dtype), normal(shape[1:], dtype, 1), normal(shape[1:], dtype, 2)
+    seed = normal(shape, dtype, 3)
+    x, weight, bias, g = wide(*arrays, seed)
+    deviations = x - x.mean(1, keepdims=True) * centred
+    spread = np.sqrt((deviations**2).mean(1, keepdims=True) + 0.01)
+    unit, pulled = deviations / spread, g * weight
+    along = unit * (pulled * unit).mean(1, keepdims=True)
+    of_x = (pulled - pulled.mean(1, keepdims=True) * centred - along) / spread
+
+    operands = [leaf(array, "transposed") for array in arrays[: 2 + centred]]
+    norm = gt.layer_norm if centred else gt.rms_norm
+    y = norm(operands[0], shape[1], *operands[1:], eps=0.01)
+    assert_close(y.numpy(), unit * weight + bias * centred, dtype)
+    gradients = gt.grad(y, operands, leaf(seed).detach())
+    for actual, expected in zip(gradients, (of_x, (g * unit).sum(0), g.sum(0)), strict=False):
+        assert_close(actual.numpy(), expected, dtype, scale=shape[0] ** 0.5 * 2)
+
+
+def test_a_norm_is_accurate_far_from_zero():
+    x = gt.tensor([[9999.0, 10001.0] * 40])
+    assert gt.layer_norm(x, 80, eps=0).tolist() == [[-1.0, 1.0] * 40]
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum"])
+@pytest.mark.parametrize("ignored", [-100, 3])
+@pytest.mark.parametrize("shape", [(40, 7), (6, 9000)])
+def test_cross_entropy(shape, ignored, reduction):
+    logits, labels = normal(shape) * 20, np.random.default_rng(0).integers(0, shape[1], shape[0])
+    labels[1::4] = ignored
+    counted, (x,) = labels != ignored, wide(logits)
+    scores = x - np.logaddexp.reduce(x, 1, keepdims=True)
+    gold = (labels[:, None] == np.arange(shape[1])) * 1.0
+    share = counted[:, None] / (counted.sum() if reduction == "mean" else 1)
+    given = leaf(logits, "transposed")
+    loss = gt.cross_entropy(
+        given, leaf(labels, "stepped"), 1, ignore_index=ignored, reduction=reduction
+    )
+    assert_close(loss.numpy(), -(scores * gold * share).sum(), "float32")
+    expected = 3 * (np.exp(scores) - gold) * share
+    assert_close(gt.grad(3 * loss, given).numpy(), expected, "float32", 32)
+
+
+@pytest.mark.parametrize("label", [7, -1])
+def test_cross_entropy_refuses_a_bad_label(label):
+    with pytest.raises(
+        IndexError, match=f"cross_entropy: index {label} is out of range for size 7"
+    ):
+        gt.cross_entropy(gt.zeros(3, 7), gt.tensor([0, -100, label]), 1)
+
+
+def attention_and_gradients(q, k, v, bias, g):
+    sharing = q.shape[1] // k.shape[1]
+    keys, values, scale = k.repeat(sharing, 1), v.repeat(sharing, 1), q.shape[-1] ** -0.5
+    weights = np.exp(q @ keys.mT * scale + bias)
+    weights /= np.maximum(weights.sum(-1, keepdims=True), 1e-300)
+    pulls = g @ values.mT
+    slopes = weights * (pulls - (weights * pulls).sum(-1, keepdims=True)) * scale
+
+    def shared(x):
+        return x.reshape(*k.shape[:2], sharing, *x.shape[2:]).sum(2)
+
+    return weights @ values, slopes @ keys, shared(slopes.mT @ q), shared(weights.mT @ g)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("masking", [None, "padding", "bool", "float"])
+@pytest.mark.parametrize(
+    ("queries", "keys", "features", "width", "dtype", "layout"),
+    [
+        (170, 150, 20, 37, "float32", "contiguous"),
+        (33, 270, 8, 3, "float64", "transposed"),
+        (35, 35, 5, 16, "float32", "reversed"),
+        (35, 35, 16, 16, "bfloat16", "stepped"),
+        (1, 300, 40, 48, "float32", "contiguous"),
+        (3, 129, 7, 16, "float64", "unaligned"),
+        (1, 30, 16, 5, "float32", "contiguous"),
+    ],
+)
+def test_attention(queries, keys, features, width, dtype, layout, masking, causal):
+    shapes = (2, 4, queries, features), (2, 2, keys, features), (2, 2, keys, width)
+    arrays = [normal(shape, dtype, seed) for seed, shape in enumerate(shapes)]
+    seed, mask, bias = normal((2, 4, queries, width), dtype, 3), None, 0.0
+    if masking == "float":
+        mask = normal((4, queries, keys), dtype, 4)
+        (bias,) = wide(mask)
+    elif masking:
+        mask = normal((2, 1, 1, keys) if masking == "padding" else (queries, keys)) > -0.5
+        # A whole sequence or query sees nothing, and another nothing in the first block of keys.
+        mask[-1], mask[0, ..., :128] = False, keys < 128
+        bias = np.where(mask, 0, -np.inf)
+    if causal:
+        bias = bias + np.where(np.tri(queries, keys), 0, -np.inf)
+
+    operands = [leaf(array, layout) for array in arrays]
+    given = None if mask is None else leaf(mask, layout).detach()
+    y = gt.scaled_dot_product_attention(*operands, given, is_causal=causal, enable_gqa=True)
+    results = y, *gt.grad(y, operands, leaf(seed).detach())
+    expected = attention_and_gradients(*wide(*arrays), bias, *wide(seed))
+    for actual, wanted in zip(results, expected, strict=True):
+        assert_close(actual.numpy(), wanted, dtype, 16, scale=4)
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        [(5, 4), (6, 4), (6, 3), (5, 6)],
+        [(1, 5, 4), (3, 6, 4), (3, 6, 3), (3, 1, 6)],
+        [(2, 3, 5, 4), (6, 4), (2, 1, 6, 3), (2, 1, 5, 1)],
+        [(2, 1, 3, 5, 4), (7, 3, 6, 4), (2, 7, 3, 6, 3), (7, 1, 5, 6)],
+        [(2, 3, 5, 4), (2, 1, 6, 4), (3, 6, 3), (1, 1)],
+    ],
+)
+def test_attention_broadcasts(shapes):
+    *operands, mask = [leaf(normal(shape, "float64", seed)) for seed, shape in enumerate(shapes)]
+    q, k, v = operands
+    y = gt.scaled_dot_product_attention(q, k, v, mask.detach())
+    plain = gt.softmax(q @ k.mT / 2 + mask, -1) @ v
+    for a, b in zip(*((z, *gt.grad((z * z).sum(), operands)) for z in (y, plain)), strict=True):
+        assert_close(a.numpy(), b.numpy(), "float64", 64, scale=10)
+
+
+def test_attention_needs_no_memory_for_the_scores(path):  # noqa: F811
+    def peak(positions):
+        q = leaf(normal((1, 1, positions, 8)))
+        buffers.release()
+        tracemalloc.start()
+        gt.scaled_dot_product_attention(q, q, q, is_causal=True).sum().backward()
+        size = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return size
+
+    peak(8)
+    assert (peak(1024) < 1024 * 1024) == (path == "numba")
+
+
+def test_a_back_end_may_decline_everything(monkeypatch):
+    def run():
+        x, weight = leaf(normal((2, 9, 8), "float64")), leaf(normal((8, 8), "float64", 1))
+        y = gt.linear(gt.layer_norm(x, 8, weight[0], weight[1]), weight, weight[2])
+        y = gt.scaled_dot_product_attention(y, x, gt.rms_norm(x, 8), is_causal=True)
+        loss = gt.cross_entropy(y, gt.ones(2, 9, dtype=gt.int64), -1)
+        return [z.numpy() for z in (loss, *gt.grad(loss, [x, weight]))]
+
+    fused = run()
+    clear_plans()
+    monkeypatch.setattr(BACKEND, "fused", FusedBackend())
+    for a, b in zip(fused, run(), strict=True):
+        assert_close(a, b, "float64", 64)
