@@ -49,7 +49,10 @@ def write(way: str, path: str) -> None:
     for p in model.parameters():
         p.assign(gt.ones(p.shape))
     state = model.to(stored).state_dict()
-    gt.save(transposed(state) if transposes else state, path)
+    if transposes:
+        state = {key: gt.from_numpy(x.numpy()) for key, x in transposed(state).items()}
+        del state["head.weight"]
+    gt.save(state, path)
 
 
 def peak() -> int:

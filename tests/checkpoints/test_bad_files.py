@@ -77,6 +77,7 @@ BAD = {
     "note": (_noted({"v": 1}), "note on 'v'"),
     "names": (_noted({"v": {"names": "a"}}), "dim names of 'v'"),
     "too many names": (_noted({"v": {"names": ["a", "b"]}}), "dim names of 'v'"),
+    "order": (_noted({"i": {"order": [0, 0]}}), "memory order of 'i'"),
     "no values": (_noted(_sparse(values="w")), "lacks its shape, indices or values"),
     "sparse rank": (_noted(_sparse(shape=[2, 2])), "do not make a sparse tensor"),
     "sparse swapped": (_noted(_sparse(indices="v", values="i")), "do not make a sparse tensor"),

@@ -3,6 +3,7 @@
 import json
 import struct
 import tracemalloc
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +61,13 @@ def test_their_files_load(path, metadata):
     expected = {key: gt.from_numpy(array) for key, array in sorted(arrays.items())}
     assert contents(dict(sorted(gt.load(path).items()))) == contents(expected)
     assert gt.load_metadata(path) == (metadata or {})
+
+
+@pytest.mark.parametrize("order", [*permutations(range(4))])
+def test_the_order_in_memory_survives(path, order):
+    x = gt.zeros(2, 3, 4, 5).permute(*order)
+    gt.save({"x": x}, path)
+    assert gt.load(path)["x"].numpy().strides == x.numpy().strides
 
 
 def test_a_misaligned_file_loads_aligned_and_any_byte_is_a_bool(path):
@@ -139,6 +147,7 @@ def test_a_file_of_version_1_opens():
     expected = {
         "weight": weight,
         "tied": weight,
+        "transposed": weight.mT,
         "half": gt.tensor([1.5, -0.25], dtype=gt.bfloat16),
         "step": gt.tensor(7),
         "empty": gt.zeros(rows=0, dtype=gt.bool),
@@ -147,6 +156,7 @@ def test_a_file_of_version_1_opens():
     generator = gt.Generator()
     generator.load_state_dict({"pcg64": loaded.pop("random.pcg64")})
     assert contents(loaded) == contents(expected)
+    assert loaded["transposed"].numpy().flags.f_contiguous
     assert gt.load_metadata(path) == {"note": "né"}
     draws = np.random.Generator(np.random.PCG64(5)).random(3)
     assert gt.rand(3, dtype=gt.float64, generator=generator).tolist() == draws.tolist()

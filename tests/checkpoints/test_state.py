@@ -189,6 +189,14 @@ def test_a_run_resumes_bit_for_bit(tmp_path):
     assert contents(run.state_dict()) == expected
 
 
+def test_a_model_with_transposed_weights_resumes_bit_for_bit(tmp_path):
+    layer, resumed, x = nn.Linear(130, 170), nn.Linear(130, 170), gt.randn(1, 130)
+    layer.load_state_dict({"weight": gt.randn(130, 170).mT}, strict=False)
+    gt.Checkpoint(layer=layer).save(tmp_path / "run")
+    gt.Checkpoint(layer=resumed).load(tmp_path / "run")
+    assert resumed(x).tolist() == layer(x).tolist()
+
+
 def test_a_checkpoint_loads_all_parts_or_none(tmp_path):
     state = _run(0)[2].state_dict()
     del state["random.pcg64"]

@@ -7,7 +7,7 @@ other change needs a new one, and every older version must still be read.
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +26,7 @@ from gradten._storage import NoData, meta_of
 from gradten.errors import CheckpointError, TensorError
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from numpy.typing import NDArray
 
     from gradten._aliases import Tensor
 
@@ -56,10 +56,34 @@ def encode(tensors: Mapping[str, Tensor]) -> tuple[dict[str, Outgoing], dict[str
             note["sparse"] = parts
         else:
             arrays[key] = Outgoing(x.dtype.__name__, x.shape, partial(read, x, "save"))
+            if (order := _memory_order(x)) != sorted(order):
+                note["order"] = order
         if note:
             notes[key] = note
     text = json.dumps(notes, separators=(",", ":"))
     return arrays, {_VERSION_KEY: str(VERSION), _NOTES_KEY: text}
+
+
+def _memory_order(x: Tensor) -> list[int]:
+    """The dims from the longest stride to the shortest.
+
+    A product's rounding depends on which operand is transposed, so an exact resumption needs it.
+    """
+    order = list(range(x.ndim))
+    if isinstance(x.device, CPU):
+        strides = read(x, "save").strides
+        moving = [axis for axis in order if x.shape[axis] > 1 and strides[axis]]
+        by_stride = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
+        return [next(by_stride) if axis in moving else axis for axis in order]
+    return order
+
+
+def _laid_out(key: str, array: NDArray[Any], order: object) -> NDArray[Any]:
+    if order in (None, []):
+        return array
+    if not is_shape(order) or sorted(order) != list(range(array.ndim)):
+        raise damaged(f"the memory order of {key!r} does not list its dims")
+    return np.asarray(array.transpose(order), order="C").transpose(np.argsort(order))
 
 
 def decode(reader: Reader, place: Callable[[Tensor], Tensor]) -> dict[str, Tensor]:
@@ -77,7 +101,7 @@ def decode(reader: Reader, place: Callable[[Tensor], Tensor]) -> dict[str, Tenso
         if twin is not None and twin.shape == shape and _alike(reader, parts, sources[str(first)]):
             x = handle(twin._meta.plain, twin._value)
         else:
-            x = place(_tensor(reader, key, shape, parts))
+            x = place(_tensor(reader, key, shape, parts, note.get("order")))
         tensors[key] = _named(key, x, note["names"]) if "names" in note else x
     return tensors
 
@@ -126,7 +150,9 @@ def _alike(reader: Reader, these: list[Entry], those: list[Entry]) -> bool:
     return same_types and (not computing() or all(map(reader.same_bytes, these, those)))
 
 
-def _tensor(reader: Reader, key: str, shape: tuple[int, ...], parts: list[Entry]) -> Tensor:
+def _tensor(
+    reader: Reader, key: str, shape: tuple[int, ...], parts: list[Entry], order: object
+) -> Tensor:
     """A tensor on the CPU. In a dry run, nothing is read."""
     dtype = dtypes.only(dtypes.BY_NAME[parts[-1].dtype])
     axes = tuple(Axis(None, size) for size in shape)
@@ -134,7 +160,7 @@ def _tensor(reader: Reader, key: str, shape: tuple[int, ...], parts: list[Entry]
     if not computing():
         return wrap(meta, NoData())
     if not meta.sparse:
-        return wrap(meta, reader.read(parts[0]))
+        return wrap(meta, _laid_out(key, reader.read(parts[0]), order))
     coordinates, values = map(reader.read, parts)
     if (
         values.ndim != 1
