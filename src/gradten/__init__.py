@@ -367,6 +367,8 @@ else:
 
         if name in _MODULES:
             return import_module(f"gradten.{name}")
+        if name in ("load_ipython_extension", "unload_ipython_extension"):
+            return getattr(import_module("gradten._notebook.extension"), name)
         if not name.startswith("_") and name not in ("backend", "mypy"):
             exported = vars(import_module("gradten._api"))
             globals().update({key: value for key, value in exported.items() if key[0] != "_"})

@@ -5,6 +5,9 @@ from __future__ import annotations
 import os
 import sys
 from pathlib import Path
+from typing import TextIO, cast
+
+from gradten._cli import notebooks
 
 _SETTINGS = Path(__file__).with_name("mypy.ini")
 _PROJECT = "pyproject.toml"
@@ -18,9 +21,9 @@ def use_rules(modules: list[str]) -> None:
     os.environ[VARIABLE] = " ".join(names)
 
 
-def mypy_arguments(extra: list[str]) -> list[str]:
+def mypy_arguments(extra: list[str], folder: str = "gradten") -> list[str]:
     # A cache of its own: the project's own runs of mypy have other settings, and would clear it.
-    cache = os.path.join(os.environ.get("MYPY_CACHE_DIR", ".mypy_cache"), "gradten")
+    cache = os.path.join(os.environ.get("MYPY_CACHE_DIR", ".mypy_cache"), folder)
     writable = os.access(next(p for p in Path(cache).absolute().parents if p.exists()), os.W_OK)
     return [
         f"--config-file={_SETTINGS}",
@@ -30,16 +33,37 @@ def mypy_arguments(extra: list[str]) -> list[str]:
 
 
 def check(paths: list[str], strict: bool, extra: list[str]) -> int:
-    """1 if there is an error, and 2 if mypy could not start."""
+    """1 if there is an error, and 2 if mypy could not start or a notebook cannot be read."""
+    flags = [*mypy_arguments(extra), *["--enable-error-code=tensor-unchecked"] * strict]
+    excluded = [own.partition("=")[2] for own in extra if own.startswith("--exclude=")]
+    paths, scripts, problems = notebooks.separate(paths, excluded)
+    for problem in problems:
+        print(f"gradten: {problem}", file=sys.stderr)
+    if not scripts and not problems:
+        return _mypy([*flags, "--", *paths], sys.stdout, sys.stderr, returns=False)
+    broken = [
+        message for script in scripts for message in script.syntax_errors("--output=json" in extra)
+    ]
+    for message in broken:
+        print(message)
+    status = 2 if problems else int(bool(broken))
+    # mypy's summary would not count those.
+    flags += ["--no-error-summary"] * bool(status)
+    if not paths and not scripts:
+        return status
+    with notebooks.written(scripts) as files:
+        out, err = (
+            cast(TextIO, notebooks.Relabelling(own, files)) for own in (sys.stdout, sys.stderr)
+        )
+        return max(status, _mypy([*flags, "--", *paths, *map(str, files)], out, err, returns=True))
+
+
+def _mypy(arguments: list[str], stdout: TextIO, stderr: TextIO, returns: bool) -> int:
+    """Unless it has to return, mypy ends the process at once, which is quicker."""
     from mypy.main import main
 
-    flags = ["--enable-error-code=tensor-unchecked"] if strict else []
     try:
-        main(
-            args=[*mypy_arguments(extra), *flags, "--", *paths],
-            stdout=sys.stdout,
-            stderr=sys.stderr,
-        )
+        main(args=arguments, stdout=stdout, stderr=stderr, clean_exit=returns)
     except SystemExit as exit:
         return exit.code if isinstance(exit.code, int) else int(exit.code is not None)
     return 0

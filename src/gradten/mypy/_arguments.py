@@ -28,6 +28,7 @@ from gradten._rules.values import UNKNOWN, Entries, Repeated
 from gradten._spec.spec import UNCHECKED
 from gradten.mypy import _operators, _probes, _types
 from gradten.mypy._evaluate import Evaluator
+from gradten.mypy._live import sized
 from gradten.mypy._typed_values import from_array, from_type
 from gradten.mypy._values import is_exact
 
@@ -99,7 +100,8 @@ def arguments_of(
 def _single(evaluator: Evaluator, expression: Expression, type: Type) -> object:
     if isinstance(expression, TempNode):
         return from_type(evaluator.site, type)
-    return from_array(type) or evaluator.value(expression, type)
+    array, value = from_array(type), evaluator.value(expression, type)
+    return sized(array, value) if array else value
 
 
 def _rest(

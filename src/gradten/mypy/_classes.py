@@ -22,6 +22,7 @@ from gradten.mypy._serial import dumps, loads
 from gradten.mypy._site import CLASS, Site
 from gradten.mypy._values import (
     SOME_INT,
+    Live,
     Object,
     Pairs,
     Substitution,
@@ -180,6 +181,8 @@ def levels(site: Site, obj: Object) -> list[Level]:
 
 
 def attribute(site: Site, obj: Object, name: str) -> object:
+    if isinstance(obj, Live):
+        return dict(obj.attributes).get(name, UNKNOWN)
     for level in levels(site, obj):
         attributes = dict(level.facts.attributes)
         if name in attributes:
@@ -199,6 +202,8 @@ def words(site: Site, obj: Object, *, inside: bool = False) -> dict[str, Size]:
 
     `inside` its methods, a `Size` attribute of unknown value is a variable of its own.
     """
+    if isinstance(obj, Live):
+        return dict(obj.words)
     found: dict[str, Size] = {}
     for level in reversed(levels(site, obj)):
         found |= {var.name: size for var, size in level.sizes.items() if "." not in var.name}

@@ -46,7 +46,7 @@ from gradten._rules.values import UNKNOWN, Entries, Repeated, Slice, Unknown
 from gradten._spec import sizes
 from gradten._spec.sizes import Var, variable
 from gradten._spec.spec import Axis, Spec
-from gradten.mypy import _classes, _flow, _names, _operators, _probes, _queries, _types
+from gradten.mypy import _classes, _flow, _live, _names, _operators, _probes, _queries, _types
 from gradten.mypy._annotations import size_tag
 from gradten.mypy._classes import ITEMS
 from gradten.mypy._flow import Definition
@@ -322,6 +322,9 @@ class Evaluator:
         owner = self.value(member.expr)
         if isinstance(owner, Spec):
             return _queries.attribute(owner, member.name)
+        is_opaque = isinstance(owner, Object) and owner.given is None
+        if is_opaque and member.name in self.site.flow().replaced:
+            return UNKNOWN
         options = owner.options if isinstance(owner, Either) else (owner,)
         return join(
             _classes.attribute(self.site, option, member.name)
@@ -350,6 +353,8 @@ class Evaluator:
         target = get_proper_type(node.target) if isinstance(node, TypeAlias) else None
         node = target.type if isinstance(target, Instance) else node
         name = callee.fullname if isinstance(callee, RefExpr) else ""
+        if name == _names.LIVE:
+            return _live.value(call)
         if name in ("builtins.dict", "collections.OrderedDict") and call.args:
             return self._entries(call)
         if name.startswith("builtins.") or name in (

@@ -107,6 +107,9 @@ class Flow:
     attributes: dict[str, list[Definition]] = field(default_factory=lambda: defaultdict(list))
     """Those of `self`."""
 
+    replaced: set[str] = field(default_factory=set)
+    """The attributes of other objects that are assigned to."""
+
     loops: list[Span] = field(default_factory=list)
     jumps: list[Point] = field(default_factory=list)
     """Where `break`, `continue` and `return` stand."""
@@ -284,6 +287,7 @@ class _Reader:
             self._bind(target.base, Definition(definition.point, definition.block, adds=True))
         elif isinstance(target, MemberExpr) and isinstance(target.expr, NameExpr):
             # The object is no longer what its constructor made.
+            self.flow.replaced.add(target.name)
             self._bind(target.expr, Definition(definition.point, definition.block))
 
 

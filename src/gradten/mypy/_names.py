@@ -18,6 +18,7 @@ UNCHECKED_DIM = "gradten._ops.casts.unchecked"
 CHECKED = "gradten._checking.decorator.checked"
 CUSTOM_OP = "gradten._custom.decorators.custom_op"
 POINTWISE = "gradten._custom.decorators.Pointwise"
+LIVE = "gradten._cells.live"
 ANNOTATED = ("typing.Annotated", "typing_extensions.Annotated")
 
 # The callees of the calls that the plugin adds to a program. No real name has a space.

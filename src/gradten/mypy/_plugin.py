@@ -36,6 +36,7 @@ from gradten.mypy import (
     _containers,
     _layers,
     _library,
+    _live,
     _messages,
     _names,
     _private,
@@ -55,6 +56,7 @@ _PROBES = {
     _names.RETURN: _bodies.returned,
     _names.DECLARE: _bodies.declared,
     _names.CONSTRUCTED: _constructors.constructed,
+    _names.LIVE: _live.result,
 }
 _FOREIGN = (
     "builtins.",

@@ -43,6 +43,14 @@ class Object:
 
 
 @dataclass(frozen=True, slots=True)
+class Live(Object):
+    """One that exists in a notebook's kernel. What it holds overrules its constructor's text."""
+
+    attributes: tuple[tuple[str, object], ...] = ()
+    words: tuple[tuple[str, Size], ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Either:
     """One of several objects of different classes."""
 

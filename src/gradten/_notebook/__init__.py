@@ -1,0 +1,1 @@
+"""`%load_ext gradten`. The kernel describes its variables, and another process runs mypy."""
