@@ -16,6 +16,7 @@ import time
 from pathlib import Path
 
 from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 TARGET, RUNS, CELLS = 0.2, 7, 200
@@ -40,7 +41,7 @@ x{0} = scale{0}(gt.zeros({0}, 4))
 
 class Notebook:
     def __init__(self) -> None:
-        self.shell = InteractiveShell.instance()
+        self.shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
         self.seconds = 0.0
         transform = self.shell.transform_ast
 
