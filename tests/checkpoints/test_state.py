@@ -228,7 +228,9 @@ def test_a_part_of_the_users_that_fails_undoes_the_others():
     assert step.item() == 1
 
 
-@pytest.mark.parametrize("parts", [{"step": 3}, {"model": {}}, {"a.b": gt.ones(1)}])
+@pytest.mark.parametrize(
+    "parts", [{"step": 3}, {"model": {}}, {"model": Model}, {"a.b": gt.ones(1)}]
+)
 def test_what_is_no_part_is_refused(parts):
     with pytest.raises(gt.ArgumentError, match="Checkpoint"):
         gt.Checkpoint(**parts)
@@ -242,7 +244,7 @@ def test_skipped_layers_take_no_memory_and_no_random_numbers():
         with nn.skip_init():
             model = nn.Sequential(
                 nn.Embedding(4096, 1024, padding_idx=0),
-                nn.TransformerEncoderLayer(1024, 8),
+                nn.TransformerEncoder(nn.TransformerEncoderLayer(1024, 8), 2),
                 nn.LSTM(1024, 1024),
                 nn.Conv2d(512, 512, 3),
                 nn.PReLU(),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Protocol
 
 from gradten._checkpoints import files
@@ -45,7 +46,7 @@ class Checkpoint:
                 reason = f"a part's name must not be empty or have a dot, got {name!r}"
                 raise ArgumentError(reason).during("Checkpoint")
             methods = (getattr(part, m, None) for m in ("state_dict", "load_state_dict"))
-            if not is_tensor(part) and not all(map(callable, methods)):
+            if isinstance(part, type) or not (is_tensor(part) or all(map(callable, methods))):
                 raise ArgumentError(
                     f"{name} must be a tensor, or have state_dict and load_state_dict, "
                     f"got {type(part).__name__}",
@@ -78,17 +79,13 @@ class Checkpoint:
         before = self.state_dict()
         strangers = [key for key in state if str(key).partition(".")[0] not in self._parts]
         problems: list[Problem] = []
-        touched: list[str] = []
-        try:
+        with ExitStack() as undoing:
             for name in self._parts:
-                touched.append(name)
+                undoing.callback(self._restore, name, before)
                 problems += self._restore(name, state)
             problems += [(str(key), UNEXPECTED) for key in strangers if strict]
             state_dicts.refuse("the checkpoint's parts", problems)
-        except BaseException:
-            for name in reversed(touched):
-                self._restore(name, before)
-            raise
+            undoing.pop_all()
 
     def _restore(self, name: str, state: Mapping[str, Tensor]) -> list[Problem]:
         part, prefix = self._parts[name], f"{name}."

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 from gradten._autograd import leaf
@@ -131,7 +132,7 @@ def convert_in_place(changes: Iterable[tuple[Tensor, dict[str, Any]]]) -> None:
     converted: list[tuple[Tensor, Tensor]] = []
     for x, target in changes:
         old = x._value
-        new = _converted(handle(x._meta, sharing(old, Value())), target)
+        new = _sparingly(methodcaller("to", **target), handle(x._meta, sharing(old, Value())))
         if id(old) not in values:
             value = values[id(old)] = _successor(old, new._value.data)
             value.shared = new._value.shared
@@ -143,13 +144,12 @@ def convert_in_place(changes: Iterable[tuple[Tensor, dict[str, Any]]]) -> None:
         x._meta, x._value = new._meta, new._value
 
 
-def _converted(x: Tensor, target: dict[str, Any]) -> Tensor:
-    """`x.to(...)`, in which one stretched element, as from `nn.skip_init`, stays one."""
+def _sparingly(copy: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """`copy(x)`, in which one stretched element, as from `nn.skip_init`, stays one."""
     meta = x._meta
     if meta.sparse or meta.size < 2 or not has_data(x) or any(x._value.data.strides):
-        return x.to(**target)
-    element = x[(0,) * x.ndim].to(**target)
-    return element.expand(x.shape).named(*x.names)
+        return copy(x)
+    return copy(x[(0,) * x.ndim]).expand(x.shape).named(*x.names)
 
 
 def moment() -> int:
@@ -184,8 +184,9 @@ def _deepcopy(x: Tensor, /, memo: dict[int, Any]) -> Tensor:
     """
     old = x._value
     if id(old) not in memo:
-        copied: Tensor = apply(_COPY, (x,))
-        memo[id(old)] = _successor(old, copied._value.data)
+        copied = _sparingly(lambda part: apply(_COPY, (part,)), x)._value
+        memo[id(old)] = value = _successor(old, copied.data)
+        value.shared = copied.shared
     return handle(x._meta, memo[id(old)])
 
 
