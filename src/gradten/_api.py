@@ -4,6 +4,7 @@
 from gradten._checking import checked as checked
 from gradten._checkpoints import *
 from gradten._custom.decorators import *
+from gradten._debugging import *
 from gradten._ops.activations import *
 from gradten._ops.arithmetic import *
 from gradten._ops.casts import *

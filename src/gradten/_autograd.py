@@ -12,6 +12,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar, cast
 
 from gradten._interception import changing, interceptors
+from gradten._public import public
 from gradten.errors import GradientError
 
 _G = TypeVar("_G")
@@ -135,6 +136,7 @@ def leaf() -> Node:
     return Node("leaf", [], [], keeps=True)
 
 
+@public
 def backpropagate(
     root: Node,
     seed: _G,
@@ -171,14 +173,16 @@ def backpropagate(
                 for each in watchers:
                     each.differentiating(node)
             step = relink(node) if relink else node
-            if step.joint is not None:
-                gradient = _jointly(step, gradient, needed)
+            given = gradient if step.joint is None else _jointly(step, gradient, needed)
             used = False
             for parent, function, saved in step.edges or ():
                 if parent in needed:
-                    share = function(gradient, *saved)
+                    share = function(given, *saved)
                     pending[parent] = add(pending[parent], share) if parent in pending else share
                     used = True
+                    if watchers:
+                        for each in watchers:
+                            each.passing(node, gradient, share, pending[parent])
             if used and node.watches and not retain:
                 node.edges = None
     finally:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
     from gradten._aliases import Tensor
     from gradten._autograd import Node
     from gradten._ops.plans import Operand, Plan
     from gradten.backend.protocol import Array
+
+_T = TypeVar("_T")
 
 anywhere: list[None] = []
 """One item for each open block of any thread. While it is empty, an operation asks no more."""
@@ -58,6 +60,15 @@ class Interceptor:
     def changing(self, holder: object, attributes: tuple[str, ...]) -> None:
         """These attributes of an object that may outlive the block are about to be set."""
 
+    def entering(self, callee: object, arguments: Mapping[Any, object]) -> None:
+        """A public function or a module is about to be called."""
+
+    def leaving(self, callee: object, result: object) -> None:
+        """That call has returned `result`, or else has failed, and `result` is `None`."""
+
+    def passing(self, node: Node, gradient: object, share: object, total: object) -> None:
+        """`node` has made a `share` of its `gradient`, and added it to a parent's `total`."""
+
     def differentiating(self, node: Node | None) -> None:
         """A backward pass turns to `node`; or with `None`, has ended or failed."""
 
@@ -75,6 +86,46 @@ def intercepting(interceptor: Interceptor) -> Iterator[None]:
         interceptor._open = False
         _stack.set(before)
         anywhere.pop()
+
+
+@contextmanager
+def suspended() -> Iterator[None]:
+    """Hide a block from every interceptor."""
+    token = _stack.set(())
+    try:
+        yield
+    finally:
+        _stack.reset(token)
+
+
+class Announced:
+    """A block that calls `callee`, and hands the result to `returning`.
+
+    It puts no frame between the two, which would mislead a function that looks at its caller.
+    """
+
+    def __init__(self, callee: object, arguments: Mapping[Any, object]) -> None:
+        self._callee, self._arguments = callee, arguments
+        self._result: object = None
+
+    def __enter__(self) -> Announced:
+        self._told = interceptors()
+        for each in self._told:
+            each.entering(self._callee, self._arguments)
+        return self
+
+    def returning(self, result: _T) -> _T:
+        self._result = result
+        return result
+
+    def __exit__(self, *_: object) -> None:
+        if len(self._told) == 1:
+            self._told[0].leaving(self._callee, self._result)
+            return
+        # Each must hear of it, even if another raises.
+        with ExitStack() as stack:
+            for each in self._told:
+                stack.callback(each.leaving, self._callee, self._result)
 
 
 def interceptors() -> tuple[Interceptor, ...]:

@@ -1,11 +1,13 @@
 """The boundary of the library: a refusal's traceback ends at the user's line."""
 
+import re
 from collections.abc import Callable
 from functools import cache, update_wrapper
 from inspect import CO_VARARGS, CO_VARKEYWORDS
-from types import CodeType, FunctionType
+from types import CodeType, FrameType, FunctionType
 from typing import Any, TypeVar, cast
 
+from gradten._interception import Announced, anywhere
 from gradten.errors import TensorError
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -14,6 +16,9 @@ _WRAPPER = """
 def wrap(_function):
     def call({parameters}):
         try:
+            if _anywhere:
+                with _Announced(_function, {{{named}}}) as _call:
+                    return _call.returning(_function({arguments}))
             return _function({arguments})
         except TensorError as _error:
             trim(_error)
@@ -52,17 +57,32 @@ def _spelled_out(code: CodeType) -> tuple[str, str]:
 
 @cache
 def _wrapper_maker(parameters: str, arguments: str) -> Any:
-    source = _WRAPPER.format(parameters=parameters, arguments=arguments)
+    named = ", ".join(f"{name!r}: {name}" for name in re.findall(r"\w+", parameters))
+    source = _WRAPPER.format(parameters=parameters, arguments=arguments, named=named)
     namespace: dict[str, Any] = {}
-    exec(compile(source, "<gradten>", "exec"), globals(), namespace)
+    exec(compile(source, "<gradten>", "exec"), _SCOPE, namespace)
     return namespace["wrap"]
 
 
 def trim(error: TensorError) -> None:
     """Keep only the frames from the first one of the user's, as in a callback, if there is one."""
     traceback = error.__traceback__
-    while traceback and traceback.tb_frame.f_globals.get("__name__", "").startswith(
-        ("gradten.", "contextlib", "functools")
-    ):
+    while traceback and is_internal(traceback.tb_frame):
         traceback = traceback.tb_next
     error.__traceback__ = traceback
+
+
+def is_internal(frame: FrameType) -> bool:
+    """Whether the frame is the library's, or that of a helper which the library calls through."""
+    name: str = frame.f_globals.get("__name__", "")
+    return name.startswith("gradten.") or name in ("contextlib", "functools")
+
+
+# The wrappers' own names must not be those of parameters.
+_SCOPE = {
+    "__name__": __name__,
+    "TensorError": TensorError,
+    "trim": trim,
+    "_anywhere": anywhere,
+    "_Announced": Announced,
+}

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Protocol, Self, Type
 import gradten as gt
 from gradten._aliases import DeviceLike
 from gradten._checking import recording_sizes
+from gradten._interception import Announced, anywhere
 from gradten._ops import state, state_dicts
 from gradten._public import public, trim
 from gradten._storage import is_tensor
@@ -87,6 +88,9 @@ class Module:
 
     def __call__(self: _Forward[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         try:
+            if anywhere:
+                with Announced(self, {**dict(enumerate(args)), **kwargs}) as call:
+                    return call.returning(self.forward(*args, **kwargs))
             return self.forward(*args, **kwargs)
         except TensorError as error:
             trim(error)

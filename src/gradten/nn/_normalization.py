@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import gradten as gt
 from gradten._aliases import DeviceLike
+from gradten._interception import computing
 from gradten._public import public
 from gradten._tensor import Tensor
 from gradten.nn import init
@@ -167,7 +168,7 @@ class _Tracking(_Norm):
         running = (None, None) if own and not tracks else (self.running_mean, self.running_var)
         momentum = self.momentum
         if momentum is None:
-            momentum = 1 / (self.num_batches_tracked.item() + 1) if tracks else 0.0
+            momentum = 1 / (self.num_batches_tracked.item() + 1) if tracks and computing() else 0.0
         result = function(input, *running, self.weight, self.bias, own, momentum, self.eps)
         if tracks:
             self.num_batches_tracked.assign(self.num_batches_tracked + 1)

@@ -13,6 +13,7 @@ import numpy as np
 
 import gradten as gt
 from gradten._aliases import Tensor, TensorT
+from gradten._interception import computing
 from gradten._ops.arguments import number
 from gradten._ops.dispatch import require_tensor
 from gradten._public import public
@@ -262,6 +263,8 @@ def orthogonal_(
         last_axes(float_function(tensor._meta.spec), 2, "tensor")
         if is_skipped(tensor):
             return tensor
+        if not computing():
+            return _write(tensor, gt.zeros_like(tensor))
         rows, columns = len(tensor), math.prod(tensor.shape[1:])
         tall = sorted((rows, columns), reverse=True)
         q, r = np.linalg.qr(gt.randn(tall, dtype=gt.float64, generator=generator).numpy())

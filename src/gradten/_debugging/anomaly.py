@@ -1,0 +1,165 @@
+"""Stopping at the first operation that gives a NaN."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from gradten._autograd import Node, Recording, backpropagate
+from gradten._debugging.frames import Line, user_line
+from gradten._interception import Call, Interceptor, intercepting, suspended
+from gradten._ops import gradients
+from gradten._ops.dispatch import has_data
+from gradten._public import public
+from gradten._rules.values import as_flag
+from gradten._storage import is_tensor
+from gradten.errors import AnomalyError, TensorError
+
+if TYPE_CHECKING:
+    from gradten._aliases import Tensor
+
+_Rows = list[tuple[str, str]]
+
+
+@public
+def detect_anomaly(enabled: bool = True) -> AbstractContextManager[None]:
+    """Raise `AnomalyError` at the first operation, forward or backward, that gives a NaN.
+
+    The message has the operation and the line that called it. Each result is inspected, so the
+    block is slow, and waits for a GPU at every step. It holds for this thread or task only.
+
+    >>> try:
+    ...     with gt.detect_anomaly():
+    ...         gt.tensor([0.0, 4.0], requires_grad=True).sqrt()[1].backward()
+    ... except gt.AnomalyError as error:
+    ...     print(error.operation, error.reason, sep=": ")
+    sqrt: its backward pass made NaN in 1 of 2 elements
+    """
+    try:
+        as_flag("enabled", enabled)
+    except TensorError as error:
+        raise error.during("detect_anomaly") from None
+    return intercepting(_Detector()) if enabled else nullcontext()
+
+
+class _Origin(NamedTuple):
+    """The public operation that a kernel ran for, and where that was called."""
+
+    operation: str
+    rows: _Rows
+    line: Line
+
+
+def _count(x: object, test: str) -> int:
+    """How many elements of a float tensor pass `test`, which is "isnan" or "isinf"."""
+    if not (is_tensor(x) and x.dtype.is_floating_point and has_data(x)):
+        return 0
+    with suspended(), Recording(False):
+        return int(getattr(x.values() if x._meta.sparse else x, test)().sum())
+
+
+def _tensors(label: str, item: object) -> Iterator[tuple[str, Tensor]]:
+    if is_tensor(item):
+        yield label, item
+    elif isinstance(item, tuple | list):
+        for index, member in enumerate(item):
+            if is_tensor(member):
+                yield f"{label}[{index}]", member
+
+
+def _described(x: Tensor) -> str:
+    held = [word for word, test in (("NaN", "isnan"), ("infinity", "isinf")) if _count(x, test)]
+    return x._describe() + (f", holds {' and '.join(held)}" if held else "")
+
+
+def _is_whole(callee: Any) -> bool:
+    """Whether only the result of `callee` counts: it may make a NaN inside, and mask it."""
+    module = getattr(callee, "__module__", "")
+    return callee is _PASS or (module.startswith("gradten._ops") and module != gradients.__name__)
+
+
+_PASS = vars(backpropagate)["__wrapped__"]
+
+
+class _Detector(Interceptor):
+    def __init__(self) -> None:
+        self._wholes: list[tuple[str, Mapping[Any, object]]] = []
+        self._layers: list[object] = []
+        self._node: Node | None = None
+        """The node whose derivative is running, which under `create_graph` is recorded too."""
+
+    def entering(self, callee: Any, arguments: Mapping[Any, object]) -> None:
+        if hasattr(callee, "named_modules"):
+            self._layers.append(callee)
+        elif _is_whole(callee):
+            self._wholes.append((callee.__name__.strip("_"), arguments))
+
+    def leaving(self, callee: Any, result: object) -> None:
+        if hasattr(callee, "named_modules"):
+            self._layers.pop()
+        elif _is_whole(callee):
+            operation, arguments = self._wholes.pop()
+            if not self._wholes:
+                self._check(_NAMES.get(operation, operation), arguments, result)
+
+    def differentiating(self, node: Node | None) -> None:
+        self._node = node
+
+    def finished(self, call: Call, result: Tensor) -> None:
+        if (node := result._value.node) is not None and not hasattr(node, "origin"):
+            node.origin = self._origin(call)
+        if not self._wholes or (call.target is not None and self._node is None):
+            operands = {f"operand {i}": x for i, x in enumerate(call.operands) if x is not result}
+            self._check(call.plan.operation, operands, result)
+
+    def _origin(self, call: Call) -> _Origin:
+        if self._node is not None:
+            origin = _origin_of(self._node)
+            return origin._replace(operation=f"the gradient of {origin.operation}")
+        operation = self._wholes[0][0] if self._wholes else call.plan.operation
+        return _Origin(_NAMES.get(operation, operation), self._layer(), user_line())
+
+    def _layer(self) -> _Rows:
+        return [("in", type(layer).__name__) for layer in self._layers[-1:]]
+
+    def _check(self, operation: str, arguments: Mapping[Any, object], result: object) -> None:
+        for _, y in _tensors("result", result):
+            if count := _count(y, "isnan"):
+                given = [pair for key, x in arguments.items() for pair in _tensors(str(key), x)]
+                given = [(label, x) for label, x in given if label != "out"]
+                inherited = not given or any(_count(x, "isnan") for _, x in given)
+                rows = [(label, _described(x)) for label, x in given]
+                raise AnomalyError(
+                    f"{'passed on' if inherited else 'made'} {_amount(count, y)}",
+                    remedy=_FROM_OUTSIDE if inherited else None,
+                ).during(operation, [*rows, *self._layer(), ("at", str(user_line()))])
+
+    def passing(self, node: Node, gradient: object, share: object, total: object) -> None:
+        count = _count(total, "isnan")
+        if not count or not is_tensor(total):
+            return
+        operation, rows, line = _origin_of(node)
+        remedy = None
+        if not _count(share, "isnan"):
+            reason = f"adding its gradient to others made {_amount(count, total)}"
+        elif _count(gradient, "isnan"):
+            reason, remedy = f"its backward pass passed on {_amount(count, total)}", _FROM_OUTSIDE
+        else:
+            reason = f"its backward pass made {_amount(count, total)}"
+        given = [("gradient", _described(gradient))] if is_tensor(gradient) else []
+        at = str(line) if line.number else "a line outside the block"
+        raise AnomalyError(reason, remedy=remedy).during(operation, [*given, *rows, ("at", at)])
+
+
+_FROM_OUTSIDE = "the NaN is in the data, or was made outside gt.detect_anomaly()"
+_NAMES = {"getitem": "indexing"}
+
+
+def _origin_of(node: Node) -> _Origin:
+    origin = getattr(node, "origin", None)
+    return origin if isinstance(origin, _Origin) else _Origin(node.operation, [], Line("", 0))
+
+
+def _amount(count: int, x: Tensor) -> str:
+    return f"NaN in {count:,} of {x.numel():,} elements" if x.numel() > 1 else "NaN"
