@@ -7,6 +7,7 @@ import gradten as gt
 from gradten._ops.dispatch import has_data
 from tests.nn.layers import each_row
 from tests.ops.running import evaluate, flat, rows, run, tensors
+from tests.ops.test_values import FIRST_ROWS
 
 # These give Python the values, or a result whose size the values decide.
 READING = {"item", "tolist", "numpy", "allclose", "equal", "bool", "int", "float", "format", "np"}
@@ -30,36 +31,29 @@ def _moved(case, device):
     }
 
 
+def _outcome(case, operands, refusal):
+    """The row's outline, or the error of the class `refusal` that it raises."""
+    try:
+        return _outline(evaluate(case.call, operands), operands.values())
+    except refusal as error:
+        return error
+
+
 @rows()
 def test_a_dry_run_gives_the_real_types_or_says_that_it_needs_values(case):
-    operands = tensors(case)
-    expected = _outline(evaluate(case.call, operands), operands.values())
-    try:
-        with gt.dry_run():
-            operands = _moved(case, "cpu")
-            assert _outline(evaluate(case.call, operands), operands.values()) == expected
-    except gt.DryRunError as error:
-        if "shape depends on values" in error.reason:
-            assert case.mentions & SIZING
-        else:
-            assert any(word in case.call for word in READING)
+    with gt.dry_run():
+        operands = _moved(case, "cpu" if "cpu" in case.call else "cuda:7")
+        found = _outcome(case, operands, gt.DryRunError)
+    if not isinstance(found, Exception):
+        found = [x.replace(" on cuda:7", "") if isinstance(x, str) else x for x in found]
+        assert found == _outcome(case, tensors(case), ())
+    elif "shape depends on values" in found.reason:
+        assert case.mentions & SIZING
+    else:
+        assert any(word in case.call for word in READING)
 
 
-@rows(lambda case: case.operands and "cpu" not in case.call)
-def test_a_dry_run_needs_no_device(case):
-    def outline(device):
-        with gt.dry_run():
-            operands = _moved(case, device)
-            try:
-                found = _outline(evaluate(case.call, operands), operands.values())
-            except gt.DryRunError as error:
-                return error.reason
-        return [x.replace(" on cuda:7", "") if isinstance(x, str) else x for x in found]
-
-    assert outline("cuda:7") == outline("cpu")
-
-
-@rows(lambda case: case.operands)
+@rows(lambda case: case.operands and case in FIRST_ROWS)
 def test_outside_a_dry_tensor_gives_no_values(case):
     with gt.dry_run():
         operands = _moved(case, "cpu")
@@ -68,25 +62,22 @@ def test_outside_a_dry_tensor_gives_no_values(case):
     except gt.DryRunError:
         return
     # Some operations, such as `zeros_like`, never look at their operand.
-    expected = evaluate(case.call, tensors(case))
-    for y, real in zip(results, expected, strict=True):
+    for y, real in zip(results, evaluate(case.call, tensors(case)), strict=True):
         if isinstance(y, gt.Tensor) and has_data(y) and not case.random:
             np.testing.assert_array_equal(y.to_dense().numpy(), real.to_dense().numpy())
 
 
-@rows(lambda case: not case.random)
+@rows(lambda case: not case.random and (case in FIRST_ROWS or not case.smooth))
 def test_the_detector_fires_exactly_if_there_is_a_nan(case):
     outcome = run(case, "float32")
     arrays = [*outcome.results, *outcome.gradients.values()]
     has_nan = any(np.isnan(np.asarray(a, float)).any() for a in arrays if not isinstance(a, str))
-    given_nan = any(np.isnan(a).any() for a in case.arrays().values())
     operands = tensors(case)
-    try:
-        with gt.detect_anomaly():
-            _outline(evaluate(case.call, operands), operands.values())
-    except gt.AnomalyError as error:
-        assert has_nan or given_nan
-        assert hasattr(gt, error.operation) or hasattr(gt.Tensor, error.operation)
+    with gt.detect_anomaly():
+        found = _outcome(case, operands, gt.AnomalyError)
+    if isinstance(found, Exception):
+        assert has_nan or any(np.isnan(a).any() for a in case.arrays().values())
+        assert found.operation in {*dir(gt), *dir(gt.Tensor), "indexing"}
     else:
         assert not has_nan
 

@@ -29,6 +29,10 @@ x.sum().backward()  # tensor-gradient: backward: the tensor has no gradient
 (x @ w).backward()  # tensor-shape: backward: expected a scalar, got [batch=32, out=4]
 gt.grad((x @ w).sum(), [w, x])  # tensor-gradient: grad: inputs[1] has no gradient
 reveal_type(gt.grad((x @ w).sum(), w))  # is: float32[feature=8, out=4]
+slope = gt.grad((x @ w).square().sum(), w, create_graph=True)
+reveal_type(slope)  # is: float32[feature=8, out=4] with gradient
+slope.sum().backward()
+gt.grad((x @ w).sum(), w).sum().backward()  # tensor-gradient: backward: the tensor has no gradient
 with gt.no_grad():
     reveal_type(w * 2)  # is: float32[feature=8, out=4] with gradient
 gt.relu(w, out=w.detach())  # tensor-gradient: relu: out does not match the result: the result has a gradient and out has none

@@ -12,6 +12,7 @@ from gradten._interception import Call, Interceptor, intercepting, suspended
 from gradten._ops import gradients
 from gradten._ops.dispatch import has_data
 from gradten._public import public
+from gradten._rules.table import RULES
 from gradten._rules.values import as_flag
 from gradten._storage import is_tensor
 from gradten.errors import AnomalyError, TensorError
@@ -85,6 +86,8 @@ _PASS = vars(backpropagate)["__wrapped__"]
 class _Detector(Interceptor):
     def __init__(self) -> None:
         self._wholes: list[tuple[str, Mapping[Any, object]]] = []
+        self._operation = ""
+        """The public name of what the last kernel ran for."""
         self._layers: list[object] = []
         self._node: Node | None = None
         """The node whose derivative is running, which under `create_graph` is recorded too."""
@@ -93,32 +96,35 @@ class _Detector(Interceptor):
         if hasattr(callee, "named_modules"):
             self._layers.append(callee)
         elif _is_whole(callee):
-            self._wholes.append((callee.__name__.strip("_"), arguments))
+            self._wholes.append((callee.__name__, arguments))
 
     def leaving(self, callee: Any, result: object) -> None:
         if hasattr(callee, "named_modules"):
             self._layers.pop()
         elif _is_whole(callee):
-            operation, arguments = self._wholes.pop()
+            name, arguments = self._wholes.pop()
             if not self._wholes:
-                self._check(_NAMES.get(operation, operation), arguments, result)
+                self._check(name if name in RULES else self._operation, arguments, result)
 
     def differentiating(self, node: Node | None) -> None:
         self._node = node
 
     def finished(self, call: Call, result: Tensor) -> None:
+        # An operator has no name of its own.
+        names = [name for name, _ in self._wholes if name in RULES]
+        self._operation = names[0] if names else call.plan.operation
         if (node := result._value.node) is not None and not hasattr(node, "origin"):
-            node.origin = self._origin(call)
-        if not self._wholes or (call.target is not None and self._node is None):
-            operands = {f"operand {i}": x for i, x in enumerate(call.operands) if x is not result}
-            self._check(call.plan.operation, operands, result)
+            node.origin = self._origin()
+        written = [call.operands[i] for i in getattr(call.plan, "writes", ())]
+        if not self._wholes or ((written or call.target is not None) and self._node is None):
+            given = [x for x in call.operands if all(x is not y for y in (result, *written))]
+            self._check(self._operation, {"operands": given}, written or result)
 
-    def _origin(self, call: Call) -> _Origin:
-        if self._node is not None:
-            origin = _origin_of(self._node)
-            return origin._replace(operation=f"the gradient of {origin.operation}")
-        operation = self._wholes[0][0] if self._wholes else call.plan.operation
-        return _Origin(_NAMES.get(operation, operation), self._layer(), user_line())
+    def _origin(self) -> _Origin:
+        if self._node is None:
+            return _Origin(self._operation, self._layer(), user_line())
+        origin = _origin_of(self._node)
+        return origin._replace(operation=f"the gradient of {origin.operation}")
 
     def _layer(self) -> _Rows:
         return [("in", type(layer).__name__) for layer in self._layers[-1:]]
@@ -129,7 +135,7 @@ class _Detector(Interceptor):
                 given = [pair for key, x in arguments.items() for pair in _tensors(str(key), x)]
                 given = [(label, x) for label, x in given if label != "out"]
                 inherited = not given or any(_count(x, "isnan") for _, x in given)
-                rows = [(label, _described(x)) for label, x in given]
+                rows = [(label, _described(x)) for label, x in given[:_SHOWN]]
                 raise AnomalyError(
                     f"{'passed on' if inherited else 'made'} {_amount(count, y)}",
                     remedy=_FROM_OUTSIDE if inherited else None,
@@ -153,7 +159,7 @@ class _Detector(Interceptor):
 
 
 _FROM_OUTSIDE = "the NaN is in the data, or was made outside gt.detect_anomaly()"
-_NAMES = {"getitem": "indexing"}
+_SHOWN = 8
 
 
 def _origin_of(node: Node) -> _Origin:

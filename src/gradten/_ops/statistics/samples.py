@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Literal
 
+from gradten._interception import checking_values
 from gradten._ops.arguments import frozen, number
 from gradten._ops.arithmetic import where
 from gradten._ops.creation import full
@@ -73,7 +74,7 @@ def quantile(
     if is_tensor(q):
         result: Meta = check(rules.quantile, (input, q), *options)
         levels = view_as(q.detach(), (q._meta.size,)).to(dtypes.float64)
-        if not ((levels >= 0) & (levels <= 1)).all():
+        if checking_values() and not ((levels >= 0) & (levels <= 1)).all():
             raise ArgumentError("each q must be between 0 and 1").during("quantile")
     else:
         result = check(rules.quantile, (input,), number(q), *options)
