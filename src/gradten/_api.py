@@ -10,6 +10,7 @@ from gradten._ops.arithmetic import *
 from gradten._ops.casts import *
 from gradten._ops.creation import *
 from gradten._ops.elementwise import *
+from gradten._ops.exchange import *
 from gradten._ops.gradients import *
 from gradten._ops.linalg import *
 from gradten._ops.lookup import *

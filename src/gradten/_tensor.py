@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, overload
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, overload
 
 import numpy as np
 from typing_extensions import TypeVar
@@ -15,10 +15,12 @@ from gradten._ops import (
     casts,
     conversions,
     elementwise,
+    exchange,
     gradients,
     linalg,
     movement,
     neural,
+    pickling,
     reductions,
     softmax,
     sparse,
@@ -34,8 +36,6 @@ from gradten._storage import Handle
 from gradten.errors import ArgumentError, ShapeError
 
 if TYPE_CHECKING:
-    from numpy.typing import DTypeLike, NDArray
-
     from gradten._aliases import DimLike
     from gradten._spec.dtypes import DType
 
@@ -56,10 +56,12 @@ class Tensor(
     casts.Methods,
     conversions.Methods,
     elementwise.Methods,
+    exchange.Methods,
     gradients.Methods,
     linalg.Methods,
     movement.Methods,
     neural.Methods,
+    pickling.Methods,
     reductions.Methods,
     softmax.Methods,
     sparse.Methods,
@@ -76,9 +78,6 @@ class Tensor(
 
     __slots__ = ()
     __module__ = "gradten"
-
-    # NumPy then leaves `array * tensor` to the tensor, which refuses it.
-    __array_ufunc__: ClassVar[None] = None
 
     @public
     def __init__(self, *arguments: NoReturn) -> None:
@@ -244,10 +243,6 @@ class Tensor(
     @public
     def __format__(self, format_spec: str) -> str:
         return format(self.item(), format_spec) if format_spec else repr(self)
-
-    @public
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.array(self.numpy(), dtype=dtype, copy=copy)
 
     @public
     def __repr__(self) -> str:

@@ -63,7 +63,7 @@ class ShapeError(TensorError):
     code = "tensor-shape"
 
 
-class DTypeError(TensorError):
+class DTypeError(TensorError, TypeError):
     """Dtypes differ, or the operation does not take this one."""
 
     code = "tensor-dtype"

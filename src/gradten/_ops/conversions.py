@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,6 @@ from gradten._ops.dispatch import (
     Plan,
     apply,
     check,
-    handle,
     operation,
     overwrite,
     reveal,
@@ -22,8 +20,7 @@ from gradten._public import public
 from gradten._rules import conversions as rules
 from gradten._rules.table import Rule
 from gradten._spec.kinds import CPU, CUDA
-from gradten._spec.spec import Spec
-from gradten._storage import Meta, Value, meta_of, pin_device
+from gradten._storage import Meta, pin_device
 from gradten.backend.protocol import Array, Kernel
 from gradten.errors import GradientError
 
@@ -161,32 +158,9 @@ def _ASSIGN(result: Meta, value: Meta) -> Plan:
     return Plan(kernel)
 
 
-def _reduce(x: Tensor, /) -> tuple[Callable[..., Tensor], tuple[object, ...]]:
-    """For pickle: the type and the values, without the graph or the `.grad`."""
-    meta, value = x._meta, x._value
-    data = reveal(x, "pickle")
-    arrays = meta.backend.sparse.entries(data) if meta.sparse else (data,)
-    marks = type(value), value.is_parameter
-    return _restore, (meta.spec, *marks, *map(meta.backend.to_host, arrays))
-
-
-def _restore(spec: Spec, kind: type[Value], is_parameter: bool, *arrays: NDArray[Any]) -> Tensor:
-    meta = meta_of(spec)
-    data = [meta.backend.from_host(array) for array in arrays]
-    if meta.sparse:
-        data = [meta.backend.sparse.from_entries(data[0], data[1], meta.shape)]
-    value = kind()
-    # Pickle may hand over memory that is read-only, or that another tensor has too.
-    value.data, value.shared, value.is_parameter = data[0], True, is_parameter
-    if meta.requires_grad:
-        value.node = value.leaf = leaf()
-    return handle(meta, value)
-
-
 class Methods:
     __slots__ = ()
 
-    __reduce__ = _reduce
     assign = assign
     item = item
     numpy = numpy

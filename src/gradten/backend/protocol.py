@@ -84,6 +84,14 @@ class Backend(Protocol):
     def to_host(self, array: Array) -> NDArray[Any]:
         """Read an array, perhaps without a copy. Errors that were deferred are raised here."""
 
+    def from_dlpack(self, source: Any) -> Array:
+        """An array on the memory of `source`, which has `__dlpack__` and is on this device."""
+
+    def to_dlpack(
+        self, array: Array, stream: int | None, max_version: tuple[int, int] | None
+    ) -> object:
+        """A capsule on the array's memory. Errors that were deferred are raised here."""
+
     def write(self, target: Array, source: Array) -> None:
         """Copy `source` into `target`, which has the same type."""
 

@@ -9,11 +9,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from gradten._formulas.formula import Formula
-from gradten.backend import likelihood
+from gradten.backend import dlpack, likelihood
 from gradten.backend.common import FLOATS, ArrayBackend, compute_dtype, require_addressable
 from gradten.backend.cpu import (
     numpy_indexing,
@@ -101,6 +102,14 @@ class CpuBackend(ArrayBackend):
 
     def to_host(self, array: Array) -> Array:
         return array
+
+    def from_dlpack(self, source: Any) -> Array:
+        return dlpack.view_of(source)
+
+    def to_dlpack(
+        self, array: Array, stream: int | None, max_version: tuple[int, int] | None
+    ) -> object:
+        return dlpack.export(array, max_version)
 
     def astype(self, array: Array, dtype: str) -> Array:
         return silence().run(super().astype, array, dtype)

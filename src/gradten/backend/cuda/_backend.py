@@ -73,6 +73,18 @@ class CudaBackend(ArrayBackend):
             host: NDArray[Any] = _pointwise.contiguous(self._device, array).get()
         return host
 
+    def from_dlpack(self, source: Any) -> Array:
+        with self._device.entered:
+            return self._device.cupy.from_dlpack(source)
+
+    def to_dlpack(
+        self, array: Array, stream: int | None, max_version: tuple[int, int] | None
+    ) -> object:
+        # CuPy makes the consumer's stream wait for the current one, of the current device.
+        with self._device.entered:
+            self._device.raise_deferred()
+            return array.__dlpack__(stream=stream, max_version=max_version)
+
     def write(self, target: Array, source: Array) -> None:
         with self._device.entered:
             # Threads run in no order, so one could overwrite what another has yet to read.
