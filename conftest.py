@@ -14,3 +14,12 @@ def _doctest_names(doctest_namespace, _doctest_folder):
 @pytest.fixture(scope="session")
 def _doctest_folder(tmp_path_factory):
     return tmp_path_factory.mktemp("examples")
+
+
+def pytest_collection_modifyitems(items):
+    """An example that imports PyTorch is run by tests/conformance/test_interop.py instead."""
+    items[:] = [
+        item
+        for item in items
+        if not hasattr(item, "dtest") or ">>> import torch" not in item.dtest.docstring
+    ]

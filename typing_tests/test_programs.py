@@ -13,8 +13,8 @@ from typing_tests import harness
 
 PAGES = [harness.ROOT / "README.md", *sorted((harness.ROOT / "docs").glob("*.md"))]
 PATHS = sorted(harness.PROGRAMS.rglob("*.py"))
-# The page on CUDA needs a device, so it has a test of its own.
-PATHS += [harness.program_of(page) for page in PAGES if page.stem != "cuda"]
+# These pages need a device and PyTorch, so they have tests of their own.
+PATHS += [harness.program_of(page) for page in PAGES if page.stem not in ("cuda", "interop")]
 each_program = pytest.mark.parametrize("path", PATHS, ids=lambda path: path.stem)
 
 

@@ -347,6 +347,7 @@ if TYPE_CHECKING:
     from gradten import data as data
     from gradten import errors as errors
     from gradten import formula as formula
+    from gradten import interop as interop
     from gradten import nn as nn
     from gradten import optim as optim
     from gradten import rules as rules
@@ -368,7 +369,7 @@ else:
     # Hidden from checkers, or every misspelt name would pass. Lazy, since the mypy plugin is part
     # of this package and must not load NumPy.
 
-    _MODULES = ("cuda", "data", "errors", "formula", "nn", "optim", "rules", "testing")
+    _MODULES = ("cuda", "data", "errors", "formula", "interop", "nn", "optim", "rules", "testing")
 
     def __getattr__(name):
         from importlib import import_module

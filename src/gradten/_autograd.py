@@ -153,7 +153,7 @@ def backpropagate(
     """
     # Nothing that is older than every target leads to one.
     oldest = min((target.order for target in targets or ()), default=-1)
-    nodes = _ancestors(root, oldest)
+    nodes = ancestors(root, oldest)
     needed = set(nodes) if targets is None else _leading_to(targets, nodes)
     _check_intact(nodes, needed, oldest)
     if inspect:
@@ -196,7 +196,7 @@ def _jointly(node: Any, gradient: object, needed: set[Node]) -> Any:
     return node.joint(gradient, indices, node.edges[0].saved) if indices else None
 
 
-def _ancestors(root: Node, oldest: int) -> list[Node]:
+def ancestors(root: Node, oldest: int = -1) -> list[Node]:
     """`root` and all that it depends on from `oldest` on, youngest first."""
     seen = {root}
     stack = [root]

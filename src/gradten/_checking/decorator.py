@@ -45,6 +45,8 @@ def wrap_checked(function: _Function, namespace: Mapping[str, object]) -> _Funct
         ).during("checked")
     if getattr(function, "_gradten_checked", None) is function:
         return function
+    if getattr(function, "_gradten_verified", None) is function:
+        function = vars(function)["__wrapped__"]  # The import hook's wrapper would verify twice.
     quoted = any(isinstance(hint, str) for hint in function.__annotations__.values())
     local = dict(namespace) if quoted and namespace is not function.__globals__ else {}
     signature: Signature | None = None

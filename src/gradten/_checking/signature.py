@@ -70,6 +70,8 @@ class Signature:
         if inspect.isgeneratorfunction(inner):
             self.result = None
         self.target = through_beartype(function, others)
+        self.binds = bool(self._tensors or self._sizes or self._rest or self._rest_keywords)
+        self.binds |= self.result is not None
 
         plain = all(isinstance(slot.layout, Leaf) for slot in self._tensors)
         if plain and not (self._sizes or self._rest or self._rest_keywords or self._constructs):
@@ -90,7 +92,7 @@ class Signature:
         except KeyError:
             values, entry, _ = self._enter_slowly(arguments, keywords)
             changed = [p for p in self._positions if values[p] is not arguments[p]]
-            _keep(self._usual, key, (entry, [(p, values[p]._meta) for p in changed]))
+            keep(self._usual, key, (entry, [(p, values[p]._meta) for p in changed]))
             return values, entry, None
         except (AttributeError, IndexError, TypeError):
             return self._enter_slowly(arguments, keywords)
@@ -147,7 +149,7 @@ class Signature:
         key = (sizes, *[(leaf, x is None or x._meta) for leaf, _, x in found])
         entry = self._entries.get(key)
         if entry is None:
-            entry = _keep(self._entries, key, verdicts.enter(self.name, self.code, found, sizes))
+            entry = keep(self._entries, key, verdicts.enter(self.name, self.code, found, sizes))
         return entry
 
     def leave(self, result: Any, entry: verdicts.Entry) -> Any:
@@ -160,9 +162,9 @@ class Signature:
         key = tuple([(leaf, x is None or x._meta) for leaf, _, x in found])
         metas = entry.exits.get(key)
         if metas is None:
-            metas = _keep(entry.exits, key, verdicts.leave(self.name, found, entry))
+            metas = keep(entry.exits, key, verdicts.leave(self.name, found, entry))
         if is_tensor(result) and metas and metas[0]:
-            _keep(entry.usual, result._meta, metas[0])
+            keep(entry.usual, result._meta, metas[0])
         return self.result.rebuild(result, _handles(found, metas), [])
 
 
@@ -170,7 +172,7 @@ def name_of(function: Callable[..., object]) -> str:
     return ".".join(function.__qualname__.rpartition("<locals>.")[2].split(".")[-2:])
 
 
-def _keep(cache: dict[Any, _Verdict], key: object, verdict: _Verdict) -> _Verdict:
+def keep(cache: dict[Any, _Verdict], key: object, verdict: _Verdict) -> _Verdict:
     if len(cache) >= _MAX_VERDICTS:
         cache.clear()
     cache[key] = verdict

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from gradten._ops.arguments import frozen
-from gradten._ops.conversions import numpy, read
-from gradten._ops.dispatch import Op, Plan, apply, check, wrap
+from gradten._ops.conversions import numpy
+from gradten._ops.dispatch import Op, Plan, apply, check, reveal, wrap
 from gradten._public import public
 from gradten._rules import exchange as rules
 from gradten._rules.operands import SPARSE_DTYPES, require_dtype
@@ -78,17 +78,17 @@ def _dlpack(
 ) -> Any:
     """A DLPack capsule of the values, without names or a gradient."""
     check(rules.to_dlpack, (x,))
+    array = reveal(x, "to_dlpack")
     backend, own = x._meta.backend, _dlpack_device(x)
     wanted = own if dl_device is None else tuple(dl_device)
     if wanted not in (own, (dlpack.HOST, 0)):
         raise BufferError(f"a tensor on {x.device} cannot go to DLPack's device {wanted}")
     if wanted != own:
         _shares(copy, f"the tensor is on {x.device}")
-        return dlpack.export(read(x), max_version)
+        return dlpack.export(backend.to_host(array), max_version)
     on_host = own[0] == dlpack.HOST
     if on_host and stream not in (None, -1):
         raise BufferError("a tensor on the CPU has no stream")
-    array = read(x) if on_host else x._value.data
     versioned = max_version is not None and max_version[0] >= 1
     if _shares(copy, _obstacle(array, on_host, versioned)):
         x._value.shared = True
@@ -120,6 +120,8 @@ def _dlpack_device(x: Tensor, /) -> tuple[int, int]:
 def _array(x: Tensor, /, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
     if copy is False and isinstance(x._meta.device, CUDA):
         raise ArgumentError(f"copy=False, but the tensor is on {x.device}").during("asarray")
+    if dtype is None and copy is not False and x.dtype is dtypes.bfloat16:
+        dtype = np.float32  # NumPy sums bfloat16 wrongly, and what is built on NumPy refuses it.
     return np.array(numpy(x), dtype=dtype, copy=copy)
 
 
@@ -146,11 +148,7 @@ class _ForPlotting:
     """
 
     def __get__(self, x: Tensor | None, owner: object = None) -> Any:
-        return self if x is None else partial(self._values, x)
-
-    @staticmethod
-    def _values(x: Tensor) -> NDArray[Any]:
-        return numpy(x).astype(np.float32) if x.dtype is dtypes.bfloat16 else numpy(x)
+        return self if x is None else partial(_array, x)
 
 
 def _lower_adopt(result: Meta, *_: object) -> Plan:
@@ -297,7 +295,7 @@ def to_torch(input: Tensor, *, copy: bool | None = None) -> Any:
     tensor([1., 1.], dtype=torch.bfloat16)
     """
     check(rules.to_torch, (input,))
-    torch, meta = require_torch(), input._meta
+    data, torch, meta = reveal(input, "to_torch"), require_torch(), input._meta
     try:
         _shares(copy, "the tensor is sparse" if meta.sparse else None)
         if isinstance(meta.device, CUDA) and not torch.cuda.is_available():
@@ -309,7 +307,7 @@ def to_torch(input: Tensor, *, copy: bool | None = None) -> Any:
         raise error.during("to_torch", [("input", input._describe())]) from None
     if not meta.sparse:
         return torch.from_dlpack(input, copy=copy)
-    parts = meta.backend.sparse.entries(input._value.data)
+    parts = meta.backend.sparse.entries(data)
     coordinates, values = (to_torch(_dense(part, meta.device), copy=True) for part in parts)
     return torch.sparse_coo_tensor(
         coordinates, values, meta.shape, is_coalesced=True, check_invariants=False

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from weakref import WeakValueDictionary
 
 from gradten._autograd import leaf
-from gradten._ops.dispatch import handle
+from gradten._ops.dispatch import handle, reveal
 from gradten._spec.spec import Spec
 from gradten._storage import Meta, Value, meta_of
 
@@ -38,6 +38,7 @@ _STORED: WeakValueDictionary[int, _Stored] = WeakValueDictionary()
 
 
 def _reduce(x: Tensor, /) -> _Reduced:
+    reveal(x, "pickle")
     stored = _STORED.setdefault(id(x._value), _Stored(x._meta, x._value))
     return _tensor, (x._meta.spec, stored)
 

@@ -229,7 +229,9 @@ class Annotation:
         for decorator in analyzer.decorators(function):
             callee = decorator.callee if isinstance(decorator, CallExpr) else decorator
             name = callee.fullname if isinstance(callee, RefExpr) else ""
-            if name in (_names.CHECKED, _names.CUSTOM_OP):
+            if name == _names.FROM_TORCH_FUNCTION:
+                _private.allow_no_body(function)
+            if name in (_names.CHECKED, _names.CUSTOM_OP, _names.FROM_TORCH_FUNCTION):
                 return Scoping.LOCAL
         return Scoping.PLAIN
 

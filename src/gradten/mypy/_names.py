@@ -17,6 +17,7 @@ CONTAINERS = (SEQUENTIAL, MODULE_LIST, MODULE_DICT)
 UNCHECKED_DIM = "gradten._ops.casts.unchecked"
 CHECKED = "gradten._checking.decorator.checked"
 CUSTOM_OP = "gradten._custom.decorators.custom_op"
+FROM_TORCH_FUNCTION = "gradten.interop._from_torch.from_torch_function"
 POINTWISE = "gradten._custom.decorators.Pointwise"
 LIVE = "gradten._cells.live"
 ANNOTATED = ("typing.Annotated", "typing_extensions.Annotated")

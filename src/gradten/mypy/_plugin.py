@@ -42,6 +42,7 @@ from gradten.mypy import (
     _private,
     _probes,
     _signatures,
+    _torch,
     _types,
 )
 from gradten.mypy._annotations import Annotation
@@ -260,6 +261,8 @@ class GradtenPlugin(Plugin):
     def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
         if fullname in _builtins.FUNCTIONS and self._is_in_use():
             return self._guarded(_builtins.FUNCTIONS[fullname], "default_return_type")
+        if fullname in _torch.FUNCTIONS:
+            return self._guarded(_torch.FUNCTIONS[fullname], "default_return_type")
         if fullname in _PROBES:
             return self._guarded(_PROBES[fullname], "default_return_type")
         callee = self._callee(fullname)

@@ -58,6 +58,11 @@ def rewrite_messages(errors: Errors, rewrite: Rewriter) -> None:
         errors._watchers.insert(0, ErrorWatcher(errors, filter_errors=_Rewriting(rewrite)))
 
 
+def allow_no_body(function: FuncDef) -> None:
+    """mypy asks for no `return` in a function that never runs."""
+    function.is_mypy_only = True
+
+
 def report(errors: Errors, message: str, code: ErrorCode, context: Context) -> None:
     """Report past the watchers, by which mypy tries overloads and reflected operators.
 

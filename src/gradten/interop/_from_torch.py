@@ -1,0 +1,159 @@
+"""`from_torch_function`: each result of a PyTorch function is a node of gradten's graph."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import gradten as gt
+from gradten._checking.decorator import wrap_checked
+from gradten._custom.graph import bind
+from gradten._ops.dispatch import RESULT, Host, Joint, Op, Plan, apply
+from gradten._ops.exchange import require_torch
+from gradten._public import public
+from gradten._rules.table import Rule
+from gradten._spec.spec import Spec
+from gradten._storage import Meta
+from gradten.errors import ArgumentError
+from gradten.interop._crossing import found_in, inward, mapped, outward
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+@public
+def from_torch_function(function: Callable[..., object], /) -> Callable[[_Function], _Function]:
+    """Make the decorated signature a call of a PyTorch function or module, with gradients.
+
+    The signature is verified as by `@gt.checked`, and its body never runs. `function` gets the
+    arguments in order, defaults included, and keyword-only ones by keyword. `backward()` adds to
+    the `.grad` of PyTorch's own parameters too.
+
+    >>> import torch
+    >>> @gt.interop.from_torch_function(torch.linalg.det)
+    ... def det(x: gt.Float[gt.Tensor, "n n"]) -> gt.Float[gt.Tensor, ""]: ...
+    >>> gt.vjp(det, 2 * gt.eye(2))[1].tolist()
+    [[2.0, 0.0], [0.0, 2.0]]
+    """
+    if not callable(function):
+        raise ArgumentError(
+            f"expected a PyTorch function or module, got {type(function).__name__}"
+        ).during("from_torch_function")
+
+    @public
+    def decorate(declared: _Function) -> _Function:
+        if not inspect.isfunction(declared):
+            raise ArgumentError(
+                f"expected a signature, got {type(declared).__name__}",
+                remedy="write @from_torch_function(f) above a def with annotations and no body",
+            ).during("from_torch_function")
+        signature = inspect.signature(declared)
+        op = Op(Rule(declared.__name__, _with_gradient), _lower)
+
+        @wraps(declared)
+        def call(*arguments: object, **keywords: object) -> object:
+            bound = bind(signature, arguments, keywords)
+            bound.apply_defaults()
+            return _call(op, function, bound.args, bound.kwargs)
+
+        # Two frames up is the caller of this function's wrapper.
+        return cast(_Function, wrap_checked(call, sys._getframe(2).f_locals))
+
+    return decorate
+
+
+def _call(
+    op: Op, function: Callable[..., object], arguments: Sequence[object], keywords: dict[str, Any]
+) -> object:
+    torch, records = require_torch(), gt.is_grad_enabled()
+    inputs: list[gt.Tensor] = []
+    leaves: list[Any] = []
+
+    def enter(x: gt.Tensor) -> Any:
+        own = outward(x)
+        if x.requires_grad:
+            inputs.append(x)
+            leaves.append(own.requires_grad_() if records and x._value.node else None)
+        # PyTorch refuses to write to a leaf in place.
+        return own.clone() if own.requires_grad else own
+
+    def leave(own: Any) -> gt.Tensor:
+        y = inward(own)
+        # A result that is only not recorded keeps its kind, as under `no_grad`.
+        unrecorded = any(leaf is None for leaf in leaves)
+        if not y.dtype.is_floating_point or not (own.requires_grad or unrecorded):
+            return y
+        if not (own.requires_grad and records):
+            with gt.no_grad():
+                return apply(op, (y, Host(None)))
+        backward = _Backward(own, leaves)
+        # Stands for PyTorch's own parameters. `backward()` reaches it, and `gt.grad` does not.
+        anchor = [gt.zeros((), requires_grad=True)] if backward.captured else []
+        return apply(op, (y, *inputs, *anchor, Host(backward)))
+
+    with torch.set_grad_enabled(records):
+        arguments, keywords = mapped((arguments, keywords), gt.Tensor, enter)
+        result = function(*arguments, **keywords)
+    if not found_in(result, torch.Tensor):
+        raise ArgumentError(f"PyTorch's function returned no tensor, but {type(result).__name__}")
+    return mapped(result, torch.Tensor, leave)
+
+
+def _with_gradient(result: Spec, *inputs: Spec) -> Spec:
+    return replace(result, gradient=True)
+
+
+def _lower(result: Meta, computed: Meta, *inputs: Meta) -> Plan:
+    """The operands are PyTorch's result, the inputs, perhaps an anchor, and a `_Backward`."""
+    # Saving the result makes a backward pass free the node, and PyTorch's graph with it.
+    joint = Joint(_shares, (len(inputs) + 1, RESULT, *range(1, len(inputs) + 1)))
+    return Plan(lambda data, *_: data, joint=joint, view=True)
+
+
+def _shares(
+    gradient: gt.Tensor, wanted: tuple[bool, ...], record: Host, _: gt.Tensor, *inputs: gt.Tensor
+) -> list[gt.Tensor | None]:
+    backward: _Backward = record._value.data
+    shares = backward.run(gradient, wanted[1:])
+    for index, x in enumerate(inputs):
+        if wanted[index + 1]:
+            share = shares[index]
+            share = gt.zeros(x.shape, dtype=x.dtype, device=x.device) if share is None else share
+            shares[index] = share.to_sparse() if x.layout is gt.Sparse else share
+    return [None, *shares]
+
+
+class _Backward:
+    """PyTorch's graph for one result. `leaves` has `None` for an input that is a constant."""
+
+    def __init__(self, result: Any, leaves: list[Any]) -> None:
+        self.result, self.leaves = result, leaves
+        known = set(map(id, leaves))
+        self.captured = [leaf for leaf in _leaves_of(result) if id(leaf) not in known]
+
+    def run(self, gradient: gt.Tensor, wanted: Sequence[bool]) -> list[gt.Tensor | None]:
+        """A gradient or `None` for each leaf, and `None` for the anchor."""
+        torch = require_torch()
+        places = [index for index in range(len(self.leaves)) if wanted[index]]
+        captured = self.captured if self.captured and wanted[len(self.leaves)] else []
+        targets = [*(self.leaves[index] for index in places), *captured]
+        torch.autograd.backward(self.result, outward(gradient), retain_graph=True, inputs=targets)
+        shares: list[gt.Tensor | None] = [None] * (len(self.leaves) + 1)
+        for index in places:
+            leaf = self.leaves[index]
+            shares[index], leaf.grad = None if leaf.grad is None else inward(leaf.grad), None
+        return shares
+
+
+def _leaves_of(tensor: Any) -> list[Any]:
+    if tensor.grad_fn is None:
+        return [tensor]
+    seen, stack = {tensor.grad_fn}, [tensor.grad_fn]
+    while stack:
+        fresh = {node for node, _ in stack.pop().next_functions if node is not None} - seen
+        seen |= fresh
+        stack += fresh
+    return [node.variable for node in seen if hasattr(node, "variable")]

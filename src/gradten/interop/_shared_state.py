@@ -1,0 +1,99 @@
+"""A gradten module's parameters and buffers, on the same memory as a PyTorch module's."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import gradten as gt
+from gradten._ops import state
+from gradten._ops.exchange import require_torch
+from gradten.backend.protocol import Array
+from gradten.errors import LayoutError, ShapeError
+from gradten.interop._crossing import outward
+from gradten.nn._module import _tensors
+
+_LENT: Any = "to PyTorch"
+"""As `Value.shared`. Whoever else comes to use the memory, as a snapshot does, makes it `True`."""
+
+
+class _Link(NamedTuple):
+    """How both sides were left. `alias` keeps the memory from being used again."""
+
+    data: Array
+    alias: Any
+    frozen: bool
+
+
+class SharedState:
+    """PyTorch writes in place, which gradten sees. All else gives one side new memory."""
+
+    def __init__(self, module: gt.nn.Module) -> None:
+        self.module = module
+        self._links: dict[str, _Link] = {}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return SharedState, (self.module,)
+
+    def reconcile(self, root: Any, after_call: bool = False) -> list[tuple[Any, gt.Tensor]]:
+        """Make the side that has kept its memory follow the other. Gives the parameters' pairs."""
+        for path, x in self.module.named_buffers():
+            if x.layout is gt.Dense:
+                self._link(root, path, x, "_buffers", after_call)
+        return [
+            (self._link(root, path, x, "_parameters", after_call), x)
+            for path, x in self.module.named_parameters()
+        ]
+
+    def _link(self, root: Any, path: str, x: gt.Tensor, kind: str, after_call: bool) -> Any:
+        holder, name = _holder(root, path)
+        table, link = vars(holder)[kind], self._links.get(path)
+        own, frozen = table.get(name), x._value.leaf is None
+        if x.layout is gt.Sparse:
+            raise LayoutError(
+                f"the parameter {path} is sparse, so PyTorch cannot share its memory",
+                remedy="use .to_dense()",
+            ).during("as_torch")
+        if own is None:
+            own = outward(x)
+            if kind == "_parameters":
+                own = require_torch().nn.Parameter(own, requires_grad=not frozen)
+            table[name] = own
+        elif link and _place(own) == _place(link.alias):
+            if frozen != link.frozen:
+                own.requires_grad_(not frozen)
+                self._links[path] = link._replace(frozen=frozen)
+            # A snapshot keeps the old memory, before an optimiser's next step writes there.
+            if x._value.data is link.data and (after_call or x._value.shared is _LENT):
+                x._value.shared = _LENT
+                return own
+            own.data = outward(x)
+        self._adopt(path, x, own)
+        self._links[path] = _Link(x._value.data, own.detach(), frozen)
+        return own
+
+    def _adopt(self, path: str, x: gt.Tensor, own: Any) -> None:
+        new = gt.from_torch(own, copy=False)
+        if new.shape != x.shape:
+            raise ShapeError(f"PyTorch has given {path} another shape").during(
+                "as_torch", [(path, x._describe()), ("given", new._describe())]
+            )
+        if (new.dtype, new.device) != (x.dtype, x.device):
+            tied = [each for _, each in _tensors(self.module) if each._value is x._value]
+            target = {"dtype": new.dtype, "device": new.device}
+            state.convert_in_place([(each, target) for each in tied])
+        x._value.data, x._value.shared = new._value.data, _LENT
+
+
+def _place(tensor: Any) -> tuple[object, ...]:
+    return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
+
+
+def _holder(root: Any, path: str) -> tuple[Any, str]:
+    """The module for the last step of `path`. Empty ones stand for gradten's, so keys agree."""
+    *steps, name = path.split(".")
+    for step in steps:
+        # `add_module` would refuse a name such as "type", which PyTorch's modules have.
+        if step not in root._modules:
+            root._modules[step] = require_torch().nn.Module().train(root.training)
+        root = root._modules[step]
+    return root, name

@@ -1,0 +1,166 @@
+"""A gradten function as a PyTorch module, and one call of it as a node of PyTorch's graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import gradten as gt
+from gradten._autograd import Node, Recording, ancestors
+from gradten._ops.dispatch import Host, Joint, Plan, apply, operation
+from gradten._ops.exchange import require_torch
+from gradten._public import public
+from gradten._rules.table import Rule
+from gradten._storage import Meta
+from gradten.errors import GradientError
+from gradten.interop._crossing import found_in, inward, mapped, outward
+from gradten.interop._shared_state import SharedState
+
+torch = require_torch()
+
+
+class GradtenModule(torch.nn.Module):  # type: ignore[misc, name-defined]
+    """What `as_torch` returns."""
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        super().__init__()
+        owner = getattr(function, "__self__", function)
+        module = owner if isinstance(owner, gt.nn.Module) else gt.nn.Module()
+        self._function, self._state = function, SharedState(module)
+        self.training = module.training
+        self._state.reconcile(self)
+
+    @public
+    def forward(self, *arguments: object, **keywords: object) -> Any:
+        pairs = self._state.reconcile(self)
+        parameters = [own for own, _ in pairs]
+
+        def enter(tensor: Any) -> gt.Tensor:
+            pairs.append((tensor, inward(tensor, tensor.requires_grad)))
+            return pairs[-1][1]
+
+        arguments, keywords = mapped((arguments, keywords), torch.Tensor, enter)
+        with Recording(torch.is_grad_enabled()):
+            result = self._function(*arguments, **keywords)
+        self._state.reconcile(self, after_call=True)  # A buffer may have been written.
+        outputs: list[gt.Tensor] = found_in(result, gt.Tensor)
+        pairs = self._used(pairs, outputs) if torch.is_grad_enabled() else []
+        if pairs:
+            call = _Call([x for _, x in pairs], outputs)
+            crossed = iter(_Bridge.apply(call, parameters, *[own for own, _ in pairs]))
+        else:
+            crossed = map(outward, outputs)
+        return mapped(result, gt.Tensor, lambda _: next(crossed))
+
+    def _used(
+        self, pairs: list[tuple[Any, gt.Tensor]], outputs: list[gt.Tensor]
+    ) -> list[tuple[Any, gt.Tensor]]:
+        """The pairs that need a gradient and get one."""
+        root = Node("as_torch", [], [])
+        reached = {node for y in outputs for node in ancestors(y._value.node or root) if node.keeps}
+        if reached - {x._value.leaf for _, x in pairs}:
+            raise GradientError(
+                "the result depends on a tensor with a gradient that PyTorch could not train",
+                remedy="pass the gt.nn.Module that holds it to as_torch, or freeze or detach it",
+            ).during(self.extra_repr())
+        return [(own, x) for own, x in pairs if own.requires_grad and x._value.leaf in reached]
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self._state.module.train(mode)
+        return self
+
+    def extra_repr(self) -> str:
+        return getattr(self._function, "__qualname__", type(self._function).__name__)
+
+    def __repr__(self) -> str:
+        return f"as_torch({self.extra_repr()})"
+
+    # PyTorch moves, saves, loads and copies a module through these.
+
+    def _apply(self, *arguments: object, **keywords: object) -> Self:
+        self._state.reconcile(self)
+        super()._apply(*arguments, **keywords)
+        self._state.reconcile(self)
+        return self
+
+    def _save_to_state_dict(self, *arguments: object, **keywords: object) -> None:
+        self._state.reconcile(self)
+        super()._save_to_state_dict(*arguments, **keywords)
+
+    def _load_from_state_dict(self, *arguments: object, **keywords: object) -> None:
+        self._state.reconcile(self)
+        super()._load_from_state_dict(*arguments, **keywords)
+
+    def __getstate__(self) -> object:
+        self._state.reconcile(self)
+        return super().__getstate__()
+
+    def __setstate__(self, state: object) -> None:
+        super().__setstate__(state)
+        self._state.reconcile(self)
+
+
+@operation(Rule("as_torch", lambda *outputs: replace(outputs[0], gradient=True)))
+def _TOGETHER(result: Meta, *outputs: Meta) -> Plan:
+    """The first output, as the root of one backward pass that starts from each with its seed."""
+    joint = Joint(lambda _, wanted, seeds: seeds._value.data, (len(outputs),))
+    return Plan(lambda first, *_: first, joint=joint, view=True)
+
+
+class _Call:
+    def __init__(self, inputs: list[gt.Tensor], outputs: list[gt.Tensor]) -> None:
+        self.inputs, self.outputs = inputs, outputs
+
+    def gradients(self, given: Sequence[Any]) -> list[Any]:
+        """Those of the inputs, from those of the outputs. `None` stands for no dependence."""
+        started = [(y, g) for y, g in zip(self.outputs, given, strict=True) if g is not None]
+        if not started:
+            return [None] * len(self.inputs)
+        seeds = [inward(g) for _, g in started]
+        with Recording(True):
+            root: gt.Tensor = apply(_TOGETHER, (*[y for y, _ in started], Host(seeds)))
+        assert root._value.node
+        reached = set(ancestors(root._value.node))
+        wanted = [x for x in self.inputs if x._value.leaf in reached]
+        found = iter(gt.grad(root, wanted, seeds[0], retain_graph=True) if wanted else ())
+        return [_like(x, next(found)) if x._value.leaf in reached else None for x in self.inputs]
+
+
+def _like(x: gt.Tensor, gradient: gt.Tensor) -> Any:
+    """Most of PyTorch's optimisers refuse a sparse gradient of a dense tensor."""
+    return outward(gradient if x.layout is gt.Sparse else gradient.to_dense())
+
+
+class _Bridge(torch.autograd.Function):  # type: ignore[misc, name-defined]
+    @staticmethod
+    def forward(context: Any, call: _Call, parameters: list[Any], *_: object) -> tuple[Any, ...]:
+        context.call = call
+        # gradten's graph reads their memory, so PyTorch must refuse a pass after a write to it.
+        context.save_for_backward(*parameters)
+        context.set_materialize_grads(False)
+        results = tuple(map(outward, call.outputs))
+        context.mark_non_differentiable(
+            *[own for own, y in zip(results, call.outputs, strict=True) if y._value.node is None]
+        )
+        return results
+
+    @staticmethod
+    def backward(context: Any, *gradients: Any) -> tuple[Any, ...]:
+        if torch.is_grad_enabled():
+            raise GradientError(
+                "a second derivative does not cross from PyTorch",
+                remedy="take it within gradten, or leave out create_graph=True",
+            ).during("as_torch")
+        context.saved_tensors  # noqa: B018  # Reading them is what checks them.
+        if context.call is None:
+            raise GradientError(
+                "an earlier backward pass freed the graph",
+                remedy="compute the result again, or pass retain_graph=True the first time",
+            ).during("as_torch")
+        found = context.call.gradients(gradients)
+        # Without this private query, the graph lives as long as PyTorch's result does.
+        if not getattr(torch._C._autograd, "_get_current_graph_task_keep_graph", lambda: True)():
+            context.call = None
+        return None, None, *found
