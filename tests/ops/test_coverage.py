@@ -14,8 +14,8 @@ MENTIONED = set().union(*(case.mentions for case in all_cases()))
 
 # These change state, take functions or need a GPU, so a row cannot test them.
 TESTED_ELSEWHERE = {"assign", "backward", "checked", "cuda", "grad", "vjp"}
-# These pass tensors to and from files, and compute nothing.
-NO_OPERATIONS = {"load", "save"}
+# These pass tensors to and from files and other libraries, and compute nothing.
+NO_OPERATIONS = {"from_dlpack", "from_torch", "load", "save", "to_torch"}
 
 
 def _operations():
