@@ -194,3 +194,13 @@ def test_a_gpu_shows_what_the_cpu_does(kind):
         "0-d": x[0, 0],
     }[kind]
     assert x.to("cuda:0")._repr_html_().replace(" on cuda:0", "") == x._repr_html_()
+
+
+def test_a_dry_run_shows_types_and_still_the_values_of_real_tensors():
+    real = gt.from_numpy(_random(40, 50))
+    expected = real._repr_html_()
+    with gt.dry_run():
+        dry = gt.zeros(batch=8, device="cuda:3")
+        assert real._repr_html_() == expected
+    assert repr(dry) == "float32[batch=8] on cuda:3\nno values: made in a dry run"
+    assert Page(dry).text.split() == repr(dry).split()

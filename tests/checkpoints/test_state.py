@@ -262,3 +262,24 @@ def test_skipped_layers_take_no_memory_and_no_random_numbers():
     model[5].reset_parameters()
     model[5].bias.assign(gt.tensor([1, 2], dtype=gt.bfloat16))
     assert (model[5].weight.tolist(), model[5].bias.tolist()) == ([1, 1], [1, 2])
+
+
+def test_a_dry_run_checks_a_load_and_changes_nothing(tmp_path):
+    gt.save(Model().state_dict(), tmp_path / "model")
+    model = Model()
+    before = contents(model.state_dict())
+    with gt.dry_run():
+        state = gt.load(tmp_path / "model", device="cuda:3")
+        assert str(state["head.weight"].device) == "cuda:3"
+        model.load_state_dict(state)
+        with pytest.raises(gt.StateError, match="graph  missing"):
+            model.load_state_dict({key: x for key, x in state.items() if key != "graph"})
+        dry = nn.Linear(2, 2)
+    assert contents(model.state_dict()) == before
+    with pytest.raises(gt.DryRunError, match="load_state_dict"):
+        nn.Linear(2, 2).load_state_dict(dry.state_dict())
+    with pytest.raises(gt.DryRunError, match="save"):
+        gt.save(dry.state_dict(), tmp_path / "model")
+    assert list(gt.load(tmp_path / "model")) == list(state)
+    dry.load_state_dict({"weight": gt.eye(2), "bias": gt.ones(2)})
+    assert dry(gt.ones(2)).tolist() == [2, 2]
