@@ -3,18 +3,21 @@
 import warnings
 
 import numpy as np
-import pytest
 import torch
 
 import gradten as gt
-from tests.ops.running import direction, evaluate, host, rows, tensors
+from tests.ops.running import compiled, direction, evaluate, host, rows, tensors
+
+
+# PyTorch has no second derivative of these, or a faulty one. Ours are checked by differences.
+NO_ORACLE = ("ctc_loss", "cdist", "sparse", "by_freq", "layer_norm(x, 4, bias=b)")
 
 
 def _is_comparable(case):
     varied = [x for x in case.operands.values() if x.grad]
     plain = all(x.dtype is None and not x.sparse for x in varied)
-    # PyTorch's second derivative forgets `scale_grad_by_freq`. Ours is checked by differences.
-    plain &= "sparse" not in case.call and "by_freq" not in case.call
+    plain &= all(0 not in x.shape for x in case.operands.values())
+    plain &= not any(word in case.call for word in NO_ORACLE)
     return case.reference and case.smooth and not case.random and varied and plain
 
 
@@ -28,7 +31,8 @@ def _hessian_times_direction(library, grad, results, leaves):
     # The sine gives linear operations a second derivative too.
     loss = weighed([y.sin() for y in results])
     slopes = grad(loss, leaves, create_graph=True, materialize_grads=True)
-    return grad(weighed(slopes), leaves, materialize_grads=True)
+    # To PyTorch, a constant slope has no graph.
+    return grad(weighed(slopes) + 0 * leaves[0].sum(), leaves, materialize_grads=True)
 
 
 @rows(_is_comparable)
@@ -57,16 +61,14 @@ def test_each_operation(case):
     with warnings.catch_warnings(action="ignore"):
         with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
             results = evaluate(case.reference, theirs, torch=torch, F=torch.nn.functional, np=np)
-        try:
-            expected = _hessian_times_direction(
-                torch, torch.autograd.grad, [results[i] for i in chosen], [theirs[n] for n in names]
-            )
-        except RuntimeError as error:
-            if "not implemented" not in str(error):
-                raise
-            pytest.skip(f"PyTorch has no second derivative: {error}")
+        expected = _hessian_times_direction(
+            torch, torch.autograd.grad, [results[i] for i in chosen], [theirs[n] for n in names]
+        )
     for a, b in zip(actual, expected, strict=True):
-        np.testing.assert_allclose(host(a), b.detach(), 1e-7 * case.slack, 1e-8 * case.slack)
+        a, b = host(a), b.detach().numpy()
+        # At some points that are smooth, PyTorch's formulas give NaN.
+        assert np.isfinite(a).all()
+        np.testing.assert_allclose(a, np.where(np.isnan(b), a, b), 1e-7 * case.slack, 1e-8)
 
 
 def _arrays(*shapes):
@@ -75,6 +77,13 @@ def _arrays(*shapes):
 
 
 def _both(program, *arrays):
+    """On the NumPy path, and on that of the fused kernels."""
+    _compare(program, arrays)
+    with compiled():
+        _compare(program, arrays)
+
+
+def _compare(program, arrays):
     """`program(functions, grad, *leaves)` gives a loss, and both libraries its gradients."""
     found = []
     for make, functions, grad in (

@@ -137,8 +137,15 @@ def overwrite(
     """
     value = target._value
     try:
-        plan = _plan(op, operands, options)
-        _run_into(target, plan, operands, options, value.is_writable())
+        if len(operands) == 1 and not (anywhere or options or type(value.data) is NoData):
+            # Spelled out for `assign`, as in `apply`.
+            (x,) = operands
+            plan = op.plan(x._meta)
+            out = value.data if value.is_writable() else None
+            value.data, value.shared = plan.kernel(x._value.data, out=out), False
+        else:
+            plan = _plan(op, operands, options)
+            _run_into(target, plan, operands, options, value.is_writable())
     except Exception as error:
         _explain(error, op.rule, operands, options)
     value.overwritten_by(plan.operation)
