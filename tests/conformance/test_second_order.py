@@ -8,7 +8,6 @@ import torch
 import gradten as gt
 from tests.ops.running import compiled, direction, evaluate, host, rows, tensors
 
-
 # PyTorch has no second derivative of these, or a faulty one. Ours are checked by differences.
 NO_ORACLE = ("ctc_loss", "cdist", "sparse", "by_freq", "layer_norm(x, 4, bias=b)")
 
