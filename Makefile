@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: test conformance mypy-range lint bench demo
+.PHONY: test conformance mypy-range lint bench docs demo
 
 test: $(VENV)/.dev
 	$(PYTEST) --ignore tests/conformance $(ARGS)
@@ -40,6 +40,10 @@ bench: $(VENV)/.torch
 	@status=0; for script in $(filter-out %/timing.py,$(sort $(wildcard benchmarks/*.py))); do \
 		echo "== $$script"; $(BIN)/python $$script || status=1; \
 	done; exit $$status
+
+# Runs the tutorials too. The site is in build/site.
+docs: $(VENV)/.dev
+	$(BIN)/python -m mkdocs build --strict
 
 demo: $(VENV)/.examples
 	@$(BIN)/python examples/demo.py $(ARGS)

@@ -19,7 +19,8 @@ each_program = pytest.mark.parametrize("path", PATHS, ids=lambda path: path.stem
 
 
 def _is_strict(path):
-    return "--strict" in path.read_text(encoding="utf-8").partition("\n")[0]
+    first_line = path.read_text(encoding="utf-8").partition("\n")[0]
+    return "--strict" in first_line or path.stem == "page_errors"
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,1 @@
+"""What builds the site from `docs/`: see `mkdocs.yml`."""

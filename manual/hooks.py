@@ -1,0 +1,29 @@
+"""MkDocs calls these. They add the pages that are not kept in `docs/` as Markdown."""
+
+import sys
+from pathlib import Path
+
+from mkdocs.config.defaults import MkDocsConfig
+from mkdocs.structure.files import File, Files
+
+ROOT = Path(__file__).parent.parent
+sys.path.insert(0, str(ROOT))
+
+from manual import reference, tutorials  # noqa: E402
+
+
+def on_config(config: MkDocsConfig) -> None:
+    for section in config.nav or ():
+        if section.get("API reference") == "reference/":
+            section["API reference"] = [{name: path} for name, path in reference.paths().items()]
+
+
+def on_files(files: Files, config: MkDocsConfig) -> Files:
+    readme = (ROOT / "README.md").read_text("utf-8")
+    made = {"index.md": readme.replace("](docs/", "](").replace(".ipynb)", ".md)")}
+    made |= reference.pages()
+    for path in sorted((ROOT / "docs" / "tutorials").glob("*.ipynb")):
+        made[f"tutorials/{path.stem}.md"] = tutorials.page(path)
+    for name, content in made.items():
+        files.append(File.generated(config, name, content=content))
+    return files
