@@ -54,6 +54,7 @@ nav:
       - checkpoints.md
       - display.md
       - debugging.md
+      - interop.md
       - extending.md
   - Speed:
       - performance.md

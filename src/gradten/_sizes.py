@@ -16,6 +16,7 @@ __all__ = ["Config", "Size"]
 
 if TYPE_CHECKING:
     Size: TypeAlias = int
+    """An `int` that is a variable in shapes: of its function, or of a constructor's class."""
 else:
     Size = Annotated[int, "gradten.Size"]
 

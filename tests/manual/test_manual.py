@@ -50,13 +50,13 @@ def test_the_reference_describes_each_public_name():
             prose = re.sub(r"```.*?```|###.*|A `\w+`\.", "", entries.get(name, ""), flags=re.DOTALL)
             if not prose.strip() and not inspect.ismodule(getattr(import_module(module), name)):
                 undescribed.append(f"{module}.{name}")
-    assert not undescribed
+    assert not undescribed, " ".join(undescribed)
 
 
 def test_the_reference_has_each_method():
-    pages, x, module = reference.pages(), gt.zeros(1, requires_grad=True), gt.nn.Module()
-    methods = {name for name in dir(x) if name[0] != "_" and hasattr(x[None], name)}
-    assert set(sections(pages["reference/gradten.Tensor.md"])) == methods
+    pages, x, module = reference.pages(), gt.zeros(1, 1), gt.nn.Module()
+    methods = {name for name in dir(x) if name[0] != "_" and hasattr(x, name)}
+    assert set(sections(pages["reference/gradten.Tensor.md"])) == methods - {"to_numpy"}
     methods = {f"Module.{name}" for name in dir(module) if name[0] != "_" and hasattr(module, name)}
     assert methods <= set(sections(pages["reference/gradten.nn.md"], "###"))
 

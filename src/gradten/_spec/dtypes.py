@@ -136,16 +136,21 @@ class SomeNumber(_Family, Protocol):
 
 
 DType: TypeAlias = type[DTypeBase]
+"""The annotation of a dtype as a value, such as `gt.float32`."""
 
 DTypes: TypeAlias = frozenset[DType]
 """The dtypes that a tensor may have: one if it is checked, all of them if it is unchecked."""
 
 FLOATS: DTypes = frozenset({float16, bfloat16, float32, float64})
+"""The float dtypes."""
 SIGNED: DTypes = frozenset({int8, int16, int32, int64})
 BYTES: DTypes = frozenset({uint8})
 BOOLS: DTypes = frozenset({bool})
+"""Just `bool`."""
 INDICES: DTypes = frozenset({int32, int64})
+"""The dtypes of a tensor of indices."""
 INTEGERS: DTypes = SIGNED | BYTES
+"""The integer dtypes, signed or not."""
 NUMBERS: DTypes = FLOATS | INTEGERS
 ALL: DTypes = NUMBERS | BOOLS
 

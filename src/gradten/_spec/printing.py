@@ -18,6 +18,7 @@ def show_item(item: Item) -> str:
 
 
 def show_shape(shape: Dims) -> str:
+    """A shape as errors print it, such as `[batch=32, 8]`."""
     return f"[{', '.join(map(show_item, shape))}]"
 
 

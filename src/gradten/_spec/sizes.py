@@ -119,6 +119,7 @@ def _normal(terms: Iterable[tuple[Monomial, int]]) -> Size:
 
 
 def add(a: Size, b: Size) -> Size:
+    """The sum of two sizes, which may be symbolic or unchecked."""
     if a is None or b is None:
         return None
     if isinstance(b, Poly) and a == 0:
@@ -127,6 +128,7 @@ def add(a: Size, b: Size) -> Size:
 
 
 def multiply(a: Size, b: Size) -> Size:
+    """The product of two sizes, which may be symbolic or unchecked."""
     if a == 0 or b == 0:
         return 0
     if a is None or b is None:
@@ -137,10 +139,12 @@ def multiply(a: Size, b: Size) -> Size:
 
 
 def subtract(a: Size, b: Size) -> Size:
+    """The difference of two sizes, which may be symbolic or unchecked."""
     return add(a, multiply(-1, b))
 
 
 def product(sizes: Iterable[Size]) -> Size:
+    """The product of any number of sizes."""
     start: Size = 1
     return reduce(multiply, sizes, start)
 
