@@ -60,6 +60,8 @@ class Pooling(pretrained.Record):
     pooling_mode_cls_token: Literal[False] = False
     pooling_mode_mean_tokens: Literal[True] = True
     pooling_mode_max_tokens: Literal[False] = False
+    pooling_mode_weightedmean_tokens: Literal[False] = False
+    pooling_mode_lasttoken: Literal[False] = False
 
 
 @dataclass
@@ -120,7 +122,7 @@ def load(name: str, device: str = "cpu") -> BERT:
         raise InputError(f"{dense}: a layer after the pooling is not supported")
     with nn.skip_init():
         model = BERT(config)
-    checkpoint.load_into(model, UNUSED, RENAMES, device)
+    checkpoint.load_into(model, device, renames=RENAMES, unused=UNUSED)
     return model
 
 

@@ -38,22 +38,11 @@ class Config(pretrained.Record):
             raise ValueError("n_embd must be a multiple of n_head")
 
 
-class Dense(nn.Module):
-    """A linear layer whose weight is `[inputs, outputs]`, as GPT-2's files hold it."""
-
-    def __init__(self, inputs: Size, outputs: Size) -> None:
-        self.weight = gt.parameter(gt.zeros(inputs, outputs))
-        self.bias = gt.parameter(gt.zeros(outputs))
-
-    def forward(self, x: Float[Tensor, "*batch inputs"]) -> Float[Tensor, "*batch outputs"]:
-        return gt.linear(x, self.weight.mT, self.bias)
-
-
 class Attention(nn.Module):
     def __init__(self, config: Config) -> None:
         self.heads = config.n_head
-        self.c_attn = Dense(config.n_embd, 3 * config.n_embd)
-        self.c_proj = Dense(config.n_embd, config.n_embd)
+        self.c_attn = nn.Linear(config.n_embd, 3 * config.n_embd)
+        self.c_proj = nn.Linear(config.n_embd, config.n_embd)
 
     def forward(
         self, x: Hidden, cache: tuple[Past, Past] | None
@@ -75,8 +64,8 @@ class Block(nn.Module):
         self.ln_1 = nn.LayerNorm(config.n_embd, config.layer_norm_epsilon)
         self.attn = Attention(config)
         self.ln_2 = nn.LayerNorm(config.n_embd, config.layer_norm_epsilon)
-        self.c_fc = Dense(config.n_embd, inner)
-        self.c_proj = Dense(inner, config.n_embd)
+        self.c_fc = nn.Linear(config.n_embd, inner)
+        self.c_proj = nn.Linear(inner, config.n_embd)
 
     def forward(
         self, x: Hidden, cache: tuple[Past, Past] | None
@@ -127,9 +116,14 @@ def load(name: str, device: str = "cpu") -> GPT2:
     checkpoint = Checkpoint(name)
     with nn.skip_init():
         model = GPT2(Config.read(checkpoint.path("config.json")))
-    # Some files hold the causal masks, and the head although it is the embedding.
-    unused = r"\.attn\.(masked_)?bias$|^lm_head\."
-    checkpoint.load_into(model, unused, {r"^transformer\.|mlp\.": ""}, device)
+    checkpoint.load_into(
+        model,
+        device,
+        # Some files hold the causal masks, and the head although it is the embedding.
+        unused=r"\.attn\.(masked_)?bias$|^lm_head\.",
+        renames={r"^transformer\.|mlp\.": ""},
+        transposed=r"\.c_\w+\.weight$",  # They are stored as [inputs, outputs].
+    )
     return model
 
 

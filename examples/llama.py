@@ -1,7 +1,6 @@
 """Chat with a Llama. Without a prompt, each line of the standard input is a turn."""
 
 import math
-import sys
 from argparse import Namespace
 from dataclasses import dataclass
 from typing import Literal
@@ -14,7 +13,7 @@ import gradten as gt
 from gradten import Float, Int64, Size, Tensor, nn
 
 Hidden = Float[Tensor, "batch seq hidden_size"]
-Turns = Float[Tensor, "2 seq head_dim//2"]  # The cosines and sines of each token's angles.
+Angles = Float[Tensor, "2 seq head_dim//2"]  # The cosines and sines that turn each token.
 # One layer's keys and values, before and after it has read `seq` more tokens.
 Past = Float[Tensor, "batch num_key_value_heads past head_dim"]
 Present = Float[Tensor, "batch num_key_value_heads past+seq head_dim"]
@@ -50,6 +49,8 @@ class Config(pretrained.Record):
     tie_word_embeddings: bool = False
     eos_token_id: int | list[int] = 2
     hidden_act: Literal["silu"] = "silu"
+    attention_bias: Literal[False] = False
+    mlp_bias: Literal[False] = False
     rope_interleaved: Literal[False] = False
     quantization_config: None = None
 
@@ -58,7 +59,7 @@ class Config(pretrained.Record):
         self.num_key_value_heads = self.num_key_value_heads or heads
         self.head_dim = self.head_dim or self.hidden_size // heads
         if heads % self.num_key_value_heads or self.head_dim % 2:
-            raise ValueError("num_key_value_heads must divide num_attention_heads, and 2 head_dim")
+            raise ValueError("the heads must form equal groups, and head_dim must be even")
 
 
 class Rotations(nn.Module):
@@ -67,7 +68,7 @@ class Rotations(nn.Module):
         self.theta = self.rope.rope_theta or config.rope_theta
         self.head_dim = config.head_dim
 
-    def forward(self, x: Hidden, past: Size) -> Turns:
+    def forward(self, x: Hidden, past: Size) -> Angles:
         """Computed in float32, since bfloat16 cannot tell position 256 from 257."""
         pairs = gt.arange(self.head_dim // 2, dtype=gt.float32, device=x.device)
         rates = 1 / self.theta ** (2 * pairs / self.head_dim)
@@ -92,19 +93,19 @@ class Attention(nn.Module):
         self.o_proj = nn.Linear(queries, width, bias=False)
 
     def rotate(
-        self, x: Float[Tensor, "batch heads seq head_dim"], turns: Turns
+        self, x: Float[Tensor, "batch heads seq head_dim"], angles: Angles
     ) -> Float[Tensor, "batch heads seq head_dim"]:
         """Each feature of the first half and its twin in the second are a point in a plane."""
-        (cos, sin), (a, b) = turns.unbind(0), x.chunk(2, -1)
+        (cos, sin), (a, b) = angles.unbind(0), x.chunk(2, -1)
         return gt.cat([a * cos - b * sin, b * cos + a * sin], -1)
 
     def forward(
-        self, x: Hidden, turns: Turns, cache: tuple[Past, Past] | None
+        self, x: Hidden, angles: Angles, cache: tuple[Past, Past] | None
     ) -> tuple[Hidden, tuple[Present, Present]]:
         q = gt.rearrange(self.q_proj(x), "b t (h c) -> b h t c", c=self.head_dim)
         k = gt.rearrange(self.k_proj(x), "b t (h c) -> b h t c", c=self.head_dim)
         v = gt.rearrange(self.v_proj(x), "b t (h c) -> b h t c", c=self.head_dim)
-        q, k = self.rotate(q, turns), self.rotate(k, turns)
+        q, k = self.rotate(q, angles), self.rotate(k, angles)
         mask = None
         if cache is not None:
             k, v = gt.cat([cache[0], k], 2), gt.cat([cache[1], v], 2)
@@ -125,9 +126,9 @@ class Layer(nn.Module):
         self.down_proj = nn.Linear(inner, width, bias=False)
 
     def forward(
-        self, x: Hidden, turns: Turns, cache: tuple[Past, Past] | None
+        self, x: Hidden, angles: Angles, cache: tuple[Past, Past] | None
     ) -> tuple[Hidden, tuple[Present, Present]]:
-        attended, present = self.self_attn(self.input_layernorm(x), turns, cache)
+        attended, present = self.self_attn(self.input_layernorm(x), angles, cache)
         x = x + attended
         y = self.post_attention_layernorm(x)
         return x + self.down_proj(gt.silu(self.gate_proj(y)) * self.up_proj(y)), present
@@ -149,10 +150,10 @@ class Llama(nn.Module):
     ) -> tuple[Hidden, list[tuple[Present, Present]]]:
         """The state at each token, and the caches to go on from."""
         x = self.embed_tokens(ids)
-        turns = self.rotations(x, 0 if caches is None else caches[0][0].size("past"))
+        angles = self.rotations(x, 0 if caches is None else caches[0][0].size("past"))
         presents = []
         for index, layer in enumerate(self.layers):
-            x, present = layer(x, turns, None if caches is None else caches[index])
+            x, present = layer(x, angles, None if caches is None else caches[index])
             presents.append(present)
         return self.norm(x), presents
 
@@ -180,7 +181,7 @@ def load(name: str, device: str = "cpu", dtype: gt.DType = gt.float32) -> Llama:
     with nn.skip_init():
         model = Llama(Config.read(checkpoint.path("config.json")))
     unused = r"\.inv_freq$" + ("" if model.lm_head else "|^lm_head")
-    checkpoint.load_into(model, unused, {r"^model\.|mlp\.": ""}, device, dtype)
+    checkpoint.load_into(model, device, dtype, renames={r"^model\.|mlp\.": ""}, unused=unused)
     return model
 
 
@@ -192,15 +193,13 @@ def main(options: Namespace) -> None:
     stops = chat.stops | ({ends} if isinstance(ends, int) else set(ends))
     if options.system:
         chat.say("system", options.system)
-    turns = filter(str.strip, sys.stdin) if options.prompt is None else [options.prompt]
-    for turn in turns:
-        chat.say("user", turn.removesuffix("\n"))
+    for turn in pretrained.input_lines() if options.prompt is None else [options.prompt]:
+        chat.say("user", turn)
         prompt = chat.prompt()
         pretrained.check_length(len(prompt), options.tokens, model.config.max_position_embeddings)
         answer = chat.tokenizer.decode(model.generate(prompt, options.tokens, stops))
         chat.say("assistant", answer)
         text.show(answer)
-        sys.stdout.flush()
 
 
 if __name__ == "__main__":

@@ -81,25 +81,30 @@ class Checkpoint:
     def load_into(
         self,
         model: nn.Module,
-        unused: str,
-        renames: Renames,
         device: str,
         dtype: gt.DType = gt.float32,
+        *,
+        renames: Renames,
+        unused: str = "^$",
+        transposed: str = "^$",
     ) -> None:
         """Give `model` its weights, and ready it for inference.
 
-        Entries whose names match `unused` are left out. Each pattern of `renames` is replaced in
-        turn in the names of the rest, which must then be exactly the model's.
+        `unused` and `transposed` are patterns of the names in the file. Each pattern of `renames`
+        is replaced in turn, and the names must then be exactly the model's.
         """
         index = None if self.find(WEIGHTS) else self.find(INDEX)
         files = set(Index.read(index).weight_map.values()) if index else {WEIGHTS}
         weights: dict[str, Tensor] = {}
         for file in sorted(files):
             for name, tensor in gt.load(self.path(file), device=device, dtype=dtype).items():
-                if not re.search(unused, name):
-                    for pattern, replacement in renames.items():
-                        name = re.sub(pattern, replacement, name)
-                    weights[name] = tensor
+                if re.search(unused, name):
+                    continue
+                if re.search(transposed, name) and tensor.ndim == 2:
+                    tensor = tensor.checked("inputs outputs").mT
+                for pattern, replacement in renames.items():
+                    name = re.sub(pattern, replacement, name)
+                weights[name] = tensor
         try:
             model.to(device, dtype).load_state_dict(weights)
         except gt.TensorError as error:
@@ -185,20 +190,30 @@ class Chat:
         try:
             template = jinja.from_string(self.template)
             laid_out = template.render(messages=self.messages, add_generation_prompt=True)
-        except TemplateError as error:
+        except Exception as error:  # Whatever the template's expressions raise.
             raise InputError(f"{self.name}: the chat template failed: {error}") from error
         return self.tokenizer.encode(laid_out, add_special_tokens=False).ids
 
 
-def read_text(path: str | Path) -> str:
-    """A file's text, in whatever encoding, with plain ends of lines."""
+def read_text(path: Path) -> str:
     try:
-        content = text.decode(Path(path).read_bytes())
+        return decode(path.read_bytes(), path)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    if content is None:
-        raise InputError(f"{path}: a binary file, not text")
+
+
+def decode(data: bytes, source: object) -> str:
+    """Text in whatever encoding, with plain ends of lines."""
+    if (content := text.decode(data)) is None:
+        raise InputError(f"{source}: a binary file, not text")
     return re.sub(r"\r\n?", "\n", content.removeprefix("\ufeff"))
+
+
+def input_lines() -> Iterator[str]:
+    """The lines of the standard input that are not blank. A terminal's come as they are typed."""
+    typed = sys.stdin.isatty()
+    lines = sys.stdin if typed else decode(sys.stdin.buffer.read(), "the input").split("\n")
+    return filter(None, map(str.strip, lines))
 
 
 def check_length(prompt: int, tokens: int, positions: int) -> None:
@@ -206,7 +221,7 @@ def check_length(prompt: int, tokens: int, positions: int) -> None:
         raise InputError("the prompt is empty")
     if prompt + tokens > positions:
         raise InputError(
-            f"the prompt's {prompt} tokens and {tokens} more exceed the model's {positions}"
+            f"the prompt's {prompt} tokens and {tokens} more exceed the limit of {positions}"
         )
 
 
@@ -257,3 +272,5 @@ def run(main: Callable[[argparse.Namespace], None], parser: argparse.ArgumentPar
         main(options)
     except (InputError, gt.TensorError) as error:
         sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -146,7 +146,7 @@ def load(name: str, device: str = "cpu") -> ResNet:
     checkpoint = Checkpoint(name)
     with nn.skip_init():
         model = ResNet(Config.read(checkpoint.path("config.json")))
-    checkpoint.load_into(model, "^$", RENAMES, device)
+    checkpoint.load_into(model, device, renames=RENAMES)
     return model
 
 
@@ -154,12 +154,17 @@ def read_image(file: str, side: Size, how: Preprocessing) -> Float32[Tensor, "3 
     """The middle of a picture, scaled and standardised as the model was trained."""
     try:
         with Image.open(file) as opened:
-            image = ImageOps.exif_transpose(opened).convert("RGB")
+            image = ImageOps.exif_transpose(opened)
     except (OSError, Image.DecompressionBombError) as error:
         raise InputError(f"{file}: cannot read the picture: {error}") from error
+    if image.mode.startswith(("I", "F")):  # Converting would clip them to white.
+        raise InputError(f"{file}: greys of more than 8 bits are not supported")
+    if max(image.size) > 1000 * min(image.size):
+        raise InputError(f"{file}: too narrow, at {image.width} by {image.height} pixels")
     width, height = (int(side / how.crop_pct) * size // min(image.size) for size in image.size)
-    image = image.resize((width, height), Image.Resampling[how.interpolation.upper()])
     left, top = round((width - side) / 2), round((height - side) / 2)
+    method = Image.Resampling[how.interpolation.upper()]
+    image = image.convert("RGB").resize((width, height), method)
     pixels = gt.from_numpy(np.asarray(image.crop((left, top, left + side, top + side))))
     colours = pixels.checked("side side 3").float() / 255
     return ((colours - gt.tensor(how.mean)) / gt.tensor(how.std)).permute(2, 0, 1)
@@ -184,7 +189,7 @@ def main(options: Namespace) -> None:
     chances = gt.softmax(model(image[None]).checked("1 label=classes")[0], "label")
     best, classes = chances.sort("label", descending=True)
     labels = labels_of(model.config)
-    for chance, number in list(zip(best.tolist(), classes.tolist(), strict=True))[: options.top]:
+    for chance, number in zip(best.tolist()[: options.top], classes.tolist(), strict=False):
         text.show(f"{chance:7.2%}  {labels.get(number, f'class {number}')}")
 
 

@@ -19,6 +19,7 @@ Past = Float[Tensor, "batch num_heads past d_kv"]
 Present = Float[Tensor, "batch num_heads past+seq d_kv"]
 Inherited = Float[Tensor, "beam num_heads past d_kv"]
 
+LONGEST = 4096  # T5 has no limit of its own, but the position bias grows with the square.
 RENAMES = {
     r"^(\w+)\.block\.0\..*\.relative_attention_bias": r"\1_bias.table",
     r"(^encoder.*layer\.)1": r"\g<1>2",  # The encoder has no attention to a source.
@@ -50,6 +51,10 @@ class Config(pretrained.Record):
     scale_decoder_outputs: bool = True
     decoder_start_token_id: int = 0
     eos_token_id: int = 1
+
+    def __post_init__(self) -> None:
+        if not 2 <= self.relative_attention_num_buckets // 2 < self.relative_attention_max_distance:
+            raise ValueError("the relative attention has too few buckets, or too short a distance")
 
 
 class PositionBias(nn.Module):
@@ -229,7 +234,7 @@ def load(name: str, device: str = "cpu") -> T5:
         model = T5(Config.read(checkpoint.path("config.json")))
     # Some files repeat the embedding, and hold a bias for the source that was never used.
     unused = r"embed_tokens|EncDecAttention\.relative" + ("" if model.lm_head else "|lm_head")
-    checkpoint.load_into(model, unused, RENAMES, device)
+    checkpoint.load_into(model, device, renames=RENAMES, unused=unused)
     return model
 
 
@@ -238,8 +243,9 @@ def main(options: Namespace) -> None:
         raise InputError("the prompt is empty")
     model = load(options.model, options.device)
     tokenizer = Checkpoint(options.model).tokenizer()
-    written = model.generate(tokenizer.encode(options.prompt).ids, options.tokens, options.beams)
-    text.show(tokenizer.decode(written))
+    prompt = tokenizer.encode(options.prompt).ids
+    pretrained.check_length(len(prompt), options.tokens, LONGEST)
+    text.show(tokenizer.decode(model.generate(prompt, options.tokens, options.beams)))
 
 
 if __name__ == "__main__":
