@@ -39,6 +39,12 @@ def _is_differentiable(case):
     return case.smooth and not case.random and varied and in_float64
 
 
+def _is_small(case):
+    """Differences take two runs for each element. `make conformance` has the larger rows."""
+    elements = sum(np.prod(x.shape) for x in case.operands.values())
+    return elements <= 40 or os.environ.get("GRADTEN_TEST_ALL")
+
+
 def _takes_half(case):
     open_dtype = any(x.dtype is None for x in case.operands.values())
     return case.half and open_dtype and not _is_sparse(case)
@@ -66,7 +72,7 @@ def test_gradients_match_differences(case):
     _check_each_result(case, gt.testing.gradcheck)
 
 
-@rows(lambda case: case in FIRST_ROWS and _is_differentiable(case))
+@rows(lambda case: case in FIRST_ROWS and _is_differentiable(case) and _is_small(case))
 def test_second_derivatives_match_differences(case):
     _check_each_result(case, gt.testing.gradgradcheck)
 
