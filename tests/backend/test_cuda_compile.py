@@ -10,9 +10,17 @@ from importlib import metadata
 
 import pytest
 
-from gradten._formulas import activations, arithmetic, expr
+from gradten._formulas import activations, arithmetic, expr, updates
 from gradten._formulas.formula import Formula
-from gradten.backend.cuda import _indexing, _pointwise, _random, _reduce, _render, _softmax
+from gradten.backend.cuda import (
+    _indexing,
+    _pointwise,
+    _random,
+    _reduce,
+    _render,
+    _softmax,
+    _updates,
+)
 from gradten.backend.cuda._geometry import softmax_launch
 from gradten.backend.cuda._pointwise import Operand
 from gradten.backend.cuda._source import ELEMENTS, OPTIONS, program
@@ -210,3 +218,18 @@ def test_packed_kernels_move_16_bytes_at_a_time(dtype):
         ptx, _ = compiled([source], HOPPER_PTX)
         for access in ("ld", "st"):
             assert re.search(rf"{access}\.global(\.nc)?\.(v4\.\w32|v2\.\w64)", ptx), source.name
+
+
+def test_every_optimiser_kernel():
+    flags = [False, True]
+    every = [updates.sgd(*each) for each in itertools.product(flags, repeat=5)]
+    every += [updates.adam(*each) for each in itertools.product(flags, repeat=4)]
+    makers = _updates.count_source, _updates.update_source
+    dtypes = itertools.cycle(FLOATS)
+    sources = [make(each, d) for each, d in zip(every, dtypes, strict=False) for make in makers]
+    assert_compiles(sources, HOPPER_PTX, "--Ofast-compile=max")
+    fullest = updates.adam(True, False, True, True)
+    passes = [_updates.update_source(fullest, dtype) for dtype in FLOATS]
+    passes += [_updates.send_source(), *map(_updates.squares_source, FLOATS)]
+    assert_assembles_in_registers(passes)
+    assert_compiles([_updates.count_source(fullest, "float32")], OLDEST)

@@ -64,7 +64,7 @@ def _gradient(scaled: bool, penalised: bool) -> list[_Stage]:
 
 
 @cache
-def sgd(scaled: bool, penalised: bool, momentum: bool, nesterov: bool) -> Update:
+def sgd(scaled: bool, penalised: bool, momentum: bool, dampened: bool, nesterov: bool) -> Update:
     """The gradient is `scaled` by a factor or a sign, and `penalised` by weight decay."""
     coefficients: dict[str, Callable[..., Expr]] = {
         "rate": lambda lr: lr,
@@ -75,11 +75,14 @@ def sgd(scaled: bool, penalised: bool, momentum: bool, nesterov: bool) -> Update
     if not momentum:
         stages.append(("p", lambda p, g, rate: p - rate * g))
     else:
-        stages.append(("m", lambda m, g, inertia, share: inertia * m + share * g))
-        if nesterov:
-            stages.append(("p", lambda p, g, m, inertia, rate: p - rate * (g + inertia * m)))
+        if dampened:
+            stages.append(("b", lambda b, g, inertia, share: inertia * b + share * g))
         else:
-            stages.append(("p", lambda p, m, rate: p - rate * m))
+            stages.append(("b", lambda b, g, inertia: inertia * b + g))
+        if nesterov:
+            stages.append(("p", lambda p, g, b, inertia, rate: p - rate * (g + inertia * b)))
+        else:
+            stages.append(("p", lambda p, b, rate: p - rate * b))
     settings = ("lr", "momentum", "dampening", "weight_decay", "maximize")
     return _update("sgd", settings, _SHARED | coefficients, stages)
 

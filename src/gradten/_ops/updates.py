@@ -7,14 +7,15 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from gradten._formulas.updates import Update
-from gradten._interception import computing
-from gradten._ops.dispatch import Host, Plan, apply, operation, overwrite
+from gradten._interception import anywhere, computing
+from gradten._ops.dispatch import Host, Operand, Plan, apply, operation, overwrite
 from gradten._rules.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.kinds import Dense
 from gradten._spec.spec import Spec
 from gradten._storage import Meta
 from gradten.backend.protocol import Array
+from gradten.backend.updates import is_packed
 
 if TYPE_CHECKING:
     from gradten._aliases import Tensor
@@ -65,11 +66,21 @@ def update_in_place(
     update: Update, settings: Tensor, factor: Tensor | None, rows: Sequence[Sequence[Tensor]]
 ) -> None:
     """Run `update` on rows as in `backend.updates.Row`, of one device, dtype and layout."""
-    for count, _, *written in rows:
-        for x in (count, *written):
-            overwrite(x, _MAKE_WRITABLE, (x,))
-    operands = [x for row in rows for x in row]
-    apply(_UPDATE, (settings, _NO_FACTOR if factor is None else factor, *operands), (update,))
+    operands: list[Operand] = [settings, _NO_FACTOR if factor is None else factor]
+    for row in rows:
+        operands += row
+        for x in (row[0], *row[2:]):
+            value = x._value
+            # Most of the time there is nothing to do, and finding that out must be cheap.
+            if (
+                anywhere
+                or value.shared
+                or value.watch
+                or (value.node and value.node.edges != [])
+                or not is_packed(value.data)
+            ):
+                overwrite(x, _MAKE_WRITABLE, (x,))
+    apply(_UPDATE, tuple(operands), (update,))
 
 
 def send(target: Tensor, numbers: Sequence[float]) -> None:

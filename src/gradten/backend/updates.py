@@ -44,6 +44,12 @@ class UpdatesBackend(Protocol):
         """Of all elements of dense or sparse arrays, in the dtype that `dtype` is computed in."""
 
 
+def is_packed(array: Array) -> bool:
+    """Whether this is a dense array in row-major order."""
+    flags = getattr(array, "flags", None)
+    return flags is not None and flags.c_contiguous
+
+
 def writable_sparse(array: Coo) -> Coo:
     """A sparse array that no one else holds yet, so an update may replace its entries."""
     return Coo(array.positions, array.values, array.shape)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
 
 from gradten._formulas import updates
 from gradten._public import public
@@ -30,8 +29,6 @@ class SGD(Optimizer):
     (None, None, [0.375])
     """
 
-    _MOMENTS: ClassVar[Mapping[str, str]] = {"m": "momentum_buffer"}
-
     @public
     def __init__(
         self,
@@ -54,7 +51,7 @@ class SGD(Optimizer):
         nesterov, maximize = _flags(options, "nesterov", "maximize")
         if nesterov and (dampening or not momentum):
             raise ArgumentError("nesterov needs a momentum, and no dampening")
-        form = decay > 0, momentum > 0, nesterov
+        form = decay > 0, momentum > 0, dampening > 0, nesterov
         settings = lr, momentum, dampening, decay, maximize
         return Recipe(settings, updates.sgd(maximize, *form), updates.sgd(True, *form))
 
@@ -71,12 +68,6 @@ class Adam(Optimizer):
     >>> [round(x, 5) for x in w.tolist()]
     [0.5, 1.5]
     """
-
-    _MOMENTS: ClassVar[Mapping[str, str]] = {
-        "m": "exp_avg",
-        "v": "exp_avg_sq",
-        "peak": "max_exp_avg_sq",
-    }
 
     @public
     def __init__(

@@ -10,14 +10,14 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from operator import is_
-from typing import Any, ClassVar, NamedTuple, TypeVar, overload
+from typing import Any, NamedTuple, TypeVar, overload
 
 import gradten as gt
 from gradten._autograd import Recording
 from gradten._formulas.updates import Update
 from gradten._interception import changing
 from gradten._ops import state, state_dicts
-from gradten._ops.updates import send, update_in_place, wide_dtype
+from gradten._ops.updates import send, update_in_place
 from gradten._public import public
 from gradten._rules.values import as_flag
 from gradten._spec.kinds import Device
@@ -29,10 +29,9 @@ from gradten.optim import _groups
 from gradten.optim._arguments import during, real
 from gradten.optim._clipping import clipping_factor, total_norm
 from gradten.optim._groups import Group, Parameters, gradient_of
+from gradten.optim._state import STEP, conformed, layout, zeros
 
 _Loss = TypeVar("_Loss")
-
-_STEP, _MASTER = "step", "master"
 
 
 class Recipe(NamedTuple):
@@ -61,14 +60,11 @@ class Optimizer:
     state: dict[Tensor, dict[str, Tensor]]
     """Each parameter's count of steps and moments, from its first step on."""
 
-    _MOMENTS: ClassVar[Mapping[str, str]]
-    """The keys in `state` of the update's moments."""
-
     def __init__(self, params: Parameters, defaults: Mapping[str, object]) -> None:
         self.defaults = dict(defaults)
         self.param_groups, self.state = [], {}
         self._recipes: list[Recipe] = []
-        self._options: list[list[object]] = []
+        self._options: list[object] = []
         self._settings: dict[tuple[int, Device], Tensor] = {}
         self._names: dict[Tensor, str] = {}
         self._reported: set[Tensor] = set()
@@ -131,7 +127,7 @@ class Optimizer:
         for p in self._parameters():
             holder = p._value.leaf
             if holder is not None and holder.grad is not None:
-                p.grad = None if set_to_none else _zeros(holder.grad, p.dtype)
+                p.grad = None if set_to_none else zeros(holder.grad._meta)
 
     @overload
     def step(self, closure: None = None, *, max_norm: float | None = None) -> None: ...
@@ -163,15 +159,18 @@ class Optimizer:
 
     def _send_settings(self) -> None:
         """Check the options that have changed, and write them to the devices. This never waits."""
-        options = [list(group.values()) for group in self.param_groups]
-        if len(options) == len(self._options) and all(map(_same, options, self._options)):
+        options = [value for group in self.param_groups for value in group.values()]
+        # By identity, since `==` takes True for 1.
+        if len(options) == len(self._options) and all(map(is_, options, self._options)):
             return
         try:
             recipes = [self._checked_recipe(group) for group in self.param_groups]
         except TensorError as error:
             raise error.during("step") from None
         changing(self, "_options", "_recipes")
-        self._options, self._recipes = options, recipes
+        # A list among the options, as `betas` may be, can change unseen.
+        lists = sum(isinstance(value, list) for value in options)
+        self._options, self._recipes = options if lists <= len(recipes) else [], recipes
         for (number, _), settings in self._settings.items():
             if number < len(recipes):
                 send(settings, recipes[number].settings)
@@ -188,9 +187,11 @@ class Optimizer:
                 gradient, meta = gradient_of(p), p._meta
                 if gradient is not None:
                     gradient = gradient.to_sparse() if meta.sparse else gradient
-                    steps, *rest = self._state_of(p, update)
-                    kind = meta.device, meta.dtype, gradient._meta.sparse
-                    alike.setdefault(kind, []).append([steps, gradient, p, *rest])
+                    row = self._state_of(p, update)
+                    row[1:1] = gradient, p
+                    # The type of the count stands for the device, and is quicker to hash.
+                    kind = row[0]._meta, meta.dtype, gradient._meta.sparse
+                    alike.setdefault(kind, []).append(row)
                 elif p._value.leaf is not None and p not in self._reported:
                     missing.append(p)
             work += [(update, number, rows) for rows in alike.values()]
@@ -198,32 +199,23 @@ class Optimizer:
             self._report(missing)
         for update, number, rows in work:
             device = rows[0][0].device
-            if (number, device) not in self._settings:
+            settings = self._settings.get((number, device))
+            if settings is None:
                 changing(self, "_settings")
                 settings = gt.zeros(len(update.settings), dtype=gt.float64, device=device)
                 send(settings, self._recipes[number].settings)
                 self._settings[number, device] = settings
             moved = None if factor is None else factor.to(gt.float32, device)
-            update_in_place(update, self._settings[number, device], moved, rows)
-
-    def _keys(self, p: Tensor, update: Update) -> list[str]:
-        """The entries of a parameter's state, in the order of the kernels."""
-        keys = [_STEP, *[self._MOMENTS[moment] for moment in update.moments]]
-        return keys if p._meta.dtype.itemsize > 2 else [*keys, _MASTER]
+            update_in_place(update, settings, moved, rows)
 
     def _state_of(self, p: Tensor, update: Update) -> list[Tensor]:
         """The state, which is made on first use and follows the parameter through `module.to`."""
-        own, meta = self.state.get(p, {}), p._meta
-        found, wide = [], wide_dtype(meta.dtype)
-        for key in self._keys(p, update):
-            x, dtype = own.get(key), gt.int64 if key == _STEP else wide
-            if x is None or x._meta.device != meta.device or x._meta.dtype is not dtype:
+        own, found = self.state.get(p, {}), []
+        for key, wanted in layout(p._meta, update).items():
+            x = own.get(key)
+            if x is None or x._meta is not wanted:
                 changing(self, "state")
-                x = _fresh(key, p) if x is None else x.to(dtype, meta.device)
-                self.state.setdefault(p, own)[key] = x
-            if key != _STEP and (x._meta.shape != meta.shape or x._meta.sparse != meta.sparse):
-                reason = f"the state {key!r} is {x._describe()}, for a parameter {p._describe()}"
-                raise gt.ShapeError(reason).during("step")
+                x = self.state.setdefault(p, own)[key] = conformed(key, x, wanted)
             found.append(x)
         return found
 
@@ -255,8 +247,9 @@ class Optimizer:
         self._send_settings()
         entries = self._option_entries()
         for number, (p, update) in enumerate(self._with_updates()):
-            own = self._state_of(p, update) if self.state.get(p) else [_fresh(_STEP, p)]
-            keys = (f"state.{number}.{key}" for key in self._keys(p, update))
+            types = layout(p._meta, update)
+            own = self._state_of(p, update) if self.state.get(p) else [zeros(types[STEP])]
+            keys = (f"state.{number}.{key}" for key in types)
             entries.update(zip(keys, own, strict=False))
         return state_dicts.snapshot(entries.items())
 
@@ -297,14 +290,15 @@ class Optimizer:
                 problems.append((prefix, error.reason))
             loaded.append(options)
             for p in group["params"]:
-                at = {key: f"state.{len(states)}.{key}" for key in self._keys(p, update)}
-                steps = state_dict.get(at[_STEP])
+                types = layout(p._meta, update)
+                at = {key: f"state.{len(states)}.{key}" for key in types}
+                steps = state_dict.get(at[STEP])
                 taken = int(steps) if is_tensor(steps) and _is_count(steps) else 0
                 if taken < 0:
-                    problems.append((at[_STEP], f"cannot be negative, got {taken}"))
-                if not taken and not any(at[key] in state_dict for key in at if key != _STEP):
-                    at = {_STEP: at[_STEP]}
-                states[p] = {key: _fresh(key, p) for key in at}
+                    problems.append((at[STEP], f"cannot be negative, got {taken}"))
+                if not taken and not any(at[key] in state_dict for key in at if key != STEP):
+                    at = {STEP: at[STEP]}
+                states[p] = {key: zeros(types[key]) for key in at}
                 expected.update((at[key], x) for key, x in states[p].items())
         name = type(self).__name__
         state_dicts.refuse(name, state_dicts.compare(state_dict, expected) + problems)
@@ -312,7 +306,7 @@ class Optimizer:
         changing(self, "param_groups", "state")
         for group, options in zip(self.param_groups, loaded, strict=True):
             group.update(options)
-        self.state = {p: own for p, own in states.items() if len(own) > 1 or int(own[_STEP])}
+        self.state = {p: own for p, own in states.items() if len(own) > 1 or int(own[STEP])}
 
     def __repr__(self) -> str:
         lines = []
@@ -320,12 +314,6 @@ class Optimizer:
             options = (f"{key}={value!r}" for key, value in group.items() if key != "params")
             lines.append(f"  {count(len(group['params']), 'parameter')}: {', '.join(options)}")
         return "\n".join([f"{type(self).__name__}(", *lines, ")"])
-
-
-def _same(options: list[object], before: list[object]) -> bool:
-    """By identity, since `==` takes True for 1. A list, other than `params`, may have changed."""
-    alike = len(options) == len(before) and all(map(is_, options, before))
-    return alike and list not in map(type, options[1:])
 
 
 def _place(group: int, index: int) -> str:
@@ -338,21 +326,3 @@ def _is_count(x: Tensor) -> bool:
 
 def _option(x: Tensor) -> Any:
     return tuple(x.tolist()) if x.ndim else x.item()
-
-
-def _fresh(key: str, p: Tensor) -> Tensor:
-    """An entry of the state before the first step."""
-    if key == _STEP:
-        return gt.zeros(dtype=gt.int64, device=p.device)
-    return _zeros(p, wide_dtype(p.dtype))
-
-
-def _zeros(like: Tensor, dtype: gt.DType) -> Tensor:
-    if like._meta.sparse:
-        nowhere = gt.zeros(like.ndim, 0, dtype=gt.int64, device=like.device)
-        zeros: Tensor = gt.sparse_coo_tensor(
-            nowhere, gt.zeros(0, dtype=dtype, device=like.device), like.shape
-        )
-    else:
-        zeros = gt.zeros(like.shape, dtype=dtype, device=like.device)
-    return zeros.named(*like.names)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import operator
 import struct
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 
 import numpy as np
 
+from gradten._formulas.expr import Call, Constant, Expr, Input
 from gradten._formulas.updates import Update
 from gradten.backend.common import HALF_FLOATS, compute_dtype, numpy_dtype
 from gradten.backend.cpu import buffers, numpy_pointwise
@@ -19,6 +21,18 @@ from gradten.backend.updates import Row, Updater, on_stored_entries, stored, wri
 
 # BLAS adds a dot product's terms in a row, so a long one is taken in pieces.
 _DOT_PIECE = 1 << 16
+
+_ON_NUMBERS: dict[str, Callable[..., float]] = {
+    "negative": operator.neg,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "power": math.pow,
+    "sqrt": math.sqrt,
+    "equal": operator.eq,
+    "logical_not": operator.not_,
+    "where": lambda condition, then, otherwise: then if condition else otherwise,
+}
 
 _Pass = Callable[[Sequence[Array], Sequence[float]], None]
 """Takes the arrays and the coefficients, in the order of `Update.variables`."""
@@ -55,19 +69,23 @@ class CpuUpdates:
         target[:] = numbers
 
     def updater(self, update: Update, dtype: str) -> Updater:
-        compute, coefficients_at = compute_dtype(dtype), _coefficients(update)
-        half, is_large = dtype in HALF_FLOATS, self._is_large
+        compute, half, is_large = compute_dtype(dtype), dtype in HALF_FLOATS, self._is_large
+        functions = [_on_numbers(each.body, update.scalars) for each in update.coefficients]
+        interpreted = _interpreted(update, compute)
+        # NumPy's kernels convert a number again unless it is the very object that they last had.
+        canonical = lru_cache(1)(lambda coefficients: coefficients)
 
         def kernel(settings: Array, factor: Array | None, rows: Sequence[Row]) -> None:
             gain = 1.0 if factor is None else factor.item()
             if gain < 0:
                 return
-            numbers, last, coefficients = settings.tolist(), -1, []
+            numbers, last, coefficients = settings.tolist(), -1, ()
             for count, gradient, p, *state in rows:
                 count[()] = step = count.item() + 1
                 if step != last:
-                    last, coefficients = step, coefficients_at([*numbers, step, gain])
-                run = (_compiled if is_large(p.shape) else _interpreted)(update, compute)
+                    last, scalars = step, (*numbers, step, gain)
+                    coefficients = canonical(tuple([function(scalars) for function in functions]))
+                run = _compiled(update, compute) if is_large(p.shape) else interpreted
                 if not half:
                     run((p, gradient, *state), coefficients)
                     continue
@@ -101,19 +119,19 @@ def _follow(master: Array, p: Array) -> None:
     np.copyto(master, p, "unsafe", master.astype(p.dtype).view(np.uint16) != p.view(np.uint16))
 
 
-@cache
-def _coefficients(update: Update) -> Callable[[Sequence[float]], list[float]]:
-    """The coefficients as a function of `update.scalars`."""
-    scalar, kernels = ArrayType((), "float64"), []
-    for each in update.coefficients:
-        kernel = numpy_pointwise.pointwise(each, [scalar] * len(each.inputs), "float64", scalar)
-        kernels.append((kernel, [update.scalars.index(name) for name in each.inputs]))
-
-    def evaluate(numbers: Sequence[float]) -> list[float]:
-        scalars = np.array(numbers)
-        return [kernel(*[scalars[i] for i in reads]).item() for kernel, reads in kernels]
-
-    return evaluate
+def _on_numbers(node: Expr, names: tuple[str, ...]) -> Callable[[Sequence[float]], float]:
+    """An expression as a function of Python's numbers, on which NumPy is ten times as slow."""
+    if isinstance(node, Input):
+        return operator.itemgetter(names.index(node.name))
+    if isinstance(node, Constant):
+        return lambda numbers: node.value
+    assert isinstance(node, Call)
+    function = _ON_NUMBERS[node.function]
+    first, *others = (_on_numbers(argument, names) for argument in node.arguments)
+    if len(others) == 1:
+        (second,) = others
+        return lambda numbers: function(first(numbers), second(numbers))
+    return lambda numbers: function(first(numbers), *[each(numbers) for each in others])
 
 
 @cache
@@ -124,13 +142,19 @@ def _interpreted(update: Update, dtype: str) -> _Pass:
         reads = [update.variables.index(name) for name in stage.inputs]
         types = [vector if index < arrays else None for index in reads]
         kernel = numpy_pointwise.pointwise(stage, types, dtype, vector)
-        stages.append((kernel, reads, update.variables.index(stage.name), stage.name != "g"))
+        stages.append(
+            (
+                kernel,
+                operator.itemgetter(*reads),
+                update.variables.index(stage.name),
+                stage.name != "g",
+            )
+        )
 
     def run(elements: Sequence[Array], coefficients: Sequence[float]) -> None:
         values = [*(elements if elements[0].ndim else [x[None] for x in elements]), *coefficients]
-        for kernel, reads, target, in_place in stages:
-            out = values[target] if in_place else None
-            values[target] = kernel(*[values[i] for i in reads], out=out)
+        for kernel, read, target, in_place in stages:
+            values[target] = kernel(*read(values), values[target] if in_place else None)
 
     return run
 

@@ -1,0 +1,1 @@
+"""The examples' models, written again in PyTorch."""

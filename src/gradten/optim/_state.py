@@ -1,0 +1,51 @@
+"""What an optimiser keeps for one parameter."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import lru_cache
+
+import gradten as gt
+from gradten._formulas.updates import Update
+from gradten._ops.updates import wide_dtype
+from gradten._spec import dtypes
+from gradten._spec.kinds import Dense
+from gradten._spec.printing import show
+from gradten._storage import Meta, is_tensor, meta_of
+from gradten._tensor import Tensor
+from gradten.errors import StateError
+
+STEP = "step"
+
+# PyTorch's names for the moments of `_formulas.updates`.
+_KEYS = {"b": "momentum_buffer", "m": "exp_avg", "v": "exp_avg_sq", "peak": "max_exp_avg_sq"}
+
+
+@lru_cache(4096)
+def layout(parameter: Meta, update: Update) -> dict[str, Meta]:
+    """The entries and their types, in the order of the kernels."""
+    spec, wide = replace(parameter.spec, gradient=False), wide_dtype(parameter.dtype)
+    keys = [_KEYS[moment] for moment in update.moments] + ["master"] * (wide is not parameter.dtype)
+    count = replace(spec, layout=Dense, dtype=dtypes.only(gt.int64), shape=())
+    moment = replace(spec, dtype=dtypes.only(wide))
+    return {STEP: meta_of(count), **dict.fromkeys(keys, meta_of(moment))}
+
+
+def zeros(meta: Meta) -> Tensor:
+    x: Tensor = gt.zeros(0 if meta.sparse else meta.shape, dtype=meta.dtype, device=meta.device)
+    if meta.sparse:
+        nowhere = gt.zeros(len(meta.shape), 0, dtype=gt.int64, device=meta.device)
+        x = gt.sparse_coo_tensor(nowhere, x, meta.shape)
+    return x.named(*meta.names)
+
+
+def conformed(key: str, x: object, wanted: Meta) -> Tensor:
+    """An entry that is missing, or that `module.to` or a user has left in another type."""
+    if x is None:
+        return zeros(wanted)
+    if not is_tensor(x) or (x.shape, x._meta.sparse) != (wanted.shape, wanted.sparse):
+        found = x._describe() if is_tensor(x) else type(x).__name__
+        raise StateError(f"the state {key!r} must be {show(wanted.spec)}, got {found}").during(
+            "step"
+        )
+    return x.detach().to(wanted.dtype, wanted.device).named(*wanted.names)

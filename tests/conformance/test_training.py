@@ -1,0 +1,239 @@
+"""Optimisers, schedules, clipping and loss scaling against PyTorch's, and a whole training run."""
+
+import inspect
+from contextlib import nullcontext
+from pathlib import Path
+from types import FunctionType
+
+import numpy as np
+import pytest
+import torch
+from torch.testing._internal.common_optimizers import optim_db
+
+import gradten as gt
+from gradten.optim import lr_scheduler
+from tests.ops.running import compiled
+
+ROOT = Path(__file__).parents[2]
+SHARED = {info.optim_cls.__name__: info for info in optim_db}
+SHARED = {name: info for name, info in SHARED.items() if hasattr(gt.optim, name)}
+
+
+def each(samples):
+    """Run a test on what `samples(info)` gives for each optimiser."""
+    found = [(name, x) for name, info in SHARED.items() for x in samples(info)]
+    return pytest.mark.parametrize(
+        ("name", "sample"), found, ids=lambda x: getattr(x, "desc", None)
+    )
+
+
+def ours(value, made):
+    """PyTorch's arguments as gradten's. A tensor that comes twice stays one."""
+    if isinstance(value, torch.Tensor):
+        x = gt.tensor(value.detach().numpy(), requires_grad=value.requires_grad)
+        return made.setdefault(id(value), x)
+    if isinstance(value, dict):
+        return {key: ours(item, made) for key, item in value.items()}
+    return type(value)(ours(x, made) for x in value) if isinstance(value, list | tuple) else value
+
+
+class Pair:
+    """The same parameters in both libraries, which are given the same random gradients."""
+
+    def __init__(self, dtype=torch.float32):
+        self.random = torch.Generator().manual_seed(0)
+        shapes = [(), (5, 7), (3,), (2, 0)]
+        self.theirs = [torch.randn(s, generator=self.random, dtype=dtype) for s in shapes]
+        self.ours = ours([p.requires_grad_() for p in self.theirs], {})
+
+    def draw_gradients(self, step):
+        for index, (p, q) in enumerate(zip(self.ours, self.theirs, strict=True)):
+            # One parameter misses steps, so that its count falls behind.
+            absent = index == 2 and step % 3 == 0
+            q.grad = None if absent else torch.randn(q.shape, generator=self.random, dtype=q.dtype)
+            p.grad = ours(q.grad, {})
+
+    def assert_close(self, tolerance=2e-6):
+        for p, q in zip(self.ours, self.theirs, strict=True):
+            np.testing.assert_allclose(p.numpy(), q.detach().numpy(), tolerance, tolerance)
+
+
+missing_gradients = pytest.mark.filterwarnings("ignore:.*got no gradient")
+
+
+def test_the_shared_optimisers_have_pytorch_s_arguments():
+    assert sorted(SHARED) == ["Adam", "AdamW", "SGD"]
+    for name, info in SHARED.items():
+        own, other = (
+            [(p.name, p.kind, p.default) for p in inspect.signature(cls).parameters.values()]
+            for cls in (getattr(gt.optim, name), info.optim_cls)
+        )
+        switches = ("foreach", "capturable", "differentiable", "fused")
+        assert own == [each for each in other if each[0] not in switches]
+
+
+@missing_gradients
+@each(lambda info: info.optim_inputs_func("cpu"))
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-6), (torch.float64, 1e-13)])
+@pytest.mark.parametrize("kernels", [nullcontext, compiled])
+def test_samples(name, sample, dtype, tolerance, kernels):
+    pair, options = Pair(dtype), ours(sample.kwargs, {})
+    if isinstance(options.get("lr"), gt.Tensor):
+        with pytest.raises(gt.ArgumentError, match="lr must be a number"):
+            getattr(gt.optim, name)(pair.ours, **options)
+        options["lr"] = options["lr"].item()
+    own = getattr(gt.optim, name)(pair.ours, **options)
+    other = getattr(torch.optim, name)(pair.theirs, **sample.kwargs)
+    with kernels():
+        for step in range(10):
+            pair.draw_gradients(step)
+            own.step()
+            other.step()
+            pair.assert_close(tolerance)
+    for p, q in zip(pair.ours, pair.theirs, strict=True):
+        for key, expected in other.state[q].items():
+            np.testing.assert_allclose(own.state[p][key].numpy(), expected, tolerance, tolerance)
+
+
+@each(
+    lambda info: [
+        e.optimizer_error_input for e in info.optim_error_inputs_func("cpu", torch.float32)
+    ]
+)
+def test_error_inputs(name, sample):
+    params = [gt.ones(1, requires_grad=True)] if sample.params is None else ours(sample.params, {})
+    options = {key: x for key, x in ours(sample.kwargs, {}).items() if key != "foreach"}
+    # Names only serve messages here, so some parameters may lack one.
+    with nullcontext() if "with/without names" in sample.desc else pytest.raises(gt.ArgumentError):
+        getattr(gt.optim, name)(params, **options)
+
+
+def assert_same_rates(name, makers, steps=25):
+    """`makers` call PyTorch's classes by their global names, which are rebound for gradten."""
+
+    def rates(optimizer, module):
+        schedules = [FunctionType(make.__code__, vars(module))(optimizer) for make in makers]
+        for step in range(steps):
+            yield [group["lr"] for group in optimizer.param_groups]
+            optimizer.step()
+            for schedule in schedules:
+                on_metric = isinstance(schedule, module.ReduceLROnPlateau)
+                schedule.step(*[max(3.0 - step, 1.0) - step / 1e5] * on_metric)
+
+    pair = Pair()
+    pair.draw_gradients(1)
+    own, other = (
+        getattr(library.optim, name)([{"params": p[:2]}, {"params": p[2:], "lr": 0.5}], lr=0.1)
+        for library, p in ((gt, pair.ours), (torch, pair.theirs))
+    )
+    expected = list(rates(other, torch.optim.lr_scheduler))
+    np.testing.assert_allclose(list(rates(own, lr_scheduler)), expected, 1e-12, 1e-15)
+    pair.assert_close(1e-5)
+    return expected
+
+
+@each(lambda info: [makers for makers in info.scheduler_inputs if makers])
+def test_schedule_samples(name, sample):
+    assert_same_rates(name, sample)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "CosineAnnealingLR(o, 24, 0.01)",
+        "LinearLR(o)",
+        "LinearLR(o, 1.0, 0.0, 20)",
+        "ConstantLR(o)",
+        "MultiStepLR(o, [3, 9, 9])",
+        "LambdaLR(o, lambda step: 1 / (step + 2))",
+        "SequentialLR(o, [LinearLR(o, 0.1), CosineAnnealingLR(o, 19)], [5])",
+        "ReduceLROnPlateau(o, factor=0.5, patience=2, cooldown=3, min_lr=0.02)",
+        "ReduceLROnPlateau(o, 'max', patience=1, threshold=0.5, threshold_mode='abs')",
+    ],
+)
+def test_schedules(source):
+    rates = assert_same_rates("SGD", [eval(f"lambda o: {source}")])
+    assert rates[0] != rates[-1]
+
+
+@pytest.mark.parametrize("order", [1, 2, 0.5, 3, float("inf")])
+@pytest.mark.parametrize("limit", [0.5, 1e6])
+def test_clipping(order, limit):
+    pair = Pair()
+    del pair.ours[-1], pair.theirs[-1]  # PyTorch has no infinity norm of an empty tensor.
+    pair.draw_gradients(1)
+    expected = torch.nn.utils.clip_grad_norm_(pair.theirs, limit, order).item()
+    assert gt.optim.clip_grad_norm_(pair.ours, limit, order).item() == pytest.approx(expected, 1e-5)
+    torch.nn.utils.clip_grad_value_(pair.theirs, 0.1)
+    gt.optim.clip_grad_value_(pair.ours, 0.1)
+    for p, q in zip(pair.ours, pair.theirs, strict=True):
+        np.testing.assert_allclose(p.grad.numpy(), q.grad, 1e-5)
+
+
+@pytest.mark.parametrize(("own", "other"), [("Adam", "SparseAdam"), ("SGD", "SGD")])
+def test_sparse_gradients(own, other):
+    theirs = torch.nn.Embedding(9, 4, sparse=True)
+    table = ours(theirs.weight, {})
+    own, other = (
+        getattr(gt.optim, own)([table], 0.1),
+        getattr(torch.optim, other)([theirs.weight], 0.1),
+    )
+    for rows in np.random.default_rng(0).integers(0, 8, (10, 3)):
+        for optimizer, looked_up in (
+            (own, gt.embedding(table, gt.tensor(rows), sparse_grad=True)),
+            (other, theirs(torch.tensor(rows))),
+        ):
+            optimizer.zero_grad()
+            (looked_up + 9).square().sum().backward()
+            optimizer.step()
+    np.testing.assert_allclose(table.numpy(), theirs.weight.detach(), 1e-5, 1e-5)
+
+
+def test_loss_scaling():
+    pair, options = Pair(), {"init_scale": 64.0, "growth_interval": 3, "backoff_factor": 0.25}
+    own, other = gt.optim.AdamW(pair.ours, 0.1), torch.optim.AdamW(pair.theirs, 0.1)
+    scaler, theirs = gt.optim.GradScaler(**options), torch.amp.GradScaler("cpu", **options)
+    for step in range(14):
+        factor = float("inf") if step in (0, 4, 5) else 1.0
+        for optimizer, scale, parameters in (own, scaler, pair.ours), (other, theirs, pair.theirs):
+            optimizer.zero_grad()
+            scale.scale(sum(p.sin().sum() for p in parameters) * factor).backward()
+        scaler.step(own, max_norm=2.0)
+        theirs.unscale_(other)
+        torch.nn.utils.clip_grad_norm_(pair.theirs, 2.0)
+        theirs.step(other)
+        scaler.update()
+        theirs.update()
+        assert scaler.get_scale() == theirs.get_scale()
+        pair.assert_close(1e-5)
+
+
+def test_100_adamw_steps_of_the_gpt_follow_pytorch_s_loss(monkeypatch):
+    for folder in "benchmarks", "examples":
+        monkeypatch.syspath_prepend(ROOT / folder)
+    import gpt
+    import text
+    from twins.gpt import GPT
+
+    gt.manual_seed(0)
+    settings, corpus = gpt.Settings(), text.Corpus(text.read(None, 1), "cpu")
+    sizes = corpus.vocab, settings.context, settings.width, settings.heads, settings.layers
+    model, twin = gpt.GPT(*sizes), GPT(*sizes)
+    twin.take_weights(model)
+    own, other = gt.optim.AdamW(model.parameters()), torch.optim.AdamW(twin.parameters())
+    losses = []
+    for _ in range(100):
+        run = corpus.windows(settings.batch, settings.context + 1)
+        for optimizer, loss in (
+            (own, model.loss(run)),
+            (other, twin.loss(torch.tensor(run.numpy()))),
+        ):
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            losses.append(loss.item())
+    print(
+        f"losses {losses[0]:.3f} to {losses[-1]:.3f}, apart by", np.abs(np.diff(losses)[::2]).max()
+    )
+    np.testing.assert_allclose(losses[::2], losses[1::2], rtol=0, atol=1e-3)
+    assert losses[-1] < 0.7 * losses[0]
