@@ -41,7 +41,7 @@ def main() -> int:
     schedule = gt.optim.lr_scheduler.CosineAnnealingLR(optimizer, options.steps, warmup=20)
     loader = gt.data.batches(gt.randint(0, 96, 76, 33), batch_size=8)
     runs = (run for _ in range(options.steps) for run in loader)
-    process, kept, samples = psutil.Process(), [], []
+    process, kept, samples, cycles = psutil.Process(), [], [], 0
     gc.collect()
     gc.disable()
     for step, run in zip(range(1, options.steps + 1), runs, strict=False):
@@ -53,8 +53,10 @@ def main() -> int:
         schedule.step()
         kept += [loss] * options.leak
         if step % (options.steps // 10) == 0:
-            samples.append((process.memory_info().rss, sys.getallocatedblocks()))
-            size, blocks = samples[-1]
+            size = process.memory_info().rss
+            # Collecting also empties Python's own free lists, which would count as growth.
+            cycles += gc.collect() * bool(samples)
+            samples.append((size, blocks := sys.getallocatedblocks() + cycles))
             print(
                 f"step {step:5}  loss {loss.item():.3f}  {size / 2**20:7.1f} MiB  {blocks} objects"
             )

@@ -54,9 +54,8 @@ def main() -> int:
                 label = f"{model}, {' '.join([name, *options])}, {threads} thread(s)"
                 print(f"{label:46}{seconds * 1e6:7.0f} us{plain:9.2f}{fused:9.2f}")
                 worst = max(worst, plain if model.startswith("MLP") else 0)
-    print(
-        f"worst ratio for the MLP {worst:.2f}, target {TARGET}: {'met' if worst <= TARGET else 'MISSED'}"
-    )
+    verdict = "met" if worst <= TARGET else "MISSED"
+    print(f"worst ratio for the MLP {worst:.2f}, target {TARGET}: {verdict}")
     return int(worst > TARGET)
 
 

@@ -4,6 +4,7 @@
 #define __CUDA_ARCH__ 750
 #define __global__
 #define __device__
+#define __grid_constant__
 #define __forceinline__ inline
 #define __launch_bounds__(threads)
 // Blocks run one after another, so they can all use the same memory.

@@ -42,8 +42,8 @@ def assert_follows_float32(layer, inputs, dtype, device):
     expected = passed_through(copy.deepcopy(layer).to(gt.float32), inputs("float32", "cpu"))
     for x, y in zip(passed_through(layer.to(device), inputs(dtype, device)), expected, strict=True):
         assert (x.dtype.__name__, x.device) == (dtype, device)
-        tolerance = 3 * TOLERANCES[dtype] * max(1, np.abs(y.numpy()).max(initial=0))
-        np.testing.assert_allclose(x.float().numpy(), y.numpy(), 0, tolerance, equal_nan=False)
+        error, size = (np.linalg.norm(each.numpy()) for each in (x.float().cpu() - y, y))
+        assert error <= 3 * TOLERANCES[dtype] * max(size, 1)
 
 
 def check_row(row, dtype, device):

@@ -64,6 +64,8 @@ def sizes(x: Float[Tensor, "rows d"], y: Int64[Tensor, "rows"], size: Size) -> N
 
 groups = [{"params": [model.weight], "weight_decay": 0.1}, {"params": model.parameters(), "lr": 0.1}]
 gt.optim.SGD(groups[:1])
+unlike = [{"params": [model.weight]}, {"params": [model.bias], "weight_decay": 0.0}]
+gt.optim.AdamW(unlike)
 gt.optim.SGD([{"params": [model.weight], "lr": 0.1}])
 gt.optim.SGD(model.named_parameters())
 gt.optim.SGD([model.weight, gt.parameter(gt.ones(2))])

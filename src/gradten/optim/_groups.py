@@ -10,9 +10,9 @@ from gradten._storage import is_tensor
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, GradientError
 
-Parameters: TypeAlias = (
-    Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Mapping[str, Any]]
-)
+Parameters: TypeAlias = Iterable[object]
+"""Tensors, pairs of name and tensor, or groups. mypy takes unlike groups for mere objects."""
+
 Group: TypeAlias = dict[str, Any]
 
 

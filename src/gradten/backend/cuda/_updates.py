@@ -32,8 +32,9 @@ _HEADERS = "pointwise updates"
 
 @cache
 def send_source() -> Source:
-    parameters = f"void* target, const Words<{SENT_WORDS}> words, i64 count"
-    return forwarding("send", _HEADERS, "send", parameters, THREADS)
+    parameters = ["void* target", f"const __grid_constant__ Words<{SENT_WORDS}> words", "i64 count"]
+    body = ["if (global_x() < count) static_cast<i64*>(target)[global_x()] = words.at[global_x()];"]
+    return entry_point("send", _HEADERS, parameters, body, THREADS)
 
 
 def _assigned(target: str, formula: Formula, variables: Sequence[str]) -> Iterator[str]:

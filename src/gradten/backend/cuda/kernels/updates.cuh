@@ -8,11 +8,6 @@ typedef i64 Address;
 // Host data, passed by value: so the host does not wait, and a CUDA graph can hold the launch.
 template <int N> struct Words { i64 at[N]; };
 
-template <int N> DEVICE void send(void* target, const Words<N>& words, i64 count) {
-  const i64 i = global_x();
-  if (i < count) static_cast<i64*>(target)[i] = words.at[i];
-}
-
 // A row starts with its first block and its number of elements. Addresses follow.
 enum { FIRST_BLOCK, ELEMENTS, ARRAYS };
 
@@ -27,28 +22,52 @@ template <int COLUMNS> DEVICE i64 row_of_block(const Address* table, i64 rows) {
   return low;
 }
 
-// `visit(Width<N>(), i)` for this thread's share of the block's chunk, N elements from `i` on.
-template <int N> struct Width { static constexpr int value = N; };
+// The block's chunk of a row. Up to `packed`, threads take PACK neighbours at a time.
+struct Span { i64 start, packed, end; };
 
-template <int CHUNK, int PACK, class Visit>
-DEVICE void each_pack(const Address* row, bool aligned, Visit visit) {
+template <int CHUNK, int PACK> DEVICE Span span_of_block(const Address* row, bool aligned) {
   const i64 start = (blockIdx.x - row[FIRST_BLOCK]) * CHUNK;
   const i64 end = start + CHUNK < row[ELEMENTS] ? start + CHUNK : row[ELEMENTS];
-  const i64 packed = aligned ? end - (end - start) % PACK : start;
-  for (i64 i = start + threadIdx.x * PACK; i < packed; i += blockDim.x * PACK)
-    visit(Width<PACK>(), i);
-  for (i64 i = packed + threadIdx.x; i < end; i += blockDim.x) visit(Width<1>(), i);
+  return {start, aligned ? end - (end - start) % PACK : start, end};
 }
 
-// A row's arrays are the count of steps, the gradient, the parameter, the moments, and the master
-// copy if S has 16 bits. `stages(x)` updates the parameter, the gradient and the moments in `x`,
-// which the coefficients follow.
+// `stages(x)` updates the parameter, the gradient and the moments in `x`, which the coefficients
+// follow. The last state is the master copy if S has 16 bits.
+template <int N, int MOMENTS, int STATES, class T, class S, class Stages>
+DEVICE void update_pack(Stages stages, T* x, S* parameter, const S* gradient, T* const* states,
+                        i64 i) {
+  const Pack<S, N> g = load<N>(gradient + i);
+  Pack<S, N> p = load<N>(parameter + i);
+  Pack<T, N> state[STATES + 1];
+#pragma unroll
+  for (int s = 0; s < STATES; ++s) state[s] = load<N>(states[s] + i);
+#pragma unroll
+  for (int k = 0; k < N; ++k) {
+    x[0] = convert<T>(p.at[k]);
+    x[1] = convert<T>(g.at[k]);
+    if constexpr (STATES > MOMENTS) {
+      if (convert<S>(state[MOMENTS].at[k]).bits == p.at[k].bits) x[0] = state[MOMENTS].at[k];
+    }
+#pragma unroll
+    for (int m = 0; m < MOMENTS; ++m) x[2 + m] = state[m].at[k];
+    stages(x);
+#pragma unroll
+    for (int m = 0; m < MOMENTS; ++m) state[m].at[k] = x[2 + m];
+    if constexpr (STATES > MOMENTS) state[MOMENTS].at[k] = x[0];
+    p.at[k] = convert<S>(x[0]);
+  }
+  store<N>(parameter + i, p);
+#pragma unroll
+  for (int s = 0; s < STATES; ++s) store<N>(states[s] + i, state[s]);
+}
+
+// A row's arrays are the count of steps, the gradient, the parameter, and the states.
 template <class T, class S, int MOMENTS, int COEFFICIENTS, int CHUNK, class Stages>
 DEVICE void update(Stages stages, const Address* table, i64 rows, const T* coefficients,
                    const float* factor) {
   if (factor && *factor < 0) return;
-  constexpr bool MASTER = sizeof(S) == 2;
-  constexpr int STATES = MOMENTS + MASTER, COLUMNS = ARRAYS + 3 + STATES, PACK = 16 / sizeof(T);
+  constexpr int STATES = MOMENTS + (sizeof(S) == 2), COLUMNS = ARRAYS + 3 + STATES;
+  constexpr int PACK = 16 / sizeof(T);
   const i64 number = row_of_block<COLUMNS>(table, rows);
   const Address* row = table + number * COLUMNS;
   const S* gradient = reinterpret_cast<const S*>(row[ARRAYS + 1]);
@@ -65,32 +84,11 @@ DEVICE void update(Stages stages, const Address* table, i64 rows, const T* coeff
   for (int c = 0; c < COEFFICIENTS; ++c)
     x[2 + MOMENTS + c] = coefficients[number * COEFFICIENTS + c];
 
-  each_pack<CHUNK, PACK>(row, low_bits == 0, [&](auto width, i64 i) {
-    constexpr int N = decltype(width)::value;
-    const Pack<S, N> g = load<N>(gradient + i);
-    Pack<S, N> p = load<N>(parameter + i);
-    Pack<T, N> state[STATES + 1];
-#pragma unroll
-    for (int s = 0; s < STATES; ++s) state[s] = load<N>(states[s] + i);
-#pragma unroll
-    for (int k = 0; k < N; ++k) {
-      x[0] = convert<T>(p.at[k]);
-      x[1] = convert<T>(g.at[k]);
-      if constexpr (MASTER) {
-        if (convert<S>(state[MOMENTS].at[k]).bits == p.at[k].bits) x[0] = state[MOMENTS].at[k];
-      }
-#pragma unroll
-      for (int m = 0; m < MOMENTS; ++m) x[2 + m] = state[m].at[k];
-      stages(x);
-#pragma unroll
-      for (int m = 0; m < MOMENTS; ++m) state[m].at[k] = x[2 + m];
-      if constexpr (MASTER) state[MOMENTS].at[k] = x[0];
-      p.at[k] = convert<S>(x[0]);
-    }
-    store<N>(parameter + i, p);
-#pragma unroll
-    for (int s = 0; s < STATES; ++s) store<N>(states[s] + i, state[s]);
-  });
+  const Span span = span_of_block<CHUNK, PACK>(row, low_bits == 0);
+  for (i64 i = span.start + threadIdx.x * PACK; i < span.packed; i += blockDim.x * PACK)
+    update_pack<PACK, MOMENTS, STATES>(stages, x, parameter, gradient, states, i);
+  for (i64 i = span.packed + threadIdx.x; i < span.end; i += blockDim.x)
+    update_pack<1, MOMENTS, STATES>(stages, x, parameter, gradient, states, i);
 }
 
 // A thread for each row counts the step, and lets `compute(x, out)` make the row's coefficients
@@ -115,12 +113,14 @@ DEVICE void squares(T* sums, const Address* table, i64 rows) {
   const Address* row = table + row_of_block<ARRAYS + 1>(table, rows) * (ARRAYS + 1);
   const S* values = reinterpret_cast<const S*>(row[ARRAYS]);
   T total = 0;
-  each_pack<CHUNK, PACK>(row, row[ARRAYS] % (PACK * sizeof(S)) == 0, [&](auto width, i64 i) {
-    constexpr int N = decltype(width)::value;
-    const Pack<S, N> pack = load<N>(values + i);
+  const Span span = span_of_block<CHUNK, PACK>(row, row[ARRAYS] % (PACK * sizeof(S)) == 0);
+  for (i64 i = span.start + threadIdx.x * PACK; i < span.packed; i += THREADS * PACK) {
+    const Pack<S, PACK> pack = load<PACK>(values + i);
 #pragma unroll
-    for (int k = 0; k < N; ++k) total += convert<T>(pack.at[k]) * convert<T>(pack.at[k]);
-  });
+    for (int k = 0; k < PACK; ++k) total += convert<T>(pack.at[k]) * convert<T>(pack.at[k]);
+  }
+  for (i64 i = span.packed + threadIdx.x; i < span.end; i += THREADS)
+    total += convert<T>(values[i]) * convert<T>(values[i]);
   __shared__ T of_thread[THREADS];
   for (u32 step = THREADS / 2; step > 0; step /= 2) {
     if (threadIdx.x >= step && threadIdx.x < 2 * step) of_thread[threadIdx.x] = total;
