@@ -62,6 +62,31 @@ def test_a_resumed_run_continues_bit_for_bit(tmp_path, dtype):
         assert contents(resumed.checkpoint.state_dict()) == final
 
 
+@pytest.mark.parametrize("steps", [0, 2])
+def test_a_dry_run_leaves_a_real_one_as_it_was(steps):
+    expected, run = list(Run(0, gt.float16).losses()), Run(0, gt.float16)
+    losses = run.losses()
+    assert [next(losses) for _ in range(steps)] == expected[:steps]
+    with gt.dry_run():
+        for x, y in run.batches:
+            run.optimizer.zero_grad()
+            run.scaler.scale(gt.cross_entropy(run.model(x), y, -1)).backward()
+            gt.optim.clip_grad_norm_(run.model.parameters(), 1.0)
+            run.scaler.step(run.optimizer, max_norm=1.0)
+            run.scaler.update()
+            run.schedule.step()
+    assert list(losses) == expected[steps:]
+
+
+def test_a_dry_run_needs_no_gpu():
+    with gt.dry_run():
+        layer = nn.Linear(1 << 20, 1 << 20, dtype=gt.bfloat16, device="cuda:7")
+        optimizer = optim.AdamW(layer.parameters())
+        layer(gt.ones_like(layer.bias)).sum().backward()
+        optimizer.step(max_norm=1.0)
+        assert optimizer.state[layer.weight]["master"].dtype is gt.float32
+
+
 def stepped(make=optim.Adam, sizes=(2, 3), **options):
     parameters = [gt.ones(size, requires_grad=True) for size in sizes]
     optimizer = make(parameters, **options)

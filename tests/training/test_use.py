@@ -154,6 +154,7 @@ def test_a_schedule_after_one_that_ran_to_zero_starts_afresh():
         ("CosineAnnealingLR(o, 10.5)", "T_max must be an int of at least 1"),
         ("LinearLR(o, warmup=-1)", "warmup must be an int"),
         ("LambdaLR(o, lambda step: -step).step()", r"lr_lambda\(1\) must be in"),
+        ("[e.step() for e in [ExponentialLR(o, 1e200)] * 2]", "the rate of step 2 must be in"),
         ("SequentialLR(o, [StepLR(o, 1)], [2])", "one more schedule than milestones"),
         ("ReduceLROnPlateau(o).step('loss')", "metrics must be a number"),
         ("GradScaler(growth_factor=1)", "growth_factor must be in"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping
 from typing import Protocol
 
@@ -58,7 +59,11 @@ class Chain:
         rates = bases = self.current_bases()
         for each in schedules or self._schedules:
             step = steps.get(each, each.last_epoch)
-            rates = [real(f"the rate of step {step}", each._rate_at(lr, step)) for lr in rates]
+            try:
+                rates = [each._rate_at(lr, step) for lr in rates]
+            except OverflowError:
+                rates = [math.inf]
+            rates = [real(f"the rate of step {step}", lr) for lr in rates]
         return bases, rates
 
     def set(self, bases: list[float], rates: list[float]) -> None:
