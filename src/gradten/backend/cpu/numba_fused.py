@@ -148,8 +148,8 @@ def _attention_head(name: str, sizes: Attention, items: int) -> bytes:
     address = compiler.address(compiler.part("attention"), name, compute)
     # A score costs about as much as an element of a pointwise kernel, for every eight features.
     work = math.prod(sizes.scores) * (sizes.features + sizes.value_features) // (8 * items)
-    options = struct.pack("qd", sizes.causal, sizes.scale)
-    return pool.header(address, items, max(work, 1)) + block_functions(compute) + options
+    options = struct.pack("3qd", *block_functions(compute), sizes.causal, sizes.scale)
+    return pool.header(address, items, max(work, 1)) + options
 
 
 def _ids(*arrays: Array) -> bytes:

@@ -21,13 +21,13 @@ _FEW_ROWS, _FEW_DEPTH = 6, 8
 _TASK_PRODUCTS = 1 << 18
 
 
-def block_functions(dtype: str) -> bytes:
+def block_functions(dtype: str) -> list[int]:
     """The addresses of the functions in `kernels/blocks.py`, as arguments of a job."""
     source = compiler.part("blocks")
-    return pool.words(*(compiler.address(source, f, dtype) for f in ("multiply", "copy_block")))
+    return [compiler.address(source, name, dtype) for name in ("multiply", "copy_block")]
 
 
-def _evenly(size: int, parts: int, unit: int) -> int:
+def evenly(size: int, parts: int, unit: int) -> int:
     """The least multiple of `unit` that covers `size` in so many parts."""
     return -(-size // (parts * unit)) * unit
 
@@ -35,7 +35,7 @@ def _evenly(size: int, parts: int, unit: int) -> int:
 def _block(batch: int, m: int, n: int, k: int, itemsize: int, team: int) -> tuple[int, int, int]:
     """The rows, columns and depth of a block. Only the depth has an effect on the result."""
     panel = compiler.processor().panel_bytes // itemsize
-    depth = _FEW_DEPTH if m <= _FEW_ROWS else _evenly(k, -(-k // _DEPTH), 16)
+    depth = _FEW_DEPTH if m <= _FEW_ROWS else evenly(k, -(-k // _DEPTH), 16)
     down, across = 1, -(-n // (_ROW_BYTES * _DEPTH // max(depth, _DEPTH // 16) // itemsize))
     work = batch * max(m, 16) * n * k
     wanted = 1 if team == 1 else min(2 * team, work // _TASK_PRODUCTS)
@@ -49,7 +49,7 @@ def _block(batch: int, m: int, n: int, k: int, itemsize: int, team: int) -> tupl
             across += 1
         else:
             break
-    return _evenly(m, down, 6), _evenly(n, across, panel), depth
+    return evenly(m, down, 6), evenly(n, across, panel), depth
 
 
 def _product(shape: tuple[int, ...], k: int, dtype: str) -> Kernel:
@@ -66,8 +66,8 @@ def _product(shape: tuple[int, ...], k: int, dtype: str) -> Kernel:
         )
         items = batch * -(-m // rows) * -(-n // columns)
         grain = max(1, _TASK_PRODUCTS // (max(min(rows, m), 16) * min(columns, n) * k))
-        functions = pool.words(0, 0) if by_dots else block_functions(dtype)
-        return pool.words(address, items, grain) + functions + pool.words(rows, columns, depth)
+        functions = [0, 0] if by_dots else block_functions(dtype)
+        return pool.words(address, items, grain, *functions, rows, columns, depth)
 
     def kernel(a: Array, b: Array, bias: Array) -> Array:
         c = allocate()

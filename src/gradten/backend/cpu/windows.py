@@ -1,18 +1,20 @@
-"""`WindowsBackend` on the CPU: strided views of padded images, and at most one pass per tap."""
+"""`WindowsBackend` on the CPU. What is not compiled takes strided views of padded images."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from itertools import product
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from gradten.backend.common import numpy_dtype
-from gradten.backend.cpu import buffers
+from gradten.backend.cpu import buffers, numba_windows
+from gradten.backend.cpu.device import is_large
 from gradten.backend.cpu.quiet import quiet
 from gradten.backend.protocol import Array, ArrayType, Backend, Kernel
-from gradten.backend.windows import PatchConvolutions, Track, Tracks, patches_shape
+from gradten.backend.windows import Convolution, PatchConvolutions, Track, Tracks, patches_shape
 
 # Patches of this many elements are still in the cache when the product reads them.
 _PATCH_BUDGET = 1 << 19
@@ -58,12 +60,31 @@ class _Frame:
 _AS_PATCHES = (3, 0, 1, 2, 4, 5)
 
 
+def _compiles(images: tuple[int, ...], tracks: Tracks) -> bool:
+    return 0 not in images and is_large(patches_shape(images, tracks))
+
+
+def _compiled(make: Callable[..., Kernel | None], sizes: Convolution, dtype: str) -> Kernel | None:
+    return make(sizes, dtype) if sizes.outputs and _compiles(sizes.images, sizes.tracks) else None
+
+
 class CpuWindows(PatchConvolutions):
     def __init__(self, backend: Backend) -> None:
         super().__init__(backend, _PATCH_BUDGET)
 
     def _empty(self, result: ArrayType) -> Array:
         return buffers.empty(result.shape, numpy_dtype(result.dtype))
+
+    def convolve(self, sizes: Convolution, dtype: str) -> Kernel:
+        return _compiled(numba_windows.convolve, sizes, dtype) or super().convolve(sizes, dtype)
+
+    def convolve_to_images(self, sizes: Convolution, dtype: str) -> Kernel:
+        kernel = _compiled(numba_windows.convolve_to_images, sizes, dtype)
+        return kernel or super().convolve_to_images(sizes, dtype)
+
+    def convolve_to_filters(self, sizes: Convolution, dtype: str) -> Kernel:
+        kernel = _compiled(numba_windows.convolve_to_filters, sizes, dtype)
+        return kernel or super().convolve_to_filters(sizes, dtype)
 
     def extract(self, images: ArrayType, tracks: Tracks) -> Kernel:
         frame = _Frame(images, tracks)
@@ -93,6 +114,8 @@ class CpuWindows(PatchConvolutions):
         return quiet(kernel)
 
     def maximum(self, images: ArrayType, tracks: Tracks) -> Kernel:
+        if _compiles(images.shape, tracks) and (compiled := numba_windows.maximum(images, tracks)):
+            return compiled
         frame = _Frame(images, tracks)
 
         def kernel(x: Array) -> Array:
@@ -105,6 +128,8 @@ class CpuWindows(PatchConvolutions):
         return quiet(kernel)
 
     def maximum_backward(self, images: ArrayType, tracks: Tracks) -> Kernel:
+        if _compiles(images.shape, tracks):
+            return numba_windows.maximum_backward(images, tracks)
         frame = _Frame(images, tracks)
         bits = np.dtype(f"i{numpy_dtype(images.dtype).itemsize}")
 

@@ -225,6 +225,24 @@ def splice(builder: ir.IRBuilder, count: ir.Value, head: ir.Value, tail: ir.Valu
     return builder.select(_first(builder, count), head, tail)
 
 
+def _gives_float(emit: Emitter) -> Callable[..., float]:
+    register(emit, types.float64, emit)
+    return cast(Callable[..., float], emit)
+
+
+@_gives_float
+def element_at(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
+    """One element, as a float64."""
+    element = builder.load(pointer(builder, address, REAL), align=1)
+    return builder.fpext(element, ir.DoubleType()) if SINGLE else element
+
+
+@gives_nothing
+def put_element(builder: ir.IRBuilder, address: ir.Value, number: ir.Value) -> None:
+    element = builder.fptrunc(number, REAL) if SINGLE else number
+    builder.store(element, pointer(builder, address, REAL), align=1)
+
+
 @gives_nothing
 def copy_element(builder: ir.IRBuilder, target: ir.Value, source: ir.Value) -> None:
     element = builder.load(pointer(builder, source, REAL), align=1)

@@ -27,6 +27,11 @@ def word(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir.Value:
     return builder.load(_word_pointer(builder, address, index))
 
 
+@gives_nothing
+def put_word(builder: ir.IRBuilder, address: ir.Value, index: ir.Value, new: ir.Value) -> None:
+    builder.store(new, _word_pointer(builder, address, index))
+
+
 @gives_int
 def argument(builder: ir.IRBuilder, job: ir.Value, index: ir.Value) -> ir.Value:
     return builder.load(_word_pointer(builder, job, builder.add(index, I64(JOB_HEADER))))

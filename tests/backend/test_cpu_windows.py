@@ -1,0 +1,72 @@
+"""The compiled convolutions and pooling against the NumPy ones, which `test_windows` checks."""
+
+import math
+
+import numpy as np
+import pytest
+
+from gradten.backend.cpu import BACKEND, device
+from gradten.backend.protocol import ArrayType
+from gradten.backend.windows import Convolution, Track
+from tests.backend.test_cpu_support import LAYOUTS, assert_close, laid_out, normal
+
+
+def track(size, taps, stride=1, padding=0, dilation=1, extra=0):
+    windows = (size + 2 * padding - (taps - 1) * dilation - 1) // stride + 1
+    return Track(size, taps, stride, padding, dilation, windows + extra)
+
+
+def random_tracks(seed):
+    rng = np.random.default_rng(seed)
+    # Each row holds a size, the taps, a stride, a padding, a dilation, and a window past the end.
+    rows = rng.integers([7, 1, 1, 0, 1, 0], [40, 5, 4, 5, 3, 2], (2, 6))
+    return tuple(track(*row) for row in rows.tolist())
+
+
+def both_kernels(monkeypatch, method, *arguments):
+    for threshold in 0, math.inf:
+        monkeypatch.setattr(device, "COMPILE_FROM", threshold)
+        yield getattr(BACKEND.windows, method)(*arguments)
+
+
+SIZES = [
+    *(
+        Convolution(3, inputs, outputs, groups, random_tracks(seed))
+        for seed, (inputs, outputs, groups) in enumerate(
+            [(3, 7, 1), (4, 6, 2), (3, 3, 3), (2, 4, 2)] * 6
+        )
+    ),
+    # Several steps of filters and of channels; several bands; rows longer than the workspace.
+    Convolution(2, 50, 280, 1, (track(7, 3, 1, 1),) * 2),
+    Convolution(1, 2, 2, 2, (track(150, 3, 1, 1),) * 2),
+    Convolution(1, 2, 2, 2, (track(150, 3, 2, 1),) * 2),
+    Convolution(1, 1, 1, 1, (track(1, 1), track(140_000, 2))),
+    Convolution(300, 2, 3, 1, (track(2, 2),) * 2),
+]
+
+
+@pytest.mark.parametrize("index", range(len(SIZES)))
+def test_convolutions(index, monkeypatch):
+    sizes, layout = SIZES[index], LAYOUTS[index // 4 % len(LAYOUTS)]
+    x, w, y = (normal(s, seed=1) for s in (sizes.images, sizes.filters, sizes.responses))
+    operands = {"convolve": (x, w), "convolve_to_images": (y, w), "convolve_to_filters": (y, x)}
+    for method, arrays in operands.items():
+        compiled, _ = both_kernels(monkeypatch, method, sizes, "float32")
+        expected = getattr(BACKEND.windows, method)(sizes, "float64")(
+            *(a.astype("f8") for a in arrays)
+        )
+        actual = compiled(*(laid_out(array, layout) for array in arrays))
+        assert_close(actual, expected, "float32", 32, scale=np.abs(expected).max())
+
+
+@pytest.mark.parametrize("seed", range(13))
+def test_max_pooling(seed, monkeypatch):
+    tracks = random_tracks(seed) if seed else (track(150, 3, 2, 1),) * 2
+    images = normal((2, 3, *(t.size for t in tracks))).round()
+    images[0, 0], images[1, 1, 0, 1], images[1, 1, 1, 1] = -np.inf, np.nan, np.nan
+    images, kind = laid_out(images, LAYOUTS[seed % 6]), ArrayType(images.shape, "float32")
+    maxima, expected = (f(images) for f in both_kernels(monkeypatch, "maximum", kind, tracks))
+    np.testing.assert_array_equal(maxima, expected)
+    gradient = normal(maxima.shape, seed=1)
+    kernels = both_kernels(monkeypatch, "maximum_backward", kind, tracks)
+    assert_close(*(kernel(gradient, images, maxima) for kernel in kernels), "float32")
