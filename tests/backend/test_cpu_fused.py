@@ -144,6 +144,39 @@ def test_cross_entropy_refuses_a_bad_label(label):
         gt.cross_entropy(gt.zeros(3, 7), gt.tensor([0, -100, label]), 1)
 
 
+@pytest.mark.parametrize("axes", [(0,), (1,), (2,), (0, 2), (0, 1, 2)])
+def test_extremes_and_lengths(axes):
+    array = normal((35, 3, 1100))
+    array[3, 1, 1050], array[:, 2] = np.nan, -np.inf
+    x = leaf(array, "reversed")
+    np.testing.assert_array_equal(x.amax(axes).numpy(), array.max(axes))
+    np.testing.assert_array_equal(x.amin(axes).numpy(), array.min(axes))
+    array = normal(array.shape)
+    lengths = np.sqrt((array.astype("float64") ** 2).sum(axes))
+    assert_close(leaf(array).norm(2, axes).numpy(), lengths, "float32")
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_running_sums(axis, dtype):
+    array = normal((3, 40, 9), dtype)
+    x, (exact,) = leaf(array, "transposed"), wide(array)
+    y = x.cumsum(axis)
+    assert_close(y.numpy(), exact.cumsum(axis), dtype, 1)
+    backwards = np.flip(np.flip(exact, axis).cumsum(axis), axis)
+    assert_close(gt.grad(y, x, x.detach()).numpy(), backwards, dtype, 1)
+
+
+def test_batch_norm_by_running_statistics():
+    arrays = normal((2, 3, 7, 7)), *(normal((3,), seed=seed) ** 2 for seed in range(4))
+    x, mean, variance, weight, bias = (leaf(array, "reversed").detach() for array in arrays)
+    exact, *columns = wide(arrays[0], *(array[:, None, None] for array in arrays[1:]))
+    unit = (exact - columns[0]) / np.sqrt(columns[1] + 1e-5)
+    assert_close(gt.batch_norm(x, mean, variance).numpy(), unit, "float32")
+    y = gt.batch_norm(x, mean, variance, weight, bias)
+    assert_close(y.numpy(), unit * columns[2] + columns[3], "float32")
+
+
 def attention_and_gradients(q, k, v, bias, g):
     sharing = q.shape[1] // k.shape[1]
     keys, values, scale = k.repeat(sharing, 1), v.repeat(sharing, 1), q.shape[-1] ** -0.5

@@ -53,6 +53,12 @@ def test_the_pool_is_bounded_and_dropped_blocks_stay_valid(monkeypatch: pytest.M
     assert all((array == number).all() for number, array in enumerate(arrays))
 
 
+def test_ever_new_sizes_keep_at_most_twice_what_was_in_use() -> None:
+    for mebibytes in range(1, 41):
+        buffers.empty((mebibytes << 18,), DTYPE)
+    assert 40 << 20 <= buffers.held_bytes() <= 81 << 20
+
+
 def test_threads_never_share_a_block() -> None:
     def use(number: int) -> bool:
         array = buffers.empty(SHAPE, DTYPE)

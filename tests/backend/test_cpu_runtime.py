@@ -55,6 +55,49 @@ busy.join()
 print((kept == 1).all() and (relu(x) == 1).all())
 """
 
+# Ctrl-C comes in the middle of Numba's import, and then while a kernel compiles.
+INTERRUPTED = """
+import signal, sys
+import gradten as gt
+
+def press(event, arguments):
+    if event == moments[0] and "numba.core.types" in sys.modules:
+        moments[0] = None
+        signal.raise_signal(signal.SIGINT)
+
+moments = [None]
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(press)
+x = gt.ones(1 << 15)
+for moments[0] in "import", "compile":
+    try:
+        gt.relu(x)
+    except KeyboardInterrupt:
+        print("interrupted")
+print(gt.relu(x).numpy().sum(), signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+"""
+
+# The address space is limited to what one step needs, and a larger batch then exceeds it.
+OUT_OF_MEMORY = """
+import resource
+import gradten as gt
+
+weight = gt.parameter(gt.ones(4096, 8))
+def step(rows):
+    loss = gt.relu(gt.linear(gt.ones(rows, 8), weight)).mean()
+    return gt.grad(loss, weight).numpy().sum()
+
+step(64)
+with open("/proc/self/statm") as file:
+    used = int(file.read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + (200 << 20), resource.RLIM_INFINITY))
+try:
+    step(8192)
+except gt.errors.AllocationError as error:
+    print(str(error).split()[0])
+print(step(2048))
+"""
+
 SMALL = """
 import sys
 from gradten._formulas.activations import GELU
@@ -141,6 +184,15 @@ def test_a_bad_thread_count_is_refused(count: Any) -> None:
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_fork_while_the_pool_is_in_use() -> None:
     assert python(FORK) == ["True"]
+
+
+def test_ctrl_c_while_compiling_leaves_the_library_usable() -> None:
+    assert python(INTERRUPTED) == ["interrupted", "interrupted", "32768.0", "True"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the address space")
+def test_running_out_of_memory_leaves_the_library_usable() -> None:
+    assert python(OUT_OF_MEMORY) == ["relu:", "8.0"]
 
 
 def test_a_small_operation_imports_nothing_heavy() -> None:

@@ -87,6 +87,20 @@ class FusedBackend:
         """
         raise NotImplementedError
 
+    def normalize_channels(self, x: ArrayType) -> Kernel | None:
+        """`kernel(x, centre, scale, weight, bias)` is `(x - centre) * scale * weight + bias`.
+
+        `x` is `[batch, channel, size]` in float32 or float64. Each of the others is a number,
+        `[channel, 1]` or `[1, channel, 1]`.
+        """
+        return None
+
+    def sum_of_squares(
+        self, x: ArrayType, axes: tuple[int, ...], result: ArrayType
+    ) -> Kernel | None:
+        """`kernel(x)` is as in `Backend.reduce`, over at least one axis."""
+        return None
+
     def cross_entropy(self, x: ArrayType, ignore_index: int, mean: bool) -> Kernel | None:
         """`kernel(x, labels)` is `negative_log_likelihood` of the last axis's log-softmax."""
         return None

@@ -44,7 +44,6 @@ _AFFINE = formula(
     weight=lambda g, x, centre, scale: g * ((x - centre) * scale),
     bias=lambda g: g,
 )
-_WITH_FIXED_STATISTICS = fused(_AFFINE)
 _WITH_MOVING_STATISTICS = fused(replace(_AFFINE, derivatives={}))
 _SQUARED_DEVIATION = fused(formula("deviation", lambda x, centre: (x - centre) * (x - centre)))
 _INVERSE_DEVIATION = fused(formula("rsqrt", lambda variance, eps: 1 / sqrt(variance + eps)))
@@ -59,6 +58,18 @@ _PROJECTED = fused(
 )
 
 
+def _lower_affine(result: Meta, x: Meta, centre: object, scale: Meta, *affine: object) -> Plan:
+    plan = pointwise(_AFFINE, result, x, centre, scale, *affine)
+    column = (x.shape[1], 1) if len(x.shape) == 3 and x.size else None
+    shapes = [entry.shape for entry in (centre, scale, *affine) if isinstance(entry, Meta)]
+    if column and all(shape in (column, (1, *column)) for shape in shapes):
+        plan.kernel = x.backend.fused.normalize_channels(x.array_type) or plan.kernel
+    return plan
+
+
+_WITH_FIXED_STATISTICS = Op(Rule("normalize", stretched), _lower_affine)
+
+
 @operation(Rule("normalization", stretched))
 def _WITH_OWN_STATISTICS(
     result: Meta, x: Meta, centre: object, scale: Meta, weight: object, bias: object, axes: Ints
@@ -71,7 +82,7 @@ def _WITH_OWN_STATISTICS(
         alignment: Tensor = apply(_ALIGNMENT, (g, x, middle, scale))
         return apply(_PROJECTED, (g, x, middle, scale, shift, alignment.mean(axes, True)))
 
-    plan = pointwise(_AFFINE, result, x, centre, scale, weight, bias)
+    plan = _lower_affine(result, x, centre, scale, weight, bias)
     derivatives = (Derivative(of_input, (0, 1, 2, 3)), *plan.derivatives[1:])
 
     def shares(g: Tensor, wanted: tuple[bool, ...], *operands: Operand) -> list[Tensor | None]:

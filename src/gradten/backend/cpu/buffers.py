@@ -24,6 +24,8 @@ MAX_BYTES = 1 << 30
 MAX_BLOCKS = 512
 """The most that is kept, in use or not. A block that is dropped lives on with its views."""
 
+# Beyond this, at most twice as much is kept as was ever in use at once.
+_ALWAYS_BYTES = 1 << 25
 # Below this, the allocator reuses memory by itself.
 _MIN_BYTES = 1 << 16
 _PAGE = 4096
@@ -33,6 +35,7 @@ _PAGE = 4096
 _Block = tuple[Array, int]
 _by_age: tuple[_Block, ...] = ()
 _by_size: dict[int, tuple[_Block, ...]] = {}
+_most_used = 0
 
 
 def _first_free(blocks: tuple[_Block, ...], references: int) -> _Block | None:
@@ -89,6 +92,8 @@ def held_bytes() -> int:
 
 def release() -> None:
     """Give up every block."""
+    global _most_used
+    _most_used = 0
     _keep(())
 
 
@@ -102,13 +107,20 @@ def _allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 
 
 def _new_block(size: int) -> _Block:
+    global _most_used
+    free = [_first_free((block,), _FREE) is not None for block in _by_age]
+    busy = [block for block, is_free in zip(_by_age, free, strict=False) if not is_free]
+    _most_used = max(_most_used, size + sum(memory.size for memory, _ in busy))
+    # Free blocks go first, and before the new one comes, so that it can take their pages.
+    blocks = [block for block, is_free in zip(_by_age, free, strict=False) if is_free] + busy
+    excess = size + held_bytes() - min(MAX_BYTES, max(2 * _most_used, _ALWAYS_BYTES))
+    while blocks and (excess > 0 or len(blocks) >= MAX_BLOCKS):
+        excess -= blocks.pop(0)[0].size
+    kept = set(map(id, blocks))
+    _keep(tuple([block for block in _by_age if id(block) in kept]))
     memory = _allocate((size,), np.dtype(np.uint8))
     block = memory, -memory.ctypes.data % _PAGE
-    blocks = (*_by_age[1 - MAX_BLOCKS :], block)
-    excess = sum(memory.size for memory, _ in blocks) - MAX_BYTES
-    while excess > 0:
-        excess, blocks = excess - blocks[0][0].size, blocks[1:]
-    _keep(blocks)
+    _keep((*_by_age, block))
     return block
 
 

@@ -10,9 +10,11 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import signal
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -44,6 +46,23 @@ def cache_directory() -> Path | None:
     return None
 
 
+@contextmanager
+def _undisturbed() -> Iterator[None]:
+    """Put off Ctrl-C. It would leave Numba half imported, or be lost in a callback from LLVM."""
+    handler = signal.getsignal(signal.SIGINT)
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    pressed: list[int] = []
+    signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if pressed:
+            signal.raise_signal(signal.SIGINT)
+
+
 class Processor(NamedTuple):
     """What Numba compiles for."""
 
@@ -55,6 +74,7 @@ class Processor(NamedTuple):
 
 
 @cache
+@_undisturbed()
 def processor() -> Processor:
     from llvmlite import binding
     from numba.core import codegen, config
@@ -82,7 +102,8 @@ def address(source: str, name: str, dtype: str = "float32") -> int:
     key = source, name, dtype
     with lock:
         if key not in _functions:
-            _functions[key] = _build(_assemble(source, dtype), name)
+            with _undisturbed():
+                _functions[key] = _build(_assemble(source, dtype), name)
         return int(_functions[key].address)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gradten.backend.common import HALF_FLOATS
-from gradten.backend.cpu import numba_fused, numba_products, numpy_fused
+from gradten.backend.cpu import numba_axis, numba_fused, numba_products, numpy_fused
 from gradten.backend.cpu.device import CpuBackend, compiles_product, is_large
 from gradten.backend.fused import Attention, FusedBackend, Normalization
 from gradten.backend.protocol import ArrayType, Kernel
@@ -29,6 +29,16 @@ class CpuFused(FusedBackend):
         if not is_large(sizes.x.shape):
             return numpy_fused.normalize_backward(sizes, affine)
         return numba_fused.normalize_backward(sizes, affine)
+
+    def normalize_channels(self, x: ArrayType) -> Kernel | None:
+        # Otherwise a pointwise kernel runs along the channels.
+        long_rows = is_large(x.shape) and x.shape[-1] > 1
+        return numba_fused.normalize_channels(x) if long_rows else None
+
+    def sum_of_squares(
+        self, x: ArrayType, axes: tuple[int, ...], result: ArrayType
+    ) -> Kernel | None:
+        return numba_axis.reduce("squares", x, axes, result) if is_large(x.shape) else None
 
     def cross_entropy(self, x: ArrayType, ignore_index: int, mean: bool) -> Kernel | None:
         if is_large(x.shape):

@@ -11,11 +11,13 @@ from gradten.backend.cpu import buffers, compiler, pool
 from gradten.backend.cpu.numpy_pointwise import store
 from gradten.backend.cpu.numpy_reduce import accurate_sum
 from gradten.backend.cpu.quiet import quiet
-from gradten.backend.protocol import Array, ArrayType, Kernel, Reduction
+from gradten.backend.protocol import Array, ArrayType, Kernel
 
 # As in `kernels/lanes.py`.
 _VECTOR_BYTES = 128
-# How many elements one item of `partial_sums` adds up, along a row and down the columns.
+# As in `kernels/scans.py`.
+_SCAN_COLUMNS = 256
+# How many elements one item of `fold_runs` adds up, along a row and down the columns.
 _ROW_RUN, _COLUMN_RUN = 1024, 16
 # NumPy finishes a sum once this few elements are left.
 _REMAINDER = 1 << 12
@@ -70,11 +72,20 @@ def softmax_backward(y: ArrayType, axis: int, log: bool) -> Kernel:
     return kernel
 
 
-def reduce(how: Reduction, x: ArrayType, axes: tuple[int, ...], result: ArrayType) -> Kernel:
-    """See `Backend.reduce`. `x` is not empty, there is an axis, and the result is a float."""
+def _folding(how: str, dtype: str) -> int:
+    return compiler.address(f"FOLD = {how!r}\n{compiler.part('folds')}", "fold_runs", dtype)
+
+
+def reduce(how: str, x: ArrayType, axes: tuple[int, ...], result: ArrayType) -> Kernel:
+    """`Backend.reduce`, or with "squares" their sum, or with "amax" or "amin" that fold.
+
+    `x` is not empty, there is an axis, and the result is a float.
+    """
     compute = compute_dtype(result.dtype)
     wide = numpy_dtype(compute)
-    partial_sums = compiler.address(compiler.part("sums"), "partial_sums", compute)
+    extreme = how in ("amax", "amin")
+    later = _folding(how if extreme else "sum", compute)
+    earliest = _folding(how, compute) if how == "squares" else later
     divisor = np.array(math.prod(x.shape[axis] for axis in axes), wide)
     # Neighbouring axes are summed as one; `sizes` is the shape after the stages so far.
     stages: list[tuple[int, int, int]] = []
@@ -85,23 +96,40 @@ def reduce(how: Reduction, x: ArrayType, axes: tuple[int, ...], result: ArrayTyp
         stages.append((outer, size, inner))
         sizes[first:end] = [1] * (end - first)
 
-    def level(x: Array, outer: int, size: int, inner: int) -> Array:
+    def level(fold: int, x: Array, outer: int, size: int, inner: int) -> Array:
         run = _ROW_RUN if inner == 1 else _COLUMN_RUN
         runs = -(-size // run)
         sums = buffers.empty((outer, runs, inner), wide)
-        head = pool.header(partial_sums, outer * runs, min(size, run) * inner)
+        head = pool.header(fold, outer * runs, min(size, run) * inner)
         pool.run(head + pool.words(size, inner, run, id(sums), id(x)))
         return sums
 
     def kernel(x: Array) -> Array:
-        total = buffers.packed(x, compute)
-        for outer, size, inner in stages:
-            total = level(total, outer, size, inner)
+        total, fold = buffers.packed(x, compute), earliest
+        for stage in stages:
+            total, fold = level(fold, total, *stage), later
             while total.shape[1] > 1:
-                small = total.size <= _REMAINDER
-                total = accurate_sum(total, 1) if small else level(total, *total.shape)
+                small = total.size <= _REMAINDER and not extreme
+                total = accurate_sum(total, 1) if small else level(fold, total, *total.shape)
         if how == "mean":
             np.divide(total, divisor, total)
         return buffers.packed(total, result.dtype).reshape(result.shape)
 
     return quiet(kernel)
+
+
+def cumsum(x: ArrayType, axis: int, reverse: bool) -> Kernel:
+    """See `OrderingBackend.scan`. `x` is a float, and not empty."""
+    (shape, dtype), compute = x, compute_dtype(x.dtype)
+    outer, size, inner = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+    address = compiler.address(compiler.part("scans"), "running_sums", compute)
+    head = pool.header(
+        address, outer * -(-inner // _SCAN_COLUMNS), size * min(inner, _SCAN_COLUMNS)
+    )
+
+    def kernel(x: Array) -> Array:
+        x, sums = buffers.packed(x, compute), buffers.empty(shape, numpy_dtype(compute))
+        pool.run(head + pool.words(size, inner, reverse, id(sums), id(x)))
+        return buffers.packed(sums, dtype)
+
+    return kernel

@@ -80,6 +80,21 @@ def normalize_backward(sizes: Normalization, affine: bool) -> Kernel:
     return kernel
 
 
+def normalize_channels(x: ArrayType) -> Kernel:
+    (batch, channels, size), dtype = x
+    address = compiler.address(compiler.part("norms"), "normalize_planes", dtype)
+    head, allocate = pool.header(address, batch * channels, size), _allocator(x.shape, dtype)
+
+    def kernel(x: Array, *entries: Array) -> Array:
+        y, x, table = allocate(), buffers.packed(x, dtype), np.empty((4, channels), dtype)
+        for row, entry in zip(table[..., None], entries, strict=True):
+            row[...] = entry
+        pool.run(head + pool.words(size, id(y), id(x), id(table)))
+        return y
+
+    return kernel
+
+
 def _entropy_head(name: str, x: ArrayType, ignore_index: int) -> bytes:
     address = compiler.address(compiler.part("entropy"), name, compute_dtype(x.dtype))
     *rows, size = x.shape

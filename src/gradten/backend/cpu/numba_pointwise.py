@@ -53,6 +53,9 @@ _RULES = {
     "where": "{}.select({}, {})",
 }
 
+# Slices of one shape can have ever new strides.
+_MOST_WALKS = 64
+
 # The job holds `stage`'s address, the result, the operands, and where each one's layout starts.
 _TEMPLATE = """\
 from gradten.backend.cpu.kernels.elementary import *
@@ -189,6 +192,8 @@ def pointwise(
             given = [
                 value if array else None for value, array in zip(values, is_array, strict=True)
             ]
+            if len(walks) >= _MOST_WALKS:
+                walks.clear()
             order, layouts = walks[key] = _plan_walk(shape, given)
         if out is not None and (out if order is None else out.transpose(order)).flags.c_contiguous:
             target = out

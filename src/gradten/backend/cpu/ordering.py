@@ -10,6 +10,7 @@ import numpy as np
 from gradten.backend.array_ordering import ArrayOrdering
 from gradten.backend.common import FLOATS
 from gradten.backend.cpu import buffers
+from gradten.backend.cpu.device import is_large
 from gradten.backend.cpu.quiet import quiet
 from gradten.backend.ordering import Fold, Scan
 from gradten.backend.protocol import Array, ArrayType, Backend, Kernel
@@ -40,9 +41,20 @@ class CpuOrdering(ArrayOrdering):
         np.copyto(totals, array)
         return _ACCUMULATED[how].accumulate(totals, axis, None, totals)
 
+    def scan(self, how: Scan, x: ArrayType, axis: int, reverse: bool, result: ArrayType) -> Kernel:
+        if how == "cumsum" and x.dtype in FLOATS and x == result and is_large(x.shape):
+            from gradten.backend.cpu import numba_axis
+
+            return numba_axis.cumsum(x, axis, reverse)
+        return super().scan(how, x, axis, reverse, result)
+
     def fold(self, how: Fold, x: ArrayType, axes: tuple[int, ...], result: ArrayType) -> Kernel:
         """NumPy starts a loop for each row, so many short rows are compared column by column."""
         short = axes == (len(x.shape) - 1,) and 1 < x.shape[-1] <= _SHORT_ROW
+        if how in _COMPARED and axes and not short and x.dtype in FLOATS and is_large(x.shape):
+            from gradten.backend.cpu import numba_axis
+
+            return numba_axis.reduce(how, x, axes, result)
         if how not in _COMPARED or not short or math.prod(result.shape) < _MANY_ROWS:
             return super().fold(how, x, axes, result)
         compare = _COMPARED[how]

@@ -35,7 +35,7 @@ LANES = VECTOR_BYTES // ITEM
 REAL = ir.FloatType() if SINGLE else ir.DoubleType()
 REALS = ir.VectorType(REAL, LANES)
 INTEGERS = ir.VectorType(ir.IntType(8 * ITEM), LANES)
-_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _SUFFIX = f"v{LANES}f{8 * ITEM}"
 
 Operand: TypeAlias = "Lanes | float"
@@ -136,7 +136,7 @@ class Lanes:
 
     def widened(self) -> "Lanes":
         """The same values in float64, for `+`, `-` and `*`."""
-        return Lanes(self.builder, self.builder.fpext(self.value, _DOUBLES)) if SINGLE else self
+        return Lanes(self.builder, self.builder.fpext(self.value, DOUBLES)) if SINGLE else self
 
     def narrowed(self) -> "Lanes":
         """The inverse of `widened`."""

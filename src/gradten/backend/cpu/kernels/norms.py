@@ -1,6 +1,7 @@
 """Layer norm and RMS norm of rows. A row's statistics are computed while it is in the cache.
 
-The first arguments are the rows' size, whether to centre them, and the size and `eps` as float64.
+The first arguments of such a kernel are the rows' size, whether to centre them, and then the size
+and `eps` as float64.
 """
 
 from gradten.backend.cpu.kernels.bridge import compiled
@@ -16,11 +17,12 @@ from gradten.backend.cpu.kernels.lanes import (
     plus,
     repeat,
     repeat_bits,
+    repeat_element,
     store,
     sum_lanes,
     times,
 )
-from gradten.backend.cpu.kernels.memory import argument, data, zero_bytes
+from gradten.backend.cpu.kernels.memory import argument, data, size_of, zero_bytes
 
 # Sums are taken over runs of this many elements first, so that long rows stay accurate.
 NORM_RUN = 256 * LANES
@@ -108,4 +110,23 @@ def normalize_backward(job: int, start: int, stop: int) -> int:
                 g = times(load(gradient + at, left, zero), load(weight + at, left, zero))
                 unit = times(minus(load(x + at, left, zero), centre), scale)
                 store(out + at, left, projected(g, unit, shift, slope, scale))
+    return 0
+
+
+def normalize_planes(job: int, start: int, stop: int) -> int:
+    """An item is a row of `[batch, channel, size]`, whose statistics are given.
+
+    The arguments are the size, the result, `x`, and a table `[centre scale weight bias, channel]`.
+    """
+    size, table, zero = argument(job, 0), argument(job, 3), repeat(0.0)
+    channels = size_of(table, -1)
+    for row in range(start, stop):
+        out, x = data(argument(job, 1)), data(argument(job, 2))
+        entry, step = data(table) + row % channels * ITEM, channels * ITEM
+        centre, scale = repeat_element(entry), repeat_element(entry + step)
+        gain, shift = repeat_element(entry + 2 * step), repeat_element(entry + 3 * step)
+        for i in range(0, size, LANES):
+            at, left = (row * size + i) * ITEM, size - i
+            unit = times(minus(load(x + at, left, zero), centre), scale)
+            store(out + at, left, multiply_add(unit, gain, shift))
     return 0

@@ -61,7 +61,7 @@ def frame_bytes(job: int) -> int:
 
 
 def draw(job: int, frame: int, images: int, index: int, first: int, lowest: int) -> int:
-    """Frame a plane from the row of windows `first`. The border is 0, or else the `lowest` float."""
+    """Frame a plane from the row of windows `first`. The border is 0, or the `lowest` float."""
     stride, pitch = argument(job, ACROSS + STRIDE), argument(job, ACROSS + EXTENT)
     source, step = plane_of(images, index), stride_of(images, -1) * stride
     border, size = repeat(-math.inf if lowest else 0.0), frame_bytes(job) // ITEM
