@@ -12,13 +12,16 @@ from weakref import WeakValueDictionary
 from gradten._spec.kinds import CUDA, Device, Sparse
 from gradten._spec.spec import Axis, Spec
 from gradten.backend.protocol import Array, ArrayType, Backend
-from gradten.errors import DryRunError
+from gradten.errors import DryRunError, ShapeError
 
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
     from gradten._autograd import Node, Watch
     from gradten._tensor import Tensor
+
+_MOST_DIMS = 64
+"""NumPy's and CuPy's limit."""
 
 
 def backend_of(device: Device) -> Backend:
@@ -51,6 +54,8 @@ class Meta:
         self.names = tuple(axis.name if isinstance(axis.name, str) else None for axis in axes)
         if len(self.shape) != len(spec.shape) or spec.device is None:
             raise AssertionError(f"a rule left a run-time spec unchecked: {spec}")
+        if len(axes) > _MOST_DIMS:
+            raise ShapeError(f"a tensor has at most {_MOST_DIMS} dims, got {len(axes)}")
         (self.dtype,) = spec.dtype
         self.device: Device = spec.device
         self.sparse = spec.layout is Sparse

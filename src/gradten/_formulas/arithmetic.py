@@ -1,12 +1,15 @@
 """Arithmetic, elementary functions, comparison and selection."""
 
-from gradten._formulas.expr import absolute, equal, exp, log, power, sqrt, where
+from gradten._formulas.expr import Constant, absolute, call, equal, exp, log, power, sqrt, where
 from gradten._formulas.formula import formula
 
 ADD = formula("add", lambda a, b: a + b, a=lambda g: g, b=lambda g: g)
 SUB = formula("sub", lambda a, b: a - b, a=lambda g: g, b=lambda g: -g)
 MUL = formula("mul", lambda a, b: a * b, a=lambda g, b: g * b, b=lambda g, a: g * a)
 DIV = formula("div", lambda a, b: a / b, a=lambda g, b: g / b, b=lambda g, a, b: -g * (a / b / b))
+TRUNCATED_QUOTIENT = formula(
+    "div", lambda a, b: call("trunc", a / b), a=lambda g: Constant(0), b=lambda g: Constant(0)
+)
 POW = formula(
     "pow",
     lambda a, b: power(a, b),

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, overload
 from gradten._formulas import arithmetic as formulas
 from gradten._formulas.formula import Formula
 from gradten._ops import sparse
-from gradten._ops.arguments import frozen, operand
+from gradten._ops.arguments import number, operand
 from gradten._ops.dispatch import Derivative, Host, Op, Plan, apply, check, operation
 from gradten._ops.pointwise import formula_op, pointwise
 from gradten._public import public
@@ -74,6 +74,7 @@ GT = Op(rules.gt, partial(_lower_comparison, formulas.GT))
 GE = Op(rules.ge, partial(_lower_comparison, formulas.GE))
 _POW = formula_op(rules.pow_, formulas.POW)
 _SQUARE = Op(rules.pow_, lambda result, x, _: pointwise(formulas.SQUARE, result, x))
+_TRUNCATED = formula_op(rules.div, formulas.TRUNCATED_QUOTIENT)
 _ABS = formula_op(rules.abs_, formulas.ABS)
 _EXP = formula_op(rules.exp, formulas.EXP)
 _LOG = formula_op(rules.log, formulas.LOG)
@@ -89,22 +90,43 @@ def binary(op: Op, a: object, b: object) -> Tensor:
 
 def _reflected(op: Op) -> Callable[[Tensor, float], Tensor]:
     """The method behind `number + tensor`."""
-    return public(lambda tensor, number: binary(op, number, tensor))
+    return public(lambda tensor, other: binary(op, other, tensor))
+
+
+def _scaled(op: Op, input: Tensor | float, other: Tensor | float, alpha: float) -> Tensor:
+    if type(alpha) is int and alpha == 1:
+        return binary(op, input, other)
+    op.rule(*_for_rule(input, other), number(alpha))
+    return binary(op, input, other * alpha)
+
+
+def _for_rule(*operands: object) -> list[object]:
+    return [x._meta.spec if is_tensor(x) else number(x) for x in operands]
 
 
 @public
-def add(input: Tensor | float, other: Tensor | float) -> Tensor:
-    """`input + other`, broadcast.
+def add(input: Tensor | float, other: Tensor | float, *, alpha: float = 1) -> Tensor:
+    """`input + alpha * other`, broadcast.
 
     >>> gt.add(gt.tensor([1.0, 2.0]), 1).tolist()
     [2.0, 3.0]
     """
+    return _scaled(ADD, input, other, alpha)
+
+
+@public
+def _sum(input: Tensor, other: Tensor | float) -> Tensor:
     return binary(ADD, input, other)
 
 
 @public
-def sub(input: Tensor | float, other: Tensor | float) -> Tensor:
-    """`input - other`, broadcast."""
+def sub(input: Tensor | float, other: Tensor | float, *, alpha: float = 1) -> Tensor:
+    """`input - alpha * other`, broadcast."""
+    return _scaled(SUB, input, other, alpha)
+
+
+@public
+def _difference(input: Tensor, other: Tensor | float) -> Tensor:
     return binary(SUB, input, other)
 
 
@@ -130,12 +152,11 @@ def div(
     # That module builds on this one.
     from gradten._ops.elementwise.rounding import floor_divide, fmod
 
-    specs = (x._meta.spec if is_tensor(x) else frozen(x) for x in (input, other))
-    result = rules.div(*specs, rounding_mode)
+    result = rules.div(*_for_rule(input, other), rounding_mode)
     if rounding_mode == "floor":
         return floor_divide(input, other)
     if result.dtype <= FLOATS:
-        return binary(DIV, input, other).trunc()
+        return binary(_TRUNCATED, input, other)
     return floor_divide(input - fmod(input, other), other)
 
 
@@ -283,7 +304,7 @@ class Methods:
     sub = sub
 
     __abs__ = abs
-    __add__ = add
+    __add__ = _sum
     __ge__ = ge
     __gt__ = gt
     __le__ = le
@@ -291,7 +312,7 @@ class Methods:
     __mul__ = mul
     __neg__ = neg
     __pow__ = pow
-    __sub__ = sub
+    __sub__ = _difference
     __truediv__ = _quotient
 
     __radd__ = _reflected(ADD)

@@ -20,7 +20,7 @@ from gradten._public import public
 from gradten._rules import conversions as rules
 from gradten._rules.table import Rule
 from gradten._spec.kinds import CPU, CUDA
-from gradten._storage import Meta, pin_device
+from gradten._storage import Meta, is_tensor, pin_device
 from gradten.backend.protocol import Array, Kernel
 from gradten.errors import GradientError
 
@@ -58,18 +58,23 @@ def _TO(result: Meta, x: Meta, *_: object) -> Plan:
 
 def _target(value: object) -> object:
     known = value is None or isinstance(value, type | str | CPU | CUDA)
-    return pin_device(value) if known else foreign(value)
+    if known:
+        return pin_device(value)
+    return value._meta.spec if is_tensor(value) else foreign(value)
 
 
 @public
 def to(
     x: Tensor,
     /,
-    *targets: DType | DeviceLike,
+    *targets: DType | DeviceLike | Tensor,
     dtype: DType | None = None,
     device: DeviceLike | None = None,
+    non_blocking: bool = False,
 ) -> Tensor:
     """The tensor in another dtype, on another device, or both. Itself if nothing changes.
+
+    A tensor as the target stands for its dtype and device. `non_blocking` has no effect.
 
     >>> gt.tensor([1, 2]).to(gt.float64).dtype
     gradten.float64

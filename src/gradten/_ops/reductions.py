@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from gradten._ops.arguments import frozen
-from gradten._ops.dispatch import Derivative, Op, Plan, apply
+from gradten._ops.dispatch import Derivative, Op, Plan, apply, check
 from gradten._ops.movement import stretch, view_as
 from gradten._public import public
 from gradten._rules import reductions as rules
@@ -17,6 +17,7 @@ from gradten.backend.protocol import Reduction
 
 if TYPE_CHECKING:
     from gradten._aliases import DimsLike, Tensor
+    from gradten._spec.dtypes import DType
 
 __all__ = ["mean", "sum"]
 
@@ -44,23 +45,40 @@ _SUM = Op(rules.sum_, partial(_lower, "sum"))
 _MEAN = Op(rules.mean, partial(_lower, "mean"))
 
 
+def in_dtype(op: Op, input: Tensor, options: tuple[object, ...], dtype: DType) -> Tensor:
+    """`op` on the input converted to `dtype`, which the result has too, even an integer one."""
+    check(op.rule, (input,), *options, dtype)
+    total: Tensor = apply(op, (input.to(dtype),), options)
+    return total.to(dtype)
+
+
 @public
-def sum(input: Tensor, dim: DimsLike | None = None, keepdim: bool = False) -> Tensor:
+def sum(
+    input: Tensor, dim: DimsLike | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
     """The sum over `dim`, or over everything. Bools and integers sum to int64.
+
+    With `dtype`, the input is converted to that first, and the result has it.
 
     >>> gt.sum(gt.ones(batch=2, feature=3), "feature").tolist()
     [3.0, 3.0]
     """
+    if dtype is not None:
+        return in_dtype(_SUM, input, (frozen(dim), keepdim), dtype)
     return apply(_SUM, (input,), (frozen(dim), keepdim))
 
 
 @public
-def mean(input: Tensor, dim: DimsLike | None = None, keepdim: bool = False) -> Tensor:
-    """The mean over `dim`, or over everything.
+def mean(
+    input: Tensor, dim: DimsLike | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """The mean over `dim`, or over everything. `dtype` is as for `sum`.
 
     >>> gt.mean(gt.tensor([1.0, 2.0])).item()
     1.5
     """
+    if dtype is not None:
+        return in_dtype(_MEAN, input, (frozen(dim), keepdim), dtype)
     return apply(_MEAN, (input,), (frozen(dim), keepdim))
 
 

@@ -152,7 +152,7 @@ def _RANDINT(result: Meta, low: int, high: int, *_: object) -> Plan:
 @public
 def randint(
     low: int,
-    high: int,
+    high: SizesLike | None = None,
     *size: SizesLike,
     dtype: DType | None = None,
     device: DeviceLike | None = None,
@@ -161,8 +161,14 @@ def randint(
 ) -> NewTensor:
     """Integers from `low` to `high - 1`, with dims given as for `zeros`.
 
-    >>> gt.randint(0, 50, batch=2, seq=7).dtype
-    gradten.int64
+    `low` may be left out, and is then 0, if the sizes are one sequence or keywords.
+
+    >>> gt.randint(0, 50, batch=2, seq=7).dtype, gt.randint(50, (2, 7)).shape
+    (gradten.int64, (2, 7))
     """
+    if high is None:
+        low, high = 0, low
+    elif not size and isinstance(high, tuple | list | Mapping):
+        low, high, size = 0, low, (high,)
     options = (number(low), number(high), frozen(size), pairs(named), dtype, pin_device(device))
     return apply(_RANDINT, (stream(generator, "randint"),), options)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from gradten._ops.arguments import frozen
-from gradten._ops.dispatch import RESULT, Derivative, Op, Plan, apply, operation
+from gradten._ops.dispatch import RESULT, Derivative, Op, Plan, apply, check, operation
 from gradten._ops.pointwise import like_first
 from gradten._public import public
 from gradten._rules import activations as rules
@@ -16,6 +16,7 @@ from gradten._storage import Meta
 
 if TYPE_CHECKING:
     from gradten._aliases import DimLike, Tensor, TensorT
+    from gradten._spec.dtypes import DType
 
 __all__ = ["log_softmax", "softmax"]
 
@@ -51,23 +52,39 @@ _SOFTMAX = Op(rules.softmax, partial(_lower, False))
 _LOG_SOFTMAX = Op(rules.log_softmax, partial(_lower, True))
 
 
+def _converted(op: Op, input: TensorT, dim: DimLike, dtype: DType) -> TensorT:
+    """The plugin corrects the dtype. Overloads would obscure the error for a missing `dim`."""
+    check(op.rule, (input,), frozen(dim), dtype)
+    return cast("TensorT", input.to(dtype))
+
+
 @public
-def softmax(input: TensorT, dim: DimLike, *, out: TensorT | None = None) -> TensorT:
+def softmax(
+    input: TensorT, dim: DimLike, *, dtype: DType | None = None, out: TensorT | None = None
+) -> TensorT:
     """`exp(x) / sum(exp(x))` along `dim`, a name or an index.
+
+    With `dtype`, the input is converted to that first.
 
     >>> gt.softmax(gt.zeros(batch=1, feature=4), "feature").tolist()
     [[0.25, 0.25, 0.25, 0.25]]
     """
+    if dtype is not None:
+        input = _converted(_SOFTMAX, input, dim, dtype)
     return apply(_SOFTMAX, (input,), (frozen(dim),), out)
 
 
 @public
-def log_softmax(input: TensorT, dim: DimLike, *, out: TensorT | None = None) -> TensorT:
+def log_softmax(
+    input: TensorT, dim: DimLike, *, dtype: DType | None = None, out: TensorT | None = None
+) -> TensorT:
     """`log(softmax(x, dim))`, without the underflow.
 
     >>> gt.log_softmax(gt.tensor([0.0, -200.0]), 0).tolist()
     [0.0, -200.0]
     """
+    if dtype is not None:
+        input = _converted(_LOG_SOFTMAX, input, dim, dtype)
     return apply(_LOG_SOFTMAX, (input,), (frozen(dim),), out)
 
 

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from gradten._rules.broadcasting import broadcast
+from gradten._rules.conversions import converted
 from gradten._rules.operands import combine, require_dense, require_dtype
 from gradten._rules.selection import Undecided, axis_at, position
 from gradten._rules.table import register, rule
@@ -132,8 +133,9 @@ def _check_stretches_to(weight: Spec, input: Spec) -> None:
             )
 
 
-def _normalise(input: Spec, dim: object) -> Spec:
+def _normalise(input: Spec, dim: object, dtype: object = None) -> Spec:
     """hasktorch's SoftmaxF."""
+    input = converted(input, dtype)
     float_function(input)
     try:
         position(input.shape, dim, scalar_ok=True)

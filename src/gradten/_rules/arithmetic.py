@@ -17,7 +17,14 @@ from gradten._rules.operands import (
     require_dtype,
 )
 from gradten._rules.table import Rule, register, rule
-from gradten._rules.values import Repeated, Unknown, as_choice, check_fits, number_type
+from gradten._rules.values import (
+    Repeated,
+    Unknown,
+    as_choice,
+    check_fits,
+    check_number,
+    number_type,
+)
 from gradten._spec import dtypes
 from gradten._spec.dtypes import DType, DTypes
 from gradten._spec.kinds import Dense, Sparse
@@ -92,9 +99,11 @@ def _scaled(x: Spec, dtype: DTypes) -> Spec:
     return replace(x, dtype=dtype)
 
 
-def _additive(input: object, other: object) -> Spec:
+def _additive(input: object, other: object, alpha: object = 1) -> Spec:
     tensors = _tensors(input, other)
     _refuse_non_arithmetic(tensors)
+    check_number("alpha", alpha)
+    check_fits(alpha, tensors[0].dtype)
     if (
         len(tensors) == 2
         and Sparse in (layouts := {x.layout for x in tensors})

@@ -1,5 +1,6 @@
 """Rules for conversions of dtype, device and layout, and for reading and writing values."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from gradten._rules.operands import (
@@ -10,7 +11,7 @@ from gradten._rules.operands import (
     require_dtype,
 )
 from gradten._rules.table import register, rule
-from gradten._rules.values import UNKNOWN, Repeated, as_device, as_dtype, is_dtype
+from gradten._rules.values import UNKNOWN, Repeated, Unknown, as_device, as_dtype, is_dtype
 from gradten._spec import dtypes
 from gradten._spec.kinds import Dense, Sparse
 from gradten._spec.matching import check_kinds, unify_shapes
@@ -20,12 +21,21 @@ from gradten._spec.spec import Axis, Spec
 from gradten.errors import ArgumentError, ShapeError
 
 
+def _spelled_out(targets: tuple[object, ...]) -> Iterator[object]:
+    """A tensor stands for its dtype and its device."""
+    for target in targets:
+        if isinstance(target, Spec):
+            yield from (target.dtype, target.device or Unknown(str))
+        else:
+            yield target
+
+
 @rule
 def to(
     input: Spec, targets: tuple[object, ...] = (), dtype: object = None, device: object = None
 ) -> Spec:
     given = {"dtype": dtype, "device": device}
-    for target in targets:
+    for target in _spelled_out(targets):
         if target == UNKNOWN or isinstance(target, Repeated):
             given = {key: value or UNKNOWN for key, value in given.items()}
             continue
@@ -45,6 +55,11 @@ def to(
     if input.gradient and given["dtype"] and not result.dtype <= dtypes.FLOATS:
         return replace(result, gradient=None)
     return result
+
+
+def converted(input: Spec, dtype: object) -> Spec:
+    """The input of an operation that first converts it to its `dtype=`, if that is given."""
+    return input if dtype is None else to.function(input, (), dtype)
 
 
 @rule

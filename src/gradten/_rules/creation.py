@@ -10,6 +10,7 @@ from gradten._rules.selection import or_unchecked
 from gradten._rules.shape_arguments import Pairs, as_item, as_name, requested_items
 from gradten._rules.table import register, rule
 from gradten._rules.values import (
+    Entries,
     Repeated,
     Unknown,
     as_device,
@@ -90,12 +91,18 @@ def full(
 @rule
 def randint(
     low: object,
-    high: object,
+    high: object = None,
     size: tuple[object, ...] = (),
     named: Pairs = (),
     dtype: object = None,
     device: object = None,
 ) -> Spec:
+    if high is None:
+        low, high = 0, low
+    elif size == () and isinstance(high, tuple | Entries | Repeated):
+        low, high, size = 0, low, (high,)
+    elif size == () and high == Unknown():
+        size = (high,)
     for name, bound in (("low", low), ("high", high)):
         if number_type(bound) is not int and not isinstance(bound, Unknown):
             raise ArgumentError(f"{name} must be an int, got {bound!r}")

@@ -88,6 +88,11 @@ def cross_entropy(
     if number_type(ignore_index) is not int and not isinstance(ignore_index, Unknown):
         raise ArgumentError(f"ignore_index must be an int, got {ignore_index!r}")
     check_fits(ignore_index, dtypes.only(dtypes.int64))
+    if not may_be_index and isinstance(ignore_index, int) and ignore_index >= 0:
+        raise ArgumentError(
+            f"ignore_index={ignore_index} needs class indices, but target holds probabilities",
+            remedy="to leave a class out, give it a weight of 0",
+        )
     shape = _positions(input.shape, dim, weight)
     if not may_be_soft:
         shape = _fit("target", "the input's dims without the class dim", shape, target.shape)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from gradten._rules.conversions import converted
 from gradten._rules.operands import require_dense, require_dtype
 from gradten._rules.selection import Undecided, or_unchecked, positions
 from gradten._rules.table import rule
@@ -29,16 +30,18 @@ def reduced_shape(shape: Dims, dim: object, keepdim: object) -> Dims:
 
 
 @rule
-def sum_(input: Spec, dim: object = None, keepdim: object = False) -> Spec:
+def sum_(input: Spec, dim: object = None, keepdim: object = False, dtype: object = None) -> Spec:
     require_dense(input)
-    dtype = input.dtype
-    if dtype != dtypes.ALL:
-        dtype = frozenset(d if d in dtypes.FLOATS else dtypes.int64 for d in dtype)
-    return replace(input, dtype=dtype, shape=reduced_shape(input.shape, dim, keepdim))
+    input = converted(input, dtype)
+    total = input.dtype
+    if dtype is None and total != dtypes.ALL:
+        total = frozenset(d if d in dtypes.FLOATS else dtypes.int64 for d in total)
+    return replace(input, dtype=total, shape=reduced_shape(input.shape, dim, keepdim))
 
 
 @rule
-def mean(input: Spec, dim: object = None, keepdim: object = False) -> Spec:
+def mean(input: Spec, dim: object = None, keepdim: object = False, dtype: object = None) -> Spec:
     require_dense(input)
+    input = converted(input, dtype)
     require_dtype(input, dtypes.FLOATS)
     return input.shaped(reduced_shape(input.shape, dim, keepdim))

@@ -122,8 +122,8 @@ def logsumexp(input: Spec, dim: object, keepdim: object = False) -> Spec:
     return mean.function(input, dim, keepdim)
 
 
-def _running_total(input: Spec, dim: object) -> Spec:
-    return sum_.function(input).shaped(shape_along(input.shape, dim))
+def _running_total(input: Spec, dim: object, dtype: object = None) -> Spec:
+    return sum_.function(input, dtype=dtype).shaped(shape_along(input.shape, dim))
 
 
 cumsum = register("cumsum", _running_total)

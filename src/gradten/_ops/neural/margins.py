@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from gradten._ops.activations import relu
 from gradten._ops.arguments import frozen, number
 from gradten._ops.arithmetic import sqrt, where
 from gradten._ops.dispatch import check
-from gradten._ops.elementwise import minimum
+from gradten._ops.elementwise import clamp_min, minimum
 from gradten._ops.neural.parts import reduced, wide
 from gradten._ops.statistics import amax
 from gradten._public import public
@@ -23,7 +22,7 @@ _SQUARED_LENGTH_FLOOR = 1e-12
 
 
 def _hinge(x: Tensor) -> Tensor:
-    return relu(x, inclusive=True)
+    return clamp_min(x, 0)
 
 
 @public

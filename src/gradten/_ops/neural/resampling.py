@@ -21,6 +21,8 @@ from gradten._spec import dtypes
 if TYPE_CHECKING:
     from gradten._aliases import Tensor
 
+_CUBIC_TAPS = np.arange(-1, 3)[:, None]
+
 
 def picked(x: Tensor, axis: int, places: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
     """The slices of `x` at `places` along `axis`, as rows, and the way back from such rows."""
@@ -56,6 +58,34 @@ def _weights(size: int, count: int, step: float, aligned: bool) -> NDArray[Any]:
     return np.stack([1 - past, past])[..., None]
 
 
+def _cubic_places(size: int, count: int, step: float, aligned: bool) -> NDArray[Any]:
+    """Unlike the linear ones, they may lie beyond the ends."""
+    return _places(size, count, step, True) if aligned else (np.arange(count) + 0.5) * step - 0.5
+
+
+def _cubic_neighbours(size: int, count: int, step: float, aligned: bool) -> NDArray[Any]:
+    before = np.floor(_cubic_places(size, count, step, aligned))
+    return np.asarray(np.clip(before + _CUBIC_TAPS, 0, size - 1))
+
+
+def _cubic_weights(size: int, count: int, step: float, aligned: bool) -> NDArray[Any]:
+    """Keys' kernel, with PyTorch's slope at a distance of 1."""
+    away, slope = np.abs(_cubic_places(size, count, step, aligned) % 1 - _CUBIC_TAPS), -0.75
+    near = (away - 1) * ((slope + 2) * away**2 - away - 1)
+    far = slope * (away - 1) * (away - 2) ** 2
+    return np.asarray(np.where(away <= 1, near, far)[..., None])
+
+
+def _averaged(x: Tensor, axis: int, count: int) -> Tensor:
+    # That module builds on this one.
+    from gradten._ops.neural.pooling import adaptive_avg_pool1d
+
+    moved = x.transpose(axis, -1)
+    *rest, size = moved.shape
+    rows = adaptive_avg_pool1d(shaped(moved, (math.prod(rest), 1, size)), count)
+    return shaped(rows, (*rest, count)).transpose(axis, -1)
+
+
 def _factors(value: object) -> object:
     """`scale_factor`, made hashable. A bool is kept apart from the number that it equals."""
     if isinstance(value, tuple | list):
@@ -73,8 +103,9 @@ def interpolate(
 ) -> Tensor:
     """Resize the 1 to 3 last dims of `[batch, channel, ...]`, to `size` or by `scale_factor`.
 
-    `mode` is "nearest", "nearest-exact", or by the number of dims "linear", "bilinear" or
-    "trilinear". With `align_corners`, the centres of the end entries line up, not their edges.
+    `mode` is "nearest", "nearest-exact", "area", or by the number of dims "linear", "bilinear",
+    "bicubic" or "trilinear". With `align_corners`, the centres of the end entries line up, not
+    their edges.
 
     >>> gt.interpolate(gt.tensor([[[0.0, 4.0]]]), scale_factor=2, mode="linear").tolist()
     [[[0.0, 1.0, 3.0, 4.0]]]
@@ -87,7 +118,10 @@ def interpolate(
     for axis in range(x.ndim - 1, 1, -1):
         old, new, factor = x.shape[axis], result.shape[axis], factors[(axis - 2) % len(factors)]
         step = 1 / factor if factor else old / new
-        if step == 1 or (old == new and not nearest):
+        if step == 1 or (old == new and not nearest and mode != "bicubic"):
+            continue
+        if mode == "area":
+            x = _averaged(x, axis, new)
             continue
         if nearest:
             offset = 0.0 if mode == "nearest" else 0.5
@@ -96,7 +130,12 @@ def interpolate(
             )
         else:
             sizes = old, new, step, bool(align_corners)
-            pairs, restore = picked(x, axis, table(x, dtypes.int64, _neighbours, *sizes))
-            rows = (pairs * table(x, x.dtype, _weights, *sizes)).sum(0)
+            places, weights = (
+                (_cubic_neighbours, _cubic_weights)
+                if mode == "bicubic"
+                else (_neighbours, _weights)
+            )
+            taps, restore = picked(x, axis, table(x, dtypes.int64, places, *sizes))
+            rows = (taps * table(x, x.dtype, weights, *sizes)).sum(0)
         x = restore(rows)
     return finish(x, result)

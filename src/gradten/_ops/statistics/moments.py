@@ -11,6 +11,7 @@ from gradten._ops import arithmetic
 from gradten._ops.arguments import as_float, frozen, number
 from gradten._ops.dispatch import Joint, Plan, apply, check, operation
 from gradten._ops.movement import view_as
+from gradten._ops.reductions import in_dtype
 from gradten._ops.statistics.extremes import amax
 from gradten._ops.statistics.reducing import Over, fused, over, reduction, widened
 from gradten._ops.statistics.running import doubling
@@ -20,6 +21,7 @@ from gradten._storage import Meta
 
 if TYPE_CHECKING:
     from gradten._aliases import DimsLike, Tensor
+    from gradten._spec.dtypes import DType
 
 _squared_distance = fused(formula("var", lambda x, mean: (x - mean) * (x - mean)))
 _scaled_distance = fused(formula("var_grad", lambda g, x, mean: g * (x - mean)))
@@ -169,10 +171,16 @@ def _PROD(result: Meta, x: Meta, dim: object, keepdim: bool) -> Plan:
 
 
 @public
-def prod(input: Tensor, dim: DimsLike | None = None, keepdim: bool = False) -> Tensor:
+def prod(
+    input: Tensor, dim: DimsLike | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
     """The product over `dim`, or over everything. Bools and integers multiply to int64.
+
+    `dtype` is as for `sum`.
 
     >>> gt.prod(gt.tensor([2, 3, 4])).item()
     24
     """
+    if dtype is not None:
+        return in_dtype(_PROD, input, (frozen(dim), keepdim), dtype)
     return apply(_PROD, (input,), (frozen(dim), keepdim))

@@ -11,6 +11,7 @@ from gradten._ops.arguments import frozen
 from gradten._ops.arithmetic import mul, where
 from gradten._ops.dispatch import RESULT, Derivative, Joint, Op, Plan, apply
 from gradten._ops.elementwise import logaddexp
+from gradten._ops.reductions import in_dtype
 from gradten._ops.statistics.reducing import widened
 from gradten._ops.structure.primitives import joined, part
 from gradten._public import public
@@ -22,6 +23,7 @@ from gradten.backend.ordering import Scan
 
 if TYPE_CHECKING:
     from gradten._aliases import DimLike, Tensor
+    from gradten._spec.dtypes import DType
 
 
 def _lower(how: Scan, result: Meta, x: Meta, dim: object, reverse: bool = False) -> Plan:
@@ -101,22 +103,28 @@ _LOGCUMSUMEXP = Op(rules.logcumsumexp, partial(_lower, "logcumsumexp"))
 
 
 @public
-def cumsum(input: Tensor, dim: DimLike) -> Tensor:
-    """The running sum along `dim`. Bools and integers sum to int64.
+def cumsum(input: Tensor, dim: DimLike, *, dtype: DType | None = None) -> Tensor:
+    """The running sum along `dim`. Bools and integers sum to int64. `dtype` is as for `sum`.
 
     >>> gt.cumsum(gt.tensor([1, 2, 3], names=("seq",)), "seq").tolist()
     [1, 3, 6]
     """
+    if dtype is not None:
+        return in_dtype(_CUMSUM, input, (frozen(dim),), dtype)
     return apply(_CUMSUM, (input,), (frozen(dim),))
 
 
 @public
-def cumprod(input: Tensor, dim: DimLike) -> Tensor:
+def cumprod(input: Tensor, dim: DimLike, *, dtype: DType | None = None) -> Tensor:
     """The running product along `dim`. Bools and integers multiply to int64.
+
+    `dtype` is as for `sum`.
 
     >>> gt.cumprod(gt.tensor([0.5, 0.5, 2.0]), 0).tolist()
     [0.5, 0.25, 0.5]
     """
+    if dtype is not None:
+        return in_dtype(_CUMPROD, input, (frozen(dim),), dtype)
     return apply(_CUMPROD, (input,), (frozen(dim),))
 
 

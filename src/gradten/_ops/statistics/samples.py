@@ -24,6 +24,7 @@ from gradten.errors import ArgumentError
 
 if TYPE_CHECKING:
     from gradten._aliases import DimLike, DimsLike, Tensor
+    from gradten._spec.dtypes import DType
 
 
 def _without_nan(x: Tensor) -> Tensor:
@@ -31,24 +32,29 @@ def _without_nan(x: Tensor) -> Tensor:
 
 
 @public
-def nansum(input: Tensor, dim: DimsLike | None = None, keepdim: bool = False) -> Tensor:
+def nansum(
+    input: Tensor, dim: DimsLike | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
     """As `sum`, with NaN taken for 0.
 
     >>> gt.nansum(gt.tensor([1.0, float("nan"), 2.0])).item()
     3.0
     """
-    check(rules.nansum, (input,), frozen(dim), keepdim)
-    return _without_nan(input).sum(dim, keepdim)
+    check(rules.nansum, (input,), frozen(dim), keepdim, dtype)
+    return _without_nan(input).sum(dim, keepdim, dtype=dtype)
 
 
 @public
-def nanmean(input: Tensor, dim: DimsLike | None = None, keepdim: bool = False) -> Tensor:
+def nanmean(
+    input: Tensor, dim: DimsLike | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
     """The mean of the elements that are not NaN, or NaN if there are none.
 
     >>> gt.nanmean(gt.tensor([1.0, float("nan"), 2.0])).item()
     1.5
     """
-    check(rules.nanmean, (input,), frozen(dim), keepdim)
+    check(rules.nanmean, (input,), frozen(dim), keepdim, dtype)
+    input = input if dtype is None else input.to(dtype)
     x = widened(input)
     return (_without_nan(x).sum(dim, keepdim) / x.eq(x).sum(dim, keepdim)).to(input.dtype)
 

@@ -159,20 +159,20 @@ def _extended(x: Tensor, axis: int, before: int, after: int, mode: str) -> Tenso
 
 
 @operation(rules.flip)
-def _FLIP(result: Meta, x: Meta, dims: object) -> Plan:
-    axes = positions(x.spec.shape, spread("dims", dims))
+def _FLIP(result: Meta, x: Meta, each: object, dims: object) -> Plan:
+    axes = positions(x.spec.shape, spread("dims", each or (dims,)))
     window = [range(size)[:: -1 if axis in axes else 1] for axis, size in enumerate(x.shape)]
     return windowing(x, tuple(window))
 
 
 @public
-def flip(input: Tensor, *dims: DimsLike) -> Tensor:
-    """Reverse the elements along `dims`, given one by one or as a sequence.
+def flip(input: Tensor, *each: DimsLike, dims: DimsLike | None = None) -> Tensor:
+    """Reverse the elements along some dims, given one by one, as a sequence, or as `dims=`.
 
     >>> gt.flip(gt.arange(3, name="seq"), "seq").tolist()
     [2, 1, 0]
     """
-    return apply(_FLIP, (input,), (frozen(dims),))
+    return apply(_FLIP, (input,), (frozen(each), frozen(dims)))
 
 
 @public

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from gradten._ops.arguments import frozen, pairs
+from gradten._ops.arguments import frozen, number, pairs
 from gradten._ops.creation import tensor, zeros
 from gradten._ops.dispatch import check
 from gradten._ops.structure.primitives import labelled
@@ -111,6 +111,6 @@ def std_mean(
     >>> [x.item() for x in gt.std_mean(gt.tensor([1.0, 3.0, 5.0]))]
     [2.0, 3.0]
     """
-    check(rules.std_mean, (input,), frozen(dim), keepdim, frozen(correction), unbiased)
+    check(rules.std_mean, (input,), frozen(dim), keepdim, number(correction), unbiased)
     spread = input.std(dim, correction=correction, keepdim=keepdim, unbiased=unbiased)
     return spread, input.mean(dim, keepdim)

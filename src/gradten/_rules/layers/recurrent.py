@@ -58,7 +58,7 @@ def _construct(
     bidirectional: object = False,
     proj_size: object = 0,
 ) -> None:
-    size("input_size", input_size)
+    whole_number("input_size", input_size, 1)
     hidden, projected = whole_number("hidden_size", hidden_size, 1), size("proj_size", proj_size)
     if isinstance(hidden, int) and isinstance(projected, int) and projected >= hidden:
         raise ArgumentError(f"proj_size must be below hidden_size={hidden}, got {projected}")

@@ -16,7 +16,10 @@ from gradten._spec.sizes import Poly, Size, floor_divide, multiply
 from gradten._spec.spec import ANY_AXIS, Axis, Dims, Group, Spec, split
 from gradten.errors import ArgumentError, ShapeError
 
-_MODES = {"nearest": None, "nearest-exact": None, "linear": 1, "bilinear": 2, "trilinear": 3}
+_MODES = {
+    **dict.fromkeys(("nearest", "nearest-exact", "area")),
+    **{"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3},
+}
 """The modes of interpolation, and the number of dims that each works on if it is fixed."""
 
 _LARGEST_SYMBOLIC_DIVISOR = 1024

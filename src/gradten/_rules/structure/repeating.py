@@ -138,8 +138,11 @@ def _same(shape: Dims, dims: object) -> Dims:
 
 
 @rule
-def flip(input: Spec, dims: object = ()) -> Spec:
+def flip(input: Spec, each: object = (), dims: object = None) -> Spec:
     require_dense(input)
+    if each != () and dims is not None and dims != UNKNOWN and each != UNKNOWN:
+        raise ArgumentError("the dims are given twice")
+    dims = each if each not in ((), UNKNOWN) or dims is None else (dims,)
     if dims == ():
         raise ArgumentError("expected the dims to reverse")
     chosen = dims[0] if isinstance(dims, tuple) and len(dims) == 1 else dims
