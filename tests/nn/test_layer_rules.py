@@ -19,7 +19,7 @@ from tests.ops.table import bools, floats, ints
 from tests.ops.weakening import admits, map_specs, weaker_values
 
 RULES = load_rules()
-LAYERS = set(nn.__all__) - {"Module", "ModuleDict", "ModuleList", "Sequential", "init"}
+LAYERS = set(nn.__all__) - {"Module", "ModuleDict", "ModuleList", "Sequential", "init", "skip_init"}
 
 
 def described(value):

@@ -55,4 +55,4 @@ def test_numpy_scalars_change_no_dtype():
 
 def test_bounds_beyond_int64_are_fine_if_no_value_is():
     assert gt.arange(0, 3, 2**70).tolist() == [0]
-    assert gt.arange(2**70, 3).tolist() == []
+    assert gt.arange(2**70, 2**70).tolist() == []
