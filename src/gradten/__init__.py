@@ -16,6 +16,7 @@ __all__ = [
     "Checkpoint",
     "CheckpointError",
     "CheckpointNotFoundError",
+    "CompileError",
     "Config",
     "DType",
     "DTypeError",
@@ -359,6 +360,7 @@ if TYPE_CHECKING:
     from gradten._api import all as all
     from gradten._api import any as any
     from gradten._api import bool as bool
+    from gradten._api import compile as compile
     from gradten._api import gt as gt
     from gradten._api import max as max
     from gradten._api import min as min

@@ -3,6 +3,7 @@
 # ruff: noqa: F403
 from gradten._checking import checked as checked
 from gradten._checkpoints import *
+from gradten._compile import compile as compile
 from gradten._custom.decorators import *
 from gradten._debugging import *
 from gradten._ops.activations import *

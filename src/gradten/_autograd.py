@@ -163,9 +163,8 @@ def backpropagate(
     watchers = interceptors()
     try:
         for node in nodes:
-            if node not in needed:
+            if node not in needed or (gradient := pending.pop(node, None)) is None:
                 continue
-            gradient = pending.pop(node)
             if node.keeps if targets is None else node in targets:
                 found[node] = gradient
             if watchers:
@@ -177,9 +176,11 @@ def backpropagate(
             used = False
             for parent, function, saved in step.edges or ():
                 if parent in needed:
-                    share = function(given, *saved)
+                    share, used = function(given, *saved), True
+                    # A compiled function may have none, if only some of its results were used.
+                    if share is None:
+                        continue
                     pending[parent] = add(pending[parent], share) if parent in pending else share
-                    used = True
                     if watchers:
                         for each in watchers:
                             each.passing(node, gradient, share, pending[parent])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
@@ -45,6 +45,12 @@ class Interceptor:
     checks_values: ClassVar[bool] = True
     """Whether operations may read their operands in order to refuse bad values."""
 
+    traces: ClassVar[bool] = False
+    """Whether it records the calls for a replay, and so must not see those made `aside`."""
+
+    records_gradients: ClassVar[bool] = False
+    """Whether it stands for a backward pass with `create_graph`."""
+
     _open = False
 
     def run(self, call: Call) -> Array:
@@ -68,6 +74,12 @@ class Interceptor:
 
     def passing(self, node: Node, gradient: object, share: object, total: object) -> None:
         """`node` has made a `share` of its `gradient`, and added it to a parent's `total`."""
+
+    def looking(self, node: Node) -> None:
+        """The `grad` of a leaf is about to be read."""
+
+    def repeating(self, action: Callable[[], object]) -> None:
+        """`each_time` has run `action`."""
 
     def differentiating(self, node: Node | None) -> None:
         """A backward pass turns to `node`; or with `None`, has ended or failed."""
@@ -161,3 +173,30 @@ def changing(holder: object, *attributes: str) -> None:
     """Announce that these attributes are about to be set, so that a dry run can undo it."""
     for each in interceptors():
         each.changing(holder, attributes)
+
+
+def looking(node: Node) -> None:
+    """Announce that the `grad` of a leaf is about to be read."""
+    for each in interceptors():
+        each.looking(node)
+
+
+@contextmanager
+def aside() -> Iterator[None]:
+    """Keep operations that set something up once, such as an optimiser's state, out of traces."""
+    token = _stack.set(tuple([each for each in interceptors() if not each.traces]))
+    try:
+        yield
+    finally:
+        _stack.reset(token)
+
+
+def each_time(action: Callable[[], object]) -> None:
+    """Run Python that each replay of a trace must run too, such as a schedule's step."""
+    if not anywhere:
+        action()
+        return
+    with aside():
+        action()
+    for each in interceptors():
+        each.repeating(action)

@@ -9,6 +9,7 @@ __all__ = [
     "ArgumentError",
     "CheckpointError",
     "CheckpointNotFoundError",
+    "CompileError",
     "DTypeError",
     "DeviceError",
     "DryRunError",
@@ -97,6 +98,10 @@ class OutOfRangeError(TensorError, IndexError):
 
 class DryRunError(TensorError):
     """Values are needed of a tensor that was made in a dry run, and so has none."""
+
+
+class CompileError(TensorError):
+    """A function does something that `gt.compile` cannot replay, such as reading a value."""
 
 
 class AnomalyError(TensorError, FloatingPointError):

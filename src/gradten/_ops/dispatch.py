@@ -49,6 +49,7 @@ __all__ = [
     "handle",
     "has_data",
     "operation",
+    "out_of_memory",
     "overwrite",
     "require_tensor",
     "reveal",
@@ -356,11 +357,11 @@ def _explain(
         raise refusal from None
     if isinstance(error, MemoryError):
         first = result if isinstance(result, Spec) else result[0]
-        raise _out_of_memory(first).during(rule.name, rule.operands(*arguments)) from None
+        raise out_of_memory(first).during(rule.name, rule.operands(*arguments)) from None
     raise error
 
 
-def _out_of_memory(result: Spec) -> AllocationError:
+def out_of_memory(result: Spec) -> AllocationError:
     meta = meta_of(result)
     amount = meta.size * meta.dtype.itemsize
     return AllocationError(f"cannot allocate {amount:,} bytes on {meta.device} for {show(result)}")

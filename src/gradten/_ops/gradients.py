@@ -10,7 +10,7 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from gradten._autograd import Node, Recording, backpropagate, recording
-from gradten._interception import anywhere, changing
+from gradten._interception import anywhere, changing, looking
 from gradten._ops.arithmetic import ADD
 from gradten._ops.dispatch import Op, Plan, apply, check, handle, require_tensor, wrap
 from gradten._ops.second_order import in_graph, recorded_pass
@@ -91,7 +91,7 @@ def is_grad_enabled() -> bool:
     return recording.get()
 
 
-def _add(a: Any, b: Any) -> Any:
+def add_gradients(a: Any, b: Any) -> Any:
     """The sum of two gradients. Those of the pieces of a tensor are lists, which are joined."""
     if type(a) is list:
         a.extend(b)
@@ -130,7 +130,7 @@ def _root(output: Tensor) -> Node:
 
 def _seed(output: Tensor, gradient: Tensor | None, create: bool) -> Tensor:
     if gradient is None:
-        return _filled(output, 1)
+        return filled(output, 1)
     return in_graph(gradient) if create and gradient._value.node else _own(gradient)
 
 
@@ -143,14 +143,14 @@ def _total(old: Tensor | None, new: Tensor, create: bool) -> Tensor:
     """A `.grad` is in the graph only if the last pass that added to it was recorded."""
     if create:
         with Recording(True):
-            return in_graph(new if old is None else _add(old, new))
+            return in_graph(new if old is None else add_gradients(old, new))
     if old is None:
         return _own(new)
-    total: Tensor = _add(_own(old) if old._meta.requires_grad else old, new)
+    total: Tensor = add_gradients(_own(old) if old._meta.requires_grad else old, new)
     return total
 
 
-def _filled(like: Tensor, value: float) -> Tensor:
+def filled(like: Tensor, value: float) -> Tensor:
     return apply(_FILLED, (), (_gradient_meta(like._meta, False).plain, value))
 
 
@@ -183,8 +183,10 @@ def backward(
     try:
         retain = _retains(retain_graph, create_graph)
         run = recorded_pass if create_graph else backpropagate
-        found = run(_root(output), _seed(output, gradient, create_graph), None, _add, retain)
+        found = run(_root(output), _seed(output, gradient, create_graph), None, add_gradients, retain)
         with _accumulating:
+            for node in found if anywhere else ():
+                looking(node)
             totals = {node: _total(node.grad, g, create_graph) for node, g in found.items()}
             # Only now, so that a pass which fails changes no gradient.
             for node, total in totals.items():
@@ -198,6 +200,8 @@ def backward(
 
 def get_grad(x: Tensor) -> Tensor | None:
     holder = x._value.leaf
+    if anywhere and holder is not None:
+        looking(holder)
     return None if holder is None or holder.grad is None else _named_like(x, holder.grad)
 
 
@@ -255,9 +259,9 @@ def _gradients(
 
     targets = {node for node in nodes.values() if node}
     run, own = (recorded_pass, in_graph) if create else (backpropagate, _own)
-    found = run(_root(output), _seed(output, seed, create), targets, _add, retain, require_reached)
+    found = run(_root(output), _seed(output, seed, create), targets, add_gradients, retain, require_reached)
     return [
-        _named_like(x, own(found[node] if node in found else _filled(x, 0)))
+        _named_like(x, own(found[node] if node in found else filled(x, 0)))
         for x, node in zip(inputs.values(), nodes.values(), strict=True)
     ]
 
@@ -401,7 +405,7 @@ def vjp(
     check(rules.vjp_seed, (output, v))
     try:
         if output._value.node is None:
-            gradients = [_named_like(x, _filled(x, 0)) for x in leaves.values()]
+            gradients = [_named_like(x, filled(x, 0)) for x in leaves.values()]
         else:
             # `func` may use tensors of an outer graph, which must stay whole.
             gradients = _gradients(output, leaves, v, retain=True, zeros=True)

@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from weakref import WeakSet
 
+from gradten._formulas.formula import Formula
 from gradten._rules.table import Rule
 from gradten._spec.spec import Spec
 from gradten._storage import Meta, Value, meta_of
@@ -80,13 +81,25 @@ class Shares:
         return self.joint.function(gradient.to_dense(), wanted, *saved)
 
 
+class Pointwise(NamedTuple):
+    """A plan's kernel is `public`: `kernel` with `constants` after the operands. It can be fused."""
+
+    formula: Formula
+    compute: str
+    constants: tuple[float, ...]
+    kernel: Kernel
+    public: Kernel
+
+
 class Plan:
     """How to run an operation on operands of given types. A `view` may share their memory.
 
-    `flops` counts the multiplications and additions of a matrix product or the like.
+    `flops` counts the multiplications and additions of a matrix product or the like. A
+    `collective` kernel talks to other processes, so it must run even if its result is unused.
     """
 
     __slots__ = (
+        "collective",
         "derivatives",
         "flops",
         "joint",
@@ -94,6 +107,7 @@ class Plan:
         "meta",
         "metas",
         "operation",
+        "pointwise",
         "records",
         "view",
     )
@@ -115,6 +129,8 @@ class Plan:
         self.view = view
         self.joint = joint
         self.flops = flops
+        self.pointwise: Pointwise | None = None
+        self.collective = False
 
 
 class Op:

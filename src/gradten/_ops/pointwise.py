@@ -12,6 +12,7 @@ from gradten._formulas.formula import GRADIENT, Formula
 from gradten._formulas.formula import RESULT as RESULT_NAME
 from gradten._ops.arguments import as_float
 from gradten._ops.dispatch import RESULT, Derivative, Host, Op, Operand, Plan, apply
+from gradten._ops.plans import Pointwise
 from gradten._ops.reductions import sum_to
 from gradten._rules.broadcasting import broadcast
 from gradten._rules.operands import any_gradient
@@ -38,9 +39,8 @@ def pointwise(
     convert = as_float if result.dtype.is_floating_point else int
     constants = tuple(convert(constant) for constant in constants)
     types = [x.array_type if isinstance(x, Meta) else None for x in (*operands, *constants)]
-    kernel = result.backend.pointwise(
-        formula, types, compute or result.array_type.dtype, result.array_type
-    )
+    compute = compute or result.array_type.dtype
+    kernel = result.backend.pointwise(formula, types, compute, result.array_type)
     if result.requires_grad and not formula.derivatives:
         formula = with_derivatives(formula)
     derivatives = [
@@ -49,7 +49,9 @@ def pointwise(
         else None
         for name, x in zip(formula.inputs, operands, strict=False)
     ]
-    return Plan(_with_constants(kernel, constants), *derivatives)
+    plan = Plan(_with_constants(kernel, constants), *derivatives)
+    plan.pointwise = Pointwise(formula, compute, constants, kernel, plan.kernel)
+    return plan
 
 
 def formula_op(rule: Rule[Spec], formula: Formula) -> Op:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from gradten._interception import each_time
 from gradten._ops import creation, state_dicts
 from gradten._ops.arguments import frozen, number, pairs
 from gradten._ops.dispatch import Host, Op, Plan, apply, operation
@@ -44,7 +45,9 @@ class Generator:
         """Restart the stream from `seed`."""
         if type(value := number(seed)) is not int:
             raise ArgumentError(f"seed must be an int, got {seed!r}").during("manual_seed")
-        self._rng = _pcg64(value if value >= 0 else value % 2**64)
+        start = _pcg64(value if value >= 0 else value % 2**64).bit_generator.state
+        # In place, since a trace holds the stream itself.
+        each_time(partial(setattr, self._stream().bit_generator, "state", start))
         return self
 
     @public
@@ -76,6 +79,10 @@ class Generator:
             "has_uint32": has_spare,
             "uinteger": spare,
         }
+
+    def _for_trace(self, mentioned: object) -> list[object]:
+        """A replay draws from the stream itself, and relies on none of its state."""
+        return []
 
     def _stream(self) -> NumPyGenerator:
         # Made on first use, since importing numpy.random takes a while.

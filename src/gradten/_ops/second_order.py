@@ -89,6 +89,8 @@ _NO_DERIVATIVE = "its backward kernel has no derivative"
 class _Recorder(Interceptor):
     """Links each node's saved tensors, and watches its derivatives for breaks in the graph."""
 
+    records_gradients = True
+
     def __init__(self, add: Callable[[Tensor, Tensor], Tensor]) -> None:
         self._add = add
         self._operation = ""

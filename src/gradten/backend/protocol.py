@@ -140,6 +140,9 @@ class Backend(Protocol):
         array, and together they broadcast to exactly `result.shape`.
         """
 
+    def fuses(self, formula: Formula, result: ArrayType) -> bool:
+        """Whether `pointwise` loses no speed on a larger formula by having this one in it."""
+
     def reduce(
         self, how: Reduction, x: ArrayType, axes: tuple[int, ...], result: ArrayType
     ) -> Kernel:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
+from gradten._interception import anywhere, looking
 from gradten._ops import state
 from gradten._storage import is_tensor
 from gradten._tensor import Tensor
@@ -58,4 +59,6 @@ def named_parameter(item: object, place: str) -> tuple[str | None, Tensor]:
 def gradient_of(parameter: Tensor) -> Tensor | None:
     """`.grad` without names, so that all gradients of one shape share their plans."""
     holder = parameter._value.leaf
+    if anywhere and holder is not None:
+        looking(holder)
     return None if holder is None else holder.grad

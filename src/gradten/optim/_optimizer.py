@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar, overload
 import gradten as gt
 from gradten._autograd import Recording
 from gradten._formulas.updates import Update
-from gradten._interception import changing
+from gradten._interception import anywhere, aside, changing, each_time
 from gradten._ops import state, state_dicts
 from gradten._ops.updates import send, update_in_place
 from gradten._public import public
@@ -125,9 +125,13 @@ class Optimizer:
             with during("zero_grad"):
                 as_flag("set_to_none", set_to_none)
         for p in self._parameters():
-            holder = p._value.leaf
-            if holder is not None and holder.grad is not None:
-                p.grad = None if set_to_none else zeros(holder.grad._meta)
+            if not set_to_none:
+                if (gradient := gradient_of(p)) is not None:
+                    p.grad = zeros(gradient._meta)
+            elif (holder := p._value.leaf) is not None:
+                if anywhere:
+                    changing(holder, "grad")
+                holder.grad = None
 
     @overload
     def step(self, closure: None = None, *, max_norm: float | None = None) -> None: ...
@@ -149,7 +153,7 @@ class Optimizer:
                 raise ArgumentError(reason).during("step")
             with Recording(True):
                 loss = closure()
-        self._send_settings()
+        each_time(self._send_settings)
         if max_norm is not None:
             with during("step"):
                 limit = real("max_norm", max_norm, ends="[]")
@@ -202,11 +206,24 @@ class Optimizer:
             settings = self._settings.get((number, device))
             if settings is None:
                 changing(self, "_settings")
-                settings = gt.zeros(len(update.settings), dtype=gt.float64, device=device)
+                with aside():
+                    settings = gt.zeros(len(update.settings), dtype=gt.float64, device=device)
                 send(settings, self._recipes[number].settings)
                 self._settings[number, device] = settings
             moved = None if factor is None else factor.to(gt.float32, device)
             update_in_place(update, settings, moved, rows)
+
+    def _for_trace(self, mentioned: Callable[[str], bool]) -> list[object]:
+        """What a traced step relies on. The options count only if the user's code names them."""
+        self._send_settings()
+        relied: list[object] = []
+        for group, recipe in zip(self.param_groups, self._recipes, strict=True):
+            relied += recipe.plain, *group["params"]
+        for own in self.state.values():
+            relied += own.values()
+        if mentioned("param_groups"):
+            relied += self.param_groups
+        return relied
 
     def _state_of(self, p: Tensor, update: Update) -> list[Tensor]:
         """The state, which is made on first use and follows the parameter through `module.to`."""
@@ -215,7 +232,8 @@ class Optimizer:
             x = own.get(key)
             if x is None or x._meta is not wanted:
                 changing(self, "state")
-                x = self.state.setdefault(p, own)[key] = conformed(key, x, wanted)
+                with aside():
+                    x = self.state.setdefault(p, own)[key] = conformed(key, x, wanted)
             found.append(x)
         return found
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 import gradten as gt
-from gradten._interception import changing
+from gradten._interception import changing, each_time
 from gradten._ops import state_dicts
 from gradten._ops.dispatch import require_tensor
 from gradten._ops.updates import wide_dtype
@@ -89,7 +89,7 @@ class GradScaler:
                 raise GradientError(
                     "no loss was scaled", remedy="call scaler.scale(loss).backward() first"
                 )
-        optimizer._send_settings()
+        each_time(optimizer._send_settings)
         norm = total_norm(optimizer._gradients())
         factor = 1 / self._scale.to(norm.dtype, norm.device)
         norm = norm * factor

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import gradten as gt
-from gradten._interception import changing
+from gradten._interception import changing, each_time
 from gradten._ops import state_dicts
 from gradten._public import public
 from gradten._tensor import Tensor
@@ -69,6 +69,15 @@ class LRScheduler:
     @public
     def step(self) -> None:
         """Set the rates of the next step."""
+        each_time(self._advance)
+
+    def _for_trace(self, mentioned: Callable[[str], bool]) -> list[object]:
+        """A replay takes the step itself, so the state matters only to code that reads it."""
+        if mentioned("get_last_lr") or mentioned("last_epoch"):
+            return [vars(self), *self.optimizer.param_groups]
+        return []
+
+    def _advance(self) -> None:
         with during(type(self).__name__):
             rates = self._chain.rates({self: self.last_epoch + 1})
         changing(self, "last_epoch")

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from gradten._formulas.expr import number
 from gradten._formulas.formula import Formula
 from gradten.backend import dlpack, likelihood
 from gradten.backend.common import FLOATS, ArrayBackend, compute_dtype, require_addressable
@@ -137,6 +139,13 @@ class CpuBackend(ArrayBackend):
             if numba_pointwise.supports(formula):
                 return numba_pointwise.pointwise(formula, operands, compute_dtype(compute), result)
         return numpy_pointwise.pointwise(formula, operands, compute, result)
+
+    def fuses(self, formula: Formula, result: ArrayType) -> bool:
+        if not _is_large(result.shape):
+            return True
+        from gradten.backend.cpu import numba_pointwise
+
+        return numba_pointwise.supports(replace(formula, body=number(formula.body)))
 
     def reduce(
         self, how: Reduction, x: ArrayType, axes: tuple[int, ...], result: ArrayType

@@ -127,6 +127,9 @@ class CudaBackend(ArrayBackend):
         kernel = _pointwise.pointwise(self._device, formula, operands, compute, result)
         return self._device.pinned(kernel)
 
+    def fuses(self, formula: Formula, result: ArrayType) -> bool:
+        return True
+
     def reduce(
         self, how: Reduction, x: ArrayType, axes: tuple[int, ...], result: ArrayType
     ) -> Kernel:

@@ -1,0 +1,311 @@
+"""The Python state that a function can reach, so that a trace is replayed only while it holds.
+
+The search starts at the function and its arguments. It follows closures, containers, modules, and
+the globals and attributes that the code met on the way mentions.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import pickle
+import random
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cached_property, partial
+from operator import eq, is_
+from types import (
+    BuiltinMethodType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from gradten._compile.mentions import Mention, is_library, mentions
+from gradten._compile.structure import Parts, form, is_module, is_scalar
+from gradten._storage import is_tensor
+
+if TYPE_CHECKING:
+    from gradten._aliases import Tensor
+
+_MAX_ITEMS = 4096
+"""Of a longer container, only the length is watched."""
+
+_MAX_FACTS = 200_000
+_REFLECTION = ("__dict__", "vars", "asdict", "astuple")
+_ABSENT = object()
+
+_Reader = Callable[[Any, Any], object]
+
+
+class _Fact(NamedTuple):
+    """`read(holder, key)` gave `value`. It was reached through a variable or attribute `name`."""
+
+    read: _Reader
+    holder: object
+    key: object
+    value: object
+    name: str
+
+
+class State:
+    """What the function could see at one moment."""
+
+    def __init__(self, roots: Iterable[object]) -> None:
+        self.tensors: list[Tensor] = []
+        self.obstacle: str | None = None
+        self._facts: dict[tuple[_Reader, int, object], _Fact] = {}
+        self._seen: dict[int, object] = {}
+        self._mentions: dict[str, set[Mention]] = {"forward": set(), "training": set()}
+        self._todo: list[tuple[object, str]] = [(root, "an argument") for root in roots]
+        self._objects: list[tuple[Any, str]] = []
+        known = -1
+        # Each function that is met brings more names to look for in the objects.
+        while self._todo or known < len(self._mentions):
+            while self._todo and len(self._facts) < _MAX_FACTS:
+                self._visit(*self._todo.pop())
+            self._todo.clear()
+            known = len(self._mentions)
+            for holder, name in self._objects:
+                self._attributes(holder, name)
+
+    def reaches(self, value: object) -> bool:
+        return id(value) in self._seen
+
+    def _note(self, read: _Reader, holder: object, key: object, name: str) -> None:
+        if (read, id(holder), key) not in self._facts:
+            value = read(holder, key)
+            self._facts[read, id(holder), key] = _Fact(read, holder, key, value, name)
+            if read in _FOLLOWED:
+                self._todo.append((value, name))
+
+    def _visit(self, value: Any, name: str) -> None:
+        if is_scalar(value) or value is _ABSENT or id(value) in self._seen:
+            return
+        self._seen[id(value)] = value
+        if is_tensor(value):
+            self.tensors.append(value)
+            for holder, keys in (value, ("_meta", "_value")), (value._value, ("node", "leaf")):
+                for key in keys:
+                    self._note(getattr, holder, key, name)
+        elif isinstance(value, FunctionType):
+            self._function(value, name)
+        elif isinstance(value, MethodType | BuiltinMethodType):
+            self._todo += [(getattr(value, key, None), name) for key in ("__self__", "__func__")]
+        elif isinstance(value, staticmethod | classmethod):
+            self._todo.append((value.__func__, name))
+        elif isinstance(value, property):
+            self._todo.append((value.fget, name))
+        elif isinstance(value, cached_property):
+            self._todo.append((value.func, name))
+        elif isinstance(value, partial):
+            self._todo += [(part, name) for part in (value.func, value.args, value.keywords)]
+        elif isinstance(value, np.ndarray):
+            self._note(_digest, value, None, name)
+        elif isinstance(value, random.Random | np.random.Generator | np.random.RandomState):
+            self._note(_position, value, None, name)
+        elif isinstance(value, tuple | list | dict | set | frozenset | deque):
+            self._container(value, name)
+        else:
+            self._objects.append((value, name))
+
+    def _function(self, function: FunctionType, name: str) -> None:
+        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        if is_library(function.__globals__.get("__name__")) or hasattr(function, "__beartype_wrapper"):
+            self._todo.append((getattr(function, "__wrapped__", None), name))
+            inner = (_contents(cell, None) for _, cell in cells)
+            self._todo += [(each, name) for each in inner if isinstance(each, FunctionType)]
+            return
+        for mention in mentions(function.__code__):
+            self._mentions.setdefault(mention.name, set()).add(mention)
+            if mention.name in function.__globals__:
+                self._note(dict.get, function.__globals__, mention.name, mention.name)
+        for variable, cell in cells:
+            self._note(_contents, cell, None, variable)
+        self._todo += [(function.__defaults__, name), (function.__kwdefaults__, name)]
+        self._objects.append((function, name))
+
+    def _container(self, items: Any, name: str) -> None:
+        if not isinstance(items, tuple | frozenset):
+            self._note(_length, items, None, name)
+        if len(items) > _MAX_ITEMS:
+            return
+        if isinstance(items, dict):
+            self._note(_listed, items, None, name)
+            for key in items:
+                self._note(dict.get, items, key, key if isinstance(key, str) else name)
+        else:
+            if not isinstance(items, tuple | frozenset):
+                self._note(_listed, items, None, name)
+            self._todo += [(item, name) for item in items]
+
+    def _attributes(self, holder: Any, name: str) -> None:
+        kind = holder if isinstance(holder, type) else type(holder)
+        if isinstance(holder, Iterator) and not isinstance(holder, io.IOBase):
+            if "next" in self._mentions or "__next__" in self._mentions:
+                self.obstacle = f"it takes items from the iterator {name!r}"
+            return
+        if kind is not holder and hasattr(kind, "_for_trace"):
+            self._note(_declared, holder, self._mentions.__contains__, name)
+            self._todo += [(item, name) for item in holder._for_trace(self._mentions.__contains__)]
+            return
+        if isinstance(holder, ModuleType) and is_library(holder.__name__):
+            names = ("random", "_inst", "mtrand", "_rand")
+            if holder.__name__.startswith(("random", "numpy")) and "random" in self._mentions:
+                self._todo += [(vars(holder).get(key), "random") for key in names]
+            return
+        for base in kind.__mro__:
+            for key, member in vars(base).items() if not is_library(base.__module__) else ():
+                if key in self._mentions or key in ("__call__", "__getitem__", "__getattr__"):
+                    self._note(_member, base, key, key)
+                    if isinstance(member, MemberDescriptorType) and kind is not holder:
+                        self._note(_slot, holder, key, key)
+        own = getattr(holder, "__dict__", None)
+        if not isinstance(own, dict):
+            return
+        self._todo.append((own.get("__wrapped__"), name))
+        module = is_module(holder)
+        base = kind._library_class if module else kind  # type: ignore[union-attr]
+        everything = base.__module__.startswith("gradten.") or not self._mentions.keys().isdisjoint(_REFLECTION)
+        everything &= not isinstance(holder, ModuleType | FunctionType)
+        if everything or module:
+            self._note(_length, own, None, f"the attributes of {kind.__name__}")
+        for key, item in own.items():
+            if everything or key in self._mentions or (module and _is_state(item)):
+                self._note(dict.get, own, key, key)
+        # An attribute that is set later would hide the class's.
+        for key in self._mentions.keys() - own.keys() if not module else ():
+            if not key.startswith("__") and is_scalar(getattr(kind, key, _ABSENT)):
+                self._note(dict.get, own, key, key)
+
+    def change_since(self, before: State) -> str | None:
+        """The name of something that has changed. Counters and logs are dropped from the watch."""
+        changed = set()
+        for key, fact in self._facts.items():
+            old = before._facts.get(key)
+            if old and fact.read is not _declared and not _is_same(fact, old.value):
+                changed.add(fact.name)
+                if not self._is_tally(fact):
+                    return fact.name
+        self._facts = {key: fact for key, fact in self._facts.items() if fact.name not in changed}
+        return None
+
+    def _is_tally(self, fact: _Fact) -> bool:
+        """Whether it is a number or a list of such, which one line adds to and no other reads."""
+        lines = self._mentions.get(fact.name, set())
+        values = fact.value if isinstance(fact.value, _Items) else [fact.value]
+        parts = Parts([], [])
+        form(list(values), parts)
+        return [each.tallies for each in lines] == [True] and not parts.tensors + parts.objects
+
+    def guard(self) -> Guard:
+        return Guard(self._facts.values())
+
+
+class Guard:
+    """Tells whether a `State` still holds, at about the cost of a dict lookup for each fact."""
+
+    def __init__(self, facts: Collection[_Fact]) -> None:
+        self._facts = list(facts)
+        self._groups = []
+        for read in dict.fromkeys(fact.read for fact in facts):
+            _, holders, keys, values, _ = zip(*[f for f in facts if f.read is read], strict=True)
+            self._groups.append((read, holders, keys, values, _COMPARED.get(read, is_)))
+
+    def broken(self) -> str | None:
+        """The name of something that is no longer as it was."""
+        for read, holders, keys, values, same in self._groups:
+            if not all(map(same, map(read, holders, keys), values)):
+                for fact in self._facts:
+                    if fact.read is read and not _is_same(fact, read(fact.holder, fact.key)):
+                        return fact.name
+        return None
+
+
+def _is_state(item: object) -> bool:
+    """Whether a method of `Module`, such as `parameters`, could look at this attribute."""
+    if isinstance(item, dict):
+        item = list(item.values())
+    if isinstance(item, tuple | list):
+        return len(item) <= _MAX_ITEMS and any(map(_is_state, item))
+    return is_tensor(item) or is_module(item)
+
+
+class _Items(list[object]):
+    """What a container or a library object holds."""
+
+
+def _is_same(fact: _Fact, other: object) -> bool:
+    a, b = fact.value, other
+    if isinstance(a, _Items) and isinstance(b, _Items):
+        return len(a) == len(b) and all(map(_is_equal, a, b))
+    return _is_equal(a, b)
+
+
+def _is_equal(a: Any, b: Any) -> bool:
+    """Whether they are one object, or numbers, or containers of nothing else, that are equal."""
+    if a is b:
+        return True
+    if type(a) is not type(b) or not (is_scalar(a) or type(a) in (tuple, list, dict)):
+        return False
+    parts = Parts([], [])
+    return bool(form(a, parts) == form(b, parts)) and not parts.tensors + parts.objects
+
+
+def _same_items(a: _Items, b: _Items) -> bool:
+    return len(a) == len(b) and all(map(is_, a, b))
+
+
+def _length(items: Any, _: None) -> int:
+    return len(items)
+
+
+def _listed(items: Any, _: None) -> _Items:
+    return _Items(items)
+
+
+def _declared(holder: Any, mentioned: Callable[[str], bool]) -> _Items:
+    return _Items(holder._for_trace(mentioned))
+
+
+def _contents(cell: Any, _: None) -> object:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return _ABSENT
+
+
+def _member(kind: type, name: str) -> object:
+    return vars(kind).get(name, _ABSENT)
+
+
+def _slot(holder: object, name: str) -> object:
+    return getattr(holder, name, _ABSENT)
+
+
+def _digest(array: Any, _: None) -> bytes:
+    return hashlib.sha1(array.tobytes(), usedforsecurity=False).digest()
+
+
+def _position(source: Any, _: None) -> object:
+    """Where a generator of Python or NumPy stands in its stream."""
+    if isinstance(source, random.SystemRandom):
+        return object()
+    if isinstance(source, random.Random):
+        return hash(source.getstate())
+    modern = isinstance(source, np.random.Generator)
+    return hash(pickle.dumps(source.bit_generator.state if modern else source.get_state()))
+
+
+_FOLLOWED: Collection[_Reader] = (dict.get, _contents, _member, _slot)
+_COMPARED: dict[_Reader, Callable[[Any, Any], bool]] = {
+    _listed: _same_items,
+    _declared: _same_items,
+    _length: eq,
+    _digest: eq,
+    _position: eq,
+}

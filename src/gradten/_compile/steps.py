@@ -1,0 +1,79 @@
+"""A trace as data: steps over numbered variables, each of which is set once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from gradten._formulas.formula import Formula
+from gradten._storage import Meta
+
+
+class Step(NamedTuple):
+    """`results = kernel(*operands)`."""
+
+    kernel: Callable[..., Any]
+    operands: tuple[int, ...] = ()
+    results: tuple[int, ...] = ()
+    operation: str = ""
+    line: str = ""
+    """The user's line that asked for it."""
+
+    formula: Formula | None = None
+    """What a pointwise kernel evaluates, in the dtype `compute`. Such a kernel takes `out`."""
+
+    compute: str = ""
+    view: bool = False
+    """Whether the result may use the first operand's memory."""
+
+    packed: bool = False
+    """Whether the result was traced as new memory in row-major order."""
+
+    replaces: int | None = None
+    """The variable that the result succeeds. The kernel takes its memory as `out`, or `None`."""
+
+    effect: bool = False
+    """Whether it must run at each replay, even if its results are unused or constant."""
+
+    mutates: bool = False
+    """Whether it writes to operands, so that no read may move past it."""
+
+    on_host: bool = False
+    """Whether it is Python that touches no variable, such as a schedule's step."""
+
+
+@dataclass
+class Variables:
+    """Each variable's type, which is `None` unless it is a tensor, and the values known for good."""
+
+    metas: list[Meta | None] = field(default_factory=list)
+    constants: dict[int, Any] = field(default_factory=dict)
+
+    def new(self, meta: Meta | None) -> int:
+        self.metas.append(meta)
+        return len(self.metas) - 1
+
+    def constant(self, value: object) -> int:
+        variable = self.new(None)
+        self.constants[variable] = value
+        return variable
+
+    def meta(self, variable: int) -> Meta:
+        meta = self.metas[variable]
+        assert meta is not None
+        return meta
+
+
+def read_by(steps: Iterable[Step]) -> set[int]:
+    return {variable for step in steps for variable in step.operands}
+
+
+def pruned(steps: Sequence[Step], wanted: Collection[int]) -> list[Step]:
+    """The steps that have an effect or lead to `wanted`."""
+    needed, kept = set(wanted), []
+    for step in reversed(steps):
+        if step.effect or not needed.isdisjoint(step.results):
+            needed.update(step.operands)
+            kept.append(step)
+    return kept[::-1]
