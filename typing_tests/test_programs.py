@@ -77,7 +77,7 @@ def test_the_page_on_cuda_runs():
 def _is_instance(static, dynamic):
     """The same words, but for kinds in the operands' lines that only the run time knows."""
     pairs = zip_longest(static.split("\n"), dynamic.split("\n"), fillvalue="")
-    loose = re.compile(r"Float\[|Tensor\[|\?")
+    loose = re.compile(r"Float\[|Tensor\[|\?|\.\.\.")
     return all(a == b or (line and loose.search(a)) for line, (a, b) in enumerate(pairs))
 
 

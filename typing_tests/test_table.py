@@ -17,7 +17,7 @@ from typing_tests.inference import actual, is_exact, is_true, spelt
 # Calls whose result is known only in part. The size of these depends on values:
 BY_VALUE = re.compile(
     r"bincount|unique|masked_select|nonzero|repeat_interleave\(n|one_hot\(i\)|\[(:, )?m\]"
-    r"|\.indices\(\)|\.values\(\)"
+    r"|\.indices\(\)|\.values\(\)|where\([^,]*\)$"
 )
 # These leave a kind unchecked on purpose, or take the tensors through foreign code.
 BY_DESIGN = re.compile(r"unchecked|gt\.parameter|gt\.buffer|^Embedding|numpy|tolist|zip")

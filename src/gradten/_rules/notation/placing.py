@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 from gradten._rules.alignment import around, exactly
 from gradten._rules.values import Unknown
 from gradten._spec.matching import check_placement
-from gradten._spec.spec import ANY_AXIS, ANY_SHAPE, Axis, Dims, Loose, Name, Spec
+from gradten._spec.spec import ANY_SHAPE, Axis, Dims, Loose, Name, Spec
 from gradten.errors import ArgumentError, ShapeError
 
 _MAX_RANK = 64
+_UNNAMED = Axis(None, 1)
 
 
 def as_text(role: str, value: object) -> str | None:
@@ -36,7 +37,7 @@ def lay_over(
         # A dim whose name is unchecked may be named as its word is.
         if not isinstance(axis.name, Loose):
             pairs.append((None, axis))
-            pairs += [(word, axis if word == axis.name else ANY_AXIS) for word in words]
+            pairs += [(word, axis if word == axis.name else _UNNAMED) for word in words]
     check_placement(pairs, exempt_letters=True)
     return axes, rest
 
