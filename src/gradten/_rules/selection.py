@@ -8,6 +8,7 @@ from gradten._rules.values import Repeated, UncheckedDim, Unknown
 from gradten._spec.matching import ADD_DECORATOR
 from gradten._spec.printing import count, did_you_mean, show_shape
 from gradten._spec.sizes import Poly
+from gradten._spec.sizes import show_size
 from gradten._spec.spec import ANY_SHAPE, Axis, Dims, Group, Loose, split
 from gradten.errors import ShapeError
 
@@ -92,10 +93,10 @@ def _by_name(shape: Dims, name: str) -> int:
     ):
         raise Undecided
     known = [other for other in names.values() if isinstance(other, str)]
-    raise ShapeError(
-        f"no dim named {name!r} in {show_shape(shape)}",
-        remedy=did_you_mean(name, known) if known else "name the dims with .named(...)",
-    )
+    remedy = did_you_mean(name, known) if known else "name the dims with .named(...)"
+    if any(isinstance(item, Axis) and show_size(item.size) == name for item in shape):
+        remedy = f"{name} is the size of a dim here: select it by index, or use .named(...)"
+    raise ShapeError(f"no dim named {name!r} in {show_shape(shape)}", remedy=remedy)
 
 
 def positions(shape: Dims, dims: object, *, scalar_ok: bool = False) -> list[int]:

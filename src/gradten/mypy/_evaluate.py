@@ -17,6 +17,7 @@ from mypy.nodes import (
     ComparisonExpr,
     ConditionalExpr,
     DictExpr,
+    DictionaryComprehension,
     EllipsisExpr,
     Expression,
     FloatExpr,
@@ -166,6 +167,10 @@ class Evaluator:
                 return Repeated(self.value(expression.generator.left_expr))
             case GeneratorExpr():
                 return Repeated(self.value(expression.left_expr))
+            case DictionaryComprehension() if isinstance(
+                module := self.value(expression.value), Object | Either
+            ):
+                return Entries(((UNKNOWN, Repeated(module)),))
             case DictExpr() if expression.items and all(key for key, _ in expression.items):
                 return Entries(
                     tuple((key and self.value(key), self.value(v)) for key, v in expression.items)
@@ -355,6 +360,8 @@ class Evaluator:
         name = callee.fullname if isinstance(callee, RefExpr) else ""
         if name == _names.LIVE:
             return _live.value(call)
+        if name == _names.COMPILE and call.args:
+            return self.value(call.args[0])
         if name in ("builtins.dict", "collections.OrderedDict") and call.args:
             return self._entries(call)
         if name.startswith("builtins.") or name in (
@@ -375,6 +382,12 @@ class Evaluator:
         receiver = self.value(callee.expr)
         if isinstance(receiver, Spec):
             return _queries.method(receiver, callee.name, [self.value(a) for a in call.args])
+        if callee.name in ("values", "items") and isinstance(
+            entries := self.contents(receiver), Entries
+        ):
+            item = _operators.index(entries, UNKNOWN)
+            if isinstance(item, Object | Either):
+                return Repeated(item if callee.name == "values" else (UNKNOWN, item))
         if not isinstance(receiver, Object):
             return UNKNOWN
         is_config = _classes.config_class_named(self.site, receiver)

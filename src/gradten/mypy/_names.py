@@ -16,6 +16,7 @@ MODULE_DICT = "gradten.nn._containers.ModuleDict"
 CONTAINERS = (SEQUENTIAL, MODULE_LIST, MODULE_DICT)
 UNCHECKED_DIM = "gradten._ops.casts.unchecked"
 CHECKED = "gradten._checking.decorator.checked"
+COMPILE = "gradten._compile.compile"
 CUSTOM_OP = "gradten._custom.decorators.custom_op"
 FROM_TORCH_FUNCTION = "gradten.interop._from_torch.from_torch_function"
 POINTWISE = "gradten._custom.decorators.Pointwise"

@@ -36,9 +36,10 @@ def call(
     loose = [leaf for leaf in leaves(result) if isinstance(leaf, Spec) and is_loose(leaf)]
     inputs = [leaf for leaf in leaves(arguments) if isinstance(leaf, Spec)]
     inherited = any(map(is_loose, inputs))
-    if operands(site, operation, bool(loose) or inherited) or asked or inherited:
+    lost = bool(loose) and not site.is_narrowed
+    if operands(site, operation, lost or inherited) or asked or inherited:
         return
-    if loose and not site.is_narrowed:
+    if lost:
         site.point_out(f"{operation}: the result is partly unchecked: {show(loose[0])}\n{_REMEDY}")
 
 
