@@ -63,15 +63,18 @@ class State:
         self._mentions: dict[str, set[Mention]] = {"forward": set(), "training": set()}
         self._todo: list[tuple[object, str]] = [(root, "an argument") for root in roots]
         self._objects: list[tuple[Any, str]] = []
-        known = -1
-        # Each function that is met brings more names to look for in the objects.
-        while self._todo or known < len(self._mentions):
-            while self._todo and len(self._facts) < _MAX_FACTS:
+        known = searched = 0
+        while len(self._facts) < _MAX_FACTS:
+            if self._todo:
                 self._visit(*self._todo.pop())
-            self._todo.clear()
-            known = len(self._mentions)
-            for holder, name in self._objects:
-                self._attributes(holder, name)
+            elif searched < len(self._objects):
+                self._attributes(*self._objects[searched])
+                searched += 1
+            elif known < len(self._mentions):
+                # Each function that was met has brought more names to look for in the objects.
+                known, searched = len(self._mentions), 0
+            else:
+                break
 
     def reaches(self, value: object) -> bool:
         return id(value) in self._seen
