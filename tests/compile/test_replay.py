@@ -55,9 +55,9 @@ def test_constants_are_folded_and_dead_code_is_dropped(programs):
 
 def test_a_replay_needs_less_memory():
     def body(x):
-        a = x.cumsum(0)
+        a = x.softmax(0)
         b = a + 1
-        c = b.cumsum(0)
+        c = b.softmax(0)
         d = c * 2
         return d.sum()
 

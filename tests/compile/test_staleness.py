@@ -115,7 +115,7 @@ def test_state_that_is_read(make, read, change, passed):
 def test_state_that_is_not_read_costs_no_trace():
     trainer = Namespace(scale=2.0, steps=0)
     f = Counted(lambda x: x * trainer.scale)
-    for trainer.steps in range(4):  # noqa: B020
+    for trainer.steps in range(4):
         assert f(gt.ones()).item() == 2
     assert f.runs == 1
 
@@ -236,11 +236,11 @@ def _popping():
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
-        (Recurrent, "it changes hidden"),
-        (_counter, "it changes step"),
-        (_history, "it changes earlier"),
+        (Recurrent, "it changes .hidden"),
+        (_counter, "it changes 'step'"),
+        (_history, "it changes 'earlier'"),
         (_iterator, "the iterator 'numbers'"),
-        (_popping, "it changes numbers"),
+        (_popping, "it changes 'numbers'"),
     ],
 )
 def test_a_function_with_state_of_its_own_runs_plainly(make, cause):

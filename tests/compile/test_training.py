@@ -12,7 +12,7 @@ from tests.ops.running import a_gpu, compiled, host
 
 class Net(nn.Module):
     def __init__(self, sparse=False):
-        self.embed = nn.Embedding(7, 6, sparse_grad=sparse)
+        self.embed = nn.Embedding(7, 6, sparse=sparse)
         self.mix = nn.Linear(6, 6)
         self.norm = nn.BatchNorm1d(6)
         self.drop = nn.Dropout(0.25)
@@ -187,7 +187,9 @@ def test_a_rate_that_the_step_itself_sets():
 
 def test_seeding_inside_and_outside():
     def body(x, generator):
-        return x + gt.rand(2) + gt.rand(2, generator=gt.Generator(1)) + gt.rand(2, generator=generator)
+        return (
+            x + gt.rand(2) + gt.rand(2, generator=gt.Generator(1)) + gt.rand(2, generator=generator)
+        )
 
     def draws(f):
         generator, found = gt.Generator(2), []

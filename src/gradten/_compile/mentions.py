@@ -23,12 +23,13 @@ def is_library(module: object) -> bool:
 
 
 class Mention(NamedTuple):
-    """A name on a line. The line `tallies` if it is a `+=` or an `append`, and no more."""
+    """A name on a line. The line `tallies` if it has a `+=` or an `append`."""
 
     name: str
     code: CodeType
     line: int | None
     tallies: bool
+    is_variable: bool
 
 
 @lru_cache(4096)
@@ -49,7 +50,8 @@ def _mentions(code: CodeType) -> Iterator[Mention]:
             named = each.opcode in _NAMING or each.opcode in dis.hasconst
             for name in each.argval if isinstance(each.argval, tuple) else (each.argval,):
                 if named and isinstance(name, str):
-                    yield Mention(name, code, line, tallies)
+                    is_variable = each.opname.endswith(("_GLOBAL", "_DEREF", "_NAME"))
+                    yield Mention(name, code, line, tallies, is_variable)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _mentions(constant)

@@ -36,7 +36,7 @@ _MAX_ITEMS = 4096
 """Of a longer container, only the length is watched."""
 
 _MAX_FACTS = 200_000
-_REFLECTION = ("__dict__", "vars", "asdict", "astuple")
+_REFLECTION = (".__dict__", "'vars'", "'asdict'", ".asdict", "'astuple'", ".astuple")
 _ABSENT = object()
 
 _Reader = Callable[[Any, Any], object]
@@ -60,7 +60,8 @@ class State:
         self.obstacle: str | None = None
         self._facts: dict[tuple[_Reader, int, object], _Fact] = {}
         self._seen: dict[int, object] = {}
-        self._mentions: dict[str, set[Mention]] = {"forward": set(), "training": set()}
+        self._mentions = {"forward", "training", "__call__", "__getitem__", "__getattr__"}
+        self._lines: dict[str, set[Mention]] = {}
         self._todo: list[tuple[object, str]] = [(root, "an argument") for root in roots]
         self._objects: list[tuple[Any, str]] = []
         known = searched = 0
@@ -70,9 +71,9 @@ class State:
             elif searched < len(self._objects):
                 self._attributes(*self._objects[searched])
                 searched += 1
-            elif known < len(self._mentions):
+            elif known < len(self._lines):
                 # Each function that was met has brought more names to look for in the objects.
-                known, searched = len(self._mentions), 0
+                known, searched = len(self._lines), 0
             else:
                 break
 
@@ -118,17 +119,22 @@ class State:
 
     def _function(self, function: FunctionType, name: str) -> None:
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-        if is_library(function.__globals__.get("__name__")) or hasattr(function, "__beartype_wrapper"):
+        if is_library(function.__globals__.get("__name__")) or hasattr(
+            function, "__beartype_wrapper"
+        ):
             self._todo.append((getattr(function, "__wrapped__", None), name))
             inner = (_contents(cell, None) for _, cell in cells)
             self._todo += [(each, name) for each in inner if isinstance(each, FunctionType)]
             return
         for mention in mentions(function.__code__):
-            self._mentions.setdefault(mention.name, set()).add(mention)
-            if mention.name in function.__globals__:
-                self._note(dict.get, function.__globals__, mention.name, mention.name)
+            label = repr(mention.name) if mention.is_variable else f".{mention.name}"
+            self._lines.setdefault(label, set()).add(mention)
+            if not mention.is_variable:
+                self._mentions.add(mention.name)
+            elif mention.name in function.__globals__:
+                self._note(dict.get, function.__globals__, mention.name, label)
         for variable, cell in cells:
-            self._note(_contents, cell, None, variable)
+            self._note(_contents, cell, None, repr(variable))
         self._todo += [(function.__defaults__, name), (function.__kwdefaults__, name)]
         self._objects.append((function, name))
 
@@ -140,7 +146,7 @@ class State:
         if isinstance(items, dict):
             self._note(_listed, items, None, name)
             for key in items:
-                self._note(dict.get, items, key, key if isinstance(key, str) else name)
+                self._note(dict.get, items, key, f".{key}" if isinstance(key, str) else name)
         else:
             if not isinstance(items, tuple | frozenset):
                 self._note(_listed, items, None, name)
@@ -149,41 +155,41 @@ class State:
     def _attributes(self, holder: Any, name: str) -> None:
         kind = holder if isinstance(holder, type) else type(holder)
         if isinstance(holder, Iterator) and not isinstance(holder, io.IOBase):
-            if "next" in self._mentions or "__next__" in self._mentions:
-                self.obstacle = f"it takes items from the iterator {name!r}"
+            if "'next'" in self._lines or "__next__" in self._mentions:
+                self.obstacle = f"it takes items from the iterator {name}"
             return
         if kind is not holder and hasattr(kind, "_for_trace"):
             self._note(_declared, holder, self._mentions.__contains__, name)
             self._todo += [(item, name) for item in holder._for_trace(self._mentions.__contains__)]
             return
+        if kind.__module__.startswith("gradten._"):
+            return
         if isinstance(holder, ModuleType) and is_library(holder.__name__):
-            names = ("random", "_inst", "mtrand", "_rand")
-            if holder.__name__.startswith(("random", "numpy")) and "random" in self._mentions:
-                self._todo += [(vars(holder).get(key), "random") for key in names]
+            names = ("_inst", "mtrand", "_rand", *self._mentions & {"random"})
+            if holder.__name__.startswith(("random", "numpy")):
+                self._todo += [(vars(holder).get(key), name) for key in names]
             return
         for base in kind.__mro__:
             for key, member in vars(base).items() if not is_library(base.__module__) else ():
-                if key in self._mentions or key in ("__call__", "__getitem__", "__getattr__"):
-                    self._note(_member, base, key, key)
+                if key in self._mentions:
+                    self._note(_member, base, key, f".{key}")
                     if isinstance(member, MemberDescriptorType) and kind is not holder:
-                        self._note(_slot, holder, key, key)
+                        self._note(_slot, holder, key, f".{key}")
         own = getattr(holder, "__dict__", None)
         if not isinstance(own, dict):
             return
         self._todo.append((own.get("__wrapped__"), name))
         module = is_module(holder)
         base = kind._library_class if module else kind  # type: ignore[union-attr]
-        everything = base.__module__.startswith("gradten.") or not self._mentions.keys().isdisjoint(_REFLECTION)
+        everything = base.__module__.startswith("gradten.") or any(
+            map(self._lines.get, _REFLECTION)
+        )
         everything &= not isinstance(holder, ModuleType | FunctionType)
-        if everything or module:
-            self._note(_length, own, None, f"the attributes of {kind.__name__}")
+        # An attribute that is set later may hide the class's, or replace a default.
+        self._note(_length, own, None, f"the attributes of {kind.__name__}")
         for key, item in own.items():
             if everything or key in self._mentions or (module and _is_state(item)):
-                self._note(dict.get, own, key, key)
-        # An attribute that is set later would hide the class's.
-        for key in self._mentions.keys() - own.keys() if not module else ():
-            if not key.startswith("__") and is_scalar(getattr(kind, key, _ABSENT)):
-                self._note(dict.get, own, key, key)
+                self._note(dict.get, own, key, f".{key}")
 
     def change_since(self, before: State) -> str | None:
         """The name of something that has changed. Counters and logs are dropped from the watch."""
@@ -199,7 +205,7 @@ class State:
 
     def _is_tally(self, fact: _Fact) -> bool:
         """Whether it is a number or a list of such, which one line adds to and no other reads."""
-        lines = self._mentions.get(fact.name, set())
+        lines = self._lines.get(fact.name, set())
         values = fact.value if isinstance(fact.value, _Items) else [fact.value]
         parts = Parts([], [])
         form(list(values), parts)

@@ -183,7 +183,9 @@ def backward(
     try:
         retain = _retains(retain_graph, create_graph)
         run = recorded_pass if create_graph else backpropagate
-        found = run(_root(output), _seed(output, gradient, create_graph), None, add_gradients, retain)
+        found = run(
+            _root(output), _seed(output, gradient, create_graph), None, add_gradients, retain
+        )
         with _accumulating:
             for node in found if anywhere else ():
                 looking(node)
@@ -259,7 +261,9 @@ def _gradients(
 
     targets = {node for node in nodes.values() if node}
     run, own = (recorded_pass, in_graph) if create else (backpropagate, _own)
-    found = run(_root(output), _seed(output, seed, create), targets, add_gradients, retain, require_reached)
+    found = run(
+        _root(output), _seed(output, seed, create), targets, add_gradients, retain, require_reached
+    )
     return [
         _named_like(x, own(found[node] if node in found else filled(x, 0)))
         for x, node in zip(inputs.values(), nodes.values(), strict=True)

@@ -7,8 +7,7 @@ from typing import ParamSpec
 from gradten._rules.values import Repeated, UncheckedDim, Unknown
 from gradten._spec.matching import ADD_DECORATOR
 from gradten._spec.printing import count, did_you_mean, show_shape
-from gradten._spec.sizes import Poly
-from gradten._spec.sizes import show_size
+from gradten._spec.sizes import Poly, show_size
 from gradten._spec.spec import ANY_SHAPE, Axis, Dims, Group, Loose, split
 from gradten.errors import ShapeError
 

@@ -108,7 +108,8 @@ class GradScaler:
             raise GradientError("no step was taken", remedy="call step() first").during("update")
         finite, *others = self._finite.values()
         changing(self, "_finite", "_scaled")
-        self._finite, self._scaled = {}, False
+        self._finite.clear()
+        self._scaled = False
         if not self._enabled:
             return
         for other in others:

@@ -141,7 +141,7 @@ class CpuBackend(ArrayBackend):
         return numpy_pointwise.pointwise(formula, operands, compute, result)
 
     def fuses(self, formula: Formula, result: ArrayType) -> bool:
-        if not _is_large(result.shape):
+        if not is_large(result.shape):
             return True
         from gradten.backend.cpu import numba_pointwise
 
