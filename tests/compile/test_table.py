@@ -9,12 +9,12 @@ from tests.ops.running import assert_same, rows, run
 
 
 def _function(case):
-    source = f"lambda {', '.join(case.operands)}: flat({case.call})"
+    source = f"lambda {', '.join(case.operands)}: flat(({case.call}))"
     scope = {"gt": gt, "nan": running.NAN, "inf": running.INF, "flat": running.flat}
     return eval(source, scope)
 
 
-@pytest.mark.parametrize("case", rows())
+@rows()
 def test_a_replay_is_the_call(case, monkeypatch):
     gt.manual_seed(0)
     expected = run(case, "float64")
@@ -34,4 +34,5 @@ def test_a_replay_is_the_call(case, monkeypatch):
     gt.manual_seed(0)
     monkeypatch.setattr(case, "random", False)
     assert_same(case, run(case, "float64"), expected, "float64")
-    assert function.runs == 1
+    # A new trainable tensor is state, which a replay does not make.
+    assert function.runs == 1 + ("requires_grad=True" in case.call or "parameter(" in case.call)

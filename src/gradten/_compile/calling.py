@@ -55,12 +55,16 @@ def compiled(function: Any) -> Any:
     return call
 
 
+def _empty_slot(key: object) -> list[list[Trace]]:
+    return [[]]
+
+
 class _Cache:
     def __init__(self, function: Callable[..., object]) -> None:
         self._function = function
         self._name = getattr(function, "__qualname__", type(function).__name__)
         # Each list is replaced rather than changed, so threads need no lock.
-        self._slot: Callable[[object], list[list[Trace]]] = lru_cache(MAX_FORMS)(lambda _: [[]])
+        self._slot = lru_cache(MAX_FORMS)(_empty_slot)
         self._misses: tuple[object, int] = None, 0
         self._refusals = 0
         self._warned = False
@@ -150,6 +154,6 @@ def _twin(module: object) -> object:
 
 
 def _sharing(kind: type, module: object) -> object:
-    other = object.__new__(kind)
+    other: object = object.__new__(kind)
     object.__setattr__(other, "__dict__", vars(module))
     return other

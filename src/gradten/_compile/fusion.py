@@ -115,7 +115,7 @@ def _merged(chain: Sequence[Step], variables: Variables) -> Step:
     last = chain[-1]
     formula = _formula(len(operands), values[last.results[0]])
     result = variables.meta(last.results[0])
-    types = [meta and meta.array_type for meta in map(variables.metas.__getitem__, operands)]
+    types = [meta.array_type if (meta := variables.metas[v]) else None for v in operands]
     kernel = result.backend.pointwise(formula, types, last.compute, result.array_type)
     return last._replace(kernel=kernel, operands=tuple(operands), formula=formula)
 

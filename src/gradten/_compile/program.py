@@ -80,7 +80,7 @@ class Program:
         return self._memory.get(variable, variable)
 
     def _is_own(self, variable: int) -> bool:
-        """Whether a step made new memory for it. One without tensors may hand out a cached array."""
+        """Whether a step made new memory for it. One on no tensor may hand out a cached array."""
         step = self._made.get(variable)
         return step is not None and (
             step.replaces is not None or any(self.variables.metas[v] for v in step.operands)

@@ -153,7 +153,7 @@ class State:
             self._todo += [(item, name) for item in items]
 
     def _attributes(self, holder: Any, name: str) -> None:
-        kind = holder if isinstance(holder, type) else type(holder)
+        kind: Any = holder if isinstance(holder, type) else type(holder)
         if isinstance(holder, Iterator) and not isinstance(holder, io.IOBase):
             if "'next'" in self._lines or "__next__" in self._mentions:
                 self.obstacle = f"it takes items from the iterator {name}"
@@ -161,7 +161,8 @@ class State:
         if kind is not holder and hasattr(kind, "_for_trace"):
             self._note(_declared, holder, self._mentions.__contains__, name)
             self._todo += [(item, name) for item in holder._for_trace(self._mentions.__contains__)]
-            return
+            if is_library(kind.__module__):
+                return
         if kind.__module__.startswith("gradten._"):
             return
         if isinstance(holder, ModuleType) and is_library(holder.__name__):
@@ -180,7 +181,7 @@ class State:
             return
         self._todo.append((own.get("__wrapped__"), name))
         module = is_module(holder)
-        base = kind._library_class if module else kind  # type: ignore[union-attr]
+        base = kind._library_class if module else kind
         everything = base.__module__.startswith("gradten.") or any(
             map(self._lines.get, _REFLECTION)
         )

@@ -45,7 +45,7 @@ class Step(NamedTuple):
 
 @dataclass
 class Variables:
-    """Each variable's type, which is `None` unless it is a tensor, and the values known for good."""
+    """Each variable's type, or `None` if it is no tensor, and the values that are known."""
 
     metas: list[Meta | None] = field(default_factory=list)
     constants: dict[int, Any] = field(default_factory=dict)

@@ -82,7 +82,7 @@ class Shares:
 
 
 class Pointwise(NamedTuple):
-    """A plan's kernel is `public`: `kernel` with `constants` after the operands. It can be fused."""
+    """For fusion: a plan's kernel is `public`, which is `kernel` with `constants` at the end."""
 
     formula: Formula
     compute: str
