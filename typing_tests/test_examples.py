@@ -82,3 +82,24 @@ def test_a_handful_of_mutants_raise_and_are_refused(mypy_cache):
     command = ["-c", HANDFUL, json.dumps(list(outcomes))]
     printed = python(*command, cwd=harness.ROOT / "benchmarks", MYPY_CACHE_DIR=str(mypy_cache))
     assert json.loads(printed) == list(outcomes.values())
+
+
+PRETRAINED_MISTAKES = {
+    "gpt2": ("gt.cat([cache[1], v], 2)", "gt.cat([cache[1], v], 3)"),
+    "bert": ("mask[:, None, None]", "mask[:, None]"),
+    "t5": ("self.table(bucket).permute(2, 0, 1)", "self.table(bucket).permute(2, 1, 0)"),
+    "llama": ("self.v_proj = nn.Linear(width, keys", "self.v_proj = nn.Linear(width, queries"),
+    "resnet": ("ConvNorm(outputs, outputs, 1)", "ConvNorm(inputs, outputs, 1)"),
+}
+
+
+def test_a_mistake_in_each_pretrained_model_is_refused(mypy_cache, tmp_path):
+    for name, (right, wrong) in PRETRAINED_MISTAKES.items():
+        source = (EXAMPLES / f"{name}.py").read_text("utf-8")
+        assert source.count(right) == 1
+        (tmp_path / f"faulty_{name}.py").write_text(source.replace(right, wrong), "utf-8")
+    env = {**os.environ, "MYPY_CACHE_DIR": str(mypy_cache), "MYPYPATH": str(EXAMPLES)}
+    command = [sys.executable, "-m", "gradten", "check", str(tmp_path)]
+    printed = subprocess.run(command, env=env, capture_output=True, text=True).stdout
+    refused = re.findall(r"faulty_(\w+)\.py:\d+: error: .*\[tensor-shape\]", printed)
+    assert set(refused) == set(PRETRAINED_MISTAKES), printed
