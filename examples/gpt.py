@@ -119,11 +119,20 @@ def main(settings: Settings) -> None:
     settings.start()
     if settings.width % settings.heads:
         raise SystemExit("--width must be a multiple of --heads")
+    if settings.batch % gt.distributed.world_size():
+        raise SystemExit("--batch must be a multiple of the number of ranks")
     batch, context = settings.batch, settings.context
     corpus = text.Corpus(text.read(settings.file, context + 1), settings.device)
     vocab: Size = corpus.vocab
     model = GPT(vocab, context, settings.width, settings.heads, settings.layers).to(settings.device)
-    train(model, lambda: model.loss(corpus.windows(batch, context + 1)), settings)
+
+    def next_loss() -> Float[Tensor, ""]:
+        # Under mpiexec, all ranks draw the same batch, and each takes its part.
+        return model.loss(gt.distributed.shard(corpus.windows(batch, context + 1)))
+
+    train(model, next_loss, settings)
+    if gt.distributed.rank() > 0:
+        return
 
     with gt.no_grad():
         loss = model.loss(corpus.windows(16 * batch, context + 1, held_out=True))

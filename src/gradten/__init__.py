@@ -23,6 +23,7 @@ __all__ = [
     "Dense",
     "DeviceError",
     "Dim",
+    "DistributedError",
     "DryRunError",
     "Float",
     "Float16",
@@ -346,6 +347,7 @@ __all__ = [
 if TYPE_CHECKING:
     from gradten import cuda as cuda
     from gradten import data as data
+    from gradten import distributed as distributed
     from gradten import errors as errors
     from gradten import formula as formula
     from gradten import interop as interop
@@ -371,7 +373,18 @@ else:
     # Hidden from checkers, or every misspelt name would pass. Lazy, since the mypy plugin is part
     # of this package and must not load NumPy.
 
-    _MODULES = ("cuda", "data", "errors", "formula", "interop", "nn", "optim", "rules", "testing")
+    _MODULES = (
+        "cuda",
+        "data",
+        "distributed",
+        "errors",
+        "formula",
+        "interop",
+        "nn",
+        "optim",
+        "rules",
+        "testing",
+    )
 
     def __getattr__(name):
         from importlib import import_module

@@ -12,6 +12,7 @@ __all__ = [
     "CompileError",
     "DTypeError",
     "DeviceError",
+    "DistributedError",
     "DryRunError",
     "GradientError",
     "LayoutError",
@@ -122,3 +123,7 @@ class CheckpointError(TensorError, OSError):
 
 class CheckpointNotFoundError(CheckpointError, FileNotFoundError):
     """The file to load, or the folder to save in, does not exist."""
+
+
+class DistributedError(TensorError, RuntimeError):
+    """The ranks of a job disagree, one of them has ended, or MPI cannot be used."""

@@ -1,0 +1,219 @@
+"""Data-parallel training on MPI. Without `mpiexec`, a program is the only rank of its job."""
+
+from __future__ import annotations
+
+import os
+import zlib
+from collections.abc import Iterator
+from itertools import zip_longest
+from typing import TYPE_CHECKING
+
+import gradten as gt
+from gradten._interception import computing
+from gradten._ops.collectives import all_reduce, broadcast, described, shard
+from gradten._public import public
+from gradten._rules.structure.common import as_count
+from gradten._rules.values import as_device
+from gradten._spec.printing import count
+from gradten._tensor import Tensor
+from gradten.backend import job
+from gradten.errors import ArgumentError, DeviceError, DistributedError, TensorError
+
+if TYPE_CHECKING:
+    from gradten._aliases import DeviceLike
+
+__all__ = [
+    "all_reduce",
+    "average_gradients",
+    "barrier",
+    "broadcast",
+    "broadcast_parameters",
+    "init",
+    "rank",
+    "shard",
+    "world_size",
+]
+
+_MOST_LISTED = 5
+
+
+@public
+def init(device: DeviceLike = "cpu") -> gt.CPU | gt.CUDA:
+    """Join the job, and give this rank's device: for "cuda", a GPU that no other rank has.
+
+    From here on, a rank that fails ends the job. The ranks of a machine share its cores.
+
+    >>> gt.distributed.init() == "cpu"
+    True
+    """
+    try:
+        ranks = job.current()
+        if ranks.local_size > 1:
+            share = max(1, (os.cpu_count() or 1) // ranks.local_size)
+            gt.set_num_threads(min(gt.get_num_threads(), share))
+        if as_device(device, None) == gt.CUDA() and ranks.size > 1:
+            device = _own_gpu(ranks)
+    except TensorError as error:
+        raise error.during("init") from None
+    return gt.zeros(0, device=device).device
+
+
+def _own_gpu(ranks: job.Job) -> DeviceLike:
+    gpus = gt.cuda.device_count()
+    # A scheduler may show each rank only its own GPU.
+    if gpus == 0 or (gpus == 1 and "CUDA_VISIBLE_DEVICES" in os.environ):
+        return "cuda"
+    if ranks.local_size > gpus:
+        raise DeviceError(
+            f"this machine has {ranks.local_size} ranks, and {count(gpus, 'GPU')}",
+            remedy="start one rank for each GPU",
+        )
+    return f"cuda:{ranks.local_rank}"
+
+
+@public
+def rank() -> int:
+    """This process's number in the job, from 0.
+
+    >>> gt.distributed.rank()
+    0
+    """
+    return job.current().rank
+
+
+@public
+def world_size() -> int:
+    """The number of ranks.
+
+    >>> gt.distributed.world_size()
+    1
+    """
+    return job.current().size
+
+
+@public
+def barrier() -> None:
+    """Wait until every rank has come here, as after rank 0 has written a file.
+
+    >>> gt.distributed.barrier()
+    """
+    if computing():
+        job.current().agree("barrier")
+
+
+@public
+def broadcast_parameters(module: gt.nn.Module) -> None:
+    """Give each rank the parameters and buffers of rank 0. Models that differ are refused.
+
+    >>> gt.distributed.broadcast_parameters(gt.nn.Linear(2, 3))
+    """
+    _require_module(module, "broadcast_parameters")
+    ranks, state = job.current(), [*module.named_parameters(), *module.named_buffers()]
+    if ranks.size == 1 or not computing():
+        return
+    ranks.agree("broadcast_parameters")
+    models = ranks.gather([f"{path}: {described(x._meta)}, {_role(x)}" for path, x in state])
+    for other, model in enumerate(models):
+        pairs = [(a, b) for a, b in zip_longest(models[0], model, fillvalue="nothing") if a != b]
+        if pairs:
+            labels = ("rank 0", f"rank {other}")
+            raise DistributedError(
+                f"the models of ranks 0 and {other} differ in {count(len(pairs), 'tensor')}",
+                remedy="build the same model on every rank",
+            ).during(
+                "broadcast_parameters",
+                [row for pair in pairs[:_MOST_LISTED] for row in zip(labels, pair, strict=True)],
+            )
+    for _, x in state:
+        values = broadcast(x)
+        if ranks.rank:
+            x.assign(values)
+
+
+def _role(x: Tensor) -> str:
+    return "trained" if x._value.leaf else "frozen" if x._value.is_parameter else "buffer"
+
+
+def _require_module(module: object, operation: str) -> None:
+    if not isinstance(module, gt.nn.Module):
+        raise ArgumentError(f"expected a module, got {type(module).__name__}").during(operation)
+
+
+@public
+def average_gradients(module: gt.nn.Module, *, bucket_bytes: int = 1 << 25) -> None:
+    """Replace each parameter's `.grad` by its mean over the ranks, before an optimiser's step.
+
+    A missing gradient counts as zeros, unless all ranks lack it. Small ones travel together, in
+    buckets of up to `bucket_bytes`, and 16-bit ones as float32.
+
+    >>> layer = gt.nn.Linear(2, 1)
+    >>> layer(gt.ones(2)).sum().backward()
+    >>> gt.distributed.average_gradients(layer)
+    >>> layer.bias.grad.tolist()
+    [1.0]
+    """
+    _require_module(module, "average_gradients")
+    try:
+        as_count("bucket_bytes", bucket_bytes, 1)
+    except TensorError as error:
+        raise error.during("average_gradients") from None
+    if job.current().size == 1:
+        return
+    parameters = list(module.parameters())
+    dense: list[Tensor] = []
+    for x, layouts in zip(parameters, _layouts(parameters), strict=True):
+        if "dense" in layouts:
+            dense.append(x)
+        elif "sparse" in layouts:
+            x.grad = all_reduce(_no_entries(x) if x.grad is None else x.grad, "mean")
+    for bucket in _buckets(dense, bucket_bytes):
+        sizes = [x.numel() for x in bucket]
+        mean = all_reduce(gt.cat([*map(_flat_gradient, bucket)], 0), "mean")
+        for x, part in zip(bucket, mean.split(sizes, 0), strict=True):
+            x.grad = part.reshape(x.shape).to(x.dtype)
+
+
+def _layouts(parameters: list[Tensor]) -> list[tuple[str, ...]]:
+    """For each parameter, what its gradient is on each rank."""
+    gradients = [x.grad for x in parameters]
+    own = ["" if g is None else "sparse" if g.layout is gt.Sparse else "dense" for g in gradients]
+    if not computing():
+        return [(layout,) for layout in own]
+    ranks, types = job.current(), repr([x._meta.array_type for x in parameters])
+    model = (
+        f"{count(len(own), 'parameter')}, whose types have the hash {zlib.crc32(types.encode())}"
+    )
+    ranks.agree(f"average_gradients of {model}")
+    return list(zip(*ranks.gather(own), strict=True))
+
+
+def _no_entries(x: Tensor) -> Tensor:
+    coordinates = gt.zeros(x.ndim, 0, dtype=gt.int64, device=x.device)
+    return gt.sparse_coo_tensor(coordinates, gt.zeros(0, dtype=x.dtype, device=x.device), x.shape)
+
+
+def _sent_as(x: Tensor) -> gt.DType:
+    return gt.float32 if x.dtype.itemsize == 2 else x.dtype
+
+
+def _flat_gradient(x: Tensor) -> Tensor:
+    if x.grad is None:
+        return gt.zeros(x.numel(), dtype=_sent_as(x), device=x.device)
+    return x.grad.detach().to_dense().unnamed().reshape(x.numel()).to(_sent_as(x))
+
+
+def _buckets(parameters: list[Tensor], most: int) -> Iterator[list[Tensor]]:
+    groups: dict[object, list[Tensor]] = {}
+    for x in parameters:
+        groups.setdefault((x.device, _sent_as(x)), []).append(x)
+    for group in groups.values():
+        bucket: list[Tensor] = []
+        held = 0
+        for x in group:
+            size = x.numel() * _sent_as(x).itemsize
+            if bucket and held + size > most:
+                yield bucket
+                bucket, held = [], 0
+            bucket.append(x)
+            held += size
+        yield bucket
