@@ -60,6 +60,8 @@ class _MpiJob(Job):
 
         self._mpi, self._process = MPI, os.getpid()
         self.rank, self.size = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
+        if self.size == 1:
+            return
         self._report, sys.excepthook = sys.excepthook, self._abort
         # A communicator of our own keeps these messages apart from the user's.
         self._world = MPI.COMM_WORLD.Dup()
