@@ -6,7 +6,7 @@ import text
 from training import Options, train
 
 import gradten as gt
-from gradten import Float, Int64, Size, Tensor, nn
+from gradten import Float, Int64, Size, Tensor, distributed, nn
 
 # One layer's keys and values, before and after it has read `seq` more characters.
 Cache = tuple[
@@ -119,7 +119,7 @@ def main(settings: Settings) -> None:
     settings.start()
     if settings.width % settings.heads:
         raise SystemExit("--width must be a multiple of --heads")
-    if settings.batch % gt.distributed.world_size():
+    if settings.batch % distributed.world_size():
         raise SystemExit("--batch must be a multiple of the number of ranks")
     batch, context = settings.batch, settings.context
     corpus = text.Corpus(text.read(settings.file, context + 1), settings.device)
@@ -128,10 +128,10 @@ def main(settings: Settings) -> None:
 
     def next_loss() -> Float[Tensor, ""]:
         # Under mpiexec, all ranks draw the same batch, and each takes its part.
-        return model.loss(gt.distributed.shard(corpus.windows(batch, context + 1)))
+        return model.loss(distributed.shard(corpus.windows(batch, context + 1)))
 
     train(model, next_loss, settings)
-    if gt.distributed.rank() > 0:
+    if distributed.rank() > 0:
         return
 
     with gt.no_grad():

@@ -10,7 +10,7 @@ from typing import Self
 from tqdm import trange
 
 import gradten as gt
-from gradten import Float, Tensor, nn
+from gradten import Float, Tensor, distributed, nn
 
 
 @dataclass
@@ -43,23 +43,23 @@ class Options(gt.Config):
         """Seed the random numbers and join the job. Stop at once if the device is missing."""
         try:
             gt.manual_seed(self.seed)
-            self.device = str(gt.distributed.init(self.device))
+            self.device = str(distributed.init(self.device))
         except gt.TensorError as error:
             sys.exit(str(error))
 
 
 def train(model: nn.Module, next_loss: Callable[[], Float[Tensor, ""]], options: Options) -> None:
     """Minimise the loss at a rate that falls to zero, and leave the model ready to evaluate."""
-    gt.distributed.broadcast_parameters(model)
+    distributed.broadcast_parameters(model)
     optimiser = gt.optim.Adam(model.train().parameters(), options.rate, betas=(0.9, 0.99))
     schedule = gt.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, total_iters=options.steps)
-    silent = gt.distributed.rank() > 0
+    silent = distributed.rank() > 0
     progress = trange(options.steps, desc="training", unit="step", mininterval=0.5, disable=silent)
     for _ in progress:
         optimiser.zero_grad()
         loss = next_loss()
         loss.backward()
-        gt.distributed.average_gradients(model)
+        distributed.average_gradients(model)
         optimiser.step()
         schedule.step()
         progress.set_postfix_str(f"loss {loss.item():.3f}", refresh=False)

@@ -180,9 +180,7 @@ def _layouts(parameters: list[Tensor]) -> list[tuple[str, ...]]:
     if not computing():
         return [(layout,) for layout in own]
     ranks, types = job.current(), repr([x._meta.array_type for x in parameters])
-    model = (
-        f"{count(len(own), 'parameter')}, whose types have the hash {zlib.crc32(types.encode())}"
-    )
+    model = f"{count(len(own), 'parameter')} (hash of types: {zlib.crc32(types.encode()):08x})"
     ranks.agree(f"average_gradients of {model}")
     return list(zip(*ranks.gather(own), strict=True))
 

@@ -64,7 +64,7 @@ def test_the_gpt_example_trains_as_one_process_does():
         ("raise KeyError('the cause')", "KeyError: 'the cause'.*rank 1 has failed"),
         ("sys.exit('the cause')", "the cause"),
         ("sys.exit()", r"rank 0  barrier\n  rank 1  has ended"),
-        ("os._exit(0)", ""),
+        ("os._exit(3)", ""),
         ("os.kill(os.getpid(), signal.SIGKILL)", ""),
     ],
 )
@@ -81,6 +81,19 @@ print("went on")
     assert run.returncode != 0
     assert "went on" not in run.stdout
     assert re.search(words, run.stderr, re.DOTALL), run.stderr
+
+
+def test_a_rank_that_fails_before_it_joins_ends_the_job():
+    script = """
+import os
+from gradten import distributed
+assert "0" in (os.environ.get("PMI_RANK"), os.environ.get("PMIX_RANK")), "the cause"
+distributed.barrier()
+"""
+    run = python("-c", script)
+    assert run.returncode != 0
+    assert "the cause" in run.stderr
+    assert "rank 1  has ended" in run.stderr
 
 
 def test_a_launch_that_mpi_cannot_follow_is_refused():

@@ -41,6 +41,9 @@ class Job:
     def agree(self, step: str) -> None:
         """Wait for all ranks, and raise on each unless all are at the same `step`."""
 
+    def end(self) -> None:
+        """Wait until all ranks end, and tell any that waits for this one."""
+
     def gather(self, item: _T) -> list[_T]:
         """Each rank's `item`."""
         return [item]
@@ -68,7 +71,6 @@ class _MpiJob(Job):
         machine = self._world.Split_type(MPI.COMM_TYPE_SHARED)
         self.local_rank, self.local_size = machine.rank, machine.size
         machine.Free()
-        atexit.register(self._end)
 
     def _abort(
         self, kind: type[BaseException], error: BaseException, trace: TracebackType | None
@@ -84,8 +86,7 @@ class _MpiJob(Job):
                 time.sleep(0.2)  # A launcher drops the output that it has yet to pass on.
                 self._mpi.COMM_WORLD.Abort(1)
 
-    def _end(self) -> None:
-        """MPI's own end would wait in silence for ranks that wait for this one."""
+    def end(self) -> None:
         if os.getpid() == self._process and not self._mpi.Is_finalized():
             while set(self._steps(_ENDING, pause=0.01)) != {_ENDING}:
                 pass
@@ -153,3 +154,16 @@ def current() -> Job:
             remedy="use the mpiexec of the MPI library that mpi4py loads",
         )
     return job if job.size > 1 else Job()
+
+
+@atexit.register
+def _end() -> None:
+    """A rank that has not joined yet does so now, or the others would wait in MPI's start."""
+    # A helper process inherits the environment of its rank.
+    children = sys.modules.get("multiprocessing")
+    is_rank = any(name in os.environ for name in _RANKS) and not (
+        children and children.parent_process()
+    )
+    if is_rank or current.cache_info().currsize:
+        with suppress(DistributedError):
+            current().end()
