@@ -7,13 +7,17 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: test conformance mypy-range lint bench docs demo
+.PHONY: test conformance package mypy-range lint bench docs demo
 
 test: $(VENV)/.dev
-	$(PYTEST) --ignore tests/conformance $(ARGS)
+	$(PYTEST) --ignore tests/conformance --ignore tests/package $(ARGS)
 
 conformance: $(VENV)/.torch
 	$(PYTEST) tests/conformance $(ARGS)
+
+# Installs gradten elsewhere, from a wheel and from a git URL, and uses it there.
+package: $(VENV)/.dev
+	$(BIN)/python -m pytest -q tests/package $(ARGS)
 
 # The oldest and the newest mypy that pyproject.toml allows. Try others as in MYPYS="mypy==2.4.1".
 MYPY_RANGE = $(shell sed -n 's/^ *"\(mypy>=.*\)",$$/\1/p' pyproject.toml)
