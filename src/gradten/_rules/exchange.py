@@ -12,7 +12,11 @@ from gradten._spec.spec import Group, Spec
 
 def _taken(source: object, names: object, requires_grad: object) -> Spec:
     """Only the run time knows what the other library holds, and passes that as a spec."""
-    known = unnamed.function(source) if isinstance(source, Spec) else Spec(shape=(Group(nameless=True),))
+    known = (
+        unnamed.function(source)
+        if isinstance(source, Spec)
+        else Spec(shape=(Group(nameless=True),))
+    )
     result = new(known.shape, known.dtype, None, requires_grad)
     result = replace(result, layout=known.layout, device=known.device)
     return result if names is None else with_names(result, names)
