@@ -86,17 +86,15 @@ def _training(model: nn.Module, weights: inputs.Arrays, batch: Any, compiled: bo
     def objective(x: Tensor, labels: Tensor) -> Tensor:
         return functional.cross_entropy(model(x).flatten(0, -2), labels.flatten())
 
-    def update() -> None:
-        optimizer.step()
-
     if compiled:
-        objective, update = torch.compile(objective), torch.compile(update)
+        # As is usual, the optimiser stays eager. Compiling it too takes minutes for the GPT.
+        objective = torch.compile(objective)
 
     def step() -> Tensor:
         optimizer.zero_grad()
         loss = objective(x, labels)
         loss.backward()
-        update()
+        optimizer.step()
         return loss
 
     return step
