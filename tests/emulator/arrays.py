@@ -1,5 +1,6 @@
 """Device arrays over NumPy. They know their device, and never mix with another's or the host's."""
 
+import copy
 import math
 import operator
 import threading
@@ -7,6 +8,8 @@ import weakref
 from types import SimpleNamespace
 
 import numpy as np
+
+from tests.emulator import graphs
 
 DEVICES = 2
 CAPACITY = 1 << 33
@@ -57,12 +60,15 @@ def zeros(shape, dtype=float):
     memory = np.zeros(size + _ALIGNMENT, np.uint8)
     start = -memory.ctypes.data % _ALIGNMENT
     _allocations[current_device(), memory.ctypes.data + start, size] = memory
+    if graphs.capturing():
+        graphs.defer(lambda: memory.fill(0))
     return ndarray(memory[start : start + size].view(dtype).reshape(shape), current_device())
 
 
 def empty(shape, dtype=float):
     array = zeros(shape, dtype)
-    array.memory.reshape(-1).view(np.uint8)[...] = _POISON
+    memory = array.memory.reshape(-1).view(np.uint8)
+    graphs.defer(lambda: memory.fill(_POISON))
     return array
 
 
@@ -102,10 +108,23 @@ def resident(value):
 def on_device(function):
     """A NumPy function as CuPy has it: device arrays in and out, and no warnings."""
 
-    def run(*args, **kwargs):
+    def compute(args, kwargs):
         with np.errstate(all="ignore"):
-            result = function(*resident(args), **{k: resident(v) for k, v in kwargs.items()})
-        return None if result is None else allocated(result)
+            return function(*args, **kwargs)
+
+    def run(*args, **kwargs):
+        args, kwargs = resident(args), {k: resident(v) for k, v in kwargs.items()}
+        if not graphs.capturing():
+            result = compute(args, kwargs)
+            return None if result is None else allocated(result)
+        # Only to learn the result's type, on copies, since the function may write.
+        result = compute(*copy.deepcopy((args, kwargs)))
+        if result is None:
+            return graphs.defer(lambda: compute(args, kwargs))
+        array = allocated(result)
+        memory = array.memory
+        graphs.defer(lambda: np.copyto(memory, compute(args, kwargs)))
+        return array
 
     return run
 
@@ -120,6 +139,7 @@ def _attribute(name):
 
 class ndarray:
     __array_ufunc__ = None
+    base = None
 
     def __init__(self, memory, device):
         self.memory = memory
@@ -142,15 +162,19 @@ class ndarray:
         return SimpleNamespace(ptr=self.memory.ctypes.data)
 
     def get(self):
+        graphs.require_no_capture()
         return self.memory.copy()
 
     def set(self, host):
         if not isinstance(host, np.ndarray) or (host.dtype, host.shape) != (self.dtype, self.shape):
             raise TypeError("only a NumPy array of the same dtype and shape can be set")
+        graphs.require_no_capture()
         self.memory[...] = host
 
     def view_of(self, memory):
-        return ndarray(memory, self.device.id)
+        view = ndarray(memory, self.device.id)
+        view.base = self if self.base is None else self.base
+        return view
 
     def reshape(self, *shape):
         try:

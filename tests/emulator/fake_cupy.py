@@ -6,7 +6,7 @@ from types import ModuleType, SimpleNamespace
 
 import numpy as np
 
-from tests.emulator import arrays, extras
+from tests.emulator import arrays, extras, graphs
 from tests.emulator.arrays import allocated, on_device, resident
 from tests.emulator.kernels import RawKernel
 
@@ -64,12 +64,13 @@ def modules():
     runtime = _module(
         "cupy.cuda.runtime", getDevice=arrays.current_device, getDeviceCount=lambda: arrays.DEVICES
     )
-    cuda = _module("cupy.cuda", Device=arrays.Device, runtime=runtime)
+    cuda = _module("cupy.cuda", Device=arrays.Device, runtime=runtime, **graphs.CUDA_NAMES)
     cupy = _module(
         "cupy",
         cuda=cuda,
         ndarray=arrays.ndarray,
         RawKernel=RawKernel,
+        get_default_memory_pool=graphs.pool,
         empty=arrays.empty,
         zeros=arrays.zeros,
         matmul=on_device(_matmul),

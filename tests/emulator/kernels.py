@@ -8,12 +8,13 @@ import re
 import subprocess
 import tempfile
 import threading
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from tests.emulator import graphs
 from tests.emulator.arrays import ndarray, pointed_at, resident
 
 _HERE = Path(__file__).parent
@@ -113,14 +114,20 @@ class RawKernel:
         buffers = [_marshal(*pair) for pair in zip(self._types, args, strict=True)]
         memory = [arg.memory for arg in args if isinstance(arg, ndarray) and arg.size]
         bounds = [edge for array in memory for edge in byte_bounds(array)]
-        for ctype, table in zip(self._types, args, strict=True):
-            bounds += pointed_at(table) if ctype == "Address*" else []
+        pairs = zip(self._types, args, strict=True)
+        tables = [table for ctype, table in pairs if ctype == "Address*"]
+        # A launch takes its arguments' bytes at once, and keeps their memory alive.
+        buffers = [buffer.copy() for buffer in buffers]
+        graphs.defer(partial(self._run, buffers, (blocks, across, down), bounds, tables, memory))
+
+    def _run(self, buffers, sizes, bounds, tables, memory):
+        bounds = [*bounds, *(edge for table in tables for edge in pointed_at(table))]
         with _running:
             self._library = self._library or self._compile()
             fault = _runtime().emulator_launch(
                 self._library.enter,
                 _words([buffer.ctypes.data for buffer in buffers]),
-                _words([blocks, across, down]),
+                _words(sizes),
                 self._library.image,
                 _words([*bounds, 0]),
             )

@@ -84,7 +84,8 @@ class Backward:
         wanted = [*outputs, *self._gradients]
         steps = fused(pruned([*self._forward, *self._steps], wanted), self._variables, wanted)
         own = {variable for step in self._steps for variable in step.results}
-        needed = read_by(step for step in steps if not step.results or step.results[0] in own)
+        needed = read_by(step for step in steps if not own.isdisjoint(step.results))
+        needed |= read_by(step for step in self._steps if not step.results)
         given = own | self._variables.constants.keys() | set(self._seeds)
         self.saved = sorted(needed.union(self._gradients) - given)
 

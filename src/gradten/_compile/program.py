@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from typing import Any
 
@@ -15,8 +15,10 @@ from gradten._compile.fusion import fused
 from gradten._compile.steps import Step, Variables, pruned
 from gradten._ops.dispatch import out_of_memory
 from gradten._spec.printing import show
-from gradten.backend.protocol import Array
+from gradten.backend.protocol import Array, Defer
 from gradten.errors import TensorError
+
+Runner = Callable[[list[Array], Sequence[bool]], list[Array]]
 
 _FOLD_UP_TO = 1 << 20
 """The most elements of a constant that is kept rather than computed at each replay."""
@@ -117,8 +119,20 @@ class Program:
     def _places(self) -> dict[int, int]:
         return {variable: place for place, variable in enumerate(self.inputs)}
 
+    def in_place(self) -> list[int]:
+        """The positions of the outputs that lie in their inputs' memory, if that is writable."""
+        written = {self.inputs[place] for place in self.written}
+        for step, (out, _) in zip(self.steps, self._outs, strict=True):
+            if step.replaces is not None and out in written:
+                written.add(step.results[0])
+        return [place for place, variable in enumerate(self.outputs) if variable in written]
+
     @cached_property
-    def _function(self) -> Callable[[list[Array], Sequence[bool]], list[Array]]:
+    def _function(self) -> Runner:
+        return self.function()
+
+    def function(self, defer: Defer | None = None) -> Runner:
+        """`run`, without its messages. It hands the steps on the host to `defer`, if given."""
         scope: dict[str, Any] = {f"v{v}": value for v, value in self.constants.items()}
         last = dict.fromkeys(self.inputs, -1)
         for index, (step, (out, _)) in enumerate(zip(self.steps, self._outs, strict=True)):
@@ -134,7 +148,9 @@ class Program:
         # The list is emptied, or it would keep the inputs alive to the end.
         lines = [line(f"[{_names(self.inputs)}] = inputs; inputs.clear()", -1)]
         for index, step, (out, flag) in zip(count(), self.steps, self._outs):
-            scope[f"k{index}"] = step.kernel
+            scope[f"k{index}"] = (
+                partial(defer, step.kernel) if defer and step.on_host else step.kernel
+            )
             arguments = [f"v{variable}" for variable in step.operands]
             if out is not None:
                 allowed = "" if flag is None else f" if writable[{flag}] else None"
@@ -146,7 +162,7 @@ class Program:
         lines.append(f"return [{_names(self.outputs)}]")
         source = "\n    ".join(["def replay(inputs, writable):", *lines])
         exec(compile(source, "<gradten replay>", "exec"), scope)
-        function: Callable[[list[Array], Sequence[bool]], list[Array]] = scope.pop("replay")
+        function: Runner = scope.pop("replay")
         return function
 
     def run(self, inputs: list[Array], writable: Sequence[bool]) -> list[Array]:

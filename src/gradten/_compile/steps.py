@@ -39,6 +39,9 @@ class Step(NamedTuple):
     mutates: bool = False
     """Whether it writes to operands, so that no read may move past it."""
 
+    collective: bool = False
+    """Whether it waits for other processes."""
+
     on_host: bool = False
     """Whether it is Python that touches no variable, such as a schedule's step."""
 

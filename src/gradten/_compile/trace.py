@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from gradten._autograd import Node, Watch
 from gradten._compile.backward import Backward
-from gradten._compile.program import Program
+from gradten._compile.graphs import runner
+from gradten._compile.program import Program, Runner
 from gradten._compile.state import State
 from gradten._compile.structure import HOLE, Parts, form, rebuilt
 from gradten._compile.tracer import Tracer
@@ -104,6 +105,15 @@ class Trace:
         return Program(self._steps, self._variables, self._read, outputs)
 
     @cached_property
+    def _run(self) -> Runner:
+        program, first = self._program, len(self._written)
+        if len(program.outputs) > len(self._outputs):
+            # A graph would have to copy all that is saved for the backward pass.
+            return program.run
+        dropped = (i for i, (leaf, _) in enumerate(self._gradients, first) if leaf in self._cleared)
+        return runner(program, list(dropped))
+
+    @cached_property
     def _lent(self) -> tuple[list[int], list[int]]:
         """The values whose memory lives on: those that a write must copy, and those to watch.
 
@@ -138,7 +148,7 @@ class Trace:
         for leaf in self._cleared:
             leaf.of(arguments).grad = None
         try:
-            outputs = zip(program.run(inputs, writable), program.exclusive, strict=True)
+            outputs = zip(self._run(inputs, writable), program.exclusive, strict=True)
         finally:
             # Even a replay that failed may have written.
             for place in self._written:

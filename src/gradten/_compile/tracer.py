@@ -92,6 +92,7 @@ class Tracer(Interceptor):
     def run(self, call: Call) -> Array:
         plan, operands = call.plan, tuple(map(self.variable, call.operands))
         step = Step(plan.kernel, operands, (), plan.operation, str(user_line()), view=plan.view)
+        step = step._replace(collective=plan.collective)
         if call.target is not None:
             step = step._replace(replaces=self.variable(call.target))
         data = execute(call)

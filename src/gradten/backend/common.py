@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from gradten.backend.faults import out_of_range
-from gradten.backend.protocol import Array, ArrayType
+from gradten.backend.protocol import Array, ArrayType, Capturable, Graph
 
 HALF_FLOATS = frozenset({"float16", "bfloat16"})
 FLOATS = HALF_FLOATS | {"float32", "float64"}
@@ -48,6 +48,11 @@ class ArrayBackend:
 
     def __init__(self, xp: ModuleType) -> None:
         self.xp = xp
+
+    captures = False
+
+    def capture(self, function: Capturable) -> Graph | None:
+        return None
 
     def write(self, target: Array, source: Array) -> None:
         self.xp.copyto(target, source)

@@ -42,6 +42,20 @@ class ArrayType(NamedTuple):
     dtype: str
 
 
+Defer: TypeAlias = Callable[[Callable[[], object]], None]
+Capturable: TypeAlias = Callable[[Defer], list[Array]]
+"""Calls kernels, and hands over the Python that must run before each launch of its graph."""
+
+
+class Graph(Protocol):
+    """Kernel calls that were recorded and not run."""
+
+    results: list[Array]
+
+    def launch(self) -> None:
+        """Run them on the same arrays, with new random numbers, and so overwrite `results`."""
+
+
 class Backend(Protocol):
     """One device.
 
@@ -75,6 +89,12 @@ class Backend(Protocol):
     @property
     def fused(self) -> FusedBackend:
         """Norms, cross entropy and attention as single kernels, where the device has them."""
+
+    captures: bool
+    """Whether `capture` may give a graph."""
+
+    def capture(self, function: Capturable) -> Graph | None:
+        """Record the kernels of a function that has run before, unless one waits for the device."""
 
     # Transfer
 

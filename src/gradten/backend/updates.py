@@ -26,7 +26,7 @@ class UpdatesBackend(Protocol):
     def writable(self, array: Array, shared: bool) -> Array:
         """`array` if it is contiguous and not `shared`, else a contiguous copy."""
 
-    def send(self, target: Array, numbers: Sequence[float]) -> None:
+    def send(self, target: Array, numbers: Sequence[float] | Array) -> None:
         """Write a few numbers into a contiguous float64 vector."""
 
     def updater(self, update: Update, dtype: str) -> Updater:

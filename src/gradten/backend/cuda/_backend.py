@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gradten._formulas.formula import Formula
 from gradten.backend import likelihood
 from gradten.backend.common import ArrayBackend
-from gradten.backend.cuda import _indexing, _matmul, _pointwise, _random, _reduce, _softmax
+from gradten.backend.cuda import _graphs, _indexing, _matmul, _pointwise, _random, _reduce, _softmax
 from gradten.backend.cuda._device import Device, type_of
 from gradten.backend.cuda._ordering import CudaOrdering
 from gradten.backend.cuda._slicing import CudaSlicing
@@ -21,7 +21,15 @@ from gradten.backend.cuda._updates import CudaUpdates
 from gradten.backend.cuda._windows import CudaWindows
 from gradten.backend.fused import FusedBackend
 from gradten.backend.ordering import OrderingBackend
-from gradten.backend.protocol import Array, ArrayType, Kernel, Reduction, SparseBackend
+from gradten.backend.protocol import (
+    Array,
+    ArrayType,
+    Capturable,
+    Graph,
+    Kernel,
+    Reduction,
+    SparseBackend,
+)
 from gradten.backend.slicing import SlicingBackend
 from gradten.backend.sparse import CooBackend
 from gradten.backend.updates import UpdatesBackend
@@ -30,6 +38,8 @@ from gradten.backend.windows import WindowsBackend
 
 class CudaBackend(ArrayBackend):
     """The methods are documented in the protocol. Views need no device, so they are inherited."""
+
+    captures = True
 
     def __init__(self, index: int) -> None:
         self._device = Device(index)
@@ -126,6 +136,9 @@ class CudaBackend(ArrayBackend):
     ) -> Kernel:
         kernel = _pointwise.pointwise(self._device, formula, operands, compute, result)
         return self._device.pinned(kernel)
+
+    def capture(self, function: Capturable) -> Graph | None:
+        return _graphs.capture(self._device, self.updates, function)
 
     def fuses(self, formula: Formula, result: ArrayType) -> bool:
         return True

@@ -38,6 +38,12 @@ def by_value(walk: Walk) -> NDArray[np.void]:
     return words.view([("words", np.int64, (words.size,))])
 
 
+class Capture(threading.local):
+    """While this thread captures a graph, `key` gives the place of a random kernel's key."""
+
+    key: Callable[[np.random.Generator], Array] | None = None
+
+
 class Device:
     """Allocation and launches go to the current device, so call them inside `entered`."""
 
@@ -49,6 +55,7 @@ class Device:
         self.entered = cupy.cuda.Device(index)
         self._kernels: dict[Source, cupy.RawKernel] = {}
         self._fault: Array | None = None
+        self.capture = Capture()
         self._unread = False
         self._codes: dict[str, int] = {}
         self._fault_lock = threading.Lock()
@@ -97,6 +104,10 @@ class Device:
             self.bind(source, launch)((*arguments, self._fault, code))
             self._unread = True
 
+    def expect_fault(self) -> None:
+        """A graph has been launched, whose kernels may write to the fault record."""
+        self._unread = True
+
     def raise_deferred(self) -> None:
         """Raise the first index error since the last call, once. This may wait for the device."""
         with self._fault_lock:
@@ -106,5 +117,6 @@ class Device:
             self._unread = False
             if code == 0:
                 return
-            self._fault = None
+            # In place, since graphs hold its address.
+            self._fault.set(np.zeros(3, np.int64))
         raise out_of_range(index, size).during(list(self._codes)[code - 1])

@@ -20,7 +20,7 @@ _DIGITS = {"float64": 53, "float32": 24, "float16": 11, "bfloat16": 8}
 
 @cache
 def source(distribution: Distribution, dtype: str) -> Source:
-    parameters = f"{ctype(dtype)}* out, i64 count, u64 key"
+    parameters = f"{ctype(dtype)}* out, i64 count, u64 key, const void* stored"
     compute = ctype(ELEMENTS[dtype].compute)
     if distribution == "uniform":
         call = f"uniform<{compute}, {_DIGITS[dtype]}>"
@@ -39,7 +39,10 @@ def sample(
     *parameters: np.integer,
 ) -> Array:
     out, count = device.empty(*result), math.prod(result.shape)
-    key = rng.integers(2**64, dtype=np.uint64)
+    if place := device.capture.key:
+        key, stored = np.uint64(0), place(rng)
+    else:
+        key, stored = rng.integers(2**64, dtype=np.uint64), None
     launch = device.bind(source(distribution, result.dtype), flat_launch(count))
-    launch((out, count, key, *parameters))
+    launch((out, count, key, stored, *parameters))
     return out

@@ -21,31 +21,38 @@ DEVICE Draw philox(u64 key, u64 counter) {
   return {u64(b) << 32 | a, u64(d) << 32 | c};
 }
 
+// A graph's arguments are fixed, so there each launch's key is stored in memory.
+DEVICE u64 chosen(u64 key, const void* stored) {
+  return stored ? *static_cast<const u64*>(stored) : key;
+}
+
 // A multiple of 2^-DIGITS in [0, 1).
 template <class T, int DIGITS> DEVICE T fraction(u64 bits) {
   return T(bits >> (64 - DIGITS)) * (T(1) / T(u64(1) << DIGITS));
 }
 
 // DIGITS is the precision of S, so that nothing rounds up to 1.
-template <class T, int DIGITS, class S> DEVICE void uniform(S* out, i64 count, u64 key) {
+template <class T, int DIGITS, class S>
+DEVICE void uniform(S* out, i64 count, u64 key, const void* stored) {
   const i64 i = global_x();
-  if (i < count) out[i] = convert<S>(fraction<T, DIGITS>(philox(key, i).low));
+  if (i < count) out[i] = convert<S>(fraction<T, DIGITS>(philox(chosen(key, stored), i).low));
 }
 
 // Box and Muller's transform. The radius takes 53 bits even in float, to reach far into the tails.
-template <class T, class S> DEVICE void normal(S* out, i64 count, u64 key) {
+template <class T, class S> DEVICE void normal(S* out, i64 count, u64 key, const void* stored) {
   const i64 i = global_x();
   if (i >= count) return;
-  const Draw draw = philox(key, i);
+  const Draw draw = philox(chosen(key, stored), i);
   const T positive = fraction<T, 53>(draw.low) + T(0x1p-54);
   out[i] = convert<S>(sqrt(-2 * log(positive)) * cospi(2 * fraction<T, 53>(draw.high)));
 }
 
 // Scales all 128 bits to `span` values, which leaves a bias below 2^-64. A span of 0 means 2^64.
-template <class S> DEVICE void integers(S* out, i64 count, u64 key, i64 low, u64 span) {
+template <class S>
+DEVICE void integers(S* out, i64 count, u64 key, const void* stored, i64 low, u64 span) {
   const i64 i = global_x();
   if (i >= count) return;
-  const Draw draw = philox(key, i);
+  const Draw draw = philox(chosen(key, stored), i);
   const u64 middle = draw.high * span, carry = middle + __umul64hi(draw.low, span) < middle;
   out[i] = S(u64(low) + (span ? __umul64hi(draw.high, span) + carry : draw.high));
 }
