@@ -59,6 +59,7 @@ nav:
   - Speed:
       - performance.md
       - cuda.md
+      - distributed.md
   - API reference: reference/
   - Internals:
       - architecture.md

@@ -126,4 +126,4 @@ class CheckpointNotFoundError(CheckpointError, FileNotFoundError):
 
 
 class DistributedError(TensorError, RuntimeError):
-    """The ranks of a job disagree, one of them has ended, or MPI cannot be used."""
+    """The ranks of a job disagree, one of them is missing, or MPI cannot be used."""

@@ -99,7 +99,6 @@ def test_an_old_producer_is_read():
         (lambda: gt.from_torch(np.ones(1)), gt.ArgumentError, "must be a torch.Tensor"),
         (lambda: gt.to_torch(np.ones(1)), gt.ArgumentError, "to_torch: input must be a tensor"),
         (lambda: np.from_dlpack(gt.eye(2).to_sparse()), gt.LayoutError, "to_dense"),
-        (lambda: np.from_dlpack(gt.ones(1).bfloat16()), (RuntimeError, BufferError), "dtype"),
         (lambda: gt.ones(1).__dlpack__(dl_device=(2, 0)), BufferError, "cannot go to"),
         (lambda: np.log(gt.ones(1, requires_grad=True)), gt.GradientError, "np.log: NumPy's"),
         (lambda: np.ones(2) * gt.ones(2), gt.ArgumentError, "gt.from_numpy"),
@@ -108,6 +107,15 @@ def test_an_old_producer_is_read():
 def test_refusals(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_numpy_takes_bfloat16_by_dlpack_or_refuses_it():
+    """Which, depends on its release."""
+    try:
+        outcome = np.from_dlpack(gt.tensor([1.5]).bfloat16()).tolist()
+    except (RuntimeError, BufferError) as error:
+        outcome = str(error)
+    assert outcome == [1.5] or "Unsupported dtype" in outcome
 
 
 def test_numpy_reads_a_tensor():

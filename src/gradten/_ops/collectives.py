@@ -19,7 +19,7 @@ from gradten._spec.printing import show
 from gradten._storage import Meta
 from gradten.backend import job
 from gradten.backend.protocol import Array, Kernel
-from gradten.errors import ArgumentError
+from gradten.errors import DistributedError
 
 if TYPE_CHECKING:
     from gradten._aliases import Constant, DimLike, Tensor, TensorT
@@ -102,7 +102,7 @@ def broadcast(input: Tensor, src: int = 0) -> Constant:
     """
     check(rules.broadcast, (input,), root := frozen(src))
     if src >= (size := job.current().size):
-        raise ArgumentError(f"there is no rank {src} in a job of {size}").during("broadcast")
+        raise DistributedError(f"there is no rank {src} in a job of {size}").during("broadcast")
     return apply(_BROADCAST, (input,), (root,))
 
 
