@@ -114,7 +114,7 @@ def _entry(name: str, value: object, doc: str | None, is_method: bool = False) -
         yield "```python\n{}\n```".format("\n".join(dict.fromkeys(shown)))
     if inspect.isclass(value) and doc is None:
         bases = [own.__name__ for own in value.__mro__[1:] if id(own) in _exported()]
-        yield f"A `{bases[0]}`." if bases else ""
+        yield f"Derives from `{bases[0]}`." if bases else ""
     own = inspect.getdoc(value) if not is_method else getattr(value, "__doc__", None)
     yield _prose(own if doc is None else doc)
 

@@ -47,7 +47,9 @@ def test_the_reference_describes_each_public_name():
     for module, names in public.items():
         entries = sections(pages[f"reference/{module}.md"])
         for name in names:
-            prose = re.sub(r"```.*?```|###.*|A `\w+`\.", "", entries.get(name, ""), flags=re.DOTALL)
+            prose = re.sub(
+                r"```.*?```|###.*|Derives from `\w+`\.", "", entries.get(name, ""), flags=re.DOTALL
+            )
             if not prose.strip() and not inspect.ismodule(getattr(import_module(module), name)):
                 undescribed.append(f"{module}.{name}")
     assert not undescribed, " ".join(undescribed)

@@ -77,7 +77,9 @@ def mentions(
         parts = (part for child in body for part in ast.walk(child))
         shared = {name for part in parts if isinstance(part, ast.Global) for name in part.names}
         local, own = (local | own | arguments) - shared, frozenset()
-        function = function or getattr(node, "name", "lambda")
+        # A lambda that is handed to a function is as good as called.
+        if not any(isinstance(own, ast.Call | ast.keyword) for own in parents[1:2]):
+            function = function or getattr(node, "name", "lambda")
     for child in body:
         yield from mentions(child, local, parents, function, own)
 

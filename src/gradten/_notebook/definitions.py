@@ -17,6 +17,7 @@ from gradten._cells.magics import Cell, lines_of, parse
 from gradten._cells.scopes import DEFINITIONS, bindings, mentions
 from gradten._notebook.reading import Reading
 
+_TYPE_EXPRESSIONS = (ast.Subscript, ast.BinOp, ast.Call)
 _TYPING = ("typing", "typing_extensions", "jaxtyping", "gradten._hints")
 
 
@@ -64,14 +65,18 @@ def is_type(value: object) -> bool:
     return kind in (GenericAlias, UnionType) or kind.__module__.startswith(_TYPING)
 
 
+def _may_be_alias(statement: ast.stmt, target: ast.AST) -> bool:
+    if isinstance(statement, ast.Assign):
+        return statement.targets == [target] and isinstance(statement.value, _TYPE_EXPRESSIONS)
+    return type(statement).__name__ in ("AnnAssign", "TypeAlias")
+
+
 def definitions_in(cell: Cell, label: str) -> Iterator[Definition]:
     """Of those that bind one name, only the last can be told to be the one that ran."""
     binders: dict[str, list[ast.AST]] = defaultdict(list)
     for statement in cell.tree.body:
         for name, node in bindings(statement):
-            is_alias = isinstance(statement, ast.Assign) and statement.targets == [node]
-            is_alias = is_alias or type(statement).__name__ == "TypeAlias"
-            binders[name].append(statement if is_alias else node)
+            binders[name].append(statement if _may_be_alias(statement, node) else node)
     lines = lines_of(cell.code)
     for name, (*others, node) in binders.items():
         if isinstance(node, ast.stmt) and (not others or node in cell.tree.body):
@@ -94,10 +99,7 @@ class Definitions:
 
     def add(self, definition: Definition, namespace: Mapping[str, object]) -> None:
         value = namespace.get(definition.name)
-        is_alias = not definition.code.startswith(("def", "async", "class", "@"))
-        if (is_alias and not is_type(value)) or not definition.describes(value):
-            return
-        if id(value) in self._known:
+        if not definition.describes(value) or id(value) in self._known:
             return
         header = {own.node.id for own in mentions(definition.tree) if not own.function}
         for name in header - {definition.name}:

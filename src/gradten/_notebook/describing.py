@@ -26,6 +26,7 @@ from gradten._spec import dtypes
 from gradten._spec.kinds import CPU, CUDA
 from gradten._spec.spec import Spec
 from gradten._tensor import Tensor
+from gradten.data import Batches
 
 UNKNOWN: dict[str, Any] = {}
 MISSING: Any = object()
@@ -167,6 +168,8 @@ class Describer:
             return {"device": str(value)}
         if has_class(value, type) and value in dtypes.ALL:
             return {"dtype": value.__name__}
+        if type(value) is Batches:
+            return _batches(value)
         if depth > _MAX_DEPTH:
             return UNKNOWN
         if has_class(value, nn.Module, Config):
@@ -241,6 +244,8 @@ class Describer:
                 value = value is not None and value is not False
             is_known = value is None and name not in self.stored
             described = UNKNOWN if has_class(value, nn.Module) else self._field(name, value, depth)
+            if name.endswith("coder_layer") and "layers" not in self.stored and own.get("layers"):
+                described = self.describe(own["layers"][0], depth)
             given.append([name, None if is_known else described])
         return given
 
@@ -264,10 +269,25 @@ def _likeness(value: Any) -> object:
     return id(value)
 
 
-def _tensor(x: Tensor) -> Any:
+def _tensor(x: Any) -> Any:
     """`module.to` converts a parameter or buffer in place."""
     is_state = state.is_marked(x)
     device = None if is_state else str(x.device)
     dtype = None if is_state and x.dtype.is_floating_point else x.dtype.__name__
     dims = list(zip(x.names, x.shape, strict=True))
     return {"tensor": [x.requires_grad, x._meta.sparse, device, dtype, dims]}
+
+
+def _batches(loader: Batches[Any]) -> Any:
+    is_even = loader._used % (loader._size * loader._shard[1]) == 0
+    parts = []
+    for source, axis in loader._sources:
+        if has_class(source, Tensor):
+            *kinds, device, dtype, dims = _tensor(source)["tensor"]
+        else:
+            kinds, device, dtype = [False, False], "cpu", np.asarray(source).dtype.name
+            dims = [(None, size) for size in source.shape]
+        dims[axis] = dims[axis][0], loader._size if is_even else None
+        device = str(loader._device) if loader._device else device
+        parts.append({"tensor": [*kinds, device, dtype, dims]})
+    return {"batches": {"tuple": parts} if len(parts) > 1 else parts[0]}

@@ -87,6 +87,8 @@ def _type(site: Site, options: list[Any]) -> Type:
         return build.tuple([_type(site, list(column)) for column in zip(*parts, strict=True)])
     if kind in ("list", "some"):
         return build.instance("builtins.list", _type(site, [x for part in parts for x in part]))
+    if kind == "batches":
+        return build.instance("gradten.data.Batches", _type(site, parts))
     if kind == "dict":
         items = [item for part in parts for _, item in part]
         return build.instance("builtins.dict", anything, _type(site, items))
