@@ -19,7 +19,7 @@ def function(size):
     return f'def f(x: Float[Tensor, "{size}"]) -> None: ...'
 
 
-def test_a_folder_is_reported_by_cell_and_line(tmp_path, cache):
+def test_a_folder_is_reported_by_cell_and_line(tmp_path):
     (tmp_path / "work" / ".ipynb_checkpoints").mkdir(parents=True)
     (tmp_path / "work" / "near.py").write_text("import gradten as gt\nw = gt.zeros(3)\nw.sum(1)\n")
     (tmp_path / "work" / ".ipynb_checkpoints" / "old.ipynb").write_text("{")
@@ -33,7 +33,7 @@ def test_a_folder_is_reported_by_cell_and_line(tmp_path, cache):
         f"{function(4)}\nawait asyncio.sleep(0)\nf(gt.zeros(4))\nf(w)",
         f"%%time\nimport gradten as gt\n{function(5)}\n\nn = 4\n%time gt.zeros(n) @ w",
     )
-    run = harness.gradten("check", ".", cwd=tmp_path, MYPY_CACHE_DIR=str(cache))
+    run = harness.gradten("check", ".", cwd=tmp_path, MYPY_CACHE_DIR=str(harness.CACHE))
     errors = sorted(line for line in run.stdout.splitlines() if ": error: " in line)
     assert [line.replace("\\", "/").split(": ")[:3] for line in errors] == [
         ["work/my notes.ipynb:cell 5:4", "error", "f"],
@@ -44,9 +44,11 @@ def test_a_folder_is_reported_by_cell_and_line(tmp_path, cache):
     assert "__" not in run.stdout
 
 
-def test_a_cell_with_bad_syntax_leaves_the_others_checked(tmp_path, cache):
+def test_a_cell_with_bad_syntax_leaves_the_others_checked(tmp_path):
     write(tmp_path / "a.ipynb", "x = 1\ny = (", "import gradten as gt\ngt.zeros(2).sum(1), y")
-    run = harness.gradten("check", ".", "--output=json", cwd=tmp_path, MYPY_CACHE_DIR=str(cache))
+    run = harness.gradten(
+        "check", ".", "--output=json", cwd=tmp_path, MYPY_CACHE_DIR=str(harness.CACHE)
+    )
     found = [json.loads(line) for line in run.stdout.splitlines()]
     assert [(own["file"], own["cell"], own["line"], own["code"]) for own in found] == [
         ("a.ipynb", 1, 2, "syntax"),

@@ -210,14 +210,17 @@ class Describer:
         is_container = has_class(value, nn.Sequential, nn.ModuleList, nn.ModuleDict)
         if is_container and id(value) in self.changed and (depth > 1 or id(value) in self.exposed):
             return {"object": name}
-        given: list[list[Any]] | None = None
+        words = {word: size for word, size in sizes_of(value) if word not in self.stored}
+        given: list[list[Any]] | None
         if has_class(value, Config):
             given = [[key, self._field(key, item, depth)] for key, item in own.items()]
         elif is_container:
             items = list(nn.Sequential.__iter__(value)) if has_class(value, nn.Sequential) else None
             given = [["items", self._container(items or own["_modules"], depth)]]
-        elif _is_layer(value):
-            given = self._settings(value, depth)
+        elif type(value).__init__ is value._library_class.__init__:
+            given = self._settings(value, depth) or None
+        else:
+            given = [[word, size] for word, size in words.items()] or None
         mentioned = sorted(self.attributes - self.stored)
         found = [(key, attribute(value, key)) for key in mentioned]
         attributes = [
@@ -225,7 +228,6 @@ class Describer:
             for key, item in found
             if item is not MISSING and _is_settled(value, key, item)
         ]
-        words = {word: size for word, size in sizes_of(value) if word not in self.stored}
         return {"object": name, "given": given, "attributes": attributes, "words": words}
 
     def _field(self, key: str, value: object, depth: int) -> Any:
@@ -233,8 +235,7 @@ class Describer:
 
     def _settings(self, layer: nn.Module, depth: int) -> list[list[Any]] | None:
         """The arguments that would make this layer, unless its weight says otherwise."""
-        cls: type = type(layer)
-        own, names = vars(layer), _parameters(cls)
+        own, names = vars(layer), _parameters(layer._library_class)
         if "weight" in self.stored or not _weight_fits(layer):
             return None
         given = []
@@ -251,7 +252,7 @@ class Describer:
 
 
 def _weight_fits(layer: nn.Module) -> bool:
-    rule, own = RULES.get(f"nn.{type(layer).__name__}.weight"), vars(layer)
+    rule, own = RULES.get(f"nn.{layer._library_class.__name__}.weight"), vars(layer)
     if rule is None or not has_class(own.get("weight"), Tensor):
         return True
     spec = rule.function(**{name: own[name] for name in rule.parameters if name in own})

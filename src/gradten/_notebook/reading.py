@@ -55,7 +55,7 @@ class Use(NamedTuple):
 class Reading:
     def __init__(self, tree: ast.Module) -> None:
         found = list(mentions(tree))
-        self.uses = [_use(own) for own in found if isinstance(own.node.ctx, ast.Load)]
+        self.uses = [_use(own) for own in found if _is_read(own)]
         self.bound = bound_in(tree.body)
         self.functions = {own.name for own in tree.body if isinstance(own, ast.FunctionDef)}
         self.classes = {own.name for own in tree.body if isinstance(own, ast.ClassDef)}
@@ -115,15 +115,17 @@ class Reading:
             self._visit(child, constructing)
 
 
+def _is_read(mention: Mention) -> bool:
+    return isinstance(mention.node.ctx, ast.Load) or isinstance(mention.parents[0], ast.AugAssign)
+
+
 def _read_before_bound(tree: ast.Module) -> Iterator[str]:
     settled: set[str] = set()
     for statement in tree.body:
         is_simple = not hasattr(statement, "body") or hasattr(statement, "decorator_list")
         is_simple = is_simple and not isinstance(statement, ast.Match | ast.AugAssign)
-        for node, parents, _ in mentions(statement):
-            is_read = isinstance(node.ctx, ast.Load) or isinstance(parents[0], ast.AugAssign)
-            if is_read and node.id not in settled and node.id != getattr(statement, "name", None):
-                yield node.id
+        read = {own.node.id for own in mentions(statement) if _is_read(own)}
+        yield from read - settled - {getattr(statement, "name", "")}
         if isinstance(statement, ast.ClassDef):
             yield from {own.id for own in statement.bases if isinstance(own, ast.Name)} - settled
         if is_simple and getattr(statement, "value", True) is not None:

@@ -65,7 +65,8 @@ def _equalities(site: Site) -> Iterator[tuple[Size, Size] | None]:
         for span, condition, holds in site.flow(scope).conditions:
             value = evaluator.value(condition) if span.holds(point) else None
             if isinstance(value, Test):
-                yield from value.if_true if holds else value.if_false
+                for a, b in value.if_true if holds else value.if_false:
+                    yield None if isinstance(a, int) and isinstance(b, int) and a != b else (a, b)
             elif value is (not holds):
                 yield None
     for function in site.functions:

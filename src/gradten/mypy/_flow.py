@@ -252,6 +252,9 @@ class _Reader:
         elif isinstance(expression, ConditionalExpr):
             flow.conditions.append((span_of(expression.if_expr), expression.cond, True))
             flow.conditions.append((span_of(expression.else_expr), expression.cond, False))
+        elif isinstance(expression, OpExpr) and expression.op in ("and", "or"):
+            is_and = expression.op == "and"
+            flow.conditions.append((span_of(expression.right), expression.left, is_and))
         elif isinstance(expression, CallExpr) and isinstance(expression.callee, MemberExpr):
             receiver, method = expression.callee.expr, expression.callee.name
             if method in ("checked", "unchecked"):

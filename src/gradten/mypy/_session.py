@@ -34,8 +34,10 @@ class Session:
         result = build.build([source], options, stdout=quiet, stderr=quiet)
         self._manager, self._graph = result.manager, result.graph
 
-    def __contains__(self, module: str) -> bool:
-        return module in self._manager.modules
+    def __contains__(self, name: str) -> bool:
+        """Whether it is a module that was read, or a member of one."""
+        modules, (parent, _, member) = self._manager.modules, name.rpartition(".")
+        return name in modules or (parent in modules and member in modules[parent].names)
 
     def files(self) -> dict[str, str]:
         """The modules that were read, with their paths."""
