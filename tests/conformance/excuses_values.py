@@ -1,0 +1,161 @@
+"""The samples that meet a difference in values. The keys are those of `docs/pytorch.md`."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from tests.conformance.judging import Differs, Draws
+from tests.conformance.samples import host
+
+
+def _always(sample):
+    return True
+
+
+def _wide(x):
+    return np.asarray(host(x)).astype(np.float64)
+
+
+def _within_bounds(sample, result):
+    bounds = [x for x in (*sample.args, sample.get("high")) if type(x) is int]
+    low, high = [0, *bounds][-2:]
+    return np.all((low <= result) & (result < high) & (result % 1 == 0))
+
+
+def _normal(sample, result):
+    mean, std = (sample.get("mean", 0), sample.get("std", 1)) if sample.name == "normal" else (0, 1)
+    return np.all(
+        np.abs(_wide(result) - _wide(mean)) <= 7 * _wide(std) + 0.02 * np.abs(_wide(mean))
+    )
+
+
+def _picks_possible_events(sample, result):
+    weights = np.take_along_axis(_wide(sample.input), result, -1)
+    distinct = np.diff(np.sort(result)).all()
+    return (weights > 0).all() and (sample.get("replacement", 2) or distinct)
+
+
+def _drops(sample):
+    return sample.get("training", 2, True) and 0 < sample.get("p", 1, 0.5) < 1
+
+
+def _dropped_or_scaled(sample, result):
+    scaled = _wide(sample.input) / (1 - sample.get("p", 1, 0.5))
+    return np.all((result == 0) | np.isclose(_wide(result), scaled, 1e-2))
+
+
+def _detaching(*positions):
+    def call(function, *args, **kwargs):
+        args = [
+            x.detach() if i in positions and torch.is_tensor(x) else x for i, x in enumerate(args)
+        ]
+        return function(*args, **kwargs)
+
+    return call
+
+
+def _has_ties(sample):
+    return sample.input.unique().numel() < sample.input.numel()
+
+
+def _stable_topk(function, x, k, dim=-1, largest=True, sorted=True):
+    return [part.narrow(dim, 0, k) for part in x.sort(dim=dim, descending=largest, stable=True)]
+
+
+def _one_at_a_time(function, x, *args, **kwargs):
+    """A strided input takes PyTorch's scalar loop."""
+    return function(torch.stack([x, x], -1)[..., 0], *args, **kwargs)
+
+
+def _flat_at_infinity(function, x):
+    return function(torch.where(x.isinf(), x.detach(), x))
+
+
+def _normalised(function, log_probs, *args, **kwargs):
+    return function(log_probs.log_softmax(-1), *args, **kwargs)
+
+
+def _behind_log_softmax(sample):
+    return sample.spelled(_normalised).against(_normalised)
+
+
+def _counted_in_floats(function, *args, dtype, **kwargs):
+    return function(*args, dtype=torch.float64, **kwargs).to(dtype)
+
+
+def _without_gradients(sample):
+    return sample.mapped(lambda x: x.detach() if torch.is_tensor(x) else x)
+
+
+EXCUSES = [
+    Draws("random numbers", "rand_like", _always, lambda s, y: np.all((y >= 0) & (y < 1))),
+    Draws("random numbers", "randn randn_like normal", _always, _normal),
+    Draws("random numbers", "randint randint_like", _always, _within_bounds),
+    Draws("random numbers", "bernoulli", _always, lambda s, y: np.all((y == 0) | (y == 1))),
+    Draws("random numbers", "multinomial", _always, _picks_possible_events),
+    Draws("random numbers", "dropout dropout2d", _drops, _dropped_or_scaled),
+    Differs(
+        "random numbers",
+        "scaled_dot_product_attention",
+        lambda s: s.get("dropout_p"),
+        lambda s: s.given("dropout_p", 0.0),
+    ),
+    Differs(
+        "empty",
+        "empty",
+        _always,
+        lambda s: s.against(
+            lambda f, *a, **k: (
+                f(*a, **k).detach().zero_().requires_grad_(k.get("requires_grad", False))
+            )
+        ),
+    ),
+    Differs(
+        "constants",
+        "normal bernoulli",
+        lambda s: any(x.requires_grad for x in s.tensors),
+        _without_gradients,
+    ),
+    Differs(
+        "constants",
+        "quantile",
+        lambda s: torch.is_tensor(s.args[1]),
+        lambda s: s.against(_detaching(1)),
+    ),
+    Differs(
+        "ties",
+        "sort argsort",
+        _has_ties,
+        lambda s: s.against(lambda f, *a, **k: f(*a, **k, stable=True)),
+    ),
+    Differs("ties", "topk", _has_ties, lambda s: s.against(_stable_topk)),
+    Differs(
+        "infinity and nan",
+        "elu celu selu hardtanh relu6",
+        lambda s: s.input.isnan().any(),
+        lambda s: s.against(_one_at_a_time),
+    ),
+    Differs(
+        "infinity and nan",
+        "softsign",
+        lambda s: s.input.isinf().any(),
+        lambda s: s.against(_flat_at_infinity),
+    ),
+    Differs(
+        "precision",
+        "celu hardsigmoid",
+        lambda s: s.input.dtype is torch.float64,
+        lambda s: replace(s, tolerance=1e-7),
+    ),
+    Differs(
+        "precision",
+        "arange",
+        lambda s: (
+            isinstance(s.get("end", 1, s.input), float)
+            and s.get("dtype") in (torch.int64, torch.uint8)
+        ),
+        lambda s: s.against(_counted_in_floats),
+    ),
+    Differs("ctc", "ctc_loss", lambda s: s.input.requires_grad, _behind_log_softmax),
+]
