@@ -91,8 +91,12 @@ def test_each_code_is_explained():
     assert "## tensor-internal" in text
 
 
-def test_checking_the_tutorials_finds_just_their_mistakes():
-    run = harness.gradten("check", "--output=json", *TUTORIALS, MYPY_CACHE_DIR=str(harness.CACHE))
+def test_the_pre_commit_hook_finds_just_the_tutorials_mistakes():
+    (hook,) = yaml.safe_load((harness.ROOT / ".pre-commit-hooks.yaml").read_text("utf-8"))
+    _, *arguments = hook["entry"].split()
+    run = harness.gradten(
+        *arguments, "--output=json", *TUTORIALS, MYPY_CACHE_DIR=str(harness.CACHE)
+    )
     found = {(own["file"], own["cell"]) for own in map(json.loads, run.stdout.splitlines())}
     tagged = {
         (str(path), number)
