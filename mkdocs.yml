@@ -40,6 +40,7 @@ nav:
   - Home: index.md
   - Start:
       - tour.md
+      - pytorch.md
       - setup.md
       - notebooks.md
       - tutorials/spirals.md
@@ -51,7 +52,9 @@ nav:
   - Guides:
       - operations.md
       - modules.md
+      - training.md
       - checkpoints.md
+      - models.md
       - display.md
       - debugging.md
       - interop.md
