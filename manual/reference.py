@@ -32,6 +32,7 @@ Signatures use these short names.
 | `TensorT` | A tensor whose type the result keeps |
 | `NewTensor`, `Constant` | A dense tensor; one without a gradient |
 | `DimLike`, `DimsLike` | A dim's index or name; one or several |
+| `Ints`, `PerDim` | One int for all dims, or one for each |
 | `SizesLike` | A size, a sequence of sizes, or a mapping from names to sizes |
 | `DeviceLike` | `"cpu"`, `"cuda"`, `"cuda:1"` or `x.device` |"""
 
