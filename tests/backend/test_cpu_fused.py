@@ -49,6 +49,7 @@ def wide(*arrays):
         ((53, 300), (300, 275)),
         ((1, 70), (70, 131)),
         ((5, 33), (33, 64)),
+        ((3, 203), (203, 45)),
         ((9, 1), (1, 17)),
         ((40,), (40,)),
         ((21, 40), (40,)),
@@ -68,7 +69,7 @@ def test_products(left, right, dtype):
             assert_close(product, expected, dtype, 32, scale=left[-1] ** 0.5)
 
 
-@pytest.mark.parametrize("shape", [(50, 300, 70), (1, 300, 70), (50, 30, 1)])
+@pytest.mark.parametrize("shape", [(50, 300, 70), (2, 300, 70), (50, 30, 1)])
 @pytest.mark.parametrize("layout", ["contiguous", "transposed", "reversed"])
 def test_linear(shape, layout):
     rows, inputs, outputs = shape

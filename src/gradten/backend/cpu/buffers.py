@@ -12,6 +12,7 @@ import math
 import sys
 from collections.abc import Callable
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ MAX_BLOCKS = 512
 """The most that is kept, in use or not. A block that is dropped lives on with its views."""
 
 # Beyond this, at most twice as much is kept as was ever in use at once.
-_ALWAYS_BYTES = 1 << 25
+_ALWAYS_BYTES = 1 << 26
 # Below this, the allocator reuses memory by itself.
 _MIN_BYTES = 1 << 16
 _PAGE = 4096
@@ -46,7 +47,12 @@ def _first_free(blocks: tuple[_Block, ...], references: int) -> _Block | None:
     return None
 
 
-# How many references a free block shows there depends on the Python version.
+def _in_use(blocks: tuple[_Block, ...], references: int) -> list[bool]:
+    return [sys.getrefcount(memory) > references for memory, _ in blocks]
+
+
+# How many references a free block shows in each depends on the Python version.
+_UNUSED = next(n for n in range(1, 8) if not any(_in_use(((np.empty(0), 0),), n)))
 _FREE = next(n for n in range(1, 8) if _first_free(((np.empty(0), 0),), n))
 
 
@@ -108,16 +114,21 @@ def _allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 
 def _new_block(size: int) -> _Block:
     global _most_used
-    free = [_first_free((block,), _FREE) is not None for block in _by_age]
-    busy = [block for block, is_free in zip(_by_age, free, strict=False) if not is_free]
-    _most_used = max(_most_used, size + sum(memory.size for memory, _ in busy))
-    # Free blocks go first, and before the new one comes, so that it can take their pages.
-    blocks = [block for block, is_free in zip(_by_age, free, strict=False) if is_free] + busy
-    excess = size + held_bytes() - min(MAX_BYTES, max(2 * _most_used, _ALWAYS_BYTES))
-    while blocks and (excess > 0 or len(blocks) >= MAX_BLOCKS):
-        excess -= blocks.pop(0)[0].size
-    kept = set(map(id, blocks))
-    _keep(tuple([block for block in _by_age if id(block) in kept]))
+    blocks = _by_age
+    busy = _in_use(blocks, _UNUSED)
+    sizes = [memory.size for memory, _ in blocks]
+    _most_used = max(_most_used, size + sum(compress(sizes, busy)))
+    excess = size + sum(sizes) - min(MAX_BYTES, max(2 * _most_used, _ALWAYS_BYTES))
+    if excess > 0 or len(blocks) >= MAX_BLOCKS:
+        # Free blocks go first, and before the new one comes, so that it can take their pages.
+        dropped: set[int] = set()
+        for index in sorted(range(len(blocks)), key=busy.__getitem__):
+            if excess <= 0 and len(blocks) - len(dropped) < MAX_BLOCKS:
+                break
+            dropped.add(index)
+            excess -= sizes[index]
+        blocks = tuple([block for index, block in enumerate(blocks) if index not in dropped])
+        _keep(blocks)
     memory = _allocate((size,), np.dtype(np.uint8))
     block = memory, -memory.ctypes.data % _PAGE
     _keep((*_by_age, block))

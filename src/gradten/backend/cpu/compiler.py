@@ -7,6 +7,7 @@ The cache only ever saves time: if it is damaged or cannot be written, the kerne
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import os
 import re
@@ -63,6 +64,18 @@ def _undisturbed() -> Iterator[None]:
             signal.raise_signal(signal.SIGINT)
 
 
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Numba makes so many objects that searching them for cycles takes a tenth of its time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
 class Processor(NamedTuple):
     """What Numba compiles for."""
 
@@ -102,7 +115,7 @@ def address(source: str, name: str, dtype: str = "float32") -> int:
     key = source, name, dtype
     with lock:
         if key not in _functions:
-            with _undisturbed():
+            with _undisturbed(), _without_collections():
                 _functions[key] = _build(_assemble(source, dtype), name)
         return int(_functions[key].address)
 
@@ -154,7 +167,9 @@ def _compile(text: str, name: str, digest: str, path: Path | None) -> Any:
     exec(compile(text, str(path or "<gradten kernel>"), "exec", dont_inherit=True), vars(module))
     function = getattr(module, name)
     signature = f"int64({', '.join(['int64'] * function.__code__.co_argcount)})"
-    return numba.cfunc(signature, cache=path is not None, error_model="numpy")(function)
+    # As in `kernels/bridge.py`: there are no arrays to rewrite expressions of, or to count.
+    options: dict[str, Any] = {"error_model": "numpy", "no_rewrites": True, "_nrt": False}
+    return numba.cfunc(signature, cache=path is not None, **options)(function)
 
 
 def _prepare(entry: Path, text: str) -> bool:

@@ -8,16 +8,20 @@ from __future__ import annotations
 
 import math
 import struct
-from functools import cache
+from functools import cache, partial
+
+import numpy as np
 
 from gradten.backend.common import compute_dtype, numpy_dtype, require_addressable
 from gradten.backend.cpu import buffers, compiler, pool, threads
+from gradten.backend.cpu.quiet import silence
 from gradten.backend.protocol import Array, ArrayType, Kernel
 
 # A block of the right operand, which stays in the second-level cache.
 _DEPTH, _ROW_BYTES = 256, 1024
 # Up to this many rows, the right operand is read where it lies, a few of its rows at a time.
 _FEW_ROWS, _FEW_DEPTH = 6, 8
+_SHORTEST_SWEEP, _MOST_SWEEPS = 96, 16
 _TASK_PRODUCTS = 1 << 18
 
 
@@ -52,6 +56,21 @@ def _block(batch: int, m: int, n: int, k: int, itemsize: int, team: int) -> tupl
     return evenly(m, down, 6), evenly(n, across, panel), depth
 
 
+def _sweep(m: int, n: int, k: int, dtype: str) -> Kernel:
+    """Threads share out the rows of `b`, since pieces of rows are read at half the speed."""
+    run = evenly(k, min(_MOST_SWEEPS, k // _SHORTEST_SWEEP), 4)
+    runs, address = -(-k // run), compiler.address(compiler.part("products"), "sweep", dtype)
+    head = pool.header(address, runs, run * n) + pool.words(run)
+    allocate = buffers.allocator((runs, m, n), numpy_dtype(dtype))
+
+    def kernel(a: Array, b: Array, bias: Array, out: Array) -> Array:
+        terms = allocate()
+        pool.run(head + pool.words(id(terms), id(a), id(b), 0 if bias is None else id(bias)))
+        return silence().run(np.add.reduce, terms, 0, None, out)
+
+    return kernel
+
+
 def _product(shape: tuple[int, ...], k: int, dtype: str) -> Kernel:
     """`kernel(a, b, bias)` for matrices or batches of them in `dtype`; the bias may be `None`."""
     *leading, m, n = shape
@@ -69,7 +88,12 @@ def _product(shape: tuple[int, ...], k: int, dtype: str) -> Kernel:
         functions = [0, 0] if by_dots else block_functions(dtype)
         return pool.words(address, items, grain, *functions, rows, columns, depth)
 
+    sweep = cache(partial(_sweep, m, n, k, dtype))
+    sweeps = m <= _FEW_ROWS and not leading and k >= _SHORTEST_SWEEP
+
     def kernel(a: Array, b: Array, bias: Array) -> Array:
+        if sweeps and b.strides[1] == item != b.strides[0]:
+            return sweep()(a, b, bias, allocate())
         c = allocate()
         by_dots = m <= _FEW_ROWS and a.strides[-1] == item == b.strides[-2]
         job = pack(id(c), id(a), id(b), 0 if bias is None else id(bias))

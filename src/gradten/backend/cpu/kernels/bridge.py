@@ -20,7 +20,12 @@ I32, I64 = ir.IntType(32), ir.IntType(64)
 
 def compiled(function: F) -> F:
     """Compile a helper into the kernels that call it."""
-    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options: dict[str, Any] = {
+        "no_cpython_wrapper": True,
+        "no_cfunc_wrapper": True,
+        "no_rewrites": True,
+        "_nrt": False,
+    }
     return cast(F, numba.njit(error_model="numpy", forceinline=True, **options)(function))
 
 

@@ -19,10 +19,12 @@ from gradten.backend.cpu.kernels.lanes import (
 from gradten.backend.cpu.kernels.memory import (
     argument,
     call_address,
+    copy_bytes,
     data,
     rank_of,
     size_of,
     stride_of,
+    zero_bytes,
 )
 from gradten.backend.cpu.kernels.precision import PANEL_BYTES
 from gradten.backend.cpu.kernels.registers import PANEL, SPAN, TALL
@@ -126,4 +128,47 @@ def dots(job: int, start: int, stop: int) -> int:
                     if bias:
                         total = plus(total, repeat_element(bias + j * ITEM))
                     store(c + row * c_row + j * ITEM, 1, total)
+    return 0
+
+
+def sweep(job: int, start: int, stop: int) -> int:
+    """For few rows and one matrix `b`, whose rows have adjacent elements and are read in order.
+
+    An item is a run of those rows, and gives one term of the result `[item, rows, columns]`. The
+    arguments are only the length of a run, that result, `a`, `b`, and the bias or 0.
+    """
+    run, left, right, bias = argument(job, 0), argument(job, 2), argument(job, 3), argument(job, 4)
+    m, k, n, zero = size_of(left, -2), size_of(left, -1), size_of(right, -1), repeat(0.0)
+    a_step, b_row = stride_of(left, -1), stride_of(right, -2)
+    for item in range(start, stop):
+        out, first = data(argument(job, 1)) + item * m * n * ITEM, item * run
+        zero_bytes(out, m * n * ITEM)
+        for row in range(m if bias and not item else 0):
+            copy_bytes(out + row * n * ITEM, data(bias), n * ITEM)
+        quarter, end = min(run, k - first) // 4, min(first + run, k)
+        for row_of_b in range(first, first + quarter):
+            b, apart = data(right) + row_of_b * b_row, quarter * b_row
+            for row in range(m):
+                a, c = (
+                    data(left) + row * stride_of(left, -2) + row_of_b * a_step,
+                    out + row * n * ITEM,
+                )
+                x0, x1 = repeat_element(a), repeat_element(a + quarter * a_step)
+                x2 = repeat_element(a + 2 * quarter * a_step)
+                x3 = repeat_element(a + 3 * quarter * a_step)
+                for i in range(0, n, LANES):
+                    at = b + i * ITEM
+                    total = multiply_add(x0, load(at, n - i, zero), load(c + i * ITEM, n - i, zero))
+                    total = multiply_add(x1, load(at + apart, n - i, zero), total)
+                    total = multiply_add(x2, load(at + 2 * apart, n - i, zero), total)
+                    total = multiply_add(x3, load(at + 3 * apart, n - i, zero), total)
+                    store(c + i * ITEM, n - i, total)
+        for row_of_b in range(first + 4 * quarter, end):
+            b = data(right) + row_of_b * b_row
+            for row in range(m):
+                x0 = repeat_element(data(left) + row * stride_of(left, -2) + row_of_b * a_step)
+                for i in range(0, n, LANES):
+                    at = out + (row * n + i) * ITEM
+                    term = load(b + i * ITEM, n - i, zero)
+                    store(at, n - i, multiply_add(x0, term, load(at, n - i, zero)))
     return 0
