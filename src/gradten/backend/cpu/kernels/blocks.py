@@ -5,7 +5,11 @@ runs are `panel` bytes apart. With `PANEL_BYTES` for that, it is an ordinary row
 """
 
 from gradten.backend.cpu.kernels.lanes import ITEM, copy_element
+from gradten.backend.cpu.kernels.memory import prefetch
 from gradten.backend.cpu.kernels.registers import PANEL, SHORT, SPAN, TALL, move, tile, turn
+
+# The processor does not foresee short pieces of rows that lie far apart.
+ROWS_AHEAD = 8
 
 
 def multiply(
@@ -35,6 +39,9 @@ def multiply(
         while column < columns:
             target, width = c + row * c_row + column * ITEM, min(PANEL, columns - column)
             start = (base + row * base_row + column * ITEM) * (base != 0)
+            for i in range(height):
+                for at in range(0, width * ITEM, 64):
+                    prefetch(target + i * c_row + at)
             tile(
                 target, c_row, start, base_row, left, a_row, a_step, right, b_row,
                 height, width, depth,
@@ -60,12 +67,15 @@ def copy_block(
             into, out_of = target + row * target_row, source + row * source_row
             for j in range(0, columns, SPAN):
                 at = j // PANEL * target_panel + j % PANEL * ITEM
+                prefetch(out_of + ROWS_AHEAD * source_row + j * ITEM)
                 move(into + at, out_of + j * ITEM, columns - j)
     elif source_row == ITEM:
         for j in range(0, columns, SPAN):
             into = target + j // PANEL * target_panel + j % PANEL * ITEM
             for row in range(0, rows, SPAN):
                 out_of = source + j * source_step + row * ITEM
+                for i in range(SPAN, 2 * SPAN):
+                    prefetch(out_of + i * source_step)
                 turn(
                     into + row * target_row, target_row, out_of, source_step,
                     rows - row, columns - j,

@@ -10,7 +10,7 @@ one compilation serves them all.
 from llvmlite import ir
 from numba.core import cgutils
 
-from gradten.backend.cpu.kernels.bridge import I32, I64, gives_int, gives_nothing, pointer
+from gradten.backend.cpu.kernels.bridge import I32, I64, gives_int, gives_nothing, llvm_call, pointer
 
 BYTE = ir.IntType(8)
 SCRATCH_BYTES = 4096
@@ -93,6 +93,13 @@ def copy_bytes(builder: ir.IRBuilder, target: ir.Value, source: ir.Value, count:
 @gives_nothing
 def zero_bytes(builder: ir.IRBuilder, target: ir.Value, count: ir.Value) -> None:
     cgutils.memset(builder, pointer(builder, target, BYTE), count, 0)
+
+
+@gives_nothing
+def prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
+    """Ask for a cache line that will be needed soon. Any address is safe."""
+    line = pointer(builder, address, BYTE)
+    llvm_call(builder, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(3), I32(1))
 
 
 @gives_int
