@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 __all__ = ["arange", "eye", "from_numpy", "full", "ones", "tensor", "zeros"]
 
+_ALIGNED_FROM, _CACHE_LINE = 1 << 16, 64
+
 Names = Sequence[str | None]
 
 
@@ -162,7 +164,14 @@ def _host_array(array: NDArray[Any], dtype: DType | None = None) -> Host:
 
 
 def _private_copy(array: NDArray[Any]) -> NDArray[Any]:
-    return np.array(array, dtype=array.dtype.newbyteorder("="), order="C", subok=False)
+    dtype = array.dtype.newbyteorder("=")
+    if array.nbytes < _ALIGNED_FROM or dtype.hasobject:
+        return np.array(array, dtype=dtype, order="C", subok=False)
+    # NumPy aligns to 16 bytes, so most of a kernel's vectors would straddle two cache lines.
+    memory = np.empty(array.nbytes + _CACHE_LINE, np.uint8)
+    copy: NDArray[Any] = np.ndarray(array.shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+    np.copyto(copy, array)
+    return copy
 
 
 def _lower_copy(result: Meta, *_: object) -> Plan:

@@ -30,6 +30,7 @@ _ALWAYS_BYTES = 1 << 26
 # Below this, the allocator reuses memory by itself.
 _MIN_BYTES = 1 << 16
 _PAGE = 4096
+_array, _references = np.ndarray, sys.getrefcount
 
 # Each block comes with the offset of its first whole page. Both containers are replaced rather
 # than changed, so no lock is needed: a lost update only forgets a block.
@@ -42,13 +43,13 @@ _most_used = 0
 def _first_free(blocks: tuple[_Block, ...], references: int) -> _Block | None:
     for memory, offset in blocks:
         # `memory` is itself a reference, so two threads cannot both find the count this low.
-        if sys.getrefcount(memory) == references:
+        if _references(memory) == references:
             return memory, offset
     return None
 
 
 def _in_use(blocks: tuple[_Block, ...], references: int) -> list[bool]:
-    return [sys.getrefcount(memory) > references for memory, _ in blocks]
+    return [_references(memory) > references for memory, _ in blocks]
 
 
 # How many references a free block shows in each depends on the Python version.
@@ -72,7 +73,7 @@ def allocator(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Arra
 
     def allocate() -> Array:
         memory, offset = _first_free(_by_size.get(size, ()), _FREE) or _new_block(size)
-        return np.ndarray(shape, dtype, memory, offset)
+        return _array(shape, dtype, memory, offset)
 
     return allocate
 

@@ -166,6 +166,25 @@ def _plan_walk(shape: tuple[int, ...], operands: Sequence[Array | None]) -> _Wal
     return _Walk(None if axes == sorted(axes) else tuple(axes), pool.words(*starts, *layouts))
 
 
+def _with_shortcut(general: Kernel, head: bytes, result: ArrayType, operands: int) -> Kernel:
+    """One row-major array and numbers, as in an activation, need less Python to make their job."""
+    shape, dtype = result.shape, numpy_dtype(result.dtype)
+    strides = tuple(math.prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape)))
+    first = 8 * (5 + 2 * operands)
+    layouts = pool.words(*[first] * operands, 1, math.prod(shape), dtype.itemsize)
+    pack = struct.Struct(f"{len(head)}s2q{operands - 1}d{len(layouts)}s").pack
+    allocate = buffers.allocator(shape, dtype)
+
+    def kernel(x: Array, *numbers: float, out: Array = None) -> Array:
+        if out is not None or x.strides != strides:
+            return general(x, *numbers, out=out)
+        y = allocate()
+        pool.run(pack(head, id(y), id(x), *numbers, layouts))
+        return y
+
+    return kernel
+
+
 def pointwise(
     formula: Formula, operands: Sequence[ArrayType | None], compute: str, result: ArrayType
 ) -> Kernel:
@@ -207,7 +226,7 @@ def pointwise(
 
     foreign = [operand is not None and operand.dtype != compute for operand in operands]
     if result.dtype == compute and not any(foreign):
-        return kernel
+        return _with_shortcut(kernel, head, result, len(operands)) if arrays == [0] else kernel
 
     def converting(*values: Array, out: Array = None) -> Array:
         wide = (

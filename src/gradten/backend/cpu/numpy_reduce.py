@@ -14,8 +14,8 @@ from gradten.backend.protocol import Array, ArrayType, Kernel, Reduction
 
 # The longest run that is added up in order. NumPy's own pairwise sum has leaves of this size.
 _RUN = 128
-# `dot` costs half of `matmul` to call. It is used up to this product of the operands' sizes.
-_DOT_LIMIT = 1 << 20
+# `dot` costs half of `matmul` to call. It is used if no array has this many elements.
+_DOT_LIMIT = 1 << 14
 _add_reduce: Kernel = np.add.reduce
 
 
@@ -72,7 +72,7 @@ def matmul(a: ArrayType, b: ArrayType, result: ArrayType) -> Kernel:
     dtype, wide = numpy_dtype(result.dtype), numpy_dtype(compute_dtype(result.dtype))
     require_addressable(result.shape, wide.itemsize)
     matrices = max(len(a.shape), len(b.shape)) == 2
-    if matrices and dtype == wide and math.prod(a.shape) * math.prod(b.shape) <= _DOT_LIMIT:
+    if matrices and dtype == wide and max(math.prod(x.shape) for x in (a, b, result)) < _DOT_LIMIT:
         return lambda a, b: silence().run(a.dot, b)
     left, shape = a.shape, result.shape
     if len(a.shape) > 2 >= len(b.shape):

@@ -10,7 +10,14 @@ one compilation serves them all.
 from llvmlite import ir
 from numba.core import cgutils
 
-from gradten.backend.cpu.kernels.bridge import I32, I64, gives_int, gives_nothing, llvm_call, pointer
+from gradten.backend.cpu.kernels.bridge import (
+    I32,
+    I64,
+    gives_int,
+    gives_nothing,
+    llvm_call,
+    pointer,
+)
 
 BYTE = ir.IntType(8)
 SCRATCH_BYTES = 4096
