@@ -1,6 +1,7 @@
 """Device arrays over NumPy. They know their device, and never mix with another's or the host's."""
 
 import copy
+import ctypes
 import math
 import operator
 import threading
@@ -30,6 +31,19 @@ class _Current(threading.local):
 
 _current = _Current()
 _allocations = weakref.WeakValueDictionary()
+
+
+waits = []
+"""Each call that made the host wait for a device, or copy to one, by name. Tests may clear it."""
+
+
+def waiting(name, function):
+    def run(*args, **kwargs):
+        graphs.require_no_capture()
+        waits.append(name)
+        return function(*args, **kwargs)
+
+    return run
 
 
 def current_device():
@@ -83,6 +97,16 @@ def pointed_at(table):
     ]
 
 
+def memory_at(address, size):
+    """The current device's bytes, which keep their allocation alive and must lie within it."""
+    for (device, start, length), memory in list(_allocations.items()):
+        if start <= address < start + length:
+            assert device == current_device(), f"memory of device {device} was used on another"
+            assert address + size <= start + length, "an access was out of bounds"
+            return memory[address - memory.ctypes.data :][:size]
+    return (ctypes.c_char * size).from_address(address)  # It came by DLPack.
+
+
 def allocated(value):
     """A NumPy result, in new memory on the current device."""
     if isinstance(value, tuple):
@@ -129,6 +153,10 @@ def on_device(function):
     return run
 
 
+def _wait_for_masks(key):
+    waits.extend("mask" for part in key if isinstance(part, ndarray) and part.dtype == bool)
+
+
 def _method(name):
     return on_device(lambda array, *args, **kwargs: getattr(array, name)(*args, **kwargs))
 
@@ -162,6 +190,7 @@ class ndarray:
         return SimpleNamespace(ptr=self.memory.ctypes.data)
 
     def get(self):
+        waits.append("get")
         graphs.require_no_capture()
         return self.memory.copy()
 
@@ -169,6 +198,7 @@ class ndarray:
         if not isinstance(host, np.ndarray) or (host.dtype, host.shape) != (self.dtype, self.shape):
             raise TypeError("only a NumPy array of the same dtype and shape can be set")
         graphs.require_no_capture()
+        waits.append("set")
         self.memory[...] = host
 
     def view_of(self, memory):
@@ -188,11 +218,13 @@ class ndarray:
     def __getitem__(self, key):
         key = key if isinstance(key, tuple) else (key,)
         if any(isinstance(part, ndarray | np.ndarray) for part in key):
+            _wait_for_masks(key)
             return on_device(operator.getitem)(self, key)
         # The ellipsis makes a single element a 0-d view rather than a scalar.
         return self.view_of(self.memory[key if ... in key else (*key, ...)])
 
     def __setitem__(self, key, value):
+        _wait_for_masks(key if isinstance(key, tuple) else (key,))
         on_device(operator.setitem)(self, key, value)
 
     def __itruediv__(self, other):
@@ -203,7 +235,7 @@ class ndarray:
         return (self[row] for row in range(self.shape[0]))
 
     def __int__(self):
-        return int(self.memory)
+        return int(self.get())
 
     def __bool__(self):
-        return bool(self.memory)
+        return bool(self.get())

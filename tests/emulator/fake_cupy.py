@@ -6,7 +6,7 @@ from types import ModuleType, SimpleNamespace
 
 import numpy as np
 
-from tests.emulator import arrays, extras, graphs
+from tests.emulator import arrays, extras, graphs, nvidia
 from tests.emulator.arrays import allocated, on_device, resident
 from tests.emulator.kernels import RawKernel
 
@@ -21,17 +21,7 @@ _AS_IN_NUMPY = [
     "searchsorted",
     "unique",
 ]
-
-
-def _matmul(a, b):
-    if a.dtype.name not in ("float16", "bfloat16"):
-        return np.matmul(a, b)
-    product = np.matmul(a.astype(np.float32), b.astype(np.float32))
-    if a.dtype.name == "bfloat16" and max(a.ndim, b.ndim) > 2:
-        raise TypeError("CuPy sends a bfloat16 batch to its integer kernel")
-    if product.size == 1 and max(a.ndim, b.ndim) <= 2:
-        raise TypeError("CuPy does not keep a 16-bit dot product in float32")
-    return product.astype(a.dtype)
+_SIZED_BY_VALUES = ["argwhere", "flatnonzero", "unique"]
 
 
 def _add_at(target, indices, values):
@@ -73,7 +63,6 @@ def modules():
         get_default_memory_pool=graphs.pool,
         empty=arrays.empty,
         zeros=arrays.zeros,
-        matmul=on_device(_matmul),
         add=SimpleNamespace(at=on_device(_add_at)),
         broadcast_to=lambda array, shape: array.view_of(np.broadcast_to(array.memory, shape)),
         may_share_memory=lambda a, b: np.may_share_memory(a.memory, b.memory),
@@ -81,7 +70,10 @@ def modules():
     )
     for extra in iter_modules(extras.__path__, f"{extras.__name__}."):
         vars(cupy).update(import_module(extra.name).NAMES)
+    for name in _SIZED_BY_VALUES:
+        setattr(cupy, name, arrays.waiting(name, getattr(cupy, name)))
     sparse = _module("cupyx.scipy.sparse", csr_array=_CsrArray)
     scipy = _module("cupyx.scipy", sparse=sparse)
     cupyx = _module("cupyx", scipy=scipy)
-    return {module.__name__: module for module in (cupy, cuda, runtime, cupyx, scipy, sparse)}
+    fakes = cupy, cuda, runtime, cupyx, scipy, sparse
+    return {module.__name__: module for module in fakes} | nvidia.modules()

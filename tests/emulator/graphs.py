@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 class _State(threading.local):
     recorded = None
+    stream = SimpleNamespace(ptr=0)
 
 
 _state = _State()
@@ -42,11 +43,20 @@ class Graph:
             action()
 
 
-class Stream(nullcontext):
-    ptr = 0
+def current_stream():
+    return _state.stream
 
+
+class Stream:
     def __init__(self, non_blocking=False):
-        super().__init__(self)
+        self.ptr = id(self)
+
+    def __enter__(self):
+        self._before, _state.stream = _state.stream, self
+        return self
+
+    def __exit__(self, *args):
+        _state.stream = self._before
 
     def begin_capture(self):
         require_no_capture()
@@ -62,4 +72,9 @@ def pool():
     return SimpleNamespace(malloc=None, free_all_blocks=lambda: None)
 
 
-CUDA_NAMES = {"Stream": Stream, "MemoryPool": pool, "using_allocator": nullcontext}
+CUDA_NAMES = {
+    "Stream": Stream,
+    "get_current_stream": current_stream,
+    "MemoryPool": pool,
+    "using_allocator": nullcontext,
+}

@@ -46,6 +46,8 @@ _DTYPES = {
     "bool": "bool",
 }
 _CONVERSION = re.compile(r'asm\("cvt\.([\w.]+) %0, %1;" : "=\w"\(([\w.]+)\) : "\w"\(([\w.]+)\)\)')
+_WARP_INSTRUCTION = re.compile(r'asm volatile\("((?:mma|ldmatrix)[\w.]+) [^:]*:(.*?)\);', re.S)
+_OPERAND = re.compile(r'"[=+]?\w"\((.*?)\)')
 
 # The fibers, and every kernel's shared memory, exist once.
 _running = threading.Lock()
@@ -55,7 +57,7 @@ class KernelFault(RuntimeError):
     """A kernel did what a GPU would punish with a crash, a hang or garbage."""
 
 
-def _build(source, flags):
+def build(source, flags):
     """The path of a shared library, which is kept under a digest of all that went into it."""
     _CACHE.mkdir(parents=True, exist_ok=True)
     path = _CACHE / f"{hashlib.sha256(repr((source, flags)).encode()).hexdigest()[:32]}.so"
@@ -75,9 +77,17 @@ def _build(source, flags):
 @cache
 def _runtime():
     source = (_HERE / "runtime.cpp").read_text()
-    library = ctypes.CDLL(_build(source, _RUNTIME_FLAGS), ctypes.RTLD_GLOBAL)
+    library = ctypes.CDLL(build(source, _RUNTIME_FLAGS), ctypes.RTLD_GLOBAL)
     library.emulator_launch.restype = ctypes.c_char_p
     return library
+
+
+def _without_ptx(code):
+    """Each instruction as a call of the function in runtime.cpp that has its name."""
+    code = _CONVERSION.sub(lambda m: f"{m[2]} = cvt_{m[1].replace('.', '_')}({m[3]})", code)
+    return _WARP_INSTRUCTION.sub(
+        lambda m: f"{m[1].replace('.', '_')}({', '.join(_OPERAND.findall(m[2]))});", code
+    )
 
 
 def _words(values):
@@ -100,10 +110,10 @@ class RawKernel:
         arguments = ", ".join(f"*({ctype}*)a[{i}]" for i, ctype in enumerate(self._types))
         parts = [
             (_HERE / "shim.h").read_text(),
-            _CONVERSION.sub(lambda m: f"{m[2]} = cvt_{m[1].replace('.', '_')}({m[3]})", self.code),
+            _without_ptx(self.code),
             f"namespace gt {{ ENTRY void enter(void** a) {{ {self.name}({arguments}); }} }}",
         ]
-        return ctypes.CDLL(_build("\n".join(parts), _KERNEL_FLAGS))
+        return ctypes.CDLL(build("\n".join(parts), _KERNEL_FLAGS))
 
     def __call__(self, grid, block, args):
         if not all(isinstance(each, tuple) for each in (grid, block, args)):

@@ -3,7 +3,6 @@
 import ctypes
 import os
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 
@@ -24,7 +23,6 @@ calls = []
 def install():
     emulator.install()
     sys.modules["cupy.cuda.nccl"] = sys.modules[__name__]
-    vars(sys.modules["cupy.cuda"]).setdefault("get_current_stream", lambda: SimpleNamespace(ptr=0))
 
 
 def get_unique_id():

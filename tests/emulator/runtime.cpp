@@ -8,6 +8,8 @@
 
 #include <cmath>
 #include <cstdint>
+#include <cstring>
+#include <initializer_list>
 
 struct Dim { unsigned x, y; };
 
@@ -171,6 +173,64 @@ uint16_t cvt_rn_f16_f32(float x) {
   // A significand that rounds up to 2048 carries into the exponent.
   return sign | (((exponent + 14) << 10) + int(std::nearbyint(std::ldexp(size, 10 - exponent))));
 }
+
+// The instructions of a whole warp, with the fragments that the PTX manual gives each lane.
+
+static uint32_t registers[MAX_THREADS][6];
+
+// After this, each lane may read the others' registers, until its next shuffle.
+static uint32_t (*warp_registers(std::initializer_list<uint32_t> own))[6] {
+  yield(AT_SHUFFLE);
+  std::memcpy(registers[running], own.begin(), own.size() * sizeof(uint32_t));
+  yield(AT_SHUFFLE);
+  return registers + running / WARP * WARP;
+}
+
+static void ldmatrix(bool turned, uint32_t* const (&out)[4], uint32_t address) {
+  if (address % 16) fail("an access was misaligned");
+  if (address + 16 > library[1] - library[0]) fail("an access was out of bounds");
+  const auto lanes = warp_registers({address});
+  const int group = running % WARP / 4, member = running % 4;
+  for (int matrix = 0; matrix < 4; ++matrix) {
+    *out[matrix] = 0;
+    for (int half = 0; half < 2; ++half) {
+      const int row = turned ? 2 * member + half : group;
+      const int column = turned ? group : 2 * member + half;
+      const auto* entries = reinterpret_cast<uint16_t*>(library[0] + lanes[8 * matrix + row][0]);
+      *out[matrix] |= uint32_t(entries[column]) << 16 * half;
+    }
+  }
+}
+
+static void mma(float (*widen)(uint16_t), float* const (&sums)[4],
+                std::initializer_list<uint32_t> own) {
+  const auto lanes = warp_registers(own);
+  for (int i = 0; i < 4; ++i) {
+    const int row = running % WARP / 4 + (i >= 2 ? 8 : 0), column = running % 4 * 2 + (i & 1);
+    for (int k = 0; k < 16; ++k) {
+      const uint32_t a = lanes[row % 8 * 4 + k % 8 / 2][row / 8 + k / 8 * 2];
+      const uint32_t b = lanes[column * 4 + k % 8 / 2][4 + k / 8];
+      *sums[i] += widen(a >> k % 2 * 16) * widen(b >> k % 2 * 16);
+    }
+  }
+}
+
+static float cvt_f32_bf16(uint16_t bits) { return __builtin_bit_cast(float, uint32_t(bits) << 16); }
+
+#define LDMATRIX(name, turned)                                                      \
+  void name(uint32_t& a, uint32_t& b, uint32_t& c, uint32_t& d, uint32_t address) { \
+    ldmatrix(turned, {&a, &b, &c, &d}, address);                                    \
+  }
+LDMATRIX(ldmatrix_sync_aligned_m8n8_x4_shared_b16, false)
+LDMATRIX(ldmatrix_sync_aligned_m8n8_x4_trans_shared_b16, true)
+
+#define MMA(type)                                                                    \
+  void mma_sync_aligned_m16n8k16_row_col_f32_##type##_##type##_f32(                  \
+      float& c0, float& c1, float& c2, float& c3, uint32_t a0, uint32_t a1,          \
+      uint32_t a2, uint32_t a3, uint32_t b0, uint32_t b1) {                          \
+    mma(cvt_f32_##type, {&c0, &c1, &c2, &c3}, {a0, a1, a2, a3, b0, b1});             \
+  }
+MMA(f16) MMA(bf16)
 
 #define CHECKS(size)                                                        \
   void __asan_load##size##_noabort(uintptr_t at) { check(at, size); } \

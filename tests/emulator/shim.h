@@ -21,6 +21,12 @@ void emulator_barrier();
 unsigned long long emulator_shuffle(unsigned mask, unsigned long long value, int lane_bits);
 unsigned short cvt_rn_f16_f32(float);
 float cvt_f32_f16(unsigned short);
+typedef unsigned Word;
+void ldmatrix_sync_aligned_m8n8_x4_shared_b16(Word&, Word&, Word&, Word&, Word);
+void ldmatrix_sync_aligned_m8n8_x4_trans_shared_b16(Word&, Word&, Word&, Word&, Word);
+#define MMA_OPERANDS float&, float&, float&, float&, Word, Word, Word, Word, Word, Word
+void mma_sync_aligned_m16n8k16_row_col_f32_f16_f16_f32(MMA_OPERANDS);
+void mma_sync_aligned_m16n8k16_row_col_f32_bf16_bf16_f32(MMA_OPERANDS);
 void* memcpy(void*, const void*, unsigned long);
 }
 
@@ -36,6 +42,8 @@ ENTRY void image(char** bounds) {
   bounds[0] = __ehdr_start;
   bounds[1] = _end;
 }
+
+inline unsigned long __cvta_generic_to_shared(const void* at) { return (char*)at - __ehdr_start; }
 
 inline void __syncthreads() { emulator_barrier(); }
 

@@ -9,6 +9,7 @@ from gradten._formulas.likelihood import LOGIT_GRADIENT
 from gradten._ops.arguments import frozen, number
 from gradten._ops.arithmetic import log, where
 from gradten._ops.dispatch import Derivative, Joint, Plan, apply, check, operation
+from gradten._ops.fusing import declined, is_offered
 from gradten._ops.lookup import gather_op
 from gradten._ops.movement import nameless, relabel, view_as
 from gradten._ops.pointwise import like_first, pointwise
@@ -46,6 +47,8 @@ def _PLAIN_CROSS_ENTROPY(
         whole = x.backend.fused.cross_entropy(x.array_type, ignored, mean)
         if whole is not None:
             return Plan(whole, joint=_at_once(result, axis, ignored, reduction))
+    if x.dtype.itemsize == 2:
+        return declined()  # The steps below would each round.
     scores = x.backend.softmax(x.array_type, axis, True)
     likelihood = x.backend.negative_log_likelihood(x.array_type, axis, ignored, mean)
 
@@ -159,10 +162,14 @@ def cross_entropy(
     1.3863
     """
     selector, ignored, smoothing = frozen(dim), number(ignore_index), number(label_smoothing)
-    if weight is None and smoothing == 0 and _is_plain(input, target, reduction):
-        return apply(_PLAIN_CROSS_ENTROPY, (input, target), (None, selector, ignored, reduction))
+    plain = weight is None and smoothing == 0 and _is_plain(input, target, reduction)
+    options = None, selector, ignored, reduction
+    if plain and input._meta.dtype.itemsize > 2:
+        return apply(_PLAIN_CROSS_ENTROPY, (input, target), options)
     operands = (input, target, weight)
     result = check(rules.cross_entropy, operands, selector, ignored, reduction, smoothing)
+    if plain and is_offered(_PLAIN_CROSS_ENTROPY, (input, target), options):
+        return apply(_PLAIN_CROSS_ENTROPY, (input, target), options)
     axis = position(input._meta.spec.shape, selector)
     try:
         losses, count = _cross_entropies(input, target, weight, axis, ignored, smoothing)
@@ -176,7 +183,6 @@ def _is_plain(input: object, target: object, reduction: object) -> bool:
     return (
         is_tensor(input)
         and is_tensor(target)
-        and input._meta.dtype.itemsize > 2
         and target._meta.dtype is dtypes.int64
         and type(reduction) is str
         and reduction != "none"

@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 from gradten._formulas.formula import Formula
 from gradten.backend import likelihood
 from gradten.backend.common import ArrayBackend
-from gradten.backend.cuda import _graphs, _indexing, _matmul, _pointwise, _random, _reduce, _softmax
+from gradten.backend.cuda import _graphs, _indexing, _pointwise, _random, _reduce, _softmax
 from gradten.backend.cuda._device import Device, type_of
+from gradten.backend.cuda._fused import CudaFused
+from gradten.backend.cuda._matmul import Products
 from gradten.backend.cuda._ordering import CudaOrdering
 from gradten.backend.cuda._slicing import CudaSlicing
 from gradten.backend.cuda._updates import CudaUpdates
@@ -43,6 +45,7 @@ class CudaBackend(ArrayBackend):
 
     def __init__(self, index: int) -> None:
         self._device = Device(index)
+        self.products = Products(self._device)
         super().__init__(self._device.cupy)
 
     @cached_property
@@ -68,7 +71,7 @@ class CudaBackend(ArrayBackend):
 
     @cached_property
     def fused(self) -> FusedBackend:
-        return FusedBackend()
+        return CudaFused(self._device, self.products)
 
     def from_host(self, array: NDArray[Any]) -> Array:
         # `cupy.asarray` fills a 0-d array by value, and so drops the sign of a zero.
@@ -125,7 +128,7 @@ class CudaBackend(ArrayBackend):
 
     def reshape(self, array: Array, shape: tuple[int, ...]) -> Array:
         with self._device.entered:
-            return super().reshape(array, shape)
+            return _pointwise.reshaped(self._device, array, shape)
 
     def pointwise(
         self,
@@ -149,7 +152,7 @@ class CudaBackend(ArrayBackend):
         return self._device.pinned(_reduce.reduce(self._device, how, x, axes, result))
 
     def matmul(self, a: ArrayType, b: ArrayType, result: ArrayType) -> Kernel:
-        return self._device.pinned(_matmul.matmul(self._device, a, b, result))
+        return self._device.pinned(self.products.matmul(a, b, result))
 
     def softmax(self, x: ArrayType, axis: int, log: bool) -> Kernel:
         return self._device.pinned(_softmax.softmax(self._device, x, axis, log, backward=False))

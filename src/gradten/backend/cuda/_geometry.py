@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
+from operator import mul
 from typing import Literal, NamedTuple, TypeAlias
 
 Ints: TypeAlias = tuple[int, ...]
@@ -51,6 +53,11 @@ def broadcast_strides(shape: Ints, strides: Ints, rank: int) -> Ints:
     return (0,) * (rank - len(shape)) + tuple(own)
 
 
+def row_major(shape: Ints) -> Ints:
+    """The strides of a contiguous array."""
+    return tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
+
+
 class Walk(NamedTuple):
     """A row-major walk over `sizes` through several arrays, with a row of strides for each."""
 
@@ -74,6 +81,12 @@ def collapse(shape: Ints, strides: Sequence[Ints]) -> Walk:
         # Kernels divide by the sizes, and know from their count when there is nothing to visit.
         return Walk((1,), ((1,),) * len(strides))
     return Walk(tuple(sizes), tuple(zip(*dims, strict=True)))
+
+
+def is_viewable(shape: Ints, strides: Ints, wanted: Ints) -> bool:
+    """Whether strides can give the same elements, of which there are some, the `wanted` shape."""
+    boundaries = set(accumulate(wanted, mul, initial=1))
+    return boundaries.issuperset(accumulate(collapse(shape, [strides]).sizes, mul))
 
 
 def pack_width(walk: Walk, itemsizes: Ints, addresses: Ints) -> int:

@@ -10,7 +10,7 @@ from gradten._formulas.formula import formula
 from gradten.backend.cuda import _geometry as geometry
 from gradten.backend.cuda._device import Device, by_value, strides_of
 from gradten.backend.cuda._geometry import ROW_BATCH, THREADS, Ints, Walk
-from gradten.backend.cuda._pointwise import contiguous, converted, pointwise
+from gradten.backend.cuda._pointwise import contiguous, converted, pointwise, reshaped
 from gradten.backend.cuda._source import ELEMENTS, Source, ctype, forwarding
 from gradten.backend.protocol import Array, ArrayType, Kernel
 
@@ -95,7 +95,7 @@ def embedding_backward(
     def kernel(gradient: Array, chosen: Array) -> Array:
         totals = device.zeros(*sums)
         counts = device.zeros(*tallies) if scale_by_freq else None
-        gradient = gradient.reshape((lookups, width))
+        gradient = reshaped(device, gradient, (lookups, width))
         device.launch_checked(
             "embedding",
             code,

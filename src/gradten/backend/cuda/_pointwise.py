@@ -11,7 +11,7 @@ import numpy as np
 
 from gradten._formulas.formula import Formula, formula
 from gradten.backend.cuda import _geometry as geometry
-from gradten.backend.cuda._device import DTYPES, Device, by_value, type_of
+from gradten.backend.cuda._device import DTYPES, Device, by_value, strides_of, type_of
 from gradten.backend.cuda._geometry import PACK_BYTES, THREADS, Ints
 from gradten.backend.cuda._render import render
 from gradten.backend.cuda._source import ELEMENTS, Source, ctype, entry_point
@@ -64,7 +64,7 @@ def pointwise(
 ) -> Kernel:
     """`Backend.pointwise`, for the current device. All operands may be numbers."""
     compute = ELEMENTS[compute].compute
-    as_number = _number_converter(compute)
+    as_number = number_converter(compute)
     is_array = [True, *(operand is not None for operand in operands)]
     types = [result, *filter(None, operands)]
     itemsizes = tuple(ELEMENTS[each.dtype].itemsize for each in types)
@@ -107,7 +107,7 @@ def pointwise(
     return kernel
 
 
-def _number_converter(dtype: str) -> Callable[[float], object]:
+def number_converter(dtype: str) -> Callable[[float], object]:
     return _as_float32 if dtype == "float32" else DTYPES[dtype].type
 
 
@@ -137,6 +137,24 @@ def copy(device: Device, array: Array, dtype: str | None = None, out: Array | No
 
 def contiguous(device: Device, array: Array) -> Array:
     return array if array.flags.c_contiguous else copy(device, array)
+
+
+def aligned(device: Device, array: Array) -> Array:
+    """The array, contiguous and at an address where packs can be loaded."""
+    fit = array.flags.c_contiguous and array.data.ptr % PACK_BYTES == 0
+    return array if fit else copy(device, array)
+
+
+_is_viewable = lru_cache(maxsize=4096)(geometry.is_viewable)
+
+
+def reshaped(device: Device, array: Array, shape: Ints) -> Array:
+    """A view if there is one. CuPy's own copy would move one element at a time."""
+    if array.shape == shape:
+        return array
+    if array.flags.c_contiguous or _is_viewable(array.shape, strides_of(array), shape):
+        return array.reshape(shape)
+    return copy(device, array).reshape(shape)
 
 
 def converted(device: Device, array: Array, dtype: str) -> Array:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from functools import cache
 
+from gradten.backend.cuda._cudnn_convolution import CudnnConvolutions, Direction, serves
 from gradten.backend.cuda._device import Device
 from gradten.backend.cuda._geometry import THREADS, Ints, flat_launch
+from gradten.backend.cuda._nvidia import OnDemand, preferring
 from gradten.backend.cuda._pointwise import contiguous
 from gradten.backend.cuda._source import Source, ctype, entry_point
 from gradten.backend.protocol import Array, ArrayType, Backend, Kernel
-from gradten.backend.windows import PatchConvolutions, Track, Tracks, patches_shape
+from gradten.backend.windows import Convolution, PatchConvolutions, Track, Tracks, patches_shape
 
 # Enough to fill a GPU, and a small share of its memory.
 _PATCH_BUDGET = 1 << 26
@@ -38,6 +40,25 @@ class CudaWindows(PatchConvolutions):
     def __init__(self, backend: Backend, device: Device) -> None:
         super().__init__(backend, _PATCH_BUDGET)
         self._device = device
+        self.cudnn = OnDemand(lambda: CudnnConvolutions(device))
+
+    def convolve(self, sizes: Convolution, dtype: str) -> Kernel:
+        return self._preferring_cudnn("Forward", sizes, dtype, super().convolve(sizes, dtype))
+
+    def convolve_to_images(self, sizes: Convolution, dtype: str) -> Kernel:
+        own = super().convolve_to_images(sizes, dtype)
+        return self._preferring_cudnn("BackwardData", sizes, dtype, own)
+
+    def convolve_to_filters(self, sizes: Convolution, dtype: str) -> Kernel:
+        own = super().convolve_to_filters(sizes, dtype)
+        return self._preferring_cudnn("BackwardFilter", sizes, dtype, own)
+
+    def _preferring_cudnn(
+        self, way: Direction, sizes: Convolution, dtype: str, own: Kernel
+    ) -> Kernel:
+        if not serves(sizes):
+            return own
+        return self._device.pinned(preferring(lambda: self.cudnn().kernel(way, sizes, dtype), own))
 
     def _empty(self, result: ArrayType) -> Array:
         with self._device.entered:
