@@ -46,7 +46,7 @@ _DTYPES = {
     "bool": "bool",
 }
 _CONVERSION = re.compile(r'asm\("cvt\.([\w.]+) %0, %1;" : "=\w"\(([\w.]+)\) : "\w"\(([\w.]+)\)\)')
-_WARP_INSTRUCTION = re.compile(r'asm volatile\("((?:mma|ldmatrix)[\w.]+) [^:]*:(.*?)\);', re.S)
+_WARP_INSTRUCTION = re.compile(r'asm volatile\("((?:mma|ldmatrix)[\w.]+)[^:]*:(.*?)\);', re.S)
 _OPERAND = re.compile(r'"[=+]?\w"\((.*?)\)')
 
 # The fibers, and every kernel's shared memory, exist once.

@@ -1,0 +1,89 @@
+"""NVIDIA's compiler takes the fused kernels to machine code, and they stay in registers."""
+
+import itertools
+import re
+
+import pytest
+
+from gradten.backend.common import HALF_FLOATS
+from gradten.backend.cuda import _attention, _losses, _matmul, _norms
+from gradten.backend.cuda._source import ELEMENTS
+from tests.backend.test_cuda_compile import (
+    HOPPER,
+    HOPPER_PTX,
+    OLDEST,
+    assert_assembles_in_registers,
+    assert_compiles,
+    compiled,
+    pytestmark,  # noqa: F401
+)
+from tests.emulator.fixtures import FLOATS, INTEGERS
+
+PASSES = ["forward", "to_queries", "to_keys"]
+
+
+def test_every_product():
+    sources = [_matmul.source(dtype, 1) for dtype in [*FLOATS, *INTEGERS]]
+    assert_assembles_in_registers([*sources, _matmul.source("float32", 3)])
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_every_norm(dtype):
+    lengths = [2**power + odd for power in range(14) for odd in (0, 1)]
+    variants = {row[0] for length in lengths if (row := _norms.row_variant(3, length, dtype))}
+    # Rows that cannot be packed, and those of float64, spill a few values in the backward pass.
+    for variant in variants:
+        sources = [_norms.source(dtype, backward, variant) for backward in (False, True)]
+        assert_assembles_in_registers(sources, spare=0 if variant.width > 2 else 64)
+
+
+def test_every_cross_entropy():
+    sources = [_losses.rows_source(dtype, back) for dtype in FLOATS for back in (False, True)]
+    for dtype in FLOATS:
+        compute = ELEMENTS[dtype].compute
+        sources += [
+            _losses.per_label_source(*pair) for pair in [(dtype, compute), (compute, dtype)]
+        ]
+    assert_assembles_in_registers(sources, spare=40)
+
+
+def attention(dtype, features, mask="bool", tensor_cores=None):
+    cores = dtype in HALF_FLOATS if tensor_cores is None else tensor_cores
+    return [
+        _attention.source(which, dtype, mask, _attention.tiling(features, dtype, which), cores)
+        for which in PASSES
+    ]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "features", "mask"),
+    [("bfloat16", 64, "bool"), ("float16", 128, "float16"), ("float32", 32, "bool")],
+)
+def test_attention_in_common_sizes(dtype, features, mask):
+    assert_assembles_in_registers(attention(dtype, features, mask), HOPPER, spare=8)
+
+
+def test_attention_in_float64_and_on_the_oldest_gpu():
+    sources = attention("float64", 8, "float64") + attention("bfloat16", 8, tensor_cores=False)
+    assert_compiles(sources, OLDEST, "--Ofast-compile=max")
+
+
+def test_every_tiling_fits_in_shared_memory():
+    for dtype, features, which in itertools.product(FLOATS, range(1, 129), PASSES):
+        tiles, itemsize = _attention.tiling(features, dtype, which), ELEMENTS[dtype].itemsize
+        if tiles is None:
+            assert (dtype, features > 64) == ("float64", True)
+            continue
+        rows = 16 * tiles.warps * (1 if which == "forward" else 2) + 2 * tiles.run
+        assert rows * (tiles.features * itemsize + 16) + 3 * tiles.run * 8 <= 48 * 1024
+        assert tiles.features >= features
+        # A thread fetches each query's statistics, and blocks of keys start at a run of queries.
+        assert tiles.run <= 32 * tiles.warps
+
+
+def test_rows_move_16_bytes_at_a_time():
+    variant, _ = _norms.row_variant(1, 768, "bfloat16")
+    sources = [_norms.source("bfloat16", True, variant), _losses.rows_source("bfloat16", True)]
+    for source, access in itertools.product(sources, ("ld", "st")):
+        ptx, _ = compiled([source], HOPPER_PTX)
+        assert re.search(rf"{access}\.global(\.nc)?\.(v4\.\w32|v2\.\w64)", ptx), source.name
