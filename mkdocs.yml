@@ -61,6 +61,7 @@ nav:
       - extending.md
   - Speed:
       - performance.md
+      - compile.md
       - cuda.md
       - distributed.md
   - API reference: reference/

@@ -89,7 +89,7 @@ PRETRAINED_MISTAKES = {
     "bert": ("mask[:, None, None]", "mask[:, None]"),
     "t5": ("self.table(bucket).permute(2, 0, 1)", "self.table(bucket).permute(2, 1, 0)"),
     "llama": ("self.v_proj = nn.Linear(width, keys", "self.v_proj = nn.Linear(width, queries"),
-    "resnet": ("ConvNorm(outputs, outputs, 1)", "ConvNorm(inputs, outputs, 1)"),
+    "resnet": ("Stage(width, 2 * width, 2", "Stage(width, 4 * width, 2"),
 }
 
 

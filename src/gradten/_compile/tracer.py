@@ -99,7 +99,7 @@ class Tracer(Interceptor):
         unchanged = call.target is None and any(data is operand for operand in call.data)
         if isinstance(plan, InPlacePlan):
             step = step._replace(effect=True, mutates=True)
-        elif unchanged and not isinstance(call.operands[0], Host):
+        elif unchanged and not plan.collective and not isinstance(call.operands[0], Host):
             if plan.view:
                 return data
             # The kernel only checks its operand.

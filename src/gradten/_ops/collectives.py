@@ -63,11 +63,17 @@ def _sparse(step: str, meta: Meta, senders: slice) -> Kernel:
     return kernel
 
 
+def _plan(kernel: Kernel, *derivatives: Derivative) -> Plan:
+    plan = Plan(kernel, *derivatives)
+    plan.collective = True
+    return plan
+
+
 @operation(rules.all_reduce)
 def _ALL_REDUCE(result: Meta, x: Meta, how: str) -> Plan:
     step = f"all_reduce ({how}) of {described(x)}"
     dense = _dense(step, x, lambda ranks, array: ranks.reduce(array, how))
-    return Plan(_sparse(step, x, slice(None)) if x.sparse else dense, Derivative(all_reduce))
+    return _plan(_sparse(step, x, slice(None)) if x.sparse else dense, Derivative(all_reduce))
 
 
 @public
@@ -90,7 +96,7 @@ def all_reduce(input: TensorT, op: Literal["sum", "mean", "max", "min"] = "sum")
 def _BROADCAST(result: Meta, x: Meta, src: int) -> Plan:
     step = f"broadcast from rank {src} of {described(x)}"
     dense = _dense(step, x, lambda ranks, array: ranks.broadcast(array, src))
-    return Plan(_sparse(step, x, slice(src, src + 1)) if x.sparse else dense)
+    return _plan(_sparse(step, x, slice(src, src + 1)) if x.sparse else dense)
 
 
 @public

@@ -19,13 +19,12 @@ from gradten.mypy import _names, _types
 from gradten.mypy._annotations import size_tag
 from gradten.mypy._probes import function_of
 from gradten.mypy._serial import dumps, loads
-from gradten.mypy._site import CLASS, Site
+from gradten.mypy._site import CLASS, Site, constructor_scope
 from gradten.mypy._values import (
     SOME_INT,
     Live,
     Object,
     Pairs,
-    Substitution,
     as_size,
     of_size,
     substituted,
@@ -156,10 +155,13 @@ class Level(NamedTuple):
     obj: Object
     sizes: dict[Var, Size]
     facts: Facts
+    hidden: str | None = None
+    """The scope of the constructor's own variables, where the code is not the class's."""
 
-    @property
-    def substitution(self) -> Substitution:
-        return lambda var: self.sizes.get(var) if var.scope.startswith(CLASS) else variable(var)
+    def substitution(self, var: Var) -> Size:
+        if var.scope.startswith(CLASS):
+            return self.sizes.get(var)
+        return None if var.scope == self.hidden else variable(var)
 
 
 def levels(site: Site, obj: Object) -> list[Level]:
@@ -170,7 +172,9 @@ def levels(site: Site, obj: Object) -> list[Level]:
         if is_library(cls):
             found.append(Level(cls, obj, {}, Facts()))
             continue
-        level = Level(cls, obj, dict(bound_variables(own_object(cls), obj)), facts_of(site, cls))
+        sizes = dict(bound_variables(own_object(cls), obj))
+        hidden = None if cls is site.own_class else constructor_scope(cls)
+        level = Level(cls, obj, sizes, facts_of(site, cls), hidden)
         found.append(level)
         parent = substituted(level.facts.parent, level.substitution)
         if isinstance(parent, Object):
@@ -215,6 +219,21 @@ def words(site: Site, obj: Object, *, inside: bool = False) -> dict[str, Size]:
             if as_size(value) is not None or name not in found or value == SOME_INT:
                 own = variable(Var(name, CLASS + level.info.fullname)) if inside else None
                 found[name] = own if as_size(value) is None else as_size(value)
+        if inside and level.info is site.own_class:
+            found = _constructor_words(site, level.facts) | found
+    return found
+
+
+def _constructor_words(site: Site, facts: Facts) -> dict[str, Size]:
+    """The constructor's own `Size` variables, as far as the attributes depend on them."""
+    found: dict[str, Size] = {}
+
+    def note(var: Var) -> Size:
+        if site.own_class and var.scope == constructor_scope(site.own_class):
+            found[var.name] = variable(var)
+        return variable(var)
+
+    substituted(facts.attributes, note)
     return found
 
 

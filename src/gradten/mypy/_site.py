@@ -116,9 +116,10 @@ class Site:
         return spec
 
     def _visible(self, var: Var) -> Size:
-        """Another function's variable says nothing here."""
+        """Another function's variable says nothing here, unless that is the class's constructor."""
         foreign = var.scope.startswith(FUNCTION) and var.scope != self.scope
-        return None if foreign else variable(var)
+        own = self.own_class and var.scope == constructor_scope(self.own_class)
+        return None if foreign and not own else variable(var)
 
     def forget_old_types(self) -> None:
         """Keep a variable's earlier types out of its present one.
@@ -159,3 +160,7 @@ def loosely(spec: Spec, declared: Spec) -> Spec:
         else item
         for item, own in zip(spec.shape, declared.shape, strict=True)
     )
+
+
+def constructor_scope(info: TypeInfo) -> str:
+    return f"{FUNCTION}{info.fullname}.__init__"
