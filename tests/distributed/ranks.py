@@ -48,23 +48,28 @@ def check_the_loss_follows_one_process(device, rank):
     gt.manual_seed(2)
     data = gt.randn(32, 5), gt.randint(0, 3, 32)
 
-    def losses(model, ranks):
+    def losses(model, ranks, wrap=lambda step: step):
         optimizer = gt.optim.Adam(model.parameters(), 0.05)
         shard = (rank, 2) if ranks == 2 else None
         loader = gt.data.batches(
             *data, batch_size=8 // ranks, shard=shard, generator=gt.Generator(0), device=device
         )
-        for x, y in [*loader, *loader, *loader]:
+
+        @wrap
+        def step(x, y):
             optimizer.zero_grad()
             (loss := gt.cross_entropy(model(x), y, -1)).backward()
             if shard:
                 dist.average_gradients(model, bucket_bytes=128)
                 loss = dist.all_reduce(loss.detach(), "mean")
             optimizer.step()
-            yield loss.item()
+            return loss
 
-    alone = list(losses(copy.deepcopy(model), 1))
-    np.testing.assert_allclose(list(losses(model, 2)), alone, rtol=0, atol=1e-5)
+        return [step(x, y).item() for x, y in [*loader, *loader, *loader]]
+
+    alone = losses(copy.deepcopy(model), 1)
+    compiled = losses(copy.deepcopy(model), 2, gt.compile)
+    np.testing.assert_allclose([losses(model, 2), compiled], [alone] * 2, rtol=0, atol=1e-5)
     assert sum(alone[-4:]) < sum(alone[:4])
     assert all(gt.equal(x.detach(), dist.broadcast(x)) for x in model.parameters())
 
