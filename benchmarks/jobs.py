@@ -19,7 +19,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from whole.worker import COMPILED, OURS, SIDES, THEIRS, Start, Turn, Worker
+from whole.worker import COMPILED, OURS, SIDES, THEIRS, Order, Start, Turn, Worker
 
 TOLERANCE = 1e-4
 MEMORY_TARGET, GROWTH_TARGET, START_TARGET, COMPILING_TARGET = 1.0, 11.0, 1.0, 1 / 3
@@ -34,6 +34,8 @@ class Job:
     eager: float | None
     compiled: float | None = None
     batched: bool = True
+    small: bool = False
+    """Whether only ten times the batch needs compiled kernels."""
 
     @property
     def first_runs(self) -> int:
@@ -43,7 +45,7 @@ class Job:
 
 JOBS = [
     Job("gpt", "GPT training step", 0.9, 0.75),
-    Job("mlp", "MLP training step", 1.2, 0.4),
+    Job("mlp", "MLP training step", 1.2, 0.4, small=True),
     Job("distilgpt2", "distilgpt2, 64 tokens", 0.8, batched=False),
     Job("minilm", "MiniLM, 32 sentences", 1.0),
     Job("resnet18", "ResNet-18, batch 8", 1.3),
@@ -76,13 +78,15 @@ class Benchmark:
         self.ratios: dict[int, dict[str, dict[str, list[float]]]] = {}
         self._compiling: dict[tuple[str, str], float] = {}
 
-    def _worker(self, job: Job, side: str, threads: int, scale: int = 1) -> Worker:
+    def _worker(
+        self, job: Job, side: str, threads: int, scale: int = 1, primed: bool = False
+    ) -> Worker:
         """A side that compiles starts each job with an empty cache. Eager gradten does not."""
         cache = None
         if SIDES[side][1]:
             cache = str(Path(self._caches, f"{job.name}-{side}"))
             Path(cache).mkdir(exist_ok=True)
-        return Worker(side, job.name, job.first_runs, threads, scale, cache)
+        return Worker(Order(side, job.name, job.first_runs, threads, scale, cache, primed))
 
     def _alternate(self, workers: Sequence[Worker], rounds: int) -> list[tuple[Turn, ...]]:
         return list(
@@ -124,8 +128,12 @@ class Benchmark:
                 self.verdicts.append((f"{label}, {side}: peak memory", memory, MEMORY_TARGET))
 
     def grow(self, job: Job, side: str, threads: int) -> None:
-        """Ten times the batch. The memory that the import takes would flatter the ratio."""
-        with self._worker(job, side, threads) as one, self._worker(job, side, threads, 10) as ten:
+        """Ten times the batch. The memory of the libraries, Numba too, is left out."""
+        one, ten = (self._worker(job, side, threads, scale, primed=True) for scale in (1, 10))
+        if job.small:
+            with self._worker(job, side, threads, 10, primed=True):
+                pass  # Compiling takes memory too, so the cache is filled first.
+        with one, ten:
             small, large = self._alternate([one, ten], min(3, self._rounds))
         times = ratios_of(*([turn.seconds for turn in turns] for turns in (large, small)))
         memory = (large[-1].peak - large[-1].imported) / (small[-1].peak - small[-1].imported)
@@ -138,7 +146,7 @@ class Benchmark:
         times: dict[str, list[float]] = {OURS: [], THEIRS: []}
         for _ in range(min(3, self._rounds)):
             for side, seconds in times.items():
-                with Worker(side, job.name, 1, threads) as worker:
+                with Worker(Order(side, job.name, 1, threads)) as worker:
                     seconds.append(worker.start.first_step)
         ours, theirs = map(median, times.values())
         ratios = ratios_of(*times.values())

@@ -102,5 +102,10 @@ def pointwise(scale: int, compiled: bool) -> Step:
     return _bound(step, compiled, gt.from_numpy(x, requires_grad=True), gt.from_numpy(gradient))
 
 
+def prime() -> None:
+    """Load Numba, as the first large operation does."""
+    gt.relu(gt.ones(1 << 14))
+
+
 def to_numpy(x: Tensor) -> Any:
     return x.numpy()

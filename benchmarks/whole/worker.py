@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 from timing import wait_until_idle
@@ -26,6 +26,19 @@ SIDES = {
 """Each side's module, and whether it compiles."""
 
 _TURN = 0.25
+
+
+class Order(NamedTuple):
+    side: str
+    job: str
+    runs: int
+    threads: int
+    scale: int = 1
+    """The batch, as a multiple of the job's own."""
+    cache: str | None = None
+    """Where compiled kernels are kept, if not in the usual place."""
+    primed: bool = False
+    """Whether the import includes what the library would load only when it needs it."""
 
 
 @dataclass(frozen=True)
@@ -67,9 +80,8 @@ def _timed(step: Any) -> float:
     return time.perf_counter() - start
 
 
-def _serve(
-    pipe: Connection, side: str, job: str, runs: int, threads: int, scale: int, cache: str | None
-) -> None:
+def _serve(pipe: Connection, order: Order) -> None:
+    side, job, runs, threads, scale, cache, primed = order
     for name in "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS":
         os.environ[name] = str(threads)
     if cache is not None:
@@ -78,6 +90,8 @@ def _serve(
             os.environ[name] = cache
     start, (module, compiled) = time.perf_counter(), SIDES[side]
     library = import_module(module)
+    if primed:
+        library.prime()
     imported = psutil.Process().memory_info().rss
     library.set_threads(threads)
     step, outputs, times, first_step = getattr(library, job)(scale, compiled), [], [], 0.0
@@ -102,16 +116,13 @@ def _serve(
 
 
 class Worker:
-    """It has made its first `runs` when it is entered. With a `cache`, kernels are kept there."""
+    """It has made its first runs when it is entered."""
 
-    def __init__(
-        self, side: str, job: str, runs: int, threads: int, scale: int = 1, cache: str | None = None
-    ) -> None:
+    def __init__(self, order: Order) -> None:
         context = multiprocessing.get_context("spawn")
-        self._label = f"{job} in {side}"
+        self._label = f"{order.job} in {order.side}"
         self._pipe, self._far = context.Pipe()
-        arguments = self._far, side, job, runs, threads, scale, cache
-        self._process = context.Process(target=_serve, args=arguments)
+        self._process = context.Process(target=_serve, args=(self._far, order))
 
     def __enter__(self) -> Worker:
         self._process.start()
