@@ -98,7 +98,7 @@ class Tracer(Interceptor):
         data = execute(call)
         unchanged = call.target is None and any(data is operand for operand in call.data)
         if isinstance(plan, InPlacePlan):
-            step = step._replace(effect=True, mutates=True)
+            step = step._replace(kernel=plan.replayed, effect=True, mutates=True)
         elif unchanged and not plan.collective and not isinstance(call.operands[0], Host):
             if plan.view:
                 return data

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from gradten._formulas.updates import Update
@@ -14,7 +15,8 @@ from gradten._spec import dtypes
 from gradten._spec.kinds import Dense
 from gradten._spec.spec import Spec
 from gradten._storage import Meta
-from gradten.backend.protocol import Array
+from gradten.backend.protocol import Array, Kernel
+from gradten.backend.updates import Updater
 from gradten.backend.updates import is_packed
 
 if TYPE_CHECKING:
@@ -26,10 +28,11 @@ _NO_FACTOR = Host(None, None)
 
 
 class InPlacePlan(Plan):
-    """A plan whose kernel `writes` to the operands at these positions. Its result means nothing."""
+    """A plan whose kernel writes to its operands. Its result means nothing."""
 
-    __slots__ = ("writes",)
-    writes: tuple[int, ...]
+    __slots__ = ("replayed",)
+    replayed: Kernel
+    """The kernel for `gt.compile`, which is quicker once it has been compiled."""
 
 
 def wide_dtype(dtype: DType) -> DType:
@@ -44,15 +47,15 @@ def _UPDATE(result: Meta, settings: Meta, factor: Meta | None, *rest: Meta | Upd
     assert isinstance(update, Update)
     assert isinstance(gradient, Meta)
     updates, dtype = gradient.backend.updates, gradient.array_type.dtype
-    run = (updates.sparse_updater if gradient.sparse else updates.updater)(update, dtype)
     width = 3 + len(update.moments) + (gradient.dtype is not wide_dtype(gradient.dtype))
 
-    def kernel(settings: Array, factor: Array | None, *arrays: Array) -> Array:
+    def kernel(run: Updater, settings: Array, factor: Array | None, *arrays: Array) -> Array:
         run(settings, factor, [arrays[i : i + width] for i in range(0, len(arrays), width)])
         return settings
 
-    plan = InPlacePlan(kernel)
-    plan.writes = tuple(2 + i for i in range(len(operands)) if i % width != 1)
+    run = (updates.sparse_updater if gradient.sparse else updates.updater)(update, dtype)
+    plan = InPlacePlan(partial(kernel, run))
+    plan.replayed = partial(kernel, run if gradient.sparse else updates.updater(update, dtype, True))
     return plan
 
 

@@ -29,12 +29,13 @@ class UpdatesBackend(Protocol):
     def send(self, target: Array, numbers: Sequence[float] | Array) -> None:
         """Write a few numbers into a contiguous float64 vector."""
 
-    def updater(self, update: Update, dtype: str) -> Updater:
+    def updater(self, update: Update, dtype: str, often: bool = False) -> Updater:
         """`kernel(settings, factor, rows)` counts a step and updates each row in place.
 
         `settings` is a float64 vector. `factor` is a float32 scalar or `None` for 1; if it is
         negative, nothing changes, not even the counts. Where a master copy does not round to its
-        parameter, someone else has written to the parameter, and that value is taken.
+        parameter, someone else has written to the parameter, and that value is taken. One that
+        is to run `often` may take longer to start, and gives the same bits.
         """
 
     def sparse_updater(self, update: Update, dtype: str) -> Updater:

@@ -68,7 +68,7 @@ class CpuUpdates:
     def send(self, target: Array, numbers: Sequence[float]) -> None:
         target[:] = numbers
 
-    def updater(self, update: Update, dtype: str) -> Updater:
+    def updater(self, update: Update, dtype: str, often: bool = False) -> Updater:
         compute, half, is_large = compute_dtype(dtype), dtype in HALF_FLOATS, self._is_large
         functions = [_on_numbers(each.body, update.scalars) for each in update.coefficients]
         interpreted = _interpreted(update, compute)
@@ -85,7 +85,8 @@ class CpuUpdates:
                 if step != last:
                     last, scalars = step, (*numbers, step, gain)
                     coefficients = canonical(tuple([function(scalars) for function in functions]))
-                run = _compiled(update, compute) if is_large(p.shape) else interpreted
+                worth = p.size if often else is_large(p.shape)
+                run = _compiled(update, compute) if worth else interpreted
                 if not half:
                     run((p, gradient, *state), coefficients)
                     continue
@@ -184,12 +185,12 @@ def _compiled(update: Update, dtype: str) -> _Pass:
     from gradten.backend.cpu import compiler, pool
 
     address = compiler.address(render(update), "kernel", dtype)
+    header = lru_cache(256)(lambda size: pool.header(address, size, 1))
     pack = struct.Struct(f"{2 + len(update.moments)}q{len(update.coefficients)}d").pack
 
     def run(elements: Sequence[Array], coefficients: Sequence[float]) -> None:
         p, gradient, *moments = elements
         gradient = buffers.packed(gradient, dtype)
-        arguments = pack(id(p), id(gradient), *map(id, moments), *coefficients)
-        pool.run(pool.header(address, math.prod(p.shape), 1) + arguments)
+        pool.run(header(p.size) + pack(id(p), id(gradient), *map(id, moments), *coefficients))
 
     return run

@@ -124,7 +124,7 @@ class CudaUpdates:
         self._send(table, np.array(words, np.int64))
         return table, Launch(blocks, (THREADS, 1))
 
-    def updater(self, update: Update, dtype: str) -> Updater:
+    def updater(self, update: Update, dtype: str, often: bool = False) -> Updater:
         device, compute = self._device, ELEMENTS[dtype].compute
         counting, updating = count_source(update, dtype), update_source(update, dtype)
 
