@@ -114,6 +114,10 @@ class Trace:
         return runner(program, list(dropped))
 
     @cached_property
+    def _targets(self) -> list[int]:
+        return [self._inputs[index] for index in self._program.written]
+
+    @cached_property
     def _lent(self) -> tuple[list[int], list[int]]:
         """The values whose memory lives on: those that a write must copy, and those to watch.
 
@@ -144,20 +148,24 @@ class Trace:
         values = [*arguments, *self._fixed]
         values += [leaf.of(arguments).grad._value for leaf, meta in self._found if meta]
         inputs = [values[place].data for place in self._inputs]
-        writable = [values[self._inputs[index]].is_writable() for index in program.written]
+        # Most values are not watched, and a call for each would cost as much as a small kernel.
+        targets = map(values.__getitem__, self._targets)
+        writable = [x.is_writable() if x.watch else not x.shared for x in targets]
+        written = [values[place] for place in self._written]
         for leaf in self._cleared:
             leaf.of(arguments).grad = None
         try:
             outputs = zip(self._run(inputs, writable), program.exclusive, strict=True)
         finally:
             # Even a replay that failed may have written.
-            for place in self._written:
-                values[place].overwritten_by("a compiled function")
+            for value in written:
+                if value.watch:
+                    value.overwritten_by("a compiled function")
         shared, watched = self._lent
         for place in shared:
             values[place].shared = True
-        for place, (data, exclusive) in zip(self._written, outputs, strict=False):
-            values[place].data, values[place].shared = data, not exclusive
+        for value, (data, exclusive) in zip(written, outputs, strict=False):
+            value.data, value.shared = data, not exclusive
         for (leaf, meta), (data, _) in zip(self._gradients, outputs, strict=False):
             gradient = leaf.of(arguments).grad = wrap(meta, data)
             gradient._value.shared = True

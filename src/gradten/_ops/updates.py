@@ -55,7 +55,9 @@ def _UPDATE(result: Meta, settings: Meta, factor: Meta | None, *rest: Meta | Upd
 
     run = (updates.sparse_updater if gradient.sparse else updates.updater)(update, dtype)
     plan = InPlacePlan(partial(kernel, run))
-    plan.replayed = partial(kernel, run if gradient.sparse else updates.updater(update, dtype, True))
+    plan.replayed = partial(
+        kernel, run if gradient.sparse else updates.updater(update, dtype, True)
+    )
     return plan
 
 
