@@ -3,7 +3,7 @@
 import argparse
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -45,7 +45,7 @@ class Checkpoint:
                 self.folder = Path(snapshot_download(name, allow_patterns=SMALL_FILES))
 
     @contextmanager
-    def downloading(self, file: str) -> Iterator[None]:
+    def downloading(self, file: str) -> Generator[None]:
         try:
             yield
         except Exception as error:  # The hub's, the network's or the disk's: no common base.
@@ -186,9 +186,9 @@ class Chat:
         jinja = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
         )
-        jinja.globals.update(raise_exception=refuse, bos_token=self.bos, eos_token=self.eos)
+        names = {"raise_exception": refuse, "bos_token": self.bos, "eos_token": self.eos}
         try:
-            template = jinja.from_string(self.template)
+            template = jinja.from_string(self.template, names)
             laid_out = template.render(messages=self.messages, add_generation_prompt=True)
         except Exception as error:  # Whatever the template's expressions raise.
             raise InputError(f"{self.name}: the chat template failed: {error}") from error

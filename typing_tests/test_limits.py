@@ -135,3 +135,21 @@ def test_a_large_program(name, printed):
     assert [message.text for message in printed[name] if message.kind == "is"] == [expected]
     errors = {message.kind for message in printed[name]} - {"is"}
     assert errors == ({"tensor-unchecked"} if "?" in expected else set())
+
+
+def test_a_fault_in_choosing_a_hook_is_an_error_at_that_line(tmp_path):
+    faulty = """\
+import sys
+from gradten._cli import main
+from gradten.mypy import _plugin
+
+takes = _plugin._takes_tensors
+_plugin._takes_tensors = lambda node: 1 / 0 if node and node.name == "odd" else takes(node)
+sys.exit(main(["check", "model.py"]))
+"""
+    write(tmp_path, faulty=faulty, model="import gradten\ndef odd() -> None: ...\nodd()\n")
+    run = subprocess.run(
+        [sys.executable, "faulty.py"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert "model.py:3: error: the gradten plugin failed" in run.stdout
+    assert (run.returncode, run.stderr) == (1, "")

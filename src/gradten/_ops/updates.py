@@ -16,8 +16,7 @@ from gradten._spec.kinds import Dense
 from gradten._spec.spec import Spec
 from gradten._storage import Meta
 from gradten.backend.protocol import Array, Kernel
-from gradten.backend.updates import Updater
-from gradten.backend.updates import is_packed
+from gradten.backend.updates import Updater, is_packed
 
 if TYPE_CHECKING:
     from gradten._aliases import Tensor

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from mypy.nodes import Decorator, SymbolNode, TypeAlias, TypeInfo
 from mypy.nodes import Var as Variable
@@ -51,6 +51,7 @@ from gradten.mypy._user_rules import load_user_rules
 
 _Result = TypeVar("_Result")
 _Hook = Callable[[Any], Any]
+_Router = TypeVar("_Router", bound=Callable[..., Any])
 
 _PROBES = {
     _names.ENTER: _bodies.enter,
@@ -69,6 +70,25 @@ _FOREIGN = (
     "enum.",
     "abc.",
 )
+
+
+def _routing(default: str) -> Callable[[_Router], _Router]:
+    """A fault in choosing a hook is reported as one in that hook."""
+
+    def guard(route: Any) -> Any:
+        def choose(plugin: Any, fullname: str) -> Any:
+            try:
+                return route(plugin, fullname)
+            except Exception as fault:
+                return plugin._guarded(partial(_raise, fault), default)
+
+        return choose
+
+    return guard
+
+
+def _raise(fault: Exception, *_: object) -> NoReturn:
+    raise fault
 
 
 class GradtenPlugin(Plugin):
@@ -252,12 +272,14 @@ class GradtenPlugin(Plugin):
             else None
         )
 
+    @_routing("default_signature")
     def get_function_signature_hook(
         self, fullname: str
     ) -> Callable[[FunctionSigContext], FunctionLike] | None:
         callee = self._callee(fullname)
         return self._guarded(callee.signature, "default_signature") if callee else None
 
+    @_routing("default_return_type")
     def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
         if fullname in _builtins.FUNCTIONS and self._is_in_use():
             return self._guarded(_builtins.FUNCTIONS[fullname], "default_return_type")
@@ -268,12 +290,14 @@ class GradtenPlugin(Plugin):
         callee = self._callee(fullname)
         return self._guarded(callee.result, "default_return_type") if callee else None
 
+    @_routing("default_signature")
     def get_method_signature_hook(
         self, fullname: str
     ) -> Callable[[MethodSigContext], FunctionLike] | None:
         callee = self._method(fullname)
         return self._guarded(callee.signature, "default_signature") if callee else None
 
+    @_routing("default_return_type")
     def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
         if fullname in _builtins.POWERS and self._is_in_use():
             return self._guarded(partial(_builtins.power, fullname), "default_return_type")
@@ -285,6 +309,7 @@ class GradtenPlugin(Plugin):
         callee = self._method(fullname)
         return self._guarded(callee.result, "default_return_type") if callee else None
 
+    @_routing("default_attr_type")
     def get_attribute_hook(self, fullname: str) -> Callable[[AttributeContext], Type] | None:
         owner, _, name = fullname.rpartition(".")
         info = self._node(owner)
