@@ -81,6 +81,9 @@ class Interceptor:
     def repeating(self, action: Callable[[], object]) -> None:
         """`each_time` has run `action`."""
 
+    def bypassing(self, deed: str) -> None:
+        """Data is about to come from elsewhere than a kernel. `deed` says how."""
+
     def differentiating(self, node: Node | None) -> None:
         """A backward pass turns to `node`; or with `None`, has ended or failed."""
 
@@ -179,6 +182,12 @@ def looking(node: Node) -> None:
     """Announce that the `grad` of a leaf is about to be read."""
     for each in interceptors():
         each.looking(node)
+
+
+def bypassing(deed: str) -> None:
+    """Announce data that no kernel makes, and that may differ the next time."""
+    for each in interceptors():
+        each.bypassing(deed)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, overload
 import numpy as np
 
 import gradten as gt
-from gradten._interception import changing
+from gradten._interception import bypassing, changing
 from gradten._ops import state_dicts
 from gradten._ops.arguments import frozen, number
 from gradten._ops.sampling import stream
@@ -189,6 +189,7 @@ def batches(
         if rows < (needed := size * world if drop_last else world):
             raise ArgumentError(f"there would be no batch: {rows} rows, of {needed} needed")
         if as_flag("shuffle", shuffle):
+            bypassing("shuffles batches")
             seed = int(rng.integers(2**63))
     except TensorError as error:
         raise error.during("batches") from None

@@ -79,6 +79,11 @@ class Backward:
             for node, before in ends.items():
                 node.edges = before
 
+    def take_parents(self) -> list[Value]:
+        """Hand them over, so that the first call's arguments and their graphs are not kept."""
+        parents, self.parents = self.parents, []
+        return parents
+
     def choose_saved(self, outputs: Sequence[int]) -> None:
         """Save what the backward pass would read if both passes were fused as one."""
         wanted = [*outputs, *self._gradients]
@@ -132,7 +137,7 @@ class Backward:
         arrays = {index: seed.to_dense()._value.data for index, seed in seeds}
         program, reached = self._program(tuple(arrays), tuple(indices))
         gradients = program.run([*arrays.values(), *kept[0]], [False] * len(program.written))
-        shares: list[Tensor | None] = [None] * len(self.parents)
+        shares: list[Tensor | None] = [None] * len(self._gradients)
         for index, variable, data in zip(reached, program.outputs, gradients, strict=True):
             share = shares[index] = wrap(self._variables.meta(variable).plain, data)
             share._value.shared = True

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from gradten._autograd import recording
 from gradten._compile.state import State
-from gradten._compile.structure import Parts, form, is_module
+from gradten._compile.structure import Parts, form, is_module, leaves
 from gradten._compile.trace import NoReplay, Trace
 from gradten._compile.tracer import Tracer
 from gradten._interception import anywhere, intercepting, interceptors
@@ -27,6 +27,8 @@ MAX_STATES = 4
 
 PATIENCE = 8
 """After so many traces in a row for the same tensor types, it warns."""
+
+_RETRY = 64
 
 
 def compiled(function: Any) -> Any:
@@ -56,6 +58,7 @@ def compiled(function: Any) -> Any:
 
 
 def _empty_slot(key: object) -> list[list[Trace]]:
+    """The traces for one form of arguments. A second item marks a form that was met before."""
     return [[]]
 
 
@@ -66,7 +69,7 @@ class _Cache:
         # Each list is replaced rather than changed, so threads need no lock.
         self._slot = lru_cache(MAX_FORMS)(_empty_slot)
         self._misses: tuple[object, int] = None, 0
-        self._refusals = 0
+        self._refusals = self._unused = 0
         self._warned = False
 
     def call(self, arguments: tuple[object, ...], keywords: dict[str, object]) -> object:
@@ -85,15 +88,20 @@ class _Cache:
         for trace in slot[0]:
             misfit = trace.misfit(values)
             if misfit is None and not any(type(value.data) is NoData for value in values):
-                self._misses, self._refusals = (None, 0), 0
+                self._misses, self._refusals, self._unused = (None, 0), 0, 0
                 return trace.replay(values)
             cause = misfit or cause
-        # A function that cannot be replayed is tried less and less often.
+        # While forms never come back, as in decoding, one is traced only if it does.
+        self._unused += 1
+        if self._unused > MAX_FORMS and len(slot) == 1:
+            slot.append([])
+            return self._function(*arguments, **keywords)
+        # A function that cannot be replayed, or whose state keeps changing, is tried less often.
         self._refusals += 1
-        if self._refusals > PATIENCE and self._refusals.bit_count() > 1:
+        if self._refusals > PATIENCE and self._refusals % _RETRY:
             return self._function(*arguments, **keywords)
 
-        roots = [self._function, *parts.objects]
+        roots = [self._function, *parts.objects, *leaves(given)]
         before = State(roots)
         tracer = Tracer([*parts.tensors, *before.tensors])
         with intercepting(tracer):
@@ -109,8 +117,10 @@ class _Cache:
                 raise NoReplay(f"it changes {changed}")
             if state.obstacle:
                 raise NoReplay(state.obstacle)
-            slot[0] = [Trace(tracer, state, values, result), *slot[0][: MAX_STATES - 1]]
-            self._refusals, cause = 0, f"{cause} keeps changing"
+            trace = Trace(tracer, state, values, result)
+            if len(slot[0]) < MAX_STATES:
+                self._refusals = 0
+            slot[0], cause = [trace, *slot[0][: MAX_STATES - 1]], f"{cause} keeps changing"
         except NoReplay as refusal:
             cause = str(refusal)
         self._count_miss([x._meta for x in parts.tensors], cause)

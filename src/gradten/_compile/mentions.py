@@ -7,14 +7,16 @@ import sys
 from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 _LIBRARIES = sys.stdlib_module_names - {"__main__"} | {
     *("gradten", "numpy", "scipy", "numba", "cupy", "torch", "jax"),
     *("beartype", "jaxtyping", "tqdm", "pytest", "_pytest", "IPython"),
 }
 _NAMING = {*dis.hasname, *dis.hasfree}
-_UNREAD = ("MAKE_CELL", "LOAD_CLOSURE")
+_UNREAD = ("MAKE_CELL", "LOAD_CLOSURE", "EXTENDED_ARG")
+
+_Kind = Literal["global", "cell", "import", "attribute", "text"]
 
 
 def is_library(module: object) -> bool:
@@ -23,13 +25,13 @@ def is_library(module: object) -> bool:
 
 
 class Mention(NamedTuple):
-    """A name on a line. The line `tallies` if it has a `+=` or an `append`."""
+    """A name on a line, which `tallies` if it only adds to what the name holds."""
 
     name: str
     code: CodeType
     line: int | None
     tallies: bool
-    is_variable: bool
+    kind: _Kind
 
 
 @lru_cache(4096)
@@ -45,13 +47,35 @@ def _mentions(code: CodeType) -> Iterator[Mention]:
             line = instruction.positions.lineno if instruction.positions else None
             lines.setdefault(line, []).append(instruction)
     for line, instructions in lines.items():
-        tallies = any(each.argrepr == "+=" or each.argval == "append" for each in instructions)
         for each in instructions:
             named = each.opcode in _NAMING or each.opcode in dis.hasconst
             for name in each.argval if isinstance(each.argval, tuple) else (each.argval,):
                 if named and isinstance(name, str):
-                    is_variable = each.opname.endswith(("_GLOBAL", "_DEREF", "_NAME"))
-                    yield Mention(name, code, line, tallies, is_variable)
+                    yield Mention(name, code, line, _tallies(name, instructions), _kind(each))
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _mentions(constant)
+
+
+def _kind(instruction: dis.Instruction) -> _Kind:
+    if instruction.opname == "IMPORT_NAME":
+        return "import"
+    if instruction.opname.endswith(("_GLOBAL", "_NAME")):
+        return "global"
+    if instruction.opname.endswith("_DEREF"):
+        return "cell"
+    return "text" if instruction.opcode in dis.hasconst else "attribute"
+
+
+def _tallies(name: str, line: list[dis.Instruction]) -> bool:
+    """Whether its one read is in `name += n`, `name[i] += n`, `d["name"] += n` or `name.append`."""
+    uses = [i for i, each in enumerate(line) if each.argval == name]
+    reads = [i for i in uses if not line[i].opname.startswith("STORE")]
+    if len(reads) != 1:
+        return False
+    after = line[reads[0] + 1 :]
+    if after and after[0].argval == "append":
+        return True
+    # To update an item, Python first copies the container and the key.
+    updated = len(uses) > 1 or any(each.opname == "COPY" for each in after[:2])
+    return updated and any(each.argrepr == "+=" for each in after)

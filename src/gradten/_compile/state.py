@@ -6,17 +6,23 @@ the globals and attributes that the code met on the way mentions.
 
 from __future__ import annotations
 
+import builtins
+import gc
 import hashlib
 import io
 import pickle
 import random
+import sys
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextvars import ContextVar
+from enum import Enum
 from functools import cached_property, partial
 from operator import eq, is_
 from types import (
     BuiltinMethodType,
     FunctionType,
+    MappingProxyType,
     MemberDescriptorType,
     MethodType,
     ModuleType,
@@ -37,6 +43,8 @@ _MAX_ITEMS = 4096
 
 _MAX_FACTS = 200_000
 _REFLECTION = (".__dict__", "'vars'", "'asdict'", ".asdict", "'astuple'", ".astuple")
+_CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
+_UNCALLED = ("__repr__", "__str__", "__init_subclass__", "__annotate_func__")
 _ABSENT = object()
 
 _Reader = Callable[[Any, Any], object]
@@ -61,6 +69,7 @@ class State:
         self._facts: dict[tuple[_Reader, int, object], _Fact] = {}
         self._seen: dict[int, object] = {}
         self._mentions = {"forward", "training", "__call__", "__getitem__", "__getattr__"}
+        self._texts: set[str] = set()
         self._lines: dict[str, set[Mention]] = {}
         self._todo: list[tuple[object, str]] = [(root, "an argument") for root in roots]
         self._objects: list[tuple[Any, str]] = []
@@ -71,11 +80,15 @@ class State:
             elif searched < len(self._objects):
                 self._attributes(*self._objects[searched])
                 searched += 1
-            elif known < len(self._lines):
+            elif known < len(self._lines) + len(self._texts):
                 # Each function that was met has brought more names to look for in the objects.
-                known, searched = len(self._lines), 0
+                known, searched = len(self._lines) + len(self._texts), 0
             else:
                 break
+        else:
+            self.obstacle = "it reaches too much state to watch"
+        if "default_rng" in self._mentions or "'default_rng'" in self._lines:
+            self.obstacle = "it makes a generator of NumPy"
 
     def reaches(self, value: object) -> bool:
         return id(value) in self._seen
@@ -88,7 +101,10 @@ class State:
                 self._todo.append((value, name))
 
     def _visit(self, value: Any, name: str) -> None:
-        if is_scalar(value) or value is _ABSENT or id(value) in self._seen:
+        if isinstance(value, str) and value.isidentifier():
+            self._texts.add(value)
+        plain = is_scalar(value) and not isinstance(value, Enum)
+        if plain or value is _ABSENT or id(value) in self._seen:
             return
         self._seen[id(value)] = value
         if is_tensor(value):
@@ -114,6 +130,12 @@ class State:
             self._note(_position, value, None, name)
         elif isinstance(value, tuple | list | dict | set | frozenset | deque):
             self._container(value, name)
+            if not is_library(type(value).__module__):
+                self._objects.append((value, name))
+        elif isinstance(value, MappingProxyType):
+            self._todo += [(mapping, name) for mapping in gc.get_referents(value)]
+        elif isinstance(value, ContextVar):
+            self._note(_setting, value, None, name)
         else:
             self._objects.append((value, name))
 
@@ -126,15 +148,26 @@ class State:
             inner = (_contents(cell, None) for _, cell in cells)
             self._todo += [(each, name) for each in inner if isinstance(each, FunctionType)]
             return
-        for mention in mentions(function.__code__):
-            label = repr(mention.name) if mention.is_variable else f".{mention.name}"
+        scope, found = function.__globals__, mentions(function.__code__)
+        reflects = any(each.name == "globals" for each in found)
+        for mention in found:
+            word, kind = mention.name, mention.kind
+            label = f".{word}" if kind in ("attribute", "text") else repr(word)
             self._lines.setdefault(label, set()).add(mention)
-            if not mention.is_variable:
-                self._mentions.add(mention.name)
-            elif mention.name in function.__globals__:
-                self._note(dict.get, function.__globals__, mention.name, label)
+            if kind in ("attribute", "text"):
+                self._mentions.add(word)
+            if kind == "text":
+                self._todo.append((word, label))
+            if kind == "import":
+                self._todo += [(module, label) for module in _imported(word, scope)]
+            # One that is not there yet may be set by the call.
+            is_global = kind == "global" and (word in scope or not hasattr(builtins, word))
+            if is_global or (reflects and word in scope):
+                self._note(dict.get, scope, word, label)
         for variable, cell in cells:
-            self._note(_contents, cell, None, repr(variable))
+            # `super()` brings the class, whose constructor is not called for that.
+            if variable != "__class__":
+                self._note(_contents, cell, None, repr(variable))
         self._todo += [(function.__defaults__, name), (function.__kwdefaults__, name)]
         self._objects.append((function, name))
 
@@ -146,6 +179,8 @@ class State:
         if isinstance(items, dict):
             self._note(_listed, items, None, name)
             for key in items:
+                if not is_scalar(key):
+                    self._todo.append((key, name))
                 self._note(dict.get, items, key, f".{key}" if isinstance(key, str) else name)
         else:
             if not isinstance(items, tuple | frozenset):
@@ -155,8 +190,7 @@ class State:
     def _attributes(self, holder: Any, name: str) -> None:
         kind: Any = holder if isinstance(holder, type) else type(holder)
         if isinstance(holder, Iterator) and not isinstance(holder, io.IOBase):
-            if "'next'" in self._lines or "__next__" in self._mentions:
-                self.obstacle = f"it takes items from the iterator {name}"
+            self.obstacle = f"it takes items from the iterator {name}"
             return
         if kind is not holder and hasattr(kind, "_for_trace"):
             self._note(_declared, holder, self._mentions.__contains__, name)
@@ -172,7 +206,7 @@ class State:
             return
         for base in kind.__mro__:
             for key, member in vars(base).items() if not is_library(base.__module__) else ():
-                if key in self._mentions:
+                if self._is_named(key) or _is_implied(key, member, kind is holder):
                     self._note(_member, base, key, f".{key}")
                     if isinstance(member, MemberDescriptorType) and kind is not holder:
                         self._note(_slot, holder, key, f".{key}")
@@ -182,15 +216,22 @@ class State:
         self._todo.append((own.get("__wrapped__"), name))
         module = is_module(holder)
         base = kind._library_class if module else kind
-        everything = base.__module__.startswith("gradten.") or any(
-            map(self._lines.get, _REFLECTION)
-        )
+        everything = base.__module__.startswith("gradten.")
+        everything |= any(each.__module__ == "collections" for each in kind.__mro__)
+        everything |= any(map(self._lines.get, _REFLECTION))
         everything &= not isinstance(holder, ModuleType | FunctionType)
         # An attribute that is set later may hide the class's, or replace a default.
         self._note(_length, own, None, f"the attributes of {kind.__name__}")
         for key, item in own.items():
-            if everything or key in self._mentions or (module and _is_state(item)):
+            if everything or self._is_named(key) or (module and _is_state(item)):
                 self._note(dict.get, own, key, f".{key}")
+
+    def _is_named(self, attribute: str) -> bool:
+        """Whether the code spells it out, or could put it together for `getattr`."""
+        if attribute in self._mentions:
+            return True
+        texts = tuple(self._texts) if "'getattr'" in self._lines else ()
+        return str(attribute).startswith(texts) or str(attribute).endswith(texts)
 
     def change_since(self, before: State) -> str | None:
         """The name of something that has changed. Counters and logs are dropped from the watch."""
@@ -234,6 +275,20 @@ class Guard:
                     if fact.read is read and not _is_same(fact, read(fact.holder, fact.key)):
                         return fact.name
         return None
+
+
+def _is_implied(name: str, member: object, of_class: bool) -> bool:
+    """Whether it is a method that runs without being named, as for an operator or `len`."""
+    special = name.startswith("__") and name.endswith("__") and name not in _UNCALLED
+    is_method = isinstance(member, FunctionType | staticmethod | classmethod)
+    return special and is_method and (of_class or name not in _CONSTRUCTORS)
+
+
+def _imported(name: str, scope: dict[str, Any]) -> list[object]:
+    """The modules that an `import` in a function may mean, be it relative or not."""
+    parts = (scope.get("__package__") or "").split(".")
+    relative = (".".join([*parts[: n + 1], name]).strip(".") for n in range(len(parts)))
+    return [sys.modules.get(each) for each in (name, name.partition(".")[0], *relative)]
 
 
 def _is_state(item: object) -> bool:
@@ -297,6 +352,10 @@ def _slot(holder: object, name: str) -> object:
     return getattr(holder, name, _ABSENT)
 
 
+def _setting(variable: ContextVar[object], _: None) -> object:
+    return variable.get(_ABSENT)
+
+
 def _digest(array: Any, _: None) -> bytes:
     return hashlib.sha1(array.tobytes(), usedforsecurity=False).digest()
 
@@ -311,7 +370,7 @@ def _position(source: Any, _: None) -> object:
     return hash(pickle.dumps(source.bit_generator.state if modern else source.get_state()))
 
 
-_FOLLOWED: Collection[_Reader] = (dict.get, _contents, _member, _slot)
+_FOLLOWED: Collection[_Reader] = (dict.get, _contents, _member, _slot, _setting)
 _COMPARED: dict[_Reader, Callable[[Any, Any], bool]] = {
     _listed: _same_items,
     _declared: _same_items,

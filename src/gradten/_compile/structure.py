@@ -6,6 +6,7 @@ import dataclasses
 from collections import OrderedDict
 from collections.abc import Iterator
 from enum import Enum
+from types import MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -71,7 +72,19 @@ def form(value: Any, parts: Parts) -> Any:
     if _is_record(value):
         return kind, form(_fields(value), parts)
     parts.objects.append(value)
+    if kind is MethodType:
+        # Each look at `model.forward` makes a new one.
+        return _Same(value.__func__), _Same(value.__self__)
     return _Same(value)
+
+
+def leaves(shape: object) -> Iterator[object]:
+    """The classes and plain values in a `form`."""
+    if type(shape) is tuple:
+        for item in shape:
+            yield from leaves(item)
+    elif isinstance(shape, type | str):
+        yield shape
 
 
 def _is_record(value: object) -> bool:

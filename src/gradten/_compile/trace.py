@@ -65,6 +65,10 @@ class Trace:
         self._backward = Backward(tracer, list(graded.values())) if graded else None
         if any(each.value.node is not each.node for each in tracer.outside.values()):
             raise NoReplay("it writes a result with a gradient to a tensor from outside")
+        for step in tracer.steps:
+            owner = getattr(step.kernel, "__self__", None) if step.on_host else None
+            if owner is not None and not state.reaches(owner):
+                raise NoReplay(f"it makes a new {type(owner).__name__}")
         if tracer.obstacle:
             raise NoReplay(tracer.obstacle)
 
@@ -89,7 +93,7 @@ class Trace:
         self._watched = {place[value] for value in watched}
         self._new = [type(value) for value in new]
         self._graded = [place[value] for value in graded]
-        self._parents = [place[v] for v in self._backward.parents] if self._backward else []
+        self._parents = [place[v] for v in self._backward.take_parents()] if self._backward else []
         self._returned = [(x._meta, place[x._value]) for x in parts.tensors]
         self._steps, self._variables = tracer.steps, tracer.variables
         self._read = [each.variable for each in tracer.outside.values()]

@@ -95,7 +95,11 @@ class Tracer(Interceptor):
         step = step._replace(collective=plan.collective)
         if call.target is not None:
             step = step._replace(replaces=self.variable(call.target))
-        data = execute(call)
+        try:
+            data = execute(call)
+        except Exception:
+            self.obstacle = f"it goes on after {plan.operation} has failed"
+            raise
         unchanged = call.target is None and any(data is operand for operand in call.data)
         if isinstance(plan, InPlacePlan):
             step = step._replace(kernel=plan.replayed, effect=True, mutates=True)
@@ -122,6 +126,9 @@ class Tracer(Interceptor):
     def repeating(self, action: Callable[[], object]) -> None:
         self.steps.append(Step(action, effect=True, on_host=True))
 
+    def bypassing(self, deed: str) -> None:
+        self.obstacle = f"it {deed}"
+
     def reading(self, x: Tensor, operation: str, sizing: bool) -> None:
         if sizing:
             reason = "the result's shape depends on values, which change from replay to replay"
@@ -129,6 +136,7 @@ class Tracer(Interceptor):
         else:
             reason = "a value is read while gt.compile traces, and would be stale in a replay"
             remedy = "return the tensor and read it outside, or choose with gt.where"
+        self.obstacle = "it reads a value"  # In case the error is caught.
         error = CompileError(f"{reason}, at {user_line()}", remedy=remedy)
         raise error.during(operation, x._as_operand())
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
+from gradten._interception import bypassing
 from gradten._ops.arguments import frozen
 from gradten._ops.conversions import numpy
 from gradten._ops.dispatch import Op, Plan, apply, check, reveal, wrap
@@ -174,6 +175,7 @@ def _device_of(source: SupportsDLPack) -> Device:
 
 def _borrowed(source: SupportsDLPack, copy: bool | None) -> Tensor:
     """The dense array of another library, as a tensor."""
+    bypassing("takes an array from another library")
     device = _device_of(source)
     backend = backend_of(device)
     array = backend.from_dlpack(source)

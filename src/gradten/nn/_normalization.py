@@ -7,7 +7,6 @@ from typing import ClassVar
 
 import gradten as gt
 from gradten._aliases import DeviceLike
-from gradten._interception import computing
 from gradten._public import public
 from gradten._tensor import Tensor
 from gradten.nn import init
@@ -166,10 +165,18 @@ class _Tracking(_Norm):
         own = self.training or self.running_mean is None
         tracks = self.training and self.track_running_stats and self.running_mean is not None
         running = (None, None) if own and not tracks else (self.running_mean, self.running_var)
-        momentum = self.momentum
-        if momentum is None:
-            momentum = 1 / (self.num_batches_tracked.item() + 1) if tracks and computing() else 0.0
-        result = function(input, *running, self.weight, self.bias, own, momentum, self.eps)
+        if tracks and self.momentum is None:
+            # The count stays on its device, so nothing waits, and a trace can follow it.
+            means = self.running_mean, self.running_var
+            latest = [x.clone() for x in means]
+            result = function(input, *latest, self.weight, self.bias, own, 1.0, self.eps)
+            for mean, new in zip(means, latest, strict=True):
+                wide = gt.float64 if mean.dtype is gt.float64 else gt.float32
+                share = (new.to(wide) - mean.to(wide)) / (self.num_batches_tracked + 1).to(wide)
+                mean.assign((mean.to(wide) + share).to(mean.dtype))
+        else:
+            momentum = self.momentum or 0.0
+            result = function(input, *running, self.weight, self.bias, own, momentum, self.eps)
         if tracks:
             self.num_batches_tracked.assign(self.num_batches_tracked + 1)
         return result

@@ -65,6 +65,7 @@ class Optimizer:
         self.param_groups, self.state = [], {}
         self._recipes: list[Recipe] = []
         self._options: list[object] = []
+        self._changes = {"param_groups": 0}
         self._settings: dict[tuple[int, Device], Tensor] = {}
         self._names: dict[Tensor, str] = {}
         self._reported: set[Tensor] = set()
@@ -172,6 +173,7 @@ class Optimizer:
         except TensorError as error:
             raise error.during("step") from None
         changing(self, "_options", "_recipes")
+        self._changes["param_groups"] += recipes != self._recipes
         # A list among the options, as `betas` may be, can change unseen.
         lists = sum(isinstance(value, list) for value in options)
         self._options, self._recipes = options if lists <= len(recipes) else [], recipes
@@ -222,7 +224,8 @@ class Optimizer:
         for own in self.state.values():
             relied += own.values()
         if mentioned("param_groups"):
-            relied += self.param_groups
+            # The count shows an option that a step sets, and then sets back.
+            relied += *self.param_groups, self._changes
         return relied
 
     def _state_of(self, p: Tensor, update: Update) -> list[Tensor]:

@@ -73,9 +73,9 @@ class LRScheduler:
 
     def _for_trace(self, mentioned: Callable[[str], bool]) -> list[object]:
         """A replay takes the step itself, so the state matters only to code that reads it."""
-        if mentioned("get_last_lr") or mentioned("last_epoch"):
+        if any(map(mentioned, ("get_last_lr", "last_epoch", "param_groups"))):
             return [vars(self), *self.optimizer.param_groups]
-        return []
+        return [self.optimizer] if mentioned("optimizer") else []
 
     def _advance(self) -> None:
         with during(type(self).__name__):
