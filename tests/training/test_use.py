@@ -120,6 +120,41 @@ def test_a_schedule_after_one_that_ran_to_zero_starts_afresh():
 
 
 @pytest.mark.parametrize(
+    ("call", "steps", "expected"),
+    [
+        ("LambdaLR(o, lambda step: step / 2)", 0, [0, 4, 8]),
+        ("LambdaLR(o, lambda step: step / 2)", 1, [0, 4, 8]),
+        ("CosineAnnealingLR(o, 2, warmup=1)", 0, [4, 8, 4]),
+        ("SequentialLR(o, [LinearLR(o, 0, 1, 2), StepLR(o, 1, 0.5)], [2])", 0, [0, 4, 8, 4]),
+    ],
+)
+def test_a_schedule_that_is_made_again_is_not_held_down_by_the_first(call, steps, expected):
+    names = {**vars(lr_scheduler), "o": optim.SGD([weight()], lr=8)}
+    first = eval(call, names)
+    rates(first, steps)
+    assert rates(eval(call, names), len(expected)) == pytest.approx(expected)
+    with pytest.raises(gt.ArgumentError, match="a later schedule has taken the place"):
+        first.step()
+
+
+@pytest.mark.parametrize("steps", [1, 3])
+def test_a_new_schedule_starts_from_a_rate_set_by_hand_above_a_floor(steps):
+    optimizer = optim.SGD([weight()], lr=8)
+    rates(lr_scheduler.CosineAnnealingLR(optimizer, 3, eta_min=1), steps)
+    optimizer.param_groups[0]["lr"] = 4
+    assert rates(lr_scheduler.ExponentialLR(optimizer, 0.5), 3) == pytest.approx([4, 2, 1])
+
+
+def test_a_rate_set_by_hand_falls_to_the_same_floor():
+    optimizer = optim.SGD([weight()], lr=8)
+    schedule = lr_scheduler.CosineAnnealingLR(optimizer, 3, eta_min=1)
+    schedule.step()
+    optimizer.param_groups[0]["lr"] = 4
+    # The cosine's heights are 3/4, 1/4 and 0.
+    assert rates(schedule, 3) == pytest.approx([4, 2, 1])
+
+
+@pytest.mark.parametrize(
     ("call", "words"),
     [
         ("SGD(model)", "SGD: params is a module\n  pass model.parameters()"),

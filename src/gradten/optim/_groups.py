@@ -11,8 +11,9 @@ from gradten._storage import is_tensor
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, GradientError
 
-Parameters: TypeAlias = Iterable[object]
-"""Tensors, pairs of name and tensor, or groups. mypy takes unlike groups for mere objects."""
+Parameters: TypeAlias = Iterable[Any]
+"""Tensors, pairs of name and tensor, or groups. mypy takes unlike groups for mere objects, and
+refuses `filter(lambda ...)` where an `Iterable[object]` is expected."""
 
 Group: TypeAlias = dict[str, Any]
 

@@ -14,7 +14,7 @@ from gradten._public import public
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError
 from gradten.optim._arguments import during, real, whole
-from gradten.optim._chain import Chain
+from gradten.optim._chain import Chain, Schedule
 from gradten.optim._optimizer import Optimizer
 from gradten.optim._plateau import ReduceLROnPlateau, require_optimizer
 
@@ -66,6 +66,12 @@ class LRScheduler:
             return self.rate(base_lr, 0) * (step + 1) / (self.warmup + 1)
         return self.rate(base_lr, step - self.warmup)
 
+    def _replaces(self, earlier: Schedule) -> bool:
+        """A warm-up that is made again, as by a notebook's cell, would hold the rate down."""
+        if not isinstance(earlier, LRScheduler) or type(earlier) is not type(self):
+            return False
+        return bool(earlier.warmup or earlier._parts) and not earlier.last_epoch
+
     @public
     def step(self) -> None:
         """Set the rates of the next step."""
@@ -79,7 +85,7 @@ class LRScheduler:
 
     def _advance(self) -> None:
         with during(type(self).__name__):
-            rates = self._chain.rates({self: self.last_epoch + 1})
+            rates = self._chain.advanced(self)
         changing(self, "last_epoch")
         self.last_epoch += 1
         self._chain.set(*rates)
@@ -279,6 +285,9 @@ class LambdaLR(LRScheduler):
             raise ArgumentError(reason).during("LambdaLR")
         self.lr_lambda = lr_lambda
         super().__init__(optimizer, warmup=warmup)
+
+    def _replaces(self, earlier: Schedule) -> bool:
+        return isinstance(earlier, LambdaLR)
 
     def rate(self, base_lr: float, step: int) -> float:
         return base_lr * real(f"lr_lambda({step})", self.lr_lambda(step))
