@@ -30,10 +30,11 @@ from gradten._ops import (
 )
 from gradten._ops.dispatch import apply
 from gradten._public import public
+from gradten._rules.conversions import truth
 from gradten._spec.kinds import Dense, Device, Layout, Sparse
 from gradten._spec.printing import show
 from gradten._storage import Handle
-from gradten.errors import ArgumentError, ShapeError
+from gradten.errors import ArgumentError
 
 if TYPE_CHECKING:
     from gradten._aliases import DimLike
@@ -220,10 +221,7 @@ class Tensor(
     @public
     def __bool__(self) -> bool:
         if self._meta.size != 1:
-            raise ShapeError(
-                "only a tensor of one element is true or false",
-                remedy="reduce it first, or test `is None`",
-            ).during("bool", self._as_operand())
+            truth(self._meta.spec)
         return bool(self.item())
 
     @public

@@ -10,7 +10,7 @@ from gradten._rules.operands import (
     require_dense,
     require_dtype,
 )
-from gradten._rules.table import register, rule
+from gradten._rules.table import Rule, register, rule
 from gradten._rules.values import UNKNOWN, Repeated, Unknown, as_device, as_dtype, is_dtype
 from gradten._spec import dtypes
 from gradten._spec.kinds import Dense, Sparse
@@ -89,6 +89,17 @@ def item(input: Spec) -> None:
             f"expected exactly one element, got {show_shape(input.shape)}",
             remedy="reduce it first, as with .sum() or .mean(), or use .tolist()",
         )
+
+
+def _truth(tensor: Spec) -> None:
+    if any(isinstance(a, Axis) and not agree(a.size, 1) for a in tensor.shape):
+        raise ShapeError(
+            "only a tensor of one element is true or false",
+            remedy="reduce it first, as with .any() or .all(), or test `is None`",
+        )
+
+
+truth = Rule("bool", _truth)
 
 
 def _assign(input: Spec, value: Spec) -> None:

@@ -50,6 +50,8 @@ from gradten.mypy._values import Either, Object, is_loose, items_of, join
 Signing = FunctionSigContext | MethodSigContext
 Rules = dict[str, Rule[object]]
 
+_NEUTRAL = {"__radd__": 0, "__rsub__": 0, "__rmul__": 1}
+
 
 class Callee:
     def signature(self, site: Site, context: Signing) -> FunctionLike:
@@ -117,13 +119,13 @@ class TensorMethod(Callee):
             result = _library.method_call(
                 site, call, signature, self.name, self.rule, self.reflected
             )
-            if self.name in ("__radd__", "__rsub__"):
-                _start_total(site, result)
+            if self.name in _NEUTRAL:
+                _start_total(site, result, _NEUTRAL[self.name])
             return result
         return _after_error(site, call)
 
 
-def _start_total(site: Site, result: Type) -> None:
+def _start_total(site: Site, result: Type, start: int) -> None:
     """After `total = 0` and a loop of `total += loss`, nobody means that it may still be 0."""
     left = site.context.left if isinstance(site.context, OpExpr) else None
     if (
@@ -135,7 +137,7 @@ def _start_total(site: Site, result: Type) -> None:
     values = [definition.value for definition in site.flow().names.get(left.node, ())]
     is_update = any(isinstance(value, OpExpr) and value.left is left for value in values)
     if is_update and any(
-        isinstance(value, IntExpr | FloatExpr) and not value.value for value in values
+        isinstance(value, IntExpr | FloatExpr) and value.value == start for value in values
     ):
         site.checker.renarrow(left.node, result)
 

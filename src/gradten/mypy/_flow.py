@@ -39,6 +39,7 @@ from mypy.nodes import (
     StarExpr,
     Statement,
     TupleExpr,
+    UnaryExpr,
     Var,
     WhileStmt,
     WithStmt,
@@ -116,6 +117,9 @@ class Flow:
 
     returned: set[Expression] = field(default_factory=set)
     conditions: list[tuple[Span, Expression, bool]] = field(default_factory=list)
+    tested: set[Expression] = field(default_factory=set)
+    """The expressions that are taken as true or false."""
+
     unpacked: set[Expression] = field(default_factory=set)
     """The expressions that are unpacked into a tuple of names."""
 
@@ -207,6 +211,8 @@ class _Reader:
 
     def _statement(self, statement: Statement, span: Span) -> None:
         flow, end = self.flow, end_of(statement)
+        if isinstance(statement, AssertStmt | IfStmt | WhileStmt):
+            self._test(*_own_expressions(statement))
         if isinstance(statement, AssignmentStmt):
             flow.declarations[statement.rvalue] = statement
             value = _probes.unwrapped(statement.rvalue)
@@ -250,11 +256,18 @@ class _Reader:
             for target, values in zip(expression.indices, expression.sequences, strict=True):
                 self._bind(target, Definition(_START, EVERYWHERE, values, (None,)))
         elif isinstance(expression, ConditionalExpr):
+            self._test(expression.cond)
             flow.conditions.append((span_of(expression.if_expr), expression.cond, True))
             flow.conditions.append((span_of(expression.else_expr), expression.cond, False))
         elif isinstance(expression, OpExpr) and expression.op in ("and", "or"):
             is_and = expression.op == "and"
+            self._test(expression.left)
             flow.conditions.append((span_of(expression.right), expression.left, is_and))
+        elif isinstance(expression, UnaryExpr) and expression.op == "not":
+            self._test(expression.expr)
+        elif isinstance(expression, CallExpr) and isinstance(expression.callee, NameExpr):
+            if expression.callee.fullname == "builtins.bool":
+                self._test(*expression.args)
         elif isinstance(expression, CallExpr) and isinstance(expression.callee, MemberExpr):
             receiver, method = expression.callee.expr, expression.callee.name
             if method in ("checked", "unchecked"):
@@ -265,6 +278,13 @@ class _Reader:
                 )
             elif method in _CHANGING:
                 self._bind(receiver, Definition(end_of(expression), span, adds=True))
+
+    def _test(self, *expressions: Expression) -> None:
+        for expression in expressions:
+            if isinstance(expression, OpExpr) and expression.op in ("and", "or"):
+                self._test(expression.right)
+            else:
+                self.flow.tested.add(expression)
 
     def _inner_scope(self, definition: Statement) -> None:
         """Note what an inner function or a class changes in ours, by `nonlocal` or `append`."""

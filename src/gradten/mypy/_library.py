@@ -17,6 +17,7 @@ from mypy.types import (
     get_proper_type,
 )
 
+from gradten._rules.conversions import truth
 from gradten._rules.table import Rule
 from gradten._rules.values import Entries, Repeated, UncheckedDim
 from gradten._spec.sizes import Poly, Quotient, Size, Var, variable
@@ -79,7 +80,14 @@ def function_call(site: Site, call: Call, signature: CallableType, rule: Rule[ob
         place = f"batch_{site.context.line}_{site.context.column + 1}"
         keywords["fresh"] = variable(Var(place, site.scope))
     first = call.arg_types[0][0] if call.arg_types and call.arg_types[0] else None
-    return _finish(site, call, rule, keywords, first)
+    result = _finish(site, call, rule, keywords, first)
+    if rule.name == "grad" and isinstance(keywords.get("inputs"), Spec):
+        # A tensor is an iterable of tensors too. If it has an unchecked kind, mypy tries both
+        # overloads, and gives `Any` unless they agree.
+        proper = get_proper_type(result)
+        if isinstance(proper, Instance) and proper.type.fullname == "builtins.tuple":
+            return proper.args[0]
+    return result
 
 
 def method_call(
@@ -167,6 +175,8 @@ def _finish(
     site: Site, call: Call, rule: Rule[object], keywords: dict[str, object], first: Type | None
 ) -> Type:
     result = run(site, rule, keywords)
+    if isinstance(result, Spec) and site.context in site.flow().tested:
+        attempt(site, lambda assume: truth(for_rule(assume(result))))
     # In a generic function, `relu(x)` must keep the type variable of `x`.
     tensor = _types.as_tensor(first) if isinstance(first, TypeVarType) else None
     if first and tensor and result == site.spec_of(tensor):
