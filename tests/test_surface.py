@@ -28,6 +28,14 @@ def test_what_pytorch_has_and_tensors_lack_has_a_remedy(name, remedy):
         getattr(gt.ones(1), name)
 
 
+@pytest.mark.parametrize(
+    ("owner", "name", "remedy"), [(gt, "autograd", "gt.grad"), (gt.nn, "utils", "gt.optim.clip")]
+)
+def test_what_pytorch_keeps_elsewhere_has_a_remedy(owner, name, remedy):
+    with pytest.raises(AttributeError, match=remedy):
+        getattr(owner, name)
+
+
 def _functions(owner):
     names = (name for name in dir(owner) if not name.startswith("_"))
     return {name for name in names if inspect.isfunction(getattr(owner, name))}

@@ -137,6 +137,7 @@ __all__ = [
     "elu",
     "embedding",
     "empty",
+    "enable_grad",
     "eq",
     "equal",
     "erf",
@@ -386,6 +387,14 @@ else:
         "testing",
     )
 
+    _ABSENT = {
+        "autocast": "convert the model, as with model.to(gt.bfloat16)",
+        "autograd": "use gt.grad, gt.vjp or gt.custom_op",
+        "inference_mode": "use gt.no_grad()",
+        "set_grad_enabled": "use gt.enable_grad() or gt.no_grad()",
+        "utils": "use gt.data.batches in place of a DataLoader",
+    }
+
     def __getattr__(name):
         from importlib import import_module
 
@@ -398,7 +407,8 @@ else:
             globals().update({key: value for key, value in exported.items() if key[0] != "_"})
             if name in exported:
                 return exported[name]
-        raise AttributeError(f"module 'gradten' has no attribute {name!r}")
+        remedy = f": {_ABSENT[name]}" if name in _ABSENT else ""
+        raise AttributeError(f"module 'gradten' has no attribute {name!r}{remedy}")
 
     def __dir__():
         from importlib import import_module

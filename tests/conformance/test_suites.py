@@ -68,8 +68,8 @@ def _shared(ours, *theirs):
 
 # These are settings, queries and ways in and out, which have tests of their own.
 _NOT_SAMPLED = """
-    backward compile cuda dim finfo from_dlpack get_num_threads grad iinfo is_grad_enabled load
-    manual_seed no_grad numel save set_num_threads
+    backward compile cuda dim enable_grad finfo from_dlpack get_num_threads grad iinfo
+    is_grad_enabled load manual_seed no_grad numel save set_num_threads
 """
 
 

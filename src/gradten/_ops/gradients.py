@@ -26,7 +26,7 @@ from gradten.errors import ArgumentError, GradientError, TensorError
 if TYPE_CHECKING:
     from gradten._aliases import Constant, Tensor
 
-__all__ = ["grad", "is_grad_enabled", "no_grad", "parameter", "vjp"]
+__all__ = ["enable_grad", "grad", "is_grad_enabled", "no_grad", "parameter", "vjp"]
 
 # Held while a pass adds to `.grad`, which another thread's pass may do too.
 _accumulating = threading.RLock()
@@ -84,6 +84,17 @@ def no_grad() -> Recording:
     ...     y = gt.ones(2, requires_grad=True) * 2
     """
     return Recording(False)
+
+
+def enable_grad() -> Recording:
+    """Record again within `no_grad`, as a `with` block or a decorator.
+
+    >>> x = gt.tensor(3.0, requires_grad=True)
+    >>> with gt.no_grad(), gt.enable_grad():
+    ...     gt.grad(x * x, x).item()
+    6.0
+    """
+    return Recording(True)
 
 
 def is_grad_enabled() -> bool:

@@ -16,6 +16,7 @@ NAMES = {
     "Buffer": "write gt.buffer(x)",
     "ParameterList": "a module owns the parameters in a plain list",
     "ParameterDict": "a module owns the parameters in a plain dict",
+    "utils": "use gt.optim.clip_grad_norm_, gt.optim.clip_grad_value_ or gt.pad_sequence",
     "functional": "its operations are at the top level, as gt.relu is",
 }
 
