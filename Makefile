@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: test conformance package mypy-range lint bench docs demo
+.PHONY: test conformance package mypy-range lint bench gpu docs demo
 
 test: $(VENV)/.dev
 	$(PYTEST) --ignore tests/conformance --ignore tests/package $(ARGS)
@@ -44,6 +44,10 @@ bench: $(VENV)/.torch
 	@status=0; for script in $(filter-out %/timing.py,$(sort $(wildcard benchmarks/*.py))); do \
 		echo "== $$script"; $(BIN)/python $$script || status=1; \
 	done; exit $$status
+
+# For a machine with a GPU, CuPy and PyTorch. It installs nothing, and takes at most ten minutes.
+gpu:
+	@PYTHONPATH=src$${PYTHONPATH:+:$$PYTHONPATH} $(PYTHON) benchmarks/gpu.py --tests $(ARGS)
 
 # Runs the tutorials too. The site is in build/site.
 docs: $(VENV)/.dev

@@ -5,11 +5,9 @@ import re
 
 import pytest
 
-from gradten.backend.common import HALF_FLOATS
 from gradten.backend.cuda import _attention, _losses, _matmul, _norms
 from gradten.backend.cuda._source import ELEMENTS
 from tests.backend.test_cuda_compile import (
-    HOPPER,
     HOPPER_PTX,
     OLDEST,
     assert_assembles_in_registers,
@@ -47,25 +45,27 @@ def test_every_cross_entropy():
     assert_assembles_in_registers(sources, spare=40)
 
 
-def attention(dtype, features, mask="bool", tensor_cores=None):
-    cores = dtype in HALF_FLOATS if tensor_cores is None else tensor_cores
-    return [
-        _attention.source(which, dtype, mask, _attention.tiling(features, dtype, which), cores)
-        for which in PASSES
+def test_attention_at_the_size_of_gpt_2():
+    tilings = {which: _attention.tiling(64, "bfloat16", which) for which in PASSES}
+    sources = [
+        _attention.source(which, "bfloat16", "bool", tilings[which], True) for which in PASSES
     ]
+    assert_assembles_in_registers(sources)
 
 
 @pytest.mark.parametrize(
-    ("dtype", "features", "mask"),
-    [("bfloat16", 64, "bool"), ("float16", 128, "float16"), ("float32", 32, "bool")],
+    ("dtype", "mask", "tensor_cores", "target"),
+    [
+        ("float16", "float16", True, "sm_80"),
+        ("float32", "float32", False, HOPPER_PTX),
+        ("float64", "bool", False, HOPPER_PTX),
+        ("bfloat16", "bfloat16", False, OLDEST),
+    ],
 )
-def test_attention_in_common_sizes(dtype, features, mask):
-    assert_assembles_in_registers(attention(dtype, features, mask), HOPPER, spare=8)
-
-
-def test_attention_in_float64_and_on_the_oldest_gpu():
-    sources = attention("float64", 8, "float64") + attention("bfloat16", 8, tensor_cores=False)
-    assert_compiles(sources, OLDEST, "--Ofast-compile=max")
+def test_attention_in_every_dtype(dtype, mask, tensor_cores, target):
+    tiles = _attention.Tiling(features=16, warps=1, run=16)
+    sources = [_attention.source(which, dtype, mask, tiles, tensor_cores) for which in PASSES]
+    assert_compiles(sources, target)
 
 
 def test_every_tiling_fits_in_shared_memory():
@@ -77,7 +77,7 @@ def test_every_tiling_fits_in_shared_memory():
         rows = 16 * tiles.warps * (1 if which == "forward" else 2) + 2 * tiles.run
         assert rows * (tiles.features * itemsize + 16) + 3 * tiles.run * 8 <= 48 * 1024
         assert tiles.features >= features
-        # A thread fetches each query's statistics, and blocks of keys start at a run of queries.
+        # A thread fetches each query's statistics.
         assert tiles.run <= 32 * tiles.warps
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from gradten.backend import cuda
 from gradten.backend.cpu import BACKEND
-from gradten.backend.cuda import _cublas, _matmul
+from gradten.backend.cuda import _attention, _cublas, _matmul
 from gradten.backend.cuda._backend import CudaBackend
 from gradten.backend.cuda._nvidia import SWITCH, Declined, Library
 from gradten.backend.protocol import ArrayType
@@ -208,11 +208,10 @@ def test_a_refused_convolution_is_still_made(faked, function, monkeypatch):
 
 
 @pytest.mark.parametrize(("dtype", "causal"), [("float16", False), ("bfloat16", True)])
-def test_cudnn_attends(gpu, dtype, causal):
+def test_cudnn_attends(gpu, dtype, causal, monkeypatch):
     require_cudnn(gpu, gpu.fused)
-    linking.calls.clear()
+    monkeypatch.setattr(_attention, "_launcher", lambda *_: lambda *_: pytest.fail("ours ran"))
     check_attention(gpu, attention_sizes((2, 4, 2), 64, 72, 16, 24, dtype, causal))
-    assert not emulator.installed() or linking.calls["sdpa"] == linking.calls["sdpa_backward"] == 1
 
 
 @pytest.mark.parametrize("refused", ["sdpa", "sdpa_backward", "the import", "the layout"])

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import torch
 
+import gradten as gt
 from gradten.backend.common import numpy_dtype
 from tests.ops.running import Outcome, assert_same, compiled, direction, evaluate, rows, run
 
@@ -34,11 +35,11 @@ def run_torch(case, dtype):
     return Outcome([_host(y) for y in results], gradients)
 
 
-def _compare(case):
+def _compare(case, device="cpu"):
     for dtype in ("float32", "float64"):
         expected = run_torch(case, dtype)
         for strided in (False, True):
-            assert_same(case, run(case, dtype, strided=strided), expected, dtype)
+            assert_same(case, run(case, dtype, device, strided), expected, dtype)
 
 
 @rows(lambda case: case.reference)
@@ -50,3 +51,8 @@ def test_numpy_path(case):
 def test_numba_path(case):
     with compiled():
         _compare(case)
+
+
+@rows(lambda case: case.reference and case.operands and gt.cuda.is_available())
+def test_cuda(case):
+    _compare(case, "cuda")

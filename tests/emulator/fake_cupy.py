@@ -21,7 +21,8 @@ _AS_IN_NUMPY = [
     "searchsorted",
     "unique",
 ]
-_SIZED_BY_VALUES = ["argwhere", "flatnonzero", "unique"]
+# A result's size depends on the values, or Thrust synchronises.
+_WAITING = ["argsort", "argwhere", "flatnonzero", "unique"]
 
 
 def _add_at(target, indices, values):
@@ -70,7 +71,7 @@ def modules():
     )
     for extra in iter_modules(extras.__path__, f"{extras.__name__}."):
         vars(cupy).update(import_module(extra.name).NAMES)
-    for name in _SIZED_BY_VALUES:
+    for name in _WAITING:
         setattr(cupy, name, arrays.waiting(name, getattr(cupy, name)))
     sparse = _module("cupyx.scipy.sparse", csr_array=_CsrArray)
     scipy = _module("cupyx.scipy", sparse=sparse)
