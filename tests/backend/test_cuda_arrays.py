@@ -179,3 +179,9 @@ def test_sparse_arrays(gpu, dtype):
     check(gpu, sparse.to_dense(gradient), x * np.isin(range(6), [2, 4])[:, None], dtype)
     with pytest.raises(OutOfRangeError, match="index 6 is out of range for size 6"):
         gpu.to_host(sparse.embedding(matrix, place(gpu, indices + 2)))
+
+
+@pytest.mark.parametrize("size", [0, 1, 7, 8, 3967, 3968, 3969, 65536, 65537])
+def test_an_upload_of_any_size(gpu, size):
+    host = np.random.default_rng(size).integers(0, 256, size, np.uint8)
+    check(gpu, gpu.from_host(host[::-1]), host[::-1], "uint8")

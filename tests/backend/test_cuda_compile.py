@@ -19,6 +19,7 @@ from gradten.backend.cuda import (
     _reduce,
     _render,
     _softmax,
+    _transfer,
     _updates,
 )
 from gradten.backend.cuda._geometry import softmax_launch
@@ -230,6 +231,6 @@ def test_every_optimiser_kernel():
     assert_compiles(sources, HOPPER_PTX, "--Ofast-compile=max")
     fullest = updates.adam(True, False, True, True)
     passes = [_updates.update_source(fullest, dtype) for dtype in FLOATS]
-    passes += [_updates.send_source(), *map(_updates.squares_source, FLOATS)]
+    passes += [_transfer.send_source(), *map(_updates.squares_source, FLOATS)]
     assert_assembles_in_registers(passes)
     assert_compiles([_updates.count_source(fullest, "float32")], OLDEST)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -115,3 +116,25 @@ def test_without_a_gpu_make_says_so():
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode
     assert "Nothing ran on a GPU: " in done.stdout
+
+
+def test_the_whole_report(monkeypatch, capsys, tmp_path):
+    script = SimpleNamespace(__name__="gpu")
+    exec((ROOT / "benchmarks" / "gpu.py").read_text(), vars(script))
+    script.obstacle, script.ROOT = lambda: None, tmp_path
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(__version__="14"))
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "Some GPU")
+    monkeypatch.setattr(suites, "SUITES", ())
+    monkeypatch.setattr(worker, "COMMAND", [sys.executable, "-c", WORKER])
+    monkeypatch.setattr(sys, "argv", ["gpu.py", "--tests", "--only", "_norm", "--commit", "abc"])
+    assert script.main() == 0
+    heading, *_, forward, backward, verdict = capsys.readouterr().out.splitlines()
+    assert heading.startswith("Some GPU, commit abc, CuPy 14")
+    assert forward.split()[:6] == ["layer_norm", "65536x1024", "1.000", "2.000", "3.000", "0.50"]
+    assert "+ backward" in backward
+    assert verdict.startswith("0 of 8 rows")
+    assert (tmp_path / "build" / "gpu" / "table.txt").read_text().count("_norm") == 8
+    monkeypatch.setattr(sys, "argv", ["gpu.py", "--only", "4 compiled"])
+    monkeypatch.setattr(worker, "COMMAND", [sys.executable, "-c", WORKER.replace(":2", ":0")])
+    assert script.main() == 1
+    assert "too slow" in capsys.readouterr().out

@@ -102,11 +102,30 @@ def test_a_compiled_step_is_one_graph(make, device):
     assert not emulator.installed() or graphs.launches
 
 
+def test_small_constants_reach_the_device_without_a_wait(device):
+    x = gt.arange(6.0, device=device)
+    arrays.waits.clear()
+    made = gt.arange(8192, device=device)[-1], x.new_tensor([1.5]), x[[4, 0]], x.unfold(0, 2, 4)
+    assert arrays.waits == []
+    assert [y.tolist() for y in made] == [8191, [1.5], [4, 0], [[0, 1], [4, 5]]]
+
+
+def test_a_graph_does_not_repeat_what_the_host_drew(device):
+    def shuffled(x):
+        for _ in range(12):
+            x = x[gt.randperm(8, device=device)]
+        return x
+
+    step, x = gt.compile(shuffled), gt.arange(8, device=device)
+    gt.manual_seed(0)
+    assert len({tuple(step(x).tolist()) for _ in range(8)}) == 8
+
+
 def test_the_emulator_notices_each_kind_of_wait(device):
     if not emulator.installed():
         pytest.skip("only the emulator counts")
     x = gt.ones(3, device=device)
-    for wait in (x.tolist, x.nonzero, lambda: x[x > 0], lambda: gt.tensor(1.0, device=device)):
+    for wait in (x.tolist, x.nonzero, lambda: x[x > 0], lambda: gt.ones(2**15).to(device)):
         arrays.waits.clear()
         wait()
         assert arrays.waits

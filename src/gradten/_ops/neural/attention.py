@@ -164,6 +164,7 @@ def scaled_dot_product_attention(
     heads, and each of the key's and value's serves a run of the query's.
 
     Without dropout or a gradient for the mask, memory grows only linearly with the positions.
+    On a GPU, that holds for heads of up to 128 features.
 
     >>> x = gt.tensor([[1.0], [3.0]])
     >>> gt.scaled_dot_product_attention(0 * x, x, x, is_causal=True).tolist()

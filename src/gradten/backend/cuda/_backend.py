@@ -14,11 +14,12 @@ from gradten._formulas.formula import Formula
 from gradten.backend import likelihood
 from gradten.backend.common import ArrayBackend
 from gradten.backend.cuda import _graphs, _indexing, _pointwise, _random, _reduce, _softmax
-from gradten.backend.cuda._device import Device, type_of
+from gradten.backend.cuda._device import Device
 from gradten.backend.cuda._fused import CudaFused
 from gradten.backend.cuda._matmul import Products
 from gradten.backend.cuda._ordering import CudaOrdering
 from gradten.backend.cuda._slicing import CudaSlicing
+from gradten.backend.cuda._transfer import upload
 from gradten.backend.cuda._updates import CudaUpdates
 from gradten.backend.cuda._windows import CudaWindows
 from gradten.backend.fused import FusedBackend
@@ -74,11 +75,8 @@ class CudaBackend(ArrayBackend):
         return CudaFused(self._device, self.products)
 
     def from_host(self, array: NDArray[Any]) -> Array:
-        # `cupy.asarray` fills a 0-d array by value, and so drops the sign of a zero.
         with self._device.entered:
-            copy = self._device.empty(*type_of(array))
-            copy.set(array)
-        return copy
+            return upload(self._device, array)
 
     def to_host(self, array: Array) -> NDArray[Any]:
         with self._device.entered:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gradten._formulas.formula import Formula
 from gradten._formulas.updates import Update
@@ -16,6 +15,7 @@ from gradten.backend.cuda._device import Device
 from gradten.backend.cuda._geometry import THREADS, Launch, ceil_div, flat_launch
 from gradten.backend.cuda._render import render
 from gradten.backend.cuda._source import ELEMENTS, Source, ctype, entry_point, forwarding
+from gradten.backend.cuda._transfer import send
 from gradten.backend.protocol import Array, ArrayType, Kernel
 from gradten.backend.sparse import Coo
 from gradten.backend.updates import Row, Updater, on_stored_entries, stored, writable_sparse
@@ -23,18 +23,8 @@ from gradten.backend.updates import Row, Updater, on_stored_entries, stored, wri
 CHUNK = 16 * THREADS
 """The elements that one block takes."""
 
-SENT_WORDS = 496
-"""What fits in the 4 KB of a launch's arguments."""
-
 # The formulas' functions are those of pointwise.cuh.
 _HEADERS = "pointwise updates"
-
-
-@cache
-def send_source() -> Source:
-    parameters = ["void* target", f"const __grid_constant__ Words<{SENT_WORDS}> words", "i64 count"]
-    body = ["if (global_x() < count) static_cast<i64*>(target)[global_x()] = words.at[global_x()];"]
-    return entry_point("send", _HEADERS, parameters, body, THREADS)
 
 
 def _assigned(target: str, formula: Formula, variables: Sequence[str]) -> Iterator[str]:
@@ -104,15 +94,7 @@ class CudaUpdates:
 
     def send(self, target: Array, numbers: Sequence[float]) -> None:
         with self._device.entered:
-            self._send(target, np.array(numbers, np.float64).view(np.int64))
-
-    def _send(self, target: Array, words: NDArray[np.int64]) -> None:
-        for start in range(0, words.size, SENT_WORDS):
-            piece = words[start : start + SENT_WORDS]
-            padded = np.zeros(1, [("words", np.int64, (SENT_WORDS,))])
-            padded["words"][0, : piece.size] = piece
-            launch = self._device.bind(send_source(), flat_launch(piece.size))
-            launch((target[start:], padded, piece.size))
+            send(self._device, target, np.array(numbers, np.float64))
 
     def _table(self, rows: Iterable[Row]) -> tuple[Array, Launch]:
         """The table of updates.cuh, for contiguous arrays, and the launch that covers it."""
@@ -121,7 +103,7 @@ class CudaUpdates:
             words += [blocks, row[-1].size, *[array.data.ptr for array in row]]
             blocks += ceil_div(row[-1].size, CHUNK)
         table = self._device.empty((len(words),), "int64")
-        self._send(table, np.array(words, np.int64))
+        send(self._device, table, np.array(words, np.int64))
         return table, Launch(blocks, (THREADS, 1))
 
     def updater(self, update: Update, dtype: str, often: bool = False) -> Updater:

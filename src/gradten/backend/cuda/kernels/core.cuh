@@ -112,6 +112,9 @@ template <int RANK, int ARRAYS> struct Walk {
   }
 };
 
+// Host data, passed by value: so the host does not wait, and a CUDA graph can hold the launch.
+template <int N> struct Words { i64 at[N]; };
+
 // In 64 bits, since the product passes 2^32 on large arrays.
 DEVICE i64 global_x() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 

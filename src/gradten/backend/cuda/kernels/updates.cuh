@@ -5,9 +5,6 @@ namespace gt {
 
 typedef i64 Address;
 
-// Host data, passed by value: so the host does not wait, and a CUDA graph can hold the launch.
-template <int N> struct Words { i64 at[N]; };
-
 // A row starts with its first block and its number of elements. Addresses follow.
 enum { FIRST_BLOCK, ELEMENTS, ARRAYS };
 
