@@ -297,3 +297,12 @@ def test_ever_changing_shapes_keep_few_traces():
     for size in range(3 * MAX_FORMS):
         f(gt.zeros(size))
     assert traces() - before <= MAX_FORMS
+
+
+def test_a_global_that_a_cell_hides_is_not_watched(monkeypatch):
+    FACTOR = 3.0
+    step = Counted(lambda x: x * FACTOR)
+    for value in range(4):
+        monkeypatch.setitem(globals(), "FACTOR", value)
+        assert step(gt.ones(1)).item() == 3
+    assert step.runs == 1
