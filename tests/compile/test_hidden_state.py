@@ -7,8 +7,9 @@ import warnings
 import weakref
 from collections import ChainMap, UserDict
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 from enum import Enum
+from functools import cache
 from types import MappingProxyType, SimpleNamespace
 from typing import NamedTuple
 
@@ -186,6 +187,16 @@ def _borrowing(wrap):
     return wrap(lambda x: x + gt.from_dlpack(source))
 
 
+def _filling_a_cache(wrap):
+    table = cache(lambda: gt.rand())
+    return wrap(lambda x: x + table())
+
+
+def _taking_a_state(wrap):
+    schedule = optim.lr_scheduler.StepLR(optim.SGD([gt.ones(requires_grad=True)], lr=1.0), 1)
+    return wrap(lambda _: schedule.step() or schedule.state_dict()["last_lrs"])
+
+
 def _averaging_all_batches(wrap):
     norm = nn.BatchNorm1d(1, momentum=None)
     f = wrap(norm)
@@ -197,7 +208,7 @@ def _averaging_all_batches(wrap):
     [
         *(_setting_a_new_global, _popping_in_a_sum, _slicing_an_iterator, _shuffling),
         *(_optimising_within, _setting_two_rates, _returning_the_rate, _catching, _borrowing),
-        _averaging_all_batches,
+        *(_filling_a_cache, _taking_a_state, _averaging_all_batches),
     ],
 )
 def test_it_gives_what_the_plain_function_does(make):
@@ -229,6 +240,38 @@ def test_counters_do_not_prevent_a_replay():
     for _ in range(3):
         f(gt.ones())
     assert count == counts[0] == named["calls"] == held.seen == 1
+
+
+def test_code_and_classes_that_are_edited():
+    def helper(x):
+        return x
+
+    class Base:
+        factor = 1
+
+    held = type("Derived", (Base,), {})()
+    f = gt.compile(lambda x: helper(x) * held.factor)
+    assert f(gt.ones()).item() == 1
+    helper.__code__ = (lambda x: x * 2).__code__
+    assert f(gt.ones()).item() == 2
+    type(held).factor = 3
+    assert f(gt.ones()).item() == 6
+
+
+def test_a_trainer_whose_numbers_are_named_like_methods_and_keys():
+    w = gt.ones(requires_grad=True)
+    trainer = make_dataclass("Trainer", ["optimizer", "step", "loss"])(optim.SGD([w], lr=1.0), 0, 0)
+
+    def body():
+        trainer.optimizer.zero_grad()
+        (loss := w * 1).backward()
+        trainer.optimizer.step()
+        return {"loss": loss}
+
+    f = Counted(body)
+    for trainer.step in range(4):
+        trainer.loss = f()["loss"].item()
+    assert (trainer.loss, f.runs) == (-2, 1)
 
 
 def test_a_bound_method_as_an_argument():

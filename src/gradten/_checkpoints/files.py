@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeAlias
 
 from gradten._checkpoints import atomic, container, encoding
+from gradten._interception import bypassing
 from gradten._ops.creation import zeros
 from gradten._public import public
 from gradten._spec.dtypes import DType
@@ -61,6 +62,7 @@ def load(
     >>> [x.dtype for x in gt.load(folder / "w.safetensors", dtype=gt.bfloat16).values()]
     [gradten.bfloat16, gradten.int64]
     """
+    bypassing("loads a file")
     with _about("load", path) as name:
         probe = zeros(0, dtype=dtype, device=device)
         if not probe.dtype.is_floating_point:

@@ -16,7 +16,7 @@ _LIBRARIES = sys.stdlib_module_names - {"__main__"} | {
 _NAMING = {*dis.hasname, *dis.hasfree}
 _UNREAD = ("MAKE_CELL", "LOAD_CLOSURE", "EXTENDED_ARG")
 
-_Kind = Literal["global", "cell", "import", "attribute", "text"]
+_Kind = Literal["global", "cell", "import", "attribute", "method", "text"]
 
 
 def is_library(module: object) -> bool:
@@ -48,6 +48,9 @@ def _mentions(code: CodeType) -> Iterator[Mention]:
             lines.setdefault(line, []).append(instruction)
     for line, instructions in lines.items():
         for each in instructions:
+            if each.opname == "MATCH_CLASS":
+                # A pattern reads attributes that only its class names.
+                yield Mention("__dict__", code, line, False, "attribute")
             named = each.opcode in _NAMING or each.opcode in dis.hasconst
             for name in each.argval if isinstance(each.argval, tuple) else (each.argval,):
                 if named and isinstance(name, str):
@@ -64,6 +67,10 @@ def _kind(instruction: dis.Instruction) -> _Kind:
         return "global"
     if instruction.opname.endswith("_DEREF"):
         return "cell"
+    # From Python 3.12 on, the argument's lowest bit tells a call.
+    flagged = sys.version_info >= (3, 12) and (instruction.arg or 0) & 1
+    if instruction.opname == "LOAD_METHOD" or (instruction.opname == "LOAD_ATTR" and flagged):
+        return "method"
     return "text" if instruction.opcode in dis.hasconst else "attribute"
 
 

@@ -43,8 +43,10 @@ _MAX_ITEMS = 4096
 
 _MAX_FACTS = 200_000
 _REFLECTION = (".__dict__", "'vars'", "'asdict'", ".asdict", "'astuple'", ".astuple")
+_LOOKUPS = ("'getattr'", "'setattr'", "'attrgetter'", ".attrgetter", ".__getattribute__")
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
-_UNCALLED = ("__repr__", "__str__", "__init_subclass__", "__annotate_func__")
+# A dataclass's name all its fields, and a traced function hardly depends on them.
+_UNCALLED = ("__repr__", "__str__", "__eq__", "__hash__", "__init_subclass__", "__annotate_func__")
 _ABSENT = object()
 
 _Reader = Callable[[Any, Any], object]
@@ -69,20 +71,21 @@ class State:
         self._facts: dict[tuple[_Reader, int, object], _Fact] = {}
         self._seen: dict[int, object] = {}
         self._mentions = {"forward", "training", "__call__", "__getitem__", "__getattr__"}
+        self._read = set(self._mentions)
         self._texts: set[str] = set()
         self._lines: dict[str, set[Mention]] = {}
         self._todo: list[tuple[object, str]] = [(root, "an argument") for root in roots]
         self._objects: list[tuple[Any, str]] = []
-        known = searched = 0
+        known, searched = (0, 0, 0), 0
         while len(self._facts) < _MAX_FACTS:
             if self._todo:
                 self._visit(*self._todo.pop())
             elif searched < len(self._objects):
                 self._attributes(*self._objects[searched])
                 searched += 1
-            elif known < len(self._lines) + len(self._texts):
+            elif known != (met := (len(self._lines), len(self._read), len(self._texts))):
                 # Each function that was met has brought more names to look for in the objects.
-                known, searched = len(self._lines) + len(self._texts), 0
+                known, searched = met, 0
             else:
                 break
         else:
@@ -152,10 +155,13 @@ class State:
         reflects = any(each.name == "globals" for each in found)
         for mention in found:
             word, kind = mention.name, mention.kind
-            label = f".{word}" if kind in ("attribute", "text") else repr(word)
+            is_variable = kind in ("global", "cell", "import")
+            label = repr(word) if is_variable else f".{word}"
             self._lines.setdefault(label, set()).add(mention)
-            if kind in ("attribute", "text"):
+            if not is_variable:
                 self._mentions.add(word)
+            if kind == "attribute":
+                self._read.add(word)
             if kind == "text":
                 self._todo.append((word, label))
             if kind == "import":
@@ -168,6 +174,8 @@ class State:
             # `super()` brings the class, whose constructor is not called for that.
             if variable != "__class__":
                 self._note(_contents, cell, None, repr(variable))
+        # A notebook's %autoreload replaces the code.
+        self._note(getattr, function, "__code__", repr(function.__name__))
         self._todo += [(function.__defaults__, name), (function.__kwdefaults__, name)]
         self._objects.append((function, name))
 
@@ -205,8 +213,11 @@ class State:
                 self._todo += [(vars(holder).get(key), name) for key in names]
             return
         for base in kind.__mro__:
-            for key, member in vars(base).items() if not is_library(base.__module__) else ():
-                if self._is_named(key) or _is_implied(key, member, kind is holder):
+            if is_library(base.__module__):
+                continue
+            self._note(_members, base, None, f"the attributes of {base.__name__}")
+            for key, member in vars(base).items():
+                if self._is_named(key, member) or _is_implied(key, member, kind is holder):
                     self._note(_member, base, key, f".{key}")
                     if isinstance(member, MemberDescriptorType) and kind is not holder:
                         self._note(_slot, holder, key, f".{key}")
@@ -214,6 +225,8 @@ class State:
         if not isinstance(own, dict):
             return
         self._todo.append((own.get("__wrapped__"), name))
+        if kind.__module__ == "functools" and hasattr(kind, "cache_info"):
+            self._note(_misses, holder, None, name)
         module = is_module(holder)
         base = kind._library_class if module else kind
         everything = base.__module__.startswith("gradten.")
@@ -223,14 +236,17 @@ class State:
         # An attribute that is set later may hide the class's, or replace a default.
         self._note(_length, own, None, f"the attributes of {kind.__name__}")
         for key, item in own.items():
-            if everything or self._is_named(key) or (module and _is_state(item)):
+            if everything or self._is_named(key, item) or (module and _is_state(item)):
                 self._note(dict.get, own, key, f".{key}")
 
-    def _is_named(self, attribute: str) -> bool:
-        """Whether the code spells it out, or could put it together for `getattr`."""
-        if attribute in self._mentions:
+    def _is_named(self, attribute: str, value: object) -> bool:
+        """Whether the code spells it out, or could put it together for `getattr`.
+
+        A number is never called, so `optimizer.step()` does not name a count `self.step`.
+        """
+        if attribute in (self._read if is_scalar(value) else self._mentions):
             return True
-        texts = tuple(self._texts) if "'getattr'" in self._lines else ()
+        texts = tuple(self._texts) if any(map(self._lines.get, _LOOKUPS)) else ()
         return str(attribute).startswith(texts) or str(attribute).endswith(texts)
 
     def change_since(self, before: State) -> str | None:
@@ -254,7 +270,8 @@ class State:
         return [each.tallies for each in lines] == [True] and not parts.tensors + parts.objects
 
     def guard(self) -> Guard:
-        return Guard(self._facts.values())
+        # A cache that the trace did not fill may grow afterwards.
+        return Guard([fact for fact in self._facts.values() if fact.read is not _misses])
 
 
 class Guard:
@@ -348,6 +365,15 @@ def _member(kind: type, name: str) -> object:
     return vars(kind).get(name, _ABSENT)
 
 
+def _members(kind: type, _: None) -> int:
+    """Their number, without the one that copying an instance leaves."""
+    return len(kind.__dict__) - ("__slotnames__" in kind.__dict__)
+
+
+def _misses(cached: Any, _: None) -> object:
+    return cached.cache_info().misses
+
+
 def _slot(holder: object, name: str) -> object:
     return getattr(holder, name, _ABSENT)
 
@@ -375,6 +401,7 @@ _COMPARED: dict[_Reader, Callable[[Any, Any], bool]] = {
     _listed: _same_items,
     _declared: _same_items,
     _length: eq,
+    _members: eq,
     _digest: eq,
     _position: eq,
 }

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from gradten._interception import each_time
+from gradten._interception import bypassing, each_time
 from gradten._ops import creation, state_dicts
 from gradten._ops.arguments import frozen, number, pairs
 from gradten._ops.dispatch import Host, Op, Plan, apply, operation
@@ -60,6 +60,7 @@ class Generator:
         >>> gt.rand(2, generator=generator).tolist() == first.tolist()
         True
         """
+        bypassing("takes a generator's state")
         state = self._stream().bit_generator.state
         words = [*divmod(state["state"]["state"], 2**64), *divmod(state["state"]["inc"], 2**64)]
         words += state["has_uint32"], state["uinteger"]

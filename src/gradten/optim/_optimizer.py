@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar, overload
 import gradten as gt
 from gradten._autograd import Recording
 from gradten._formulas.updates import Update
-from gradten._interception import anywhere, aside, changing, each_time
+from gradten._interception import anywhere, aside, bypassing, changing, each_time
 from gradten._ops import state, state_dicts
 from gradten._ops.updates import send, update_in_place
 from gradten._public import public
@@ -265,6 +265,7 @@ class Optimizer:
         >>> list(gt.optim.SGD([gt.ones(2, requires_grad=True)]).state_dict())[:2]
         ['param_groups.0.size', 'param_groups.0.lr']
         """
+        bypassing("takes an optimiser's state")
         self._send_settings()
         entries = self._option_entries()
         for number, (p, update) in enumerate(self._with_updates()):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import gradten as gt
-from gradten._interception import changing, each_time
+from gradten._interception import bypassing, changing, each_time
 from gradten._ops import state_dicts
 from gradten._public import public
 from gradten._tensor import Tensor
@@ -97,6 +97,7 @@ class LRScheduler:
     @public
     def state_dict(self) -> dict[str, Tensor]:
         """The number of steps and the rates. The constructor's arguments are not in it."""
+        bypassing("takes a schedule's state")
         return {
             "last_epoch": gt.tensor(self.last_epoch),
             "base_lrs": gt.tensor(self._chain.current_bases(), dtype=gt.float64),
