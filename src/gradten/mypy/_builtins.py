@@ -62,8 +62,7 @@ def iterated(site: Site, call: FunctionContext) -> Type:
 
 def power(fullname: str, site: Site, call: MethodContext) -> Type:
     """typeshed makes `d ** -0.5` an `Any`, which would make a tensor times it `Any` too."""
-    uses_tensors = any(name.partition(".")[0] == "gradten" for name in site.checker.imports())
-    if not uses_tensors or not isinstance(get_proper_type(call.default_return_type), AnyType):
+    if not site.uses_tensors or not isinstance(get_proper_type(call.default_return_type), AnyType):
         return call.default_return_type
     operands = [get_proper_type(type) for type in (call.type, *call.arg_types[0])]
     names = {type.type.fullname if isinstance(type, Instance) else "" for type in operands}

@@ -37,6 +37,7 @@ from gradten.mypy import (
     _containers,
     _library,
     _names,
+    _scalars,
     _signatures,
     _types,
 )
@@ -109,6 +110,8 @@ class TensorMethod(Callee):
     def signature(self, site: Site, context: Signing) -> FunctionLike:
         # A method that is assigned from a function has no name for mypy's messages.
         erased = _library.erased(context.default_signature).with_name(f"{self.name} of Tensor")
+        if self.name.startswith("__"):
+            erased = _scalars.admitted(site, erased)
         return _remember(site, erased, erased)
 
     def result(self, site: Site, call: Call) -> Type:

@@ -41,6 +41,7 @@ from gradten.mypy import (
     _names,
     _private,
     _probes,
+    _scalars,
     _signatures,
     _torch,
     _types,
@@ -301,6 +302,8 @@ class GradtenPlugin(Plugin):
     def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
         if fullname in _builtins.POWERS and self._is_in_use():
             return self._guarded(partial(_builtins.power, fullname), "default_return_type")
+        if fullname == _scalars.UFUNC_CALL and self._is_in_use():
+            return self._guarded(_scalars.of_ufunc, "default_return_type")
         if fullname == "builtins.str.format" and self._is_in_use():
             return self._guarded(_builtins.formatted, "default_return_type")
         if fullname in _builtins.EQUALITIES and self._is_in_use():

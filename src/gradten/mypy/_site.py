@@ -97,6 +97,11 @@ class Site:
         site.functions = [function]
         return site
 
+    @property
+    def uses_tensors(self) -> bool:
+        """Whether this file imports gradten. Others keep the types that mypy gives them."""
+        return any(name.partition(".")[0] == "gradten" for name in self.checker.imports())
+
     def flow(self, scope: FuncDef | MypyFile | None = None) -> _flow.Flow:
         scope = scope or (self.functions[-1] if self.functions else self.checker.module)
         if scope not in self.memory.flows:

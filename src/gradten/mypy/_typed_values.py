@@ -22,7 +22,7 @@ from gradten._rules.values import UNKNOWN, Entries, Repeated, UncheckedDim, Unkn
 from gradten._spec import dtypes
 from gradten._spec.kinds import CPU, Dense, Sparse
 from gradten._spec.spec import UNCHECKED, Axis, Dims, Group, Spec
-from gradten.mypy import _names, _types
+from gradten.mypy import _names, _scalars, _types
 from gradten.mypy._site import Site
 from gradten.mypy._values import Object, Returns, join, nested
 
@@ -74,6 +74,8 @@ def _from_instance(site: Site, instance: Instance, depth: int) -> object:
     if info.fullname in _PYTHON:
         known = instance.last_known_value
         return known.value if known else Unknown(_PYTHON[info.fullname])
+    if kind := _scalars.kind_of(info):
+        return Unknown(kind)
     if info.has_base(_names.MODULE) or info.has_base(_names.CONFIG):
         return Object(info.fullname)
     if info.name == "UncheckedDim":
