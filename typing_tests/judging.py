@@ -1,4 +1,4 @@
-"""Checking and running generated programs, and holding them to the design's three properties.
+"""Checking and running generated programs, and holding them to the checker's three promises.
 
     python -m typing_tests.judging FIRST_SEED COUNT
 

@@ -1,4 +1,4 @@
-"""The design's three properties, on generated programs. `judging.py` can try many more."""
+"""The checker's three promises, on generated programs. `judging.py` can try many more."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""The design's properties of rules, on the calls that each row of the table makes to them."""
+"""The properties of rules, on the calls that each row of the table makes to them."""
 
 import ast
 from dataclasses import dataclass

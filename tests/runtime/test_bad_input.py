@@ -1,4 +1,4 @@
-"""A refusal has the design's form, changes no tensor, and its traceback ends at the caller."""
+"""A refusal has the usual form, changes no tensor, and its traceback ends at the caller."""
 
 import sys
 import traceback

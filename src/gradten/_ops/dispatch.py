@@ -330,7 +330,7 @@ def require_tensor(value: object, name: str) -> None:
 def _explain(
     error: Exception, rule: Rule[Any], operands: Sequence[object], options: tuple[object, ...]
 ) -> NoReturn:
-    """Raise what went wrong in the design's form. It is worked out only now, off the hot path."""
+    """Raise what went wrong as a `TensorError`. It is worked out only now, off the hot path."""
     for name, operand in zip(rule.parameters, operands, strict=False):
         if not isinstance(operand, Host) and (operand is not None or name == rule.parameters[0]):
             try:
