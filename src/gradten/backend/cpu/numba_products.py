@@ -19,6 +19,8 @@ from gradten.backend.protocol import Array, ArrayType, Kernel
 
 # A block of the right operand, which stays in the second-level cache.
 _DEPTH, _ROW_BYTES = 256, 1024
+# A block of the result, which is added to several times, stays in the third-level cache.
+_ROWS = 1024
 # Up to this many rows, the right operand is read where it lies, a few of its rows at a time.
 _FEW_ROWS, _FEW_DEPTH = 6, 8
 _SHORTEST_SWEEP, _MOST_SWEEPS = 96, 16
@@ -40,7 +42,8 @@ def _block(batch: int, m: int, n: int, k: int, itemsize: int, team: int) -> tupl
     """The rows, columns and depth of a block. Only the depth has an effect on the result."""
     panel = compiler.processor().panel_bytes // itemsize
     depth = _FEW_DEPTH if m <= _FEW_ROWS else evenly(k, -(-k // _DEPTH), 16)
-    down, across = 1, -(-n // (_ROW_BYTES * _DEPTH // max(depth, _DEPTH // 16) // itemsize))
+    widest = _ROW_BYTES * _DEPTH // max(depth, _DEPTH // 16) // itemsize
+    down, across = -(-m // _ROWS), -(-n // widest)
     work = batch * max(m, 16) * n * k
     wanted = 1 if team == 1 else min(2 * team, work // _TASK_PRODUCTS)
     # Until the threads have equal shares, cut the longer side: each block copies its operands.
