@@ -76,7 +76,9 @@ def zeros(shape, dtype=float):
     _allocations[current_device(), memory.ctypes.data + start, size] = memory
     if graphs.capturing():
         graphs.defer(lambda: memory.fill(0))
-    return ndarray(memory[start : start + size].view(dtype).reshape(shape), current_device())
+    array = ndarray(memory[start : start + size].view(dtype).reshape(shape), current_device())
+    array.loan = graphs.borrow(size)
+    return array
 
 
 def empty(shape, dtype=float):

@@ -61,7 +61,7 @@ def modules():
         cuda=cuda,
         ndarray=arrays.ndarray,
         RawKernel=RawKernel,
-        get_default_memory_pool=graphs.pool,
+        get_default_memory_pool=graphs.MemoryPool,
         empty=arrays.empty,
         zeros=arrays.zeros,
         add=SimpleNamespace(at=on_device(_add_at)),

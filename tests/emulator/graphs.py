@@ -1,12 +1,14 @@
 """Stream capture. While a thread captures, work is recorded and not done, and waiting fails."""
 
 import threading
-from contextlib import nullcontext
+import weakref
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 
 class _State(threading.local):
     recorded = None
+    allocator = None
     stream = SimpleNamespace(ptr=0)
 
 
@@ -67,14 +69,63 @@ class Stream:
         return Graph(actions)
 
 
-def pool():
-    """Each recorded action keeps its own arrays alive, so a pool has nothing to do."""
-    return SimpleNamespace(malloc=None, free_all_blocks=lambda: None)
+class Memory:
+    """The driver's account of a block. The bytes are elsewhere: recorded actions hold them."""
+
+    def __init__(self, size):
+        self.size = size
+        live_blocks.add(self)
+
+
+live_blocks = weakref.WeakSet()
+_free_blocks = []
+
+
+class _Loan:
+    """A block is free once this is gone."""
+
+
+class MemoryPool:
+    """As in CuPy 14, free blocks outlive the pool, unless `free_all_blocks` has returned them."""
+
+    def __init__(self, allocator=Memory):
+        self._allocator, self._total = allocator, 0
+        self._free = []
+        _free_blocks.append(self._free)
+
+    def malloc(self, size):
+        block, loan = (size, self._allocator(size)), _Loan()
+        self._total += size
+        weakref.finalize(loan, self._free.append, block)
+        return loan
+
+    def free_all_blocks(self):
+        self._total -= sum(size for size, _ in self._free)
+        self._free.clear()
+
+    def total_bytes(self):
+        return self._total
+
+
+def borrow(size):
+    """What an array holds while it lives, if it is made under `using_allocator`."""
+    return _state.allocator and _state.allocator(size)
+
+
+@contextmanager
+def using_allocator(allocator):
+    before, _state.allocator = _state.allocator, allocator
+    try:
+        yield
+    finally:
+        _state.allocator = before
 
 
 CUDA_NAMES = {
     "Stream": Stream,
     "get_current_stream": current_stream,
-    "MemoryPool": pool,
-    "using_allocator": nullcontext,
+    "Memory": Memory,
+    "MemoryPointer": lambda memory, offset: memory,
+    "MemoryPool": MemoryPool,
+    "using_allocator": using_allocator,
 }

@@ -56,6 +56,7 @@ class Device:
         self._kernels: dict[Source, cupy.RawKernel] = {}
         self._fault: Array | None = None
         self.capture = Capture()
+        self.retired_pools: list[cupy.cuda.MemoryPool] = []
         self._unread = False
         self._codes: dict[str, int] = {}
         self._fault_lock = threading.Lock()

@@ -2,23 +2,67 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gradten.backend.cuda._device import Device
 from gradten.backend.protocol import Array, Capturable
+from gradten.errors import DeviceError
 
 if TYPE_CHECKING:
+    from cupy.cuda import MemoryPointer
+
     from gradten.backend.updates import UpdatesBackend
 
 MAX_KEYS = 4096
 """The most random arrays in one graph."""
 
 
+class _Memory:
+    """A graph's pool, which nothing else allocates from.
+
+    When memory runs short, CuPy's pool returns its free blocks to the driver, though captured
+    launches use them: so they are held here. And a pool that is dropped never returns its free
+    blocks: so it is kept until it has.
+    """
+
+    def __init__(self, device: Device) -> None:
+        cuda = device.cupy.cuda
+        blocks: list[MemoryPointer] = []
+
+        def allocate(size: int) -> MemoryPointer:
+            blocks.append(cuda.MemoryPointer(cuda.Memory(size), 0))
+            return blocks[-1]
+
+        self._device, self._blocks = device, blocks
+        self.pool = cuda.MemoryPool(allocate)
+
+    def retire(self, results: list[Array]) -> None:
+        """The graph is gone. Arrays that it has lent may live on."""
+        results.clear()
+        self._blocks.clear()
+        self._device.retired_pools.append(self.pool)
+        _sweep(self._device)
+
+
+def _sweep(device: Device) -> None:
+    """Return to the driver what is free in the pools of former graphs."""
+    if device.capture.key is not None:
+        return  # Freeing waits for the device.
+    pools, device.retired_pools = device.retired_pools, []
+    with device.entered:
+        for pool in pools:
+            pool.free_all_blocks()
+            if pool.total_bytes():
+                device.retired_pools.append(pool)
+
+
 class CudaGraph:
-    """See `protocol.Graph`. Its temporaries lie in a pool that nothing else allocates from."""
+    """See `protocol.Graph`."""
 
     def __init__(self, device: Device, updates: UpdatesBackend, function: Capturable) -> None:
         cupy = device.cupy
@@ -29,14 +73,16 @@ class CudaGraph:
         # The runs before the capture have left as much memory in the common pool.
         cupy.get_default_memory_pool().free_all_blocks()
         self._keys = device.zeros((MAX_KEYS,), "float64")
-        self._pool = cupy.cuda.MemoryPool()
+        self.results: list[Array] = []
+        memory = _Memory(device)
+        weakref.finalize(self, memory.retire, self.results).atexit = False
         # The default stream cannot be captured.
         stream = cupy.cuda.Stream(non_blocking=True)
-        with stream, cupy.cuda.using_allocator(self._pool.malloc):
+        with stream, cupy.cuda.using_allocator(memory.pool.malloc):
             stream.begin_capture()
             try:
                 device.capture.key = self._key
-                self.results = function(self._before.append)
+                self.results += function(self._before.append)
             finally:
                 device.capture.key = None
                 self._graph = stream.end_capture()
@@ -63,8 +109,9 @@ class CudaGraph:
 
 def capture(device: Device, updates: UpdatesBackend, function: Capturable) -> CudaGraph | None:
     with device.entered:
-        try:
+        _sweep(device)
+        # CUDA refuses to wait during a capture, as CuPy's sorting does. Nothing has run.
+        with suppress(RuntimeError, MemoryError, DeviceError):
             return CudaGraph(device, updates, function)
-        except (RuntimeError, MemoryError):
-            # CUDA refuses to wait during a capture, as CuPy's sorting does. Nothing has run.
-            return None
+        _sweep(device)  # The traceback held the attempt's arrays.
+        return None
