@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+from functools import cache
 
 import numpy as np
 import pytest
@@ -210,8 +211,47 @@ def test_a_refused_convolution_is_still_made(faked, function, monkeypatch):
 @pytest.mark.parametrize(("dtype", "causal"), [("float16", False), ("bfloat16", True)])
 def test_cudnn_attends(gpu, dtype, causal, monkeypatch):
     require_cudnn(gpu, gpu.fused)
-    monkeypatch.setattr(_attention, "_launcher", lambda *_: lambda *_: pytest.fail("ours ran"))
-    check_attention(gpu, attention_sizes((2, 4, 2), 64, 72, 16, 24, dtype, causal))
+    sizes = attention_sizes((2, 4, 2), 64, 72, 16, 24, dtype, causal)
+    ours, launcher = [], _attention._launcher
+
+    def spy(*arguments):
+        launch = launcher(*arguments)
+        return lambda *arrays: (ours.append(arguments[-1]), launch(*arrays))
+
+    monkeypatch.setattr(_attention, "_launcher", spy)
+    keep_attention_kernels(gpu, monkeypatch)
+    for _ in range(2):
+        check_attention(gpu, sizes)
+        assert ours == ["forward", "to_queries", "to_keys"]  # Only for the trial.
+
+
+def keep_attention_kernels(gpu, monkeypatch):
+    for name in ("attention", "attention_backward"):
+        monkeypatch.setattr(gpu.fused, name, cache(getattr(gpu.fused, name)))
+
+
+@pytest.mark.parametrize(("node", "output"), [("sdpa", 0), ("sdpa", 1), ("sdpa_backward", 1)])
+def test_a_wrong_result_of_cudnn_is_not_used(faked, node, output, monkeypatch):
+    add_node = cudnn_frontend.pygraph._node
+
+    def faulty(self, name, compute, *rest):
+        def scaled(*arrays):
+            return [x * (1.44 if i == output else 1) for i, x in enumerate(compute(*arrays))]
+
+        return add_node(self, name, scaled if name == node else compute, *rest)
+
+    monkeypatch.setattr(cudnn_frontend.pygraph, "_node", faulty)
+    keep_attention_kernels(faked, monkeypatch)
+    sizes = attention_sizes((1, 1, 1), 64, 64, 16, 16, "bfloat16", True)
+    with pytest.warns(RuntimeWarning, match="attention is not used .* disagrees"):
+        check_attention(faked, sizes)
+    check_attention(faked, sizes)
+    assert linking.calls[node] == 1
+
+
+def test_a_plan_that_cudnn_cannot_run_is_survived(faked, monkeypatch):
+    monkeypatch.delattr(cudnn_frontend.pygraph, "execute")
+    check_attention(faked, attention_sizes((1, 1, 1), 64, 64, 16, 16, "bfloat16", True))
 
 
 @pytest.mark.parametrize("refused", ["sdpa", "sdpa_backward", "the import", "the layout"])

@@ -1,7 +1,8 @@
 """Attention by cuDNN, through the package `nvidia-cudnn-frontend`.
 
 Its statistics are stored as those of our own kernels, so either backward pass can follow either
-forward one.
+forward one. Releases of cuDNN have misread some strides in silence, so each layout is first
+compared with our own kernel.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from gradten.backend.cuda._device import Device, strides_of
 from gradten.backend.cuda._geometry import PACK_BYTES, Ints
 from gradten.backend.cuda._nvidia import INT_LIMIT, Declined, require_wanted
 from gradten.backend.cuda._pointwise import copy, filler, pointwise
+from gradten.backend.cuda._trial import on_trial
 from gradten.backend.fused import Attention
 from gradten.backend.protocol import Array, ArrayType, Kernel
 
@@ -62,9 +64,10 @@ class CudnnAttention:
         except Exception as error:  # A broken installation fails in many ways.
             raise Declined(f"cuDNN's frontend cannot be loaded: {error}") from error
 
-    def forward(self, sizes: Attention) -> Kernel:
+    def forward(self, sizes: Attention, own: Kernel) -> Kernel:
         device, rows = self._device, ArrayType((*sizes.query[:3], 1), "float32")
         run, ones = self._runner(sizes, 3), filler(device, rows)
+        log_total = pointwise(device, LOG_TOTAL, [rows, rows], "float32", rows)
 
         def kernel(query: Array, key: Array, value: Array, mask: None) -> Array:
             result, totals = by_position(device, sizes.result, sizes.dtype), device.empty(*rows)
@@ -75,9 +78,12 @@ class CudnnAttention:
             ones(1, out=shares)
             return result, statistics
 
-        return kernel
+        def compared(made: Array) -> tuple[Array, Array]:
+            return made[0], log_total(*_planes(made[1]))
 
-    def backward(self, sizes: Attention) -> Kernel:
+        return on_trial(device, "cuDNN's attention", kernel, own, compared)
+
+    def backward(self, sizes: Attention, own: Kernel) -> Kernel:
         device, rows = self._device, ArrayType((*sizes.query[:3], 1), "float32")
         run = self._runner(sizes, 6)
         totals = pointwise(device, LOG_TOTAL, [rows, rows], "float32", rows)
@@ -90,7 +96,7 @@ class CudnnAttention:
             run(query, key, value, result, gradient, totals(*_planes(statistics)), *gradients)
             return gradients
 
-        return kernel
+        return on_trial(device, "cuDNN's gradient of attention", kernel, own)
 
     def _runner(self, sizes: Attention, inputs: int) -> Callable[..., None]:
         """A function of the arrays of `sdpa` or `sdpa_backward`, in order, and then the results."""
@@ -114,7 +120,10 @@ class CudnnAttention:
                 graph, tensors, room = plan
                 workspace = self._device.empty((max(room, 1),), "uint8")
                 addresses = dict(zip(tensors, (x.data.ptr for x in arrays), strict=True))
-                graph.execute(addresses, workspace.data.ptr, handle=self._handle)
+                try:
+                    graph.execute(addresses, workspace.data.ptr, handle=self._handle)
+                except Exception as error:  # If the device is at fault, our kernel will say so.
+                    raise Declined(f"cuDNN cannot run its plan: {error}") from error
 
         return run
 

@@ -38,13 +38,13 @@ class CudaFused(FusedBackend):
     def attention(self, sizes: Attention) -> Kernel | None:
         if not _attention.serves(sizes):
             return None
-        kernel = _attention.attention(self._device, sizes)
+        kernel = own = _attention.attention(self._device, sizes)
         if _cudnn_attention.serves(self._device, sizes):
-            kernel = preferring(lambda: self.cudnn().forward(sizes), kernel)
+            kernel = preferring(lambda: self.cudnn().forward(sizes, own), own)
         return self._device.pinned(kernel)
 
     def attention_backward(self, sizes: Attention) -> Kernel:
-        kernel = _attention.attention_backward(self._device, sizes)
+        kernel = own = _attention.attention_backward(self._device, sizes)
         if _cudnn_attention.serves(self._device, sizes):
-            kernel = preferring(lambda: self.cudnn().backward(sizes), kernel)
+            kernel = preferring(lambda: self.cudnn().backward(sizes, own), own)
         return self._device.pinned(kernel)
