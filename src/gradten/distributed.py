@@ -9,7 +9,7 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 import gradten as gt
-from gradten._interception import computing
+from gradten._interception import bypassing, computing, each_time
 from gradten._ops.collectives import all_reduce, broadcast, described, shard
 from gradten._public import public
 from gradten._rules.structure.common import as_count
@@ -98,7 +98,7 @@ def barrier() -> None:
     >>> gt.distributed.barrier()
     """
     if computing():
-        job.current().agree("barrier")
+        each_time(lambda: job.current().agree("barrier"))
 
 
 @public
@@ -111,6 +111,7 @@ def broadcast_parameters(module: gt.nn.Module) -> None:
     ranks, state = job.current(), [*module.named_parameters(), *module.named_buffers()]
     if ranks.size == 1 or not computing():
         return
+    bypassing("compares the ranks' models")
     ranks.agree("broadcast_parameters")
     models = ranks.gather([f"{path}: {described(x._meta)}, {_role(x)}" for path, x in state])
     for other, model in enumerate(models):
@@ -161,10 +162,10 @@ def average_gradients(module: gt.nn.Module, *, bucket_bytes: int = 1 << 25) -> N
         return
     parameters = list(module.parameters())
     dense: list[Tensor] = []
-    for x, layouts in zip(parameters, _layouts(parameters), strict=True):
-        if "dense" in layouts:
+    for x, layout in zip(parameters, _layouts(parameters), strict=True):
+        if layout == "dense":
             dense.append(x)
-        elif "sparse" in layouts:
+        elif layout == "sparse":
             x.grad = all_reduce(_no_entries(x) if x.grad is None else x.grad, "mean")
     for bucket in _buckets(dense, bucket_bytes):
         sizes = [x.numel() for x in bucket]
@@ -173,16 +174,30 @@ def average_gradients(module: gt.nn.Module, *, bucket_bytes: int = 1 << 25) -> N
             x.grad = part.reshape(x.shape).to(x.dtype)
 
 
-def _layouts(parameters: list[Tensor]) -> list[tuple[str, ...]]:
-    """For each parameter, what its gradient is on each rank."""
+def _layouts(parameters: list[Tensor]) -> list[str]:
+    """For each parameter, what its mean gradient will be: "dense", "sparse" or ""."""
     gradients = [x.grad for x in parameters]
     own = ["" if g is None else "sparse" if g.layout is gt.Sparse else "dense" for g in gradients]
     if not computing():
-        return [(layout,) for layout in own]
+        return own
     ranks, types = job.current(), repr([x._meta.array_type for x in parameters])
     model = f"{count(len(own), 'parameter')} (hash of types: {zlib.crc32(types.encode()):08x})"
-    ranks.agree(f"average_gradients of {model}")
-    return list(zip(*ranks.gather(own), strict=True))
+    agreed: list[str] = []
+
+    # A replay makes this exchange too, since another rank may be tracing.
+    def exchange() -> None:
+        ranks.agree(f"average_gradients of {model}")
+        everyone = zip(*ranks.gather(own), strict=True)
+        found = ["dense" if "dense" in each else max(each) for each in everyone]
+        if agreed and found != agreed:
+            raise DistributedError(
+                "other ranks have other gradients than when this one's step was traced",
+                remedy="call average_gradients outside the compiled function",
+            ).during("average_gradients")
+        agreed[:] = found
+
+    each_time(exchange)
+    return agreed
 
 
 def _no_entries(x: Tensor) -> Tensor:

@@ -106,6 +106,24 @@ def check_every_kind_of_gradient(device, rank):
     assert exchanges.seen[2:] == [(6, gt.float32), (4, gt.float32), (2, gt.float64)]
 
 
+def check_one_rank_traces_while_another_replays(device, rank):
+    model = nn.Linear(1, 1).to(device)
+
+    @gt.compile
+    def step(x):
+        model.zero_grad()
+        model(x).sum().backward()
+        dist.average_gradients(model)
+        dist.barrier()
+
+    total = gt.compile(lambda x: dist.all_reduce(x.sum()))
+    for rows in 1, 1, 3, 1, 5:
+        x = gt.ones(rows if rank else 1, 1, device=device, requires_grad=True)
+        step(x.detach())
+        assert model.bias.grad.item() == (1 + rows) / 2
+        assert gt.grad(total(x), x).tolist() == [[2]] * len(x)
+
+
 def check_refusals_reach_all_ranks(device, rank):
     for model, words in [
         (nn.Linear(2, 3 + rank), r"2 tensors\n  rank 0  weight: float32\[3, 2\].*\n  rank 1  w"),

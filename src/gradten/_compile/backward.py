@@ -36,7 +36,7 @@ class Backward:
         self._forward, self._gradients = list(tracer.steps), list[int]()
         seeds = [filled(result, 1) for result in results]
         self._seeds = [tracer.bind(seed._value.data, seed._meta) for seed in seeds]
-        written = dict(tracer.written)
+        written, tracer.rehearsing = dict(tracer.written), True
         found = self._traced(tracer, results, seeds)
         for each in list(tracer.outside.values()):
             if each.node is not None and self._refusal:

@@ -158,6 +158,7 @@ def _twin(module: object) -> object:
 
     members = {"__call__": compiled(kind.__call__), "__reduce_ex__": reduce}
     members |= {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
+    members["_uncompiled"] = kind
     twin = type(kind)(kind.__name__, (kind,), members)
     _TWINS[twin] = None
     return _sharing(twin, module)

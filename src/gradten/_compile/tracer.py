@@ -49,6 +49,8 @@ class Tracer(Interceptor):
         self.written: dict[Value, int] = {}
         self.obstacle: str | None = None
         """Why a replay would not do what the function does."""
+        self.rehearsing = False
+        """Whether results serve only the trace. Other ranks then take no part."""
         self._arrays: dict[int, tuple[int, Callable[[], object]]] = {}
         self._known: dict[int, tuple[Value, Meta, Node | None]] = {}
         for x in known:
@@ -96,7 +98,7 @@ class Tracer(Interceptor):
         if call.target is not None:
             step = step._replace(replaces=self.variable(call.target))
         try:
-            data = execute(call)
+            data = copy.copy(call.data[0]) if self.rehearsing and plan.collective else execute(call)
         except Exception:
             self.obstacle = f"it goes on after {plan.operation} has failed"
             raise

@@ -42,6 +42,12 @@ def has_class(value: object, *classes: type) -> bool:
     return issubclass(type(value), classes)
 
 
+def class_of(value: object) -> type:
+    """That of a module from `gt.compile` is the one that was compiled."""
+    kind: type = vars(type(value)).get("_uncompiled", type(value))
+    return kind
+
+
 def attribute(owner: object, name: str) -> Any:
     """One that is stored, not computed."""
     if has_class(owner, nn.ModuleDict) and name in vars(owner)["_modules"]:
@@ -58,7 +64,7 @@ def items_of(value: Any) -> Any:
     """A list or dict of what a container holds, or `None`."""
     if type(value) in (list, *_MAPPINGS) or has_class(value, tuple):
         return value
-    if type(value) is nn.Sequential:
+    if class_of(value) is nn.Sequential:
         return list(value)
     if type(value) in (nn.ModuleList, nn.ModuleDict):
         return vars(value)["_modules"]
@@ -95,7 +101,7 @@ def _is_settled(owner: Any, name: str | int, value: Any) -> bool:
 
 
 def _is_layer(module: nn.Module) -> bool:
-    return type(module) is module._library_class
+    return class_of(module) is module._library_class
 
 
 @cache
@@ -201,7 +207,7 @@ class Describer:
         return {"some": [self.describe(item, depth) for item in different.values()]}
 
     def _object(self, value: Any, depth: int) -> Any:
-        name = self.name_of(type(value))
+        name = self.name_of(class_of(value))
         if name is None or inspect.getattr_static(value, "__dict__", None) is None:
             return UNKNOWN
         own = vars(value)

@@ -11,7 +11,7 @@ from typing import Any
 
 from gradten._cells.magics import TIMED, Cell
 from gradten._notebook.definitions import Definition, Definitions
-from gradten._notebook.describing import MISSING, Describer, has_class, modules_in
+from gradten._notebook.describing import MISSING, Describer, class_of, has_class, modules_in
 from gradten._notebook.origins import Origins
 from gradten._notebook.reading import CONSTRUCTORS, Effect, Reading, Use
 
@@ -86,7 +86,7 @@ class Survey:
                 self._note_effect(use, path)
                 for value in [own for own in path if id(own) not in searched]:
                     searched.add(id(value))
-                    kinds = {type(value), *map(type, modules_in(value))}
+                    kinds = {class_of(value), *map(class_of, modules_in(value))}
                     for maker in (value, *(cls for kind in kinds for cls in kind.__mro__)):
                         if definition := self._definitions.of(maker):
                             readings[definition] = definition.reading
