@@ -363,13 +363,14 @@ if TYPE_CHECKING:
     from gradten._api import all as all
     from gradten._api import any as any
     from gradten._api import bool as bool
-    from gradten._api import compile as compile
     from gradten._api import gt as gt
     from gradten._api import max as max
     from gradten._api import min as min
     from gradten._api import pow as pow
     from gradten._api import round as round
     from gradten._api import sum as sum
+    from gradten._tools import *  # noqa: F403
+    from gradten._tools import compile as compile
 else:
     # Hidden from checkers, or every misspelt name would pass. Lazy, since the mypy plugin is part
     # of this package and must not load NumPy.
@@ -387,6 +388,8 @@ else:
         "testing",
     )
 
+    _PARTS = "gradten._api", "gradten._tools"
+
     _ABSENT = {
         "autocast": "convert the model, as with model.to(gt.bfloat16)",
         "autograd": "use gt.grad, gt.vjp or gt.custom_op",
@@ -403,15 +406,16 @@ else:
         if name in ("load_ipython_extension", "unload_ipython_extension"):
             return getattr(import_module("gradten._notebook.extension"), name)
         if not name.startswith("_") and name not in ("backend", "mypy"):
-            exported = vars(import_module("gradten._api"))
-            globals().update({key: value for key, value in exported.items() if key[0] != "_"})
-            if name in exported:
-                return exported[name]
+            for part in _PARTS:
+                exported = vars(import_module(part))
+                globals().update({key: value for key, value in exported.items() if key[0] != "_"})
+                if name in exported:
+                    return exported[name]
         remedy = f": {_ABSENT[name]}" if name in _ABSENT else ""
         raise AttributeError(f"module 'gradten' has no attribute {name!r}{remedy}")
 
     def __dir__():
         from importlib import import_module
 
-        exported = [name for name in vars(import_module("gradten._api")) if name[0] != "_"]
+        exported = [name for part in _PARTS for name in vars(import_module(part)) if name[0] != "_"]
         return sorted([*exported, "__version__", *_MODULES])

@@ -1,11 +1,7 @@
-"""Everything that `gradten` exports. The package imports this on first use."""
+"""What `gradten` exports, apart from `_tools`. The package imports this on first use."""
 
 # ruff: noqa: F403
 from gradten._checking import checked as checked
-from gradten._checkpoints import *
-from gradten._compile import compile as compile
-from gradten._custom.decorators import *
-from gradten._debugging import *
 from gradten._ops.activations import *
 from gradten._ops.arithmetic import *
 from gradten._ops.casts import *

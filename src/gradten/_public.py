@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from functools import cache, update_wrapper
 from inspect import CO_VARARGS, CO_VARKEYWORDS
+from itertools import count
 from types import CodeType, FrameType, FunctionType
 from typing import Any, TypeVar, cast
 
@@ -12,6 +13,7 @@ from gradten.errors import TensorError
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+_NUMBERED = "_p{}"
 _WRAPPER = """
 def wrap(_function):
     def call({parameters}):
@@ -31,7 +33,9 @@ def wrap(_function):
 def public(function: _Function) -> _Function:
     """Drop the library's frames from the traceback of a `TensorError`."""
     if isinstance(function, FunctionType):
-        call = _wrapper_maker(*_spelled_out(function.__code__))(function)
+        code = function.__code__
+        call = _wrapper_maker(*_spelled_out(code))(function)
+        call.__code__ = _renamed(call.__code__, code.co_varnames)
         call.__defaults__, call.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
     else:
         call = _wrapper_maker("*args, **kwargs", "*args, **kwargs")(function)
@@ -41,9 +45,10 @@ def public(function: _Function) -> _Function:
 def _spelled_out(code: CodeType) -> tuple[str, str]:
     """The parameters of a function, and the arguments that pass them all on.
 
-    Passing them through `*arguments, **keywords` would cost a sixth of a small operation.
+    Passing them through `*arguments, **keywords` would cost a sixth of a small operation. They
+    are numbered, since compiling a wrapper for each set of names would cost a sixth of the import.
     """
-    names = iter(code.co_varnames)
+    names = map(_NUMBERED.format, count())
     positional = [next(names) for _ in range(code.co_argcount)]
     keywords = [next(names) for _ in range(code.co_kwonlyargcount)]
     star = [f"*{next(names)}"] if code.co_flags & CO_VARARGS else []
@@ -53,6 +58,16 @@ def _spelled_out(code: CodeType) -> tuple[str, str]:
         positional.insert(code.co_posonlyargcount, "/")
     parameters = [*positional, *(star or ["*"] * bool(keywords)), *keywords, *rest]
     return ", ".join(parameters), ", ".join(arguments)
+
+
+def _renamed(code: CodeType, names: tuple[str, ...]) -> CodeType:
+    """A wrapper's code, with these names for its numbered parameters."""
+    new: dict[object, str] = {_NUMBERED.format(i): name for i, name in enumerate(names)}
+
+    def renamed(item: Any) -> Any:
+        return tuple(map(renamed, item)) if type(item) is tuple else new.get(item, item)
+
+    return code.replace(co_varnames=renamed(code.co_varnames), co_consts=renamed(code.co_consts))
 
 
 @cache

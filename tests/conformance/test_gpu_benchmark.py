@@ -112,7 +112,7 @@ def test_the_suites_exist():
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 def test_without_a_gpu_make_says_so():
-    command = ["make", "gpu", f"PYTHON={sys.executable}"]
+    command = ["make", "gpu", f"PYTHON={sys.executable}", "ARGS="]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode
     assert "Nothing ran on a GPU: " in done.stdout

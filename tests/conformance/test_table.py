@@ -25,7 +25,8 @@ def run_torch(case, dtype):
         operand = case.operands[name]
         x = torch.tensor(values).to(getattr(torch, operand.dtype or dtype))
         operands[name] = (x.to_sparse() if operand.sparse else x).requires_grad_(operand.grad)
-    with warnings.catch_warnings(action="ignore"):
+    # oneDNN's results at infinity depend on the processor, and PyTorch's own do not.
+    with warnings.catch_warnings(action="ignore"), torch.backends.mkldnn.flags(enabled=False):
         results = evaluate(case.reference, operands, torch=torch, F=torch.nn.functional, np=np)
         for index, y in enumerate(results):
             if isinstance(y, torch.Tensor) and y.requires_grad:

@@ -22,16 +22,16 @@ from gradten.backend.updates import Row, Updater, on_stored_entries, stored, wri
 # BLAS adds a dot product's terms in a row, so a long one is taken in pieces.
 _DOT_PIECE = 1 << 16
 
-_ON_NUMBERS: dict[str, Callable[..., float]] = {
-    "negative": operator.neg,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": operator.truediv,
-    "power": math.pow,
-    "sqrt": math.sqrt,
-    "equal": operator.eq,
-    "logical_not": operator.not_,
-    "where": lambda condition, then, otherwise: then if condition else otherwise,
+_ON_NUMBERS = {
+    "negative": "(-{})",
+    "subtract": "({} - {})",
+    "multiply": "({} * {})",
+    "divide": "({} / {})",
+    "power": "math.pow({}, {})",
+    "sqrt": "math.sqrt({})",
+    "equal": "({} == {})",
+    "logical_not": "(not {})",
+    "where": "({1} if {0} else {2})",
 }
 
 _Pass = Callable[[Sequence[Array], Sequence[float]], None]
@@ -70,7 +70,7 @@ class CpuUpdates:
 
     def updater(self, update: Update, dtype: str, often: bool = False) -> Updater:
         compute, half, is_large = compute_dtype(dtype), dtype in HALF_FLOATS, self._is_large
-        functions = [_on_numbers(each.body, update.scalars) for each in update.coefficients]
+        from_scalars = _coefficients(update)
         interpreted = _interpreted(update, compute)
         # NumPy's kernels convert a number again unless it is the very object that they last had.
         canonical = lru_cache(1)(lambda coefficients: coefficients)
@@ -84,7 +84,7 @@ class CpuUpdates:
                 count[()] = step = count.item() + 1
                 if step != last:
                     last, scalars = step, (*numbers, step, gain)
-                    coefficients = canonical(tuple([function(scalars) for function in functions]))
+                    coefficients = canonical(from_scalars(scalars))
                 worth = p.size if often else is_large(p.shape)
                 run = _compiled(update, compute) if worth else interpreted
                 if not half:
@@ -120,19 +120,22 @@ def _follow(master: Array, p: Array) -> None:
     np.copyto(master, p, "unsafe", master.astype(p.dtype).view(np.uint16) != p.view(np.uint16))
 
 
-def _on_numbers(node: Expr, names: tuple[str, ...]) -> Callable[[Sequence[float]], float]:
-    """An expression as a function of Python's numbers, on which NumPy is ten times as slow."""
-    if isinstance(node, Input):
-        return operator.itemgetter(names.index(node.name))
-    if isinstance(node, Constant):
-        return lambda numbers: node.value
-    assert isinstance(node, Call)
-    function = _ON_NUMBERS[node.function]
-    first, *others = (_on_numbers(argument, names) for argument in node.arguments)
-    if len(others) == 1:
-        (second,) = others
-        return lambda numbers: function(first(numbers), second(numbers))
-    return lambda numbers: function(first(numbers), *[each(numbers) for each in others])
+@cache
+def _coefficients(update: Update) -> Callable[[Sequence[float]], tuple[float, ...]]:
+    """Them all, as a function of Python's numbers, on which NumPy is ten times as slow."""
+
+    def text(node: Expr) -> str:
+        if isinstance(node, Input):
+            return f"numbers[{update.scalars.index(node.name)}]"
+        if isinstance(node, Constant):
+            return repr(node.value)
+        assert isinstance(node, Call)
+        return _ON_NUMBERS[node.function].format(*map(text, node.arguments))
+
+    items = "".join(f"{text(each.body)}, " for each in update.coefficients)
+    function: Callable[[Sequence[float]], tuple[float, ...]]
+    function = eval(f"lambda numbers: ({items})", {"math": math})
+    return function
 
 
 @cache

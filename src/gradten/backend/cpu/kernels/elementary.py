@@ -53,6 +53,12 @@ def _polynomial(x: Lanes, terms: Sequence[float]) -> Lanes:
     return result
 
 
+def _in_two_chains(x: Lanes, terms: Sequence[float]) -> Lanes:
+    """`_polynomial`, with the high terms beside the low ones, so that the processor waits less."""
+    square = x * x
+    return _polynomial(x, terms[4:]).fma(square * square, _polynomial(x, terms[:4]))
+
+
 def _split(x: Lanes, offset: int) -> tuple[Lanes, Lanes]:
     """Write x as n ln 2 + r. Gives r, and integers whose lowest bits are n + `offset`."""
     rounded = x.fma(1 / _LN2, _ROUNDER + offset)
@@ -103,7 +109,9 @@ def tanh(x: Lanes) -> Lanes:
 
 def erf(x: Lanes) -> Lanes:
     size = x.intrinsic("fabs").at_most(_ERF_LIMIT)
-    return _moderate_expm1(size * _polynomial(size, _ERF_TERMS)).intrinsic("copysign", x)
+    return _moderate_expm1(
+        size * (_in_two_chains if SINGLE else _polynomial)(size, _ERF_TERMS)
+    ).intrinsic("copysign", x)
 
 
 def log(x: Lanes) -> Lanes:
