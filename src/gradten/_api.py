@@ -1,7 +1,6 @@
 """What `gradten` exports, apart from `_tools`. The package imports this on first use."""
 
 # ruff: noqa: F403
-from gradten._checking import checked as checked
 from gradten._ops.activations import *
 from gradten._ops.arithmetic import *
 from gradten._ops.casts import *
@@ -21,10 +20,8 @@ from gradten._ops.softmax import *
 from gradten._ops.state import *
 from gradten._ops.statistics import *
 from gradten._ops.structure import *
-from gradten._sizes import *
 from gradten._spec.dtypes import *
 from gradten._spec.kinds import *
-from gradten._spellings import *
 from gradten._tensor import Tensor as Tensor
 from gradten.backend.cpu import get_num_threads as get_num_threads
 from gradten.backend.cpu import set_num_threads as set_num_threads

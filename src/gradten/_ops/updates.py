@@ -27,9 +27,10 @@ _NO_FACTOR = Host(None, None)
 
 
 class InPlacePlan(Plan):
-    """A plan whose kernel writes to its operands. Its result means nothing."""
+    """A plan whose kernel `writes` to the operands at these positions. Its result means nothing."""
 
-    __slots__ = ("replayed",)
+    __slots__ = ("replayed", "writes")
+    writes: tuple[int, ...]
     replayed: Kernel
     """The kernel for `gt.compile`, which is quicker once it has been compiled."""
 
@@ -54,6 +55,7 @@ def _UPDATE(result: Meta, settings: Meta, factor: Meta | None, *rest: Meta | Upd
 
     run = (updates.sparse_updater if gradient.sparse else updates.updater)(update, dtype)
     plan = InPlacePlan(partial(kernel, run))
+    plan.writes = tuple(2 + i for i in range(len(operands)) if i % width != 1)
     plan.replayed = partial(
         kernel, run if gradient.sparse else updates.updater(update, dtype, True)
     )

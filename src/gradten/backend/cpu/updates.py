@@ -133,8 +133,8 @@ def _coefficients(update: Update) -> Callable[[Sequence[float]], tuple[float, ..
         return _ON_NUMBERS[node.function].format(*map(text, node.arguments))
 
     items = "".join(f"{text(each.body)}, " for each in update.coefficients)
-    function: Callable[[Sequence[float]], tuple[float, ...]]
-    function = eval(f"lambda numbers: ({items})", {"math": math})
+    source = f"lambda numbers: ({items})"
+    function: Callable[[Sequence[float]], tuple[float, ...]] = eval(source, {"math": math})
     return function
 
 

@@ -109,9 +109,8 @@ def tanh(x: Lanes) -> Lanes:
 
 def erf(x: Lanes) -> Lanes:
     size = x.intrinsic("fabs").at_most(_ERF_LIMIT)
-    return _moderate_expm1(
-        size * (_in_two_chains if SINGLE else _polynomial)(size, _ERF_TERMS)
-    ).intrinsic("copysign", x)
+    polynomial = _in_two_chains if SINGLE else _polynomial
+    return _moderate_expm1(size * polynomial(size, _ERF_TERMS)).intrinsic("copysign", x)
 
 
 def log(x: Lanes) -> Lanes:
