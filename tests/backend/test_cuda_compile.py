@@ -5,8 +5,10 @@ import itertools
 import os
 import re
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from importlib import metadata
+from multiprocessing import get_context
 
 import pytest
 
@@ -86,12 +88,19 @@ def assert_compiles(sources, target, *extra):
     return log
 
 
-def assert_assembles_in_registers(sources, target=HOPPER, spare=0):
-    """A kernel with more than `spare` bytes in local memory would be correct, but slow."""
+def spills(sources, target, spare):
     log = assert_compiles(sources, target, "--ptxas-options=-v")
     frames = dict(re.findall(r"properties for (gt_\w+)\s.*?(\d+) bytes stack frame", log, re.S))
     assert frames.keys() == {source.name for source in sources}
-    assert {name: size for name, size in frames.items() if int(size) > spare} == {}
+    return {name: size for name, size in frames.items() if int(size) > spare}
+
+
+def assert_assembles_in_registers(sources, target=HOPPER, spare=0):
+    """A kernel with more than `spare` bytes in local memory would be correct, but slow."""
+    if spills(sources, target, spare):
+        # NVRTC can allocate registers differently for one source, late in a long process.
+        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+            assert fresh.submit(spills, sources, target, spare).result() == {}
 
 
 def pointwise(formula, dtype, variant, out=None):
