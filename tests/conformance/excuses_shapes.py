@@ -147,6 +147,12 @@ EXCUSES = [
         lambda s: s.input.ndim > 2 or s.get("num_samples", 1) == 0,
         lambda s: s.against(_as_rows),
     ),
+    Differs(
+        "ranks",
+        "multinomial",
+        lambda s: s.input.shape[-1] > 2**24,
+        lambda s: s.against(lambda f, x, count: f(x[..., : 2**24], count)),
+    ),
     Refuses(
         "sizes", "chunk", _uneven_chunks, ShapeError, "equal chunks", lambda s: s.spelled(_as_split)
     ),

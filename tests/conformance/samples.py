@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 import numpy as np
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 
 import gradten as gt
 from gradten.backend.common import numpy_dtype
@@ -117,12 +118,22 @@ class Outcome:
     error: Exception | None = None
 
 
+class _OnesForEmpty(TorchFunctionMode):
+    """Some samples are made with `empty`, and would be judged by what the memory held before."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs or {}))
+        if "empty" in function.__name__.split("_") and result.layout is torch.strided:
+            result.detach().fill_(1)
+        return result
+
+
 def seeded(generate, *args, **kwargs):
     """What a generator of samples gives, which is then the same in every run."""
     torch.manual_seed(0)
     random.seed(0)
     np.random.seed(0)
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), _OnesForEmpty():
         return list(generate(*args, **kwargs))
 
 

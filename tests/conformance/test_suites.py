@@ -24,7 +24,7 @@ from tests.conformance import (
     opinfo,
 )
 from tests.conformance.judging import Suite
-from tests.conformance.samples import each_device
+from tests.conformance.samples import each_device, seeded
 from tests.nn.layers import ROWS
 from tests.ops.table import all_cases
 
@@ -44,6 +44,15 @@ SUITES = [
 )
 def test_each_sample_agrees_or_meets_a_difference(suite, name, device, record_property):
     record_property("counts", [f"{suite.title} on {device}", dict(suite.judge(name, device))])
+
+
+def test_no_sample_holds_stale_memory():
+    def generate():
+        like = torch.zeros(2, 3)
+        yield from (torch.empty(2, 3, requires_grad=True), torch.empty_strided((2, 3), (1, 2)))
+        yield from (torch.empty_like(like), like.new_empty(2, 3))
+
+    assert [x.tolist() for x in seeded(generate)] == [[[1, 1, 1]] * 2] * 4
 
 
 @pytest.mark.parametrize("suite", SUITES, ids=lambda suite: suite.title)
