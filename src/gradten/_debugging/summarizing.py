@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from gradten._debugging.dry import DryRun, running_dry
 from gradten._debugging.report import LayerSummary, Summary
 from gradten._interception import Call
+from gradten._ops.arguments import number
 from gradten._ops.state import identity
 from gradten._public import public
 from gradten._storage import Meta, is_tensor
@@ -37,7 +38,7 @@ def summary(
     if isinstance(model, type) or not hasattr(model, "named_modules") or not _is_ours(model):
         kind = "a class" if isinstance(model, type) else type(model).__name__
         raise ArgumentError(f"model must be a gt.nn.Module, got {kind}").during("summary")
-    if depth is not None and (type(depth) is not int or depth < 0):
+    if depth is not None and (type(number(depth)) is not int or depth < 0):
         raise ArgumentError(f"depth must be None or an int from 0 on, got {depth!r}").during(
             "summary"
         )

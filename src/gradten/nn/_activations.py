@@ -7,9 +7,8 @@ from __future__ import annotations
 
 import gradten as gt
 from gradten._aliases import DeviceLike, DimLike
-from gradten._public import public
 from gradten._tensor import Tensor
-from gradten.nn._layer import new_parameter, validate
+from gradten.nn._layer import constructor, new_parameter, validate
 from gradten.nn._module import Module
 from gradten.nn.init import constant_
 
@@ -17,7 +16,7 @@ from gradten.nn.init import constant_
 class ReLU(Module):
     """`gt.relu`: negative values become 0."""
 
-    @public
+    @constructor
     def __init__(self, inplace: bool = False, *, inclusive: bool = False) -> None:
         super().__init__()
         self.inclusive = inclusive
@@ -30,7 +29,7 @@ class ReLU(Module):
 class ReLU6(Module):
     """`gt.relu6`: values are held between 0 and 6."""
 
-    @public
+    @constructor
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
 
@@ -41,7 +40,7 @@ class ReLU6(Module):
 class LeakyReLU(Module):
     """`gt.leaky_relu`: negative values are scaled by `negative_slope`."""
 
-    @public
+    @constructor
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         super().__init__()
         self.negative_slope = negative_slope
@@ -60,7 +59,7 @@ class PReLU(Module):
 
     weight: Tensor
 
-    @public
+    @constructor
     def __init__(
         self,
         num_parameters: int = 1,
@@ -89,7 +88,7 @@ class PReLU(Module):
 class ELU(Module):
     """`gt.elu`: negative values approach `-alpha`."""
 
-    @public
+    @constructor
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__()
         self.alpha = alpha
@@ -102,7 +101,7 @@ class ELU(Module):
 class CELU(Module):
     """`gt.celu`: an `ELU` whose slope is continuous for every `alpha`."""
 
-    @public
+    @constructor
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__()
         self.alpha = alpha
@@ -115,7 +114,7 @@ class CELU(Module):
 class SELU(Module):
     """`gt.selu`: an `ELU` that is scaled to keep the variance."""
 
-    @public
+    @constructor
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
 
@@ -126,7 +125,7 @@ class SELU(Module):
 class GELU(Module):
     """`gt.gelu`: exact, or as in GPT-2 with `approximate="tanh"`."""
 
-    @public
+    @constructor
     def __init__(self, approximate: str = "none") -> None:
         super().__init__()
         self.approximate = approximate
@@ -139,7 +138,7 @@ class GELU(Module):
 class SiLU(Module):
     """`gt.silu`: `x * sigmoid(x)`."""
 
-    @public
+    @constructor
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
 
@@ -150,7 +149,7 @@ class SiLU(Module):
 class Mish(Module):
     """`gt.mish`: `x * tanh(softplus(x))`."""
 
-    @public
+    @constructor
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
 
@@ -182,7 +181,7 @@ class Tanh(Module):
 class Hardtanh(Module):
     """`gt.hardtanh`: values are held between the two limits."""
 
-    @public
+    @constructor
     def __init__(
         self,
         min_val: float = -1.0,
@@ -202,7 +201,7 @@ class Hardtanh(Module):
 class Hardsigmoid(Module):
     """`gt.hardsigmoid`: a ramp from 0 at -3 to 1 at 3."""
 
-    @public
+    @constructor
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
 
@@ -213,7 +212,7 @@ class Hardsigmoid(Module):
 class Hardswish(Module):
     """`gt.hardswish`: `x * hardsigmoid(x)`."""
 
-    @public
+    @constructor
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
 
@@ -224,7 +223,7 @@ class Hardswish(Module):
 class Softplus(Module):
     """`gt.softplus`: a smooth `ReLU`."""
 
-    @public
+    @constructor
     def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
         super().__init__()
         self.beta, self.threshold = beta, threshold
@@ -244,7 +243,7 @@ class Softsign(Module):
 class Threshold(Module):
     """`gt.threshold`: values up to `threshold` become `value`."""
 
-    @public
+    @constructor
     def __init__(self, threshold: float, value: float, inplace: bool = False) -> None:
         super().__init__()
         self.threshold, self.value = threshold, value
@@ -257,7 +256,7 @@ class Threshold(Module):
 class GLU(Module):
     """`gt.glu`: the first half along `dim`, gated by the second."""
 
-    @public
+    @constructor
     def __init__(self, dim: DimLike) -> None:
         super().__init__()
         self.dim = dim
@@ -270,7 +269,7 @@ class GLU(Module):
 class Softmax(Module):
     """`gt.softmax` along `dim`, a name or an index."""
 
-    @public
+    @constructor
     def __init__(self, dim: DimLike) -> None:
         super().__init__()
         self.dim = dim
@@ -283,7 +282,7 @@ class Softmax(Module):
 class LogSoftmax(Module):
     """`gt.log_softmax` along `dim`, a name or an index."""
 
-    @public
+    @constructor
     def __init__(self, dim: DimLike) -> None:
         super().__init__()
         self.dim = dim
@@ -296,7 +295,7 @@ class LogSoftmax(Module):
 class Dropout(Module):
     """`gt.dropout`: in training, entries are zeroed with probability `p`."""
 
-    @public
+    @constructor
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__()
         self.p = p
@@ -309,7 +308,7 @@ class Dropout(Module):
 class Dropout1d(Module):
     """`gt.dropout1d`: in training, whole channels of sequences are zeroed with probability `p`."""
 
-    @public
+    @constructor
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__()
         self.p = p
@@ -322,7 +321,7 @@ class Dropout1d(Module):
 class Dropout2d(Module):
     """`gt.dropout2d`: in training, whole channels of images are zeroed with probability `p`."""
 
-    @public
+    @constructor
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__()
         self.p = p

@@ -6,10 +6,16 @@ import math
 
 import gradten as gt
 from gradten._aliases import DeviceLike
-from gradten._public import public
 from gradten._tensor import Tensor
 from gradten.nn import init
-from gradten.nn._layer import MaybeTensor, check_call, named_as, new_parameter, validate
+from gradten.nn._layer import (
+    MaybeTensor,
+    check_call,
+    constructor,
+    named_as,
+    new_parameter,
+    validate,
+)
 from gradten.nn._linear import Linear
 from gradten.nn._module import Module
 
@@ -34,7 +40,7 @@ class MultiheadAttention(Module):
     v_proj_weight: MaybeTensor
     in_proj_bias: MaybeTensor
 
-    @public
+    @constructor
     def __init__(
         self,
         embed_dim: int,

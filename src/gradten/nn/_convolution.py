@@ -8,13 +8,13 @@ from typing import ClassVar
 
 import gradten as gt
 from gradten._aliases import DeviceLike
-from gradten._public import public
 from gradten._storage import meta_of
 from gradten._tensor import Tensor
 from gradten.nn._layer import (
     MaybeTensor,
     PerDim,
     check_call,
+    constructor,
     fill_uniform,
     new_parameter,
     per_dim,
@@ -52,7 +52,7 @@ class _Kernels(Module):
 
 
 class _Convolution(_Kernels):
-    @public
+    @constructor
     def __init__(
         self,
         in_channels: int,
@@ -122,7 +122,7 @@ class Conv2d(_Convolution):
 
 
 class _Transposed(_Kernels):
-    @public
+    @constructor
     def __init__(
         self,
         in_channels: int,

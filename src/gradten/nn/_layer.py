@@ -7,10 +7,10 @@ then refuse the user's own modules in the list.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, wraps
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -18,6 +18,7 @@ import gradten as gt
 from gradten._aliases import DeviceLike
 from gradten._ops.arguments import frozen, number
 from gradten._ops.dispatch import require_tensor
+from gradten._public import public
 from gradten._rules import layers as layers
 from gradten._rules.table import RULES, Rule
 from gradten._spec.spec import Spec
@@ -34,6 +35,23 @@ MaybeTensor: TypeAlias = Tensor | Any
 
 PerDim: TypeAlias = int | Sequence[int]
 _Arguments: TypeAlias = tuple[tuple[str, object], ...]
+_Function = TypeVar("_Function", bound=Callable[..., None])
+
+
+def constructor(function: _Function) -> _Function:
+    """A layer's public `__init__`. It gets Python's numbers for NumPy's, which could overflow."""
+
+    @wraps(function)
+    def construct(*arguments: object, **keywords: object) -> None:
+        function(*map(_pythonic, arguments), **{k: _pythonic(v) for k, v in keywords.items()})
+
+    return cast(_Function, public(construct))
+
+
+def _pythonic(value: object) -> object:
+    if isinstance(value, tuple | list) and any(isinstance(item, np.generic) for item in value):
+        return tuple(map(_pythonic, value))
+    return value.item() if isinstance(value, np.integer | np.floating | np.bool) else value
 
 
 def validate(layer: Module, **given: object) -> None:

@@ -8,7 +8,7 @@ import gradten as gt
 from gradten._aliases import DeviceLike
 from gradten._public import public
 from gradten._tensor import Tensor
-from gradten.nn._layer import MaybeTensor, fill_uniform, new_parameter, validate
+from gradten.nn._layer import MaybeTensor, constructor, fill_uniform, new_parameter, validate
 from gradten.nn._module import Module
 from gradten.nn._skipping import is_skipped
 
@@ -23,7 +23,7 @@ class Linear(Module):
     weight: Tensor
     bias: MaybeTensor
 
-    @public
+    @constructor
     def __init__(
         self,
         in_features: int,
@@ -58,7 +58,7 @@ class Bilinear(Module):
     weight: Tensor
     bias: MaybeTensor
 
-    @public
+    @constructor
     def __init__(
         self,
         in1_features: int,
@@ -96,7 +96,7 @@ class Embedding(Module):
 
     weight: Tensor
 
-    @public
+    @constructor
     def __init__(
         self,
         num_embeddings: int,

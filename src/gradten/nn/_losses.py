@@ -7,9 +7,8 @@ from __future__ import annotations
 
 import gradten as gt
 from gradten._aliases import DimLike
-from gradten._public import public
 from gradten._tensor import Tensor
-from gradten.nn._layer import MaybeTensor, validate
+from gradten.nn._layer import MaybeTensor, constructor, validate
 from gradten.nn._module import Module
 
 
@@ -20,7 +19,7 @@ def _kept(weight: Tensor | None) -> MaybeTensor:
 class MSELoss(Module):
     """`gt.mse_loss`: the squared difference."""
 
-    @public
+    @constructor
     def __init__(self, *, reduction: str = "mean") -> None:
         super().__init__()
         self.reduction = reduction
@@ -33,7 +32,7 @@ class MSELoss(Module):
 class L1Loss(Module):
     """`gt.l1_loss`: the absolute difference."""
 
-    @public
+    @constructor
     def __init__(self, *, reduction: str = "mean") -> None:
         super().__init__()
         self.reduction = reduction
@@ -46,7 +45,7 @@ class L1Loss(Module):
 class SmoothL1Loss(Module):
     """`gt.smooth_l1_loss`: the absolute difference, rounded off below `beta`."""
 
-    @public
+    @constructor
     def __init__(self, *, reduction: str = "mean", beta: float = 1.0) -> None:
         super().__init__()
         self.reduction = reduction
@@ -60,7 +59,7 @@ class SmoothL1Loss(Module):
 class HuberLoss(Module):
     """`gt.huber_loss`: quadratic up to `delta`, and linear beyond."""
 
-    @public
+    @constructor
     def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
         super().__init__()
         self.reduction = reduction
@@ -74,7 +73,7 @@ class HuberLoss(Module):
 class CrossEntropyLoss(Module):
     """`gt.cross_entropy`: from logits, with the classes along `dim`."""
 
-    @public
+    @constructor
     def __init__(
         self,
         dim: DimLike,
@@ -107,7 +106,7 @@ class CrossEntropyLoss(Module):
 class NLLLoss(Module):
     """`gt.nll_loss`: from log-probabilities, with the classes along `dim`."""
 
-    @public
+    @constructor
     def __init__(
         self,
         dim: DimLike,
@@ -137,7 +136,7 @@ class NLLLoss(Module):
 class BCELoss(Module):
     """`gt.binary_cross_entropy`: from probabilities."""
 
-    @public
+    @constructor
     def __init__(self, weight: Tensor | None = None, *, reduction: str = "mean") -> None:
         super().__init__()
         self.reduction = reduction
@@ -151,7 +150,7 @@ class BCELoss(Module):
 class BCEWithLogitsLoss(Module):
     """`gt.binary_cross_entropy_with_logits`: from logits, which is more stable."""
 
-    @public
+    @constructor
     def __init__(
         self,
         weight: Tensor | None = None,
@@ -174,7 +173,7 @@ class BCEWithLogitsLoss(Module):
 class KLDivLoss(Module):
     """`gt.kl_div`: the divergence of log-probabilities `input` from `target`."""
 
-    @public
+    @constructor
     def __init__(self, *, reduction: str = "mean", log_target: bool = False) -> None:
         super().__init__()
         self.reduction = reduction
@@ -188,7 +187,7 @@ class KLDivLoss(Module):
 class MarginRankingLoss(Module):
     """`gt.margin_ranking_loss`: `target` is 1 where `input1` should be larger, else -1."""
 
-    @public
+    @constructor
     def __init__(self, margin: float = 0.0, *, reduction: str = "mean") -> None:
         super().__init__()
         self.margin = margin
@@ -204,7 +203,7 @@ class MarginRankingLoss(Module):
 class CosineEmbeddingLoss(Module):
     """`gt.cosine_embedding_loss`: `target` is 1 for alike vectors along `dim`, else -1."""
 
-    @public
+    @constructor
     def __init__(self, dim: DimLike, *, margin: float = 0.0, reduction: str = "mean") -> None:
         super().__init__()
         self.dim = dim
@@ -221,7 +220,7 @@ class CosineEmbeddingLoss(Module):
 class TripletMarginLoss(Module):
     """`gt.triplet_margin_loss`: `positive` should be nearer to `anchor` along `dim`."""
 
-    @public
+    @constructor
     def __init__(
         self,
         dim: DimLike,
@@ -258,7 +257,7 @@ class TripletMarginLoss(Module):
 class CTCLoss(Module):
     """`gt.ctc_loss`: a target's probability, summed over its alignments with the input."""
 
-    @public
+    @constructor
     def __init__(
         self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False
     ) -> None:

@@ -7,10 +7,9 @@ from typing import ClassVar
 
 import gradten as gt
 from gradten._aliases import DeviceLike
-from gradten._public import public
 from gradten._tensor import Tensor
 from gradten.nn import init
-from gradten.nn._layer import MaybeTensor, PerDim, check_call, new_parameter, validate
+from gradten.nn._layer import MaybeTensor, PerDim, check_call, constructor, new_parameter, validate
 from gradten.nn._module import Module
 
 
@@ -48,7 +47,7 @@ class LayerNorm(_Norm):
     [[-1.0, 1.0]]
     """
 
-    @public
+    @constructor
     def __init__(
         self,
         normalized_shape: PerDim,
@@ -72,7 +71,7 @@ class LayerNorm(_Norm):
 class RMSNorm(_Norm):
     """`gt.rms_norm` over the last dims, which must be `normalized_shape`. It has no shift."""
 
-    @public
+    @constructor
     def __init__(
         self,
         normalized_shape: PerDim,
@@ -95,7 +94,7 @@ class RMSNorm(_Norm):
 class GroupNorm(_Norm):
     """`gt.group_norm` of `[batch, num_channels, ...]`, over each group of a sample's channels."""
 
-    @public
+    @constructor
     def __init__(
         self,
         num_groups: int,
@@ -125,7 +124,7 @@ class _Tracking(_Norm):
     running_var: MaybeTensor
     num_batches_tracked: MaybeTensor
 
-    @public
+    @constructor
     def __init__(
         self,
         num_features: int,
@@ -208,7 +207,7 @@ class BatchNorm2d(_BatchNorm):
 class _InstanceNorm(_Tracking):
     _rank: ClassVar[int]
 
-    @public
+    @constructor
     def __init__(
         self,
         num_features: int,

@@ -9,7 +9,6 @@ from typing import Any, ClassVar, TypeAlias
 import gradten as gt
 from gradten._aliases import DeviceLike
 from gradten._interception import checking_values
-from gradten._public import public
 from gradten._spec.spec import Spec
 from gradten._storage import meta_of
 from gradten._tensor import Tensor
@@ -17,6 +16,7 @@ from gradten.errors import OutOfRangeError
 from gradten.nn._layer import (
     MaybeTensor,
     check_call,
+    constructor,
     fill_uniform,
     named_as,
     new_parameter,
@@ -100,7 +100,7 @@ class _Cell(_Gated):
     bias_ih: MaybeTensor
     bias_hh: MaybeTensor
 
-    @public
+    @constructor
     def __init__(
         self,
         input_size: int,
@@ -128,7 +128,7 @@ class RNNCell(_Cell):
 
     _gates = 1
 
-    @public
+    @constructor
     def __init__(
         self,
         input_size: int,
@@ -184,7 +184,7 @@ class _Recurrent(_Gated):
     bias_hh_l0: MaybeTensor
     proj_size: int = 0
 
-    @public
+    @constructor
     def __init__(
         self,
         input_size: int,
@@ -276,7 +276,7 @@ class RNN(_Recurrent):
 
     _gates = 1
 
-    @public
+    @constructor
     def __init__(
         self,
         input_size: int,
@@ -342,7 +342,7 @@ class LSTM(_Recurrent):
     _gates = 4
     _step = staticmethod(_lstm_step)
 
-    @public
+    @constructor
     def __init__(
         self,
         input_size: int,

@@ -8,14 +8,13 @@ from typing import Any
 
 import gradten as gt
 from gradten._aliases import DimLike
-from gradten._public import public
 from gradten._tensor import Tensor
-from gradten.nn._layer import PerDim, check_call, named_as, validate
+from gradten.nn._layer import PerDim, check_call, constructor, named_as, validate
 from gradten.nn._module import Module
 
 
 class _MaxPool(Module):
-    @public
+    @constructor
     def __init__(
         self,
         kernel_size: PerDim,
@@ -33,7 +32,7 @@ class _MaxPool(Module):
 
 
 class _AvgPool(Module):
-    @public
+    @constructor
     def __init__(
         self,
         kernel_size: PerDim,
@@ -53,7 +52,7 @@ class _AvgPool(Module):
 class _AdaptivePool(Module):
     output_size: Any
 
-    @public
+    @constructor
     def __init__(self, output_size: int | Sequence[int | None]) -> None:
         super().__init__()
         self.output_size = output_size
@@ -147,7 +146,7 @@ class AdaptiveAvgPool2d(_AdaptivePool):
 class Upsample(Module):
     """`gt.interpolate` to a `size`, or by a `scale_factor`."""
 
-    @public
+    @constructor
     def __init__(
         self,
         size: PerDim | None = None,
@@ -171,7 +170,7 @@ class PixelShuffle(Module):
     [[[0, 1], [2, 3]]]
     """
 
-    @public
+    @constructor
     def __init__(self, upscale_factor: int) -> None:
         super().__init__()
         self.upscale_factor = upscale_factor
@@ -190,7 +189,7 @@ class PixelShuffle(Module):
 class Unfold(Module):
     """`gt.unfold`: each window of an image as a column."""
 
-    @public
+    @constructor
     def __init__(
         self, kernel_size: PerDim, dilation: PerDim = 1, padding: PerDim = 0, stride: PerDim = 1
     ) -> None:
@@ -206,7 +205,7 @@ class Unfold(Module):
 class Fold(Module):
     """`gt.fold`: the columns of `Unfold`, added back into images."""
 
-    @public
+    @constructor
     def __init__(
         self,
         output_size: PerDim,
@@ -228,7 +227,7 @@ class Fold(Module):
 class Flatten(Module):
     """Merge the dims from `start_dim` to `end_dim`: by default, all but the first."""
 
-    @public
+    @constructor
     def __init__(self, start_dim: DimLike = 1, end_dim: DimLike = -1) -> None:
         super().__init__()
         self.start_dim, self.end_dim = start_dim, end_dim
@@ -241,7 +240,7 @@ class Flatten(Module):
 class Unflatten(Module):
     """Split `dim` into dims of the given sizes. A mapping names them."""
 
-    @public
+    @constructor
     def __init__(self, dim: DimLike, unflattened_size: Sequence[int] | Mapping[str, int]) -> None:
         super().__init__()
         self.dim, self.unflattened_size = dim, unflattened_size

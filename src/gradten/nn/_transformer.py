@@ -16,7 +16,7 @@ from gradten.nn import init
 from gradten.nn._activations import Dropout
 from gradten.nn._attention import MultiheadAttention
 from gradten.nn._containers import ModuleList
-from gradten.nn._layer import check_call, validate
+from gradten.nn._layer import check_call, constructor, validate
 from gradten.nn._linear import Linear
 from gradten.nn._module import Module
 from gradten.nn._normalization import LayerNorm
@@ -29,7 +29,7 @@ class _Residual(Module):
 
     _reads_memory: ClassVar[bool]
 
-    @public
+    @constructor
     def __init__(
         self,
         d_model: int,
@@ -214,7 +214,7 @@ class TransformerEncoder(_Stack):
     ('seq', 'batch', 'feature')
     """
 
-    @public
+    @constructor
     def __init__(
         self,
         encoder_layer: Module,
@@ -241,7 +241,7 @@ class TransformerEncoder(_Stack):
 class TransformerDecoder(_Stack):
     """`num_layers` copies of `decoder_layer` in turn, then `norm`. Each reads `memory`."""
 
-    @public
+    @constructor
     def __init__(self, decoder_layer: Module, num_layers: int, norm: Module | None = None) -> None:
         super().__init__()
         self._fill(decoder_layer, num_layers, norm)
@@ -277,7 +277,7 @@ class Transformer(Module):
     (2, 5, 8)
     """
 
-    @public
+    @constructor
     def __init__(
         self,
         d_model: int = 512,

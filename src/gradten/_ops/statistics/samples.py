@@ -85,7 +85,7 @@ def quantile(
     else:
         result = check(rules.quantile, (input,), number(q), *options)
         levels = full((1,), q, dtype=dtypes.float64, device=input.device)
-    span, x = over(input._meta, dim), nameless(widened(input))
+    span, x = over(input._meta, frozen(dim)), nameless(widened(input))
     order = (*span.axes, *[axis for axis in range(x.ndim) if axis not in span.axes])
     columns = (x.permute(order) if order else x).reshape(span.terms, math.prod(span.kept))
     ascending = take(columns, ranked(columns, 0, False), 0)

@@ -1,6 +1,7 @@
 """How many threads the CPU's kernels may use."""
 
 import os
+from numbers import Integral
 
 from gradten.errors import ArgumentError
 
@@ -28,10 +29,10 @@ def set_num_threads(n: int) -> None:
     BLAS is shared with NumPy, so this limits NumPy's own matrix products too.
     """
     global _count
-    if isinstance(n, bool) or not isinstance(n, int) or not 1 <= n <= _MOST:
+    if isinstance(n, bool) or not isinstance(n, Integral) or not 1 <= n <= _MOST:
         error = ArgumentError(f"the number of threads must be from 1 to {_MOST}, not {n!r}")
         raise error.during("set_num_threads")
     from threadpoolctl import threadpool_limits
 
-    threadpool_limits(n, user_api="blas")
-    _count = n
+    threadpool_limits(int(n), user_api="blas")
+    _count = int(n)
