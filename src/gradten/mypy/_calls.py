@@ -8,10 +8,7 @@ from dataclasses import dataclass
 from mypy.nodes import (
     CallExpr,
     Expression,
-    FloatExpr,
     IndexExpr,
-    IntExpr,
-    NameExpr,
     OpExpr,
     SuperExpr,
     TypeInfo,
@@ -23,6 +20,7 @@ from mypy.types import (
     CallableType,
     FunctionLike,
     Instance,
+    LiteralType,
     TupleType,
     Type,
     UnionType,
@@ -51,8 +49,6 @@ from gradten.mypy._values import Either, Object, is_loose, items_of, join
 Signing = FunctionSigContext | MethodSigContext
 Rules = dict[str, Rule[object]]
 
-_NEUTRAL = {"__radd__": 0, "__rsub__": 0, "__rmul__": 1}
-
 
 class Callee:
     def signature(self, site: Site, context: Signing) -> FunctionLike:
@@ -60,6 +56,13 @@ class Callee:
 
     def result(self, site: Site, call: Call) -> Type:
         return call.default_return_type
+
+
+class Ruleless(Callee):
+    """A function or class of the library with no rule."""
+
+    def signature(self, site: Site, context: Signing) -> FunctionLike:
+        return _scalars.admitted(site, context.default_signature)
 
 
 def _remember(site: Site, original: CallableType, erased: CallableType) -> CallableType:
@@ -87,7 +90,7 @@ class Operation(Callee):
     rule: Rule[object]
 
     def signature(self, site: Site, context: Signing) -> FunctionLike:
-        erased = _library.erased(context.default_signature)
+        erased = _scalars.admitted(site, _library.erased(context.default_signature))
         return _remember(site, erased, erased)
 
     def result(self, site: Site, call: Call) -> Type:
@@ -110,8 +113,7 @@ class TensorMethod(Callee):
     def signature(self, site: Site, context: Signing) -> FunctionLike:
         # A method that is assigned from a function has no name for mypy's messages.
         erased = _library.erased(context.default_signature).with_name(f"{self.name} of Tensor")
-        if self.name.startswith("__"):
-            erased = _scalars.admitted(site, erased)
+        erased = _scalars.admitted(site, erased)
         return _remember(site, erased, erased)
 
     def result(self, site: Site, call: Call) -> Type:
@@ -122,27 +124,19 @@ class TensorMethod(Callee):
             result = _library.method_call(
                 site, call, signature, self.name, self.rule, self.reflected
             )
-            if self.name in _NEUTRAL:
-                _start_total(site, result, _NEUTRAL[self.name])
+            _start_total(site, result)
             return result
         return _after_error(site, call)
 
 
-def _start_total(site: Site, result: Type, start: int) -> None:
-    """After `total = 0` and a loop of `total += loss`, nobody means that it may still be 0."""
-    left = site.context.left if isinstance(site.context, OpExpr) else None
-    if (
-        not isinstance(left, NameExpr)
-        or not isinstance(left.node, Variable)
-        or not left.node.is_inferred
-    ):
-        return
-    values = [definition.value for definition in site.flow().names.get(left.node, ())]
-    is_update = any(isinstance(value, OpExpr) and value.left is left for value in values)
-    if is_update and any(
-        isinstance(value, IntExpr | FloatExpr) and value.value == start for value in values
-    ):
-        site.checker.renarrow(left.node, result)
+def _start_total(site: Site, result: Type) -> None:
+    """After `total = 0` and a loop that adds tensors to it, nobody means that it may still be 0."""
+    total = site.flow().totals.get(site.context.left) if isinstance(site.context, OpExpr) else None
+    before = site.checker.type_of(total) if total else None
+    if total and before and isinstance(total.node, Variable):
+        numbers = [own for own in _types.members(before) if not _types.as_tensor(own)]
+        if any(isinstance(own, Instance | LiteralType) for own in numbers):
+            site.checker.renarrow(total.node, result)
 
 
 def _after_error(site: Site, call: Call) -> Type:
@@ -157,9 +151,12 @@ def _after_error(site: Site, call: Call) -> Type:
 class UserFunction(Callee):
     rules: Rules
     method: str = ""
+    is_library: bool = False
 
     def signature(self, site: Site, context: Signing) -> FunctionLike:
         declared = context.default_signature
+        if self.is_library:
+            declared = _scalars.admitted(site, declared)
         if not _signatures.is_about_tensors(declared):
             return declared
         return _remember(site, declared, _signatures.erased(declared))
@@ -224,12 +221,18 @@ class Constructor(Callee):
     info: TypeInfo
 
     def signature(self, site: Site, context: Signing) -> FunctionLike:
-        return UserFunction(self.rules).signature(site, context)
+        return UserFunction(self.rules, is_library=self._is_library).signature(site, context)
+
+    @property
+    def _is_library(self) -> bool:
+        owner = self.info.get_containing_type_info("__init__")
+        return owner is not None and _classes.is_library(owner)
 
     def result(self, site: Site, call: Call) -> Type:
-        constructor = _classes.constructor_of(self.info)
-        if constructor and is_well_typed(call, _signatures.erased(constructor[1])):
-            _constructors.check_call(site, self.rules, self.info)
+        if constructor := _classes.constructor_of(self.info):
+            wanted = _signatures.erased(constructor[1])
+            if is_well_typed(call, _scalars.admitted(site, wanted) if self._is_library else wanted):
+                _constructors.check_call(site, self.rules, self.info)
         if self.info.fullname == _names.SEQUENTIAL and call.context in site.flow().returned:
             # Its caller will not know its layers, so they are tried on each other here.
             assert isinstance(call.context, Expression)
@@ -295,7 +298,7 @@ def _is_layer(holder: object) -> bool:
     return owner is not None and _classes.is_library(owner)
 
 
-class Items(Callee):
+class Items(Ruleless):
     """Indexing a container of modules, or iterating over it, gives the classes that were put in."""
 
     def result(self, site: Site, call: Call) -> Type:

@@ -23,11 +23,13 @@ from mypy.nodes import (
     ContinueStmt,
     DictionaryComprehension,
     Expression,
+    FloatExpr,
     ForStmt,
     FuncDef,
     GeneratorExpr,
     IfStmt,
     IndexExpr,
+    IntExpr,
     ListExpr,
     MemberExpr,
     MypyFile,
@@ -52,6 +54,7 @@ Step: TypeAlias = int | slice | None
 """From a value to a part of it: an index, a slice, or `None` for each item in turn."""
 
 _START, _END = (0, 0), (1 << 30, 0)
+_NEUTRAL = {"+": 0, "-": 0, "/": 0, "*": 1}
 _ADDING = {"append", "appendleft", "insert", "add_module"}
 _CHANGING = {"extend", "pop", "remove", "clear", "sort", "reverse", "update", "setdefault"}
 
@@ -139,6 +142,23 @@ class Flow:
             if (variable.is_inferred or found[0] is PARAMETER)
             and sum(not definition.adds for definition in found) > 1
         ]
+
+    @cached_property
+    def totals(self) -> dict[Expression, NameExpr]:
+        """The updates of variables that start from 0, or as products from 1: the old value's use.
+
+        Each goes by its left operand, since mypy makes its own expression of `total += loss`.
+        """
+        found = {}
+        for variable in self.reassigned:
+            values = [definition.value for definition in self.names[variable]]
+            starts = {own.value for own in values if isinstance(own, IntExpr | FloatExpr)}
+            for value in values if starts and variable.is_inferred else ():
+                if isinstance(value, OpExpr) and _NEUTRAL.get(value.op) in starts:
+                    for use in _private.subexpressions(value):
+                        if isinstance(use, NameExpr) and use.node is variable:
+                            found[value.left] = use
+        return found
 
     def reaching(self, variable: Var, point: Point | None) -> list[Definition]:
         """The one assignment that reaches `point`, then what may have been added to its value.

@@ -228,15 +228,14 @@ class GradtenPlugin(Plugin):
         if fullname.startswith(_names.OPERATIONS) or fullname in self._user_rules:
             name = fullname if fullname in self._user_rules else fullname.rpartition(".")[2]
             rule = self._rules.get(name) if fullname != _names.UNCHECKED_DIM else None
-            return _calls.Operation(rule) if rule else None
+            return _calls.Operation(rule) if rule else _calls.Ruleless()
         node = self._node(fullname)
-        if isinstance(node, TypeInfo):
-            return (
-                _calls.Constructor(self._rules, node)
-                if _calls.is_constructor_of_interest(node)
-                else None
-            )
-        return _calls.UserFunction(self._rules) if _takes_tensors(node) else None
+        is_library = fullname.startswith("gradten.")
+        if isinstance(node, TypeInfo) and _calls.is_constructor_of_interest(node):
+            return _calls.Constructor(self._rules, node)
+        if not isinstance(node, TypeInfo) and _takes_tensors(node):
+            return _calls.UserFunction(self._rules, is_library=is_library)
+        return _calls.Ruleless() if is_library else None
 
     @property
     def _user_rules(self) -> dict[str, Rule[object]]:
@@ -252,7 +251,7 @@ class GradtenPlugin(Plugin):
             return _calls.Addition(name)
         if owner == _names.TENSOR:
             found = _library.method_rule(self._rules, name)
-            return _calls.TensorMethod(name, *found) if found else None
+            return _calls.TensorMethod(name, *found) if found else _calls.Ruleless()
         info = self._node(owner)
         if not isinstance(info, TypeInfo):
             return None
@@ -268,7 +267,7 @@ class GradtenPlugin(Plugin):
                 return _calls.State()
         is_ours = definer and not definer.fullname.startswith(_FOREIGN)
         return (
-            _calls.UserFunction(self._rules, name)
+            _calls.UserFunction(self._rules, name, definer.fullname.startswith("gradten."))
             if is_ours and definer and _takes_tensors(definer.names[name].node)
             else None
         )

@@ -11,6 +11,7 @@ from mypy.types import (
     CallableType,
     Instance,
     LiteralType,
+    TupleType,
     Type,
     UnionType,
     get_proper_type,
@@ -22,6 +23,7 @@ from gradten.mypy._site import Site
 UFUNC_CALL = "numpy._typing._ufunc._UFunc_Nin1_Nout1.__call__"
 
 _KINDS: dict[str, type] = {"numpy.floating": float, "numpy.integer": int}
+_HOLDERS = {"builtins.tuple", "typing.Iterable", "typing.Mapping", "typing.Sequence"}
 _REAL = {"sqrt", "cbrt", "exp", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tanh"}
 
 
@@ -34,17 +36,31 @@ def _is(type: Type, *fullnames: str) -> bool:
     return isinstance(proper, Instance) and proper.type.fullname in fullnames
 
 
-def admitted(site: Site, operator: CallableType) -> CallableType:
-    """An operator's signature that takes them wherever it takes a float."""
-    infos = filter(None, map(site.build.info, _KINDS))
-    scalars = [Instance(info, [_types.unchecked()] * len(info.type_vars)) for info in infos]
+def admitted(site: Site, signature: CallableType) -> CallableType:
+    """A signature of the library that takes them wherever it takes an int or a float."""
+    scalars = {
+        kind: Instance(info, [_types.unchecked()] * len(info.type_vars))
+        for name, kind in _KINDS.items()
+        if (info := site.build.info(name))
+    }
 
     def widened(type: Type) -> Type:
-        members = _types.members(type)
-        takes_floats = any(_is(member, "builtins.float") for member in members)
-        return UnionType([*members, *scalars]) if takes_floats else type
+        members = [*map(within, _types.members(type))]
+        if any(_is(member, "builtins.float") for member in members):
+            members += scalars.values()
+        elif int in scalars and any(_is(member, "builtins.int") for member in members):
+            members.append(scalars[int])
+        return type if members == _types.members(type) else UnionType.make_union(members)
 
-    return operator.copy_modified(arg_types=[*map(widened, operator.arg_types)])
+    def within(type: Type) -> Type:
+        proper = get_proper_type(type)
+        if isinstance(proper, TupleType) and _types.is_plain_tuple(proper):
+            return proper.copy_modified(items=[*map(widened, proper.items)])
+        if isinstance(proper, Instance) and proper.type.fullname in _HOLDERS:
+            return proper.copy_modified(args=[*proper.args[:-1], widened(proper.args[-1])])
+        return type
+
+    return signature.copy_modified(arg_types=[*map(widened, signature.arg_types)])
 
 
 def of_ufunc(site: Site, call: MethodContext) -> Type:
