@@ -16,7 +16,7 @@ np.sqrt(4).astype(np.float32)
 np.sqrt(np.ones(3))[0]
 
 # So it is wherever the library takes a number.
-n, rate = np.prod([2, 2]), np.float32(0.5)
+n, rate = np.int64(4), np.float32(0.5)
 reveal_type(x.reshape(2, n))  # is: float32[2, ?]
 reveal_type(gt.zeros((n, 3)))  # is: float32[?, 3]
 reveal_type(gt.zeros(batch=n))  # is: float32[batch=?]
