@@ -173,6 +173,11 @@ def test_the_thread_count_governs_blas() -> None:
     assert all(lib["num_threads"] == 1 for lib in threadpool_info() if lib["user_api"] == "blas")
 
 
+def test_the_thread_count_may_be_a_numpy_integer() -> None:
+    set_num_threads(np.int64(3))
+    assert repr(get_num_threads()) == "3"
+
+
 @pytest.mark.parametrize("count", [0, -1, 1.5, True, "2", None, 10**9])
 def test_a_bad_thread_count_is_refused(count: Any) -> None:
     before = get_num_threads()

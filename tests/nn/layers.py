@@ -29,7 +29,7 @@ class Row:
 
     def layer(self):
         gt.manual_seed(0)
-        return eval(self.source, vars(nn) | {"vector": _vector})
+        return eval(self.source, vars(nn) | {"np": np, "vector": _vector})
 
     def inputs(self, make=None, dtype="float32", device="cpu"):
         """The arguments of the call. An operand that is given twice is one tensor."""

@@ -3,7 +3,6 @@
 import ast
 
 import numpy as np
-import pytest
 
 import gradten as gt
 from gradten import nn
@@ -44,8 +43,7 @@ def test_in_an_operation(case):
 @layers.each_row(lambda row: "np." in _with_scalars(row.source))
 def test_in_a_layer(row):
     def outcome(source):
-        gt.manual_seed(0)
-        layer = eval(source, vars(nn) | {"np": np, "vector": lambda *values: gt.tensor(values)})
+        layer = layers.Row(source).layer()
         (_, first), *others = row.inputs().items()
         return repr(layer), _seen(flat(layer(first, **dict(others))))
 
@@ -60,15 +58,3 @@ def test_in_a_summary():
     model = nn.Sequential(nn.Sequential(nn.Linear(3, 4)))
     rows = gt.summary(model, gt.ones(2, 3), depth=np.int64(1)).layers
     assert [row.depth for row in rows] == [0, 1]
-
-
-@pytest.fixture
-def threads():
-    before = gt.get_num_threads()
-    yield
-    gt.set_num_threads(before)
-
-
-def test_as_the_number_of_threads(threads):
-    gt.set_num_threads(np.int64(3))
-    assert repr(gt.get_num_threads()) == "3"

@@ -225,8 +225,7 @@ class Constructor(Callee):
 
     @property
     def _is_library(self) -> bool:
-        owner = self.info.get_containing_type_info("__init__")
-        return owner is not None and _classes.is_library(owner)
+        return _classes.library_defines(self.info, "__init__")
 
     def result(self, site: Site, call: Call) -> Type:
         if constructor := _classes.constructor_of(self.info):
@@ -292,10 +291,7 @@ class ModuleCall(Callee):
 
 
 def _is_layer(holder: object) -> bool:
-    owner = (
-        holder.type.get_containing_type_info("forward") if isinstance(holder, Instance) else None
-    )
-    return owner is not None and _classes.is_library(owner)
+    return isinstance(holder, Instance) and _classes.library_defines(holder.type, "forward")
 
 
 class Items(Ruleless):

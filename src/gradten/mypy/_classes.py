@@ -71,6 +71,11 @@ def is_library(info: TypeInfo) -> bool:
     return info.fullname.startswith("gradten.")
 
 
+def library_defines(info: TypeInfo, member: str) -> bool:
+    owner = info.get_containing_type_info(member)
+    return owner is not None and is_library(owner)
+
+
 def config_class(type: Type | None) -> TypeInfo | None:
     for member in _types.members(type) if type else ():
         if isinstance(member, Instance) and member.type.has_base(_names.CONFIG):

@@ -32,6 +32,7 @@ from gradten.mypy import (
     _bodies,
     _builtins,
     _calls,
+    _classes,
     _constructors,
     _containers,
     _layers,
@@ -233,7 +234,7 @@ class GradtenPlugin(Plugin):
         is_library = fullname.startswith("gradten.")
         if isinstance(node, TypeInfo) and _calls.is_constructor_of_interest(node):
             return _calls.Constructor(self._rules, node)
-        if not isinstance(node, TypeInfo) and _takes_tensors(node):
+        if _takes_tensors(node):
             return _calls.UserFunction(self._rules, is_library=is_library)
         return _calls.Ruleless() if is_library else None
 
@@ -267,7 +268,7 @@ class GradtenPlugin(Plugin):
                 return _calls.State()
         is_ours = definer and not definer.fullname.startswith(_FOREIGN)
         return (
-            _calls.UserFunction(self._rules, name, definer.fullname.startswith("gradten."))
+            _calls.UserFunction(self._rules, name, _classes.is_library(definer))
             if is_ours and definer and _takes_tensors(definer.names[name].node)
             else None
         )

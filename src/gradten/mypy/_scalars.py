@@ -45,12 +45,13 @@ def admitted(site: Site, signature: CallableType) -> CallableType:
     }
 
     def widened(type: Type) -> Type:
-        members = [*map(within, _types.members(type))]
+        declared = _types.members(type)
+        members = [*map(within, declared)]
         if any(_is(member, "builtins.float") for member in members):
             members += scalars.values()
         elif int in scalars and any(_is(member, "builtins.int") for member in members):
             members.append(scalars[int])
-        return type if members == _types.members(type) else UnionType.make_union(members)
+        return type if members == declared else UnionType.make_union(members)
 
     def within(type: Type) -> Type:
         proper = get_proper_type(type)

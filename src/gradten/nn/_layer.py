@@ -51,7 +51,7 @@ def constructor(function: _Function) -> _Function:
 def _pythonic(value: object) -> object:
     if isinstance(value, tuple | list) and any(isinstance(item, np.generic) for item in value):
         return tuple(map(_pythonic, value))
-    return value.item() if isinstance(value, np.integer | np.floating | np.bool) else value
+    return number(value) if isinstance(value, np.integer | np.floating | np.bool) else value
 
 
 def validate(layer: Module, **given: object) -> None:

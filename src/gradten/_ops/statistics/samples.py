@@ -76,7 +76,8 @@ def quantile(
     >>> gt.quantile(gt.tensor([4.0, 1.0, 2.0, 3.0]), 0.5).item()
     2.5
     """
-    options = frozen(dim), keepdim, frozen(interpolation)
+    selector = frozen(dim)
+    options = selector, keepdim, frozen(interpolation)
     if is_tensor(q):
         result: Meta = check(rules.quantile, (input, q), *options)
         levels = view_as(q.detach(), (q._meta.size,)).to(dtypes.float64)
@@ -85,7 +86,7 @@ def quantile(
     else:
         result = check(rules.quantile, (input,), number(q), *options)
         levels = full((1,), q, dtype=dtypes.float64, device=input.device)
-    span, x = over(input._meta, frozen(dim)), nameless(widened(input))
+    span, x = over(input._meta, selector), nameless(widened(input))
     order = (*span.axes, *[axis for axis in range(x.ndim) if axis not in span.axes])
     columns = (x.permute(order) if order else x).reshape(span.terms, math.prod(span.kept))
     ascending = take(columns, ranked(columns, 0, False), 0)
