@@ -64,6 +64,17 @@ def test_elementary_functions_are_within_four_ulps(name: str, dtype: str) -> Non
     np.testing.assert_array_max_ulp(actual[finite], expected[finite], 4)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_step_made_of_erf_is_within_rounding_of_one_and_reaches_both_ends(dtype: str) -> None:
+    x = sweep(dtype)
+    actual = evaluate(Formula("step", ("x",), 0.5 + 0.5 * call("erf", Input("x"))), x)
+    expected = special.erfc(-x.astype("float64")) / 2
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1.5 * np.finfo(dtype).eps)
+    exact = (abs(x) > 6.5) | (x == 0)
+    np.testing.assert_array_equal(actual[exact], (np.sign(x[exact]) + 1) / 2)
+    assert (np.nanmin(actual), np.nanmax(actual)) == (0, 1)
+
+
 @pytest.mark.parametrize("name", sorted(set(PRIMITIVES) & set(dir(np)) - set(BITWISE)))
 def test_primitives_mean_what_numpy_does(name: str) -> None:
     formula = primitive(name)

@@ -87,6 +87,14 @@ def supports(formula: Formula) -> bool:
     return not is_truth(formula.body) and all(call.function in _RULES for call in calls)
 
 
+def _rule(node: Call) -> tuple[str, tuple[Expr, ...]]:
+    """How to compute `node`, and from what. LLVM drops the statements that this leaves unread."""
+    match node:
+        case Call("add", (Constant(0.5), Call("multiply", (Constant(0.5), Call("erf", inner))))):
+            return "erf_step({})", inner
+    return _RULES[node.function], node.arguments
+
+
 def statements(formula: Formula) -> list[str]:
     """The body of a `lifted` function that computes the formula from `a0`, `a1` and so on."""
     names: dict[Expr, str] = {Input(name): f"a{i}" for i, name in enumerate(formula.inputs)}
@@ -96,8 +104,8 @@ def statements(formula: Formula) -> list[str]:
             names[node] = f"a0.like(float('{float(node.value)}'))"
         elif isinstance(node, Call):
             names[node] = f"t{len(body)}"
-            value = _RULES[node.function].format(*(names[a] for a in node.arguments))
-            body.append(f"{names[node]} = {value}")
+            rule, arguments = _rule(node)
+            body.append(f"{names[node]} = {rule.format(*(names[a] for a in arguments))}")
     return [*body, f"return {names[formula.body]}"]
 
 

@@ -43,6 +43,16 @@ _ERF_TERMS = [
     7.49342264538726e-09, -5.48375218215926e-10, -5.0564578296843396e-12,
     5.612822558369997e-12, -5.260636881909166e-13, 1.769138822446475e-14,
 ]
+# Likewise for float32 alone: log2(erfc(x) / 2), to an absolute error of 4e-8 in erfc(x) / 2, and
+# 2**x for |x| <= 1/2, to a relative one of 9e-8.
+_TAIL_TERMS = [
+    -1.0, -1.6279137320230377, -0.9183286426587997, -0.14896367513659164, 0.029452527405993377,
+    -0.002302251297103608, -0.00046156629720585097, 0.00010021981507065494,
+]
+_EXP2_TERMS = [
+    1.0, 0.6931469775961245, 0.24022242079156778, 0.055507337441692235, 0.009671513047497962,
+    0.0013264728377449739,
+]
 # fmt: on
 
 
@@ -111,6 +121,16 @@ def erf(x: Lanes) -> Lanes:
     size = x.intrinsic("fabs").at_most(_ERF_LIMIT)
     polynomial = _in_two_chains if SINGLE else _polynomial
     return _moderate_expm1(size * polynomial(size, _ERF_TERMS)).intrinsic("copysign", x)
+
+
+def erf_step(x: Lanes) -> Lanes:
+    """`0.5 + 0.5 * erf(x)`. The sum loses the last digits of a small erf, so they are left out."""
+    if not SINGLE:
+        return erf(x) * 0.5 + 0.5
+    exponent = _polynomial(x.intrinsic("fabs").at_most(_ERF_LIMIT), _TAIL_TERMS)
+    rounded = exponent + (_ROUNDER + _BIAS)
+    minus = _polynomial(exponent - (rounded - (_ROUNDER + _BIAS)), [-t for t in _EXP2_TERMS])
+    return minus.fma(_power_of_two(rounded.bits()), 0.5).intrinsic("copysign", x) + 0.5
 
 
 def log(x: Lanes) -> Lanes:
