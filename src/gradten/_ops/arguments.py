@@ -42,7 +42,12 @@ def frozen(value: object) -> object:
     if kind is int or kind is str or value is None:
         return value
     if isinstance(value, _SEQUENCES):
-        # A loop, since a comprehension would cost a call.
+        # Loops, since a comprehension would cost a call.
+        for item in value:
+            if type(item) is not int:
+                break
+        else:
+            return value if kind is tuple else tuple(value)
         items = []
         for item in value:
             items.append(item if type(item) is int else frozen(item))

@@ -89,6 +89,8 @@ def flatten(input: Tensor, start_dim: DimLike = 0, end_dim: DimLike = -1) -> Ten
     >>> gt.flatten(gt.zeros(batch=2, row=3, column=4), "row").names
     ('batch', None)
     """
+    if type(start_dim) is int is type(end_dim):  # Spares two calls.
+        return apply(_FLATTEN, (input,), (start_dim, end_dim))
     return apply(_FLATTEN, (input,), (frozen(start_dim), frozen(end_dim)))
 
 
