@@ -27,7 +27,14 @@ class FunctionType(Type):
 class Value:
     type: Type
 
-class Block(Value): ...
+class MDValue(Value):
+    operands: tuple[Value, ...]
+
+class Instruction(Value):
+    def set_metadata(self, name: str, node: MDValue) -> None: ...
+
+class Block(Value):
+    terminator: Instruction  # Once the block is complete.
 
 class Constant(Value):
     def __init__(self, typ: Type, constant: object) -> None: ...
@@ -46,6 +53,7 @@ class SwitchInstr(Value):
 
 class Module:
     globals: dict[str, Value]
+    def add_metadata(self, operands: Sequence[Value | str]) -> MDValue: ...
 
 _Branch: TypeAlias = AbstractContextManager[Block]
 

@@ -66,6 +66,15 @@ def _rows_from(
     return rows
 
 
+def _keep_rolled(builder: ir.IRBuilder, branch: ir.Instruction) -> None:
+    """Forbid unrolling the loop that `branch` repeats."""
+    hint = builder.module.add_metadata(["llvm.loop.unroll.disable"])
+    # A loop's node must start with itself, which llvmlite can only be told afterwards.
+    node = builder.module.add_metadata(["rolled"])
+    node.operands = node, hint
+    branch.set_metadata("llvm.loop", node)
+
+
 def _tile(builder: ir.IRBuilder, height: int, registers: int, *arguments: ir.Value) -> None:
     c, c_row, base, base_row, a, a_row, a_step, b, b_step, rows, columns, depth = arguments
     places = [(i, j) for i in range(height) for j in range(registers)]
@@ -84,6 +93,9 @@ def _tile(builder: ir.IRBuilder, height: int, registers: int, *arguments: ir.Val
                 operands = factor, rights[j], builder.load(sums[i, j])
                 total = llvm_call(builder, f"llvm.fmuladd.{_KIND}", _REGISTER, *operands)
                 builder.store(total, sums[i, j])
+        latch = builder.block
+    # Unrolled, each step would get its own pointers to the rows, and they would be spilled.
+    _keep_rolled(builder, latch.terminator)
 
     last = registers - 1
     edge = _leading(builder, builder.sub(columns, I64(last * SPAN)))
