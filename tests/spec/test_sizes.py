@@ -14,7 +14,10 @@ OPERATORS = {
     "-": (operator.sub, sizes.subtract),
     "*": (operator.mul, sizes.multiply),
     "//": (operator.floordiv, sizes.floor_divide),
+    "min": (min, sizes.minimum),
+    "max": (max, sizes.maximum),
 }
+ARITHMETIC = ("+", "-", "*", "//")
 
 repeatable = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 values = st.fixed_dictionaries({word: st.integers(0, 12) for word in WORDS})
@@ -79,7 +82,7 @@ def test_equal_polynomials_have_one_form(a, b, c):
 
 
 @repeatable
-@given(trees(leaves=5), trees(leaves=5))
+@given(trees(ARITHMETIC, 5), trees(ARITHMETIC, 5))
 def test_sizes_that_agree_are_equal_where_each_division_is_exact(left, right):
     a, b = size_of(left), size_of(right)
     assert agree(a, b) == agree(b, a)
@@ -114,6 +117,33 @@ def test_an_unchecked_size_spreads_and_agrees(size, symbol):
     assert agree(size, None)
 
 
+@repeatable
+@given(trees(leaves=4), trees(leaves=4), values)
+def test_a_size_that_is_certainly_at_most_another_is_so_for_all_values(left, right, bound):
+    numbers = number_of(left, bound), number_of(right, bound)
+    if None not in numbers and sizes.at_most(size_of(left), size_of(right)):
+        assert numbers[0] <= numbers[1]
+
+
+def test_an_extremum_drops_the_operands_that_cannot_win():
+    a, b = map(size_of, "ab")
+    least = sizes.minimum(b, a)
+    assert show_size(least) == "min(a,b)"
+    assert sizes.minimum(a, sizes.add(a, 1), sizes.add(a, b)) == sizes.maximum(a, 0) == a
+    assert sizes.minimum(least, a) == sizes.maximum(least, 0) == least
+    assert sizes.maximum(least, a) == a
+    assert show_size(sizes.maximum(sizes.subtract(a, 1), 0)) == "max(0,a-1)"
+
+
+def test_an_extremum_agrees_with_each_of_its_operands_and_nothing_else():
+    least = size_of(("min", "a", 8))
+    assert agree(least, size_of("a"))
+    assert agree(sizes.multiply(2, least), 16)
+    assert not agree(least, size_of("b"))
+    assert not agree(least, 9)
+    assert not agree(least, sizes.add(least, 1))
+
+
 def test_what_grows_without_bound_becomes_unchecked():
     n = variable(Var("n"))
     steps = [
@@ -121,6 +151,7 @@ def test_what_grows_without_bound_becomes_unchecked():
         lambda size: sizes.multiply(size, sizes.add(n, 1)),
         lambda size: sizes.floor_divide(sizes.add(size, n), sizes.add(size, 1)),
         lambda size: sizes.multiply(size, 1000),
+        lambda size: sizes.minimum(sizes.add(size, n), sizes.subtract(99, size)),
     ]
     for step in steps:
         size = sizes.add(n, 2)

@@ -1,12 +1,13 @@
-"""Symbolic sizes: polynomials over variables and floor quotients, kept in a normal form."""
+"""Symbolic sizes: polynomials over variables, floor quotients, `min` and `max`, in normal form."""
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache, reduce
-from math import gcd
+from math import gcd, prod
 from operator import and_
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 _MAX_TERMS = 24
 _MAX_ATOMS = 64
 _MAX_BITS = 256
+_MAX_CHOICES = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +37,15 @@ class Quotient:
     denominator: int | Poly
 
 
-Atom: TypeAlias = Var | Quotient
+@dataclass(frozen=True, slots=True)
+class Extremum:
+    """The "min" or "max" of sizes whose order is not known. The operands are sorted."""
+
+    function: str
+    operands: tuple[int | Poly, ...]
+
+
+Atom: TypeAlias = Var | Quotient | Extremum
 Monomial: TypeAlias = tuple[Atom, ...]
 
 
@@ -91,6 +101,9 @@ def _atoms(size: Size) -> Iterator[Atom]:
                 if isinstance(atom, Quotient):
                     yield from _atoms(atom.numerator)
                     yield from _atoms(atom.denominator)
+                elif isinstance(atom, Extremum):
+                    for operand in atom.operands:
+                        yield from _atoms(operand)
 
 
 def variables(size: Size) -> set[Var]:
@@ -101,6 +114,8 @@ def variables(size: Size) -> set[Var]:
 def _order(atom: Atom) -> tuple[int, str, str]:
     if isinstance(atom, Var):
         return 0, atom.name, atom.scope
+    if isinstance(atom, Extremum):
+        return 2, atom.function, repr(atom.operands)
     return 1, show_size(atom.numerator), show_size(atom.denominator)
 
 
@@ -193,19 +208,96 @@ def _cancelled(a: int | Poly, b: int | Poly) -> tuple[int | Poly, int | Poly]:
     return (a, b) if left is None or right is None else (left, right)
 
 
+def minimum(*operands: Size) -> Size:
+    """The least of one or more sizes. An operand that is known not to be less is dropped."""
+    return _extremum("min", operands)
+
+
+def maximum(*operands: Size) -> Size:
+    """The greatest of one or more sizes. An operand that is known not to be greater is dropped."""
+    return _extremum("max", operands)
+
+
+def _extremum(function: str, operands: Iterable[Size]) -> Size:
+    def beats(a: Size, b: Size) -> bool:
+        return at_most(a, b) if function == "min" else at_most(b, a)
+
+    kept: list[int | Poly] = []
+    for operand in operands:
+        if operand is None:
+            return None
+        for size in _operands_of(function, operand):
+            if not any(beats(other, size) for other in kept):
+                kept = [other for other in kept if not beats(size, other)] + [size]
+    if len(kept) == 1:
+        return kept[0]
+    return _normal([((Extremum(function, tuple(sorted(kept, key=show_size))),), 1)])
+
+
+def _operands_of(function: str, size: int | Poly) -> tuple[int | Poly, ...]:
+    """The operands of `size` if it is just a call of `function`, and otherwise `size` alone."""
+    match terms_of(size):
+        case [[[Extremum() as atom], 1]] if atom.function == function:
+            return atom.operands
+    return (size,)
+
+
+@lru_cache(1024)
+def at_most(a: Size, b: Size) -> bool:
+    """Whether `a <= b` is certain, given that no variable is negative."""
+    if a is None or b is None:
+        return False
+    if _is_never_negative(subtract(b, a)):
+        return True
+    for function, quantifier in (("max", all), ("min", any)):
+        operands = _operands_of(function, a)
+        if len(operands) > 1 and quantifier(at_most(operand, b) for operand in operands):
+            return True
+    for function, quantifier in (("min", all), ("max", any)):
+        operands = _operands_of(function, b)
+        if len(operands) > 1 and quantifier(at_most(a, operand) for operand in operands):
+            return True
+    return False
+
+
+def _is_never_negative(size: Size) -> bool:
+    def holds_for(atom: Atom) -> bool:
+        if isinstance(atom, Quotient):
+            return _is_never_negative(atom.numerator) and _is_never_negative(atom.denominator)
+        if isinstance(atom, Extremum):
+            quantifier = all if atom.function == "min" else any
+            return quantifier(map(_is_never_negative, atom.operands))
+        return True
+
+    return size is not None and all(
+        coefficient >= 0 and all(map(holds_for, monomial))
+        for monomial, coefficient in terms_of(size)
+    )
+
+
 def substitute(size: Size, value_of: Callable[[Var], Size]) -> Size:
     """`size` with every variable replaced at once."""
-    if not isinstance(size, Poly):
-        return size
     if var := as_variable(size):
         return value_of(var)
+    return _rebuilt(size, value_of, {})
+
+
+def _rebuilt(size: Size, value_of: Callable[[Var], Size], chosen: dict[Extremum, Size]) -> Size:
+    """`size` with its variables replaced, and each extremum in `chosen` by the given operand."""
+    if not isinstance(size, Poly):
+        return size
+
+    def inner(operand: Size) -> Size:
+        return _rebuilt(operand, value_of, chosen)
 
     def of(atom: Atom) -> Size:
         if isinstance(atom, Var):
             return value_of(atom)
-        return floor_divide(
-            substitute(atom.numerator, value_of), substitute(atom.denominator, value_of)
-        )
+        if isinstance(atom, Quotient):
+            return floor_divide(inner(atom.numerator), inner(atom.denominator))
+        if atom in chosen:
+            return inner(chosen[atom])
+        return _extremum(atom.function, map(inner, atom.operands))
 
     total: Size = 0
     for monomial, coefficient in size.terms:
@@ -217,13 +309,21 @@ def agree(a: Size, b: Size) -> bool:
     """Whether two sizes may stand for each other.
 
     An unchecked size agrees with all. Sizes with `//` agree if they are equal when each variable
-    is a multiple of what divides it, so `heads * (width // heads)` agrees with `width`.
+    is a multiple of what divides it, so `heads * (width // heads)` agrees with `width`. A `min` or
+    `max` may be any of its operands, so `min(n, limit)` agrees with `n` and with `limit`.
     """
     if a is None or b is None or a == b or may_be_one(a) or may_be_one(b):
         return True
-    if not any(isinstance(atom, Quotient) for size in (a, b) for atom in _atoms(size)):
+    atoms = {*_atoms(a), *_atoms(b)}
+    if extrema := [atom for atom in atoms if isinstance(atom, Extremum)]:
+        if prod(len(atom.operands) for atom in extrema) > _MAX_CHOICES:
+            return True
+        for operands in itertools.product(*(atom.operands for atom in extrema)):
+            chosen: dict[Extremum, Size] = dict(zip(extrema, operands, strict=True))
+            if agree(_rebuilt(a, variable, chosen), _rebuilt(b, variable, chosen)):
+                return True
         return False
-    return _exact(a) == _exact(b)
+    return any(isinstance(atom, Quotient) for atom in atoms) and _exact(a) == _exact(b)
 
 
 _Powers: TypeAlias = frozenset[tuple[Atom, int]]
@@ -248,7 +348,7 @@ def _exact_atom(atom: Atom) -> _Rational:
     from fractions import Fraction
 
     opaque: _Rational = {frozenset({(atom, 1)}): Fraction(1)}
-    if isinstance(atom, Var):
+    if not isinstance(atom, Quotient):
         return opaque
     numerator, denominator = _exact(atom.numerator), _exact(atom.denominator)
     if len(denominator) != 1:
@@ -290,6 +390,8 @@ def show_size(size: Size) -> str:
 def _show_atom(atom: Atom, alone: bool) -> str:
     if isinstance(atom, Var):
         return atom.name
+    if isinstance(atom, Extremum):
+        return f"{atom.function}({','.join(map(show_size, atom.operands))})"
 
     def operand(size: int | Poly) -> str:
         return f"({size})" if isinstance(size, Poly) and not as_variable(size) else str(size)
