@@ -64,7 +64,11 @@ BAD = {
     "repeat": (by_hand(b'{"x":1,"x":2}'), "'x' comes twice"),
     "metadata": (by_hand({"__metadata__": {"a": 1}}), "not a map of strings"),
     "fields": (by_hand({"x": {"dtype": "F32"}}), "'x' lacks"),
-    "dtype": (_one("F8_E4M3", [4], 0, 4), "'x' has the dtype 'F8_E4M3'"),
+    "dtype": (_one("F4", [8], 0, 4), "'x' has the dtype 'F4'"),
+    "false offset": (_one("F32", [1], False, 4), "'x' lacks a valid"),
+    "true offset": (_one("U8", [1], 0, True, data=b"\0"), "'x' lacks a valid"),
+    "backwards": (_one("F4", [8], 0, -4), "'x' lacks a valid"),
+    "vast once widened": (_one("U16", [0, 2**61], 0, 0, data=b""), "impossible shape"),
     "negative": (_one("F32", [-1, -1], 0, 4), "impossible shape"),
     "rank": (_one("F32", [1] * 65, 0, 4), "impossible shape"),
     "vast and empty": (_one("F32", [0, 2**62], 0, 0, data=b""), "impossible shape"),
@@ -186,6 +190,9 @@ def test_bad_arguments(path):
         gt.save(path, {})
     with pytest.raises(gt.DTypeError, match="must be a float dtype"):
         gt.load(path, dtype=gt.int8)
+    for skip in ("weight", 3, [3]):
+        with pytest.raises(gt.ArgumentError, match="skip must be"):
+            gt.load(path, skip=skip)
     with pytest.raises(gt.TensorError, match="gpu"):
         gt.load(path, device="gpu")
     assert gt.load(path, dtype=gt.float16)["graph"].dtype is gt.float32

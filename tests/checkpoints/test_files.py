@@ -204,3 +204,18 @@ def test_a_gpu_saves_and_loads(path):
     layer = gt.nn.Linear(2, 2, device="cuda:0")
     layer.load_state_dict({"weight": gt.eye(2), "bias": gt.ones(2)})
     assert layer(gt.ones(2, device="cuda:0")).tolist() == [2, 2]
+
+
+@pytest.mark.usefixtures("gpu")
+@pytest.mark.parametrize("saved_from", ["cpu", "cuda:0"])
+def test_nothing_is_saved_while_any_gpu_has_an_index_error_to_report(path, saved_from):
+    gt.save({"x": gt.zeros(1)}, path)
+    run = gt.Checkpoint(x=gt.ones(1, device=saved_from))
+    device = f"cuda:{gt.cuda.device_count() - 1}"
+    gt.ones(3, device=device)[gt.tensor([7], device=device)]
+    with pytest.raises(IndexError, match="7") as caught:
+        run.save(path)
+    assert caught.value.operation != "save"
+    assert (gt.load(path)["x"].tolist(), [*path.parent.iterdir()]) == ([0], [path])
+    run.save(path)
+    assert gt.load(path)["x"].tolist() == [1]

@@ -48,3 +48,25 @@ def test_state_dicts_pass_both_ways(tmp_path, name):
     again.load_state_dict(gt.load(tmp_path / "theirs"))
     values = [{k: x.tolist() for k, x in m.state_dict().items()} for m in (ours, theirs, again)]
     assert values[0] == values[1] == values[2]
+
+
+@pytest.mark.parametrize("kind", ["e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"])
+def test_every_8_bit_float_loads_exactly(tmp_path, kind):
+    theirs = torch.arange(256, dtype=torch.uint8).view(getattr(torch, f"float8_{kind}"))
+    safetensors.torch.save_file({"x": theirs}, tmp_path / "x")
+    ours = torch.tensor(gt.load(tmp_path / "x")["x"].tolist(), dtype=torch.float64)
+    torch.testing.assert_close(ours, theirs.double(), rtol=0, atol=0, equal_nan=True)
+
+
+def test_the_shards_that_transformers_saves_load(tmp_path):
+    import transformers
+
+    config = transformers.BertConfig(
+        vocab_size=9, hidden_size=8, num_hidden_layers=2, num_attention_heads=2
+    )
+    model = transformers.BertModel(config)
+    model.save_pretrained(tmp_path, max_shard_size="100KB")
+    assert len([*tmp_path.glob("*.safetensors")]) > 2
+    assert {key: x.tolist() for key, x in gt.load(tmp_path).items()} == {
+        key: x.tolist() for key, x in model.state_dict().items()
+    }

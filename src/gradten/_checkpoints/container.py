@@ -12,10 +12,13 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeGuard
+from contextlib import closing
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Self, TypeGuard
 
 import numpy as np
+from xxhash import xxh3_64
 
+from gradten._checkpoints import checksums, elements
 from gradten.backend.common import numpy_dtype
 from gradten.errors import CheckpointError
 
@@ -30,19 +33,6 @@ HEADER_LIMIT = 100_000_000
 
 _CHUNK = 1 << 22
 _MAX_RANK = 64
-_DTYPES = {
-    "BOOL": "bool",
-    "U8": "uint8",
-    "I8": "int8",
-    "I16": "int16",
-    "I32": "int32",
-    "I64": "int64",
-    "F16": "float16",
-    "BF16": "bfloat16",
-    "F32": "float32",
-    "F64": "float64",
-}
-_CODES = {name: code for code, name in _DTYPES.items()}
 _FOREIGN = {
     b"PK\x03\x04": "a zip archive, as torch.save and numpy.savez write",
     b"\x93NUMPY": "a NumPy array",
@@ -64,30 +54,45 @@ class Outgoing(NamedTuple):
 class Entry(NamedTuple):
     """An array in a file. Its offsets count from the end of the header."""
 
-    dtype: str
+    code: str
+    """The element type, as safetensors names it."""
+
     shape: tuple[int, ...]
     start: int
     stop: int
+    key: str
 
 
 def write(file: BinaryIO, arrays: Mapping[str, Outgoing], metadata: Mapping[str, str]) -> None:
     # The header keeps the keys' order. The widest elements lie first, so that each is aligned.
     order = sorted(arrays, key=lambda key: -numpy_dtype(arrays[key].dtype).itemsize)
-    header: dict[str, object] = {METADATA: metadata, **dict.fromkeys(arrays)}
+    header: dict[str, object] = {METADATA: {checksums.KEY: "", **metadata}}
+    header |= dict.fromkeys(arrays)
     start = 0
     for key in order:
         dtype, shape, _ = arrays[key]
         stop = start + math.prod(shape) * numpy_dtype(dtype).itemsize
-        header[key] = {"dtype": _CODES[dtype], "shape": shape, "data_offsets": (start, stop)}
+        header[key] = {
+            "dtype": elements.CODES[dtype],
+            "shape": shape,
+            "data_offsets": (start, stop),
+        }
         start = stop
     text = json.dumps(header, separators=(",", ":")).encode()
-    text += b" " * (-len(text) % 8)
-    if len(text) > HEADER_LIMIT:
-        raise CheckpointError(_oversized(len(text)))
-    file.write(len(text).to_bytes(8, "little") + text)
+    sums = dict.fromkeys(arrays, checksums.BLANK)
+    draft = checksums.signed(text, sums.values())
+    if len(draft) > HEADER_LIMIT:
+        raise CheckpointError(_oversized(len(draft)))
+    file.write(len(draft).to_bytes(8, "little") + draft)
     for key in order:
+        digest = xxh3_64()
         for chunk in _chunks(arrays[key].fetch()):
+            digest.update(chunk)
             file.write(chunk)
+        sums[key] = digest.hexdigest()
+    # Now that the checksums are known, the header is written again, at the same length.
+    file.seek(8)
+    file.write(checksums.signed(text, sums.values()))
 
 
 def _chunks(array: NDArray[Any]) -> Iterator[memoryview]:
@@ -115,18 +120,39 @@ def _oversized(length: int) -> str:
 
 
 class Reader:
-    """An open file whose header has been checked against its length."""
+    """An open file whose header has been checked against its length and its checksum.
+
+    Use it in a `with` block. What was read has passed its checksum only when the block has ended.
+    """
 
     def __init__(self, file: BufferedReader) -> None:
         self._file = file
         size = os.fstat(file.fileno()).st_size
-        self._header = parse_json(_read_header(file, size), "the header")
+        text = _read_header(file, size)
+        is_signed = checksums.verify_header(text)
+        self._header = parse_json(text, "the header")
         self._origin = file.tell()
         self._available = size - self._origin
         metadata = self._header.pop(METADATA, None)
         self.metadata: dict[str, str] = {} if metadata is None else metadata
         if not isinstance(self.metadata, dict) or {*map(type, self.metadata.values())} - {str}:
             raise damaged("the metadata is not a map of strings")
+        self.keys = self._header.keys()
+        self._checksums: dict[str, str] = {}
+        if is_signed:
+            listed = self.metadata.get(checksums.KEY, "").split()[1:]
+            if len(listed) != len(self._header):
+                raise damaged("it does not have one checksum for each entry")
+            self._checksums = dict(zip(self._header, listed, strict=True))
+        self._verifier = checksums.Verifier()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        with closing(self._verifier):
+            if kind is None:
+                self._verifier.finish()
 
     def entries(self) -> dict[str, Entry]:
         """Each array's place. Together they cover the rest of the file exactly."""
@@ -144,13 +170,20 @@ class Reader:
 
     def read(self, entry: Entry) -> NDArray[Any]:
         """A new array, aligned whether or not it is in the file."""
-        array = np.empty(entry.shape, numpy_dtype(entry.dtype))
+        array = np.empty(entry.shape, elements.STORED[entry.code])
+        memory = _bytes_of(array)
         self._file.seek(self._origin + entry.start)
-        if self._file.readinto(_bytes_of(array)) != array.nbytes:
+        if checksum := self._checksums.get(entry.key):
+            pieces = (memory[at : at + _CHUNK] for at in range(0, len(memory), _CHUNK))
+            self._verifier.add(entry.key, checksum, map(self._filled, pieces))
+        else:
+            self._filled(memory)
+        return elements.widened(entry.key, entry.code, _little_endian(array))
+
+    def _filled(self, memory: memoryview) -> memoryview:
+        if self._file.readinto(memory) != len(memory):
             raise CheckpointError("the file was truncated while it was read")
-        if entry.dtype == "bool":
-            np.not_equal(array.view(np.uint8), 0, out=array)
-        return _little_endian(array)
+        return memory
 
     def same_bytes(self, a: Entry, b: Entry) -> bool:
         """Whether two entries of one dtype and shape hold the same values."""
@@ -203,7 +236,7 @@ def parse_json(text: bytes | str, what: str) -> dict[str, Any]:
     """A JSON object in which no key comes twice."""
     try:
         source = text if isinstance(text, str) else text.decode()
-        parsed = json.loads(source, object_pairs_hook=_without_repeats)
+        parsed = json.loads(source, object_pairs_hook=without_repeats)
     except (ValueError, RecursionError) as error:
         raise damaged(f"{what} is not valid JSON ({error})") from None
     if not isinstance(parsed, dict):
@@ -211,7 +244,8 @@ def parse_json(text: bytes | str, what: str) -> dict[str, Any]:
     return parsed
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A hook for `json.loads`, which would otherwise keep the last value of a repeated key."""
     result = dict(pairs)
     if len(result) < len(pairs):
         ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
@@ -231,13 +265,15 @@ def is_shape(value: object, itemsize: int = 1) -> TypeGuard[list[int]]:
 
 def _entry(key: str, fields: object) -> Entry:
     match fields:
-        case {"dtype": str(code), "shape": shape, "data_offsets": [int(start), int(stop)]}:
-            if code not in _DTYPES:
-                raise CheckpointError(f"{key!r} has the dtype {code!r}, which gradten lacks")
-            itemsize = numpy_dtype(_DTYPES[code]).itemsize
-            if not is_shape(shape, itemsize):
+        case {"dtype": str(code), "shape": shape, "data_offsets": [start, stop]} if (
+            type(start) is type(stop) is int and start <= stop
+        ):
+            # An entry of an unknown type can be skipped, so it is refused only when it is read.
+            stored = elements.STORED.get(code)
+            if not is_shape(shape, elements.loaded_itemsize(code)):
                 raise damaged(f"{key!r} has an impossible shape")
-            if (needed := math.prod(shape) * itemsize) != stop - start:
+            needed = stop - start if stored is None else math.prod(shape) * stored.itemsize
+            if needed != stop - start:
                 raise damaged(f"{key!r} has {stop - start:,} bytes, and its shape needs {needed:,}")
-            return Entry(_DTYPES[code], tuple(shape), start, stop)
+            return Entry(code, tuple(shape), start, stop, key)
     raise damaged(f"{key!r} lacks a valid dtype, shape or data_offsets")

@@ -7,12 +7,13 @@ other change needs a new one, and every older version must still be read.
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gradten._checkpoints import elements
 from gradten._checkpoints.container import Entry, Outgoing, Reader, damaged, is_shape, parse_json
 from gradten._interception import computing
 from gradten._ops import state
@@ -86,11 +87,22 @@ def _laid_out(key: str, array: NDArray[Any], order: object) -> NDArray[Any]:
     return np.asarray(array.transpose(order), order="C").transpose(np.argsort(order))
 
 
-def decode(reader: Reader, place: Callable[[Tensor], Tensor]) -> dict[str, Tensor]:
-    """The file's tensors. Each passes through `place` before the next is read."""
+def keys_in(reader: Reader) -> set[str]:
+    """The keys of the file's tensors, and those of the entries that make its sparse tensors."""
+    entries = reader.entries()
+    return {*entries, *_sources(entries, _notes(reader.metadata))}
+
+
+def decode(
+    reader: Reader, place: Callable[[str, Tensor], Tensor], skip: Collection[str]
+) -> dict[str, Tensor]:
+    """The file's tensors. Each passes through `place`, with its key, before the next is read."""
     notes = _notes(reader.metadata)
     entries = reader.entries()
-    sources = _sources(entries, notes)
+    sources = {key: parts for key, parts in _sources(entries, notes).items() if key not in skip}
+    for parts in sources.values():
+        for entry in parts:
+            elements.loaded_as(entry.key, entry.code)  # Refuses before anything is read.
     tensors: dict[str, Tensor] = {}
     for key, parts in sources.items():
         note = notes.get(key, {})
@@ -101,7 +113,7 @@ def decode(reader: Reader, place: Callable[[Tensor], Tensor]) -> dict[str, Tenso
         if twin is not None and twin.shape == shape and _alike(reader, parts, sources[str(first)]):
             x = handle(twin._meta.plain, twin._value)
         else:
-            x = place(_tensor(reader, key, shape, parts, note.get("order")))
+            x = place(key, _tensor(reader, key, shape, parts, note.get("order")))
         tensors[key] = _named(key, x, note["names"]) if "names" in note else x
     return tensors
 
@@ -154,7 +166,7 @@ def _tensor(
     reader: Reader, key: str, shape: tuple[int, ...], parts: list[Entry], order: object
 ) -> Tensor:
     """A tensor on the CPU. In a dry run, nothing is read."""
-    dtype = dtypes.only(dtypes.BY_NAME[parts[-1].dtype])
+    dtype = dtypes.only(dtypes.BY_NAME[elements.loaded_as(key, parts[-1].code)])
     axes = tuple(Axis(None, size) for size in shape)
     meta = meta_of(Spec(False, Sparse if len(parts) > 1 else Dense, CPU(), dtype, axes))
     if not computing():

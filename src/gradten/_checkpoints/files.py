@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeAlias
 
-from gradten._checkpoints import atomic, container, encoding
+from gradten._checkpoints import atomic, container, encoding, shards
+from gradten._checkpoints.settings import is_setting
 from gradten._interception import bypassing
 from gradten._ops.creation import zeros
 from gradten._public import public
 from gradten._spec.dtypes import DType
 from gradten._spec.kinds import Dense
 from gradten._storage import is_tensor
+from gradten.backend.cuda.deferred import raise_deferred
 from gradten.errors import (
     AllocationError,
     ArgumentError,
@@ -35,13 +37,16 @@ def save(
 ) -> None:
     """Write tensors, with their dim names, to a safetensors file. `metadata` is text of your own.
 
-    If the save fails or is killed, a file that was there stays whole.
+    If the save fails or is killed, a file that was there stays whole. The file has checksums, which
+    `load` verifies.
 
     >>> gt.save({"x": gt.ones(row=2)}, folder / "x.safetensors")
     >>> gt.load(folder / "x.safetensors")["x"]
     float32[row=2]
     [1., 1.]
     """
+    # What was computed from a bad index may by now be on any device.
+    raise_deferred()
     with _about("save", path) as name:
         _check_tensors(tensors)
         _check_metadata(metadata := {} if metadata is None else metadata)
@@ -52,11 +57,17 @@ def save(
 
 @public
 def load(
-    path: PathLike, *, device: DeviceLike = "cpu", dtype: DType | None = None
+    path: PathLike,
+    *,
+    device: DeviceLike = "cpu",
+    dtype: DType | None = None,
+    skip: Collection[str] = (),
 ) -> dict[str, Tensor]:
     """Read a safetensors file from anywhere. The tensors have no gradient, and no code is run.
 
-    Each is moved to `device`, and if it is a float converted to `dtype`, before the next is read.
+    `path` may also be the index of a sharded checkpoint, or the folder of a model. Each tensor is
+    moved to `device`, and if it is a float converted to `dtype`, before the next is read. The
+    settings of optimisers, schedules and scalers keep their dtype. The keys in `skip` are not read.
 
     >>> gt.save({"w": gt.ones(2), "step": gt.tensor(7)}, folder / "w.safetensors")
     >>> [x.dtype for x in gt.load(folder / "w.safetensors", dtype=gt.bfloat16).values()]
@@ -68,32 +79,89 @@ def load(
         if not probe.dtype.is_floating_point:
             raise DTypeError(f"dtype must be a float dtype, got {probe.dtype.__name__}")
 
-        def place(x: Tensor) -> Tensor:
+        if isinstance(skip, str) or not isinstance(skip, Iterable):
+            raise ArgumentError(f"skip must be a list of keys, got {type(skip).__name__}")
+        for key in (skip := list(skip)):
+            _check_text("a key of skip", key)
+        files, index = _files(name)
+        keys, skipped = set(index), set(skip)
+
+        def place(key: str, x: Tensor) -> Tensor:
             storable = x.layout is Dense or probe.dtype.itemsize > 2  # No sparse 16-bit floats.
-            converts = x.dtype.is_floating_point and storable
+            converts = dtype is not None and x.dtype.is_floating_point and storable
+            converts = converts and not is_setting(key, keys)
             return x.to(dtype=dtype if converts else None, device=probe.device)
 
-        with _reading(name) as reader:
-            return encoding.decode(reader, place)
+        tensors: dict[str, Tensor] = {}
+        for file in files:
+            with _reading(file, name) as reader:
+                keys.update(reader.keys)
+                tensors |= encoding.decode(reader, place, skipped)
+        return {key: tensors[key] for key in index if key in tensors} | tensors
 
 
 @public
 def load_metadata(path: PathLike) -> dict[str, str]:
     """The `metadata` that a safetensors file was saved with. Only the header is read.
 
+    For a sharded checkpoint, it is the metadata of all the shards, which must not disagree.
+
     >>> gt.save({}, folder / "run.safetensors", metadata={"data": "v2"})
     >>> gt.load_metadata(folder / "run.safetensors")
     {'data': 'v2'}
     """
-    with _about("load_metadata", path) as name, _reading(name) as reader:
-        return {k: v for k, v in reader.metadata.items() if not k.startswith(encoding.PREFIX)}
+    metadata: dict[str, str] = {}
+    with _about("load_metadata", path) as name:
+        for file in _files(name)[0]:
+            with _reading(file, name) as reader:
+                for key, text in reader.metadata.items():
+                    is_own = key.startswith(encoding.PREFIX)
+                    if not is_own and metadata.setdefault(key, text) != text:
+                        raise CheckpointError(
+                            f"the shards disagree on the metadata {key!r}",
+                            remedy="give the path of one shard",
+                        )
+    return metadata
+
+
+def _files(name: str) -> tuple[list[str], dict[str, str]]:
+    """The safetensors files of a checkpoint, and its index, which is empty unless it is sharded.
+
+    Every shard's header is checked here, so that a fault is found before any tensor is read.
+    """
+    path = shards.file_in(name) if os.path.isdir(name) else name
+    with _naming(path, name):
+        index = shards.read_index(path)
+    if index is None:
+        return [path], {}
+    paths, held = shards.paths_of(path, index), {}
+    for shard, file in paths.items():
+        with _reading(file, name) as reader:
+            held[shard] = encoding.keys_in(reader)
+    shards.check_keys(index, held)
+    return list(paths.values()), index
 
 
 @contextmanager
-def _reading(name: str) -> Iterator[container.Reader]:
-    atomic.require_regular(os.stat(name))  # Opening a pipe would wait for ever.
-    with open(name, "rb") as file:
-        yield container.Reader(file)
+def _reading(path: str, given: str) -> Iterator[container.Reader]:
+    with _naming(path, given):
+        atomic.require_regular(os.stat(path))  # Opening a pipe would wait for ever.
+        with open(path, "rb") as file, container.Reader(file) as reader:
+            yield reader
+
+
+@contextmanager
+def _naming(path: str, given: str) -> Iterator[None]:
+    """Errors in the block name `path`, if it was found through the folder or index `given`."""
+    try:
+        yield
+    except TensorError as error:
+        error.operands = (*[("in", path)] * (path != given), *error.operands)
+        raise
+    except OSError as error:
+        if path == given:
+            raise
+        raise OSError(error.errno, f"{path}: {error.strerror or error}") from None
 
 
 @contextmanager

@@ -1,0 +1,101 @@
+"""The checksums in the files that gradten writes: one of the header, and one of each entry's bytes.
+
+They are the first value of the header's metadata. A tool that changes tensors often copies the
+metadata, and its file is not damaged although the checksums no longer fit. To tell the two cases
+apart, gradten writes a tab between this key and its colon. JSON allows the tab, and a tool that
+writes the header anew drops it. So the checksums apply only while the tab is there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from concurrent import futures
+
+from xxhash import xxh3_64, xxh3_64_hexdigest
+
+from gradten.errors import CheckpointError
+
+KEY = "gradten.checksums"
+BLANK = "0" * 16
+"""Holds the place of a checksum that is not yet known."""
+
+_OPENING = f'{{"__metadata__":{{"{KEY}"'.encode()
+_MARK = b'\t:"'
+_OWN = slice(len(_OPENING + _MARK), len(_OPENING + _MARK) + len(BLANK))
+"""Where the header holds its own checksum."""
+
+_WORTH_A_THREAD = 1 << 20
+
+
+def signed(header: bytes, checksums: Iterable[str]) -> bytes:
+    """The `header` with the entries' checksums and its own, padded to a multiple of 8 bytes.
+
+    The header must be compact JSON whose metadata comes first, and starts with an empty `KEY`.
+    """
+    rest = header.removeprefix(_OPENING + b':"')
+    text = bytearray(_OPENING + _MARK + " ".join([BLANK, *checksums]).encode() + rest)
+    text += b" " * (-len(text) % 8)
+    text[_OWN] = _of_header(text)
+    return bytes(text)
+
+
+def verify_header(header: bytes) -> bool:
+    """Whether checksums apply to the file. If they do, a header that has changed is refused."""
+    if not header.startswith(_MARK, len(_OPENING)):
+        return False
+    if header[_OWN] != _of_header(header):
+        raise _mismatch("the header")
+    return True
+
+
+def _of_header(header: bytes | bytearray) -> bytes:
+    return xxh3_64_hexdigest(header[: _OWN.start] + header[_OWN.stop :]).encode()
+
+
+def _mismatch(what: str) -> CheckpointError:
+    return CheckpointError(
+        f"the file is damaged: {what} does not match its checksum",
+        remedy="copy or download it again, or use an earlier checkpoint",
+    )
+
+
+class Verifier:
+    """Compares entries with their checksums. A second thread hashes while the first reads on.
+
+    An entry is known to be whole only once `finish` has returned.
+    """
+
+    def __init__(self) -> None:
+        self._worker: futures.ThreadPoolExecutor | None = None
+        self._last: tuple[str, str, xxh3_64, list[futures.Future[None]]] | None = None
+
+    def add(self, key: str, checksum: str, pieces: Iterable[memoryview]) -> None:
+        """Take an entry's bytes as they are read. They must not change before `finish`."""
+        digest = xxh3_64()
+        jobs: list[futures.Future[None]] = []
+        for piece in pieces:
+            if jobs or len(piece) >= _WORTH_A_THREAD:
+                try:
+                    self._worker = self._worker or futures.ThreadPoolExecutor(1)
+                    jobs.append(self._worker.submit(digest.update, piece))
+                    continue
+                except RuntimeError:  # Python is exiting, or the system has no thread to spare.
+                    self.close()
+            digest.update(piece)
+        # Waiting for the entry before this one bounds the memory that the thread keeps alive.
+        self.finish()
+        self._last = key, checksum, digest, jobs
+
+    def finish(self) -> None:
+        """Wait for the thread, and refuse the file if an entry has changed."""
+        if self._last is not None:
+            (key, checksum, digest, jobs), self._last = self._last, None
+            for job in jobs:
+                job.result()
+            if digest.hexdigest() != checksum:
+                raise _mismatch(repr(key))
+
+    def close(self) -> None:
+        """End the thread, once it has hashed what it was given."""
+        if self._worker is not None:
+            self._worker.shutdown()
