@@ -11,6 +11,7 @@ import numpy as np
 from gradten._ops.arguments import as_float, foreign, frozen, number, pairs, scalar
 from gradten._ops.conversions import copier
 from gradten._ops.dispatch import Host, Op, Plan, apply, operation
+from gradten._ops.exchange import _borrowed, _is_of_torch, _of_torch
 from gradten._public import public
 from gradten._rules import creation as rules
 from gradten._rules.values import as_flag, check_fits, is_dtype
@@ -19,6 +20,7 @@ from gradten._spec.dtypes import DType
 from gradten._spec.kinds import CPU, Dense
 from gradten._spec.spec import Spec
 from gradten._storage import Meta, is_tensor, meta_of, pin_device, unnamed_axes
+from gradten.backend import dlpack
 from gradten.backend.protocol import Array
 from gradten.errors import ArgumentError, DTypeError, TensorError
 
@@ -195,7 +197,8 @@ def tensor(
 ) -> Tensor:
     """A copy of a number, nested lists of numbers, an array or a tensor, outside any graph.
 
-    Python floats become float32 and ints int64; an array or a tensor keeps its dtype.
+    Python floats become float32 and ints int64; an array or a tensor keeps its dtype. An array
+    of CuPy or a tensor of PyTorch stays on its device, unless `device` names another.
 
     >>> gt.tensor([[1.0, 2.0]], names=("row", None))
     float32[row=1, 2]
@@ -205,19 +208,45 @@ def tensor(
     if is_tensor(data):
         return apply(_FROM_TENSOR, (data,), options)
     try:
+        if (adopted := _adopted(data)) is not None:
+            return apply(_FROM_TENSOR, (adopted,), options)
         return apply(_FROM_DATA, (_data_operand(data, dtype),), options)
     except TensorError as error:
         raise error.during("tensor") from None
 
 
+def _adopted(data: Any) -> Tensor | None:
+    """A tensor on the memory of `data`, if NumPy may be unable to read that kind of array."""
+    if not hasattr(data, "__dlpack_device__") or isinstance(data, np.ndarray) or is_tensor(data):
+        return None
+    if _is_of_torch(data):
+        return _of_torch(data, None)
+    on_gpu = data.__dlpack_device__()[0] in (dlpack.CUDA, dlpack.MANAGED)
+    return _borrowed(data, None) if on_gpu else None
+
+
+def _readable(data: object) -> object:
+    """Nested lists with each array that NumPy cannot read replaced by a tensor."""
+    if isinstance(data, list | tuple):
+        return [_readable(item) for item in data]
+    adopted = _adopted(data)
+    return data if adopted is None else adopted
+
+
 def _data_operand(data: object, dtype: object) -> Host:
-    if isinstance(data, np.ndarray | np.generic):
+    if isinstance(data, np.ndarray | np.generic) or hasattr(data, "__dlpack__"):
         array = _unmasked(data)
         if array.dtype.kind == "u" and array.dtype.itemsize > 1 and dtype is not None:
             return _host_array(array, dtypes.int64)
         return _host_array(array)
     try:
-        array = np.array(data)
+        try:
+            array = np.array(data)
+        except (TypeError, RuntimeError):
+            # CuPy and PyTorch refuse so. Looking for their arrays first would slow every list.
+            array = np.array(data := _readable(data))
+    except TensorError:
+        raise
     except ValueError:
         array = np.array(None)
     if array.dtype.kind not in "bif" and array.dtype.name not in dtypes.BY_NAME:
@@ -239,7 +268,7 @@ def _nested(data: object) -> object:
     return foreign(data) if data is None else number(data)
 
 
-def _unmasked(array: NDArray[Any] | np.generic) -> NDArray[Any]:
+def _unmasked(array: object) -> NDArray[Any]:
     if hasattr(array, "mask") and np.any(array.mask):
         raise ArgumentError("the array has masked values", remedy="fill them with .filled(value)")
     return np.asarray(array)
