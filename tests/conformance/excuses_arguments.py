@@ -177,7 +177,7 @@ EXCUSES = [
     ),
     Refuses(
         "numbers",
-        "add sub mul div floor_divide __radd__ __rsub__ __rmul__ __rdiv__",
+        "add sub mul div true_divide floor_divide __radd__ __rsub__ __rmul__ __rdiv__",
         _only_numbers,
         ArgumentError,
         "at least one operand must be a tensor",

@@ -110,14 +110,6 @@ EXCUSES = [
     Refuses("promotion", _FLOAT_ONLY, _no_float, DTypeError, "a float dtype", _in(torch.float64)),
     Refuses(
         "promotion",
-        "div __rdiv__",
-        lambda s: _no_float(s) and not s.get("rounding_mode"),
-        DTypeError,
-        "division needs a float",
-        _in(torch.float64),
-    ),
-    Refuses(
-        "promotion",
         "pow __rpow__",
         lambda s: len(s.tensors) == 2 and _has(torch.int64)(s),
         DTypeError,

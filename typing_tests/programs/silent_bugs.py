@@ -45,7 +45,7 @@ distil(small(inputs), large(inputs))  # tensor-gradient: distil: teacher does no
 # A mask is used as a number.
 q_values, illegal = gt.randn(2, 9), gt.rand(2, 9) < 0.3
 gt.where(illegal, -1e9, q_values).argmax(1)
-(q_values - illegal).argmax(1)  # tensor-dtype: sub: a bool tensor takes part in no arithmetic but multiplying a tensor
+(q_values - illegal).argmax(1)  # tensor-dtype: sub: a bool tensor takes part in no arithmetic but multiplying a tensor and dividing
 
 
 # The classes are not where the loss looks for them.

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, overload
 from gradten._formulas import arithmetic as formulas
 from gradten._formulas.formula import Formula
 from gradten._ops import sparse
-from gradten._ops.arguments import number, operand
+from gradten._ops.arguments import as_float, number, operand
 from gradten._ops.dispatch import Derivative, Host, Op, Plan, apply, check, operation
 from gradten._ops.pointwise import formula_op, pointwise
 from gradten._public import public
@@ -88,6 +88,18 @@ def binary(op: Op, a: object, b: object) -> Tensor:
     return apply(op, (operand(a, b), operand(b, a)))
 
 
+def _divided(a: object, b: object) -> Tensor:
+    """`binary` for a true division, in which a number counts as a float beside any tensor."""
+    if is_tensor(a) and type(b) is type(a):
+        return apply(DIV, (a, b))
+    # One plan serves all floats, while each int beside an integer tensor would get its own.
+    if type(b) is int:
+        b = as_float(b)
+    elif type(a) is int:
+        a = as_float(a)
+    return apply(DIV, (operand(a, b), operand(b, a)))
+
+
 def _reflected(op: Op) -> Callable[[Tensor, float], Tensor]:
     """The method behind `number + tensor`."""
     return public(lambda tensor, other: binary(op, other, tensor))
@@ -140,15 +152,17 @@ def mul(input: Tensor | float, other: Tensor | float) -> Tensor:
 def div(
     input: Tensor | float, other: Tensor | float, *, rounding_mode: str | None = None
 ) -> Tensor:
-    """`input / other`, broadcast. One side must be a float tensor; the other may be an integer.
+    """`input / other`, broadcast. Integers and bools give float32, or the dtype of a float tensor.
 
     With the `rounding_mode` "floor" or "trunc" the quotient is whole, and the dtypes must match.
 
+    >>> gt.div(gt.tensor([-7, 7]), 2).tolist()
+    [-3.5, 3.5]
     >>> gt.div(gt.tensor([-7, 7]), 2, rounding_mode="trunc").tolist()
     [-3, 3]
     """
     if rounding_mode is None:
-        return binary(DIV, input, other)
+        return _divided(input, other)
     # That module builds on this one.
     from gradten._ops.elementwise.rounding import floor_divide, fmod
 
@@ -161,8 +175,29 @@ def div(
 
 
 @public
+def divide(
+    input: Tensor | float, other: Tensor | float, *, rounding_mode: str | None = None
+) -> Tensor:
+    """Another name for `div`."""
+    rules.divide(*_for_rule(input, other), rounding_mode)
+    return div(input, other, rounding_mode=rounding_mode)
+
+
+@public
+def true_divide(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """`input / other`, which is `div` without a `rounding_mode`."""
+    rules.true_divide(*_for_rule(input, other))
+    return _divided(input, other)
+
+
+@public
 def _quotient(input: Tensor, other: Tensor | float) -> Tensor:
-    return binary(DIV, input, other)
+    return _divided(input, other)
+
+
+@public
+def _reflected_quotient(tensor: Tensor, other: float) -> Tensor:
+    return _divided(other, tensor)
 
 
 @public
@@ -289,6 +324,7 @@ class Methods:
     abs = abs
     add = add
     div = div
+    divide = divide
     eq = eq
     exp = exp
     ge = ge
@@ -302,6 +338,7 @@ class Methods:
     pow = pow
     sqrt = sqrt
     sub = sub
+    true_divide = true_divide
 
     __abs__ = abs
     __add__ = _sum
@@ -319,4 +356,4 @@ class Methods:
     __rmul__ = _reflected(MUL)
     __rpow__ = _reflected(_POW)
     __rsub__ = _reflected(SUB)
-    __rtruediv__ = _reflected(DIV)
+    __rtruediv__ = _reflected_quotient

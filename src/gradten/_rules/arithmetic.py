@@ -29,7 +29,6 @@ from gradten._spec import dtypes
 from gradten._spec.dtypes import DType, DTypes
 from gradten._spec.kinds import Dense, Sparse
 from gradten._spec.matching import unify_shapes
-from gradten._spec.printing import show_dtype
 from gradten._spec.spec import Axis, Spec
 from gradten.errors import ArgumentError, DTypeError
 
@@ -67,7 +66,7 @@ def _refuse_non_arithmetic(tensors: list[Spec]) -> None:
     for x in tensors:
         if x.dtype == dtypes.BOOLS:
             raise DTypeError(
-                "a bool tensor takes part in no arithmetic but multiplying a tensor",
+                "a bool tensor takes part in no arithmetic but multiplying a tensor and dividing",
                 remedy="select with gt.where, or convert it with .to(dtype)",
             )
         if not x.dtype & _ARITHMETIC:
@@ -84,14 +83,19 @@ def _product_dtype(a: DType, b: DType) -> DType | None:
     if dtypes.bool in (a, b):
         return b if a is dtypes.bool else a
     if a in _ARITHMETIC and b in _ARITHMETIC:
-        return a if a is b else _quotient_dtype(a, b)
+        return a if a is b else _float_among(a, b)
     return None
 
 
+def _float_among(a: DType, b: DType) -> DType | None:
+    """The float dtype of two operands, unless they have none or two that differ."""
+    floats = dtypes.FLOATS & {a, b}
+    return next(iter(floats)) if len(floats) == 1 else None
+
+
 def _quotient_dtype(a: DType, b: DType) -> DType | None:
-    if a in dtypes.FLOATS and (b is a or b in dtypes.INTEGERS):
-        return a
-    return b if b in dtypes.FLOATS and a in dtypes.INTEGERS else None
+    """Integers and bools are divided as floats: as the other operand's, or else as float32."""
+    return _float_among(a, b) if dtypes.FLOATS & {a, b} else dtypes.float32
 
 
 def _scaled(x: Spec, dtype: DTypes) -> Spec:
@@ -136,18 +140,22 @@ def _div(input: object, other: object, rounding_mode: object = None) -> Spec:
             return Spec()
         _refuse_non_arithmetic(tensors)
         return _pointwise(tensors, _same_dtype(input, other))
-    if not any(x.dtype & dtypes.FLOATS for x in tensors):
-        raise DTypeError(
-            f"division needs a float tensor, got {show_dtype(tensors[0].dtype)}", remedy=CONVERT
-        )
     if len(tensors) == 1:
-        x = tensors[0]
-        return _scaled(x, x.dtype) if x is input else _pointwise(tensors, x.dtype)
+        (x,) = tensors
+        dtype = frozenset(own if own in dtypes.FLOATS else dtypes.float32 for own in x.dtype)
+        if x is not input:
+            return _pointwise(tensors, dtype)
+        if x.layout is Sparse:
+            require_dtype(x, dtypes.FLOATS, "a sparse dividend")
+        return replace(x, gradient=any_gradient(tensors), dtype=dtype)
     dtype = _mixed(tensors[0], tensors[1], _quotient_dtype)
     if not dtype:
-        _refuse_non_arithmetic(tensors)
         raise dtypes_differ(tensors[0].dtype, tensors[1].dtype)
     return _pointwise(tensors, dtype)
+
+
+def _true_divide(input: object, other: object) -> Spec:
+    return _div(input, other)
 
 
 def _pow(input: object, exponent: object) -> Spec:
@@ -175,6 +183,8 @@ add = _binary("add", _additive)
 sub = _binary("sub", _additive)
 mul = _binary("mul", _mul)
 div = _binary("div", _div)
+divide = _binary("divide", _div)
+true_divide = _binary("true_divide", _true_divide)
 pow_ = _binary("pow", _pow)
 eq = _binary("eq", _comparison)
 ne = _binary("ne", _comparison)
