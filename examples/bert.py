@@ -127,7 +127,9 @@ def load(name: str, device: str = "cpu") -> BERT:
 
 
 def main(options: Namespace) -> None:
-    lines = options.file.splitlines() if options.file else options.prompt or SENTENCES
+    lines = options.prompt or SENTENCES
+    if options.file is not None:
+        lines = text.read(options.file, 0, options.encoding).splitlines()
     if len(sentences := [line for line in lines if line.strip()]) < 2:
         raise InputError(f"give at least two sentences to compare, got {len(sentences)}")
     model = load(options.model, options.device)
@@ -160,5 +162,6 @@ if __name__ == "__main__":
     source.add_argument(
         "--prompt", type=pretrained.utf8, nargs="+", action="extend", metavar="TEXT"
     )
-    source.add_argument("--file", type=pretrained.prompt_file, help="holds a sentence on each line")
+    source.add_argument("--file", help="holds a sentence on each line")
+    pretrained.add_encoding(parser)
     pretrained.run(main, parser)

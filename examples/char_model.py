@@ -12,6 +12,7 @@ from gradten import Float, Int64, Size, Tensor, nn
 @dataclass
 class Settings(Options):
     file: str | None = None
+    encoding: str = "utf-8"
     steps: int = 1500
     rate: float = 0.01
     batch: Size = 256
@@ -53,7 +54,8 @@ class CharModel(nn.Module):
 def main(settings: Settings) -> None:
     settings.start()
     batch, context = settings.batch, settings.context
-    corpus = text.Corpus(text.read(settings.file, context + 1), settings.device)
+    content = text.read(settings.file, context + 1, settings.encoding)
+    corpus = text.Corpus(content, settings.device)
     vocab: Size = corpus.vocab
     model = CharModel(vocab, context, settings.width, settings.hidden).to(settings.device)
     train(model, lambda: model.surprise(corpus.windows(batch, context + 1)).mean(), settings)

@@ -33,13 +33,13 @@ def main() -> None:
     settings = char_model.Settings.parse(__doc__)
     # A bad option or file should not have to wait for the checks.
     settings.start()
-    text.read(settings.file, settings.context + 1)
+    text.read(settings.file, settings.context + 1, settings.encoding)
 
     print("1. A mistake that PyTorch runs in silence: each window is scored on every target.\n")
     print(f"   - {CORRECT}\n   + {FAULTY}\n")
     with tempfile.TemporaryDirectory() as folder:
         faulty = Path(folder, "faulty_model.py")
-        faulty.write_text(MODEL.read_text("utf-8").replace(CORRECT, FAULTY), "utf-8")
+        faulty.write_bytes(text.decode(MODEL.read_bytes()).replace(CORRECT, FAULTY).encode())
         refusal = check(faulty)
     if refusal.returncode != 1 or "[tensor-shape]" not in refusal.stdout:
         sys.exit("the checker did not refuse the faulty model")

@@ -22,6 +22,7 @@ Extended = tuple[
 @dataclass
 class Settings(Options):
     file: str | None = None
+    encoding: str = "utf-8"
     steps: int = 1500
     rate: float = 0.005
     batch: Size = 16
@@ -122,7 +123,8 @@ def main(settings: Settings) -> None:
     if settings.batch % distributed.world_size():
         raise SystemExit("--batch must be a multiple of the number of ranks")
     batch, context = settings.batch, settings.context
-    corpus = text.Corpus(text.read(settings.file, context + 1), settings.device)
+    content = text.read(settings.file, context + 1, settings.encoding)
+    corpus = text.Corpus(content, settings.device)
     vocab: Size = corpus.vocab
     model = GPT(vocab, context, settings.width, settings.heads, settings.layers).to(settings.device)
 

@@ -1,6 +1,7 @@
 """Continue a text with GPT-2, greedily, through a KV cache."""
 
 from argparse import Namespace
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -98,15 +99,15 @@ class GPT2(nn.Module):
     def logits(self, x: Float[Tensor, "*batch n_embd"]) -> Float[Tensor, "*batch vocab=vocab_size"]:
         return gt.linear(x, self.wte.weight)
 
-    def generate(self, prompt: list[int], tokens: int) -> list[int]:
-        """The likeliest next token, `tokens` times or until the text ends."""
+    def generate(self, prompt: list[int], tokens: int, stops: Collection[int] = ()) -> list[int]:
+        """The likeliest next token, `tokens` times or until it ends the text or is in `stops`."""
         written: list[int] = []
         unread, caches = prompt, None
         while len(written) < tokens:
             ids = gt.tensor([unread], device=self.wte.weight.device).checked("1 unread")
             states, caches = self(ids, caches)
             unread = [int(self.logits(states[0, -1]).argmax("vocab"))]
-            if unread == [self.config.eos_token_id]:
+            if unread[0] in (self.config.eos_token_id, *stops):
                 break
             written += unread
         return written
@@ -129,10 +130,11 @@ def load(name: str, device: str = "cpu") -> GPT2:
 
 def main(options: Namespace) -> None:
     model = load(options.model, options.device)
-    tokenizer = Checkpoint(options.model).tokenizer()
-    prompt = tokenizer.encode(options.prompt).ids
+    checkpoint = Checkpoint(options.model)
+    tokenizer = checkpoint.tokenizer()
+    prompt = tokenizer.encode(pretrained.prompt_of(options)).ids
     pretrained.check_length(len(prompt), options.tokens, model.config.n_positions)
-    written = model.generate(prompt, options.tokens)
+    written = model.generate(prompt, options.tokens, checkpoint.stops(model.config.eos_token_id))
     text.show(tokenizer.decode(prompt + written, skip_special_tokens=False))
 
 

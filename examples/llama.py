@@ -47,7 +47,7 @@ class Config(pretrained.Record):
     rope_scaling: Rope | None = None
     rope_parameters: Rope | None = None
     tie_word_embeddings: bool = False
-    eos_token_id: int | list[int] = 2
+    eos_token_id: int | list[int] | None = 2
     hidden_act: Literal["silu"] = "silu"
     attention_bias: Literal[False] = False
     mlp_bias: Literal[False] = False
@@ -187,13 +187,15 @@ def load(name: str, device: str = "cpu", dtype: gt.DType = gt.float32) -> Llama:
 
 def main(options: Namespace) -> None:
     dtype = gt.bfloat16 if options.dtype == "bfloat16" else gt.float32
+    is_chat = options.prompt is None and options.file is None
+    given = None if is_chat else pretrained.prompt_of(options)
     model = load(options.model, options.device, dtype)
-    chat = pretrained.Chat(Checkpoint(options.model))
-    ends = model.config.eos_token_id
-    stops = chat.stops | ({ends} if isinstance(ends, int) else set(ends))
+    checkpoint = Checkpoint(options.model)
+    chat = pretrained.Chat(checkpoint)
+    stops = chat.stops | checkpoint.stops(model.config.eos_token_id)
     if options.system:
         chat.say("system", options.system)
-    for turn in pretrained.input_lines() if options.prompt is None else [options.prompt]:
+    for turn in pretrained.input_lines(options.encoding) if given is None else [given]:
         chat.say("user", turn)
         prompt = chat.prompt()
         pretrained.check_length(len(prompt), options.tokens, model.config.max_position_embeddings)

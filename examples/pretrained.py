@@ -5,17 +5,16 @@ import re
 import sys
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
+import chat_template
 import text
 from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.utils.tqdm import disable_progress_bars
-from jinja2 import TemplateError
-from jinja2.sandbox import ImmutableSandboxedEnvironment
-from pydantic import TypeAdapter, ValidationError
-from tokenizers import Tokenizer
+from pydantic import TypeAdapter, ValidationError, model_validator
+from tokenizers import AddedToken, Tokenizer
 
 import gradten as gt
 from gradten import Size, Tensor, nn
@@ -23,7 +22,8 @@ from gradten import Size, Tensor, nn
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
 
-SMALL_FILES = ["*config.json", "tokenizer.json", "chat_template.jinja", INDEX]
+TEMPLATES = ["additional_chat_templates/default.jinja", "chat_template.jinja"]
+SMALL_FILES = ["*config.json", "tokenizer.json", "special_tokens_map.json", *TEMPLATES, INDEX]
 Renames = Mapping[str, str | Callable[[re.Match[str]], str]]
 
 
@@ -65,6 +65,23 @@ class Checkpoint:
         with self.downloading(file):
             return Path(hf_hub_download(self.name, file, revision=self.folder.name))
 
+    def weights(self) -> Path:
+        """What `gt.load` takes: the weights' file, or the index of their shards."""
+        if self.find(WEIGHTS) or not (index := self.find(INDEX)):
+            return self.path(WEIGHTS)
+        if self.remote:
+            for shard in sorted(set(Index.read(index).weight_map.values())):
+                self.path(shard)
+        return index
+
+    def stops(self, configured: int | list[int] | None) -> set[int]:
+        """The tokens that end a text: those of config.json, and those of generation_config.json."""
+        file = self.find("generation_config.json")
+        found: set[int] = set()
+        for ends in (configured, Generation.read(file).eos_token_id if file else None):
+            found.update([ends] if isinstance(ends, int) else ends or [])
+        return found
+
     def tokenizer(self) -> Tokenizer:
         """The model's tokenizer, without the padding and truncation that it was saved with."""
         path = self.path("tokenizer.json")
@@ -93,18 +110,15 @@ class Checkpoint:
         `unused` and `transposed` are patterns of the names in the file. Each pattern of `renames`
         is replaced in turn, and the names must then be exactly the model's.
         """
-        index = None if self.find(WEIGHTS) else self.find(INDEX)
-        files = set(Index.read(index).weight_map.values()) if index else {WEIGHTS}
         weights: dict[str, Tensor] = {}
-        for file in sorted(files):
-            for name, tensor in gt.load(self.path(file), device=device, dtype=dtype).items():
-                if re.search(unused, name):
-                    continue
-                if re.search(transposed, name) and tensor.ndim == 2:
-                    tensor = tensor.checked("inputs outputs").mT
-                for pattern, replacement in renames.items():
-                    name = re.sub(pattern, replacement, name)
-                weights[name] = tensor
+        for name, tensor in gt.load(self.weights(), device=device, dtype=dtype).items():
+            if re.search(unused, name):
+                continue
+            if re.search(transposed, name) and tensor.ndim == 2:
+                tensor = tensor.checked("inputs outputs").mT
+            for pattern, replacement in renames.items():
+                name = re.sub(pattern, replacement, name)
+            weights[name] = tensor
         try:
             model.to(device, dtype).load_state_dict(weights)
         except gt.TensorError as error:
@@ -115,6 +129,15 @@ class Checkpoint:
 @dataclass
 class Record(gt.Config):
     """The keys of a JSON file that matter. A `Literal` field lists the supported values."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def without_null_sizes(cls, given: object) -> object:
+        """A size that defaults to 0 follows from the others. A file may say so with `null`."""
+        derived = {own.name for own in fields(cls) if own.type == Size and own.default == 0}
+        if not isinstance(given, dict):
+            return given
+        return {key: x for key, x in given.items() if x is not None or key not in derived}
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -130,9 +153,9 @@ class Record(gt.Config):
                 if key.startswith("model_type="):  # Another family, whose other keys mean nothing.
                     break
             raise InputError(f"{path}: {'; '.join(faults)}") from error
-        for field in fields(record):
-            if field.type == Size and (size := getattr(record, field.name)) < 1:
-                raise InputError(f"{path}: {field.name} must be positive, got {size}")
+        for own in fields(record):
+            if own.type == Size and (size := getattr(record, own.name)) < 1:
+                raise InputError(f"{path}: {own.name} must be positive, got {size}")
         return record
 
 
@@ -142,15 +165,55 @@ class Index(Record):
 
 
 @dataclass
-class Token:
-    content: str
+class Generation(Record):
+    eos_token_id: int | list[int] | None = None
 
 
 @dataclass
-class ChatFormat(Record):
-    chat_template: str | None = None
-    bos_token: Token | str | None = None
-    eos_token: Token | str | None = None
+class Token:
+    content: str
+    lstrip: bool = False
+    rstrip: bool = False
+    single_word: bool = False
+    normalized: bool = False
+    special: bool = False
+
+
+@dataclass
+class NamedTemplate:
+    name: str
+    template: str
+
+
+@dataclass
+class SpecialTokens(Record):
+    """Any key that ends in `_token` names one, and so does any key of `extra_special_tokens`."""
+
+    tokens: dict[str, Token | str | None]
+
+    @model_validator(mode="before")
+    @classmethod
+    def gather_tokens(cls, given: object) -> object:
+        if not isinstance(given, dict):
+            return given
+        named = {k: x for k, x in given.items() if k.endswith("_token") and not isinstance(x, bool)}
+        extra = given.get("extra_special_tokens")
+        return given | {"tokens": named | (extra if isinstance(extra, dict) else {})}
+
+
+@dataclass
+class ChatFormat(SpecialTokens):
+    chat_template: str | list[NamedTemplate] | None = None
+    tokenizer_class: str | None = None
+    added_tokens_decoder: dict[int, Token] | None = None
+    sanitize_control_tokens: Literal[False] = False
+
+
+# What transformers' classes assume where tokenizer_config.json is silent.
+USUAL_TOKENS: dict[str, dict[str, Token | str | None]] = {
+    "LlamaTokenizer": {"unk_token": "<unk>", "bos_token": "<s>", "eos_token": "</s>"},
+    "GPT2Tokenizer": dict.fromkeys(["unk_token", "bos_token", "eos_token"], "<|endoftext|>"),
+}
 
 
 class Chat:
@@ -160,15 +223,32 @@ class Chat:
         self.name, self.tokenizer = checkpoint.name, checkpoint.tokenizer()
         self.messages: list[dict[str, str]] = []
         form = ChatFormat.read(checkpoint.path("tokenizer_config.json"))
-        file = checkpoint.find("chat_template.jinja")
-        if not (template := read_text(file) if file else form.chat_template):
+        template = form.chat_template
+        if file := next(filter(None, map(checkpoint.find, TEMPLATES)), None):
+            template = read_text(file)
+        elif isinstance(template, list):
+            named = {own.name: own.template for own in template}
+            if (template := named.get("default")) is None:
+                raise InputError(f"{self.name}: no chat template is named 'default': {[*named]}")
+        if not template:
             raise InputError(f"{self.name}: no chat template, so it is not a model for chat")
         self.template = template
-        self.bos, self.eos = (
-            token.content if isinstance(token, Token) else token or ""
-            for token in (form.bos_token, form.eos_token)
-        )
-        stop = self.tokenizer.token_to_id(self.eos)
+
+        tokens = USUAL_TOKENS.get(str(form.tokenizer_class).removesuffix("Fast"), {}) | form.tokens
+        older = checkpoint.find("special_tokens_map.json")
+        if older and form.added_tokens_decoder is None:
+            tokens |= SpecialTokens.read(older).tokens
+        self.tokens = {
+            name: token.content if isinstance(token, Token) else token
+            for name, token in tokens.items()
+            if token is not None
+        }
+        # After fine-tuning, tokenizer_config.json may have tokens that tokenizer.json lacks.
+        listed = [token for _, token in sorted((form.added_tokens_decoder or {}).items())]
+        self.tokenizer.add_tokens([AddedToken(**asdict(token)) for token in listed])
+        added = {token.content for token in self.tokenizer.get_added_tokens_decoder().values()}
+        self.tokenizer.add_special_tokens([x for x in self.tokens.values() if x not in added])
+        stop = self.tokenizer.token_to_id(self.tokens.get("eos_token", ""))
         self.stops: set[int] = set() if stop is None else {stop}
 
     def say(self, role: str, content: str) -> None:
@@ -178,42 +258,36 @@ class Chat:
 
     def prompt(self) -> list[int]:
         """The tokens of all that was said, and those that open the model's turn."""
-
-        def refuse(reason: str) -> None:
-            raise TemplateError(reason)
-
-        # A template is a stranger's code, so it runs in the sandbox.
-        jinja = ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
-        )
-        names = {"raise_exception": refuse, "bos_token": self.bos, "eos_token": self.eos}
         try:
-            template = jinja.from_string(self.template, names)
-            laid_out = template.render(messages=self.messages, add_generation_prompt=True)
+            laid_out = chat_template.render(self.template, self.messages, self.tokens)
         except Exception as error:  # Whatever the template's expressions raise.
             raise InputError(f"{self.name}: the chat template failed: {error}") from error
         return self.tokenizer.encode(laid_out, add_special_tokens=False).ids
 
 
 def read_text(path: Path) -> str:
+    """One of a model's own files, to which `--encoding` does not apply."""
     try:
-        return decode(path.read_bytes(), path)
+        return with_plain_lines(text.decode(path.read_bytes()))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from error
 
 
-def decode(data: bytes, source: object) -> str:
-    """Text in whatever encoding, with plain ends of lines."""
-    if (content := text.decode(data)) is None:
-        raise InputError(f"{source}: a binary file, not text")
-    return re.sub(r"\r\n?", "\n", content.removeprefix("\ufeff"))
+def with_plain_lines(content: str) -> str:
+    return re.sub(r"\r\n?", "\n", content)
 
 
-def input_lines() -> Iterator[str]:
+def input_lines(encoding: str = "utf-8") -> Iterator[str]:
     """The lines of the standard input that are not blank. A terminal's come as they are typed."""
-    typed = sys.stdin.isatty()
-    lines = sys.stdin if typed else decode(sys.stdin.buffer.read(), "the input").split("\n")
-    return filter(None, map(str.strip, lines))
+    if sys.stdin.isatty():
+        return filter(None, map(str.strip, sys.stdin))
+    try:
+        content = with_plain_lines(text.decode(sys.stdin.buffer.read(), encoding))
+    except ValueError as error:
+        raise InputError(f"the input: {error}. {text.REMEDY}") from error
+    return filter(None, map(str.strip, content.split("\n")))
 
 
 def check_length(prompt: int, tokens: int, positions: int) -> None:
@@ -236,8 +310,10 @@ def utf8(word: str) -> str:
     return word
 
 
-def prompt_file(file: str) -> str:
-    return text.read(file, 0)
+def prompt_of(options: argparse.Namespace) -> str:
+    """The text of `--file`, or else that of `--prompt`."""
+    prompt: str = options.prompt
+    return prompt if options.file is None else text.read(options.file, 0, options.encoding)
 
 
 def parser(description: str | None, model: str) -> argparse.ArgumentParser:
@@ -248,17 +324,18 @@ def parser(description: str | None, model: str) -> argparse.ArgumentParser:
     return parser
 
 
+def add_encoding(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--encoding", default="utf-8", help="of text without a byte order mark; default: utf-8"
+    )
+
+
 def add_prompt(parser: argparse.ArgumentParser, default: str | None, tokens: int) -> None:
     """Add the options of a model that writes text."""
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--prompt", type=utf8, default=default, metavar="TEXT")
-    source.add_argument(
-        "--file",
-        type=prompt_file,
-        dest="prompt",
-        default=argparse.SUPPRESS,
-        help="holds the prompt",
-    )
+    source.add_argument("--file", help="holds the prompt")
+    add_encoding(parser)
     parser.add_argument(
         "--tokens", type=positive, default=tokens, help=f"the most to write; default: {tokens}"
     )

@@ -234,16 +234,19 @@ def load(name: str, device: str = "cpu") -> T5:
         model = T5(Config.read(checkpoint.path("config.json")))
     # Some files repeat the embedding, and hold a bias for the source that was never used.
     unused = r"embed_tokens|EncDecAttention\.relative" + ("" if model.lm_head else "|lm_head")
+    if len(stops := checkpoint.stops(model.config.eos_token_id)) > 1:
+        reason = f"several tokens that end a text are not supported: {sorted(stops)}"
+        raise pretrained.InputError(f"{name}: with generation_config.json, {reason}")
     checkpoint.load_into(model, device, renames=RENAMES, unused=unused)
     return model
 
 
 def main(options: Namespace) -> None:
-    if not options.prompt.strip():
+    if not (source := pretrained.prompt_of(options)).strip():
         raise InputError("the prompt is empty")
     model = load(options.model, options.device)
     tokenizer = Checkpoint(options.model).tokenizer()
-    prompt = tokenizer.encode(options.prompt).ids
+    prompt = tokenizer.encode(source).ids
     pretrained.check_length(len(prompt), options.tokens, LONGEST)
     text.show(tokenizer.decode(model.generate(prompt, options.tokens, options.beams)))
 

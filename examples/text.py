@@ -1,13 +1,13 @@
 """Text for the language models: reading it, cutting it into windows, and printing it."""
 
+import codecs
 import re
 import sys
 import unicodedata
-from contextlib import suppress
 from pathlib import Path
 from pydoc_data.topics import topics
 
-import charset_normalizer
+import webencodings
 
 import gradten as gt
 from gradten import Int64, Size, Tensor
@@ -15,19 +15,20 @@ from gradten import Int64, Size, Tensor
 COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 # The control characters that text files do not hold.
 BINARY = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1f]")
+REMEDY = "Save it as UTF-8, or name its encoding, as in --encoding cp1252"
 HELD_OUT = 10  # One part in so many.
 
 
-def read(file: str | None, window: int) -> str:
+def read(file: str | None, window: int, encoding: str = "utf-8") -> str:
     """A file's text, or Python's own help. Exits unless the held-out part can fill a `window`."""
     if file is not None and Path(file).is_dir():
         sys.exit(f"{file}: a folder, not a file")
     try:
-        text = python_help() if file is None else decode(Path(file).read_bytes())
+        text = python_help() if file is None else decode(Path(file).read_bytes(), encoding)
     except OSError as error:
         sys.exit(f"{file}: {error.strerror}")
-    if text is None:
-        sys.exit(f"{file}: a binary file, not text")
+    except ValueError as error:
+        sys.exit(f"{file}: {error}. {REMEDY}")
     if not (text := tidy(text)):
         sys.exit(f"{file}: the file is empty")
     if len(text) < (needed := HELD_OUT * window):
@@ -40,18 +41,32 @@ def python_help() -> str:
     return "\n\n".join(dict.fromkeys("\n\n".join(topics.values()).split("\n\n")))
 
 
-def decode(data: bytes) -> str | None:
-    """The text that bytes in any encoding hold, if they do."""
-    with suppress(UnicodeDecodeError):
-        # ASCII in UTF-16 is valid UTF-8 too, with a zero beside each letter.
-        if not BINARY.search(text := data.decode("utf-8-sig")):
-            return text
-    guesses = charset_normalizer.from_bytes(data)
-    if (best := guesses.best()) is None or BINARY.search(str(best)):
-        return None
-    # The Latin code pages score almost alike, and the Western one is by far the commonest.
-    close = (guess for guess in guesses if guess.coherence > best.coherence - 0.02)
-    return str(next((guess for guess in close if "cp1252" in guess.could_be_from_charset), best))
+def decode(data: bytes, encoding: str = "utf-8") -> str:
+    """The text, in the encoding that its byte order mark names, or else in `encoding`.
+
+    A `ValueError` says where the bytes are no text.
+    """
+    try:
+        "".encode(encoding)  # Refuses the codecs that are not for text, such as `zip`.
+    except LookupError:
+        raise ValueError(f"{encoding!r} is no encoding of text") from None
+    # Given a name, webencodings reads it as a browser does, to which `ascii` means cp1252.
+    codec = webencodings.Encoding(encoding, codecs.lookup(encoding))
+    try:
+        text, used = webencodings.decode(data, codec, errors="strict")
+    except UnicodeDecodeError as error:
+        offset = error.start + len(data) - len(error.object)  # The mark is not in `error.object`.
+        name = encoding if error.encoding == "charmap" else error.encoding
+        raise ValueError(
+            f"byte 0x{data[offset]:02x} at offset {offset} is not valid {name} ({error.reason})"
+        ) from None
+    if control := BINARY.search(text):
+        line = text.count("\n", 0, control.start()) + 1
+        raise ValueError(
+            f"a binary file, or not {used.name}: line {line} has the control character "
+            f"0x{ord(control[0]):02x}"
+        )
+    return text
 
 
 def tidy(text: str) -> str:

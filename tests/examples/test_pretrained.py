@@ -200,13 +200,52 @@ def test_the_gpu_gives_the_same_text(family, run, gpu):  # noqa: F811
     assert run(family, more=["--device", "cuda"]) == run(family)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp850"])
 @pytest.mark.parametrize("family", TEXT_MODELS)
 def test_a_file_reads_the_same_however_it_was_saved(family, encoding, run, tmp_path):
     (file := tmp_path / "prompt.txt").write_bytes("the café\r\ndog ran\r\n".encode(encoding))
     prompt = ["the café", "dog ran"] if family == "bert" else ["the café\ndog ran"]
     more = [] if family == "bert" else ["--tokens", 3]
-    assert run(family, "--file", file, *more) == run(family, "--prompt", *prompt, *more)
+    named = ["--encoding", encoding] if encoding == "cp850" else []
+    assert run(family, "--file", file, *named, *more) == run(family, "--prompt", *prompt, *more)
+
+
+def test_piped_text_takes_the_encoding_too(run, refusal, monkeypatch):
+    def pipe():
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"the caf\x82\n")))
+
+    pipe()
+    assert "the input: byte 0x82 at offset 7" in refusal("llama", "--tokens", 3)
+    pipe()
+    piped = run("llama", "--tokens", 3, "--encoding", "cp850")
+    assert piped == run("llama", "--tokens", 3, "--prompt", "the café")
+
+
+@pytest.mark.parametrize("family", ["gpt2", "llama"])
+def test_the_generation_config_may_end_a_text(family, run, copy):
+    options = "--prompt", "the café", "--tokens", 9
+    whole = run(family, *options).split()
+    start = 2 if family == "gpt2" else 0
+    end = next(i for i in range(start, len(whole)) if whole[i] != whole[start])
+    model = copy(family, "generation_config.json", eos_token_id=[99, WORDS.index(whole[end])])
+    assert run(family, *options, model=model).split() == whole[:end]
+
+
+def test_a_size_that_is_null_follows_from_the_others(run, copy):
+    assert run("llama", model=copy("llama", head_dim=None, eos_token_id=None)) == run("llama")
+
+
+def test_a_model_in_shards_gives_the_same_text(run, refusal, copy):
+    model = copy("gpt2")
+    weights = gt.load(model / "model.safetensors")
+    (model / "model.safetensors").unlink()
+    shards = {key: f"part{number % 2}.safetensors" for number, key in enumerate(weights)}
+    for shard in set(shards.values()):
+        gt.save({key: x for key, x in weights.items() if shards[key] == shard}, model / shard)
+    (model / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
+    assert run("gpt2", model=model) == run("gpt2")
+    (model / "part1.safetensors").unlink()
+    assert "shards: 'part1.safetensors'" in refusal("gpt2", model=model)
 
 
 def test_a_models_own_files_may_be_saved_as_utf_16(run, copy):
@@ -266,6 +305,7 @@ def test_an_unusable_picture_is_refused(refusal, picture):
         ("t5", {"feed_forward_proj": "gated-silu"}, "'gated-silu' is not supported"),
         ("t5", {"tie_word_embeddings": False}, "lm_head.weight"),
         ("t5", {"relative_attention_max_distance": 16}, "too short a distance"),
+        ("t5", {"file": "generation_config.json", "eos_token_id": 2}, "several tokens that end"),
         ("llama", {"rope_scaling": {"rope_type": "yarn"}}, "rope_type='yarn' is not supported"),
         ("llama", {"num_key_value_heads": 4}, "equal groups"),
         ("llama", {"quantization_config": {"bits": 4}}, "quantization_config={'bits': 4} is not"),
@@ -275,6 +315,11 @@ def test_an_unusable_picture_is_refused(refusal, picture):
             "llama",
             {"file": "tokenizer_config.json", "chat_template": "{{ 1 + bos_token }}"},
             "failed",
+        ),
+        (
+            "llama",
+            {"file": "tokenizer_config.json", "chat_template": [{"name": "rag", "template": "x"}]},
+            "no chat template is named 'default': ['rag']",
         ),
         ("resnet", {"architecture": "resnet50d"}, "architecture='resnet50d' is not supported"),
     ],

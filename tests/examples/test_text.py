@@ -25,17 +25,23 @@ ENGLISH = "The café by the station opens at six, and the pupils call it “thei
 
 @pytest.fixture
 def read(tmp_path):
-    def read(data):
+    def read(data, *encoding):
         (tmp_path / "book.txt").write_bytes(data)
-        return text.read(str(tmp_path / "book.txt"), 10)
+        return text.read(str(tmp_path / "book.txt"), 10, *encoding)
 
     return read
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("option", [(), ("cp1251",)])
+def test_a_byte_order_mark_decides(encoding, option, read):
+    assert read(f"\ufeff{JAPANESE}".encode(encoding), *option) == JAPANESE
 
 
 @pytest.mark.parametrize(
     ("content", "encoding"),
     [
-        *[(FRENCH, e) for e in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252")],
+        *[(FRENCH, name) for name in ("utf-16-be", "utf-32-le", "latin-1", "cp850", "mac_roman")],
         ("Plain ASCII, which hides well. " * 5 + "The end.", "utf-16-le"),
         (ENGLISH, "cp1252"),
         (RUSSIAN, "cp1251"),
@@ -43,8 +49,36 @@ def read(tmp_path):
     ],
     ids=lambda value: value[:9],
 )
-def test_each_encoding_reads_the_same(content, encoding, read):
-    assert read(content.encode(encoding)) == content
+def test_another_encoding_is_read_when_it_is_named_and_never_guessed(content, encoding, read):
+    assert read(content.encode(encoding), encoding) == content
+    with pytest.raises(SystemExit, match=r"0x[0-9a-f]{2}.*--encoding"):
+        read(content.encode(encoding))
+
+
+@pytest.mark.parametrize(
+    ("data", "encoding", "cause"),
+    [
+        (b"caf\xe9 noir", "utf-8", "byte 0xe9 at offset 3 is not valid utf-8"),
+        (b"\xef\xbb\xbfcaf\xc3", "cp1252", "byte 0xc3 at offset 6 is not valid utf-8 (unexpected"),
+        (b"\xff\xfea\0b", "utf-8", "byte 0x62 at offset 4 is not valid utf-16-le"),
+        (b"ab\x81", "cp1252", "byte 0x81 at offset 2 is not valid cp1252"),
+        (b"ab\xe9", "ascii", "byte 0xe9 at offset 2 is not valid ascii"),
+        (gzip.compress(b"text", mtime=0), "utf-8", "byte 0x8b at offset 1"),
+        (
+            b"one\ntwo\0",
+            "utf-8",
+            "binary file, or not utf-8: line 2 has the control character 0x00",
+        ),
+        (b"\xff\xfe\0\0a\0\0\0", "utf-8", "or not utf-16le: line 1 has the control character"),
+        (b"text", "klingon", "'klingon' is no encoding of text"),
+        (b"text", "zip", "'zip' is no encoding of text"),
+    ],
+    ids=lambda value: ascii(value)[:20],
+)
+def test_the_byte_at_fault_is_named(data, encoding, cause, read):
+    with pytest.raises(SystemExit, match=r"book\.txt: ") as exit:
+        read(data, encoding)
+    assert cause in exit.value.code
 
 
 @pytest.mark.parametrize(
@@ -69,11 +103,8 @@ def test_what_looks_the_same_reads_the_same(saved, read):
         (b"", "the file is empty"),
         (b"\xef\xbb\xbf \r\n\n", "the file is empty"),
         (b"a" * 99, "too short: 99 characters, of 100 needed"),
-        (gzip.compress(FRENCH.encode(), mtime=0), "a binary file, not text"),
-        (bytes(range(256)) * 4, "a binary file, not text"),
-        (bytes(400), "a binary file, not text"),
     ],
-    ids=["empty", "blank", "short", "gzip", "all bytes", "zeros"],
+    ids=["empty", "blank", "short"],
 )
 def test_a_bad_file_is_named_with_the_cause(data, cause, read, tmp_path):
     with pytest.raises(SystemExit) as exit:

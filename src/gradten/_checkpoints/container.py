@@ -186,13 +186,19 @@ class Reader:
         return memory
 
     def same_bytes(self, a: Entry, b: Entry) -> bool:
-        """Whether two entries of one dtype and shape hold the same values."""
+        """Whether `a`, of the same dtype and shape, holds the same values as `b`, which was read."""
 
         def piece(entry: Entry, offset: int) -> bytes:
             self._file.seek(self._origin + entry.start + offset)
             return self._file.read(min(_CHUNK, entry.stop - entry.start - offset))
 
-        return all(piece(a, at) == piece(b, at) for at in range(0, a.stop - a.start, _CHUNK))
+        offsets = range(0, a.stop - a.start, _CHUNK)
+        if a.key not in self._checksums:
+            return all(piece(a, at) == piece(b, at) for at in offsets)
+        digest = xxh3_64()
+        for at in offsets:
+            digest.update(piece(a, at))
+        return digest.hexdigest() == self._checksums[b.key]
 
 
 def _read_header(file: BufferedReader, size: int) -> bytes:
