@@ -1,5 +1,6 @@
 """`gradten check` and `gradten show`, run as a user runs them."""
 
+import json
 import os
 
 import pytest
@@ -13,6 +14,15 @@ BAD = GOOD + "x @ x\n"
 REFUSAL = "error: matmul: inner dims differ: feature=3 and batch=2  [tensor-shape]"
 
 
+def notebook(*sources, language="python"):
+    cells = [{"cell_type": "code", "source": source} for source in sources]
+    return json.dumps({"metadata": {"language_info": {"name": language}}, "cells": cells})
+
+
+def errors_in(run):
+    return [line for line in run.stdout.splitlines() if ": error: " in line]
+
+
 @pytest.fixture
 def gradten(tmp_path, warm_cache):
     return lambda *words: harness.gradten(*words, cwd=tmp_path, MYPY_CACHE_DIR=str(warm_cache))
@@ -23,6 +33,65 @@ def test_a_correct_file_passes_and_an_ignored_error_too(gradten, tmp_path):
     run = gradten("check", "good.py", "ignored.py")
     assert (run.returncode, run.stderr) == (0, "")
     assert run.stdout == "Success: no issues found in 2 source files\n"
+
+
+def test_a_named_file_is_checked_as_what_it_holds(gradten, tmp_path):
+    notebooks, scripts = ["A.IPYNB", "b.ipynb.txt", "c.json", "d", "e.py"], ["F.PY", "g", "h.old"]
+    for name in notebooks + scripts:
+        (tmp_path / name).write_text(notebook(BAD) if name in notebooks else BAD)
+    run = gradten("check", *notebooks, *scripts)
+    places = [f"{name}:cell 1:4" for name in notebooks] + [f"{name}:4" for name in scripts]
+    assert sorted(errors_in(run)) == sorted(f"{at}: {REFUSAL}" for at in places)
+
+
+def test_no_source_in_a_folder_is_passed_over(gradten, tmp_path):
+    for folder in ("project/train", "elsewhere"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "project" / "linked").symlink_to(tmp_path / "elsewhere")
+    faulty = ["LOUD.PY", "stubbed.py", "train.py", "NOTES.IPYNB", "linked/far.ipynb"]
+    for name in [*faulty, "stubbed.pyi", "train/steps.py", "left_out.PY"]:
+        text = GOOD if name in ("stubbed.pyi", "train/steps.py") else BAD
+        (tmp_path / "project" / name).write_text(notebook(text) if "ipy" in name.lower() else text)
+    run = gradten("check", "project", "--exclude=left_out")
+    assert (run.returncode, run.stderr) == (1, "")
+    assert run.stdout.count(REFUSAL) == len(errors_in(run)) == len(faulty)
+    assert "Success" not in run.stdout
+    assert all(f"project/{name}:" in run.stdout for name in faulty)
+
+
+def test_a_notebook_may_be_asynchronous_at_its_top_level(gradten, tmp_path):
+    setup = GOOD + (
+        "import asyncio\nfrom collections.abc import AsyncIterator\n"
+        "async def stream() -> AsyncIterator[int]:\n    yield 1\n"
+    )
+    forms = [
+        "async for n in \\\n        stream():\n    {}",
+        "async with asyncio.timeout(1):  # A comment.\n    {}",
+        "[{} async for n in stream()]",
+        "{{n: {} async for n in stream()}}",
+        "if x.ndim:\n    {{{} async for n in stream()}}",
+        "[await asyncio.sleep(0, {}) for n in range(2)]",
+    ]
+    for name, code in (("good", "x + x"), ("bad", "x @ x")):
+        cells = [form.format(code) for form in forms]
+        (tmp_path / f"{name}.ipynb").write_text(notebook(setup, *cells))
+    plain = ["def f():\n    async for n in stream(): pass", "def g():\n    await stream()"]
+    (tmp_path / "plain.ipynb").write_text(notebook(setup, forms[0].format("n"), *plain))
+    lines = errors_in(gradten("check", "good.ipynb", "bad.ipynb", "plain.ipynb"))
+    assert [line.split(": error")[0] for line in lines if "[syntax]" in line] == [
+        "plain.ipynb:cell 3:2",
+        "plain.ipynb:cell 4:2",
+    ]
+    assert [line.split(":")[:2] for line in lines if "[syntax]" not in line] == [
+        ["bad.ipynb", f"cell {number + 2}"] for number in range(len(forms))
+    ]
+
+
+def test_the_cells_after_one_that_stops_are_checked(gradten, tmp_path):
+    stops = ["raise SystemExit", "assert False, 'stop'", "import sys\nsys.exit(0)", "x; exit()"]
+    (tmp_path / "stops.ipynb").write_text(notebook(GOOD, *stops, "x @ x"))
+    run = gradten("check", "stops.ipynb")
+    assert errors_in(run) == [f"stops.ipynb:cell 6:1: {REFUSAL}"]
 
 
 def test_a_folder_is_searched(gradten, tmp_path):
@@ -50,10 +119,19 @@ def test_a_folder_is_searched(gradten, tmp_path):
         ("show good.py unfinished.py", "unfinished.py"),
         ("check --rules=leaving good.py", "leaving"),
         ("show binary.py", "cannot read binary.py"),
+        ("check good.py README.md", "cannot check README.md: it is neither"),
+        ("check config.json", "cannot check config.json"),
+        ("check good.py statistics", "its language is 'R'"),
+        ("show config.json", "cannot show config.json"),
+        ("show statistics/one.ipynb", "it is a notebook"),
     ],
 )
 def test_what_cannot_be_checked_gives_status_2(gradten, tmp_path, words, complaint):
     (tmp_path / "empty").mkdir()
+    (tmp_path / "README.md").write_text("# Notes\n")
+    (tmp_path / "config.json").write_text('{"width": 3}')
+    (tmp_path / "statistics").mkdir()
+    (tmp_path / "statistics" / "one.ipynb").write_text(notebook("1", language="R"))
     (tmp_path / "binary.py").write_bytes(b"\n\n\xff\xfe\x00")
     write(tmp_path, unfinished="def f(:\n", good=GOOD, leaving="raise SystemExit(0)")
     run = gradten(*words.split())

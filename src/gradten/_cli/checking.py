@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import TextIO, cast
 
-from gradten._cli import notebooks
+from gradten._cli import notebooks, sources
 
 _SETTINGS = Path(__file__).with_name("mypy.ini")
 _PROJECT = "pyproject.toml"
@@ -33,24 +33,28 @@ def mypy_arguments(extra: list[str], folder: str = "gradten") -> list[str]:
 
 
 def check(paths: list[str], strict: bool, extra: list[str]) -> int:
-    """1 if there is an error, and 2 if mypy could not start or a notebook cannot be read."""
+    """1 if there is an error, and 2 if mypy could not start or a file cannot be checked."""
     flags = [*mypy_arguments(extra), *["--enable-error-code=tensor-unchecked"] * strict]
     excluded = [own.partition("=")[2] for own in extra if own.startswith("--exclude=")]
-    paths, scripts, problems = notebooks.separate(paths, excluded)
-    for problem in problems:
+    found = sources.find(paths, excluded)
+    paths, scripts = found.paths, found.scripts
+    for problem in found.problems:
         print(f"gradten: {problem}", file=sys.stderr)
-    if not scripts and not problems:
-        return _mypy([*flags, "--", *paths], sys.stdout, sys.stderr, returns=False)
     broken = [
         message for script in scripts for message in script.syntax_errors("--output=json" in extra)
     ]
     for message in broken:
         print(message)
-    status = 2 if problems else int(bool(broken))
+    status = 2 if found.problems else int(bool(broken))
+    for file in found.passed_over:
+        arguments = [*flags, "--no-error-summary", "--", file]
+        status = max(status, _mypy(arguments, sys.stdout, sys.stderr, returns=True))
     # mypy's summary would not count those.
     flags += ["--no-error-summary"] * bool(status)
-    if not paths and not scripts:
-        return status
+    if not scripts:
+        arguments = [*flags, "--", *paths]
+        last = _mypy(arguments, sys.stdout, sys.stderr, returns=bool(status)) if paths else 0
+        return max(status, last)
     with notebooks.written(scripts) as files:
         out, err = (
             cast(TextIO, notebooks.Relabelling(own, files)) for own in (sys.stdout, sys.stderr)

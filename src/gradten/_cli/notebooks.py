@@ -12,12 +12,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
+from gradten._cells import top_level
 from gradten._cells.magics import lines_of, read_cell
 from gradten._cells.renaming import unmarked, without_redefinitions
 
 _ALLOWED = ["top-level-await", "await-not-async"]
 _PRELUDE = "display = get_ipython = In = Out = _ = __ = ___ = eval('')"
-_SKIPPED = ("site-packages", "node_modules", "__pycache__")
 
 
 class NotebookError(Exception):
@@ -26,18 +26,6 @@ class NotebookError(Exception):
 
 class NotPythonError(NotebookError):
     pass
-
-
-def files_in(folder: str, excluded: list[str]) -> Iterator[str]:
-    """Those that mypy would look at. So Jupyter's hidden checkpoints are left out."""
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(own for own in folders if own[0] != "." and own not in _SKIPPED)
-        for name in sorted(names):
-            path = os.path.normpath(os.path.join(parent, name))
-            if name[0] != "." and not any(
-                re.search(own, Path(path).as_posix()) for own in excluded
-            ):
-                yield path
 
 
 def _code_cells(path: str) -> Iterator[tuple[int, str]]:
@@ -83,13 +71,16 @@ class Script:
         for number, text in _code_cells(path):
             try:
                 cell = read_cell(text)
+                top_level.check_syntax(cell)
             except (SyntaxError, RecursionError, MemoryError) as error:
                 line, reason = getattr(error, "lineno", None) or 1, getattr(error, "msg", error)
                 self._syntax_errors.append((number, line, str(reason)))
                 allowed.append("name-defined")
                 continue
             allowed += ["name-defined"] * cell.hides_assignments
-            parts.append(cell.code)
+            # mypy has no narrower code for a top-level `async for`. Python has checked the syntax.
+            allowed += ["syntax"] * top_level.has_async_blocks(cell)
+            parts.append(top_level.without_stops(cell))
             self._places += [(number, line + 1) for line in range(len(lines_of(cell.code)))]
         settings = f'# mypy: disable-error-code="{",".join(dict.fromkeys(allowed))}"'
         self.text = without_redefinitions("\n".join([settings, _PRELUDE, *parts, ""]))
@@ -105,29 +96,6 @@ class Script:
     def place(self, line: int) -> tuple[int, int]:
         """The cell, counting all from 1, and the line in it."""
         return self._places[min(max(line, 1), len(self._places)) - 1]
-
-
-def separate(paths: list[str], excluded: list[str]) -> tuple[list[str], list[Script], list[str]]:
-    """The paths that are for mypy itself, the notebooks, and why some cannot be read."""
-    others, found = [], {}
-    for path in paths:
-        inside = list(files_in(path, excluded))
-        own = [file for file in inside or [path] if file.endswith(".ipynb")]
-        found.update({os.path.realpath(file): file for file in own})
-        if not own or any(file.endswith((".py", ".pyi")) for file in inside):
-            others.append(path)
-    scripts, problems = [], []
-    for path in found.values():
-        try:
-            scripts.append(Script(path))
-        except NotebookError as error:
-            if (
-                path in paths
-                or not isinstance(error, NotPythonError)
-                or len(found) + len(others) == 1
-            ):
-                problems.append(f"cannot read {path}: {error}")
-    return others, scripts, problems
 
 
 @contextmanager

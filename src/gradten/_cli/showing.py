@@ -9,6 +9,7 @@ from collections import defaultdict
 from mypy import build
 from mypy.main import process_options
 
+from gradten._cli import sources
 from gradten._cli.checking import mypy_arguments
 from gradten.mypy._listing import Entry, list_tensors
 
@@ -17,6 +18,10 @@ _WIDTH = 72
 
 def show_file(path: str, extra: list[str]) -> int:
     """1 if the file has errors, which are printed after it; 2 if it cannot be checked."""
+    notebook = "it is a notebook; use gradten check" if sources.is_notebook(path) else None
+    if refusal := notebook or sources.why_not_python(path):
+        print(f"gradten: cannot show {path}: {refusal}", file=sys.stderr)
+        return 2
     try:
         with tokenize.open(path) as file:
             text = file.read()
