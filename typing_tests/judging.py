@@ -23,9 +23,9 @@ from typing_tests.templates import TEMPLATES, from_table
 # What depends on the value of a variable, which no type tells.
 _CONDITION_ON_VALUES = re.compile(
     r"divi|multiple|out of range|negative|empty|at least|at most|larger|exceeds|positive"
-    r"|is odd|equal chunks|slice .* does not fit|elements from|cannot be split"
+    r"|is odd|equal chunks|elements from|cannot be split"
     r"|a window that|holds only|any length|cannot be cut from|a window of|any size"
-    r"|no diagonal|selected twice|ends before|more than 1 value|no elements"
+    r"|no diagonal|selected twice|more than 1 value|no elements"
     r"|cannot draw|nothing to pick"
     # The line is matched too: here a size serves as the index of a dim.
     r"|(no dim -?\d|cannot go at).*\n.*(size|shape|[^'](batch|seq|width))"

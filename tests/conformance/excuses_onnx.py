@@ -54,18 +54,6 @@ def _beyond_one_hot(sample):
     return ((sample.input >= sample.args[1]) | (sample.input < -sample.args[1])).any()
 
 
-def _slices_past_the_end(sample):
-    x, starts, ends, axes = (*sample.args, None)[:4]
-    sizes = torch.tensor(x.shape)[slice(len(starts)) if axes is None else axes]
-    return ((starts > sizes) | (ends > sizes)).any()
-
-
-def _clamped(sample):
-    x, starts, ends, axes, steps = sample.args
-    sizes = torch.tensor(x.shape)[axes]
-    return replace(sample, args=(x, starts.minimum(sizes), ends.minimum(sizes), axes, steps))
-
-
 def _cuts_too_much(sample):
     x, pads = sample.args[:2]
     return x.ndim == 1 and -pads.clamp(max=0).sum() > len(x)
@@ -137,7 +125,6 @@ EXCUSES = [
         _wrapped,
     ),
     Refuses("indices", "OneHot", _beyond_one_hot, OutOfRangeError, "out of range"),
-    Refuses("sizes", "Slice", _slices_past_the_end, ShapeError, "does not fit", _clamped),
     Refuses("sizes", "Pad", _cuts_too_much, ShapeError, "cannot be cut"),
     Refuses(
         "three dims",

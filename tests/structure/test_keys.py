@@ -60,13 +60,13 @@ def shapes_and_keys(draw):
     return shape, key
 
 
-def is_clamped(item, size):
-    """Whether Python would quietly shorten the slice, other than at a start from the end."""
+def starts_outside(item, size):
+    """Whether a slice breaks what its rule assumes where sizes are not literals."""
     if not isinstance(item, slice) or (item.step or 1) < 0:
         return False
     start, stop = item.start or 0, size if item.stop is None else item.stop
     start, stop = max(start + size, 0) if start < 0 else start, stop + size if stop < 0 else stop
-    return not start <= stop <= size
+    return start >= size or start > stop
 
 
 def described(item):
@@ -98,7 +98,7 @@ def test_indexing_matches_numpy_and_its_rule(drawn):
         expected = np.asarray(numbers[tuple(items)])
     except IndexError:
         expected = None
-    if expected is None or any(is_clamped(item, shape[axis]) for item, axis in placed):
+    if expected is None:
         with pytest.raises(gt.ShapeError):
             x[key]
         return
@@ -112,7 +112,10 @@ def test_indexing_matches_numpy_and_its_rule(drawn):
     np.testing.assert_array_equal(x.grad.numpy().ravel(), sums)
 
     spec, parts = arguments = x._meta.spec, tuple(map(described, key))
-    weaker = [arguments, *weaker_values(arguments), *((spec, k) for k in weaker_keys(parts))]
+    assert admits(getitem(*arguments), y._meta.spec)
+    if any(starts_outside(item, shape[axis]) for item, axis in placed):
+        return
+    weaker = [*weaker_values(arguments), *((spec, k) for k in weaker_keys(parts))]
     for each in weaker:
         assert admits(getitem(*each), y._meta.spec), each
     try:
@@ -122,26 +125,33 @@ def test_indexing_matches_numpy_and_its_rule(drawn):
     assert admits(claim, y._meta.spec)
 
 
-def test_a_symbolic_slice_never_claims_a_wrong_size():
+@pytest.mark.parametrize("size", [0, 1, 3])
+def test_slices_clamp_as_those_of_a_list_do(size):
+    numbers = [float(number) for number in range(size)]
+    x = gt.tensor(numbers)
+    bounds = [None, -(2**70), -4, -1, 0, 2, 3, 4, 2**70]
+    for start, stop, step in itertools.product(bounds, bounds, [None, 2, -1]):
+        assert x[start:stop:step].tolist() == numbers[start:stop:step]
+        assert x[None][:, start:stop:step].tolist() == [numbers[start:stop:step]]
+
+
+def test_a_symbolic_slice_that_starts_within_its_dim_never_claims_a_wrong_size():
     t, n = (sizes.variable(sizes.Var(name)) for name in "tn")
     minus_n = sizes.multiply(-1, n)
     bounds = [None, 0, 2, -1, -2, n, minus_n, sizes.add(n, 1), sizes.add(minus_n, -1)]
     bounds += [sizes.add(minus_n, 1), sizes.floor_divide(minus_n, 2), sizes.floor_divide(t, 2)]
     claims = 0
     for size, *parts in itertools.product([t, sizes.add(t, n)], bounds, bounds, [None, 2]):
-        try:
-            claim = slice_size(Slice(*parts), Axis(None, size))
-        except gt.ShapeError:
-            claim = "refused"
-        for values in itertools.product([0, 1, 4], [0, 1, 3]) if claim is not None else ():
+        claim = slice_size(Slice(*parts), Axis(None, size))
+        for values in itertools.product([0, 1, 4], [0, 1, 3, 7]) if claim is not None else ():
 
             def value(size, values=values):
                 return sizes.substitute(size, lambda variable: values[variable.name == "n"])
 
-            try:
-                actual = len(gt.arange(value(size))[slice(*map(value, parts))])
-            except gt.ShapeError:
+            item = slice(*map(value, parts))
+            if starts_outside(item, value(size)):
                 continue
+            actual = len(range(value(size))[item])
             assert value(claim) == actual, (size, parts, values)
             claims += 1
     assert claims > 500

@@ -46,13 +46,25 @@ def shown(result):
 
 
 a, n, width = size("a"), size("n"), size("width")
+third = sizes.floor_divide(n, 3)
 
 RESULTS = [
-    ("__getitem__", x("seq=t d"), Slice(None, n), "[seq=n, d]"),
+    ("__getitem__", x("seq=t d"), Slice(None, n), "[seq=min(n,t), d]"),
+    ("__getitem__", x("t"), Slice(None, 16), "[min(16,t)]"),
+    ("__getitem__", x("t+n"), Slice(None, n), "[n]"),
+    ("__getitem__", x("t"), Slice(None, size("t+1")), "[t]"),
+    ("__getitem__", x("t"), Slice(size("t+1")), "[0]"),
+    ("__getitem__", x("t"), Slice(3, 2), "[0]"),
+    ("__getitem__", x("t"), Slice(a, size("a+1")), "[1]"),
+    ("__getitem__", x("n"), Slice(None, sizes.floor_divide(n, 2)), "[n//2]"),
+    ("__getitem__", x("n"), Slice(None, sizes.floor_divide(n, a)), "[n//a]"),
+    ("__getitem__", x("n"), Slice(third, sizes.multiply(2, third)), "[n//3]"),
+    ("__getitem__", x("n"), Slice(None, sizes.multiply(4, third)), "[min(4*(n//3),n)]"),
+    ("__getitem__", x("n"), Slice(None, sizes.minimum(a, n)), "[min(a,n)]"),
     ("__getitem__", x("t"), Slice(1), "[t-1]"),
     ("__getitem__", x("b t"), (ALL, Slice(None, -1)), "[b, t-1]"),
-    ("__getitem__", x("t"), Slice(a, size("a+n")), "[n]"),
-    ("__getitem__", x("?"), Slice(None, 3), "[3]"),
+    ("__getitem__", x("t"), Slice(a, size("a+n")), "[min(n,t-a)]"),
+    ("__getitem__", x("?"), Slice(None, 3), "[?]"),
     ("__getitem__", x("b t"), (ALL, Slice(size("-n"))), "[b, ?]"),
     ("__getitem__", x("t+1"), Slice(-1), "[1]"),
     ("__getitem__", x("8"), Slice(-20), "[8]"),
@@ -130,7 +142,6 @@ def test_every_other_element_agrees_with_half():
 
 
 REFUSALS = [
-    ("__getitem__", x("t"), Slice(None, size("t+1")), "does not fit"),
     ("__getitem__", x("t"), size("t"), "out of range"),
     ("__getitem__", x("b t"), x("t", gt.bool), "does not match"),
     ("cat", (x("b t d"), x("b t e")), 1, "shapes differ outside dim 1"),

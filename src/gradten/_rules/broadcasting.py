@@ -1,7 +1,7 @@
 """Broadcasting: NumPy's, by position, with names that must agree."""
 
 from gradten._spec.printing import show_item
-from gradten._spec.sizes import Poly, agree, may_be_one, size_or_one
+from gradten._spec.sizes import Poly, Size, agree, may_be_one, size_or_one
 from gradten._spec.spec import ANY_AXIS, ANY_NAME, Axis, Dims, Group, Item, split, trailing
 from gradten._spec.unify import names_clash, unify_axes
 from gradten.errors import ShapeError
@@ -25,6 +25,14 @@ def broadcast(a: Dims, b: Dims) -> Dims:
     if left or right:
         _check_unambiguous(shape, b if left else a)
     return shape
+
+
+def stretches(size: Size, other: Size) -> bool:
+    """Whether a symbolic `size` differs from the `other` size, but may be taken for 1.
+
+    Half of `x[:2]` has `min(2, n) // 2` elements, which is 1 unless the slice comes up short.
+    """
+    return isinstance(size, Poly) and not agree(size, other) and agree(size, 1)
 
 
 def _check_groups_line_up(a: Dims, b: Dims) -> None:
@@ -55,6 +63,9 @@ def _broadcast_axes(a: Axis, b: Axis) -> Axis:
         # A variable may be 1 too. Then nothing is stretched, and the name stays.
         may_stay = one.name is not None and other.name is None and isinstance(other.size, Poly)
         return Axis(ANY_NAME, other.size) if may_stay else other
+    for one, other in ((a, b), (b, a)):
+        if stretches(one.size, other.size):
+            return other
     if not agree(a.size, b.size):
         raise ShapeError(f"sizes differ: {show_item(a)} and {show_item(b)}")
     if names_clash(a.name, b.name):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from mypy.argmap import map_actuals_to_formals
-from mypy.literals import literal_hash
 from mypy.nodes import (
     ARG_POS,
     ARG_STAR,
@@ -178,13 +177,14 @@ class Evaluator:
         return UNKNOWN
 
     def _slice(self, expression: SliceExpr) -> Slice:
-        """`i : i + n` has the length `n`, whatever `i` is."""
+        """`i : i + n` has at most the length `n`, whatever `i` is."""
         parts = (expression.begin_index, expression.end_index, expression.stride)
         start, stop, step = (part and self.value(part) for part in parts)
         if parts[0] and parts[1] and start == stop == SOME_INT:
             first, last = map(_Placeholders(self.site).value, (parts[0], parts[1]))
             length = sizes.subtract(as_size(last), as_size(first))
-            if length is not None and all(v.scope != _PLACEHOLDER for v in sizes.variables(length)):
+            scopes = (var.scope for var in sizes.variables(length))
+            if length is not None and not any(s.startswith(_PLACEHOLDER) for s in scopes):
                 return Slice(first, last, step)
         return Slice(start, stop, step)
 
@@ -480,6 +480,22 @@ class _Placeholders(Evaluator):
         # On another line, the name may have another value.
         node = expression.node if isinstance(expression, NameExpr) else None
         settled = isinstance(node, Variable) and len(self.site.flow().names.get(node, ())) == 1
-        key = literal_hash(expression)
-        name = f"{hash(key)}@{'' if settled else expression.line}"
-        return variable(Var(name, _PLACEHOLDER)) if key else value
+        line = node.line if node and settled else expression.line
+        name = _spelt(expression)
+        return variable(Var(name, f"{_PLACEHOLDER} {settled} {line}")) if name else value
+
+
+def _spelt(expression: Expression) -> str | None:
+    """The text of a name, or of its attributes and items."""
+    match expression:
+        case NameExpr():
+            return expression.name
+        case IntExpr() | StrExpr():
+            return repr(expression.value)
+        case UnaryExpr(op="-") if operand := _spelt(expression.expr):
+            return f"-{operand}"
+        case MemberExpr() if owner := _spelt(expression.expr):
+            return f"{owner}.{expression.name}"
+        case IndexExpr() if (base := _spelt(expression.base)) and (key := _spelt(expression.index)):
+            return f"{base}[{key}]"
+    return None

@@ -9,11 +9,12 @@ from typing import Any
 
 from gradten._rules.values import UNKNOWN, Entries, Repeated, Unknown
 from gradten._spec import dtypes
-from gradten._spec.sizes import Poly, Quotient, Var
+from gradten._spec.sizes import Extremum, Poly, Quotient, Var
 from gradten.mypy._values import Either, Object, Test
 
 _RECORDS: dict[str, Any] = {
-    cls.__name__: cls for cls in (Var, Poly, Quotient, Repeated, Entries, Object, Either, Test)
+    cls.__name__: cls
+    for cls in (Var, Poly, Quotient, Extremum, Repeated, Entries, Object, Either, Test)
 }
 _TYPES: dict[str, type | None] = {cls.__name__: cls for cls in (bool, int, float, str)}
 

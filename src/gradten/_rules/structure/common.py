@@ -14,7 +14,7 @@ from gradten.errors import ArgumentError, OutOfRangeError, ShapeError
 
 
 class BoundsError(ShapeError, OutOfRangeError):
-    """An int or a slice does not fit a dim. Either the index or the shape may be at fault."""
+    """An index does not fit a dim. Either the index or the shape may be at fault."""
 
 
 def as_int(name: str, value: object) -> Size:

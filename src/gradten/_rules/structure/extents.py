@@ -1,28 +1,36 @@
 """How many elements a slice takes.
 
-A bound outside its dim is refused where Python would clamp it, so that `x[a:b]` has `b - a`
-elements. Only a start that counts from the end is clamped: `x[-n:]` means "at most the last n".
+A bound outside its dim is clamped, as in Python. So `x[:n]` of a dim `t` has `min(n, t)` elements.
+
+Where sizes are symbolic, the start of a slice is assumed to lie within the dim, and not behind the
+stop, unless the opposite is certain. So `x[1:]` has `t - 1` elements, and `x[i : i + 1]` has one.
+The checker assumes the same of every difference of sizes: that it is not negative.
 """
 
+from math import lcm
+
 from gradten._rules.structure.common import BoundsError, as_int, exceeds
-from gradten._rules.values import Slice, Unknown
+from gradten._rules.values import Slice
 from gradten._spec.printing import show_item, show_shape
 from gradten._spec.sizes import (
     Atom,
+    Extremum,
     Poly,
+    Quotient,
     Size,
     Var,
     add,
+    at_most,
     floor_divide,
     may_be_one,
+    minimum,
     multiply,
     subtract,
     terms_of,
+    variable,
 )
 from gradten._spec.spec import Axis, Item, Spec
 from gradten.errors import ArgumentError, ShapeError
-
-_RAGGED = "a slice never comes up short: end it at min(stop, size), or use .split(n) for batches"
 
 
 def from_end(index: Size) -> bool | None:
@@ -42,6 +50,8 @@ def from_end(index: Size) -> bool | None:
 
 
 def _is_size(atom: Atom) -> bool:
+    if isinstance(atom, Extremum):
+        return all(from_end(operand) is False for operand in atom.operands)
     return isinstance(atom, Var) or from_end(atom.numerator) is from_end(atom.denominator) is False
 
 
@@ -62,19 +72,53 @@ def slice_size(part: Slice, axis: Axis) -> Size:
         step = 1
     if step == 0:
         raise ArgumentError("a slice's step cannot be 0")
+    size = axis.size
+    if (
+        isinstance(size, int)
+        and isinstance(step, int)
+        and isinstance(part.start, int | None)
+        and isinstance(part.stop, int | None)
+    ):
+        return len(range(size)[part.start : part.stop : step])
     if from_end(step) is not False:
-        return _reversed_size(part, step, axis.size)
-    first = 0 if part.start is None else offset(start, axis.size)
-    last = axis.size if part.stop is None else offset(stop, axis.size)
+        is_whole = part.start is None and part.stop is None
+        return _stepped(size, -step) if is_whole and isinstance(step, int) else None
+    first = 0 if part.start is None else offset(start, size)
+    last = size if part.stop is None else offset(stop, size)
     if from_end(start):
         first = _clamped(first)
-    shown = ":".join("" if value is None else _show(value) for value in (part.start, part.stop))
-    if exceeds(last, axis.size) or exceeds(first, axis.size) or exceeds(0, last):
-        remedy = _RAGGED if exceeds(last, axis.size) else None
-        raise BoundsError(f"the slice {shown} does not fit {show_item(axis)}", remedy=remedy)
-    if exceeds(first, last):
-        raise BoundsError(f"the slice {shown} of {show_item(axis)} ends before it starts")
-    return _stepped(subtract(last, first), step)
+    return _stepped(_length(first, last, size), step)
+
+
+def _length(first: Size, last: Size, size: Size) -> Size:
+    """How many of the positions from `first` up to `last` lie in a dim of `size`."""
+    if at_most(last, first) or at_most(size, first):
+        return 0
+    length = subtract(last, first)
+    if length == 1 or _is_within(last, size):
+        return length
+    return minimum(length, subtract(size, first))
+
+
+def _is_within(last: Size, size: Size) -> bool:
+    """Whether `last <= size` is certain. A quotient such as `2 * (d // 3)` is not rounded down."""
+    if at_most(last, size):
+        return True
+    if not isinstance(last, Poly):
+        return False
+    # A denominator that is a variable is at least 1.
+    quotients = [
+        (factor, atom, atom.denominator if isinstance(atom.denominator, int) else 1)
+        for (atom, *others), factor in (term for term in last.terms if term[0])
+        if isinstance(atom, Quotient) and not others and factor > 0 and _is_size(atom)
+    ]
+    scale = lcm(*(denominator for _, _, denominator in quotients))
+    bound = multiply(scale, last)
+    for factor, atom, denominator in quotients:
+        rounded = multiply(scale * factor, variable(atom))
+        exact = multiply(scale * factor // denominator, atom.numerator)
+        bound = add(subtract(bound, rounded), exact)
+    return at_most(bound, multiply(scale, size))
 
 
 def _is_plural(item: Item) -> bool:
@@ -91,10 +135,6 @@ def _bound(value: object) -> Size:
     return None if value is None or isinstance(value, Spec) else as_int("a slice's bound", value)
 
 
-def _show(value: object) -> str:
-    return "?" if isinstance(value, Unknown | Spec) else str(value)
-
-
 def _clamped(start: Size) -> Size:
     """`max(start, 0)`, if that can be told."""
     if not isinstance(start, Poly):
@@ -107,15 +147,3 @@ def _stepped(length: Size, step: Size) -> Size:
         return floor_divide(add(length, step - 1), step)
     whole = floor_divide(length, step)
     return whole if multiply(whole, step) == length else None
-
-
-def _reversed_size(part: Slice, step: Size, size: Size) -> Size:
-    """A slice that runs backwards clamps its bounds, as Python's does."""
-    if not isinstance(step, int):
-        return None
-    if part.start is None and part.stop is None:
-        return _stepped(size, -step)
-    start, stop = part.start, part.stop
-    if isinstance(size, int) and isinstance(start, int | None) and isinstance(stop, int | None):
-        return len(range(size)[start:stop:step])
-    return None

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gradten._rules import movement
-from gradten._rules.broadcasting import broadcast
+from gradten._rules.broadcasting import broadcast, stretches
 from gradten._rules.operands import require_dense
 from gradten._rules.selection import (
     Undecided,
@@ -218,7 +218,7 @@ def _stretched(shape: Dims, requested: list[tuple[Name, object]]) -> Dims:
             result.append(Axis(name, as_size(value)))
             continue
         size = axis.size if keeps else as_size(value)
-        if axis.size not in (1, None):
+        if axis.size not in (1, None) and not stretches(axis.size, size):
             if not agree(axis.size, size):
                 raise _cannot_stretch(axis, Axis(name, size))
             size = size if size is None else unify_sizes(axis.size, size)
@@ -247,7 +247,7 @@ def stretched_to(shape: Dims, target: Dims) -> Dims:
     merged: list[Item] = []
     while left and right and isinstance(left[-1], Axis) and isinstance(right[-1], Axis):
         own, other = axis_at(tuple(left), -1), axis_at(tuple(right), -1)
-        if own.size != 1 and not agree(own.size, other.size):
+        if not agree(own.size, 1) and not agree(own.size, other.size):
             raise _cannot_stretch(own, other)
         merged.append(Axis(first_name(other.name, own.name), other.size))
         del left[-1], right[-1]
