@@ -79,8 +79,8 @@ def _misfit_in_jaxtyping(text: str | None, value: Tensor) -> str:
         return ""
     try:
         problem: str = jaxtyping.Shaped[Tensor, text].__instancecheck_str__(value)
-    except (jaxtyping.AnnotationError, ValueError):
-        return ""  # It has not met a variable of some expression.
+    except (jaxtyping.AnnotationError, SyntaxError, ValueError):
+        return ""  # It has not met a variable of some expression, or cannot read one like "in+1".
     return problem
 
 

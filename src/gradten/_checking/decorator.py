@@ -11,7 +11,8 @@ from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-from gradten._checking.signature import Signature, name_of
+from gradten._checking.reloading import Wrapped
+from gradten._checking.signature import Checked, name_of
 from gradten._ops.casts import running
 from gradten._public import trim
 from gradten._sizes import record, sizes_given
@@ -49,13 +50,11 @@ def wrap_checked(function: _Function, namespace: Mapping[str, object]) -> _Funct
         function = vars(function)["__wrapped__"]  # The import hook's wrapper would verify twice.
     quoted = any(isinstance(hint, str) for hint in function.__annotations__.values())
     local = dict(namespace) if quoted and namespace is not function.__globals__ else {}
-    signature: Signature | None = None
+    wrapped = Checked(function, local)
 
     def call(*arguments: Any, **keywords: Any) -> Any:
-        nonlocal signature
         try:
-            # Read on the first call, when the names that annotations mention exist.
-            signature = signature or Signature(function, local)
+            signature = wrapped.signature or wrapped.read()
             values, entry, undo = signature.enter(arguments, keywords)
             token = running.set(entry.scope)
             try:
@@ -70,9 +69,8 @@ def wrap_checked(function: _Function, namespace: Mapping[str, object]) -> _Funct
             raise
 
     async def call_later(*arguments: Any, **keywords: Any) -> Any:
-        nonlocal signature
         try:
-            signature = signature or Signature(function, local)
+            signature = wrapped.signature or wrapped.read()
             values, entry, undo = signature.enter(arguments, keywords)
             try:
                 result = await signature.target(*values, **keywords)
@@ -89,12 +87,18 @@ def wrap_checked(function: _Function, namespace: Mapping[str, object]) -> _Funct
     return cast(_Function, wrapper)
 
 
+class _Constructor(Wrapped):
+    def forget(self) -> None:
+        self.signature = inspect.signature(self.function)
+
+
 def recording_sizes(constructor: _Function) -> _Function:
     """Make `__init__` note its `Size` and `Config` arguments as the object's variables."""
-    signature = inspect.signature(constructor)
+    wrapped = _Constructor(constructor, {})
 
     @wraps(constructor)
     def call(self: object, /, *arguments: Any, **keywords: Any) -> None:
+        signature = wrapped.signature
         try:
             bound = signature.bind(self, *arguments, **keywords)
         except TypeError:
@@ -103,6 +107,6 @@ def recording_sizes(constructor: _Function) -> _Function:
             bound.apply_defaults()
             for name, value in bound.arguments.items():
                 record(self, sizes_given(name, signature.parameters[name].annotation, value))
-        constructor(self, *arguments, **keywords)
+        wrapped.function(self, *arguments, **keywords)
 
     return cast(_Function, call)

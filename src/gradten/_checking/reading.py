@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, cast, get_type_hints
 
+from gradten._checking.namesakes import lasting
 from gradten.errors import ArgumentError
 
 
@@ -33,7 +34,7 @@ def resolved(function: Any, namespace: dict[str, object]) -> dict[str, Any]:
 
 def through_beartype(function: Any, hints: dict[str, object]) -> Callable[..., Any]:
     """`function`, with beartype checking `hints` in place of its annotations."""
-    hints = {name: hint for name, hint in hints.items() if not _says_nothing(name, hint)}
+    hints = {name: lasting(hint) for name, hint in hints.items() if not _says_nothing(hint)}
     if not hints:
         return cast("Callable[..., Any]", function)
     from beartype import BeartypeConf, beartype
@@ -51,6 +52,6 @@ def through_beartype(function: Any, hints: dict[str, object]) -> Callable[..., A
     return checker
 
 
-def _says_nothing(name: str, hint: object) -> bool:
+def _says_nothing(hint: object) -> bool:
     """beartype can check `Self` only when it decorates the class."""
     return hint in (Any, object) or "typing.Self" in repr(hint)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
-from gradten._checking import layouts, verdicts
+from gradten._checking import braces, layouts, verdicts
 from gradten._checking.layouts import Found, Layout, Leaf, Undo
 from gradten._checking.reading import resolved, through_beartype
+from gradten._checking.reloading import Wrapped
 from gradten._ops.dispatch import handle
 from gradten._sizes import Config, Sizes, is_size, record, sizes_given, sizes_of
 from gradten._storage import Meta, is_tensor
@@ -36,7 +38,8 @@ class Signature:
         self.name = name_of(function)
         self.code = inner.__code__
         hints = resolved(inner, namespace)
-        parameters = inspect.signature(function).parameters
+        self._declared = inspect.signature(function)
+        parameters = self._declared.parameters
         self._method = next(iter(parameters), None) == "self"
         self._named = frozenset(parameters)
         self._tensors: list[_Slot] = []
@@ -73,7 +76,11 @@ class Signature:
         self.binds = bool(self._tensors or self._sizes or self._rest or self._rest_keywords)
         self.binds |= self.result is not None
 
-        plain = all(isinstance(slot.layout, Leaf) for slot in self._tensors)
+        slots = [*self._tensors, self._rest, self._rest_keywords]
+        parts = [self.result, *(slot.layout for slot in slots if slot)]
+        self._has_braces = any(braces.sizes_in(leaf) for p in parts if p for leaf in p.leaves())
+
+        plain = not self._has_braces and all(isinstance(s.layout, Leaf) for s in self._tensors)
         if plain and not (self._sizes or self._rest or self._rest_keywords or self._constructs):
             self._positions = [slot.position for slot in self._tensors]
 
@@ -146,11 +153,15 @@ class Signature:
             sizes += sizes_given(slot.name, slot.annotation, _value(slot, arguments, keywords))
         if self._constructs:
             record(arguments[0], sizes)
-        key = (sizes, *[(leaf, x is None or x._meta) for leaf, _, x in found])
+        given = braces.bound(self._declared, arguments, keywords) if self._has_braces else None
+        filled = braces.filled(found, given)
+        key = (sizes, filled, *[(leaf, x is None or x._meta) for leaf, _, x in found])
         entry = self._entries.get(key)
         if entry is None:
-            entry = keep(self._entries, key, verdicts.enter(self.name, self.code, found, sizes))
-        return entry
+            entry = verdicts.enter(self.name, self.code, found, sizes, filled)
+            keep(self._entries, key, entry)
+        # A result's braces are filled in after the call, so no shortcut may outlast this call.
+        return entry if given is None else replace(entry, usual={}, arguments=given)
 
     def leave(self, result: Any, entry: verdicts.Entry) -> Any:
         """The result, under the caller's names."""
@@ -159,13 +170,27 @@ class Signature:
             return result if usual is result._meta else handle(usual, result._value)
         found: Found = []
         self.result.collect(result, ("result",), found)
-        key = tuple([(leaf, x is None or x._meta) for leaf, _, x in found])
+        filled = braces.filled(found, entry.arguments)
+        key = (filled, *[(leaf, x is None or x._meta) for leaf, _, x in found])
         metas = entry.exits.get(key)
         if metas is None:
-            metas = keep(entry.exits, key, verdicts.leave(self.name, found, entry))
+            metas = keep(entry.exits, key, verdicts.leave(self.name, found, entry, filled))
         if is_tensor(result) and metas and metas[0]:
             keep(entry.usual, result._meta, metas[0])
         return self.result.rebuild(result, _handles(found, metas), [])
+
+
+class Checked(Wrapped):
+    """A function whose signature is read on the first call, when the names in it exist."""
+
+    signature: Signature | None
+
+    def forget(self) -> None:
+        self.signature = None
+
+    def read(self) -> Signature:
+        self.signature = Signature(self.function, self.namespace)
+        return self.signature
 
 
 def name_of(function: Callable[..., object]) -> str:

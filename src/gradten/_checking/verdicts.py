@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import CodeType
 
+from gradten._checking.braces import Filled
 from gradten._checking.layouts import Found, label_of
 from gradten._sizes import Sizes
 from gradten._spec.matching import Bindings, align
@@ -21,17 +22,19 @@ class Entry:
     """The verdict on one combination of argument types, which is then kept.
 
     `metas` has what each tensor becomes in the body. `exits` has the verdicts on results, and
-    `usual` those on a single tensor.
+    `usual` those on a single tensor. `arguments` holds one call's values, if a size has braces.
     """
 
     scope: tuple[CodeType, Bindings]
     metas: list[Meta | None]
     exits: dict[object, list[Meta | None]] = field(default_factory=dict)
     usual: dict[Meta, Meta] = field(default_factory=dict)
+    arguments: dict[str, object] | None = None
 
 
-def enter(function: str, code: CodeType, found: Found, sizes: Sizes) -> Entry:
+def enter(function: str, code: CodeType, found: Found, sizes: Sizes, filled: Filled) -> Entry:
     bindings = Bindings()
+    bindings.filled.update(filled)
     bindings.sizes.update({Var(name): size for name, size in sizes})
     absent = [leaf.pattern for leaf, _, x in found if x is None]
     verify(function, _claims(found), bindings, absent=absent)
@@ -42,8 +45,9 @@ def enter(function: str, code: CodeType, found: Found, sizes: Sizes) -> Entry:
     return Entry((code, bindings), metas)
 
 
-def leave(function: str, found: Found, entry: Entry) -> list[Meta | None]:
+def leave(function: str, found: Found, entry: Entry, filled: Filled) -> list[Meta | None]:
     bindings = entry.scope[1].copy()
+    bindings.filled.update(filled)
     verify(function, _claims(found), bindings, result=True)
     return [
         None if x is None else _renamed(x._meta, _result_names(leaf.pattern, x._meta, bindings))

@@ -10,8 +10,9 @@ from dataclasses import replace
 from functools import cache, wraps
 from typing import Any
 
-from gradten._checking import verdicts
+from gradten._checking import braces, verdicts
 from gradten._checking.layouts import Found
+from gradten._checking.reloading import Wrapped
 from gradten._checking.signature import Signature, keep, name_of
 from gradten._ops.dispatch import handle
 from gradten._public import trim
@@ -27,18 +28,18 @@ def verified(function: Any) -> Any:
     frame = sys._getframe(1)
     quoted = any(isinstance(hint, str) for hint in function.__annotations__.values())
     local = dict(frame.f_locals) if quoted and frame.f_locals is not frame.f_globals else {}
-    read = cache(lambda: _signature(function, local))
+    wrapped = _Verified(function, local)
 
     def start(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Callable[[Any], Any]:
         """Verify the arguments, and give a function that verifies the result."""
-        signature = read()
+        signature = wrapped.read()
         if signature is None or not signature.binds:
             return lambda result: result
         entry = signature.enter(arguments, dict(keywords))[1]
         return lambda result: _left(signature, result, entry)
 
     def target() -> Any:
-        return signature.target if (signature := read()) else function
+        return signature.target if (signature := wrapped.read()) else wrapped.function
 
     def call(*arguments: Any, **keywords: Any) -> Any:
         try:
@@ -63,6 +64,11 @@ def verified(function: Any) -> Any:
     return wrapper
 
 
+class _Verified(Wrapped):
+    def forget(self) -> None:
+        self.read = cache(lambda: _signature(self.function, self.namespace))
+
+
 def _signature(function: Any, namespace: dict[str, object]) -> Signature | None:
     """One annotation that cannot be read must not stop a whole package."""
     try:
@@ -81,11 +87,12 @@ def _left(signature: Signature, result: Any, entry: verdicts.Entry) -> Any:
     if signature.result:
         found: Found = []
         signature.result.collect(result, ("result",), found)
-        key = tuple([(leaf, x is None or x._meta) for leaf, _, x in found])
+        filled = braces.filled(found, entry.arguments)
+        key = (filled, *[(leaf, x is None or x._meta) for leaf, _, x in found])
         if key not in entry.exits:
             for index, (leaf, path, x) in enumerate(found):
                 if x is not None and leaf.pattern.scoping is Scoping.LOCAL:
                     spec = replace(x._meta.spec, shape=unnamed_axes(x.shape))
                     found[index] = leaf, path, handle(meta_of(spec), x._value)
-            keep(entry.exits, key, verdicts.leave(signature.name, found, entry))
+            keep(entry.exits, key, verdicts.leave(signature.name, found, entry, filled))
     return result

@@ -1,20 +1,26 @@
-"""Shape strings, in jaxtyping's grammar. They are parsed, and never evaluated."""
+"""Shape strings, in jaxtyping's grammar. Parsing one runs no code."""
 
-import re
+import ast
+from contextlib import suppress
 from functools import lru_cache
 
-from gradten._spec import sizes
+from gradten._spec import expressions, sizes
+from gradten._spec.expressions import Malformed
 from gradten._spec.sizes import Size, Var
-from gradten._spec.spec import ANY_AXIS, Axis, Dims, Group, Item, Loose
+from gradten._spec.spec import (
+    ANY_AXIS,
+    ANY_NAME,
+    Axis,
+    Computed,
+    Dims,
+    Group,
+    Item,
+    Loose,
+    Stretchy,
+)
 from gradten.errors import ShapeError
 
-_TOKEN = re.compile(r"[0-9]+|[^\W\d]\w*|//|.")
-_MAX_ITEM_LENGTH = 200
 _ITEMS = "an item is a word, a size, name=size, *group, #word, _ or ..."
-
-
-class _Malformed(Exception):
-    pass
 
 
 @lru_cache(maxsize=4096)
@@ -24,9 +30,12 @@ def parse_shape(text: str) -> Dims:
     A word is a variable that is `Loose`ly called by that word; a size has no name.
     """
     try:
+        if "*" in text.split()[1:-1]:
+            raise Malformed("a lone '*' between dims is unclear: write a*b, or name the group")
         items = tuple(map(_item, text.split()))
-        _check_groups(items)
-    except _Malformed as problem:
+        if sum(isinstance(item, Group) for item in items) > 1:
+            raise Malformed("only one group or '...' is allowed")
+    except Malformed as problem:
         raise ShapeError(f"malformed shape string {text!r}: {problem}", remedy=_ITEMS) from None
     return items
 
@@ -34,104 +43,72 @@ def parse_shape(text: str) -> Dims:
 def too_large(text: str) -> str | None:
     """The start of an item in a well-formed shape string whose size had to be left unchecked."""
     for item, parsed in zip(text.split(), parse_shape(text), strict=True):
-        if isinstance(parsed, Axis) and parsed.size is None and not _is_wildcard(_dissect(item)[2]):
+        if type(parsed) is Axis and parsed.size is None and "_" not in _dissect(item)[0]:
             return item if len(item) <= 40 else f"{item[:40]}..."
     return None
-
-
-def _is_wildcard(body: str) -> bool:
-    return body.startswith("_") and body.isidentifier()
-
-
-def _check_groups(items: Dims) -> None:
-    groups = [item for item in items if isinstance(item, Group)]
-    if len(groups) > 1:
-        raise _Malformed("only one group or '...' is allowed")
-    for item in items:
-        if isinstance(item, Axis) and groups and groups[0].var in sizes.variables(item.size):
-            raise _Malformed("one word stands for both a group and a dim")
 
 
 def _item(text: str) -> Item:
     if text == "...":
         return Group()
-    if "," in text:
-        raise _Malformed("dims are separated by spaces, not commas")
+    if "," in text and "(" not in text:
+        raise Malformed("dims are separated by spaces, not commas")
     marks, name, body = _dissect(text)
-    if _is_wildcard(body):
+    if "_" in marks:
+        if not f"_{body}".isidentifier():
+            raise Malformed(f"only a word may follow '_' in {text!r}")
         return Group() if "*" in marks else Axis(name, None) if name else ANY_AXIS
+    if not body and ("*" not in marks or text.endswith(("#", "="))):
+        raise Malformed(f"{text!r} lacks a word or a size")
+    if body and not body.isidentifier() and (mark := next((m for m in "*?" if m in marks), None)):
+        raise Malformed(f"a word must follow {mark!r} in {text!r}")
+    # "?n" is a variable apart from "n". jaxtyping's PyTree gives it a value for each leaf.
+    var, or_one = Var(f"?{body}" if "?" in marks else body), "#" in marks
     if "*" in marks:
-        if not body.isidentifier():
-            raise _Malformed(f"a word must follow '*' in {text!r}")
-        # The dims of a group that may be stretched need not agree with anything.
-        return Group() if "#" in marks else Group(Var(body), nameless=True)
-    size = _Arithmetic(body).parse()
+        return Stretchy(target=var) if or_one else Group(var, nameless=True)
+    if body.isidentifier():
+        return Axis(
+            name or (ANY_NAME if "?" in marks else Loose(body)), sizes.variable(var), or_one
+        )
+    if "{" in body:
+        _check_template(body)
+        return Computed(name, None, or_one, body)
+    size, is_polynomial = _size(body)
     if isinstance(size, int) and size < 0:
-        raise _Malformed(f"the size {body} is negative")
-    return Axis(name or (Loose(body) if body.isidentifier() else None), size, "#" in marks)
+        raise Malformed(f"the size {body} is negative")
+    return Axis(name, size, or_one) if is_polynomial else Computed(name, None, or_one, body)
+
+
+def _size(body: str) -> tuple[Size, bool]:
+    if len(body) <= expressions.MAX_LENGTH:
+        with suppress(ValueError):
+            return int(body), True  # `int` also takes the digits of other scripts.
+    return expressions.polynomial(body)
+
+
+def _check_template(body: str) -> None:
+    """Braces hold Python, as in an f-string, which a checked call evaluates on its arguments."""
+    if len(body) > expressions.MAX_LENGTH or "'" in body or "\\" in body:
+        raise Malformed(f"{body[:40]!r} is too long, or holds a single quote or a backslash")
+    try:
+        ast.parse(f"f'{body}'", mode="eval")
+    except (SyntaxError, ValueError):
+        raise Malformed(f"the braces in {body!r} hold no expression") from None
 
 
 def _dissect(text: str) -> tuple[str, str | None, str]:
     """An item's marks, name and body. As in jaxtyping, marks may precede the name or follow it."""
-    head, equals, tail = text.rpartition("=")
-    name, body = head.lstrip("*#"), tail.lstrip("*#")
-    marks = head[: len(head) - len(name)] + tail[: len(tail) - len(body)]
-    if len(set(marks)) != len(marks):
-        raise _Malformed(f"{text!r} repeats a mark")
-    if equals and not name.isidentifier():
-        raise _Malformed(f"a name must precede '=' in {text!r}")
-    if not body:
-        raise _Malformed(f"{text!r} lacks a word or a size")
-    return marks, name or None, body
+    head, _, tail = text.rpartition("=") if text.count("=") == 1 else ("", "", text)
+    (front, label), (back, body) = _without_marks(head), _without_marks(tail)
+    if "_" in front and body and not body.isidentifier():
+        front, label = front.replace("_", ""), head.lstrip("*#?")
+    marks = front + back
+    if any(marks.count(mark) > 1 for mark in "*#?"):
+        raise Malformed(f"{text!r} repeats a mark")
+    # For jaxtyping a label is only a comment, so it may be any text. Only a word names the dim.
+    return marks, label if label.isidentifier() and "_" not in front else None, body
 
 
-class _Arithmetic:
-    """Recursive descent over `+`, `-`, `*`, `//` and parentheses."""
-
-    def __init__(self, text: str) -> None:
-        self._text = text
-        self._tokens = ["", *reversed(_TOKEN.findall(text))]
-
-    def parse(self) -> Size:
-        if len(self._text) > _MAX_ITEM_LENGTH and not self._text.isidentifier():
-            return None
-        size = self._sum()
-        self._expect("")
-        return size
-
-    def _expect(self, wanted: str) -> None:
-        if (token := self._tokens.pop()) != wanted:
-            raise self._unexpected(token)
-
-    def _unexpected(self, token: str) -> _Malformed:
-        if not token:
-            return _Malformed(f"{self._text!r} ends too soon")
-        return _Malformed(f"unexpected {token!r} in {self._text!r}")
-
-    def _sum(self) -> Size:
-        size = self._product()
-        while self._tokens[-1] in ("+", "-"):
-            combine = sizes.add if self._tokens.pop() == "+" else sizes.subtract
-            size = combine(size, self._product())
-        return size
-
-    def _product(self) -> Size:
-        size = self._factor()
-        while self._tokens[-1] in ("*", "//"):
-            operator, other = self._tokens.pop(), self._factor()
-            if operator == "//" and other == 0:
-                raise _Malformed(f"{self._text!r} divides by zero")
-            size = (sizes.multiply if operator == "*" else sizes.floor_divide)(size, other)
-        return size
-
-    def _factor(self) -> Size:
-        token = self._tokens.pop()
-        if token == "(":
-            size = self._sum()
-            self._expect(")")
-            return size
-        if token.isascii() and token.isdigit():
-            return int(token)
-        if token.isidentifier():
-            return sizes.variable(Var(token))
-        raise self._unexpected(token)
+def _without_marks(text: str) -> tuple[str, str]:
+    rest = text.lstrip("*#?_")
+    return text[: len(text) - len(rest)], rest

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from gradten._spec import dtypes
+from gradten._spec.expressions import Malformed, NoSize, evaluate
 from gradten._spec.kinds import Dense
-from gradten._spec.patterns import Pattern, Scoping
+from gradten._spec.patterns import Pattern, Scoping, declared_size
 from gradten._spec.printing import count, show_dtype, show_item, show_shape
 from gradten._spec.sizes import Size, Var, agree, as_variable, show_size, substitute, variable
 from gradten._spec.spec import (
@@ -15,13 +16,16 @@ from gradten._spec.spec import (
     ANY_NAME,
     UNCHECKED,
     Axis,
+    Computed,
     Dims,
     Group,
     Item,
     Loose,
     Name,
     Spec,
+    Stretchy,
     split,
+    trailing,
 )
 from gradten._spec.unify import (
     devices_clash,
@@ -122,6 +126,10 @@ class Bindings:
         self.names: dict[Var, Name] = {}
         self.groups: dict[Var, Dims] = {}
         self.kinds: dict[Var, Spec] = {}
+        self.stretched: dict[Var, tuple[Dims, ...]] = {}
+        """The dims that each `#*group` has met, which must broadcast together."""
+        self.filled: dict[str, str] = {}
+        """Each size with braces, such as `{width}+1`, as the arguments of the call fill it in."""
         self.fresh: str | None = None
         """The scope in which a word that meets an unchecked size becomes a new variable."""
 
@@ -129,6 +137,7 @@ class Bindings:
         other = Bindings(self._free)
         other.sizes, other.names = dict(self.sizes), dict(self.names)
         other.groups, other.kinds = dict(self.groups), dict(self.kinds)
+        other.stretched, other.filled = dict(self.stretched), dict(self.filled)
         other.fresh = self.fresh
         return other
 
@@ -137,7 +146,10 @@ class Bindings:
 
     def size(self, size: Size) -> Size:
         """A pattern's size in the caller's terms; unchecked if a variable is not bound."""
-        return substitute(size, lambda v: self.sizes.get(v) if self.is_free(v) else variable(v))
+        return substitute(size, self._value_of)
+
+    def _value_of(self, var: Var) -> Size:
+        return self.sizes.get(var) if self.is_free(var) else variable(var)
 
     def bind(self, pattern: Pattern, actual: Spec, *, result: bool = False) -> None:
         """Match all but the arithmetic, which `settle` checks once every variable is bound.
@@ -171,18 +183,53 @@ class Bindings:
 
     def settle(self, pattern: Pattern, actual: Spec) -> None:
         """Check the literal and computed sizes of a tensor that `bind` has accepted."""
-        for wanted, axis in align(pattern.spec.shape, actual.shape)[0]:
+        pairs, rest = align(pattern.spec.shape, actual.shape)
+        if isinstance(group := split(pattern.spec.shape)[1], Stretchy):
+            self._settle_stretchy(group.target, rest)
+        for wanted, axis in pairs:
             if wanted.or_one:
                 if axis.size in (1, None):
                     continue
                 if (var := as_variable(wanted.size)) and var not in self.sizes:
                     self.sizes[var] = axis.size
+            if isinstance(wanted, Computed):
+                self._settle_computed(wanted.text, axis)
+                continue
             size = self.size(wanted.size)
             if agree(size, axis.size):
                 continue
             if size == wanted.size:
                 raise ShapeError(f"expected size {show_size(size)}, got {show_item(axis)}")
             raise ShapeError(f"{wanted.size} is {show_size(size)}, got {show_item(axis)}")
+
+    def _settle_computed(self, text: str, axis: Axis) -> None:
+        if "{" in text and text not in self.filled:
+            return  # Only a checked call knows the values of its arguments.
+        try:
+            size = evaluate(self.filled.get(text, text), self._value_of)
+        except NoSize as problem:
+            raise ShapeError(f"{text} {problem}") from None
+        except Malformed:
+            size = None
+        if size is None and text in self.filled:
+            raise ShapeError(f"{text} is {self.filled[text]!r}, which is no size")
+        if not agree(size, axis.size):
+            raise ShapeError(f"{text} is {show_size(size)}, got {show_item(axis)}")
+
+    def _settle_stretchy(self, var: Var, dims: Dims) -> None:
+        if var in self.groups:
+            _check_stretches(var, dims, self.groups[var])
+        met = self.stretched.get(var, ())
+        if dims in met:
+            return
+        for other in met:
+            pairs = zip(reversed(trailing(dims)), reversed(trailing(other)), strict=False)
+            if any(1 not in (a.size, b.size) and not agree(a.size, b.size) for a, b in pairs):
+                raise ShapeError(
+                    f"#*{var.name} is {show_shape(dims)},"
+                    f" which does not broadcast with {show_shape(other)}"
+                )
+        self.stretched[var] = (*met, dims)
 
     def _bind_kinds(self, pattern: Pattern, actual: Spec) -> None:
         for kind, var in pattern.links:
@@ -217,6 +264,8 @@ class Bindings:
     def _bind_group(self, var: Var, dims: Dims, result: bool) -> None:
         known = self.groups.get(var) if self.is_free(var) else (Group(var),)
         if known is None:
+            for stretchy in self.stretched.get(var, ()):
+                _check_stretches(var, stretchy, dims)
             self.groups[var] = tuple(map(_nameless, dims)) if result else dims
             return
         merged = _unify_dims(known, tuple(map(_nameless, dims)) if result else dims)
@@ -238,8 +287,10 @@ class Bindings:
         known = pattern.scoping is not Scoping.PLAIN
         for item in pattern.spec.shape:
             if isinstance(item, Axis):
-                size = None if item.or_one else self.size(item.size)
+                size = None if item.or_one else declared_size(item, self._value_of)
                 yield Axis(self._result_name(item.name, known), size)
+            elif isinstance(item, Stretchy):
+                yield Group()
             elif item.var is None or not self.is_free(item.var):
                 yield item
             else:
@@ -256,6 +307,16 @@ class Bindings:
         if name.link:
             return self.names.get(name.link, ANY_NAME)
         return self.names.get(Var(name.word)) if name.word else ANY_NAME
+
+
+def _check_stretches(var: Var, dims: Dims, target: Dims) -> None:
+    """Refuse the dims of a `#*group` if they certainly do not broadcast to those of `*group`."""
+    pairs = zip(reversed(trailing(dims)), reversed(trailing(target)), strict=False)
+    too_many = split(target)[1] is None and sum(isinstance(i, Axis) for i in dims) > len(target)
+    if too_many or any(a.size != 1 and not agree(a.size, b.size) for a, b in pairs):
+        raise ShapeError(
+            f"*{var.name} is {show_shape(target)}, to which {show_shape(dims)} does not broadcast"
+        )
 
 
 def _check_exports(pairs: list[tuple[Axis, Axis]], strictly: bool) -> None:

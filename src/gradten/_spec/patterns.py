@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
 
+from gradten._spec.expressions import NoSize, evaluate
 from gradten._spec.printing import show
-from gradten._spec.sizes import Var, size_or_one, substitute, variable
-from gradten._spec.spec import ANY_NAME, Axis, Group, Item, Loose, Name, Spec
+from gradten._spec.sizes import Size, Var, size_or_one, substitute, variable
+from gradten._spec.spec import ANY_NAME, Axis, Computed, Group, Item, Loose, Name, Spec
 
 
 class Scoping(Enum):
@@ -21,6 +24,14 @@ class Scoping(Enum):
 
     TYPED = "typed"
     """The five-parameter spelling: names are taken as written."""
+
+
+def declared_size(axis: Axis, value_of: Callable[[Var], Size]) -> Size:
+    """The size of a pattern's dim for these values of the variables, as far as they decide it."""
+    if isinstance(axis, Computed) and "{" not in axis.text:
+        with suppress(NoSize):
+            return evaluate(axis.text, value_of)
+    return substitute(axis.size, value_of)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +56,7 @@ class Pattern:
         if isinstance(item, Group):
             nameless = item.nameless and self.scoping is not Scoping.PLAIN
             return Group(item.var and rigid(item.var), nameless)
-        size = substitute(item.size, lambda var: variable(own) if (own := rigid(var)) else None)
+        size = declared_size(item, lambda var: variable(own) if (own := rigid(var)) else None)
         name = self.local_name(item.name)
         if scope is None and isinstance(name, Loose):
             name = ANY_NAME

@@ -6,14 +6,16 @@ from gradten._spec import dtypes
 from gradten._spec.dtypes import DTypes
 from gradten._spec.kinds import CUDA, Sparse
 from gradten._spec.sizes import show_size
-from gradten._spec.spec import Dims, Group, Item, Spec
+from gradten._spec.spec import Computed, Dims, Group, Item, Spec, Stretchy
 
 
 def show_item(item: Item) -> str:
     """`batch=32`, `32`, `n`, `?`, `*batch` or `...`."""
+    if isinstance(item, Stretchy):
+        return f"#*{item.target.name}"
     if isinstance(item, Group):
         return "..." if item.var is None else f"*{item.var.name}"
-    size = "#" * item.or_one + show_size(item.size)
+    size = "#" * item.or_one + (item.text if isinstance(item, Computed) else show_size(item.size))
     return f"{item.name}={size}" if isinstance(item.name, str) and item.name != size else size
 
 

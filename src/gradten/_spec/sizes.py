@@ -88,6 +88,11 @@ def may_be_one(size: Size) -> bool:
     return any(var.name.startswith("#") for var in variables(size))
 
 
+def is_inexact(size: Size) -> bool:
+    """Whether `size` agrees with sizes that it need not equal, as `min(n,t)` does with `t`."""
+    return may_be_one(size) or any(isinstance(atom, Extremum) for atom in _atoms(size))
+
+
 def terms_of(size: int | Poly) -> tuple[tuple[Monomial, int], ...]:
     """The monomials and their coefficients; a constant's monomial is empty."""
     return size.terms if isinstance(size, Poly) else (((), size),)

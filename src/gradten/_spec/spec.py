@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import TypeAlias
 
 from gradten._spec import dtypes
 from gradten._spec.dtypes import DTypes
 from gradten._spec.kinds import CUDA, Device, Layout
-from gradten._spec.sizes import Size, Var, agree, may_be_one
+from gradten._spec.sizes import Size, Var, agree, is_inexact
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +46,26 @@ class Group:
 
     var: Var | None = None
     nameless: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Computed(Axis):
+    """In a signature, a dim such as `n/2` or `{self.width}`, whose size is no polynomial.
+
+    Its `size` is `None`. Matching evaluates `text`, once the variables are bound.
+    """
+
+    text: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Stretchy(Group):
+    """In a signature, `#*target`: dims that broadcast to those of the group `target`.
+
+    Its `var` is `None`, since the dims need not be those of any variable.
+    """
+
+    target: Var = field(kw_only=True)
 
 
 Item: TypeAlias = Axis | Group
@@ -120,7 +140,7 @@ def _join_shapes(a: Dims, b: Dims) -> Dims:
     items: list[Item] = []
     for x, y in zip(a, b, strict=True):
         if isinstance(x, Axis) and isinstance(y, Axis):
-            vague = y.size is None or (x.size != y.size and any(map(may_be_one, (x.size, y.size))))
+            vague = y.size is None or (x.size != y.size and any(map(is_inexact, (x.size, y.size))))
             size = x.size if not vague and agree(x.size, y.size) else None
             items.append(Axis(x.name if x.name == y.name else ANY_NAME, size))
         elif isinstance(x, Group) and isinstance(y, Group):

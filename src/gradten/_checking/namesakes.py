@@ -1,0 +1,100 @@
+"""Annotations that outlast a new definition of the classes which they mention.
+
+A notebook cell that runs again, or a module that is reloaded, makes a new class of the same name.
+Objects of the old class remain, and so do functions annotated with it. beartype also caches a hint
+such as `list[State]` by its text. So beartype gets a stand-in for each of the user's classes, which
+has a text of its own and takes objects of any class with the same module and name.
+"""
+
+from __future__ import annotations
+
+import sys
+from abc import ABCMeta
+from collections import abc
+from enum import Enum
+from types import GenericAlias, UnionType
+from typing import Annotated, Any, Literal, NewType, TypeVar, Union, get_args, get_origin
+
+_NEVER_RELOADED = (sys.stdlib_module_names - {"__main__"}) | {"gradten", "numpy"}
+_PLAIN_CHECKS = (type.__instancecheck__, ABCMeta.__instancecheck__)
+
+
+class _StandIn(type):
+    """The stand-in for the class `original`, or for only its enum member named `member`."""
+
+    original: type
+    member: str | None
+
+    def __instancecheck__(cls, value: Any) -> bool:
+        fits = isinstance(value, cls.original) or _has_namesake(type(value), cls.original)
+        return fits and (cls.member is None or value.name == cls.member)
+
+    def __subclasscheck__(cls, other: type) -> bool:
+        return issubclass(other, cls.original) or _has_namesake(other, cls.original)
+
+
+def _has_namesake(cls: type, original: type) -> bool:
+    # Each call of a function makes its local classes anew, and those are meant to differ.
+    name = original.__module__, original.__qualname__
+    return "<locals>" not in name[1] and any(
+        (base.__module__, base.__qualname__) == name for base in cls.__mro__
+    )
+
+
+def _stand_in(cls: type, member: str | None = None) -> type:
+    name = f"{cls.__qualname__}{f'.{member}' if member else ''} at {id(cls):#x}"
+    return _StandIn(name, (), {"original": cls, "member": member, "__module__": cls.__module__})
+
+
+def _may_be_redefined(cls: object) -> bool:
+    """A class with its own test of instances, such as a protocol, is left to that test."""
+    return (
+        isinstance(cls, type)
+        and cls.__module__.partition(".")[0] not in _NEVER_RELOADED
+        and type(cls).__instancecheck__ in _PLAIN_CHECKS
+    )
+
+
+def lasting(hint: Any, within: tuple[object, ...] = ()) -> Any:
+    """`hint` with a stand-in for each of the user's classes. `within` holds the open aliases."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if _may_be_redefined(origin or hint):
+        return _stand_in(origin or hint)
+    if (meanings := _meanings(hint)) is not None:
+        # An alias that mentions itself is checked down to that mention.
+        return object if hint in within else _union([lasting(m, (*within, hint)) for m in meanings])
+    if origin is Literal:
+        options = [_lasting_literal(value) for value in arguments]
+        return _union(options) if any(isinstance(o, _StandIn) for o in options) else hint
+    if origin is Annotated:
+        return Annotated[lasting(arguments[0], within), *arguments[1:]]
+    if origin is abc.Callable:
+        return origin  # Nothing checks its arguments or its result.
+    parts = tuple(lasting(argument, within) for argument in arguments)
+    if isinstance(origin, type) and type(hint).__module__ == "typing":
+        # beartype warns of `typing.List` and its kin, which are no mistake.
+        return GenericAlias(origin, parts) if hasattr(hint, "__args__") else origin
+    if parts == arguments:
+        return hint
+    if origin in (Union, UnionType):
+        return _union(list(parts))
+    return origin[parts] if isinstance(hint, GenericAlias) else hint.copy_with(parts)
+
+
+def _meanings(hint: Any) -> tuple[object, ...] | None:
+    """What a hint stands for whose text is only a name."""
+    if isinstance(hint, NewType):
+        return (hint.__supertype__,)
+    if isinstance(hint, TypeVar):
+        return hint.__constraints__ or (hint.__bound__ or object,)
+    return (hint.__value__,) if type(hint).__name__ == "TypeAliasType" else None
+
+
+def _lasting_literal(value: object) -> Any:
+    if isinstance(value, Enum) and _may_be_redefined(type(value)):
+        return _stand_in(type(value), value.name)
+    return Literal[value]
+
+
+def _union(options: list[Any]) -> Any:
+    return Union[tuple(options)]  # noqa: UP007
