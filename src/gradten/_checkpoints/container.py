@@ -31,6 +31,8 @@ METADATA = "__metadata__"
 HEADER_LIMIT = 100_000_000
 """The longest header that other readers take."""
 
+LFS_POINTER = b"version https://git-lfs"
+
 _CHUNK = 1 << 22
 _MAX_RANK = 64
 _FOREIGN = {
@@ -38,7 +40,7 @@ _FOREIGN = {
     b"\x93NUMPY": "a NumPy array",
     b"\x89HDF": "an HDF5 file",
     b"GGUF": "a GGUF file",
-    b"version https://git-lfs": "a Git LFS pointer; fetch the file with `git lfs pull`",
+    LFS_POINTER: "a Git LFS pointer; fetch the file with `git lfs pull`",
     **{bytes([0x80, protocol]): "a pickle" for protocol in range(2, 6)},
 }
 
@@ -186,7 +188,7 @@ class Reader:
         return memory
 
     def same_bytes(self, a: Entry, b: Entry) -> bool:
-        """Whether `a`, of the same dtype and shape, holds the same values as `b`, which was read."""
+        """Whether `a` holds the same values as `b`, an entry of its type that has been read."""
 
         def piece(entry: Entry, offset: int) -> bytes:
             self._file.seek(self._origin + entry.start + offset)

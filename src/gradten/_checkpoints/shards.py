@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping
 from pathlib import PureWindowsPath
 
 from gradten._checkpoints import atomic
-from gradten._checkpoints.container import HEADER_LIMIT, without_repeats
+from gradten._checkpoints.container import HEADER_LIMIT, LFS_POINTER, without_repeats
 from gradten.errors import CheckpointError
 
 _SINGLE = "model.safetensors"
@@ -52,7 +52,8 @@ def read_index(path: str) -> dict[str, str] | None:
     with open(path, "rb") as file:
         start = file.read(4096)
         # A safetensors file may start with any byte, but its bytes 4 to 7 are zero.
-        if not (any(start[4:8]) and _JSON_OBJECT.match(start)):
+        is_named_so = path.lower().endswith(".json") and not start.startswith(LFS_POINTER)
+        if not (any(start[4:8]) and (is_named_so or _JSON_OBJECT.match(start))):
             return None
         if status.st_size > HEADER_LIMIT:
             raise CheckpointError(f"{_NEITHER}, which may have at most {HEADER_LIMIT:,} bytes")
@@ -60,7 +61,8 @@ def read_index(path: str) -> dict[str, str] | None:
             index = json.loads(start + file.read(), object_pairs_hook=without_repeats)
         except (ValueError, RecursionError) as error:
             raise CheckpointError(f"{_NEITHER}: it is not valid JSON ({error})") from None
-    if not isinstance(listed := index.get("weight_map"), dict) or not listed:
+    listed = index.get("weight_map") if isinstance(index, dict) else None
+    if not isinstance(listed, dict) or not listed:
         raise CheckpointError(f'{_NEITHER}: it has no "weight_map" with a shard for each key')
     return {key: _shard_name(key, name) for key, name in listed.items()}
 
