@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar, overload
 
 import numpy as np
 
 import gradten as gt
-from gradten._interception import bypassing, changing
+from gradten._interception import bypassing, changing, computing
 from gradten._ops import state_dicts
 from gradten._ops.arguments import frozen, number
+from gradten._ops.interrupts import uninterrupted
 from gradten._ops.sampling import stream
 from gradten._public import public
 from gradten._rules import data as rules
@@ -35,8 +37,27 @@ _Source: TypeAlias = "Tensor | NDArray[Any]"
 _SENT_TOGETHER = 256
 
 
+class _Place(NamedTuple):
+    """Where the latest loop over a loader stands."""
+
+    epoch: int = 0
+    taken: int = 0
+    order: int = 0
+    """Which of the epoch's orders the loop follows: 0, unless an earlier loop was left."""
+    unfinished: int = 0
+    """The batches of this epoch's earlier loops, which were left after more than one."""
+    resumes_at: int = 0
+    """After a load, the batch at which loops start, until one of them takes a second batch."""
+
+
+# Older checkpoints lack these entries of the state.
+_OPTIONAL = ("order", "unfinished", "restarts")
+
+
 class Batches(Generic[_Batch]):
-    """What `batches` gives. Each loop over it is one epoch, in an order of its own.
+    """What `batches` gives. Each whole loop over it is one epoch, in an order of its own.
+
+    A loop that is left early costs no epoch, and the next one starts over in a new order.
 
     >>> loader = gt.data.batches(gt.arange(10), batch_size=4)
     >>> len(loader), [len(batch) for batch in loader], loader.epoch
@@ -56,54 +77,92 @@ class Batches(Generic[_Batch]):
         self._shuffles, self._seed = seed is not None, seed or 0
         (first, axis), world = sources[0], shard[1]
         self._rows = first.shape[axis]
-        self._used = self._rows - self._rows % (size * world if drop_last else world)
-        self._epoch = self._taken = 0
-        self._resumes = False
+        self._used = self._rows - (self._rows % (size * world) if drop_last else 0)
+        self._place = _Place()
+        self._restarts = 0  # The loops that were left since the last whole one.
 
     @property
     def epoch(self) -> int:
         """The number of the epoch that is under way or comes next, from 0."""
-        return self._epoch
+        return self._place.epoch
 
     def __len__(self) -> int:
-        return -(-self._used // (self._size * self._shard[1]))
+        # The shortest shard decides, and a longer one puts its extra row in its last batch.
+        return -(-(self._used // self._shard[1]) // self._size)
 
     def __iter__(self) -> Iterator[_Batch]:
-        changing(self, "_epoch", "_taken", "_resumes")
-        if self._taken and not self._resumes:
-            # The last loop was left early.
-            self._epoch, self._taken = self._epoch + 1, 0
-        self._resumes = False
-        epoch, taken, size = self._epoch, self._taken, self._size
-        order = self._order(epoch)
-        for start in range(taken * size, len(order), _SENT_TOGETHER * size):
-            block = order[start : start + _SENT_TOGETHER * size]
+        changing(self, "_place", "_restarts")
+        before = self._place
+        start = self._start()
+        epoch, first, order, unfinished, _ = start
+        for taken, batch in enumerate(self._batches(start), first + 1):
+            if taken > first + 1:
+                self._place = _Place(epoch, taken, order, unfinished)
+                yield batch
+                continue
+            self._place, taker = start._replace(taken=taken), _callers_instruction()
+            try:
+                yield batch
+            except GeneratorExit:
+                # `next(iter(loader))` drops the loop in the instruction that took the batch. No
+                # code ran within such a loop, so a checkpoint must not resume it.
+                if _callers_instruction() == taker:
+                    self._place = before
+                    self._restarts += not first
+                raise
+        self._place, self._restarts = _Place(epoch + 1), 0
+
+    def _start(self) -> _Place:
+        """Where a new loop begins."""
+        place = self._place
+        if place.resumes_at:
+            return place._replace(taken=place.resumes_at)
+        # Loops that are always cut short must still end `while loader.epoch < n`.
+        unfinished = place.unfinished + (place.taken if place.taken > 1 else 0)
+        if unfinished >= len(self):
+            return _Place(place.epoch + 1, order=self._restarts)
+        self._restarts += place.taken > 0
+        # One rank alone may look at a batch, and its checkpoint must still fit the others.
+        order = max(self._restarts - (self._shard[1] > 1), 0)
+        return _Place(place.epoch, 0, order, unfinished)
+
+    def _batches(self, start: _Place) -> Iterator[Any]:
+        rows, size, total = self._order(start.epoch, start.order), self._size, len(self)
+        for first in range(start.taken, total, _SENT_TOGETHER):
+            sizes = [size] * min(_SENT_TOGETHER, total - first)
+            if first + len(sizes) == total:
+                sizes[-1] = len(rows) - (total - 1) * size
+            block = rows[first * size :][: sum(sizes)]
             devices = {x.device for x, _ in self._sources if is_tensor(x)}
-            sent = {d: gt.from_numpy(block, device=d).split(size, 0) for d in devices}
-            for i in range(-(-len(block) // size)):
+            sent = {d: gt.from_numpy(block, device=d).split(sizes, 0) for d in devices}
+            for i, count in enumerate(sizes):
                 parts = [
                     gt.index_select(x, axis, sent[x.device][i])
                     if is_tensor(x)
-                    else gt.from_numpy(x[(slice(None),) * axis + (block[i * size :][:size],)])
+                    else gt.from_numpy(x[(slice(None),) * axis + (block[i * size :][:count],)])
                     for x, axis in self._sources
                 ]
                 parts = [x.to(device=self._device) for x in parts]
-                batch: Any = tuple(parts) if len(parts) > 1 else parts[0]
-                self._epoch, self._taken = epoch, (taken := taken + 1)
-                yield batch
-        self._epoch, self._taken = epoch + 1, 0
+                yield tuple(parts) if len(parts) > 1 else parts[0]
 
-    def _order(self, epoch: int) -> NDArray[np.int64]:
+    def _order(self, epoch: int, order: int) -> NDArray[np.int64]:
         """This shard's rows. Taking every so-manyth gives it its share of each joint batch."""
         rank, world = self._shard
-        order = np.arange(self._rows, dtype=np.int64)
+        rows = np.arange(self._rows, dtype=np.int64)
         if self._shuffles:
-            np.random.Generator(np.random.PCG64([self._seed, epoch])).shuffle(order)
-        return order[rank : self._used : world]
+            np.random.Generator(np.random.PCG64([self._seed, epoch])).shuffle(rows)
+        own = rows[rank::world]
+        if self._shuffles and order:
+            # Only within the shard, since other ranks may not have left a loop.
+            np.random.Generator(np.random.PCG64([self._seed, epoch, order])).shuffle(own)
+        return own if self._used == self._rows else own[: self._used // world]
 
     def _counts(self) -> dict[str, int]:
+        place = {
+            key: getattr(self._place, key) for key in ("epoch", "taken", "order", "unfinished")
+        }
         fixed = {"rows": self._rows, "joint_batch_size": self._size * self._shard[1]}
-        return {"seed": self._seed, "epoch": self._epoch, "taken": self._taken, **fixed}
+        return {"seed": self._seed, **place, "restarts": self._restarts, **fixed}
 
     @public
     def state_dict(self) -> dict[str, Tensor]:
@@ -113,16 +172,26 @@ class Batches(Generic[_Batch]):
     @public
     def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
         """Make the next loop go on from a `state_dict`; or list its faults, and change nothing."""
-        problems, own = state_dicts.compare(state_dict, self.state_dict()), self._counts()
-        given = {key: int(state_dict[key]) for key in own if key not in dict(problems)}
+        own = self._counts()
+        problems = state_dicts.compare(state_dict, self.state_dict(), _OPTIONAL)
+        usable = state_dict.keys() - dict(problems).keys()
+        given = {key: int(state_dict[key]) for key in own if key in usable}
         for key, value in given.items():
             if key in ("rows", "joint_batch_size") and value != own[key]:
                 problems.append((key, f"expected {own[key]}, got {value}"))
             elif value < 0 or (key == "taken" and value > len(self)):
                 problems.append((key, f"cannot be {value}"))
         state_dicts.refuse("Batches", problems)
-        self._seed, self._epoch, self._taken = given["seed"], given["epoch"], given["taken"]
-        self._resumes = True
+        order, unfinished, restarts = (given.get(key, 0) for key in _OPTIONAL)
+        with uninterrupted():
+            self._seed, self._restarts = given["seed"], restarts
+            self._place = _Place(given["epoch"], given["taken"], order, unfinished, given["taken"])
+
+
+def _callers_instruction() -> tuple[int, int] | None:
+    """The frame and the instruction that are running the generator which calls this function."""
+    frame = sys._getframe(1).f_back
+    return None if frame is None else (id(frame), frame.f_lasti)
 
 
 @overload
@@ -163,9 +232,11 @@ def batches(
     """The same rows of each tensor or NumPy array along `dim`, `batch_size` at a time.
 
     One source gives tensors and several give tuples, with their names and dtypes, moved to
-    `device`. The last batch may be smaller, unless `drop_last` leaves it out. With
-    `shard=(rank, count)`, so many loaders with equal seeds each take their part of a joint batch
-    of `count * batch_size` rows; rows that would leave the parts unequal are left out.
+    `device`. The last batch may be smaller, unless `drop_last` leaves it out.
+
+    With `shard=(rank, count)`, each rank's loader takes its part of a joint batch of
+    `count * batch_size` rows. All ranks must make theirs together, and take rank 0's seed. They
+    get equally many batches, and a rank's last batch has one more row where rows are left over.
 
     >>> x, y = gt.randn(example=100, feature=8), gt.randint(0, 10, example=100)
     >>> inputs, labels = next(iter(gt.data.batches(x, y, batch_size=32)))
@@ -191,9 +262,23 @@ def batches(
         if as_flag("shuffle", shuffle):
             bypassing("shuffles batches")
             seed = int(rng.integers(2**63))
+            if world > 1 and computing():
+                seed = _seed_of_all_shards(seed, chosen=generator is not None)
     except TensorError as error:
         raise error.during("batches") from None
     return Batches(sources, size, seed, drop_last, device, (rank, world))
+
+
+def _seed_of_all_shards(own: int, chosen: bool) -> int:
+    """Shards that shuffled differently would repeat some rows and miss others."""
+    from gradten.backend import job
+
+    ranks = job.current()
+    if ranks.size == 1:
+        # The other shards cannot be asked, and their default generators may be anywhere.
+        return own if chosen else 0
+    ranks.agree("batches with a shard")
+    return ranks.gather(own)[0]
 
 
 def _spec(x: object) -> Spec:

@@ -1,5 +1,7 @@
 """`gt.data.batches`. Its static types are in `typing_tests/programs/training.py`."""
 
+from itertools import islice
+
 import numpy as np
 import pytest
 
@@ -48,18 +50,98 @@ def test_sources_of_every_kind_stay_aligned(tmp_path):
         assert [each.device for each in moved] == [device, device]
 
 
-@pytest.mark.parametrize(("drop_last", "sizes"), [(False, [6, 6, 3]), (True, [6, 6])])
-def test_shards_share_each_joint_batch_equally(drop_last, sizes):
+@pytest.mark.parametrize("drop_last", [False, True])
+@pytest.mark.parametrize(("total", "size"), [(17, 2), (13, 2), (12, 2), (7, 1), (800, 1)])
+def test_shards_share_each_joint_batch(total, size, drop_last):
     def loader(**options):
-        return batches(gt.arange(17), generator=gt.Generator(0), drop_last=drop_last, **options)
+        return batches(gt.arange(total), generator=gt.Generator(0), drop_last=drop_last, **options)
 
-    shards = [loader(batch_size=2, shard=(rank, 3)) for rank in range(3)]
-    joint = [
-        np.array(parts).T.reshape(-1).tolist() for parts in zip(*map(rows, shards), strict=True)
-    ]
-    whole = rows(loader(batch_size=6))
-    assert joint == [batch[:size] for batch, size in zip(whole, sizes, strict=True)]
-    assert len(shards[0]) == len(sizes)
+    shards = [loader(batch_size=size, shard=(rank, 3)) for rank in range(3)]
+    joint = [sorted(np.hstack(parts)) for parts in zip(*map(rows, shards), strict=True)]
+    whole = rows(loader(batch_size=3 * size))
+    if len(whole[-1]) < 3:  # Too few to give each rank a row.
+        whole[-2:] = [whole[-2] + whole[-1]]
+    assert joint == [sorted(batch) for batch in whole]
+    assert len(shards[0]) == len(whole)
+
+
+def test_shards_outside_a_job_agree_without_a_seed_and_whichever_is_looked_at():
+    shards = [batches(np.arange(101), batch_size=4, shard=(rank, 3)) for rank in range(3)]
+    for _ in range(3):
+        next(iter(shards[1]))
+    assert sorted(np.hstack([np.hstack(rows(each)) for each in shards])) == list(range(101))
+
+
+def by_next(loader):
+    next(iter(loader))
+
+
+def by_break(loader):
+    for _ in loader:
+        break
+
+
+def by_a_held_iterator(loader):
+    loop = iter(loader)
+    next(loop)
+    return loop
+
+
+def at_three(loader):
+    list(islice(loader, 3))
+
+
+@pytest.mark.parametrize("look", [by_next, by_break, by_a_held_iterator, at_three])
+def test_a_look_costs_no_epoch(look):
+    loader, epochs = batches(gt.arange(20), batch_size=2), []
+    while loader.epoch < 2:
+        held = look(loader), look(loader)
+        epochs.append(sorted(np.hstack(rows(loader))))
+        del held
+    assert epochs == [list(range(20))] * 2
+
+
+def test_looks_at_the_only_batch_cost_no_epoch():
+    loader = batches(gt.arange(3), batch_size=3)
+    by_next(loader), by_break(loader), by_break(loader)
+    assert (len(rows(loader)), loader.epoch) == (1, 1)
+
+
+@pytest.mark.parametrize(("steps", "loops"), [(5, 5), (10, 3)])
+def test_loops_that_are_always_cut_short_add_up_to_epochs(steps, loops):
+    loader, seen = batches(gt.arange(100), batch_size=10), []
+    while loader.epoch < 2:
+        seen.append(tuple(np.hstack(rows(islice(loader, steps)))))
+    # The next loop finds that the epoch is over, since the last one might have gone on.
+    assert len(set(seen)) == len(seen) == loops
+
+
+def resumed_from(loader):
+    other = batches(gt.arange(20), batch_size=2)
+    other.load_state_dict(loader.state_dict())
+    return other
+
+
+@pytest.mark.parametrize("look", [by_next, by_break, by_a_held_iterator])
+@pytest.mark.parametrize("taken", [1, 4, 10])
+def test_looks_before_saving_and_after_loading_leave_resuming_exact(look, taken):
+    loader = batches(gt.arange(20), batch_size=2)
+    look(loader)
+    loop = iter(loader)
+    list(islice(loop, taken))
+    by_next(loader)
+    other = resumed_from(loader)
+    if taken < len(loader):
+        look(other), look(other)
+    assert [rows(other), rows(other)] == [rows(loop), rows(loader)]
+
+
+def test_a_state_taken_after_a_look_resumes_a_whole_epoch_and_after_a_break_the_rest():
+    loader = batches(gt.arange(20), batch_size=2)
+    by_next(loader)
+    assert rows(resumed_from(loader)) == rows(loader)
+    by_break(loader)
+    assert len(rows(resumed_from(loader))) == 9
 
 
 @pytest.mark.parametrize(
