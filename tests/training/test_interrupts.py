@@ -1,12 +1,17 @@
 """Ctrl-C, and other signals, at any moment of a step or a load."""
 
+import itertools
 import signal
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import gradten as gt
+from gradten import nn, optim
 from gradten._ops import interrupts
 from gradten._ops.interrupts import uninterrupted
+from gradten.optim import lr_scheduler
 
 
 @pytest.fixture(autouse=True)
@@ -60,6 +65,86 @@ def test_a_block_in_another_thread_neither_holds_nor_releases_a_signal():
             pool.submit(elsewhere).result()
             seen.append("done")
     assert seen == ["done", "interrupted"]
+
+
+class Run:
+    def __init__(self, steps):
+        gt.manual_seed(0)
+        self.model = nn.Linear(2, 2)
+        self.optimizer = optim.Adam([{"params": [p]} for p in self.model.parameters()], 0.1)
+        self.schedule = lr_scheduler.ExponentialLR(self.optimizer, 0.5)
+        self.plateau = lr_scheduler.ReduceLROnPlateau(self.optimizer, patience=0)
+        self.scaler = optim.GradScaler(init_scale=4, growth_interval=2)
+        self.loader = gt.data.batches(gt.ones(8, 2), batch_size=2)
+        self.checkpoint = gt.Checkpoint(**vars(self))
+        for x in itertools.islice(self.loader, steps):
+            self.scaler.scale(self.model(x).sum()).backward()
+            self.scaler.step(self.optimizer)
+            self.scaler.update()
+            self.schedule.step()
+            self.plateau.step(1.0)
+
+    def state(self):
+        gradients = [p.grad.tolist() for p in self.model.parameters()]
+        return gradients, {key: x.tolist() for key, x in self.checkpoint.state_dict().items()}
+
+
+def interrupted(action, moment):
+    """Press Ctrl-C before that line of `action` and all it calls. Returns the number of lines."""
+    lines = itertools.count()
+
+    def trace(frame, event, argument):
+        if event == "line" and next(lines) == moment:
+            signal.raise_signal(signal.SIGINT)
+        return trace
+
+    before = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        action()
+    finally:
+        sys.settrace(before)
+    return next(lines)
+
+
+@pytest.mark.parametrize(
+    ("before", "action"),
+    [
+        ("", "optimizer.step(max_norm=1.0)"),
+        ("", "schedule.step()"),
+        ("", "plateau.step(2.0)"),
+        ("", "optim.clip_grad_norm_(model.parameters(), 1.0)"),
+        ("scaler.scale(gt.ones())", "scaler.step(optimizer)"),
+        ("scaler.scale(gt.ones())", "scaler.unscale_(optimizer)"),
+        ("scaler.scale(gt.ones()), scaler.step(optimizer)", "scaler.update()"),
+        *[
+            (f"state = other.{part}.state_dict()", f"{part}.load_state_dict(state)")
+            for part in ("optimizer", "schedule", "scaler", "loader", "checkpoint")
+        ],
+    ],
+)
+def test_ctrl_c_leaves_it_done_or_undone(before, action):
+    other, code = Run(2), compile(action, "<action>", "exec")
+
+    def ready():
+        run = Run(1)
+        names = {**vars(run), "gt": gt, "optim": optim, "other": other}
+        exec(before, names)
+        return run, lambda: exec(code, names)
+
+    run, act = ready()
+    undone = run.state()
+    act()
+    done = run.state()
+    assert done != undone
+    # The changes come last, so the moments crowd there.
+    lines = interrupted(ready()[1], None)
+    for moment in {lines - round(lines ** (n / 24)) for n in range(6, 25)} | {lines // 2}:
+        run, act = ready()
+        with pytest.raises(KeyboardInterrupt):
+            interrupted(act, moment)
+        assert run.state() in (undone, done)
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 def test_a_stuck_block_can_be_left(monkeypatch):

@@ -172,6 +172,65 @@ def test_sparse_gradients_update_only_their_rows(device, layout, name, options):
     assert before.to_dense().tolist() == start.tolist()
 
 
+@pytest.mark.parametrize("layout", ["dense", "sparse"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"momentum": 0.9, "nesterov": True},
+        {"momentum": 0.9, "dampening": 0.5, "weight_decay": 0.1, "maximize": True},
+        {"weight_decay": 0.1},
+    ],
+)
+def test_sgd_takes_the_same_steps_with_sparse_gradients(device, layout, options):
+    start = np.arange(10.0).reshape(5, 2) * [1, 0]
+    values = gt.tensor(start, dtype=gt.float32, device=device)
+    table = gt.parameter(values.to_sparse() if layout == "sparse" else values)
+    optimizer, lookups = optim.SGD([table], lr=0.1, **options), [[3, 0, 3], [1], [], [0]]
+    for rows in lookups:
+        optimizer.zero_grad(set_to_none=False)
+        if rows:
+            gt.embedding(table, gt.tensor(rows, device=device), sparse_grad=True).sum().backward()
+        optimizer.step()
+    gradients = [np.array([[rows.count(row)] for row in range(5)]) for rows in lookups]
+    np.testing.assert_allclose(array(table), sgd(start, gradients, 0.1, **options), 1e-5, 1e-6)
+
+
+@pytest.mark.parametrize("way", ["plain", "scaled", "compiled"])
+def test_a_gpu_takes_no_step_while_an_index_error_is_pending(way):
+    with a_gpu() as device:
+        table = gt.ones(3, 2, device=device, requires_grad=True)
+        optimizer, scaler = optim.AdamW([table], 0.1), optim.GradScaler(growth_interval=1)
+
+        def step(rows):
+            optimizer.zero_grad()
+            loss = gt.embedding(table, rows).sum()
+            if way == "scaled":
+                scaler.scale(loss).backward()
+                scaler.step(optimizer)
+                scaler.update()
+            else:
+                loss.backward()
+                optimizer.step()
+
+        def state():
+            held = table, *optimizer.state[table].values()
+            return [scaler.get_scale(), *((x * 1).tolist() for x in held)]
+
+        step = gt.compile(step) if way == "compiled" else step
+        good, bad = gt.tensor([0, 1], device=device), gt.tensor([0, 3], device=device)
+        for _ in range(6):
+            step(good)
+        before = state()
+        step(bad)
+        step(good)
+        with pytest.raises(IndexError, match="index 3 is out of range"):
+            state()
+        assert state() == before
+        step(good)
+        assert optimizer.state[table]["step"].item() == 7
+        assert scaler.get_scale() == 2 ** (16 + 7 * (way == "scaled"))
+
+
 def test_a_sparse_step_allocates_nothing_of_the_table_s_size():
     table = nn.Embedding(100_000, 8, sparse=True)
     optimizer = optim.Adam(table.parameters())

@@ -29,6 +29,15 @@ def test_groups_have_their_own_options_which_may_change(device):
     assert [a.item(), b.item(), c.item()] == [-5, -4, 1]
 
 
+def test_a_parameter_is_known_again_after_a_conversion_and_forgotten_after_a_removal():
+    model = nn.Linear(1, 1)
+    optimizer = optim.SGD([{"params": [p]} for p in model.parameters()])
+    optimizer.add_param_group(optimizer.param_groups.pop())
+    model.to(gt.float64)
+    with pytest.raises(gt.ArgumentError, match="bias is given twice"):
+        optimizer.add_param_group({"params": [model.bias]})
+
+
 def test_a_bad_option_in_a_later_group_leaves_the_first_alone():
     a = weight()
     optimizer = optim.SGD([{"params": [a]}, {"params": [weight()]}])

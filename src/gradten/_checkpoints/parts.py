@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from gradten._checkpoints import files
 from gradten._ops import state_dicts
+from gradten._ops.interrupts import uninterrupted
 from gradten._ops.state_dicts import UNEXPECTED, Problem
 from gradten._public import public
 from gradten._storage import is_tensor
@@ -76,20 +77,19 @@ class Checkpoint:
         With `strict=False`, the state may also hold parts that this checkpoint does not have.
         """
         state_dicts.require_mapping(state)
-        before = self.state_dict()
-        strangers = [key for key in state if str(key).partition(".")[0] not in self._parts]
+        before, given = _by_part(self.state_dict()), _by_part(state)
+        strangers = [key for name in given if name not in self._parts for key in given[name]]
         problems: list[Problem] = []
-        with ExitStack() as undoing:
+        with uninterrupted(), ExitStack() as undoing:
             for name in self._parts:
-                undoing.callback(self._restore, name, before)
-                problems += self._restore(name, state)
+                undoing.callback(self._restore, name, before.get(name, {}))
+                problems += self._restore(name, given.get(name, {}))
             problems += [(str(key), UNEXPECTED) for key in strangers if strict]
             state_dicts.refuse("the checkpoint's parts", problems)
             undoing.pop_all()
 
-    def _restore(self, name: str, state: Mapping[str, Tensor]) -> list[Problem]:
+    def _restore(self, name: str, own: dict[str, Tensor]) -> list[Problem]:
         part, prefix = self._parts[name], f"{name}."
-        own = {k: x for k, x in state.items() if k == name or str(k).startswith(prefix)}
         problems: list[Problem] = []
         try:
             if is_tensor(part):
@@ -117,3 +117,10 @@ class Checkpoint:
         except StateError as error:
             error.reason = f"{path}: {error.reason}"
             raise
+
+
+def _by_part(state: Mapping[str, Tensor]) -> dict[str, dict[str, Tensor]]:
+    parts: dict[str, dict[str, Tensor]] = {}
+    for key, x in state.items():
+        parts.setdefault(str(key).partition(".")[0], {})[key] = x
+    return parts

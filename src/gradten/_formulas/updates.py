@@ -25,6 +25,9 @@ class Update:
     coefficients: tuple[Formula, ...]
     stages: tuple[Formula, ...]
 
+    stored_only: bool
+    """Whether a sparse gradient leaves alone the elements that it does not store."""
+
     @property
     def scalars(self) -> tuple[str, ...]:
         """What the coefficients are computed from."""
@@ -44,12 +47,13 @@ def _update(
     settings: tuple[str, ...],
     coefficients: Mapping[str, Callable[..., Expr]],
     stages: list[_Stage],
+    stored_only: bool,
 ) -> Update:
     formulas = tuple(formula(*stage) for stage in stages)
     moments = tuple(each.name for each in formulas if each.name not in ("p", "g"))
     read = {variable for each in formulas for variable in each.inputs}
     used = tuple(formula(*pair) for pair in coefficients.items() if pair[0] in read)
-    return Update(name, settings, moments, used, formulas)
+    return Update(name, settings, moments, used, formulas, stored_only)
 
 
 _SHARED: dict[str, Callable[..., Expr]] = {
@@ -84,7 +88,8 @@ def sgd(scaled: bool, penalised: bool, momentum: bool, dampened: bool, nesterov:
         else:
             stages.append(("p", lambda p, b, rate: p - rate * b))
     settings = ("lr", "momentum", "dampening", "weight_decay", "maximize")
-    return _update("sgd", settings, _SHARED | coefficients, stages)
+    # Momentum and weight decay move an element whose gradient is zero.
+    return _update("sgd", settings, _SHARED | coefficients, stages, not (momentum or penalised))
 
 
 @cache
@@ -110,7 +115,8 @@ def adam(scaled: bool, penalised: bool, shrunk: bool, amsgrad: bool) -> Update:
     else:
         stages.append(("p", lambda p, m, v, rate, floor: p - rate * m / (sqrt(v) + floor)))
     settings = ("lr", "beta1", "beta2", "eps", "weight_decay", "maximize")
-    return _update("adam", settings, _SHARED | coefficients, stages)
+    # As in PyTorch's SparseAdam, a step then costs no more than the rows that were looked up.
+    return _update("adam", settings, _SHARED | coefficients, stages, stored_only=True)
 
 
 def _spread(beta2: Expr, step: Expr) -> Expr:

@@ -72,29 +72,34 @@ class uninterrupted:
         self._replaced: list[int] = []
         if _holder.block is not None:
             return
-        # Until `block` is set the holder passes signals on, so an interruption here does no harm.
-        for number in _SIGNALS:
-            handler = _handler_of(number)
-            if callable(handler):
-                if handler is not _holder:
-                    _holder.handlers[number] = handler
-                try:
+        try:
+            for number in _SIGNALS:
+                if callable(handler := _handler_of(number)):
+                    if handler is not _holder:
+                        _holder.handlers[number] = handler
+                    self._replaced.append(number)
                     _set_handler(number, _holder)
-                except ValueError:  # This is not the main thread.
-                    return
-                self._replaced.append(number)
-        if self._replaced:
-            _holder.block = self
+            if self._replaced:
+                _holder.block = self
+        except ValueError:
+            pass  # Only the main thread may set a handler.
+        except BaseException:  # Until `block` is set, the holder passes signals on.
+            self._release()
+            raise
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        if _holder.block is not self:
-            return
-        try:
-            for number in self._replaced:
-                # Code in the block may have installed a handler of its own.
-                if _handler_of(number) is _holder:
-                    _set_handler(number, _holder.handlers[number])
-        finally:
-            _holder.block = None
-            if _holder.held:
-                _holder.deliver()
+        if _holder.block is self:
+            try:
+                self._release()
+            except BaseException:  # A handler that is back in place may raise at once.
+                self._release()
+                raise
+
+    def _release(self) -> None:
+        for number in self._replaced:
+            # Code in the block may have installed a handler of its own.
+            if _handler_of(number) is _holder:
+                _set_handler(number, _holder.handlers[number])
+        _holder.block = None
+        if _holder.held:
+            _holder.deliver()

@@ -33,13 +33,14 @@ class UpdatesBackend(Protocol):
         """`kernel(settings, factor, rows)` counts a step and updates each row in place.
 
         `settings` is a float64 vector. `factor` is a float32 scalar or `None` for 1; if it is
-        negative, nothing changes, not even the counts. Where a master copy does not round to its
-        parameter, someone else has written to the parameter, and that value is taken. One that
-        is to run `often` may take longer to start, and gives the same bits.
+        negative, or the device has an index error to report, nothing changes, not even the counts.
+        Where a master copy does not round to its parameter, someone else has written to the
+        parameter, and that value is taken. A kernel that is to run `often` may take longer to
+        start, and gives the same bits.
         """
 
     def sparse_updater(self, update: Update, dtype: str) -> Updater:
-        """As `updater`, for sparse gradients. Only the entries that they store are updated."""
+        """As `updater`, for sparse gradients. `update.stored_only` says which elements change."""
 
     def sum_of_squares(self, arrays: Sequence[Array], dtype: str) -> Array:
         """Of all elements of dense or sparse arrays, in the dtype that `dtype` is computed in."""
@@ -61,18 +62,28 @@ def stored(array: Array) -> Array:
     return array.values if isinstance(array, Coo) else array
 
 
-def on_stored_entries(xp: ModuleType, dense: Updater) -> Updater:
-    """Gather the entries that each gradient stores, update those, and put them back."""
+def for_sparse_gradients(xp: ModuleType, update: Update, dense: Updater) -> Updater:
+    """Gather the elements that may change, update those, and put them back."""
 
     def kernel(settings: Array, factor: Array | None, rows: Sequence[Row]) -> None:
-        gathered = [
-            (step, gradient.values, *(_take(xp, x, gradient.positions) for x in written))
-            for step, gradient, *written in rows
-        ]
+        gathered: list[Row] = []
+        pending = []
+        for step, gradient, *written in rows:
+            positions, values = gradient.positions, gradient.values
+            if not update.stored_only:
+                if not isinstance(written[0], Coo):
+                    whole = xp.zeros(gradient.shape, values.dtype)
+                    _put(xp, whole, positions, values)
+                    gathered.append((step, whole, *written))
+                    continue
+                positions = xp.unique(xp.concatenate([x.positions for x in (gradient, *written)]))
+                values = _take(xp, gradient, positions)
+            parts = [_take(xp, x, positions) for x in written]
+            gathered.append((step, values, *parts))
+            pending += [(x, positions, part) for x, part in zip(written, parts, strict=True)]
         dense(settings, factor, gathered)
-        for (_, gradient, *written), (_, _, *updated) in zip(rows, gathered, strict=True):
-            for x, values in zip(written, updated, strict=True):
-                _put(xp, x, gradient.positions, values)
+        for x, positions, part in pending:
+            _put(xp, x, positions, part)
 
     return kernel
 

@@ -20,7 +20,8 @@ def _flags(options: Mapping[str, object], *names: str) -> list[bool]:
 class SGD(Optimizer):
     """Gradient descent: `b = momentum * b + (1 - dampening) * g`, then `p -= lr * b`.
 
-    The first step is not dampened. With `nesterov`, `p -= lr * (g + momentum * b)`.
+    The first step is not dampened. With `nesterov`, `p -= lr * (g + momentum * b)`. A sparse
+    gradient gives the same step as its dense form.
 
     >>> w = gt.tensor([1.0], requires_grad=True)
     >>> optimizer = gt.optim.SGD([w], lr=0.25, momentum=0.5)
@@ -60,7 +61,8 @@ class Adam(Optimizer):
     """Steps of about `lr`: the running mean of the gradient over the root of its square's.
 
     `weight_decay` adds to the gradient, unless it is decoupled as in `AdamW`. `amsgrad` divides
-    by the largest mean square so far.
+    by the largest mean square so far. A sparse gradient updates only the elements that it
+    stores, as PyTorch's `SparseAdam` does.
 
     >>> w = gt.tensor([1.0, 1.0], requires_grad=True)
     >>> w.grad = gt.tensor([100.0, -2.0])

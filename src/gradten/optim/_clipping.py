@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from functools import reduce
+from functools import partial, reduce
+from typing import NamedTuple
 
 import gradten as gt
 from gradten._ops import state
+from gradten._ops.interrupts import uninterrupted
 from gradten._ops.updates import sum_of_squares, wide_dtype
 from gradten._public import public
 from gradten._rules.values import as_flag
@@ -15,7 +17,7 @@ from gradten._spec.kinds import Dense, WithoutGradient
 from gradten._storage import is_tensor
 from gradten._tensor import Tensor
 from gradten.errors import GradientError
-from gradten.optim import _groups
+from gradten.optim import _groups, _rounds
 from gradten.optim._arguments import during, real
 
 Norm = gt.Float[Tensor[WithoutGradient, Dense], ""]
@@ -34,26 +36,89 @@ def total_norm(gradients: Sequence[Tensor], order: float = 2) -> Tensor:
         elements = (g.values() if g._meta.sparse else g for g in gradients)
         parts = [gt.norm(x.to(wide_dtype(x.dtype)), order) for x in elements if x.numel()]
         parts = parts or [gt.zeros(device=gradients[0].device)]
-    if len(parts) > 1:
-        dtype = gt.float64 if any(x.dtype is gt.float64 for x in parts) else gt.float32
-        parts = [x.to(dtype, parts[0].device) for x in parts]
+    parts = _alike(parts)
     return gt.sqrt(reduce(gt.add, parts)) if order == 2 else gt.norm(gt.stack(parts), order)
+
+
+def _alike(scalars: list[Tensor]) -> list[Tensor]:
+    if len(scalars) == 1:
+        return scalars
+    dtype = gt.float64 if any(x.dtype is gt.float64 for x in scalars) else gt.float32
+    return [x.to(dtype, scalars[0].device) for x in scalars]
+
+
+def unscaled_norm(gradients: Iterable[tuple[Tensor, Tensor | None]], order: float = 2) -> Tensor:
+    """`total_norm` of gradients that each come with the loss scale that is in them, if any."""
+    by_scale: dict[Tensor | None, list[Tensor]] = {}
+    for g, scale in gradients:
+        by_scale.setdefault(scale, []).append(g)
+    norms = []
+    for scale, alike in by_scale.items():
+        norm = total_norm(alike, order)
+        norms.append(norm if scale is None else norm * (1 / scale.to(norm.dtype, norm.device)))
+    return norms[0] if len(norms) == 1 else total_norm(norms, order)
 
 
 def clipping_factor(norm: Tensor, max_norm: float) -> Tensor:
     return gt.clamp_max(max_norm / (norm + 1e-6), 1.0)
 
 
-def _with_gradients(parameters: Tensor | Iterable[Tensor]) -> list[tuple[Tensor, Tensor]]:
+class _Gradient(NamedTuple):
+    """A gradient that is to be clipped. Its `values` are the true ones times `scale`."""
+
+    parameter: Tensor
+    values: Tensor
+    scale: Tensor | None = None
+    round: _rounds.Round | None = None
+    """The round of the `GradScaler` that will look for an overflow in it."""
+
+
+def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[_Gradient]:
     items = [parameters] if is_tensor(parameters) else _groups.listed(parameters, "parameters")
     _groups.require_some(items, "parameters")
-    found = (_groups.named_parameter(item, f"parameters[{i}]")[1] for i, item in enumerate(items))
-    distinct = {state.identity(p): p for p in found}.values()
-    return [(p, g) for p in distinct if (g := _groups.gradient_of(p)) is not None]
+    named = (_groups.named_parameter(item, f"parameters[{i}]")[1] for i, item in enumerate(items))
+    rounds, found = _rounds.ongoing(), []
+    for p in {state.identity(p): p for p in named}.values():
+        if (g := _groups.gradient_of(p)) is None:
+            continue
+        own = _rounds.round_of(p, rounds)
+        if own and (scaled := own.scaled_gradient(p)) is not None:
+            found.append(_Gradient(p, scaled, own.scale, own))
+        else:
+            found.append(_Gradient(p, g, None, own))
+    return found
 
 
-def _with_values(gradient: Tensor, values: Tensor) -> Tensor:
-    return gt.sparse_coo_tensor(gradient.indices(), values, gradient.shape)
+def _store(gradients: list[_Gradient], clipped: list[Tensor]) -> None:
+    rounds = _rounds.ongoing()
+    with uninterrupted():
+        for (p, _, scale, own), values in zip(gradients, clipped, strict=True):
+            if own and scale is not None and p._value.leaf in own.unscaled:
+                own.show_unscaled(p, values)
+            else:
+                _groups.replace_gradient(p, values)
+            if own is None and (leaf := p._value.leaf):
+                for each in rounds:
+                    each.changing()
+                    each.clipped_as_plain.add(leaf)
+
+
+def _times(factor: Tensor, x: Tensor) -> Tensor:
+    wide = wide_dtype(x.dtype)
+    return (x.to(wide) * factor.to(wide, x.device)).to(x.dtype)
+
+
+def _clamped(gradient: _Gradient, limit: float, x: Tensor) -> Tensor:
+    if gradient.round is None:
+        return gt.clamp(x, -limit, limit)
+    wide = x.to(wide_dtype(x.dtype))
+    if gradient.scale is None:
+        clamped = gt.clamp(wide, -limit, limit)
+    else:
+        bound = limit * gradient.scale.to(wide.dtype, x.device)
+        clamped = gt.minimum(gt.maximum(wide, -bound), bound)
+    # An overflow stays, so that the scaler skips the step.
+    return gt.where(wide.isfinite(), clamped, wide).to(x.dtype)
 
 
 @public
@@ -65,7 +130,8 @@ def clip_grad_norm_(
 ) -> Norm:
     """Scale the gradients down until their joint norm is at most `max_norm`; return the old norm.
 
-    `optimizer.step(max_norm=...)` does the same within the update, which spares a pass.
+    `optimizer.step(max_norm=...)` does the same within the update, which spares a pass. Under a
+    `GradScaler`, the limit and the result are those of the unscaled gradients.
 
     >>> w = gt.zeros(2, requires_grad=True)
     >>> w.grad = gt.tensor([30.0, 40.0])
@@ -73,24 +139,25 @@ def clip_grad_norm_(
     (50.0, [3.0, 4.0])
     """
     with during("clip_grad_norm_"):
-        pairs = _with_gradients(parameters)
+        gradients = _gradients(parameters)
         limit = real("max_norm", max_norm, ends="[]")
-        norm = total_norm([g for _, g in pairs], real("norm_type", norm_type, ends="(]"))
+        order = real("norm_type", norm_type, ends="(]")
+        norm = unscaled_norm([(g.values, g.scale) for g in gradients], order)
         if as_flag("error_if_nonfinite", error_if_nonfinite) and not math.isfinite(norm.item()):
             raise GradientError(f"the norm of the gradients is {norm.item()}")
-    factor, clipped = clipping_factor(norm, limit), []
-    for _, g in pairs:
-        x, wide = g.values() if g._meta.sparse else g, wide_dtype(g.dtype)
-        x = (x.to(wide) * factor.to(wide, g.device)).to(g.dtype)
-        clipped.append(_with_values(g, x) if g._meta.sparse else x)
-    for (p, _), g in zip(pairs, clipped, strict=True):
-        p.grad = g
+    factor = clipping_factor(norm, limit)
+    if any(g.round for g in gradients):
+        # If only the norm has overflowed, a factor of 0 would hide that from the scaler.
+        factor = gt.where(norm.isfinite(), factor, math.nan)
+    _store(gradients, [_groups.with_values(g.values, partial(_times, factor)) for g in gradients])
     return norm
 
 
 @public
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
     """Keep each element of the gradients between `-clip_value` and `clip_value`.
+
+    Under a `GradScaler`, the limit is that of the unscaled gradients.
 
     >>> w = gt.zeros(2, requires_grad=True)
     >>> w.grad = gt.tensor([-3.0, 0.5])
@@ -99,7 +166,6 @@ def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -
     [-1.0, 0.5]
     """
     with during("clip_grad_value_"):
-        pairs, limit = _with_gradients(parameters), real("clip_value", clip_value, ends="[]")
-    for p, g in pairs:
-        x = gt.clamp(g.values() if g._meta.sparse else g, -limit, limit)
-        p.grad = _with_values(g, x) if g._meta.sparse else x
+        gradients, limit = _gradients(parameters), real("clip_value", clip_value, ends="[]")
+    clipped = [_groups.with_values(g.values, partial(_clamped, g, limit)) for g in gradients]
+    _store(gradients, clipped)

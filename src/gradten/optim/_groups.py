@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
+import gradten as gt
 from gradten._interception import anywhere, looking
 from gradten._ops import state
 from gradten._storage import is_tensor
@@ -63,3 +64,14 @@ def gradient_of(parameter: Tensor) -> Tensor | None:
     if anywhere and holder is not None:
         looking(holder)
     return None if holder is None else holder.grad
+
+
+def with_values(gradient: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
+    """A gradient of the same layout, with `change` applied to the values that it stores."""
+    if not gradient._meta.sparse:
+        return change(gradient)
+    return gt.sparse_coo_tensor(gradient.indices(), change(gradient.values()), gradient.shape)
+
+
+def replace_gradient(parameter: Tensor, gradient: Tensor) -> None:
+    parameter.grad = gradient

@@ -13,10 +13,11 @@ from operator import is_
 from typing import Any, NamedTuple, TypeVar, overload
 
 import gradten as gt
-from gradten._autograd import Recording
+from gradten._autograd import Node, Recording
 from gradten._formulas.updates import Update
 from gradten._interception import anywhere, aside, bypassing, changing, each_time
 from gradten._ops import state, state_dicts
+from gradten._ops.interrupts import uninterrupted
 from gradten._ops.updates import send, update_in_place
 from gradten._public import public
 from gradten._rules.values import as_flag
@@ -24,14 +25,17 @@ from gradten._spec.kinds import Device
 from gradten._spec.printing import count, did_you_mean
 from gradten._storage import is_tensor
 from gradten._tensor import Tensor
-from gradten.errors import ArgumentError, TensorError
-from gradten.optim import _groups
+from gradten.errors import ArgumentError, GradientError, TensorError
+from gradten.optim import _exact, _groups, _names, _rounds
 from gradten.optim._arguments import during, real
 from gradten.optim._clipping import clipping_factor, total_norm
 from gradten.optim._groups import Group, Parameters, gradient_of
-from gradten.optim._state import STEP, conformed, layout, zeros
+from gradten.optim._state import STEP, blank_state, conformed, layout, zeros
 
 _Loss = TypeVar("_Loss")
+
+_Scaled = Mapping[Tensor, tuple[Tensor, Tensor]]
+"""For parameters under a loss scale: the gradient to use, and the factor to multiply it by."""
 
 
 class Recipe(NamedTuple):
@@ -68,6 +72,7 @@ class Optimizer:
         self._changes = {"param_groups": 0}
         self._settings: dict[tuple[int, Device], Tensor] = {}
         self._names: dict[Tensor, str] = {}
+        self._identities: set[int] = set()
         self._reported: set[Tensor] = set()
         self._rates: Any = None  # The schedules keep what they share here.
         with during(type(self).__name__):
@@ -96,14 +101,21 @@ class Optimizer:
             items = [given] if is_tensor(given) else _groups.listed(given, "params")
             place = len(self.param_groups)
             named = [_groups.named_parameter(x, _place(place, i)) for i, x in enumerate(items)]
-            seen = {state.identity(p) for p in self._parameters()}
-            for index, (name, p) in enumerate(named):
-                if state.identity(p) in seen:
-                    label = name or state.label(p) or _place(place, index)
-                    raise ArgumentError(f"{label} is given twice, and would be updated twice")
-                seen.add(state.identity(p))
+            self._refuse_repeats(named, place)
         self._names.update((p, name) for name, p in named if name)
         self.param_groups.append(group | {"params": [p for _, p in named]})
+
+    def _refuse_repeats(self, named: list[tuple[str | None, Tensor]], place: int) -> None:
+        # The identities are kept, so that adding many groups takes linear time. They are out of
+        # date after `module.to` or a copy, and a match may be with a parameter that has left.
+        first, new = next(self._parameters(), None), {state.identity(p) for _, p in named}
+        if first is None or state.identity(first) not in self._identities or new & self._identities:
+            self._identities = {state.identity(p) for p in self._parameters()}
+        for index, (name, p) in enumerate(named):
+            if state.identity(p) in self._identities:
+                label = name or state.label(p) or _place(place, index)
+                raise ArgumentError(f"{label} is given twice, and would be updated twice")
+            self._identities.add(state.identity(p))
 
     def _checked_recipe(self, group: Group) -> Recipe:
         for key in group:
@@ -116,6 +128,14 @@ class Optimizer:
     def _parameters(self) -> Iterator[Tensor]:
         return (p for group in self.param_groups for p in group["params"])
 
+    def _parameter_names(self) -> list[list[str]]:
+        """The names that were given, or else the paths under which modules have listed them."""
+        groups = (group["params"] for group in self.param_groups)
+        return [[self._names.get(p) or state.label(p) for p in group] for group in groups]
+
+    def _leaves(self) -> set[Node]:
+        return {p._value.leaf for p in self._parameters() if p._value.leaf is not None}
+
     def _gradients(self) -> list[Tensor]:
         return [g for p in self._parameters() if (g := gradient_of(p)) is not None]
 
@@ -125,6 +145,9 @@ class Optimizer:
         if set_to_none is not True:
             with during("zero_grad"):
                 as_flag("set_to_none", set_to_none)
+        if _rounds.scalers:
+            for each in _rounds.ongoing():
+                each.release(self._leaves())
         for p in self._parameters():
             if not set_to_none:
                 if (gradient := gradient_of(p)) is not None:
@@ -159,8 +182,25 @@ class Optimizer:
             with during("step"):
                 limit = real("max_norm", max_norm, ends="[]")
             factor = clipping_factor(total_norm(self._gradients()), limit)
-        self._update(factor)
+        scaled = self._after_unscaling(factor) if _rounds.scalers else None
+        with uninterrupted():
+            self._update(factor, scaled)
         return loss
+
+    def _after_unscaling(self, factor: Tensor | None) -> _Scaled:
+        """The float16 gradients that `unscale_` could not show whole. Scaled ones are refused."""
+        rounds, found = _rounds.ongoing(), {}
+        for p in self._parameters() if rounds else ():
+            own = _rounds.round_of(p, rounds)
+            if own is None or (gradient := own.scaled_gradient(p)) is None:
+                continue
+            if p._value.leaf in own.scaled:
+                raise GradientError(
+                    "a GradScaler has scaled the loss of these gradients, and awaits its step",
+                    remedy="call scaler.step(optimizer) and scaler.update(), or drop the scaler",
+                ).during("step")
+            found[p] = gradient, (1 if factor is None else factor.to(own.scale.device)) / own.scale
+        return found
 
     def _send_settings(self) -> None:
         """Check the options that have changed, and write them to the devices. This never waits."""
@@ -174,46 +214,50 @@ class Optimizer:
             raise error.during("step") from None
         changing(self, "_options", "_recipes")
         self._changes["param_groups"] += recipes != self._recipes
-        # A list among the options, as `betas` may be, can change unseen.
-        lists = sum(isinstance(value, list) for value in options)
-        self._options, self._recipes = options if lists <= len(recipes) else [], recipes
+        # The options are noted last, so that a call which is interrupted is made again in full.
+        self._options, self._recipes = [], recipes
         for (number, _), settings in self._settings.items():
             if number < len(recipes):
                 send(settings, recipes[number].settings)
+        # A list among the options, as `betas` may be, can change unseen.
+        if sum(isinstance(value, list) for value in options) <= len(recipes):
+            self._options = options
 
-    def _update(self, factor: Tensor | None) -> None:
+    def _update(self, factor: Tensor | None, scaled: _Scaled | None) -> None:
         """Update by the gradients times `factor`; not at all if that is negative."""
-        work, missing = [], []
-        for number, (group, recipe) in enumerate(
-            zip(self.param_groups, self._recipes, strict=True)
-        ):
-            update = recipe.plain if factor is None else recipe.scaled
-            alike: dict[object, list[list[Tensor]]] = {}
+        work: dict[tuple[int, Tensor | None, object, object, bool], list[list[Tensor]]] = {}
+        missing = []
+        for number, group in enumerate(self.param_groups):
+            update = self._recipes[number].plain
             for p in group["params"]:
-                gradient, meta = gradient_of(p), p._meta
+                gradient, own_factor = (
+                    scaled[p] if scaled and p in scaled else (gradient_of(p), factor)
+                )
                 if gradient is not None:
+                    meta = p._meta
                     gradient = gradient.to_sparse() if meta.sparse else gradient
                     row = self._state_of(p, update)
                     row[1:1] = gradient, p
                     # The type of the count stands for the device, and is quicker to hash.
-                    kind = row[0]._meta, meta.dtype, gradient._meta.sparse
-                    alike.setdefault(kind, []).append(row)
+                    kind = number, own_factor, row[0]._meta, meta.dtype, gradient._meta.sparse
+                    work.setdefault(kind, []).append(row)
                 elif p._value.leaf is not None and p not in self._reported:
                     missing.append(p)
-            work += [(update, number, rows) for rows in alike.values()]
         if missing:
             self._report(missing)
-        for update, number, rows in work:
-            device = rows[0][0].device
+        for (number, own_factor, _, _, _), rows in work.items():
+            recipe, device = self._recipes[number], rows[0][0]._meta.device
             settings = self._settings.get((number, device))
             if settings is None:
                 changing(self, "_settings")
                 with aside():
-                    settings = gt.zeros(len(update.settings), dtype=gt.float64, device=device)
-                send(settings, self._recipes[number].settings)
+                    settings = gt.zeros(len(recipe.settings), dtype=gt.float64, device=device)
+                send(settings, recipe.settings)
                 self._settings[number, device] = settings
-            moved = None if factor is None else factor.to(gt.float32, device)
-            update_in_place(update, settings, moved, rows)
+            if own_factor is None:
+                update_in_place(recipe.plain, settings, None, rows)
+            else:
+                update_in_place(recipe.scaled, settings, own_factor.to(gt.float32, device), rows)
 
     def _for_trace(self, mentioned: Callable[[str], bool]) -> list[object]:
         """What a traced step relies on. The options count only if the user's code names them."""
@@ -262,12 +306,16 @@ class Optimizer:
     def state_dict(self) -> dict[str, Tensor]:
         """The options as `param_groups.G.NAME`, and the state of parameter N as `state.N.NAME`.
 
+        `param_names` has the parameters' names, and `exact` the options in a form that converting
+        the floats does not round.
+
         >>> list(gt.optim.SGD([gt.ones(2, requires_grad=True)]).state_dict())[:2]
         ['param_groups.0.size', 'param_groups.0.lr']
         """
         bypassing("takes an optimiser's state")
         self._send_settings()
-        entries = self._option_entries()
+        entries = self._option_entries(self.param_groups)
+        entries[_names.NAMES] = _names.encoded(self._parameter_names())
         for number, (p, update) in enumerate(self._with_updates()):
             types = layout(p._meta, update)
             own = self._state_of(p, update) if self.state.get(p) else [zeros(types[STEP])]
@@ -279,31 +327,44 @@ class Optimizer:
         groups = zip(self.param_groups, self._recipes, strict=True)
         return ((p, recipe.plain) for group, recipe in groups for p in group["params"])
 
-    def _option_entries(self) -> dict[str, Tensor]:
-        entries = {}
-        for number, group in enumerate(self.param_groups):
+    def _numbers(self, groups: list[Group]) -> dict[str, object]:
+        """The options that are not flags, by their keys in a state dict."""
+        keys = [key for key, default in self.defaults.items() if not isinstance(default, bool)]
+        return {f"param_groups.{n}.{k}": group[k] for n, group in enumerate(groups) for k in keys}
+
+    def _option_entries(self, groups: list[Group]) -> dict[str, Tensor]:
+        entries, numbers = {}, _exact.entries(self._numbers(groups))
+        for number, group in enumerate(groups):
             entries[f"param_groups.{number}.size"] = gt.tensor(len(group["params"]))
-            for key, default in self.defaults.items():
-                dtype = gt.bool if isinstance(default, bool) else gt.float64
-                entries[f"param_groups.{number}.{key}"] = gt.tensor(group[key], dtype=dtype)
-        return entries
+            for key in self.defaults:
+                at = f"param_groups.{number}.{key}"
+                entries[at] = numbers[at] if at in numbers else gt.tensor(group[key], dtype=gt.bool)
+        return entries | numbers
 
     @public
     def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
         """Take over options and state; or list every entry that does not fit, and change nothing.
 
-        Parameters are matched by their order.
+        Parameters and groups are matched by the parameters' names, and without names by order.
         """
         state_dicts.require_mapping(state_dict)
         self._send_settings()
-        expected, problems = self._option_entries(), []
-        unusable = {key for key, _ in state_dicts.compare(state_dict, expected)}
-        loaded = []
+        match = _names.match(self._parameter_names(), state_dict, chosen=bool(self._names))
+        by_number = dict(zip(match.groups, self.param_groups, strict=True))
+        as_saved = [by_number[number] for number in range(len(by_number))]
+        given, problems = _exact.restored(state_dict, self._numbers(as_saved))
+        given.pop(_names.NAMES, None)
+        problems += match.problems
+        expected = self._option_entries(as_saved)
+        unusable = {key for key, _ in state_dicts.compare(given, expected)}
+        loaded, numbers = [], iter(match.parameters)
         states: dict[Tensor, dict[str, Tensor]] = {}
-        for number, group in enumerate(self.param_groups):
-            prefix, update = f"param_groups.{number}", self._recipes[number].plain
+        for number, group, recipe in zip(
+            match.groups, self.param_groups, self._recipes, strict=True
+        ):
+            prefix, update = f"param_groups.{number}", recipe.plain
             keys = {key: f"{prefix}.{key}" for key in ("size", *self.defaults)}
-            options = {k: _option(state_dict[at]) for k, at in keys.items() if at not in unusable}
+            options = {k: _option(given[at]) for k, at in keys.items() if at not in unusable}
             if (size := options.pop("size", None)) not in (None, len(group["params"])):
                 problems.append((prefix, f"has {size} parameters, not {len(group['params'])}"))
             try:
@@ -312,23 +373,18 @@ class Optimizer:
                 problems.append((prefix, error.reason))
             loaded.append(options)
             for p in group["params"]:
-                types = layout(p._meta, update)
-                at = {key: f"state.{len(states)}.{key}" for key in types}
-                steps = state_dict.get(at[STEP])
-                taken = int(steps) if is_tensor(steps) and _is_count(steps) else 0
-                if taken < 0:
-                    problems.append((at[STEP], f"cannot be negative, got {taken}"))
-                if not taken and not any(at[key] in state_dict for key in at if key != STEP):
-                    at = {STEP: at[STEP]}
-                states[p] = {key: zeros(types[key]) for key in at}
-                expected.update((at[key], x) for key, x in states[p].items())
+                prefix = f"state.{next(numbers)}."
+                states[p] = blank_state(layout(p._meta, update), given, prefix, problems)
+                expected.update((prefix + key, x) for key, x in states[p].items())
         name = type(self).__name__
-        state_dicts.refuse(name, state_dicts.compare(state_dict, expected) + problems)
-        state_dicts.load_into(name, expected, state_dict)
+        state_dicts.refuse(name, state_dicts.compare(given, expected) + problems)
+        state_dicts.load_into(name, expected, given)
+        used = {p: own for p, own in states.items() if len(own) > 1 or int(own[STEP])}
         changing(self, "param_groups", "state")
-        for group, options in zip(self.param_groups, loaded, strict=True):
-            group.update(options)
-        self.state = {p: own for p, own in states.items() if len(own) > 1 or int(own[STEP])}
+        with uninterrupted():
+            for group, options in zip(self.param_groups, loaded, strict=True):
+                group.update(options)
+            self.state = used
 
     def __repr__(self) -> str:
         lines = []
@@ -338,12 +394,14 @@ class Optimizer:
         return "\n".join([f"{type(self).__name__}(", *lines, ")"])
 
 
+def require_optimizer(optimizer: object) -> Optimizer:
+    if not isinstance(optimizer, Optimizer):
+        raise ArgumentError(f"expected an optimiser, got {type(optimizer).__name__}")
+    return optimizer
+
+
 def _place(group: int, index: int) -> str:
     return f"parameter {index}" + f" of group {group}" * (group > 0)
-
-
-def _is_count(x: Tensor) -> bool:
-    return x.dtype is gt.int64 and x.shape == () and x.layout is gt.Dense
 
 
 def _option(x: Tensor) -> Any:

@@ -10,19 +10,14 @@ import gradten as gt
 from gradten._interception import changing
 from gradten._ops import state_dicts
 from gradten._ops.arguments import number
+from gradten._ops.interrupts import uninterrupted
 from gradten._public import public
 from gradten._rules.values import as_choice, check_number
 from gradten._storage import is_tensor
 from gradten._tensor import Tensor
-from gradten.errors import ArgumentError
+from gradten.optim import _exact
 from gradten.optim._arguments import during, real, whole
-from gradten.optim._optimizer import Optimizer
-
-
-def require_optimizer(optimizer: object) -> Optimizer:
-    if not isinstance(optimizer, Optimizer):
-        raise ArgumentError(f"expected an optimiser, got {type(optimizer).__name__}")
-    return optimizer
+from gradten.optim._optimizer import Optimizer, require_optimizer
 
 
 class ReduceLROnPlateau:
@@ -72,6 +67,10 @@ class ReduceLROnPlateau:
         value = metrics.item() if is_tensor(metrics) else number(metrics)
         with during("ReduceLROnPlateau"):
             check_number("metrics", value)
+        with uninterrupted():
+            self._note(value)
+
+    def _note(self, value: float) -> None:
         changing(self.optimizer, "param_groups")
         changing(self, "best", "num_bad_epochs", "cooldown_counter")
         relative = self._relative and math.isfinite(self.best)
@@ -97,7 +96,7 @@ class ReduceLROnPlateau:
     def state_dict(self) -> dict[str, Tensor]:
         """The best value and the counts. The rates are in the optimiser's state."""
         return {
-            "best": gt.tensor(self.best, dtype=gt.float64),
+            **_exact.entries({"best": self.best}),
             "num_bad_epochs": gt.tensor(self.num_bad_epochs),
             "cooldown_counter": gt.tensor(self.cooldown_counter),
         }
@@ -105,7 +104,10 @@ class ReduceLROnPlateau:
     @public
     def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
         """Go on from a `state_dict`; or list every entry that does not fit, and change nothing."""
-        state_dicts.refuse("ReduceLROnPlateau", state_dicts.compare(state_dict, self.state_dict()))
-        self.best = state_dict["best"].item()
-        self.num_bad_epochs = max(0, int(state_dict["num_bad_epochs"]))
-        self.cooldown_counter = max(0, int(state_dict["cooldown_counter"]))
+        given, problems = _exact.restored(state_dict, {"best": self.best})
+        problems += state_dicts.compare(given, self.state_dict())
+        state_dicts.refuse("ReduceLROnPlateau", problems)
+        with uninterrupted():
+            self.best = given["best"].item()
+            self.num_bad_epochs = max(0, int(given["num_bad_epochs"]))
+            self.cooldown_counter = max(0, int(given["cooldown_counter"]))

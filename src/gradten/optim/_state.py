@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 
 import gradten as gt
 from gradten._formulas.updates import Update
+from gradten._ops.state_dicts import Problem
 from gradten._ops.updates import wide_dtype
 from gradten._spec import dtypes
 from gradten._spec.kinds import Dense
@@ -37,6 +39,34 @@ def zeros(meta: Meta) -> Tensor:
         nowhere = gt.zeros(len(meta.shape), 0, dtype=gt.int64, device=meta.device)
         x = gt.sparse_coo_tensor(nowhere, x, meta.shape)
     return x.named(*meta.names)
+
+
+def blank_state(
+    types: Mapping[str, Meta], given: Mapping[str, Tensor], prefix: str, problems: list[Problem]
+) -> dict[str, Tensor]:
+    """Zeros to load the entries under `prefix` into. Impossible values are added to `problems`."""
+    found = {key: given[prefix + key] for key in types if prefix + key in given}
+    steps = found.get(STEP)
+    taken = int(steps) if is_tensor(steps) and _is_count(steps) else 0
+    if taken < 0:
+        problems.append((prefix + STEP, f"cannot be negative, got {taken}"))
+    if _has_lost_squares(found.get("exp_avg"), found.get("exp_avg_sq")):
+        reason = "is out of float16's range, which would spoil the steps; load it unconverted"
+        problems.append((prefix + "exp_avg_sq", reason))
+    has_moments = taken or found.keys() - {STEP}
+    return {key: zeros(types[key]) for key in (types if has_moments else [STEP])}
+
+
+def _is_count(x: Tensor) -> bool:
+    return x.dtype is gt.int64 and x.shape == () and x.layout is gt.Dense
+
+
+def _has_lost_squares(mean: object, squares: object) -> bool:
+    """Whether a conversion to float16 has turned a divisor of Adam into zero or infinity."""
+    if not is_tensor(mean) or not is_tensor(squares) or squares.dtype is not gt.float16:
+        return False
+    lost = (squares == 0) | squares.isinf()
+    return mean._meta is squares._meta and bool((lost & (mean != 0)).any())
 
 
 def conformed(key: str, x: object, wanted: Meta) -> Tensor:

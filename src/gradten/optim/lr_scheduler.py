@@ -10,13 +10,15 @@ from typing import Any
 import gradten as gt
 from gradten._interception import bypassing, changing, each_time
 from gradten._ops import state_dicts
+from gradten._ops.interrupts import uninterrupted
 from gradten._public import public
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError
+from gradten.optim import _exact, _names
 from gradten.optim._arguments import during, real, whole
 from gradten.optim._chain import Chain, Schedule
-from gradten.optim._optimizer import Optimizer
-from gradten.optim._plateau import ReduceLROnPlateau, require_optimizer
+from gradten.optim._optimizer import Optimizer, require_optimizer
+from gradten.optim._plateau import ReduceLROnPlateau
 
 __all__ = [
     "ConstantLR",
@@ -87,8 +89,9 @@ class LRScheduler:
         with during(type(self).__name__):
             rates = self._chain.advanced(self)
         changing(self, "last_epoch")
-        self.last_epoch += 1
-        self._chain.set(*rates)
+        with uninterrupted():
+            self.last_epoch += 1
+            self._chain.set(*rates)
 
     def get_last_lr(self) -> list[float]:
         """Each group's rate."""
@@ -100,21 +103,30 @@ class LRScheduler:
         bypassing("takes a schedule's state")
         return {
             "last_epoch": gt.tensor(self.last_epoch),
-            "base_lrs": gt.tensor(self._chain.current_bases(), dtype=gt.float64),
-            "last_lrs": gt.tensor(self.get_last_lr(), dtype=gt.float64),
+            **_exact.entries(self._rates()),
+            "groups": gt.tensor(_names.fingerprints(self.optimizer._parameter_names())),
         }
+
+    def _rates(self) -> dict[str, list[float]]:
+        return {"base_lrs": self._chain.current_bases(), "last_lrs": self.get_last_lr()}
 
     @public
     def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
         """Go on from a `state_dict`; or list every entry that does not fit, and change nothing."""
-        expected = self.state_dict()
-        problems = state_dicts.compare(state_dict, expected)
-        for key in sorted(expected.keys() - dict(problems).keys()):
-            if not ((state_dict[key] >= 0) & state_dict[key].isfinite()).all():
-                problems.append((key, f"cannot be {state_dict[key].tolist()}"))
+        given, problems = _exact.restored(state_dict, self._rates())
+        own = self.state_dict()
+        given.setdefault("groups", own["groups"])  # An older state lacks the entry.
+        problems += state_dicts.compare(given, own)
+        for key in sorted({"last_epoch", *self._rates()} - dict(problems).keys()):
+            if not ((given[key] >= 0) & given[key].isfinite()).all():
+                problems.append((key, f"cannot be {given[key].tolist()}"))
         state_dicts.refuse(type(self).__name__, problems)
-        self.last_epoch = int(state_dict["last_epoch"])
-        self._chain.set(state_dict["base_lrs"].tolist(), state_dict["last_lrs"].tolist())
+        bases, rates = given["base_lrs"].tolist(), given["last_lrs"].tolist()
+        # The rates follow their groups, as the optimiser's options do.
+        order = _names.places(own["groups"].tolist(), given["groups"].tolist()) or range(len(rates))
+        with uninterrupted():
+            self.last_epoch = int(given["last_epoch"])
+            self._chain.set([bases[i] for i in order], [rates[i] for i in order])
 
 
 class LinearLR(LRScheduler):

@@ -17,7 +17,7 @@ from gradten.backend.cpu import buffers, numpy_pointwise
 from gradten.backend.cpu.quiet import silence
 from gradten.backend.protocol import Array, ArrayType
 from gradten.backend.sparse import Coo
-from gradten.backend.updates import Row, Updater, on_stored_entries, stored, writable_sparse
+from gradten.backend.updates import Row, Updater, for_sparse_gradients, stored, writable_sparse
 
 # BLAS adds a dot product's terms in a row, so a long one is taken in pieces.
 _DOT_PIECE = 1 << 16
@@ -98,7 +98,7 @@ class CpuUpdates:
         return kernel
 
     def sparse_updater(self, update: Update, dtype: str) -> Updater:
-        return on_stored_entries(np, self.updater(update, dtype))
+        return for_sparse_gradients(np, update, self.updater(update, dtype))
 
     def sum_of_squares(self, arrays: Sequence[Array], dtype: str) -> Array:
         wide = numpy_dtype(compute_dtype(dtype))

@@ -18,13 +18,18 @@ from gradten.backend.cuda._source import ELEMENTS, Source, ctype, entry_point, f
 from gradten.backend.cuda._transfer import send
 from gradten.backend.protocol import Array, ArrayType, Kernel
 from gradten.backend.sparse import Coo
-from gradten.backend.updates import Row, Updater, on_stored_entries, stored, writable_sparse
+from gradten.backend.updates import Row, Updater, for_sparse_gradients, stored, writable_sparse
 
 CHUNK = 16 * THREADS
 """The elements that one block takes."""
 
 # The formulas' functions are those of pointwise.cuh.
 _HEADERS = "pointwise updates"
+
+# The device's record of a deferred index error, as `launch_checked` passes it. A lookup that
+# failed has read zeros, so no step may use the gradients before the error has been raised.
+_FAULT = ["const i64* fault", "i64 operation"]
+_UNLESS_FAULT = "if (fault[0] != 0) return;"
 
 
 def _assigned(target: str, formula: Formula, variables: Sequence[str]) -> Iterator[str]:
@@ -40,20 +45,21 @@ def _assigned(target: str, formula: Formula, variables: Sequence[str]) -> Iterat
 def count_source(update: Update, dtype: str) -> Source:
     out = ctype(ELEMENTS[dtype].compute)
     columns = 5 + len(update.moments) + (dtype in HALF_FLOATS)
-    body = ["typedef double T;", f"const auto compute = [](const T* x, {out}* out) {{"]
+    body = [_UNLESS_FAULT, "typedef double T;"]
+    body.append(f"const auto compute = [](const T* x, {out}* out) {{")
     for position, coefficient in enumerate(update.coefficients):
         body += _assigned(f"out[{position}]", coefficient, update.scalars)
     sizes = f"{len(update.settings)}, {len(update.coefficients)}, {columns}"
     body += ["};", f"count_step<{sizes}>(compute, table, rows, coefficients, factor, settings);"]
     parameters = ["const Address* table", "i64 rows", f"{out}* coefficients"]
-    parameters += ["const float* factor", "const double* settings"]
+    parameters += ["const float* factor", "const double* settings", *_FAULT]
     return entry_point(f"{update.name} count", _HEADERS, parameters, body, THREADS)
 
 
 @cache
 def update_source(update: Update, dtype: str) -> Source:
     compute = ctype(ELEMENTS[dtype].compute)
-    body = [f"typedef {compute} T;", "const auto stages = [](T* x) {"]
+    body = [_UNLESS_FAULT, f"typedef {compute} T;", "const auto stages = [](T* x) {"]
     for stage in update.stages:
         body += _assigned(f"x[{update.variables.index(stage.name)}]", stage, update.variables)
     sizes = f"{len(update.moments)}, {len(update.coefficients)}, {CHUNK}"
@@ -62,7 +68,8 @@ def update_source(update: Update, dtype: str) -> Source:
         f"update<T, {ctype(dtype)}, {sizes}>(stages, table, rows, coefficients, factor);",
     ]
     parameters = ["const Address* table", "i64 rows", f"const {compute}* coefficients"]
-    return entry_point(update.name, _HEADERS, [*parameters, "const float* factor"], body, THREADS)
+    parameters += ["const float* factor", *_FAULT]
+    return entry_point(update.name, _HEADERS, parameters, body, THREADS)
 
 
 @cache
@@ -116,13 +123,13 @@ class CudaUpdates:
             table, launch = self._table(rows)
             coefficients = device.empty((len(rows), len(update.coefficients)), compute)
             arguments = table, len(rows), coefficients, factor
-            device.bind(counting, flat_launch(len(rows)))((*arguments, settings))
-            device.bind(updating, launch)(arguments)
+            device.launch_checked("step", counting, flat_launch(len(rows)), *arguments, settings)
+            device.launch_checked("step", updating, launch, *arguments)
 
         return device.pinned(kernel)
 
     def sparse_updater(self, update: Update, dtype: str) -> Updater:
-        kernel = on_stored_entries(self._device.cupy, self.updater(update, dtype))
+        kernel = for_sparse_gradients(self._device.cupy, update, self.updater(update, dtype))
         return self._device.pinned(kernel)
 
     def sum_of_squares(self, arrays: Sequence[Array], dtype: str) -> Array:

@@ -1,0 +1,117 @@
+"""Finding the saved state of each parameter by its name, where the order may have changed."""
+
+from __future__ import annotations
+
+import json
+import os
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate, chain
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+import gradten as gt
+from gradten._ops.state_dicts import Problem
+from gradten._storage import is_tensor
+from gradten._tensor import Tensor
+
+NAMES = "param_names"
+
+Names: TypeAlias = Sequence[Sequence[str]]
+"""The names of each group's parameters. A parameter without a name has an empty one."""
+
+_TO_MATCH_BY_ORDER = f"to match by order, delete the entry {NAMES}"
+
+
+class Match(NamedTuple):
+    """The number under which each of an optimiser's groups and parameters was saved."""
+
+    groups: list[int]
+    parameters: list[int]
+    problems: list[Problem]
+
+
+def encoded(names: Names) -> Tensor:
+    """The names as the bytes of JSON, since a state dict holds only tensors."""
+    return gt.from_numpy(np.frombuffer(json.dumps(names).encode(), np.uint8).copy())
+
+
+def _decoded(entry: object) -> Names | None:
+    if not is_tensor(entry) or entry.dtype is not gt.uint8:
+        return None
+    try:
+        names = json.loads(entry.cpu().numpy().tobytes())
+    except (ValueError, RecursionError):
+        return None
+    is_nested = isinstance(names, list) and all(isinstance(group, list) for group in names)
+    return names if is_nested and all(isinstance(name, str) for name in chain(*names)) else None
+
+
+def fingerprints(names: Names) -> list[int]:
+    """A number for each group, which does not depend on the order of its parameters."""
+    return [zlib.crc32(json.dumps(sorted(group)).encode()) for group in _unwrapped(names)]
+
+
+def places(own: Sequence[object], saved: Sequence[object]) -> list[int] | None:
+    """Where each item is among the `saved`, if those are the same. Equal items keep their order."""
+    if Counter(own) != Counter(saved):
+        return None
+    found: dict[object, list[int]] = {}
+    for place in reversed(range(len(saved))):
+        found.setdefault(saved[place], []).append(place)
+    return [found[item].pop() for item in own]
+
+
+def match(own: Names, state_dict: Mapping[str, Tensor], chosen: bool) -> Match:
+    """Match by name, or else by order.
+
+    Names that the user has `chosen` must agree with the saved ones. The others are paths in a
+    module, which change when it is wrapped, and must merely not speak against the order.
+    """
+    flat = [*chain(*own)]
+    by_order = Match(list(range(len(own))), list(range(len(flat))), [])
+    if NAMES not in state_dict:
+        return by_order
+    if (saved := _decoded(state_dict[NAMES])) is None:
+        return by_order._replace(problems=[(NAMES, "is no list of names")])
+    found = _by_name(own, saved)
+    if found is None and not chosen:
+        found = _by_name(_unwrapped(own), _unwrapped(saved))
+    if found is not None:
+        return found
+    was = [*chain(*saved)]
+    known, wanted = set(was) - {""}, set(flat) - {""}
+    both = known & wanted
+    moved = {x for a, b in zip(flat, was, strict=False) if a != b for x in (a, b) if x in both}
+    if chosen and known and known != wanted:
+        reason = f"lacks {_listed(wanted - known)}, and has {_listed(known - wanted)} instead"
+    elif moved:
+        reason = f"has {_listed(moved)} in another place or group"
+    else:
+        return by_order
+    return by_order._replace(problems=[(NAMES, f"{reason}; {_TO_MATCH_BY_ORDER}")])
+
+
+def _by_name(own: Names, saved: Names) -> Match | None:
+    groups = places(fingerprints(own), fingerprints(saved))
+    if groups is None:
+        return None
+    starts, parameters = [0, *accumulate(map(len, saved))], []
+    for group, number in zip(own, groups, strict=True):
+        if (within := places(group, saved[number])) is None:
+            return None
+        parameters += [starts[number] + place for place in within]
+    return Match(groups, parameters, [])
+
+
+def _unwrapped(names: Names) -> Names:
+    """The names without the path of a module that holds them all."""
+    shared = len(os.path.commonprefix([name.split(".")[:-1] for name in chain(*names)]))  # noqa: RUF071
+    return [[name.split(".", shared)[-1] for name in group] for group in names]
+
+
+def _listed(names: Iterable[str]) -> str:
+    ordered = sorted(names)
+    return ", ".join(ordered[:5]) + ", ..." * (len(ordered) > 5) or "nothing"
