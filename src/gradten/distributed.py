@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import zlib
 from collections.abc import Iterator
+from importlib import import_module
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ from gradten._spec.printing import count
 from gradten._tensor import Tensor
 from gradten.backend import job
 from gradten.errors import ArgumentError, DeviceError, DistributedError, TensorError
+from gradten.optim._rounds import share_round
 
 if TYPE_CHECKING:
     from gradten._aliases import DeviceLike
@@ -41,7 +43,8 @@ _MOST_LISTED = 5
 def init(device: DeviceLike = "cpu") -> gt.CPU | gt.CUDA:
     """Join the job, and give this rank's device: for "cuda", a GPU that no other rank has.
 
-    From here on, a rank that fails ends the job. The ranks of a machine share its cores.
+    In a job, that GPU becomes the thread's current one, which a bare "cuda" means. From here on, a
+    rank that fails ends the job. The ranks of a machine share its cores.
 
     >>> gt.distributed.init() == "cpu"
     True
@@ -53,9 +56,17 @@ def init(device: DeviceLike = "cpu") -> gt.CPU | gt.CUDA:
             gt.set_num_threads(min(gt.get_num_threads(), share))
         if as_device(device, None) == gt.CUDA() and ranks.size > 1:
             device = _own_gpu(ranks)
+        if ranks.size > 1:
+            _make_current(as_device(device, None))
     except TensorError as error:
         raise error.during("init") from None
     return gt.zeros(0, device=device).device
+
+
+def _make_current(device: object) -> None:
+    """Leaving `with Device(n)` returns to the current GPU, and would make a context on GPU 0."""
+    if isinstance(device, gt.CUDA) and device.index in range(gt.cuda.device_count()):
+        import_module("cupy").cuda.Device(device.index).use()
 
 
 def _own_gpu(ranks: job.Job) -> DeviceLike:
@@ -172,6 +183,7 @@ def average_gradients(module: gt.nn.Module, *, bucket_bytes: int = 1 << 25) -> N
         mean = all_reduce(gt.cat([*map(_flat_gradient, bucket)], 0), "mean")
         for x, part in zip(bucket, mean.split(sizes, 0), strict=True):
             x.grad = part.reshape(x.shape).to(x.dtype)
+    share_round(parameters)
 
 
 def _layouts(parameters: list[Tensor]) -> list[str]:

@@ -39,6 +39,67 @@ def check_collectives(device, rank):
     assert gt.grad(dist.all_reduce(w, "mean").sum() * (rank + 1), w).item() == 1.5
 
 
+def of_both(x):
+    return [dist.broadcast(x, source).tolist() for source in (0, 1)]
+
+
+def check_extremes_are_the_same_on_all_ranks(device, rank):
+    nan, inf = np.nan, np.inf
+    values = np.array([[nan, 1, nan, -inf, 0.0, 2, inf], [1, nan, inf, -3, -0.0, 5, nan]])
+    for op, reference in ("max", np.max), ("min", np.min):
+        for dtype in gt.float64, gt.float16:
+            got = dist.all_reduce(gt.tensor(values[rank], dtype=dtype, device=device), op)
+            np.testing.assert_array_equal(got.numpy(), reference(values, 0))
+            assert (got.dtype, np.signbit(got.numpy()[4])) == (dtype, False)
+    assert device == "cpu" or gt.zeros(1, device="cuda").device == device
+
+
+def check_shards_cover_each_row_once(device, rank):
+    def loader():
+        return gt.data.batches(gt.arange(41), batch_size=4, shard=(rank, 2))
+
+    def counts(batches):
+        return dist.all_reduce(gt.bincount(gt.cat(batches, 0), minlength=41)).tolist()
+
+    gt.manual_seed(rank)
+    first, second = loader(), loader()
+    if rank == 0:
+        next(iter(first))
+    loop = iter(first)
+    begun = [next(loop), next(loop)]
+    second.load_state_dict({key: dist.broadcast(x) for key, x in first.state_dict().items()})
+    assert counts([*begun, *second]) == counts([*begun, *loop]) == counts([*first]) == [1] * 41
+
+
+def check_noise_differs_and_the_shared_stream_stays_in_step(device, rank):
+    gt.manual_seed(0)
+    x = gt.full((64,), 0.5, device=device)
+    for draw in gt.dropout, gt.randn_like, gt.bernoulli, gt.compile(lambda x: gt.dropout(x)):
+        noise = [tuple(each) for _ in range(4) for each in of_both(draw(x))]
+        assert len(set(noise)) == 8
+    gt.dropout(gt.ones(10 + rank, device=device))
+    for shared in nn.Linear(3, 3).weight.detach(), gt.randperm(20), gt.randn(3, device=device):
+        first, second = of_both(shared)
+        assert first == second
+    state = {key: dist.broadcast(x) for key, x in gt.default_generator.state_dict().items()}
+    expected = gt.dropout(x).tolist()
+    gt.manual_seed(rank)
+    gt.default_generator.load_state_dict(state)
+    assert gt.dropout(x).tolist() == expected
+
+
+def check_clipping_knows_the_loss_scale_of_a_gradient_from_another_rank(device, rank):
+    model = nn.Module()
+    model.a, model.b = (gt.parameter(gt.zeros(1, device=device)) for _ in range(2))
+    optimizer, scaler = gt.optim.SGD(model.parameters(), 1), gt.optim.GradScaler()
+    scaler.scale((8 * model.b if rank else 6 * model.a).sum()).backward()
+    dist.average_gradients(model)
+    assert gt.optim.clip_grad_norm_(model.parameters(), 1).item() == 5
+    scaler.step(optimizer)
+    scaler.update()
+    assert [model.a.item(), model.b.item()] == pytest.approx([-0.6, -0.8])
+
+
 def check_the_loss_follows_one_process(device, rank):
     gt.manual_seed(rank)
     model = nn.Sequential(nn.Linear(5, 7), nn.Tanh(), nn.Linear(7, 3)).to(device)

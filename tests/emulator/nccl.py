@@ -15,7 +15,8 @@ available = True
 NCCL_SUM, NCCL_MAX, NCCL_MIN = 0, 2, 3
 NCCL_UINT8, NCCL_INT64, NCCL_FLOAT32, NCCL_FLOAT64 = 1, 4, 7, 8
 _DTYPES = {NCCL_UINT8: "u1", NCCL_INT64: "i8", NCCL_FLOAT32: "f4", NCCL_FLOAT64: "f8"}
-_OPS = {NCCL_SUM: np.sum, NCCL_MAX: np.max, NCCL_MIN: np.min}
+# NCCL compares floats by `fmaxf` and `fminf`, which drop NaN.
+_OPS = {NCCL_SUM: np.sum, NCCL_MAX: np.fmax.reduce, NCCL_MIN: np.fmin.reduce}
 
 calls = []
 
@@ -23,6 +24,12 @@ calls = []
 def install():
     emulator.install()
     sys.modules["cupy.cuda.nccl"] = sys.modules[__name__]
+    arrays.Device.use = _use
+
+
+def _use(device):
+    """`Device.use`, which only the ranks of a job call."""
+    arrays._current.stack[-1] = device.id
 
 
 def get_unique_id():

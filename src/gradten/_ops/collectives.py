@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 
+import gradten as gt
 from gradten._ops.arguments import frozen
 from gradten._ops.dispatch import Derivative, Plan, apply, check, operation
 from gradten._public import public
@@ -17,7 +19,7 @@ from gradten._spec import dtypes
 from gradten._spec.kinds import CUDA
 from gradten._spec.printing import show
 from gradten._storage import Meta
-from gradten.backend import job
+from gradten.backend import cpu, job
 from gradten.backend.protocol import Array, Kernel
 from gradten.errors import DistributedError
 
@@ -57,7 +59,10 @@ def _sparse(step: str, meta: Meta, senders: slice) -> Kernel:
         sends = ranks.rank in range(ranks.size)[senders]
         own = [*map(backend.to_host, backend.sparse.entries(array))] if sends else []
         parts = zip(*ranks.gather(own)[senders], strict=True)
-        coordinates, values = (backend.from_host(np.concatenate(part, -1)) for part in parts)
+        coordinates, values = (np.concatenate(part, -1) for part in parts)
+        # A GPU adds duplicates in any order, so each rank's sum could be rounded differently.
+        total = cpu.BACKEND.sparse.from_entries(coordinates, values, meta.shape)
+        coordinates, values = map(backend.from_host, cpu.BACKEND.sparse.entries(total))
         return backend.sparse.from_entries(coordinates, values, meta.shape)
 
     return kernel
@@ -80,7 +85,8 @@ def _ALL_REDUCE(result: Meta, x: Meta, how: str) -> Plan:
 def all_reduce(input: TensorT, op: Literal["sum", "mean", "max", "min"] = "sum") -> TensorT:
     """Each element's sum, mean or extreme over all ranks' tensors, of floats or int64.
 
-    A sum or mean passes gradients back, so then all ranks must run the backward pass.
+    Every rank gets the same result, which is NaN where any rank has NaN. A sum or mean passes
+    gradients back, so then all ranks must run the backward pass.
 
     >>> gt.distributed.all_reduce(gt.tensor([1.0, 2.0]), "mean").tolist()
     [1.0, 2.0]
@@ -88,8 +94,19 @@ def all_reduce(input: TensorT, op: Literal["sum", "mean", "max", "min"] = "sum")
     check(rules.all_reduce, (input,), frozen(op))
     dtype, count = input.dtype, job.current().size
     wide = input.to(dtypes.float32) if dtype.itemsize == 2 else input
+    if op in ("max", "min") and count > 1 and dtype.is_floating_point:
+        return cast("TensorT", _float_extreme(wide, op).to(dtype))
     total: Tensor = apply(_ALL_REDUCE, (wide,), ("sum" if op == "mean" else op,))
     return cast("TensorT", (total / count if op == "mean" and count > 1 else total).to(dtype))
+
+
+def _float_extreme(x: Tensor, how: str) -> Tensor:
+    """In a maximum, NCCL drops NaN, and MPI keeps whichever operand comes first on each rank."""
+    missing = x.isnan()
+    # Adding zero turns -0.0 into 0.0, which is equal to it and so has no order either.
+    extreme: Tensor = apply(_ALL_REDUCE, (gt.where(missing, 0.0, x) + 0.0,), (how,))
+    ranks_with_nan: Tensor = apply(_ALL_REDUCE, (missing.to(dtypes.float32),), ("sum",))
+    return gt.where(ranks_with_nan > 0, math.nan, extreme)
 
 
 @operation(rules.broadcast)

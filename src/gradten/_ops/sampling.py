@@ -16,6 +16,7 @@ from gradten._public import public
 from gradten._rules import creation as rules
 from gradten._spec.dtypes import DType
 from gradten._storage import Meta, pin_device
+from gradten.backend import membership
 from gradten.errors import ArgumentError
 
 if TYPE_CHECKING:
@@ -24,6 +25,10 @@ if TYPE_CHECKING:
     from gradten._aliases import DeviceLike, NewTensor, SizesLike, Tensor
 
 __all__ = ["Generator", "default_generator", "manual_seed", "rand", "randint", "randn"]
+
+# These operations make noise for a tensor's elements, which on each rank are other examples.
+_PER_RANK = {"dropout", "dropout1d", "dropout2d", "gumbel_softmax", "bernoulli"}
+_PER_RANK |= {"rand_like", "randn_like", "randint_like"}
 
 
 class Generator:
@@ -108,11 +113,15 @@ def manual_seed(seed: int) -> Generator:
 
 
 def stream(generator: Generator | None, operation: str) -> Host:
-    """The generator as an operand."""
+    """The generator as an operand. In a job, the default one gives each rank its own noise."""
     if generator is not None and not isinstance(generator, Generator):
         raise ArgumentError(
             f"generator must be a gt.Generator, got {type(generator).__name__}"
         ).during(operation)
+    if membership.rank is not None and generator is None and operation in _PER_RANK:
+        from gradten.backend.rank_stream import RankStream
+
+        return Host(RankStream(default_generator._stream(), membership.rank))
     return Host((generator or default_generator)._stream())
 
 

@@ -19,6 +19,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from gradten.backend import membership
 from gradten.errors import DistributedError
 
 _T = TypeVar("_T")
@@ -49,7 +50,10 @@ class Job:
         return [item]
 
     def reduce(self, array: NDArray[Any], how: str) -> NDArray[Any]:
-        """The "sum", "max" or "min" of each rank's `array`, in new memory."""
+        """The "sum", "max" or "min" of each rank's `array`, in new memory.
+
+        Neither MPI nor NCCL orders NaN, so an array for "max" or "min" must have none.
+        """
         return np.array(array)
 
     def broadcast(self, array: NDArray[Any], root: int) -> NDArray[Any]:
@@ -153,7 +157,10 @@ def current() -> Job:
             f"the launcher started {started} ranks, but MPI sees {job.size}",
             remedy="use the mpiexec of the MPI library that mpi4py loads",
         )
-    return job if job.size > 1 else Job()
+    if job.size == 1:
+        return Job()
+    membership.rank = job.rank
+    return job
 
 
 @atexit.register
