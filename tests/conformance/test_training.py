@@ -170,13 +170,22 @@ def test_clipping(order, limit):
         np.testing.assert_allclose(p.grad.numpy(), q.grad, 1e-5)
 
 
-@pytest.mark.parametrize(("own", "other"), [("Adam", "SparseAdam"), ("SGD", "SGD")])
-def test_sparse_gradients(own, other):
+@pytest.mark.parametrize(
+    ("own", "other", "options"),
+    [
+        ("Adam", "SparseAdam", {}),
+        ("SGD", "SGD", {}),
+        ("SGD", "SGD", {"momentum": 0.9}),
+        ("SGD", "SGD", {"momentum": 0.5, "nesterov": True}),
+        ("SGD", "SGD", {"momentum": 0.5, "dampening": 0.25, "maximize": True}),
+    ],
+)
+def test_sparse_gradients(own, other, options):
     theirs = torch.nn.Embedding(9, 4, sparse=True)
     table = ours(theirs.weight, {})
     own, other = (
-        getattr(gt.optim, own)([table], 0.1),
-        getattr(torch.optim, other)([theirs.weight], 0.1),
+        getattr(gt.optim, own)([table], 0.1, **options),
+        getattr(torch.optim, other)([theirs.weight], 0.1, **options),
     )
     for rows in np.random.default_rng(0).integers(0, 8, (10, 3)):
         for optimizer, looked_up in (
@@ -206,6 +215,45 @@ def test_loss_scaling():
         theirs.update()
         assert scaler.get_scale() == theirs.get_scale()
         pair.assert_close(1e-5)
+
+
+def scaled_run(library, seed):
+    """Random habits of loss scaling. PyTorch always unscales before clipping, and gradten may."""
+    rng, is_torch = np.random.default_rng(seed), library is torch
+    sizes = rng.choice([1, 7, 20_000], 4, p=[0.45, 0.45, 0.1])
+    parameters = [library.tensor(rng.normal(size=n), requires_grad=True) for n in sizes]
+    groups = parameters[:1], parameters[1:]
+    optimizers = library.optim.Adam(groups[0], 0.1), library.optim.SGD(groups[1], 0.1, 0.5)
+    options = {"init_scale": 2.0 ** rng.integers(20), "growth_interval": 2}
+    scaler = torch.amp.GradScaler("cpu", **options) if is_torch else gt.optim.GradScaler(**options)
+    clipping, seen = torch.nn.utils if is_torch else gt.optim, []
+    for _ in range(6):
+        for optimizer in optimizers:
+            optimizer.zero_grad(set_to_none=bool(rng.integers(2)))
+        for _ in range(rng.integers(1, 4)):
+            weights = np.where(rng.random(4) < 0.03, np.inf, rng.normal(size=4)).tolist()
+            loss = sum(p.sin().sum() * w for p, w in zip(parameters, weights, strict=True))
+            (scaler.scale(loss) / 2).backward()
+        for group, optimizer in zip(groups, optimizers, strict=True):
+            habit, unscales, limit = rng.integers(4), rng.integers(2), float(rng.uniform(0.1, 2))
+            if is_torch or unscales or habit == 3:
+                scaler.unscale_(optimizer)
+            if habit == 1:
+                norm = clipping.clip_grad_norm_(group, limit, float(rng.choice([1, 2, np.inf])))
+                seen.append(np.nan_to_num(norm.item(), nan=-1, posinf=-1))
+            elif habit == 2:
+                clipping.clip_grad_value_(group, limit)
+            elif habit == 3:
+                group[0].grad = group[0].grad.clamp(-limit, limit)
+            scaler.step(optimizer)
+        scaler.update()
+        seen.append(scaler.get_scale())
+    return np.hstack([seen, *(p.detach().numpy() for p in parameters)])
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_clipping_under_a_scaler(seed):
+    np.testing.assert_allclose(scaled_run(gt, seed), scaled_run(torch, seed), 1e-5, 1e-5)
 
 
 def test_100_adamw_steps_of_the_gpt_follow_pytorch_s_loss(monkeypatch):

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from gradten._ops.arguments import as_float, number
 from gradten.errors import ArgumentError, TensorError
@@ -30,11 +28,15 @@ def whole(name: str, value: object, least: int = 0) -> int:
     return given
 
 
-@contextmanager
-def during(operation: str) -> Iterator[None]:
-    """Name the operation in a refusal."""
-    try:
-        yield
-    except TensorError as error:
-        error.during(operation)
-        raise
+class during:
+    """A block that names the operation in a refusal."""
+
+    def __init__(self, operation: str) -> None:
+        self._operation = operation
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, TensorError):
+            error.during(self._operation)

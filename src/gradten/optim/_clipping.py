@@ -47,7 +47,7 @@ def _alike(scalars: list[Tensor]) -> list[Tensor]:
     return [x.to(dtype, scalars[0].device) for x in scalars]
 
 
-def unscaled_norm(gradients: Iterable[tuple[Tensor, Tensor | None]], order: float = 2) -> Tensor:
+def _unscaled_norm(gradients: Iterable[tuple[Tensor, Tensor | None]], order: float = 2) -> Tensor:
     """`total_norm` of gradients that each come with the loss scale that is in them, if any."""
     by_scale: dict[Tensor | None, list[Tensor]] = {}
     for g, scale in gradients:
@@ -81,7 +81,7 @@ def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[_Gradient]:
     for p in {state.identity(p): p for p in named}.values():
         if (g := _groups.gradient_of(p)) is None:
             continue
-        own = _rounds.round_of(p, rounds)
+        own = _rounds.round_of(p, rounds) if rounds else None
         if own and (scaled := own.scaled_gradient(p)) is not None:
             found.append(_Gradient(p, scaled, own.scale, own))
         else:
@@ -142,7 +142,7 @@ def clip_grad_norm_(
         gradients = _gradients(parameters)
         limit = real("max_norm", max_norm, ends="[]")
         order = real("norm_type", norm_type, ends="(]")
-        norm = unscaled_norm([(g.values, g.scale) for g in gradients], order)
+        norm = _unscaled_norm([(g.values, g.scale) for g in gradients], order)
         if as_flag("error_if_nonfinite", error_if_nonfinite) and not math.isfinite(norm.item()):
             raise GradientError(f"the norm of the gradients is {norm.item()}")
     factor = clipping_factor(norm, limit)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
 from gradten._autograd import Node, ancestors
-from gradten._interception import bypassing, changing, computing, interceptors
+from gradten._interception import anywhere, bypassing, changing, computing, interceptors
 from gradten._ops.updates import wide_dtype
 from gradten._spec import dtypes
 from gradten._tensor import Tensor
@@ -37,30 +37,32 @@ class Round:
         """Clipped in this round, while no scaled loss was known to depend on them."""
         self._blocks = interceptors()
 
-    def __deepcopy__(self, memo: object) -> None:
+    def __reduce__(self) -> tuple[type[None], tuple[()]]:
         """Copies of parameters have no gradients, so the copy of a scaler is between steps."""
+        return type(None), ()
 
     def changing(self) -> None:
-        changing(self, "scale", "scaled", "unscaled", "stepped", "clipped_as_plain")
+        if anywhere:
+            changing(self, "scaled", "unscaled", "stepped", "clipped_as_plain")
 
     def consult(self) -> None:
         """A replay could not tell whether a round that began outside its function is still on."""
-        if any(each.traces and each not in self._blocks for each in interceptors()):
+        if anywhere and any(each.traces and each not in self._blocks for each in interceptors()):
             bypassing("uses gradients of a loss that was scaled outside it")
 
     def claim(self, leaves: set[Node]) -> None:
         """The gradients of these leaves are about to carry this round's scale."""
-        waiting = (leaves & self.unscaled.keys()) - self.stepped
-        if any(leaf.grad is not None for leaf in waiting):
+        waiting = self.unscaled and (leaves & self.unscaled.keys()) - self.stepped
+        if waiting and any(leaf.grad is not None for leaf in waiting):
             raise GradientError(
                 "scaled gradients would be added to those that unscale_ has divided",
                 remedy="call unscale_ after the last backward(), or update() to begin a new step",
             )
         for each in ongoing():
             each.changing()
-            for leaf in leaves & each.unscaled.keys():
-                del each.unscaled[leaf]
-            each.scaled.difference_update(leaves if each is not self else ())
+            each.scaled.difference_update(leaves)
+            if each.unscaled:
+                each.unscaled = {leaf: x for leaf, x in each.unscaled.items() if leaf not in leaves}
         self.scaled.update(leaves)
 
     def awaits(self, loss: Tensor) -> None:
@@ -115,8 +117,7 @@ def register(scaler: Scaler) -> None:
 
 
 def ongoing() -> list[Round]:
-    found = (reference() for reference in tuple(scalers))
-    return [scaler._round for scaler in found if scaler and scaler._round]
+    return [own._round for alive in tuple(scalers) if (own := alive()) and own._round]
 
 
 def leaves_of(loss: Tensor) -> set[Node]:

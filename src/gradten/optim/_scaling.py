@@ -18,7 +18,7 @@ from gradten._tensor import Tensor
 from gradten.errors import DTypeError, GradientError
 from gradten.optim import _exact, _rounds
 from gradten.optim._arguments import during, real, whole
-from gradten.optim._clipping import Norm, clipping_factor, total_norm, unscaled_norm
+from gradten.optim._clipping import Norm, clipping_factor, total_norm
 from gradten.optim._groups import gradient_of
 from gradten.optim._optimizer import Optimizer, require_optimizer
 
@@ -78,12 +78,14 @@ class GradScaler:
             self._scaled = True
             return loss
         leaves, wide = _rounds.leaves_of(loss), wide_dtype(loss.dtype)
-        _rounds.register(self)
-        with uninterrupted(), during("scale"):
-            if self._scale.device != loss.device:
-                self._scale = self._scale.to(loss.device)
-                self._good_steps = self._good_steps.to(loss.device)
-            self._scaled, self._round = True, self._round or _rounds.Round(self._scale)
+        if self._scale.device != loss.device:
+            self._good_steps = self._good_steps.to(loss.device)
+            self._scale = self._scale.to(loss.device)
+        if self._round is None:
+            _rounds.register(self)
+            self._round = _rounds.Round(self._scale)
+        self._scaled = True
+        with during("scale"):
             self._round.claim(leaves)
         scaled: Tensor = loss.to(wide) * self._scale.to(wide)
         self._round.awaits(scaled)
@@ -97,9 +99,8 @@ class GradScaler:
             raise GradientError(
                 "no loss was scaled", remedy="call scaler.scale(loss).backward() first"
             )
-        if self._round and not self._round.clipped_as_plain.isdisjoint(
-            optimizer._leaves() - self._round.scaled
-        ):
+        own = self._round
+        if own and own.clipped_as_plain and own.clipped_as_plain & optimizer._leaves() - own.scaled:
             raise GradientError(
                 "gradients that were set by hand were clipped with the scale still in them",
                 remedy="call scaler.unscale_(optimizer) before clipping",
@@ -147,21 +148,11 @@ class GradScaler:
             self._check_turn(optimizer)
         each_time(optimizer._send_settings)
         own, was_finite = self._round, self._unscaled.get(optimizer)
-        scaled: dict[Tensor, Tensor] = {}
-        plain = []
-        for p in optimizer._parameters():
-            if (g := gradient_of(p)) is None:
-                continue
-            if own and p._value.leaf in own.unscaled:
-                form = own.scaled_gradient(p)
-            else:
-                # A gradient that is new since `unscale_` has no scale, unless `scale` gave it one.
-                form = g if was_finite is None or (own and p._value.leaf in own.scaled) else None
-            if form is None:
-                plain.append((g, None))
-            else:
-                scaled[p] = form
-        norm = unscaled_norm([*((g, self._scale) for g in scaled.values()), *plain])
+        scaled, plain = self._gradients(optimizer)
+        norm = total_norm(list(scaled.values()) or plain)
+        inverse = 1 / self._scale.to(norm.dtype, norm.device)
+        if scaled:
+            norm = total_norm([norm * inverse, *plain]) if plain else norm * inverse
         finite = norm.isfinite()
         if was_finite is not None:
             finite = finite & was_finite.to(finite.device)
@@ -171,18 +162,33 @@ class GradScaler:
             factor = factor if clipping is None else factor * clipping
             return gt.where(finite, factor, -1.0) if self._enabled else factor
 
-        inverse = gated(1 / self._scale.to(norm.dtype, norm.device))
+        inverse = gated(inverse)
         factor = gated(gt.ones_like(norm)) if plain else None
         changing(self, "_finite", "_void")
         with uninterrupted():
             optimizer._update(factor, {p: (g, inverse) for p, g in scaled.items()})
             self._finite[optimizer] = finite.to(self._scale.device)
             if own:
-                own.changing()
-                own.stepped.update(optimizer._leaves())
+                if was_finite is not None:
+                    own.changing()
+                    own.stepped.update(optimizer._leaves())
                 if isinstance(norm.device, gt.CUDA) and self._void is None:
                     self._void = _index_error_is_pending(norm.device).to(self._scale.device)
         return norm
+
+    def _gradients(self, optimizer: Optimizer) -> tuple[dict[Tensor, Tensor], list[Tensor]]:
+        """The gradients that have the scale in them, by their parameters; and the others."""
+        own, scaled, plain = self._round, {}, []
+        for p in optimizer._parameters():
+            if (g := gradient_of(p)) is None:
+                continue
+            if own and (p._value.leaf in own.unscaled or optimizer in self._unscaled):
+                if (form := own.scaled_gradient(p)) is None:
+                    plain.append(g)
+                    continue
+                g = form
+            scaled[p] = g
+        return scaled, plain
 
     @public
     def update(self) -> None:
@@ -199,11 +205,9 @@ class GradScaler:
 
     def _adjust(self, finite: Tensor) -> None:
         good = finite * (self._good_steps + 1)
-        grows, scale = good >= self._interval, self._scale
-        scale = gt.where(
-            finite, gt.where(grows, scale * self._growth, scale), scale * self._backoff
-        )
-        scale, good = gt.clamp(scale, _SMALLEST, _LARGEST), good * ~grows
+        grows = good >= self._interval
+        change = gt.where(finite, gt.where(grows, self._growth, 1.0), self._backoff)
+        scale, good = gt.clamp(self._scale * change, _SMALLEST, _LARGEST), gt.where(grows, 0, good)
         if self._void is not None:
             scale = gt.where(self._void, self._scale, scale)
             good = gt.where(self._void, self._good_steps, good)
