@@ -124,6 +124,8 @@ def broadcast_parameters(module: gt.nn.Module) -> None:
         return
     bypassing("compares the ranks' models")
     ranks.agree("broadcast_parameters")
+    streams = ranks.gather(gt.default_generator.state_dict()["pcg64"].tolist())
+    ranks.draws_alike = all(stream == streams[0] for stream in streams)
     models = ranks.gather([f"{path}: {described(x._meta)}, {_role(x)}" for path, x in state])
     for other, model in enumerate(models):
         pairs = [(a, b) for a, b in zip_longest(models[0], model, fillvalue="nothing") if a != b]

@@ -68,6 +68,9 @@ def check_shards_cover_each_row_once(device, rank):
     loop = iter(first)
     begun = [next(loop), next(loop)]
     second.load_state_dict({key: dist.broadcast(x) for key, x in first.state_dict().items()})
+    dist.broadcast_parameters(nn.Linear(1, 1))
+    parts = [dist.shard(x) for x in gt.data.batches(gt.arange(1, 41), batch_size=4)]
+    assert counts(parts) == [0] + [1] * 40
     assert counts([*begun, *second]) == counts([*begun, *loop]) == counts([*first]) == [1] * 41
 
 

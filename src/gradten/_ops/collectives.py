@@ -131,7 +131,10 @@ def broadcast(input: Tensor, src: int = 0) -> Constant:
 
 @public
 def shard(input: Tensor, dim: DimLike = 0) -> Tensor:
-    """This rank's part of a batch that all ranks have. Nothing is exchanged.
+    """This rank's part of a batch that all ranks have.
+
+    Nothing is exchanged, unless `broadcast_parameters` has found that the ranks have different
+    seeds. Each may then have drawn another batch, so all take their part of rank 0's.
 
     >>> gt.distributed.shard(gt.zeros(batch=8, feature=3), "batch").shape
     (8, 3)
@@ -139,4 +142,6 @@ def shard(input: Tensor, dim: DimLike = 0) -> Tensor:
     ranks, selector = job.current(), frozen(dim)
     part: Meta = check(rules.shard, (input,), selector, ranks.size)
     place = position(part.spec.shape, selector)
+    if not ranks.draws_alike and not input._meta.requires_grad:
+        input = broadcast(input)
     return input.narrow(place, ranks.rank * part.shape[place], part.shape[place])

@@ -39,6 +39,9 @@ class Job:
     rank = local_rank = 0
     size = local_size = 1
 
+    draws_alike = True
+    """Whether the ranks' default generators were in one state when they were last compared."""
+
     def agree(self, step: str) -> None:
         """Wait for all ranks, and raise on each unless all are at the same `step`."""
 
