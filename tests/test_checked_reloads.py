@@ -92,6 +92,28 @@ def test_a_literal_takes_the_same_member_of_a_new_enum(cell):
             f([wrong])
 
 
+@pytest.mark.parametrize(
+    ("hint", "value"),
+    [
+        ("Quiet", "Leaf()"),
+        ("Tree", "[[Leaf()]]"),
+        ("Callable[[Leaf], T]", "str"),
+        ("IO[str] | None", "None"),
+        ("tuple[List, Tuple[()], *tuple[Leaf, ...]]", "([], (), Leaf())"),
+    ],
+)
+def test_other_annotations_raise_no_false_alarm(cell, hint, value):
+    source = f"""
+class Quiet(Protocol): pass
+class Leaf: pass
+Tree = Union[Leaf, list["Tree"]]
+@gt.checked
+def f(x: Float[Tensor, "n"], v: {hint}): return len(x)
+length = f(gt.ones(2), {value})
+"""
+    assert [cell(source)["length"] for _ in range(2)] == [2, 2]
+
+
 def test_a_new_definition_has_its_own_shapes(cell):
     source = """
 class Net(nn.Module):

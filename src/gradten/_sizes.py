@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from functools import cache
+from types import NoneType
 from typing import TYPE_CHECKING, Annotated, Any, Self, TypeAlias, get_args
 
 import numpy as np
@@ -60,7 +61,7 @@ def is_size(annotation: object) -> bool:
     """Whether an annotation, perhaps still a string, is `Size` or an optional one."""
     if isinstance(annotation, str):
         return annotation.removesuffix("| None").strip().rpartition(".")[2] == "Size"
-    return annotation == Size or set(get_args(annotation)) == {Size, type(None)}
+    return annotation == Size or get_args(annotation) in ((Size, NoneType), (NoneType, Size))
 
 
 @cache

@@ -13,7 +13,18 @@ from abc import ABCMeta
 from collections import abc
 from enum import Enum
 from types import GenericAlias, UnionType
-from typing import Annotated, Any, Literal, NewType, TypeVar, Union, get_args, get_origin
+from typing import (
+    Annotated,
+    Any,
+    ForwardRef,
+    Generic,
+    Literal,
+    NewType,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+)
 
 _NEVER_RELOADED = (sys.stdlib_module_names - {"__main__"}) | {"gradten", "numpy"}
 _PLAIN_CHECKS = (type.__instancecheck__, ABCMeta.__instancecheck__)
@@ -58,6 +69,8 @@ def _may_be_redefined(cls: object) -> bool:
 def lasting(hint: Any, within: tuple[object, ...] = ()) -> Any:
     """`hint` with a stand-in for each of the user's classes. `within` holds the open aliases."""
     origin, arguments = get_origin(hint), get_args(hint)
+    if _is_uncheckable(origin or hint):
+        return object
     if _may_be_redefined(origin or hint):
         return _stand_in(origin or hint)
     if (meanings := _meanings(hint)) is not None:
@@ -71,7 +84,7 @@ def lasting(hint: Any, within: tuple[object, ...] = ()) -> Any:
     if origin is abc.Callable:
         return origin  # Nothing checks its arguments or its result.
     parts = tuple(lasting(argument, within) for argument in arguments)
-    if isinstance(origin, type) and type(hint).__module__ == "typing":
+    if isinstance(origin, type) and Generic not in origin.__mro__ and _is_from_typing(hint):
         # beartype warns of `typing.List` and its kin, which are no mistake.
         return GenericAlias(origin, parts) if hasattr(hint, "__args__") else origin
     if parts == arguments:
@@ -79,6 +92,18 @@ def lasting(hint: Any, within: tuple[object, ...] = ()) -> Any:
     if origin in (Union, UnionType):
         return _union(list(parts))
     return origin[parts] if isinstance(hint, GenericAlias) else hint.copy_with(parts)
+
+
+def _is_from_typing(hint: object) -> bool:
+    return type(hint).__module__ == "typing"
+
+
+def _is_uncheckable(hint: object) -> bool:
+    """Whether `hint` is a protocol for static checkers only, or an alias's mention of itself."""
+    is_protocol = getattr(hint, "_is_protocol", False)
+    return isinstance(hint, ForwardRef) or (
+        is_protocol and not getattr(hint, "_is_runtime_protocol", False)
+    )
 
 
 def _meanings(hint: Any) -> tuple[object, ...] | None:
