@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: test conformance package mypy-range lint bench gpu docs demo
+.PHONY: test conformance package mypy-range real-cupy lint bench gpu docs demo
 
 test: $(VENV)/.dev
 	$(PYTEST) --ignore tests/conformance --ignore tests/package $(ARGS)
@@ -32,6 +32,14 @@ mypy-range: $(VENV)/.dev
 		echo "$$wanted: $$version"; \
 		$(PYTEST) typing_tests/test_programs.py typing_tests/test_modes.py $(ARGS); \
 	done
+
+# The stubs and the emulator against CuPy's wheel, which imports without a GPU. The wheel is kept
+# out of the environment, where the tests must find no CuPy.
+real-cupy: private export PYTHONPATH = $(abspath $(VENV))/real-cupy
+real-cupy: $(VENV)/.real-cupy
+	$(BIN)/python -m mypy.stubtest cupy --mypy-config-file mypy.ini \
+		--ignore-missing-stub --ignore-disjoint-bases
+	$(BIN)/python -m tests.emulator.against_cupy
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check
@@ -63,6 +71,12 @@ $(BIN)/python:
 
 $(VENV)/.examples $(VENV)/.dev: $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(PIP) --editable '.[$*]'
+	@touch $@
+
+$(VENV)/.real-cupy: $(VENV)/.dev
+	rm -rf $(VENV)/real-cupy
+	$(PIP) --no-warn-conflicts --target $(VENV)/real-cupy \
+		'$(shell sed -n 's/^cuda12 = \["\(.*\)\[ctk\]\(.*\)"\]$$/\1\2/p' pyproject.toml)'
 	@touch $@
 
 # timm's models need no torchvision, which would bring another torch.
