@@ -19,7 +19,7 @@ class Suite(NamedTuple):
     """The modules that it imports, beyond those that a tensor needs."""
 
 
-_KERNELS = "arrays devices fused indexing libraries limits pointwise slicing softmax"
+_KERNELS = "arrays devices foreign_arrays fused indexing libraries limits pointwise slicing softmax"
 
 SUITES = (
     Suite("kernels", tuple(f"tests/backend/test_cuda_{name}.py" for name in _KERNELS.split())),
@@ -28,7 +28,7 @@ SUITES = (
     Suite(
         "examples",
         ("tests/examples/test_on_a_gpu.py",),
-        ("beartype", "jaxtyping", "tqdm", "charset_normalizer"),
+        ("beartype", "jaxtyping", "tqdm", "webencodings"),
     ),
 )
 

@@ -1,6 +1,7 @@
 """Transfer, views, reductions, products, random numbers and sparse arrays on a GPU."""
 
 import itertools
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -185,3 +186,13 @@ def test_sparse_arrays(gpu, dtype):
 def test_an_upload_of_any_size(gpu, size):
     host = np.random.default_rng(size).integers(0, 256, size, np.uint8)
     check(gpu, gpu.from_host(host[::-1]), host[::-1], "uint8")
+
+
+@pytest.mark.parametrize("size", [8, 1 << 20])
+def test_pinned_memory_may_be_reused_as_soon_as_it_is_uploaded(gpu, size):
+    batch, uploads = import_module("cupyx").empty_pinned((size,), np.uint8), []
+    for number in range(3):
+        batch[...] = number
+        uploads.append(gpu.from_host(batch))
+    batch[...] = 9
+    assert [np.unique(gpu.to_host(x)).tolist() for x in uploads] == [[0], [1], [2]]

@@ -41,7 +41,7 @@ UNSIGNED_BELOW_ZERO = "--diag-suppress=186"
 
 INDICES = ["int64", "int32"]
 # NVRTC stops at PTX for a "compute" target, and goes on to machine code for an "sm" one.
-OLDEST, HOPPER_PTX, HOPPER = "sm_75", "compute_90", "sm_90"
+OLDEST, HOPPER_PTX, HOPPER = "sm_60", "compute_90", "sm_90"
 
 
 class CompileError(Exception):
@@ -84,7 +84,8 @@ def compiled(sources, target, *extra):
 def assert_compiles(sources, target, *extra):
     ptx, log = compiled(sources, target, *extra)
     assert set(re.findall(r"\.entry (\w+)", ptx)) == {source.name for source in sources}
-    assert re.findall(".*warning.*", log) == []
+    # NVRTC 12 warns that its successor drops the oldest GPUs.
+    assert [line for line in re.findall(".*warning.*", log) if "Architectures" not in line] == []
     return log
 
 
@@ -243,3 +244,12 @@ def test_every_optimiser_kernel():
     passes += [_transfer.send_source(), *map(_updates.squares_source, FLOATS)]
     assert_assembles_in_registers(passes)
     assert_compiles([_updates.count_source(fullest, "float32")], OLDEST)
+
+
+def test_the_oldest_gpu_has_what_the_kernels_use():
+    """These have the constant arguments, shuffles and atomic additions, which came late to CUDA."""
+    variant, _ = softmax_launch(3, 64, 1, 4, True)
+    sources = [_transfer.send_source(), _softmax.source("float32", False, False, variant)]
+    sources += [_indexing.scatter_add_source(dtype, "int64", 2) for dtype in DTYPES]
+    sources += [_reduce.source("float64", "float64", 1, 1), _random.source("normal", "bfloat16")]
+    assert_compiles(sources, OLDEST)

@@ -34,6 +34,13 @@ def refused_with(monkeypatch, cupy, words):
             ask()
 
 
+def test_a_gpu_that_is_too_old_is_named(monkeypatch):
+    with fixtures.emulated():
+        monkeypatch.setattr(sys.modules["cupy"].cuda.Device, "compute_capability", "52")
+        with pytest.raises(DeviceError, match=r"cuda:1 has compute capability 5\.2.* needs 6\.0"):
+            cuda.backend(1)
+
+
 def test_without_cupy_the_error_says_what_to_install(monkeypatch):
     refused_with(monkeypatch, None, r'not installed\n.*pip install "\.\[cuda12\]".*cuda13')
 

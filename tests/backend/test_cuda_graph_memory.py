@@ -48,12 +48,13 @@ def test_a_result_outlives_its_graph(gpu, held):
 
 
 @pytest.mark.parametrize("error", [MemoryError, RuntimeError, DeviceError])
-def test_a_failed_capture_returns_its_memory(gpu, held, error):
+def test_a_failed_capture_is_reported_and_returns_its_memory(gpu, held, error):
     def function(host):
         results = work(gpu)
         raise error(f"after {len(results)} result")
 
-    assert gpu.capture(function) is None
+    with pytest.warns(RuntimeWarning, match=r"without a CUDA graph.*after 1 result"):
+        assert gpu.capture(function) is None
     assert held() == 0
 
 

@@ -249,9 +249,20 @@ def test_a_wrong_result_of_cudnn_is_not_used(faked, node, output, monkeypatch):
     assert linking.calls[node] == 1
 
 
-def test_a_plan_that_cudnn_cannot_run_is_survived(faked, monkeypatch):
-    monkeypatch.delattr(cudnn_frontend.pygraph, "execute")
-    check_attention(faked, attention_sizes((1, 1, 1), 64, 64, 16, 16, "bfloat16", True))
+def failing(error):
+    def fail(*arguments, **keywords):
+        raise error
+
+    return fail
+
+
+@pytest.mark.parametrize("step", ["create_handle", "build", "execute"])
+def test_a_cudnn_that_is_broken_is_survived_and_reported_once(faked, step, monkeypatch):
+    owner = cudnn_frontend if step == "create_handle" else cudnn_frontend.pygraph
+    monkeypatch.setattr(owner, step, failing(RuntimeError("a library is missing")))
+    with pytest.warns(RuntimeWarning, match="attention is not used.*a library is missing") as said:
+        check_attention(faked, attention_sizes((1, 1, 1), 64, 64, 16, 16, "bfloat16", True))
+    assert len(said) == 1
 
 
 @pytest.mark.parametrize("refused", ["sdpa", "sdpa_backward", "the import", "the layout"])
@@ -259,7 +270,8 @@ def test_either_pass_of_attention_can_do_without_cudnn(faked, refused, monkeypat
     if refused == "the import":
         monkeypatch.setitem(sys.modules, "cudnn", None)
     elif refused != "the layout":
-        monkeypatch.delattr(cudnn_frontend.pygraph, refused)
+        unsupported = cudnn_frontend.cudnnGraphNotSupportedError()
+        monkeypatch.setattr(cudnn_frontend.pygraph, refused, failing(unsupported))
     layout = "misaligned" if refused == "the layout" else "contiguous"
     check_attention(faked, attention_sizes((1, 1, 1), 64, 64, 16, 16, "bfloat16", True), layout)
     assert linking.calls["sdpa"] + linking.calls["sdpa_backward"] == refused.startswith("sdpa")

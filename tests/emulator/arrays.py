@@ -33,14 +33,28 @@ _current = _Current()
 _allocations = weakref.WeakValueDictionary()
 
 
-waits = []
-"""Each call that made the host wait for a device, or copy to one, by name. Tests may clear it."""
+_pinned = weakref.WeakValueDictionary()
+_queued_copies = []
 
 
-def waiting(name, function):
+def empty_pinned(shape, dtype=float):
+    array = np.empty(shape, dtype)
+    _pinned[id(array)] = array
+    return array
+
+
+def catch_up():
+    """Make the copies that were queued. A GPU may put them off until something needs them."""
+    while _queued_copies:
+        np.copyto(*_queued_copies.pop(0))
+
+
+def waiting(function):
+    """`function`, as a call that makes the host wait for the device."""
+
     def run(*args, **kwargs):
         graphs.require_no_capture()
-        waits.append(name)
+        catch_up()
         return function(*args, **kwargs)
 
     return run
@@ -64,6 +78,15 @@ class Device:
 
     def __exit__(self, *args):
         _current.stack.pop()
+
+    def use(self):
+        with self:
+            pass
+        _current.stack[-1] = self.id
+        return self
+
+
+graphs.Stream.synchronize = waiting(lambda stream: None)
 
 
 def zeros(shape, dtype=float):
@@ -101,6 +124,7 @@ def pointed_at(table):
 
 def memory_at(address, size):
     """The current device's bytes, which keep their allocation alive and must lie within it."""
+    catch_up()
     for (device, start, length), memory in list(_allocations.items()):
         if start <= address < start + length:
             assert device == current_device(), f"memory of device {device} was used on another"
@@ -128,6 +152,7 @@ def resident(value):
         return value
     if value.device.id != current_device():
         raise ValueError(f"an array of device {value.device.id} was used on {current_device()}")
+    catch_up()
     return value.memory
 
 
@@ -156,7 +181,8 @@ def on_device(function):
 
 
 def _wait_for_masks(key):
-    waits.extend("mask" for part in key if isinstance(part, ndarray) and part.dtype == bool)
+    if any(isinstance(part, ndarray) and part.dtype == bool for part in key):
+        graphs.require_no_capture()
 
 
 def _method(name):
@@ -192,16 +218,18 @@ class ndarray:
         return SimpleNamespace(ptr=self.memory.ctypes.data)
 
     def get(self):
-        waits.append("get")
-        graphs.require_no_capture()
-        return self.memory.copy()
+        return waiting(self.memory.copy)()
 
     def set(self, host):
         if not isinstance(host, np.ndarray) or (host.dtype, host.shape) != (self.dtype, self.shape):
             raise TypeError("only a NumPy array of the same dtype and shape can be set")
         graphs.require_no_capture()
-        waits.append("set")
-        self.memory[...] = host
+        # As in CuPy, the copy is only queued. The driver reads pageable memory before it returns,
+        # for which it may wait, but reads pinned memory when the copy's turn comes.
+        if host.flags.c_contiguous and any(np.may_share_memory(host, p) for p in _pinned.values()):
+            _queued_copies.append((self.memory, host))
+        else:
+            waiting(np.copyto)(self.memory, host)
 
     def view_of(self, memory):
         view = ndarray(memory, self.device.id)

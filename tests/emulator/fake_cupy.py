@@ -21,8 +21,8 @@ _AS_IN_NUMPY = [
     "searchsorted",
     "unique",
 ]
-# A result's size depends on the values, or Thrust synchronises.
-_WAITING = ["argsort", "argwhere", "flatnonzero", "unique"]
+# A result's size depends on the values. A sort is only queued, by Thrust's `par_nosync`.
+_WAITING = ["argwhere", "flatnonzero", "unique"]
 
 
 def _add_at(target, indices, values):
@@ -61,7 +61,7 @@ def modules():
         cuda=cuda,
         ndarray=arrays.ndarray,
         RawKernel=RawKernel,
-        get_default_memory_pool=graphs.MemoryPool,
+        get_default_memory_pool=lambda: graphs.MemoryPool(),
         empty=arrays.empty,
         zeros=arrays.zeros,
         add=SimpleNamespace(at=on_device(_add_at)),
@@ -72,9 +72,9 @@ def modules():
     for extra in iter_modules(extras.__path__, f"{extras.__name__}."):
         vars(cupy).update(import_module(extra.name).NAMES)
     for name in _WAITING:
-        setattr(cupy, name, arrays.waiting(name, getattr(cupy, name)))
+        setattr(cupy, name, arrays.waiting(getattr(cupy, name)))
     sparse = _module("cupyx.scipy.sparse", csr_array=_CsrArray)
     scipy = _module("cupyx.scipy", sparse=sparse)
-    cupyx = _module("cupyx", scipy=scipy)
+    cupyx = _module("cupyx", scipy=scipy, empty_pinned=arrays.empty_pinned)
     fakes = cupy, cuda, runtime, cupyx, scipy, sparse
     return {module.__name__: module for module in fakes} | nvidia.modules()

@@ -3,18 +3,15 @@
 import threading
 import weakref
 from contextlib import contextmanager
-from types import SimpleNamespace
 
 
 class _State(threading.local):
     recorded = None
     allocator = None
-    stream = SimpleNamespace(ptr=0)
+    stream = None
 
 
 _state = _State()
-launches = []
-"""The number of nodes of each graph that was launched."""
 
 
 def capturing():
@@ -40,18 +37,17 @@ class Graph:
 
     def launch(self):
         require_no_capture()
-        launches.append(len(self._actions))
         for action in self._actions:
             action()
 
 
 def current_stream():
-    return _state.stream
+    return _state.stream or _DEFAULT_STREAM
 
 
 class Stream:
-    def __init__(self, non_blocking=False):
-        self.ptr = id(self)
+    def __init__(self, null=False, non_blocking=False):
+        self.ptr = 0 if null else id(self)
 
     def __enter__(self):
         self._before, _state.stream = _state.stream, self
@@ -67,6 +63,9 @@ class Stream:
     def end_capture(self):
         actions, _state.recorded = _state.recorded, None
         return Graph(actions)
+
+
+_DEFAULT_STREAM = Stream(null=True)
 
 
 class Memory:

@@ -2,6 +2,8 @@
 
 import math
 import re
+from contextlib import contextmanager
+from importlib import import_module
 
 import convnet
 import gpt
@@ -10,8 +12,7 @@ import pytest
 
 import gradten as gt
 from gradten import nn
-from tests import emulator
-from tests.emulator import arrays, graphs
+from tests.compile.test_graphs import launched  # noqa: F401
 from tests.examples.test_models import SMALL, run, story  # noqa: F401
 from tests.ops.running import a_gpu
 
@@ -20,6 +21,22 @@ from tests.ops.running import a_gpu
 def device():
     with a_gpu() as name:
         yield name
+
+
+@contextmanager
+def never_waiting(device):
+    """Capture the block's work, during which CUDA refuses every wait, and then do that work."""
+    cuda = import_module("cupy").cuda
+    with cuda.Device(int(str(device).removeprefix("cuda:"))):
+        cuda.get_current_stream().synchronize()
+        with cuda.Stream(non_blocking=True) as stream:
+            stream.begin_capture()
+            try:
+                yield
+            finally:
+                graph = stream.end_capture()
+            graph.launch()
+            stream.synchronize()
 
 
 @pytest.mark.parametrize("example", SMALL, ids=lambda example: example.__name__)
@@ -85,28 +102,25 @@ def training(make, device, dtype):
 def test_a_step_waits_only_where_a_value_is_read(make, dtype, device):
     on_the_cpu, step = training(make, "cpu", gt.float32), training(make, device, dtype)
     losses = [step()]
-    arrays.waits.clear()
-    losses.append(step())
-    assert arrays.waits == []
+    with never_waiting(device):
+        losses.append(step())
     values = [loss.item() for loss in losses]
-    assert not emulator.installed() or set(arrays.waits) == {"get"}
     np.testing.assert_allclose(values, [on_the_cpu().item() for _ in values], 0.05)
 
 
 @pytest.mark.parametrize("make", [transformer, fused_transformer, convolutional])
-def test_a_compiled_step_is_one_graph(make, device):
+def test_a_compiled_step_is_one_graph(make, device, launched):  # noqa: F811
     plain, step = training(make, device, gt.float32), gt.compile(training(make, device, gt.float32))
-    graphs.launches.clear()
     for _ in range(5):
         assert math.isclose(step().item(), plain().item(), rel_tol=1e-3)
-    assert not emulator.installed() or graphs.launches
+    assert len(launched) >= 2
+    assert len(set(launched)) == 1
 
 
 def test_small_constants_reach_the_device_without_a_wait(device):
     x = gt.arange(6.0, device=device)
-    arrays.waits.clear()
-    made = gt.arange(8192, device=device)[-1], x.new_tensor([1.5]), x[[4, 0]], x.unfold(0, 2, 4)
-    assert arrays.waits == []
+    with never_waiting(device):
+        made = gt.arange(8192, device=device)[-1], x.new_tensor([1.5]), x[[4, 0]], x.unfold(0, 2, 4)
     assert [y.tolist() for y in made] == [8191, [1.5], [4, 0], [[0, 1], [4, 5]]]
 
 
@@ -121,11 +135,28 @@ def test_a_graph_does_not_repeat_what_the_host_drew(device):
     assert len({tuple(step(x).tolist()) for _ in range(8)}) == 8
 
 
-def test_the_emulator_notices_each_kind_of_wait(device):
-    if not emulator.installed():
-        pytest.skip("only the emulator counts")
+def test_sorting_waits_for_nothing(device):
+    x, members = gt.tensor([3.0, 1.0, 2.0], device=device), gt.tensor([2.0], device=device)
+    with never_waiting(x.device):
+        made = x.sort(0)[0], x.argsort(0), x.topk(2, 0)[1], x.median(), x.quantile(0.25)
+        made += (gt.isin(x, members),)
+    assert [y.tolist() for y in made] == [[1, 2, 3], [1, 2, 0], [0, 2], 2, 1.5, [0, 0, 1]]
+
+
+def test_a_graph_sorts_each_new_input(device, launched):  # noqa: F811
+    def best(x):
+        for _ in range(8):
+            x = (x * 2).topk(4, 0)[0]
+        return x
+
+    step = gt.compile(best)
+    for row in np.random.default_rng(0).integers(0, 99, (6, 9)).tolist():
+        assert step(gt.tensor(row, device=device)).tolist() == [256 * n for n in sorted(row)[:4:-1]]
+    assert len(launched) >= 3
+
+
+def test_each_kind_of_wait_is_noticed(device):
     x = gt.ones(3, device=device)
     for wait in (x.tolist, x.nonzero, lambda: x[x > 0], lambda: gt.ones(2**15).to(device)):
-        arrays.waits.clear()
-        wait()
-        assert arrays.waits
+        with pytest.raises(RuntimeError, match=r"(?i)captur"), never_waiting(x.device):
+            wait()

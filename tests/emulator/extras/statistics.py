@@ -6,7 +6,7 @@ from tests.emulator.arrays import ndarray, on_device, waiting
 
 _AS_IN_NUMPY = ["all", "amax", "amin", "any", "argmax", "argmin", "cumprod", "logaddexp", "prod"]
 
-_upload = waiting("asarray", on_device(np.asarray))
+_upload = waiting(on_device(np.asarray))
 
 NAMES = {
     "asarray": lambda array: array if isinstance(array, ndarray) else _upload(array),

@@ -10,10 +10,14 @@ _LIBRARIES = {"cublasLt": "cublas_lt", "cudnn": "cudnn"}
 
 
 def load_nvidia_dynamic_lib(name):
+    if name == "cudart":
+        cudnn_frontend.runtime_is_loaded = True
+        return SimpleNamespace(abs_path=None)
     return SimpleNamespace(abs_path=linked(import_module(f"{__name__}.{_LIBRARIES[name]}")))
 
 
 def modules():
     """The fake modules, by their names in `sys.modules`."""
+    cudnn_frontend.runtime_is_loaded = False
     finder = SimpleNamespace(load_nvidia_dynamic_lib=load_nvidia_dynamic_lib)
     return {"cuda.pathfinder": finder, "cudnn": cudnn_frontend}

@@ -13,6 +13,13 @@ heur_mode = SimpleNamespace(A="a", FALLBACK="fallback")
 
 _WORKSPACE = 640
 
+runtime_is_loaded = False
+"""The frontend opens libcudart by its bare name, which finds pip's copy only once it is loaded."""
+
+
+class cudnnGraphNotSupportedError(Exception):
+    pass
+
 
 def create_handle():
     return SimpleNamespace(device=arrays.current_device(), stream=0)
@@ -78,6 +85,8 @@ class pygraph:
         return self._outputs
 
     def build(self, heuristics):
+        if not runtime_is_loaded:
+            raise RuntimeError("Unable to load any libcudart library")
         assert all(tensor.is_output for tensor in self._outputs)
         assert all(tensor.stride[-1] == 1 for tensor in self._inputs + self._outputs)
 

@@ -71,7 +71,7 @@ def source(which: Pass, dtype: str, mask: str, tiles: Tiling, tensor_cores: bool
     arrays = _ARRAYS[which].format(S=stored, T=compute)
     parameters = [
         f"const {stored}* query, const {stored}* key, const {stored}* value",
-        f"const {ctype(mask)}* mask, const __grid_constant__ Walk<4, {_ROLES}> walk",
+        f"const {ctype(mask)}* mask, const IN_PLACE Walk<4, {_ROLES}> walk",
         f"i64 groups, i64 features, i64 value_features, bool causal, {compute} scale",
         arrays,
     ]

@@ -8,6 +8,7 @@ compared with our own kernel.
 from __future__ import annotations
 
 import threading
+import warnings
 from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import import_module
@@ -19,7 +20,7 @@ from gradten.backend.common import HALF_FLOATS
 from gradten.backend.cuda._attention import FIRST_WITH_TENSOR_CORES, by_position
 from gradten.backend.cuda._device import Device, strides_of
 from gradten.backend.cuda._geometry import PACK_BYTES, Ints
-from gradten.backend.cuda._nvidia import INT_LIMIT, Declined, require_wanted
+from gradten.backend.cuda._nvidia import INT_LIMIT, Declined, load, require_wanted
 from gradten.backend.cuda._pointwise import copy, filler, pointwise
 from gradten.backend.cuda._trial import on_trial
 from gradten.backend.fused import Attention
@@ -58,11 +59,24 @@ class CudnnAttention:
         require_wanted("cudnn")
         self._device = device
         self._running = threading.Lock()
+        self._reported = False
         try:
             self._cudnn = import_module("cudnn")
+            # The frontend opens this by its bare name, which finds pip's copy only if it is loaded.
+            load("cudart")
             self._handle = self._cudnn.create_handle()
         except Exception as error:  # A broken installation fails in many ways.
-            raise Declined(f"cuDNN's frontend cannot be loaded: {error}") from error
+            reason = f"cuDNN's frontend cannot be loaded: {error}"
+            if not (isinstance(error, ModuleNotFoundError) and error.name == "cudnn"):
+                self._report(reason)
+            raise Declined(reason) from error
+
+    def _report(self, reason: str) -> None:
+        """Warn once of a fault. An absent frontend, or sizes that cuDNN lacks, are no fault."""
+        if not self._reported:
+            self._reported = True
+            message = f"cuDNN's attention is not used, because {reason}"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
 
     def forward(self, sizes: Attention, own: Kernel) -> Kernel:
         device, rows = self._device, ArrayType((*sizes.query[:3], 1), "float32")
@@ -105,7 +119,9 @@ class CudnnAttention:
         def built(*layouts: tuple[Ints, Ints]) -> tuple[Any, list[Any], int] | None:
             try:
                 return self._build(sizes, layouts[:inputs], layouts[inputs:])
-            except Exception:  # The frontend's errors have no common class.
+            except Exception as error:  # The frontend's errors have no common class.
+                if not isinstance(error, self._cudnn.cudnnGraphNotSupportedError):
+                    self._report(f"it cannot build a plan: {error}")
                 return None
 
         def run(*arrays: Array) -> None:
@@ -123,6 +139,7 @@ class CudnnAttention:
                 try:
                     graph.execute(addresses, workspace.data.ptr, handle=self._handle)
                 except Exception as error:  # If the device is at fault, our kernel will say so.
+                    self._report(f"it cannot run its plan: {error}")
                     raise Declined(f"cuDNN cannot run its plan: {error}") from error
 
         return run

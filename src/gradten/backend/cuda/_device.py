@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from gradten.backend.common import numpy_dtype, require_addressable
 from gradten.backend.cuda._geometry import Ints, Launch, Walk
-from gradten.backend.cuda._source import ELEMENTS, OPTIONS, Source, program
+from gradten.backend.cuda._source import ELEMENTS, OLDEST_GPU, OPTIONS, Source, program
 from gradten.backend.faults import out_of_range
 from gradten.backend.protocol import Array, ArrayType
+from gradten.errors import DeviceError
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -38,6 +39,10 @@ def by_value(walk: Walk) -> NDArray[np.void]:
     return words.view([("words", np.int64, (words.size,))])
 
 
+class NotCapturable(RuntimeError):
+    """The function that is being captured does what no graph of ours can hold."""
+
+
 class Capture(threading.local):
     """While this thread captures a graph, `key` gives the place of a random kernel's key."""
 
@@ -53,6 +58,12 @@ class Device:
 
         self.cupy = cupy
         self.entered = cupy.cuda.Device(index)
+        if (capability := int(self.entered.compute_capability)) < OLDEST_GPU:
+            raise DeviceError(
+                f"cuda:{index} has compute capability {capability / 10},"
+                f" and gradten needs {OLDEST_GPU / 10} or later",
+                remedy="use a newer GPU, or the CPU",
+            )
         self._kernels: dict[Source, cupy.RawKernel] = {}
         self._fault: Array | None = None
         self.capture = Capture()

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gradten.backend.cuda._device import Device
+from gradten.backend.cuda._device import Device, NotCapturable
 from gradten.backend.protocol import Array, Capturable
 from gradten.errors import DeviceError
 
@@ -90,7 +90,7 @@ class CudaGraph:
     def _key(self, rng: np.random.Generator) -> Array:
         """The place where a random kernel will find the key that `rng` gives at each launch."""
         if self._count == MAX_KEYS:
-            raise RuntimeError("too many random arrays for one graph")
+            raise NotCapturable("too many random arrays for one graph")
         drawn = self._drawn
         self._before.append(lambda: drawn.append(rng.integers(2**64, dtype=np.uint64)))
         self._count += 1
@@ -110,8 +110,18 @@ class CudaGraph:
 def capture(device: Device, updates: UpdatesBackend, function: Capturable) -> CudaGraph | None:
     with device.entered:
         _sweep(device)
-        # CUDA refuses to wait during a capture, as CuPy's sorting does. Nothing has run.
-        with suppress(RuntimeError, MemoryError, DeviceError):
+        # Nothing runs during a capture, so after a failure the kernels can be launched one by one.
+        try:
             return CudaGraph(device, updates, function)
+        except NotCapturable:
+            reason = None
+        except (RuntimeError, MemoryError, DeviceError) as error:
+            # After a refused call, ending the capture fails too, with a message that says less.
+            first = error.__context__ if isinstance(error.__context__, RuntimeError) else error
+            reason = f"{type(first).__name__}: {first}"
+            del first
         _sweep(device)  # The traceback held the attempt's arrays.
-        return None
+    if reason:
+        message = f"a compiled function runs without a CUDA graph, whose capture gave {reason}"
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
+    return None

@@ -77,6 +77,11 @@ def require_wanted(library: str) -> None:
         raise Declined(f"{SWITCH} lists {library}")
 
 
+def load(name: str) -> Any:
+    """Load one of NVIDIA's libraries. CuPy finds its own this way, so both use the same copy."""
+    return import_module("cuda.pathfinder").load_nvidia_dynamic_lib(name)
+
+
 class Library:
     """`library(name, *arguments)` calls a function, and raises unless its status is 0."""
 
@@ -84,9 +89,7 @@ class Library:
         """`declines(status)` says that a launch was refused, rather than that it failed."""
         self._declines = declines
         try:
-            # CuPy finds its own libraries this way, so both use the same copy.
-            found = import_module("cuda.pathfinder").load_nvidia_dynamic_lib(name)
-            loaded = ctypes.CDLL(os.fspath(found.abs_path))
+            loaded = ctypes.CDLL(os.fspath(load(name).abs_path))
             self._functions = {function: loaded[function] for function in prototypes}
         except Exception as error:  # A broken installation fails in many ways.
             raise Declined(f"{name} cannot be loaded: {error}") from error

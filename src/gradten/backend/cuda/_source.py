@@ -11,6 +11,18 @@ from typing import NamedTuple
 
 OPTIONS = ("--std=c++17",)
 
+OLDEST_GPU = 60
+"""The least compute capability. Before 6.0, there is no atomic addition of float64."""
+
+# From compute capability 7.0, a kernel can index an `IN_PLACE` argument without first copying it.
+_IN_PLACE = """\
+#if __CUDA_ARCH__ >= 700
+#define IN_PLACE __grid_constant__
+#else
+#define IN_PLACE
+#endif
+"""
+
 
 class Element(NamedTuple):
     """How a dtype appears in a kernel."""
@@ -62,7 +74,7 @@ def entry_point(
     digest = hashlib.sha256(f"{threads}{code}".encode()).hexdigest()[:12]
     name = "_".join(["gt", *re.findall("[A-Za-z0-9]+", label[:48]), digest])
     head = f'extern "C" __global__ void __launch_bounds__({threads}) {name}'
-    return Source(name, header, head + code)
+    return Source(name, header, (_IN_PLACE if "IN_PLACE" in code else "") + head + code)
 
 
 def forwarding(label: str, header: str, call: str, parameters: str, threads: int) -> Source:

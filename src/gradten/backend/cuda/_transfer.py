@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gradten.backend.cuda._device import Device, type_of
+from gradten.backend.cuda._device import Device, NotCapturable, type_of
 from gradten.backend.cuda._geometry import THREADS, ceil_div, flat_launch
 from gradten.backend.cuda._source import Source, entry_point
 from gradten.backend.protocol import Array
@@ -22,7 +22,7 @@ _MOST_SENT = 64 << 10
 
 @cache
 def send_source() -> Source:
-    words = f"const __grid_constant__ Words<{SENT_WORDS}> words"
+    words = f"const IN_PLACE Words<{SENT_WORDS}> words"
     body = [
         "const i64 first = 8 * global_x();",
         "if (first >= size) return;",
@@ -46,9 +46,13 @@ def send(device: Device, target: Array, array: NDArray[Any]) -> None:
 
 def upload(device: Device, array: NDArray[Any]) -> Array:
     copy = device.empty(*type_of(array))
-    # A capture must fail here, as it does at a copy: a replay would repeat today's values.
-    if array.nbytes <= _MOST_SENT and device.capture.key is None:
+    if device.capture.key is not None:
+        raise NotCapturable("each launch of the graph would repeat what the host holds now")
+    if array.nbytes <= _MOST_SENT:
         send(device, copy, array)
     else:
+        # `set` only queues the copy. If the array is in pinned memory, the device reads it later,
+        # by when the caller may have reused it.
         copy.set(array)
+        device.cupy.cuda.get_current_stream().synchronize()
     return copy
