@@ -59,6 +59,7 @@ __all__ = [
     "ValuesIndices",
     "WithGradient",
     "WithoutGradient",
+    "WriteError",
     "acos",
     "acosh",
     "adaptive_avg_pool1d",
@@ -66,6 +67,8 @@ __all__ = [
     "adaptive_max_pool1d",
     "adaptive_max_pool2d",
     "add",
+    "addcdiv",
+    "addcmul",
     "allclose",
     "amax",
     "amin",
@@ -346,6 +349,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from gradten import autograd as autograd
     from gradten import cuda as cuda
     from gradten import data as data
     from gradten import distributed as distributed
@@ -376,6 +380,7 @@ else:
     # of this package and must not load NumPy.
 
     _MODULES = (
+        "autograd",
         "cuda",
         "data",
         "distributed",
@@ -392,7 +397,6 @@ else:
 
     _ABSENT = {
         "autocast": "convert the model, as with model.to(gt.bfloat16)",
-        "autograd": "use gt.grad, gt.vjp or gt.custom_op",
         "inference_mode": "use gt.no_grad()",
         "set_grad_enabled": "use gt.enable_grad() or gt.no_grad()",
         "utils": "use gt.data.batches in place of a DataLoader",

@@ -71,12 +71,29 @@ class _Steps:
 
 
 class Watch:
-    """Shared by a value and the nodes that saved it, to tell them when it is overwritten."""
+    """A claim on a value's memory. The value holds it, and so does each user of that memory.
+
+    A write tells whether the memory is still in use by whether anything else holds the claim.
+    """
 
     writer: str | None = None
+    """What has overwritten a leaf's values. A node that saved those values then refuses to run."""
 
     pinned: bool = False
-    """Whether a graph of gradients uses the value's memory, which a write must then leave."""
+    """Whether the memory has a user that does not hold the claim, so that no write may use it."""
+
+    lent: bool = False
+    """Whether another library has the memory, and may write to it at any time."""
+
+
+class Loan(Watch):
+    """The claim of another library. Whatever must keep its values takes a copy of such memory."""
+
+    pinned = lent = True
+
+    def __init__(self, writable: bool = False) -> None:
+        self.writable = writable
+        """Whether gradten writes to the memory too. If not, a write ends the loan."""
 
 
 class Edge(NamedTuple):
@@ -168,7 +185,7 @@ def backpropagate(
             if node.keeps if targets is None else node in targets:
                 found[node] = gradient
             if watchers:
-                changing(node, "edges")
+                changing(node, "edges", "watches")
                 for each in watchers:
                     each.differentiating(node)
             step = relink(node) if relink else node
@@ -185,7 +202,7 @@ def backpropagate(
                         for each in watchers:
                             each.passing(node, gradient, share, pending[parent])
             if used and node.watches and not retain:
-                node.edges = None
+                node.edges, node.watches = None, []
     finally:
         for each in watchers:
             each.differentiating(None)

@@ -6,9 +6,11 @@ import math
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from itertools import count
 from typing import TYPE_CHECKING, ClassVar, NoReturn
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, ref
 
+from gradten._autograd import Loan, Node, Watch
 from gradten._spec.kinds import CUDA, Device, Sparse
 from gradten._spec.spec import Axis, Spec
 from gradten.backend.protocol import Array, ArrayType, Backend
@@ -17,7 +19,7 @@ from gradten.errors import DryRunError, ShapeError
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
-    from gradten._autograd import Node, Watch
+    from gradten._ops.aliases import Origin
     from gradten._tensor import Tensor
 
 _MOST_DIMS = 64
@@ -62,6 +64,7 @@ class Meta:
         self.requires_grad = bool(spec.gradient)
         self.array_type = ArrayType(self.shape, self.dtype.__name__)
         self.size = math.prod(self.shape)
+        self.can_gain_gradient = self.dtype.is_floating_point and not self.requires_grad
 
     @cached_property
     def backend(self) -> Backend:
@@ -82,6 +85,10 @@ class Meta:
     @cached_property
     def with_gradient(self) -> Meta:
         return meta_of(replace(self.spec, gradient=True))
+
+    @cached_property
+    def without_gradient(self) -> Meta:
+        return meta_of(replace(self.spec, gradient=False))
 
 
 class _Nothing:
@@ -126,8 +133,14 @@ def unnamed_axes(shape: tuple[int, ...]) -> tuple[Axis, ...]:
     return tuple(Axis(None, size) for size in shape)
 
 
+next_version = count(1).__next__
+
+
 class Value:
     """A tensor's data and its place in the graph. Tensors that differ only in names share one.
+
+    A write uses the memory of `data` if nothing relies on the old values. Otherwise the value moves
+    to new memory and leaves the old to its other users: snapshots, arrays and backward passes.
 
     The defaults live on the class, since most values keep them and creation is on the hot path.
     """
@@ -135,29 +148,121 @@ class Value:
     data: Array
 
     node: Node | None = None
-    """Where gradients go. A result made under `no_grad` has none."""
+    """Where gradients go. A result made under `no_grad` has none, nor has a frozen parameter."""
 
     leaf: Node | None = None
-    """The node that holds `.grad`."""
+    """The node that holds `.grad`, if the tensor was created with a gradient."""
+
+    retained: Node | None = None
+    """The node that holds `.grad` after `retain_grad()`."""
 
     shared: bool = False
-    """Whether another value or an array may use the memory. Then a write takes new memory."""
+    """Whether a write must move to new memory, whoever still holds a claim. See `share`."""
 
     watch: Watch | None = None
+    """The claim of the nodes that saved this value."""
+
+    pin: Watch | None = None
+    """The claim of the other values that are on this memory and must keep what it holds."""
+
+    borrowed: bool = False
+    """Whether the memory is another value's. Then `pin` and `watch` are that value's `pin`."""
+
+    version: int = 0
+    """A number that each write replaces, by which a view knows that it is out of date."""
+
+    root: Value | None = None
+    """For a view, the value whose elements it shows."""
+
+    origin: Origin | None = None
+    """For a detached value, the tensor in which a write to this value lands."""
+
+    twin: Value | None = None
+    """What `.data` gives: a value without a graph that always has this value's memory."""
+
+    handles: dict[int, ref[Tensor]] | None = None
+    """Tensors on this value or on its views, which must follow if the value's type changes."""
+
     is_parameter: bool = False
+    is_buffer: ClassVar[bool] = False
 
     label: str = ""
     """The longest path under which a module has listed it, for messages."""
 
-    def is_writable(self) -> bool:
-        """Whether a write may use the memory of `data`."""
-        return not self.shared and not (self.watch and self.watch.pinned)
+    def claim(self) -> Watch:
+        """While the result is held, a write leaves the present memory as it is."""
+        if self.pin is None:
+            self.pin = Watch()
+        return self.pin
+
+    def share(self) -> None:
+        """Make every later write leave the present memory as it is."""
+        self.shared = True
+        if self.pin is not None:
+            self.pin.pinned = True
+
+    def lend(self, writable: bool = False) -> None:
+        """Note that another library has the memory, which no other value may be using."""
+        self.pin = self.watch = Loan(writable)
+        self.shared = self.borrowed = False
+        self.moved()
+
+    def is_writable(self, keep_saved: bool = False) -> bool:
+        """Whether a write may use the memory of `data`.
+
+        A write to a leaf may destroy what a backward pass has saved, unless it must `keep_saved`.
+        """
+        if isinstance(self.pin, Loan):
+            return self.pin.writable
+        if self.shared or (self.twin is not None and not self.twin.is_writable()):
+            return False
+        if self.pin is not None and self._is_claimed("pin"):
+            return False
+        if self.watch is None:
+            return True
+        if self.leaf is not None and not keep_saved:
+            return not self.watch.pinned
+        return not self._is_claimed("watch")
+
+    def _is_claimed(self, attribute: str) -> bool:
+        """Whether the claim in that attribute outlives this value's own reference to it."""
+        if getattr(self, attribute).pinned:
+            return True
+        claim = ref(getattr(self, attribute))
+        setattr(self, attribute, None)
+        setattr(self, attribute, claim())
+        return claim() is not None
 
     def overwritten_by(self, writer: str) -> None:
-        """Tell the nodes that saved this value that it is gone."""
-        if self.watch is not None:
-            self.watch.writer = writer
-            self.watch = None
+        """Call this after each write, once `data` and `shared` are those of the new values."""
+        watch, pin = self.watch, self.pin
+        if watch is not None and watch is not pin and self.leaf is not None:
+            watch.writer = writer
+        if not (isinstance(pin, Loan) and pin.writable):
+            self.watch = self.pin = None
+            self.borrowed = False
+        self.moved()
+
+    def moved(self) -> None:
+        """Tell the views and the twin that `data` or `node` has changed."""
+        self.version = next_version()
+        if (twin := self.twin) is not None:
+            if self.borrowed:
+                self.share()  # The twin may outlive this value, and with it the claim.
+            twin.data, twin.shared, twin.version = self.data, False, self.version
+            twin.watch = twin.pin = self.pin if isinstance(self.pin, Loan) else None
+
+    def set_node(self, node: Node | None) -> None:
+        """Move to another place in the graph, with a gradient that is retained."""
+        if (old := self.retained) is not None and node is not None and node is not old:
+            node.keeps, node.grad, old.keeps = True, old.grad, False
+            self.retained = node
+        self.node = node
+
+
+def role_of(value: Value) -> type[Value]:
+    """The class for a copy of `value`: a buffer stays one, and a view does not."""
+    return type(value) if value.is_buffer else Value
 
 
 class Handle:

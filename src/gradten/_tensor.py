@@ -11,12 +11,15 @@ from typing_extensions import TypeVar
 from gradten._ops import (
     absent,
     activations,
+    aliases,
     arithmetic,
+    assignment,
     casts,
     conversions,
     elementwise,
     exchange,
     gradients,
+    in_place,
     linalg,
     movement,
     neural,
@@ -28,7 +31,6 @@ from gradten._ops import (
     statistics,
     structure,
 )
-from gradten._ops.dispatch import apply
 from gradten._public import public
 from gradten._rules.conversions import truth
 from gradten._spec.kinds import Dense, Device, Layout, Sparse
@@ -37,7 +39,7 @@ from gradten._storage import Handle
 from gradten.errors import ArgumentError
 
 if TYPE_CHECKING:
-    from gradten._aliases import DimLike
+    from gradten._aliases import Constant, DimLike
     from gradten._spec.dtypes import DType
 
 _Gradient = TypeVar("_Gradient", covariant=True, default=Any)
@@ -54,11 +56,13 @@ class Tensor(
     absent.Methods,
     activations.Methods,
     arithmetic.Methods,
+    assignment.Methods,
     casts.Methods,
     conversions.Methods,
     elementwise.Methods,
     exchange.Methods,
     gradients.Methods,
+    in_place.Methods,
     linalg.Methods,
     movement.Methods,
     neural.Methods,
@@ -73,8 +77,8 @@ class Tensor(
 ):
     """An array whose gradient, layout, device, dtype and shape are in its type.
 
-    Each of the five parameters defaults to unchecked. Tensors are values: only `assign` and
-    `out=` write to one.
+    Each of the five parameters defaults to unchecked. A write, such as `+=` or an item assignment,
+    changes a tensor in place, and never changes its shape, dtype or device.
     """
 
     __slots__ = ()
@@ -122,7 +126,26 @@ class Tensor(
 
     @property
     def requires_grad(self) -> bool:
-        return self._meta.requires_grad
+        """Whether gradients flow to this tensor. Setting it does what `requires_grad_` does."""
+        return aliases.has_gradient(self._value)
+
+    @requires_grad.setter
+    def requires_grad(self, requires_grad: bool) -> None:
+        state.requires_grad_(self, requires_grad)
+
+    @property
+    @public
+    def data(self) -> Constant:
+        """A view of the whole tensor that has no gradient, so that a write to it is not recorded.
+
+        Setting it gives the tensor those values, and leaves an earlier `.data` the old ones.
+        """
+        return aliases.without_graph(self)
+
+    @data.setter
+    @public
+    def data(self, values: Tensor) -> None:
+        assignment.set_data(self, values)
 
     @overload
     def size(self, dim: None = None) -> tuple[int, ...]: ...
@@ -149,13 +172,13 @@ class Tensor(
     @public
     def mT(self) -> Tensor:
         """The last two dims swapped."""
-        return apply(movement.MATRIX_TRANSPOSE, (self,))
+        return aliases.view(movement.MATRIX_TRANSPOSE, (self,))
 
     @property
     @public
     def T(self) -> Tensor:
         """The transpose of a matrix."""
-        return apply(movement.REVERSE_DIMS, (self,))
+        return aliases.view(movement.REVERSE_DIMS, (self,))
 
     # The `Any` stands for `None`: a checker then demands no test before `x.grad.sum()`, and still
     # accepts one.
@@ -165,9 +188,10 @@ class Tensor(
 
         Set it to `None` to start afresh. It has a gradient only after `create_graph=True`.
         """
-        if self._value.leaf is None and self._value.node is not None:
+        value = self._value
+        if value.leaf is None and value.node is not None and value.retained is None:
             warnings.warn(
-                "only a tensor created with requires_grad=True holds .grad; use gt.grad here",
+                "the result of an operation holds a .grad only after retain_grad(); or use gt.grad",
                 stacklevel=2,
             )
         return gradients.get_grad(self)

@@ -97,6 +97,10 @@ class OutOfRangeError(TensorError, IndexError):
     """An index tensor holds a negative or too large index."""
 
 
+class WriteError(TensorError):
+    """A write cannot land in the tensor that it is meant for, or has left a copy out of date."""
+
+
 class DryRunError(TensorError):
     """Values are needed of a tensor that was made in a dry run, and so has none."""
 

@@ -245,6 +245,11 @@ class ndarray:
     def transpose(self, *axes):
         return self.view_of(self.memory.transpose(*axes))
 
+    def diagonal(self, *arguments):
+        view = self.memory.diagonal(*arguments)
+        view.flags.writeable = self.memory.flags.writeable
+        return self.view_of(view)
+
     def __getitem__(self, key):
         key = key if isinstance(key, tuple) else (key,)
         if any(isinstance(part, ndarray | np.ndarray) for part in key):

@@ -63,7 +63,8 @@ class DryRun(Interceptor):
         return results if len(results) > 1 else results[0]
 
     def reading(self, x: Tensor, operation: str, sizing: bool) -> None:
-        if x._value in self._written:
+        root = x._value.root or x._value
+        if root in self._written or any(value.twin is root for value in self._written):
             raise DryRunError(
                 "the tensor was written to in this dry run, and its new values are not known",
                 remedy="after the block it has its old values again",
@@ -76,7 +77,7 @@ class DryRun(Interceptor):
 
     def changing(self, holder: Any, attributes: tuple[str, ...]) -> None:
         value = holder._value if is_tensor(holder) else holder
-        if isinstance(value, Value) and type(value.data) is NoData:
+        if isinstance(value, Value) and type((value.root or value).data) is NoData:
             return
         if isinstance(holder, Node) and holder.order > self._start:
             return

@@ -53,7 +53,7 @@ def summary(
         return Summary(
             layers=tuple(row for row in rows if depth is None or row.depth <= depth),
             parameters=sum(x.numel() for x in parameters),
-            trainable=sum(x.numel() for x in parameters if x._value.leaf is not None),
+            trainable=sum(x.numel() for x in parameters if x.requires_grad),
             flops=root.flops,
             state_memory=_bytes(x._meta for x in (*parameters, *model.buffers())),
             memory=root.memory,

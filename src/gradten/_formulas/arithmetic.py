@@ -5,6 +5,22 @@ from gradten._formulas.formula import formula
 
 ADD = formula("add", lambda a, b: a + b, a=lambda g: g, b=lambda g: g)
 SUB = formula("sub", lambda a, b: a - b, a=lambda g: g, b=lambda g: -g)
+ADD_SCALED = formula("add", lambda a, b, c: a + b * c, a=lambda g: g, b=lambda g, c: g * c)
+SUB_SCALED = formula("sub", lambda a, b, c: a - b * c, a=lambda g: g, b=lambda g, c: -g * c)
+ADDCMUL = formula(
+    "addcmul",
+    lambda x, a, b, c: x + c * a * b,
+    x=lambda g: g,
+    a=lambda g, b, c: g * (b * c),
+    b=lambda g, a, c: g * (a * c),
+)
+ADDCDIV = formula(
+    "addcdiv",
+    lambda x, a, b, c: x + c * a / b,
+    x=lambda g: g,
+    a=lambda g, b, c: g * (c / b),
+    b=lambda g, a, b, c: -g * c * (a / b / b),
+)
 MUL = formula("mul", lambda a, b: a * b, a=lambda g, b: g * b, b=lambda g, a: g * a)
 DIV = formula("div", lambda a, b: a / b, a=lambda g, b: g / b, b=lambda g, a, b: -g * (a / b / b))
 TRUNCATED_QUOTIENT = formula(

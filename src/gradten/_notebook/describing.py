@@ -282,7 +282,7 @@ def _tensor(x: Any) -> Any:
     device = None if is_state else str(x.device)
     dtype = None if is_state and x.dtype.is_floating_point else x.dtype.__name__
     dims = list(zip(x.names, x.shape, strict=True))
-    return {"tensor": [x.requires_grad, x._meta.sparse, device, dtype, dims]}
+    return {"tensor": [x._meta.requires_grad, x._meta.sparse, device, dtype, dims]}
 
 
 def _batches(loader: Batches[Any]) -> Any:

@@ -2,13 +2,15 @@
 
 from typing import TYPE_CHECKING, Self
 
-_WRITE = "tensors are values: rebind the name, or write with x.assign(...)"
 _REMEDIES = {
-    "data": "read with x.detach(), and write with x.assign(...)",
-    "requires_grad_": "use x = gt.parameter(x), or x = x.detach()",
-    "retain_grad": "ask for its gradient with gt.grad(loss, x)",
-    **dict.fromkeys(["add_", "sub_", "mul_", "div_", "clamp_", "masked_fill_", "scatter_"], _WRITE),
-    **dict.fromkeys(["copy_", "fill_", "zero_", "normal_", "uniform_"], f"{_WRITE} or nn.init"),
+    f"{name}_": f"a write never changes a shape: use x = x.{instead}(...)"
+    for name, instead in [
+        ("resize", "reshape"),
+        ("squeeze", "squeeze"),
+        ("t", "t"),
+        ("transpose", "transpose"),
+        ("unsqueeze", "unsqueeze"),
+    ]
 }
 
 

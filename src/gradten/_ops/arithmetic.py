@@ -64,6 +64,8 @@ def _lower_comparison(formula: Formula, result: Meta, a: object, b: object) -> P
 
 ADD = Op(rules.add, partial(_lower_additive, formulas.ADD))
 SUB = Op(rules.sub, partial(_lower_additive, formulas.SUB))
+_ADD_SCALED = formula_op(rules.add, formulas.ADD_SCALED)
+_SUB_SCALED = formula_op(rules.sub, formulas.SUB_SCALED)
 MUL = Op(rules.mul, partial(_lower_scaling, formulas.MUL))
 DIV = Op(rules.div, partial(_lower_scaling, formulas.DIV))
 EQ = Op(rules.eq, partial(_lower_comparison, formulas.EQ))
@@ -108,6 +110,14 @@ def _reflected(op: Op) -> Callable[[Tensor, float], Tensor]:
 def _scaled(op: Op, input: Tensor | float, other: Tensor | float, alpha: float) -> Tensor:
     if type(alpha) is int and alpha == 1:
         return binary(op, input, other)
+    if (
+        is_tensor(input)
+        and is_tensor(other)
+        and input._meta.dtype in FLOATS
+        and not input._meta.sparse
+    ):
+        fused = _ADD_SCALED if op is ADD else _SUB_SCALED
+        return apply(fused, (input, other, operand(number(alpha), input)))
     op.rule(*_for_rule(input, other), number(alpha))
     return binary(op, input, other * alpha)
 

@@ -8,8 +8,9 @@ from functools import lru_cache
 from types import CodeType
 from typing import TYPE_CHECKING, Any
 
+from gradten._ops.aliases import renamed
 from gradten._ops.arguments import frozen, pairs
-from gradten._ops.dispatch import check, handle
+from gradten._ops.dispatch import check
 from gradten._public import public
 from gradten._rules import casts as rules
 from gradten._rules.selection import position
@@ -32,7 +33,7 @@ running: ContextVar[tuple[CodeType, Bindings] | None] = ContextVar("gradten.runn
 def retype(rule: Rule[Any], x: Tensor, *options: object) -> Tensor:
     """`x` under the spec that `rule` gives. Both handles share one value, and so one `.grad`."""
     meta = check(rule, (x,), *options)
-    return x if meta is x._meta else handle(meta, x._value)
+    return x if meta is x._meta else renamed(meta, x)
 
 
 def unchecked(dim: int | str) -> UncheckedDim:
@@ -114,7 +115,7 @@ def checked(
 
 
 def _within(x: Tensor, options: tuple[object, ...], bindings: Bindings) -> Tensor:
-    return handle(meta_of(rules.checked(x._meta.spec, *options, bindings)), x._value)
+    return renamed(meta_of(rules.checked(x._meta.spec, *options, bindings)), x)
 
 
 @public

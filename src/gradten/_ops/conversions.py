@@ -1,4 +1,4 @@
-"""Changing a tensor's dtype or device, reading its values, and writing them."""
+"""Changing a tensor's dtype or device, and reading its values."""
 
 from __future__ import annotations
 
@@ -6,23 +6,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from gradten._autograd import leaf
+from gradten._ops.aliases import ancestry, is_small_part
 from gradten._ops.arguments import foreign
-from gradten._ops.dispatch import (
-    Derivative,
-    Plan,
-    apply,
-    check,
-    operation,
-    overwrite,
-    reveal,
-)
+from gradten._ops.dispatch import Derivative, Plan, apply, check, kept, operation, reveal
 from gradten._public import public
 from gradten._rules import conversions as rules
-from gradten._rules.table import Rule
 from gradten._spec.kinds import CPU, CUDA
-from gradten._storage import Meta, is_tensor, pin_device
+from gradten._storage import Meta, is_tensor, pin_device, role_of
 from gradten.backend.protocol import Array, Kernel
-from gradten.errors import GradientError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -84,7 +75,7 @@ def to(
         return x
     result: Tensor = apply(_TO, (x,), options)
     value = result._value
-    value.__class__ = type(x._value)  # A buffer stays one.
+    value.__class__ = role_of(x._value)
     if x._value.is_parameter and result.requires_grad:
         value.is_parameter = True
         if x._value.node is not None:
@@ -98,9 +89,12 @@ def to(
 def numpy(x: Tensor, /) -> NDArray[Any]:
     """A read-only array that keeps today's values, whatever is written to `x` later."""
     check(rules.numpy, (x,))
-    array = read(x, "numpy").view()
+    array = read(x, "numpy")
+    if isinstance(x._meta.device, CPU):
+        root, steps = ancestry(x)
+        array = array.copy() if steps and is_small_part(x._meta, root._meta) else kept(x)
+    array = array.view()
     array.flags.writeable = False
-    x._value.shared = True
     return array
 
 
@@ -125,48 +119,9 @@ def tolist(x: Tensor, /) -> Any:
     return read(x, "tolist").tolist()
 
 
-@public
-def assign(target: Tensor, /, value: Tensor) -> None:
-    """Overwrite the values in place, outside the graph, as an optimiser does.
-
-    >>> w = gt.ones(2, requires_grad=True)
-    >>> w.assign(w - 0.25)
-    >>> w.tolist()
-    [0.75, 0.75]
-    """
-    check(rules.assign, (target, value))
-    _write(target, value)
-
-
-def _write(target: Tensor, source: Tensor) -> None:
-    value, meta = target._value, target._meta
-    if value.node is not None and value.leaf is None:
-        raise GradientError(
-            f"the target is a result of {value.node.operation}, and would lose its gradient",
-            remedy="assign to the tensor that was created with requires_grad=True",
-        ).during("assign", rules.assign.operands(meta.spec, source._meta.spec))
-    overwrite(target, _ASSIGN, (source,))
-
-
-@operation(Rule("assign", lambda value: value))
-def _ASSIGN(result: Meta, value: Meta) -> Plan:
-    if value.sparse:
-        return Plan(lambda data, out: data)
-    copy, write = copier(value, value), value.backend.write
-
-    def kernel(data: Array, out: Array) -> Array:
-        if out is None:
-            return copy(data)
-        write(out, data)
-        return out
-
-    return Plan(kernel)
-
-
 class Methods:
     __slots__ = ()
 
-    assign = assign
     item = item
     numpy = numpy
     to = to

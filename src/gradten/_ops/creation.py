@@ -286,7 +286,7 @@ def from_numpy(
     """A tensor with the values and dtype of a NumPy array.
 
     With `copy=False` it reads the array's own memory, and never writes there. Then a change to
-    the array changes the tensor, and a backward pass cannot notice that.
+    the array changes the tensor and its views, but no snapshot or gradient.
 
     >>> gt.from_numpy(np.zeros((2, 3)), names=("batch", "feature")).dtype
     gradten.float64
@@ -302,4 +302,7 @@ def from_numpy(
         raise error.during("from_numpy") from None
     shares = not copy and array.dtype.isnative and array.flags.aligned
     op = _SHARING_NUMPY if shares else _FROM_NUMPY
-    return apply(op, (source,), (frozen(names), pin_device(device), requires_grad))
+    result = apply(op, (source,), (frozen(names), pin_device(device), requires_grad))
+    if shares and isinstance(result._meta.device, CPU):
+        result._value.lend()
+    return result

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from gradten._autograd import OWN_RESULT, Edge, JointNode, Node, Pick, Watch, leaf, recording
@@ -42,17 +43,23 @@ __all__ = [
     "Operand",
     "Plan",
     "Shares",
+    "announce_write",
     "apply",
     "apply_several",
     "check",
     "clear_plans",
+    "copied",
+    "explain",
     "handle",
     "has_data",
+    "kept",
     "operation",
     "out_of_memory",
     "overwrite",
+    "plan_of",
     "require_tensor",
     "reveal",
+    "stop_borrowing",
     "wrap",
 ]
 
@@ -67,7 +74,9 @@ def apply(
 ) -> TensorT:
     """Run `op`. The `options` are hashable, and follow the operands in its rule's parameters."""
     if out is not None:
-        _apply_into(op, operands, options, out)
+        from gradten._ops.writing import apply_into  # That module builds on this one.
+
+        apply_into(op, operands, options, out)
         return out
     if anywhere:
         return apply_several(op, operands, options)[0]  # type: ignore[return-value]
@@ -90,13 +99,13 @@ def apply(
             plan = op.plan(*[x._meta for x in operands], *options)
             data = plan.kernel(*[x._value.data for x in operands])
     except Exception as error:
-        _explain(error, op.rule, operands, options)
+        explain(error, op.rule, operands, options)
     result: Any = _new(Handle._concrete)
     result._meta = plan.meta
     result._value = value = Value()
     value.data = data
     if plan.view:
-        value.shared = operands[0]._value.shared = True
+        _borrow(result, operands[0]._value)
     if plan.records:
         _record(plan, operands, result)
     return result  # type: ignore[no-any-return]  # `cast` would cost a call.
@@ -107,15 +116,15 @@ def apply_several(
 ) -> list[Tensor]:
     """`apply`, for a rule and a kernel that give tuples. Only the first result has a gradient."""
     try:
-        plan = _plan(op, operands, options)
+        plan = plan_of(op, operands, options)
         data = tuple([x._value.data for x in operands])
         call = Call(plan, operands, options, data) if anywhere else None
         data = execute(call) if call else plan.kernel(*data)
     except Exception as error:
-        _explain(error, op.rule, operands, options)
+        explain(error, op.rule, operands, options)
     results = list(map(wrap, plan.metas, data if len(plan.metas) > 1 else (data,)))
     if plan.view:
-        results[0]._value.shared = operands[0]._value.shared = True
+        _borrow(results[0], operands[0]._value)
     if plan.records:
         _record(plan, operands, results[0], results[:0:-1])
     if call:
@@ -124,104 +133,114 @@ def apply_several(
     return results
 
 
-def _plan(op: Op, operands: tuple[Operand, ...], options: tuple[object, ...]) -> Plan:
+def plan_of(op: Op, operands: tuple[Operand, ...], options: tuple[object, ...]) -> Plan:
     plan: Plan = (op.plan if computing() else op.sketch)(*[x._meta for x in operands], *options)
     return plan
 
 
-def overwrite(
-    target: Tensor, op: Op, operands: tuple[Operand, ...], options: tuple[object, ...] = ()
-) -> None:
-    """Give `target` the result of `op` as its values, outside the graph.
+def _borrow(result: Tensor, source: Value) -> None:
+    """Let `result` keep its values in the memory of `source`, whatever is written to either."""
+    value, pin = result._value, source.pin or source.claim()
+    if pin.lent:
+        value.data = copied(result)._value.data
+    else:
+        value.pin = value.watch = pin
+        value.shared = value.borrowed = True
 
+
+def stop_borrowing(value: Value) -> None:
+    """Give a value claims of its own, as a leaf needs. Its memory then stays as it is for good."""
+    value.share()
+    value.watch = value.pin = None
+    value.borrowed = False
+
+
+@operation(Rule("copy", lambda x: replace(x, gradient=False)))
+def _COPY(result: Meta, x: Meta) -> Plan:
+    astype = x.backend.sparse.astype if x.sparse else x.backend.astype
+    return Plan(partial(astype, dtype=x.array_type.dtype))
+
+
+def copied(x: Tensor) -> Tensor:
+    """The values of `x` in new memory, outside the graph."""
+    return apply(_COPY, (x,))
+
+
+def kept(x: Tensor) -> Array:
+    """The data of `x`, in memory that no library will write to. Mostly that costs no copy."""
+    value = x._value
+    data, pin = value.data, value.pin
+    if pin is not None and pin.lent:
+        return copied(x)._value.data
+    value.share()
+    return data
+
+
+def overwrite(
+    target: Tensor,
+    op: Op,
+    operands: tuple[Operand, ...],
+    options: tuple[object, ...] = (),
+    writer: str | None = None,
+    keep_saved: bool = False,
+) -> None:
+    """Give `target` the result of `op` as its values, outside the graph. Every write ends here.
+
+    The target is neither a view nor detached: `writing` finds the tensor that such a write is for.
     The kernel takes `out`, which is the target's memory, or `None` if that must stay as it is.
+    With `keep_saved`, a backward pass that has saved the old values of a leaf can still run.
     """
     value = target._value
     try:
-        if len(operands) == 1 and not (anywhere or options or type(value.data) is NoData):
-            # Spelled out for `assign`, as in `apply`.
-            (x,) = operands
-            plan = op.plan(x._meta)
-            out = value.data if value.is_writable() else None
-            value.data, value.shared = plan.kernel(x._value.data, out=out), False
+        if anywhere or type(value.data) is NoData:
+            plan = plan_of(op, operands, options)
+            written = _intercepted(target, plan, operands, options, keep_saved)
         else:
-            plan = _plan(op, operands, options)
-            _run_into(target, plan, operands, options, value.is_writable())
+            out = value.data if value.is_writable(keep_saved) else None
+            if len(operands) == 1:  # Spelled out for `assign`, as in `apply`.
+                plan = op.plan(operands[0]._meta, *options)
+                written = plan.kernel(operands[0]._value.data, out=out)
+            else:
+                plan = op.plan(*[x._meta for x in operands], *options)
+                written = plan.kernel(*[x._value.data for x in operands], out=out)
     except Exception as error:
-        _explain(error, op.rule, operands, options)
-    value.overwritten_by(plan.operation)
-    if value.leaf is not None:
+        explain(error, op.rule, operands, options)
+    if keep_saved and value.watch is not value.pin:
+        value.watch = None
+    # A dry run leaves a real tensor its data.
+    if type(written) is not NoData:
+        value.data, value.shared = written, False
+    value.overwritten_by(writer or plan.operation)
+    if value.leaf is not None and value.node is not None:
         value.node = value.leaf
         value.leaf.edges = []
 
 
-def _run_into(
+def _intercepted(
     target: Tensor,
     plan: Plan,
     operands: tuple[Operand, ...],
     options: tuple[object, ...],
-    in_place: bool,
-) -> Call | None:
+    keep_saved: bool,
+) -> Array:
     value = target._value
-    data = [x._value.data for x in operands]
-    out = value.data if in_place else None
-    if not anywhere and type(value.data) is not NoData:
-        value.data, value.shared = plan.kernel(*data, out=out), False
-        return None
     if computing() and not has_data(target):
         raise no_data().during(plan.operation, [("target", target._describe())])
-    changing(value, "node", "watch")
+    out = value.data if value.is_writable(keep_saved) else None
+    announce_write(value)
+    data = tuple([x._value.data for x in operands])
+    return execute(Call(plan, operands, options, data, target, out))
+
+
+def announce_write(value: Value) -> None:
+    """Tell a dry run of all that a write changes about `value`, apart from its data."""
+    changing(value, "node", "retained", "watch", "pin", "borrowed", "version")
     if value.watch is not None:
         changing(value.watch, "writer")
     if value.leaf is not None:
         changing(value.leaf, "edges")
-    call = Call(plan, operands, options, tuple(data), target, out)
-    written = execute(call)
-    # A dry run leaves a real tensor its data.
-    if type(written) is not NoData:
-        value.data, value.shared = written, False
-    return call
-
-
-def _apply_into(
-    op: Op, operands: tuple[Operand, ...], options: tuple[object, ...], out: Tensor
-) -> None:
-    try:
-        require_tensor(out, "out")
-        plan = _plan(op, operands, options)
-        _check_out(op.rule, plan.meta, out._meta)
-        target = out._value
-        # If the operation's own backward needs the input that it replaces, the old memory stays.
-        in_place = target.is_writable() and not (
-            recording.get()
-            and any(
-                index >= 0 and operands[index]._value is target
-                for x, derivative in zip(
-                    operands, plan.derivatives or [plan.joint] * len(operands), strict=False
-                )
-                if derivative and x._value.node
-                for index in derivative.needs
-            )
-        )
-        before = wrap(out._meta, target.data)
-        call = _run_into(out, plan, operands, options, in_place)
-    except Exception as error:
-        _explain(error, op.rule, operands, options)
-    before._value.node = target.node
-    result = wrap(plan.meta, target.data)
-    if plan.records:
-        _record(plan, tuple(before if x._value is target else x for x in operands), result)
-    target.overwritten_by(f"{plan.operation}(out=...)")
-    target.watch = result._value.watch
-    target.node = result._value.node or target.leaf
-    if call:
-        for each in interceptors():
-            each.finished(call, out)
-
-
-@lru_cache(PLANS_PER_OPERATION)
-def _check_out(rule: Rule[Spec], result: Meta, out: Meta) -> None:
-    rule.into(result.spec, out.spec)
+    if value.twin is not None:
+        changing(value.twin, "shared", "watch", "pin", "version")
 
 
 def _record(
@@ -230,6 +249,8 @@ def _record(
     """Give a result that has a gradient its place in the graph. `further` ones come last first."""
     value = result._value
     if not plan.derivatives and not plan.joint:
+        if value.borrowed:
+            stop_borrowing(value)
         value.node = value.leaf = leaf()
         return
     if not recording.get():
@@ -262,13 +283,16 @@ def _save(operand: Operand, watches: list[Watch]) -> Operand:
     if isinstance(operand, Host):
         return operand
     value = operand._value
-    if value.watch is None:
-        value.watch = Watch()
-    watches.append(value.watch)
+    data, watch = value.data, value.watch
+    if watch is None:
+        watch = value.watch = Watch()
+    elif watch.lent:
+        data, watch = copied(operand)._value.data, Watch()
+    watches.append(watch)
     saved = _new(Handle._concrete)
     saved._meta = operand._meta.plain
     saved._value = copy = Value()
-    copy.data, copy.node = value.data, value.node
+    copy.data, copy.node, copy.pin = data, value.node, watch
     return saved
 
 
@@ -310,7 +334,7 @@ def check(rule: Rule[Any], operands: Sequence[Tensor | None], *options: object) 
     try:
         return _checked(rule, *[None if x is None else x._meta for x in operands], *options)
     except (AttributeError, TypeError, DeviceError) as error:
-        _explain(error, rule, operands, options)
+        explain(error, rule, operands, options)
 
 
 @lru_cache(4 * PLANS_PER_OPERATION, typed=True)
@@ -327,7 +351,7 @@ def require_tensor(value: object, name: str) -> None:
         )
 
 
-def _explain(
+def explain(
     error: Exception, rule: Rule[Any], operands: Sequence[object], options: tuple[object, ...]
 ) -> NoReturn:
     """Raise what went wrong as a `TensorError`. It is worked out only now, off the hot path."""
@@ -373,4 +397,3 @@ def clear_plans() -> None:
         op.plan.cache_clear()
         op.sketch.cache_clear()
     _checked.cache_clear()
-    _check_out.cache_clear()

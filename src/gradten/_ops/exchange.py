@@ -1,6 +1,8 @@
-"""Tensors to and from other libraries, on the same memory where that is safe.
+"""Tensors to and from other libraries, on the same memory where the user asks for that.
 
-Memory that another library has is `shared`, so gradten never writes to it.
+Memory that another library has is lent. That library may write to it, so it belongs to one tensor
+and its views alone: a snapshot, a gradient or a backward pass takes a copy. gradten does not write
+to it.
 """
 
 from __future__ import annotations
@@ -13,10 +15,12 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
+from gradten._autograd import Loan
 from gradten._interception import bypassing
+from gradten._ops.aliases import ancestry, is_twin
 from gradten._ops.arguments import frozen
 from gradten._ops.conversions import numpy
-from gradten._ops.dispatch import Op, Plan, apply, check, reveal, wrap
+from gradten._ops.dispatch import Op, Plan, apply, check, copied, handle, reveal, wrap
 from gradten._public import public
 from gradten._rules import exchange as rules
 from gradten._rules.operands import SPARSE_DTYPES, require_dtype
@@ -92,11 +96,27 @@ def _dlpack(
         raise BufferError("a tensor on the CPU has no stream")
     versioned = max_version is not None and max_version[0] >= 1
     if _shares(copy, _obstacle(array, on_host, versioned)):
-        x._value.shared = True
-        array = numpy(x) if on_host and versioned else array
+        array = _lend(x)
+        if on_host and versioned:
+            array = array.view()
+            array.flags.writeable = False
     else:
         array = np.array(array, order="C") if on_host else backend.astype(array, array.dtype.name)
     return backend.to_dlpack(array, stream, max_version)
+
+
+def _lend(x: Tensor) -> Array:
+    """The data of `x`, in memory that no tensor has but `x`, its root and the root's views."""
+    bypassing("lends memory to another library")
+    root = ancestry(x)[0]
+    value = root._value
+    if value.origin is not None and is_twin(value):
+        value = value.origin.value() or value
+    if not isinstance(value.pin, Loan):
+        if not value.is_writable(keep_saved=True):
+            value.data = copied(handle(root._meta, value))._value.data
+        value.lend()
+    return x._value.data
 
 
 def _obstacle(array: Array, on_host: bool, versioned: bool) -> str | None:
@@ -183,8 +203,19 @@ def _borrowed(source: SupportsDLPack, copy: bool | None) -> Tensor:
         raise dlpack.no_such_dtype(array.dtype.name)
     odd = isinstance(array, np.ndarray) and not (array.flags.aligned and array.dtype.isnative)
     if not _shares(copy, "the memory is misaligned or byte-swapped" if odd else None):
-        array = backend.astype(array, array.dtype.name)
-    return _dense(array, device)
+        return _dense(backend.astype(array, array.dtype.name), device)
+    result = _dense(array, device)
+    result._value.lend()
+    return result
+
+
+def _adopted(op: Op, source: Tensor, names: object, requires_grad: bool) -> Tensor:
+    """The new tensor `source`, with names and a gradient."""
+    value = source._value
+    result = apply(op, (wrap(source._meta, value.data),), (frozen(names), requires_grad))
+    if isinstance(value.pin, Loan):
+        result._value.lend()
+    return result
 
 
 @public
@@ -197,8 +228,9 @@ def from_dlpack(
 ) -> NewTensor:
     """A tensor on the memory of an array of NumPy, JAX, CuPy or any library with DLPack.
 
-    gradten never writes there. If the other library does, the tensor changes, and a backward pass
-    cannot notice that: `copy=True` prevents it. `copy=False` raises where a copy would be needed.
+    gradten never writes there. If the other library does, the tensor and its views change, but
+    no snapshot or gradient does. `copy=True` takes a copy, and `copy=False` raises where one would
+    be needed.
 
     >>> gt.from_dlpack(np.zeros((2, 3), np.float32), names=("batch", None)).names
     ('batch', None)
@@ -214,7 +246,7 @@ def from_dlpack(
         operand = _of_torch(source, copy) if _is_of_torch(source) else _borrowed(source, copy)
         if operand._meta.sparse:
             raise LayoutError("DLPack has no sparse tensors", remedy="use gt.from_torch")
-        return apply(_FROM_DLPACK, (operand,), (frozen(names), requires_grad))
+        return _adopted(_FROM_DLPACK, operand, names, requires_grad)
     except TensorError as error:
         raise error.during("from_dlpack") from None
 
@@ -264,11 +296,12 @@ def from_torch(
     *,
     names: Sequence[str | None] | None = None,
     requires_grad: bool = False,
-    copy: bool | None = None,
+    copy: bool | None = True,
 ) -> Tensor:
-    """The values of a PyTorch tensor, on its device and outside its graph.
+    """A copy of a PyTorch tensor, on its device and outside its graph.
 
-    A dense one's memory is shared, as by `from_dlpack`. For gradients see `gradten.interop`.
+    With `copy=False` the memory is shared, as by `from_dlpack`, and with `copy=None` wherever that
+    is possible. For gradients see `gradten.interop`.
 
     >>> import torch
     >>> gt.from_torch(torch.ones(2, 3), names=("batch", "feature")).size("feature")
@@ -280,17 +313,17 @@ def from_torch(
                 f"tensor must be a torch.Tensor, got {type(tensor).__name__}",
                 remedy="use gt.from_dlpack or gt.tensor",
             )
-        return apply(_FROM_TORCH, (_of_torch(tensor, copy),), (frozen(names), requires_grad))
+        return _adopted(_FROM_TORCH, _of_torch(tensor, copy), names, requires_grad)
     except TensorError as error:
         raise error.during("from_torch") from None
 
 
 @public
-def to_torch(input: Tensor, *, copy: bool | None = None) -> Any:
-    """The values as a `torch.Tensor` on the same device, without names or a gradient.
+def to_torch(input: Tensor, *, copy: bool | None = True) -> Any:
+    """A copy as a `torch.Tensor` on the same device, without names or a gradient.
 
-    It shares the memory of a dense tensor where it can, and keeps today's values whatever gradten
-    writes later. To write to it in place, pass `copy=True`.
+    With `copy=False` the memory is shared, and with `copy=None` wherever that is possible. A write
+    by PyTorch then changes `input`, while a write by gradten moves `input` to new memory.
 
     >>> import torch
     >>> gt.to_torch(gt.ones(2, dtype=gt.bfloat16))

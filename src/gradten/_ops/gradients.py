@@ -7,13 +7,17 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from gradten._autograd import Node, Recording, backpropagate, recording
+from gradten._autograd import Edge, Node, Recording, backpropagate, recording
 from gradten._interception import anywhere, changing, looking
+from gradten._ops.aliases import DETACH, snapshot
 from gradten._ops.arithmetic import ADD
-from gradten._ops.dispatch import Op, Plan, apply, check, handle, require_tensor, wrap
+from gradten._ops.dispatch import Op, Plan, apply, check, handle, kept, require_tensor, wrap
+from gradten._ops.places import locate
 from gradten._ops.second_order import in_graph, recorded_pass
+from gradten._ops.writing import update
 from gradten._public import public
 from gradten._rules import gradients as rules
 from gradten._rules.table import Rule
@@ -46,9 +50,6 @@ def _lower_alias(result: Meta, x: Meta) -> Plan:
     return Plan(lambda data: data, view=True)
 
 
-_DETACH = Op(rules.detach, _lower_alias)
-
-
 def _new_leaf(input: Spec) -> Spec:
     rules.parameter.function(input)
     return replace(input, gradient=True)
@@ -58,9 +59,17 @@ _PARAMETER = Op(Rule("parameter", _new_leaf), _lower_alias)
 _VJP_INPUT = Op(Rule("vjp", _new_leaf), _lower_alias)
 
 
+@public
 def detach(x: Tensor, /) -> Constant:
-    """The same values, without a gradient."""
-    return apply(_DETACH, (x,))
+    """The present values, without a gradient. A write to the result lands in `x`.
+
+    >>> x = gt.ones(2)
+    >>> before = x.detach()
+    >>> x += 1
+    >>> before.tolist(), before.mul_(3).tolist(), x.tolist()
+    ([1.0, 1.0], [6.0, 6.0], [6.0, 6.0])
+    """
+    return snapshot(x)
 
 
 @public
@@ -78,7 +87,8 @@ def parameter(input: Tensor) -> Tensor:
 def no_grad() -> Recording:
     """Stop recording in this thread, as a `with` block or a decorator.
 
-    Results keep their gradient kind, so that their types stay true, but they are constants.
+    Results are constants, and their `requires_grad` is false. Their types keep the gradient kind,
+    which says what the same code gives outside the block.
 
     >>> with gt.no_grad():
     ...     y = gt.ones(2, requires_grad=True) * 2
@@ -119,8 +129,8 @@ def _gradient_meta(owner: Meta, sparse: bool, gradient: bool = False) -> Meta:
 
 def _own(gradient: Tensor) -> Tensor:
     """A gradient that may share memory with others, as a value of its own."""
-    result = wrap(gradient._meta.plain, gradient._value.data)
-    result._value.shared = gradient._value.shared = True
+    result = wrap(gradient._meta.plain, kept(gradient))
+    result._value.shared = True
     return result
 
 
@@ -145,7 +155,7 @@ def _seed(output: Tensor, gradient: Tensor | None, create: bool) -> Tensor:
     return in_graph(gradient) if create and gradient._value.node else _own(gradient)
 
 
-def _retains(retain_graph: bool | None, create_graph: bool) -> bool:
+def retains(retain_graph: bool | None, create_graph: bool) -> bool:
     as_flag("create_graph", create_graph)
     return create_graph if retain_graph is None else bool(as_flag("retain_graph", retain_graph))
 
@@ -157,8 +167,27 @@ def _total(old: Tensor | None, new: Tensor, create: bool) -> Tensor:
             return in_graph(new if old is None else add_gradients(old, new))
     if old is None:
         return _own(new)
+    if _adds_in_place(old, new):
+        return new
     total: Tensor = add_gradients(_own(old) if old._meta.requires_grad else old, new)
     return total
+
+
+def _adds_in_place(old: Tensor | None, new: Tensor) -> bool:
+    """Whether `new` is added to the `.grad` itself, so that whoever holds that sees the sum."""
+    return not (old is None or old._meta.requires_grad or old._meta.sparse > new._meta.sparse)
+
+
+def _accumulate(node: Node, gradient: Tensor, create: bool) -> None:
+    old = node.grad
+    if not create and _adds_in_place(old, gradient):
+        addend = gradient if old._meta.sparse else gradient.to_dense()
+        with Recording(False):
+            update(locate(old, "backward"), add_gradients, addend)
+        return
+    if anywhere:
+        changing(node, "grad")
+    node.grad = gradient
 
 
 def filled(like: Tensor, value: float) -> Tensor:
@@ -192,7 +221,7 @@ def backward(
     """
     check(rules.backward, (output, gradient))
     try:
-        retain = _retains(retain_graph, create_graph)
+        retain = retains(retain_graph, create_graph)
         run = recorded_pass if create_graph else backpropagate
         found = run(
             _root(output), _seed(output, gradient, create_graph), None, add_gradients, retain
@@ -203,23 +232,21 @@ def backward(
             totals = {node: _total(node.grad, g, create_graph) for node, g in found.items()}
             # Only now, so that a pass which fails changes no gradient.
             for node, total in totals.items():
-                if anywhere:
-                    changing(node, "grad")
-                node.grad = total
+                _accumulate(node, total, create_graph)
     except TensorError as error:
         error.during("backward", [("tensor", output._describe())])
         raise
 
 
 def get_grad(x: Tensor) -> Tensor | None:
-    holder = x._value.leaf
+    holder = x._value.leaf or x._value.retained
     if anywhere and holder is not None:
         looking(holder)
     return None if holder is None or holder.grad is None else _named_like(x, holder.grad)
 
 
 def set_grad(x: Tensor, gradient: Tensor | None) -> None:
-    holder = x._value.leaf
+    holder = x._value.leaf or x._value.retained
     if gradient is not None:
         check(rules.set_grad, (x, gradient))
         if holder is None:
@@ -229,16 +256,35 @@ def set_grad(x: Tensor, gradient: Tensor | None) -> None:
     if holder is not None:
         if anywhere:
             changing(holder, "grad")
-        holder.grad = None if gradient is None else _own(gradient)
+        holder.grad = None if gradient is None else _as_gradient(gradient)
 
 
-def _labelled(inputs: object) -> dict[str, Tensor]:
+def clear_grad(x: Tensor, set_to_none: bool) -> None:
+    """Drop `.grad`, or else write zeros to the tensor that it is."""
+    gradient = None if set_to_none else get_grad(x)
+    if gradient is None:
+        set_grad(x, None)
+    elif gradient._meta.requires_grad:
+        set_grad(x, gradient.detach().clone().zero_())
+    else:
+        gradient.zero_()
+
+
+def _as_gradient(x: Tensor) -> Tensor:
+    """`x` as a `.grad`, which stays the same tensor, so that a write to either shows in both."""
+    value = x._value
+    if value.node is not None or value.origin is not None or (value.pin and value.pin.lent):
+        return _own(x)
+    return handle(x._meta.plain, value)
+
+
+def labelled_inputs(inputs: object, name: str = "inputs") -> dict[str, Tensor]:
     """One tensor, or those in a sequence or mapping, by how an error would call them."""
-    labelled: dict[str, Any] = {"inputs": inputs}
+    labelled: dict[str, Any] = {name: inputs}
     if isinstance(inputs, Mapping):
-        labelled = {f"inputs[{key!r}]": x for key, x in inputs.items()}
+        labelled = {f"{name}[{key!r}]": x for key, x in inputs.items()}
     elif isinstance(inputs, Iterable) and not hasattr(inputs, "ndim"):
-        labelled = {f"inputs[{index}]": x for index, x in enumerate(inputs)}
+        labelled = {f"{name}[{index}]": x for index, x in enumerate(inputs)}
     for label, x in labelled.items():
         require_tensor(x, label)
     return labelled
@@ -260,11 +306,30 @@ def _gradients(
     create: bool = False,
 ) -> list[Tensor]:
     """An input that `output` does not depend on gets `zeros`, or else is refused."""
+    found = gradients_of([(output, seed)], inputs, retain, create, zeros)
+    return [
+        zero_gradient(x, create) if gradient is None else gradient
+        for x, gradient in zip(inputs.values(), found, strict=True)
+    ]
+
+
+def zero_gradient(x: Tensor, create: bool) -> Tensor:
+    return _named_like(x, (in_graph if create else _own)(filled(x, 0)))
+
+
+def gradients_of(
+    outputs: Sequence[tuple[Tensor, Tensor | None]],
+    inputs: Mapping[str, Tensor],
+    retain: bool,
+    create: bool,
+    allow_unused: bool,
+) -> list[Tensor | None]:
+    """The gradients from one pass that starts at each output with its seed. `None` if unused."""
     nodes = {label: x._value.leaf or x._value.node for label, x in inputs.items()}
 
     def require_reached(reached: Collection[Node]) -> None:
         for label, node in nodes.items():
-            if node not in reached and not zeros:
+            if node not in reached and not allow_unused:
                 raise GradientError(
                     f"outputs does not depend on {label}",
                     remedy="leave it out, or pass materialize_grads=True to get zeros",
@@ -272,11 +337,15 @@ def _gradients(
 
     targets = {node for node in nodes.values() if node}
     run, own = (recorded_pass, in_graph) if create else (backpropagate, _own)
-    found = run(
-        _root(output), _seed(output, seed, create), targets, add_gradients, retain, require_reached
-    )
+    roots = [_root(output) for output, _ in outputs]
+    seeds: Any = [_seed(output, seed, create) for output, seed in outputs]
+    if len(roots) == 1:
+        (start,), (seeds,) = roots, seeds
+    else:
+        start = Node("grad", [Edge(root, itemgetter(i), ()) for i, root in enumerate(roots)], [])
+    found = run(start, seeds, targets, add_gradients, retain, require_reached)
     return [
-        _named_like(x, own(found[node] if node in found else filled(x, 0)))
+        _named_like(x, own(found[node])) if node in found else None
         for x, node in zip(inputs.values(), nodes.values(), strict=True)
     ]
 
@@ -367,11 +436,11 @@ def grad(
     seed = getattr(grad_outputs, "_meta", None)
     check(rules.grad, (outputs,), None, seed)
     try:
-        retain = _retains(retain_graph, create_graph)
+        retain = retains(retain_graph, create_graph)
         as_flag("materialize_grads", materialize_grads)
         if grad_outputs is not None:
             require_tensor(grad_outputs, "grad_outputs")
-        labelled = _labelled(inputs)
+        labelled = labelled_inputs(inputs)
         if not all(x._meta.requires_grad for x in labelled.values()):
             specs = _arranged(inputs, [x._meta.spec for x in labelled.values()])
             described = Entries(tuple(specs.items())) if isinstance(specs, dict) else specs
@@ -410,7 +479,7 @@ def vjp(
     try:
         if not callable(func):
             raise ArgumentError(f"func must be a function, got {type(func).__name__}")
-        leaves = {key: apply(_VJP_INPUT, (x,)) for key, x in _labelled(inputs).items()}
+        leaves = {key: apply(_VJP_INPUT, (x,)) for key, x in labelled_inputs(inputs).items()}
         with Recording(True):
             output = func(*leaves.values())
         require_tensor(output, "the result of func")
@@ -427,7 +496,7 @@ def vjp(
     except TensorError as error:
         error.during("vjp", [("result", output._describe())])
         raise
-    return detach(output), _arranged(inputs, gradients)
+    return apply(DETACH, (output,)), _arranged(inputs, gradients)
 
 
 class Methods:

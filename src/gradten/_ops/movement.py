@@ -1,10 +1,11 @@
-"""Operations that rearrange dims. They share memory until one side is written to."""
+"""Operations that rearrange dims. Their results are views."""
 
 from __future__ import annotations
 
 from functools import partial
 from typing import TYPE_CHECKING
 
+from gradten._ops.aliases import view
 from gradten._ops.arguments import frozen, pairs
 from gradten._ops.dispatch import Derivative, Op, Plan, apply, check, handle, operation
 from gradten._public import public
@@ -21,12 +22,14 @@ if TYPE_CHECKING:
 __all__ = ["flatten", "reshape", "transpose"]
 
 
-def _lower_reshape(result: Meta, x: Meta, *_: object) -> Plan:
-    reshape, shape = x.backend.reshape, result.shape
+def reshaping(result: Meta, x: Meta, *_: object) -> Plan:
+    """The plan of any operation that keeps the elements and their order."""
+    backend, reshape, shape = x.backend, x.backend.reshape, result.shape
     return Plan(
         lambda array: reshape(array, shape),
         Derivative(lambda gradient: view_as(gradient, x.shape)),
         view=True,
+        write_back=lambda whole, copy: backend.write(whole, reshape(copy, x.shape)),
     )
 
 
@@ -34,14 +37,14 @@ def _sized(x: Spec, shape: tuple[int, ...]) -> Spec:
     return x.shaped(unnamed_axes(shape))
 
 
-_RESHAPE = Op(rules.reshape, _lower_reshape)
-_FLATTEN = Op(rules.flatten, _lower_reshape)
-_VIEW_AS = Op(Rule("reshape", _sized), _lower_reshape)
+_RESHAPE = Op(rules.reshape, reshaping)
+_FLATTEN = Op(rules.flatten, reshaping)
+VIEW_AS = Op(Rule("reshape", _sized), reshaping)
 
 
 def view_as(x: Tensor, shape: tuple[int, ...]) -> Tensor:
     """A reshape without names or checks."""
-    return apply(_VIEW_AS, (x,), (shape,))
+    return apply(VIEW_AS, (x,), (shape,))
 
 
 @operation(Rule("expand", _sized))
@@ -79,7 +82,7 @@ def reshape(input: Tensor, /, *shape: SizesLike, **named: int) -> Tensor:
     (2, 3, 2)
     """
     sizes = (frozen(shape[0]),) if len(shape) == 1 else frozen(shape)
-    return apply(_RESHAPE, (input,), (sizes, pairs(named) if named else ()))
+    return view(_RESHAPE, (input,), (sizes, pairs(named) if named else ()))
 
 
 @public
@@ -90,8 +93,8 @@ def flatten(input: Tensor, start_dim: DimLike = 0, end_dim: DimLike = -1) -> Ten
     ('batch', None)
     """
     if type(start_dim) is int is type(end_dim):  # Spares two calls.
-        return apply(_FLATTEN, (input,), (start_dim, end_dim))
-    return apply(_FLATTEN, (input,), (frozen(start_dim), frozen(end_dim)))
+        return view(_FLATTEN, (input,), (start_dim, end_dim))
+    return view(_FLATTEN, (input,), (frozen(start_dim), frozen(end_dim)))
 
 
 def _lower_transpose(result: Meta, x: Meta, dim0: object = -2, dim1: object = -1) -> Plan:
@@ -116,7 +119,7 @@ def transpose(input: Tensor, dim0: DimLike, dim1: DimLike) -> Tensor:
     >>> gt.transpose(gt.zeros(batch=2, seq=3), "batch", "seq").names
     ('seq', 'batch')
     """
-    return apply(_TRANSPOSE, (input,), (frozen(dim0), frozen(dim1)))
+    return view(_TRANSPOSE, (input,), (frozen(dim0), frozen(dim1)))
 
 
 class Methods:

@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 from gradten._autograd import leaf
 from gradten._ops.dispatch import handle, reveal
 from gradten._spec.spec import Spec
-from gradten._storage import Meta, Value, meta_of
+from gradten._storage import Meta, Value, meta_of, role_of
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -28,8 +28,8 @@ class _Stored:
     def __reduce__(self) -> _Reduced:
         meta, value = self.meta, self.value
         arrays = meta.backend.sparse.entries(value.data) if meta.sparse else (value.data,)
-        frozen = value.is_parameter and value.leaf is None
-        role = type(value), value.is_parameter, meta.requires_grad and not frozen
+        is_parameter = value.is_parameter or (value.leaf is not None and value.node is None)
+        role = role_of(value), is_parameter, value.node is not None
         return _value, (meta.spec, *role, *map(meta.backend.to_host, arrays))
 
 

@@ -96,6 +96,8 @@ class Plan:
 
     `flops` counts the multiplications and additions of a matrix product or the like. A
     `collective` kernel talks to other processes, so it must run even if its result is unused.
+    A view whose kernel may have to copy has `write_back(operand, result, *other_operands)`, which
+    writes the elements of the result to where they came from.
     """
 
     __slots__ = (
@@ -106,13 +108,16 @@ class Plan:
         "kernel",
         "meta",
         "metas",
+        "op",
         "operation",
         "pointwise",
         "records",
         "view",
+        "write_back",
     )
     meta: Meta
     metas: tuple[Meta, ...]
+    op: Op
     operation: str
     records: bool
 
@@ -123,12 +128,14 @@ class Plan:
         view: bool = False,
         joint: Joint | None = None,
         flops: int = 0,
+        write_back: Callable[..., None] | None = None,
     ) -> None:
         self.kernel = kernel
         self.derivatives = derivatives
         self.view = view
         self.joint = joint
         self.flops = flops
+        self.write_back = write_back
         self.pointwise: Pointwise | None = None
         self.collective = False
 
@@ -160,7 +167,7 @@ class Op:
         if not meta.sparse:
             plan.derivatives = tuple(d and _densifying(d) for d in plan.derivatives)
         plan.meta, plan.metas, plan.operation = meta, metas, self.rule.name
-        plan.records = meta.requires_grad
+        plan.op, plan.records = self, meta.requires_grad
         return plan
 
 

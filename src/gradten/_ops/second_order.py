@@ -20,7 +20,7 @@ from gradten._autograd import (
     recording,
 )
 from gradten._interception import Call, Interceptor, intercepting
-from gradten._ops.dispatch import Operand, Shares, wrap
+from gradten._ops.dispatch import Operand, Shares, kept, wrap
 from gradten._ops.sparse import to_dense
 from gradten._storage import is_tensor
 from gradten.errors import GradientError
@@ -54,9 +54,8 @@ def _same(gradient: Tensor) -> Tensor:
 
 
 def _at(node: Node, x: Tensor) -> Tensor:
-    result = wrap(x._meta.plain.with_gradient, x._value.data)
-    result._value.node = node
-    result._value.shared = x._value.shared = True
+    result = wrap(x._meta.plain.with_gradient, kept(x))
+    result._value.node, result._value.shared = node, True
     return result
 
 

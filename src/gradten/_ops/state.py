@@ -3,33 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 from gradten._autograd import leaf
 from gradten._interception import changing
-from gradten._ops.conversions import copier
-from gradten._ops.dispatch import Op, Plan, apply, check, handle, has_data
+from gradten._ops.aliases import Copy, View, gain_gradient, namesakes, renamed
+from gradten._ops.dispatch import (
+    announce_write,
+    check,
+    copied,
+    handle,
+    has_data,
+    kept,
+    stop_borrowing,
+)
 from gradten._public import public
 from gradten._rules import gradients as gradient_rules
 from gradten._rules.table import Rule
-from gradten._storage import Value
+from gradten._rules.values import as_flag
+from gradten._storage import Value, meta_of, role_of
 from gradten.backend.protocol import Array
-from gradten.errors import ArgumentError
+from gradten.errors import ArgumentError, GradientError, TensorError
 
 if TYPE_CHECKING:
-    from gradten._aliases import Constant, Tensor
+    from gradten._aliases import Constant, Tensor, TensorT
 
 __all__ = ["buffer"]
 
 _WITHOUT_GRADIENT = Rule("buffer", gradient_rules.detach.function)
 
 
-_COPY = Op(Rule("copy", gradient_rules.detach.function), lambda result, x: Plan(copier(x, result)))
-
-
 class _Buffer(Value):
     """The value of a tensor that is marked as a buffer."""
+
+    is_buffer = True
 
 
 class _TransientBuffer(_Buffer):
@@ -52,24 +61,24 @@ def buffer(input: Tensor, *, persistent: bool = True) -> Constant:
     if not isinstance(persistent, bool):
         reason = f"persistent must be True or False, got {persistent!r}"
         raise ArgumentError(reason).during("buffer")
-    return handle(meta, sharing(input._value, _Buffer() if persistent else _TransientBuffer()))
+    return handle(meta, sharing(input, _Buffer() if persistent else _TransientBuffer()))
 
 
-def sharing(source: Value, value: Value) -> Value:
-    value.data = source.data
-    value.shared = source.shared = True
+def sharing(source: Tensor, value: Value) -> Value:
+    """`value`, with the present values of `source`. A write to either moves it to new memory."""
+    value.data, value.shared = kept(source), True
     return value
 
 
 def as_buffer(x: Tensor, like: Tensor) -> Tensor:
     """`x` marked as the buffer `like` is, and still in its graph."""
-    value = sharing(x._value, type(like._value)())
+    value = sharing(x, type(like._value)())
     value.node = x._value.node
     return handle(x._meta, value)
 
 
 def is_buffer(x: Tensor) -> bool:
-    return isinstance(x._value, _Buffer)
+    return x._value.is_buffer
 
 
 def is_marked(x: Tensor) -> bool:
@@ -102,24 +111,98 @@ def note_path(x: Tensor, path: str) -> None:
         x._value.label = path
 
 
-def set_frozen(x: Tensor, frozen: bool) -> None:
-    """Take a trainable tensor out of the graph, with its `.grad`, or put it back."""
+@public
+def requires_grad_(x: TensorT, /, requires_grad: bool = True) -> TensorT:
+    """Start or stop recording gradients for this tensor, and return it. `.grad` stays as it is.
+
+    >>> x = gt.tensor([1.0, 2.0]).requires_grad_()
+    >>> (x * x).sum().backward()
+    >>> x.grad.tolist(), x.requires_grad_(False).requires_grad
+    ([2.0, 4.0], False)
+    """
     value = x._value
-    changing(value, "is_parameter", "node", "leaf")
-    if frozen:
-        # Without its leaf, only the mark says that the tensor is trainable.
-        value.is_parameter = True
-        value.node = value.leaf = None
-    elif value.leaf is None:
-        value.node = value.leaf = leaf()
+    try:
+        as_flag("requires_grad", requires_grad)
+        if value.node is not None and value.leaf is None and not requires_grad:
+            raise GradientError(
+                f"the tensor is a result of {value.node.operation}, and no leaf",
+                remedy="use x.detach() for its values without a gradient",
+            )
+        if requires_grad:
+            gradient_rules.parameter.function(x._meta.spec)
+    except TensorError as error:
+        raise error.during("requires_grad_", x._as_operand()) from None
+    if (value.node is not None) != requires_grad:
+        _set_recording(x, requires_grad)
+    return x
+
+
+def _set_recording(x: Tensor, records: bool) -> None:
+    """Make `x` a leaf of the graph, or a constant."""
+    value = x._value
+    if isinstance(value, Copy):
+        value.stop_comparing()
+        x._value.origin = None
+    root = value.root or value
+    announce_write(root)
+    changing(value, "node", "leaf")
+    if isinstance(value, View):
+        changing(value, "heads")
+        value.heads = True
+    elif value.borrowed and records:
+        stop_borrowing(value)
+    if records:
+        value.leaf = value.leaf or leaf()
+        gain_gradient(x, value)
+    if value.leaf is not None:
+        # A graph that was recorded earlier then leaves `.grad` alone too.
+        changing(value.leaf, "keeps")
+        value.leaf.keeps = records
+    value.node = value.leaf if records else None
+    root.moved()
+
+
+@public
+def detach_(x: TensorT, /) -> TensorT:
+    """Take this tensor out of the graph, and return it."""
+    if x._value.node is not None:
+        _set_recording(x, False)
+    return x
+
+
+@public
+def retain_grad(x: Tensor, /) -> None:
+    """Let `backward()` fill `.grad` of this tensor, although it is the result of an operation.
+
+    >>> y = 2 * gt.ones(2, requires_grad=True)
+    >>> y.retain_grad()
+    >>> (y * y).sum().backward()
+    >>> y.grad.tolist()
+    [4.0, 4.0]
+    """
+    value = x._value
+    if (node := value.node) is None:
+        raise GradientError(
+            "the tensor has no gradient", remedy="compute it from a tensor that has one"
+        ).during("retain_grad", x._as_operand())
+    if value.leaf is None:
+        changing(value, "retained")
+        changing(node, "keeps")
+        value.retained, node.keeps = node, True
+
+
+def is_frozen(x: Tensor) -> bool:
+    """Whether `x` is trainable, but records no gradients at present."""
+    return is_trainable(x) and x._value.node is None
 
 
 def _successor(old: Value, data: Array) -> Value:
     """A value of `data` in the role of `old`, and in none of its graphs."""
-    new = type(old)()
+    new = role_of(old)()
     new.data, new.is_parameter, new.label = data, old.is_parameter, old.label
     if old.leaf is not None:
-        new.node = new.leaf = leaf()
+        new.leaf = leaf()
+        new.node = None if old.node is None else new.leaf
     return new
 
 
@@ -132,13 +215,15 @@ def convert_in_place(changes: Iterable[tuple[Tensor, dict[str, Any]]]) -> None:
     converted: list[tuple[Tensor, Tensor]] = []
     for x, target in changes:
         old = x._value
-        new = _sparingly(methodcaller("to", **target), handle(x._meta, sharing(old, Value())))
+        new = _sparingly(methodcaller("to", **target), handle(x._meta, sharing(x, Value())))
         if id(old) not in values:
             value = values[id(old)] = _successor(old, new._value.data)
-            value.shared = new._value.shared
+            value.shared, value.handles = new._value.shared, old.handles
             if value.leaf is not None and old.leaf is not None and old.leaf.grad is not None:
                 value.leaf.grad = old.leaf.grad.to(**target)
-        converted.append((x, handle(new._meta, values[id(old)])))
+        for tied in namesakes(x):
+            spec = replace(tied._meta.spec, dtype=new._meta.spec.dtype, device=new._meta.device)
+            converted.append((tied, handle(meta_of(spec), values[id(old)])))
     for x, new in converted:
         changing(x, "_meta", "_value")
         x._meta, x._value = new._meta, new._value
@@ -174,7 +259,7 @@ def has_stray_leaf(x: Tensor, since: int, known: Collection[Tensor]) -> bool:
 
 def _copy(x: Tensor, /) -> Tensor:
     """Another tensor on the same value, so the two are tied."""
-    return handle(x._meta, x._value)
+    return renamed(x._meta, x)
 
 
 def _deepcopy(x: Tensor, /, memo: dict[int, Any]) -> Tensor:
@@ -184,14 +269,19 @@ def _deepcopy(x: Tensor, /, memo: dict[int, Any]) -> Tensor:
     """
     old = x._value
     if id(old) not in memo:
-        copied = _sparingly(lambda part: apply(_COPY, (part,)), x)._value
-        memo[id(old)] = value = _successor(old, copied.data)
-        value.shared = copied.shared
-    return handle(x._meta, memo[id(old)])
+        copy = _sparingly(copied, x)._value
+        memo[id(old)] = handle(x._meta, value := _successor(old, copy.data))
+        value.shared = copy.shared
+        return memo[id(old)]  # type: ignore[no-any-return]
+    return renamed(x._meta, memo[id(old)])
 
 
 class Methods:
     __slots__ = ()
+
+    detach_ = detach_
+    requires_grad_ = requires_grad_
+    retain_grad = retain_grad
 
     __copy__ = _copy
     __deepcopy__ = _deepcopy

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 
 from gradten._interception import computing
-from gradten._ops import state
+from gradten._ops import aliases, state
 from gradten._ops.dispatch import handle, reveal
+from gradten._ops.interrupts import uninterrupted
+from gradten._ops.writing import take_over
 from gradten._spec import dtypes
 from gradten._spec.printing import count, show
-from gradten._storage import Meta, Value, is_tensor, meta_of
+from gradten._storage import Meta, Value, is_tensor
 from gradten.backend.protocol import Array
 from gradten.errors import ArgumentError, StateError
 
@@ -36,19 +38,16 @@ class IncompatibleKeys(NamedTuple):
 
 
 def snapshot(tensors: Iterable[tuple[str, Tensor]]) -> dict[str, Tensor]:
-    """Constants that keep today's values, at no cost until one side is written to. Ties stay."""
+    """Constants that keep today's values, and through which a write lands. Ties stay."""
     values: dict[int, Value] = {}
     result: dict[str, Tensor] = {}
     for key, x in list(tensors):  # Held, or a freed one's identity would be used again.
-        value = values.setdefault(state.identity(x), state.sharing(x._value, Value()))
-        earlier = result.setdefault(key, handle(_constant(x._meta), value))
+        if (value := values.get(state.identity(x))) is None:
+            value = values[state.identity(x)] = aliases.snapshot(x)._value
+        earlier = result.setdefault(key, handle(x._meta.without_gradient, value))
         if earlier._value is not value:
             raise StateError(f"two tensors have the key {key!r}").during("state_dict")
     return result
-
-
-def _constant(meta: Meta) -> Meta:
-    return meta_of(replace(meta.spec, gradient=False)) if meta.requires_grad else meta
 
 
 def require_mapping(given: object) -> None:
@@ -76,7 +75,12 @@ def compare(
 
 def _misfit(x: object, wanted: Meta) -> str | None:
     if not is_tensor(x):
-        return f"expected a tensor, got {type(x).__name__}"
+        kind = type(x)
+        if kind.__module__.partition(".")[0] == "torch":
+            return "expected a gradten tensor, got a PyTorch one; convert it with gt.from_torch"
+        if isinstance(x, np.ndarray):
+            return "expected a tensor, got a NumPy array; convert it with gt.from_numpy"
+        return f"expected a tensor, got {kind.__name__}"
     meta = x._meta
     clash = f"expected {_kinds(wanted)}, got {_kinds(meta)}"
     if meta.shape != wanted.shape:
@@ -134,12 +138,9 @@ def load_into(
     if computing():
         # Conversions can run out of memory, so all come before the first change.
         ready = [(targets[key], _converted(given[key], targets[key])) for key in sources.values()]
-        for target, source in ready:
-            # The old memory is left as it is, so a graph that saved it stays valid.
-            value = state.sharing(source._value, target._value)
-            value.node = value.leaf
-            if value.leaf is not None:
-                value.leaf.edges = []
+        with uninterrupted():
+            for target, source in ready:
+                take_over(target, source, OPERATION)
     return IncompatibleKeys(
         *([key for key, text in problems if text == kind] for kind in (MISSING, UNEXPECTED))
     )

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING
 
 from gradten._formulas.updates import Update
 from gradten._interception import anywhere, computing
-from gradten._ops.dispatch import Host, Operand, Plan, apply, operation, overwrite
+from gradten._ops.dispatch import Host, Operand, Plan, apply, copied, operation, overwrite
+from gradten._ops.places import locate
+from gradten._ops.writing import store
 from gradten._rules.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.kinds import Dense
 from gradten._spec.spec import Spec
-from gradten._storage import Meta
+from gradten._storage import Meta, next_version
 from gradten.backend.protocol import Array, Kernel
 from gradten.backend.updates import Updater, is_packed
 
@@ -73,7 +75,12 @@ def update_in_place(
 ) -> None:
     """Run `update` on rows as in `backend.updates.Row`, of one device, dtype and layout."""
     operands: list[Operand] = [settings, _NO_FACTOR if factor is None else factor]
+    stand_ins: list[tuple[Tensor, Tensor]] = []
     for row in rows:
+        if (value := row[2]._value).root is not None or value.origin is not None:
+            # The kernel cannot write through a view or a detached tensor, so it updates a copy.
+            stand_ins.append((row[2], copied(locate(row[2], _STEP).current())))
+            row = (*row[:2], stand_ins[-1][1], *row[3:])
         operands += row
         for x in (row[0], *row[2:]):
             value = x._value
@@ -82,11 +89,17 @@ def update_in_place(
                 anywhere
                 or value.shared
                 or value.watch
+                or value.pin
+                or value.twin
                 or (value.node and value.node.edges != [])
                 or not is_packed(value.data)
             ):
                 overwrite(x, _MAKE_WRITABLE, (x,))
+            else:
+                value.version = next_version()
     apply(_UPDATE, tuple(operands), (update,))
+    for parameter, updated in stand_ins:
+        store(locate(parameter, _STEP), updated, recorded=False)
 
 
 def send(target: Tensor, numbers: Sequence[float]) -> None:

@@ -185,6 +185,15 @@ def lerp(input: object, end: object, weight: object) -> Spec:
     return joined(input, end, weight, allowed=dtypes.FLOATS)
 
 
+def _added_product(input: Spec, tensor1: Spec, tensor2: Spec, value: object = 1) -> Spec:
+    check_number("value", value)
+    return joined(input, tensor1, tensor2, allowed=dtypes.FLOATS)
+
+
+addcmul = register("addcmul", _added_product)
+addcdiv = register("addcdiv", _added_product)
+
+
 def _limited(input: Spec, min: object = None, max: object = None) -> Spec:
     limits = [limit for limit in (min, max) if limit is not None]
     if not limits:

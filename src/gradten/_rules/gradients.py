@@ -50,7 +50,7 @@ def check_seed(output: Spec, gradient: Spec | None, keyword: str) -> None:
         )
 
 
-def _require_gradient(x: Spec, role: str) -> None:
+def require_gradient(x: Spec, role: str) -> None:
     if x.gradient is False or not x.dtype & dtypes.FLOATS:
         raise GradientError(
             f"{role} has no gradient",
@@ -59,7 +59,7 @@ def _require_gradient(x: Spec, role: str) -> None:
 
 
 def _backward(input: Spec, gradient: Spec | None = None) -> None:
-    _require_gradient(input, "the tensor")
+    require_gradient(input, "the tensor")
     check_seed(input, gradient, "gradient")
 
 
@@ -74,7 +74,7 @@ def _gradients_of(inputs: object, role: str | None, recorded: bool | None = Fals
 
     if isinstance(inputs, Spec):
         if role:
-            _require_gradient(inputs, role)
+            require_gradient(inputs, role)
         return gradient_of(inputs, recorded)
     if isinstance(inputs, tuple):
         return tuple(of(x, index) for index, x in enumerate(inputs))
@@ -89,9 +89,16 @@ def _gradients_of(inputs: object, role: str | None, recorded: bool | None = Fals
 def grad(
     outputs: Spec, inputs: object, grad_outputs: Spec | None = None, create_graph: object = False
 ) -> object:
-    _require_gradient(outputs, "outputs")
-    check_seed(outputs, grad_outputs, "grad_outputs")
+    _start(outputs, grad_outputs)
     return _gradients_of(inputs, "inputs", as_flag("create_graph", create_graph))
+
+
+def _start(outputs: Spec, grad_outputs: Spec | None) -> None:
+    require_gradient(outputs, "outputs")
+    check_seed(outputs, grad_outputs, "grad_outputs")
+
+
+start = Rule("autograd.grad", _start)
 
 
 @rule

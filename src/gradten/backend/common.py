@@ -57,6 +57,14 @@ class ArrayBackend:
     def write(self, target: Array, source: Array) -> None:
         self.xp.copyto(target, source)
 
+    def overlaps(self, a: Array, b: Array) -> bool:
+        return bool(self.xp.may_share_memory(a, b))
+
+    def writable(self, view: Array) -> Array:
+        if isinstance(view, np.ndarray) and not view.flags.writeable:
+            view.flags.writeable = True
+        return view
+
     def astype(self, array: Array, dtype: str) -> Array:
         return array.astype(numpy_dtype(dtype))
 
@@ -70,6 +78,9 @@ class ArrayBackend:
 
     def permute(self, array: Array, axes: tuple[int, ...]) -> Array:
         return array.transpose(axes)
+
+    def diagonal(self, array: Array, offset: int, first: int, second: int) -> Array:
+        return array.diagonal(offset, first, second)
 
     def broadcast(self, array: Array, shape: tuple[int, ...]) -> Array:
         return self.xp.broadcast_to(array, shape)

@@ -115,6 +115,12 @@ class Backend(Protocol):
     def write(self, target: Array, source: Array) -> None:
         """Copy `source` into `target`, which has the same type."""
 
+    def overlaps(self, a: Array, b: Array) -> bool:
+        """Whether the memory that the two arrays span overlaps."""
+
+    def writable(self, view: Array) -> Array:
+        """A view of writable memory as a target, though `broadcast` or `diagonal` has made it."""
+
     def astype(self, array: Array, dtype: str) -> Array:
         """A converted copy, also when the dtype is the same."""
 
@@ -139,6 +145,9 @@ class Backend(Protocol):
 
     def permute(self, array: Array, axes: tuple[int, ...]) -> Array:
         """The axes in another order."""
+
+    def diagonal(self, array: Array, offset: int, first: int, second: int) -> Array:
+        """The diagonal of two axes as the last axis, in their place."""
 
     def broadcast(self, array: Array, shape: tuple[int, ...]) -> Array:
         """The array stretched to `shape`."""

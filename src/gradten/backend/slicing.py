@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Protocol, TypeAlias
 
@@ -29,8 +29,8 @@ class SlicingBackend(Protocol):
     def line(self, array: Array, axis: int) -> Array | None:
         """The vector along `axis` that `array` is stretched from, if its memory shows one."""
 
-    def cut(self, array: Array, axis: int, sizes: Sequence[int], keep: bool) -> Iterator[Array]:
-        """Adjacent views of these `sizes` along `axis`. Unless they `keep` it, each has size 1."""
+    def piece(self, array: Array, axis: int, part: int | range) -> Array:
+        """`rows`, along any axis."""
 
     def place(self, result: ArrayType, window: Window) -> Kernel:
         """`kernel(x, fill)` holds `x` in that part, and the number `fill` everywhere else."""
@@ -51,6 +51,9 @@ class SlicingBackend(Protocol):
         `source` has the shape of `take`'s result. With `add` it is added, as often as a position
         occurs; else one of the values for a position wins.
         """
+
+    def put_into(self, x: Array, source: Array, *indices: Array, axis: int, add: bool) -> None:
+        """Do what `put` does, in the memory of `x`. The cost follows the size of `source`."""
 
     def nonzero(self, mask: Array) -> Array:
         """The int64 coordinates `[rank, count]` of a bool array's true elements, row by row.
@@ -94,12 +97,10 @@ def line(array: Array, axis: int) -> Array | None:
     return array[tuple(slice(None) if i == axis else 0 for i in range(array.ndim))]
 
 
-def cut(array: Array, axis: int, sizes: Sequence[int], keep: bool) -> Iterator[Array]:
-    """`SlicingBackend.cut`, for the same arrays."""
-    before, start = (slice(None),) * axis, 0
-    for size in sizes:
-        yield array[(*before, slice(start, start + size) if keep else start, ...)]
-        start += size
+def piece(array: Array, axis: int, part: int | range) -> Array:
+    """`SlicingBackend.piece`, for the same arrays."""
+    item = part if isinstance(part, int) else slice(part.start, part.stop)
+    return array[(*(slice(None),) * axis, item, ...)]
 
 
 def _as_slice(positions: range) -> slice:

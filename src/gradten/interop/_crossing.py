@@ -44,8 +44,8 @@ def found_in(value: object, kind: type) -> list[Any]:
 
 
 def inward(tensor: Any, requires_grad: bool = False) -> gt.Tensor:
-    return gt.from_torch(tensor, requires_grad=requires_grad, copy=True)
+    return gt.from_torch(tensor, requires_grad=requires_grad)
 
 
 def outward(x: gt.Tensor) -> Any:
-    return gt.to_torch(x, copy=True)
+    return gt.to_torch(x)

@@ -74,7 +74,7 @@ def _call(
 
     def enter(x: gt.Tensor) -> Any:
         own = outward(x)
-        if x.requires_grad:
+        if x._meta.requires_grad:
             inputs.append(x)
             leaves.append(own.requires_grad_() if records and x._value.node else None)
         # PyTorch refuses to write to a leaf in place.

@@ -12,9 +12,6 @@ from gradten.errors import LayoutError, ShapeError
 from gradten.interop._crossing import outward
 from gradten.nn._module import _tensors
 
-_LENT: Any = "to PyTorch"
-"""As `Value.shared`. Whoever else comes to use the memory, as a snapshot does, makes it `True`."""
-
 
 class _Link(NamedTuple):
     """How both sides were left. `alias` keeps the memory from being used again."""
@@ -25,7 +22,7 @@ class _Link(NamedTuple):
 
 
 class SharedState:
-    """PyTorch writes in place, which gradten sees. All else gives one side new memory."""
+    """Each library writes in place, which the other sees. A conversion parts the two."""
 
     def __init__(self, module: gt.nn.Module) -> None:
         self.module = module
@@ -34,20 +31,20 @@ class SharedState:
     def __reduce__(self) -> tuple[object, ...]:
         return SharedState, (self.module,)
 
-    def reconcile(self, root: Any, after_call: bool = False) -> list[tuple[Any, gt.Tensor]]:
+    def reconcile(self, root: Any) -> list[tuple[Any, gt.Tensor]]:
         """Make the side that has kept its memory follow the other. Gives the parameters' pairs."""
         for path, x in self.module.named_buffers():
             if x.layout is gt.Dense:
-                self._link(root, path, x, "_buffers", after_call)
+                self._link(root, path, x, "_buffers")
         return [
-            (self._link(root, path, x, "_parameters", after_call), x)
+            (self._link(root, path, x, "_parameters"), x)
             for path, x in self.module.named_parameters()
         ]
 
-    def _link(self, root: Any, path: str, x: gt.Tensor, kind: str, after_call: bool) -> Any:
+    def _link(self, root: Any, path: str, x: gt.Tensor, kind: str) -> Any:
         holder, name = _holder(root, path)
         table, link = vars(holder)[kind], self._links.get(path)
-        own, frozen = table.get(name), x._value.leaf is None
+        own, frozen = table.get(name), x._value.node is None
         if x.layout is gt.Sparse:
             raise LayoutError(
                 f"the parameter {path} is sparse, so PyTorch cannot share its memory",
@@ -62,9 +59,7 @@ class SharedState:
             if frozen != link.frozen:
                 own.requires_grad_(not frozen)
                 self._links[path] = link._replace(frozen=frozen)
-            # A snapshot keeps the old memory, before an optimiser's next step writes there.
-            if x._value.data is link.data and (after_call or x._value.shared is _LENT):
-                x._value.shared = _LENT
+            if x._value.data is link.data:
                 return own
             own.data = outward(x)
         self._adopt(path, x, own)
@@ -81,7 +76,8 @@ class SharedState:
             tied = [each for _, each in _tensors(self.module) if each._value is x._value]
             target = {"dtype": new.dtype, "device": new.device}
             state.convert_in_place([(each, target) for each in tied])
-        x._value.data, x._value.shared = new._value.data, _LENT
+        x._value.data = new._value.data
+        x._value.lend(writable=True)
 
 
 def _place(tensor: Any) -> tuple[object, ...]:

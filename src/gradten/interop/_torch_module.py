@@ -43,7 +43,7 @@ class GradtenModule(torch.nn.Module):  # type: ignore[misc, name-defined]
         arguments, keywords = mapped((arguments, keywords), torch.Tensor, enter)
         with Recording(torch.is_grad_enabled()):
             result = self._function(*arguments, **keywords)
-        self._state.reconcile(self, after_call=True)  # A buffer may have been written.
+        self._state.reconcile(self)  # A buffer may have been replaced.
         outputs: list[gt.Tensor] = found_in(result, gt.Tensor)
         pairs = self._used(pairs, outputs) if torch.is_grad_enabled() else []
         if pairs:

@@ -7,7 +7,6 @@ _CONVERSIONS = {"float": "float32", "double": "float64", "half": "float16", "bfl
 METHODS = {
     "register_buffer": "write self.name = gt.buffer(x), which a checker can follow",
     "register_parameter": "write self.name = gt.parameter(x), which a checker can follow",
-    "requires_grad_": "call freeze() or unfreeze(); requires_grad is part of the type, and stays",
     **{name: f"call to(gt.{dtype})" for name, dtype in _CONVERSIONS.items()},
 }
 

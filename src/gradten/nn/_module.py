@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import wraps
@@ -16,7 +17,7 @@ import gradten as gt
 from gradten._aliases import DeviceLike
 from gradten._checking import recording_sizes
 from gradten._interception import Announced, anywhere
-from gradten._ops import state, state_dicts
+from gradten._ops import gradients, state, state_dicts
 from gradten._public import public, trim
 from gradten._storage import is_tensor
 from gradten._tensor import Tensor
@@ -39,8 +40,8 @@ class _Forward(Protocol[_P, _R]):
 class Module:
     """The base of models and layers. Calling one calls its `forward`.
 
-    Its state is whatever its attributes hold, in lists, tuples and dicts too. Each method with
-    shapes in its signature is checked, as by `@gt.checked`.
+    Its state is whatever its attributes hold, in lists, tuples, deques and dicts too. Each method
+    with shapes in its signature is checked, as by `@gt.checked`.
 
     >>> class Pool(gt.nn.Module):
     ...     def forward(self, x: gt.Float[gt.Tensor, "n seq"]) -> gt.Float[gt.Tensor, "n"]:
@@ -237,11 +238,17 @@ class Module:
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop each parameter's `.grad`, or with `set_to_none=False` fill it with zeros."""
         for x in self.parameters():
-            keep = not set_to_none and x.grad is not None
-            x.grad = gt.zeros(x.shape, dtype=x.dtype, device=x.device) if keep else None
+            gradients.clear_grad(x, set_to_none)
+
+    @public
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Start or stop recording gradients for each parameter. Each `.grad` stays as it is."""
+        for x in self.parameters():
+            x.requires_grad_(requires_grad)
+        return self
 
     def freeze(self) -> Self:
-        """Make the parameters constants, and drop their `.grad`. Their types stay as they are.
+        """`requires_grad_(False)`, which also drops each `.grad`.
 
         Gradients still pass through the module to its inputs.
 
@@ -250,15 +257,12 @@ class Module:
         >>> layer.weight.grad is None, x.grad is None
         (True, False)
         """
-        for x in self.parameters():
-            state.set_frozen(x, True)
-        return self
+        Module.zero_grad(self)
+        return self.requires_grad_(False)
 
     def unfreeze(self) -> Self:
         """Undo `freeze`."""
-        for x in self.parameters():
-            state.set_frozen(x, False)
-        return self
+        return self.requires_grad_(True)
 
     @public
     def to(
@@ -283,7 +287,7 @@ class Module:
                 continue
             if state.is_marked(x):
                 changes.append((x, {"device": device, "dtype": dtype if converts else None}))
-            elif state.is_trainable(x) or not x.requires_grad:
+            elif state.is_trainable(x) or not x._meta.requires_grad:
                 raise _left_behind(path, x, moves)
         state.convert_in_place(changes)
         return self
@@ -310,7 +314,7 @@ for _name in METHODS:
 
 # The helpers are no methods, where they would clash with a subclass's private attributes.
 
-_SEARCHED = (Module, Tensor, list, tuple, dict)
+_SEARCHED = (Module, Tensor, list, tuple, dict, deque, set, frozenset)
 
 
 def check_key(key: object, operation: str) -> None:
@@ -375,8 +379,14 @@ def _persistent(
 def _held(path: str, value: Any, within: tuple[int, ...]) -> Iterator[tuple[str, Module | Tensor]]:
     if isinstance(value, Module | Tensor):
         yield path, value
+    elif isinstance(value, set | frozenset):
+        if any(isinstance(x, Module) or (is_tensor(x) and state.is_marked(x)) for x in value):
+            raise ArgumentError(
+                f"{path} holds a layer or a parameter in a set, whose order differs between runs",
+                remedy="use a list or a dict, so that the state can be saved and loaded",
+            )
     elif id(value) not in within:
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
             if isinstance(item, _SEARCHED):
                 yield from _held(f"{path}.{key}", item, (*within, id(value)))
 
@@ -397,7 +407,7 @@ def _left_behind(path: str, x: Tensor, moves: bool) -> TensorError:
     error, place = (DeviceError, f"on {x.device}") if moves else (DTypeError, x.dtype.__name__)
     return error(
         f"{path} is neither a parameter nor a buffer, and would stay {place}",
-        remedy=f"wrap it in gt.{'parameter' if x.requires_grad else 'buffer'}(...)",
+        remedy=f"wrap it in gt.{'parameter' if x._meta.requires_grad else 'buffer'}(...)",
     ).during("to", [(path, x._describe())])
 
 
@@ -409,7 +419,7 @@ def _replacing(old: Tensor, new: Tensor, label: str) -> Tensor:
         return state.as_buffer(new, old)
     raise GradientError(
         "a parameter would be replaced by a tensor that is not trained",
-        remedy="write the values with .assign(...), or wrap them in gt.parameter(...)",
+        remedy="write the values with .assign(...) or .data, or wrap them in gt.parameter(...)",
     ).during(label)
 
 

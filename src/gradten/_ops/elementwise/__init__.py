@@ -18,6 +18,8 @@ from gradten._ops.elementwise.activations import (
 from gradten._ops.elementwise.copies import clone, positive
 from gradten._ops.elementwise.filling import full_like, linspace, ones_like, zeros_like
 from gradten._ops.elementwise.functions import (
+    addcdiv,
+    addcmul,
     erf,
     erfc,
     erfinv,
@@ -105,6 +107,8 @@ if TYPE_CHECKING:
 __all__ = [
     "acos",
     "acosh",
+    "addcdiv",
+    "addcmul",
     "allclose",
     "asin",
     "asinh",
@@ -198,6 +202,8 @@ class Methods:
 
     acos = acos
     acosh = acosh
+    addcdiv = addcdiv
+    addcmul = addcmul
     allclose = allclose
     asin = asin
     asinh = asinh

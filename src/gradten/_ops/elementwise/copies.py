@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
+from gradten._ops.aliases import view
 from gradten._ops.conversions import copier, to
-from gradten._ops.dispatch import Derivative, Op, Plan, apply, check, operation
+from gradten._ops.dispatch import Derivative, Op, Plan, apply, check, has_data, operation
 from gradten._public import public
 from gradten._rules import templates as rules
 from gradten._rules.elementwise import positive as positive_rule
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 
 _PASS_ON = Derivative(lambda gradient: gradient)
 _CLONE = Op(rules.clone, lambda result, x: Plan(copier(x, result), _PASS_ON))
-_POSITIVE = Op(positive_rule, lambda *_: Plan(lambda data: data, _PASS_ON, view=True))
 
 
 @public
@@ -35,13 +35,13 @@ def clone(input: TensorT) -> TensorT:
 
 @public
 def positive(input: TensorT) -> TensorT:
-    """`+input`: the same values.
+    """`+input`: the same tensor.
 
     >>> (+gt.tensor([-1, 2])).tolist()
     [-1, 2]
     """
-    no_out: TensorT | None = None
-    return apply(_POSITIVE, (input,), (), no_out)
+    check(positive_rule, (input,))
+    return input
 
 
 @operation(rules.contiguous)
@@ -55,17 +55,23 @@ def _CONTIGUOUS(result: Meta, x: Meta) -> Plan:
             flat = backend.astype(flat, x.array_type.dtype)
         return backend.reshape(flat, x.shape)
 
-    return Plan(kernel, _PASS_ON, view=True)
+    return Plan(kernel, _PASS_ON, view=True, write_back=backend.write)
 
 
 @public
 def contiguous(x: TensorT, /) -> TensorT:
     """The same values in row-major memory. No operation needs this, though one may run faster.
 
+    The result is a view if `x` lies in that order already, and otherwise a tensor of its own.
+
     >>> gt.ones(2, 3).T.contiguous().numpy().flags.c_contiguous
     True
     """
+    check(rules.contiguous, (x,))
+    value = x._value
     no_out: TensorT | None = None
+    if not has_data(x) or value.data.flags.c_contiguous or (value.borrowed and not value.origin):
+        return cast("TensorT", view(_CONTIGUOUS, (x,), (), may_copy=False))
     return apply(_CONTIGUOUS, (x,), (), no_out)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from gradten._formulas import elementwise as formulas
-from gradten._formulas.arithmetic import SQUARE
+from gradten._formulas.arithmetic import ADDCDIV, ADDCMUL, SQUARE
 from gradten._ops.arguments import number, operand
 from gradten._ops.arithmetic import binary
 from gradten._ops.dispatch import Plan, apply, operation
@@ -31,6 +31,8 @@ _LGAMMA = formula_op(rules.FLOAT_FUNCTIONS["lgamma"], formulas.primitive("gammal
 _SQUARE = formula_op(rules.square, SQUARE)
 _LOGADDEXP = formula_op(rules.logaddexp, formulas.LOGADDEXP)
 _XLOGY = formula_op(rules.xlogy, formulas.XLOGY)
+_ADDCMUL = formula_op(rules.addcmul, ADDCMUL)
+_ADDCDIV = formula_op(rules.addcdiv, ADDCDIV)
 _LERP = formula_op(rules.lerp, formulas.LERP)
 
 
@@ -199,3 +201,23 @@ def lerp(input: Tensor, end: Tensor | float, weight: Tensor | float) -> Tensor:
     [1.0, 2.5]
     """
     return apply(_LERP, (input, operand(end, input), operand(weight, input)))
+
+
+@public
+def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+    """`input + value * tensor1 * tensor2`, broadcast, in one pass.
+
+    >>> gt.addcmul(gt.ones(1), gt.tensor([2.0]), gt.tensor([3.0]), value=0.5).tolist()
+    [4.0]
+    """
+    return apply(_ADDCMUL, (input, tensor1, tensor2, operand(number(value), input)))
+
+
+@public
+def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+    """`input + value * tensor1 / tensor2`, broadcast, in one pass.
+
+    >>> gt.addcdiv(gt.ones(1), gt.tensor([3.0]), gt.tensor([2.0]), value=2).tolist()
+    [4.0]
+    """
+    return apply(_ADDCDIV, (input, tensor1, tensor2, operand(number(value), input)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
+from gradten._ops.aliases import view
 from gradten._ops.arguments import frozen, pairs
 from gradten._ops.dispatch import Derivative, Op, Plan, apply, check
 from gradten._ops.movement import relabel, view_as
@@ -55,7 +56,11 @@ def _lower_regrouping(result: Meta, x: Meta, steps: Regrouping) -> Plan:
             gradient = sum_to(view_as(gradient, stretched), permuted)
         return regroup(gradient, back)
 
-    return Plan(kernel, Derivative(derivative), view=True)
+    def write_back(whole: Array, copy: Array) -> None:
+        restored = backend.permute(backend.reshape(copy, back.split), back.order)
+        backend.write(whole, backend.reshape(restored, x.shape))
+
+    return Plan(kernel, Derivative(derivative), view=True, write_back=write_back)
 
 
 def _regrouped(input: Spec, steps: Regrouping) -> Spec:
@@ -122,7 +127,7 @@ def rearrange(input: Tensor, /, pattern: str, **lengths: int) -> Tensor:
     >>> x.shape, x.names
     ((2, 3, 5, 2), ('batch', 'head', 'seq', None))
     """
-    return apply(_REARRANGE, (input,), (frozen(pattern), pairs(lengths)))
+    return view(_REARRANGE, (input,), (frozen(pattern), pairs(lengths)))
 
 
 @public

@@ -1,7 +1,5 @@
 """Operations that move, cut, join and pick elements without computing on them."""
 
-from typing import TYPE_CHECKING
-
 from gradten._ops.structure import entries, grids, indexing, repeating, shorthands, views
 from gradten._ops.structure.entries import sparse_coo_tensor
 from gradten._ops.structure.grids import (
@@ -87,9 +85,6 @@ class Methods:
 
     __getitem__ = indexing.getitem
     __iter__ = indexing.iterate
-    if not TYPE_CHECKING:
-        # Hidden, so that every checker refuses item assignment.
-        __setitem__ = indexing.refuse_assignment
 
     align_as = views.align_as
     broadcast_to = broadcast_to

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from gradten._ops.aliases import mark_as_copy
 from gradten._ops.arguments import frozen
 from gradten._ops.dispatch import Derivative, Host, Plan, apply, check, operation, reveal
 from gradten._ops.structure.checks import SizedByValues
@@ -77,7 +78,14 @@ def indices(x: Tensor, /) -> Constant:
     """
     check(_CHECK_INDICES, (x,))
     data = reveal(x, "indices", sizing=True)
-    return constant(x._meta, x._meta.backend.sparse.entries(data)[0], dtypes.int64)
+    found = constant(x._meta, x._meta.backend.sparse.entries(data)[0], dtypes.int64)
+    return _part_of(x, found, indices)
+
+
+def _part_of(x: Tensor, part: Tensor, reader: Callable[[Tensor], Tensor]) -> Tensor:
+    """A sparse tensor's own arrays never change, so a write to `part` could not reach `x`."""
+    part._value.share()
+    return mark_as_copy(part, x, reader.__name__, reader)
 
 
 @operation(Rule("values", _vector))
@@ -98,4 +106,4 @@ def values(x: Tensor, /) -> NewTensor:
     check(_CHECK_VALUES, (x,))
     data = reveal(x, "values", sizing=True)
     stored = x._meta.backend.sparse.entries(data)[1]
-    return apply(_VALUES, (x, Host(stored)), (stored.shape[0],))
+    return _part_of(x, apply(_VALUES, (x, Host(stored)), (stored.shape[0],)), values)

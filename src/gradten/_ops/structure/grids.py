@@ -4,24 +4,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gradten._ops.aliases import mark_as_copy, view
 from gradten._ops.arguments import frozen
-from gradten._ops.dispatch import check
+from gradten._ops.dispatch import Derivative, Plan, apply, check, operation
 from gradten._ops.movement import view_as
 from gradten._ops.structure.checks import check_mixed, members_of
 from gradten._ops.structure.primitives import (
     Lookup,
     along,
-    counting,
     labelled,
     permuted,
     placed,
     stretched,
     uploaded,
-    windowed,
 )
 from gradten._public import public
 from gradten._rules.selection import position, positions
@@ -34,13 +34,22 @@ if TYPE_CHECKING:
 _LOOKUP = Lookup("indexing")
 
 
-def _diagonal(x: Tensor, result: Meta, offset: int, first: int, second: int) -> Tensor:
-    others = [axis for axis in range(x.ndim) if axis not in (first, second)]
-    matrices = permuted(x, (*others, first, second))
-    size, top, left = result.shape[-1], max(-offset, 0), max(offset, 0)
-    square = (*map(range, result.shape[:-1]), range(top, top + size), range(left, left + size))
-    steps = counting(result, (size,), 0)
-    return labelled(_LOOKUP.take(windowed(matrices, square), [steps, steps], len(others)), result)
+@operation(rules.diagonal)
+def _DIAGONAL(result: Meta, x: Meta, offset: int, dim1: object, dim2: object) -> Plan:
+    first, second = positions(x.spec.shape, (dim1, dim2))
+    others = [axis for axis in range(len(x.shape)) if axis not in (first, second)]
+    order = tuple([*others, first, second].index(axis) for axis in range(len(x.shape)))
+    height, width, length = x.shape[first], x.shape[second], result.shape[-1]
+    start = offset if offset >= 0 else -offset * width
+    flat = (*result.shape[:-1], height * width)
+    window = along(flat, len(others), range(start, start + length * (width + 1), width + 1))
+
+    def derivative(gradient: Tensor) -> Tensor:
+        matrices = view_as(placed(gradient, flat, window), (*flat[:-1], height, width))
+        return permuted(matrices, order)
+
+    kernel = partial(x.backend.diagonal, offset=offset, first=first, second=second)
+    return Plan(kernel, Derivative(derivative), view=True)
 
 
 @public
@@ -50,9 +59,7 @@ def diagonal(input: Tensor, offset: int = 0, dim1: DimLike = 0, dim2: DimLike = 
     >>> gt.diagonal(gt.tensor([[1, 2], [3, 4]])).tolist()
     [1, 4]
     """
-    dims = frozen(dim1), frozen(dim2)
-    result = check(rules.diagonal, (input,), frozen(offset), *dims)
-    return _diagonal(input, result, int(offset), *positions(input._meta.spec.shape, dims))
+    return view(_DIAGONAL, (input,), (frozen(offset), frozen(dim1), frozen(dim2)))
 
 
 def _embedded(x: Tensor, result: Meta, offset: int, first: int, second: int) -> Tensor:
@@ -88,7 +95,9 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     [[1, 0], [0, 2]]
     """
     result = check(rules.diag, (input,), frozen(diagonal))
-    return (_embedded if input.ndim == 1 else _diagonal)(input, result, int(diagonal), 0, 1)
+    if input.ndim == 1:
+        return _embedded(input, result, int(diagonal), 0, 1)
+    return labelled(apply(_DIAGONAL, (input,), (int(diagonal), 0, 1)).clone(), result)
 
 
 @public
@@ -121,7 +130,11 @@ def unfold(x: Tensor, /, dimension: DimLike, size: int, step: int) -> Tensor:
     """
     selector = frozen(dimension)
     result = check(rules.unfold, (x,), selector, frozen(size), frozen(step))
-    axis = position(x._meta.spec.shape, selector)
+    again = partial(_windows, result, position(x._meta.spec.shape, selector), size, step)
+    return mark_as_copy(again(x), x, "unfold", again)
+
+
+def _windows(result: Meta, axis: int, size: int, step: int, x: Tensor) -> Tensor:
     starts = np.array(range(0, result.shape[axis] * step, step))
     windows = _LOOKUP.take(x, [uploaded(x._meta, starts[:, None] + np.arange(size))], axis)
     order = (*range(axis + 1), *range(axis + 2, windows.ndim), axis + 1)

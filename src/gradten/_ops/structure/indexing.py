@@ -6,15 +6,18 @@ import operator
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, SupportsIndex, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeAlias
 
 import numpy as np
 
+from gradten._ops.aliases import renamed, view
 from gradten._ops.arguments import foreign, frozen
-from gradten._ops.dispatch import Derivative, Host, Plan, apply, check, operation
+from gradten._ops.dispatch import Derivative, Host, Plan, check, operation
 from gradten._ops.movement import view_as
 from gradten._ops.structure.pieces import cut
 from gradten._ops.structure.primitives import (
+    PERMUTED,
+    WINDOWED,
     Ints,
     Lookup,
     along,
@@ -32,7 +35,7 @@ from gradten._rules.structure import indexing as rules
 from gradten._rules.structure.indexing import Listed, Mask, Part, Position
 from gradten._rules.values import Slice
 from gradten._spec import dtypes
-from gradten._storage import Meta, is_tensor, meta_of, unnamed_axes
+from gradten._storage import Handle, Meta, is_tensor, meta_of, unnamed_axes
 from gradten.backend.slicing import Window
 from gradten.errors import ArgumentError
 
@@ -48,6 +51,7 @@ if TYPE_CHECKING:
 
 _LOOKUP = Lookup("indexing")
 _SEQUENCES = (list, tuple, range, np.ndarray)
+_INDICES = (*_SEQUENCES, Handle)
 
 
 class Route(NamedTuple):
@@ -109,11 +113,11 @@ def _rows(x: Tensor, key: object) -> Tensor | None:
     """
     size = x._meta.shape[0] if x._meta.shape else 0
     if type(key) is int and 0 <= key < size:
-        return apply(_ROWS, (x, Host(key)), (0,))
+        return view(_ROWS, (x, Host(key)), (0,))
     if type(key) is slice and key.step is None:
         start, stop = key.start, key.stop
         if type(start) is int and type(stop) is int and 0 <= start < stop <= size:
-            return apply(_ROWS, (x, Host(range(start, stop))), (Slice(0, stop - start),))
+            return view(_ROWS, (x, Host(range(start, stop))), (Slice(0, stop - start),))
     return None
 
 
@@ -197,15 +201,13 @@ def getitem(x: Tensor, key: Index, /) -> Tensor:
     >>> x[:, 1:].names, x[-1, [0, 2]].tolist(), x[x > 3].tolist()
     (('row', 'column'), [3, 5], [4, 5])
     """
-    if not isinstance(key, tuple) and (rows := _rows(x, key)) is not None:
-        return rows
+    if (part := basic_view(x, key)) is not None:
+        return part
     items = key if isinstance(key, tuple) else (key,)
-    for item in items:
-        if type(item) is not slice and (isinstance(item, _SEQUENCES) or is_tensor(item)):
-            break
-    else:
-        return apply(_BASIC, (x,), (tuple([_plain(item) for item in items]),))
     result, steps, indices = resolve(x, items)
+    if not any(index._meta.shape for index in indices):
+        # A 0-d tensor stands for an int.
+        return renamed(result, _LOOKUP.view(indexed_view(x, steps), indices, steps.axis))
     if steps.window != tuple(map(range, x._meta.shape)):
         x = windowed(x, steps.window)
     if steps.order != tuple(range(len(steps.order))):
@@ -213,12 +215,24 @@ def getitem(x: Tensor, key: Index, /) -> Tensor:
     return labelled(_LOOKUP.take(x, indices, steps.axis), result)
 
 
-@public
-def refuse_assignment(x: Tensor, key: object, value: object = None, /) -> NoReturn:
-    raise ArgumentError(
-        "tensors are values, and take no item assignment",
-        remedy="build a new one with gt.where, .masked_fill, .index_put or gt.cat",
-    ).during("indexing", x._as_operand())
+def basic_view(x: Tensor, key: object) -> Tensor | None:
+    """`x[key]`, unless the key has lists or tensors."""
+    if not isinstance(key, tuple) and (rows := _rows(x, key)) is not None:
+        return rows
+    items = key if isinstance(key, tuple) else (key,)
+    for item in items:
+        if type(item) is not slice and isinstance(item, _INDICES):
+            return None
+    return view(_BASIC, (x,), (tuple([_plain(item) for item in items]),))
+
+
+def indexed_view(x: Tensor, steps: Route) -> Tensor:
+    """The view of `x` in which the lookup of `steps` takes place."""
+    if steps.window != tuple(map(range, x._meta.shape)):
+        x = view(WINDOWED, (x,), (steps.window,))
+    if steps.order != tuple(range(len(steps.order))):
+        x = view(PERMUTED, (x,), (steps.order,))
+    return x
 
 
 @public
@@ -241,7 +255,7 @@ def select(input: Tensor, dim: DimLike, index: int) -> Tensor:
     >>> gt.select(gt.zeros(batch=2, seq=5, feature=3), "seq", -1).names
     ('batch', 'feature')
     """
-    return apply(_SELECT, (input,), (frozen(dim), frozen(index)))
+    return view(_SELECT, (input,), (frozen(dim), frozen(index)))
 
 
 @operation(rules.narrow)
@@ -258,4 +272,4 @@ def narrow(input: Tensor, dim: DimLike, start: int, length: int) -> Tensor:
     >>> gt.narrow(gt.arange(5, name="seq"), "seq", 1, 3).tolist()
     [1, 2, 3]
     """
-    return apply(_NARROW, (input,), (frozen(dim), frozen(start), frozen(length)))
+    return view(_NARROW, (input,), (frozen(dim), frozen(start), frozen(length)))

@@ -19,11 +19,14 @@ from gradten._ops.structure.indexing import resolve
 from gradten._ops.structure.primitives import (
     Ints,
     Lookup,
+    Placement,
     constant,
     coordinates,
     counting,
     filled,
     labelled,
+    part,
+    permuted,
     stretched,
     windowed,
 )
@@ -31,10 +34,8 @@ from gradten._public import public
 from gradten._rules.selection import position
 from gradten._rules.structure import picking as rules
 from gradten._rules.structure.joining import joined_dim
-from gradten._rules.table import Rule
 from gradten._spec import dtypes
-from gradten._spec.spec import Spec
-from gradten._storage import is_tensor
+from gradten._storage import Meta, is_tensor
 from gradten.errors import ArgumentError, TensorError
 
 if TYPE_CHECKING:
@@ -138,7 +139,7 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Tensor | tuple[Tensor, 
         return tuple(coordinates(mask, "nonzero"))
     data = reveal(mask, "nonzero", sizing=True)
     found = constant(mask._meta, mask._meta.backend.slicing.nonzero(data), dtypes.int64)
-    return found[: input.ndim].T
+    return permuted(part(found, 0, range(input.ndim)), (1, 0))
 
 
 @public
@@ -168,14 +169,21 @@ def _source(like: Tensor, source: Tensor | float, shape: Ints) -> Tensor:
     return stretched(source, shape) if is_tensor(source) else filled(like, shape, number(source))
 
 
-def _scattered(
-    rule: Rule[Spec], input: Tensor, dim: DimLike, index: Tensor, src: Tensor | float
-) -> Tensor:
-    selector, add = frozen(dim), rule is rules.scatter_add
+def scattering(
+    input: Tensor, dim: DimLike, index: Tensor, src: Tensor | float, add: bool
+) -> tuple[Meta, Placement]:
+    """The result's type of `scatter` or `scatter_add`, and what the operation writes."""
+    selector, rule = frozen(dim), rules.scatter_add if add else rules.scatter
     result = check_mixed(rule, input, selector, index, src if is_tensor(src) else number(src))
     axis, source = _axis(input, index, selector), _source(input, src, index._meta.shape)
-    lookup = _SCATTER_ADD if add else _SCATTER
-    return labelled(lookup.put_along(input, source, index, axis, add), result)
+    return result, (_SCATTER_ADD if add else _SCATTER).placement_along(source, index, axis, add)
+
+
+def _scattered(
+    input: Tensor, dim: DimLike, index: Tensor, src: Tensor | float, add: bool
+) -> Tensor:
+    result, placement = scattering(input, dim, index, src, add)
+    return labelled(placement.applied_to(input), result)
 
 
 @public
@@ -187,7 +195,7 @@ def scatter(input: Tensor, dim: DimLike, index: Tensor, src: Tensor | float) -> 
     >>> gt.scatter(gt.zeros(2, 2), 1, gt.tensor([[1], [0]]), 5.0).tolist()
     [[0.0, 5.0], [5.0, 0.0]]
     """
-    return _scattered(rules.scatter, input, dim, index, src)
+    return _scattered(input, dim, index, src, add=False)
 
 
 @public
@@ -197,7 +205,7 @@ def scatter_add(input: Tensor, dim: DimLike, index: Tensor, src: Tensor | float)
     >>> gt.scatter_add(gt.zeros(3), 0, gt.tensor([2, 0, 2]), gt.ones(3)).tolist()
     [1.0, 0.0, 2.0]
     """
-    return _scattered(rules.scatter_add, input, dim, index, src)
+    return _scattered(input, dim, index, src, add=True)
 
 
 @public
@@ -209,11 +217,19 @@ def index_add(
     >>> gt.index_add(gt.zeros(node=2), "node", gt.tensor([1, 1]), gt.ones(edge=2)).tolist()
     [0.0, 2.0]
     """
+    result, placement = index_adding(input, dim, index, source, alpha)
+    return labelled(placement.applied_to(input), result)
+
+
+def index_adding(
+    input: Tensor, dim: DimLike, index: Tensor, source: Tensor, alpha: float
+) -> tuple[Meta, Placement]:
+    """The result's type of `index_add`, and what the operation writes."""
     selector, factor = frozen(dim), number(alpha)
     result = check_mixed(rules.index_add, input, selector, index, source, factor)
     axis = position(input._meta.spec.shape, selector)
     scaled = source if factor == 1 else source * factor
-    return labelled(_INDEX_ADD.put(input, scaled, [_vector(index)], axis, add=True), result)
+    return result, Placement(_INDEX_ADD, scaled, [_vector(index)], axis, add=True)
 
 
 @public
@@ -229,9 +245,7 @@ def index_put(
     >>> gt.index_put(x, (x < 0,), 0.0).tolist()
     [1.0, 0.0, 3.0]
     """
-    items, key = members_of(indices)
-    given = values if is_tensor(values) else number(values)
-    result = check_mixed(rules.index_put, input, key, given, accumulate)
+    result, items = check_index_put(input, indices, values, accumulate)
     try:
         picked, steps, chosen = resolve(input, items)
         rules.check_values(values._meta.spec if is_tensor(values) else None, picked.spec.shape)
@@ -241,3 +255,12 @@ def index_put(
     source = _source(input, values, picked.shape)
     written = _INDEX_PUT.put(windowed(input, steps.window), source, chosen, 0, accumulate)
     return labelled(view_as(written, result.shape), result)
+
+
+def check_index_put(
+    input: Tensor, indices: Sequence[Tensor], values: Tensor | float, accumulate: bool
+) -> tuple[Meta, list[Tensor]]:
+    """The result's type of `index_put`, and the indices as a list."""
+    items, key = members_of(indices)
+    given = values if is_tensor(values) else number(values)
+    return check_mixed(rules.index_put, input, key, given, accumulate), items

@@ -13,11 +13,12 @@ from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from gradten._autograd import Edge, Node, recording
-from gradten._interception import anywhere
-from gradten._ops.dispatch import has_data, wrap
+from gradten._ops.aliases import view
+from gradten._ops.dispatch import Derivative, Host, Plan, operation
 from gradten._ops.movement import view_as
-from gradten._ops.structure.primitives import filled, joined, part
+from gradten._ops.structure.primitives import along, filled, joined, placed
 from gradten._rules.structure.common import replaced
+from gradten._rules.table import Rule
 from gradten._spec.spec import Axis
 from gradten._storage import Meta, meta_of
 from gradten.backend.protocol import Array
@@ -32,38 +33,44 @@ def _piece(x: Meta, axis: int, size: int | None) -> Meta:
     return meta_of(replace(x.spec, shape=replaced(x.spec.shape, axis, *kept)))
 
 
+@operation(Rule("indexing", lambda x, axis, size: _piece(meta_of(x), axis, size).spec))
+def _PIECE(result: Meta, x: Meta, axis: int, size: int | None) -> Plan:
+    """One piece. Its position is a host operand, so that one plan serves all pieces of a size."""
+    piece = x.backend.slicing.piece
+
+    def kernel(data: Array, item: int | range) -> Array:
+        return piece(data, axis, item)
+
+    def derivative(gradient: Tensor, item: Host) -> Tensor:
+        return placed(gradient, x.shape, along(x.shape, axis, item._value.data))
+
+    return Plan(kernel, Derivative(derivative, (1,)), view=True)
+
+
 def cut(
     operation: str, x: Tensor, axis: int, sizes: Sequence[int], keep: bool = True
 ) -> Iterator[Tensor]:
-    """Pieces of these `sizes`, which fill the axis. Unless they `keep` it, each has size 1.
+    """Views of these `sizes`, which fill the axis. Unless they `keep` it, each has size 1.
 
-    They are made on demand, but from the values and the graph as they are now.
+    They are made on demand.
     """
-    meta, value = x._meta, x._value
-    value.shared = True
-    if anywhere or not has_data(x):
-        views = _seen_views(wrap(meta.plain, value.data), axis, sizes, keep)
-    else:
-        views = meta.backend.slicing.cut(value.data, axis, sizes, keep)
-    whole = None
-    if value.node is not None and meta.requires_grad and recording.get():
-        whole = Node(operation, [Edge(value.node, partial(_join, meta.shape, axis, sizes), ())], [])
+    shape, tracks = x._meta.shape, recording.get()
 
     def pieces() -> Iterator[Tensor]:
-        for index, (size, view) in enumerate(zip(sizes, views, strict=True)):
-            piece = wrap(_piece(meta, axis, size if keep else None), view)
-            piece._value.shared = True
-            if whole is not None:
+        parent = whole = None
+        for index, (size, end) in enumerate(zip(sizes, accumulate(sizes), strict=True)):
+            item = Host(range(end - size, end) if keep else end - size)
+            piece = view(_PIECE, (x, item), (axis, size if keep else None))
+            if tracks and (node := piece._value.node) is not None and node.edges:
+                if whole is None or node.edges[0].parent is not parent:
+                    parent = node.edges[0].parent
+                    whole = Node(
+                        operation, [Edge(parent, partial(_join, shape, axis, sizes), ())], []
+                    )
                 piece._value.node = Node(operation, [Edge(whole, partial(_send, index), ())], [])
             yield piece
 
     return pieces()
-
-
-def _seen_views(x: Tensor, axis: int, sizes: Sequence[int], keep: bool) -> Iterator[Array]:
-    """The same views by one operation each, which an interceptor can follow."""
-    for size, end in zip(sizes, accumulate(sizes), strict=True):
-        yield part(x, axis, range(end - size, end) if keep else end - size)._value.data
 
 
 def _send(index: int, gradient: Tensor) -> list[tuple[int, Tensor]]:

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import accumulate
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from gradten._interception import anywhere
+from gradten._ops.aliases import DETACH, view
 from gradten._ops.arguments import as_float
 from gradten._ops.dispatch import (
     Derivative,
@@ -25,7 +26,7 @@ from gradten._ops.dispatch import (
     wrap,
 )
 from gradten._ops.lookup import gather_op
-from gradten._ops.movement import stretch, view_as
+from gradten._ops.movement import stretch
 from gradten._ops.reductions import sum_to
 from gradten._rules.operands import any_gradient
 from gradten._rules.table import Rule
@@ -59,15 +60,6 @@ def _sizes(x: Spec) -> Ints:
 
 def _element(like: Tensor, value: float) -> float:
     return as_float(value) if like._meta.dtype.is_floating_point else int(value)
-
-
-def reshaping(result: Meta, x: Meta, *_: object) -> Plan:
-    """The plan of any operation that keeps the elements and their order."""
-    return Plan(
-        partial(x.backend.reshape, shape=result.shape),
-        Derivative(lambda gradient: view_as(gradient, x.shape)),
-        view=True,
-    )
 
 
 def permuting(x: Meta, order: Sequence[int]) -> Plan:
@@ -104,27 +96,27 @@ def _window_shape(window: Window) -> Ints:
     return tuple(1 if w is None else len(w) for w in window if not isinstance(w, int))
 
 
-_PERMUTED = Op(
+PERMUTED = Op(
     Rule("permute", lambda x, order: _sized(x, [_sizes(x)[axis] for axis in order])),
     lambda result, x, order: permuting(x, order),
 )
-_STRETCHED = Op(Rule("expand", _sized), stretching)
-_WINDOWED = Op(
+STRETCHED = Op(Rule("expand", _sized), stretching)
+WINDOWED = Op(
     Rule("indexing", lambda x, window: _sized(x, _window_shape(window))),
     lambda result, x, window: windowing(x, window),
 )
 
 
 def permuted(x: Tensor, order: Ints) -> Tensor:
-    return apply(_PERMUTED, (x,), (order,))
+    return apply(PERMUTED, (x,), (order,))
 
 
 def stretched(x: Tensor, shape: Ints) -> Tensor:
-    return x if x._meta.shape == shape else apply(_STRETCHED, (x,), (shape,))
+    return x if x._meta.shape == shape else apply(STRETCHED, (x,), (shape,))
 
 
 def windowed(x: Tensor, window: Window) -> Tensor:
-    return apply(_WINDOWED, (x,), (window,))
+    return apply(WINDOWED, (x,), (window,))
 
 
 def part(x: Tensor, axis: int, item: int | range) -> Tensor:
@@ -189,6 +181,7 @@ class Lookup:
 
     def __init__(self, name: str) -> None:
         self._take = Op(Rule(name, _taken_spec), self._lower_take)
+        self._view = Op(Rule(name, _taken_spec), self._lower_view)
         self._gather = gather_op(name)
         self._put = Op(Rule(name, _put_spec), self._lower_put)
 
@@ -209,11 +202,26 @@ class Lookup:
         return apply(self._gather, (x, index), (axis,))
 
     def put_along(self, x: Tensor, source: Tensor, index: Tensor, axis: int, add: bool) -> Tensor:
+        return self.placement_along(source, index, axis, add).applied_to(x)
+
+    def placement_along(self, source: Tensor, index: Tensor, axis: int, add: bool) -> Placement:
         vector, shape = _stretched_from(index, axis), index._meta.shape
         if vector is not None:
-            return self.put(x, source, [vector], axis, add)
-        indices = [index if i == axis else counting(x._meta, shape, i) for i in range(len(shape))]
-        return self.put(x, source, indices, 0, add)
+            return Placement(self, source, [vector], axis, add)
+        like = index._meta
+        indices = [index if i == axis else counting(like, shape, i) for i in range(len(shape))]
+        return Placement(self, source, indices, 0, add)
+
+    def view(self, x: Tensor, indices: Sequence[Tensor], axis: int) -> Tensor:
+        """`take` by 0-d indices, as a view of `x`."""
+        kept = [apply(DETACH, (index,)) for index in indices]
+        return view(self._view, (x, *kept), (axis,), may_copy=False)
+
+    def _lower_view(self, result: Meta, x: Meta, *arguments: Meta | int) -> Plan:
+        plan, axis = self._lower_take(result, x, *arguments), arguments[-1]
+        assert isinstance(axis, int)
+        plan.view, plan.write_back = True, partial(x.backend.slicing.put_into, axis=axis, add=False)
+        return plan
 
     def _lower_take(self, result: Meta, x: Meta, *arguments: Meta | int) -> Plan:
         types = [index.array_type for index in arguments if isinstance(index, Meta)]
@@ -244,16 +252,27 @@ class Lookup:
         )
 
 
+class Placement(NamedTuple):
+    """The arguments of `Lookup.put`, for a copy of a tensor or for the tensor itself."""
+
+    lookup: Lookup
+    source: Tensor
+    indices: Sequence[Tensor]
+    axis: int
+    add: bool
+
+    def applied_to(self, x: Tensor) -> Tensor:
+        return self.lookup.put(x, self.source, self.indices, self.axis, self.add)
+
+
 def _stretched_from(index: Tensor, axis: int) -> Tensor | None:
     """An index that is an expanded vector moves whole slices, which is many times as fast."""
     if anywhere or not has_data(index):
         return None
-    data = index._meta.backend.slicing.line(index._value.data, axis)
-    if data is None:
+    if index._meta.backend.slicing.line(index._value.data, axis) is None:
         return None
-    # A later write to `index` must leave the memory that the backward pass reads.
-    index._value.shared = True
-    return constant(index._meta, data, index._meta.dtype)
+    shape = index._meta.shape
+    return windowed(index, tuple(range(n) if i == axis else 0 for i, n in enumerate(shape)))
 
 
 def constant(like: Meta, data: Array, dtype: dtypes.DType) -> Tensor:

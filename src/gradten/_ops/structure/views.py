@@ -1,21 +1,16 @@
-"""Reordering, adding, dropping and stretching dims. Results share memory until one is written."""
+"""Reordering, adding, dropping and stretching dims. The results are views."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from gradten._ops import aliases
+from gradten._ops.aliases import renamed
 from gradten._ops.arguments import frozen, pairs
-from gradten._ops.dispatch import Op, Plan, apply, check, operation
-from gradten._ops.movement import view_as as reshaped
-from gradten._ops.structure.primitives import (
-    labelled,
-    permuted,
-    permuting,
-    reshaping,
-    stretched,
-    stretching,
-)
+from gradten._ops.dispatch import Op, Plan, check, operation
+from gradten._ops.movement import VIEW_AS, reshaping
+from gradten._ops.structure.primitives import PERMUTED, STRETCHED, permuting, stretching
 from gradten._public import public
 from gradten._rules.selection import positions
 from gradten._rules.structure import views as rules
@@ -45,7 +40,7 @@ def permute(input: Tensor, *dims: DimsLike) -> Tensor:
     >>> gt.permute(gt.zeros(row=4, column=5, channel=3), "channel", "row", "column").shape
     (3, 4, 5)
     """
-    return apply(_PERMUTE, (input,), (frozen(dims),))
+    return aliases.view(_PERMUTE, (input,), (frozen(dims),))
 
 
 @operation(rules.movedim)
@@ -60,7 +55,7 @@ def movedim(input: Tensor, source: DimsLike, destination: DimsLike) -> Tensor:
     >>> gt.movedim(gt.zeros(batch=2, channel=3, seq=4), "channel", -1).names
     ('batch', 'seq', 'channel')
     """
-    return apply(_MOVEDIM, (input,), (frozen(source), frozen(destination)))
+    return aliases.view(_MOVEDIM, (input,), (frozen(source), frozen(destination)))
 
 
 @operation(rules.t)
@@ -75,7 +70,7 @@ def t(x: Tensor, /) -> Tensor:
     >>> gt.zeros(row=2, column=3).t().names
     ('column', 'row')
     """
-    return x.T if x._meta.sparse and len(x._meta.shape) == 2 else apply(_T, (x,))
+    return x.T if x._meta.sparse and len(x._meta.shape) == 2 else aliases.view(_T, (x,))
 
 
 @public
@@ -85,7 +80,7 @@ def unsqueeze(input: Tensor, dim: DimLike) -> Tensor:
     >>> gt.unsqueeze(gt.zeros(batch=2, feature=3), "feature").shape
     (2, 1, 3)
     """
-    return apply(_UNSQUEEZE, (input,), (frozen(dim),))
+    return aliases.view(_UNSQUEEZE, (input,), (frozen(dim),))
 
 
 @public
@@ -95,7 +90,7 @@ def squeeze(input: Tensor, dim: DimsLike) -> Tensor:
     >>> gt.squeeze(gt.zeros(batch=1, output=1), "output").shape
     (1,)
     """
-    return apply(_SQUEEZE, (input,), (frozen(dim),))
+    return aliases.view(_SQUEEZE, (input,), (frozen(dim),))
 
 
 @public
@@ -105,17 +100,17 @@ def unflatten(input: Tensor, dim: DimLike, sizes: Sequence[int] | Mapping[str, i
     >>> gt.unflatten(gt.zeros(batch=2, width=6), "width", {"head": 2, "channel": -1}).shape
     (2, 2, 3)
     """
-    return apply(_UNFLATTEN, (input,), (frozen(dim), frozen(sizes)))
+    return aliases.view(_UNFLATTEN, (input,), (frozen(dim), frozen(sizes)))
 
 
 @public
 def view(x: Tensor, /, *shape: SizesLike, **named: int) -> Tensor:
-    """The same as `reshape`: it copies where it must, so nothing needs to be contiguous.
+    """Like `reshape`, but always a view, so nothing needs to be contiguous.
 
     >>> gt.zeros(2, 6).T.view(3, -1).shape
     (3, 4)
     """
-    return apply(_VIEW, (x,), (frozen(shape), pairs(named)))
+    return aliases.view(_VIEW, (x,), (frozen(shape), pairs(named)), may_copy=False)
 
 
 @public
@@ -126,14 +121,14 @@ def reshape_as(x: Tensor, /, other: Tensor) -> Tensor:
     ('row', 'column')
     """
     result = check(rules.reshape_as, (x, other))
-    return labelled(reshaped(x, result.shape), result)
+    return renamed(result, aliases.view(VIEW_AS, (x,), (result.shape,)))
 
 
 @public
 def view_as(x: Tensor, /, other: Tensor) -> Tensor:
-    """The same as `reshape_as`."""
+    """Like `reshape_as`, but always a view."""
     result = check(rules.view_as, (x, other))
-    return labelled(reshaped(x, result.shape), result)
+    return renamed(result, aliases.view(VIEW_AS, (x,), (result.shape,), may_copy=False))
 
 
 @public
@@ -145,7 +140,7 @@ def expand(x: Tensor, /, *sizes: SizesLike, **named: int) -> Tensor:
     >>> gt.zeros(seq=1, feature=3).expand(2, 4, -1).shape
     (2, 4, 3)
     """
-    return apply(_EXPAND, (x,), (frozen(sizes), pairs(named)))
+    return aliases.view(_EXPAND, (x,), (frozen(sizes), pairs(named)))
 
 
 @public
@@ -155,7 +150,7 @@ def broadcast_to(input: Tensor, size: Sequence[int] | Mapping[str, int]) -> Tens
     >>> gt.broadcast_to(gt.tensor([1, 2]), (2, 2)).tolist()
     [[1, 2], [1, 2]]
     """
-    return apply(_BROADCAST_TO, (input,), (frozen(size),))
+    return aliases.view(_BROADCAST_TO, (input,), (frozen(size),))
 
 
 @public
@@ -166,7 +161,7 @@ def expand_as(x: Tensor, /, other: Tensor) -> Tensor:
     ('batch', 'feature')
     """
     result = check(rules.expand_as, (x, other))
-    return labelled(stretched(reshaped(x, x._meta.shape), result.shape), result)
+    return renamed(result, aliases.view(STRETCHED, (x,), (result.shape,)))
 
 
 @public
@@ -179,4 +174,5 @@ def align_as(x: Tensor, /, other: Tensor) -> Tensor:
     result = check(rules.align_as, (x, other))
     places = rules.aligned_places(x._meta.spec.shape, other._meta.spec.shape)
     order = tuple(sorted(range(len(places)), key=places.__getitem__))
-    return labelled(reshaped(permuted(x, order), result.shape), result)
+    ordered = aliases.view(PERMUTED, (x,), (order,))
+    return renamed(result, aliases.view(VIEW_AS, (ordered,), (result.shape,)))

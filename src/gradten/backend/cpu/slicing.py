@@ -7,23 +7,31 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gradten.backend.common import FLOATS, compute_dtype, numpy_dtype, require_addressable
+from gradten.backend.common import (
+    FLOATS,
+    HALF_FLOATS,
+    compute_dtype,
+    numpy_dtype,
+    require_addressable,
+)
 from gradten.backend.cpu import buffers
 from gradten.backend.cpu.numpy_indexing import check_indices
-from gradten.backend.cpu.quiet import quiet
+from gradten.backend.cpu.quiet import quiet, silence
 from gradten.backend.protocol import Array, ArrayType, Backend, Kernel
 from gradten.backend.slicing import (
     CoordinateLookups,
     Window,
-    cut,
     line,
     negative_count,
+    piece,
     rows,
     viewer,
 )
 
 # From this length on, adding whole rows beats adding their elements one by one.
 _LONG_ROW = 8
+# Adding an element in place takes about as long as copying this many.
+_SLOWER_IN_PLACE = 16
 
 
 class CpuSlicing(CoordinateLookups):
@@ -32,7 +40,7 @@ class CpuSlicing(CoordinateLookups):
         self._backend = backend
 
     view = staticmethod(viewer)
-    cut = staticmethod(cut)
+    piece = staticmethod(piece)
     line = staticmethod(line)
     rows = staticmethod(rows)
 
@@ -121,6 +129,19 @@ class CpuSlicing(CoordinateLookups):
             return buffers.packed(total, x.dtype)
 
         return quiet(add_rows)
+
+    def put_into(self, x: Array, source: Array, *indices: Array, axis: int, add: bool) -> None:
+        _check(indices, x.shape[axis : axis + len(indices)])
+        key: Array = (*(slice(None),) * axis, *indices, ...)
+        if not add:
+            x[key] = source
+        elif x.dtype.name in HALF_FLOATS or source.size * _SLOWER_IN_PLACE > x.size:
+            types = [ArrayType(index.shape, index.dtype.name) for index in indices]
+            x[...] = self.put(ArrayType(x.shape, x.dtype.name), types, axis, add)(
+                x, source, *indices
+            )
+        else:
+            silence().run(np.add.at, x, key, source)
 
     def nonzero(self, mask: Array) -> Array:
         return np.array(mask.nonzero(), np.int64)

@@ -21,9 +21,9 @@ from gradten.backend.protocol import Array, ArrayType, Backend, Kernel
 from gradten.backend.slicing import (
     CoordinateLookups,
     Window,
-    cut,
     line,
     negative_count,
+    piece,
     rows,
     viewer,
 )
@@ -58,7 +58,7 @@ class CudaSlicing:
         self.entries_at = device.pinned(lookups.entries_at)
 
     view = staticmethod(viewer)
-    cut = staticmethod(cut)
+    piece = staticmethod(piece)
     line = staticmethod(line)
     rows = staticmethod(rows)
 
@@ -106,6 +106,17 @@ class CudaSlicing:
             return converted(device, out, x.dtype)
 
         return device.pinned(kernel)
+
+    def put_into(self, x: Array, source: Array, *indices: Array, axis: int, add: bool) -> None:
+        device, dtype = self._device, x.dtype.name
+        types = tuple(index.dtype.name for index in indices)
+        with device.entered:
+            # Sums of a narrow dtype are taken in a wider one.
+            total = ELEMENTS[dtype].total if add else dtype
+            out = x if total == dtype else copy(device, x, total)
+            self._move("add" if add else "put", dtype, types, source, out, indices, axis)
+            if out is not x:
+                copy(device, out, dtype, out=x)
 
     def _move(
         self,

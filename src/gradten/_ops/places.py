@@ -1,0 +1,118 @@
+"""Finding the tensor in which a write lands.
+
+Whatever the user writes to, the memory that changes is that of a *root*, which is neither a view
+nor detached from another tensor.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from gradten._autograd import recording
+from gradten._ops.aliases import DETACH, Copy, Step, Steps, View, follow, living
+from gradten._ops.dispatch import Operand, apply, handle
+from gradten._storage import Value
+from gradten.errors import TensorError, WriteError
+
+if TYPE_CHECKING:
+    from gradten._aliases import Tensor
+
+_COPIES_IN_PYTORCH = ("reshape", "flatten", "rearrange")
+"""After one of these has copied, `y += x` gives `y` what it gives in PyTorch."""
+
+
+@dataclass(slots=True)
+class Place:
+    """Where a write to `target` lands. `writer` names the write in messages."""
+
+    target: Tensor
+    writer: str
+    root: Tensor
+    steps: Steps
+    """The way from the root to the target."""
+
+    base: Value
+    """The value whose history the write joins: the root, or the nearest one that is detached."""
+
+    depth: int = 0
+    """How many of the steps lie between the base and the target."""
+
+    detached: tuple[Value, ...] = ()
+    """The snapshots and `.data` values on the way, nearest to the target first."""
+
+    tracks: bool = True
+    """Whether gradients flow from the target to the base."""
+
+    def is_recorded(self, operands: Sequence[Operand]) -> bool:
+        """Whether a write of something computed from `operands` must enter the graph."""
+        if not recording.get():
+            return False
+        return self.base.node is not None or any(x._value.node is not None for x in operands)
+
+    def current(self) -> Tensor:
+        """The target with the values that a write acts on. A snapshot's own may be older."""
+        if not self.detached:
+            return self.target
+        root = handle(self.root._meta.without_gradient, self.root._value)
+        result = apply(DETACH, (follow(root, self.steps),))
+        result._meta, result._value.node = self.target._meta, self.target._value.node
+        return result
+
+    def blame(self, error: TensorError) -> TensorError:
+        """`error`, as a refusal of this write."""
+        error.operation = None
+        return error.during(self.writer, [("target", self.target._describe())])
+
+
+def locate(target: Tensor, writer: str, keeps_result: bool = False) -> Place:
+    """The place of a write. With `keeps_result`, the user binds the target to a name afterwards."""
+    value = target._value
+    if value.root is None and value.origin is None:
+        return Place(target, writer, target, (), value)
+    meta, tracks = target._meta, True
+    steps: list[Step] = []
+    detached: list[Value] = []
+    base: Value | None = None
+    depth = 0
+    while True:
+        if base is None and not (isinstance(value, View) and not value.heads):
+            base, depth = value, len(steps)
+        if isinstance(value, View):
+            tracks &= base is not None or value.tracks
+            steps.append(value.step)
+            meta, value = steps[-1].meta, value.parent
+            continue
+        found = living(value.origin)
+        if found is None or found[1].copier:
+            break
+        detached.append(value)
+        steps += reversed(found[1].steps)
+        meta, value = found[1].meta, found[0]
+    assert base is not None
+    root, way = handle(meta, value), tuple(reversed(steps))
+    place = Place(target, writer, root, way, base, depth, tuple(detached), tracks)
+    if value.origin is not None:
+        _part_from_origin(place, found[1].copier if found else "", keeps_result)
+    return place
+
+
+def _part_from_origin(place: Place, copier: str, keeps_result: bool) -> None:
+    """The root's origin is gone, or lies behind a copy. Refuse if the write may be meant for it."""
+    if copier and not (keeps_result and copier in _COPIES_IN_PYTORCH):
+        raise place.blame(
+            WriteError(
+                f"{copier} had to copy, so this write would not reach the tensor that was copied",
+                remedy="write to that tensor itself, or add .clone() to get a tensor of your own",
+            )
+        )
+    value = place.root._value
+    if isinstance(value, Copy):
+        value.data  # noqa: B018  # A copy that is out of date refuses to be read.
+        value.stop_comparing()
+    elif not value.borrowed:
+        value.share()  # The tensor whose `.data` this was may have left claims on the memory.
+    # In `copy[0] += 1`, the assignment that follows the addition must still be refused.
+    if not copier or place.target._meta.size == place.root._meta.size:
+        value.origin = None

@@ -1,0 +1,90 @@
+"""Rules for writes, none of which changes a tensor's shape, dtype, device or layout."""
+
+from dataclasses import replace
+from functools import cache
+
+from gradten._rules.operands import require_dense
+from gradten._rules.structure.views import stretched_to
+from gradten._rules.table import Rule
+from gradten._rules.values import check_fits, check_number
+from gradten._spec import dtypes
+from gradten._spec.matching import check_kinds, unify_shapes
+from gradten._spec.printing import show_dtype, show_shape
+from gradten._spec.spec import Axis, Dims, Spec
+from gradten.errors import DTypeError, ShapeError
+
+_REBIND = "to get a new tensor, write x = x + y in place of x += y"
+
+
+def fits(target: Spec, result: Spec) -> None:
+    """The `result` of an operation in place must be able to replace the values of its `target`."""
+    if not target.dtype & result.dtype:
+        raise DTypeError(
+            f"a write cannot change the dtype from {show_dtype(target.dtype)} "
+            f"to {show_dtype(result.dtype)}",
+            remedy=_REBIND,
+        )
+    try:
+        unify_shapes(target.shape, result.shape)
+    except ShapeError:
+        raise ShapeError(
+            f"a write cannot change the shape from {show_shape(target.shape)} "
+            f"to {show_shape(result.shape)}",
+            remedy=_REBIND,
+        ) from None
+    check_kinds(Spec(layout=target.layout, device=target.device), result)
+
+
+@cache
+def fitting(writer: str) -> Rule[None]:
+    """`fits`, under the name of a write."""
+    return Rule(writer, fits)
+
+
+def without_leading_ones(shape: Dims, rank: int | None) -> Dims:
+    """A value may have more dims than the elements that it replaces, if those have size 1."""
+    while rank is not None and len(shape) > rank:
+        if not (isinstance(shape[0], Axis) and shape[0].size == 1):
+            break
+        shape = shape[1:]
+    return shape
+
+
+def copy_(target: Spec, src: object) -> None:
+    """A number or a tensor of any dtype and device, which broadcasts to the target."""
+    if not isinstance(src, Spec):
+        require_dense(target)
+        check_number("the value", src)
+        check_fits(src, target.dtype)
+    elif target.layout is not None and src.layout is not None:
+        check_kinds(Spec(layout=target.layout), src)
+    if isinstance(src, Spec):
+        stretched_to(without_leading_ones(src.shape, target.rank), target.shape)
+
+
+def assigned(target: Spec, value: object) -> None:
+    """`target` stands for the elements that an item assignment replaces.
+
+    The value is converted, unless that would drop its fractions or its magnitude.
+    """
+    require_dense(target)
+    copy_(target, value)
+    if not isinstance(value, Spec) or target.dtype & value.dtype:
+        return
+    loses_fractions = value.dtype <= dtypes.FLOATS and not target.dtype & dtypes.FLOATS
+    if loses_fractions or target.dtype == dtypes.BOOLS:
+        raise DTypeError(
+            f"{show_dtype(value.dtype)} values would be cut to fit {show_dtype(target.dtype)}",
+            remedy="create the target with the values' dtype, or convert them with .to(dtype)",
+        )
+
+
+def _data(tensor: Spec, value: Spec) -> None:
+    try:
+        fits(tensor, replace(value, gradient=None))
+    except (DTypeError, ShapeError) as error:
+        error.remedy = "convert a module with module.to(...), or make a new tensor"
+        raise
+
+
+set_data = Rule("data", _data)
