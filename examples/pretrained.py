@@ -14,7 +14,7 @@ import text
 from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.utils.tqdm import disable_progress_bars
 from pydantic import TypeAdapter, ValidationError, model_validator
-from tokenizers import AddedToken, Tokenizer
+from tokenizers import AddedToken, Tokenizer, decoders, normalizers, pre_tokenizers
 
 import gradten as gt
 from gradten import Size, Tensor, nn
@@ -206,6 +206,8 @@ class ChatFormat(SpecialTokens):
     chat_template: str | list[NamedTemplate] | None = None
     tokenizer_class: str | None = None
     added_tokens_decoder: dict[int, Token] | None = None
+    legacy: bool | None = False
+    add_prefix_space: bool | None = None
     sanitize_control_tokens: Literal[False] = False
 
 
@@ -234,7 +236,17 @@ class Chat:
             raise InputError(f"{self.name}: no chat template, so it is not a model for chat")
         self.template = template
 
-        tokens = USUAL_TOKENS.get(str(form.tokenizer_class).removesuffix("Fast"), {}) | form.tokens
+        kind = str(form.tokenizer_class).removesuffix("Fast")
+        if kind == "LlamaTokenizer" and isinstance(self.tokenizer.decoder, decoders.ByteLevel):
+            kind = ""  # The class is misnamed, and transformers ignores it too.
+        if kind == "LlamaTokenizer":
+            # The settings, and not tokenizer.json, say whether a space follows a special token.
+            scheme = "always" if form.legacy else "first"
+            self.tokenizer.normalizer = normalizers.Sequence([])
+            self.tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(
+                prepend_scheme="never" if form.add_prefix_space is False else scheme, split=False
+            )
+        tokens = USUAL_TOKENS.get(kind, {}) | form.tokens
         older = checkpoint.find("special_tokens_map.json")
         if older and form.added_tokens_decoder is None:
             tokens |= SpecialTokens.read(older).tokens

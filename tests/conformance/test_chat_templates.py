@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import transformers as hf
-from tokenizers import Tokenizer, models, pre_tokenizers
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
 
 sys.path.append(str(Path(__file__).parents[2] / "examples"))
 pretrained = import_module("pretrained")
@@ -71,6 +71,7 @@ CASES = {
         },
         {},
     ),
+    "misnamed class": ({"chat_template": TOKENS, "tokenizer_class": "LlamaTokenizerFast"}, {}),
     "named": template([{"name": "rag", "template": "no"}, {"name": "default", "template": TURNS}]),
     "file": ({"chat_template": "no"}, {"chat_template.jinja": f"one\r\n{TURNS}\r\n"}),
     "folder": ({"chat_template": "no"}, {"additional_chat_templates/default.jinja": TURNS}),
@@ -82,6 +83,7 @@ def write(folder, config, files):
     letters = sorted(pre_tokenizers.ByteLevel.alphabet())
     tokenizer = Tokenizer(models.BPE({letter: n for n, letter in enumerate(letters)}, []))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
     tokenizer.add_special_tokens(["<s>", "</s>", "<unk>", "<pad>", "<img>", "<boi>"])
     tokenizer.save(str(folder / "tokenizer.json"))
     config = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "</s>"} | config
@@ -90,15 +92,32 @@ def write(folder, config, files):
         (folder / name).write_bytes(text.encode())
 
 
+def compare(folder):
+    chat = pretrained.Chat(pretrained.Checkpoint(str(folder)))
+    for message in MESSAGES:
+        chat.say(**message)
+    reference = hf.AutoTokenizer.from_pretrained(folder)
+    expected = reference.apply_chat_template(MESSAGES, add_generation_prompt=True)["input_ids"]
+    assert chat.prompt() == expected
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_the_prompt_is_that_of_transformers(case, tmp_path):
     write(tmp_path, *CASES[case])
-    chat = pretrained.Chat(pretrained.Checkpoint(str(tmp_path)))
-    for message in MESSAGES:
-        chat.say(**message)
-    reference = hf.AutoTokenizer.from_pretrained(tmp_path)
-    expected = reference.apply_chat_template(MESSAGES, add_generation_prompt=True)["input_ids"]
-    assert chat.prompt() == expected
+    compare(tmp_path)
+
+
+@pytest.mark.parametrize("settings", [{}, {"legacy": True}, {"add_prefix_space": False}], ids=str)
+def test_llama_2_has_the_same_spaces_after_special_tokens(settings, tmp_path):
+    write(tmp_path, {"tokenizer_class": "LlamaTokenizer", "chat_template": TURNS} | settings, {})
+    pieces = ["<unk>", "<s>", "</s>", "▁", *(f"<0x{byte:02X}>" for byte in range(256))]
+    vocab = {piece: n for n, piece in enumerate(pieces)}
+    tokenizer = Tokenizer(models.BPE(vocab, [], byte_fallback=True))
+    spaces = [normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]
+    tokenizer.normalizer = normalizers.Sequence(spaces)
+    tokenizer.add_special_tokens(pieces[:3])
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    compare(tmp_path)
 
 
 @pytest.mark.parametrize("kind", ["LlamaTokenizer", "LlamaTokenizerFast", "GPT2Tokenizer"])
