@@ -8,8 +8,11 @@ writes the header anew drops it. So the checksums apply only while the tab is th
 
 from __future__ import annotations
 
+import threading
+from collections import deque
 from collections.abc import Iterable
 from concurrent import futures
+from contextlib import suppress
 
 from xxhash import xxh3_64, xxh3_64_hexdigest
 
@@ -59,6 +62,25 @@ def _mismatch(what: str) -> CheckpointError:
     )
 
 
+class _Check:
+    """An entry's pieces that have been read and not yet hashed. Either thread may hash them."""
+
+    def __init__(self, key: str, checksum: str) -> None:
+        self._key, self._checksum = key, checksum
+        self._digest, self._lock = xxh3_64(), threading.Lock()
+        self.pieces: deque[memoryview] = deque()
+
+    def catch_up(self) -> None:
+        with self._lock:
+            while self.pieces:
+                self._digest.update(self.pieces.popleft())
+
+    def finish(self) -> None:
+        self.catch_up()
+        if self._digest.hexdigest() != self._checksum:
+            raise _mismatch(repr(self._key))
+
+
 class Verifier:
     """Compares entries with their checksums. A second thread hashes while the first reads on.
 
@@ -67,35 +89,27 @@ class Verifier:
 
     def __init__(self) -> None:
         self._worker: futures.ThreadPoolExecutor | None = None
-        self._last: tuple[str, str, xxh3_64, list[futures.Future[None]]] | None = None
+        self._last: _Check | None = None
 
     def add(self, key: str, checksum: str, pieces: Iterable[memoryview]) -> None:
         """Take an entry's bytes as they are read. They must not change before `finish`."""
-        digest = xxh3_64()
-        jobs: list[futures.Future[None]] = []
+        check = _Check(key, checksum)
         for piece in pieces:
-            if jobs or len(piece) >= _WORTH_A_THREAD:
-                try:
+            check.pieces.append(piece)
+            if len(piece) >= _WORTH_A_THREAD:
+                # No thread starts while Python exits. Then `finish` hashes the pieces.
+                with suppress(RuntimeError):
                     self._worker = self._worker or futures.ThreadPoolExecutor(1)
-                    jobs.append(self._worker.submit(digest.update, piece))
-                    continue
-                except RuntimeError:  # Python is exiting, or the system has no thread to spare.
-                    self.close()
-            digest.update(piece)
-        # Waiting for the entry before this one bounds the memory that the thread keeps alive.
+                    self._worker.submit(check.catch_up)
+        # Finishing the entry before this one bounds the memory that waits to be hashed.
         self.finish()
-        self._last = key, checksum, digest, jobs
+        self._last = check
 
     def finish(self) -> None:
-        """Wait for the thread, and refuse the file if an entry has changed."""
+        """Hash what the second thread has not, and refuse the file if an entry has changed."""
         if self._last is not None:
-            (key, checksum, digest, jobs), self._last = self._last, None
-            for job in jobs:
-                job.result()
-            if digest.hexdigest() != checksum:
-                raise _mismatch(repr(key))
+            self._last.finish()
 
     def close(self) -> None:
-        """End the thread, once it has hashed what it was given."""
         if self._worker is not None:
-            self._worker.shutdown()
+            self._worker.shutdown(cancel_futures=True)
