@@ -114,6 +114,22 @@ length = f(gt.ones(2), {value})
     assert [cell(source)["length"] for _ in range(2)] == [2, 2]
 
 
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="the `type` statement is newer")
+def test_type_statements_may_be_generic_or_mention_themselves(cell):
+    source = """
+class Leaf: pass
+type Nest = Float[Tensor, "n"] | list[Nest]
+type Pair[U] = tuple[U, Leaf]
+@gt.checked
+def f(nest: Nest, pair: Pair[int]): ...
+f([[gt.ones(1)]], (1, Leaf()))
+"""
+    cell(source)
+    names = cell(source)
+    with pytest.raises(BeartypeCallHintViolation):
+        names["f"](gt.ones(1), ("one", names["Leaf"]()))
+
+
 def test_a_new_definition_has_its_own_shapes(cell):
     source = """
 class Net(nn.Module):

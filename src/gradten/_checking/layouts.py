@@ -197,20 +197,23 @@ def _fits(layout: Layout, value: object) -> bool:
     return True
 
 
-def read(annotation: Any) -> tuple[Layout | None, Any]:
-    """Where the annotation has tensors, and the annotation with each of them as a bare `Tensor`."""
+def read(annotation: Any, within: tuple[object, ...] = ()) -> tuple[Layout | None, Any]:
+    """Where the annotation has tensors, and the annotation with each of them as a bare `Tensor`.
+
+    `within` holds the aliases that are being read, since one may mention itself.
+    """
     if (pattern := pattern_of(annotation)) is not None:
         return Leaf(pattern), Tensor
-    if type(annotation).__name__ == "TypeAliasType":
-        layout, erased = read(annotation.__value__)
+    if type(annotation).__name__ == "TypeAliasType" and annotation not in within:
+        layout, erased = read(annotation.__value__, (*within, annotation))
         return (layout, erased) if layout else (None, annotation)
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
-        layout, erased = read(arguments[0])
+        layout, erased = read(arguments[0], within)
         return (layout, erased) if layout else (None, annotation)
     if origin not in (tuple, Union, UnionType, *_SEQUENCES, *_MAPPINGS):
         return None, annotation
-    parts = [read(argument) for argument in arguments]
+    parts = [read(argument, within) for argument in arguments]
     layouts = [layout for layout, _ in parts if layout]
     if not layouts:
         return None, annotation

@@ -75,7 +75,9 @@ def lasting(hint: Any, within: tuple[object, ...] = ()) -> Any:
         return _stand_in(origin or hint)
     if (meanings := _meanings(hint)) is not None:
         # An alias that mentions itself is checked down to that mention.
-        return object if hint in within else _union([lasting(m, (*within, hint)) for m in meanings])
+        if (name := origin or hint) in within:
+            return object
+        return _union([lasting(meaning, (*within, name)) for meaning in meanings])
     if origin is Literal:
         options = [_lasting_literal(value) for value in arguments]
         return _union(options) if any(isinstance(o, _StandIn) for o in options) else hint
@@ -112,7 +114,15 @@ def _meanings(hint: Any) -> tuple[object, ...] | None:
         return (hint.__supertype__,)
     if isinstance(hint, TypeVar):
         return hint.__constraints__ or (hint.__bound__ or object,)
-    return (hint.__value__,) if type(hint).__name__ == "TypeAliasType" else None
+    alias = get_origin(hint) or hint
+    if type(alias).__name__ != "TypeAliasType":
+        return None
+    value = alias.__value__
+    given = dict(zip(alias.__type_params__, get_args(hint), strict=False))
+    variables = getattr(value, "__parameters__", ())
+    if variables and all(isinstance(each, TypeVar) and each in given for each in variables):
+        return (value[tuple(given[each] for each in variables)],)
+    return (value,)
 
 
 def _lasting_literal(value: object) -> Any:
