@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import zlib
 from collections.abc import Iterator
-from importlib import import_module
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 import gradten as gt
 from gradten._interception import bypassing, computing, each_time
 from gradten._ops.collectives import all_reduce, broadcast, described, shard
+from gradten._ops.state import is_frozen, is_trainable
 from gradten._public import public
 from gradten._rules.structure.common import as_count
 from gradten._rules.values import as_device
@@ -19,6 +19,7 @@ from gradten._spec.printing import count
 from gradten._tensor import Tensor
 from gradten.backend import job
 from gradten.errors import ArgumentError, DeviceError, DistributedError, TensorError
+from gradten.optim._groups import write_gradient
 from gradten.optim._rounds import share_round
 
 if TYPE_CHECKING:
@@ -66,7 +67,9 @@ def init(device: DeviceLike = "cpu") -> gt.CPU | gt.CUDA:
 def _make_current(device: object) -> None:
     """Leaving `with Device(n)` returns to the current GPU, and would make a context on GPU 0."""
     if isinstance(device, gt.CUDA) and device.index in range(gt.cuda.device_count()):
-        import_module("cupy").cuda.Device(device.index).use()
+        import cupy
+
+        cupy.cuda.Device(device.index).use()
 
 
 def _own_gpu(ranks: job.Job) -> DeviceLike:
@@ -145,7 +148,7 @@ def broadcast_parameters(module: gt.nn.Module) -> None:
 
 
 def _role(x: Tensor) -> str:
-    return "trained" if x._value.leaf else "frozen" if x._value.is_parameter else "buffer"
+    return "frozen" if is_frozen(x) else "trained" if is_trainable(x) else "buffer"
 
 
 def _require_module(module: object, operation: str) -> None:
@@ -179,12 +182,12 @@ def average_gradients(module: gt.nn.Module, *, bucket_bytes: int = 1 << 25) -> N
         if layout == "dense":
             dense.append(x)
         elif layout == "sparse":
-            x.grad = all_reduce(_no_entries(x) if x.grad is None else x.grad, "mean")
+            write_gradient(x, all_reduce(_no_entries(x) if x.grad is None else x.grad, "mean"))
     for bucket in _buckets(dense, bucket_bytes):
         sizes = [x.numel() for x in bucket]
         mean = all_reduce(gt.cat([*map(_flat_gradient, bucket)], 0), "mean")
         for x, part in zip(bucket, mean.split(sizes, 0), strict=True):
-            x.grad = part.reshape(x.shape).to(x.dtype)
+            write_gradient(x, part.reshape(x.shape).to(x.dtype))
     share_round(parameters)
 
 

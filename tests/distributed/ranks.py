@@ -81,7 +81,8 @@ def check_noise_differs_and_the_shared_stream_stays_in_step(device, rank):
         noise = [tuple(each) for _ in range(4) for each in of_both(draw(x))]
         assert len(set(noise)) == 8
     gt.dropout(gt.ones(10 + rank, device=device))
-    for shared in nn.Linear(3, 3).weight.detach(), gt.randperm(20), gt.randn(3, device=device):
+    layer = nn.Linear(3, 3)
+    for shared in layer.weight, layer.bias, gt.randperm(20), gt.randn(3, device=device):
         first, second = of_both(shared)
         assert first == second
     state = {key: dist.broadcast(x) for key, x in gt.default_generator.state_dict().items()}
@@ -96,7 +97,9 @@ def check_clipping_knows_the_loss_scale_of_a_gradient_from_another_rank(device, 
     model.a, model.b = (gt.parameter(gt.zeros(1, device=device)) for _ in range(2))
     optimizer, scaler = gt.optim.SGD(model.parameters(), 1), gt.optim.GradScaler()
     scaler.scale((8 * model.b if rank else 6 * model.a).sum()).backward()
+    held = model.b.grad if rank else model.a.grad
     dist.average_gradients(model)
+    assert held.item() == (3 + rank) * scaler.get_scale()
     assert gt.optim.clip_grad_norm_(model.parameters(), 1).item() == 5
     scaler.step(optimizer)
     scaler.update()

@@ -24,12 +24,6 @@ calls = []
 def install():
     emulator.install()
     sys.modules["cupy.cuda.nccl"] = sys.modules[__name__]
-    arrays.Device.use = _use
-
-
-def _use(device):
-    """`Device.use`, which only the ranks of a job call."""
-    arrays._current.stack[-1] = device.id
 
 
 def get_unique_id():

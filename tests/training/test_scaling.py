@@ -110,11 +110,12 @@ def test_unscaling_loses_no_gradient_that_float16_cannot_show(stepper):
 
 
 @pytest.mark.parametrize("dtype", [gt.float32, gt.float16])
-def test_a_gradient_that_is_changed_after_unscaling_is_used(dtype):
+@pytest.mark.parametrize("edit", ["p.grad = p.grad * 3", "p.grad *= 3", "p.grad.data[:].mul_(3)"])
+def test_a_gradient_that_is_changed_after_unscaling_is_used(dtype, edit):
     run = Run(dtype)
     run.backward(1, 2)
     run.scaler.unscale_(run.optimizer)
-    run.p.grad = run.p.grad * 3
+    exec(edit, {"p": run.p})
     assert run.step() == [3, 6]
 
 

@@ -78,6 +78,12 @@ def test_a_dry_run_leaves_a_real_one_as_it_was(steps):
     assert list(losses) == expected[steps:]
 
 
+def test_a_write_to_an_entry_of_a_checkpoint_s_state_lands():
+    layer = nn.Linear(2, 1)
+    gt.Checkpoint(layer=layer).state_dict()["layer.weight"].fill_(3)
+    assert layer.weight.tolist() == [[3, 3]]
+
+
 def test_a_dry_run_needs_no_gpu():
     with gt.dry_run():
         layer = nn.Linear(1 << 20, 1 << 20, dtype=gt.bfloat16, device="cuda:7")

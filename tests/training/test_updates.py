@@ -141,7 +141,7 @@ def test_a_step_is_in_place_unless_someone_holds_the_old_values(device):
     assert p._value.data is memory
     held = p.detach(), p[:2], p.numpy(), optimizer.state_dict()["state.0.momentum_buffer"], p.grad
     optimizer.step()
-    assert [x.tolist()[0] for x in (*held, p)] == [0.75, 0.75, 0.75, 1, 0, 0.4375]
+    assert [x.tolist()[0] for x in (*held, p)] == [0.75, 0.4375, 0.75, 1, 0, 0.4375]
 
 
 def test_a_graph_that_saved_the_old_values_is_refused():
@@ -283,6 +283,45 @@ def test_clipping_leaves_gradients_that_share_memory_right():
     optim.clip_grad_value_(a, 0.25)
     optim.clip_grad_norm_(b, 1.0)
     assert (a.grad.tolist(), b.grad.tolist()) == ([0.25] * 4, pytest.approx([0.5] * 4, 1e-5))
+
+
+@pytest.mark.parametrize("size", [4, 40_000])
+def test_a_held_gradient_follows_clipping_unscaling_and_zeroing(size):
+    p = gt.zeros(size, requires_grad=True)
+    optimizer, scaler = optim.SGD([p]), optim.GradScaler(init_scale=4)
+    scaler.scale(8 * p.sum()).backward()
+    held, part, before = p.grad, p.grad[:2], p.grad.detach()
+    for change, expected in [
+        (lambda: scaler.unscale_(optimizer), 8),
+        (lambda: optim.clip_grad_value_(p, 2), 2),
+        (lambda: optim.clip_grad_norm_(p, size**0.5), 1),
+        (lambda: optimizer.zero_grad(set_to_none=False), 0),
+        (lambda: p.sum().backward(), 1),
+    ]:
+        change()
+        assert [held[-1].item(), part[0].item()] == pytest.approx([expected] * 2, 1e-5)
+    assert before[0].item() == 32
+
+
+def test_a_gradient_that_is_common_to_two_parameters_or_expanded_is_changed_once():
+    a, b, c = parameters = [gt.zeros(3, requires_grad=True) for _ in range(3)]
+    optimizer, scaler = optim.SGD(parameters, 1), optim.GradScaler(init_scale=4)
+    scaler.scale(gt.ones())
+    a.grad = b.grad = gt.full((3,), 8.0)
+    c.grad = gt.full((1,), 8.0).expand(3)
+    scaler.unscale_(optimizer)
+    assert optim.clip_grad_norm_(parameters, 3).item() == 6
+    scaler.step(optimizer)
+    assert [p.tolist() for p in parameters] == [pytest.approx([-1] * 3)] * 3
+
+
+def test_a_moment_may_be_set_to_a_view():
+    p, source = gt.zeros(2, requires_grad=True), gt.ones(4)
+    p.grad, optimizer = gt.ones(2), optim.SGD([p], 1, momentum=0.5)
+    optimizer.state[p] = {"momentum_buffer": source[:2]}
+    optimizer.step()
+    optimizer.step()
+    assert (p.tolist(), source.tolist()) == ([-3.25] * 2, [1] * 4)
 
 
 def test_clipping_within_the_step(device):

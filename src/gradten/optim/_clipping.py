@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -89,26 +89,33 @@ def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[_Gradient]:
     return found
 
 
-def _store(gradients: list[_Gradient], clipped: list[Tensor]) -> None:
-    rounds = _rounds.ongoing()
+def _clip(gradients: list[_Gradient], change: Callable[[_Gradient, Tensor], Tensor]) -> None:
+    """Write the changed values, one gradient at a time so that few copies are alive."""
+    rounds, written = _rounds.ongoing(), set()
     with uninterrupted():
-        for (p, _, scale, own), values in zip(gradients, clipped, strict=True):
-            if own and scale is not None and p._value.leaf in own.unscaled:
-                own.show_unscaled(p, values)
-            else:
-                _groups.replace_gradient(p, values)
+        for gradient in gradients:
+            p, values, scale, own = gradient
+            if state.identity(values) not in written:  # Parameters may have one `.grad` in common.
+                written.add(state.identity(values))
+                clipped = _groups.with_values(values, partial(change, gradient))
+                if own and scale is not None and p._value.leaf in own.unscaled:
+                    own.show_unscaled(p, clipped)
+                else:
+                    _groups.write_gradient(p, clipped)
             if own is None and (leaf := p._value.leaf):
                 for each in rounds:
                     each.changing()
                     each.clipped_as_plain.add(leaf)
 
 
-def _times(factor: Tensor, x: Tensor) -> Tensor:
+def _times(factor: Tensor, _: _Gradient, x: Tensor) -> Tensor:
+    if x._meta.dtype is factor._meta.dtype and x._meta.device == factor._meta.device:
+        return x * factor
     wide = wide_dtype(x.dtype)
     return (x.to(wide) * factor.to(wide, x.device)).to(x.dtype)
 
 
-def _clamped(gradient: _Gradient, limit: float, x: Tensor) -> Tensor:
+def _clamped(limit: float, gradient: _Gradient, x: Tensor) -> Tensor:
     if gradient.round is None:
         return gt.clamp(x, -limit, limit)
     wide = x.to(wide_dtype(x.dtype))
@@ -149,7 +156,7 @@ def clip_grad_norm_(
     if any(g.round for g in gradients):
         # If only the norm has overflowed, a factor of 0 would hide that from the scaler.
         factor = gt.where(norm.isfinite(), factor, math.nan)
-    _store(gradients, [_groups.with_values(g.values, partial(_times, factor)) for g in gradients])
+    _clip(gradients, partial(_times, factor))
     return norm
 
 
@@ -167,5 +174,4 @@ def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -
     """
     with during("clip_grad_value_"):
         gradients, limit = _gradients(parameters), real("clip_value", clip_value, ends="[]")
-    clipped = [_groups.with_values(g.values, partial(_clamped, g, limit)) for g in gradients]
-    _store(gradients, clipped)
+    _clip(gradients, partial(_clamped, limit))

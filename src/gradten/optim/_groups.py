@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import gradten as gt
 from gradten._interception import anywhere, looking
 from gradten._ops import state
+from gradten._ops.places import locate
+from gradten._ops.writing import store
 from gradten._storage import is_tensor
 from gradten._tensor import Tensor
-from gradten.errors import ArgumentError, GradientError
+from gradten.errors import ArgumentError, GradientError, WriteError
 
 Parameters: TypeAlias = Iterable[Any]
 """Tensors, pairs of name and tensor, or groups. mypy takes unlike groups for mere objects, and
@@ -73,5 +76,15 @@ def with_values(gradient: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
     return gt.sparse_coo_tensor(gradient.indices(), change(gradient.values()), gradient.shape)
 
 
-def replace_gradient(parameter: Tensor, gradient: Tensor) -> None:
-    parameter.grad = gradient
+def write_gradient(parameter: Tensor, values: Tensor) -> None:
+    """Make `values`, which the caller has no more use for, the gradient of `parameter`.
+
+    They are written to the `.grad` that is there, so that whoever holds it sees them. One that has
+    a graph or another layout, or whose elements share memory, is replaced.
+    """
+    old = gradient_of(parameter)
+    if old is not None and not old._meta.requires_grad and old._meta.sparse == values._meta.sparse:
+        with suppress(WriteError):
+            store(locate(old, "grad"), values, recorded=False, spent=True)
+            return
+    parameter.grad = values.detach()

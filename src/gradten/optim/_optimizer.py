@@ -17,6 +17,7 @@ from gradten._autograd import Node, Recording
 from gradten._formulas.updates import Update
 from gradten._interception import anywhere, aside, bypassing, changing, each_time
 from gradten._ops import state, state_dicts
+from gradten._ops.gradients import clear_grad
 from gradten._ops.interrupts import uninterrupted
 from gradten._ops.updates import send, update_in_place
 from gradten._public import public
@@ -150,8 +151,10 @@ class Optimizer:
                 each.release(self._leaves())
         for p in self._parameters():
             if not set_to_none:
-                if (gradient := gradient_of(p)) is not None:
-                    p.grad = zeros(gradient._meta)
+                if (gradient := gradient_of(p)) is not None and gradient._meta.sparse:
+                    _groups.write_gradient(p, zeros(gradient._meta))  # With no dense temporary.
+                else:
+                    clear_grad(p, set_to_none=False)
             elif (holder := p._value.leaf) is not None:
                 if anywhere:
                     changing(holder, "grad")
@@ -241,7 +244,7 @@ class Optimizer:
                     # The type of the count stands for the device, and is quicker to hash.
                     kind = number, own_factor, row[0]._meta, meta.dtype, gradient._meta.sparse
                     work.setdefault(kind, []).append(row)
-                elif p._value.leaf is not None and p not in self._reported:
+                elif p._value.node is not None and p not in self._reported:
                     missing.append(p)
         if missing:
             self._report(missing)
@@ -277,7 +280,7 @@ class Optimizer:
         own, found = self.state.get(p, {}), []
         for key, wanted in layout(p._meta, update).items():
             x = own.get(key)
-            if x is None or x._meta is not wanted:
+            if x is None or x._meta is not wanted or x._value.root or x._value.origin:
                 changing(self, "state")
                 with aside():
                     x = self.state.setdefault(p, own)[key] = conformed(key, x, wanted)

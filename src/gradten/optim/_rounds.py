@@ -12,14 +12,19 @@ from gradten._ops.updates import wide_dtype
 from gradten._spec import dtypes
 from gradten._tensor import Tensor
 from gradten.errors import GradientError
-from gradten.optim._groups import gradient_of, replace_gradient, with_values
+from gradten.optim._groups import gradient_of, with_values, write_gradient
 
 
 class _Original(NamedTuple):
-    """A `scaled` float16 gradient, and as much of its unscaled values as `.grad` has `shown`."""
+    """A `scaled` float16 gradient, whose smallest values `.grad` cannot show unscaled."""
 
     scaled: Tensor
-    shown: Tensor
+    version: int
+    """That of `.grad` when it was unscaled. Any later write gives it another."""
+
+
+def _version(gradient: Tensor) -> int:
+    return (gradient._value.root or gradient._value).version
 
 
 class Round:
@@ -83,8 +88,7 @@ class Round:
         if leaf not in self.unscaled:
             return gradient if leaf in self.scaled else None
         original = self.unscaled[leaf]
-        # `shown` is a snapshot, so any write to `.grad` has moved that to other memory.
-        if original and gradient is not None and gradient._value.data is original.shown._value.data:
+        if original and gradient is not None and _version(gradient) == original.version:
             return original.scaled
         return None
 
@@ -94,10 +98,21 @@ class Round:
         assert leaf is not None
         scale = self.scale.to(wide, scaled.device)
         original = scaled.detach().clone() if scaled.dtype is dtypes.float16 else None
-        replace_gradient(p, with_values(scaled, lambda x: (x.to(wide) / scale).to(x.dtype)))
+        write_gradient(p, with_values(scaled, lambda x: (x.to(wide) / scale).to(x.dtype)))
         self.changing()
         self.scaled.discard(leaf)
-        self.unscaled[leaf] = None if original is None else _Original(original, leaf.grad.detach())
+        # A `.grad` that was replaced has version 0, as every other new tensor has.
+        version = _version(leaf.grad)
+        self.unscaled[leaf] = (
+            _Original(original, version) if original is not None and version else None
+        )
+
+    def follow(self, p: Tensor, first: Tensor) -> None:
+        """`p` has the `.grad` of `first`, which has been unscaled."""
+        assert p._value.leaf is not None
+        assert first._value.leaf is not None
+        self.scaled.discard(p._value.leaf)
+        self.unscaled[p._value.leaf] = self.unscaled[first._value.leaf]
 
 
 # This is kept apart from the rounds, since a trace would see a change of state in each new loss.

@@ -8,7 +8,7 @@ from functools import reduce
 import gradten as gt
 from gradten._formulas import updates
 from gradten._interception import changing, each_time
-from gradten._ops import state_dicts
+from gradten._ops import state, state_dicts
 from gradten._ops.dispatch import require_tensor
 from gradten._ops.interrupts import uninterrupted
 from gradten._ops.updates import update_in_place, wide_dtype
@@ -121,19 +121,25 @@ class GradScaler:
         """
         with during("unscale_"):
             self._check_turn(optimizer)
-            if self._round is None:
+            if (own := self._round) is None:
                 return
-            if optimizer in self._unscaled and optimizer._leaves().isdisjoint(self._round.scaled):
+            if optimizer in self._unscaled and optimizer._leaves().isdisjoint(own.scaled):
                 raise GradientError(
                     "this optimiser's gradients are unscaled already", remedy="call update() first"
                 )
         finite = total_norm(optimizer._gradients()).isfinite()
         changing(self, "_unscaled")
         with uninterrupted():
-            for p in optimizer._parameters():
-                # Two optimisers may share a parameter.
-                if p._value.leaf not in self._round.unscaled and (g := gradient_of(p)) is not None:
-                    self._round.show_unscaled(p, g)
+            # Two optimisers may share a parameter, and two parameters a `.grad`.
+            waiting = [p for p in optimizer._parameters() if p._value.leaf not in own.unscaled]
+            divided: dict[int, Tensor] = {}
+            for p in waiting:
+                if (g := gradient_of(p)) is None:
+                    continue
+                if (first := divided.setdefault(state.identity(g), p)) is p:
+                    own.show_unscaled(p, g)
+                else:
+                    own.follow(p, first)
             self._unscaled[optimizer] = finite.to(self._scale.device)
 
     @public

@@ -70,7 +70,10 @@ def _has_lost_squares(mean: object, squares: object) -> bool:
 
 
 def conformed(key: str, x: object, wanted: Meta) -> Tensor:
-    """An entry that is missing, or that `module.to` or a user has left in another type."""
+    """An entry that is missing, or that `module.to` or a user has left in another type.
+
+    A view or a detached tensor is copied too, since the kernels need memory of their own.
+    """
     if x is None:
         return zeros(wanted)
     if not is_tensor(x) or (x.shape, x._meta.sparse) != (wanted.shape, wanted.sparse):
@@ -78,4 +81,4 @@ def conformed(key: str, x: object, wanted: Meta) -> Tensor:
         raise StateError(f"the state {key!r} must be {show(wanted.spec)}, got {found}").during(
             "step"
         )
-    return x.detach().to(wanted.dtype, wanted.device).named(*wanted.names)
+    return x.detach().to(wanted.dtype, wanted.device).clone().named(*wanted.names)
