@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from gradten.backend.protocol import ArrayType, Kernel
@@ -17,6 +18,28 @@ class Normalization(NamedTuple):
     rank: int
     centred: bool
     eps: float
+
+
+class Spread(NamedTuple):
+    """`sum((x - mean) ** 2) / divisor` over at least one of the axes, or with `root` its root.
+
+    Unless it is `centred`, the mean counts as 0. `x` is float32 or float64.
+    """
+
+    x: ArrayType
+    axes: tuple[int, ...]
+    centred: bool
+    divisor: float
+    root: bool
+
+    @property
+    def kept(self) -> tuple[int, ...]:
+        """The shape of each result."""
+        return tuple(1 if axis in self.axes else size for axis, size in enumerate(self.x.shape))
+
+    @property
+    def terms(self) -> int:
+        return math.prod(self.x.shape[axis] for axis in self.axes)
 
 
 class Attention(NamedTuple):
@@ -88,17 +111,19 @@ class FusedBackend:
         raise NotImplementedError
 
     def normalize_channels(self, x: ArrayType) -> Kernel | None:
-        """`kernel(x, centre, scale, weight, bias)` is `(x - centre) * scale * weight + bias`.
+        """`kernel(x, centre, residual, scale, weight, bias)` normalizes by given statistics.
 
+        The result is `(x - centre - residual) * scale * weight + bias`.
         `x` is `[batch, channel, size]` in float32 or float64. Each of the others is a number,
         `[channel, 1]` or `[1, channel, 1]`.
         """
         return None
 
-    def sum_of_squares(
-        self, x: ArrayType, axes: tuple[int, ...], result: ArrayType
-    ) -> Kernel | None:
-        """`kernel(x)` is as in `Backend.reduce`, over at least one axis."""
+    def spread(self, sizes: Spread) -> Kernel | None:
+        """`kernel(x)` is accurate wherever the dtype can hold the result.
+
+        If `sizes.centred`, it gives a tuple: the rounded mean, what the rounding lost, the spread.
+        """
         return None
 
     def cross_entropy(self, x: ArrayType, ignore_index: int, mean: bool) -> Kernel | None:

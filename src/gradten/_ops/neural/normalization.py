@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gradten._formulas.expr import sqrt
+from gradten._formulas.expr import sqrt, where
 from gradten._formulas.formula import formula
 from gradten._ops.arguments import as_float, frozen, number, operand
 from gradten._ops.dispatch import (
@@ -27,6 +27,8 @@ from gradten._ops.fusing import ABSENT, declined, is_offered
 from gradten._ops.neural.parts import finish, fused, shaped, stretched, wide
 from gradten._ops.neural.windows import Ints
 from gradten._ops.pointwise import pointwise
+from gradten._ops.statistics.reducing import over
+from gradten._ops.statistics.spread import around_mean, around_zero
 from gradten._public import public
 from gradten._rules.neural import normalization as rules
 from gradten._rules.table import Rule
@@ -37,31 +39,43 @@ from gradten.backend.fused import Normalization
 if TYPE_CHECKING:
     from gradten._aliases import Tensor
 
+# The mean is `centre + residual`: see `statistics/spread.py`.
 _AFFINE = formula(
     "normalize",
-    lambda x, centre, scale, weight, bias: (x - centre) * scale * weight + bias,
+    lambda x, centre, residual, scale, weight, bias: (
+        (x - centre - residual) * scale * weight + bias
+    ),
     x=lambda g, scale, weight: g * (scale * weight),
-    weight=lambda g, x, centre, scale: g * ((x - centre) * scale),
+    weight=lambda g, x, centre, residual, scale: g * ((x - centre - residual) * scale),
     bias=lambda g: g,
 )
-_WITH_MOVING_STATISTICS = fused(replace(_AFFINE, derivatives={}))
-_SQUARED_DEVIATION = fused(formula("deviation", lambda x, centre: (x - centre) * (x - centre)))
-_INVERSE_DEVIATION = fused(formula("rsqrt", lambda variance, eps: 1 / sqrt(variance + eps)))
-_ALIGNMENT = fused(formula("alignment", lambda g, x, centre, scale: g * ((x - centre) * scale)))
+_RESCALED = fused(formula("normalize", lambda x, scale, weight, bias: x * scale * weight + bias))
+_INVERSE_OF_VARIANCE = fused(formula("rsqrt", lambda variance, eps: 1 / sqrt(variance + eps)))
+_INVERSE_OF_DEVIATION = fused(
+    formula(
+        "rsqrt",
+        # Where `eps` makes no difference, the square is left out, since it may be out of range.
+        lambda std, eps: 1 / where(std * 1e-9 > sqrt(eps), std, sqrt(std * std + eps)),
+    )
+)
+_ALIGNMENT = fused(formula("alignment", lambda g, x, centre: g * (x - centre)))
+_SLOPE = fused(
+    formula("slope", lambda along, shift, residual, scale: (along - shift * residual) * scale)
+)
 _PROJECTED = fused(
     formula(
         "normalize_grad",
-        lambda g, x, centre, scale, shift, slope: (
-            (g - shift - (x - centre) * scale * slope) * scale
+        lambda g, x, centre, residual, scale, shift, slope: (
+            (g - shift - (x - centre - residual) * scale * slope) * scale
         ),
     )
 )
 
 
-def _lower_affine(result: Meta, x: Meta, centre: object, scale: Meta, *affine: object) -> Plan:
-    plan = pointwise(_AFFINE, result, x, centre, scale, *affine)
+def _lower_affine(result: Meta, x: Meta, *others: object) -> Plan:
+    plan = pointwise(_AFFINE, result, x, *others)
     column = (x.shape[1], 1) if len(x.shape) == 3 and x.size else None
-    shapes = [entry.shape for entry in (centre, scale, *affine) if isinstance(entry, Meta)]
+    shapes = [entry.shape for entry in others if isinstance(entry, Meta)]
     if column and all(shape in (column, (1, *column)) for shape in shapes):
         plan.kernel = x.backend.fused.normalize_channels(x.array_type) or plan.kernel
     return plan
@@ -71,19 +85,26 @@ _WITH_FIXED_STATISTICS = Op(Rule("normalize", stretched), _lower_affine)
 
 
 @operation(Rule("normalization", stretched))
-def _WITH_OWN_STATISTICS(
-    result: Meta, x: Meta, centre: object, scale: Meta, weight: object, bias: object, axes: Ints
-) -> Plan:
-    """`_AFFINE`, whose derivative also follows how `centre` and `scale` depend on `x`."""
+def _WITH_OWN_STATISTICS(result: Meta, x: Meta, *arguments: Any) -> Plan:
+    """`_AFFINE`, whose derivative also follows how the mean and `scale` depend on `x`.
 
-    def of_input(g: Tensor, x: Tensor, middle: Operand, scale: Tensor, gain: Tensor) -> Tensor:
-        g = g * gain if isinstance(weight, Meta) else g
-        shift = g.mean(axes, True) if isinstance(centre, Meta) else middle
-        alignment: Tensor = apply(_ALIGNMENT, (g, x, middle, scale))
-        return apply(_PROJECTED, (g, x, middle, scale, shift, alignment.mean(axes, True)))
+    The arguments are the other operands of `_AFFINE`, and then the axes of a statistic.
+    """
+    *others, axes = arguments
+    centred, weighted = isinstance(others[0], Meta), isinstance(others[3], Meta)
 
-    plan = _lower_affine(result, x, centre, scale, weight, bias)
-    derivatives = (Derivative(of_input, (0, 1, 2, 3)), *plan.derivatives[1:])
+    def of_input(
+        g: Tensor, x: Tensor, centre: Operand, residual: Operand, scale: Tensor, weight: Tensor
+    ) -> Tensor:
+        g = g * weight if weighted else g
+        shift = g.mean(axes, True) if centred else centre
+        alignment: Tensor = apply(_ALIGNMENT, (g, x, centre))
+        slope: Tensor = apply(_SLOPE, (alignment.mean(axes, True), shift, residual, scale))
+        del alignment
+        return apply(_PROJECTED, (g, x, centre, residual, scale, shift, slope))
+
+    plan = _lower_affine(result, x, *others)
+    derivatives = (Derivative(of_input, (0, 1, 2, 3, 4)), *plan.derivatives[1:])
 
     def shares(g: Tensor, wanted: tuple[bool, ...], *operands: Operand) -> list[Tensor | None]:
         return [
@@ -91,15 +112,17 @@ def _WITH_OWN_STATISTICS(
             for d, needed in zip(derivatives, wanted, strict=True)
         ]
 
-    def composed(x: Tensor, middle: Operand, scale: Tensor, *affine: Operand) -> Tensor:
-        middle = x.mean(axes, True) if isinstance(centre, Meta) else middle
-        squares: Tensor = apply(_SQUARED_DEVIATION, (x, middle))
-        variance = squares.mean(axes, True)
-        # The same scale, as a function of the variance.
-        scale = scale * (1 + (variance - variance.detach()) * scale * scale).rsqrt()
-        return apply(_WITH_MOVING_STATISTICS, (x, middle, scale, *affine))
+    def composed(x: Tensor, centre: Tensor, _: Operand, scale: Tensor, *affine: Operand) -> Tensor:
+        if centred:
+            x = x - centre
+            x = x - x.mean(axes, True)
+        standard = x * scale
+        variance = (standard * standard).mean(axes, True)
+        # This factor is 1, and has the derivatives that `scale` has as a function of `x`.
+        factor = (1 + (variance - variance.detach())).rsqrt()
+        return apply(_RESCALED, (standard, factor, *affine))
 
-    return Plan(plan.kernel, joint=Joint(shares, (0, 1, 2, 3, 4), composed))
+    return Plan(plan.kernel, joint=Joint(shares, (0, 1, 2, 3, 4, 5), composed))
 
 
 class _View(NamedTuple):
@@ -123,17 +146,18 @@ def _normalized(
     bias: Tensor | None,
     eps: float,
     centred: bool = True,
-) -> tuple[Tensor, Tensor | None, Tensor]:
-    """The result, the mean if it is `centred`, and the mean square of what is left."""
+) -> tuple[Tensor, list[Tensor]]:
+    """The result, and if it is `centred` the centre, the residual and the standard deviation."""
     x = shaped(wide(input), view.shape)
-    values = x.detach()
-    mean = values.mean(view.axes, True) if centred else None
-    centre = operand(0.0, x) if mean is None else mean
-    squares: Tensor = apply(_SQUARED_DEVIATION, (values, centre))
-    variance = squares.mean(view.axes, True)
-    scale: Tensor = apply(_INVERSE_DEVIATION, (variance, operand(eps, x)))
-    operands = (x, centre, scale, *view.affine(x, weight, bias))
-    return apply(_WITH_OWN_STATISTICS, operands, (view.axes,)), mean, variance
+    span = over(x._meta, view.axes)
+    mean: Sequence[Operand]
+    if centred:
+        *mean, std = statistics = around_mean(x.detach(), span, span.terms, root=True)
+    else:
+        mean, std, statistics = [operand(0.0, x)] * 2, around_zero(x.detach(), span, span.terms), []
+    scale: Tensor = apply(_INVERSE_OF_DEVIATION, (std, operand(eps, x)))
+    operands = (x, *mean, scale, *view.affine(x, weight, bias))
+    return apply(_WITH_OWN_STATISTICS, operands, (view.axes,)), statistics
 
 
 def _of_rows(x: Meta, normalized_shape: object, eps: float, centred: bool) -> Normalization:
@@ -275,15 +299,16 @@ def _tracked(
     if not own_statistics:
         x = shaped(wide(input), view.shape)
         centre, spread = (shaped(wide(s), view.channels) for s in running if s is not None)
-        scale: Tensor = apply(_INVERSE_DEVIATION, (spread, operand(eps, x)))
-        operands = (x, centre, scale, *view.affine(x, *affine))
+        scale: Tensor = apply(_INVERSE_OF_VARIANCE, (spread, operand(eps, x)))
+        operands = (x, centre, operand(0.0, x), scale, *view.affine(x, *affine))
         return finish(apply(_WITH_FIXED_STATISTICS, operands), result)
-    y, mean, variance = _normalized(input, view, *affine, eps)
-    if result.size:
+    y, (centre, residual, std) = _normalized(input, view, *affine, eps)
+    if result.size and any(old is not None for old in running):
         count = math.prod(view.shape[axis] for axis in axes)
         unbiased = count / (count - 1)
-        for old, new, factor in zip(running, (mean, variance), (1, unbiased), strict=True):
-            if old is not None and new is not None:
+        latest = centre + residual, std * std
+        for old, new, factor in zip(running, latest, (1, unbiased), strict=True):
+            if old is not None:
                 blend = wide(old) * (1 - momentum) + new.mean((0, 2)) * (factor * momentum)
                 old.assign(blend.to(old.dtype))
     return finish(y, result)

@@ -15,6 +15,7 @@ from gradten._ops.reductions import in_dtype
 from gradten._ops.statistics.extremes import amax
 from gradten._ops.statistics.reducing import Over, fused, over, reduction, widened
 from gradten._ops.statistics.running import doubling
+from gradten._ops.statistics.spread import around_mean, exact_mean
 from gradten._public import public
 from gradten._rules import statistics as rules
 from gradten._storage import Meta
@@ -23,8 +24,9 @@ if TYPE_CHECKING:
     from gradten._aliases import DimsLike, Tensor
     from gradten._spec.dtypes import DType
 
-_squared_distance = fused(formula("var", lambda x, mean: (x - mean) * (x - mean)))
-_scaled_distance = fused(formula("var_grad", lambda g, x, mean: g * (x - mean)))
+_scaled_distance = fused(
+    formula("var_grad", lambda g, x, centre, residual: g * (x - centre - residual))
+)
 
 
 def _freedom(span: Over, correction: float | None, unbiased: bool | None) -> float:
@@ -32,16 +34,17 @@ def _freedom(span: Over, correction: float | None, unbiased: bool | None) -> flo
     return max(span.terms - lost, 0.0)
 
 
-def _mean(x: Tensor, span: Over) -> Tensor:
-    return x.mean(span.dim, True)
-
-
 def _variance(x: Tensor, span: Over, *options: bool | None) -> Tensor:
-    return _squared_distance(x, _mean(x, span)).sum(span.dim, True) / _freedom(span, *options)
+    return around_mean(x, span, _freedom(span, *options), root=False)[-1]
+
+
+def _deviation(x: Tensor, span: Over, *options: bool | None) -> Tensor:
+    return around_mean(x, span, _freedom(span, *options), root=True)[-1]
 
 
 def _variance_gradient(gradient: Tensor, x: Tensor, span: Over, *options: bool | None) -> Tensor:
-    return _scaled_distance(gradient / (_freedom(span, *options) / 2), x, _mean(x, span))
+    centre, residual = exact_mean(x, span)
+    return _scaled_distance(gradient / (_freedom(span, *options) / 2), x, centre, residual)
 
 
 def _deviation_gradient(
@@ -52,7 +55,7 @@ def _deviation_gradient(
 
 
 _VAR = reduction(rules.var, _variance, _variance_gradient, needs_result=False)
-_STD = reduction(rules.std, lambda *given: _variance(*given).sqrt(), _deviation_gradient)
+_STD = reduction(rules.std, _deviation, _deviation_gradient)
 
 
 @public

@@ -9,18 +9,17 @@ from gradten._formulas.expr import Expr, absolute, equal, maximum, power, sqrt, 
 from gradten._formulas.formula import formula
 from gradten._ops import arithmetic
 from gradten._ops.arguments import as_float, frozen, number
-from gradten._ops.dispatch import Derivative, Host, Plan, apply, check, operation
-from gradten._ops.fusing import declined, is_offered
+from gradten._ops.dispatch import Host, apply, check
 from gradten._ops.movement import nameless, relabel, view_as
 from gradten._ops.statistics.extremes import amax, amin
 from gradten._ops.statistics.reducing import Over, fused, reduction, widened
+from gradten._ops.statistics.spread import around_zero, as_unit
 from gradten._public import public
 from gradten._rules import products
 from gradten._rules import statistics as rules
 from gradten._rules.broadcasting import broadcast
 from gradten._rules.selection import position
-from gradten._rules.table import Rule
-from gradten._storage import Meta, unnamed_axes
+from gradten._storage import Meta
 
 if TYPE_CHECKING:
     from gradten._aliases import DimLike, DimsLike, Tensor
@@ -33,7 +32,7 @@ def _sign(x: Expr) -> Expr:
     return where(x > 0, 1, where(x < 0, -1, 0))
 
 
-_raised = fused(formula("norm_terms", lambda x, p: power(absolute(x), p)))
+_raised = fused(formula("norm_terms", lambda x, unit, p: power(absolute(x) / unit, p)))
 _times_sign = fused(formula("norm_1_grad", lambda g, x: g * _sign(x)))
 _times_direction = fused(formula("norm_2_grad", lambda g, x, y: g * where(equal(y, 0), 0, x / y)))
 _times_slope = fused(
@@ -54,14 +53,6 @@ def _order(p: float | str) -> float:
     return 2.0 if isinstance(p, str) else as_float(p)
 
 
-@operation(Rule("norm", lambda x, span: x.shaped(unnamed_axes(span.kept))))
-def _SUM_OF_SQUARES(result: Meta, x: Meta, span: Over) -> Plan:
-    if not (x.size and span.axes):
-        return declined()
-    kernel = x.backend.fused.sum_of_squares(x.array_type, span.axes, result.array_type)
-    return Plan(kernel, Derivative(lambda g, x: 2 * g * x, (0,))) if kernel else declined()
-
-
 def _norm(x: Tensor, span: Over, order: float | str) -> Tensor:
     p = _order(order)
     if math.isinf(p):
@@ -71,11 +62,12 @@ def _norm(x: Tensor, span: Over, order: float | str) -> Tensor:
     if p == 1:
         return x.abs().sum(span.dim, True)
     if p == 2:
-        if is_offered(_SUM_OF_SQUARES, (x,), (span,)):
-            squares: Tensor = apply(_SUM_OF_SQUARES, (x,), (span,))
-            return squares.sqrt()
-        return (x * x).sum(span.dim, True).sqrt()
-    return _raised(x, Host(p, None)).sum(span.dim, True) ** (1 / p)
+        return around_zero(x, span, 1.0)
+    if not span.terms:
+        return x.sum(span.dim, True) ** (1 / p)
+    # In units of the term that counts most, no power overflows, and not all underflow.
+    unit = as_unit((amax if p > 0 else amin)(x.detach().abs(), span.dim, True))
+    return _raised(x, unit, Host(p, None)).sum(span.dim, True) ** (1 / p) * unit
 
 
 def _norm_gradient(g: Tensor, x: Tensor, y: Tensor, span: Over, order: float | str) -> Tensor:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from gradten._formulas.formula import Formula
 from gradten._ops.dispatch import RESULT, Derivative, Op, Plan, apply, wrap
 from gradten._ops.movement import relabel, view_as
+from gradten._ops.plans import PLANS_PER_OPERATION
 from gradten._ops.pointwise import formula_op, like_first
 from gradten._ops.reductions import reduced_axes
 from gradten._rules.table import Rule
@@ -34,6 +36,7 @@ class Over(NamedTuple):
         return self.axes or None
 
 
+@lru_cache(PLANS_PER_OPERATION)
 def over(x: Meta, dim: object) -> Over:
     axes = reduced_axes(x, dim)
     kept = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from gradten.backend.common import HALF_FLOATS
-from gradten.backend.cpu import numba_axis, numba_fused, numba_products, numpy_fused
+from gradten.backend.cpu import numba_fused, numba_products, numpy_fused, spread
 from gradten.backend.cpu.device import CpuBackend, compiles_product, is_large
-from gradten.backend.fused import Attention, FusedBackend, Normalization
+from gradten.backend.fused import Attention, FusedBackend, Normalization, Spread
 from gradten.backend.protocol import ArrayType, Kernel
 
 
@@ -35,10 +35,8 @@ class CpuFused(FusedBackend):
         long_rows = is_large(x.shape) and x.shape[-1] > 1
         return numba_fused.normalize_channels(x) if long_rows else None
 
-    def sum_of_squares(
-        self, x: ArrayType, axes: tuple[int, ...], result: ArrayType
-    ) -> Kernel | None:
-        return numba_axis.reduce("squares", x, axes, result) if is_large(x.shape) else None
+    def spread(self, sizes: Spread) -> Kernel:
+        return spread.large(sizes) if is_large(sizes.x.shape) else spread.small(sizes)
 
     def cross_entropy(self, x: ArrayType, ignore_index: int, mean: bool) -> Kernel | None:
         if is_large(x.shape):

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from gradten.backend.common import compute_dtype, numpy_dtype
-from gradten.backend.cpu import buffers, compiler, pool
+from gradten.backend.cpu import buffers, compiler, numpy_reduce, pool
 from gradten.backend.cpu.numpy_pointwise import store
 from gradten.backend.cpu.numpy_reduce import accurate_sum
 from gradten.backend.cpu.quiet import quiet
@@ -72,8 +72,8 @@ def softmax_backward(y: ArrayType, axis: int, log: bool) -> Kernel:
     return kernel
 
 
-def _folding(how: str, dtype: str) -> int:
-    return compiler.address(f"FOLD = {how!r}\n{compiler.part('folds')}", "fold_runs", dtype)
+def _folding(how: str, dtype: str, name: str = "fold_runs") -> int:
+    return compiler.address(f"FOLD = {how!r}\n{compiler.part('folds')}", name, dtype)
 
 
 def reduce(how: str, x: ArrayType, axes: tuple[int, ...], result: ArrayType) -> Kernel:
@@ -116,6 +116,38 @@ def reduce(how: str, x: ArrayType, axes: tuple[int, ...], result: ArrayType) -> 
         return buffers.packed(total, result.dtype).reshape(result.shape)
 
     return quiet(kernel)
+
+
+def deviations(x: ArrayType, axes: tuple[int, ...]) -> Kernel:
+    """`kernel(x, centre)` sums `x - centre`, and its square, over `axes`, which stay as 1.
+
+    `x` is float32 or float64 and not empty. The two sums are stacked along a new first axis.
+    """
+    shape, dtype = x
+    # The compiled pass takes the last run of neighbouring axes, and a plain sum takes the rest.
+    start, end = max(axis for axis in axes if axis - 1 not in axes), axes[-1] + 1
+    outer, size, inner = map(math.prod, (shape[:start], shape[start:end], shape[end:]))
+    run = _ROW_RUN if inner == 1 else _COLUMN_RUN
+    runs = -(-size // run)
+    fold = _folding("sum", dtype, "fold_deviations")
+    head = pool.header(fold, outer * runs, min(size, run) * inner) + pool.words(size, inner, run)
+    centres_shape = (*shape[:start], *[1] * (end - start), *shape[end:])
+    parts = ArrayType((2, *shape[:start], runs, *centres_shape[start + 1 :]), dtype)
+    kept = ArrayType((2, *(1 if axis in axes else n for axis, n in enumerate(shape))), dtype)
+    unfinished = tuple(axis + 1 for axis in axes if parts.shape[axis + 1] > 1)
+    finishing = reduce if math.prod(parts.shape) > _REMAINDER else numpy_reduce.reduce
+    finish = finishing("sum", parts, unfinished, kept) if unfinished else None
+    allocate = buffers.allocator(parts.shape, numpy_dtype(dtype))
+
+    def kernel(x: Array, centre: Array) -> Array:
+        if centre.shape != centres_shape:
+            centre = np.broadcast_to(centre, centres_shape)
+        x, centre, sums = buffers.packed(x, dtype), buffers.packed(centre, dtype), allocate()
+        totals, squares = sums[0], sums[1]
+        pool.run(head + pool.words(id(totals), id(squares), id(x), id(centre)))
+        return finish(sums) if finish else sums
+
+    return kernel
 
 
 def cumsum(x: ArrayType, axis: int, reverse: bool) -> Kernel:

@@ -86,7 +86,7 @@ def normalize_channels(x: ArrayType) -> Kernel:
     head, allocate = pool.header(address, batch * channels, size), _allocator(x.shape, dtype)
 
     def kernel(x: Array, *entries: Array) -> Array:
-        y, x, table = allocate(), buffers.packed(x, dtype), np.empty((4, channels), dtype)
+        y, x, table = allocate(), buffers.packed(x, dtype), np.empty((5, channels), dtype)
         for row, entry in zip(table[..., None], entries, strict=True):
             row[...] = entry
         pool.run(head + pool.words(size, id(y), id(x), id(table)))

@@ -10,7 +10,8 @@ from gradten.backend.common import compute_dtype, numpy_dtype
 from gradten.backend.cpu import buffers, numpy_softmax
 from gradten.backend.cpu.numpy_indexing import check_indices
 from gradten.backend.cpu.numpy_reduce import accurate_sum
-from gradten.backend.cpu.quiet import quiet
+from gradten.backend.cpu.quiet import alarm, quiet
+from gradten.backend.cpu.spread import scale_down
 from gradten.backend.fused import Normalization
 from gradten.backend.protocol import Array, ArrayType, Kernel
 
@@ -34,10 +35,23 @@ class _Rows:
     def standardized(self, x: Array) -> tuple[Array, Array]:
         """The rows in a new array, and what they were divided by."""
         x = self.of(x)
-        if self._centred:
-            x = x - self.mean(x)
-        deviation = np.sqrt(self.mean(x * x) + self._eps)
+        try:
+            x, deviation = alarm().run(self._measured, x, self._eps)
+        except FloatingPointError:
+            # The squares left the range of the dtype, so each row is brought near 1 first.
+            x = x.copy()
+            unit = scale_down(x)
+            x, deviation = self._measured(x, 0)
+            deviation = np.hypot(deviation * unit, np.sqrt(self._eps))
+            return x * unit / deviation, deviation
         return x / deviation, deviation
+
+    def _measured(self, x: Array, eps: Array) -> tuple[Array, Array]:
+        if self._centred:
+            # The second mean is what rounding the first one lost.
+            x = x - self.mean(x)
+            x -= self.mean(x)
+        return x, np.sqrt(np.vecdot(x, x, keepdims=True) / self._count + eps)
 
 
 def normalize(sizes: Normalization) -> Kernel:

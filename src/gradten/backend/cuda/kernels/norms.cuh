@@ -51,10 +51,11 @@ template <class T, int N, int PACKS> struct Share {
     return AcrossRow::sum(total) / count;
   }
 
-  // Returns what the deviations were multiplied by. The variance is taken about the mean, in a
-  // second pass, so it is accurate far from zero.
+  // Returns what the deviations were multiplied by. The mean is taken off twice, since far from
+  // zero the first one is rounded by more than the spread of the row.
   DEVICE T standardise(int length, T count, bool centred, T eps) {
-    if (centred) {
+#pragma unroll 1
+    for (int pass = 0; pass < (centred ? 2 : 0); ++pass) {
       const T centre = mean(count);
 #pragma unroll
       for (int k = 0; k < SIZE; ++k) at[k] = column(k / N) < length ? at[k] - centre : T(0);
