@@ -72,6 +72,14 @@ def _flat_at_infinity(function, x):
     return function(torch.where(x.isinf(), x.detach(), x))
 
 
+def _flat_at_minus_infinity(function, *operands):
+    return function(*[torch.where(x.isneginf(), x.detach(), x) for x in operands])
+
+
+def _flat_at_two_zeros(function, a, b):
+    return function(a, torch.where((a == 0) & (b == 0), b.detach(), b))
+
+
 def _normalised(function, log_probs, *args, **kwargs):
     return function(log_probs.log_softmax(-1), *args, **kwargs)
 
@@ -141,6 +149,18 @@ EXCUSES = [
         "softsign",
         lambda s: s.input.isinf().any(),
         lambda s: s.against(_flat_at_infinity),
+    ),
+    Differs(
+        "infinity and nan",
+        "logaddexp",
+        lambda s: any(x.isneginf().any() for x in s.tensors),
+        lambda s: s.against(_flat_at_minus_infinity),
+    ),
+    Differs(
+        "infinity and nan",
+        "xlogy",
+        lambda s: len(s.tensors) == 2 and all((x == 0).any() for x in s.tensors),
+        lambda s: s.against(_flat_at_two_zeros),
     ),
     Differs(
         "precision",

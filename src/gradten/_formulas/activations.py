@@ -31,14 +31,12 @@ def _normal_pdf(x: Expr) -> Expr:
     return exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
 
 
-def _tanh_gate(x: Expr) -> Expr:
-    return tanh(x * (_TANH_SCALE + _TANH_SCALE * _TANH_CUBIC * (x * x)))
-
-
 def _gelu_tanh_slope(x: Expr) -> Expr:
-    gate = _tanh_gate(x)
-    inner = _TANH_SCALE + 3 * _TANH_SCALE * _TANH_CUBIC * (x * x)
-    return 0.5 * (1 + gate) + 0.5 * x * (1 - gate * gate) * inner
+    # The gate is 0 or 1 long before this limit, which keeps an infinite square from meeting a 0.
+    square = minimum(1e4, x * x)
+    gate = 1 / (1 + exp(x * (-2 * _TANH_SCALE + -2 * _TANH_SCALE * _TANH_CUBIC * square)))
+    inner = 2 * _TANH_SCALE + 6 * _TANH_SCALE * _TANH_CUBIC * square
+    return gate + gate * (1 - gate) * x * inner
 
 
 def _mish_slope(x: Expr) -> Expr:

@@ -22,7 +22,8 @@ ADDCDIV = formula(
     b=lambda g, a, b, c: -g * c * (a / b / b),
 )
 MUL = formula("mul", lambda a, b: a * b, a=lambda g, b: g * b, b=lambda g, a: g * a)
-DIV = formula("div", lambda a, b: a / b, a=lambda g, b: g / b, b=lambda g, a, b: -g * (a / b / b))
+# `g` joins before the second division, which alone could overflow where the gradient does not.
+DIV = formula("div", lambda a, b: a / b, a=lambda g, b: g / b, b=lambda g, a, b: -g * (a / b) / b)
 TRUNCATED_QUOTIENT = formula(
     "div", lambda a, b: call("trunc", a / b), a=lambda g: Constant(0), b=lambda g: Constant(0)
 )

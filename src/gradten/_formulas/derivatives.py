@@ -22,6 +22,7 @@ from gradten._formulas.expr import (
     exp,
     is_truth,
     log,
+    maximum,
     power,
     sigmoid,
     sign,
@@ -32,6 +33,8 @@ from gradten._formulas.expr import (
 from gradten._formulas.formula import GRADIENT, RESULT, Formula
 
 _LN2 = math.log(2)
+# From here on, adding 1 to a square changes nothing, even in float64.
+_HUGE = 1e9
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
 # The arguments' gradients, from the result's gradient `g`, the result `y` and the arguments.
@@ -55,8 +58,8 @@ _SLOPES: dict[str, Callable[..., tuple[Expr, ...]]] = {
     "sinh": lambda g, y, x: (g * call("cosh", x),),
     "cosh": lambda g, y, x: (g * call("sinh", x),),
     "tanh": lambda g, y, x: (g * (1 - y * y),),
-    "arcsinh": lambda g, y, x: (g / sqrt(1 + x * x),),
-    "arccosh": lambda g, y, x: (g / sqrt((absolute(x) - 1) * (absolute(x) + 1)),),
+    "arcsinh": lambda g, y, x: (g / where(absolute(x) > _HUGE, absolute(x), sqrt(1 + x * x)),),
+    "arccosh": lambda g, y, x: (g / (sqrt(absolute(x) - 1) * sqrt(absolute(x) + 1)),),
     "arctanh": lambda g, y, x: (g / ((1 - x) * (1 + x)),),
     "erf": lambda g, y, x: (g * _ERF_SLOPE * exp(-x * x),),
     "erfc": lambda g, y, x: (g * -_ERF_SLOPE * exp(-x * x),),
@@ -66,21 +69,24 @@ _SLOPES: dict[str, Callable[..., tuple[Expr, ...]]] = {
     "add": lambda g, y, a, b: (g, g),
     "subtract": lambda g, y, a, b: (g, -g),
     "multiply": lambda g, y, a, b: (g * b, g * a),
-    "divide": lambda g, y, a, b: (g / b, -g * (a / b / b)),
+    "divide": lambda g, y, a, b: (g / b, -g * (a / b) / b),
     "power": lambda g, y, a, b: (
         where(equal(b, 0), 0, g * (b * power(a, b - 1))),
         g * where(equal(a, 0) & (b >= 0), 0, y * log(a)),
     ),
     "remainder": lambda g, y, a, b: (g, -g * call("floor_divide", a, b)),
     "fmod": lambda g, y, a, b: (g, -g * call("trunc", a / b)),
-    "arctan2": lambda g, y, a, b: (g * b * _inverse_norm(a, b), -g * a * _inverse_norm(a, b)),
+    "arctan2": lambda g, y, a, b: (g * _over_squares(b, a), -g * _over_squares(a, b)),
 }
 _STEPS = frozenset({"floor", "ceil", "rint", "trunc", "floor_divide"})
 
 
-def _inverse_norm(a: Expr, b: Expr) -> Expr:
-    square = a * a + b * b
-    return where(equal(square, 0), 0, 1 / square)
+def _over_squares(a: Expr, b: Expr) -> Expr:
+    """`a / (a * a + b * b)`, with no square of a large or a tiny number. It is 0 at the origin."""
+    size = maximum(absolute(a), absolute(b))
+    unit = where((size > 0) & (size < math.inf), size, 1)
+    a, b = a / unit, b / unit
+    return where(equal(size, 0), 0, a / (a * a + b * b) / unit)
 
 
 def _trigamma(x: Expr) -> Expr:

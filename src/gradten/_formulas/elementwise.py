@@ -59,8 +59,8 @@ def _close(a: Expr, b: Expr, rtol: Expr, atol: Expr, equal_nan: Expr) -> Expr:
 
 
 IDENTITY = formula("copy", lambda x: x, x=lambda g: g)
-RSQRT = formula("rsqrt", lambda x: 1 / sqrt(x), x=lambda g, y: -0.5 * g * (y * y * y))
-RECIPROCAL = formula("reciprocal", lambda x: 1 / x, x=lambda g, y: -g * (y * y))
+RSQRT = formula("rsqrt", lambda x: 1 / sqrt(x), x=lambda g, y: -0.5 * g * y * y * y)
+RECIPROCAL = formula("reciprocal", lambda x: 1 / x, x=lambda g, y: -g * y * y)
 LOGIT = formula(
     "logit",
     _log_odds,
@@ -75,14 +75,14 @@ LOGADDEXP = formula(
     "logaddexp",
     # Equal infinities have no difference.
     lambda a, b: maximum(a, b) + log1p(exp(-absolute(where(equal(a, b), 0, a - b)))),
-    a=lambda g, a, b: g / (1 + exp(b - a)),
-    b=lambda g, a, b: g / (1 + exp(a - b)),
+    a=lambda g, a, b: where(equal(a, -math.inf), 0, g / (1 + exp(b - a))),
+    b=lambda g, a, b: where(equal(b, -math.inf), 0, g / (1 + exp(a - b))),
 )
 XLOGY = formula(
     "xlogy",
     _times_log,
     a=lambda g, a, b: where(equal(a, 0) & (b <= 0), 0, _times_log(g, b)),
-    b=lambda g, a, b: g * a / b,
+    b=lambda g, a, b: where(equal(a, 0) & equal(b, 0), 0, g * a / b),
 )
 LERP = formula(
     "lerp",

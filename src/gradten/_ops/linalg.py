@@ -40,12 +40,10 @@ def MATMUL(result: Meta, a: Meta, b: Meta) -> Plan:
     product = (*batch, left[-2], right[-1])
 
     def of_left(gradient: Tensor, other: Tensor) -> Tensor:
-        full = _as(gradient, product) @ _as(other, right).mT
-        return _as(sum_to(full, left), a.shape)
+        return _as(_summed_product(_as(gradient, product), _as(other, right).mT, left), a.shape)
 
     def of_right(gradient: Tensor, other: Tensor) -> Tensor:
-        full = _as(other, left).mT @ _as(gradient, product)
-        return _as(sum_to(full, right), b.shape)
+        return _as(_summed_product(_as(other, left).mT, _as(gradient, product), right), b.shape)
 
     kernel = a.backend.matmul(a.array_type, b.array_type, result.array_type)
     return Plan(
@@ -58,6 +56,28 @@ def MATMUL(result: Meta, a: Meta, b: Meta) -> Plan:
 
 def _as(x: Tensor, shape: tuple[int, ...]) -> Tensor:
     return x if x._meta.shape == shape else view_as(x, shape)
+
+
+def _summed_product(a: Tensor, b: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """`a @ b`, summed over the batch dims that `shape` lacks or has as 1.
+
+    If the unsummed product would be larger than the operands, those dims join the inner one.
+    """
+    if len(a._meta.shape) == len(b._meta.shape) == 2:
+        return a @ b
+    rank = max(a.ndim, b.ndim)
+    left, right, target = ((1,) * (rank - len(s)) + s for s in (a.shape, b.shape, shape))
+    summed = [axis for axis in range(rank - 2) if target[axis] == 1 and left[axis] != 1]
+    copies = math.prod(left[axis] for axis in summed)
+    if copies == 1 or copies * math.prod(shape) <= a._meta.size + b._meta.size:
+        return sum_to(a @ b, shape)
+    kept = [axis for axis in range(rank - 2) if axis not in summed]
+    inner = copies * left[-1]
+    a = _as(a, left).permute(*kept, rank - 2, *summed, rank - 1)
+    b = _as(b, right).permute(*kept, *summed, rank - 2, rank - 1)
+    a = view_as(a, (*a.shape[: len(kept) + 1], inner))
+    b = view_as(b, (*b.shape[: len(kept)], inner, right[-1]))
+    return _as(a @ b, shape)
 
 
 def _sparse_gradient(gradient: Tensor, left: Tensor, right: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from gradten._ops.lookup import gather_op
 from gradten._ops.movement import nameless, relabel, view_as
 from gradten._ops.pointwise import like_first, pointwise
 from gradten._ops.softmax import log_softmax, softmax
+from gradten._ops.statistics.multiplying import times
 from gradten._ops.structure.primitives import counting
 from gradten._public import public
 from gradten._rules import losses as rules
@@ -196,10 +197,11 @@ def _cross_entropies(
     classes = max(input.shape[axis], 1)
     scores = log_softmax(_wide(input), axis)
     if weight is not None:
-        scores = scores * _along(weight, axis, input.ndim)
+        scores = times(scores, _along(weight, axis, input.ndim))
     if target.dtype.is_floating_point:
         gold = _wide(target) * (1 - smoothing) + smoothing / classes if smoothing else _wide(target)
-        return -(scores * gold).sum(axis), None
+        # A class that is masked by a logit of minus infinity, and has the target 0, adds nothing.
+        return -times(scores, gold).sum(axis), None
 
     labels = nameless(target).to(dtypes.int64)
     counted = labels != ignored

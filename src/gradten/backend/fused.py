@@ -123,8 +123,21 @@ class FusedBackend:
         """`kernel(x)` is accurate wherever the dtype can hold the result.
 
         If `sizes.centred`, it gives a tuple: the rounded mean, what the rounding lost, the spread.
+        What was lost is no larger than the standard deviation.
         """
         return None
+
+    def distances(self) -> Kernel | None:
+        """`kernel(a, b)` is the Euclidean distance of each row of `a` from each row of `b`.
+
+        They are float32 or float64 `[..., n, width]` and `[..., m, width]` of any sizes, with
+        batches of one rank that broadcast. It must be accurate for close rows too.
+        """
+        return None
+
+    def distances_backward(self) -> Kernel:
+        """`kernel(gradient, a, b, result)` is the pair of gradients, each with the whole batch."""
+        raise NotImplementedError
 
     def cross_entropy(self, x: ArrayType, ignore_index: int, mean: bool) -> Kernel | None:
         """`kernel(x, labels)` is `negative_log_likelihood` of the last axis's log-softmax."""

@@ -25,6 +25,11 @@ _DOMAINS = {
 }
 _ACTIVATIONS = ["silu", "softplus", "logsigmoid", "mish", "relu6", "hardsigmoid", "softsign"]
 _BINARY = ["maximum", "minimum", "atan2", "logaddexp", "xlogy", "remainder", "fmod"]
+# Where PyTorch's gradient is NaN and ours is 0, the reference passes none on.
+_AT_EDGES = {
+    "logaddexp": "x.where(x != -inf, x.detach()).logaddexp(y.where(y != -inf, y.detach()))",
+    "xlogy": "x.xlogy(y.where((x != 0) | (y != 0), y.detach()))",
+}
 
 
 def _functions():
@@ -41,7 +46,7 @@ def _functions():
         yield _same(f"gt.{name}(x)", "F", x=exact([INF, -INF, NAN], grad=False))
     for name in _BINARY:
         yield _same(f"gt.{name}(x, y)", x=_MATRIX(), y=floats("3", 0.5, 2))
-        yield _same(f"x.{name}(y)", x=_ROWS, y=_COLUMNS)
+        yield Case(f"x.{name}(y)", _AT_EDGES.get(name, f"x.{name}(y)"), x=_ROWS, y=_COLUMNS)
         yield _same(f"x.{name}(y)", x=floats("0 1"), y=floats("", 0.5, 2))
 
 

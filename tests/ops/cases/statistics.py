@@ -86,8 +86,12 @@ CASES += [
     same("x.var(0)", x=floats("50", 1000, 1001), half=False, slack=20),
     same("gt.var_mean(x, 1, keepdim=True)", x=CUBE),
     same("x.logsumexp(1)", x=EMPTY),
-    same(
-        "x.logsumexp(1)", x=exact([[-INF, -INF], [INF, 0.0], [1000.0, 999.0], [-INF, 1.0]]), slack=8
+    Case(
+        "x.logsumexp(1)",
+        # PyTorch's gradient is NaN for a row of minus infinity, and ours is 0.
+        "x.where(x != -inf, x.detach()).logsumexp(1)",
+        x=exact([[-INF, -INF], [INF, 0.0], [1000.0, 999.0], [-INF, 1.0]]),
+        slack=8,
     ),
     same("x.cumsum(1), x.cumprod(0)", x=ints("3 4", 100, 120, dtype="int8")),
     same("x.cumsum(0)", x=bools("5")),

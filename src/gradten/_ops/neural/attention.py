@@ -89,6 +89,10 @@ def _sizes(
     if not result.size or not key.size or (1, *value.shape)[-3] != groups:
         return None
     batch, layout = math.prod(leading), None
+    # The fused backward pass has a gradient for each copy of keys that the batch shares.
+    copies = batch * groups * keys * features
+    if result.requires_grad and copies > 4 * max(key.size, batch * heads * queries * keys):
+        return None
     if mask is not None:
         if mask.requires_grad:
             return None

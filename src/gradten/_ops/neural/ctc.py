@@ -20,8 +20,8 @@ from gradten.errors import OutOfRangeError
 if TYPE_CHECKING:
     from gradten._aliases import Tensor
 
-# It stands for minus infinity, with which the gradient of a sum of nothing would be NaN.
-_NEVER = -1e30
+# The log probability of a state that no path reaches.
+_NEVER = -math.inf
 
 
 @public
@@ -55,7 +55,7 @@ def ctc_loss(
     _check_range("targets", labels, classes - 1)
 
     total = _log_likelihood(wide(log_probs), labels, frames, lengths, blank)
-    losses = where(total < _NEVER / 2, 0.0 if zero_infinity else math.inf, -total)
+    losses = where(total.eq(_NEVER), 0.0 if zero_infinity else math.inf, -total)
     if reduction == "mean":
         losses = losses / lengths.clamp(min=1)
     return reduced(losses, reduction, result)
@@ -76,7 +76,7 @@ def _log_likelihood(
     count = states.shape[1]
     # A path may leave out the blank between two labels that differ.
     skips = states.ne(pad(states, (2, 0), value=blank)[:, :count]) & states.ne(blank)
-    emitted = log_probs.gather(2, states.expand(len(log_probs), -1, -1)).clamp(min=_NEVER)
+    emitted = log_probs.gather(2, states.expand(len(log_probs), -1, -1))
     alpha = pad(log_probs.new_zeros(len(states), 1), (0, count - 1), value=_NEVER)
     for time, scores in enumerate(emitted.unbind(0)):
         shifted = pad(alpha, (2, 0), value=_NEVER)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING
 
+from gradten._formulas import expr
+from gradten._formulas.formula import formula
 from gradten._ops.arguments import frozen, number
-from gradten._ops.arithmetic import sqrt, where
-from gradten._ops.dispatch import check
+from gradten._ops.arithmetic import where
+from gradten._ops.dispatch import apply, check
 from gradten._ops.elementwise import clamp_min, minimum
-from gradten._ops.neural.parts import reduced, wide
-from gradten._ops.statistics import amax
+from gradten._ops.neural.parts import fused, reduced, wide
+from gradten._ops.statistics import norm
 from gradten._public import public
 from gradten._rules.neural import losses as rules
 from gradten._rules.selection import position
@@ -18,7 +19,15 @@ from gradten._rules.selection import position
 if TYPE_CHECKING:
     from gradten._aliases import DimLike, Tensor
 
-_SQUARED_LENGTH_FLOOR = 1e-12
+# PyTorch adds 1e-12 to a squared length. Above 1000 that changes nothing, and squares may overflow.
+_PADDED_LENGTH = fused(
+    formula("length", lambda x: expr.where(x > 1e3, x, expr.sqrt(x * x + 1e-12)))
+)
+
+
+def _direction(x: Tensor, axis: int) -> Tensor:
+    length: Tensor = apply(_PADDED_LENGTH, (norm(x, 2, axis, True),))
+    return x / length
 
 
 def _hinge(x: Tensor) -> Tensor:
@@ -61,8 +70,7 @@ def cosine_embedding_loss(
     result = check(rules.cosine_embedding_loss, operands, selector, number(margin), reduction)
     axis = _axis_of(selector, input1, input2)
     a, b, label = map(wide, operands)
-    first, second = (sqrt((x**2).sum(axis) + _SQUARED_LENGTH_FLOOR) for x in (a, b))
-    cosine = (a * b).sum(axis) / (first * second)
+    cosine = (_direction(a, axis) * _direction(b, axis)).sum(axis)
     apart = where(label == -1, _hinge(cosine - margin), 0)
     return reduced(where(label == 1, 1 - cosine, apart), reduction, result)
 
@@ -71,13 +79,6 @@ def _axis_of(selector: object, *operands: Tensor) -> int:
     """Where a dim stands in operands of one shape, of which only some may have its name."""
     named = next((x for x in operands if selector in x.names), operands[0])
     return position(named._meta.spec.shape, selector)
-
-
-def _length(x: Tensor, p: float, axis: int) -> Tensor:
-    if p == math.inf:
-        return amax(abs(x), axis)
-    total = (abs(x) ** p).sum(axis)
-    return where(total == 0, 0, where(total == 0, 1, total) ** (1 / p))
 
 
 @public
@@ -108,7 +109,7 @@ def triplet_margin_loss(
     axis = _axis_of(selector, *operands)
 
     def distance(a: Tensor, b: Tensor) -> Tensor:
-        return _length(wide(a) - wide(b) + eps, p, axis)
+        return norm(wide(a) - wide(b) + eps, p, axis)
 
     far = distance(anchor, negative)
     if swap:

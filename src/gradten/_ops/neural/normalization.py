@@ -58,15 +58,18 @@ _INVERSE_OF_DEVIATION = fused(
         lambda std, eps: 1 / where(std * 1e-9 > sqrt(eps), std, sqrt(std * std + eps)),
     )
 )
-_ALIGNMENT = fused(formula("alignment", lambda g, x, centre: g * (x - centre)))
+_ALIGNMENT = fused(formula("alignment", lambda g, x, centre, scale: g * ((x - centre) * scale)))
 _SLOPE = fused(
-    formula("slope", lambda along, shift, residual, scale: (along - shift * residual) * scale)
+    formula("slope", lambda along, shift, residual, scale: along - shift * (residual * scale))
+)
+_SHIFT = fused(
+    formula("shift", lambda shift, residual, scale, slope: shift - residual * scale * slope)
 )
 _PROJECTED = fused(
     formula(
         "normalize_grad",
-        lambda g, x, centre, residual, scale, shift, slope: (
-            (g - shift - (x - centre - residual) * scale * slope) * scale
+        lambda g, x, centre, scale, shift, slope: (
+            (g - shift - (x - centre) * scale * slope) * scale
         ),
     )
 )
@@ -97,11 +100,15 @@ def _WITH_OWN_STATISTICS(result: Meta, x: Meta, *arguments: Any) -> Plan:
         g: Tensor, x: Tensor, centre: Operand, residual: Operand, scale: Tensor, weight: Tensor
     ) -> Tensor:
         g = g * weight if weighted else g
-        shift = g.mean(axes, True) if centred else centre
-        alignment: Tensor = apply(_ALIGNMENT, (g, x, centre))
-        slope: Tensor = apply(_SLOPE, (alignment.mean(axes, True), shift, residual, scale))
-        del alignment
-        return apply(_PROJECTED, (g, x, centre, residual, scale, shift, slope))
+        slope: Tensor = apply(_ALIGNMENT, (g, x, centre, scale))
+        slope = slope.mean(axes, True)
+        shift = centre
+        if centred:
+            # The two large passes leave the residual out, and the small sums make up for that.
+            shift = g.mean(axes, True)
+            slope = apply(_SLOPE, (slope, shift, residual, scale))
+            shift = apply(_SHIFT, (shift, residual, scale, slope))
+        return apply(_PROJECTED, (g, x, centre, scale, shift, slope))
 
     plan = _lower_affine(result, x, *others)
     derivatives = (Derivative(of_input, (0, 1, 2, 3, 4)), *plan.derivatives[1:])

@@ -20,6 +20,8 @@ from gradten._spec.dtypes import DType
 from gradten._spec.kinds import Dense, Device
 from gradten._spec.spec import Spec
 from gradten._storage import Meta, unnamed_axes
+from gradten.backend.protocol import Array
+from gradten.backend.retention import constant
 
 if TYPE_CHECKING:
     from gradten._aliases import Tensor
@@ -79,12 +81,14 @@ def _TABLE(
     make: Callable[..., NDArray[Any]],
     *arguments: object,
 ) -> Plan:
-    data = result.backend.from_host(make(*arguments).astype(result.array_type.dtype))
-    return Plan(lambda: data)
+    def upload() -> Array:
+        return result.backend.from_host(make(*arguments).astype(result.array_type.dtype))
+
+    return Plan(constant(upload, result.size * dtype.itemsize))
 
 
 def table(
     beside: Tensor, dtype: DType, make: Callable[..., NDArray[Any]], *arguments: object
 ) -> Tensor:
-    """The small array `make(*arguments)`, which stays on the device. It must not be written to."""
+    """The array `make(*arguments)`, which nobody may write to. A small one stays on the device."""
     return apply(_TABLE, (), (beside._meta.device, dtype, make, *arguments))

@@ -15,7 +15,14 @@ from gradten._ops.dispatch import apply, check
 from gradten._ops.lookup import gather_op
 from gradten._ops.neural.parts import finish, fused, shaped, table
 from gradten._ops.neural.resampling import picked
-from gradten._ops.neural.windows import Ints, as_images, each, extract, tracks_of, window_maximum
+from gradten._ops.neural.windows import (
+    Ints,
+    as_images,
+    each,
+    tracks_of,
+    window_maximum,
+    window_sums,
+)
 from gradten._ops.statistics import argmax
 from gradten._public import public
 from gradten._rules.neural import pooling as rules
@@ -77,7 +84,7 @@ def _avg_pool(
 def _means(images: Tensor, tracks: Tracks, with_padding: bool) -> Tensor:
     if _is_global(tracks):
         return _planes(images).mean(2)
-    sums = extract(images, tracks).sum((1, 2)).transpose(0, 1)
+    sums = window_sums(images, tracks)
     return sums / table(images, images.dtype, _divisors, tracks, with_padding)
 
 

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gradten._formulas.formula import formula
 from gradten._ops.arguments import foreign, frozen, number
-from gradten._ops.dispatch import check
+from gradten._ops.dispatch import apply, check
 from gradten._ops.lookup import embedding
-from gradten._ops.neural.parts import finish, shaped, table, wide
+from gradten._ops.neural.parts import finish, fused, shaped, table, wide
 from gradten._ops.neural.windows import Ints
 from gradten._public import public
 from gradten._rules.neural import pooling as rules
@@ -22,17 +23,39 @@ if TYPE_CHECKING:
     from gradten._aliases import Tensor
 
 _CUBIC_TAPS = np.arange(-1, 3)[:, None]
+_ADD_TAP = fused(
+    formula(
+        "interpolate",
+        lambda total, x, weight: total + x * weight,
+        total=lambda g: g,
+        x=lambda g, weight: g * weight,
+    )
+)
 
 
-def picked(x: Tensor, axis: int, places: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-    """The slices of `x` at `places` along `axis`, as rows, and the way back from such rows."""
+def _as_rows(x: Tensor, axis: int) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    """The slices of `x` along `axis` as the rows of a matrix, and the way back from such rows."""
     moved = x.transpose(0, axis)
     size, *rest = moved.shape
 
     def restore(rows: Tensor) -> Tensor:
         return shaped(rows, (math.prod(rows.shape[:-1]), *rest)).transpose(0, axis)
 
-    return embedding(shaped(moved, (size, math.prod(rest))), places), restore
+    return shaped(moved, (size, math.prod(rest))), restore
+
+
+def picked(x: Tensor, axis: int, places: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    """The slices of `x` at `places` along `axis`, as rows, and the way back from such rows."""
+    slices, restore = _as_rows(x, axis)
+    return embedding(slices, places), restore
+
+
+def _weighted_sum(slices: Tensor, places: Tensor, weights: Tensor) -> Tensor:
+    """The taps are added one by one, so that they are never all in memory."""
+    total = embedding(slices, places[0]) * weights[0]
+    for tap in range(1, len(places)):
+        total = apply(_ADD_TAP, (total, embedding(slices, places[tap]), weights[tap]))
+    return total
 
 
 def _nearest(size: int, count: int, step: float, offset: float) -> NDArray[Any]:
@@ -115,7 +138,8 @@ def interpolate(
     result = check(rules.interpolate, (input,), *options)
     factors = factors if isinstance(factors, tuple) else (factors,)
     x, nearest = wide(input), mode.startswith("nearest")
-    for axis in range(x.ndim - 1, 1, -1):
+    # Dims that shrink go first, so that no step is larger than both the input and the result.
+    for axis in sorted(range(x.ndim - 1, 1, -1), key=lambda i: result.shape[i] > input.shape[i]):
         old, new, factor = x.shape[axis], result.shape[axis], factors[(axis - 2) % len(factors)]
         step = 1 / factor if factor else old / new
         if step == 1 or (old == new and not nearest and mode != "bicubic"):
@@ -135,7 +159,8 @@ def interpolate(
                 if mode == "bicubic"
                 else (_neighbours, _weights)
             )
-            taps, restore = picked(x, axis, table(x, dtypes.int64, places, *sizes))
-            rows = (taps * table(x, x.dtype, weights, *sizes)).sum(0)
+            slices, restore = _as_rows(x, axis)
+            taps = table(x, dtypes.int64, places, *sizes), table(x, x.dtype, weights, *sizes)
+            rows = _weighted_sum(slices, *taps)
         x = restore(rows)
     return finish(x, result)

@@ -12,6 +12,7 @@ from gradten._rules.operands import combine
 from gradten._rules.table import Rule
 from gradten._spec.spec import Spec
 from gradten._storage import Meta, unnamed_axes
+from gradten.backend.protocol import ArrayType
 from gradten.backend.windows import Convolution, Track, Tracks, patches_shape
 
 if TYPE_CHECKING:
@@ -72,6 +73,33 @@ def _OVERLAP_ADD(result: Meta, patches: Meta, tracks: Tracks, _: object) -> Plan
     return Plan(
         result.backend.windows.overlap_add(result.array_type, tracks),
         Derivative(lambda gradient: extract(gradient, tracks)),
+    )
+
+
+def window_sums(images: Tensor, tracks: Tracks) -> Tensor:
+    """The sum of each window, as `[batch, channel, window down, window across]`."""
+    if math.prod(patches_shape(images.shape, tracks)) <= 3 * images._meta.size:
+        return extract(images, tracks).sum((1, 2)).transpose(0, 1)
+    # Windows that overlap much would take many times the memory of the images.
+    batch, channels = images.shape[:2]
+    sizes = Convolution(batch * channels, 1, 1, 1, tracks)
+    sums: Tensor = apply(_BOX_FILTER, (shaped(images, sizes.images),), (sizes, False))
+    return shaped(sums, (batch, channels, *sizes.responses[2:]))
+
+
+def _filtered(x: Spec, sizes: Convolution, adjoint: bool) -> Spec:
+    return _sized(sizes.images if adjoint else sizes.responses, x)
+
+
+@operation(Rule("avg_pool", _filtered))
+def _BOX_FILTER(result: Meta, x: Meta, sizes: Convolution, adjoint: bool) -> Plan:
+    """A convolution with a filter of ones, or its adjoint."""
+    backend, ones = x.backend, ArrayType(sizes.filters, x.array_type.dtype)
+    make = backend.windows.convolve_to_images if adjoint else backend.windows.convolve
+    convolve = make(sizes, ones.dtype)
+    return Plan(
+        lambda data: convolve(data, backend.full(ones, 1)),
+        Derivative(lambda gradient: apply(_BOX_FILTER, (gradient,), (sizes, not adjoint))),
     )
 
 

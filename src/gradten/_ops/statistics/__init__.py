@@ -1,9 +1,10 @@
 """Statistics, ordering and small products."""
 
 from gradten._ops.statistics.counting import bincount, multinomial, searchsorted, unique
+from gradten._ops.statistics.distances import cdist
 from gradten._ops.statistics.extremes import all, amax, amin, any, argmax, argmin, count_nonzero
 from gradten._ops.statistics.moments import logsumexp, prod, std, var, var_mean
-from gradten._ops.statistics.norms import cdist, cosine_similarity, norm, normalize
+from gradten._ops.statistics.norms import cosine_similarity, norm, normalize
 from gradten._ops.statistics.products import bmm, dot, mm, outer, trace
 from gradten._ops.statistics.running import cumprod, cumsum, logcumsumexp
 from gradten._ops.statistics.samples import diff, isin, nanmean, nansum, quantile

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from gradten._formulas.expr import absolute, equal, exp, log, where
 from gradten._formulas.formula import formula
-from gradten._ops import arithmetic
 from gradten._ops.arguments import as_float, frozen, number
-from gradten._ops.dispatch import Joint, Plan, apply, check, operation
+from gradten._ops.dispatch import Joint, Plan, apply, apply_several, check, operation
 from gradten._ops.movement import view_as
 from gradten._ops.reductions import in_dtype
 from gradten._ops.statistics.extremes import amax
+from gradten._ops.statistics.multiplying import guarded, plain_product, product_of_others, times
 from gradten._ops.statistics.reducing import Over, fused, over, reduction, widened
 from gradten._ops.statistics.running import doubling
-from gradten._ops.statistics.spread import around_mean, exact_mean
+from gradten._ops.statistics.spread import around_mean
 from gradten._public import public
 from gradten._rules import statistics as rules
+from gradten._spec import dtypes
 from gradten._storage import Meta
 
 if TYPE_CHECKING:
@@ -27,6 +29,12 @@ if TYPE_CHECKING:
 _scaled_distance = fused(
     formula("var_grad", lambda g, x, centre, residual: g * (x - centre - residual))
 )
+_scaled_direction = fused(
+    formula(
+        "std_grad",
+        lambda g, x, centre, residual, y: where(equal(y, 0), 0, g * ((x - centre - residual) / y)),
+    )
+)
 
 
 def _freedom(span: Over, correction: float | None, unbiased: bool | None) -> float:
@@ -34,28 +42,27 @@ def _freedom(span: Over, correction: float | None, unbiased: bool | None) -> flo
     return max(span.terms - lost, 0.0)
 
 
-def _variance(x: Tensor, span: Over, *options: bool | None) -> Tensor:
-    return around_mean(x, span, _freedom(span, *options), root=False)[-1]
+def _moments(root: bool, x: Tensor, span: Over, *options: bool | None) -> list[Tensor]:
+    centre, residual, spread = around_mean(x, span, _freedom(span, *options), root)
+    return [spread, centre, residual]
 
 
-def _deviation(x: Tensor, span: Over, *options: bool | None) -> Tensor:
-    return around_mean(x, span, _freedom(span, *options), root=True)[-1]
-
-
-def _variance_gradient(gradient: Tensor, x: Tensor, span: Over, *options: bool | None) -> Tensor:
-    centre, residual = exact_mean(x, span)
-    return _scaled_distance(gradient / (_freedom(span, *options) / 2), x, centre, residual)
+def _variance_gradient(
+    g: Tensor, x: Tensor, centre: Tensor, residual: Tensor, span: Over, *options: bool | None
+) -> Tensor:
+    return _scaled_distance(g / (_freedom(span, *options) / 2), x, centre, residual)
 
 
 def _deviation_gradient(
-    gradient: Tensor, x: Tensor, y: Tensor, span: Over, *options: bool | None
+    g: Tensor, x: Tensor, y: Tensor, centre: Tensor, residual: Tensor, span: Over, *options: Any
 ) -> Tensor:
-    at_variance = arithmetic.where(y.eq(0), 0.0, gradient / (2 * y))
-    return _variance_gradient(at_variance, x, span, *options)
+    return _scaled_direction(g / _freedom(span, *options), x, centre, residual, y)
 
 
-_VAR = reduction(rules.var, _variance, _variance_gradient, needs_result=False)
-_STD = reduction(rules.std, _deviation, _deviation_gradient)
+_VAR = reduction(
+    rules.var, partial(_moments, False), _variance_gradient, statistics=2, needs_result=False
+)
+_STD = reduction(rules.std, partial(_moments, True), _deviation_gradient, statistics=2)
 
 
 @public
@@ -74,7 +81,7 @@ def var(
     >>> gt.var(gt.tensor([1.0, 3.0])).item(), gt.var(gt.tensor([1.0, 3.0]), correction=0).item()
     (2.0, 1.0)
     """
-    return apply(_VAR, (input,), (frozen(dim), keepdim, number(correction), unbiased))
+    return apply_several(_VAR, (input,), (frozen(dim), keepdim, number(correction), unbiased))[0]
 
 
 @public
@@ -91,7 +98,7 @@ def std(
     >>> gt.std(gt.tensor([1.0, 3.0, 5.0])).item()
     2.0
     """
-    return apply(_STD, (input,), (frozen(dim), keepdim, number(correction), unbiased))
+    return apply_several(_STD, (input,), (frozen(dim), keepdim, number(correction), unbiased))[0]
 
 
 @public
@@ -110,44 +117,42 @@ def var_mean(
     """
     options = (frozen(dim), keepdim, number(correction), unbiased)
     check(rules.var_mean, (input,), *options)
-    return apply(_VAR, (input,), options), input.mean(dim, keepdim)
+    return apply_several(_VAR, (input,), options)[0], input.mean(dim, keepdim)
 
 
 _finite_or_zero = fused(formula("finite", lambda x: where(absolute(x) < math.inf, x, 0)))
 _shifted_exp = fused(formula("logsumexp_terms", lambda x, shift: exp(x - shift)))
 _shifted_log = fused(formula("logsumexp", lambda total, shift: log(total) + shift))
-_weighted_exp = fused(formula("logsumexp_grad", lambda g, x, y: g * exp(x - y)))
+_weighted_exp = fused(formula("logsumexp_grad", lambda g, x, shift: g * exp(x - shift)))
+_per_total = fused(
+    formula("logsumexp_share", lambda g, total: g / where(equal(total, 0), 1, total))
+)
 
 
-def _log_of_sum(x: Tensor, span: Over) -> Tensor:
-    if not span.terms:
-        return x.sum(span.dim, True).log()
-    shift = _finite_or_zero(amax(x, span.dim, True))
-    return _shifted_log(_shifted_exp(x, shift).sum(span.dim, True), shift)
+def _log_of_sum(x: Tensor, span: Over) -> list[Tensor]:
+    shift = _finite_or_zero(amax(x, span.dim, True)) if span.terms else x.sum(span.dim, True)
+    total = _shifted_exp(x, shift).sum(span.dim, True)
+    return [_shifted_log(total, shift), shift, total]
 
 
-_LOGSUMEXP = reduction(rules.logsumexp, _log_of_sum, lambda g, x, y, _: _weighted_exp(g, x, y))
+def _log_of_sum_gradient(g: Tensor, x: Tensor, shift: Tensor, total: Tensor, _: Over) -> Tensor:
+    """It does not use the result, which is rounded too coarsely far from the origin."""
+    return _weighted_exp(_per_total(g, total), x, shift)
+
+
+_LOGSUMEXP = reduction(
+    rules.logsumexp, _log_of_sum, _log_of_sum_gradient, statistics=2, needs_result=False
+)
 
 
 @public
 def logsumexp(input: Tensor, dim: DimsLike, keepdim: bool = False) -> Tensor:
-    """`log(sum(exp(x)))` over `dim`, without the overflow.
+    """`log(sum(exp(x)))` over `dim`, without the overflow. A term of `-inf` has the gradient 0.
 
     >>> gt.logsumexp(gt.tensor([1000.0, 0.0]), 0).item()
     1000.0
     """
-    return apply(_LOGSUMEXP, (input,), (frozen(dim), keepdim))
-
-
-one_for_zero = fused(formula("one_for_zero", lambda x: where(equal(x, 0), 1, x)))
-_without_own = fused(
-    formula(
-        "prod_grad",
-        lambda g, x, rest, zeros: (
-            g * where(equal(x, 0), where(zeros > 1, 0, rest), where(zeros > 0, 0, rest / x))
-        ),
-    )
-)
+    return apply_several(_LOGSUMEXP, (input,), (frozen(dim), keepdim))[0]
 
 
 @operation(rules.prod)
@@ -155,21 +160,19 @@ def _PROD(result: Meta, x: Meta, dim: object, keepdim: bool) -> Plan:
     span = over(x, dim)
 
     def derivative(gradient: Tensor, _: object, input: Tensor) -> list[Tensor]:
-        # An element's gradient is the product of the others, which a zero hides from a division.
-        wide = widened(input)
-        zeros = wide.eq(0).sum(span.dim, True).to(wide.dtype)
-        rest = prod(one_for_zero(wide), span.dim, True)
-        share = _without_own(widened(view_as(gradient, span.kept)), wide, rest, zeros)
-        return [share.to(x.dtype)]
+        others = product_of_others(widened(input), span)
+        return [times(others, widened(view_as(gradient, span.kept))).to(x.dtype)]
 
     def composed(input: Tensor) -> Tensor:
-        y = widened(input)
+        y = input.to(dtypes.float64)
         for axis in span.axes:
-            running = doubling(arithmetic.mul, y, axis)
+            running = doubling(times, y, axis)
             y = running.narrow(axis, -1, 1) if y.shape[axis] else y.sum(axis, True) + 1
         return view_as(y, result.shape).to(x.dtype)
 
-    kernel = x.backend.ordering.fold("prod", x.array_type, span.axes, result.array_type)
+    plain = x.backend.ordering.fold("prod", x.array_type, span.axes, result.array_type)
+    multiply = partial(plain_product, span=span)
+    kernel = guarded(plain, result, x, multiply, lambda terms: terms.sum(span.dim, True))
     return Plan(kernel, joint=Joint(derivative, (0,), composed))
 
 

@@ -1,21 +1,20 @@
-"""Vector norms, and the directions and distances that they measure."""
+"""Vector norms, and the directions that they measure."""
 
 from __future__ import annotations
 
 import math
 from typing import TYPE_CHECKING, Literal
 
-from gradten._formulas.expr import Expr, absolute, equal, maximum, power, sqrt, where
+from gradten._formulas.expr import Expr, absolute, equal, power, where
 from gradten._formulas.formula import formula
 from gradten._ops import arithmetic
 from gradten._ops.arguments import as_float, frozen, number
 from gradten._ops.dispatch import Host, apply, check
-from gradten._ops.movement import nameless, relabel, view_as
+from gradten._ops.movement import nameless, relabel
 from gradten._ops.statistics.extremes import amax, amin
-from gradten._ops.statistics.reducing import Over, fused, reduction, widened
+from gradten._ops.statistics.reducing import Over, fused, reduction, shaped_as, widened
 from gradten._ops.statistics.spread import around_zero, as_unit
 from gradten._public import public
-from gradten._rules import products
 from gradten._rules import statistics as rules
 from gradten._rules.broadcasting import broadcast
 from gradten._rules.selection import position
@@ -23,9 +22,6 @@ from gradten._storage import Meta
 
 if TYPE_CHECKING:
     from gradten._aliases import DimLike, DimsLike, Tensor
-
-# With more rows than this, Euclidean distances come from a matrix product, as in PyTorch.
-_DIRECT_ROWS = 25
 
 
 def _sign(x: Expr) -> Expr:
@@ -44,9 +40,6 @@ _times_slope = fused(
     )
 )
 _attains = fused(formula("attains", lambda x, y: where(equal(absolute(x), y) | ~equal(x, x), 1, 0)))
-_distance = fused(
-    formula("cdist", lambda x: sqrt(maximum(x, 0)), x=lambda g, y: where(equal(y, 0), 0, g / 2 / y))
-)
 
 
 def _order(p: float | str) -> float:
@@ -70,7 +63,7 @@ def _norm(x: Tensor, span: Over, order: float | str) -> Tensor:
     return _raised(x, unit, Host(p, None)).sum(span.dim, True) ** (1 / p) * unit
 
 
-def _norm_gradient(g: Tensor, x: Tensor, y: Tensor, span: Over, order: float | str) -> Tensor:
+def norm_gradient(g: Tensor, x: Tensor, y: Tensor, span: Over, order: float | str) -> Tensor:
     p = _order(order)
     if math.isinf(p):
         ties = _attains(x, y)
@@ -80,7 +73,7 @@ def _norm_gradient(g: Tensor, x: Tensor, y: Tensor, span: Over, order: float | s
     return _times_direction(g, x, y) if p == 2 else _times_slope(g, x, y, Host(p, None))
 
 
-_NORM = reduction(rules.norm, _norm, _norm_gradient)
+_NORM = reduction(rules.norm, lambda *given: [_norm(*given)], norm_gradient)
 
 
 def _order_option(p: object) -> object:
@@ -134,33 +127,8 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: DimLike, eps: float = 1e-8) -
     shape = broadcast(x1._meta.spec.shape, x2._meta.spec.shape)
     axis = position(shape, frozen(dim)) - len(shape)
     a, b = (normalize(widened(nameless(x)), dim=axis, eps=eps) for x in (x1, x2))
-    return relabel((a * b).sum(axis).to(result.dtype), result.names)
-
-
-@public
-def cdist(
-    x1: Tensor,
-    x2: Tensor,
-    p: float = 2.0,
-    compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
-) -> Tensor:
-    """The `p`-norm distance from each row of `[..., n, d]` to each of `[..., m, d]`.
-
-    Above 25 rows, `p=2` goes through a matrix product, which is fast but inexact for close rows.
-    `compute_mode` may be "use_mm_for_euclid_dist" or "donot_use_mm_for_euclid_dist" instead.
-    Without the product, all `n * m * d` differences are held in memory.
-
-    >>> gt.cdist(gt.tensor([[0.0, 0.0], [3.0, 0.0]]), gt.tensor([[3.0, 4.0]])).tolist()
-    [[5.0], [4.0]]
-    """
-    result: Meta = check(products.cdist, (x1, x2), number(p), frozen(compute_mode))
-    a, b = widened(nameless(x1)), widened(nameless(x2))
-    (*left, n, width), (*right, m, _) = a.shape, b.shape
-    large = compute_mode == products.MATMUL_IF_LARGE and max(n, m) > _DIRECT_ROWS
-    if p == 2 and (large or compute_mode == products.MATMUL_ALWAYS):
-        squares = (a * a).sum(-1, True) + (b * b).sum(-1, True).mT
-        distances = _distance(squares - (2 * a) @ b.mT)
-    else:
-        differences = view_as(a, (*left, n, 1, width)) - view_as(b, (*right, 1, m, width))
-        distances = norm(differences, p if width else 1, -1)
-    return relabel(distances.to(result.dtype), result.names)
+    if result.size * a.shape[axis] <= 2 * (a._meta.size + b._meta.size):
+        return relabel((a * b).sum(axis).to(result.dtype), result.names)
+    # Each vector meets many others, and a matrix product holds no pair's terms.
+    cosines = a.movedim(axis, -1).unsqueeze(-2) @ b.movedim(axis, -1).unsqueeze(-1)
+    return shaped_as(cosines.to(result.dtype), result)

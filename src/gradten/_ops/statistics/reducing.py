@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gradten._formulas.formula import Formula
 from gradten._ops.dispatch import RESULT, Derivative, Op, Plan, apply, wrap
@@ -16,7 +17,7 @@ from gradten._ops.reductions import reduced_axes
 from gradten._rules.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
-from gradten._storage import Meta
+from gradten._storage import Meta, meta_of, unnamed_axes
 from gradten.backend.protocol import Array
 
 if TYPE_CHECKING:
@@ -64,35 +65,48 @@ def fused(formula: Formula) -> Callable[..., Tensor]:
 
 def reduction(
     rule: Rule[Spec],
-    forward: Callable[..., Tensor],
+    forward: Callable[..., Sequence[Tensor]],
     backward: Callable[..., Tensor],
     *,
+    statistics: int = 0,
     needs_result: bool = True,
 ) -> Op:
-    """A float reduction that is one node of the graph, and keeps no intermediate alive.
+    """A float reduction that is one node of the graph, and keeps no large intermediate alive.
 
-    `forward(x, over, *options)` gives the result `y` in the shape `over.kept`, and
-    `backward(gradient, x, y, over, *options)` the gradient; without `needs_result` it takes no `y`.
-    Both see 16-bit floats as float32. The rule takes `(input, dim, keepdim, *options)`.
+    `forward(x, over, *options)` gives the result `y` and so many `statistics`, each in the shape
+    `over.kept`. `backward(gradient, x, y, *statistics, over, *options)` gives the gradient; without
+    `needs_result` it takes no `y`. Both see 16-bit floats as float32. The rule takes
+    `(input, dim, keepdim, *options)`. With statistics, the call is `apply_several`.
     """
 
-    def lower(result: Meta, x: Meta, dim: object, keepdim: bool, *options: object) -> Plan:
-        span = over(x, dim)
+    def with_statistics(input: Spec, dim: object, *options: object) -> tuple[Spec, ...]:
+        result, x = rule(input, dim, *options), meta_of(input)
+        dtype = dtypes.only(dtypes.float32) if x.dtype.itemsize == 2 else input.dtype
+        shape = unnamed_axes(over(x, dim).kept)
+        return result, *[replace(result, gradient=False, dtype=dtype, shape=shape)] * statistics
+
+    def lower(results: Any, x: Meta, dim: object, keepdim: bool, *options: object) -> Plan:
+        span, result = over(x, dim), results[0] if statistics else results
 
         def kernel(data: Array) -> Array:
-            y = forward(widened(wrap(x.plain, data)), span, *options).to(result.dtype)
-            return x.backend.reshape(y._value.data, result.shape)
+            y, *others = forward(widened(wrap(x.plain, data)), span, *options)
+            data = x.backend.reshape(y.to(result.dtype)._value.data, result.shape)
+            return (data, *[other._value.data for other in others]) if others else data
 
         def derivative(gradient: Tensor, input: Tensor, *saved: Tensor) -> Tensor:
-            wide = widened(input)
-            # A result that was rounded to 16 bits is too coarse to be divided by or subtracted.
-            ys = [
-                view_as(y, span.kept) if wide is input else forward(wide, span, *options)
-                for y in saved
-            ]
+            wide, found = widened(input), list(saved)
+            if needs_result and wide is input:
+                found[0] = view_as(found[0], span.kept)
+            elif needs_result:
+                # A result that was rounded to 16 bits is too coarse to be divided by.
+                found[0] = forward(wide, span, *options)[0]
+            if statistics and input.requires_grad:
+                # This pass is being recorded, and the saved statistics are not in the graph.
+                found[needs_result:] = forward(wide, span, *options)[1:]
             spread = widened(view_as(gradient, span.kept))
-            return backward(spread, wide, *ys, span, *options).to(x.dtype)
+            return backward(spread, wide, *found, span, *options).to(x.dtype)
 
-        return Plan(kernel, Derivative(derivative, (0, RESULT) if needs_result else (0,)))
+        needs = range(RESULT if needs_result else RESULT - 1, RESULT - 1 - statistics, -1)
+        return Plan(kernel, Derivative(derivative, (0, *needs)))
 
-    return Op(rule, lower)
+    return Op(Rule(rule.name, with_statistics) if statistics else rule, lower)

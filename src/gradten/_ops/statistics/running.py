@@ -7,17 +7,20 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from gradten._formulas.expr import absolute, equal, exp, log, where
+from gradten._formulas.formula import formula
 from gradten._ops.arguments import frozen
-from gradten._ops.arithmetic import mul, where
-from gradten._ops.dispatch import RESULT, Derivative, Joint, Op, Plan, apply
+from gradten._ops.dispatch import Derivative, Joint, Op, Plan, apply
 from gradten._ops.elementwise import logaddexp
 from gradten._ops.reductions import in_dtype
-from gradten._ops.statistics.reducing import widened
+from gradten._ops.statistics.multiplying import guarded, times
+from gradten._ops.statistics.reducing import fused
 from gradten._ops.structure.primitives import joined, part
 from gradten._public import public
 from gradten._rules import statistics as rules
 from gradten._rules.selection import position
 from gradten._rules.table import Rule
+from gradten._spec import dtypes
 from gradten._storage import Meta
 from gradten.backend.ordering import Scan
 
@@ -34,17 +37,25 @@ def _lower(how: Scan, result: Meta, x: Meta, dim: object, reverse: bool = False)
     if how == "cumsum":
         return Plan(kernel, Derivative(partial(_scan, how, axis=axis, reverse=not reverse)))
 
-    def derivative(gradient: Tensor, _: object, input: Tensor, y: Tensor) -> list[Tensor]:
-        wide = widened(input)
-        # A result that was rounded to 16 bits is too coarse to be divided by or subtracted.
-        y = y if wide is input else _scan(how, wide, axis, reverse)
-        return [_GRADIENTS[how](widened(gradient), wide, y, axis, reverse).to(x.dtype)]
+    # Both work in float64, since a narrower result is too coarse to be subtracted, and may have
+    # left the range of its dtype.
+    def derivative(gradient: Tensor, _: object, input: Tensor) -> list[Tensor]:
+        return [_GRADIENTS[how](gradient, input.to(dtypes.float64), axis, reverse).to(x.dtype)]
 
-    def composed(input: Tensor, y: Tensor) -> Tensor:
-        combine = mul if how == "cumprod" else logaddexp
-        return doubling(combine, widened(input), axis, reverse).to(x.dtype)
+    def composed(input: Tensor) -> Tensor:
+        combine = times if how == "cumprod" else logaddexp
+        return doubling(combine, input.to(dtypes.float64), axis, reverse).to(x.dtype)
 
-    return Plan(kernel, joint=Joint(derivative, (0, RESULT), composed))
+    return Plan(kernel, joint=Joint(derivative, (0,), composed))
+
+
+def _lower_cumprod(result: Meta, x: Meta, dim: object) -> Plan:
+    plan = _lower("cumprod", result, x, dim)
+    if x.shape:
+        along = partial(_scan, axis=position(x.spec.shape, dim), reverse=False)
+        totals = partial(along, "cumprod"), partial(along, "cumsum")
+        plan.kernel = guarded(plan.kernel, result, x, *totals)
+    return plan
 
 
 def doubling(
@@ -68,28 +79,49 @@ def _scan(how: Scan, x: Tensor, axis: int, reverse: bool) -> Tensor:
     return apply(_IN_EITHER_DIRECTION[how], (x,), (axis, reverse))
 
 
-def _product_gradient(g: Tensor, x: Tensor, y: Tensor, axis: int, reverse: bool) -> Tensor:
+_up_to_first_zero = fused(
+    formula("cumprod_factors", lambda x, zeros: where(equal(x, 0) & (zeros <= 1), 1, x))
+)
+_kept = fused(formula("cumprod_terms", lambda terms, zeros: where(zeros > 0, 0, terms)))
+_product_share = fused(
+    formula(
+        "cumprod_grad",
+        lambda x, zeros, before, whole: where(
+            equal(zeros, 0), before / x, where(equal(x, 0) & equal(zeros, 1), whole, 0)
+        ),
+    )
+)
+_log_term = fused(
+    formula(
+        "logcumsumexp_terms",
+        lambda y, g: where((g <= 0) | equal(y, -math.inf), -math.inf, log(absolute(g)) - y),
+    )
+)
+_exp_of_sum = fused(formula("logcumsumexp_grad", lambda x, total: exp(x + total)))
+
+
+def _product_gradient(g: Tensor, x: Tensor, axis: int, reverse: bool) -> Tensor:
     """Before the first zero it is a quotient, at it a product without it, and after it 0."""
-    is_zero = x.eq(0)
-    zeros = _scan("cumsum", is_zero.to(x.dtype), axis, reverse)
-    first, before = is_zero * zeros.eq(1), zeros.eq(0)
-    skipping = _scan("cumprod", where(first, 1.0, x), axis, reverse)
-    quotient = _scan("cumsum", g * y, axis, not reverse) / where(before, x, 1.0)
-    at_zero = _scan("cumsum", g * skipping, axis, not reverse)
-    return where(before, quotient, where(first, at_zero, 0.0))
+    assert not reverse, "only the gradients of the other scans run from the end"
+    zeros = _scan("cumsum", x.eq(0).to(dtypes.float32), axis, reverse)
+    terms = times(apply(_CUMPROD, (_up_to_first_zero(x, zeros),), (axis,)), g)
+    before = _scan("cumsum", _kept(terms, zeros), axis, not reverse)
+    # From the first zero on, the terms are the products that leave that zero out.
+    terms = _scan("cumsum", terms, axis, not reverse)
+    return _product_share(x, zeros, before, terms)
 
 
-def _log_sum_gradient(g: Tensor, x: Tensor, y: Tensor, axis: int, reverse: bool) -> Tensor:
+def _log_sum_gradient(g: Tensor, x: Tensor, axis: int, reverse: bool) -> Tensor:
     """The sum of `g[j] * exp(x[i] - y[j])` over `j >= i`, in logarithms for each sign of `g`."""
+    y = _scan("logcumsumexp", x, axis, reverse)
 
     def of_positive(part: Tensor) -> Tensor:
-        terms = where(part <= 0, -math.inf, part.abs().log() - y)
-        return (x + _scan("logcumsumexp", terms, axis, not reverse)).exp()
+        return _exp_of_sum(x, _scan("logcumsumexp", _log_term(y, part), axis, not reverse))
 
     return of_positive(g) - of_positive(-g)
 
 
-_GRADIENTS: dict[Scan, Callable[[Tensor, Tensor, Tensor, int, bool], Tensor]] = {
+_GRADIENTS: dict[Scan, Callable[[Tensor, Tensor, int, bool], Tensor]] = {
     "cumprod": _product_gradient,
     "logcumsumexp": _log_sum_gradient,
 }
@@ -98,7 +130,7 @@ _IN_EITHER_DIRECTION = {
     how: Op(Rule(how, lambda input, *_: input), partial(_lower, how)) for how in _SCANS
 }
 _CUMSUM = Op(rules.cumsum, partial(_lower, "cumsum"))
-_CUMPROD = Op(rules.cumprod, partial(_lower, "cumprod"))
+_CUMPROD = Op(rules.cumprod, _lower_cumprod)
 _LOGCUMSUMEXP = Op(rules.logcumsumexp, partial(_lower, "logcumsumexp"))
 
 

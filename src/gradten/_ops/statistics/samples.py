@@ -89,18 +89,22 @@ def quantile(
     span, x = over(input._meta, selector), nameless(widened(input))
     order = (*span.axes, *[axis for axis in range(x.ndim) if axis not in span.axes])
     columns = (x.permute(order) if order else x).reshape(span.terms, math.prod(span.kept))
-    ascending = take(columns, ranked(columns, 0, False), 0)
+    ascending = ranked(columns, 0, False)
+
+    def at(ranks: Tensor) -> Tensor:
+        return take(columns, ascending[ranks.long()], 0)
+
     rank = levels * (span.terms - 1)
     if interpolation in ("linear", "midpoint"):
-        low, high = ascending[rank.floor().long()], ascending[rank.ceil().long()]
+        low, high = at(rank.floor()), at(rank.ceil())
         share = 0.5 if interpolation == "midpoint" else rank.frac().to(x.dtype).unsqueeze(1)
         # Between two equal infinities, the interpolation alone would be NaN.
         picked = where(low.eq(high) & low.isinf(), low, low.lerp(high, share))
     else:
         rounded = {"lower": rank.floor, "higher": rank.ceil, "nearest": rank.round}[interpolation]
-        picked = ascending[rounded().long()]
+        picked = at(rounded())
     # NaN sorts last.
-    last = ascending[-1:]
+    last = take(columns, ascending[-1:], 0)
     return shaped_as(where(last.isnan(), last, picked).to(input.dtype), result)
 
 

@@ -2,7 +2,8 @@
 
 A mean that is rounded to the dtype is not exact enough to subtract from data far from the origin.
 So the mean is kept as two numbers: the rounded `centre`, and the `residual` that rounding lost.
-The deviations are `x - centre - residual`, in that order.
+The deviations are `x - centre - residual`, in that order. The residual is never larger than the
+standard deviation, so a product with it can also be corrected for afterwards.
 """
 
 from __future__ import annotations
@@ -54,15 +55,8 @@ def around_mean(x: Tensor, span: Over, divisor: float, root: bool) -> list[Tenso
     near_origin = x - centre
     residual = near_origin.mean(span.dim, True)
     variance = _squared_gap(near_origin, residual).sum(span.dim, True) / divisor
-    return [centre, residual, variance.sqrt() if root else variance]
-
-
-def exact_mean(x: Tensor, span: Over) -> list[Tensor]:
-    """The centre and the residual."""
-    if is_offered(_SPREAD, (x,), (span, True, 1.0, False)):
-        return around_mean(x, span, 1.0, root=False)[:2]
-    centre = x.detach().mean(span.dim, True)
-    return [centre, (x - centre).mean(span.dim, True)]
+    nearest = centre + residual.detach()
+    return [nearest, residual - (nearest - centre), variance.sqrt() if root else variance]
 
 
 def around_zero(x: Tensor, span: Over, divisor: float) -> Tensor:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from gradten.backend.common import HALF_FLOATS
-from gradten.backend.cpu import numba_fused, numba_products, numpy_fused, spread
+from gradten.backend.cpu import distances, numba_fused, numba_products, numpy_fused, spread
 from gradten.backend.cpu.device import CpuBackend, compiles_product, is_large
+from gradten.backend.cpu.quiet import quiet
 from gradten.backend.fused import Attention, FusedBackend, Normalization, Spread
 from gradten.backend.protocol import ArrayType, Kernel
 
@@ -37,6 +38,12 @@ class CpuFused(FusedBackend):
 
     def spread(self, sizes: Spread) -> Kernel:
         return spread.large(sizes) if is_large(sizes.x.shape) else spread.small(sizes)
+
+    def distances(self) -> Kernel:
+        return quiet(distances.distances)
+
+    def distances_backward(self) -> Kernel:
+        return quiet(distances.distances_backward)
 
     def cross_entropy(self, x: ArrayType, ignore_index: int, mean: bool) -> Kernel | None:
         if is_large(x.shape):

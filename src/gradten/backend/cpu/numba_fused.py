@@ -17,6 +17,7 @@ from gradten.backend.cpu.numpy_reduce import accurate_sum
 from gradten.backend.cpu.quiet import quiet, silence
 from gradten.backend.fused import Attention, Normalization
 from gradten.backend.protocol import Array, ArrayType, Kernel
+from gradten.backend.retention import constant
 
 MOST_FEATURES = 1024
 """The widest heads whose blocks fit the workspace."""
@@ -37,7 +38,7 @@ def _norm_words(sizes: Normalization) -> tuple[int, int, bytes]:
 
 def _row_or(fill: float, size: int, dtype: str) -> Callable[[Array | None], Array]:
     """Packs a weight or a bias, and stands in for one that is absent."""
-    absent = cache(lambda: np.full(size, fill, dtype))
+    absent = constant(lambda: np.full(size, fill, dtype), size * numpy_dtype(dtype).itemsize)
     return lambda given: absent() if given is None else buffers.packed(given, dtype)
 
 

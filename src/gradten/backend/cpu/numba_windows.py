@@ -14,6 +14,7 @@ from gradten.backend.common import numpy_dtype
 from gradten.backend.cpu import buffers, compiler, pool
 from gradten.backend.cpu.numba_products import block_functions, evenly
 from gradten.backend.protocol import Array, ArrayType, Kernel
+from gradten.backend.retention import retained
 from gradten.backend.windows import Convolution, Track, Tracks
 
 # A band of a frame and its results stay in the first-level cache, if a few rows do.
@@ -47,7 +48,7 @@ class _Layout:
             ((down_phase * self._phases[1] + phase) * (self.rows + halo) + y) * pitch + x
             for (y, down_phase), (x, phase) in product(*places)
         ]
-        self._offsets = np.array(offsets, np.int64) * item
+        self._offsets = retained(np.array(offsets, np.int64) * item)
 
     def job(self, name: str, items: int, item_elements: int, *own: int) -> Kernel:
         """A function that runs a kernel on arrays, which follow its `own` arguments."""

@@ -14,8 +14,7 @@ from gradten.backend.cpu.quiet import alarm, quiet
 from gradten.backend.cpu.spread import scale_down
 from gradten.backend.fused import Normalization
 from gradten.backend.protocol import Array, ArrayType, Kernel
-
-_add_reduce: Kernel = np.add.reduce
+from gradten.backend.retention import retained
 
 
 class _Rows:
@@ -25,12 +24,14 @@ class _Rows:
         self.size = math.prod(sizes.x.shape[-sizes.rank :])
         self._compute, self._centred = compute_dtype(sizes.x.dtype), sizes.centred
         self._count, self._eps = (np.array(n, self._compute) for n in (self.size, sizes.eps))
+        self._ones = retained(np.ones((self.size, 1), self._compute))
 
     def of(self, x: Array) -> Array:
         return buffers.packed(x, self._compute).reshape(-1, self.size)
 
     def mean(self, x: Array) -> Array:
-        return _add_reduce(x, 1, None, None, True) / self._count
+        # `dot` costs a third of what a ufunc's `reduce` does.
+        return x.dot(self._ones) / self._count
 
     def standardized(self, x: Array) -> tuple[Array, Array]:
         """The rows in a new array, and what they were divided by."""
@@ -51,7 +52,7 @@ class _Rows:
             # The second mean is what rounding the first one lost.
             x = x - self.mean(x)
             x -= self.mean(x)
-        return x, np.sqrt(np.vecdot(x, x, keepdims=True) / self._count + eps)
+        return x, np.sqrt(np.vecdot(x, x)[:, None] / self._count + eps)
 
 
 def normalize(sizes: Normalization) -> Kernel:
@@ -100,7 +101,7 @@ def cross_entropy_backward(x: ArrayType, ignore_index: int, mean: bool) -> Kerne
     shape, rows, dtype = x.shape, math.prod(leading), x.dtype
     compute = compute_dtype(dtype)
     softmax = numpy_softmax.softmax(ArrayType((rows, classes), compute), 1, False)
-    origins = np.arange(rows) * classes
+    origins = retained(np.arange(rows) * classes)
 
     def kernel(gradient: Array, x: Array, labels: Array) -> Array:
         result = softmax(buffers.packed(x, compute).reshape(rows, classes))

@@ -9,6 +9,7 @@ import numpy as np
 from gradten.backend.common import compute_dtype, numpy_dtype, require_in_range
 from gradten.backend.cpu.quiet import quiet, silence
 from gradten.backend.protocol import Array, ArrayType, Kernel
+from gradten.backend.retention import constant, retained
 
 # Up to this size, `take_along_axis` spends most of its time building its index.
 _TINY = 1024
@@ -51,13 +52,13 @@ def embedding_backward(
     """See `Backend.embedding_backward`."""
     rows, width = weight.shape
     dtype, wide = numpy_dtype(weight.dtype), numpy_dtype(compute_dtype(weight.dtype))
-    columns = np.arange(width)
+    columns = constant(lambda: np.arange(width), 8 * width)
 
     def kernel(gradient: Array, indices: Array) -> Array:
         lookups = indices.astype(np.intp, copy=False).reshape(-1)
         table = np.zeros((rows, width), wide)
         # `add.at` is five times as fast on flat arrays.
-        targets = (lookups[:, None] * width + columns).reshape(-1)
+        targets = (lookups[:, None] * width + columns()).reshape(-1)
         np.add.at(table.reshape(-1), targets, gradient.astype(wide, copy=False).reshape(-1))
         finish_table(table, lookups, padding_idx, scale_by_freq)
         return table.astype(dtype, copy=False)
@@ -69,7 +70,7 @@ def gather(x: ArrayType, index: ArrayType, axis: int, operation: str = "gather")
     """See `Backend.gather`."""
     size, inner = x.shape[axis], math.prod(x.shape[axis + 1 :])
     if 0 < math.prod(x.shape) <= _TINY:
-        origins = np.arange(math.prod(x.shape)).reshape(x.shape).take([0], axis)
+        origins = retained(np.arange(math.prod(x.shape)).reshape(x.shape).take([0], axis))
         step = np.array(inner)
 
         def flat_kernel(x: Array, index: Array) -> Array:
@@ -107,8 +108,9 @@ def few_labels(general: Kernel, x: ArrayType, axis: int, ignore_index: int, mean
     rows = math.prod(x.shape[:axis])
     if axis != len(x.shape) - 1 or not 0 < rows <= _TINY or 0 <= ignore_index < size:
         return general
-    origins = np.arange(rows) * size
-    signs, divisor = np.full(rows, -1, x.dtype), np.dtype(x.dtype).type(rows if mean else 1)
+    origins = retained(np.arange(rows) * size)
+    signs = retained(np.full(rows, -1, x.dtype))
+    divisor = np.dtype(x.dtype).type(rows if mean else 1)
     asarray = np.asarray
 
     def kernel(x: Array, labels: Array) -> Array:

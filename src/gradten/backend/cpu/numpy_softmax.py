@@ -12,6 +12,7 @@ from gradten.backend.cpu.numpy_pointwise import store
 from gradten.backend.cpu.numpy_reduce import accurate_sum
 from gradten.backend.cpu.quiet import alarm, quiet, silence
 from gradten.backend.protocol import Array, ArrayType, Kernel
+from gradten.backend.retention import retained
 
 # Up to this many elements, and rows of this length, the cost is the number of NumPy calls.
 _TINY, _SHORT_ROW = 1024, 32
@@ -19,7 +20,7 @@ _TINY, _SHORT_ROW = 1024, 32
 
 def _one_line(x: ArrayType, log: bool) -> Kernel:
     """Softmax over all of `x`. `argmax` and `dot` cost a third of what a ufunc's `reduce` does."""
-    ones = np.ones(math.prod(x.shape), x.dtype)
+    ones = retained(np.ones(math.prod(x.shape), x.dtype))
     subtract, divide, exp, logarithm, asarray = np.subtract, np.divide, np.exp, np.log, np.asarray
 
     def kernel(x: Array, out: Array) -> Array:
@@ -35,9 +36,9 @@ def _one_line(x: ArrayType, log: bool) -> Kernel:
 def _short_rows(x: ArrayType, log: bool) -> Kernel:
     """Softmax over a matrix's rows, without `reduce` or broadcasting, which are slow to set up."""
     rows, size = x.shape
-    starts = np.arange(rows) * size
-    row_of = np.arange(rows).repeat(size).reshape(x.shape)
-    ones = np.ones((size, size), x.dtype)
+    starts = retained(np.arange(rows) * size)
+    row_of = retained(np.arange(rows).repeat(size).reshape(x.shape))
+    ones = retained(np.ones((size, size), x.dtype))
     subtract, divide, exp, logarithm = np.subtract, np.divide, np.exp, np.log
     maxima = np.maximum.reduceat
 
@@ -56,7 +57,7 @@ def _unshifted(general: Kernel, x: ArrayType, log: bool) -> Kernel:
 
     It is as accurate, unless something overflows or underflows. Then `general` takes over.
     """
-    ones = np.ones((x.shape[-1],) * 2, x.dtype)
+    ones = retained(np.ones((x.shape[-1],) * 2, x.dtype))
     divide, exp, logarithm = np.divide, np.exp, np.log
 
     def attempt(x: Array) -> Array:

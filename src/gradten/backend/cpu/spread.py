@@ -18,6 +18,7 @@ from gradten.backend.protocol import Array, ArrayType, Kernel
 
 # Up to this many terms are added in whatever order NumPy likes.
 _FEW_TERMS = 128
+_add_reduce: Kernel = np.add.reduce
 
 
 def scale_down(rows: Array) -> Array:
@@ -46,14 +47,14 @@ def _carefully(sizes: Spread, x: Array, chosen: Array) -> list[Array]:
 
 def small(sizes: Spread) -> Kernel:
     """A kernel of few NumPy calls, which learns of an overflow from the processor's flags."""
-    axes, add = sizes.axes, np.add.reduce
+    axes = sizes.axes
     count, divisor = (np.array(n, sizes.x.dtype) for n in (sizes.terms, sizes.divisor))
     few_terms = sizes.terms <= _FEW_TERMS
     trailing = axes[0] == len(sizes.x.shape) - len(axes)
 
     def total(x: Array) -> Array:
         if few_terms or (trailing and x.flags.c_contiguous):
-            return add(x, axes, None, None, True)
+            return _add_reduce(x, axes, None, None, True)
         for axis in axes:
             x = accurate_sum(x, axis)
         return x
@@ -70,7 +71,8 @@ def small(sizes: Spread) -> Kernel:
         residual = total(deviations) / count
         deviations -= residual
         deviations *= deviations
-        return centre, residual, finished(deviations)
+        nearest = centre + residual
+        return nearest, residual - (nearest - centre), finished(deviations)
 
     def kernel(x: Array) -> Array:
         try:
@@ -100,12 +102,14 @@ def large(sizes: Spread) -> Kernel:
             residual = total / sizes.terms
             excess = total * residual
             squares, results, floor = squares - excess, [centre, residual], excess + least
-        reliable = (squares >= floor) & (squares < math.inf)
+        margin = squares - floor
         mean = squares if sizes.divisor == 1 else squares / sizes.divisor
         results.append(np.sqrt(mean) if sizes.root else mean)
-        if not reliable.all():
-            for result, redone in zip(results, _carefully(sizes, x, ~reliable), strict=True):
-                result[~reliable] = redone
+        # `argmin` costs a fraction of `min` on a small array, and it finds a NaN too.
+        if not (margin.item(margin.argmin()) >= 0 and margin.item(margin.argmax()) < math.inf):
+            doubtful = ~((margin >= 0) & (margin < math.inf))
+            for result, redone in zip(results, _carefully(sizes, x, doubtful), strict=True):
+                result[doubtful] = redone
         return tuple(results) if sizes.centred else results[0]
 
     return quiet(kernel)

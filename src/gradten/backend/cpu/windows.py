@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from itertools import product
+from collections.abc import Callable, Iterator
+from itertools import islice, product
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -32,8 +32,10 @@ class _Frame:
         sizes = [max(t.padding + t.size, (t.windows - 1) * t.stride + _span(t)) for t in tracks]
         self._shape = (*images.shape[:2], *sizes)
         self.inside = (..., *(slice(t.padding, t.padding + t.size) for t in tracks))
-        self.taps = list(product(*(range(track.taps) for track in tracks)))
         self.overlaps = any(t.windows > 1 and t.stride < _span(t) for t in tracks)
+
+    def taps(self) -> Iterator[tuple[int, ...]]:
+        return product(*(range(track.taps) for track in self._tracks))
 
     def filled(self, value: float) -> Array:
         framed = buffers.empty(self._shape, self._dtype)
@@ -105,7 +107,7 @@ class CpuWindows(PatchConvolutions):
             framed = frame.filled(0)
             windows = frame.windows(framed)
             if frame.overlaps:
-                for down, across in frame.taps:
+                for down, across in frame.taps():
                     windows[down, across] += patches[:, down, across].swapaxes(0, 1)
             else:
                 np.copyto(windows.transpose(_AS_PATCHES), patches)
@@ -121,7 +123,7 @@ class CpuWindows(PatchConvolutions):
         def kernel(x: Array) -> Array:
             windows = frame.windows(frame.around(x, -math.inf))
             maxima = buffers.converted(windows[0, 0], images.dtype)
-            for tap in frame.taps[1:]:
+            for tap in islice(frame.taps(), 1, None):
                 np.maximum(maxima, windows[tap], out=maxima)
             return maxima
 
@@ -141,7 +143,7 @@ class CpuWindows(PatchConvolutions):
                 undefined = frame.windows(frame.around(np.isnan(x), 0)) != 0
             framed, waiting = frame.filled(0), np.ones(maxima.shape, bool)
             shares = frame.windows(framed)
-            for tap in frame.taps:
+            for tap in frame.taps():
                 chosen = windows[tap] == maxima
                 if undefined is not None:
                     chosen |= undefined[tap]

@@ -45,57 +45,72 @@ def projected(g: Lanes, unit: Lanes, shift: Lanes, slope: Lanes, scale: Lanes) -
 
 
 @lifted
-def standardized(x: Lanes, centre: Lanes, residual: Lanes, scale: Lanes) -> Lanes:
-    return (x - centre - residual) * scale
+def standardized(x: Lanes, centre: Lanes, scale: Lanes, offset: Lanes) -> Lanes:
+    return (x - centre).fma(scale, offset)
 
 
 @gives_int
 def at_most(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
     """Whether `a <= b`, for vectors that each repeat one number."""
-    return builder.zext(builder.extract_element(builder.fcmp_ordered("<=", a, b), I32(0)), I64)
+    holds = builder.extract_element(builder.fcmp_ordered("<=", a, b), I32(0))
+    return builder.select(holds, I64(1), I64(0))
 
 
 @compiled
 def moments(job: int, x: int, centre: Lanes, factor: Lanes) -> tuple[Lanes, Lanes]:
-    """The mean and the variance of `x * factor - centre`. Without centring, the mean is 0."""
-    size, count, zero = argument(job, 0), repeat_bits(argument(job, 2)), repeat(0.0)
-    total = squares = zero
-    shift, filler = minus(zero, centre), over(centre, factor)
+    """The mean and the variance of `(x - centre) * factor`. Without centring, the mean is 0."""
+    size, zero = argument(job, 0), repeat(0.0)
+    share, total, squares = repeat(1 / size), zero, zero
     for first in range(0, size, NORM_RUN):
         run = run_of_squares = zero
-        for i in range(first, min(first + NORM_RUN, size), LANES):
-            gap = multiply_add(load(x + i * ITEM, size - i, filler), factor, shift)
-            run, run_of_squares = plus(run, gap), multiply_add(gap, gap, run_of_squares)
+        if argument(job, 1):
+            for i in range(first, min(first + NORM_RUN, size), LANES):
+                gap = times(minus(load(x + i * ITEM, size - i, centre), centre), factor)
+                run, run_of_squares = plus(run, gap), multiply_add(gap, gap, run_of_squares)
+        else:
+            for i in range(first, min(first + NORM_RUN, size), LANES):
+                gap = times(load(x + i * ITEM, size - i, zero), factor)
+                run_of_squares = multiply_add(gap, gap, run_of_squares)
         total, squares = plus(total, run), plus(squares, run_of_squares)
-    mean = over(sum_lanes(total), count) if argument(job, 1) else zero
-    return mean, minus(over(sum_lanes(squares), count), times(mean, mean))
+    mean = times(sum_lanes(total), share) if argument(job, 1) else zero
+    return mean, minus(times(sum_lanes(squares), share), times(mean, mean))
+
+
+@compiled
+def careful_statistics(job: int, x: int, centre: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """`statistics`, for a row whose squares overflow, or whose first centre was too far off."""
+    eps, zero, one = repeat_bits(argument(job, 3)), repeat(0.0), repeat(1.0)
+    factor, residual, variance = one, zero, zero
+    for _ in range(MOST_PASSES):
+        centre = plus(centre, over(residual, factor))
+        residual, variance = moments(job, x, centre, factor)
+        if not at_most(variance, repeat(LARGEST)) and at_most(one, factor):
+            factor, residual = repeat(SHRINK), zero
+        elif at_most(times(residual, residual), variance):
+            break
+    if at_most(variance, zero):
+        factor = one
+    scale = inverse_deviation(variance, times(times(eps, factor), factor))
+    return centre, times(scale, factor), times(minus(zero, residual), scale)
 
 
 @compiled
 def statistics(job: int, x: int) -> tuple[Lanes, Lanes, Lanes]:
-    """The row's mean, what rounding the mean lost, and what the deviations are multiplied by.
+    """The centre, scale and offset with which `standardized` normalizes the row.
 
-    The row is read around an estimate of its mean, until the estimate's error is small beside the
-    spread. The first estimate is the mean of the first vector, which is nearly always enough.
+    The row is read once, around the mean of its first vector. That is as accurate as the true
+    mean, provided that it lies within a standard deviation of it. The offset makes up the rest.
     """
-    size, eps, zero = argument(job, 0), repeat_bits(argument(job, 3)), repeat(0.0)
-    centre = residual = variance = zero
-    factor = repeat(1.0)
+    size, zero = argument(job, 0), repeat(0.0)
+    centre = zero
     if argument(job, 1):
         centre = sum_lanes(times(load(x, size, zero), repeat(1 / min(size, LANES))))
-    for _ in range(MOST_PASSES):
-        centre = plus(centre, residual)
-        residual, variance = moments(job, x, centre, factor)
-        if not at_most(variance, repeat(LARGEST)) and at_most(repeat(1.0), factor):
-            factor = repeat(SHRINK)
-            centre, residual = times(centre, factor), zero
-        elif at_most(times(residual, residual), variance):
-            break
-    if at_most(repeat(1.0), factor) or at_most(variance, zero):
-        scale = inverse_deviation(variance, eps)
-    else:
-        scale = times(inverse_deviation(variance, times(times(eps, factor), factor)), factor)
-    return over(centre, factor), over(residual, factor), scale
+    residual, variance = moments(job, x, centre, repeat(1.0))
+    in_range = at_most(variance, repeat(LARGEST))
+    if not (in_range and at_most(times(residual, residual), variance)):
+        return careful_statistics(job, x, plus(centre, residual) if in_range else centre)
+    scale = inverse_deviation(variance, repeat_bits(argument(job, 3)))
+    return centre, scale, times(minus(zero, residual), scale)
 
 
 def normalize(job: int, start: int, stop: int) -> int:
@@ -107,10 +122,10 @@ def normalize(job: int, start: int, stop: int) -> int:
             data(argument(job, 4)) + row * size * ITEM,
             data(argument(job, 5)) + row * size * ITEM,
         )
-        centre, residual, scale = statistics(job, x)
+        centre, scale, offset = statistics(job, x)
         for i in range(0, size, LANES):
             at, left = i * ITEM, size - i
-            unit = standardized(load(x + at, left, zero), centre, residual, scale)
+            unit = standardized(load(x + at, left, zero), centre, scale, offset)
             gain, shift = load(weight + at, left, zero), load(bias + at, left, zero)
             store(out + at, left, multiply_add(unit, gain, shift))
     return 0
@@ -129,15 +144,15 @@ def normalize_backward(job: int, start: int, stop: int) -> int:
         of_bias = of_weight + size * ITEM
         zero_bytes(of_weight, 2 * size * ITEM)
         for row in range(item * run, min(rows, (item + 1) * run)):
-            offset = row * size * ITEM
-            out, x = data(argument(job, 6)) + offset, data(argument(job, 7)) + offset
-            gradient = data(argument(job, 9)) + offset
-            centre, residual, scale = statistics(job, x)
+            start_of_row = row * size * ITEM
+            out, x = data(argument(job, 6)) + start_of_row, data(argument(job, 7)) + start_of_row
+            gradient = data(argument(job, 9)) + start_of_row
+            centre, scale, offset = statistics(job, x)
             shift = slope = zero
             for i in range(0, size, LANES):
                 at, left = i * ITEM, size - i
                 g = load(gradient + at, left, zero)
-                unit = standardized(load(x + at, left, centre), centre, residual, scale)
+                unit = standardized(load(x + at, left, centre), centre, scale, offset)
                 store(of_weight + at, left, multiply_add(g, unit, load(of_weight + at, left, zero)))
                 store(of_bias + at, left, plus(g, load(of_bias + at, left, zero)))
                 g = times(g, load(weight + at, left, zero))
@@ -147,7 +162,7 @@ def normalize_backward(job: int, start: int, stop: int) -> int:
             for i in range(0, size, LANES):
                 at, left = i * ITEM, size - i
                 g = times(load(gradient + at, left, zero), load(weight + at, left, zero))
-                unit = standardized(load(x + at, left, zero), centre, residual, scale)
+                unit = standardized(load(x + at, left, zero), centre, scale, offset)
                 store(out + at, left, projected(g, unit, shift, slope, scale))
     return 0
 
@@ -166,8 +181,10 @@ def normalize_planes(job: int, start: int, stop: int) -> int:
         centre, residual = repeat_element(entry), repeat_element(entry + step)
         scale = repeat_element(entry + 2 * step)
         gain, shift = repeat_element(entry + 3 * step), repeat_element(entry + 4 * step)
+        # The residual is no larger than the spread, so it loses nothing as a part of the bias.
+        shift = minus(shift, times(times(residual, scale), gain))
         for i in range(0, size, LANES):
             at, left = (row * size + i) * ITEM, size - i
-            unit = standardized(load(x + at, left, zero), centre, residual, scale)
+            unit = times(minus(load(x + at, left, zero), centre), scale)
             store(out + at, left, multiply_add(unit, gain, shift))
     return 0
