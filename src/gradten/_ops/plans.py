@@ -5,11 +5,12 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from weakref import WeakSet
 
 from gradten._formulas.formula import Formula
+from gradten._ops.plan_cache import plan_cache
 from gradten._rules.table import Rule
 from gradten._spec.spec import Spec
 from gradten._storage import Meta, Value, meta_of
@@ -23,6 +24,7 @@ RESULT = -1
 
 PAYLOAD = object()
 PLANS_PER_OPERATION = 2048
+"""The most entries of a cache beside that of the plans, whose entries are only types and sizes."""
 OPERATIONS: WeakSet[Op] = WeakSet()
 
 
@@ -150,9 +152,8 @@ class Op:
     def __init__(self, rule: Rule[Spec | tuple[Spec, ...]], lower: Callable[..., Plan]) -> None:
         self.rule = rule
         self._lower = lower
-        cached = lru_cache(PLANS_PER_OPERATION, typed=True)
-        self.plan: Any = cached(partial(self._make_plan, False))
-        self.sketch: Any = cached(partial(self._make_plan, True))
+        self.plan: Any = plan_cache(partial(self._make_plan, False))
+        self.sketch: Any = plan_cache(partial(self._make_plan, True))
         OPERATIONS.add(self)
 
     def _make_plan(self, dry: bool, *keys: object) -> Plan:

@@ -100,7 +100,7 @@ def reduction(
             elif needs_result:
                 # A result that was rounded to 16 bits is too coarse to be divided by.
                 found[0] = forward(wide, span, *options)[0]
-            if statistics and input.requires_grad:
+            if statistics and input._meta.requires_grad:
                 # This pass is being recorded, and the saved statistics are not in the graph.
                 found[needs_result:] = forward(wide, span, *options)[1:]
             spread = widened(view_as(gradient, span.kept))
