@@ -299,3 +299,15 @@ def test_our_spellings_serve_numpy_arrays_too():
 def test_a_malformed_annotation(parameters):
     with pytest.raises(gt.ArgumentError, match="expected a tensor type and a shape string"):
         Float[parameters]
+
+
+def test_a_write_to_a_renamed_argument_gives_the_callers_tensor_its_gradient():
+    @gt.checked
+    def accumulate(total: Float[Tensor, "width"], term: Float[Tensor, "width"]):
+        total.add_(term * 3)
+
+    for _ in range(2):  # The second call takes the shortcut.
+        total, weight = gt.zeros(2), gt.ones(2, requires_grad=True)
+        accumulate(total, weight)
+        total.sum().backward()
+        assert (total.tolist(), weight.grad.tolist()) == ([3, 3], [3, 3])
