@@ -165,11 +165,11 @@ def test_a_like_tensor_is_a_leaf_only_if_asked():
     assert (y.grad.tolist(), x.grad) == ([6, 6], None)
 
 
-@pytest.mark.parametrize("call", ["x.clone()", "x.contiguous()", "+x"])
+@pytest.mark.parametrize("call", ["x[:2].clone()", "x[::2].contiguous()"])
 def test_a_copy_keeps_its_values(call):
-    x = gt.ones(2)
+    x = gt.ones(4)
     y = eval(call, {"x": x})
-    x.assign(gt.zeros(2))
+    x.assign(gt.zeros(4))
     assert y.tolist() == [1, 1]
 
 

@@ -21,7 +21,7 @@ def test_a_misspelt_name_is_an_attribute_error():
         gt.sofmax  # noqa: B018
 
 
-@pytest.mark.parametrize(("name", "remedy"), [("data", "detach"), ("zero_", "assign")])
+@pytest.mark.parametrize(("name", "remedy"), [("squeeze_", "x.squeeze"), ("resize_", "reshape")])
 def test_what_pytorch_has_and_tensors_lack_has_a_remedy(name, remedy):
     assert not hasattr(gt.ones(1), name)
     with pytest.raises(AttributeError, match=remedy):
@@ -29,7 +29,7 @@ def test_what_pytorch_has_and_tensors_lack_has_a_remedy(name, remedy):
 
 
 @pytest.mark.parametrize(
-    ("owner", "name", "remedy"), [(gt, "autograd", "gt.grad"), (gt.nn, "utils", "gt.optim.clip")]
+    ("owner", "name", "remedy"), [(gt, "autocast", "model.to"), (gt.nn, "utils", "gt.optim.clip")]
 )
 def test_what_pytorch_keeps_elsewhere_has_a_remedy(owner, name, remedy):
     with pytest.raises(AttributeError, match=remedy):

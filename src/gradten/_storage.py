@@ -177,6 +177,9 @@ class Value:
     origin: Origin | None = None
     """For a detached value, the tensor in which a write to this value lands."""
 
+    is_outdated: bool = False
+    """Whether it was looked up in a snapshot whose origin had been written to since."""
+
     twin: Value | None = None
     """What `.data` gives: a value without a graph that always has this value's memory."""
 
@@ -243,9 +246,9 @@ class Value:
             self.borrowed = False
         self.moved()
 
-    def moved(self) -> None:
+    def moved(self, version: int | None = None) -> None:
         """Tell the views and the twin that `data` or `node` has changed."""
-        self.version = next_version()
+        self.version = next_version() if version is None else version
         if (twin := self.twin) is not None:
             if self.borrowed:
                 self.share()  # The twin may outlive this value, and with it the claim.

@@ -20,6 +20,7 @@ __all__ = [
     "ShapeError",
     "StateError",
     "TensorError",
+    "WriteError",
 ]
 
 

@@ -130,11 +130,11 @@ ENTRIES = {}
 """The variants of each operation that we share."""
 for _entry in filter(names_of, op_db):
     # `x.normal_()` is not `normal`, though its entry has that name.
-    if _entry.variant_test_name != "in_place":
+    if _entry.variant_test_name != "in_place" and _entry.name != "zero_":
         ENTRIES.setdefault(_short_name(_entry), []).append(_entry)
 
 
-def _sample(entry, name, given, invalid=False):
+def sample_of(entry, name, given, invalid=False):
     args = (given.input, *given.args)
     theirs = _reflection(torch, name) if name in _REFLECTED else entry.op
     return Sample(_short_name(entry), _ours(name), theirs, args, dict(given.kwargs), invalid)
@@ -166,11 +166,11 @@ def _samples(entry):
     """
     name, *aliases = names_of(entry)
     for index, dtype in enumerate(dtype for dtype in DTYPES if dtype in entry.dtypes):
-        yield from (_sample(entry, name, x) for x in _inputs(entry, dtype, wide=not index))
+        yield from (sample_of(entry, name, x) for x in _inputs(entry, dtype, wide=not index))
         for alias in () if index else aliases:
-            yield from (_sample(entry, alias, x) for x in _inputs(entry, dtype, wide=False))
+            yield from (sample_of(entry, alias, x) for x in _inputs(entry, dtype, wide=False))
     for error in seeded(entry.error_inputs_func, entry, "cpu") if entry.error_inputs_func else ():
-        yield _sample(entry, name, error.sample_input, invalid=True)
+        yield sample_of(entry, name, error.sample_input, invalid=True)
 
 
 def samples(name):

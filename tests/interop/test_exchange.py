@@ -34,8 +34,9 @@ def test_every_dtype_and_layout_makes_the_round_trip(dtype, view):
     back = gt.from_dlpack(x)
     assert (back.dtype, back.shape) == (getattr(gt, dtype), array.shape)
     assert back.tolist() == array.tolist()
-    assert np.shares_memory(x.numpy(), array) == (view != "empty")
-    assert np.shares_memory(back.numpy(), array) == (view not in ("reversed", "expanded", "empty"))
+    assert np.shares_memory(x._value.data, array) == (view != "empty")
+    shared = np.shares_memory(back._value.data, array)
+    assert shared == (view not in ("reversed", "expanded", "empty"))
 
 
 def test_neither_library_sees_a_write_by_gradten():

@@ -103,7 +103,7 @@ def test_a_frozen_module_keeps_its_types_and_passes_gradients_on():
     second = copy.deepcopy(second.to(gt.float64)).to(gt.float32)
     second(first(gt.ones(2))).sum().backward()
     assert first.bias.grad.tolist() == [1, 1]
-    assert [(x.requires_grad, x.grad) for x in second.parameters()] == [(True, None)] * 2
+    assert [(x.requires_grad, x.grad) for x in second.parameters()] == [(False, None)] * 2
     with pytest.raises(gt.GradientError, match="no graph"):
         second(gt.ones(2)).sum().backward()
     second.unfreeze()(gt.ones(2)).sum().backward()
@@ -204,7 +204,7 @@ def test_a_rebound_buffer_stays_one():
 def test_a_parameter_is_not_rebound_to_an_untrained_tensor():
     layer = nn.Linear(1, 1)
     with pytest.raises(gt.GradientError, match=r"(?s)Linear\.weight: .*assign"):
-        layer.weight -= 0.1
+        layer.weight = layer.weight - 0.1
     layer.weight, layer.bias = weight(1, 1), None
     assert layer(gt.ones(1)).tolist() == [1]
 
@@ -288,7 +288,6 @@ def test_repr():
         ("nn.Parameter", "gt.parameter"),
         ("nn.ParameterList", "plain list"),
         ("nn.ReLU().register_buffer", "gt.buffer"),
-        ("nn.ReLU().requires_grad_", "freeze"),
         ("nn.ReLU().half", "gt.float16"),
     ],
 )

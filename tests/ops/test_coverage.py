@@ -15,14 +15,15 @@ MENTIONED = set().union(*(case.mentions for case in all_cases()))
 # These change state, take functions or need a GPU, so a row cannot test them.
 TESTED_ELSEWHERE = {"assign", "backward", "checked", "cuda", "grad", "vjp"}
 # These pass tensors to and from files and other libraries, and compute nothing.
-NO_OPERATIONS = {"from_dlpack", "from_torch", "load", "save", "to_torch"}
+NO_OPERATIONS = {"from_dlpack", "from_torch", "load", "retain_grad", "save", "to_torch"}
 
 
 def _operations():
     """The functions and methods that take or give a tensor."""
     for owner, prefix in ((gt, "gt"), (gt.Tensor, "Tensor")):
         for name in dir(owner):
-            skipped = name.startswith("_") or name in NO_OPERATIONS
+            # `test_in_place.py` compares the methods that write with their operations.
+            skipped = "_" in (name[0], name[-1]) or name in NO_OPERATIONS
             function = None if skipped else getattr(owner, name)
             if inspect.isfunction(function) and re.search(
                 r"Tensor|Constant", str(inspect.signature(function))

@@ -9,9 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import gradten as gt
+from gradten._ops.state import is_buffer
 
 STEP = """
 import gradten as gt
+from gradten._ops.state import is_buffer
 
 def step():
     x = gt.randn(256, 256, requires_grad=True, generator=gt.Generator(0))
@@ -37,6 +39,7 @@ def test_a_first_small_step_loads_no_heavy_library():
     loaded = python("""
 import sys
 import gradten as gt
+from gradten._ops.state import is_buffer
 x = gt.randn(batch=8, feature=8, requires_grad=True)
 gt.cross_entropy(gt.softmax(gt.gelu(x @ x.unnamed()), 1), gt.arange(8), 1).backward()
 print(*sys.modules)
@@ -96,7 +99,7 @@ def test_threads_get_the_results_that_they_would_get_alone():
 def test_a_tensor_survives_pickling(x):
     copy = pickle.loads(pickle.dumps(x))
     assert copy._meta is x._meta
-    assert (type(copy._value), copy._value.is_parameter) == (type(x._value), x._value.is_parameter)
+    assert (is_buffer(copy), copy._value.is_parameter) == (is_buffer(x), x._value.is_parameter)
     assert copy.to_dense().tolist() == x.to_dense().tolist()
     if copy.requires_grad:
         copy.to_dense().sum().backward()

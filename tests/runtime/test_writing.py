@@ -1,4 +1,4 @@
-"""`out=` and `assign`: a write reaches only its target, and never gives a wrong gradient."""
+"""`out=` and `assign`: a write lands in its target, and never gives a wrong gradient."""
 
 import random
 from functools import partial
@@ -45,7 +45,7 @@ def test_out_gives_the_same_values_and_gradients(name):
         out.backward(SEED)
         np.testing.assert_allclose(out.numpy(), expected.numpy(), 1e-6, err_msg=label)
         np.testing.assert_allclose(x.grad.numpy(), expected_gradient.numpy(), 1e-6, err_msg=label)
-        assert out is source or source.tolist() == VALUES
+        assert source.tolist() == (out.tolist() if "input" in label else VALUES)
 
 
 @pytest.mark.usefixtures("each_path")
@@ -76,15 +76,17 @@ def test_an_out_that_does_not_match_is_refused_and_unchanged(out, error):
 
 
 WRITERS = {
-    r"relu\(out=\.\.\.\)": lambda x: gt.relu(x - 5, out=x),
+    r"relu\(out=\.\.\.\)": gt.no_grad()(lambda x: gt.relu(x - 5, out=x)),
     "assign": lambda x: x.assign(x - 5),
+    "sub_": gt.no_grad()(lambda x: x.sub_(5)),
+    "item assignment": gt.no_grad()(lambda x: x.__setitem__(..., 0)),
 }
 
 
 @pytest.mark.parametrize("writer", WRITERS)
 @pytest.mark.parametrize("alias", [lambda x: x, lambda x: x.named("row")])
-def test_overwriting_what_backward_needs_names_both_operations(writer, alias):
-    w, x = gt.tensor([2.0], requires_grad=True), gt.tensor([3.0])
+def test_overwriting_a_leaf_that_backward_needs_names_both_operations(writer, alias):
+    w, x = gt.tensor([2.0], requires_grad=True), gt.tensor([3.0], requires_grad=True)
     loss = (w * x).sum() + w.sum()
     WRITERS[writer](alias(x))
     with pytest.raises(gt.GradientError, match=f"that mul needs was overwritten by {writer}"):
@@ -92,18 +94,27 @@ def test_overwriting_what_backward_needs_names_both_operations(writer, alias):
     assert w.grad is None
 
 
-def test_overwriting_a_result_that_its_own_backward_needs_is_refused():
-    y = gt.tanh(gt.ones(1, requires_grad=True))
+@pytest.mark.parametrize("write", WRITERS.values())
+def test_overwriting_a_constant_that_backward_needs_leaves_the_gradient(write):
+    w, x = gt.tensor([2.0], requires_grad=True), gt.tensor([3.0])
+    loss = (w * x).sum()
+    write(x)
+    assert gt.grad(loss, w).tolist() == [3]
+
+
+def test_overwriting_a_result_that_its_own_backward_needs_leaves_the_gradient():
+    x = gt.ones(1, requires_grad=True)
+    y = gt.tanh(x)
     gt.sigmoid(y, out=y)
-    with pytest.raises(gt.GradientError, match="that tanh needs was overwritten by sigmoid"):
-        y.backward()
+    outer = 1 / (1 + np.exp(-np.tanh(1)))
+    assert gt.grad(y, x).item() == pytest.approx(outer * (1 - outer) * (1 - np.tanh(1) ** 2))
 
 
 @pytest.mark.parametrize("write", WRITERS.values())
-def test_a_write_reaches_no_view_and_no_array(write):
+def test_a_write_reaches_no_snapshot_and_no_array(write):
     array = np.ones((2, 2), np.float32)
     for make in (gt.tensor, partial(gt.from_numpy, copy=False)):
-        for share in (gt.flatten, gt.parameter, gt.Tensor.detach, gt.Tensor.numpy, lambda x: x.T):
+        for share in (gt.parameter, gt.buffer, gt.Tensor.detach, gt.Tensor.numpy):
             x = make(array)
             other = share(x)
             write(x)
@@ -128,7 +139,7 @@ def _random_program(seed, writes):
         a, b, target = rng.choice(variables), rng.choice(variables), rng.randrange(3)
         function = rng.choice([gt.gelu, gt.tanh, gt.elu, partial(gt.softmax, dim=1)])
         if rng.random() < 0.5:
-            variables[target] = rng.choice([a + b, a * b, a.T, a.reshape(2, 2)])
+            variables[target] = rng.choice([a + b, a * b, a.T.clone(), a.flip(0)])
         elif writes:
             function(a, out=variables[target])
         else:
@@ -136,14 +147,7 @@ def _random_program(seed, writes):
     return gt.grad(sum((v * v).sum() for v in variables), x).numpy()
 
 
-def test_a_program_that_writes_is_refused_or_right():
-    ran = 0
+def test_a_program_that_writes_has_the_gradient_of_one_that_rebinds():
     for seed in range(300):
-        try:
-            gradient = _random_program(seed, writes=True)
-        except gt.GradientError as error:
-            assert "was overwritten by" in str(error)  # noqa: PT017
-            continue
-        ran += 1
-        np.testing.assert_allclose(gradient, _random_program(seed, writes=False), 1e-12, 1e-12)
-    assert 50 < ran < 300
+        expected = _random_program(seed, writes=False)
+        np.testing.assert_allclose(_random_program(seed, writes=True), expected, 1e-12, 1e-12)

@@ -14,7 +14,7 @@ from gradten._checking import braces, verdicts
 from gradten._checking.layouts import Found
 from gradten._checking.reloading import Wrapped
 from gradten._checking.signature import Signature, keep, name_of
-from gradten._ops.dispatch import handle
+from gradten._ops.aliases import renamed
 from gradten._public import trim
 from gradten._spec.patterns import Scoping
 from gradten._storage import meta_of, unnamed_axes
@@ -93,6 +93,6 @@ def _left(signature: Signature, result: Any, entry: verdicts.Entry) -> Any:
             for index, (leaf, path, x) in enumerate(found):
                 if x is not None and leaf.pattern.scoping is Scoping.LOCAL:
                     spec = replace(x._meta.spec, shape=unnamed_axes(x.shape))
-                    found[index] = leaf, path, handle(meta_of(spec), x._value)
+                    found[index] = leaf, path, renamed(meta_of(spec), x)
             keep(entry.exits, key, verdicts.leave(signature.name, found, entry, filled))
     return result

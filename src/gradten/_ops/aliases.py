@@ -291,8 +291,14 @@ def snapshot(x: Tensor) -> Tensor:
     origin = _origin_of(x)
     if origin.steps and is_small_part(x._meta, origin.meta):
         result = copied(result)
-    result._value.origin = origin
+    result._value.origin, result._value.version = origin, (x._value.root or x._value).version
     return result
+
+
+def is_outdated_snapshot(value: Value) -> bool:
+    """Whether the origin was written to since. Until then, a snapshot has its origin's version."""
+    source = value.origin and not value.origin.copier and value.origin.value()
+    return isinstance(source, Value) and source.version != value.version
 
 
 def is_small_part(part: Meta, whole: Meta) -> bool:
@@ -311,9 +317,7 @@ def without_graph(x: Tensor) -> Tensor:
         if value.twin is None:
             value.twin = Value()
             value.twin.origin = _origin_of(root)
-            version = value.version
-            value.moved()
-            value.version = value.twin.version = version
+            value.moved(value.version)
         value = value.twin
     if root._meta.sparse:
         return snapshot(x)
@@ -379,9 +383,9 @@ class Copy(Value):
             )
         self._seen = source.version
 
-    def moved(self) -> None:
+    def moved(self, version: int | None = None) -> None:
         self.stop_comparing()
-        self.moved()
+        self.moved(version)
 
     def stop_comparing(self) -> None:
         """Become an ordinary value."""

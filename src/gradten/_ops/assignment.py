@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
+from gradten._autograd import recording
 from gradten._interception import anywhere, changing
 from gradten._ops.aliases import Steps, View, ancestry
 from gradten._ops.arguments import number
@@ -24,7 +25,7 @@ from gradten._rules.table import Rule
 from gradten._spec import dtypes
 from gradten._storage import Meta, is_tensor, meta_of
 from gradten.backend.protocol import Array
-from gradten.errors import GradientError, ShapeError
+from gradten.errors import GradientError, ShapeError, WriteError
 
 if TYPE_CHECKING:
     from gradten._aliases import Tensor, TensorT
@@ -138,6 +139,14 @@ def put_at(
     picked, route, indices = resolve(x, items)
     source = _source(rule, x, picked, value)
     place = locate(indexed_view(x, route), rule.name)
+    if place.detached and is_tensor(value) and value._value.is_outdated and value._value.version:
+        # Python runs `x[index] += y` as a read, an addition and an assignment.
+        raise place.blame(
+            WriteError(
+                "the elements were read from a snapshot whose tensor has changed since",
+                remedy="take the state_dict() or detach() again, or write through .data",
+            )
+        )
     put(place, Placement(_LOOKUP, source, indices, route.axis, add))
 
 
@@ -153,7 +162,7 @@ def assign(target: Tensor, /, value: Tensor) -> None:
     check(conversion_rules.assign, (target, value))
     place = locate(target, "assign")
     node = place.base.node
-    if node is not None and place.base.leaf is None and place.tracks:
+    if node is not None and place.base.leaf is None and place.tracks and recording.get():
         raise GradientError(
             f"the target is a result of {node.operation}, and would lose its gradient",
             remedy="use copy_, through which gradients flow",

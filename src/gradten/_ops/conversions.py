@@ -76,7 +76,7 @@ def to(
     result: Tensor = apply(_TO, (x,), options)
     value = result._value
     value.__class__ = role_of(x._value)
-    if x._value.is_parameter and result.requires_grad:
+    if x._value.is_parameter and result._meta.requires_grad:
         value.is_parameter = True
         if x._value.node is not None:
             # Unless frozen, it has a `.grad` of its own, and still passes gradients back to `x`.

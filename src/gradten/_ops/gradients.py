@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from gradten._autograd import Edge, Node, Recording, backpropagate, recording
 from gradten._interception import anywhere, changing, looking
-from gradten._ops.aliases import DETACH, snapshot
+from gradten._ops.aliases import DETACH, renamed, snapshot
 from gradten._ops.arithmetic import ADD
-from gradten._ops.dispatch import Op, Plan, apply, check, handle, kept, require_tensor, wrap
+from gradten._ops.dispatch import Op, Plan, apply, check, kept, require_tensor, wrap
 from gradten._ops.places import locate
 from gradten._ops.second_order import in_graph, recorded_pass
 from gradten._ops.writing import update
@@ -136,7 +136,7 @@ def _own(gradient: Tensor) -> Tensor:
 
 def _named_like(owner: Tensor, gradient: Tensor) -> Tensor:
     meta = gradient._meta
-    return handle(_gradient_meta(owner._meta, meta.sparse, meta.requires_grad), gradient._value)
+    return renamed(_gradient_meta(owner._meta, meta.sparse, meta.requires_grad), gradient)
 
 
 def _root(output: Tensor) -> Node:
@@ -275,7 +275,7 @@ def _as_gradient(x: Tensor) -> Tensor:
     value = x._value
     if value.node is not None or value.origin is not None or (value.pin and value.pin.lent):
         return _own(x)
-    return handle(x._meta.plain, value)
+    return renamed(x._meta.plain, x)
 
 
 def labelled_inputs(inputs: object, name: str = "inputs") -> dict[str, Tensor]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gradten._ops.aliases import view
+from gradten._ops.aliases import renamed, view
 from gradten._ops.arguments import frozen, pairs
 from gradten._ops.dispatch import Derivative, Op, Plan, apply, check, handle, operation
 from gradten._public import public
@@ -93,8 +93,11 @@ def flatten(input: Tensor, start_dim: DimLike = 0, end_dim: DimLike = -1) -> Ten
     ('batch', None)
     """
     if type(start_dim) is int is type(end_dim):  # Spares two calls.
-        return view(_FLATTEN, (input,), (start_dim, end_dim))
-    return view(_FLATTEN, (input,), (frozen(start_dim), frozen(end_dim)))
+        result = view(_FLATTEN, (input,), (start_dim, end_dim))
+    else:
+        result = view(_FLATTEN, (input,), (frozen(start_dim), frozen(end_dim)))
+    # With nothing to merge, a leaf stays that leaf, as in PyTorch.
+    return renamed(result._meta, input) if result._meta.shape == input._meta.shape else result
 
 
 def _lower_transpose(result: Meta, x: Meta, dim0: object = -2, dim1: object = -1) -> Plan:

@@ -197,7 +197,7 @@ def _retake(snapshot: Value) -> None:
     fresh = (copied(part) if steps and is_small_part(part._meta, meta) else part)._value
     snapshot.data, snapshot.shared, snapshot.borrowed = fresh.data, fresh.shared, fresh.borrowed
     snapshot.pin = snapshot.watch = fresh.pin
-    snapshot.moved()
+    snapshot.moved(source.version)
 
 
 def _apart(place: Place, x: Operand) -> Operand:
@@ -296,9 +296,10 @@ def _join_graph(place: Place, source: Node | None, spent: bool) -> None:
         edges += [] if source is None else [Edge(source, partial(_picked, steps), ())]
         node = Node(place.writer, edges, [])
     if anywhere:
-        changing(base, "node", "retained")
+        changing(base, "node", "retained", "leaf")
     base.set_node(node)
     if old is None:
+        base.leaf = None  # A frozen tensor is a result from now on.
         gain_gradient(place.target, base)
 
 

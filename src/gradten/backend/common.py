@@ -55,7 +55,8 @@ class ArrayBackend:
         return None
 
     def write(self, target: Array, source: Array) -> None:
-        self.xp.copyto(target, source)
+        # NumPy's own care for overlap misses vectors whose strides differ.
+        self.xp.copyto(target, source.copy() if self.overlaps(target, source) else source)
 
     def overlaps(self, a: Array, b: Array) -> bool:
         return bool(self.xp.may_share_memory(a, b))

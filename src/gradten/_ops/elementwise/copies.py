@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
+from gradten._interception import anywhere
 from gradten._ops.aliases import view
 from gradten._ops.conversions import copier, to
 from gradten._ops.dispatch import Derivative, Op, Plan, apply, check, has_data, operation
@@ -62,7 +63,7 @@ def _CONTIGUOUS(result: Meta, x: Meta) -> Plan:
 def contiguous(x: TensorT, /) -> TensorT:
     """The same values in row-major memory. No operation needs this, though one may run faster.
 
-    The result is a view if `x` lies in that order already, and otherwise a tensor of its own.
+    The result is `x` itself if that lies in this order already, and otherwise a copy.
 
     >>> gt.ones(2, 3).T.contiguous().numpy().flags.c_contiguous
     True
@@ -70,7 +71,11 @@ def contiguous(x: TensorT, /) -> TensorT:
     check(rules.contiguous, (x,))
     value = x._value
     no_out: TensorT | None = None
-    if not has_data(x) or value.data.flags.c_contiguous or (value.borrowed and not value.origin):
+    if not has_data(x) or (value.data.flags.c_contiguous and not anywhere):
+        return x
+    # The result of a composed operation, such as `flip`, is contiguous in PyTorch. A trace needs
+    # the kernel, since its replay may get other strides.
+    if value.data.flags.c_contiguous or (value.borrowed and not value.origin):
         return cast("TensorT", view(_CONTIGUOUS, (x,), (), may_copy=False))
     return apply(_CONTIGUOUS, (x,), (), no_out)
 

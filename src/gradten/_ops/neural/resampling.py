@@ -163,4 +163,4 @@ def interpolate(
             taps = table(x, dtypes.int64, places, *sizes), table(x, x.dtype, weights, *sizes)
             rows = _weighted_sum(slices, *taps)
         x = restore(rows)
-    return finish(x, result)
+    return finish(x.clone() if x._value is input._value else x, result)

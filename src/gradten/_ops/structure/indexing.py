@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeAlias
 
 import numpy as np
 
-from gradten._ops.aliases import renamed, view
+from gradten._ops.aliases import is_outdated_snapshot, renamed, view
 from gradten._ops.arguments import foreign, frozen
 from gradten._ops.dispatch import Derivative, Host, Plan, check, operation
 from gradten._ops.movement import view_as
@@ -23,10 +23,8 @@ from gradten._ops.structure.primitives import (
     along,
     coordinates,
     labelled,
-    permuted,
     placed,
     uploaded,
-    windowed,
     windowing,
 )
 from gradten._public import public
@@ -208,11 +206,10 @@ def getitem(x: Tensor, key: Index, /) -> Tensor:
     if not any(index._meta.shape for index in indices):
         # A 0-d tensor stands for an int.
         return renamed(result, _LOOKUP.view(indexed_view(x, steps), indices, steps.axis))
-    if steps.window != tuple(map(range, x._meta.shape)):
-        x = windowed(x, steps.window)
-    if steps.order != tuple(range(len(steps.order))):
-        x = permuted(x, steps.order)
-    return labelled(_LOOKUP.take(x, indices, steps.axis), result)
+    found = labelled(_LOOKUP.take(indexed_view(x, steps), indices, steps.axis), result)
+    if is_outdated_snapshot(x._value.root or x._value):
+        found._value.is_outdated = True
+    return found
 
 
 def basic_view(x: Tensor, key: object) -> Tensor | None:

@@ -9,11 +9,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from gradten._formulas.elementwise import MASKED_FILL
 from gradten._formulas.expr import number
 from gradten._formulas.formula import Formula
 from gradten.backend import dlpack, likelihood
@@ -53,6 +54,14 @@ def compiles_product(a: ArrayType, b: ArrayType, result: ArrayType) -> bool:
 
     # Elsewhere BLAS may use units that vector code cannot, such as Apple's matrix unit.
     return "+fma" in compiler.processor().features.split(",")
+
+
+def _fill_masked(general: Kernel, x: Array, mask: Array, value: Array, out: Array = None) -> Array:
+    """In place only the masked elements are written, and the mask needs no conversion."""
+    if out is not x:
+        return general(x, mask, value, out=out)
+    silence().run(np.copyto, out, value, "unsafe", mask)
+    return out
 
 
 class CpuBackend(ArrayBackend):
@@ -137,7 +146,10 @@ class CpuBackend(ArrayBackend):
             from gradten.backend.cpu import numba_pointwise
 
             if numba_pointwise.supports(formula):
-                return numba_pointwise.pointwise(formula, operands, compute_dtype(compute), result)
+                kernel = numba_pointwise.pointwise(
+                    formula, operands, compute_dtype(compute), result
+                )
+                return partial(_fill_masked, kernel) if formula is MASKED_FILL else kernel
         return numpy_pointwise.pointwise(formula, operands, compute, result)
 
     def fuses(self, formula: Formula, result: ArrayType) -> bool:

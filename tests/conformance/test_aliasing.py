@@ -1,0 +1,62 @@
+"""A write to a result reaches an operand only where it does in PyTorch, on PyTorch's samples."""
+
+import warnings
+
+import pytest
+import torch
+
+import gradten as gt
+from tests.conformance import opinfo
+from tests.conformance.samples import leaves, seeded
+from tests.ops.running import flat
+
+# PyTorch gives views here, of which the elements may overlap. Ours are tensors of their own.
+INDEPENDENT_HERE = {"meshgrid", "einsum"}
+MOST_SAMPLES = 60
+
+
+def ours(x):
+    return gt.from_torch(x) if torch.is_tensor(x) else getattr(gt, str(x).removeprefix("torch."))
+
+
+def lands(library, call, args, kwargs):
+    """For each result, whether a write to it changes an operand or another result."""
+    tensors = [x for x in leaves((args, kwargs)) if isinstance(x, library.Tensor)]
+    results = [y for y in flat(call(*args, **kwargs)) if isinstance(y, library.Tensor)]
+    found = []
+    for y in results:
+        others = [*tensors, *(other for other in results if other is not y)]
+        before = [repr(x.to_dense().tolist()) for x in others]
+        try:
+            y.copy_(y == 0)
+        except (RuntimeError, gt.WriteError, gt.LayoutError):
+            found.append(None)
+        else:
+            found.append(before != [repr(x.to_dense().tolist()) for x in others])
+    return found
+
+
+@pytest.mark.parametrize("name", opinfo.ENTRIES)
+def test_a_write_to_a_result_lands_where_it_does_in_pytorch(name):
+    for entry in opinfo.ENTRIES[name]:
+        dtype = next((dtype for dtype in opinfo.DTYPES if dtype in entry.dtypes), None)
+        inputs = seeded(entry.sample_inputs_func, entry, "cpu", dtype, False) if dtype else []
+        for given in inputs[:: len(inputs) // MOST_SAMPLES + 1]:
+            sample = opinfo.sample_of(entry, opinfo.names_of(entry)[0], given)
+            theirs = sample.mapped(lambda x: x.clone() if torch.is_tensor(x) else x)
+            try:
+                own = theirs.mapped(
+                    lambda x: ours(x) if isinstance(x, torch.Tensor | torch.dtype) else x
+                )
+                got = lands(gt, own.ours, own.args, own.kwargs)
+            except (gt.TensorError, TypeError, AttributeError, AssertionError):
+                continue  # `test_suites.py` judges which samples are refused.
+            with warnings.catch_warnings(action="ignore"):
+                expected = lands(torch, theirs.theirs, theirs.args, theirs.kwargs)
+            for a, b in zip(got, expected, strict=False):
+                assert None in (a, b) or a == (b and name not in INDEPENDENT_HERE), sample
+
+
+def test_a_write_is_seen_to_land():
+    assert lands(gt, gt.chunk, (gt.ones(2), 2), {}) == [True, True]
+    assert lands(gt, gt.flip, (gt.ones(2), 0), {}) == [False]
