@@ -143,20 +143,29 @@ def test_saved_values_are_watched_and_freed():
         y.backward()
 
 
-def test_writes_in_either_function_reach_nothing_of_the_callers():
+def test_writes_in_the_backward_function_reach_nothing_of_the_callers():
     def backward(gradient, result, x):
         for each in (gradient, result, x):
-            gt.exp(each, out=each)
+            each.exp_()
         return gradient
 
-    @gt.custom_op(backward=backward)
-    def grow(x: Tensor) -> Tensor:
-        return gt.exp(x, out=x)
-
     x, seed = gt.zeros(1, requires_grad=True), gt.ones(1)
-    y = grow(x)
+    y = gt.custom_op(backward=backward)(lambda x: x.exp())(x)
     y.backward(seed)
     assert (x.tolist(), y.tolist(), seed.tolist()) == ([0], [1], [1])
+
+
+def test_a_write_in_the_forward_function_lands_or_is_refused():
+    @gt.custom_op(backward=lambda gradient, result, x, total: (gradient, None))
+    def tally(x: Tensor, total: Tensor) -> Tensor:
+        total += x
+        return x * 1
+
+    x, total = gt.ones(1, requires_grad=True), gt.ones(1)
+    tally(x, total)
+    with pytest.raises(gt.GradientError, match="writes to total, which has a gradient"):
+        tally(total, x)
+    assert (x.tolist(), total.tolist()) == ([1], [2])
 
 
 @pytest.mark.parametrize(

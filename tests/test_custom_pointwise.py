@@ -158,9 +158,7 @@ def test_no_name_reaches_a_kernel(monkeypatch):
         return secret * 2
 
     seen = []
-    monkeypatch.setattr(
-        "gradten._custom.decorators.formula_op", lambda rule, each: seen.append(each)
-    )
+    monkeypatch.setattr("gradten._custom.formulas.formula_op", lambda rule, each: seen.append(each))
     gt.pointwise(private_name)
     for each in [*seen, *seen[0].derivatives.values()]:
         reader = (_pointwise.Operand("Adjacent", "float32"),) * len(each.inputs)

@@ -81,6 +81,9 @@ class Interceptor:
     def repeating(self, action: Callable[[], object]) -> None:
         """`each_time` has run `action`."""
 
+    def validating(self, check: Callable[..., object], tensors: tuple[Tensor, ...]) -> None:
+        """`validate` has run `check` on these tensors, and it has raised nothing."""
+
     def bypassing(self, deed: str) -> None:
         """Data is about to come from elsewhere than a kernel. `deed` says how."""
 
@@ -168,8 +171,23 @@ def computing() -> bool:
 
 
 def checking_values() -> bool:
-    """Whether an operation may read its operands just to refuse bad ones."""
+    """Whether an operation may read its operands just to refuse bad ones. See `validate`."""
     return not anywhere or all(each.checks_values for each in interceptors())
+
+
+def validate(check: Callable[..., object], *tensors: Tensor) -> None:
+    """Run `check(*tensors)`, which reads their values and raises an error for bad ones.
+
+    Each replay of a trace runs it too, on its own values. So `check` must use no other tensor, and
+    must not hold on to a module.
+    """
+    if not anywhere:
+        check(*tensors)
+    elif checking_values():
+        with aside():
+            check(*tensors)
+        for each in interceptors():
+            each.validating(check, tensors)
 
 
 def changing(holder: object, *attributes: str) -> None:

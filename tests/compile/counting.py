@@ -1,21 +1,36 @@
+import pytest
+
 import gradten as gt
+from gradten._compile import trace
 
 
 class Counted:
-    """`gt.compile(function)`, with the number of times that the function itself has run."""
+    """`gt.compile(function)`, with the number of its calls that were not replays."""
 
     def __init__(self, function):
-        log = self.log = []
-
-        def body(*arguments, **keywords):
-            log.append(None)
-            return function(*arguments, **keywords)
-
-        self._compiled = gt.compile(body)
+        self._compiled = gt.compile(function)
+        self.runs = self.replays = 0
 
     def __call__(self, *arguments, **keywords):
-        return self._compiled(*arguments, **keywords)
+        replay, seen = trace.Trace.replay, []
 
-    @property
-    def runs(self):
-        return len(self.log)
+        def counted(*given):
+            seen.append(None)
+            try:
+                return replay(*given)
+            except trace.Restart:
+                seen.clear()
+                raise
+
+        trace.Trace.replay = counted
+        try:
+            return self._compiled(*arguments, **keywords)
+        finally:
+            trace.Trace.replay = replay
+            self.runs += not seen
+            self.replays += bool(seen)
+
+
+def runs_plainly(cause):
+    """Expects the warning of a function that is not replayed."""
+    return pytest.warns(UserWarning, match=f"(?s)gt.compile runs .* plainly.*{cause}")

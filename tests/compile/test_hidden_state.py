@@ -19,7 +19,7 @@ import pytest
 import gradten as gt
 from gradten import nn, optim
 from gradten._compile.calling import MAX_FORMS
-from tests.compile.counting import Counted
+from tests.compile.counting import Counted, runs_plainly
 
 FACTOR = 1.0
 
@@ -63,7 +63,6 @@ def _importing(_):
     ("holder", "read"),
     [
         (None, lambda _: Implicit().factor),
-        (None, lambda _: globals()["FACTOR"]),
         (None, _importing),
         (Implicit(), float),
         (Implicit(), sum),
@@ -217,15 +216,18 @@ def test_it_gives_what_the_plain_function_does(make):
         f = make(wrap)
         return [f(gt.tensor(float(n))).item() for n in range(6)]
 
-    assert results(gt.compile) == pytest.approx(results(lambda f: f))
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        assert results(gt.compile) == pytest.approx(results(lambda f: f))
+    assert len(caught) <= 1
 
 
 def test_a_fresh_generator_of_numpy():
     f = gt.compile(lambda x: x * np.random.default_rng().random())
-    assert len({f(gt.ones(dtype=gt.float64)).item() for _ in range(3)}) == 3
+    with runs_plainly("default_rng"):
+        assert len({f(gt.ones(dtype=gt.float64)).item() for _ in range(3)}) == 3
 
 
-def test_counters_do_not_prevent_a_replay():
+def test_counters_keep_counting():
     count, counts, named, held = 0, [0], {"calls": 0}, SimpleNamespace(seen=0)
 
     @gt.compile
@@ -237,9 +239,10 @@ def test_counters_do_not_prevent_a_replay():
         held.seen += 1
         return x
 
-    for _ in range(3):
-        f(gt.ones())
-    assert count == counts[0] == named["calls"] == held.seen == 1
+    with runs_plainly("it changes 'count'"):
+        for _ in range(3):
+            f(gt.ones())
+    assert count == counts[0] == named["calls"] == held.seen == 3
 
 
 def test_code_and_classes_that_are_edited():
@@ -285,7 +288,7 @@ def test_tracing_stops_while_nothing_comes_back(monkeypatch):
     from gradten._compile import calling
 
     traces, tracer = [], calling.Tracer
-    monkeypatch.setattr(calling, "Tracer", lambda known: traces.append(None) or tracer(known))
+    monkeypatch.setattr(calling, "Tracer", lambda *given: traces.append(None) or tracer(*given))
     f = Counted(lambda x: x + 1)
     for size in [*range(3 * MAX_FORMS), *[999] * 5]:
         f(gt.zeros(size))

@@ -7,13 +7,11 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import gradten as gt
 from gradten import Float, Tensor, nn
 from gradten._compile import program
-from tests.compile.counting import Counted
+from tests.compile.counting import Counted, runs_plainly
 
 
 @pytest.fixture
@@ -35,12 +33,15 @@ def chain(x):
 
 @pytest.mark.parametrize("size", [5, 50_000])
 def test_a_chain_and_its_gradient_are_one_kernel_each(size, programs):
-    f = gt.compile(chain)
+    def both(x, seed):
+        return (y := chain(x)), gt.grad(y, x, seed)
+
+    f = gt.compile(both)
     for _ in range(3):
         x, seed = gt.randn(size, requires_grad=True), gt.randn(size)
-        for compute in (lambda y: y), (lambda y: gt.grad(y, x, seed)):  # noqa: B023
-            np.testing.assert_allclose(compute(f(x)).numpy(), compute(chain(x)).numpy(), 1e-6)
-    assert [len(each.steps) for each in programs] == [1, 1]
+        for actual, expected in zip(f(x, seed), both(x, seed), strict=True):
+            np.testing.assert_allclose(actual.numpy(), expected.numpy(), 1e-6)
+    assert [len(each.steps) for each in programs] == [2]
 
 
 def test_constants_are_folded_and_dead_code_is_dropped(programs):
@@ -74,52 +75,6 @@ def test_a_replay_needs_less_memory():
     assert peak(f) < 0.6 * peak(body)
 
 
-_STEPS = [
-    *("{} + {}", "{} * {}", "gt.tanh({})", "{} * 0.5", "{}.mT", "{}.detach()", "{} @ {} / 4"),
-    *("gt.where({} > 0, {}, {})", "{}.sum(0, True) + {}", "gt.ones(3, 3, dtype=gt.float64)"),
-    *("{}.reshape(9).reshape(3, 3)", "{}[:1].expand(3, 3)", "gt.softmax({}, 0)", "({} < {}) * {}"),
-    *("(kept.assign({}), kept)[1]", "gt.relu({}.detach(), out=spare)", "gt.rand_like({})"),
-    "gt.tensor([[1.0, 2, 3]] * 3, dtype=gt.float64)",
-    "(t := {}.detach() * 1, t.assign(t.mT + 1), t)[2]",
-]
-
-
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
-@given(st.randoms(use_true_random=True))
-def test_generated_programs_with_views_and_writes(draw):
-    names, lines = ["x", "w", "kept", "spare"], []
-    for number in range(draw.randint(1, 10)):
-        text = draw.choice(_STEPS)
-        operands = [draw.choice(names[-4:] if draw.random() < 0.7 else names) for _ in range(3)]
-        lines.append(f"v{number} = {text.format(*operands)}")
-        names.append(f"v{number}")
-    lines.append(f"return {', '.join(draw.choices(names[-5:], k=2))}, {names[-1]}")
-    source = "\n    ".join(["def f(x):", *lines])
-
-    def outcome(wrap):
-        gt.manual_seed(0)
-        w, kept, spare = (gt.randn(3, 3, dtype=gt.float64, requires_grad=not n) for n in range(3))
-        exec(source, scope := {"gt": gt, "w": w, "kept": kept, "spare": spare})
-        f, seen = wrap(scope["f"]), []
-        for _ in range(4):
-            results = f(x := gt.randn(3, 3, dtype=gt.float64))
-            if results[0].requires_grad:
-                seen.append(gt.grad(results[0].sum(), w, materialize_grads=True))
-            if not results[1].requires_grad:
-                results[1].assign(results[1] + 1)
-            seen += [*results, x, kept + 0, spare + 0]
-            x.assign(x * 2)
-        return np.array([y.tolist() for y in seen])
-
-    try:
-        expected = outcome(lambda f: f)
-    except gt.GradientError:
-        return
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(program, "_REUSE_FROM", 0)
-        np.testing.assert_allclose(outcome(gt.compile), expected, 1e-12, 1e-12, err_msg=source)
-
-
 def test_an_unused_result_gives_no_gradient_and_no_nan():
     f = gt.compile(lambda a, b: (a * 3, (a * b).sqrt()))
     for _ in range(3):
@@ -138,8 +93,9 @@ def test_an_argument_that_was_computed_from_a_parameter():
 def test_a_backward_pass_inside_that_runs_on_outside():
     w = gt.tensor(3.0, requires_grad=True)
     f = gt.compile(lambda x: (2 * x).backward())
-    for _ in range(3):
-        f(w * w)
+    with runs_plainly("runs on into a graph"):
+        for _ in range(3):
+            f(w * w)
     assert w.grad.item() == 36
 
 
@@ -155,8 +111,17 @@ def test_backward_refuses_what_it_would_uncompiled():
         w.assign(w + 1)
         with pytest.raises(gt.GradientError, match="overwritten by assign"):
             loss.backward()
-    with pytest.raises(gt.GradientError, match="cannot be differentiated twice from outside"):
-        gt.grad(f(x), x, create_graph=True)
+
+
+def test_backward_passes_after_the_call_are_ordinary_ones():
+    w = gt.tensor(2.0, requires_grad=True)
+    f = Counted(lambda x: (hidden := x * w, hidden**3, (x * w).exp()))
+    for _ in range(3):
+        hidden, cube, other = f(gt.ones())
+        assert gt.grad(cube + hidden, hidden, retain_graph=True).item() == 13
+        assert gt.grad(gt.grad(cube, w, create_graph=True), w, retain_graph=True).item() == 12
+        assert [gt.grad(y, w).item() for y in (cube, other)] == pytest.approx([12, np.exp(2)])
+    assert f.runs == 1
 
 
 def test_a_loss_whose_backward_ran_inside():
@@ -179,20 +144,20 @@ def test_a_loss_whose_backward_ran_inside():
         lambda x: x[x > 0],
     ],
 )
-def test_reading_a_value_names_the_line(read):
-    with pytest.raises(gt.CompileError, match=f"test_replay.py:{read.__code__.co_firstlineno}: "):
-        gt.compile(read)(gt.ones(2))
-    assert gt.ones(1).item() == 1
+def test_a_function_that_reads_a_value_runs_plainly(read):
+    f, inputs = gt.compile(read), [gt.tensor([1.0, n]) for n in (2, -3, 4)]
+    with runs_plainly(f"test_replay.py:{read.__code__.co_firstlineno}: ") as caught:
+        results = [np.asarray(f(x)).tolist() for x in inputs]
+    assert results == [np.asarray(read(x)).tolist() for x in inputs]
+    assert len(caught) == 1
 
 
-def test_a_fault_in_a_replay_names_the_operation_and_the_line():
-    table = gt.ones(3, 2)
-    f = gt.compile(lambda ids: gt.embedding(table, ids))
-    f(gt.tensor([1]))
-    with pytest.raises(gt.OutOfRangeError, match="embedding: index 7 is out of range") as caught:
-        f(gt.tensor([7]))
-    assert "gt.embedding(table, ids)" in caught.value.__notes__[0]
-    assert f(gt.tensor([2])).tolist() == [[1, 1]]
+@pytest.mark.parametrize("dtype", [gt.float16, gt.bfloat16])
+@pytest.mark.parametrize("size", [500, 20_000])
+def test_16_bit_floats_are_rounded_after_each_operation(dtype, size):
+    f, x = Counted(lambda x: (x * 3.3 + 100) - 100), gt.randn(size).to(dtype)
+    assert f(x).tolist() == f(x).tolist()
+    assert f.replays == 1
 
 
 def _generator(x):

@@ -11,7 +11,7 @@ import pytest
 
 import gradten as gt
 from gradten import nn
-from tests.compile.counting import Counted
+from tests.compile.counting import Counted, runs_plainly
 
 FACTOR = 2.0
 
@@ -239,7 +239,7 @@ def _popping():
         (Recurrent, "it changes .hidden"),
         (_counter, "it changes 'step'"),
         (_history, "it changes 'earlier'"),
-        (_iterator, "the iterator 'numbers'"),
+        (_iterator, "'numbers', a range_iterator"),
         (_popping, "it changes 'numbers'"),
     ],
 )
@@ -255,11 +255,14 @@ def test_a_function_with_state_of_its_own_runs_plainly(make, cause):
 def test_random_numbers_of_python_are_not_frozen(source):
     scope = {"random": random, "np": np, "own": np.random.default_rng()}
     f = gt.compile(eval(f"lambda x: x * {source}", scope))
-    assert len({f(gt.ones(dtype=gt.float64)).item() for _ in range(4)}) == 4
+    with runs_plainly("cannot be watched"):
+        assert len({f(gt.ones(dtype=gt.float64)).item() for _ in range(4)}) == 4
 
 
 def test_a_list_argument_that_it_appends_to():
     f = gt.compile(lambda x, cache: cache.append(x * 2))
+    with runs_plainly("changes one of its arguments"):
+        f(gt.tensor(0), [])
     for n in range(3):
         f(gt.tensor(n), cache := [])
         assert [x.item() for x in cache] == [2 * n]
@@ -267,7 +270,8 @@ def test_a_list_argument_that_it_appends_to():
 
 def test_a_result_of_another_class_is_made_anew():
     f = gt.compile(lambda x: Namespace(y=x + 1))
-    assert [f(gt.tensor(n)).y.item() for n in range(3)] == [1, 2, 3]
+    with runs_plainly("returns a new Namespace"):
+        assert [f(gt.tensor(n)).y.item() for n in range(3)] == [1, 2, 3]
 
 
 def test_lazy_set_up_costs_one_more_trace():

@@ -6,7 +6,7 @@ import pytest
 import gradten as gt
 from gradten import nn, optim
 from gradten.optim.lr_scheduler import CosineAnnealingLR
-from tests.compile.counting import Counted
+from tests.compile.counting import Counted, runs_plainly
 from tests.ops.running import a_gpu, compiled, host
 
 
@@ -180,8 +180,9 @@ def test_a_rate_that_the_step_itself_sets():
         (-w).backward()
         optimizer.step()
 
-    for rate in 1.0, 1.0, 2.0, 1.0, 1.0, 2.0, 2.0:
-        step(rate)
+    with runs_plainly("changes .param_groups"):
+        for rate in 1.0, 1.0, 2.0, 1.0, 1.0, 2.0, 2.0:
+            step(rate)
     assert w.item() == 10
 
 

@@ -16,7 +16,8 @@ def compile(function: _Function, /) -> _Function:
 
     A replay runs only the kernels, with pointwise chains fused. It may be a whole training step,
     with `backward()`, the optimiser and the schedule. The function is traced again when a Python
-    argument, or any state that it reads, has changed. It may not read a tensor's values.
+    argument, or any state that it reads, has changed. One that a replay cannot stand in for, as
+    when it prints or reads a tensor's values, runs plainly and warns once.
 
     >>> @gt.compile
     ... def swish(x: gt.Tensor) -> gt.Tensor:

@@ -1,163 +1,141 @@
-"""The gradient of a compiled function's results, for a backward pass that runs outside it."""
+"""The graph of gradients that a call leaves behind, which each replay builds anew.
+
+A replay's results get the same nodes as the plain function's, on the replay's own arrays. So a
+backward pass that runs after the call is an ordinary one, whichever results it starts from.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import attrgetter
+from typing import Any, NamedTuple
 
-from gradten._autograd import Edge, JointNode, Node, Pick, Watch, backpropagate
-from gradten._compile.fusion import fused
-from gradten._compile.program import Program
-from gradten._compile.steps import Step, pruned, read_by
+from gradten._autograd import OWN_RESULT, Edge, Node, Watch
+from gradten._compile.structure import NoReplay, Parts, form, holds_tensor
 from gradten._compile.tracer import Tracer
-from gradten._interception import intercepting, interceptors
 from gradten._ops.dispatch import wrap
-from gradten._ops.gradients import add_gradients, filled
-from gradten._storage import Meta, Value
+from gradten._ops.plans import Host
+from gradten._storage import Meta, Value, is_tensor
 from gradten.backend.protocol import Array
-from gradten.errors import GradientError, TensorError
 
-if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+_NO_NODE, _OWN_RESULT = 0, 1
 
 
-class Backward:
-    """Traces the backward pass of `results`, whose graph it leaves whole.
+class _Saved(NamedTuple):
+    """A saved tensor: the position of its array among `Graph.saved`, and its node's number."""
 
-    `parents` are the values from outside that get a gradient. `saved` are the variables that the
-    forward program must hand over.
+    meta: Meta
+    array: int
+    node: int
+
+
+class _Template(NamedTuple):
+    kind: type[Node]
+    operation: str
+    edges: list[tuple[int, Callable[..., Any], tuple[object, ...]]] | None
+    joint: Any
+    arrays: slice
+    """The part of `Graph.saved` whose claims the node holds, and which a backward pass frees."""
+
+
+class Graph:
+    """The nodes that the trace made on the way to `ends`.
+
+    `parents` are the places of the older values whose nodes the graph leads to. `saved` are the
+    variables whose arrays the nodes keep, and `watches` has the traced claim on each of those.
     """
 
-    def __init__(self, tracer: Tracer, results: Sequence[Tensor]) -> None:
-        self._variables, self._count = tracer.variables, len(results)
-        self._refusal: GradientError | None = None
-        self.parents: list[Value] = []
-        self._forward, self._gradients = list(tracer.steps), list[int]()
-        seeds = [filled(result, 1) for result in results]
-        self._seeds = [tracer.bind(seed._value.data, seed._meta) for seed in seeds]
-        written, tracer.rehearsing = dict(tracer.written), True
-        found = self._traced(tracer, results, seeds)
-        for each in list(tracer.outside.values()):
-            if each.node is not None and self._refusal:
-                self.parents.append(each.value)
-            elif each.node is not None and each.node in found:
-                self.parents.append(each.value)
-                self._gradients.append(tracer.variable(found.pop(each.node)))
-        if tracer.written != written:
-            tracer.obstacle = "a backward function writes to a tensor"
-        self._steps = tracer.steps[len(self._forward) :]
-        del tracer.steps[len(self._forward) :]
-        self._program = lru_cache(16)(self._make_program)
+    def __init__(self, tracer: Tracer, ends: Iterable[Node], places: Mapping[Value, int]) -> None:
+        self._tracer: Any = tracer
         self.saved: list[int] = []
+        self.watches: list[Watch] = []
+        nodes = _ancestors(ends, tracer.start)
+        outer = [node for node in nodes if node.order < tracer.start]
+        older: dict[Node | None, list[int]] = {}
+        for value, before in tracer.older.items():
+            older.setdefault(before.node, []).append(places[value])
+        if not all(len(older.get(node, ())) == 1 for node in outer):
+            raise NoReplay("a result's gradient goes to a tensor that cannot be followed")
+        self.parents = [older[node][0] for node in outer]
+        self.is_needed = bool(nodes)
+        self.numbers: dict[Node | None, int] = {None: _NO_NODE, OWN_RESULT: _OWN_RESULT}
+        self.numbers.update((node, number) for number, node in enumerate(nodes, 2))
+        self._templates = [self._template(node) for node in nodes[len(outer) :]]
+        del self._tracer
 
-    def _traced(
-        self, tracer: Tracer, results: Sequence[Tensor], seeds: Sequence[Tensor]
-    ) -> dict[Node, Tensor]:
-        edges = [
-            Edge(node, Pick(index), ())
-            for index, result in enumerate(results)
-            if (node := result._value.node)
-        ]
-        # The pass must end at the tensors from outside, even if one was made from another.
-        ends = {each.node: each.node.edges for each in tracer.outside.values() if each.node}
-        started: list[object] = []
-        root, seed = Node("compile", edges, []), list[Any](seeds)
-        try:
-            for node in ends:
-                node.edges = []
-            with intercepting(tracer):
-                found: Any = backpropagate(root, seed, ends, add_gradients, True, started.append)
-                return dict(found)
-        except TensorError as error:
-            if isinstance(error, GradientError) and not started:
-                self._refusal = GradientError(error.reason, remedy=error.remedy)
-            else:
-                tracer.obstacle = f"its backward pass cannot be traced: {error.reason}"
-            return {}
-        finally:
-            for node, before in ends.items():
-                node.edges = before
+    def _template(self, node: Node) -> _Template:
+        if node.keeps:
+            raise NoReplay("a result depends on a new tensor that holds a `.grad`")
+        first, edges = len(self.saved), None
+        if node.edges is not None:
+            if any(holds_tensor(getattr(edge.function, "args", ())) for edge in node.edges):
+                raise NoReplay("a result's gradient passes through a write to `x[index tensor]`")
+            # The edges of a `JointNode` share what is saved.
+            tuples = {id(edge.saved): edge.saved for edge in node.edges}
+            saved = {key: tuple(map(self._item, each)) for key, each in tuples.items()}
+            edges = [(self.numbers[e.parent], e.function, saved[id(e.saved)]) for e in node.edges]
+        arrays = slice(first, len(self.saved) if node.watches else first)
+        return _Template(type(node), node.operation, edges, node.joint, arrays)
 
-    def take_parents(self) -> list[Value]:
-        """Hand them over, so that the first call's arguments and their graphs are not kept."""
-        parents, self.parents = self.parents, []
-        return parents
+    def _item(self, saved: Any) -> object:
+        if is_tensor(saved):
+            self.saved.append(self._tracer.variable(saved))
+            self.watches.append(saved._value.pin or Watch())
+            return _Saved(saved._meta, len(self.saved) - 1, self.numbers[saved._value.node])
+        payload: Any = saved._value.data if isinstance(saved, Host) else None
+        if hasattr(payload, "_for_replay"):
+            # The backward function of a `custom_op` must be the same at each call.
+            function, arguments = payload._for_replay()
+            form(arguments, parts := Parts([], [], []))
+            held = [function, *parts.objects, *parts.containers]
+            if parts.tensors or not all(map(self._tracer.state.reaches, held)):
+                raise NoReplay("the backward pass of a custom operation needs a new object")
+        return saved
 
-    def choose_saved(self, outputs: Sequence[int]) -> None:
-        """Save what the backward pass would read if both passes were fused as one."""
-        wanted = [*outputs, *self._gradients]
-        steps = fused(pruned([*self._forward, *self._steps], wanted), self._variables, wanted)
-        own = {variable for step in self._steps for variable in step.results}
-        needed = read_by(step for step in steps if not own.isdisjoint(step.results))
-        needed |= read_by(step for step in self._steps if not step.results)
-        given = own | self._variables.constants.keys() | set(self._seeds)
-        self.saved = sorted(needed.union(self._gradients) - given)
+    def forget_trace(self) -> None:
+        """Let go of the traced call's own graph."""
+        self.numbers, self.watches = {}, []
 
-    def _make_program(self, seeded: tuple[int, ...], wanted: tuple[int, ...]) -> Any:
-        """A step is left out if its gradients are all zero, or it could turn them into NaN."""
-        seeds = [self._seeds[index] for index in seeded]
-        live, zero, made = set(seeds), set(self._seeds).difference(seeds), set[int]()
-        steps = [s for s in self._forward if s.formula and s.results[0] not in self.saved]
-        for step in self._steps:
-            if not live.isdisjoint(step.operands):
-                missing = zero.intersection(step.operands) - made
-                steps += map(self._zeros, sorted(missing))
-                made |= missing
-                live.update(step.results)
-            elif not zero.isdisjoint(step.operands):
-                zero.update(step.results)
+    def build(
+        self, parents: Sequence[Node | None], arrays: Sequence[Array], watches: list[Watch]
+    ) -> list[Node | None]:
+        """The nodes of one replay, by their numbers. There is a watch for each saved array."""
+        nodes: list[Any] = [None, OWN_RESULT, *parents]
+
+        def restored(item: Any) -> object:
+            if type(item) is not _Saved:
+                return item
+            tensor = wrap(item.meta, arrays[item.array])
+            tensor._value.node, tensor._value.pin = nodes[item.node], watches[item.array]
+            return tensor
+
+        for kind, operation, edges, joint, own in self._templates:
+            node: Any = kind(operation, [], watches[own])
+            nodes.append(node)
+            if joint is not None:
+                node.joint = joint
+            if edges is None:
+                node.edges = None
                 continue
-            steps.append(step)
-        reached = [index for index in wanted if self._gradients[index] not in zero]
-        outputs = [self._gradients[index] for index in reached]
-        return Program(steps, self._variables, [*seeds, *self.saved], outputs), reached
-
-    def _zeros(self, variable: int) -> Step:
-        return Step(partial(_zeros, self._variables.meta(variable)), (), (variable,))
-
-    def nodes(
-        self, parents: Sequence[Value], saved: Sequence[Array], watches: list[Watch]
-    ) -> list[Node]:
-        """A place in the graph for each result of one replay."""
-        if self._refusal is not None:
-            refuse = partial(_refuse, self._refusal)
-            edges = [Edge(x.node, refuse, ()) for x in parents if x.node is not None]
-            return [Node("compile", edges, [])] * self._count
-        kept = (saved,)
-        edges = [Edge(x.node, Pick(i), kept) for i, x in enumerate(parents) if x.node is not None]
-        # With a watch, the pass frees what was saved.
-        shared = JointNode("a compiled function", edges, [Watch(), *watches])
-        shared.joint = self._shares
-        return [Node("compile", [Edge(shared, _numbered, (i,))], []) for i in range(self._count)]
-
-    def _shares(
-        self, seeds: list[tuple[int, Tensor]], indices: list[int], kept: tuple[Sequence[Array]]
-    ) -> list[Tensor | None]:
-        arrays = {index: seed.to_dense()._value.data for index, seed in seeds}
-        program, reached = self._program(tuple(arrays), tuple(indices))
-        gradients = program.run([*arrays.values(), *kept[0]], [False] * len(program.written))
-        shares: list[Tensor | None] = [None] * len(self._gradients)
-        for index, variable, data in zip(reached, program.outputs, gradients, strict=True):
-            share = shares[index] = wrap(self._variables.meta(variable).plain, data)
-            share._value.shared = True
-        return shares
+            made, last = [], None
+            saved: tuple[object, ...] = ()
+            for parent, function, items in edges:
+                if items is not last:
+                    last, saved = items, tuple(map(restored, items))
+                made.append(Edge(nodes[parent], function, saved))
+            node.edges = made
+        return nodes
 
 
-def _numbered(gradient: Tensor, index: int) -> list[tuple[int, Tensor]]:
-    """The pass adds the results' gradients by joining these lists."""
-    if any(each.records_gradients for each in interceptors()):
-        raise GradientError(
-            "a compiled function cannot be differentiated twice from outside",
-            remedy="take both gradients inside the function that is compiled",
-        )
-    return [(index, gradient)]
-
-
-def _refuse(refusal: GradientError, *_: object) -> NoReturn:
-    raise GradientError(refusal.reason, remedy=refusal.remedy)
-
-
-def _zeros(meta: Meta) -> Array:
-    dense = meta.backend.full(meta.array_type, 0)
-    return meta.backend.sparse.from_dense(dense) if meta.sparse else dense
+def _ancestors(ends: Iterable[Node], start: int) -> list[Node]:
+    """Oldest first. The search stops at the nodes from before the call."""
+    seen = set(ends)
+    stack = list(seen)
+    while stack:
+        node = stack.pop()
+        for parent, _, saved in node.edges or () if node.order >= start else ():
+            for each in (parent, *(x._value.node for x in saved if is_tensor(x))):
+                if each is not None and each is not OWN_RESULT and each not in seen:
+                    seen.add(each)
+                    stack.append(each)
+    return sorted(seen, key=attrgetter("order"))

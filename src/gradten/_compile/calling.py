@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import inspect
+import sys
 import warnings
 from collections.abc import Callable
-from functools import lru_cache, wraps
+from functools import lru_cache, partial, wraps
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 from gradten._autograd import recording
-from gradten._compile.state import State
-from gradten._compile.structure import Parts, form, is_module, leaves
-from gradten._compile.trace import NoReplay, Trace
+from gradten._compile.structure import NoReplay, Parts, form
+from gradten._compile.trace import Restart, Trace
 from gradten._compile.tracer import Tracer
 from gradten._interception import anywhere, intercepting, interceptors
-from gradten._public import trim
+from gradten._public import is_internal, trim
 from gradten._storage import NoData, Value
+from gradten._watching.guard import is_module
 from gradten.errors import ArgumentError, TensorError
 
 MAX_FORMS = 64
@@ -57,86 +58,139 @@ def compiled(function: Any) -> Any:
     return call
 
 
-def _empty_slot(key: object) -> list[list[Trace]]:
-    """The traces for one form of arguments. A second item marks a form that was met before."""
-    return [[]]
+class _Slot:
+    """The traces for one form of arguments. The list is replaced, so threads need no lock."""
+
+    def __init__(self, key: object) -> None:
+        self.traces: list[Trace] = []
+        self.misses = 0
+        """How many calls in a row were not replayed."""
+
+        self.changes = 0
+        """How many traces in a row have changed some state."""
 
 
 class _Cache:
     def __init__(self, function: Callable[..., object]) -> None:
         self._function = function
         self._name = getattr(function, "__qualname__", type(function).__name__)
-        # Each list is replaced rather than changed, so threads need no lock.
-        self._slot = lru_cache(MAX_FORMS)(_empty_slot)
+        self._slot = lru_cache(MAX_FORMS)(_Slot)
         self._misses: tuple[object, int] = None, 0
-        self._refusals = self._unused = 0
+        self._unused = 0
         self._warned = False
 
     def call(self, arguments: tuple[object, ...], keywords: dict[str, object]) -> object:
         if anywhere and interceptors():
             # A dry run, the search for a NaN or an outer trace must see each operation.
             return self._function(*arguments, **keywords)
-        parts = Parts([], [])
-        given = form((arguments, keywords) if keywords else arguments, parts), bool(keywords)
+        parts = Parts([], [self._function], [])
+        try:
+            given = _form(arguments, keywords, parts)
+        except RecursionError:
+            self._warn("an argument contains itself")
+            return self._function(*arguments, **keywords)
         places: dict[Value, int] = {}
+        handles: dict[int, int] = {}
         roles = [
-            (places.setdefault(v := x._value, len(places)), v.node is None, v.leaf is None)
+            (
+                places.setdefault(v := x._value, len(places)),
+                handles.setdefault(id(x), len(handles)),
+                v.node is None,
+                v.leaf is None,
+                v.node is v.leaf,
+                v.retained is None,
+                v.is_parameter,
+            )
             for x in parts.tensors
         ]
         values = list(places)
+        if any(type(value.data) is NoData for value in values):
+            return self._function(*arguments, **keywords)
         slot, cause = self._slot((given, recording.get(), *roles)), "a Python argument"
-        for trace in slot[0]:
-            misfit = trace.misfit(values)
-            if misfit is None and not any(type(value.data) is NoData for value in values):
-                self._misses, self._refusals, self._unused = (None, 0), 0, 0
-                return trace.replay(values)
-            cause = misfit or cause
-        # While forms never come back, as in decoding, one is traced only if it does.
-        self._unused += 1
-        if self._unused > MAX_FORMS and len(slot) == 1:
-            slot.append([])
-            return self._function(*arguments, **keywords)
-        # A function that cannot be replayed, or whose state keeps changing, is tried less often.
-        self._refusals += 1
-        if self._refusals > PATIENCE and self._refusals % _RETRY:
-            return self._function(*arguments, **keywords)
+        for trace in slot.traces:
+            fit = trace.fit(values, parts)
+            if isinstance(fit, str):
+                cause = fit
+                continue
+            self._misses, self._unused, slot.misses, slot.changes = (None, 0), 0, 0, 0
+            try:
+                return trace.replay(fit, parts)
+            except Restart:
+                break
+        else:
+            self._unused, slot.misses = self._unused + 1, slot.misses + 1
+            # While forms never come back, as in decoding, one is traced only if it does.
+            is_passing = self._unused > MAX_FORMS and slot.misses == 1
+            # A function that is never replayed is traced only now and then.
+            if not is_passing and (slot.misses <= PATIENCE or slot.misses % _RETRY == 0):
+                result = self._trace(slot, arguments, keywords, values)
+                self._count_miss([x._meta for x in parts.tensors], cause)
+                return result
+        return self._function(*arguments, **keywords)
 
-        roots = [self._function, *parts.objects, *leaves(given)]
-        before = State(roots)
-        tracer = Tracer([*parts.tensors, *before.tensors])
+    def _trace(
+        self,
+        slot: _Slot,
+        arguments: tuple[object, ...],
+        keywords: dict[str, object],
+        values: list[Value],
+    ) -> object:
+        parts, after = Parts([], [self._function], []), Parts([], [], [])
+        given, mode = _form(arguments, keywords, parts), recording.get()
+        tracer = Tracer(parts.tensors, parts.objects)
         with intercepting(tracer):
-            result = self._function(*arguments, **keywords)
-        try:
-            state, after = State(roots), Parts([], [])
-            form((arguments, keywords), after)
-            if [*map(id, after.tensors)] != [*map(id, parts.tensors)] or given[0] != form(
-                (arguments, keywords) if keywords else arguments, Parts([], [])
-            ):
-                raise NoReplay("it changes one of its arguments")
-            if changed := state.change_since(before):
-                raise NoReplay(f"it changes {changed}")
-            if state.obstacle:
-                raise NoReplay(state.obstacle)
-            trace = Trace(tracer, state, values, result)
-            if len(slot[0]) < MAX_STATES:
-                self._refusals = 0
-            slot[0], cause = [trace, *slot[0][: MAX_STATES - 1]], f"{cause} keeps changing"
-        except NoReplay as refusal:
-            cause = str(refusal)
-        self._count_miss([x._meta for x in parts.tensors], cause)
+            result = tracer.observer.run(self._function, *arguments, **keywords)
+        tracer.finish()
+        if not tracer.observer.is_complete:
+            self._warn("a debugger is in the way")
+        elif changed := tracer.state.changed():
+            # A first call may set something up, after which the state stays as it is.
+            slot.changes += 1
+            if slot.changes > 1:
+                self._warn(tracer.state.obstacle or f"it changes {changed}")
+        elif given != _form(arguments, keywords, after) or _ids(parts) != _ids(after):
+            self._warn("it changes one of its arguments")
+        elif mode != recording.get():
+            self._warn("it turns the recording of gradients on or off for its caller")
+        else:
+            try:
+                trace = Trace(tracer, values, parts, result, partial(_forget, ref(slot)))
+                slot.traces, slot.changes = [trace, *slot.traces[: MAX_STATES - 1]], 0
+            except NoReplay as refusal:
+                self._warn(str(refusal))
         return result
 
     def _count_miss(self, types: object, cause: str) -> None:
         earlier, count = self._misses
         self._misses = types, count + 1 if types == earlier else 1
-        if self._misses[1] >= PATIENCE and not self._warned:
+        if self._misses[1] >= PATIENCE:
+            self._warn(f"{cause} keeps changing")
+
+    def _warn(self, cause: str) -> None:
+        if not self._warned:
             self._warned = True
+            level, frame = 1, sys._getframe()
+            while frame.f_back and is_internal(frame):
+                level, frame = level + 1, frame.f_back
             warnings.warn(
-                f"gt.compile gains nothing on {self._name}: {cause}\n"
-                "  pass what changes as a tensor argument, and return results or write them with "
-                "assign",
-                stacklevel=4,
+                f"gt.compile runs {self._name} plainly, and gains nothing: {cause}\n"
+                "  pass what changes as a tensor, keep state in tensors, and do the rest outside",
+                stacklevel=level,
             )
+
+
+def _form(arguments: tuple[object, ...], keywords: dict[str, object], parts: Parts) -> object:
+    return form(arguments, parts), form((*keywords.items(),), parts) if keywords else None
+
+
+def _ids(parts: Parts) -> list[int]:
+    return [*map(id, parts.tensors)]
+
+
+def _forget(slot: ref[_Slot], trace: Trace) -> None:
+    """Drop a trace, since an object that it was made for has died."""
+    if (found := slot()) is not None:
+        found.traces = [each for each in found.traces if each is not trace]
 
 
 _TWINS: WeakKeyDictionary[type, None] = WeakKeyDictionary()

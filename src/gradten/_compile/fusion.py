@@ -22,6 +22,7 @@ _MAX_SOURCES = 2
 
 _MAX_STEPS = 32
 _MAX_ARRAYS = 8
+_FUSED_DTYPES = ("float32", "float64")
 
 
 def fused(steps: Sequence[Step], variables: Variables, outputs: Collection[int]) -> list[Step]:
@@ -73,13 +74,15 @@ def _groups(steps: Sequence[Step], variables: Variables, outputs: set[int]) -> d
             groups[index], arrays[index], roots = [index], own, {index}
         for variable in step.operands:
             readers[variable] |= roots
-        if step.mutates:
+        # A read that moved past a write would force the write to copy its whole target.
+        if step.mutates or step.replaces is not None:
             barrier = index
     return groups
 
 
 def _is_fusible(step: Step, variables: Variables) -> bool:
-    if step.formula is None or step.replaces is not None or "float" not in step.compute:
+    # A fused kernel would not round a 16-bit float between two steps, as separate kernels do.
+    if step.formula is None or step.replaces is not None or step.compute not in _FUSED_DTYPES:
         return False
     meta = variables.meta(step.results[0])
     kept = meta.array_type.dtype in (step.compute, "bool")

@@ -7,7 +7,7 @@ import threading
 import weakref
 from collections.abc import Callable, Collection, Sequence
 
-from gradten._compile.program import Program, Runner
+from gradten._compile.program import Journal, Program, Runner
 from gradten._storage import Meta
 from gradten.backend.protocol import Array, Backend, Graph
 
@@ -22,7 +22,9 @@ def runner(program: Program, lendable: Collection[int]) -> Runner:
     """`program.run`, through a graph if one can serve. For `lendable`, see `_Graphed`."""
     used = (v for step in program.steps for v in (*step.operands, *step.results))
     metas = [meta for v in (*used, *program.outputs) if (meta := program.variables.metas[v])]
-    kernels = sum(not (step.view or step.on_host) for step in program.steps)
+    kernels = sum(
+        not (step.view or step.on_host) and step.journal is None for step in program.steps
+    )
     alone = len({meta.device for meta in metas}) == 1 and not any(meta.sparse for meta in metas)
     if alone and metas[0].backend.captures and kernels >= MIN_KERNELS and _is_local(program):
         return _Graphed(program, metas[0].backend, kernels, lendable).run
@@ -30,12 +32,13 @@ def runner(program: Program, lendable: Collection[int]) -> Runner:
 
 
 def _is_local(program: Program) -> bool:
-    """Whether no step waits for another process, and the host's steps can all run first.
+    """Whether no step waits for the device or a process, and the host's steps can all run first.
 
     They cannot if an optimiser steps twice, since its settings may change in between.
     """
     settings = [step.operands[0] for step in program.steps if step.mutates]
-    return len(set(settings)) == len(settings) and not any(s.collective for s in program.steps)
+    waits = any(step.collective or step.reads for step in program.steps)
+    return len(set(settings)) == len(settings) and not waits
 
 
 class _Graphed:
@@ -61,14 +64,15 @@ class _Graphed:
         self._copied: list[int] = []
         self._references: list[int] = []
 
-    def run(self, inputs: list[Array], writable: Sequence[bool]) -> list[Array]:
+    def run(self, inputs: list[Array], writable: Sequence[bool], journal: Journal) -> list[Array]:
         if self._possible and self._lock.acquire(blocking=False):
             try:
+                journal.clear()  # It holds the last step's gradients, which the graph must reuse.
                 if all(writable) and (graph := self._ready(inputs)):
                     return self._launch(graph, inputs)
             finally:
                 self._lock.release()
-        return self._program.run(inputs, writable)
+        return self._program.run(inputs, writable, journal)
 
     def _ready(self, inputs: list[Array]) -> Graph | None:
         if self._graph and all(inputs[place] is self._inputs[place] for place in self._fixed):
@@ -96,7 +100,7 @@ class _Graphed:
             for place in self._moving:
                 own[place] = self._copy(own[place], program.inputs[place])
             writable = [True] * len(program.written)
-            graph = self._backend.capture(lambda host: program.function(host)([*own], writable))
+            graph = self._backend.capture(lambda host: program.function(host)([*own], writable, {}))
             self._graph, self._inputs = graph, own
         self._possible = self._graph is not None
         self._references = self._counted(self._graph) if self._graph else []

@@ -5,7 +5,6 @@ The function's text holds only names made here.
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from itertools import count
@@ -13,12 +12,10 @@ from typing import Any
 
 from gradten._compile.fusion import fused
 from gradten._compile.steps import Step, Variables, pruned
-from gradten._ops.dispatch import out_of_memory
-from gradten._spec.printing import show
 from gradten.backend.protocol import Array, Defer
-from gradten.errors import TensorError
 
-Runner = Callable[[list[Array], Sequence[bool]], list[Array]]
+Journal = dict[int, Any]
+Runner = Callable[[list[Array], Sequence[bool], Journal], list[Array]]
 
 _FOLD_UP_TO = 1 << 20
 """The most elements of a constant that is kept rather than computed at each replay."""
@@ -31,7 +28,8 @@ class Program:
     """Computes `outputs` from `inputs`.
 
     `written` are the positions of the inputs whose memory it overwrites, if it is allowed to.
-    An output is `exclusive` if nothing else uses its memory, but the input that it has replaced.
+    Memory passes from one variable to another only at the last step that reads or replaces the
+    first variable or a view of it.
     """
 
     def __init__(
@@ -47,15 +45,19 @@ class Program:
         # Each variable's memory, by the variable that allocated or brought it.
         self._memory: dict[int, int] = {}
         self._last_use: dict[int, int] = {}
+        # What the journal holds may yet be a tensor's data. A sparse result may hold its operands.
+        self._held: set[int] = set()
         for index, step in enumerate(self.steps):
             for variable in step.operands:
-                self._last_use[self._owner(variable)] = index
+                self._last_use[self.owner(variable)] = index
+            if step.replaces is not None:
+                self._last_use[self.owner(step.replaces)] = index
+            if step.journal is not None or any(variables.meta(v).sparse for v in step.results):
+                self._held.update(map(self.owner, step.operands))
             if step.view:
-                self._memory[step.results[0]] = self._owner(step.operands[0])
-        users = Counter(map(self._owner, outputs))
-        self._last_use.update(dict.fromkeys(users, len(self.steps)))
+                self._memory[step.results[0]] = self.owner(step.operands[0])
+        self._last_use.update(dict.fromkeys(map(self.owner, outputs), len(self.steps)))
         self._made = {v: step for step in self.steps if not step.view for v in step.results}
-        self.exclusive = [v in self._made and users[v] == 1 and self._is_own(v) for v in outputs]
         self.written: list[int] = []
         self._outs = [self._out(index, step) for index, step in enumerate(self.steps)]
 
@@ -74,14 +76,11 @@ class Program:
         self.constants = {v: value for v, value in self.constants.items() if v in needed}
         return left
 
-    def lent(self, outputs: Sequence[int]) -> list[int]:
-        """The positions of the inputs whose memory these outputs may use."""
-        return [self._places[v] for v in map(self._owner, outputs) if v in self._places]
-
-    def _owner(self, variable: int) -> int:
+    def owner(self, variable: int) -> int:
+        """The variable that this one is a view of, or else itself."""
         return self._memory.get(variable, variable)
 
-    def _is_own(self, variable: int) -> bool:
+    def is_own(self, variable: int) -> bool:
         """Whether a step made new memory for it. One on no tensor may hand out a cached array."""
         step = self._made.get(variable)
         return step is not None and (
@@ -92,22 +91,23 @@ class Program:
         """Whether step `index` may overwrite it: no later step reads it, and this one no view."""
         views = [v for v in self.steps[index].operands if v != variable]
         unread = self._last_use.get(variable, -1) <= index
-        return unread and variable not in map(self._owner, views)
+        return unread and variable not in map(self.owner, views)
 
     def _out(self, index: int, step: Step) -> tuple[int | None, int | None]:
         """The variable whose memory takes the result, and the flag that must allow that, if any."""
         if (old := step.replaces) is not None:
-            if not self._is_spent(old, index):
+            if step.keeps_old or not self._is_spent(old, index):
                 return None, None
             if old in self._places:
                 self.written.append(self._places[old])
                 return old, len(self.written) - 1
-            return old if self._is_own(old) else None, None
+            return old if self.is_own(old) else None, None
         if step.formula and step.packed:
             result = self.variables.meta(step.results[0])
             for variable in step.operands if result.size >= _REUSE_FROM else ():
                 if (
-                    self._is_own(variable)
+                    self.is_own(variable)
+                    and variable not in self._held
                     and self._made[variable].packed
                     and self.variables.meta(variable).array_type == result.array_type
                     and self._is_spent(variable, index)
@@ -128,11 +128,12 @@ class Program:
         return [place for place, variable in enumerate(self.outputs) if variable in written]
 
     @cached_property
-    def _function(self) -> Runner:
+    def run(self) -> Runner:
+        """Gives the outputs. `writable` has a flag for each of `written`. It empties `inputs`."""
         return self.function()
 
     def function(self, defer: Defer | None = None) -> Runner:
-        """`run`, without its messages. It hands the steps on the host to `defer`, if given."""
+        """A new `run`, which hands the steps on the host to `defer`, if given."""
         scope: dict[str, Any] = {f"v{v}": value for v, value in self.constants.items()}
         last = dict.fromkeys(self.inputs, -1)
         for index, (step, (out, _)) in enumerate(zip(self.steps, self._outs, strict=True)):
@@ -152,6 +153,9 @@ class Program:
                 partial(defer, step.kernel) if defer and step.on_host else step.kernel
             )
             arguments = [f"v{variable}" for variable in step.operands]
+            if step.journal is not None:
+                lines.append(line(f"journal[{step.journal}] = {''.join(arguments) or None}", index))
+                continue
             if out is not None:
                 allowed = "" if flag is None else f" if writable[{flag}] else None"
                 arguments.append(f"out=v{out}{allowed}")
@@ -160,35 +164,18 @@ class Program:
             results = f"{_names(step.results)} = " if step.results else ""
             lines.append(line(f"{results}k{index}({', '.join(arguments)})", index))
         lines.append(f"return [{_names(self.outputs)}]")
-        source = "\n    ".join(["def replay(inputs, writable):", *lines])
+        source = "\n    ".join(["def replay(inputs, writable, journal):", *lines])
         exec(compile(source, "<gradten replay>", "exec"), scope)
         function: Runner = scope.pop("replay")
         return function
 
-    def run(self, inputs: list[Array], writable: Sequence[bool]) -> list[Array]:
-        """The outputs. `writable` has a flag for each of `written`, and `inputs` is emptied."""
-        try:
-            return self._function(inputs, writable)
-        except (TensorError, MemoryError) as error:
-            raise self._explained(error) from None
-
-    def _explained(self, error: TensorError | MemoryError) -> Exception:
-        """The error as the operation itself would raise it, with the line that was traced."""
+    def stopped_at(self, error: BaseException) -> int | None:
+        """The position of the step that `error` came from, if it came from this program."""
         frames = error.__traceback__
         while frames and frames.tb_frame.f_code.co_filename != "<gradten replay>":
             frames = frames.tb_next
-        if frames is None:
-            return error
-        step = self.steps[frames.tb_lineno - 3]
-        if not isinstance(error, TensorError):
-            if not step.results:
-                return error
-            error = out_of_memory(self.variables.meta(step.results[0]).spec)
-        metas = filter(None, map(self.variables.metas.__getitem__, step.operands))
-        if not step.on_host:
-            error.during(step.operation, [("operand", show(meta.spec)) for meta in metas])
-            error.add_note(f"in a replay of {step.line}")
-        return error
+        index = frames.tb_lineno - 3 if frames else -1
+        return index if 0 <= index < len(self.steps) else None
 
 
 def _names(variables: Sequence[int]) -> str:

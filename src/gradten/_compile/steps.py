@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from gradten._debugging.frames import Line
 from gradten._formulas.formula import Formula
 from gradten._storage import Meta
 
@@ -17,7 +18,7 @@ class Step(NamedTuple):
     operands: tuple[int, ...] = ()
     results: tuple[int, ...] = ()
     operation: str = ""
-    line: str = ""
+    line: Line | None = None
     """The user's line that asked for it."""
 
     formula: Formula | None = None
@@ -33,8 +34,23 @@ class Step(NamedTuple):
     replaces: int | None = None
     """The variable that the result succeeds. The kernel takes its memory as `out`, or `None`."""
 
+    keeps_old: bool = False
+    """Whether the variable that it replaces is another tensor's data, which must stay as it is."""
+
     effect: bool = False
     """Whether it must run at each replay, even if its results are unused or constant."""
+
+    may_fail: bool = False
+    """Whether other values than the traced ones could make it fail, as an index can."""
+
+    explain: Callable[[Exception], object] | None = None
+    """Raises an error of the kernel as the operation itself would."""
+
+    journal: int | None = None
+    """If set, the step runs no kernel, and only notes its operand, or `None`, under this key.
+
+    The journal says what an interrupted replay had written by then, to tensors and to `.grad`.
+    """
 
     mutates: bool = False
     """Whether it writes to operands, so that no read may move past it."""
@@ -44,6 +60,12 @@ class Step(NamedTuple):
 
     on_host: bool = False
     """Whether it is Python that touches no variable, such as a schedule's step."""
+
+    reads: bool = False
+    """Whether it waits for the device in order to look at values."""
+
+    lasting: bool = False
+    """Whether the call cannot be started afresh once this step has begun."""
 
 
 @dataclass
@@ -76,7 +98,7 @@ def pruned(steps: Sequence[Step], wanted: Collection[int]) -> list[Step]:
     """The steps that have an effect or lead to `wanted`."""
     needed, kept = set(wanted), []
     for step in reversed(steps):
-        if step.effect or not needed.isdisjoint(step.results):
+        if step.effect or step.may_fail or not needed.isdisjoint(step.results):
             needed.update(step.operands)
             kept.append(step)
     return kept[::-1]

@@ -2,191 +2,266 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cached_property
-from itertools import repeat
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import ref
 
-from gradten._autograd import Node, Watch
-from gradten._compile.backward import Backward
+from gradten._autograd import Node
+from gradten._compile.fitting import Fitting, is_written_through
 from gradten._compile.graphs import runner
-from gradten._compile.program import Program, Runner
-from gradten._compile.state import State
-from gradten._compile.structure import HOLE, Parts, form, rebuilt
+from gradten._compile.outcome import Outcome, Survey, commit
+from gradten._compile.program import Journal, Program, Runner
+from gradten._compile.structure import NoReplay, Parts, builder, form
 from gradten._compile.tracer import Tracer
+from gradten._ops.aliases import renamed
 from gradten._ops.dispatch import handle, wrap
-from gradten._storage import Meta, Value
+from gradten._ops.interrupts import uninterrupted
+from gradten._spec.kinds import CUDA
+from gradten._storage import Meta, Value, is_tensor, pin_device
+
+if TYPE_CHECKING:
+    from gradten._aliases import Tensor
 
 
-class NoReplay(Exception):
-    """A replay would not do what the function does. The text says why."""
+class Restart(Exception):
+    """A replay has failed before it changed anything, so the plain function can show why."""
 
 
-class _Leaf(NamedTuple):
-    """An older leaf whose `.grad` the trace uses: that of an argument, by its place, or a node."""
+class Fit(NamedTuple):
+    """A call's older values by their places, and the older objects that it returns."""
 
-    holder: int | Node
+    values: list[Value]
+    objects: list[object]
 
-    def of(self, arguments: Sequence[Value]) -> Node:
-        node = arguments[self.holder].leaf if isinstance(self.holder, int) else self.holder
-        assert node is not None
-        return node
+
+class _Entry(NamedTuple):
+    """What a key of the journal stands for: the value at a place, or that value's `.grad`."""
+
+    place: int
+    is_gradient: bool
+    meta: Meta | None
 
 
 class Trace:
-    """A replay numbers its values: the arguments, the fixed ones, the gradients found, the new."""
+    """It refers only weakly to the call's objects, and is given to `forget` when one has died."""
 
     def __init__(
-        self, tracer: Tracer, state: State, arguments: Sequence[Value], result: object
+        self,
+        tracer: Tracer,
+        arguments: Sequence[Value],
+        parts: Parts,
+        result: object,
+        forget: Callable[[Trace], object],
     ) -> None:
-        parts = Parts([], [])
-        form(result, parts)
-        for held in parts.objects:
-            if not state.reaches(held) and not isinstance(held, type):
-                raise NoReplay(f"it returns a new {type(held).__name__}")
-        self._result = rebuilt(result, repeat(HOLE))
-        captured = {x._value for x in state.tensors}
-        found = [x._value for x in tracer.found.values() if x is not None]
-        if not captured.union(arguments).isdisjoint(found):
-            raise NoReplay("it gets one tensor both as a `.grad` and in another way")
-
-        # Looking a result up makes it known to the tracer, if it is an older tensor.
-        variables = {x._value: tracer.variable(x) for x in parts.tensors}
-        older = captured.union(arguments, found, tracer.outside)
-        new = {x._value: x for x in parts.tensors if x._value not in older}
-        graded = {value: x for value, x in new.items() if value.node is not None}
-        if any(v.leaf or (v.node and v.node.order < tracer.start) for v in graded):
-            raise NoReplay("it returns a new trainable tensor")
-        gradients = {node: node.grad for node in tracer.set if node.grad is not None}
-        if any(x._value.node for x in gradients.values()):
-            raise NoReplay("it leaves a `.grad` that has a graph")
-        stored = [*tracer.written.values(), *map(tracer.variable, gradients.values())]
-        watched = {value for value in tracer.outside if value.watch is not None}
-        self._backward = Backward(tracer, list(graded.values())) if graded else None
-        if any(each.value.node is not each.node for each in tracer.outside.values()):
-            raise NoReplay("it writes a result with a gradient to a tensor from outside")
-        for step in tracer.steps:
-            owner = getattr(step.kernel, "__self__", None) if step.on_host else None
-            if owner is not None and not state.reaches(owner):
-                raise NoReplay(f"it makes a new {type(owner).__name__}")
         if tracer.obstacle:
             raise NoReplay(tracer.obstacle)
-
-        given = {*arguments, *found}
-        used = dict.fromkeys([*tracer.outside, *(v for v in variables if v not in new)])
-        self._fixed = [value for value in used if value not in given]
-        place = {value: i for i, value in enumerate([*arguments, *self._fixed, *found, *new])}
-        self._captured = captured.union(self._fixed)
-        self._pinned = [value if value in captured else None for value in arguments]
-        self._unreached = [(v, v.node) for v in self._fixed if v not in captured]
-        self._guard = state.guard()
-
-        leaves = {v.leaf: i for i, v in enumerate(arguments) if v.leaf is not None}
-        leaf = {node: _Leaf(leaves.get(node, node)) for node in (*tracer.found, *tracer.set)}
-        self._found: list[tuple[_Leaf, Meta | None]] = [
-            (leaf[node], None if x is None else x._meta) for node, x in tracer.found.items()
-        ]
-        self._cleared = [leaf[n] for n in tracer.set if n not in tracer.found or n not in gradients]
-        self._gradients = [(leaf[node], x._meta) for node, x in gradients.items()]
-        self._inputs = [place[value] for value in tracer.outside]
-        self._written = [place[value] for value in tracer.written]
-        self._watched = {place[value] for value in watched}
-        self._new = [type(value) for value in new]
-        self._graded = [place[value] for value in graded]
-        self._parents = [place[v] for v in self._backward.take_parents()] if self._backward else []
-        self._returned = [(x._meta, place[x._value]) for x in parts.tensors]
+        on_death = partial(_forget, ref(self), forget)
+        returned = Parts([], [], [])
+        form(result, returned)
+        gradients = {node: node.grad for node in tracer.set}
+        if any(x is not None and x._value.node for x in gradients.values()):
+            raise NoReplay("it leaves a `.grad` that has a graph")
+        survey = Survey(tracer, [*returned.tensors, *filter(is_tensor, gradients.values())])
+        fitting = self._fitting = Fitting(tracer, arguments, survey, on_death)
+        places, leaves = fitting.places, fitting.leaves
+        outcome = self._outcome = Outcome(tracer, survey, places)
         self._steps, self._variables = tracer.steps, tracer.variables
-        self._read = [each.variable for each in tracer.outside.values()]
-        self._outputs = [*stored, *(variables[value] for value in new)]
+        self._read = list(tracer.inputs.values())
+        self._gradients = [
+            (leaves[node], None, 0) if x is None else (leaves[node], x._meta, places[x._value])
+            for node, x in gradients.items()
+        ]
+        self._cleared = [(tracer.entries[n], leaves[n]) for n in gradients if n not in tracer.found]
+        self._entries = {
+            key: _Entry(leaves[held], True, tracer.gradient_types.get(held))
+            if isinstance(held, Node)
+            else _Entry(places[held], False, None)
+            for held, key in tracer.entries.items()
+        }
+        self._parted = [places[value] for value in tracer.parted]
+        self._streams = [stream.bit_generator for stream in tracer.rewound]
+        self._is_atomic = outcome.moves_nodes or any(step.mutates for step in tracer.steps)
+        on_gpu = any(meta and isinstance(meta.device, CUDA) for meta in tracer.variables.metas)
+        self._gpu = pin_device("cuda") if on_gpu else None
+        self._guard = tracer.state.guard(self._plan_result(tracer, parts, result, places), on_death)
+        fitting.forget_trace()
+        if any(map(is_written_through, tracer.written)) and not self._writes_in_place:
+            raise NoReplay("it writes to memory that another library has, and needs the old values")
+
+    def _plan_result(
+        self, tracer: Tracer, parts: Parts, result: object, places: dict[Value, int]
+    ) -> list[object]:
+        """A result is built from the arguments' parts, the state's objects and the new tensors."""
+        given = {id(x): index for index, x in enumerate([*parts.tensors, *parts.containers])}
+        offset = len(parts.tensors) + len(parts.containers)
+        wanted: list[object] = []
+        self._made: list[tuple[Meta, int] | None] = []
+        copied: set[int] = set()
+        made: list[Value] = []
+
+        def place(item: object) -> int | None:
+            if id(item) not in given:
+                if tracer.state.reaches(item):
+                    wanted.append(item)
+                    self._made.append(None)
+                elif is_tensor(item):
+                    self._made.append((item._meta, places[item._value]))
+                    made.append(item._value)
+                elif id(item) in copied and not isinstance(item, tuple | type):
+                    raise NoReplay(f"it returns one new {type(item).__name__} twice")
+                else:
+                    copied.add(id(item))
+                    return None
+                given[id(item)] = offset + len(self._made) - 1
+            return given[id(item)]
+
+        self._result = builder(result, place)
+        self._registers = self._outcome.has_aliases or len(self._made) + len(parts.tensors) > len(
+            {x._value for x in parts.tensors}.union(made)
+        ) + len(wanted)
+        if self._registers:
+            for x in tracer.state.tensors:
+                _register(x)
+        return wanted
 
     @cached_property
     def _program(self) -> Program:
         """Built at the first replay, which many traces never see."""
-        outputs = self._outputs
-        if self._backward:
-            self._backward.choose_saved(outputs)
-            outputs = [*outputs, *self._backward.saved]
-        return Program(self._steps, self._variables, self._read, outputs)
+        return Program(self._steps, self._variables, self._read, self._outcome.variables)
+
+    @cached_property
+    def _lenders(self) -> set[int]:
+        return self._outcome.plan_memory(self._program, self._fitting.inputs)
+
+    @cached_property
+    def _targets(self) -> list[tuple[int, bool]]:
+        """The places that the program overwrites, and whether older graphs keep what they saved."""
+        writers = dict(self._outcome.written)
+        places = [self._fitting.inputs[index] for index in self._program.written]
+        return [(place, writers[place] is None) for place in places]
 
     @cached_property
     def _run(self) -> Runner:
-        program, first = self._program, len(self._written)
-        if len(program.outputs) > len(self._outputs):
+        program, outcome = self._program, self._outcome
+        if outcome.saves:
             # A graph would have to copy all that is saved for the backward pass.
             return program.run
-        dropped = (i for i, (leaf, _) in enumerate(self._gradients, first) if leaf in self._cleared)
-        return runner(program, list(dropped))
+        cleared = {leaf for _, leaf in self._cleared}
+        dropped = [at for leaf, meta, at in self._gradients if meta and leaf in cleared]
+        return runner(program, outcome.positions(dropped))
 
     @cached_property
-    def _targets(self) -> list[int]:
-        return [self._inputs[index] for index in self._program.written]
+    def _writes_in_place(self) -> bool:
+        return set(self._program.in_place()).issuperset(range(len(self._outcome.written)))
 
-    @cached_property
-    def _lent(self) -> tuple[list[int], list[int]]:
-        """The values whose memory lives on: those that a write must copy, and those to watch.
+    def fit(self, arguments: Sequence[Value], parts: Parts) -> Fit | str:
+        """What a replay of a call with the same form of arguments needs, or what has changed."""
+        objects = self._guard.test(parts.objects)
+        if isinstance(objects, str):
+            return objects
+        if self._gpu is not None and pin_device("cuda") != self._gpu:
+            return "the current GPU"
+        values = self._fitting.values(arguments)
+        if isinstance(values, str):
+            return values
+        if not self._fitting.lie_alike(values, self._lenders, self._writes_in_place):
+            return "how its tensors lie in memory"
+        return Fit(values, objects)
 
-        A parameter that is only saved for the backward pass is watched, as it would be uncompiled.
-        """
-        program = self._program
-        shown = {self._inputs[index] for index in program.lent(self._outputs)}
-        lent = {self._inputs[index] for index in program.lent(program.outputs)}
-        watched = (lent - shown - set(self._written)) & self._watched
-        return list(lent - watched), list(watched)
+    def replay(self, fit: Fit, parts: Parts) -> object:
+        values, objects = fit
+        with uninterrupted() if self._is_atomic else _INTERRUPTIBLE:
+            self._compute(values)
+        older = iter(objects)
+        made = [
+            next(older) if each is None else handle(each[0], values[each[1]]) for each in self._made
+        ]
+        if self._registers:
+            for x in filter(is_tensor, [*parts.tensors, *made]):
+                _register(x)
+        return self._result([*parts.tensors, *parts.containers, *made])
 
-    def misfit(self, arguments: Sequence[Value]) -> str | None:
-        """What keeps the trace from serving a call with the same form of arguments."""
-        for value, pinned in zip(arguments, self._pinned, strict=True):
-            if value is not pinned and (pinned is not None or value in self._captured):
-                return "an argument that it also reaches in another way"
-        for leaf, meta in self._found:
-            gradient = leaf.of(arguments).grad
-            if (None if gradient is None else gradient._meta) is not meta:
-                return "a .grad"
-        for value, node in self._unreached:
-            if value.node is not node:
-                return "a parameter"
-        return self._guard.broken()
-
-    def replay(self, arguments: Sequence[Value]) -> object:
-        program = self._program
-        values = [*arguments, *self._fixed]
-        values += [leaf.of(arguments).grad._value for leaf, meta in self._found if meta]
-        inputs = [values[place].data for place in self._inputs]
-        # Most values are not watched, and a call for each would cost as much as a small kernel.
-        targets = map(values.__getitem__, self._targets)
-        writable = [x.is_writable() if x.watch else not x.shared for x in targets]
-        written = [values[place] for place in self._written]
-        for leaf in self._cleared:
-            leaf.of(arguments).grad = None
+    def _compute(self, values: list[Any]) -> None:
+        run, parents = self._run, self._outcome.parents(values)
+        for place in self._parted:
+            _part_from_twin(values[place])
+        inputs = [values[place].data for place in self._fitting.inputs]
+        # Most values have no claims on them, and a call for each would cost as much as a kernel.
+        writable = [
+            x.is_writable(keeps) and x.origin is None
+            if (x := values[place]).watch or x.pin or x.twin or x.origin
+            else not x.shared
+            for place, keeps in self._targets
+        ]
+        # The journal holds an old gradient until the step at which the function drops it.
+        journal: Journal = {}
+        for key, place in self._cleared:
+            leaf = values[place].leaf
+            journal[key], leaf.grad = leaf.grad, None
+        positions = [stream.state for stream in self._streams]
         try:
-            outputs = zip(self._run(inputs, writable), program.exclusive, strict=True)
-        finally:
-            # Even a replay that failed may have written.
-            for value in written:
-                if value.watch:
-                    value.overwritten_by("a compiled function")
-        shared, watched = self._lent
-        for place in shared:
-            values[place].shared = True
-        for value, (data, exclusive) in zip(written, outputs, strict=False):
-            value.data, value.shared = data, not exclusive
-        for (leaf, meta), (data, _) in zip(self._gradients, outputs, strict=False):
-            gradient = leaf.of(arguments).grad = wrap(meta, data)
-            gradient._value.shared = True
-        for kind, (data, exclusive) in zip(self._new, outputs, strict=False):
-            values.append(value := kind())
-            value.data, value.shared = data, not exclusive
-        if self._backward:
-            parents = [values[place] for place in self._parents]
-            watches = [_watch(values[place]) for place in watched]
-            nodes = self._backward.nodes(parents, [data for data, _ in outputs], watches)
-            for place, node in zip(self._graded, nodes, strict=True):
-                values[place].node = node
-        tensors = [handle(meta, values[place]) for meta, place in self._returned]
-        return tensors[0] if self._result is HOLE else rebuilt(self._result, iter(tensors))
+            arrays = run(inputs, writable, journal)
+        except BaseException as error:
+            if not self._fail(error, values, journal):
+                raise
+            for stream, position in zip(self._streams, positions, strict=True):
+                stream.state = position
+            raise Restart from None
+        self._outcome.apply(values, arrays, parents)
+        for place, meta, source in self._gradients:
+            values[place].leaf.grad = None if meta is None else handle(meta, values[source])
+
+    def _fail(self, error: BaseException, values: Sequence[Any], journal: Journal) -> bool:
+        """Leave what the plain function would have left, or tell that the call can start again."""
+        steps, index = self._program.steps, self._program.stopped_at(error)
+        restarts = isinstance(error, Exception) and index is not None and steps[index].may_fail
+        restarts = restarts and not any(step.lasting for step in steps[:index])
+        writers = dict(self._outcome.written)
+        with uninterrupted():
+            for key, data in journal.items():
+                place, is_gradient, meta = self._entries[key]
+                if is_tensor(data) or (is_gradient and data is None and not restarts):
+                    values[place].leaf.grad = data
+                elif is_gradient and not restarts:
+                    values[place].leaf.grad = _shared(meta, data)
+                elif not restarts:
+                    commit(values[place], data, writers[place])
+                    values[place].share()
+        if not restarts and isinstance(error, Exception) and index is not None:
+            step = steps[index]
+            if step.line:
+                error.add_note(f"in a replay of {step.line}")
+            if step.explain:
+                step.explain(error)
+        return restarts
 
 
-def _watch(value: Value) -> Watch:
-    if value.watch is None:
-        value.watch = Watch()
-    return value.watch
+_INTERRUPTIBLE = nullcontext()
+
+
+def _part_from_twin(value: Value) -> None:
+    """Leave what `.data` gave earlier with the present values, as setting `.data` does."""
+    if (twin := value.twin) is not None:
+        value.twin = twin.origin = None
+        value.share()
+        twin.share()
+
+
+def _register(x: Tensor) -> None:
+    """Let a write through another tensor on the same memory put a gradient in the type of `x`."""
+    if x._meta.can_gain_gradient:
+        renamed(x._meta, x)
+
+
+def _shared(meta: Meta | None, data: object) -> Tensor:
+    assert meta is not None
+    tensor = wrap(meta, data)
+    tensor._value.shared = True
+    return tensor
+
+
+def _forget(trace: ref[Trace], forget: Callable[[Trace], object], _: object) -> None:
+    if (found := trace()) is not None:
+        forget(found)

@@ -9,15 +9,13 @@ from functools import update_wrapper
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast, overload
 
 from gradten._checking.decorator import wrap_checked
+from gradten._custom.formulas import Source
 from gradten._custom.graph import recorded
 from gradten._custom.ruled import under_rule
-from gradten._formulas.tracing import Expression, trace
+from gradten._formulas.tracing import Expression
 from gradten._ops.arguments import operand
 from gradten._ops.dispatch import apply
-from gradten._ops.pointwise import formula_op
 from gradten._public import public
-from gradten._rules import custom as rules
-from gradten._rules.table import Rule
 from gradten._spec.printing import count
 from gradten._spec.spec import Spec
 from gradten._storage import is_tensor
@@ -44,17 +42,12 @@ class Pointwise:
         self._name = name = getattr(function, "__name__", "pointwise")
         try:
             inputs = _inputs_of(function)
-            formula = trace(function, _slopes(derivatives, len(inputs)))
+            self._source = Source(name, inputs, function, _slopes(derivatives, len(inputs)))
         except TensorError as error:
             error.during(name)
             raise
         self._defaults = tuple(each.default for each in inputs)
         self._least = sum(each.default is each.empty for each in inputs)
-        rule = Rule(name, lambda *operands: rules.formula.function(operands))
-        rule.parameters = tuple(each.name for each in inputs)
-        # The checker knows the inputs only by position.
-        rule.labels = {name: f"inputs[{index}]" for index, name in enumerate(rule.parameters)}
-        self._op = formula_op(rule, formula)
         update_wrapper(self, function, updated=())
 
     @public
@@ -64,9 +57,18 @@ class Pointwise:
         if not least <= len(inputs) <= most:
             wanted = count(most, "input") if least == most else f"{least} to {most} inputs"
             raise ArgumentError(f"expected {wanted}, got {len(inputs)}").during(self._name)
+        try:
+            op, numbers = self._source.current()
+        except TensorError as error:
+            error.during(self._name)
+            raise
         model = next(filter(is_tensor, inputs), None)
         values = (*inputs, *self._defaults[len(inputs) :])
-        return apply(self._op, tuple([operand(value, model) for value in values]))
+        return apply(op, (*[operand(value, model) for value in values], *numbers))
+
+    def _for_trace(self, mentioned: object) -> list[object]:
+        """A trace of `gt.compile` watches these functions itself."""
+        return self._source.functions
 
     def __reduce__(self) -> str:
         """It is pickled by name and never copied, as a function is."""
@@ -124,8 +126,9 @@ def pointwise(
 ) -> Pointwise | Callable[[_Formula], Pointwise]:
     """Make an operation of one formula, written with `gradten.formula`, for every device.
 
-    The function runs once, now. Its derivatives are worked out symbolically, unless `derivatives`
-    gives them: for each input, a function of all the inputs, or `None`.
+    The function runs now, and again whenever something that it reads may have changed. Its
+    derivatives are worked out symbolically, unless `derivatives` gives them: for each input, a
+    function of all the inputs, or `None`.
 
     >>> from gradten import formula
     >>> @gt.pointwise(derivatives=lambda x: 1)

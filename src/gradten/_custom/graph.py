@@ -9,7 +9,18 @@ from functools import partial, wraps
 from typing import TYPE_CHECKING, Any
 
 from gradten._autograd import Recording
-from gradten._ops.dispatch import RESULT, Derivative, Host, Op, Plan, apply, require_tensor, wrap
+from gradten._ops.aliases import DETACH
+from gradten._ops.dispatch import (
+    RESULT,
+    Derivative,
+    Host,
+    Op,
+    Plan,
+    apply,
+    kept,
+    require_tensor,
+    wrap,
+)
 from gradten._ops.elementwise.filling import zeros_like
 from gradten._rules.operands import any_gradient
 from gradten._rules.table import Rule
@@ -66,15 +77,24 @@ def recorded(forward: Callable[..., object], backward: Callable[..., object]) ->
                     f"{label(place)} holds a tensor, which backward could give no gradient",
                     remedy="pass each tensor as an argument of its own, as in *tensors",
                 )
-        detached = {place: x.detach() for place, x in tensors.items()}
+        # A write to a constant lands in the caller's tensor. No gradient could follow any other.
+        guarded = {
+            place: apply(DETACH, (x,)) for place, x in tensors.items() if x._meta.requires_grad
+        }
+        detached = {**tensors, **guarded}
         with Recording(False):
             result = _invoke(forward, (), {**values, **detached})
+        for place in [place for place, x in guarded.items() if x._value.version][:1]:
+            raise GradientError(
+                f"the function writes to {label(place)}, which has a gradient",
+                remedy="write to a .clone()",
+            )
         if not is_tensor(result):
             raise ArgumentError(
                 f"the result must be one tensor, got {type(result).__name__}",
                 remedy="make one with gt.tensor or gt.from_numpy",
             )
-        if result.requires_grad:
+        if result._meta.requires_grad:
             raise GradientError(
                 "the result depends on a tensor with a gradient that is no argument",
                 remedy="pass that tensor as an argument, or .detach() it",
@@ -127,10 +147,10 @@ def _share(index: int, gradient: Tensor, record: Host, *saved: Tensor) -> Tensor
 
 def _lent(meta: Meta, x: Tensor) -> Tensor:
     """`x` under another type. A write to either then takes new memory."""
-    result = wrap(meta, x._value.data)
+    result = wrap(meta, kept(x))
     if x._meta.requires_grad:  # Only under `create_graph`.
         result._meta, result._value.node = meta.with_gradient, x._value.node
-    result._value.shared = x._value.shared = True
+    result._value.shared = True
     return result
 
 
@@ -153,6 +173,10 @@ class _Backward:
         self.result = result
         self.tensors = {place: meta for place, (_, meta) in slots.items() if meta is not None}
         self.pending: tuple[object, dict[int, Tensor | None]] = None, {}
+
+    def _for_replay(self) -> tuple[object, tuple[object, ...]]:
+        """What the nodes of every replay share with this one."""
+        return self.function, tuple(self.values.values())
 
     def share(self, index: int, gradient: Tensor, saved: Sequence[Tensor]) -> Tensor:
         """The graph asks for each argument's gradient in turn, and the function runs once."""

@@ -1,0 +1,217 @@
+"""The globals, closure variables, attributes and imports that each line of a function names."""
+
+from __future__ import annotations
+
+import dis
+import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import lru_cache
+from types import CodeType
+from typing import Any, Literal, NamedTuple
+
+_RAISE = dis.opmap["RAISE_VARARGS"]
+_SKIPPED = ("EXTENDED_ARG", "PUSH_NULL", "PRECALL", "NOP")
+_ATTRIBUTE_READS = ("LOAD_ATTR", "LOAD_METHOD")
+_VARIABLE_READS = ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL")
+
+
+class Use(NamedTuple):
+    """What the next instructions do with a value, where that needs less than the whole value.
+
+    "store" replaces it without reading it. "literal" calls it in the way of `getattr(x, "name")`.
+    """
+
+    kind: Literal["attribute", "item", "length", "call", "store", "literal"]
+    key: object = None
+
+
+class Mention(NamedTuple):
+    """A name, and the `uses` that follow one another, as in `self.options["rate"]`.
+
+    The kind "pattern" is a `match` on a class, which reads attributes that the line does not name.
+    """
+
+    kind: Literal["global", "cell", "attribute", "import", "pattern"]
+    name: str
+    uses: tuple[Use, ...] = ()
+
+
+class _Instruction(NamedTuple):
+    operation: str
+    argument: Any
+    line: int | None
+    is_target: bool
+    """Whether a jump leads here, so that the instruction before it need not have run."""
+
+    offset: int
+    jumps: bool
+    has_name: bool
+    is_method: bool
+
+
+def _instructions(code: CodeType) -> list[_Instruction]:
+    found, is_target = [], False
+    for each in dis.get_instructions(code):
+        is_target |= each.is_jump_target
+        if each.opname not in _SKIPPED:
+            line = each.positions.lineno if each.positions else None
+            named = each.opcode in dis.hasname or each.opname.endswith("_DEREF")
+            # From Python 3.12 on, the lowest bit of the argument tells a method.
+            flagged = sys.version_info >= (3, 12) and each.opname == "LOAD_ATTR" and each.arg
+            is_method = each.opname == "LOAD_METHOD" or bool((flagged or 0) & 1)
+            found.append(
+                _Instruction(
+                    each.opname,
+                    each.argval,
+                    line,
+                    is_target,
+                    each.offset,
+                    each.opcode in dis.hasjrel,
+                    named,
+                    is_method,
+                )
+            )
+            is_target = False
+    return found
+
+
+class Lines(NamedTuple):
+    """The mentions of a code by their lines, without those of the functions that it defines.
+
+    In `assert x, message`, the message is on a line that runs, but is built only on the way to an
+    error. Its mentions are left out, and `unwatched` has the offsets of such instructions.
+    """
+
+    mentions: Mapping[int | None, Sequence[Mention]]
+    unwatched: Collection[int]
+
+
+@lru_cache(4096)
+def lines_of(code: CodeType) -> Lines:
+    instructions = _instructions(code)
+    raising = _raising(instructions) if _RAISE in code.co_code else set()
+    shared = {each.line for each in instructions if each.offset not in raising}
+    unwatched = {
+        each.offset for each in instructions if each.offset in raising and each.line in shared
+    }
+    lines: dict[int | None, list[Mention]] = {}
+    for index, each in enumerate(instructions):
+        if each.offset not in unwatched and (found := list(_mentions(code, instructions, index))):
+            lines.setdefault(each.line, []).extend(found)
+    return Lines(lines, unwatched)
+
+
+def _raising(instructions: list[_Instruction]) -> set[int]:
+    """The offsets from which every way leads forward to a `raise`."""
+    raising: set[int] = set()
+    next_raises = False
+    for each in reversed(instructions):
+        if each.operation.startswith(("RAISE_VARARGS", "RETURN", "RERAISE", "YIELD")):
+            next_raises = each.operation == "RAISE_VARARGS"
+        elif each.jumps:
+            is_always = each.operation.startswith(("JUMP_FORWARD", "JUMP_BACKWARD"))
+            # A jump may lead to an instruction that is not listed, just before a listed one.
+            target = next(x.offset for x in instructions if x.offset >= each.argument)
+            next_raises = target in raising and (is_always or next_raises)
+        if next_raises:
+            raising.add(each.offset)
+    return raising
+
+
+def _mentions(code: CodeType, instructions: list[_Instruction], index: int) -> Iterator[Mention]:
+    operation, name, *_, has_name, is_method = instructions[index]
+    if operation == "MATCH_CLASS":
+        yield Mention("pattern", "")
+    if not has_name:
+        return
+    uses = _uses(instructions, index) if operation.startswith("LOAD") else ()
+    if operation.startswith(("STORE", "DELETE")):
+        uses = (Use("store"),)
+    elif (attribute := _literal_name(instructions, index)) is not None:
+        uses = (Use("literal"),)
+        yield Mention("attribute", attribute)
+    elif is_method:
+        uses = (Use("call"),)
+    if operation == "IMPORT_NAME":
+        yield Mention("import", name, (Use("item", instructions[index - 2].argument),))
+    elif operation.endswith(("_GLOBAL", "_NAME", "_GLOBALS")):
+        yield Mention("global", name, uses)
+    elif not operation.endswith("_DEREF"):
+        yield Mention("attribute", name, uses)
+    elif name in code.co_freevars:
+        yield Mention("cell", name, uses)
+
+
+def _following(instructions: list[_Instruction], index: int) -> Iterator[_Instruction]:
+    """The instructions after `index`, up to the next one that a jump leads to."""
+    for later in range(index + 1, len(instructions)):
+        if instructions[later].is_target:
+            return
+        yield instructions[later]
+
+
+def _uses(instructions: list[_Instruction], index: int) -> tuple[Use, ...]:
+    uses, rest = [], _following(instructions, index)
+    for each in rest:
+        if each.operation in _ATTRIBUTE_READS:
+            uses.append(Use("attribute", each.argument))
+            continue
+        if each.operation == "LOAD_CONST" and type(each.argument) in (int, str):
+            if (after := next(rest, None)) and after.operation == "BINARY_SUBSCR":
+                uses.append(Use("item", each.argument))
+                continue
+        elif each[:2] == ("CALL", 1) and _follows_len(instructions, index):
+            uses.append(Use("length"))
+        break
+    return tuple(uses)
+
+
+def _follows_len(instructions: list[_Instruction], index: int) -> bool:
+    """Whether the instruction is part of `a.b.c` in `len(a.b.c`."""
+    while instructions[index].operation == "LOAD_ATTR" and not instructions[index].is_target:
+        index -= 1
+    first = instructions[index]
+    is_variable = first.operation in _VARIABLE_READS and not first.is_target
+    return is_variable and instructions[index - 1][:2] == ("LOAD_GLOBAL", "len")
+
+
+def _literal_name(instructions: list[_Instruction], index: int) -> str | None:
+    """The text in `f(a.b, "text")` or `f(a.b, "text", c)`, where the instruction loads `f`."""
+    if instructions[index].argument not in ("getattr", "hasattr", "setattr", "__setattr__"):
+        return None
+    arguments: list[object] = []
+    for each in _following(instructions, index):
+        if each.operation in _VARIABLE_READS or each.operation == "LOAD_CONST":
+            arguments.append(each.argument if each.operation == "LOAD_CONST" else None)
+        elif each.operation == "LOAD_ATTR" and arguments:
+            arguments[-1] = None
+        else:
+            is_whole_call = each[:2] == ("CALL", len(arguments)) and len(arguments) > 1
+            return arguments[1] if is_whole_call and isinstance(arguments[1], str) else None
+    return None
+
+
+def nested(code: CodeType) -> Iterator[CodeType]:
+    """`code`, and the functions, classes and comprehensions that are defined within it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested(constant)
+
+
+@lru_cache(1024)
+def handlers(code: CodeType) -> Sequence[tuple[range, bool]]:
+    """The offsets that a `try` or `with` statement covers, and whether it is a `try`."""
+    bytecode: Any = dis.Bytecode(code)
+    operations = {each.offset: each.opname for each in bytecode}
+    entries = [(range(each.start, each.end), each.target) for each in bytecode.exception_entries]
+
+    def kinds(target: int, depth: int = 0) -> Iterator[bool]:
+        if operations[target] == "PUSH_EXC_INFO":
+            yield operations[target + 2] != "WITH_EXCEPT_START"
+        # An error that a handler lets through goes to the statement around that handler.
+        for offsets, outer in entries if depth < len(entries) else ():
+            if target in offsets:
+                yield from kinds(outer, depth + 1)
+
+    return [(offsets, is_try) for offsets, target in entries for is_try in set(kinds(target))]
