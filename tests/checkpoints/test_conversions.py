@@ -87,6 +87,23 @@ def test_no_conversion_touches_a_setting(path, name, dtype):
         assert contents(gt.load(path, dtype=dtype)) == contents(state)
 
 
+@pytest.mark.parametrize(
+    ("saved", "loaded", "held"),
+    [(gt.float16, gt.float16, gt.float32), (gt.float64, gt.float32, gt.float32)],
+)
+def test_moments_get_the_dtype_that_an_optimiser_holds_them_in(path, saved, loaded, held):
+    old, new = (gt.ones(2, dtype=dtype, requires_grad=True) for dtype in (saved, loaded))
+    first, second = optim.Adam([old], amsgrad=True), optim.Adam([new], amsgrad=True)
+    (old * 2**-12).sum().backward()
+    first.step()
+    gt.save(first.state_dict(), path)
+    state = gt.load(path, dtype=loaded)
+    floats = [x for k, x in state.items() if k.startswith("state") and x.dtype.is_floating_point]
+    assert {x.dtype for x in floats} == {held}
+    second.load_state_dict(state)
+    assert second.state[new]["exp_avg_sq"].tolist() == pytest.approx([2**-24 / 1000] * 2, 1e-4, 0)
+
+
 def test_weights_with_such_names_are_converted(path):
     weights = {key: gt.tensor(0.5) for key in ("scale", "norm.scale", "best", "param_groups.w")}
     gt.save(weights | gt.Checkpoint(scaler=optim.GradScaler()).state_dict(), path)

@@ -95,7 +95,7 @@ def test_every_fault_is_listed_and_nothing_changes():
         "norm.weight": "expected float32[4], got float64[4]; "
         "to round it, load with dtype=gt.float32",
         "norm.bias": "missing",
-        "norm.running_mean": "expected a tensor, got ndarray",
+        "norm.running_mean": "expected a tensor, got a NumPy array; convert it with gt.from_numpy",
         "norm.running_var": "expected float32[4], got float32[4] sparse",
         "norm.num_batches_tracked": "expected int64[], got float32[]",
         "blocks.1.bias": "is tied to blocks.0.bias, but has other values",

@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeAlias
 
 from gradten._checkpoints import atomic, container, encoding, shards
-from gradten._checkpoints.settings import is_setting
+from gradten._checkpoints.settings import is_moment, is_setting
 from gradten._interception import bypassing
 from gradten._ops.creation import zeros
+from gradten._ops.updates import wide_dtype
 from gradten._public import public
 from gradten._spec.dtypes import DType
 from gradten._spec.kinds import Dense
@@ -87,10 +88,11 @@ def load(
         keys, skipped = set(index), set(skip)
 
         def place(key: str, x: Tensor) -> Tensor:
-            storable = x.layout is Dense or probe.dtype.itemsize > 2  # No sparse 16-bit floats.
+            target = wide_dtype(probe.dtype) if is_moment(key) else probe.dtype
+            storable = x.layout is Dense or target.itemsize > 2  # No sparse 16-bit floats.
             converts = dtype is not None and x.dtype.is_floating_point and storable
             converts = converts and not is_setting(key, keys)
-            return x.to(dtype=dtype if converts else None, device=probe.device)
+            return x.to(dtype=target if converts else None, device=probe.device)
 
         tensors: dict[str, Tensor] = {}
         for file in files:

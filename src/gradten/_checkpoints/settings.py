@@ -1,7 +1,7 @@
-"""Which entries are the settings of an optimiser, a schedule or a scaler.
+"""Which entries belong to an optimiser, a schedule or a scaler, and must not be rounded as weights.
 
-`gt.load(dtype=...)` is meant for weights, and leaves these as they are: in bfloat16, Adam's 0.999
-would be 1. They are known by their keys, which every release and every other tool keeps.
+In bfloat16, Adam's 0.999 would be 1, and in float16 most of its moments would be 0. Such entries
+are known by their keys, which every release and every other tool keeps.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import re
 from collections.abc import Collection
 
 _OPTION = re.compile(r"param_groups\.\d+\.[^.]+\Z")
+_MOMENT = re.compile(r"state\.\d+\.(exp_avg|(max_)?exp_avg_sq|momentum_buffer|master)\Z")
 # Such names could be a model's, so each counts only beside the counter that is saved with it.
 _COUNTERS = {
     "base_lrs": "last_epoch",
@@ -17,6 +18,11 @@ _COUNTERS = {
     "best": "num_bad_epochs",
     "scale": "good_steps",
 }
+
+
+def is_moment(key: str) -> bool:
+    """Whether `key` holds what an optimiser keeps in float32 even for a parameter of 16 bits."""
+    return bool(_MOMENT.search(key))
 
 
 def is_setting(key: str, keys: Collection[str]) -> bool:
