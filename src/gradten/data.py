@@ -142,7 +142,8 @@ class Batches(Generic[_Batch]):
                     else gt.from_numpy(x[(slice(None),) * axis + (block[i * size :][:count],)])
                     for x, axis in self._sources
                 ]
-                parts = [x.to(device=self._device) for x in parts]
+                if self._device is not None:
+                    parts = [x.to(device=self._device) for x in parts]
                 yield tuple(parts) if len(parts) > 1 else parts[0]
 
     def _order(self, epoch: int, order: int) -> NDArray[np.int64]:
