@@ -22,7 +22,6 @@ from gradten._ops.interrupts import uninterrupted
 from gradten._ops.updates import send, update_in_place
 from gradten._public import public
 from gradten._rules.values import as_flag
-from gradten._spec.kinds import Device
 from gradten._spec.printing import count, did_you_mean
 from gradten._storage import is_tensor
 from gradten._tensor import Tensor
@@ -71,7 +70,7 @@ class Optimizer:
         self._recipes: list[Recipe] = []
         self._options: list[object] = []
         self._changes = {"param_groups": 0}
-        self._settings: dict[tuple[int, Device], Tensor] = {}
+        self._settings: dict[tuple[int, int | None], Tensor] = {}
         self._names: dict[Tensor, str] = {}
         self._identities: set[int] = set()
         self._reported: set[Tensor] = set()
@@ -250,13 +249,14 @@ class Optimizer:
             self._report(missing)
         for (number, own_factor, _, _, _), rows in work.items():
             recipe, device = self._recipes[number], rows[0][0]._meta.device
-            settings = self._settings.get((number, device))
+            key = number, getattr(device, "index", None)  # A device itself is slow to hash.
+            settings = self._settings.get(key)
             if settings is None:
                 changing(self, "_settings")
                 with aside():
                     settings = gt.zeros(len(recipe.settings), dtype=gt.float64, device=device)
                 send(settings, recipe.settings)
-                self._settings[number, device] = settings
+                self._settings[key] = settings
             if own_factor is None:
                 update_in_place(recipe.plain, settings, None, rows)
             else:

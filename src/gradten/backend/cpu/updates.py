@@ -80,13 +80,16 @@ class CpuUpdates:
             if gain < 0:
                 return
             numbers, last, coefficients = settings.tolist(), -1, ()
+            small = 0  # Parameters of up to this size are known not to be large.
             for count, gradient, p, *state in rows:
                 count[()] = step = count.item() + 1
                 if step != last:
                     last, scalars = step, (*numbers, step, gain)
                     coefficients = canonical(from_scalars(scalars))
-                worth = p.size if often else is_large(p.shape)
-                run = _compiled(update, compute) if worth else interpreted
+                if (size := p.size) > small and (often or is_large(p.shape)):
+                    run = _compiled(update, compute)
+                else:
+                    run, small = interpreted, size if size > small else small
                 if not half:
                     run((p, gradient, *state), coefficients)
                     continue
