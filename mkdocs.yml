@@ -51,6 +51,7 @@ nav:
       - checker.md
   - Guides:
       - operations.md
+      - writes.md
       - modules.md
       - training.md
       - checkpoints.md

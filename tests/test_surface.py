@@ -45,5 +45,7 @@ def test_the_manual_lists_each_operation_once():
     page = (Path(__file__).parents[1] / "docs" / "operations.md").read_text("utf-8")
     table = re.search(r"\| Family \| Operations \|\n(\|.*\n)+", page)[0]
     methods = _functions(gt.Tensor) - _functions(gt)
+    # One sentence stands for the methods that write what an operation gives.
+    methods -= {f"{name}_" for name in _functions(gt.Tensor) - {"bernoulli", "detach"}}
     expected = [*_functions(gt), *(f"x.{name}" for name in methods)]
     assert sorted(re.findall(r"`([^`]+)`", table)) == sorted(expected)

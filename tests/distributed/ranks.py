@@ -77,11 +77,13 @@ def check_shards_cover_each_row_once(device, rank):
 def check_noise_differs_and_the_shared_stream_stays_in_step(device, rank):
     gt.manual_seed(0)
     x = gt.full((64,), 0.5, device=device)
-    for draw in gt.dropout, gt.randn_like, gt.bernoulli, gt.compile(lambda x: gt.dropout(x)):
+    compiled = gt.compile(lambda x: gt.dropout(x))
+    for draw in gt.dropout, gt.randn_like, gt.bernoulli, compiled, lambda x: x.clone().normal_():
         noise = [tuple(each) for _ in range(4) for each in of_both(draw(x))]
         assert len(set(noise)) == 8
     gt.dropout(gt.ones(10 + rank, device=device))
     layer = nn.Linear(3, 3)
+    layer.bias.data.normal_()
     for shared in layer.weight, layer.bias, gt.randperm(20), gt.randn(3, device=device):
         first, second = of_both(shared)
         assert first == second

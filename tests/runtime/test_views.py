@@ -101,6 +101,29 @@ def test_a_lookup_in_an_outdated_snapshot_is_not_written_back():
     assert x.tolist() == [13, 11]
 
 
+@pytest.mark.parametrize("size", [1, 100_000])
+def test_a_snapshot_that_is_added_to_itself_gives_its_own_values(size):
+    x = gt.ones(size)
+    y = x.detach()
+    x += 9
+    assert y.add_(y)[0].item() == x[0].item() == 11
+
+
+def test_a_sparse_tensor_is_written_to_as_a_whole():
+    x = gt.eye(2).to_sparse()
+    x *= 3
+    x.data += x
+    assert x.to_dense().tolist() == [[6, 0], [0, 6]]
+    assert x.zero_().values().tolist() == []
+
+
+def test_a_frozen_tensor_that_is_written_to_becomes_a_result():
+    w, x = gt.ones(2, requires_grad=True), gt.ones(2, requires_grad=True).requires_grad_(False)
+    x[...] = w
+    x[0] /= 2
+    assert gt.grad(x.sum(), w).tolist() == [0.5, 1]
+
+
 def test_a_row_takes_the_column_that_crosses_it():
     x = gt.arange(9).reshape(3, 3)
     x[1] = x[:, 2]

@@ -24,6 +24,7 @@ __all__ = [
     "abs",
     "add",
     "div",
+    "divide",
     "eq",
     "exp",
     "ge",
@@ -37,6 +38,7 @@ __all__ = [
     "pow",
     "sqrt",
     "sub",
+    "true_divide",
     "where",
 ]
 

@@ -15,6 +15,7 @@ from gradten._ops.elementwise.limits import masked_fill
 from gradten._ops.movement import view_as
 from gradten._ops.places import Place, locate
 from gradten._ops.structure.checks import check_mixed
+from gradten._ops.structure.entries import sparse_coo_tensor
 from gradten._ops.structure.indexing import basic_view, indexed_view, resolve
 from gradten._ops.structure.primitives import Lookup, Placement, filled, stretched
 from gradten._ops.writing import edit, store, take_over, update
@@ -209,11 +210,16 @@ def fill_(target: TensorT, /, value: Tensor | float) -> TensorT:
     return target
 
 
+def _without_entries(x: Tensor) -> Tensor:
+    coordinates = x.new_zeros((x.ndim, 0), dtype=dtypes.int64)
+    return sparse_coo_tensor(coordinates, x.new_zeros((0,)), x.shape)
+
+
 @public
 def zero_(target: TensorT, /) -> TensorT:
     """Write zero to every element."""
     if target._meta.sparse:
-        update(locate(target, "zero_"), lambda x: x.new_zeros(x.shape).to_sparse())
+        update(locate(target, "zero_"), _without_entries)
     else:
         fill(target, 0, "zero_")
     return target

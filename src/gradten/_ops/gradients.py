@@ -256,7 +256,7 @@ def set_grad(x: Tensor, gradient: Tensor | None) -> None:
     if holder is not None:
         if anywhere:
             changing(holder, "grad")
-        holder.grad = None if gradient is None else _as_gradient(gradient)
+        holder.grad = None if gradient is None else _as_gradient(gradient, holder.grad)
 
 
 def clear_grad(x: Tensor, set_to_none: bool) -> None:
@@ -270,9 +270,11 @@ def clear_grad(x: Tensor, set_to_none: bool) -> None:
         gradient.zero_()
 
 
-def _as_gradient(x: Tensor) -> Tensor:
+def _as_gradient(x: Tensor, old: Tensor | None) -> Tensor:
     """`x` as a `.grad`, which stays the same tensor, so that a write to either shows in both."""
     value = x._value
+    if old is not None and value is old._value:
+        return old  # `p.grad /= n` has written already.
     if value.node is not None or value.origin is not None or (value.pin and value.pin.lent):
         return _own(x)
     return renamed(x._meta.plain, x)

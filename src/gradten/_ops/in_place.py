@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import gradten as gt
-from gradten._ops import activations, arithmetic, assignment, elementwise
+from gradten._ops import activations, arithmetic, assignment, elementwise, state
 from gradten._ops.aliases import renamed
 from gradten._ops.arguments import frozen, number
 from gradten._ops.places import locate
@@ -184,6 +184,15 @@ def fill_diagonal_(target: TensorT, /, fill_value: float) -> TensorT:
     return target
 
 
+def _generator_for(target: Tensor, generator: Generator | None) -> Generator | None:
+    """The ranks of a job draw a model's weights alike, and other tensors as their own noise."""
+    if generator is None and isinstance(target, gt.Tensor):
+        root = locate(target, "a random write").root
+        if state.is_trainable(root) or state.is_buffer(root):
+            return gt.default_generator
+    return generator
+
+
 def _draw(target: _T, writer: str, sampler: Callable[[Tensor], Tensor]) -> _T:
     """Write what `sampler` makes of a tensor like the target, in float32 or float64."""
     place = locate(target, writer)
@@ -206,7 +215,7 @@ def normal_(
 
     def sample(like: Tensor) -> Tensor:
         check_positive("std", number(std), or_zero=True)
-        return gt.randn_like(like, generator=generator).mul_(std).add_(mean)
+        return gt.randn_like(like, generator=_generator_for(target, generator)).mul_(std).add_(mean)
 
     return _draw(target, "normal_", sample)
 
@@ -219,7 +228,11 @@ def uniform_(
 
     def sample(like: Tensor) -> Tensor:
         check_positive("to - from_", number(to) - number(from_), or_zero=True)
-        return gt.rand_like(like, generator=generator).mul_(to - from_).add_(from_)
+        return (
+            gt.rand_like(like, generator=_generator_for(target, generator))
+            .mul_(to - from_)
+            .add_(from_)
+        )
 
     return _draw(target, "uniform_", sample)
 
@@ -232,7 +245,12 @@ def exponential_(
 
     def sample(like: Tensor) -> Tensor:
         check_positive("lambd", number(lambd))
-        draws = gt.rand_like(like, generator=generator).neg_().log1p_().div_(-lambd)
+        draws = (
+            gt.rand_like(like, generator=_generator_for(target, generator))
+            .neg_()
+            .log1p_()
+            .div_(-lambd)
+        )
         return draws.clamp_min_(gt.finfo(target.dtype).tiny)
 
     return _draw(target, "exponential_", sample)
@@ -247,6 +265,7 @@ def bernoulli_(
         if not 0 <= number(p) <= 1:
             raise ArgumentError(f"p must be between 0 and 1, got {p}").during("bernoulli_")
         p = gt.full((), float(p), device=target.device)
+    generator = _generator_for(target, generator)
     assignment.fill(target, gt.bernoulli(p.expand_as(target), generator=generator), "bernoulli_")
     return target
 
@@ -256,6 +275,7 @@ def random_(
     target: TensorT, /, from_: int, to: int | None = None, *, generator: Generator | None = None
 ) -> TensorT:
     """Write whole numbers from `from_` to `to - 1`. One bound alone is `to`."""
+    generator = _generator_for(target, generator)
     assignment.fill(target, gt.randint_like(target, from_, to, generator=generator), "random_")
     return target
 
@@ -263,16 +283,18 @@ def random_(
 class Methods:
     __slots__ = ()
 
-    __iadd__ = _operator("+=", arithmetic.add)
-    __iand__ = _operator("&=", elementwise.bitwise_and)
-    __ifloordiv__ = _operator("//=", elementwise.floor_divide)
-    __imod__ = _operator("%=", elementwise.remainder)
-    __imul__ = _operator("*=", arithmetic.mul)
-    __ior__ = _operator("|=", elementwise.bitwise_or)
-    __ipow__ = _operator("**=", arithmetic.pow)
-    __isub__ = _operator("-=", arithmetic.sub)
-    __itruediv__ = _operator("/=", arithmetic.div)
-    __ixor__ = _operator("^=", elementwise.bitwise_xor)
+    # Hidden, so that a checker reads `x += y` as `x = x + y`, which has the same type.
+    if not TYPE_CHECKING:
+        __iadd__ = _operator("+=", arithmetic.add)
+        __iand__ = _operator("&=", elementwise.bitwise_and)
+        __ifloordiv__ = _operator("//=", elementwise.floor_divide)
+        __imod__ = _operator("%=", elementwise.remainder)
+        __imul__ = _operator("*=", arithmetic.mul)
+        __ior__ = _operator("|=", elementwise.bitwise_or)
+        __ipow__ = _operator("**=", arithmetic.pow)
+        __isub__ = _operator("-=", arithmetic.sub)
+        __itruediv__ = _operator("/=", arithmetic.div)
+        __ixor__ = _operator("^=", elementwise.bitwise_xor)
 
     abs_ = _in_place(arithmetic.abs)
     acos_ = _in_place(elementwise.acos)

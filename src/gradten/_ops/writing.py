@@ -380,6 +380,9 @@ def _compute_into(
 ) -> None:
     """Run a kernel with the target's memory as its `out`, outside the graph."""
     own = [x._value is place.target._value for x in operands]
+    if place.detached:
+        # As a further operand, a snapshot gives its own values and not its origin's.
+        own = [index == own.index(True) for index in range(len(own))]
     if place.steps:
         kernel = plan_of(op, tuple(operands), options).kernel
 

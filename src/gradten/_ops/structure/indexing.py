@@ -191,9 +191,9 @@ def _usable_mask(x: Meta, mask: Meta) -> bool:
 def getitem(x: Tensor, key: Index, /) -> Tensor:
     """Index as in NumPy, by ints, slices, `None`, `...`, lists, integer tensors and masks.
 
-    `x[a:b]` has `b - a` elements or raises, but `x[-n:]` takes at most `n`. The indices in a
-    tensor do not count from the end. A slice, a flat list or a mask keeps its dim's name; an
-    integer tensor brings its own dims.
+    A slice's bounds are clamped to the dim, as in Python. The indices in a tensor do not count
+    from the end. A slice, a flat list or a mask keeps its dim's name; an integer tensor brings its
+    own dims. Without lists, masks and index tensors of one dim or more, the result is a view.
 
     >>> x = gt.arange(6).reshape(row=2, column=3)
     >>> x[:, 1:].names, x[-1, [0, 2]].tolist(), x[x > 3].tolist()
