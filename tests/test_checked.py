@@ -311,3 +311,8 @@ def test_a_write_to_a_renamed_argument_gives_the_callers_tensor_its_gradient():
         accumulate(total, weight)
         total.sum().backward()
         assert (total.tolist(), weight.grad.tolist()) == ([3, 3], [3, 3])
+
+
+def test_braces_outside_a_signature_are_a_forgotten_f_string():
+    with pytest.raises(gt.ShapeError, match="write an f-string"):
+        gt.zeros(2, 3).checked("{n} 3")

@@ -19,6 +19,7 @@ from gradten._ops.dispatch import (
     kept,
     stop_borrowing,
 )
+from gradten._ops.movement import relabel, stretch
 from gradten._public import public
 from gradten._rules import gradients as gradient_rules
 from gradten._rules.table import Rule
@@ -234,7 +235,7 @@ def _sparingly(copy: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     meta = x._meta
     if meta.sparse or meta.size < 2 or not has_data(x) or any(x._value.data.strides):
         return copy(x)
-    return copy(x[(0,) * x.ndim]).expand(x.shape).named(*x.names)
+    return relabel(stretch(copy(x[(0,) * x.ndim]), x.shape), x.names)
 
 
 def moment() -> int:

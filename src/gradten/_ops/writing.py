@@ -260,7 +260,10 @@ def take_over(target: Tensor, source: Tensor, writer: str) -> None:
     if place.steps or place.detached or (root.pin and root.pin.lent and root.is_writable()):
         store(place, source, recorded=False)
         return
-    _land(place, ADOPT, (wrap(source._meta, kept(source)),), (), keep_saved=True)
+    data = kept(source)
+    if computing() and not has_data(place.root):
+        root.data = data  # A module that was built in a dry run gets its first values.
+    _land(place, ADOPT, (wrap(source._meta, data),), (), keep_saved=True)
     if computing():
         root.share()
 

@@ -117,6 +117,10 @@ def checked(
     """`bindings` holds the variables of the function that the call stands in."""
     if not isinstance(shape, str | Unknown | None):
         raise ArgumentError(f"shape must be a string such as 'batch=32 d', got {shape!r}")
+    if isinstance(shape, str) and "{" in shape:
+        raise ShapeError(
+            f"only a signature can fill in the braces of {shape!r}", remedy="write an f-string"
+        )
     wanted = Spec(
         None if requires_grad is None else as_flag("requires_grad", requires_grad),
         _as_layout(layout),
