@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import gradten as gt
+from gradten._ops.neural import composed_attention
 from gradten.backend.cpu import buffers
 from gradten.backend.windows import PatchConvolutions
 from gradten.testing import gradcheck
@@ -32,6 +33,8 @@ JOBS = {
     "a @ b": [(256, 256), (128, 256, 2)],
     "b @ a": [(4, 1, 128, 512), (4, 32, 2, 128)],
     "gt.scaled_dot_product_attention(a, b, b)": [(32, 4, 1, 32), (1, 4, 1000, 32)],
+    "gt.scaled_dot_product_attention(a, a, a, b)": [(2, 8, 512, 32), (512, 512)],
+    "gt.scaled_dot_product_attention(a, a, a, dropout_p=0.1)": [(2, 8, 512, 32)],
     "a.quantile(0.3, 1)": [(1500, 1500)],
 }
 
@@ -118,3 +121,26 @@ def test_average_pooling_of_windows_that_overlap(device):
     np.testing.assert_allclose(host(gt.avg_pool2d(*operands, 5, 1, 2)), windows.mean((4, 5)))
     if device == "cpu":
         assert gradcheck(lambda x: gt.avg_pool2d(x, 5, 1, 2), operands)
+
+
+@pytest.mark.parametrize("mask_shape", [(11, 23), (2, 1, 1, 23), (4, 11, 1)])
+@pytest.mark.parametrize(("p", "causal"), [(0.0, True), (0.3, False), (0.3, True)])
+def test_attention_in_blocks_agrees_with_the_whole(mask_shape, p, causal, device, monkeypatch):
+    rng = np.random.default_rng(0)
+    shapes = (2, 4, 11, 3), (2, 2, 23, 3), (1, 2, 23, 2), mask_shape, (2, 4, 11, 2)
+    (*_, bias, _), (*operands, g) = drawn(rng, *shapes, device=device)
+    hidden = gt.tensor(np.where(bias > 0.5, -np.inf, 0), dtype=gt.float64, device=device)
+
+    def run():
+        query, key, value, mask = operands
+        options = {"enable_gqa": True, "generator": gt.Generator(0)}
+        y = gt.scaled_dot_product_attention(query, key, value, mask + hidden, p, causal, **options)
+        recorded = gt.grad(y, operands, g, create_graph=True)
+        second = gt.grad(sum((x * x).sum() for x in recorded), operands, retain_graph=True)
+        return [host(x) for x in (y, *gt.grad(y, operands, g), *recorded, *second)]
+
+    expected = run()
+    monkeypatch.setattr(composed_attention, "_queries_per_block", lambda *_: 2)
+    monkeypatch.setattr(composed_attention, "_CPU_BLOCK", 100)
+    for actual, wanted in zip(run(), expected, strict=True):
+        np.testing.assert_allclose(actual, wanted, atol=1e-10, equal_nan=False)

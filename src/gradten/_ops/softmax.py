@@ -48,6 +48,11 @@ def _BACKWARD(result: Meta, gradient: Meta, y: Meta, axis: int, log: bool) -> Pl
     )
 
 
+def softmax_gradient(gradient: Tensor, y: Tensor, axis: int) -> Tensor:
+    """The gradient at the input of a softmax whose result is `y`."""
+    return apply(_BACKWARD, (gradient, y), (axis, False))
+
+
 _SOFTMAX = Op(rules.softmax, partial(_lower, False))
 _LOG_SOFTMAX = Op(rules.log_softmax, partial(_lower, True))
 

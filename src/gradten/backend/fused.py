@@ -83,6 +83,11 @@ class Attention(NamedTuple):
         return self.batch, self.heads, self.queries, self.value_features
 
     @property
+    def flops(self) -> int:
+        """The multiplications and additions of the two forward products."""
+        return 2 * math.prod(self.scores) * (self.features + self.value_features)
+
+    @property
     def statistics(self) -> tuple[int, ...]:
         """Two numbers for each query, of the back end's choice, in `compute_dtype(dtype)`."""
         return self.batch, self.heads, 2, self.queries

@@ -8,17 +8,13 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from gradten._ops.arguments import as_float, number
-from gradten._ops.arithmetic import where as select
-from gradten._ops.creation import arange, zeros
 from gradten._ops.dispatch import RESULT, Joint, Operand, Plan, apply_several, check, operation
 from gradten._ops.fusing import ABSENT, declined, is_offered
 from gradten._ops.movement import nameless, view_as
-from gradten._ops.neural.noise import dropout
-from gradten._ops.neural.parts import finish, shaped, wide
+from gradten._ops.neural.composed_attention import in_blocks, needs_blocks, whole
+from gradten._ops.neural.parts import finish
 from gradten._ops.plans import PLANS_PER_OPERATION
 from gradten._ops.sampling import Generator, stream
-from gradten._ops.softmax import softmax
-from gradten._ops.statistics import all as every
 from gradten._public import public
 from gradten._rules.neural.attention import scaled_dot_product_attention as rule
 from gradten._rules.operands import combine
@@ -33,57 +29,11 @@ if TYPE_CHECKING:
     from gradten._aliases import Tensor
 
 
-def _product(left: Tensor, right: Tensor, grouped: bool) -> Tensor:
-    """`left @ right`. The heads of `left` that share one of `right` form one tall matrix."""
-    if not grouped or left.shape[-3] == right.shape[-3]:
-        return left @ right
-    (*batch, heads, rows, inner), shared = left.shape, right.shape[-3]
-    tall = shaped(left, (*batch, shared, heads // shared * rows, inner)) @ right
-    return shaped(tall, (*tall.shape[:-3], heads, rows, tall.shape[-1]))
-
-
-def _bias(scores: Tensor, mask: Tensor | None, causal: bool) -> Tensor | None:
-    """What the masks add to the scores, in the least shape that holds it."""
-    bias = None if mask is None else wide(mask)
-    device = scores.device
-    if bias is not None and bias.dtype is dtypes.bool:
-        bias = select(bias, zeros((), dtype=scores.dtype, device=device), -math.inf)
-    if causal:
-        queries, keys = (arange(size, device=device) for size in scores.shape[-2:])
-        bias = zeros((), dtype=scores.dtype, device=device) if bias is None else bias
-        bias = select(shaped(queries, (len(queries), 1)) >= keys, bias, -math.inf)
-    return bias
-
-
-def _composed(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    mask: Tensor | None,
-    causal: bool,
-    factor: float,
-    grouped: bool,
-    p: float = 0.0,
-    generator: Generator | None = None,
-) -> Tensor:
-    scores = _product(wide(query) * factor, wide(key).mT, grouped)
-    blind = None
-    if (bias := _bias(scores, mask, causal)) is not None:
-        if mask is not None:
-            # The softmax of a row that is all masked would be NaN, and so would every gradient.
-            blind = every(bias == -math.inf, -1, keepdim=True)
-            bias = select(blind, 0.0, bias)
-        scores = scores + bias
-    weights = dropout(softmax(scores, -1), p, generator=generator)
-    mixed = _product(weights, wide(value), grouped)
-    return mixed if blind is None else select(blind, 0.0, mixed)
-
-
 @lru_cache(PLANS_PER_OPERATION)
 def _sizes(
     result: Meta, key: Meta, value: Meta, mask: Meta | None, causal: bool, factor: float
 ) -> Attention | None:
-    """The call with one batch dim and one of heads, if it is one for a fused kernel."""
+    """The call with one batch dim and one of heads, unless it is best computed whole."""
     *leading, heads, queries, value_features = (1, *result.shape)
     groups, keys, features = (1, *key.shape)[-3:]
     if not result.size or not key.size or (1, *value.shape)[-3] != groups:
@@ -94,8 +44,6 @@ def _sizes(
     if result.requires_grad and copies > 4 * max(key.size, batch * heads * queries * keys):
         return None
     if mask is not None:
-        if mask.requires_grad:
-            return None
         *outer, mask_heads, rows, columns = (1, *mask.shape)
         shape = 1 if math.prod(outer) == 1 else batch, mask_heads, rows, columns
         layout = ArrayType(shape, mask.array_type.dtype)
@@ -131,20 +79,16 @@ def _ATTENTION(
 
     def composed(query: Tensor, key: Tensor, value: Tensor, mask: Operand, *_: Tensor) -> Tensor:
         given = mask if is_tensor(mask) else None
-        return _composed(query, key, value, given, sizes.causal, sizes.scale, True).to(query.dtype)
+        return whole(query, key, value, given, sizes.causal, sizes.scale, True).to(query.dtype)
 
     joint = Joint(backward, (0, 1, 2, 3, RESULT, RESULT - 1), composed)
-    return Plan(kernel, joint=joint, flops=_flops(sizes))
-
-
-def _flops(sizes: Attention) -> int:
-    return 2 * math.prod(sizes.scores) * (sizes.features + sizes.value_features)
+    return Plan(kernel, joint=joint, flops=sizes.flops)
 
 
 @operation(Rule("backward", lambda gradient, query, key, value, *_: (query, key, value)))
 def _ATTENTION_BACKWARD(results: object, gradient: Meta, *others: Any) -> Plan:
     sizes: Attention = others[-1]
-    return Plan(gradient.backend.fused.attention_backward(sizes), flops=2 * _flops(sizes))
+    return Plan(gradient.backend.fused.attention_backward(sizes), flops=2 * sizes.flops)
 
 
 @public
@@ -167,8 +111,7 @@ def scaled_dot_product_attention(
     the mask. `scale` defaults to `features ** -0.5`. With `enable_gqa`, the third last dim holds
     heads, and each of the key's and value's serves a run of the query's.
 
-    Without dropout or a gradient for the mask, memory grows only linearly with the positions.
-    On a GPU, that holds for heads of up to 128 features.
+    Memory grows only linearly with the positions, except that dropout keeps one byte for each pair.
 
     >>> x = gt.tensor([[1.0], [3.0]])
     >>> gt.scaled_dot_product_attention(0 * x, x, x, is_causal=True).tolist()
@@ -180,14 +123,17 @@ def scaled_dot_product_attention(
     if factor is None:
         factor = max(query.shape[-1], 1) ** -0.5
     mask = None if attn_mask is None else attn_mask._meta
-    sizes = None if p else _sizes(result, key._meta, value._meta, mask, causal, as_float(factor))
-    if sizes is not None:
+    sizes = _sizes(result, key._meta, value._meta, mask, causal, as_float(factor))
+    fusible = not p and not (mask and mask.requires_grad)
+    if sizes is not None and (fusible or needs_blocks(sizes, result.device)):
         given = (query, sizes.query), (key, sizes.key), (value, sizes.value)
         hiding: Operand = ABSENT
         if attn_mask is not None and sizes.mask is not None:
             hiding = _spread(attn_mask, sizes.mask.shape, result)
         operands = *[_spread(x, shape, result) for x, shape in given], hiding
-        if is_offered(_ATTENTION, operands, (sizes,)):
+        if fusible and is_offered(_ATTENTION, operands, (sizes,)):
             return finish(apply_several(_ATTENTION, operands, (sizes,))[0], result)
-    mixed = _composed(query, key, value, attn_mask, causal, factor, grouped, p, generator)
+        if needs_blocks(sizes, result.device):
+            return finish(in_blocks(operands, sizes, p, generator), result)
+    mixed = whole(query, key, value, attn_mask, causal, factor, grouped, p, generator)
     return finish(mixed, result)

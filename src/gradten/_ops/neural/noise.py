@@ -9,7 +9,7 @@ from gradten._formulas.expr import log, maximum, where
 from gradten._formulas.formula import formula
 from gradten._ops.arguments import frozen, number, operand
 from gradten._ops.creation import arange
-from gradten._ops.dispatch import Plan, apply, check, operation
+from gradten._ops.dispatch import Operand, Plan, apply, check, operation
 from gradten._ops.movement import nameless
 from gradten._ops.neural.parts import constant_spec, finish, fused, shaped, wide
 from gradten._ops.sampling import Generator, stream
@@ -52,6 +52,22 @@ def _UNIFORM(result: Meta, *_: object) -> Plan:
     return Plan(partial(result.backend.uniform, result.array_type))
 
 
+def survivors(
+    like: Tensor, shape: tuple[int, ...], p: float, generator: Generator | None
+) -> Tensor:
+    """A mask that is true where `dropout` keeps an entry, on the device of `like`."""
+    return _draws(stream(generator, "dropout"), like, shape) >= p
+
+
+def _draws(source: Operand, like: Tensor, shape: tuple[int, ...]) -> Tensor:
+    return apply(_UNIFORM, (source,), (like._meta.device, dtypes.float32, shape))
+
+
+def drop(x: Tensor, kept: Tensor, p: float) -> Tensor:
+    """`x`, which has no names, with zeros outside the mask and divided by `1 - p` inside."""
+    return apply(_DROP, (x, kept, operand(0.0 if p == 1 else 1 / (1 - p), x)))
+
+
 def _dropped(
     rule: Rule[Spec], x: TensorT, p: float, training: bool, generator: Generator | None, whole: int
 ) -> TensorT:
@@ -62,9 +78,7 @@ def _dropped(
     if not training or p == 0:
         return x
     shape = result.shape[: len(result.shape) - whole] + (1,) * whole
-    noise: Tensor = apply(_UNIFORM, (source,), (result.device, dtypes.float32, shape))
-    scale = operand(0.0 if p == 1 else 1 / (1 - p), x)
-    return cast("TensorT", finish(apply(_DROP, (nameless(x), noise >= p, scale)), result))
+    return cast("TensorT", finish(drop(nameless(x), _draws(source, x, shape) >= p, p), result))
 
 
 @public
