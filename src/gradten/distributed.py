@@ -57,19 +57,14 @@ def init(device: DeviceLike = "cpu") -> gt.CPU | gt.CUDA:
             gt.set_num_threads(min(gt.get_num_threads(), share))
         if as_device(device, None) == gt.CUDA() and ranks.size > 1:
             device = _own_gpu(ranks)
-        if ranks.size > 1:
-            _make_current(as_device(device, None))
+        chosen = as_device(device, None)
+        if ranks.size > 1 and isinstance(chosen, gt.CUDA) and chosen.index is not None:
+            from gradten.backend.cuda.nccl import make_current
+
+            make_current(chosen.index)
     except TensorError as error:
         raise error.during("init") from None
     return gt.zeros(0, device=device).device
-
-
-def _make_current(device: object) -> None:
-    """Leaving `with Device(n)` returns to the current GPU, and would make a context on GPU 0."""
-    if isinstance(device, gt.CUDA) and device.index in range(gt.cuda.device_count()):
-        import cupy
-
-        cupy.cuda.Device(device.index).use()
 
 
 def _own_gpu(ranks: job.Job) -> DeviceLike:

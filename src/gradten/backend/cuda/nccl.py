@@ -11,6 +11,14 @@ from gradten.backend.protocol import Array
 from gradten.errors import DeviceError
 
 
+def make_current(index: int) -> None:
+    """Leaving `with Device(n)` returns to the current GPU, and would make a context on GPU 0."""
+    if index < cuda.device_count():  # Otherwise the first use of the device says what is wrong.
+        import cupy
+
+        cupy.cuda.Device(index).use()
+
+
 class Communicator:
     """It has the methods of `job.Job` for the arrays of one GPU. All ranks make it together."""
 
