@@ -11,6 +11,7 @@ borrow an operand's memory, and are independent tensors to the user.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import ref
 
@@ -187,7 +188,11 @@ def view(
             call = Call(plan, operands, options, tuple([y._value.data for y in operands]))
             data = execute(call)
         elif len(operands) == 1:
-            plan = op.plan(meta, options[0]) if len(options) == 1 else op.plan(meta, *options)
+            # Spelled out by count, as in `apply`.
+            if len(options) == 2:
+                plan = op.plan(meta, options[0], options[1])
+            else:
+                plan = op.plan(meta, options[0]) if len(options) == 1 else op.plan(meta, *options)
             data = plan.kernel(given)
         elif len(operands) == 2:
             plan = op.plan(meta, operands[1]._meta, *options)
@@ -199,42 +204,46 @@ def view(
         explain(error, op.rule, operands, options)
     result: Any = _new(Handle._concrete)
     result._meta = plan.meta
-    node = None
-    tracks = recording.get()
-    if plan.records and tracks and (parent_node := parent.node) is not None:
-        derivative: Any = plan.derivatives[0]
-        node = Node(plan.operation, [Edge(parent_node, derivative[0], operands[1:])], [])
-    if not plan.view or (plan.write_back and may_copy and _has_copied(plan, parent, given, data)):
+    result._value = value = View()
+    value.root = root = parent.root or parent
+    value.link = op, operands, options, parent, meta
+    value._data, value._seen = data, root.version
+    if not recording.get():
+        value.tracks = False
+    elif meta.can_gain_gradient:
+        if (handles := root.handles) is None:
+            root.handles = handles = {}
+        handles[id(result)] = ref(result)
+    elif plan.records and (node := parent.node) is not None:
+        edge = Edge(node, plan.derivatives[0][0], operands[1:])  # type: ignore[index]
+        value._node, value._parent_node = Node(plan.operation, [edge], []), node
+    # The array that owns the memory is the `base` of its views, which settles most calls.
+    if not plan.view or (
+        plan.write_back and may_copy and (call or data.base is not given) and _has_copied(value)
+    ):
         result._value = own = Value()
-        own.data, own.node = data, node
-        mark_as_copy(result, x, plan.operation, lambda y: apply(op, (y,), options))
-    else:
-        result._value = value = View()
-        value.root = root = parent.root or parent
-        value.link = op, operands, options, parent, meta
-        value._data, value._seen = data, root.version
-        if node is not None:
-            value._node, value._parent_node = node, parent_node
-        elif not tracks:
-            value.tracks = False
-        elif meta.can_gain_gradient:
-            if root.handles is None:
-                root.handles = {id(result): ref(result)}
-            else:
-                root.handles[id(result)] = ref(result)
+        own.data, own.node = data, value._node
+        if plan.view:
+            mark_as_copy(result, x, plan.operation, partial(_applied, op, options))
     if call:
         for each in interceptors():
             each.finished(call, result)
     return result  # type: ignore[no-any-return]  # `cast` would cost a call.
 
 
-def _has_copied(plan: Plan, parent: Value, given: Array, data: Array) -> bool:
-    if type(data) is NoData or given.flags.c_contiguous or not given.size:
+def _applied(op: Op, options: tuple[object, ...], x: Tensor) -> Tensor:
+    return apply(op, (x,), options)
+
+
+def _has_copied(reshaped: View) -> bool:
+    _, _, _, parent, meta = reshaped.link
+    given, data = parent.data, reshaped._data
+    if type(data) is NoData or given.flags.c_contiguous or not meta.size:
         return False
     # The result of a composed operation, such as `flip`, has no gaps in PyTorch.
     if parent.borrowed and parent.origin is None:
         return False
-    return not plan.meta.backend.overlaps(given, data)
+    return not meta.backend.overlaps(given, data)
 
 
 def has_gradient(value: Value) -> bool:
@@ -408,14 +417,16 @@ def mark_as_copy(
 
 def renamed(meta: Meta, x: Tensor) -> Tensor:
     """Another tensor on the value of `x`, for the user to hold beside `x`."""
-    value = x._value
-    result = handle(meta, value)
+    result = _new(Handle._concrete)
+    result._meta = meta
+    result._value = value = x._value
     if not x._meta.requires_grad or value.is_parameter:
         root = value.root or value
-        if root.handles is None:
-            root.handles = {}
+        if (handles := root.handles) is None:
+            root.handles = handles = {}
         # A later tensor at the same address takes a dead one's entry, so the table stays small.
-        root.handles[id(x)], root.handles[id(result)] = ref(x), ref(result)
+        handles[id(x)] = ref(x)
+        handles[id(result)] = ref(result)
     return result
 
 

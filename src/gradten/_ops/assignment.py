@@ -10,7 +10,7 @@ from gradten._autograd import recording
 from gradten._interception import anywhere, changing
 from gradten._ops.aliases import Steps, View, ancestry
 from gradten._ops.arguments import number
-from gradten._ops.dispatch import check, handle, kept
+from gradten._ops.dispatch import check, handle, kept, overwrite
 from gradten._ops.elementwise.limits import masked_fill
 from gradten._ops.movement import view_as
 from gradten._ops.places import Place, locate
@@ -18,7 +18,7 @@ from gradten._ops.structure.checks import check_mixed
 from gradten._ops.structure.entries import sparse_coo_tensor
 from gradten._ops.structure.indexing import basic_view, indexed_view, resolve
 from gradten._ops.structure.primitives import Lookup, Placement, filled, stretched
-from gradten._ops.writing import edit, store, take_over, update
+from gradten._ops.writing import ASSIGN, edit, store, take_over, update
 from gradten._public import public
 from gradten._rules import conversions as conversion_rules
 from gradten._rules import writes as rules
@@ -161,6 +161,10 @@ def assign(target: Tensor, /, value: Tensor) -> None:
     [0.75, 0.75]
     """
     check(conversion_rules.assign, (target, value))
+    own = target._value
+    if own.root is None and own.origin is None and own.node is own.leaf and own.is_writable():
+        overwrite(target, ASSIGN, (value,))  # The usual case needs no search.
+        return
     place = locate(target, "assign")
     node = place.base.node
     if node is not None and place.base.leaf is None and place.tracks and recording.get():

@@ -24,12 +24,12 @@ __all__ = ["flatten", "reshape", "transpose"]
 
 def reshaping(result: Meta, x: Meta, *_: object) -> Plan:
     """The plan of any operation that keeps the elements and their order."""
-    backend, reshape, shape = x.backend, x.backend.reshape, result.shape
+    backend = x.backend
     return Plan(
-        lambda array: reshape(array, shape),
+        backend.reshaper(result.shape),
         Derivative(lambda gradient: view_as(gradient, x.shape)),
         view=True,
-        write_back=lambda whole, copy: backend.write(whole, reshape(copy, x.shape)),
+        write_back=lambda whole, copy: backend.write(whole, backend.reshape(copy, x.shape)),
     )
 
 
@@ -106,8 +106,7 @@ def _lower_transpose(result: Meta, x: Meta, dim0: object = -2, dim1: object = -1
     derivative = Derivative(lambda gradient: apply(_TRANSPOSE, (gradient,), (first, second)))
     if x.sparse:
         return Plan(x.backend.sparse.transpose if first != second else lambda x: x, derivative)
-    permute = x.backend.permute
-    return Plan(lambda array: permute(array, axes), derivative, view=True)
+    return Plan(x.backend.permuter(axes), derivative, view=True)
 
 
 _TRANSPOSE = Op(rules.transpose, _lower_transpose)
@@ -122,6 +121,8 @@ def transpose(input: Tensor, dim0: DimLike, dim1: DimLike) -> Tensor:
     >>> gt.transpose(gt.zeros(batch=2, seq=3), "batch", "seq").names
     ('seq', 'batch')
     """
+    if type(dim0) is int is type(dim1):  # Spares two calls.
+        return view(_TRANSPOSE, (input,), (dim0, dim1))
     return view(_TRANSPOSE, (input,), (frozen(dim0), frozen(dim1)))
 
 

@@ -68,7 +68,7 @@ _LARGE = 1 << 16
 
 
 @operation(Rule("assign", lambda value: value))
-def _ASSIGN(result: Meta, value: Meta) -> Plan:
+def ASSIGN(result: Meta, value: Meta) -> Plan:
     if value.sparse:
         return Plan(lambda data, out: data)
     backend, dtype = value.backend, value.array_type.dtype
@@ -230,7 +230,7 @@ def store(place: Place, source: Tensor, recorded: bool = True, spent: bool = Fal
         _land(place, ADOPT, (source,), (), recorded)
         root._value.pin = value.watch  # The operation may have saved its own result.
     else:
-        _land(place, _ASSIGN, (source,), (), recorded)
+        _land(place, ASSIGN, (source,), (), recorded)
     if recorded:
         _join_graph(place, node, spent)
 

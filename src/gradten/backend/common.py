@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from gradten.backend.faults import out_of_range
-from gradten.backend.protocol import Array, ArrayType, Capturable, Graph
+from gradten.backend.protocol import Array, ArrayType, Capturable, Graph, Kernel
 
 HALF_FLOATS = frozenset({"float16", "bfloat16"})
 FLOATS = HALF_FLOATS | {"float32", "float64"}
@@ -77,8 +77,14 @@ class ArrayBackend:
     def reshape(self, array: Array, shape: tuple[int, ...]) -> Array:
         return array.reshape(shape)
 
+    def reshaper(self, shape: tuple[int, ...]) -> Kernel:
+        return partial(self.reshape, shape=shape)
+
     def permute(self, array: Array, axes: tuple[int, ...]) -> Array:
         return array.transpose(axes)
+
+    def permuter(self, axes: tuple[int, ...]) -> Kernel:
+        return lambda array: array.transpose(axes)
 
     def diagonal(self, array: Array, offset: int, first: int, second: int) -> Array:
         return array.diagonal(offset, first, second)

@@ -143,6 +143,12 @@ class Backend(Protocol):
     def reshape(self, array: Array, shape: tuple[int, ...]) -> Array:
         """The same elements in row-major order; a copy if the strides demand one."""
 
+    def reshaper(self, shape: tuple[int, ...]) -> Kernel:
+        """`reshape` to one shape, with as few calls as the back end can do with."""
+
+    def permuter(self, axes: tuple[int, ...]) -> Kernel:
+        """The same for `permute`."""
+
     def permute(self, array: Array, axes: tuple[int, ...]) -> Array:
         """The axes in another order."""
 

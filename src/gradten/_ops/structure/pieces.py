@@ -12,7 +12,7 @@ from functools import lru_cache, partial
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
-from gradten._autograd import Edge, Node, recording
+from gradten._autograd import Edge, Node
 from gradten._ops.aliases import view
 from gradten._ops.dispatch import Derivative, Host, Plan, operation
 from gradten._ops.movement import view_as
@@ -54,20 +54,18 @@ def cut(
 
     They are made on demand.
     """
-    shape, tracks = x._meta.shape, recording.get()
+    shape = x._meta.shape
 
     def pieces() -> Iterator[Tensor]:
         parent = whole = None
         for index, (size, end) in enumerate(zip(sizes, accumulate(sizes), strict=True)):
+            # A write between two pieces gives `x` another node.
+            if x._value.node is not parent and (parent := x._value.node) is not None:
+                whole = Node(operation, [Edge(parent, partial(_join, shape, axis, sizes), ())], [])
             item = Host(range(end - size, end) if keep else end - size)
             piece = view(_PIECE, (x, item), (axis, size if keep else None))
-            if tracks and (node := piece._value.node) is not None and node.edges:
-                if whole is None or node.edges[0].parent is not parent:
-                    parent = node.edges[0].parent
-                    whole = Node(
-                        operation, [Edge(parent, partial(_join, shape, axis, sizes), ())], []
-                    )
-                piece._value.node = Node(operation, [Edge(whole, partial(_send, index), ())], [])
+            if whole is not None and (node := piece._value.node) is not None:
+                node.operation, node.edges = operation, [Edge(whole, partial(_send, index), ())]
             yield piece
 
     return pieces()

@@ -65,7 +65,7 @@ def _element(like: Tensor, value: float) -> float:
 def permuting(x: Meta, order: Sequence[int]) -> Plan:
     inverse = tuple(sorted(range(len(order)), key=order.__getitem__))
     return Plan(
-        partial(x.backend.permute, axes=tuple(order)),
+        x.backend.permuter(tuple(order)),
         Derivative(lambda gradient: permuted(gradient, inverse)),
         view=True,
     )

@@ -128,6 +128,9 @@ class CpuBackend(ArrayBackend):
     def full(self, result: ArrayType, value: float) -> Array:
         return silence().run(super().full, result, value)
 
+    def reshaper(self, shape: tuple[int, ...]) -> Kernel:
+        return lambda array: array.reshape(shape)
+
     uniform = staticmethod(sampling.uniform)
     normal = staticmethod(sampling.normal)
     integers = staticmethod(sampling.integers)
