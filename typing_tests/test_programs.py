@@ -88,7 +88,7 @@ def _describes(short, tensor):
     items = dims.split(", ") if dims else []
     if dtype[0].islower() and dtype != tensor.dtype.__name__:
         return False
-    if (sparse and tensor.layout is not gt.Sparse) or (gradient and not tensor.requires_grad):
+    if (sparse and tensor.layout is not gt.Sparse) or (gradient and not tensor._meta.requires_grad):
         return False
     if dims is None or any(item == "..." or item[0] == "*" for item in items):
         return True

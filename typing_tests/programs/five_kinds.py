@@ -35,7 +35,7 @@ slope.sum().backward()
 gt.grad((x @ w).sum(), w).sum().backward()  # tensor-gradient: backward: the tensor has no gradient
 with gt.no_grad():
     reveal_type(w * 2)  # is: float32[feature=8, out=4] with gradient
-gt.relu(w, out=w.detach())  # tensor-gradient: relu: out does not match the result: the result has a gradient and out has none
+reveal_type(gt.relu(w, out=gt.zeros(8, 4)))  # is: float32[8, 4] with gradient
 
 # Layout
 sparse = gt.eye(32).to_sparse()

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Generic, TypeVar
 
+from gradten._rules.operands import any_gradient
 from gradten._spec.matching import check_kinds, narrow_kinds, unify_shapes
 from gradten._spec.printing import show
 from gradten._spec.spec import Axis, Spec
-from gradten.errors import GradientError, TensorError
+from gradten.errors import TensorError
 
 _Result = TypeVar("_Result", covariant=True)
 
@@ -47,33 +49,26 @@ class Rule(Generic[_Result]):
             yield from _labelled(self.labels.get(parameter, parameter), given.get(parameter))
 
     def into(self, result: Spec, out: Spec) -> Spec:
-        """The spec of `out` once a `result` is written into it. The two must match."""
+        """The spec of `out` once a `result` is written into it.
+
+        The two must match in all but the gradient, which `out` has afterwards if either has one.
+        """
         try:
-            _check_gradients(result, out)
-            check_kinds(result, out)
+            check_kinds(replace(result, gradient=None), out)
             shape = unify_shapes(out.shape, result.shape)
         except TensorError as error:
-            remedy = error.remedy if isinstance(error, GradientError) else None
-            refusal = type(error)(f"out does not match the result: {error.reason}", remedy=remedy)
+            refusal = type(error)(f"out does not match the result: {error.reason}")
             raise refusal.during(
                 self.name, [("result", show(result)), ("out", show(out))]
             ) from None
+        written = replace(narrow_kinds(out, result), gradient=any_gradient([result, out]))
         # `out` keeps its own names.
         if out.rank is None:
-            return narrow_kinds(out, result)
-        return narrow_kinds(out, result).shaped(
+            return written
+        return written.shaped(
             Axis(own.name, merged.size)
             for own, merged in zip(out.shape, shape, strict=True)
             if isinstance(own, Axis) and isinstance(merged, Axis)
-        )
-
-
-def _check_gradients(result: Spec, out: Spec) -> None:
-    if None not in (result.gradient, out.gradient) and result.gradient != out.gradient:
-        has, lacks = ("the result", "out") if result.gradient else ("out", "the result")
-        raise GradientError(
-            f"{has} has a gradient and {lacks} has none",
-            remedy=f"create out with requires_grad={result.gradient}",
         )
 
 

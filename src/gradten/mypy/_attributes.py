@@ -45,7 +45,7 @@ def of_tensor(
             if unpacked
             else declared
         )
-    rule = None if name == "grad" else rules[name]
+    rule = None if name == "grad" else rules["detach" if name == "data" else name]
     result = (
         _library.run(site, rule, {rule.parameters[0]: spec})
         if rule

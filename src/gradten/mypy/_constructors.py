@@ -9,6 +9,7 @@ from mypy.nodes import (
     CallExpr,
     ExpressionStmt,
     FuncDef,
+    OperatorAssignmentStmt,
     ReturnStmt,
     SuperExpr,
     TypeInfo,
@@ -89,6 +90,11 @@ def settle_type(site: Site, info: TypeInfo, name: str) -> None:
     values = [
         d for _, d in assignments_to(site, info, name) if getattr(d.value, "name", "") != "None"
     ]
+    if _types.as_tensor(node.type):
+        # A write in place leaves the attribute its tensor.
+        values = [
+            d for d in values if not d.adds and not isinstance(d.statement, OperatorAssignmentStmt)
+        ]
     if len(values) < 2 or any(getattr(d.statement, "type", None) for d in values):
         return
     node.type = _types.erase(node.type)

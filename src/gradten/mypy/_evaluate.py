@@ -65,7 +65,7 @@ from gradten.mypy._values import (
 )
 
 _CONSTANTS = {"builtins.None": None, "builtins.True": True, "builtins.False": False}
-_SAME_OBJECT = {"to", "train", "eval", "freeze", "unfreeze", "apply"}
+_SAME_OBJECT = {"to", "train", "eval", "freeze", "unfreeze", "requires_grad_", "apply"}
 _PLACEHOLDER = "placeholder"
 _MAX_DEPTH = 40
 

@@ -58,6 +58,8 @@ _NEUTRAL = {"+": 0, "-": 0, "/": 0, "*": 1}
 _ADDING = {"append", "appendleft", "insert", "add_module"}
 _CHANGING = {"extend", "pop", "remove", "clear", "sort", "reverse", "update", "setdefault"}
 
+_OF_TENSORS = {"data", "grad", "requires_grad"}
+
 
 class Span(NamedTuple):
     start: Point
@@ -240,7 +242,8 @@ class _Reader:
                 self._bind(target, Definition(end, span, value, statement=statement))
         elif isinstance(statement, OperatorAssignmentStmt):
             value = OpExpr(statement.op, statement.lvalue, statement.rvalue)
-            self._bind(statement.lvalue, Definition(end, span, value))
+            if not _is_state_of_a_layer(statement.lvalue):
+                self._bind(statement.lvalue, Definition(end, span, value, statement=statement))
         elif isinstance(statement, ForStmt):
             body = span_of(statement.body)
             flow.loops.append(body)
@@ -326,8 +329,10 @@ class _Reader:
             self.flow.names[target.node].append(definition)
         elif isinstance(target, MemberExpr) and is_self(target.expr):
             self.flow.attributes[target.name].append(definition)
-        elif isinstance(target, IndexExpr):
+        elif isinstance(target, IndexExpr) and not _is_state_of_a_layer(target.base):
             self._bind(target.base, Definition(definition.point, definition.block, adds=True))
+        elif isinstance(target, MemberExpr) and target.name in _OF_TENSORS:
+            return
         elif isinstance(target, MemberExpr) and isinstance(target.expr, NameExpr):
             # The object is no longer what its constructor made.
             self.flow.replaced.add(target.name)
@@ -339,6 +344,15 @@ def is_self(expression: Expression) -> bool:
         isinstance(expression, NameExpr)
         and isinstance(expression.node, Var)
         and expression.node.is_self
+    )
+
+
+def _is_state_of_a_layer(expression: Expression) -> bool:
+    """A write to `layer.weight` leaves the layer as its constructor made it."""
+    return (
+        isinstance(expression, MemberExpr)
+        and expression.name in ("weight", "bias")
+        and not is_self(expression.expr)
     )
 
 

@@ -15,6 +15,7 @@ MODULE_LIST = "gradten.nn._containers.ModuleList"
 MODULE_DICT = "gradten.nn._containers.ModuleDict"
 CONTAINERS = (SEQUENTIAL, MODULE_LIST, MODULE_DICT)
 UNCHECKED_DIM = "gradten._ops.casts.unchecked"
+AUTOGRAD_GRAD = "gradten.autograd.grad"
 CHECKED = "gradten._checking.decorator.checked"
 COMPILE = "gradten._compile.compile"
 CUSTOM_OP = "gradten._custom.decorators.custom_op"

@@ -11,6 +11,7 @@ from typing import Any, NoReturn, TypeVar
 
 from mypy.nodes import Decorator, SymbolNode, TypeAlias, TypeInfo
 from mypy.nodes import Var as Variable
+from mypy.operators import op_methods, ops_with_inplace_method
 from mypy.options import Options
 from mypy.plugin import (
     AnalyzeTypeContext,
@@ -25,6 +26,7 @@ from mypy.plugin import (
 )
 from mypy.types import CallableType, FunctionLike, NoneType, Type, get_proper_type
 
+from gradten._rules import updating
 from gradten._rules.table import Rule, load_rules
 from gradten._spec import dtypes
 from gradten.mypy import (
@@ -51,7 +53,6 @@ from gradten.mypy._annotations import Annotation
 from gradten.mypy._site import Memory, Site
 from gradten.mypy._user_rules import load_user_rules
 
-_Result = TypeVar("_Result")
 _Hook = Callable[[Any], Any]
 _Router = TypeVar("_Router", bound=Callable[..., Any])
 
@@ -62,6 +63,7 @@ _PROBES = {
     _names.CONSTRUCTED: _constructors.constructed,
     _names.LIVE: _live.result,
 }
+_UPDATES = {f"__i{op_methods[op][2:]}": op_methods[op] for op in ops_with_inplace_method}
 _FOREIGN = (
     "builtins.",
     "typing.",
@@ -197,7 +199,7 @@ class GradtenPlugin(Plugin):
 
     # Checking
 
-    def _guarded(self, hook: Callable[[Site, Any], _Result], default: str) -> _Hook:
+    def _guarded(self, hook: Callable[[Site, Any], Type], default: str) -> _Hook:
         """A fault in a hook is an error at that line. It neither stops mypy nor passes."""
 
         def run(context: Any) -> Any:
@@ -208,7 +210,9 @@ class GradtenPlugin(Plugin):
             try:
                 self._memory.start(context.api)
                 _private.rewrite_messages(site.checker.errors, _messages.shorten)
-                return hook(site, context)
+                result = hook(site, context)
+                is_value = default != "default_signature"
+                return site.allowing_for_writes(result) if is_value else result
             except Exception as fault:
                 _private.report(
                     site.checker.errors, _fault(fault), _messages.INTERNAL, context.context
@@ -226,6 +230,8 @@ class GradtenPlugin(Plugin):
         if "." not in fullname:
             # A local function or variable, `super().method`, or a callable value.
             return _calls.UserFunction(self._rules)
+        if fullname == _names.AUTOGRAD_GRAD:
+            return _calls.Operation(updating.autograd_grad)
         if fullname.startswith(_names.OPERATIONS) or fullname in self._user_rules:
             name = fullname if fullname in self._user_rules else fullname.rpartition(".")[2]
             rule = self._rules.get(name) if fullname != _names.UNCHECKED_DIM else None
@@ -251,6 +257,10 @@ class GradtenPlugin(Plugin):
         if fullname in _containers.METHODS:
             return _calls.Addition(name)
         if owner == _names.TENSOR:
+            if name == "requires_grad_":
+                return _calls.TensorMethod(name, updating.requires_grad_, False)
+            if name in _UPDATES and (found := _library.method_rule(self._rules, _UPDATES[name])):
+                return _calls.Update(found[0])
             found = _library.method_rule(self._rules, name)
             return _calls.TensorMethod(name, *found) if found else _calls.Ruleless()
         info = self._node(owner)
@@ -322,7 +332,7 @@ class GradtenPlugin(Plugin):
         if not isinstance(info, TypeInfo) or symbol is None:
             return None
         hook: Callable[[Site, AttributeContext], Type]
-        if owner == _names.TENSOR and name in ("shape", "grad", "T", "mT"):
+        if owner == _names.TENSOR and name in ("shape", "grad", "data", "T", "mT"):
             hook = partial(_attributes.of_tensor, rules=self._rules, name=name)
         elif _starts_as_none(symbol.node) and info.has_base(_names.MODULE):
             hook = _attributes.of_placeholder

@@ -23,7 +23,8 @@ def attribute(spec: Spec, name: str) -> object:
         "dtype": spec.dtype,
         "device": spec.device,
         "layout": spec.layout,
-        "requires_grad": spec.gradient,
+        # Under `no_grad`, or once it is frozen, a tensor keeps the gradient in its type.
+        "requires_grad": False if spec.gradient is False else None,
         "ndim": spec.rank,
     }.get(name)
     return UNKNOWN if known is None else known

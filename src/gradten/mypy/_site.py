@@ -9,7 +9,7 @@ from functools import cached_property
 from mypy.nodes import Context, Expression, FuncDef, MypyFile, TypeInfo
 from mypy.nodes import Var as Variable
 from mypy.plugin import CheckerPluginInterface
-from mypy.types import CallableType, Instance
+from mypy.types import CallableType, Instance, Type
 
 from gradten._spec.patterns import Scoping
 from gradten._spec.sizes import Size, Var, variable
@@ -17,6 +17,7 @@ from gradten._spec.spec import ANY_NAME, Axis, Loose, Spec
 from gradten.errors import TensorError
 from gradten.mypy import _flow, _messages, _private, _types
 from gradten.mypy._values import substituted_spec
+from gradten.mypy._written import Written
 
 # The first letter of a variable's scope says what the rest names.
 FUNCTION, CLASS, MODULE = "f:", "c:", "m:"
@@ -37,10 +38,12 @@ class Memory:
     refused: set[Context] = field(default_factory=set)
     """A later round of a loop must not make something of a call that has been refused."""
 
+    written: Written | None = None
+
     def start(self, owner: object) -> None:
         """Forget everything, if another checker is at work or the trees have changed."""
         if self.owner is not owner:
-            self.owner = owner
+            self.owner, self.written = owner, None
             self.flows, self.optional, self.signatures, self.refused = {}, {}, {}, set()
 
 
@@ -107,6 +110,14 @@ class Site:
         if scope not in self.memory.flows:
             self.memory.flows[scope] = _flow.analyse(scope)
         return self.memory.flows[scope]
+
+    def allowing_for_writes(self, type: Type) -> Type:
+        """The type of this expression, with a gradient that later writes cannot contradict."""
+        if not _types.has_kinds(type):
+            return type
+        if self.memory.written is None:
+            self.memory.written = Written(self.checker.module)
+        return self.memory.written.loosened(self.context, type)
 
     def spec_of(self, tensor: Instance) -> Spec:
         """What a value of this type is known to be here."""
