@@ -237,3 +237,50 @@ def test_the_rule_on_symbolic_specs():
     assert rule(inputs=(x, row, Unknown(float))) == x
     for inputs in (Repeated(x), (row, Repeated(x))):
         assert (rule(inputs).rank, rule(inputs).gradient) == (None, None)
+
+
+def test_the_formula_follows_the_state_that_it_reads():
+    settings = {"scale": 2.0, "squares": False}
+
+    @gt.pointwise
+    def scaled(x):
+        return (x * x if settings["squares"] else x) * settings["scale"]
+
+    compiled = gt.compile(lambda x: scaled(x))
+    for scale, squares in (2.0, False), (2.0, False), (5.0, False), (0.5, True), (2.0, False):
+        settings.update(scale=scale, squares=squares)
+        for function in scaled, compiled, compiled:
+            y, slope = gt.vjp(function, gt.tensor(3.0))
+            assert (y.item(), slope.item()) == (scale * 3 ** (1 + squares), scale * 6**squares)
+
+
+def test_a_number_that_keeps_changing_needs_no_new_kernel(monkeypatch):
+    from gradten._custom import formulas
+
+    made, make, held = [], formulas.formula_op, [1.0]
+    monkeypatch.setattr(formulas, "formula_op", lambda *given: made.append(1) or make(*given))
+    cooled = gt.pointwise(lambda x: formula.exp(x / held[0]))
+    x = gt.tensor(1.0, dtype=gt.float64, requires_grad=True)
+    for held[0] in np.linspace(1.5, 3.3, 80).tolist():
+        slope = gt.grad(cooled(x), x, create_graph=True)
+        assert gt.grad(slope, x).item() == pytest.approx(np.exp(1 / held[0]) / held[0] ** 2)
+    assert len(made) == 2
+
+
+def test_a_function_whose_state_cannot_be_watched_runs_at_each_call():
+    numbers, scale = iter(range(9)), gt.tensor(1.0)
+    counting = gt.pointwise(lambda x: x + next(numbers))
+    reading = gt.pointwise(lambda x: x * scale.item(), derivatives=lambda x: scale.item())
+    for n in range(1, 4):
+        scale.fill_(n)
+        assert counting(gt.zeros()).item() == n
+        assert [y.item() for y in gt.vjp(reading, gt.ones())] == [n, n]
+
+
+def test_an_unchanged_function_does_not_run_again(monkeypatch):
+    from gradten._custom import formulas
+
+    factor = [2]
+    doubled = gt.pointwise(lambda x: formula.sin(x) * np.sqrt(factor[0]) ** 2)
+    monkeypatch.setattr(formulas, "trace", None)
+    assert doubled(gt.ones()).item() == pytest.approx(2 * np.sin(1))

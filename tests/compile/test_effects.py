@@ -34,6 +34,10 @@ MODULES = copy, math, operator, types  # The lines below, which are text, use th
 LOGGER = logging.getLogger(__name__)
 
 
+class Inner:
+    share = 0
+
+
 class World:
     """Things that a function can read or change. `advance` changes all that can be read."""
 
@@ -46,11 +50,12 @@ class World:
         self.table, self.words = [0] * 5000, dict.fromkeys(range(5000), 0)
         self.small, self.large, self.bytes = np.zeros(2, "f"), np.zeros(2**19, "f"), bytearray(1)
         self.options, self.cycle = {"scale": 0}, itertools.cycle([1, 2, 3])
-        self.reference = weakref.ref(self)
+        self.reference, self.inner, self.other = weakref.ref(self), Inner(), Inner()
 
     def advance(self, number):
         self.number = self.local.number = self.options["scale"] = self.bytes[0] = number
         self.table[7] = self.words[7] = self.small[1] = self.large[1] = number
+        self.inner.n = self.other.n = Inner.share = number
         self.file.write_text(str(number))
         self.queue.put(number)
         (self.event.set if number % 2 else self.event.clear)()
@@ -59,6 +64,13 @@ class World:
     @property
     def doubled(self):
         return 2 * self.number
+
+    @property
+    def outer(self):
+        return self.other
+
+    def get(self, name):
+        return getattr(self, name)
 
     def effects(self):
         return self.count, self.entries, self.counts, list(self.recent), self.stream.getvalue()
@@ -85,6 +97,9 @@ READS = [
     *("gt.from_numpy(w.small)[1]", "gt.from_numpy(w.large)[1]", "float(w.small.sum())"),
     *("gt.from_numpy(w.small, copy=False)[1]", "w.bytes[0]", "next(w.cycle)", "_in_a_thread(w)"),
     *("eval('w.number', {'w': w})", "copy.copy(w).number", "_matching(w)"),
+    *("getattr([w][0], 'num' + 'ber')", "getattr(w.inner, 'n' * 1)", "getattr(w.outer, 'n'[:])"),
+    *("sum(getattr(it, 'n'[:]) for it in (w.inner, w.other))", "getattr(Inner(), 'share'[:])"),
+    *("getattr(w.inner if w.flag else w.other, 'n'[:])", "getattr(w.get('other'), 'n'[:])"),
     "functools.reduce(getattr, ['number'], w)",
 ]
 WRITES = [

@@ -61,7 +61,7 @@ def compiled(function: Any) -> Any:
 class _Slot:
     """The traces for one form of arguments. The list is replaced, so threads need no lock."""
 
-    def __init__(self, key: object) -> None:
+    def __init__(self, *key: object) -> None:
         self.traces: list[Trace] = []
         self.misses = 0
         """How many calls in a row were not replayed."""
@@ -91,22 +91,20 @@ class _Cache:
             return self._function(*arguments, **keywords)
         places: dict[Value, int] = {}
         handles: dict[int, int] = {}
-        roles = [
-            (
-                places.setdefault(v := x._value, len(places)),
-                handles.setdefault(id(x), len(handles)),
-                v.node is None,
-                v.leaf is None,
-                v.node is v.leaf,
-                v.retained is None,
-                v.is_parameter,
-            )
-            for x in parts.tensors
-        ]
-        values = list(places)
-        if any(type(value.data) is NoData for value in values):
-            return self._function(*arguments, **keywords)
-        slot, cause = self._slot((given, recording.get(), *roles)), "a Python argument"
+        key = [given, recording.get()]
+        for x in parts.tensors:
+            value = x._value
+            try:
+                node, leaf = value.node, value.leaf
+                has_data = type(value.data) is not NoData
+            except TensorError:
+                has_data = False  # The function may never read this copy, which is out of date.
+            if not has_data:
+                return self._function(*arguments, **keywords)
+            key += places.setdefault(value, len(places)), handles.setdefault(id(x), len(handles))
+            key += node is None, leaf is None, node is leaf, not value.retained, value.is_parameter
+        values = [*places]
+        slot, cause = self._slot(*key), "a Python argument"
         for trace in slot.traces:
             fit = trace.fit(values, parts)
             if isinstance(fit, str):
@@ -180,7 +178,11 @@ class _Cache:
 
 
 def _form(arguments: tuple[object, ...], keywords: dict[str, object], parts: Parts) -> object:
-    return form(arguments, parts), form((*keywords.items(),), parts) if keywords else None
+    return (
+        (form(arguments, parts), form((*keywords.items(),), parts))
+        if keywords
+        else form(arguments, parts)
+    )
 
 
 def _ids(parts: Parts) -> list[int]:

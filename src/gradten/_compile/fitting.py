@@ -55,6 +55,7 @@ class Fitting:
         self.inputs = [places[value] for value in tracer.inputs]
         self._anchors = [places[value] for value in survey.anchors]
         self._written = [places[value] for value in tracer.written]
+        self._changing = [place for place in self._written if place not in self._steady]
         self._lent = {places[value] for value in tracer.inputs if isinstance(value.pin, Loan)}
         self._has_backward = tracer.has_backward
         # A reshape is a view or a copy by the strides, and only a write can tell the two apart.
@@ -64,6 +65,9 @@ class Fitting:
             for place, value in enumerate(arguments)
             if tells and (strides := tracer.older[value].strides) is not None
         ]
+
+        self.minds_memory = bool(self._strides or self._anchors or self._written)
+        """Whether `lie_alike` has more to test than the lenders."""
 
     def forget_trace(self) -> None:
         self.places, self.leaves = {}, {}
@@ -92,6 +96,11 @@ class Fitting:
         self._fixed = [ref(value, on_death) for value in fixed]
         held = {source for value in captured for source in sources(value)}
         self._hidden = [(v, v.node) for v in hidden if v not in held]
+        self._steady = {
+            place for place, v in enumerate(fixed, len(arguments)) if not (v.root or v.origin)
+        }
+        """The places whose value is the same at each call, and is no alias of another."""
+
         self._captured = {*map(id, captured), *map(id, fixed)}
         self._pinned = [id(value) if value in captured else None for value in arguments]
         return {value: place for place, value in enumerate([*arguments, *fixed, *found])}
@@ -99,7 +108,6 @@ class Fitting:
     def _tie_views(self, tracer: Tracer, survey: Survey) -> None:
         """Find the ties, and make the trace derive each view of a written root from that root."""
         places, written, inputs = self.places, tracer.written, tracer.inputs
-        fixed = range(len(self._pinned), len(self._pinned) + len(self._fixed))
         known = dict(places)
         for value, place in known.items():
             if isinstance(value, View) and (
@@ -114,12 +122,13 @@ class Fitting:
                     tracer.steps[:0] = derivation(tracer, value, inputs[root], inputs.pop(value))
             elif feels_writes(value, written):
                 raise NoReplay("it writes to a tensor, and is given its `.data` or a reshaped copy")
-            elif place not in fixed or value.root or value.origin:
+            elif place not in self._steady:
                 self._loose.append(place)
 
     def values(self, arguments: Sequence[Value]) -> list[Value] | str:
         """The older values of a call by their places, or else what is not as it was traced."""
-        for value, pinned in zip(arguments, self._pinned, strict=True):
+        for index, value in enumerate(arguments):
+            pinned = self._pinned[index]
             if id(value) != pinned and (pinned is not None or id(value) in self._captured):
                 return "an argument that it also reaches in another way"
             if self._has_backward and value.leaf is not None and value.leaf.edges != []:
@@ -154,17 +163,25 @@ class Fitting:
         for place in lenders:
             if isinstance(values[place].pin, Loan):
                 return False
+        for place in self._changing:
+            if not self._takes_writes(values[place], values, in_place):
+                return False
         for place in self._written:
-            value = values[place]
-            if (value.root or value.origin or value.pin) and not self._takes_writes(
-                value, values, in_place
-            ):
+            if values[place].pin and not self._takes_writes(values[place], values, in_place):
                 return False
         aliases = [v for place in self._loose if (v := values[place]).root or v.origin]
         if not (aliases and self._written):
             return True
         written = {values[place] for place in self._written}
         return not any(feels_writes(value, written) for value in aliases)
+
+    def are_unclaimed(self, values: Sequence[Value]) -> bool:
+        """Whether the written values are the traced ones, and nothing else uses their memory."""
+        for place in self._written:
+            value = values[place]
+            if value.shared or value.watch or value.pin or value.twin:
+                return False
+        return not self._changing
 
     def _takes_writes(self, value: Value, values: Sequence[Value], in_place: bool) -> bool:
         """Whether the program's writes to `value` are all that the plain writes would do."""

@@ -18,7 +18,7 @@ from gradten._compile.tracer import Tracer
 from gradten._ops import aliases
 from gradten._ops.aliases import Copy, Origin, View, is_twin, living
 from gradten._ops.dispatch import handle
-from gradten._storage import Meta, Value, is_tensor
+from gradten._storage import Meta, Value, is_tensor, next_version
 from gradten.backend.protocol import Array
 
 if TYPE_CHECKING:
@@ -79,12 +79,6 @@ class Survey:
                 self.arrays[value] = variable
 
 
-class _Written(NamedTuple):
-    place: int
-    writer: str | None
-    """What an older graph that saved this leaf is told, or `None` if that graph keeps its copy."""
-
-
 class _View(NamedTuple):
     parent: int
     step: aliases.Step
@@ -116,12 +110,14 @@ class Outcome:
         first = len(places)
         for value in (*survey.arrays, *survey.aliases):
             places[value] = len(places)
-        self.written = [
-            _Written(places[v], tracer.writers[v].writer if v in tracer.writers else "a write")
+        self.written: list[tuple[int, str | None]] = [
+            (places[v], tracer.writers[v].writer if v in tracer.writers else "a write")
             for v in tracer.written
         ]
+        """Each written place, and what an older graph that saved the value is told, if any."""
+
         self._kinds = [Value if type(v) is Copy else type(v) for v in survey.arrays]
-        self._holders = [*(each.place for each in self.written)]
+        self._holders = [place for place, _ in self.written]
         self._holders += range(first, first + len(self._kinds))
         moved = [v for v in tracer.written if v.node is not tracer.older[v].node]
         self.moves_nodes = bool(moved)
@@ -154,7 +150,7 @@ class Outcome:
 
     def plan_memory(self, program: Program, inputs: Sequence[int]) -> set[int]:
         """Work out which arrays share memory. Gives the places of the inputs that lend theirs."""
-        written = {each.place for each in self.written}
+        written = {place for place, _ in self.written}
         owners = {v: at for v, at in zip(program.inputs, inputs, strict=True) if at not in written}
         lenders = set(owners.values())
         for variable, place in zip(program.outputs, self._holders, strict=False):
@@ -179,18 +175,18 @@ class Outcome:
 
     def parents(self, values: Sequence[Value]) -> list[Node | None]:
         """The older nodes that `apply` needs. They are read first, since a write moves views."""
-        return [values[place].node for place in self._graph.parents]
+        places = self._graph.parents
+        return [values[place].node for place in places] if places else []
 
     def apply(
-        self, values: list[Value], arrays: Sequence[Array], parents: Sequence[Node | None]
+        self, values: list[Value], arrays: Sequence[Array], parents: Sequence[Node | None], is_unclaimed: bool
     ) -> None:
         """Give the written values their arrays, and add the new values to `values`."""
+        version = next_version()
         for (place, writer), data in zip(self.written, arrays, strict=False):
             value = values[place]
-            if data is value.data and not (
-                value.watch or value.pin or (value.leaf and value.leaf.edges)
-            ):
-                value.moved()  # The usual case. An optimiser has many such tensors.
+            if is_unclaimed and data is value.data:
+                value.version = version
             else:
                 commit(value, data, writer)
         for index, kind in enumerate(self._kinds, len(self.written)):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import ref
@@ -29,11 +28,8 @@ class Restart(Exception):
     """A replay has failed before it changed anything, so the plain function can show why."""
 
 
-class Fit(NamedTuple):
-    """A call's older values by their places, and the older objects that it returns."""
-
-    values: list[Value]
-    objects: list[object]
+Fit = tuple[list[Value], list[object]]
+"""A call's older values by their places, and the older objects that it returns."""
 
 
 class _Entry(NamedTuple):
@@ -166,13 +162,19 @@ class Trace:
         values = self._fitting.values(arguments)
         if isinstance(values, str):
             return values
-        if not self._fitting.lie_alike(values, self._lenders, self._writes_in_place):
+        lenders = self._lenders
+        if (lenders or self._fitting.minds_memory) and not self._fitting.lie_alike(
+            values, lenders, self._writes_in_place
+        ):
             return "how its tensors lie in memory"
-        return Fit(values, objects)
+        return values, objects
 
     def replay(self, fit: Fit, parts: Parts) -> object:
         values, objects = fit
-        with uninterrupted() if self._is_atomic else _INTERRUPTIBLE:
+        if self._is_atomic:
+            with uninterrupted():
+                self._compute(values)
+        else:
             self._compute(values)
         older = iter(objects)
         made = [
@@ -188,19 +190,21 @@ class Trace:
         for place in self._parted:
             _part_from_twin(values[place])
         inputs = [values[place].data for place in self._fitting.inputs]
-        # Most values have no claims on them, and a call for each would cost as much as a kernel.
-        writable = [
-            x.is_writable(keeps) and x.origin is None
-            if (x := values[place]).watch or x.pin or x.twin or x.origin
-            else not x.shared
-            for place, keeps in self._targets
-        ]
+        # An optimiser writes to many values, on which there mostly are no claims to ask about.
+        is_unclaimed = self._fitting.are_unclaimed(values)
+        if is_unclaimed:
+            writable = [True] * len(self._targets)
+        else:
+            writable = [
+                values[place].is_writable(keeps) and values[place].origin is None
+                for place, keeps in self._targets
+            ]
         # The journal holds an old gradient until the step at which the function drops it.
         journal: Journal = {}
         for key, place in self._cleared:
             leaf = values[place].leaf
             journal[key], leaf.grad = leaf.grad, None
-        positions = [stream.state for stream in self._streams]
+        positions = [stream.state for stream in self._streams] if self._streams else []
         try:
             arrays = run(inputs, writable, journal)
         except BaseException as error:
@@ -209,7 +213,7 @@ class Trace:
             for stream, position in zip(self._streams, positions, strict=True):
                 stream.state = position
             raise Restart from None
-        self._outcome.apply(values, arrays, parents)
+        self._outcome.apply(values, arrays, parents, is_unclaimed)
         for place, meta, source in self._gradients:
             values[place].leaf.grad = None if meta is None else handle(meta, values[source])
 
@@ -236,9 +240,6 @@ class Trace:
             if step.explain:
                 step.explain(error)
         return restarts
-
-
-_INTERRUPTIBLE = nullcontext()
 
 
 def _part_from_twin(value: Value) -> None:

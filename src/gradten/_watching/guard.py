@@ -24,6 +24,8 @@ ABSENT = object()
 
 ENTRY = "{o}.get({k}, ABSENT)"
 ITEM = "{o}[{k}]"
+ANCHOR = "{o}()"
+"""The template that gives an object from a weak reference, where no other fact leads to it."""
 
 
 class Scalars(tuple[object, ...]):
@@ -133,8 +135,8 @@ def changed(facts: Sequence[Fact], replaceable: Collection[int]) -> str | None:
 class Guard:
     """Tests the `facts`, each of whose holders is a root or the value of an earlier fact.
 
-    A guard keeps none of the objects alive, except for the `constants`. It knows an object by its
-    address, so it must not be used once one has died: `on_death` is called then. An object whose id
+    A guard keeps none of the objects alive, except for the `constants`. It must not be used once
+    one has died: `on_death` is called then. An object whose id
     is in `replaceable`, such as a tuple, is described fully by the facts that follow.
     """
 
@@ -148,7 +150,6 @@ class Guard:
         on_death: Callable[[Any], object],
     ) -> None:
         self._scope = scope = dict(_SCOPE)
-        self._references: list[object] = []
         self._names = ["an argument", *(fact.name for fact in facts)]
         variables: dict[int, str] = {}
 
@@ -156,37 +157,52 @@ class Guard:
             scope[name := f"c{len(scope)}"] = value
             return name
 
-        def watch(value: object) -> None:
+        def watched(value: object) -> str | None:
+            """An expression that gives the object, if it can be held or referred to weakly."""
             if id(value) in constants:
-                self._references.append(value)
-            elif id(value) not in replaceable and type(value).__weakrefoffset__:
-                self._references.append(weakref.ref(value, on_death))
+                return constant(value)
+            if id(value) not in replaceable and type(value).__weakrefoffset__:
+                return f"{constant(weakref.ref(value, on_death))}()"
+            return None
 
+        # An anchor needs a variable only if a later fact mentions its object.
+        later = [fact for fact in facts if fact.template != ANCHOR]
+        holders = {id(each) for fact in later for each in (fact.holder, fact.value)}
+        holders.update(map(id, wanted))
         for index, root in enumerate(roots):
             variables.setdefault(id(root), f"r{index}")
-            watch(root)
+            watched(root)
         lines = [f"[{', '.join(f'r{index}' for index in range(len(roots)))}] = roots"]
         for number, (template, holder, key, value, _) in enumerate(facts, 1):
-            # The holder of an `anchor` fact is a weak reference, which the guard keeps.
+            # A holder that no fact has given is a weak reference, which the guard keeps.
             source = variables.get(id(holder)) or constant(holder)
             read = template.format(o=source, k=constant(key) if "{k}" in template else "")
             if type(value) is Scalars:
                 test = f"not same_scalars({read}, {constant(value)})"
+            elif type(value) is bool and " is " in template:
+                test = f"not ({read})" if value else read
             elif value is None or value is ABSENT or type(value) is bool:
-                test = f"({read}) is not {constant(value)}"
+                test = f"{read} is not {constant(value) if value is ABSENT else value}"
+            elif template.startswith("len("):
+                test = f"{read} != {constant(value)}"
             elif is_scalar(value):
                 test = f"(v := {read}) is not {(name := constant(value))} and not same(v, {name})"
             elif id(value) in variables:
                 test = f"{read} is not {variables[id(value)]}"
             else:
                 name = variables[id(value)] = f"o{number}"
-                watch(value)
+                if template == ANCHOR:
+                    watched(value)
+                    if id(value) in holders:
+                        lines.append(f"{name} = {read}")
+                    continue
                 if id(value) in replaceable:
                     lines.append(f"{name} = {read}")
                     continue
-                test = f"id({name} := {read}) != {constant(id(value))}"
-                if id(value) in constants:
-                    test = f"({name} := {read}) is not {constant(value)}"
+                if known := watched(value):
+                    test = f"({name} := {read}) is not {known}"
+                else:
+                    test = f"id({name} := {read}) != {constant(id(value))}"
             lines.append(f"if {test}: return {number}")
         lines.append(f"return [{', '.join(variables[id(each)] for each in wanted)}]")
         self._source = "\n    ".join(["def guard(roots):", *lines])

@@ -11,6 +11,13 @@ from typing import Any, Literal, NamedTuple
 
 _RAISE = dis.opmap["RAISE_VARARGS"]
 _SKIPPED = ("EXTENDED_ARG", "PUSH_NULL", "PRECALL", "NOP")
+_PAIRS = {
+    f"{first}_{second}": (first, second)
+    for first in ("LOAD_FAST", "STORE_FAST")
+    for second in ("LOAD_FAST", "STORE_FAST")
+}
+"""The instructions of Python 3.13 that stand for two."""
+
 _ATTRIBUTE_READS = ("LOAD_ATTR", "LOAD_METHOD")
 _VARIABLE_READS = ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL")
 
@@ -18,10 +25,11 @@ _VARIABLE_READS = ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL")
 class Use(NamedTuple):
     """What the next instructions do with a value, where that needs less than the whole value.
 
-    "store" replaces it without reading it. "literal" calls it in the way of `getattr(x, "name")`.
+    "store" replaces it without reading it. "limited" calls it as in `getattr(x, name)`, where
+    the name or else the object is known.
     """
 
-    kind: Literal["attribute", "item", "length", "call", "store", "literal"]
+    kind: Literal["attribute", "item", "length", "call", "store", "limited"]
     key: object = None
 
 
@@ -29,9 +37,10 @@ class Mention(NamedTuple):
     """A name, and the `uses` that follow one another, as in `self.options["rate"]`.
 
     The kind "pattern" is a `match` on a class, which reads attributes that the line does not name.
+    "lookup" is the first argument of `getattr` or the like, with the attributes that lead to it.
     """
 
-    kind: Literal["global", "cell", "attribute", "import", "pattern"]
+    kind: Literal["global", "cell", "attribute", "import", "pattern", "lookup"]
     name: str
     uses: tuple[Use, ...] = ()
 
@@ -43,6 +52,9 @@ class _Instruction(NamedTuple):
     is_target: bool
     """Whether a jump leads here, so that the instruction before it need not have run."""
 
+    effect: int
+    """By how much it makes the stack grow, together with the skipped instructions before it."""
+
     offset: int
     jumps: bool
     has_name: bool
@@ -50,28 +62,25 @@ class _Instruction(NamedTuple):
 
 
 def _instructions(code: CodeType) -> list[_Instruction]:
-    found, is_target = [], False
+    found, is_target, effect = [], False, 0
     for each in dis.get_instructions(code):
         is_target |= each.is_jump_target
-        if each.opname not in _SKIPPED:
-            line = each.positions.lineno if each.positions else None
-            named = each.opcode in dis.hasname or each.opname.endswith("_DEREF")
-            # From Python 3.12 on, the lowest bit of the argument tells a method.
-            flagged = sys.version_info >= (3, 12) and each.opname == "LOAD_ATTR" and each.arg
-            is_method = each.opname == "LOAD_METHOD" or bool((flagged or 0) & 1)
-            found.append(
-                _Instruction(
-                    each.opname,
-                    each.argval,
-                    line,
-                    is_target,
-                    each.offset,
-                    each.opcode in dis.hasjrel,
-                    named,
-                    is_method,
-                )
-            )
-            is_target = False
+        effect += dis.stack_effect(each.opcode, each.arg, jump=False)
+        if each.opname in _SKIPPED:
+            continue
+        line = each.positions.lineno if each.positions else None
+        named = each.opcode in dis.hasname or each.opname.endswith("_DEREF")
+        # From Python 3.12 on, the lowest bit of the argument tells a method.
+        flagged = sys.version_info >= (3, 12) and each.opname == "LOAD_ATTR" and each.arg
+        is_method = each.opname == "LOAD_METHOD" or bool((flagged or 0) & 1)
+        rest = each.offset, each.opcode in dis.hasjrel, named, is_method
+        operation, argument = each.opname, each.argval
+        if pair := _PAIRS.get(operation):
+            last = 1 if pair[1] == "LOAD_FAST" else -1
+            found.append(_Instruction(pair[0], argument[0], line, is_target, effect - last, *rest))
+            operation, argument, is_target, effect = pair[1], argument[1], False, last
+        found.append(_Instruction(operation, argument, line, is_target, effect, *rest))
+        is_target, effect = False, 0
     return found
 
 
@@ -128,8 +137,11 @@ def _mentions(code: CodeType, instructions: list[_Instruction], index: int) -> I
     if operation.startswith(("STORE", "DELETE")):
         uses = (Use("store"),)
     elif (attribute := _literal_name(instructions, index)) is not None:
-        uses = (Use("literal"),)
+        uses = (Use("limited"),)
         yield Mention("attribute", attribute)
+    elif (owner := _first_argument(instructions, index)) is not None:
+        uses = (Use("limited"),)
+        yield owner
     elif is_method:
         uses = (Use("call"),)
     if operation == "IMPORT_NAME":
@@ -188,6 +200,38 @@ def _literal_name(instructions: list[_Instruction], index: int) -> str | None:
         else:
             is_whole_call = each[:2] == ("CALL", len(arguments)) and len(arguments) > 1
             return arguments[1] if is_whole_call and isinstance(arguments[1], str) else None
+    return None
+
+
+def _first_argument(instructions: list[_Instruction], index: int) -> Mention | None:
+    """The `a.b` of `getattr(a.b, ...)`, unless the line also sets such a name or has a branch."""
+    start = instructions[index]
+    if start.operation != "LOAD_GLOBAL" or start.argument not in ("getattr", "hasattr", "vars"):
+        return None
+    path: list[str] = []
+    depth, is_whole = 0, False
+    for each in _following(instructions, index):
+        depth += each.effect
+        if each.jumps or each.line != start.line:
+            return None
+        if (
+            depth == 1
+            and not is_whole
+            and each.operation in (("LOAD_ATTR",) if path else _VARIABLE_READS)
+        ):
+            path.append(each.argument)
+        elif depth > 1 and path:
+            is_whole = True
+        else:
+            stores = (x for x in instructions if x.line == start.line and "STORE" in x.operation)
+            if (
+                depth != -1
+                or each.operation != "CALL"
+                or not path
+                or any(x.argument in path for x in stores)
+            ):
+                return None
+            return Mention("lookup", path[0], tuple(Use("attribute", key) for key in path[1:]))
     return None
 
 

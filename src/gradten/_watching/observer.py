@@ -98,7 +98,7 @@ class Observer:
         if self._state.knows(code):
             self._frames.append(frame)
             self.leaves_blocks |= code.co_name == "__exit__" and code is not _NO_EXIT
-            self._tell(self._state.running, code, frame.f_lineno)
+            self._tell(self._state.running, frame)
             frame.f_trace_lines = True
             return self._following(theirs)
         if code is _probe.__code__:
@@ -135,7 +135,7 @@ class Observer:
                 self._private = None if event == "return" else frame
             elif self._frames and frame is self._frames[-1]:
                 if event == "line":
-                    self._tell(self._state.running, frame.f_code, frame.f_lineno)
+                    self._tell(self._state.running, frame)
                 elif event == "exception" and frame.f_lasti in lines_of(frame.f_code).unwatched:
                     self._state.refuse("it goes on after an error that it has raised itself")
                 elif event == "return":

@@ -19,6 +19,7 @@ from functools import cache, partial
 from types import (
     BuiltinFunctionType,
     CodeType,
+    FrameType,
     FunctionType,
     MappingProxyType,
     MemberDescriptorType,
@@ -31,7 +32,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gradten._sizes import is_size
-from gradten._storage import Handle
+from gradten._storage import Handle, is_tensor
 from gradten._watching import allowed, guard
 from gradten._watching.allowed import is_library, is_scalar, module_of
 from gradten._watching.guard import ABSENT, ENTRY, ITEM, Fact, Guard, Scalars, is_module, reader
@@ -93,6 +94,7 @@ class _Code:
     functions: list[FunctionType] = field(default_factory=list)
     lines: set[int | None] = field(default_factory=set)
     variables: list[Mention] = field(default_factory=list)
+    lookups: dict[int | None, list[Mention]] = field(default_factory=dict)
 
 
 class State:
@@ -115,7 +117,8 @@ class State:
         self._todo: list[tuple[object, _Uses, str]] = [(root, (), "an argument") for root in roots]
         self._names: dict[str, set[_Uses]] = {}
         self._texts: set[str] = set()
-        self._namespaces: list[_Namespace] = []
+        self._namespaces: dict[int, _Namespace] = {}
+        self._opened: set[int] = set()
         self._codes: dict[int, _Code] = {}
         self._declaring: list[tuple[Any, str]] = []
         self._copies: dict[int, dict[Any, object]] = {}
@@ -140,10 +143,13 @@ class State:
         """Whether `code` belongs to a function that was reached and is watched line by line."""
         return id(code) in self._codes
 
-    def running(self, code: CodeType, line: int | None) -> None:
-        """This line of a known code is about to run."""
+    def running(self, frame: FrameType) -> None:
+        """The present line of a frame, whose code is known, is about to run."""
+        code, line = frame.f_code, frame.f_lineno
         known = self._codes[id(code)]
         if line in known.lines:
+            if line in known.lookups:
+                self._look_up(frame, known.lookups[line])
             return
         if not known.lines:
             self._texts.update(each for each in code.co_consts if isinstance(each, str))
@@ -156,6 +162,8 @@ class State:
                 mention = mention._replace(uses=())
             if mention.kind == "attribute":
                 self._name(mention.name, mention.uses)
+            elif mention.kind == "lookup":
+                known.lookups.setdefault(line, []).append(mention)
             elif mention.kind == "pattern":
                 self._reflect()
             else:
@@ -163,25 +171,44 @@ class State:
                 for function in known.functions:
                     self._variable(function, mention)
         self._settle()
+        self._look_up(frame, known.lookups.get(line, ()))
+
+    def _look_up(self, frame: FrameType, lookups: Sequence[Mention]) -> None:
+        """The line may read any attribute of these objects, as by `getattr(self, name)`."""
+        for _, name, uses in lookups:
+            owner = frame.f_locals.get(name, frame.f_globals.get(name, ABSENT))
+            for _, key in uses:
+                is_plain = not any(key in vars(base) for base in type(owner).__mro__)
+                is_plain &= allowed.is_transparent(type(owner)) and not isinstance(owner, type)
+                owner = getattr(owner, "__dict__", {}).get(key, ABSENT) if is_plain else ABSENT
+            if owner is ABSENT or type(owner) is super:
+                self._reflect()
+            classes = (*type(owner).__mro__, *(owner.__mro__ if isinstance(owner, type) else ()))
+            for each in (owner, *classes):
+                if id(each) not in self._opened and (namespace := self._namespaces.get(id(each))):
+                    self._opened.add(id(each))
+                    self._complete(namespace)
+                    self._settle()
+        self._settle()
 
     def walking(self) -> None:
         """A method such as `parameters` is about to search the attributes of modules."""
         if not self._walks:
             self._walks = True
-            for namespace in self._namespaces:
+            for namespace in self._namespaces.values():
                 self._walk(namespace)
             self._settle()
 
     def finish(self) -> None:
         """Add the facts that can be stated only once the call has returned."""
-        for name in self._texts.intersection(_ADVANCED) if self._reflects else ():
+        for name in self._texts.intersection(_ADVANCED) if self._reflects or self._opened else ():
             self._name(name, ())
         names = frozenset(self._names)
         for holder, name in self._declaring:
             with self.reading():
                 self._contents("(*{o}._for_trace({k}),)", holder, names.__contains__, name)
         self._settle()
-        for each in self._namespaces:
+        for each in self._namespaces.values():
             is_class = isinstance(each.owner, type)
             label = f"the attributes of {_title(each.owner)}"
             if each.is_complete and not is_class:
@@ -228,7 +255,7 @@ class State:
             if not type(value).__weakrefoffset__:
                 self.refuse(f"it uses {name}, whose changes cannot be watched")
                 return
-            self._note("{o}()", weakref.ref(value), None, name)
+            self._note(guard.ANCHOR, weakref.ref(value), None, name)
         self._todo.append((value, (), name))
 
     def _settle(self) -> None:
@@ -256,7 +283,7 @@ class State:
             else:
                 self._note("len({o})", value, None, name)
         elif any(value is each for each in allowed.REFLECTIVE):
-            if use != "literal":
+            if use != "limited":
                 self._reflect()
         elif id(value) not in self._visited:
             self._visited.add(id(value))
@@ -317,6 +344,8 @@ class State:
         self._on_tensor(x)
         self._constants.add(id(self._note("{o}._meta", x, None, name)))
         value = self._note("{o}._value", x, None, name)
+        if not x._meta.requires_grad:
+            return  # A tensor that gets a place in the graph gets another type too.
         if not self._note("{o}.node is {o}.leaf", value, None, name):
             self._note("{o}.node is None", value, None, name)
         self._note("{o}.leaf is None", value, None, name)
@@ -384,9 +413,15 @@ class State:
         elif not allowed.is_written_in_python(kind) or module.partition(".")[0] == "numpy":
             self._compiled(kind, name)
         else:
-            self._namespace(kind, name)
-            self._follow("type({o})", kind, None, name)
-            self._follow("{o}.__bases__", kind, None, name)
+            if is_library(module):
+                # Of a layer's class, users replace only this method.
+                if "forward" in vars(kind):
+                    self._follow("{o}.forward", kind, None, ".forward")
+            else:
+                self._namespace(kind, name)
+            for each in (type(kind), *kind.__bases__):
+                if not allowed.is_constant(each):
+                    self._anchor(each, name)
 
     def _instance(self, value: Any, name: str) -> None:
         kind = type(value)
@@ -419,6 +454,9 @@ class State:
                 self._follow(ITEM, holder, index, name)
         else:
             self._replaceable.add(id(self._note(template, holder, key, name, items)))
+            if key is not None:
+                # Of a tensor that only an optimiser uses, the type and the value say all.
+                self._replaceable |= {id(x) for x in items if is_tensor(x) and not self.reaches(x)}
             self._note("len({o})", items, None, name)
             for index in range(len(items)):
                 self._follow(ITEM, items, index, name)
@@ -433,7 +471,9 @@ class State:
         for item in holder._for_trace(lambda _: True):
             if type(item) is dict:
                 self._copies.setdefault(id(item), item.copy())
-            elif callable(item) or isinstance(item, Handle):
+            elif is_tensor(item):
+                self._on_tensor(item)
+            elif callable(item):
                 self._anchor(item, name)
 
     def _namespace(self, owner: Any, name: str) -> None:
@@ -441,7 +481,7 @@ class State:
         attributes = self._part("{o}.__dict__", owner, name) if kind.__dictoffset__ else {}
         before = self._copies.setdefault(id(attributes), dict(attributes))
         namespace = _Namespace(owner, attributes, before)
-        self._namespaces.append(namespace)
+        self._namespaces[id(owner)] = namespace
         wanted: Collection[str] = _READ_BY_MODULE if is_module(owner) else ()
         if isinstance(owner, type):
             wanted = _IMPLICIT.union(_READ_BY_MODULE if hasattr(owner, "_library_class") else ())
@@ -474,18 +514,18 @@ class State:
     def _name(self, name: str, uses: _Uses) -> None:
         if name in allowed.INTERNALS:
             self.refuse(f"it uses .{name}, which may have effects or hidden state")
-        if name in allowed.REFLECTIVE_NAMES and uses != (Use("literal"),):
+        if name in allowed.REFLECTIVE_NAMES and uses != (Use("limited"),):
             self._reflect()
         if uses not in self._names.setdefault(name, set()):
             self._names[name].add(uses)
-            for namespace in self._namespaces:
+            for namespace in self._namespaces.values():
                 self._attribute(namespace, name, uses)
 
     def _reflect(self) -> None:
         """The call can read attributes that no line names, so all of them are watched."""
         if not self._reflects:
             self._reflects = True
-            for namespace in self._namespaces:
+            for namespace in self._namespaces.values():
                 self._complete(namespace)
 
     def _complete(self, namespace: _Namespace) -> None:
@@ -496,8 +536,6 @@ class State:
             return
         keys = [*namespace.before, *namespace.slots]
         if isinstance(owner, type):
-            if is_library(module_of(owner)):
-                return
             # Python and gradten keep their own records of a class under such names.
             keys = [key for key in keys if not key.startswith(_CLASS_RECORDS)]
             self._note("len({o}) - ('__slotnames__' in {o})", namespace.attributes, None, "a class")
