@@ -92,6 +92,7 @@ KNOWN = {
     "logcumsumexp": (lambda x: x.logcumsumexp(0)[-1], [-INF, -INF, 2, 2], [0, 0, 0.5, 0.5]),
     "std at 0": (gt.std, [3, 3], [0, 0]),
     "norm at 0": (gt.norm, [0, 0], [0, 0]),
+    "norm of order 0.5": (lambda x: x.norm(0.5), [1e-25, 1e25], [1e25, 1]),
     "masked class": (soft_cross_entropy, [-INF, 1, 1], [0, 0, 0]),
 }
 

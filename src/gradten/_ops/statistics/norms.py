@@ -39,6 +39,15 @@ _times_slope = fused(
         ),
     )
 )
+# For an order between 0 and 1, the quotient of an element and the norm could underflow.
+_times_steep_slope = fused(
+    formula(
+        "norm_grad",
+        lambda g, x, y, p: where(
+            equal(x, 0), 0, g * _sign(x) * power(y, 1 - p) / power(absolute(x), 1 - p)
+        ),
+    )
+)
 _attains = fused(formula("attains", lambda x, y: where(equal(absolute(x), y) | ~equal(x, x), 1, 0)))
 
 
@@ -58,6 +67,8 @@ def _norm(x: Tensor, span: Over, order: float | str) -> Tensor:
         return around_zero(x, span, 1.0)
     if not span.terms:
         return x.sum(span.dim, True) ** (1 / p)
+    if 0 < p < 1:
+        return (x.abs() ** p).sum(span.dim, True) ** (1 / p)
     # In units of the term that counts most, no power overflows, and not all underflow.
     unit = as_unit((amax if p > 0 else amin)(x.detach().abs(), span.dim, True))
     return _raised(x, unit, Host(p, None)).sum(span.dim, True) ** (1 / p) * unit
@@ -70,6 +81,8 @@ def norm_gradient(g: Tensor, x: Tensor, y: Tensor, span: Over, order: float | st
         return _times_sign(ties * (g / ties.sum(span.dim, True)), x)
     if p in (0, 1):
         return _times_sign(g * p, x)
+    if 0 < p < 1:
+        return _times_steep_slope(g, x, y, Host(p, None))
     return _times_direction(g, x, y) if p == 2 else _times_slope(g, x, y, Host(p, None))
 
 

@@ -237,6 +237,18 @@ def element_at(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
     return builder.fpext(element, ir.DoubleType()) if SINGLE else element
 
 
+@_gives_float
+def total_of(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
+    """The sum of the lanes, as a float64."""
+    total = builder.extract_element(sum_lanes(Lanes(builder, vector)).value, I32(0))
+    return builder.fpext(total, ir.DoubleType()) if SINGLE else total
+
+
+@_gives_float
+def float_of_bits(builder: ir.IRBuilder, bits: ir.Value) -> ir.Value:
+    return builder.bitcast(bits, ir.DoubleType())
+
+
 @gives_nothing
 def put_element(builder: ir.IRBuilder, address: ir.Value, number: ir.Value) -> None:
     element = builder.fptrunc(number, REAL) if SINGLE else number

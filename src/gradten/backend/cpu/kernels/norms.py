@@ -4,14 +4,15 @@ The first arguments of such a kernel are the rows' size, whether to centre them,
 and `eps` as float64.
 """
 
-from llvmlite import ir
+import math
 
-from gradten.backend.cpu.kernels.bridge import I32, I64, compiled, gives_int
+from gradten.backend.cpu.kernels.bridge import compiled
 from gradten.backend.cpu.kernels.lanes import (
     ITEM,
     LANES,
     SINGLE,
     Lanes,
+    float_of_bits,
     lifted,
     load,
     minus,
@@ -24,19 +25,17 @@ from gradten.backend.cpu.kernels.lanes import (
     store,
     sum_lanes,
     times,
+    total_of,
 )
 from gradten.backend.cpu.kernels.memory import argument, data, size_of, zero_bytes
 
 # Sums are taken over runs of this many elements first, so that long rows stay accurate.
 NORM_RUN = 256 * LANES
 MOST_PASSES = 5
+# The reciprocal of a smaller variance could overflow.
+SMALLEST = 2.0**-1000
 # A row whose variance is above `LARGEST` is multiplied by `SHRINK`, and measured again.
 LARGEST, SHRINK = (2.0**120, 2.0**-90) if SINGLE else (2.0**1000, 2.0**-600)
-
-
-@lifted
-def inverse_deviation(variance: Lanes, eps: Lanes) -> Lanes:
-    return variance.like(1) / (variance + eps).intrinsic("sqrt")
 
 
 @lifted
@@ -49,18 +48,11 @@ def standardized(x: Lanes, centre: Lanes, scale: Lanes, offset: Lanes) -> Lanes:
     return (x - centre).fma(scale, offset)
 
 
-@gives_int
-def at_most(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
-    """Whether `a <= b`, for vectors that each repeat one number."""
-    holds = builder.extract_element(builder.fcmp_ordered("<=", a, b), I32(0))
-    return builder.select(holds, I64(1), I64(0))
-
-
 @compiled
-def moments(job: int, x: int, centre: Lanes, factor: Lanes) -> tuple[Lanes, Lanes]:
+def moments(job: int, x: int, centre: Lanes, factor: Lanes) -> tuple[float, float]:
     """The mean and the variance of `(x - centre) * factor`. Without centring, the mean is 0."""
     size, zero = argument(job, 0), repeat(0.0)
-    share, total, squares = repeat(1 / size), zero, zero
+    total = squares = zero
     for first in range(0, size, NORM_RUN):
         run = run_of_squares = zero
         if argument(job, 1):
@@ -72,26 +64,26 @@ def moments(job: int, x: int, centre: Lanes, factor: Lanes) -> tuple[Lanes, Lane
                 gap = times(load(x + i * ITEM, size - i, zero), factor)
                 run_of_squares = multiply_add(gap, gap, run_of_squares)
         total, squares = plus(total, run), plus(squares, run_of_squares)
-    mean = times(sum_lanes(total), share) if argument(job, 1) else zero
-    return mean, minus(times(sum_lanes(squares), share), times(mean, mean))
+    share = 1 / size
+    mean = total_of(total) * share if argument(job, 1) else 0.0
+    return mean, total_of(squares) * share - mean * mean
 
 
 @compiled
 def careful_statistics(job: int, x: int, centre: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """`statistics`, for a row whose squares overflow, or whose first centre was too far off."""
-    eps, zero, one = repeat_bits(argument(job, 3)), repeat(0.0), repeat(1.0)
-    factor, residual, variance = one, zero, zero
+    factor, residual, variance = 1.0, 0.0, 0.0
     for _ in range(MOST_PASSES):
-        centre = plus(centre, over(residual, factor))
-        residual, variance = moments(job, x, centre, factor)
-        if not at_most(variance, repeat(LARGEST)) and at_most(one, factor):
-            factor, residual = repeat(SHRINK), zero
-        elif at_most(times(residual, residual), variance):
+        centre = plus(centre, repeat(residual / factor))
+        residual, variance = moments(job, x, centre, repeat(factor))
+        if not variance <= LARGEST and factor == 1:
+            factor, residual = SHRINK, 0.0
+        elif residual * residual <= variance:
             break
-    if at_most(variance, zero):
-        factor = one
-    scale = inverse_deviation(variance, times(times(eps, factor), factor))
-    return centre, times(scale, factor), times(minus(zero, residual), scale)
+    if variance <= 0:
+        factor = 1.0
+    scale = 1 / math.sqrt(variance + float_of_bits(argument(job, 3)) * factor * factor)
+    return centre, repeat(scale * factor), repeat(-residual * scale)
 
 
 @compiled
@@ -106,11 +98,13 @@ def statistics(job: int, x: int) -> tuple[Lanes, Lanes, Lanes]:
     if argument(job, 1):
         centre = sum_lanes(times(load(x, size, zero), repeat(1 / min(size, LANES))))
     residual, variance = moments(job, x, centre, repeat(1.0))
-    in_range = at_most(variance, repeat(LARGEST))
-    if not (in_range and at_most(times(residual, residual), variance)):
-        return careful_statistics(job, x, plus(centre, residual) if in_range else centre)
-    scale = inverse_deviation(variance, repeat_bits(argument(job, 3)))
-    return centre, scale, times(minus(zero, residual), scale)
+    if not residual * residual + SMALLEST <= variance <= LARGEST:
+        better = plus(centre, repeat(residual if variance <= LARGEST else 0.0))
+        return careful_statistics(job, x, better)
+    variance += float_of_bits(argument(job, 3))
+    # The root and the division then run side by side, which matters for short rows.
+    scale = math.sqrt(variance) * (1 / variance)
+    return centre, repeat(scale), repeat(-residual * scale)
 
 
 def normalize(job: int, start: int, stop: int) -> int:
@@ -123,9 +117,11 @@ def normalize(job: int, start: int, stop: int) -> int:
             data(argument(job, 5)) + row * size * ITEM,
         )
         centre, scale, offset = statistics(job, x)
+        centred = argument(job, 1)
         for i in range(0, size, LANES):
             at, left = i * ITEM, size - i
-            unit = standardized(load(x + at, left, zero), centre, scale, offset)
+            unit = load(x + at, left, zero)
+            unit = standardized(unit, centre, scale, offset) if centred else times(unit, scale)
             gain, shift = load(weight + at, left, zero), load(bias + at, left, zero)
             store(out + at, left, multiply_add(unit, gain, shift))
     return 0
