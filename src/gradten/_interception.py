@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
@@ -17,6 +17,12 @@ _T = TypeVar("_T")
 
 anywhere: list[None] = []
 """One item for each open block of any thread. While it is empty, an operation asks no more."""
+
+ambient: list[Callable[[], Hashable]] = []
+"""Each gives some state of the library that no object of a call leads to, and that its code reads.
+
+A trace is replayed only while these give what they gave when the traced call began.
+"""
 
 _stack: ContextVar[tuple[Interceptor, ...]] = ContextVar("gradten.interceptors", default=())
 

@@ -5,8 +5,14 @@ import pytest
 from tests.compile import programs
 
 
-@pytest.mark.parametrize("first", [800, 900])
-def test_compiled_agrees_with_plain(first):
-    counts = programs.run(range(first, first + 100))
+def test_compiled_agrees_with_plain():
+    counts = programs.run(range(800, 1000))
     # A function that ran plainly would agree whatever the replay did.
     assert counts["replayed"] > 0.7 * counts["programs"]
+
+
+@pytest.mark.parametrize(
+    "seed", [869, 5599, 6021], ids=["the data of a tensor", "layout", "a view of a snapshot"]
+)
+def test_rare_programs(seed):
+    assert programs.run([seed])["programs"] == 1

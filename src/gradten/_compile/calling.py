@@ -14,7 +14,7 @@ from gradten._autograd import recording
 from gradten._compile.structure import NoReplay, Parts, form
 from gradten._compile.trace import Restart, Trace
 from gradten._compile.tracer import Tracer
-from gradten._interception import anywhere, intercepting, interceptors
+from gradten._interception import ambient, anywhere, intercepting, interceptors
 from gradten._public import is_internal, trim
 from gradten._storage import NoData, Value
 from gradten._watching.guard import is_module
@@ -92,6 +92,8 @@ class _Cache:
         places: dict[Value, int] = {}
         handles: dict[int, int] = {}
         key = [given, recording.get()]
+        for read in ambient:
+            key.append(read())
         for x in parts.tensors:
             value = x._value
             try:

@@ -204,11 +204,11 @@ def _require_followed(tracer: Tracer) -> None:
         retains = value.retained is not None and value.retained is not before.retained
         if value.leaf is not before.leaf or (retains and before.retained is None):
             raise NoReplay("it changes which tensors from outside hold a `.grad`")
-        if value not in tracer.written and not isinstance(value, View):
-            if value.node is not before.node:
-                raise NoReplay("it changes which tensors from outside have a gradient")
-            if value.origin is not None and value.version != before.version:
-                raise NoReplay("it writes through a detached tensor from outside")
+        is_left = value not in tracer.written and not isinstance(value, View)
+        if is_left and value.node is not before.node:
+            raise NoReplay("it changes which tensors from outside have a gradient")
+        if (value.root or value) in tracer.detours:
+            raise NoReplay("it writes through a detached tensor from outside")
         # Whether a pass would run on from such a result differs from one graph to the next.
         is_result = before.node not in (None, before.leaf) and value in tracer.inputs
         if tracer.has_backward and is_result and before.node and before.node.order < tracer.start:

@@ -179,7 +179,11 @@ class Outcome:
         return [values[place].node for place in places] if places else []
 
     def apply(
-        self, values: list[Value], arrays: Sequence[Array], parents: Sequence[Node | None], is_unclaimed: bool
+        self,
+        values: list[Value],
+        arrays: Sequence[Array],
+        parents: Sequence[Node | None],
+        is_unclaimed: bool,
     ) -> None:
         """Give the written values their arrays, and add the new values to `values`."""
         version = next_version()

@@ -26,7 +26,7 @@ from gradten._public import is_internal
 from gradten._storage import Meta, Value, is_tensor
 from gradten._watching.observer import Observer
 from gradten._watching.state import State
-from gradten.backend.protocol import Array
+from gradten.backend.protocol import Array, Kernel
 from gradten.errors import OutOfRangeError, WriteError
 
 if TYPE_CHECKING:
@@ -45,7 +45,6 @@ class Older(NamedTuple):
     node: Node | None
     leaf: Node | None
     retained: Node | None
-    version: int
     strides: tuple[int, ...] | None
 
 
@@ -77,6 +76,9 @@ class Tracer(Interceptor):
 
         self.parted: dict[Value, None] = {}
         """The values whose `.data` is set, so that an earlier `.data` keeps the old values."""
+
+        self.detours: weakref.WeakSet[Value] = weakref.WeakSet()
+        """The detached values through which writes have gone."""
 
         self.gradient_types: dict[Node, Meta] = {}
         self.rewound: list[np.random.Generator] = []
@@ -129,9 +131,7 @@ class Tracer(Interceptor):
 
     def _remember(self, value: Value, meta: Meta) -> None:
         strides = None if meta.sparse else value.data.strides
-        self.older.setdefault(
-            value, Older(meta, value.node, value.leaf, value.retained, value.version, strides)
-        )
+        self.older.setdefault(value, Older(meta, value.node, value.leaf, value.retained, strides))
 
     def _bind(self, array: Array, meta: Meta) -> int:
         """A new variable, which `array` stands for from now on."""
@@ -171,6 +171,7 @@ class Tracer(Interceptor):
         self._journal_gradients()
         plan, operands = call.plan, tuple(map(self.variable, call.operands))
         place = None if call.target is None else _place_of_write()
+        self.detours.update(place.detached if place else ())
         # A view by an index tensor is a copy to its kernel.
         is_view = plan.view and not (plan.write_back and any(map(is_tensor, call.operands[1:])))
         step = Step(plan.kernel, operands, (), plan.operation, user_line(), view=is_view)
@@ -193,6 +194,11 @@ class Tracer(Interceptor):
             raise
         if plan.view and isinstance(call.operands[0], Host):
             self.refuse("it makes a tensor on the memory of a NumPy array")
+        if call.target is not None and plan.pointwise and len(call.target._meta.shape) > 1:
+            relay = partial(_laid_out, call.target._meta)
+            data = relay(call.target._value.data, data)
+            kernel = partial(_write_alike, plan.kernel, relay)
+            step = step._replace(kernel=kernel, operands=(old, *operands))
         if isinstance(plan, InPlacePlan):
             self._add(step._replace(kernel=plan.replayed, effect=True, mutates=True, lasting=True))
             return data
@@ -220,7 +226,7 @@ class Tracer(Interceptor):
         draws = [operand for operand in call.data if isinstance(operand, np.random.Generator)]
         self._streams.update(dict.fromkeys(draws))
         step = step._replace(results=results, packed=packed, effect=bool(draws) or plan.collective)
-        if (how := plan.pointwise) and how.public is plan.kernel:
+        if (how := plan.pointwise) and how.public is step.kernel:
             numbers = tuple(map(self.variables.constant, how.constants))
             step = step._replace(kernel=how.kernel, operands=step.operands + numbers)
             step = step._replace(formula=how.formula, compute=how.compute)
@@ -317,6 +323,23 @@ class Tracer(Interceptor):
         self.has_backward, self._in_backward = True, node is not None
         if node is not None and node.order < self.start and node.edges != []:
             self.refuse("its backward pass runs on into a graph that was made outside it")
+
+
+def _laid_out(meta: Meta, old: Array, new: Array) -> Array:
+    """`new` in the layout of `old`, on which it depends whether a later reshape is a view."""
+    if (
+        new is old
+        or new.strides == old.strides
+        or (new.flags.c_contiguous and old.flags.c_contiguous)
+    ):
+        return new
+    result = meta.backend.astype(old, meta.array_type.dtype)
+    meta.backend.write(result, new)
+    return result
+
+
+def _write_alike(kernel: Kernel, relay: Kernel, old: Array, *arrays: Array, out: Array) -> Array:
+    return relay(old, kernel(*arrays, out=out))
 
 
 def _is_handed_on(data: Array, call: Call) -> bool:
