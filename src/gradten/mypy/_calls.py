@@ -9,8 +9,6 @@ from mypy.nodes import (
     CallExpr,
     Expression,
     IndexExpr,
-    NameExpr,
-    OperatorAssignmentStmt,
     OpExpr,
     SuperExpr,
     TypeInfo,
@@ -31,8 +29,6 @@ from mypy.types import (
 
 from gradten._rules import updating
 from gradten._rules.table import Rule
-from gradten._rules.values import UNKNOWN, Unknown
-from gradten._spec.sizes import Poly
 from gradten._spec.spec import UNCHECKED, Spec
 from gradten.mypy import (
     _classes,
@@ -125,40 +121,14 @@ class TensorMethod(Callee):
         if not isinstance(call, MethodContext) or isinstance(call.type, UnionType):
             # `2 * x`, where `x` is a union: no signature hook has run.
             return _library.operator_call(site, call, self.rule, call.default_return_type)
+        rule, place = self.rule, call.context
+        if isinstance(place, OpExpr) and place.left in site.flow().updated and not self.reflected:
+            rule = updating.augmented(f"{place.op}=", rule)
         for signature in _recall(site, call):
-            result = _library.method_call(
-                site, call, signature, self.name, self.rule, self.reflected
-            )
+            result = _library.method_call(site, call, signature, self.name, rule, self.reflected)
             _start_total(site, result)
             return result
         return _after_error(site, call)
-
-
-@dataclass
-class Update(Ruleless):
-    """`x += y` or the like. mypy leaves the type of `x` as it was, so the variable is narrowed."""
-
-    operation: Rule[object]
-
-    def result(self, site: Site, call: Call) -> Type:
-        statement = call.context
-        if not isinstance(statement, OperatorAssignmentStmt):
-            return call.default_return_type
-        evaluator, place = Evaluator(site), statement.lvalue
-        target = evaluator.value(place, site.checker.read(place))
-        other = evaluator.value(statement.rvalue)
-        if isinstance(target, Spec) and isinstance(other, Spec | Unknown | Poly | int | float):
-            rule = updating.augmented(f"{statement.op}=", self.operation)
-            other = UNCHECKED if other == UNKNOWN else other
-            result = _library.run(site, rule, {"target": target, "other": other})
-            node = place.node if isinstance(place, NameExpr) else None
-            if (
-                isinstance(result, Spec)
-                and result not in (target, UNCHECKED)
-                and isinstance(node, Variable)
-            ):
-                site.checker.narrow(node, site.build.tensor(result))
-        return call.default_return_type
 
 
 def _start_total(site: Site, result: Type) -> None:

@@ -131,6 +131,9 @@ class Flow:
     narrowed: set[Expression] = field(default_factory=set)
     """The expressions on which `.checked` or `.unchecked` is called at once."""
 
+    updated: set[Expression] = field(default_factory=set)
+    """The targets of `+=` and its kin. mypy checks `x += y` as `x = x + y`."""
+
     declarations: dict[Expression, AssignmentStmt] = field(default_factory=dict)
     foreign: set[Var] = field(default_factory=set)
     """The names that an inner function or a method assigns to."""
@@ -242,6 +245,7 @@ class _Reader:
                 self._bind(target, Definition(end, span, value, statement=statement))
         elif isinstance(statement, OperatorAssignmentStmt):
             value = OpExpr(statement.op, statement.lvalue, statement.rvalue)
+            flow.updated.add(statement.lvalue)
             if not _is_state_of_a_layer(statement.lvalue):
                 self._bind(statement.lvalue, Definition(end, span, value, statement=statement))
         elif isinstance(statement, ForStmt):

@@ -11,7 +11,6 @@ from typing import Any, NoReturn, TypeVar
 
 from mypy.nodes import Decorator, SymbolNode, TypeAlias, TypeInfo
 from mypy.nodes import Var as Variable
-from mypy.operators import op_methods, ops_with_inplace_method
 from mypy.options import Options
 from mypy.plugin import (
     AnalyzeTypeContext,
@@ -63,7 +62,6 @@ _PROBES = {
     _names.CONSTRUCTED: _constructors.constructed,
     _names.LIVE: _live.result,
 }
-_UPDATES = {f"__i{op_methods[op][2:]}": op_methods[op] for op in ops_with_inplace_method}
 _FOREIGN = (
     "builtins.",
     "typing.",
@@ -259,8 +257,6 @@ class GradtenPlugin(Plugin):
         if owner == _names.TENSOR:
             if name == "requires_grad_":
                 return _calls.TensorMethod(name, updating.requires_grad_, False)
-            if name in _UPDATES and (found := _library.method_rule(self._rules, _UPDATES[name])):
-                return _calls.Update(found[0])
             found = _library.method_rule(self._rules, name)
             return _calls.TensorMethod(name, *found) if found else _calls.Ruleless()
         info = self._node(owner)

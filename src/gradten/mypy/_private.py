@@ -210,10 +210,6 @@ class Checker:
         """The type that an expression was given, if it has been checked."""
         return self._checker.lookup_type_or_none(expression)
 
-    def read(self, expression: Expression) -> Type:
-        """The type that the target of an assignment has when it is read."""
-        return self._checker.expr_checker.accept(expression)
-
     def is_split(self, expression: Expression) -> bool:
         """Whether mypy is trying one member at a time of the expression's union."""
         return expression in self._checker.expr_checker.type_overrides
