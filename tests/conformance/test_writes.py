@@ -232,6 +232,7 @@ def main():
     parser.add_argument("--examples", type=int, default=3, help="scripts for each kind of fault")
     options = parser.parse_args()
     torch.set_num_threads(1)
+    gt.set_num_threads(1)
     # Otherwise each collection walks all of PyTorch's objects.
     gc.freeze()
     gc.set_threshold(20_000)

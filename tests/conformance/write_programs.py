@@ -317,6 +317,9 @@ class _Writer:
             return self.writing(f"{text}.add_(1)", x)
         is_place = text.endswith((name, "]", ".grad")) or text == f"@{name}.data"
         templates = _OPERATORS if is_place and self.chance(0.6) else _METHODS
+        if self.oracle.live[name].kept is not None:
+            # After the first write of a chain, the rest of an outdated snapshot is not specified.
+            templates = [template for template in templates if ")." not in template]
         return self.writing(self.filled(self.pick(templates), text, tuple(x.shape), name), x)
 
     def write_items(self):
@@ -324,9 +327,7 @@ class _Writer:
         shape = tuple(x.shape)
         if _has_repeats(x):
             return None
-        # `d[index] += 1` first reads `d[index]`, which for a snapshot gives the old values.
-        is_outdated = self.oracle.live[name].kept is not None
-        if not x.numel() or not shape or is_outdated or self.chance(0.5):
+        if not x.numel() or not shape or self.chance(0.5):
             key = self.basic_key(shape)
         else:
             index, count = self.index(shape[0])
@@ -416,6 +417,8 @@ class _Writer:
             return Statement("other", f"@{name}.retain_grad()")
         name = self.variable(lambda x: x.is_leaf and (x._base is None or not x._base.requires_grad))
         if name is None or self.oracle.live[name].kept is not None:
+            return None
+        if _has_repeats(self.tensor(name)):
             return None
         own = memory(self.tensor(name))
         if self.variable(lambda x: x.is_leaf and x.grad is not None and memory(x.grad) == own):
