@@ -8,7 +8,7 @@ with the results. Both runs log every value, type, gradient and error that the c
 Most programs use 3 by 3 tensors, and half of those plan memory as if the tensors were large. One
 in twenty uses 127 or 128 rows, on either side of the 16,384 elements from which memory is reused
 and kernels are compiled. Compiling a kernel takes a fifth of a second, so only one program in a
-thousand uses Numba's kernels, and the others use NumPy's, whose results must be equal bit for bit.
+thousand uses Numba's kernels, and the others use NumPy's. Either way, the numbers must be equal.
 """
 
 import argparse
@@ -186,7 +186,7 @@ def check(seed):
     causes = [str(each.message) for each in caught if "gt.compile" in str(each.message)]
     assert len(causes) <= 1, f"seed {seed}: {causes}"
     for index, ((said, x), (wanted, y)) in enumerate(zip(actual, expected, strict=False)):
-        if said != wanted or not (x is None or _agree(x, y, uses_numba(seed))):
+        if said != wanted or not (x is None or _agree(x, y)):
             shown = f"compiled: {_shown(said, x)}\nplain: {_shown(wanted, y)}"
             raise AssertionError(f"seed {seed}, entry {index}:\n{program.source}\n{shown}")
     assert len(actual) == len(expected), f"seed {seed}"
@@ -199,11 +199,8 @@ def _shown(said, array):
     return f"{show(said[0].spec)}, requires_grad={said[1]}, {array.ravel()[:9]}"
 
 
-def _agree(x, y, roughly):
-    if x.tobytes() == y.tobytes() or np.array_equal(x, y, equal_nan=True):
-        return True
-    # A compiled chain may round a product and a sum once where separate kernels round twice.
-    return roughly and np.allclose(x, y, 1e-4, 1e-4 * np.abs(y).max(), equal_nan=True)
+def _agree(x, y):
+    return x.tobytes() == y.tobytes() or np.array_equal(x, y, equal_nan=True)
 
 
 @contextmanager

@@ -12,7 +12,9 @@ def test_compiled_agrees_with_plain():
 
 
 @pytest.mark.parametrize(
-    "seed", [869, 5599, 6021], ids=["the data of a tensor", "layout", "a view of a snapshot"]
+    "seed",
+    [869, 5599, 6021, 24914],
+    ids=["the data of a tensor", "layout", "a view of a snapshot", "one array"],
 )
 def test_rare_programs(seed):
     assert programs.run([seed])["programs"] == 1

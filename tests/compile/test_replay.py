@@ -4,6 +4,7 @@ import copy
 import pickle
 import threading
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -150,6 +151,11 @@ def test_a_function_that_reads_a_value_runs_plainly(read):
         results = [np.asarray(f(x)).tolist() for x in inputs]
     assert results == [np.asarray(read(x)).tolist() for x in inputs]
     assert len(caught) == 1
+
+
+def test_the_warning_can_be_made_an_error():
+    with warnings.catch_warnings(action="error"), pytest.raises(gt.CompileError, match="a value"):
+        gt.compile(lambda x: x.item())(gt.ones())
 
 
 @pytest.mark.parametrize("dtype", [gt.float16, gt.bfloat16])

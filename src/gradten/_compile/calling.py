@@ -18,7 +18,7 @@ from gradten._interception import ambient, anywhere, intercepting, interceptors
 from gradten._public import is_internal, trim
 from gradten._storage import NoData, Value
 from gradten._watching.guard import is_module
-from gradten.errors import ArgumentError, TensorError
+from gradten.errors import ArgumentError, CompileError, TensorError
 
 MAX_FORMS = 64
 """For how many forms of arguments a function keeps traces."""
@@ -30,6 +30,10 @@ PATIENCE = 8
 """After so many traces in a row for the same tensor types, it warns."""
 
 _RETRY = 64
+
+
+class CompileWarning(CompileError, UserWarning):
+    """A function runs plainly. Where warnings are errors, this is the `CompileError` to catch."""
 
 
 def compiled(function: Any) -> Any:
@@ -175,6 +179,7 @@ class _Cache:
             warnings.warn(
                 f"gt.compile runs {self._name} plainly, and gains nothing: {cause}\n"
                 "  pass what changes as a tensor, keep state in tensors, and do the rest outside",
+                CompileWarning,
                 stacklevel=level,
             )
 

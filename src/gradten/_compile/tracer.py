@@ -118,15 +118,15 @@ class Tracer(Interceptor):
             return
         # Reading a view that is out of date derives it from its root, by steps that are recorded.
         is_derived = isinstance(value, View) and value._seen != value.root.version
+        root = value.root
+        if root is not None and root not in self.older and not (root.origin and is_twin(root)):
+            _set_apart(root)
         data = value.data
         if not is_derived:
-            is_alias = value.root is not None or value.origin is not None
+            is_alias = root is not None or value.origin is not None
             if is_alias or id(data) in self._unused or self._bound(data) is not None:
-                # Two values may hold the same array today, but need not at a replay.
-                value.data = data = copy.copy(data) if x._meta.sparse else data[...]
-                if value.twin is not None:
-                    value.twin.data = data
-            self._unused[id(data)] = value
+                _set_apart(value)
+            self._unused[id(value.data)] = value
         self._remember(value, x._meta)
 
     def _remember(self, value: Value, meta: Meta) -> None:
@@ -323,6 +323,17 @@ class Tracer(Interceptor):
         self.has_backward, self._in_backward = True, node is not None
         if node is not None and node.order < self.start and node.edges != []:
             self.refuse("its backward pass runs on into a graph that was made outside it")
+
+
+def _set_apart(value: Value) -> None:
+    """Give a value an array object of its own, on the same memory.
+
+    Two values may hold the same array today, but need not at a replay.
+    """
+    data = value.data
+    value.data = data[...] if hasattr(data, "strides") else copy.copy(data)
+    if value.twin is not None:
+        value.twin.data = value.data
 
 
 def _laid_out(meta: Meta, old: Array, new: Array) -> Array:
