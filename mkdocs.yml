@@ -66,5 +66,6 @@ nav:
       - cuda.md
       - distributed.md
   - API reference: reference/
+  - Changelog: CHANGELOG.md
   - Internals:
       - architecture.md

@@ -19,8 +19,10 @@ def on_config(config: MkDocsConfig) -> None:
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
-    readme = (ROOT / "README.md").read_text("utf-8")
-    made = {"index.md": readme.replace("](docs/", "](").replace(".ipynb)", ".md)")}
+    made = {
+        page: (ROOT / name).read_text("utf-8").replace("](docs/", "](").replace(".ipynb)", ".md)")
+        for page, name in [("index.md", "README.md"), ("CHANGELOG.md", "CHANGELOG.md")]
+    }
     made |= reference.pages()
     for path in sorted((ROOT / "docs" / "tutorials").glob("*.ipynb")):
         made[f"tutorials/{path.stem}.md"] = tutorials.page(path)

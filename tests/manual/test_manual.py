@@ -29,6 +29,7 @@ def test_the_navigation_has_each_page():
     files = [*DOCS.rglob("*.md"), *TUTORIALS]
     assert listed == {
         "index.md",
+        "CHANGELOG.md",
         *(f.relative_to(DOCS).with_suffix(".md").as_posix() for f in files),
     }
 
