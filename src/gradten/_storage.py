@@ -168,6 +168,9 @@ class Value:
     borrowed: bool = False
     """Whether the memory is another value's. Then `pin` and `watch` are that value's `pin`."""
 
+    counts_as_packed: bool = False
+    """Whether a reshape is a view whatever the strides, since PyTorch's tensor would be contiguous."""
+
     version: int = 0
     """A number that each write replaces, by which a view knows that it is out of date."""
 
@@ -253,6 +256,7 @@ class Value:
             if self.borrowed:
                 self.share()  # The twin may outlive this value, and with it the claim.
             twin.data, twin.shared, twin.version = self.data, False, self.version
+            twin.counts_as_packed = self.counts_as_packed
             twin.watch = twin.pin = self.pin if isinstance(self.pin, Loan) else None
 
     def set_node(self, node: Node | None) -> None:

@@ -24,6 +24,7 @@ from gradten._ops import (
     movement,
     neural,
     pickling,
+    rebinding,
     reductions,
     softmax,
     sparse,
@@ -138,14 +139,14 @@ class Tensor(
     def data(self) -> Constant:
         """A view of the whole tensor that has no gradient, so that a write to it is not recorded.
 
-        Setting it gives the tensor those values, and leaves an earlier `.data` the old ones.
+        Setting it moves the tensor to the elements of `values`. An earlier `.data` keeps the old.
         """
         return aliases.without_graph(self)
 
     @data.setter
     @public
     def data(self, values: Tensor) -> None:
-        assignment.set_data(self, values)
+        rebinding.set_data(self, values)
 
     @overload
     def size(self, dim: None = None) -> tuple[int, ...]: ...

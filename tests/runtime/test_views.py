@@ -262,6 +262,71 @@ def test_data_follows_its_tensor_until_the_tensor_is_given_other_data():
     assert p.tolist() == [0.5] * 2
 
 
+SHARED_BY_DATA = {
+    "p.data = y": ("y += 1", 2),
+    "p.data = y.data": ("y += 1", 2),
+    "q = gt.parameter(y); p.data = q.data": ("q.data.add_(1)", 2),
+    "flat = gt.ones(6); p.data = flat[1:5].view(2, 2)": ("flat += 1", 2),
+    "old = p.data; p.data = y; p.data = old": ("y += 1; old += 3", 3),
+    "p.data = y.detach()": ("y += 1", 1),
+    "p.data = p.data + 1; p.data = p.data.T": ("p.data[0] = 1", 1),
+}
+
+
+@pytest.mark.parametrize("binding", SHARED_BY_DATA)
+def test_setting_data_ties_a_tensor_to_the_new_elements(binding):
+    write, expected = SHARED_BY_DATA[binding]
+    p = gt.parameter(gt.zeros(2, 2))
+    optimizer = gt.optim.SGD([p], lr=0.5)
+    run(f"{binding}; {write}", p=p, y=gt.ones(2, 2))
+    assert p.tolist() == [[expected] * 2] * 2
+    p.sum().backward()
+    optimizer.step()
+    assert p.tolist() == [[expected - 0.5] * 2] * 2
+
+
+@pytest.mark.parametrize("alias", ["x.detach()", "x[:]", "x.detach().requires_grad_()"])
+def test_setting_data_writes_nothing_to_what_the_tensor_came_from(alias):
+    x = gt.zeros(2)
+    y = eval(alias, {"x": x})
+    y.data = y.data + 1
+    y.data.add_(1)
+    assert (x.tolist(), y.tolist()) == ([0, 0], [2, 2])
+
+
+def test_a_tensor_whose_layout_is_an_accident_flattens_to_a_view():
+    layer = nn.Linear(2, 2, bias=False)
+    layer.load_state_dict({"weight": gt.zeros(2, 2).mT})
+    (layer.weight.T * gt.ones(2, 2)).sum().backward()
+    weights, gradients = layer.weight.data.flatten(), layer.weight.grad.flatten()
+    weights += 2
+    gradients[1] = 5
+    assert (layer.weight.sum().item(), layer.weight.grad.tolist()) == (8, [[1, 5], [1, 1]])
+
+
+@pytest.mark.parametrize("layer", ["ReLU(", "Threshold(0, 0, ", "Dropout(1.0, ", "ReLU6("])
+def test_a_layer_in_place_writes_to_its_input(layer):
+    x = -gt.ones(2, requires_grad=True)
+    assert eval(f"nn.{layer}inplace=True)")(x) is x
+    assert x.tolist() == [0, 0]
+
+
+def test_a_converted_parameter_may_be_written_to_and_passes_its_gradient_on():
+    p = gt.parameter(gt.ones(1))
+    scaled, clamped = p.double(), p.double()
+    scaled *= 3
+    with gt.no_grad():
+        clamped.clamp_(0, 0.5)
+    assert gt.grad((scaled + clamped).sum(), p).item() == 4
+
+
+def test_a_pickle_with_buffers_out_of_band_is_a_copy():
+    x, buffers = gt.zeros(4), []
+    y = pickle.loads(pickle.dumps(x, 5, buffer_callback=buffers.append), buffers=buffers)
+    x += 1
+    assert y.tolist() == [0] * 4
+
+
 def test_a_write_through_data_leaves_an_earlier_graph_its_values():
     p = gt.full((1,), 3.0, requires_grad=True)
     loss = (p * p).sum()

@@ -240,10 +240,13 @@ def _has_copied(reshaped: View) -> bool:
     given, data = parent.data, reshaped._data
     if type(data) is NoData or given.flags.c_contiguous or not meta.size:
         return False
-    # The result of a composed operation, such as `flip`, has no gaps in PyTorch.
-    if parent.borrowed and parent.origin is None:
-        return False
-    return not meta.backend.overlaps(given, data)
+    return not (counts_as_packed(parent) or meta.backend.overlaps(given, data))
+
+
+def counts_as_packed(value: Value) -> bool:
+    while isinstance(value, View) and value.link[0] is SAME:
+        value = value.parent
+    return value.counts_as_packed
 
 
 def has_gradient(value: Value) -> bool:
@@ -300,7 +303,9 @@ def snapshot(x: Tensor) -> Tensor:
     origin = _origin_of(x)
     if origin.steps and is_small_part(x._meta, origin.meta):
         result = copied(result)
-    result._value.origin, result._value.version = origin, (x._value.root or x._value).version
+    value = result._value
+    value.origin, value.version = origin, (x._value.root or x._value).version
+    value.counts_as_packed = counts_as_packed(x._value)
     return result
 
 
@@ -315,7 +320,7 @@ def is_small_part(part: Meta, whole: Meta) -> bool:
     return 2 * part.size <= whole.size
 
 
-_SAME = Op(Rule("data", lambda x: x), lambda *_: Plan(lambda data: data, view=True))
+SAME = Op(Rule("data", lambda x: x), lambda *_: Plan(lambda data: data, view=True))
 
 
 def without_graph(x: Tensor) -> Tensor:
@@ -324,18 +329,23 @@ def without_graph(x: Tensor) -> Tensor:
     value = root._value
     if value.origin is None or not is_twin(value):
         if value.twin is None:
-            value.twin = Value()
-            value.twin.origin = _origin_of(root)
-            value.moved(value.version)
+            make_twin(root, Value())
+        assert value.twin is not None
         value = value.twin
     if root._meta.sparse:
         return snapshot(x)
     result = handle(root._meta.without_gradient, value)
-    for op, meta, indices, options in (*steps, Step(_SAME, x._meta, (), ())):
+    for op, meta, indices, options in (*steps, Step(SAME, x._meta, (), ())):
         result = view(op, (handle(meta.without_gradient, result._value), *indices), options, False)
     assert isinstance(result._value, View)
     result._value.heads = True
     return result
+
+
+def make_twin(root: Tensor, twin: Value) -> None:
+    """Let `twin` have the memory of `root` from now on, and pass writes on to it."""
+    twin.origin, twin.borrowed, root._value.twin = _origin_of(root), False, twin
+    root._value.moved(root._value.version)
 
 
 def is_twin(value: Value) -> bool:

@@ -1,4 +1,4 @@
-"""Writing given values to a tensor: `x[key] = value`, `copy_`, `fill_`, `assign` and `.data`."""
+"""Writing given values to a tensor: `x[key] = value`, `copy_`, `fill_` and `assign`."""
 
 from __future__ import annotations
 
@@ -7,10 +7,9 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from gradten._autograd import recording
-from gradten._interception import anywhere, changing
-from gradten._ops.aliases import Steps, View, ancestry
+from gradten._ops.aliases import Steps, View
 from gradten._ops.arguments import number
-from gradten._ops.dispatch import check, handle, kept, overwrite
+from gradten._ops.dispatch import check, handle, overwrite
 from gradten._ops.elementwise.limits import masked_fill
 from gradten._ops.movement import view_as
 from gradten._ops.places import Place, locate
@@ -18,7 +17,7 @@ from gradten._ops.structure.checks import check_mixed
 from gradten._ops.structure.entries import sparse_coo_tensor
 from gradten._ops.structure.indexing import basic_view, indexed_view, resolve
 from gradten._ops.structure.primitives import Lookup, Placement, filled, stretched
-from gradten._ops.writing import ASSIGN, edit, store, take_over, update
+from gradten._ops.writing import ASSIGN, edit, store, update
 from gradten._public import public
 from gradten._rules import conversions as conversion_rules
 from gradten._rules import writes as rules
@@ -87,10 +86,10 @@ def _is_same_view(a: Tensor, b: object) -> bool:
         return False
     if other.heads or own.tracks is not other.tracks:
         return False
-    return _is_same_way((own.step,), (other.step,))
+    return is_same_way((own.step,), (other.step,))
 
 
-def _is_same_way(a: Steps, b: Steps) -> bool:
+def is_same_way(a: Steps, b: Steps) -> bool:
     if any(is_tensor(index) for step in (*a, *b) for index in step.indices):
         return False
     keys = [[(s.op, s.options, [i._value.data for i in s.indices]) for s in way] for way in (a, b)]
@@ -173,24 +172,6 @@ def assign(target: Tensor, /, value: Tensor) -> None:
             remedy="use copy_, through which gradients flow",
         ).during("assign", conversion_rules.assign.operands(target._meta.spec, value._meta.spec))
     store(place, value, recorded=False)
-
-
-def set_data(x: Tensor, value: Tensor) -> None:
-    """`x.data = value`. What `x.data` gave earlier keeps the old values, as in PyTorch."""
-    check(rules.set_data, (x, value))
-    root, steps = ancestry(x)
-    owner, twin = value._value, root._value.twin
-    is_own = isinstance(owner, View) and owner.root is twin and owner.heads
-    if is_own and _is_same_way(ancestry(value)[1][:-1], steps):
-        return  # `x.data -= y` has written already.
-    if twin is not None and not steps:
-        if anywhere:
-            changing(root._value, "twin")
-            changing(twin, "origin")
-        root._value.twin, twin.origin = None, None
-        twin.data, twin.pin, twin.watch = kept(root), None, None
-        twin.share()
-    take_over(x, value, "data")
 
 
 @public

@@ -65,6 +65,9 @@ __all__ = [
 
 _new = object.__new__
 
+_FRESH_STARTS = (None, "assign", "data", "load_state_dict", "optimizer.step")
+"""After these writes a leaf has no history, even if it was converted from another or was an `out`."""
+
 
 def apply(
     op: Op,
@@ -145,7 +148,7 @@ def _borrow(result: Tensor, source: Value) -> None:
         value.data = copied(result)._value.data
     else:
         value.pin = value.watch = pin
-        value.shared = value.borrowed = True
+        value.shared = value.borrowed = value.counts_as_packed = True
 
 
 def stop_borrowing(value: Value) -> None:
@@ -211,7 +214,7 @@ def overwrite(
     if type(written) is not NoData:
         value.data, value.shared = written, False
     value.overwritten_by(writer or plan.operation)
-    if value.leaf is not None and value.node is not None:
+    if value.leaf is not None and value.node is not None and writer in _FRESH_STARTS:
         value.node = value.leaf
         value.leaf.edges = []
 

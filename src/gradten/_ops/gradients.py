@@ -130,7 +130,7 @@ def _gradient_meta(owner: Meta, sparse: bool, gradient: bool = False) -> Meta:
 def _own(gradient: Tensor) -> Tensor:
     """A gradient that may share memory with others, as a value of its own."""
     result = wrap(gradient._meta.plain, kept(gradient))
-    result._value.shared = True
+    result._value.shared = result._value.counts_as_packed = True
     return result
 
 

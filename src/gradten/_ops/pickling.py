@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from weakref import WeakValueDictionary
 
 from gradten._autograd import leaf
-from gradten._ops.dispatch import handle, reveal
+from gradten._ops.dispatch import handle, kept, reveal
 from gradten._spec.spec import Spec
 from gradten._storage import Meta, Value, meta_of, role_of
 
@@ -27,7 +27,9 @@ class _Stored:
 
     def __reduce__(self) -> _Reduced:
         meta, value = self.meta, self.value
-        arrays = meta.backend.sparse.entries(value.data) if meta.sparse else (value.data,)
+        # With buffers out of band, the copy is on the same memory as the original.
+        data = kept(handle(meta, value))
+        arrays = meta.backend.sparse.entries(data) if meta.sparse else (data,)
         is_parameter = value.is_parameter or (value.leaf is not None and value.node is None)
         role = role_of(value), is_parameter, value.node is not None
         return _value, (meta.spec, *role, *map(meta.backend.to_host, arrays))

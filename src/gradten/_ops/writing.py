@@ -260,7 +260,7 @@ def take_over(target: Tensor, source: Tensor, writer: str) -> None:
     if place.steps or place.detached or (root.pin and root.pin.lent and root.is_writable()):
         store(place, source, recorded=False)
         return
-    data = kept(source)
+    data, root.counts_as_packed = kept(source), True
     if computing() and not has_data(place.root):
         root.data = data  # A module that was built in a dry run gets its first values.
     _land(place, ADOPT, (wrap(source._meta, data),), (), keep_saved=True)
@@ -272,6 +272,11 @@ def _require_recordable(place: Place) -> None:
     base = place.base
     # An `out` must have a gradient if the result has one, so it is often made as a leaf.
     serves_as_out = place.writer.endswith(_OUT) and not place.steps
+    if base.leaf is not None and base.leaf.edges:
+        # The result of `parameter.to(...)` is a parameter only until it is used as a result.
+        changing(base, "leaf", "is_parameter")
+        changing(base.leaf, "keeps")
+        base.leaf.keeps, base.leaf, base.is_parameter = False, None, False
     if base.leaf is not None and base.node is base.leaf and not serves_as_out:
         raise place.blame(
             GradientError(

@@ -1,16 +1,31 @@
 """The activations and dropout, as modules. See each one's function for its formula.
 
-`inplace` is accepted where PyTorch has it, and has no effect: tensors are values.
+With `inplace=True`, a layer writes its result to its input and returns the input.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import gradten as gt
 from gradten._aliases import DeviceLike, DimLike
+from gradten._ops.places import locate
+from gradten._ops.writing import update
 from gradten._tensor import Tensor
 from gradten.nn._layer import constructor, new_parameter, validate
 from gradten.nn._module import Module
 from gradten.nn.init import constant_
+
+
+def _activate(
+    layer: Module, function: Callable[..., Tensor], input: Tensor, *options: object, **named: object
+) -> Tensor:
+    """`function(input, ...)`, which is written to `input` if the layer works in place."""
+    if not (vars(layer).get("inplace") and isinstance(input, Tensor)):
+        return function(input, *options, **named)
+    place = locate(input, f"nn.{layer._library_class.__name__}(inplace=True)", keeps_result=True)
+    update(place, function, *options, **named)
+    return input
 
 
 class ReLU(Module):
@@ -19,11 +34,12 @@ class ReLU(Module):
     @constructor
     def __init__(self, inplace: bool = False, *, inclusive: bool = False) -> None:
         super().__init__()
+        self.inplace = inplace
         self.inclusive = inclusive
         validate(self)
 
     def forward(self, input: Tensor) -> Tensor:
-        return gt.relu(input, inclusive=self.inclusive)
+        return _activate(self, gt.relu, input, inclusive=self.inclusive)
 
 
 class ReLU6(Module):
@@ -32,9 +48,10 @@ class ReLU6(Module):
     @constructor
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
+        self.inplace = inplace
 
     def forward(self, input: Tensor) -> Tensor:
-        return gt.relu6(input)
+        return _activate(self, gt.relu6, input)
 
 
 class LeakyReLU(Module):
@@ -43,11 +60,12 @@ class LeakyReLU(Module):
     @constructor
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         super().__init__()
+        self.inplace = inplace
         self.negative_slope = negative_slope
         validate(self)
 
     def forward(self, input: Tensor) -> Tensor:
-        return gt.leaky_relu(input, self.negative_slope)
+        return _activate(self, gt.leaky_relu, input, self.negative_slope)
 
 
 class PReLU(Module):
@@ -91,11 +109,12 @@ class ELU(Module):
     @constructor
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__()
+        self.inplace = inplace
         self.alpha = alpha
         validate(self)
 
     def forward(self, input: Tensor) -> Tensor:
-        return gt.elu(input, self.alpha)
+        return _activate(self, gt.elu, input, self.alpha)
 
 
 class CELU(Module):
@@ -104,11 +123,12 @@ class CELU(Module):
     @constructor
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__()
+        self.inplace = inplace
         self.alpha = alpha
         validate(self)
 
     def forward(self, input: Tensor) -> Tensor:
-        return gt.celu(input, self.alpha)
+        return _activate(self, gt.celu, input, self.alpha)
 
 
 class SELU(Module):
@@ -117,9 +137,10 @@ class SELU(Module):
     @constructor
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
+        self.inplace = inplace
 
     def forward(self, input: Tensor) -> Tensor:
-        return gt.selu(input)
+        return _activate(self, gt.selu, input)
 
 
 class GELU(Module):
@@ -141,9 +162,10 @@ class SiLU(Module):
     @constructor
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
+        self.inplace = inplace
 
     def forward(self, input: Tensor) -> Tensor:
-        return gt.silu(input)
+        return _activate(self, gt.silu, input)
 
 
 class Mish(Module):
@@ -152,9 +174,10 @@ class Mish(Module):
     @constructor
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
+        self.inplace = inplace
 
     def forward(self, input: Tensor) -> Tensor:
-        return gt.mish(input)
+        return _activate(self, gt.mish, input)
 
 
 class Sigmoid(Module):
@@ -191,11 +214,14 @@ class Hardtanh(Module):
         inclusive: bool = False,
     ) -> None:
         super().__init__()
+        self.inplace = inplace
         self.min_val, self.max_val, self.inclusive = min_val, max_val, inclusive
         validate(self)
 
     def forward(self, input: Tensor) -> Tensor:
-        return gt.hardtanh(input, self.min_val, self.max_val, inclusive=self.inclusive)
+        return _activate(
+            self, gt.hardtanh, input, self.min_val, self.max_val, inclusive=self.inclusive
+        )
 
 
 class Hardsigmoid(Module):
@@ -204,9 +230,10 @@ class Hardsigmoid(Module):
     @constructor
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
+        self.inplace = inplace
 
     def forward(self, input: Tensor) -> Tensor:
-        return gt.hardsigmoid(input)
+        return _activate(self, gt.hardsigmoid, input)
 
 
 class Hardswish(Module):
@@ -215,9 +242,10 @@ class Hardswish(Module):
     @constructor
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
+        self.inplace = inplace
 
     def forward(self, input: Tensor) -> Tensor:
-        return gt.hardswish(input)
+        return _activate(self, gt.hardswish, input)
 
 
 class Softplus(Module):
@@ -246,11 +274,12 @@ class Threshold(Module):
     @constructor
     def __init__(self, threshold: float, value: float, inplace: bool = False) -> None:
         super().__init__()
+        self.inplace = inplace
         self.threshold, self.value = threshold, value
         validate(self)
 
     def forward(self, input: Tensor) -> Tensor:
-        return gt.threshold(input, self.threshold, self.value)
+        return _activate(self, gt.threshold, input, self.threshold, self.value)
 
 
 class GLU(Module):
@@ -298,11 +327,12 @@ class Dropout(Module):
     @constructor
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__()
+        self.inplace = inplace
         self.p = p
         validate(self)
 
     def forward(self, input: Tensor) -> Tensor:
-        return gt.dropout(input, self.p, self.training)
+        return _activate(self, gt.dropout, input, self.p, self.training)
 
 
 class Dropout1d(Module):
@@ -311,11 +341,12 @@ class Dropout1d(Module):
     @constructor
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__()
+        self.inplace = inplace
         self.p = p
         validate(self)
 
     def forward(self, input: Tensor) -> Tensor:
-        return gt.dropout1d(input, self.p, self.training)
+        return _activate(self, gt.dropout1d, input, self.p, self.training)
 
 
 class Dropout2d(Module):
@@ -324,8 +355,9 @@ class Dropout2d(Module):
     @constructor
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__()
+        self.inplace = inplace
         self.p = p
         validate(self)
 
     def forward(self, input: Tensor) -> Tensor:
-        return gt.dropout2d(input, self.p, self.training)
+        return _activate(self, gt.dropout2d, input, self.p, self.training)

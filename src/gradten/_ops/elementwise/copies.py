@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, cast
 
 from gradten._interception import anywhere
-from gradten._ops.aliases import view
+from gradten._ops.aliases import counts_as_packed, view
 from gradten._ops.conversions import copier, to
 from gradten._ops.dispatch import Derivative, Op, Plan, apply, check, has_data, operation
 from gradten._public import public
@@ -73,9 +73,8 @@ def contiguous(x: TensorT, /) -> TensorT:
     no_out: TensorT | None = None
     if not has_data(x) or (value.data.flags.c_contiguous and not anywhere):
         return x
-    # The result of a composed operation, such as `flip`, is contiguous in PyTorch. A trace needs
-    # the kernel, since its replay may get other strides.
-    if value.data.flags.c_contiguous or (value.borrowed and not value.origin):
+    # A trace needs the kernel even if nothing is copied, since its replay may get other strides.
+    if value.data.flags.c_contiguous or counts_as_packed(value):
         return cast("TensorT", view(_CONTIGUOUS, (x,), (), may_copy=False))
     return apply(_CONTIGUOUS, (x,), (), no_out)
 
