@@ -399,6 +399,12 @@ else:
 
     _ABSENT = {
         "autocast": "convert the model, as with model.to(gt.bfloat16)",
+        "double": "use gt.float64",
+        "empty_like": "use gt.zeros_like",
+        "float": "use gt.float32",
+        "half": "use gt.float16",
+        "int": "use gt.int32",
+        "long": "use gt.int64",
         "inference_mode": "use gt.no_grad()",
         "set_grad_enabled": "use gt.enable_grad() or gt.no_grad()",
         "utils": "use gt.data.batches in place of a DataLoader",

@@ -91,8 +91,10 @@ class Loan(Watch):
 
     pinned = lent = True
 
-    def __init__(self, writable: bool = False) -> None:
-        self.writable = writable
+    def __init__(self, place: object = None) -> None:
+        self.place = place
+        """Where the other library's tensor lies, if the two libraries share a module's state."""
+        self.writable = place is not None
         """Whether gradten writes to the memory too. If not, a write ends the loan."""
 
 

@@ -169,7 +169,7 @@ class Value:
     """Whether the memory is another value's. Then `pin` and `watch` are that value's `pin`."""
 
     counts_as_packed: bool = False
-    """Whether a reshape is a view whatever the strides, since PyTorch's tensor would be contiguous."""
+    """Whether a reshape is a view at any strides, since PyTorch's tensor would be contiguous."""
 
     version: int = 0
     """A number that each write replaces, by which a view knows that it is out of date."""
@@ -197,9 +197,10 @@ class Value:
 
     def claim(self) -> Watch:
         """While the result is held, a write leaves the present memory as it is."""
-        if self.pin is None:
-            self.pin = Watch()
-        return self.pin
+        # No call lies between the test and the assignment, so no other thread can either.
+        fresh = Watch()
+        pin = self.pin = self.pin or fresh
+        return pin
 
     def share(self) -> None:
         """Make every later write leave the present memory as it is."""
@@ -207,9 +208,9 @@ class Value:
         if self.pin is not None:
             self.pin.pinned = True
 
-    def lend(self, writable: bool = False) -> None:
+    def lend(self, place: object = None) -> None:
         """Note that another library has the memory, which no other value may be using."""
-        self.pin = self.watch = Loan(writable)
+        self.pin = self.watch = Loan(place)
         self.shared = self.borrowed = False
         self.moved()
 

@@ -135,6 +135,11 @@ class Tensor(
         state.requires_grad_(self, requires_grad)
 
     @property
+    def is_leaf(self) -> bool:
+        """Whether the tensor is a constant or holds `.grad` itself, unlike a result in a graph."""
+        return self._value.node is None or self._value.node is self._value.leaf
+
+    @property
     @public
     def data(self) -> Constant:
         """A view of the whole tensor that has no gradient, so that a write to it is not recorded.

@@ -11,7 +11,6 @@ from gradten._ops.gradients import gradients_of, labelled_inputs, retains, zero_
 from gradten._public import public
 from gradten._rules import gradients as rules
 from gradten._rules.values import as_flag
-from gradten._storage import is_tensor
 from gradten.errors import ArgumentError, TensorError
 
 __all__ = ["grad"]
@@ -73,8 +72,8 @@ def grad(
         zeros = bool(as_flag("materialize_grads", materialize_grads))
         unused = zeros or bool(as_flag("allow_unused", allow_unused or False))
         ends = list(labelled_inputs(outputs, "outputs").values())
-        seeds = [None] * len(ends) if grad_outputs is None else grad_outputs
-        seeds = [seeds] if is_tensor(seeds) else list(seeds)
+        seeds: Any = [None] * len(ends) if grad_outputs is None else grad_outputs
+        seeds = list(seeds) if isinstance(seeds, list | tuple) else [seeds]
         if not ends or len(seeds) != len(ends):
             raise ArgumentError(f"there are {len(ends)} outputs and {len(seeds)} grad_outputs")
         for end, seed in zip(ends, seeds, strict=True):

@@ -147,7 +147,7 @@ def test_a_snapshot_survives_later_steps():
         optimizer.step()
         places.append(model.bias.data_ptr())
     assert all(kept.item() == then != inner.bias.item() for kept, then in snapshots)
-    assert places[1] == places[2] == places[3] == inner.bias.numpy().ctypes.data
+    assert places[1] == places[2] == places[3] == gt.to_torch(inner.bias, copy=False).data_ptr()
 
 
 def _reloaded(model):
@@ -231,7 +231,7 @@ def test_a_pytorch_function_with_structures_and_several_results():
     assert gt.testing.gradcheck(lambda a, b, c: gt.mul(*theirs([a, b], c)[:2]), tuple(inputs))
     with gt.no_grad():
         y, _, top = theirs(inputs[:2], inputs[2])
-    assert (y.requires_grad, top.requires_grad) == (True, False)
+    assert [x._meta.requires_grad for x in (y, top)] == [True, False]
     with pytest.raises(gt.GradientError, match="no graph"):
         y.sum().backward()
 
@@ -257,3 +257,21 @@ def test_from_torch_function_refuses():
         from_torch_function(torch.exp)(x)
     with pytest.raises(gt.ArgumentError, match="expected a PyTorch function"):
         from_torch_function("exp")
+
+
+def test_two_wrappers_of_one_layer_train_the_same_tensors():
+    layer = nn.Linear(1, 1, bias=False)
+    nn.init.ones_(layer.weight)
+    model = torch.nn.Sequential(gt.interop.as_torch(layer), gt.interop.as_torch(layer.forward))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.25)
+    for _ in range(2):
+        optimizer.zero_grad()
+        model(torch.ones(1)).sum().backward()
+        optimizer.step()
+    assert layer.weight.item() == 0.25
+
+
+def test_a_wrapped_function_may_write_to_its_argument():
+    x = torch.ones(1, requires_grad=True)
+    gt.interop.as_torch(lambda x: x.mul_(3).square())(x).backward()
+    assert (x.item(), x.grad.item()) == (1, 18)

@@ -46,16 +46,16 @@ for dtype in DTYPES:
     for view in views:
         array = view(np.arange(12).reshape(3, 4).astype(numpy_dtype(dtype)))
         x = gt.from_dlpack(array)
-        for other in (torch.from_dlpack(x), gt.to_torch(x), jax.numpy.from_dlpack(x)):
+        for other in (torch.from_dlpack(x), gt.to_torch(x, copy=None), jax.numpy.from_dlpack(x)):
             assert str(other.dtype).endswith(dtype) and other.tolist() == array.tolist()
             back = gt.from_dlpack(other)
             assert (back.dtype, back.tolist()) == (x.dtype, array.tolist())
             print(dtype)
 theirs = jax.numpy.ones(64, "bfloat16")
-assert gt.from_dlpack(theirs).numpy().ctypes.data == theirs.unsafe_buffer_pointer()
+assert gt.from_dlpack(theirs)._value.data.ctypes.data == theirs.unsafe_buffer_pointer()
 protected = np.frombuffer(mmap.mmap(-1, 4096, access=mmap.ACCESS_READ), np.float32)
 for x in (gt.from_dlpack(protected), gt.from_dlpack(protected)[1:].detach()):
-    assert gt.to_torch(x).add_(1).min() == 1
+    assert gt.to_torch(x, copy=None).add_(1).min() == 1
 """)
     assert len(printed.split()) == 3 * len(DTYPES) * (len(VIEWS) + 3)
 

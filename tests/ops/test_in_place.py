@@ -53,6 +53,7 @@ SINGLE = [
     "clamp_min(1)",
     "clamp_max(1)",
 ]
+SINGLE += ["gt(1)", "eq(x)", "logical_not()"]
 ROWS = [case for case in all_cases() if in_place(case)]
 ROWS += [Case(f"x.{call}", None, x=floats("2 3", 0.1, 3)) for call in SINGLE]
 

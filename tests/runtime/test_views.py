@@ -11,6 +11,7 @@ import pytest
 
 import gradten as gt
 from gradten import nn
+from gradten._ops.aliases import ancestry
 from gradten.backend.cpu import buffers
 
 VIEWS = {
@@ -325,6 +326,87 @@ def test_a_pickle_with_buffers_out_of_band_is_a_copy():
     y = pickle.loads(pickle.dumps(x, 5, buffer_callback=buffers.append), buffers=buffers)
     x += 1
     assert y.tolist() == [0] * 4
+
+
+def test_an_addition_to_a_copy_that_pytorch_may_not_have_made_lands_or_is_refused():
+    stretched = gt.ones(4).expand(3, 4).clone()
+    flat = stretched.flatten()
+    flat *= 0
+    assert stretched.sum().item() == 0
+    permuted = gt.ones(2, 3).T * 2
+    flat = permuted.flatten()
+    with pytest.raises(gt.WriteError, match="flatten had to copy"):
+        flat *= 0
+
+
+def test_tied_entries_gain_a_gradient_together(tmp_path):
+    layer = nn.Linear(1, 1)
+    layer.again = layer.bias
+    gt.save(layer.state_dict(), tmp_path / "state")
+    copies = [gt.load(tmp_path / "state"), pickle.loads(pickle.dumps(layer.state_dict()))]
+    for state in (layer.state_dict(), *copies):
+        state["again"].requires_grad_()
+        assert gt.grad((state["bias"] + 2 * state["again"]).sum(), state["bias"]).item() == 3
+
+
+def test_a_graph_from_before_a_conversion_fills_the_converted_gradient():
+    layer = nn.Linear(1, 1)
+    loss = layer(gt.ones(1)).sum()
+    layer.to(gt.float16).to(gt.float64)
+    loss.backward()
+    assert (layer.bias.grad.dtype, layer.bias.grad.item()) == (gt.float64, 1)
+
+
+def test_a_function_may_write_to_the_argument_that_vjp_gives_it():
+    x = gt.ones(1)
+    assert gt.vjp(lambda x: x.mul_(3).square(), x, x)[1].item() == 18
+    assert x.item() == 1
+
+
+def test_a_buffer_stays_a_constant_through_an_update_without_gradients():
+    norm = nn.BatchNorm1d(2)
+    with gt.no_grad():
+        norm.running_mean += norm.weight
+    assert norm.eval()(gt.ones(3, 2)).sum().item() == 0
+
+
+def test_a_buffer_that_gained_a_gradient_is_pickled_as_a_buffer():
+    norm = nn.BatchNorm1d(2)
+    norm.running_mean += norm.weight
+    assert list(dict(pickle.loads(pickle.dumps(norm)).named_parameters())) == ["weight", "bias"]
+
+
+def test_the_data_of_a_dead_tensor_is_lent_apart_from_its_snapshots():
+    x = gt.ones(2)
+    before, data = x.detach(), x.data
+    del x
+    assert not np.shares_memory(np.from_dlpack(data), before.numpy())
+
+
+def test_an_anomaly_is_blamed_on_the_write_that_made_it():
+    with gt.detect_anomaly(), pytest.raises(gt.AnomalyError, match=r"^sqrt_: made NaN in 1 of 1"):
+        gt.ones(2)[1:].sub_(2).sqrt_()
+
+
+def test_a_state_that_is_reshaped_at_each_step_keeps_few_ancestors():
+    w = gt.ones((), requires_grad=True)
+    x = first = gt.zeros(2, 2)
+    for _ in range(100):
+        x = x.view(4).add_(w).view(2, 2).T
+        x = x.add_(w).T
+    assert len(ancestry(x)[1]) < 20
+    assert (first.sum().item(), gt.grad(first.sum() + x[0, 1], w).item()) == (800, 1000)
+
+
+def test_a_saved_row_does_not_make_each_write_copy_its_table():
+    w, table, terms = gt.ones(8, requires_grad=True), gt.zeros(50, 8), []
+    memory = table._value.data
+    for row in range(50):
+        table[row] = row
+        terms.append((table[row] * w).sum())
+    table.zero_()
+    assert table._value.data is memory
+    assert gt.grad(sum(terms), w).tolist() == [sum(range(50))] * 8
 
 
 def test_a_write_through_data_leaves_an_earlier_graph_its_values():

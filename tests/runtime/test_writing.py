@@ -65,7 +65,6 @@ def test_out_reuses_its_memory(name):
         (gt.ones(batch=1, feature=3), gt.ShapeError),
         (gt.ones(batch=2, hidden=3), gt.ShapeError),
         (gt.ones(2, 3, dtype=gt.float64), gt.DTypeError),
-        (gt.ones(2, 3, requires_grad=True), gt.GradientError),
         (gt.ones(2, 3).to_sparse(), gt.LayoutError),
     ],
 )

@@ -17,8 +17,9 @@ from gradten._checkpoints import elements
 from gradten._checkpoints.container import Entry, Outgoing, Reader, damaged, is_shape, parse_json
 from gradten._interception import computing
 from gradten._ops import state
+from gradten._ops.aliases import renamed
 from gradten._ops.conversions import read
-from gradten._ops.dispatch import handle, wrap
+from gradten._ops.dispatch import wrap
 from gradten._ops.state_dicts import host_arrays
 from gradten._spec import dtypes
 from gradten._spec.kinds import CPU, Dense, Sparse
@@ -111,7 +112,7 @@ def decode(
         twin = tensors.get(first) if isinstance(first, str) else None
         # Another tool may have changed one of the copies. Then they are tied no longer.
         if twin is not None and twin.shape == shape and _alike(reader, parts, sources[str(first)]):
-            x = handle(twin._meta.plain, twin._value)
+            x = renamed(twin._meta.plain, twin)
         else:
             x = place(key, _tensor(reader, key, shape, parts, note.get("order")))
         tensors[key] = _named(key, x, note["names"]) if "names" in note else x

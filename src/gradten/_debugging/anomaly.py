@@ -10,7 +10,7 @@ from gradten._autograd import Node, Recording, backpropagate
 from gradten._debugging.frames import Line, user_line
 from gradten._interception import Call, Interceptor, intercepting, suspended
 from gradten._ops import gradients
-from gradten._ops.dispatch import has_data
+from gradten._ops.dispatch import copied, has_data
 from gradten._public import public
 from gradten._rules.table import RULES
 from gradten._rules.values import as_flag
@@ -54,9 +54,9 @@ class _Origin(NamedTuple):
 
 def _count(x: object, test: str) -> int:
     """How many elements of a float tensor pass `test`, which is "isnan" or "isinf"."""
-    if not (is_tensor(x) and x.dtype.is_floating_point and has_data(x)):
-        return 0
     with suspended(), Recording(False):
+        if not (is_tensor(x) and x.dtype.is_floating_point and has_data(x)):
+            return 0
         return int(getattr(x.values() if x._meta.sparse else x, test)().sum())
 
 
@@ -80,6 +80,7 @@ def _is_whole(callee: Any) -> bool:
     return callee is _PASS or (module.startswith("gradten._ops") and module != gradients.__name__)
 
 
+_WRITING = ("gradten._ops.in_place", "gradten._ops.assignment")
 _PASS = vars(backpropagate)["__wrapped__"]
 
 
@@ -96,6 +97,9 @@ class _Detector(Interceptor):
         if hasattr(callee, "named_modules"):
             self._layers.append(callee)
         elif _is_whole(callee):
+            if callee.__module__ in _WRITING:
+                with suspended():  # The operands are judged as they were before the write.
+                    arguments = {k: copied(x) if is_tensor(x) else x for k, x in arguments.items()}
             self._wholes.append((callee.__name__, arguments))
 
     def leaving(self, callee: Any, result: object) -> None:
@@ -104,7 +108,8 @@ class _Detector(Interceptor):
         elif _is_whole(callee):
             name, arguments = self._wholes.pop()
             if not self._wholes:
-                self._check(name if name in RULES else self._operation, arguments, result)
+                is_named = name in RULES or callee.__module__ in _WRITING
+                self._check(name if is_named else self._operation, arguments, result)
 
     def differentiating(self, node: Node | None) -> None:
         self._node = node

@@ -28,6 +28,7 @@ from gradten._interception import (
     suspended,
 )
 from gradten._ops.dispatch import (
+    Derivative,
     Op,
     Operand,
     Plan,
@@ -36,6 +37,7 @@ from gradten._ops.dispatch import (
     explain,
     handle,
     has_data,
+    is_small_part,
     plan_of,
     reveal,
 )
@@ -256,6 +258,26 @@ def has_gradient(value: Value) -> bool:
     return value.node is not None
 
 
+def shorten_chain(last: View) -> None:
+    """Link a view straight to its farthest ancestor that has the same elements in the same order.
+
+    A state that is reshaped back and forth at each step would else have ever more ancestors.
+    """
+    value, shortcut = last, None
+    while (
+        isinstance(value, View) and value.tracks and not value.heads and has_data(value.link[1][0])
+    ):
+        _, (parent, *_), _, above, meta = value.link
+        own, other = last.data, above.data
+        if own.size != other.size or not meta.backend.overlaps(own, other):
+            break
+        if (own.shape, own.strides) == (other.shape, other.strides):
+            shortcut = SAME, (parent,), (), above, meta
+        value = above  # type: ignore[assignment]
+    if shortcut is not None:
+        last.link, last._parent_node = shortcut, shortcut[3].node
+
+
 def ancestry(x: Tensor) -> tuple[Tensor, Steps]:
     """The tensor that `x` is a view of, or else `x` itself, and the steps from there to `x`."""
     value = x._value
@@ -301,7 +323,7 @@ def snapshot(x: Tensor) -> Tensor:
     """The present values of `x` without a gradient. A write to the result lands in `x`."""
     result = apply(DETACH, (x,))
     origin = _origin_of(x)
-    if origin.steps and is_small_part(x._meta, origin.meta):
+    if origin.steps and is_small_part(x._meta.size, origin.meta.size):
         result = copied(result)
     value = result._value
     value.origin, value.version = origin, (x._value.root or x._value).version
@@ -315,12 +337,10 @@ def is_outdated_snapshot(value: Value) -> bool:
     return isinstance(source, Value) and source.version != value.version
 
 
-def is_small_part(part: Meta, whole: Meta) -> bool:
-    """Whether to copy the part now, so that the next write need not copy the whole."""
-    return 2 * part.size <= whole.size
-
-
-SAME = Op(Rule("data", lambda x: x), lambda *_: Plan(lambda data: data, view=True))
+SAME = Op(
+    Rule("view", lambda x: x),
+    lambda *_: Plan(lambda data: data, Derivative(lambda gradient: gradient), view=True),
+)
 
 
 def without_graph(x: Tensor) -> Tensor:
@@ -332,9 +352,10 @@ def without_graph(x: Tensor) -> Tensor:
             make_twin(root, Value())
         assert value.twin is not None
         value = value.twin
-    if root._meta.sparse:
-        return snapshot(x)
     result = handle(root._meta.without_gradient, value)
+    if root._meta.sparse:
+        return result
+    steps = tuple(step for step in steps if step.op is not SAME)
     for op, meta, indices, options in (*steps, Step(SAME, x._meta, (), ())):
         result = view(op, (handle(meta.without_gradient, result._value), *indices), options, False)
     assert isinstance(result._value, View)
@@ -438,6 +459,12 @@ def renamed(meta: Meta, x: Tensor) -> Tensor:
         handles[id(x)] = ref(x)
         handles[id(result)] = ref(result)
     return result
+
+
+def remember(x: Tensor) -> None:
+    """Let `x` follow when another tensor on its value changes its type."""
+    root = x._value.root or x._value
+    root.handles = {**(root.handles or {}), id(x): ref(x)}
 
 
 def namesakes(x: Tensor) -> list[Tensor]:

@@ -6,9 +6,18 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from gradten._autograd import leaf
-from gradten._ops.aliases import ancestry, is_small_part
+from gradten._ops.aliases import ancestry
 from gradten._ops.arguments import foreign
-from gradten._ops.dispatch import Derivative, Plan, apply, check, kept, operation, reveal
+from gradten._ops.dispatch import (
+    Derivative,
+    Plan,
+    apply,
+    check,
+    is_small_part,
+    kept,
+    operation,
+    reveal,
+)
 from gradten._public import public
 from gradten._rules import conversions as rules
 from gradten._spec.kinds import CPU, CUDA
@@ -92,7 +101,7 @@ def numpy(x: Tensor, /) -> NDArray[Any]:
     array = read(x, "numpy")
     if isinstance(x._meta.device, CPU):
         root, steps = ancestry(x)
-        array = array.copy() if steps and is_small_part(x._meta, root._meta) else kept(x)
+        array = array.copy() if steps and is_small_part(x.numel(), root.numel()) else kept(x)
     array = array.view()
     array.flags.writeable = False
     return array

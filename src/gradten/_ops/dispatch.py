@@ -52,6 +52,7 @@ __all__ = [
     "explain",
     "handle",
     "has_data",
+    "is_small_part",
     "kept",
     "operation",
     "out_of_memory",
@@ -65,8 +66,8 @@ __all__ = [
 
 _new = object.__new__
 
-_FRESH_STARTS = (None, "assign", "data", "load_state_dict", "optimizer.step")
-"""After these writes a leaf has no history, even if it was converted from another or was an `out`."""
+_FRESH_STARTS = (None, "assign", "load_state_dict", "optimizer.step")
+"""After these writes a leaf has no history, even if it was converted or served as an `out`."""
 
 
 def apply(
@@ -288,8 +289,10 @@ def _save(operand: Operand, watches: list[Watch]) -> Operand:
     value = operand._value
     data, watch = value.data, value.watch
     if watch is None:
-        watch = value.watch = Watch()
-    elif watch.lent:
+        # No call lies between the test and the assignment, so no other thread can either.
+        fresh = Watch()
+        watch = value.watch = value.watch or fresh
+    elif watch.lent or (value.root is not None and _is_part_of_a_table(operand, value.root)):
         data, watch = copied(operand)._value.data, Watch()
     watches.append(watch)
     saved = _new(Handle._concrete)
@@ -297,6 +300,16 @@ def _save(operand: Operand, watches: list[Watch]) -> Operand:
     saved._value = copy = Value()
     copy.data, copy.node, copy.pin = data, value.node, watch
     return saved
+
+
+def _is_part_of_a_table(part: Tensor, root: Value) -> bool:
+    """Whether `root` gets written to, and is too large to be copied for the sake of `part`."""
+    return root.version != 0 and has_data(part) and is_small_part(part._meta.size, root.data.size)
+
+
+def is_small_part(part: int, whole: int) -> bool:
+    """Whether to copy so many elements now, so that the next write need not copy the whole."""
+    return 2 * part <= whole
 
 
 def has_data(x: Tensor) -> bool:

@@ -113,7 +113,8 @@ def _lend(x: Tensor) -> Array:
     if value.origin is not None and is_twin(value):
         value = value.origin.value() or value
     if not isinstance(value.pin, Loan):
-        if not value.is_writable(keep_saved=True):
+        # The tensor whose `.data` this was may have left claims on the memory.
+        if value.origin is not None or not value.is_writable(keep_saved=True):
             value.data = copied(handle(root._meta, value))._value.data
         value.lend()
     return x._value.data

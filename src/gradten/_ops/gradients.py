@@ -14,7 +14,17 @@ from gradten._autograd import Edge, Node, Recording, backpropagate, recording
 from gradten._interception import anywhere, changing, looking
 from gradten._ops.aliases import DETACH, renamed, snapshot
 from gradten._ops.arithmetic import ADD
-from gradten._ops.dispatch import Op, Plan, apply, check, kept, require_tensor, wrap
+from gradten._ops.dispatch import (
+    Op,
+    Plan,
+    apply,
+    check,
+    handle,
+    has_data,
+    kept,
+    require_tensor,
+    wrap,
+)
 from gradten._ops.places import locate
 from gradten._ops.second_order import in_graph, recorded_pass
 from gradten._ops.writing import update
@@ -137,6 +147,11 @@ def _own(gradient: Tensor) -> Tensor:
 def _named_like(owner: Tensor, gradient: Tensor) -> Tensor:
     meta = gradient._meta
     return renamed(_gradient_meta(owner._meta, meta.sparse, meta.requires_grad), gradient)
+
+
+def writable_alias(leaf: Tensor) -> Tensor:
+    """A result with the values of `leaf`, which unlike `leaf` a user's function may write to."""
+    return handle(leaf._meta, in_graph(leaf)._value) if leaf._value.node else leaf
 
 
 def _root(output: Tensor) -> Node:
@@ -275,7 +290,8 @@ def _as_gradient(x: Tensor, old: Tensor | None) -> Tensor:
     value = x._value
     if old is not None and value is old._value:
         return old  # `p.grad /= n` has written already.
-    if value.node is not None or value.origin is not None or (value.pin and value.pin.lent):
+    is_expanded = has_data(x) and not x._meta.sparse and 0 in value.data.strides
+    if is_expanded or value.node or value.origin or (value.pin and value.pin.lent):
         return _own(x)
     return renamed(x._meta.plain, x)
 
@@ -483,7 +499,7 @@ def vjp(
             raise ArgumentError(f"func must be a function, got {type(func).__name__}")
         leaves = {key: apply(_VJP_INPUT, (x,)) for key, x in labelled_inputs(inputs).items()}
         with Recording(True):
-            output = func(*leaves.values())
+            output = func(*map(writable_alias, leaves.values()))
         require_tensor(output, "the result of func")
     except TensorError as error:
         error.during("vjp")

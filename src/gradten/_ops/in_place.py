@@ -6,11 +6,11 @@ Each is derived from the operation of the same name, and gives its target what t
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import gradten as gt
 from gradten._ops import activations, arithmetic, assignment, elementwise, state
-from gradten._ops.aliases import renamed
 from gradten._ops.arguments import frozen, number
 from gradten._ops.places import locate
 from gradten._ops.sampling import Generator
@@ -52,15 +52,27 @@ def _in_place(
     return public(method)
 
 
+def _as_numbers(
+    function: Callable[Concatenate[Any, _P], Tensor],
+) -> Callable[Concatenate[Any, _P], Tensor]:
+    """A function that gives bools, with its result as zeros and ones of its operand's dtype."""
+
+    @wraps(function)
+    def converted(x: Tensor, /, *arguments: _P.args, **keywords: _P.kwargs) -> Tensor:
+        return function(x, *arguments, **keywords).to(x.dtype)
+
+    return converted
+
+
 def _operator(symbol: str, function: Callable[..., Tensor]) -> Callable[[_T, Tensor | float], _T]:
     """The method behind `target += other` or the like."""
 
     def method(target: Any, other: Tensor | float, /) -> Any:
-        meta = update(locate(target, symbol, keeps_result=True), function, other)
-        meta = meta.with_gradient if target._meta.requires_grad else meta
-        # The name is bound to the result, so it gets the type that `target + other` has.
-        return target if meta is target._meta else renamed(meta, target)
+        names = update(locate(target, symbol, keeps_result=True), function, other).names
+        # The name is bound to the result, so it gets the dims' names that `target + other` has.
+        return target if names == target._meta.names else target.named(*names)
 
+    method.__name__ = method.__qualname__ = symbol
     return public(method)
 
 
@@ -317,7 +329,7 @@ class Methods:
     cumprod_ = _in_place(cumprod)
     cumsum_ = _in_place(cumsum)
     div_ = _in_place(arithmetic.div)
-    eq_ = _in_place(arithmetic.eq)
+    eq_ = _in_place(_as_numbers(arithmetic.eq))
     erf_ = _in_place(elementwise.erf)
     erfc_ = _in_place(elementwise.erfc)
     erfinv_ = _in_place(elementwise.erfinv)
@@ -328,24 +340,24 @@ class Methods:
     floor_divide_ = _in_place(elementwise.floor_divide)
     fmod_ = _in_place(elementwise.fmod)
     frac_ = _in_place(elementwise.frac)
-    ge_ = _in_place(arithmetic.ge)
-    gt_ = _in_place(arithmetic.gt)
-    le_ = _in_place(arithmetic.le)
+    ge_ = _in_place(_as_numbers(arithmetic.ge))
+    gt_ = _in_place(_as_numbers(arithmetic.gt))
+    le_ = _in_place(_as_numbers(arithmetic.le))
     lerp_ = _in_place(elementwise.lerp)
     lgamma_ = _in_place(elementwise.lgamma)
     log_ = _in_place(arithmetic.log)
     log10_ = _in_place(elementwise.log10)
     log1p_ = _in_place(elementwise.log1p)
     log2_ = _in_place(elementwise.log2)
-    logical_and_ = _in_place(elementwise.logical_and)
-    logical_not_ = _in_place(elementwise.logical_not)
-    logical_or_ = _in_place(elementwise.logical_or)
-    logical_xor_ = _in_place(elementwise.logical_xor)
+    logical_and_ = _in_place(_as_numbers(elementwise.logical_and))
+    logical_not_ = _in_place(_as_numbers(elementwise.logical_not))
+    logical_or_ = _in_place(_as_numbers(elementwise.logical_or))
+    logical_xor_ = _in_place(_as_numbers(elementwise.logical_xor))
     logit_ = _in_place(elementwise.logit)
-    lt_ = _in_place(arithmetic.lt)
+    lt_ = _in_place(_as_numbers(arithmetic.lt))
     mul_ = _in_place(arithmetic.mul)
     nan_to_num_ = _in_place(elementwise.nan_to_num)
-    ne_ = _in_place(arithmetic.ne)
+    ne_ = _in_place(_as_numbers(arithmetic.ne))
     neg_ = _in_place(arithmetic.neg)
     pow_ = _in_place(arithmetic.pow)
     reciprocal_ = _in_place(elementwise.reciprocal)

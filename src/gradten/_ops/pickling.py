@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from weakref import WeakValueDictionary
 
 from gradten._autograd import leaf
+from gradten._ops.aliases import remember
 from gradten._ops.dispatch import handle, kept, reveal
 from gradten._spec.spec import Spec
 from gradten._storage import Meta, Value, meta_of, role_of
@@ -31,7 +32,7 @@ class _Stored:
         data = kept(handle(meta, value))
         arrays = meta.backend.sparse.entries(data) if meta.sparse else (data,)
         is_parameter = value.is_parameter or (value.leaf is not None and value.node is None)
-        role = role_of(value), is_parameter, value.node is not None
+        role = role_of(value), is_parameter, None not in (value.leaf, value.node)
         return _value, (meta.spec, *role, *map(meta.backend.to_host, arrays))
 
 
@@ -61,7 +62,9 @@ def _value(
 
 
 def _tensor(spec: Spec, value: Value) -> Tensor:
-    return handle(meta_of(spec), value)
+    tensor = handle(meta_of(spec), value)
+    remember(tensor)  # It may be tied to others.
+    return tensor
 
 
 class Methods:

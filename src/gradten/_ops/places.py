@@ -11,7 +11,17 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from gradten._autograd import recording
-from gradten._ops.aliases import DETACH, Copy, Step, Steps, View, follow, living
+from gradten._ops.aliases import (
+    DETACH,
+    SAME,
+    Copy,
+    Step,
+    Steps,
+    View,
+    follow,
+    living,
+    shorten_chain,
+)
 from gradten._ops.dispatch import Operand, apply, handle
 from gradten._storage import Value
 from gradten.errors import TensorError, WriteError
@@ -19,8 +29,10 @@ from gradten.errors import TensorError, WriteError
 if TYPE_CHECKING:
     from gradten._aliases import Tensor
 
+_LONG_CHAIN = 8
+
 _COPIES_IN_PYTORCH = ("reshape", "flatten", "rearrange")
-"""After one of these has copied, `y += x` gives `y` what it gives in PyTorch."""
+"""After one of these has copied a view, `y += x` gives `y` what it gives in PyTorch."""
 
 
 @dataclass(slots=True)
@@ -93,8 +105,13 @@ def locate(target: Tensor, writer: str, keeps_result: bool = False) -> Place:
     assert base is not None
     root, way = handle(meta, value), tuple(reversed(steps))
     place = Place(target, writer, root, way, base, depth, tuple(detached), tracks)
+    if len(way) > _LONG_CHAIN and isinstance(target._value, View):
+        shorten_chain(target._value)
     if value.origin is not None:
-        _part_from_origin(place, found[1].copier if found else "", keeps_result)
+        copier = found[1].copier if found else ""
+        # Only steps such as a transpose show that PyTorch's reshape would have copied too.
+        is_certain = bool(found and any(step.op is not SAME for step in found[1].steps))
+        _part_from_origin(place, copier, keeps_result and is_certain)
     return place
 
 

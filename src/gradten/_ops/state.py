@@ -7,7 +7,7 @@ from dataclasses import replace
 from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
-from gradten._autograd import leaf
+from gradten._autograd import Edge, Node, leaf
 from gradten._interception import changing
 from gradten._ops.aliases import Copy, View, gain_gradient, namesakes, renamed
 from gradten._ops.dispatch import (
@@ -135,6 +135,8 @@ def requires_grad_(x: TensorT, /, requires_grad: bool = True) -> TensorT:
         raise error.during("requires_grad_", x._as_operand()) from None
     if (value.node is not None) != requires_grad:
         _set_recording(x, requires_grad)
+    elif requires_grad:
+        gain_gradient(x, value)
     return x
 
 
@@ -214,20 +216,33 @@ def convert_in_place(changes: Iterable[tuple[Tensor, dict[str, Any]]]) -> None:
     """
     values: dict[int, Value] = {}
     converted: list[tuple[Tensor, Tensor]] = []
+    successors: list[tuple[Value, Tensor]] = []
     for x, target in changes:
         old = x._value
         new = _sparingly(methodcaller("to", **target), handle(x._meta, sharing(x, Value())))
         if id(old) not in values:
             value = values[id(old)] = _successor(old, new._value.data)
+            successors.append((old, handle(new._meta, value)))
             value.shared, value.handles = new._value.shared, old.handles
             if value.leaf is not None and old.leaf is not None and old.leaf.grad is not None:
                 value.leaf.grad = old.leaf.grad.to(**target)
         for tied in namesakes(x):
             spec = replace(tied._meta.spec, dtype=new._meta.spec.dtype, device=new._meta.device)
             converted.append((tied, handle(meta_of(spec), values[id(old)])))
+    for old, successor in successors:
+        _forward_gradients(old.leaf, successor)
     for x, new in converted:
         changing(x, "_meta", "_value")
         x._meta, x._value = new._meta, new._value
+
+
+def _forward_gradients(old: Node | None, successor: Tensor) -> None:
+    """Let a graph that was recorded before a conversion fill the converted tensor's `.grad`."""
+    if old is not None and (new := successor._value.leaf) is not None:
+        changing(old, "edges", "keeps", "grad")
+        convert = methodcaller("to", successor.dtype, successor.device)
+        new.order = old.order - 1  # The backward pass takes a node after those that are younger.
+        old.edges, old.keeps, old.grad = [Edge(new, convert, ())], False, None
 
 
 def _sparingly(copy: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:

@@ -10,12 +10,12 @@ import numpy as np
 
 from gradten._interception import computing
 from gradten._ops import aliases, state
-from gradten._ops.dispatch import handle, reveal
+from gradten._ops.dispatch import reveal
 from gradten._ops.interrupts import uninterrupted
 from gradten._ops.writing import take_over
 from gradten._spec import dtypes
 from gradten._spec.printing import count, show
-from gradten._storage import Meta, Value, is_tensor
+from gradten._storage import Meta, is_tensor
 from gradten.backend.protocol import Array
 from gradten.errors import ArgumentError, StateError
 
@@ -39,13 +39,14 @@ class IncompatibleKeys(NamedTuple):
 
 def snapshot(tensors: Iterable[tuple[str, Tensor]]) -> dict[str, Tensor]:
     """Constants that keep today's values, and through which a write lands. Ties stay."""
-    values: dict[int, Value] = {}
+    taken: dict[int, Tensor] = {}
     result: dict[str, Tensor] = {}
     for key, x in list(tensors):  # Held, or a freed one's identity would be used again.
-        if (value := values.get(state.identity(x))) is None:
-            value = values[state.identity(x)] = aliases.snapshot(x)._value
-        earlier = result.setdefault(key, handle(x._meta.without_gradient, value))
-        if earlier._value is not value:
+        if (tied := taken.get(state.identity(x))) is None:
+            entry = taken[state.identity(x)] = aliases.snapshot(x)
+        else:
+            entry = aliases.renamed(x._meta.without_gradient, tied)
+        if result.setdefault(key, entry)._value is not entry._value:
             raise StateError(f"two tensors have the key {key!r}").during("state_dict")
     return result
 

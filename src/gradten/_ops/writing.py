@@ -22,7 +22,6 @@ from gradten._ops.aliases import (
     Steps,
     follow,
     gain_gradient,
-    is_small_part,
     is_twin,
     living,
 )
@@ -39,6 +38,7 @@ from gradten._ops.dispatch import (
     explain,
     handle,
     has_data,
+    is_small_part,
     kept,
     operation,
     overwrite,
@@ -194,7 +194,7 @@ def _retake(snapshot: Value) -> None:
     assert found is not None
     source, (_, meta, steps, _, _) = found
     part = apply(DETACH, (follow(handle(meta.without_gradient, source), steps),))
-    fresh = (copied(part) if steps and is_small_part(part._meta, meta) else part)._value
+    fresh = (copied(part) if steps and is_small_part(part._meta.size, meta.size) else part)._value
     snapshot.data, snapshot.shared, snapshot.borrowed = fresh.data, fresh.shared, fresh.borrowed
     snapshot.pin = snapshot.watch = fresh.pin
     snapshot.moved(source.version)

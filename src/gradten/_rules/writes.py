@@ -6,12 +6,12 @@ from functools import cache
 from gradten._rules.operands import require_dense
 from gradten._rules.structure.views import stretched_to
 from gradten._rules.table import Rule
-from gradten._rules.values import check_fits, check_number
+from gradten._rules.values import Unknown, check_fits, number_type
 from gradten._spec import dtypes
 from gradten._spec.matching import check_kinds, unify_shapes
 from gradten._spec.printing import show_dtype, show_shape
 from gradten._spec.spec import Axis, Dims, Spec
-from gradten.errors import DTypeError, ShapeError
+from gradten.errors import ArgumentError, DTypeError, ShapeError
 
 _REBIND = "to get a new tensor, write x = x + y in place of x += y"
 
@@ -54,7 +54,11 @@ def copy_(target: Spec, src: object) -> None:
     """A number or a tensor of any dtype and device, which broadcasts to the target."""
     if not isinstance(src, Spec):
         require_dense(target)
-        check_number("the value", src)
+        if number_type(src) is None and not isinstance(src, Unknown):
+            raise ArgumentError(
+                f"the value must be a tensor or a number, got {src!r}",
+                remedy="make a tensor with gt.tensor or gt.from_numpy",
+            )
         check_fits(src, target.dtype)
     elif target.layout is not None and src.layout is not None:
         check_kinds(Spec(layout=target.layout), src)

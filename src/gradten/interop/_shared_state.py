@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import gradten as gt
+from gradten._autograd import Loan
 from gradten._ops import state
 from gradten._ops.exchange import require_torch
+from gradten._storage import Value
 from gradten.backend.protocol import Array
 from gradten.errors import LayoutError, ShapeError
 from gradten.interop._crossing import outward
 from gradten.nn._module import _tensors
+
+_PARTNERS: WeakKeyDictionary[Value, Any] = WeakKeyDictionary()
+"""PyTorch's tensor for each shared value, so that two wrappers of one layer train one tensor."""
 
 
 class _Link(NamedTuple):
@@ -51,9 +57,10 @@ class SharedState:
                 remedy="use .to_dense()",
             ).during("as_torch")
         if own is None:
-            own = outward(x)
-            if kind == "_parameters":
-                own = require_torch().nn.Parameter(own, requires_grad=not frozen)
+            if (own := _PARTNERS.get(x._value)) is None or not _is_on(x, own):
+                own = outward(x)
+                if kind == "_parameters":
+                    own = require_torch().nn.Parameter(own, requires_grad=not frozen)
             table[name] = own
         elif link and _place(own) == _place(link.alias):
             if frozen != link.frozen:
@@ -62,7 +69,9 @@ class SharedState:
             if x._value.data is link.data:
                 return own
             own.data = outward(x)
-        self._adopt(path, x, own)
+        if not _is_on(x, own):
+            self._adopt(path, x, own)
+        _PARTNERS[x._value] = own
         self._links[path] = _Link(x._value.data, own.detach(), frozen)
         return own
 
@@ -77,7 +86,13 @@ class SharedState:
             target = {"dtype": new.dtype, "device": new.device}
             state.convert_in_place([(each, target) for each in tied])
         x._value.data = new._value.data
-        x._value.lend(writable=True)
+        x._value.lend(_place(own))
+
+
+def _is_on(x: gt.Tensor, own: Any) -> bool:
+    """Whether `x` has borrowed the memory that `own` has at present."""
+    loan = x._value.pin
+    return isinstance(loan, Loan) and loan.place == _place(own)
 
 
 def _place(tensor: Any) -> tuple[object, ...]:

@@ -10,6 +10,7 @@ import gradten as gt
 from gradten._autograd import Node, Recording, ancestors
 from gradten._ops.dispatch import Host, Joint, Plan, apply, operation
 from gradten._ops.exchange import require_torch
+from gradten._ops.gradients import writable_alias
 from gradten._public import public
 from gradten._rules.table import Rule
 from gradten._storage import Meta
@@ -38,7 +39,7 @@ class GradtenModule(torch.nn.Module):  # type: ignore[misc, name-defined]
 
         def enter(tensor: Any) -> gt.Tensor:
             pairs.append((tensor, inward(tensor, tensor.requires_grad)))
-            return pairs[-1][1]
+            return writable_alias(pairs[-1][1])
 
         arguments, keywords = mapped((arguments, keywords), torch.Tensor, enter)
         with Recording(torch.is_grad_enabled()):
@@ -59,7 +60,7 @@ class GradtenModule(torch.nn.Module):  # type: ignore[misc, name-defined]
         """The pairs that need a gradient and get one."""
         root = Node("as_torch", [], [])
         reached = {node for y in outputs for node in ancestors(y._value.node or root) if node.keeps}
-        if reached - {x._value.leaf for _, x in pairs}:
+        if {node for node in reached if not node.edges} - {x._value.leaf for _, x in pairs}:
             raise GradientError(
                 "the result depends on a tensor with a gradient that PyTorch could not train",
                 remedy="pass the gt.nn.Module that holds it to as_torch, or freeze or detach it",

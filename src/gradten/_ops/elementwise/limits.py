@@ -23,6 +23,7 @@ from gradten._spec import dtypes
 from gradten._spec.spec import Spec
 from gradten._storage import Meta
 from gradten.backend.protocol import ArrayType
+from gradten.backend.retention import retained
 
 if TYPE_CHECKING:
     from gradten._aliases import Tensor, TensorT
@@ -234,7 +235,7 @@ def _triangle(rule: Rule[Spec], outside: Formula) -> Op:
             outside, [ArrayType(each.shape, "int64") for each in indices], "int64", mask
         )
         # The plan keeps the two vectors, and not the mask, which may be large.
-        columns, rows = map(backend.from_host, indices)
+        columns, rows = (backend.from_host(retained(each)) for each in indices)
         compute = "uint8" if x.dtype is dtypes.bool else x.array_type.dtype
         fill = backend.pointwise(
             formulas.MASKED_FILL, [x.array_type, mask, None], compute, x.array_type

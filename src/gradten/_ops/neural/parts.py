@@ -42,6 +42,7 @@ def finish(x: Tensor, result: Meta) -> Tensor:
     """`x` with the dtype, shape and names that the rule gave."""
     if x._meta.dtype is not result.dtype:
         x = x.to(result.dtype)
+    x._value.counts_as_packed = True
     return relabel(x if x._meta.shape == result.shape else view_as(x, result.shape), result.names)
 
 

@@ -60,8 +60,9 @@ def cut(
         parent = whole = None
         for index, (size, end) in enumerate(zip(sizes, accumulate(sizes), strict=True)):
             # A write between two pieces gives `x` another node.
-            if x._value.node is not parent and (parent := x._value.node) is not None:
-                whole = Node(operation, [Edge(parent, partial(_join, shape, axis, sizes), ())], [])
+            if (now := x._value.node) is not parent and now is not None:
+                parent = now
+                whole = Node(operation, [Edge(now, partial(_join, shape, axis, sizes), ())], [])
             item = Host(range(end - size, end) if keep else end - size)
             piece = view(_PIECE, (x, item), (axis, size if keep else None))
             if whole is not None and (node := piece._value.node) is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -34,6 +34,7 @@ from gradten._spec import dtypes
 from gradten._spec.kinds import Dense, Device
 from gradten._spec.spec import Spec
 from gradten._storage import Meta, meta_of, unnamed_axes
+from gradten.backend import retention
 from gradten.backend.protocol import Array
 from gradten.backend.slicing import Window
 
@@ -47,6 +48,7 @@ Ints = tuple[int, ...]
 
 def labelled(x: Tensor, meta: Meta) -> Tensor:
     """A composition's result under the spec that its rule gave."""
+    x._value.counts_as_packed = True
     return handle(meta, x._value)
 
 
@@ -285,9 +287,11 @@ def _made_spec(device: Device, dtype: dtypes.DType, shape: Ints, *_: object) -> 
     return Spec(False, Dense, device, dtypes.only(dtype), unnamed_axes(shape))
 
 
-@lru_cache(16)
-def _positions(result: Meta) -> Array:
-    return result.backend.from_host(np.arange(result.size).reshape(result.shape))
+def _counting(result: Meta, *_: object) -> Plan:
+    def positions() -> Array:
+        return result.backend.from_host(np.arange(result.size).reshape(result.shape))
+
+    return Plan(retention.constant(positions, 8 * result.size))
 
 
 _FILLED = Op(
@@ -295,9 +299,7 @@ _FILLED = Op(
     lambda result, *_: Plan(partial(result.backend.full, result.array_type)),
 )
 _UPLOADED = Op(Rule("tensor", _made_spec), lambda result, *_: Plan(result.backend.from_host))
-_COUNTING = Op(
-    Rule("arange", _made_spec), lambda result, *_: Plan(partial(_positions, result.plain))
-)
+_COUNTING = Op(Rule("arange", _made_spec), _counting)
 
 
 def filled(like: Tensor, shape: Ints, value: float) -> Tensor:

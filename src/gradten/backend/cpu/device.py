@@ -18,7 +18,13 @@ from gradten._formulas.elementwise import MASKED_FILL
 from gradten._formulas.expr import number
 from gradten._formulas.formula import Formula
 from gradten.backend import dlpack, likelihood
-from gradten.backend.common import FLOATS, ArrayBackend, compute_dtype, require_addressable
+from gradten.backend.common import (
+    FLOATS,
+    ArrayBackend,
+    compute_dtype,
+    numpy_dtype,
+    require_addressable,
+)
 from gradten.backend.cpu import (
     numpy_indexing,
     numpy_pointwise,
@@ -123,7 +129,9 @@ class CpuBackend(ArrayBackend):
         return dlpack.export(array, max_version)
 
     def astype(self, array: Array, dtype: str) -> Array:
-        return silence().run(super().astype, array, dtype)
+        # NumPy would put an expanded dim innermost, and a later reshape would have to copy.
+        order = "C" if 0 in array.strides else "K"
+        return silence().run(array.astype, numpy_dtype(dtype), order)
 
     def full(self, result: ArrayType, value: float) -> Array:
         return silence().run(super().full, result, value)
