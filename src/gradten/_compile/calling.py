@@ -162,6 +162,8 @@ class _Cache:
                 slot.traces, slot.changes = [trace, *slot.traces[: MAX_STATES - 1]], 0
             except NoReplay as refusal:
                 self._warn(str(refusal))
+            except RecursionError:
+                self._warn("its result contains itself")
         return result
 
     def _count_miss(self, types: object, cause: str) -> None:

@@ -89,7 +89,7 @@ class Tracer(Interceptor):
         self._obstacle: str | None = None
         self._arrays: dict[int, tuple[int, Callable[[], object]]] = {}
         self._input_variables: set[int] = set()
-        self._unused: dict[int, Value] = {}
+        self._unused: dict[int, tuple[Value, Array]] = {}
         self._unjournaled: list[Node] = []
         self._is_committed = self._in_backward = self._fails_in_block = False
         for x in arguments:
@@ -126,7 +126,7 @@ class Tracer(Interceptor):
             is_alias = root is not None or value.origin is not None
             if is_alias or id(data) in self._unused or self._bound(data) is not None:
                 _set_apart(value)
-            self._unused[id(value.data)] = value
+            self._unused[id(value.data)] = value, value.data
         self._remember(value, x._meta)
 
     def _remember(self, value: Value, meta: Meta) -> None:
@@ -153,12 +153,12 @@ class Tracer(Interceptor):
             return self.variables.constant(data.copy() if isinstance(data, np.ndarray) else data)
         if (variable := self._bound(data)) is not None:
             return variable
-        value = self._unused.pop(id(data), None)
-        if value is None or value.data is not data:
+        value, _ = self._unused.pop(id(data), (None, None))
+        if value is None:
             value = x._value
             if value.origin is not None and is_twin(value):
                 value = value.origin.value() or value
-        if value in self.inputs:
+        if value in self.inputs or value.root in self.written:
             self.refuse("it changes a tensor in a way that cannot be followed")
         self._remember(value, x._meta)
         variable = self.inputs[value] = self._bind(data, self.older[value].meta)
@@ -166,6 +166,9 @@ class Tracer(Interceptor):
         return variable
 
     def run(self, call: Call) -> Array:
+        return self.observer.unwatched(self._record, call)
+
+    def _record(self, call: Call) -> Array:
         if self.obstacle:
             return execute(call)
         self._journal_gradients()
@@ -213,9 +216,11 @@ class Tracer(Interceptor):
             results = step.results
             self._add(step._replace(lasting=step.lasting or target in self.older))
         if target is not None and target in self.older:
-            self._wrote(target, results[0])
             if place and place.writer == "data" and not (place.steps or place.detached):
+                if target in self.written and target not in self.parted:
+                    self.refuse("it writes to a tensor, and then sets that tensor's `.data`")
                 self.parted[target] = None
+            self._wrote(target, results[0])
         return data
 
     def _with_results(self, step: Step, call: Call, data: Array) -> Step:

@@ -47,7 +47,7 @@ class Observer:
         self._private: FrameType | None = None
         self._previous: Any = None
         self._thread, self._is_collecting = 0, False
-        self._hook = self._called
+        self._hook: Any = self._called
 
     def run(self, function: Callable[..., _T], /, *arguments: object, **keywords: object) -> _T:
         self._previous, self._thread = sys.gettrace(), get_ident()
@@ -65,7 +65,18 @@ class Observer:
             self.is_complete &= not self._frames
             # The hooks form cycles, which must not keep the call's objects until a collection.
             self._frames, self._state = [], State(())
-            del self._hook
+            self._hook = None
+
+    def unwatched(self, function: Callable[..., _T], /, *arguments: object) -> _T:
+        """Run the library's own work at full speed. Any hook slows Python code down."""
+        if self._previous is not None or sys.gettrace() is not self._hook:
+            return function(*arguments)
+        sys.settrace(None)
+        try:
+            return function(*arguments)
+        finally:
+            if sys.gettrace() is None:
+                sys.settrace(self._hook)
 
     def _collecting(self, phase: str, _: object) -> None:
         """A collection may run finalisers that have nothing to do with the call."""
