@@ -19,7 +19,7 @@ from gradten._compile.ties import (
     sources,
     way_to,
 )
-from gradten._compile.tracer import Tracer
+from gradten._compile.tracer import Tracer, layout_of
 from gradten._ops.aliases import Copy, View, living
 from gradten._storage import Value
 
@@ -60,13 +60,13 @@ class Fitting:
         self._has_backward = tracer.has_backward
         # A reshape is a view or a copy by the strides, and only a write can tell the two apart.
         tells = tracer.has_writes or survey.refers_to_older
-        self._strides = [
-            (place, strides)
+        self._layouts = [
+            (place, layout)
             for place, value in enumerate(arguments)
-            if tells and (strides := tracer.older[value].strides) is not None
+            if tells and (layout := tracer.older[value].layout) is not None
         ]
 
-        self.minds_memory = bool(self._strides or self._anchors or self._written)
+        self.minds_memory = bool(self._layouts or self._anchors or self._written)
         """Whether `lie_alike` has more to test than the lenders."""
 
     def forget_trace(self) -> None:
@@ -154,8 +154,8 @@ class Fitting:
 
         Results use the memory of the `lenders`. With `in_place`, no write moves to new memory.
         """
-        for place, strides in self._strides:
-            if values[place].data.strides != strides:
+        for place, layout in self._layouts:
+            if layout_of(values[place]) != layout:
                 return False
         for place in self._anchors:
             if values[place].root is not None:
@@ -187,6 +187,8 @@ class Fitting:
         """Whether the program's writes to `value` are all that the plain writes would do."""
         if value.root is not None or living(value.origin) or isinstance(value, Copy):
             return False
+        if value.leaf is not None and value.leaf.edges:
+            return False  # Some writes cut a converted parameter off from its original.
         if not is_written_through(value):
             return True
         lent = {place for place in self.inputs if isinstance(values[place].pin, Loan)}

@@ -101,6 +101,7 @@ class _Link(NamedTuple):
     source: int
     origin: Origin
     again: Callable[[Tensor], Tensor] | None
+    is_outdated: bool
 
 
 class Outcome:
@@ -118,6 +119,8 @@ class Outcome:
 
         self._kinds = [Value if type(v) is Copy else type(v) for v in survey.arrays]
         self._holders = [place for place, _ in self.written]
+        self._packed = [places[v] for v in survey.arrays if v.counts_as_packed]
+        self._packed += [places[v] for v in tracer.parted]
         self._holders += range(first, first + len(self._kinds))
         moved = [v for v in tracer.written if v.node is not tracer.older[v].node]
         self.moves_nodes = bool(moved)
@@ -136,7 +139,13 @@ class Outcome:
             for v in survey.aliases
         ]
         self._links = [
-            _Link(places[v], places[source], origin._replace(further=None), vars(v).get("_again"))
+            _Link(
+                places[v],
+                places[source],
+                origin._replace(further=None),
+                vars(v).get("_again"),
+                aliases.is_outdated_snapshot(v),
+            )
             for v, (source, origin) in survey.origins.items()
             if v in survey.arrays
         ]
@@ -196,6 +205,8 @@ class Outcome:
         for index, kind in enumerate(self._kinds, len(self.written)):
             values.append(value := kind())
             value.data = arrays[index]
+        for place in self._packed:
+            values[place].counts_as_packed = True
         for place in self._shared:
             values[place].shared = True
         for place, owner, is_older in self._borrowers:
@@ -254,8 +265,6 @@ def commit(value: Value, data: Array, writer: str | None) -> None:
         value.watch = None
     value.data, value.shared = data, False
     value.overwritten_by(writer or "")
-    if value.leaf is not None and value.node is not None:
-        value.leaf.edges = []
 
 
 def _borrow(value: Value, owner: Value, for_good: bool) -> None:
@@ -272,7 +281,9 @@ def _set_origin(link: _Link, values: Sequence[Value]) -> None:
     source = values[link.source]
     further = living(source.origin)
     value.origin = link.origin._replace(value=ref(source), further=further and further[1])
-    if link.again is not None:
+    if link.again is None:
+        value.version = -1 if link.is_outdated else source.version
+    else:
         data = vars(value).pop("data")
         value.__class__ = Copy
         value._data, value._again, value._seen = data, link.again, source.version

@@ -17,7 +17,7 @@ from gradten._compile.steps import Step, Variables
 from gradten._debugging.frames import user_line
 from gradten._formulas import expr
 from gradten._interception import Call, Interceptor, execute
-from gradten._ops.aliases import View, is_twin
+from gradten._ops.aliases import View, counts_as_packed, is_twin
 from gradten._ops.dispatch import explain, wrap
 from gradten._ops.places import Place
 from gradten._ops.plans import Host, Operand, Plan
@@ -45,7 +45,7 @@ class Older(NamedTuple):
     node: Node | None
     leaf: Node | None
     retained: Node | None
-    strides: tuple[int, ...] | None
+    layout: object
 
 
 class Tracer(Interceptor):
@@ -130,8 +130,8 @@ class Tracer(Interceptor):
         self._remember(value, x._meta)
 
     def _remember(self, value: Value, meta: Meta) -> None:
-        strides = None if meta.sparse else value.data.strides
-        self.older.setdefault(value, Older(meta, value.node, value.leaf, value.retained, strides))
+        layout = None if meta.sparse else layout_of(value)
+        self.older.setdefault(value, Older(meta, value.node, value.leaf, value.retained, layout))
 
     def _bind(self, array: Array, meta: Meta) -> int:
         """A new variable, which `array` stands for from now on."""
@@ -202,6 +202,8 @@ class Tracer(Interceptor):
             data = relay(call.target._value.data, data)
             kernel = partial(_write_alike, plan.kernel, relay)
             step = step._replace(kernel=kernel, operands=(old, *operands))
+        if place and place.writer == "data" and operands[-1] in self._input_variables:
+            self.refuse("it sets a tensor's `.data` to a tensor from outside")
         if isinstance(plan, InPlacePlan):
             self._add(step._replace(kernel=plan.replayed, effect=True, mutates=True, lasting=True))
             return data
@@ -321,6 +323,8 @@ class Tracer(Interceptor):
         if isinstance(holder, Node) and "grad" in attributes and holder.order < self.start:
             self.set[holder] = None
             self._unjournaled.append(holder)
+        elif "_value" in attributes:
+            self.refuse("it moves a tensor to other elements, by `.data =` or a module's `to`")
         elif "param_groups" in attributes:
             self.refuse("it changes the options of an optimiser")
 
@@ -328,6 +332,11 @@ class Tracer(Interceptor):
         self.has_backward, self._in_backward = True, node is not None
         if node is not None and node.order < self.start and node.edges != []:
             self.refuse("its backward pass runs on into a graph that was made outside it")
+
+
+def layout_of(value: Value) -> object:
+    """What decides whether a reshape of a dense value is a view."""
+    return value.data.strides, counts_as_packed(value)
 
 
 def _set_apart(value: Value) -> None:
