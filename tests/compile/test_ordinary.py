@@ -96,7 +96,9 @@ class Trainer:
     def through_data(self, ids):
         self.model.zero_grad()
         (loss := self.criterion(self.model(ids), ids)).backward()
-        for p in self.model.parameters():
+        first, *others = self.model.parameters()
+        first.data = first.data - 0.1 * first.grad
+        for p in others:
             p.data -= 0.1 * p.grad
         return loss.data
 

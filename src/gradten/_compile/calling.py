@@ -108,7 +108,8 @@ class _Cache:
             if not has_data:
                 return self._function(*arguments, **keywords)
             key += places.setdefault(value, len(places)), handles.setdefault(id(x), len(handles))
-            key += node is None, leaf is None, node is leaf, not value.retained, value.is_parameter
+            key += node is None, leaf is None, node is leaf, not value.retained
+            key += value.is_parameter, value.is_buffer
         values = [*places]
         slot, cause = self._slot(*key), "a Python argument"
         for trace in slot.traces:
