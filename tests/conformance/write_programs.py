@@ -370,8 +370,9 @@ class _Writer:
             return Statement("write", f"gt.nn.init.constant_({text}, 0.75)", True)
         function = self.pick(["tanh", "abs", "sigmoid"])
         call = f"gt.{function}({source}, out={text})"
-        no_grad = is_parameter(x) or self.chance(0.3)
-        # PyTorch records no gradient through `out=`, so it copies the result.
+        # PyTorch records no gradient through `out=`, so it copies the result. A copy would send
+        # zeros to the history of the values that it replaces, so a target with one is not recorded.
+        no_grad = x.requires_grad or self.chance(0.3)
         return Statement("write", call, no_grad, f"{text}.copy_(gt.{function}({source}))")
 
     def backward(self):
@@ -398,7 +399,7 @@ class _Writer:
         if name is None:
             return None
         x = self.tensor(name)
-        source = f"{self.operand(tuple(x.shape), name, exact=True)}.detach() * 2"
+        source = f"({self.operand(tuple(x.shape), name, exact=True)}.detach() * 2).contiguous()"
         if x.grad is not None and not _has_repeats(x) and self.chance(0.6):
             updates = [f"@{name} -= 0.5 * {name}.grad", f"@{name}.grad.zero_()"]
             return Statement("write", self.pick(updates), True)
@@ -409,8 +410,7 @@ class _Writer:
             return Statement("write", text, spelling=f"@{name}.data.copy_({source})")
         if self.chance(0.4):
             return Statement("other", f"@{name}.grad = None")
-        text = f"@{name}.grad = {source}"
-        return Statement("other", text, spelling=f"@{name}.grad = ({source}).contiguous()")
+        return Statement("other", f"@{name}.grad = {source}")
 
     def flag(self):
         if self.chance(0.45) and (name := self.variable(lambda x: x.grad_fn is not None)):
