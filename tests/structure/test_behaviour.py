@@ -7,11 +7,21 @@ from gradten._autograd import Edge
 from gradten._ops.structure import pieces
 from gradten._spec import dtypes
 
-VIEWS = ["x[:]", "x[0]", "x[0:1]", "x.chunk(1)[0]", "x.expand_as(x)", "x.flip(0)", "x.tile(1)"]
-COPIES = ["gt.cat([x])", "gt.pad(x, (0, 0))", "x.roll(0, 0)", "x[:, gt.tensor(0)]", "x.T[[0]]"]
+VIEWS = ["x[:]", "x[0]", "x[0:1]", "x.chunk(1)[0]", "x.expand_as(x)", "x[:, gt.tensor(0)]"]
+COPIES = ["gt.cat([x])", "gt.pad(x, (0, 0))", "x.roll(0, 0)", "x.T[[0]]", "x.flip(0)", "x.tile(1)"]
 
 
-@pytest.mark.parametrize("call", VIEWS + COPIES)
+@pytest.mark.parametrize("call", VIEWS)
+def test_a_view_and_its_base_see_each_others_writes(call):
+    x = gt.ones(2, 2)
+    y = eval(call)
+    y.assign(y * 2)
+    assert x.sum().item() == 4 + y.numel()
+    x.assign(x * 0)
+    assert y.sum().item() == 0
+
+
+@pytest.mark.parametrize("call", COPIES)
 def test_a_write_reaches_no_other_tensor(call):
     x = gt.ones(2, 2)
     y = eval(call)
@@ -22,11 +32,11 @@ def test_a_write_reaches_no_other_tensor(call):
     assert y.mean().item() == 1
 
 
-def test_iteration_yields_the_values_that_it_began_with():
+def test_iteration_yields_views():
     x = gt.tensor([1.0, 2.0])
     rows = iter(x)
     x.assign(x * 0)
-    assert [row.item() for row in rows] == [1, 2]
+    assert [row.item() for row in rows] == [0, 0]
 
 
 def test_the_gradients_of_all_pieces_are_joined_once(monkeypatch):

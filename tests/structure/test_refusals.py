@@ -31,7 +31,6 @@ REFUSALS = [
     ("x[v > 0]", Shape, "the mask [5] does not match"),
     ("x[gt.ones(row=2) > 0]", Shape, "the mask [row=2] does not match"),
     ("sparse[0]", gt.LayoutError, ".to_dense()"),
-    ("x.__setitem__(0, 1.0)", Argument, "gt.where, .masked_fill, .index_put or gt.cat"),
     ("iter(v[0])", Argument, "0-d tensor"),
     ("x.narrow('seq', 2, 2)", Shape, "do not fit seq=3"),
     ("x.select('sequ', 0)", Shape, "did you mean 'seq'?"),
