@@ -171,6 +171,9 @@ class Value:
     counts_as_packed: bool = False
     """Whether a reshape is a view at any strides, since PyTorch's tensor would be contiguous."""
 
+    had_gaps: bool = False
+    """Whether it is a snapshot of a strided part, for which `contiguous()` gives a copy."""
+
     version: int = 0
     """A number that each write replaces, by which a view knows that it is out of date."""
 

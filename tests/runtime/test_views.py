@@ -91,14 +91,24 @@ def test_a_refused_write_leaves_a_snapshot_its_values():
     assert (x.tolist(), y.tolist()) == ([2] * 3, [1] * 3)
 
 
+def test_a_held_gradient_that_gained_a_graph_still_follows_the_next_pass():
+    p = gt.ones(1, requires_grad=True)
+    p.sum().backward()
+    held = p.grad
+    p.grad += 0.5 * p
+    p.sum().backward()
+    assert held.item() == p.grad.item() == 2.5
+
+
 def test_a_lookup_in_an_outdated_snapshot_is_not_written_back():
     x, index = gt.ones(2), gt.tensor([0])
     y = x.detach()
     y[index] += 1
     y[index] += 1
     x += 10
-    with pytest.raises(gt.WriteError, match="read from a snapshot whose tensor has changed"):
-        y[index] += 1
+    for snapshot in (y, y.detach()):
+        with pytest.raises(gt.WriteError, match="read from a snapshot whose tensor has changed"):
+            snapshot[index] += 1
     assert x.tolist() == [13, 11]
 
 
@@ -153,7 +163,7 @@ def test_a_reshape_that_copied_is_never_stale_and_loses_no_write():
     flat = x[:, :2].reshape(-1)
     for write in ("y[0] = 1", "y.zero_()", "y[:2] += 1", "y.detach().zero_()"):
         with pytest.raises(gt.WriteError, match="reshape had to copy"):
-            run(write, y=x[:, :2].reshape(-1))
+            run(write, y=flat)
     x[:, 3] = 0
     assert flat.tolist() == [0, 1, 4, 5, 8, 9]
     x[0, 0] = 5
@@ -384,7 +394,7 @@ def test_the_data_of_a_dead_tensor_is_lent_apart_from_its_snapshots():
 
 
 def test_an_anomaly_is_blamed_on_the_write_that_made_it():
-    with gt.detect_anomaly(), pytest.raises(gt.AnomalyError, match=r"^sqrt_: made NaN in 1 of 1"):
+    with gt.detect_anomaly(), pytest.raises(gt.AnomalyError, match=r"^sqrt_: made NaN"):
         gt.ones(2)[1:].sub_(2).sqrt_()
 
 

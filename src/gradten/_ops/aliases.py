@@ -324,7 +324,9 @@ def snapshot(x: Tensor) -> Tensor:
     result = apply(DETACH, (x,))
     origin = _origin_of(x)
     if origin.steps and is_small_part(x._meta.size, origin.meta.size):
+        has_gaps = has_data(result) and not result._value.data.flags.c_contiguous
         result = copied(result)
+        result._value.had_gaps = has_gaps
     value = result._value
     value.origin, value.version = origin, (x._value.root or x._value).version
     value.counts_as_packed = counts_as_packed(x._value)
@@ -333,8 +335,10 @@ def snapshot(x: Tensor) -> Tensor:
 
 def is_outdated_snapshot(value: Value) -> bool:
     """Whether the origin was written to since. Until then, a snapshot has its origin's version."""
-    source = value.origin and not value.origin.copier and value.origin.value()
-    return isinstance(source, Value) and source.version != value.version
+    version = value.version
+    while (found := living(value.origin)) is not None and not found[1].copier:
+        value = found[0]
+    return value.version != version
 
 
 SAME = Op(

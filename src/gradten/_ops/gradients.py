@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from gradten._autograd import Edge, Node, Recording, backpropagate, recording
 from gradten._interception import anywhere, changing, looking
-from gradten._ops.aliases import DETACH, renamed, snapshot
+from gradten._ops.aliases import DETACH, counts_as_packed, renamed, snapshot
 from gradten._ops.arithmetic import ADD
 from gradten._ops.dispatch import (
     Op,
@@ -189,8 +189,13 @@ def _total(old: Tensor | None, new: Tensor, create: bool) -> Tensor:
 
 
 def _adds_in_place(old: Tensor | None, new: Tensor) -> bool:
-    """Whether `new` is added to the `.grad` itself, so that whoever holds that sees the sum."""
-    return not (old is None or old._meta.requires_grad or old._meta.sparse > new._meta.sparse)
+    """Whether `new` is added to the `.grad` itself, so that whoever holds that sees the sum.
+
+    A `.grad` from `create_graph` is replaced, since its graph would not cover the sum.
+    """
+    if old is None or old._meta.sparse > new._meta.sparse:
+        return False
+    return old._value.node is None or old._value.node.operation != "grad"
 
 
 def _accumulate(node: Node, gradient: Tensor, create: bool) -> None:
@@ -292,7 +297,9 @@ def _as_gradient(x: Tensor, old: Tensor | None) -> Tensor:
         return old  # `p.grad /= n` has written already.
     is_expanded = has_data(x) and not x._meta.sparse and 0 in value.data.strides
     if is_expanded or value.node or value.origin or (value.pin and value.pin.lent):
-        return _own(x)
+        own = _own(x)
+        own._value.counts_as_packed = counts_as_packed(value)
+        return own
     return renamed(x._meta.plain, x)
 
 

@@ -111,7 +111,9 @@ def locate(target: Tensor, writer: str, keeps_result: bool = False) -> Place:
         copier = found[1].copier if found else ""
         # Only steps such as a transpose show that PyTorch's reshape would have copied too.
         is_certain = bool(found and any(step.op is not SAME for step in found[1].steps))
-        _part_from_origin(place, copier, keeps_result and is_certain)
+        # After `copy[0] += 1` comes an item assignment, which would be refused too late.
+        is_whole = target._meta.size == meta.size
+        _part_from_origin(place, copier, keeps_result and is_certain and is_whole)
     return place
 
 
@@ -130,6 +132,4 @@ def _part_from_origin(place: Place, copier: str, keeps_result: bool) -> None:
         value.stop_comparing()
     elif not value.borrowed:
         value.share()  # The tensor whose `.data` this was may have left claims on the memory.
-    # In `copy[0] += 1`, the assignment that follows the addition must still be refused.
-    if not copier or place.target._meta.size == place.root._meta.size:
-        value.origin = None
+    value.origin = None

@@ -20,6 +20,7 @@ from gradten._interception import (
 from gradten._ops.aliases import (
     DETACH,
     Steps,
+    counts_as_packed,
     follow,
     gain_gradient,
     is_twin,
@@ -260,7 +261,9 @@ def take_over(target: Tensor, source: Tensor, writer: str) -> None:
     if place.steps or place.detached or (root.pin and root.pin.lent and root.is_writable()):
         store(place, source, recorded=False)
         return
-    data, root.counts_as_packed = kept(source), True
+    data = kept(source)
+    # PyTorch's load copies into the memory that is there, and its `.data =` takes the source's.
+    root.counts_as_packed = writer != "data" or counts_as_packed(source._value)
     if computing() and not has_data(place.root):
         root.data = data  # A module that was built in a dry run gets its first values.
     _land(place, ADOPT, (wrap(source._meta, data),), (), keep_saved=True)

@@ -71,6 +71,8 @@ def contiguous(x: TensorT, /) -> TensorT:
     check(rules.contiguous, (x,))
     value = x._value
     no_out: TensorT | None = None
+    if value.had_gaps:
+        return clone(x)
     if not has_data(x) or (value.data.flags.c_contiguous and not anywhere):
         return x
     # A trace needs the kernel even if nothing is copied, since its replay may get other strides.

@@ -172,7 +172,8 @@ def flip(input: Tensor, *each: DimsLike, dims: DimsLike | None = None) -> Tensor
     >>> gt.flip(gt.arange(3, name="seq"), "seq").tolist()
     [2, 1, 0]
     """
-    return apply(_FLIP, (input,), (frozen(each), frozen(dims)))
+    # A copy lies in memory as PyTorch's result does, which decides when a later reshape is a view.
+    return apply(_FLIP, (input,), (frozen(each), frozen(dims))).clone()
 
 
 @public
