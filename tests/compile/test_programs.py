@@ -13,8 +13,15 @@ def test_compiled_agrees_with_plain():
 
 @pytest.mark.parametrize(
     "seed",
-    [869, 5599, 6021, 24914, 32346],
-    ids=["the data of a tensor", "layout", "a view of a snapshot", "one array", "set data"],
+    [869, 5599, 6021, 24914, 32346, 42529],
+    ids=[
+        "the data of a tensor",
+        "layout",
+        "a view of a snapshot",
+        "one array",
+        "set data",
+        "tied data",
+    ],
 )
 def test_rare_programs(seed):
     assert programs.run([seed])["programs"] == 1

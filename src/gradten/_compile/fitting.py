@@ -120,9 +120,11 @@ class Fitting:
                 self._ties.append(Tie(place, places.setdefault(root, len(places)), way_to(value)))
                 if root in written and value in inputs:
                     tracer.steps[:0] = derivation(tracer, value, inputs[root], inputs.pop(value))
-            elif feels_writes(value, written):
+                # The root may itself be an alias of a written value.
+                value, place = root, places[root]
+            if feels_writes(value, written):
                 raise NoReplay("it writes to a tensor, and is given its `.data` or a reshaped copy")
-            elif place not in self._steady:
+            if place not in self._steady:
                 self._loose.append(place)
 
     def values(self, arguments: Sequence[Value]) -> list[Value] | str:
