@@ -107,7 +107,7 @@ class DryRunError(TensorError):
 
 
 class CompileError(TensorError):
-    """A function does something that `gt.compile` cannot replay, such as reading a value."""
+    """The warning that `gt.compile` runs a function plainly, where warnings are errors."""
 
 
 class AnomalyError(TensorError, FloatingPointError):

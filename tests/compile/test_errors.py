@@ -100,6 +100,43 @@ def test_a_bad_index_in_a_replay(make):
     assert f.replays >= 3
 
 
+def _checked(name):
+    gru, logs = nn.GRU(2, 2), gt.full((3, 1, 4), -1.0)
+    return {
+        "multinomial": lambda x: gt.multinomial(2.5 - x.float().expand(2), 1),
+        "lengths": lambda x: gru(gt.ones(3, 1, 2), lengths=x)[1],
+        "quantile": lambda x: gt.quantile(gt.arange(5.0), x / 2),
+        "ctc": lambda x: gt.ctc_loss(logs, x[None], gt.tensor([3]), gt.tensor([1])),
+        "probability": lambda x: gt.binary_cross_entropy(x / 4, gt.ones(1)),
+    }[name]
+
+
+@pytest.mark.parametrize("name", ["multinomial", "lengths", "quantile", "ctc", "probability"])
+@pytest.mark.parametrize("writes", [False, True])
+def test_a_replay_checks_values(name, writes):
+    def make():
+        count, checked = gt.zeros(), _checked(name)
+        return lambda x: (writes and count.add_(1), checked(x))[1], lambda: [count]
+
+    arguments = [[1], [2], [9], [1]]
+    f, actual = _history(make, Counted, arguments)
+    assert actual == _history(make, lambda f: f, arguments)[1]
+    assert issubclass(actual[4][0], gt.TensorError)
+    assert f.replays >= 2
+
+
+def test_a_trace_of_clipping_does_not_serve_under_a_scaler():
+    w, scaler = gt.ones(1, requires_grad=True), optim.GradScaler()
+    clip = gt.compile(lambda: optim.clip_grad_norm_([w], 100.0))
+    for _ in range(2):
+        w.grad = gt.tensor([3.0])
+        assert clip().item() == 3
+    w.grad = None
+    scaler.scale(3 * w.sum()).backward()
+    with runs_plainly("scaled outside"):
+        assert clip().item() == 3
+
+
 def _with_a_block(block):
     def make():
         total = gt.zeros()

@@ -9,8 +9,6 @@ from tests.compile.counting import Counted
 from tests.ops import running
 from tests.ops.running import assert_same, rows, run
 
-_CHECK_BY_READING = ("multinomial", "quantile", "ctc_loss", "binary_cross_entropy(")
-
 
 def _function(case):
     source = f"lambda {', '.join(case.operands)}: flat(({case.call}))"
@@ -32,8 +30,6 @@ def test_a_replay_is_the_call(case, monkeypatch):
         assert_same(case, run(case, "float64"), expected, "float64")
     # A new trainable tensor is state, which a replay does not make.
     if "requires_grad=True" in case.call or "parameter(" in case.call:
-        return
-    if any(name in case.call for name in _CHECK_BY_READING):
         return
     if function.runs > 1:
         # The same calls have no result in a dry run.

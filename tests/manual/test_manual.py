@@ -77,7 +77,7 @@ def raised():
 
 @pytest.mark.parametrize("name", [name for name in errors.__all__ if name != "TensorError"])
 def test_each_error_has_an_example_and_then_a_fix(raised, name):
-    assert getattr(errors, name) in raised[name]
+    assert any(kind and issubclass(kind, getattr(errors, name)) for kind in raised[name])
     assert raised[name][-1] is None
 
 

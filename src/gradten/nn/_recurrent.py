@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeAlias
 
 import gradten as gt
 from gradten._aliases import DeviceLike
-from gradten._interception import checking_values
+from gradten._interception import validate as validate_values
 from gradten._spec.spec import Spec
 from gradten._storage import meta_of
 from gradten._tensor import Tensor
@@ -243,11 +243,9 @@ class _Recurrent(_Gated):
     def _real_steps(self, lengths: Tensor, steps: int, time: int) -> Tensor:
         """Which steps are no padding, in dims that stretch to the input's."""
         lengths = lengths.unnamed().long()
-        wrong = (lengths < 0) | (lengths > steps)
-        if checking_values() and wrong.any():
-            raise OutOfRangeError(
-                f"lengths must be between 0 and {steps}, got {lengths[wrong][0].item()}"
-            ).during(f"nn.{self._library_class.__name__}")
+        validate_values(
+            partial(_check_lengths, f"nn.{self._library_class.__name__}", steps), lengths
+        )
         real = gt.arange(steps, device=lengths.device) < lengths.unsqueeze(-1)
         return real.movedim(-1, time).unsqueeze(-1)
 
@@ -370,3 +368,10 @@ class LSTM(_Recurrent):
     ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
         output, (h, c) = self._run(input, hx, lengths)
         return output, (h, c)
+
+
+def _check_lengths(layer: str, steps: int, lengths: Tensor) -> None:
+    wrong = (lengths < 0) | (lengths > steps)
+    if wrong.any():
+        reason = f"lengths must be between 0 and {steps}, got {lengths[wrong][0].item()}"
+        raise OutOfRangeError(reason).during(layer)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
 from gradten._autograd import Node, ancestors
-from gradten._interception import anywhere, bypassing, changing, computing, interceptors
+from gradten._interception import ambient, anywhere, bypassing, changing, computing, interceptors
 from gradten._ops.updates import wide_dtype
 from gradten._spec import dtypes
 from gradten._tensor import Tensor
@@ -133,6 +133,10 @@ def register(scaler: Scaler) -> None:
 
 def ongoing() -> list[Round]:
     return [own._round for alive in tuple(scalers) if (own := alive()) and own._round]
+
+
+# Clipping and steps act otherwise during a round, so a trace from outside one must not serve there.
+ambient.append(lambda: bool(scalers and ongoing()))
 
 
 def leaves_of(loss: Tensor) -> set[Node]:

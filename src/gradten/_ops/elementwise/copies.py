@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from gradten._interception import anywhere
 from gradten._ops.aliases import counts_as_packed, view
 from gradten._ops.conversions import copier, to
 from gradten._ops.dispatch import Derivative, Op, Plan, apply, check, has_data, operation
@@ -73,10 +72,9 @@ def contiguous(x: TensorT, /) -> TensorT:
     no_out: TensorT | None = None
     if value.had_gaps:
         return clone(x)
-    if not has_data(x) or (value.data.flags.c_contiguous and not anywhere):
+    if not has_data(x) or value.data.flags.c_contiguous:
         return x
-    # A trace needs the kernel even if nothing is copied, since its replay may get other strides.
-    if value.data.flags.c_contiguous or counts_as_packed(value):
+    if counts_as_packed(value):
         return cast("TensorT", view(_CONTIGUOUS, (x,), (), may_copy=False))
     return apply(_CONTIGUOUS, (x,), (), no_out)
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING
 
-from gradten._interception import checking_values
+from gradten._interception import validate
 from gradten._ops.arguments import frozen, number
 from gradten._ops.arithmetic import where
 from gradten._ops.creation import arange
@@ -62,8 +63,12 @@ def ctc_loss(
 
 
 def _check_range(name: str, x: Tensor, most: int) -> None:
+    validate(partial(_refuse_outside, name, most), x)
+
+
+def _refuse_outside(name: str, most: int, x: Tensor) -> None:
     wrong = (x < 0) | (x > most)
-    if checking_values() and wrong.any():
+    if wrong.any():
         reason = f"{name} must be between 0 and {most}, got {x[wrong][0].item()}"
         raise OutOfRangeError(reason).during("ctc_loss")
 

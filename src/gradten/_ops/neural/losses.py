@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING
 
 from gradten._formulas import losses as formulas
-from gradten._interception import checking_values
+from gradten._interception import validate
 from gradten._ops.arguments import frozen, number, operand
 from gradten._ops.arithmetic import where
 from gradten._ops.dispatch import apply, check
@@ -16,6 +17,7 @@ from gradten._public import public
 from gradten._rules.neural import losses as rules
 from gradten._rules.selection import position
 from gradten._spec import dtypes
+from gradten._spec.spec import Spec
 from gradten.errors import ArgumentError, OutOfRangeError
 
 if TYPE_CHECKING:
@@ -108,14 +110,20 @@ def smooth_l1_loss(
 
 
 def _require_probabilities(**operands: Tensor) -> None:
+    specs = [x._meta.spec for x in operands.values()]
     for role, x in operands.items():
         # Reading the answer would make a GPU wait. There the loss is NaN instead.
-        if x.device == "cpu" and checking_values() and ((x < 0).sum() + (x > 1).sum()).item():
-            rule = rules.binary_cross_entropy
-            raise ArgumentError(
-                f"{role} must lie between 0 and 1",
-                remedy="logits go to binary_cross_entropy_with_logits" if role == "input" else None,
-            ).during(rule.name, rule.operands(*(x._meta.spec for x in operands.values())))
+        if x.device == "cpu":
+            validate(partial(_refuse_improbable, role, specs), x)
+
+
+def _refuse_improbable(role: str, specs: list[Spec], x: Tensor) -> None:
+    if ((x < 0).sum() + (x > 1).sum()).item():
+        rule = rules.binary_cross_entropy
+        raise ArgumentError(
+            f"{role} must lie between 0 and 1",
+            remedy="logits go to binary_cross_entropy_with_logits" if role == "input" else None,
+        ).during(rule.name, rule.operands(*specs))
 
 
 @public

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, Literal, overload
 
-from gradten._interception import checking_values
+from gradten._interception import validate
 from gradten._ops.arguments import number
 from gradten._ops.arithmetic import where
 from gradten._ops.creation import arange, full, ones
@@ -189,7 +190,7 @@ def multinomial(
     stream(generator, "multinomial")
     weights = nameless(input.detach()).to(dtypes.float64)
     samples, last = result.shape[-1], len(result.shape) - 1
-    _check_weights(weights, 1 if replacement else max(samples, 1))
+    validate(partial(_check_weights, 1 if replacement else max(samples, 1)), weights)
 
     def uniform(shape: tuple[int, ...]) -> Tensor:
         return rand(shape, dtype=dtypes.float64, device=input.device, generator=generator)
@@ -205,8 +206,8 @@ def multinomial(
     return relabel(drawn, result.names)
 
 
-def _check_weights(weights: Tensor, needed: int) -> None:
-    if not weights._meta.size or not checking_values():
+def _check_weights(needed: int, weights: Tensor) -> None:
+    if not weights._meta.size:
         return
     lowest, highest, positive = amin(weights), amax(weights), amin((weights > 0).sum(-1))
     if ((lowest >= 0) * (highest < math.inf) * (positive >= needed)).item():

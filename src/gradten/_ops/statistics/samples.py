@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Literal
 
-from gradten._interception import checking_values
+from gradten._interception import validate
 from gradten._ops.arguments import frozen, number
 from gradten._ops.arithmetic import where
 from gradten._ops.creation import full
@@ -81,8 +81,7 @@ def quantile(
     if is_tensor(q):
         result: Meta = check(rules.quantile, (input, q), *options)
         levels = view_as(q.detach(), (q._meta.size,)).to(dtypes.float64)
-        if checking_values() and not ((levels >= 0) & (levels <= 1)).all():
-            raise ArgumentError("each q must be between 0 and 1").during("quantile")
+        validate(_check_levels, levels)
     else:
         result = check(rules.quantile, (input,), number(q), *options)
         levels = full((1,), q, dtype=dtypes.float64, device=input.device)
@@ -159,3 +158,8 @@ def isin(
     ascending = take(members, ranked(members, 0, False), 0)
     nearest = ascending[searchsorted(ascending, x).clamp(max=count - 1)]
     return shaped_as(nearest.ne(x) if invert else nearest.eq(x), result)
+
+
+def _check_levels(levels: Tensor) -> None:
+    if not ((levels >= 0) & (levels <= 1)).all():
+        raise ArgumentError("each q must be between 0 and 1").during("quantile")
