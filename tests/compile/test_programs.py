@@ -11,17 +11,17 @@ def test_compiled_agrees_with_plain():
     assert counts["replayed"] > 0.7 * counts["programs"]
 
 
-@pytest.mark.parametrize(
-    "seed",
-    [869, 5599, 6021, 24914, 32346, 42529],
-    ids=[
-        "the data of a tensor",
-        "layout",
-        "a view of a snapshot",
-        "one array",
-        "set data",
-        "tied data",
-    ],
-)
+RARE = {
+    869: "a write through .data",
+    5599: "the layout of a written tensor",
+    6021: "a view of a snapshot",
+    24914: "two tensors on one array",
+    32346: "setting .data after a write",
+    42529: "a tied view of .data",
+    52860: "a sum over a transposed chain",
+}
+
+
+@pytest.mark.parametrize("seed", RARE, ids=RARE.get)
 def test_rare_programs(seed):
     assert programs.run([seed])["programs"] == 1

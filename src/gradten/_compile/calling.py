@@ -109,7 +109,8 @@ class _Cache:
                 return self._function(*arguments, **keywords)
             key += places.setdefault(value, len(places)), handles.setdefault(id(x), len(handles))
             key += node is None, leaf is None, node is leaf, not value.retained
-            key += value.is_parameter, value.is_buffer
+            # The strides decide in which order a sum adds, and so its last bits.
+            key += value.is_parameter, value.is_buffer, getattr(value.data, "strides", None)
         values = [*places]
         slot, cause = self._slot(*key), "a Python argument"
         for trace in slot.traces:

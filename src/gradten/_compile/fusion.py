@@ -84,6 +84,8 @@ def _is_fusible(step: Step, variables: Variables) -> bool:
     # A fused kernel would not round a 16-bit float between two steps, as separate kernels do.
     if step.formula is None or step.replaces is not None or step.compute not in _FUSED_DTYPES:
         return False
+    if step.follows_layout:
+        return False
     meta = variables.meta(step.results[0])
     kept = meta.array_type.dtype in (step.compute, "bool")
     return kept and meta.backend.fuses(step.formula, meta.array_type)

@@ -31,6 +31,9 @@ class Step(NamedTuple):
     packed: bool = False
     """Whether the result was traced as new memory in row-major order."""
 
+    follows_layout: bool = False
+    """Whether the result's layout may follow a transposed operand's, which fusing would change."""
+
     replaces: int | None = None
     """The variable that the result succeeds. The kernel takes its memory as `out`, or `None`."""
 

@@ -26,6 +26,7 @@ from gradten._public import is_internal
 from gradten._storage import Meta, Value, is_tensor
 from gradten._watching.observer import Observer
 from gradten._watching.state import State
+from gradten.backend.cpu.device import is_large
 from gradten.backend.protocol import Array, Kernel
 from gradten.errors import OutOfRangeError, WriteError
 
@@ -236,7 +237,9 @@ class Tracer(Interceptor):
         if (how := plan.pointwise) and how.public is step.kernel:
             numbers = tuple(map(self.variables.constant, how.constants))
             step = step._replace(kernel=how.kernel, operands=step.operands + numbers)
-            step = step._replace(formula=how.formula, compute=how.compute)
+            by_numpy = plan.meta.device == "cpu" and not is_large(plan.meta.shape)
+            follows = by_numpy and any(map(_is_transposed, call.data))
+            step = step._replace(formula=how.formula, compute=how.compute, follows_layout=follows)
         return step
 
     def _may_fail(self, call: Call) -> bool:
@@ -337,6 +340,15 @@ class Tracer(Interceptor):
 def layout_of(value: Value) -> object:
     """What decides whether a reshape of a dense value is a view."""
     return value.data.strides, counts_as_packed(value)
+
+
+def _is_transposed(array: Array) -> bool:
+    if not isinstance(array, np.ndarray) or array.flags.c_contiguous:
+        return False
+    steps = [
+        abs(step) for step, n in zip(array.strides, array.shape, strict=True) if step and n > 1
+    ]
+    return steps != sorted(steps, reverse=True)
 
 
 def _set_apart(value: Value) -> None:
