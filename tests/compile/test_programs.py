@@ -19,6 +19,7 @@ RARE = {
     32346: "setting .data after a write",
     42529: "a tied view of .data",
     52860: "a sum over a transposed chain",
+    60596: "the .data of .data",
 }
 
 

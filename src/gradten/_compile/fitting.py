@@ -20,7 +20,7 @@ from gradten._compile.ties import (
     way_to,
 )
 from gradten._compile.tracer import Tracer, layout_of
-from gradten._ops.aliases import Copy, View, living
+from gradten._ops.aliases import Copy, View, is_twin, living
 from gradten._storage import Value
 
 
@@ -91,6 +91,10 @@ class Fitting:
         behind = {source for value in given for source in sources(value)}
         if not behind.isdisjoint(hidden):
             raise NoReplay("it writes through a detached tensor from outside, or takes its `.data`")
+        # A read of `x.data` cannot be told from a read of `x`, since both have one array.
+        twins = [value.root for value in given if value.root and is_twin(value.root)]
+        if any(next(sources(twin)) in tracer.inputs for twin in twins):
+            raise NoReplay("it uses a tensor, and is given its `.data` too")
         anchors = [v for v in survey.anchors if v not in tracer.older and v not in roots]
         fixed = [*(v for v in captured if v not in given), *hidden, *anchors]
         self._fixed = [ref(value, on_death) for value in fixed]
