@@ -1,6 +1,7 @@
 """The steps of the examples, the benchmarks and the manual are replayed, without a warning."""
 
 import dataclasses
+import gc
 import importlib
 import math
 from pathlib import Path
@@ -201,3 +202,25 @@ def test_the_benchmarks_jobs(job, imported, monkeypatch):
     for _ in range(3):
         step()
     assert step.func.replays == 2
+
+
+def test_a_step_with_autograd_grad_is_replayed():
+    w = gt.ones(3, requires_grad=True)
+    step = Counted(lambda x: gt.autograd.grad((w * x).sum(), w)[0])
+    assert [step(gt.full((3,), float(i)))[0].item() for i in range(3)] == [0, 1, 2]
+    assert step.replays == 2
+
+
+def test_the_callback_of_a_garbage_collection_is_no_part_of_the_call():
+    phases = []
+    gc.callbacks.append(lambda phase, _: phases.append(phase))
+    threshold = gc.get_threshold()
+    gc.set_threshold(1)
+    try:
+        double = Counted(lambda x: [x * 2 for _ in range(3)])
+        assert [double(gt.ones(()))[0].item() for _ in range(3)] == [2] * 3
+    finally:
+        gc.set_threshold(*threshold)
+        gc.callbacks.pop()
+    assert phases
+    assert double.replays == 2

@@ -51,7 +51,9 @@ class Observer:
 
     def run(self, function: Callable[..., _T], /, *arguments: object, **keywords: object) -> _T:
         self._previous, self._thread = sys.gettrace(), get_ident()
-        gc.callbacks.append(self._collecting)
+        # Libraries such as JAX have callbacks of their own, which must come between these two.
+        gc.callbacks.insert(0, self._collection_starts)
+        gc.callbacks.append(self._collection_stops)
         sys.settrace(self._hook)
         try:
             _probe()
@@ -61,7 +63,8 @@ class Observer:
                 sys.settrace(self._previous)
             else:
                 self.is_complete = False
-            gc.callbacks.remove(self._collecting)
+            gc.callbacks.remove(self._collection_starts)
+            gc.callbacks.remove(self._collection_stops)
             self.is_complete &= not self._frames
             # The hooks form cycles, which must not keep the call's objects until a collection.
             self._frames, self._state = [], State(())
@@ -78,10 +81,14 @@ class Observer:
             if sys.gettrace() is None:
                 sys.settrace(self._hook)
 
-    def _collecting(self, phase: str, _: object) -> None:
-        """A collection may run finalisers that have nothing to do with the call."""
-        if get_ident() == self._thread:
-            self._is_collecting = phase == "start"
+    def _collection_starts(self, phase: str, _: object) -> None:
+        """A collection may run finalisers and callbacks that have nothing to do with the call."""
+        if phase == "start" and get_ident() == self._thread:
+            self._is_collecting = True
+
+    def _collection_stops(self, phase: str, _: object) -> None:
+        if phase == "stop" and get_ident() == self._thread:
+            self._is_collecting = False
 
     def open_blocks(self) -> set[bool]:
         """For each `try` (true) or `with` (false) statement of the user's that is open now."""

@@ -82,6 +82,8 @@ class Written:
         """The type of an expression, without what a later write may make untrue."""
         if expression not in self._gaining and expression not in self._either:
             return type
+        if isinstance(expression, DictExpr | ListExpr) and not expression.items:
+            return type  # The type of an empty container is the one that its context asks for.
 
         def loosen(tensor: Instance, walked: bool) -> Type:
             gradient = get_proper_type(tensor.args[0])
