@@ -20,6 +20,7 @@ RARE = {
     42529: "a tied view of .data",
     52860: "a sum over a transposed chain",
     60596: "the .data of .data",
+    105694: "an older view of a new result",
 }
 
 

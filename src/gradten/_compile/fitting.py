@@ -215,6 +215,9 @@ def _require_followed(tracer: Tracer) -> None:
         is_left = value not in tracer.written and not isinstance(value, View)
         if is_left and value.node is not before.node:
             raise NoReplay("it changes which tensors from outside have a gradient")
+        node = value._node if isinstance(value, View) and value.root in tracer.written else None
+        if node is not None and node.order >= tracer.start:
+            raise NoReplay("it gives a tensor a new gradient, and reads an older view of it")
         if (value.root or value) in tracer.detours:
             raise NoReplay("it writes through a detached tensor from outside")
         # Whether a pass would run on from such a result differs from one graph to the next.
