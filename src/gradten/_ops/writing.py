@@ -394,7 +394,9 @@ def _compute_into(
     if place.detached:
         # As a further operand, a snapshot gives its own values and not its origin's.
         own = [index == own.index(True) for index in range(len(own))]
-    if place.steps:
+    # A result in new memory follows its operands' layout, and the root must keep its own.
+    tensors = [x for x in (place.root, *operands) if is_tensor(x) and has_data(x)]
+    if place.steps or not all(x._value.data.flags.c_contiguous for x in tensors):
         kernel = plan_of(op, tuple(operands), options).kernel
 
         def action(part: Array, *arrays: Array) -> None:
