@@ -271,3 +271,63 @@ def test_a_call_is_not_replayed_if_a_debugger_took_the_hook_away():
         sys.settrace(before)
     assert [f(gt.ones()).item() for factors[0] in (3, 3)] == [6, 6]
     assert f.replays == 1
+
+
+@pytest.mark.parametrize("packed", [lambda x: x, lambda x: {"x": x}, lambda x: (x,)])
+def test_an_argument_is_stored_even_after_calls_with_one_batch(packed):
+    seen = types.SimpleNamespace(last=None)
+
+    @gt.compile
+    def note(batch):
+        seen.last = batch
+        return gt.ones(1)
+
+    first, second = packed(gt.zeros(1)), packed(gt.ones(1))
+    with warnings.catch_warnings(action="ignore"):
+        for batch in (first, first, first, second):
+            note(batch)
+    assert seen.last is second
+
+
+def test_a_namespace_that_is_compared_or_printed_is_watched_whole():
+    config = types.SimpleNamespace(scale=1)
+    describe = gt.compile(lambda: f"{config}")
+    describe()
+    config.scale = 5
+    assert describe() == "namespace(scale=5)"
+
+
+def test_an_argument_that_the_state_holds_too_counts_by_its_identity():
+    train, valid, other = {"p": 1}, {"p": 1}, {"p": 1}
+    scaled = gt.compile(lambda split, x: x * (2 if split is train else 3))
+    splits = [train, train, valid, other, train]
+    assert [scaled(split, gt.ones(())).item() for split in splits] == [2, 2, 3, 3, 2]
+
+
+def test_a_bound_method_of_a_schedule_gives_the_present_rate():
+    optimizer = gt.optim.SGD([gt.parameter(gt.ones(()))], lr=1.0)
+    schedule = gt.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+    rates = schedule.get_last_lr
+    scaled = gt.compile(lambda x: x * rates()[0])
+    for expected in (1, 0.5, 0.25):
+        assert scaled(gt.ones(())).item() == expected
+        schedule.step()
+
+
+def test_a_rate_that_is_set_and_set_back_through_an_alias_is_followed():
+    p = gt.parameter(gt.zeros(()))
+    optimizer = gt.optim.SGD([p], lr=1.0)
+    group = optimizer.param_groups[0]
+
+    @gt.compile
+    def step():
+        optimizer.zero_grad()
+        (-p).backward()
+        group["lr"] = 10.0
+        optimizer.step()
+        group["lr"] = 1.0
+
+    with warnings.catch_warnings(action="ignore"):
+        for _ in range(4):
+            step()
+    assert p.item() == 40

@@ -11,7 +11,7 @@ from tests.conformance.samples import leaves, seeded
 from tests.ops.running import flat
 
 # PyTorch gives views here, of which the elements may overlap. Ours are tensors of their own.
-INDEPENDENT_HERE = {"meshgrid", "einsum"}
+INDEPENDENT_HERE = {"meshgrid"}
 MOST_SAMPLES = 60
 
 

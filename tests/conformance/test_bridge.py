@@ -271,7 +271,20 @@ def test_two_wrappers_of_one_layer_train_the_same_tensors():
     assert layer.weight.item() == 0.25
 
 
-def test_a_wrapped_function_may_write_to_its_argument():
-    x = torch.ones(1, requires_grad=True)
-    gt.interop.as_torch(lambda x: x.mul_(3).square())(x).backward()
-    assert (x.item(), x.grad.item()) == (1, 18)
+def test_a_write_to_an_argument_crosses_back_to_pytorch():
+    w = torch.ones(1, requires_grad=True)
+    x = w * 1
+    (gt.interop.as_torch(lambda x: x.mul_(3).square())(x) + x).backward()
+    assert (x.item(), w.grad.item()) == (3, 21)
+
+
+def test_a_write_to_an_argument_crosses_back_to_gradten():
+    @from_torch_function(
+        lambda x, *stats: torch.nn.functional.batch_norm(x.mul_(3), *stats, None, None, True)
+    )
+    def normalized(x: Tensor, mean: Tensor, variance: Tensor) -> Tensor: ...
+
+    w, mean = gt.ones(2, 1, requires_grad=True), gt.zeros(1)
+    x = w * 1
+    normalized(x, mean, gt.ones(1))
+    assert (mean.item(), gt.grad(x.sum(), w).tolist()) == (pytest.approx(0.3), [[3], [3]])

@@ -9,7 +9,7 @@ from tests.ops.running import direction, evaluate, host, rows, tensors
 # PyTorch's operations that give a view of their operand, or that operand itself.
 VIEWS = {
     *("Subscript", "UAdd", "T", "mT", "t", "transpose", "swapaxes", "permute", "movedim"),
-    *("reshape", "reshape_as", "view", "view_as", "flatten", "unflatten", "rearrange"),
+    *("reshape", "reshape_as", "view", "view_as", "flatten", "unflatten", "rearrange", "einsum"),
     *("squeeze", "unsqueeze", "expand", "expand_as", "broadcast_to", "align_as", "diagonal"),
     *("select", "narrow", "chunk", "split", "unbind", "iter", "unfold", "values", "indices"),
     *("named", "rename", "unnamed", "unchecked", "unchecked_dim", "detach", "positive"),
@@ -71,7 +71,7 @@ DEGENERATE = [
     *("x.repeat_interleave(1, 0)", "x.repeat_interleave(1)", "x.sum(2, True)", "x.mean(2)"),
     *("x.amax(2)", "x.max(2).values", "x.cumsum(2)", "x.cumprod(2)", "x.prod(2)", "x.median(2)[0]"),
     *("x.sort(2).values", "x.topk(1, 2).values", "x.logsumexp(2)", "x**1", "x.long().floor()"),
-    *("gt.einsum('abc -> cba', x)", "gt.reduce(x, 'a b c -> a b', 'sum')", "gt.diag(x[:, :, 0])"),
+    *("gt.reduce(x, 'a b c -> a b', 'sum')", "gt.diag(x[:, :, 0])"),
     *("gt.replicate(x, 'a b c -> a b c')", "gt.pixel_shuffle(x, 1)", "gt.meshgrid(x[0, 0])[0]"),
     *("gt.max_pool1d(x, 1)", "gt.avg_pool1d(x, 1)", "gt.adaptive_avg_pool1d(x, 1)", "x.triu(-9)"),
     *("gt.interpolate(x, size=1)", "gt.interpolate(x, size=1, mode='linear')", "gt.parameter(x)"),

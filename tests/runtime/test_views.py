@@ -30,6 +30,7 @@ VIEWS = {
     "x.expand(2, 3, 4)[1]": "x[...]",
     "x.contiguous().flatten()": "x.reshape(-1)",
     "gt.rearrange(x, 'a (b c) -> b a c', b=2)[1]": "x[:, 2:]",
+    "gt.einsum('ij -> ji', x)[1]": "x[:, 1]",
     "x.data[0]": "x[0]",
     "x[0].data": "x[0]",
     "x.named('a', 'b').select('b', 0)": "x[:, 0]",
@@ -187,6 +188,7 @@ def test_a_reshape_that_copied_takes_the_writes_that_can_only_be_meant_for_it():
     [
         ("x[0].expand(2, 4).add_(1)", gt.WriteError, "add_: the tensor is expanded"),
         ("x.unfold(1, 2, 2).zero_()", gt.WriteError, "unfold had to copy"),
+        ("gt.einsum('ii -> i', x[:, :3]).zero_()", gt.WriteError, "einsum had to copy"),
         ("s = x.to_sparse(); s.values().mul_(2)", gt.WriteError, "values had to copy"),
         ("x += gt.ones(2, 3, 4)", gt.ShapeError, r"\+=: a write cannot change the shape"),
         ("i = x.long(); i /= 2", gt.DTypeError, "cannot change the dtype from int64 to float32"),

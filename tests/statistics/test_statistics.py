@@ -134,7 +134,6 @@ def test_totals_do_not_stall():
 def test_a_result_does_not_follow_a_write_to_its_input():
     for x in (gt.ones(()), gt.ones(1)):
         results = [x.amax(), x.prod(), x.cumsum(0), x.median(), x.norm(1), x.sort(0).values]
-        results += [gt.einsum("...", x)]
         x.assign(x * 5)
         assert [y.item() for y in results] == [1] * len(results)
 

@@ -82,9 +82,16 @@ class Trace:
         on_gpu = any(meta and isinstance(meta.device, CUDA) for meta in tracer.variables.metas)
         self._gpu = pin_device("cuda") if on_gpu else None
         self._guard = tracer.state.guard(self._plan_result(tracer, parts, result, places), on_death)
+        # A form takes a dict or a dataclass by its contents. But if the state holds such an object
+        # too, the function can tell which one it was given, as by `is` or as a key.
+        self._held = tracer.state.reached_among({*map(type, parts.containers)})
+        self._given = self._held_among(parts)
         fitting.forget_trace()
         if any(map(is_written_through, tracer.written)) and not self._writes_in_place:
             raise NoReplay("it writes to memory that another library has, and needs the old values")
+
+    def _held_among(self, parts: Parts) -> list[int | None]:
+        return [id(each) if id(each) in self._held else None for each in parts.containers]
 
     def _plan_result(
         self, tracer: Tracer, parts: Parts, result: object, places: dict[Value, int]
@@ -154,6 +161,8 @@ class Trace:
 
     def fit(self, arguments: Sequence[Value], parts: Parts) -> Fit | str:
         """What a replay of a call with the same form of arguments needs, or what has changed."""
+        if self._held and self._held_among(parts) != self._given:
+            return "an argument that it also reaches in another way"
         objects = self._guard.test(parts.objects)
         if isinstance(objects, str):
             return objects

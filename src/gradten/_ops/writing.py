@@ -356,6 +356,15 @@ class _Probe(Interceptor):
         return self.calls[-1][1]
 
 
+def _is_readable(x: Tensor) -> bool:
+    """This also brings a view up to date, which a probe would hide from a trace."""
+    try:
+        x._value.data  # noqa: B018
+    except WriteError:
+        return False  # The operation itself will say so, with its name and operands.
+    return True
+
+
 def update(
     place: Place, function: Callable[..., Tensor], *arguments: object, **keywords: object
 ) -> Meta:
@@ -366,10 +375,7 @@ def update(
     target, fits = place.target, rules.fitting(place.writer)
     if anywhere or target._meta.size >= _LARGE:
         tensors = [x for x in (target, *arguments, *keywords.values()) if is_tensor(x)]
-        # Views are brought up to date first, since the probe would hide that from a trace.
-        for x in tensors:
-            x._value.node  # noqa: B018
-        if not place.is_recorded(tensors):
+        if all(map(_is_readable, tensors)) and not place.is_recorded(tensors):
             with suspended(), Recording(False), intercepting(probe := _Probe()):
                 result = function(target, *arguments, **keywords)
             if len(probe.calls) == 1 and probe.calls[0][1] is result._value.data:

@@ -14,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from functools import cache, partial
 from types import (
     BuiltinFunctionType,
@@ -26,6 +26,7 @@ from types import (
     MethodType,
     MethodWrapperType,
     ModuleType,
+    SimpleNamespace,
 )
 from typing import TYPE_CHECKING, Any
 
@@ -139,6 +140,10 @@ class State:
     def reaches(self, value: object) -> bool:
         return id(value) in self._reached
 
+    def reached_among(self, kinds: Collection[type]) -> frozenset[int]:
+        """The addresses of the reached objects of these classes."""
+        return frozenset(key for key, value in self._reached.items() if type(value) in kinds)
+
     def knows(self, code: CodeType) -> bool:
         """Whether `code` belongs to a function that was reached and is watched line by line."""
         return id(code) in self._codes
@@ -203,6 +208,10 @@ class State:
         """Add the facts that can be stated only once the call has returned."""
         for name in self._texts.intersection(_ADVANCED) if self._reflects or self._opened else ():
             self._name(name, ())
+        # A line may also hold a group of an optimiser under a name of its own.
+        optimizers = [getattr(holder, "optimizer", holder) for holder, _ in self._declaring]
+        if any(self.reaches(group) for each in optimizers for group in _groups_of(each)):
+            self._names.setdefault("param_groups", set())
         names = frozenset(self._names)
         for holder, name in self._declaring:
             with self.reading():
@@ -268,7 +277,12 @@ class State:
 
     def _use(self, value: Any, uses: _Uses, name: str) -> None:
         """Watch as much of `value` as the line can see."""
-        if value is ABSENT or is_scalar(value) or uses == (Use("store"),):
+        if value is ABSENT or is_scalar(value):
+            return
+        # A line that stores an argument changes nothing while it gets the same argument again. So
+        # what is stored counts as reached, and the trace then serves only that very argument.
+        may_be_argument = isinstance(value, (Handle, *allowed.CONTAINERS)) or is_dataclass(value)
+        if uses == (Use("store"),) and not may_be_argument:
             return
         kind, (use, key) = type(value), uses[0] if uses else (None, None)
         if use == "attribute" and kind is ModuleType and _defines(value, str(key)):
@@ -288,6 +302,10 @@ class State:
         elif id(value) not in self._visited:
             self._visited.add(id(value))
             self._visit(value, name)
+        namespace = self._namespaces.get(id(value)) if isinstance(value, SimpleNamespace) else None
+        if namespace and not uses and not namespace.is_complete:
+            # Its `==` and `repr` are compiled, and read every attribute without naming it.
+            self._complete(namespace)
 
     def _visit(self, value: Any, name: str) -> None:
         kind, module = type(value), module_of(value)
@@ -429,6 +447,9 @@ class State:
             self._replaceable.add(id(value))
         elif isinstance(value, int | float | str):
             self._constants.add(id(value))
+        if kind is MethodType:
+            # Calling a bound method, such as a schedule's `get_last_lr`, is as good as naming it.
+            self._names.setdefault(getattr(value, "__name__", ""), set())
         self._follow("type({o})", value, None, name)
         for base in kind.__mro__:
             for attribute in _FIELDS.get(base, ()):
@@ -565,6 +586,11 @@ class State:
 _CLASS_RECORDS = ("__", "_abc_", "_unread_scope", "_settled")
 _ADVANCED = ("param_groups", "state", "last_epoch")
 """What a replay advances in an optimiser or a schedule. It is watched only if the code names it."""
+
+
+def _groups_of(optimizer: object) -> Sequence[object]:
+    groups: Sequence[object] = getattr(optimizer, "param_groups", ())
+    return groups
 
 
 def _modules(function: Any) -> list[object]:

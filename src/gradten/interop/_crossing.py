@@ -40,7 +40,7 @@ def found_in(value: object, kind: type) -> list[Any]:
 
 
 # PyTorch writes in place, even to gradients, and neither library would see the other's writes. So
-# whatever crosses the bridge is copied, but for a module's state.
+# whatever crosses the bridge is copied, but for a module's state, and a write is copied back.
 
 
 def inward(tensor: Any, requires_grad: bool = False) -> gt.Tensor:

@@ -71,6 +71,7 @@ def _call(
     torch, records = require_torch(), gt.is_grad_enabled()
     inputs: list[gt.Tensor] = []
     leaves: list[Any] = []
+    given: list[tuple[gt.Tensor, Any, int]] = []
 
     def enter(x: gt.Tensor) -> Any:
         own = outward(x)
@@ -78,7 +79,9 @@ def _call(
             inputs.append(x)
             leaves.append(own.requires_grad_() if records and x._value.node else None)
         # PyTorch refuses to write to a leaf in place.
-        return own.clone() if own.requires_grad else own
+        own = own.clone() if own.requires_grad else own
+        given.append((x, own, own._version))
+        return own
 
     def leave(own: Any) -> gt.Tensor:
         y = inward(own)
@@ -99,7 +102,21 @@ def _call(
         result = function(*arguments, **keywords)
     if not found_in(result, torch.Tensor):
         raise ArgumentError(f"PyTorch's function returned no tensor, but {type(result).__name__}")
-    return mapped(result, torch.Tensor, leave)
+    result = mapped(result, torch.Tensor, leave)
+    written = [(x, leave(own)) for x, own, version in given if _was_written(x, own, version)]
+    for x, values in written:
+        x.copy_(values)
+    return result
+
+
+def _was_written(x: gt.Tensor, own: Any, version: int) -> bool:
+    """PyTorch's count of writes misses some, such as those to a batch norm's running statistics."""
+    if own._version != version:
+        return True
+    if own.requires_grad or x.layout is gt.Sparse:
+        return False
+    before = outward(x)
+    return not ((own == before) | (own.isnan() & before.isnan())).all()
 
 
 def _with_gradient(result: Spec, *inputs: Spec) -> Spec:

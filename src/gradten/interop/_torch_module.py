@@ -37,22 +37,31 @@ class GradtenModule(torch.nn.Module):  # type: ignore[misc, name-defined]
         pairs = self._state.reconcile(self)
         parameters = [own for own, _ in pairs]
 
+        given: list[tuple[Any, gt.Tensor, int]] = []
+
         def enter(tensor: Any) -> gt.Tensor:
             pairs.append((tensor, inward(tensor, tensor.requires_grad)))
-            return writable_alias(pairs[-1][1])
+            x = writable_alias(pairs[-1][1])
+            given.append((tensor, x, x._value.version))
+            return x
 
         arguments, keywords = mapped((arguments, keywords), torch.Tensor, enter)
         with Recording(torch.is_grad_enabled()):
             result = self._function(*arguments, **keywords)
         self._state.reconcile(self)  # A buffer may have been replaced.
-        outputs: list[gt.Tensor] = found_in(result, gt.Tensor)
+        # An argument that was written to crosses back like a result.
+        written = [(tensor, x) for tensor, x, version in given if x._value.version != version]
+        outputs: list[gt.Tensor] = [*found_in(result, gt.Tensor), *(x for _, x in written)]
         pairs = self._used(pairs, outputs) if torch.is_grad_enabled() else []
         if pairs:
             call = _Call([x for _, x in pairs], outputs)
             crossed = iter(_Bridge.apply(call, parameters, *[own for own, _ in pairs]))
         else:
             crossed = map(outward, outputs)
-        return mapped(result, gt.Tensor, lambda _: next(crossed))
+        result = mapped(result, gt.Tensor, lambda _: next(crossed))
+        for (tensor, _), values in zip(written, crossed, strict=True):
+            tensor.copy_(values)
+        return result
 
     def _used(
         self, pairs: list[tuple[Any, gt.Tensor]], outputs: list[gt.Tensor]

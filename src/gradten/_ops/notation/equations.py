@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache, partial
 from itertools import combinations
 from typing import TYPE_CHECKING, TypeAlias
 
+from gradten._ops.aliases import mark_as_copy, renamed, view
 from gradten._ops.arguments import foreign, frozen
 from gradten._ops.dispatch import check
 from gradten._ops.movement import relabel, view_as
-from gradten._ops.notation.patterns import Ints, Regrouping, regroup, regrouping
+from gradten._ops.notation.patterns import REGROUP, Ints, Regrouping, regroup, regrouping
 from gradten._ops.statistics.reducing import widened
 from gradten._public import public
 from gradten._rules.notation import equations as rules
@@ -64,7 +65,7 @@ class _Program:
             for index, (term, shape) in enumerate(zip(equation.inputs, shapes, strict=True))
         }
         self._values = len(shapes)
-        self.steps: list[tuple[Callable[..., Tensor], Ints]] = []
+        self.steps: list[tuple[partial[Tensor], Ints]] = []
         output = self._labelled(equation.output, result)
         self._uses = Counter(x for labels in (*self._live.values(), output) for x in set(labels))
         for index in range(len(shapes)):
@@ -90,7 +91,7 @@ class _Program:
         order = tuple(labels.index(label) for group in groups for label in group)
         return regrouping(self._shape(labels), order, tuple(map(self._elements, groups)))
 
-    def _add(self, step: Callable[..., Tensor], taken: Ints, labels: Labels) -> int:
+    def _add(self, step: partial[Tensor], taken: Ints, labels: Labels) -> int:
         for index in taken:
             del self._live[index]
         self.steps.append((step, taken))
@@ -161,6 +162,16 @@ def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
         rules.einsum(text, tuple(x._meta.spec if is_tensor(x) else foreign(x) for x in given))
     result: Meta = check(rules.einsum, (), text, tuple([x._meta for x in tensors]))
     program = _program(text, tuple([x._meta.shape for x in tensors]), result.shape)
+    if len(tensors) == 1 and not program.steps:
+        # As in PyTorch, an equation that only reorders dims gives a view.
+        return renamed(result, view(REGROUP, (tensors[0],), (program.finish,), may_copy=False))
+    if len(tensors) == 1 and all(step.func is _diagonal for step, _ in program.steps):
+        again = partial(_run, program, result)
+        return mark_as_copy(again(tensors[0]).clone(), tensors[0], "einsum", again)
+    return _run(program, result, *tensors)
+
+
+def _run(program: _Program, result: Meta, *tensors: Tensor) -> Tensor:
     # One step rounds 16-bit floats once by itself.
     values = dict(enumerate(map(widened, tensors) if len(program.steps) > 1 else tensors))
     for index, (step, taken) in enumerate(program.steps, len(tensors)):

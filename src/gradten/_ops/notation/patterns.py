@@ -67,12 +67,12 @@ def _regrouped(input: Spec, steps: Regrouping) -> Spec:
     return input.shaped(unnamed_axes(steps.shape))
 
 
-_REGROUP = Op(Rule("rearrange", _regrouped), _lower_regrouping)
+REGROUP = Op(Rule("rearrange", _regrouped), _lower_regrouping)
 
 
 def regroup(x: Tensor, steps: Regrouping) -> Tensor:
     """Move elements without names or checks. It copies only if the strides demand that."""
-    return apply(_REGROUP, (x,), (steps,))
+    return apply(REGROUP, (x,), (steps,))
 
 
 def _length(item: Item) -> int:
