@@ -266,7 +266,7 @@ class Value:
     def set_node(self, node: Node | None) -> None:
         """Move to another place in the graph, with a gradient that is retained."""
         if (old := self.retained) is not None and node is not None and node is not old:
-            node.keeps, node.grad, old.keeps = True, old.grad, False
+            node.keeps, node.grad, old.keeps = old.keeps, old.grad, False
             self.retained = node
         self.node = node
 

@@ -31,6 +31,7 @@ from gradten._ops import (
     state,
     statistics,
     structure,
+    tracking,
 )
 from gradten._public import public
 from gradten._rules.conversions import truth
@@ -74,6 +75,7 @@ class Tensor(
     state.Methods,
     statistics.Methods,
     structure.Methods,
+    tracking.Methods,
     Generic[_Gradient, _Layout, _Device, _DType, _Shape],
 ):
     """An array whose gradient, layout, device, dtype and shape are in its type.
@@ -132,7 +134,7 @@ class Tensor(
 
     @requires_grad.setter
     def requires_grad(self, requires_grad: bool) -> None:
-        state.requires_grad_(self, requires_grad)
+        tracking.requires_grad_(self, requires_grad)
 
     @property
     def is_leaf(self) -> bool:

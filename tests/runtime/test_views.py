@@ -351,6 +351,13 @@ def test_an_addition_to_a_copy_that_pytorch_may_not_have_made_lands_or_is_refuse
         flat *= 0
 
 
+@pytest.mark.parametrize("size", [3, 200])
+def test_a_result_lies_in_memory_as_its_first_operand_does_at_any_size(size):
+    x = gt.ones(size, size)
+    assert (x.T + x).numpy().flags.f_contiguous
+    assert (x + x.T).numpy().flags.c_contiguous
+
+
 def test_tied_entries_gain_a_gradient_together(tmp_path):
     layer = nn.Linear(1, 1)
     layer.again = layer.bias

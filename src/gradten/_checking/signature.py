@@ -12,7 +12,7 @@ from gradten._checking import braces, layouts, verdicts
 from gradten._checking.layouts import Found, Layout, Leaf, Undo
 from gradten._checking.reading import resolved, through_beartype
 from gradten._checking.reloading import Wrapped
-from gradten._ops import aliases
+from gradten._ops import namesakes
 from gradten._sizes import Config, Sizes, is_size, record, sizes_given, sizes_of
 from gradten._storage import Meta, is_tensor
 from gradten._tensor import Tensor
@@ -105,7 +105,7 @@ class Signature:
             return self._enter_slowly(arguments, keywords)
         values = [*arguments]
         for position, meta in changes:
-            values[position] = aliases.renamed(meta, values[position])
+            values[position] = namesakes.renamed(meta, values[position])
         return values, entry, None
 
     def _enter_slowly(
@@ -167,7 +167,7 @@ class Signature:
         """The result, under the caller's names."""
         assert self.result
         if is_tensor(result) and (usual := entry.usual.get(result._meta)):
-            return result if usual is result._meta else aliases.renamed(usual, result)
+            return result if usual is result._meta else namesakes.renamed(usual, result)
         found: Found = []
         self.result.collect(result, ("result",), found)
         filled = braces.filled(found, entry.arguments)
@@ -213,7 +213,7 @@ def _value(slot: _Slot, arguments: tuple[Any, ...], keywords: dict[str, Any]) ->
 def _handles(found: Found, metas: list[Meta | None]) -> Iterator[Tensor | None]:
     return iter(
         [
-            x if x is None or meta is None or meta is x._meta else aliases.renamed(meta, x)
+            x if x is None or meta is None or meta is x._meta else namesakes.renamed(meta, x)
             for (_, _, x), meta in zip(found, metas, strict=True)
         ]
     )

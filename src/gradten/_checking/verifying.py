@@ -14,7 +14,7 @@ from gradten._checking import braces, verdicts
 from gradten._checking.layouts import Found
 from gradten._checking.reloading import Wrapped
 from gradten._checking.signature import Signature, keep, name_of
-from gradten._ops.aliases import renamed
+from gradten._ops.namesakes import renamed
 from gradten._public import trim
 from gradten._spec.patterns import Scoping
 from gradten._storage import meta_of, unnamed_axes

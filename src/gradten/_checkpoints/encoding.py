@@ -17,9 +17,9 @@ from gradten._checkpoints import elements
 from gradten._checkpoints.container import Entry, Outgoing, Reader, damaged, is_shape, parse_json
 from gradten._interception import computing
 from gradten._ops import state
-from gradten._ops.aliases import renamed
 from gradten._ops.conversions import read
 from gradten._ops.dispatch import wrap
+from gradten._ops.namesakes import renamed
 from gradten._ops.state_dicts import host_arrays
 from gradten._spec import dtypes
 from gradten._spec.kinds import CPU, Dense, Sparse

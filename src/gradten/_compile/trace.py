@@ -14,9 +14,9 @@ from gradten._compile.outcome import Outcome, Survey, commit
 from gradten._compile.program import Journal, Program, Runner
 from gradten._compile.structure import NoReplay, Parts, builder, form
 from gradten._compile.tracer import Tracer
-from gradten._ops.aliases import renamed
 from gradten._ops.dispatch import handle, wrap
 from gradten._ops.interrupts import uninterrupted
+from gradten._ops.namesakes import renamed
 from gradten._spec.kinds import CUDA
 from gradten._storage import Meta, Value, is_tensor, pin_device
 

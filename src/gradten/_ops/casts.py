@@ -8,9 +8,9 @@ from functools import lru_cache
 from types import CodeType
 from typing import TYPE_CHECKING, Any
 
-from gradten._ops.aliases import renamed
 from gradten._ops.arguments import frozen, pairs
 from gradten._ops.dispatch import check
+from gradten._ops.namesakes import renamed
 from gradten._public import public
 from gradten._rules import casts as rules
 from gradten._rules.selection import position

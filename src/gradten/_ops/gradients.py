@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from gradten._autograd import Edge, Node, Recording, backpropagate, recording
 from gradten._interception import anywhere, changing, looking
-from gradten._ops.aliases import DETACH, counts_as_packed, renamed, snapshot
+from gradten._ops.aliases import DETACH, counts_as_packed, snapshot
 from gradten._ops.arithmetic import ADD
 from gradten._ops.dispatch import (
     Op,
@@ -25,6 +25,7 @@ from gradten._ops.dispatch import (
     require_tensor,
     wrap,
 )
+from gradten._ops.namesakes import renamed
 from gradten._ops.places import locate
 from gradten._ops.second_order import in_graph, recorded_pass
 from gradten._ops.writing import update

@@ -5,9 +5,10 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gradten._ops.aliases import renamed, view
+from gradten._ops.aliases import view
 from gradten._ops.arguments import frozen, pairs
 from gradten._ops.dispatch import Derivative, Op, Plan, apply, check, handle, operation
+from gradten._ops.namesakes import renamed
 from gradten._public import public
 from gradten._rules import casts
 from gradten._rules import movement as rules

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from weakref import WeakValueDictionary
 
 from gradten._autograd import leaf
-from gradten._ops.aliases import remember
 from gradten._ops.dispatch import handle, kept, reveal
+from gradten._ops.namesakes import remember
 from gradten._spec.spec import Spec
 from gradten._storage import Meta, Value, meta_of, role_of
 

@@ -5,17 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from gradten._interception import changing, computing
-from gradten._ops.aliases import (
-    SAME,
-    View,
-    ancestry,
-    is_twin,
-    make_twin,
-    namesakes,
-    without_graph,
-)
+from gradten._ops.aliases import SAME, View, ancestry, is_twin, make_twin, without_graph
 from gradten._ops.assignment import is_same_way
 from gradten._ops.dispatch import check, kept
+from gradten._ops.namesakes import namesakes
 from gradten._ops.writing import take_over
 from gradten._rules import writes as rules
 from gradten._storage import Value

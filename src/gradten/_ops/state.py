@@ -1,4 +1,4 @@
-"""Tensors as a module's state: marking, copying, freezing and moving them."""
+"""Tensors as a module's state: marking, copying and moving them."""
 
 from __future__ import annotations
 
@@ -9,27 +9,24 @@ from typing import TYPE_CHECKING, Any
 
 from gradten._autograd import Edge, Node, leaf
 from gradten._interception import changing
-from gradten._ops.aliases import Copy, View, gain_gradient, namesakes, renamed
 from gradten._ops.dispatch import (
-    announce_write,
     check,
     copied,
     handle,
     has_data,
     kept,
-    stop_borrowing,
 )
 from gradten._ops.movement import relabel, stretch
+from gradten._ops.namesakes import namesakes, renamed
 from gradten._public import public
 from gradten._rules import gradients as gradient_rules
 from gradten._rules.table import Rule
-from gradten._rules.values import as_flag
 from gradten._storage import Value, meta_of, role_of
 from gradten.backend.protocol import Array
-from gradten.errors import ArgumentError, GradientError, TensorError
+from gradten.errors import ArgumentError
 
 if TYPE_CHECKING:
-    from gradten._aliases import Constant, Tensor, TensorT
+    from gradten._aliases import Constant, Tensor
 
 __all__ = ["buffer"]
 
@@ -110,88 +107,6 @@ def label(x: Tensor) -> str:
 def note_path(x: Tensor, path: str) -> None:
     if len(path) > len(x._value.label):
         x._value.label = path
-
-
-@public
-def requires_grad_(x: TensorT, /, requires_grad: bool = True) -> TensorT:
-    """Start or stop recording gradients for this tensor, and return it. `.grad` stays as it is.
-
-    >>> x = gt.tensor([1.0, 2.0]).requires_grad_()
-    >>> (x * x).sum().backward()
-    >>> x.grad.tolist(), x.requires_grad_(False).requires_grad
-    ([2.0, 4.0], False)
-    """
-    value = x._value
-    try:
-        as_flag("requires_grad", requires_grad)
-        if value.node is not None and value.leaf is None and not requires_grad:
-            raise GradientError(
-                f"the tensor is a result of {value.node.operation}, and no leaf",
-                remedy="use x.detach() for its values without a gradient",
-            )
-        if requires_grad:
-            gradient_rules.parameter.function(x._meta.spec)
-    except TensorError as error:
-        raise error.during("requires_grad_", x._as_operand()) from None
-    if (value.node is not None) != requires_grad:
-        _set_recording(x, requires_grad)
-    elif requires_grad:
-        gain_gradient(x, value)
-    return x
-
-
-def _set_recording(x: Tensor, records: bool) -> None:
-    """Make `x` a leaf of the graph, or a constant."""
-    value = x._value
-    if isinstance(value, Copy):
-        value.stop_comparing()
-        x._value.origin = None
-    root = value.root or value
-    announce_write(root)
-    changing(value, "node", "leaf")
-    if isinstance(value, View):
-        changing(value, "heads")
-        value.heads = True
-    elif value.borrowed and records:
-        stop_borrowing(value)
-    if records:
-        value.leaf = value.leaf or leaf()
-        gain_gradient(x, value)
-    if value.leaf is not None:
-        # A graph that was recorded earlier then leaves `.grad` alone too.
-        changing(value.leaf, "keeps")
-        value.leaf.keeps = records
-    value.node = value.leaf if records else None
-    root.moved()
-
-
-@public
-def detach_(x: TensorT, /) -> TensorT:
-    """Take this tensor out of the graph, and return it."""
-    if x._value.node is not None:
-        _set_recording(x, False)
-    return x
-
-
-@public
-def retain_grad(x: Tensor, /) -> None:
-    """Let `backward()` fill `.grad` of this tensor, although it is the result of an operation.
-
-    >>> y = 2 * gt.ones(2, requires_grad=True)
-    >>> y.retain_grad()
-    >>> (y * y).sum().backward()
-    >>> y.grad.tolist()
-    [4.0, 4.0]
-    """
-    value = x._value
-    if (node := value.node) is None:
-        raise GradientError(
-            "the tensor has no gradient", remedy="compute it from a tensor that has one"
-        ).during("retain_grad", x._as_operand())
-    if value.leaf is None:
-        changing(value, "retained")
-        changing(node, "keeps")
-        value.retained, node.keeps = node, True
 
 
 def is_frozen(x: Tensor) -> bool:
@@ -294,10 +209,6 @@ def _deepcopy(x: Tensor, /, memo: dict[int, Any]) -> Tensor:
 
 class Methods:
     __slots__ = ()
-
-    detach_ = detach_
-    requires_grad_ = requires_grad_
-    retain_grad = retain_grad
 
     __copy__ = _copy
     __deepcopy__ = _deepcopy

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 
 from gradten._interception import computing
-from gradten._ops import aliases, state
+from gradten._ops import aliases, namesakes, state
 from gradten._ops.dispatch import reveal
 from gradten._ops.interrupts import uninterrupted
 from gradten._ops.writing import take_over
@@ -45,7 +45,7 @@ def snapshot(tensors: Iterable[tuple[str, Tensor]]) -> dict[str, Tensor]:
         if (tied := taken.get(state.identity(x))) is None:
             entry = taken[state.identity(x)] = aliases.snapshot(x)
         else:
-            entry = aliases.renamed(x._meta.without_gradient, tied)
+            entry = namesakes.renamed(x._meta.without_gradient, tied)
         if result.setdefault(key, entry)._value is not entry._value:
             raise StateError(f"two tensors have the key {key!r}").during("state_dict")
     return result

@@ -17,15 +17,7 @@ from gradten._interception import (
     intercepting,
     suspended,
 )
-from gradten._ops.aliases import (
-    DETACH,
-    Steps,
-    counts_as_packed,
-    follow,
-    gain_gradient,
-    is_twin,
-    living,
-)
+from gradten._ops.aliases import DETACH, Steps, counts_as_packed, follow, is_twin, living
 from gradten._ops.dispatch import (
     Derivative,
     Host,
@@ -47,6 +39,7 @@ from gradten._ops.dispatch import (
     require_tensor,
     wrap,
 )
+from gradten._ops.namesakes import gain_gradient
 from gradten._ops.places import Place, locate
 from gradten._ops.plans import PLANS_PER_OPERATION
 from gradten._rules import writes as rules
@@ -308,9 +301,11 @@ def _join_graph(place: Place, source: Node | None, spent: bool) -> None:
         node = Node(place.writer, edges, [])
     if anywhere:
         changing(base, "node", "retained", "leaf")
+    if old is None and base.leaf is not None:
+        # A frozen tensor is a result from now on. Its `.grad` stays, but no pass adds to that.
+        base.retained, base.leaf = base.leaf, None
     base.set_node(node)
     if old is None:
-        base.leaf = None  # A frozen tensor is a result from now on.
         gain_gradient(place.target, base)
 
 

@@ -9,10 +9,11 @@ from functools import lru_cache, partial
 from itertools import combinations
 from typing import TYPE_CHECKING, TypeAlias
 
-from gradten._ops.aliases import mark_as_copy, renamed, view
+from gradten._ops.aliases import mark_as_copy, view
 from gradten._ops.arguments import foreign, frozen
 from gradten._ops.dispatch import check
 from gradten._ops.movement import relabel, view_as
+from gradten._ops.namesakes import renamed
 from gradten._ops.notation.patterns import REGROUP, Ints, Regrouping, regroup, regrouping
 from gradten._ops.statistics.reducing import widened
 from gradten._public import public

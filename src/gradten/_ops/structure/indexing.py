@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeAlias
 
 import numpy as np
 
-from gradten._ops.aliases import is_outdated_snapshot, renamed, view
+from gradten._ops.aliases import is_outdated_snapshot, view
 from gradten._ops.arguments import foreign, frozen
 from gradten._ops.dispatch import Derivative, Host, Plan, check, operation
 from gradten._ops.movement import view_as
+from gradten._ops.namesakes import renamed
 from gradten._ops.structure.pieces import cut
 from gradten._ops.structure.primitives import (
     PERMUTED,

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from gradten._ops import aliases
-from gradten._ops.aliases import renamed
 from gradten._ops.arguments import frozen, pairs
 from gradten._ops.dispatch import Op, Plan, check, operation
 from gradten._ops.movement import VIEW_AS, reshaping
+from gradten._ops.namesakes import renamed
 from gradten._ops.structure.primitives import PERMUTED, STRETCHED, permuting, stretching
 from gradten._public import public
 from gradten._rules.selection import positions

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from types import CodeType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -152,6 +152,11 @@ def _masked_input(node: Expr) -> Input | None:
     return None
 
 
+def _laid_out_like(x: Array, dtype: np.dtype[Any]) -> Array | None:
+    """An empty array with its dims in the order of those of `x`, unless `x` is expanded."""
+    return None if 0 in x.strides else np.empty_like(x, dtype)
+
+
 class _Writer:
     """Writes one kernel, a statement for each call in the formula."""
 
@@ -180,7 +185,19 @@ class _Writer:
         )
         self.warns = False
 
+    def follow_first_operand(self) -> None:
+        """Lay the result out as the first operand, as the compiled kernels and PyTorch do.
+
+        NumPy does so only if all operands agree. The layout decides when a reshape is a view.
+        """
+        shape, dtype = self.result
+        full = [name for name, x in self.inputs.values() if x is not None and x.shape == shape]
+        if len(full) > 1 and sum(size > 1 for size in shape) > 1:
+            like = f"{self.bind(_laid_out_like)}({full[0]}, {self.bind(numpy_dtype(dtype))})"
+            self.lines.append(f"if not {full[0]}.flags.c_contiguous and out is None: out = {like}")
+
     def kernel(self) -> Kernel:
+        self.follow_first_operand()
         # In this order `value` never recurses far, however deep the formula is.
         for node in walk(self.body, lambda node: _masked_input(node) is not None):
             value = self.value(node)
