@@ -6,6 +6,7 @@
 """
 
 import re
+import warnings
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -143,7 +144,11 @@ def is_parameter(x):
 
 
 def gradient_of(x):
-    return x.grad if x.is_leaf or x.retains_grad else None
+    if x.is_leaf or x.retains_grad:
+        return x.grad
+    # A former leaf keeps its `.grad`. For any other result, PyTorch warns and gives `None`.
+    with warnings.catch_warnings(action="ignore"):
+        return x.grad
 
 
 class Oracle:
