@@ -7,6 +7,7 @@
 
 import re
 import warnings
+import weakref
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -165,6 +166,8 @@ class Oracle:
 
     def recording(self):
         """The block in which statements must run."""
+        # PyTorch's graph holds the hooks where no garbage collection can find a cycle.
+        oracle = weakref.proxy(self)
 
         def pack(x):
             alias = x.detach()
@@ -172,7 +175,7 @@ class Oracle:
 
         def unpack(saved):
             copy, alias, version = saved
-            self._used_an_overwritten_value |= alias._version != version
+            oracle._used_an_overwritten_value |= alias._version != version
             return copy
 
         return torch.autograd.graph.saved_tensors_hooks(pack, unpack)
