@@ -64,7 +64,7 @@ __all__ = [
     "wrap",
 ]
 
-_new = object.__new__
+_new, _new_tuple = object.__new__, tuple.__new__
 
 _FRESH_STARTS = (None, "assign", "load_state_dict", "optimizer.step")
 """After these writes a leaf has no history, even if it was converted or served as an `out`."""
@@ -278,7 +278,11 @@ def _record(
         parent = operand._value.node
         if parent is not None and derivative is not None:
             function, needs = derivative
-            edges.append(Edge(parent, function, tuple([_save(tensors[i], watches) for i in needs])))
+            # Spelled out, since a comprehension and `Edge(...)` would each cost a call.
+            needed = []
+            for index in needs:
+                needed.append(_save(tensors[index], watches))
+            edges.append(_new_tuple(Edge, (parent, function, tuple(needed))))
     value.node = Node(plan.operation, edges, watches) if edges else None
 
 

@@ -23,7 +23,6 @@ from gradten._ops.dispatch import (
     has_data,
     kept,
     require_tensor,
-    wrap,
 )
 from gradten._ops.namesakes import renamed
 from gradten._ops.places import locate
@@ -35,7 +34,7 @@ from gradten._rules.table import Rule
 from gradten._rules.values import Entries, as_flag
 from gradten._spec.kinds import Dense, Sparse
 from gradten._spec.spec import Spec
-from gradten._storage import Meta, is_tensor, meta_of
+from gradten._storage import Meta, Value, is_tensor, meta_of
 from gradten.errors import ArgumentError, GradientError, TensorError
 
 if TYPE_CHECKING:
@@ -140,9 +139,9 @@ def _gradient_meta(owner: Meta, sparse: bool, gradient: bool = False) -> Meta:
 
 def _own(gradient: Tensor) -> Tensor:
     """A gradient that may share memory with others, as a value of its own."""
-    result = wrap(gradient._meta.plain, kept(gradient))
-    result._value.shared = result._value.counts_as_packed = True
-    return result
+    value = Value()
+    value.data, value.shared, value.counts_as_packed = kept(gradient), True, True
+    return handle(gradient._meta.plain, value)
 
 
 def _named_like(owner: Tensor, gradient: Tensor) -> Tensor:
@@ -253,7 +252,10 @@ def backward(
             totals = {node: _total(node.grad, g, create_graph) for node, g in found.items()}
             # Only now, so that a pass which fails changes no gradient.
             for node, total in totals.items():
-                _accumulate(node, total, create_graph)
+                if node.grad is None and not anywhere:  # The usual case spares two calls.
+                    node.grad = total
+                else:
+                    _accumulate(node, total, create_graph)
     except TensorError as error:
         error.during("backward", [("tensor", output._describe())])
         raise

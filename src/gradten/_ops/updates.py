@@ -88,13 +88,13 @@ def update_in_place(
             if (
                 anywhere
                 or value.shared
-                or value.watch
-                or value.pin
-                or value.twin
+                or ((value.watch or value.pin or value.twin) and not value.is_writable())
                 or (value.node and value.node.edges != [])
                 or not is_packed(value.data)
             ):
                 overwrite(x, _MAKE_WRITABLE, (x,))
+            elif value.watch or value.pin or value.twin:
+                value.overwritten_by(_STEP)
             else:
                 value.version = next_version()
     apply(_UPDATE, tuple(operands), (update,))
