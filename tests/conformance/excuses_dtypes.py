@@ -11,14 +11,15 @@ from tests.conformance.samples import dtype_name, leaves
 _FLOAT_ONLY = """
     acos acosh asin asinh atan atan2 atanh cos cosh erf erfc erfinv exp exp2 expm1 lgamma log log10
     log1p log2 logit logsumexp reciprocal rsqrt sigmoid sin sinh softsign sqrt tan tanh xlogy
-    avg_pool1d avg_pool2d bilinear conv1d conv2d conv_transpose1d conv_transpose2d interpolate
-    linear margin_ranking_loss max_pool2d unfold triplet_margin_loss cosine_embedding_loss
+    addcmul avg_pool1d avg_pool2d bilinear conv1d conv2d conv_transpose1d conv_transpose2d
+    interpolate linear margin_ranking_loss max_pool2d unfold triplet_margin_loss
+    cosine_embedding_loss
 """
 _WRAPPING = """
     add sub mul neg pow square cross outer dot mv mm bmm matmul einsum index_add scatter_add diff
     __radd__ __rsub__ __rmul__ __rpow__ __rmatmul__
 """
-_ALIKE = "cat clamp where eq ne lt le gt ge"
+_ALIKE = "addcdiv addcmul cat clamp where eq ne lt le gt ge"
 _FILLS = {"full": 1, "full_like": 1, "masked_fill": 2, "pad": 3, "scatter": 3}
 
 
@@ -91,7 +92,7 @@ def no_such_dtype(names):
 
 
 EXCUSES = [
-    no_such_dtype("where"),
+    no_such_dtype("addcdiv addcmul where"),
     Refuses(
         "dtypes",
         "to_sparse",

@@ -143,7 +143,7 @@ def sample_of(entry, name, given, invalid=False):
 def _inputs(entry, dtype, wide):
     gradient = dtype.is_floating_point and entry.supports_autograd
     usual, wider = entry.sample_inputs_func, wide and entry.reference_inputs_func
-    if wider and entry.name in ("clamp", "where"):
+    if wider and entry.name in ("addcmul", "clamp", "where"):
         # Their reference inputs would ask for the gradients of integers and bools.
         return seeded(usual, entry, "cpu", dtype, gradient) + seeded(
             wider, entry, "cpu", dtype, False

@@ -78,7 +78,7 @@ def _shared(ours, *theirs):
 # These are settings, queries and ways in and out, which have tests of their own.
 _NOT_SAMPLED = """
     backward compile cuda dim enable_grad finfo from_dlpack get_num_threads grad iinfo
-    is_grad_enabled load manual_seed no_grad numel save set_num_threads
+    is_grad_enabled load manual_seed no_grad numel retain_grad save set_num_threads
 """
 
 
@@ -87,6 +87,8 @@ def test_each_shared_operation_has_samples_or_else_a_row_with_pytorch_as_its_ora
     entries = [entry for variants in opinfo.ENTRIES.values() for entry in variants]
     sampled = {name.rpartition(".")[2] for entry in entries for name in opinfo.names_of(entry)}
     in_table = {name for case in all_cases() if case.reference for name in case.mentions}
+    # `test_writes.py` and `tests/ops/test_in_place.py` cover the methods that write.
+    shared = {name for name in shared if not name.endswith("_")}
     assert shared - sampled - in_table == set(_NOT_SAMPLED.split())
 
 

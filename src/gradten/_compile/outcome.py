@@ -18,6 +18,7 @@ from gradten._compile.tracer import Tracer
 from gradten._ops import aliases
 from gradten._ops.aliases import Copy, Origin, View, is_twin, living
 from gradten._ops.dispatch import handle
+from gradten._ops.namesakes import gain_gradient
 from gradten._storage import Meta, Value, is_tensor, next_version
 from gradten.backend.protocol import Array
 
@@ -222,7 +223,7 @@ class Outcome:
             if meta is not None:
                 value.moved()
                 if had_none:
-                    aliases.gain_gradient(handle(meta, value), value)
+                    gain_gradient(handle(meta, value), value)
         if self.has_aliases:
             self._add_aliases(values, nodes)
 

@@ -163,10 +163,10 @@ def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
         rules.einsum(text, tuple(x._meta.spec if is_tensor(x) else foreign(x) for x in given))
     result: Meta = check(rules.einsum, (), text, tuple([x._meta for x in tensors]))
     program = _program(text, tuple([x._meta.shape for x in tensors]), result.shape)
-    if len(tensors) == 1 and not program.steps:
+    if len(tensors) == 1 and not program.steps and tensors[0].ndim == len(result.shape):
         # As in PyTorch, an equation that only reorders dims gives a view.
         return renamed(result, view(REGROUP, (tensors[0],), (program.finish,), may_copy=False))
-    if len(tensors) == 1 and all(step.func is _diagonal for step, _ in program.steps):
+    if len(tensors) == 1 and {step.func for step, _ in program.steps} == {_diagonal}:
         again = partial(_run, program, result)
         return mark_as_copy(again(tensors[0]).clone(), tensors[0], "einsum", again)
     return _run(program, result, *tensors)
