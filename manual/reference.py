@@ -19,10 +19,10 @@ from itertools import pairwise
 from types import ModuleType
 
 import gradten as gt
-from gradten._hints import Spelling
+from gradten._annotations.hints import Spelling
 from gradten._spec import dtypes
 
-_INTERNAL = ("gradten.backend", "gradten.mypy")
+_INTERNAL = ("gradten._backend", "gradten.mypy")
 _WIDTH = 88
 _ALIASES = """\
 Signatures use these short names.

@@ -11,13 +11,13 @@ from scipy import special
 
 import gradten as gt
 from gradten import formula
+from gradten._backend.cpu import numba_pointwise
+from gradten._backend.cuda import pointwise
 from gradten._rules.table import load_rules
 from gradten._rules.values import Repeated, Unknown
 from gradten._spec import dtypes
 from gradten._spec.grammar import parse_shape
 from gradten._spec.spec import Spec
-from gradten.backend.cpu import numba_pointwise
-from gradten.backend.cuda import _pointwise
 from gradten.testing import gradcheck
 from tests.ops import test_values
 from tests.ops.running import compiled
@@ -158,11 +158,13 @@ def test_no_name_reaches_a_kernel(monkeypatch):
         return secret * 2
 
     seen = []
-    monkeypatch.setattr("gradten._custom.formulas.formula_op", lambda rule, each: seen.append(each))
+    monkeypatch.setattr(
+        "gradten._extending.formulas.formula_op", lambda rule, each: seen.append(each)
+    )
     gt.pointwise(private_name)
     for each in [*seen, *seen[0].derivatives.values()]:
-        reader = (_pointwise.Operand("Adjacent", "float32"),) * len(each.inputs)
-        text = _pointwise.source(each, reader, "float32", "float32", 1, 1).definition
+        reader = (pointwise.Operand("Adjacent", "float32"),) * len(each.inputs)
+        text = pointwise.source(each, reader, "float32", "float32", 1, 1).definition
         text += numba_pointwise.render(each, (True,) * len(each.inputs))
         assert "private" not in text
         assert "secret" not in text
@@ -255,7 +257,7 @@ def test_the_formula_follows_the_state_that_it_reads():
 
 
 def test_a_number_that_keeps_changing_needs_no_new_kernel(monkeypatch):
-    from gradten._custom import formulas
+    from gradten._extending import formulas
 
     made, make, held = [], formulas.formula_op, [1.0]
     monkeypatch.setattr(formulas, "formula_op", lambda *given: made.append(1) or make(*given))
@@ -278,7 +280,7 @@ def test_a_function_whose_state_cannot_be_watched_runs_at_each_call():
 
 
 def test_an_unchanged_function_does_not_run_again(monkeypatch):
-    from gradten._custom import formulas
+    from gradten._extending import formulas
 
     factor = [2]
     doubled = gt.pointwise(lambda x: formula.sin(x) * np.sqrt(factor[0]) ** 2)

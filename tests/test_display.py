@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import gradten as gt
-from gradten import _html
+from gradten._display import html as _html
 from tests.emulator.fixtures import DTYPES, gpu  # noqa: F401
 
 ORANGE, BLUE, NAN, INFINITE = (240, 140, 0), (51, 154, 240), (194, 37, 92), (35, 128, 58)

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import gradten as gt
+from gradten._backend.cpu import numba_pointwise
 from gradten._formulas import activations, elementwise
 from gradten._rules.table import load_rules
 from gradten._rules.values import UNKNOWN, Unknown
 from gradten._spec import dtypes
 from gradten._spec.grammar import parse_shape
 from gradten._spec.spec import ANY_SHAPE, UNCHECKED, Spec
-from gradten.backend.cpu import numba_pointwise
 from tests.emulator.fixtures import DTYPES
 from tests.ops import test_values
 

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 import gradten as gt
-from gradten import _api, _tools
+from gradten._exports import operations, tools
 
 
 def test_all_lists_each_export_that_shadows_nothing():
-    exported = {name for name in vars(_api) | vars(_tools) if not name.startswith("_")}
+    exported = {name for name in vars(operations) | vars(tools) if not name.startswith("_")}
     assert set(gt.__all__) == exported - set(vars(builtins)) - {"gt"}
 
 

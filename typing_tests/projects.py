@@ -12,7 +12,7 @@ SETTINGS = """\
 plugins = {plugins}
 allow_redefinition = True
 
-[mypy-numpy.*,ml_dtypes.*,gradten.backend.*]
+[mypy-numpy.*,ml_dtypes.*,gradten._backend.*]
 follow_imports = skip
 follow_imports_for_stubs = True
 """

@@ -165,7 +165,7 @@ def test_a_folder_that_cannot_be_written_gets_no_cache(tmp_path):
     """Permissions do not bind root, so the test also says what `os.access` answers."""
     write(tmp_path, plain="x: int = 'text'\n")
     code = (
-        "import os, sys; from gradten._cli import main; os.access = lambda *_: False;"
+        "import os, sys; from gradten._frontends.cli import main; os.access = lambda *_: False;"
         "sys.exit(main(['check', 'plain.py']))"
     )
     tmp_path.chmod(0o555)

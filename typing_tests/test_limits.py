@@ -140,7 +140,7 @@ def test_a_large_program(name, printed):
 def test_a_fault_in_choosing_a_hook_is_an_error_at_that_line(tmp_path):
     faulty = """\
 import sys
-from gradten._cli import main
+from gradten._frontends.cli import main
 from gradten.mypy import _plugin
 
 takes = _plugin._takes_tensors

@@ -362,21 +362,21 @@ if TYPE_CHECKING:
     from gradten import optim as optim
     from gradten import rules as rules
     from gradten import testing as testing
-    from gradten._api import *  # noqa: F403
+    from gradten._exports.operations import *  # noqa: F403
 
     # Not in `__all__`, where they would shadow builtins, or `gt` itself, under `import *`.
-    from gradten._api import abs as abs
-    from gradten._api import all as all
-    from gradten._api import any as any
-    from gradten._api import bool as bool
-    from gradten._api import gt as gt
-    from gradten._api import max as max
-    from gradten._api import min as min
-    from gradten._api import pow as pow
-    from gradten._api import round as round
-    from gradten._api import sum as sum
-    from gradten._tools import *  # noqa: F403
-    from gradten._tools import compile as compile
+    from gradten._exports.operations import abs as abs
+    from gradten._exports.operations import all as all
+    from gradten._exports.operations import any as any
+    from gradten._exports.operations import bool as bool
+    from gradten._exports.operations import gt as gt
+    from gradten._exports.operations import max as max
+    from gradten._exports.operations import min as min
+    from gradten._exports.operations import pow as pow
+    from gradten._exports.operations import round as round
+    from gradten._exports.operations import sum as sum
+    from gradten._exports.tools import *  # noqa: F403
+    from gradten._exports.tools import compile as compile
 else:
     # Hidden from checkers, or every misspelt name would pass. Lazy, since the mypy plugin is part
     # of this package and must not load NumPy.
@@ -395,7 +395,7 @@ else:
         "testing",
     )
 
-    _PARTS = "gradten._api", "gradten._tools"
+    _PARTS = "gradten._exports.operations", "gradten._exports.tools"
 
     _ABSENT = {
         "autocast": "convert the model, as with model.to(gt.bfloat16)",
@@ -416,8 +416,8 @@ else:
         if name in _MODULES:
             return import_module(f"gradten.{name}")
         if name in ("load_ipython_extension", "unload_ipython_extension"):
-            return getattr(import_module("gradten._notebook.extension"), name)
-        if not name.startswith("_") and name not in ("backend", "mypy"):
+            return getattr(import_module("gradten._frontends.notebook.extension"), name)
+        if not name.startswith("_") and name != "mypy":
             for part in _PARTS:
                 exported = vars(import_module(part))
                 globals().update({key: value for key, value in exported.items() if key[0] != "_"})

@@ -1,5 +1,5 @@
 import sys
 
-from gradten._cli import main
+from gradten._frontends.cli import main
 
 sys.exit(main())

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, overload
 
-from gradten._aliases import Tensor
-from gradten._ops.dispatch import check
+from gradten._core.boundary import public
+from gradten._core.dispatch import check
 from gradten._ops.gradients import gradients_of, labelled_inputs, retains, zero_gradient
-from gradten._public import public
 from gradten._rules import gradients as rules
 from gradten._rules.values import as_flag
+from gradten._tensor.type_aliases import Tensor
 from gradten.errors import ArgumentError, TensorError
 
 __all__ = ["grad"]

@@ -1,6 +1,6 @@
 """Asking which GPUs there are."""
 
-from gradten.backend.cuda import device_count
+from gradten._backend.cuda import device_count
 
 __all__ = ["device_count", "is_available"]
 

@@ -9,24 +9,24 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar, 
 import numpy as np
 
 import gradten as gt
-from gradten._interception import bypassing, changing, computing
+from gradten._core.arguments import frozen, number
+from gradten._core.boundary import public
+from gradten._core.interception import bypassing, changing, computing
+from gradten._core.interrupts import uninterrupted
+from gradten._core.storage import is_tensor, pin_device, unnamed_axes
 from gradten._ops import state_dicts
-from gradten._ops.arguments import frozen, number
-from gradten._ops.interrupts import uninterrupted
 from gradten._ops.sampling import stream
-from gradten._public import public
 from gradten._rules import data as rules
 from gradten._rules.selection import position
 from gradten._rules.values import as_flag
 from gradten._spec.spec import Spec
-from gradten._storage import is_tensor, pin_device, unnamed_axes
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, TensorError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from gradten._aliases import DeviceLike, DimLike
+    from gradten._tensor.type_aliases import DeviceLike, DimLike
 
 __all__ = ["Batches", "batches"]
 
@@ -272,7 +272,7 @@ def batches(
 
 def _seed_of_all_shards(own: int, chosen: bool) -> int:
     """Shards that shuffled differently would repeat some rows and miss others."""
-    from gradten.backend import job
+    from gradten._backend import job
 
     ranks = job.current()
     if ranks.size == 1:

@@ -9,21 +9,21 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 import gradten as gt
-from gradten._interception import bypassing, computing, each_time
+from gradten._backend import job
+from gradten._core.boundary import public
+from gradten._core.interception import bypassing, computing, each_time
 from gradten._ops.collectives import all_reduce, broadcast, described, shard
 from gradten._ops.state import is_frozen, is_trainable
-from gradten._public import public
 from gradten._rules.structure.common import as_count
 from gradten._rules.values import as_device
 from gradten._spec.printing import count
 from gradten._tensor import Tensor
-from gradten.backend import job
 from gradten.errors import ArgumentError, DeviceError, DistributedError, TensorError
 from gradten.optim._groups import write_gradient
 from gradten.optim._rounds import share_round
 
 if TYPE_CHECKING:
-    from gradten._aliases import DeviceLike
+    from gradten._tensor.type_aliases import DeviceLike
 
 __all__ = [
     "all_reduce",
@@ -59,7 +59,7 @@ def init(device: DeviceLike = "cpu") -> gt.CPU | gt.CUDA:
             device = _own_gpu(ranks)
         chosen = as_device(device, None)
         if ranks.size > 1 and isinstance(chosen, gt.CUDA) and chosen.index is not None:
-            from gradten.backend.cuda.nccl import make_current
+            from gradten._backend.cuda.nccl import make_current
 
             make_current(chosen.index)
     except TensorError as error:

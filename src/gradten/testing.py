@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import gradten as gt
-from gradten._public import public
+from gradten._core.boundary import public
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy import special
 
-from gradten.backend.cpu import BACKEND
-from gradten.backend.protocol import ArrayType, Reduction
+from gradten._backend.cpu import BACKEND
+from gradten._backend.protocol import ArrayType, Reduction
 from tests.backend.test_cpu_support import FLOATS, LAYOUTS, assert_close, laid_out, normal, type_of
 from tests.backend.test_cpu_support import path as path
 

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 import gradten as gt
-from gradten._ops.dispatch import clear_plans, wrap
-from gradten.backend.cpu import BACKEND, buffers
-from gradten.backend.cpu.device import compiles_product
-from gradten.backend.fused import FusedBackend
-from gradten.backend.protocol import ArrayType
+from gradten._backend.cpu import BACKEND, buffers
+from gradten._backend.cpu.device import compiles_product
+from gradten._backend.fused import FusedBackend
+from gradten._backend.protocol import ArrayType
+from gradten._core.dispatch import clear_plans, wrap
 from tests.backend.test_cpu_support import (
     LAYOUTS,
     assert_close,

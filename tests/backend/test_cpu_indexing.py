@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from gradten.backend.cpu import BACKEND
-from gradten.backend.protocol import ArrayType
+from gradten._backend.cpu import BACKEND
+from gradten._backend.protocol import ArrayType
 from gradten.errors import OutOfRangeError
 from tests.backend.test_cpu_support import FLOATS, LAYOUTS, assert_close, laid_out, normal, type_of
 from tests.backend.test_cpu_support import path as path

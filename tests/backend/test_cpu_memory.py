@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pytest
 
-from gradten.backend.cpu import BACKEND, buffers
-from gradten.backend.protocol import ArrayType
+from gradten._backend.cpu import BACKEND, buffers
+from gradten._backend.protocol import ArrayType
 
 SHAPE, DTYPE = (256, 256), np.dtype("float32")
 

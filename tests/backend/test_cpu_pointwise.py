@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from scipy import special
 
+from gradten._backend.common import compute_dtype
+from gradten._backend.cpu import BACKEND, numba_pointwise
+from gradten._backend.protocol import ArrayType
 from gradten._formulas import activations, arithmetic
 from gradten._formulas.expr import BITWISE, PRIMITIVES, Input, call, where
 from gradten._formulas.formula import Formula
-from gradten.backend.common import compute_dtype
-from gradten.backend.cpu import BACKEND, numba_pointwise
-from gradten.backend.protocol import ArrayType
 from tests.backend.test_cpu_support import FLOATS, LAYOUTS, assert_close, laid_out, normal, type_of
 from tests.backend.test_cpu_support import path as path
 

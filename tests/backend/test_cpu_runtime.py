@@ -12,16 +12,16 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
+from gradten._backend.cpu import BACKEND, compiler, get_num_threads, set_num_threads
+from gradten._backend.protocol import ArrayType
 from gradten._formulas.activations import GELU
-from gradten.backend.cpu import BACKEND, compiler, get_num_threads, set_num_threads
-from gradten.backend.protocol import ArrayType
 from gradten.errors import ArgumentError
 
 # Compiles a function, and prints its result and whether its machine code came from the cache.
 COMPILE = """
 import ctypes
-from gradten.backend.cpu import compiler
-source = "from gradten.backend.cpu.kernels.precision import DTYPE\\ndef f(n): return 2 * n"
+from gradten._backend.cpu import compiler
+source = "from gradten._backend.cpu.kernels.precision import DTYPE\\ndef f(n): return 2 * n"
 print(ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(compiler.address(source, "f"))(21))
 print(*(bool(function.cache_hits) for function in compiler._functions.values()))
 """
@@ -30,8 +30,8 @@ FORK = """
 import os, threading, warnings
 import numpy as np
 from gradten._formulas.activations import RELU
-from gradten.backend.cpu import BACKEND, set_num_threads
-from gradten.backend.protocol import ArrayType
+from gradten._backend.cpu import BACKEND, set_num_threads
+from gradten._backend.protocol import ArrayType
 
 set_num_threads(3)
 x, type = np.ones(1 << 18, "float32"), ArrayType((1 << 18,), "float32")
@@ -101,8 +101,8 @@ print(step(2048))
 SMALL = """
 import sys
 from gradten._formulas.activations import GELU
-from gradten.backend.cpu import BACKEND
-from gradten.backend.protocol import ArrayType
+from gradten._backend.cpu import BACKEND
+from gradten._backend.protocol import ArrayType
 type = ArrayType((64,), "float32")
 BACKEND.pointwise(GELU, [type], "float32", type)(BACKEND.full(type, 1))
 heavy = {"numba", "llvmlite", "scipy", "ml_dtypes", "numpy.random", "threadpoolctl"}

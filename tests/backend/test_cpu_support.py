@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pytest
 
-from gradten.backend.common import numpy_dtype
-from gradten.backend.cpu import BACKEND, device
-from gradten.backend.protocol import ArrayType
+from gradten._backend.common import numpy_dtype
+from gradten._backend.cpu import BACKEND, device
+from gradten._backend.protocol import ArrayType
 
 FLOATS = ["float32", "float64", "float16", "bfloat16"]
 EPSILON = {"float32": 2.0**-23, "float64": 2.0**-52, "float16": 2.0**-10, "bfloat16": 2.0**-7}

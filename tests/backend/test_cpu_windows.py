@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pytest
 
-from gradten.backend.cpu import BACKEND, device
-from gradten.backend.protocol import ArrayType
-from gradten.backend.windows import Convolution, Track
+from gradten._backend.cpu import BACKEND, device
+from gradten._backend.protocol import ArrayType
+from gradten._backend.windows import Convolution, Track
 from tests.backend.test_cpu_support import LAYOUTS, assert_close, laid_out, normal
 
 

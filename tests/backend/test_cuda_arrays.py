@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gradten.backend.protocol import ArrayType
+from gradten._backend.protocol import ArrayType
 from gradten.errors import OutOfRangeError
 from tests.emulator import fixtures
 from tests.emulator.fixtures import (

@@ -12,21 +12,14 @@ from multiprocessing import get_context
 
 import pytest
 
+from gradten._backend.cuda import indexing, random, reduce, render, softmax, transfer
+from gradten._backend.cuda import pointwise as pointwise_kernels
+from gradten._backend.cuda import updates as updates_kernels
+from gradten._backend.cuda.geometry import softmax_launch
+from gradten._backend.cuda.pointwise import Operand
+from gradten._backend.cuda.source import ELEMENTS, OPTIONS, program
 from gradten._formulas import activations, arithmetic, expr, updates
 from gradten._formulas.formula import Formula
-from gradten.backend.cuda import (
-    _indexing,
-    _pointwise,
-    _random,
-    _reduce,
-    _render,
-    _softmax,
-    _transfer,
-    _updates,
-)
-from gradten.backend.cuda._geometry import softmax_launch
-from gradten.backend.cuda._pointwise import Operand
-from gradten.backend.cuda._source import ELEMENTS, OPTIONS, program
 from tests.emulator.fixtures import DTYPES, FLOATS, INTEGERS, all_formulas
 
 pytestmark = pytest.mark.skipif(
@@ -114,7 +107,7 @@ def pointwise(formula, dtype, variant, out=None):
         "strided": (Operand("Adjacent", dtype), 3, 1),
     }[variant]
     operands = (Operand("Adjacent", dtype), *[later] * (len(formula.inputs) - 1))
-    return _pointwise.source(formula, operands, compute, out, rank, width)
+    return pointwise_kernels.source(formula, operands, compute, out, rank, width)
 
 
 VARIANTS = ["packed", "numbers", "broadcast", "strided"]
@@ -133,7 +126,7 @@ def test_a_planted_typo_is_reported():
 
 
 def test_every_primitive_has_a_rendering():
-    assert _render.PRIMITIVES.keys() == expr.PRIMITIVES.keys()
+    assert render.PRIMITIVES.keys() == expr.PRIMITIVES.keys()
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -156,15 +149,17 @@ def test_every_pointwise_variant(target):
 
 
 def test_every_conversion_and_fill():
-    sources = [pointwise(_pointwise.COPY, a, "packed", b) for a in DTYPES for b in DTYPES]
+    sources = [pointwise(pointwise_kernels.COPY, a, "packed", b) for a in DTYPES for b in DTYPES]
     for dtype in DTYPES:
         compute = ELEMENTS[dtype].compute
         number = (Operand("Number", compute),)
-        sources.append(_pointwise.source(_pointwise.COPY, number, compute, dtype, 1, 2))
+        sources.append(
+            pointwise_kernels.source(pointwise_kernels.COPY, number, compute, dtype, 1, 2)
+        )
     for dtype in FLOATS:
         total = ELEMENTS[dtype].total
         operands = (Operand("Adjacent", total), Operand("Repeated", "int64"))
-        sources.append(_pointwise.source(_indexing.AVERAGE, operands, total, dtype, 2, 2))
+        sources.append(pointwise_kernels.source(indexing.AVERAGE, operands, total, dtype, 2, 2))
     assert_compiles(sources, HOPPER_PTX)
 
 
@@ -189,7 +184,7 @@ def test_every_softmax(dtype):
     # The traversals of two passes spill a few values, but never their tiles.
     for traversal, spare in [("in_registers", 0), ("long_rows", 32), ("columns", 32)]:
         chosen = sorted(each for each in variants if each.traversal == traversal)
-        sources = [_softmax.source(dtype, *flag, each) for flag in flags for each in chosen]
+        sources = [softmax.source(dtype, *flag, each) for flag in flags for each in chosen]
         assert sources
         assert_assembles_in_registers(sources, spare=spare)
 
@@ -197,9 +192,9 @@ def test_every_softmax(dtype):
 def test_every_indexing_kernel():
     sources = []
     for index in INDICES:
-        sources += [_indexing.embedding_source(word, index) for word in (1, 2, 4, 8, 16)]
-        sources += [_indexing.embedding_backward_source(dtype, index) for dtype in FLOATS]
-        for make in (_indexing.gather_source, _indexing.scatter_add_source):
+        sources += [indexing.embedding_source(word, index) for word in (1, 2, 4, 8, 16)]
+        sources += [indexing.embedding_backward_source(dtype, index) for dtype in FLOATS]
+        for make in (indexing.gather_source, indexing.scatter_add_source):
             sources += [make(dtype, index, 2) for dtype in DTYPES]
             sources += [make("float32", index, rank) for rank in (1, 4)]
     assert_assembles_in_registers(sources)
@@ -208,13 +203,13 @@ def test_every_indexing_kernel():
 def test_every_reduction():
     pairs = {(a, b) for a in DTYPES for b in (a, ELEMENTS[a].total)}
     pairs |= {(total, a) for a, total in pairs}
-    sources = [_reduce.source(a, b, 1, 1) for a, b in sorted(pairs) if b != "bool"]
-    assert_assembles_in_registers([*sources, _reduce.source("float32", "float32", 2, 3)])
+    sources = [reduce.source(a, b, 1, 1) for a, b in sorted(pairs) if b != "bool"]
+    assert_assembles_in_registers([*sources, reduce.source("float32", "float32", 2, 3)])
 
 
 def test_every_distribution():
-    sources = [_random.source(kind, dtype) for kind in ("uniform", "normal") for dtype in FLOATS]
-    sources += [_random.source("integers", dtype) for dtype in INTEGERS]
+    sources = [random.source(kind, dtype) for kind in ("uniform", "normal") for dtype in FLOATS]
+    sources += [random.source("integers", dtype) for dtype in INTEGERS]
     assert_compiles(sources, HOPPER)
 
 
@@ -223,8 +218,8 @@ def test_packed_kernels_move_16_bytes_at_a_time(dtype):
     variant, _ = softmax_launch(1, 4096, 1, ELEMENTS[dtype].itemsize, True)
     for source in [
         pointwise(activations.RELU, dtype, "packed"),
-        _softmax.source(dtype, False, True, variant),
-        _indexing.embedding_source(16, "int64"),
+        softmax.source(dtype, False, True, variant),
+        indexing.embedding_source(16, "int64"),
     ]:
         ptx, _ = compiled([source], HOPPER_PTX)
         for access in ("ld", "st"):
@@ -235,21 +230,21 @@ def test_every_optimiser_kernel():
     flags = [False, True]
     every = [updates.sgd(*each) for each in itertools.product(flags, repeat=5)]
     every += [updates.adam(*each) for each in itertools.product(flags, repeat=4)]
-    makers = _updates.count_source, _updates.update_source
+    makers = updates_kernels.count_source, updates_kernels.update_source
     dtypes = itertools.cycle(FLOATS)
     sources = [make(each, d) for each, d in zip(every, dtypes, strict=False) for make in makers]
     assert_compiles(sources, HOPPER_PTX, "--Ofast-compile=max")
     fullest = updates.adam(True, False, True, True)
-    passes = [_updates.update_source(fullest, dtype) for dtype in FLOATS]
-    passes += [_transfer.send_source(), *map(_updates.squares_source, FLOATS)]
+    passes = [updates_kernels.update_source(fullest, dtype) for dtype in FLOATS]
+    passes += [transfer.send_source(), *map(updates_kernels.squares_source, FLOATS)]
     assert_assembles_in_registers(passes)
-    assert_compiles([_updates.count_source(fullest, "float32")], OLDEST)
+    assert_compiles([updates_kernels.count_source(fullest, "float32")], OLDEST)
 
 
 def test_the_oldest_gpu_has_what_the_kernels_use():
     """These have the constant arguments, shuffles and atomic additions, which came late to CUDA."""
     variant, _ = softmax_launch(3, 64, 1, 4, True)
-    sources = [_transfer.send_source(), _softmax.source("float32", False, False, variant)]
-    sources += [_indexing.scatter_add_source(dtype, "int64", 2) for dtype in DTYPES]
-    sources += [_reduce.source("float64", "float64", 1, 1), _random.source("normal", "bfloat16")]
+    sources = [transfer.send_source(), softmax.source("float32", False, False, variant)]
+    sources += [indexing.scatter_add_source(dtype, "int64", 2) for dtype in DTYPES]
+    sources += [reduce.source("float64", "float64", 1, 1), random.source("normal", "bfloat16")]
     assert_compiles(sources, OLDEST)

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from gradten._backend import cuda
+from gradten._backend.protocol import ArrayType
 from gradten._formulas.arithmetic import NEG
-from gradten.backend import cuda
-from gradten.backend.protocol import ArrayType
 from gradten.errors import DeviceError, OutOfRangeError
 from tests.emulator import fixtures
 from tests.emulator.fixtures import check, place, sample, type_of
@@ -20,7 +20,7 @@ gpu = fixtures.gpu
 def test_importing_the_back_end_does_not_import_cupy():
     script = (
         "import sys; sys.modules['cupy'] = None;"
-        "import gradten.backend.cuda, gradten.backend.cuda._backend"
+        "import gradten._backend.cuda, gradten._backend.cuda.gpu_backend"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gradten.backend.cuda._source import entry_point, program
+from gradten._backend.cuda.source import entry_point, program
 from tests.emulator.fixtures import emulated
 from tests.emulator.kernels import KernelFault
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gradten as gt
-from gradten.backend import cuda
+from gradten._backend import cuda
 from tests.emulator.fixtures import DTYPES, LAYOUTS, place, sample
 from tests.ops.running import a_gpu
 

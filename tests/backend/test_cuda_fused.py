@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from gradten.backend.cuda import _attention
-from gradten.backend.fused import Attention, Normalization
-from gradten.backend.protocol import ArrayType
+from gradten._backend.cuda import attention
+from gradten._backend.fused import Attention, Normalization
+from gradten._backend.protocol import ArrayType
 from gradten.errors import OutOfRangeError
 from tests.backend.test_cpu_fused import attention_and_gradients
 from tests.emulator import fixtures
@@ -117,7 +117,7 @@ def check_attention(gpu, sizes, layout="contiguous", mask=None, own=False):
         bias = bias + (np.where(mask, 0, -np.inf) if mask.dtype == bool else wide(mask)[0])
         sizes, mask = sizes._replace(mask=type_of(mask)), place(gpu, mask, layout)
     if own:
-        makers = _attention.attention, _attention.attention_backward
+        makers = attention.attention, attention.attention_backward
         forward, backward = (gpu._device.pinned(make(gpu._device, sizes)) for make in makers)
     else:
         forward, backward = gpu.fused.attention(sizes), gpu.fused.attention_backward(sizes)
@@ -154,7 +154,7 @@ def test_attention(gpu, sizes, layout):
 
 
 def test_16_bit_attention_without_tensor_cores(gpu, monkeypatch):
-    monkeypatch.setattr(_attention, "FIRST_WITH_TENSOR_CORES", 10_000)
+    monkeypatch.setattr(attention, "FIRST_WITH_TENSOR_CORES", 10_000)
     check_attention(gpu, attention_sizes((1, 1, 1), 20, 20, 16, 16, "bfloat16", True), own=True)
 
 

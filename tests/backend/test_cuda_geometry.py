@@ -6,8 +6,8 @@ import math
 import numpy as np
 import pytest
 
-from gradten.backend.cuda import _geometry as geometry
-from gradten.backend.cuda._geometry import Walk
+from gradten._backend.cuda import geometry
+from gradten._backend.cuda.geometry import Walk
 
 SIZES = sorted({2**power + step for power in range(18) for step in (-1, 0, 1)} - {0} | {768, 50257})
 

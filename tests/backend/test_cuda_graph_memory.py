@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from gradten.backend import cuda
-from gradten.backend.protocol import ArrayType
+from gradten._backend import cuda
+from gradten._backend.protocol import ArrayType
 from gradten.errors import DeviceError
 from tests.emulator import fixtures, graphs
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gradten.backend.protocol import ArrayType
+from gradten._backend.protocol import ArrayType
 from gradten.errors import OutOfRangeError
 from tests.emulator import fixtures
 from tests.emulator.fixtures import DTYPES, FLOATS, LAYOUTS, cast, check, place, sample, type_of

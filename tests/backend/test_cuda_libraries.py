@@ -7,13 +7,13 @@ from functools import cache
 import numpy as np
 import pytest
 
-from gradten.backend import cuda
-from gradten.backend.cpu import BACKEND
-from gradten.backend.cuda import _attention, _cublas, _matmul
-from gradten.backend.cuda._backend import CudaBackend
-from gradten.backend.cuda._nvidia import SWITCH, Declined, Library
-from gradten.backend.protocol import ArrayType
-from gradten.backend.windows import Convolution, Track
+from gradten._backend import cuda
+from gradten._backend.cpu import BACKEND
+from gradten._backend.cuda import attention, cublas, matmul
+from gradten._backend.cuda.gpu_backend import CudaBackend
+from gradten._backend.cuda.nvidia import SWITCH, Declined, Library
+from gradten._backend.protocol import ArrayType
+from gradten._backend.windows import Convolution, Track
 from gradten.errors import DeviceError
 from tests import emulator
 from tests.backend.test_cuda_fused import attention_sizes, check_attention, wide
@@ -88,7 +88,7 @@ def test_strided_and_broadcast_batches_are_not_copied(gpu, launched, monkeypatch
     projected, single = sample((5, 7, 3, 2, 8), "float16"), sample((1, 1, 8, 3), "float16")
     q, k, _ = projected.transpose(2, 0, 3, 1, 4)
     queries, keys, _ = gpu.permute(place(gpu, projected), (2, 0, 3, 1, 4))
-    monkeypatch.delattr(_matmul, "copy")
+    monkeypatch.delattr(matmul, "copy")
     check_product(gpu, q, k.mT, queries, gpu.permute(keys, (0, 1, 3, 2)))
     check_product(gpu, q, single, queries, place(gpu, single))
     assert len(launched) == 2 * 2  # One call for each head covers the batch.
@@ -148,9 +148,9 @@ def test_a_failed_launch_is_an_error(faked, monkeypatch):
 
 
 def test_cublas_is_not_asked_to_count_beyond_32_bits(faked):
-    rows = _cublas.Matrices(False, 1, 0, 16)
+    rows = cublas.Matrices(False, 1, 0, 16)
     with pytest.raises(Declined, match="32 bits"):
-        faked.products.cublas().prepare(_cublas.Gemm("float16", 1, 2**31, 1, 1, *[rows] * 3, False))
+        faked.products.cublas().prepare(cublas.Gemm("float16", 1, 2**31, 1, 1, *[rows] * 3, False))
 
 
 def check_convolution(gpu, sizes, dtype="float32"):
@@ -212,13 +212,13 @@ def test_a_refused_convolution_is_still_made(faked, function, monkeypatch):
 def test_cudnn_attends(gpu, dtype, causal, monkeypatch):
     require_cudnn(gpu, gpu.fused)
     sizes = attention_sizes((2, 4, 2), 64, 72, 16, 24, dtype, causal)
-    ours, launcher = [], _attention._launcher
+    ours, launcher = [], attention._launcher
 
     def spy(*arguments):
         launch = launcher(*arguments)
         return lambda *arrays: (ours.append(arguments[-1]), launch(*arrays))
 
-    monkeypatch.setattr(_attention, "_launcher", spy)
+    monkeypatch.setattr(attention, "_launcher", spy)
     keep_attention_kernels(gpu, monkeypatch)
     for _ in range(2):
         check_attention(gpu, sizes)

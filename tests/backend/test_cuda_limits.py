@@ -5,7 +5,7 @@ import pytest
 
 import gradten as gt
 from gradten import nn
-from gradten.backend.cuda import _losses, _norms
+from gradten._backend.cuda import losses, norms
 from tests import emulator
 from tests.emulator import arrays
 from tests.ops.running import a_gpu
@@ -94,8 +94,8 @@ def test_operands_that_lie_2_to_the_31_elements_apart(device):
 
 @pytest.mark.parametrize(("rows", "length"), [(2**31 + 5, 4), (2**22 + 1, 1024), (2**16, 50257)])
 def test_launches_cover_more_than_2_to_the_31_elements(rows, length):
-    launches = [_losses.rows_launch(rows, length, 2)]
-    if chosen := _norms.row_variant(rows, length, "float16"):
+    launches = [losses.rows_launch(rows, length, 2)]
+    if chosen := norms.row_variant(rows, length, "float16"):
         variant, launch = chosen
         assert launch.threads[0] * variant.packs * variant.width >= length
         launches.append(launch)

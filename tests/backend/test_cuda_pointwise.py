@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import special
 
+from gradten._backend.common import compute_dtype, numpy_dtype
+from gradten._backend.protocol import ArrayType
 from gradten._formulas import activations, arithmetic, expr
 from gradten._formulas.formula import Formula, formula
-from gradten.backend.common import compute_dtype, numpy_dtype
-from gradten.backend.protocol import ArrayType
 from tests.emulator import fixtures
 from tests.emulator.fixtures import (
     DTYPES,

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from gradten.backend.cuda._slicing import move_source
+from gradten._backend.cuda.slicing import move_source
 from gradten.errors import ArgumentError, OutOfRangeError
 from tests.backend import test_cuda_compile as compiling
 from tests.emulator import fixtures

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from scipy import special
 
+from gradten._backend.cpu import BACKEND, numba_pointwise
+from gradten._backend.protocol import ArrayType
 from gradten._formulas import expr
 from gradten._formulas.derivatives import differentiated
 from gradten._formulas.formula import Formula, formula
-from gradten.backend.cpu import BACKEND, numba_pointwise
-from gradten.backend.protocol import ArrayType
 from gradten.errors import ArgumentError
 from tests.backend import test_cuda_compile as nvrtc
 from tests.emulator import fixtures

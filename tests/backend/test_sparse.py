@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pytest
 
-from gradten.backend.cpu import BACKEND
+from gradten._backend.cpu import BACKEND
 from gradten.errors import OutOfRangeError
 
 SPARSE = BACKEND.sparse

@@ -5,9 +5,9 @@ from itertools import product
 import numpy as np
 import pytest
 
-from gradten.backend import cpu
-from gradten.backend.cuda import _windows
-from gradten.backend.windows import Convolution, Track, patches_shape
+from gradten._backend import cpu
+from gradten._backend.cuda import windows
+from gradten._backend.windows import Convolution, Track, patches_shape
 from tests.backend import test_cuda_compile as nvrtc
 from tests.emulator import fixtures
 from tests.emulator.fixtures import LAYOUTS, check, place, sample, type_of
@@ -103,5 +103,5 @@ def test_convolutions_of_a_batch_in_several_runs(backend, groups, monkeypatch):
 
 @nvrtc.pytestmark
 def test_the_kernels_compile_for_a_gpu():
-    kinds = product(_windows.OPERANDS, ["float32", "float64"])
-    nvrtc.assert_assembles_in_registers([_windows.source(*kind) for kind in kinds], nvrtc.OLDEST)
+    kinds = product(windows.OPERANDS, ["float32", "float64"])
+    nvrtc.assert_assembles_in_registers([windows.source(*kind) for kind in kinds], nvrtc.OLDEST)

@@ -25,10 +25,10 @@ import numpy as np
 import pytest
 
 import gradten as gt
+from gradten._backend.cpu import device
 from gradten._compile import program as planning
-from gradten._ops.dispatch import clear_plans
+from gradten._core.dispatch import clear_plans
 from gradten._spec.printing import show
-from gradten.backend.cpu import device
 from tests.compile.counting import Counted
 
 CALLS = 4

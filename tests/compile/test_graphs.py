@@ -5,8 +5,8 @@ import pytest
 
 import gradten as gt
 from gradten import nn
+from gradten._backend.cuda.graphs import CudaGraph
 from gradten._compile import graphs
-from gradten.backend.cuda._graphs import CudaGraph
 from tests.ops.running import a_gpu, host
 
 
@@ -78,7 +78,7 @@ def test_an_index_out_of_range_is_reported_at_the_next_read(device, launched, mo
 
 
 def test_a_capture_that_fails_leaves_the_plain_replay(device, launched, monkeypatch):
-    monkeypatch.setattr("gradten.backend.cuda._graphs.MAX_KEYS", 0)
+    monkeypatch.setattr("gradten._backend.cuda.graphs.MAX_KEYS", 0)
     expected = train(lambda step: step, device, lambda model: [])
     np.testing.assert_allclose(train(gt.compile, device, lambda model: []), expected, 1e-4, 1e-4)
     assert not launched

@@ -12,7 +12,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 import gradten as gt
-from gradten.backend.common import numpy_dtype
+from gradten._backend.common import numpy_dtype
 from tests.ops.running import direction, flat
 
 DEVICES = ["cpu", *["cuda"] * gt.cuda.is_available()]

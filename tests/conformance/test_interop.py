@@ -37,7 +37,7 @@ def test_memory_is_shared_both_ways(dtype):
 def test_no_layout_aborts_pytorch_or_jax():
     printed = python("""
 import mmap, jax, numpy as np, torch, gradten as gt
-from gradten.backend.common import numpy_dtype
+from gradten._backend.common import numpy_dtype
 from tests.emulator.fixtures import DTYPES
 from tests.interop.test_exchange import VIEWS
 jax.config.update("jax_enable_x64", True)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 import gradten as gt
-from gradten.backend.common import numpy_dtype
+from gradten._backend.common import numpy_dtype
 from tests.ops.running import Outcome, assert_same, compiled, direction, evaluate, rows, run
 
 

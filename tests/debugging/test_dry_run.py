@@ -10,7 +10,7 @@ import pytest
 
 import gradten as gt
 from gradten import nn
-from gradten._interception import anywhere
+from gradten._core.interception import anywhere
 
 
 class Block(nn.Module):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gradten as gt
-from gradten._ops.dispatch import has_data
+from gradten._core.dispatch import has_data
 from tests.nn.layers import each_row
 from tests.ops.running import evaluate, flat, rows, run, tensors
 from tests.ops.test_values import FIRST_ROWS

@@ -9,8 +9,8 @@ import pytest
 import gradten as gt
 from gradten import distributed as dist
 from gradten import nn
-from gradten._interception import Interceptor, intercepting
-from gradten.backend import job
+from gradten._backend import job
+from gradten._core.interception import Interceptor, intercepting
 
 
 class Exchanges(Interceptor):

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 from gradten import _formulas
+from gradten._backend import cuda
+from gradten._backend.common import numpy_dtype
+from gradten._backend.protocol import ArrayType
 from gradten._formulas.formula import Formula
-from gradten.backend import cuda
-from gradten.backend.common import numpy_dtype
-from gradten.backend.protocol import ArrayType
 from tests import emulator
 from tests.emulator import fake_cupy
 

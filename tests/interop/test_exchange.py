@@ -11,7 +11,7 @@ import pytest
 
 import gradten as gt
 from gradten import nn
-from gradten.backend.common import numpy_dtype
+from gradten._backend.common import numpy_dtype
 from tests.emulator.fixtures import DTYPES
 from tests.ops.running import a_gpu
 

@@ -195,7 +195,15 @@ def test_what_could_not_be_verified_is_refused(packages, words):
 
 
 def run_pytest(folder, *options):
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "gradten._pytest_plugin", *options]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "gradten._frontends.pytest_plugin",
+        *options,
+    ]
     environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     run = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     return run.returncode, run.stdout + run.stderr
@@ -214,7 +222,7 @@ def test_without_the_option_nothing_is_loaded(folder):
     test = """import sys
 def test():
     loaded = {name for name in sys.modules if name.startswith(("gradten", "numpy", "beartype"))}
-    assert loaded == {"gradten", "gradten._pytest_plugin"}
+    assert loaded == {"gradten", "gradten._frontends", "gradten._frontends.pytest_plugin"}
 """
     (folder / "test_it.py").write_text(test)
     status, printed = run_pytest(folder)

@@ -128,7 +128,7 @@ def test_a_failure_is_said_and_the_cell_runs(kernel):
     pid = checker_of(kernel)
     os.kill(pid, signal.SIGSTOP)
     threading.Timer(1, os.kill, [pid, signal.SIGKILL]).start()
-    kernel.passes("import gradten._notebook.client")
+    kernel.passes("import gradten._frontends.notebook.client")
     outcome = kernel.run("print(gt.zeros(2).shape)")
     assert outcome.stdout == "(2,)\n"
     assert "the checker failed, so this cell runs unchecked: its process ended" in outcome.stderr

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gradten._cli import main
+from gradten._frontends.cli import main
 from typing_tests import harness
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import gradten as gt
+from gradten._backend.cpu import buffers
+from gradten._backend.windows import PatchConvolutions
 from gradten._ops.neural import composed_attention
-from gradten.backend.cpu import buffers
-from gradten.backend.windows import PatchConvolutions
 from gradten.testing import gradcheck
 from tests.ops.running import host
 

@@ -6,11 +6,11 @@ import tracemalloc
 import pytest
 
 import gradten as gt
-from gradten._ops import plan_cache
-from gradten._ops.dispatch import clear_plans
-from gradten._ops.plans import OPERATIONS
-from gradten.backend.cpu import buffers
-from gradten.backend.retention import LARGEST_CONSTANT
+from gradten._backend.cpu import buffers
+from gradten._backend.retention import LARGEST_CONSTANT
+from gradten._core import plan_cache
+from gradten._core.dispatch import clear_plans
+from gradten._core.plans import OPERATIONS
 
 BOUND = 2 << 20
 

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import gradten as gt
-from gradten._ops.dispatch import clear_plans, handle, wrap
-from gradten._storage import _METAS
-from gradten.backend import cuda
-from gradten.backend.common import numpy_dtype
-from gradten.backend.cpu import device as cpu
+from gradten._backend import cuda
+from gradten._backend.common import numpy_dtype
+from gradten._backend.cpu import device as cpu
+from gradten._core.dispatch import clear_plans, handle, wrap
+from gradten._core.storage import _METAS
 from tests.emulator.fixtures import emulated
 from tests.ops.table import INF, NAN, all_cases
 

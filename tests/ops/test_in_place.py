@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gradten as gt
-from gradten._ops import writing
+from gradten._core import writing
 from tests.ops.running import a_gpu, direction, evaluate, host, tensors
 from tests.ops.table import Case, all_cases, floats
 

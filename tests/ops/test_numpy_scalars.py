@@ -6,7 +6,7 @@ import numpy as np
 
 import gradten as gt
 from gradten import nn
-from gradten._ops.dispatch import clear_plans
+from gradten._core.dispatch import clear_plans
 from tests.nn import layers
 from tests.ops.running import evaluate, flat, host, rows, tensors
 

@@ -7,7 +7,7 @@ from functools import cache
 import pytest
 
 import gradten as gt
-from gradten._ops.dispatch import clear_plans
+from gradten._core.dispatch import clear_plans
 from gradten._rules.table import Rule, load_rules
 from gradten._spec.printing import show
 from gradten._spec.spec import Spec

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import gradten as gt
-from gradten.backend import cuda
-from gradten.backend.common import numpy_dtype
+from gradten._backend import cuda
+from gradten._backend.common import numpy_dtype
 from tests.ops.running import a_gpu, assert_same, compiled, evaluate, rows, run, tensors
 from tests.ops.table import all_cases
 

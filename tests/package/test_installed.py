@@ -96,7 +96,7 @@ def test_every_source_file_is_shipped(user, repository, environment):
     package = Path(user("python", "-c", "import gradten; print(gradten.__file__)").strip()).parent
     assert package.is_relative_to(environment.parent)
     assert files(package) == files(repository / "src" / "gradten")
-    assert {"py.typed", "backend/cuda/kernels/core.cuh"} <= files(package)
+    assert {"py.typed", "_backend/cuda/kernels/core.cuh"} <= files(package)
 
 
 def test_a_model_trains(user):

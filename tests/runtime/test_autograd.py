@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import gradten as gt
-from gradten._ops.dispatch import Derivative, Op, Plan, apply
+from gradten._core.dispatch import Derivative, Op, Plan, apply
 from gradten._rules.table import Rule
 
 

@@ -11,8 +11,8 @@ import pytest
 
 import gradten as gt
 from gradten import nn
-from gradten._ops.aliases import ancestry
-from gradten.backend.cpu import buffers
+from gradten._backend.cpu import buffers
+from gradten._core.aliases import ancestry
 
 VIEWS = {
     "x[1]": "x[1]",

@@ -3,7 +3,7 @@
 import pytest
 
 import gradten as gt
-from gradten._autograd import Edge
+from gradten._core.autograd import Edge
 from gradten._ops.structure import pieces
 from gradten._spec import dtypes
 

@@ -12,7 +12,7 @@ import pytest
 
 import gradten as gt
 from gradten import nn
-from gradten.backend import cuda
+from gradten._backend import cuda
 from tests.nn.layers import each_row
 from tests.ops.running import TOLERANCES, a_gpu, assert_same, direction, flat, rows, run, tensor
 

@@ -9,8 +9,8 @@ import pytest
 
 import gradten as gt
 from gradten import nn, optim
-from gradten._ops import interrupts
-from gradten._ops.interrupts import uninterrupted
+from gradten._core import interrupts
+from gradten._core.interrupts import uninterrupted
 from gradten.optim import lr_scheduler
 
 

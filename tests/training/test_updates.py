@@ -7,7 +7,7 @@ import pytest
 
 import gradten as gt
 from gradten import nn, optim
-from gradten.backend.cuda import _updates
+from gradten._backend.cuda import updates
 from tests.ops.running import a_gpu
 
 
@@ -102,7 +102,7 @@ def test_steps_too_small_for_bfloat16_add_up_and_a_write_is_respected(device):
 
 
 def test_many_and_long_parameters_on_a_gpu_take_one_pass(monkeypatch):
-    shapes = [(2 * _updates.CHUNK + 3,), (0,), *[(2,)] * 80, (_updates.CHUNK,)]
+    shapes = [(2 * updates.CHUNK + 3,), (0,), *[(2,)] * 80, (updates.CHUNK,)]
     with a_gpu() as device:
         optimizer, pairs = trained(device, "AdamW", {"lr": 0.1}, shapes=shapes, steps=1)
         for p, expected in pairs:

@@ -18,8 +18,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Self, TypeGuard
 import numpy as np
 from xxhash import xxh3_64
 
+from gradten._backend.common import numpy_dtype
 from gradten._checkpoints import checksums, elements
-from gradten.backend.common import numpy_dtype
 from gradten.errors import CheckpointError
 
 if TYPE_CHECKING:

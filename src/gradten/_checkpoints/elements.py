@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import ml_dtypes
 import numpy as np
 
-from gradten.backend.common import numpy_dtype
+from gradten._backend.common import numpy_dtype
 from gradten.errors import CheckpointError
 
 if TYPE_CHECKING:

@@ -15,22 +15,22 @@ import numpy as np
 
 from gradten._checkpoints import elements
 from gradten._checkpoints.container import Entry, Outgoing, Reader, damaged, is_shape, parse_json
-from gradten._interception import computing
+from gradten._core.dispatch import wrap
+from gradten._core.interception import computing
+from gradten._core.namesakes import renamed
+from gradten._core.storage import NoData, meta_of
 from gradten._ops import state
 from gradten._ops.conversions import read
-from gradten._ops.dispatch import wrap
-from gradten._ops.namesakes import renamed
 from gradten._ops.state_dicts import host_arrays
 from gradten._spec import dtypes
 from gradten._spec.kinds import CPU, Dense, Sparse
 from gradten._spec.spec import Axis, Spec
-from gradten._storage import NoData, meta_of
 from gradten.errors import CheckpointError, TensorError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 PREFIX = "gradten."
 VERSION = 1

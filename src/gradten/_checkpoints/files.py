@@ -7,16 +7,16 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeAlias
 
+from gradten._backend.cuda.deferred import raise_deferred
 from gradten._checkpoints import atomic, container, encoding, shards
 from gradten._checkpoints.settings import is_moment, is_setting
-from gradten._interception import bypassing
+from gradten._core.boundary import public
+from gradten._core.interception import bypassing
+from gradten._core.storage import is_tensor
 from gradten._ops.creation import zeros
 from gradten._ops.updates import wide_dtype
-from gradten._public import public
 from gradten._spec.dtypes import DType
 from gradten._spec.kinds import Dense
-from gradten._storage import is_tensor
-from gradten.backend.cuda.deferred import raise_deferred
 from gradten.errors import (
     AllocationError,
     ArgumentError,
@@ -27,7 +27,7 @@ from gradten.errors import (
 )
 
 if TYPE_CHECKING:
-    from gradten._aliases import DeviceLike, Tensor
+    from gradten._tensor.type_aliases import DeviceLike, Tensor
 
 PathLike: TypeAlias = str | os.PathLike[str]
 

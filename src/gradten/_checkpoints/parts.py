@@ -7,15 +7,15 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Protocol
 
 from gradten._checkpoints import files
+from gradten._core.boundary import public
+from gradten._core.interrupts import uninterrupted
+from gradten._core.storage import is_tensor
 from gradten._ops import state_dicts
-from gradten._ops.interrupts import uninterrupted
 from gradten._ops.state_dicts import UNEXPECTED, Problem
-from gradten._public import public
-from gradten._storage import is_tensor
 from gradten.errors import ArgumentError, StateError
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 
 class Stateful(Protocol):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from gradten._public import public
+from gradten._core.boundary import public
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from gradten._autograd import OWN_RESULT, Edge, Node, Watch
+from gradten._backend.protocol import Array
 from gradten._compile.structure import NoReplay, Parts, form, holds_tensor
 from gradten._compile.tracer import Tracer
-from gradten._ops.dispatch import wrap
-from gradten._ops.plans import Host
-from gradten._storage import Meta, Value, is_tensor
-from gradten.backend.protocol import Array
+from gradten._core.autograd import OWN_RESULT, Edge, Node, Watch
+from gradten._core.dispatch import wrap
+from gradten._core.plans import Host
+from gradten._core.storage import Meta, Value, is_tensor
 
 _NO_NODE, _OWN_RESULT = 0, 1
 

@@ -10,13 +10,13 @@ from functools import lru_cache, partial, wraps
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
-from gradten._autograd import recording
 from gradten._compile.structure import NoReplay, Parts, form
 from gradten._compile.trace import Restart, Trace
 from gradten._compile.tracer import Tracer
-from gradten._interception import ambient, anywhere, intercepting, interceptors
-from gradten._public import is_internal, trim
-from gradten._storage import NoData, Value
+from gradten._core.autograd import recording
+from gradten._core.boundary import is_internal, trim
+from gradten._core.interception import ambient, anywhere, intercepting, interceptors
+from gradten._core.storage import NoData, Value
 from gradten._watching.guard import is_module
 from gradten.errors import ArgumentError, CompileError, TensorError
 

@@ -7,7 +7,6 @@ from operator import call
 from typing import Any
 from weakref import ref
 
-from gradten._autograd import Loan
 from gradten._compile.outcome import Survey
 from gradten._compile.structure import NoReplay
 from gradten._compile.ties import (
@@ -20,8 +19,9 @@ from gradten._compile.ties import (
     way_to,
 )
 from gradten._compile.tracer import Tracer, layout_of
-from gradten._ops.aliases import Copy, View, is_twin, living
-from gradten._storage import Value
+from gradten._core.aliases import Copy, View, is_twin, living
+from gradten._core.autograd import Loan
+from gradten._core.storage import Value
 
 
 class Fitting:

@@ -7,9 +7,9 @@ import threading
 import weakref
 from collections.abc import Callable, Collection, Sequence
 
+from gradten._backend.protocol import Array, Backend, Graph
 from gradten._compile.program import Journal, Program, Runner
-from gradten._storage import Meta
-from gradten.backend.protocol import Array, Backend, Graph
+from gradten._core.storage import Meta
 
 MIN_KERNELS = 12
 """Fewer are launched as quickly one by one."""

@@ -10,20 +10,20 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import ref
 
-from gradten._autograd import Node, Recording, Watch
+from gradten._backend.protocol import Array
 from gradten._compile.backward import Graph
 from gradten._compile.program import Program
 from gradten._compile.structure import NoReplay, holds_tensor
 from gradten._compile.tracer import Tracer
-from gradten._ops import aliases
-from gradten._ops.aliases import Copy, Origin, View, is_twin, living
-from gradten._ops.dispatch import handle
-from gradten._ops.namesakes import gain_gradient
-from gradten._storage import Meta, Value, is_tensor, next_version
-from gradten.backend.protocol import Array
+from gradten._core import aliases
+from gradten._core.aliases import Copy, Origin, View, is_twin, living
+from gradten._core.autograd import Node, Recording, Watch
+from gradten._core.dispatch import handle
+from gradten._core.namesakes import gain_gradient
+from gradten._core.storage import Meta, Value, is_tensor, next_version
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 
 class Survey:

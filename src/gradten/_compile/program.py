@@ -10,9 +10,9 @@ from functools import cached_property, partial
 from itertools import count
 from typing import Any
 
+from gradten._backend.protocol import Array, Defer
 from gradten._compile.fusion import fused
 from gradten._compile.steps import Step, Variables, pruned
-from gradten.backend.protocol import Array, Defer
 
 Journal = dict[int, Any]
 Runner = Callable[[list[Array], Sequence[bool], Journal], list[Array]]

@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from gradten._core.storage import Meta
 from gradten._debugging.frames import Line
 from gradten._formulas.formula import Formula
-from gradten._storage import Meta
 
 
 class Step(NamedTuple):

@@ -9,11 +9,11 @@ from operator import itemgetter
 from types import MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gradten._storage import Handle
+from gradten._core.storage import Handle
 from gradten._watching.allowed import is_constant, is_library, is_scalar, module_of
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 _EXACT = frozenset([int, bool, str, bytes, type(None)])
 

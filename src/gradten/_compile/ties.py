@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from gradten._compile.steps import Step
 from gradten._compile.tracer import Tracer
-from gradten._ops.aliases import Copy, View, is_twin, living
-from gradten._ops.dispatch import plan_of
-from gradten._ops.plans import Host
-from gradten._storage import Value, is_tensor
+from gradten._core.aliases import Copy, View, is_twin, living
+from gradten._core.dispatch import plan_of
+from gradten._core.plans import Host
+from gradten._core.storage import Value, is_tensor
 
 
 class Tie(NamedTuple):

@@ -7,21 +7,21 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import ref
 
-from gradten._autograd import Node
 from gradten._compile.fitting import Fitting, is_written_through
 from gradten._compile.graphs import runner
 from gradten._compile.outcome import Outcome, Survey, commit
 from gradten._compile.program import Journal, Program, Runner
 from gradten._compile.structure import NoReplay, Parts, builder, form
 from gradten._compile.tracer import Tracer
-from gradten._ops.dispatch import handle, wrap
-from gradten._ops.interrupts import uninterrupted
-from gradten._ops.namesakes import renamed
+from gradten._core.autograd import Node
+from gradten._core.dispatch import handle, wrap
+from gradten._core.interrupts import uninterrupted
+from gradten._core.namesakes import renamed
+from gradten._core.storage import Meta, Value, is_tensor, pin_device
 from gradten._spec.kinds import CUDA
-from gradten._storage import Meta, Value, is_tensor, pin_device
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 
 class Restart(Exception):

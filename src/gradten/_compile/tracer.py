@@ -12,26 +12,26 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gradten._autograd import Node, Watch, leaf
+from gradten._backend.cpu.device import is_large
+from gradten._backend.protocol import Array, Kernel
 from gradten._compile.steps import Step, Variables
+from gradten._core.aliases import View, counts_as_packed, is_twin
+from gradten._core.autograd import Node, Watch, leaf
+from gradten._core.boundary import is_internal
+from gradten._core.dispatch import explain, wrap
+from gradten._core.interception import Call, Interceptor, execute
+from gradten._core.places import Place
+from gradten._core.plans import Host, Operand, Plan
+from gradten._core.storage import Meta, Value, is_tensor
 from gradten._debugging.frames import user_line
 from gradten._formulas import expr
-from gradten._interception import Call, Interceptor, execute
-from gradten._ops.aliases import View, counts_as_packed, is_twin
-from gradten._ops.dispatch import explain, wrap
-from gradten._ops.places import Place
-from gradten._ops.plans import Host, Operand, Plan
 from gradten._ops.updates import InPlacePlan
-from gradten._public import is_internal
-from gradten._storage import Meta, Value, is_tensor
 from gradten._watching.observer import Observer
 from gradten._watching.state import State
-from gradten.backend.cpu.device import is_large
-from gradten.backend.protocol import Array, Kernel
 from gradten.errors import OutOfRangeError, WriteError
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 _COPIES = ("assign", "to", "copy", "clone", "optimizer.step")
 """Operations that take integers as they come."""

@@ -6,19 +6,19 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gradten._autograd import Node, Recording, backpropagate
+from gradten._core.autograd import Node, Recording, backpropagate
+from gradten._core.boundary import public
+from gradten._core.dispatch import copied, has_data
+from gradten._core.interception import Call, Interceptor, intercepting, suspended
+from gradten._core.storage import is_tensor
 from gradten._debugging.frames import Line, user_line
-from gradten._interception import Call, Interceptor, intercepting, suspended
 from gradten._ops import gradients
-from gradten._ops.dispatch import copied, has_data
-from gradten._public import public
 from gradten._rules.table import RULES
 from gradten._rules.values import as_flag
-from gradten._storage import is_tensor
 from gradten.errors import AnomalyError, TensorError
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 _Rows = list[tuple[str, str]]
 

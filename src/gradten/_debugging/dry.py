@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from gradten._autograd import Node
-from gradten._interception import Call, Interceptor, intercepting
+from gradten._backend.protocol import Array
+from gradten._core.autograd import Node
+from gradten._core.interception import Call, Interceptor, intercepting
+from gradten._core.storage import NoData, Value, is_tensor
 from gradten._ops.state import moment
-from gradten._storage import NoData, Value, is_tensor
-from gradten.backend.protocol import Array
 from gradten.errors import DryRunError
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 _ABSENT = object()
 

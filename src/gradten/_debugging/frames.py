@@ -7,7 +7,7 @@ import sys
 from types import FrameType
 from typing import NamedTuple
 
-from gradten._public import is_internal
+from gradten._core.boundary import is_internal
 
 
 class Line(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from gradten import _html
+from gradten._display import html
 
 _HEAD = ("Layer", "Type", "Input", "Output", "Parameters", "FLOPs", "Memory")
 _NUMERIC = (4, 5, 6)
@@ -77,13 +77,13 @@ class Summary:
     def _repr_html_(self) -> str:
         rows = [
             [
-                _html.tag("span", "gt-code", cell) if index in (0, 2, 3) else cell
+                html.tag("span", "gt-code", cell) if index in (0, 2, 3) else cell
                 for index, cell in enumerate(_cells(layer))
             ]
             for layer in self.layers
         ]
-        totals = _html.tag("div", "gt-muted", self._totals())
-        return _html.output(_html.table(_HEAD, rows, numeric=_NUMERIC), totals)
+        totals = html.tag("div", "gt-muted", self._totals())
+        return html.output(html.table(_HEAD, rows, numeric=_NUMERIC), totals)
 
 
 def _cells(layer: LayerSummary) -> tuple[str, ...]:

@@ -6,18 +6,18 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import TYPE_CHECKING, Any
 
+from gradten._backend.protocol import Array
+from gradten._core.arguments import number
+from gradten._core.boundary import public
+from gradten._core.interception import Call
+from gradten._core.storage import Meta, is_tensor
 from gradten._debugging.dry import DryRun, running_dry
 from gradten._debugging.report import LayerSummary, Summary
-from gradten._interception import Call
-from gradten._ops.arguments import number
 from gradten._ops.state import identity
-from gradten._public import public
-from gradten._storage import Meta, is_tensor
-from gradten.backend.protocol import Array
 from gradten.errors import ArgumentError
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
     from gradten.nn import Module
 
 

@@ -14,7 +14,7 @@ from gradten._display import reading
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 # Each stands out on both white and near-black. Weaker values are more transparent.
 POSITIVE, NEGATIVE, NAN, INFINITE = "#f08c00", "#339af0", "#c2255c", "#23803a"

@@ -7,16 +7,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gradten import _html
-from gradten._display import heat_map, text
+from gradten._core.dispatch import has_data
+from gradten._display import heat_map, html, text
 from gradten._display.heat_map import INFINITE, NAN, NEGATIVE, POSITIVE
+from gradten._display.html import Html, tag
 from gradten._display.statistics import Statistics, measure
-from gradten._html import Html, tag
-from gradten._ops.dispatch import has_data
 from gradten._spec import dtypes
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 _HISTOGRAM_FROM = 16
 _OPEN_LINES = 8
@@ -47,13 +46,13 @@ def render(x: Tensor) -> str:
     listing = text.values(x)
     values = tag("pre", "gt-code", listing)
     if not has_data(x) or x._meta.size <= 1:
-        return _html.output(title, values, style=_STYLE)
+        return html.output(title, values, style=_STYLE)
     statistics = measure(x)
     figures = [_heat_map(x)] if statistics.seen else []
     if statistics.finite >= _HISTOGRAM_FROM and statistics.low < statistics.high:
         figures += [] if x.dtype is dtypes.bool else [_histogram(statistics)]
     opened = {"open": ""} if listing.count("\n") < _OPEN_LINES else {}
-    return _html.output(
+    return html.output(
         title,
         _facts(x, statistics),
         tag("div", "gt-row gt-figures", *figures) if figures else "",

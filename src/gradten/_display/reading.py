@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gradten._ops.dispatch import reveal
-from gradten.backend.slicing import Window
+from gradten._backend.slicing import Window
+from gradten._core.dispatch import reveal
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 WHOLE = 1 << 22
 """Up to this many elements are all read."""

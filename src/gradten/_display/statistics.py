@@ -11,7 +11,7 @@ from gradten._display import reading
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 _BINS = 32
 

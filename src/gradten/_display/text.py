@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gradten._core.dispatch import has_data
 from gradten._display import reading
-from gradten._ops.dispatch import has_data
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 _ABRIDGED = 216
 """The most values that stand for a large tensor."""

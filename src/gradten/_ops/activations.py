@@ -5,19 +5,19 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
+from gradten._core.arguments import frozen, number
+from gradten._core.boundary import public
+from gradten._core.dispatch import Op, Plan, apply, check, operation
+from gradten._core.storage import Meta
 from gradten._formulas import activations as formulas
 from gradten._formulas.formula import Formula
-from gradten._ops.arguments import frozen, number
-from gradten._ops.dispatch import Op, Plan, apply, check, operation
 from gradten._ops.movement import relabel, view_as
 from gradten._ops.pointwise import formula_op, pointwise
-from gradten._public import public
 from gradten._rules import activations as rules
 from gradten._rules.selection import position
-from gradten._storage import Meta
 
 if TYPE_CHECKING:
-    from gradten._aliases import DimLike, Tensor, TensorT
+    from gradten._tensor.type_aliases import DimLike, Tensor, TensorT
 
 __all__ = [
     "celu",

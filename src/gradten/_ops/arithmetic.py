@@ -6,19 +6,19 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, overload
 
+from gradten._core.arguments import as_float, number, operand
+from gradten._core.boundary import public
+from gradten._core.dispatch import Derivative, Host, Op, Plan, apply, check, operation
+from gradten._core.storage import Meta, is_tensor
 from gradten._formulas import arithmetic as formulas
 from gradten._formulas.formula import Formula
 from gradten._ops import sparse
-from gradten._ops.arguments import as_float, number, operand
-from gradten._ops.dispatch import Derivative, Host, Op, Plan, apply, check, operation
 from gradten._ops.pointwise import formula_op, pointwise
-from gradten._public import public
 from gradten._rules import arithmetic as rules
 from gradten._spec.dtypes import FLOATS
-from gradten._storage import Meta, is_tensor
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor, TensorT
+    from gradten._tensor.type_aliases import Tensor, TensorT
 
 __all__ = [
     "abs",

@@ -6,30 +6,30 @@ from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
-from gradten._autograd import recording
-from gradten._ops.aliases import Steps, View
-from gradten._ops.arguments import number
-from gradten._ops.dispatch import check, handle, overwrite
+from gradten._backend.protocol import Array
+from gradten._core.aliases import Steps, View
+from gradten._core.arguments import number
+from gradten._core.autograd import recording
+from gradten._core.boundary import public
+from gradten._core.checks import check_mixed
+from gradten._core.dispatch import check, handle, overwrite
+from gradten._core.places import Place, locate
+from gradten._core.storage import Meta, is_tensor, meta_of
+from gradten._core.writing import ASSIGN, edit, store, update
 from gradten._ops.elementwise.limits import masked_fill
 from gradten._ops.movement import view_as
-from gradten._ops.places import Place, locate
-from gradten._ops.structure.checks import check_mixed
 from gradten._ops.structure.entries import sparse_coo_tensor
 from gradten._ops.structure.indexing import basic_view, indexed_view, resolve
 from gradten._ops.structure.primitives import Lookup, Placement, filled, stretched
-from gradten._ops.writing import ASSIGN, edit, store, update
-from gradten._public import public
 from gradten._rules import conversions as conversion_rules
 from gradten._rules import writes as rules
 from gradten._rules.table import Rule
 from gradten._spec import dtypes
-from gradten._storage import Meta, is_tensor, meta_of
-from gradten.backend.protocol import Array
 from gradten.errors import GradientError, ShapeError, WriteError
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor, TensorT
     from gradten._ops.structure.indexing import Index
+    from gradten._tensor.type_aliases import Tensor, TensorT
 
 _ITEM = "item assignment"
 _ASSIGNED = Rule(_ITEM, rules.assigned)

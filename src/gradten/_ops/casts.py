@@ -8,21 +8,21 @@ from functools import lru_cache
 from types import CodeType
 from typing import TYPE_CHECKING, Any
 
-from gradten._ops.arguments import frozen, pairs
-from gradten._ops.dispatch import check
-from gradten._ops.namesakes import renamed
-from gradten._public import public
+from gradten._core.arguments import frozen, pairs
+from gradten._core.boundary import public
+from gradten._core.dispatch import check
+from gradten._core.namesakes import renamed
+from gradten._core.storage import Meta, meta_of
 from gradten._rules import casts as rules
 from gradten._rules.selection import position
 from gradten._rules.table import Rule
 from gradten._rules.values import UncheckedDim
 from gradten._spec.matching import Bindings
-from gradten._storage import Meta, meta_of
 
 if TYPE_CHECKING:
-    from gradten._aliases import DeviceLike, DimLike, Tensor
     from gradten._spec.dtypes import DType
     from gradten._spec.kinds import Layout
+    from gradten._tensor.type_aliases import DeviceLike, DimLike, Tensor
 
 __all__ = ["unchecked"]
 

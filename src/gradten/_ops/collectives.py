@@ -10,21 +10,21 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 import numpy as np
 
 import gradten as gt
-from gradten._ops.arguments import frozen
-from gradten._ops.dispatch import Derivative, Plan, apply, check, operation
-from gradten._public import public
+from gradten._backend import cpu, job
+from gradten._backend.protocol import Array, Kernel
+from gradten._core.arguments import frozen
+from gradten._core.boundary import public
+from gradten._core.dispatch import Derivative, Plan, apply, check, operation
+from gradten._core.storage import Meta
 from gradten._rules import collectives as rules
 from gradten._rules.selection import position
 from gradten._spec import dtypes
 from gradten._spec.kinds import CUDA
 from gradten._spec.printing import show
-from gradten._storage import Meta
-from gradten.backend import cpu, job
-from gradten.backend.protocol import Array, Kernel
 from gradten.errors import DistributedError
 
 if TYPE_CHECKING:
-    from gradten._aliases import Constant, DimLike, Tensor, TensorT
+    from gradten._tensor.type_aliases import Constant, DimLike, Tensor, TensorT
 
 
 def described(meta: Meta) -> str:
@@ -43,7 +43,7 @@ def _dense(step: str, meta: Meta, exchange: Callable[[Any, Array], Array]) -> Ke
             return exchange(ranks, array)
         if ranks.size == 1 or meta.size == 0:
             return meta.backend.astype(array, meta.array_type.dtype)
-        from gradten.backend.cuda.nccl import communicator
+        from gradten._backend.cuda.nccl import communicator
 
         return exchange(communicator(meta.device.index or 0), array)
 

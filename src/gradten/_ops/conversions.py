@@ -5,10 +5,12 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from gradten._autograd import leaf
-from gradten._ops.aliases import ancestry
-from gradten._ops.arguments import foreign
-from gradten._ops.dispatch import (
+from gradten._backend.protocol import Array, Kernel
+from gradten._core.aliases import ancestry
+from gradten._core.arguments import foreign
+from gradten._core.autograd import leaf
+from gradten._core.boundary import public
+from gradten._core.dispatch import (
     Derivative,
     Plan,
     apply,
@@ -18,17 +20,15 @@ from gradten._ops.dispatch import (
     operation,
     reveal,
 )
-from gradten._public import public
+from gradten._core.storage import Meta, is_tensor, pin_device, role_of
 from gradten._rules import conversions as rules
 from gradten._spec.kinds import CPU, CUDA
-from gradten._storage import Meta, is_tensor, pin_device, role_of
-from gradten.backend.protocol import Array, Kernel
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from gradten._aliases import DeviceLike, Tensor
     from gradten._spec.dtypes import DType
+    from gradten._tensor.type_aliases import DeviceLike, Tensor
 
 
 def copier(source: Meta, result: Meta) -> Kernel:

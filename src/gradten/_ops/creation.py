@@ -8,26 +8,26 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gradten._ops.arguments import as_float, foreign, frozen, number, pairs, scalar
+from gradten._backend import dlpack
+from gradten._backend.protocol import Array
+from gradten._core.arguments import as_float, foreign, frozen, number, pairs, scalar
+from gradten._core.boundary import public
+from gradten._core.dispatch import Host, Op, Plan, apply, operation
+from gradten._core.storage import Meta, is_tensor, meta_of, pin_device, unnamed_axes
 from gradten._ops.conversions import copier
-from gradten._ops.dispatch import Host, Op, Plan, apply, operation
 from gradten._ops.exchange import _borrowed, _is_of_torch, _of_torch
-from gradten._public import public
 from gradten._rules import creation as rules
 from gradten._rules.values import as_flag, check_fits, is_dtype
 from gradten._spec import dtypes
 from gradten._spec.dtypes import DType
 from gradten._spec.kinds import CPU, Dense
 from gradten._spec.spec import Spec
-from gradten._storage import Meta, is_tensor, meta_of, pin_device, unnamed_axes
-from gradten.backend import dlpack
-from gradten.backend.protocol import Array
 from gradten.errors import ArgumentError, DTypeError, TensorError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from gradten._aliases import DeviceLike, NewTensor, SizesLike, Tensor
+    from gradten._tensor.type_aliases import DeviceLike, NewTensor, SizesLike, Tensor
 
 __all__ = ["arange", "eye", "from_numpy", "full", "ones", "tensor", "zeros"]
 

@@ -15,28 +15,28 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from gradten._autograd import Loan
-from gradten._interception import bypassing
-from gradten._ops.aliases import ancestry, is_twin
-from gradten._ops.arguments import frozen
+from gradten._backend import dlpack
+from gradten._backend.protocol import Array
+from gradten._core.aliases import ancestry, is_twin
+from gradten._core.arguments import frozen
+from gradten._core.autograd import Loan
+from gradten._core.boundary import public
+from gradten._core.dispatch import Op, Plan, apply, check, copied, handle, reveal, wrap
+from gradten._core.interception import bypassing
+from gradten._core.storage import Meta, backend_of, is_tensor, meta_of, unnamed_axes
 from gradten._ops.conversions import numpy
-from gradten._ops.dispatch import Op, Plan, apply, check, copied, handle, reveal, wrap
-from gradten._public import public
 from gradten._rules import exchange as rules
 from gradten._rules.operands import SPARSE_DTYPES, require_dtype
 from gradten._rules.values import as_flag
 from gradten._spec import dtypes
 from gradten._spec.kinds import CPU, CUDA, Dense, Device, Sparse
 from gradten._spec.spec import Spec
-from gradten._storage import Meta, backend_of, is_tensor, meta_of, unnamed_axes
-from gradten.backend import dlpack
-from gradten.backend.protocol import Array
 from gradten.errors import ArgumentError, DeviceError, GradientError, LayoutError, TensorError
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
-    from gradten._aliases import NewTensor, Tensor
+    from gradten._tensor.type_aliases import NewTensor, Tensor
 
 __all__ = ["from_dlpack", "from_torch", "to_torch"]
 

@@ -10,11 +10,10 @@ from functools import lru_cache, partial
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from gradten._autograd import Edge, Node, Recording, backpropagate, recording
-from gradten._interception import anywhere, changing, looking
-from gradten._ops.aliases import DETACH, counts_as_packed, snapshot
-from gradten._ops.arithmetic import ADD
-from gradten._ops.dispatch import (
+from gradten._core.aliases import DETACH, counts_as_packed, snapshot
+from gradten._core.autograd import Edge, Node, Recording, backpropagate, recording
+from gradten._core.boundary import public
+from gradten._core.dispatch import (
     Op,
     Plan,
     apply,
@@ -24,21 +23,22 @@ from gradten._ops.dispatch import (
     kept,
     require_tensor,
 )
-from gradten._ops.namesakes import renamed
-from gradten._ops.places import locate
+from gradten._core.interception import anywhere, changing, looking
+from gradten._core.namesakes import renamed
+from gradten._core.places import locate
+from gradten._core.storage import Meta, Value, is_tensor, meta_of
+from gradten._core.writing import update
+from gradten._ops.arithmetic import ADD
 from gradten._ops.second_order import in_graph, recorded_pass
-from gradten._ops.writing import update
-from gradten._public import public
 from gradten._rules import gradients as rules
 from gradten._rules.table import Rule
 from gradten._rules.values import Entries, as_flag
 from gradten._spec.kinds import Dense, Sparse
 from gradten._spec.spec import Spec
-from gradten._storage import Meta, Value, is_tensor, meta_of
 from gradten.errors import ArgumentError, GradientError, TensorError
 
 if TYPE_CHECKING:
-    from gradten._aliases import Constant, Tensor
+    from gradten._tensor.type_aliases import Constant, Tensor
 
 __all__ = ["enable_grad", "grad", "is_grad_enabled", "no_grad", "parameter", "vjp"]
 

@@ -10,16 +10,16 @@ from functools import wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import gradten as gt
+from gradten._core.arguments import frozen, number
+from gradten._core.boundary import public
+from gradten._core.checks import check_mixed
+from gradten._core.places import locate
+from gradten._core.writing import update
 from gradten._ops import activations, arithmetic, assignment, elementwise, state
-from gradten._ops.arguments import frozen, number
-from gradten._ops.places import locate
 from gradten._ops.sampling import Generator
 from gradten._ops.statistics.running import cumprod, cumsum
 from gradten._ops.structure import picking
-from gradten._ops.structure.checks import check_mixed
 from gradten._ops.structure.grids import diagonal
-from gradten._ops.writing import update
-from gradten._public import public
 from gradten._rules import writes as rules
 from gradten._rules.activations import float_function
 from gradten._rules.neural.fitting import check_positive
@@ -29,7 +29,7 @@ from gradten._rules.table import Rule
 from gradten.errors import ArgumentError, ShapeError, TensorError
 
 if TYPE_CHECKING:
-    from gradten._aliases import DimLike, Tensor, TensorT
+    from gradten._tensor.type_aliases import DimLike, Tensor, TensorT
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T", bound="Tensor")

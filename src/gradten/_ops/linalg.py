@@ -6,18 +6,18 @@ import math
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from gradten._ops.dispatch import Derivative, Plan, apply, operation
+from gradten._core.boundary import public
+from gradten._core.dispatch import Derivative, Plan, apply, operation
+from gradten._core.storage import Meta
 from gradten._ops.movement import view_as
 from gradten._ops.reductions import sum_to
 from gradten._ops.sparse import sample
-from gradten._public import public
 from gradten._rules import linalg as rules
 from gradten._rules.operands import any_gradient
 from gradten._rules.table import Rule
-from gradten._storage import Meta
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 __all__ = ["matmul"]
 

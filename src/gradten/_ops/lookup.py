@@ -5,17 +5,17 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from gradten._ops.arguments import frozen
-from gradten._ops.dispatch import Derivative, Op, Plan, apply, operation
-from gradten._public import public
+from gradten._core.arguments import frozen
+from gradten._core.boundary import public
+from gradten._core.dispatch import Derivative, Op, Plan, apply, operation
+from gradten._core.storage import Meta, unnamed_axes
 from gradten._rules import lookup as rules
 from gradten._rules.table import Rule
 from gradten._spec.kinds import Dense, Sparse
 from gradten._spec.spec import Spec
-from gradten._storage import Meta, unnamed_axes
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 __all__ = ["embedding"]
 

@@ -5,27 +5,27 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
+from gradten._core.arguments import frozen, number
+from gradten._core.boundary import public
+from gradten._core.dispatch import Derivative, Joint, Plan, apply, check, operation
+from gradten._core.fusing import declined, is_offered
+from gradten._core.storage import Meta, is_tensor
 from gradten._formulas.likelihood import LOGIT_GRADIENT
-from gradten._ops.arguments import frozen, number
 from gradten._ops.arithmetic import log, where
-from gradten._ops.dispatch import Derivative, Joint, Plan, apply, check, operation
-from gradten._ops.fusing import declined, is_offered
 from gradten._ops.lookup import gather_op
 from gradten._ops.movement import nameless, relabel, view_as
 from gradten._ops.pointwise import like_first, pointwise
 from gradten._ops.softmax import log_softmax, softmax
 from gradten._ops.statistics.multiplying import times
 from gradten._ops.structure.primitives import counting
-from gradten._public import public
 from gradten._rules import losses as rules
 from gradten._rules.selection import position
 from gradten._rules.table import Rule
 from gradten._spec import dtypes
-from gradten._storage import Meta, is_tensor
 from gradten.errors import OutOfRangeError
 
 if TYPE_CHECKING:
-    from gradten._aliases import DimLike, Tensor
+    from gradten._tensor.type_aliases import DimLike, Tensor
 
 __all__ = [
     "cross_entropy",

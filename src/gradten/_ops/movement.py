@@ -5,20 +5,20 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gradten._ops.aliases import view
-from gradten._ops.arguments import frozen, pairs
-from gradten._ops.dispatch import Derivative, Op, Plan, apply, check, handle, operation
-from gradten._ops.namesakes import renamed
-from gradten._public import public
+from gradten._core.aliases import view
+from gradten._core.arguments import frozen, pairs
+from gradten._core.boundary import public
+from gradten._core.dispatch import Derivative, Op, Plan, apply, check, handle, operation
+from gradten._core.namesakes import renamed
+from gradten._core.storage import Meta, unnamed_axes
 from gradten._rules import casts
 from gradten._rules import movement as rules
 from gradten._rules.selection import position
 from gradten._rules.table import Rule
 from gradten._spec.spec import Spec
-from gradten._storage import Meta, unnamed_axes
 
 if TYPE_CHECKING:
-    from gradten._aliases import DimLike, SizesLike, Tensor
+    from gradten._tensor.type_aliases import DimLike, SizesLike, Tensor
 
 __all__ = ["flatten", "reshape", "transpose"]
 

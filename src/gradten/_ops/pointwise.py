@@ -6,23 +6,23 @@ from dataclasses import replace
 from functools import partial, reduce
 from typing import TYPE_CHECKING
 
+from gradten._backend.protocol import Array, Kernel
+from gradten._core.arguments import as_float
+from gradten._core.dispatch import RESULT, Derivative, Host, Op, Operand, Plan, apply
+from gradten._core.plans import Pointwise
+from gradten._core.storage import Meta
 from gradten._formulas.derivatives import with_derivatives
 from gradten._formulas.expr import Input
 from gradten._formulas.formula import GRADIENT, Formula
 from gradten._formulas.formula import RESULT as RESULT_NAME
-from gradten._ops.arguments import as_float
-from gradten._ops.dispatch import RESULT, Derivative, Host, Op, Operand, Plan, apply
-from gradten._ops.plans import Pointwise
 from gradten._ops.reductions import sum_to
 from gradten._rules.broadcasting import broadcast
 from gradten._rules.operands import any_gradient
 from gradten._rules.table import Rule
 from gradten._spec.spec import Spec
-from gradten._storage import Meta
-from gradten.backend.protocol import Array, Kernel
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 
 def pointwise(

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from gradten._interception import changing, computing
-from gradten._ops.aliases import SAME, View, ancestry, is_twin, make_twin, without_graph
+from gradten._core.aliases import SAME, View, ancestry, is_twin, make_twin, without_graph
+from gradten._core.dispatch import check, kept
+from gradten._core.interception import changing, computing
+from gradten._core.namesakes import namesakes
+from gradten._core.storage import Value
+from gradten._core.writing import take_over
 from gradten._ops.assignment import is_same_way
-from gradten._ops.dispatch import check, kept
-from gradten._ops.namesakes import namesakes
-from gradten._ops.writing import take_over
 from gradten._rules import writes as rules
-from gradten._storage import Value
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 
 def set_data(x: Tensor, source: Tensor) -> None:

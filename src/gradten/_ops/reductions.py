@@ -6,18 +6,18 @@ import math
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gradten._ops.arguments import frozen
-from gradten._ops.dispatch import Derivative, Op, Plan, apply, check
+from gradten._backend.protocol import Reduction
+from gradten._core.arguments import frozen
+from gradten._core.boundary import public
+from gradten._core.dispatch import Derivative, Op, Plan, apply, check
+from gradten._core.storage import Meta
 from gradten._ops.movement import stretch, view_as
-from gradten._public import public
 from gradten._rules import reductions as rules
 from gradten._rules.selection import positions
-from gradten._storage import Meta
-from gradten.backend.protocol import Reduction
 
 if TYPE_CHECKING:
-    from gradten._aliases import DimsLike, Tensor
     from gradten._spec.dtypes import DType
+    from gradten._tensor.type_aliases import DimsLike, Tensor
 
 __all__ = ["mean", "sum"]
 

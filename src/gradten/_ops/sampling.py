@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from gradten._interception import bypassing, each_time
+from gradten._backend import membership
+from gradten._core.arguments import frozen, number, pairs
+from gradten._core.boundary import public
+from gradten._core.dispatch import Host, Op, Plan, apply, operation
+from gradten._core.interception import bypassing, each_time
+from gradten._core.storage import Meta, pin_device
 from gradten._ops import creation, state_dicts
-from gradten._ops.arguments import frozen, number, pairs
-from gradten._ops.dispatch import Host, Op, Plan, apply, operation
-from gradten._public import public
 from gradten._rules import creation as rules
 from gradten._spec.dtypes import DType
-from gradten._storage import Meta, pin_device
-from gradten.backend import membership
 from gradten.errors import ArgumentError
 
 if TYPE_CHECKING:
     from numpy.random import Generator as NumPyGenerator
 
-    from gradten._aliases import DeviceLike, NewTensor, SizesLike, Tensor
+    from gradten._tensor.type_aliases import DeviceLike, NewTensor, SizesLike, Tensor
 
 __all__ = ["Generator", "default_generator", "manual_seed", "rand", "randint", "randn"]
 
@@ -119,7 +119,7 @@ def stream(generator: Generator | None, operation: str) -> Host:
             f"generator must be a gt.Generator, got {type(generator).__name__}"
         ).during(operation)
     if membership.rank is not None and generator is None and operation in _PER_RANK:
-        from gradten.backend.rank_stream import RankStream
+        from gradten._backend.rank_stream import RankStream
 
         return Host(RankStream(default_generator._stream(), membership.rank))
     return Host((generator or default_generator)._stream())

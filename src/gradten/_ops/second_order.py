@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from gradten._autograd import (
+from gradten._core.autograd import (
     OWN_RESULT,
     Edge,
     JointNode,
@@ -19,14 +19,14 @@ from gradten._autograd import (
     backpropagate,
     recording,
 )
-from gradten._interception import Call, Interceptor, intercepting
-from gradten._ops.dispatch import Operand, Shares, kept, wrap
+from gradten._core.dispatch import Operand, Shares, kept, wrap
+from gradten._core.interception import Call, Interceptor, intercepting
+from gradten._core.storage import is_tensor
 from gradten._ops.sparse import to_dense
-from gradten._storage import is_tensor
 from gradten.errors import GradientError
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 
 def recorded_pass(

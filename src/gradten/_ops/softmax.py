@@ -5,18 +5,18 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
-from gradten._ops.arguments import frozen
-from gradten._ops.dispatch import RESULT, Derivative, Op, Plan, apply, check, operation
+from gradten._core.arguments import frozen
+from gradten._core.boundary import public
+from gradten._core.dispatch import RESULT, Derivative, Op, Plan, apply, check, operation
+from gradten._core.storage import Meta
 from gradten._ops.pointwise import like_first
-from gradten._public import public
 from gradten._rules import activations as rules
 from gradten._rules.selection import position
 from gradten._rules.table import Rule
-from gradten._storage import Meta
 
 if TYPE_CHECKING:
-    from gradten._aliases import DimLike, Tensor, TensorT
     from gradten._spec.dtypes import DType
+    from gradten._tensor.type_aliases import DimLike, Tensor, TensorT
 
 __all__ = ["log_softmax", "softmax"]
 

@@ -8,18 +8,18 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from gradten._backend.protocol import ArrayType, SparseArray
+from gradten._core.boundary import public
+from gradten._core.dispatch import Derivative, Plan, apply, operation
+from gradten._core.storage import Meta
 from gradten._formulas.arithmetic import NEG
 from gradten._formulas.formula import Formula
-from gradten._ops.dispatch import Derivative, Plan, apply, operation
-from gradten._public import public
 from gradten._rules import conversions as rules
 from gradten._rules.table import Rule
 from gradten._spec.kinds import Sparse
-from gradten._storage import Meta
-from gradten.backend.protocol import ArrayType, SparseArray
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 
 @operation(rules.to_sparse)

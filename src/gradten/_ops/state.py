@@ -7,26 +7,26 @@ from dataclasses import replace
 from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
-from gradten._autograd import Edge, Node, leaf
-from gradten._interception import changing
-from gradten._ops.dispatch import (
+from gradten._backend.protocol import Array
+from gradten._core.autograd import Edge, Node, leaf
+from gradten._core.boundary import public
+from gradten._core.dispatch import (
     check,
     copied,
     handle,
     has_data,
     kept,
 )
+from gradten._core.interception import changing
+from gradten._core.namesakes import namesakes, renamed
+from gradten._core.storage import Value, meta_of, role_of
 from gradten._ops.movement import relabel, stretch
-from gradten._ops.namesakes import namesakes, renamed
-from gradten._public import public
 from gradten._rules import gradients as gradient_rules
 from gradten._rules.table import Rule
-from gradten._storage import Value, meta_of, role_of
-from gradten.backend.protocol import Array
 from gradten.errors import ArgumentError
 
 if TYPE_CHECKING:
-    from gradten._aliases import Constant, Tensor
+    from gradten._tensor.type_aliases import Constant, Tensor
 
 __all__ = ["buffer"]
 

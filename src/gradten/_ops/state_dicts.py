@@ -8,19 +8,20 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gradten._interception import computing
-from gradten._ops import aliases, namesakes, state
-from gradten._ops.dispatch import reveal
-from gradten._ops.interrupts import uninterrupted
-from gradten._ops.writing import take_over
+from gradten._backend.protocol import Array
+from gradten._core import aliases, namesakes
+from gradten._core.dispatch import reveal
+from gradten._core.interception import computing
+from gradten._core.interrupts import uninterrupted
+from gradten._core.storage import Meta, is_tensor
+from gradten._core.writing import take_over
+from gradten._ops import state
 from gradten._spec import dtypes
 from gradten._spec.printing import count, show
-from gradten._storage import Meta, is_tensor
-from gradten.backend.protocol import Array
 from gradten.errors import ArgumentError, StateError
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 Problem: TypeAlias = tuple[str, str]
 """An entry's key, and what is wrong with it."""

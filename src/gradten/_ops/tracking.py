@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from gradten._autograd import leaf
-from gradten._interception import changing
-from gradten._ops.aliases import Copy, View
-from gradten._ops.dispatch import announce_write, stop_borrowing
-from gradten._ops.namesakes import gain_gradient
-from gradten._public import public
+from gradten._core.aliases import Copy, View
+from gradten._core.autograd import leaf
+from gradten._core.boundary import public
+from gradten._core.dispatch import announce_write, stop_borrowing
+from gradten._core.interception import changing
+from gradten._core.namesakes import gain_gradient
 from gradten._rules import gradients as gradient_rules
 from gradten._rules.values import as_flag
 from gradten.errors import GradientError, TensorError
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor, TensorT
+    from gradten._tensor.type_aliases import Tensor, TensorT
 
 
 @public

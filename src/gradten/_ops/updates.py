@@ -7,22 +7,22 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from gradten._backend.protocol import Array, Kernel
+from gradten._backend.updates import Updater, is_packed
+from gradten._core.dispatch import Host, Operand, Plan, apply, copied, operation, overwrite
+from gradten._core.interception import anywhere, computing
+from gradten._core.places import locate
+from gradten._core.storage import Meta, next_version
+from gradten._core.writing import store
 from gradten._formulas.updates import Update
-from gradten._interception import anywhere, computing
-from gradten._ops.dispatch import Host, Operand, Plan, apply, copied, operation, overwrite
-from gradten._ops.places import locate
-from gradten._ops.writing import store
 from gradten._rules.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.kinds import Dense
 from gradten._spec.spec import Spec
-from gradten._storage import Meta, next_version
-from gradten.backend.protocol import Array, Kernel
-from gradten.backend.updates import Updater, is_packed
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
     from gradten._spec.dtypes import DType
+    from gradten._tensor.type_aliases import Tensor
 
 _STEP = "optimizer.step"
 _NO_FACTOR = Host(None, None)

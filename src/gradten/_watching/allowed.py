@@ -92,8 +92,8 @@ _IMMUTABLE = (
 )
 
 _OPERATIONS = (
-    *("_ops", "_tensor", "_autograd", "_spec", "_rules", "_formulas", "_checking", "_custom"),
-    *("_compile", "_public", "_hints", "_sizes", "_aliases", "_storage", "_spellings", "_api"),
+    *("_ops", "_tensor", "_core", "_spec", "_rules", "_formulas", "_annotations", "_extending"),
+    *("_compile", "_exports"),
     *("autograd", "nn", "optim", "distributed", "errors", "formula", "rules", ""),
 )
 """The parts of gradten that tell a trace of all they do. The others handle files and settings."""

@@ -16,7 +16,7 @@ from operator import is_
 from types import CodeType
 from typing import Any, NamedTuple
 
-from gradten._storage import is_tensor
+from gradten._core.storage import is_tensor
 from gradten._watching.allowed import is_same_scalar, is_scalar
 
 ABSENT = object()

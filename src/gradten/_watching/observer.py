@@ -10,7 +10,7 @@ from threading import get_ident
 from types import CodeType, FrameType
 from typing import Any, TypeVar
 
-from gradten._interception import each_time, execute
+from gradten._core.interception import each_time, execute
 from gradten._watching import allowed
 from gradten._watching.mentions import handlers, lines_of
 from gradten._watching.state import State
@@ -18,8 +18,12 @@ from gradten._watching.state import State
 _T = TypeVar("_T")
 
 _PRIVATE_WORK = (
-    *("gradten.backend", "gradten._rules", "gradten._spec", "gradten._hints"),
-    *("gradten._checking.signature", "gradten._compile.tracer", "gradten._watching.state"),
+    *("gradten._backend", "gradten._rules", "gradten._spec", "gradten._annotations.hints"),
+    *(
+        "gradten._annotations.checked.signature",
+        "gradten._compile.tracer",
+        "gradten._watching.state",
+    ),
     *("importlib.", "_frozen_importlib", "weakref", "_weakrefset"),
 )
 """Modules whose calls, with all that those call, are no part of the user's function."""

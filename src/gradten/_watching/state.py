@@ -32,15 +32,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gradten._sizes import is_size
-from gradten._storage import Handle, is_tensor
+from gradten._annotations.sizes import is_size
+from gradten._core.storage import Handle, is_tensor
 from gradten._watching import allowed, guard
 from gradten._watching.allowed import is_library, is_scalar, module_of
 from gradten._watching.guard import ABSENT, ENTRY, ITEM, Fact, Guard, Scalars, is_module, reader
 from gradten._watching.mentions import Mention, Use, lines_of, nested
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 MAX_ITEMS = 4096
 """The most items of a container that is compared at each call."""

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
+from gradten._core.boundary import public
 from gradten._ops.exchange import require_torch
-from gradten._public import public
 from gradten.errors import ArgumentError
 
 

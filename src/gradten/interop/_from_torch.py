@@ -10,14 +10,14 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 import gradten as gt
-from gradten._checking.decorator import wrap_checked
-from gradten._custom.graph import bind
-from gradten._ops.dispatch import RESULT, Host, Joint, Op, Plan, apply
+from gradten._annotations.checked.decorator import wrap_checked
+from gradten._core.boundary import public
+from gradten._core.dispatch import RESULT, Host, Joint, Op, Plan, apply
+from gradten._core.storage import Meta
+from gradten._extending.graph import bind
 from gradten._ops.exchange import require_torch
-from gradten._public import public
 from gradten._rules.table import Rule
 from gradten._spec.spec import Spec
-from gradten._storage import Meta
 from gradten.errors import ArgumentError
 from gradten.interop._crossing import found_in, inward, mapped, outward
 

@@ -9,10 +9,10 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Self
 
-from gradten._public import public
+from gradten._core.boundary import public
 from gradten.errors import ArgumentError
 
-_DECORATOR = "__import__('gradten._checking.verifying', fromlist=['verified']).verified"
+_DECORATOR = "__import__('gradten._annotations.checked.verifying', fromlist=['verified']).verified"
 
 # These verify by themselves, ask for no checks, or read the function's code.
 _EXEMPTING = frozenset(

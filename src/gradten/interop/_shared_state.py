@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import gradten as gt
-from gradten._autograd import Loan
+from gradten._backend.protocol import Array
+from gradten._core.autograd import Loan
+from gradten._core.storage import Value
 from gradten._ops import state
 from gradten._ops.exchange import require_torch
-from gradten._storage import Value
-from gradten.backend.protocol import Array
 from gradten.errors import LayoutError, ShapeError
 from gradten.interop._crossing import outward
 from gradten.nn._module import _tensors

@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import Any, Self
 
 import gradten as gt
-from gradten._autograd import Node, Recording, ancestors
-from gradten._ops.dispatch import Host, Joint, Plan, apply, operation
+from gradten._core.autograd import Node, Recording, ancestors
+from gradten._core.boundary import public
+from gradten._core.dispatch import Host, Joint, Plan, apply, operation
+from gradten._core.storage import Meta
 from gradten._ops.exchange import require_torch
 from gradten._ops.gradients import writable_alias
-from gradten._public import public
 from gradten._rules.table import Rule
-from gradten._storage import Meta
 from gradten.errors import GradientError
 from gradten.interop._crossing import found_in, inward, mapped, outward
 from gradten.interop._shared_state import SharedState

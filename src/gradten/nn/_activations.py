@@ -8,10 +8,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import gradten as gt
-from gradten._aliases import DeviceLike, DimLike
-from gradten._ops.places import locate
-from gradten._ops.writing import update
+from gradten._core.places import locate
+from gradten._core.writing import update
 from gradten._tensor import Tensor
+from gradten._tensor.type_aliases import DeviceLike, DimLike
 from gradten.nn._layer import constructor, new_parameter, validate
 from gradten.nn._module import Module
 from gradten.nn.init import constant_

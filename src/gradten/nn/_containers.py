@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, overload
 
 from typing_extensions import TypeVar
 
-from gradten._public import public
+from gradten._core.boundary import public
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError
 from gradten.nn._module import Module, check_key

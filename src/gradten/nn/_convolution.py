@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import gradten as gt
-from gradten._aliases import DeviceLike
-from gradten._storage import meta_of
+from gradten._core.storage import meta_of
 from gradten._tensor import Tensor
+from gradten._tensor.type_aliases import DeviceLike
 from gradten.nn._layer import (
     MaybeTensor,
     PerDim,

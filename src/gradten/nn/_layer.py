@@ -15,15 +15,15 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numpy as np
 
 import gradten as gt
-from gradten._aliases import DeviceLike
-from gradten._ops.arguments import frozen, number
-from gradten._ops.dispatch import require_tensor
-from gradten._public import public
+from gradten._core.arguments import frozen, number
+from gradten._core.boundary import public
+from gradten._core.dispatch import require_tensor
+from gradten._core.storage import Meta, is_tensor, meta_of
 from gradten._rules import layers as layers
 from gradten._rules.table import RULES, Rule
 from gradten._spec.spec import Spec
-from gradten._storage import Meta, is_tensor, meta_of
 from gradten._tensor import Tensor
+from gradten._tensor.type_aliases import DeviceLike
 from gradten.errors import TensorError
 from gradten.nn import init
 from gradten.nn._module import Module

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Self
 
 import gradten as gt
-from gradten._aliases import DeviceLike
-from gradten._public import public
+from gradten._core.boundary import public
 from gradten._tensor import Tensor
+from gradten._tensor.type_aliases import DeviceLike
 from gradten.nn._layer import MaybeTensor, constructor, fill_uniform, new_parameter, validate
 from gradten.nn._module import Module
 from gradten.nn._skipping import is_skipped

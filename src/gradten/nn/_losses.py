@@ -6,8 +6,8 @@ Weights are kept as buffers, so `to` moves them.
 from __future__ import annotations
 
 import gradten as gt
-from gradten._aliases import DimLike
 from gradten._tensor import Tensor
+from gradten._tensor.type_aliases import DimLike
 from gradten.nn._layer import MaybeTensor, constructor, validate
 from gradten.nn._module import Module
 

@@ -14,13 +14,13 @@ from types import FrameType, MemberDescriptorType
 from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Protocol, Self, TypeVar
 
 import gradten as gt
-from gradten._aliases import DeviceLike
-from gradten._checking import recording_sizes
-from gradten._interception import Announced, anywhere
+from gradten._annotations.checked import recording_sizes
+from gradten._core.boundary import public, trim
+from gradten._core.interception import Announced, anywhere
+from gradten._core.storage import is_tensor
 from gradten._ops import gradients, state, state_dicts
-from gradten._public import public, trim
-from gradten._storage import is_tensor
 from gradten._tensor import Tensor
+from gradten._tensor.type_aliases import DeviceLike
 from gradten.errors import ArgumentError, DeviceError, DTypeError, GradientError, TensorError
 from gradten.nn._absent import METHODS, Absent
 from gradten.nn._printing import show_arguments, show_module

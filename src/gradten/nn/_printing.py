@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from gradten._storage import is_tensor
+from gradten._core.storage import is_tensor
 
 if TYPE_CHECKING:
     from gradten.nn._module import Module

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gradten as gt
-from gradten._aliases import DimLike
 from gradten._tensor import Tensor
+from gradten._tensor.type_aliases import DimLike
 from gradten.nn._layer import PerDim, check_call, constructor, named_as, validate
 from gradten.nn._module import Module
 

@@ -7,9 +7,9 @@ import re
 from collections.abc import Mapping
 from typing import Any, get_type_hints
 
-from gradten._checking import layouts
-from gradten._checking.decorator import wrap_checked
-from gradten._hints import ANY_TENSOR
+from gradten._annotations.checked import layouts
+from gradten._annotations.checked.decorator import wrap_checked
+from gradten._annotations.hints import ANY_TENSOR
 
 _LOOKS_SHAPED = re.compile(r"""Tensor\s*(\[|,\s*\\?["'])""")
 

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import Any, ClassVar, TypeAlias
 
 import gradten as gt
-from gradten._aliases import DeviceLike
-from gradten._public import public
+from gradten._core.boundary import public
 from gradten._tensor import Tensor
+from gradten._tensor.type_aliases import DeviceLike
 from gradten.errors import ArgumentError, ShapeError
 from gradten.nn import init
 from gradten.nn._activations import Dropout

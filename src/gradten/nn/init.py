@@ -12,15 +12,15 @@ from contextlib import contextmanager
 import numpy as np
 
 import gradten as gt
-from gradten._aliases import Tensor, TensorT
-from gradten._interception import computing
-from gradten._ops.arguments import number
-from gradten._ops.dispatch import require_tensor
-from gradten._public import public
+from gradten._core.arguments import number
+from gradten._core.boundary import public
+from gradten._core.dispatch import require_tensor
+from gradten._core.interception import computing
+from gradten._core.storage import is_tensor
 from gradten._rules.activations import float_function
 from gradten._rules.neural.fitting import check_positive, last_axes
 from gradten._rules.values import as_choice, check_number
-from gradten._storage import is_tensor
+from gradten._tensor.type_aliases import Tensor, TensorT
 from gradten.errors import ArgumentError, TensorError
 from gradten.nn._skipping import is_skipped
 

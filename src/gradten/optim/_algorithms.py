@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from gradten._core.boundary import public
 from gradten._formulas import updates
-from gradten._public import public
 from gradten._rules.values import as_flag
 from gradten.errors import ArgumentError
 from gradten.optim._arguments import real

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from gradten._ops.arguments import as_float, number
+from gradten._core.arguments import as_float, number
 from gradten.errors import ArgumentError, TensorError
 
 

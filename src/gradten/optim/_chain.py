@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection, Mapping
 from typing import Protocol
 
-from gradten._interception import changing
+from gradten._core.interception import changing
 from gradten.errors import ArgumentError
 from gradten.optim._arguments import real
 from gradten.optim._optimizer import Optimizer

@@ -11,9 +11,9 @@ from collections.abc import Mapping
 import numpy as np
 
 import gradten as gt
+from gradten._core.storage import is_tensor
 from gradten._ops import state_dicts
 from gradten._ops.state_dicts import Problem
-from gradten._storage import is_tensor
 from gradten._tensor import Tensor
 
 EXACT = "exact"

@@ -7,11 +7,11 @@ from contextlib import suppress
 from typing import Any, TypeAlias
 
 import gradten as gt
-from gradten._interception import anywhere, looking
+from gradten._core.interception import anywhere, looking
+from gradten._core.places import locate
+from gradten._core.storage import is_tensor
+from gradten._core.writing import store
 from gradten._ops import state
-from gradten._ops.places import locate
-from gradten._ops.writing import store
-from gradten._storage import is_tensor
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, GradientError, WriteError
 

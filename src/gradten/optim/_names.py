@@ -13,8 +13,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 import gradten as gt
+from gradten._core.storage import is_tensor
 from gradten._ops.state_dicts import Problem
-from gradten._storage import is_tensor
 from gradten._tensor import Tensor
 
 NAMES = "param_names"

@@ -13,17 +13,17 @@ from operator import is_
 from typing import Any, NamedTuple, TypeVar, overload
 
 import gradten as gt
-from gradten._autograd import Node, Recording
+from gradten._core.autograd import Node, Recording
+from gradten._core.boundary import public
+from gradten._core.interception import anywhere, aside, bypassing, changing, each_time
+from gradten._core.interrupts import uninterrupted
+from gradten._core.storage import is_tensor
 from gradten._formulas.updates import Update
-from gradten._interception import anywhere, aside, bypassing, changing, each_time
 from gradten._ops import state, state_dicts
 from gradten._ops.gradients import clear_grad
-from gradten._ops.interrupts import uninterrupted
 from gradten._ops.updates import send, update_in_place
-from gradten._public import public
 from gradten._rules.values import as_flag
 from gradten._spec.printing import count, did_you_mean
-from gradten._storage import is_tensor
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, GradientError, TensorError
 from gradten.optim import _exact, _groups, _names, _rounds

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from typing import Literal
 
 import gradten as gt
-from gradten._interception import changing
+from gradten._core.arguments import number
+from gradten._core.boundary import public
+from gradten._core.interception import changing
+from gradten._core.interrupts import uninterrupted
+from gradten._core.storage import is_tensor
 from gradten._ops import state_dicts
-from gradten._ops.arguments import number
-from gradten._ops.interrupts import uninterrupted
-from gradten._public import public
 from gradten._rules.values import as_choice, check_number
-from gradten._storage import is_tensor
 from gradten._tensor import Tensor
 from gradten.optim import _exact
 from gradten.optim._arguments import during, real, whole

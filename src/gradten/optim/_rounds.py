@@ -6,8 +6,15 @@ import weakref
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
-from gradten._autograd import Node, ancestors
-from gradten._interception import ambient, anywhere, bypassing, changing, computing, interceptors
+from gradten._core.autograd import Node, ancestors
+from gradten._core.interception import (
+    ambient,
+    anywhere,
+    bypassing,
+    changing,
+    computing,
+    interceptors,
+)
 from gradten._ops.updates import wide_dtype
 from gradten._spec import dtypes
 from gradten._tensor import Tensor

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from functools import reduce
 
 import gradten as gt
+from gradten._core.boundary import public
+from gradten._core.dispatch import require_tensor
+from gradten._core.interception import changing, each_time
+from gradten._core.interrupts import uninterrupted
 from gradten._formulas import updates
-from gradten._interception import changing, each_time
 from gradten._ops import state, state_dicts
-from gradten._ops.dispatch import require_tensor
-from gradten._ops.interrupts import uninterrupted
 from gradten._ops.updates import update_in_place, wide_dtype
-from gradten._public import public
 from gradten._rules.values import as_flag
 from gradten._tensor import Tensor
 from gradten.errors import DTypeError, GradientError

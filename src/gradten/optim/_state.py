@@ -7,13 +7,13 @@ from dataclasses import replace
 from functools import lru_cache
 
 import gradten as gt
+from gradten._core.storage import Meta, is_tensor, meta_of
 from gradten._formulas.updates import Update
 from gradten._ops.state_dicts import Problem
 from gradten._ops.updates import wide_dtype
 from gradten._spec import dtypes
 from gradten._spec.kinds import Dense
 from gradten._spec.printing import show
-from gradten._storage import Meta, is_tensor, meta_of
 from gradten._tensor import Tensor
 from gradten.errors import StateError
 

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import gradten as gt
-from gradten._interception import bypassing, changing, each_time
+from gradten._core.boundary import public
+from gradten._core.interception import bypassing, changing, each_time
+from gradten._core.interrupts import uninterrupted
 from gradten._ops import state_dicts
-from gradten._ops.interrupts import uninterrupted
-from gradten._public import public
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError
 from gradten.optim import _exact, _names

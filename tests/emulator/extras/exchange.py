@@ -1,6 +1,6 @@
 """DLPack. A capsule is of the host memory that stands for the device's."""
 
-from gradten.backend import dlpack
+from gradten._backend import dlpack
 from tests.emulator import arrays
 
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from gradten.backend.common import numpy_dtype
+from gradten._backend.common import numpy_dtype
 from tests.emulator import arrays
 from tests.emulator.nvidia.linking import create, destroy, enqueue, number, objects, view
 

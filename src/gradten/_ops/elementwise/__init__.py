@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from gradten._core.boundary import public
 from gradten._ops.elementwise import copies, filling
 from gradten._ops.elementwise.activations import (
     hardsigmoid,
@@ -99,10 +100,9 @@ from gradten._ops.elementwise.trigonometry import (
     sinh,
     tan,
 )
-from gradten._public import public
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 __all__ = [
     "acos",

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from gradten._core.arguments import number
+from gradten._core.boundary import public
+from gradten._core.dispatch import Plan, apply, operation
+from gradten._core.storage import Meta
 from gradten._formulas import activations as formulas
-from gradten._ops.arguments import number
-from gradten._ops.dispatch import Plan, apply, operation
 from gradten._ops.pointwise import formula_op, pointwise
-from gradten._public import public
 from gradten._rules import elementwise as rules
-from gradten._storage import Meta
 
 if TYPE_CHECKING:
-    from gradten._aliases import TensorT
+    from gradten._tensor.type_aliases import TensorT
 
 _SILU = formula_op(rules.FLOAT_FUNCTIONS["silu"], formulas.SILU)
 _LOGSIGMOID = formula_op(rules.FLOAT_FUNCTIONS["logsigmoid"], formulas.LOGSIGMOID)

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from gradten._ops.aliases import counts_as_packed, view
+from gradten._backend.protocol import Array
+from gradten._core.aliases import counts_as_packed, view
+from gradten._core.boundary import public
+from gradten._core.dispatch import Derivative, Op, Plan, apply, check, has_data, operation
+from gradten._core.storage import Meta
 from gradten._ops.conversions import copier, to
-from gradten._ops.dispatch import Derivative, Op, Plan, apply, check, has_data, operation
-from gradten._public import public
 from gradten._rules import templates as rules
 from gradten._rules.elementwise import positive as positive_rule
 from gradten._spec import dtypes
 from gradten._spec.dtypes import DType
-from gradten._storage import Meta
-from gradten.backend.protocol import Array
 
 if TYPE_CHECKING:
-    from gradten._aliases import DeviceLike, Tensor, TensorT
+    from gradten._tensor.type_aliases import DeviceLike, Tensor, TensorT
 
 _PASS_ON = Derivative(lambda gradient: gradient)
 _CLONE = Op(rules.clone, lambda result, x: Plan(copier(x, result), _PASS_ON))

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gradten._ops.arguments import as_float, frozen, number, pairs, scalar
-from gradten._ops.dispatch import Op, Plan, apply, operation
-from gradten._public import public
+from gradten._core.arguments import as_float, frozen, number, pairs, scalar
+from gradten._core.boundary import public
+from gradten._core.dispatch import Op, Plan, apply, operation
+from gradten._core.storage import Meta, pin_device
 from gradten._rules import templates as rules
 from gradten._spec.dtypes import DType
-from gradten._storage import Meta, pin_device
 
 if TYPE_CHECKING:
-    from gradten._aliases import DeviceLike, NewTensor, SizesLike, Tensor
+    from gradten._tensor.type_aliases import DeviceLike, NewTensor, SizesLike, Tensor
 
 
 def _lower_fill(value: float, result: Meta, *_: object) -> Plan:

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from gradten._core.arguments import number, operand
+from gradten._core.boundary import public
+from gradten._core.dispatch import Plan, apply, operation
+from gradten._core.storage import Meta
 from gradten._formulas import elementwise as formulas
 from gradten._formulas.arithmetic import ADDCDIV, ADDCMUL, SQUARE
-from gradten._ops.arguments import number, operand
 from gradten._ops.arithmetic import binary
-from gradten._ops.dispatch import Plan, apply, operation
 from gradten._ops.pointwise import formula_op, pointwise
-from gradten._public import public
 from gradten._rules import elementwise as rules
-from gradten._storage import Meta
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor, TensorT
+    from gradten._tensor.type_aliases import Tensor, TensorT
 
 _RSQRT = formula_op(rules.FLOAT_FUNCTIONS["rsqrt"], formulas.RSQRT)
 _RECIPROCAL = formula_op(rules.FLOAT_FUNCTIONS["reciprocal"], formulas.RECIPROCAL)

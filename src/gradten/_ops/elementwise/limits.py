@@ -8,25 +8,25 @@ from typing import TYPE_CHECKING, overload
 
 import numpy as np
 
+from gradten._backend.protocol import ArrayType
+from gradten._backend.retention import retained
+from gradten._core.arguments import frozen, number, operand
+from gradten._core.boundary import public
+from gradten._core.dispatch import Derivative, Op, Plan, apply, operation
+from gradten._core.storage import Meta
 from gradten._formulas import elementwise as formulas
 from gradten._formulas.arithmetic import GT, LT
 from gradten._formulas.formula import Formula
-from gradten._ops.arguments import frozen, number, operand
 from gradten._ops.arithmetic import binary
 from gradten._ops.conversions import copier
-from gradten._ops.dispatch import Derivative, Op, Plan, apply, operation
 from gradten._ops.pointwise import formula_op, pointwise
-from gradten._public import public
 from gradten._rules import elementwise as rules
 from gradten._rules.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
-from gradten._storage import Meta
-from gradten.backend.protocol import ArrayType
-from gradten.backend.retention import retained
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor, TensorT
+    from gradten._tensor.type_aliases import Tensor, TensorT
 
 _LARGEST = {
     dtypes.float16: float(np.finfo(np.float16).max),

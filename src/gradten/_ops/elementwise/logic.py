@@ -5,20 +5,20 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
+from gradten._core.arguments import as_float, number
+from gradten._core.boundary import public
+from gradten._core.dispatch import Op, Plan, apply, check, operation
+from gradten._core.storage import Meta
 from gradten._formulas import elementwise as formulas
 from gradten._formulas.formula import Formula
-from gradten._ops.arguments import as_float, number
 from gradten._ops.arithmetic import binary
-from gradten._ops.dispatch import Op, Plan, apply, check, operation
 from gradten._ops.movement import nameless
 from gradten._ops.pointwise import pointwise
-from gradten._public import public
 from gradten._rules import elementwise as rules
 from gradten._spec import dtypes
-from gradten._storage import Meta
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor, TensorT
+    from gradten._tensor.type_aliases import Tensor, TensorT
 
 
 def _lower_truth(formula: Formula, result: Meta, *operands: object) -> Plan:

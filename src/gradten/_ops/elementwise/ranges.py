@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from gradten._public import public
+from gradten._core.boundary import public
 from gradten._spec import dtypes
 from gradten.errors import DTypeError
 

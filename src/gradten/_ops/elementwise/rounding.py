@@ -5,18 +5,18 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
+from gradten._core.arguments import frozen
+from gradten._core.boundary import public
+from gradten._core.dispatch import Op, Plan, apply, operation
+from gradten._core.storage import Meta
 from gradten._formulas import elementwise as formulas
 from gradten._formulas.formula import Formula
-from gradten._ops.arguments import frozen
 from gradten._ops.arithmetic import binary
-from gradten._ops.dispatch import Op, Plan, apply, operation
 from gradten._ops.pointwise import formula_op, pointwise
-from gradten._public import public
 from gradten._rules import elementwise as rules
-from gradten._storage import Meta
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor, TensorT
+    from gradten._tensor.type_aliases import Tensor, TensorT
 
 
 def _lower_step(formula: Formula, result: Meta, x: Meta) -> Plan:

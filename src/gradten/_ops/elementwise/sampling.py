@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from gradten._backend.common import compute_dtype
+from gradten._backend.protocol import Array, ArrayType
+from gradten._core.arguments import as_float, frozen, number
+from gradten._core.boundary import public
+from gradten._core.dispatch import Host, Op, Operand, Plan, apply, operation
+from gradten._core.storage import Meta, is_tensor, pin_device
 from gradten._formulas import elementwise as formulas
 from gradten._formulas.formula import Formula
-from gradten._ops.arguments import as_float, frozen, number
-from gradten._ops.dispatch import Host, Op, Operand, Plan, apply, operation
 from gradten._ops.sampling import Generator, stream
-from gradten._public import public
 from gradten._rules import templates as rules
 from gradten._spec.dtypes import DType
-from gradten._storage import Meta, is_tensor, pin_device
-from gradten.backend.common import compute_dtype
-from gradten.backend.protocol import Array, ArrayType
 
 if TYPE_CHECKING:
-    from gradten._aliases import Constant, DeviceLike, NewTensor, SizesLike, Tensor
+    from gradten._tensor.type_aliases import Constant, DeviceLike, NewTensor, SizesLike, Tensor
 
 _RAND_LIKE = Op(
     rules.rand_like, lambda x, *_: Plan(lambda _, rng: x.backend.uniform(x.array_type, rng))

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from gradten._core.boundary import public
+from gradten._core.dispatch import apply
 from gradten._formulas import elementwise as formulas
 from gradten._ops.arithmetic import binary
-from gradten._ops.dispatch import apply
 from gradten._ops.pointwise import formula_op
-from gradten._public import public
 from gradten._rules import elementwise as rules
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor, TensorT
+    from gradten._tensor.type_aliases import Tensor, TensorT
 
 _SIN = formula_op(rules.FLOAT_FUNCTIONS["sin"], formulas.primitive("sin"))
 _COS = formula_op(rules.FLOAT_FUNCTIONS["cos"], formulas.primitive("cos"))

@@ -8,23 +8,23 @@ from collections.abc import Iterator
 from functools import reduce
 from typing import TYPE_CHECKING
 
+from gradten._backend.protocol import Array, ArrayType
+from gradten._core.arguments import frozen
+from gradten._core.boundary import public
+from gradten._core.dispatch import Derivative, Plan, apply, check, operation, wrap
+from gradten._core.storage import Meta
 from gradten._formulas.arithmetic import ADD
 from gradten._ops.activations import sigmoid
-from gradten._ops.arguments import frozen
-from gradten._ops.dispatch import Derivative, Plan, apply, check, operation, wrap
 from gradten._ops.neural.parts import finish, shaped, wide
 from gradten._ops.structure import cat, chunk
-from gradten._public import public
 from gradten._rules.neural import linear as rules
 from gradten._rules.operands import combine
 from gradten._rules.selection import position
 from gradten._rules.table import Rule
 from gradten._spec.spec import Spec
-from gradten._storage import Meta
-from gradten.backend.protocol import Array, ArrayType
 
 if TYPE_CHECKING:
-    from gradten._aliases import DimLike, Tensor
+    from gradten._tensor.type_aliases import DimLike, Tensor
 
 # The most intermediate terms that `bilinear` holds. A GPU needs more to be kept busy.
 _CPU_TERMS, _GPU_TERMS = 1 << 18, 1 << 25

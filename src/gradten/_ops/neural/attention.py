@@ -7,26 +7,26 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from gradten._ops.arguments import as_float, number
-from gradten._ops.dispatch import RESULT, Joint, Operand, Plan, apply_several, check, operation
-from gradten._ops.fusing import ABSENT, declined, is_offered
+from gradten._backend.fused import Attention
+from gradten._backend.protocol import ArrayType
+from gradten._core.arguments import as_float, number
+from gradten._core.boundary import public
+from gradten._core.dispatch import RESULT, Joint, Operand, Plan, apply_several, check, operation
+from gradten._core.fusing import ABSENT, declined, is_offered
+from gradten._core.plans import PLANS_PER_OPERATION
+from gradten._core.storage import Meta, is_tensor, unnamed_axes
 from gradten._ops.movement import nameless, view_as
 from gradten._ops.neural.composed_attention import in_blocks, needs_blocks, whole
 from gradten._ops.neural.parts import finish
-from gradten._ops.plans import PLANS_PER_OPERATION
 from gradten._ops.sampling import Generator, stream
-from gradten._public import public
 from gradten._rules.neural.attention import scaled_dot_product_attention as rule
 from gradten._rules.operands import combine
 from gradten._rules.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
-from gradten._storage import Meta, is_tensor, unnamed_axes
-from gradten.backend.fused import Attention
-from gradten.backend.protocol import ArrayType
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 
 @lru_cache(PLANS_PER_OPERATION)

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
-from gradten._ops.arguments import frozen, number
+from gradten._core.arguments import frozen, number
+from gradten._core.boundary import public
+from gradten._core.checks import check_mixed, members_of
 from gradten._ops.movement import nameless, relabel
 from gradten._ops.structure import pad, stack
-from gradten._ops.structure.checks import check_mixed, members_of
-from gradten._public import public
 from gradten._rules.neural import batching as rules
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 
 @public

@@ -7,10 +7,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from gradten._backend.fused import Attention
+from gradten._backend.protocol import Array
+from gradten._core.dispatch import Joint, Operand, Plan, apply, operation, wrap
+from gradten._core.fusing import ABSENT
+from gradten._core.storage import Meta, is_tensor, unnamed_axes
 from gradten._ops.arithmetic import where as select
 from gradten._ops.creation import arange, zeros
-from gradten._ops.dispatch import Joint, Operand, Plan, apply, operation, wrap
-from gradten._ops.fusing import ABSENT
 from gradten._ops.neural.noise import drop, dropout, survivors
 from gradten._ops.neural.parts import shaped, wide
 from gradten._ops.reductions import sum_to
@@ -22,12 +25,9 @@ from gradten._rules.operands import any_gradient
 from gradten._rules.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
-from gradten._storage import Meta, is_tensor, unnamed_axes
-from gradten.backend.fused import Attention
-from gradten.backend.protocol import Array
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 # The scores in one block. A GPU needs larger blocks to be kept busy.
 _CPU_BLOCK, _GPU_BLOCK = 1 << 18, 1 << 25

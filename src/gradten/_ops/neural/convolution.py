@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from gradten._ops.arguments import frozen
-from gradten._ops.dispatch import apply, check
+from gradten._backend.windows import Convolution
+from gradten._core.arguments import frozen
+from gradten._core.boundary import public
+from gradten._core.dispatch import apply, check
+from gradten._core.storage import Meta
 from gradten._ops.neural.parts import finish, shaped, wide
 from gradten._ops.neural.windows import TO_IMAGES, TO_RESPONSES, Ints, as_images, each, tracks_of
-from gradten._public import public
 from gradten._rules.neural import convolution as rules
 from gradten._rules.table import Rule
 from gradten._spec.spec import Spec
-from gradten._storage import Meta
-from gradten.backend.windows import Convolution
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 
 def _convolve(

@@ -6,20 +6,20 @@ import math
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gradten._interception import validate
-from gradten._ops.arguments import frozen, number
+from gradten._core.arguments import frozen, number
+from gradten._core.boundary import public
+from gradten._core.dispatch import check
+from gradten._core.interception import validate
 from gradten._ops.arithmetic import where
 from gradten._ops.creation import arange
-from gradten._ops.dispatch import check
 from gradten._ops.movement import nameless
 from gradten._ops.neural.parts import reduced, wide
 from gradten._ops.structure import pad, stack
-from gradten._public import public
 from gradten._rules.neural import ctc as rules
 from gradten.errors import OutOfRangeError
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 # The log probability of a state that no path reaches.
 _NEVER = -math.inf

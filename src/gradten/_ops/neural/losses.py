@@ -6,14 +6,14 @@ import math
 from functools import partial
 from typing import TYPE_CHECKING
 
+from gradten._core.arguments import frozen, number, operand
+from gradten._core.boundary import public
+from gradten._core.dispatch import apply, check
+from gradten._core.interception import validate
 from gradten._formulas import losses as formulas
-from gradten._interception import validate
-from gradten._ops.arguments import frozen, number, operand
 from gradten._ops.arithmetic import where
-from gradten._ops.dispatch import apply, check
 from gradten._ops.lookup import gather_op
 from gradten._ops.neural.parts import finish, fused, reduced, shaped, wide
-from gradten._public import public
 from gradten._rules.neural import losses as rules
 from gradten._rules.selection import position
 from gradten._spec import dtypes
@@ -21,7 +21,7 @@ from gradten._spec.spec import Spec
 from gradten.errors import ArgumentError, OutOfRangeError
 
 if TYPE_CHECKING:
-    from gradten._aliases import DimLike, Tensor
+    from gradten._tensor.type_aliases import DimLike, Tensor
 
 _PICK = gather_op("nll_loss")
 _HUBER = fused(formulas.HUBER)

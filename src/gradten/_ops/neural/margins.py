@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from gradten._core.arguments import frozen, number
+from gradten._core.boundary import public
+from gradten._core.dispatch import apply, check
 from gradten._formulas import expr
 from gradten._formulas.formula import formula
-from gradten._ops.arguments import frozen, number
 from gradten._ops.arithmetic import where
-from gradten._ops.dispatch import apply, check
 from gradten._ops.elementwise import clamp_min, minimum
 from gradten._ops.neural.parts import fused, reduced, wide
 from gradten._ops.statistics import norm
-from gradten._public import public
 from gradten._rules.neural import losses as rules
 from gradten._rules.selection import position
 
 if TYPE_CHECKING:
-    from gradten._aliases import DimLike, Tensor
+    from gradten._tensor.type_aliases import DimLike, Tensor
 
 # PyTorch adds 1e-12 to a squared length. Above 1000 that changes nothing, and squares may overflow.
 _PADDED_LENGTH = fused(

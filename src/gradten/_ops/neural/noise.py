@@ -5,26 +5,26 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
+from gradten._core.arguments import frozen, number, operand
+from gradten._core.boundary import public
+from gradten._core.dispatch import Operand, Plan, apply, check, operation
+from gradten._core.storage import Meta
 from gradten._formulas.expr import log, maximum, where
 from gradten._formulas.formula import formula
-from gradten._ops.arguments import frozen, number, operand
 from gradten._ops.creation import arange
-from gradten._ops.dispatch import Operand, Plan, apply, check, operation
 from gradten._ops.movement import nameless
 from gradten._ops.neural.parts import constant_spec, finish, fused, shaped, wide
 from gradten._ops.sampling import Generator, stream
 from gradten._ops.softmax import softmax
 from gradten._ops.statistics import argmax
-from gradten._public import public
 from gradten._rules.neural import noise as rules
 from gradten._rules.selection import position
 from gradten._rules.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
-from gradten._storage import Meta
 
 if TYPE_CHECKING:
-    from gradten._aliases import DimLike, Tensor, TensorT
+    from gradten._tensor.type_aliases import DimLike, Tensor, TensorT
 
 _DROP = fused(
     formula(

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gradten._formulas.expr import sqrt, where
-from gradten._formulas.formula import formula
-from gradten._ops.arguments import as_float, frozen, number, operand
-from gradten._ops.dispatch import (
+from gradten._backend.fused import Normalization
+from gradten._core.arguments import as_float, frozen, number, operand
+from gradten._core.boundary import public
+from gradten._core.dispatch import (
     Derivative,
     Joint,
     Op,
@@ -23,21 +23,21 @@ from gradten._ops.dispatch import (
     check,
     operation,
 )
-from gradten._ops.fusing import ABSENT, declined, is_offered
+from gradten._core.fusing import ABSENT, declined, is_offered
+from gradten._core.storage import Meta, is_tensor
+from gradten._formulas.expr import sqrt, where
+from gradten._formulas.formula import formula
 from gradten._ops.neural.parts import finish, fused, shaped, stretched, wide
 from gradten._ops.neural.windows import Ints
 from gradten._ops.pointwise import pointwise
 from gradten._ops.statistics.reducing import over
 from gradten._ops.statistics.spread import around_mean, around_zero
-from gradten._public import public
 from gradten._rules.neural import normalization as rules
 from gradten._rules.table import Rule
 from gradten._spec.spec import Spec
-from gradten._storage import Meta, is_tensor
-from gradten.backend.fused import Normalization
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 # The mean is `centre + residual`: see `statistics/spread.py`.
 _AFFINE = formula(

@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
+from gradten._backend.protocol import Array
+from gradten._backend.retention import constant
+from gradten._core.dispatch import Op, Plan, apply, operation
+from gradten._core.storage import Meta, unnamed_axes
 from gradten._formulas.formula import Formula
-from gradten._ops.dispatch import Op, Plan, apply, operation
 from gradten._ops.movement import nameless, relabel, view_as
 from gradten._ops.pointwise import formula_op
 from gradten._rules.broadcasting import broadcast
@@ -19,12 +22,9 @@ from gradten._spec import dtypes
 from gradten._spec.dtypes import DType
 from gradten._spec.kinds import Dense, Device
 from gradten._spec.spec import Spec
-from gradten._storage import Meta, unnamed_axes
-from gradten.backend.protocol import Array
-from gradten.backend.retention import constant
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 
 def wide(x: Tensor) -> Tensor:

@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from gradten._ops.arguments import frozen
-from gradten._ops.dispatch import check
+from gradten._backend.windows import Tracks
+from gradten._core.arguments import frozen
+from gradten._core.boundary import public
+from gradten._core.dispatch import check
 from gradten._ops.neural.parts import finish, shaped, wide
 from gradten._ops.neural.windows import Ints, as_images, each, extract, overlap_add, tracks_of
-from gradten._public import public
 from gradten._rules.neural import patches as rules
-from gradten.backend.windows import Tracks
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 
 def _tracks(plane: tuple[int, ...], options: list[object]) -> Tracks:

@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gradten._backend.windows import Track, Tracks
+from gradten._core.arguments import frozen, number
+from gradten._core.boundary import public
+from gradten._core.dispatch import apply, check
+from gradten._core.storage import Meta
 from gradten._formulas.expr import where
 from gradten._formulas.formula import formula
-from gradten._ops.arguments import frozen, number
-from gradten._ops.dispatch import apply, check
 from gradten._ops.lookup import gather_op
 from gradten._ops.neural.parts import finish, fused, shaped, table
 from gradten._ops.neural.resampling import picked
@@ -24,18 +27,15 @@ from gradten._ops.neural.windows import (
     window_sums,
 )
 from gradten._ops.statistics import argmax
-from gradten._public import public
 from gradten._rules.neural import pooling as rules
 from gradten._rules.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
-from gradten._storage import Meta
-from gradten.backend.windows import Track, Tracks
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 _PICK = gather_op("max_pool")
 _SHARE = fused(

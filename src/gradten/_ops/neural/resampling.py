@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gradten._core.arguments import foreign, frozen, number
+from gradten._core.boundary import public
+from gradten._core.dispatch import apply, check
 from gradten._formulas.formula import formula
-from gradten._ops.arguments import foreign, frozen, number
-from gradten._ops.dispatch import apply, check
 from gradten._ops.lookup import embedding
 from gradten._ops.neural.parts import finish, fused, shaped, table, wide
 from gradten._ops.neural.windows import Ints
-from gradten._public import public
 from gradten._rules.neural import pooling as rules
 from gradten._spec import dtypes
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 _CUBIC_TAPS = np.arange(-1, 3)[:, None]
 _ADD_TAP = fused(

@@ -6,17 +6,17 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
-from gradten._ops.dispatch import RESULT, Derivative, Joint, Plan, apply, operation
+from gradten._backend.protocol import ArrayType
+from gradten._backend.windows import Convolution, Track, Tracks, patches_shape
+from gradten._core.dispatch import RESULT, Derivative, Joint, Plan, apply, operation
+from gradten._core.storage import Meta, unnamed_axes
 from gradten._ops.neural.parts import shaped, wide
 from gradten._rules.operands import combine
 from gradten._rules.table import Rule
 from gradten._spec.spec import Spec
-from gradten._storage import Meta, unnamed_axes
-from gradten.backend.protocol import ArrayType
-from gradten.backend.windows import Convolution, Track, Tracks, patches_shape
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 Ints: TypeAlias = int | Sequence[int]
 """A size for every dim that windows slide along, or one for each."""

@@ -9,20 +9,20 @@ from functools import lru_cache, partial
 from itertools import combinations
 from typing import TYPE_CHECKING, TypeAlias
 
-from gradten._ops.aliases import mark_as_copy, view
-from gradten._ops.arguments import foreign, frozen
-from gradten._ops.dispatch import check
+from gradten._core.aliases import mark_as_copy, view
+from gradten._core.arguments import foreign, frozen
+from gradten._core.boundary import public
+from gradten._core.dispatch import check
+from gradten._core.namesakes import renamed
+from gradten._core.storage import Meta, is_tensor
 from gradten._ops.movement import relabel, view_as
-from gradten._ops.namesakes import renamed
 from gradten._ops.notation.patterns import REGROUP, Ints, Regrouping, regroup, regrouping
 from gradten._ops.statistics.reducing import widened
-from gradten._public import public
 from gradten._rules.notation import equations as rules
 from gradten._rules.notation.parsing import ELLIPSIS, Term, parse_equation
-from gradten._storage import Meta, is_tensor
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 Labels: TypeAlias = tuple[str, ...]
 

@@ -5,22 +5,22 @@ from __future__ import annotations
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
-from gradten._ops.aliases import view
-from gradten._ops.arguments import frozen, pairs
-from gradten._ops.dispatch import Derivative, Op, Plan, apply, check
+from gradten._backend.protocol import Array
+from gradten._core.aliases import view
+from gradten._core.arguments import frozen, pairs
+from gradten._core.boundary import public
+from gradten._core.dispatch import Derivative, Op, Plan, apply, check
+from gradten._core.storage import Meta, unnamed_axes
 from gradten._ops.movement import relabel, view_as
 from gradten._ops.reductions import mean, sum, sum_to
 from gradten._ops.statistics import all, amax, amin, any, prod
-from gradten._public import public
 from gradten._rules.notation import patterns as rules
 from gradten._rules.shape_arguments import Pairs
 from gradten._rules.table import Rule
 from gradten._spec.spec import Axis, Item, Spec
-from gradten._storage import Meta, unnamed_axes
-from gradten.backend.protocol import Array
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 Ints: TypeAlias = tuple[int, ...]
 

@@ -6,27 +6,27 @@ import math
 from functools import partial
 from typing import TYPE_CHECKING, Literal, overload
 
-from gradten._interception import validate
-from gradten._ops.arguments import number
+from gradten._core.arguments import number
+from gradten._core.boundary import public
+from gradten._core.dispatch import Derivative, Plan, apply, check, operation, reveal
+from gradten._core.interception import validate
+from gradten._core.storage import Meta, is_tensor, unnamed_axes
 from gradten._ops.arithmetic import where
 from gradten._ops.creation import arange, full, ones
-from gradten._ops.dispatch import Derivative, Plan, apply, check, operation, reveal
 from gradten._ops.movement import nameless, relabel, stretch, view_as
 from gradten._ops.sampling import Generator, rand, stream
 from gradten._ops.statistics.extremes import amax, amin
 from gradten._ops.statistics.reducing import shaped_as
 from gradten._ops.statistics.running import cumsum
 from gradten._ops.statistics.sorting import ranked, take
-from gradten._public import public
 from gradten._rules import ordering as rules
 from gradten._rules.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
-from gradten._storage import Meta, is_tensor, unnamed_axes
 from gradten.errors import ArgumentError, OutOfRangeError
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 
 @operation(rules.searchsorted)

@@ -11,26 +11,26 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from gradten._backend.protocol import Array
+from gradten._core.arguments import as_float, frozen, number
+from gradten._core.boundary import public
+from gradten._core.dispatch import RESULT, Joint, Plan, apply, apply_several, check, operation, wrap
+from gradten._core.fusing import declined, is_offered
+from gradten._core.storage import Meta, unnamed_axes
 from gradten._formulas.expr import equal, maximum, sqrt, where
 from gradten._formulas.formula import formula
-from gradten._ops.arguments import as_float, frozen, number
-from gradten._ops.dispatch import RESULT, Joint, Plan, apply, apply_several, check, operation, wrap
-from gradten._ops.fusing import declined, is_offered
 from gradten._ops.movement import nameless, view_as
 from gradten._ops.reductions import sum_to
 from gradten._ops.statistics.norms import norm, norm_gradient
 from gradten._ops.statistics.reducing import fused, over, shaped_as, widened
 from gradten._ops.structure.primitives import joined, part
-from gradten._public import public
 from gradten._rules import products as rules
 from gradten._rules.operands import combine
 from gradten._rules.table import Rule
 from gradten._spec.spec import Spec
-from gradten._storage import Meta, unnamed_axes
-from gradten.backend.protocol import Array
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 # With more rows than this, a matrix product is faster than the differences.
 _DIRECT_ROWS = 25

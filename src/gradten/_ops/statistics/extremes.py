@@ -5,20 +5,20 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
+from gradten._backend.ordering import Fold, Pick
+from gradten._backend.protocol import ArrayType
+from gradten._core.arguments import frozen
+from gradten._core.boundary import public
+from gradten._core.dispatch import RESULT, Derivative, Op, Plan, apply, check
+from gradten._core.storage import Meta
 from gradten._formulas.expr import equal, where
 from gradten._formulas.formula import formula
-from gradten._ops.arguments import frozen
-from gradten._ops.dispatch import RESULT, Derivative, Op, Plan, apply, check
 from gradten._ops.movement import view_as
 from gradten._ops.statistics.reducing import Over, fused, over, widened
-from gradten._public import public
 from gradten._rules import statistics as rules
-from gradten._storage import Meta
-from gradten.backend.ordering import Fold, Pick
-from gradten.backend.protocol import ArrayType
 
 if TYPE_CHECKING:
-    from gradten._aliases import DimLike, DimsLike, Tensor
+    from gradten._tensor.type_aliases import DimLike, DimsLike, Tensor
 
 _equals = fused(formula("equals", lambda x, y: where(equal(x, y), 1, 0)))
 _matches = fused(

@@ -6,10 +6,12 @@ import math
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from gradten._core.arguments import as_float, frozen, number
+from gradten._core.boundary import public
+from gradten._core.dispatch import Joint, Plan, apply, apply_several, check, operation
+from gradten._core.storage import Meta
 from gradten._formulas.expr import absolute, equal, exp, log, where
 from gradten._formulas.formula import formula
-from gradten._ops.arguments import as_float, frozen, number
-from gradten._ops.dispatch import Joint, Plan, apply, apply_several, check, operation
 from gradten._ops.movement import view_as
 from gradten._ops.reductions import in_dtype
 from gradten._ops.statistics.extremes import amax
@@ -17,14 +19,12 @@ from gradten._ops.statistics.multiplying import guarded, plain_product, product_
 from gradten._ops.statistics.reducing import Over, fused, over, reduction, widened
 from gradten._ops.statistics.running import doubling
 from gradten._ops.statistics.spread import around_mean
-from gradten._public import public
 from gradten._rules import statistics as rules
 from gradten._spec import dtypes
-from gradten._storage import Meta
 
 if TYPE_CHECKING:
-    from gradten._aliases import DimsLike, Tensor
     from gradten._spec.dtypes import DType
+    from gradten._tensor.type_aliases import DimsLike, Tensor
 
 _scaled_distance = fused(
     formula("var_grad", lambda g, x, centre, residual: g * (x - centre - residual))

@@ -14,19 +14,19 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
+from gradten._backend.protocol import Array, Kernel
+from gradten._core.dispatch import Derivative, Plan, apply, operation, wrap
+from gradten._core.storage import Meta, unnamed_axes
 from gradten._formulas.expr import Expr, absolute, equal, exp, is_nan, log, sign, where
 from gradten._formulas.formula import formula
-from gradten._ops.dispatch import Derivative, Plan, apply, operation, wrap
 from gradten._ops.pointwise import like_first, pointwise
 from gradten._ops.reductions import sum_to
 from gradten._ops.statistics.reducing import Over, fused
 from gradten._rules.table import Rule
 from gradten._spec import dtypes
-from gradten._storage import Meta, unnamed_axes
-from gradten.backend.protocol import Array, Kernel
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 Total: TypeAlias = "Callable[[Tensor], Tensor]"
 

@@ -5,23 +5,23 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Literal
 
+from gradten._core.arguments import as_float, frozen, number
+from gradten._core.boundary import public
+from gradten._core.dispatch import Host, apply, check
+from gradten._core.storage import Meta
 from gradten._formulas.expr import Expr, absolute, equal, power, where
 from gradten._formulas.formula import formula
 from gradten._ops import arithmetic
-from gradten._ops.arguments import as_float, frozen, number
-from gradten._ops.dispatch import Host, apply, check
 from gradten._ops.movement import nameless, relabel
 from gradten._ops.statistics.extremes import amax, amin
 from gradten._ops.statistics.reducing import Over, fused, reduction, shaped_as, widened
 from gradten._ops.statistics.spread import around_zero, as_unit
-from gradten._public import public
 from gradten._rules import statistics as rules
 from gradten._rules.broadcasting import broadcast
 from gradten._rules.selection import position
-from gradten._storage import Meta
 
 if TYPE_CHECKING:
-    from gradten._aliases import DimLike, DimsLike, Tensor
+    from gradten._tensor.type_aliases import DimLike, DimsLike, Tensor
 
 
 def _sign(x: Expr) -> Expr:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from gradten._ops.dispatch import check
+from gradten._core.boundary import public
+from gradten._core.dispatch import check
 from gradten._ops.movement import nameless, relabel, view_as
-from gradten._public import public
 from gradten._rules import products as rules
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 
 @public

@@ -8,20 +8,20 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from gradten._backend.protocol import Array
+from gradten._core.dispatch import RESULT, Derivative, Op, Plan, apply, wrap
+from gradten._core.plans import PLANS_PER_OPERATION
+from gradten._core.storage import Meta, meta_of, unnamed_axes
 from gradten._formulas.formula import Formula
-from gradten._ops.dispatch import RESULT, Derivative, Op, Plan, apply, wrap
 from gradten._ops.movement import relabel, view_as
-from gradten._ops.plans import PLANS_PER_OPERATION
 from gradten._ops.pointwise import formula_op, like_first
 from gradten._ops.reductions import reduced_axes
 from gradten._rules.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
-from gradten._storage import Meta, meta_of, unnamed_axes
-from gradten.backend.protocol import Array
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 
 class Over(NamedTuple):

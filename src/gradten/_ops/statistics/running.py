@@ -7,26 +7,26 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from gradten._backend.ordering import Scan
+from gradten._core.arguments import frozen
+from gradten._core.boundary import public
+from gradten._core.dispatch import Derivative, Joint, Op, Plan, apply
+from gradten._core.storage import Meta
 from gradten._formulas.expr import absolute, equal, exp, log, where
 from gradten._formulas.formula import formula
-from gradten._ops.arguments import frozen
-from gradten._ops.dispatch import Derivative, Joint, Op, Plan, apply
 from gradten._ops.elementwise import logaddexp
 from gradten._ops.reductions import in_dtype
 from gradten._ops.statistics.multiplying import guarded, times
 from gradten._ops.statistics.reducing import fused
 from gradten._ops.structure.primitives import joined, part
-from gradten._public import public
 from gradten._rules import statistics as rules
 from gradten._rules.selection import position
 from gradten._rules.table import Rule
 from gradten._spec import dtypes
-from gradten._storage import Meta
-from gradten.backend.ordering import Scan
 
 if TYPE_CHECKING:
-    from gradten._aliases import DimLike, Tensor
     from gradten._spec.dtypes import DType
+    from gradten._tensor.type_aliases import DimLike, Tensor
 
 
 def _lower(how: Scan, result: Meta, x: Meta, dim: object, reverse: bool = False) -> Plan:

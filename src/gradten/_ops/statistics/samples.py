@@ -5,26 +5,26 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Literal
 
-from gradten._interception import validate
-from gradten._ops.arguments import frozen, number
+from gradten._core.arguments import frozen, number
+from gradten._core.boundary import public
+from gradten._core.dispatch import check
+from gradten._core.interception import validate
+from gradten._core.storage import Meta, is_tensor
 from gradten._ops.arithmetic import where
 from gradten._ops.creation import full
-from gradten._ops.dispatch import check
 from gradten._ops.movement import nameless, view_as
 from gradten._ops.statistics.counting import searchsorted
 from gradten._ops.statistics.reducing import over, shaped_as, widened
 from gradten._ops.statistics.sorting import ranked, take
 from gradten._ops.structure import cat
-from gradten._public import public
 from gradten._rules import samples as rules
 from gradten._rules.structure.joining import joined_dim
 from gradten._spec import dtypes
-from gradten._storage import Meta, is_tensor
 from gradten.errors import ArgumentError
 
 if TYPE_CHECKING:
-    from gradten._aliases import DimLike, DimsLike, Tensor
     from gradten._spec.dtypes import DType
+    from gradten._tensor.type_aliases import DimLike, DimsLike, Tensor
 
 
 def _without_nan(x: Tensor) -> Tensor:

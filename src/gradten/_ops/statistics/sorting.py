@@ -9,24 +9,24 @@ from typing import TYPE_CHECKING, Generic, NamedTuple, overload
 
 from typing_extensions import TypeVar
 
-from gradten._ops.arguments import frozen, number
+from gradten._backend.protocol import Array
+from gradten._core.arguments import frozen, number
+from gradten._core.boundary import public
+from gradten._core.dispatch import Op, Plan, apply, check, operation, wrap
+from gradten._core.storage import Meta, is_tensor, meta_of
 from gradten._ops.arithmetic import where
-from gradten._ops.dispatch import Op, Plan, apply, check, operation, wrap
 from gradten._ops.lookup import gather_op
 from gradten._ops.movement import nameless, view_as
 from gradten._ops.statistics.extremes import argmax, argmin, lower_fold, shared_among_ties
 from gradten._ops.statistics.reducing import over, shaped_as
-from gradten._public import public
 from gradten._rules import ordering as rules
 from gradten._rules.selection import position
 from gradten._rules.statistics import as_indices
 from gradten._rules.table import Rule
 from gradten._spec.spec import Axis, Spec
-from gradten._storage import Meta, is_tensor, meta_of
-from gradten.backend.protocol import Array
 
 if TYPE_CHECKING:
-    from gradten._aliases import DimLike, Tensor
+    from gradten._tensor.type_aliases import DimLike, Tensor
 
 _Values = TypeVar("_Values", covariant=True, default="Tensor")
 _Indices = TypeVar("_Indices", covariant=True, default="Tensor")

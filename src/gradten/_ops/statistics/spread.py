@@ -12,19 +12,19 @@ import math
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from gradten._backend.fused import Spread
+from gradten._core.dispatch import Plan, apply, apply_several, operation
+from gradten._core.fusing import declined, is_offered
+from gradten._core.storage import Meta, unnamed_axes
 from gradten._formulas.expr import where
 from gradten._formulas.formula import formula
-from gradten._ops.dispatch import Plan, apply, apply_several, operation
-from gradten._ops.fusing import declined, is_offered
 from gradten._ops.statistics.extremes import amax
 from gradten._ops.statistics.reducing import Over, fused
 from gradten._rules.table import Rule
 from gradten._spec.spec import Spec
-from gradten._storage import Meta, unnamed_axes
-from gradten.backend.fused import Spread
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 _squared_gap = fused(formula("deviation", lambda x, centre: (x - centre) * (x - centre)))
 _squared_ratio = fused(formula("norm_terms", lambda x, unit: (x / unit) * (x / unit)))

@@ -6,22 +6,22 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from gradten._ops.aliases import mark_as_copy
-from gradten._ops.arguments import frozen
-from gradten._ops.dispatch import Derivative, Host, Plan, apply, check, operation, reveal
-from gradten._ops.structure.checks import SizedByValues
+from gradten._backend.protocol import Array, SparseArray
+from gradten._core.aliases import mark_as_copy
+from gradten._core.arguments import frozen
+from gradten._core.boundary import public
+from gradten._core.checks import SizedByValues
+from gradten._core.dispatch import Derivative, Host, Plan, apply, check, operation, reveal
+from gradten._core.storage import Meta, unnamed_axes
 from gradten._ops.structure.primitives import constant
-from gradten._public import public
 from gradten._rules.structure import entries as rules
 from gradten._rules.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.kinds import Dense, Sparse
 from gradten._spec.spec import Spec
-from gradten._storage import Meta, unnamed_axes
-from gradten.backend.protocol import Array, SparseArray
 
 if TYPE_CHECKING:
-    from gradten._aliases import Constant, NewTensor, Tensor
+    from gradten._tensor.type_aliases import Constant, NewTensor, Tensor
 
 _CHECK_INDICES, _CHECK_VALUES = SizedByValues(rules.indices), SizedByValues(rules.values)
 

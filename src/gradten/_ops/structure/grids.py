@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gradten._ops.aliases import mark_as_copy, view
-from gradten._ops.arguments import frozen
-from gradten._ops.dispatch import Derivative, Plan, apply, check, operation
+from gradten._core.aliases import mark_as_copy, view
+from gradten._core.arguments import frozen
+from gradten._core.boundary import public
+from gradten._core.checks import check_mixed, members_of
+from gradten._core.dispatch import Derivative, Plan, apply, check, operation
+from gradten._core.storage import Meta, meta_of
 from gradten._ops.movement import view_as
-from gradten._ops.structure.checks import check_mixed, members_of
 from gradten._ops.structure.primitives import (
     Lookup,
     along,
@@ -23,13 +25,11 @@ from gradten._ops.structure.primitives import (
     stretched,
     uploaded,
 )
-from gradten._public import public
 from gradten._rules.selection import position, positions
 from gradten._rules.structure import grids as rules
-from gradten._storage import Meta, meta_of
 
 if TYPE_CHECKING:
-    from gradten._aliases import DimLike, Tensor
+    from gradten._tensor.type_aliases import DimLike, Tensor
 
 _LOOKUP = Lookup("indexing")
 

@@ -10,11 +10,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeAlias
 
 import numpy as np
 
-from gradten._ops.aliases import is_outdated_snapshot, view
-from gradten._ops.arguments import foreign, frozen
-from gradten._ops.dispatch import Derivative, Host, Plan, check, operation
+from gradten._backend.slicing import Window
+from gradten._core.aliases import is_outdated_snapshot, view
+from gradten._core.arguments import foreign, frozen
+from gradten._core.boundary import public
+from gradten._core.dispatch import Derivative, Host, Plan, check, operation
+from gradten._core.namesakes import renamed
+from gradten._core.storage import Handle, Meta, is_tensor, meta_of, unnamed_axes
 from gradten._ops.movement import view_as
-from gradten._ops.namesakes import renamed
 from gradten._ops.structure.pieces import cut
 from gradten._ops.structure.primitives import (
     PERMUTED,
@@ -28,20 +31,17 @@ from gradten._ops.structure.primitives import (
     uploaded,
     windowing,
 )
-from gradten._public import public
 from gradten._rules.selection import position
 from gradten._rules.structure import indexing as rules
 from gradten._rules.structure.indexing import Listed, Mask, Part, Position
 from gradten._rules.values import Slice
 from gradten._spec import dtypes
-from gradten._storage import Handle, Meta, is_tensor, meta_of, unnamed_axes
-from gradten.backend.slicing import Window
 from gradten.errors import ArgumentError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from gradten._aliases import DimLike, Tensor
+    from gradten._tensor.type_aliases import DimLike, Tensor
 
     Index: TypeAlias = (
         SupportsIndex | slice | EllipsisType | Tensor | Sequence[Any] | NDArray[Any] | None

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from gradten._ops.arguments import frozen
-from gradten._ops.dispatch import check
+from gradten._core.arguments import frozen
+from gradten._core.boundary import public
+from gradten._core.checks import check_mixed, members_of
+from gradten._core.dispatch import check
 from gradten._ops.movement import view_as
-from gradten._ops.structure.checks import check_mixed, members_of
 from gradten._ops.structure.pieces import cut
 from gradten._ops.structure.primitives import joined, labelled
-from gradten._public import public
 from gradten._rules.selection import position
 from gradten._rules.structure import joining as rules
 
 if TYPE_CHECKING:
-    from gradten._aliases import DimLike, Tensor
+    from gradten._tensor.type_aliases import DimLike, Tensor
 
 
 @public

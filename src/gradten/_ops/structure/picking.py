@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Literal, overload
 
 import numpy as np
 
-from gradten._ops.arguments import frozen, number
+from gradten._core.arguments import frozen, number
+from gradten._core.boundary import public
+from gradten._core.checks import SizedByValues, check_mixed, members_of
+from gradten._core.dispatch import check, reveal
+from gradten._core.storage import Meta, is_tensor
 from gradten._ops.conversions import read
-from gradten._ops.dispatch import check, reveal
 from gradten._ops.movement import view_as
-from gradten._ops.structure.checks import SizedByValues, check_mixed, members_of
 from gradten._ops.structure.indexing import resolve
 from gradten._ops.structure.primitives import (
     Ints,
@@ -30,16 +32,14 @@ from gradten._ops.structure.primitives import (
     stretched,
     windowed,
 )
-from gradten._public import public
 from gradten._rules.selection import position
 from gradten._rules.structure import picking as rules
 from gradten._rules.structure.joining import joined_dim
 from gradten._spec import dtypes
-from gradten._storage import Meta, is_tensor
 from gradten.errors import ArgumentError, TensorError
 
 if TYPE_CHECKING:
-    from gradten._aliases import Constant, DimLike, Tensor
+    from gradten._tensor.type_aliases import Constant, DimLike, Tensor
 
 _GATHER, _TAKE_ALONG_DIM = Lookup("gather"), Lookup("take_along_dim")
 _INDEX_SELECT, _MASKED_SELECT = Lookup("index_select"), Lookup("masked_select")

@@ -12,19 +12,19 @@ from functools import lru_cache, partial
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
-from gradten._autograd import Edge, Node
-from gradten._ops.aliases import view
-from gradten._ops.dispatch import Derivative, Host, Plan, operation
+from gradten._backend.protocol import Array
+from gradten._core.aliases import view
+from gradten._core.autograd import Edge, Node
+from gradten._core.dispatch import Derivative, Host, Plan, operation
+from gradten._core.storage import Meta, meta_of
 from gradten._ops.movement import view_as
 from gradten._ops.structure.primitives import along, filled, joined, placed
 from gradten._rules.structure.common import replaced
 from gradten._rules.table import Rule
 from gradten._spec.spec import Axis
-from gradten._storage import Meta, meta_of
-from gradten.backend.protocol import Array
 
 if TYPE_CHECKING:
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 
 @lru_cache(2048)

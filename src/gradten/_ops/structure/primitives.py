@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from gradten._interception import anywhere
-from gradten._ops.aliases import DETACH, view
-from gradten._ops.arguments import as_float
-from gradten._ops.dispatch import (
+from gradten._backend import retention
+from gradten._backend.protocol import Array
+from gradten._backend.slicing import Window
+from gradten._core.aliases import DETACH, view
+from gradten._core.arguments import as_float
+from gradten._core.dispatch import (
     Derivative,
     Host,
     Op,
@@ -25,6 +27,8 @@ from gradten._ops.dispatch import (
     reveal,
     wrap,
 )
+from gradten._core.interception import anywhere
+from gradten._core.storage import Meta, meta_of, unnamed_axes
 from gradten._ops.lookup import gather_op
 from gradten._ops.movement import stretch
 from gradten._ops.reductions import sum_to
@@ -33,15 +37,11 @@ from gradten._rules.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.kinds import Dense, Device
 from gradten._spec.spec import Spec
-from gradten._storage import Meta, meta_of, unnamed_axes
-from gradten.backend import retention
-from gradten.backend.protocol import Array
-from gradten.backend.slicing import Window
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from gradten._aliases import Tensor
+    from gradten._tensor.type_aliases import Tensor
 
 Ints = tuple[int, ...]
 

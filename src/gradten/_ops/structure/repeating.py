@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from gradten._ops.arguments import frozen, number
-from gradten._ops.dispatch import Plan, apply, check, operation, reveal
+from gradten._core.arguments import frozen, number
+from gradten._core.boundary import public
+from gradten._core.checks import SizedByValues
+from gradten._core.dispatch import Plan, apply, check, operation, reveal
+from gradten._core.storage import Meta, is_tensor
 from gradten._ops.movement import relabel, view_as
-from gradten._ops.structure.checks import SizedByValues
 from gradten._ops.structure.primitives import (
     Lookup,
     constant,
@@ -20,16 +22,14 @@ from gradten._ops.structure.primitives import (
     windowed,
     windowing,
 )
-from gradten._public import public
 from gradten._rules.selection import position, positions
 from gradten._rules.structure import repeating as rules
 from gradten._rules.structure.common import spread
 from gradten._spec import dtypes
-from gradten._storage import Meta, is_tensor
 from gradten.errors import AllocationError, TensorError
 
 if TYPE_CHECKING:
-    from gradten._aliases import DimLike, DimsLike, Tensor
+    from gradten._tensor.type_aliases import DimLike, DimsLike, Tensor
 
 _LOOKUP = Lookup("repeat_interleave")
 _CHECK_REPEATS = SizedByValues(rules.repeat_interleave)

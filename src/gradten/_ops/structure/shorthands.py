@@ -4,18 +4,25 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from gradten._ops.arguments import frozen, number, pairs
+from gradten._core.arguments import frozen, number, pairs
+from gradten._core.boundary import public
+from gradten._core.dispatch import check
+from gradten._core.storage import is_tensor
 from gradten._ops.creation import tensor, zeros
-from gradten._ops.dispatch import check
 from gradten._ops.structure.primitives import labelled
-from gradten._public import public
 from gradten._rules import shorthands as rules
 from gradten._rules.selection import position
-from gradten._storage import is_tensor
 
 if TYPE_CHECKING:
-    from gradten._aliases import DeviceLike, DimLike, DimsLike, NewTensor, SizesLike, Tensor
     from gradten._spec.dtypes import DType
+    from gradten._tensor.type_aliases import (
+        DeviceLike,
+        DimLike,
+        DimsLike,
+        NewTensor,
+        SizesLike,
+        Tensor,
+    )
 
 
 @public

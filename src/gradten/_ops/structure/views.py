@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from gradten._ops import aliases
-from gradten._ops.arguments import frozen, pairs
-from gradten._ops.dispatch import Op, Plan, check, operation
+from gradten._core import aliases
+from gradten._core.arguments import frozen, pairs
+from gradten._core.boundary import public
+from gradten._core.dispatch import Op, Plan, check, operation
+from gradten._core.namesakes import renamed
+from gradten._core.storage import Meta
 from gradten._ops.movement import VIEW_AS, reshaping
-from gradten._ops.namesakes import renamed
 from gradten._ops.structure.primitives import PERMUTED, STRETCHED, permuting, stretching
-from gradten._public import public
 from gradten._rules.selection import positions
 from gradten._rules.structure import views as rules
 from gradten._rules.structure.common import spread
-from gradten._storage import Meta
 
 if TYPE_CHECKING:
-    from gradten._aliases import DimLike, DimsLike, SizesLike, Tensor
+    from gradten._tensor.type_aliases import DimLike, DimsLike, SizesLike, Tensor
 
 _UNSQUEEZE = Op(rules.unsqueeze, reshaping)
 _SQUEEZE = Op(rules.squeeze, reshaping)

@@ -1,0 +1,55 @@
+"""Sizes with braces, such as `{self.width}+1`, which the arguments of a call fill in."""
+
+from __future__ import annotations
+
+import inspect
+from functools import lru_cache
+from types import CodeType
+from typing import Any, TypeAlias
+
+from gradten._annotations.checked.layouts import Found, Leaf
+from gradten._spec.spec import Computed
+from gradten.errors import ArgumentError
+
+Filled: TypeAlias = tuple[tuple[str, str], ...]
+"""Each size as it is written, and with its braces filled in."""
+
+
+def sizes_in(leaf: Leaf) -> list[str]:
+    shape = leaf.pattern.spec.shape
+    return [item.text for item in shape if isinstance(item, Computed) and "{" in item.text]
+
+
+def bound(
+    signature: inspect.Signature, arguments: tuple[Any, ...], keywords: dict[str, Any]
+) -> dict[str, object] | None:
+    """A call's values by parameter. If they do not fit, the call itself will say so."""
+    try:
+        call = signature.bind(*arguments, **keywords)
+    except TypeError:
+        return None
+    call.apply_defaults()
+    return call.arguments
+
+
+def filled(found: Found, arguments: dict[str, object] | None) -> Filled:
+    """The sizes with braces of the tensors in `found`. As in jaxtyping, each is an f-string."""
+    if arguments is None:
+        return ()
+    texts = dict.fromkeys(text for leaf, _, x in found if x is not None for text in sizes_in(leaf))
+    return tuple((text, _fill(text, arguments)) for text in texts)
+
+
+def _fill(text: str, arguments: dict[str, object]) -> str:
+    try:
+        return str(eval(_compiled(text), dict(arguments))).replace(" ", "")
+    except Exception as error:
+        raise ArgumentError(
+            f"the size {text} cannot be filled in: {error}",
+            remedy="braces in a shape string hold an expression of the function's parameters",
+        ) from error
+
+
+@lru_cache(1024)
+def _compiled(text: str) -> CodeType:
+    return compile(f"f'{text}'", "<shape string>", "eval")

@@ -1,0 +1,223 @@
+"""The CPU's `Backend`, which picks a kernel for each combination of types.
+
+The choice depends on the types alone, so a call gives the same bits every time. The compiled
+kernels' modules are imported on demand, to keep start-up short.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from gradten._backend import dlpack, likelihood
+from gradten._backend.common import (
+    FLOATS,
+    ArrayBackend,
+    compute_dtype,
+    numpy_dtype,
+    require_addressable,
+)
+from gradten._backend.cpu import (
+    numpy_indexing,
+    numpy_pointwise,
+    numpy_reduce,
+    numpy_softmax,
+    sampling,
+)
+from gradten._backend.cpu.quiet import silence
+from gradten._backend.fused import FusedBackend
+from gradten._backend.ordering import OrderingBackend
+from gradten._backend.protocol import Array, ArrayType, Kernel, Reduction, SparseBackend
+from gradten._backend.slicing import SlicingBackend
+from gradten._backend.updates import UpdatesBackend
+from gradten._backend.windows import WindowsBackend
+from gradten._formulas.elementwise import MASKED_FILL
+from gradten._formulas.expr import number
+from gradten._formulas.formula import Formula
+
+COMPILE_FROM: float = 1 << 14
+"""The number of elements from which kernels are compiled.
+
+It is read when a kernel is requested. Tests set it to 0 or to `math.inf` to force either path.
+"""
+
+
+def is_large(shape: tuple[int, ...]) -> bool:
+    return math.prod(shape) >= max(1, COMPILE_FROM)
+
+
+def compiles_product(a: ArrayType, b: ArrayType, result: ArrayType) -> bool:
+    """Whether a matrix product is ours to compute, or BLAS's."""
+    shapes = a.shape, b.shape, result.shape
+    if result.dtype not in FLOATS or 0 in a.shape + b.shape or not any(map(is_large, shapes)):
+        return False
+    from gradten._backend.cpu import compiler
+
+    # Elsewhere BLAS may use units that vector code cannot, such as Apple's matrix unit.
+    return "+fma" in compiler.processor().features.split(",")
+
+
+def _fill_masked(general: Kernel, x: Array, mask: Array, value: Array, out: Array = None) -> Array:
+    """In place only the masked elements are written, and the mask needs no conversion."""
+    if out is not x:
+        return general(x, mask, value, out=out)
+    silence().run(np.copyto, out, value, "unsafe", mask)
+    return out
+
+
+class CpuBackend(ArrayBackend):
+    """See `protocol.Backend`. Its arrays are NumPy's."""
+
+    def __init__(self) -> None:
+        super().__init__(np)
+
+    @cached_property
+    def sparse(self) -> SparseBackend:
+        import scipy.sparse
+
+        from gradten._backend.sparse import CooBackend
+
+        return CooBackend(np, scipy.sparse)
+
+    @cached_property
+    def slicing(self) -> SlicingBackend:
+        from gradten._backend.cpu.slicing import CpuSlicing
+
+        return CpuSlicing(self)
+
+    @cached_property
+    def ordering(self) -> OrderingBackend:
+        from gradten._backend.cpu.ordering import CpuOrdering
+
+        return CpuOrdering(self)
+
+    @cached_property
+    def windows(self) -> WindowsBackend:
+        from gradten._backend.cpu.windows import CpuWindows
+
+        return CpuWindows(self)
+
+    @cached_property
+    def updates(self) -> UpdatesBackend:
+        from gradten._backend.cpu.updates import CpuUpdates
+
+        return CpuUpdates(is_large)
+
+    @cached_property
+    def fused(self) -> FusedBackend:
+        from gradten._backend.cpu.fused import CpuFused
+
+        return CpuFused(self)
+
+    def from_host(self, array: Array) -> Array:
+        return array
+
+    def to_host(self, array: Array) -> Array:
+        return array
+
+    def from_dlpack(self, source: Any) -> Array:
+        return dlpack.view_of(source)
+
+    def to_dlpack(
+        self, array: Array, stream: int | None, max_version: tuple[int, int] | None
+    ) -> object:
+        return dlpack.export(array, max_version)
+
+    def astype(self, array: Array, dtype: str) -> Array:
+        # NumPy would put an expanded dim innermost, and a later reshape would have to copy.
+        order = "C" if 0 in array.strides else "K"
+        return silence().run(array.astype, numpy_dtype(dtype), order)
+
+    def full(self, result: ArrayType, value: float) -> Array:
+        return silence().run(super().full, result, value)
+
+    def reshaper(self, shape: tuple[int, ...]) -> Kernel:
+        return lambda array: array.reshape(shape)
+
+    uniform = staticmethod(sampling.uniform)
+    normal = staticmethod(sampling.normal)
+    integers = staticmethod(sampling.integers)
+    gather = staticmethod(numpy_indexing.gather)
+    scatter_add = staticmethod(numpy_indexing.scatter_add)
+
+    def pointwise(
+        self,
+        formula: Formula,
+        operands: Sequence[ArrayType | None],
+        compute: str,
+        result: ArrayType,
+    ) -> Kernel:
+        require_addressable(result.shape, 8)
+        if is_large(result.shape) and compute in FLOATS and result.dtype in FLOATS:
+            from gradten._backend.cpu import numba_pointwise
+
+            if numba_pointwise.supports(formula):
+                kernel = numba_pointwise.pointwise(
+                    formula, operands, compute_dtype(compute), result
+                )
+                return partial(_fill_masked, kernel) if formula is MASKED_FILL else kernel
+        return numpy_pointwise.pointwise(formula, operands, compute, result)
+
+    def fuses(self, formula: Formula, result: ArrayType) -> bool:
+        if not is_large(result.shape):
+            return True
+        from gradten._backend.cpu import numba_pointwise
+
+        return numba_pointwise.supports(replace(formula, body=number(formula.body)))
+
+    def reduce(
+        self, how: Reduction, x: ArrayType, axes: tuple[int, ...], result: ArrayType
+    ) -> Kernel:
+        if is_large(x.shape) and axes and x.dtype in FLOATS and result.dtype in FLOATS:
+            from gradten._backend.cpu import numba_axis
+
+            return numba_axis.reduce(how, x, axes, result)
+        return numpy_reduce.reduce(how, x, axes, result)
+
+    def matmul(self, a: ArrayType, b: ArrayType, result: ArrayType) -> Kernel:
+        if compiles_product(a, b, result):
+            from gradten._backend.cpu import numba_products
+
+            return numba_products.matmul(a, b, result)
+        return numpy_reduce.matmul(a, b, result)
+
+    def softmax(self, x: ArrayType, axis: int, log: bool) -> Kernel:
+        if is_large(x.shape):
+            from gradten._backend.cpu import numba_axis
+
+            return numba_axis.softmax(x, axis, log)
+        return numpy_softmax.softmax(x, axis, log)
+
+    def softmax_backward(self, y: ArrayType, axis: int, log: bool) -> Kernel:
+        if is_large(y.shape):
+            from gradten._backend.cpu import numba_axis
+
+            return numba_axis.softmax_backward(y, axis, log)
+        return numpy_softmax.softmax_backward(y, axis, log)
+
+    def embedding(self, weight: ArrayType, indices: ArrayType) -> Kernel:
+        if is_large((*indices.shape, weight.shape[1])):
+            from gradten._backend.cpu import numba_indexing
+
+            return numba_indexing.embedding(weight, indices)
+        return numpy_indexing.embedding(weight, indices)
+
+    def embedding_backward(
+        self, weight: ArrayType, indices: ArrayType, padding_idx: int | None, scale_by_freq: bool
+    ) -> Kernel:
+        if is_large((*indices.shape, weight.shape[1])) and weight.shape[0]:
+            from gradten._backend.cpu import numba_indexing
+
+            return numba_indexing.embedding_backward(weight, indices, padding_idx, scale_by_freq)
+        return numpy_indexing.embedding_backward(weight, indices, padding_idx, scale_by_freq)
+
+    def negative_log_likelihood(
+        self, x: ArrayType, axis: int, ignore_index: int, mean: bool
+    ) -> Kernel:
+        general = likelihood.composed(self, x, axis, ignore_index, mean)
+        return numpy_indexing.few_labels(general, x, axis, ignore_index, mean)

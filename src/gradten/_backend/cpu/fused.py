@@ -1,0 +1,71 @@
+"""`FusedBackend` on the CPU, which picks between NumPy and the compiled kernels."""
+
+from __future__ import annotations
+
+from gradten._backend.common import HALF_FLOATS
+from gradten._backend.cpu import distances, numba_fused, numba_products, numpy_fused, spread
+from gradten._backend.cpu.device import CpuBackend, compiles_product, is_large
+from gradten._backend.cpu.quiet import quiet
+from gradten._backend.fused import Attention, FusedBackend, Normalization, Spread
+from gradten._backend.protocol import ArrayType, Kernel
+
+
+class CpuFused(FusedBackend):
+    def __init__(self, backend: CpuBackend) -> None:
+        self._backend = backend
+
+    def linear(self, x: ArrayType, weight: ArrayType, result: ArrayType) -> Kernel | None:
+        turned = ArrayType(weight.shape[::-1], weight.dtype)
+        if not compiles_product(x, turned, result):
+            return None
+        product = numba_products.matmul(x, turned, result)
+        return lambda x, weight, bias: product(x, weight.T, bias)
+
+    def normalize(self, sizes: Normalization) -> Kernel:
+        if not is_large(sizes.x.shape):
+            return numpy_fused.normalize(sizes)
+        return numba_fused.normalize(sizes)
+
+    def normalize_backward(self, sizes: Normalization, affine: bool) -> Kernel:
+        if not is_large(sizes.x.shape):
+            return numpy_fused.normalize_backward(sizes, affine)
+        return numba_fused.normalize_backward(sizes, affine)
+
+    def normalize_channels(self, x: ArrayType) -> Kernel | None:
+        # Otherwise a pointwise kernel runs along the channels.
+        long_rows = is_large(x.shape) and x.shape[-1] > 1
+        return numba_fused.normalize_channels(x) if long_rows else None
+
+    def spread(self, sizes: Spread) -> Kernel:
+        return spread.large(sizes) if is_large(sizes.x.shape) else spread.small(sizes)
+
+    def distances(self) -> Kernel:
+        return quiet(distances.distances)
+
+    def distances_backward(self) -> Kernel:
+        return quiet(distances.distances_backward)
+
+    def cross_entropy(self, x: ArrayType, ignore_index: int, mean: bool) -> Kernel | None:
+        if is_large(x.shape):
+            return numba_fused.cross_entropy(x, ignore_index, mean)
+        if x.dtype in HALF_FLOATS:
+            return None
+        axis = len(x.shape) - 1
+        scores = self._backend.softmax(x, axis, True)
+        likelihood = self._backend.negative_log_likelihood(x, axis, ignore_index, mean)
+        return lambda x, labels: likelihood(scores(x), labels)
+
+    def cross_entropy_backward(self, x: ArrayType, ignore_index: int, mean: bool) -> Kernel:
+        if not is_large(x.shape):
+            return numpy_fused.cross_entropy_backward(x, ignore_index, mean)
+        return numba_fused.cross_entropy_backward(x, ignore_index, mean)
+
+    def attention(self, sizes: Attention) -> Kernel | None:
+        if not any(map(is_large, (sizes.query, sizes.key, sizes.scores))):
+            return None
+        if max(sizes.features, sizes.value_features) > numba_fused.MOST_FEATURES:
+            return None
+        return numba_fused.attention(sizes)
+
+    def attention_backward(self, sizes: Attention) -> Kernel:
+        return numba_fused.attention_backward(sizes)

@@ -1,0 +1,194 @@
+"""Elementary functions on vectors, within a few units in the last place.
+
+The C library's versions take one number at a time. These branch only to hand it a huge angle, and
+agree with it at NaN, the infinities, signed zeros and subnormals.
+"""
+
+import math
+from collections.abc import Sequence
+
+from gradten._backend.cpu.kernels.lanes import ITEM, SINGLE, Lanes
+
+_FRACTION_BITS = 23 if SINGLE else 52
+_BIAS = 127 if SINGLE else 1023
+_LN2 = math.log(2)
+# ln 2 in two parts. The first is short enough that its product with any exponent is exact.
+_LN2_HIGH = 0.693145751953125
+_LN2_LOW = 1.4286068203094173e-06
+# Adding this rounds a float to an integer, which then stands in its lowest bits.
+_ROUNDER = 1.5 * 2.0**_FRACTION_BITS
+_EXP_TERMS = [1 / math.factorial(k) for k in range(8 if SINGLE else 14)]
+_ATANH_TERMS = [2 / k for k in range(3, 11 if SINGLE else 23, 2)]
+# pi / 2 in three parts. The first two have 33 bits, so below `_TURNS_LIMIT` their products with a
+# number of quarter turns are exact in float64.
+_HALF_PI = [1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21]
+_TURNS_LIMIT = 2.0**20
+_SIN_TERMS = [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, 5 if SINGLE else 9)]
+_COS_TERMS = [(-1) ** k / math.factorial(2 * k) for k in range(6 if SINGLE else 9)]
+
+# log(erfc(x)) / x up to `_ERF_LIMIT`, where erf rounds to 1. The polynomials minimise the largest
+# relative error of erf (Lawson's iteration, at 70 digits), to 4e-8 and 2e-16.
+_ERF_LIMIT = 4.25 if SINGLE else 6.25
+# fmt: off
+_ERF_TERMS = [
+    -1.1283792070741063, -0.6366164950468599, -0.1028144264371615, 0.01932176390711848,
+    -0.00020578173191295384, -0.0012517022543167484, 0.00038098652803697947,
+    -4.0706272351529986e-05,
+] if SINGLE else [
+    -1.1283791670955123, -0.6366197723676529, -0.10277260329768037, 0.01912844690938304,
+    0.00020919586357699883, -0.0016962150492440622, 0.0005901681004768079,
+    -2.602528801158117e-05, -6.412223810500508e-05, 2.9023087207555972e-05,
+    -2.3850863300520184e-06, -3.999687989594539e-06, 2.790075536907061e-06,
+    -1.0883848105719152e-06, 2.945043152922953e-07, -5.6923504664189975e-08,
+    7.49342264538726e-09, -5.48375218215926e-10, -5.0564578296843396e-12,
+    5.612822558369997e-12, -5.260636881909166e-13, 1.769138822446475e-14,
+]
+# Likewise for float32 alone: log2(erfc(x) / 2), to an absolute error of 4e-8 in erfc(x) / 2, and
+# 2**x for |x| <= 1/2, to a relative one of 9e-8.
+_TAIL_TERMS = [
+    -1.0, -1.6279137320230377, -0.9183286426587997, -0.14896367513659164, 0.029452527405993377,
+    -0.002302251297103608, -0.00046156629720585097, 0.00010021981507065494,
+]
+_EXP2_TERMS = [
+    1.0, 0.6931469775961245, 0.24022242079156778, 0.055507337441692235, 0.009671513047497962,
+    0.0013264728377449739,
+]
+# fmt: on
+
+
+def _polynomial(x: Lanes, terms: Sequence[float]) -> Lanes:
+    result = x.like(terms[-1])
+    for term in reversed(terms[:-1]):
+        result = result.fma(x, term)
+    return result
+
+
+def _in_two_chains(x: Lanes, terms: Sequence[float]) -> Lanes:
+    """`_polynomial`, with the high terms beside the low ones, so that the processor waits less."""
+    square = x * x
+    return _polynomial(x, terms[4:]).fma(square * square, _polynomial(x, terms[:4]))
+
+
+def _split(x: Lanes, offset: int) -> tuple[Lanes, Lanes]:
+    """Write x as n ln 2 + r. Gives r, and integers whose lowest bits are n + `offset`."""
+    rounded = x.fma(1 / _LN2, _ROUNDER + offset)
+    n = rounded - (_ROUNDER + offset)
+    return n.fma(-_LN2_LOW, n.fma(-_LN2_HIGH, x)), rounded.bits()
+
+
+def _power_of_two(biased: Lanes) -> Lanes:
+    return (biased << _FRACTION_BITS).reals()
+
+
+def _small_expm1(r: Lanes) -> Lanes:
+    return _polynomial(r, _EXP_TERMS[2:]).fma(r * r, r)
+
+
+def exp(x: Lanes) -> Lanes:
+    # 2**n comes as two factors, so that overflow and subnormals happen in the last product.
+    r, n = _split(x.at_least(-(_BIAS + 64) * _LN2).at_most((_BIAS + 2) * _LN2), 2 * _BIAS)
+    half = n >> 1
+    return _polynomial(r, _EXP_TERMS) * _power_of_two(half) * _power_of_two(n - half)
+
+
+def exp_nonpositive(x: Lanes) -> Lanes:
+    """`exp` for x <= 0 or NaN. Moving 2**64 between the factors keeps subnormal results right."""
+    r, n = _split(x.at_least(-(_BIAS + 64) * _LN2), _BIAS + 64)
+    return _polynomial(r, [term * 2.0**-64 for term in _EXP_TERMS]) * _power_of_two(n)
+
+
+def _moderate_expm1(x: Lanes) -> Lanes:
+    """`expm1` for |x| < 80, without the sign of a zero."""
+    r, n = _split(x, _BIAS)
+    scale = _power_of_two(n)
+    return scale.fma(_small_expm1(r), scale - 1)
+
+
+def expm1(x: Lanes) -> Lanes:
+    # The last finite results have n = _BIAS + 1, so work with half of 2**n.
+    r, n = _split(x.at_least(-40).at_most((_BIAS + 1.25) * _LN2), _BIAS - 1)
+    half = _power_of_two(n)
+    result = half.fma(_small_expm1(r), half - 0.5) * 2
+    return (x.intrinsic("fabs") < 2.0**-60).select(x, result)
+
+
+def tanh(x: Lanes) -> Lanes:
+    grown = _moderate_expm1(x.intrinsic("fabs").at_most(20) * 2)
+    return (grown / (grown + 2)).intrinsic("copysign", x)
+
+
+def erf(x: Lanes) -> Lanes:
+    size = x.intrinsic("fabs").at_most(_ERF_LIMIT)
+    polynomial = _in_two_chains if SINGLE else _polynomial
+    return _moderate_expm1(size * polynomial(size, _ERF_TERMS)).intrinsic("copysign", x)
+
+
+def erf_step(x: Lanes) -> Lanes:
+    """`0.5 + 0.5 * erf(x)`. The sum loses the last digits of a small erf, so they are left out."""
+    if not SINGLE:
+        return erf(x) * 0.5 + 0.5
+    exponent = _polynomial(x.intrinsic("fabs").at_most(_ERF_LIMIT), _TAIL_TERMS)
+    rounded = exponent + (_ROUNDER + _BIAS)
+    minus = _polynomial(exponent - (rounded - (_ROUNDER + _BIAS)), [-t for t in _EXP2_TERMS])
+    return minus.fma(_power_of_two(rounded.bits()), 0.5).intrinsic("copysign", x) + 0.5
+
+
+def log(x: Lanes) -> Lanes:
+    subnormal = x < 2.0 ** (1 - _BIAS)
+    bits = subnormal.select(x * 2.0**64, x).bits()
+    # Write x as 2**n (1 + f), with 1 + f between the square roots of 1/2 and 2.
+    one = x.like(1).bits()
+    biased = (bits + (one - x.like(math.sqrt(0.5)).bits())) >> _FRACTION_BITS
+    f = (bits - (biased << _FRACTION_BITS) + one).reals() - 1
+    n = (biased + x.like(_ROUNDER).bits()).reals() - (_ROUNDER + _BIAS)
+    n = subnormal.select(n - 64, n)
+    # log(1 + f) = 2 atanh(s), and 2 s = f - s f.
+    s = f / (f + 2)
+    square = s * s
+    result = s.fma(_polynomial(square, _ATANH_TERMS).fma(square, -f), f)
+    result = n.fma(_LN2_HIGH, n.fma(_LN2_LOW, result))
+    special = x.equals(0).select(x.like(-math.inf), (x < 0).select(x.like(math.nan), x))
+    return ((x > 0) & (x < math.inf)).select(result, special)
+
+
+def log1p(x: Lanes) -> Lanes:
+    # The second term restores what rounding took from 1 + x.
+    u = x + 1
+    lost = ((u > 0) & (u < math.inf)).select((x - (u - 1)) / u, x.like(0))
+    return u.equals(1).select(x, log(u) + lost)
+
+
+def _turned_sine(x: Lanes, quarters: int) -> Lanes:
+    """sin(x + `quarters` pi / 2), for |x| up to `_TURNS_LIMIT`."""
+    rounded = x.fma(2 / math.pi, _ROUNDER + quarters)
+    n, wide = (rounded - (_ROUNDER + quarters)).widened(), x.widened()
+    for part in _HALF_PI:
+        wide = wide - n * part
+    r = wide.narrowed()
+    square = r * r
+    sine = (_polynomial(square, _SIN_TERMS) * square).fma(r, r).bits()
+    cosine = _polynomial(square, _COS_TERMS).bits()
+    # The lowest bit of the count picks the function, and the next one the sign.
+    count = rounded.bits()
+    odd = count.like(0) - (count & 1)
+    picked = (cosine & odd) | (sine & (odd.like(-1) - odd))
+    return (picked + ((count & 2) << (8 * ITEM - 2))).reals()
+
+
+def sin(x: Lanes) -> Lanes:
+    near = x.equals(0).select(x, _turned_sine(x, 0))
+    return (~(x.intrinsic("fabs") <= _TURNS_LIMIT)).rarely(lambda: x.intrinsic("sin"), near)
+
+
+def cos(x: Lanes) -> Lanes:
+    far = ~(x.intrinsic("fabs") <= _TURNS_LIMIT)
+    return far.rarely(lambda: x.intrinsic("cos"), _turned_sine(x, 1))
+
+
+def maximum(a: Lanes, b: Lanes) -> Lanes:
+    """NaN from either side is kept, and a tie gives `b`. For a constant `a` the test folds away."""
+    return a.equals(a).select(b.at_least(a), a)
+
+
+def minimum(a: Lanes, b: Lanes) -> Lanes:
+    return a.equals(a).select(b.at_most(a), a)

@@ -1,0 +1,93 @@
+"""Sums, means and matrix products on NumPy."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gradten._backend.common import FLOATS, compute_dtype, numpy_dtype, require_addressable
+from gradten._backend.cpu import buffers
+from gradten._backend.cpu.quiet import quiet, silence
+from gradten._backend.protocol import Array, ArrayType, Kernel, Reduction
+
+# The longest run that is added up in order. NumPy's own pairwise sum has leaves of this size.
+_RUN = 128
+# `dot` costs half of `matmul` to call. It is used if no array has this many elements.
+_DOT_LIMIT = 1 << 14
+_add_reduce: Kernel = np.add.reduce
+
+
+def accurate_sum(x: Array, axis: int) -> Array:
+    """Sum floats over `axis`, which is kept.
+
+    NumPy sums pairwise only along the axis that is innermost in memory; along any other, float32
+    ones stall at 2**24. So those are summed as a tree of short runs.
+    """
+    size = x.shape[axis]
+    if size <= _RUN or (x.flags.c_contiguous and x.strides[axis] == x.itemsize):
+        return _add_reduce(x, axis, None, None, True)
+    run = _RUN // 2
+    before = (slice(None),) * axis
+    whole = size - size % run
+    runs = x[(*before, slice(whole))].reshape(
+        *x.shape[:axis], size // run, run, *x.shape[axis + 1 :]
+    )
+    total = accurate_sum(_add_reduce(runs, axis + 1), axis)
+    if whole < size:
+        total += _add_reduce(x[(*before, slice(whole, None))], axis, None, None, True)
+    return total
+
+
+def reduce(how: Reduction, x: ArrayType, axes: tuple[int, ...], result: ArrayType) -> Kernel:
+    """See `Backend.reduce`."""
+    count = math.prod(x.shape[axis] for axis in axes)
+    dtype, wide = numpy_dtype(result.dtype), numpy_dtype(compute_dtype(result.dtype))
+    divisor = np.array(count, wide) if how == "mean" else None
+    at_once = count <= _RUN or result.dtype not in FLOATS
+    trailing = axes == tuple(range(len(x.shape) - len(axes), len(x.shape)))
+
+    if at_once and how == "sum" and x.shape and dtype == wide:
+        keep = len(result.shape) == len(x.shape)
+        return lambda x: np.asarray(silence().run(_add_reduce, x, axes, wide, None, keep))
+
+    def kernel(x: Array) -> Array:
+        x = x.astype(wide, copy=False) if result.dtype in FLOATS else x
+        if at_once or (trailing and x.flags.c_contiguous):
+            total = np.asarray(_add_reduce(x, axes, wide))
+        else:
+            total = x
+            for axis in axes:
+                total = accurate_sum(total, axis)
+        if divisor is not None:
+            np.divide(total, divisor, total)
+        return total.astype(dtype, copy=False).reshape(result.shape)
+
+    return quiet(kernel)
+
+
+def matmul(a: ArrayType, b: ArrayType, result: ArrayType) -> Kernel:
+    """See `Backend.matmul`."""
+    dtype, wide = numpy_dtype(result.dtype), numpy_dtype(compute_dtype(result.dtype))
+    require_addressable(result.shape, wide.itemsize)
+    matrices = max(len(a.shape), len(b.shape)) == 2
+    if matrices and dtype == wide and max(math.prod(x.shape) for x in (a, b, result)) < _DOT_LIMIT:
+        return lambda a, b: silence().run(a.dot, b)
+    left, shape = a.shape, result.shape
+    if len(a.shape) > 2 >= len(b.shape):
+        # One tall product is several times as fast as a batch of short ones against one matrix.
+        left = math.prod(a.shape[:-1]), a.shape[-1]
+        shape = left[0], *b.shape[1:]
+
+    def kernel(a: Array, b: Array) -> Array:
+        product = buffers.empty(shape, wide)
+        np.matmul(_for_blas(a, wide).reshape(left), _for_blas(b, wide), product)
+        return product.astype(dtype, copy=False).reshape(result.shape)
+
+    return quiet(kernel)
+
+
+def _for_blas(x: Array, dtype: np.dtype[Any]) -> Array:
+    """BLAS takes no zero stride, which the gradient of a sum has, and NumPy's own loop is slow."""
+    return x.astype(dtype, "C") if 0 in x.strides[-2:] else x.astype(dtype, copy=False)

@@ -1,0 +1,159 @@
+"""`SlicingBackend` on the CPU."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gradten._backend.common import (
+    FLOATS,
+    HALF_FLOATS,
+    compute_dtype,
+    numpy_dtype,
+    require_addressable,
+)
+from gradten._backend.cpu import buffers
+from gradten._backend.cpu.numpy_indexing import check_indices
+from gradten._backend.cpu.quiet import quiet, silence
+from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
+from gradten._backend.slicing import (
+    CoordinateLookups,
+    Window,
+    line,
+    negative_count,
+    piece,
+    rows,
+    viewer,
+)
+
+# From this length on, adding whole rows beats adding their elements one by one.
+_LONG_ROW = 8
+# Adding an element in place takes about as long as copying this many.
+_SLOWER_IN_PLACE = 16
+
+
+class CpuSlicing(CoordinateLookups):
+    def __init__(self, backend: Backend) -> None:
+        super().__init__(np)
+        self._backend = backend
+
+    view = staticmethod(viewer)
+    piece = staticmethod(piece)
+    line = staticmethod(line)
+    rows = staticmethod(rows)
+
+    def place(self, result: ArrayType, window: Window) -> Kernel:
+        dtype, part = numpy_dtype(result.dtype), viewer(window)
+
+        def kernel(x: Array, fill: float) -> Array:
+            out = buffers.empty(result.shape, dtype)
+            if x.size < out.size:
+                out[...] = fill
+            part(out)[...] = x
+            return out
+
+        return quiet(kernel)
+
+    def concatenate(self, result: ArrayType, sizes: Sequence[int], axis: int) -> Kernel:
+        dtype = numpy_dtype(result.dtype)
+        return lambda *arrays: np.concatenate(arrays, axis, buffers.empty(result.shape, dtype))
+
+    def take(self, x: ArrayType, indices: Sequence[ArrayType], axis: int) -> Kernel:
+        sizes = x.shape[axis : axis + len(indices)]
+        block = np.broadcast_shapes(*(index.shape for index in indices))
+        shape = (*x.shape[:axis], *block, *x.shape[axis + len(indices) :])
+        dtype, before = numpy_dtype(x.dtype), (slice(None),) * axis
+
+        def kernel(x: Array, *chosen: Array) -> Array:
+            _check(chosen, sizes)
+            # `take` is quicker, but would first copy all of a strided array.
+            if len(chosen) == 1 and x.flags.c_contiguous and x.size:
+                # In the mode "raise" it would fill a buffer first.
+                out = buffers.empty(shape, dtype)
+                x.take(chosen[0], axis, out, "clip")
+                return out
+            # With 0-d indices alone NumPy gives a view.
+            picked = x[(*before, *chosen, ...)]
+            return picked if block else picked.copy()
+
+        return kernel
+
+    def put(self, x: ArrayType, indices: Sequence[ArrayType], axis: int, add: bool) -> Kernel:
+        sizes = x.shape[axis : axis + len(indices)]
+        before = (slice(None),) * axis
+        lines = math.prod(sizes)
+        outer, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis + len(indices) :])
+        wide = compute_dtype(x.dtype)
+
+        def overwrite(base: Array, source: Array, *chosen: Array) -> Array:
+            _check(chosen, sizes)
+            out = buffers.converted(base, x.dtype)
+            out[(*before, *chosen, ...)] = source
+            return out
+
+        def flat_targets(chosen: Sequence[Array]) -> Array:
+            """Which run of `inner` elements each run of the source goes to."""
+            targets = chosen[0].astype(np.int64, copy=False)
+            for index, size in zip(chosen[1:], sizes[1:], strict=True):
+                targets = targets * size + index
+            targets = targets.reshape(-1)
+            return targets if outer == 1 else (np.arange(outer)[:, None] * lines + targets).ravel()
+
+        def add_elements(base: Array, source: Array, *chosen: Array) -> Array:
+            _check(chosen, sizes)
+            total, targets = buffers.converted(base, wide), flat_targets(chosen)
+            if inner != 1:
+                targets = (targets[:, None] * inner + np.arange(inner)).reshape(-1)
+            # `add.at` is five times as fast on flat arrays.
+            np.add.at(total.reshape(-1), targets, buffers.packed(source, wide).reshape(-1))
+            return buffers.packed(total, x.dtype)
+
+        if not add:
+            return overwrite
+        runs = outer * math.prod(np.broadcast_shapes(*(index.shape for index in indices)))
+        if x.dtype not in FLOATS or inner < _LONG_ROW:
+            return quiet(add_elements)
+        sum_rows = self._backend.embedding_backward(
+            ArrayType((outer * lines, inner), wide), ArrayType((runs,), "int64"), None, False
+        )
+
+        def add_rows(base: Array, source: Array, *chosen: Array) -> Array:
+            _check(chosen, sizes)
+            values = source.astype(numpy_dtype(wide), copy=False).reshape(runs, inner)
+            total = sum_rows(values, flat_targets(chosen)).reshape(x.shape)
+            # A gradient starts from one zero, stretched.
+            if base.size and (any(base.strides) or base.flat[0] != 0):
+                total += base
+            return buffers.packed(total, x.dtype)
+
+        return quiet(add_rows)
+
+    def put_into(self, x: Array, source: Array, *indices: Array, axis: int, add: bool) -> None:
+        _check(indices, x.shape[axis : axis + len(indices)])
+        key: Array = (*(slice(None),) * axis, *indices, ...)
+        if not add:
+            x[key] = source
+        elif x.dtype.name in HALF_FLOATS or source.size * _SLOWER_IN_PLACE > x.size:
+            types = [ArrayType(index.shape, index.dtype.name) for index in indices]
+            x[...] = self.put(ArrayType(x.shape, x.dtype.name), types, axis, add)(
+                x, source, *indices
+            )
+        else:
+            silence().run(np.add.at, x, key, source)
+
+    def nonzero(self, mask: Array) -> Array:
+        return np.array(mask.nonzero(), np.int64)
+
+    def run_indices(self, counts: Array) -> Array:
+        if counts.size and counts.min() < 0:
+            raise negative_count()
+        # Summed as floats, which cannot wrap around.
+        require_addressable((int(counts.sum(dtype=np.float64)),), 8)
+        return np.arange(counts.size, dtype=np.int64).repeat(counts)
+
+
+def _check(indices: Sequence[Array], sizes: Sequence[int]) -> None:
+    for index, size in zip(indices, sizes, strict=True):
+        check_indices(index, size)

@@ -1,0 +1,202 @@
+"""The optimisers' kernels: one compiled pass over a large parameter, NumPy for a small one."""
+
+from __future__ import annotations
+
+import math
+import operator
+import struct
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+
+import numpy as np
+
+from gradten._backend.common import HALF_FLOATS, compute_dtype, numpy_dtype
+from gradten._backend.cpu import buffers, numpy_pointwise
+from gradten._backend.cpu.quiet import silence
+from gradten._backend.protocol import Array, ArrayType
+from gradten._backend.sparse import Coo
+from gradten._backend.updates import Row, Updater, for_sparse_gradients, stored, writable_sparse
+from gradten._formulas.expr import Call, Constant, Expr, Input
+from gradten._formulas.updates import Update
+
+# BLAS adds a dot product's terms in a row, so a long one is taken in pieces.
+_DOT_PIECE = 1 << 16
+
+_ON_NUMBERS = {
+    "negative": "(-{})",
+    "subtract": "({} - {})",
+    "multiply": "({} * {})",
+    "divide": "({} / {})",
+    "power": "math.pow({}, {})",
+    "sqrt": "math.sqrt({})",
+    "equal": "({} == {})",
+    "logical_not": "(not {})",
+    "where": "({1} if {0} else {2})",
+}
+
+_Pass = Callable[[Sequence[Array], Sequence[float]], None]
+"""Takes the arrays and the coefficients, in the order of `Update.variables`."""
+
+# The job holds the arrays and then the coefficients.
+_TEMPLATE = """\
+from gradten._backend.cpu.kernels.elementary import *
+from gradten._backend.cpu.kernels.memory import *
+
+{stages}
+
+def kernel(job, start, stop):
+    zero = repeat(0.0)
+    {setup}
+    for i in range(start, stop, LANES):
+        at, count = i * ITEM, min(LANES, stop - i)
+        {body}
+    return 0
+"""
+
+
+class CpuUpdates:
+    """See `UpdatesBackend`."""
+
+    def __init__(self, is_large: Callable[[tuple[int, ...]], bool]) -> None:
+        self._is_large = is_large
+
+    def writable(self, array: Array, shared: bool) -> Array:
+        if isinstance(array, Coo):
+            return writable_sparse(array)
+        return array.copy() if shared or not array.flags.c_contiguous else array
+
+    def send(self, target: Array, numbers: Sequence[float]) -> None:
+        target[:] = numbers
+
+    def updater(self, update: Update, dtype: str, often: bool = False) -> Updater:
+        compute, half, is_large = compute_dtype(dtype), dtype in HALF_FLOATS, self._is_large
+        from_scalars = _coefficients(update)
+        interpreted = _interpreted(update, compute)
+        # NumPy's kernels convert a number again unless it is the very object that they last had.
+        canonical = lru_cache(1)(lambda coefficients: coefficients)
+
+        def kernel(settings: Array, factor: Array | None, rows: Sequence[Row]) -> None:
+            gain = 1.0 if factor is None else factor.item()
+            if gain < 0:
+                return
+            numbers, last, coefficients = settings.tolist(), -1, ()
+            small = 0  # Parameters of up to this size are known not to be large.
+            for count, gradient, p, *state in rows:
+                count[()] = step = count.item() + 1
+                if step != last:
+                    last, scalars = step, (*numbers, step, gain)
+                    coefficients = canonical(from_scalars(scalars))
+                if (size := p.size) > small and (often or is_large(p.shape)):
+                    run = _compiled(update, compute)
+                else:
+                    run, small = interpreted, size if size > small else small
+                if not half:
+                    run((p, gradient, *state), coefficients)
+                    continue
+                master = state.pop()
+                silence().run(_follow, master, p)
+                run((master, buffers.packed(gradient, compute), *state), coefficients)
+                silence().run(np.copyto, p, master, "unsafe")
+
+        return kernel
+
+    def sparse_updater(self, update: Update, dtype: str) -> Updater:
+        return for_sparse_gradients(np, update, self.updater(update, dtype))
+
+    def sum_of_squares(self, arrays: Sequence[Array], dtype: str) -> Array:
+        wide = numpy_dtype(compute_dtype(dtype))
+
+        def total() -> Array:
+            sums = []
+            for array in arrays:
+                flat = stored(array).ravel("K")
+                for start in range(0, flat.size, _DOT_PIECE):
+                    piece = flat[start : start + _DOT_PIECE].astype(wide, copy=False)
+                    sums.append(float(piece.dot(piece)))
+            return np.array(sum(sums), wide)
+
+        return silence().run(total)
+
+
+def _follow(master: Array, p: Array) -> None:
+    """Take the elements of `p` that the master copy does not round to."""
+    np.copyto(master, p, "unsafe", master.astype(p.dtype).view(np.uint16) != p.view(np.uint16))
+
+
+@cache
+def _coefficients(update: Update) -> Callable[[Sequence[float]], tuple[float, ...]]:
+    """Them all, as a function of Python's numbers, on which NumPy is ten times as slow."""
+
+    def text(node: Expr) -> str:
+        if isinstance(node, Input):
+            return f"numbers[{update.scalars.index(node.name)}]"
+        if isinstance(node, Constant):
+            return repr(node.value)
+        assert isinstance(node, Call)
+        return _ON_NUMBERS[node.function].format(*map(text, node.arguments))
+
+    items = "".join(f"{text(each.body)}, " for each in update.coefficients)
+    source = f"lambda numbers: ({items})"
+    function: Callable[[Sequence[float]], tuple[float, ...]] = eval(source, {"math": math})
+    return function
+
+
+@cache
+def _interpreted(update: Update, dtype: str) -> _Pass:
+    # The kernels depend on which operands have the result's shape, and not on what that is.
+    vector, arrays, stages = ArrayType((2,), dtype), 2 + len(update.moments), []
+    for stage in update.stages:
+        reads = [update.variables.index(name) for name in stage.inputs]
+        types = [vector if index < arrays else None for index in reads]
+        kernel = numpy_pointwise.pointwise(stage, types, dtype, vector)
+        stages.append(
+            (
+                kernel,
+                operator.itemgetter(*reads),
+                update.variables.index(stage.name),
+                stage.name != "g",
+            )
+        )
+
+    def run(elements: Sequence[Array], coefficients: Sequence[float]) -> None:
+        values = [*(elements if elements[0].ndim else [x[None] for x in elements]), *coefficients]
+        for kernel, read, target, in_place in stages:
+            values[target] = kernel(*read(values), values[target] if in_place else None)
+
+    return run
+
+
+def render(update: Update) -> str:
+    """The source of the compiled pass."""
+    from gradten._backend.cpu.numba_pointwise import statements
+
+    arrays, index = 2 + len(update.moments), update.variables.index
+    setup = [f"base{i} = data(argument(job, {i}))" for i in range(arrays)]
+    numbers = range(arrays, len(update.variables))
+    setup += [f"x{i} = repeat_bits(argument(job, {i}))" for i in numbers]
+    stages, body = [], [f"x{i} = load(base{i} + at, count, zero)" for i in range(arrays)]
+    for n, stage in enumerate(update.stages):
+        parameters = ", ".join(f"a{i}" for i in range(len(stage.inputs)))
+        stages.append("\n    ".join([f"@lifted\ndef stage{n}({parameters}):", *statements(stage)]))
+        reads = ", ".join(f"x{index(name)}" for name in stage.inputs)
+        body.append(f"x{index(stage.name)} = stage{n}({reads})")
+    body += [f"store(base{i} + at, count, x{i})" for i in range(arrays) if i != index("g")]
+    return _TEMPLATE.format(
+        stages="\n\n".join(stages), setup="\n    ".join(setup), body="\n        ".join(body)
+    )
+
+
+@lru_cache(maxsize=256)
+def _compiled(update: Update, dtype: str) -> _Pass:
+    from gradten._backend.cpu import compiler, pool
+
+    address = compiler.address(render(update), "kernel", dtype)
+    header = lru_cache(256)(lambda size: pool.header(address, size, 1))
+    pack = struct.Struct(f"{2 + len(update.moments)}q{len(update.coefficients)}d").pack
+
+    def run(elements: Sequence[Array], coefficients: Sequence[float]) -> None:
+        p, gradient, *moments = elements
+        gradient = buffers.packed(gradient, dtype)
+        pool.run(header(p.size) + pack(id(p), id(gradient), *map(id, moments), *coefficients))
+
+    return run

@@ -1,0 +1,96 @@
+"""`WindowsBackend` on a GPU."""
+
+from __future__ import annotations
+
+import math
+from functools import cache
+
+from gradten._backend.cuda.cudnn_convolution import CudnnConvolutions, Direction, serves
+from gradten._backend.cuda.device import Device
+from gradten._backend.cuda.geometry import THREADS, Ints, flat_launch
+from gradten._backend.cuda.nvidia import OnDemand, preferring
+from gradten._backend.cuda.pointwise import contiguous
+from gradten._backend.cuda.source import Source, ctype, entry_point
+from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
+from gradten._backend.windows import Convolution, PatchConvolutions, Track, Tracks, patches_shape
+
+# Enough to fill a GPU, and a small share of its memory.
+_PATCH_BUDGET = 1 << 26
+
+OPERANDS = {"extract": 1, "overlap_add": 1, "window_maximum": 1, "window_maximum_backward": 2}
+"""The kernels of windows.cuh, and how many arrays each reads."""
+
+
+@cache
+def source(name: str, dtype: str) -> Source:
+    arrays = [f"x{index}" for index in range(OPERANDS[name])]
+    down, across = ([f"{field}{dim}" for field in Track._fields] for dim in range(2))
+    parameters = [f"{ctype(dtype)}* out", *(f"const {ctype(dtype)}* {x}" for x in arrays)]
+    parameters += [f"i64 {word}" for word in ("batch", "channels", *down, *across)]
+    tracks = [f"Track{{{', '.join(words)}}}" for words in (down, across)]
+    call = f"{name}({', '.join(['out', *arrays, 'batch', 'channels', *tracks])});"
+    return entry_point(name, "windows", parameters, [call], THREADS)
+
+
+def _pooled(images: ArrayType, tracks: Tracks) -> Ints:
+    return *images.shape[:2], *(track.windows for track in tracks)
+
+
+class CudaWindows(PatchConvolutions):
+    def __init__(self, backend: Backend, device: Device) -> None:
+        super().__init__(backend, _PATCH_BUDGET)
+        self._device = device
+        self.cudnn = OnDemand(lambda: CudnnConvolutions(device))
+
+    def convolve(self, sizes: Convolution, dtype: str) -> Kernel:
+        return self._preferring_cudnn("Forward", sizes, dtype, super().convolve(sizes, dtype))
+
+    def convolve_to_images(self, sizes: Convolution, dtype: str) -> Kernel:
+        own = super().convolve_to_images(sizes, dtype)
+        return self._preferring_cudnn("BackwardData", sizes, dtype, own)
+
+    def convolve_to_filters(self, sizes: Convolution, dtype: str) -> Kernel:
+        own = super().convolve_to_filters(sizes, dtype)
+        return self._preferring_cudnn("BackwardFilter", sizes, dtype, own)
+
+    def _preferring_cudnn(
+        self, way: Direction, sizes: Convolution, dtype: str, own: Kernel
+    ) -> Kernel:
+        if not serves(sizes):
+            return own
+        return self._device.pinned(preferring(lambda: self.cudnn().kernel(way, sizes, dtype), own))
+
+    def _empty(self, result: ArrayType) -> Array:
+        with self._device.entered:
+            return self._device.empty(*result)
+
+    def _kernel(
+        self, name: str, images: ArrayType, tracks: Tracks, result: Ints, threads: Ints
+    ) -> Kernel:
+        device, code = self._device, source(name, images.dtype)
+        launch = flat_launch(math.prod(threads))
+        sizes = (*images.shape[:2], *tracks[0], *tracks[1])
+        allocate = device.zeros if name == "window_maximum_backward" else device.empty
+
+        def kernel(*arrays: Array) -> Array:
+            out = allocate(result, images.dtype)
+            operands = [contiguous(device, x) for x in arrays[: OPERANDS[name]]]
+            device.bind(code, launch)((out, *operands, *sizes))
+            return out
+
+        return device.pinned(kernel)
+
+    def extract(self, images: ArrayType, tracks: Tracks) -> Kernel:
+        patches = patches_shape(images.shape, tracks)
+        return self._kernel("extract", images, tracks, patches, _pooled(images, tracks))
+
+    def overlap_add(self, images: ArrayType, tracks: Tracks) -> Kernel:
+        return self._kernel("overlap_add", images, tracks, images.shape, images.shape)
+
+    def maximum(self, images: ArrayType, tracks: Tracks) -> Kernel:
+        maxima = _pooled(images, tracks)
+        return self._kernel("window_maximum", images, tracks, maxima, maxima)
+
+    def maximum_backward(self, images: ArrayType, tracks: Tracks) -> Kernel:
+        maxima = _pooled(images, tracks)
+        return self._kernel("window_maximum_backward", images, tracks, images.shape, maxima)

@@ -1,0 +1,167 @@
+"""Kernels that do the work of several operations, and that a back end may decline."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from gradten._backend.protocol import ArrayType, Kernel
+
+
+class Normalization(NamedTuple):
+    """`(x - mean) / sqrt(variance + eps) * weight + bias`, over the last `rank` axes of `x`.
+
+    Unless it is `centred`, the mean counts as 0.
+    """
+
+    x: ArrayType
+    rank: int
+    centred: bool
+    eps: float
+
+
+class Spread(NamedTuple):
+    """`sum((x - mean) ** 2) / divisor` over at least one of the axes, or with `root` its root.
+
+    Unless it is `centred`, the mean counts as 0. `x` is float32 or float64.
+    """
+
+    x: ArrayType
+    axes: tuple[int, ...]
+    centred: bool
+    divisor: float
+    root: bool
+
+    @property
+    def kept(self) -> tuple[int, ...]:
+        """The shape of each result."""
+        return tuple(1 if axis in self.axes else size for axis, size in enumerate(self.x.shape))
+
+    @property
+    def terms(self) -> int:
+        return math.prod(self.x.shape[axis] for axis in self.axes)
+
+
+class Attention(NamedTuple):
+    """`softmax(query @ key.mT * scale + mask, -1) @ value`, for each of a batch's heads.
+
+    A run of `heads // groups` heads shares one key and value. If it is `causal`, query `i` sees
+    keys 0 to `i`. A query whose scores are all minus infinity gives zeros, and has no gradient.
+    """
+
+    batch: int
+    heads: int
+    groups: int
+    queries: int
+    keys: int
+    features: int
+    value_features: int
+    dtype: str
+    mask: ArrayType | None
+    """Four dims, each 1 or that of the scores. It has `dtype`, or is true where a query may see."""
+    causal: bool
+    scale: float
+
+    @property
+    def query(self) -> tuple[int, ...]:
+        return self.batch, self.heads, self.queries, self.features
+
+    @property
+    def key(self) -> tuple[int, ...]:
+        return self.batch, self.groups, self.keys, self.features
+
+    @property
+    def value(self) -> tuple[int, ...]:
+        return self.batch, self.groups, self.keys, self.value_features
+
+    @property
+    def scores(self) -> tuple[int, ...]:
+        return self.batch, self.heads, self.queries, self.keys
+
+    @property
+    def result(self) -> tuple[int, ...]:
+        return self.batch, self.heads, self.queries, self.value_features
+
+    @property
+    def flops(self) -> int:
+        """The multiplications and additions of the two forward products."""
+        return 2 * math.prod(self.scores) * (self.features + self.value_features)
+
+    @property
+    def statistics(self) -> tuple[int, ...]:
+        """Two numbers for each query, of the back end's choice, in `compute_dtype(dtype)`."""
+        return self.batch, self.heads, 2, self.queries
+
+
+class FusedBackend:
+    """The conventions are those of `protocol`. No array is empty, and all floats have one dtype.
+
+    A method that gives `None` declines, and other operations are composed instead. This class
+    declines everything. A backward kernel is requested only after its forward one was given.
+    """
+
+    def linear(self, x: ArrayType, weight: ArrayType, result: ArrayType) -> Kernel | None:
+        """`kernel(x, weight, bias)` is `x @ weight.T + bias`."""
+        return None
+
+    def normalize(self, sizes: Normalization) -> Kernel | None:
+        """`kernel(x, weight, bias)`. Those two have the last sizes of `x`, and each may be None."""
+        return None
+
+    def normalize_backward(self, sizes: Normalization, affine: bool) -> Kernel:
+        """`kernel(gradient, x, weight)` is the gradient at `x`; the weight may be None.
+
+        If `affine`, it is a tuple of that and the gradients at a weight and at a bias.
+        """
+        raise NotImplementedError
+
+    def normalize_channels(self, x: ArrayType) -> Kernel | None:
+        """`kernel(x, centre, residual, scale, weight, bias)` normalizes by given statistics.
+
+        The result is `(x - centre - residual) * scale * weight + bias`.
+        `x` is `[batch, channel, size]` in float32 or float64. Each of the others is a number,
+        `[channel, 1]` or `[1, channel, 1]`.
+        """
+        return None
+
+    def spread(self, sizes: Spread) -> Kernel | None:
+        """`kernel(x)` is accurate wherever the dtype can hold the result.
+
+        If `sizes.centred`, it gives a tuple: the rounded mean, what the rounding lost, the spread.
+        What was lost is no larger than the standard deviation.
+        """
+        return None
+
+    def distances(self) -> Kernel | None:
+        """`kernel(a, b)` is the Euclidean distance of each row of `a` from each row of `b`.
+
+        They are float32 or float64 `[..., n, width]` and `[..., m, width]` of any sizes, with
+        batches of one rank that broadcast. It must be accurate for close rows too.
+        """
+        return None
+
+    def distances_backward(self) -> Kernel:
+        """`kernel(gradient, a, b, result)` is the pair of gradients, each with the whole batch."""
+        raise NotImplementedError
+
+    def cross_entropy(self, x: ArrayType, ignore_index: int, mean: bool) -> Kernel | None:
+        """`kernel(x, labels)` is `negative_log_likelihood` of the last axis's log-softmax."""
+        return None
+
+    def cross_entropy_backward(self, x: ArrayType, ignore_index: int, mean: bool) -> Kernel:
+        """`kernel(gradient, x, labels)` is the gradient at `x`, given the 0-d one at the loss."""
+        raise NotImplementedError
+
+    def attention(self, sizes: Attention) -> Kernel | None:
+        """`kernel(query, key, value, mask)` gives the result and the statistics, as a tuple.
+
+        The mask is None if `sizes` has none. The scores must never exist all at once.
+        """
+        return None
+
+    def attention_backward(self, sizes: Attention) -> Kernel:
+        """`kernel(gradient, query, key, value, mask, result, statistics)`.
+
+        It gives a tuple of the gradients at the query, the key and the value.
+        """
+        raise NotImplementedError

@@ -1,0 +1,43 @@
+"""The arrays that kernels keep between calls, counted so that the cache of plans can weigh them."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+
+from gradten._backend.protocol import Array
+
+LARGEST_CONSTANT = 1 << 22
+"""A constant of more bytes is made again for each call, so that no plan keeps it."""
+
+
+class _Count(threading.local):
+    total = 0
+
+
+_count = _Count()
+
+
+def retained(array: Array) -> Array:
+    """`array`, which the kernel that is being made will keep. Every such array must pass here."""
+    retain(array.nbytes)
+    return array
+
+
+def retain(size: int) -> None:
+    """Note that the kernel that is being made will keep `size` bytes."""
+    _count.total += size
+
+
+def bytes_retained() -> int:
+    """The running total in this thread. The making of a plan adds what its kernels keep."""
+    return _count.total
+
+
+def constant(make: Callable[[], Array], size: int) -> Callable[[], Array]:
+    """A function that gives `make()`, an array of `size` bytes that nobody may write to."""
+    if size > LARGEST_CONSTANT:
+        return make
+    retain(size)
+    array = make()
+    return lambda: array

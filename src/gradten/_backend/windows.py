@@ -1,0 +1,272 @@
+"""Sliding windows, as in convolution and pooling."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from itertools import product
+from typing import NamedTuple, Protocol, TypeAlias
+
+from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
+from gradten._backend.retention import retain
+from gradten._formulas.arithmetic import ADD, MUL
+
+
+class Track(NamedTuple):
+    """Windows along a dim of `size` entries.
+
+    Tap `t` of window `w` lies at `w * stride + t * dilation - padding`, perhaps outside the dim.
+    """
+
+    size: int
+    taps: int
+    stride: int
+    padding: int
+    dilation: int
+    windows: int
+
+
+Tracks: TypeAlias = tuple[Track, Track]
+"""Down an image, and across it."""
+
+
+class Convolution(NamedTuple):
+    """The sizes of a cross-correlation of images with filters."""
+
+    batch: int
+    inputs: int
+    outputs: int
+    groups: int
+    tracks: Tracks
+
+    @property
+    def images(self) -> tuple[int, ...]:
+        return self.batch, self.inputs, *(track.size for track in self.tracks)
+
+    @property
+    def filters(self) -> tuple[int, ...]:
+        return self.outputs, self.inputs // self.groups, *(track.taps for track in self.tracks)
+
+    @property
+    def responses(self) -> tuple[int, ...]:
+        return self.batch, self.outputs, *(track.windows for track in self.tracks)
+
+
+def patches_shape(images: tuple[int, ...], tracks: Tracks) -> tuple[int, ...]:
+    """`[channel, tap down, tap across, batch, window down, window across]`."""
+    (batch, channels, *_), (down, across) = images, tracks
+    return channels, down.taps, across.taps, batch, down.windows, across.windows
+
+
+class WindowsBackend(Protocol):
+    """The conventions are those of `protocol`.
+
+    Every array is float32 or float64, and `images` are `[batch, channel, height, width]`.
+    """
+
+    def extract(self, images: ArrayType, tracks: Tracks) -> Kernel:
+        """`kernel(images)` copies every window into `patches_shape`. Taps outside read 0."""
+
+    def overlap_add(self, images: ArrayType, tracks: Tracks) -> Kernel:
+        """`kernel(patches)` is the adjoint of `extract`."""
+
+    def maximum(self, images: ArrayType, tracks: Tracks) -> Kernel:
+        """`kernel(images)` is each window's largest entry, or NaN. Taps outside do not count."""
+
+    def maximum_backward(self, images: ArrayType, tracks: Tracks) -> Kernel:
+        """`kernel(gradient, images, maxima)` adds each gradient at its window's first maximum."""
+
+    def convolve(self, sizes: Convolution, dtype: str) -> Kernel:
+        """`kernel(images, filters)` gives the responses."""
+
+    def convolve_to_images(self, sizes: Convolution, dtype: str) -> Kernel:
+        """`kernel(responses, filters)` is the adjoint of `convolve` for fixed filters."""
+
+    def convolve_to_filters(self, sizes: Convolution, dtype: str) -> Kernel:
+        """`kernel(responses, images)` is the adjoint of `convolve` for fixed images."""
+
+
+_Step: TypeAlias = Callable[[Convolution, str], Kernel]
+# About what the Python objects of one `_Part` take.
+_PART_BYTES = 1024
+
+
+class _Stretch(NamedTuple):
+    """Some windows of a track, the entries that they see, and their track over those entries."""
+
+    entries: slice
+    windows: slice
+    track: Track
+
+
+class _Part(NamedTuple):
+    """A part of a convolution: the keys of its images and of its responses, and its own sizes."""
+
+    images: tuple[slice, ...]
+    responses: tuple[slice, ...]
+    sizes: Convolution
+
+
+def _cut(track: Track, length: int) -> list[_Stretch]:
+    """Stretches of up to `length` windows, without those that see only padding."""
+    stretches = []
+    for first in range(0, track.windows, length):
+        count = min(length, track.windows - first)
+        origin = first * track.stride - track.padding
+        reach = (count - 1) * track.stride + (track.taps - 1) * track.dilation + 1
+        start, stop = max(origin, 0), min(origin + reach, track.size)
+        if start < stop:
+            own = track._replace(size=stop - start, padding=start - origin, windows=count)
+            stretches.append(_Stretch(slice(start, stop), slice(first, first + count), own))
+    return stretches
+
+
+class PatchConvolutions(ABC):
+    """Convolutions as products with patches, which exist for only a part of the batch at a time."""
+
+    def __init__(self, backend: Backend, patch_budget: int) -> None:
+        self._backend = backend
+        self._patch_budget = patch_budget
+
+    @abstractmethod
+    def extract(self, images: ArrayType, tracks: Tracks) -> Kernel: ...
+
+    @abstractmethod
+    def overlap_add(self, images: ArrayType, tracks: Tracks) -> Kernel: ...
+
+    @abstractmethod
+    def _empty(self, result: ArrayType) -> Array: ...
+
+    def convolve(self, sizes: Convolution, dtype: str) -> Kernel:
+        backend, result = self._backend, ArrayType(sizes.responses, dtype)
+        parts = self._parts(self._responses, sizes, dtype)
+        is_tiled = self._is_tiled(sizes)
+
+        def kernel(images: Array, filters: Array) -> Array:
+            # A tile that sees only padding is left out, and its responses are zeros.
+            out = backend.full(result, 0) if is_tiled else self._empty(result)
+            for part, step in parts:
+                backend.write(out[part.responses], step(images[part.images], filters))
+            return out
+
+        return kernel
+
+    def convolve_to_images(self, sizes: Convolution, dtype: str) -> Kernel:
+        backend, result = self._backend, ArrayType(sizes.images, dtype)
+        parts = self._parts(self._images, sizes, dtype)
+        # Neighbouring tiles see some of the same entries, so their shares are added.
+        is_tiled = self._is_tiled(sizes)
+        tiles = {ArrayType(part.sizes.images, dtype) for part, _ in parts if is_tiled}
+        adders = {tile.shape: backend.pointwise(ADD, [tile, tile], dtype, tile) for tile in tiles}
+
+        def kernel(responses: Array, filters: Array) -> Array:
+            out = backend.full(result, 0) if is_tiled else self._empty(result)
+            for part, step in parts:
+                target, share = out[part.images], step(responses[part.responses], filters)
+                backend.write(target, adders[share.shape](target, share) if is_tiled else share)
+            return out
+
+        return kernel
+
+    def convolve_to_filters(self, sizes: Convolution, dtype: str) -> Kernel:
+        backend, result = self._backend, ArrayType(sizes.filters, dtype)
+        parts = self._parts(self._filters, sizes, dtype)
+        add = backend.pointwise(ADD, [result, result], dtype, result)
+
+        def kernel(responses: Array, images: Array) -> Array:
+            shares = (step(responses[p.responses], images[p.images]) for p, step in parts)
+            total = next(shares) if parts else backend.full(result, 0)
+            for share in shares:
+                add(total, share, out=total)
+            return total
+
+        return kernel
+
+    def _budget(self, sizes: Convolution) -> int:
+        # Large filters are read once per part, so they pay for larger parts.
+        return max(self._patch_budget, 4 * math.prod(sizes.filters))
+
+    def _is_tiled(self, sizes: Convolution) -> bool:
+        """Whether the patches of even one image are too many, so that images are cut into tiles."""
+        return math.prod(patches_shape((1, sizes.inputs), sizes.tracks)) > 4 * self._budget(sizes)
+
+    def _parts(self, make: _Step, sizes: Convolution, dtype: str) -> list[tuple[_Part, Kernel]]:
+        """Runs of the batch or tiles of its images, each with its kernel."""
+        down, across = sizes.tracks
+        windows = max(1, self._budget(sizes) // max(1, sizes.inputs * down.taps * across.taps))
+        if self._is_tiled(sizes):
+            run = 1
+            rows, columns = _cut(down, max(1, windows // across.windows)), _cut(across, windows)
+        else:
+            run = max(1, windows // max(1, down.windows * across.windows))
+            rows, columns = ([_Stretch(slice(None), slice(None), t)] for t in sizes.tracks)
+        parts = []
+        for start, row, column in product(range(0, sizes.batch, run), rows, columns):
+            count = min(run, sizes.batch - start)
+            leading = slice(start, start + count), slice(None)
+            images = (*leading, row.entries, column.entries)
+            responses = (*leading, row.windows, column.windows)
+            own = sizes._replace(batch=count, tracks=(row.track, column.track))
+            parts.append(_Part(images, responses, own))
+        retain(_PART_BYTES * len(parts))
+        steps = {own: make(own, dtype) for own in {part.sizes for part in parts}}
+        return [(part, steps[part.sizes]) for part in parts]
+
+    def _product(self, groups: int, rows: int, inner: int, columns: int, dtype: str) -> Kernel:
+        """One matrix product per group."""
+        a, b = ArrayType((groups, rows, inner), dtype), ArrayType((groups, inner, columns), dtype)
+        result = ArrayType((groups, rows, columns), dtype)
+        if inner == 1:
+            # As in a depthwise convolution. BLAS is slow at outer products.
+            return self._backend.pointwise(MUL, [a, b], dtype, result)
+        return self._backend.matmul(a, b, result)
+
+    def _responses(self, sizes: Convolution, dtype: str) -> Kernel:
+        groups, outputs, taps, places = _matrices(sizes)
+        extract = self.extract(ArrayType(sizes.images, dtype), sizes.tracks)
+        multiply = self._product(groups, outputs, taps, places, dtype)
+        reshape, (batch, channels, *plane) = self._backend.reshape, sizes.responses
+
+        def step(images: Array, filters: Array) -> Array:
+            patches = reshape(extract(images), (groups, taps, places))
+            responses = multiply(reshape(filters, (groups, outputs, taps)), patches)
+            return self._swapped(reshape(responses, (channels, batch, *plane)))
+
+        return step
+
+    def _images(self, sizes: Convolution, dtype: str) -> Kernel:
+        groups, outputs, taps, places = _matrices(sizes)
+        overlap_add = self.overlap_add(ArrayType(sizes.images, dtype), sizes.tracks)
+        multiply = self._product(groups, taps, outputs, places, dtype)
+        reshape, shape = self._backend.reshape, patches_shape(sizes.images, sizes.tracks)
+
+        def step(responses: Array, filters: Array) -> Array:
+            turned = self._backend.permute(reshape(filters, (groups, outputs, taps)), (0, 2, 1))
+            patches = multiply(turned, reshape(self._swapped(responses), (groups, outputs, places)))
+            return overlap_add(reshape(patches, shape))
+
+        return step
+
+    def _filters(self, sizes: Convolution, dtype: str) -> Kernel:
+        groups, outputs, taps, places = _matrices(sizes)
+        extract = self.extract(ArrayType(sizes.images, dtype), sizes.tracks)
+        multiply = self._product(groups, outputs, places, taps, dtype)
+        reshape = self._backend.reshape
+
+        def step(responses: Array, images: Array) -> Array:
+            rows = reshape(self._swapped(responses), (groups, outputs, places))
+            patches = reshape(extract(images), (groups, taps, places))
+            return reshape(multiply(rows, self._backend.permute(patches, (0, 2, 1))), sizes.filters)
+
+        return step
+
+    def _swapped(self, array: Array) -> Array:
+        return self._backend.permute(array, (1, 0, 2, 3))
+
+
+def _matrices(sizes: Convolution) -> tuple[int, int, int, int]:
+    """The groups, the filters in each, the entries of one filter, and the places that it visits."""
+    batch, _, *plane = sizes.responses
+    taps = math.prod(sizes.filters[1:])
+    return sizes.groups, sizes.outputs // sizes.groups, taps, batch * math.prod(plane)

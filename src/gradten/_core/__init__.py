@@ -1,0 +1,1 @@
+"""What every operation stands on: values, dispatch, views, writes and the gradient graph."""

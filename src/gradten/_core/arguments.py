@@ -1,0 +1,94 @@
+"""Turning what users pass into the plain, hashable values that rules and caches take."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gradten._core.dispatch import Host, Operand
+from gradten._core.storage import is_tensor
+from gradten._rules.values import Entries, Foreign, UncheckedDim, Unknown
+
+_SEQUENCES = (tuple, list)
+_SOME_FLOAT = 0.5
+_SOME_INT = Unknown(int)
+
+
+def number(value: Any) -> Any:
+    """A NumPy scalar as the Python number that it equals. NumPy's would change dtypes."""
+    kind = type(value)
+    if kind is float or kind is int or kind is bool:
+        return value
+    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+        return value.item()
+    if isinstance(value, int | float):
+        return int(value) if isinstance(value, int) else float(value)
+    return value if value is None else foreign(value)
+
+
+def foreign(value: object) -> Foreign:
+    text = repr(value)
+    return Foreign(text if len(text) <= 40 and "\n" not in text else type(value).__name__)
+
+
+def frozen(value: object) -> object:
+    """Sizes, names or selectors, alone or in containers.
+
+    Anything else becomes `Foreign`: within a tuple, a cache would take `True` and `1.0` for `1`.
+    """
+    kind = type(value)
+    if kind is int or kind is str or value is None:
+        return value
+    if isinstance(value, _SEQUENCES):
+        # Loops, since a comprehension would cost a call.
+        for item in value:
+            if type(item) is not int:
+                break
+        else:
+            return value if kind is tuple else tuple(value)
+        items = []
+        for item in value:
+            items.append(item if type(item) is int else frozen(item))
+        return tuple(items)
+    if isinstance(value, UncheckedDim):
+        return foreign(None) if value.dim is None else frozen(value.dim)
+    if isinstance(value, np.integer | int) and kind is not bool:
+        return int(value)
+    if isinstance(value, str):
+        return str.__str__(value)[:]
+    if isinstance(value, Mapping):
+        return Entries(pairs(value))
+    return foreign(value)
+
+
+def pairs(mapping: Mapping[Any, object]) -> tuple[tuple[object, object], ...]:
+    if not mapping:
+        return ()
+    return tuple([(frozen(key), frozen(value)) for key, value in mapping.items()])
+
+
+def operand(value: object, beside: object) -> Operand:
+    """A tensor, or a number that stands `beside` one.
+
+    Rules treat all floats alike, and all ints beside a float tensor, so one plan serves them all.
+    """
+    if is_tensor(value):
+        return value
+    value = number(value)
+    if type(value) is int and is_tensor(beside) and beside._meta.dtype.is_floating_point:
+        return Host(as_float(value), _SOME_INT)
+    return Host(value, _SOME_FLOAT if type(value) is float else value)
+
+
+def scalar(value: object) -> Operand:
+    """A number on its own, where a tensor is refused."""
+    return operand(number(value), None)
+
+
+def as_float(value: float) -> float:
+    try:
+        return float(value)
+    except OverflowError:
+        return float("inf") if value > 0 else float("-inf")

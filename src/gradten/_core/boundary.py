@@ -1,0 +1,103 @@
+"""The boundary of the library: a refusal's traceback ends at the user's line."""
+
+import re
+from collections.abc import Callable
+from functools import cache, update_wrapper
+from inspect import CO_VARARGS, CO_VARKEYWORDS
+from itertools import count
+from types import CodeType, FrameType, FunctionType
+from typing import Any, TypeVar, cast
+
+from gradten._core.interception import Announced, anywhere
+from gradten.errors import TensorError
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_NUMBERED = "_p{}"
+_WRAPPER = """
+def wrap(_function):
+    def call({parameters}):
+        try:
+            if _anywhere:
+                with _Announced(_function, {{{named}}}) as _call:
+                    return _call.returning(_function({arguments}))
+            return _function({arguments})
+        except TensorError as _error:
+            trim(_error)
+            raise  # A bare `raise` does not add this frame again.
+
+    return call
+"""
+
+
+def public(function: _Function) -> _Function:
+    """Drop the library's frames from the traceback of a `TensorError`."""
+    if isinstance(function, FunctionType):
+        code = function.__code__
+        call = _wrapper_maker(*_spelled_out(code))(function)
+        call.__code__ = _renamed(call.__code__, code.co_varnames)
+        call.__defaults__, call.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+    else:
+        call = _wrapper_maker("*args, **kwargs", "*args, **kwargs")(function)
+    return cast(_Function, update_wrapper(call, function))
+
+
+def _spelled_out(code: CodeType) -> tuple[str, str]:
+    """The parameters of a function, and the arguments that pass them all on.
+
+    Passing them through `*arguments, **keywords` would cost a sixth of a small operation. They
+    are numbered, since compiling a wrapper for each set of names would cost a sixth of the import.
+    """
+    names = map(_NUMBERED.format, count())
+    positional = [next(names) for _ in range(code.co_argcount)]
+    keywords = [next(names) for _ in range(code.co_kwonlyargcount)]
+    star = [f"*{next(names)}"] if code.co_flags & CO_VARARGS else []
+    rest = [f"**{next(names)}"] if code.co_flags & CO_VARKEYWORDS else []
+    arguments = [*positional, *star, *(f"{name}={name}" for name in keywords), *rest]
+    if code.co_posonlyargcount:
+        positional.insert(code.co_posonlyargcount, "/")
+    parameters = [*positional, *(star or ["*"] * bool(keywords)), *keywords, *rest]
+    return ", ".join(parameters), ", ".join(arguments)
+
+
+def _renamed(code: CodeType, names: tuple[str, ...]) -> CodeType:
+    """A wrapper's code, with these names for its numbered parameters."""
+    new: dict[object, str] = {_NUMBERED.format(i): name for i, name in enumerate(names)}
+
+    def renamed(item: Any) -> Any:
+        return tuple(map(renamed, item)) if type(item) is tuple else new.get(item, item)
+
+    return code.replace(co_varnames=renamed(code.co_varnames), co_consts=renamed(code.co_consts))
+
+
+@cache
+def _wrapper_maker(parameters: str, arguments: str) -> Any:
+    named = ", ".join(f"{name!r}: {name}" for name in re.findall(r"\w+", parameters))
+    source = _WRAPPER.format(parameters=parameters, arguments=arguments, named=named)
+    namespace: dict[str, Any] = {}
+    exec(compile(source, "<gradten>", "exec"), _SCOPE, namespace)
+    return namespace["wrap"]
+
+
+def trim(error: TensorError) -> None:
+    """Keep only the frames from the first one of the user's, as in a callback, if there is one."""
+    traceback = error.__traceback__
+    while traceback and is_internal(traceback.tb_frame):
+        traceback = traceback.tb_next
+    error.__traceback__ = traceback
+
+
+def is_internal(frame: FrameType) -> bool:
+    """Whether the frame is the library's, or that of a helper which the library calls through."""
+    name: str = frame.f_globals.get("__name__", "")
+    return name.startswith("gradten.") or name in ("contextlib", "functools")
+
+
+# The wrappers' own names must not be those of parameters.
+_SCOPE = {
+    "__name__": __name__,
+    "TensorError": TensorError,
+    "trim": trim,
+    "_anywhere": anywhere,
+    "_Announced": Announced,
+}

@@ -1,0 +1,71 @@
+"""Running a rule for the calls that `dispatch.check` does not fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from gradten._core.arguments import foreign
+from gradten._core.dispatch import require_tensor
+from gradten._core.storage import Meta, is_tensor, meta_of
+from gradten._rules.table import Rule
+from gradten._spec.spec import Spec
+from gradten.errors import ArgumentError
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import Tensor
+
+
+class SizedByValues(Rule[None]):
+    """The refusals of a rule whose result has a size that only the values tell."""
+
+    def __init__(self, entry: Rule[Any]) -> None:
+        super().__init__(entry.name, entry.function)
+        self._entry = entry
+
+    def __call__(self, *arguments: object, **keywords: object) -> None:
+        self._entry(*arguments, **keywords)
+
+
+def members_of(tensors: object) -> tuple[list[Tensor], object]:
+    """The items of what should be a sequence of tensors, and its key for `check_mixed`."""
+    if is_tensor(tensors):
+        return [], tensors
+    if not isinstance(tensors, Iterable):
+        return [], foreign(tensors)
+    items = list(tensors)
+    return items, tuple([x._meta if is_tensor(x) else foreign(x) for x in items])
+
+
+def check_mixed(rule: Rule[Any], *arguments: object) -> Any:
+    """`check`, for tensors that stand anywhere among the options. A spec comes back as a `Meta`."""
+    for index, name in _tensor_parameters(rule):
+        try:
+            require_tensor(arguments[index], name)
+        except ArgumentError as error:
+            raise error.during(rule.name) from None
+    keys = [x._meta if is_tensor(x) else x for x in arguments]
+    try:
+        return _checked(rule, *keys)
+    except TypeError:
+        # The rule refuses an option that cannot be hashed, with a better message.
+        return _checked.__wrapped__(rule, *keys)
+
+
+@lru_cache
+def _tensor_parameters(rule: Rule[Any]) -> list[tuple[int, str]]:
+    hints = rule.function.__annotations__
+    return [(i, name) for i, name in enumerate(rule.parameters) if hints[name] in (Spec, "Spec")]
+
+
+@lru_cache(4096, typed=True)
+def _checked(rule: Rule[Any], *keys: object) -> object:
+    result = rule(*map(_described, keys))
+    return meta_of(result) if isinstance(result, Spec) else result
+
+
+def _described(key: object) -> object:
+    if isinstance(key, tuple):
+        return tuple(map(_described, key))
+    return key.spec if isinstance(key, Meta) else key

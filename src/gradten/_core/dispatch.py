@@ -1,0 +1,419 @@
+"""The one point that every operation passes through."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from gradten._backend.protocol import Array
+from gradten._core.autograd import OWN_RESULT, Edge, JointNode, Node, Pick, Watch, leaf, recording
+from gradten._core.interception import Call, anywhere, changing, computing, execute, interceptors
+from gradten._core.plans import (
+    OPERATIONS,
+    PAYLOAD,
+    PLANS_PER_OPERATION,
+    RESULT,
+    Derivative,
+    Host,
+    Joint,
+    Op,
+    Operand,
+    Plan,
+    Shares,
+    operation,
+    spec_or_self,
+)
+from gradten._core.storage import Handle, Meta, NoData, Value, is_tensor, meta_of, no_data
+from gradten._rules.table import Rule
+from gradten._spec.printing import show
+from gradten._spec.spec import Spec
+from gradten.errors import AllocationError, ArgumentError, DeviceError, TensorError
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import Tensor, TensorT
+
+__all__ = [
+    "RESULT",
+    "Derivative",
+    "Host",
+    "Joint",
+    "Op",
+    "Operand",
+    "Plan",
+    "Shares",
+    "announce_write",
+    "apply",
+    "apply_several",
+    "check",
+    "clear_plans",
+    "copied",
+    "explain",
+    "handle",
+    "has_data",
+    "is_small_part",
+    "kept",
+    "operation",
+    "out_of_memory",
+    "overwrite",
+    "plan_of",
+    "require_tensor",
+    "reveal",
+    "stop_borrowing",
+    "wrap",
+]
+
+_new, _new_tuple = object.__new__, tuple.__new__
+
+_FRESH_STARTS = (None, "assign", "load_state_dict", "optimizer.step")
+"""After these writes a leaf has no history, even if it was converted or served as an `out`."""
+
+
+def apply(
+    op: Op,
+    operands: tuple[Operand, ...],
+    options: tuple[object, ...] = (),
+    out: TensorT | None = None,
+) -> TensorT:
+    """Run `op`. The `options` are hashable, and follow the operands in its rule's parameters."""
+    if out is not None:
+        from gradten._core.writing import apply_into  # That module builds on this one.
+
+        apply_into(op, operands, options, out)
+        return out
+    if anywhere:
+        return apply_several(op, operands, options)[0]  # type: ignore[return-value]
+    try:
+        # Spelled out by count, since a comprehension or a `*` costs as much as a small kernel.
+        if len(operands) == 1:
+            (x,) = operands
+            if not options:
+                plan = op.plan(x._meta)
+            elif len(options) == 1:
+                plan = op.plan(x._meta, options[0])
+            else:
+                plan = op.plan(x._meta, *options)
+            data = plan.kernel(x._value.data)
+        elif len(operands) == 2:
+            x, y = operands
+            plan = op.plan(x._meta, y._meta, *options) if options else op.plan(x._meta, y._meta)
+            data = plan.kernel(x._value.data, y._value.data)
+        else:
+            plan = op.plan(*[x._meta for x in operands], *options)
+            data = plan.kernel(*[x._value.data for x in operands])
+    except Exception as error:
+        explain(error, op.rule, operands, options)
+    result: Any = _new(Handle._concrete)
+    result._meta = plan.meta
+    result._value = value = Value()
+    value.data = data
+    if plan.view:
+        _borrow(result, operands[0]._value)
+    if plan.records:
+        _record(plan, operands, result)
+    return result  # type: ignore[no-any-return]  # `cast` would cost a call.
+
+
+def apply_several(
+    op: Op, operands: tuple[Operand, ...], options: tuple[object, ...] = ()
+) -> list[Tensor]:
+    """`apply`, for a rule and a kernel that give tuples. Only the first result has a gradient."""
+    try:
+        plan = plan_of(op, operands, options)
+        data = tuple([x._value.data for x in operands])
+        call = Call(plan, operands, options, data) if anywhere else None
+        data = execute(call) if call else plan.kernel(*data)
+    except Exception as error:
+        explain(error, op.rule, operands, options)
+    results = list(map(wrap, plan.metas, data if len(plan.metas) > 1 else (data,)))
+    if plan.view:
+        _borrow(results[0], operands[0]._value)
+    if plan.records:
+        _record(plan, operands, results[0], results[:0:-1])
+    if call:
+        for each in interceptors():
+            each.finished(call, results[0])
+    return results
+
+
+def plan_of(op: Op, operands: tuple[Operand, ...], options: tuple[object, ...]) -> Plan:
+    plan: Plan = (op.plan if computing() else op.sketch)(*[x._meta for x in operands], *options)
+    return plan
+
+
+def _borrow(result: Tensor, source: Value) -> None:
+    """Let `result` keep its values in the memory of `source`, whatever is written to either."""
+    value, pin = result._value, source.pin or source.claim()
+    if pin.lent:
+        value.data = copied(result)._value.data
+    else:
+        value.pin = value.watch = pin
+        value.shared = value.borrowed = value.counts_as_packed = True
+
+
+def stop_borrowing(value: Value) -> None:
+    """Give a value claims of its own, as a leaf needs. Its memory then stays as it is for good."""
+    value.share()
+    value.watch = value.pin = None
+    value.borrowed = False
+
+
+@operation(Rule("copy", lambda x: replace(x, gradient=False)))
+def _COPY(result: Meta, x: Meta) -> Plan:
+    astype = x.backend.sparse.astype if x.sparse else x.backend.astype
+    return Plan(partial(astype, dtype=x.array_type.dtype))
+
+
+def copied(x: Tensor) -> Tensor:
+    """The values of `x` in new memory, outside the graph."""
+    return apply(_COPY, (x,))
+
+
+def kept(x: Tensor) -> Array:
+    """The data of `x`, in memory that no library will write to. Mostly that costs no copy."""
+    value = x._value
+    data, pin = value.data, value.pin
+    if pin is not None and pin.lent:
+        return copied(x)._value.data
+    value.share()
+    return data
+
+
+def overwrite(
+    target: Tensor,
+    op: Op,
+    operands: tuple[Operand, ...],
+    options: tuple[object, ...] = (),
+    writer: str | None = None,
+    keep_saved: bool = False,
+) -> None:
+    """Give `target` the result of `op` as its values, outside the graph. Every write ends here.
+
+    The target is neither a view nor detached: `writing` finds the tensor that such a write is for.
+    The kernel takes `out`, which is the target's memory, or `None` if that must stay as it is.
+    With `keep_saved`, a backward pass that has saved the old values of a leaf can still run.
+    """
+    value = target._value
+    try:
+        if anywhere or type(value.data) is NoData:
+            plan = plan_of(op, operands, options)
+            written = _intercepted(target, plan, operands, options, keep_saved)
+        else:
+            out = value.data if value.is_writable(keep_saved) else None
+            if len(operands) == 1:  # Spelled out for `assign`, as in `apply`.
+                plan = op.plan(operands[0]._meta, *options)
+                written = plan.kernel(operands[0]._value.data, out=out)
+            else:
+                plan = op.plan(*[x._meta for x in operands], *options)
+                written = plan.kernel(*[x._value.data for x in operands], out=out)
+    except Exception as error:
+        explain(error, op.rule, operands, options)
+    if keep_saved and value.watch is not value.pin:
+        value.watch = None
+    # A dry run leaves a real tensor its data.
+    if type(written) is not NoData:
+        value.data, value.shared = written, False
+    value.overwritten_by(writer or plan.operation)
+    if value.leaf is not None and value.node is not None and writer in _FRESH_STARTS:
+        value.node = value.leaf
+        value.leaf.edges = []
+
+
+def _intercepted(
+    target: Tensor,
+    plan: Plan,
+    operands: tuple[Operand, ...],
+    options: tuple[object, ...],
+    keep_saved: bool,
+) -> Array:
+    value = target._value
+    if computing() and not has_data(target):
+        raise no_data().during(plan.operation, [("target", target._describe())])
+    out = value.data if value.is_writable(keep_saved) else None
+    announce_write(value)
+    data = tuple([x._value.data for x in operands])
+    return execute(Call(plan, operands, options, data, target, out))
+
+
+def announce_write(value: Value) -> None:
+    """Tell a dry run of all that a write changes about `value`, apart from its data."""
+    changing(value, "node", "retained", "watch", "pin", "borrowed", "version")
+    if value.watch is not None:
+        changing(value.watch, "writer")
+    if value.leaf is not None:
+        changing(value.leaf, "edges")
+    if value.twin is not None:
+        changing(value.twin, "shared", "watch", "pin", "version")
+
+
+def _record(
+    plan: Plan, operands: tuple[Operand, ...], result: Tensor, further: Sequence[Tensor] = ()
+) -> None:
+    """Give a result that has a gradient its place in the graph. `further` ones come last first."""
+    value = result._value
+    if not plan.derivatives and not plan.joint:
+        if value.borrowed:
+            stop_borrowing(value)
+        value.node = value.leaf = leaf()
+        return
+    if not recording.get():
+        return
+    # So `RESULT - k` is an index too.
+    tensors = (*operands, *further, result)
+    value.node = OWN_RESULT
+    edges: list[Edge] = []
+    watches: list[Watch] = []
+    if plan.joint:
+        parents = [(i, x._value.node) for i, x in enumerate(operands) if x._value.node]
+        if parents:
+            saved = tuple([_save(tensors[i], watches) for i in plan.joint.needs])
+            edges = [Edge(parent, Pick(i), saved) for i, parent in parents]
+            value.node = node = JointNode(plan.operation, edges, watches)
+            node.joint = Shares(plan.joint, len(operands))
+        else:
+            value.node = None
+        return
+    for operand, derivative in zip(operands, plan.derivatives, strict=False):
+        parent = operand._value.node
+        if parent is not None and derivative is not None:
+            function, needs = derivative
+            # Spelled out, since a comprehension and `Edge(...)` would each cost a call.
+            needed = []
+            for index in needs:
+                needed.append(_save(tensors[index], watches))
+            edges.append(_new_tuple(Edge, (parent, function, tuple(needed))))
+    value.node = Node(plan.operation, edges, watches) if edges else None
+
+
+def _save(operand: Operand, watches: list[Watch]) -> Operand:
+    """A copy of the handle. That of a result has `OWN_RESULT` as its node, to form no cycle."""
+    if isinstance(operand, Host):
+        return operand
+    value = operand._value
+    data, watch = value.data, value.watch
+    if watch is None:
+        # No call lies between the test and the assignment, so no other thread can either.
+        fresh = Watch()
+        watch = value.watch = value.watch or fresh
+    elif watch.lent or (value.root is not None and _is_part_of_a_table(operand, value.root)):
+        data, watch = copied(operand)._value.data, Watch()
+    watches.append(watch)
+    saved = _new(Handle._concrete)
+    saved._meta = operand._meta.plain
+    saved._value = copy = Value()
+    copy.data, copy.node, copy.pin = data, value.node, watch
+    return saved
+
+
+def _is_part_of_a_table(part: Tensor, root: Value) -> bool:
+    """Whether `root` gets written to, and is too large to be copied for the sake of `part`."""
+    return root.version != 0 and has_data(part) and is_small_part(part._meta.size, root.data.size)
+
+
+def is_small_part(part: int, whole: int) -> bool:
+    """Whether to copy so many elements now, so that the next write need not copy the whole."""
+    return 2 * part <= whole
+
+
+def has_data(x: Tensor) -> bool:
+    """Whether `x` has values, unlike one that was made in a dry run."""
+    return type(x._value.data) is not NoData
+
+
+def reveal(x: Tensor, operation: str, sizing: bool = False) -> Array:
+    """The data of `x`, on its device, for Python to look at. Every such use asks here.
+
+    With `sizing`, the values decide the shape of the operation's result.
+    """
+    data = x._value.data
+    if type(data) is NoData:
+        raise no_data(sizing).during(operation, x._as_operand())
+    if anywhere:
+        for each in interceptors():
+            each.reading(x, operation, sizing)
+    return data
+
+
+def wrap(meta: Meta, data: Array) -> Tensor:
+    """A tensor of `data`, outside the graph."""
+    value = Value()
+    value.data = data
+    return handle(meta, value)
+
+
+def handle(meta: Meta, value: Value) -> Tensor:
+    """Another tensor on the same value."""
+    tensor = _new(Handle._concrete)
+    tensor._meta, tensor._value = meta, value
+    return tensor
+
+
+def check(rule: Rule[Any], operands: Sequence[Tensor | None], *options: object) -> Any:
+    """Run only a rule, cached. A spec comes back as its `Meta`."""
+    try:
+        return _checked(rule, *[None if x is None else x._meta for x in operands], *options)
+    except (AttributeError, TypeError, DeviceError) as error:
+        explain(error, rule, operands, options)
+
+
+@lru_cache(4 * PLANS_PER_OPERATION, typed=True)
+def _checked(rule: Rule[Any], *arguments: object) -> object:
+    result = rule(*map(spec_or_self, arguments))
+    return meta_of(result) if isinstance(result, Spec) else result
+
+
+def require_tensor(value: object, name: str) -> None:
+    if not is_tensor(value):
+        raise ArgumentError(
+            f"{name} must be a tensor, got {type(value).__name__}",
+            remedy="make one with gt.tensor or gt.from_numpy",
+        )
+
+
+def explain(
+    error: Exception, rule: Rule[Any], operands: Sequence[object], options: tuple[object, ...]
+) -> NoReturn:
+    """Raise what went wrong as a `TensorError`. It is worked out only now, off the hot path."""
+    for name, operand in zip(rule.parameters, operands, strict=False):
+        if not isinstance(operand, Host) and (operand is not None or name == rule.parameters[0]):
+            try:
+                require_tensor(operand, name)
+            except ArgumentError as refusal:
+                raise refusal.during(rule.name) from None
+    keys = [getattr(operand, "_meta", None) for operand in operands]
+    arguments = [spec_or_self(key) for key in (*keys, *options) if key is not PAYLOAD]
+    # A kernel may fail in any way on what stands for a dry tensor's data.
+    refused = isinstance(error, TensorError) and not isinstance(error, DeviceError)
+    if not refused and computing() and any(is_tensor(x) and not has_data(x) for x in operands):
+        error = no_data()
+    if isinstance(error, TensorError):
+        raise error.during(rule.name, rule.operands(*arguments)) from None
+    if not isinstance(error, AttributeError | TypeError | MemoryError):
+        raise error
+    if None in operands and isinstance(error, AttributeError):
+        name = rule.parameters[[operand is None for operand in operands].index(True)]
+        raise ArgumentError(f"{name} must be a tensor, got None").during(rule.name) from None
+    try:
+        # An option that cannot be hashed never reached the rule.
+        result = rule(*arguments)
+    except TensorError as refusal:
+        raise refusal from None
+    if isinstance(error, MemoryError):
+        first = result if isinstance(result, Spec) else result[0]
+        raise out_of_memory(first).during(rule.name, rule.operands(*arguments)) from None
+    raise error
+
+
+def out_of_memory(result: Spec) -> AllocationError:
+    meta = meta_of(result)
+    amount = meta.size * meta.dtype.itemsize
+    return AllocationError(f"cannot allocate {amount:,} bytes on {meta.device} for {show(result)}")
+
+
+def clear_plans() -> None:
+    """Forget every plan, so that the next calls ask the back ends again."""
+    for op in OPERATIONS:
+        op.plan.cache_clear()
+        op.sketch.cache_clear()
+    _checked.cache_clear()

@@ -1,0 +1,135 @@
+"""Finding the tensor in which a write lands.
+
+Whatever the user writes to, the memory that changes is that of a *root*, which is neither a view
+nor detached from another tensor.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from gradten._core.aliases import (
+    DETACH,
+    SAME,
+    Copy,
+    Step,
+    Steps,
+    View,
+    follow,
+    living,
+    shorten_chain,
+)
+from gradten._core.autograd import recording
+from gradten._core.dispatch import Operand, apply, handle
+from gradten._core.storage import Value
+from gradten.errors import TensorError, WriteError
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import Tensor
+
+_LONG_CHAIN = 8
+
+_COPIES_IN_PYTORCH = ("reshape", "flatten", "rearrange")
+"""After one of these has copied a view, `y += x` gives `y` what it gives in PyTorch."""
+
+
+@dataclass(slots=True)
+class Place:
+    """Where a write to `target` lands. `writer` names the write in messages."""
+
+    target: Tensor
+    writer: str
+    root: Tensor
+    steps: Steps
+    """The way from the root to the target."""
+
+    base: Value
+    """The value whose history the write joins: the root, or the nearest one that is detached."""
+
+    depth: int = 0
+    """How many of the steps lie between the base and the target."""
+
+    detached: tuple[Value, ...] = ()
+    """The snapshots and `.data` values on the way, nearest to the target first."""
+
+    tracks: bool = True
+    """Whether gradients flow from the target to the base."""
+
+    def is_recorded(self, operands: Sequence[Operand]) -> bool:
+        """Whether a write of something computed from `operands` must enter the graph."""
+        if not recording.get():
+            return False
+        return self.base.node is not None or any(x._value.node is not None for x in operands)
+
+    def current(self) -> Tensor:
+        """The target with the values that a write acts on. A snapshot's own may be older."""
+        if not self.detached:
+            return self.target
+        root = handle(self.root._meta.without_gradient, self.root._value)
+        result = apply(DETACH, (follow(root, self.steps),))
+        result._meta, result._value.node = self.target._meta, self.target._value.node
+        return result
+
+    def blame(self, error: TensorError) -> TensorError:
+        """`error`, as a refusal of this write."""
+        error.operation = None
+        return error.during(self.writer, [("target", self.target._describe())])
+
+
+def locate(target: Tensor, writer: str, keeps_result: bool = False) -> Place:
+    """The place of a write. With `keeps_result`, the user binds the target to a name afterwards."""
+    value = target._value
+    if value.root is None and value.origin is None:
+        return Place(target, writer, target, (), value)
+    meta, tracks = target._meta, True
+    steps: list[Step] = []
+    detached: list[Value] = []
+    base: Value | None = None
+    depth = 0
+    while True:
+        if base is None and not (isinstance(value, View) and not value.heads):
+            base, depth = value, len(steps)
+        if isinstance(value, View):
+            tracks &= base is not None or value.tracks
+            steps.append(value.step)
+            meta, value = steps[-1].meta, value.parent
+            continue
+        found = living(value.origin)
+        if found is None or found[1].copier:
+            break
+        detached.append(value)
+        steps += reversed(found[1].steps)
+        meta, value = found[1].meta, found[0]
+    assert base is not None
+    root, way = handle(meta, value), tuple(reversed(steps))
+    place = Place(target, writer, root, way, base, depth, tuple(detached), tracks)
+    if len(way) > _LONG_CHAIN and isinstance(target._value, View):
+        shorten_chain(target._value)
+    if value.origin is not None:
+        copier = found[1].copier if found else ""
+        # Only steps such as a transpose show that PyTorch's reshape would have copied too.
+        is_certain = bool(found and any(step.op is not SAME for step in found[1].steps))
+        # After `copy[0] += 1` comes an item assignment, which would be refused too late.
+        is_whole = target._meta.size == meta.size
+        _part_from_origin(place, copier, keeps_result and is_certain and is_whole)
+    return place
+
+
+def _part_from_origin(place: Place, copier: str, keeps_result: bool) -> None:
+    """The root's origin is gone, or lies behind a copy. Refuse if the write may be meant for it."""
+    if copier and not (keeps_result and copier in _COPIES_IN_PYTORCH):
+        raise place.blame(
+            WriteError(
+                f"{copier} had to copy, so this write would not reach the tensor that was copied",
+                remedy="write to that tensor itself, or add .clone() to get a tensor of your own",
+            )
+        )
+    value = place.root._value
+    if isinstance(value, Copy):
+        value.data  # noqa: B018  # A copy that is out of date refuses to be read.
+        value.stop_comparing()
+    elif not value.borrowed:
+        value.share()  # The tensor whose `.data` this was may have left claims on the memory.
+    value.origin = None

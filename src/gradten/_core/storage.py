@@ -1,0 +1,290 @@
+"""The two halves of a tensor: its `Meta`, shared by all of its type, and its `Value`."""
+
+from __future__ import annotations
+
+import math
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from itertools import count
+from typing import TYPE_CHECKING, ClassVar, NoReturn
+from weakref import WeakValueDictionary, ref
+
+from gradten._backend.protocol import Array, ArrayType, Backend
+from gradten._core.autograd import Loan, Node, Watch
+from gradten._spec.kinds import CUDA, Device, Sparse
+from gradten._spec.spec import Axis, Spec
+from gradten.errors import DryRunError, ShapeError
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
+    from gradten._core.aliases import Origin
+    from gradten._tensor import Tensor
+
+_MOST_DIMS = 64
+"""NumPy's and CuPy's limit."""
+
+
+def backend_of(device: Device) -> Backend:
+    if isinstance(device, CUDA):
+        from gradten._backend import cuda
+
+        return cuda.backend(cuda.current_device() if device.index is None else device.index)
+    from gradten._backend import cpu
+
+    return cpu.BACKEND
+
+
+def pin_device(device: object) -> object:
+    """Give a bare "cuda" its index now, so that no cache outlives the current device."""
+    if isinstance(device, str | CUDA) and device == "cuda":
+        from gradten._backend import cuda
+
+        # Without a GPU, the operation itself goes on to say why there is none.
+        return CUDA(cuda.current_device() if cuda.device_count() else 0)
+    return device
+
+
+class Meta:
+    """A fully known spec, unpacked. There is one per spec, so caches can key on identity."""
+
+    def __init__(self, spec: Spec) -> None:
+        axes = [item for item in spec.shape if isinstance(item, Axis)]
+        self.spec = spec
+        self.shape = tuple(axis.size for axis in axes if isinstance(axis.size, int))
+        self.names = tuple(axis.name if isinstance(axis.name, str) else None for axis in axes)
+        if len(self.shape) != len(spec.shape) or spec.device is None:
+            raise AssertionError(f"a rule left a run-time spec unchecked: {spec}")
+        if len(axes) > _MOST_DIMS:
+            raise ShapeError(f"a tensor has at most {_MOST_DIMS} dims, got {len(axes)}")
+        (self.dtype,) = spec.dtype
+        self.device: Device = spec.device
+        self.sparse = spec.layout is Sparse
+        self.requires_grad = bool(spec.gradient)
+        self.array_type = ArrayType(self.shape, self.dtype.__name__)
+        self.size = math.prod(self.shape)
+        self.can_gain_gradient = self.dtype.is_floating_point and not self.requires_grad
+
+    @cached_property
+    def backend(self) -> Backend:
+        """Found on first use, since a dry run's device need not be there."""
+        return backend_of(self.device)
+
+    def without_backend(self) -> Meta:
+        """A copy from which a plan can be made on any machine, but never run."""
+        twin = copy(self)
+        vars(twin)["backend"] = _Nothing()
+        return twin
+
+    @cached_property
+    def plain(self) -> Meta:
+        """Without names or a gradient, as tensors are during the backward pass."""
+        return meta_of(replace(self.spec, gradient=False, shape=unnamed_axes(self.shape)))
+
+    @cached_property
+    def with_gradient(self) -> Meta:
+        return meta_of(replace(self.spec, gradient=True))
+
+    @cached_property
+    def without_gradient(self) -> Meta:
+        return meta_of(replace(self.spec, gradient=False))
+
+
+class _Nothing:
+    """A back end, and everything that one would be asked for."""
+
+    def __getattr__(self, name: str) -> _Nothing:
+        return self
+
+    def __call__(self, *arguments: object, **keywords: object) -> _Nothing:
+        return self
+
+
+def no_data(sizing: bool = False) -> DryRunError:
+    if sizing:
+        return DryRunError(
+            "the result's shape depends on values, and a dry run has none",
+            remedy="use a form of fixed shape here, such as a mask with gt.where",
+        )
+    return DryRunError(
+        "a tensor from gt.dry_run() has no values",
+        remedy="only its type can be read; to get values, make it outside the block",
+    )
+
+
+class NoData:
+    """In the place of the data of a tensor that was made in a dry run. Any use of it fails."""
+
+    def _refuse(self, *arguments: object, **keywords: object) -> NoReturn:
+        raise no_data()
+
+    __getattr__ = __getitem__ = __array__ = __array_ufunc__ = __array_function__ = _refuse
+
+
+_METAS: WeakValueDictionary[Spec, Meta] = WeakValueDictionary()
+
+
+def meta_of(spec: Spec) -> Meta:
+    return _METAS.get(spec) or _METAS.setdefault(spec, Meta(spec))
+
+
+def unnamed_axes(shape: tuple[int, ...]) -> tuple[Axis, ...]:
+    return tuple(Axis(None, size) for size in shape)
+
+
+next_version = count(1).__next__
+
+
+class Value:
+    """A tensor's data and its place in the graph. Tensors that differ only in names share one.
+
+    A write uses the memory of `data` if nothing relies on the old values. Otherwise the value moves
+    to new memory and leaves the old to its other users: snapshots, arrays and backward passes.
+
+    The defaults live on the class, since most values keep them and creation is on the hot path.
+    """
+
+    data: Array
+
+    node: Node | None = None
+    """Where gradients go. A result made under `no_grad` has none, nor has a frozen parameter."""
+
+    leaf: Node | None = None
+    """The node that holds `.grad`, if the tensor was created with a gradient."""
+
+    retained: Node | None = None
+    """The node that holds `.grad` after `retain_grad()`."""
+
+    shared: bool = False
+    """Whether a write must move to new memory, whoever still holds a claim. See `share`."""
+
+    watch: Watch | None = None
+    """The claim of the nodes that saved this value."""
+
+    pin: Watch | None = None
+    """The claim of the other values that are on this memory and must keep what it holds."""
+
+    borrowed: bool = False
+    """Whether the memory is another value's. Then `pin` and `watch` are that value's `pin`."""
+
+    counts_as_packed: bool = False
+    """Whether a reshape is a view at any strides, since PyTorch's tensor would be contiguous."""
+
+    had_gaps: bool = False
+    """Whether it is a snapshot of a strided part, for which `contiguous()` gives a copy."""
+
+    version: int = 0
+    """A number that each write replaces, by which a view knows that it is out of date."""
+
+    root: Value | None = None
+    """For a view, the value whose elements it shows."""
+
+    origin: Origin | None = None
+    """For a detached value, the tensor in which a write to this value lands."""
+
+    is_outdated: bool = False
+    """Whether it was looked up in a snapshot whose origin had been written to since."""
+
+    twin: Value | None = None
+    """What `.data` gives: a value without a graph that always has this value's memory."""
+
+    handles: dict[int, ref[Tensor]] | None = None
+    """Tensors on this value or on its views, which must follow if the value's type changes."""
+
+    is_parameter: bool = False
+    is_buffer: ClassVar[bool] = False
+
+    label: str = ""
+    """The longest path under which a module has listed it, for messages."""
+
+    def claim(self) -> Watch:
+        """While the result is held, a write leaves the present memory as it is."""
+        # No call lies between the test and the assignment, so no other thread can either.
+        fresh = Watch()
+        pin = self.pin = self.pin or fresh
+        return pin
+
+    def share(self) -> None:
+        """Make every later write leave the present memory as it is."""
+        self.shared = True
+        if self.pin is not None:
+            self.pin.pinned = True
+
+    def lend(self, place: object = None) -> None:
+        """Note that another library has the memory, which no other value may be using."""
+        self.pin = self.watch = Loan(place)
+        self.shared = self.borrowed = False
+        self.moved()
+
+    def is_writable(self, keep_saved: bool = False) -> bool:
+        """Whether a write may use the memory of `data`.
+
+        A write to a leaf may destroy what a backward pass has saved, unless it must `keep_saved`.
+        """
+        if isinstance(self.pin, Loan):
+            return self.pin.writable
+        if self.shared or (self.twin is not None and not self.twin.is_writable()):
+            return False
+        if self.pin is not None and self._is_claimed("pin"):
+            return False
+        if self.watch is None:
+            return True
+        if self.leaf is not None and not keep_saved:
+            return not self.watch.pinned
+        return not self._is_claimed("watch")
+
+    def _is_claimed(self, attribute: str) -> bool:
+        """Whether the claim in that attribute outlives this value's own reference to it."""
+        if getattr(self, attribute).pinned:
+            return True
+        claim = ref(getattr(self, attribute))
+        setattr(self, attribute, None)
+        setattr(self, attribute, claim())
+        return claim() is not None
+
+    def overwritten_by(self, writer: str) -> None:
+        """Call this after each write, once `data` and `shared` are those of the new values."""
+        watch, pin = self.watch, self.pin
+        if watch is not None and watch is not pin and self.leaf is not None:
+            watch.writer = writer
+        if not (isinstance(pin, Loan) and pin.writable):
+            self.watch = self.pin = None
+            self.borrowed = False
+        self.moved()
+
+    def moved(self, version: int | None = None) -> None:
+        """Tell the views and the twin that `data` or `node` has changed."""
+        self.version = next_version() if version is None else version
+        if (twin := self.twin) is not None:
+            if self.borrowed:
+                self.share()  # The twin may outlive this value, and with it the claim.
+            twin.data, twin.shared, twin.version = self.data, False, self.version
+            twin.counts_as_packed = self.counts_as_packed
+            twin.watch = twin.pin = self.pin if isinstance(self.pin, Loan) else None
+
+    def set_node(self, node: Node | None) -> None:
+        """Move to another place in the graph, with a gradient that is retained."""
+        if (old := self.retained) is not None and node is not None and node is not old:
+            node.keeps, node.grad, old.keeps = old.keeps, old.grad, False
+            self.retained = node
+        self.node = node
+
+
+def role_of(value: Value) -> type[Value]:
+    """The class for a copy of `value`: a buffer stays one, and a view does not."""
+    return type(value) if value.is_buffer else Value
+
+
+class Handle:
+    """What a tensor holds. `Tensor` is built from the operations, so they know it by this base."""
+
+    __slots__ = ("__weakref__", "_meta", "_value")
+    _meta: Meta
+    _value: Value
+
+    _concrete: ClassVar[type[Tensor]]
+
+
+def is_tensor(value: object) -> TypeIs[Tensor]:
+    return isinstance(value, Handle)

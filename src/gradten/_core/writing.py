@@ -1,0 +1,435 @@
+"""Performing a write, which is one `overwrite` of its root, and keeping the graph right."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING
+from weakref import ref
+
+from gradten._backend.protocol import Array, Backend
+from gradten._core.aliases import DETACH, Steps, counts_as_packed, follow, is_twin, living
+from gradten._core.autograd import Edge, Node, Recording
+from gradten._core.dispatch import (
+    Derivative,
+    Host,
+    Op,
+    Operand,
+    Plan,
+    announce_write,
+    apply,
+    check,
+    copied,
+    explain,
+    handle,
+    has_data,
+    is_small_part,
+    kept,
+    operation,
+    overwrite,
+    plan_of,
+    require_tensor,
+    wrap,
+)
+from gradten._core.interception import (
+    Call,
+    Interceptor,
+    anywhere,
+    changing,
+    computing,
+    intercepting,
+    suspended,
+)
+from gradten._core.namesakes import gain_gradient
+from gradten._core.places import Place, locate
+from gradten._core.plans import PLANS_PER_OPERATION
+from gradten._core.storage import Meta, NoData, Value, is_tensor
+from gradten._rules import writes as rules
+from gradten._rules.table import Rule
+from gradten._spec.spec import Spec
+from gradten.errors import GradientError, OutOfRangeError, WriteError
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import Tensor
+
+Action = Callable[..., object]
+"""`action(part, *arrays)` writes to `part`, which is the memory of the elements to change."""
+
+_OUT = "(out=...)"
+
+_LARGE = 1 << 16
+"""From this many elements on, finding the one kernel of an update costs less than a temporary."""
+
+
+@operation(Rule("assign", lambda value: value))
+def ASSIGN(result: Meta, value: Meta) -> Plan:
+    if value.sparse:
+        return Plan(lambda data, out: data)
+    backend, dtype = value.backend, value.array_type.dtype
+
+    def kernel(data: Array, out: Array) -> Array:
+        if out is None:
+            return backend.astype(data, dtype)
+        backend.write(out, data)
+        return out
+
+    return Plan(kernel)
+
+
+ADOPT = Op(Rule("assign", lambda value: value), lambda *_: Plan(lambda data, out: data, view=True))
+"""The target takes over its operand's memory, and no element is copied."""
+
+
+@operation(Rule("write", lambda root, *_: root))
+def _EDIT(result: Meta, root: Meta, *_: object) -> Plan:
+    """`root` after `edit(root, *arrays)`. The function is a host operand, so one plan serves."""
+    backend, dtype = root.backend, root.array_type.dtype
+
+    def kernel(data: Array, edit: Action, *arrays: Array, out: Array = None) -> Array:
+        if out is None:
+            out = backend.astype(data, dtype)
+        elif out is not data:
+            backend.write(out, data)
+        edit(out, *arrays)
+        return out
+
+    return Plan(kernel)
+
+
+def _editor(root: Meta, steps: Steps, action: Action) -> tuple[Operand, ...]:
+    """A function that performs `action` on the part of an array that `steps` lead to.
+
+    The steps' indices follow the function in the result. It takes them after the array, and hands
+    any further arguments on to `action`.
+    """
+    route = [
+        (plan_of(op, (Host(None, meta), *indices), options), len(indices))
+        for op, meta, indices, options in steps
+    ]
+
+    def edit(array: Array, *arrays: Array) -> None:
+        backend, copies = root.backend, []
+        for plan, count in route:
+            whole, indices, arrays = array, arrays[:count], arrays[count:]
+            array = plan.kernel(whole, *indices)
+            if plan.write_back and array.size and not backend.overlaps(whole, array):
+                copies.append(partial(plan.write_back, _writable(backend, whole), array, *indices))
+        action(_writable(backend, array), *arrays)
+        for write_back in reversed(copies):
+            write_back()
+
+    return Host(edit), *(_unseen_by_rule(x) for step in steps for x in step.indices)
+
+
+def _unseen_by_rule(x: Operand) -> Operand:
+    """A number without its key, which would cost a plan for each key."""
+    return x if is_tensor(x) else Host(x._value.data)
+
+
+def _writable(backend: Backend, part: Array) -> Array:
+    strides = part.strides
+    if (
+        0 in strides
+        and part.size
+        and any(n > 1 and not strides[i] for i, n in enumerate(part.shape))
+    ):
+        raise WriteError(
+            "the tensor is expanded, so several of its elements are one element of its source",
+            remedy="write to the source, or add .clone() after expand",
+        )
+    return backend.writable(part)
+
+
+def _copy_into(root: Meta, part: Array, source: Array) -> None:
+    backend = root.backend
+    fitting = source if source.shape == part.shape else backend.broadcast(source, part.shape)
+    backend.write(part, fitting)
+
+
+def _land(
+    place: Place,
+    op: Op,
+    operands: tuple[Operand, ...],
+    options: tuple[object, ...] = (),
+    keep_saved: bool = False,
+) -> None:
+    """Overwrite the root with the result of `op`."""
+    try:
+        if place.detached:
+            _land_through_detached(place, op, operands, options)
+        else:
+            overwrite(place.root, op, operands, options, place.writer, keep_saved)
+    except (WriteError, OutOfRangeError) as error:
+        raise place.blame(error) from None
+
+
+def _land_through_detached(
+    place: Place, op: Op, operands: tuple[Operand, ...], options: tuple[object, ...]
+) -> None:
+    """The snapshots on the way give up their claims, and afterwards show the new values."""
+    snapshots = [value for value in place.detached if not is_twin(value)]
+    claims = [(value, ref(value.pin)) for value in snapshots if value.borrowed and value.pin]
+    for value in snapshots if anywhere else ():
+        announce_write(value)
+    for value, _ in claims:
+        value.pin = value.watch = None
+    try:
+        overwrite(place.root, op, operands, options, place.writer, keep_saved=True)
+    except BaseException:
+        for value, claim in claims:
+            value.pin = value.watch = claim() or place.root._value.claim()
+        raise
+    for value in reversed(snapshots) if computing() else ():
+        _retake(value)
+
+
+def _retake(snapshot: Value) -> None:
+    found = living(snapshot.origin)
+    assert found is not None
+    source, (_, meta, steps, _, _) = found
+    part = apply(DETACH, (follow(handle(meta.without_gradient, source), steps),))
+    fresh = (copied(part) if steps and is_small_part(part._meta.size, meta.size) else part)._value
+    snapshot.data, snapshot.shared, snapshot.borrowed = fresh.data, fresh.shared, fresh.borrowed
+    snapshot.pin = snapshot.watch = fresh.pin
+    snapshot.moved(source.version)
+
+
+def _apart(place: Place, x: Operand) -> Operand:
+    """`x`, or a copy if the write could change `x` before a kernel has read all of it."""
+    owner, root = x._value.root or x._value, place.root._value
+    inside = owner is root or owner is root.twin or owner in place.detached
+    return copied(x) if inside and is_tensor(x) else x
+
+
+def edit(place: Place, action: Action, operands: Iterable[Operand]) -> None:
+    """Let `action` change the target's elements in place, outside the graph."""
+    others = [_unseen_by_rule(_apart(place, x)) for x in operands]
+    _land(place, _EDIT, (place.root, *_editor(place.root._meta, place.steps, action), *others))
+
+
+def store(place: Place, source: Tensor, recorded: bool = True, spent: bool = False) -> None:
+    """Write `source`, which has the target's dtype, device and shape. A constant may be 0-d.
+
+    The caller has no further use for a `spent` source, so the target may take over its memory and
+    its place in the graph.
+    """
+    root, value = place.root, source._value
+    node, recorded = value.node, recorded and place.is_recorded((source,))
+    if recorded:
+        _require_recordable(place)
+    if place.steps or not _is_laid_out_alike(root, source):
+        editor = _editor(root._meta, place.steps, partial(_copy_into, root._meta))
+        _land(place, _EDIT, (root, *editor, source), (), recorded)
+    elif spent and _may_adopt(place, value, recorded):
+        _land(place, ADOPT, (source,), (), recorded)
+        root._value.pin = value.watch  # The operation may have saved its own result.
+    else:
+        _land(place, ASSIGN, (source,), (), recorded)
+    if recorded:
+        _join_graph(place, node, spent)
+
+
+def _is_laid_out_alike(root: Tensor, source: Tensor) -> bool:
+    """Whether a copy of `source` lies in memory as the root does, on which reshapes depend."""
+    if root._meta.shape != source._meta.shape:
+        return False
+    if root._meta.sparse or not (has_data(root) and has_data(source)):
+        return True
+    own, other = root._value.data, source._value.data
+    return bool(own.strides == other.strides or own.flags.c_contiguous & other.flags.c_contiguous)
+
+
+def _may_adopt(place: Place, source: Value, recorded: bool) -> bool:
+    """Outside the graph a tensor keeps its memory where it can, as a CUDA graph requires."""
+    root = place.root._value
+    if type(source) is not Value or source.shared or source.pin or place.detached:
+        return False
+    return not (root.pin and root.pin.lent) and (recorded or not root.is_writable())
+
+
+def take_over(target: Tensor, source: Tensor, writer: str) -> None:
+    """Give `target` the values of `source` without a copy, and leave its old memory as it is."""
+    place = locate(target, writer)
+    root = place.root._value
+    if place.steps or place.detached or (root.pin and root.pin.lent and root.is_writable()):
+        store(place, source, recorded=False)
+        return
+    data = kept(source)
+    # PyTorch's load copies into the memory that is there, and its `.data =` takes the source's.
+    root.counts_as_packed = writer != "data" or counts_as_packed(source._value)
+    if computing() and not has_data(place.root):
+        root.data = data  # A module that was built in a dry run gets its first values.
+    _land(place, ADOPT, (wrap(source._meta, data),), (), keep_saved=True)
+    if computing():
+        root.share()
+
+
+def _require_recordable(place: Place) -> None:
+    base = place.base
+    # An `out` must have a gradient if the result has one, so it is often made as a leaf.
+    serves_as_out = place.writer.endswith(_OUT) and not place.steps
+    if base.leaf is not None and base.leaf.edges:
+        # The result of `parameter.to(...)` is a parameter only until it is used as a result.
+        changing(base, "leaf", "is_parameter")
+        changing(base.leaf, "keeps")
+        base.leaf.keeps, base.leaf, base.is_parameter = False, None, False
+    if base.leaf is not None and base.node is base.leaf and not serves_as_out:
+        raise place.blame(
+            GradientError(
+                "a trainable tensor, or a view of one, is written to while gradients are recorded",
+                remedy="write within `with gt.no_grad():`, or write to a .clone()",
+            )
+        )
+    if not place.tracks:
+        raise place.blame(
+            GradientError(
+                "the view was made under no_grad(), so no gradient could follow this write",
+                remedy="make the view and write to it both within no_grad(), or both outside it",
+            )
+        )
+
+
+def _join_graph(place: Place, source: Node | None, spent: bool) -> None:
+    """Make the write the newest step in the history of its base."""
+    base, steps = place.base, place.steps[len(place.steps) - place.depth :]
+    old = base.node
+    if spent and source is not None and not steps:
+        node = source
+    else:
+        edges = [] if old is None else [Edge(old, partial(_cleared, steps), ())]
+        edges += [] if source is None else [Edge(source, partial(_picked, steps), ())]
+        node = Node(place.writer, edges, [])
+    if anywhere:
+        changing(base, "node", "retained", "leaf")
+    if old is None and base.leaf is not None:
+        # A frozen tensor is a result from now on. Its `.grad` stays, but no pass adds to that.
+        base.retained, base.leaf = base.leaf, None
+    base.set_node(node)
+    if old is None:
+        gain_gradient(place.target, base)
+
+
+def _picked(steps: Steps, gradient: Tensor) -> Tensor:
+    """The gradient of what was written."""
+    if not steps:
+        return gradient
+    part = follow(gradient.to_dense(), steps)
+    plain = part._meta.plain
+    return handle(plain.with_gradient if part._meta.requires_grad else plain, part._value)
+
+
+def _cleared(steps: Steps, gradient: Tensor) -> Tensor:
+    """The gradient of the old values, which is zero where they were overwritten."""
+    if not steps:
+        return gradient.new_zeros(gradient.shape)
+    editor = _editor(gradient._meta, steps, partial(_copy_into, gradient._meta))
+    return apply(_CLEAR, (gradient.to_dense(), Host(steps), *editor))
+
+
+@operation(Rule("write", lambda gradient, *_: gradient))
+def _CLEAR(result: Meta, gradient: Meta, *_: Meta) -> Plan:
+    backend, scalar = gradient.backend, gradient.array_type._replace(shape=())
+
+    def kernel(data: Array, steps: Steps, edit: Action, *indices: Array) -> Array:
+        out = backend.astype(data, scalar.dtype)
+        edit(out, *indices, backend.full(scalar, 0))
+        return out
+
+    return Plan(kernel, Derivative(lambda g, steps: _cleared(steps._value.data, g), (1,)))
+
+
+class _Probe(Interceptor):
+    """Lists the kernel calls of a function, and runs none."""
+
+    computes = checks_values = False
+
+    def __init__(self) -> None:
+        self.calls: list[tuple[Call, NoData]] = []
+
+    def run(self, call: Call) -> Array:
+        self.calls.append((call, NoData()))
+        return self.calls[-1][1]
+
+
+def _is_readable(x: Tensor) -> bool:
+    """This also brings a view up to date, which a probe would hide from a trace."""
+    try:
+        x._value.data  # noqa: B018
+    except WriteError:
+        return False  # The operation itself will say so, with its name and operands.
+    return True
+
+
+def update(
+    place: Place, function: Callable[..., Tensor], *arguments: object, **keywords: object
+) -> Meta:
+    """Give the target the values of `function(target, ...)`, and return the type of that result.
+
+    A function that is a single pointwise kernel writes straight to the target's memory.
+    """
+    target, fits = place.target, rules.fitting(place.writer)
+    if anywhere or target._meta.size >= _LARGE:
+        tensors = [x for x in (target, *arguments, *keywords.values()) if is_tensor(x)]
+        if all(map(_is_readable, tensors)) and not place.is_recorded(tensors):
+            with suspended(), Recording(False), intercepting(probe := _Probe()):
+                result = function(target, *arguments, **keywords)
+            if len(probe.calls) == 1 and probe.calls[0][1] is result._value.data:
+                call = probe.calls[0][0]
+                if call.plan.pointwise:
+                    check(fits, (target, result))
+                    _compute_into(place, call.plan.op, call.operands, call.options)
+                    return result._meta
+    result = function(place.current(), *arguments, **keywords)
+    if result._meta is not target._meta:
+        check(fits, (target, result))
+    if result._value is not target._value:
+        store(place, result, spent=True)
+    return result._meta
+
+
+def _compute_into(
+    place: Place, op: Op, operands: Sequence[Operand], options: tuple[object, ...]
+) -> None:
+    """Run a kernel with the target's memory as its `out`, outside the graph."""
+    own = [x._value is place.target._value for x in operands]
+    if place.detached:
+        # As a further operand, a snapshot gives its own values and not its origin's.
+        own = [index == own.index(True) for index in range(len(own))]
+    # A result in new memory follows its operands' layout, and the root must keep its own.
+    tensors = [x for x in (place.root, *operands) if is_tensor(x) and has_data(x)]
+    if place.steps or not all(x._value.data.flags.c_contiguous for x in tensors):
+        kernel = plan_of(op, tuple(operands), options).kernel
+
+        def action(part: Array, *arrays: Array) -> None:
+            others = iter(arrays)
+            kernel(*[part if is_own else next(others) for is_own in own], out=part)
+
+        edit(place, action, [x for x, is_own in zip(operands, own, strict=True) if not is_own])
+    else:
+        given = [
+            handle(x._meta, place.root._value) if is_own and is_tensor(x) else _apart(place, x)
+            for x, is_own in zip(operands, own, strict=True)
+        ]
+        _land(place, op, tuple(given), options)
+
+
+def apply_into(
+    op: Op, operands: tuple[Operand, ...], options: tuple[object, ...], out: Tensor
+) -> None:
+    """`apply` with `out`."""
+    try:
+        require_tensor(out, "out")
+        plan = plan_of(op, operands, options)
+        _check_out(op.rule, plan.meta, out._meta)
+    except Exception as error:
+        explain(error, op.rule, operands, options)
+    place = locate(out, plan.operation + _OUT)
+    if place.is_recorded(operands) or place.detached:
+        store(place, apply(op, operands, options), spent=True)
+    else:
+        _compute_into(place, op, operands, options)
+
+
+@lru_cache(PLANS_PER_OPERATION)
+def _check_out(rule: Rule[Spec], result: Meta, out: Meta) -> None:
+    rule.into(result.spec, out.spec)

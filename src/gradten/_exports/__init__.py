@@ -1,0 +1,1 @@
+"""The names that `gradten` exports, in two modules that the package imports on first use."""

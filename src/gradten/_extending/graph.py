@@ -1,0 +1,230 @@
+"""A user's forward and backward functions, as one operation of the graph."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any
+
+from gradten._core.aliases import DETACH
+from gradten._core.autograd import Recording
+from gradten._core.dispatch import (
+    RESULT,
+    Derivative,
+    Host,
+    Op,
+    Plan,
+    apply,
+    kept,
+    require_tensor,
+    wrap,
+)
+from gradten._core.storage import Meta, is_tensor
+from gradten._ops.elementwise.filling import zeros_like
+from gradten._rules.operands import any_gradient
+from gradten._rules.table import Rule
+from gradten._spec import dtypes
+from gradten._spec.kinds import Sparse
+from gradten._spec.matching import check_kinds, unify_shapes
+from gradten._spec.printing import count, show
+from gradten._spec.spec import Spec
+from gradten.errors import ArgumentError, GradientError, TensorError
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import Tensor
+
+_Place = int | str
+"""Where an argument stands in a call: its position, or its keyword."""
+
+
+def bind(
+    signature: inspect.Signature, arguments: Sequence[object], keywords: Mapping[str, object]
+) -> inspect.BoundArguments:
+    try:
+        return signature.bind(*arguments, **keywords)
+    except TypeError as error:
+        raise ArgumentError(str(error)) from None
+
+
+def recorded(forward: Callable[..., object], backward: Callable[..., object]) -> Callable[..., Any]:
+    """`forward`, run outside the graph, with a result whose gradient goes to `backward`."""
+    signature = inspect.signature(forward)
+    op = Op(Rule(forward.__name__, _with_gradient), _lower)
+    names = [
+        name
+        for name, each in signature.parameters.items()
+        if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)
+    ]
+    declared = {name for name, p in signature.parameters.items() if "Tensor" in str(p.annotation)}
+
+    def label(place: _Place) -> str:
+        if isinstance(place, str):
+            return place
+        return names[place] if place < len(names) else f"argument {place}"
+
+    @wraps(forward)
+    def call(*arguments: object, **keywords: object) -> Tensor:
+        bound = bind(signature, arguments, keywords)
+        bound.apply_defaults()
+        values: dict[_Place, object] = {**dict(enumerate(bound.args))}
+        values.update(bound.kwargs.items())
+        tensors = {place: x for place, x in values.items() if is_tensor(x)}
+        for place, value in values.items():
+            if place not in tensors and _holds_tensor(value):
+                raise ArgumentError(
+                    f"{label(place)} holds a tensor, which backward could give no gradient",
+                    remedy="pass each tensor as an argument of its own, as in *tensors",
+                )
+        # A write to a constant lands in the caller's tensor. No gradient could follow any other.
+        guarded = {
+            place: apply(DETACH, (x,)) for place, x in tensors.items() if x._meta.requires_grad
+        }
+        detached = {**tensors, **guarded}
+        with Recording(False):
+            result = _invoke(forward, (), {**values, **detached})
+        for place in [place for place, x in guarded.items() if x._value.version][:1]:
+            raise GradientError(
+                f"the function writes to {label(place)}, which has a gradient",
+                remedy="write to a .clone()",
+            )
+        if not is_tensor(result):
+            raise ArgumentError(
+                f"the result must be one tensor, got {type(result).__name__}",
+                remedy="make one with gt.tensor or gt.from_numpy",
+            )
+        if result._meta.requires_grad:
+            raise GradientError(
+                "the result depends on a tensor with a gradient that is no argument",
+                remedy="pass that tensor as an argument, or .detach() it",
+            )
+        record = _Backward(
+            forward.__name__,
+            backward,
+            {place: None if place in tensors else value for place, value in values.items()},
+            {
+                place: (label(place), detached[place]._meta if place in tensors else None)
+                for place, value in values.items()
+                if place in tensors or (value is None and label(place) in declared)
+            },
+            result._meta,
+        )
+        return apply(op, (result, *tensors.values(), Host(record)))
+
+    return call
+
+
+def _holds_tensor(value: object) -> bool:
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    return any(map(_holds_tensor, value)) if isinstance(value, tuple | list) else is_tensor(value)
+
+
+def _invoke(
+    function: Callable[..., object], first: Sequence[object], values: Mapping[_Place, object]
+) -> object:
+    positional = [value for place, value in values.items() if isinstance(place, int)]
+    keywords = {place: value for place, value in values.items() if isinstance(place, str)}
+    return function(*first, *positional, **keywords)
+
+
+def _with_gradient(result: Spec, *tensors: Spec) -> Spec:
+    return replace(result, gradient=any_gradient(tensors) and result.dtype <= dtypes.FLOATS)
+
+
+def _lower(result: Meta, computed: Meta, *tensors: Meta) -> Plan:
+    """The operands are the forward function's result, its tensors, and a `_Backward`."""
+    needs = (len(tensors) + 1, RESULT, *range(1, len(tensors) + 1))
+    derivatives = [Derivative(partial(_share, index), needs) for index in range(len(tensors))]
+    return Plan(lambda data, *_: data, None, *derivatives, view=True)
+
+
+def _share(index: int, gradient: Tensor, record: Host, *saved: Tensor) -> Tensor:
+    backward: _Backward = record._value.data
+    return backward.share(index, gradient, saved)
+
+
+def _lent(meta: Meta, x: Tensor) -> Tensor:
+    """`x` under another type. A write to either then takes new memory."""
+    result = wrap(meta, kept(x))
+    if x._meta.requires_grad:  # Only under `create_graph`.
+        result._meta, result._value.node = meta.with_gradient, x._value.node
+    result._value.shared = True
+    return result
+
+
+class _Backward:
+    """One call's backward function. It holds no tensor of the call: the graph saves those.
+
+    `slots` has the label and type of each tensor argument; no type, for an optional one that is
+    absent.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., object],
+        values: dict[_Place, object],
+        slots: dict[_Place, tuple[str, Meta | None]],
+        result: Meta,
+    ) -> None:
+        self.name, self.function, self.values, self.slots = name, function, values, slots
+        self.result = result
+        self.tensors = {place: meta for place, (_, meta) in slots.items() if meta is not None}
+        self.pending: tuple[object, dict[int, Tensor | None]] = None, {}
+
+    def _for_replay(self) -> tuple[object, tuple[object, ...]]:
+        """What the nodes of every replay share with this one."""
+        return self.function, tuple(self.values.values())
+
+    def share(self, index: int, gradient: Tensor, saved: Sequence[Tensor]) -> Tensor:
+        """The graph asks for each argument's gradient in turn, and the function runs once."""
+        asked, shares = self.pending
+        if asked is not gradient or index not in shares:
+            shares = dict(enumerate(self.run(gradient, *saved)))
+        share, x = shares.pop(index), saved[index + 1]
+        self.pending = (gradient, shares) if shares else (None, {})
+        if share is None:
+            return x.detach() * 0 if x._meta.sparse else zeros_like(x)
+        return _lent(share._meta.plain, share)
+
+    def run(self, gradient: Tensor, result: Tensor, *saved: Tensor) -> list[Tensor | None]:
+        tensors = {
+            place: _lent(meta, x)
+            for (place, meta), x in zip(self.tensors.items(), saved, strict=True)
+        }
+        if self.result.sparse and not gradient._meta.sparse:
+            gradient = gradient.to_sparse()
+        first = _lent(self.result, gradient), _lent(self.result, result)
+        returned = _invoke(self.function, first, {**self.values, **tensors})
+        shares = list(returned) if isinstance(returned, tuple | list) else [returned]
+        places = self.tensors if len(shares) == len(self.tensors) else self.slots
+        if len(shares) != len(places):
+            labels = ", ".join(label for label, _ in self.slots.values())
+            raise GradientError(
+                f"backward returned {count(len(shares), 'value')} for "
+                f"{count(len(self.slots), 'tensor argument')} ({labels})",
+                remedy="return a gradient or None for each tensor, and nothing for other arguments",
+            ).during(self.name)
+        by_place = dict(zip(places, shares, strict=True))
+        return [self.verified(place, by_place[place]) for place in self.tensors]
+
+    def verified(self, place: _Place, share: Any) -> Tensor | None:
+        if share is None:
+            return None
+        label, wanted = self.slots[place][0], self.tensors[place].spec
+        try:
+            require_tensor(share, "it")
+            # A dense tensor may have a sparse gradient, as an embedding's weight does.
+            layout = Sparse if wanted.layout is Sparse else None
+            check_kinds(replace(wanted, gradient=None, layout=layout), share._meta.spec)
+            unify_shapes(wanted.shape, share._meta.spec.shape)
+        except TensorError as error:
+            given = [("gradient", share._describe())] if is_tensor(share) else []
+            raise type(error)(
+                f"backward returned a wrong gradient for {label}: {error.reason}",
+                remedy=error.remedy,
+            ).during(self.name, [(label, show(wanted)), *given]) from None
+        verified: Tensor = share
+        return verified

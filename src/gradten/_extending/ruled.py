@@ -1,0 +1,130 @@
+"""Running a user's rule before their operation, on the arguments as the checker passes them."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import lru_cache, wraps
+from typing import TYPE_CHECKING, Any
+
+from gradten._core.arguments import number
+from gradten._core.boundary import public
+from gradten._core.storage import Meta, is_tensor
+from gradten._extending.graph import bind
+from gradten._ops.movement import relabel
+from gradten._rules.custom import UserRule
+from gradten._rules.values import Entries, UncheckedDim, Unknown, is_dtype
+from gradten._spec.kinds import CPU, CUDA
+from gradten._spec.matching import check_kinds, unify_shapes
+from gradten._spec.printing import show
+from gradten._spec.spec import Spec, split
+from gradten.errors import ArgumentError, GradientError, TensorError
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import Tensor
+
+_VERDICTS = 2048
+
+_Key = tuple[type, Any]
+"""An argument with its type, since a cache would take `True` and `1.0` for `1`."""
+
+
+def under_rule(function: Callable[..., Any], given: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, with its calls judged by a rule and its result verified against the verdict."""
+    name, signature = function.__name__, inspect.signature(function)
+    rule = given if isinstance(given, UserRule) else UserRule(name, given)
+    _check_fits(rule, name, signature)
+    gathered = [key for key, p in signature.parameters.items() if p.kind is p.VAR_KEYWORD]
+
+    @lru_cache(_VERDICTS)
+    def verdict(*keys: tuple[str, _Key]) -> Spec:
+        spec = rule(**{parameter: _value(key) for parameter, key in keys})
+        if not isinstance(spec, Spec):
+            raise ArgumentError(f"the rule must return a Spec, got {type(spec).__name__}")
+        return spec
+
+    @public
+    @wraps(function)
+    def call(*arguments: object, **keywords: object) -> Tensor:
+        try:
+            passed = bind(signature, arguments, keywords).arguments
+            keys = [
+                (key, _key(tuple(value.items()) if key in gathered else value))
+                for key, value in passed.items()
+                if key in rule.parameters
+            ]
+            spec = verdict(*keys)
+            result = function(*arguments, **keywords)
+            return relabel(result, _names(name, spec, result._meta))
+        except TensorError as error:
+            error.during(name)
+            raise
+
+    return call
+
+
+def _check_fits(rule: UserRule, name: str, signature: inspect.Signature) -> None:
+    """The checker passes arguments by name, and leaves out those that a call does."""
+    if rule.name != name:
+        raise ArgumentError(f"the rule is registered for {rule.name}")
+    for own in inspect.signature(rule.function).parameters.values():
+        theirs = signature.parameters.get(own.name)
+        if theirs is None or own.kind not in (own.POSITIONAL_OR_KEYWORD, own.KEYWORD_ONLY):
+            raise ArgumentError(
+                f"the rule's parameter {own.name} must be a plain one that the function has too"
+            )
+        variadic = theirs.kind in (own.VAR_POSITIONAL, own.VAR_KEYWORD)
+        default = () if variadic else theirs.default
+        if default is not own.empty and _key(own.default) != _key(default):
+            raise ArgumentError(f"the rule's parameter {own.name} needs the default {default!r}")
+
+
+def _key(value: object) -> _Key:
+    if is_tensor(value):
+        return Meta, value._meta
+    if isinstance(value, tuple | list):
+        return tuple, tuple(map(_key, value))
+    if isinstance(value, Mapping):
+        return Entries, _key(tuple(value.items()))
+    if isinstance(value, UncheckedDim):
+        return _key(value.dim)
+    if isinstance(value, type) and is_dtype(value):
+        return frozenset, frozenset({value})
+    plain = value if isinstance(value, str | CPU | CUDA) else number(value)
+    if plain is None or isinstance(plain, int | float | str | CPU | CUDA):
+        return type(plain), plain
+    return Unknown, Unknown(type(value))
+
+
+def _value(key: _Key) -> Any:
+    kind, content = key
+    if kind is tuple:
+        return tuple(map(_value, content))
+    if kind is Entries:
+        return Entries(_value(content))
+    return content.spec if kind is Meta else content
+
+
+@lru_cache(_VERDICTS)
+def _names(operation: str, claim: Spec, result: Meta) -> tuple[str | None, ...]:
+    """The result's names under `claim`, which it must fit. An unchecked name leaves its own."""
+    try:
+        check_kinds(claim, result.spec)
+        unify_shapes(claim.shape, result.plain.spec.shape)
+    except TensorError as error:
+        remedy = "take the rule's kinds from rules.combine(...) of all the tensor arguments"
+        raise type(error)(
+            f"the result does not fit the rule: {error.reason}",
+            remedy=remedy if isinstance(error, GradientError) else None,
+        ).during(operation, [("rule", show(claim)), ("result", show(result.spec))]) from None
+    head, group, tail = split(claim.shape)
+    middle = result.names[len(head) : len(result.names) - len(tail)]
+    claimed = [
+        *(axis.name for axis in head),
+        *(None if group and group.nameless else name for name in middle),
+        *(axis.name for axis in tail),
+    ]
+    return tuple(
+        name if name is None or isinstance(name, str) else own
+        for name, own in zip(claimed, result.names, strict=True)
+    )

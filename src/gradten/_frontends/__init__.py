@@ -1,0 +1,1 @@
+"""The programs that host gradten: the `gradten` command, notebooks and pytest."""

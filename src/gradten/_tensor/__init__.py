@@ -1,0 +1,295 @@
+"""The tensor. Its methods come from the operations' modules; its attributes are defined here."""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, overload
+
+import numpy as np
+from typing_extensions import TypeVar
+
+from gradten._core import aliases
+from gradten._core.boundary import public
+from gradten._core.storage import Handle
+from gradten._ops import (
+    activations,
+    arithmetic,
+    assignment,
+    casts,
+    conversions,
+    elementwise,
+    exchange,
+    gradients,
+    in_place,
+    linalg,
+    movement,
+    neural,
+    rebinding,
+    reductions,
+    softmax,
+    sparse,
+    state,
+    statistics,
+    structure,
+    tracking,
+)
+from gradten._rules.conversions import truth
+from gradten._spec.kinds import Dense, Device, Layout, Sparse
+from gradten._spec.printing import show
+from gradten._tensor import absent, pickling
+from gradten.errors import ArgumentError
+
+if TYPE_CHECKING:
+    from gradten._spec.dtypes import DType
+    from gradten._tensor.type_aliases import Constant, DimLike
+
+_Gradient = TypeVar("_Gradient", covariant=True, default=Any)
+_Layout = TypeVar("_Layout", covariant=True, default=Any)
+_Device = TypeVar("_Device", covariant=True, default=Any)
+_DType = TypeVar("_DType", covariant=True, default=Any)
+_Shape = TypeVar("_Shape", covariant=True, default=Any)
+
+_COMPARABLE = (Handle, int, float, np.generic, np.ndarray, list)
+
+
+class Tensor(
+    Handle,
+    absent.Methods,
+    activations.Methods,
+    arithmetic.Methods,
+    assignment.Methods,
+    casts.Methods,
+    conversions.Methods,
+    elementwise.Methods,
+    exchange.Methods,
+    gradients.Methods,
+    in_place.Methods,
+    linalg.Methods,
+    movement.Methods,
+    neural.Methods,
+    pickling.Methods,
+    reductions.Methods,
+    softmax.Methods,
+    sparse.Methods,
+    state.Methods,
+    statistics.Methods,
+    structure.Methods,
+    tracking.Methods,
+    Generic[_Gradient, _Layout, _Device, _DType, _Shape],
+):
+    """An array whose gradient, layout, device, dtype and shape are in its type.
+
+    Each of the five parameters defaults to unchecked. A write, such as `+=` or an item assignment,
+    changes a tensor in place, and never changes its shape, dtype or device.
+    """
+
+    __slots__ = ()
+    __module__ = "gradten"
+
+    @public
+    def __init__(self, *arguments: NoReturn) -> None:
+        raise ArgumentError(
+            "the class makes no tensors", remedy="use gt.tensor, gt.zeros or gt.from_numpy"
+        ).during("Tensor")
+
+    if not TYPE_CHECKING:
+
+        def __class_getitem__(cls, parameters):
+            from gradten._annotations.hints import typed_hint
+
+            return typed_hint(super().__class_getitem__(parameters))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The dims' sizes."""
+        return self._meta.shape
+
+    @property
+    def names(self) -> tuple[str | None, ...]:
+        """The dims' names; `None` where a dim has none."""
+        return self._meta.names
+
+    @property
+    def ndim(self) -> int:
+        """The number of dims."""
+        return len(self._meta.shape)
+
+    @property
+    def dtype(self) -> DType:
+        return self._meta.dtype
+
+    @property
+    def device(self) -> Device:
+        return self._meta.device
+
+    @property
+    def layout(self) -> Layout:
+        return Sparse if self._meta.sparse else Dense
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether gradients flow to this tensor. Setting it does what `requires_grad_` does."""
+        return aliases.has_gradient(self._value)
+
+    @requires_grad.setter
+    def requires_grad(self, requires_grad: bool) -> None:
+        tracking.requires_grad_(self, requires_grad)
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether the tensor is a constant or holds `.grad` itself, unlike a result in a graph."""
+        return self._value.node is None or self._value.node is self._value.leaf
+
+    @property
+    @public
+    def data(self) -> Constant:
+        """A view of the whole tensor that has no gradient, so that a write to it is not recorded.
+
+        Setting it moves the tensor to the elements of `values`. An earlier `.data` keeps the old.
+        """
+        return aliases.without_graph(self)
+
+    @data.setter
+    @public
+    def data(self, values: Tensor) -> None:
+        rebinding.set_data(self, values)
+
+    @overload
+    def size(self, dim: None = None) -> tuple[int, ...]: ...
+    @overload
+    def size(self, dim: DimLike) -> int: ...
+    @public
+    def size(self, dim: DimLike | None = None) -> tuple[int, ...] | int:
+        """The size of one dim, by name or index, or of all.
+
+        >>> gt.zeros(batch=2, seq=3).size("seq")
+        3
+        """
+        return self._meta.shape if dim is None else casts.size_of(self, dim)
+
+    def dim(self) -> int:
+        """The number of dims."""
+        return len(self._meta.shape)
+
+    def numel(self) -> int:
+        """The number of elements."""
+        return self._meta.size
+
+    @property
+    @public
+    def mT(self) -> Tensor:
+        """The last two dims swapped."""
+        return aliases.view(movement.MATRIX_TRANSPOSE, (self,))
+
+    @property
+    @public
+    def T(self) -> Tensor:
+        """The transpose of a matrix."""
+        return aliases.view(movement.REVERSE_DIMS, (self,))
+
+    # The `Any` stands for `None`: a checker then demands no test before `x.grad.sum()`, and still
+    # accepts one.
+    @property
+    def grad(self) -> Tensor | Any:
+        """The sum of the gradients from each `backward()`, or `None` before the first.
+
+        Set it to `None` to start afresh. It has a gradient only after `create_graph=True`.
+        """
+        value = self._value
+        if value.leaf is None and value.node is not None and value.retained is None:
+            warnings.warn(
+                "the result of an operation holds a .grad only after retain_grad(); or use gt.grad",
+                stacklevel=2,
+            )
+        return gradients.get_grad(self)
+
+    @grad.setter
+    @public
+    def grad(self, gradient: Tensor | None) -> None:
+        gradients.set_grad(self, gradient)
+
+    @public
+    def __eq__(self, other: Tensor | float) -> Tensor:  # type: ignore[override]
+        return arithmetic.eq(self, other) if isinstance(other, _COMPARABLE) else NotImplemented
+
+    @public
+    def __ne__(self, other: Tensor | float) -> Tensor:  # type: ignore[override]
+        return arithmetic.ne(self, other) if isinstance(other, _COMPARABLE) else NotImplemented
+
+    if TYPE_CHECKING:
+        # Declared again, side by side and under their own names. Otherwise mypy offers no hook for
+        # `2 * x` where `x` is a union, and tries the reflected operator first on two tensors.
+        def __add__(self, other: Tensor | float, /) -> Tensor: ...
+        def __radd__(self, other: float, /) -> Tensor: ...
+        def __sub__(self, other: Tensor | float, /) -> Tensor: ...
+        def __rsub__(self, other: float, /) -> Tensor: ...
+        def __mul__(self, other: Tensor | float, /) -> Tensor: ...
+        def __rmul__(self, other: float, /) -> Tensor: ...
+        def __truediv__(self, other: Tensor | float, /) -> Tensor: ...
+        def __rtruediv__(self, other: float, /) -> Tensor: ...
+        def __floordiv__(self, other: Tensor | float, /) -> Tensor: ...
+        def __rfloordiv__(self, other: float, /) -> Tensor: ...
+        def __mod__(self, other: Tensor | float, /) -> Tensor: ...
+        def __rmod__(self, other: float, /) -> Tensor: ...
+        def __pow__(self, other: Tensor | float, /) -> Tensor: ...
+        def __rpow__(self, other: float, /) -> Tensor: ...
+        def __and__(self, other: Tensor | float, /) -> Tensor: ...
+        def __rand__(self, other: float, /) -> Tensor: ...
+        def __or__(self, other: Tensor | float, /) -> Tensor: ...
+        def __ror__(self, other: float, /) -> Tensor: ...
+        def __xor__(self, other: Tensor | float, /) -> Tensor: ...
+        def __rxor__(self, other: float, /) -> Tensor: ...
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    @public
+    def __len__(self) -> int:
+        if not self._meta.shape:
+            raise ArgumentError("a 0-d tensor has no length").during("len", self._as_operand())
+        return self._meta.shape[0]
+
+    @public
+    def __bool__(self) -> bool:
+        if self._meta.size != 1:
+            truth(self._meta.spec)
+        return bool(self.item())
+
+    @public
+    def __float__(self) -> float:
+        return float(self.item())
+
+    @public
+    def __int__(self) -> int:
+        return int(self.item())
+
+    @public
+    def __index__(self) -> int:
+        if self._meta.dtype.is_floating_point:
+            raise ArgumentError("a float tensor is no index").during("index", self._as_operand())
+        return int(self.item())
+
+    @public
+    def __format__(self, format_spec: str) -> str:
+        return format(self.item(), format_spec) if format_spec else repr(self)
+
+    @public
+    def __repr__(self) -> str:
+        from gradten._display import text
+
+        return f"{self._describe()}\n{text.values(self)}"
+
+    @public
+    def _repr_html_(self) -> str:
+        from gradten._display import page
+
+        return page.render(self)
+
+    def _describe(self) -> str:
+        return show(self._meta.spec)
+
+    def _as_operand(self) -> list[tuple[str, str]]:
+        return [("tensor", self._describe())]
+
+
+Handle._concrete = Tensor

@@ -1,9 +1,0 @@
-"""The CPU: NumPy for small arrays, and compiled kernels on a thread pool for large ones."""
-
-from gradten.backend.cpu.device import CpuBackend
-from gradten.backend.cpu.threads import get_num_threads, set_num_threads
-from gradten.backend.protocol import Backend
-
-__all__ = ["BACKEND", "get_num_threads", "set_num_threads"]
-
-BACKEND: Backend = CpuBackend()
