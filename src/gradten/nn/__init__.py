@@ -9,9 +9,6 @@ from gradten.nn._activations import (
     GELU,
     GLU,
     SELU,
-    Dropout,
-    Dropout1d,
-    Dropout2d,
     Hardsigmoid,
     Hardswish,
     Hardtanh,
@@ -33,7 +30,9 @@ from gradten.nn._activations import (
 from gradten.nn._attention import MultiheadAttention
 from gradten.nn._containers import ModuleDict, ModuleList, Sequential
 from gradten.nn._convolution import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d
-from gradten.nn._linear import Bilinear, Embedding, Linear
+from gradten.nn._dropout import Dropout, Dropout1d, Dropout2d
+from gradten.nn._embedding import Embedding
+from gradten.nn._linear import Bilinear, Linear
 from gradten.nn._losses import (
     BCELoss,
     BCEWithLogitsLoss,
@@ -59,25 +58,19 @@ from gradten.nn._normalization import (
     LayerNorm,
     RMSNorm,
 )
-from gradten.nn._recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
-from gradten.nn._resizing import (
+from gradten.nn._pooling import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,
     AdaptiveMaxPool1d,
     AdaptiveMaxPool2d,
     AvgPool1d,
     AvgPool2d,
-    Flatten,
-    Fold,
-    Identity,
     MaxPool1d,
     MaxPool2d,
-    PixelShuffle,
-    Unflatten,
-    Unfold,
-    Upsample,
 )
-from gradten.nn._skipping import skip_init
+from gradten.nn._recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
+from gradten.nn._reshaping import Flatten, Fold, Identity, PixelShuffle, Unflatten, Unfold, Upsample
+from gradten.nn._skip_init import skip_init
 from gradten.nn._transformer import (
     Transformer,
     TransformerDecoder,

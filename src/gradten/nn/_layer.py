@@ -6,11 +6,13 @@ then refuse the user's own modules in the list.
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache, wraps
 from numbers import Real
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast, dataclass_transform
 
 import numpy as np
 
@@ -18,7 +20,9 @@ import gradten as gt
 from gradten._core.arguments import frozen, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import require_tensor
+from gradten._core.places import locate
 from gradten._core.storage import Meta, is_tensor, meta_of
+from gradten._core.writing import update
 from gradten._rules import layers as layers
 from gradten._rules.table import RULES, Rule
 from gradten._spec.spec import Spec
@@ -27,7 +31,7 @@ from gradten._tensor.type_aliases import DeviceLike
 from gradten.errors import TensorError
 from gradten.nn import init
 from gradten.nn._module import Module
-from gradten.nn._skipping import skipping
+from gradten.nn._skip_init import skipping
 
 # The `Any` stands for `None`: a checker then demands no test before `layer.bias.grad`, and still
 # accepts one.
@@ -36,6 +40,34 @@ MaybeTensor: TypeAlias = Tensor | Any
 PerDim: TypeAlias = int | Sequence[int]
 _Arguments: TypeAlias = tuple[tuple[str, object], ...]
 _Function = TypeVar("_Function", bound=Callable[..., None])
+_Layer = TypeVar("_Layer", bound=Module)
+
+
+@dataclass_transform(eq_default=False)
+def declare_options(cls: type[_Layer]) -> type[_Layer]:
+    """Give a layer the `__init__` that its annotated fields describe, in a dataclass's notation.
+
+    That constructor stores each argument under its own name, and then calls `validate`. A layer
+    that holds tensors, or stores something other than its argument, writes a `@constructor`.
+    """
+    annotations = inspect.get_annotations(cls)
+    defaults = {name: value for name, value in vars(cls).items() if name in annotations}
+    # The dataclass is a separate class, because other code takes any dataclass for plain data.
+    members = {"__module__": cls.__module__, "__doc__": cls.__doc__, "__annotations__": annotations}
+    fields: type = dataclass(eq=False, repr=False)(type(cls.__name__, (), members | defaults))
+    store = vars(fields)["__init__"]
+    # A default that stayed on the class would hide a subclass's missing `super().__init__()`.
+    for name in defaults:
+        delattr(cls, name)
+
+    @wraps(store)
+    def construct(self: _Layer, /, *arguments: object, **keywords: object) -> None:
+        super(cls, self).__init__()
+        store(self, *arguments, **keywords)
+        validate(self)
+
+    type.__setattr__(cls, "__init__", constructor(construct))
+    return cls
 
 
 def constructor(function: _Function) -> _Function:
@@ -105,6 +137,17 @@ def _specs(value: object) -> object:
 def named_as(x: Tensor, result: Spec) -> Tensor:
     """`x` with the names that the rule gave."""
     return x.named(*meta_of(result).names)
+
+
+def apply_layer(
+    layer: Module, function: Callable[..., Tensor], input: Tensor, *options: object, **named: object
+) -> Tensor:
+    """Call `function(input, ...)`. If `layer.inplace` is set, write the result to `input`."""
+    if not (vars(layer).get("inplace") and isinstance(input, Tensor)):
+        return function(input, *options, **named)
+    place = locate(input, f"nn.{layer._library_class.__name__}(inplace=True)", keeps_result=True)
+    update(place, function, *options, **named)
+    return input
 
 
 def per_dim(value: PerDim, rank: int) -> tuple[int, ...]:

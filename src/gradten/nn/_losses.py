@@ -1,70 +1,63 @@
-"""The losses, as modules. See each one's function for its formula.
+"""The losses, as modules. The function that a layer names documents its formula.
 
-Weights are kept as buffers, so `to` moves them.
+A `weight` or `pos_weight` is kept as a buffer, so that `to` moves it with the layer.
 """
 
 from __future__ import annotations
 
+from dataclasses import KW_ONLY
+
 import gradten as gt
 from gradten._tensor import Tensor
 from gradten._tensor.type_aliases import DimLike
-from gradten.nn._layer import MaybeTensor, constructor, validate
+from gradten.nn._layer import MaybeTensor, constructor, declare_options, validate
 from gradten.nn._module import Module
 
 
-def _kept(weight: Tensor | None) -> MaybeTensor:
+def _as_buffer(weight: Tensor | None) -> MaybeTensor:
     return None if weight is None else gt.buffer(weight)
 
 
+@declare_options
 class MSELoss(Module):
     """`gt.mse_loss`: the squared difference."""
 
-    @constructor
-    def __init__(self, *, reduction: str = "mean") -> None:
-        super().__init__()
-        self.reduction = reduction
-        validate(self)
+    _: KW_ONLY
+    reduction: str = "mean"
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return gt.mse_loss(input, target, reduction=self.reduction)
 
 
+@declare_options
 class L1Loss(Module):
     """`gt.l1_loss`: the absolute difference."""
 
-    @constructor
-    def __init__(self, *, reduction: str = "mean") -> None:
-        super().__init__()
-        self.reduction = reduction
-        validate(self)
+    _: KW_ONLY
+    reduction: str = "mean"
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return gt.l1_loss(input, target, reduction=self.reduction)
 
 
+@declare_options
 class SmoothL1Loss(Module):
     """`gt.smooth_l1_loss`: the absolute difference, rounded off below `beta`."""
 
-    @constructor
-    def __init__(self, *, reduction: str = "mean", beta: float = 1.0) -> None:
-        super().__init__()
-        self.reduction = reduction
-        self.beta = beta
-        validate(self)
+    _: KW_ONLY
+    reduction: str = "mean"
+    beta: float = 1.0
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return gt.smooth_l1_loss(input, target, reduction=self.reduction, beta=self.beta)
 
 
+@declare_options
 class HuberLoss(Module):
     """`gt.huber_loss`: quadratic up to `delta`, and linear beyond."""
 
-    @constructor
-    def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
-        super().__init__()
-        self.reduction = reduction
-        self.delta = delta
-        validate(self)
+    reduction: str = "mean"
+    delta: float = 1.0
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return gt.huber_loss(input, target, reduction=self.reduction, delta=self.delta)
@@ -89,7 +82,7 @@ class CrossEntropyLoss(Module):
         self.reduction = reduction
         self.label_smoothing = label_smoothing
         validate(self, weight=weight)
-        self.weight = _kept(weight)
+        self.weight = _as_buffer(weight)
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return gt.cross_entropy(
@@ -120,7 +113,7 @@ class NLLLoss(Module):
         self.ignore_index = ignore_index
         self.reduction = reduction
         validate(self, weight=weight)
-        self.weight = _kept(weight)
+        self.weight = _as_buffer(weight)
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return gt.nll_loss(
@@ -141,7 +134,7 @@ class BCELoss(Module):
         super().__init__()
         self.reduction = reduction
         validate(self, weight=weight)
-        self.weight = _kept(weight)
+        self.weight = _as_buffer(weight)
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return gt.binary_cross_entropy(input, target, weight=self.weight, reduction=self.reduction)
@@ -161,8 +154,8 @@ class BCEWithLogitsLoss(Module):
         super().__init__()
         self.reduction = reduction
         validate(self, weight=weight, pos_weight=pos_weight)
-        self.weight = _kept(weight)
-        self.pos_weight = _kept(pos_weight)
+        self.weight = _as_buffer(weight)
+        self.pos_weight = _as_buffer(pos_weight)
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return gt.binary_cross_entropy_with_logits(
@@ -170,29 +163,25 @@ class BCEWithLogitsLoss(Module):
         )
 
 
+@declare_options
 class KLDivLoss(Module):
     """`gt.kl_div`: the divergence of log-probabilities `input` from `target`."""
 
-    @constructor
-    def __init__(self, *, reduction: str = "mean", log_target: bool = False) -> None:
-        super().__init__()
-        self.reduction = reduction
-        self.log_target = log_target
-        validate(self)
+    _: KW_ONLY
+    reduction: str = "mean"
+    log_target: bool = False
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return gt.kl_div(input, target, reduction=self.reduction, log_target=self.log_target)
 
 
+@declare_options
 class MarginRankingLoss(Module):
     """`gt.margin_ranking_loss`: `target` is 1 where `input1` should be larger, else -1."""
 
-    @constructor
-    def __init__(self, margin: float = 0.0, *, reduction: str = "mean") -> None:
-        super().__init__()
-        self.margin = margin
-        self.reduction = reduction
-        validate(self)
+    margin: float = 0.0
+    _: KW_ONLY
+    reduction: str = "mean"
 
     def forward(self, input1: Tensor, input2: Tensor, target: Tensor) -> Tensor:
         return gt.margin_ranking_loss(
@@ -200,16 +189,14 @@ class MarginRankingLoss(Module):
         )
 
 
+@declare_options
 class CosineEmbeddingLoss(Module):
     """`gt.cosine_embedding_loss`: `target` is 1 for alike vectors along `dim`, else -1."""
 
-    @constructor
-    def __init__(self, dim: DimLike, *, margin: float = 0.0, reduction: str = "mean") -> None:
-        super().__init__()
-        self.dim = dim
-        self.margin = margin
-        self.reduction = reduction
-        validate(self)
+    dim: DimLike
+    _: KW_ONLY
+    margin: float = 0.0
+    reduction: str = "mean"
 
     def forward(self, input1: Tensor, input2: Tensor, target: Tensor) -> Tensor:
         return gt.cosine_embedding_loss(
@@ -217,28 +204,17 @@ class CosineEmbeddingLoss(Module):
         )
 
 
+@declare_options
 class TripletMarginLoss(Module):
     """`gt.triplet_margin_loss`: `positive` should be nearer to `anchor` along `dim`."""
 
-    @constructor
-    def __init__(
-        self,
-        dim: DimLike,
-        *,
-        margin: float = 1.0,
-        p: float = 2.0,
-        eps: float = 1e-6,
-        swap: bool = False,
-        reduction: str = "mean",
-    ) -> None:
-        super().__init__()
-        self.dim = dim
-        self.margin = margin
-        self.p = p
-        self.eps = eps
-        self.swap = swap
-        self.reduction = reduction
-        validate(self)
+    dim: DimLike
+    _: KW_ONLY
+    margin: float = 1.0
+    p: float = 2.0
+    eps: float = 1e-6
+    swap: bool = False
+    reduction: str = "mean"
 
     def forward(self, anchor: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
         return gt.triplet_margin_loss(
@@ -254,16 +230,13 @@ class TripletMarginLoss(Module):
         )
 
 
+@declare_options
 class CTCLoss(Module):
     """`gt.ctc_loss`: a target's probability, summed over its alignments with the input."""
 
-    @constructor
-    def __init__(
-        self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False
-    ) -> None:
-        super().__init__()
-        self.blank, self.reduction, self.zero_infinity = blank, reduction, zero_infinity
-        validate(self)
+    blank: int = 0
+    reduction: str = "mean"
+    zero_infinity: bool = False
 
     def forward(
         self, log_probs: Tensor, targets: Tensor, input_lengths: Tensor, target_lengths: Tensor

@@ -23,8 +23,8 @@ from gradten._tensor import Tensor
 from gradten._tensor.type_aliases import DeviceLike
 from gradten.errors import ArgumentError, DeviceError, DTypeError, GradientError, TensorError
 from gradten.nn._absent import METHODS, Absent
+from gradten.nn._checked_methods import check_methods
 from gradten.nn._printing import show_arguments, show_module
-from gradten.nn._signatures import check_methods
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R", covariant=True)

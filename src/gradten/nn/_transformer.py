@@ -13,9 +13,9 @@ from gradten._tensor import Tensor
 from gradten._tensor.type_aliases import DeviceLike
 from gradten.errors import ArgumentError, ShapeError
 from gradten.nn import init
-from gradten.nn._activations import Dropout
 from gradten.nn._attention import MultiheadAttention
 from gradten.nn._containers import ModuleList
+from gradten.nn._dropout import Dropout
 from gradten.nn._layer import check_call, constructor, validate
 from gradten.nn._linear import Linear
 from gradten.nn._module import Module

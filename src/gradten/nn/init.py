@@ -22,7 +22,7 @@ from gradten._rules.neural.fitting import check_positive, last_axes
 from gradten._rules.values import as_choice, check_number
 from gradten._tensor.type_aliases import Tensor, TensorT
 from gradten.errors import ArgumentError, TensorError
-from gradten.nn._skipping import is_skipped
+from gradten.nn._skip_init import is_skipped
 
 __all__ = [
     "calculate_gain",

@@ -1,0 +1,105 @@
+"""Layers that upsample a tensor or rearrange its elements, and `Identity`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+
+import gradten as gt
+from gradten._tensor import Tensor
+from gradten._tensor.type_aliases import DimLike
+from gradten.nn._layer import PerDim, check_call, declare_options, named_as
+from gradten.nn._module import Module
+
+
+@declare_options
+class Upsample(Module):
+    """`gt.interpolate` to a `size`, or by a `scale_factor`."""
+
+    size: PerDim | None = None
+    scale_factor: float | Sequence[float] | None = None
+    mode: str = "nearest"
+    align_corners: bool | None = None
+
+    def forward(self, input: Tensor) -> Tensor:
+        return gt.interpolate(input, self.size, self.scale_factor, self.mode, self.align_corners)
+
+
+@declare_options
+class PixelShuffle(Module):
+    """Trade channels for resolution: `[..., c * r * r, h, w]` to `[..., c, h * r, w * r]`.
+
+    >>> gt.nn.PixelShuffle(2)(gt.arange(4).reshape(4, 1, 1)).tolist()
+    [[[0, 1], [2, 3]]]
+    """
+
+    upscale_factor: int
+
+    def forward(self, input: Tensor) -> Tensor:
+        result = check_call(self, {"input": input})
+        *leading, channels, height, width = input.shape
+        r = self.upscale_factor
+        channels //= r * r
+        blocks = input.unnamed().reshape(math.prod(leading) * channels, r, r, height, width)
+        pixels = blocks.permute(0, 3, 1, 4, 2).reshape(*leading, channels, height * r, width * r)
+        return named_as(pixels, result)
+
+
+@declare_options
+class Unfold(Module):
+    """`gt.unfold`: each window of an image as a column."""
+
+    kernel_size: PerDim
+    dilation: PerDim = 1
+    padding: PerDim = 0
+    stride: PerDim = 1
+
+    def forward(self, input: Tensor) -> Tensor:
+        return gt.unfold(input, self.kernel_size, self.dilation, self.padding, self.stride)
+
+
+@declare_options
+class Fold(Module):
+    """`gt.fold`: the columns of `Unfold`, added back into images."""
+
+    output_size: PerDim
+    kernel_size: PerDim
+    dilation: PerDim = 1
+    padding: PerDim = 0
+    stride: PerDim = 1
+
+    def forward(self, input: Tensor) -> Tensor:
+        options = self.kernel_size, self.dilation, self.padding, self.stride
+        return gt.fold(input, self.output_size, *options)
+
+
+@declare_options
+class Flatten(Module):
+    """Merge the dims from `start_dim` to `end_dim`: by default, all but the first."""
+
+    start_dim: DimLike = 1
+    end_dim: DimLike = -1
+
+    def forward(self, input: Tensor) -> Tensor:
+        return gt.flatten(input, self.start_dim, self.end_dim)
+
+
+@declare_options
+class Unflatten(Module):
+    """Split `dim` into dims of the given sizes. A mapping names them."""
+
+    dim: DimLike
+    unflattened_size: Sequence[int] | Mapping[str, int]
+
+    def forward(self, input: Tensor) -> Tensor:
+        return gt.unflatten(input, self.dim, self.unflattened_size)
+
+
+class Identity(Module):
+    """Gives its input back. It ignores its arguments, so that it can stand in for any layer."""
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        super().__init__()
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input
