@@ -18,7 +18,8 @@ from gradten._rules.structure.common import as_count
 from gradten._rules.values import as_device
 from gradten._spec.printing import count
 from gradten._tensor import Tensor
-from gradten.errors import ArgumentError, DeviceError, DistributedError, TensorError
+from gradten.errors import DeviceError, DistributedError, TensorError
+from gradten.nn._module import require_module
 from gradten.optim._groups import write_gradient
 from gradten.optim._rounds import share_round
 
@@ -116,7 +117,7 @@ def broadcast_parameters(module: gt.nn.Module) -> None:
 
     >>> gt.distributed.broadcast_parameters(gt.nn.Linear(2, 3))
     """
-    _require_module(module, "broadcast_parameters")
+    require_module(module, "broadcast_parameters")
     ranks, state = job.current(), [*module.named_parameters(), *module.named_buffers()]
     if ranks.size == 1 or not computing():
         return
@@ -146,11 +147,6 @@ def _role(x: Tensor) -> str:
     return "frozen" if is_frozen(x) else "trained" if is_trainable(x) else "buffer"
 
 
-def _require_module(module: object, operation: str) -> None:
-    if not isinstance(module, gt.nn.Module):
-        raise ArgumentError(f"expected a module, got {type(module).__name__}").during(operation)
-
-
 @public
 def average_gradients(module: gt.nn.Module, *, bucket_bytes: int = 1 << 25) -> None:
     """Replace each parameter's `.grad` by its mean over the ranks, before an optimiser's step.
@@ -164,7 +160,7 @@ def average_gradients(module: gt.nn.Module, *, bucket_bytes: int = 1 << 25) -> N
     >>> layer.bias.grad.tolist()
     [1.0]
     """
-    _require_module(module, "average_gradients")
+    require_module(module, "average_gradients")
     try:
         as_count("bucket_bytes", bucket_bytes, 1)
     except TensorError as error:

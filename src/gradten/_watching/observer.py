@@ -29,7 +29,14 @@ _PRIVATE_WORK = (
 """Modules whose calls, with all that those call, are no part of the user's function."""
 
 _PRIVATE_CODE = (execute.__code__, each_time.__code__)
-_NO_SEARCH = ("__call__", "__setattr__", "__new__", "__init__", "_replacing")
+_NO_SEARCH = (
+    "__call__",
+    "__setattr__",
+    "__new__",
+    "__init__",
+    "_replacement_for",
+    "require_module",
+)
 """The code of `nn.Module` that does not search a module's attributes."""
 
 _PASSED_OVER: dict[int, CodeType] = {}

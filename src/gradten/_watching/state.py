@@ -583,7 +583,7 @@ class State:
                 self._note("holds_state({o}[{k}])", namespace.attributes, key, f".{key}", False)
 
 
-_CLASS_RECORDS = ("__", "_abc_", "_unread_scope", "_settled")
+_CLASS_RECORDS = ("__", "_abc_", "_unread_scope", "_finished_class")
 _ADVANCED = ("param_groups", "state", "last_epoch")
 """What a replay advances in an optimiser or a schedule. It is watched only if the code names it."""
 

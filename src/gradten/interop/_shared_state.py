@@ -13,7 +13,7 @@ from gradten._ops import state
 from gradten._ops.exchange import require_torch
 from gradten.errors import LayoutError, ShapeError
 from gradten.interop._crossing import outward
-from gradten.nn._module import _tensors
+from gradten.nn._module import tensors_by_path
 
 _PARTNERS: WeakKeyDictionary[Value, Any] = WeakKeyDictionary()
 """PyTorch's tensor for each shared value, so that two wrappers of one layer train one tensor."""
@@ -82,7 +82,7 @@ class SharedState:
                 "as_torch", [(path, x._describe()), ("given", new._describe())]
             )
         if (new.dtype, new.device) != (x.dtype, x.device):
-            tied = [each for _, each in _tensors(self.module) if each._value is x._value]
+            tied = [each for _, each in tensors_by_path(self.module) if each._value is x._value]
             target = {"dtype": new.dtype, "device": new.device}
             state.convert_in_place([(each, target) for each in tied])
         x._value.data = new._value.data

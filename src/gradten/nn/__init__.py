@@ -168,7 +168,7 @@ __all__ = [
 ]
 
 if not TYPE_CHECKING:
-    # Hidden, or every misspelt name would pass a checker.
+    # A type checker that saw this function would accept every misspelt name.
     def __getattr__(name):
         remedy = f": {_absent.NAMES[name]}" if name in _absent.NAMES else ""
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}{remedy}")

@@ -1,4 +1,4 @@
-"""What to write for the names of PyTorch's that are absent on purpose."""
+"""PyTorch's names that `gt.nn` lacks on purpose, each with advice on what to write instead."""
 
 from typing import NoReturn
 
@@ -21,7 +21,7 @@ NAMES = {
 
 
 class Absent:
-    """A method that is not there.
+    """A descriptor for a missing method, which raises an `AttributeError` with the advice.
 
     A `__getattr__` would also catch, and misreport, an `AttributeError` from within a property.
     """

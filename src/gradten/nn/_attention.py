@@ -24,7 +24,7 @@ class MultiheadAttention(Module):
     """Project queries, keys and values, attend in `num_heads` heads, and project the result.
 
     Sequences are `[seq, batch, feature]`, `[batch, seq, feature]` with `batch_first`, or
-    `[seq, feature]`. A dim named "batch" in the sequence's place is refused, as is the reverse.
+    `[seq, feature]`. An input whose dim names show that batch and sequence are swapped is refused.
 
     >>> x = gt.randn(batch=2, seq=5, feature=8)
     >>> output, weights = gt.nn.MultiheadAttention(8, 4, batch_first=True)(x, x, x)
@@ -33,7 +33,7 @@ class MultiheadAttention(Module):
     """
 
     in_proj_weight: MaybeTensor
-    """The three projections, stacked. It is `None` if `kdim` or `vdim` sets them apart."""
+    """The three input projections, stacked; `None` if `kdim` or `vdim` differs from `embed_dim`."""
 
     q_proj_weight: MaybeTensor
     k_proj_weight: MaybeTensor
@@ -111,25 +111,26 @@ class MultiheadAttention(Module):
             average_attn_weights=average_attn_weights,
             is_causal=is_causal,
         )
-        q, k, v = map(self._heads, self._projected(query, key, value))
+        q, k, v = map(self._split_heads, self._project_inputs(query, key, value))
         dropout = self.dropout if self.training else 0.0
         masked = key_padding_mask is not None or attn_mask is not None
-        mask = _combined(q, k, key_padding_mask, attn_mask, is_causal and (masked or need_weights))
+        mask = _combine_masks(
+            q, k, key_padding_mask, attn_mask, is_causal and (masked or need_weights)
+        )
         weights = None
         if need_weights:
-            weights = gt.dropout(_weights(q, k, mask), dropout)
-            mixed = weights @ v
+            weights = gt.dropout(_attention_weights(q, k, mask), dropout)
+            attended = weights @ v
             weights = weights.mean(1) if average_attn_weights else weights
             weights = named_as(weights if query.ndim == 3 else weights.squeeze(0), weights_spec)
         else:
             causal = is_causal and not masked
-            mixed = gt.scaled_dot_product_attention(q, k, v, mask, dropout, causal)
+            attended = gt.scaled_dot_product_attention(q, k, v, mask, dropout, causal)
         order = (0, 2, 1, 3) if self.batch_first or query.ndim == 2 else (2, 0, 1, 3)
-        return named_as(
-            self.out_proj(mixed.permute(order).reshape(query.shape)), output_spec
-        ), weights
+        output = self.out_proj(attended.permute(order).reshape(query.shape))
+        return named_as(output, output_spec), weights
 
-    def _projected(self, query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, ...]:
+    def _project_inputs(self, query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, ...]:
         packed, bias = self.in_proj_weight, self.in_proj_bias
         if packed is not None and query is key is value:
             return tuple(gt.linear(query, packed, bias).chunk(3, -1))
@@ -137,17 +138,17 @@ class MultiheadAttention(Module):
         biases = (None,) * 3 if bias is None else bias.chunk(3, 0)
         return tuple(map(gt.linear, (query, key, value), weights, biases))
 
-    def _heads(self, x: Tensor) -> Tensor:
+    def _split_heads(self, x: Tensor) -> Tensor:
         """`x` as `[batch, head, seq, channel]`, without names."""
         leading = x.shape[:-1] if x.ndim == 3 else (1, len(x))
         order = (0, 2, 1, 3) if self.batch_first or x.ndim == 2 else (1, 2, 0, 3)
         return x.unnamed().reshape(*leading, self.num_heads, self.head_dim).permute(order)
 
 
-def _combined(
+def _combine_masks(
     q: Tensor, k: Tensor, padding: Tensor | None, mask: Tensor | None, causal: bool
 ) -> Tensor | None:
-    """What the masks add to the scores, in dims that stretch to `[batch, head, query, key]`."""
+    """What the masks add to the scores, in dims that broadcast to `[batch, head, query, key]`."""
     (batch, heads, queries, _), keys = q.shape, k.size(2)
     masks = []
     if padding is not None:
@@ -165,10 +166,10 @@ def _combined(
     return total
 
 
-def _weights(q: Tensor, k: Tensor, mask: Tensor | None) -> Tensor:
+def _attention_weights(q: Tensor, k: Tensor, mask: Tensor | None) -> Tensor:
     scores = (q * (1 / math.sqrt(q.size(-1)))) @ k.mT
     if mask is None:
         return gt.softmax(scores, -1)
-    # A softmax over nothing would be NaN, in the gradients of every parameter too.
-    alive = (mask != -math.inf).any(-1, keepdim=True)
-    return gt.softmax(scores + gt.where(alive, mask, 0.0), -1) * alive
+    # If all of a query's keys are masked, softmax gives NaN, which would reach every gradient.
+    has_key = (mask != -math.inf).any(-1, keepdim=True)
+    return gt.softmax(scores + gt.where(has_key, mask, 0.0), -1) * has_key

@@ -1,4 +1,4 @@
-"""Finding the methods of a class that have shapes in their signatures, and checking those."""
+"""Applying `@gt.checked` to each method of a class that has shapes in its signature."""
 
 from __future__ import annotations
 
@@ -15,9 +15,10 @@ _LOOKS_SHAPED = re.compile(r"""Tensor\s*(\[|,\s*\\?["'])""")
 
 
 def check_methods(cls: type, scope: Mapping[str, object]) -> bool:
-    """Wrap the methods of `cls` that have shapes; `scope` has the locals around its definition.
+    """Wrap the methods of `cls` that have shapes, and return whether every annotation was readable.
 
-    The result says whether every annotation could be read. One may name what is defined later.
+    `scope` has the local variables around the class statement. An annotation is unreadable if it
+    names something that is defined later, and the caller then tries again.
     """
     members = dict(vars(cls))
     aliases = {name: value for name, value in members.items() if not hasattr(value, "__get__")}
@@ -38,7 +39,7 @@ def check_methods(cls: type, scope: Mapping[str, object]) -> bool:
 
 
 def _has_shapes(annotation: object, function: Any, namespace: dict[str, object]) -> bool | None:
-    """`None` if the annotation cannot be read yet."""
+    """Whether an annotation has shapes, or `None` if it cannot be evaluated yet."""
     holder = type("Holder", (), {"__annotations__": {"hint": annotation}})
     generic = {variable.__name__: variable for variable in getattr(function, "__type_params__", ())}
     try:

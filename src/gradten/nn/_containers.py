@@ -18,19 +18,19 @@ _T = TypeVar("_T")
 
 
 class _Container(Module):
-    """Its items' paths are their own labels, as in `blocks.0.weight`."""
+    """A module whose items appear in paths under their index or key, as in `blocks.0.weight`."""
 
-    def _labelled(self) -> Iterable[tuple[object, object]]:
+    def _labelled_items(self) -> Iterable[tuple[object, object]]:
         raise NotImplementedError
 
     def _own_attributes(self) -> Iterator[tuple[str, object]]:
         for name, value in super()._own_attributes():
             if name == "_modules":
-                yield from [(str(label), item) for label, item in self._labelled()]
+                yield from [(str(label), item) for label, item in self._labelled_items()]
             else:
                 yield name, value
 
-    def _admit(self, item: _T, *, none_ok: bool = True) -> _T:
+    def _require_item(self, item: _T, *, none_ok: bool = True) -> _T:
         if isinstance(item, Module) or (item is None and none_ok):
             return item
         remedy = None
@@ -44,7 +44,9 @@ class _Container(Module):
 
 
 class Sequential(_Container):
-    """Modules that are called in turn, each on the result of the last. One mapping names them.
+    """Modules that are called in turn, each on the result of the one before it.
+
+    To name the modules, pass a single mapping from names to modules.
 
     >>> net = gt.nn.Sequential(gt.nn.Linear(4, 8), gt.nn.Linear(8, 2))
     >>> net(gt.zeros(batch=3, feature=4)).shape, net[:1](gt.zeros(4)).shape
@@ -61,9 +63,11 @@ class Sequential(_Container):
         given: Iterable[tuple[str | None, Module]] = [(None, module) for module in modules]
         if len(modules) == 1 and isinstance(modules[0], Mapping):
             given = modules[0].items()
-        self._modules = [(name, self._admit(module, none_ok=False)) for name, module in given]
+        self._modules = [
+            (name, self._require_item(module, none_ok=False)) for name, module in given
+        ]
 
-    def _labelled(self) -> Iterable[tuple[object, object]]:
+    def _labelled_items(self) -> Iterable[tuple[object, object]]:
         taken = {name for name, _ in self._modules}
         for index, (name, module) in enumerate(self._modules):
             label = name or next(str(n) for n in count(index) if str(n) not in taken)
@@ -73,7 +77,9 @@ class Sequential(_Container):
     if not TYPE_CHECKING:
         # Code that swaps layers assigns to the names that `named_children` gave it.
         def __setattr__(self, name, value):
-            labels = [label for label, _ in self._labelled()] if "_modules" in vars(self) else []
+            labels = (
+                [label for label, _ in self._labelled_items()] if "_modules" in vars(self) else []
+            )
             if name in labels:
                 self[labels.index(name)] = value
             else:
@@ -83,12 +89,12 @@ class Sequential(_Container):
     def add_module(self, name: str, module: Module) -> None:
         """Add `module` at the end under `name`, or in place of the one that had the name."""
         check_key(name, "add_module")
-        if any(label == name for label, _ in self._labelled()):
+        if any(label == name for label, _ in self._labelled_items()):
             setattr(self, name, module)
         else:
-            self._modules.append((name, self._admit(module, none_ok=False)))
+            self._modules.append((name, self._require_item(module, none_ok=False)))
 
-    # Mostly a tensor. A bare `Any` would switch off the checks of whatever uses the result.
+    # The result is usually a tensor. A bare `Any` would switch off the checks of all its uses.
     def forward(self, input: Any) -> Tensor | Any:
         for _, module in self._modules:
             input = module(input)
@@ -111,12 +117,12 @@ class Sequential(_Container):
             part._modules, part.training = self._modules[index], self.training
             return part
         if isinstance(index, str):
-            return {str(label): module for label, module in self._labelled()}[index]
+            return {str(label): module for label, module in self._labelled_items()}[index]
         return self._modules[index][1]
 
     @public
     def __setitem__(self, index: int, module: Module) -> None:
-        self._modules[index] = self._modules[index][0], self._admit(module, none_ok=False)
+        self._modules[index] = self._modules[index][0], self._require_item(module, none_ok=False)
 
     def __delitem__(self, index: int | slice) -> None:
         del self._modules[index]
@@ -124,7 +130,7 @@ class Sequential(_Container):
     @public
     def insert(self, index: int, module: Module) -> Self:
         """Put `module` before the one at `index`."""
-        self._modules.insert(index, (None, self._admit(module, none_ok=False)))
+        self._modules.insert(index, (None, self._require_item(module, none_ok=False)))
         return self
 
     @public
@@ -140,7 +146,7 @@ class Sequential(_Container):
 
 
 class ModuleList(_Container, Generic[_Item]):
-    """A list of modules that is itself a module. A plain list serves as an attribute too.
+    """A list of modules that is itself a module. A module finds the state in a plain list too.
 
     >>> blocks = gt.nn.ModuleList(gt.nn.Linear(2, 2) for _ in range(3))
     >>> len(blocks), len(list(blocks.parameters()))
@@ -153,16 +159,16 @@ class ModuleList(_Container, Generic[_Item]):
         self._modules: list[_Item] = []
         self.extend(modules or ())
 
-    def _labelled(self) -> Iterable[tuple[object, object]]:
+    def _labelled_items(self) -> Iterable[tuple[object, object]]:
         return enumerate(self._modules)
 
     if not TYPE_CHECKING:
-        # As in `Sequential`. The label after the last adds an item.
+        # Assigning to the name "0" replaces item 0, and the index after the last appends an item.
         def __setattr__(self, name, value):
             if not name.isdecimal() or int(name) > len(self):
                 super().__setattr__(name, value)
             else:
-                self._modules[int(name) : int(name) + 1] = [self._admit(value)]
+                self._modules[int(name) : int(name) + 1] = [self._require_item(value)]
 
     @public
     def add_module(self, name: str, module: Module) -> None:
@@ -194,7 +200,7 @@ class ModuleList(_Container, Generic[_Item]):
 
     @public
     def __setitem__(self, index: int, module: _Item) -> None:
-        self._modules[index] = self._admit(module)
+        self._modules[index] = self._require_item(module)
 
     def __delitem__(self, index: int | slice) -> None:
         del self._modules[index]
@@ -206,7 +212,7 @@ class ModuleList(_Container, Generic[_Item]):
     @public
     def insert(self, index: int, module: _Item) -> None:
         """Put `module` before the one at `index`."""
-        self._modules.insert(index, self._admit(module))
+        self._modules.insert(index, self._require_item(module))
 
     @public
     def append(self, module: _Item) -> Self:
@@ -216,7 +222,7 @@ class ModuleList(_Container, Generic[_Item]):
     @public
     def extend(self, modules: Iterable[_Item]) -> Self:
         """Add `modules` at the end."""
-        self._modules += [self._admit(module) for module in modules]
+        self._modules += [self._require_item(module) for module in modules]
         return self
 
     def pop(self, index: int = -1) -> _Item:
@@ -225,7 +231,7 @@ class ModuleList(_Container, Generic[_Item]):
 
 
 class ModuleDict(_Container, Generic[_Item]):
-    """A dict of modules that is itself a module. A plain dict serves as an attribute too.
+    """A dict of modules that is itself a module. A module finds the state in a plain dict too.
 
     >>> heads = gt.nn.ModuleDict({"policy": gt.nn.Linear(8, 4), "value": gt.nn.Linear(8, 1)})
     >>> heads["value"](gt.zeros(8)).shape, heads.policy.out_features
@@ -240,7 +246,7 @@ class ModuleDict(_Container, Generic[_Item]):
         self._modules: dict[str, _Item] = {}
         self.update(modules or ())
 
-    def _labelled(self) -> Iterable[tuple[object, object]]:
+    def _labelled_items(self) -> Iterable[tuple[object, object]]:
         return self._modules.items()
 
     def __len__(self) -> int:
@@ -297,5 +303,5 @@ class ModuleDict(_Container, Generic[_Item]):
         given = dict(modules)
         for key, module in given.items():
             check_key(key, "nn.ModuleDict")
-            self._admit(module)
+            self._require_item(module)
         self._modules.update(given)

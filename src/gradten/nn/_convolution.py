@@ -23,7 +23,7 @@ from gradten.nn._layer import (
 from gradten.nn._module import Module
 
 
-class _Kernels(Module):
+class _ConvolutionBase(Module):
     _rank: ClassVar[int]
     weight: Tensor
     bias: MaybeTensor
@@ -31,7 +31,7 @@ class _Kernels(Module):
     out_channels: int
     groups: int
 
-    def _build(
+    def _add_parameters(
         self,
         channels: tuple[int, int],
         windows: tuple[PerDim, PerDim, PerDim],
@@ -39,7 +39,7 @@ class _Kernels(Module):
         device: DeviceLike | None,
         dtype: gt.DType | None,
     ) -> None:
-        """`channels` are in the weight's order; `windows` the kernel's size, stride, dilation."""
+        """`channels` are in the weight's order. `windows` is (kernel_size, stride, dilation)."""
         self.kernel_size, self.stride, self.dilation = (per_dim(n, self._rank) for n in windows)
         shape = (channels[0], channels[1] // self.groups, *self.kernel_size)
         self.weight = new_parameter(shape, device, dtype)
@@ -51,7 +51,7 @@ class _Kernels(Module):
         fill_uniform(math.prod(self.weight.shape[1:]), self.weight, self.bias)
 
 
-class _Convolution(_Kernels):
+class _Convolution(_ConvolutionBase):
     @constructor
     def __init__(
         self,
@@ -81,19 +81,19 @@ class _Convolution(_Kernels):
         )
         self.padding = padding if isinstance(padding, str) else per_dim(padding, self._rank)
         windows = (kernel_size, stride, dilation)
-        self._build((out_channels, in_channels), windows, bias, device, dtype)
+        self._add_parameters((out_channels, in_channels), windows, bias, device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
         padding: PerDim | str = self.padding
         if self.padding_mode != "zeros" and padding != "valid":
             check_call(self, {"input": input})
-            input, padding = gt.pad(input, self._margins(), self.padding_mode), 0
+            input, padding = gt.pad(input, self._pad_widths(), self.padding_mode), 0
         convolve = gt.conv1d if self._rank == 1 else gt.conv2d
         return convolve(
             input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
         )
 
-    def _margins(self) -> list[int]:
+    def _pad_widths(self) -> list[int]:
         """The padding before and after each dim, the last dim first."""
         if isinstance(self.padding, str):
             totals = [d * (k - 1) for d, k in zip(self.dilation, self.kernel_size, strict=True)]
@@ -121,7 +121,7 @@ class Conv2d(_Convolution):
     _rank = 2
 
 
-class _Transposed(_Kernels):
+class _TransposedConvolution(_ConvolutionBase):
     @constructor
     def __init__(
         self,
@@ -146,10 +146,10 @@ class _Transposed(_Kernels):
         )
         self.padding, self.output_padding = (per_dim(n, self._rank) for n in margins.values())
         windows = (kernel_size, stride, dilation)
-        self._build((in_channels, out_channels), windows, bias, device, dtype)
+        self._add_parameters((in_channels, out_channels), windows, bias, device, dtype)
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
-        """A stride leaves a choice of sizes. `output_size` makes it, in place of the padding."""
+        """`output_size` picks one of the sizes that a stride allows, as `output_padding` does."""
         extra = self.output_padding
         if output_size is not None:
             wanted, smallest = (
@@ -157,18 +157,18 @@ class _Transposed(_Kernels):
                 for options in ({"output_size": output_size}, {"output_padding": 0})
             )
             extra = tuple(a - b for a, b in zip(wanted, smallest, strict=True))
-        spread = gt.conv_transpose1d if self._rank == 1 else gt.conv_transpose2d
+        convolve = gt.conv_transpose1d if self._rank == 1 else gt.conv_transpose2d
         options = (self.stride, self.padding, extra, self.groups, self.dilation)
-        return spread(input, self.weight, self.bias, *options)
+        return convolve(input, self.weight, self.bias, *options)
 
 
-class ConvTranspose1d(_Transposed):
+class ConvTranspose1d(_TransposedConvolution):
     """`gt.conv_transpose1d` of `[batch, in_channels, length]` with learned kernels."""
 
     _rank = 1
 
 
-class ConvTranspose2d(_Transposed):
+class ConvTranspose2d(_TransposedConvolution):
     """`gt.conv_transpose2d` of `[batch, in_channels, height, width]` with learned kernels.
 
     >>> gt.nn.ConvTranspose2d(8, 3, 4, stride=2, padding=1)(gt.zeros(4, 8, 16, 16)).shape

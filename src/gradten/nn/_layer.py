@@ -1,7 +1,7 @@
-"""What the library's layers share: checking their arguments, and making their state.
+"""What the library's layers share: their constructors, their checks, and making their parameters.
 
-These are functions, not a base class. A checker would infer that base for a list of layers, and
-then refuse the user's own modules in the list.
+These are functions and not a base class, because a type checker would infer that base for a list
+of layers, and then refuse the user's own modules in the list.
 """
 
 from __future__ import annotations
@@ -31,10 +31,10 @@ from gradten._tensor.type_aliases import DeviceLike
 from gradten.errors import TensorError
 from gradten.nn import init
 from gradten.nn._module import Module
-from gradten.nn._skip_init import skipping
+from gradten.nn._skip_init import SKIPS_INIT
 
-# The `Any` stands for `None`: a checker then demands no test before `layer.bias.grad`, and still
-# accepts one.
+# A tensor or `None`. With `Any` in place of `None`, a type checker accepts `layer.bias.grad` both
+# with and without a preceding test for `None`.
 MaybeTensor: TypeAlias = Tensor | Any
 
 PerDim: TypeAlias = int | Sequence[int]
@@ -71,36 +71,47 @@ def declare_options(cls: type[_Layer]) -> type[_Layer]:
 
 
 def constructor(function: _Function) -> _Function:
-    """A layer's public `__init__`. It gets Python's numbers for NumPy's, which could overflow."""
+    """Mark a layer's public `__init__`, which then gets Python's numbers in place of NumPy's.
+
+    NumPy's integers have a fixed width, so a product of sizes could overflow.
+    """
 
     @wraps(function)
     def construct(*arguments: object, **keywords: object) -> None:
-        function(*map(_pythonic, arguments), **{k: _pythonic(v) for k, v in keywords.items()})
+        function(
+            *map(_to_python_numbers, arguments),
+            **{k: _to_python_numbers(v) for k, v in keywords.items()},
+        )
 
     return cast(_Function, public(construct))
 
 
-def _pythonic(value: object) -> object:
+def _to_python_numbers(value: object) -> object:
     if isinstance(value, tuple | list) and any(isinstance(item, np.generic) for item in value):
-        return tuple(map(_pythonic, value))
+        return tuple(map(_to_python_numbers, value))
     return number(value) if isinstance(value, np.integer | np.floating | np.bool) else value
+
+
+def layer_name(layer: Module) -> str:
+    """The name in rules and messages, such as "nn.ReLU". A user's subclass has its base's name."""
+    return f"nn.{layer._library_class.__name__}"
 
 
 def validate(layer: Module, **given: object) -> None:
     """Refuse the constructor arguments that the checker refuses, in the same words.
 
-    Those that are not `given` are the layer's attributes of the same names.
+    An argument that is not `given` is read from the layer's attribute of the same name.
     """
-    rule = RULES[f"nn.{layer._library_class.__name__}.__init__"]
+    rule = RULES[f"{layer_name(layer)}.__init__"]
     _verdict.__wrapped__(rule, _arguments(rule, layer, given))
 
 
 def check_call(layer: Module, tensors: dict[str, object], **options: object) -> Any:
-    """The result of the layer's rule, for a `forward` that is composed of several operations.
+    """Run the layer's rule and return its result, for a `forward` made of several operations.
 
-    The `tensors` are those that cannot be `None`.
+    `tensors` are the arguments that must be tensors, and `options` are all the others.
     """
-    rule = RULES[f"nn.{layer._library_class.__name__}"]
+    rule = RULES[layer_name(layer)]
     try:
         for name, x in tensors.items():
             require_tensor(x, name)
@@ -145,13 +156,13 @@ def apply_layer(
     """Call `function(input, ...)`. If `layer.inplace` is set, write the result to `input`."""
     if not (vars(layer).get("inplace") and isinstance(input, Tensor)):
         return function(input, *options, **named)
-    place = locate(input, f"nn.{layer._library_class.__name__}(inplace=True)", keeps_result=True)
+    place = locate(input, f"{layer_name(layer)}(inplace=True)", keeps_result=True)
     update(place, function, *options, **named)
     return input
 
 
 def per_dim(value: PerDim, rank: int) -> tuple[int, ...]:
-    """An argument that is given once for all of `rank` dims, or once for each."""
+    """Expand an argument that is given once for all `rank` dims, or once for each dim."""
     values = tuple(map(int, value)) if isinstance(value, Sequence) else (int(value),)
     return values * (rank // len(values))
 
@@ -159,8 +170,8 @@ def per_dim(value: PerDim, rank: int) -> tuple[int, ...]:
 def new_parameter(
     shape: Sequence[int], device: DeviceLike | None, dtype: gt.DType | None
 ) -> Tensor:
-    """A parameter of zeros, for `reset_parameters` to fill."""
-    if skipping.get():
+    """Make a parameter for `reset_parameters` to fill: zeros, or NaN under `skip_init`."""
+    if SKIPS_INIT.get():
         blank = gt.zeros((), dtype=dtype, device=device)
         if blank.dtype.is_floating_point:
             return gt.parameter(gt.full_like(blank, math.nan).expand(tuple(shape)))
@@ -168,7 +179,7 @@ def new_parameter(
 
 
 def fill_uniform(fan: int, *tensors: Tensor | None) -> None:
-    """PyTorch's default for weights and biases: uniform within one over the root of `fan`."""
+    """Apply PyTorch's default for weights and biases: uniform within `1 / sqrt(fan)` of 0."""
     bound = fan**-0.5 if fan else 0.0
     for x in tensors:
         if x is not None:

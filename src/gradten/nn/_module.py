@@ -30,7 +30,7 @@ _P = ParamSpec("_P")
 _R = TypeVar("_R", covariant=True)
 
 
-_FOLDER = os.path.dirname(sys._getframe().f_code.co_filename)
+_NN_FOLDER = os.path.dirname(sys._getframe().f_code.co_filename)
 
 
 class _Forward(Protocol[_P, _R]):
@@ -53,34 +53,37 @@ class Module:
     training: bool = True
     """Whether layers such as `Dropout` act as in training. `train` and `eval` set it."""
 
+    # The nearest class in the hierarchy that the library defines, such as `Linear`.
     _library_class: ClassVar[type] = object
+    # The locals around the class statement, kept while an annotation cannot be evaluated yet.
     _unread_scope: ClassVar[dict[str, object] | None] = None
-    _settled: ClassVar[type | None] = None
+    # The class itself once `_finish_class` has run. A flag would be inherited by subclasses.
+    _finished_class: ClassVar[type | None] = None
 
     def __init__(self) -> None:
         """There is nothing to set up, so a subclass need not call this."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        frame = _class_statement(sys._getframe(1))
-        if os.path.dirname(frame.f_code.co_filename) == _FOLDER:
-            cls._library_class = cls._settled = cls
+        frame = _class_statement_frame(sys._getframe(1))
+        if os.path.dirname(frame.f_code.co_filename) == _NN_FOLDER:
+            cls._library_class = cls._finished_class = cls
             return
         scope = {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
         cls._unread_scope = None if check_methods(cls, scope) else scope
-        _watch_constructor(cls)
+        _wrap_constructor(cls)
 
     if not TYPE_CHECKING:
-        # Hidden, since a checker takes `__setattr__` as leave to assign to any misspelt name.
+        # A type checker that saw `__setattr__` would allow assignments to any misspelt name.
 
         def __new__(cls, *args, **kwargs):
-            if cls._settled is not cls:
-                _settle(cls)
+            if cls._finished_class is not cls:
+                _finish_class(cls)
             return super().__new__(cls)
 
         def __setattr__(self, name, value):
             if is_tensor(value) and is_tensor(old := vars(self).get(name)):
-                value = _replacing(old, value, f"{type(self).__name__}.{name}")
+                value = _replacement_for(old, value, f"{type(self).__name__}.{name}")
             super().__setattr__(name, value)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
@@ -98,6 +101,7 @@ class Module:
             raise
 
     def _own_attributes(self) -> Iterator[tuple[str, object]]:
+        """Each slot and instance attribute with its value: where the state is searched for."""
         for cls in reversed(type(self).__mro__):
             if "__slots__" in vars(cls):
                 for name, slot in vars(cls).items():
@@ -111,12 +115,12 @@ class Module:
     ) -> Iterator[tuple[str, Tensor]]:
         """Each trainable tensor once, under its dotted path, in the order of definition.
 
-        Those made with `requires_grad=True` count, as do frozen ones.
+        Tensors made with `requires_grad=True` are included, and so are frozen parameters.
 
         >>> [name for name, _ in gt.nn.Sequential(gt.nn.Linear(2, 3)).named_parameters()]
         ['0.weight', '0.bias']
         """
-        return _state(self, state.is_trainable, prefix, recurse)
+        return _distinct_tensors(self, state.is_trainable, prefix, recurse)
 
     def parameters(self, recurse: bool = True) -> Iterator[Tensor]:
         """Each trainable tensor once. Without `recurse`, those of submodules are left out."""
@@ -124,7 +128,7 @@ class Module:
 
     def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
         """Each tensor from `gt.buffer` once, under its dotted path."""
-        return _state(self, state.is_buffer, prefix, recurse)
+        return _distinct_tensors(self, state.is_buffer, prefix, recurse)
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         """Each tensor from `gt.buffer` once."""
@@ -132,28 +136,29 @@ class Module:
 
     @public
     def state_dict(self) -> dict[str, Tensor]:
-        """Today's values of the parameters and buffers, under each of their dotted paths.
+        """The current values of the parameters and buffers, under each of their dotted paths.
 
-        Later training does not change them. Nothing is copied until it would.
+        Later training does not change the result: a tensor is copied just before it is overwritten.
 
         >>> list(gt.nn.Linear(2, 3).state_dict())
         ['weight', 'bias']
         """
-        return state_dicts.snapshot(_persistent(self, "", ()))
+        return state_dicts.snapshot(_state_dict_entries(self, "", ()))
 
     @public
     def load_state_dict(
         self, state_dict: Mapping[str, Tensor], strict: bool = True
     ) -> state_dicts.IncompatibleKeys:
-        """Take over these values; or list every entry that does not fit, and change nothing.
+        """Copy these values into the parameters and buffers.
 
-        Tensors keep their identity, device and dtype. With `strict=False`, missing and unexpected
-        keys are returned instead of refused.
+        If any entries do not fit, the error lists them all, and nothing changes. Tensors keep their
+        identity, device and dtype. With `strict=False`, missing and unexpected keys are returned
+        instead of refused.
 
         >>> gt.nn.Linear(2, 3).load_state_dict({"bias": gt.zeros(3)}, strict=False)
         IncompatibleKeys(missing_keys=['weight'], unexpected_keys=[])
         """
-        targets = dict(_persistent(self, "", ()))
+        targets = dict(_state_dict_entries(self, "", ()))
         return state_dicts.load_into(type(self).__name__, targets, state_dict, strict=strict)
 
     def named_modules(self, prefix: str = "") -> Iterator[tuple[str, Module]]:
@@ -181,7 +186,7 @@ class Module:
         module = self
         rest = target
         while rest:
-            # A label may have dots of its own, as `blocks.0` of a plain list has.
+            # A member's name may contain dots, as `blocks.0` does for an item of a plain list.
             for label, member in _members(module):
                 if isinstance(member, Module) and f"{rest}.".startswith(f"{label}."):
                     module, rest = member, rest[len(label) + 1 :]
@@ -194,9 +199,7 @@ class Module:
     def add_module(self, name: str, module: Module) -> None:
         """Hold `module` under `name`, in place of any that had the name."""
         check_key(name, "add_module")
-        if not isinstance(module, Module):
-            reason = f"expected a module, got {type(module).__name__}"
-            raise ArgumentError(reason).during("add_module")
+        require_module(module, "add_module")
         if hasattr(Module, name):
             raise ArgumentError(f"every module has {name!r} already").during("add_module")
         setattr(self, name, module)
@@ -221,7 +224,7 @@ class Module:
         if not isinstance(mode, bool):
             raise ArgumentError(f"mode must be True or False, got {mode!r}").during("train")
         attributes = vars(self)
-        # A child may refer back to its parent.
+        # `_switching` ends the recursion when a child refers back to its parent.
         if "_switching" not in attributes:
             attributes.update(training=mode, _switching=True)
             try:
@@ -273,14 +276,15 @@ class Module:
     ) -> Self:
         """Move the parameters and buffers to a device, or convert the floats among them, in place.
 
-        If one fails, none changes. A tensor that is neither, and would be left behind, is an error.
+        If one conversion fails, no tensor changes. It is an error if the module holds a plain
+        tensor (no parameter or buffer) that would be left behind on the old device or dtype.
 
         >>> gt.nn.Linear(2, 3).to(gt.float64).weight.dtype
         gradten.float64
         """
-        dtype, device = _destination(targets, dtype, device)
+        dtype, device = _parse_destination(targets, dtype, device)
         changes: list[tuple[Tensor, dict[str, Any]]] = []
-        for path, x in _tensors(self):
+        for path, x in tensors_by_path(self):
             moves = device is not None and x.device != device
             converts = dtype is not None and x.dtype.is_floating_point and x.dtype is not dtype
             if not (moves or converts):
@@ -288,7 +292,7 @@ class Module:
             if state.is_marked(x):
                 changes.append((x, {"device": device, "dtype": dtype if converts else None}))
             elif state.is_trainable(x) or not x._meta.requires_grad:
-                raise _left_behind(path, x, moves)
+                raise _unconverted_error(path, x, moves)
         state.convert_in_place(changes)
         return self
 
@@ -312,9 +316,14 @@ class Module:
 for _name in METHODS:
     setattr(Module, _name, Absent(_name))
 
-# The helpers are no methods, where they would clash with a subclass's private attributes.
+# The helpers below are functions, since methods could clash with a subclass's private attributes.
 
-_SEARCHED = (Module, Tensor, list, tuple, dict, deque, set, frozenset)
+_SEARCHED_TYPES = (Module, Tensor, list, tuple, dict, deque, set, frozenset)
+
+
+def require_module(value: object, operation: str) -> None:
+    if not isinstance(value, Module):
+        raise ArgumentError(f"expected a module, got {type(value).__name__}").during(operation)
 
 
 def check_key(key: object, operation: str) -> None:
@@ -327,14 +336,14 @@ def check_key(key: object, operation: str) -> None:
 def _members(module: Module) -> Iterator[tuple[str, Module | Tensor]]:
     """The modules and tensors that `module` holds itself."""
     for name, value in module._own_attributes():
-        if isinstance(value, _SEARCHED):
-            yield from _held(name, value, ())
+        if isinstance(value, _SEARCHED_TYPES):
+            yield from _find_members(name, value, ())
 
 
 def _descendants(
     module: Module, prefix: str, seen: set[int]
 ) -> Iterator[tuple[str, Module | Tensor]]:
-    """Depth first, with each module once."""
+    """Walk the modules and tensors depth first. A module whose id is in `seen` is skipped."""
     seen.add(id(module))
     yield prefix, module
     for name, member in _members(module):
@@ -345,7 +354,7 @@ def _descendants(
             yield from _descendants(member, path, seen)
 
 
-def _tensors(
+def tensors_by_path(
     module: Module, prefix: str = "", recurse: bool = True
 ) -> Iterator[tuple[str, Tensor]]:
     """Each tensor under each of its paths."""
@@ -353,17 +362,18 @@ def _tensors(
     return ((path, x) for path, x in _descendants(module, prefix, skipped) if is_tensor(x))
 
 
-def _state(
+def _distinct_tensors(
     module: Module, wanted: Callable[[Tensor], bool], prefix: str, recurse: bool
 ) -> Iterator[tuple[str, Tensor]]:
+    """Each `wanted` tensor once, under its first path, which is recorded for messages."""
     found: dict[int, tuple[str, Tensor]] = {}
-    for path, x in _tensors(module, prefix, recurse):
+    for path, x in tensors_by_path(module, prefix, recurse):
         if wanted(x):
             state.note_path(x, found.setdefault(state.identity(x), (path, x))[0])
     return iter(found.values())
 
 
-def _persistent(
+def _state_dict_entries(
     module: Module, prefix: str, above: tuple[int, ...]
 ) -> Iterator[tuple[str, Tensor]]:
     """What a state dict holds. A module that is held twice comes twice, as in PyTorch."""
@@ -373,10 +383,13 @@ def _persistent(
             if state.is_persistent(member):
                 yield prefix + name, member
         elif id(member) not in above:
-            yield from _persistent(member, f"{prefix}{name}.", above)
+            yield from _state_dict_entries(member, f"{prefix}{name}.", above)
 
 
-def _held(path: str, value: Any, within: tuple[int, ...]) -> Iterator[tuple[str, Module | Tensor]]:
+def _find_members(
+    path: str, value: Any, within: tuple[int, ...]
+) -> Iterator[tuple[str, Module | Tensor]]:
+    """Search an attribute's value. `within` has the ids of the containers around it."""
     if isinstance(value, Module | Tensor):
         yield path, value
     elif isinstance(value, set | frozenset):
@@ -387,11 +400,11 @@ def _held(path: str, value: Any, within: tuple[int, ...]) -> Iterator[tuple[str,
             )
     elif id(value) not in within:
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-            if isinstance(item, _SEARCHED):
-                yield from _held(f"{path}.{key}", item, (*within, id(value)))
+            if isinstance(item, _SEARCHED_TYPES):
+                yield from _find_members(f"{path}.{key}", item, (*within, id(value)))
 
 
-def _destination(
+def _parse_destination(
     targets: tuple[gt.DType | DeviceLike, ...], dtype: gt.DType | None, device: DeviceLike | None
 ) -> tuple[gt.DType | None, DeviceLike | None]:
     """The dtype and the device that are asked for, as `Tensor.to` reads them."""
@@ -403,7 +416,7 @@ def _destination(
     return probe.dtype if dtype_given else None, probe.device if device_given else None
 
 
-def _left_behind(path: str, x: Tensor, moves: bool) -> TensorError:
+def _unconverted_error(path: str, x: Tensor, moves: bool) -> TensorError:
     error, place = (DeviceError, f"on {x.device}") if moves else (DTypeError, x.dtype.__name__)
     return error(
         f"{path} is neither a parameter nor a buffer, and would stay {place}",
@@ -411,8 +424,8 @@ def _left_behind(path: str, x: Tensor, moves: bool) -> TensorError:
     ).during("to", [(path, x._describe())])
 
 
-def _replacing(old: Tensor, new: Tensor, label: str) -> Tensor:
-    """What an attribute that holds `old` gets when it is assigned `new`. Its role stays."""
+def _replacement_for(old: Tensor, new: Tensor, label: str) -> Tensor:
+    """What an attribute that holds `old` stores when assigned `new`. A buffer stays a buffer."""
     if not state.is_marked(old) or state.is_marked(new) or state.is_trainable(new):
         return new
     if state.is_buffer(old):
@@ -423,27 +436,30 @@ def _replacing(old: Tensor, new: Tensor, label: str) -> Tensor:
     ).during(label)
 
 
-def _class_statement(frame: FrameType) -> FrameType:
-    """The frame that defines a class, from one in which it is being made."""
+def _class_statement_frame(frame: FrameType) -> FrameType:
+    """Go up from a frame that is creating a class to the frame with its `class` statement."""
     while frame.f_code.co_name in ("__init_subclass__", "__new__") and frame.f_back:
         frame = frame.f_back
     return frame
 
 
-def _settle(cls: type[Module]) -> None:
-    """Before the first instance, catch up with `@dataclass` and with names defined later."""
+def _finish_class(cls: type[Module]) -> None:
+    """Repeat the work of `__init_subclass__` just before the first instance is made.
+
+    By now `@dataclass` has added its `__init__`, and the names in annotations are defined.
+    """
     for base in cls.__mro__:
-        if issubclass(base, Module) and base is not Module and base._settled is not base:
+        if issubclass(base, Module) and base is not Module and base._finished_class is not base:
             if base._unread_scope is not None:
                 check_methods(base, base._unread_scope)
-            _watch_constructor(base)
-            base._unread_scope, base._settled = None, base
+            _wrap_constructor(base)
+            base._unread_scope, base._finished_class = None, base
 
 
-def _watch_constructor(cls: type[Module]) -> None:
-    """Make `__init__` note its sizes, and refuse a tensor that it leaves out of training."""
+def _wrap_constructor(cls: type[Module]) -> None:
+    """Make `__init__` record its `Size` arguments, and refuse a tensor that would not train."""
     constructor = vars(cls).get("__init__")
-    if constructor is None or hasattr(constructor, "_gradten_watched"):
+    if constructor is None or hasattr(constructor, "_gradten_wrapped"):
         return
     recording = recording_sizes(constructor)
 
@@ -453,13 +469,13 @@ def _watch_constructor(cls: type[Module]) -> None:
         start = state.moment()
         recording(self, *arguments, **keywords)
         if inspect.getattr_static(type(self), "__init__") is construct:
-            _refuse_strays(self, start)
+            _refuse_unheld_leaves(self, start)
 
-    vars(construct)["_gradten_watched"] = True
+    vars(construct)["_gradten_wrapped"] = True
     type.__setattr__(cls, "__init__", construct)
 
 
-def _refuse_strays(module: Module, start: int) -> None:
+def _refuse_unheld_leaves(module: Module, start: int) -> None:
     """Catch `self.w = 0.1 * gt.randn(3, requires_grad=True)`, whose leaf nobody holds."""
     for name, x in _members(module):
         if not is_tensor(x) or not x.requires_grad or state.is_trainable(x):

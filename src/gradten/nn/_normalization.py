@@ -17,7 +17,7 @@ class _Norm(Module):
     weight: MaybeTensor
     bias: MaybeTensor
 
-    def _build(
+    def _add_parameters(
         self,
         shape: Sequence[int],
         affine: bool,
@@ -36,7 +36,7 @@ class _Norm(Module):
             init.zeros_(self.bias)
 
 
-def _shape(sizes: PerDim) -> tuple[int, ...]:
+def _as_shape(sizes: PerDim) -> tuple[int, ...]:
     return tuple(sizes) if isinstance(sizes, Sequence) else (sizes,)
 
 
@@ -61,8 +61,8 @@ class LayerNorm(_Norm):
         super().__init__()
         self.eps, self.elementwise_affine = eps, elementwise_affine
         validate(self, normalized_shape=normalized_shape, bias=bias)
-        self.normalized_shape = _shape(normalized_shape)
-        self._build(self.normalized_shape, elementwise_affine, bias, device, dtype)
+        self.normalized_shape = _as_shape(normalized_shape)
+        self._add_parameters(self.normalized_shape, elementwise_affine, bias, device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
         return gt.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
@@ -84,8 +84,8 @@ class RMSNorm(_Norm):
         super().__init__()
         self.eps, self.elementwise_affine = eps, elementwise_affine
         validate(self, normalized_shape=normalized_shape)
-        self.normalized_shape = _shape(normalized_shape)
-        self._build(self.normalized_shape, elementwise_affine, False, device, dtype)
+        self.normalized_shape = _as_shape(normalized_shape)
+        self._add_parameters(self.normalized_shape, elementwise_affine, False, device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
         return gt.rms_norm(input, self.normalized_shape, self.weight, self.eps)
@@ -110,14 +110,14 @@ class GroupNorm(_Norm):
         self.num_groups, self.num_channels = num_groups, num_channels
         self.eps, self.affine = eps, affine
         validate(self, bias=bias)
-        self._build((num_channels,), affine, bias, device, dtype)
+        self._add_parameters((num_channels,), affine, bias, device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
         check_call(self, {"input": input})
         return gt.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
 
 
-class _Tracking(_Norm):
+class _RunningNorm(_Norm):
     """A normalization that may keep running statistics, for use in evaluation."""
 
     running_mean: MaybeTensor
@@ -141,7 +141,7 @@ class _Tracking(_Norm):
         self.num_features, self.eps, self.momentum = num_features, eps, momentum
         self.affine, self.track_running_stats = affine, track_running_stats
         validate(self, bias=bias)
-        self._build((num_features,), affine, bias, device, dtype)
+        self._add_parameters((num_features,), affine, bias, device, dtype)
         self.running_mean = self.running_var = self.num_batches_tracked = None
         if track_running_stats:
             self.running_mean = gt.buffer(gt.zeros(num_features, dtype=dtype, device=device))
@@ -160,28 +160,32 @@ class _Tracking(_Norm):
         self.reset_running_stats()
 
     def _normalize(self, function: Callable[..., Tensor], input: Tensor) -> Tensor:
-        """`function` takes its arguments in the order of `batch_norm`."""
-        own = self.training or self.running_mean is None
+        """Call `function`, which is `batch_norm` or `instance_norm`, and update the statistics."""
+        # Whether to normalize by the input's statistics, and whether to update the running ones.
+        input_stats = self.training or self.running_mean is None
         tracks = self.training and self.track_running_stats and self.running_mean is not None
-        running = (None, None) if own and not tracks else (self.running_mean, self.running_var)
+        stored = self.running_mean, self.running_var
+        running = (None, None) if input_stats and not tracks else stored
         if tracks and self.momentum is None:
-            # The count stays on its device, so nothing waits, and a trace can follow it.
-            means = self.running_mean, self.running_var
-            latest = [x.clone() for x in means]
-            result = function(input, *latest, self.weight, self.bias, own, 1.0, self.eps)
-            for mean, new in zip(means, latest, strict=True):
+            # The mean over all batches is computed with tensors. Reading the count into Python
+            # would wait for the device, and `gt.compile` could not replay it.
+            latest = [x.clone() for x in stored]
+            result = function(input, *latest, self.weight, self.bias, input_stats, 1.0, self.eps)
+            for mean, new in zip(stored, latest, strict=True):
                 wide = gt.float64 if mean.dtype is gt.float64 else gt.float32
                 share = (new.to(wide) - mean.to(wide)) / (self.num_batches_tracked + 1).to(wide)
                 mean.assign((mean.to(wide) + share).to(mean.dtype))
         else:
             momentum = self.momentum or 0.0
-            result = function(input, *running, self.weight, self.bias, own, momentum, self.eps)
+            result = function(
+                input, *running, self.weight, self.bias, input_stats, momentum, self.eps
+            )
         if tracks:
             self.num_batches_tracked.assign(self.num_batches_tracked + 1)
         return result
 
 
-class _BatchNorm(_Tracking):
+class _BatchNorm(_RunningNorm):
     def forward(self, input: Tensor) -> Tensor:
         check_call(self, {"input": input})
         return self._normalize(gt.batch_norm, input)
@@ -190,8 +194,9 @@ class _BatchNorm(_Tracking):
 class BatchNorm1d(_BatchNorm):
     """`gt.batch_norm` of `[batch, num_features]` or `[batch, num_features, length]`.
 
-    In training it uses the batch's statistics, and moves the running ones towards them by
-    `momentum`; with `None`, they are the mean over all batches. In `eval` it uses those.
+    In training the layer uses the batch's statistics, and moves the running statistics towards them
+    by `momentum`. With `momentum=None`, the running statistics are the mean over all batches. In
+    `eval` the layer uses the running statistics.
 
     >>> norm = gt.nn.BatchNorm1d(1, momentum=0.5)
     >>> _ = norm(gt.tensor([[1.0], [3.0]]))
@@ -204,7 +209,7 @@ class BatchNorm2d(_BatchNorm):
     """As `BatchNorm1d`, for `[batch, num_features, height, width]`."""
 
 
-class _InstanceNorm(_Tracking):
+class _InstanceNorm(_RunningNorm):
     _rank: ClassVar[int]
 
     @constructor

@@ -23,7 +23,7 @@ def show_module(module: Module, members: Iterable[tuple[str, object]]) -> str:
 
 
 def show_arguments(module: Module) -> str:
-    """A layer's attributes that are named as its constructor's parameters, unless at default."""
+    """Show those of a layer's constructor arguments that differ from their defaults."""
     shown = []
     for name, parameter in inspect.signature(module._library_class).parameters.items():
         value = vars(module).get(name, parameter.default)

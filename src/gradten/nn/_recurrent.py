@@ -18,6 +18,7 @@ from gradten.nn._layer import (
     check_call,
     constructor,
     fill_uniform,
+    layer_name,
     named_as,
     new_parameter,
     validate,
@@ -27,74 +28,77 @@ from gradten.nn._module import Module
 _State: TypeAlias = Sequence[Tensor]
 
 
-def _plain_step(given: Tensor, recalled: Tensor, state: _State, nonlinearity: str) -> _State:
-    return ((gt.tanh if nonlinearity == "tanh" else gt.relu)(given + recalled),)
+def _rnn_step(from_input: Tensor, from_state: Tensor, state: _State, nonlinearity: str) -> _State:
+    return ((gt.tanh if nonlinearity == "tanh" else gt.relu)(from_input + from_state),)
 
 
-def _gru_step(given: Tensor, recalled: Tensor, state: _State) -> _State:
+def _gru_step(from_input: Tensor, from_state: Tensor, state: _State) -> _State:
     size = state[0].size(-1)
-    (gates, news), (held_gates, held) = (x.split([2 * size, size], -1) for x in (given, recalled))
-    reset, keep = gt.sigmoid(gates + held_gates).chunk(2, -1)
-    candidate = gt.tanh(news + reset * held)
-    return (candidate + keep * (state[0] - candidate),)
+    input_gates, input_new = from_input.split([2 * size, size], -1)
+    state_gates, state_new = from_state.split([2 * size, size], -1)
+    reset, update = gt.sigmoid(input_gates + state_gates).chunk(2, -1)
+    candidate = gt.tanh(input_new + reset * state_new)
+    return (candidate + update * (state[0] - candidate),)
 
 
-def _lstm_step(given: Tensor, recalled: Tensor, state: _State) -> _State:
-    admit, keep, candidate, emit = (given + recalled).chunk(4, -1)
-    cell = gt.sigmoid(keep) * state[1] + gt.sigmoid(admit) * gt.tanh(candidate)
-    return gt.sigmoid(emit) * gt.tanh(cell), cell
+def _lstm_step(from_input: Tensor, from_state: Tensor, state: _State) -> _State:
+    input_gate, forget_gate, candidate, output_gate = (from_input + from_state).chunk(4, -1)
+    cell = gt.sigmoid(forget_gate) * state[1] + gt.sigmoid(input_gate) * gt.tanh(candidate)
+    return gt.sigmoid(output_gate) * gt.tanh(cell), cell
 
 
-class _Gated(Module):
+class _RecurrentWeights(Module):
     """Weights that stack one block of `hidden_size` rows for each gate, in PyTorch's order."""
 
     _gates: ClassVar[int]
     _step: Callable[[Tensor, Tensor, _State], _State]
-    """From the projected input, the projected state and the state, to the next state."""
+    """Computes the next state from the projected input, the projected state, and the state."""
 
     input_size: int
     hidden_size: int
     bias: bool
 
     def _add_weights(
-        self, suffix: str, inputs: int, projected: int, device: DeviceLike | None, dtype: Any
+        self, suffix: str, inputs: int, proj_size: int, device: DeviceLike | None, dtype: Any
     ) -> None:
         rows = self._gates * self.hidden_size
         shapes = {
             "weight_ih": (rows, inputs),
-            "weight_hh": (rows, projected or self.hidden_size),
+            "weight_hh": (rows, proj_size or self.hidden_size),
             "bias_ih": (rows,) if self.bias else None,
             "bias_hh": (rows,) if self.bias else None,
         }
-        if projected:
-            shapes["weight_hr"] = (projected, self.hidden_size)
+        if proj_size:
+            shapes["weight_hr"] = (proj_size, self.hidden_size)
         for name, shape in shapes.items():
             setattr(self, name + suffix, shape and new_parameter(shape, device, dtype))
 
     def reset_parameters(self) -> None:
         """Draw the parameters afresh."""
-        own = self.named_parameters(recurse=False)
-        fill_uniform(self.hidden_size, *[x for name, x in own if name.startswith(_PREFIXES)])
+        named = self.named_parameters(recurse=False)
+        fill_uniform(
+            self.hidden_size, *[x for name, x in named if name.startswith(_PARAMETER_PREFIXES)]
+        )
 
     def _project(self, x: Tensor, which: str) -> Tensor:
         return gt.linear(x, getattr(self, f"weight_{which}"), getattr(self, f"bias_{which}"))
 
 
-_PREFIXES = ("weight_ih", "weight_hh", "weight_hr", "bias_ih", "bias_hh")
+_PARAMETER_PREFIXES = ("weight_ih", "weight_hh", "weight_hr", "bias_ih", "bias_hh")
 
 
-def _start(input: Tensor, hx: Tensor | _State | None, specs: Sequence[Spec]) -> _State:
+def _initial_state(input: Tensor, hx: Tensor | _State | None, specs: Sequence[Spec]) -> _State:
     """The state as a sequence without names. It is zeros if none is given."""
     if hx is None:
         return [input.new_zeros(meta_of(spec).shape) for spec in specs]
     return [x.unnamed() for x in ([hx] if isinstance(hx, Tensor) else hx)]
 
 
-def _several(specs: Spec | tuple[Spec, ...]) -> tuple[Spec, ...]:
+def _as_tuple(specs: Spec | tuple[Spec, ...]) -> tuple[Spec, ...]:
     return specs if isinstance(specs, tuple) else (specs,)
 
 
-class _Cell(_Gated):
+class _Cell(_RecurrentWeights):
     weight_ih: Tensor
     weight_hh: Tensor
     bias_ih: MaybeTensor
@@ -117,14 +121,14 @@ class _Cell(_Gated):
         self.reset_parameters()
 
     def _advance(self, input: Tensor, hx: Tensor | _State | None) -> _State:
-        specs = _several(check_call(self, {"input": input}, hx=hx))
-        state = _start(input, hx, specs)
-        given, recalled = self._project(input.unnamed(), "ih"), self._project(state[0], "hh")
-        return list(map(named_as, self._step(given, recalled, state), specs))
+        specs = _as_tuple(check_call(self, {"input": input}, hx=hx))
+        state = _initial_state(input, hx, specs)
+        from_input, from_state = self._project(input.unnamed(), "ih"), self._project(state[0], "hh")
+        return list(map(named_as, self._step(from_input, from_state, state), specs))
 
 
 class RNNCell(_Cell):
-    """One step of `RNN`, from `[batch, input_size]` and `[batch, hidden_size]` to the latter."""
+    """One step of `RNN`, from `[batch, input_size]` and a state `[batch, hidden_size]`."""
 
     _gates = 1
 
@@ -140,7 +144,7 @@ class RNNCell(_Cell):
         dtype: gt.DType | None = None,
     ) -> None:
         self.nonlinearity = nonlinearity
-        self._step = partial(_plain_step, nonlinearity=nonlinearity)
+        self._step = partial(_rnn_step, nonlinearity=nonlinearity)
         super().__init__(input_size, hidden_size, bias, device=device, dtype=dtype)
 
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
@@ -148,7 +152,7 @@ class RNNCell(_Cell):
 
 
 class GRUCell(_Cell):
-    """One step of `GRU`, from `[batch, input_size]` and `[batch, hidden_size]` to the latter."""
+    """One step of `GRU`, from `[batch, input_size]` and a state `[batch, hidden_size]`."""
 
     _gates = 3
     _step = staticmethod(_gru_step)
@@ -175,8 +179,8 @@ class LSTMCell(_Cell):
         return h, c
 
 
-class _Recurrent(_Gated):
-    """Layer `k` has parameters with the suffix `_l{k}`, and `_l{k}_reverse` for the way back."""
+class _Recurrent(_RecurrentWeights):
+    """Layer `k` has parameters with the suffix `_l{k}`, and `_l{k}_reverse` when run backwards."""
 
     weight_ih_l0: Tensor
     weight_hh_l0: Tensor
@@ -203,10 +207,10 @@ class _Recurrent(_Gated):
         self.bias, self.batch_first = bias, batch_first
         self.dropout, self.bidirectional = dropout, bidirectional
         validate(self)
-        between = (self.proj_size or hidden_size) * (1 + bidirectional)
+        inner_size = (self.proj_size or hidden_size) * (1 + bidirectional)
         for level in range(num_layers):
             for suffix in self._suffixes(level):
-                inputs = between if level else input_size
+                inputs = inner_size if level else input_size
                 self._add_weights(suffix, inputs, self.proj_size, device, dtype)
         self.reset_parameters()
 
@@ -220,53 +224,54 @@ class _Recurrent(_Gated):
         self, input: Tensor, hx: Tensor | _State | None, lengths: Tensor | None
     ) -> tuple[Tensor, _State]:
         output_spec, state_specs = check_call(self, {"input": input}, hx=hx, lengths=lengths)
-        specs = _several(state_specs)
-        starts = zip(*[x.unbind(0) for x in _start(input, hx, specs)], strict=True)
-        time = int(self.batch_first and input.ndim == 3)
+        specs = _as_tuple(state_specs)
+        starts = zip(*[x.unbind(0) for x in _initial_state(input, hx, specs)], strict=True)
+        time_dim = int(self.batch_first and input.ndim == 3)
         x, ends = input.unnamed(), []
-        real = None
+        unpadded = None
         if lengths is not None:
-            real = self._real_steps(lengths, x.size(time), time)
+            unpadded = self._unpadded_steps(lengths, x.size(time_dim), time_dim)
             # A NaN in the padding would reach the weights' gradients.
-            x = gt.where(real, x, 0.0)
+            x = gt.where(unpadded, x, 0.0)
         for level in range(self.num_layers):
             if level:
                 x = gt.dropout(x, self.dropout, self.training)
             sweeps = [
-                self._sweep(x, time, next(starts), way, real) for way in self._suffixes(level)
+                self._run_direction(x, time_dim, next(starts), suffix, unpadded)
+                for suffix in self._suffixes(level)
             ]
             x = gt.cat([output for output, _ in sweeps], -1) if sweeps[1:] else sweeps[0][0]
             ends += [state for _, state in sweeps]
         last = [gt.stack(parts, 0) for parts in zip(*ends, strict=True)]
         return named_as(x, output_spec), list(map(named_as, last, specs))
 
-    def _real_steps(self, lengths: Tensor, steps: int, time: int) -> Tensor:
-        """Which steps are no padding, in dims that stretch to the input's."""
+    def _unpadded_steps(self, lengths: Tensor, steps: int, time_dim: int) -> Tensor:
+        """A mask that broadcasts to the input, and is false at the steps that are padding."""
         lengths = lengths.unnamed().long()
-        validate_values(
-            partial(_check_lengths, f"nn.{self._library_class.__name__}", steps), lengths
-        )
-        real = gt.arange(steps, device=lengths.device) < lengths.unsqueeze(-1)
-        return real.movedim(-1, time).unsqueeze(-1)
+        validate_values(partial(_check_lengths, layer_name(self), steps), lengths)
+        unpadded = gt.arange(steps, device=lengths.device) < lengths.unsqueeze(-1)
+        return unpadded.movedim(-1, time_dim).unsqueeze(-1)
 
-    def _sweep(
-        self, x: Tensor, time: int, state: _State, suffix: str, real: Tensor | None
+    def _run_direction(
+        self, x: Tensor, time_dim: int, state: _State, suffix: str, unpadded: Tensor | None
     ) -> tuple[Tensor, _State]:
         """One layer in one direction: its outputs, and its last state."""
         order = -1 if suffix.endswith("reverse") else 1
         outputs = []
-        counting = () if real is None else real.unbind(time)[::order]
-        # The input's share of every step is one product.
-        for index, given in enumerate(self._project(x, f"ih{suffix}").unbind(time)[::order]):
-            new = self._step(given, self._project(state[0], f"hh{suffix}"), state)
+        step_masks = () if unpadded is None else unpadded.unbind(time_dim)[::order]
+        # The inputs of all steps are projected at once, in one matrix product.
+        for index, from_input in enumerate(
+            self._project(x, f"ih{suffix}").unbind(time_dim)[::order]
+        ):
+            new = self._step(from_input, self._project(state[0], f"hh{suffix}"), state)
             if self.proj_size:
                 new = gt.linear(new[0], getattr(self, f"weight_hr{suffix}")), new[1]
-            if counting:
-                new = [gt.where(counting[index], a, b) for a, b in zip(new, state, strict=True)]
+            if step_masks:
+                new = [gt.where(step_masks[index], a, b) for a, b in zip(new, state, strict=True)]
             state = new
             outputs.append(state[0])
-        output = gt.stack(outputs[::order], time)
-        return output if real is None else gt.where(real, output, 0.0), state
+        output = gt.stack(outputs[::order], time_dim)
+        return output if unpadded is None else gt.where(unpadded, output, 0.0), state
 
 
 class RNN(_Recurrent):
@@ -290,7 +295,7 @@ class RNN(_Recurrent):
         dtype: gt.DType | None = None,
     ) -> None:
         self.nonlinearity = nonlinearity
-        self._step = partial(_plain_step, nonlinearity=nonlinearity)
+        self._step = partial(_rnn_step, nonlinearity=nonlinearity)
         options = (num_layers, bias, batch_first, dropout, bidirectional)
         super().__init__(input_size, hidden_size, *options, device=device, dtype=dtype)
 
@@ -305,12 +310,13 @@ class GRU(_Recurrent):
     """Gated recurrent units. A call gives the last layer's outputs, and each layer's last state.
 
     The input is `[seq, batch, input_size]`, `[batch, seq, input_size]` with `batch_first`, or
-    `[seq, input_size]`. A dim named "batch" in the sequence's place is refused, as is the reverse.
-    The state is `[layers * directions, batch, hidden_size]` in either order. `dropout` acts
-    between layers.
+    `[seq, input_size]`. An input whose dim names show that batch and sequence are swapped is
+    refused. The state is `[layers * directions, batch, hidden_size]`, with or without
+    `batch_first`. `dropout` acts between layers.
 
     `lengths`, one for each sequence, does the work of PyTorch's packed sequences: later steps give
-    zeros and leave the state alone, in both directions. Checking their range waits for a GPU.
+    zeros and leave the state alone, in both directions. On a GPU, checking the lengths waits for
+    the device.
 
     >>> output, h = gt.nn.GRU(3, 4, bidirectional=True)(gt.zeros(seq=5, batch=2, feature=3))
     >>> output.shape, h.shape

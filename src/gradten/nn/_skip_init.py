@@ -1,4 +1,4 @@
-"""Building a model whose parameters are about to be loaded."""
+"""`skip_init`, for a model whose parameters are about to be loaded from a file."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,12 +7,12 @@ from contextvars import ContextVar
 from gradten._ops import state
 from gradten._tensor import Tensor
 
-skipping: ContextVar[bool] = ContextVar("skipping", default=False)
+SKIPS_INIT: ContextVar[bool] = ContextVar("gradten.skip_init", default=False)
 
 
 def is_skipped(x: Tensor) -> bool:
     """Whether an initialiser is to leave `x` alone."""
-    return skipping.get() and state.is_trainable(x)
+    return SKIPS_INIT.get() and state.is_trainable(x)
 
 
 @contextmanager
@@ -29,8 +29,8 @@ def skip_init() -> Iterator[None]:
     >>> layer.bias.tolist()
     [0.0, 0.0]
     """
-    token = skipping.set(True)
+    token = SKIPS_INIT.set(True)
     try:
         yield
     finally:
-        skipping.reset(token)
+        SKIPS_INIT.reset(token)

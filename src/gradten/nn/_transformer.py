@@ -11,20 +11,20 @@ import gradten as gt
 from gradten._core.boundary import public
 from gradten._tensor import Tensor
 from gradten._tensor.type_aliases import DeviceLike
-from gradten.errors import ArgumentError, ShapeError
+from gradten.errors import ShapeError
 from gradten.nn import init
 from gradten.nn._attention import MultiheadAttention
 from gradten.nn._containers import ModuleList
 from gradten.nn._dropout import Dropout
-from gradten.nn._layer import check_call, constructor, validate
+from gradten.nn._layer import check_call, constructor, layer_name, validate
 from gradten.nn._linear import Linear
-from gradten.nn._module import Module
+from gradten.nn._module import Module, require_module
 from gradten.nn._normalization import LayerNorm
 
 _Activation: TypeAlias = str | Callable[..., Any]
 
 
-class _Residual(Module):
+class _TransformerLayer(Module):
     """Attention, once or twice, and a feed-forward network, each added to its input."""
 
     _reads_memory: ClassVar[bool]
@@ -49,38 +49,38 @@ class _Residual(Module):
         self.d_model, self.nhead, self.dim_feedforward = d_model, nhead, dim_feedforward
         self.layer_norm_eps = layer_norm_eps
         self.batch_first, self.norm_first = batch_first, norm_first
-        validate(self, dropout=dropout, bias=bias, **_if_a_name(activation))
-        state: dict[str, Any] = {"bias": bias, "device": device, "dtype": dtype}
+        validate(self, dropout=dropout, bias=bias, **_activation_for_rule(activation))
+        common: dict[str, Any] = {"bias": bias, "device": device, "dtype": dtype}
 
         def attention() -> MultiheadAttention:
-            return MultiheadAttention(d_model, nhead, dropout, batch_first=batch_first, **state)
+            return MultiheadAttention(d_model, nhead, dropout, batch_first=batch_first, **common)
 
         self.self_attn = attention()
         if self._reads_memory:
             self.multihead_attn = attention()
-        self.linear1, self.dropout = Linear(d_model, dim_feedforward, **state), Dropout(dropout)
-        self.linear2 = Linear(dim_feedforward, d_model, **state)
-        self.norm1, self.dropout1 = LayerNorm(d_model, layer_norm_eps, **state), Dropout(dropout)
-        self.norm2, self.dropout2 = LayerNorm(d_model, layer_norm_eps, **state), Dropout(dropout)
+        self.linear1, self.dropout = Linear(d_model, dim_feedforward, **common), Dropout(dropout)
+        self.linear2 = Linear(dim_feedforward, d_model, **common)
+        self.norm1, self.dropout1 = LayerNorm(d_model, layer_norm_eps, **common), Dropout(dropout)
+        self.norm2, self.dropout2 = LayerNorm(d_model, layer_norm_eps, **common), Dropout(dropout)
         if self._reads_memory:
-            self.norm3 = LayerNorm(d_model, layer_norm_eps, **state)
+            self.norm3 = LayerNorm(d_model, layer_norm_eps, **common)
             self.dropout3 = Dropout(dropout)
         self.activation: Callable[..., Any] = (
             getattr(gt, activation) if isinstance(activation, str) else activation
         )
 
-    def _added(
+    def _add_residual(
         self, x: Tensor, branch: Callable[[Tensor], Tensor], norm: LayerNorm, dropout: Dropout
     ) -> Tensor:
         return x + dropout(branch(norm(x))) if self.norm_first else norm(x + dropout(branch(x)))
 
-    def _read_itself(
+    def _attend_to_self(
         self, x: Tensor, mask: Tensor | None, padding: Tensor | None, is_causal: bool
     ) -> Tensor:
         def attend(h: Tensor) -> Tensor:
             return self.self_attn(h, h, h, padding, False, mask, is_causal=is_causal)[0]
 
-        return self._added(x, attend, self.norm1, self.dropout1)
+        return self._add_residual(x, attend, self.norm1, self.dropout1)
 
     def _feed_forward(self, x: Tensor) -> Tensor:
         return self.linear2(self.dropout(self.activation(self.linear1(x))))
@@ -89,16 +89,17 @@ class _Residual(Module):
         return f"nhead={self.nhead}, batch_first={self.batch_first}, norm_first={self.norm_first}"
 
 
-def _if_a_name(activation: _Activation) -> dict[str, object]:
-    """The argument for a rule, which knows no functions."""
+def _activation_for_rule(activation: _Activation) -> dict[str, object]:
+    """A rule checks an activation that is given by name. It cannot take a function."""
     return {} if callable(activation) else {"activation": activation}
 
 
-class TransformerEncoderLayer(_Residual):
+class TransformerEncoderLayer(_TransformerLayer):
     """Self-attention, then a feed-forward network. The result has the input's shape.
 
     Sequences and masks are those of `MultiheadAttention`. `activation` is "relu", "gelu" or a
-    function. With `norm_first`, each part normalizes its input, and else the sum after it.
+    function. With `norm_first`, each part normalizes its input. Otherwise each residual sum is
+    normalized.
 
     >>> layer = gt.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
     >>> layer(gt.zeros(batch=2, seq=5, feature=8), is_causal=True).shape
@@ -121,11 +122,11 @@ class TransformerEncoderLayer(_Residual):
             src_key_padding_mask=src_key_padding_mask,
             is_causal=is_causal,
         )
-        x = self._read_itself(src, src_mask, src_key_padding_mask, is_causal)
-        return self._added(x, self._feed_forward, self.norm2, self.dropout2)
+        x = self._attend_to_self(src, src_mask, src_key_padding_mask, is_causal)
+        return self._add_residual(x, self._feed_forward, self.norm2, self.dropout2)
 
 
-class TransformerDecoderLayer(_Residual):
+class TransformerDecoderLayer(_TransformerLayer):
     """As `TransformerEncoderLayer`, with attention to `memory` after the self-attention.
 
     Later positions are hidden only by `tgt_mask` or `tgt_is_causal=True`.
@@ -156,47 +157,37 @@ class TransformerDecoderLayer(_Residual):
         )
 
         def attend(h: Tensor) -> Tensor:
+            padding, mask = memory_key_padding_mask, memory_mask
             return self.multihead_attn(
-                h,
-                memory,
-                memory,
-                memory_key_padding_mask,
-                False,
-                memory_mask,
-                True,
-                memory_is_causal,
+                h, memory, memory, padding, False, mask, is_causal=memory_is_causal
             )[0]
 
-        x = self._read_itself(tgt, tgt_mask, tgt_key_padding_mask, tgt_is_causal)
-        x = self._added(x, attend, self.norm2, self.dropout2)
-        return self._added(x, self._feed_forward, self.norm3, self.dropout3)
+        x = self._attend_to_self(tgt, tgt_mask, tgt_key_padding_mask, tgt_is_causal)
+        x = self._add_residual(x, attend, self.norm2, self.dropout2)
+        return self._add_residual(x, self._feed_forward, self.norm3, self.dropout3)
 
 
 class _Stack(Module):
     """Copies of one layer, which start with the same values, and perhaps a last normalization."""
 
-    def _fill(self, layer: Module, num_layers: int, norm: Module | None) -> None:
+    def _add_layers(self, layer: Module, num_layers: int, norm: Module | None) -> None:
         self.num_layers = num_layers
         validate(self)
         for module in (layer, layer if norm is None else norm):
-            if not isinstance(module, Module):
-                raise ArgumentError(f"expected a module, got {type(module).__name__}").during(
-                    f"nn.{self._library_class.__name__}"
-                )
+            require_module(module, layer_name(self))
         self.layers: ModuleList[Any] = ModuleList(copy.deepcopy(layer) for _ in range(num_layers))
         self.norm = norm
 
-    def _through(self, input: Tensor, *arguments: object, **options: object) -> Tensor:
+    def _run_layers(self, input: Tensor, *arguments: object, **options: object) -> Tensor:
         x = input
         for layer in self.layers:
             x = layer(x, *arguments, **options)
         if self.norm is not None:
             x = self.norm(x)
-        # The checker relies on this where the modules are the user's own.
+        # The checker assumes that a stack keeps its input's type, even with the user's own layers.
         if (x.shape, x.dtype, x.device) != (input.shape, input.dtype, input.device):
             raise ShapeError("the layers must keep the shape, dtype and device").during(
-                f"nn.{self._library_class.__name__}",
-                [("input", input._describe()), ("result", x._describe())],
+                layer_name(self), [("input", input._describe()), ("result", x._describe())]
             )
         return x.named(*input.names)
 
@@ -224,7 +215,7 @@ class TransformerEncoder(_Stack):
         mask_check: bool = True,
     ) -> None:
         super().__init__()
-        self._fill(encoder_layer, num_layers, norm)
+        self._add_layers(encoder_layer, num_layers, norm)
 
     def forward(
         self,
@@ -233,7 +224,7 @@ class TransformerEncoder(_Stack):
         src_key_padding_mask: Tensor | None = None,
         is_causal: bool = False,
     ) -> Tensor:
-        return self._through(
+        return self._run_layers(
             src, src_mask=mask, src_key_padding_mask=src_key_padding_mask, is_causal=is_causal
         )
 
@@ -244,7 +235,7 @@ class TransformerDecoder(_Stack):
     @constructor
     def __init__(self, decoder_layer: Module, num_layers: int, norm: Module | None = None) -> None:
         super().__init__()
-        self._fill(decoder_layer, num_layers, norm)
+        self._add_layers(decoder_layer, num_layers, norm)
 
     def forward(
         self,
@@ -257,7 +248,7 @@ class TransformerDecoder(_Stack):
         tgt_is_causal: bool = False,
         memory_is_causal: bool = False,
     ) -> Tensor:
-        return self._through(
+        return self._run_layers(
             tgt,
             memory,
             tgt_mask=tgt_mask,
@@ -297,8 +288,8 @@ class Transformer(Module):
     ) -> None:
         super().__init__()
         self.d_model, self.nhead, self.batch_first = d_model, nhead, batch_first
-        state: dict[str, Any] = {"bias": bias, "device": device, "dtype": dtype}
-        options: dict[str, Any] = state | {
+        common: dict[str, Any] = {"bias": bias, "device": device, "dtype": dtype}
+        options: dict[str, Any] = common | {
             "dim_feedforward": dim_feedforward,
             "dropout": dropout,
             "layer_norm_eps": layer_norm_eps,
@@ -309,16 +300,16 @@ class Transformer(Module):
             "num_encoder_layers": num_encoder_layers,
             "num_decoder_layers": num_decoder_layers,
         }
-        validate(self, **depths, **options, **_if_a_name(activation))
+        validate(self, **depths, **options, **_activation_for_rule(activation))
         self.encoder = TransformerEncoder(
             TransformerEncoderLayer(d_model, nhead, activation=activation, **options),
             num_encoder_layers,
-            LayerNorm(d_model, layer_norm_eps, **state),
+            LayerNorm(d_model, layer_norm_eps, **common),
         )
         self.decoder = TransformerDecoder(
             TransformerDecoderLayer(d_model, nhead, activation=activation, **options),
             num_decoder_layers,
-            LayerNorm(d_model, layer_norm_eps, **state),
+            LayerNorm(d_model, layer_norm_eps, **common),
         )
         for x in self.parameters():
             if x.ndim > 1:

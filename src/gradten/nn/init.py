@@ -44,8 +44,8 @@ _GAINS = dict.fromkeys([*_LINEAR, "sigmoid"], 1.0) | {"tanh": 5 / 3, "relu": 2**
 
 
 @contextmanager
-def _initialising(name: str, tensor: Tensor, **numbers: float) -> Iterator[None]:
-    """Check the arguments, and report any refusal within under the initialiser's own name."""
+def _report_as(name: str, tensor: Tensor, **numbers: float) -> Iterator[None]:
+    """Check the arguments, and give every error raised in the block the initialiser's name."""
     try:
         require_tensor(tensor, "tensor")
         for label, value in numbers.items():
@@ -57,7 +57,7 @@ def _initialising(name: str, tensor: Tensor, **numbers: float) -> Iterator[None]
         raise
 
 
-def _drawing_dtype(tensor: Tensor) -> gt.DType:
+def _dtype_of_draws(tensor: Tensor) -> gt.DType:
     float_function(tensor._meta.spec)
     return gt.float64 if tensor.dtype is gt.float64 else gt.float32
 
@@ -70,7 +70,7 @@ def _write(tensor: TensorT, values: Tensor) -> TensorT:
 def _uniform(tensor: TensorT, a: float, b: float, generator: gt.Generator | None) -> TensorT:
     if not -math.inf < a <= b < math.inf:
         raise ArgumentError(f"the bounds must be finite and in order, got {a} and {b}")
-    dtype = _drawing_dtype(tensor)
+    dtype = _dtype_of_draws(tensor)
     if is_skipped(tensor):
         return tensor
     draws = gt.rand(tensor.shape, dtype=dtype, device=tensor.device, generator=generator)
@@ -79,7 +79,7 @@ def _uniform(tensor: TensorT, a: float, b: float, generator: gt.Generator | None
 
 def _normal(tensor: TensorT, mean: float, std: float, generator: gt.Generator | None) -> TensorT:
     check_positive("std", number(std), or_zero=True)
-    dtype = _drawing_dtype(tensor)
+    dtype = _dtype_of_draws(tensor)
     if is_skipped(tensor):
         return tensor
     draws = gt.randn(tensor.shape, dtype=dtype, device=tensor.device, generator=generator)
@@ -87,7 +87,7 @@ def _normal(tensor: TensorT, mean: float, std: float, generator: gt.Generator | 
 
 
 def _fill(name: str, tensor: TensorT, value: float) -> TensorT:
-    with _initialising(name, tensor, val=value):
+    with _report_as(name, tensor, val=value):
         return tensor if is_skipped(tensor) else _write(tensor, gt.full_like(tensor, value))
 
 
@@ -118,7 +118,7 @@ def uniform_(
     tensor: TensorT, a: float = 0.0, b: float = 1.0, generator: gt.Generator | None = None
 ) -> TensorT:
     """Draw uniformly between `a` and `b`."""
-    with _initialising("uniform_", tensor, a=a, b=b):
+    with _report_as("uniform_", tensor, a=a, b=b):
         return _uniform(tensor, a, b, generator)
 
 
@@ -127,7 +127,7 @@ def normal_(
     tensor: TensorT, mean: float = 0.0, std: float = 1.0, generator: gt.Generator | None = None
 ) -> TensorT:
     """Draw from a normal distribution."""
-    with _initialising("normal_", tensor, mean=mean, std=std):
+    with _report_as("normal_", tensor, mean=mean, std=std):
         return _normal(tensor, mean, std, generator)
 
 
@@ -144,7 +144,7 @@ def trunc_normal_(
 
     As in PyTorch, the bounds are values, not multiples of `std`.
     """
-    with _initialising("trunc_normal_", tensor, mean=mean, std=std, a=a, b=b):
+    with _report_as("trunc_normal_", tensor, mean=mean, std=std, a=a, b=b):
         float_function(tensor._meta.spec)
         check_positive("std", number(std))
         scale = std * math.sqrt(2)
@@ -169,7 +169,7 @@ def _gain(nonlinearity: str, param: float | None) -> float:
 
 @public
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
-    """The factor on a weight's spread that makes up for the activation after it.
+    """The factor on a weight's standard deviation that makes up for the activation after it.
 
     `param` is the negative slope of "leaky_relu".
 
@@ -183,7 +183,7 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
 
 
 def _fans(tensor: Tensor) -> tuple[int, int]:
-    """Each is at least 1: an empty tensor has no values for them to scale."""
+    """The fan-in and fan-out. Each is at least 1, to avoid a division by 0 for no elements."""
     last_axes(tensor._meta.spec, 2, "tensor")
     outputs, inputs, *kernel = tensor.shape
     return max(inputs * math.prod(kernel), 1), max(outputs * math.prod(kernel), 1)
@@ -195,8 +195,8 @@ def _xavier_std(tensor: Tensor, gain: float) -> float:
 
 
 def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
-    outwards = as_choice("mode", mode, ("fan_in", "fan_out")) == "fan_out"
-    return _gain(nonlinearity, a) / math.sqrt(_fans(tensor)[outwards])
+    by_fan_out = as_choice("mode", mode, ("fan_in", "fan_out")) == "fan_out"
+    return _gain(nonlinearity, a) / math.sqrt(_fans(tensor)[by_fan_out])
 
 
 def _uniform_with_std(tensor: TensorT, std: float, generator: gt.Generator | None) -> TensorT:
@@ -208,7 +208,7 @@ def xavier_uniform_(
     tensor: TensorT, gain: float = 1.0, generator: gt.Generator | None = None
 ) -> TensorT:
     """Draw uniformly, with the variance `2 * gain**2 / (fan_in + fan_out)`."""
-    with _initialising("xavier_uniform_", tensor):
+    with _report_as("xavier_uniform_", tensor):
         return _uniform_with_std(tensor, _xavier_std(tensor, gain), generator)
 
 
@@ -217,7 +217,7 @@ def xavier_normal_(
     tensor: TensorT, gain: float = 1.0, generator: gt.Generator | None = None
 ) -> TensorT:
     """Draw normally, with the variance `2 * gain**2 / (fan_in + fan_out)`."""
-    with _initialising("xavier_normal_", tensor):
+    with _report_as("xavier_normal_", tensor):
         return _normal(tensor, 0, _xavier_std(tensor, gain), generator)
 
 
@@ -230,7 +230,7 @@ def kaiming_uniform_(
     generator: gt.Generator | None = None,
 ) -> TensorT:
     """Draw uniformly, with the variance `calculate_gain(nonlinearity, a)**2 / fan`."""
-    with _initialising("kaiming_uniform_", tensor):
+    with _report_as("kaiming_uniform_", tensor):
         return _uniform_with_std(tensor, _kaiming_std(tensor, a, mode, nonlinearity), generator)
 
 
@@ -243,7 +243,7 @@ def kaiming_normal_(
     generator: gt.Generator | None = None,
 ) -> TensorT:
     """Draw normally, with the variance `calculate_gain(nonlinearity, a)**2 / fan`."""
-    with _initialising("kaiming_normal_", tensor):
+    with _report_as("kaiming_normal_", tensor):
         return _normal(tensor, 0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
 
 
@@ -259,7 +259,7 @@ def orthogonal_(
     >>> gt.allclose(w @ w.mT, gt.eye(2), atol=1e-6)
     True
     """
-    with _initialising("orthogonal_", tensor, gain=gain):
+    with _report_as("orthogonal_", tensor, gain=gain):
         last_axes(float_function(tensor._meta.spec), 2, "tensor")
         if is_skipped(tensor):
             return tensor
