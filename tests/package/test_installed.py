@@ -99,6 +99,11 @@ def test_every_source_file_is_shipped(user, repository, environment):
     assert {"py.typed", "_backend/cuda/kernels/core.cuh"} <= files(package)
 
 
+def test_the_installed_version_is_that_of_the_source(user):
+    script = "import importlib.metadata as metadata; print(metadata.version('gradten'))"
+    assert user("gradten", "--version") == f"gradten {user('python', '-c', script)}"
+
+
 def test_a_model_trains(user):
     first, *_, last = map(float, user("python", "-W", "error", "model.py").split())
     assert last < first / 10
