@@ -1,1 +1,1 @@
-"""What builds the site from `docs/`: see `mkdocs.yml`."""
+"""The tools that build the manual's generated pages, and the snapshot of public signatures."""
