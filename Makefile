@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: test conformance package mypy-range real-cupy lint bench gpu docs demo
+.PHONY: test conformance package mypy-range real-cupy lint workflow signatures bench gpu docs demo
 
 test: $(VENV)/.dev
 	$(PYTEST) --ignore tests/conformance --ignore tests/package $(ARGS)
@@ -46,6 +46,20 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# actionlint is not a Python package. If it is not installed, micromamba takes it from conda-forge.
+ACTIONLINT ?= $(or $(shell command -v actionlint),.venv-actionlint/bin/actionlint)
+
+workflow: | $(ACTIONLINT)
+	$(ACTIONLINT) .github/workflows/*.yml
+
+.venv-actionlint/bin/actionlint:
+	@command -v micromamba >/dev/null || { echo "Install actionlint or micromamba first."; exit 1; }
+	micromamba create --quiet --yes --prefix $(abspath .venv-actionlint) --channel conda-forge actionlint
+
+# Rewrites the snapshot of public signatures, which `make test` compares with the package.
+signatures: $(VENV)/.dev
+	$(BIN)/python -m manual.snapshot
 
 # Every benchmark runs, even after one has missed its target.
 bench: $(VENV)/.torch
