@@ -30,7 +30,7 @@ def grad(
     *,
     materialize_grads: bool = ...,
 ) -> tuple[Tensor, ...]: ...
-# As for `.grad`, the `Any` stands for `None`.
+# The `Any` stands for `None`, so that a type checker demands no test before each use.
 @overload
 def grad(
     outputs: Tensor | Sequence[Tensor],
@@ -69,23 +69,23 @@ def grad(
         if only_inputs is not True:
             raise ArgumentError("only_inputs must be True", remedy="use backward() to fill .grad")
         retain = retains(retain_graph, create_graph)
-        zeros = bool(as_flag("materialize_grads", materialize_grads))
-        unused = zeros or bool(as_flag("allow_unused", allow_unused or False))
-        ends = list(labelled_inputs(outputs, "outputs").values())
-        seeds: Any = [None] * len(ends) if grad_outputs is None else grad_outputs
+        fill_zeros = bool(as_flag("materialize_grads", materialize_grads))
+        unused = fill_zeros or bool(as_flag("allow_unused", allow_unused or False))
+        roots = list(labelled_inputs(outputs, "outputs").values())
+        seeds: Any = [None] * len(roots) if grad_outputs is None else grad_outputs
         seeds = list(seeds) if isinstance(seeds, list | tuple) else [seeds]
-        if not ends or len(seeds) != len(ends):
-            raise ArgumentError(f"there are {len(ends)} outputs and {len(seeds)} grad_outputs")
-        for end, seed in zip(ends, seeds, strict=True):
-            check(rules.start, (end, seed))
+        if not roots or len(seeds) != len(roots):
+            raise ArgumentError(f"there are {len(roots)} outputs and {len(seeds)} grad_outputs")
+        for root, seed in zip(roots, seeds, strict=True):
+            check(rules.start, (root, seed))
         labelled = labelled_inputs(inputs)
         for label, x in labelled.items():
             rules.require_gradient(x._meta.spec, label)
-        starts = list(zip(ends, seeds, strict=True))
+        starts = list(zip(roots, seeds, strict=True))
         found = gradients_of(starts, labelled, retain, create_graph, unused)
     except TensorError as error:
         raise error.during("autograd.grad") from None
     return tuple(
-        zero_gradient(x, create_graph) if gradient is None and zeros else gradient
+        zero_gradient(x, create_graph) if gradient is None and fill_zeros else gradient
         for x, gradient in zip(labelled.values(), found, strict=True)
     )

@@ -33,31 +33,32 @@ __all__ = ["Batches", "batches"]
 _Batch = TypeVar("_Batch", covariant=True)
 _Source: TypeAlias = "Tensor | NDArray[Any]"
 
-# The rows of this many batches go to a device in one transfer.
-_SENT_TOGETHER = 256
+# The row indices of this many batches go to a device in one transfer.
+_BATCHES_PER_TRANSFER = 256
 
 
-class _Place(NamedTuple):
-    """Where the latest loop over a loader stands."""
+class _Progress(NamedTuple):
+    """How far the latest loop over a loader has come."""
 
     epoch: int = 0
     taken: int = 0
+    """How many batches the loop has yielded."""
     order: int = 0
-    """Which of the epoch's orders the loop follows: 0, unless an earlier loop was left."""
+    """Which shuffle of the epoch the loop follows. It is 0 unless an earlier loop ended early."""
     unfinished: int = 0
-    """The batches of this epoch's earlier loops, which were left after more than one."""
+    """The batches taken by this epoch's earlier loops, ignoring loops that took only one."""
     resumes_at: int = 0
     """After a load, the batch at which loops start, until one of them takes a second batch."""
 
 
 # Older checkpoints lack these entries of the state.
-_OPTIONAL = ("order", "unfinished", "restarts")
+_OPTIONAL_KEYS = ("order", "unfinished", "restarts")
 
 
 class Batches(Generic[_Batch]):
     """What `batches` gives. Each whole loop over it is one epoch, in an order of its own.
 
-    A loop that is left early costs no epoch, and the next one starts over in a new order.
+    A loop that is left early does not count as an epoch. The next loop starts over in a new order.
 
     >>> loader = gt.data.batches(gt.arange(10), batch_size=4)
     >>> len(loader), [len(batch) for batch in loader], loader.epoch
@@ -78,58 +79,58 @@ class Batches(Generic[_Batch]):
         (first, axis), world = sources[0], shard[1]
         self._rows = first.shape[axis]
         self._used = self._rows - (self._rows % (size * world) if drop_last else 0)
-        self._place = _Place()
-        self._restarts = 0  # The loops that were left since the last whole one.
+        self._progress = _Progress()
+        self._restarts = 0  # How many loops were left early since the last complete one.
 
     @property
     def epoch(self) -> int:
         """The number of the epoch that is under way or comes next, from 0."""
-        return self._place.epoch
+        return self._progress.epoch
 
     def __len__(self) -> int:
         # The shortest shard decides, and a longer one puts its extra row in its last batch.
         return -(-(self._used // self._shard[1]) // self._size)
 
     def __iter__(self) -> Iterator[_Batch]:
-        changing(self, "_place", "_restarts")
-        before = self._place
+        changing(self, "_progress", "_restarts")
+        before = self._progress
         start = self._start()
         epoch, first, order, unfinished, _ = start
         for taken, batch in enumerate(self._batches(start), first + 1):
             if taken > first + 1:
-                self._place = _Place(epoch, taken, order, unfinished)
+                self._progress = _Progress(epoch, taken, order, unfinished)
                 yield batch
                 continue
-            self._place, taker = start._replace(taken=taken), _callers_instruction()
+            self._progress, instruction = start._replace(taken=taken), _callers_instruction()
             try:
                 yield batch
             except GeneratorExit:
                 # `next(iter(loader))` drops the loop in the instruction that took the batch. No
                 # code ran within such a loop, so a checkpoint must not resume it.
-                if _callers_instruction() == taker:
-                    self._place = before
+                if _callers_instruction() == instruction:
+                    self._progress = before
                     self._restarts += not first
                 raise
-        self._place, self._restarts = _Place(epoch + 1), 0
+        self._progress, self._restarts = _Progress(epoch + 1), 0
 
-    def _start(self) -> _Place:
+    def _start(self) -> _Progress:
         """Where a new loop begins."""
-        place = self._place
-        if place.resumes_at:
-            return place._replace(taken=place.resumes_at)
+        progress = self._progress
+        if progress.resumes_at:
+            return progress._replace(taken=progress.resumes_at)
         # Loops that are always cut short must still end `while loader.epoch < n`.
-        unfinished = place.unfinished + (place.taken if place.taken > 1 else 0)
+        unfinished = progress.unfinished + (progress.taken if progress.taken > 1 else 0)
         if unfinished >= len(self):
-            return _Place(place.epoch + 1, order=self._restarts)
-        self._restarts += place.taken > 0
+            return _Progress(progress.epoch + 1, order=self._restarts)
+        self._restarts += progress.taken > 0
         # One rank alone may look at a batch, and its checkpoint must still fit the others.
         order = max(self._restarts - (self._shard[1] > 1), 0)
-        return _Place(place.epoch, 0, order, unfinished)
+        return _Progress(progress.epoch, 0, order, unfinished)
 
-    def _batches(self, start: _Place) -> Iterator[Any]:
-        rows, size, total = self._order(start.epoch, start.order), self._size, len(self)
-        for first in range(start.taken, total, _SENT_TOGETHER):
-            sizes = [size] * min(_SENT_TOGETHER, total - first)
+    def _batches(self, start: _Progress) -> Iterator[Any]:
+        rows, size, total = self._shuffled_rows(start.epoch, start.order), self._size, len(self)
+        for first in range(start.taken, total, _BATCHES_PER_TRANSFER):
+            sizes = [size] * min(_BATCHES_PER_TRANSFER, total - first)
             if first + len(sizes) == total:
                 sizes[-1] = len(rows) - (total - 1) * size
             block = rows[first * size :][: sum(sizes)]
@@ -146,47 +147,49 @@ class Batches(Generic[_Batch]):
                     parts = [x.to(device=self._device) for x in parts]
                 yield tuple(parts) if len(parts) > 1 else parts[0]
 
-    def _order(self, epoch: int, order: int) -> NDArray[np.int64]:
-        """This shard's rows. Taking every so-manyth gives it its share of each joint batch."""
+    def _shuffled_rows(self, epoch: int, order: int) -> NDArray[np.int64]:
+        """This shard's rows. Taking every `world`-th row gives it a part of each joint batch."""
         rank, world = self._shard
         rows = np.arange(self._rows, dtype=np.int64)
         if self._shuffles:
             np.random.Generator(np.random.PCG64([self._seed, epoch])).shuffle(rows)
-        own = rows[rank::world]
+        shard = rows[rank::world]
         if self._shuffles and order:
-            # Only within the shard, since other ranks may not have left a loop.
-            np.random.Generator(np.random.PCG64([self._seed, epoch, order])).shuffle(own)
-        return own if self._used == self._rows else own[: self._used // world]
+            # Shuffle only within the shard, since the other ranks may not have left a loop early.
+            np.random.Generator(np.random.PCG64([self._seed, epoch, order])).shuffle(shard)
+        return shard if self._used == self._rows else shard[: self._used // world]
 
-    def _counts(self) -> dict[str, int]:
-        place = {
-            key: getattr(self._place, key) for key in ("epoch", "taken", "order", "unfinished")
+    def _state(self) -> dict[str, int]:
+        progress = {
+            key: getattr(self._progress, key) for key in ("epoch", "taken", "order", "unfinished")
         }
         fixed = {"rows": self._rows, "joint_batch_size": self._size * self._shard[1]}
-        return {"seed": self._seed, **place, "restarts": self._restarts, **fixed}
+        return {"seed": self._seed, **progress, "restarts": self._restarts, **fixed}
 
     @public
     def state_dict(self) -> dict[str, Tensor]:
         """The place in the sequence of batches, which may be within an epoch."""
-        return {key: gt.tensor(value) for key, value in self._counts().items()}
+        return {key: gt.tensor(value) for key, value in self._state().items()}
 
     @public
     def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
-        """Make the next loop go on from a `state_dict`; or list its faults, and change nothing."""
-        own = self._counts()
-        problems = state_dicts.compare(state_dict, self.state_dict(), _OPTIONAL)
+        """Resume from a `state_dict`, unless entries do not fit: the error then lists them."""
+        current = self._state()
+        problems = state_dicts.compare(state_dict, self.state_dict(), _OPTIONAL_KEYS)
         usable = state_dict.keys() - dict(problems).keys()
-        given = {key: int(state_dict[key]) for key in own if key in usable}
+        given = {key: int(state_dict[key]) for key in current if key in usable}
         for key, value in given.items():
-            if key in ("rows", "joint_batch_size") and value != own[key]:
-                problems.append((key, f"expected {own[key]}, got {value}"))
+            if key in ("rows", "joint_batch_size") and value != current[key]:
+                problems.append((key, f"expected {current[key]}, got {value}"))
             elif value < 0 or (key == "taken" and value > len(self)):
                 problems.append((key, f"cannot be {value}"))
         state_dicts.refuse("Batches", problems)
-        order, unfinished, restarts = (given.get(key, 0) for key in _OPTIONAL)
+        order, unfinished, restarts = (given.get(key, 0) for key in _OPTIONAL_KEYS)
         with uninterrupted():
             self._seed, self._restarts = given["seed"], restarts
-            self._place = _Place(given["epoch"], given["taken"], order, unfinished, given["taken"])
+            self._progress = _Progress(
+                given["epoch"], given["taken"], order, unfinished, given["taken"]
+            )
 
 
 def _callers_instruction() -> tuple[int, int] | None:
@@ -264,22 +267,23 @@ def batches(
             bypassing("shuffles batches")
             seed = int(rng.integers(2**63))
             if world > 1 and computing():
-                seed = _seed_of_all_shards(seed, chosen=generator is not None)
+                seed = _seed_of_all_shards(seed, has_generator=generator is not None)
     except TensorError as error:
         raise error.during("batches") from None
     return Batches(sources, size, seed, drop_last, device, (rank, world))
 
 
-def _seed_of_all_shards(own: int, chosen: bool) -> int:
-    """Shards that shuffled differently would repeat some rows and miss others."""
+def _seed_of_all_shards(seed: int, has_generator: bool) -> int:
+    """Agree on one seed: shards that shuffled differently would repeat and miss rows."""
     from gradten._backend import job
 
     ranks = job.current()
     if ranks.size == 1:
-        # The other shards cannot be asked, and their default generators may be anywhere.
-        return own if chosen else 0
+        # Outside an MPI job the other shards cannot be asked. Their default generators may differ,
+        # so only a generator that the user passed gives a common seed.
+        return seed if has_generator else 0
     ranks.agree("batches with a shard")
-    return ranks.gather(own)[0]
+    return ranks.gather(seed)[0]
 
 
 def _spec(x: object) -> Spec:

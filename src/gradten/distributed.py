@@ -20,8 +20,8 @@ from gradten._spec.printing import count
 from gradten._tensor import Tensor
 from gradten.errors import DeviceError, DistributedError, TensorError
 from gradten.nn._module import require_module
-from gradten.optim._groups import write_gradient
-from gradten.optim._rounds import share_round
+from gradten.optim._parameters import write_gradient
+from gradten.optim._scaling_cycles import share_cycle
 
 if TYPE_CHECKING:
     from gradten._tensor.type_aliases import DeviceLike
@@ -57,7 +57,7 @@ def init(device: DeviceLike = "cpu") -> gt.CPU | gt.CUDA:
             share = max(1, (os.cpu_count() or 1) // ranks.local_size)
             gt.set_num_threads(min(gt.get_num_threads(), share))
         if as_device(device, None) == gt.CUDA() and ranks.size > 1:
-            device = _own_gpu(ranks)
+            device = _choose_gpu(ranks)
         chosen = as_device(device, None)
         if ranks.size > 1 and isinstance(chosen, gt.CUDA) and chosen.index is not None:
             from gradten._backend.cuda.nccl import make_current
@@ -68,7 +68,7 @@ def init(device: DeviceLike = "cpu") -> gt.CPU | gt.CUDA:
     return gt.zeros(0, device=device).device
 
 
-def _own_gpu(ranks: job.Job) -> DeviceLike:
+def _choose_gpu(ranks: job.Job) -> DeviceLike:
     gpus = gt.cuda.device_count()
     # A scheduler may show each rank only its own GPU.
     if gpus == 0 or (gpus == 1 and "CUDA_VISIBLE_DEVICES" in os.environ):
@@ -113,7 +113,7 @@ def barrier() -> None:
 
 @public
 def broadcast_parameters(module: gt.nn.Module) -> None:
-    """Give each rank the parameters and buffers of rank 0. Models that differ are refused.
+    """Give each rank the parameters and buffers of rank 0. Mismatched models are refused.
 
     >>> gt.distributed.broadcast_parameters(gt.nn.Linear(2, 3))
     """
@@ -151,8 +151,8 @@ def _role(x: Tensor) -> str:
 def average_gradients(module: gt.nn.Module, *, bucket_bytes: int = 1 << 25) -> None:
     """Replace each parameter's `.grad` by its mean over the ranks, before an optimiser's step.
 
-    A missing gradient counts as zeros, unless all ranks lack it. Small ones travel together, in
-    buckets of up to `bucket_bytes`, and 16-bit ones as float32.
+    A missing gradient counts as zeros, unless all ranks lack it. Small gradients are sent together,
+    in buckets of up to `bucket_bytes`, and 16-bit gradients are sent as float32.
 
     >>> layer = gt.nn.Linear(2, 1)
     >>> layer(gt.ones(2)).sum().backward()
@@ -169,33 +169,33 @@ def average_gradients(module: gt.nn.Module, *, bucket_bytes: int = 1 << 25) -> N
         return
     parameters = list(module.parameters())
     dense: list[Tensor] = []
-    for x, layout in zip(parameters, _layouts(parameters), strict=True):
+    for x, layout in zip(parameters, _agree_on_layouts(parameters), strict=True):
         if layout == "dense":
             dense.append(x)
         elif layout == "sparse":
-            write_gradient(x, all_reduce(_no_entries(x) if x.grad is None else x.grad, "mean"))
+            write_gradient(x, all_reduce(_sparse_zeros(x) if x.grad is None else x.grad, "mean"))
     for bucket in _buckets(dense, bucket_bytes):
         sizes = [x.numel() for x in bucket]
         mean = all_reduce(gt.cat([*map(_flat_gradient, bucket)], 0), "mean")
         for x, part in zip(bucket, mean.split(sizes, 0), strict=True):
             write_gradient(x, part.reshape(x.shape).to(x.dtype))
-    share_round(parameters)
+    share_cycle(parameters)
 
 
-def _layouts(parameters: list[Tensor]) -> list[str]:
-    """For each parameter, what its mean gradient will be: "dense", "sparse" or ""."""
+def _agree_on_layouts(parameters: list[Tensor]) -> list[str]:
+    """For each parameter, the layout of its mean gradient: "dense", "sparse", or "" for none."""
     gradients = [x.grad for x in parameters]
-    own = ["" if g is None else "sparse" if g.layout is gt.Sparse else "dense" for g in gradients]
+    local = ["" if g is None else "sparse" if g.layout is gt.Sparse else "dense" for g in gradients]
     if not computing():
-        return own
+        return local
     ranks, types = job.current(), repr([x._meta.array_type for x in parameters])
-    model = f"{count(len(own), 'parameter')} (hash of types: {zlib.crc32(types.encode()):08x})"
+    model = f"{count(len(local), 'parameter')} (hash of types: {zlib.crc32(types.encode()):08x})"
     agreed: list[str] = []
 
-    # A replay makes this exchange too, since another rank may be tracing.
+    # A compiled function repeats this exchange at each call, since another rank may be tracing.
     def exchange() -> None:
         ranks.agree(f"average_gradients of {model}")
-        everyone = zip(*ranks.gather(own), strict=True)
+        everyone = zip(*ranks.gather(local), strict=True)
         found = ["dense" if "dense" in each else max(each) for each in everyone]
         if agreed and found != agreed:
             raise DistributedError(
@@ -208,33 +208,33 @@ def _layouts(parameters: list[Tensor]) -> list[str]:
     return agreed
 
 
-def _no_entries(x: Tensor) -> Tensor:
+def _sparse_zeros(x: Tensor) -> Tensor:
     coordinates = gt.zeros(x.ndim, 0, dtype=gt.int64, device=x.device)
     return gt.sparse_coo_tensor(coordinates, gt.zeros(0, dtype=x.dtype, device=x.device), x.shape)
 
 
-def _sent_as(x: Tensor) -> gt.DType:
+def _transfer_dtype(x: Tensor) -> gt.DType:
     return gt.float32 if x.dtype.itemsize == 2 else x.dtype
 
 
 def _flat_gradient(x: Tensor) -> Tensor:
     if x.grad is None:
-        return gt.zeros(x.numel(), dtype=_sent_as(x), device=x.device)
-    return x.grad.detach().to_dense().unnamed().reshape(x.numel()).to(_sent_as(x))
+        return gt.zeros(x.numel(), dtype=_transfer_dtype(x), device=x.device)
+    return x.grad.detach().to_dense().unnamed().reshape(x.numel()).to(_transfer_dtype(x))
 
 
-def _buckets(parameters: list[Tensor], most: int) -> Iterator[list[Tensor]]:
+def _buckets(parameters: list[Tensor], most_bytes: int) -> Iterator[list[Tensor]]:
     groups: dict[object, list[Tensor]] = {}
     for x in parameters:
-        groups.setdefault((x.device, _sent_as(x)), []).append(x)
+        groups.setdefault((x.device, _transfer_dtype(x)), []).append(x)
     for group in groups.values():
         bucket: list[Tensor] = []
-        held = 0
+        filled = 0
         for x in group:
-            size = x.numel() * _sent_as(x).itemsize
-            if bucket and held + size > most:
+            size = x.numel() * _transfer_dtype(x).itemsize
+            if bucket and filled + size > most_bytes:
                 yield bucket
-                bucket, held = [], 0
+                bucket, filled = [], 0
             bucket.append(x)
-            held += size
+            filled += size
         yield bucket

@@ -99,7 +99,7 @@ class OutOfRangeError(TensorError, IndexError):
 
 
 class WriteError(TensorError):
-    """A write cannot land in the tensor that it is meant for, or has left a copy out of date."""
+    """An in-place write cannot reach the tensor that it is meant for, or has outdated a copy."""
 
 
 class DryRunError(TensorError):
@@ -107,7 +107,7 @@ class DryRunError(TensorError):
 
 
 class CompileError(TensorError):
-    """The warning that `gt.compile` runs a function plainly, where warnings are errors."""
+    """The warning that `gt.compile` runs a function uncompiled, where warnings are errors."""
 
 
 class AnomalyError(TensorError, FloatingPointError):

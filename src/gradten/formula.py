@@ -205,7 +205,7 @@ def softplus(x: Expression | float) -> Expression:
 
 
 def _exp_of_minus_abs(x: Expression) -> Expression:
-    """At 0 it has the slope of the right side, where `abs` would have none."""
+    """`exp(-abs(x))`, but at 0 with the derivative from the right, where `abs` would give 0."""
     return exp(where(x < 0, x, -x))
 
 
@@ -220,12 +220,12 @@ def atan2(y: Expression | float, x: Expression | float) -> Expression:
 
 
 def maximum(a: Expression | float, b: Expression | float) -> Expression:
-    """The larger one. NaN wins, and a tie splits the gradient."""
+    """The larger one. A NaN in either gives NaN, and a tie splits the gradient."""
     return applied("maximum", a, b)
 
 
 def minimum(a: Expression | float, b: Expression | float) -> Expression:
-    """The smaller one. NaN wins, and a tie splits the gradient."""
+    """The smaller one. A NaN in either gives NaN, and a tie splits the gradient."""
     return applied("minimum", a, b)
 
 

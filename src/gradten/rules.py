@@ -4,7 +4,7 @@ A rule maps `Spec`s and plain values to the result's `Spec`, or raises an error 
 `ShapeError`. The checker and the run time call the same function, but the checker may know less:
 
 - a size is an int, a symbolic expression, or `None` if it is unchecked, so compute with `add`,
-  `multiply` and their kin, and compare with `agree`;
+  `multiply` and the like, and compare with `agree`;
 - a shape may hold one `Group` of any number of dims;
 - a dtype is the set of those that it may be, also as an argument;
 - another argument may be an `Unknown`, and a sequence a `Repeated` of unknown length.

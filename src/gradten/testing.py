@@ -35,27 +35,25 @@ def gradcheck(
     >>> gt.testing.gradcheck(gt.tanh, gt.randn(3, dtype=gt.float64, requires_grad=True))
     True
     """
-    arguments = [inputs] if isinstance(inputs, gt.Tensor) else list(inputs)
-    varied = {i: x for i, x in enumerate(arguments) if isinstance(x, gt.Tensor) and x.requires_grad}
-    _require_checkable(varied, "gradcheck")
+    arguments, varied = _read_inputs(inputs, "gradcheck")
 
     def call(replaced: dict[int, gt.Tensor]) -> gt.Tensor:
         return func(*(replaced.get(i, x) for i, x in enumerate(arguments))).to_dense()
 
     output = call({})
-    direction = _direction(output.shape, 0)
+    direction = _random_direction(output.shape, 0)
     seed = gt.tensor(direction, dtype=output.dtype, device=output.device)
     _, gradients = gt.vjp(
         lambda *leaves: call(dict(zip(varied, leaves, strict=True))), list(varied.values()), seed
     )
     for (index, x), gradient in zip(varied.items(), gradients, strict=True):
 
-        def at(values: NDArray[Any], index: int = index, x: gt.Tensor = x) -> NDArray[Any]:
+        def evaluate(values: NDArray[Any], index: int = index, x: gt.Tensor = x) -> NDArray[Any]:
             moved = gt.tensor(values, names=x.names, device=x.device, requires_grad=True)
             result = call({index: moved.to_sparse() if x.layout is gt.Sparse else moved})
             return result.numpy()
 
-        numerical = _differences(at, x, direction, eps)
+        numerical = _central_differences(evaluate, x, direction, eps)
         analytical = gradient.to_dense().numpy()
         wrong = ~np.isclose(analytical, numerical, rtol=rtol, atol=atol)
         if x.layout is gt.Sparse:
@@ -88,12 +86,13 @@ def gradgradcheck(
     >>> gt.testing.gradgradcheck(gt.tanh, gt.randn(3, dtype=gt.float64, requires_grad=True))
     True
     """
-    arguments = [inputs] if isinstance(inputs, gt.Tensor) else list(inputs)
-    varied = {i: x for i, x in enumerate(arguments) if isinstance(x, gt.Tensor) and x.requires_grad}
-    _require_checkable(varied, "gradgradcheck")
+    arguments, varied = _read_inputs(inputs, "gradgradcheck")
     output = func(*arguments).to_dense()
-    arriving = gt.tensor(
-        _direction(output.shape, 2), dtype=gt.float64, device=output.device, requires_grad=True
+    output_gradient = gt.tensor(
+        _random_direction(output.shape, 2),
+        dtype=gt.float64,
+        device=output.device,
+        requires_grad=True,
     )
 
     def gradients(*values: Any) -> gt.Tensor:
@@ -110,7 +109,7 @@ def gradgradcheck(
     try:
         return gradcheck(
             gradients,
-            [*arguments, arriving],
+            [*arguments, output_gradient],
             eps=eps,
             atol=atol,
             rtol=rtol,
@@ -122,12 +121,17 @@ def gradgradcheck(
         raise
 
 
-def _direction(shape: tuple[int, ...], seed: int) -> NDArray[Any]:
+def _random_direction(shape: tuple[int, ...], seed: int) -> NDArray[Any]:
     sizes = np.random.default_rng(seed).uniform(0.5, 1.5, shape)
     return np.asarray(sizes * np.random.default_rng(seed + 1).choice([-1, 1], shape))
 
 
-def _require_checkable(varied: dict[int, gt.Tensor], operation: str) -> None:
+def _read_inputs(
+    inputs: gt.Tensor | Sequence[object], operation: str
+) -> tuple[list[object], dict[int, gt.Tensor]]:
+    """The arguments as a list, and the tensors with `requires_grad` by their positions."""
+    arguments: list[object] = [inputs] if isinstance(inputs, gt.Tensor) else list(inputs)
+    varied = {i: x for i, x in enumerate(arguments) if isinstance(x, gt.Tensor) and x.requires_grad}
     if not varied:
         raise gt.GradientError(
             "no input has a gradient", remedy="create one with requires_grad=True"
@@ -137,15 +141,16 @@ def _require_checkable(varied: dict[int, gt.Tensor], operation: str) -> None:
             raise gt.DTypeError(
                 f"input {index} must be float64, or rounding drowns the differences"
             ).during(operation, [("input", x._describe())])
+    return arguments, varied
 
 
-def _differences(
+def _central_differences(
     function: Callable[[NDArray[Any]], NDArray[Any]],
     x: gt.Tensor,
     direction: NDArray[Any],
     eps: float,
 ) -> NDArray[Any]:
-    """A sparse tensor has a gradient at its stored entries only."""
+    """The slope of `sum(function(x) * direction)` at each element that `x` stores."""
     values = x.to_dense().numpy().copy()
     result = np.zeros(x.shape)
     for place in np.ndindex(x.shape):

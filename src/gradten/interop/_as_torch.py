@@ -1,4 +1,4 @@
-"""`as_torch`."""
+"""`as_torch`, which imports PyTorch only when it is called."""
 
 from __future__ import annotations
 
@@ -33,5 +33,5 @@ def as_torch(function: Callable[..., object], /) -> Any:
             kind = "PyTorch's own module"
         reason = f"expected a gradten function or module, got {kind}"
         raise ArgumentError(reason).during("as_torch")
-    # Its classes inherit from PyTorch's.
+    # That module's classes inherit from PyTorch's, so importing it needs PyTorch.
     return import_module("gradten.interop._torch_module").GradtenModule(function)

@@ -1,4 +1,9 @@
-"""`from_torch_function`: each result of a PyTorch function is a node of gradten's graph."""
+"""`from_torch_function`: each result of a PyTorch function is a node of gradten's graph.
+
+Arguments, results and gradients are copied between the libraries, because PyTorch writes in place,
+even to gradients, and neither library would notice the other's writes. A write to an argument is
+copied back.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +24,7 @@ from gradten._ops.exchange import require_torch
 from gradten._rules.table import Rule
 from gradten._spec.spec import Spec
 from gradten.errors import ArgumentError
-from gradten.interop._crossing import found_in, inward, mapped, outward
+from gradten.interop._nested import find_nested, map_nested
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -73,50 +78,55 @@ def _call(
     leaves: list[Any] = []
     given: list[tuple[gt.Tensor, Any, int]] = []
 
-    def enter(x: gt.Tensor) -> Any:
-        own = outward(x)
+    def convert_argument(x: gt.Tensor) -> Any:
+        theirs = gt.to_torch(x)
         if x._meta.requires_grad:
             inputs.append(x)
-            leaves.append(own.requires_grad_() if records and x._value.node else None)
+            leaves.append(theirs.requires_grad_() if records and x._value.node else None)
         # PyTorch refuses to write to a leaf in place.
-        own = own.clone() if own.requires_grad else own
-        given.append((x, own, own._version))
-        return own
+        theirs = theirs.clone() if theirs.requires_grad else theirs
+        given.append((x, theirs, theirs._version))
+        return theirs
 
-    def leave(own: Any) -> gt.Tensor:
-        y = inward(own)
-        # A result that is only not recorded keeps its kind, as under `no_grad`.
+    def convert_result(theirs: Any) -> gt.Tensor:
+        y = gt.from_torch(theirs)
+        # As under `no_grad`, the result keeps the type of a tensor with a gradient, but no graph.
         unrecorded = any(leaf is None for leaf in leaves)
-        if not y.dtype.is_floating_point or not (own.requires_grad or unrecorded):
+        if not y.dtype.is_floating_point or not (theirs.requires_grad or unrecorded):
             return y
-        if not (own.requires_grad and records):
+        if not (theirs.requires_grad and records):
             with gt.no_grad():
                 return apply(op, (y, Host(None)))
-        backward = _Backward(own, leaves)
-        # Stands for PyTorch's own parameters. `backward()` reaches it, and `gt.grad` does not.
-        anchor = [gt.zeros((), requires_grad=True)] if backward.captured else []
+        backward = _Backward(theirs, leaves)
+        # The anchor is a leaf that stands for PyTorch's own parameters. `backward()` asks for its
+        # gradient and so fills their `.grad`, while `gt.grad` leaves them alone.
+        anchor = [gt.zeros((), requires_grad=True)] if backward.parameters else []
         return apply(op, (y, *inputs, *anchor, Host(backward)))
 
     with torch.set_grad_enabled(records):
-        arguments, keywords = mapped((arguments, keywords), gt.Tensor, enter)
+        arguments, keywords = map_nested((arguments, keywords), gt.Tensor, convert_argument)
         result = function(*arguments, **keywords)
-    if not found_in(result, torch.Tensor):
+    if not find_nested(result, torch.Tensor):
         raise ArgumentError(f"PyTorch's function returned no tensor, but {type(result).__name__}")
-    result = mapped(result, torch.Tensor, leave)
-    written = [(x, leave(own)) for x, own, version in given if _was_written(x, own, version)]
+    result = map_nested(result, torch.Tensor, convert_result)
+    written = [
+        (x, convert_result(theirs))
+        for x, theirs, version in given
+        if _was_written(x, theirs, version)
+    ]
     for x, values in written:
         x.copy_(values)
     return result
 
 
-def _was_written(x: gt.Tensor, own: Any, version: int) -> bool:
+def _was_written(x: gt.Tensor, theirs: Any, version: int) -> bool:
     """PyTorch's count of writes misses some, such as those to a batch norm's running statistics."""
-    if own._version != version:
+    if theirs._version != version:
         return True
-    if own.requires_grad or x.layout is gt.Sparse:
+    if theirs.requires_grad or x.layout is gt.Sparse:
         return False
-    before = outward(x)
-    return not ((own == before) | (own.isnan() & before.isnan())).all()
+    before = gt.to_torch(x)
+    return not ((theirs == before) | (theirs.isnan() & before.isnan())).all()
 
 
 def _with_gradient(result: Spec, *inputs: Spec) -> Spec:
@@ -126,43 +136,52 @@ def _with_gradient(result: Spec, *inputs: Spec) -> Spec:
 def _lower(result: Meta, computed: Meta, *inputs: Meta) -> Plan:
     """The operands are PyTorch's result, the inputs, perhaps an anchor, and a `_Backward`."""
     # Saving the result makes a backward pass free the node, and PyTorch's graph with it.
-    joint = Joint(_shares, (len(inputs) + 1, RESULT, *range(1, len(inputs) + 1)))
+    joint = Joint(_input_gradients, (len(inputs) + 1, RESULT, *range(1, len(inputs) + 1)))
     return Plan(lambda data, *_: data, joint=joint, view=True)
 
 
-def _shares(
+def _input_gradients(
     gradient: gt.Tensor, wanted: tuple[bool, ...], record: Host, _: gt.Tensor, *inputs: gt.Tensor
 ) -> list[gt.Tensor | None]:
     backward: _Backward = record._value.data
-    shares = backward.run(gradient, wanted[1:])
+    gradients = backward.run(gradient, wanted[1:])
     for index, x in enumerate(inputs):
         if wanted[index + 1]:
-            share = shares[index]
-            share = gt.zeros(x.shape, dtype=x.dtype, device=x.device) if share is None else share
-            shares[index] = share.to_sparse() if x.layout is gt.Sparse else share
-    return [None, *shares]
+            found = gradients[index]
+            found = gt.zeros(x.shape, dtype=x.dtype, device=x.device) if found is None else found
+            gradients[index] = found.to_sparse() if x.layout is gt.Sparse else found
+    return [None, *gradients]
 
 
 class _Backward:
-    """PyTorch's graph for one result. `leaves` has `None` for an input that is a constant."""
+    """PyTorch's graph for one result.
+
+    `leaves` are PyTorch's copies of the inputs, with `None` for an input that is not recorded.
+    `parameters` are the graph's other leaves, such as the weights of a PyTorch module.
+    """
 
     def __init__(self, result: Any, leaves: list[Any]) -> None:
         self.result, self.leaves = result, leaves
         known = set(map(id, leaves))
-        self.captured = [leaf for leaf in _leaves_of(result) if id(leaf) not in known]
+        self.parameters = [leaf for leaf in _leaves_of(result) if id(leaf) not in known]
 
     def run(self, gradient: gt.Tensor, wanted: Sequence[bool]) -> list[gt.Tensor | None]:
         """A gradient or `None` for each leaf, and `None` for the anchor."""
         torch = require_torch()
         places = [index for index in range(len(self.leaves)) if wanted[index]]
-        captured = self.captured if self.captured and wanted[len(self.leaves)] else []
-        targets = [*(self.leaves[index] for index in places), *captured]
-        torch.autograd.backward(self.result, outward(gradient), retain_graph=True, inputs=targets)
-        shares: list[gt.Tensor | None] = [None] * (len(self.leaves) + 1)
+        parameters = self.parameters if self.parameters and wanted[len(self.leaves)] else []
+        targets = [*(self.leaves[index] for index in places), *parameters]
+        torch.autograd.backward(
+            self.result, gt.to_torch(gradient), retain_graph=True, inputs=targets
+        )
+        gradients: list[gt.Tensor | None] = [None] * (len(self.leaves) + 1)
         for index in places:
             leaf = self.leaves[index]
-            shares[index], leaf.grad = None if leaf.grad is None else inward(leaf.grad), None
-        return shares
+            gradients[index], leaf.grad = (
+                None if leaf.grad is None else gt.from_torch(leaf.grad),
+                None,
+            )
+        return gradients
 
 
 def _leaves_of(tensor: Any) -> list[Any]:

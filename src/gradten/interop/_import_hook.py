@@ -14,13 +14,13 @@ from gradten.errors import ArgumentError
 
 _DECORATOR = "__import__('gradten._annotations.checked.verifying', fromlist=['verified']).verified"
 
-# These verify by themselves, ask for no checks, or read the function's code.
-_EXEMPTING = frozenset(
+# These decorators verify by themselves, ask for no checks, or read the function's code.
+_EXEMPTING_DECORATORS = frozenset(
     {"checked", "custom_op", "from_torch_function", "pointwise", "no_type_check", "overload"}
     | {"jit", "njit", "cfunc", "vectorize", "guvectorize", "stencil", "intrinsic", "script"}
 )
-# The verification of a method looks up attributes.
-_EXEMPT = frozenset({"__getattr__", "__getattribute__"})
+# Verifying a method looks up attributes, so verifying these two would recurse forever.
+_EXEMPT_METHODS = frozenset({"__getattr__", "__getattribute__"})
 
 
 class ImportHook:
@@ -80,7 +80,9 @@ def install_import_hook(packages: str | Iterable[str]) -> ImportHook:
             reason = f"expected the name of a package, got {name!r}"
         elif _is_within(name, "gradten"):
             reason = "gradten verifies its own arguments"
-        elif loaded := [module for module in list(sys.modules) if _is_done(module, name)]:
+        elif loaded := [
+            module for module in list(sys.modules) if _was_imported_unverified(module, name)
+        ]:
             reason = f"{loaded[0]} has been imported already, so it would not be verified"
         else:
             continue
@@ -90,8 +92,8 @@ def install_import_hook(packages: str | Iterable[str]) -> ImportHook:
     return hook
 
 
-def _is_done(module: str, package: str) -> bool:
-    """A package that installs the hook for itself is still being imported."""
+def _was_imported_unverified(module: str, package: str) -> bool:
+    """A module that is still being imported does not count: it may be installing the hook."""
     if not _is_within(module, package):
         return False
     spec = getattr(sys.modules[module], "__spec__", None)
@@ -101,10 +103,10 @@ def _is_done(module: str, package: str) -> bool:
 
 class _Loader(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
-        """Neither reads nor writes a `.pyc`, which a plain import would share."""
+        """Compile with a decorator added. No `.pyc` is used, since plain imports share that."""
         tree = ast.parse(self.get_data(self.path), self.path)
         for node in ast.walk(tree):
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and _is_wanted(node):
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and _needs_verifying(node):
                 decorator = ast.parse(_DECORATOR, mode="eval").body
                 for part in ast.walk(decorator):
                     ast.copy_location(part, node)
@@ -112,11 +114,15 @@ class _Loader(SourceFileLoader):
         return compile(tree, self.path, "exec", dont_inherit=True)
 
 
-def _is_wanted(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+def _needs_verifying(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
     parameters = [node for node in ast.iter_child_nodes(function.args) if isinstance(node, ast.arg)]
     callees = [
         each.func if isinstance(each, ast.Call) else each for each in function.decorator_list
     ]
-    words = {getattr(callee, "attr", getattr(callee, "id", "")) for callee in callees}
+    names = {getattr(callee, "attr", getattr(callee, "id", "")) for callee in callees}
     is_annotated = function.returns or any(parameter.annotation for parameter in parameters)
-    return bool(is_annotated) and function.name not in _EXEMPT and not words & _EXEMPTING
+    return (
+        bool(is_annotated)
+        and function.name not in _EXEMPT_METHODS
+        and not names & _EXEMPTING_DECORATORS
+    )

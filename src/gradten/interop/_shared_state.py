@@ -12,15 +12,14 @@ from gradten._core.storage import Value
 from gradten._ops import state
 from gradten._ops.exchange import require_torch
 from gradten.errors import LayoutError, ShapeError
-from gradten.interop._crossing import outward
 from gradten.nn._module import tensors_by_path
 
-_PARTNERS: WeakKeyDictionary[Value, Any] = WeakKeyDictionary()
+_TORCH_TENSORS: WeakKeyDictionary[Value, Any] = WeakKeyDictionary()
 """PyTorch's tensor for each shared value, so that two wrappers of one layer train one tensor."""
 
 
 class _Link(NamedTuple):
-    """How both sides were left. `alias` keeps the memory from being used again."""
+    """Both tensors as they were last reconciled. `alias` keeps PyTorch's memory allocated."""
 
     data: Array
     alias: Any
@@ -28,7 +27,11 @@ class _Link(NamedTuple):
 
 
 class SharedState:
-    """Each library writes in place, which the other sees. A conversion parts the two."""
+    """Keeps each tensor of a gradten module on the same memory as its PyTorch counterpart.
+
+    Both libraries then see each other's writes. A conversion such as `to` moves one of the two
+    tensors to new memory, and `reconcile` makes the other tensor follow.
+    """
 
     def __init__(self, module: gt.nn.Module) -> None:
         self.module = module
@@ -38,7 +41,7 @@ class SharedState:
         return SharedState, (self.module,)
 
     def reconcile(self, root: Any) -> list[tuple[Any, gt.Tensor]]:
-        """Make the side that has kept its memory follow the other. Gives the parameters' pairs."""
+        """Share the memory again, and return each PyTorch parameter paired with gradten's."""
         for path, x in self.module.named_buffers():
             if x.layout is gt.Dense:
                 self._link(root, path, x, "_buffers")
@@ -48,35 +51,35 @@ class SharedState:
         ]
 
     def _link(self, root: Any, path: str, x: gt.Tensor, kind: str) -> Any:
-        holder, name = _holder(root, path)
+        holder, name = _find_holder(root, path)
         table, link = vars(holder)[kind], self._links.get(path)
-        own, frozen = table.get(name), x._value.node is None
+        theirs, frozen = table.get(name), x._value.node is None
         if x.layout is gt.Sparse:
             raise LayoutError(
                 f"the parameter {path} is sparse, so PyTorch cannot share its memory",
                 remedy="use .to_dense()",
             ).during("as_torch")
-        if own is None:
-            if (own := _PARTNERS.get(x._value)) is None or not _is_on(x, own):
-                own = outward(x)
+        if theirs is None:
+            if (theirs := _TORCH_TENSORS.get(x._value)) is None or not _shares_memory(x, theirs):
+                theirs = gt.to_torch(x)
                 if kind == "_parameters":
-                    own = require_torch().nn.Parameter(own, requires_grad=not frozen)
-            table[name] = own
-        elif link and _place(own) == _place(link.alias):
+                    theirs = require_torch().nn.Parameter(theirs, requires_grad=not frozen)
+            table[name] = theirs
+        elif link and _memory_of(theirs) == _memory_of(link.alias):
             if frozen != link.frozen:
-                own.requires_grad_(not frozen)
+                theirs.requires_grad_(not frozen)
                 self._links[path] = link._replace(frozen=frozen)
             if x._value.data is link.data:
-                return own
-            own.data = outward(x)
-        if not _is_on(x, own):
-            self._adopt(path, x, own)
-        _PARTNERS[x._value] = own
-        self._links[path] = _Link(x._value.data, own.detach(), frozen)
-        return own
+                return theirs
+            theirs.data = gt.to_torch(x)
+        if not _shares_memory(x, theirs):
+            self._borrow_memory(path, x, theirs)
+        _TORCH_TENSORS[x._value] = theirs
+        self._links[path] = _Link(x._value.data, theirs.detach(), frozen)
+        return theirs
 
-    def _adopt(self, path: str, x: gt.Tensor, own: Any) -> None:
-        new = gt.from_torch(own, copy=False)
+    def _borrow_memory(self, path: str, x: gt.Tensor, theirs: Any) -> None:
+        new = gt.from_torch(theirs, copy=False)
         if new.shape != x.shape:
             raise ShapeError(f"PyTorch has given {path} another shape").during(
                 "as_torch", [(path, x._describe()), ("given", new._describe())]
@@ -86,21 +89,24 @@ class SharedState:
             target = {"dtype": new.dtype, "device": new.device}
             state.convert_in_place([(each, target) for each in tied])
         x._value.data = new._value.data
-        x._value.lend(_place(own))
+        x._value.lend(_memory_of(theirs))
 
 
-def _is_on(x: gt.Tensor, own: Any) -> bool:
-    """Whether `x` has borrowed the memory that `own` has at present."""
+def _shares_memory(x: gt.Tensor, theirs: Any) -> bool:
+    """Whether `x` has borrowed the memory that `theirs` has at present."""
     loan = x._value.pin
-    return isinstance(loan, Loan) and loan.place == _place(own)
+    return isinstance(loan, Loan) and loan.place == _memory_of(theirs)
 
 
-def _place(tensor: Any) -> tuple[object, ...]:
+def _memory_of(tensor: Any) -> tuple[object, ...]:
     return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
 
 
-def _holder(root: Any, path: str) -> tuple[Any, str]:
-    """The module for the last step of `path`. Empty ones stand for gradten's, so keys agree."""
+def _find_holder(root: Any, path: str) -> tuple[Any, str]:
+    """The PyTorch module that holds the tensor at `path`, and the tensor's name there.
+
+    Empty PyTorch modules mirror gradten's submodules, so that the state dicts' keys agree.
+    """
     *steps, name = path.split(".")
     for step in steps:
         # `add_module` would refuse a name such as "type", which PyTorch's modules have.

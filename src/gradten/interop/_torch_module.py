@@ -1,4 +1,7 @@
-"""A gradten function as a PyTorch module, and one call of it as a node of PyTorch's graph."""
+"""A gradten function as a PyTorch module, and one call of it as a node of PyTorch's graph.
+
+Arguments, results and gradients are copied, as in `_from_torch`. Only a module's state is shared.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,7 @@ from gradten._ops.exchange import require_torch
 from gradten._ops.gradients import writable_alias
 from gradten._rules.table import Rule
 from gradten.errors import GradientError
-from gradten.interop._crossing import found_in, inward, mapped, outward
+from gradten.interop._nested import find_nested, map_nested
 from gradten.interop._shared_state import SharedState
 
 torch = require_torch()
@@ -35,38 +38,38 @@ class GradtenModule(torch.nn.Module):  # type: ignore[misc, name-defined]
     @public
     def forward(self, *arguments: object, **keywords: object) -> Any:
         pairs = self._state.reconcile(self)
-        parameters = [own for own, _ in pairs]
+        parameters = [theirs for theirs, _ in pairs]
 
         given: list[tuple[Any, gt.Tensor, int]] = []
 
-        def enter(tensor: Any) -> gt.Tensor:
-            pairs.append((tensor, inward(tensor, tensor.requires_grad)))
+        def convert_argument(tensor: Any) -> gt.Tensor:
+            pairs.append((tensor, gt.from_torch(tensor, requires_grad=tensor.requires_grad)))
             x = writable_alias(pairs[-1][1])
             given.append((tensor, x, x._value.version))
             return x
 
-        arguments, keywords = mapped((arguments, keywords), torch.Tensor, enter)
+        arguments, keywords = map_nested((arguments, keywords), torch.Tensor, convert_argument)
         with Recording(torch.is_grad_enabled()):
             result = self._function(*arguments, **keywords)
         self._state.reconcile(self)  # A buffer may have been replaced.
-        # An argument that was written to crosses back like a result.
+        # An argument that was written to is copied back to PyTorch, like a result.
         written = [(tensor, x) for tensor, x, version in given if x._value.version != version]
-        outputs: list[gt.Tensor] = [*found_in(result, gt.Tensor), *(x for _, x in written)]
-        pairs = self._used(pairs, outputs) if torch.is_grad_enabled() else []
+        outputs: list[gt.Tensor] = [*find_nested(result, gt.Tensor), *(x for _, x in written)]
+        pairs = self._pairs_with_gradient(pairs, outputs) if torch.is_grad_enabled() else []
         if pairs:
-            call = _Call([x for _, x in pairs], outputs)
-            crossed = iter(_Bridge.apply(call, parameters, *[own for own, _ in pairs]))
+            call = _RecordedCall([x for _, x in pairs], outputs)
+            converted = iter(_TorchNode.apply(call, parameters, *[theirs for theirs, _ in pairs]))
         else:
-            crossed = map(outward, outputs)
-        result = mapped(result, gt.Tensor, lambda _: next(crossed))
-        for (tensor, _), values in zip(written, crossed, strict=True):
+            converted = map(gt.to_torch, outputs)
+        result = map_nested(result, gt.Tensor, lambda _: next(converted))
+        for (tensor, _), values in zip(written, converted, strict=True):
             tensor.copy_(values)
         return result
 
-    def _used(
+    def _pairs_with_gradient(
         self, pairs: list[tuple[Any, gt.Tensor]], outputs: list[gt.Tensor]
     ) -> list[tuple[Any, gt.Tensor]]:
-        """The pairs that need a gradient and get one."""
+        """Of the pairs of PyTorch's and gradten's tensors, those that need and get a gradient."""
         root = Node("as_torch", [], [])
         reached = {node for y in outputs for node in ancestors(y._value.node or root) if node.keeps}
         if {node for node in reached if not node.edges} - {x._value.leaf for _, x in pairs}:
@@ -74,7 +77,9 @@ class GradtenModule(torch.nn.Module):  # type: ignore[misc, name-defined]
                 "the result depends on a tensor with a gradient that PyTorch could not train",
                 remedy="pass the gt.nn.Module that holds it to as_torch, or freeze or detach it",
             ).during(self.extra_repr())
-        return [(own, x) for own, x in pairs if own.requires_grad and x._value.leaf in reached]
+        return [
+            (theirs, x) for theirs, x in pairs if theirs.requires_grad and x._value.leaf in reached
+        ]
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -113,46 +118,55 @@ class GradtenModule(torch.nn.Module):  # type: ignore[misc, name-defined]
 
 
 @operation(Rule("as_torch", lambda *outputs: replace(outputs[0], gradient=True)))
-def _TOGETHER(result: Meta, *outputs: Meta) -> Plan:
-    """The first output, as the root of one backward pass that starts from each with its seed."""
+def _JOINT_ROOT(result: Meta, *outputs: Meta) -> Plan:
+    """Join the outputs under one root, so that one backward pass gives each output its seed."""
     joint = Joint(lambda _, wanted, seeds: seeds._value.data, (len(outputs),))
     return Plan(lambda first, *_: first, joint=joint, view=True)
 
 
-class _Call:
+class _RecordedCall:
     def __init__(self, inputs: list[gt.Tensor], outputs: list[gt.Tensor]) -> None:
         self.inputs, self.outputs = inputs, outputs
 
     def gradients(self, given: Sequence[Any]) -> list[Any]:
-        """Those of the inputs, from those of the outputs. `None` stands for no dependence."""
+        """The inputs' gradients, from the outputs' gradients. `None` means no dependence."""
         started = [(y, g) for y, g in zip(self.outputs, given, strict=True) if g is not None]
         if not started:
             return [None] * len(self.inputs)
-        seeds = [inward(g) for _, g in started]
+        seeds = [gt.from_torch(g) for _, g in started]
         with Recording(True):
-            root: gt.Tensor = apply(_TOGETHER, (*[y for y, _ in started], Host(seeds)))
+            root: gt.Tensor = apply(_JOINT_ROOT, (*[y for y, _ in started], Host(seeds)))
         assert root._value.node
         reached = set(ancestors(root._value.node))
         wanted = [x for x in self.inputs if x._value.leaf in reached]
         found = iter(gt.grad(root, wanted, seeds[0], retain_graph=True) if wanted else ())
-        return [_like(x, next(found)) if x._value.leaf in reached else None for x in self.inputs]
+        return [
+            _to_torch_gradient(x, next(found)) if x._value.leaf in reached else None
+            for x in self.inputs
+        ]
 
 
-def _like(x: gt.Tensor, gradient: gt.Tensor) -> Any:
+def _to_torch_gradient(x: gt.Tensor, gradient: gt.Tensor) -> Any:
     """Most of PyTorch's optimisers refuse a sparse gradient of a dense tensor."""
-    return outward(gradient if x.layout is gt.Sparse else gradient.to_dense())
+    return gt.to_torch(gradient if x.layout is gt.Sparse else gradient.to_dense())
 
 
-class _Bridge(torch.autograd.Function):  # type: ignore[misc, name-defined]
+class _TorchNode(torch.autograd.Function):  # type: ignore[misc, name-defined]
     @staticmethod
-    def forward(context: Any, call: _Call, parameters: list[Any], *_: object) -> tuple[Any, ...]:
+    def forward(
+        context: Any, call: _RecordedCall, parameters: list[Any], *_: object
+    ) -> tuple[Any, ...]:
         context.call = call
         # gradten's graph reads their memory, so PyTorch must refuse a pass after a write to it.
         context.save_for_backward(*parameters)
         context.set_materialize_grads(False)
-        results = tuple(map(outward, call.outputs))
+        results = tuple(map(gt.to_torch, call.outputs))
         context.mark_non_differentiable(
-            *[own for own, y in zip(results, call.outputs, strict=True) if y._value.node is None]
+            *[
+                theirs
+                for theirs, y in zip(results, call.outputs, strict=True)
+                if y._value.node is None
+            ]
         )
         return results
 
@@ -163,7 +177,7 @@ class _Bridge(torch.autograd.Function):  # type: ignore[misc, name-defined]
                 "a second derivative does not cross from PyTorch",
                 remedy="take it within gradten, or leave out create_graph=True",
             ).during("as_torch")
-        context.saved_tensors  # noqa: B018  # Reading them is what checks them.
+        context.saved_tensors  # noqa: B018  # Reading them makes PyTorch check for writes.
         if context.call is None:
             raise GradientError(
                 "an earlier backward pass freed the graph",

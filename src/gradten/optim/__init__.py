@@ -3,8 +3,8 @@
 from gradten.optim import lr_scheduler
 from gradten.optim._algorithms import SGD, Adam, AdamW
 from gradten.optim._clipping import clip_grad_norm_, clip_grad_value_
+from gradten.optim._grad_scaler import GradScaler
 from gradten.optim._optimizer import Optimizer
-from gradten.optim._scaling import GradScaler
 
 __all__ = [
     "SGD",

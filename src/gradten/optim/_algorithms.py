@@ -8,12 +8,12 @@ from gradten._core.boundary import public
 from gradten._formulas import updates
 from gradten._rules.values import as_flag
 from gradten.errors import ArgumentError
-from gradten.optim._arguments import real
-from gradten.optim._groups import Parameters
-from gradten.optim._optimizer import Optimizer, Recipe
+from gradten.optim._arguments import as_real
+from gradten.optim._optimizer import GroupUpdate, Optimizer
+from gradten.optim._parameters import Parameters
 
 
-def _flags(options: Mapping[str, object], *names: str) -> list[bool]:
+def _read_flags(options: Mapping[str, object], *names: str) -> list[bool]:
     return [bool(as_flag(name, options[name])) for name in names]
 
 
@@ -46,15 +46,15 @@ class SGD(Optimizer):
         flags = {"nesterov": nesterov, "maximize": maximize}
         super().__init__(params, {**numbers, "weight_decay": weight_decay, **flags})
 
-    def _recipe(self, options: Mapping[str, object]) -> Recipe:
-        lr, momentum, decay = (real(k, options[k]) for k in ("lr", "momentum", "weight_decay"))
-        dampening = real("dampening", options["dampening"], 0, 1, "[]")
-        nesterov, maximize = _flags(options, "nesterov", "maximize")
+    def _make_update(self, options: Mapping[str, object]) -> GroupUpdate:
+        lr, momentum, decay = (as_real(k, options[k]) for k in ("lr", "momentum", "weight_decay"))
+        dampening = as_real("dampening", options["dampening"], 0, 1, "[]")
+        nesterov, maximize = _read_flags(options, "nesterov", "maximize")
         if nesterov and (dampening or not momentum):
             raise ArgumentError("nesterov needs a momentum, and no dampening")
-        form = decay > 0, momentum > 0, dampening > 0, nesterov
+        terms = decay > 0, momentum > 0, dampening > 0, nesterov
         settings = lr, momentum, dampening, decay, maximize
-        return Recipe(settings, updates.sgd(maximize, *form), updates.sgd(True, *form))
+        return GroupUpdate(settings, updates.sgd(maximize, *terms), updates.sgd(True, *terms))
 
 
 class Adam(Optimizer):
@@ -90,16 +90,17 @@ class Adam(Optimizer):
             params, {**numbers, **flags, "decoupled_weight_decay": decoupled_weight_decay}
         )
 
-    def _recipe(self, options: Mapping[str, object]) -> Recipe:
-        lr, eps, decay = (real(key, options[key]) for key in ("lr", "eps", "weight_decay"))
+    def _make_update(self, options: Mapping[str, object]) -> GroupUpdate:
+        lr, eps, decay = (as_real(key, options[key]) for key in ("lr", "eps", "weight_decay"))
         betas = options["betas"]
         if not isinstance(betas, Sequence) or len(betas) != 2:
             raise ArgumentError(f"betas must be two numbers, got {betas!r}")
-        beta1, beta2 = (real(f"betas[{i}]", beta, 0, 1) for i, beta in enumerate(betas))
-        amsgrad, maximize, apart = _flags(options, "amsgrad", "maximize", "decoupled_weight_decay")
-        form = decay > 0 and not apart, decay > 0 and apart, amsgrad
+        beta1, beta2 = (as_real(f"betas[{i}]", beta, 0, 1) for i, beta in enumerate(betas))
+        flags = _read_flags(options, "amsgrad", "maximize", "decoupled_weight_decay")
+        amsgrad, maximize, decoupled = flags
+        terms = decay > 0 and not decoupled, decay > 0 and decoupled, amsgrad
         settings = lr, beta1, beta2, eps, decay, maximize
-        return Recipe(settings, updates.adam(maximize, *form), updates.adam(True, *form))
+        return GroupUpdate(settings, updates.adam(maximize, *terms), updates.adam(True, *terms))
 
 
 class AdamW(Adam):

@@ -8,10 +8,10 @@ from gradten._core.arguments import as_float, number
 from gradten.errors import ArgumentError, TensorError
 
 
-def real(
+def as_real(
     name: str, value: object, low: float = 0, high: float = math.inf, ends: str = "[)"
 ) -> float:
-    """A number in an interval, whose `ends` are spelt with brackets."""
+    """Require a number from `low` to `high`. `ends` tells which are included, as in "[)"."""
     given = number(value)
     if type(given) not in (int, float):
         raise ArgumentError(f"{name} must be a number, got {given!r}")
@@ -21,7 +21,7 @@ def real(
     return x
 
 
-def whole(name: str, value: object, least: int = 0) -> int:
+def as_int(name: str, value: object, least: int = 0) -> int:
     given = number(value)
     if type(given) is not int or given < least:
         raise ArgumentError(f"{name} must be an int of at least {least}, got {given!r}")
@@ -29,7 +29,7 @@ def whole(name: str, value: object, least: int = 0) -> int:
 
 
 class during:
-    """A block that names the operation in a refusal."""
+    """A block that gives each `TensorError` raised in it the name of this operation."""
 
     def __init__(self, operation: str) -> None:
         self._operation = operation

@@ -17,8 +17,16 @@ from gradten._rules.values import as_flag
 from gradten._spec.kinds import Dense, WithoutGradient
 from gradten._tensor import Tensor
 from gradten.errors import GradientError
-from gradten.optim import _groups, _rounds
-from gradten.optim._arguments import during, real
+from gradten.optim import _scaling_cycles
+from gradten.optim._arguments import as_real, during
+from gradten.optim._parameters import (
+    as_list,
+    gradient_of,
+    map_values,
+    read_parameter,
+    require_nonempty,
+    write_gradient,
+)
 
 Norm = gt.Float[Tensor[WithoutGradient, Dense], ""]
 
@@ -36,11 +44,11 @@ def total_norm(gradients: Sequence[Tensor], order: float = 2) -> Tensor:
         elements = (g.values() if g._meta.sparse else g for g in gradients)
         parts = [gt.norm(x.to(wide_dtype(x.dtype)), order) for x in elements if x.numel()]
         parts = parts or [gt.zeros(device=gradients[0].device)]
-    parts = _alike(parts)
+    parts = _to_common_type(parts)
     return gt.sqrt(reduce(gt.add, parts)) if order == 2 else gt.norm(gt.stack(parts), order)
 
 
-def _alike(scalars: list[Tensor]) -> list[Tensor]:
+def _to_common_type(scalars: list[Tensor]) -> list[Tensor]:
     if len(scalars) == 1:
         return scalars
     dtype = gt.float64 if any(x.dtype is gt.float64 for x in scalars) else gt.float32
@@ -48,7 +56,7 @@ def _alike(scalars: list[Tensor]) -> list[Tensor]:
 
 
 def _unscaled_norm(gradients: Iterable[tuple[Tensor, Tensor | None]], order: float = 2) -> Tensor:
-    """`total_norm` of gradients that each come with the loss scale that is in them, if any."""
+    """`total_norm` of the true gradients. Each comes with its loss scale, or `None`."""
     by_scale: dict[Tensor | None, list[Tensor]] = {}
     for g, scale in gradients:
         by_scale.setdefault(scale, []).append(g)
@@ -69,54 +77,54 @@ class _Gradient(NamedTuple):
     parameter: Tensor
     values: Tensor
     scale: Tensor | None = None
-    round: _rounds.Round | None = None
-    """The round of the `GradScaler` that will look for an overflow in it."""
+    cycle: _scaling_cycles.ScalingCycle | None = None
+    """The cycle of the `GradScaler` that will check this gradient for an overflow."""
 
 
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[_Gradient]:
-    items = [parameters] if is_tensor(parameters) else _groups.listed(parameters, "parameters")
-    _groups.require_some(items, "parameters")
-    named = (_groups.named_parameter(item, f"parameters[{i}]")[1] for i, item in enumerate(items))
-    rounds, found = _rounds.ongoing(), []
+    items = [parameters] if is_tensor(parameters) else as_list(parameters, "parameters")
+    require_nonempty(items, "parameters")
+    named = (read_parameter(item, f"parameters[{i}]")[1] for i, item in enumerate(items))
+    cycles, found = _scaling_cycles.open_cycles(), []
     for p in {state.identity(p): p for p in named}.values():
-        if (g := _groups.gradient_of(p)) is None:
+        if (g := gradient_of(p)) is None:
             continue
-        own = _rounds.round_of(p, rounds) if rounds else None
-        if own and (scaled := own.scaled_gradient(p)) is not None:
-            found.append(_Gradient(p, scaled, own.scale, own))
+        cycle = _scaling_cycles.cycle_of(p, cycles) if cycles else None
+        if cycle and (scaled := cycle.scaled_gradient(p)) is not None:
+            found.append(_Gradient(p, scaled, cycle.scale, cycle))
         else:
-            found.append(_Gradient(p, g, None, own))
+            found.append(_Gradient(p, g, None, cycle))
     return found
 
 
 def _clip(gradients: list[_Gradient], change: Callable[[_Gradient, Tensor], Tensor]) -> None:
     """Write the changed values, one gradient at a time so that few copies are alive."""
-    rounds, written = _rounds.ongoing(), set()
+    cycles, written = _scaling_cycles.open_cycles(), set()
     with uninterrupted():
         for gradient in gradients:
-            p, values, scale, own = gradient
+            p, values, scale, cycle = gradient
             if state.identity(values) not in written:  # Parameters may have one `.grad` in common.
                 written.add(state.identity(values))
-                clipped = _groups.with_values(values, partial(change, gradient))
-                if own and scale is not None and p._value.leaf in own.unscaled:
-                    own.show_unscaled(p, clipped)
+                clipped = map_values(values, partial(change, gradient))
+                if cycle and scale is not None and p._value.leaf in cycle.unscaled:
+                    cycle.write_unscaled(p, clipped)
                 else:
-                    _groups.write_gradient(p, clipped)
-            if own is None and (leaf := p._value.leaf):
-                for each in rounds:
-                    each.changing()
-                    each.clipped_as_plain.add(leaf)
+                    write_gradient(p, clipped)
+            if cycle is None and (leaf := p._value.leaf):
+                for other in cycles:
+                    other.announce_change()
+                    other.clipped_as_plain.add(leaf)
 
 
-def _times(factor: Tensor, _: _Gradient, x: Tensor) -> Tensor:
+def _multiply(factor: Tensor, _: _Gradient, x: Tensor) -> Tensor:
     if x._meta.dtype is factor._meta.dtype and x._meta.device == factor._meta.device:
         return x * factor
     wide = wide_dtype(x.dtype)
     return (x.to(wide) * factor.to(wide, x.device)).to(x.dtype)
 
 
-def _clamped(limit: float, gradient: _Gradient, x: Tensor) -> Tensor:
-    if gradient.round is None:
+def _clamp(limit: float, gradient: _Gradient, x: Tensor) -> Tensor:
+    if gradient.cycle is None:
         return gt.clamp(x, -limit, limit)
     wide = x.to(wide_dtype(x.dtype))
     if gradient.scale is None:
@@ -147,16 +155,16 @@ def clip_grad_norm_(
     """
     with during("clip_grad_norm_"):
         gradients = _gradients(parameters)
-        limit = real("max_norm", max_norm, ends="[]")
-        order = real("norm_type", norm_type, ends="(]")
+        limit = as_real("max_norm", max_norm, ends="[]")
+        order = as_real("norm_type", norm_type, ends="(]")
         norm = _unscaled_norm([(g.values, g.scale) for g in gradients], order)
         if as_flag("error_if_nonfinite", error_if_nonfinite) and not math.isfinite(norm.item()):
             raise GradientError(f"the norm of the gradients is {norm.item()}")
     factor = clipping_factor(norm, limit)
-    if any(g.round for g in gradients):
+    if any(g.cycle for g in gradients):
         # If only the norm has overflowed, a factor of 0 would hide that from the scaler.
         factor = gt.where(norm.isfinite(), factor, math.nan)
-    _clip(gradients, partial(_times, factor))
+    _clip(gradients, partial(_multiply, factor))
     return norm
 
 
@@ -173,5 +181,5 @@ def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -
     [-1.0, 0.5]
     """
     with during("clip_grad_value_"):
-        gradients, limit = _gradients(parameters), real("clip_value", clip_value, ends="[]")
-    _clip(gradients, partial(_clamped, limit))
+        gradients, limit = _gradients(parameters), as_real("clip_value", clip_value, ends="[]")
+    _clip(gradients, partial(_clamp, limit))

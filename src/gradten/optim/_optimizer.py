@@ -1,7 +1,8 @@
-"""`Optimizer`: the groups of parameters, their state, and the course of a step.
+"""`Optimizer`: the groups of parameters, their state, and what a step does.
 
-A step has two halves. `_send_settings` runs on the host and puts the groups' numbers on the
-devices. `_update` is operations alone and reads no number, so it can be recorded and replayed.
+A step has two halves. `_send_settings` runs on the host, and copies each group's numeric options
+(its settings) into a tensor on each device. `_update` only runs tensor operations and reads no
+option's value, so `gt.compile` can record it once and replay it while the learning rate changes.
 """
 
 from __future__ import annotations
@@ -26,20 +27,28 @@ from gradten._rules.values import as_flag
 from gradten._spec.printing import count, did_you_mean
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, GradientError, TensorError
-from gradten.optim import _exact, _groups, _names, _rounds
-from gradten.optim._arguments import during, real
+from gradten.optim import _exact_floats, _name_matching, _scaling_cycles
+from gradten.optim._arguments import as_real, during
 from gradten.optim._clipping import clipping_factor, total_norm
-from gradten.optim._groups import Group, Parameters, gradient_of
-from gradten.optim._state import STEP, blank_state, conformed, layout, zeros
+from gradten.optim._parameters import (
+    Group,
+    Parameters,
+    as_list,
+    gradient_of,
+    read_parameter,
+    require_nonempty,
+    write_gradient,
+)
+from gradten.optim._state import STEP, blank_state, conform, state_types, zeros
 
 _Loss = TypeVar("_Loss")
 
-_Scaled = Mapping[Tensor, tuple[Tensor, Tensor]]
+_ScaledGradients = Mapping[Tensor, tuple[Tensor, Tensor]]
 """For parameters under a loss scale: the gradient to use, and the factor to multiply it by."""
 
 
-class Recipe(NamedTuple):
-    """What a group's options come to."""
+class GroupUpdate(NamedTuple):
+    """What a group's options amount to: the numbers for the kernels, and the formulas to run."""
 
     settings: tuple[float, ...]
     plain: Update
@@ -67,24 +76,24 @@ class Optimizer:
     def __init__(self, params: Parameters, defaults: Mapping[str, object]) -> None:
         self.defaults = dict(defaults)
         self.param_groups, self.state = [], {}
-        self._recipes: list[Recipe] = []
-        self._options: list[object] = []
-        self._changes = {"param_groups": 0}
-        self._settings: dict[tuple[int, int | None], Tensor] = {}
+        self._group_updates: list[GroupUpdate] = []
+        self._options: list[object] = []  # The groups' values when they were last checked.
+        self._changes = {"param_groups": 0}  # How often the options have changed.
+        self._settings: dict[tuple[int, int | None], Tensor] = {}  # By group and GPU index.
         self._names: dict[Tensor, str] = {}
         self._identities: set[int] = set()
         self._reported: set[Tensor] = set()
-        self._rates: Any = None  # The schedules keep what they share here.
+        self._schedule_chain: Any = None  # Set by the first schedule of this optimiser.
         with during(type(self).__name__):
-            self._recipe(self.defaults)
-            items = _groups.listed(params, "params")
-            _groups.require_some(items, "params")
+            self._make_update(self.defaults)
+            items = as_list(params, "params")
+            require_nonempty(items, "params")
             for group in items if isinstance(items[0], Mapping) else [{"params": items}]:
                 self.add_param_group(group)
-            _groups.require_some([*self._parameters()], "each group")
+            require_nonempty([*self._parameters()], "each group")
 
-    def _recipe(self, options: Mapping[str, object]) -> Recipe:
-        """Check a group's options."""
+    def _make_update(self, options: Mapping[str, object]) -> GroupUpdate:
+        """Check a group's options, and choose the formulas for them."""
         raise ArgumentError(
             "the class has no algorithm", remedy="use gt.optim.SGD, Adam or AdamW"
         ).during(type(self).__name__)
@@ -96,34 +105,34 @@ class Optimizer:
             if not isinstance(param_group, Mapping) or "params" not in param_group:
                 raise ArgumentError('a group must be a dict with the key "params"')
             group = {"params": None, **self.defaults, **param_group}
-            self._checked_recipe(group)
+            self._update_of_group(group)
             given = group["params"]
-            items = [given] if is_tensor(given) else _groups.listed(given, "params")
-            place = len(self.param_groups)
-            named = [_groups.named_parameter(x, _place(place, i)) for i, x in enumerate(items)]
-            self._refuse_repeats(named, place)
+            items = [given] if is_tensor(given) else as_list(given, "params")
+            number = len(self.param_groups)
+            named = [read_parameter(x, _describe_position(number, i)) for i, x in enumerate(items)]
+            self._refuse_repeats(named, number)
         self._names.update((p, name) for name, p in named if name)
         self.param_groups.append(group | {"params": [p for _, p in named]})
 
-    def _refuse_repeats(self, named: list[tuple[str | None, Tensor]], place: int) -> None:
-        # The identities are kept, so that adding many groups takes linear time. They are out of
-        # date after `module.to` or a copy, and a match may be with a parameter that has left.
+    def _refuse_repeats(self, named: list[tuple[str | None, Tensor]], number: int) -> None:
+        # The identities are cached, so that adding many groups takes linear time. The cache is
+        # stale after `module.to` or a copy, and may hold a removed parameter, so a hit rebuilds it.
         first, new = next(self._parameters(), None), {state.identity(p) for _, p in named}
         if first is None or state.identity(first) not in self._identities or new & self._identities:
             self._identities = {state.identity(p) for p in self._parameters()}
         for index, (name, p) in enumerate(named):
             if state.identity(p) in self._identities:
-                label = name or state.label(p) or _place(place, index)
+                label = name or state.label(p) or _describe_position(number, index)
                 raise ArgumentError(f"{label} is given twice, and would be updated twice")
             self._identities.add(state.identity(p))
 
-    def _checked_recipe(self, group: Group) -> Recipe:
+    def _update_of_group(self, group: Group) -> GroupUpdate:
         for key in group:
             if key not in self.defaults and key not in ("params", "name"):
                 remedy = did_you_mean(str(key), self.defaults)
                 remedy = remedy or f"a group takes name, params, {', '.join(self.defaults)}"
                 raise ArgumentError(f"there is no option {key!r}", remedy=remedy)
-        return self._recipe({key: group.get(key) for key in self.defaults})
+        return self._make_update({key: group.get(key) for key in self.defaults})
 
     def _parameters(self) -> Iterator[Tensor]:
         return (p for group in self.param_groups for p in group["params"])
@@ -145,13 +154,13 @@ class Optimizer:
         if set_to_none is not True:
             with during("zero_grad"):
                 as_flag("set_to_none", set_to_none)
-        if _rounds.scalers:
-            for each in _rounds.ongoing():
-                each.release(self._leaves())
+        if _scaling_cycles.scalers:
+            for cycle in _scaling_cycles.open_cycles():
+                cycle.release(self._leaves())
         for p in self._parameters():
             if not set_to_none:
                 if (gradient := gradient_of(p)) is not None and gradient._meta.sparse:
-                    _groups.write_gradient(p, zeros(gradient._meta))  # With no dense temporary.
+                    write_gradient(p, zeros(gradient._meta))  # Makes no dense copy.
                 else:
                     clear_grad(p, set_to_none=False)
             elif (holder := p._value.leaf) is not None:
@@ -169,8 +178,8 @@ class Optimizer:
     ) -> _Loss | None:
         """Update each parameter that has a gradient, in place.
 
-        `closure` is called first, and its result returned. With `max_norm` the update is that of
-        `clip_grad_norm_`'s gradients, while `.grad` stays as it is.
+        `closure` is called first, and its result returned. With `max_norm` the update uses the
+        gradients as `clip_grad_norm_` would clip them, but `.grad` stays as it is.
         """
         loss = factor = None
         if closure is not None:
@@ -182,57 +191,62 @@ class Optimizer:
         each_time(self._send_settings)
         if max_norm is not None:
             with during("step"):
-                limit = real("max_norm", max_norm, ends="[]")
+                limit = as_real("max_norm", max_norm, ends="[]")
             factor = clipping_factor(total_norm(self._gradients()), limit)
-        scaled = self._after_unscaling(factor) if _rounds.scalers else None
+        scaled = self._scaled_originals(factor) if _scaling_cycles.scalers else None
         with uninterrupted():
             self._update(factor, scaled)
         return loss
 
-    def _after_unscaling(self, factor: Tensor | None) -> _Scaled:
-        """The float16 gradients that `unscale_` could not show whole. Scaled ones are refused."""
-        rounds, found = _rounds.ongoing(), {}
-        for p in self._parameters() if rounds else ():
-            own = _rounds.round_of(p, rounds)
-            if own is None or (gradient := own.scaled_gradient(p)) is None:
+    def _scaled_originals(self, factor: Tensor | None) -> _ScaledGradients:
+        """Find the float16 gradients whose scaled originals `GradScaler.unscale_` has kept.
+
+        A gradient that was never unscaled is refused, since the step would be far too large.
+        """
+        cycles, found = _scaling_cycles.open_cycles(), {}
+        for p in self._parameters() if cycles else ():
+            cycle = _scaling_cycles.cycle_of(p, cycles)
+            if cycle is None or (gradient := cycle.scaled_gradient(p)) is None:
                 continue
-            if p._value.leaf in own.scaled:
+            if p._value.leaf in cycle.scaled:
                 raise GradientError(
                     "a GradScaler has scaled the loss of these gradients, and awaits its step",
                     remedy="call scaler.step(optimizer) and scaler.update(), or drop the scaler",
                 ).during("step")
-            found[p] = gradient, (1 if factor is None else factor.to(own.scale.device)) / own.scale
+            scale = cycle.scale
+            found[p] = gradient, (1 if factor is None else factor.to(scale.device)) / scale
         return found
 
     def _send_settings(self) -> None:
-        """Check the options that have changed, and write them to the devices. This never waits."""
+        """Check the options if they have changed, and send them to the devices without waiting."""
         options = [value for group in self.param_groups for value in group.values()]
-        # By identity, since `==` takes True for 1.
+        # The options are compared by identity, since `==` takes True for 1.
         if len(options) == len(self._options) and all(map(is_, options, self._options)):
             return
         try:
-            recipes = [self._checked_recipe(group) for group in self.param_groups]
+            group_updates = [self._update_of_group(group) for group in self.param_groups]
         except TensorError as error:
             raise error.during("step") from None
-        changing(self, "_options", "_recipes")
-        self._changes["param_groups"] += recipes != self._recipes
-        # The options are noted last, so that a call which is interrupted is made again in full.
-        self._options, self._recipes = [], recipes
+        changing(self, "_options", "_group_updates")
+        self._changes["param_groups"] += group_updates != self._group_updates
+        # `_options` is set last, so that an interrupted call is repeated in full.
+        self._options, self._group_updates = [], group_updates
         for (number, _), settings in self._settings.items():
-            if number < len(recipes):
-                send(settings, recipes[number].settings)
-        # A list among the options, as `betas` may be, can change unseen.
-        if sum(isinstance(value, list) for value in options) <= len(recipes):
+            if number < len(group_updates):
+                send(settings, group_updates[number].settings)
+        # Each group has one list, "params". Another list, such as `betas`, can change in place, so
+        # such options are checked at every step.
+        if sum(isinstance(value, list) for value in options) <= len(group_updates):
             self._options = options
 
-    def _update(self, factor: Tensor | None, scaled: _Scaled | None) -> None:
-        """Update by the gradients times `factor`; not at all if that is negative."""
-        work: dict[tuple[int, Tensor | None, object, object, bool], list[list[Tensor]]] = {}
+    def _update(self, factor: Tensor | None, scaled: _ScaledGradients | None) -> None:
+        """Update by the gradients times `factor`. A negative factor skips the update."""
+        batches: dict[tuple[int, Tensor | None, object, object, bool], list[list[Tensor]]] = {}
         missing = []
         for number, group in enumerate(self.param_groups):
-            update = self._recipes[number].plain
+            update = self._group_updates[number].plain
             for p in group["params"]:
-                gradient, own_factor = (
+                gradient, multiplier = (
                     scaled[p] if scaled and p in scaled else (gradient_of(p), factor)
                 )
                 if gradient is not None:
@@ -240,56 +254,61 @@ class Optimizer:
                     gradient = gradient.to_sparse() if meta.sparse else gradient
                     row = self._state_of(p, update)
                     row[1:1] = gradient, p
-                    # The type of the count stands for the device, and is quicker to hash.
-                    kind = number, own_factor, row[0]._meta, meta.dtype, gradient._meta.sparse
-                    work.setdefault(kind, []).append(row)
+                    # The step count's `Meta` identifies the device, and hashes faster than it.
+                    kind = number, multiplier, row[0]._meta, meta.dtype, gradient._meta.sparse
+                    batches.setdefault(kind, []).append(row)
                 elif p._value.node is not None and p not in self._reported:
                     missing.append(p)
         if missing:
-            self._report(missing)
-        for (number, own_factor, _, _, _), rows in work.items():
-            recipe, device = self._recipes[number], rows[0][0]._meta.device
+            self._warn_of_missing(missing)
+        for (number, multiplier, _, _, _), rows in batches.items():
+            chosen, device = self._group_updates[number], rows[0][0]._meta.device
             key = number, getattr(device, "index", None)  # A device itself is slow to hash.
             settings = self._settings.get(key)
             if settings is None:
                 changing(self, "_settings")
                 with aside():
-                    settings = gt.zeros(len(recipe.settings), dtype=gt.float64, device=device)
-                send(settings, recipe.settings)
+                    settings = gt.zeros(len(chosen.settings), dtype=gt.float64, device=device)
+                send(settings, chosen.settings)
                 self._settings[key] = settings
-            if own_factor is None:
-                update_in_place(recipe.plain, settings, None, rows)
+            if multiplier is None:
+                update_in_place(chosen.plain, settings, None, rows)
             else:
-                update_in_place(recipe.scaled, settings, own_factor.to(gt.float32, device), rows)
+                update_in_place(chosen.scaled, settings, multiplier.to(gt.float32, device), rows)
 
     def _for_trace(self, mentioned: Callable[[str], bool]) -> list[object]:
-        """What a traced step relies on. The options count only if the user's code names them."""
+        """The objects that a compiled step depends on.
+
+        A replay sends the current options itself. So they matter only if the user's code reads
+        `param_groups`, which `mentioned` tells.
+        """
         self._send_settings()
         relied: list[object] = []
-        for group, recipe in zip(self.param_groups, self._recipes, strict=True):
-            relied += recipe.plain, *group["params"]
-        for own in self.state.values():
-            relied += own.values()
+        for group, chosen in zip(self.param_groups, self._group_updates, strict=True):
+            relied += chosen.plain, *group["params"]
+        for tensors in self.state.values():
+            relied += tensors.values()
         if mentioned("param_groups"):
-            # The count shows an option that a step sets, and then sets back.
+            # The count of changes reveals an option that a step changes and then restores.
             relied += *self.param_groups, self._changes
         return relied
 
     def _state_of(self, p: Tensor, update: Update) -> list[Tensor]:
-        """The state, which is made on first use and follows the parameter through `module.to`."""
-        own, found = self.state.get(p, {}), []
-        for key, wanted in layout(p._meta, update).items():
-            x = own.get(key)
+        """The state tensors of `p`. They are made on first use, and converted after `module.to`."""
+        entries, found = self.state.get(p, {}), []
+        for key, wanted in state_types(p._meta, update).items():
+            x = entries.get(key)
             if x is None or x._meta is not wanted or x._value.root or x._value.origin:
                 changing(self, "state")
                 with aside():
-                    x = self.state.setdefault(p, own)[key] = conformed(key, x, wanted)
+                    x = self.state.setdefault(p, entries)[key] = conform(key, x, wanted)
             found.append(x)
         return found
 
-    def _report(self, missing: list[Tensor]) -> None:
+    def _warn_of_missing(self, missing: list[Tensor]) -> None:
+        """Warn once about each parameter that requires a gradient but has none."""
         places = {
-            p: _place(number, index)
+            p: _describe_position(number, index)
             for number, group in enumerate(self.param_groups)
             for index, p in enumerate(group["params"])
         }
@@ -318,25 +337,25 @@ class Optimizer:
         bypassing("takes an optimiser's state")
         self._send_settings()
         entries = self._option_entries(self.param_groups)
-        entries[_names.NAMES] = _names.encoded(self._parameter_names())
-        for number, (p, update) in enumerate(self._with_updates()):
-            types = layout(p._meta, update)
-            own = self._state_of(p, update) if self.state.get(p) else [zeros(types[STEP])]
+        entries[_name_matching.NAMES] = _name_matching.encode(self._parameter_names())
+        for number, (p, update) in enumerate(self._parameters_and_updates()):
+            types = state_types(p._meta, update)
+            tensors = self._state_of(p, update) if self.state.get(p) else [zeros(types[STEP])]
             keys = (f"state.{number}.{key}" for key in types)
-            entries.update(zip(keys, own, strict=False))
+            entries.update(zip(keys, tensors, strict=False))
         return state_dicts.snapshot(entries.items())
 
-    def _with_updates(self) -> Iterator[tuple[Tensor, Update]]:
-        groups = zip(self.param_groups, self._recipes, strict=True)
-        return ((p, recipe.plain) for group, recipe in groups for p in group["params"])
+    def _parameters_and_updates(self) -> Iterator[tuple[Tensor, Update]]:
+        groups = zip(self.param_groups, self._group_updates, strict=True)
+        return ((p, chosen.plain) for group, chosen in groups for p in group["params"])
 
-    def _numbers(self, groups: list[Group]) -> dict[str, object]:
+    def _numeric_options(self, groups: list[Group]) -> dict[str, object]:
         """The options that are not flags, by their keys in a state dict."""
         keys = [key for key, default in self.defaults.items() if not isinstance(default, bool)]
         return {f"param_groups.{n}.{k}": group[k] for n, group in enumerate(groups) for k in keys}
 
     def _option_entries(self, groups: list[Group]) -> dict[str, Tensor]:
-        entries, numbers = {}, _exact.entries(self._numbers(groups))
+        entries, numbers = {}, _exact_floats.make_entries(self._numeric_options(groups))
         for number, group in enumerate(groups):
             entries[f"param_groups.{number}.size"] = gt.tensor(len(group["params"]))
             for key in self.defaults:
@@ -346,43 +365,43 @@ class Optimizer:
 
     @public
     def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
-        """Take over options and state; or list every entry that does not fit, and change nothing.
+        """Load the options and the state, unless entries do not fit: the error then lists them.
 
         Parameters and groups are matched by the parameters' names, and without names by order.
         """
         state_dicts.require_mapping(state_dict)
         self._send_settings()
-        match = _names.match(self._parameter_names(), state_dict, chosen=bool(self._names))
+        match = _name_matching.match(self._parameter_names(), state_dict, bool(self._names))
         by_number = dict(zip(match.groups, self.param_groups, strict=True))
         as_saved = [by_number[number] for number in range(len(by_number))]
-        given, problems = _exact.restored(state_dict, self._numbers(as_saved))
-        given.pop(_names.NAMES, None)
+        given, problems = _exact_floats.restore(state_dict, self._numeric_options(as_saved))
+        given.pop(_name_matching.NAMES, None)
         problems += match.problems
         expected = self._option_entries(as_saved)
         unusable = {key for key, _ in state_dicts.compare(given, expected)}
         loaded, numbers = [], iter(match.parameters)
         states: dict[Tensor, dict[str, Tensor]] = {}
-        for number, group, recipe in zip(
-            match.groups, self.param_groups, self._recipes, strict=True
+        for number, group, chosen in zip(
+            match.groups, self.param_groups, self._group_updates, strict=True
         ):
-            prefix, update = f"param_groups.{number}", recipe.plain
+            prefix, update = f"param_groups.{number}", chosen.plain
             keys = {key: f"{prefix}.{key}" for key in ("size", *self.defaults)}
-            options = {k: _option(given[at]) for k, at in keys.items() if at not in unusable}
+            options = {k: _read_option(given[at]) for k, at in keys.items() if at not in unusable}
             if (size := options.pop("size", None)) not in (None, len(group["params"])):
                 problems.append((prefix, f"has {size} parameters, not {len(group['params'])}"))
             try:
-                update = self._checked_recipe(group | options).plain
+                update = self._update_of_group(group | options).plain
             except ArgumentError as error:
                 problems.append((prefix, error.reason))
             loaded.append(options)
             for p in group["params"]:
                 prefix = f"state.{next(numbers)}."
-                states[p] = blank_state(layout(p._meta, update), given, prefix, problems)
+                states[p] = blank_state(state_types(p._meta, update), given, prefix, problems)
                 expected.update((prefix + key, x) for key, x in states[p].items())
         name = type(self).__name__
         state_dicts.refuse(name, state_dicts.compare(given, expected) + problems)
         state_dicts.load_into(name, expected, given)
-        used = {p: own for p, own in states.items() if len(own) > 1 or int(own[STEP])}
+        used = {p: kept for p, kept in states.items() if len(kept) > 1 or int(kept[STEP])}
         changing(self, "param_groups", "state")
         with uninterrupted():
             for group, options in zip(self.param_groups, loaded, strict=True):
@@ -403,9 +422,9 @@ def require_optimizer(optimizer: object) -> Optimizer:
     return optimizer
 
 
-def _place(group: int, index: int) -> str:
+def _describe_position(group: int, index: int) -> str:
     return f"parameter {index}" + f" of group {group}" * (group > 0)
 
 
-def _option(x: Tensor) -> Any:
+def _read_option(x: Tensor) -> Any:
     return tuple(x.tolist()) if x.ndim else x.item()

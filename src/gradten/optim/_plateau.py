@@ -15,16 +15,17 @@ from gradten._core.storage import is_tensor
 from gradten._ops import state_dicts
 from gradten._rules.values import as_choice, check_number
 from gradten._tensor import Tensor
-from gradten.optim import _exact
-from gradten.optim._arguments import during, real, whole
+from gradten.optim import _exact_floats
+from gradten.optim._arguments import as_int, as_real, during
 from gradten.optim._optimizer import Optimizer, require_optimizer
 
 
 class ReduceLROnPlateau:
-    """Multiplies the rates by `factor` once a metric has failed to improve over `patience` times.
+    """Multiplies the rates by `factor` once a metric fails to improve more than `patience` times.
 
     To improve is to beat the best value by `threshold`, which is relative or absolute. After a
-    cut, `cooldown` steps do not count. A cut stops at `min_lr`, and one under `eps` is not made.
+    reduction, `cooldown` steps do not count. A rate stops at `min_lr`, and a reduction by at most
+    `eps` is skipped.
 
     >>> optimizer = gt.optim.SGD([gt.ones(1, requires_grad=True)], lr=1.0)
     >>> schedule = gt.optim.lr_scheduler.ReduceLROnPlateau(optimizer, factor=0.5, patience=1)
@@ -49,15 +50,11 @@ class ReduceLROnPlateau:
             self.optimizer = require_optimizer(optimizer)
             self._sign = 1 if as_choice("mode", mode, ("min", "max")) == "min" else -1
             self._relative = as_choice("threshold_mode", threshold_mode, ("rel", "abs")) == "rel"
-            self._factor, self._threshold = (
-                real("factor", factor, 0, 1),
-                real("threshold", threshold),
-            )
-            self._patience, self._cooldown = (
-                whole("patience", patience),
-                whole("cooldown", cooldown),
-            )
-            self._min_lr, self._eps = real("min_lr", min_lr), real("eps", eps)
+            self._factor = as_real("factor", factor, 0, 1)
+            self._threshold = as_real("threshold", threshold)
+            self._patience = as_int("patience", patience)
+            self._cooldown = as_int("cooldown", cooldown)
+            self._min_lr, self._eps = as_real("min_lr", min_lr), as_real("eps", eps)
         self.best = self._sign * math.inf
         self.num_bad_epochs = self.cooldown_counter = 0
 
@@ -68,9 +65,9 @@ class ReduceLROnPlateau:
         with during("ReduceLROnPlateau"):
             check_number("metrics", value)
         with uninterrupted():
-            self._note(value)
+            self._record(value)
 
-    def _note(self, value: float) -> None:
+    def _record(self, value: float) -> None:
         changing(self.optimizer, "param_groups")
         changing(self, "best", "num_bad_epochs", "cooldown_counter")
         relative = self._relative and math.isfinite(self.best)
@@ -96,15 +93,15 @@ class ReduceLROnPlateau:
     def state_dict(self) -> dict[str, Tensor]:
         """The best value and the counts. The rates are in the optimiser's state."""
         return {
-            **_exact.entries({"best": self.best}),
+            **_exact_floats.make_entries({"best": self.best}),
             "num_bad_epochs": gt.tensor(self.num_bad_epochs),
             "cooldown_counter": gt.tensor(self.cooldown_counter),
         }
 
     @public
     def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
-        """Go on from a `state_dict`; or list every entry that does not fit, and change nothing."""
-        given, problems = _exact.restored(state_dict, {"best": self.best})
+        """Resume from a `state_dict`, unless entries do not fit: the error then lists them."""
+        given, problems = _exact_floats.restore(state_dict, {"best": self.best})
         problems += state_dicts.compare(given, self.state_dict())
         state_dicts.refuse("ReduceLROnPlateau", problems)
         with uninterrupted():

@@ -24,8 +24,8 @@ _KEYS = {"b": "momentum_buffer", "m": "exp_avg", "v": "exp_avg_sq", "peak": "max
 
 
 @lru_cache(4096)
-def layout(parameter: Meta, update: Update) -> dict[str, Meta]:
-    """The entries and their types, in the order of the kernels."""
+def state_types(parameter: Meta, update: Update) -> dict[str, Meta]:
+    """The keys of a parameter's state with their types, in the order that the kernels take."""
     spec, wide = replace(parameter.spec, gradient=False), wide_dtype(parameter.dtype)
     keys = [_KEYS[moment] for moment in update.moments] + ["master"] * (wide is not parameter.dtype)
     count = replace(spec, layout=Dense, dtype=dtypes.only(gt.int64), shape=())
@@ -69,10 +69,10 @@ def _has_lost_squares(mean: object, squares: object) -> bool:
     return mean._meta is squares._meta and bool((lost & (mean != 0)).any())
 
 
-def conformed(key: str, x: object, wanted: Meta) -> Tensor:
-    """An entry that is missing, or that `module.to` or a user has left in another type.
+def conform(key: str, x: object, wanted: Meta) -> Tensor:
+    """Make a missing state entry, or convert one whose type differs, as after `module.to`.
 
-    A view or a detached tensor is copied too, since the kernels need memory of their own.
+    A view or a detached tensor is copied too, since the kernels write to the entry's memory.
     """
     if x is None:
         return zeros(wanted)

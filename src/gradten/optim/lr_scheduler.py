@@ -14,11 +14,11 @@ from gradten._core.interrupts import uninterrupted
 from gradten._ops import state_dicts
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError
-from gradten.optim import _exact, _names
-from gradten.optim._arguments import during, real, whole
-from gradten.optim._chain import Chain, Schedule
+from gradten.optim import _exact_floats, _name_matching
+from gradten.optim._arguments import as_int, as_real, during
 from gradten.optim._optimizer import Optimizer, require_optimizer
 from gradten.optim._plateau import ReduceLROnPlateau
+from gradten.optim._schedule_chain import Schedule, ScheduleChain
 
 __all__ = [
     "ConstantLR",
@@ -38,9 +38,9 @@ __all__ = [
 class LRScheduler:
     """Sets each group's `lr` from the rate that it had at first and the number of steps taken.
 
-    Over the first `warmup` steps the rate rises in a line; the schedule proper starts after them.
-    This class holds the rate from there on, and a subclass overrides `rate`. Several schedules
-    on one optimiser multiply, and a rate that is set by hand scales what follows.
+    Over the first `warmup` steps the rate rises linearly, and the schedule itself starts after
+    them. This class then keeps the rate constant, and a subclass overrides `rate`. Several
+    schedules on one optimiser multiply, and a rate that is set by hand scales the later rates.
 
     >>> optimizer = gt.optim.SGD([gt.ones(1, requires_grad=True)], lr=1.0)
     >>> schedule = LRScheduler(optimizer, warmup=3)
@@ -54,9 +54,9 @@ class LRScheduler:
     def __init__(self, optimizer: Optimizer, *, warmup: int = 0) -> None:
         with during(type(self).__name__):
             self.optimizer = require_optimizer(optimizer)
-            self.warmup = whole("warmup", warmup)
+            self.warmup = as_int("warmup", warmup)
             self.last_epoch = 0
-            self._chain = Chain.of(optimizer)
+            self._chain = ScheduleChain.of(optimizer)
             self._chain.add(self, replaced=self._parts)
 
     def rate(self, base_lr: float, step: int) -> float:
@@ -69,7 +69,11 @@ class LRScheduler:
         return self.rate(base_lr, step - self.warmup)
 
     def _replaces(self, earlier: Schedule) -> bool:
-        """A warm-up that is made again, as by a notebook's cell, would hold the rate down."""
+        """Whether this schedule supersedes one that was made earlier on the same optimiser.
+
+        Running a notebook's cell twice would otherwise leave a warm-up that nobody steps, which
+        would hold the rate down.
+        """
         if not isinstance(earlier, LRScheduler) or type(earlier) is not type(self):
             return False
         return bool(earlier.warmup or earlier._parts) and not earlier.last_epoch
@@ -80,14 +84,14 @@ class LRScheduler:
         each_time(self._advance)
 
     def _for_trace(self, mentioned: Callable[[str], bool]) -> list[object]:
-        """A replay takes the step itself, so the state matters only to code that reads it."""
+        """A compiled function runs `step` again, so it depends only on state that it reads."""
         if any(map(mentioned, ("get_last_lr", "last_epoch", "param_groups"))):
             return [vars(self), *self.optimizer.param_groups]
         return [self.optimizer] if mentioned("optimizer") else []
 
     def _advance(self) -> None:
         with during(type(self).__name__):
-            rates = self._chain.advanced(self)
+            rates = self._chain.next_rates(self)
         changing(self, "last_epoch")
         with uninterrupted():
             self.last_epoch += 1
@@ -103,8 +107,8 @@ class LRScheduler:
         bypassing("takes a schedule's state")
         return {
             "last_epoch": gt.tensor(self.last_epoch),
-            **_exact.entries(self._rates()),
-            "groups": gt.tensor(_names.fingerprints(self.optimizer._parameter_names())),
+            **_exact_floats.make_entries(self._rates()),
+            "groups": gt.tensor(_name_matching.fingerprints(self.optimizer._parameter_names())),
         }
 
     def _rates(self) -> dict[str, list[float]]:
@@ -112,25 +116,27 @@ class LRScheduler:
 
     @public
     def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
-        """Go on from a `state_dict`; or list every entry that does not fit, and change nothing."""
-        given, problems = _exact.restored(state_dict, self._rates())
-        own = self.state_dict()
-        given.setdefault("groups", own["groups"])  # An older state lacks the entry.
-        problems += state_dicts.compare(given, own)
+        """Resume from a `state_dict`, unless entries do not fit: the error then lists them."""
+        given, problems = _exact_floats.restore(state_dict, self._rates())
+        current = self.state_dict()
+        given.setdefault("groups", current["groups"])  # An older state lacks the entry.
+        problems += state_dicts.compare(given, current)
         for key in sorted({"last_epoch", *self._rates()} - dict(problems).keys()):
             if not ((given[key] >= 0) & given[key].isfinite()).all():
                 problems.append((key, f"cannot be {given[key].tolist()}"))
         state_dicts.refuse(type(self).__name__, problems)
         bases, rates = given["base_lrs"].tolist(), given["last_lrs"].tolist()
         # The rates follow their groups, as the optimiser's options do.
-        order = _names.places(own["groups"].tolist(), given["groups"].tolist()) or range(len(rates))
+        order = _name_matching.find_positions(
+            current["groups"].tolist(), given["groups"].tolist()
+        ) or range(len(rates))
         with uninterrupted():
             self.last_epoch = int(given["last_epoch"])
             self._chain.set([bases[i] for i in order], [rates[i] for i in order])
 
 
 class LinearLR(LRScheduler):
-    """The rate times a factor that moves in a line over `total_iters` steps, and then stays.
+    """The rate times a factor that changes linearly over `total_iters` steps, and then stays.
 
     >>> optimizer = gt.optim.SGD([gt.ones(1, requires_grad=True)], lr=1.0)
     >>> LinearLR(optimizer, 1.0, 0.0, total_iters=4).rate(1.0, step=3)
@@ -148,9 +154,9 @@ class LinearLR(LRScheduler):
         warmup: int = 0,
     ) -> None:
         with during("LinearLR"):
-            self.start_factor = real("start_factor", start_factor, 0, 1, "[]")
-            self.end_factor = real("end_factor", end_factor, 0, 1, "[]")
-            self.total_iters = whole("total_iters", total_iters, 1)
+            self.start_factor = as_real("start_factor", start_factor, 0, 1, "[]")
+            self.end_factor = as_real("end_factor", end_factor, 0, 1, "[]")
+            self.total_iters = as_int("total_iters", total_iters, 1)
         super().__init__(optimizer, warmup=warmup)
 
     def rate(self, base_lr: float, step: int) -> float:
@@ -171,7 +177,7 @@ class CosineAnnealingLR(LRScheduler):
         self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, *, warmup: int = 0
     ) -> None:
         with during("CosineAnnealingLR"):
-            self.T_max, self.eta_min = whole("T_max", T_max, 1), real("eta_min", eta_min)
+            self.T_max, self.eta_min = as_int("T_max", T_max, 1), as_real("eta_min", eta_min)
         super().__init__(optimizer, warmup=warmup)
 
     def rate(self, base_lr: float, step: int) -> float:
@@ -192,10 +198,8 @@ class PolynomialLR(LRScheduler):
         self, optimizer: Optimizer, total_iters: int = 5, power: float = 1.0, *, warmup: int = 0
     ) -> None:
         with during("PolynomialLR"):
-            self.total_iters, self.power = (
-                whole("total_iters", total_iters, 1),
-                real("power", power),
-            )
+            self.total_iters = as_int("total_iters", total_iters, 1)
+            self.power = as_real("power", power)
         super().__init__(optimizer, warmup=warmup)
 
     def rate(self, base_lr: float, step: int) -> float:
@@ -215,8 +219,8 @@ class ConstantLR(LRScheduler):
         self, optimizer: Optimizer, factor: float = 1 / 3, total_iters: int = 5, *, warmup: int = 0
     ) -> None:
         with during("ConstantLR"):
-            self.factor = real("factor", factor, 0, 1, "[]")
-            self.total_iters = whole("total_iters", total_iters)
+            self.factor = as_real("factor", factor, 0, 1, "[]")
+            self.total_iters = as_int("total_iters", total_iters)
         super().__init__(optimizer, warmup=warmup)
 
     def rate(self, base_lr: float, step: int) -> float:
@@ -236,7 +240,8 @@ class StepLR(LRScheduler):
         self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, *, warmup: int = 0
     ) -> None:
         with during(type(self).__name__):
-            self.step_size, self.gamma = whole("step_size", step_size, 1), real("gamma", gamma)
+            self.step_size = as_int("step_size", step_size, 1)
+            self.gamma = as_real("gamma", gamma)
         super().__init__(optimizer, warmup=warmup)
 
     def rate(self, base_lr: float, step: int) -> float:
@@ -274,7 +279,7 @@ class MultiStepLR(LRScheduler):
         warmup: int = 0,
     ) -> None:
         with during("MultiStepLR"):
-            self.milestones, self.gamma = sorted(_milestones(milestones)), real("gamma", gamma)
+            self.milestones, self.gamma = sorted(_milestones(milestones)), as_real("gamma", gamma)
         super().__init__(optimizer, warmup=warmup)
 
     def rate(self, base_lr: float, step: int) -> float:
@@ -303,7 +308,7 @@ class LambdaLR(LRScheduler):
         return isinstance(earlier, LambdaLR)
 
     def rate(self, base_lr: float, step: int) -> float:
-        return base_lr * real(f"lr_lambda({step})", self.lr_lambda(step))
+        return base_lr * as_real(f"lr_lambda({step})", self.lr_lambda(step))
 
 
 class SequentialLR(LRScheduler):
@@ -338,4 +343,4 @@ class SequentialLR(LRScheduler):
 def _milestones(given: Any) -> list[int]:
     if not isinstance(given, Iterable):
         raise ArgumentError(f"milestones must be a list of steps, got {given!r}")
-    return [whole("a milestone", step) for step in given]
+    return [as_int("a milestone", step) for step in given]

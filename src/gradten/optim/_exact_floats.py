@@ -19,14 +19,14 @@ from gradten._tensor import Tensor
 EXACT = "exact"
 
 
-def entries(numbers: Mapping[str, object], dtype: gt.DType = gt.float64) -> dict[str, Tensor]:
+def make_entries(numbers: Mapping[str, object], dtype: gt.DType = gt.float64) -> dict[str, Tensor]:
     """An entry for each float or sequence of floats, and `exact` for them all."""
     flat = np.hstack([np.asarray(x, np.float64) for x in numbers.values()])
     readable = {key: gt.tensor(x, dtype=dtype) for key, x in numbers.items()}
     return readable | {EXACT: gt.from_numpy(flat.view(np.int64))}
 
 
-def bits_of(x: Tensor) -> Tensor:
+def exact_entry(x: Tensor) -> Tensor:
     """The entry `exact` for a positive float32 scalar, computed without waiting for its device."""
     wide = x.to(gt.float64)
     exponent = wide.log2().floor()
@@ -34,24 +34,24 @@ def bits_of(x: Tensor) -> Tensor:
     return ((exponent.to(gt.int64) + 1023) * 2**52 + fraction * 2**29).reshape(1)
 
 
-def restored(
+def restore(
     given: Mapping[str, Tensor], numbers: Mapping[str, object], dtype: gt.DType = gt.float64
 ) -> tuple[dict[str, Tensor], list[Problem]]:
-    """`given` with its converted entries as they were saved; and those that are rounded for good.
+    """Undo any conversion of the floats in `given`, and list the entries that cannot be restored.
 
-    `numbers` are the holder's own, as for `entries`. The result always has an entry `exact`. An
-    entry that someone has edited keeps its new value.
+    `numbers` are the current values of the object that is loading, as for `make_entries`. The
+    result always has an entry `exact`. An entry that someone has edited keeps its new value.
     """
     state_dicts.require_mapping(given)
-    own = entries(numbers, dtype)
-    # An older state has no `exact`. Its entries can be restored only if they are the holder's own.
-    result, problems, end = {EXACT: own[EXACT], **given}, [], 0
-    if state_dicts.compare({EXACT: result[EXACT]}, {EXACT: own[EXACT]}):
+    current = make_entries(numbers, dtype)
+    # An older state has no `exact`, so only entries that equal the current values can be restored.
+    result, problems, end = {EXACT: current[EXACT], **given}, [], 0
+    if state_dicts.compare({EXACT: result[EXACT]}, {EXACT: current[EXACT]}):
         return result, []
     flat = result[EXACT].cpu().numpy().copy().view(np.float64)
     for key in numbers:
-        x, shape = given.get(key), own[key].shape
-        start, end = end, end + own[key].numel()
+        x, shape = given.get(key), current[key].shape
+        start, end = end, end + current[key].numel()
         if not is_tensor(x) or x.dtype is dtype or not x.dtype.is_floating_point:
             continue
         saved = gt.tensor(flat[start:end].reshape(shape), dtype=dtype)

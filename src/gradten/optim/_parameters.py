@@ -1,4 +1,4 @@
-"""Reading the parameters that users hand over, and naming them in messages."""
+"""Checking the parameters that users pass, and reading and writing their gradients."""
 
 from __future__ import annotations
 
@@ -16,14 +16,15 @@ from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, GradientError, WriteError
 
 Parameters: TypeAlias = Iterable[Any]
-"""Tensors, pairs of name and tensor, or groups. mypy takes unlike groups for mere objects, and
-refuses `filter(lambda ...)` where an `Iterable[object]` is expected."""
+"""Tensors, pairs of name and tensor, or groups. A narrower type would refuse correct code: mypy
+infers `object` for groups with different options, and refuses `filter(lambda ...)` where an
+`Iterable[object]` is expected."""
 
 Group: TypeAlias = dict[str, Any]
 
 
-def listed(items: object, name: str) -> list[Any]:
-    """The items of an ordered collection."""
+def as_list(items: object, name: str) -> list[Any]:
+    """Require an ordered collection, and return its items."""
     if hasattr(items, "named_parameters"):
         raise ArgumentError(f"{name} is a module", remedy="pass model.parameters()")
     if is_tensor(items) or isinstance(items, str | Mapping) or not isinstance(items, Iterable):
@@ -38,15 +39,15 @@ def listed(items: object, name: str) -> list[Any]:
     return list(items)
 
 
-def require_some(items: list[Any], name: str) -> None:
+def require_nonempty(items: list[Any], name: str) -> None:
     if not items:
         raise ArgumentError(
             f"{name} is empty", remedy="an iterator such as model.parameters() serves only once"
         )
 
 
-def named_parameter(item: object, place: str) -> tuple[str | None, Tensor]:
-    """A tensor that can be trained, and its name if `item` is a pair."""
+def read_parameter(item: object, place: str) -> tuple[str | None, Tensor]:
+    """Require a trainable tensor, or a pair of a name and one. Return the name and the tensor."""
     name = None
     if isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str):
         name, item = item
@@ -62,14 +63,14 @@ def named_parameter(item: object, place: str) -> tuple[str | None, Tensor]:
 
 
 def gradient_of(parameter: Tensor) -> Tensor | None:
-    """`.grad` without names, so that all gradients of one shape share their plans."""
+    """`.grad` without dim names, so that all gradients of one shape share their cached plans."""
     holder = parameter._value.leaf
     if anywhere and holder is not None:
         looking(holder)
     return None if holder is None else holder.grad
 
 
-def with_values(gradient: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
+def map_values(gradient: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
     """A gradient of the same layout, with `change` applied to the values that it stores."""
     if not gradient._meta.sparse:
         return change(gradient)
@@ -79,8 +80,8 @@ def with_values(gradient: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
 def write_gradient(parameter: Tensor, values: Tensor) -> None:
     """Make `values`, which the caller has no more use for, the gradient of `parameter`.
 
-    They are written to the `.grad` that is there, so that whoever holds it sees them. One that has
-    a graph or another layout, or whose elements share memory, is replaced.
+    The values are written into the existing `.grad`, so that whoever holds it sees them. That
+    tensor is replaced instead if it has a graph or another layout, or its elements share memory.
     """
     old = gradient_of(parameter)
     if old is not None and not old._meta.requires_grad and old._meta.sparse == values._meta.sparse:

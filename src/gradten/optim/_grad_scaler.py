@@ -1,4 +1,4 @@
-"""Dynamic loss scaling, with every decision taken on the device."""
+"""`GradScaler`. Every decision is computed on the device, so a step never waits for it."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ from gradten._ops.updates import update_in_place, wide_dtype
 from gradten._rules.values import as_flag
 from gradten._tensor import Tensor
 from gradten.errors import DTypeError, GradientError
-from gradten.optim import _exact, _rounds
-from gradten.optim._arguments import during, real, whole
+from gradten.optim import _exact_floats, _scaling_cycles
+from gradten.optim._arguments import as_int, as_real, during
 from gradten.optim._clipping import Norm, clipping_factor, total_norm
-from gradten.optim._groups import gradient_of
 from gradten.optim._optimizer import Optimizer, require_optimizer
+from gradten.optim._parameters import gradient_of
 
 # Between these, the scale and its inverse are normal float32 numbers.
 _SMALLEST, _LARGEST = 2.0**-100, 2.0**100
@@ -52,19 +52,20 @@ class GradScaler:
         enabled: bool = True,
     ) -> None:
         with during("GradScaler"):
-            scale = real("init_scale", init_scale, _SMALLEST, _LARGEST, "[]")
-            self._growth = real("growth_factor", growth_factor, 1, ends="()")
-            self._backoff = real("backoff_factor", backoff_factor, 0, 1, "()")
-            self._interval = whole("growth_interval", growth_interval, 1)
+            scale = as_real("init_scale", init_scale, _SMALLEST, _LARGEST, "[]")
+            self._growth = as_real("growth_factor", growth_factor, 1, ends="()")
+            self._backoff = as_real("backoff_factor", backoff_factor, 0, 1, "()")
+            self._interval = as_int("growth_interval", growth_interval, 1)
             self._enabled = as_flag("enabled", enabled)
         self._scale: Tensor = gt.tensor(scale if enabled else 1.0)
         self._good_steps: Tensor = gt.tensor(0)
-        self._scaled = False
-        self._round: _rounds.Round | None = None
+        self._has_scaled_loss = False
+        self._cycle: _scaling_cycles.ScalingCycle | None = None
         # Whether each optimiser's gradients were finite: at its `unscale_`, and at its step.
         self._unscaled: dict[Optimizer, Tensor] = {}
         self._finite: dict[Optimizer, Tensor] = {}
-        self._void: Tensor | None = None
+        # Whether a GPU skipped the step for an index out of range. The scale then stays as it is.
+        self._index_error: Tensor | None = None
 
     @public
     def scale(self, loss: gt.Float[Tensor, "*dims"]) -> gt.Float[Tensor, "*dims"]:
@@ -73,34 +74,38 @@ class GradScaler:
             require_tensor(loss, "loss")
             if not loss.dtype.is_floating_point:
                 raise DTypeError(f"the loss must be a float tensor, got {loss._describe()}")
-        changing(self, "_scaled", "_scale", "_good_steps", "_round")
+        changing(self, "_has_scaled_loss", "_scale", "_good_steps", "_cycle")
         if not self._enabled:
-            self._scaled = True
+            self._has_scaled_loss = True
             return loss
-        leaves, wide = _rounds.leaves_of(loss), wide_dtype(loss.dtype)
+        leaves, wide = _scaling_cycles.leaves_of(loss), wide_dtype(loss.dtype)
         if self._scale.device != loss.device:
             self._good_steps = self._good_steps.to(loss.device)
             self._scale = self._scale.to(loss.device)
-        if self._round is None:
-            _rounds.register(self)
-            self._round = _rounds.Round(self._scale)
-        self._scaled = True
+        if self._cycle is None:
+            _scaling_cycles.register(self)
+            self._cycle = _scaling_cycles.ScalingCycle(self._scale)
+        self._has_scaled_loss = True
         with during("scale"):
-            self._round.claim(leaves)
+            self._cycle.claim(leaves)
         scaled: Tensor = loss.to(wide) * self._scale.to(wide)
-        self._round.awaits(scaled)
+        self._cycle.await_backward(scaled)
         return scaled
 
-    def _check_turn(self, optimizer: Optimizer) -> None:
+    def _check_order_of_calls(self, optimizer: Optimizer) -> None:
         """Refuse an optimiser whose gradients are not as `scale` and `backward` left them."""
         if require_optimizer(optimizer) in self._finite:
             raise GradientError("this optimiser has had its step", remedy="call update() first")
-        if not self._scaled:
+        if not self._has_scaled_loss:
             raise GradientError(
                 "no loss was scaled", remedy="call scaler.scale(loss).backward() first"
             )
-        own = self._round
-        if own and own.clipped_as_plain and own.clipped_as_plain & optimizer._leaves() - own.scaled:
+        cycle = self._cycle
+        if (
+            cycle
+            and cycle.clipped_as_plain
+            and cycle.clipped_as_plain & optimizer._leaves() - cycle.scaled
+        ):
             raise GradientError(
                 "gradients that were set by hand were clipped with the scale still in them",
                 remedy="call scaler.unscale_(optimizer) before clipping",
@@ -110,8 +115,8 @@ class GradScaler:
     def unscale_(self, optimizer: Optimizer) -> None:
         """Divide the scale out of the optimiser's `.grad`s, to read or change them before `step`.
 
-        Clipping does not need this. float16 cannot show the smallest gradients, but `step` still
-        uses them, unless you have written to that `.grad`.
+        Clipping does not need this. In float16 the smallest unscaled values round to 0, but `step`
+        still uses their true values, unless you have written to that `.grad`.
 
         >>> w, scaler = gt.ones(1, requires_grad=True), gt.optim.GradScaler()
         >>> scaler.scale(3 * w.sum()).backward()
@@ -120,10 +125,10 @@ class GradScaler:
         [3.0]
         """
         with during("unscale_"):
-            self._check_turn(optimizer)
-            if (own := self._round) is None:
+            self._check_order_of_calls(optimizer)
+            if (cycle := self._cycle) is None:
                 return
-            if optimizer in self._unscaled and optimizer._leaves().isdisjoint(own.scaled):
+            if optimizer in self._unscaled and optimizer._leaves().isdisjoint(cycle.scaled):
                 raise GradientError(
                     "this optimiser's gradients are unscaled already", remedy="call update() first"
                 )
@@ -131,15 +136,15 @@ class GradScaler:
         changing(self, "_unscaled")
         with uninterrupted():
             # Two optimisers may share a parameter, and two parameters a `.grad`.
-            waiting = [p for p in optimizer._parameters() if p._value.leaf not in own.unscaled]
+            waiting = [p for p in optimizer._parameters() if p._value.leaf not in cycle.unscaled]
             divided: dict[int, Tensor] = {}
             for p in waiting:
                 if (g := gradient_of(p)) is None:
                     continue
                 if (first := divided.setdefault(state.identity(g), p)) is p:
-                    own.show_unscaled(p, g)
+                    cycle.write_unscaled(p, g)
                 else:
-                    own.follow(p, first)
+                    cycle.copy_status(p, first)
             self._unscaled[optimizer] = finite.to(self._scale.device)
 
     @public
@@ -150,10 +155,10 @@ class GradScaler:
         stays scaled unless `unscale_` was called.
         """
         with during("step"):
-            limit = None if max_norm is None else real("max_norm", max_norm, ends="[]")
-            self._check_turn(optimizer)
+            limit = None if max_norm is None else as_real("max_norm", max_norm, ends="[]")
+            self._check_order_of_calls(optimizer)
         each_time(optimizer._send_settings)
-        own, was_finite = self._round, self._unscaled.get(optimizer)
+        cycle, was_finite = self._cycle, self._unscaled.get(optimizer)
         scaled, plain = self._gradients(optimizer)
         norm = total_norm(list(scaled.values()) or plain)
         inverse = 1 / self._scale.to(norm.dtype, norm.device)
@@ -164,35 +169,35 @@ class GradScaler:
             finite = finite & was_finite.to(finite.device)
         clipping = None if limit is None else clipping_factor(norm, limit)
 
-        def gated(factor: Tensor) -> Tensor:
+        def skip_if_overflowed(factor: Tensor) -> Tensor:
             factor = factor if clipping is None else factor * clipping
             return gt.where(finite, factor, -1.0) if self._enabled else factor
 
-        inverse = gated(inverse)
-        factor = gated(gt.ones_like(norm)) if plain else None
-        changing(self, "_finite", "_void")
+        inverse = skip_if_overflowed(inverse)
+        factor = skip_if_overflowed(gt.ones_like(norm)) if plain else None
+        changing(self, "_finite", "_index_error")
         with uninterrupted():
             optimizer._update(factor, {p: (g, inverse) for p, g in scaled.items()})
             self._finite[optimizer] = finite.to(self._scale.device)
-            if own:
+            if cycle:
                 if was_finite is not None:
-                    own.changing()
-                    own.stepped.update(optimizer._leaves())
-                if isinstance(norm.device, gt.CUDA) and self._void is None:
-                    self._void = _index_error_is_pending(norm.device).to(self._scale.device)
+                    cycle.announce_change()
+                    cycle.stepped.update(optimizer._leaves())
+                if isinstance(norm.device, gt.CUDA) and self._index_error is None:
+                    self._index_error = _index_error_is_pending(norm.device).to(self._scale.device)
         return norm
 
     def _gradients(self, optimizer: Optimizer) -> tuple[dict[Tensor, Tensor], list[Tensor]]:
-        """The gradients that have the scale in them, by their parameters; and the others."""
-        own, scaled, plain = self._round, {}, []
+        """The gradients that are still scaled, by their parameters, and a list of the others."""
+        cycle, scaled, plain = self._cycle, {}, []
         for p in optimizer._parameters():
             if (g := gradient_of(p)) is None:
                 continue
-            if own and (p._value.leaf in own.unscaled or optimizer in self._unscaled):
-                if (form := own.scaled_gradient(p)) is None:
+            if cycle and (p._value.leaf in cycle.unscaled or optimizer in self._unscaled):
+                if (scaled_form := cycle.scaled_gradient(p)) is None:
                     plain.append(g)
                     continue
-                g = form
+                g = scaled_form
             scaled[p] = g
         return scaled, plain
 
@@ -201,45 +206,46 @@ class GradScaler:
         """Adjust the scale, after each optimiser's `step`."""
         if not self._finite and not self._unscaled:
             raise GradientError("no step was taken", remedy="call step() first").during("update")
-        changing(self, "_finite", "_unscaled", "_scaled", "_round", "_void")
+        changing(self, "_finite", "_unscaled", "_has_scaled_loss", "_cycle", "_index_error")
         with uninterrupted():
             if self._enabled:
                 self._adjust(reduce(gt.logical_and, (self._unscaled | self._finite).values()))
             self._finite.clear()
             self._unscaled.clear()
-            self._scaled, self._round, self._void = False, None, None
+            self._has_scaled_loss, self._cycle, self._index_error = False, None, None
 
     def _adjust(self, finite: Tensor) -> None:
         good = finite * (self._good_steps + 1)
         grows = good >= self._interval
         change = gt.where(finite, gt.where(grows, self._growth, 1.0), self._backoff)
         scale, good = gt.clamp(self._scale * change, _SMALLEST, _LARGEST), gt.where(grows, 0, good)
-        if self._void is not None:
-            scale = gt.where(self._void, self._scale, scale)
-            good = gt.where(self._void, self._good_steps, good)
+        if self._index_error is not None:
+            scale = gt.where(self._index_error, self._scale, scale)
+            good = gt.where(self._index_error, self._good_steps, good)
         self._scale.assign(scale)
         self._good_steps.assign(good)
 
     def get_scale(self) -> float:
-        """Today's scale. Reading it waits for the device."""
+        """The current scale. Reading it waits for the device."""
         return self._scale.item()
 
     @public
     def state_dict(self) -> dict[str, Tensor]:
         """The scale, and the number of steps since it changed."""
-        entries = self._state() | {_exact.EXACT: _exact.bits_of(self._scale)}
+        entries = self._state() | {_exact_floats.EXACT: _exact_floats.exact_entry(self._scale)}
         return state_dicts.snapshot(entries.items())
 
     @public
     def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
-        """Take over a `state_dict`; or list every entry that does not fit, and change nothing."""
-        state_dict, problems = _exact.restored(state_dict, {"scale": self.get_scale()}, gt.float32)
+        """Resume from a `state_dict`, unless entries do not fit: the error then lists them."""
+        state_dict, problems = _exact_floats.restore(
+            state_dict, {"scale": self.get_scale()}, gt.float32
+        )
         problems += state_dicts.compare(state_dict, self.state_dict())
-        if (
-            "scale" not in dict(problems)
-            and not _SMALLEST <= state_dict["scale"].item() <= _LARGEST
-        ):
-            problems.append(("scale", f"cannot be {state_dict['scale'].item()}"))
+        if "scale" not in dict(problems):
+            scale = state_dict["scale"].item()
+            if not _SMALLEST <= scale <= _LARGEST:
+                problems.append(("scale", f"cannot be {scale}"))
         state_dicts.refuse("GradScaler", problems)
         if self._enabled:
             with uninterrupted():
@@ -250,7 +256,11 @@ class GradScaler:
 
 
 def _index_error_is_pending(device: gt.CUDA) -> Tensor:
-    """Asked without waiting: a GPU counts a step, even of no elements, only if there is none."""
+    """Whether a kernel has met an index out of range, found without waiting for the GPU.
+
+    While such an error is pending, the update kernels skip their work and do not count the step.
+    So this runs an update of no elements, and looks at its count.
+    """
     update = updates.sgd(False, False, False, False, False)
     settings = gt.zeros(len(update.settings), dtype=gt.float64, device=device)
     count = gt.zeros(dtype=gt.int64, device=device)

@@ -25,7 +25,7 @@ Names: TypeAlias = Sequence[Sequence[str]]
 _TO_MATCH_BY_ORDER = f"to match by order, delete the entry {NAMES}"
 
 
-class Match(NamedTuple):
+class SavedOrder(NamedTuple):
     """The number under which each of an optimiser's groups and parameters was saved."""
 
     groups: list[int]
@@ -33,12 +33,12 @@ class Match(NamedTuple):
     problems: list[Problem]
 
 
-def encoded(names: Names) -> Tensor:
+def encode(names: Names) -> Tensor:
     """The names as the bytes of JSON, since a state dict holds only tensors."""
     return gt.from_numpy(np.frombuffer(json.dumps(names).encode(), np.uint8).copy())
 
 
-def _decoded(entry: object) -> Names | None:
+def _decode(entry: object) -> Names | None:
     if not is_tensor(entry) or entry.dtype is not gt.uint8:
         return None
     try:
@@ -51,67 +51,72 @@ def _decoded(entry: object) -> Names | None:
 
 def fingerprints(names: Names) -> list[int]:
     """A number for each group, which does not depend on the order of its parameters."""
-    return [zlib.crc32(json.dumps(sorted(group)).encode()) for group in _unwrapped(names)]
+    return [zlib.crc32(json.dumps(sorted(group)).encode()) for group in _strip_common_path(names)]
 
 
-def places(own: Sequence[object], saved: Sequence[object]) -> list[int] | None:
-    """Where each item is among the `saved`, if those are the same. Equal items keep their order."""
-    if Counter(own) != Counter(saved):
+def find_positions(current: Sequence[object], saved: Sequence[object]) -> list[int] | None:
+    """The index of each item in `saved`, or `None` if the items differ. Ties keep their order."""
+    if Counter(current) != Counter(saved):
         return None
     found: dict[object, list[int]] = {}
     for place in reversed(range(len(saved))):
         found.setdefault(saved[place], []).append(place)
-    return [found[item].pop() for item in own]
+    return [found[item].pop() for item in current]
 
 
-def match(own: Names, state_dict: Mapping[str, Tensor], chosen: bool) -> Match:
-    """Match by name, or else by order.
+def match(current: Names, state_dict: Mapping[str, Tensor], given_by_user: bool) -> SavedOrder:
+    """Match the current parameters with the saved ones by name, or else by order.
 
-    Names that the user has `chosen` must agree with the saved ones. The others are paths in a
-    module, which change when it is wrapped, and must merely not speak against the order.
+    Names that were `given_by_user` must agree with the saved names. Other names are paths in a
+    module, which change when the module is wrapped in another. So different paths are accepted,
+    unless they show that a parameter has moved.
     """
-    flat = [*chain(*own)]
-    by_order = Match(list(range(len(own))), list(range(len(flat))), [])
+    flat = [*chain(*current)]
+    by_order = SavedOrder(list(range(len(current))), list(range(len(flat))), [])
     if NAMES not in state_dict:
         return by_order
-    if (saved := _decoded(state_dict[NAMES])) is None:
+    if (saved := _decode(state_dict[NAMES])) is None:
         return by_order._replace(problems=[(NAMES, "is no list of names")])
-    found = _by_name(own, saved)
-    if found is None and not chosen:
-        found = _by_name(_unwrapped(own), _unwrapped(saved))
+    found = _match_by_name(current, saved)
+    if found is None and not given_by_user:
+        found = _match_by_name(_strip_common_path(current), _strip_common_path(saved))
     if found is not None:
         return found
-    was = [*chain(*saved)]
-    known, wanted = set(was) - {""}, set(flat) - {""}
+    saved_flat = [*chain(*saved)]
+    known, wanted = set(saved_flat) - {""}, set(flat) - {""}
     both = known & wanted
-    moved = {x for a, b in zip(flat, was, strict=False) if a != b for x in (a, b) if x in both}
-    if chosen and known and known != wanted:
-        reason = f"lacks {_listed(wanted - known)}, and has {_listed(known - wanted)} instead"
+    moved = {
+        x for a, b in zip(flat, saved_flat, strict=False) if a != b for x in (a, b) if x in both
+    }
+    if given_by_user and known and known != wanted:
+        reason = (
+            f"lacks {_show_names(wanted - known)}, and has {_show_names(known - wanted)} instead"
+        )
     elif moved:
-        reason = f"has {_listed(moved)} in another place or group"
+        reason = f"has {_show_names(moved)} in another place or group"
     else:
         return by_order
     return by_order._replace(problems=[(NAMES, f"{reason}; {_TO_MATCH_BY_ORDER}")])
 
 
-def _by_name(own: Names, saved: Names) -> Match | None:
-    groups = places(fingerprints(own), fingerprints(saved))
+def _match_by_name(current: Names, saved: Names) -> SavedOrder | None:
+    groups = find_positions(fingerprints(current), fingerprints(saved))
     if groups is None:
         return None
     starts, parameters = [0, *accumulate(map(len, saved))], []
-    for group, number in zip(own, groups, strict=True):
-        if (within := places(group, saved[number])) is None:
+    for group, number in zip(current, groups, strict=True):
+        if (within := find_positions(group, saved[number])) is None:
             return None
         parameters += [starts[number] + place for place in within]
-    return Match(groups, parameters, [])
+    return SavedOrder(groups, parameters, [])
 
 
-def _unwrapped(names: Names) -> Names:
+def _strip_common_path(names: Names) -> Names:
     """The names without the path of a module that holds them all."""
     shared = len(os.path.commonprefix([name.split(".")[:-1] for name in chain(*names)]))  # noqa: RUF071
     return [[name.split(".", shared)[-1] for name in group] for group in names]
 
 
-def _listed(names: Iterable[str]) -> str:
+def _show_names(names: Iterable[str]) -> str:
     ordered = sorted(names)
     return ", ".join(ordered[:5]) + ", ..." * (len(ordered) > 5) or "nothing"
