@@ -54,7 +54,7 @@ class Config(pretrained.Record):
 
 @dataclass
 class Pooling(pretrained.Record):
-    """How a sentence-transformers model makes one vector of a sentence. Only the mean is here."""
+    """How sentence-transformers makes one vector of a sentence. Only the mean is supported."""
 
     pooling_mode: Literal["mean"] = "mean"
     pooling_mode_cls_token: Literal[False] = False

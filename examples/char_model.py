@@ -30,19 +30,19 @@ class CharModel(nn.Module):
         self.head = nn.Linear(hidden, vocab)
 
     def forward(self, window: Int64[Tensor, "batch context"]) -> Float[Tensor, "batch vocab"]:
-        """The log-probability of each character, to follow each window."""
+        """For each window, the log-probability of each character that may come next."""
         features = gt.embedding(self.table, window).flatten(1)
         logits = self.head(gt.gelu(self.mix(features))).named("batch", "vocab")
         return gt.log_softmax(logits, "vocab")
 
     def surprise(self, run: Int64[Tensor, "batch context+1"]) -> Float[Tensor, "batch"]:
-        """The loss on the last character of each run."""
+        """The loss on the last character of each run, given the characters before it."""
         log_probs, targets = self(run[:, :-1]), run[:, -1]
         rows = gt.arange(run.size("batch"), device=run.device)
         return -log_probs[rows, targets]
 
     def write(self, window: Int64[Tensor, "1 context"], length: int) -> list[int]:
-        """Characters drawn one by one, to follow the window."""
+        """Draw `length` characters, one by one, to continue the window."""
         written = []
         for _ in range(length):
             drawn = gt.multinomial(gt.softmax(self(window) / 0.7, -1), 1)

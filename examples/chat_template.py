@@ -39,7 +39,7 @@ def refuse(reason: str) -> None:
 
 
 def render(template: str, messages: list[dict[str, str]], tokens: Mapping[str, str]) -> str:
-    """The `messages`, and the opening of the model's turn. `tokens` has `bos_token` and its kin."""
+    """Lay out the `messages` and open the model's turn. `tokens` has `bos_token` and so on."""
     # A template is a stranger's code, so it runs in the sandbox.
     jinja = ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, Generation]

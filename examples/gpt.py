@@ -87,7 +87,7 @@ class GPT(nn.Module):
     def forward(
         self, ids: Int64[Tensor, "batch seq"], caches: list[Cache] | None = None
     ) -> tuple[Float[Tensor, "batch seq vocab"], list[Extended]]:
-        """The logits of what follows each character, and the caches to go on from."""
+        """The logits of what follows each character, and the caches for the next call."""
         past = 0 if caches is None else caches[0][0].size("past")
         x = gt.embedding(self.tokens, ids) + self.positions[past : past + ids.size("seq")]
         extended = []
@@ -101,7 +101,7 @@ class GPT(nn.Module):
         return gt.cross_entropy(logits, run[:, 1:], -1)
 
     def write(self, prompt: list[int], length: int, cached: bool = True) -> list[int]:
-        """Characters drawn one by one. With `cached`, each is read only once per window."""
+        """Draw characters one by one. With `cached`, the model reads each once per window."""
         written = list(prompt)
         start, seen, caches = 0, 0, None
         for _ in range(length):

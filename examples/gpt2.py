@@ -87,7 +87,7 @@ class GPT2(nn.Module):
     def forward(
         self, ids: Int64[Tensor, "batch seq"], caches: list[tuple[Past, Past]] | None = None
     ) -> tuple[Hidden, list[tuple[Present, Present]]]:
-        """The state at each token, and the caches to go on from."""
+        """The hidden state at each token, and the caches for the next call."""
         past = 0 if caches is None else caches[0][0].size("past")
         x = self.wte(ids) + self.wpe.weight[past : past + ids.size("seq")]
         presents = []
@@ -100,7 +100,7 @@ class GPT2(nn.Module):
         return gt.linear(x, self.wte.weight)
 
     def generate(self, prompt: list[int], tokens: int, stops: Collection[int] = ()) -> list[int]:
-        """The likeliest next token, `tokens` times or until it ends the text or is in `stops`."""
+        """Pick up to `tokens` likeliest tokens, until one ends the text or is in `stops`."""
         written: list[int] = []
         unread, caches = prompt, None
         while len(written) < tokens:

@@ -13,7 +13,7 @@ import gradten as gt
 from gradten import Float, Int64, Size, Tensor, nn
 
 Hidden = Float[Tensor, "batch seq hidden_size"]
-Angles = Float[Tensor, "2 seq head_dim//2"]  # The cosines and sines that turn each token.
+Angles = Float[Tensor, "2 seq head_dim//2"]  # The cosines and sines that rotate each token.
 # One layer's keys and values, before and after it has read `seq` more tokens.
 Past = Float[Tensor, "batch num_key_value_heads past head_dim"]
 Present = Float[Tensor, "batch num_key_value_heads past+seq head_dim"]
@@ -69,7 +69,7 @@ class Rotations(nn.Module):
         self.head_dim = config.head_dim
 
     def forward(self, x: Hidden, past: Size) -> Angles:
-        """Computed in float32, since bfloat16 cannot tell position 256 from 257."""
+        """The angles are computed in float32: bfloat16 cannot tell position 256 from 257."""
         pairs = gt.arange(self.head_dim // 2, dtype=gt.float32, device=x.device)
         rates = 1 / self.theta ** (2 * pairs / self.head_dim)
         if self.rope.rope_type == "llama3":
@@ -95,7 +95,7 @@ class Attention(nn.Module):
     def rotate(
         self, x: Float[Tensor, "batch heads seq head_dim"], angles: Angles
     ) -> Float[Tensor, "batch heads seq head_dim"]:
-        """Each feature of the first half and its twin in the second are a point in a plane."""
+        """Rotate pairs of features by `angles`. A pair has one feature from each half."""
         (cos, sin), (a, b) = angles.unbind(0), x.chunk(2, -1)
         return gt.cat([a * cos - b * sin, b * cos + a * sin], -1)
 
@@ -148,7 +148,7 @@ class Llama(nn.Module):
     def forward(
         self, ids: Int64[Tensor, "batch seq"], caches: list[tuple[Past, Past]] | None = None
     ) -> tuple[Hidden, list[tuple[Present, Present]]]:
-        """The state at each token, and the caches to go on from."""
+        """The hidden state at each token, and the caches for the next call."""
         x = self.embed_tokens(ids)
         angles = self.rotations(x, 0 if caches is None else caches[0][0].size("past"))
         presents = []
@@ -163,7 +163,7 @@ class Llama(nn.Module):
         return gt.linear(x, self.embed_tokens.weight) if self.lm_head is None else self.lm_head(x)
 
     def generate(self, prompt: list[int], tokens: int, stops: set[int]) -> list[int]:
-        """The likeliest next token, `tokens` times or until it is one of `stops`."""
+        """Pick the likeliest next token, `tokens` times or until it is one of `stops`."""
         written: list[int] = []
         unread, caches = prompt, None
         while len(written) < tokens:

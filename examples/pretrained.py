@@ -40,7 +40,7 @@ class Checkpoint:
         if self.remote:
             if self.folder.exists() or not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name):
                 raise InputError(f"{name}: neither a folder nor the name of a model")
-            # The weights wait until the config has proved to be supported.
+            # The weights are downloaded later, once the config has proved to be supported.
             with self.downloading("config.json"), disable_progress_bars():
                 self.folder = Path(snapshot_download(name, allow_patterns=SMALL_FILES))
 
@@ -48,12 +48,12 @@ class Checkpoint:
     def downloading(self, file: str) -> Generator[None]:
         try:
             yield
-        except Exception as error:  # The hub's, the network's or the disk's: no common base.
+        except Exception as error:  # Errors of the hub, network and disk share no base class.
             cause = " ".join(str(error.__cause__ or error).split())
             raise InputError(f"{self.name}: cannot download {file}: {cause}") from error
 
     def find(self, file: str) -> Path | None:
-        """One of the small files, if the model has it."""
+        """The path of one of the `SMALL_FILES`, if the model has it."""
         return self.folder / file if (self.folder / file).is_file() else None
 
     def path(self, file: str) -> Path:
@@ -128,13 +128,13 @@ class Checkpoint:
 
 @dataclass
 class Record(gt.Config):
-    """The keys of a JSON file that matter. A `Literal` field lists the supported values."""
+    """The keys that are read from a JSON file. A `Literal` field lists the supported values."""
 
     @model_validator(mode="before")
     @classmethod
     def without_null_sizes(cls, given: object) -> object:
-        """A size that defaults to 0 follows from the others. A file may say so with `null`."""
-        derived = {own.name for own in fields(cls) if own.type == Size and own.default == 0}
+        """Drop a `null` for a size whose default is 0, which is computed from the others."""
+        derived = {field.name for field in fields(cls) if field.type == Size and field.default == 0}
         if not isinstance(given, dict):
             return given
         return {key: x for key, x in given.items() if x is not None or key not in derived}
@@ -153,9 +153,9 @@ class Record(gt.Config):
                 if key.startswith("model_type="):  # Another family, whose other keys mean nothing.
                     break
             raise InputError(f"{path}: {'; '.join(faults)}") from error
-        for own in fields(record):
-            if own.type == Size and (size := getattr(record, own.name)) < 1:
-                raise InputError(f"{path}: {own.name} must be positive, got {size}")
+        for field in fields(record):
+            if field.type == Size and (size := getattr(record, field.name)) < 1:
+                raise InputError(f"{path}: {field.name} must be positive, got {size}")
         return record
 
 
@@ -187,7 +187,7 @@ class NamedTemplate:
 
 @dataclass
 class SpecialTokens(Record):
-    """Any key that ends in `_token` names one, and so does any key of `extra_special_tokens`."""
+    """The tokens under each key that ends in `_token`, and under `extra_special_tokens`."""
 
     tokens: dict[str, Token | str | None]
 
@@ -224,31 +224,32 @@ class Chat:
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.name, self.tokenizer = checkpoint.name, checkpoint.tokenizer()
         self.messages: list[dict[str, str]] = []
-        form = ChatFormat.read(checkpoint.path("tokenizer_config.json"))
-        template = form.chat_template
+        settings = ChatFormat.read(checkpoint.path("tokenizer_config.json"))
+        template = settings.chat_template
         if file := next(filter(None, map(checkpoint.find, TEMPLATES)), None):
             template = read_text(file)
         elif isinstance(template, list):
-            named = {own.name: own.template for own in template}
+            named = {entry.name: entry.template for entry in template}
             if (template := named.get("default")) is None:
                 raise InputError(f"{self.name}: no chat template is named 'default': {[*named]}")
         if not template:
             raise InputError(f"{self.name}: no chat template, so it is not a model for chat")
         self.template = template
 
-        kind = str(form.tokenizer_class).removesuffix("Fast")
+        kind = str(settings.tokenizer_class).removesuffix("Fast")
         if kind == "LlamaTokenizer" and isinstance(self.tokenizer.decoder, decoders.ByteLevel):
             kind = ""  # The class is misnamed, and transformers ignores it too.
         if kind == "LlamaTokenizer":
             # The settings, and not tokenizer.json, say whether a space follows a special token.
-            scheme = "always" if form.legacy else "first"
+            scheme = "always" if settings.legacy else "first"
             self.tokenizer.normalizer = normalizers.Sequence([])
             self.tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(
-                prepend_scheme="never" if form.add_prefix_space is False else scheme, split=False
+                prepend_scheme="never" if settings.add_prefix_space is False else scheme,
+                split=False,
             )
-        tokens = USUAL_TOKENS.get(kind, {}) | form.tokens
+        tokens = USUAL_TOKENS.get(kind, {}) | settings.tokens
         older = checkpoint.find("special_tokens_map.json")
-        if older and form.added_tokens_decoder is None:
+        if older and settings.added_tokens_decoder is None:
             tokens |= SpecialTokens.read(older).tokens
         self.tokens = {
             name: token.content if isinstance(token, Token) else token
@@ -256,7 +257,7 @@ class Chat:
             if token is not None
         }
         # After fine-tuning, tokenizer_config.json may have tokens that tokenizer.json lacks.
-        listed = [token for _, token in sorted((form.added_tokens_decoder or {}).items())]
+        listed = [token for _, token in sorted((settings.added_tokens_decoder or {}).items())]
         self.tokenizer.add_tokens([AddedToken(**asdict(token)) for token in listed])
         added = {token.content for token in self.tokenizer.get_added_tokens_decoder().values()}
         self.tokenizer.add_special_tokens([x for x in self.tokens.values() if x not in added])
@@ -278,7 +279,7 @@ class Chat:
 
 
 def read_text(path: Path) -> str:
-    """One of a model's own files, to which `--encoding` does not apply."""
+    """Read one of a model's files. `--encoding` applies only to the user's text."""
     try:
         return with_plain_lines(text.decode(path.read_bytes()))
     except OSError as error:

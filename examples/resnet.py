@@ -27,7 +27,7 @@ STAGES = {
     "resnet101": (True, (3, 4, 23, 3)),
     "resnet152": (True, (3, 8, 36, 3)),
 }
-# timm's files do not name ImageNet's classes. This model's config does.
+# timm's files do not name ImageNet's classes. The config of the model named here does.
 IMAGENET = "microsoft/resnet-50"
 
 

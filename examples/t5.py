@@ -177,7 +177,7 @@ class T5(nn.Module):
         memories: list[tuple[Memory, Memory]],
         caches: list[tuple[Past, Past]] | None = None,
     ) -> tuple[Float[Tensor, "batch seq vocab=vocab_size"], list[tuple[Present, Present]]]:
-        """The logits of what follows each token of the output, and the caches to go on from."""
+        """The logits of what follows each token of the output, and the caches for the next call."""
         past = 0 if caches is None else caches[0][0].size("past")
         x, bias = self.shared(ids), self.decoder_bias(ids.size("seq"), past + ids.size("seq"))
         presents = []
@@ -193,10 +193,11 @@ class T5(nn.Module):
     def inherit(
         self, caches: list[tuple[Past, Past]], parents: Int64[Tensor, "beam"]
     ) -> list[tuple[Inherited, Inherited]]:
+        """Give each new beam the cached keys and values of the beam that it continues."""
         return [(k[parents], v[parents]) for k, v in caches]
 
     def generate(self, prompt: list[int], tokens: int, beams: int = 1) -> list[int]:
-        """The output with the best mean log probability that the beams find. One is greedy."""
+        """The output with the best mean log probability found. With one beam this is greedy."""
         device, vocab = self.shared.weight.device, self.config.vocab_size
         memories = self.encode(gt.tensor([prompt], device=device).checked("1 source"))
         # A running beam is its log probability, its tokens, and its parent's place in the caches.

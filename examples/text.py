@@ -16,7 +16,7 @@ COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 # The control characters that text files do not hold.
 BINARY = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1f]")
 REMEDY = "Save it as UTF-8, or name its encoding, as in --encoding cp1252"
-HELD_OUT = 10  # One part in so many.
+HELD_OUT = 10  # The last tenth of a text is held out from training.
 
 
 def read(file: str | None, window: int, encoding: str = "utf-8") -> str:
@@ -55,7 +55,7 @@ def decode(data: bytes, encoding: str = "utf-8") -> str:
     try:
         text, used = webencodings.decode(data, codec, errors="strict")
     except UnicodeDecodeError as error:
-        offset = error.start + len(data) - len(error.object)  # The mark is not in `error.object`.
+        offset = error.start + len(data) - len(error.object)  # `error.object` lacks the BOM.
         name = encoding if error.encoding == "charmap" else error.encoding
         raise ValueError(
             f"byte 0x{data[offset]:02x} at offset {offset} is not valid {name} ({error.reason})"
@@ -70,7 +70,7 @@ def decode(data: bytes, encoding: str = "utf-8") -> str:
 
 
 def tidy(text: str) -> str:
-    """One spelling for what looks the same: accents, spaces and the ends of lines."""
+    """Normalize accents, spaces and line ends, so that what looks the same is the same."""
     text = unicodedata.normalize("NFC", COLOUR.sub("", text)).replace("\xa0", " ")
     return "\n".join(line.rstrip() for line in text.splitlines()).strip("\ufeff\n")
 

@@ -15,7 +15,7 @@ from gradten import Float, Tensor, distributed, nn
 
 @dataclass
 class Options(gt.Config):
-    """Each field is an option of the command line. One that may be `None` goes by position."""
+    """Each field is an option of the command line. One with the default `None` is positional."""
 
     steps: int = 1000
     rate: float = 0.003
@@ -40,7 +40,7 @@ class Options(gt.Config):
         return cls(**given)
 
     def start(self) -> None:
-        """Seed the random numbers and join the job. Stop at once if the device is missing."""
+        """Seed the random numbers, and join the MPI job if any. Exit if the device is missing."""
         try:
             gt.manual_seed(self.seed)
             self.device = str(distributed.init(self.device))
