@@ -45,27 +45,26 @@ nav:
       - notebooks.md
       - tutorials/spirals.md
       - tutorials/attention.md
-  - Types:
-      - types.md
-      - errors.md
-      - checker.md
   - Guides:
-      - operations.md
-      - writes.md
       - modules.md
       - training.md
       - checkpoints.md
-      - models.md
-      - display.md
+      - writes.md
       - debugging.md
-      - interop.md
-      - extending.md
-  - Speed:
-      - performance.md
+      - display.md
       - compile.md
       - cuda.md
       - distributed.md
-  - API reference: reference/
-  - Changelog: CHANGELOG.md
-  - Internals:
+      - models.md
+      - interop.md
+      - extending.md
+  - Reference:
+      - operations.md
+      - types.md
+      - errors.md
+      - checker.md
+      - performance.md
       - architecture.md
+      # The hook fills this in, with a page for each public module.
+      - API: []
+      - CHANGELOG.md

@@ -1,4 +1,4 @@
-"""MkDocs calls these. They add the pages that are not kept in `docs/` as Markdown."""
+"""The hooks that MkDocs calls. They add the pages that are not kept in `docs/` as Markdown."""
 
 import sys
 from pathlib import Path
@@ -13,9 +13,9 @@ from manual import reference, tutorials  # noqa: E402
 
 
 def on_config(config: MkDocsConfig) -> None:
-    for section in config.nav or ():
-        if section.get("API reference") == "reference/":
-            section["API reference"] = [{name: path} for name, path in reference.paths().items()]
+    (pages,) = (section["Reference"] for section in config.nav or () if "Reference" in section)
+    api = [{name: path} for name, path in reference.paths().items()]
+    pages[pages.index({"API": []})] = {"API": api}
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:

@@ -1,4 +1,4 @@
-"""A notebook as a page: it is run in a real kernel, and shown with what it gave."""
+"""The tutorials as pages. Each notebook is run in a real kernel, and shown with its outputs."""
 
 import html
 import os
@@ -20,7 +20,7 @@ _CACHE = Path(__file__).parent.parent / ".mypy_cache"
 
 
 def executed(path: Path) -> NotebookNode:
-    """The checker must refuse just the tagged cells, and nothing may warn."""
+    """The notebook after a run, in which just the tagged cells must fail and no cell may warn."""
     notebook = nbformat.read(path, as_version=4)
     with tempfile.TemporaryDirectory() as folder:
         # This interpreter's own kernel, whatever others are installed.
@@ -32,9 +32,9 @@ def executed(path: Path) -> NotebookNode:
         client.execute(cwd=folder, env=environment, cleanup_kc=True)
     for number, cell in enumerate(notebook.cells, 1):
         outputs = cell.get("outputs", [])
-        found = [own.ename for own in outputs if own.output_type == "error"]
-        found += [own.text for own in outputs if own.get("name") == "stderr"]
-        found = [own for own in found if "building the font cache" not in own]
+        found = [output.ename for output in outputs if output.output_type == "error"]
+        found += [output.text for output in outputs if output.get("name") == "stderr"]
+        found = [message for message in found if "building the font cache" not in message]
         expected = ["CellRefused"] * (REFUSED in cell.metadata.get("tags", ()))
         if found != expected:
             raise RuntimeError(f"{path.name}, cell {number}: expected {expected}, got {found}")

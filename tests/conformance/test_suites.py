@@ -63,7 +63,7 @@ def test_each_excuse_names_what_is_judged(suite):
 
 def test_the_excuses_are_the_differences_on_the_page():
     page = (Path(__file__).parents[2] / "docs" / "pytorch.md").read_text("utf-8")
-    section = re.search(r"## Differences that the suites meet\n(.*?)\n## ", page, re.DOTALL)[1]
+    section = re.search(r"## Differences in shared operations\n(.*?)\n## ", page, re.DOTALL)[1]
     rows = re.findall(r"^\| \*\*(.+?)\*\* \| .+ \| .+ \|$", section, re.MULTILINE)
     keys = {excuse.key for suite in SUITES for excuse in suite.excuses}
     assert sorted(row.replace("`", "").lower() for row in rows) == sorted(keys)
