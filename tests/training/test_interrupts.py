@@ -1,5 +1,6 @@
 """Ctrl-C, and other signals, at any moment of a step or a load."""
 
+import gc
 import itertools
 import signal
 import sys
@@ -11,7 +12,7 @@ import gradten as gt
 from gradten import nn, optim
 from gradten._core import interrupts
 from gradten._core.interrupts import uninterrupted
-from gradten.optim import lr_scheduler
+from gradten.optim import _scaling_cycles, lr_scheduler
 
 
 @pytest.fixture(autouse=True)
@@ -99,11 +100,13 @@ def interrupted(action, moment):
         return trace
 
     before = sys.gettrace()
+    gc.disable()  # A collection runs finalizers, whose lines would be counted.
     sys.settrace(trace)
     try:
         action()
     finally:
         sys.settrace(before)
+        gc.enable()
     return next(lines)
 
 
@@ -127,6 +130,8 @@ def test_ctrl_c_leaves_it_done_or_undone(before, action):
     other, code = Run(2), compile(action, "<action>", "exec")
 
     def ready():
+        # Each scaler that has not been collected yet would add lines to a step.
+        _scaling_cycles.scalers.clear()
         run = Run(1)
         names = {**vars(run), "gt": gt, "optim": optim, "other": other}
         exec(before, names)
