@@ -10,7 +10,7 @@ import pytest
 
 import gradten as gt
 from gradten import Float, Int64, Tensor, rules
-from gradten._rules.table import RULES
+from gradten._rules.common.table import RULES
 from gradten._spec.grammar import parse_shape
 from gradten.testing import gradcheck
 from tests.ops import test_values

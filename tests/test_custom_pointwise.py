@@ -13,8 +13,8 @@ import gradten as gt
 from gradten import formula
 from gradten._backend.cpu import numba_pointwise
 from gradten._backend.cuda import pointwise
-from gradten._rules.table import load_rules
-from gradten._rules.values import Repeated, Unknown
+from gradten._rules.common.table import load_rules
+from gradten._rules.common.values import Repeated, Unknown
 from gradten._spec import dtypes
 from gradten._spec.grammar import parse_shape
 from gradten._spec.spec import Spec

@@ -7,9 +7,11 @@ import pytest
 
 import gradten as gt
 from gradten._backend.cpu import numba_pointwise
-from gradten._formulas import activations, elementwise
-from gradten._rules.table import load_rules
-from gradten._rules.values import UNKNOWN, Unknown
+from gradten._formulas import derivatives
+from gradten._formulas.index import masks
+from gradten._formulas.pointwise import activations, arithmetic, clamping
+from gradten._rules.common.table import load_rules
+from gradten._rules.common.values import UNKNOWN, Unknown
 from gradten._spec import dtypes
 from gradten._spec.grammar import parse_shape
 from gradten._spec.spec import ANY_SHAPE, UNCHECKED, Spec
@@ -233,8 +235,8 @@ def test_moving_to_a_gpu_and_back(device):
 
 
 def test_the_common_formulas_are_compiled():
-    formulas = [activations.SILU, activations.SOFTPLUS, activations.MISH, elementwise.RSQRT]
-    formulas += [elementwise.CLAMP, elementwise.MASKED_FILL]
-    formulas += map(elementwise.primitive, ["sin", "cos", "maximum"])
+    formulas = [activations.SILU, activations.SOFTPLUS, activations.MISH, arithmetic.RSQRT]
+    formulas += [clamping.CLAMP, masks.MASKED_FILL]
+    formulas += map(derivatives.primitive, ["sin", "cos", "maximum"])
     for each in formulas:
         assert all(map(numba_pointwise.supports, [each, *each.derivatives.values()])), each.name

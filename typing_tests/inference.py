@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from gradten._rules.values import UNKNOWN, Repeated
+from gradten._rules.common.values import UNKNOWN, Repeated
 from gradten._spec import sizes
 from gradten._spec.printing import show
 from gradten._spec.spec import Loose, Spec, split

@@ -185,7 +185,7 @@ def test_checking_loads_no_array_library(tmp_path, warm_cache):
     )
     imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
     assert REFUSAL in run.stdout
-    assert "gradten._rules.table" in imported
+    assert "gradten._rules.common.table" in imported
     assert not imported & {"numpy", "numba", "scipy", "beartype", "jaxtyping"}
 
 

@@ -7,9 +7,9 @@ from typing import Any, Literal, overload
 
 from gradten._core.boundary import public
 from gradten._core.dispatch import check
-from gradten._ops.gradients import gradients_of, labelled_inputs, retains, zero_gradient
-from gradten._rules import gradients as rules
-from gradten._rules.values import as_flag
+from gradten._ops.training.gradients import gradients_of, labelled_inputs, retains, zero_gradient
+from gradten._rules.common.values import as_flag
+from gradten._rules.training import gradients as rules
 from gradten._tensor.type_aliases import Tensor
 from gradten.errors import ArgumentError, TensorError
 

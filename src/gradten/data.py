@@ -14,11 +14,11 @@ from gradten._core.boundary import public
 from gradten._core.interception import bypassing, changing, computing
 from gradten._core.interrupts import uninterrupted
 from gradten._core.storage import is_tensor, pin_device, unnamed_axes
-from gradten._ops import state_dicts
-from gradten._ops.sampling import stream
+from gradten._ops.create.generators import stream
+from gradten._ops.training import state_dicts
 from gradten._rules import data as rules
-from gradten._rules.selection import position
-from gradten._rules.values import as_flag
+from gradten._rules.common.selection import position
+from gradten._rules.common.values import as_flag
 from gradten._spec.spec import Spec
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, TensorError

@@ -12,10 +12,10 @@ import gradten as gt
 from gradten._backend import job
 from gradten._core.boundary import public
 from gradten._core.interception import bypassing, computing, each_time
-from gradten._ops.collectives import all_reduce, broadcast, described, shard
-from gradten._ops.state import is_frozen, is_trainable
-from gradten._rules.structure.common import as_count
-from gradten._rules.values import as_device
+from gradten._ops.training.collectives import all_reduce, broadcast, described, shard
+from gradten._ops.training.state import is_frozen, is_trainable
+from gradten._rules.common.shapes import as_count
+from gradten._rules.common.values import as_device
 from gradten._spec.printing import count
 from gradten._tensor import Tensor
 from gradten.errors import DeviceError, DistributedError, TensorError

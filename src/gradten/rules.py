@@ -20,11 +20,11 @@ A rule maps `Spec`s and plain values to the result's `Spec`, or raises an error 
 6
 """
 
-from gradten._rules.broadcasting import broadcast
+from gradten._rules.common.broadcasting import broadcast
+from gradten._rules.common.operands import combine, require_dtype
+from gradten._rules.common.selection import Undecided, axes_of, axis_at, position
+from gradten._rules.common.values import Repeated, Unknown, as_size
 from gradten._rules.custom import rule_for
-from gradten._rules.operands import combine, require_dtype
-from gradten._rules.selection import Undecided, axes_of, axis_at, position
-from gradten._rules.values import Repeated, Unknown, as_size
 from gradten._spec.dtypes import BOOLS, FLOATS, INDICES, INTEGERS
 from gradten._spec.matching import unify_shapes
 from gradten._spec.printing import show_shape

@@ -11,9 +11,10 @@ from scipy import special
 from gradten._backend.common import compute_dtype
 from gradten._backend.cpu import BACKEND, numba_pointwise
 from gradten._backend.protocol import ArrayType
-from gradten._formulas import activations, arithmetic
 from gradten._formulas.expr import BITWISE, PRIMITIVES, Input, call, where
 from gradten._formulas.formula import Formula
+from gradten._formulas.pointwise import activations, arithmetic, comparison
+from gradten._formulas.pointwise import where as where_formulas
 from tests.backend.test_cpu_support import FLOATS, LAYOUTS, assert_close, laid_out, normal, type_of
 from tests.backend.test_cpu_support import path as path
 
@@ -205,12 +206,12 @@ def test_masks_integers_and_comparisons() -> None:
         np.array([2**60, -3]),
     )
     assert evaluate(arithmetic.MUL, mask, x).tolist() == [1.5, 0]
-    assert evaluate(arithmetic.WHERE, mask, x, -math.inf).tolist() == [1.5, -math.inf]
-    assert evaluate(arithmetic.WHERE, mask, 1, counts).tolist() == [1, -3]
-    assert evaluate(arithmetic.WHERE, mask, ~mask, ~mask).tolist() == [False, True]
+    assert evaluate(where_formulas.WHERE, mask, x, -math.inf).tolist() == [1.5, -math.inf]
+    assert evaluate(where_formulas.WHERE, mask, 1, counts).tolist() == [1, -3]
+    assert evaluate(where_formulas.WHERE, mask, ~mask, ~mask).tolist() == [False, True]
     assert evaluate(arithmetic.ADD, counts, 1).tolist() == [2**60 + 1, -2]
-    assert evaluate(arithmetic.GT, x, 2, dtype="bool").tolist() == [False, True]
-    assert evaluate(arithmetic.NE, mask, ~mask, dtype="bool").tolist() == [True, True]
+    assert evaluate(comparison.GT, x, 2, dtype="bool").tolist() == [False, True]
+    assert evaluate(comparison.NE, mask, ~mask, dtype="bool").tolist() == [True, True]
 
 
 def test_negative_integer_powers_truncate() -> None:

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_info
 
 from gradten._backend.cpu import BACKEND, compiler, get_num_threads, set_num_threads
 from gradten._backend.protocol import ArrayType
-from gradten._formulas.activations import GELU
+from gradten._formulas.pointwise.activations import GELU
 from gradten.errors import ArgumentError
 
 # Compiles a function, and prints its result and whether its machine code came from the cache.
@@ -29,7 +29,7 @@ print(*(bool(function.cache_hits) for function in compiler._functions.values()))
 FORK = """
 import os, threading, warnings
 import numpy as np
-from gradten._formulas.activations import RELU
+from gradten._formulas.pointwise.activations import RELU
 from gradten._backend.cpu import BACKEND, set_num_threads
 from gradten._backend.protocol import ArrayType
 
@@ -100,7 +100,7 @@ print(step(2048))
 
 SMALL = """
 import sys
-from gradten._formulas.activations import GELU
+from gradten._formulas.pointwise.activations import GELU
 from gradten._backend.cpu import BACKEND
 from gradten._backend.protocol import ArrayType
 type = ArrayType((64,), "float32")

@@ -18,8 +18,10 @@ from gradten._backend.cuda import updates as updates_kernels
 from gradten._backend.cuda.geometry import softmax_launch
 from gradten._backend.cuda.pointwise import Operand
 from gradten._backend.cuda.source import ELEMENTS, OPTIONS, program
-from gradten._formulas import activations, arithmetic, expr, updates
+from gradten._formulas import expr
 from gradten._formulas.formula import Formula
+from gradten._formulas.pointwise import activations, where
+from gradten._formulas.training import updates
 from tests.emulator.fixtures import DTYPES, FLOATS, INTEGERS, all_formulas
 
 pytestmark = pytest.mark.skipif(
@@ -143,7 +145,7 @@ def test_every_formula(dtype):
 
 @pytest.mark.parametrize("target", [OLDEST, HOPPER])
 def test_every_pointwise_variant(target):
-    sources = [pointwise(arithmetic.WHERE, d, v) for d in DTYPES for v in VARIANTS]
+    sources = [pointwise(where.WHERE, d, v) for d in DTYPES for v in VARIANTS]
     sources += [pointwise(activations.GELU.derivatives["x"], d, "packed") for d in FLOATS]
     assert_assembles_in_registers(sources, target)
 

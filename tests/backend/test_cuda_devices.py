@@ -9,7 +9,7 @@ import pytest
 
 from gradten._backend import cuda
 from gradten._backend.protocol import ArrayType
-from gradten._formulas.arithmetic import NEG
+from gradten._formulas.pointwise.arithmetic import NEG
 from gradten.errors import DeviceError, OutOfRangeError
 from tests.emulator import fixtures
 from tests.emulator.fixtures import check, place, sample, type_of

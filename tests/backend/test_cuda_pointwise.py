@@ -6,8 +6,9 @@ from scipy import special
 
 from gradten._backend.common import compute_dtype, numpy_dtype
 from gradten._backend.protocol import ArrayType
-from gradten._formulas import activations, arithmetic, expr
+from gradten._formulas import expr
 from gradten._formulas.formula import Formula, formula
+from gradten._formulas.pointwise import activations, arithmetic, comparison, where
 from tests.emulator import fixtures
 from tests.emulator.fixtures import (
     DTYPES,
@@ -94,7 +95,7 @@ def test_integers_wrap_and_are_exact(gpu, dtype):
     limits = np.iinfo(dtype)
     values = np.array([limits.min, limits.max, limits.max - 1, 0, 1, 7], dtype)
     ring = formula("ring", lambda a, b: expr.absolute(a * b + a) - expr.maximum(-b, a))
-    for each in [ring, arithmetic.LT]:
+    for each in [ring, comparison.LT]:
         check_formula(gpu, each, values, dtype)
     check_formula(gpu, arithmetic.POW, values[1:], dtype)
 
@@ -106,7 +107,7 @@ def test_negative_integer_powers_round_to_zero(gpu):
 
 
 def test_truth_values(gpu):
-    for each in [arithmetic.MUL, arithmetic.NE, arithmetic.WHERE]:
+    for each in [arithmetic.MUL, comparison.NE, where.WHERE]:
         check_formula(gpu, each, [False, True], "bool")
 
 

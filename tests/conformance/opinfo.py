@@ -8,8 +8,8 @@ from functools import cache
 import torch
 
 import gradten as gt
-from gradten._rules.table import load_rules
-from gradten._rules.values import Repeated, Slice
+from gradten._rules.common.table import load_rules
+from gradten._rules.common.values import Repeated, Slice
 from gradten._spec.printing import show
 from gradten._spec.spec import Spec
 from tests.conformance.samples import Sample, seeded

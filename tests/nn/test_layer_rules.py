@@ -6,8 +6,8 @@ import pytest
 
 import gradten as gt
 from gradten import nn
-from gradten._rules.table import load_rules
-from gradten._rules.values import UNKNOWN, Unknown
+from gradten._rules.common.table import load_rules
+from gradten._rules.common.values import UNKNOWN, Unknown
 from gradten._spec import dtypes
 from gradten._spec.grammar import parse_shape
 from gradten._spec.printing import show, show_shape

@@ -6,7 +6,7 @@ import re
 import pytest
 
 import gradten as gt
-from gradten._rules.table import load_rules
+from gradten._rules.common.table import load_rules
 from tests.ops.table import all_cases
 
 RULES = load_rules()

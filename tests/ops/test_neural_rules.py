@@ -4,8 +4,8 @@ from itertools import product
 
 import pytest
 
-from gradten._rules.table import load_rules
-from gradten._rules.values import UNKNOWN, Repeated, Unknown
+from gradten._rules.common.table import load_rules
+from gradten._rules.common.values import UNKNOWN, Repeated, Unknown
 from gradten._spec import dtypes
 from gradten._spec.grammar import parse_shape
 from gradten._spec.printing import show_shape

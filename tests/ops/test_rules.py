@@ -8,7 +8,7 @@ import pytest
 
 import gradten as gt
 from gradten._core.dispatch import clear_plans
-from gradten._rules.table import Rule, load_rules
+from gradten._rules.common.table import Rule, load_rules
 from gradten._spec.printing import show
 from gradten._spec.spec import Spec
 from tests.ops.running import evaluate, flat, rows, tensors

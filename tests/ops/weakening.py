@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gradten._rules.values import Entries, Repeated, Unknown
+from gradten._rules.common.values import Entries, Repeated, Unknown
 from gradten._spec import dtypes, sizes
 from gradten._spec.kinds import CUDA
 from gradten._spec.spec import ANY_AXIS, ANY_NAME, ANY_SHAPE, UNCHECKED, Group, Loose, Spec, split

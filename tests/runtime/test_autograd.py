@@ -11,7 +11,7 @@ import pytest
 
 import gradten as gt
 from gradten._core.dispatch import Derivative, Op, Plan, apply
-from gradten._rules.table import Rule
+from gradten._rules.common.table import Rule
 
 
 def leaf(values, **options):

@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import gradten as gt
-from gradten._ops.state import is_buffer
+from gradten._ops.training.state import is_buffer
 
 STEP = """
 import gradten as gt
-from gradten._ops.state import is_buffer
+from gradten._ops.training.state import is_buffer
 
 def step():
     x = gt.randn(256, 256, requires_grad=True, generator=gt.Generator(0))
@@ -39,7 +39,7 @@ def test_a_first_small_step_loads_no_heavy_library():
     loaded = python("""
 import sys
 import gradten as gt
-from gradten._ops.state import is_buffer
+from gradten._ops.training.state import is_buffer
 x = gt.randn(batch=8, feature=8, requires_grad=True)
 gt.cross_entropy(gt.softmax(gt.gelu(x @ x.unnamed()), 1), gt.arange(8), 1).backward()
 print(*sys.modules)

@@ -6,7 +6,7 @@ from scipy import special
 
 import gradten as gt
 from gradten._core.dispatch import Derivative, Joint, Op, Plan, apply
-from gradten._rules.table import Rule
+from gradten._rules.common.table import Rule
 from tests.nn.layers import each_row
 from tests.ops.running import flat
 

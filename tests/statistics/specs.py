@@ -1,6 +1,6 @@
 """Specs as the checker has them, from shape strings."""
 
-from gradten._rules.table import load_rules
+from gradten._rules.common.table import load_rules
 from gradten._spec import dtypes
 from gradten._spec.grammar import parse_shape
 from gradten._spec.printing import show_shape

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gradten as gt
-from gradten._rules.values import Repeated, Unknown
+from gradten._rules.common.values import Repeated, Unknown
 from gradten._spec.sizes import agree
 from gradten._spec.spec import UNCHECKED
 from tests.statistics.specs import RULES, shown, size, spec

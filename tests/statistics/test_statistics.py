@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gradten as gt
-from gradten._rules.values import Unknown
+from gradten._rules.common.values import Unknown
 from tests.statistics.specs import RULES, shown, size, spec
 
 

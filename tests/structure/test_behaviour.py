@@ -4,7 +4,7 @@ import pytest
 
 import gradten as gt
 from gradten._core.autograd import Edge
-from gradten._ops.structure import pieces
+from gradten._ops.shape import splitting as pieces
 from gradten._spec import dtypes
 
 VIEWS = ["x[:]", "x[0]", "x[0:1]", "x.chunk(1)[0]", "x.expand_as(x)", "x[:, gt.tensor(0)]"]

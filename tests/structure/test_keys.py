@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gradten as gt
-from gradten._rules.structure.extents import slice_size
-from gradten._rules.structure.indexing import getitem
-from gradten._rules.values import Slice, Unknown
+from gradten._rules.common.extents import slice_size
+from gradten._rules.common.values import Slice, Unknown
+from gradten._rules.index.getitem import getitem
 from gradten._spec import sizes
 from gradten._spec.spec import Axis
 from tests.ops.weakening import admits, map_specs, weaker_values, with_variables

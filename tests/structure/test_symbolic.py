@@ -3,8 +3,8 @@
 import pytest
 
 import gradten as gt
-from gradten._rules.table import load_rules
-from gradten._rules.values import Repeated, Slice, Unknown
+from gradten._rules.common.table import load_rules
+from gradten._rules.common.values import Repeated, Slice, Unknown
 from gradten._spec import dtypes, sizes
 from gradten._spec.printing import show_shape
 from gradten._spec.spec import UNCHECKED, Axis, Group, Spec

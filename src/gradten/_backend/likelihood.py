@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
-from gradten._formulas.arithmetic import DIV, MUL, NE
-from gradten._formulas.likelihood import PICKED_LOSS
+from gradten._formulas.losses.classification import PICKED_LOSS
+from gradten._formulas.pointwise.arithmetic import DIV, MUL
+from gradten._formulas.pointwise.comparison import NE
 
 
 def composed(backend: Backend, x: ArrayType, axis: int, ignore_index: int, mean: bool) -> Kernel:

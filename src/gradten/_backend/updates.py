@@ -8,7 +8,7 @@ from typing import Protocol, TypeAlias
 
 from gradten._backend.protocol import Array
 from gradten._backend.sparse import Coo
-from gradten._formulas.updates import Update
+from gradten._formulas.training.updates import Update
 
 Row: TypeAlias = Sequence[Array]
 """One parameter's arrays: its int64 count of steps, its gradient, itself, and then its state.

@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
 from gradten._backend.retention import retain
-from gradten._formulas.arithmetic import ADD, MUL
+from gradten._formulas.pointwise.arithmetic import ADD, MUL
 
 
 class Track(NamedTuple):

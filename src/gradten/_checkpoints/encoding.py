@@ -19,9 +19,9 @@ from gradten._core.dispatch import wrap
 from gradten._core.interception import computing
 from gradten._core.namesakes import renamed
 from gradten._core.storage import NoData, meta_of
-from gradten._ops import state
-from gradten._ops.conversions import read
-from gradten._ops.state_dicts import host_arrays
+from gradten._ops.convert.to_python import read
+from gradten._ops.training import state
+from gradten._ops.training.state_dicts import host_arrays
 from gradten._spec import dtypes
 from gradten._spec.kinds import CPU, Dense, Sparse
 from gradten._spec.spec import Axis, Spec

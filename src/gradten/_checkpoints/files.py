@@ -13,8 +13,8 @@ from gradten._checkpoints.settings import is_moment, is_setting
 from gradten._core.boundary import public
 from gradten._core.interception import bypassing
 from gradten._core.storage import is_tensor
-from gradten._ops.creation import zeros
-from gradten._ops.updates import wide_dtype
+from gradten._ops.create.constants import zeros
+from gradten._ops.training.updates import wide_dtype
 from gradten._spec.dtypes import DType
 from gradten._spec.kinds import Dense
 from gradten.errors import (

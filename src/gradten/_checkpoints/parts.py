@@ -10,8 +10,8 @@ from gradten._checkpoints import files
 from gradten._core.boundary import public
 from gradten._core.interrupts import uninterrupted
 from gradten._core.storage import is_tensor
-from gradten._ops import state_dicts
-from gradten._ops.state_dicts import UNEXPECTED, Problem
+from gradten._ops.training import state_dicts
+from gradten._ops.training.state_dicts import UNEXPECTED, Problem
 from gradten.errors import ArgumentError, StateError
 
 if TYPE_CHECKING:

@@ -25,7 +25,7 @@ from gradten._core.plans import Host, Operand, Plan
 from gradten._core.storage import Meta, Value, is_tensor
 from gradten._debugging.frames import user_line
 from gradten._formulas import expr
-from gradten._ops.updates import InPlacePlan
+from gradten._ops.training.updates import InPlacePlan
 from gradten._watching.observer import Observer
 from gradten._watching.state import State
 from gradten.errors import OutOfRangeError, WriteError

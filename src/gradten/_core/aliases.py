@@ -42,8 +42,8 @@ from gradten._core.interception import (
     suspended,
 )
 from gradten._core.storage import Handle, Meta, NoData, Value
-from gradten._rules import gradients as rules
-from gradten._rules.table import Rule
+from gradten._rules.common.table import Rule
+from gradten._rules.training import gradients as rules
 from gradten.errors import WriteError
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gradten._core.dispatch import Host, Operand
 from gradten._core.storage import is_tensor
-from gradten._rules.values import Entries, Foreign, UncheckedDim, Unknown
+from gradten._rules.common.values import Entries, Foreign, UncheckedDim, Unknown
 
 _SEQUENCES = (tuple, list)
 _SOME_FLOAT = 0.5

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from gradten._core.arguments import foreign
 from gradten._core.dispatch import require_tensor
 from gradten._core.storage import Meta, is_tensor, meta_of
-from gradten._rules.table import Rule
+from gradten._rules.common.table import Rule
 from gradten._spec.spec import Spec
 from gradten.errors import ArgumentError
 

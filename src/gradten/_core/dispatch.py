@@ -26,7 +26,7 @@ from gradten._core.plans import (
     spec_or_self,
 )
 from gradten._core.storage import Handle, Meta, NoData, Value, is_tensor, meta_of, no_data
-from gradten._rules.table import Rule
+from gradten._rules.common.table import Rule
 from gradten._spec.printing import show
 from gradten._spec.spec import Spec
 from gradten.errors import AllocationError, ArgumentError, DeviceError, TensorError

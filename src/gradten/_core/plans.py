@@ -13,7 +13,7 @@ from gradten._backend.protocol import Kernel
 from gradten._core.plan_cache import plan_cache
 from gradten._core.storage import Meta, Value, meta_of
 from gradten._formulas.formula import Formula
-from gradten._rules.table import Rule
+from gradten._rules.common.table import Rule
 from gradten._spec.spec import Spec
 
 if TYPE_CHECKING:

@@ -44,8 +44,8 @@ from gradten._core.namesakes import gain_gradient
 from gradten._core.places import Place, locate
 from gradten._core.plans import PLANS_PER_OPERATION
 from gradten._core.storage import Meta, NoData, Value, is_tensor
-from gradten._rules import writes as rules
-from gradten._rules.table import Rule
+from gradten._rules.common.table import Rule
+from gradten._rules.write import in_place as rules
 from gradten._spec.spec import Spec
 from gradten.errors import GradientError, OutOfRangeError, WriteError
 

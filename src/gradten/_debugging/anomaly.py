@@ -12,9 +12,9 @@ from gradten._core.dispatch import copied, has_data
 from gradten._core.interception import Call, Interceptor, intercepting, suspended
 from gradten._core.storage import is_tensor
 from gradten._debugging.frames import Line, user_line
-from gradten._ops import gradients
-from gradten._rules.table import RULES
-from gradten._rules.values import as_flag
+from gradten._ops.training import gradients
+from gradten._rules.common.table import RULES
+from gradten._rules.common.values import as_flag
 from gradten.errors import AnomalyError, TensorError
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def _is_whole(callee: Any) -> bool:
     return callee is _PASS or (module.startswith("gradten._ops") and module != gradients.__name__)
 
 
-_WRITING = ("gradten._ops.in_place", "gradten._ops.assignment")
+_WRITING = ("gradten._ops.write.in_place", "gradten._ops.write.assignment")
 _PASS = vars(backpropagate)["__wrapped__"]
 
 

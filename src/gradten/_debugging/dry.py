@@ -10,7 +10,7 @@ from gradten._backend.protocol import Array
 from gradten._core.autograd import Node
 from gradten._core.interception import Call, Interceptor, intercepting
 from gradten._core.storage import NoData, Value, is_tensor
-from gradten._ops.state import moment
+from gradten._ops.training.state import moment
 from gradten.errors import DryRunError
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from gradten._core.interception import Call
 from gradten._core.storage import Meta, is_tensor
 from gradten._debugging.dry import DryRun, running_dry
 from gradten._debugging.report import LayerSummary, Summary
-from gradten._ops.state import identity
+from gradten._ops.training.state import identity
 from gradten.errors import ArgumentError
 
 if TYPE_CHECKING:

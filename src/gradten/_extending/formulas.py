@@ -12,9 +12,9 @@ from gradten._core.interception import Interceptor, anywhere, intercepting, inte
 from gradten._formulas.expr import Call, Constant, Expr, Input, call, walk
 from gradten._formulas.formula import Formula
 from gradten._formulas.tracing import trace
-from gradten._ops.pointwise import formula_op
+from gradten._ops.pointwise.lowering import formula_op
 from gradten._rules import custom as rules
-from gradten._rules.table import Rule
+from gradten._rules.common.table import Rule
 from gradten._watching.guard import Guard
 from gradten._watching.observer import Observer
 from gradten._watching.state import State

@@ -22,9 +22,9 @@ from gradten._core.dispatch import (
     wrap,
 )
 from gradten._core.storage import Meta, is_tensor
-from gradten._ops.elementwise.filling import zeros_like
-from gradten._rules.operands import any_gradient
-from gradten._rules.table import Rule
+from gradten._ops.create.constants import zeros_like
+from gradten._rules.common.operands import any_gradient
+from gradten._rules.common.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.kinds import Sparse
 from gradten._spec.matching import check_kinds, unify_shapes

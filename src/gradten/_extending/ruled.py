@@ -11,9 +11,9 @@ from gradten._core.arguments import number
 from gradten._core.boundary import public
 from gradten._core.storage import Meta, is_tensor
 from gradten._extending.graph import bind
-from gradten._ops.movement import relabel
+from gradten._ops.compose import relabel
+from gradten._rules.common.values import Entries, UncheckedDim, Unknown, is_dtype
 from gradten._rules.custom import UserRule
-from gradten._rules.values import Entries, UncheckedDim, Unknown, is_dtype
 from gradten._spec.kinds import CPU, CUDA
 from gradten._spec.matching import check_kinds, unify_shapes
 from gradten._spec.printing import show

@@ -12,6 +12,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gradten._formulas.expr import (
+    BITWISE,
+    PRIMITIVES,
     Call,
     Constant,
     Expr,
@@ -195,3 +197,16 @@ def with_derivatives(formula: Formula) -> Formula:
         if isinstance(node, Call):
             renamed[node] = call(node.function, *(renamed.get(a, a) for a in node.arguments))
     return differentiated(formula.name, inputs, renamed.get(formula.body, formula.body))
+
+
+def primitive(function: str) -> Formula:
+    """One primitive, applied to the operands as they are."""
+    inputs = ("x",) if PRIMITIVES[function].takes == "n" else ("a", "b")
+    body = call(function, *map(Input, inputs))
+    if function in BITWISE:
+        return Formula(function, inputs, body)
+    return differentiated(function, inputs, body)
+
+
+def zero_gradient(g: Expr) -> Expr:
+    return Constant(0)

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from types import FunctionType
 
-from gradten._rules.elementwise import joined
-from gradten._rules.selection import Undecided
-from gradten._rules.table import Rule, alias
-from gradten._rules.values import UNKNOWN, Repeated
+from gradten._rules.common.pointwise import joined
+from gradten._rules.common.selection import Undecided
+from gradten._rules.common.table import Rule, alias
+from gradten._rules.common.values import UNKNOWN, Repeated
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
 from gradten.errors import ArgumentError

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from gradten._rules.operands import require_dense
-from gradten._rules.selection import Undecided, axis_at, position
-from gradten._rules.structure.common import as_count, replaced
-from gradten._rules.table import rule
-from gradten._rules.values import Repeated, as_device, as_flag
+from gradten._rules.common.operands import require_dense
+from gradten._rules.common.selection import Undecided, axis_at, position
+from gradten._rules.common.shapes import as_count, replaced
+from gradten._rules.common.table import rule
+from gradten._rules.common.values import Repeated, as_device, as_flag
 from gradten._spec.printing import show_item
 from gradten._spec.sizes import Size, agree
 from gradten._spec.spec import ANY_SHAPE, UNCHECKED, Axis, Spec

@@ -11,32 +11,15 @@ from typing_extensions import TypeVar
 from gradten._core import aliases
 from gradten._core.boundary import public
 from gradten._core.storage import Handle
-from gradten._ops import (
-    activations,
-    arithmetic,
-    assignment,
-    casts,
-    conversions,
-    elementwise,
-    exchange,
-    gradients,
-    in_place,
-    linalg,
-    movement,
-    neural,
-    rebinding,
-    reductions,
-    softmax,
-    sparse,
-    state,
-    statistics,
-    structure,
-    tracking,
-)
-from gradten._rules.conversions import truth
+from gradten._ops.pointwise import comparison
+from gradten._ops.shape import size, transpose
+from gradten._ops.training import gradients
+from gradten._ops.write import requires_grad as tracking
+from gradten._ops.write import set_data
+from gradten._rules.convert.to_python import truth
 from gradten._spec.kinds import Dense, Device, Layout, Sparse
 from gradten._spec.printing import show
-from gradten._tensor import absent, pickling
+from gradten._tensor.methods import Methods
 from gradten.errors import ArgumentError
 
 if TYPE_CHECKING:
@@ -52,31 +35,7 @@ _Shape = TypeVar("_Shape", covariant=True, default=Any)
 _COMPARABLE = (Handle, int, float, np.generic, np.ndarray, list)
 
 
-class Tensor(
-    Handle,
-    absent.Methods,
-    activations.Methods,
-    arithmetic.Methods,
-    assignment.Methods,
-    casts.Methods,
-    conversions.Methods,
-    elementwise.Methods,
-    exchange.Methods,
-    gradients.Methods,
-    in_place.Methods,
-    linalg.Methods,
-    movement.Methods,
-    neural.Methods,
-    pickling.Methods,
-    reductions.Methods,
-    softmax.Methods,
-    sparse.Methods,
-    state.Methods,
-    statistics.Methods,
-    structure.Methods,
-    tracking.Methods,
-    Generic[_Gradient, _Layout, _Device, _DType, _Shape],
-):
+class Tensor(Handle, Methods, Generic[_Gradient, _Layout, _Device, _DType, _Shape]):
     """An array whose gradient, layout, device, dtype and shape are in its type.
 
     Each of the five parameters defaults to unchecked. A write, such as `+=` or an item assignment,
@@ -152,7 +111,7 @@ class Tensor(
     @data.setter
     @public
     def data(self, values: Tensor) -> None:
-        rebinding.set_data(self, values)
+        set_data.set_data(self, values)
 
     @overload
     def size(self, dim: None = None) -> tuple[int, ...]: ...
@@ -165,7 +124,7 @@ class Tensor(
         >>> gt.zeros(batch=2, seq=3).size("seq")
         3
         """
-        return self._meta.shape if dim is None else casts.size_of(self, dim)
+        return self._meta.shape if dim is None else size.size_of(self, dim)
 
     def dim(self) -> int:
         """The number of dims."""
@@ -179,13 +138,13 @@ class Tensor(
     @public
     def mT(self) -> Tensor:
         """The last two dims swapped."""
-        return aliases.view(movement.MATRIX_TRANSPOSE, (self,))
+        return aliases.view(transpose.MATRIX_TRANSPOSE, (self,))
 
     @property
     @public
     def T(self) -> Tensor:
         """The transpose of a matrix."""
-        return aliases.view(movement.REVERSE_DIMS, (self,))
+        return aliases.view(transpose.REVERSE_DIMS, (self,))
 
     # The `Any` stands for `None`: a checker then demands no test before `x.grad.sum()`, and still
     # accepts one.
@@ -210,11 +169,11 @@ class Tensor(
 
     @public
     def __eq__(self, other: Tensor | float) -> Tensor:  # type: ignore[override]
-        return arithmetic.eq(self, other) if isinstance(other, _COMPARABLE) else NotImplemented
+        return comparison.eq(self, other) if isinstance(other, _COMPARABLE) else NotImplemented
 
     @public
     def __ne__(self, other: Tensor | float) -> Tensor:  # type: ignore[override]
-        return arithmetic.ne(self, other) if isinstance(other, _COMPARABLE) else NotImplemented
+        return comparison.ne(self, other) if isinstance(other, _COMPARABLE) else NotImplemented
 
     if TYPE_CHECKING:
         # Declared again, side by side and under their own names. Otherwise mypy offers no hook for

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 from typing_extensions import TypeVar
 
-from gradten._rules.values import UncheckedDim
+from gradten._rules.common.values import UncheckedDim
 from gradten._spec.kinds import CPU, CUDA, Dense, WithoutGradient
 from gradten._tensor import Tensor
 

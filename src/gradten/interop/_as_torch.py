@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from gradten._core.boundary import public
-from gradten._ops.exchange import require_torch
+from gradten._ops.convert.other_libraries import require_torch
 from gradten.errors import ArgumentError
 
 

@@ -20,8 +20,8 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import RESULT, Host, Joint, Op, Plan, apply
 from gradten._core.storage import Meta
 from gradten._extending.graph import bind
-from gradten._ops.exchange import require_torch
-from gradten._rules.table import Rule
+from gradten._ops.convert.other_libraries import require_torch
+from gradten._rules.common.table import Rule
 from gradten._spec.spec import Spec
 from gradten.errors import ArgumentError
 from gradten.interop._nested import find_nested, map_nested

@@ -9,8 +9,8 @@ import gradten as gt
 from gradten._backend.protocol import Array
 from gradten._core.autograd import Loan
 from gradten._core.storage import Value
-from gradten._ops import state
-from gradten._ops.exchange import require_torch
+from gradten._ops.convert.other_libraries import require_torch
+from gradten._ops.training import state
 from gradten.errors import LayoutError, ShapeError
 from gradten.nn._module import tensors_by_path
 

@@ -14,9 +14,9 @@ from gradten._core.autograd import Node, Recording, ancestors
 from gradten._core.boundary import public
 from gradten._core.dispatch import Host, Joint, Plan, apply, operation
 from gradten._core.storage import Meta
-from gradten._ops.exchange import require_torch
-from gradten._ops.gradients import writable_alias
-from gradten._rules.table import Rule
+from gradten._ops.convert.other_libraries import require_torch
+from gradten._ops.training.gradients import writable_alias
+from gradten._rules.common.table import Rule
 from gradten.errors import GradientError
 from gradten.interop._nested import find_nested, map_nested
 from gradten.interop._shared_state import SharedState

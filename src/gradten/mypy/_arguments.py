@@ -24,7 +24,7 @@ from mypy.plugin import FunctionContext, MethodContext
 from mypy.subtypes import is_subtype
 from mypy.types import CallableType, Type
 
-from gradten._rules.values import UNKNOWN, Entries, Repeated
+from gradten._rules.common.values import UNKNOWN, Entries, Repeated
 from gradten._spec.spec import UNCHECKED
 from gradten.mypy import _operators, _probes, _types
 from gradten.mypy._evaluate import Evaluator

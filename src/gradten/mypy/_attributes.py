@@ -19,8 +19,8 @@ from mypy.types import (
     get_proper_type,
 )
 
-from gradten._rules import gradients
-from gradten._rules.table import Rule
+from gradten._rules.common.table import Rule
+from gradten._rules.training import gradients
 from gradten._spec.patterns import Scoping
 from gradten._spec.sizes import Size, Var, variable
 from gradten.mypy import _classes, _constructors, _flow, _layers, _library, _names, _types

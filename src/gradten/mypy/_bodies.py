@@ -10,7 +10,7 @@ from mypy.nodes import Var as Variable
 from mypy.plugin import FunctionContext
 from mypy.types import CallableType, Instance, NoneType, Type, TypeVarType, get_proper_type
 
-from gradten._rules.casts import narrowed
+from gradten._rules.convert.checked import narrowed
 from gradten._spec.grammar import parse_shape
 from gradten._spec.matching import Bindings
 from gradten._spec.patterns import Pattern, Scoping

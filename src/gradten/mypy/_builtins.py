@@ -8,7 +8,7 @@ from mypy.nodes import Expression, StrExpr
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import AnyType, Instance, TupleType, Type, UnionType, get_proper_type
 
-from gradten._rules.table import load_rules
+from gradten._rules.common.table import load_rules
 from gradten._spec.spec import UNCHECKED, Spec
 from gradten.mypy import _layers, _library, _types
 from gradten.mypy._arguments import receiver_of

@@ -27,8 +27,8 @@ from mypy.types import (
     get_proper_type,
 )
 
-from gradten._rules import updating
-from gradten._rules.table import Rule
+from gradten._rules.common.table import Rule
+from gradten._rules.write import in_place
 from gradten._spec.spec import UNCHECKED, Spec
 from gradten.mypy import (
     _classes,
@@ -123,7 +123,7 @@ class TensorMethod(Callee):
             return _library.operator_call(site, call, self.rule, call.default_return_type)
         rule, place = self.rule, call.context
         if isinstance(place, OpExpr) and place.left in site.flow().updated and not self.reflected:
-            rule = updating.augmented(f"{place.op}=", rule)
+            rule = in_place.augmented(f"{place.op}=", rule)
         for signature in _recall(site, call):
             result = _library.method_call(site, call, signature, self.name, rule, self.reflected)
             _start_total(site, result)

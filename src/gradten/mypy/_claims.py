@@ -16,8 +16,8 @@ from mypy.types import (
     get_proper_type,
 )
 
-from gradten._rules.casts import unnamed
-from gradten._rules.values import Entries, Repeated
+from gradten._rules.common.values import Entries, Repeated
+from gradten._rules.convert.names import unnamed
 from gradten._spec.matching import Bindings
 from gradten._spec.patterns import Pattern, Scoping
 from gradten._spec.signatures import Claim, verify

@@ -13,7 +13,7 @@ from mypy.nodes import MDEF, SymbolTableNode, TypeInfo
 from mypy.nodes import Var as Variable
 from mypy.types import CallableType, Instance, LiteralType, Type, get_proper_type
 
-from gradten._rules.values import UNKNOWN, Entries
+from gradten._rules.common.values import UNKNOWN, Entries
 from gradten._spec.sizes import Poly, Size, Var, as_variable, variable
 from gradten.mypy import _names, _types
 from gradten.mypy._annotations import size_tag

@@ -19,8 +19,8 @@ from mypy.plugin import FunctionContext
 from mypy.typeops import make_simplified_union
 from mypy.types import NoneType, Type
 
-from gradten._rules.table import Rule
-from gradten._rules.values import UNKNOWN
+from gradten._rules.common.table import Rule
+from gradten._rules.common.values import UNKNOWN
 from gradten._spec.sizes import Size, show_size, substitute, variables
 from gradten.errors import ShapeError
 from gradten.mypy import _bodies, _classes, _flow, _layers, _names, _probes, _types

@@ -42,7 +42,7 @@ from mypy.nodes import (
 from mypy.nodes import Var as Variable
 from mypy.types import AnyType, CallableType, Instance, Type, get_proper_type
 
-from gradten._rules.values import UNKNOWN, Entries, Repeated, Slice, Unknown
+from gradten._rules.common.values import UNKNOWN, Entries, Repeated, Slice, Unknown
 from gradten._spec import sizes
 from gradten._spec.sizes import Var, variable
 from gradten._spec.spec import Axis, Spec

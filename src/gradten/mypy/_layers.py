@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from mypy.types import Instance, Type
 
+from gradten._rules.common.table import Rule
+from gradten._rules.common.values import UNKNOWN
 from gradten._rules.layers.parts import Made
-from gradten._rules.table import Rule
-from gradten._rules.values import UNKNOWN
 from gradten.mypy import _library, _names, _types
 from gradten.mypy._classes import constructor_of
 from gradten.mypy._site import Site

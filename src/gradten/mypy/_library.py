@@ -17,9 +17,9 @@ from mypy.types import (
     get_proper_type,
 )
 
-from gradten._rules.conversions import truth
-from gradten._rules.table import Rule
-from gradten._rules.values import Entries, Repeated, UncheckedDim
+from gradten._rules.common.table import Rule
+from gradten._rules.common.values import Entries, Repeated, UncheckedDim
+from gradten._rules.convert.to_python import truth
 from gradten._spec.sizes import Poly, Quotient, Size, Var, variable
 from gradten._spec.spec import UNCHECKED, Axis, Spec
 from gradten.mypy import _bodies, _strict, _types

@@ -12,7 +12,7 @@ from mypy.typeops import make_simplified_union
 from mypy.types import AnyType, Type, TypeOfAny
 from mypy.typevars import fill_typevars_with_any
 
-from gradten._rules.values import UNKNOWN, Entries, Repeated
+from gradten._rules.common.values import UNKNOWN, Entries, Repeated
 from gradten._spec import dtypes
 from gradten._spec.kinds import Dense, Sparse, parse_device
 from gradten._spec.spec import Axis, Spec

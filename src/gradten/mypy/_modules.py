@@ -6,8 +6,8 @@ from mypy.subtypes import find_member
 from mypy.types import AnyType, CallableType, FunctionLike, Instance, Type, get_proper_type
 from mypy.typevars import fill_typevars_with_any
 
-from gradten._rules.table import Rule
-from gradten._rules.values import UNKNOWN, Repeated
+from gradten._rules.common.table import Rule
+from gradten._rules.common.values import UNKNOWN, Repeated
 from gradten._spec.spec import UNCHECKED, Spec
 from gradten.mypy import _classes, _layers, _library, _names, _signatures, _strict
 from gradten.mypy._classes import ITEMS

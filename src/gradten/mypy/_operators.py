@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from gradten._rules.values import UNKNOWN, Entries, Repeated, Slice, Unknown, number_type
+from gradten._rules.common.values import UNKNOWN, Entries, Repeated, Slice, Unknown, number_type
 from gradten._spec import sizes
 from gradten._spec.sizes import Size
 from gradten._spec.spec import Axis, Spec

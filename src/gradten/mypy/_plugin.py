@@ -25,8 +25,9 @@ from mypy.plugin import (
 )
 from mypy.types import CallableType, FunctionLike, NoneType, Type, get_proper_type
 
-from gradten._rules import updating
-from gradten._rules.table import Rule, load_rules
+from gradten._rules.common.table import Rule, load_rules
+from gradten._rules.training import gradients
+from gradten._rules.write import requires_grad
 from gradten._spec import dtypes
 from gradten.mypy import (
     _attributes,
@@ -229,7 +230,7 @@ class GradtenPlugin(Plugin):
             # A local function or variable, `super().method`, or a callable value.
             return _calls.UserFunction(self._rules)
         if fullname == _names.AUTOGRAD_GRAD:
-            return _calls.Operation(updating.autograd_grad)
+            return _calls.Operation(gradients.autograd_grad)
         if fullname.startswith(_names.OPERATIONS) or fullname in self._user_rules:
             name = fullname if fullname in self._user_rules else fullname.rpartition(".")[2]
             rule = self._rules.get(name) if fullname != _names.UNCHECKED_DIM else None
@@ -256,7 +257,7 @@ class GradtenPlugin(Plugin):
             return _calls.Addition(name)
         if owner == _names.TENSOR:
             if name == "requires_grad_":
-                return _calls.TensorMethod(name, updating.requires_grad_, False)
+                return _calls.TensorMethod(name, requires_grad.requires_grad_, False)
             found = _library.method_rule(self._rules, name)
             return _calls.TensorMethod(name, *found) if found else _calls.Ruleless()
         info = self._node(owner)

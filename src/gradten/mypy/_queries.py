@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from gradten._rules.selection import Undecided, axis_at, position
-from gradten._rules.values import UNKNOWN, UncheckedDim
+from gradten._rules.common.selection import Undecided, axis_at, position
+from gradten._rules.common.values import UNKNOWN, UncheckedDim
 from gradten._spec import sizes
 from gradten._spec.spec import Axis, Spec
 from gradten.errors import TensorError

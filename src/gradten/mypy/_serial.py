@@ -7,7 +7,7 @@ from dataclasses import fields
 from functools import lru_cache
 from typing import Any
 
-from gradten._rules.values import UNKNOWN, Entries, Repeated, Unknown
+from gradten._rules.common.values import UNKNOWN, Entries, Repeated, Unknown
 from gradten._spec import dtypes
 from gradten._spec.sizes import Extremum, Poly, Quotient, Var
 from gradten.mypy._values import Either, Object, Test

@@ -18,6 +18,6 @@ def _of_torch(fullname: str, site: Site, call: FunctionContext) -> Type:
 
 
 FUNCTIONS = {
-    "gradten._ops.exchange.to_torch": partial(_of_torch, "torch._tensor.Tensor"),
+    "gradten._ops.convert.other_libraries.to_torch": partial(_of_torch, "torch._tensor.Tensor"),
     "gradten.interop._as_torch.as_torch": partial(_of_torch, "torch.nn.modules.module.Module"),
 }

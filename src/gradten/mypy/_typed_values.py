@@ -18,7 +18,7 @@ from mypy.types import (
     get_proper_type,
 )
 
-from gradten._rules.values import UNKNOWN, Entries, Repeated, UncheckedDim, Unknown
+from gradten._rules.common.values import UNKNOWN, Entries, Repeated, UncheckedDim, Unknown
 from gradten._spec import dtypes
 from gradten._spec.kinds import CPU, Dense, Sparse
 from gradten._spec.spec import UNCHECKED, Axis, Dims, Group, Spec

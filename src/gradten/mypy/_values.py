@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import TypeAlias
 
-from gradten._rules.values import (
+from gradten._rules.common.values import (
     UNKNOWN,
     Entries,
     Repeated,

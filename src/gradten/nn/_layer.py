@@ -24,7 +24,7 @@ from gradten._core.places import locate
 from gradten._core.storage import Meta, is_tensor, meta_of
 from gradten._core.writing import update
 from gradten._rules import layers as layers
-from gradten._rules.table import RULES, Rule
+from gradten._rules.common.table import RULES, Rule
 from gradten._spec.spec import Spec
 from gradten._tensor import Tensor
 from gradten._tensor.type_aliases import DeviceLike

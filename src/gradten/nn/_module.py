@@ -18,7 +18,7 @@ from gradten._annotations.checked import recording_sizes
 from gradten._core.boundary import public, trim
 from gradten._core.interception import Announced, anywhere
 from gradten._core.storage import is_tensor
-from gradten._ops import gradients, state, state_dicts
+from gradten._ops.training import gradients, state, state_dicts
 from gradten._tensor import Tensor
 from gradten._tensor.type_aliases import DeviceLike
 from gradten.errors import ArgumentError, DeviceError, DTypeError, GradientError, TensorError

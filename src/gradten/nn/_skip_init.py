@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from gradten._ops import state
+from gradten._ops.training import state
 from gradten._tensor import Tensor
 
 SKIPS_INIT: ContextVar[bool] = ContextVar("gradten.skip_init", default=False)

@@ -1,12 +1,15 @@
-"""The optimisers, with PyTorch's arguments and defaults. `_formulas.updates` has the arithmetic."""
+"""The optimisers, with PyTorch's arguments and defaults.
+
+Their arithmetic is in `_formulas/training/updates.py`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
 from gradten._core.boundary import public
-from gradten._formulas import updates
-from gradten._rules.values import as_flag
+from gradten._formulas.training import updates
+from gradten._rules.common.values import as_flag
 from gradten.errors import ArgumentError
 from gradten.optim._arguments import as_real
 from gradten.optim._optimizer import GroupUpdate, Optimizer

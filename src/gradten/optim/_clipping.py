@@ -11,9 +11,9 @@ import gradten as gt
 from gradten._core.boundary import public
 from gradten._core.interrupts import uninterrupted
 from gradten._core.storage import is_tensor
-from gradten._ops import state
-from gradten._ops.updates import sum_of_squares, wide_dtype
-from gradten._rules.values import as_flag
+from gradten._ops.training import state
+from gradten._ops.training.updates import sum_of_squares, wide_dtype
+from gradten._rules.common.values import as_flag
 from gradten._spec.kinds import Dense, WithoutGradient
 from gradten._tensor import Tensor
 from gradten.errors import GradientError

@@ -12,8 +12,8 @@ import numpy as np
 
 import gradten as gt
 from gradten._core.storage import is_tensor
-from gradten._ops import state_dicts
-from gradten._ops.state_dicts import Problem
+from gradten._ops.training import state_dicts
+from gradten._ops.training.state_dicts import Problem
 from gradten._tensor import Tensor
 
 EXACT = "exact"

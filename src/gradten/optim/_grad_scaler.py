@@ -10,10 +10,10 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import require_tensor
 from gradten._core.interception import changing, each_time
 from gradten._core.interrupts import uninterrupted
-from gradten._formulas import updates
-from gradten._ops import state, state_dicts
-from gradten._ops.updates import update_in_place, wide_dtype
-from gradten._rules.values import as_flag
+from gradten._formulas.training import updates
+from gradten._ops.training import state, state_dicts
+from gradten._ops.training.updates import update_in_place, wide_dtype
+from gradten._rules.common.values import as_flag
 from gradten._tensor import Tensor
 from gradten.errors import DTypeError, GradientError
 from gradten.optim import _exact_floats, _scaling_cycles

@@ -14,7 +14,7 @@ import numpy as np
 
 import gradten as gt
 from gradten._core.storage import is_tensor
-from gradten._ops.state_dicts import Problem
+from gradten._ops.training.state_dicts import Problem
 from gradten._tensor import Tensor
 
 NAMES = "param_names"

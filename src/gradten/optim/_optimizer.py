@@ -19,11 +19,11 @@ from gradten._core.boundary import public
 from gradten._core.interception import anywhere, aside, bypassing, changing, each_time
 from gradten._core.interrupts import uninterrupted
 from gradten._core.storage import is_tensor
-from gradten._formulas.updates import Update
-from gradten._ops import state, state_dicts
-from gradten._ops.gradients import clear_grad
-from gradten._ops.updates import send, update_in_place
-from gradten._rules.values import as_flag
+from gradten._formulas.training.updates import Update
+from gradten._ops.training import state, state_dicts
+from gradten._ops.training.gradients import clear_grad
+from gradten._ops.training.updates import send, update_in_place
+from gradten._rules.common.values import as_flag
 from gradten._spec.printing import count, did_you_mean
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, GradientError, TensorError

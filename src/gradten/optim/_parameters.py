@@ -11,7 +11,7 @@ from gradten._core.interception import anywhere, looking
 from gradten._core.places import locate
 from gradten._core.storage import is_tensor
 from gradten._core.writing import store
-from gradten._ops import state
+from gradten._ops.training import state
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, GradientError, WriteError
 

@@ -12,8 +12,8 @@ from gradten._core.boundary import public
 from gradten._core.interception import changing
 from gradten._core.interrupts import uninterrupted
 from gradten._core.storage import is_tensor
-from gradten._ops import state_dicts
-from gradten._rules.values import as_choice, check_number
+from gradten._ops.training import state_dicts
+from gradten._rules.common.values import as_choice, check_number
 from gradten._tensor import Tensor
 from gradten.optim import _exact_floats
 from gradten.optim._arguments import as_int, as_real, during

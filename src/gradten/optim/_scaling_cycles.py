@@ -18,7 +18,7 @@ from gradten._core.interception import (
     computing,
     interceptors,
 )
-from gradten._ops.updates import wide_dtype
+from gradten._ops.training.updates import wide_dtype
 from gradten._spec import dtypes
 from gradten._tensor import Tensor
 from gradten.errors import GradientError

@@ -8,9 +8,9 @@ from functools import lru_cache
 
 import gradten as gt
 from gradten._core.storage import Meta, is_tensor, meta_of
-from gradten._formulas.updates import Update
-from gradten._ops.state_dicts import Problem
-from gradten._ops.updates import wide_dtype
+from gradten._formulas.training.updates import Update
+from gradten._ops.training.state_dicts import Problem
+from gradten._ops.training.updates import wide_dtype
 from gradten._spec import dtypes
 from gradten._spec.kinds import Dense
 from gradten._spec.printing import show
@@ -19,7 +19,7 @@ from gradten.errors import StateError
 
 STEP = "step"
 
-# PyTorch's names for the moments of `_formulas.updates`.
+# PyTorch's names for the moments of `_formulas.training.updates`.
 _KEYS = {"b": "momentum_buffer", "m": "exp_avg", "v": "exp_avg_sq", "peak": "max_exp_avg_sq"}
 
 

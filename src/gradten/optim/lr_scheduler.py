@@ -11,7 +11,7 @@ import gradten as gt
 from gradten._core.boundary import public
 from gradten._core.interception import bypassing, changing, each_time
 from gradten._core.interrupts import uninterrupted
-from gradten._ops import state_dicts
+from gradten._ops.training import state_dicts
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError
 from gradten.optim import _exact_floats, _name_matching

@@ -15,7 +15,7 @@ from gradten._annotations.checked.reloading import Wrapped
 from gradten._annotations.checked.signature import Checked, name_of
 from gradten._annotations.sizes import record, sizes_given
 from gradten._core.boundary import trim
-from gradten._ops.casts import running
+from gradten._ops.convert.checked import running
 from gradten.errors import ArgumentError, TensorError
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])

@@ -36,9 +36,9 @@ from gradten._backend.protocol import Array, ArrayType, Kernel, Reduction, Spars
 from gradten._backend.slicing import SlicingBackend
 from gradten._backend.updates import UpdatesBackend
 from gradten._backend.windows import WindowsBackend
-from gradten._formulas.elementwise import MASKED_FILL
 from gradten._formulas.expr import number
 from gradten._formulas.formula import Formula
+from gradten._formulas.index.masks import MASKED_FILL
 
 COMPILE_FROM: float = 1 << 14
 """The number of elements from which kernels are compiled.

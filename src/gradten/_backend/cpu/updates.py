@@ -17,7 +17,7 @@ from gradten._backend.protocol import Array, ArrayType
 from gradten._backend.sparse import Coo
 from gradten._backend.updates import Row, Updater, for_sparse_gradients, stored, writable_sparse
 from gradten._formulas.expr import Call, Constant, Expr, Input
-from gradten._formulas.updates import Update
+from gradten._formulas.training.updates import Update
 
 # BLAS adds a dot product's terms in a row, so a long one is taken in pieces.
 _DOT_PIECE = 1 << 16

@@ -18,7 +18,7 @@ from gradten._backend.protocol import Array, ArrayType, Kernel
 from gradten._backend.sparse import Coo
 from gradten._backend.updates import Row, Updater, for_sparse_gradients, stored, writable_sparse
 from gradten._formulas.formula import Formula
-from gradten._formulas.updates import Update
+from gradten._formulas.training.updates import Update
 
 CHUNK = 16 * THREADS
 """The elements that one block takes."""

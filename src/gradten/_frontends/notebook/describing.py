@@ -20,8 +20,8 @@ import numpy as np
 from gradten import nn
 from gradten._annotations.sizes import Config, sizes_of
 from gradten._frontends.notebook.reading import Step
-from gradten._ops import state
-from gradten._rules.table import RULES
+from gradten._ops.training import state
+from gradten._rules.common.table import RULES
 from gradten._spec import dtypes
 from gradten._spec.kinds import CPU, CUDA
 from gradten._spec.spec import Spec

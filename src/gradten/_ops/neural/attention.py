@@ -1,4 +1,4 @@
-"""Attention."""
+"""`scaled_dot_product_attention`, on a back end's fused kernel where there is one."""
 
 from __future__ import annotations
 
@@ -15,18 +15,20 @@ from gradten._core.dispatch import RESULT, Joint, Operand, Plan, apply_several, 
 from gradten._core.fusing import ABSENT, declined, is_offered
 from gradten._core.plans import PLANS_PER_OPERATION
 from gradten._core.storage import Meta, is_tensor, unnamed_axes
-from gradten._ops.movement import nameless, view_as
+from gradten._ops.compose import finish, nameless
+from gradten._ops.create.generators import Generator, stream
 from gradten._ops.neural.composed_attention import in_blocks, needs_blocks, whole
-from gradten._ops.neural.parts import finish
-from gradten._ops.sampling import Generator, stream
-from gradten._rules.neural.attention import scaled_dot_product_attention as rule
-from gradten._rules.operands import combine
-from gradten._rules.table import Rule
+from gradten._ops.shape.primitives import view_as
+from gradten._rules.common.operands import combine
+from gradten._rules.common.table import Rule
+from gradten._rules.neural import attention as rules
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
 
 if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor
+
+__all__ = ["scaled_dot_product_attention"]
 
 
 @lru_cache(PLANS_PER_OPERATION)
@@ -66,7 +68,7 @@ def _results(
     return mixed, replace(mixed, gradient=False, dtype=dtype, shape=unnamed_axes(sizes.statistics))
 
 
-@operation(Rule(rule.name, _results))
+@operation(Rule(rules.scaled_dot_product_attention.name, _results))
 def _ATTENTION(
     results: object, query: Meta, key: Meta, value: Meta, mask: object, sizes: Attention
 ) -> Plan:
@@ -118,8 +120,15 @@ def scaled_dot_product_attention(
     [[1.0], [2.0]]
     """
     p, causal, factor, grouped = map(number, (dropout_p, is_causal, scale, enable_gqa))
-    result = check(rule, (query, key, value, attn_mask), p, causal, factor, grouped)
-    stream(generator, rule.name)
+    result = check(
+        rules.scaled_dot_product_attention,
+        (query, key, value, attn_mask),
+        p,
+        causal,
+        factor,
+        grouped,
+    )
+    stream(generator, rules.scaled_dot_product_attention.name)
     if factor is None:
         factor = max(query.shape[-1], 1) ** -0.5
     mask = None if attn_mask is None else attn_mask._meta

@@ -12,22 +12,24 @@ from gradten._backend.protocol import Array
 from gradten._core.dispatch import Joint, Operand, Plan, apply, operation, wrap
 from gradten._core.fusing import ABSENT
 from gradten._core.storage import Meta, is_tensor, unnamed_axes
-from gradten._ops.arithmetic import where as select
-from gradten._ops.creation import arange, zeros
-from gradten._ops.neural.noise import drop, dropout, survivors
-from gradten._ops.neural.parts import shaped, wide
-from gradten._ops.reductions import sum_to
-from gradten._ops.sampling import Generator
-from gradten._ops.softmax import softmax, softmax_gradient
-from gradten._ops.statistics import all as every
-from gradten._ops.structure.primitives import joined, part
-from gradten._rules.operands import any_gradient
-from gradten._rules.table import Rule
+from gradten._ops.compose import shaped, wide
+from gradten._ops.create.constants import zeros
+from gradten._ops.create.generators import Generator
+from gradten._ops.create.ranges import arange
+from gradten._ops.neural.dropout import drop, dropout, survivors
+from gradten._ops.pointwise.where import where as select
+from gradten._ops.reduce.any_all import all as every
+from gradten._ops.reduce.primitives import sum_to
+from gradten._ops.reduce.softmax import softmax, softmax_gradient
+from gradten._ops.shape.primitives import joined, part
+from gradten._rules.common.operands import any_gradient
+from gradten._rules.common.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
 
 if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor
+
 
 # The scores in one block. A GPU needs larger blocks to be kept busy.
 _CPU_BLOCK, _GPU_BLOCK = 1 << 18, 1 << 25

@@ -1,4 +1,4 @@
-"""Convolutions, and their adjoints."""
+"""Convolutions and transposed convolutions."""
 
 from __future__ import annotations
 
@@ -9,14 +9,16 @@ from gradten._core.arguments import frozen
 from gradten._core.boundary import public
 from gradten._core.dispatch import apply, check
 from gradten._core.storage import Meta
-from gradten._ops.neural.parts import finish, shaped, wide
+from gradten._ops.compose import finish, shaped, wide
 from gradten._ops.neural.windows import TO_IMAGES, TO_RESPONSES, Ints, as_images, each, tracks_of
+from gradten._rules.common.table import Rule
 from gradten._rules.neural import convolution as rules
-from gradten._rules.table import Rule
 from gradten._spec.spec import Spec
 
 if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor
+
+__all__ = ["conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d"]
 
 
 def _convolve(

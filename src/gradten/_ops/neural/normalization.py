@@ -1,4 +1,4 @@
-"""The normalizations. None saves a large array but its input."""
+"""Layer, RMS, group, batch and instance normalization. Each saves no large array but its input."""
 
 from __future__ import annotations
 
@@ -27,19 +27,22 @@ from gradten._core.fusing import ABSENT, declined, is_offered
 from gradten._core.storage import Meta, is_tensor
 from gradten._formulas.expr import sqrt, where
 from gradten._formulas.formula import formula
-from gradten._ops.neural.parts import finish, fused, shaped, stretched, wide
+from gradten._ops.compose import finish, fused_op, shaped, stretched_spec, wide
 from gradten._ops.neural.windows import Ints
-from gradten._ops.pointwise import pointwise
-from gradten._ops.statistics.reducing import over
-from gradten._ops.statistics.spread import around_mean, around_zero
+from gradten._ops.pointwise.lowering import pointwise
+from gradten._ops.reduce.primitives import over
+from gradten._ops.reduce.spread import around_mean, around_zero
+from gradten._rules.common.table import Rule
 from gradten._rules.neural import normalization as rules
-from gradten._rules.table import Rule
 from gradten._spec.spec import Spec
 
 if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor
 
-# The mean is `centre + residual`: see `statistics/spread.py`.
+__all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
+
+
+# The mean is `centre + residual`: see `reduce/spread.py`.
 _AFFINE = formula(
     "normalize",
     lambda x, centre, residual, scale, weight, bias: (
@@ -49,23 +52,23 @@ _AFFINE = formula(
     weight=lambda g, x, centre, residual, scale: g * ((x - centre - residual) * scale),
     bias=lambda g: g,
 )
-_RESCALED = fused(formula("normalize", lambda x, scale, weight, bias: x * scale * weight + bias))
-_INVERSE_OF_VARIANCE = fused(formula("rsqrt", lambda variance, eps: 1 / sqrt(variance + eps)))
-_INVERSE_OF_DEVIATION = fused(
+_RESCALED = fused_op(formula("normalize", lambda x, scale, weight, bias: x * scale * weight + bias))
+_INVERSE_OF_VARIANCE = fused_op(formula("rsqrt", lambda variance, eps: 1 / sqrt(variance + eps)))
+_INVERSE_OF_DEVIATION = fused_op(
     formula(
         "rsqrt",
         # Where `eps` makes no difference, the square is left out, since it may be out of range.
         lambda std, eps: 1 / where(std * 1e-9 > sqrt(eps), std, sqrt(std * std + eps)),
     )
 )
-_ALIGNMENT = fused(formula("alignment", lambda g, x, centre, scale: g * ((x - centre) * scale)))
-_SLOPE = fused(
+_ALIGNMENT = fused_op(formula("alignment", lambda g, x, centre, scale: g * ((x - centre) * scale)))
+_SLOPE = fused_op(
     formula("slope", lambda along, shift, residual, scale: along - shift * (residual * scale))
 )
-_SHIFT = fused(
+_SHIFT = fused_op(
     formula("shift", lambda shift, residual, scale, slope: shift - residual * scale * slope)
 )
-_PROJECTED = fused(
+_PROJECTED = fused_op(
     formula(
         "normalize_grad",
         lambda g, x, centre, scale, shift, slope: (
@@ -84,10 +87,10 @@ def _lower_affine(result: Meta, x: Meta, *others: object) -> Plan:
     return plan
 
 
-_WITH_FIXED_STATISTICS = Op(Rule("normalize", stretched), _lower_affine)
+_WITH_FIXED_STATISTICS = Op(Rule("normalize", stretched_spec), _lower_affine)
 
 
-@operation(Rule("normalization", stretched))
+@operation(Rule("normalization", stretched_spec))
 def _WITH_OWN_STATISTICS(result: Meta, x: Meta, *arguments: Any) -> Plan:
     """`_AFFINE`, whose derivative also follows how the mean and `scale` depend on `x`.
 

@@ -1,4 +1,4 @@
-"""Pooling, over fixed windows or to a fixed size."""
+"""Maximum and average pooling, over fixed windows or to a fixed size."""
 
 from __future__ import annotations
 
@@ -15,9 +15,10 @@ from gradten._core.dispatch import apply, check
 from gradten._core.storage import Meta
 from gradten._formulas.expr import where
 from gradten._formulas.formula import formula
-from gradten._ops.lookup import gather_op
-from gradten._ops.neural.parts import finish, fused, shaped, table
-from gradten._ops.neural.resampling import picked
+from gradten._ops.compose import finish, fused_op, shaped
+from gradten._ops.create.primitives import table
+from gradten._ops.index.primitives import gather_op
+from gradten._ops.neural.interpolate import picked
 from gradten._ops.neural.windows import (
     Ints,
     as_images,
@@ -26,9 +27,9 @@ from gradten._ops.neural.windows import (
     window_maximum,
     window_sums,
 )
-from gradten._ops.statistics import argmax
+from gradten._ops.reduce.min_max import argmax
+from gradten._rules.common.table import Rule
 from gradten._rules.neural import pooling as rules
-from gradten._rules.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
 
@@ -37,8 +38,20 @@ if TYPE_CHECKING:
 
     from gradten._tensor.type_aliases import Tensor
 
+__all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "max_pool1d",
+    "max_pool2d",
+]
+
+
 _PICK = gather_op("max_pool")
-_SHARE = fused(
+_SHARE = fused_op(
     formula(
         "share",
         lambda x, share: where(share > 0, x * share, 0),

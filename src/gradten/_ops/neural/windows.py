@@ -10,13 +10,14 @@ from gradten._backend.protocol import ArrayType
 from gradten._backend.windows import Convolution, Track, Tracks, patches_shape
 from gradten._core.dispatch import RESULT, Derivative, Joint, Plan, apply, operation
 from gradten._core.storage import Meta, unnamed_axes
-from gradten._ops.neural.parts import shaped, wide
-from gradten._rules.operands import combine
-from gradten._rules.table import Rule
+from gradten._ops.compose import shaped, wide
+from gradten._rules.common.operands import combine
+from gradten._rules.common.table import Rule
 from gradten._spec.spec import Spec
 
 if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor
+
 
 Ints: TypeAlias = int | Sequence[int]
 """A size for every dim that windows slide along, or one for each."""

@@ -1,5 +1,8 @@
 """Rules for `nn.MultiheadAttention`."""
 
+from gradten._rules.common.fitting import check_probability, floats, last_axes, require_fit
+from gradten._rules.common.operands import combine
+from gradten._rules.common.values import Unknown, as_flag
 from gradten._rules.layers.parts import (
     check_flags,
     check_multiple,
@@ -10,10 +13,7 @@ from gradten._rules.layers.parts import (
     require_size,
 )
 from gradten._rules.layers.sequences import Layout, in_each_layout, require_dims
-from gradten._rules.neural.fitting import check_probability, floats, last_axes, require_fit
-from gradten._rules.neural.geometry import whole_number
-from gradten._rules.operands import combine
-from gradten._rules.values import Unknown, as_flag
+from gradten._rules.neural.windows import whole_number
 from gradten._spec import dtypes
 from gradten._spec.printing import show_dtype
 from gradten._spec.sizes import Size, multiply, product

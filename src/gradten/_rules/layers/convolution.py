@@ -1,5 +1,8 @@
 """Rules for the convolution layers."""
 
+from gradten._rules.common.fitting import last_axes
+from gradten._rules.common.table import Rule
+from gradten._rules.common.values import Repeated, Unknown, as_choice
 from gradten._rules.layers.parts import (
     check_flags,
     check_multiple,
@@ -9,10 +12,7 @@ from gradten._rules.layers.parts import (
     size,
 )
 from gradten._rules.neural import convolution
-from gradten._rules.neural.fitting import last_axes
-from gradten._rules.neural.geometry import per_dim, slides, whole_number
-from gradten._rules.table import Rule
-from gradten._rules.values import Repeated, Unknown, as_choice
+from gradten._rules.neural.windows import per_dim, slides, whole_number
 from gradten._spec.printing import show_item
 from gradten._spec.sizes import Size, floor_divide, subtract
 from gradten._spec.spec import UNCHECKED, Axis, Spec

@@ -1,6 +1,6 @@
 """Rules for the layers that multiply by a matrix, or look up its rows."""
 
-from gradten._rules import lookup
+from gradten._rules.index import embedding
 from gradten._rules.layers.parts import check_flags, layer, optional, parameter, size
 from gradten._rules.neural.linear import bilinear, linear
 from gradten._spec.spec import Spec
@@ -63,11 +63,11 @@ def _new_embedding(
     sparse: object = False,
 ) -> None:
     check_flags(scale_grad_by_freq=scale_grad_by_freq, sparse=sparse)
-    lookup.embedding.function(_table(num_embeddings, embedding_dim), Spec(), padding_idx)
+    embedding.embedding.function(_table(num_embeddings, embedding_dim), Spec(), padding_idx)
 
 
 def _embedding(input: Spec, num_embeddings: object, embedding_dim: object) -> Spec:
-    return lookup.embedding(_table(num_embeddings, embedding_dim), input)
+    return embedding.embedding(_table(num_embeddings, embedding_dim), input)
 
 
 layer("Embedding", _embedding, __init__=_new_embedding, weight=_table)

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from gradten._rules.common.fitting import check_positive, check_probability, maybe_batched
+from gradten._rules.common.values import UNKNOWN, Repeated, Unknown
 from gradten._rules.layers.parts import (
     check_flags,
     check_multiple,
@@ -13,9 +15,7 @@ from gradten._rules.layers.parts import (
     size,
 )
 from gradten._rules.neural import normalization as rules
-from gradten._rules.neural.fitting import check_positive, check_probability, maybe_batched
-from gradten._rules.neural.geometry import SPATIAL, whole_number
-from gradten._rules.values import UNKNOWN, Repeated, Unknown
+from gradten._rules.neural.windows import SPATIAL, whole_number
 from gradten._spec.printing import show_shape
 from gradten._spec.spec import ANY_SHAPE, UNCHECKED, Axis, Spec, split
 from gradten.errors import ShapeError

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from gradten._rules.state import buffer
-from gradten._rules.table import Rule, alias
-from gradten._rules.values import Unknown, as_flag, as_size
+from gradten._rules.common.table import Rule, alias
+from gradten._rules.common.values import Unknown, as_flag, as_size
+from gradten._rules.training.state import buffer
 from gradten._spec import dtypes
 from gradten._spec.kinds import Dense
 from gradten._spec.printing import show_item

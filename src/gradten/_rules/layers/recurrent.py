@@ -1,5 +1,8 @@
 """Rules for the recurrent layers and their cells."""
 
+from gradten._rules.common.fitting import check_probability, floats, last_axes, maybe_batched
+from gradten._rules.common.operands import combine, require_dtype
+from gradten._rules.common.values import Repeated, Unknown, as_choice, as_flag
 from gradten._rules.layers.parts import (
     check_flags,
     layer,
@@ -10,10 +13,7 @@ from gradten._rules.layers.parts import (
     size,
 )
 from gradten._rules.layers.sequences import Layout, in_each_layout, require_dims
-from gradten._rules.neural.fitting import check_probability, floats, last_axes, maybe_batched
-from gradten._rules.neural.geometry import whole_number
-from gradten._rules.operands import combine, require_dtype
-from gradten._rules.values import Repeated, Unknown, as_choice, as_flag
+from gradten._rules.neural.windows import whole_number
 from gradten._spec import dtypes
 from gradten._spec.sizes import Size, multiply
 from gradten._spec.spec import UNCHECKED, Axis, Spec, split

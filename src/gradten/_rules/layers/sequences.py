@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from gradten._rules.neural.fitting import exact_axes, fits
-from gradten._rules.values import as_flag
+from gradten._rules.common.fitting import exact_axes, fits
+from gradten._rules.common.values import as_flag
 from gradten._spec.printing import show_shape
 from gradten._spec.spec import Axis, Loose, Spec, join, split
 from gradten.errors import ShapeError

@@ -1,14 +1,16 @@
 """Rules for the layers that are one operation with its options, and for `nn.PReLU`."""
 
-from gradten._rules import activations, elementwise, losses, movement
+from gradten._rules.common.fitting import last_axes
+from gradten._rules.common.operands import require_dense
+from gradten._rules.common.values import check_number
 from gradten._rules.layers.parts import functional, layer, parameter
-from gradten._rules.neural import ctc, linear, noise, patches, pooling
-from gradten._rules.neural import losses as further
-from gradten._rules.neural.fitting import last_axes
-from gradten._rules.neural.geometry import whole_number
-from gradten._rules.operands import require_dense
-from gradten._rules.structure.views import unflatten
-from gradten._rules.values import check_number
+from gradten._rules.losses import classification, ctc, margins, regression
+from gradten._rules.neural import dropout, fold, interpolate, pooling
+from gradten._rules.neural.windows import whole_number
+from gradten._rules.pointwise import activations
+from gradten._rules.reduce import softmax
+from gradten._rules.shape import reshape
+from gradten._rules.shape.reshape import unflatten
 from gradten._spec.printing import show_item
 from gradten._spec.sizes import floor_divide, multiply
 from gradten._spec.spec import UNCHECKED, Axis, Spec
@@ -20,51 +22,54 @@ functional("GELU", activations.gelu)
 functional("Hardswish", activations.hardswish)
 functional("Hardtanh", activations.hardtanh)
 functional("LeakyReLU", activations.leaky_relu)
-functional("LogSoftmax", activations.log_softmax)
+functional("LogSoftmax", softmax.log_softmax)
 functional("ReLU", activations.relu)
 functional("SELU", activations.selu)
 functional("Sigmoid", activations.sigmoid)
-functional("Softmax", activations.softmax)
+functional("Softmax", softmax.softmax)
 functional("Tanh", activations.tanh)
 functional("Threshold", activations.threshold)
-functional("Hardsigmoid", elementwise.FLOAT_FUNCTIONS["hardsigmoid"])
-functional("LogSigmoid", elementwise.FLOAT_FUNCTIONS["logsigmoid"])
-functional("Mish", elementwise.FLOAT_FUNCTIONS["mish"])
-functional("SiLU", elementwise.FLOAT_FUNCTIONS["silu"])
-functional("Softsign", elementwise.FLOAT_FUNCTIONS["softsign"])
-functional("ReLU6", elementwise.relu6)
-functional("Softplus", elementwise.softplus)
-functional("GLU", linear.glu)
+functional("Hardsigmoid", activations.hardsigmoid)
+functional("LogSigmoid", activations.logsigmoid)
+functional("Mish", activations.mish)
+functional("SiLU", activations.silu)
+functional("Softsign", activations.softsign)
+functional("ReLU6", activations.relu6)
+functional("Softplus", activations.softplus)
+functional("GLU", activations.glu)
 functional("AdaptiveAvgPool1d", pooling.adaptive_avg_pool1d)
 functional("AdaptiveAvgPool2d", pooling.adaptive_avg_pool2d)
 functional("AdaptiveMaxPool1d", pooling.adaptive_max_pool1d)
 functional("AdaptiveMaxPool2d", pooling.adaptive_max_pool2d)
 functional("AvgPool1d", pooling.avg_pool1d)
 functional("AvgPool2d", pooling.avg_pool2d)
-functional("Upsample", pooling.interpolate)
+functional("Upsample", interpolate.interpolate)
 functional("MaxPool1d", pooling.max_pool1d)
 functional("MaxPool2d", pooling.max_pool2d)
-functional("Dropout", noise.dropout)
-functional("Dropout1d", noise.dropout1d)
-functional("Dropout2d", noise.dropout2d)
+functional("Dropout", dropout.dropout)
+functional("Dropout1d", dropout.dropout1d)
+functional("Dropout2d", dropout.dropout2d)
 
-functional("BCELoss", further.binary_cross_entropy, 2, ["weight"])
+functional("BCELoss", classification.binary_cross_entropy, 2, ["weight"])
 functional(
-    "BCEWithLogitsLoss", further.binary_cross_entropy_with_logits, 2, ["weight", "pos_weight"]
+    "BCEWithLogitsLoss",
+    classification.binary_cross_entropy_with_logits,
+    2,
+    ["weight", "pos_weight"],
 )
-functional("CosineEmbeddingLoss", further.cosine_embedding_loss, 3)
-functional("CrossEntropyLoss", losses.cross_entropy, 2, ["weight"])
-functional("HuberLoss", further.huber_loss, 2)
-functional("KLDivLoss", further.kl_div, 2)
-functional("L1Loss", further.l1_loss, 2)
+functional("CosineEmbeddingLoss", margins.cosine_embedding_loss, 3)
+functional("CrossEntropyLoss", classification.cross_entropy, 2, ["weight"])
+functional("HuberLoss", regression.huber_loss, 2)
+functional("KLDivLoss", classification.kl_div, 2)
+functional("L1Loss", regression.l1_loss, 2)
 functional("CTCLoss", ctc.ctc_loss, 4)
-functional("Fold", patches.fold)
-functional("Unfold", patches.unfold_images)
-functional("MSELoss", losses.mse_loss, 2)
-functional("MarginRankingLoss", further.margin_ranking_loss, 3)
-functional("NLLLoss", further.nll_loss, 2, ["weight"])
-functional("SmoothL1Loss", further.smooth_l1_loss, 2)
-functional("TripletMarginLoss", further.triplet_margin_loss, 3)
+functional("Fold", fold.fold)
+functional("Unfold", fold.unfold_images)
+functional("MSELoss", regression.mse_loss, 2)
+functional("MarginRankingLoss", margins.margin_ranking_loss, 3)
+functional("NLLLoss", classification.nll_loss, 2, ["weight"])
+functional("SmoothL1Loss", regression.smooth_l1_loss, 2)
+functional("TripletMarginLoss", margins.triplet_margin_loss, 3)
 
 
 def _identity(input: Spec) -> Spec:
@@ -72,11 +77,11 @@ def _identity(input: Spec) -> Spec:
 
 
 def _flatten(input: Spec, start_dim: object = 1, end_dim: object = -1) -> Spec:
-    return movement.flatten(input, start_dim, end_dim)
+    return reshape.flatten(input, start_dim, end_dim)
 
 
 def _new_flatten(start_dim: object = 1, end_dim: object = -1) -> None:
-    movement.flatten.function(UNCHECKED, start_dim, end_dim)
+    reshape.flatten.function(UNCHECKED, start_dim, end_dim)
 
 
 def _unflatten(input: Spec, dim: object, unflattened_size: object) -> Spec:

@@ -3,6 +3,15 @@
 from dataclasses import replace
 from functools import partial
 
+from gradten._rules.common.fitting import (
+    check_positive,
+    check_probability,
+    floats,
+    last_axes,
+    require_fit,
+)
+from gradten._rules.common.table import RULES
+from gradten._rules.common.values import UNKNOWN, as_choice
 from gradten._rules.layers.attention import check_attn_mask, with_masks
 from gradten._rules.layers.parts import (
     Made,
@@ -15,16 +24,7 @@ from gradten._rules.layers.parts import (
     size,
 )
 from gradten._rules.layers.sequences import Layout, in_each_layout, require_dims
-from gradten._rules.neural.fitting import (
-    check_positive,
-    check_probability,
-    floats,
-    last_axes,
-    require_fit,
-)
-from gradten._rules.neural.geometry import whole_number
-from gradten._rules.table import RULES
-from gradten._rules.values import UNKNOWN, as_choice
+from gradten._rules.neural.windows import whole_number
 from gradten._spec.sizes import product
 from gradten._spec.spec import Axis, Spec
 

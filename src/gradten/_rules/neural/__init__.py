@@ -1,1 +1,1 @@
-"""Rules for the operations that layers are made of."""
+"""Rules for the operations in `_ops/neural/`."""

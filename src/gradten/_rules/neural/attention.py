@@ -1,10 +1,10 @@
-"""The rule of attention."""
+"""Rules for the operations in `_ops/neural/attention.py`."""
 
-from gradten._rules.broadcasting import broadcast
-from gradten._rules.neural.fitting import check_probability, fits, floats, last_axes, require_fit
-from gradten._rules.operands import combine
-from gradten._rules.table import rule
-from gradten._rules.values import as_flag, check_number
+from gradten._rules.common.broadcasting import broadcast
+from gradten._rules.common.fitting import check_probability, fits, floats, last_axes, require_fit
+from gradten._rules.common.operands import combine
+from gradten._rules.common.table import rule
+from gradten._rules.common.values import as_flag, check_number
 from gradten._spec import dtypes
 from gradten._spec.printing import show_dtype, show_item, show_shape
 from gradten._spec.spec import Axis, Dims, Group, Spec, split, trailing

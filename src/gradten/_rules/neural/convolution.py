@@ -1,7 +1,9 @@
-"""Rules for convolutions. The channel dim of a result is the weight's, as in `linear`."""
+"""Rules for the operations in `_ops/neural/convolution.py`."""
 
-from gradten._rules.neural.fitting import exact_axes, floats, maybe_batched, one_each, require_fit
-from gradten._rules.neural.geometry import (
+from gradten._rules.common.fitting import exact_axes, floats, maybe_batched, one_each, require_fit
+from gradten._rules.common.table import Rule, register
+from gradten._rules.common.values import as_choice
+from gradten._rules.neural.windows import (
     SPATIAL,
     Slide,
     covered,
@@ -10,8 +12,6 @@ from gradten._rules.neural.geometry import (
     whole_number,
     window_count,
 )
-from gradten._rules.table import Rule, register
-from gradten._rules.values import as_choice
 from gradten._spec.printing import show_item, show_shape
 from gradten._spec.sizes import Size, multiply
 from gradten._spec.spec import Axis, Spec

@@ -1,12 +1,10 @@
-"""Rules for the affine maps, and for the gate that often follows one."""
+"""Rules for the operations in `_ops/neural/linear.py`."""
 
-from gradten._rules.neural.fitting import exact_axes, fits, floats, last_axes, one_each, require_fit
-from gradten._rules.selection import axis_at, or_unchecked, position
-from gradten._rules.table import rule
+from gradten._rules.common.fitting import exact_axes, fits, floats, last_axes, one_each, require_fit
+from gradten._rules.common.table import rule
 from gradten._spec.matching import unify_shapes
-from gradten._spec.printing import show_item, show_shape
-from gradten._spec.sizes import floor_divide
-from gradten._spec.spec import Axis, Dims, Spec
+from gradten._spec.printing import show_shape
+from gradten._spec.spec import Spec
 from gradten.errors import ShapeError
 
 
@@ -37,17 +35,3 @@ def bilinear(input1: Spec, input2: Spec, weight: Spec, bias: Spec | None = None)
         raise ShapeError(
             f"leading dims differ: {show_shape(leading1)} and {show_shape(leading2)}"
         ) from None
-
-
-@rule
-def glu(input: Spec, dim: object) -> Spec:
-    return floats(input).shaped(_halved(input.shape, dim))
-
-
-@or_unchecked
-def _halved(shape: Dims, dim: object) -> Dims:
-    index = position(shape, dim)
-    axis = axis_at(shape, index)
-    if isinstance(axis.size, int) and axis.size % 2:
-        raise ShapeError(f"{show_item(axis)} is odd, so it cannot be split in halves")
-    return (*shape[:index], Axis(axis.name, floor_divide(axis.size, 2)), *shape[index + 1 :])

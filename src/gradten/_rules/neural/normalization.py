@@ -1,12 +1,12 @@
-"""Rules for the normalizations: each gives its input's dims back."""
+"""Rules for the operations in `_ops/neural/normalization.py`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gradten._rules.neural.fitting import check_positive, floats, last_axes, one_each
-from gradten._rules.neural.geometry import whole_number
-from gradten._rules.table import rule
-from gradten._rules.values import UNKNOWN, Repeated, Unknown, as_flag, as_size, check_number
+from gradten._rules.common.fitting import check_positive, floats, last_axes, one_each
+from gradten._rules.common.table import rule
+from gradten._rules.common.values import UNKNOWN, Repeated, Unknown, as_flag, as_size, check_number
+from gradten._rules.neural.windows import whole_number
 from gradten._spec.matching import align, unify_shapes
 from gradten._spec.printing import show_item, show_shape
 from gradten._spec.sizes import product

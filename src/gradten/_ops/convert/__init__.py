@@ -1,0 +1,1 @@
+"""The same values in another form: dtype, device, layout, names or library."""

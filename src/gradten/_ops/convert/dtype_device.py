@@ -1,0 +1,168 @@
+"""Changing a tensor's dtype or device: `to`, and its short forms such as `float` and `cuda`."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from gradten._backend.protocol import Array, Kernel
+from gradten._core.arguments import foreign
+from gradten._core.autograd import leaf
+from gradten._core.boundary import public
+from gradten._core.dispatch import Derivative, Plan, apply, check, operation
+from gradten._core.storage import Meta, is_tensor, pin_device, role_of
+from gradten._rules.convert import dtype_device as rules
+from gradten._spec import dtypes
+from gradten._spec.dtypes import DType
+from gradten._spec.kinds import CPU, CUDA
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import DeviceLike, Tensor
+
+
+def copier(source: Meta, result: Meta) -> Kernel:
+    """A kernel that copies data to the dtype and device of `result`."""
+    dtype = result.array_type.dtype
+    if source.device == result.device:
+        backend = source.backend
+        return partial(backend.sparse.astype if source.sparse else backend.astype, dtype=dtype)
+
+    def move(array: Array, dtype: str) -> Array:
+        # The conversion copies, so that the two devices' arrays never share memory.
+        return result.backend.astype(result.backend.from_host(source.backend.to_host(array)), dtype)
+
+    def move_sparse(array: Array) -> Array:
+        coordinates, values = source.backend.sparse.entries(array)
+        return result.backend.sparse.from_entries(
+            move(coordinates, "int64"), move(values, dtype), result.shape
+        )
+
+    return move_sparse if source.sparse else partial(move, dtype=dtype)
+
+
+@operation(rules.to)
+def _TO(result: Meta, x: Meta, *_: object) -> Plan:
+    return Plan(copier(x, result), Derivative(lambda g: g.to(dtype=x.dtype, device=x.device)))
+
+
+def _target(value: object) -> object:
+    known = value is None or isinstance(value, type | str | CPU | CUDA)
+    if known:
+        return pin_device(value)
+    return value._meta.spec if is_tensor(value) else foreign(value)
+
+
+@public
+def to(
+    x: Tensor,
+    /,
+    *targets: DType | DeviceLike | Tensor,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    non_blocking: bool = False,
+) -> Tensor:
+    """The tensor in another dtype, on another device, or both. Itself if nothing changes.
+
+    A tensor as the target stands for its dtype and device. `non_blocking` has no effect.
+
+    >>> gt.tensor([1, 2]).to(gt.float64).dtype
+    gradten.float64
+    """
+    options = (tuple(map(_target, targets)), _target(dtype), _target(device))
+    if check(rules.to, (x,), *options) is x._meta:
+        return x
+    result: Tensor = apply(_TO, (x,), options)
+    value = result._value
+    value.__class__ = role_of(x._value)
+    if x._value.is_parameter and result._meta.requires_grad:
+        value.is_parameter = True
+        if x._value.node is not None:
+            # Unless frozen, it has a `.grad` of its own, and still passes gradients back to `x`.
+            value.node = value.leaf = value.node or leaf()
+            value.node.keeps = True
+    return result
+
+
+def _converted(x: Tensor, dtype: DType) -> Tensor:
+    return x if check(rules.CONVERSIONS[dtype], (x,)) is x._meta else to(x, dtype)
+
+
+@public
+def to_float16(x: Tensor, /) -> Tensor:
+    """`x.to(gt.float16)`."""
+    return _converted(x, dtypes.float16)
+
+
+@public
+def to_bfloat16(x: Tensor, /) -> Tensor:
+    """`x.to(gt.bfloat16)`."""
+    return _converted(x, dtypes.bfloat16)
+
+
+@public
+def to_float32(x: Tensor, /) -> Tensor:
+    """`x.to(gt.float32)`."""
+    return _converted(x, dtypes.float32)
+
+
+@public
+def to_float64(x: Tensor, /) -> Tensor:
+    """`x.to(gt.float64)`."""
+    return _converted(x, dtypes.float64)
+
+
+@public
+def to_int32(x: Tensor, /) -> Tensor:
+    """`x.to(gt.int32)`."""
+    return _converted(x, dtypes.int32)
+
+
+@public
+def to_int64(x: Tensor, /) -> Tensor:
+    """`x.to(gt.int64)`."""
+    return _converted(x, dtypes.int64)
+
+
+@public
+def to_bool(x: Tensor, /) -> Tensor:
+    """`x.to(gt.bool)`."""
+    return _converted(x, dtypes.bool)
+
+
+@public
+def type_as(x: Tensor, /, other: Tensor) -> Tensor:
+    """The tensor in the dtype of `other`, and on its device.
+
+    >>> gt.tensor([1, 2]).type_as(gt.ones(1)).dtype
+    gradten.float32
+    """
+    check(rules.type_as, (x, other))
+    return to(x, other.dtype, other.device)
+
+
+@public
+def cpu(x: Tensor, /) -> Tensor:
+    """`x.to("cpu")`."""
+    return to(x, "cpu")
+
+
+@public
+def cuda(x: Tensor, /, device: int | DeviceLike | None = None) -> Tensor:
+    """The tensor on a GPU: the current one, or that with the index or name `device`."""
+    return to(x, rules.cuda(x._meta.spec, device).device or "cuda")
+
+
+class Methods:
+    __slots__ = ()
+
+    bfloat16 = to_bfloat16
+    bool = to_bool
+    cpu = cpu
+    cuda = cuda
+    double = to_float64
+    float = to_float32
+    half = to_float16
+    int = to_int32
+    long = to_int64
+    to = to
+    type_as = type_as

@@ -1,0 +1,72 @@
+"""Naming dims, and lining dims up by name. None of these operations copies elements."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from gradten._core import aliases
+from gradten._core.arguments import frozen, pairs
+from gradten._core.boundary import public
+from gradten._core.dispatch import check
+from gradten._core.namesakes import renamed
+from gradten._ops.shape.primitives import PERMUTED, VIEW_AS
+from gradten._rules.common.table import Rule
+from gradten._rules.convert import names as rules
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import Tensor
+
+
+def retype(rule: Rule[Any], x: Tensor, *options: object) -> Tensor:
+    """`x` under the spec that `rule` gives. Both handles share one value, and so one `.grad`."""
+    meta = check(rule, (x,), *options)
+    return x if meta is x._meta else renamed(meta, x)
+
+
+@public
+def named(x: Tensor, /, *names: str | None) -> Tensor:
+    """The tensor with one name, or `None`, for each dim.
+
+    >>> gt.zeros(2, 3).named("batch", None).names
+    ('batch', None)
+    """
+    return retype(rules.named, x, frozen(names))
+
+
+@public
+def rename(x: Tensor, /, **names: str | None) -> Tensor:
+    """The tensor with some names replaced, each given as `old="new"`.
+
+    >>> gt.zeros(batch=2, seq=3).rename(seq="key").names
+    ('batch', 'key')
+    """
+    return retype(rules.rename, x, pairs(names))
+
+
+@public
+def unnamed(x: Tensor, /) -> Tensor:
+    """The tensor without its names."""
+    return retype(rules.unnamed, x)
+
+
+@public
+def align_as(x: Tensor, /, other: Tensor) -> Tensor:
+    """Put the dims where `other` has their names, with dims of size 1 between, to broadcast.
+
+    >>> gt.zeros(channel=3).align_as(gt.zeros(batch=2, channel=3, seq=5)).shape
+    (1, 3, 1)
+    """
+    result = check(rules.align_as, (x, other))
+    places = rules.aligned_places(x._meta.spec.shape, other._meta.spec.shape)
+    order = tuple(sorted(range(len(places)), key=places.__getitem__))
+    ordered = aliases.view(PERMUTED, (x,), (order,))
+    return renamed(result, aliases.view(VIEW_AS, (ordered,), (result.shape,)))
+
+
+class Methods:
+    __slots__ = ()
+
+    align_as = align_as
+    named = named
+    rename = rename
+    unnamed = unnamed

@@ -1,0 +1,58 @@
+"""Reading a tensor's values as Python numbers or as a NumPy array: `item`, `tolist`, `numpy`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from gradten._core.aliases import ancestry
+from gradten._core.boundary import public
+from gradten._core.dispatch import check, is_small_part, kept, reveal
+from gradten._rules.convert import to_python as rules
+from gradten._spec.kinds import CPU
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from gradten._tensor.type_aliases import Tensor
+
+
+@public
+def numpy(x: Tensor, /) -> NDArray[Any]:
+    """A read-only array that keeps today's values, whatever is written to `x` later."""
+    check(rules.numpy, (x,))
+    array = read(x, "numpy")
+    if isinstance(x._meta.device, CPU):
+        root, steps = ancestry(x)
+        array = array.copy() if steps and is_small_part(x.numel(), root.numel()) else kept(x)
+    array = array.view()
+    array.flags.writeable = False
+    return array
+
+
+def read(x: Tensor, operation: str = "read", sizing: bool = False) -> NDArray[Any]:
+    """The values, for use at once."""
+    data = reveal(x, operation, sizing)
+    return x._meta.backend.to_host(data)
+
+
+@public
+def item(x: Tensor, /) -> float:
+    """The only element, as a Python number: a float, an int or a bool, as the dtype is."""
+    check(rules.item, (x,))
+    number: float = read(x, "item").item()
+    return number
+
+
+@public
+def tolist(x: Tensor, /) -> Any:
+    """The values as nested lists of Python numbers."""
+    check(rules.tolist, (x,))
+    return read(x, "tolist").tolist()
+
+
+class Methods:
+    __slots__ = ()
+
+    item = item
+    numpy = numpy
+    tolist = tolist

@@ -1,0 +1,1 @@
+"""Making tensors: constants, ranges, random numbers and given data."""

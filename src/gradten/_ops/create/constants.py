@@ -1,0 +1,252 @@
+"""Tensors of one value: `zeros`, `ones`, `full`, `empty`, their `_like` and `new_` forms, `eye`."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gradten._backend.protocol import Array
+from gradten._core.arguments import as_float, frozen, pairs, scalar
+from gradten._core.boundary import public
+from gradten._core.dispatch import Op, Plan, apply, check, operation
+from gradten._core.storage import Meta, pin_device
+from gradten._ops.create.primitives import upload_array
+from gradten._rules.create import constants as rules
+from gradten._spec.dtypes import DType
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import DeviceLike, NewTensor, SizesLike, Tensor
+
+__all__ = ["empty", "eye", "full", "full_like", "ones", "ones_like", "zeros", "zeros_like"]
+
+
+def _full(result: Meta, value: float) -> Array:
+    value = as_float(value) if result.dtype.is_floating_point else value
+    return result.backend.full(result.array_type, value)
+
+
+def _lower_constant(value: float, result: Meta, *_: object) -> Plan:
+    return Plan(partial(result.backend.full, result.array_type, value))
+
+
+_ZEROS = Op(rules.zeros, partial(_lower_constant, 0))
+_ONES = Op(rules.ones, partial(_lower_constant, 1))
+_FULL = Op(rules.full, lambda result, *_: Plan(partial(_full, result)))
+
+
+@public
+def zeros(
+    *size: SizesLike,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    **named: int,
+) -> NewTensor:
+    """Zeros. Sizes by position have no name, and keywords name theirs.
+
+    >>> gt.zeros(2, feature=3).names
+    (None, 'feature')
+    """
+    return apply(_ZEROS, (), (frozen(size), pairs(named), dtype, pin_device(device), requires_grad))
+
+
+@public
+def ones(
+    *size: SizesLike,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    **named: int,
+) -> NewTensor:
+    """Ones, with dims given as for `zeros`."""
+    return apply(_ONES, (), (frozen(size), pairs(named), dtype, pin_device(device), requires_grad))
+
+
+@public
+def full(
+    size: SizesLike,
+    fill_value: float,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> NewTensor:
+    """`fill_value` everywhere. `size` is a tuple of sizes, or a mapping from names to sizes.
+
+    >>> gt.full({"row": 1, "column": 2}, 7).tolist()
+    [[7, 7]]
+    """
+    options = (frozen(size), dtype, pin_device(device), requires_grad)
+    return apply(_FULL, (scalar(fill_value),), options)
+
+
+@operation(rules.eye)
+def _EYE(result: Meta, *_: object) -> Plan:
+    rows, columns = result.shape
+    return Plan(lambda: upload_array(result, np.eye(rows, columns, dtype=np.bool)))
+
+
+@public
+def eye(
+    n: int,
+    m: int | None = None,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> NewTensor:
+    """The `n` by `m` identity matrix; square without `m`."""
+    return apply(_EYE, (), (frozen(n), frozen(m), dtype, pin_device(device), requires_grad))
+
+
+@public
+def empty(
+    *size: SizesLike,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    **named: int,
+) -> NewTensor:
+    """A tensor for an initialiser to fill. It holds zeros, so that no run reads stale memory.
+
+    >>> gt.empty(2, feature=3).shape
+    (2, 3)
+    """
+    check(rules.empty, (), frozen(size), pairs(named), dtype, None, requires_grad)
+    return zeros(*size, dtype=dtype, device=device, requires_grad=requires_grad, **named)
+
+
+def _lower_fill(value: float, result: Meta, *_: object) -> Plan:
+    return Plan(lambda model: result.backend.full(result.array_type, value))
+
+
+def _lower_full(result: Meta, *_: object) -> Plan:
+    convert = as_float if result.dtype.is_floating_point else int
+    return Plan(lambda model, value: result.backend.full(result.array_type, convert(value)))
+
+
+_ZEROS_LIKE = Op(rules.zeros_like, partial(_lower_fill, 0))
+_ONES_LIKE = Op(rules.ones_like, partial(_lower_fill, 1))
+_FULL_LIKE = Op(rules.full_like, _lower_full)
+_NEW_ZEROS = Op(rules.new_zeros, partial(_lower_fill, 0))
+_NEW_ONES = Op(rules.new_ones, partial(_lower_fill, 1))
+_NEW_FULL = Op(rules.new_full, _lower_full)
+
+
+@public
+def zeros_like(
+    input: Tensor,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> NewTensor:
+    """Zeros with the dims, dtype and device of `input`, and no gradient unless asked.
+
+    >>> gt.zeros_like(gt.ones(batch=2))
+    float32[batch=2]
+    [0., 0.]
+    """
+    return apply(_ZEROS_LIKE, (input,), (dtype, pin_device(device), requires_grad))
+
+
+@public
+def ones_like(
+    input: Tensor,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> NewTensor:
+    """Ones, made as by `zeros_like`.
+
+    >>> gt.ones_like(gt.tensor([4, 5])).tolist()
+    [1, 1]
+    """
+    return apply(_ONES_LIKE, (input,), (dtype, pin_device(device), requires_grad))
+
+
+@public
+def full_like(
+    input: Tensor,
+    fill_value: float,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> NewTensor:
+    """`fill_value` everywhere, made as by `zeros_like`. A float needs a float dtype.
+
+    >>> gt.full_like(gt.ones(2), 7).tolist()
+    [7.0, 7.0]
+    """
+    options = (dtype, pin_device(device), requires_grad)
+    return apply(_FULL_LIKE, (input, scalar(fill_value)), options)
+
+
+@public
+def new_zeros(
+    x: Tensor,
+    /,
+    *size: SizesLike,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    **named: int,
+) -> NewTensor:
+    """Zeros of this tensor's dtype and device, with dims given as for `gt.zeros`.
+
+    >>> gt.tensor([5]).new_zeros(2).tolist()
+    [0, 0]
+    """
+    options = (frozen(size), pairs(named), dtype, pin_device(device), requires_grad)
+    return apply(_NEW_ZEROS, (x,), options)
+
+
+@public
+def new_ones(
+    x: Tensor,
+    /,
+    *size: SizesLike,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    **named: int,
+) -> NewTensor:
+    """Ones of this tensor's dtype and device, with dims given as for `gt.zeros`.
+
+    >>> gt.tensor([5]).new_ones(2).tolist()
+    [1, 1]
+    """
+    options = (frozen(size), pairs(named), dtype, pin_device(device), requires_grad)
+    return apply(_NEW_ONES, (x,), options)
+
+
+@public
+def new_full(
+    x: Tensor,
+    /,
+    size: SizesLike,
+    fill_value: float,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> NewTensor:
+    """`gt.full` with this tensor's dtype and device.
+
+    >>> gt.ones(1).new_full((2,), 7).tolist()
+    [7.0, 7.0]
+    """
+    options = (frozen(size), dtype, pin_device(device), requires_grad)
+    return apply(_NEW_FULL, (x, scalar(fill_value)), options)
+
+
+class Methods:
+    __slots__ = ()
+
+    new_full = new_full
+    new_ones = new_ones
+    new_zeros = new_zeros

@@ -1,0 +1,226 @@
+"""Tensors from Python's numbers and lists, and from NumPy arrays: `tensor` and its kin."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gradten._backend import dlpack
+from gradten._core.arguments import foreign, frozen, number
+from gradten._core.boundary import public
+from gradten._core.dispatch import Host, Op, Plan, apply
+from gradten._core.storage import Meta, is_tensor, meta_of, pin_device, unnamed_axes
+from gradten._ops.convert.dtype_device import copier
+from gradten._ops.convert.other_libraries import borrowed, is_of_torch, of_torch
+from gradten._ops.create.primitives import upload_array
+from gradten._rules.common.values import as_flag, check_fits, is_dtype
+from gradten._rules.create import from_data as rules
+from gradten._spec import dtypes
+from gradten._spec.dtypes import DType
+from gradten._spec.kinds import CPU, Dense
+from gradten._spec.spec import Spec
+from gradten.errors import ArgumentError, DTypeError, TensorError
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from gradten._tensor.type_aliases import DeviceLike, NewTensor, Tensor
+
+__all__ = ["as_tensor", "from_numpy", "tensor"]
+
+
+_ALIGNED_FROM, _CACHE_LINE = 1 << 16, 64
+
+Names = Sequence[str | None]
+
+
+def _host_array(array: NDArray[Any], dtype: DType | None = None) -> Host:
+    """An array as an operand, which rules see as a tensor of `dtype` or of its own."""
+    dtype = dtype or dtypes.BY_NAME.get(array.dtype.name)
+    if dtype is None:
+        raise DTypeError(
+            f"NumPy's {array.dtype} is no gradten dtype",
+            remedy="convert the array first, as with .astype('float32') or .astype('int64')",
+        )
+    spec = Spec(False, Dense, CPU(), dtypes.only(dtype), unnamed_axes(array.shape))
+    return Host(array, meta_of(spec))
+
+
+def _private_copy(array: NDArray[Any]) -> NDArray[Any]:
+    dtype = array.dtype.newbyteorder("=")
+    if array.nbytes < _ALIGNED_FROM or dtype.hasobject:
+        return np.array(array, dtype=dtype, order="C", subok=False)
+    # NumPy aligns to 16 bytes, so most of a kernel's vectors would straddle two cache lines.
+    memory = np.empty(array.nbytes + _CACHE_LINE, np.uint8)
+    copy: NDArray[Any] = np.ndarray(array.shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+    np.copyto(copy, array)
+    return copy
+
+
+def _lower_copy(result: Meta, *_: object) -> Plan:
+    return Plan(lambda array: upload_array(result, _private_copy(array)))
+
+
+_FROM_DATA = Op(rules.tensor, _lower_copy)
+_FROM_TENSOR = Op(rules.tensor, lambda result, source, *_: Plan(copier(source, result)))
+_FROM_NUMPY = Op(rules.from_numpy, _lower_copy)
+_SHARING_NUMPY = Op(
+    rules.from_numpy, lambda result, *_: Plan(partial(upload_array, result), view=True)
+)
+
+
+@public
+def tensor(
+    data: object,
+    *,
+    names: Names | None = None,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A copy of a number, nested lists of numbers, an array or a tensor, outside any graph.
+
+    Python floats become float32 and ints int64; an array or a tensor keeps its dtype. An array
+    of CuPy or a tensor of PyTorch stays on its device, unless `device` names another.
+
+    >>> gt.tensor([[1.0, 2.0]], names=("row", None))
+    float32[row=1, 2]
+    [[1., 2.]]
+    """
+    options = (frozen(names), dtype, pin_device(device), requires_grad)
+    if is_tensor(data):
+        return apply(_FROM_TENSOR, (data,), options)
+    try:
+        if (adopted := _adopted(data)) is not None:
+            return apply(_FROM_TENSOR, (adopted,), options)
+        return apply(_FROM_DATA, (_data_operand(data, dtype),), options)
+    except TensorError as error:
+        raise error.during("tensor") from None
+
+
+def _adopted(data: Any) -> Tensor | None:
+    """A tensor on the memory of `data`, if NumPy may be unable to read that kind of array."""
+    if not hasattr(data, "__dlpack_device__") or isinstance(data, np.ndarray) or is_tensor(data):
+        return None
+    if is_of_torch(data):
+        return of_torch(data, None)
+    on_gpu = data.__dlpack_device__()[0] in (dlpack.CUDA, dlpack.MANAGED)
+    return borrowed(data, None) if on_gpu else None
+
+
+def _readable(data: object) -> object:
+    """Nested lists with each array that NumPy cannot read replaced by a tensor."""
+    if isinstance(data, list | tuple):
+        return [_readable(item) for item in data]
+    adopted = _adopted(data)
+    return data if adopted is None else adopted
+
+
+def _data_operand(data: object, dtype: object) -> Host:
+    if isinstance(data, np.ndarray | np.generic) or hasattr(data, "__dlpack__"):
+        array = _unmasked(data)
+        if array.dtype.kind == "u" and array.dtype.itemsize > 1 and dtype is not None:
+            return _host_array(array, dtypes.int64)
+        return _host_array(array)
+    try:
+        try:
+            array = np.array(data)
+        except (TypeError, RuntimeError):
+            # CuPy and PyTorch refuse so. Looking for their arrays first would slow every list.
+            array = np.array(data := _readable(data))
+    except TensorError:
+        raise
+    except ValueError:
+        array = np.array(None)
+    if array.dtype.kind not in "bif" and array.dtype.name not in dtypes.BY_NAME:
+        rules.describe(_nested(data))
+        raise ArgumentError("data holds an integer that does not fit int64")
+    if array.dtype.kind in "iu" and array.size and is_dtype(dtype) and dtype in dtypes.INTEGERS:
+        for extreme in (array.min(), array.max()):
+            check_fits(int(extreme), frozenset({dtype}))
+    default = {"b": dtypes.bool, "i": dtypes.int64, "u": dtypes.int64}
+    return _host_array(array, default.get(array.dtype.kind, dtypes.float32))
+
+
+def _nested(data: object) -> object:
+    """`data` as the rule reads it, to find what is wrong with it."""
+    if is_tensor(data) or isinstance(data, np.ndarray):
+        return _nested(data.tolist())
+    if isinstance(data, list | tuple | range):
+        return tuple(map(_nested, data))
+    return foreign(data) if data is None else number(data)
+
+
+def _unmasked(array: object) -> NDArray[Any]:
+    if hasattr(array, "mask") and np.any(array.mask):
+        raise ArgumentError("the array has masked values", remedy="fill them with .filled(value)")
+    return np.asarray(array)
+
+
+@public
+def from_numpy(
+    array: NDArray[Any],
+    *,
+    names: Names | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    copy: bool = True,
+) -> NewTensor:
+    """A tensor with the values and dtype of a NumPy array.
+
+    With `copy=False` it reads the array's own memory, and never writes there. Then a change to
+    the array changes the tensor and its views, but no snapshot or gradient.
+
+    >>> gt.from_numpy(np.zeros((2, 3)), names=("batch", "feature")).dtype
+    gradten.float64
+    """
+    try:
+        if not isinstance(array, np.ndarray | np.generic):
+            raise ArgumentError(
+                f"array must be a NumPy array, got {type(array).__name__}", remedy="use gt.tensor"
+            )
+        source = _host_array(_unmasked(array))
+        as_flag("copy", copy)
+    except TensorError as error:
+        raise error.during("from_numpy") from None
+    shares = not copy and array.dtype.isnative and array.flags.aligned
+    op = _SHARING_NUMPY if shares else _FROM_NUMPY
+    result = apply(op, (source,), (frozen(names), pin_device(device), requires_grad))
+    if shares and isinstance(result._meta.device, CPU):
+        result._value.lend()
+    return result
+
+
+@public
+def as_tensor(data: object, dtype: DType | None = None, device: DeviceLike | None = None) -> Tensor:
+    """As `gt.tensor`, but a tensor is only converted, and stays in its graph.
+
+    >>> gt.as_tensor(np.zeros(2), dtype=gt.float32).dtype is gt.float32
+    True
+    """
+    if not is_tensor(data):
+        return tensor(data, dtype=dtype, device=device)
+    moved = data if device is None else data.to(device)
+    return moved if dtype is None else moved.to(dtype)
+
+
+@public
+def new_tensor(
+    x: Tensor, /, data: object, *, dtype: DType | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """`gt.tensor` with this tensor's dtype and device.
+
+    >>> gt.ones(1).new_tensor([1, 2]).tolist()
+    [1.0, 2.0]
+    """
+    dtype = x.dtype if dtype is None else dtype
+    return tensor(data, dtype=dtype, device=x.device if device is None else device)
+
+
+class Methods:
+    __slots__ = ()
+
+    new_tensor = new_tensor

@@ -1,0 +1,108 @@
+"""Constants that other operations make for their own use. They check nothing and have no names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradten._backend import retention
+from gradten._backend.protocol import Array
+from gradten._core.dispatch import Host, Op, Plan, apply, operation, wrap
+from gradten._core.storage import Meta, meta_of, unnamed_axes
+from gradten._ops.shape.primitives import Ints, as_element, stretch
+from gradten._rules.common.table import Rule
+from gradten._spec import dtypes
+from gradten._spec.dtypes import DType
+from gradten._spec.kinds import Dense, Device
+from gradten._spec.spec import Spec
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from gradten._tensor.type_aliases import Tensor
+
+
+def upload_array(result: Meta, array: NDArray[Any]) -> Array:
+    """An array that nobody else holds, on the result's device and in its dtype."""
+    data = result.backend.from_host(array)
+    dtype = result.array_type.dtype
+    return data if array.dtype.name == dtype else result.backend.astype(data, dtype)
+
+
+def constant_spec(device: Device, dtype: DType, shape: tuple[int, ...], *_: object) -> Spec:
+    return Spec(False, Dense, device, dtypes.only(dtype), unnamed_axes(shape))
+
+
+def _table_spec(
+    device: Device, dtype: DType, make: Callable[..., NDArray[Any]], *arguments: object
+) -> Spec:
+    return constant_spec(device, dtype, make(*arguments).shape)
+
+
+@operation(Rule("table", _table_spec))
+def _TABLE(
+    result: Meta,
+    device: Device,
+    dtype: DType,
+    make: Callable[..., NDArray[Any]],
+    *arguments: object,
+) -> Plan:
+    def upload() -> Array:
+        return result.backend.from_host(make(*arguments).astype(result.array_type.dtype))
+
+    return Plan(retention.constant(upload, result.size * dtype.itemsize))
+
+
+def table(
+    beside: Tensor, dtype: DType, make: Callable[..., NDArray[Any]], *arguments: object
+) -> Tensor:
+    """The array `make(*arguments)`, which nobody may write to. A small one stays on the device."""
+    return apply(_TABLE, (), (beside._meta.device, dtype, make, *arguments))
+
+
+def constant(like: Meta, data: Array, dtype: dtypes.DType) -> Tensor:
+    """A back end's own array as a tensor on the device of `like`."""
+    spec = Spec(False, Dense, like.device, dtypes.only(dtype), unnamed_axes(data.shape))
+    return wrap(meta_of(spec), data)
+
+
+def _counting(result: Meta, *_: object) -> Plan:
+    def positions() -> Array:
+        return result.backend.from_host(np.arange(result.size).reshape(result.shape))
+
+    return Plan(retention.constant(positions, 8 * result.size))
+
+
+_FILLED = Op(
+    Rule("full", constant_spec),
+    lambda result, *_: Plan(partial(result.backend.full, result.array_type)),
+)
+_UPLOADED = Op(Rule("tensor", constant_spec), lambda result, *_: Plan(result.backend.from_host))
+_COUNTING = Op(Rule("arange", constant_spec), _counting)
+
+
+def filled(like: Tensor, shape: Ints, value: float) -> Tensor:
+    """`value` throughout `shape`, in one element's memory, in the dtype of `like`."""
+    options = like._meta.device, like._meta.dtype, ()
+    return stretch(apply(_FILLED, (Host(as_element(like, value)),), options), shape)
+
+
+def uploaded(like: Meta, indices: ArrayLike) -> Tensor:
+    """Ints on the host as a tensor on the device of `like`."""
+    array = np.array(indices, np.int64)
+    return apply(_UPLOADED, (Host(array),), (like.device, dtypes.int64, array.shape))
+
+
+def counting(like: Meta, shape: Ints, axis: int) -> Tensor:
+    """The positions along one axis of `shape`, on the device of `like`, ready to broadcast."""
+    column = (shape[axis], *(1,) * (len(shape) - 1 - axis))
+    return apply(_COUNTING, (), (like.device, dtypes.int64, column))
+
+
+@operation(Rule("rand", constant_spec))
+def UNIFORM(result: Meta, *_: object) -> Plan:
+    return Plan(partial(result.backend.uniform, result.array_type))

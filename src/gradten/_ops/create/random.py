@@ -1,0 +1,341 @@
+"""Random tensors: `rand`, `randn`, `randint`, their `_like` forms, and other distributions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING
+
+from gradten._backend.common import compute_dtype
+from gradten._backend.protocol import Array, ArrayType
+from gradten._core.arguments import as_float, frozen, number, pairs
+from gradten._core.boundary import public
+from gradten._core.dispatch import Host, Op, Operand, Plan, apply, check, operation
+from gradten._core.interception import validate
+from gradten._core.storage import Meta, is_tensor, pin_device
+from gradten._formulas.create import random as formulas
+from gradten._formulas.formula import Formula
+from gradten._ops.compose import nameless, relabel
+from gradten._ops.create.generators import Generator, stream
+from gradten._ops.pointwise.where import where
+from gradten._ops.reduce.cumulative import cumsum
+from gradten._ops.reduce.min_max import amax, amin
+from gradten._ops.reduce.searching import searchsorted
+from gradten._ops.reduce.sorting import ranked
+from gradten._rules.create import random as rules
+from gradten._spec import dtypes
+from gradten._spec.dtypes import DType
+from gradten.errors import ArgumentError
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import Constant, DeviceLike, NewTensor, SizesLike, Tensor
+
+__all__ = [
+    "bernoulli",
+    "multinomial",
+    "normal",
+    "rand",
+    "rand_like",
+    "randint",
+    "randint_like",
+    "randn",
+    "randn_like",
+    "randperm",
+]
+
+
+_RAND = Op(rules.rand, lambda x, *_: Plan(partial(x.backend.uniform, x.array_type)))
+_RANDN = Op(rules.randn, lambda x, *_: Plan(partial(x.backend.normal, x.array_type)))
+
+
+@public
+def rand(
+    *size: SizesLike,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    generator: Generator | None = None,
+    **named: int,
+) -> NewTensor:
+    """Uniform samples from [0, 1), with dims given as for `zeros`."""
+    options = (frozen(size), pairs(named), dtype, pin_device(device), requires_grad)
+    return apply(_RAND, (stream(generator, "rand"),), options)
+
+
+@public
+def randn(
+    *size: SizesLike,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    generator: Generator | None = None,
+    **named: int,
+) -> NewTensor:
+    """Standard normal samples, with dims given as for `zeros`.
+
+    >>> gt.randn(batch=32, feature=8).shape
+    (32, 8)
+    """
+    options = (frozen(size), pairs(named), dtype, pin_device(device), requires_grad)
+    return apply(_RANDN, (stream(generator, "randn"),), options)
+
+
+@operation(rules.randint)
+def _RANDINT(result: Meta, low: int, high: int, *_: object) -> Plan:
+    return Plan(lambda rng: result.backend.integers(result.array_type, rng, low, high))
+
+
+@public
+def randint(
+    low: int,
+    high: SizesLike | None = None,
+    *size: SizesLike,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    generator: Generator | None = None,
+    **named: int,
+) -> NewTensor:
+    """Integers from `low` to `high - 1`, with dims given as for `zeros`.
+
+    `low` may be left out, and is then 0, if the sizes are one sequence or keywords.
+
+    >>> gt.randint(0, 50, batch=2, seq=7).dtype, gt.randint(50, (2, 7)).shape
+    (gradten.int64, (2, 7))
+    """
+    if high is None:
+        low, high = 0, low
+    elif not size and isinstance(high, tuple | list | Mapping):
+        low, high, size = 0, low, (high,)
+    options = (number(low), number(high), frozen(size), pairs(named), dtype, pin_device(device))
+    return apply(_RANDINT, (stream(generator, "randint"),), options)
+
+
+_RAND_LIKE = Op(
+    rules.rand_like, lambda x, *_: Plan(lambda _, rng: x.backend.uniform(x.array_type, rng))
+)
+_RANDN_LIKE = Op(
+    rules.randn_like, lambda x, *_: Plan(lambda _, rng: x.backend.normal(x.array_type, rng))
+)
+
+
+@public
+def rand_like(
+    input: Tensor,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    generator: Generator | None = None,
+) -> NewTensor:
+    """Uniform samples from [0, 1), made as by `zeros_like`.
+
+    >>> gt.rand_like(gt.zeros(batch=2)).names
+    ('batch',)
+    """
+    return apply(
+        _RAND_LIKE,
+        (input, stream(generator, "rand_like")),
+        (dtype, pin_device(device), requires_grad),
+    )
+
+
+@public
+def randn_like(
+    input: Tensor,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    generator: Generator | None = None,
+) -> NewTensor:
+    """Standard normal samples, made as by `zeros_like`.
+
+    >>> gt.randn_like(gt.zeros(2, 3)).shape
+    (2, 3)
+    """
+    return apply(
+        _RANDN_LIKE,
+        (input, stream(generator, "randn_like")),
+        (dtype, pin_device(device), requires_grad),
+    )
+
+
+@operation(rules.randint_like)
+def _RANDINT_LIKE(result: Meta, x: Meta, low: int, high: int | None, *_: object) -> Plan:
+    backend, wanted = result.backend, result.array_type
+    bounds = (0, low) if high is None else (low, high)
+    if not result.dtype.is_floating_point:
+        return Plan(lambda _, rng: backend.integers(wanted, rng, *bounds))
+    drawn = ArrayType(result.shape, "int64")
+    return Plan(lambda _, rng: backend.astype(backend.integers(drawn, rng, *bounds), wanted.dtype))
+
+
+@public
+def randint_like(
+    input: Tensor,
+    low: int,
+    high: int | None = None,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    generator: Generator | None = None,
+) -> NewTensor:
+    """Whole numbers from `low` to `high - 1`, made as by `zeros_like`. One bound alone is `high`.
+
+    >>> gt.randint_like(gt.tensor([7, 7]), 1).tolist()
+    [0, 0]
+    """
+    options = (number(low), number(high), dtype, pin_device(device))
+    return apply(_RANDINT_LIKE, (input, stream(generator, "randint_like")), options)
+
+
+@operation(rules.randperm)
+def _RANDPERM(result: Meta, n: int, *_: object) -> Plan:
+    backend, dtype = result.backend, result.array_type.dtype
+    return Plan(lambda rng: backend.from_host(rng.permutation(n).astype(dtype, copy=False)))
+
+
+@public
+def randperm(
+    n: int,
+    *,
+    name: str | None = None,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    generator: Generator | None = None,
+) -> NewTensor:
+    """The integers below `n` in a random order, along a dim `name`. They are drawn on the CPU.
+
+    >>> sorted(gt.randperm(3).tolist())
+    [0, 1, 2]
+    """
+    options = (frozen(n), frozen(name), dtype, pin_device(device))
+    return apply(_RANDPERM, (stream(generator, "randperm"),), options)
+
+
+def _transformed(
+    formula: Formula, draw: Callable[..., Array], result: Meta, *parameters: object
+) -> Plan:
+    """`formula` of the parameters and a draw, which a 16-bit float would make too coarse."""
+    drawn = ArrayType(result.shape, compute_dtype(result.array_type.dtype))
+    types = [x.array_type if isinstance(x, Meta) else None for x in parameters]
+    kernel = result.backend.pointwise(formula, [*types, drawn], drawn.dtype, result.array_type)
+    return Plan(lambda *values: kernel(*values[:-1], draw(drawn, values[-1])))
+
+
+@operation(rules.bernoulli)
+def _BERNOULLI(result: Meta, p: Meta) -> Plan:
+    return _transformed(formulas.BERNOULLI, result.backend.uniform, result, p)
+
+
+@public
+def bernoulli(input: Tensor, *, generator: Generator | None = None) -> Constant:
+    """1 with the probability `input` and else 0, in its dtype; NaN where it is outside [0, 1].
+
+    >>> gt.bernoulli(gt.tensor([0.0, 1.0])).tolist()
+    [0.0, 1.0]
+    """
+    return apply(_BERNOULLI, (input, stream(generator, "bernoulli")))
+
+
+@operation(rules.normal)
+def _NORMAL(result: Meta, mean: object, std: object, *_: object) -> Plan:
+    return _transformed(formulas.NORMAL, result.backend.normal, result, mean, std)
+
+
+def _parameter(value: object) -> Operand:
+    """Of a number, the rule sees only whether it is negative, so that one plan serves the rest."""
+    if is_tensor(value):
+        return value
+    given = number(value)
+    if not isinstance(given, int | float):
+        return Host(given, given)
+    return Host(as_float(given), 1.0 if given >= 0 else given)
+
+
+@public
+def normal(
+    mean: Tensor | float,
+    std: Tensor | float,
+    size: SizesLike | None = None,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    generator: Generator | None = None,
+) -> Constant:
+    """Normal samples: of the shape that `mean` and `std` broadcast to, or for numbers, of `size`.
+
+    A negative element of `std` gives NaN. The result has no gradient; for one that has, write
+    `mean + std * gt.randn_like(mean)`.
+
+    >>> gt.normal(3.0, 0.0, (2,)).tolist()
+    [3.0, 3.0]
+    """
+    operands = (_parameter(mean), _parameter(std), stream(generator, "normal"))
+    return apply(_NORMAL, operands, (frozen(size), dtype, pin_device(device)))
+
+
+@public
+def multinomial(
+    input: Tensor,
+    num_samples: int,
+    replacement: bool = False,
+    *,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Indices into the last dim, drawn in proportion to the weights there.
+
+    Weights need not sum to 1, but must be finite and not negative; checking that waits for a GPU.
+    A category of weight 0 is never drawn.
+
+    >>> gt.multinomial(gt.tensor([[0.0, 3.0, 0.0]]), 2, replacement=True).tolist()
+    [[1, 1]]
+    """
+    result: Meta = check(rules.multinomial, (input,), number(num_samples), replacement)
+    stream(generator, "multinomial")
+    weights = nameless(input.detach()).to(dtypes.float64)
+    samples, last = result.shape[-1], len(result.shape) - 1
+    validate(partial(_check_weights, 1 if replacement else max(samples, 1)), weights)
+
+    def uniform(shape: tuple[int, ...]) -> Tensor:
+        return rand(shape, dtype=dtypes.float64, device=input.device, generator=generator)
+
+    if replacement or samples == 1:
+        # Scaled first, so that the sum cannot overflow. Each row then ends in exactly 1.
+        totals = cumsum(weights / amax(weights, last, True), last)
+        drawn = searchsorted(totals / amax(totals, last, True), uniform(result.shape), right=True)
+    else:
+        # The largest of the logarithms plus Gumbel noise are a draw without replacement.
+        keys = weights.log() - (-(1 - uniform(weights.shape)).log()).log()
+        drawn = ranked(where(weights > 0, keys, -math.inf), last, True, stop=samples)
+    return relabel(drawn, result.names)
+
+
+def _check_weights(needed: int, weights: Tensor) -> None:
+    if not weights._meta.size:
+        return
+    lowest, highest, positive = amin(weights), amax(weights), amin((weights > 0).sum(-1))
+    if ((lowest >= 0) * (highest < math.inf) * (positive >= needed)).item():
+        return
+    remedy = None
+    if math.isnan(lowest.item()):
+        reason = "a weight is NaN"
+    elif lowest.item() < 0:
+        reason = f"a weight is negative: {lowest.item():g}"
+        remedy = "if these are logits, apply softmax first"
+    elif highest.item() == math.inf:
+        reason = "a weight is infinite"
+    elif positive.item() == 0:
+        reason = "all weights of a row are 0"
+    else:
+        reason = f"cannot draw {needed} samples where only {positive.item()} can be drawn"
+        remedy = "a weight of 0 is never drawn: pass replacement=True, or draw fewer"
+    raise ArgumentError(reason, remedy=remedy).during("multinomial")
+
+
+class Methods:
+    __slots__ = ()
+
+    bernoulli = bernoulli
+    multinomial = multinomial

@@ -1,0 +1,103 @@
+"""Evenly spaced numbers and grids of them: `arange`, `linspace` and `meshgrid`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gradten._core.arguments import as_float, frozen, number
+from gradten._core.boundary import public
+from gradten._core.checks import check_mixed, members_of
+from gradten._core.dispatch import Plan, apply, operation
+from gradten._core.storage import Meta, meta_of, pin_device
+from gradten._ops.compose import labelled
+from gradten._ops.create.primitives import upload_array
+from gradten._ops.shape.primitives import stretched, view_as
+from gradten._rules.create import ranges as rules
+from gradten._spec.dtypes import DType
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import DeviceLike, NewTensor, Tensor
+
+__all__ = ["arange", "linspace", "meshgrid"]
+
+
+@operation(rules.arange)
+def _ARANGE(result: Meta, start: float, end: float | None, step: float, *_: object) -> Plan:
+    first = 0 if end is None else start
+    if result.dtype.is_floating_point:
+        first, step = as_float(first), as_float(step)
+    elif result.size < 2:
+        # The rule has checked only the values that are taken.
+        first, step = first * result.size, 0
+    return Plan(lambda: upload_array(result, first + step * np.arange(result.size)))
+
+
+@public
+def arange(
+    start: float,
+    end: float | None = None,
+    step: float = 1,
+    *,
+    name: str | None = None,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> NewTensor:
+    """The numbers of `range(start, end, step)`, floats too, along one dim called `name`.
+
+    >>> gt.arange(3, name="seq").tolist()
+    [0, 1, 2]
+    """
+    bounds = (number(start), number(end), number(step))
+    return apply(_ARANGE, (), (*bounds, frozen(name), dtype, pin_device(device), requires_grad))
+
+
+@operation(rules.linspace)
+def _LINSPACE(result: Meta, start: float, end: float, steps: int, *_: object) -> Plan:
+    backend, dtype = result.backend, result.array_type.dtype
+    ends = float(start), float(end)
+    return Plan(lambda: backend.astype(backend.from_host(np.linspace(*ends, steps)), dtype))
+
+
+@public
+def linspace(
+    start: float,
+    end: float,
+    steps: int,
+    *,
+    name: str | None = None,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> NewTensor:
+    """`steps` evenly spaced floats from `start` to `end`, both included, along a dim `name`.
+
+    >>> gt.linspace(0, 1, 3).tolist()
+    [0.0, 0.5, 1.0]
+    """
+    bounds = (number(start), number(end), frozen(steps))
+    return apply(_LINSPACE, (), (*bounds, frozen(name), dtype, pin_device(device), requires_grad))
+
+
+@public
+def meshgrid(*tensors: Tensor | Sequence[Tensor], indexing: str = "ij") -> tuple[Tensor, ...]:
+    """Each vector, stretched over the grid that all span. "xy" swaps the first two dims.
+
+    >>> rows, columns = gt.meshgrid(gt.arange(2, name="row"), gt.arange(3, name="column"))
+    >>> rows.names, columns.tolist()
+    (('row', 'column'), [[0, 1, 2], [0, 1, 2]])
+    """
+    listed = len(tensors) == 1 and isinstance(tensors[0], list | tuple)
+    items, key = members_of(tensors[0] if listed else tensors)
+    results = map(meta_of, check_mixed(rules.meshgrid, key, frozen(indexing)))
+    axes = list(range(len(items)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    grids = []
+    for x, axis, result in zip(items, axes, results, strict=True):
+        line = view_as(x, (x._meta.size, *(1,) * (len(items) - 1 - axis)))
+        grids.append(labelled(stretched(line, result.shape), result))
+    return tuple(grids)

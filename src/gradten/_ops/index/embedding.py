@@ -1,0 +1,95 @@
+"""`embedding`, which looks up the rows of a table."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from gradten._core.arguments import frozen
+from gradten._core.boundary import public
+from gradten._core.dispatch import Derivative, Plan, apply, operation
+from gradten._core.storage import Meta, unnamed_axes
+from gradten._rules.common.table import Rule
+from gradten._rules.index import embedding as rules
+from gradten._spec.kinds import Dense, Sparse
+from gradten._spec.spec import Spec
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import Tensor
+
+__all__ = ["embedding"]
+
+
+@operation(rules.embedding)
+def _EMBEDDING(
+    result: Meta,
+    weight: Meta,
+    indices: Meta,
+    padding_idx: int | None,
+    scale_by_freq: bool,
+    sparse_grad: bool,
+) -> Plan:
+    row = None if padding_idx is None else padding_idx % weight.shape[0]
+    options = (weight.shape, sparse_grad or weight.sparse, row, scale_by_freq)
+    derivative = Derivative(lambda g, indices: apply(_BACKWARD, (g, indices), options), (1,))
+    if weight.sparse:
+        return Plan(weight.backend.sparse.embedding, derivative)
+    return Plan(weight.backend.embedding(weight.array_type, indices.array_type), derivative)
+
+
+def _table(gradient: Spec, indices: Spec, shape: tuple[int, ...], sparse: bool, *_: object) -> Spec:
+    return replace(gradient, layout=Sparse if sparse else Dense, shape=unnamed_axes(shape))
+
+
+@operation(Rule("backward", _table))
+def _BACKWARD(
+    table: Meta,
+    gradient: Meta,
+    indices: Meta,
+    shape: tuple[int, ...],
+    sparse: bool,
+    row: int | None,
+    scale_by_freq: bool,
+) -> Plan:
+    backend = table.backend
+
+    def derivative(upstream: Tensor, indices: Tensor) -> Tensor:
+        rows = embedding(upstream, indices)
+        if scale_by_freq:
+            options = (shape, sparse, None, False)
+            rows = rows / embedding(
+                apply(_BACKWARD, (rows.new_ones(rows.shape), indices), options), indices
+            )
+        return rows if row is None else rows.masked_fill(indices.eq(row).unsqueeze(-1), 0)
+
+    if sparse:
+        return Plan(
+            lambda g, i: backend.sparse.embedding_backward(g, i, shape[0], row, scale_by_freq),
+            Derivative(derivative, (1,)),
+        )
+    return Plan(
+        backend.embedding_backward(table.array_type, indices.array_type, row, scale_by_freq),
+        Derivative(derivative, (1,)),
+    )
+
+
+@public
+def embedding(
+    weight: Tensor,
+    indices: Tensor,
+    *,
+    padding_idx: int | None = None,
+    scale_grad_by_freq: bool = False,
+    sparse_grad: bool = False,
+) -> Tensor:
+    """Rows of the matrix `weight`: the result has the dims of `indices`, then the weight's last.
+
+    Row `padding_idx` is returned as stored, but gets no gradient. `scale_grad_by_freq` divides a
+    row's gradient by its number of lookups. With `sparse_grad`, or a sparse `weight`, the
+    gradient is sparse, and its cost follows the rows looked up.
+
+    >>> gt.embedding(gt.randn(vocab=10, feature=4), gt.randint(0, 10, batch=2, seq=3)).names
+    ('batch', 'seq', 'feature')
+    """
+    options = (frozen(padding_idx), scale_grad_by_freq, sparse_grad)
+    return apply(_EMBEDDING, (weight, indices), options)

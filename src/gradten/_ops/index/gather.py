@@ -1,0 +1,85 @@
+"""Reading the elements that indices point to: `gather`, `take_along_dim` and `index_select`.
+
+A negative or too large index raises `OutOfRangeError`; on CUDA that may wait for the next read.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from gradten._core.arguments import frozen
+from gradten._core.boundary import public
+from gradten._core.checks import check_mixed
+from gradten._core.dispatch import check
+from gradten._ops.compose import labelled
+from gradten._ops.index.primitives import Lookup, as_vector, indexed_axis
+from gradten._ops.shape.primitives import Ints, stretched, view_as
+from gradten._rules.common.selection import position
+from gradten._rules.index import gather as rules
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import DimLike, Tensor
+
+__all__ = ["gather", "index_select", "take_along_dim"]
+
+
+_GATHER = Lookup("gather")
+_TAKE_ALONG_DIM = Lookup("take_along_dim")
+_INDEX_SELECT = Lookup("index_select")
+
+
+@public
+def gather(input: Tensor, dim: DimLike, index: Tensor) -> Tensor:
+    """Pick along `dim`: for dim 1, `result[i, j] = input[i, index[i, j]]`.
+
+    On every other dim, `index` must have the input's size.
+
+    >>> gt.gather(gt.tensor([[1, 2], [3, 4]]), 1, gt.tensor([[1], [0]])).tolist()
+    [[2], [3]]
+    """
+    selector = frozen(dim)
+    result = check_mixed(rules.gather, input, selector, index)
+    return labelled(_GATHER.take_along(input, index, indexed_axis(input, index, selector)), result)
+
+
+@public
+def take_along_dim(input: Tensor, indices: Tensor, dim: DimLike | None = None) -> Tensor:
+    """Like `gather`, but the other dims broadcast. Without `dim`, flatten both first.
+
+    >>> gt.take_along_dim(gt.tensor([[1, 2], [3, 4]]), gt.tensor([[1]]), 1).tolist()
+    [[2], [4]]
+    """
+    selector = frozen(dim)
+    result = check(rules.take_along_dim, (input, indices), selector)
+    if dim is None:
+        axis, x, index = 0, view_as(input, (input._meta.size,)), view_as(indices, result.shape)
+    else:
+        axis = indexed_axis(input, indices, selector)
+        x = stretched(input, _resized(result.shape, axis, input._meta.shape[axis]))
+        index = stretched(indices, result.shape)
+    return labelled(_TAKE_ALONG_DIM.take_along(x, index, axis), result)
+
+
+def _resized(shape: Ints, axis: int, size: int) -> Ints:
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+@public
+def index_select(input: Tensor, dim: DimLike, index: Tensor) -> Tensor:
+    """The slices along `dim` that the vector `index` lists. The dim keeps its name.
+
+    >>> gt.index_select(gt.arange(5, name="seq"), "seq", gt.tensor([4, 0, 4])).tolist()
+    [4, 0, 4]
+    """
+    selector = frozen(dim)
+    result = check_mixed(rules.index_select, input, selector, index)
+    axis = position(input._meta.spec.shape, selector)
+    return labelled(_INDEX_SELECT.take(input, [as_vector(index)], axis), result)
+
+
+class Methods:
+    __slots__ = ()
+
+    gather = gather
+    index_select = index_select
+    take_along_dim = take_along_dim

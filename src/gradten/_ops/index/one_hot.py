@@ -1,0 +1,48 @@
+"""`one_hot`, which turns class indices into rows of zeros with a single one."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from gradten._core.arguments import frozen
+from gradten._core.boundary import public
+from gradten._core.checks import SizedByValues
+from gradten._core.dispatch import check
+from gradten._ops.compose import labelled
+from gradten._ops.convert.to_python import read
+from gradten._ops.create.primitives import counting, filled
+from gradten._ops.index.primitives import Lookup
+from gradten._ops.shape.primitives import view_as
+from gradten._rules.index import one_hot as rules
+from gradten.errors import ArgumentError
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import Constant, Tensor
+
+__all__ = ["one_hot"]
+
+_ONE_HOT = Lookup("one_hot")
+_CHECK_ONE_HOT = SizedByValues(rules.one_hot)
+
+
+@public
+def one_hot(input: Tensor, num_classes: int = -1) -> Constant:
+    """A new last dim of int64 zeros, with a 1 at each index. -1 classes means the largest plus 1.
+
+    >>> gt.one_hot(gt.tensor([2, 0]), 3).tolist()
+    [[0, 0, 1], [1, 0, 0]]
+    """
+    classes = frozen(num_classes)
+    check(_CHECK_ONE_HOT, (input,), classes)
+    if classes == -1:
+        if not input._meta.size:
+            raise ArgumentError(
+                "an empty tensor does not tell the number of classes", remedy="pass num_classes"
+            ).during("one_hot", input._as_operand())
+        classes = max(int(read(input, "one_hot", sizing=True).max()) + 1, 1)
+    result = check(rules.one_hot, (input,), classes)
+    rows = input._meta.size
+    numbers = counting(input._meta, (rows,), 0)
+    zeros, ones = filled(numbers, (rows, result.shape[-1]), 0), filled(numbers, (rows,), 1)
+    marked = _ONE_HOT.put(zeros, ones, [numbers, view_as(input, (rows,))], 0, add=False)
+    return labelled(view_as(marked, result.shape), result)

@@ -1,0 +1,170 @@
+"""The diagonals and triangles of matrices: `diagonal`, `diag`, `trace`, `tril` and their kin."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gradten._backend.protocol import ArrayType
+from gradten._backend.retention import retained
+from gradten._core.aliases import view
+from gradten._core.arguments import frozen
+from gradten._core.boundary import public
+from gradten._core.dispatch import Derivative, Op, Plan, apply, check, operation
+from gradten._core.storage import Meta
+from gradten._formulas.formula import Formula
+from gradten._formulas.index.masks import MASKED_FILL
+from gradten._formulas.pointwise.comparison import GT, LT
+from gradten._ops.compose import labelled
+from gradten._ops.convert.dtype_device import copier
+from gradten._ops.shape.primitives import along, permuted, placed, view_as
+from gradten._rules.common.selection import positions
+from gradten._rules.common.table import Rule
+from gradten._rules.linalg import diagonals as rules
+from gradten._spec import dtypes
+from gradten._spec.spec import Spec
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import DimLike, Tensor, TensorT
+
+__all__ = ["diag", "diag_embed", "diagonal", "trace", "tril", "triu"]
+
+
+@operation(rules.diagonal)
+def _DIAGONAL(result: Meta, x: Meta, offset: int, dim1: object, dim2: object) -> Plan:
+    first, second = positions(x.spec.shape, (dim1, dim2))
+    others = [axis for axis in range(len(x.shape)) if axis not in (first, second)]
+    order = tuple([*others, first, second].index(axis) for axis in range(len(x.shape)))
+    height, width, length = x.shape[first], x.shape[second], result.shape[-1]
+    start = offset if offset >= 0 else -offset * width
+    flat = (*result.shape[:-1], height * width)
+    window = along(flat, len(others), range(start, start + length * (width + 1), width + 1))
+
+    def derivative(gradient: Tensor) -> Tensor:
+        matrices = view_as(placed(gradient, flat, window), (*flat[:-1], height, width))
+        return permuted(matrices, order)
+
+    kernel = partial(x.backend.diagonal, offset=offset, first=first, second=second)
+    return Plan(kernel, Derivative(derivative), view=True)
+
+
+@public
+def diagonal(input: Tensor, offset: int = 0, dim1: DimLike = 0, dim2: DimLike = 1) -> Tensor:
+    """Replace two dims by their diagonal, as the last dim. A positive `offset` lies above it.
+
+    >>> gt.diagonal(gt.tensor([[1, 2], [3, 4]])).tolist()
+    [1, 4]
+    """
+    return view(_DIAGONAL, (input,), (frozen(offset), frozen(dim1), frozen(dim2)))
+
+
+def _embedded(x: Tensor, result: Meta, offset: int, first: int, second: int) -> Tensor:
+    *batch, length = x._meta.shape
+    size = result.shape[first]
+    start = offset if offset >= 0 else -offset * size
+    flat = (*batch, size * size)
+    window = along(flat, len(batch), range(start, start + length * (size + 1), size + 1))
+    matrices = view_as(placed(x, flat, window), (*batch, size, size))
+    sources = iter(range(len(batch)))
+    new = {first: len(batch), second: len(batch) + 1}
+    order = tuple(new[i] if i in new else next(sources) for i in range(len(result.shape)))
+    return labelled(permuted(matrices, order), result)
+
+
+@public
+def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    """Square matrices on the unnamed dims `dim1` and `dim2`, with the last dim as a diagonal.
+
+    >>> gt.diag_embed(gt.ones(batch=5, feature=3)).shape
+    (5, 3, 3)
+    """
+    dims = frozen(dim1), frozen(dim2)
+    result = check(rules.diag_embed, (input,), frozen(offset), *dims)
+    return _embedded(input, result, int(offset), *positions(result.spec.shape, dims))
+
+
+@public
+def diag(input: Tensor, diagonal: int = 0) -> Tensor:
+    """A matrix with a vector on that diagonal, or that diagonal of a matrix.
+
+    >>> gt.diag(gt.tensor([1, 2])).tolist()
+    [[1, 0], [0, 2]]
+    """
+    result = check(rules.diag, (input,), frozen(diagonal))
+    if input.ndim == 1:
+        return _embedded(input, result, int(diagonal), 0, 1)
+    return labelled(apply(_DIAGONAL, (input,), (int(diagonal), 0, 1)).clone(), result)
+
+
+@public
+def trace(input: Tensor) -> Tensor:
+    """The sum of a matrix's diagonal.
+
+    >>> gt.trace(gt.tensor([[1, 2], [3, 4]])).item()
+    5
+    """
+    check(rules.trace, (input,))
+    return input.diagonal().sum()
+
+
+def _triangle(rule: Rule[Spec], outside: Formula) -> Op:
+    """Zero the elements where `outside(column, row + diagonal)` holds."""
+
+    @operation(rule)
+    def op(result: Meta, x: Meta, diagonal: int) -> Plan:
+        derivative = Derivative(lambda gradient: apply(op, (gradient,), (diagonal,)))
+        if not x.size:
+            return Plan(copier(x, result), derivative)
+        backend, (height, width) = x.backend, x.shape[-2:]
+        shift = max(-height, min(diagonal, width))
+        indices = np.arange(width), np.arange(shift, shift + height)[:, None]
+        mask = ArrayType((height, width), "bool")
+        compare = backend.pointwise(
+            outside, [ArrayType(each.shape, "int64") for each in indices], "int64", mask
+        )
+        # The plan keeps the two vectors, and not the mask, which may be large.
+        columns, rows = (backend.from_host(retained(each)) for each in indices)
+        compute = "uint8" if x.dtype is dtypes.bool else x.array_type.dtype
+        fill = backend.pointwise(MASKED_FILL, [x.array_type, mask, None], compute, x.array_type)
+        return Plan(lambda data: fill(data, compare(columns, rows), 0), derivative)
+
+    return op
+
+
+_TRIL = _triangle(rules.tril, GT)
+_TRIU = _triangle(rules.triu, LT)
+
+
+@public
+def tril(input: TensorT, diagonal: int = 0) -> TensorT:
+    """Each matrix in the last two dims, with zeros above `diagonal`; 1 is above the main one.
+
+    >>> gt.tril(gt.ones(2, 2)).tolist()
+    [[1.0, 0.0], [1.0, 1.0]]
+    """
+    no_out: TensorT | None = None
+    return apply(_TRIL, (input,), (frozen(diagonal),), no_out)
+
+
+@public
+def triu(input: TensorT, diagonal: int = 0) -> TensorT:
+    """Each matrix in the last two dims, with zeros below `diagonal`; 1 is above the main one.
+
+    >>> gt.triu(gt.ones(2, 2), 1).tolist()
+    [[0.0, 1.0], [0.0, 0.0]]
+    """
+    no_out: TensorT | None = None
+    return apply(_TRIU, (input,), (frozen(diagonal),), no_out)
+
+
+class Methods:
+    __slots__ = ()
+
+    diag = diag
+    diag_embed = diag_embed
+    diagonal = diagonal
+    trace = trace
+    tril = tril
+    triu = triu

@@ -1,0 +1,344 @@
+"""Losses on classes and distributions: the cross entropies, `nll_loss` and `kl_div`."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import TYPE_CHECKING
+
+from gradten._core.arguments import frozen, number, operand
+from gradten._core.boundary import public
+from gradten._core.dispatch import Derivative, Joint, Plan, apply, check, operation
+from gradten._core.fusing import declined, is_offered
+from gradten._core.interception import validate
+from gradten._core.storage import Meta, is_tensor
+from gradten._formulas.losses import classification as formulas
+from gradten._formulas.losses.classification import LOGIT_GRADIENT
+from gradten._ops.compose import finish, fused_op, nameless, shaped, wide
+from gradten._ops.create.primitives import counting
+from gradten._ops.index.primitives import gather_op
+from gradten._ops.losses.common import finish_loss, reduced, wide_operand
+from gradten._ops.pointwise.exp_log import log
+from gradten._ops.pointwise.lowering import like_first, pointwise
+from gradten._ops.pointwise.where import where
+from gradten._ops.reduce.overflow import times
+from gradten._ops.reduce.softmax import log_softmax, softmax
+from gradten._ops.shape.primitives import view_as
+from gradten._rules.common.selection import position
+from gradten._rules.common.table import Rule
+from gradten._rules.losses import classification as rules
+from gradten._spec import dtypes
+from gradten._spec.spec import Spec
+from gradten.errors import ArgumentError, OutOfRangeError
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import DimLike, Tensor
+
+__all__ = [
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "cross_entropy",
+    "kl_div",
+    "nll_loss",
+    "probability_cross_entropy",
+]
+
+
+_PICK = gather_op("cross_entropy")
+
+
+@operation(rules.cross_entropy)
+def _PLAIN_CROSS_ENTROPY(
+    result: Meta, x: Meta, labels: Meta, weight: None, dim: object, ignored: int, reduction: str
+) -> Plan:
+    """The common case in one step: class indices, no weights, no smoothing, and a reduction."""
+    axis, mean = position(x.spec.shape, dim), reduction == "mean"
+    if axis == len(x.shape) - 1 and x.size:
+        whole = x.backend.fused.cross_entropy(x.array_type, ignored, mean)
+        if whole is not None:
+            return Plan(whole, joint=_at_once(result, axis, ignored, reduction))
+    if x.dtype.itemsize == 2:
+        return declined()  # The steps below would each round.
+    scores = x.backend.softmax(x.array_type, axis, True)
+    likelihood = x.backend.negative_log_likelihood(x.array_type, axis, ignored, mean)
+
+    def derivative(gradient: Tensor, logits: Tensor, gold: Tensor) -> Tensor:
+        gold = view_as(gold, (*gold.shape[:axis], 1, *gold.shape[axis:]))
+        counted = gold != ignored
+        share = where(counted, gradient / counted.sum() if mean else gradient, 0)
+        classes = counting(x, x.shape, axis)
+        return apply(_LOGIT_GRADIENT, (softmax(logits, axis), classes, gold, share), (axis,))
+
+    return Plan(lambda x, labels: likelihood(scores(x), labels), Derivative(derivative, (0, 1)))
+
+
+@operation(Rule("backward", lambda p, index, label, g, axis: like_first(p, g)))
+def _LOGIT_GRADIENT(result: Meta, p: Meta, index: Meta, label: Meta, g: Meta, axis: int) -> Plan:
+    # The indices are compared as floats.
+    compute = "float64" if p.shape[axis] > 2**24 else None
+    return pointwise(LOGIT_GRADIENT, result, p, index, label, g, compute=compute)
+
+
+def _at_once(result: Meta, axis: int, ignored: int, reduction: str) -> Joint:
+    options = ignored, reduction == "mean"
+
+    def backward(gradient: Tensor, wanted: object, x: Tensor, labels: Tensor) -> list[Tensor]:
+        return [apply(_CROSS_ENTROPY_BACKWARD, (gradient, x, labels), options)]
+
+    def composed(x: Tensor, labels: Tensor) -> Tensor:
+        losses, count = _cross_entropies(x, labels, None, axis, ignored, 0.0)
+        return finish_loss(losses, result, reduction, count)
+
+    return Joint(backward, (0, 1), composed)
+
+
+@operation(Rule("backward", lambda gradient, x, *_: x))
+def _CROSS_ENTROPY_BACKWARD(
+    result: Meta, gradient: Meta, x: Meta, labels: Meta, ignored: int, mean: bool
+) -> Plan:
+    return Plan(x.backend.fused.cross_entropy_backward(x.array_type, ignored, mean))
+
+
+def _along(weight: Tensor, axis: int, rank: int) -> Tensor:
+    return view_as(
+        wide_operand(weight), tuple(len(weight) if i == axis else 1 for i in range(rank))
+    )
+
+
+@public
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    dim: DimLike,
+    *,
+    weight: Tensor | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """The cross entropy of logits, whose classes lie along `dim`.
+
+    `target` holds class indices, with the input's other dims, or probabilities, with all of them.
+    The other arguments are PyTorch's.
+
+    >>> loss = gt.cross_entropy(gt.zeros(batch=2, label=4), gt.tensor([0, 3]), "label")
+    >>> round(loss.item(), 4)
+    1.3863
+    """
+    selector, ignored, smoothing = frozen(dim), number(ignore_index), number(label_smoothing)
+    plain = weight is None and smoothing == 0 and _is_plain(input, target, reduction)
+    options = None, selector, ignored, reduction
+    if plain and input._meta.dtype.itemsize > 2:
+        return apply(_PLAIN_CROSS_ENTROPY, (input, target), options)
+    operands = (input, target, weight)
+    result = check(rules.cross_entropy, operands, selector, ignored, reduction, smoothing)
+    if plain and is_offered(_PLAIN_CROSS_ENTROPY, (input, target), options):
+        return apply(_PLAIN_CROSS_ENTROPY, (input, target), options)
+    axis = position(input._meta.spec.shape, selector)
+    try:
+        losses, count = _cross_entropies(input, target, weight, axis, ignored, smoothing)
+    except OutOfRangeError as error:
+        error.operands = tuple(rules.cross_entropy.operands(input._meta.spec, target._meta.spec))
+        raise
+    return finish_loss(losses, result, reduction, count)
+
+
+def _is_plain(input: object, target: object, reduction: object) -> bool:
+    return (
+        is_tensor(input)
+        and is_tensor(target)
+        and target._meta.dtype is dtypes.int64
+        and type(reduction) is str
+        and reduction != "none"
+    )
+
+
+def _cross_entropies(
+    input: Tensor, target: Tensor, weight: Tensor | None, axis: int, ignored: int, smoothing: float
+) -> tuple[Tensor, Tensor | None]:
+    """Each position's loss, and what their mean divides by, if that is not their number."""
+    classes = max(input.shape[axis], 1)
+    scores = log_softmax(wide_operand(input), axis)
+    if weight is not None:
+        scores = times(scores, _along(weight, axis, input.ndim))
+    if target.dtype.is_floating_point:
+        gold = (
+            wide_operand(target) * (1 - smoothing) + smoothing / classes
+            if smoothing
+            else wide_operand(target)
+        )
+        # A class that is masked by a logit of minus infinity, and has the target 0, adds nothing.
+        return -times(scores, gold).sum(axis), None
+
+    labels = nameless(target).to(dtypes.int64)
+    counted = labels != ignored
+    labels = labels * counted
+    picked = _pick(scores, labels, axis)
+    if smoothing:
+        picked = picked * (1 - smoothing) + scores.sum(axis) * (smoothing / classes)
+    count = counted.sum()
+    if weight is not None:
+        weights = _pick(wide_operand(weight), view_as(labels, (math.prod(labels.shape),)), None)
+        count = where(counted, view_as(weights, labels.shape), 0).sum()
+    return where(counted, -picked, 0), count
+
+
+def _pick(x: Tensor, labels: Tensor, axis: int | None) -> Tensor:
+    """The entry of `x` that each label selects along `axis`, or from a vector."""
+    shape = labels.shape
+    index = labels if axis is None else view_as(labels, (*shape[:axis], 1, *shape[axis:]))
+    return view_as(apply(_PICK, (x, index), (axis or 0,)), shape)
+
+
+@public
+def probability_cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    dim: DimLike,
+    *,
+    weight: Tensor | None = None,
+    padding: Tensor | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """NiuTensor's cross entropy of probabilities: `-sum(weight * target * log(input), dim)`.
+
+    `padding` has the input's other dims, and scales each position's loss; "mean" divides by the
+    number of positions where it is not 0. A term whose target is 0 is 0, even if the input is 0.
+
+    >>> p, gold = gt.tensor([0.25, 0.75]), gt.tensor([1.0, 0.0])
+    >>> round(gt.probability_cross_entropy(p, gold, 0).item(), 4)
+    1.3863
+    """
+    selector = frozen(dim)
+    operands = (input, target, weight, padding)
+    result = check(rules.probability_cross_entropy, operands, selector, reduction)
+    axis = position(input._meta.spec.shape, selector)
+    p, gold = wide_operand(input), wide_operand(target)
+    if weight is not None:
+        gold = gold * _along(weight, axis, input.ndim)
+    count = None
+    if padding is not None:
+        scale = wide_operand(padding)
+        gold = gold * view_as(scale, (*scale.shape[:axis], 1, *scale.shape[axis:]))
+        count = (scale != 0).sum()
+    terms = gold * log(where((gold == 0) * (p == 0), 1, p))
+    return finish_loss(-terms.sum(axis), result, reduction, count)
+
+
+_PICK_FOR_NLL = gather_op("nll_loss")
+_BINARY_CROSS_ENTROPY = fused_op(formulas.BINARY_CROSS_ENTROPY)
+_LOGISTIC = fused_op(formulas.LOGISTIC)
+_KL_DIV = fused_op(formulas.KL_DIV)
+_KL_DIV_OF_LOGS = fused_op(formulas.KL_DIV_OF_LOGS)
+
+
+@public
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    dim: DimLike,
+    *,
+    weight: Tensor | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+) -> Tensor:
+    """`cross_entropy` of log-probabilities: minus the entry along `dim` that each target selects.
+
+    >>> gt.nll_loss(gt.tensor([[-0.5, -2.0]]), gt.tensor([1]), 1).item()
+    2.0
+    """
+    selector, ignored = frozen(dim), number(ignore_index)
+    result = check(rules.nll_loss, (input, target, weight), selector, ignored, reduction)
+    axis, shape = position(input._meta.spec.shape, selector), target.shape
+    labels = wide(target).to(dtypes.int64)
+    counted = labels != ignored
+    labels = shaped(labels * counted, (*shape[:axis], 1, *shape[axis:]))
+    try:
+        losses = -shaped(apply(_PICK_FOR_NLL, (wide(input), labels), (axis,)), shape)
+    except OutOfRangeError as error:
+        error.operands = tuple(rules.nll_loss.operands(input._meta.spec, target._meta.spec))
+        raise
+    shares = counted
+    if weight is not None:
+        flat = shaped(labels, (math.prod(shape),))
+        shares = where(counted, shaped(apply(_PICK_FOR_NLL, (wide(weight), flat), (0,)), shape), 0)
+    losses = where(counted, losses, 0) * shares
+    if reduction == "mean":
+        return finish(losses.sum() / shares.sum(), result)
+    return reduced(losses, reduction, result)
+
+
+def _require_probabilities(**operands: Tensor) -> None:
+    specs = [x._meta.spec for x in operands.values()]
+    for role, x in operands.items():
+        # Reading the answer would make a GPU wait. There the loss is NaN instead.
+        if x.device == "cpu":
+            validate(partial(_refuse_improbable, role, specs), x)
+
+
+def _refuse_improbable(role: str, specs: list[Spec], x: Tensor) -> None:
+    if ((x < 0).sum() + (x > 1).sum()).item():
+        rule = rules.binary_cross_entropy
+        raise ArgumentError(
+            f"{role} must lie between 0 and 1",
+            remedy="logits go to binary_cross_entropy_with_logits" if role == "input" else None,
+        ).during(rule.name, rule.operands(*specs))
+
+
+@public
+def binary_cross_entropy(
+    input: Tensor, target: Tensor, *, weight: Tensor | None = None, reduction: str = "mean"
+) -> Tensor:
+    """`-(target * log(input) + (1 - target) * log(1 - input))`, with logs of at least -100.
+
+    Values outside [0, 1] are refused, or on a GPU give NaN. `weight` broadcasts to the input.
+
+    >>> round(gt.binary_cross_entropy(gt.tensor([0.5]), gt.tensor([1.0])).item(), 4)
+    0.6931
+    """
+    result = check(rules.binary_cross_entropy, (input, target, weight), reduction)
+    _require_probabilities(input=input, target=target)
+    losses: Tensor = apply(_BINARY_CROSS_ENTROPY, (wide(input), wide(target)))
+    return reduced(losses if weight is None else losses * wide(weight), reduction, result)
+
+
+@public
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    *,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    """`binary_cross_entropy` of `sigmoid(input)`, without the loss of precision.
+
+    `pos_weight` scales the term of the positive class. It and `weight` broadcast to the input.
+
+    >>> gt.binary_cross_entropy_with_logits(gt.tensor([-200.0]), gt.tensor([1.0])).item()
+    200.0
+    """
+    operands = (input, target, weight, pos_weight)
+    result = check(rules.binary_cross_entropy_with_logits, operands, reduction)
+    boost = operand(1.0, input) if pos_weight is None else wide(pos_weight)
+    losses: Tensor = apply(_LOGISTIC, (wide(input), wide(target), boost))
+    return reduced(losses if weight is None else losses * wide(weight), reduction, result)
+
+
+@public
+def kl_div(
+    input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False
+) -> Tensor:
+    """`target * (log(target) - input)`, for an input of log-probabilities; 0 where `target` is.
+
+    "batchmean" divides the sum by the first dim's size, and so gives the divergence per sample.
+    "mean" divides by the number of entries. With `log_target`, the target holds logarithms too.
+
+    >>> gt.kl_div(gt.tensor([[-2.0, -0.1]]), gt.tensor([[1.0, 0.0]]), reduction="batchmean").item()
+    2.0
+    """
+    result = check(rules.kl_div, (input, target), reduction, number(log_target))
+    losses: Tensor = apply(_KL_DIV_OF_LOGS if log_target else _KL_DIV, (wide(input), wide(target)))
+    if reduction == "batchmean":
+        return finish(losses.sum() / math.prod(input.shape[:1]), result)
+    return reduced(losses, reduction, result)

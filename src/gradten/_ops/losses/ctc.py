@@ -1,0 +1,96 @@
+"""`ctc_loss`, the loss of connectionist temporal classification."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import TYPE_CHECKING
+
+from gradten._core.arguments import frozen, number
+from gradten._core.boundary import public
+from gradten._core.dispatch import check
+from gradten._core.interception import validate
+from gradten._ops.compose import nameless, wide
+from gradten._ops.create.ranges import arange
+from gradten._ops.losses.common import reduced
+from gradten._ops.pointwise.where import where
+from gradten._ops.shape.joining import stack
+from gradten._ops.shape.padding import pad
+from gradten._rules.losses import ctc as rules
+from gradten.errors import OutOfRangeError
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import Tensor
+
+__all__ = ["ctc_loss"]
+
+
+# The log probability of a state that no path reaches.
+_NEVER = -math.inf
+
+
+@public
+def ctc_loss(
+    log_probs: Tensor,
+    targets: Tensor,
+    input_lengths: Tensor,
+    target_lengths: Tensor,
+    blank: int = 0,
+    reduction: str = "mean",
+    zero_infinity: bool = False,
+) -> Tensor:
+    """Minus the log probability of all paths that give `targets` once repeats and blanks go.
+
+    `log_probs` is `[time, batch, class]`, and `targets` is padded to `[batch, length]`. "mean"
+    first divides each loss by its target's length. A target too long for its input has a loss of
+    infinity, or with `zero_infinity` of 0, and no gradient. Checking the ranges waits for a GPU.
+
+    >>> even, one = gt.full((2, 1, 2), 0.5).log(), gt.tensor([1])
+    >>> round((-gt.ctc_loss(even, one[None], 2 * one, one)).exp().item(), 4)
+    0.75
+    """
+    integers = (targets, input_lengths, target_lengths)
+    options = number(blank), frozen(reduction), zero_infinity
+    result = check(rules.ctc_loss, (log_probs, *integers), *options)
+    labels, frames, lengths = (nameless(x).long() for x in integers)
+    steps, _, classes = log_probs.shape
+    _check_range("input_lengths", frames, steps)
+    _check_range("target_lengths", lengths, labels.shape[1])
+    labels = where(arange(labels.shape[1], device=labels.device) < lengths[:, None], labels, blank)
+    _check_range("targets", labels, classes - 1)
+
+    total = _log_likelihood(wide(log_probs), labels, frames, lengths, blank)
+    losses = where(total.eq(_NEVER), 0.0 if zero_infinity else math.inf, -total)
+    if reduction == "mean":
+        losses = losses / lengths.clamp(min=1)
+    return reduced(losses, reduction, result)
+
+
+def _check_range(name: str, x: Tensor, most: int) -> None:
+    validate(partial(_refuse_outside, name, most), x)
+
+
+def _refuse_outside(name: str, most: int, x: Tensor) -> None:
+    wrong = (x < 0) | (x > most)
+    if wrong.any():
+        reason = f"{name} must be between 0 and {most}, got {x[wrong][0].item()}"
+        raise OutOfRangeError(reason).during("ctc_loss")
+
+
+def _log_likelihood(
+    log_probs: Tensor, labels: Tensor, frames: Tensor, lengths: Tensor, blank: int
+) -> Tensor:
+    """The forward algorithm, whose states are the labels with a blank around each."""
+    states = pad(pad(labels[..., None], (1, 0), value=blank).flatten(1), (0, 1), value=blank)
+    count = states.shape[1]
+    # A path may leave out the blank between two labels that differ.
+    skips = states.ne(pad(states, (2, 0), value=blank)[:, :count]) & states.ne(blank)
+    emitted = log_probs.gather(2, states.expand(len(log_probs), -1, -1))
+    alpha = pad(log_probs.new_zeros(len(states), 1), (0, count - 1), value=_NEVER)
+    for time, scores in enumerate(emitted.unbind(0)):
+        shifted = pad(alpha, (2, 0), value=_NEVER)
+        ways = stack([alpha, shifted[:, 1:-1], where(skips, shifted[:, :count], _NEVER)])
+        alpha = where((frames > time)[:, None], ways.logsumexp(0) + scores, alpha)
+    # A path ends in the last label or in the blank after it.
+    ends = stack([2 * lengths, 2 * lengths + 1], 1)
+    return pad(alpha, (1, 0), value=_NEVER).gather(1, ends).logsumexp(1)

@@ -1,0 +1,121 @@
+"""Losses with a margin: those for ranking, for cosine embeddings and for triplets."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from gradten._core.arguments import frozen, number
+from gradten._core.boundary import public
+from gradten._core.dispatch import apply, check
+from gradten._formulas import expr
+from gradten._formulas.formula import formula
+from gradten._ops.compose import fused_op, wide
+from gradten._ops.losses.common import reduced
+from gradten._ops.pointwise.clamping import clamp_min, minimum
+from gradten._ops.pointwise.where import where
+from gradten._ops.reduce.norms import norm
+from gradten._rules.common.selection import position
+from gradten._rules.losses import margins as rules
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import DimLike, Tensor
+
+__all__ = ["cosine_embedding_loss", "margin_ranking_loss", "triplet_margin_loss"]
+
+
+# PyTorch adds 1e-12 to a squared length. Above 1000 that changes nothing, and squares may overflow.
+_PADDED_LENGTH = fused_op(
+    formula("length", lambda x: expr.where(x > 1e3, x, expr.sqrt(x * x + 1e-12)))
+)
+
+
+def _direction(x: Tensor, axis: int) -> Tensor:
+    length: Tensor = apply(_PADDED_LENGTH, (norm(x, 2, axis, True),))
+    return x / length
+
+
+def _hinge(x: Tensor) -> Tensor:
+    return clamp_min(x, 0)
+
+
+@public
+def margin_ranking_loss(
+    input1: Tensor, input2: Tensor, target: Tensor, *, margin: float = 0.0, reduction: str = "mean"
+) -> Tensor:
+    """`max(0, margin - target * (input1 - input2))`, for a target of 1 and -1.
+
+    >>> gt.margin_ranking_loss(gt.tensor([1.0]), gt.tensor([3.0]), gt.tensor([1])).item()
+    2.0
+    """
+    result = check(rules.margin_ranking_loss, (input1, input2, target), number(margin), reduction)
+    lead = (wide(input1) - wide(input2)) * wide(target)
+    return reduced(_hinge(number(margin) - lead), reduction, result)
+
+
+@public
+def cosine_embedding_loss(
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    dim: DimLike,
+    *,
+    margin: float = 0.0,
+    reduction: str = "mean",
+) -> Tensor:
+    """By the cosine along `dim`: `1 - cos` for a target of 1, and `max(0, cos - margin)` for -1.
+
+    Any other target gives 0.
+
+    >>> a, b = gt.tensor([[1.0, 0.0]]), gt.tensor([[0.0, 1.0]])
+    >>> gt.cosine_embedding_loss(a, b, gt.tensor([1]), 1).item()
+    1.0
+    """
+    operands, selector = (input1, input2, target), frozen(dim)
+    result = check(rules.cosine_embedding_loss, operands, selector, number(margin), reduction)
+    axis = _axis_of(selector, input1, input2)
+    a, b, label = map(wide, operands)
+    cosine = (_direction(a, axis) * _direction(b, axis)).sum(axis)
+    apart = where(label == -1, _hinge(cosine - margin), 0)
+    return reduced(where(label == 1, 1 - cosine, apart), reduction, result)
+
+
+def _axis_of(selector: object, *operands: Tensor) -> int:
+    """Where a dim stands in operands of one shape, of which only some may have its name."""
+    named = next((x for x in operands if selector in x.names), operands[0])
+    return position(named._meta.spec.shape, selector)
+
+
+@public
+def triplet_margin_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    dim: DimLike,
+    *,
+    margin: float = 1.0,
+    p: float = 2.0,
+    eps: float = 1e-6,
+    swap: bool = False,
+    reduction: str = "mean",
+) -> Tensor:
+    """`max(0, d(anchor, positive) - d(anchor, negative) + margin)`.
+
+    `d(a, b)` is the `p`-norm of `a - b + eps` along `dim`. With `swap`, the negative's distance is
+    to the nearer of the other two.
+
+    >>> x = gt.tensor([[0.0], [2.0], [1.0]])
+    >>> gt.triplet_margin_loss(x[0], x[1], x[2], 0, eps=0).item()
+    2.0
+    """
+    operands, selector = (anchor, positive, negative), frozen(dim)
+    margin, p, eps, swap = map(number, (margin, p, eps, swap))
+    result = check(rules.triplet_margin_loss, operands, selector, margin, p, eps, swap, reduction)
+    axis = _axis_of(selector, *operands)
+
+    def distance(a: Tensor, b: Tensor) -> Tensor:
+        return norm(wide(a) - wide(b) + eps, p, axis)
+
+    far = distance(anchor, negative)
+    if swap:
+        far = minimum(far, distance(positive, negative))
+    return reduced(_hinge(distance(anchor, positive) - far + margin), reduction, result)

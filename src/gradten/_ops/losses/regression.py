@@ -1,0 +1,100 @@
+"""Losses on the difference of two tensors, such as `mse_loss`. A loss never broadcasts."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from gradten._core.arguments import number, operand
+from gradten._core.boundary import public
+from gradten._core.dispatch import apply, check
+from gradten._formulas.losses import regression as formulas
+from gradten._ops.compose import fused_op, wide
+from gradten._ops.losses.common import finish_loss, reduced, wide_operand
+from gradten._ops.pointwise.where import where
+from gradten._rules.losses import regression as rules
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import Tensor
+
+__all__ = ["huber_loss", "l1_loss", "mse_loss", "one_hot_error", "smooth_l1_loss", "squared_error"]
+
+
+@public
+def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+    """`(input - target) ** 2`, reduced by "mean", "sum" or "none".
+
+    >>> gt.mse_loss(gt.tensor([1.0, 3.0]), gt.tensor([1.0, 1.0])).item()
+    2.0
+    """
+    result = check(rules.mse_loss, (input, target), reduction)
+    return finish_loss((wide_operand(input) - wide_operand(target)) ** 2, result, reduction)
+
+
+@public
+def squared_error(input: Tensor, target: Tensor, *, reduction: str = "sum") -> Tensor:
+    """NiuTensor's `(input - target) ** 2 / 2`, summed.
+
+    >>> gt.squared_error(gt.tensor([1.0, 3.0]), gt.tensor([1.0, 0.0])).item()
+    4.5
+    """
+    result = check(rules.squared_error, (input, target), reduction)
+    return finish_loss(0.5 * (wide_operand(input) - wide_operand(target)) ** 2, result, reduction)
+
+
+@public
+def one_hot_error(input: Tensor, target: Tensor, *, reduction: str = "sum") -> Tensor:
+    """NiuTensor's `squared_error` over only the entries where `target` is at least 1.
+
+    >>> gt.one_hot_error(gt.tensor([0.5, 0.5]), gt.tensor([1.0, 0.0])).item()
+    0.125
+    """
+    result = check(rules.one_hot_error, (input, target), reduction)
+    gold = wide_operand(target)
+    return finish_loss(
+        0.5 * where(gold >= 1, wide_operand(input) - gold, 0) ** 2, result, reduction
+    )
+
+
+_HUBER = fused_op(formulas.HUBER)
+
+
+@public
+def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+    """`abs(input - target)`, reduced by "mean", "sum" or "none".
+
+    >>> gt.l1_loss(gt.tensor([1.0, 4.0]), gt.tensor([2.0, 2.0])).item()
+    1.5
+    """
+    result = check(rules.l1_loss, (input, target), reduction)
+    return reduced(abs(wide(input) - wide(target)), reduction, result)
+
+
+def _huber(input: Tensor, target: Tensor, delta: float) -> Tensor:
+    return apply(_HUBER, (wide(input), wide(target), operand(delta, input)))
+
+
+@public
+def huber_loss(
+    input: Tensor, target: Tensor, *, reduction: str = "mean", delta: float = 1.0
+) -> Tensor:
+    """Half the squared error up to an error of `delta`, and linear from there on.
+
+    >>> gt.huber_loss(gt.tensor([1.0, 4.0]), gt.zeros(2), reduction="none", delta=2).tolist()
+    [0.5, 6.0]
+    """
+    result = check(rules.huber_loss, (input, target), reduction, number(delta))
+    return reduced(_huber(input, target, delta), reduction, result)
+
+
+@public
+def smooth_l1_loss(
+    input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0
+) -> Tensor:
+    """`huber_loss` with `delta=beta`, divided by `beta`; `l1_loss` if that is 0.
+
+    >>> gt.smooth_l1_loss(gt.tensor([1.0, 4.0]), gt.zeros(2), reduction="none", beta=2).tolist()
+    [0.25, 3.0]
+    """
+    result = check(rules.smooth_l1_loss, (input, target), reduction, number(beta))
+    losses = _huber(input, target, beta) / beta if beta else abs(wide(input) - wide(target))
+    return reduced(losses, reduction, result)

@@ -1,0 +1,170 @@
+"""`interpolate`, which resizes one dim at a time, as a weighted sum of looked-up slices."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradten._core.arguments import foreign, frozen, number
+from gradten._core.boundary import public
+from gradten._core.dispatch import apply, check
+from gradten._formulas.formula import formula
+from gradten._ops.compose import finish, fused_op, shaped, wide
+from gradten._ops.create.primitives import table
+from gradten._ops.index.embedding import embedding
+from gradten._ops.neural.windows import Ints
+from gradten._rules.neural import interpolate as rules
+from gradten._spec import dtypes
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import Tensor
+
+__all__ = ["interpolate"]
+
+
+_CUBIC_TAPS = np.arange(-1, 3)[:, None]
+_ADD_TAP = fused_op(
+    formula(
+        "interpolate",
+        lambda total, x, weight: total + x * weight,
+        total=lambda g: g,
+        x=lambda g, weight: g * weight,
+    )
+)
+
+
+def _as_rows(x: Tensor, axis: int) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    """The slices of `x` along `axis` as the rows of a matrix, and the way back from such rows."""
+    moved = x.transpose(0, axis)
+    size, *rest = moved.shape
+
+    def restore(rows: Tensor) -> Tensor:
+        return shaped(rows, (math.prod(rows.shape[:-1]), *rest)).transpose(0, axis)
+
+    return shaped(moved, (size, math.prod(rest))), restore
+
+
+def picked(x: Tensor, axis: int, places: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    """The slices of `x` at `places` along `axis`, as rows, and the way back from such rows."""
+    slices, restore = _as_rows(x, axis)
+    return embedding(slices, places), restore
+
+
+def _weighted_sum(slices: Tensor, places: Tensor, weights: Tensor) -> Tensor:
+    """The taps are added one by one, so that they are never all in memory."""
+    total = embedding(slices, places[0]) * weights[0]
+    for tap in range(1, len(places)):
+        total = apply(_ADD_TAP, (total, embedding(slices, places[tap]), weights[tap]))
+    return total
+
+
+def _nearest(size: int, count: int, step: float, offset: float) -> NDArray[Any]:
+    # PyTorch rounds to float32, which decides the places that lie on a boundary.
+    places = (np.arange(count, dtype=np.float32) + offset) * np.float32(step)
+    return np.asarray(np.minimum(np.floor(places), size - 1))
+
+
+def _places(size: int, count: int, step: float, aligned: bool) -> NDArray[Any]:
+    """Where each result lies among the entries."""
+    if aligned:
+        return np.linspace(0, size - 1, count)
+    return np.asarray(np.clip((np.arange(count) + 0.5) * step - 0.5, 0, size - 1))
+
+
+def _neighbours(size: int, count: int, step: float, aligned: bool) -> NDArray[Any]:
+    before = np.floor(_places(size, count, step, aligned))
+    return np.stack([before, np.minimum(before + 1, size - 1)])
+
+
+def _weights(size: int, count: int, step: float, aligned: bool) -> NDArray[Any]:
+    past = _places(size, count, step, aligned) % 1
+    return np.stack([1 - past, past])[..., None]
+
+
+def _cubic_places(size: int, count: int, step: float, aligned: bool) -> NDArray[Any]:
+    """Unlike the linear ones, they may lie beyond the ends."""
+    return _places(size, count, step, True) if aligned else (np.arange(count) + 0.5) * step - 0.5
+
+
+def _cubic_neighbours(size: int, count: int, step: float, aligned: bool) -> NDArray[Any]:
+    before = np.floor(_cubic_places(size, count, step, aligned))
+    return np.asarray(np.clip(before + _CUBIC_TAPS, 0, size - 1))
+
+
+def _cubic_weights(size: int, count: int, step: float, aligned: bool) -> NDArray[Any]:
+    """Keys' kernel, with PyTorch's slope at a distance of 1."""
+    away, slope = np.abs(_cubic_places(size, count, step, aligned) % 1 - _CUBIC_TAPS), -0.75
+    near = (away - 1) * ((slope + 2) * away**2 - away - 1)
+    far = slope * (away - 1) * (away - 2) ** 2
+    return np.asarray(np.where(away <= 1, near, far)[..., None])
+
+
+def _averaged(x: Tensor, axis: int, count: int) -> Tensor:
+    # That module builds on this one.
+    from gradten._ops.neural.pooling import adaptive_avg_pool1d
+
+    moved = x.transpose(axis, -1)
+    *rest, size = moved.shape
+    rows = adaptive_avg_pool1d(shaped(moved, (math.prod(rest), 1, size)), count)
+    return shaped(rows, (*rest, count)).transpose(axis, -1)
+
+
+def _factors(value: object) -> object:
+    """`scale_factor`, made hashable. A bool is kept apart from the number that it equals."""
+    if isinstance(value, tuple | list):
+        return tuple(map(_factors, value))
+    return foreign(value) if isinstance(value, bool) else number(value)
+
+
+@public
+def interpolate(
+    input: Tensor,
+    size: Ints | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+) -> Tensor:
+    """Resize the 1 to 3 last dims of `[batch, channel, ...]`, to `size` or by `scale_factor`.
+
+    `mode` is "nearest", "nearest-exact", "area", or by the number of dims "linear", "bilinear",
+    "bicubic" or "trilinear". With `align_corners`, the centres of the end entries line up, not
+    their edges.
+
+    >>> gt.interpolate(gt.tensor([[[0.0, 4.0]]]), scale_factor=2, mode="linear").tolist()
+    [[[0.0, 1.0, 3.0, 4.0]]]
+    """
+    factors: Any = _factors(scale_factor)
+    options = (frozen(size), factors, frozen(mode), number(align_corners))
+    result = check(rules.interpolate, (input,), *options)
+    factors = factors if isinstance(factors, tuple) else (factors,)
+    x, nearest = wide(input), mode.startswith("nearest")
+    # Dims that shrink go first, so that no step is larger than both the input and the result.
+    for axis in sorted(range(x.ndim - 1, 1, -1), key=lambda i: result.shape[i] > input.shape[i]):
+        old, new, factor = x.shape[axis], result.shape[axis], factors[(axis - 2) % len(factors)]
+        step = 1 / factor if factor else old / new
+        if step == 1 or (old == new and not nearest and mode != "bicubic"):
+            continue
+        if mode == "area":
+            x = _averaged(x, axis, new)
+            continue
+        if nearest:
+            offset = 0.0 if mode == "nearest" else 0.5
+            rows, restore = picked(
+                x, axis, table(x, dtypes.int64, _nearest, old, new, step, offset)
+            )
+        else:
+            sizes = old, new, step, bool(align_corners)
+            places, weights = (
+                (_cubic_neighbours, _cubic_weights)
+                if mode == "bicubic"
+                else (_neighbours, _weights)
+            )
+            slices, restore = _as_rows(x, axis)
+            taps = table(x, dtypes.int64, places, *sizes), table(x, x.dtype, weights, *sizes)
+            rows = _weighted_sum(slices, *taps)
+        x = restore(rows)
+    return finish(x.clone() if x._value is input._value else x, result)

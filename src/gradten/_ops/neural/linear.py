@@ -1,0 +1,148 @@
+"""The affine maps: `linear` and `bilinear`."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterator
+from functools import reduce
+from typing import TYPE_CHECKING
+
+from gradten._backend.protocol import Array, ArrayType
+from gradten._core.boundary import public
+from gradten._core.dispatch import Derivative, Plan, apply, check, operation, wrap
+from gradten._core.storage import Meta
+from gradten._formulas.pointwise.arithmetic import ADD
+from gradten._ops.compose import finish, shaped, wide
+from gradten._ops.shape.joining import cat
+from gradten._rules.common.operands import combine
+from gradten._rules.common.table import Rule
+from gradten._rules.neural import linear as rules
+from gradten._spec.spec import Spec
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import Tensor
+
+__all__ = ["bilinear", "linear"]
+
+
+# The most intermediate terms that `bilinear` holds. A GPU needs more to be kept busy.
+_CPU_TERMS, _GPU_TERMS = 1 << 18, 1 << 25
+
+
+def _rows(x: Tensor) -> Tensor:
+    *leading, features = x._meta.shape
+    return shaped(x, (math.prod(leading), features))
+
+
+@operation(rules.linear)
+def _LINEAR(result: Meta, x: Meta, weight: Meta, bias: Meta | None = None) -> Plan:
+    backend, (_, dtype) = result.backend, result.array_type
+    product = backend.matmul(x.array_type, ArrayType(weight.shape[::-1], dtype), result.array_type)
+    permute = backend.permute
+    derivatives = (
+        Derivative(lambda gradient, weight: gradient @ weight, (1,)),
+        Derivative(lambda gradient, x: _rows(gradient).mT @ _rows(x), (0,)),
+        Derivative(lambda gradient: _rows(gradient).sum(0)),
+    )
+    flops = 2 * result.size * weight.shape[-1]
+    if bias is None:
+        return Plan(
+            lambda x, weight: product(x, permute(weight, (1, 0))), *derivatives, flops=flops
+        )
+    if result.size and weight.size:
+        whole = backend.fused.linear(x.array_type, weight.array_type, result.array_type)
+        if whole is not None:
+            return Plan(whole, *derivatives, flops=flops)
+    add = backend.pointwise(ADD, [result.array_type, bias.array_type], dtype, result.array_type)
+
+    def kernel(x: Array, weight: Array, bias: Array) -> Array:
+        y = product(x, permute(weight, (1, 0)))
+        return add(y, bias, out=y)
+
+    return Plan(kernel, *derivatives, flops=flops)
+
+
+@public
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`input @ weight.T + bias`, for a weight `[out, in]`, whose first dim becomes the last.
+
+    >>> gt.linear(gt.ones(batch=2, feature=3), gt.ones(hidden=4, feature=3)).names
+    ('batch', 'hidden')
+    """
+    return apply(_LINEAR, (input, weight) if bias is None else (input, weight, bias))
+
+
+# Two batches of rows, a weight and a batch of results form one sum that is linear in each of the
+# four. So the derivatives of the next two operations are these operations again.
+
+
+def _bilinear(left: Tensor, right: Tensor, weight: Tensor, *order: int) -> Tensor:
+    return apply(_BILINEAR, (left, right, weight.permute(order)))
+
+
+def _runs(weight: tuple[int, ...], *operands: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    """Runs of rows, short enough that their products with one more dim of the weight stay small."""
+    least = _CPU_TERMS if operands[0].device == "cpu" else _GPU_TERMS
+    rows = max(least // max(1, weight[0] * weight[1]), weight[2], 1)
+    return zip(*[x.split(rows) if len(x) else [x] for x in operands], strict=True)
+
+
+def _responses(left: Spec, right: Spec, weight: Spec) -> Spec:
+    return combine(left, right, weight).shaped((left.shape[0], weight.shape[0]))
+
+
+@operation(Rule("bilinear", _responses))
+def _BILINEAR(result: Meta, *operands: Meta) -> Plan:
+    outputs, first, second = shape = operands[2].shape
+
+    def kernel(*data: Array) -> Array:
+        left, right, weight = (wrap(x.plain, each) for x, each in zip(operands, data, strict=True))
+        matrix, parts = _rows(weight).mT, []
+        for u, v in _runs(shape, left, right):
+            halfway = shaped(v @ matrix, (len(v), outputs, first))
+            parts.append(shaped(halfway @ shaped(u, (len(u), first, 1)), (len(u), outputs)))
+        return cat(parts)._value.data
+
+    return Plan(
+        kernel,
+        Derivative(lambda g, right, weight: _bilinear(g, right, weight, 1, 0, 2), (1, 2)),
+        Derivative(lambda g, left, weight: _bilinear(g, left, weight, 2, 0, 1), (0, 2)),
+        Derivative(lambda g, left, right: apply(_OUTER_SUM, (g, left, right)), (0, 1)),
+        flops=2 * result.size * first * (second + 1),
+    )
+
+
+@operation(Rule("backward", lambda *rows: combine(*rows).shaped(tuple(x.shape[1] for x in rows))))
+def _OUTER_SUM(result: Meta, *operands: Meta) -> Plan:
+    """The sum over the rows of the outer product of three vectors."""
+    outputs, first, _ = result.shape
+
+    def kernel(*data: Array) -> Array:
+        rows = (wrap(x.plain, each) for x, each in zip(operands, data, strict=True))
+        shares = (
+            shaped(g.unsqueeze(2) * u.unsqueeze(1), (len(g), outputs * first)).mT @ v
+            for g, u, v in _runs(result.shape, *rows)
+        )
+        return shaped(reduce(operator.add, shares), result.shape)._value.data
+
+    return Plan(
+        kernel,
+        Derivative(lambda h, left, right: _bilinear(left, right, h, 0, 1, 2), (1, 2)),
+        Derivative(lambda h, g, right: _bilinear(g, right, h, 1, 0, 2), (0, 2)),
+        Derivative(lambda h, g, left: _bilinear(g, left, h, 2, 0, 1), (0, 1)),
+        flops=2 * result.size * operands[0].shape[0],
+    )
+
+
+@public
+def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`input1 @ weight[k] @ input2 + bias[k]` for each `k`, with a weight `[out, in1, in2]`.
+
+    >>> gt.bilinear(gt.ones(5, 2), gt.ones(5, 3), gt.ones(4, 2, 3)).shape
+    (5, 4)
+    """
+    result = check(rules.bilinear, (input1, input2, weight, bias))
+    left, right = _rows(wide(input1)), _rows(wide(input2))
+    product: Tensor = apply(_BILINEAR, (left, right, wide(weight)))
+    return finish(product if bias is None else product + wide(bias), result)

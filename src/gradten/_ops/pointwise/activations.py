@@ -1,0 +1,354 @@
+"""The activations. Most can write their result into `out`, which may be the input."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from gradten._core.arguments import frozen, number
+from gradten._core.boundary import public
+from gradten._core.dispatch import Op, Plan, apply, check, operation
+from gradten._core.storage import Meta
+from gradten._formulas.formula import Formula
+from gradten._formulas.pointwise import activations as formulas
+from gradten._ops.compose import finish, relabel, wide
+from gradten._ops.pointwise.lowering import formula_op, pointwise
+from gradten._ops.shape.primitives import view_as
+from gradten._ops.shape.splitting import chunk
+from gradten._rules.common.selection import position
+from gradten._rules.pointwise import activations as rules
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import DimLike, Tensor, TensorT
+
+__all__ = [
+    "celu",
+    "elu",
+    "gelu",
+    "gelu_new",
+    "glu",
+    "hardsigmoid",
+    "hardswish",
+    "hardtanh",
+    "leaky_relu",
+    "logsigmoid",
+    "mish",
+    "prelu",
+    "relu",
+    "relu6",
+    "selu",
+    "sigmoid",
+    "silu",
+    "softplus",
+    "softsign",
+    "tanh",
+    "threshold",
+]
+
+
+_GELU_NEW = formula_op(rules.gelu_new, formulas.GELU_TANH)
+_HARDSWISH = formula_op(rules.hardswish, formulas.HARDSWISH)
+_SELU = formula_op(rules.selu, formulas.SELU)
+_SIGMOID = formula_op(rules.sigmoid, formulas.SIGMOID)
+_TANH = formula_op(rules.tanh, formulas.TANH)
+
+
+@operation(rules.threshold)
+def _THRESHOLD(result: Meta, x: Meta, threshold: float, value: float) -> Plan:
+    return pointwise(formulas.THRESHOLD, result, x, constants=(threshold, value))
+
+
+@public
+def threshold(
+    input: TensorT, threshold: float, value: float, *, out: TensorT | None = None
+) -> TensorT:
+    """`value` where `input <= threshold`, and `input` elsewhere.
+
+    >>> gt.threshold(gt.tensor([1.0, 2.0]), 1.0, 7.0).tolist()
+    [7.0, 2.0]
+    """
+    return apply(_THRESHOLD, (input,), (number(threshold), number(value)), out)
+
+
+@operation(rules.relu)
+def _RELU(result: Meta, x: Meta, inclusive: bool) -> Plan:
+    return pointwise(formulas.RELU_INCLUSIVE if inclusive else formulas.RELU, result, x)
+
+
+@public
+def relu(input: TensorT, *, inclusive: bool = False, out: TensorT | None = None) -> TensorT:
+    """`max(0, input)`. The gradient at 0 is 0, or 1 with `inclusive`, as in NiuTensor.
+
+    >>> gt.relu(gt.tensor([-1.0, 2.0])).tolist()
+    [0.0, 2.0]
+    """
+    return apply(_RELU, (input,), (inclusive,), out)
+
+
+@operation(rules.gelu)
+def _GELU(result: Meta, x: Meta, approximate: str) -> Plan:
+    return pointwise(formulas.GELU_TANH if approximate == "tanh" else formulas.GELU, result, x)
+
+
+@public
+def gelu(input: TensorT, approximate: str = "none", *, out: TensorT | None = None) -> TensorT:
+    """`input` times the normal distribution's CDF; `approximate="tanh"` is `gelu_new`.
+
+    >>> round(gt.gelu(gt.tensor(0.5)).item(), 6)
+    0.345731
+    """
+    return apply(_GELU, (input,), (approximate,), out)
+
+
+@public
+def gelu_new(input: TensorT, *, out: TensorT | None = None) -> TensorT:
+    """The tanh form of GELU: `x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3)))`.
+
+    >>> round(gt.gelu_new(gt.tensor(0.5)).item(), 6)
+    0.345714
+    """
+    return apply(_GELU_NEW, (input,), (), out)
+
+
+@operation(rules.hardtanh)
+def _HARDTANH(result: Meta, x: Meta, low: float, high: float, inclusive: bool) -> Plan:
+    formula = formulas.HARDTANH_INCLUSIVE if inclusive else formulas.HARDTANH
+    return pointwise(formula, result, x, constants=(low, high))
+
+
+@public
+def hardtanh(
+    input: TensorT,
+    min_val: float = -1.0,
+    max_val: float = 1.0,
+    *,
+    inclusive: bool = False,
+    out: TensorT | None = None,
+) -> TensorT:
+    """`input` clipped to the limits. The gradient at a limit is 0, or 1 with `inclusive`.
+
+    >>> gt.hardtanh(gt.tensor([-2.0, 0.5, 2.0])).tolist()
+    [-1.0, 0.5, 1.0]
+    """
+    return apply(_HARDTANH, (input,), (number(min_val), number(max_val), inclusive), out)
+
+
+@public
+def hardswish(input: TensorT, *, out: TensorT | None = None) -> TensorT:
+    """`x * min(max(x + 3, 0), 6) / 6`.
+
+    >>> gt.hardswish(gt.tensor([1.5, 4.0])).tolist()
+    [1.125, 4.0]
+    """
+    return apply(_HARDSWISH, (input,), (), out)
+
+
+def _lower_elu(formula: Formula, result: Meta, x: Meta, alpha: float) -> Plan:
+    if alpha == 1:
+        return pointwise(formulas.UNIT_ELU, result, x)
+    return pointwise(formula, result, x, constants=(alpha,))
+
+
+_ELU = Op(rules.elu, partial(_lower_elu, formulas.ELU))
+_CELU = Op(rules.celu, partial(_lower_elu, formulas.CELU))
+
+
+@public
+def elu(input: TensorT, alpha: float = 1.0, *, out: TensorT | None = None) -> TensorT:
+    """`x` above 0, and `alpha * (exp(x) - 1)` elsewhere.
+
+    >>> round(gt.elu(gt.tensor(-1.0)).item(), 4)
+    -0.6321
+    """
+    return apply(_ELU, (input,), (number(alpha),), out)
+
+
+@public
+def selu(input: TensorT, *, out: TensorT | None = None) -> TensorT:
+    """`1.0507 * elu(x, 1.6733)`, with the constants of self-normalising networks.
+
+    >>> round(gt.selu(gt.tensor(1.0)).item(), 4)
+    1.0507
+    """
+    return apply(_SELU, (input,), (), out)
+
+
+@public
+def celu(input: TensorT, alpha: float = 1.0, *, out: TensorT | None = None) -> TensorT:
+    """`x` above 0, and `alpha * (exp(x / alpha) - 1)` elsewhere.
+
+    >>> round(gt.celu(gt.tensor(-1.0), 0.5).item(), 4)
+    -0.4323
+    """
+    return apply(_CELU, (input,), (number(alpha),), out)
+
+
+@operation(rules.leaky_relu)
+def _LEAKY_RELU(result: Meta, x: Meta, slope: float) -> Plan:
+    return pointwise(formulas.PRELU, result, x, constants=(slope,))
+
+
+@public
+def leaky_relu(
+    input: TensorT, negative_slope: float = 0.01, *, out: TensorT | None = None
+) -> TensorT:
+    """`x` above 0, and `negative_slope * x` elsewhere.
+
+    >>> gt.leaky_relu(gt.tensor([-2.0, 2.0]), 0.25).tolist()
+    [-0.5, 2.0]
+    """
+    return apply(_LEAKY_RELU, (input,), (number(negative_slope),), out)
+
+
+_PRELU = formula_op(rules.prelu, formulas.PRELU)
+
+
+@public
+def prelu(
+    input: Tensor, weight: Tensor, dim: DimLike | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """`leaky_relu` with learnt slopes.
+
+    `weight` broadcasts to `input`, or, with `dim`, is a vector of one slope for each index there.
+
+    >>> gt.prelu(-gt.ones(channel=2, time=2), gt.tensor([0.25, 0.5]), "channel").tolist()
+    [[-0.25, -0.25], [-0.5, -0.5]]
+    """
+    if dim is not None:
+        selector = frozen(dim)
+        result = check(rules.prelu, (input, weight), selector)
+        axis = position(result.spec.shape, selector)
+        sizes = [weight._meta.size if i == axis else 1 for i in range(len(result.shape))]
+        # With the input's names, the weight adds none of its own to the result.
+        weight = relabel(view_as(weight, tuple(sizes)), result.names)
+    return apply(_PRELU, (input, weight), (), out)
+
+
+@public
+def sigmoid(input: TensorT, *, out: TensorT | None = None) -> TensorT:
+    """`1 / (1 + exp(-x))`.
+
+    >>> gt.sigmoid(gt.tensor(0.0)).item()
+    0.5
+    """
+    return apply(_SIGMOID, (input,), (), out)
+
+
+@public
+def tanh(input: TensorT, *, out: TensorT | None = None) -> TensorT:
+    """The hyperbolic tangent.
+
+    >>> round(gt.tanh(gt.tensor(1.0)).item(), 4)
+    0.7616
+    """
+    return apply(_TANH, (input,), (), out)
+
+
+_SILU = formula_op(rules.silu, formulas.SILU)
+_LOGSIGMOID = formula_op(rules.logsigmoid, formulas.LOGSIGMOID)
+_MISH = formula_op(rules.mish, formulas.MISH)
+_HARDSIGMOID = formula_op(rules.hardsigmoid, formulas.HARDSIGMOID)
+_SOFTSIGN = formula_op(rules.softsign, formulas.SOFTSIGN)
+
+
+@public
+def silu(input: TensorT, *, out: TensorT | None = None) -> TensorT:
+    """`x * sigmoid(x)`, also called swish.
+
+    >>> round(gt.silu(gt.tensor(1.0)).item(), 4)
+    0.7311
+    """
+    return apply(_SILU, (input,), (), out)
+
+
+@public
+def logsigmoid(input: TensorT, *, out: TensorT | None = None) -> TensorT:
+    """`log(sigmoid(x))`, finite for every finite `x`.
+
+    >>> round(gt.logsigmoid(gt.tensor(-200.0)).item(), 4)
+    -200.0
+    """
+    return apply(_LOGSIGMOID, (input,), (), out)
+
+
+@public
+def mish(input: TensorT, *, out: TensorT | None = None) -> TensorT:
+    """`x * tanh(softplus(x))`.
+
+    >>> round(gt.mish(gt.tensor(1.0)).item(), 4)
+    0.8651
+    """
+    return apply(_MISH, (input,), (), out)
+
+
+@public
+def hardsigmoid(input: TensorT, *, out: TensorT | None = None) -> TensorT:
+    """`min(max(x + 3, 0), 6) / 6`.
+
+    >>> round(gt.hardsigmoid(gt.tensor(1.5)).item(), 4)
+    0.75
+    """
+    return apply(_HARDSIGMOID, (input,), (), out)
+
+
+@public
+def softsign(input: TensorT, *, out: TensorT | None = None) -> TensorT:
+    """`x / (1 + abs(x))`.
+
+    >>> round(gt.softsign(gt.tensor(3.0)).item(), 4)
+    0.75
+    """
+    return apply(_SOFTSIGN, (input,), (), out)
+
+
+@operation(rules.relu6)
+def _RELU6(result: Meta, x: Meta) -> Plan:
+    return pointwise(formulas.HARDTANH, result, x, constants=(0, 6))
+
+
+@public
+def relu6(input: TensorT, *, out: TensorT | None = None) -> TensorT:
+    """`min(max(x, 0), 6)`.
+
+    >>> gt.relu6(gt.tensor([-1.0, 3.0, 7.0])).tolist()
+    [0.0, 3.0, 6.0]
+    """
+    return apply(_RELU6, (input,), (), out)
+
+
+@operation(rules.softplus)
+def _SOFTPLUS(result: Meta, x: Meta, beta: float, threshold: float) -> Plan:
+    return pointwise(formulas.SOFTPLUS, result, x, constants=(beta, threshold))
+
+
+@public
+def softplus(
+    input: TensorT, beta: float = 1.0, threshold: float = 20.0, *, out: TensorT | None = None
+) -> TensorT:
+    """`log(1 + exp(beta * x)) / beta`, and `x` itself where `beta * x > threshold`.
+
+    >>> round(gt.softplus(gt.tensor(0.0)).item(), 4)
+    0.6931
+    """
+    return apply(_SOFTPLUS, (input,), (number(beta), number(threshold)), out)
+
+
+@public
+def glu(input: Tensor, dim: DimLike) -> Tensor:
+    """`a * sigmoid(b)`, where `a` and `b` are the two halves of `dim`.
+
+    >>> gt.glu(gt.tensor([4.0, 0.0]), 0).tolist()
+    [2.0]
+    """
+    selector = frozen(dim)
+    result = check(rules.glu, (input,), selector)
+    values, gates = chunk(wide(input), 2, position(input._meta.spec.shape, selector))
+    return finish(values * sigmoid(gates), result)
+
+
+class Methods:
+    __slots__ = ()
+
+    relu = relu
+    sigmoid = sigmoid
+    tanh = tanh

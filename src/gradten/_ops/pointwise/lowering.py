@@ -1,0 +1,137 @@
+"""How a formula becomes the plan of a pointwise operation. Nothing here is public."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial, reduce
+from typing import TYPE_CHECKING
+
+from gradten._backend.protocol import Array, Kernel
+from gradten._core.arguments import as_float, operand
+from gradten._core.boundary import public
+from gradten._core.dispatch import RESULT, Derivative, Host, Op, Operand, Plan, apply
+from gradten._core.plans import Pointwise
+from gradten._core.storage import Meta, is_tensor
+from gradten._formulas.derivatives import with_derivatives
+from gradten._formulas.expr import Input
+from gradten._formulas.formula import GRADIENT, Formula
+from gradten._formulas.formula import RESULT as RESULT_NAME
+from gradten._ops.reduce.primitives import sum_to
+from gradten._rules.common.broadcasting import broadcast
+from gradten._rules.common.operands import any_gradient
+from gradten._rules.common.table import Rule
+from gradten._spec import dtypes
+from gradten._spec.spec import Spec
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import Tensor
+
+
+def pointwise(
+    formula: Formula,
+    result: Meta,
+    *operands: object,
+    constants: tuple[float, ...] = (),
+    compute: str | None = None,
+) -> Plan:
+    """The formula's inputs are the `operands` (a `Meta`, or else a number), then `constants`.
+
+    It computes in the result's dtype unless told otherwise.
+    """
+    convert = as_float if result.dtype.is_floating_point else int
+    constants = tuple(convert(constant) for constant in constants)
+    types = [x.array_type if isinstance(x, Meta) else None for x in (*operands, *constants)]
+    compute = compute or result.array_type.dtype
+    kernel = result.backend.pointwise(formula, types, compute, result.array_type)
+    if result.requires_grad and not formula.derivatives:
+        formula = with_derivatives(formula)
+    derivatives = [
+        _derivative(formula, name, x.shape, len(operands), constants)
+        if isinstance(x, Meta) and x.requires_grad and name in formula.derivatives
+        else None
+        for name, x in zip(formula.inputs, operands, strict=False)
+    ]
+    plan = Plan(_with_constants(kernel, constants), *derivatives)
+    plan.pointwise = Pointwise(formula, compute, constants, kernel, plan.kernel)
+    return plan
+
+
+def formula_op(rule: Rule[Spec], formula: Formula) -> Op:
+    """The operation that applies `formula` to its operands, and has no options."""
+    return Op(rule, partial(pointwise, formula))
+
+
+def _with_constants(kernel: Kernel, constants: tuple[float, ...]) -> Kernel:
+    """Only unary operations have constants."""
+    if not constants:
+        return kernel
+
+    def call(x: Array, out: Array = None) -> Array:
+        return kernel(x, *constants) if out is None else kernel(x, *constants, out=out)
+
+    def call_with_one(x: Array, out: Array = None) -> Array:
+        return kernel(x, first) if out is None else kernel(x, first, out=out)
+
+    # Unpacking costs as much again as the call.
+    first = constants[0]
+    return call_with_one if len(constants) == 1 else call
+
+
+def _derivative(
+    forward: Formula, name: str, shape: tuple[int, ...], operands: int, constants: tuple[float, ...]
+) -> Derivative:
+    formula = forward.derivatives[name]
+    if formula.body == Input(GRADIENT):
+        return Derivative(lambda gradient: sum_to(gradient, shape))
+    places = {RESULT_NAME: RESULT} | {key: i for i, key in enumerate(forward.inputs[:operands])}
+    saved = [key for key in formula.inputs if key in places]
+    fixed = [Host(constant, None) for constant in constants]
+    available = [GRADIENT, *saved, *forward.inputs[operands:]]
+    order = [available.index(key) for key in formula.inputs]
+
+    def function(*given: Operand) -> Tensor:
+        values = (*given, *fixed)
+        return sum_to(apply(_EVALUATE, tuple([values[i] for i in order]), (formula,)), shape)
+
+    return Derivative(function, tuple(places[key] for key in saved))
+
+
+def like_first(*arguments: object) -> Spec:
+    """The rule of a formula within a derivative. The first tensor gives the result its dtype."""
+    tensors = [x for x in arguments if isinstance(x, Spec)]
+    shape = reduce(broadcast, (x.shape for x in tensors))
+    return replace(tensors[0].shaped(shape), gradient=any_gradient(tensors))
+
+
+def _lower_evaluation(result: Meta, *arguments: object) -> Plan:
+    *operands, formula = arguments
+    assert isinstance(formula, Formula)
+    return pointwise(formula, result, *operands)
+
+
+_EVALUATE = Op(Rule("backward", like_first), _lower_evaluation)
+
+
+def binary(op: Op, a: object, b: object) -> Tensor:
+    """Apply `op` to two tensors, or to a tensor and a number."""
+    if is_tensor(a) and type(b) is type(a):
+        return apply(op, (a, b))
+    return apply(op, (operand(a, b), operand(b, a)))
+
+
+def reflected(function: Callable[..., Tensor]) -> Callable[[Tensor, float], Tensor]:
+    """The method behind `number & tensor`."""
+    return public(lambda tensor, number: function(number, tensor))
+
+
+def lower_selection(formula: Formula, result: Meta, *operands: object) -> Plan:
+    compute = "uint8" if result.dtype is dtypes.bool else None
+    return pointwise(formula, result, *operands, compute=compute)
+
+
+def lower_truth(formula: Formula, result: Meta, *operands: object) -> Plan:
+    """Compute in a dtype that turns no operand into zero."""
+    wide = {x.array_type.dtype for x in operands if isinstance(x, Meta)} - {"bool"}
+    compute = "float64" if len(wide) > 1 else wide.pop() if wide else "uint8"
+    return pointwise(formula, result, *operands, compute=compute)

@@ -1,0 +1,46 @@
+"""`where`, which chooses between two operands by a condition."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, overload
+
+from gradten._core.arguments import operand
+from gradten._core.boundary import public
+from gradten._core.dispatch import Plan, apply, check, operation
+from gradten._core.storage import Meta
+from gradten._formulas.pointwise import where as formulas
+from gradten._ops.pointwise.lowering import pointwise
+from gradten._rules.pointwise import where as rules
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import Tensor
+
+__all__ = ["where"]
+
+
+@operation(rules.choice)
+def _WHERE(result: Meta, *operands: object) -> Plan:
+    compute = "uint8" if result.array_type.dtype == "bool" else None
+    return pointwise(formulas.WHERE, result, *operands, compute=compute)
+
+
+@overload
+def where(condition: Tensor) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Tensor, input: Tensor | float, other: Tensor | float) -> Tensor: ...
+@public
+def where(
+    condition: Tensor, input: Tensor | float | None = None, other: Tensor | float | None = None
+) -> Tensor | tuple[Tensor, ...]:
+    """`input` where the bool `condition` holds and `other` elsewhere, all three broadcast.
+
+    With a condition alone, the indices at which it holds: one vector for each dim.
+
+    >>> x = gt.tensor([-1.0, 2.0])
+    >>> gt.where(x > 0, x, 0.0).tolist()
+    [0.0, 2.0]
+    """
+    if input is None or other is None:
+        check(rules.where, (condition,), *(None if x is None else 0 for x in (input, other)))
+        return condition.nonzero(as_tuple=True)
+    return apply(_WHERE, (condition, operand(input, other), operand(other, input)))

@@ -1,0 +1,160 @@
+"""Counting values: `count_nonzero`, `bincount` and `unique`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal, overload
+
+from gradten._core.arguments import frozen, number
+from gradten._core.boundary import public
+from gradten._core.dispatch import Derivative, Plan, apply, check, operation, reveal
+from gradten._core.storage import Meta, unnamed_axes
+from gradten._ops.compose import shaped_as
+from gradten._ops.create.constants import ones
+from gradten._ops.create.ranges import arange
+from gradten._ops.pointwise.where import where
+from gradten._ops.reduce.cumulative import cumsum
+from gradten._ops.reduce.min_max import amax, amin
+from gradten._ops.reduce.sorting import ranked, take
+from gradten._ops.shape.primitives import stretch, view_as
+from gradten._rules.common.table import Rule
+from gradten._rules.reduce import counting as rules
+from gradten._spec import dtypes
+from gradten._spec.spec import Spec
+from gradten.errors import OutOfRangeError
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import DimsLike, Tensor
+
+__all__ = ["bincount", "count_nonzero", "unique"]
+
+
+@public
+def count_nonzero(input: Tensor, dim: DimsLike | None = None) -> Tensor:
+    """How many elements over `dim`, or over everything, are not zero.
+
+    >>> gt.count_nonzero(gt.tensor([0.0, 2.5, -1.0])).item()
+    2
+    """
+    check(rules.count_nonzero, (input,), frozen(dim))
+    return input.ne(False).sum(dim)
+
+
+def _bins(weights: Spec, input: Spec, length: int) -> Spec:
+    return weights.shaped(unnamed_axes((length,)))
+
+
+@operation(Rule("bincount", _bins))
+def _BINS(result: Meta, weights: Meta, indices: Meta, length: int) -> Plan:
+    return Plan(
+        result.backend.scatter_add(result.array_type, indices.array_type, 0),
+        Derivative(lambda gradient, places: take(gradient, places, 0), (1,)),
+    )
+
+
+def _tally(indices: Tensor, length: int, weights: Tensor | None = None) -> Tensor:
+    if weights is None:
+        weights = stretch(ones(1, dtype=dtypes.int64, device=indices.device), indices.shape)
+    return apply(_BINS, (weights, indices), (length,))
+
+
+@public
+def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
+    """How often each of 0, 1, 2, ... occurs in a vector, or the sum of its `weights`.
+
+    The result's size depends on the values, so it is unchecked and waits for a GPU.
+
+    >>> gt.bincount(gt.tensor([1, 3, 1]), minlength=5).tolist()
+    [0, 2, 0, 1, 0]
+    """
+    check(_CHECK_BINCOUNT, (input, weights), number(minlength))
+    indices, length = input.to(dtypes.int64), int(minlength)
+    if input._meta.size:
+        reveal(input, "bincount", sizing=True)
+        if (lowest := amin(indices).item()) < 0:
+            raise OutOfRangeError(f"values cannot be negative, got {lowest}").during("bincount")
+        length = max(length, int(amax(indices).item()) + 1)
+    return _tally(indices, length, weights)
+
+
+def _refusals_of(rule: Rule[object]) -> Rule[object]:
+    """A rule whose result has an unchecked size, which no run-time type can hold."""
+    only = Rule(rule.name, lambda *arguments: rule(*arguments) and None)
+    only.parameters = rule.parameters
+    return only
+
+
+_CHECK_BINCOUNT = _refusals_of(rules.bincount)
+_CHECK_UNIQUE = _refusals_of(rules.unique)
+
+
+@overload
+def unique(
+    input: Tensor,
+    sorted: bool = True,
+    *,
+    return_inverse: Literal[False] = False,
+    return_counts: Literal[False] = False,
+) -> Tensor: ...
+@overload
+def unique(
+    input: Tensor,
+    sorted: bool = True,
+    *,
+    return_inverse: Literal[True],
+    return_counts: Literal[False] = False,
+) -> tuple[Tensor, Tensor]: ...
+@overload
+def unique(
+    input: Tensor,
+    sorted: bool = True,
+    *,
+    return_inverse: Literal[False] = False,
+    return_counts: Literal[True],
+) -> tuple[Tensor, Tensor]: ...
+@overload
+def unique(
+    input: Tensor,
+    sorted: bool = True,
+    *,
+    return_inverse: Literal[True],
+    return_counts: Literal[True],
+) -> tuple[Tensor, Tensor, Tensor]: ...
+@overload
+def unique(
+    input: Tensor, sorted: bool = True, *, return_inverse: bool = False, return_counts: bool = False
+) -> Tensor | tuple[Tensor, ...]: ...
+@public
+def unique(
+    input: Tensor, sorted: bool = True, *, return_inverse: bool = False, return_counts: bool = False
+) -> Tensor | tuple[Tensor, ...]:
+    """The distinct values in ascending order, without a gradient. No NaN equals another.
+
+    On request they are followed by each element's index among them, and by their counts. Their
+    number is unchecked, and waits for a GPU.
+
+    >>> [x.tolist() for x in gt.unique(gt.tensor([7, 2, 7]), return_counts=True)]
+    [[2, 7], [1, 2]]
+    """
+    check(_CHECK_UNIQUE, (input,), sorted, return_inverse, return_counts)
+    reveal(input, "unique", sizing=True)
+    size = input._meta.size
+    flat = view_as(input.detach(), (size,))
+    order = ranked(flat, 0, False)
+    ascending, places = take(flat, order, 0), arange(size, device=input.device)
+    later = places > 0
+    previous = take(ascending, where(later, places - 1, 0), 0)
+    groups = cumsum(ascending.ne(previous) * later, 0)
+    counts = _tally(groups, int(amax(groups).item()) + 1 if size else 0)
+    values = take(ascending, cumsum(counts, 0) - counts, 0)
+    extras = [shaped_as(_tally(order, size, groups), input._meta)] if return_inverse else []
+    if return_counts:
+        extras.append(counts)
+    return (values, *extras) if extras else values
+
+
+class Methods:
+    __slots__ = ()
+
+    bincount = bincount
+    count_nonzero = count_nonzero
+    unique = unique

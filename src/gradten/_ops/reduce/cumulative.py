@@ -1,0 +1,210 @@
+"""Running results along one dim, such as `cumsum`, and `diff`, which undoes that sum."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from gradten._backend.ordering import Scan
+from gradten._core.arguments import frozen, number
+from gradten._core.boundary import public
+from gradten._core.dispatch import Derivative, Joint, Op, Plan, apply, check
+from gradten._core.storage import Meta
+from gradten._formulas.expr import absolute, equal, exp, log, where
+from gradten._formulas.formula import formula
+from gradten._ops.compose import fused, nameless, shaped_as, widened
+from gradten._ops.pointwise.exp_log import logaddexp
+from gradten._ops.reduce.overflow import guarded, times
+from gradten._ops.reduce.primitives import in_dtype
+from gradten._ops.shape.joining import cat
+from gradten._ops.shape.primitives import joined, part
+from gradten._rules.common.selection import position
+from gradten._rules.common.shapes import joined_dim
+from gradten._rules.common.table import Rule
+from gradten._rules.reduce import cumulative as rules
+from gradten._spec import dtypes
+
+if TYPE_CHECKING:
+    from gradten._spec.dtypes import DType
+    from gradten._tensor.type_aliases import DimLike, Tensor
+
+__all__ = ["cumprod", "cumsum", "diff", "logcumsumexp"]
+
+
+def _lower(how: Scan, result: Meta, x: Meta, dim: object, reverse: bool = False) -> Plan:
+    if not x.shape:
+        return Plan(partial(x.backend.astype, dtype=result.array_type.dtype), Derivative(_same))
+    axis = position(x.spec.shape, dim)
+    kernel = x.backend.ordering.scan(how, x.array_type, axis, reverse, result.array_type)
+    if how == "cumsum":
+        return Plan(kernel, Derivative(partial(_scan, how, axis=axis, reverse=not reverse)))
+
+    # Both work in float64, since a narrower result is too coarse to be subtracted, and may have
+    # left the range of its dtype.
+    def derivative(gradient: Tensor, _: object, input: Tensor) -> list[Tensor]:
+        return [_GRADIENTS[how](gradient, input.to(dtypes.float64), axis, reverse).to(x.dtype)]
+
+    def composed(input: Tensor) -> Tensor:
+        combine = times if how == "cumprod" else logaddexp
+        return doubling(combine, input.to(dtypes.float64), axis, reverse).to(x.dtype)
+
+    return Plan(kernel, joint=Joint(derivative, (0,), composed))
+
+
+def _lower_cumprod(result: Meta, x: Meta, dim: object) -> Plan:
+    plan = _lower("cumprod", result, x, dim)
+    if x.shape:
+        along = partial(_scan, axis=position(x.spec.shape, dim), reverse=False)
+        totals = partial(along, "cumprod"), partial(along, "cumsum")
+        plan.kernel = guarded(plan.kernel, result, x, *totals)
+    return plan
+
+
+def doubling(
+    combine: Callable[[Tensor, Tensor], Tensor], x: Tensor, axis: int, reverse: bool = False
+) -> Tensor:
+    """A scan in a logarithmic number of steps, whose derivatives of any order hold at zeros too."""
+    size, step = x.shape[axis], 1
+    while step < size:
+        pairs = combine(part(x, axis, range(size - step)), part(x, axis, range(step, size)))
+        done = part(x, axis, range(size - step, size) if reverse else range(step))
+        x = joined([pairs, done] if reverse else [done, pairs], axis)
+        step *= 2
+    return x
+
+
+def _same(gradient: Tensor) -> Tensor:
+    return gradient
+
+
+def _scan(how: Scan, x: Tensor, axis: int, reverse: bool) -> Tensor:
+    return apply(_IN_EITHER_DIRECTION[how], (x,), (axis, reverse))
+
+
+_up_to_first_zero = fused(
+    formula("cumprod_factors", lambda x, zeros: where(equal(x, 0) & (zeros <= 1), 1, x))
+)
+_kept = fused(formula("cumprod_terms", lambda terms, zeros: where(zeros > 0, 0, terms)))
+_product_share = fused(
+    formula(
+        "cumprod_grad",
+        lambda x, zeros, before, whole: where(
+            equal(zeros, 0), before / x, where(equal(x, 0) & equal(zeros, 1), whole, 0)
+        ),
+    )
+)
+_log_term = fused(
+    formula(
+        "logcumsumexp_terms",
+        lambda y, g: where((g <= 0) | equal(y, -math.inf), -math.inf, log(absolute(g)) - y),
+    )
+)
+_exp_of_sum = fused(formula("logcumsumexp_grad", lambda x, total: exp(x + total)))
+
+
+def _product_gradient(g: Tensor, x: Tensor, axis: int, reverse: bool) -> Tensor:
+    """Before the first zero it is a quotient, at it a product without it, and after it 0."""
+    assert not reverse, "only the gradients of the other scans run from the end"
+    zeros = _scan("cumsum", x.eq(0).to(dtypes.float32), axis, reverse)
+    terms = times(apply(_CUMPROD, (_up_to_first_zero(x, zeros),), (axis,)), g)
+    before = _scan("cumsum", _kept(terms, zeros), axis, not reverse)
+    # From the first zero on, the terms are the products that leave that zero out.
+    terms = _scan("cumsum", terms, axis, not reverse)
+    return _product_share(x, zeros, before, terms)
+
+
+def _log_sum_gradient(g: Tensor, x: Tensor, axis: int, reverse: bool) -> Tensor:
+    """The sum of `g[j] * exp(x[i] - y[j])` over `j >= i`, in logarithms for each sign of `g`."""
+    y = _scan("logcumsumexp", x, axis, reverse)
+
+    def of_positive(part: Tensor) -> Tensor:
+        return _exp_of_sum(x, _scan("logcumsumexp", _log_term(y, part), axis, not reverse))
+
+    return of_positive(g) - of_positive(-g)
+
+
+_GRADIENTS: dict[Scan, Callable[[Tensor, Tensor, int, bool], Tensor]] = {
+    "cumprod": _product_gradient,
+    "logcumsumexp": _log_sum_gradient,
+}
+_SCANS: tuple[Scan, ...] = ("cumsum", "cumprod", "logcumsumexp")
+_IN_EITHER_DIRECTION = {
+    how: Op(Rule(how, lambda input, *_: input), partial(_lower, how)) for how in _SCANS
+}
+_CUMSUM = Op(rules.cumsum, partial(_lower, "cumsum"))
+_CUMPROD = Op(rules.cumprod, _lower_cumprod)
+_LOGCUMSUMEXP = Op(rules.logcumsumexp, partial(_lower, "logcumsumexp"))
+
+
+@public
+def cumsum(input: Tensor, dim: DimLike, *, dtype: DType | None = None) -> Tensor:
+    """The running sum along `dim`. Bools and integers sum to int64. `dtype` is as for `sum`.
+
+    >>> gt.cumsum(gt.tensor([1, 2, 3], names=("seq",)), "seq").tolist()
+    [1, 3, 6]
+    """
+    if dtype is not None:
+        return in_dtype(_CUMSUM, input, (frozen(dim),), dtype)
+    return apply(_CUMSUM, (input,), (frozen(dim),))
+
+
+@public
+def cumprod(input: Tensor, dim: DimLike, *, dtype: DType | None = None) -> Tensor:
+    """The running product along `dim`. Bools and integers multiply to int64.
+
+    `dtype` is as for `sum`.
+
+    >>> gt.cumprod(gt.tensor([0.5, 0.5, 2.0]), 0).tolist()
+    [0.5, 0.25, 0.5]
+    """
+    if dtype is not None:
+        return in_dtype(_CUMPROD, input, (frozen(dim),), dtype)
+    return apply(_CUMPROD, (input,), (frozen(dim),))
+
+
+@public
+def logcumsumexp(input: Tensor, dim: DimLike) -> Tensor:
+    """`log(cumsum(exp(x), dim))`, without the overflow.
+
+    >>> gt.logcumsumexp(gt.tensor([0.0, 1000.0, 0.0]), 0).tolist()
+    [0.0, 1000.0, 1000.0]
+    """
+    return apply(_LOGCUMSUMEXP, (input,), (frozen(dim),))
+
+
+@public
+def diff(
+    input: Tensor,
+    n: int = 1,
+    *,
+    dim: DimLike,
+    prepend: Tensor | None = None,
+    append: Tensor | None = None,
+) -> Tensor:
+    """Each element along `dim` less the one before it, `n` times over.
+
+    `prepend` and `append` are joined to the input first.
+
+    >>> gt.diff(gt.tensor([1, 4, 9, 16]), dim=0).tolist()
+    [3, 5, 7]
+    """
+    selector = frozen(dim)
+    result: Meta = check(rules.diff, (input, prepend, append), selector, number(n))
+    parts = [x for x in (prepend, input, append) if x is not None]
+    axis = joined_dim([x._meta.spec.shape for x in parts], selector)
+    x = widened(nameless(cat(parts, axis) if parts[1:] else input))
+    for _ in range(n):
+        size = x.shape[axis] - 1
+        x = x.narrow(axis, 1, size) - x.narrow(axis, 0, size)
+    return shaped_as(x.to(input.dtype), result)
+
+
+class Methods:
+    __slots__ = ()
+
+    cumprod = cumprod
+    cumsum = cumsum
+    diff = diff
+    logcumsumexp = logcumsumexp

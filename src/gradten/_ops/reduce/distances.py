@@ -1,0 +1,204 @@
+"""How far vectors are from each other: `cdist` and `cosine_similarity`.
+
+`cdist` works on a block of pairs at a time. Its helpers take operands of one rank, as
+`[..., n, 1, width]` and `[..., 1, m, width]`. The distances are `[..., n, m, 1]`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from gradten._backend.protocol import Array
+from gradten._core.arguments import as_float, frozen, number
+from gradten._core.boundary import public
+from gradten._core.dispatch import RESULT, Joint, Plan, apply, apply_several, check, operation, wrap
+from gradten._core.fusing import declined, is_offered
+from gradten._core.storage import Meta, unnamed_axes
+from gradten._formulas.expr import equal, maximum, sqrt, where
+from gradten._formulas.formula import formula
+from gradten._ops.compose import fused, nameless, relabel, shaped_as, widened
+from gradten._ops.reduce.norms import norm, norm_gradient, normalize
+from gradten._ops.reduce.primitives import over, sum_to
+from gradten._ops.shape.primitives import joined, part, view_as
+from gradten._rules.common.broadcasting import broadcast
+from gradten._rules.common.operands import combine
+from gradten._rules.common.selection import position
+from gradten._rules.common.table import Rule
+from gradten._rules.reduce import distances as rules
+from gradten._spec.spec import Spec
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import DimLike, Tensor
+
+__all__ = ["cdist", "cosine_similarity"]
+
+
+# With more rows than this, a matrix product is faster than the differences.
+_DIRECT_ROWS = 25
+# The most elements that a block works on. A GPU needs larger blocks to be kept busy.
+_CPU_BLOCK, _GPU_BLOCK = 1 << 18, 1 << 25
+
+_root = fused(
+    formula("cdist", lambda x: sqrt(maximum(x, 0)), x=lambda g, y: where(equal(y, 0), 0, g / 2 / y))
+)
+
+
+def _pairs(a: Tensor, b: Tensor) -> tuple[int, ...]:
+    return tuple(m if n == 1 else n for n, m in zip(a.shape[:-1], b.shape[:-1], strict=True))
+
+
+def _axis_to_halve(a: Tensor, b: Tensor, by_product: bool) -> int | None:
+    """The longest dim of the pairs, unless they fit in one block."""
+    pairs, width = _pairs(a, b), a.shape[-1]
+    *batch, n, m = pairs
+    # The product works in float64 on a few arrays of the size of the result or of an operand.
+    elements = math.prod(batch) * (2 * (n * m + (n + m) * width) if by_product else n * m * width)
+    if elements <= (_CPU_BLOCK if a.device == "cpu" else _GPU_BLOCK) or max(pairs) == 1:
+        return None
+    return pairs.index(max(pairs))
+
+
+def _halves(x: Tensor, axis: int) -> list[Tensor]:
+    size = x.shape[axis]
+    if size == 1:
+        return [x, x]
+    return [part(x, axis, range(size // 2)), part(x, axis, range(size // 2, size))]
+
+
+def _in_blocks(
+    block: Callable[..., list[Tensor]], by_product: bool, *operands: Tensor
+) -> list[Tensor]:
+    """`block(a, b, ...)`, halved until it is small. A result that lacks the halved dim is summed.
+
+    The block gives either the distances, or the gradients of `a` and of `b`.
+    """
+    a, b, *_ = operands
+    axis = _axis_to_halve(a, b, by_product)
+    if axis is None:
+        return block(*operands)
+    halves = zip(*[_halves(x, axis) for x in operands], strict=True)
+    first, second = (_in_blocks(block, by_product, *half) for half in halves)
+    if len(first) == 1:
+        return [joined(first + second, axis)]
+    return [
+        one + other if x.shape[axis] == 1 else joined([one, other], axis)
+        for x, one, other in zip((a, b), first, second, strict=True)
+    ]
+
+
+def _paired(a: Spec, b: Spec, shape: tuple[int, ...], *_: object) -> Spec:
+    return combine(a, b).shaped(unnamed_axes(shape))
+
+
+@operation(Rule("cdist", _paired))
+def _BY_PRODUCT(result: Meta, a: Meta, b: Meta, shape: object) -> Plan:
+    kernel = a.backend.fused.distances()
+    if kernel is None:
+        return declined()
+    return Plan(lambda a, b: kernel(a[..., 0, :], b[..., 0, :, :])[..., None])
+
+
+def _product_gradients(a: Spec, b: Spec, gradient: Spec, y: Spec) -> tuple[Spec, ...]:
+    return tuple(replace(x, shape=(*y.shape[:-3], *x.shape[-3:])) for x in (a, b))
+
+
+@operation(Rule("backward", _product_gradients))
+def _BY_PRODUCT_BACKWARD(results: object, a: Meta, *_: Meta) -> Plan:
+    backward = a.backend.fused.distances_backward()
+
+    def kernel(a: Array, b: Array, gradient: Array, y: Array) -> Array:
+        of_a, of_b = backward(gradient[..., 0], a[..., 0, :], b[..., 0, :, :], y[..., 0])
+        return of_a[..., None, :], of_b[..., None, :, :]
+
+    return Plan(kernel)
+
+
+@operation(Rule("cdist", _paired))
+def _DISTANCES(result: Meta, a: Meta, b: Meta, shape: object, p: float, by_product: bool) -> Plan:
+    def composed(a: Tensor, b: Tensor, *_: Tensor) -> Tensor:
+        return norm(a - b, p, -1, True)
+
+    def distances(a: Tensor, b: Tensor) -> list[Tensor]:
+        return [apply(_BY_PRODUCT, (a, b), ((*_pairs(a, b), 1),)) if by_product else composed(a, b)]
+
+    def gradients(a: Tensor, b: Tensor, gradient: Tensor, y: Tensor) -> list[Tensor]:
+        if by_product:
+            of_a, of_b = apply_several(_BY_PRODUCT_BACKWARD, (a, b, gradient, y))
+            return [sum_to(of_a, a.shape), sum_to(of_b, b.shape)]
+        gaps = a - b
+        shares = norm_gradient(gradient, gaps, y, over(gaps._meta, -1), p)
+        return [sum_to(shares, a.shape), -sum_to(shares, b.shape)]
+
+    def kernel(left: Array, right: Array) -> Array:
+        (y,) = _in_blocks(distances, by_product, wrap(a.plain, left), wrap(b.plain, right))
+        return y._value.data
+
+    def derivative(gradient: Tensor, _: object, a: Tensor, b: Tensor, y: Tensor) -> list[Tensor]:
+        return _in_blocks(gradients, by_product, a, b, gradient, y)
+
+    return Plan(kernel, joint=Joint(derivative, (0, 1, RESULT), composed))
+
+
+def _by_plain_product(a: Tensor, b: Tensor) -> Tensor:
+    """For `[..., n, width]` and `[..., m, width]`. It is inexact for rows that are close."""
+    origin = a.detach().mean(-2, True).nan_to_num(0.0, 0.0, 0.0)
+    a, b = a - origin, b - origin
+    return _root((a * a).sum(-1, True) + (b * b).sum(-1, True).mT - (2 * a) @ b.mT)
+
+
+@public
+def cdist(
+    x1: Tensor,
+    x2: Tensor,
+    p: float = 2.0,
+    compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
+) -> Tensor:
+    """The `p`-norm distance from each row of `[..., n, d]` to each of `[..., m, d]`.
+
+    Equal rows give exactly 0, and the `n * m * d` differences are never all held in memory, except
+    under `create_graph`. On the CPU, `compute_mode` only affects the speed. On a GPU,
+    "use_mm_for_euclid_dist" asks for a matrix product, which is faster but inexact for close rows.
+
+    >>> gt.cdist(gt.tensor([[0.0, 0.0], [3.0, 0.0]]), gt.tensor([[3.0, 4.0]])).tolist()
+    [[5.0], [4.0]]
+    """
+    result: Meta = check(rules.cdist, (x1, x2), number(p), frozen(compute_mode))
+    left, right = widened(nameless(x1)), widened(nameless(x2))
+    (n, width), m = left.shape[-2:], right.shape[-2]
+    rank = len(result.shape) + 1
+    a = view_as(left, ((1,) * rank + (*left.shape[:-1], 1, width))[-rank:])
+    b = view_as(right, ((1,) * rank + (*right.shape[:-2], 1, m, width))[-rank:])
+    shape, asked = (*result.shape, 1), compute_mode == rules.MATMUL_ALWAYS
+    large = compute_mode == rules.MATMUL_IF_LARGE and max(n, m) > _DIRECT_ROWS
+    if not (result.size and width):
+        y = norm(a - b, 1, -1)
+    elif p == 2 and (asked or large) and is_offered(_BY_PRODUCT, (a, b), (shape,)):
+        y = apply(_DISTANCES, (a, b), (shape, 2.0, True))
+    elif p == 2 and asked:
+        y = _by_plain_product(left, right)
+    else:
+        y = apply(_DISTANCES, (a, b), (shape, as_float(p), False))
+    return shaped_as(y.to(result.dtype), result)
+
+
+@public
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: DimLike, eps: float = 1e-8) -> Tensor:
+    """The cosine of the angle between vectors along `dim`. A length counts as at least `eps`.
+
+    The operands broadcast on the other dims.
+
+    >>> gt.cosine_similarity(gt.tensor([[2.0, 0.0], [0.0, 1.0]]), gt.tensor([1.0, 0.0]), 1).tolist()
+    [1.0, 0.0]
+    """
+    result: Meta = check(rules.cosine_similarity, (x1, x2), frozen(dim), number(eps))
+    shape = broadcast(x1._meta.spec.shape, x2._meta.spec.shape)
+    axis = position(shape, frozen(dim)) - len(shape)
+    a, b = (normalize(widened(nameless(x)), dim=axis, eps=eps) for x in (x1, x2))
+    if result.size * a.shape[axis] <= 2 * (a._meta.size + b._meta.size):
+        return relabel((a * b).sum(axis).to(result.dtype), result.names)
+    # Each vector meets many others, and a matrix product holds no pair's terms.
+    cosines = a.movedim(axis, -1).unsqueeze(-2) @ b.movedim(axis, -1).unsqueeze(-1)
+    return shaped_as(cosines.to(result.dtype), result)

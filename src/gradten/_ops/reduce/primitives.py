@@ -1,0 +1,78 @@
+"""What reductions share: the dims that they take, and the sum that undoes broadcasting."""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from gradten._backend.protocol import Reduction
+from gradten._core.dispatch import Derivative, Op, Plan, apply, check
+from gradten._core.plans import PLANS_PER_OPERATION
+from gradten._core.storage import Meta
+from gradten._ops.shape.primitives import stretch, view_as
+from gradten._rules.common.selection import positions
+from gradten._rules.reduce import sum_mean as sum_mean_rules
+
+if TYPE_CHECKING:
+    from gradten._spec.dtypes import DType
+    from gradten._tensor.type_aliases import Tensor
+
+
+def reduced_axes(x: Meta, dim: object) -> tuple[int, ...]:
+    if dim is None or not x.shape:
+        return tuple(range(len(x.shape)))
+    return tuple(sorted(positions(x.spec.shape, dim)))
+
+
+def lower_total(how: Reduction, result: Meta, x: Meta, dim: object, keepdim: bool) -> Plan:
+    axes = reduced_axes(x, dim)
+    kept = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
+    terms = math.prod(x.shape[axis] for axis in axes)
+
+    def derivative(gradient: Tensor) -> Tensor:
+        share = gradient / terms if how == "mean" else gradient
+        return stretch(view_as(share, kept), x.shape)
+
+    kernel = x.backend.reduce(how, x.array_type, axes, result.array_type)
+    return Plan(kernel, Derivative(derivative))
+
+
+SUM = Op(sum_mean_rules.sum_, partial(lower_total, "sum"))
+
+
+def in_dtype(op: Op, input: Tensor, options: tuple[object, ...], dtype: DType) -> Tensor:
+    """`op` on the input converted to `dtype`, which the result has too, even an integer one."""
+    check(op.rule, (input,), *options, dtype)
+    total: Tensor = apply(op, (input.to(dtype),), options)
+    return total.to(dtype)
+
+
+def sum_to(gradient: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """Undo broadcasting: sum over the dims that an operand of `shape` was stretched along."""
+    full = gradient._meta.shape
+    if full == shape:
+        return gradient
+    padded = (1,) * (len(full) - len(shape)) + shape
+    axes = tuple([axis for axis, size in enumerate(padded) if size != full[axis]])
+    return view_as(apply(SUM, (gradient,), (axes, True)) if axes else gradient, shape)
+
+
+class Over(NamedTuple):
+    """The dims that a reduction takes, the shape with 1 in their place, and their elements."""
+
+    axes: tuple[int, ...]
+    kept: tuple[int, ...]
+    terms: int
+
+    @property
+    def dim(self) -> tuple[int, ...] | None:
+        """The axes as an argument, of which a 0-d tensor has none."""
+        return self.axes or None
+
+
+@lru_cache(PLANS_PER_OPERATION)
+def over(x: Meta, dim: object) -> Over:
+    axes = reduced_axes(x, dim)
+    kept = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
+    return Over(axes, kept, math.prod(x.shape[axis] for axis in axes))

@@ -1,0 +1,75 @@
+"""Looking for values among others: `searchsorted` and `isin`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+from gradten._core.arguments import number
+from gradten._core.boundary import public
+from gradten._core.dispatch import Plan, apply, check, operation
+from gradten._core.storage import Meta, is_tensor
+from gradten._ops.compose import nameless, shaped_as
+from gradten._ops.create.constants import full
+from gradten._ops.reduce.sorting import ranked, take
+from gradten._ops.shape.primitives import view_as
+from gradten._rules.reduce import searching as rules
+from gradten._spec import dtypes
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import Tensor
+
+__all__ = ["isin", "searchsorted"]
+
+
+@operation(rules.searchsorted)
+def _SEARCH(result: Meta, rows: Meta, values: Meta, right: bool, side: str | None) -> Plan:
+    after = right or side == "right"
+    return Plan(rows.backend.ordering.searchsorted(rows.array_type, values.array_type, after))
+
+
+@public
+def searchsorted(
+    sorted_sequence: Tensor,
+    input: Tensor | float,
+    *,
+    right: bool = False,
+    side: Literal["left", "right"] | None = None,
+) -> Tensor:
+    """Where each value of `input` would go in the ascending last dim of `sorted_sequence`.
+
+    That is before its equals, or with `right` after them. If there are several rows to search,
+    `input` has a row of values for each.
+
+    >>> gt.searchsorted(gt.tensor([1, 3, 5]), gt.tensor([3, 6])).tolist()
+    [1, 3]
+    """
+    if not is_tensor(input):
+        check(rules.searchsorted, (sorted_sequence,), number(input), right, side)
+        input = full((), input, dtype=sorted_sequence.dtype, device=sorted_sequence.device)
+    return apply(_SEARCH, (sorted_sequence, input), (right, side))
+
+
+@public
+def isin(
+    elements: Tensor,
+    test_elements: Tensor | float,
+    *,
+    assume_unique: bool = False,
+    invert: bool = False,
+) -> Tensor:
+    """Whether each of `elements` is among `test_elements`. `assume_unique` has no effect.
+
+    >>> gt.isin(gt.tensor([5, 0, 2]), gt.tensor([2, 1, 0])).tolist()
+    [False, True, True]
+    """
+    if not is_tensor(test_elements):
+        check(rules.isin, (elements,), number(test_elements), assume_unique, invert)
+        return elements.ne(test_elements) if invert else elements.eq(test_elements)
+    result: Meta = check(rules.isin, (elements, test_elements), assume_unique, invert)
+    count, x = test_elements._meta.size, nameless(elements.detach())
+    if not count:
+        return shaped_as(full(x.shape, invert, dtype=dtypes.bool, device=x.device), result)
+    members = view_as(test_elements.detach(), (count,))
+    ascending = take(members, ranked(members, 0, False), 0)
+    nearest = ascending[searchsorted(ascending, x).clamp(max=count - 1)]
+    return shaped_as(nearest.ne(x) if invert else nearest.eq(x), result)

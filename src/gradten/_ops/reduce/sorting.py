@@ -1,0 +1,131 @@
+"""`sort`, `argsort` and `topk`, and the helpers that pick values together with their indices."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Generic, NamedTuple
+
+from typing_extensions import TypeVar
+
+from gradten._core.arguments import frozen, number
+from gradten._core.boundary import public
+from gradten._core.dispatch import Plan, apply, check, operation
+from gradten._core.storage import Meta, meta_of
+from gradten._ops.compose import nameless, shaped_as
+from gradten._ops.index.primitives import gather_op
+from gradten._ops.shape.primitives import view_as
+from gradten._rules.common.operands import as_indices
+from gradten._rules.common.selection import position
+from gradten._rules.common.table import Rule
+from gradten._rules.reduce import sorting as rules
+from gradten._spec.spec import Axis, Spec
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import DimLike, Tensor
+
+__all__ = ["ValuesIndices", "argsort", "sort", "topk"]
+
+
+_Values = TypeVar("_Values", covariant=True, default="Tensor")
+_Indices = TypeVar("_Indices", covariant=True, default="Tensor")
+
+
+class ValuesIndices(NamedTuple, Generic[_Values, _Indices]):
+    """What `max`, `min`, `median`, `sort` and `topk` find along a dim, and where."""
+
+    values: _Values
+    indices: _Indices
+
+
+def _ranked(input: Spec, axis: int, descending: bool, start: int, stop: int) -> Spec:
+    shape = (*input.shape[:axis], Axis(None, stop - start), *input.shape[axis + 1 :])
+    return as_indices(input).shaped(shape)
+
+
+@operation(Rule("argsort", _ranked))
+def _RANKED(result: Meta, x: Meta, axis: int, descending: bool, start: int, stop: int) -> Plan:
+    return Plan(x.backend.ordering.argsort(x.array_type, axis, descending, start, stop))
+
+
+def ranked(x: Tensor, axis: int, descending: bool, start: int = 0, stop: int = -1) -> Tensor:
+    """`start:stop` of the indices that sort `x` along `axis`; by default all."""
+    return apply(_RANKED, (x,), (axis, descending, start, x.shape[axis] if stop < 0 else stop))
+
+
+_TAKE = gather_op("sort")
+
+
+def take(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    return apply(_TAKE, (x, indices), (axis,))
+
+
+def _along(input: Tensor, dim: object) -> tuple[Tensor, int]:
+    """The tensor without names and with at least one dim, and the selected axis."""
+    if not input._meta.shape:
+        return view_as(input, (1,)), 0
+    return nameless(input), position(input._meta.spec.shape, frozen(dim))
+
+
+def pick_along(
+    input: Tensor, dim: object, specs: tuple[Spec, Spec], choose: Callable[[Tensor, int], Tensor]
+) -> ValuesIndices:
+    """The elements at the indices that `choose(x, axis)` gives."""
+    x, axis = _along(input, dim)
+    indices, result = choose(x, axis), meta_of(specs[0])
+    return ValuesIndices(shaped_as(take(x, indices, axis), result), shaped_as(indices, result))
+
+
+@public
+def sort(
+    input: Tensor, dim: DimLike, descending: bool = False, *, stable: bool = True
+) -> ValuesIndices[Tensor, Tensor]:
+    """The values in order along `dim`, and where each came from.
+
+    NaN counts as the largest value. Equal values keep their order, whatever `stable` says.
+
+    >>> [x.tolist() for x in gt.sort(gt.tensor([3, 1, 2]), 0)]
+    [[1, 2, 3], [1, 2, 0]]
+    """
+    specs = check(rules.sort, (input,), frozen(dim), descending, stable)
+    return pick_along(input, dim, specs, partial(ranked, descending=descending))
+
+
+@public
+def argsort(
+    input: Tensor, dim: DimLike, descending: bool = False, *, stable: bool = True
+) -> Tensor:
+    """The indices that `sort` gives.
+
+    >>> gt.argsort(gt.tensor([3, 1, 2]), 0, descending=True).tolist()
+    [0, 2, 1]
+    """
+    result = check(rules.argsort, (input,), frozen(dim), descending, stable)
+    return shaped_as(ranked(*_along(input, dim), descending), result)
+
+
+@public
+def topk(
+    input: Tensor, k: int, dim: DimLike, largest: bool = True, sorted: bool = True
+) -> ValuesIndices[Tensor, Tensor]:
+    """The `k` largest or smallest values along `dim`, and their indices.
+
+    They come in order, whatever `sorted` says; of equal values, the first come first.
+
+    >>> [x.tolist() for x in gt.topk(gt.tensor([3, 9, 1, 7]), 2, -1)]
+    [[9, 7], [1, 3]]
+    """
+    specs = check(rules.topk, (input,), number(k), frozen(dim), largest, sorted)
+    return pick_along(input, dim, specs, partial(ranked, descending=largest, stop=int(k)))
+
+
+def scalar_spec(input: Spec) -> Spec:
+    return input.shaped(())
+
+
+class Methods:
+    __slots__ = ()
+
+    argsort = argsort
+    sort = sort
+    topk = topk

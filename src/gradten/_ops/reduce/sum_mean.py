@@ -1,0 +1,94 @@
+"""`sum` and `mean`, and their forms that skip NaN."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from gradten._core.arguments import frozen
+from gradten._core.boundary import public
+from gradten._core.dispatch import Op, apply, check
+from gradten._ops.compose import widened
+from gradten._ops.pointwise.where import where
+from gradten._ops.reduce.primitives import SUM, in_dtype, lower_total
+from gradten._rules.reduce import sum_mean as rules
+
+if TYPE_CHECKING:
+    from gradten._spec.dtypes import DType
+    from gradten._tensor.type_aliases import DimsLike, Tensor
+
+__all__ = ["mean", "nanmean", "nansum", "sum"]
+
+
+_MEAN = Op(rules.mean, partial(lower_total, "mean"))
+
+
+@public
+def sum(
+    input: Tensor, dim: DimsLike | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """The sum over `dim`, or over everything. Bools and integers sum to int64.
+
+    With `dtype`, the input is converted to that first, and the result has it.
+
+    >>> gt.sum(gt.ones(batch=2, feature=3), "feature").tolist()
+    [3.0, 3.0]
+    """
+    if dtype is not None:
+        return in_dtype(SUM, input, (frozen(dim), keepdim), dtype)
+    return apply(SUM, (input,), (frozen(dim), keepdim))
+
+
+@public
+def mean(
+    input: Tensor, dim: DimsLike | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """The mean over `dim`, or over everything. `dtype` is as for `sum`.
+
+    >>> gt.mean(gt.tensor([1.0, 2.0])).item()
+    1.5
+    """
+    if dtype is not None:
+        return in_dtype(_MEAN, input, (frozen(dim), keepdim), dtype)
+    return apply(_MEAN, (input,), (frozen(dim), keepdim))
+
+
+def _without_nan(x: Tensor) -> Tensor:
+    return where(x.isnan(), 0.0, x) if x.dtype.is_floating_point else x
+
+
+@public
+def nansum(
+    input: Tensor, dim: DimsLike | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """As `sum`, with NaN taken for 0.
+
+    >>> gt.nansum(gt.tensor([1.0, float("nan"), 2.0])).item()
+    3.0
+    """
+    check(rules.nansum, (input,), frozen(dim), keepdim, dtype)
+    return _without_nan(input).sum(dim, keepdim, dtype=dtype)
+
+
+@public
+def nanmean(
+    input: Tensor, dim: DimsLike | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """The mean of the elements that are not NaN, or NaN if there are none.
+
+    >>> gt.nanmean(gt.tensor([1.0, float("nan"), 2.0])).item()
+    1.5
+    """
+    check(rules.nanmean, (input,), frozen(dim), keepdim, dtype)
+    input = input if dtype is None else input.to(dtype)
+    x = widened(input)
+    return (_without_nan(x).sum(dim, keepdim) / x.eq(x).sum(dim, keepdim)).to(input.dtype)
+
+
+class Methods:
+    __slots__ = ()
+
+    mean = mean
+    nanmean = nanmean
+    nansum = nansum
+    sum = sum

@@ -1,0 +1,141 @@
+"""The variance and the standard deviation, with or without the mean."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from gradten._core.arguments import as_float, frozen, number
+from gradten._core.boundary import public
+from gradten._core.dispatch import apply_several, check
+from gradten._formulas.expr import equal, where
+from gradten._formulas.formula import formula
+from gradten._ops.compose import fused, reduction
+from gradten._ops.reduce.primitives import Over
+from gradten._ops.reduce.spread import around_mean
+from gradten._rules.reduce import variance as rules
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import DimsLike, Tensor
+
+__all__ = ["std", "std_mean", "var", "var_mean"]
+
+
+_scaled_distance = fused(
+    formula("var_grad", lambda g, x, centre, residual: g * (x - centre - residual))
+)
+_scaled_direction = fused(
+    formula(
+        "std_grad",
+        lambda g, x, centre, residual, y: where(equal(y, 0), 0, g * ((x - centre - residual) / y)),
+    )
+)
+
+
+def _freedom(span: Over, correction: float | None, unbiased: bool | None) -> float:
+    lost = float(unbiased is not False) if correction is None else as_float(correction)
+    return max(span.terms - lost, 0.0)
+
+
+def _moments(root: bool, x: Tensor, span: Over, *options: bool | None) -> list[Tensor]:
+    centre, residual, spread = around_mean(x, span, _freedom(span, *options), root)
+    return [spread, centre, residual]
+
+
+def _variance_gradient(
+    g: Tensor, x: Tensor, centre: Tensor, residual: Tensor, span: Over, *options: bool | None
+) -> Tensor:
+    return _scaled_distance(g / (_freedom(span, *options) / 2), x, centre, residual)
+
+
+def _deviation_gradient(
+    g: Tensor, x: Tensor, y: Tensor, centre: Tensor, residual: Tensor, span: Over, *options: Any
+) -> Tensor:
+    return _scaled_direction(g / _freedom(span, *options), x, centre, residual, y)
+
+
+_VAR = reduction(
+    rules.var, partial(_moments, False), _variance_gradient, statistics=2, needs_result=False
+)
+_STD = reduction(rules.std, partial(_moments, True), _deviation_gradient, statistics=2)
+
+
+@public
+def var(
+    input: Tensor,
+    dim: DimsLike | None = None,
+    *,
+    correction: float | None = None,
+    keepdim: bool = False,
+    unbiased: bool | None = None,
+) -> Tensor:
+    """`sum((x - mean(x)) ** 2) / (n - correction)` over `dim`, or over everything.
+
+    The correction is 1 unless it is given; `unbiased=False` is another way to make it 0.
+
+    >>> gt.var(gt.tensor([1.0, 3.0])).item(), gt.var(gt.tensor([1.0, 3.0]), correction=0).item()
+    (2.0, 1.0)
+    """
+    return apply_several(_VAR, (input,), (frozen(dim), keepdim, number(correction), unbiased))[0]
+
+
+@public
+def std(
+    input: Tensor,
+    dim: DimsLike | None = None,
+    *,
+    correction: float | None = None,
+    keepdim: bool = False,
+    unbiased: bool | None = None,
+) -> Tensor:
+    """The square root of `var`. Its gradient is 0 where it is 0.
+
+    >>> gt.std(gt.tensor([1.0, 3.0, 5.0])).item()
+    2.0
+    """
+    return apply_several(_STD, (input,), (frozen(dim), keepdim, number(correction), unbiased))[0]
+
+
+@public
+def var_mean(
+    input: Tensor,
+    dim: DimsLike | None = None,
+    *,
+    correction: float | None = None,
+    keepdim: bool = False,
+    unbiased: bool | None = None,
+) -> tuple[Tensor, Tensor]:
+    """`var` and `mean` over the same dims.
+
+    >>> [x.item() for x in gt.var_mean(gt.tensor([1.0, 5.0]))]
+    [8.0, 3.0]
+    """
+    options = (frozen(dim), keepdim, number(correction), unbiased)
+    check(rules.var_mean, (input,), *options)
+    return apply_several(_VAR, (input,), options)[0], input.mean(dim, keepdim)
+
+
+@public
+def std_mean(
+    input: Tensor,
+    dim: DimsLike | None = None,
+    *,
+    correction: float | None = None,
+    keepdim: bool = False,
+    unbiased: bool | None = None,
+) -> tuple[Tensor, Tensor]:
+    """`std` and `mean` over the same dims.
+
+    >>> [x.item() for x in gt.std_mean(gt.tensor([1.0, 3.0, 5.0]))]
+    [2.0, 3.0]
+    """
+    check(rules.std_mean, (input,), frozen(dim), keepdim, number(correction), unbiased)
+    spread = input.std(dim, correction=correction, keepdim=keepdim, unbiased=unbiased)
+    return spread, input.mean(dim, keepdim)
+
+
+class Methods:
+    __slots__ = ()
+
+    std = std
+    var = var

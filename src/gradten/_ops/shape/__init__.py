@@ -1,0 +1,1 @@
+"""Operations that move, cut, join and repeat elements without computing on them."""

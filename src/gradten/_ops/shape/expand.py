@@ -1,0 +1,64 @@
+"""Views that stretch dims of size 1: `expand`, `expand_as` and `broadcast_to`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from gradten._core import aliases
+from gradten._core.arguments import frozen, pairs
+from gradten._core.boundary import public
+from gradten._core.dispatch import Op, check
+from gradten._core.namesakes import renamed
+from gradten._ops.shape.primitives import STRETCHED, stretching
+from gradten._rules.shape import expand as rules
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import SizesLike, Tensor
+
+__all__ = ["broadcast_to"]
+
+
+_EXPAND = Op(rules.expand, stretching)
+_BROADCAST_TO = Op(rules.broadcast_to, stretching)
+
+
+@public
+def expand(x: Tensor, /, *sizes: SizesLike, **named: int) -> Tensor:
+    """Stretch dims of size 1, and add dims in front, without copying. -1 keeps a size.
+
+    Dims keep their names, unless a keyword gives a new one.
+
+    >>> gt.zeros(seq=1, feature=3).expand(2, 4, -1).shape
+    (2, 4, 3)
+    """
+    return aliases.view(_EXPAND, (x,), (frozen(sizes), pairs(named)))
+
+
+@public
+def broadcast_to(input: Tensor, size: Sequence[int] | Mapping[str, int]) -> Tensor:
+    """The same as `input.expand(size)`.
+
+    >>> gt.broadcast_to(gt.tensor([1, 2]), (2, 2)).tolist()
+    [[1, 2], [1, 2]]
+    """
+    return aliases.view(_BROADCAST_TO, (input,), (frozen(size),))
+
+
+@public
+def expand_as(x: Tensor, /, other: Tensor) -> Tensor:
+    """Broadcast to the sizes and names of `other`.
+
+    >>> gt.zeros(3).expand_as(gt.zeros(batch=2, feature=3)).names
+    ('batch', 'feature')
+    """
+    result = check(rules.expand_as, (x, other))
+    return renamed(result, aliases.view(STRETCHED, (x,), (result.shape,)))
+
+
+class Methods:
+    __slots__ = ()
+
+    broadcast_to = broadcast_to
+    expand = expand
+    expand_as = expand_as

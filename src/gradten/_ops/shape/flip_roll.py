@@ -1,0 +1,69 @@
+"""Reordering the elements along dims: `flip` and `roll`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from gradten._core.arguments import frozen
+from gradten._core.boundary import public
+from gradten._core.dispatch import Plan, apply, check, operation
+from gradten._core.storage import Meta
+from gradten._ops.compose import labelled
+from gradten._ops.shape.primitives import joined, part, view_as, windowing
+from gradten._rules.common.selection import positions
+from gradten._rules.common.shapes import spread
+from gradten._rules.shape import flip_roll as rules
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import DimsLike, Tensor
+
+__all__ = ["flip", "roll"]
+
+
+@operation(rules.flip)
+def _FLIP(result: Meta, x: Meta, each: object, dims: object) -> Plan:
+    axes = positions(x.spec.shape, spread("dims", each or (dims,)))
+    window = [range(size)[:: -1 if axis in axes else 1] for axis, size in enumerate(x.shape)]
+    return windowing(x, tuple(window))
+
+
+@public
+def flip(input: Tensor, *each: DimsLike, dims: DimsLike | None = None) -> Tensor:
+    """Reverse the elements along some dims, given one by one, as a sequence, or as `dims=`.
+
+    >>> gt.flip(gt.arange(3, name="seq"), "seq").tolist()
+    [2, 1, 0]
+    """
+    # A copy lies in memory as PyTorch's result does, which decides when a later reshape is a view.
+    return apply(_FLIP, (input,), (frozen(each), frozen(dims))).clone()
+
+
+@public
+def roll(input: Tensor, shifts: int | Sequence[int], dims: DimsLike | None = None) -> Tensor:
+    """Shift elements along `dims`, bringing those that fall off one end in at the other.
+
+    Without `dims` they move along the flattened tensor.
+
+    >>> gt.roll(gt.arange(4), 1, 0).tolist()
+    [3, 0, 1, 2]
+    """
+    amounts, selectors = frozen(shifts), frozen(dims)
+    result = check(rules.roll, (input,), amounts, selectors)
+    x = view_as(input, (result.size,) if dims is None else result.shape)
+    axes = [0] if dims is None else positions(result.spec.shape, selectors)
+    for axis, shift in zip(
+        axes, amounts if isinstance(amounts, tuple) else (amounts,), strict=True
+    ):
+        size = x._meta.shape[axis]
+        if size and shift % size:
+            middle = -shift % size
+            x = joined([part(x, axis, range(middle, size)), part(x, axis, range(middle))], axis)
+    return labelled(view_as(x, result.shape), result)
+
+
+class Methods:
+    __slots__ = ()
+
+    flip = flip
+    roll = roll

@@ -1,0 +1,54 @@
+"""Joining tensors: `cat` and `stack`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from gradten._core.arguments import frozen
+from gradten._core.boundary import public
+from gradten._core.checks import check_mixed, members_of
+from gradten._ops.compose import labelled
+from gradten._ops.shape.primitives import joined, view_as
+from gradten._rules.common.selection import position
+from gradten._rules.common.shapes import joined_dim
+from gradten._rules.shape import joining as rules
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import DimLike, Tensor
+
+__all__ = ["cat", "stack"]
+
+
+@public
+def cat(tensors: Sequence[Tensor], dim: DimLike = 0) -> Tensor:
+    """Join tensors along `dim`. Their other dims must agree.
+
+    The joined dim keeps its name, unless the tensors give it different ones.
+
+    >>> gt.cat([gt.zeros(batch=2, seq=3), gt.zeros(batch=2, seq=1)], "seq").shape
+    (2, 4)
+    """
+    selector = frozen(dim)
+    items, key = members_of(tensors)
+    result = check_mixed(rules.cat, key, selector)
+    axis = joined_dim([x._meta.spec.shape for x in items], selector)
+    return labelled(joined(items, axis % len(result.shape)), result)
+
+
+@public
+def stack(tensors: Sequence[Tensor], dim: DimLike = 0) -> Tensor:
+    """Join tensors of one shape along a new, unnamed dim, placed as in `unsqueeze`.
+
+    >>> gt.stack([gt.zeros(batch=2, feature=3)] * 5, 1).shape
+    (2, 5, 3)
+    """
+    selector = frozen(dim)
+    items, key = members_of(tensors)
+    result = check_mixed(rules.stack, key, selector)
+    if isinstance(selector, int):
+        axis = selector % len(result.shape)
+    else:
+        axis = position(result.spec.shape, selector) - 1
+    shape = (*result.shape[:axis], 1, *result.shape[axis + 1 :])
+    return labelled(joined([view_as(x, shape) for x in items], axis), result)

@@ -1,0 +1,99 @@
+"""Adding elements at the ends of dims: `pad` and `pad_sequence`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal
+
+from gradten._core.arguments import frozen, number
+from gradten._core.boundary import public
+from gradten._core.checks import check_mixed, members_of
+from gradten._core.dispatch import check
+from gradten._ops.compose import labelled, nameless, relabel
+from gradten._ops.shape.joining import stack
+from gradten._ops.shape.primitives import joined, part, placed, stretched, view_as, windowed
+from gradten._rules.shape import padding as rules
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import Tensor
+
+__all__ = ["pad", "pad_sequence"]
+
+
+@public
+def pad(
+    input: Tensor,
+    pad: Sequence[int],
+    mode: str = "constant",
+    value: float | None = None,
+) -> Tensor:
+    """Add elements before and after the last dim, then the last but one, and so on.
+
+    A negative amount cuts elements off. The new ones are `value` (0 unless given), or with
+    `mode` "reflect" mirror those inside the edge, with "replicate" repeat the edge, and with
+    "circular" come from the other end.
+
+    >>> gt.pad(gt.tensor([1, 2, 3]), (2, 1), "reflect").tolist()
+    [3, 2, 1, 2, 3, 2]
+    """
+    fill = number(value)
+    result = check(rules.pad, (input,), frozen(pad), frozen(mode), fill)
+    amounts = [(int(pad[i]), int(pad[i + 1])) for i in range(0, len(pad), 2)]
+    sides = [(0, 0)] * (len(result.shape) - len(amounts)) + amounts[::-1]
+    if mode != "constant":
+        x = view_as(input, input._meta.shape)
+        for axis, (before, after) in enumerate(sides):
+            x = _extended(x, axis, before, after, mode) if before or after else x
+        return labelled(x, result)
+    kept = [_uncut(size, *side) for size, side in zip(input._meta.shape, sides, strict=True)]
+    x = windowed(input, tuple(kept)) if min(pad, default=0) < 0 else input
+    starts = [max(before, 0) for before, _ in sides]
+    window = tuple(range(start, start + len(r)) for start, r in zip(starts, kept, strict=True))
+    return labelled(placed(x, result.shape, window, 0 if fill is None else fill), result)
+
+
+def _uncut(size: int, before: int, after: int) -> range:
+    return range(max(-before, 0), size - max(-after, 0))
+
+
+def _extended(x: Tensor, axis: int, before: int, after: int, mode: str) -> Tensor:
+    """Only "circular" takes the new elements from what is left after cutting, as in PyTorch."""
+    shape = x._meta.shape
+    size = shape[axis]
+    kept = _uncut(size, before, after)
+    before, after = max(before, 0), max(after, 0)
+    if mode == "replicate" and size:
+        left, right = (
+            stretched(part(x, axis, range(edge, edge + 1)), (*shape[:axis], n, *shape[axis + 1 :]))
+            for edge, n in ((0, before), (size - 1, after))
+        )
+    elif mode == "reflect":
+        left = part(x, axis, range(before, 0, -1))
+        right = part(x, axis, range(size - 2, size - 2 - after, -1))
+    else:
+        left, right = part(x, axis, kept[len(kept) - before :]), part(x, axis, kept[:after])
+    return joined([left, part(x, axis, kept), right], axis)
+
+
+@public
+def pad_sequence(
+    sequences: Sequence[Tensor],
+    batch_first: bool = False,
+    padding_value: float = 0,
+    padding_side: Literal["left", "right"] = "right",
+) -> Tensor:
+    """Pad the first dim of each tensor to the longest, and stack them as `[seq, batch, ...]`.
+
+    >>> gt.pad_sequence([gt.tensor([4, 5, 6]), gt.tensor([7])], batch_first=True).tolist()
+    [[4, 5, 6], [7, 0, 0]]
+    """
+    items, key = members_of(sequences)
+    options = batch_first, number(padding_value), frozen(padding_side)
+    result = check_mixed(rules.pad_sequence, key, *options)
+    longest, others = result.shape[int(batch_first)], (0, 0) * (len(result.shape) - 2)
+
+    def padded(x: Tensor) -> Tensor:
+        amounts = (0, longest - len(x)) if padding_side == "right" else (longest - len(x), 0)
+        return pad(nameless(x), others + amounts, value=padding_value)
+
+    return relabel(stack(list(map(padded, items)), 0 if batch_first else 1), result.names)

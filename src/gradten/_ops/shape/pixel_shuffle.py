@@ -1,0 +1,44 @@
+"""Trading channels for blocks of pixels: `pixel_shuffle` and `pixel_unshuffle`."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from gradten._core.arguments import frozen
+from gradten._core.boundary import public
+from gradten._core.dispatch import check
+from gradten._ops.compose import labelled
+from gradten._ops.shape.primitives import permuted, view_as
+from gradten._rules.shape import pixel_shuffle as rules
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import Tensor
+
+__all__ = ["pixel_shuffle", "pixel_unshuffle"]
+
+
+@public
+def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
+    """Move channels into blocks of pixels: `[..., c*r*r, h, w]` becomes `[..., c, h*r, w*r]`.
+
+    >>> gt.pixel_shuffle(gt.zeros(channel=12, row=5, column=5), 2).shape
+    (3, 10, 10)
+    """
+    result = check(rules.pixel_shuffle, (input,), frozen(upscale_factor))
+    factor, planes = int(upscale_factor), math.prod(result.shape[:-2])
+    blocks = view_as(input, (planes, factor, factor, *input._meta.shape[-2:]))
+    return labelled(view_as(permuted(blocks, (0, 3, 1, 4, 2)), result.shape), result)
+
+
+@public
+def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
+    """The inverse of `pixel_shuffle`.
+
+    >>> gt.pixel_unshuffle(gt.zeros(channel=3, row=10, column=10), 2).shape
+    (12, 5, 5)
+    """
+    result = check(rules.pixel_unshuffle, (input,), frozen(downscale_factor))
+    factor, planes = int(downscale_factor), math.prod(input._meta.shape[:-2])
+    blocks = view_as(input, (planes, result.shape[-2], factor, result.shape[-1], factor))
+    return labelled(view_as(permuted(blocks, (0, 2, 4, 1, 3)), result.shape), result)

@@ -1,0 +1,128 @@
+"""Views with other dims and the same order of elements: `reshape`, `flatten`, `squeeze` and kin."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from gradten._core import aliases
+from gradten._core.arguments import frozen, pairs
+from gradten._core.boundary import public
+from gradten._core.dispatch import Op, check
+from gradten._core.namesakes import renamed
+from gradten._ops.shape.primitives import VIEW_AS, reshaping
+from gradten._rules.shape import reshape as rules
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import DimLike, DimsLike, SizesLike, Tensor
+
+__all__ = ["flatten", "reshape", "squeeze", "unflatten", "unsqueeze"]
+
+
+_RESHAPE = Op(rules.reshape, reshaping)
+_FLATTEN = Op(rules.flatten, reshaping)
+
+
+@public
+def reshape(input: Tensor, /, *shape: SizesLike, **named: int) -> Tensor:
+    """The same elements in the same order, under new dims. One size may be -1.
+
+    Sizes by position have no name; keywords name theirs.
+
+    >>> gt.reshape(gt.zeros(batch=2, feature=6), batch=2, head=3, channel=-1).shape
+    (2, 3, 2)
+    """
+    sizes = (frozen(shape[0]),) if len(shape) == 1 else frozen(shape)
+    return aliases.view(_RESHAPE, (input,), (sizes, pairs(named) if named else ()))
+
+
+@public
+def flatten(input: Tensor, start_dim: DimLike = 0, end_dim: DimLike = -1) -> Tensor:
+    """Merge the dims from `start_dim` to `end_dim` into one, which has no name.
+
+    >>> gt.flatten(gt.zeros(batch=2, row=3, column=4), "row").names
+    ('batch', None)
+    """
+    if type(start_dim) is int is type(end_dim):  # Spares two calls.
+        result = aliases.view(_FLATTEN, (input,), (start_dim, end_dim))
+    else:
+        result = aliases.view(_FLATTEN, (input,), (frozen(start_dim), frozen(end_dim)))
+    # With nothing to merge, a leaf stays that leaf, as in PyTorch.
+    return renamed(result._meta, input) if result._meta.shape == input._meta.shape else result
+
+
+_UNSQUEEZE = Op(rules.unsqueeze, reshaping)
+_SQUEEZE = Op(rules.squeeze, reshaping)
+_UNFLATTEN = Op(rules.unflatten, reshaping)
+_VIEW = Op(rules.view, reshaping)
+
+
+@public
+def unsqueeze(input: Tensor, dim: DimLike) -> Tensor:
+    """Add an unnamed dim of size 1: at index `dim` of the result, or in front of a named dim.
+
+    >>> gt.unsqueeze(gt.zeros(batch=2, feature=3), "feature").shape
+    (2, 1, 3)
+    """
+    return aliases.view(_UNSQUEEZE, (input,), (frozen(dim),))
+
+
+@public
+def squeeze(input: Tensor, dim: DimsLike) -> Tensor:
+    """Drop the selected dims, each of which must have size 1.
+
+    >>> gt.squeeze(gt.zeros(batch=1, output=1), "output").shape
+    (1,)
+    """
+    return aliases.view(_SQUEEZE, (input,), (frozen(dim),))
+
+
+@public
+def unflatten(input: Tensor, dim: DimLike, sizes: Sequence[int] | Mapping[str, int]) -> Tensor:
+    """Split one dim into several, which a mapping names. One size may be -1.
+
+    >>> gt.unflatten(gt.zeros(batch=2, width=6), "width", {"head": 2, "channel": -1}).shape
+    (2, 2, 3)
+    """
+    return aliases.view(_UNFLATTEN, (input,), (frozen(dim), frozen(sizes)))
+
+
+@public
+def view(x: Tensor, /, *shape: SizesLike, **named: int) -> Tensor:
+    """Like `reshape`, but always a view, so nothing needs to be contiguous.
+
+    >>> gt.zeros(2, 6).T.view(3, -1).shape
+    (3, 4)
+    """
+    return aliases.view(_VIEW, (x,), (frozen(shape), pairs(named)), may_copy=False)
+
+
+@public
+def reshape_as(x: Tensor, /, other: Tensor) -> Tensor:
+    """Reshape to the sizes and names of `other`.
+
+    >>> gt.zeros(6).reshape_as(gt.zeros(row=2, column=3)).names
+    ('row', 'column')
+    """
+    result = check(rules.reshape_as, (x, other))
+    return renamed(result, aliases.view(VIEW_AS, (x,), (result.shape,)))
+
+
+@public
+def view_as(x: Tensor, /, other: Tensor) -> Tensor:
+    """Like `reshape_as`, but always a view."""
+    result = check(rules.view_as, (x, other))
+    return renamed(result, aliases.view(VIEW_AS, (x,), (result.shape,), may_copy=False))
+
+
+class Methods:
+    __slots__ = ()
+
+    flatten = flatten
+    reshape = reshape
+    reshape_as = reshape_as
+    squeeze = squeeze
+    unflatten = unflatten
+    unsqueeze = unsqueeze
+    view = view
+    view_as = view_as

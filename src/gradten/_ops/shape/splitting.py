@@ -1,0 +1,183 @@
+"""Cutting a tensor along a dim: `chunk`, `split`, `unbind`, and the windows of `x.unfold`.
+
+The gradients of the pieces are joined in one pass. As separate slices, each of n pieces would pad
+its gradient to the full size, and the backward pass would add up n such tensors.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gradten._backend.protocol import Array
+from gradten._core.aliases import mark_as_copy, view
+from gradten._core.arguments import frozen
+from gradten._core.autograd import Edge, Node
+from gradten._core.boundary import public
+from gradten._core.dispatch import Derivative, Host, Plan, check, operation
+from gradten._core.storage import Meta, meta_of
+from gradten._ops.compose import labelled
+from gradten._ops.create.primitives import filled, uploaded
+from gradten._ops.index.primitives import Lookup
+from gradten._ops.shape.primitives import along, joined, permuted, placed, view_as
+from gradten._rules.common.selection import position
+from gradten._rules.common.shapes import replaced
+from gradten._rules.common.table import Rule
+from gradten._rules.shape import splitting as rules
+from gradten._spec.spec import Axis
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import DimLike, Tensor
+
+__all__ = ["chunk", "split", "unbind"]
+
+
+@public
+def chunk(input: Tensor, chunks: int, dim: DimLike = 0) -> tuple[Tensor, ...]:
+    """Exactly `chunks` pieces of equal size, which must divide the dim. `split` allows a rest.
+
+    >>> [piece.shape for piece in gt.chunk(gt.zeros(batch=2, width=6), 3, "width")]
+    [(2, 2), (2, 2), (2, 2)]
+    """
+    selector = frozen(dim)
+    check(rules.chunk, (input,), frozen(chunks), selector)
+    axis = position(input._meta.spec.shape, selector)
+    return tuple(cut("chunk", input, axis, (input._meta.shape[axis] // int(chunks),) * chunks))
+
+
+@public
+def split(
+    input: Tensor, split_size_or_sections: int | Sequence[int], dim: DimLike = 0
+) -> tuple[Tensor, ...]:
+    """Pieces of one size, of which the last may be smaller, or pieces of the listed sizes.
+
+    >>> [piece.tolist() for piece in gt.split(gt.arange(5), 2)]
+    [[0, 1], [2, 3], [4]]
+    """
+    wanted, selector = frozen(split_size_or_sections), frozen(dim)
+    check(rules.split, (input,), wanted, selector)
+    axis = position(input._meta.spec.shape, selector)
+    if isinstance(wanted, int):
+        whole, rest = divmod(input._meta.shape[axis], wanted)
+        wanted = (wanted,) * whole + (rest,) * bool(rest)
+    assert isinstance(wanted, tuple)
+    return tuple(cut("split", input, axis, wanted))
+
+
+@public
+def unbind(input: Tensor, dim: DimLike = 0) -> tuple[Tensor, ...]:
+    """Every slice along `dim`, without that dim. In a loop, its backward pass beats `x[:, i]`.
+
+    >>> [step.names for step in gt.unbind(gt.zeros(batch=4, seq=2), "seq")]
+    [('batch',), ('batch',)]
+    """
+    selector = frozen(dim)
+    check(rules.unbind, (input,), selector)
+    axis = position(input._meta.spec.shape, selector)
+    return tuple(cut("unbind", input, axis, (1,) * input._meta.shape[axis], keep=False))
+
+
+@lru_cache(2048)
+def _piece(x: Meta, axis: int, size: int | None) -> Meta:
+    kept = [] if size is None else [Axis(x.names[axis], size)]
+    return meta_of(replace(x.spec, shape=replaced(x.spec.shape, axis, *kept)))
+
+
+@operation(Rule("indexing", lambda x, axis, size: _piece(meta_of(x), axis, size).spec))
+def _PIECE(result: Meta, x: Meta, axis: int, size: int | None) -> Plan:
+    """One piece. Its position is a host operand, so that one plan serves all pieces of a size."""
+    piece = x.backend.slicing.piece
+
+    def kernel(data: Array, item: int | range) -> Array:
+        return piece(data, axis, item)
+
+    def derivative(gradient: Tensor, item: Host) -> Tensor:
+        return placed(gradient, x.shape, along(x.shape, axis, item._value.data))
+
+    return Plan(kernel, Derivative(derivative, (1,)), view=True)
+
+
+def cut(
+    operation: str, x: Tensor, axis: int, sizes: Sequence[int], keep: bool = True
+) -> Iterator[Tensor]:
+    """Views of these `sizes`, which fill the axis. Unless they `keep` it, each has size 1.
+
+    They are made on demand.
+    """
+    shape = x._meta.shape
+
+    def pieces() -> Iterator[Tensor]:
+        parent = whole = None
+        for index, (size, end) in enumerate(zip(sizes, accumulate(sizes), strict=True)):
+            # A write between two pieces gives `x` another node.
+            if (now := x._value.node) is not parent and now is not None:
+                parent = now
+                whole = Node(operation, [Edge(now, partial(_join, shape, axis, sizes), ())], [])
+            item = Host(range(end - size, end) if keep else end - size)
+            piece = view(_PIECE, (x, item), (axis, size if keep else None))
+            if whole is not None and (node := piece._value.node) is not None:
+                node.operation, node.edges = operation, [Edge(whole, partial(_send, index), ())]
+            yield piece
+
+    return pieces()
+
+
+def _send(index: int, gradient: Tensor) -> list[tuple[int, Tensor]]:
+    """The backward pass joins lists where it would add tensors."""
+    return [(index, gradient.to_dense())]
+
+
+def _join(
+    shape: tuple[int, ...], axis: int, sizes: Sequence[int], received: list[tuple[int, Tensor]]
+) -> Tensor:
+    gradients, like = dict(received), received[0][1]
+    before, after = shape[:axis], shape[axis + 1 :]
+    parts, missing = [], 0
+    for index, size in enumerate(sizes):
+        if index not in gradients:
+            missing += size
+            continue
+        if missing:
+            parts.append(filled(like, (*before, missing, *after), 0))
+        parts.append(view_as(gradients[index], (*before, size, *after)))
+        missing = 0
+    if missing:
+        parts.append(filled(like, (*before, missing, *after), 0))
+    return joined(parts, axis)
+
+
+_LOOKUP = Lookup("indexing")
+
+
+@public
+def unfold(x: Tensor, /, dimension: DimLike, size: int, step: int) -> Tensor:
+    """Windows of `size` along a dim, one every `step`. Their elements form a new last dim.
+
+    >>> gt.arange(5).unfold(0, 3, 2).tolist()
+    [[0, 1, 2], [2, 3, 4]]
+    """
+    selector = frozen(dimension)
+    result = check(rules.unfold, (x,), selector, frozen(size), frozen(step))
+    again = partial(_windows, result, position(x._meta.spec.shape, selector), size, step)
+    return mark_as_copy(again(x), x, "unfold", again)
+
+
+def _windows(result: Meta, axis: int, size: int, step: int, x: Tensor) -> Tensor:
+    starts = np.array(range(0, result.shape[axis] * step, step))
+    windows = _LOOKUP.take(x, [uploaded(x._meta, starts[:, None] + np.arange(size))], axis)
+    order = (*range(axis + 1), *range(axis + 2, windows.ndim), axis + 1)
+    return labelled(permuted(windows, order), result)
+
+
+class Methods:
+    __slots__ = ()
+
+    chunk = chunk
+    split = split
+    unbind = unbind
+    unfold = unfold

@@ -1,0 +1,113 @@
+"""Views with the dims in another order: `transpose`, `permute`, `movedim` and their kin."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from gradten._core import aliases
+from gradten._core.aliases import view
+from gradten._core.arguments import frozen
+from gradten._core.boundary import public
+from gradten._core.dispatch import Derivative, Op, Plan, apply, check, operation
+from gradten._core.storage import Meta
+from gradten._ops.shape.primitives import permuting
+from gradten._rules.common.selection import position, positions
+from gradten._rules.common.shapes import spread
+from gradten._rules.shape import transpose as rules
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import DimLike, DimsLike, Tensor
+
+__all__ = ["movedim", "permute", "swapaxes", "transpose"]
+
+
+def _lower_transpose(result: Meta, x: Meta, dim0: object = -2, dim1: object = -1) -> Plan:
+    first, second = (position(x.spec.shape, dim, scalar_ok=True) for dim in (dim0, dim1))
+    axes = tuple({first: second, second: first}.get(i, i) for i in range(len(x.shape)))
+    derivative = Derivative(lambda gradient: apply(_TRANSPOSE, (gradient,), (first, second)))
+    if x.sparse:
+        return Plan(x.backend.sparse.transpose if first != second else lambda x: x, derivative)
+    return Plan(x.backend.permuter(axes), derivative, view=True)
+
+
+_TRANSPOSE = Op(rules.transpose, _lower_transpose)
+MATRIX_TRANSPOSE = Op(rules.mT, _lower_transpose)
+REVERSE_DIMS = Op(rules.T, _lower_transpose)
+
+
+@public
+def transpose(input: Tensor, dim0: DimLike, dim1: DimLike) -> Tensor:
+    """Swap two dims, which keep their names.
+
+    >>> gt.transpose(gt.zeros(batch=2, seq=3), "batch", "seq").names
+    ('seq', 'batch')
+    """
+    if type(dim0) is int is type(dim1):  # Spares two calls.
+        return view(_TRANSPOSE, (input,), (dim0, dim1))
+    return view(_TRANSPOSE, (input,), (frozen(dim0), frozen(dim1)))
+
+
+@public
+def swapaxes(input: Tensor, axis0: DimLike, axis1: DimLike) -> Tensor:
+    """The same as `transpose`.
+
+    >>> gt.swapaxes(gt.zeros(batch=2, seq=3), 0, 1).names
+    ('seq', 'batch')
+    """
+    check(rules.swapaxes, (input,), frozen(axis0), frozen(axis1))
+    return input.transpose(axis0, axis1)
+
+
+@operation(rules.permute)
+def _PERMUTE(result: Meta, x: Meta, dims: object) -> Plan:
+    return permuting(x, positions(x.spec.shape, spread("dims", dims)))
+
+
+@public
+def permute(input: Tensor, *dims: DimsLike) -> Tensor:
+    """All dims in a new order, given one by one or as a sequence. They keep their names.
+
+    >>> gt.permute(gt.zeros(row=4, column=5, channel=3), "channel", "row", "column").shape
+    (3, 4, 5)
+    """
+    return aliases.view(_PERMUTE, (input,), (frozen(dims),))
+
+
+@operation(rules.movedim)
+def _MOVEDIM(result: Meta, x: Meta, source: object, destination: object) -> Plan:
+    return permuting(x, rules.moved_order(x.spec.shape, source, destination))
+
+
+@public
+def movedim(input: Tensor, source: DimsLike, destination: DimsLike) -> Tensor:
+    """Move dims to other places; the rest keep their order. A name stands for that dim's place.
+
+    >>> gt.movedim(gt.zeros(batch=2, channel=3, seq=4), "channel", -1).names
+    ('batch', 'seq', 'channel')
+    """
+    return aliases.view(_MOVEDIM, (input,), (frozen(source), frozen(destination)))
+
+
+@operation(rules.t)
+def _T(result: Meta, x: Meta) -> Plan:
+    return permuting(x, range(len(x.shape))[::-1])
+
+
+@public
+def t(x: Tensor, /) -> Tensor:
+    """The transpose of a matrix. A vector or a 0-d tensor stays as it is.
+
+    >>> gt.zeros(row=2, column=3).t().names
+    ('column', 'row')
+    """
+    return x.T if x._meta.sparse and len(x._meta.shape) == 2 else aliases.view(_T, (x,))
+
+
+class Methods:
+    __slots__ = ()
+
+    movedim = movedim
+    permute = permute
+    swapaxes = swapaxes
+    t = t
+    transpose = transpose

@@ -1,0 +1,1 @@
+"""Gradients, the state of modules, the steps of optimisers, and exchanges among ranks."""

@@ -1,0 +1,526 @@
+"""Asking for gradients and stopping them: `backward`, `grad`, `detach`, `no_grad`, `parameter`."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+from gradten._core.aliases import DETACH, counts_as_packed, snapshot
+from gradten._core.autograd import Edge, Node, Recording, backpropagate, recording
+from gradten._core.boundary import public
+from gradten._core.dispatch import Op, Plan, apply, check, handle, has_data, kept, require_tensor
+from gradten._core.interception import anywhere, changing, looking
+from gradten._core.namesakes import renamed
+from gradten._core.places import locate
+from gradten._core.storage import Meta, Value, is_tensor, meta_of
+from gradten._core.writing import update
+from gradten._ops.pointwise.arithmetic import ADD
+from gradten._ops.training.second_order import in_graph, recorded_pass
+from gradten._rules.common.table import Rule
+from gradten._rules.common.values import Entries, as_flag
+from gradten._rules.training import gradients as rules
+from gradten._spec.kinds import Dense, Sparse
+from gradten._spec.spec import Spec
+from gradten.errors import ArgumentError, GradientError, TensorError
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import Constant, Tensor
+
+__all__ = ["enable_grad", "grad", "is_grad_enabled", "no_grad", "parameter", "vjp"]
+
+
+# Held while a pass adds to `.grad`, which another thread's pass may do too.
+_accumulating = threading.RLock()
+
+
+def _unlock() -> None:
+    """The thread that held the lock does not exist in a forked child."""
+    global _accumulating
+    _accumulating = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock)
+
+
+def _lower_alias(result: Meta, x: Meta) -> Plan:
+    return Plan(lambda data: data, view=True)
+
+
+def _new_leaf(input: Spec) -> Spec:
+    rules.parameter.function(input)
+    return replace(input, gradient=True)
+
+
+_PARAMETER = Op(Rule("parameter", _new_leaf), _lower_alias)
+_VJP_INPUT = Op(Rule("vjp", _new_leaf), _lower_alias)
+
+
+@public
+def detach(x: Tensor, /) -> Constant:
+    """The present values, without a gradient. A write to the result lands in `x`.
+
+    >>> x = gt.ones(2)
+    >>> before = x.detach()
+    >>> x += 1
+    >>> before.tolist(), before.mul_(3).tolist(), x.tolist()
+    ([1.0, 1.0], [6.0, 6.0], [6.0, 6.0])
+    """
+    return snapshot(x)
+
+
+@public
+def parameter(input: Tensor) -> Tensor:
+    """A trainable tensor with the values of `input`. It stays one through `.to()`.
+
+    >>> gt.parameter(0.1 * gt.randn(4, 2)).requires_grad
+    True
+    """
+    result: Tensor = apply(_PARAMETER, (input,))
+    result._value.is_parameter = True
+    return result
+
+
+def no_grad() -> Recording:
+    """Stop recording in this thread, as a `with` block or a decorator.
+
+    Results are constants, and their `requires_grad` is false. Their types keep the gradient kind,
+    which says what the same code gives outside the block.
+
+    >>> with gt.no_grad():
+    ...     y = gt.ones(2, requires_grad=True) * 2
+    """
+    return Recording(False)
+
+
+def enable_grad() -> Recording:
+    """Record again within `no_grad`, as a `with` block or a decorator.
+
+    >>> x = gt.tensor(3.0, requires_grad=True)
+    >>> with gt.no_grad(), gt.enable_grad():
+    ...     gt.grad(x * x, x).item()
+    6.0
+    """
+    return Recording(True)
+
+
+def is_grad_enabled() -> bool:
+    """Whether operations are being recorded."""
+    return recording.get()
+
+
+def add_gradients(a: Any, b: Any) -> Any:
+    """The sum of two gradients. Those of the pieces of a tensor are lists, which are joined."""
+    if type(a) is list:
+        a.extend(b)
+        return a
+    if a._meta.sparse != b._meta.sparse:
+        a, b = a.to_dense(), b.to_dense()
+    return apply(ADD, (a, b))
+
+
+@lru_cache(4096)
+def _gradient_meta(owner: Meta, sparse: bool, gradient: bool = False) -> Meta:
+    return meta_of(replace(owner.spec, gradient=gradient, layout=Sparse if sparse else Dense))
+
+
+def _own(gradient: Tensor) -> Tensor:
+    """A gradient that may share memory with others, as a value of its own."""
+    value = Value()
+    value.data, value.shared, value.counts_as_packed = kept(gradient), True, True
+    return handle(gradient._meta.plain, value)
+
+
+def _named_like(owner: Tensor, gradient: Tensor) -> Tensor:
+    meta = gradient._meta
+    return renamed(_gradient_meta(owner._meta, meta.sparse, meta.requires_grad), gradient)
+
+
+def writable_alias(leaf: Tensor) -> Tensor:
+    """A result with the values of `leaf`, which unlike `leaf` a user's function may write to."""
+    return handle(leaf._meta, in_graph(leaf)._value) if leaf._value.node else leaf
+
+
+def _root(output: Tensor) -> Node:
+    root = output._value.node
+    if root is None:
+        raise GradientError(
+            "there is no graph: the tensor was computed under no_grad(), or only from such results",
+            remedy="compute it outside gt.no_grad()",
+        )
+    return root
+
+
+def _seed(output: Tensor, gradient: Tensor | None, create: bool) -> Tensor:
+    if gradient is None:
+        return filled(output, 1)
+    return in_graph(gradient) if create and gradient._value.node else _own(gradient)
+
+
+def retains(retain_graph: bool | None, create_graph: bool) -> bool:
+    as_flag("create_graph", create_graph)
+    return create_graph if retain_graph is None else bool(as_flag("retain_graph", retain_graph))
+
+
+def _total(old: Tensor | None, new: Tensor, create: bool) -> Tensor:
+    """A `.grad` is in the graph only if the last pass that added to it was recorded."""
+    if create:
+        with Recording(True):
+            return in_graph(new if old is None else add_gradients(old, new))
+    if old is None:
+        return _own(new)
+    if _adds_in_place(old, new):
+        return new
+    total: Tensor = add_gradients(_own(old) if old._meta.requires_grad else old, new)
+    return total
+
+
+def _adds_in_place(old: Tensor | None, new: Tensor) -> bool:
+    """Whether `new` is added to the `.grad` itself, so that whoever holds that sees the sum.
+
+    A `.grad` from `create_graph` is replaced, since its graph would not cover the sum.
+    """
+    if old is None or old._meta.sparse > new._meta.sparse:
+        return False
+    return old._value.node is None or old._value.node.operation != "grad"
+
+
+def _accumulate(node: Node, gradient: Tensor, create: bool) -> None:
+    old = node.grad
+    if not create and _adds_in_place(old, gradient):
+        addend = gradient if old._meta.sparse else gradient.to_dense()
+        with Recording(False):
+            update(locate(old, "backward"), add_gradients, addend)
+        return
+    if anywhere:
+        changing(node, "grad")
+    node.grad = gradient
+
+
+def filled(like: Tensor, value: float) -> Tensor:
+    return apply(_FILLED, (), (_gradient_meta(like._meta, False).plain, value))
+
+
+_FILLED = Op(
+    Rule("full", lambda spec, value: spec),
+    lambda result, _, value: Plan(partial(result.backend.full, result.array_type, value)),
+)
+
+
+@public
+def backward(
+    output: Tensor,
+    /,
+    gradient: Tensor | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+) -> None:
+    """Add this tensor's gradient to the `.grad` of each leaf that it was computed from.
+
+    A tensor of more than one element needs the `gradient` to start from. What the operations
+    saved is freed, unless `retain_graph` is set. With `create_graph`, which implies that by
+    default, each `.grad` has a gradient itself.
+
+    >>> w = gt.tensor([1.0, 2.0], requires_grad=True)
+    >>> (w * w).sum().backward()
+    >>> w.grad.tolist()
+    [2.0, 4.0]
+    """
+    check(rules.backward, (output, gradient))
+    try:
+        retain = retains(retain_graph, create_graph)
+        run = recorded_pass if create_graph else backpropagate
+        found = run(
+            _root(output), _seed(output, gradient, create_graph), None, add_gradients, retain
+        )
+        with _accumulating:
+            for node in found if anywhere else ():
+                looking(node)
+            totals = {node: _total(node.grad, g, create_graph) for node, g in found.items()}
+            # Only now, so that a pass which fails changes no gradient.
+            for node, total in totals.items():
+                if node.grad is None and not anywhere:  # The usual case spares two calls.
+                    node.grad = total
+                else:
+                    _accumulate(node, total, create_graph)
+    except TensorError as error:
+        error.during("backward", [("tensor", output._describe())])
+        raise
+
+
+def get_grad(x: Tensor) -> Tensor | None:
+    holder = x._value.leaf or x._value.retained
+    if anywhere and holder is not None:
+        looking(holder)
+    return None if holder is None or holder.grad is None else _named_like(x, holder.grad)
+
+
+def set_grad(x: Tensor, gradient: Tensor | None) -> None:
+    holder = x._value.leaf or x._value.retained
+    if gradient is not None:
+        check(rules.set_grad, (x, gradient))
+        if holder is None:
+            raise GradientError(
+                "only a tensor that was created with requires_grad=True holds a gradient"
+            ).during("grad", [("tensor", x._describe())])
+    if holder is not None:
+        if anywhere:
+            changing(holder, "grad")
+        holder.grad = None if gradient is None else _as_gradient(gradient, holder.grad)
+
+
+def clear_grad(x: Tensor, set_to_none: bool) -> None:
+    """Drop `.grad`, or else write zeros to the tensor that it is."""
+    gradient = None if set_to_none else get_grad(x)
+    if gradient is None:
+        set_grad(x, None)
+    elif gradient._meta.requires_grad:
+        set_grad(x, gradient.detach().clone().zero_())
+    else:
+        gradient.zero_()
+
+
+def _as_gradient(x: Tensor, old: Tensor | None) -> Tensor:
+    """`x` as a `.grad`, which stays the same tensor, so that a write to either shows in both."""
+    value = x._value
+    if old is not None and value is old._value:
+        return old  # `p.grad /= n` has written already.
+    is_expanded = has_data(x) and not x._meta.sparse and 0 in value.data.strides
+    if is_expanded or value.node or value.origin or (value.pin and value.pin.lent):
+        own = _own(x)
+        own._value.counts_as_packed = counts_as_packed(value)
+        return own
+    return renamed(x._meta.plain, x)
+
+
+def labelled_inputs(inputs: object, name: str = "inputs") -> dict[str, Tensor]:
+    """One tensor, or those in a sequence or mapping, by how an error would call them."""
+    labelled: dict[str, Any] = {name: inputs}
+    if isinstance(inputs, Mapping):
+        labelled = {f"{name}[{key!r}]": x for key, x in inputs.items()}
+    elif isinstance(inputs, Iterable) and not hasattr(inputs, "ndim"):
+        labelled = {f"{name}[{index}]": x for index, x in enumerate(inputs)}
+    for label, x in labelled.items():
+        require_tensor(x, label)
+    return labelled
+
+
+def _arranged(inputs: object, items: Sequence[object]) -> Any:
+    """One item for each tensor, in the arrangement of `inputs`."""
+    if isinstance(inputs, Mapping):
+        return dict(zip(inputs, items, strict=True))
+    return items[0] if is_tensor(inputs) else tuple(items)
+
+
+def _gradients(
+    output: Tensor,
+    inputs: Mapping[str, Tensor],
+    seed: Tensor | None,
+    retain: bool,
+    zeros: bool,
+    create: bool = False,
+) -> list[Tensor]:
+    """An input that `output` does not depend on gets `zeros`, or else is refused."""
+    found = gradients_of([(output, seed)], inputs, retain, create, zeros)
+    return [
+        zero_gradient(x, create) if gradient is None else gradient
+        for x, gradient in zip(inputs.values(), found, strict=True)
+    ]
+
+
+def zero_gradient(x: Tensor, create: bool) -> Tensor:
+    return _named_like(x, (in_graph if create else _own)(filled(x, 0)))
+
+
+def gradients_of(
+    outputs: Sequence[tuple[Tensor, Tensor | None]],
+    inputs: Mapping[str, Tensor],
+    retain: bool,
+    create: bool,
+    allow_unused: bool,
+) -> list[Tensor | None]:
+    """The gradients from one pass that starts at each output with its seed. `None` if unused."""
+    nodes = {label: x._value.leaf or x._value.node for label, x in inputs.items()}
+
+    def require_reached(reached: Collection[Node]) -> None:
+        for label, node in nodes.items():
+            if node not in reached and not allow_unused:
+                raise GradientError(
+                    f"outputs does not depend on {label}",
+                    remedy="leave it out, or pass materialize_grads=True to get zeros",
+                )
+
+    targets = {node for node in nodes.values() if node}
+    run, own = (recorded_pass, in_graph) if create else (backpropagate, _own)
+    roots = [_root(output) for output, _ in outputs]
+    seeds: Any = [_seed(output, seed, create) for output, seed in outputs]
+    if len(roots) == 1:
+        (start,), (seeds,) = roots, seeds
+    else:
+        start = Node("grad", [Edge(root, itemgetter(i), ()) for i, root in enumerate(roots)], [])
+    found = run(start, seeds, targets, add_gradients, retain, require_reached)
+    return [
+        _named_like(x, own(found[node])) if node in found else None
+        for x, node in zip(inputs.values(), nodes.values(), strict=True)
+    ]
+
+
+@overload
+def grad(
+    outputs: Tensor,
+    inputs: Tensor,
+    grad_outputs: Tensor | None = ...,
+    *,
+    retain_graph: bool | None = ...,
+    create_graph: Literal[False] = ...,
+    materialize_grads: bool = ...,
+) -> Constant: ...
+@overload
+def grad(
+    outputs: Tensor,
+    inputs: Mapping[str, Tensor],
+    grad_outputs: Tensor | None = ...,
+    *,
+    retain_graph: bool | None = ...,
+    create_graph: Literal[False] = ...,
+    materialize_grads: bool = ...,
+) -> dict[str, Constant]: ...
+@overload
+def grad(
+    outputs: Tensor,
+    inputs: Iterable[Tensor],
+    grad_outputs: Tensor | None = ...,
+    *,
+    retain_graph: bool | None = ...,
+    create_graph: Literal[False] = ...,
+    materialize_grads: bool = ...,
+) -> tuple[Constant, ...]: ...
+@overload
+def grad(
+    outputs: Tensor,
+    inputs: Tensor,
+    grad_outputs: Tensor | None = ...,
+    *,
+    retain_graph: bool | None = ...,
+    create_graph: bool,
+    materialize_grads: bool = ...,
+) -> Tensor: ...
+@overload
+def grad(
+    outputs: Tensor,
+    inputs: Mapping[str, Tensor],
+    grad_outputs: Tensor | None = ...,
+    *,
+    retain_graph: bool | None = ...,
+    create_graph: bool,
+    materialize_grads: bool = ...,
+) -> dict[str, Tensor]: ...
+@overload
+def grad(
+    outputs: Tensor,
+    inputs: Iterable[Tensor],
+    grad_outputs: Tensor | None = ...,
+    *,
+    retain_graph: bool | None = ...,
+    create_graph: bool,
+    materialize_grads: bool = ...,
+) -> tuple[Tensor, ...]: ...
+@public
+def grad(
+    outputs: Tensor,
+    inputs: Tensor | Iterable[Tensor] | Mapping[Any, Tensor],
+    grad_outputs: Tensor | None = None,
+    *,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    materialize_grads: bool = False,
+) -> Tensor | tuple[Tensor, ...] | dict[Any, Tensor]:
+    """The gradients of the scalar `outputs`, leaving every `.grad` alone.
+
+    One tensor gives one gradient, a sequence a tuple, and a mapping a dict. `grad_outputs` is
+    the gradient to start from, which `outputs` of more than one element need. An input that
+    `outputs` does not depend on is an error, or gets zeros with `materialize_grads`.
+
+    With `create_graph` the gradients have gradients, and the graph is retained by default.
+
+    >>> w = gt.tensor([1.0, 2.0], requires_grad=True)
+    >>> slope = gt.grad((w**3).sum(), w, create_graph=True)
+    >>> slope.tolist(), gt.grad(slope.sum(), w).tolist()
+    ([3.0, 12.0], [6.0, 12.0])
+    """
+    seed = getattr(grad_outputs, "_meta", None)
+    check(rules.grad, (outputs,), None, seed)
+    try:
+        retain = retains(retain_graph, create_graph)
+        as_flag("materialize_grads", materialize_grads)
+        if grad_outputs is not None:
+            require_tensor(grad_outputs, "grad_outputs")
+        labelled = labelled_inputs(inputs)
+        if not all(x._meta.requires_grad for x in labelled.values()):
+            specs = _arranged(inputs, [x._meta.spec for x in labelled.values()])
+            described = Entries(tuple(specs.items())) if isinstance(specs, dict) else specs
+            rules.grad(outputs._meta.spec, described, seed and seed.spec)
+        gradients = _gradients(
+            outputs, labelled, grad_outputs, retain, materialize_grads, create_graph
+        )
+    except TensorError as error:
+        error.during("grad", [("outputs", outputs._describe())])
+        raise
+    result: Tensor | tuple[Tensor, ...] | dict[Any, Tensor] = _arranged(inputs, gradients)
+    return result
+
+
+@overload
+def vjp(
+    func: Callable[..., Tensor], inputs: Tensor, v: Tensor | None = ...
+) -> tuple[Constant, Constant]: ...
+@overload
+def vjp(
+    func: Callable[..., Tensor], inputs: Sequence[Tensor], v: Tensor | None = ...
+) -> tuple[Constant, tuple[Constant, ...]]: ...
+@public
+def vjp(
+    func: Callable[..., Tensor], inputs: Tensor | Sequence[Tensor], v: Tensor | None = None
+) -> tuple[Tensor, Tensor | tuple[Tensor, ...]]:
+    """The explicit backward pass: `func(*inputs)`, and the inputs' gradients if its own is `v`.
+
+    The inputs need no gradient of their own, and nothing is recorded on them. A scalar result
+    needs no `v`.
+
+    >>> y, dx = gt.vjp(gt.relu, gt.tensor([-1.0, 2.0]), gt.tensor([5.0, 5.0]))
+    >>> y.tolist(), dx.tolist()
+    ([0.0, 2.0], [0.0, 5.0])
+    """
+    try:
+        if not callable(func):
+            raise ArgumentError(f"func must be a function, got {type(func).__name__}")
+        leaves = {key: apply(_VJP_INPUT, (x,)) for key, x in labelled_inputs(inputs).items()}
+        with Recording(True):
+            output = func(*map(writable_alias, leaves.values()))
+        require_tensor(output, "the result of func")
+    except TensorError as error:
+        error.during("vjp")
+        raise
+    check(rules.vjp_seed, (output, v))
+    try:
+        if output._value.node is None:
+            gradients = [_named_like(x, filled(x, 0)) for x in leaves.values()]
+        else:
+            # `func` may use tensors of an outer graph, which must stay whole.
+            gradients = _gradients(output, leaves, v, retain=True, zeros=True)
+    except TensorError as error:
+        error.during("vjp", [("result", output._describe())])
+        raise
+    return apply(DETACH, (output,)), _arranged(inputs, gradients)
+
+
+class Methods:
+    __slots__ = ()
+
+    backward = backward
+    detach = detach

@@ -1,0 +1,167 @@
+"""A backward pass that is recorded itself, so that its gradients have gradients.
+
+Derivatives call recordable operations, so it is enough to put what a node saved back into the
+graph. Where that fails, the graph gets a node that refuses a later pass, and never a gap.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from gradten._core.autograd import (
+    OWN_RESULT,
+    Edge,
+    JointNode,
+    Node,
+    Recording,
+    backpropagate,
+    recording,
+)
+from gradten._core.dispatch import Operand, Shares, kept, wrap
+from gradten._core.interception import Call, Interceptor, intercepting
+from gradten._core.storage import is_tensor
+from gradten._ops.convert.sparse import to_dense
+from gradten.errors import GradientError
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import Tensor
+
+
+def recorded_pass(
+    root: Node,
+    seed: Tensor,
+    targets: Collection[Node] | None,
+    add: Callable[[Tensor, Tensor], Tensor],
+    retain: bool,
+    inspect: Callable[[Collection[Node]], None] | None = None,
+) -> dict[Node, Tensor]:
+    """`backpropagate`, with gradients that are in the graph."""
+    recorder = _Recorder(add)
+    with Recording(True), intercepting(recorder):
+        return backpropagate(root, seed, targets, add, retain, inspect, recorder.relink)
+
+
+def in_graph(x: Tensor) -> Tensor:
+    """`x` without names, with a gradient and a node of its own, even if it is a constant."""
+    parent = x._value.node
+    return _at(Node("grad", [Edge(parent, _same, ())] if parent else [], []), x)
+
+
+def _same(gradient: Tensor) -> Tensor:
+    return gradient
+
+
+def _at(node: Node, x: Tensor) -> Tensor:
+    result = wrap(x._meta.plain.with_gradient, kept(x))
+    result._value.node, result._value.shared = node, True
+    return result
+
+
+def _linked(node: Node, saved: Any) -> Any:
+    """What `node` saved, at the place in the graph that it had then."""
+    if not is_tensor(saved) or saved._value.node is None:
+        return saved
+    return _at(node if saved._value.node is OWN_RESULT else saved._value.node, saved)
+
+
+def _nodes(operands: Iterable[object]) -> list[Node]:
+    return [x._value.node for x in operands if is_tensor(x) and x._value.node]
+
+
+def _refuse(operation: str, reason: str, *_: object) -> NoReturn:
+    raise GradientError(
+        f"{operation} cannot be differentiated twice: {reason}",
+        remedy="write it with other operations, or detach() the gradient that passes through it",
+    )
+
+
+def _refusing(operation: str, reason: str, parents: Iterable[Node]) -> Node:
+    refuse = partial(_refuse, operation, reason)
+    return Node(operation, [Edge(parent, refuse, ()) for parent in parents], [])
+
+
+_NO_DERIVATIVE = "its backward kernel has no derivative"
+
+
+class _Recorder(Interceptor):
+    """Links each node's saved tensors, and watches its derivatives for breaks in the graph."""
+
+    records_gradients = True
+
+    def __init__(self, add: Callable[[Tensor, Tensor], Tensor]) -> None:
+        self._add = add
+        self._operation = ""
+        self._escapes = 0
+        """How often values left the graph: by a read, or in a pass that is not recorded."""
+
+    def reading(self, x: Tensor, operation: str, sizing: bool) -> None:
+        self._escapes += x._value.node is not None and not sizing
+
+    def differentiating(self, node: Node | None) -> None:
+        # For a node of this pass, `relink` takes that back.
+        self._escapes += node is not None
+
+    def finished(self, call: Call, result: Tensor) -> None:
+        plan, value = call.plan, result._value
+        differentiable = plan.derivatives or plan.joint or plan.operation == "backward"
+        if not (differentiable and result.dtype.is_floating_point and recording.get()):
+            return
+        parents = _nodes(call.operands)
+        if len(value.node.edges or () if value.node else ()) < len(parents):
+            value.node, value.leaf = _refusing(self._operation, _NO_DERIVATIVE, parents), None
+            result._meta = result._meta.with_gradient
+
+    def relink(self, node: Node) -> Node:
+        self._escapes -= 1
+        self._operation = node.operation
+        for watch in node.watches:
+            watch.pinned = True
+        edges = [
+            Edge(parent, function, tuple([_linked(node, x) for x in saved]))
+            for parent, function, saved in node.edges or ()
+        ]
+        if node.joint is None:
+            watched = partial(self._watched, node, self._escapes)
+            edges = [edge._replace(function=partial(watched, edge.function)) for edge in edges]
+            return Node(node.operation, edges, [])
+        step = JointNode(node.operation, edges, [])
+        step.joint = partial(self._jointly, node, node.joint)
+        return step
+
+    def _watched(
+        self,
+        node: Node,
+        escapes: int,
+        function: Callable[..., Tensor],
+        gradient: Tensor,
+        *saved: Operand,
+    ) -> Tensor:
+        share = function(gradient, *saved)
+        if self._escapes == escapes:
+            return share
+        reason = "its backward function takes values out of the graph"
+        return _at(_refusing(node.operation, reason, [node, *_nodes([gradient])]), share)
+
+    def _jointly(
+        self, node: Node, shares: Any, gradient: Tensor, indices: list[int], saved: Sequence[Any]
+    ) -> dict[int, Tensor]:
+        assert isinstance(shares, Shares)
+        _, needs, composed = shares.joint
+        if composed is None or not set(indices) <= set(needs):
+            refusal = _refusing(node.operation, _NO_DERIVATIVE, [node, *_nodes([gradient])])
+            plain = [wrap(x._meta.plain, x._value.data) if is_tensor(x) else x for x in saved]
+            given = shares(gradient.detach(), indices, plain)
+            return {
+                i: _at(refusal, x) for i, x in enumerate(given) if x is not None and i in indices
+            }
+        # One operand may have been computed from another, so each gets a node of its own.
+        needed = [in_graph(x) if i in indices else x for i, x in zip(needs, saved, strict=True)]
+        inputs = {i: needed[needs.index(i)] for i in indices}
+        (root,), targets = _nodes([composed(*needed)]), _nodes(inputs.values())
+        found = backpropagate(root, to_dense(gradient), targets, self._add, True, None, self.relink)
+        return {
+            i: found[target] if target in found else x.detach().new_zeros(x.shape)
+            for (i, x), target in zip(inputs.items(), targets, strict=True)
+        }

@@ -1,0 +1,169 @@
+"""What everything with a state dict shares: taking, checking and loading one."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+import numpy as np
+
+from gradten._backend.protocol import Array
+from gradten._core import aliases, namesakes
+from gradten._core.dispatch import reveal
+from gradten._core.interception import computing
+from gradten._core.interrupts import uninterrupted
+from gradten._core.storage import Meta, is_tensor
+from gradten._core.writing import take_over
+from gradten._ops.training import state
+from gradten._spec import dtypes
+from gradten._spec.printing import count, show
+from gradten.errors import ArgumentError, StateError
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import Tensor
+
+
+Problem: TypeAlias = tuple[str, str]
+"""An entry's key, and what is wrong with it."""
+
+MISSING = "missing"
+UNEXPECTED = "unexpected"
+OPERATION = "load_state_dict"
+
+
+class IncompatibleKeys(NamedTuple):
+    """The entries that a load with `strict=False` passed over."""
+
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+def snapshot(tensors: Iterable[tuple[str, Tensor]]) -> dict[str, Tensor]:
+    """Constants that keep today's values, and through which a write lands. Ties stay."""
+    taken: dict[int, Tensor] = {}
+    result: dict[str, Tensor] = {}
+    for key, x in list(tensors):  # Held, or a freed one's identity would be used again.
+        if (tied := taken.get(state.identity(x))) is None:
+            entry = taken[state.identity(x)] = aliases.snapshot(x)
+        else:
+            entry = namesakes.renamed(x._meta.without_gradient, tied)
+        if result.setdefault(key, entry)._value is not entry._value:
+            raise StateError(f"two tensors have the key {key!r}").during("state_dict")
+    return result
+
+
+def require_mapping(given: object) -> None:
+    if not isinstance(given, Mapping):
+        is_path = isinstance(given, str) or hasattr(given, "__fspath__")
+        raise ArgumentError(
+            f"expected a dict of tensors, got {type(given).__name__}",
+            remedy="read the file with gt.load(path)" if is_path else None,
+        ).during(OPERATION)
+
+
+def compare(
+    given: Mapping[str, Tensor], expected: Mapping[str, Tensor], optional: Collection[str] = ()
+) -> list[Problem]:
+    """Each entry of `given` that is missing, unexpected, or unlike the `expected` tensor."""
+    require_mapping(given)
+    problems = []
+    for key, template in expected.items():
+        if key not in given:
+            problems += [] if key in optional else [(key, MISSING)]
+        elif misfit := _misfit(given[key], template._meta):
+            problems.append((key, misfit))
+    return problems + [(str(key), UNEXPECTED) for key in given if key not in expected]
+
+
+def _misfit(x: object, wanted: Meta) -> str | None:
+    if not is_tensor(x):
+        kind = type(x)
+        if kind.__module__.partition(".")[0] == "torch":
+            return "expected a gradten tensor, got a PyTorch one; convert it with gt.from_torch"
+        if isinstance(x, np.ndarray):
+            return "expected a tensor, got a NumPy array; convert it with gt.from_numpy"
+        return f"expected a tensor, got {kind.__name__}"
+    meta = x._meta
+    clash = f"expected {_kinds(wanted)}, got {_kinds(meta)}"
+    if meta.shape != wanted.shape:
+        transposed = len(meta.shape) == 2 and meta.shape[::-1] == wanted.shape
+        return clash + "; transpose it with .mT" * transposed
+    if any(a and b and a != b for a, b in zip(meta.names, wanted.names, strict=True)):
+        return clash
+    if meta.sparse != wanted.sparse:
+        return clash
+    if meta.dtype is wanted.dtype:
+        return None
+    if not {meta.dtype, wanted.dtype} <= dtypes.FLOATS:
+        return clash
+    if meta.dtype.itemsize >= wanted.dtype.itemsize:
+        return f"{clash}; to round it, load with dtype=gt.{wanted.dtype.__name__}"
+    return None
+
+
+def _kinds(meta: Meta) -> str:
+    return show(replace(meta.spec, gradient=None, device=None))
+
+
+def refuse(owner: str, problems: Collection[Problem], remedy: str | None = None) -> None:
+    """Raise a `StateError` that lists the `problems`, if there are any."""
+    if problems:
+        reason = f"the state does not fit {owner}: {count(len(problems), 'problem')}"
+        raise StateError(reason, remedy=remedy).during(OPERATION, problems)
+
+
+def load_into(
+    owner: str,
+    targets: Mapping[str, Tensor],
+    given: Mapping[str, Tensor],
+    *,
+    strict: bool = True,
+) -> IncompatibleKeys:
+    """Give each of the `targets` its `given` values; or raise, and change none.
+
+    Of tied targets one must be given, and any others must agree with it.
+    """
+    require_mapping(given)
+    sources: dict[int, str] = {}
+    for key, x in targets.items():
+        if key in given:
+            sources.setdefault(state.identity(x), key)
+    covered = {key for key, x in targets.items() if state.identity(x) in sources}
+    problems = compare(given, targets, covered)
+    faulty = {key for key, _ in problems}
+    for key, x in targets.items():
+        first = sources.get(state.identity(x), key)
+        comparable = key in given and key != first and not {key, first} & faulty
+        if comparable and not _same_values(given[key], given[first]):
+            problems.append((key, f"is tied to {first}, but has other values"))
+    refuse(owner, [p for p in problems if strict or p[1] not in (MISSING, UNEXPECTED)])
+    if computing():
+        # Conversions can run out of memory, so all come before the first change.
+        ready = [(targets[key], _converted(given[key], targets[key])) for key in sources.values()]
+        with uninterrupted():
+            for target, source in ready:
+                take_over(target, source, OPERATION)
+    return IncompatibleKeys(
+        *([key for key, text in problems if text == kind] for kind in (MISSING, UNEXPECTED))
+    )
+
+
+def _converted(source: Tensor, target: Tensor) -> Tensor:
+    reveal(source, OPERATION)
+    return source.detach().to(target.dtype, target.device)
+
+
+def _same_values(a: Tensor, b: Tensor) -> bool:
+    if a._value.data is b._value.data or not computing():
+        return True
+    return all(
+        np.array_equal(x, y) or np.array_equal(x, y, equal_nan=True)
+        for x, y in zip(host_arrays(a, OPERATION), host_arrays(b, OPERATION), strict=True)
+    )
+
+
+def host_arrays(x: Tensor, operation: str) -> list[Array]:
+    """The values as a NumPy array, or the coordinates and the values of a sparse tensor."""
+    data, backend = reveal(x, operation), x._meta.backend
+    return [*map(backend.to_host, backend.sparse.entries(data) if x._meta.sparse else (data,))]

@@ -1,0 +1,132 @@
+"""The operations of the optimisers, which take many tensors at once and write in place."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from gradten._backend.protocol import Array, Kernel
+from gradten._backend.updates import Updater, is_packed
+from gradten._core.dispatch import Host, Operand, Plan, apply, copied, operation, overwrite
+from gradten._core.interception import anywhere, computing
+from gradten._core.places import locate
+from gradten._core.storage import Meta, next_version
+from gradten._core.writing import store
+from gradten._formulas.training import updates as formulas
+from gradten._formulas.training.updates import Update
+from gradten._rules.common.table import Rule
+from gradten._spec import dtypes
+from gradten._spec.kinds import Dense
+from gradten._spec.spec import Spec
+
+if TYPE_CHECKING:
+    from gradten._spec.dtypes import DType
+    from gradten._tensor.type_aliases import Tensor
+
+
+_STEP = "optimizer.step"
+_NO_FACTOR = Host(None, None)
+
+
+class InPlacePlan(Plan):
+    """A plan whose kernel `writes` to the operands at these positions. Its result means nothing."""
+
+    __slots__ = ("replayed", "writes")
+    writes: tuple[int, ...]
+    replayed: Kernel
+    """The kernel for `gt.compile`, which is quicker once it has been compiled."""
+
+
+def wide_dtype(dtype: DType) -> DType:
+    """The dtype that arithmetic on a float dtype is done in."""
+    return dtypes.float64 if dtype is dtypes.float64 else dtypes.float32
+
+
+@operation(Rule(_STEP, lambda settings, *_: settings))
+def _UPDATE(result: Meta, settings: Meta, factor: Meta | None, *rest: Meta | Update) -> Plan:
+    *operands, update = rest
+    gradient = operands[1]
+    assert isinstance(update, formulas.Update)
+    assert isinstance(gradient, Meta)
+    updates, dtype = gradient.backend.updates, gradient.array_type.dtype
+    width = 3 + len(update.moments) + (gradient.dtype is not wide_dtype(gradient.dtype))
+
+    def kernel(run: Updater, settings: Array, factor: Array | None, *arrays: Array) -> Array:
+        run(settings, factor, [arrays[i : i + width] for i in range(0, len(arrays), width)])
+        return settings
+
+    run = (updates.sparse_updater if gradient.sparse else updates.updater)(update, dtype)
+    plan = InPlacePlan(partial(kernel, run))
+    plan.writes = tuple(2 + i for i in range(len(operands)) if i % width != 1)
+    plan.replayed = partial(
+        kernel, run if gradient.sparse else updates.updater(update, dtype, True)
+    )
+    return plan
+
+
+@operation(Rule(_STEP, lambda x: x))
+def _MAKE_WRITABLE(result: Meta, x: Meta) -> Plan:
+    writable = x.backend.updates.writable
+    return Plan(lambda data, out: writable(data, out is None))
+
+
+def update_in_place(
+    update: formulas.Update,
+    settings: Tensor,
+    factor: Tensor | None,
+    rows: Sequence[Sequence[Tensor]],
+) -> None:
+    """Run `update` on rows as in `backend.updates.Row`, of one device, dtype and layout."""
+    operands: list[Operand] = [settings, _NO_FACTOR if factor is None else factor]
+    stand_ins: list[tuple[Tensor, Tensor]] = []
+    for row in rows:
+        if (value := row[2]._value).root is not None or value.origin is not None:
+            # The kernel cannot write through a view or a detached tensor, so it updates a copy.
+            stand_ins.append((row[2], copied(locate(row[2], _STEP).current())))
+            row = (*row[:2], stand_ins[-1][1], *row[3:])
+        operands += row
+        for x in (row[0], *row[2:]):
+            value = x._value
+            # Most of the time there is nothing to do, and finding that out must be cheap.
+            if (
+                anywhere
+                or value.shared
+                or ((value.watch or value.pin or value.twin) and not value.is_writable())
+                or (value.node and value.node.edges != [])
+                or not is_packed(value.data)
+            ):
+                overwrite(x, _MAKE_WRITABLE, (x,))
+            elif value.watch or value.pin or value.twin:
+                value.overwritten_by(_STEP)
+            else:
+                value.version = next_version()
+    apply(_UPDATE, tuple(operands), (update,))
+    for parameter, updated in stand_ins:
+        store(locate(parameter, _STEP), updated, recorded=False)
+
+
+def send(target: Tensor, numbers: Sequence[float]) -> None:
+    """Write host numbers into a float64 vector that no one shares, without waiting for its device.
+
+    This is no operation, so that a trace of operations does not hold the numbers.
+    """
+    if computing():
+        target._meta.backend.updates.send(target._value.data, numbers)
+
+
+def _scalar_of(first: Spec, *_: Spec) -> Spec:
+    wide = frozenset(map(wide_dtype, first.dtype))
+    return replace(first, gradient=False, layout=Dense, dtype=wide, shape=())
+
+
+@operation(Rule("gradient norm", _scalar_of))
+def _SUM_OF_SQUARES(result: Meta, first: Meta, *_: Meta) -> Plan:
+    total, dtype = first.backend.updates.sum_of_squares, first.array_type.dtype
+    return Plan(lambda *arrays: total(arrays, dtype))
+
+
+def sum_of_squares(tensors: Sequence[Tensor]) -> Tensor:
+    """Of all elements of tensors with one device and float dtype, in at least float32."""
+    return apply(_SUM_OF_SQUARES, tuple(tensors))

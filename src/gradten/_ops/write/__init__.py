@@ -1,0 +1,1 @@
+"""Operations that change a tensor in place."""

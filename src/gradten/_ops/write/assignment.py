@@ -1,0 +1,222 @@
+"""Writing given values to a tensor: `x[key] = value`, `copy_`, `fill_` and `assign`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+from gradten._backend.protocol import Array
+from gradten._core.aliases import Steps, View
+from gradten._core.arguments import number
+from gradten._core.autograd import recording
+from gradten._core.boundary import public
+from gradten._core.checks import check_mixed
+from gradten._core.dispatch import check, handle, overwrite
+from gradten._core.places import Place, locate
+from gradten._core.storage import Meta, is_tensor, meta_of
+from gradten._core.writing import ASSIGN, edit, store, update
+from gradten._ops.convert.sparse import sparse_coo_tensor
+from gradten._ops.create.primitives import filled
+from gradten._ops.index.getitem import basic_view, indexed_view, resolve
+from gradten._ops.index.masks import masked_fill
+from gradten._ops.index.primitives import Lookup, Placement
+from gradten._ops.shape.primitives import stretched, view_as
+from gradten._rules.common.table import Rule
+from gradten._rules.write import assignment as rules
+from gradten._spec import dtypes
+from gradten.errors import GradientError, ShapeError, WriteError
+
+if TYPE_CHECKING:
+    from gradten._ops.index.getitem import Index
+    from gradten._tensor.type_aliases import Tensor, TensorT
+
+
+_ITEM = "item assignment"
+_ASSIGNED = Rule(_ITEM, rules.assigned)
+_LOOKUP = Lookup(_ITEM)
+
+
+@cache
+def _copying(writer: str) -> Rule[None]:
+    return Rule(writer, rules.copy_)
+
+
+def _source(rule: Rule[None], like: Tensor, elements: Meta, value: Tensor | float) -> Tensor:
+    """`value` in the dtype, on the device and in the shape of the `elements` of `like`."""
+    if not is_tensor(value):
+        given = number(value)
+        if type(given) is float and given.is_integer() and not elements.dtype.is_floating_point:
+            given = int(given)
+        check_mixed(rule, handle(elements, like._value), given)
+        return filled(like, elements.shape, given)
+    check(rule, (handle(elements, like._value), value))
+    if (value._meta.dtype, value._meta.device) != (elements.dtype, elements.device):
+        value = value.to(elements.dtype, elements.device)
+    if (extra := value.ndim - len(elements.shape)) > 0:
+        value = view_as(value, value._meta.shape[extra:])
+    return stretched(value, elements.shape)
+
+
+def fill(target: Tensor, value: Tensor | float, writer: str) -> None:
+    """Write a number, or a tensor that broadcasts, to all of `target`."""
+    source = _source(_copying(writer), target, target._meta, value)
+    store(locate(target, writer), source)
+
+
+def put(place: Place, placement: Placement) -> None:
+    """Write to the elements of the target that index tensors point to."""
+    _, source, indices, axis, add = placement
+    if place.is_recorded((source,)):
+        store(place, placement.applied_to(place.current()), spent=True)
+        return
+    meta = place.target._meta
+
+    def action(*arrays: Array) -> None:
+        meta.backend.slicing.put_into(*arrays, axis=axis, add=add)
+
+    edit(place, action, (source, *indices))
+
+
+def _is_same_view(a: Tensor, b: object) -> bool:
+    """Whether `b` shows just the elements of `a`, as the value in `x[i] += y` does."""
+    if not is_tensor(b):
+        return False
+    own, other = a._value, b._value
+    if not (isinstance(own, View) and isinstance(other, View)) or own.parent is not other.parent:
+        return False
+    if other.heads or own.tracks is not other.tracks:
+        return False
+    return is_same_way((own.step,), (other.step,))
+
+
+def is_same_way(a: Steps, b: Steps) -> bool:
+    if any(is_tensor(index) for step in (*a, *b) for index in step.indices):
+        return False
+    keys = [[(s.op, s.options, [i._value.data for i in s.indices]) for s in way] for way in (a, b)]
+    return keys[0] == keys[1]
+
+
+@public
+def setitem(x: Tensor, key: Index, value: Tensor | float, /) -> None:
+    """Write to the elements that `x[key]` reads. The value broadcasts to them.
+
+    Of several values for one element, any may win.
+
+    >>> x = gt.zeros(2, 3)
+    >>> x[0], x[1, 1:] = 1, gt.tensor([2.0, 3.0])
+    >>> x[x == 0] = -1
+    >>> x.tolist()
+    [[1.0, 1.0, 1.0], [-1.0, 2.0, 3.0]]
+    """
+    if (part := basic_view(x, key)) is not None:
+        place = locate(part, _ITEM)
+        if not _is_same_view(part, value):
+            store(place, _source(_ASSIGNED, x, part._meta, value))
+    elif is_tensor(key) and _is_mask_of(x, key) and not (is_tensor(value) and value.ndim):
+        # Unlike a lookup, this needs no count of the mask's elements, so nothing waits for a GPU.
+        scalar = _source(_ASSIGNED, x, _scalar(x._meta), value)
+        mask = view_as(key, key._meta.shape + (1,) * (x.ndim - key.ndim))
+        update(locate(x, _ITEM), masked_fill, mask, scalar)
+    else:
+        put_at(x, key if isinstance(key, tuple) else (key,), value, False, _ASSIGNED)
+
+
+def _is_mask_of(x: Tensor, key: Tensor) -> bool:
+    meta, own = key._meta, x._meta
+    if meta.dtype is not dtypes.bool or meta.shape != own.shape[: len(meta.shape)]:
+        return False
+    return all(None in pair or pair[0] == pair[1] for pair in zip(meta.names, own.names))  # noqa: B905
+
+
+def _scalar(meta: Meta) -> Meta:
+    return meta_of(meta.spec.shaped(()))
+
+
+def put_at(
+    x: Tensor, items: Sequence[object], value: Tensor | float, add: bool, rule: Rule[None]
+) -> None:
+    """Write to, or `add` to, the elements that a key with lists or tensors reads."""
+    picked, route, indices = resolve(x, items)
+    source = _source(rule, x, picked, value)
+    place = locate(indexed_view(x, route), rule.name)
+    if place.detached and is_tensor(value) and value._value.is_outdated and value._value.version:
+        # Python runs `x[index] += y` as a read, an addition and an assignment.
+        raise place.blame(
+            WriteError(
+                "the elements were read from a snapshot whose tensor has changed since",
+                remedy="take the state_dict() or detach() again, or write through .data",
+            )
+        )
+    put(place, Placement(_LOOKUP, source, indices, route.axis, add))
+
+
+@public
+def assign(target: Tensor, /, value: Tensor) -> None:
+    """Overwrite the values in place, outside the graph, as an optimiser does.
+
+    >>> w = gt.ones(2, requires_grad=True)
+    >>> w.assign(w - 0.25)
+    >>> w.tolist()
+    [0.75, 0.75]
+    """
+    check(rules.assign, (target, value))
+    own = target._value
+    if own.root is None and own.origin is None and own.node is own.leaf and own.is_writable():
+        overwrite(target, ASSIGN, (value,))  # The usual case needs no search.
+        return
+    place = locate(target, "assign")
+    node = place.base.node
+    if node is not None and place.base.leaf is None and place.tracks and recording.get():
+        raise GradientError(
+            f"the target is a result of {node.operation}, and would lose its gradient",
+            remedy="use copy_, through which gradients flow",
+        ).during("assign", rules.assign.operands(target._meta.spec, value._meta.spec))
+    store(place, value, recorded=False)
+
+
+@public
+def copy_(target: TensorT, /, src: Tensor | float, non_blocking: bool = False) -> TensorT:
+    """Write `src`, which broadcasts and is converted to the target's dtype and device.
+
+    >>> gt.zeros(2, 2).copy_(gt.tensor([1, 2])).tolist()
+    [[1.0, 2.0], [1.0, 2.0]]
+    """
+    fill(target, src, "copy_")
+    return target
+
+
+@public
+def fill_(target: TensorT, /, value: Tensor | float) -> TensorT:
+    """Write a number or a 0-d tensor to every element."""
+    if is_tensor(value) and value.ndim:
+        reason = "the value must be a number or a 0-d tensor"
+        raise ShapeError(reason, remedy="use copy_").during("fill_", [("value", value._describe())])
+    fill(target, value, "fill_")
+    return target
+
+
+def _without_entries(x: Tensor) -> Tensor:
+    coordinates = x.new_zeros((x.ndim, 0), dtype=dtypes.int64)
+    return sparse_coo_tensor(coordinates, x.new_zeros((0,)), x.shape)
+
+
+@public
+def zero_(target: TensorT, /) -> TensorT:
+    """Write zero to every element."""
+    if target._meta.sparse:
+        update(locate(target, "zero_"), _without_entries)
+    else:
+        fill(target, 0, "zero_")
+    return target
+
+
+class Methods:
+    __slots__ = ()
+
+    assign = assign
+    copy_ = copy_
+    fill_ = fill_
+    zero_ = zero_
+
+    __setitem__ = setitem

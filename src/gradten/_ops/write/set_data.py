@@ -1,0 +1,85 @@
+"""`x.data = y`, which writes nothing, but moves `x` to the elements of `y`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from gradten._core.aliases import SAME, View, ancestry, is_twin, make_twin, without_graph
+from gradten._core.dispatch import check, kept
+from gradten._core.interception import changing, computing
+from gradten._core.namesakes import namesakes
+from gradten._core.storage import Value
+from gradten._core.writing import take_over
+from gradten._ops.write.assignment import is_same_way
+from gradten._rules.write import set_data as rules
+
+if TYPE_CHECKING:
+    from gradten._tensor.type_aliases import Tensor
+
+
+def set_data(x: Tensor, source: Tensor) -> None:
+    """Afterwards a write to either tensor shows in both, unless `source` must keep its values."""
+    check(rules.set_data, (x, source))
+    if _is_own_data(x, source):
+        return  # `x.data -= y` has written already.
+    root, steps = ancestry(source)
+    owner = root._value
+    is_whole = all(step.op is SAME for step in steps)
+    can_share = not x._meta.sparse and _can_be_shared(owner) and owner is not x._value
+    is_free = is_whole and owner.origin is None and owner.twin is None and not _has_role(owner)
+    if can_share and not is_free and not x._value.is_buffer:
+        _move(x, without_graph(source)._value)
+        return
+    if x._value.root is not None or x._value.origin is not None:
+        own = Value()
+        own.data, own.shared = kept(source), True
+        _move(x, own)
+    _release_twin(x)
+    take_over(x, source, "data")
+    if can_share and is_free:
+        # `x` stays a tensor of its own, which is quicker to train than a view.
+        changing(x._value, "twin")
+        changing(owner, "origin")
+        if computing():
+            make_twin(x, owner)
+
+
+def _is_own_data(x: Tensor, source: Tensor) -> bool:
+    root, steps = ancestry(x)
+    value, twin = source._value, root._value if is_twin(root._value) else root._value.twin
+    if not (isinstance(value, View) and value.heads and value.root is twin):
+        return False
+    return is_same_way(ancestry(source)[1][:-1], steps)
+
+
+def _has_role(value: Value) -> bool:
+    return value.is_parameter or value.is_buffer or value.leaf is not None
+
+
+def _can_be_shared(owner: Value) -> bool:
+    """Snapshots, results in a graph and memory of another library hand over only their values."""
+    if owner.pin is not None and owner.pin.lent:
+        return False
+    if owner.origin is not None:
+        return is_twin(owner)
+    return owner.node is None or owner.leaf is not None
+
+
+def _move(x: Tensor, new: Value) -> None:
+    """Put `x` on another value, with its role and its place in the graph."""
+    old = x._value
+    new.node, new.leaf, new.retained = old.node, old.leaf, old.retained
+    new.is_parameter, new.label = old.is_parameter, old.label
+    for each in namesakes(x):
+        changing(each, "_value")
+        each._value = new
+
+
+def _release_twin(x: Tensor) -> None:
+    """Leave an earlier `x.data` the present values, as a tensor of its own."""
+    if (twin := x._value.twin) is not None:
+        changing(x._value, "twin")
+        changing(twin, "origin")
+        twin.data, twin.pin, twin.watch = kept(x), None, None
+        x._value.twin = twin.origin = None
+        twin.share()

@@ -1,0 +1,1 @@
+"""What rules are written with, and the table that holds them all."""

@@ -1,0 +1,93 @@
+"""What the rules of pointwise operations share. No dtype is promoted silently."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import reduce
+
+from gradten._rules.common.broadcasting import broadcast
+from gradten._rules.common.operands import combine, common_dtype, require_dtype
+from gradten._rules.common.table import Rule, register
+from gradten._rules.common.values import UNKNOWN, Unknown, check_fits, number_type
+from gradten._spec import dtypes
+from gradten._spec.dtypes import DTypes
+from gradten._spec.spec import UNCHECKED, Spec
+from gradten.errors import ArgumentError
+
+
+def tensors_among(*operands: object) -> list[Spec]:
+    """The operands that may be tensors. The others must be numbers."""
+    tensors = []
+    for x in operands:
+        if isinstance(x, Spec) or x == UNKNOWN:
+            tensors.append(x if isinstance(x, Spec) else UNCHECKED)
+        elif not isinstance(x, Unknown) and number_type(x) is None:
+            raise ArgumentError(
+                f"expected a tensor or a number, got {x!r}",
+                remedy="make a tensor with gt.tensor or gt.from_numpy",
+            )
+    if not tensors:
+        raise ArgumentError("at least one operand must be a tensor")
+    return tensors
+
+
+def joined(*operands: object, allowed: DTypes = dtypes.ALL) -> Spec:
+    """Tensors of one dtype, and numbers that take it, broadcast together."""
+    tensors = tensors_among(*operands)
+    result = combine(*tensors)
+    require_dtype(result, allowed, "input" if len(tensors) == 1 else "the operands")
+    for x in operands:
+        if not isinstance(x, Spec):
+            check_fits(x, result.dtype)
+    return result.shaped(reduce(broadcast, (x.shape for x in tensors)))
+
+
+def as_bools(x: Spec) -> Spec:
+    return replace(x, gradient=False, dtype=dtypes.BOOLS)
+
+
+def check_int(name: str, value: object) -> None:
+    if not isinstance(value, Unknown) and number_type(value) is not int:
+        raise ArgumentError(f"{name} must be an int, got {value!r}")
+
+
+def number_function(input: Spec) -> Spec:
+    return joined(input, allowed=dtypes.NUMBERS)
+
+
+def predicate(input: Spec) -> Spec:
+    return as_bools(joined(input))
+
+
+def float_pair(input: object, other: object) -> Spec:
+    return joined(input, other, allowed=dtypes.FLOATS)
+
+
+def known_tensors(*operands: object) -> list[Spec]:
+    for operand in operands:
+        if not isinstance(operand, Spec | Unknown) and number_type(operand) is None:
+            raise ArgumentError(
+                f"expected a tensor or a number, got {operand!r}",
+                remedy="make a tensor with gt.tensor or gt.from_numpy",
+            )
+    tensors = [operand for operand in operands if isinstance(operand, Spec)]
+    if not tensors:
+        raise ArgumentError("at least one operand must be a tensor")
+    return tensors
+
+
+def same_dtype(*operands: object) -> DTypes:
+    """The tensors' common dtype, which a Python number takes too."""
+    dtype = common_dtype(known_tensors(*operands))
+    for operand in operands:
+        if not isinstance(operand, Spec):
+            check_fits(operand, dtype)
+    return dtype
+
+
+def broadcast_result(tensors: list[Spec], dtype: DTypes) -> Spec:
+    kinds = combine(*tensors, dtype=dtype)
+    return kinds.shaped(reduce(broadcast, (x.shape for x in tensors)))
+
+
+def register_binary(name: str, function: Callable[[object, object], Spec]) -> Rule[Spec]:
+    return register(name, function, "left", "right")

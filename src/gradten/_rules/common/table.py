@@ -1,0 +1,117 @@
+"""The table of rules, keyed by the name of the public function or method."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Generic, TypeVar
+
+from gradten._rules.common.operands import any_gradient
+from gradten._spec.matching import check_kinds, narrow_kinds, unify_shapes
+from gradten._spec.printing import show
+from gradten._spec.spec import Axis, Spec
+from gradten.errors import TensorError
+
+_Result = TypeVar("_Result", covariant=True)
+
+
+class Rule(Generic[_Result]):
+    """A rule under an operation's name, which adds that name and the operands to a refusal.
+
+    The function's parameters are named as the public function's, tensors first. It may leave out
+    those that have no bearing on the result. A `*size` parameter arrives as one tuple, and
+    `**named` as a tuple of pairs.
+    """
+
+    def __init__(
+        self, name: str, function: Callable[..., _Result], labels: tuple[str, ...] = ()
+    ) -> None:
+        self.name = name
+        self.function = function
+        code = function.__code__
+        self.parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        self.labels = dict(zip(self.parameters, labels, strict=False))
+
+    def __call__(self, *arguments: object, **keywords: object) -> _Result:
+        try:
+            return self.function(*arguments, **keywords)
+        except TensorError as error:
+            error.during(self.name, self.operands(*arguments, **keywords))
+            raise
+
+    def operands(self, *arguments: object, **keywords: object) -> Iterator[tuple[str, str]]:
+        """The tensors among the arguments, labelled and printed."""
+        given = dict(zip(self.parameters, arguments, strict=False)) | keywords
+        for parameter in self.parameters:
+            yield from _labelled(self.labels.get(parameter, parameter), given.get(parameter))
+
+    def into(self, result: Spec, out: Spec) -> Spec:
+        """The spec of `out` once a `result` is written into it.
+
+        The two must match in all but the gradient, which `out` has afterwards if either has one.
+        """
+        try:
+            check_kinds(replace(result, gradient=None), out)
+            shape = unify_shapes(out.shape, result.shape)
+        except TensorError as error:
+            refusal = type(error)(f"out does not match the result: {error.reason}")
+            raise refusal.during(
+                self.name, [("result", show(result)), ("out", show(out))]
+            ) from None
+        written = replace(narrow_kinds(out, result), gradient=any_gradient([result, out]))
+        # `out` keeps its own names.
+        if out.rank is None:
+            return written
+        return written.shaped(
+            Axis(own.name, merged.size)
+            for own, merged in zip(out.shape, shape, strict=True)
+            if isinstance(own, Axis) and isinstance(merged, Axis)
+        )
+
+
+RULES: dict[str, Rule[object]] = {}
+
+
+def _labelled(label: str, value: object) -> Iterator[tuple[str, str]]:
+    if isinstance(value, Spec):
+        yield label, show(value)
+    elif isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from _labelled(f"{label}[{key!r}]", item)
+    elif isinstance(value, tuple | list):
+        for index, item in enumerate(value):
+            if isinstance(item, Spec):
+                yield f"{label}[{index}]", show(item)
+
+
+def register(name: str, function: Callable[..., _Result], *labels: str) -> Rule[_Result]:
+    """Enter `function` as the rule of the operation `name`. `labels` rename the operands."""
+    RULES[name] = entry = Rule(name, function, labels)
+    return entry
+
+
+def rule(function: Callable[..., _Result]) -> Rule[_Result]:
+    """Enter a function as the rule of the operation of the same name."""
+    return register(function.__name__.rstrip("_"), function)
+
+
+def alias(name: str, entry: Rule[object]) -> None:
+    """Give the method `name`, such as an operator, the rule of another operation."""
+    RULES[name] = entry
+
+
+@cache
+def load_rules() -> dict[str, Rule[object]]:
+    """The whole table. The run time imports only the rules that it needs."""
+    from importlib import import_module
+    from pkgutil import walk_packages
+
+    for module in walk_packages(import_module("gradten._rules").__path__, "gradten._rules."):
+        import_module(module.name)
+    return RULES
+
+
+def alias_operator(method: str, entry: Rule[Spec]) -> None:
+    alias(f"__{method}__", entry)
+    alias(f"__r{method}__", entry)

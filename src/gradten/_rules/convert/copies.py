@@ -1,0 +1,16 @@
+"""Rules for the operations in `_ops/convert/copies.py`."""
+
+from gradten._rules.common.operands import require_dense
+from gradten._rules.common.table import rule
+from gradten._spec.spec import Spec
+
+
+@rule
+def clone(input: Spec) -> Spec:
+    return input
+
+
+@rule
+def contiguous(input: Spec) -> Spec:
+    require_dense(input)
+    return input

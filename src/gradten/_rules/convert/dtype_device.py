@@ -1,0 +1,94 @@
+"""Rules for the operations in `_ops/convert/dtype_device.py`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gradten._rules.common.operands import SPARSE_DTYPES, require_dtype
+from gradten._rules.common.table import Rule, register, rule
+from gradten._rules.common.values import UNKNOWN, Repeated, Unknown, as_device, as_dtype, is_dtype
+from gradten._rules.create.constants import kinds_like
+from gradten._spec import dtypes
+from gradten._spec.dtypes import DType
+from gradten._spec.kinds import CPU, CUDA, Sparse, parse_device
+from gradten._spec.sizes import Poly
+from gradten._spec.spec import Spec
+from gradten.errors import ArgumentError, DeviceError
+
+
+def _spelled_out(targets: tuple[object, ...]) -> Iterator[object]:
+    """A tensor stands for its dtype and its device."""
+    for target in targets:
+        if isinstance(target, Spec):
+            yield from (target.dtype, target.device or Unknown(str))
+        else:
+            yield target
+
+
+@rule
+def to(
+    input: Spec, targets: tuple[object, ...] = (), dtype: object = None, device: object = None
+) -> Spec:
+    given = {"dtype": dtype, "device": device}
+    for target in _spelled_out(targets):
+        if target == UNKNOWN or isinstance(target, Repeated):
+            given = {key: value or UNKNOWN for key, value in given.items()}
+            continue
+        key = "dtype" if is_dtype(target) or isinstance(target, type) else "device"
+        if given[key] not in (None, UNKNOWN):
+            raise ArgumentError(f"the {key} is given twice")
+        given[key] = target
+    result = replace(
+        input,
+        dtype=as_dtype(given["dtype"], input.dtype),
+        device=as_device(given["device"], input.device),
+    )
+    if input.layout is Sparse:
+        require_dtype(result, SPARSE_DTYPES, "a sparse tensor", remedy="use .to_dense() first")
+    if not result.dtype & dtypes.FLOATS or not input.dtype & dtypes.FLOATS:
+        return replace(result, gradient=False)
+    if input.gradient and given["dtype"] and not result.dtype <= dtypes.FLOATS:
+        return replace(result, gradient=None)
+    return result
+
+
+def converted(input: Spec, dtype: object) -> Spec:
+    """The input of an operation that first converts it to its `dtype=`, if that is given."""
+    return input if dtype is None else to.function(input, (), dtype)
+
+
+def _conversion(name: str, dtype: DType) -> Rule[Spec]:
+    return register(name, lambda input: to.function(input, dtype=dtype))
+
+
+CONVERSIONS = {
+    dtype: _conversion(name, dtype)
+    for name, dtype in {
+        "half": dtypes.float16,
+        "bfloat16": dtypes.bfloat16,
+        "float": dtypes.float32,
+        "double": dtypes.float64,
+        "int": dtypes.int32,
+        "long": dtypes.int64,
+        "bool": dtypes.bool,
+    }.items()
+}
+
+
+@rule
+def type_as(input: Spec, other: Spec) -> Spec:
+    return to.function(input, (), *kinds_like(other, None, None))
+
+
+@rule
+def cpu(input: Spec) -> Spec:
+    return replace(input, device=CPU())
+
+
+@rule
+def cuda(input: Spec, device: object = None) -> Spec:
+    if device is None or isinstance(device, Unknown | Poly):
+        return replace(input, device=CUDA())
+    target = parse_device(f"cuda:{device}" if type(device) is int else device)
+    if not isinstance(target, CUDA):
+        raise DeviceError(f"expected a CUDA device, got {target}", remedy="use .to(device)")
+    return replace(input, device=target)

@@ -1,0 +1,97 @@
+"""Rules for the operations in `_ops/convert/names.py`."""
+
+from gradten._rules.common.operands import require_dense
+from gradten._rules.common.selection import (
+    Undecided,
+    axes_of,
+    axis_at,
+    or_unchecked,
+    position,
+    positions,
+)
+from gradten._rules.common.shape_arguments import Pairs, as_name
+from gradten._rules.common.table import rule
+from gradten._rules.common.values import Repeated, Unknown
+from gradten._spec.matching import align
+from gradten._spec.printing import count, show_shape
+from gradten._spec.spec import ANY_NAME, ANY_SHAPE, Axis, Dims, Group, Loose, Spec
+from gradten.errors import ArgumentError, ShapeError
+
+
+def loosely_named(shape: Dims) -> Dims:
+    return tuple(Axis(ANY_NAME, i.size) if isinstance(i, Axis) else Group(i.var) for i in shape)
+
+
+def with_names(x: Spec, names: object) -> Spec:
+    """`x` with one name, or `None`, for each dim."""
+    if isinstance(names, Unknown | Repeated):
+        return x.shaped(loosely_named(x.shape))
+    if not isinstance(names, tuple):
+        raise ArgumentError(f"names must be a tuple with an entry for each dim, got {names!r}")
+    if any(isinstance(name, Repeated) for name in names):
+        return x.shaped(loosely_named(x.shape))
+    wanted = tuple(Axis(as_name(name), None) for name in names)
+    try:
+        pairs, _ = align(wanted, x.shape)
+    except ShapeError:
+        known = sum(isinstance(item, Axis) for item in x.shape)
+        raise ShapeError(f"got {count(len(names), 'name')} for {count(known, 'dim')}") from None
+    return x.shaped(Axis(new.name, old.size) for new, old in pairs)
+
+
+@rule
+def named(input: Spec, names: tuple[object, ...] = ()) -> Spec:
+    return with_names(input, names)
+
+
+@rule
+def rename(input: Spec, names: Pairs = ()) -> Spec:
+    shape = list(input.shape)
+    decided = True
+    for old, new in names:
+        name = None if isinstance(new, Repeated) else as_name(new)
+        try:
+            index = position(input.shape, old)
+            shape[index] = Axis(name, axis_at(input.shape, index).size)
+        except Undecided:
+            decided = False
+    return input.shaped(shape if decided else loosely_named(input.shape))
+
+
+@rule
+def unnamed(input: Spec) -> Spec:
+    if input.shape == ANY_SHAPE:
+        return input
+    return input.shaped(
+        Axis(None, item.size) if isinstance(item, Axis) else Group(item.var, nameless=True)
+        for item in input.shape
+    )
+
+
+_NAME_THEM = "name the dims with .named(...)"
+
+
+@rule
+def align_as(input: Spec, other: Spec) -> Spec:
+    require_dense(input)
+    return input.shaped(_aligned(input.shape, other.shape))
+
+
+def aligned_places(shape: Dims, target: Dims) -> list[int]:
+    """Where in `target` each dim of `shape` stands."""
+    names = [axis.name for axis in axes_of(shape)]
+    if None in names:
+        raise ShapeError(f"every dim needs a name, got {show_shape(shape)}", remedy=_NAME_THEM)
+    return positions(target, tuple(Unknown(str) if isinstance(n, Loose) else n for n in names))
+
+
+@or_unchecked
+def _aligned(shape: Dims, target: Dims) -> Dims:
+    try:
+        own = dict(zip(aligned_places(shape, target), shape, strict=True))
+    except Undecided:
+        return tuple(Axis(axis.name, None) for axis in axes_of(target))
+    return tuple(
+        own.get(index, Axis(item.name, 1)) if isinstance(item, Axis) else Group()
+        for index, item in enumerate(target)
+    )

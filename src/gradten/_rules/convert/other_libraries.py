@@ -1,0 +1,44 @@
+"""Rules for the operations in `_ops/convert/other_libraries.py`."""
+
+from dataclasses import replace
+
+from gradten._rules.common.operands import require_dense
+from gradten._rules.common.table import register, rule
+from gradten._rules.convert.names import unnamed, with_names
+from gradten._rules.create.constants import new
+from gradten._spec.kinds import Dense
+from gradten._spec.spec import Group, Spec
+
+
+def _taken(source: object, names: object, requires_grad: object) -> Spec:
+    """Only the run time knows what the other library holds, and passes that as a spec."""
+    known = (
+        unnamed.function(source)
+        if isinstance(source, Spec)
+        else Spec(shape=(Group(nameless=True),))
+    )
+    result = new(known.shape, known.dtype, None, requires_grad)
+    result = replace(result, layout=known.layout, device=known.device)
+    return result if names is None else with_names(result, names)
+
+
+@rule
+def from_dlpack(source: object, names: object = None, requires_grad: object = False) -> Spec:
+    return replace(_taken(source, names, requires_grad), layout=Dense)
+
+
+@rule
+def from_torch(tensor: object, names: object = None, requires_grad: object = False) -> Spec:
+    return _taken(tensor, names, requires_grad)
+
+
+@rule
+def to_torch(input: Spec) -> None:
+    """Every tensor has a counterpart."""
+
+
+def _exportable(input: Spec) -> None:
+    require_dense(input)
+
+
+to_dlpack = register("to_dlpack", _exportable)

@@ -1,0 +1,91 @@
+"""Rules for the operations in `_ops/create/from_data.py`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gradten._rules.common.table import rule
+from gradten._rules.common.values import Repeated, Unknown, as_dtype, default_dtype, number_type
+from gradten._rules.convert.names import with_names
+from gradten._rules.create.constants import new
+from gradten._spec import dtypes
+from gradten._spec.kinds import CPU, Dense
+from gradten._spec.printing import show_shape
+from gradten._spec.spec import ANY_SHAPE, Axis, Dims, Group, Spec, join
+from gradten.errors import ArgumentError, ShapeError
+
+
+@rule
+def tensor(
+    data: object,
+    names: object = None,
+    dtype: object = None,
+    device: object = None,
+    requires_grad: object = False,
+) -> Spec:
+    source = data if isinstance(data, Spec) else describe(data)
+    if device is None and source.device != CPU():
+        device = source.device or Unknown()
+    result = new(source.shape, as_dtype(dtype, source.dtype), device, requires_grad)
+    result = replace(result, layout=source.layout)
+    return result if names is None else with_names(result, names)
+
+
+@rule
+def from_numpy(
+    array: object, names: object = None, device: object = None, requires_grad: object = False
+) -> Spec:
+    source = array if isinstance(array, Spec) else Spec(shape=(Group(nameless=True),))
+    result = new(source.shape, source.dtype, device, requires_grad)
+    return result if names is None else with_names(result, names)
+
+
+def describe(data: object) -> Spec:
+    """The tensor that nested tuples of numbers make."""
+    return Spec(False, Dense, CPU(), default_dtype(*_leaves(data)), _nested_shape(data))
+
+
+def _leaves(data: object) -> Iterator[object]:
+    if isinstance(data, tuple):
+        for item in data:
+            yield from _leaves(item)
+    elif isinstance(data, Repeated):
+        yield from _leaves(data.item)
+    else:
+        yield data
+
+
+def _nested_shape(data: object) -> Dims:
+    if isinstance(data, Repeated):
+        return (Axis(None, None), *_nested_shape(data.item))
+    if not isinstance(data, tuple):
+        if number_type(data):
+            return ()
+        if isinstance(data, Unknown | Spec):
+            return ANY_SHAPE
+        raise ArgumentError(f"data must hold numbers, got {data!r}")
+    if any(isinstance(item, Repeated) for item in data):
+        return ANY_SHAPE
+    rows = [_nested_shape(item) for item in data] or [()]
+    known = [row for row in rows if all(isinstance(a, Axis) and a.size is not None for a in row)]
+    for row in known:
+        if row != known[0]:
+            raise ShapeError(
+                f"the rows of data differ in shape: {show_shape(known[0])} and {show_shape(row)}"
+            )
+    return (Axis(None, len(data)), *join(Spec(shape=row) for row in rows).shape)
+
+
+@rule
+def as_tensor(data: object, dtype: object = None, device: object = None) -> Spec:
+    result = tensor.function(data, None, dtype, device)
+    tracked = data.gradient if isinstance(data, Spec) else None if data == Unknown() else False
+    if tracked is False or not result.dtype & dtypes.FLOATS:
+        return result
+    return replace(result, gradient=tracked if result.dtype <= dtypes.FLOATS else None)
+
+
+@rule
+def new_tensor(input: Spec, data: object, dtype: object = None, device: object = None) -> Spec:
+    dtype = input.dtype if dtype is None else dtype
+    device = (input.device or Unknown()) if device is None else device
+    return tensor.function(data, None, dtype, device)

@@ -1,0 +1,18 @@
+"""Rules for the operations in `_ops/index/one_hot.py`."""
+
+from gradten._rules.common.operands import combine, require_dtype
+from gradten._rules.common.shapes import as_count
+from gradten._rules.common.table import rule
+from gradten._spec import dtypes
+from gradten._spec.spec import ANY_SHAPE, Axis, Spec
+
+
+@rule
+def one_hot(input: Spec, num_classes: object = -1) -> Spec:
+    require_dtype(input, dtypes.INDICES, remedy="convert it with .to(gt.int64)")
+    inferred = type(num_classes) is int and num_classes == -1
+    classes = None if inferred else as_count("num_classes", num_classes, 1)
+    result = combine(input, dtype=dtypes.only(dtypes.int64))
+    return (
+        result if input.shape == ANY_SHAPE else result.shaped((*input.shape, Axis(None, classes)))
+    )

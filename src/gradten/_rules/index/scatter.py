@@ -1,0 +1,92 @@
+"""Rules for the operations in `_ops/index/scatter.py`."""
+
+from dataclasses import replace
+
+from gradten._rules.common.operands import combine, common_device, require_dense, require_dtype
+from gradten._rules.common.selection import axis_at, or_unchecked, position
+from gradten._rules.common.shapes import indexed, members, replaced
+from gradten._rules.common.table import rule
+from gradten._rules.common.values import Unknown, as_flag, check_fits, check_number
+from gradten._rules.index.gather import gathered_shape, selected_shape
+from gradten._rules.index.getitem import indexed_shape
+from gradten._rules.shape.expand import stretched_to
+from gradten._spec import dtypes
+from gradten._spec.matching import unify_shapes
+from gradten._spec.printing import show_shape
+from gradten._spec.spec import UNCHECKED, Dims, Spec
+from gradten.errors import ShapeError
+
+_SUMMABLE = dtypes.FLOATS | dtypes.SIGNED
+
+
+def _written(input: Spec, source: object, role: str) -> Spec:
+    """The kinds of `input` with the tensor or number `source` in it."""
+    if source == UNCHECKED or source == Unknown():
+        return replace(input, gradient=combine(input, UNCHECKED).gradient)
+    if isinstance(source, Spec):
+        return combine(input, source).shaped(input.shape)
+    check_number(role, source)
+    check_fits(source, input.dtype)
+    return input
+
+
+def _scattered(input: Spec, dim: object, index: Spec, src: object) -> Spec:
+    result = _written(indexed(input, index), src, "src")
+    gathered_shape(input.shape, dim, index.shape, stretch=False)
+    if isinstance(src, Spec):
+        _require_shape(src, index.shape, "src must have the index's shape")
+    return result
+
+
+def _require_shape(source: Spec, shape: Dims, demand: str) -> None:
+    try:
+        unify_shapes(source.shape, shape)
+    except ShapeError:
+        raise ShapeError(f"{demand} {show_shape(shape)}, got {show_shape(source.shape)}") from None
+
+
+@rule
+def scatter(input: Spec, dim: object, index: Spec, src: object) -> Spec:
+    return _scattered(input, dim, index, src)
+
+
+@rule
+def scatter_add(input: Spec, dim: object, index: Spec, src: object) -> Spec:
+    require_dtype(input, _SUMMABLE)
+    return _scattered(input, dim, index, src)
+
+
+@rule
+def index_add(input: Spec, dim: object, index: Spec, source: Spec, alpha: object = 1) -> Spec:
+    require_dtype(input, _SUMMABLE)
+    check_number("alpha", alpha)
+    check_fits(alpha, input.dtype)
+    result = _written(indexed(input, index), source, "source")
+    _require_shape(source, _unnamed_at(input.shape, dim, index.shape), "source must have the shape")
+    return result
+
+
+@or_unchecked
+def _unnamed_at(shape: Dims, dim: object, index: Dims) -> Dims:
+    """The source's dim may count other things than the input's, such as edges for nodes."""
+    picked = selected_shape(shape, dim, index)
+    place = position(shape, dim)
+    return replaced(picked, place, replace(axis_at(picked, place), name=None))
+
+
+@rule
+def index_put(input: Spec, indices: object, values: object, accumulate: object = False) -> Spec:
+    if as_flag("accumulate", accumulate):
+        require_dtype(input, _SUMMABLE)
+    specs, counted = members(indices)
+    require_dense(input, *specs)
+    result = _written(replace(input, device=common_device([input, *specs])), values, "values")
+    if counted:
+        check_values(values, indexed_shape(input.shape, tuple(specs)))
+    return result
+
+
+def check_values(values: object, picked: Dims) -> None:
+    """The `values` must broadcast to the shape of the elements that they replace."""
+    if isinstance(values, Spec):
+        stretched_to(values.shape, picked)

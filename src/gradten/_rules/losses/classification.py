@@ -1,0 +1,176 @@
+"""Rules for the operations in `_ops/losses/classification.py`."""
+
+from gradten._rules.common.broadcasting import broadcast
+from gradten._rules.common.fitting import floats
+from gradten._rules.common.operands import combine, common_dtype, require_dtype
+from gradten._rules.common.selection import Undecided, or_unchecked, position
+from gradten._rules.common.table import rule
+from gradten._rules.common.values import (
+    UNKNOWN,
+    Unknown,
+    as_choice,
+    as_flag,
+    check_fits,
+    check_number,
+    number_type,
+)
+from gradten._rules.losses.common import reduced_to, same_shape
+from gradten._rules.losses.regression import alike, mse_loss, reduced
+from gradten._spec import dtypes
+from gradten._spec.matching import unify_shapes
+from gradten._spec.printing import show_shape
+from gradten._spec.spec import ANY_SHAPE, Dims, Spec, trailing
+from gradten.errors import ArgumentError, DTypeError, ShapeError
+
+
+@or_unchecked
+def _positions(shape: Dims, dim: object, weight: Spec | None) -> Dims:
+    """`shape` without its class dim, which `weight` must fit."""
+    if weight is not None and weight.rank not in (1, None):
+        raise ShapeError(f"weight must have 1 dim, got {show_shape(weight.shape)}")
+    index = position(shape, dim)
+    if weight is not None:
+        _fit("weight", "one entry per class", shape[index : index + 1], weight.shape)
+    return (*shape[:index], *shape[index + 1 :])
+
+
+def _fit(role: str, meaning: str, wanted: Dims, actual: Dims) -> Dims:
+    try:
+        return unify_shapes(wanted, actual)
+    except ShapeError:
+        raise ShapeError(
+            f"{role} must have {meaning}, {show_shape(wanted)}, got {show_shape(actual)}"
+        ) from None
+
+
+@rule
+def cross_entropy(
+    input: Spec,
+    target: Spec,
+    weight: Spec | None = None,
+    dim: object = UNKNOWN,
+    ignore_index: object = -100,
+    reduction: object = "mean",
+    label_smoothing: object = 0.0,
+) -> Spec:
+    require_dtype(input, dtypes.FLOATS)
+    floats = [input] if weight is None else [input, weight]
+    may_be_soft = bool(target.dtype & dtypes.FLOATS)
+    may_be_index = bool(target.dtype & dtypes.INDICES)
+    if not may_be_soft and not may_be_index:
+        raise DTypeError("target must hold class indices (int64 or int32) or float probabilities")
+    dtype = common_dtype(floats if may_be_index else [*floats, target])
+    result = combine(*floats, target, dtype=dtype)
+    check_number("label_smoothing", label_smoothing)
+    if isinstance(label_smoothing, int | float) and not 0 <= label_smoothing <= 1:
+        raise ArgumentError(f"label_smoothing must be between 0 and 1, got {label_smoothing}")
+    if number_type(ignore_index) is not int and not isinstance(ignore_index, Unknown):
+        raise ArgumentError(f"ignore_index must be an int, got {ignore_index!r}")
+    check_fits(ignore_index, dtypes.only(dtypes.int64))
+    if not may_be_index and isinstance(ignore_index, int) and ignore_index >= 0:
+        raise ArgumentError(
+            f"ignore_index={ignore_index} needs class indices, but target holds probabilities",
+            remedy="to leave a class out, give it a weight of 0",
+        )
+    shape = _positions(input.shape, dim, weight)
+    if not may_be_soft:
+        shape = _fit("target", "the input's dims without the class dim", shape, target.shape)
+    elif not may_be_index:
+        full = _fit("a target of probabilities", "the input's dims", input.shape, target.shape)
+        shape = _without(full, input.shape, dim)
+    else:
+        shape = ANY_SHAPE
+    return reduced_to(result, shape, reduction)
+
+
+@or_unchecked
+def _without(merged: Dims, shape: Dims, dim: object) -> Dims:
+    """`merged` without the dim that `dim` selects in `shape`."""
+    index = position(shape, dim)
+    if len(merged) != len(shape):
+        raise Undecided
+    return (*merged[:index], *merged[index + 1 :])
+
+
+@rule
+def probability_cross_entropy(
+    input: Spec,
+    target: Spec,
+    weight: Spec | None = None,
+    padding: Spec | None = None,
+    dim: object = UNKNOWN,
+    reduction: object = "mean",
+) -> Spec:
+    require_dtype(input, dtypes.FLOATS)
+    floats = [x for x in (input, target, weight) if x is not None]
+    if padding is not None and not padding.dtype & dtypes.BOOLS:
+        floats.append(padding)
+    result = combine(*floats, *([padding] if padding else []), dtype=common_dtype(floats))
+    _positions(input.shape, dim, weight)
+    shape = _without(same_shape(input.shape, target.shape), input.shape, dim)
+    if padding is not None:
+        shape = _fit("padding", "the input's dims without the class dim", shape, padding.shape)
+    return reduced_to(result, shape, reduction)
+
+
+@rule
+def kl_div(
+    input: Spec, target: Spec, reduction: object = "mean", log_target: object = False
+) -> Spec:
+    as_flag("log_target", log_target)
+    how = as_choice("reduction", reduction, ("none", "sum", "mean", "batchmean"))
+    return mse_loss.function(input, target, "sum" if how == "batchmean" else reduction)
+
+
+@rule
+def nll_loss(
+    input: Spec,
+    target: Spec,
+    weight: Spec | None = None,
+    dim: object = UNKNOWN,
+    ignore_index: object = -100,
+    reduction: object = "mean",
+) -> Spec:
+    require_dtype(target, dtypes.INDICES, "target")
+    indices = Spec(False, target.layout, target.device, target.dtype & dtypes.INDICES, target.shape)
+    return cross_entropy.function(
+        input, indices, weight, dim=dim, ignore_index=ignore_index, reduction=reduction
+    )
+
+
+def _check_stretches_to(weight: Spec, losses: Spec, role: str) -> None:
+    try:
+        broadcast(losses.shape, weight.shape)
+    except ShapeError as error:
+        raise ShapeError(
+            f"{role} does not fit the input: {error.reason}", remedy=error.remedy
+        ) from None
+    ends = zip(trailing(losses.shape)[::-1], trailing(weight.shape)[::-1], strict=False)
+    longer = losses.rank is not None and (weight.rank or 0) > losses.rank
+    if longer or any(own.size == 1 and given.size not in (1, None) for own, given in ends):
+        raise ShapeError(
+            f"{role} {show_shape(weight.shape)} would stretch the input {show_shape(losses.shape)}"
+        )
+
+
+@rule
+def binary_cross_entropy_with_logits(
+    input: Spec,
+    target: Spec,
+    weight: Spec | None = None,
+    pos_weight: Spec | None = None,
+    reduction: object = "mean",
+) -> Spec:
+    losses = alike(input, target)
+    result = floats(losses, weight, pos_weight).shaped(losses.shape)
+    for role, scale in (("weight", weight), ("pos_weight", pos_weight)):
+        if scale is not None:
+            _check_stretches_to(scale, losses, role)
+    return reduced(result, reduction)
+
+
+@rule
+def binary_cross_entropy(
+    input: Spec, target: Spec, weight: Spec | None = None, reduction: object = "mean"
+) -> Spec:
+    return binary_cross_entropy_with_logits.function(input, target, weight, None, reduction)

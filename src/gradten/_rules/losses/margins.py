@@ -1,0 +1,74 @@
+"""Rules for the operations in `_ops/losses/margins.py`."""
+
+from gradten._rules.common.fitting import check_positive
+from gradten._rules.common.operands import combine, common_dtype
+from gradten._rules.common.selection import or_unchecked, position
+from gradten._rules.common.table import rule
+from gradten._rules.common.values import UNKNOWN, as_flag, check_number
+from gradten._rules.losses.regression import alike, reduced
+from gradten._spec import dtypes
+from gradten._spec.matching import unify_shapes
+from gradten._spec.printing import show_shape
+from gradten._spec.spec import Dims, Spec
+from gradten.errors import ShapeError
+
+
+@or_unchecked
+def _without(shape: Dims, dim: object) -> Dims:
+    index = position(shape, dim)
+    return (*shape[:index], *shape[index + 1 :])
+
+
+def _labelled(losses: Spec, target: Spec) -> Spec:
+    """`losses` with a target of 1 and -1, which may be integers."""
+    dtype = losses.dtype if target.dtype & dtypes.SIGNED else common_dtype((losses, target))
+    result = combine(losses, target, dtype=dtype)
+    try:
+        return result.shaped(unify_shapes(losses.shape, target.shape))
+    except ShapeError:
+        raise ShapeError(
+            f"target must have one entry per pair, {show_shape(losses.shape)}, "
+            f"got {show_shape(target.shape)}"
+        ) from None
+
+
+@rule
+def margin_ranking_loss(
+    input1: Spec, input2: Spec, target: Spec, margin: object = 0.0, reduction: object = "mean"
+) -> Spec:
+    check_number("margin", margin)
+    return reduced(_labelled(alike(input1, input2), target), reduction)
+
+
+@rule
+def cosine_embedding_loss(
+    input1: Spec,
+    input2: Spec,
+    target: Spec,
+    dim: object = UNKNOWN,
+    margin: object = 0.0,
+    reduction: object = "mean",
+) -> Spec:
+    check_number("margin", margin)
+    pairs = alike(input1, input2)
+    return reduced(_labelled(pairs.shaped(_without(pairs.shape, dim)), target), reduction)
+
+
+@rule
+def triplet_margin_loss(
+    anchor: Spec,
+    positive: Spec,
+    negative: Spec,
+    dim: object = UNKNOWN,
+    margin: object = 1.0,
+    p: object = 2.0,
+    eps: object = 1e-6,
+    swap: object = False,
+    reduction: object = "mean",
+) -> Spec:
+    check_positive("margin", margin)
+    check_positive("p", p)
+    check_number("eps", eps)
+    as_flag("swap", swap)
+    triplets = alike(anchor, positive, negative)
+    return reduced(triplets.shaped(_without(triplets.shape, dim)), reduction)

@@ -1,1 +1,0 @@
-"""Parsers and rules for the patterns of `rearrange` and the equations of `einsum`."""

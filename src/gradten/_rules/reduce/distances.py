@@ -1,0 +1,55 @@
+"""Rules for the operations in `_ops/reduce/distances.py`."""
+
+from contextlib import suppress
+
+from gradten._rules.common.alignment import around
+from gradten._rules.common.broadcasting import broadcast
+from gradten._rules.common.fitting import same_dim
+from gradten._rules.common.operands import combine, require_dtype
+from gradten._rules.common.selection import Undecided, position, reduced_shape
+from gradten._rules.common.table import rule
+from gradten._rules.common.values import as_choice, check_number
+from gradten._rules.reduce.norms import check_eps
+from gradten._spec import dtypes
+from gradten._spec.printing import show_item
+from gradten._spec.sizes import agree
+from gradten._spec.spec import Dims, Spec, trailing
+from gradten.errors import ArgumentError, ShapeError
+
+MATMUL_IF_LARGE = "use_mm_for_euclid_dist_if_necessary"
+MATMUL_ALWAYS = "use_mm_for_euclid_dist"
+MATMUL_NEVER = "donot_use_mm_for_euclid_dist"
+
+
+@rule
+def cdist(x1: Spec, x2: Spec, p: object = 2.0, compute_mode: object = MATMUL_IF_LARGE) -> Spec:
+    check_number("p", p)
+    if isinstance(p, int | float) and not p >= 0:
+        raise ArgumentError(f"p must be at least 0, got {p}")
+    as_choice("compute_mode", compute_mode, (MATMUL_IF_LARGE, MATMUL_ALWAYS, MATMUL_NEVER))
+    result = combine(x1, x2)
+    require_dtype(result, dtypes.FLOATS, "the operands")
+    _, left, (rows, width) = around(x1.shape, 0, 2, "x1")
+    _, right, (columns, other_width) = around(x2.shape, 0, 2, "x2")
+    same_dim(width, other_width, "last dims")
+    return result.shaped((*broadcast(left, right), rows, columns))
+
+
+@rule
+def cosine_similarity(x1: Spec, x2: Spec, dim: object, eps: object = 1e-8) -> Spec:
+    check_eps(eps)
+    result = combine(x1, x2)
+    require_dtype(result, dtypes.FLOATS, "the operands")
+    shape = broadcast(x1.shape, x2.shape)
+    with suppress(Undecided):
+        index = position(shape, dim)
+        if len(shape) - index <= len(trailing(shape)):
+            _check_lengths(x1.shape, x2.shape, len(shape) - index)
+    return result.shaped(reduced_shape(shape, dim, False))
+
+
+def _check_lengths(a: Dims, b: Dims, place: int) -> None:
+    """Vectors along the dim at `place` from the right are not stretched to each other's length."""
+    first, second = (around(x, 0, place, role)[2][0] for x, role in ((a, "x1"), (b, "x2")))
+    if not agree(first.size, second.size):
+        raise ShapeError(f"the vectors' lengths differ: {show_item(first)} and {show_item(second)}")

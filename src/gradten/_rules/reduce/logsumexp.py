@@ -1,0 +1,12 @@
+"""Rules for the operations in `_ops/reduce/logsumexp.py`."""
+
+from gradten._rules.common.selection import require_dim
+from gradten._rules.common.table import rule
+from gradten._rules.reduce.sum_mean import mean
+from gradten._spec.spec import Spec
+
+
+@rule
+def logsumexp(input: Spec, dim: object, keepdim: object = False) -> Spec:
+    require_dim(dim)
+    return mean.function(input, dim, keepdim)

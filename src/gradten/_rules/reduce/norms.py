@@ -1,0 +1,46 @@
+"""Rules for the operations in `_ops/reduce/norms.py`."""
+
+import sys
+
+from gradten._rules.common.selection import require_dim, shape_along
+from gradten._rules.common.table import rule
+from gradten._rules.common.values import check_number
+from gradten._rules.reduce.min_max import extreme
+from gradten._rules.reduce.sum_mean import mean
+from gradten._spec.spec import Spec
+from gradten.errors import ArgumentError
+
+
+def _check_order(p: object) -> None:
+    """The `p` of a norm."""
+    if isinstance(p, str) and p != "fro":
+        raise ArgumentError(
+            f"p must be a number or 'fro', got {p!r}", remedy=f"to select a dim, write dim={p!r}"
+        )
+    if p != "fro":
+        check_number("p", p)
+    if isinstance(p, float) and p != p:
+        raise ArgumentError("p must be a number, got nan")
+
+
+@rule
+def norm(input: Spec, dim: object = None, keepdim: object = False, p: object = 2) -> Spec:
+    _check_order(p)
+    if isinstance(p, int | float) and not 0 <= p <= sys.float_info.max:
+        # These have no neutral element.
+        extreme(input, dim, keepdim)
+    return mean.function(input, dim, keepdim)
+
+
+def check_eps(eps: object) -> None:
+    check_number("eps", eps)
+    if isinstance(eps, int | float) and not eps >= 0:
+        raise ArgumentError(f"eps must be at least 0, got {eps}")
+
+
+@rule
+def normalize(input: Spec, dim: object, p: object = 2.0, eps: object = 1e-12) -> Spec:
+    require_dim(dim)
+    check_eps(eps)
+    norm.function(input, dim, True, p)
+    return input if isinstance(dim, tuple) else input.shaped(shape_along(input.shape, dim))

@@ -1,0 +1,54 @@
+"""Rules for the operations in `_ops/reduce/searching.py`."""
+
+from dataclasses import replace
+
+from gradten._rules.common.alignment import around
+from gradten._rules.common.operands import as_indices, combine, require_dense
+from gradten._rules.common.table import rule
+from gradten._rules.common.values import Unknown, as_choice, as_flag, check_fits, check_number
+from gradten._spec import dtypes
+from gradten._spec.matching import unify_shapes
+from gradten._spec.printing import show_shape
+from gradten._spec.spec import ANY_SHAPE, Axis, Spec
+from gradten.errors import ArgumentError, ShapeError
+
+
+@rule
+def searchsorted(
+    sorted_sequence: Spec, input: object, right: object = False, side: object = None
+) -> Spec:
+    after = as_flag("right", right)
+    if side is not None and as_choice("side", side, ("left", "right")) == "left" and after:
+        raise ArgumentError("side is 'left', but right is True")
+    _, rows, _ = around(sorted_sequence.shape, 0, 1, "sorted_sequence")
+    if not isinstance(input, Spec):
+        check_number("input", input)
+        check_fits(input, sorted_sequence.dtype)
+        shape = ANY_SHAPE if input == Unknown() else ()
+        input = sorted_sequence.shaped(shape)
+    result = as_indices(combine(sorted_sequence, input))
+    if any(isinstance(item, Axis) for item in rows):
+        _, batch, _ = around(input.shape, 0, 1, "with several rows to search, input")
+        try:
+            unify_shapes(batch, rows)
+        except ShapeError:
+            raise ShapeError(
+                f"the dims before the last differ: {show_shape(rows)} and {show_shape(batch)}"
+            ) from None
+    return result.shaped(input.shape)
+
+
+@rule
+def isin(
+    elements: Spec, test_elements: object, assume_unique: object = False, invert: object = False
+) -> Spec:
+    require_dense(elements)
+    as_flag("assume_unique", assume_unique)
+    as_flag("invert", invert)
+    kinds = elements
+    if isinstance(test_elements, Spec):
+        kinds = combine(elements, test_elements)
+    else:
+        check_number("test_elements", test_elements)
+        check_fits(test_elements, elements.dtype)
+    return replace(kinds, gradient=False, dtype=dtypes.BOOLS, shape=elements.shape)

@@ -1,0 +1,34 @@
+"""Rules for the operations in `_ops/reduce/softmax.py`."""
+
+from gradten._rules.common.fitting import check_positive
+from gradten._rules.common.operands import float_function
+from gradten._rules.common.selection import Undecided, position
+from gradten._rules.common.table import register, rule
+from gradten._rules.common.values import UNKNOWN, UncheckedDim, as_flag
+from gradten._rules.convert.dtype_device import converted
+from gradten._spec.spec import ANY_SHAPE, Spec
+
+
+def _normalise(input: Spec, dim: object, dtype: object = None) -> Spec:
+    """hasktorch's SoftmaxF."""
+    input = converted(input, dtype)
+    float_function(input)
+    try:
+        position(input.shape, dim, scalar_ok=True)
+    except Undecided:
+        if isinstance(dim, UncheckedDim):
+            return input.shaped(ANY_SHAPE)
+    return input
+
+
+softmax = register("softmax", _normalise)
+log_softmax = register("log_softmax", _normalise)
+
+
+@rule
+def gumbel_softmax(
+    logits: Spec, tau: object = 1.0, hard: object = False, dim: object = UNKNOWN
+) -> Spec:
+    check_positive("tau", tau)
+    as_flag("hard", hard)
+    return softmax.function(logits, dim)

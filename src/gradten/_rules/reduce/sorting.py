@@ -1,0 +1,52 @@
+"""Rules for the operations in `_ops/reduce/sorting.py`."""
+
+from gradten._rules.common.operands import as_indices, require_dense
+from gradten._rules.common.selection import Undecided, axis_at, position, shape_along
+from gradten._rules.common.table import rule
+from gradten._rules.common.values import UncheckedDim, as_flag, as_size
+from gradten._spec.printing import show_item
+from gradten._spec.spec import ANY_SHAPE, Axis, Dims, Spec
+from gradten.errors import ShapeError
+
+Pair = tuple[Spec, Spec]
+
+
+def with_indices(values: Spec) -> Pair:
+    return values, as_indices(values)
+
+
+@rule
+def sort(input: Spec, dim: object, descending: object = False, stable: object = True) -> Pair:
+    require_dense(input)
+    as_flag("descending", descending)
+    as_flag("stable", stable)
+    return with_indices(input.shaped(shape_along(input.shape, dim)))
+
+
+@rule
+def argsort(input: Spec, dim: object, descending: object = False, stable: object = True) -> Spec:
+    return sort.function(input, dim, descending, stable)[1]
+
+
+@rule
+def topk(
+    input: Spec, k: object, dim: object, largest: object = True, sorted: object = True
+) -> Pair:
+    require_dense(input)
+    as_flag("largest", largest)
+    as_flag("sorted", sorted)
+    return with_indices(input.shaped(_shortened(input.shape, k, dim)))
+
+
+def _shortened(shape: Dims, k: object, dim: object) -> Dims:
+    size = as_size(k)
+    try:
+        index = position(shape, dim)
+        axis = axis_at(shape, index)
+    except Undecided:
+        if isinstance(dim, UncheckedDim) or not all(isinstance(item, Axis) for item in shape):
+            return ANY_SHAPE
+        return tuple(Axis(item.name, None) for item in shape if isinstance(item, Axis))
+    if isinstance(size, int) and isinstance(axis.size, int) and size > axis.size:
+        raise ShapeError(f"k is {size}, but the dim holds only {show_item(axis)}")
+    return (*shape[:index], Axis(axis.name, size), *shape[index + 1 :])

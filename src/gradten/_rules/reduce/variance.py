@@ -1,0 +1,42 @@
+"""Rules for the operations in `_ops/reduce/variance.py`."""
+
+from gradten._rules.common.table import register, rule
+from gradten._rules.common.values import Unknown, as_flag, check_number
+from gradten._rules.reduce.sum_mean import mean
+from gradten._spec.spec import Spec
+from gradten.errors import ArgumentError
+
+
+@rule
+def var_mean(
+    input: Spec,
+    dim: object = None,
+    keepdim: object = False,
+    correction: object = None,
+    unbiased: object = None,
+) -> tuple[Spec, Spec]:
+    result = _spread(input, dim, keepdim, correction, unbiased)
+    return result, result
+
+
+std_mean = register("std_mean", var_mean.function)
+
+
+def _spread(
+    input: Spec,
+    dim: object = None,
+    keepdim: object = False,
+    correction: object = None,
+    unbiased: object = None,
+) -> Spec:
+    if correction is not None:
+        check_number("correction", correction)
+    if unbiased is not None:
+        as_flag("unbiased", unbiased)
+    if all(value is not None and value != Unknown() for value in (correction, unbiased)):
+        raise ArgumentError("correction and unbiased are both given", remedy="leave unbiased out")
+    return mean.function(input, dim, keepdim)
+
+
+var = register("var", _spread)
+std = register("std", _spread)

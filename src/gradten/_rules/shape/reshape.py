@@ -1,0 +1,191 @@
+"""Rules for the operations in `_ops/shape/reshape.py`."""
+
+from collections.abc import Sequence
+
+from gradten._rules.common.operands import require_dense
+from gradten._rules.common.selection import (
+    Undecided,
+    axes_of,
+    axis_at,
+    or_unchecked,
+    position,
+    positions,
+)
+from gradten._rules.common.shape_arguments import Pairs, as_item, requested_dims, requested_items
+from gradten._rules.common.shapes import as_items, inserted, replaced
+from gradten._rules.common.table import register, rule
+from gradten._rules.common.values import Entries, Unknown, as_size
+from gradten._spec import sizes
+from gradten._spec.printing import count, show_item, show_shape
+from gradten._spec.sizes import Size, agree, as_variable, floor_divide, product
+from gradten._spec.spec import Axis, Dims, Loose, Spec, split
+from gradten.errors import ShapeError
+
+
+@rule
+def reshape(input: Spec, shape: tuple[object, ...] = (), named: Pairs = ()) -> Spec:
+    require_dense(input)
+    return input.shaped(_reshaped(input.shape, shape, named))
+
+
+@or_unchecked
+def _reshaped(old: Dims, shape: tuple[object, ...], named: Pairs) -> Dims:
+    requested = requested_items(shape, named)
+    free = [i for i, (_, value) in enumerate(requested) if type(value) is int and value == -1]
+    if len(free) > 1:
+        raise ShapeError("only one size may be -1")
+    wanted = tuple(
+        Axis(name, None) if index in free else as_item(name, value)
+        for index, (name, value) in enumerate(requested)
+    )
+    (head, group, tail), (new_head, new_group, new_tail) = split(old), split(wanted)
+    if group is None and new_group is None:
+        return _refilled(head, list(new_head), free, old, wanted)
+    # A group that leads both shapes holds the same elements in each.
+    if group and new_group and group.var and group.var == new_group.var and not head + new_head:
+        return (new_group, *_refilled(tail, list(new_tail), [i - 1 for i in free], old, wanted))
+    return wanted
+
+
+def _refilled(
+    source: Sequence[Axis], new: list[Axis], free: list[int], old: Dims, wanted: Dims
+) -> Dims:
+    """`new` with the size at `free` worked out, if it holds the elements of `source` in order."""
+    total = _elements(source)
+    if free:
+        rest = _elements(new[: free[0]] + new[free[0] + 1 :])
+        if rest == 0:
+            raise ShapeError("-1 could be any size, since the other sizes hold no elements")
+        if isinstance(total, int) and isinstance(rest, int) and total % rest:
+            raise ShapeError(f"{count(total, 'element')} cannot be divided by {rest}")
+        new[free[0]] = Axis(new[free[0]].name, sizes.floor_divide(total, rest))
+    elif not agree(total, _elements(new)):
+        each = f" for each of {show_item(old[0])}" if len(old) > len(source) else ""
+        raise ShapeError(
+            f"{show_shape(old)} has {total} elements{each}, but {show_shape(wanted)} "
+            f"has {_elements(new)}"
+        )
+    _check_order(source, new)
+    return tuple(new)
+
+
+def _elements(axes: Sequence[Axis]) -> Size:
+    return sizes.product(axis.size for axis in axes)
+
+
+def _check_order(old: Sequence[Axis], new: Sequence[Axis]) -> None:
+    """A name or variable on both sides must keep the number of elements before it."""
+
+    def same(a: Axis, b: Axis) -> bool:
+        if isinstance(a.name, str) and a.name == b.name:
+            return True
+        return as_variable(a.size) is not None and a.size == b.size
+
+    for index, axis in enumerate(old):
+        before = [_elements(new[:i]) for i, other in enumerate(new) if same(axis, other)]
+        twins = sum(same(axis, other) for other in old)
+        if axis.size in (1, None) or not before or twins > len(before):
+            continue
+        if not any(agree(_elements(old[:index]), elements) for elements in before):
+            raise ShapeError(
+                f"{show_shape(tuple(new))} would move {show_item(axis)}, and mix its elements",
+                remedy="reshape never reorders: reshape in the same order, then transpose",
+            )
+
+
+@rule
+def flatten(input: Spec, start_dim: object = 0, end_dim: object = -1) -> Spec:
+    require_dense(input)
+    return input.shaped(_flattened(input.shape, start_dim, end_dim))
+
+
+@or_unchecked
+def _flattened(shape: Dims, start_dim: object, end_dim: object) -> Dims:
+    try:
+        start = position(shape, start_dim, scalar_ok=True)
+    except Undecided:
+        position(shape, end_dim, scalar_ok=True)
+        raise
+    end = position(shape, end_dim, scalar_ok=True)
+    if start > end:
+        raise ShapeError(f"start_dim {start_dim!r} comes after end_dim {end_dim!r}")
+    if start == end and shape:
+        return shape
+    merged = shape[start : end + 1]
+    size = sizes.product(item.size if isinstance(item, Axis) else None for item in merged)
+    return (*shape[:start], Axis(None, size), *shape[end + 1 :])
+
+
+@rule
+def unsqueeze(input: Spec, dim: object) -> Spec:
+    require_dense(input)
+    return input.shaped(inserted(input.shape, dim, 1))
+
+
+@rule
+def squeeze(input: Spec, dim: object) -> Spec:
+    require_dense(input)
+    return input.shaped(_squeezed(input.shape, dim))
+
+
+@or_unchecked
+def _squeezed(shape: Dims, dim: object) -> Dims:
+    chosen = positions(shape, dim)
+    for axis in (axis_at(shape, index) for index in chosen):
+        if isinstance(axis.size, int) and axis.size != 1:
+            raise ShapeError(
+                f"only a dim of size 1 can be squeezed, got {show_item(axis)}",
+                remedy="pick one element with .select(dim, index), or reduce the dim",
+            )
+    return tuple(item for index, item in enumerate(shape) if index not in chosen)
+
+
+@rule
+def unflatten(input: Spec, dim: object, sizes: object) -> Spec:
+    require_dense(input)
+    return input.shaped(_unflattened(input.shape, dim, sizes))
+
+
+@or_unchecked
+def _unflattened(shape: Dims, dim: object, sizes: object) -> Dims:
+    place = position(shape, dim)
+    axis = axis_at(shape, place)
+    requested = requested_dims(
+        (sizes if isinstance(sizes, Entries) else as_items("sizes", sizes),), ()
+    )
+    free = [type(value) is int and value == -1 for _, value in requested]
+    if not requested or sum(free) > 1:
+        raise ShapeError("only one size may be -1" if requested else "expected at least one size")
+    given = [
+        1 if is_free else as_size(value)
+        for (_, value), is_free in zip(requested, free, strict=True)
+    ]
+    rest = product(given)
+    if any(free) and rest == 0:
+        raise ShapeError("-1 could be any size, since the other sizes hold no elements")
+    inferred = floor_divide(axis.size, rest) if any(free) else 1
+    if not agree(product([rest, inferred]), axis.size) and (
+        not any(free) or isinstance(inferred, int)
+    ):
+        shown = ", ".join("?" if isinstance(v, Unknown) else str(v) for _, v in requested)
+        raise ShapeError(f"{show_item(axis)} cannot be split into [{shown}]")
+    new = [
+        Axis(name, inferred if is_free else size)
+        for (name, _), size, is_free in zip(requested, given, free, strict=True)
+    ]
+    return replaced(shape, place, *new)
+
+
+def _reshape_as(input: Spec, other: Spec) -> Spec:
+    require_dense(input)
+    if other.rank is not None:
+        axes = axes_of(other.shape)
+        keys = [Unknown(str) if isinstance(axis.name, Loose) else axis.name for axis in axes]
+        values = [Unknown(int) if axis.size is None else axis.size for axis in axes]
+        reshape.function(input, (Entries(tuple(zip(keys, values, strict=True))),))
+    return input.shaped(other.shape)
+
+
+view = register("view", reshape.function)
+reshape_as = register("reshape_as", _reshape_as)
+view_as = register("view_as", _reshape_as)

@@ -1,0 +1,98 @@
+"""Rules for the operations in `_ops/shape/splitting.py`."""
+
+from functools import reduce
+
+from gradten._rules.common.operands import require_dense
+from gradten._rules.common.selection import Undecided, axis_at, or_unchecked, position
+from gradten._rules.common.shapes import Pieces, as_count, exceeds, replaced
+from gradten._rules.common.table import rule
+from gradten._rules.common.values import UNKNOWN, Repeated, as_size
+from gradten._spec.printing import show_item
+from gradten._spec.sizes import Size, add, agree, floor_divide, multiply, subtract
+from gradten._spec.spec import ANY_AXIS, ANY_SHAPE, Axis, Dims, Spec, join
+from gradten.errors import ShapeError
+
+
+@rule
+def unfold(input: Spec, dimension: object, size: object, step: object) -> Spec:
+    require_dense(input)
+    extent = as_count("size", size), as_count("step", step, 1)
+    return input.shaped(_unfolded(input.shape, dimension, *extent))
+
+
+@or_unchecked
+def _unfolded(shape: Dims, dim: object, size: Size, step: Size) -> Dims:
+    place = position(shape, dim)
+    axis = axis_at(shape, place)
+    if exceeds(size, axis.size):
+        raise ShapeError(f"a window of {size} does not fit {show_item(axis)}")
+    windows = add(floor_divide(subtract(axis.size, size), step), 1)
+    return (*replaced(shape, place, Axis(axis.name, windows)), Axis(None, size))
+
+
+# Nobody unpacks more pieces than this, so a longer tuple would only slow the checker down.
+_SPELLED_OUT = 32
+
+
+def _cut_axis(input: Spec, dim: object) -> tuple[int | None, Axis]:
+    require_dense(input)
+    try:
+        place = position(input.shape, dim)
+        return place, axis_at(input.shape, place)
+    except Undecided:
+        return None, ANY_AXIS
+
+
+def _piece(input: Spec, place: int | None, *axes: Axis) -> Spec:
+    return input.shaped(ANY_SHAPE if place is None else replaced(input.shape, place, *axes))
+
+
+def _copies(piece: Spec, number: Size) -> Pieces:
+    spelled_out = isinstance(number, int) and number <= _SPELLED_OUT
+    return (piece,) * number if spelled_out and isinstance(number, int) else Repeated(piece)
+
+
+@rule
+def chunk(input: Spec, chunks: object, dim: object = 0) -> Pieces:
+    number = as_count("chunks", chunks, 1)
+    place, axis = _cut_axis(input, dim)
+    if isinstance(axis.size, int) and isinstance(number, int) and axis.size % number:
+        raise ShapeError(
+            f"{show_item(axis)} cannot be cut into {number} equal chunks",
+            remedy="use .split(size), whose last piece may be smaller, or .split([sizes])",
+        )
+    return _copies(_piece(input, place, Axis(axis.name, floor_divide(axis.size, number))), number)
+
+
+@rule
+def split(input: Spec, split_size_or_sections: object, dim: object = 0) -> Pieces:
+    place, axis = _cut_axis(input, dim)
+
+    def piece(size: Size) -> Spec:
+        return _piece(input, place, Axis(axis.name, size))
+
+    wanted = split_size_or_sections
+    if isinstance(wanted, Repeated) or wanted == UNKNOWN:
+        return Repeated(piece(None))
+    if isinstance(wanted, tuple):
+        if any(isinstance(size, Repeated) for size in wanted):
+            return Repeated(piece(None))
+        sizes = [as_size(size) for size in wanted]
+        total = reduce(add, sizes, as_size(0))
+        if not agree(total, axis.size):
+            raise ShapeError(f"the sections add up to {total}, not to {show_item(axis)}")
+        return tuple(map(piece, sizes))
+    size = as_count("the size of a piece", wanted, 1)
+    whole = floor_divide(axis.size, size)
+    if size == 1 or (whole is not None and multiply(whole, size) == axis.size):
+        return _copies(piece(size), whole)
+    if not (isinstance(axis.size, int) and isinstance(size, int) and isinstance(whole, int)):
+        return Repeated(piece(None))
+    full, last = piece(size), piece(axis.size % size)
+    return (full,) * whole + (last,) if whole < _SPELLED_OUT else Repeated(join([full, last]))
+
+
+@rule
+def unbind(input: Spec, dim: object = 0) -> Pieces:
+    place, axis = _cut_axis(input, dim)
+    return _copies(_piece(input, place), axis.size)

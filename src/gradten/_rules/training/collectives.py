@@ -1,0 +1,52 @@
+"""Rules for the operations in `_ops/training/collectives.py`."""
+
+from dataclasses import replace
+
+from gradten._rules.common.operands import require_dense, require_dtype
+from gradten._rules.common.selection import Undecided, axis_at, position
+from gradten._rules.common.shapes import as_count, replaced
+from gradten._rules.common.table import rule
+from gradten._rules.common.values import as_choice
+from gradten._spec import dtypes, sizes
+from gradten._spec.printing import show_item
+from gradten._spec.sizes import Size, Var
+from gradten._spec.spec import ANY_SHAPE, Axis, Spec
+from gradten.errors import GradientError, ShapeError
+
+# One variable in the whole program, so that the shards of equal dims are equal.
+_RANKS = sizes.variable(Var("ranks", "gradten.distributed"))
+
+
+@rule
+def all_reduce(input: Spec, op: object = "sum") -> Spec:
+    how = as_choice("op", op, ("sum", "mean", "max", "min"))
+    if how in ("max", "min"):
+        require_dense(input)
+        if input.gradient:
+            raise GradientError(f"{how!r} passes no gradient", remedy="use .detach() first")
+    allowed = dtypes.FLOATS if how == "mean" else dtypes.FLOATS | dtypes.only(dtypes.int64)
+    require_dtype(input, allowed, remedy="convert it with .to(...)")
+    return input
+
+
+@rule
+def broadcast(input: Spec, src: object = 0) -> Spec:
+    as_count("src", src)
+    return replace(input, gradient=False)
+
+
+@rule
+def shard(input: Spec, dim: object = 0, ranks: Size = _RANKS) -> Spec:
+    require_dense(input)
+    try:
+        place = position(input.shape, dim)
+        axis = axis_at(input.shape, place)
+    except Undecided:
+        return input.shaped(ANY_SHAPE)
+    if isinstance(axis.size, int) and isinstance(ranks, int) and axis.size % ranks:
+        raise ShapeError(
+            f"{show_item(axis)} is not a multiple of the {ranks} ranks",
+            remedy="unequal parts would give some examples more weight than others",
+        )
+    part = Axis(axis.name, sizes.floor_divide(axis.size, ranks))
+    return input.shaped(replaced(input.shape, place, part))

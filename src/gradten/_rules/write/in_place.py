@@ -1,0 +1,68 @@
+"""Rules for the operations in `_ops/write/in_place.py`."""
+
+from dataclasses import replace
+from functools import cache
+
+from gradten._rules.common.table import Rule
+from gradten._spec.matching import check_kinds, narrow_kinds, unify_shapes
+from gradten._spec.printing import show_dtype, show_shape
+from gradten._spec.spec import ANY_NAME, Axis, Item, Spec
+from gradten.errors import DTypeError, ShapeError
+
+_REBIND = "to get a new tensor, write x = x + y in place of x += y"
+
+
+def fits(target: Spec, result: Spec) -> None:
+    """The `result` of an operation in place must be able to replace the values of its `target`."""
+    if not target.dtype & result.dtype:
+        raise DTypeError(
+            f"a write cannot change the dtype from {show_dtype(target.dtype)} "
+            f"to {show_dtype(result.dtype)}",
+            remedy=_REBIND,
+        )
+    try:
+        unify_shapes(target.shape, result.shape)
+    except ShapeError:
+        raise ShapeError(
+            f"a write cannot change the shape from {show_shape(target.shape)} "
+            f"to {show_shape(result.shape)}",
+            remedy=_REBIND,
+        ) from None
+    check_kinds(Spec(layout=target.layout, device=target.device), result)
+
+
+@cache
+def fitting(writer: str) -> Rule[None]:
+    """`fits`, under the name of a write."""
+    return Rule(writer, fits)
+
+
+def augmented(symbol: str, operation: Rule[object]) -> Rule[Spec]:
+    """The rule of `target += other` or the like, whose `operation` is that of `target + other`."""
+
+    def update(target: Spec, other: object) -> Spec:
+        result = operation(target, other)
+        assert isinstance(result, Spec)
+        fitting(symbol)(target, result)
+        kinds = replace(narrow_kinds(target, result), gradient=result.gradient)
+        if target.rank is None or result.rank is None:
+            is_alike = list(map(type, target.shape)) == list(map(type, result.shape))
+            if not is_alike:
+                return kinds.shaped(map(_perhaps_named, target.shape))
+        return kinds.shaped(map(_updated, target.shape, result.shape))
+
+    return Rule(symbol, update)
+
+
+def _updated(own: Item, result: Item) -> Item:
+    """A dim keeps its size and its name, and takes the operand's name if it had none."""
+    if not isinstance(own, Axis) or not isinstance(result, Axis):
+        return own if own == result else _perhaps_named(own)
+    name = own.name if isinstance(own.name, str) else result.name
+    return Axis(name, result.size if own.size is None else own.size)
+
+
+def _perhaps_named(item: Item) -> Item:
+    if isinstance(item, Axis):
+        return replace(item, name=item.name or ANY_NAME)
+    return replace(item, nameless=False)
