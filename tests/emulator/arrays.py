@@ -34,7 +34,6 @@ _allocations = weakref.WeakValueDictionary()
 
 
 _pinned = weakref.WeakValueDictionary()
-_queued_copies = []
 
 
 def empty_pinned(shape, dtype=float):
@@ -43,18 +42,12 @@ def empty_pinned(shape, dtype=float):
     return array
 
 
-def catch_up():
-    """Make the copies that were queued. A GPU may put them off until something needs them."""
-    while _queued_copies:
-        np.copyto(*_queued_copies.pop(0))
-
-
 def waiting(function):
     """`function`, as a call that makes the host wait for the device."""
 
     def run(*args, **kwargs):
         graphs.require_no_capture()
-        catch_up()
+        graphs.catch_up()
         return function(*args, **kwargs)
 
     return run
@@ -84,9 +77,6 @@ class Device:
             pass
         _current.stack[-1] = self.id
         return self
-
-
-graphs.Stream.synchronize = waiting(lambda stream: None)
 
 
 def zeros(shape, dtype=float):
@@ -124,7 +114,7 @@ def pointed_at(table):
 
 def memory_at(address, size):
     """The current device's bytes, which keep their allocation alive and must lie within it."""
-    catch_up()
+    graphs.catch_up()
     for (device, start, length), memory in list(_allocations.items()):
         if start <= address < start + length:
             assert device == current_device(), f"memory of device {device} was used on another"
@@ -152,7 +142,7 @@ def resident(value):
         return value
     if value.device.id != current_device():
         raise ValueError(f"an array of device {value.device.id} was used on {current_device()}")
-    catch_up()
+    graphs.catch_up()
     return value.memory
 
 
@@ -227,7 +217,7 @@ class ndarray:
         # As in CuPy, the copy is only queued. The driver reads pageable memory before it returns,
         # for which it may wait, but reads pinned memory when the copy's turn comes.
         if host.flags.c_contiguous and any(np.may_share_memory(host, p) for p in _pinned.values()):
-            _queued_copies.append((self.memory, host))
+            graphs.queued_copies.append((self.memory, host))
         else:
             waiting(np.copyto)(self.memory, host)
 

@@ -4,6 +4,8 @@ import threading
 import weakref
 from contextlib import contextmanager
 
+import numpy as np
+
 
 class _State(threading.local):
     recorded = None
@@ -12,6 +14,13 @@ class _State(threading.local):
 
 
 _state = _State()
+queued_copies = []
+
+
+def catch_up():
+    """Make the copies that were queued. A GPU may put them off until something needs them."""
+    while queued_copies:
+        np.copyto(*queued_copies.pop(0))
 
 
 def capturing():
@@ -55,6 +64,10 @@ class Stream:
 
     def __exit__(self, *args):
         _state.stream = self._before
+
+    def synchronize(self):
+        require_no_capture()
+        catch_up()
 
     def begin_capture(self):
         require_no_capture()
