@@ -209,8 +209,8 @@ def test_ctrl_c_leaves_a_step_done_or_undone(skipped, monkeypatch):
             self, [*steps[:place], send._replace(effect=True, journal=None), *steps[place:]], *rest
         )
 
-    initialise = program.Program.__init__
-    monkeypatch.setattr(program.Program, "__init__", build)
+    initialise = program.ReplayProgram.__init__
+    monkeypatch.setattr(program.ReplayProgram, "__init__", build)
     assert trained(gt.compile, True) == trained(lambda f: f, False)
 
 

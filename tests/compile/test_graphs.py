@@ -6,7 +6,7 @@ import pytest
 import gradten as gt
 from gradten import nn
 from gradten._backend.cuda.graphs import CudaGraph
-from gradten._compile import graphs
+from gradten._compile import capture
 from tests.ops.running import a_gpu, host
 
 
@@ -64,7 +64,7 @@ def test_a_training_step(device, launched, between, launches, captures):
 
 
 def test_an_index_out_of_range_is_reported_at_the_next_read(device, launched, monkeypatch):
-    monkeypatch.setattr(graphs, "MIN_KERNELS", 0)
+    monkeypatch.setattr(capture, "MIN_KERNELS", 0)
     table = gt.ones(3, 2, device=device)
     f = gt.compile(lambda ids: sum(gt.embedding(table, ids).softmax(1) for _ in range(4)))
     for index in [0, 1, 2, 7, 1, 8, 0]:

@@ -18,7 +18,7 @@ import pytest
 
 import gradten as gt
 from gradten import nn, optim
-from gradten._compile.calling import MAX_FORMS
+from gradten._compile.calling import MAX_ARGUMENT_KEYS
 from tests.compile.counting import Counted, runs_plainly
 
 FACTOR = 1.0
@@ -290,9 +290,9 @@ def test_tracing_stops_while_nothing_comes_back(monkeypatch):
     traces, tracer = [], calling.Tracer
     monkeypatch.setattr(calling, "Tracer", lambda *given: traces.append(None) or tracer(*given))
     f = Counted(lambda x: x + 1)
-    for size in [*range(3 * MAX_FORMS), *[999] * 5]:
+    for size in [*range(3 * MAX_ARGUMENT_KEYS), *[999] * 5]:
         f(gt.zeros(size))
-    assert (len(traces), f.runs) == (MAX_FORMS + 1, 3 * MAX_FORMS + 2)
+    assert (len(traces), f.runs) == (MAX_ARGUMENT_KEYS + 1, 3 * MAX_ARGUMENT_KEYS + 2)
 
     traces.clear()
     held = SimpleNamespace()

@@ -18,13 +18,13 @@ from tests.compile.counting import Counted, runs_plainly
 @pytest.fixture
 def programs(monkeypatch):
     """The programs that are built during the test."""
-    built, build = [], program.Program.__init__
+    built, build = [], program.ReplayProgram.__init__
 
     def spy(self, *arguments):
         build(self, *arguments)
         built.append(self)
 
-    monkeypatch.setattr(program.Program, "__init__", spy)
+    monkeypatch.setattr(program.ReplayProgram, "__init__", spy)
     return built
 
 

@@ -290,7 +290,7 @@ def test_lazy_set_up_costs_one_more_trace():
 def test_ever_changing_shapes_keep_few_traces():
     import gc
 
-    from gradten._compile.calling import MAX_FORMS
+    from gradten._compile.calling import MAX_ARGUMENT_KEYS
     from gradten._compile.trace import Trace
 
     def traces():
@@ -298,9 +298,9 @@ def test_ever_changing_shapes_keep_few_traces():
         return sum(type(each) is Trace for each in gc.get_objects())
 
     before, f = traces(), gt.compile(lambda x: x + 1)
-    for size in range(3 * MAX_FORMS):
+    for size in range(3 * MAX_ARGUMENT_KEYS):
         f(gt.zeros(size))
-    assert traces() - before <= MAX_FORMS
+    assert traces() - before <= MAX_ARGUMENT_KEYS
 
 
 def test_a_global_that_a_cell_hides_is_not_watched(monkeypatch):

@@ -1,4 +1,18 @@
-"""`gt.compile`: a function's kernels, recorded once and replayed."""
+"""`gt.compile`: run a function once while recording its kernel calls, and then replay those calls.
+
+A call goes through these modules in order:
+
+- `calling` looks for a trace that fits the call. It compares a key of the arguments (`structure`)
+  and tests a guard on the Python state that the function reads (`guards/`).
+- If no trace fits, `tracer` runs the function on real data and records a list of `steps`.
+- `trace` turns that record into a `Trace`. Its part `inputs` describes the tensors that the call
+  found (with `tied_views`), and `outcome` those that it left (with `backward`, for their graph).
+- At the first replay, `program` writes the steps as one Python function. `fusion` merges its
+  pointwise steps, and on a GPU `capture` makes it one CUDA graph.
+
+An *outer* value is a `Value` that existed before the call. A *variable* is the number of one array
+within the steps. A *slot* is a position in a call's list of values, which has the outer ones first.
+"""
 
 from __future__ import annotations
 
@@ -25,8 +39,8 @@ def compile(function: _Function, /) -> _Function:
     >>> [swish(gt.tensor([n])).item() for n in (0.0, 20.0)]
     [0.0, 20.0]
     """
-    # Imported here, to keep start-up short.
-    from gradten._compile.calling import compiled
+    # The import is delayed so that `import gradten` stays quick.
+    from gradten._compile.calling import make_compiled
 
-    result: _Function = compiled(function)
+    result: _Function = make_compiled(function)
     return result

@@ -10,35 +10,36 @@ from functools import lru_cache, partial, wraps
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
-from gradten._compile.structure import NoReplay, Parts, form
+from gradten._compile.guards.facts import is_module
+from gradten._compile.structure import Contents, NoReplay, key_of
 from gradten._compile.trace import Restart, Trace
 from gradten._compile.tracer import Tracer
 from gradten._core.autograd import recording
 from gradten._core.boundary import is_internal, trim
 from gradten._core.interception import ambient, anywhere, intercepting, interceptors
 from gradten._core.storage import NoData, Value
-from gradten._watching.guard import is_module
 from gradten.errors import ArgumentError, CompileError, TensorError
 
-MAX_FORMS = 64
-"""For how many forms of arguments a function keeps traces."""
+MAX_ARGUMENT_KEYS = 64
+"""The most argument keys for which one function keeps traces."""
 
-MAX_STATES = 4
-"""How many traces it keeps for each form, as for training and evaluation."""
+MAX_TRACES_PER_KEY = 4
+"""The most traces for one key. They differ in Python state, such as training or evaluation mode."""
 
 PATIENCE = 8
-"""After so many traces in a row for the same tensor types, it warns."""
+"""A function warns after this many traces in a row that had the same tensor types."""
 
-_RETRY = 64
+_RETRY_EVERY = 64
 
 
 class CompileWarning(CompileError, UserWarning):
     """A function runs plainly. Where warnings are errors, this is the `CompileError` to catch."""
 
 
-def compiled(function: Any) -> Any:
+def make_compiled(function: Any) -> Any:
+    """Wrap a function or a module, so that its calls are traced and replayed."""
     if is_module(function):
-        return _twin(function)
+        return _compiled_module(function)
     if not callable(function) or isinstance(function, type):
         reason = f"expected a function or a module, got {type(function).__name__}"
         raise ArgumentError(reason).during("compile")
@@ -48,9 +49,9 @@ def compiled(function: Any) -> Any:
             "a generator or coroutine runs after the call has returned, so it cannot be traced",
             remedy="compile the function that it calls at each step",
         ).during("compile")
-    cache = _Cache(function)
+    cache = _TraceCache(function)
 
-    # A plain function, so that it can be a method.
+    # The wrapper is a plain function, so that it binds `self` when it is used as a method.
     @wraps(function, updated=())
     def call(*arguments: object, **keywords: object) -> object:
         try:
@@ -62,8 +63,8 @@ def compiled(function: Any) -> Any:
     return call
 
 
-class _Slot:
-    """The traces for one form of arguments. The list is replaced, so threads need no lock."""
+class _TraceGroup:
+    """The traces for one argument key. `traces` is replaced whole, so threads need no lock."""
 
     def __init__(self, *key: object) -> None:
         self.traces: list[Trace] = []
@@ -71,97 +72,107 @@ class _Slot:
         """How many calls in a row were not replayed."""
 
         self.changes = 0
-        """How many traces in a row have changed some state."""
+        """How many traced calls in a row have changed Python state, and so gave no trace."""
 
 
-class _Cache:
+class _TraceCache:
+    """The traces of one function. It decides whether a call is replayed, traced or just run."""
+
     def __init__(self, function: Callable[..., object]) -> None:
         self._function = function
         self._name = getattr(function, "__qualname__", type(function).__name__)
-        self._slot = lru_cache(MAX_FORMS)(_Slot)
+        self._group_for = lru_cache(MAX_ARGUMENT_KEYS)(_TraceGroup)
         self._misses: tuple[object, int] = None, 0
-        self._unused = 0
+        self._calls_since_replay = 0
         self._warned = False
 
     def call(self, arguments: tuple[object, ...], keywords: dict[str, object]) -> object:
         if anywhere and interceptors():
-            # A dry run, the search for a NaN or an outer trace must see each operation.
+            # An active dry run, NaN search or outer trace must see each operation.
             return self._function(*arguments, **keywords)
-        parts = Parts([], [self._function], [])
+        contents = Contents([], [self._function], [])
         try:
-            given = _form(arguments, keywords, parts)
+            before = _arguments_key(arguments, keywords, contents)
         except RecursionError:
             self._warn("an argument contains itself")
             return self._function(*arguments, **keywords)
-        places: dict[Value, int] = {}
-        handles: dict[int, int] = {}
-        key = [given, recording.get()]
+        value_numbers: dict[Value, int] = {}
+        tensor_numbers: dict[int, int] = {}
+        key = [before, recording.get()]
         for read in ambient:
             key.append(read())
-        for x in parts.tensors:
+        # The key also says which arguments are the same tensor, and how each is in the graph.
+        for x in contents.tensors:
             value = x._value
             try:
                 node, leaf = value.node, value.leaf
                 has_data = type(value.data) is not NoData
             except TensorError:
-                has_data = False  # The function may never read this copy, which is out of date.
+                # A stale `Copy` refuses to be read, but the function may not read it.
+                has_data = False
             if not has_data:
                 return self._function(*arguments, **keywords)
-            key += places.setdefault(value, len(places)), handles.setdefault(id(x), len(handles))
+            key += (
+                value_numbers.setdefault(value, len(value_numbers)),
+                tensor_numbers.setdefault(id(x), len(tensor_numbers)),
+            )
             key += node is None, leaf is None, node is leaf, not value.retained
             # The strides decide in which order a sum adds, and so its last bits.
             key += value.is_parameter, value.is_buffer, getattr(value.data, "strides", None)
-        values = [*places]
-        slot, cause = self._slot(*key), "a Python argument"
-        for trace in slot.traces:
-            fit = trace.fit(values, parts)
+        values = [*value_numbers]
+        group, cause = self._group_for(*key), "a Python argument"
+        for trace in group.traces:
+            fit = trace.fit(values, contents)
             if isinstance(fit, str):
                 cause = fit
                 continue
-            self._misses, self._unused, slot.misses, slot.changes = (None, 0), 0, 0, 0
+            self._misses, self._calls_since_replay, group.misses, group.changes = (None, 0), 0, 0, 0
             try:
-                return trace.replay(fit, parts)
+                return trace.replay(fit, contents)
             except Restart:
                 break
         else:
-            self._unused, slot.misses = self._unused + 1, slot.misses + 1
-            # While forms never come back, as in decoding, one is traced only if it does.
-            is_passing = self._unused > MAX_FORMS and slot.misses == 1
-            # A function that is never replayed is traced only now and then.
-            if not is_passing and (slot.misses <= PATIENCE or slot.misses % _RETRY == 0):
-                result = self._trace(slot, arguments, keywords, values)
-                self._count_miss([x._meta for x in parts.tensors], cause)
+            self._calls_since_replay, group.misses = self._calls_since_replay + 1, group.misses + 1
+            # Some functions get new shapes at every call, as in decoding. Then a key is traced only
+            # when it comes a second time.
+            is_one_off = self._calls_since_replay > MAX_ARGUMENT_KEYS and group.misses == 1
+            # A key that keeps missing is traced only now and then, since tracing is slow.
+            if not is_one_off and (group.misses <= PATIENCE or group.misses % _RETRY_EVERY == 0):
+                result = self._trace(group, arguments, keywords, values)
+                self._count_miss([x._meta for x in contents.tensors], cause)
                 return result
         return self._function(*arguments, **keywords)
 
     def _trace(
         self,
-        slot: _Slot,
+        group: _TraceGroup,
         arguments: tuple[object, ...],
         keywords: dict[str, object],
         values: list[Value],
     ) -> object:
-        parts, after = Parts([], [self._function], []), Parts([], [], [])
-        given, mode = _form(arguments, keywords, parts), recording.get()
-        tracer = Tracer(parts.tensors, parts.objects)
+        contents, after = Contents([], [self._function], []), Contents([], [], [])
+        before, mode = _arguments_key(arguments, keywords, contents), recording.get()
+        tracer = Tracer(contents.tensors, contents.objects)
         with intercepting(tracer):
             result = tracer.observer.run(self._function, *arguments, **keywords)
         tracer.finish()
         if not tracer.observer.is_complete:
             self._warn("a debugger is in the way")
-        elif changed := tracer.state.changed():
-            # A first call may set something up, after which the state stays as it is.
-            slot.changes += 1
-            if slot.changes > 1:
-                self._warn(tracer.state.obstacle or f"it changes {changed}")
-        elif given != _form(arguments, keywords, after) or _ids(parts) != _ids(after):
+        elif changed := tracer.state.log.first_change():
+            # A first call may fill a cache, so only a second change in a row gives a warning.
+            group.changes += 1
+            if group.changes > 1:
+                self._warn(tracer.state.log.obstacle or f"it changes {changed}")
+        elif before != _arguments_key(arguments, keywords, after) or _tensor_ids(
+            contents
+        ) != _tensor_ids(after):
             self._warn("it changes one of its arguments")
         elif mode != recording.get():
             self._warn("it turns the recording of gradients on or off for its caller")
         else:
             try:
-                trace = Trace(tracer, values, parts, result, partial(_forget, ref(slot)))
-                slot.traces, slot.changes = [trace, *slot.traces[: MAX_STATES - 1]], 0
+                trace = Trace(tracer, values, contents, result, partial(_drop_trace, ref(group)))
+                group.traces, group.changes = [trace, *group.traces[: MAX_TRACES_PER_KEY - 1]], 0
             except NoReplay as refusal:
                 self._warn(str(refusal))
             except RecursionError:
@@ -169,6 +180,7 @@ class _Cache:
         return result
 
     def _count_miss(self, types: object, cause: str) -> None:
+        # Warn if the function is traced again and again although its tensor types stay the same.
         earlier, count = self._misses
         self._misses = types, count + 1 if types == earlier else 1
         if self._misses[1] >= PATIENCE:
@@ -188,31 +200,30 @@ class _Cache:
             )
 
 
-def _form(arguments: tuple[object, ...], keywords: dict[str, object], parts: Parts) -> object:
-    return (
-        (form(arguments, parts), form((*keywords.items(),), parts))
-        if keywords
-        else form(arguments, parts)
-    )
+def _arguments_key(
+    arguments: tuple[object, ...], keywords: dict[str, object], contents: Contents
+) -> object:
+    key = key_of(arguments, contents)
+    return (key, key_of((*keywords.items(),), contents)) if keywords else key
 
 
-def _ids(parts: Parts) -> list[int]:
-    return [*map(id, parts.tensors)]
+def _tensor_ids(contents: Contents) -> list[int]:
+    return [*map(id, contents.tensors)]
 
 
-def _forget(slot: ref[_Slot], trace: Trace) -> None:
-    """Drop a trace, since an object that it was made for has died."""
-    if (found := slot()) is not None:
+def _drop_trace(group: ref[_TraceGroup], trace: Trace) -> None:
+    """Drop a trace because an object that it depends on has been freed."""
+    if (found := group()) is not None:
         found.traces = [each for each in found.traces if each is not trace]
 
 
-_TWINS: WeakKeyDictionary[type, None] = WeakKeyDictionary()
+_COMPILED_CLASSES: WeakKeyDictionary[type, None] = WeakKeyDictionary()
 
 
-def _twin(module: object) -> object:
+def _compiled_module(module: object) -> object:
     """A module that shares all attributes with `module`, and whose calls are compiled."""
     kind: Any = type(module)
-    if kind in _TWINS:
+    if kind in _COMPILED_CLASSES:
         return module
     if any(vars(base).get("__slots__") for base in kind.__mro__):
         raise ArgumentError(
@@ -221,17 +232,17 @@ def _twin(module: object) -> object:
         ).during("compile")
 
     def reduce(self: object, _: int) -> tuple[object, ...]:
-        return _twin, (_sharing(kind, self),)
+        return _compiled_module, (_share_attributes(kind, self),)
 
-    members = {"__call__": compiled(kind.__call__), "__reduce_ex__": reduce}
+    members = {"__call__": make_compiled(kind.__call__), "__reduce_ex__": reduce}
     members |= {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
     members["_uncompiled"] = kind
-    twin = type(kind)(kind.__name__, (kind,), members)
-    _TWINS[twin] = None
-    return _sharing(twin, module)
+    subclass = type(kind)(kind.__name__, (kind,), members)
+    _COMPILED_CLASSES[subclass] = None
+    return _share_attributes(subclass, module)
 
 
-def _sharing(kind: type, module: object) -> object:
+def _share_attributes(kind: type, module: object) -> object:
     other: object = object.__new__(kind)
     object.__setattr__(other, "__dict__", vars(module))
     return other

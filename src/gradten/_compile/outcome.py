@@ -1,7 +1,7 @@
 """The tensors that a call leaves behind, and how a replay makes them from its program's arrays.
 
-These are the older values that were written to, and the new values that are returned or kept as a
-`.grad`. Each has a *place* in a replay's list of values, after the places of the older ones.
+These are the outer values that the call wrote to, and the new values that it returns or stores as a
+`.grad`. The new values get the slots after those of the outer values.
 """
 
 from __future__ import annotations
@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import ref
 
 from gradten._backend.protocol import Array
-from gradten._compile.backward import Graph
-from gradten._compile.program import Program
+from gradten._compile.backward import GradientGraph
+from gradten._compile.program import ReplayProgram
 from gradten._compile.structure import NoReplay, holds_tensor
 from gradten._compile.tracer import Tracer
 from gradten._core import aliases
@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor
 
 
-class Survey:
-    """Finds the new values behind some tensors: their own, and those that they are aliases of."""
+class NewValues:
+    """Collects the new values of some tensors, and the new values that those are aliases of."""
 
     def __init__(self, tracer: Tracer, tensors: Sequence[Tensor]) -> None:
         self.arrays: dict[Value, int] = {}
@@ -38,19 +38,19 @@ class Survey:
 
         self.origins: dict[Value, tuple[Value, Origin]] = {}
         self.anchors: set[Value] = set()
-        """The older values that a new value names as its origin."""
+        """The outer values that a new value has as its root or origin."""
 
-        self.refers_to_older = False
-        """Whether one of the tensors is an older one, or an alias of one."""
+        self.refers_to_outer = False
+        """Whether one of the tensors is an outer tensor, or an alias of one."""
 
         self._tracer = tracer
-        self._roots = {value.root: None for value in tracer.older}
+        self._roots = {value.root: None for value in tracer.outer}
         for x in tensors:
             self._add(x._value, x._meta)
 
     def _add(self, value: Value, meta: Meta) -> None:
-        self.refers_to_older |= value in self._tracer.older or value in self._roots
-        if value in self._tracer.older or value in self.arrays or value in self.aliases:
+        self.refers_to_outer |= value in self._tracer.outer or value in self._roots
+        if value in self._tracer.outer or value in self.arrays or value in self.aliases:
             return
         if value in self._roots:
             self.anchors.add(value)
@@ -70,123 +70,139 @@ class Survey:
             if isinstance(value, Copy) and value._seen != source.version:
                 raise NoReplay(f"it returns a copy that {origin.copier} made before a write")
             self._add(source, origin.meta)
-            if source in self._tracer.older:
+            if source in self._tracer.outer:
                 self.anchors.add(source)
         if found and is_twin(value):
             self.aliases[value] = None
         else:
             variable = self._tracer.variable(handle(meta, value))
-            if value not in self._tracer.older:
+            if value not in self._tracer.outer:
                 self.arrays[value] = variable
 
 
-class _View(NamedTuple):
+class _ViewRecipe(NamedTuple):
+    """How to make a new view. `parent` is a slot, and `node` a number in the `GradientGraph`."""
+
     parent: int
     step: aliases.Step
-    """Each index tensor in it is replaced by that tensor's type and place."""
+    """Each index tensor in the step is replaced by that tensor's type and slot."""
 
     tracks: bool
     heads: bool
     node: int
 
 
-class _Twin(NamedTuple):
+class _TwinRecipe(NamedTuple):
+    """How to make a new `.data` value from the value in the slot `source`."""
+
     source: int
     meta: Meta
 
 
-class _Link(NamedTuple):
-    """The origin of a detached value, or of a copy, which `again` makes."""
+class _OriginRecipe(NamedTuple):
+    """How to give a new snapshot or `Copy` its origin. Only a `Copy` has `copy_again`."""
 
-    place: int
+    slot: int
     source: int
     origin: Origin
-    again: Callable[[Tensor], Tensor] | None
+    copy_again: Callable[[Tensor], Tensor] | None
     is_outdated: bool
 
 
 class Outcome:
-    """`variables` are those of the written values, the new values and the saved arrays."""
+    """Turns the arrays that a program returns into values, with their aliases and their graph.
 
-    def __init__(self, tracer: Tracer, survey: Survey, places: dict[Value, int]) -> None:
-        first = len(places)
-        for value in (*survey.arrays, *survey.aliases):
-            places[value] = len(places)
+    `variables` are the program's outputs: the arrays of the written values, those of the new
+    values, and those that the graph saves.
+    """
+
+    def __init__(self, tracer: Tracer, new_values: NewValues, slots: dict[Value, int]) -> None:
+        first = len(slots)
+        for value in (*new_values.arrays, *new_values.aliases):
+            slots[value] = len(slots)
         self.written: list[tuple[int, str | None]] = [
-            (places[v], tracer.writers[v].writer if v in tracer.writers else "a write")
+            (slots[v], tracer.writers[v].writer if v in tracer.writers else "a write")
             for v in tracer.written
         ]
-        """Each written place, and what an older graph that saved the value is told, if any."""
+        """Each written slot, and the write's name if it spoils older graphs that saved it."""
 
-        self._kinds = [Value if type(v) is Copy else type(v) for v in survey.arrays]
-        self._holders = [place for place, _ in self.written]
-        self._packed = [places[v] for v in survey.arrays if v.counts_as_packed]
-        self._packed += [places[v] for v in tracer.parted]
-        self._holders += range(first, first + len(self._kinds))
-        moved = [v for v in tracer.written if v.node is not tracer.older[v].node]
+        self._kinds = [Value if type(v) is Copy else type(v) for v in new_values.arrays]
+        self._output_slots = [slot for slot, _ in self.written]
+        self._packed = [slots[v] for v in new_values.arrays if v.counts_as_packed]
+        self._packed += [slots[v] for v in tracer.rebound]
+        self._output_slots += range(first, first + len(self._kinds))
+        moved = [v for v in tracer.written if v.node is not tracer.outer[v].node]
         self.moves_nodes = bool(moved)
-        ends = {v: v.node for v in (*moved, *survey.arrays, *survey.aliases) if v.node is not None}
-        graph = self._graph = Graph(tracer, ends.values(), places)
+        ends = {
+            v: v.node
+            for v in (*moved, *new_values.arrays, *new_values.aliases)
+            if v.node is not None
+        }
+        graph = self._graph = GradientGraph(tracer, ends.values(), slots)
         self._nodes = [
-            (places[v], graph.numbers[v.node], tracer.older[v].meta if v in tracer.older else None)
-            for v in (*moved, *(v for v in survey.arrays if v in ends))
+            (slots[v], graph.numbers[v.node], tracer.outer[v].meta if v in tracer.outer else None)
+            for v in (*moved, *(v for v in new_values.arrays if v in ends))
         ]
         self._aliases = [
-            _View(
-                places[v.parent], _placed(v.step, places), v.tracks, v.heads, graph.numbers[v.node]
+            _ViewRecipe(
+                slots[v.parent],
+                _with_slots(v.step, slots),
+                v.tracks,
+                v.heads,
+                graph.numbers[v.node],
             )
             if isinstance(v, View)
-            else _Twin(places[survey.origins[v][0]], survey.origins[v][1].meta)
-            for v in survey.aliases
+            else _TwinRecipe(slots[new_values.origins[v][0]], new_values.origins[v][1].meta)
+            for v in new_values.aliases
         ]
-        self._links = [
-            _Link(
-                places[v],
-                places[source],
+        self._origins = [
+            _OriginRecipe(
+                slots[v],
+                slots[source],
                 origin._replace(further=None),
                 vars(v).get("_again"),
                 aliases.is_outdated_snapshot(v),
             )
-            for v, (source, origin) in survey.origins.items()
-            if v in survey.arrays
+            for v, (source, origin) in new_values.origins.items()
+            if v in new_values.arrays
         ]
         self.saves = bool(graph.saved)
-        self.has_aliases = bool(self._aliases or self._links)
-        watched = {v.watch: places[v] for v in tracer.older if v.leaf and v.watch and v in places}
-        self._watched = [watched.get(watch) for watch in graph.watches]
+        self.has_aliases = bool(self._aliases or self._origins)
+        claimed = {v.watch: slots[v] for v in tracer.outer if v.leaf and v.watch and v in slots}
+        self._claimed_leaves = [claimed.get(watch) for watch in graph.watches]
         self._writers = [watch.writer for watch in graph.watches]
-        self.variables = [*tracer.written.values(), *survey.arrays.values(), *graph.saved]
+        self.variables = [*tracer.written.values(), *new_values.arrays.values(), *graph.saved]
         graph.forget_trace()
 
-    def plan_memory(self, program: Program, inputs: Sequence[int]) -> set[int]:
-        """Work out which arrays share memory. Gives the places of the inputs that lend theirs."""
-        written = {place for place, _ in self.written}
+    def plan_memory(self, program: ReplayProgram, inputs: Sequence[int]) -> set[int]:
+        """Work out which outputs share memory. Return the slots of the inputs that outputs use."""
+        written = {slot for slot, _ in self.written}
         owners = {v: at for v, at in zip(program.inputs, inputs, strict=True) if at not in written}
         lenders = set(owners.values())
-        for variable, place in zip(program.outputs, self._holders, strict=False):
-            if program.is_own(variable):
-                owners.setdefault(variable, place)
+        for variable, slot in zip(program.outputs, self._output_slots, strict=False):
+            if program.is_fresh(variable):
+                owners.setdefault(variable, slot)
         found = [owners.get(program.owner(variable)) for variable in program.outputs]
         self._shared = [
-            at for at, owner in zip(self._holders, found, strict=False) if owner is None
+            at for at, owner in zip(self._output_slots, found, strict=False) if owner is None
         ]
         self._borrowers = [
-            (place, owner, place in written)
-            for place, owner in zip(self._holders, found, strict=False)
-            if owner is not None and owner != place
+            (slot, owner, slot in written)
+            for slot, owner in zip(self._output_slots, found, strict=False)
+            if owner is not None and owner != slot
         ]
-        self._claims = found[len(self._holders) :]
+        self._saved_owners = found[len(self._output_slots) :]
         return lenders.intersection(found)
 
-    def positions(self, places: Sequence[int]) -> list[int]:
-        """Where the arrays of the new values among these places are in the program's outputs."""
-        new = self._holders[len(self.written) :]
-        return [self._holders.index(place) for place in places if place in new]
+    def positions(self, slots: Sequence[int]) -> list[int]:
+        """The positions, among the program's outputs, of the new values in these slots."""
+        new = self._output_slots[len(self.written) :]
+        return [self._output_slots.index(slot) for slot in slots if slot in new]
 
     def parents(self, values: Sequence[Value]) -> list[Node | None]:
-        """The older nodes that `apply` needs. They are read first, since a write moves views."""
-        places = self._graph.parents
-        return [values[place].node for place in places] if places else []
+        """The outer nodes that `apply` needs. Get them first, as a write renews views' nodes."""
+        slots = self._graph.parents
+        return [values[slot].node for slot in slots] if slots else []
 
     def apply(
         self,
@@ -197,27 +213,27 @@ class Outcome:
     ) -> None:
         """Give the written values their arrays, and add the new values to `values`."""
         version = next_version()
-        for (place, writer), data in zip(self.written, arrays, strict=False):
-            value = values[place]
+        for (slot, writer), data in zip(self.written, arrays, strict=False):
+            value = values[slot]
             if is_unclaimed and data is value.data:
                 value.version = version
             else:
-                commit(value, data, writer)
+                commit_write(value, data, writer)
         for index, kind in enumerate(self._kinds, len(self.written)):
             values.append(value := kind())
             value.data = arrays[index]
-        for place in self._packed:
-            values[place].counts_as_packed = True
-        for place in self._shared:
-            values[place].shared = True
-        for place, owner, is_older in self._borrowers:
-            _borrow(values[place], values[owner], is_older)
+        for slot in self._packed:
+            values[slot].counts_as_packed = True
+        for slot in self._shared:
+            values[slot].shared = True
+        for slot, owner, is_outer in self._borrowers:
+            _borrow(values[slot], values[owner], is_outer)
         nodes: Sequence[Node | None] = (None,)
         if self._graph.is_needed:
-            saved = arrays[len(self._holders) :]
-            nodes = self._graph.build(parents, saved, self._watches(values) if saved else [])
-        for place, number, meta in self._nodes:
-            value = values[place]
+            saved = arrays[len(self._output_slots) :]
+            nodes = self._graph.build(parents, saved, self._saved_claims(values) if saved else [])
+        for slot, number, meta in self._nodes:
+            value = values[slot]
             had_none = value.node is None
             value.set_node(nodes[number])
             if meta is not None:
@@ -227,10 +243,12 @@ class Outcome:
         if self.has_aliases:
             self._add_aliases(values, nodes)
 
-    def _watches(self, values: Sequence[Value]) -> list[Watch]:
-        """For each saved array, the claim by which a later write knows of it."""
+    def _saved_claims(self, values: Sequence[Value]) -> list[Watch]:
+        """A claim for each saved array, by which a later write learns that the graph needs it."""
         watches = []
-        for leaf, owner, writer in zip(self._watched, self._claims, self._writers, strict=True):
+        for leaf, owner, writer in zip(
+            self._claimed_leaves, self._saved_owners, self._writers, strict=True
+        ):
             if leaf is not None:
                 if (watch := values[leaf].watch) is None:
                     watch = values[leaf].watch = Watch()
@@ -243,7 +261,8 @@ class Outcome:
         return watches
 
     def _add_aliases(self, values: list[Value], nodes: Sequence[Node | None]) -> None:
-        pending = list(self._links)
+        # Append the views and `.data` values, and set each origin once its source exists.
+        pending = list(self._origins)
 
         def link() -> None:
             while pending and pending[0].source < len(values):
@@ -252,24 +271,25 @@ class Outcome:
 
         link()
         for each in self._aliases:
-            if isinstance(each, _Twin):
+            if isinstance(each, _TwinRecipe):
                 whole: Any = aliases.without_graph(handle(each.meta, values[each.source]))._value
                 values.append(whole.root)
             else:
-                values.append(_view(each, values, nodes[each.node]))
+                values.append(_make_view(each, values, nodes[each.node]))
             link()
 
 
-def commit(value: Value, data: Array, writer: str | None) -> None:
-    """Do to an older value what `overwrite` does once its kernel has run."""
+def commit_write(value: Value, data: Array, writer: str | None) -> None:
+    """Give an outer value its written array, as `dispatch.overwrite` does after its kernel."""
     if writer is None and value.watch is not value.pin:
         value.watch = None
     value.data, value.shared = data, False
     value.overwritten_by(writer or "")
 
 
-def _borrow(value: Value, owner: Value, for_good: bool) -> None:
-    if for_good:
+def _borrow(value: Value, owner: Value, is_permanent: bool) -> None:
+    """Note that `value` uses the memory of `owner`, as an independent tensor."""
+    if is_permanent:
         value.shared = True
         owner.share()
     else:
@@ -277,30 +297,30 @@ def _borrow(value: Value, owner: Value, for_good: bool) -> None:
         value.shared = value.borrowed = True
 
 
-def _set_origin(link: _Link, values: Sequence[Value]) -> None:
-    value: Any = values[link.place]
+def _set_origin(link: _OriginRecipe, values: Sequence[Value]) -> None:
+    value: Any = values[link.slot]
     source = values[link.source]
     further = living(source.origin)
     value.origin = link.origin._replace(value=ref(source), further=further and further[1])
-    if link.again is None:
+    if link.copy_again is None:
         value.version = -1 if link.is_outdated else source.version
     else:
         data = vars(value).pop("data")
         value.__class__ = Copy
-        value._data, value._again, value._seen = data, link.again, source.version
+        value._data, value._again, value._seen = data, link.copy_again, source.version
 
 
-def _placed(step: aliases.Step, places: dict[Value, int]) -> aliases.Step:
-    indices: Any = [(x._meta, places[x._value]) if is_tensor(x) else x for x in step.indices]
+def _with_slots(step: aliases.Step, slots: dict[Value, int]) -> aliases.Step:
+    indices: Any = [(x._meta, slots[x._value]) if is_tensor(x) else x for x in step.indices]
     return step._replace(indices=indices)
 
 
-def _view(how: _View, values: Sequence[Value], node: Node | None) -> Value:
-    (op, meta, indices, options), parent = how.step, values[how.parent]
+def _make_view(recipe: _ViewRecipe, values: Sequence[Value], node: Node | None) -> Value:
+    (op, meta, indices, options), parent = recipe.step, values[recipe.parent]
     hosts = [handle(x[0], values[x[1]]) if isinstance(x, tuple) else x for x in indices]
-    with Recording(how.tracks):
+    with Recording(recipe.tracks):
         source = handle(meta if parent.node is None else meta.with_gradient, parent)
         view = aliases.view(op, (source, *hosts), options, may_copy=False)._value
     assert isinstance(view, View)
-    view.node, view.heads = node, how.heads
+    view.node, view.heads = node, recipe.heads
     return view

@@ -1,6 +1,6 @@
-"""Steps as one straight-line Python function, which frees and reuses memory as soon as it can.
+"""Turning steps into one Python function, which frees and reuses memory as early as it can.
 
-The function's text holds only names made here.
+The function is made with `exec`. Its text holds only names made here, never a user's text.
 """
 
 from __future__ import annotations
@@ -11,25 +11,25 @@ from itertools import count
 from typing import Any
 
 from gradten._backend.protocol import Array, Defer
-from gradten._compile.fusion import fused
-from gradten._compile.steps import Step, Variables, pruned
+from gradten._compile.fusion import fuse
+from gradten._compile.steps import Step, Variables, prune
 
 Journal = dict[int, Any]
 Runner = Callable[[list[Array], Sequence[bool], Journal], list[Array]]
 
 _FOLD_UP_TO = 1 << 20
-"""The most elements of a constant that is kept rather than computed at each replay."""
+"""A constant of up to this many elements is computed once and kept, and not at each replay."""
 
 _REUSE_FROM = 1 << 14
-"""Below this size, passing `out` costs more than new memory."""
+"""Below this many elements, passing `out` costs more than allocating a new array."""
 
 
-class Program:
-    """Computes `outputs` from `inputs`.
+class ReplayProgram:
+    """Optimised steps that compute the variables `outputs` from the variables `inputs`.
 
-    `written` are the positions of the inputs whose memory it overwrites, if it is allowed to.
-    Memory passes from one variable to another only at the last step that reads or replaces the
-    first variable or a view of it.
+    `written` has the positions of the inputs that the program overwrites, where the caller allows
+    it. A result takes over a variable's memory only at the last step that uses the variable or a
+    view of it.
     """
 
     def __init__(
@@ -41,28 +41,29 @@ class Program:
     ) -> None:
         self.variables, self.inputs, self.outputs = variables, inputs, outputs
         self.constants = dict(variables.constants)
-        self.steps = fused(self._folded(pruned(steps, outputs)), variables, outputs)
-        # Each variable's memory, by the variable that allocated or brought it.
+        self.steps = fuse(self._fold_constants(prune(steps, outputs)), variables, outputs)
+        # For each view, the variable that owns its memory.
         self._memory: dict[int, int] = {}
         self._last_use: dict[int, int] = {}
-        # What the journal holds may yet be a tensor's data. A sparse result may hold its operands.
-        self._held: set[int] = set()
+        # These variables' memory is not reused: the journal may have to give it to a tensor, or a
+        # sparse result may refer to it.
+        self._never_reused: set[int] = set()
         for index, step in enumerate(self.steps):
             for variable in step.operands:
                 self._last_use[self.owner(variable)] = index
             if step.replaces is not None:
                 self._last_use[self.owner(step.replaces)] = index
             if step.journal is not None or any(variables.meta(v).sparse for v in step.results):
-                self._held.update(map(self.owner, step.operands))
+                self._never_reused.update(map(self.owner, step.operands))
             if step.view:
                 self._memory[step.results[0]] = self.owner(step.operands[0])
         self._last_use.update(dict.fromkeys(map(self.owner, outputs), len(self.steps)))
-        self._made = {v: step for step in self.steps if not step.view for v in step.results}
+        self._made_by = {v: step for step in self.steps if not step.view for v in step.results}
         self.written: list[int] = []
-        self._outs = [self._out(index, step) for index, step in enumerate(self.steps)]
+        self._outs = [self._choose_out(index, step) for index, step in enumerate(self.steps)]
 
-    def _folded(self, steps: Sequence[Step]) -> list[Step]:
-        """The steps that are left, once those on constants alone have been run."""
+    def _fold_constants(self, steps: Sequence[Step]) -> list[Step]:
+        """Run the steps whose operands are all constants, and return the other steps."""
         left = []
         for step in steps:
             known = not step.effect and step.replaces is None and len(step.results) == 1
@@ -77,63 +78,69 @@ class Program:
         return left
 
     def owner(self, variable: int) -> int:
-        """The variable that this one is a view of, or else itself."""
+        """The variable that owns the memory of `variable`, which is itself unless it is a view."""
         return self._memory.get(variable, variable)
 
-    def is_own(self, variable: int) -> bool:
-        """Whether a step made new memory for it. One on no tensor may hand out a cached array."""
-        step = self._made.get(variable)
+    def is_fresh(self, variable: int) -> bool:
+        """Whether the array is new memory that the program may overwrite.
+
+        A kernel without tensor operands does not count, since it may return a cached array.
+        """
+        step = self._made_by.get(variable)
         return step is not None and (
             step.replaces is not None or any(self.variables.metas[v] for v in step.operands)
         )
 
-    def _is_spent(self, variable: int, index: int) -> bool:
-        """Whether step `index` may overwrite it: no later step reads it, and this one no view."""
+    def _may_overwrite(self, variable: int, index: int) -> bool:
+        """Whether step `index` may overwrite the memory of `variable`.
+
+        It may if no later step reads that memory, and the step itself reads no view of it.
+        """
         views = [v for v in self.steps[index].operands if v != variable]
         unread = self._last_use.get(variable, -1) <= index
         return unread and variable not in map(self.owner, views)
 
-    def _out(self, index: int, step: Step) -> tuple[int | None, int | None]:
-        """The variable whose memory takes the result, and the flag that must allow that, if any."""
+    def _choose_out(self, index: int, step: Step) -> tuple[int | None, int | None]:
+        """The variable to pass as the step's `out`, and the index of its `writable` flag."""
         if (old := step.replaces) is not None:
-            if step.keeps_old or not self._is_spent(old, index):
+            if step.keeps_old or not self._may_overwrite(old, index):
                 return None, None
-            if old in self._places:
-                self.written.append(self._places[old])
+            if old in self._input_positions:
+                self.written.append(self._input_positions[old])
                 return old, len(self.written) - 1
-            return old if self.is_own(old) else None, None
+            return old if self.is_fresh(old) else None, None
         if step.formula and step.packed:
             result = self.variables.meta(step.results[0])
             for variable in step.operands if result.size >= _REUSE_FROM else ():
                 if (
-                    self.is_own(variable)
-                    and variable not in self._held
-                    and self._made[variable].packed
+                    self.is_fresh(variable)
+                    and variable not in self._never_reused
+                    and self._made_by[variable].packed
                     and self.variables.meta(variable).array_type == result.array_type
-                    and self._is_spent(variable, index)
+                    and self._may_overwrite(variable, index)
                 ):
                     return variable, None
         return None, None
 
     @cached_property
-    def _places(self) -> dict[int, int]:
-        return {variable: place for place, variable in enumerate(self.inputs)}
+    def _input_positions(self) -> dict[int, int]:
+        return {variable: position for position, variable in enumerate(self.inputs)}
 
     def in_place(self) -> list[int]:
-        """The positions of the outputs that lie in their inputs' memory, if that is writable."""
-        written = {self.inputs[place] for place in self.written}
+        """The positions of the outputs that use an input's memory, if all inputs are writable."""
+        written = {self.inputs[position] for position in self.written}
         for step, (out, _) in zip(self.steps, self._outs, strict=True):
             if step.replaces is not None and out in written:
                 written.add(step.results[0])
-        return [place for place, variable in enumerate(self.outputs) if variable in written]
+        return [position for position, variable in enumerate(self.outputs) if variable in written]
 
     @cached_property
     def run(self) -> Runner:
-        """Gives the outputs. `writable` has a flag for each of `written`. It empties `inputs`."""
+        """`run(inputs, writable, journal)`. `writable` has a flag for each of `written`."""
         return self.function()
 
     def function(self, defer: Defer | None = None) -> Runner:
-        """A new `run`, which hands the steps on the host to `defer`, if given."""
+        """Generate a new `run`. With `defer`, the steps that are `on_host` are handed to that."""
         scope: dict[str, Any] = {f"v{v}": value for v, value in self.constants.items()}
         last = dict.fromkeys(self.inputs, -1)
         for index, (step, (out, _)) in enumerate(zip(self.steps, self._outs, strict=True)):
@@ -146,12 +153,11 @@ class Program:
         def line(text: str, index: int) -> str:
             return text + (f"; del {_names(freed[index])}" if index in freed else "")
 
-        # The list is emptied, or it would keep the inputs alive to the end.
+        # The function empties the caller's list, which would keep the inputs alive to the end.
         lines = [line(f"[{_names(self.inputs)}] = inputs; inputs.clear()", -1)]
         for index, step, (out, flag) in zip(count(), self.steps, self._outs):
-            scope[f"k{index}"] = (
-                partial(defer, step.kernel) if defer and step.on_host else step.kernel
-            )
+            kernel = step.kernel
+            scope[f"k{index}"] = partial(defer, kernel) if defer and step.on_host else kernel
             arguments = [f"v{variable}" for variable in step.operands]
             if step.journal is not None:
                 lines.append(line(f"journal[{step.journal}] = {''.join(arguments) or None}", index))
@@ -170,10 +176,11 @@ class Program:
         return function
 
     def stopped_at(self, error: BaseException) -> int | None:
-        """The position of the step that `error` came from, if it came from this program."""
+        """The index of the step that raised `error`, or `None` if no step of this program did."""
         frames = error.__traceback__
         while frames and frames.tb_frame.f_code.co_filename != "<gradten replay>":
             frames = frames.tb_next
+        # Each step has one line, and the first is on line 3.
         index = frames.tb_lineno - 3 if frames else -1
         return index if 0 <= index < len(self.steps) else None
 

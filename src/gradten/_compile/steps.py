@@ -1,79 +1,79 @@
-"""A trace as data: steps over numbered variables, each of which is set once."""
+"""A trace as data: a list of steps over numbered variables, each of which is assigned once."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from gradten._core.boundary import Line
 from gradten._core.storage import Meta
-from gradten._debugging.frames import Line
 from gradten._formulas.formula import Formula
 
 
 class Step(NamedTuple):
-    """`results = kernel(*operands)`."""
+    """One kernel call, `results = kernel(*operands)`, with what is known about it."""
 
     kernel: Callable[..., Any]
     operands: tuple[int, ...] = ()
     results: tuple[int, ...] = ()
     operation: str = ""
     line: Line | None = None
-    """The user's line that asked for it."""
+    """The line of the user's code that called the operation."""
 
     formula: Formula | None = None
-    """What a pointwise kernel evaluates, in the dtype `compute`. Such a kernel takes `out`."""
+    """The formula that a pointwise kernel evaluates, in the dtype `compute`. It takes `out`."""
 
     compute: str = ""
     view: bool = False
     """Whether the result may use the first operand's memory."""
 
     packed: bool = False
-    """Whether the result was traced as new memory in row-major order."""
+    """Whether the traced result was a new array in row-major order."""
 
     follows_layout: bool = False
-    """Whether the result's layout may follow a transposed operand's, which fusing would change."""
+    """Whether the result copies a transposed operand's layout, which a fused kernel would not."""
 
     replaces: int | None = None
-    """The variable that the result succeeds. The kernel takes its memory as `out`, or `None`."""
+    """For a write, the target's old variable. The kernel gets that array as `out`, or `None`."""
 
     keeps_old: bool = False
-    """Whether the variable that it replaces is another tensor's data, which must stay as it is."""
+    """Whether the array of `replaces` is another tensor's too, and must not be overwritten."""
 
     effect: bool = False
-    """Whether it must run at each replay, even if its results are unused or constant."""
+    """Whether the step must run at each replay, even if its results are unused or constant."""
 
     may_fail: bool = False
-    """Whether other values than the traced ones could make it fail, as an index can."""
+    """Whether the step could fail on other data, as with an index that is out of range."""
 
     explain: Callable[[Exception], object] | None = None
-    """Raises an error of the kernel as the operation itself would."""
+    """Raises an error of the kernel again, with the message that the operation would give."""
 
     journal: int | None = None
-    """If set, the step runs no kernel, and only notes its operand, or `None`, under this key.
+    """If set, the step runs no kernel, and stores its operand (or `None`) under this journal key.
 
-    The journal says what an interrupted replay had written by then, to tensors and to `.grad`.
+    If a replay fails, its journal tells which tensors and which `.grad`s it had written by then.
     """
 
     mutates: bool = False
-    """Whether it writes to operands, so that no read may move past it."""
+    """Whether the kernel overwrites its operands, as an optimiser's does. No read may pass it."""
 
     collective: bool = False
-    """Whether it waits for other processes."""
+    """Whether the step waits for other processes."""
 
     on_host: bool = False
-    """Whether it is Python that touches no variable, such as a schedule's step."""
+    """Whether the step is Python code that touches no variable, such as a schedule's step."""
 
     reads: bool = False
-    """Whether it waits for the device in order to look at values."""
+    """Whether the step waits for the device, in order to check values on the host."""
 
-    lasting: bool = False
-    """Whether the call cannot be started afresh once this step has begun."""
+    irreversible: bool = False
+    """Whether the step cannot be undone, so that a failed replay can no longer restart."""
 
 
 @dataclass
 class Variables:
-    """Each variable's type, or `None` if it is no tensor, and the values that are known."""
+    """The type of each variable (`None` if it is no tensor), and the values of the constants."""
 
     metas: list[Meta | None] = field(default_factory=list)
     constants: dict[int, Any] = field(default_factory=dict)
@@ -93,15 +93,11 @@ class Variables:
         return meta
 
 
-def read_by(steps: Iterable[Step]) -> set[int]:
-    return {variable for step in steps for variable in step.operands}
-
-
-def pruned(steps: Sequence[Step], wanted: Collection[int]) -> list[Step]:
-    """The steps that have an effect or lead to `wanted`."""
-    needed, kept = set(wanted), []
+def prune(steps: Sequence[Step], wanted: Collection[int]) -> list[Step]:
+    """The steps that have an effect, may fail, or contribute to a `wanted` variable."""
+    needed, live = set(wanted), []
     for step in reversed(steps):
         if step.effect or step.may_fail or not needed.isdisjoint(step.results):
             needed.update(step.operands)
-            kept.append(step)
-    return kept[::-1]
+            live.append(step)
+    return live[::-1]

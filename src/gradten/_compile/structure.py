@@ -1,4 +1,4 @@
-"""Arguments and results, taken apart into their tensors and all the rest."""
+"""Splitting arguments and results into their tensors and the structure around those tensors."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from operator import itemgetter
 from types import MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from gradten._compile.guards.allowed import is_constant, is_library, is_scalar, module_of
 from gradten._core.storage import Handle
-from gradten._watching.allowed import is_constant, is_library, is_scalar, module_of
 
 if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor
@@ -21,46 +21,48 @@ Builder = Callable[[Sequence[object]], object]
 
 
 class NoReplay(Exception):
-    """A replay would not do what the function does. The text says why."""
+    """A replay would not do what the function does. The message tells the user why."""
 
 
-class Parts(NamedTuple):
-    """What `form` leaves out, and the containers that it has looked into."""
+class Contents(NamedTuple):
+    """What `key_of` met: the tensors, the objects that it took by address, and the containers."""
 
     tensors: list[Tensor]
     objects: list[object]
     containers: list[object]
 
 
-def form(value: Any, parts: Parts) -> Any:
-    """Equal for two values if only their tensors' data differs. It tells 1 from 1.0 and True.
+def key_of(value: Any, contents: Contents) -> Any:
+    """A hashable key that is equal for two values if they differ only in their tensors' data.
 
-    Another object counts by its address, so that a form keeps nothing alive.
+    The key tells 1 from 1.0 and from True. An object of an unknown class counts by its address, so
+    that a key keeps nothing alive. What is met on the way is added to `contents`.
     """
     kind = type(value)
     if issubclass(kind, Handle):
-        parts.tensors.append(value)
+        contents.tensors.append(value)
         return value._meta
     if kind in _EXACT:
         return kind, value
     if kind is tuple:
-        return kind, *[form(item, parts) for item in value]
+        return kind, *[key_of(item, contents) for item in value]
     if kind is list or kind is dict or kind is OrderedDict:
-        parts.containers.append(value)
-        return kind, *[form(item, parts) for item in (value if kind is list else value.items())]
+        contents.containers.append(value)
+        return kind, *[
+            key_of(item, contents) for item in (value if kind is list else value.items())
+        ]
     if is_scalar(value):
-        # The text tells the zeros apart, and makes NaN equal to itself.
+        # Comparing the text tells 0.0 from -0.0, and makes NaN equal to itself.
         return kind, repr(value)
     if kind is slice:
-        return kind, form((value.start, value.stop, value.step), parts)
-    if _is_named_tuple(kind) or _is_record(value):
-        parts.containers.append(value)
-        parts.objects.append(kind)
-        return id(kind), form(
-            (*(value if _is_named_tuple(kind) else _fields(value).items()),), parts
-        )
-    parts.objects.append(value)
-    # Each look at `model.forward` makes a new method.
+        return kind, key_of((value.start, value.stop, value.step), contents)
+    if _is_named_tuple(kind) or _is_plain_dataclass(value):
+        contents.containers.append(value)
+        contents.objects.append(kind)
+        items = value if _is_named_tuple(kind) else _fields(value).items()
+        return id(kind), key_of((*items,), contents)
+    contents.objects.append(value)
+    # Each evaluation of `model.forward` makes a new method object, with a new address.
     return (id(value.__func__), id(value.__self__)) if kind is MethodType else id(value)
 
 
@@ -68,7 +70,7 @@ def _is_named_tuple(kind: type) -> bool:
     return issubclass(kind, tuple) and hasattr(kind, "_fields") and not kind.__dictoffset__
 
 
-def _is_record(value: object) -> bool:
+def _is_plain_dataclass(value: object) -> bool:
     plain = not (callable(value) or isinstance(value, dict | list | tuple | set))
     return plain and dataclasses.is_dataclass(value)
 
@@ -83,32 +85,35 @@ def holds_tensor(value: object) -> bool:
     return any(map(holds_tensor, value)) if isinstance(value, tuple) else isinstance(value, Handle)
 
 
-def builder(value: Any, place: Callable[[object], int | None]) -> Builder:
-    """A function that makes a copy of `value` from a list of the objects that have a `place`."""
+def make_builder(value: Any, index_of: Callable[[object], int | None]) -> Builder:
+    """A function that rebuilds `value` from a list of objects, such as the tensors of a replay.
+
+    `index_of` gives an object's index in that list, or `None` if the object is to be rebuilt too.
+    """
     kind = type(value)
     if is_scalar(value):
         return lambda _: value
-    if kind is not tuple and (index := place(value)) is not None:
+    if kind is not tuple and (index := index_of(value)) is not None:
         return itemgetter(index)
     if kind is tuple or kind is list or _is_named_tuple(kind):
-        items = [builder(item, place) for item in value]
-        new = list if kind is list else lambda parts: tuple.__new__(kind, parts)
+        items = [make_builder(item, index_of) for item in value]
+        new = list if kind is list else lambda contents: tuple.__new__(kind, contents)
         return lambda given: new([item(given) for item in items])
     if kind is dict or kind is OrderedDict:
-        pairs: Any = builder((*value.items(),), place)
+        pairs: Any = make_builder((*value.items(),), index_of)
         return lambda given: kind(pairs(given))
     if kind is slice:
-        bounds: Any = builder((value.start, value.stop, value.step), place)
+        bounds: Any = make_builder((value.start, value.stop, value.step), index_of)
         return lambda given: slice(*bounds(given))
-    if _is_record(value):
-        fields = builder((*_fields(value).items(),), place)
-        return lambda given: _record(kind, fields(given))
+    if _is_plain_dataclass(value):
+        fields = make_builder((*_fields(value).items(),), index_of)
+        return lambda given: _make_dataclass(kind, fields(given))
     if isinstance(value, type) and (is_constant(value) or is_library(module_of(value))):
         return lambda _: value
     raise NoReplay(f"it returns a new {kind.__name__}")
 
 
-def _record(kind: type, fields: Any) -> object:
+def _make_dataclass(kind: type, fields: Any) -> object:
     record: object = object.__new__(kind)
     for name, item in fields:
         object.__setattr__(record, name, item)

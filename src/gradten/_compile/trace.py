@@ -1,4 +1,4 @@
-"""A finished trace: when it fits a call, and how its program is tied to that call's tensors."""
+"""A finished trace: testing whether it fits a call, and replaying it on that call's tensors."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import ref
 
-from gradten._compile.fitting import Fitting, is_written_through
-from gradten._compile.graphs import runner
-from gradten._compile.outcome import Outcome, Survey, commit
-from gradten._compile.program import Journal, Program, Runner
-from gradten._compile.structure import NoReplay, Parts, builder, form
+from gradten._compile.capture import choose_runner
+from gradten._compile.guards.guard import Guard
+from gradten._compile.inputs import Inputs, is_written_through
+from gradten._compile.outcome import NewValues, Outcome, commit_write
+from gradten._compile.program import Journal, ReplayProgram, Runner
+from gradten._compile.structure import Contents, NoReplay, key_of, make_builder
 from gradten._compile.tracer import Tracer
 from gradten._core.autograd import Node
 from gradten._core.dispatch import handle, wrap
@@ -25,92 +26,106 @@ if TYPE_CHECKING:
 
 
 class Restart(Exception):
-    """A replay has failed before it changed anything, so the plain function can show why."""
+    """A replay failed before it changed anything. The plain function is run, to raise the error."""
 
 
-Fit = tuple[list[Value], list[object]]
-"""A call's older values by their places, and the older objects that it returns."""
+Match = tuple[list[Value], list[object]]
+"""What a replay needs: the outer values by slot, and the outer objects that the call returns."""
 
 
-class _Entry(NamedTuple):
-    """What a key of the journal stands for: the value at a place, or that value's `.grad`."""
+class _JournalEntry(NamedTuple):
+    """What a journal key stands for: the value in a slot, or that value's `.grad`."""
 
-    place: int
+    slot: int
     is_gradient: bool
     meta: Meta | None
 
 
 class Trace:
-    """It refers only weakly to the call's objects, and is given to `forget` when one has died."""
+    """All that is needed to replay one traced call. Raises `NoReplay` if that cannot be done.
+
+    A trace refers to the call's objects weakly, and passes itself to `forget` when one is freed.
+    """
 
     def __init__(
         self,
         tracer: Tracer,
         arguments: Sequence[Value],
-        parts: Parts,
+        contents: Contents,
         result: object,
         forget: Callable[[Trace], object],
     ) -> None:
         if tracer.obstacle:
             raise NoReplay(tracer.obstacle)
         on_death = partial(_forget, ref(self), forget)
-        returned = Parts([], [], [])
-        form(result, returned)
-        gradients = {node: node.grad for node in tracer.set}
+        returned = Contents([], [], [])
+        key_of(result, returned)
+        gradients = {node: node.grad for node in tracer.grads_set}
         if any(x is not None and x._value.node for x in gradients.values()):
             raise NoReplay("it leaves a `.grad` that has a graph")
-        survey = Survey(tracer, [*returned.tensors, *filter(is_tensor, gradients.values())])
-        fitting = self._fitting = Fitting(tracer, arguments, survey, on_death)
-        places, leaves = fitting.places, fitting.leaves
-        outcome = self._outcome = Outcome(tracer, survey, places)
+        new_values = NewValues(tracer, [*returned.tensors, *filter(is_tensor, gradients.values())])
+        outer_inputs = self._inputs = Inputs(tracer, arguments, new_values, on_death)
+        slots, leaves = outer_inputs.slots, outer_inputs.leaves
+        outcome = self._outcome = Outcome(tracer, new_values, slots)
         self._steps, self._variables = tracer.steps, tracer.variables
         self._read = list(tracer.inputs.values())
         self._gradients = [
-            (leaves[node], None, 0) if x is None else (leaves[node], x._meta, places[x._value])
+            (leaves[node], None, 0) if x is None else (leaves[node], x._meta, slots[x._value])
             for node, x in gradients.items()
         ]
-        self._cleared = [(tracer.entries[n], leaves[n]) for n in gradients if n not in tracer.found]
+        self._replaced_grads = [
+            (tracer.entries[n], leaves[n]) for n in gradients if n not in tracer.grads_read
+        ]
         self._entries = {
-            key: _Entry(leaves[held], True, tracer.gradient_types.get(held))
+            key: _JournalEntry(leaves[held], True, tracer.gradient_types.get(held))
             if isinstance(held, Node)
-            else _Entry(places[held], False, None)
+            else _JournalEntry(slots[held], False, None)
             for held, key in tracer.entries.items()
         }
-        self._parted = [places[value] for value in tracer.parted]
-        self._streams = [stream.bit_generator for stream in tracer.rewound]
+        self._rebound = [slots[value] for value in tracer.rebound]
+        self._streams = [stream.bit_generator for stream in tracer.streams_to_rewind]
         self._is_atomic = outcome.moves_nodes or any(step.mutates for step in tracer.steps)
         on_gpu = any(meta and isinstance(meta.device, CUDA) for meta in tracer.variables.metas)
         self._gpu = pin_device("cuda") if on_gpu else None
-        self._guard = tracer.state.guard(self._plan_result(tracer, parts, result, places), on_death)
-        # A form takes a dict or a dataclass by its contents. But if the state holds such an object
-        # too, the function can tell which one it was given, as by `is` or as a key.
-        self._held = tracer.state.reached_among({*map(type, parts.containers)})
-        self._given = self._held_among(parts)
-        fitting.forget_trace()
+        wanted = self._plan_result(tracer, contents, result, slots)
+        self._guard = Guard(tracer.state.log, wanted, on_death)
+        # An argument key compares a dict or a dataclass by its contents. If the function also
+        # reaches such an object through its state, it can tell which object it was given, as by
+        # `is`. So the identity of those objects is compared too.
+        self._reached_containers = tracer.state.log.reached_among({*map(type, contents.containers)})
+        self._container_ids = self._ids_if_reached(contents)
+        outer_inputs.forget_trace()
         if any(map(is_written_through, tracer.written)) and not self._writes_in_place:
             raise NoReplay("it writes to memory that another library has, and needs the old values")
 
-    def _held_among(self, parts: Parts) -> list[int | None]:
-        return [id(each) if id(each) in self._held else None for each in parts.containers]
+    def _ids_if_reached(self, contents: Contents) -> list[int | None]:
+        return [
+            id(each) if id(each) in self._reached_containers else None
+            for each in contents.containers
+        ]
 
     def _plan_result(
-        self, tracer: Tracer, parts: Parts, result: object, places: dict[Value, int]
+        self, tracer: Tracer, contents: Contents, result: object, slots: dict[Value, int]
     ) -> list[object]:
-        """A result is built from the arguments' parts, the state's objects and the new tensors."""
-        given = {id(x): index for index, x in enumerate([*parts.tensors, *parts.containers])}
-        offset = len(parts.tensors) + len(parts.containers)
+        """Make the builder of the result, and return the outer objects that the result holds.
+
+        The builder takes the arguments' tensors and containers, and then one object for each item
+        of `_made`: a new tensor of that type and slot, or for `None` the next outer object.
+        """
+        given = {id(x): index for index, x in enumerate([*contents.tensors, *contents.containers])}
+        offset = len(contents.tensors) + len(contents.containers)
         wanted: list[object] = []
         self._made: list[tuple[Meta, int] | None] = []
         copied: set[int] = set()
         made: list[Value] = []
 
-        def place(item: object) -> int | None:
+        def slot(item: object) -> int | None:
             if id(item) not in given:
-                if tracer.state.reaches(item):
+                if tracer.state.log.reaches(item):
                     wanted.append(item)
                     self._made.append(None)
                 elif is_tensor(item):
-                    self._made.append((item._meta, places[item._value]))
+                    self._made.append((item._meta, slots[item._value]))
                     made.append(item._value)
                 elif id(item) in copied and not isinstance(item, tuple | type):
                     raise NoReplay(f"it returns one new {type(item).__name__} twice")
@@ -120,128 +135,137 @@ class Trace:
                 given[id(item)] = offset + len(self._made) - 1
             return given[id(item)]
 
-        self._result = builder(result, place)
-        self._registers = self._outcome.has_aliases or len(self._made) + len(parts.tensors) > len(
-            {x._value for x in parts.tensors}.union(made)
-        ) + len(wanted)
-        if self._registers:
+        self._result = make_builder(result, slot)
+        # If several tensors share a value, `handles` must list them so that their types change
+        # together.
+        self._registers_handles = self._outcome.has_aliases or len(self._made) + len(
+            contents.tensors
+        ) > len({x._value for x in contents.tensors}.union(made)) + len(wanted)
+        if self._registers_handles:
             for x in tracer.state.tensors:
                 _register(x)
         return wanted
 
     @cached_property
-    def _program(self) -> Program:
-        """Built at the first replay, which many traces never see."""
-        return Program(self._steps, self._variables, self._read, self._outcome.variables)
+    def _program(self) -> ReplayProgram:
+        """The program is built at the first replay, since many traces are never replayed."""
+        return ReplayProgram(self._steps, self._variables, self._read, self._outcome.variables)
 
     @cached_property
     def _lenders(self) -> set[int]:
-        return self._outcome.plan_memory(self._program, self._fitting.inputs)
+        """The slots of the inputs whose memory a result uses."""
+        return self._outcome.plan_memory(self._program, self._inputs.read)
 
     @cached_property
     def _targets(self) -> list[tuple[int, bool]]:
-        """The places that the program overwrites, and whether older graphs keep what they saved."""
+        """Each slot that the program overwrites, and whether older graphs keep its old elements."""
         writers = dict(self._outcome.written)
-        places = [self._fitting.inputs[index] for index in self._program.written]
-        return [(place, writers[place] is None) for place in places]
+        slots = [self._inputs.read[index] for index in self._program.written]
+        return [(slot, writers[slot] is None) for slot in slots]
 
     @cached_property
     def _run(self) -> Runner:
         program, outcome = self._program, self._outcome
         if outcome.saves:
-            # A graph would have to copy all that is saved for the backward pass.
+            # A CUDA graph would have to copy out every array that is saved for the backward pass.
             return program.run
-        cleared = {leaf for _, leaf in self._cleared}
-        dropped = [at for leaf, meta, at in self._gradients if meta and leaf in cleared]
-        return runner(program, outcome.positions(dropped))
+        replaced = {leaf for _, leaf in self._replaced_grads}
+        dropped = [at for leaf, meta, at in self._gradients if meta and leaf in replaced]
+        return choose_runner(program, outcome.positions(dropped))
 
     @cached_property
     def _writes_in_place(self) -> bool:
         return set(self._program.in_place()).issuperset(range(len(self._outcome.written)))
 
-    def fit(self, arguments: Sequence[Value], parts: Parts) -> Fit | str:
-        """What a replay of a call with the same form of arguments needs, or what has changed."""
-        if self._held and self._held_among(parts) != self._given:
+    def fit(self, arguments: Sequence[Value], contents: Contents) -> Match | str:
+        """The `Match` for a call with this trace's argument key, or else a text on what differs."""
+        if self._reached_containers and self._ids_if_reached(contents) != self._container_ids:
             return "an argument that it also reaches in another way"
-        objects = self._guard.test(parts.objects)
+        objects = self._guard.test(contents.objects)
         if isinstance(objects, str):
             return objects
         if self._gpu is not None and pin_device("cuda") != self._gpu:
             return "the current GPU"
-        values = self._fitting.values(arguments)
+        values = self._inputs.values(arguments)
         if isinstance(values, str):
             return values
         lenders = self._lenders
-        if (lenders or self._fitting.minds_memory) and not self._fitting.lie_alike(
+        if (lenders or self._inputs.depends_on_memory) and not self._inputs.memory_matches(
             values, lenders, self._writes_in_place
         ):
             return "how its tensors lie in memory"
         return values, objects
 
-    def replay(self, fit: Fit, parts: Parts) -> object:
+    def replay(self, fit: Match, contents: Contents) -> object:
         values, objects = fit
         if self._is_atomic:
             with uninterrupted():
                 self._compute(values)
         else:
             self._compute(values)
-        older = iter(objects)
+        outer = iter(objects)
         made = [
-            next(older) if each is None else handle(each[0], values[each[1]]) for each in self._made
+            next(outer) if each is None else handle(each[0], values[each[1]]) for each in self._made
         ]
-        if self._registers:
-            for x in filter(is_tensor, [*parts.tensors, *made]):
+        if self._registers_handles:
+            for x in filter(is_tensor, [*contents.tensors, *made]):
                 _register(x)
-        return self._result([*parts.tensors, *parts.containers, *made])
+        return self._result([*contents.tensors, *contents.containers, *made])
 
     def _compute(self, values: list[Any]) -> None:
+        """Run the program, update the written values, and append the new values to `values`."""
         run, parents = self._run, self._outcome.parents(values)
-        for place in self._parted:
-            _part_from_twin(values[place])
-        inputs = [values[place].data for place in self._fitting.inputs]
-        # An optimiser writes to many values, on which there mostly are no claims to ask about.
-        is_unclaimed = self._fitting.are_unclaimed(values)
+        for slot in self._rebound:
+            _detach_twin(values[slot])
+        inputs = [values[slot].data for slot in self._inputs.read]
+        # An optimiser writes to many values, and usually none has a claim. One test covers them
+        # all.
+        is_unclaimed = self._inputs.are_unclaimed(values)
         if is_unclaimed:
             writable = [True] * len(self._targets)
         else:
             writable = [
-                values[place].is_writable(keeps) and values[place].origin is None
-                for place, keeps in self._targets
+                values[slot].is_writable(keeps) and values[slot].origin is None
+                for slot, keeps in self._targets
             ]
-        # The journal holds an old gradient until the step at which the function drops it.
+        # An old gradient waits in the journal until the step at which the function would drop it.
         journal: Journal = {}
-        for key, place in self._cleared:
-            leaf = values[place].leaf
+        for key, slot in self._replaced_grads:
+            leaf = values[slot].leaf
             journal[key], leaf.grad = leaf.grad, None
         positions = [stream.state for stream in self._streams] if self._streams else []
         try:
             arrays = run(inputs, writable, journal)
         except BaseException as error:
-            if not self._fail(error, values, journal):
+            if not self._recover(error, values, journal):
                 raise
             for stream, position in zip(self._streams, positions, strict=True):
                 stream.state = position
             raise Restart from None
         self._outcome.apply(values, arrays, parents, is_unclaimed)
-        for place, meta, source in self._gradients:
-            values[place].leaf.grad = None if meta is None else handle(meta, values[source])
+        for slot, meta, source in self._gradients:
+            values[slot].leaf.grad = None if meta is None else handle(meta, values[source])
 
-    def _fail(self, error: BaseException, values: Sequence[Any], journal: Journal) -> bool:
-        """Leave what the plain function would have left, or tell that the call can start again."""
+    def _recover(self, error: BaseException, values: Sequence[Any], journal: Journal) -> bool:
+        """Handle a failed replay, and return whether the call can restart as a plain call.
+
+        If it cannot, the journal is applied, so the tensors are as the plain function would leave
+        them.
+        """
         steps, index = self._program.steps, self._program.stopped_at(error)
         restarts = isinstance(error, Exception) and index is not None and steps[index].may_fail
-        restarts = restarts and not any(step.lasting for step in steps[:index])
+        restarts = restarts and not any(step.irreversible for step in steps[:index])
         writers = dict(self._outcome.written)
         with uninterrupted():
             for key, data in journal.items():
-                place, is_gradient, meta = self._entries[key]
+                slot, is_gradient, meta = self._entries[key]
                 if is_tensor(data) or (is_gradient and data is None and not restarts):
-                    values[place].leaf.grad = data
+                    values[slot].leaf.grad = data
                 elif is_gradient and not restarts:
-                    values[place].leaf.grad = _shared(meta, data)
+                    values[slot].leaf.grad = _wrap_shared(meta, data)
                 elif not restarts:
-                    commit(values[place], data, writers[place])
-                    values[place].share()
+                    commit_write(values[slot], data, writers[slot])
+                    values[slot].share()
         if not restarts and isinstance(error, Exception) and index is not None:
             step = steps[index]
             if step.line:
@@ -251,8 +275,8 @@ class Trace:
         return restarts
 
 
-def _part_from_twin(value: Value) -> None:
-    """Leave what `.data` gave earlier with the present values, as setting `.data` does."""
+def _detach_twin(value: Value) -> None:
+    """Let an earlier `.data` of `value` keep the present elements, as assigning `.data` does."""
     if (twin := value.twin) is not None:
         value.twin = twin.origin = None
         value.share()
@@ -260,12 +284,12 @@ def _part_from_twin(value: Value) -> None:
 
 
 def _register(x: Tensor) -> None:
-    """Let a write through another tensor on the same memory put a gradient in the type of `x`."""
+    """List `x`, so that its type follows if a write through another tensor gives it a gradient."""
     if x._meta.can_gain_gradient:
         renamed(x._meta, x)
 
 
-def _shared(meta: Meta | None, data: object) -> Tensor:
+def _wrap_shared(meta: Meta | None, data: object) -> Tensor:
     assert meta is not None
     tensor = wrap(meta, data)
     tensor._value.shared = True

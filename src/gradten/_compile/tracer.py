@@ -14,33 +14,32 @@ import numpy as np
 
 from gradten._backend.cpu.device import is_large
 from gradten._backend.protocol import Array, Kernel
+from gradten._compile.guards.observer import Observer
+from gradten._compile.guards.state import ReachedState
 from gradten._compile.steps import Step, Variables
 from gradten._core.aliases import View, counts_as_packed, is_twin
 from gradten._core.autograd import Node, Watch, leaf
-from gradten._core.boundary import is_internal
+from gradten._core.boundary import is_internal, user_line
 from gradten._core.dispatch import explain, wrap
 from gradten._core.interception import Call, Interceptor, execute
 from gradten._core.places import Place
 from gradten._core.plans import Host, Operand, Plan
 from gradten._core.storage import Meta, Value, is_tensor
-from gradten._debugging.frames import user_line
 from gradten._formulas import expr
 from gradten._ops.training.updates import InPlacePlan
-from gradten._watching.observer import Observer
-from gradten._watching.state import State
 from gradten.errors import OutOfRangeError, WriteError
 
 if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor
 
-_COPIES = ("assign", "to", "copy", "clone", "optimizer.step")
-"""Operations that take integers as they come."""
+_INFALLIBLE_ON_INTEGERS = ("assign", "to", "copy", "clone", "optimizer.step")
+"""Operations that cannot fail because of the values in an integer operand."""
 
 _DIVISIONS = ("floor_divide", "remainder", "fmod")
 
 
-class Older(NamedTuple):
-    """A value from before the call, as it was when the trace first met it."""
+class OuterValue(NamedTuple):
+    """The state of an outer value when the tracer first met it."""
 
     meta: Meta
     node: Node | None
@@ -50,60 +49,66 @@ class Older(NamedTuple):
 
 
 class Tracer(Interceptor):
-    """Follows arrays by identity, without keeping them alive."""
+    """The interceptor that turns each kernel call into a `Step`, and notes what else the call does.
+
+    It recognises arrays by their identity, without keeping them alive. When the function does
+    something that a replay could not repeat, the tracer sets `obstacle` and lets the call go on.
+    """
 
     traces = True
 
     def __init__(self, arguments: Iterable[Tensor], roots: Sequence[object]) -> None:
         self.variables = Variables()
         self.steps: list[Step] = []
+        # A node whose `order` is below `start` was made before the call.
         self.start = leaf().order
-        self.older: dict[Value, Older] = {}
+        self.outer: dict[Value, OuterValue] = {}
         self.inputs: dict[Value, int] = {}
-        """The variable of each older value whose data is used."""
+        """The variable of each outer value whose data the call reads."""
 
         self.written: dict[Value, int] = {}
-        """The latest variable of each older value that is written to."""
+        """The latest variable of each outer value that the call writes to."""
 
         self.writers: dict[Value, Watch] = {}
-        """For a leaf among those, a watch that shows what its first write told older graphs."""
+        """For each written leaf, a claim whose `writer` shows if its write spoils older graphs."""
 
-        self.found: dict[Node, Tensor | None] = {}
-        """The `.grad` of older leaves, where it was read before it was set."""
+        self.grads_read: dict[Node, Tensor | None] = {}
+        """The `.grad` of each outer leaf whose `.grad` was read before it was set."""
 
-        self.set: dict[Node, None] = {}
+        self.grads_set: dict[Node, None] = {}
         self.entries: dict[Value | Node, int] = {}
-        """The journal's key for each written value and for each leaf whose `.grad` is set."""
+        """The journal key of each written value, and of each leaf whose `.grad` is set."""
 
-        self.parted: dict[Value, None] = {}
-        """The values whose `.data` is set, so that an earlier `.data` keeps the old values."""
+        self.rebound: dict[Value, None] = {}
+        """The values whose `.data` was assigned. An earlier `.data` keeps their old elements."""
 
-        self.detours: weakref.WeakSet[Value] = weakref.WeakSet()
-        """The detached values through which writes have gone."""
+        self.written_through: weakref.WeakSet[Value] = weakref.WeakSet()
+        """The detached values through which a write has reached another tensor."""
 
         self.gradient_types: dict[Node, Meta] = {}
-        self.rewound: list[np.random.Generator] = []
-        """The random streams that a replay must set back if it starts again as a plain call."""
+        self.streams_to_rewind: list[np.random.Generator] = []
+        """The random generators to set back if a failed replay restarts as a plain call."""
 
         self._streams: dict[np.random.Generator, None] = {}
         self.has_backward = self.has_writes = False
         self._obstacle: str | None = None
         self._arrays: dict[int, tuple[int, Callable[[], object]]] = {}
         self._input_variables: set[int] = set()
-        self._unused: dict[int, tuple[Value, Array]] = {}
+        self._unread: dict[int, tuple[Value, Array]] = {}
         self._unjournaled: list[Node] = []
-        self._is_committed = self._in_backward = self._fails_in_block = False
+        self._is_irreversible = self._in_backward = self._fails_in_block = False
         for x in arguments:
-            self._meet(x)
-        self.state = State(roots, self._meet)
+            self._note_outer(x)
+        self.state = ReachedState(roots, self._note_outer)
         self.observer = Observer(self.state)
 
     @property
     def obstacle(self) -> str | None:
         """Why a replay would not do what the function does."""
-        return self._obstacle or self.state.obstacle
+        return self._obstacle or self.state.log.obstacle
 
     def refuse(self, reason: str) -> None:
+        """Note that the call cannot be replayed. The first reason is the one that the user sees."""
         self._obstacle = self._obstacle or reason
 
     def finish(self) -> None:
@@ -112,30 +117,33 @@ class Tracer(Interceptor):
         if self._fails_in_block and self.observer.leaves_blocks:
             self.refuse("an operation that may fail comes after a write, within a `with` block")
 
-    def _meet(self, x: Tensor) -> None:
-        """Note an older tensor, before the function can have used it."""
+    def _note_outer(self, x: Tensor) -> None:
+        """Note the state of an outer tensor, before the function can have changed it."""
         value = x._value
-        if value in self.older:
+        if value in self.outer:
             return
-        # Reading a view that is out of date derives it from its root, by steps that are recorded.
+        # Reading a stale view derives it from its root again. That is recorded as steps, so such a
+        # view is no input.
         is_derived = isinstance(value, View) and value._seen != value.root.version
         root = value.root
-        if root is not None and root not in self.older and not (root.origin and is_twin(root)):
-            _set_apart(root)
+        if root is not None and root not in self.outer and not (root.origin and is_twin(root)):
+            _give_separate_array(root)
         data = value.data
         if not is_derived:
             is_alias = root is not None or value.origin is not None
-            if is_alias or id(data) in self._unused or self._bound(data) is not None:
-                _set_apart(value)
-            self._unused[id(value.data)] = value, value.data
-        self._remember(value, x._meta)
+            if is_alias or id(data) in self._unread or self._variable_of(data) is not None:
+                _give_separate_array(value)
+            self._unread[id(value.data)] = value, value.data
+        self._note_state(value, x._meta)
 
-    def _remember(self, value: Value, meta: Meta) -> None:
+    def _note_state(self, value: Value, meta: Meta) -> None:
         layout = None if meta.sparse else layout_of(value)
-        self.older.setdefault(value, Older(meta, value.node, value.leaf, value.retained, layout))
+        self.outer.setdefault(
+            value, OuterValue(meta, value.node, value.leaf, value.retained, layout)
+        )
 
     def _bind(self, array: Array, meta: Meta) -> int:
-        """A new variable, which `array` stands for from now on."""
+        """Make a new variable that stands for `array`."""
         variable = self.variables.new(meta)
         try:
             self._arrays[id(array)] = variable, weakref.ref(array)
@@ -143,26 +151,27 @@ class Tracer(Interceptor):
             self._arrays[id(array)] = variable, lambda: array
         return variable
 
-    def _bound(self, array: Array) -> int | None:
+    def _variable_of(self, array: Array) -> int | None:
         variable, alive = self._arrays.get(id(array), (None, None))
         return variable if alive is not None and alive() is array else None
 
     def variable(self, x: Operand) -> int:
+        """The variable of an operand. An array that no step has made becomes an input."""
         data = x._value.data
         if isinstance(x, Host):
-            # A kernel may hand a host array on, to be written to.
+            # An array is copied, since a kernel may return it and the result may be written to.
             return self.variables.constant(data.copy() if isinstance(data, np.ndarray) else data)
-        if (variable := self._bound(data)) is not None:
+        if (variable := self._variable_of(data)) is not None:
             return variable
-        value, _ = self._unused.pop(id(data), (None, None))
+        value, _ = self._unread.pop(id(data), (None, None))
         if value is None:
             value = x._value
             if value.origin is not None and is_twin(value):
                 value = value.origin.value() or value
         if value in self.inputs or value.root in self.written:
             self.refuse("it changes a tensor in a way that cannot be followed")
-        self._remember(value, x._meta)
-        variable = self.inputs[value] = self._bind(data, self.older[value].meta)
+        self._note_state(value, x._meta)
+        variable = self.inputs[value] = self._bind(data, self.outer[value].meta)
         self._input_variables.add(variable)
         return variable
 
@@ -170,25 +179,23 @@ class Tracer(Interceptor):
         return self.observer.unwatched(self._record, call)
 
     def _record(self, call: Call) -> Array:
+        """Run the kernel, and add its step."""
         if self.obstacle:
             return execute(call)
         self._journal_gradients()
         plan, operands = call.plan, tuple(map(self.variable, call.operands))
         place = None if call.target is None else _place_of_write()
-        self.detours.update(place.detached if place else ())
-        # A view by an index tensor is a copy to its kernel.
+        self.written_through.update(place.detached if place else ())
+        # Indexing by a tensor gives a view to the user, but its kernel makes a copy.
         is_view = plan.view and not (plan.write_back and any(map(is_tensor, call.operands[1:])))
         step = Step(plan.kernel, operands, (), plan.operation, user_line(), view=is_view)
-        step = step._replace(collective=plan.collective, lasting=plan.collective)
-        step = step._replace(
-            explain=_explainer(call, place), may_fail=not is_view and self._may_fail(call)
-        )
+        step = step._replace(collective=plan.collective, irreversible=plan.collective)
+        step = step._replace(explain=_explainer(call, place))
+        step = step._replace(may_fail=not is_view and self._may_fail(call))
         target = None if call.target is None else call.target._value
         if call.target is not None:
-            old = self.variable(call.target)
-            is_borrowed = (
-                old != self.inputs.get(call.target._value) and old in self._input_variables
-            )
+            old, written = self.variable(call.target), call.target._value
+            is_borrowed = old in self._input_variables and old != self.inputs.get(written)
             step = step._replace(replaces=old, keeps_old=is_borrowed)
             self.has_writes |= plan.operation != "optimizer.step"
         try:
@@ -199,31 +206,33 @@ class Tracer(Interceptor):
         if plan.view and isinstance(call.operands[0], Host):
             self.refuse("it makes a tensor on the memory of a NumPy array")
         if call.target is not None and plan.pointwise and len(call.target._meta.shape) > 1:
-            relay = partial(_laid_out, call.target._meta)
-            data = relay(call.target._value.data, data)
-            kernel = partial(_write_alike, plan.kernel, relay)
+            restore_layout = partial(_with_layout_of, call.target._meta)
+            data = restore_layout(call.target._value.data, data)
+            kernel = partial(_write_keeping_layout, plan.kernel, restore_layout)
             step = step._replace(kernel=kernel, operands=(old, *operands))
         if place and place.writer == "data" and operands[-1] in self._input_variables:
             self.refuse("it sets a tensor's `.data` to a tensor from outside")
         if isinstance(plan, InPlacePlan):
-            self._add(step._replace(kernel=plan.replayed, effect=True, mutates=True, lasting=True))
+            self._add(
+                step._replace(kernel=plan.replayed, effect=True, mutates=True, irreversible=True)
+            )
             return data
         if is_view and data is call.data[0]:
             results: tuple[int, ...] = operands[:1]
-        elif target is None and not plan.collective and _is_handed_on(data, call):
-            # The kernel only checks its operand.
+        elif target is None and not plan.collective and _returns_operand(data, call):
+            # A kernel that returns its own operand only checks it, so there is no new variable.
             self._add(step._replace(effect=True))
             return data
         else:
             step = self._with_results(step, call, data)
             results = step.results
-            self._add(step._replace(lasting=step.lasting or target in self.older))
-        if target is not None and target in self.older:
+            self._add(step._replace(irreversible=step.irreversible or target in self.outer))
+        if target is not None and target in self.outer:
             if place and place.writer == "data" and not (place.steps or place.detached):
-                if target in self.written and target not in self.parted:
+                if target in self.written and target not in self.rebound:
                     self.refuse("it writes to a tensor, and then sets that tensor's `.data`")
-                self.parted[target] = None
-            self._wrote(target, results[0])
+                self.rebound[target] = None
+            self._note_write(target, results[0])
         return data
 
     def _with_results(self, step: Step, call: Call, data: Array) -> Step:
@@ -234,18 +243,23 @@ class Tracer(Interceptor):
         draws = [operand for operand in call.data if isinstance(operand, np.random.Generator)]
         self._streams.update(dict.fromkeys(draws))
         step = step._replace(results=results, packed=packed, effect=bool(draws) or plan.collective)
-        if (how := plan.pointwise) and how.public is step.kernel:
-            numbers = tuple(map(self.variables.constant, how.constants))
-            step = step._replace(kernel=how.kernel, operands=step.operands + numbers)
+        if (pointwise := plan.pointwise) and pointwise.public is step.kernel:
+            numbers = tuple(map(self.variables.constant, pointwise.constants))
+            step = step._replace(kernel=pointwise.kernel, operands=step.operands + numbers)
             by_numpy = plan.meta.device == "cpu" and not is_large(plan.meta.shape)
             follows = by_numpy and any(map(_is_transposed, call.data))
-            step = step._replace(formula=how.formula, compute=how.compute, follows_layout=follows)
+            step = step._replace(
+                formula=pointwise.formula, compute=pointwise.compute, follows_layout=follows
+            )
         return step
 
     def _may_fail(self, call: Call) -> bool:
-        """Only integers can be wrong, as indices, counts or divisors. Gradients reuse good ones."""
+        """Whether the kernel could fail on other data: on an index, a count or an integer divisor.
+
+        A backward pass cannot, since it reuses the integers that the forward pass has accepted.
+        """
         plan = call.plan
-        if self._in_backward or plan.operation in _COPIES:
+        if self._in_backward or plan.operation in _INFALLIBLE_ON_INTEGERS:
             return False
         metas = [x._meta for x in call.operands if not isinstance(x, Host)]
         if not any("int" in meta.array_type.dtype for meta in metas):
@@ -256,26 +270,30 @@ class Tracer(Interceptor):
         )
 
     def _add(self, step: Step) -> None:
-        if step.may_fail and not self._is_committed:
-            self.rewound = list(self._streams)
+        if step.may_fail and not self._is_irreversible:
+            self.streams_to_rewind = list(self._streams)
         elif step.may_fail and not self.obstacle:
-            self._require_plain_failure(step)
-        self._is_committed |= step.lasting
+            self._require_unnoticed_failure(step)
+        self._is_irreversible |= step.irreversible
         self.steps.append(step)
 
-    def _require_plain_failure(self, step: Step) -> None:
-        """A replay that fails here cannot start again, so no Python may depend on the failure."""
-        blocks = self.observer.open_blocks()
+    def _require_unnoticed_failure(self, step: Step) -> None:
+        """Refuse the trace if Python code could notice that this step failed in a replay.
+
+        The step follows an irreversible one, so a replay that fails here cannot restart as a plain
+        call. No `except` clause would run, and no Python state would have changed.
+        """
+        blocks = self.observer.open_statements()
         self._fails_in_block |= bool(blocks)
         changed = "the code is in a `try` block" if True in blocks else None
-        if name := self.state.changed():
+        if name := self.state.log.first_change():
             changed = f"{name} is changed"
-        if any(value.node is not self.older[value].node for value in self.written):
+        if any(value.node is not self.outer[value].node for value in self.written):
             changed = "a tensor from outside has a new gradient"
         if changed:
             self.refuse(f"{step.operation} may fail after a write, while {changed}")
 
-    def _wrote(self, value: Value, variable: int) -> None:
+    def _note_write(self, value: Value, variable: int) -> None:
         if value not in self.written and value.leaf is not None:
             if value.watch is None:
                 value.watch = Watch()
@@ -284,11 +302,12 @@ class Tracer(Interceptor):
         self._journal(value, (variable,))
 
     def _journal(self, holder: Value | Node, operands: tuple[int, ...]) -> None:
+        """Add a step that notes the new array of a written value, or the new `.grad` of a leaf."""
         key = self.entries.setdefault(holder, len(self.entries))
         self.steps.append(Step(tuple, operands, effect=True, journal=key))
 
     def _journal_gradients(self) -> None:
-        """A `.grad` is announced before it is set, so it is looked at only at the next step."""
+        """Journal each `.grad` set since the last step. `changing` is called before it is set."""
         nodes, self._unjournaled = self._unjournaled, []
         for node in () if self.obstacle else nodes:
             self._journal(node, () if node.grad is None else (self.variable(node.grad),))
@@ -298,10 +317,10 @@ class Tracer(Interceptor):
     def repeating(self, action: Callable[[], object]) -> None:
         self._journal_gradients()
         if isinstance(action, MethodType):
-            if not self.state.reaches(action.__self__):
+            if not self.state.log.reaches(action.__self__):
                 self.refuse(f"it makes a new {type(action.__self__).__name__}")
             action = partial(_call_weakly, weakref.ref(action.__self__), action.__func__)
-        self._add(Step(action, effect=True, on_host=True, lasting=True))
+        self._add(Step(action, effect=True, on_host=True, irreversible=True))
 
     def validating(self, check: Callable[..., object], tensors: tuple[Tensor, ...]) -> None:
         self._journal_gradients()
@@ -317,14 +336,14 @@ class Tracer(Interceptor):
         self.refuse(f"{deed}, at {user_line()}")
 
     def looking(self, node: Node) -> None:
-        if node.order < self.start and node not in self.set and node not in self.found:
-            self.found[node] = node.grad
+        if node.order < self.start and node not in self.grads_set and node not in self.grads_read:
+            self.grads_read[node] = node.grad
             if node.grad is not None:
-                self._meet(node.grad)
+                self._note_outer(node.grad)
 
     def changing(self, holder: object, attributes: tuple[str, ...]) -> None:
         if isinstance(holder, Node) and "grad" in attributes and holder.order < self.start:
-            self.set[holder] = None
+            self.grads_set[holder] = None
             self._unjournaled.append(holder)
         elif "_value" in attributes:
             self.refuse("it moves a tensor to other elements, by `.data =` or a module's `to`")
@@ -338,7 +357,7 @@ class Tracer(Interceptor):
 
 
 def layout_of(value: Value) -> object:
-    """What decides whether a reshape of a dense value is a view."""
+    """The facts about a dense value's memory that decide whether a reshape of it is a view."""
     return value.data.strides, counts_as_packed(value)
 
 
@@ -351,10 +370,10 @@ def _is_transposed(array: Array) -> bool:
     return steps != sorted(steps, reverse=True)
 
 
-def _set_apart(value: Value) -> None:
-    """Give a value an array object of its own, on the same memory.
+def _give_separate_array(value: Value) -> None:
+    """Give a value an array object of its own on the same memory, so that it gets its own variable.
 
-    Two values may hold the same array today, but need not at a replay.
+    Two values that hold one array in the traced call need not do so in a replay.
     """
     data = value.data
     value.data = data[...] if hasattr(data, "strides") else copy.copy(data)
@@ -362,8 +381,8 @@ def _set_apart(value: Value) -> None:
         value.twin.data = value.data
 
 
-def _laid_out(meta: Meta, old: Array, new: Array) -> Array:
-    """`new` in the layout of `old`, on which it depends whether a later reshape is a view."""
+def _with_layout_of(meta: Meta, old: Array, new: Array) -> Array:
+    """`new` with the strides of `old`. A write must keep those, since reshapes depend on them."""
     if (
         new is old
         or new.strides == old.strides
@@ -375,26 +394,32 @@ def _laid_out(meta: Meta, old: Array, new: Array) -> Array:
     return result
 
 
-def _write_alike(kernel: Kernel, relay: Kernel, old: Array, *arrays: Array, out: Array) -> Array:
-    return relay(old, kernel(*arrays, out=out))
+def _write_keeping_layout(
+    kernel: Kernel, restore_layout: Kernel, old: Array, *arrays: Array, out: Array
+) -> Array:
+    return restore_layout(old, kernel(*arrays, out=out))
 
 
-def _is_handed_on(data: Array, call: Call) -> bool:
+def _returns_operand(data: Array, call: Call) -> bool:
     given = any(data is operand for operand in call.data)
     return given and not isinstance(call.operands[0], Host)
 
 
 def _explainer(call: Call, place: Place | None) -> Callable[[Exception], object]:
-    """A function that raises a kernel's error in the words of the operation. It holds no data."""
+    """A function that raises a kernel's error with the operation's message. It holds no data."""
     keys = [(isinstance(x, Host), x._meta) for x in call.operands]
     explainer = partial(_explain, call.plan, keys, call.options)
-    return (
-        explainer if place is None else partial(_blame, explainer, place.writer, place.target._meta)
-    )
+    if place is None:
+        return explainer
+    return partial(_blame, explainer, place.writer, place.target._meta)
 
 
 def _place_of_write() -> Place | None:
-    """The user's write that is being performed, of which a kernel's call shows only the root."""
+    """The user's write that is in progress. A kernel call shows only the root that it changes.
+
+    It is found as the local variable `place` of the library's frames, so that writes pay nothing
+    for this when no trace is made.
+    """
     frame: FrameType | None = sys._getframe()
     while frame is not None and is_internal(frame):
         if "place" in frame.f_code.co_varnames and isinstance(

@@ -1,12 +1,14 @@
 """The boundary of the library: a refusal's traceback ends at the user's line."""
 
+import linecache
 import re
+import sys
 from collections.abc import Callable
 from functools import cache, update_wrapper
 from inspect import CO_VARARGS, CO_VARKEYWORDS
 from itertools import count
 from types import CodeType, FrameType, FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from gradten._core.interception import Announced, anywhere
 from gradten.errors import TensorError
@@ -91,6 +93,23 @@ def is_internal(frame: FrameType) -> bool:
     """Whether the frame is the library's, or that of a helper which the library calls through."""
     name: str = frame.f_globals.get("__name__", "")
     return name.startswith("gradten.") or name in ("contextlib", "functools")
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+
+    def __str__(self) -> str:
+        source = linecache.getline(self.file, self.number).strip()
+        return f"{self.file}:{self.number}" + (f": {source}" if source else "")
+
+
+def user_line() -> Line:
+    """The innermost line on the stack that is not the library's."""
+    frame = sys._getframe()
+    while is_internal(frame) and frame.f_back:
+        frame = frame.f_back
+    return Line(frame.f_code.co_filename, frame.f_lineno)
 
 
 # The wrappers' own names must not be those of parameters.

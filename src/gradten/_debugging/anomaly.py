@@ -7,11 +7,10 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gradten._core.autograd import Node, Recording, backpropagate
-from gradten._core.boundary import public
+from gradten._core.boundary import Line, public, user_line
 from gradten._core.dispatch import copied, has_data
 from gradten._core.interception import Call, Interceptor, intercepting, suspended
 from gradten._core.storage import is_tensor
-from gradten._debugging.frames import Line, user_line
 from gradten._ops.training import gradients
 from gradten._rules.common.table import RULES
 from gradten._rules.common.values import as_flag

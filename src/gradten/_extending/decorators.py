@@ -13,7 +13,7 @@ from gradten._core.arguments import operand
 from gradten._core.boundary import public
 from gradten._core.dispatch import apply
 from gradten._core.storage import is_tensor
-from gradten._extending.formulas import Source
+from gradten._extending.formulas import LiveFormula
 from gradten._extending.graph import recorded
 from gradten._extending.ruled import under_rule
 from gradten._formulas.tracing import Expression
@@ -42,7 +42,7 @@ class Pointwise:
         self._name = name = getattr(function, "__name__", "pointwise")
         try:
             inputs = _inputs_of(function)
-            self._source = Source(name, inputs, function, _slopes(derivatives, len(inputs)))
+            self._formula = LiveFormula(name, inputs, function, _slopes(derivatives, len(inputs)))
         except TensorError as error:
             error.during(name)
             raise
@@ -58,7 +58,7 @@ class Pointwise:
             wanted = count(most, "input") if least == most else f"{least} to {most} inputs"
             raise ArgumentError(f"expected {wanted}, got {len(inputs)}").during(self._name)
         try:
-            op, numbers = self._source.current()
+            op, numbers = self._formula.current()
         except TensorError as error:
             error.during(self._name)
             raise
@@ -68,7 +68,7 @@ class Pointwise:
 
     def _for_trace(self, mentioned: object) -> list[object]:
         """A trace of `gt.compile` watches these functions itself."""
-        return self._source.functions
+        return self._formula.functions
 
     def __reduce__(self) -> str:
         """It is pickled by name and never copied, as a function is."""

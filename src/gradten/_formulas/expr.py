@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
@@ -177,6 +177,15 @@ def walk(expr: Expr, is_leaf: Callable[[Expr], bool] = lambda _: False) -> Itera
             stack.append((node, True))
             if isinstance(node, Call) and not is_leaf(node):
                 stack += [(argument, False) for argument in reversed(node.arguments)]
+
+
+def replace_nodes(expr: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
+    """`expr` with some of its inputs and constants replaced, all at once."""
+    new = dict(replacements)
+    for node in walk(expr) if replacements else ():
+        if isinstance(node, Call):
+            new[node] = call(node.function, *[new.get(each, each) for each in node.arguments])
+    return new.get(expr, expr)
 
 
 def truth(x: Operand) -> Expr:

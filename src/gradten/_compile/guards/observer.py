@@ -1,4 +1,4 @@
-"""Tells a `State` of each line that a call runs, through Python's hook for debuggers."""
+"""Reporting each line that a call runs to a `ReachedState`, through `sys.settrace`."""
 
 from __future__ import annotations
 
@@ -10,45 +10,41 @@ from threading import get_ident
 from types import CodeType, FrameType
 from typing import Any, TypeVar
 
+from gradten import _backend, _rules, _spec
+from gradten._annotations import hints
+from gradten._annotations.checked import signature
+from gradten._compile.guards import allowed, facts, namespaces
+from gradten._compile.guards.mentions import handlers, lines_of
+from gradten._compile.guards.state import ReachedState
 from gradten._core.interception import each_time, execute
-from gradten._watching import allowed
-from gradten._watching.mentions import handlers, lines_of
-from gradten._watching.state import State
+from gradten._core.plans import Op
 
 _T = TypeVar("_T")
 
-_PRIVATE_WORK = (
-    *("gradten._backend", "gradten._rules", "gradten._spec", "gradten._annotations.hints"),
-    *(
-        "gradten._annotations.checked.signature",
-        "gradten._compile.tracer",
-        "gradten._watching.state",
-    ),
+_PRIVATE_MODULES = (
+    *(module.__name__ for module in (_backend, _rules, _spec, hints, signature, facts, namespaces)),
+    *(ReachedState.__module__, "gradten._compile.tracer"),
     *("importlib.", "_frozen_importlib", "weakref", "_weakrefset"),
 )
-"""Modules whose calls, with all that those call, are no part of the user's function."""
+"""Calls of these modules, and all that they call in turn, are no part of the user's function."""
 
-_PRIVATE_CODE = (execute.__code__, each_time.__code__)
-_NO_SEARCH = (
-    "__call__",
-    "__setattr__",
-    "__new__",
-    "__init__",
-    "_replacement_for",
-    "require_module",
+_PRIVATE_CODE = (execute.__code__, each_time.__code__, Op._make_plan.__code__)
+NON_SEARCHING_CODE = (
+    *("__call__", "__setattr__", "__new__", "__init__"),
+    *("_replacement_for", "require_module"),
 )
-"""The code of `nn.Module` that does not search a module's attributes."""
+"""The code beside `nn.Module` that, unlike `parameters`, does not search a module's attributes."""
 
-_PASSED_OVER: dict[int, CodeType] = {}
-"""The library's code that needs no attention. Most calls are of this, so they must be quick."""
+_IGNORED_CODE: dict[int, CodeType] = {}
+"""A cache of the library's code that needs no attention, which is what most calls are of."""
 
 
 class Observer:
     """Watches one call in this thread. A debugger or a coverage tool keeps getting its events."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: ReachedState) -> None:
         self.is_complete = False
-        """Whether it saw the whole call. A debugger can take the hook away."""
+        """Whether the observer saw the whole call. A debugger can take the hook away."""
 
         self.leaves_blocks = False
         """Whether the call left a `with` block whose context manager is the user's."""
@@ -58,11 +54,13 @@ class Observer:
         self._private: FrameType | None = None
         self._previous: Any = None
         self._thread, self._is_collecting = 0, False
-        self._hook: Any = self._called
+        self._hook: Any = self._on_call
 
     def run(self, function: Callable[..., _T], /, *arguments: object, **keywords: object) -> _T:
+        """Call `function` with the hook installed."""
         self._previous, self._thread = sys.gettrace(), get_ident()
-        # Libraries such as JAX have callbacks of their own, which must come between these two.
+        # Other libraries, such as JAX, have collection callbacks too. Those must run between these
+        # two, so that they are ignored.
         gc.callbacks.insert(0, self._collection_starts)
         gc.callbacks.append(self._collection_stops)
         sys.settrace(self._hook)
@@ -77,12 +75,12 @@ class Observer:
             gc.callbacks.remove(self._collection_starts)
             gc.callbacks.remove(self._collection_stops)
             self.is_complete &= not self._frames
-            # The hooks form cycles, which must not keep the call's objects until a collection.
-            self._frames, self._state = [], State(())
+            # The hook refers to this observer. That cycle must not keep the call's objects alive.
+            self._frames, self._state = [], ReachedState(())
             self._hook = None
 
     def unwatched(self, function: Callable[..., _T], /, *arguments: object) -> _T:
-        """Run the library's own work at full speed. Any hook slows Python code down."""
+        """Call the library's own `function` without the hook, which slows all Python code down."""
         if self._previous is not None or sys.gettrace() is not self._hook:
             return function(*arguments)
         sys.settrace(None)
@@ -93,7 +91,7 @@ class Observer:
                 sys.settrace(self._hook)
 
     def _collection_starts(self, phase: str, _: object) -> None:
-        """A collection may run finalisers and callbacks that have nothing to do with the call."""
+        """Ignore what runs in a garbage collection, such as finalisers."""
         if phase == "start" and get_ident() == self._thread:
             self._is_collecting = True
 
@@ -101,8 +99,8 @@ class Observer:
         if phase == "stop" and get_ident() == self._thread:
             self._is_collecting = False
 
-    def open_blocks(self) -> set[bool]:
-        """For each `try` (true) or `with` (false) statement of the user's that is open now."""
+    def open_statements(self) -> set[bool]:
+        """The user's open statements: `True` stands for any `try`, and `False` for any `with`."""
         return {
             is_try
             for frame in self._frames
@@ -110,10 +108,11 @@ class Observer:
             if frame.f_lasti in offsets
         }
 
-    def _called(self, frame: FrameType, event: str, argument: object) -> Any:
+    def _on_call(self, frame: FrameType, event: str, argument: object) -> Any:
+        """The hook for each new frame. `theirs` is the hook that an earlier tracer wants for it."""
         theirs = None
         if self._previous is None:
-            if self._private is not None or id(frame.f_code) in _PASSED_OVER:
+            if self._private is not None or id(frame.f_code) in _IGNORED_CODE:
                 return None
         else:
             theirs = self._previous(frame, event, argument)
@@ -127,33 +126,34 @@ class Observer:
         if self._state.knows(code):
             self._frames.append(frame)
             self.leaves_blocks |= code.co_name == "__exit__" and code is not _NO_EXIT
-            self._tell(self._state.running, frame)
+            self._notify(self._state.before_line, frame)
             frame.f_trace_lines = True
-            return self._following(theirs)
+            return self._frame_hook(theirs)
         if code is _probe.__code__:
             # While a debugger waits for a command, Python sends no events.
             self.is_complete = True
-        elif module.startswith(_PRIVATE_WORK) or code in _PRIVATE_CODE or _makes_plan(frame):
+        elif module.startswith(_PRIVATE_MODULES) or code in _PRIVATE_CODE:
             self._private, frame.f_trace_lines = frame, theirs is not None
-            return self._following(theirs)
+            return self._frame_hook(theirs)
         elif allowed.is_library(module):
-            if module == "gradten.nn._module" and code.co_name not in _NO_SEARCH:
-                self._tell(self._state.walking)
+            if module == "gradten.nn._module" and code.co_name not in NON_SEARCHING_CODE:
+                self._notify(self._state.before_search)
             elif module.startswith("gradten.optim") and code.co_name == "__repr__":
-                self._state.refuse("it reads the options of an optimiser as text")
+                self._state.log.refuse("it reads the options of an optimiser as text")
             else:
-                _PASSED_OVER[id(code)] = code
+                _IGNORED_CODE[id(code)] = code
         elif not self._is_trusted(frame, module):
-            self._state.refuse(f"it runs {code.co_qualname} in a way that cannot be followed")
+            self._state.log.refuse(f"it runs {code.co_qualname} in a way that cannot be followed")
         return theirs
 
     def _is_trusted(self, frame: FrameType, module: str) -> bool:
+        """Whether code that was not reached may run unwatched, as a library's helpers may."""
         if allowed.is_pure_module(module) or frame.f_code.co_filename.startswith("<@beartype"):
             return True
         by_user = bool(self._frames) and frame.f_back is self._frames[-1]
         return module.partition(".")[0] == "numpy" if by_user else allowed.is_dependency(module)
 
-    def _following(self, theirs: Any) -> Any:
+    def _frame_hook(self, theirs: Any) -> Any:
         """The hook for the events within one frame."""
 
         def follow(frame: FrameType, event: str, argument: object) -> Any:
@@ -164,17 +164,17 @@ class Observer:
                 self._private = None if event == "return" else frame
             elif self._frames and frame is self._frames[-1]:
                 if event == "line":
-                    self._tell(self._state.running, frame)
+                    self._notify(self._state.before_line, frame)
                 elif event == "exception" and frame.f_lasti in lines_of(frame.f_code).unwatched:
-                    self._state.refuse("it goes on after an error that it has raised itself")
+                    self._state.log.refuse("it goes on after an error that it has raised itself")
                 elif event == "return":
                     self._frames.pop()
             return follow
 
         return follow
 
-    def _tell(self, method: Callable[..., object], *arguments: object) -> None:
-        with self._state.reading():
+    def _notify(self, method: Callable[..., object], *arguments: object) -> None:
+        with self._state.log.catch_errors():
             method(*arguments)
 
 
@@ -182,8 +182,4 @@ _NO_EXIT = nullcontext.__exit__.__code__
 
 
 def _probe() -> None:
-    """Called only to see whether the hook hears of it."""
-
-
-def _makes_plan(frame: FrameType) -> bool:
-    return frame.f_code.co_qualname == "Op._make_plan"
+    """Does nothing. The observer calls it to find out whether the hook is working."""

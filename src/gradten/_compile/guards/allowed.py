@@ -1,7 +1,8 @@
-"""The code and the objects that a function may use without being watched.
+"""The code and the objects that a traced function may use without being watched.
 
-Python code is watched line by line, whoever wrote it. Compiled code cannot be watched, so it must
-be listed here, and only code whose result depends on nothing but its arguments is listed.
+Python code is watched line by line, whoever wrote it. Compiled code cannot be watched, so a
+function that calls any is replayed only if that code is listed here. The lists hold only code whose
+result depends on nothing but its arguments.
 """
 
 from __future__ import annotations
@@ -32,7 +33,7 @@ _BASES = frozenset(
         *(*CONTAINERS, OrderedDict, defaultdict, types.SimpleNamespace, functools.partial),
     ]
 )
-"""Compiled classes whose instances hold nothing that `State` does not read."""
+"""Compiled classes whose instances hold nothing that `ReachedState` cannot read."""
 
 _BUILTINS = """
     abs all any ascii bin bool bytearray bytes callable chr classmethod complex dict divmod
@@ -51,7 +52,7 @@ _NUMPY = """
 """
 
 REFLECTIVE = (getattr, hasattr, setattr, delattr, vars, operator.attrgetter, operator.methodcaller)
-"""These are allowed, but reach attributes that no line names."""
+"""These functions are allowed, but they can reach attributes that no line names."""
 
 REFLECTIVE_NAMES = frozenset(
     """__dict__ __getattribute__ __setattr__ __delattr__ __getstate__ __reduce__ __reduce_ex__
@@ -62,7 +63,7 @@ INTERNALS = frozenset(
     """__globals__ __closure__ __builtins__ __subclasses__ gi_frame tb_frame f_back ctypes tofile
     dump""".split()  # noqa: SIM905
 )
-"""The attributes of allowed compiled objects that lead to files or into the interpreter."""
+"""Attributes that are refused, because they lead to files or into the interpreter."""
 
 _FUNCTIONS = {
     id(each): each
@@ -78,25 +79,18 @@ _PURE_MODULES = frozenset(
     typing_extensions numbers re beartype jaxtyping ml_dtypes""".split()  # noqa: SIM905
 )
 _IMMUTABLE = (
-    *(
-        np.ufunc,
-        np.dtype,
-        re.Pattern,
-        operator.itemgetter,
-        types.CodeType,
-        types.GenericAlias,
-        types.UnionType,
-    ),
+    *(np.ufunc, np.dtype, re.Pattern, operator.itemgetter),
+    *(types.CodeType, types.GenericAlias, types.UnionType),
     *(types.WrapperDescriptorType, types.MethodDescriptorType, types.ClassMethodDescriptorType),
     *(types.GetSetDescriptorType, types.MemberDescriptorType, type(inspect.Attribute.name)),
 )
 
-_OPERATIONS = (
+TRACEABLE_PARTS = (
     *("_ops", "_tensor", "_core", "_spec", "_rules", "_formulas", "_annotations", "_extending"),
     *("_compile", "_exports"),
     *("autograd", "nn", "optim", "distributed", "errors", "formula", "rules", ""),
 )
-"""The parts of gradten that tell a trace of all they do. The others handle files and settings."""
+"""The parts of gradten that announce all they do to a tracer. The others use files or settings."""
 
 _DEPENDENCIES = sys.stdlib_module_names - {"__main__"} | {
     *("numpy", "scipy", "numba", "llvmlite", "cupy", "mpi4py", "ml_dtypes"),
@@ -107,13 +101,13 @@ _IS_HEAP_TYPE, _IS_IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 
 def is_scalar(value: object) -> bool:
-    """Whether it is an immutable value that holds no other object."""
+    """Whether `value` is immutable and holds no other object."""
     kind = type(value)
     return kind in _SCALARS or issubclass(kind, np.number | np.bool_)
 
 
 def is_same_scalar(a: object, b: object) -> bool:
-    # The text tells the zeros apart, and makes NaN equal to itself.
+    # Comparing the text tells 0.0 from -0.0, and makes NaN equal to itself.
     return type(a) is type(b) and (a == b if type(a) in (int, str, bytes) else repr(a) == repr(b))
 
 
@@ -135,7 +129,7 @@ def is_library(module: str) -> bool:
 
 def is_operation(module: str) -> bool:
     """Whether a traced function may use this module of gradten."""
-    return module.partition(".")[2].partition(".")[0] in _OPERATIONS
+    return module.partition(".")[2].partition(".")[0] in TRACEABLE_PARTS
 
 
 def is_dependency(module: str) -> bool:
@@ -145,7 +139,7 @@ def is_dependency(module: str) -> bool:
 
 
 def is_pure_module(module: str) -> bool:
-    """Whether the module's Python code needs no watching. NumPy's is listed by the function."""
+    """Whether the module's Python code needs no watching. NumPy's functions are listed singly."""
     return module.partition(".")[0] in _PURE_MODULES or module.startswith("namedtuple_")
 
 

@@ -1,4 +1,4 @@
-"""The globals, closure variables, attributes and imports that each line of a function names."""
+"""Reading bytecode to list the globals, closure variables, attributes and imports on each line."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _PAIRS = {
     for first in ("LOAD_FAST", "STORE_FAST")
     for second in ("LOAD_FAST", "STORE_FAST")
 }
-"""The instructions of Python 3.13 that stand for two."""
+"""The instructions of Python 3.13 that each stand for two older ones."""
 
 _ATTRIBUTE_READS = ("LOAD_ATTR", "LOAD_METHOD")
 _VARIABLE_READS = ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL")
@@ -25,24 +25,27 @@ _VARIABLE_READS = ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL")
 class Use(NamedTuple):
     """What the next instructions do with a value, where that needs less than the whole value.
 
-    "store" replaces it without reading it. "limited" calls it as in `getattr(x, name)`, where
-    the name or else the object is known.
+    "store" replaces the value without reading it. "limited" says that the value is `getattr` or the
+    like, in a call where the attribute's name or the object is known.
     """
 
     kind: Literal["attribute", "item", "length", "call", "store", "limited"]
     key: object = None
 
 
-class Mention(NamedTuple):
-    """A name, and the `uses` that follow one another, as in `self.options["rate"]`.
+Uses = tuple[Use, ...]
+
+
+class NameMention(NamedTuple):
+    """A name on a line, and the chain of `uses` that follows it, as in `self.options["rate"]`.
 
     The kind "pattern" is a `match` on a class, which reads attributes that the line does not name.
-    "lookup" is the first argument of `getattr` or the like, with the attributes that lead to it.
+    "lookup" is the first argument of `getattr` or the like; its `uses` are the attributes in it.
     """
 
     kind: Literal["global", "cell", "attribute", "import", "pattern", "lookup"]
     name: str
-    uses: tuple[Use, ...] = ()
+    uses: Uses = ()
 
 
 class _Instruction(NamedTuple):
@@ -50,10 +53,10 @@ class _Instruction(NamedTuple):
     argument: Any
     line: int | None
     is_target: bool
-    """Whether a jump leads here, so that the instruction before it need not have run."""
+    """Whether a jump leads here, so that the previous instruction need not have run."""
 
     effect: int
-    """By how much it makes the stack grow, together with the skipped instructions before it."""
+    """How much the stack grows by this instruction and by the skipped ones just before it."""
 
     offset: int
     jumps: bool
@@ -85,33 +88,33 @@ def _instructions(code: CodeType) -> list[_Instruction]:
 
 
 class Lines(NamedTuple):
-    """The mentions of a code by their lines, without those of the functions that it defines.
+    """The mentions of a code object by line, without those of the functions that it defines.
 
-    In `assert x, message`, the message is on a line that runs, but is built only on the way to an
-    error. Its mentions are left out, and `unwatched` has the offsets of such instructions.
+    In `assert x, message`, the message is on a line that runs, but it is built only for an error.
+    Its mentions are left out, and `unwatched` has the offsets of such instructions.
     """
 
-    mentions: Mapping[int | None, Sequence[Mention]]
+    mentions: Mapping[int | None, Sequence[NameMention]]
     unwatched: Collection[int]
 
 
 @lru_cache(4096)
 def lines_of(code: CodeType) -> Lines:
     instructions = _instructions(code)
-    raising = _raising(instructions) if _RAISE in code.co_code else set()
+    raising = _offsets_before_raise(instructions) if _RAISE in code.co_code else set()
     shared = {each.line for each in instructions if each.offset not in raising}
     unwatched = {
         each.offset for each in instructions if each.offset in raising and each.line in shared
     }
-    lines: dict[int | None, list[Mention]] = {}
+    lines: dict[int | None, list[NameMention]] = {}
     for index, each in enumerate(instructions):
         if each.offset not in unwatched and (found := list(_mentions(code, instructions, index))):
             lines.setdefault(each.line, []).extend(found)
     return Lines(lines, unwatched)
 
 
-def _raising(instructions: list[_Instruction]) -> set[int]:
-    """The offsets from which every way leads forward to a `raise`."""
+def _offsets_before_raise(instructions: list[_Instruction]) -> set[int]:
+    """The offsets of the instructions from which every path leads to a `raise`."""
     raising: set[int] = set()
     next_raises = False
     for each in reversed(instructions):
@@ -119,7 +122,7 @@ def _raising(instructions: list[_Instruction]) -> set[int]:
             next_raises = each.operation == "RAISE_VARARGS"
         elif each.jumps:
             is_always = each.operation.startswith(("JUMP_FORWARD", "JUMP_BACKWARD"))
-            # A jump may lead to an instruction that is not listed, just before a listed one.
+            # A jump may lead to a skipped instruction. The next listed one stands for it.
             target = next(x.offset for x in instructions if x.offset >= each.argument)
             next_raises = target in raising and (is_always or next_raises)
         if next_raises:
@@ -127,10 +130,12 @@ def _raising(instructions: list[_Instruction]) -> set[int]:
     return raising
 
 
-def _mentions(code: CodeType, instructions: list[_Instruction], index: int) -> Iterator[Mention]:
+def _mentions(
+    code: CodeType, instructions: list[_Instruction], index: int
+) -> Iterator[NameMention]:
     operation, name, *_, has_name, is_method = instructions[index]
     if operation == "MATCH_CLASS":
-        yield Mention("pattern", "")
+        yield NameMention("pattern", "")
     if not has_name:
         return
     uses = _uses(instructions, index) if operation.startswith("LOAD") else ()
@@ -138,23 +143,23 @@ def _mentions(code: CodeType, instructions: list[_Instruction], index: int) -> I
         uses = (Use("store"),)
     elif (attribute := _literal_name(instructions, index)) is not None:
         uses = (Use("limited"),)
-        yield Mention("attribute", attribute)
+        yield NameMention("attribute", attribute)
     elif (owner := _first_argument(instructions, index)) is not None:
         uses = (Use("limited"),)
         yield owner
     elif is_method:
         uses = (Use("call"),)
     if operation == "IMPORT_NAME":
-        yield Mention("import", name, (Use("item", instructions[index - 2].argument),))
+        yield NameMention("import", name, (Use("item", instructions[index - 2].argument),))
     elif operation.endswith(("_GLOBAL", "_NAME", "_GLOBALS")):
-        yield Mention("global", name, uses)
+        yield NameMention("global", name, uses)
     elif not operation.endswith("_DEREF"):
-        yield Mention("attribute", name, uses)
+        yield NameMention("attribute", name, uses)
     elif name in code.co_freevars:
-        yield Mention("cell", name, uses)
+        yield NameMention("cell", name, uses)
 
 
-def _following(instructions: list[_Instruction], index: int) -> Iterator[_Instruction]:
+def _straight_run_after(instructions: list[_Instruction], index: int) -> Iterator[_Instruction]:
     """The instructions after `index`, up to the next one that a jump leads to."""
     for later in range(index + 1, len(instructions)):
         if instructions[later].is_target:
@@ -162,8 +167,8 @@ def _following(instructions: list[_Instruction], index: int) -> Iterator[_Instru
         yield instructions[later]
 
 
-def _uses(instructions: list[_Instruction], index: int) -> tuple[Use, ...]:
-    uses, rest = [], _following(instructions, index)
+def _uses(instructions: list[_Instruction], index: int) -> Uses:
+    uses, rest = [], _straight_run_after(instructions, index)
     for each in rest:
         if each.operation in _ATTRIBUTE_READS:
             uses.append(Use("attribute", each.argument))
@@ -179,7 +184,7 @@ def _uses(instructions: list[_Instruction], index: int) -> tuple[Use, ...]:
 
 
 def _follows_len(instructions: list[_Instruction], index: int) -> bool:
-    """Whether the instruction is part of `a.b.c` in `len(a.b.c`."""
+    """Whether the instruction loads part of `a.b.c` in `len(a.b.c)`."""
     while instructions[index].operation == "LOAD_ATTR" and not instructions[index].is_target:
         index -= 1
     first = instructions[index]
@@ -188,11 +193,11 @@ def _follows_len(instructions: list[_Instruction], index: int) -> bool:
 
 
 def _literal_name(instructions: list[_Instruction], index: int) -> str | None:
-    """The text in `f(a.b, "text")` or `f(a.b, "text", c)`, where the instruction loads `f`."""
+    """The text in `getattr(a.b, "text")` or a like call, if the instruction loads `getattr`."""
     if instructions[index].argument not in ("getattr", "hasattr", "setattr", "__setattr__"):
         return None
     arguments: list[object] = []
-    for each in _following(instructions, index):
+    for each in _straight_run_after(instructions, index):
         if each.operation in _VARIABLE_READS or each.operation == "LOAD_CONST":
             arguments.append(each.argument if each.operation == "LOAD_CONST" else None)
         elif each.operation == "LOAD_ATTR" and arguments:
@@ -203,35 +208,31 @@ def _literal_name(instructions: list[_Instruction], index: int) -> str | None:
     return None
 
 
-def _first_argument(instructions: list[_Instruction], index: int) -> Mention | None:
-    """The `a.b` of `getattr(a.b, ...)`, unless the line also sets such a name or has a branch."""
+def _first_argument(instructions: list[_Instruction], index: int) -> NameMention | None:
+    """The `a.b` in `getattr(a.b, ...)`, if the instruction loads `getattr` or the like.
+
+    It is `None` if the call holds a branch, or the line assigns to a name in `a.b`.
+    """
     start = instructions[index]
     if start.operation != "LOAD_GLOBAL" or start.argument not in ("getattr", "hasattr", "vars"):
         return None
     path: list[str] = []
     depth, is_whole = 0, False
-    for each in _following(instructions, index):
+    for each in _straight_run_after(instructions, index):
         depth += each.effect
         if each.jumps or each.line != start.line:
             return None
-        if (
-            depth == 1
-            and not is_whole
-            and each.operation in (("LOAD_ATTR",) if path else _VARIABLE_READS)
-        ):
+        reads = ("LOAD_ATTR",) if path else _VARIABLE_READS
+        if depth == 1 and not is_whole and each.operation in reads:
             path.append(each.argument)
         elif depth > 1 and path:
             is_whole = True
         else:
             stores = (x for x in instructions if x.line == start.line and "STORE" in x.operation)
-            if (
-                depth != -1
-                or each.operation != "CALL"
-                or not path
-                or any(x.argument in path for x in stores)
-            ):
+            is_call = depth == -1 and each.operation == "CALL"
+            if not (is_call and path) or any(x.argument in path for x in stores):
                 return None
-            return Mention("lookup", path[0], tuple(Use("attribute", key) for key in path[1:]))
+            return NameMention("lookup", path[0], tuple(Use("attribute", key) for key in path[1:]))
     return None
 
 
@@ -245,7 +246,7 @@ def nested(code: CodeType) -> Iterator[CodeType]:
 
 @lru_cache(1024)
 def handlers(code: CodeType) -> Sequence[tuple[range, bool]]:
-    """The offsets that a `try` or `with` statement covers, and whether it is a `try`."""
+    """The offsets that each `try` or `with` statement covers, and whether it is a `try`."""
     bytecode: Any = dis.Bytecode(code)
     operations = {each.offset: each.opname for each in bytecode}
     entries = [(range(each.start, each.end), each.target) for each in bytecode.exception_entries]

@@ -1,7 +1,8 @@
-"""How the tensors of a call hang together: which of them are views of those that it writes to.
+"""Views of the tensors that a traced call writes to.
 
-A view of a tensor that the call leaves alone is an input like any other. But a view of a written
-tensor is *tied*: the program derives it from its root, so a replay needs the same kind of view.
+A view of a tensor that the call only reads is an input like any other. A view of a written tensor
+is *tied* to its root: the program derives the view from the root, so that it sees the writes. A
+replay then needs the same kind of view of the corresponding root.
 """
 
 from __future__ import annotations
@@ -18,15 +19,15 @@ from gradten._core.storage import Value, is_tensor
 
 
 class Tie(NamedTuple):
-    """The value at the place `view` is a view of that at the place `root`, made by `way`."""
+    """The value in the slot `view` must be a view of that in the slot `root`, made as by `path`."""
 
     view: int
     root: int
-    way: object
+    path: object
 
 
 def _chain(view: View) -> list[View]:
-    """The views that lead from the root to this one."""
+    """The views that lead from the root to `view`, in that order."""
     chain = [view]
     while isinstance(parent := chain[-1].parent, View):
         chain.append(parent)
@@ -37,8 +38,8 @@ def has_index_tensors(view: View) -> bool:
     return any(is_tensor(index) for each in _chain(view) for index in each.step.indices)
 
 
-def way_to(view: View) -> object:
-    """Equal for two views that show the same elements of their roots, in the same graph."""
+def path_to(view: View) -> object:
+    """A description that is equal for views which select the same elements and track alike."""
     return [
         (op, meta, [host._value.data for host in hosts], options, each.tracks, each.heads)
         for each in _chain(view)
@@ -46,8 +47,11 @@ def way_to(view: View) -> object:
     ]
 
 
-def sources(value: Value, live: bool = False) -> Iterator[Value]:
-    """The values in which a write to `value` would land; if `live`, those whose writes it feels."""
+def write_targets(value: Value, live: bool = False) -> Iterator[Value]:
+    """The values in which a write to `value` would land, nearest first.
+
+    With `live`, only those whose own writes show in `value`, which leaves out a snapshot's origin.
+    """
     while True:
         if value.root is not None:
             yield (value := value.root)
@@ -57,8 +61,8 @@ def sources(value: Value, live: bool = False) -> Iterator[Value]:
         yield (value := found[0])
 
 
-def derivation(tracer: Tracer, view: View, root: int, result: int) -> Iterator[Step]:
-    """The steps that give the variable `result` of a view from the variable of its root."""
+def derivation_steps(tracer: Tracer, view: View, root: int, result: int) -> Iterator[Step]:
+    """The steps that compute a view, as the variable `result`, from the variable `root`."""
     variable, variables = root, tracer.variables
     for each in _chain(view):
         op, meta, hosts, options = each.step
@@ -69,10 +73,10 @@ def derivation(tracer: Tracer, view: View, root: int, result: int) -> Iterator[S
 
 
 def follow_ties(ties: Sequence[Tie], values: list[Value]) -> bool:
-    """Whether the ties hold. The roots that have no other place are added to `values`."""
-    for place, root, way in ties:
-        view = values[place]
-        if not isinstance(view, View) or has_index_tensors(view) or way_to(view) != way:
+    """Whether a call's `values` have these ties. A root that has no slot yet is appended."""
+    for slot, root, path in ties:
+        view = values[slot]
+        if not isinstance(view, View) or has_index_tensors(view) or path_to(view) != path:
             return False
         if root == len(values):
             values.append(view.root)
@@ -81,5 +85,6 @@ def follow_ties(ties: Sequence[Tie], values: list[Value]) -> bool:
     return True
 
 
-def feels_writes(value: Value, written: Collection[Value]) -> bool:
-    return any(source in written for source in sources(value, live=True))
+def sees_writes(value: Value, written: Collection[Value]) -> bool:
+    """Whether a write to one of the `written` values changes what `value` shows."""
+    return any(source in written for source in write_targets(value, live=True))

@@ -1,0 +1,47 @@
+"""Properties of the source as a whole, which no single change would show to be broken."""
+
+import ast
+import inspect
+import pkgutil
+import re
+from pathlib import Path
+
+import gradten as gt
+from gradten._compile.guards import allowed, observer
+
+PACKAGE = Path(gt.__file__).parent
+
+
+def _nodes(kind):
+    """Each node of this kind in the source, with the path of its file within the package."""
+    for path in sorted(PACKAGE.rglob("*.py")):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, kind):
+                yield path.relative_to(PACKAGE), node
+
+
+def _exists(dotted):
+    try:
+        pkgutil.resolve_name(dotted)
+    except (ImportError, AttributeError):
+        return False
+    return True
+
+
+def test_each_private_path_in_a_string_exists():
+    # A move of a module rewrites its imports, but leaves such a string to match nothing.
+    found = {
+        (name, str(path))
+        for path, node in _nodes(ast.Constant)
+        if isinstance(node.value, str)
+        for name in re.findall(r"\bgradten(?:\.\w+)*\._\w+(?:\.\w+)*", node.value)
+    }
+    assert ("gradten._compile.tracer", str(Path("_compile/guards/observer.py"))) in found
+    assert [each for each in sorted(found) if not _exists(each[0])] == []
+
+
+def test_the_names_that_the_guards_rely_on_exist():
+    parts = [f"gradten.{part}" for part in allowed.TRACEABLE_PARTS if part]
+    assert [name for name in parts if not _exists(name)] == []
+    defined = {*vars(gt.nn.Module), *vars(inspect.getmodule(gt.nn.Module))}
+    assert set(observer.NON_SEARCHING_CODE) <= defined
