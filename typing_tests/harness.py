@@ -25,6 +25,8 @@ from typing import NamedTuple
 ROOT = Path(__file__).parent.parent
 PROGRAMS = Path(__file__).parent / "programs"
 CACHE = ROOT / ".mypy_cache" / "typing_tests"
+# mypy discards its whole cache when `--strict` comes or goes, so those runs have their own.
+STRICT_CACHE = CACHE / "check_strict"
 _COMMENT = re.compile(r"# (static )?(is|raises|[a-z]+(?:-[a-z]+)+|assignment|misc): (.*)")
 
 

@@ -12,7 +12,17 @@ import pytest
 from typing_tests import harness
 
 EXAMPLES = harness.ROOT / "examples"
-STRICT = "[mypy]\nstrict = True\nplugins = gradten.mypy\nallow_redefinition = True\n"
+STRICT = """
+[mypy]
+strict = True
+plugins = gradten.mypy
+allow_redefinition = True
+
+# No example uses these, but its libraries import them, and reading them takes most of a cold run.
+[mypy-torch.*,jax.*,scipy.*,matplotlib.*,IPython.*]
+follow_imports = skip
+follow_imports_for_stubs = True
+"""
 
 
 def python(*arguments, cwd=harness.ROOT, **environment):
@@ -24,8 +34,9 @@ def python(*arguments, cwd=harness.ROOT, **environment):
     return run.stdout
 
 
-def test_gradten_check_strict_reports_nothing(mypy_cache):
-    printed = python("-m", "gradten", "check", "--strict", EXAMPLES, MYPY_CACHE_DIR=str(mypy_cache))
+def test_gradten_check_strict_reports_nothing():
+    cache = str(harness.STRICT_CACHE)
+    printed = python("-m", "gradten", "check", "--strict", EXAMPLES, MYPY_CACHE_DIR=cache)
     assert printed.startswith("Success")
 
 
@@ -52,9 +63,9 @@ def test_no_example_evades_the_checker(path):
     assert not re.search(r"#\s*(type|mypy|pyright|pyrefly|ty):", source)
 
 
-def test_the_demo_refuses_checks_and_trains(mypy_cache):
+def test_the_demo_refuses_checks_and_trains():
     options = ["--steps=2", "--batch=2", "--hidden=8", "--sample=200"]
-    environment = {"MYPY_CACHE_DIR": str(mypy_cache), "PYTHONIOENCODING": "ascii"}
+    environment = {"MYPY_CACHE_DIR": str(harness.STRICT_CACHE), "PYTHONIOENCODING": "ascii"}
     printed = python(EXAMPLES / "demo.py", *options, **environment)
     stages = r"faulty_model\.py:\d+: error: .*\[tensor-shape\].*Success.*held-out loss: \d"
     assert re.search(stages, printed, re.DOTALL)

@@ -24,8 +24,8 @@ def _is_strict(path):
 
 
 @pytest.fixture(scope="module")
-def printed(mypy_cache):
-    found = harness.check(PATHS, "--strict", cache=mypy_cache)
+def printed():
+    found = harness.check(PATHS, "--strict", cache=harness.STRICT_CACHE)
     return {
         path: [m for m in found[path.resolve()] if m.kind != "tensor-unchecked" or _is_strict(path)]
         for path in PATHS
