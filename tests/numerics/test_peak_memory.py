@@ -11,7 +11,7 @@ import pytest
 import gradten as gt
 from gradten._backend.cpu import buffers
 from gradten._backend.windows import PatchConvolutions
-from gradten._ops.neural import composed_attention
+from gradten._ops import compose
 from gradten.testing import gradcheck
 from tests.ops.running import host
 
@@ -141,6 +141,6 @@ def test_attention_in_blocks_agrees_with_the_whole(mask_shape, p, causal, device
 
     expected = run()
     monkeypatch.setattr(composed_attention, "_queries_per_block", lambda *_: 2)
-    monkeypatch.setattr(composed_attention, "_CPU_BLOCK", 100)
+    monkeypatch.setattr(compose, "_CPU_BLOCK", 100)
     for actual, wanted in zip(run(), expected, strict=True):
         np.testing.assert_allclose(actual, wanted, atol=1e-10, equal_nan=False)

@@ -40,8 +40,8 @@ def test_iteration_yields_views():
 
 
 def test_the_gradients_of_all_pieces_are_joined_once(monkeypatch):
-    joins, joined = [], pieces.joined
-    monkeypatch.setattr(pieces, "joined", lambda *given: joins.append(given) or joined(*given))
+    joins, joined = [], pieces.concatenate
+    monkeypatch.setattr(pieces, "concatenate", lambda *given: joins.append(given) or joined(*given))
     x = gt.ones(2, 50, requires_grad=True)
     steps = x.unbind(1)
     loss = sum(t * steps[t].sum() for t in range(3, 40))

@@ -1,10 +1,22 @@
-"""The toolkit for writing an operation in terms of other operations."""
+"""The toolkit for writing an operation in terms of other operations.
+
+A composed operation has three steps:
+
+1. `result = check(rules.name, operands, *options)` refuses bad arguments, and gives the result's
+   type.
+2. Other operations compute the values, and autograd follows them. `drop_names` keeps those steps
+   from checking names again, `widen` keeps them from rounding to 16 bits, and `fuse` makes one
+   step of a pointwise formula.
+3. `conform` or `finish` gives the values the type of `result`.
+
+The `primitives.py` of `shape/`, `index/`, `create/` and `reduce/` hold further steps, which check
+nothing.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 from gradten._backend.protocol import Array
@@ -12,10 +24,8 @@ from gradten._core.dispatch import RESULT, Derivative, Op, Plan, apply, check, h
 from gradten._core.storage import Meta, meta_of, unnamed_axes
 from gradten._formulas.formula import Formula
 from gradten._ops.pointwise.lowering import formula_op, like_first
-from gradten._ops.reduce.primitives import over
-from gradten._ops.shape.primitives import view_as
-from gradten._rules.common.broadcasting import broadcast
-from gradten._rules.common.operands import any_gradient
+from gradten._ops.reduce.primitives import span_of
+from gradten._ops.shape.primitives import to_shape
 from gradten._rules.common.table import Rule
 from gradten._rules.convert import names as names_rules
 from gradten._spec import dtypes
@@ -25,67 +35,68 @@ if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor
 
 
+# A GPU needs larger blocks to be kept busy.
+_CPU_BLOCK, _GPU_BLOCK = 1 << 18, 1 << 25
+
+
 def relabel(x: Tensor, names: tuple[str | None, ...]) -> Tensor:
     """The same tensor under other names."""
     return x if x._meta.names == names else handle(check(names_rules.named, (x,), names), x._value)
 
 
-def nameless(x: Tensor) -> Tensor:
+def drop_names(x: Tensor) -> Tensor:
     """`x` as an operand within a composed operation, whose own rule has checked the names."""
     return relabel(x, (None,) * len(x._meta.shape))
 
 
-def wide(x: Tensor) -> Tensor:
-    """`x` without names, and as float32 if it is a 16-bit float."""
-    dtype = x._meta.dtype
-    return nameless(x.to(dtypes.float32) if dtype.is_floating_point and dtype.itemsize == 2 else x)
+def prepare(x: Tensor) -> Tensor:
+    """An operand as the inner steps take it: widened, and without names."""
+    return drop_names(widen(x))
 
 
-def shaped(x: Tensor, shape: tuple[int, ...]) -> Tensor:
+def ensure_shape(x: Tensor, shape: tuple[int, ...]) -> Tensor:
     """`x` under `shape`, without names."""
-    return nameless(x) if x._meta.shape == shape else view_as(x, shape)
+    return drop_names(x) if x._meta.shape == shape else to_shape(x, shape)
+
+
+def conform(x: Tensor, result: Meta) -> Tensor:
+    """The elements of `x` in the dtype, shape and names that a rule gave as its `result`."""
+    meta = x._meta
+    if meta is result:
+        return x
+    if meta.dtype is not result.dtype:
+        x = x.to(result.dtype)
+    if meta.shape != result.shape:
+        x = to_shape(x, result.shape)
+    return handle(result, x._value)
 
 
 def finish(x: Tensor, result: Meta) -> Tensor:
-    """`x` with the dtype, shape and names that the rule gave."""
-    if x._meta.dtype is not result.dtype:
-        x = x.to(result.dtype)
+    """`conform`, for an operation whose result is contiguous in PyTorch.
+
+    `view` and `reshape` then treat the result as contiguous, however its elements lie in memory.
+    """
+    x = conform(x, result)
     x._value.counts_as_packed = True
-    return relabel(x if x._meta.shape == result.shape else view_as(x, result.shape), result.names)
+    return x
 
 
-def stretched_spec(*operands: object) -> Spec:
-    """The rule of a formula over checked operands. The first gives the result its dtype."""
-    tensors = [x for x in operands if isinstance(x, Spec)]
-    first, shape = tensors[0], reduce(broadcast, (x.shape for x in tensors))
-    return Spec(any_gradient(tensors), first.layout, first.device, first.dtype, shape)
-
-
-def fused_op(formula: Formula) -> Op:
-    """A formula as an operation within a composed one, on nameless operands."""
-    return formula_op(Rule(formula.name, stretched_spec), formula)
-
-
-def widened(x: Tensor) -> Tensor:
-    """A 16-bit float as float32, and anything else as it is."""
+def widen(x: Tensor) -> Tensor:
+    """A 16-bit float as float32, so that only the result is rounded. Other dtypes stay."""
     return x.to(dtypes.float32) if x._meta.dtype in (dtypes.float16, dtypes.bfloat16) else x
 
 
-def shaped_as(x: Tensor, result: Meta) -> Tensor:
-    """The elements of `x` under the sizes and names that a rule gave."""
-    return relabel(x if x._meta.shape == result.shape else view_as(x, result.shape), result.names)
+def fuse(formula: Formula) -> Callable[..., Tensor]:
+    """A function that computes `formula` in one pass over its operands.
 
-
-def fused(formula: Formula) -> Callable[..., Tensor]:
-    """`formula` as one pass over tensors without names, or numbers as `Host(number, None)`.
-
-    The first operand gives its kinds to the result.
+    The operands are tensors without names, or numbers as `Host(number, None)`. The result has the
+    dtype and the device of the first tensor.
     """
     op = formula_op(Rule(formula.name, like_first), formula)
     return lambda *operands: apply(op, operands)
 
 
-def reduction(
+def reduction_op(
     rule: Rule[Spec],
     forward: Callable[..., Sequence[Tensor]],
     backward: Callable[..., Tensor],
@@ -104,28 +115,28 @@ def reduction(
     def with_statistics(input: Spec, dim: object, *options: object) -> tuple[Spec, ...]:
         result, x = rule(input, dim, *options), meta_of(input)
         dtype = dtypes.only(dtypes.float32) if x.dtype.itemsize == 2 else input.dtype
-        shape = unnamed_axes(over(x, dim).kept)
+        shape = unnamed_axes(span_of(x, dim).kept)
         return result, *[replace(result, gradient=False, dtype=dtype, shape=shape)] * statistics
 
     def lower(results: Any, x: Meta, dim: object, keepdim: bool, *options: object) -> Plan:
-        span, result = over(x, dim), results[0] if statistics else results
+        span, result = span_of(x, dim), results[0] if statistics else results
 
         def kernel(data: Array) -> Array:
-            y, *others = forward(widened(wrap(x.plain, data)), span, *options)
+            y, *others = forward(widen(wrap(x.plain, data)), span, *options)
             data = x.backend.reshape(y.to(result.dtype)._value.data, result.shape)
             return (data, *[other._value.data for other in others]) if others else data
 
         def derivative(gradient: Tensor, input: Tensor, *saved: Tensor) -> Tensor:
-            wide, found = widened(input), list(saved)
+            wide, found = widen(input), list(saved)
             if needs_result and wide is input:
-                found[0] = view_as(found[0], span.kept)
+                found[0] = to_shape(found[0], span.kept)
             elif needs_result:
                 # A result that was rounded to 16 bits is too coarse to be divided by.
                 found[0] = forward(wide, span, *options)[0]
             if statistics and input._meta.requires_grad:
                 # This pass is being recorded, and the saved statistics are not in the graph.
                 found[needs_result:] = forward(wide, span, *options)[1:]
-            spread = widened(view_as(gradient, span.kept))
+            spread = widen(to_shape(gradient, span.kept))
             return backward(spread, wide, *found, span, *options).to(x.dtype)
 
         needs = range(RESULT if needs_result else RESULT - 1, RESULT - 1 - statistics, -1)
@@ -134,7 +145,6 @@ def reduction(
     return Op(Rule(rule.name, with_statistics) if statistics else rule, lower)
 
 
-def labelled(x: Tensor, meta: Meta) -> Tensor:
-    """A composition's result under the spec that its rule gave."""
-    x._value.counts_as_packed = True
-    return handle(meta, x._value)
+def block_size(device: object) -> int:
+    """The most elements that an operation which works in blocks should hold at once."""
+    return _CPU_BLOCK if device == "cpu" else _GPU_BLOCK

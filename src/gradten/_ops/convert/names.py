@@ -9,7 +9,7 @@ from gradten._core.arguments import frozen, pairs
 from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._core.namesakes import renamed
-from gradten._ops.shape.primitives import PERMUTED, VIEW_AS
+from gradten._ops.shape.primitives import PERMUTE_AXES, TO_SHAPE
 from gradten._rules.common.table import Rule
 from gradten._rules.convert import names as rules
 
@@ -59,8 +59,8 @@ def align_as(x: Tensor, /, other: Tensor) -> Tensor:
     result = check(rules.align_as, (x, other))
     places = rules.aligned_places(x._meta.spec.shape, other._meta.spec.shape)
     order = tuple(sorted(range(len(places)), key=places.__getitem__))
-    ordered = aliases.view(PERMUTED, (x,), (order,))
-    return renamed(result, aliases.view(VIEW_AS, (ordered,), (result.shape,)))
+    ordered = aliases.view(PERMUTE_AXES, (x,), (order,))
+    return renamed(result, aliases.view(TO_SHAPE, (ordered,), (result.shape,)))
 
 
 class Methods:

@@ -194,7 +194,7 @@ def _device_of(source: SupportsDLPack) -> Device:
     )
 
 
-def borrowed(source: SupportsDLPack, copy: bool | None) -> Tensor:
+def borrow_array(source: SupportsDLPack, copy: bool | None) -> Tensor:
     """The dense array of another library, as a tensor."""
     bypassing("takes an array from another library")
     device = _device_of(source)
@@ -244,7 +244,7 @@ def from_dlpack(
             )
         if hasattr(source, "mask") and isinstance(source, np.ndarray):
             raise ArgumentError("the array is masked", remedy="use .filled(value)")
-        operand = of_torch(source, copy) if is_of_torch(source) else borrowed(source, copy)
+        operand = of_torch(source, copy) if is_of_torch(source) else borrow_array(source, copy)
         if operand._meta.sparse:
             raise LayoutError("DLPack has no sparse tensors", remedy="use gt.from_torch")
         return _adopted(_FROM_DLPACK, operand, names, requires_grad)
@@ -273,7 +273,7 @@ def of_torch(tensor: Any, copy: bool | None) -> Tensor:
         tensor = tensor.resolve_neg()
     # PyTorch exports only from its current device.
     with torch.cuda.device(tensor.device) if tensor.is_cuda else nullcontext():
-        return borrowed(tensor, copy)
+        return borrow_array(tensor, copy)
 
 
 def _of_sparse(tensor: Any) -> Tensor:

@@ -18,7 +18,7 @@ from gradten._core.dispatch import Derivative, Host, Plan, apply, check, operati
 from gradten._core.storage import Meta, unnamed_axes
 from gradten._formulas.formula import Formula
 from gradten._formulas.pointwise.arithmetic import NEG
-from gradten._ops.create.primitives import constant
+from gradten._ops.create.primitives import wrap_array
 from gradten._rules.common.table import Rule
 from gradten._rules.convert import sparse as rules
 from gradten._spec import dtypes
@@ -39,17 +39,17 @@ def _TO_SPARSE(result: Meta, x: Meta) -> Plan:
 @operation(rules.to_dense)
 def _TO_DENSE(result: Meta, x: Meta) -> Plan:
     # As in PyTorch, only the stored entries receive a gradient.
-    return Plan(x.backend.sparse.to_dense, Derivative(sample, (0,)))
+    return Plan(x.backend.sparse.to_dense, Derivative(at_entries, (0,)))
 
 
-def sample(x: Tensor, pattern: Tensor) -> Tensor:
+def at_entries(x: Tensor, pattern: Tensor) -> Tensor:
     """The values of `x` at the places that `pattern` stores, as a sparse tensor."""
     return apply(_SAMPLE, (to_dense(x), pattern.detach()))
 
 
 @operation(Rule("backward", lambda gradient, pattern: replace(gradient, layout=Sparse)))
 def _SAMPLE(result: Meta, gradient: Meta, pattern: Meta) -> Plan:
-    derivative = Derivative(lambda upstream, pattern: to_dense(sample(upstream, pattern)), (1,))
+    derivative = Derivative(lambda upstream, pattern: to_dense(at_entries(upstream, pattern)), (1,))
     return Plan(gradient.backend.sparse.sample, derivative)
 
 
@@ -69,7 +69,7 @@ def to_dense(input: Tensor) -> Tensor:
     return apply(_TO_DENSE, (input,)) if input._meta.sparse else input
 
 
-def on_values(
+def plan_on_values(
     formula: Formula, result: Meta, operands: tuple[object, ...], derivative: Derivative
 ) -> Plan:
     """Apply a formula that is linear in its one sparse operand; the others are numbers."""
@@ -88,13 +88,13 @@ def on_values(
     return Plan(kernel, *[derivative if i == index else None for i in range(len(operands))])
 
 
-def add(result: Meta, subtract: bool) -> Plan:
+def plan_sparse_sum(result: Meta, subtract: bool) -> Plan:
     """The sum or difference of two sparse tensors."""
     same, negated = Derivative(lambda gradient: gradient), Derivative(lambda gradient: -gradient)
     plus = result.backend.sparse.add
     if not subtract:
         return Plan(plus, same, same)
-    negate = on_values(NEG, result, (result,), negated).kernel
+    negate = plan_on_values(NEG, result, (result,), negated).kernel
     return Plan(lambda a, b: plus(a, negate(b)), same, negated)
 
 
@@ -153,7 +153,7 @@ def indices(x: Tensor, /) -> Constant:
     """
     check(_CHECK_INDICES, (x,))
     data = reveal(x, "indices", sizing=True)
-    found = constant(x._meta, x._meta.backend.sparse.entries(data)[0], dtypes.int64)
+    found = wrap_array(x._meta, x._meta.backend.sparse.entries(data)[0], dtypes.int64)
     return _part_of(x, found, indices)
 
 

@@ -14,7 +14,7 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import Host, Op, Plan, apply
 from gradten._core.storage import Meta, is_tensor, meta_of, pin_device, unnamed_axes
 from gradten._ops.convert.dtype_device import copier
-from gradten._ops.convert.other_libraries import borrowed, is_of_torch, of_torch
+from gradten._ops.convert.other_libraries import borrow_array, is_of_torch, of_torch
 from gradten._ops.create.primitives import upload_array
 from gradten._rules.common.values import as_flag, check_fits, is_dtype
 from gradten._rules.create import from_data as rules
@@ -108,7 +108,7 @@ def _adopted(data: Any) -> Tensor | None:
     if is_of_torch(data):
         return of_torch(data, None)
     on_gpu = data.__dlpack_device__()[0] in (dlpack.CUDA, dlpack.MANAGED)
-    return borrowed(data, None) if on_gpu else None
+    return borrow_array(data, None) if on_gpu else None
 
 
 def _readable(data: object) -> object:

@@ -45,32 +45,27 @@ def _table_spec(
 
 @operation(Rule("table", _table_spec))
 def _TABLE(
-    result: Meta,
-    device: Device,
-    dtype: DType,
-    make: Callable[..., NDArray[Any]],
-    *arguments: object,
+    result: Meta, device: Device, dtype: DType, make: Callable[..., NDArray[Any]], *given: object
 ) -> Plan:
     def upload() -> Array:
-        return result.backend.from_host(make(*arguments).astype(result.array_type.dtype))
+        return result.backend.from_host(make(*given).astype(result.array_type.dtype))
 
     return Plan(retention.constant(upload, result.size * dtype.itemsize))
 
 
-def table(
+def constant_table(
     beside: Tensor, dtype: DType, make: Callable[..., NDArray[Any]], *arguments: object
 ) -> Tensor:
     """The array `make(*arguments)`, which nobody may write to. A small one stays on the device."""
     return apply(_TABLE, (), (beside._meta.device, dtype, make, *arguments))
 
 
-def constant(like: Meta, data: Array, dtype: dtypes.DType) -> Tensor:
+def wrap_array(like: Meta, data: Array, dtype: dtypes.DType) -> Tensor:
     """A back end's own array as a tensor on the device of `like`."""
-    spec = Spec(False, Dense, like.device, dtypes.only(dtype), unnamed_axes(data.shape))
-    return wrap(meta_of(spec), data)
+    return wrap(meta_of(constant_spec(like.device, dtype, data.shape)), data)
 
 
-def _counting(result: Meta, *_: object) -> Plan:
+def _lower_positions(result: Meta, *_: object) -> Plan:
     def positions() -> Array:
         return result.backend.from_host(np.arange(result.size).reshape(result.shape))
 
@@ -82,25 +77,25 @@ _FILLED = Op(
     lambda result, *_: Plan(partial(result.backend.full, result.array_type)),
 )
 _UPLOADED = Op(Rule("tensor", constant_spec), lambda result, *_: Plan(result.backend.from_host))
-_COUNTING = Op(Rule("arange", constant_spec), _counting)
+_POSITIONS = Op(Rule("arange", constant_spec), _lower_positions)
 
 
-def filled(like: Tensor, shape: Ints, value: float) -> Tensor:
+def repeat_number(like: Tensor, shape: Ints, value: float) -> Tensor:
     """`value` throughout `shape`, in one element's memory, in the dtype of `like`."""
     options = like._meta.device, like._meta.dtype, ()
     return stretch(apply(_FILLED, (Host(as_element(like, value)),), options), shape)
 
 
-def uploaded(like: Meta, indices: ArrayLike) -> Tensor:
+def upload_indices(like: Meta, indices: ArrayLike) -> Tensor:
     """Ints on the host as a tensor on the device of `like`."""
     array = np.array(indices, np.int64)
     return apply(_UPLOADED, (Host(array),), (like.device, dtypes.int64, array.shape))
 
 
-def counting(like: Meta, shape: Ints, axis: int) -> Tensor:
+def positions_along(like: Meta, shape: Ints, axis: int) -> Tensor:
     """The positions along one axis of `shape`, on the device of `like`, ready to broadcast."""
     column = (shape[axis], *(1,) * (len(shape) - 1 - axis))
-    return apply(_COUNTING, (), (like.device, dtypes.int64, column))
+    return apply(_POSITIONS, (), (like.device, dtypes.int64, column))
 
 
 @operation(Rule("rand", constant_spec))

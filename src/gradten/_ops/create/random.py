@@ -16,13 +16,13 @@ from gradten._core.interception import validate
 from gradten._core.storage import Meta, is_tensor, pin_device
 from gradten._formulas.create import random as formulas
 from gradten._formulas.formula import Formula
-from gradten._ops.compose import nameless, relabel
+from gradten._ops.compose import conform, drop_names
 from gradten._ops.create.generators import Generator, stream
 from gradten._ops.pointwise.where import where
 from gradten._ops.reduce.cumulative import cumsum
 from gradten._ops.reduce.min_max import amax, amin
 from gradten._ops.reduce.searching import searchsorted
-from gradten._ops.reduce.sorting import ranked
+from gradten._ops.reduce.sorting import sorting_indices
 from gradten._rules.create import random as rules
 from gradten._spec import dtypes
 from gradten._spec.dtypes import DType
@@ -294,7 +294,7 @@ def multinomial(
     """
     result: Meta = check(rules.multinomial, (input,), number(num_samples), replacement)
     stream(generator, "multinomial")
-    weights = nameless(input.detach()).to(dtypes.float64)
+    weights = drop_names(input.detach()).to(dtypes.float64)
     samples, last = result.shape[-1], len(result.shape) - 1
     validate(partial(_check_weights, 1 if replacement else max(samples, 1)), weights)
 
@@ -308,8 +308,8 @@ def multinomial(
     else:
         # The largest of the logarithms plus Gumbel noise are a draw without replacement.
         keys = weights.log() - (-(1 - uniform(weights.shape)).log()).log()
-        drawn = ranked(where(weights > 0, keys, -math.inf), last, True, stop=samples)
-    return relabel(drawn, result.names)
+        drawn = sorting_indices(where(weights > 0, keys, -math.inf), last, True, stop=samples)
+    return conform(drawn, result)
 
 
 def _check_weights(needed: int, weights: Tensor) -> None:

@@ -12,9 +12,9 @@ from gradten._core.boundary import public
 from gradten._core.checks import check_mixed, members_of
 from gradten._core.dispatch import Plan, apply, operation
 from gradten._core.storage import Meta, meta_of, pin_device
-from gradten._ops.compose import labelled
+from gradten._ops.compose import finish
 from gradten._ops.create.primitives import upload_array
-from gradten._ops.shape.primitives import stretched, view_as
+from gradten._ops.shape.primitives import stretch, to_shape
 from gradten._rules.create import ranges as rules
 from gradten._spec.dtypes import DType
 
@@ -98,6 +98,6 @@ def meshgrid(*tensors: Tensor | Sequence[Tensor], indexing: str = "ij") -> tuple
         axes[:2] = axes[1::-1]
     grids = []
     for x, axis, result in zip(items, axes, results, strict=True):
-        line = view_as(x, (x._meta.size, *(1,) * (len(items) - 1 - axis)))
-        grids.append(labelled(stretched(line, result.shape), result))
+        line = to_shape(x, (x._meta.size, *(1,) * (len(items) - 1 - axis)))
+        grids.append(finish(stretch(line, result.shape), result))
     return tuple(grids)

@@ -11,9 +11,9 @@ from gradten._core.arguments import frozen
 from gradten._core.boundary import public
 from gradten._core.checks import check_mixed
 from gradten._core.dispatch import check
-from gradten._ops.compose import labelled
+from gradten._ops.compose import finish
 from gradten._ops.index.primitives import Lookup, as_vector, indexed_axis
-from gradten._ops.shape.primitives import Ints, stretched, view_as
+from gradten._ops.shape.primitives import Ints, stretch, to_shape
 from gradten._rules.common.selection import position
 from gradten._rules.index import gather as rules
 
@@ -39,7 +39,7 @@ def gather(input: Tensor, dim: DimLike, index: Tensor) -> Tensor:
     """
     selector = frozen(dim)
     result = check_mixed(rules.gather, input, selector, index)
-    return labelled(_GATHER.take_along(input, index, indexed_axis(input, index, selector)), result)
+    return finish(_GATHER.take_along(input, index, indexed_axis(input, index, selector)), result)
 
 
 @public
@@ -52,12 +52,12 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: DimLike | None = None) -
     selector = frozen(dim)
     result = check(rules.take_along_dim, (input, indices), selector)
     if dim is None:
-        axis, x, index = 0, view_as(input, (input._meta.size,)), view_as(indices, result.shape)
+        axis, x, index = 0, to_shape(input, (input._meta.size,)), to_shape(indices, result.shape)
     else:
         axis = indexed_axis(input, indices, selector)
-        x = stretched(input, _resized(result.shape, axis, input._meta.shape[axis]))
-        index = stretched(indices, result.shape)
-    return labelled(_TAKE_ALONG_DIM.take_along(x, index, axis), result)
+        x = stretch(input, _resized(result.shape, axis, input._meta.shape[axis]))
+        index = stretch(indices, result.shape)
+    return finish(_TAKE_ALONG_DIM.take_along(x, index, axis), result)
 
 
 def _resized(shape: Ints, axis: int, size: int) -> Ints:
@@ -74,7 +74,7 @@ def index_select(input: Tensor, dim: DimLike, index: Tensor) -> Tensor:
     selector = frozen(dim)
     result = check_mixed(rules.index_select, input, selector, index)
     axis = position(input._meta.spec.shape, selector)
-    return labelled(_INDEX_SELECT.take(input, [as_vector(index)], axis), result)
+    return finish(_INDEX_SELECT.take(input, [as_vector(index)], axis), result)
 
 
 class Methods:

@@ -17,17 +17,17 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Host, Plan, check, operation
 from gradten._core.namesakes import renamed
 from gradten._core.storage import Handle, Meta, is_tensor, meta_of, unnamed_axes
-from gradten._ops.compose import labelled
-from gradten._ops.create.primitives import uploaded
+from gradten._ops.compose import finish
+from gradten._ops.create.primitives import upload_indices
 from gradten._ops.index.primitives import Lookup, coordinates
 from gradten._ops.shape.primitives import (
-    PERMUTED,
-    WINDOWED,
+    PERMUTE_AXES,
+    TAKE_WINDOW,
     Ints,
-    along,
-    placed,
-    view_as,
-    windowing,
+    place_in_window,
+    plan_window,
+    to_shape,
+    window_along,
 )
 from gradten._ops.shape.splitting import cut
 from gradten._rules.common.values import Slice
@@ -93,13 +93,13 @@ def route(shape: Ints, parts: Sequence[Part]) -> Route:
 
 @operation(rules.getitem)
 def _BASIC(result: Meta, x: Meta, key: tuple[object, ...]) -> Plan:
-    return windowing(x, route(x.shape, rules.parts_of(key)).window)
+    return plan_window(x, route(x.shape, rules.parts_of(key)).window)
 
 
 @operation(rules.getitem)
 def _ROWS(result: Meta, x: Meta, shifted: object) -> Plan:
     def derivative(gradient: Tensor, part: Host) -> Tensor:
-        return placed(gradient, x.shape, along(x.shape, 0, part._value.data))
+        return place_in_window(gradient, x.shape, window_along(x.shape, 0, part._value.data))
 
     return Plan(x.backend.slicing.rows, Derivative(derivative, (1,)), view=True)
 
@@ -170,7 +170,7 @@ def resolve(x: Tensor, items: Sequence[object]) -> tuple[Meta, Route, list[Tenso
             key.append(described)
             found += np.atleast_1d(array).nonzero() if array.dtype == bool else [array]
         elif item._meta.dtype is dtypes.bool and _usable_mask(x._meta, item._meta):
-            rows = coordinates(item if item._meta.shape else view_as(item, (1,)), "indexing")
+            rows = coordinates(item if item._meta.shape else to_shape(item, (1,)), "indexing")
             key.append(rules.Mask(item._meta.spec.shape, rows[0]._meta.size))
             found += rows
         else:
@@ -178,7 +178,9 @@ def resolve(x: Tensor, items: Sequence[object]) -> tuple[Meta, Route, list[Tenso
             found.append(item)
     result, steps = _planned(x._meta, *key)
     indices = [
-        index if is_tensor(index) else uploaded(x._meta, index.astype(np.int64) % max(size, 1))
+        index
+        if is_tensor(index)
+        else upload_indices(x._meta, index.astype(np.int64) % max(size, 1))
         for index, size in zip(found, steps.sizes, strict=True)
     ]
     return result, steps, indices
@@ -208,7 +210,7 @@ def getitem(x: Tensor, key: Index, /) -> Tensor:
     if not any(index._meta.shape for index in indices):
         # A 0-d tensor stands for an int.
         return renamed(result, _LOOKUP.view(indexed_view(x, steps), indices, steps.axis))
-    found = labelled(_LOOKUP.take(indexed_view(x, steps), indices, steps.axis), result)
+    found = finish(_LOOKUP.take(indexed_view(x, steps), indices, steps.axis), result)
     if is_outdated_snapshot(x._value.root or x._value):
         found._value.is_outdated = True
     return found
@@ -228,9 +230,9 @@ def basic_view(x: Tensor, key: object) -> Tensor | None:
 def indexed_view(x: Tensor, steps: Route) -> Tensor:
     """The view of `x` in which the lookup of `steps` takes place."""
     if steps.window != tuple(map(range, x._meta.shape)):
-        x = view(WINDOWED, (x,), (steps.window,))
+        x = view(TAKE_WINDOW, (x,), (steps.window,))
     if steps.order != tuple(range(len(steps.order))):
-        x = view(PERMUTED, (x,), (steps.order,))
+        x = view(PERMUTE_AXES, (x,), (steps.order,))
     return x
 
 

@@ -12,10 +12,10 @@ from gradten._core.boundary import public
 from gradten._core.checks import SizedByValues
 from gradten._core.dispatch import Op, apply, check, reveal
 from gradten._formulas.index import masks as formulas
-from gradten._ops.create.primitives import constant
+from gradten._ops.create.primitives import wrap_array
 from gradten._ops.index.primitives import Lookup, as_vector, coordinates
 from gradten._ops.pointwise.lowering import lower_selection
-from gradten._ops.shape.primitives import part, permuted, stretched
+from gradten._ops.shape.primitives import permute_axes, slice_axis, stretch
 from gradten._rules.index import masks as rules
 from gradten._spec import dtypes
 
@@ -58,8 +58,8 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """
     check(_CHECK_MASKED_SELECT, (input, mask))
     shape = np.broadcast_shapes(input._meta.shape, mask._meta.shape) or (1,)
-    found = coordinates(stretched(mask, shape), "masked_select")
-    return _MASKED_SELECT.take(stretched(input, shape), found, 0)
+    found = coordinates(stretch(mask, shape), "masked_select")
+    return _MASKED_SELECT.take(stretch(input, shape), found, 0)
 
 
 @overload
@@ -80,8 +80,8 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Tensor | tuple[Tensor, 
     if as_tuple:
         return tuple(coordinates(mask, "nonzero"))
     data = reveal(mask, "nonzero", sizing=True)
-    found = constant(mask._meta, mask._meta.backend.slicing.nonzero(data), dtypes.int64)
-    return permuted(part(found, 0, range(input.ndim)), (1, 0))
+    found = wrap_array(mask._meta, mask._meta.backend.slicing.nonzero(data), dtypes.int64)
+    return permute_axes(slice_axis(found, 0, range(input.ndim)), (1, 0))
 
 
 class Methods:

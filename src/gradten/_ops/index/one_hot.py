@@ -8,11 +8,11 @@ from gradten._core.arguments import frozen
 from gradten._core.boundary import public
 from gradten._core.checks import SizedByValues
 from gradten._core.dispatch import check
-from gradten._ops.compose import labelled
+from gradten._ops.compose import finish
 from gradten._ops.convert.to_python import read
-from gradten._ops.create.primitives import counting, filled
+from gradten._ops.create.primitives import positions_along, repeat_number
 from gradten._ops.index.primitives import Lookup
-from gradten._ops.shape.primitives import view_as
+from gradten._ops.shape.primitives import to_shape
 from gradten._rules.index import one_hot as rules
 from gradten.errors import ArgumentError
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Constant, Tensor
 
 __all__ = ["one_hot"]
+
 
 _ONE_HOT = Lookup("one_hot")
 _CHECK_ONE_HOT = SizedByValues(rules.one_hot)
@@ -42,7 +43,10 @@ def one_hot(input: Tensor, num_classes: int = -1) -> Constant:
         classes = max(int(read(input, "one_hot", sizing=True).max()) + 1, 1)
     result = check(rules.one_hot, (input,), classes)
     rows = input._meta.size
-    numbers = counting(input._meta, (rows,), 0)
-    zeros, ones = filled(numbers, (rows, result.shape[-1]), 0), filled(numbers, (rows,), 1)
-    marked = _ONE_HOT.put(zeros, ones, [numbers, view_as(input, (rows,))], 0, add=False)
-    return labelled(view_as(marked, result.shape), result)
+    numbers = positions_along(input._meta, (rows,), 0)
+    zeros, ones = (
+        repeat_number(numbers, (rows, result.shape[-1]), 0),
+        repeat_number(numbers, (rows,), 1),
+    )
+    marked = _ONE_HOT.put(zeros, ones, [numbers, to_shape(input, (rows,))], 0, add=False)
+    return finish(to_shape(marked, result.shape), result)

@@ -13,8 +13,8 @@ from gradten._core.aliases import DETACH, view
 from gradten._core.dispatch import Derivative, Op, Plan, apply, has_data, operation, reveal
 from gradten._core.interception import anywhere
 from gradten._core.storage import Meta, unnamed_axes
-from gradten._ops.create.primitives import constant, counting, filled
-from gradten._ops.shape.primitives import sized_spec, sizes_of, view_as, windowed
+from gradten._ops.create.primitives import positions_along, repeat_number, wrap_array
+from gradten._ops.shape.primitives import sized_spec, sizes_of, take_window, to_shape
 from gradten._rules.common.operands import any_gradient
 from gradten._rules.common.shapes import joined_dim
 from gradten._rules.common.table import Rule
@@ -60,19 +60,6 @@ def _put_spec(target: Spec, source: Spec, *_: object) -> Spec:
     return replace(sized_spec(target, sizes_of(target)), gradient=any_gradient([target, source]))
 
 
-class Placement(NamedTuple):
-    """The arguments of `Lookup.put`, for a copy of a tensor or for the tensor itself."""
-
-    lookup: Lookup
-    source: Tensor
-    indices: Sequence[Tensor]
-    axis: int
-    add: bool
-
-    def applied_to(self, x: Tensor) -> Tensor:
-        return self.lookup.put(x, self.source, self.indices, self.axis, self.add)
-
-
 class Lookup:
     """Reading and writing by index tensors, with a bad index reported under `name`.
 
@@ -109,7 +96,9 @@ class Lookup:
         if vector is not None:
             return Placement(self, source, [vector], axis, add)
         like = index._meta
-        indices = [index if i == axis else counting(like, shape, i) for i in range(len(shape))]
+        indices = [
+            index if i == axis else positions_along(like, shape, i) for i in range(len(shape))
+        ]
         return Placement(self, source, indices, 0, add)
 
     def view(self, x: Tensor, indices: Sequence[Tensor], axis: int) -> Tensor:
@@ -129,7 +118,7 @@ class Lookup:
         assert isinstance(axis, int)
 
         def derivative(gradient: Tensor, *indices: Tensor) -> Tensor:
-            return self.put(filled(gradient, x.shape, 0), gradient, indices, axis, add=True)
+            return self.put(repeat_number(gradient, x.shape, 0), gradient, indices, axis, add=True)
 
         needs = tuple(range(1, 1 + len(types)))
         return Plan(
@@ -142,7 +131,9 @@ class Lookup:
         assert isinstance(axis, int)
 
         def of_base(gradient: Tensor, *indices: Tensor) -> Tensor:
-            return self.put(gradient, filled(gradient, source.shape, 0), indices, axis, add=False)
+            return self.put(
+                gradient, repeat_number(gradient, source.shape, 0), indices, axis, add=False
+            )
 
         needs = tuple(range(2, 2 + len(types)))
         return Plan(
@@ -152,6 +143,19 @@ class Lookup:
         )
 
 
+class Placement(NamedTuple):
+    """The arguments of `Lookup.put`, for a copy of a tensor or for the tensor itself."""
+
+    lookup: Lookup
+    source: Tensor
+    indices: Sequence[Tensor]
+    axis: int
+    add: bool
+
+    def applied_to(self, x: Tensor) -> Tensor:
+        return self.lookup.put(x, self.source, self.indices, self.axis, self.add)
+
+
 def _stretched_from(index: Tensor, axis: int) -> Tensor | None:
     """An index that is an expanded vector moves whole slices, which is many times as fast."""
     if anywhere or not has_data(index):
@@ -159,7 +163,7 @@ def _stretched_from(index: Tensor, axis: int) -> Tensor | None:
     if index._meta.backend.slicing.line(index._value.data, axis) is None:
         return None
     shape = index._meta.shape
-    return windowed(index, tuple(range(n) if i == axis else 0 for i, n in enumerate(shape)))
+    return take_window(index, tuple(range(n) if i == axis else 0 for i, n in enumerate(shape)))
 
 
 def coordinates(mask: Tensor, operation: str) -> list[Tensor]:
@@ -167,7 +171,7 @@ def coordinates(mask: Tensor, operation: str) -> list[Tensor]:
     data = reveal(mask, operation, sizing=True)
     found = mask._meta.backend.slicing.nonzero(data)
     return [
-        constant(mask._meta, found[axis], dtypes.int64) for axis in range(len(mask._meta.shape))
+        wrap_array(mask._meta, found[axis], dtypes.int64) for axis in range(len(mask._meta.shape))
     ]
 
 
@@ -176,4 +180,4 @@ def indexed_axis(input: Tensor, index: Tensor, dim: object) -> int:
 
 
 def as_vector(index: Tensor) -> Tensor:
-    return index if index._meta.shape else view_as(index, (1,))
+    return index if index._meta.shape else to_shape(index, (1,))

@@ -12,11 +12,11 @@ from gradten._core.arguments import frozen, number
 from gradten._core.boundary import public
 from gradten._core.checks import check_mixed, members_of
 from gradten._core.storage import Meta, is_tensor
-from gradten._ops.compose import labelled
-from gradten._ops.create.primitives import filled
+from gradten._ops.compose import finish
+from gradten._ops.create.primitives import repeat_number
 from gradten._ops.index.getitem import resolve
 from gradten._ops.index.primitives import Lookup, Placement, as_vector, indexed_axis
-from gradten._ops.shape.primitives import Ints, stretched, view_as, windowed
+from gradten._ops.shape.primitives import Ints, stretch, take_window, to_shape
 from gradten._rules.common.selection import position
 from gradten._rules.index import scatter as rules
 from gradten.errors import TensorError
@@ -34,10 +34,12 @@ _INDEX_PUT = Lookup("index_put")
 
 
 def _source(like: Tensor, source: Tensor | float, shape: Ints) -> Tensor:
-    return stretched(source, shape) if is_tensor(source) else filled(like, shape, number(source))
+    return (
+        stretch(source, shape) if is_tensor(source) else repeat_number(like, shape, number(source))
+    )
 
 
-def scattering(
+def prepare_scatter(
     input: Tensor, dim: DimLike, index: Tensor, src: Tensor | float, add: bool
 ) -> tuple[Meta, Placement]:
     """The result's type of `scatter` or `scatter_add`, and what the operation writes."""
@@ -50,8 +52,8 @@ def scattering(
 def _scattered(
     input: Tensor, dim: DimLike, index: Tensor, src: Tensor | float, add: bool
 ) -> Tensor:
-    result, placement = scattering(input, dim, index, src, add)
-    return labelled(placement.applied_to(input), result)
+    result, placement = prepare_scatter(input, dim, index, src, add)
+    return finish(placement.applied_to(input), result)
 
 
 @public
@@ -85,11 +87,11 @@ def index_add(
     >>> gt.index_add(gt.zeros(node=2), "node", gt.tensor([1, 1]), gt.ones(edge=2)).tolist()
     [0.0, 2.0]
     """
-    result, placement = index_adding(input, dim, index, source, alpha)
-    return labelled(placement.applied_to(input), result)
+    result, placement = prepare_index_add(input, dim, index, source, alpha)
+    return finish(placement.applied_to(input), result)
 
 
-def index_adding(
+def prepare_index_add(
     input: Tensor, dim: DimLike, index: Tensor, source: Tensor, alpha: float
 ) -> tuple[Meta, Placement]:
     """The result's type of `index_add`, and what the operation writes."""
@@ -121,8 +123,8 @@ def index_put(
         error.operation = None
         raise error.during("index_put", input._as_operand()) from None
     source = _source(input, values, picked.shape)
-    written = _INDEX_PUT.put(windowed(input, steps.window), source, chosen, 0, accumulate)
-    return labelled(view_as(written, result.shape), result)
+    written = _INDEX_PUT.put(take_window(input, steps.window), source, chosen, 0, accumulate)
+    return finish(to_shape(written, result.shape), result)
 
 
 def check_index_put(

@@ -9,7 +9,7 @@ from gradten._core.arguments import frozen
 from gradten._core.boundary import public
 from gradten._core.dispatch import Plan, operation
 from gradten._core.storage import Meta
-from gradten._ops.shape.primitives import along, windowing
+from gradten._ops.shape.primitives import plan_window, window_along
 from gradten._rules.common.selection import position
 from gradten._rules.index import slicing as rules
 
@@ -22,7 +22,7 @@ __all__ = ["narrow", "select"]
 @operation(rules.select)
 def _SELECT(result: Meta, x: Meta, dim: object, index: int) -> Plan:
     axis = position(x.spec.shape, dim)
-    return windowing(x, along(x.shape, axis, index % x.shape[axis]))
+    return plan_window(x, window_along(x.shape, axis, index % x.shape[axis]))
 
 
 @public
@@ -39,7 +39,7 @@ def select(input: Tensor, dim: DimLike, index: int) -> Tensor:
 def _NARROW(result: Meta, x: Meta, dim: object, start: int, length: int) -> Plan:
     axis = position(x.spec.shape, dim)
     first = start + x.shape[axis] if start < 0 else start
-    return windowing(x, along(x.shape, axis, range(first, first + length)))
+    return plan_window(x, window_along(x.shape, axis, range(first, first + length)))
 
 
 @public

@@ -17,9 +17,9 @@ from gradten._core.storage import Meta
 from gradten._formulas.formula import Formula
 from gradten._formulas.index.masks import MASKED_FILL
 from gradten._formulas.pointwise.comparison import GT, LT
-from gradten._ops.compose import labelled
+from gradten._ops.compose import finish
 from gradten._ops.convert.dtype_device import copier
-from gradten._ops.shape.primitives import along, permuted, placed, view_as
+from gradten._ops.shape.primitives import permute_axes, place_in_window, to_shape, window_along
 from gradten._rules.common.selection import positions
 from gradten._rules.common.table import Rule
 from gradten._rules.linalg import diagonals as rules
@@ -40,11 +40,11 @@ def _DIAGONAL(result: Meta, x: Meta, offset: int, dim1: object, dim2: object) ->
     height, width, length = x.shape[first], x.shape[second], result.shape[-1]
     start = offset if offset >= 0 else -offset * width
     flat = (*result.shape[:-1], height * width)
-    window = along(flat, len(others), range(start, start + length * (width + 1), width + 1))
+    window = window_along(flat, len(others), range(start, start + length * (width + 1), width + 1))
 
     def derivative(gradient: Tensor) -> Tensor:
-        matrices = view_as(placed(gradient, flat, window), (*flat[:-1], height, width))
-        return permuted(matrices, order)
+        matrices = to_shape(place_in_window(gradient, flat, window), (*flat[:-1], height, width))
+        return permute_axes(matrices, order)
 
     kernel = partial(x.backend.diagonal, offset=offset, first=first, second=second)
     return Plan(kernel, Derivative(derivative), view=True)
@@ -65,12 +65,12 @@ def _embedded(x: Tensor, result: Meta, offset: int, first: int, second: int) -> 
     size = result.shape[first]
     start = offset if offset >= 0 else -offset * size
     flat = (*batch, size * size)
-    window = along(flat, len(batch), range(start, start + length * (size + 1), size + 1))
-    matrices = view_as(placed(x, flat, window), (*batch, size, size))
+    window = window_along(flat, len(batch), range(start, start + length * (size + 1), size + 1))
+    matrices = to_shape(place_in_window(x, flat, window), (*batch, size, size))
     sources = iter(range(len(batch)))
     new = {first: len(batch), second: len(batch) + 1}
     order = tuple(new[i] if i in new else next(sources) for i in range(len(result.shape)))
-    return labelled(permuted(matrices, order), result)
+    return finish(permute_axes(matrices, order), result)
 
 
 @public
@@ -95,7 +95,7 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     result = check(rules.diag, (input,), frozen(diagonal))
     if input.ndim == 1:
         return _embedded(input, result, int(diagonal), 0, 1)
-    return labelled(apply(_DIAGONAL, (input,), (int(diagonal), 0, 1)).clone(), result)
+    return finish(apply(_DIAGONAL, (input,), (int(diagonal), 0, 1)).clone(), result)
 
 
 @public

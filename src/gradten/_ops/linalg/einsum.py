@@ -15,9 +15,9 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._core.namesakes import renamed
 from gradten._core.storage import Meta, is_tensor
-from gradten._ops.compose import relabel, widened
-from gradten._ops.shape.einops import REGROUP, Ints, Regrouping, regroup, regrouping
-from gradten._ops.shape.primitives import view_as
+from gradten._ops.compose import conform, widen
+from gradten._ops.shape.einops import REGROUP, Regrouping, regroup, regrouping
+from gradten._ops.shape.primitives import Ints, to_shape
 from gradten._rules.common.notation import ELLIPSIS, Term, parse_equation
 from gradten._rules.linalg import einsum as rules
 
@@ -47,11 +47,11 @@ def _product(a: Tensor, b: Tensor, *, left: Regrouping, right: Regrouping, inner
 
 
 def _diagonal(x: Tensor, *, shape: Ints, dims: Ints) -> Tensor:
-    return view_as(x, shape).diagonal(0, *dims)
+    return to_shape(x, shape).diagonal(0, *dims)
 
 
 def _summed(x: Tensor, *, shape: Ints, dims: Ints) -> Tensor:
-    return view_as(x, shape).sum(dims).to(x.dtype)
+    return to_shape(x, shape).sum(dims).to(x.dtype)
 
 
 class _Program:
@@ -177,11 +177,11 @@ def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
 
 def _run(program: _Program, result: Meta, *tensors: Tensor) -> Tensor:
     # One step rounds 16-bit floats once by itself.
-    values = dict(enumerate(map(widened, tensors) if len(program.steps) > 1 else tensors))
+    values = dict(enumerate(map(widen, tensors) if len(program.steps) > 1 else tensors))
     for index, (step, taken) in enumerate(program.steps, len(tensors)):
         values[index] = step(*map(values.pop, taken))
     (last,) = values.values()
-    return relabel(regroup(last, program.finish).to(result.dtype), result.names)
+    return conform(regroup(last, program.finish), result)
 
 
 def _as_text(equation: object) -> object:

@@ -10,10 +10,10 @@ from gradten._core.arguments import frozen
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation
 from gradten._core.storage import Meta
-from gradten._ops.compose import labelled, nameless, relabel
-from gradten._ops.convert.sparse import sample
+from gradten._ops.compose import conform, drop_names, finish
+from gradten._ops.convert.sparse import at_entries
 from gradten._ops.reduce.primitives import sum_to
-from gradten._ops.shape.primitives import view_as
+from gradten._ops.shape.primitives import to_shape
 from gradten._rules.common.operands import any_gradient
 from gradten._rules.common.selection import position
 from gradten._rules.common.table import Rule
@@ -58,7 +58,7 @@ def MATMUL(result: Meta, a: Meta, b: Meta) -> Plan:
 
 
 def _as(x: Tensor, shape: tuple[int, ...]) -> Tensor:
-    return x if x._meta.shape == shape else view_as(x, shape)
+    return x if x._meta.shape == shape else to_shape(x, shape)
 
 
 def _summed_product(a: Tensor, b: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -78,15 +78,15 @@ def _summed_product(a: Tensor, b: Tensor, shape: tuple[int, ...]) -> Tensor:
     inner = copies * left[-1]
     a = _as(a, left).permute(*kept, rank - 2, *summed, rank - 1)
     b = _as(b, right).permute(*kept, *summed, rank - 2, rank - 1)
-    a = view_as(a, (*a.shape[: len(kept) + 1], inner))
-    b = view_as(b, (*b.shape[: len(kept)], inner, right[-1]))
+    a = to_shape(a, (*a.shape[: len(kept) + 1], inner))
+    b = to_shape(b, (*b.shape[: len(kept)], inner, right[-1]))
     return _as(a @ b, shape)
 
 
 def _sparse_gradient(gradient: Tensor, left: Tensor, right: Tensor) -> Tensor:
     """As in `torch.sparse.mm`, only the stored entries receive a gradient."""
     if len(right.shape) == 1:
-        gradient, right = (view_as(x, (*x.shape, 1)) for x in (gradient, right))
+        gradient, right = (to_shape(x, (*x.shape, 1)) for x in (gradient, right))
     return apply(_SAMPLED, (gradient, right, left.detach()))
 
 
@@ -94,8 +94,8 @@ def _sparse_gradient(gradient: Tensor, left: Tensor, right: Tensor) -> Tensor:
 def _SAMPLED(result: Meta, *_: Meta) -> Plan:
     return Plan(
         result.backend.sparse.sampled_matmul,
-        Derivative(lambda upstream, b, pattern: sample(upstream, pattern) @ b, (1, 2)),
-        Derivative(lambda upstream, a, pattern: sample(upstream, pattern).mT @ a, (0, 2)),
+        Derivative(lambda upstream, b, pattern: at_entries(upstream, pattern) @ b, (1, 2)),
+        Derivative(lambda upstream, a, pattern: at_entries(upstream, pattern).mT @ a, (0, 2)),
     )
 
 
@@ -152,7 +152,7 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
     [[0.0, 0.0], [1.0, 0.5]]
     """
     result = check(rules.outer, (input, vec2))
-    return relabel(view_as(input, (*input.shape, 1)) * nameless(vec2), result.names)
+    return conform(to_shape(input, (*input.shape, 1)) * drop_names(vec2), result)
 
 
 @public
@@ -177,7 +177,7 @@ def cross(input: Tensor, other: Tensor, dim: DimLike) -> Tensor:
     result = check(rules.cross, (input, other), selector)
     axis = position(result.spec.shape, selector)
     a, b = input.unnamed(), other.unnamed()
-    return labelled((a * b.roll(-1, axis) - a.roll(-1, axis) * b).roll(-1, axis), result)
+    return finish((a * b.roll(-1, axis) - a.roll(-1, axis) * b).roll(-1, axis), result)
 
 
 class Methods:

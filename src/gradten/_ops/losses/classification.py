@@ -14,16 +14,16 @@ from gradten._core.interception import validate
 from gradten._core.storage import Meta, is_tensor
 from gradten._formulas.losses import classification as formulas
 from gradten._formulas.losses.classification import LOGIT_GRADIENT
-from gradten._ops.compose import finish, fused_op, nameless, shaped, wide
-from gradten._ops.create.primitives import counting
+from gradten._ops.compose import conform, drop_names, ensure_shape, finish, fuse, prepare
+from gradten._ops.create.primitives import positions_along
 from gradten._ops.index.primitives import gather_op
-from gradten._ops.losses.common import finish_loss, reduced, wide_operand
+from gradten._ops.losses.common import finish_losses, reduce_losses
 from gradten._ops.pointwise.exp_log import log
 from gradten._ops.pointwise.lowering import like_first, pointwise
 from gradten._ops.pointwise.where import where
-from gradten._ops.reduce.overflow import times
+from gradten._ops.reduce.prod import safe_mul
 from gradten._ops.reduce.softmax import log_softmax, softmax
-from gradten._ops.shape.primitives import view_as
+from gradten._ops.shape.primitives import to_shape
 from gradten._rules.common.selection import position
 from gradten._rules.common.table import Rule
 from gradten._rules.losses import classification as rules
@@ -63,10 +63,10 @@ def _PLAIN_CROSS_ENTROPY(
     likelihood = x.backend.negative_log_likelihood(x.array_type, axis, ignored, mean)
 
     def derivative(gradient: Tensor, logits: Tensor, gold: Tensor) -> Tensor:
-        gold = view_as(gold, (*gold.shape[:axis], 1, *gold.shape[axis:]))
+        gold = to_shape(gold, (*gold.shape[:axis], 1, *gold.shape[axis:]))
         counted = gold != ignored
         share = where(counted, gradient / counted.sum() if mean else gradient, 0)
-        classes = counting(x, x.shape, axis)
+        classes = positions_along(x, x.shape, axis)
         return apply(_LOGIT_GRADIENT, (softmax(logits, axis), classes, gold, share), (axis,))
 
     return Plan(lambda x, labels: likelihood(scores(x), labels), Derivative(derivative, (0, 1)))
@@ -87,7 +87,7 @@ def _at_once(result: Meta, axis: int, ignored: int, reduction: str) -> Joint:
 
     def composed(x: Tensor, labels: Tensor) -> Tensor:
         losses, count = _cross_entropies(x, labels, None, axis, ignored, 0.0)
-        return finish_loss(losses, result, reduction, count)
+        return conform(reduce_losses(losses, reduction, count), result)
 
     return Joint(backward, (0, 1), composed)
 
@@ -100,9 +100,7 @@ def _CROSS_ENTROPY_BACKWARD(
 
 
 def _along(weight: Tensor, axis: int, rank: int) -> Tensor:
-    return view_as(
-        wide_operand(weight), tuple(len(weight) if i == axis else 1 for i in range(rank))
-    )
+    return to_shape(prepare(weight), tuple(len(weight) if i == axis else 1 for i in range(rank)))
 
 
 @public
@@ -140,7 +138,7 @@ def cross_entropy(
     except OutOfRangeError as error:
         error.operands = tuple(rules.cross_entropy.operands(input._meta.spec, target._meta.spec))
         raise
-    return finish_loss(losses, result, reduction, count)
+    return conform(reduce_losses(losses, reduction, count), result)
 
 
 def _is_plain(input: object, target: object, reduction: object) -> bool:
@@ -158,19 +156,19 @@ def _cross_entropies(
 ) -> tuple[Tensor, Tensor | None]:
     """Each position's loss, and what their mean divides by, if that is not their number."""
     classes = max(input.shape[axis], 1)
-    scores = log_softmax(wide_operand(input), axis)
+    scores = log_softmax(prepare(input), axis)
     if weight is not None:
-        scores = times(scores, _along(weight, axis, input.ndim))
+        scores = safe_mul(scores, _along(weight, axis, input.ndim))
     if target.dtype.is_floating_point:
         gold = (
-            wide_operand(target) * (1 - smoothing) + smoothing / classes
+            prepare(target) * (1 - smoothing) + smoothing / classes
             if smoothing
-            else wide_operand(target)
+            else prepare(target)
         )
         # A class that is masked by a logit of minus infinity, and has the target 0, adds nothing.
-        return -times(scores, gold).sum(axis), None
+        return -safe_mul(scores, gold).sum(axis), None
 
-    labels = nameless(target).to(dtypes.int64)
+    labels = drop_names(target).to(dtypes.int64)
     counted = labels != ignored
     labels = labels * counted
     picked = _pick(scores, labels, axis)
@@ -178,16 +176,16 @@ def _cross_entropies(
         picked = picked * (1 - smoothing) + scores.sum(axis) * (smoothing / classes)
     count = counted.sum()
     if weight is not None:
-        weights = _pick(wide_operand(weight), view_as(labels, (math.prod(labels.shape),)), None)
-        count = where(counted, view_as(weights, labels.shape), 0).sum()
+        weights = _pick(prepare(weight), to_shape(labels, (math.prod(labels.shape),)), None)
+        count = where(counted, to_shape(weights, labels.shape), 0).sum()
     return where(counted, -picked, 0), count
 
 
 def _pick(x: Tensor, labels: Tensor, axis: int | None) -> Tensor:
     """The entry of `x` that each label selects along `axis`, or from a vector."""
     shape = labels.shape
-    index = labels if axis is None else view_as(labels, (*shape[:axis], 1, *shape[axis:]))
-    return view_as(apply(_PICK, (x, index), (axis or 0,)), shape)
+    index = labels if axis is None else to_shape(labels, (*shape[:axis], 1, *shape[axis:]))
+    return to_shape(apply(_PICK, (x, index), (axis or 0,)), shape)
 
 
 @public
@@ -213,23 +211,23 @@ def probability_cross_entropy(
     operands = (input, target, weight, padding)
     result = check(rules.probability_cross_entropy, operands, selector, reduction)
     axis = position(input._meta.spec.shape, selector)
-    p, gold = wide_operand(input), wide_operand(target)
+    p, gold = prepare(input), prepare(target)
     if weight is not None:
         gold = gold * _along(weight, axis, input.ndim)
     count = None
     if padding is not None:
-        scale = wide_operand(padding)
-        gold = gold * view_as(scale, (*scale.shape[:axis], 1, *scale.shape[axis:]))
+        scale = prepare(padding)
+        gold = gold * to_shape(scale, (*scale.shape[:axis], 1, *scale.shape[axis:]))
         count = (scale != 0).sum()
     terms = gold * log(where((gold == 0) * (p == 0), 1, p))
-    return finish_loss(-terms.sum(axis), result, reduction, count)
+    return conform(reduce_losses(-terms.sum(axis), reduction, count), result)
 
 
 _PICK_FOR_NLL = gather_op("nll_loss")
-_BINARY_CROSS_ENTROPY = fused_op(formulas.BINARY_CROSS_ENTROPY)
-_LOGISTIC = fused_op(formulas.LOGISTIC)
-_KL_DIV = fused_op(formulas.KL_DIV)
-_KL_DIV_OF_LOGS = fused_op(formulas.KL_DIV_OF_LOGS)
+_binary_cross_entropy = fuse(formulas.BINARY_CROSS_ENTROPY)
+_logistic = fuse(formulas.LOGISTIC)
+_kl_terms = fuse(formulas.KL_DIV)
+_kl_terms_of_logs = fuse(formulas.KL_DIV_OF_LOGS)
 
 
 @public
@@ -250,22 +248,24 @@ def nll_loss(
     selector, ignored = frozen(dim), number(ignore_index)
     result = check(rules.nll_loss, (input, target, weight), selector, ignored, reduction)
     axis, shape = position(input._meta.spec.shape, selector), target.shape
-    labels = wide(target).to(dtypes.int64)
+    labels = prepare(target).to(dtypes.int64)
     counted = labels != ignored
-    labels = shaped(labels * counted, (*shape[:axis], 1, *shape[axis:]))
+    labels = ensure_shape(labels * counted, (*shape[:axis], 1, *shape[axis:]))
     try:
-        losses = -shaped(apply(_PICK_FOR_NLL, (wide(input), labels), (axis,)), shape)
+        losses = -ensure_shape(apply(_PICK_FOR_NLL, (prepare(input), labels), (axis,)), shape)
     except OutOfRangeError as error:
         error.operands = tuple(rules.nll_loss.operands(input._meta.spec, target._meta.spec))
         raise
     shares = counted
     if weight is not None:
-        flat = shaped(labels, (math.prod(shape),))
-        shares = where(counted, shaped(apply(_PICK_FOR_NLL, (wide(weight), flat), (0,)), shape), 0)
+        flat = ensure_shape(labels, (math.prod(shape),))
+        shares = where(
+            counted, ensure_shape(apply(_PICK_FOR_NLL, (prepare(weight), flat), (0,)), shape), 0
+        )
     losses = where(counted, losses, 0) * shares
     if reduction == "mean":
         return finish(losses.sum() / shares.sum(), result)
-    return reduced(losses, reduction, result)
+    return finish_losses(losses, reduction, result)
 
 
 def _require_probabilities(**operands: Tensor) -> None:
@@ -298,8 +298,8 @@ def binary_cross_entropy(
     """
     result = check(rules.binary_cross_entropy, (input, target, weight), reduction)
     _require_probabilities(input=input, target=target)
-    losses: Tensor = apply(_BINARY_CROSS_ENTROPY, (wide(input), wide(target)))
-    return reduced(losses if weight is None else losses * wide(weight), reduction, result)
+    losses = _binary_cross_entropy(prepare(input), prepare(target))
+    return finish_losses(losses if weight is None else losses * prepare(weight), reduction, result)
 
 
 @public
@@ -320,9 +320,9 @@ def binary_cross_entropy_with_logits(
     """
     operands = (input, target, weight, pos_weight)
     result = check(rules.binary_cross_entropy_with_logits, operands, reduction)
-    boost = operand(1.0, input) if pos_weight is None else wide(pos_weight)
-    losses: Tensor = apply(_LOGISTIC, (wide(input), wide(target), boost))
-    return reduced(losses if weight is None else losses * wide(weight), reduction, result)
+    boost = operand(1.0, input) if pos_weight is None else prepare(pos_weight)
+    losses = _logistic(prepare(input), prepare(target), boost)
+    return finish_losses(losses if weight is None else losses * prepare(weight), reduction, result)
 
 
 @public
@@ -338,7 +338,7 @@ def kl_div(
     2.0
     """
     result = check(rules.kl_div, (input, target), reduction, number(log_target))
-    losses: Tensor = apply(_KL_DIV_OF_LOGS if log_target else _KL_DIV, (wide(input), wide(target)))
+    losses = (_kl_terms_of_logs if log_target else _kl_terms)(prepare(input), prepare(target))
     if reduction == "batchmean":
         return finish(losses.sum() / math.prod(input.shape[:1]), result)
-    return reduced(losses, reduction, result)
+    return finish_losses(losses, reduction, result)

@@ -10,9 +10,9 @@ from gradten._core.arguments import frozen, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._core.interception import validate
-from gradten._ops.compose import nameless, wide
+from gradten._ops.compose import drop_names, prepare
 from gradten._ops.create.ranges import arange
-from gradten._ops.losses.common import reduced
+from gradten._ops.losses.common import finish_losses
 from gradten._ops.pointwise.where import where
 from gradten._ops.shape.joining import stack
 from gradten._ops.shape.padding import pad
@@ -52,18 +52,18 @@ def ctc_loss(
     integers = (targets, input_lengths, target_lengths)
     options = number(blank), frozen(reduction), zero_infinity
     result = check(rules.ctc_loss, (log_probs, *integers), *options)
-    labels, frames, lengths = (nameless(x).long() for x in integers)
+    labels, frames, lengths = (drop_names(x).long() for x in integers)
     steps, _, classes = log_probs.shape
     _check_range("input_lengths", frames, steps)
     _check_range("target_lengths", lengths, labels.shape[1])
     labels = where(arange(labels.shape[1], device=labels.device) < lengths[:, None], labels, blank)
     _check_range("targets", labels, classes - 1)
 
-    total = _log_likelihood(wide(log_probs), labels, frames, lengths, blank)
+    total = _log_likelihood(prepare(log_probs), labels, frames, lengths, blank)
     losses = where(total.eq(_NEVER), 0.0 if zero_infinity else math.inf, -total)
     if reduction == "mean":
         losses = losses / lengths.clamp(min=1)
-    return reduced(losses, reduction, result)
+    return finish_losses(losses, reduction, result)
 
 
 def _check_range(name: str, x: Tensor, most: int) -> None:

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from gradten._core.arguments import frozen, number
 from gradten._core.boundary import public
-from gradten._core.dispatch import apply, check
+from gradten._core.dispatch import check
 from gradten._formulas import expr
 from gradten._formulas.formula import formula
-from gradten._ops.compose import fused_op, wide
-from gradten._ops.losses.common import reduced
+from gradten._ops.compose import fuse, prepare
+from gradten._ops.losses.common import finish_losses
 from gradten._ops.pointwise.clamping import clamp_min, minimum
 from gradten._ops.pointwise.where import where
 from gradten._ops.reduce.norms import norm
@@ -24,13 +24,11 @@ __all__ = ["cosine_embedding_loss", "margin_ranking_loss", "triplet_margin_loss"
 
 
 # PyTorch adds 1e-12 to a squared length. Above 1000 that changes nothing, and squares may overflow.
-_PADDED_LENGTH = fused_op(
-    formula("length", lambda x: expr.where(x > 1e3, x, expr.sqrt(x * x + 1e-12)))
-)
+_padded_length = fuse(formula("length", lambda x: expr.where(x > 1e3, x, expr.sqrt(x * x + 1e-12))))
 
 
 def _direction(x: Tensor, axis: int) -> Tensor:
-    length: Tensor = apply(_PADDED_LENGTH, (norm(x, 2, axis, True),))
+    length = _padded_length(norm(x, 2, axis, True))
     return x / length
 
 
@@ -48,8 +46,8 @@ def margin_ranking_loss(
     2.0
     """
     result = check(rules.margin_ranking_loss, (input1, input2, target), number(margin), reduction)
-    lead = (wide(input1) - wide(input2)) * wide(target)
-    return reduced(_hinge(number(margin) - lead), reduction, result)
+    lead = (prepare(input1) - prepare(input2)) * prepare(target)
+    return finish_losses(_hinge(number(margin) - lead), reduction, result)
 
 
 @public
@@ -73,10 +71,10 @@ def cosine_embedding_loss(
     operands, selector = (input1, input2, target), frozen(dim)
     result = check(rules.cosine_embedding_loss, operands, selector, number(margin), reduction)
     axis = _axis_of(selector, input1, input2)
-    a, b, label = map(wide, operands)
+    a, b, label = map(prepare, operands)
     cosine = (_direction(a, axis) * _direction(b, axis)).sum(axis)
     apart = where(label == -1, _hinge(cosine - margin), 0)
-    return reduced(where(label == 1, 1 - cosine, apart), reduction, result)
+    return finish_losses(where(label == 1, 1 - cosine, apart), reduction, result)
 
 
 def _axis_of(selector: object, *operands: Tensor) -> int:
@@ -113,9 +111,9 @@ def triplet_margin_loss(
     axis = _axis_of(selector, *operands)
 
     def distance(a: Tensor, b: Tensor) -> Tensor:
-        return norm(wide(a) - wide(b) + eps, p, axis)
+        return norm(prepare(a) - prepare(b) + eps, p, axis)
 
     far = distance(anchor, negative)
     if swap:
         far = minimum(far, distance(positive, negative))
-    return reduced(_hinge(distance(anchor, positive) - far + margin), reduction, result)
+    return finish_losses(_hinge(distance(anchor, positive) - far + margin), reduction, result)

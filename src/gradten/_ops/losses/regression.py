@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from gradten._core.arguments import number, operand
 from gradten._core.boundary import public
-from gradten._core.dispatch import apply, check
+from gradten._core.dispatch import check
 from gradten._formulas.losses import regression as formulas
-from gradten._ops.compose import fused_op, wide
-from gradten._ops.losses.common import finish_loss, reduced, wide_operand
+from gradten._ops.compose import conform, fuse, prepare
+from gradten._ops.losses.common import finish_losses, reduce_losses
 from gradten._ops.pointwise.where import where
 from gradten._rules.losses import regression as rules
 
@@ -27,7 +27,7 @@ def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tenso
     2.0
     """
     result = check(rules.mse_loss, (input, target), reduction)
-    return finish_loss((wide_operand(input) - wide_operand(target)) ** 2, result, reduction)
+    return conform(reduce_losses((prepare(input) - prepare(target)) ** 2, reduction), result)
 
 
 @public
@@ -38,7 +38,7 @@ def squared_error(input: Tensor, target: Tensor, *, reduction: str = "sum") -> T
     4.5
     """
     result = check(rules.squared_error, (input, target), reduction)
-    return finish_loss(0.5 * (wide_operand(input) - wide_operand(target)) ** 2, result, reduction)
+    return conform(reduce_losses(0.5 * (prepare(input) - prepare(target)) ** 2, reduction), result)
 
 
 @public
@@ -49,13 +49,13 @@ def one_hot_error(input: Tensor, target: Tensor, *, reduction: str = "sum") -> T
     0.125
     """
     result = check(rules.one_hot_error, (input, target), reduction)
-    gold = wide_operand(target)
-    return finish_loss(
-        0.5 * where(gold >= 1, wide_operand(input) - gold, 0) ** 2, result, reduction
+    gold = prepare(target)
+    return conform(
+        reduce_losses(0.5 * where(gold >= 1, prepare(input) - gold, 0) ** 2, reduction), result
     )
 
 
-_HUBER = fused_op(formulas.HUBER)
+_huber_terms = fuse(formulas.HUBER)
 
 
 @public
@@ -66,11 +66,11 @@ def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor
     1.5
     """
     result = check(rules.l1_loss, (input, target), reduction)
-    return reduced(abs(wide(input) - wide(target)), reduction, result)
+    return finish_losses(abs(prepare(input) - prepare(target)), reduction, result)
 
 
 def _huber(input: Tensor, target: Tensor, delta: float) -> Tensor:
-    return apply(_HUBER, (wide(input), wide(target), operand(delta, input)))
+    return _huber_terms(prepare(input), prepare(target), operand(delta, input))
 
 
 @public
@@ -83,7 +83,7 @@ def huber_loss(
     [0.5, 6.0]
     """
     result = check(rules.huber_loss, (input, target), reduction, number(delta))
-    return reduced(_huber(input, target, delta), reduction, result)
+    return finish_losses(_huber(input, target, delta), reduction, result)
 
 
 @public
@@ -96,5 +96,5 @@ def smooth_l1_loss(
     [0.25, 3.0]
     """
     result = check(rules.smooth_l1_loss, (input, target), reduction, number(beta))
-    losses = _huber(input, target, beta) / beta if beta else abs(wide(input) - wide(target))
-    return reduced(losses, reduction, result)
+    losses = _huber(input, target, beta) / beta if beta else abs(prepare(input) - prepare(target))
+    return finish_losses(losses, reduction, result)

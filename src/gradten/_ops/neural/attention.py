@@ -15,10 +15,10 @@ from gradten._core.dispatch import RESULT, Joint, Operand, Plan, apply_several, 
 from gradten._core.fusing import ABSENT, declined, is_offered
 from gradten._core.plans import PLANS_PER_OPERATION
 from gradten._core.storage import Meta, is_tensor, unnamed_axes
-from gradten._ops.compose import finish, nameless
+from gradten._ops.compose import drop_names, finish
 from gradten._ops.create.generators import Generator, stream
-from gradten._ops.neural.composed_attention import in_blocks, needs_blocks, whole
-from gradten._ops.shape.primitives import view_as
+from gradten._ops.neural.composed_attention import attend_in_blocks, attend_whole, needs_blocks
+from gradten._ops.shape.primitives import to_shape
 from gradten._rules.common.operands import combine
 from gradten._rules.common.table import Rule
 from gradten._rules.neural import attention as rules
@@ -56,8 +56,8 @@ def _sizes(
 def _spread(x: Tensor, shape: tuple[int, ...], result: Meta) -> Tensor:
     """An operand under four dims, once it is stretched over those that are merged."""
     if x._meta.size != math.prod(shape):
-        x = nameless(x).expand(*result.shape[:-3], *shape[1:][-len(result.shape) :])
-    return x if x._meta.shape == shape else view_as(x, shape)
+        x = drop_names(x).expand(*result.shape[:-3], *shape[1:][-len(result.shape) :])
+    return x if x._meta.shape == shape else to_shape(x, shape)
 
 
 def _results(
@@ -81,7 +81,9 @@ def _ATTENTION(
 
     def composed(query: Tensor, key: Tensor, value: Tensor, mask: Operand, *_: Tensor) -> Tensor:
         given = mask if is_tensor(mask) else None
-        return whole(query, key, value, given, sizes.causal, sizes.scale, True).to(query.dtype)
+        return attend_whole(query, key, value, given, sizes.causal, sizes.scale, True).to(
+            query.dtype
+        )
 
     joint = Joint(backward, (0, 1, 2, 3, RESULT, RESULT - 1), composed)
     return Plan(kernel, joint=joint, flops=sizes.flops)
@@ -143,6 +145,6 @@ def scaled_dot_product_attention(
         if fusible and is_offered(_ATTENTION, operands, (sizes,)):
             return finish(apply_several(_ATTENTION, operands, (sizes,))[0], result)
         if needs_blocks(sizes, result.device):
-            return finish(in_blocks(operands, sizes, p, generator), result)
-    mixed = whole(query, key, value, attn_mask, causal, factor, grouped, p, generator)
+            return finish(attend_in_blocks(operands, sizes, p, generator), result)
+    mixed = attend_whole(query, key, value, attn_mask, causal, factor, grouped, p, generator)
     return finish(mixed, result)

@@ -12,7 +12,7 @@ from gradten._backend.protocol import Array
 from gradten._core.dispatch import Joint, Operand, Plan, apply, operation, wrap
 from gradten._core.fusing import ABSENT
 from gradten._core.storage import Meta, is_tensor, unnamed_axes
-from gradten._ops.compose import shaped, wide
+from gradten._ops.compose import block_size, ensure_shape, prepare
 from gradten._ops.create.constants import zeros
 from gradten._ops.create.generators import Generator
 from gradten._ops.create.ranges import arange
@@ -21,7 +21,7 @@ from gradten._ops.pointwise.where import where as select
 from gradten._ops.reduce.any_all import all as every
 from gradten._ops.reduce.primitives import sum_to
 from gradten._ops.reduce.softmax import softmax, softmax_gradient
-from gradten._ops.shape.primitives import joined, part
+from gradten._ops.shape.primitives import concatenate, slice_axis
 from gradten._rules.common.operands import any_gradient
 from gradten._rules.common.table import Rule
 from gradten._spec import dtypes
@@ -31,8 +31,6 @@ if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor
 
 
-# The scores in one block. A GPU needs larger blocks to be kept busy.
-_CPU_BLOCK, _GPU_BLOCK = 1 << 18, 1 << 25
 # Each block reads all keys and values, which only pays off with enough queries.
 _FEWEST_QUERIES = 32
 
@@ -42,19 +40,19 @@ def _product(left: Tensor, right: Tensor, grouped: bool) -> Tensor:
     if not grouped or left.shape[-3] == right.shape[-3]:
         return left @ right
     (*batch, heads, rows, inner), shared = left.shape, right.shape[-3]
-    tall = shaped(left, (*batch, shared, heads // shared * rows, inner)) @ right
-    return shaped(tall, (*tall.shape[:-3], heads, rows, tall.shape[-1]))
+    tall = ensure_shape(left, (*batch, shared, heads // shared * rows, inner)) @ right
+    return ensure_shape(tall, (*tall.shape[:-3], heads, rows, tall.shape[-1]))
 
 
 def _bias(scores: Tensor, mask: Tensor | None, causal: bool, first: int) -> Tensor | None:
     """What the masks add to the scores of the queries from `first` on, in the least shape."""
-    bias = None if mask is None else wide(mask)
+    bias = None if mask is None else prepare(mask)
     device = scores.device
     if bias is not None and bias.dtype is dtypes.bool:
         bias = select(bias, zeros((), dtype=scores.dtype, device=device), -math.inf)
     if causal:
         queries, keys = scores.shape[-2:]
-        places = shaped(arange(first, first + queries, device=device), (queries, 1))
+        places = ensure_shape(arange(first, first + queries, device=device), (queries, 1))
         bias = zeros((), dtype=scores.dtype, device=device) if bias is None else bias
         bias = select(places >= arange(keys, device=device), bias, -math.inf)
     return bias
@@ -70,7 +68,7 @@ def _weights(
     first: int = 0,
 ) -> tuple[Tensor, Tensor | None]:
     """The softmax of the scores, and which queries may attend nowhere."""
-    scores = _product(wide(query) * factor, wide(key).mT, grouped)
+    scores = _product(prepare(query) * factor, prepare(key).mT, grouped)
     blind = None
     if (bias := _bias(scores, mask, causal, first)) is not None:
         if mask is not None:
@@ -85,7 +83,7 @@ def _unless_blind(x: Tensor, blind: Tensor | None) -> Tensor:
     return x if blind is None else select(blind, 0.0, x)
 
 
-def whole(
+def attend_whole(
     query: Tensor,
     key: Tensor,
     value: Tensor,
@@ -99,15 +97,11 @@ def whole(
     """Attention that holds all scores at once, in float32 if the operands have 16 bits."""
     weights, blind = _weights(query, key, mask, causal, factor, grouped)
     weights = dropout(weights, p, generator=generator)
-    return _unless_blind(_product(weights, wide(value), grouped), blind)
-
-
-def _block_size(device: object) -> int:
-    return _CPU_BLOCK if device == "cpu" else _GPU_BLOCK
+    return _unless_blind(_product(weights, prepare(value), grouped), blind)
 
 
 def _queries_per_block(sizes: Attention, device: object) -> int:
-    return max(_FEWEST_QUERIES, _block_size(device) // (sizes.batch * sizes.heads * sizes.keys))
+    return max(_FEWEST_QUERIES, block_size(device) // (sizes.batch * sizes.heads * sizes.keys))
 
 
 def needs_blocks(sizes: Attention, device: object) -> bool:
@@ -116,7 +110,7 @@ def needs_blocks(sizes: Attention, device: object) -> bool:
     return outgrow_operands and sizes.queries > 4 * _queries_per_block(sizes, device)
 
 
-def in_blocks(
+def attend_in_blocks(
     operands: tuple[Operand, ...], sizes: Attention, p: float, generator: Generator | None
 ) -> Tensor:
     """Attention on the query, key, value and mask of `sizes`, which never holds all scores.
@@ -127,10 +121,10 @@ def in_blocks(
     if p:
         query = operands[0]
         assert is_tensor(query)
-        count, step = math.prod(sizes.scores), _block_size(query.device)
+        count, step = math.prod(sizes.scores), block_size(query.device)
         runs = [(min(step, count - start),) for start in range(0, count, step)]
-        kept = shaped(
-            joined([survivors(query, run, p, generator) for run in runs], 0), sizes.scores
+        kept = ensure_shape(
+            concatenate([survivors(query, run, p, generator) for run in runs], 0), sizes.scores
         )
     return apply(_IN_BLOCKS, (*operands, kept), (sizes, p))
 
@@ -138,11 +132,11 @@ def in_blocks(
 def _tall(x: Tensor, groups: int) -> Tensor:
     """The rows of all heads of a group as one matrix."""
     batch, heads, rows, columns = x.shape
-    return shaped(x, (batch, groups, heads // groups * rows, columns))
+    return ensure_shape(x, (batch, groups, heads // groups * rows, columns))
 
 
 def _rows_of(x: Tensor, rows: range) -> Tensor:
-    return x if x.shape[2] == 1 else part(x, 2, rows)
+    return x if x.shape[2] == 1 else slice_axis(x, 2, rows)
 
 
 class _Blocks:
@@ -154,7 +148,7 @@ class _Blocks:
         assert query is not None
         assert key is not None
         assert value is not None
-        self._query, self._key, self._value = wide(query), wide(key), wide(value)
+        self._query, self._key, self._value = prepare(query), prepare(key), prepare(value)
 
     def _ranges(self) -> Iterator[range]:
         queries, step = self._sizes.queries, _queries_per_block(self._sizes, self._query.device)
@@ -174,7 +168,7 @@ class _Blocks:
             weights, blind = self._weights(rows)
             mixed = _product(self._dropped(weights, rows), self._value, True)
             blocks.append(_unless_blind(mixed, blind))
-        return joined(blocks, 2)
+        return concatenate(blocks, 2)
 
     def gradients(self, gradient: Tensor, of_mask_too: bool) -> list[Tensor]:
         groups, scale, mask = self._sizes.groups, self._sizes.scale, self._mask
@@ -182,7 +176,7 @@ class _Blocks:
         of_query, of_mask = [], []
         for rows in self._ranges():
             weights, blind = self._weights(rows)
-            g = _unless_blind(wide(_rows_of(gradient, rows)), blind)
+            g = _unless_blind(prepare(_rows_of(gradient, rows)), blind)
             of_value = of_value + _tall(self._dropped(weights, rows), groups).mT @ _tall(g, groups)
             of_scores = self._dropped(_product(g, self._value.mT, True), rows)
             of_scores = softmax_gradient(of_scores, weights, 3)
@@ -191,9 +185,9 @@ class _Blocks:
             of_key = of_key + _tall(of_scores, groups).mT @ queries
             if of_mask_too and mask is not None:
                 of_mask.append(sum_to(of_scores, _rows_of(mask, rows).shape))
-        found = [joined(of_query, 2), of_key, of_value]
+        found = [concatenate(of_query, 2), of_key, of_value]
         if of_mask and mask is not None:
-            found.append(sum_to(joined(of_mask, 2), mask.shape))
+            found.append(sum_to(concatenate(of_mask, 2), mask.shape))
         return found
 
 

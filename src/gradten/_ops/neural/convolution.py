@@ -9,8 +9,15 @@ from gradten._core.arguments import frozen
 from gradten._core.boundary import public
 from gradten._core.dispatch import apply, check
 from gradten._core.storage import Meta
-from gradten._ops.compose import finish, shaped, wide
-from gradten._ops.neural.windows import TO_IMAGES, TO_RESPONSES, Ints, as_images, each, tracks_of
+from gradten._ops.compose import ensure_shape, finish, prepare
+from gradten._ops.neural.windows import (
+    TO_IMAGES,
+    TO_RESPONSES,
+    Ints,
+    as_images,
+    per_dim_values,
+    tracks_of,
+)
 from gradten._rules.common.table import Rule
 from gradten._rules.neural import convolution as rules
 from gradten._spec.spec import Spec
@@ -26,13 +33,13 @@ def _convolve(
 ) -> Tensor:
     result = check(rule, (x, weight, bias), *options)
     stride, padding, dilation, groups = options
-    taps, dilations = weight.shape[2:], each(dilation, rank)
+    taps, dilations = weight.shape[2:], per_dim_values(dilation, rank)
     if padding == "same":
         # If the total is odd, the end gets more.
         padding = tuple(step * (size - 1) // 2 for size, step in zip(taps, dilations, strict=True))
-    paddings = each(0 if padding == "valid" else padding, rank)
+    paddings = per_dim_values(0 if padding == "valid" else padding, rank)
     sizes, windows = x.shape[-rank:], result.shape[-rank:]
-    tracks = tracks_of(sizes, taps, each(stride, rank), paddings, dilations, windows)
+    tracks = tracks_of(sizes, taps, per_dim_values(stride, rank), paddings, dilations, windows)
     images = as_images(x, rank)
     convolution = Convolution(len(images), images.shape[1], len(weight), groups, tracks)
     y: Tensor = apply(TO_RESPONSES, (images, as_images(weight, rank)), (convolution,))
@@ -44,7 +51,7 @@ def _transposed(
 ) -> Tensor:
     result = check(rule, (x, weight, bias), *options)
     stride, padding, _, groups, dilation = options
-    moves = [each(value, rank) for value in (stride, padding, dilation)]
+    moves = [per_dim_values(value, rank) for value in (stride, padding, dilation)]
     tracks = tracks_of(result.shape[-rank:], weight.shape[2:], *moves, x.shape[-rank:])
     responses = as_images(x, rank)
     convolution = Convolution(len(responses), weight.shape[1] * groups, len(weight), groups, tracks)
@@ -53,7 +60,7 @@ def _transposed(
 
 
 def _biased(y: Tensor, bias: Tensor | None, result: Meta) -> Tensor:
-    return finish(y if bias is None else y + shaped(wide(bias), (len(bias), 1, 1)), result)
+    return finish(y if bias is None else y + ensure_shape(prepare(bias), (len(bias), 1, 1)), result)
 
 
 @public

@@ -9,7 +9,7 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import Operand, apply, check
 from gradten._formulas.expr import where
 from gradten._formulas.formula import formula
-from gradten._ops.compose import finish, fused_op, nameless
+from gradten._ops.compose import drop_names, finish, fuse
 from gradten._ops.create.generators import Generator, stream
 from gradten._ops.create.primitives import UNIFORM
 from gradten._rules.common.table import Rule
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 __all__ = ["dropout", "dropout1d", "dropout2d"]
 
 
-_DROP = fused_op(
+_mask_and_scale = fuse(
     formula(
         "dropout",
         # A product, so that a NaN stays visible, as in PyTorch.
@@ -46,7 +46,7 @@ def _draws(source: Operand, like: Tensor, shape: tuple[int, ...]) -> Tensor:
 
 def drop(x: Tensor, kept: Tensor, p: float) -> Tensor:
     """`x`, which has no names, with zeros outside the mask and divided by `1 - p` inside."""
-    return apply(_DROP, (x, kept, operand(0.0 if p == 1 else 1 / (1 - p), x)))
+    return _mask_and_scale(x, kept, operand(0.0 if p == 1 else 1 / (1 - p), x))
 
 
 def _dropped(
@@ -59,7 +59,7 @@ def _dropped(
     if not training or p == 0:
         return x
     shape = result.shape[: len(result.shape) - whole] + (1,) * whole
-    return cast("TensorT", finish(drop(nameless(x), _draws(source, x, shape) >= p, p), result))
+    return cast("TensorT", finish(drop(drop_names(x), _draws(source, x, shape) >= p, p), result))
 
 
 @public

@@ -9,8 +9,15 @@ from gradten._backend.windows import Tracks
 from gradten._core.arguments import frozen
 from gradten._core.boundary import public
 from gradten._core.dispatch import check
-from gradten._ops.compose import finish, shaped, wide
-from gradten._ops.neural.windows import Ints, as_images, each, extract, overlap_add, tracks_of
+from gradten._ops.compose import ensure_shape, finish, prepare
+from gradten._ops.neural.windows import (
+    Ints,
+    as_images,
+    extract,
+    overlap_add,
+    per_dim_values,
+    tracks_of,
+)
 from gradten._rules.neural import fold as rules
 
 if TYPE_CHECKING:
@@ -20,7 +27,7 @@ __all__ = ["fold"]
 
 
 def _tracks(plane: tuple[int, ...], options: list[object]) -> Tracks:
-    taps, dilations, paddings, strides = (each(value, 2) for value in options)
+    taps, dilations, paddings, strides = (per_dim_values(value, 2) for value in options)
     moves = zip(plane, taps, strides, paddings, dilations, strict=True)
     windows = [(n + 2 * pad - gap * (k - 1) - 1) // step + 1 for n, k, step, pad, gap in moves]
     return tracks_of(plane, taps, strides, paddings, dilations, windows)
@@ -62,5 +69,5 @@ def fold(
     images = (math.prod(result.shape[:-3]), *result.shape[-3:])
     down, across = tracks = _tracks(images[2:], options)
     shape = (*images[:2], down.taps, across.taps, down.windows, across.windows)
-    patches = shaped(wide(input), shape).permute(1, 2, 3, 0, 4, 5)
+    patches = ensure_shape(prepare(input), shape).permute(1, 2, 3, 0, 4, 5)
     return finish(overlap_add(patches, tracks, images), result)

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from gradten._core.arguments import foreign, frozen, number
 from gradten._core.boundary import public
-from gradten._core.dispatch import apply, check
+from gradten._core.dispatch import check
 from gradten._formulas.formula import formula
-from gradten._ops.compose import finish, fused_op, shaped, wide
-from gradten._ops.create.primitives import table
+from gradten._ops.compose import ensure_shape, finish, fuse, prepare
+from gradten._ops.create.primitives import constant_table
 from gradten._ops.index.embedding import embedding
 from gradten._ops.neural.windows import Ints
 from gradten._rules.neural import interpolate as rules
@@ -27,7 +27,7 @@ __all__ = ["interpolate"]
 
 
 _CUBIC_TAPS = np.arange(-1, 3)[:, None]
-_ADD_TAP = fused_op(
+_add_tap = fuse(
     formula(
         "interpolate",
         lambda total, x, weight: total + x * weight,
@@ -43,12 +43,12 @@ def _as_rows(x: Tensor, axis: int) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
     size, *rest = moved.shape
 
     def restore(rows: Tensor) -> Tensor:
-        return shaped(rows, (math.prod(rows.shape[:-1]), *rest)).transpose(0, axis)
+        return ensure_shape(rows, (math.prod(rows.shape[:-1]), *rest)).transpose(0, axis)
 
-    return shaped(moved, (size, math.prod(rest))), restore
+    return ensure_shape(moved, (size, math.prod(rest))), restore
 
 
-def picked(x: Tensor, axis: int, places: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+def pick_slices(x: Tensor, axis: int, places: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
     """The slices of `x` at `places` along `axis`, as rows, and the way back from such rows."""
     slices, restore = _as_rows(x, axis)
     return embedding(slices, places), restore
@@ -58,7 +58,7 @@ def _weighted_sum(slices: Tensor, places: Tensor, weights: Tensor) -> Tensor:
     """The taps are added one by one, so that they are never all in memory."""
     total = embedding(slices, places[0]) * weights[0]
     for tap in range(1, len(places)):
-        total = apply(_ADD_TAP, (total, embedding(slices, places[tap]), weights[tap]))
+        total = _add_tap(total, embedding(slices, places[tap]), weights[tap])
     return total
 
 
@@ -109,8 +109,8 @@ def _averaged(x: Tensor, axis: int, count: int) -> Tensor:
 
     moved = x.transpose(axis, -1)
     *rest, size = moved.shape
-    rows = adaptive_avg_pool1d(shaped(moved, (math.prod(rest), 1, size)), count)
-    return shaped(rows, (*rest, count)).transpose(axis, -1)
+    rows = adaptive_avg_pool1d(ensure_shape(moved, (math.prod(rest), 1, size)), count)
+    return ensure_shape(rows, (*rest, count)).transpose(axis, -1)
 
 
 def _factors(value: object) -> object:
@@ -141,7 +141,7 @@ def interpolate(
     options = (frozen(size), factors, frozen(mode), number(align_corners))
     result = check(rules.interpolate, (input,), *options)
     factors = factors if isinstance(factors, tuple) else (factors,)
-    x, nearest = wide(input), mode.startswith("nearest")
+    x, nearest = prepare(input), mode.startswith("nearest")
     # Dims that shrink go first, so that no step is larger than both the input and the result.
     for axis in sorted(range(x.ndim - 1, 1, -1), key=lambda i: result.shape[i] > input.shape[i]):
         old, new, factor = x.shape[axis], result.shape[axis], factors[(axis - 2) % len(factors)]
@@ -153,8 +153,8 @@ def interpolate(
             continue
         if nearest:
             offset = 0.0 if mode == "nearest" else 0.5
-            rows, restore = picked(
-                x, axis, table(x, dtypes.int64, _nearest, old, new, step, offset)
+            rows, restore = pick_slices(
+                x, axis, constant_table(x, dtypes.int64, _nearest, old, new, step, offset)
             )
         else:
             sizes = old, new, step, bool(align_corners)
@@ -164,7 +164,10 @@ def interpolate(
                 else (_neighbours, _weights)
             )
             slices, restore = _as_rows(x, axis)
-            taps = table(x, dtypes.int64, places, *sizes), table(x, x.dtype, weights, *sizes)
+            taps = (
+                constant_table(x, dtypes.int64, places, *sizes),
+                constant_table(x, x.dtype, weights, *sizes),
+            )
             rows = _weighted_sum(slices, *taps)
         x = restore(rows)
     return finish(x.clone() if x._value is input._value else x, result)

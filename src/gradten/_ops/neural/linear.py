@@ -13,7 +13,7 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation, wrap
 from gradten._core.storage import Meta
 from gradten._formulas.pointwise.arithmetic import ADD
-from gradten._ops.compose import finish, shaped, wide
+from gradten._ops.compose import block_size, ensure_shape, finish, prepare
 from gradten._ops.shape.joining import cat
 from gradten._rules.common.operands import combine
 from gradten._rules.common.table import Rule
@@ -26,13 +26,9 @@ if TYPE_CHECKING:
 __all__ = ["bilinear", "linear"]
 
 
-# The most intermediate terms that `bilinear` holds. A GPU needs more to be kept busy.
-_CPU_TERMS, _GPU_TERMS = 1 << 18, 1 << 25
-
-
 def _rows(x: Tensor) -> Tensor:
     *leading, features = x._meta.shape
-    return shaped(x, (math.prod(leading), features))
+    return ensure_shape(x, (math.prod(leading), features))
 
 
 @operation(rules.linear)
@@ -83,8 +79,7 @@ def _bilinear(left: Tensor, right: Tensor, weight: Tensor, *order: int) -> Tenso
 
 def _runs(weight: tuple[int, ...], *operands: Tensor) -> Iterator[tuple[Tensor, ...]]:
     """Runs of rows, short enough that their products with one more dim of the weight stay small."""
-    least = _CPU_TERMS if operands[0].device == "cpu" else _GPU_TERMS
-    rows = max(least // max(1, weight[0] * weight[1]), weight[2], 1)
+    rows = max(block_size(operands[0].device) // max(1, weight[0] * weight[1]), weight[2], 1)
     return zip(*[x.split(rows) if len(x) else [x] for x in operands], strict=True)
 
 
@@ -100,8 +95,10 @@ def _BILINEAR(result: Meta, *operands: Meta) -> Plan:
         left, right, weight = (wrap(x.plain, each) for x, each in zip(operands, data, strict=True))
         matrix, parts = _rows(weight).mT, []
         for u, v in _runs(shape, left, right):
-            halfway = shaped(v @ matrix, (len(v), outputs, first))
-            parts.append(shaped(halfway @ shaped(u, (len(u), first, 1)), (len(u), outputs)))
+            halfway = ensure_shape(v @ matrix, (len(v), outputs, first))
+            parts.append(
+                ensure_shape(halfway @ ensure_shape(u, (len(u), first, 1)), (len(u), outputs))
+            )
         return cat(parts)._value.data
 
     return Plan(
@@ -121,10 +118,10 @@ def _OUTER_SUM(result: Meta, *operands: Meta) -> Plan:
     def kernel(*data: Array) -> Array:
         rows = (wrap(x.plain, each) for x, each in zip(operands, data, strict=True))
         shares = (
-            shaped(g.unsqueeze(2) * u.unsqueeze(1), (len(g), outputs * first)).mT @ v
+            ensure_shape(g.unsqueeze(2) * u.unsqueeze(1), (len(g), outputs * first)).mT @ v
             for g, u, v in _runs(result.shape, *rows)
         )
-        return shaped(reduce(operator.add, shares), result.shape)._value.data
+        return ensure_shape(reduce(operator.add, shares), result.shape)._value.data
 
     return Plan(
         kernel,
@@ -143,6 +140,6 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
     (5, 4)
     """
     result = check(rules.bilinear, (input1, input2, weight, bias))
-    left, right = _rows(wide(input1)), _rows(wide(input2))
-    product: Tensor = apply(_BILINEAR, (left, right, wide(weight)))
-    return finish(product if bias is None else product + wide(bias), result)
+    left, right = _rows(prepare(input1)), _rows(prepare(input2))
+    product: Tensor = apply(_BILINEAR, (left, right, prepare(weight)))
+    return finish(product if bias is None else product + prepare(bias), result)

@@ -27,10 +27,10 @@ from gradten._core.fusing import ABSENT, declined, is_offered
 from gradten._core.storage import Meta, is_tensor
 from gradten._formulas.expr import sqrt, where
 from gradten._formulas.formula import formula
-from gradten._ops.compose import finish, fused_op, shaped, stretched_spec, wide
+from gradten._ops.compose import ensure_shape, finish, fuse, prepare
 from gradten._ops.neural.windows import Ints
-from gradten._ops.pointwise.lowering import pointwise
-from gradten._ops.reduce.primitives import over
+from gradten._ops.pointwise.lowering import like_first, pointwise
+from gradten._ops.reduce.primitives import span_of
 from gradten._ops.reduce.spread import around_mean, around_zero
 from gradten._rules.common.table import Rule
 from gradten._rules.neural import normalization as rules
@@ -52,23 +52,23 @@ _AFFINE = formula(
     weight=lambda g, x, centre, residual, scale: g * ((x - centre - residual) * scale),
     bias=lambda g: g,
 )
-_RESCALED = fused_op(formula("normalize", lambda x, scale, weight, bias: x * scale * weight + bias))
-_INVERSE_OF_VARIANCE = fused_op(formula("rsqrt", lambda variance, eps: 1 / sqrt(variance + eps)))
-_INVERSE_OF_DEVIATION = fused_op(
+_rescaled = fuse(formula("normalize", lambda x, scale, weight, bias: x * scale * weight + bias))
+_inverse_of_variance = fuse(formula("rsqrt", lambda variance, eps: 1 / sqrt(variance + eps)))
+_inverse_of_deviation = fuse(
     formula(
         "rsqrt",
         # Where `eps` makes no difference, the square is left out, since it may be out of range.
         lambda std, eps: 1 / where(std * 1e-9 > sqrt(eps), std, sqrt(std * std + eps)),
     )
 )
-_ALIGNMENT = fused_op(formula("alignment", lambda g, x, centre, scale: g * ((x - centre) * scale)))
-_SLOPE = fused_op(
+_alignment = fuse(formula("alignment", lambda g, x, centre, scale: g * ((x - centre) * scale)))
+_slope = fuse(
     formula("slope", lambda along, shift, residual, scale: along - shift * (residual * scale))
 )
-_SHIFT = fused_op(
+_shift = fuse(
     formula("shift", lambda shift, residual, scale, slope: shift - residual * scale * slope)
 )
-_PROJECTED = fused_op(
+_projected = fuse(
     formula(
         "normalize_grad",
         lambda g, x, centre, scale, shift, slope: (
@@ -87,10 +87,10 @@ def _lower_affine(result: Meta, x: Meta, *others: object) -> Plan:
     return plan
 
 
-_WITH_FIXED_STATISTICS = Op(Rule("normalize", stretched_spec), _lower_affine)
+_WITH_FIXED_STATISTICS = Op(Rule("normalize", like_first), _lower_affine)
 
 
-@operation(Rule("normalization", stretched_spec))
+@operation(Rule("normalization", like_first))
 def _WITH_OWN_STATISTICS(result: Meta, x: Meta, *arguments: Any) -> Plan:
     """`_AFFINE`, whose derivative also follows how the mean and `scale` depend on `x`.
 
@@ -103,15 +103,15 @@ def _WITH_OWN_STATISTICS(result: Meta, x: Meta, *arguments: Any) -> Plan:
         g: Tensor, x: Tensor, centre: Operand, residual: Operand, scale: Tensor, weight: Tensor
     ) -> Tensor:
         g = g * weight if weighted else g
-        slope: Tensor = apply(_ALIGNMENT, (g, x, centre, scale))
+        slope = _alignment(g, x, centre, scale)
         slope = slope.mean(axes, True)
         shift = centre
         if centred:
             # The two large passes leave the residual out, and the small sums make up for that.
             shift = g.mean(axes, True)
-            slope = apply(_SLOPE, (slope, shift, residual, scale))
-            shift = apply(_SHIFT, (shift, residual, scale, slope))
-        return apply(_PROJECTED, (g, x, centre, scale, shift, slope))
+            slope = _slope(slope, shift, residual, scale)
+            shift = _shift(shift, residual, scale, slope)
+        return _projected(g, x, centre, scale, shift, slope)
 
     plan = _lower_affine(result, x, *others)
     derivatives = (Derivative(of_input, (0, 1, 2, 3, 4)), *plan.derivatives[1:])
@@ -130,7 +130,7 @@ def _WITH_OWN_STATISTICS(result: Meta, x: Meta, *arguments: Any) -> Plan:
         variance = (standard * standard).mean(axes, True)
         # This factor is 1, and has the derivatives that `scale` has as a function of `x`.
         factor = (1 + (variance - variance.detach())).rsqrt()
-        return apply(_RESCALED, (standard, factor, *affine))
+        return _rescaled(standard, factor, *affine)
 
     return Plan(plan.kernel, joint=Joint(shares, (0, 1, 2, 3, 4, 5), composed))
 
@@ -144,7 +144,7 @@ class _View(NamedTuple):
 
     def affine(self, x: Tensor, weight: Tensor | None, bias: Tensor | None) -> list[Operand]:
         return [
-            operand(absent, x) if given is None else shaped(wide(given), self.channels)
+            operand(absent, x) if given is None else ensure_shape(prepare(given), self.channels)
             for given, absent in ((weight, 1.0), (bias, 0.0))
         ]
 
@@ -158,14 +158,14 @@ def _normalized(
     centred: bool = True,
 ) -> tuple[Tensor, list[Tensor]]:
     """The result, and if it is `centred` the centre, the residual and the standard deviation."""
-    x = shaped(wide(input), view.shape)
-    span = over(x._meta, view.axes)
+    x = ensure_shape(prepare(input), view.shape)
+    span = span_of(x._meta, view.axes)
     mean: Sequence[Operand]
     if centred:
         *mean, std = statistics = around_mean(x.detach(), span, span.terms, root=True)
     else:
         mean, std, statistics = [operand(0.0, x)] * 2, around_zero(x.detach(), span, span.terms), []
-    scale: Tensor = apply(_INVERSE_OF_DEVIATION, (std, operand(eps, x)))
+    scale = _inverse_of_deviation(std, operand(eps, x))
     operands = (x, *mean, scale, *view.affine(x, weight, bias))
     return apply(_WITH_OWN_STATISTICS, operands, (view.axes,)), statistics
 
@@ -307,9 +307,9 @@ def _tracked(
     batch, channels, *rest = result.shape
     view = _View((batch, channels, math.prod(rest)), axes, (channels, 1))
     if not own_statistics:
-        x = shaped(wide(input), view.shape)
-        centre, spread = (shaped(wide(s), view.channels) for s in running if s is not None)
-        scale: Tensor = apply(_INVERSE_OF_VARIANCE, (spread, operand(eps, x)))
+        x = ensure_shape(prepare(input), view.shape)
+        centre, spread = (ensure_shape(prepare(s), view.channels) for s in running if s is not None)
+        scale = _inverse_of_variance(spread, operand(eps, x))
         operands = (x, centre, operand(0.0, x), scale, *view.affine(x, *affine))
         return finish(apply(_WITH_FIXED_STATISTICS, operands), result)
     y, (centre, residual, std) = _normalized(input, view, *affine, eps)
@@ -319,7 +319,7 @@ def _tracked(
         latest = centre + residual, std * std
         for old, new, factor in zip(running, latest, (1, unbiased), strict=True):
             if old is not None:
-                blend = wide(old) * (1 - momentum) + new.mean((0, 2)) * (factor * momentum)
+                blend = prepare(old) * (1 - momentum) + new.mean((0, 2)) * (factor * momentum)
                 old.assign(blend.to(old.dtype))
     return finish(y, result)
 

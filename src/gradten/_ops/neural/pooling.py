@@ -15,14 +15,14 @@ from gradten._core.dispatch import apply, check
 from gradten._core.storage import Meta
 from gradten._formulas.expr import where
 from gradten._formulas.formula import formula
-from gradten._ops.compose import finish, fused_op, shaped
-from gradten._ops.create.primitives import table
+from gradten._ops.compose import ensure_shape, finish, fuse
+from gradten._ops.create.primitives import constant_table
 from gradten._ops.index.primitives import gather_op
-from gradten._ops.neural.interpolate import picked
+from gradten._ops.neural.interpolate import pick_slices
 from gradten._ops.neural.windows import (
     Ints,
     as_images,
-    each,
+    per_dim_values,
     tracks_of,
     window_maximum,
     window_sums,
@@ -51,7 +51,7 @@ __all__ = [
 
 
 _PICK = gather_op("max_pool")
-_SHARE = fused_op(
+_share = fuse(
     formula(
         "share",
         lambda x, share: where(share > 0, x * share, 0),
@@ -63,7 +63,9 @@ _SHARE = fused_op(
 def _tracks(x: Tensor, result: Meta, rank: int, kernel: object, *moves: object) -> Tracks:
     stride, *others = moves
     fields = (kernel, kernel if stride is None else stride, *others)
-    return tracks_of(x.shape[-rank:], *(each(f, rank) for f in fields), result.shape[-rank:])
+    return tracks_of(
+        x.shape[-rank:], *(per_dim_values(f, rank) for f in fields), result.shape[-rank:]
+    )
 
 
 def _max_pool(rule: Rule[Spec], rank: int, x: Tensor, options: Any, ceil_mode: bool) -> Tensor:
@@ -83,7 +85,7 @@ def _maxima(images: Tensor, tracks: Tracks) -> Tensor:
 
 
 def _planes(images: Tensor) -> Tensor:
-    return shaped(images, (*images.shape[:2], math.prod(images.shape[2:])))
+    return ensure_shape(images, (*images.shape[:2], math.prod(images.shape[2:])))
 
 
 def _avg_pool(
@@ -98,7 +100,7 @@ def _means(images: Tensor, tracks: Tracks, with_padding: bool) -> Tensor:
     if _is_global(tracks):
         return _planes(images).mean(2)
     sums = window_sums(images, tracks)
-    return sums / table(images, images.dtype, _divisors, tracks, with_padding)
+    return sums / constant_table(images, images.dtype, _divisors, tracks, with_padding)
 
 
 def _divisors(tracks: Tracks, with_padding: bool) -> NDArray[Any]:
@@ -141,10 +143,12 @@ def _adaptive(rule: Rule[Spec], rank: int, x: Tensor, output_size: object, mean:
 def _evened(images: Tensor, axis: int, windows: int, mean: bool) -> Tensor:
     """Overlapping windows along `axis`, as their means or laid end to end."""
     sizes = images.shape[axis], windows
-    taps, restore = picked(images, axis, table(images, dtypes.int64, _adaptive_places, *sizes))
+    taps, restore = pick_slices(
+        images, axis, constant_table(images, dtypes.int64, _adaptive_places, *sizes)
+    )
     if not mean:
         return restore(taps)
-    terms: Tensor = apply(_SHARE, (taps, table(images, images.dtype, _adaptive_shares, *sizes)))
+    terms = _share(taps, constant_table(images, images.dtype, _adaptive_shares, *sizes))
     return restore(terms.sum(1))
 
 

@@ -10,7 +10,7 @@ from gradten._backend.protocol import ArrayType
 from gradten._backend.windows import Convolution, Track, Tracks, patches_shape
 from gradten._core.dispatch import RESULT, Derivative, Joint, Plan, apply, operation
 from gradten._core.storage import Meta, unnamed_axes
-from gradten._ops.compose import shaped, wide
+from gradten._ops.compose import ensure_shape, prepare
 from gradten._rules.common.operands import combine
 from gradten._rules.common.table import Rule
 from gradten._spec.spec import Spec
@@ -25,7 +25,7 @@ Ints: TypeAlias = int | Sequence[int]
 _SINGLE_ROW = Track(size=1, taps=1, stride=1, padding=0, dilation=1, windows=1)
 
 
-def each(value: object, rank: int) -> tuple[int, ...]:
+def per_dim_values(value: object, rank: int) -> tuple[int, ...]:
     """A frozen argument that its rule has accepted, with one int per dim."""
     values = value if isinstance(value, tuple) else (value,)
     return values * (rank // len(values))
@@ -40,7 +40,7 @@ def tracks_of(*fields: Sequence[int]) -> Tracks:
 def as_images(x: Tensor, rank: int) -> Tensor:
     """An operand with `rank` dims after its channels, and perhaps a batch, as four dims."""
     shape = x._meta.shape
-    return shaped(wide(x), (1, *shape[:-rank])[-2:] + (1, *shape[-rank:])[-2:])
+    return ensure_shape(prepare(x), (1, *shape[:-rank])[-2:] + (1, *shape[-rank:])[-2:])
 
 
 def _sized(shape: tuple[int, ...], *operands: Spec) -> Spec:
@@ -84,8 +84,8 @@ def window_sums(images: Tensor, tracks: Tracks) -> Tensor:
     # Windows that overlap much would take many times the memory of the images.
     batch, channels = images.shape[:2]
     sizes = Convolution(batch * channels, 1, 1, 1, tracks)
-    sums: Tensor = apply(_BOX_FILTER, (shaped(images, sizes.images),), (sizes, False))
-    return shaped(sums, (batch, channels, *sizes.responses[2:]))
+    sums: Tensor = apply(_BOX_FILTER, (ensure_shape(images, sizes.images),), (sizes, False))
+    return ensure_shape(sums, (batch, channels, *sizes.responses[2:]))
 
 
 def _filtered(x: Spec, sizes: Convolution, adjoint: bool) -> Spec:

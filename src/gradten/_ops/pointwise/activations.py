@@ -11,9 +11,9 @@ from gradten._core.dispatch import Op, Plan, apply, check, operation
 from gradten._core.storage import Meta
 from gradten._formulas.formula import Formula
 from gradten._formulas.pointwise import activations as formulas
-from gradten._ops.compose import finish, relabel, wide
+from gradten._ops.compose import finish, prepare, relabel
 from gradten._ops.pointwise.lowering import formula_op, pointwise
-from gradten._ops.shape.primitives import view_as
+from gradten._ops.shape.primitives import to_shape
 from gradten._ops.shape.splitting import chunk
 from gradten._rules.common.selection import position
 from gradten._rules.pointwise import activations as rules
@@ -220,7 +220,7 @@ def prelu(
         axis = position(result.spec.shape, selector)
         sizes = [weight._meta.size if i == axis else 1 for i in range(len(result.shape))]
         # With the input's names, the weight adds none of its own to the result.
-        weight = relabel(view_as(weight, tuple(sizes)), result.names)
+        weight = relabel(to_shape(weight, tuple(sizes)), result.names)
     return apply(_PRELU, (input, weight), (), out)
 
 
@@ -342,7 +342,7 @@ def glu(input: Tensor, dim: DimLike) -> Tensor:
     """
     selector = frozen(dim)
     result = check(rules.glu, (input,), selector)
-    values, gates = chunk(wide(input), 2, position(input._meta.spec.shape, selector))
+    values, gates = chunk(prepare(input), 2, position(input._meta.spec.shape, selector))
     return finish(values * sigmoid(gates), result)
 
 

@@ -15,7 +15,13 @@ from gradten._formulas.formula import Formula
 from gradten._formulas.pointwise import arithmetic as formulas
 from gradten._formulas.pointwise.arithmetic import ADDCDIV, ADDCMUL, SQUARE
 from gradten._ops.convert import sparse
-from gradten._ops.pointwise.lowering import binary, formula_op, pointwise, reflected
+from gradten._ops.pointwise.lowering import (
+    binary,
+    formula_op,
+    lower_selection,
+    pointwise,
+    reflected,
+)
 from gradten._rules.pointwise import arithmetic as rules
 from gradten._spec.dtypes import FLOATS
 
@@ -49,7 +55,7 @@ __all__ = [
 
 def _lower_additive(formula: Formula, result: Meta, a: object, b: object) -> Plan:
     if result.sparse:
-        return sparse.add(result, subtract=formula is formulas.SUB)
+        return sparse.plan_sparse_sum(result, subtract=formula is formulas.SUB)
     return pointwise(formula, result, a, b)
 
 
@@ -58,9 +64,8 @@ def _lower_scaling(formula: Formula, result: Meta, a: object, b: object) -> Plan
         again = MUL if formula is formulas.MUL else DIV
         index = 0 if isinstance(a, Meta) else 1
         derivative = Derivative(lambda g, factor: apply(again, (g, factor)), (1 - index,))
-        return sparse.on_values(formula, result, (a, b), derivative)
-    compute = "uint8" if result.array_type.dtype == "bool" else None
-    return pointwise(formula, result, a, b, compute=compute)
+        return sparse.plan_on_values(formula, result, (a, b), derivative)
+    return lower_selection(formula, result, a, b)
 
 
 ADD = Op(rules.add, partial(_lower_additive, formulas.ADD))
@@ -212,7 +217,7 @@ def pow(input: Tensor | float, exponent: Tensor | float) -> Tensor:
 def _NEG(result: Meta, x: Meta) -> Plan:
     if x.sparse:
         negate: Callable[[Tensor], Tensor] = neg
-        return sparse.on_values(formulas.NEG, result, (x,), Derivative(negate))
+        return sparse.plan_on_values(formulas.NEG, result, (x,), Derivative(negate))
     return pointwise(formulas.NEG, result, x)
 
 

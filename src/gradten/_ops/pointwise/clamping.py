@@ -6,8 +6,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, overload
 
-import numpy as np
-
 from gradten._core.arguments import number, operand
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, Plan, apply, operation
@@ -15,24 +13,16 @@ from gradten._core.storage import Meta
 from gradten._formulas.derivatives import primitive
 from gradten._formulas.pointwise import clamping as formulas
 from gradten._formulas.pointwise.arithmetic import IDENTITY
+from gradten._ops.convert.finfo import finfo
 from gradten._ops.pointwise.lowering import binary, formula_op, lower_selection, pointwise
 from gradten._rules.common.table import Rule
 from gradten._rules.pointwise import clamping as rules
-from gradten._spec import dtypes
 from gradten._spec.spec import Spec
 
 if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor, TensorT
 
 __all__ = ["clamp", "clamp_max", "clamp_min", "clip", "maximum", "minimum", "nan_to_num"]
-
-
-_LARGEST = {
-    dtypes.float16: float(np.finfo(np.float16).max),
-    dtypes.bfloat16: (2 - 2.0**-7) * 2.0**127,
-    dtypes.float32: float(np.finfo(np.float32).max),
-    dtypes.float64: float(np.finfo(np.float64).max),
-}
 
 
 _MAXIMUM = Op(rules.maximum, partial(lower_selection, primitive("maximum")))
@@ -172,9 +162,9 @@ def clamp_max(input: Tensor, max: Tensor | float, *, out: Tensor | None = None) 
 def _NAN_TO_NUM(
     result: Meta, x: Meta, nan: float | None, high: float | None, low: float | None
 ) -> Plan:
-    if x.dtype not in _LARGEST:
+    if not x.dtype.is_floating_point:
         return pointwise(IDENTITY, result, x)
-    largest = _LARGEST[x.dtype]
+    largest = finfo(x.dtype).max
     constants = nan or 0.0, largest if high is None else high, -largest if low is None else low
     return pointwise(formulas.NAN_TO_NUM, result, x, constants=constants)
 

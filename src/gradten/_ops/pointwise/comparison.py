@@ -11,7 +11,7 @@ from gradten._core.dispatch import Op, Plan, apply, check, operation
 from gradten._core.storage import Meta
 from gradten._formulas.formula import Formula
 from gradten._formulas.pointwise import comparison as formulas
-from gradten._ops.compose import nameless
+from gradten._ops.compose import drop_names
 from gradten._ops.pointwise.lowering import binary, lower_truth, pointwise
 from gradten._rules.pointwise import comparison as rules
 
@@ -169,7 +169,7 @@ def equal(input: Tensor, other: Tensor) -> bool:
     False
     """
     check(rules.equal, (input, other))
-    return input.shape == other.shape and _everywhere(nameless(input) == nameless(other))
+    return input.shape == other.shape and _everywhere(drop_names(input) == drop_names(other))
 
 
 class Methods:

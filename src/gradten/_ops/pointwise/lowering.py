@@ -126,6 +126,7 @@ def reflected(function: Callable[..., Tensor]) -> Callable[[Tensor, float], Tens
 
 
 def lower_selection(formula: Formula, result: Meta, *operands: object) -> Plan:
+    """`pointwise`, for a formula whose result may be bools. Kernels compute those as uint8."""
     compute = "uint8" if result.dtype is dtypes.bool else None
     return pointwise(formula, result, *operands, compute=compute)
 
@@ -135,3 +136,8 @@ def lower_truth(formula: Formula, result: Meta, *operands: object) -> Plan:
     wide = {x.array_type.dtype for x in operands if isinstance(x, Meta)} - {"bool"}
     compute = "float64" if len(wide) > 1 else wide.pop() if wide else "uint8"
     return pointwise(formula, result, *operands, compute=compute)
+
+
+def pass_through(gradient: Tensor) -> Tensor:
+    """The derivative of an operation that gives its operand's values."""
+    return gradient

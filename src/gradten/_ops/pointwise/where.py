@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, overload
 
 from gradten._core.arguments import operand
 from gradten._core.boundary import public
-from gradten._core.dispatch import Plan, apply, check, operation
-from gradten._core.storage import Meta
+from gradten._core.dispatch import Op, apply, check
 from gradten._formulas.pointwise import where as formulas
-from gradten._ops.pointwise.lowering import pointwise
+from gradten._ops.pointwise.lowering import lower_selection
 from gradten._rules.pointwise import where as rules
 
 if TYPE_CHECKING:
@@ -18,10 +18,7 @@ if TYPE_CHECKING:
 __all__ = ["where"]
 
 
-@operation(rules.choice)
-def _WHERE(result: Meta, *operands: object) -> Plan:
-    compute = "uint8" if result.array_type.dtype == "bool" else None
-    return pointwise(formulas.WHERE, result, *operands, compute=compute)
+_WHERE = Op(rules.choice, partial(lower_selection, formulas.WHERE))
 
 
 @overload

@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING, Literal, overload
 
 from gradten._core.arguments import frozen, number
 from gradten._core.boundary import public
+from gradten._core.checks import SizedByValues
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation, reveal
 from gradten._core.storage import Meta, unnamed_axes
-from gradten._ops.compose import shaped_as
+from gradten._ops.compose import relabel
 from gradten._ops.create.constants import ones
 from gradten._ops.create.ranges import arange
 from gradten._ops.pointwise.where import where
 from gradten._ops.reduce.cumulative import cumsum
 from gradten._ops.reduce.min_max import amax, amin
-from gradten._ops.reduce.sorting import ranked, take
-from gradten._ops.shape.primitives import stretch, view_as
+from gradten._ops.reduce.sorting import sorting_indices, take
+from gradten._ops.shape.primitives import stretch, to_shape
 from gradten._rules.common.table import Rule
 from gradten._rules.reduce import counting as rules
 from gradten._spec import dtypes
@@ -76,15 +77,8 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     return _tally(indices, length, weights)
 
 
-def _refusals_of(rule: Rule[object]) -> Rule[object]:
-    """A rule whose result has an unchecked size, which no run-time type can hold."""
-    only = Rule(rule.name, lambda *arguments: rule(*arguments) and None)
-    only.parameters = rule.parameters
-    return only
-
-
-_CHECK_BINCOUNT = _refusals_of(rules.bincount)
-_CHECK_UNIQUE = _refusals_of(rules.unique)
+_CHECK_BINCOUNT = SizedByValues(rules.bincount)
+_CHECK_UNIQUE = SizedByValues(rules.unique)
 
 
 @overload
@@ -138,15 +132,17 @@ def unique(
     check(_CHECK_UNIQUE, (input,), sorted, return_inverse, return_counts)
     reveal(input, "unique", sizing=True)
     size = input._meta.size
-    flat = view_as(input.detach(), (size,))
-    order = ranked(flat, 0, False)
+    flat = to_shape(input.detach(), (size,))
+    order = sorting_indices(flat, 0, False)
     ascending, places = take(flat, order, 0), arange(size, device=input.device)
     later = places > 0
     previous = take(ascending, where(later, places - 1, 0), 0)
     groups = cumsum(ascending.ne(previous) * later, 0)
     counts = _tally(groups, int(amax(groups).item()) + 1 if size else 0)
     values = take(ascending, cumsum(counts, 0) - counts, 0)
-    extras = [shaped_as(_tally(order, size, groups), input._meta)] if return_inverse else []
+    extras = []
+    if return_inverse:
+        extras.append(relabel(to_shape(_tally(order, size, groups), input.shape), input.names))
     if return_counts:
         extras.append(counts)
     return (values, *extras) if extras else values

@@ -14,12 +14,13 @@ from gradten._core.dispatch import Derivative, Joint, Op, Plan, apply, check
 from gradten._core.storage import Meta
 from gradten._formulas.expr import absolute, equal, exp, log, where
 from gradten._formulas.formula import formula
-from gradten._ops.compose import fused, nameless, shaped_as, widened
+from gradten._ops.compose import conform, drop_names, fuse, widen
 from gradten._ops.pointwise.exp_log import logaddexp
-from gradten._ops.reduce.overflow import guarded, times
+from gradten._ops.pointwise.lowering import pass_through
 from gradten._ops.reduce.primitives import in_dtype
+from gradten._ops.reduce.prod import guard_range, safe_mul
 from gradten._ops.shape.joining import cat
-from gradten._ops.shape.primitives import joined, part
+from gradten._ops.shape.primitives import scan_by_doubling
 from gradten._rules.common.selection import position
 from gradten._rules.common.shapes import joined_dim
 from gradten._rules.common.table import Rule
@@ -35,7 +36,9 @@ __all__ = ["cumprod", "cumsum", "diff", "logcumsumexp"]
 
 def _lower(how: Scan, result: Meta, x: Meta, dim: object, reverse: bool = False) -> Plan:
     if not x.shape:
-        return Plan(partial(x.backend.astype, dtype=result.array_type.dtype), Derivative(_same))
+        return Plan(
+            partial(x.backend.astype, dtype=result.array_type.dtype), Derivative(pass_through)
+        )
     axis = position(x.spec.shape, dim)
     kernel = x.backend.ordering.scan(how, x.array_type, axis, reverse, result.array_type)
     if how == "cumsum":
@@ -47,8 +50,8 @@ def _lower(how: Scan, result: Meta, x: Meta, dim: object, reverse: bool = False)
         return [_GRADIENTS[how](gradient, input.to(dtypes.float64), axis, reverse).to(x.dtype)]
 
     def composed(input: Tensor) -> Tensor:
-        combine = times if how == "cumprod" else logaddexp
-        return doubling(combine, input.to(dtypes.float64), axis, reverse).to(x.dtype)
+        combine = safe_mul if how == "cumprod" else logaddexp
+        return scan_by_doubling(combine, input.to(dtypes.float64), axis, reverse).to(x.dtype)
 
     return Plan(kernel, joint=Joint(derivative, (0,), composed))
 
@@ -58,36 +61,19 @@ def _lower_cumprod(result: Meta, x: Meta, dim: object) -> Plan:
     if x.shape:
         along = partial(_scan, axis=position(x.spec.shape, dim), reverse=False)
         totals = partial(along, "cumprod"), partial(along, "cumsum")
-        plan.kernel = guarded(plan.kernel, result, x, *totals)
+        plan.kernel = guard_range(plan.kernel, result, x, *totals)
     return plan
-
-
-def doubling(
-    combine: Callable[[Tensor, Tensor], Tensor], x: Tensor, axis: int, reverse: bool = False
-) -> Tensor:
-    """A scan in a logarithmic number of steps, whose derivatives of any order hold at zeros too."""
-    size, step = x.shape[axis], 1
-    while step < size:
-        pairs = combine(part(x, axis, range(size - step)), part(x, axis, range(step, size)))
-        done = part(x, axis, range(size - step, size) if reverse else range(step))
-        x = joined([pairs, done] if reverse else [done, pairs], axis)
-        step *= 2
-    return x
-
-
-def _same(gradient: Tensor) -> Tensor:
-    return gradient
 
 
 def _scan(how: Scan, x: Tensor, axis: int, reverse: bool) -> Tensor:
     return apply(_IN_EITHER_DIRECTION[how], (x,), (axis, reverse))
 
 
-_up_to_first_zero = fused(
+_up_to_first_zero = fuse(
     formula("cumprod_factors", lambda x, zeros: where(equal(x, 0) & (zeros <= 1), 1, x))
 )
-_kept = fused(formula("cumprod_terms", lambda terms, zeros: where(zeros > 0, 0, terms)))
-_product_share = fused(
+_kept = fuse(formula("cumprod_terms", lambda terms, zeros: where(zeros > 0, 0, terms)))
+_product_share = fuse(
     formula(
         "cumprod_grad",
         lambda x, zeros, before, whole: where(
@@ -95,20 +81,20 @@ _product_share = fused(
         ),
     )
 )
-_log_term = fused(
+_log_term = fuse(
     formula(
         "logcumsumexp_terms",
         lambda y, g: where((g <= 0) | equal(y, -math.inf), -math.inf, log(absolute(g)) - y),
     )
 )
-_exp_of_sum = fused(formula("logcumsumexp_grad", lambda x, total: exp(x + total)))
+_exp_of_sum = fuse(formula("logcumsumexp_grad", lambda x, total: exp(x + total)))
 
 
 def _product_gradient(g: Tensor, x: Tensor, axis: int, reverse: bool) -> Tensor:
     """Before the first zero it is a quotient, at it a product without it, and after it 0."""
     assert not reverse, "only the gradients of the other scans run from the end"
     zeros = _scan("cumsum", x.eq(0).to(dtypes.float32), axis, reverse)
-    terms = times(apply(_CUMPROD, (_up_to_first_zero(x, zeros),), (axis,)), g)
+    terms = safe_mul(apply(_CUMPROD, (_up_to_first_zero(x, zeros),), (axis,)), g)
     before = _scan("cumsum", _kept(terms, zeros), axis, not reverse)
     # From the first zero on, the terms are the products that leave that zero out.
     terms = _scan("cumsum", terms, axis, not reverse)
@@ -194,11 +180,11 @@ def diff(
     result: Meta = check(rules.diff, (input, prepend, append), selector, number(n))
     parts = [x for x in (prepend, input, append) if x is not None]
     axis = joined_dim([x._meta.spec.shape for x in parts], selector)
-    x = widened(nameless(cat(parts, axis) if parts[1:] else input))
+    x = widen(drop_names(cat(parts, axis) if parts[1:] else input))
     for _ in range(n):
         size = x.shape[axis] - 1
         x = x.narrow(axis, 1, size) - x.narrow(axis, 0, size)
-    return shaped_as(x.to(input.dtype), result)
+    return conform(x, result)
 
 
 class Methods:

@@ -19,10 +19,10 @@ from gradten._core.fusing import declined, is_offered
 from gradten._core.storage import Meta, unnamed_axes
 from gradten._formulas.expr import equal, maximum, sqrt, where
 from gradten._formulas.formula import formula
-from gradten._ops.compose import fused, nameless, relabel, shaped_as, widened
+from gradten._ops.compose import block_size, conform, drop_names, fuse, widen
 from gradten._ops.reduce.norms import norm, norm_gradient, normalize
-from gradten._ops.reduce.primitives import over, sum_to
-from gradten._ops.shape.primitives import joined, part, view_as
+from gradten._ops.reduce.primitives import span_of, sum_to
+from gradten._ops.shape.primitives import concatenate, slice_axis, to_shape
 from gradten._rules.common.broadcasting import broadcast
 from gradten._rules.common.operands import combine
 from gradten._rules.common.selection import position
@@ -38,10 +38,8 @@ __all__ = ["cdist", "cosine_similarity"]
 
 # With more rows than this, a matrix product is faster than the differences.
 _DIRECT_ROWS = 25
-# The most elements that a block works on. A GPU needs larger blocks to be kept busy.
-_CPU_BLOCK, _GPU_BLOCK = 1 << 18, 1 << 25
 
-_root = fused(
+_root = fuse(
     formula("cdist", lambda x: sqrt(maximum(x, 0)), x=lambda g, y: where(equal(y, 0), 0, g / 2 / y))
 )
 
@@ -56,7 +54,7 @@ def _axis_to_halve(a: Tensor, b: Tensor, by_product: bool) -> int | None:
     *batch, n, m = pairs
     # The product works in float64 on a few arrays of the size of the result or of an operand.
     elements = math.prod(batch) * (2 * (n * m + (n + m) * width) if by_product else n * m * width)
-    if elements <= (_CPU_BLOCK if a.device == "cpu" else _GPU_BLOCK) or max(pairs) == 1:
+    if elements <= block_size(a.device) or max(pairs) == 1:
         return None
     return pairs.index(max(pairs))
 
@@ -65,7 +63,7 @@ def _halves(x: Tensor, axis: int) -> list[Tensor]:
     size = x.shape[axis]
     if size == 1:
         return [x, x]
-    return [part(x, axis, range(size // 2)), part(x, axis, range(size // 2, size))]
+    return [slice_axis(x, axis, range(size // 2)), slice_axis(x, axis, range(size // 2, size))]
 
 
 def _in_blocks(
@@ -82,9 +80,9 @@ def _in_blocks(
     halves = zip(*[_halves(x, axis) for x in operands], strict=True)
     first, second = (_in_blocks(block, by_product, *half) for half in halves)
     if len(first) == 1:
-        return [joined(first + second, axis)]
+        return [concatenate(first + second, axis)]
     return [
-        one + other if x.shape[axis] == 1 else joined([one, other], axis)
+        one + other if x.shape[axis] == 1 else concatenate([one, other], axis)
         for x, one, other in zip((a, b), first, second, strict=True)
     ]
 
@@ -129,7 +127,7 @@ def _DISTANCES(result: Meta, a: Meta, b: Meta, shape: object, p: float, by_produ
             of_a, of_b = apply_several(_BY_PRODUCT_BACKWARD, (a, b, gradient, y))
             return [sum_to(of_a, a.shape), sum_to(of_b, b.shape)]
         gaps = a - b
-        shares = norm_gradient(gradient, gaps, y, over(gaps._meta, -1), p)
+        shares = norm_gradient(gradient, gaps, y, span_of(gaps._meta, -1), p)
         return [sum_to(shares, a.shape), -sum_to(shares, b.shape)]
 
     def kernel(left: Array, right: Array) -> Array:
@@ -166,11 +164,11 @@ def cdist(
     [[5.0], [4.0]]
     """
     result: Meta = check(rules.cdist, (x1, x2), number(p), frozen(compute_mode))
-    left, right = widened(nameless(x1)), widened(nameless(x2))
+    left, right = widen(drop_names(x1)), widen(drop_names(x2))
     (n, width), m = left.shape[-2:], right.shape[-2]
     rank = len(result.shape) + 1
-    a = view_as(left, ((1,) * rank + (*left.shape[:-1], 1, width))[-rank:])
-    b = view_as(right, ((1,) * rank + (*right.shape[:-2], 1, m, width))[-rank:])
+    a = to_shape(left, ((1,) * rank + (*left.shape[:-1], 1, width))[-rank:])
+    b = to_shape(right, ((1,) * rank + (*right.shape[:-2], 1, m, width))[-rank:])
     shape, asked = (*result.shape, 1), compute_mode == rules.MATMUL_ALWAYS
     large = compute_mode == rules.MATMUL_IF_LARGE and max(n, m) > _DIRECT_ROWS
     if not (result.size and width):
@@ -181,7 +179,7 @@ def cdist(
         y = _by_plain_product(left, right)
     else:
         y = apply(_DISTANCES, (a, b), (shape, as_float(p), False))
-    return shaped_as(y.to(result.dtype), result)
+    return conform(y, result)
 
 
 @public
@@ -196,9 +194,9 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: DimLike, eps: float = 1e-8) -
     result: Meta = check(rules.cosine_similarity, (x1, x2), frozen(dim), number(eps))
     shape = broadcast(x1._meta.spec.shape, x2._meta.spec.shape)
     axis = position(shape, frozen(dim)) - len(shape)
-    a, b = (normalize(widened(nameless(x)), dim=axis, eps=eps) for x in (x1, x2))
+    a, b = (normalize(widen(drop_names(x)), dim=axis, eps=eps) for x in (x1, x2))
     if result.size * a.shape[axis] <= 2 * (a._meta.size + b._meta.size):
-        return relabel((a * b).sum(axis).to(result.dtype), result.names)
+        return conform((a * b).sum(axis), result)
     # Each vector meets many others, and a matrix product holds no pair's terms.
     cosines = a.movedim(axis, -1).unsqueeze(-2) @ b.movedim(axis, -1).unsqueeze(-1)
-    return shaped_as(cosines.to(result.dtype), result)
+    return conform(cosines, result)

@@ -10,9 +10,9 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import apply_several
 from gradten._formulas.expr import absolute, equal, exp, log, where
 from gradten._formulas.formula import formula
-from gradten._ops.compose import fused, reduction
+from gradten._ops.compose import fuse, reduction_op
 from gradten._ops.reduce.min_max import amax
-from gradten._ops.reduce.primitives import Over
+from gradten._ops.reduce.primitives import Span
 from gradten._rules.reduce import logsumexp as rules
 
 if TYPE_CHECKING:
@@ -21,27 +21,25 @@ if TYPE_CHECKING:
 __all__ = ["logsumexp"]
 
 
-_finite_or_zero = fused(formula("finite", lambda x: where(absolute(x) < math.inf, x, 0)))
-_shifted_exp = fused(formula("logsumexp_terms", lambda x, shift: exp(x - shift)))
-_shifted_log = fused(formula("logsumexp", lambda total, shift: log(total) + shift))
-_weighted_exp = fused(formula("logsumexp_grad", lambda g, x, shift: g * exp(x - shift)))
-_per_total = fused(
-    formula("logsumexp_share", lambda g, total: g / where(equal(total, 0), 1, total))
-)
+_finite_or_zero = fuse(formula("finite", lambda x: where(absolute(x) < math.inf, x, 0)))
+_shifted_exp = fuse(formula("logsumexp_terms", lambda x, shift: exp(x - shift)))
+_shifted_log = fuse(formula("logsumexp", lambda total, shift: log(total) + shift))
+_weighted_exp = fuse(formula("logsumexp_grad", lambda g, x, shift: g * exp(x - shift)))
+_per_total = fuse(formula("logsumexp_share", lambda g, total: g / where(equal(total, 0), 1, total)))
 
 
-def _log_of_sum(x: Tensor, span: Over) -> list[Tensor]:
+def _log_of_sum(x: Tensor, span: Span) -> list[Tensor]:
     shift = _finite_or_zero(amax(x, span.dim, True)) if span.terms else x.sum(span.dim, True)
     total = _shifted_exp(x, shift).sum(span.dim, True)
     return [_shifted_log(total, shift), shift, total]
 
 
-def _log_of_sum_gradient(g: Tensor, x: Tensor, shift: Tensor, total: Tensor, _: Over) -> Tensor:
+def _log_of_sum_gradient(g: Tensor, x: Tensor, shift: Tensor, total: Tensor, _: Span) -> Tensor:
     """It does not use the result, which is rounded too coarsely far from the origin."""
     return _weighted_exp(_per_total(g, total), x, shift)
 
 
-_LOGSUMEXP = reduction(
+_LOGSUMEXP = reduction_op(
     rules.logsumexp, _log_of_sum, _log_of_sum_gradient, statistics=2, needs_result=False
 )
 

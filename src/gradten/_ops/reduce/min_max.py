@@ -13,10 +13,10 @@ from gradten._core.dispatch import RESULT, Derivative, Op, Plan, apply, check
 from gradten._core.storage import Meta, is_tensor
 from gradten._formulas.expr import equal, where
 from gradten._formulas.formula import formula
-from gradten._ops.compose import fused, widened
-from gradten._ops.reduce.primitives import Over, over
+from gradten._ops.compose import fuse, widen
+from gradten._ops.reduce.primitives import Span, span_of
 from gradten._ops.reduce.sorting import ValuesIndices, pick_along, scalar_spec
-from gradten._ops.shape.primitives import view_as
+from gradten._ops.shape.primitives import to_shape
 from gradten._rules.common.table import Rule
 from gradten._rules.reduce import min_max as rules
 
@@ -26,18 +26,18 @@ if TYPE_CHECKING:
 __all__ = ["amax", "amin", "argmax", "argmin", "max", "min"]
 
 
-_equals = fused(formula("equals", lambda x, y: where(equal(x, y), 1, 0)))
-_matches = fused(
+_equals = fuse(formula("equals", lambda x, y: where(equal(x, y), 1, 0)))
+_matches = fuse(
     formula("matches", lambda x, y: where(equal(x, y) | ~(equal(x, x) | equal(y, y)), 1, 0))
 )
 
 
-def shared_among_ties(span: Over, *, nan_ties: bool) -> Derivative:
+def shared_among_ties(span: Span, *, nan_ties: bool) -> Derivative:
     """The gradient of a picked value, in equal shares for the elements that have it."""
 
     def derivative(gradient: Tensor, x: Tensor, y: Tensor) -> Tensor:
-        ties = (_matches if nan_ties else _equals)(widened(x), widened(view_as(y, span.kept)))
-        share = widened(view_as(gradient, span.kept)) / ties.sum(span.dim, True)
+        ties = (_matches if nan_ties else _equals)(widen(x), widen(to_shape(y, span.kept)))
+        share = widen(to_shape(gradient, span.kept)) / ties.sum(span.dim, True)
         return (ties * share).to(x.dtype)
 
     return Derivative(derivative, (0, RESULT))
@@ -46,14 +46,14 @@ def shared_among_ties(span: Over, *, nan_ties: bool) -> Derivative:
 def lower_fold(
     how: Fold, result: Meta, x: Meta, dim: object = None, *_: object, nan_ties: bool = False
 ) -> Plan:
-    span = over(x, dim)
+    span = span_of(x, dim)
     kernel = x.backend.ordering.fold(how, x.array_type, span.axes, result.array_type)
     return Plan(kernel, shared_among_ties(span, nan_ties=nan_ties))
 
 
 def _lower_pick(how: Pick, result: Meta, x: Meta, dim: object, keepdim: bool) -> Plan:
     if dim is not None and x.shape:
-        (axis,) = over(x, dim).axes
+        (axis,) = span_of(x, dim).axes
         return Plan(x.backend.ordering.pick(how, x.array_type, axis, result.array_type))
     flat = ArrayType((x.size,), x.array_type.dtype)
     kernel = x.backend.ordering.pick(how, flat, 0, result.array_type)

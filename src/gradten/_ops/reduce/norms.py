@@ -10,10 +10,10 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import Host, apply, check
 from gradten._formulas.expr import Expr, absolute, equal, power, where
 from gradten._formulas.formula import formula
-from gradten._ops.compose import fused, reduction, widened
+from gradten._ops.compose import fuse, reduction_op, widen
 from gradten._ops.pointwise import where as where_ops
 from gradten._ops.reduce.min_max import amax, amin
-from gradten._ops.reduce.primitives import Over
+from gradten._ops.reduce.primitives import Span
 from gradten._ops.reduce.spread import around_zero, as_unit
 from gradten._rules.reduce import norms as rules
 
@@ -27,10 +27,10 @@ def _sign(x: Expr) -> Expr:
     return where(x > 0, 1, where(x < 0, -1, 0))
 
 
-_raised = fused(formula("norm_terms", lambda x, unit, p: power(absolute(x) / unit, p)))
-_times_sign = fused(formula("norm_1_grad", lambda g, x: g * _sign(x)))
-_times_direction = fused(formula("norm_2_grad", lambda g, x, y: g * where(equal(y, 0), 0, x / y)))
-_times_slope = fused(
+_raised = fuse(formula("norm_terms", lambda x, unit, p: power(absolute(x) / unit, p)))
+_times_sign = fuse(formula("norm_1_grad", lambda g, x: g * _sign(x)))
+_times_direction = fuse(formula("norm_2_grad", lambda g, x, y: g * where(equal(y, 0), 0, x / y)))
+_times_slope = fuse(
     formula(
         "norm_grad",
         lambda g, x, y, p: where(
@@ -39,7 +39,7 @@ _times_slope = fused(
     )
 )
 # For an order between 0 and 1, the quotient of an element and the norm could underflow.
-_times_steep_slope = fused(
+_times_steep_slope = fuse(
     formula(
         "norm_grad",
         lambda g, x, y, p: where(
@@ -47,14 +47,14 @@ _times_steep_slope = fused(
         ),
     )
 )
-_attains = fused(formula("attains", lambda x, y: where(equal(absolute(x), y) | ~equal(x, x), 1, 0)))
+_attains = fuse(formula("attains", lambda x, y: where(equal(absolute(x), y) | ~equal(x, x), 1, 0)))
 
 
 def _order(p: float | str) -> float:
     return 2.0 if isinstance(p, str) else as_float(p)
 
 
-def _norm(x: Tensor, span: Over, order: float | str) -> Tensor:
+def _norm(x: Tensor, span: Span, order: float | str) -> Tensor:
     p = _order(order)
     if math.isinf(p):
         return (amax if p > 0 else amin)(x.abs(), span.dim, True)
@@ -73,7 +73,7 @@ def _norm(x: Tensor, span: Over, order: float | str) -> Tensor:
     return _raised(x, unit, Host(p, None)).sum(span.dim, True) ** (1 / p) * unit
 
 
-def norm_gradient(g: Tensor, x: Tensor, y: Tensor, span: Over, order: float | str) -> Tensor:
+def norm_gradient(g: Tensor, x: Tensor, y: Tensor, span: Span, order: float | str) -> Tensor:
     p = _order(order)
     if math.isinf(p):
         ties = _attains(x, y)
@@ -85,7 +85,7 @@ def norm_gradient(g: Tensor, x: Tensor, y: Tensor, span: Over, order: float | st
     return _times_direction(g, x, y) if p == 2 else _times_slope(g, x, y, Host(p, None))
 
 
-_NORM = reduction(rules.norm, lambda *given: [_norm(*given)], norm_gradient)
+_NORM = reduction_op(rules.norm, lambda *given: [_norm(*given)], norm_gradient)
 
 
 def _order_option(p: object) -> object:
@@ -122,7 +122,7 @@ def normalize(input: Tensor, p: float = 2.0, *, dim: DimsLike, eps: float = 1e-1
     [0.0, -1.0]
     """
     check(rules.normalize, (input,), frozen(dim), _order_option(p), number(eps))
-    x = widened(input)
+    x = widen(input)
     return (x / _at_least(norm(x, p, dim, True), eps)).to(input.dtype)
 
 

@@ -10,7 +10,7 @@ from gradten._backend.protocol import Reduction
 from gradten._core.dispatch import Derivative, Op, Plan, apply, check
 from gradten._core.plans import PLANS_PER_OPERATION
 from gradten._core.storage import Meta
-from gradten._ops.shape.primitives import stretch, view_as
+from gradten._ops.shape.primitives import stretch, to_shape
 from gradten._rules.common.selection import positions
 from gradten._rules.reduce import sum_mean as sum_mean_rules
 
@@ -19,20 +19,12 @@ if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor
 
 
-def reduced_axes(x: Meta, dim: object) -> tuple[int, ...]:
-    if dim is None or not x.shape:
-        return tuple(range(len(x.shape)))
-    return tuple(sorted(positions(x.spec.shape, dim)))
-
-
 def lower_total(how: Reduction, result: Meta, x: Meta, dim: object, keepdim: bool) -> Plan:
-    axes = reduced_axes(x, dim)
-    kept = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
-    terms = math.prod(x.shape[axis] for axis in axes)
+    axes, kept, terms = span_of(x, dim)
 
     def derivative(gradient: Tensor) -> Tensor:
         share = gradient / terms if how == "mean" else gradient
-        return stretch(view_as(share, kept), x.shape)
+        return stretch(to_shape(share, kept), x.shape)
 
     kernel = x.backend.reduce(how, x.array_type, axes, result.array_type)
     return Plan(kernel, Derivative(derivative))
@@ -55,10 +47,10 @@ def sum_to(gradient: Tensor, shape: tuple[int, ...]) -> Tensor:
         return gradient
     padded = (1,) * (len(full) - len(shape)) + shape
     axes = tuple([axis for axis, size in enumerate(padded) if size != full[axis]])
-    return view_as(apply(SUM, (gradient,), (axes, True)) if axes else gradient, shape)
+    return to_shape(apply(SUM, (gradient,), (axes, True)) if axes else gradient, shape)
 
 
-class Over(NamedTuple):
+class Span(NamedTuple):
     """The dims that a reduction takes, the shape with 1 in their place, and their elements."""
 
     axes: tuple[int, ...]
@@ -72,7 +64,9 @@ class Over(NamedTuple):
 
 
 @lru_cache(PLANS_PER_OPERATION)
-def over(x: Meta, dim: object) -> Over:
-    axes = reduced_axes(x, dim)
+def span_of(x: Meta, dim: object) -> Span:
+    """What a reduction over `dim`, which the rule has accepted, takes from `x`."""
+    whole = dim is None or not x.shape
+    axes = tuple(range(len(x.shape)) if whole else sorted(positions(x.spec.shape, dim)))
     kept = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
-    return Over(axes, kept, math.prod(x.shape[axis] for axis in axes))
+    return Span(axes, kept, math.prod(x.shape[axis] for axis in axes))

@@ -1,19 +1,31 @@
-"""`prod`, the product over dims."""
+"""`prod`, and products of many factors whose partial products may leave the range of the dtype.
+
+A partial product that overflows and then meets a zero would give NaN, and one that underflows
+would hide the large factors after it. The sum of the logarithms has neither fault, so it takes
+the place of the plain product wherever the two disagree.
+"""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
+import numpy as np
+
+from gradten._backend.protocol import Array, Kernel
 from gradten._core.arguments import frozen
 from gradten._core.boundary import public
-from gradten._core.dispatch import Joint, Plan, apply, operation
-from gradten._core.storage import Meta
-from gradten._ops.compose import widened
-from gradten._ops.reduce.cumulative import doubling
-from gradten._ops.reduce.overflow import guarded, plain_product, product_of_others, times
-from gradten._ops.reduce.primitives import in_dtype, over
-from gradten._ops.shape.primitives import view_as
+from gradten._core.dispatch import Derivative, Joint, Plan, apply, operation, wrap
+from gradten._core.storage import Meta, unnamed_axes
+from gradten._formulas.expr import Expr, absolute, equal, exp, is_nan, log, sign, where
+from gradten._formulas.formula import formula
+from gradten._ops.compose import fuse, widen
+from gradten._ops.pointwise.lowering import like_first, pointwise
+from gradten._ops.reduce.primitives import Span, in_dtype, span_of, sum_to
+from gradten._ops.shape.primitives import scan_by_doubling, to_shape
+from gradten._rules.common.table import Rule
 from gradten._rules.reduce import prod as rules
 from gradten._spec import dtypes
 
@@ -26,22 +38,22 @@ __all__ = ["prod"]
 
 @operation(rules.prod)
 def _PROD(result: Meta, x: Meta, dim: object, keepdim: bool) -> Plan:
-    span = over(x, dim)
+    span = span_of(x, dim)
 
     def derivative(gradient: Tensor, _: object, input: Tensor) -> list[Tensor]:
-        others = product_of_others(widened(input), span)
-        return [times(others, widened(view_as(gradient, span.kept))).to(x.dtype)]
+        others = product_of_others(widen(input), span)
+        return [safe_mul(others, widen(to_shape(gradient, span.kept))).to(x.dtype)]
 
     def composed(input: Tensor) -> Tensor:
         y = input.to(dtypes.float64)
         for axis in span.axes:
-            running = doubling(times, y, axis)
+            running = scan_by_doubling(safe_mul, y, axis)
             y = running.narrow(axis, -1, 1) if y.shape[axis] else y.sum(axis, True) + 1
-        return view_as(y, result.shape).to(x.dtype)
+        return to_shape(y, result.shape).to(x.dtype)
 
     plain = x.backend.ordering.fold("prod", x.array_type, span.axes, result.array_type)
     multiply = partial(plain_product, span=span)
-    kernel = guarded(plain, result, x, multiply, lambda terms: terms.sum(span.dim, True))
+    kernel = guard_range(plain, result, x, multiply, lambda terms: terms.sum(span.dim, True))
     return Plan(kernel, joint=Joint(derivative, (0,), composed))
 
 
@@ -59,6 +71,126 @@ def prod(
     if dtype is not None:
         return in_dtype(_PROD, input, (frozen(dim), keepdim), dtype)
     return apply(_PROD, (input,), (frozen(dim), keepdim))
+
+
+Total: TypeAlias = "Callable[[Tensor], Tensor]"
+
+_SMALLEST_NORMAL = {4: 2.0**-126, 8: 2.0**-1022}
+_TIMES = formula("mul", lambda a, b: where(is_nan(a * b) & ~is_nan(a) & ~is_nan(b), 0, a * b))
+
+
+def safe_mul(a: Tensor, b: Tensor) -> Tensor:
+    """`a * b`, where a zero cancels an infinity, such as a product that overflowed."""
+    return apply(_ABSORBING, (a, b))
+
+
+@operation(Rule("mul", like_first))
+def _ABSORBING(result: Meta, a: Meta, b: Meta) -> Plan:
+    return Plan(
+        pointwise(_TIMES, result, a, b).kernel,
+        Derivative(lambda g, other: sum_to(safe_mul(g, other), a.shape), (1,)),
+        Derivative(lambda g, other: sum_to(safe_mul(g, other), b.shape), (0,)),
+    )
+
+
+def _agrees(product: Expr, logs: Expr) -> Expr:
+    return absolute(log(absolute(product)) - logs) < 1e-9
+
+
+def _ordinary(x: Expr) -> Expr:
+    """`x`, with 1 for a zero, and the sign for an infinity."""
+    return where(equal(x, 0), 1, where(equal(absolute(x), math.inf), sign(x), x))
+
+
+def _without_own(x: Expr, product: Expr, logs: Expr, signs: Expr, zeros: Expr, infs: Expr) -> Expr:
+    own = _ordinary(x)
+    from_logs = signs * sign(own) * exp(logs - log(absolute(own)))
+    share = where(_agrees(product, logs), product / own, from_logs)
+    other_zero, other_inf = zeros > equal(x, 0), infs > equal(absolute(x), math.inf)
+    with_zero = where(other_inf | is_nan(share), math.nan, 0)
+    with_inf = where(is_nan(share), share, signs * sign(own) * math.inf)
+    return where(other_zero, with_zero, where(other_inf, with_inf, share))
+
+
+_log_size = fuse(formula("prod_logs", lambda x: log(absolute(x))))
+_signs = fuse(formula("prod_signs", lambda x: where(equal(x, 0), x, sign(x))))
+_ordinary_factors = fuse(formula("prod_factors", _ordinary))
+_of_the_others = fuse(formula("prod_grad", _without_own))
+_mended = fuse(
+    formula(
+        "prod",
+        lambda product, logs, signs: where(_agrees(product, logs), product, signs * exp(logs)),
+    )
+)
+
+
+def _is_in_range(products: Array) -> bool:
+    """Whether an array on the host has no zero, no subnormal number, no infinity and no NaN."""
+    sizes = np.abs(products if products.itemsize > 2 else products.astype(np.float32))
+    # `argmin` costs a fraction of `min` on a small array, and it finds a NaN too.
+    least, most = sizes.item(sizes.argmin()), sizes.item(sizes.argmax())
+    return bool(least >= _SMALLEST_NORMAL[sizes.itemsize] and most < math.inf)
+
+
+def guard_range(plain: Kernel, result: Meta, x: Meta, multiply: Total, add: Total) -> Kernel:
+    """The kernel `plain`, for a product or a running one, mended where it left the range.
+
+    `multiply` and `add` are the same total of a tensor, by plain products and by sums.
+    """
+    if not (x.size and x.dtype.is_floating_point):
+        return plain
+    # To look at a result would wait for a GPU, so there the careful way is always taken.
+    on_host = x.device == "cpu"
+
+    def kernel(data: Array) -> Array:
+        if on_host:
+            products = plain(data)
+            if _is_in_range(products):
+                return products
+            # If no factor is larger than 1, a product that underflows is right to stay at 0.
+            with np.errstate(invalid="ignore"):
+                if data.min() >= -1 and data.max() <= 1:
+                    return products
+        factors = wrap(x.plain, data).to(dtypes.float64)
+        y = _mended(multiply(factors), add(_log_size(factors)), multiply(_signs(factors)))
+        return x.backend.reshape(y.to(result.dtype)._value.data, result.shape)
+
+    return kernel
+
+
+@operation(Rule("prod", lambda x, span: x.shaped(unnamed_axes(span.kept))))
+def _PLAIN_PRODUCT(result: Meta, x: Meta, span: Span) -> Plan:
+    return Plan(x.backend.ordering.fold("prod", x.array_type, span.axes, result.array_type))
+
+
+def plain_product(x: Tensor, span: Span) -> Tensor:
+    return apply(_PLAIN_PRODUCT, (x,), (span,))
+
+
+def product_of_others(x: Tensor, span: Span) -> Tensor:
+    """For each element of a float32 or float64 tensor, the product of the others in its group."""
+    return apply(_OTHERS, (x,), (span,))
+
+
+@operation(Rule("backward", lambda x, span: x))
+def _OTHERS(result: Meta, x: Meta, span: Span) -> Plan:
+    multiply, on_host = partial(plain_product, span=span), x.size and x.device == "cpu"
+
+    def add(terms: Tensor) -> Tensor:
+        return terms.sum(span.dim, True)
+
+    def kernel(data: Array) -> Array:
+        input = wrap(x.plain, data)
+        if on_host and _is_in_range((product := multiply(input))._value.data):
+            return (product / input)._value.data
+        input = input.to(dtypes.float64)
+        counts = [add(mask).to(dtypes.float64) for mask in (input.eq(0), input.isinf())]
+        factors = _ordinary_factors(input)
+        totals = multiply(factors), add(_log_size(factors)), multiply(_signs(factors))
+        del factors
+        return _of_the_others(input, *totals, *counts).to(x.dtype)._value.data
+
+    return Plan(kernel)
 
 
 class Methods:

@@ -11,13 +11,19 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import Plan, apply, check, operation, wrap
 from gradten._core.interception import validate
 from gradten._core.storage import Meta, is_tensor
-from gradten._ops.compose import nameless, shaped_as, widened
+from gradten._ops.compose import conform, drop_names, widen
 from gradten._ops.create.constants import full
 from gradten._ops.pointwise.where import where
 from gradten._ops.reduce.min_max import argmax, shared_among_ties
-from gradten._ops.reduce.primitives import over
-from gradten._ops.reduce.sorting import ValuesIndices, pick_along, ranked, scalar_spec, take
-from gradten._ops.shape.primitives import view_as
+from gradten._ops.reduce.primitives import span_of
+from gradten._ops.reduce.sorting import (
+    ValuesIndices,
+    pick_along,
+    scalar_spec,
+    sorting_indices,
+    take,
+)
+from gradten._ops.shape.primitives import to_shape
 from gradten._rules.common.table import Rule
 from gradten._rules.reduce import quantiles as rules
 from gradten._spec import dtypes
@@ -32,7 +38,7 @@ __all__ = ["median", "quantile"]
 def _middle(x: Tensor, axis: int) -> Tensor:
     """The index of the lower median, or of a NaN."""
     rank = (x.shape[axis] - 1) // 2
-    middle = ranked(x, axis, False, rank, rank + 1)
+    middle = sorting_indices(x, axis, False, rank, rank + 1)
     if not x.dtype.is_floating_point:
         return middle
     last = argmax(x, axis, True)
@@ -45,10 +51,10 @@ def _MEDIAN(result: Meta, x: Meta) -> Plan:
     def kernel(data: Array) -> Array:
         if not x.size:
             return x.backend.full(result.array_type, math.nan)
-        flat = view_as(wrap(x.plain, data), (x.size,))
+        flat = to_shape(wrap(x.plain, data), (x.size,))
         return x.backend.reshape(take(flat, _middle(flat, 0), 0)._value.data, ())
 
-    return Plan(kernel, shared_among_ties(over(x, None), nan_ties=True))
+    return Plan(kernel, shared_among_ties(span_of(x, None), nan_ties=True))
 
 
 @overload
@@ -89,15 +95,15 @@ def quantile(
     options = selector, keepdim, frozen(interpolation)
     if is_tensor(q):
         result: Meta = check(rules.quantile, (input, q), *options)
-        levels = view_as(q.detach(), (q._meta.size,)).to(dtypes.float64)
+        levels = to_shape(q.detach(), (q._meta.size,)).to(dtypes.float64)
         validate(_check_levels, levels)
     else:
         result = check(rules.quantile, (input,), number(q), *options)
         levels = full((1,), q, dtype=dtypes.float64, device=input.device)
-    span, x = over(input._meta, selector), nameless(widened(input))
+    span, x = span_of(input._meta, selector), drop_names(widen(input))
     order = (*span.axes, *[axis for axis in range(x.ndim) if axis not in span.axes])
     columns = (x.permute(order) if order else x).reshape(span.terms, math.prod(span.kept))
-    ascending = ranked(columns, 0, False)
+    ascending = sorting_indices(columns, 0, False)
 
     def at(ranks: Tensor) -> Tensor:
         return take(columns, ascending[ranks.long()], 0)
@@ -113,7 +119,7 @@ def quantile(
         picked = at(rounded())
     # NaN sorts last.
     last = take(columns, ascending[-1:], 0)
-    return shaped_as(where(last.isnan(), last, picked).to(input.dtype), result)
+    return conform(where(last.isnan(), last, picked), result)
 
 
 def _check_levels(levels: Tensor) -> None:

@@ -8,10 +8,10 @@ from gradten._core.arguments import number
 from gradten._core.boundary import public
 from gradten._core.dispatch import Plan, apply, check, operation
 from gradten._core.storage import Meta, is_tensor
-from gradten._ops.compose import nameless, shaped_as
+from gradten._ops.compose import conform, drop_names
 from gradten._ops.create.constants import full
-from gradten._ops.reduce.sorting import ranked, take
-from gradten._ops.shape.primitives import view_as
+from gradten._ops.reduce.sorting import sorting_indices, take
+from gradten._ops.shape.primitives import to_shape
 from gradten._rules.reduce import searching as rules
 from gradten._spec import dtypes
 
@@ -66,10 +66,10 @@ def isin(
         check(rules.isin, (elements,), number(test_elements), assume_unique, invert)
         return elements.ne(test_elements) if invert else elements.eq(test_elements)
     result: Meta = check(rules.isin, (elements, test_elements), assume_unique, invert)
-    count, x = test_elements._meta.size, nameless(elements.detach())
+    count, x = test_elements._meta.size, drop_names(elements.detach())
     if not count:
-        return shaped_as(full(x.shape, invert, dtype=dtypes.bool, device=x.device), result)
-    members = view_as(test_elements.detach(), (count,))
-    ascending = take(members, ranked(members, 0, False), 0)
+        return conform(full(x.shape, invert, dtype=dtypes.bool, device=x.device), result)
+    members = to_shape(test_elements.detach(), (count,))
+    ascending = take(members, sorting_indices(members, 0, False), 0)
     nearest = ascending[searchsorted(ascending, x).clamp(max=count - 1)]
-    return shaped_as(nearest.ne(x) if invert else nearest.eq(x), result)
+    return conform(nearest.ne(x) if invert else nearest.eq(x), result)

@@ -11,7 +11,7 @@ from gradten._core.dispatch import RESULT, Derivative, Op, Plan, apply, check, o
 from gradten._core.storage import Meta
 from gradten._formulas.expr import log, maximum, where
 from gradten._formulas.formula import formula
-from gradten._ops.compose import finish, fused_op, shaped, wide
+from gradten._ops.compose import ensure_shape, finish, fuse, prepare
 from gradten._ops.create.generators import Generator, stream
 from gradten._ops.create.primitives import UNIFORM
 from gradten._ops.create.ranges import arange
@@ -100,7 +100,7 @@ def log_softmax(
     return apply(_LOG_SOFTMAX, (input,), (frozen(dim),), out)
 
 
-_ADD_GUMBEL = fused_op(
+_add_gumbel = fuse(
     formula(
         "gumbel",
         # A draw may be 0.
@@ -108,7 +108,7 @@ _ADD_GUMBEL = fused_op(
         x=lambda g, tau: g / tau,
     )
 )
-_STRAIGHT_THROUGH = fused_op(
+_straight_through = fuse(
     formula("one_hot", lambda soft, chosen: where(chosen, 1, 0) + 0 * soft, soft=lambda g: g)
 )
 
@@ -132,15 +132,15 @@ def gumbel_softmax(
     selector, tau = frozen(dim), number(tau)
     result = check(rules.gumbel_softmax, (logits,), tau, number(hard), selector)
     axis = position(result.spec.shape, selector, scalar_ok=True)
-    x = shaped(wide(logits), result.shape or (1,))
+    x = ensure_shape(prepare(logits), result.shape or (1,))
     source = stream(generator, "gumbel_softmax")
     draws: Tensor = apply(UNIFORM, (source,), (result.device, x.dtype, x.shape))
-    noisy: Tensor = apply(_ADD_GUMBEL, (x, draws, operand(tau, x)))
+    noisy = _add_gumbel(x, draws, operand(tau, x))
     sample = softmax(noisy, axis)
     if hard and result.size:
         along = tuple(size if index == axis else 1 for index, size in enumerate(x.shape))
-        places = shaped(arange(x.shape[axis], device=result.device), along)
-        sample = apply(_STRAIGHT_THROUGH, (sample, places == argmax(noisy, axis, keepdim=True)))
+        places = ensure_shape(arange(x.shape[axis], device=result.device), along)
+        sample = _straight_through(sample, places == argmax(noisy, axis, keepdim=True))
     return cast("TensorT", finish(sample, result))
 
 

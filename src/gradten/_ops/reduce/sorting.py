@@ -12,9 +12,9 @@ from gradten._core.arguments import frozen, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import Plan, apply, check, operation
 from gradten._core.storage import Meta, meta_of
-from gradten._ops.compose import nameless, shaped_as
+from gradten._ops.compose import conform, drop_names
 from gradten._ops.index.primitives import gather_op
-from gradten._ops.shape.primitives import view_as
+from gradten._ops.shape.primitives import to_shape
 from gradten._rules.common.operands import as_indices
 from gradten._rules.common.selection import position
 from gradten._rules.common.table import Rule
@@ -38,19 +38,25 @@ class ValuesIndices(NamedTuple, Generic[_Values, _Indices]):
     indices: _Indices
 
 
-def _ranked(input: Spec, axis: int, descending: bool, start: int, stop: int) -> Spec:
+def _sorting_indices_spec(input: Spec, axis: int, descending: bool, start: int, stop: int) -> Spec:
     shape = (*input.shape[:axis], Axis(None, stop - start), *input.shape[axis + 1 :])
     return as_indices(input).shaped(shape)
 
 
-@operation(Rule("argsort", _ranked))
-def _RANKED(result: Meta, x: Meta, axis: int, descending: bool, start: int, stop: int) -> Plan:
+@operation(Rule("argsort", _sorting_indices_spec))
+def _SORTING_INDICES(
+    result: Meta, x: Meta, axis: int, descending: bool, start: int, stop: int
+) -> Plan:
     return Plan(x.backend.ordering.argsort(x.array_type, axis, descending, start, stop))
 
 
-def ranked(x: Tensor, axis: int, descending: bool, start: int = 0, stop: int = -1) -> Tensor:
+def sorting_indices(
+    x: Tensor, axis: int, descending: bool, start: int = 0, stop: int = -1
+) -> Tensor:
     """`start:stop` of the indices that sort `x` along `axis`; by default all."""
-    return apply(_RANKED, (x,), (axis, descending, start, x.shape[axis] if stop < 0 else stop))
+    return apply(
+        _SORTING_INDICES, (x,), (axis, descending, start, x.shape[axis] if stop < 0 else stop)
+    )
 
 
 _TAKE = gather_op("sort")
@@ -63,8 +69,8 @@ def take(x: Tensor, indices: Tensor, axis: int) -> Tensor:
 def _along(input: Tensor, dim: object) -> tuple[Tensor, int]:
     """The tensor without names and with at least one dim, and the selected axis."""
     if not input._meta.shape:
-        return view_as(input, (1,)), 0
-    return nameless(input), position(input._meta.spec.shape, frozen(dim))
+        return to_shape(input, (1,)), 0
+    return drop_names(input), position(input._meta.spec.shape, frozen(dim))
 
 
 def pick_along(
@@ -72,8 +78,8 @@ def pick_along(
 ) -> ValuesIndices:
     """The elements at the indices that `choose(x, axis)` gives."""
     x, axis = _along(input, dim)
-    indices, result = choose(x, axis), meta_of(specs[0])
-    return ValuesIndices(shaped_as(take(x, indices, axis), result), shaped_as(indices, result))
+    indices = choose(x, axis)
+    return ValuesIndices(*map(conform, (take(x, indices, axis), indices), map(meta_of, specs)))
 
 
 @public
@@ -88,7 +94,7 @@ def sort(
     [[1, 2, 3], [1, 2, 0]]
     """
     specs = check(rules.sort, (input,), frozen(dim), descending, stable)
-    return pick_along(input, dim, specs, partial(ranked, descending=descending))
+    return pick_along(input, dim, specs, partial(sorting_indices, descending=descending))
 
 
 @public
@@ -101,7 +107,7 @@ def argsort(
     [0, 2, 1]
     """
     result = check(rules.argsort, (input,), frozen(dim), descending, stable)
-    return shaped_as(ranked(*_along(input, dim), descending), result)
+    return conform(sorting_indices(*_along(input, dim), descending), result)
 
 
 @public
@@ -116,7 +122,7 @@ def topk(
     [[9, 7], [1, 3]]
     """
     specs = check(rules.topk, (input,), number(k), frozen(dim), largest, sorted)
-    return pick_along(input, dim, specs, partial(ranked, descending=largest, stop=int(k)))
+    return pick_along(input, dim, specs, partial(sorting_indices, descending=largest, stop=int(k)))
 
 
 def scalar_spec(input: Spec) -> Spec:

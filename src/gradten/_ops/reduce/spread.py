@@ -18,9 +18,9 @@ from gradten._core.fusing import declined, is_offered
 from gradten._core.storage import Meta, unnamed_axes
 from gradten._formulas.expr import where
 from gradten._formulas.formula import formula
-from gradten._ops.compose import fused
+from gradten._ops.compose import fuse
 from gradten._ops.reduce.min_max import amax
-from gradten._ops.reduce.primitives import Over
+from gradten._ops.reduce.primitives import Span
 from gradten._rules.common.table import Rule
 from gradten._spec.spec import Spec
 
@@ -28,19 +28,19 @@ if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor
 
 
-_squared_gap = fused(formula("deviation", lambda x, centre: (x - centre) * (x - centre)))
-_squared_ratio = fused(formula("norm_terms", lambda x, unit: (x / unit) * (x / unit)))
-as_unit = fused(formula("unit", lambda size: where((size > 0) & (size < math.inf), size, 1)))
+_squared_gap = fuse(formula("deviation", lambda x, centre: (x - centre) * (x - centre)))
+_squared_ratio = fuse(formula("norm_terms", lambda x, unit: (x / unit) * (x / unit)))
+as_unit = fuse(formula("unit", lambda size: where((size > 0) & (size < math.inf), size, 1)))
 """A magnitude that is safe to divide by: 1 takes the place of zero, infinity and NaN."""
 
 
-def _results(x: Spec, span: Over, centred: bool, *_: object) -> Spec | tuple[Spec, ...]:
+def _results(x: Spec, span: Span, centred: bool, *_: object) -> Spec | tuple[Spec, ...]:
     result = replace(x.shaped(unnamed_axes(span.kept)), gradient=False)
     return (result, result, result) if centred else result
 
 
 @operation(Rule("spread", _results))
-def _SPREAD(results: object, x: Meta, span: Over, *options: bool) -> Plan:
+def _SPREAD(results: object, x: Meta, span: Span, *options: bool) -> Plan:
     # The kernel has no derivative, so a pass that is being recorded composes other operations.
     if not (x.size and span.axes) or x.requires_grad:
         return declined()
@@ -48,7 +48,7 @@ def _SPREAD(results: object, x: Meta, span: Over, *options: bool) -> Plan:
     return Plan(kernel) if kernel else declined()
 
 
-def around_mean(x: Tensor, span: Over, divisor: float, root: bool) -> list[Tensor]:
+def around_mean(x: Tensor, span: Span, divisor: float, root: bool) -> list[Tensor]:
     """The centre, the residual, and the sum of squared deviations over `divisor` or its root."""
     options = span, True, divisor, root
     if is_offered(_SPREAD, (x,), options):
@@ -61,7 +61,7 @@ def around_mean(x: Tensor, span: Over, divisor: float, root: bool) -> list[Tenso
     return [nearest, residual - (nearest - centre), variance.sqrt() if root else variance]
 
 
-def around_zero(x: Tensor, span: Over, divisor: float) -> Tensor:
+def around_zero(x: Tensor, span: Span, divisor: float) -> Tensor:
     """`sqrt(sum(x * x) / divisor)`, even where the squares would overflow or underflow."""
     options = span, False, divisor, True
     if is_offered(_SPREAD, (x,), options):

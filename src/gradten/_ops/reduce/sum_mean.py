@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from gradten._core.arguments import frozen
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, apply, check
-from gradten._ops.compose import widened
+from gradten._ops.compose import widen
 from gradten._ops.pointwise.where import where
 from gradten._ops.reduce.primitives import SUM, in_dtype, lower_total
 from gradten._rules.reduce import sum_mean as rules
@@ -81,7 +81,7 @@ def nanmean(
     """
     check(rules.nanmean, (input,), frozen(dim), keepdim, dtype)
     input = input if dtype is None else input.to(dtype)
-    x = widened(input)
+    x = widen(input)
     return (_without_nan(x).sum(dim, keepdim) / x.eq(x).sum(dim, keepdim)).to(input.dtype)
 
 

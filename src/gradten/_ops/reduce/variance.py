@@ -10,8 +10,8 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import apply_several, check
 from gradten._formulas.expr import equal, where
 from gradten._formulas.formula import formula
-from gradten._ops.compose import fused, reduction
-from gradten._ops.reduce.primitives import Over
+from gradten._ops.compose import fuse, reduction_op
+from gradten._ops.reduce.primitives import Span
 from gradten._ops.reduce.spread import around_mean
 from gradten._rules.reduce import variance as rules
 
@@ -21,10 +21,10 @@ if TYPE_CHECKING:
 __all__ = ["std", "std_mean", "var", "var_mean"]
 
 
-_scaled_distance = fused(
+_scaled_distance = fuse(
     formula("var_grad", lambda g, x, centre, residual: g * (x - centre - residual))
 )
-_scaled_direction = fused(
+_scaled_direction = fuse(
     formula(
         "std_grad",
         lambda g, x, centre, residual, y: where(equal(y, 0), 0, g * ((x - centre - residual) / y)),
@@ -32,32 +32,32 @@ _scaled_direction = fused(
 )
 
 
-def _freedom(span: Over, correction: float | None, unbiased: bool | None) -> float:
+def _freedom(span: Span, correction: float | None, unbiased: bool | None) -> float:
     lost = float(unbiased is not False) if correction is None else as_float(correction)
     return max(span.terms - lost, 0.0)
 
 
-def _moments(root: bool, x: Tensor, span: Over, *options: bool | None) -> list[Tensor]:
+def _moments(root: bool, x: Tensor, span: Span, *options: bool | None) -> list[Tensor]:
     centre, residual, spread = around_mean(x, span, _freedom(span, *options), root)
     return [spread, centre, residual]
 
 
 def _variance_gradient(
-    g: Tensor, x: Tensor, centre: Tensor, residual: Tensor, span: Over, *options: bool | None
+    g: Tensor, x: Tensor, centre: Tensor, residual: Tensor, span: Span, *options: bool | None
 ) -> Tensor:
     return _scaled_distance(g / (_freedom(span, *options) / 2), x, centre, residual)
 
 
 def _deviation_gradient(
-    g: Tensor, x: Tensor, y: Tensor, centre: Tensor, residual: Tensor, span: Over, *options: Any
+    g: Tensor, x: Tensor, y: Tensor, centre: Tensor, residual: Tensor, span: Span, *options: Any
 ) -> Tensor:
     return _scaled_direction(g / _freedom(span, *options), x, centre, residual, y)
 
 
-_VAR = reduction(
+_VAR = reduction_op(
     rules.var, partial(_moments, False), _variance_gradient, statistics=2, needs_result=False
 )
-_STD = reduction(rules.std, partial(_moments, True), _deviation_gradient, statistics=2)
+_STD = reduction_op(rules.std, partial(_moments, True), _deviation_gradient, statistics=2)
 
 
 @public

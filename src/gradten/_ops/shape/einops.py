@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from gradten._backend.protocol import Array
 from gradten._core.aliases import view
@@ -11,13 +11,13 @@ from gradten._core.arguments import frozen, pairs
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Op, Plan, apply, check
 from gradten._core.storage import Meta, unnamed_axes
-from gradten._ops.compose import relabel
+from gradten._ops.compose import conform
 from gradten._ops.reduce.any_all import all, any
 from gradten._ops.reduce.min_max import amax, amin
 from gradten._ops.reduce.primitives import sum_to
 from gradten._ops.reduce.prod import prod
 from gradten._ops.reduce.sum_mean import mean, sum
-from gradten._ops.shape.primitives import view_as
+from gradten._ops.shape.primitives import Ints, to_shape
 from gradten._rules.common.shape_arguments import Pairs
 from gradten._rules.common.table import Rule
 from gradten._rules.shape import einops as rules
@@ -27,9 +27,6 @@ if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor
 
 __all__ = ["rearrange", "reduce", "replicate"]
-
-
-Ints: TypeAlias = tuple[int, ...]
 
 
 class Regrouping(NamedTuple):
@@ -60,7 +57,7 @@ def _lower_regrouping(result: Meta, x: Meta, steps: Regrouping) -> Plan:
 
     def derivative(gradient: Tensor) -> Tensor:
         if stretched != permuted:
-            gradient = sum_to(view_as(gradient, stretched), permuted)
+            gradient = sum_to(to_shape(gradient, stretched), permuted)
         return regroup(gradient, back)
 
     def write_back(whole: Array, copy: Array) -> None:
@@ -191,5 +188,5 @@ def reduce(
     text, given = frozen(pattern), pairs(lengths)
     result: Meta = check(rules.reduce, (input,), text, frozen(reduction), given)
     split, dims, steps = _reduction_steps(input._meta, result, text, given)
-    reduced = _REDUCTIONS[reduction](view_as(input, split), dims)
-    return relabel(regroup(reduced, steps), result.names)
+    reduced = _REDUCTIONS[reduction](to_shape(input, split), dims)
+    return conform(regroup(reduced, steps), result)

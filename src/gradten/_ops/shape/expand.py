@@ -10,7 +10,7 @@ from gradten._core.arguments import frozen, pairs
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, check
 from gradten._core.namesakes import renamed
-from gradten._ops.shape.primitives import STRETCHED, stretching
+from gradten._ops.shape.primitives import STRETCH, lower_stretch
 from gradten._rules.shape import expand as rules
 
 if TYPE_CHECKING:
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 __all__ = ["broadcast_to"]
 
 
-_EXPAND = Op(rules.expand, stretching)
-_BROADCAST_TO = Op(rules.broadcast_to, stretching)
+_EXPAND = Op(rules.expand, lower_stretch)
+_BROADCAST_TO = Op(rules.broadcast_to, lower_stretch)
 
 
 @public
@@ -53,7 +53,7 @@ def expand_as(x: Tensor, /, other: Tensor) -> Tensor:
     ('batch', 'feature')
     """
     result = check(rules.expand_as, (x, other))
-    return renamed(result, aliases.view(STRETCHED, (x,), (result.shape,)))
+    return renamed(result, aliases.view(STRETCH, (x,), (result.shape,)))
 
 
 class Methods:

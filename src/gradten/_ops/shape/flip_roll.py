@@ -9,8 +9,8 @@ from gradten._core.arguments import frozen
 from gradten._core.boundary import public
 from gradten._core.dispatch import Plan, apply, check, operation
 from gradten._core.storage import Meta
-from gradten._ops.compose import labelled
-from gradten._ops.shape.primitives import joined, part, view_as, windowing
+from gradten._ops.compose import finish
+from gradten._ops.shape.primitives import concatenate, plan_window, slice_axis, to_shape
 from gradten._rules.common.selection import positions
 from gradten._rules.common.shapes import spread
 from gradten._rules.shape import flip_roll as rules
@@ -25,7 +25,7 @@ __all__ = ["flip", "roll"]
 def _FLIP(result: Meta, x: Meta, each: object, dims: object) -> Plan:
     axes = positions(x.spec.shape, spread("dims", each or (dims,)))
     window = [range(size)[:: -1 if axis in axes else 1] for axis, size in enumerate(x.shape)]
-    return windowing(x, tuple(window))
+    return plan_window(x, tuple(window))
 
 
 @public
@@ -50,7 +50,7 @@ def roll(input: Tensor, shifts: int | Sequence[int], dims: DimsLike | None = Non
     """
     amounts, selectors = frozen(shifts), frozen(dims)
     result = check(rules.roll, (input,), amounts, selectors)
-    x = view_as(input, (result.size,) if dims is None else result.shape)
+    x = to_shape(input, (result.size,) if dims is None else result.shape)
     axes = [0] if dims is None else positions(result.spec.shape, selectors)
     for axis, shift in zip(
         axes, amounts if isinstance(amounts, tuple) else (amounts,), strict=True
@@ -58,8 +58,10 @@ def roll(input: Tensor, shifts: int | Sequence[int], dims: DimsLike | None = Non
         size = x._meta.shape[axis]
         if size and shift % size:
             middle = -shift % size
-            x = joined([part(x, axis, range(middle, size)), part(x, axis, range(middle))], axis)
-    return labelled(view_as(x, result.shape), result)
+            x = concatenate(
+                [slice_axis(x, axis, range(middle, size)), slice_axis(x, axis, range(middle))], axis
+            )
+    return finish(to_shape(x, result.shape), result)
 
 
 class Methods:

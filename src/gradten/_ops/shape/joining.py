@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from gradten._core.arguments import frozen
 from gradten._core.boundary import public
 from gradten._core.checks import check_mixed, members_of
-from gradten._ops.compose import labelled
-from gradten._ops.shape.primitives import joined, view_as
+from gradten._ops.compose import finish
+from gradten._ops.shape.primitives import concatenate, to_shape
 from gradten._rules.common.selection import position
 from gradten._rules.common.shapes import joined_dim
 from gradten._rules.shape import joining as rules
@@ -33,7 +33,7 @@ def cat(tensors: Sequence[Tensor], dim: DimLike = 0) -> Tensor:
     items, key = members_of(tensors)
     result = check_mixed(rules.cat, key, selector)
     axis = joined_dim([x._meta.spec.shape for x in items], selector)
-    return labelled(joined(items, axis % len(result.shape)), result)
+    return finish(concatenate(items, axis % len(result.shape)), result)
 
 
 @public
@@ -51,4 +51,4 @@ def stack(tensors: Sequence[Tensor], dim: DimLike = 0) -> Tensor:
     else:
         axis = position(result.spec.shape, selector) - 1
     shape = (*result.shape[:axis], 1, *result.shape[axis + 1 :])
-    return labelled(joined([view_as(x, shape) for x in items], axis), result)
+    return finish(concatenate([to_shape(x, shape) for x in items], axis), result)

@@ -9,9 +9,16 @@ from gradten._core.arguments import frozen, number
 from gradten._core.boundary import public
 from gradten._core.checks import check_mixed, members_of
 from gradten._core.dispatch import check
-from gradten._ops.compose import labelled, nameless, relabel
+from gradten._ops.compose import conform, drop_names, finish
 from gradten._ops.shape.joining import stack
-from gradten._ops.shape.primitives import joined, part, placed, stretched, view_as, windowed
+from gradten._ops.shape.primitives import (
+    concatenate,
+    place_in_window,
+    slice_axis,
+    stretch,
+    take_window,
+    to_shape,
+)
 from gradten._rules.shape import padding as rules
 
 if TYPE_CHECKING:
@@ -41,15 +48,15 @@ def pad(
     amounts = [(int(pad[i]), int(pad[i + 1])) for i in range(0, len(pad), 2)]
     sides = [(0, 0)] * (len(result.shape) - len(amounts)) + amounts[::-1]
     if mode != "constant":
-        x = view_as(input, input._meta.shape)
+        x = to_shape(input, input._meta.shape)
         for axis, (before, after) in enumerate(sides):
             x = _extended(x, axis, before, after, mode) if before or after else x
-        return labelled(x, result)
+        return finish(x, result)
     kept = [_uncut(size, *side) for size, side in zip(input._meta.shape, sides, strict=True)]
-    x = windowed(input, tuple(kept)) if min(pad, default=0) < 0 else input
+    x = take_window(input, tuple(kept)) if min(pad, default=0) < 0 else input
     starts = [max(before, 0) for before, _ in sides]
     window = tuple(range(start, start + len(r)) for start, r in zip(starts, kept, strict=True))
-    return labelled(placed(x, result.shape, window, 0 if fill is None else fill), result)
+    return finish(place_in_window(x, result.shape, window, 0 if fill is None else fill), result)
 
 
 def _uncut(size: int, before: int, after: int) -> range:
@@ -64,15 +71,20 @@ def _extended(x: Tensor, axis: int, before: int, after: int, mode: str) -> Tenso
     before, after = max(before, 0), max(after, 0)
     if mode == "replicate" and size:
         left, right = (
-            stretched(part(x, axis, range(edge, edge + 1)), (*shape[:axis], n, *shape[axis + 1 :]))
+            stretch(
+                slice_axis(x, axis, range(edge, edge + 1)), (*shape[:axis], n, *shape[axis + 1 :])
+            )
             for edge, n in ((0, before), (size - 1, after))
         )
     elif mode == "reflect":
-        left = part(x, axis, range(before, 0, -1))
-        right = part(x, axis, range(size - 2, size - 2 - after, -1))
+        left = slice_axis(x, axis, range(before, 0, -1))
+        right = slice_axis(x, axis, range(size - 2, size - 2 - after, -1))
     else:
-        left, right = part(x, axis, kept[len(kept) - before :]), part(x, axis, kept[:after])
-    return joined([left, part(x, axis, kept), right], axis)
+        left, right = (
+            slice_axis(x, axis, kept[len(kept) - before :]),
+            slice_axis(x, axis, kept[:after]),
+        )
+    return concatenate([left, slice_axis(x, axis, kept), right], axis)
 
 
 @public
@@ -94,6 +106,6 @@ def pad_sequence(
 
     def padded(x: Tensor) -> Tensor:
         amounts = (0, longest - len(x)) if padding_side == "right" else (longest - len(x), 0)
-        return pad(nameless(x), others + amounts, value=padding_value)
+        return pad(drop_names(x), others + amounts, value=padding_value)
 
-    return relabel(stack(list(map(padded, items)), 0 if batch_first else 1), result.names)
+    return conform(stack(list(map(padded, items)), 0 if batch_first else 1), result)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from gradten._core.arguments import frozen
 from gradten._core.boundary import public
 from gradten._core.dispatch import check
-from gradten._ops.compose import labelled
-from gradten._ops.shape.primitives import permuted, view_as
+from gradten._ops.compose import finish
+from gradten._ops.shape.primitives import permute_axes, to_shape
 from gradten._rules.shape import pixel_shuffle as rules
 
 if TYPE_CHECKING:
@@ -27,8 +27,8 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     """
     result = check(rules.pixel_shuffle, (input,), frozen(upscale_factor))
     factor, planes = int(upscale_factor), math.prod(result.shape[:-2])
-    blocks = view_as(input, (planes, factor, factor, *input._meta.shape[-2:]))
-    return labelled(view_as(permuted(blocks, (0, 3, 1, 4, 2)), result.shape), result)
+    blocks = to_shape(input, (planes, factor, factor, *input._meta.shape[-2:]))
+    return finish(to_shape(permute_axes(blocks, (0, 3, 1, 4, 2)), result.shape), result)
 
 
 @public
@@ -40,5 +40,5 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     """
     result = check(rules.pixel_unshuffle, (input,), frozen(downscale_factor))
     factor, planes = int(downscale_factor), math.prod(input._meta.shape[:-2])
-    blocks = view_as(input, (planes, result.shape[-2], factor, result.shape[-1], factor))
-    return labelled(view_as(permuted(blocks, (0, 2, 4, 1, 3)), result.shape), result)
+    blocks = to_shape(input, (planes, result.shape[-2], factor, result.shape[-1], factor))
+    return finish(to_shape(permute_axes(blocks, (0, 2, 4, 1, 3)), result.shape), result)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
@@ -20,12 +20,12 @@ if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor
 
 
-def reshaping(result: Meta, x: Meta, *_: object) -> Plan:
+def lower_reshape(result: Meta, x: Meta, *_: object) -> Plan:
     """The plan of any operation that keeps the elements and their order."""
     backend = x.backend
     return Plan(
         backend.reshaper(result.shape),
-        Derivative(lambda gradient: view_as(gradient, x.shape)),
+        Derivative(lambda gradient: to_shape(gradient, x.shape)),
         view=True,
         write_back=lambda whole, copy: backend.write(whole, backend.reshape(copy, x.shape)),
     )
@@ -35,17 +35,12 @@ def sized_spec(x: Spec, shape: Sequence[int]) -> Spec:
     return x.shaped(unnamed_axes(tuple(shape)))
 
 
-VIEW_AS = Op(Rule("reshape", sized_spec), reshaping)
+TO_SHAPE = Op(Rule("reshape", sized_spec), lower_reshape)
 
 
-def view_as(x: Tensor, shape: tuple[int, ...]) -> Tensor:
+def to_shape(x: Tensor, shape: tuple[int, ...]) -> Tensor:
     """A reshape without names or checks."""
-    return apply(VIEW_AS, (x,), (shape,))
-
-
-def stretch(gradient: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """A gradient broadcast to `shape`."""
-    return apply(STRETCHED, (gradient,), (shape,))
+    return apply(TO_SHAPE, (x,), (shape,))
 
 
 Ints = tuple[int, ...]
@@ -59,38 +54,34 @@ def as_element(like: Tensor, value: float) -> float:
     return as_float(value) if like._meta.dtype.is_floating_point else int(value)
 
 
-def permuting(x: Meta, order: Sequence[int]) -> Plan:
+def plan_permutation(x: Meta, order: Sequence[int]) -> Plan:
     inverse = tuple(sorted(range(len(order)), key=order.__getitem__))
     return Plan(
         x.backend.permuter(tuple(order)),
-        Derivative(lambda gradient: permuted(gradient, inverse)),
+        Derivative(lambda gradient: permute_axes(gradient, inverse)),
         view=True,
     )
 
 
-def stretching(result: Meta, x: Meta, *_: object) -> Plan:
+def lower_stretch(result: Meta, x: Meta, *_: object) -> Plan:
     padded = (1,) * (len(result.shape) - len(x.shape)) + x.shape
     axes = tuple(axis for axis, size in enumerate(padded) if size != result.shape[axis])
 
     def derivative(gradient: Tensor) -> Tensor:
-        return view_as(gradient.sum(axes, True) if axes else gradient, x.shape)
+        return to_shape(gradient.sum(axes, True) if axes else gradient, x.shape)
 
-    return Plan(
-        partial(x.backend.broadcast, shape=result.shape),
-        Derivative(derivative),
-        view=True,
-    )
+    return Plan(partial(x.backend.broadcast, shape=result.shape), Derivative(derivative), view=True)
 
 
-def windowing(x: Meta, window: Window) -> Plan:
+def plan_window(x: Meta, window: Window) -> Plan:
     return Plan(
         x.backend.slicing.view(window),
-        Derivative(lambda gradient: placed(gradient, x.shape, window)),
+        Derivative(lambda gradient: place_in_window(gradient, x.shape, window)),
         view=True,
     )
 
 
-def along(shape: Ints, axis: int, item: int | range) -> Window:
+def window_along(shape: Ints, axis: int, item: int | range) -> Window:
     """The window that is `item` on one axis, and whole on the others."""
     return tuple([item if i == axis else range(size) for i, size in enumerate(shape)])
 
@@ -99,45 +90,45 @@ def _window_shape(window: Window) -> Ints:
     return tuple(1 if w is None else len(w) for w in window if not isinstance(w, int))
 
 
-PERMUTED = Op(
+PERMUTE_AXES = Op(
     Rule("permute", lambda x, order: sized_spec(x, [sizes_of(x)[axis] for axis in order])),
-    lambda result, x, order: permuting(x, order),
+    lambda result, x, order: plan_permutation(x, order),
 )
-STRETCHED = Op(Rule("expand", sized_spec), stretching)
-WINDOWED = Op(
+STRETCH = Op(Rule("expand", sized_spec), lower_stretch)
+TAKE_WINDOW = Op(
     Rule("indexing", lambda x, window: sized_spec(x, _window_shape(window))),
-    lambda result, x, window: windowing(x, window),
+    lambda result, x, window: plan_window(x, window),
 )
 
 
-def permuted(x: Tensor, order: Ints) -> Tensor:
-    return apply(PERMUTED, (x,), (order,))
+def permute_axes(x: Tensor, order: Ints) -> Tensor:
+    return apply(PERMUTE_AXES, (x,), (order,))
 
 
-def stretched(x: Tensor, shape: Ints) -> Tensor:
-    return x if x._meta.shape == shape else apply(STRETCHED, (x,), (shape,))
+def stretch(x: Tensor, shape: Ints) -> Tensor:
+    return x if x._meta.shape == shape else apply(STRETCH, (x,), (shape,))
 
 
-def windowed(x: Tensor, window: Window) -> Tensor:
-    return apply(WINDOWED, (x,), (window,))
+def take_window(x: Tensor, window: Window) -> Tensor:
+    return apply(TAKE_WINDOW, (x,), (window,))
 
 
-def part(x: Tensor, axis: int, item: int | range) -> Tensor:
+def slice_axis(x: Tensor, axis: int, item: int | range) -> Tensor:
     """One position, or a range of them, along `axis`."""
-    return windowed(x, along(x._meta.shape, axis, item))
+    return take_window(x, window_along(x._meta.shape, axis, item))
 
 
 @operation(Rule("pad", lambda x, shape, window: sized_spec(x, shape)))
-def _PLACED(result: Meta, x: Meta, shape: Ints, window: Window) -> Plan:
+def _PLACE_IN_WINDOW(result: Meta, x: Meta, shape: Ints, window: Window) -> Plan:
     return Plan(
         x.backend.slicing.place(result.array_type, window),
-        Derivative(lambda gradient: windowed(gradient, window)),
+        Derivative(lambda gradient: take_window(gradient, window)),
     )
 
 
-def placed(x: Tensor, shape: Ints, window: Window, fill: float = 0) -> Tensor:
+def place_in_window(x: Tensor, shape: Ints, window: Window, fill: float = 0) -> Tensor:
     """A tensor of `shape` that holds `x` in the window, and `fill` elsewhere."""
-    return apply(_PLACED, (x, Host(as_element(x, fill))), (shape, window))
+    return apply(_PLACE_IN_WINDOW, (x, Host(as_element(x, fill))), (shape, window))
 
 
 def _joined_spec(*arguments: object) -> Spec:
@@ -149,16 +140,31 @@ def _joined_spec(*arguments: object) -> Spec:
 
 
 @operation(Rule("cat", _joined_spec))
-def _JOINED(result: Meta, *arguments: Meta | int) -> Plan:
+def _CONCATENATE(result: Meta, *arguments: Meta | int) -> Plan:
     axis = arguments[-1]
     assert isinstance(axis, int)
     sizes = [x.shape[axis] for x in arguments if isinstance(x, Meta)]
     derivatives = [
-        Derivative(partial(part, axis=axis, item=range(end - size, end)))
+        Derivative(partial(slice_axis, axis=axis, item=range(end - size, end)))
         for size, end in zip(sizes, accumulate(sizes), strict=True)
     ]
     return Plan(result.backend.slicing.concatenate(result.array_type, sizes, axis), *derivatives)
 
 
-def joined(tensors: Sequence[Tensor], axis: int) -> Tensor:
-    return apply(_JOINED, tuple(tensors), (axis,))
+def concatenate(tensors: Sequence[Tensor], axis: int) -> Tensor:
+    return apply(_CONCATENATE, tuple(tensors), (axis,))
+
+
+def scan_by_doubling(
+    combine: Callable[[Tensor, Tensor], Tensor], x: Tensor, axis: int, reverse: bool = False
+) -> Tensor:
+    """A scan in a logarithmic number of steps, whose derivatives of any order hold at zeros too."""
+    size, step = x.shape[axis], 1
+    while step < size:
+        pairs = combine(
+            slice_axis(x, axis, range(size - step)), slice_axis(x, axis, range(step, size))
+        )
+        done = slice_axis(x, axis, range(size - step, size) if reverse else range(step))
+        x = concatenate([pairs, done] if reverse else [done, pairs], axis)
+        step *= 2
+    return x

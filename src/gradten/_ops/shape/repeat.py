@@ -10,10 +10,10 @@ from gradten._core.boundary import public
 from gradten._core.checks import SizedByValues
 from gradten._core.dispatch import check, reveal
 from gradten._core.storage import Meta, is_tensor
-from gradten._ops.compose import labelled, relabel
-from gradten._ops.create.primitives import constant
+from gradten._ops.compose import finish, relabel
+from gradten._ops.create.primitives import wrap_array
 from gradten._ops.index.primitives import Lookup
-from gradten._ops.shape.primitives import stretched, view_as
+from gradten._ops.shape.primitives import stretch, to_shape
 from gradten._rules.common.selection import position
 from gradten._rules.shape import repeat as rules
 from gradten._spec import dtypes
@@ -36,8 +36,8 @@ def _tiled(x: Tensor, result: Meta) -> Tensor:
     for size, total in zip(sizes, result.shape, strict=True):
         single += [1, size] if total != size else [size]
         copies += [total // size, size] if total != size else [size]
-    spaced = view_as(x, tuple(single))
-    return labelled(view_as(stretched(spaced, tuple(copies)), result.shape), result)
+    spaced = to_shape(x, tuple(single))
+    return finish(to_shape(stretch(spaced, tuple(copies)), result.shape), result)
 
 
 @public
@@ -74,14 +74,14 @@ def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: DimLike | None 
         check(_CHECK_REPEATS, (input, repeats), selector)
     else:
         result = check(rules.repeat_interleave, (input,), frozen(repeats), selector)
-    x = view_as(input, (input._meta.size,)) if dim is None else input
+    x = to_shape(input, (input._meta.size,)) if dim is None else input
     axis = 0 if dim is None else position(x._meta.spec.shape, selector)
     if is_tensor(repeats):
-        indices = _run_indices(stretched(repeats, (x._meta.shape[axis],)))
+        indices = _run_indices(stretch(repeats, (x._meta.shape[axis],)))
         return relabel(_LOOKUP.take(x, [indices], axis), x._meta.names)
     before, after = x._meta.shape[: axis + 1], x._meta.shape[axis + 1 :]
-    copies = stretched(view_as(x, (*before, 1, *after)), (*before, int(repeats), *after))
-    return labelled(view_as(copies, result.shape), result)
+    copies = stretch(to_shape(x, (*before, 1, *after)), (*before, int(repeats), *after))
+    return finish(to_shape(copies, result.shape), result)
 
 
 def _run_indices(counts: Tensor) -> Tensor:
@@ -94,7 +94,7 @@ def _run_indices(counts: Tensor) -> Tensor:
         raise AllocationError("cannot allocate so many repeats").during(
             "repeat_interleave"
         ) from None
-    return constant(counts._meta, indices, dtypes.int64)
+    return wrap_array(counts._meta, indices, dtypes.int64)
 
 
 class Methods:

@@ -10,7 +10,7 @@ from gradten._core.arguments import frozen, pairs
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, check
 from gradten._core.namesakes import renamed
-from gradten._ops.shape.primitives import VIEW_AS, reshaping
+from gradten._ops.shape.primitives import TO_SHAPE, lower_reshape
 from gradten._rules.shape import reshape as rules
 
 if TYPE_CHECKING:
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 __all__ = ["flatten", "reshape", "squeeze", "unflatten", "unsqueeze"]
 
 
-_RESHAPE = Op(rules.reshape, reshaping)
-_FLATTEN = Op(rules.flatten, reshaping)
+_RESHAPE = Op(rules.reshape, lower_reshape)
+_FLATTEN = Op(rules.flatten, lower_reshape)
 
 
 @public
@@ -51,10 +51,10 @@ def flatten(input: Tensor, start_dim: DimLike = 0, end_dim: DimLike = -1) -> Ten
     return renamed(result._meta, input) if result._meta.shape == input._meta.shape else result
 
 
-_UNSQUEEZE = Op(rules.unsqueeze, reshaping)
-_SQUEEZE = Op(rules.squeeze, reshaping)
-_UNFLATTEN = Op(rules.unflatten, reshaping)
-_VIEW = Op(rules.view, reshaping)
+_UNSQUEEZE = Op(rules.unsqueeze, lower_reshape)
+_SQUEEZE = Op(rules.squeeze, lower_reshape)
+_UNFLATTEN = Op(rules.unflatten, lower_reshape)
+_VIEW = Op(rules.view, lower_reshape)
 
 
 @public
@@ -105,14 +105,14 @@ def reshape_as(x: Tensor, /, other: Tensor) -> Tensor:
     ('row', 'column')
     """
     result = check(rules.reshape_as, (x, other))
-    return renamed(result, aliases.view(VIEW_AS, (x,), (result.shape,)))
+    return renamed(result, aliases.view(TO_SHAPE, (x,), (result.shape,)))
 
 
 @public
 def view_as(x: Tensor, /, other: Tensor) -> Tensor:
     """Like `reshape_as`, but always a view."""
     result = check(rules.view_as, (x, other))
-    return renamed(result, aliases.view(VIEW_AS, (x,), (result.shape,), may_copy=False))
+    return renamed(result, aliases.view(TO_SHAPE, (x,), (result.shape,), may_copy=False))
 
 
 class Methods:

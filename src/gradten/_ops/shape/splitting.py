@@ -21,10 +21,16 @@ from gradten._core.autograd import Edge, Node
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Host, Plan, check, operation
 from gradten._core.storage import Meta, meta_of
-from gradten._ops.compose import labelled
-from gradten._ops.create.primitives import filled, uploaded
+from gradten._ops.compose import finish
+from gradten._ops.create.primitives import repeat_number, upload_indices
 from gradten._ops.index.primitives import Lookup
-from gradten._ops.shape.primitives import along, joined, permuted, placed, view_as
+from gradten._ops.shape.primitives import (
+    concatenate,
+    permute_axes,
+    place_in_window,
+    to_shape,
+    window_along,
+)
 from gradten._rules.common.selection import position
 from gradten._rules.common.shapes import replaced
 from gradten._rules.common.table import Rule
@@ -97,7 +103,7 @@ def _PIECE(result: Meta, x: Meta, axis: int, size: int | None) -> Plan:
         return piece(data, axis, item)
 
     def derivative(gradient: Tensor, item: Host) -> Tensor:
-        return placed(gradient, x.shape, along(x.shape, axis, item._value.data))
+        return place_in_window(gradient, x.shape, window_along(x.shape, axis, item._value.data))
 
     return Plan(kernel, Derivative(derivative, (1,)), view=True)
 
@@ -143,12 +149,12 @@ def _join(
             missing += size
             continue
         if missing:
-            parts.append(filled(like, (*before, missing, *after), 0))
-        parts.append(view_as(gradients[index], (*before, size, *after)))
+            parts.append(repeat_number(like, (*before, missing, *after), 0))
+        parts.append(to_shape(gradients[index], (*before, size, *after)))
         missing = 0
     if missing:
-        parts.append(filled(like, (*before, missing, *after), 0))
-    return joined(parts, axis)
+        parts.append(repeat_number(like, (*before, missing, *after), 0))
+    return concatenate(parts, axis)
 
 
 _LOOKUP = Lookup("indexing")
@@ -169,9 +175,9 @@ def unfold(x: Tensor, /, dimension: DimLike, size: int, step: int) -> Tensor:
 
 def _windows(result: Meta, axis: int, size: int, step: int, x: Tensor) -> Tensor:
     starts = np.array(range(0, result.shape[axis] * step, step))
-    windows = _LOOKUP.take(x, [uploaded(x._meta, starts[:, None] + np.arange(size))], axis)
+    windows = _LOOKUP.take(x, [upload_indices(x._meta, starts[:, None] + np.arange(size))], axis)
     order = (*range(axis + 1), *range(axis + 2, windows.ndim), axis + 1)
-    return labelled(permuted(windows, order), result)
+    return finish(permute_axes(windows, order), result)
 
 
 class Methods:

@@ -10,7 +10,7 @@ from gradten._core.arguments import frozen
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Op, Plan, apply, check, operation
 from gradten._core.storage import Meta
-from gradten._ops.shape.primitives import permuting
+from gradten._ops.shape.primitives import plan_permutation
 from gradten._rules.common.selection import position, positions
 from gradten._rules.common.shapes import spread
 from gradten._rules.shape import transpose as rules
@@ -60,7 +60,7 @@ def swapaxes(input: Tensor, axis0: DimLike, axis1: DimLike) -> Tensor:
 
 @operation(rules.permute)
 def _PERMUTE(result: Meta, x: Meta, dims: object) -> Plan:
-    return permuting(x, positions(x.spec.shape, spread("dims", dims)))
+    return plan_permutation(x, positions(x.spec.shape, spread("dims", dims)))
 
 
 @public
@@ -75,7 +75,7 @@ def permute(input: Tensor, *dims: DimsLike) -> Tensor:
 
 @operation(rules.movedim)
 def _MOVEDIM(result: Meta, x: Meta, source: object, destination: object) -> Plan:
-    return permuting(x, rules.moved_order(x.spec.shape, source, destination))
+    return plan_permutation(x, rules.moved_order(x.spec.shape, source, destination))
 
 
 @public
@@ -90,7 +90,7 @@ def movedim(input: Tensor, source: DimsLike, destination: DimsLike) -> Tensor:
 
 @operation(rules.t)
 def _T(result: Meta, x: Meta) -> Plan:
-    return permuting(x, range(len(x.shape))[::-1])
+    return plan_permutation(x, range(len(x.shape))[::-1])
 
 
 @public

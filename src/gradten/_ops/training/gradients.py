@@ -158,7 +158,7 @@ def _root(output: Tensor) -> Node:
 
 def _seed(output: Tensor, gradient: Tensor | None, create: bool) -> Tensor:
     if gradient is None:
-        return filled(output, 1)
+        return _constant_like(output, 1)
     return in_graph(gradient) if create and gradient._value.node else _own(gradient)
 
 
@@ -202,7 +202,7 @@ def _accumulate(node: Node, gradient: Tensor, create: bool) -> None:
     node.grad = gradient
 
 
-def filled(like: Tensor, value: float) -> Tensor:
+def _constant_like(like: Tensor, value: float) -> Tensor:
     return apply(_FILLED, (), (_gradient_meta(like._meta, False).plain, value))
 
 
@@ -334,7 +334,7 @@ def _gradients(
 
 
 def zero_gradient(x: Tensor, create: bool) -> Tensor:
-    return _named_like(x, (in_graph if create else _own)(filled(x, 0)))
+    return _named_like(x, (in_graph if create else _own)(_constant_like(x, 0)))
 
 
 def gradients_of(
@@ -509,7 +509,7 @@ def vjp(
     check(rules.vjp_seed, (output, v))
     try:
         if output._value.node is None:
-            gradients = [_named_like(x, filled(x, 0)) for x in leaves.values()]
+            gradients = [_named_like(x, _constant_like(x, 0)) for x in leaves.values()]
         else:
             # `func` may use tensors of an outer graph, which must stay whole.
             gradients = _gradients(output, leaves, v, retain=True, zeros=True)

@@ -23,6 +23,7 @@ from gradten._core.dispatch import Operand, Shares, kept, wrap
 from gradten._core.interception import Call, Interceptor, intercepting
 from gradten._core.storage import is_tensor
 from gradten._ops.convert.sparse import to_dense
+from gradten._ops.pointwise.lowering import pass_through
 from gradten.errors import GradientError
 
 if TYPE_CHECKING:
@@ -46,11 +47,7 @@ def recorded_pass(
 def in_graph(x: Tensor) -> Tensor:
     """`x` without names, with a gradient and a node of its own, even if it is a constant."""
     parent = x._value.node
-    return _at(Node("grad", [Edge(parent, _same, ())] if parent else [], []), x)
-
-
-def _same(gradient: Tensor) -> Tensor:
-    return gradient
+    return _at(Node("grad", [Edge(parent, pass_through, ())] if parent else [], []), x)
 
 
 def _at(node: Node, x: Tensor) -> Tensor:

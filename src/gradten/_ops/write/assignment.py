@@ -17,11 +17,11 @@ from gradten._core.places import Place, locate
 from gradten._core.storage import Meta, is_tensor, meta_of
 from gradten._core.writing import ASSIGN, edit, store, update
 from gradten._ops.convert.sparse import sparse_coo_tensor
-from gradten._ops.create.primitives import filled
+from gradten._ops.create.primitives import repeat_number
 from gradten._ops.index.getitem import basic_view, indexed_view, resolve
 from gradten._ops.index.masks import masked_fill
 from gradten._ops.index.primitives import Lookup, Placement
-from gradten._ops.shape.primitives import stretched, view_as
+from gradten._ops.shape.primitives import stretch, to_shape
 from gradten._rules.common.table import Rule
 from gradten._rules.write import assignment as rules
 from gradten._spec import dtypes
@@ -49,13 +49,13 @@ def _source(rule: Rule[None], like: Tensor, elements: Meta, value: Tensor | floa
         if type(given) is float and given.is_integer() and not elements.dtype.is_floating_point:
             given = int(given)
         check_mixed(rule, handle(elements, like._value), given)
-        return filled(like, elements.shape, given)
+        return repeat_number(like, elements.shape, given)
     check(rule, (handle(elements, like._value), value))
     if (value._meta.dtype, value._meta.device) != (elements.dtype, elements.device):
         value = value.to(elements.dtype, elements.device)
     if (extra := value.ndim - len(elements.shape)) > 0:
-        value = view_as(value, value._meta.shape[extra:])
-    return stretched(value, elements.shape)
+        value = to_shape(value, value._meta.shape[extra:])
+    return stretch(value, elements.shape)
 
 
 def fill(target: Tensor, value: Tensor | float, writer: str) -> None:
@@ -116,7 +116,7 @@ def setitem(x: Tensor, key: Index, value: Tensor | float, /) -> None:
     elif is_tensor(key) and _is_mask_of(x, key) and not (is_tensor(value) and value.ndim):
         # Unlike a lookup, this needs no count of the mask's elements, so nothing waits for a GPU.
         scalar = _source(_ASSIGNED, x, _scalar(x._meta), value)
-        mask = view_as(key, key._meta.shape + (1,) * (x.ndim - key.ndim))
+        mask = to_shape(key, key._meta.shape + (1,) * (x.ndim - key.ndim))
         update(locate(x, _ITEM), masked_fill, mask, scalar)
     else:
         put_at(x, key if isinstance(key, tuple) else (key,), value, False, _ASSIGNED)

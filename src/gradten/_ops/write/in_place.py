@@ -141,7 +141,7 @@ def scatter_(
     source = value if src is None else src
     if source is None or (src is not None and value is not None):
         raise ArgumentError("give either src or value").during("scatter_")
-    _, placement = scatter.scattering(target, dim, index, source, add=False)
+    _, placement = scatter.prepare_scatter(target, dim, index, source, add=False)
     assignment.put(locate(target, "scatter_"), placement)
     return target
 
@@ -149,7 +149,7 @@ def scatter_(
 @public
 def scatter_add_(target: TensorT, /, dim: DimLike, index: Tensor, src: Tensor | float) -> TensorT:
     """`scatter_add`, written to this tensor."""
-    _, placement = scatter.scattering(target, dim, index, src, add=True)
+    _, placement = scatter.prepare_scatter(target, dim, index, src, add=True)
     assignment.put(locate(target, "scatter_add_"), placement)
     return target
 
@@ -159,7 +159,7 @@ def index_add_(
     target: TensorT, /, dim: DimLike, index: Tensor, source: Tensor, *, alpha: float = 1
 ) -> TensorT:
     """`index_add`, written to this tensor."""
-    _, placement = scatter.index_adding(target, dim, index, source, alpha)
+    _, placement = scatter.prepare_index_add(target, dim, index, source, alpha)
     assignment.put(locate(target, "index_add_"), placement)
     return target
 

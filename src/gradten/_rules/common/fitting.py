@@ -1,5 +1,6 @@
 """Taking operands apart by rank, and checking that their dims and options fit."""
 
+from gradten._rules.common.alignment import exactly
 from gradten._rules.common.operands import combine, require_dtype
 from gradten._rules.common.values import check_number
 from gradten._spec import dtypes
@@ -21,12 +22,7 @@ def floats(input: Spec, *others: Spec | None) -> Spec:
 
 def exact_axes(x: Spec, rank: int, role: str) -> list[Axis]:
     """The dims of an operand that must have `rank` of them."""
-    try:
-        return [axis for _, axis in align((ANY_AXIS,) * rank, x.shape)[0]]
-    except ShapeError:
-        raise ShapeError(
-            f"{role} must have {count(rank, 'dim')}, got {show_shape(x.shape)}"
-        ) from None
+    return list(exactly(x.shape, rank, role))
 
 
 def last_axes(x: Spec, rank: int, role: str) -> tuple[Dims, list[Axis]]:
@@ -86,6 +82,5 @@ def check_positive(name: str, value: object, *, or_zero: bool = False) -> None:
 
 def same_dim(a: Axis, b: Axis, role: str) -> Axis:
     """What two dims that must be the same have in common. Neither is stretched."""
-    if not agree(a.size, b.size) or names_clash(a.name, b.name):
-        raise ShapeError(f"{role} differ: {show_item(a)} and {show_item(b)}")
+    require_fit(role, a, b)
     return unify_axes(a, b)

@@ -45,11 +45,6 @@ def as_bools(x: Spec) -> Spec:
     return replace(x, gradient=False, dtype=dtypes.BOOLS)
 
 
-def check_int(name: str, value: object) -> None:
-    if not isinstance(value, Unknown) and number_type(value) is not int:
-        raise ArgumentError(f"{name} must be an int, got {value!r}")
-
-
 def number_function(input: Spec) -> Spec:
     return joined(input, allowed=dtypes.NUMBERS)
 

@@ -6,6 +6,7 @@ from gradten._rules.common.alignment import around
 from gradten._rules.common.operands import as_indices, float_function, require_dtype
 from gradten._rules.common.pointwise import joined
 from gradten._rules.common.shape_arguments import Pairs, as_name
+from gradten._rules.common.shapes import as_int
 from gradten._rules.common.table import register, rule
 from gradten._rules.common.values import (
     UNKNOWN,
@@ -17,7 +18,6 @@ from gradten._rules.common.values import (
     as_size,
     check_fits,
     check_number,
-    number_type,
 )
 from gradten._rules.create import constants
 from gradten._rules.create.constants import filled, like, new, requested_shape
@@ -62,9 +62,8 @@ def randint(
         low, high, size = 0, low, (high,)
     elif size == () and high == Unknown():
         size = (high,)
-    for name, bound in (("low", low), ("high", high)):
-        if number_type(bound) is not int and not isinstance(bound, Unknown):
-            raise ArgumentError(f"{name} must be an int, got {bound!r}")
+    as_int("low", low)
+    as_int("high", high)
     result = new(requested_shape(size, named), as_dtype(dtype, _INT64), device, False)
     require_dtype(result, dtypes.INTEGERS, "the result")
     if isinstance(low, int | Poly) and isinstance(high, int | Poly):

@@ -3,7 +3,7 @@
 from gradten._rules.common.alignment import exactly
 from gradten._rules.common.extents import from_end
 from gradten._rules.common.operands import require_dense
-from gradten._rules.common.pointwise import check_int, joined
+from gradten._rules.common.pointwise import joined
 from gradten._rules.common.selection import Undecided, axis_at, or_unchecked, positions
 from gradten._rules.common.shapes import (
     BoundsError,
@@ -22,7 +22,7 @@ from gradten.errors import ShapeError
 
 
 def _triangle(input: Spec, diagonal: object = 0) -> Spec:
-    check_int("diagonal", diagonal)
+    as_int("diagonal", diagonal)
     if input.rank is not None and input.rank < 2:
         raise ShapeError(f"input must have at least 2 dims, got {show_shape(input.shape)}")
     return joined(input)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from gradten._rules.common.alignment import exactly
 from gradten._rules.common.broadcasting import broadcast
-from gradten._rules.common.fitting import same_dim
+from gradten._rules.common.fitting import fits, same_dim
 from gradten._rules.common.operands import combine, require_dense, require_dtype
 from gradten._rules.common.selection import Undecided, axis_at, or_unchecked, position
 from gradten._rules.common.shapes import of_rank
@@ -15,7 +15,6 @@ from gradten._spec.kinds import Dense, Sparse
 from gradten._spec.printing import count, show_item, show_shape
 from gradten._spec.sizes import agree
 from gradten._spec.spec import ANY_SHAPE, Axis, Dims, Group, Spec
-from gradten._spec.unify import names_clash
 from gradten.errors import LayoutError, ShapeError
 
 
@@ -57,13 +56,10 @@ def _product_shape(a: Dims, b: Dims) -> Dims:
 
 
 def _check_inner(left: Axis, right: Axis, right_shape: Dims) -> None:
-    def fits(other: Axis) -> bool:
-        return agree(left.size, other.size) and not names_clash(left.name, other.name)
-
-    if fits(right):
+    if fits(left, right):
         return
     last = right_shape[-1]
-    turned = isinstance(last, Axis) and last.size is not None and fits(last)
+    turned = isinstance(last, Axis) and last.size is not None and fits(left, last)
     raise ShapeError(
         f"inner dims differ: {show_item(left)} and {show_item(right)}",
         remedy="is the right operand missing a .mT?" if turned else None,

@@ -1,21 +1,13 @@
 """Rules for the operations in `_ops/losses/classification.py`."""
 
 from gradten._rules.common.broadcasting import broadcast
-from gradten._rules.common.fitting import floats
+from gradten._rules.common.fitting import check_probability, floats
 from gradten._rules.common.operands import combine, common_dtype, require_dtype
 from gradten._rules.common.selection import Undecided, or_unchecked, position
+from gradten._rules.common.shapes import as_int
 from gradten._rules.common.table import rule
-from gradten._rules.common.values import (
-    UNKNOWN,
-    Unknown,
-    as_choice,
-    as_flag,
-    check_fits,
-    check_number,
-    number_type,
-)
-from gradten._rules.losses.common import reduced_to, same_shape
-from gradten._rules.losses.regression import alike, mse_loss, reduced
+from gradten._rules.common.values import UNKNOWN, as_choice, as_flag, check_fits
+from gradten._rules.losses.common import merge_operands, reduced_losses, same_shape
 from gradten._spec import dtypes
 from gradten._spec.matching import unify_shapes
 from gradten._spec.printing import show_shape
@@ -61,11 +53,8 @@ def cross_entropy(
         raise DTypeError("target must hold class indices (int64 or int32) or float probabilities")
     dtype = common_dtype(floats if may_be_index else [*floats, target])
     result = combine(*floats, target, dtype=dtype)
-    check_number("label_smoothing", label_smoothing)
-    if isinstance(label_smoothing, int | float) and not 0 <= label_smoothing <= 1:
-        raise ArgumentError(f"label_smoothing must be between 0 and 1, got {label_smoothing}")
-    if number_type(ignore_index) is not int and not isinstance(ignore_index, Unknown):
-        raise ArgumentError(f"ignore_index must be an int, got {ignore_index!r}")
+    check_probability("label_smoothing", label_smoothing)
+    as_int("ignore_index", ignore_index)
     check_fits(ignore_index, dtypes.only(dtypes.int64))
     if not may_be_index and isinstance(ignore_index, int) and ignore_index >= 0:
         raise ArgumentError(
@@ -80,7 +69,7 @@ def cross_entropy(
         shape = _without(full, input.shape, dim)
     else:
         shape = ANY_SHAPE
-    return reduced_to(result, shape, reduction)
+    return reduced_losses(result.shaped(shape), reduction)
 
 
 @or_unchecked
@@ -110,7 +99,7 @@ def probability_cross_entropy(
     shape = _without(same_shape(input.shape, target.shape), input.shape, dim)
     if padding is not None:
         shape = _fit("padding", "the input's dims without the class dim", shape, padding.shape)
-    return reduced_to(result, shape, reduction)
+    return reduced_losses(result.shaped(shape), reduction)
 
 
 @rule
@@ -119,7 +108,7 @@ def kl_div(
 ) -> Spec:
     as_flag("log_target", log_target)
     how = as_choice("reduction", reduction, ("none", "sum", "mean", "batchmean"))
-    return mse_loss.function(input, target, "sum" if how == "batchmean" else reduction)
+    return reduced_losses(merge_operands(input, target), "sum" if how == "batchmean" else reduction)
 
 
 @rule
@@ -161,12 +150,12 @@ def binary_cross_entropy_with_logits(
     pos_weight: Spec | None = None,
     reduction: object = "mean",
 ) -> Spec:
-    losses = alike(input, target)
+    losses = merge_operands(input, target)
     result = floats(losses, weight, pos_weight).shaped(losses.shape)
     for role, scale in (("weight", weight), ("pos_weight", pos_weight)):
         if scale is not None:
             _check_stretches_to(scale, losses, role)
-    return reduced(result, reduction)
+    return reduced_losses(result, reduction)
 
 
 @rule

@@ -4,7 +4,7 @@ from gradten._rules.common.fitting import exact_axes, floats, one_each, require_
 from gradten._rules.common.operands import combine, require_dtype
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import as_flag
-from gradten._rules.losses.regression import mse_loss
+from gradten._rules.losses.common import reduced_losses
 from gradten._rules.neural.windows import whole_number
 from gradten._spec import dtypes
 from gradten._spec.printing import show_item
@@ -39,5 +39,4 @@ def ctc_loss(
     if isinstance(index, int) and isinstance(classes.size, int) and index >= classes.size:
         raise ShapeError(f"blank is {index}, but the classes are only {show_item(classes)}")
     as_flag("zero_infinity", zero_infinity)
-    losses = result.shaped((batch,))
-    return mse_loss.function(losses, losses, reduction)
+    return reduced_losses(result.shaped((batch,)), reduction)

@@ -5,7 +5,7 @@ from gradten._rules.common.operands import combine, common_dtype
 from gradten._rules.common.selection import or_unchecked, position
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import UNKNOWN, as_flag, check_number
-from gradten._rules.losses.regression import alike, reduced
+from gradten._rules.losses.common import merge_operands, reduced_losses
 from gradten._spec import dtypes
 from gradten._spec.matching import unify_shapes
 from gradten._spec.printing import show_shape
@@ -37,7 +37,7 @@ def margin_ranking_loss(
     input1: Spec, input2: Spec, target: Spec, margin: object = 0.0, reduction: object = "mean"
 ) -> Spec:
     check_number("margin", margin)
-    return reduced(_labelled(alike(input1, input2), target), reduction)
+    return reduced_losses(_labelled(merge_operands(input1, input2), target), reduction)
 
 
 @rule
@@ -50,8 +50,8 @@ def cosine_embedding_loss(
     reduction: object = "mean",
 ) -> Spec:
     check_number("margin", margin)
-    pairs = alike(input1, input2)
-    return reduced(_labelled(pairs.shaped(_without(pairs.shape, dim)), target), reduction)
+    pairs = merge_operands(input1, input2)
+    return reduced_losses(_labelled(pairs.shaped(_without(pairs.shape, dim)), target), reduction)
 
 
 @rule
@@ -70,5 +70,5 @@ def triplet_margin_loss(
     check_positive("p", p)
     check_number("eps", eps)
     as_flag("swap", swap)
-    triplets = alike(anchor, positive, negative)
-    return reduced(triplets.shaped(_without(triplets.shape, dim)), reduction)
+    triplets = merge_operands(anchor, positive, negative)
+    return reduced_losses(triplets.shaped(_without(triplets.shape, dim)), reduction)

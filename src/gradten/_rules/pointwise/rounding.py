@@ -1,7 +1,8 @@
 """Rules for the operations in `_ops/pointwise/rounding.py`."""
 
 from gradten._rules.common.operands import float_function
-from gradten._rules.common.pointwise import check_int, number_function
+from gradten._rules.common.pointwise import number_function
+from gradten._rules.common.shapes import as_int
 from gradten._rules.common.table import register, rule
 from gradten._spec.spec import Spec
 from gradten.errors import ArgumentError
@@ -14,7 +15,7 @@ trunc = register("trunc", number_function)
 
 @rule
 def round_(input: Spec, decimals: object = 0) -> Spec:
-    check_int("decimals", decimals)
+    as_int("decimals", decimals)
     if not isinstance(decimals, int) or decimals == 0:
         return number_function(input)
     if abs(decimals) > 38:

@@ -4,17 +4,16 @@ from contextlib import suppress
 
 from gradten._rules.common.alignment import around
 from gradten._rules.common.broadcasting import broadcast
-from gradten._rules.common.fitting import same_dim
+from gradten._rules.common.fitting import check_positive, same_dim
 from gradten._rules.common.operands import combine, require_dtype
 from gradten._rules.common.selection import Undecided, position, reduced_shape
 from gradten._rules.common.table import rule
-from gradten._rules.common.values import as_choice, check_number
-from gradten._rules.reduce.norms import check_eps
+from gradten._rules.common.values import as_choice
 from gradten._spec import dtypes
 from gradten._spec.printing import show_item
 from gradten._spec.sizes import agree
 from gradten._spec.spec import Dims, Spec, trailing
-from gradten.errors import ArgumentError, ShapeError
+from gradten.errors import ShapeError
 
 MATMUL_IF_LARGE = "use_mm_for_euclid_dist_if_necessary"
 MATMUL_ALWAYS = "use_mm_for_euclid_dist"
@@ -23,9 +22,7 @@ MATMUL_NEVER = "donot_use_mm_for_euclid_dist"
 
 @rule
 def cdist(x1: Spec, x2: Spec, p: object = 2.0, compute_mode: object = MATMUL_IF_LARGE) -> Spec:
-    check_number("p", p)
-    if isinstance(p, int | float) and not p >= 0:
-        raise ArgumentError(f"p must be at least 0, got {p}")
+    check_positive("p", p, or_zero=True)
     as_choice("compute_mode", compute_mode, (MATMUL_IF_LARGE, MATMUL_ALWAYS, MATMUL_NEVER))
     result = combine(x1, x2)
     require_dtype(result, dtypes.FLOATS, "the operands")
@@ -37,7 +34,7 @@ def cdist(x1: Spec, x2: Spec, p: object = 2.0, compute_mode: object = MATMUL_IF_
 
 @rule
 def cosine_similarity(x1: Spec, x2: Spec, dim: object, eps: object = 1e-8) -> Spec:
-    check_eps(eps)
+    check_positive("eps", eps, or_zero=True)
     result = combine(x1, x2)
     require_dtype(result, dtypes.FLOATS, "the operands")
     shape = broadcast(x1.shape, x2.shape)

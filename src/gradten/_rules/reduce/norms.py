@@ -2,6 +2,7 @@
 
 import sys
 
+from gradten._rules.common.fitting import check_positive
 from gradten._rules.common.selection import require_dim, shape_along
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import check_number
@@ -32,15 +33,9 @@ def norm(input: Spec, dim: object = None, keepdim: object = False, p: object = 2
     return mean.function(input, dim, keepdim)
 
 
-def check_eps(eps: object) -> None:
-    check_number("eps", eps)
-    if isinstance(eps, int | float) and not eps >= 0:
-        raise ArgumentError(f"eps must be at least 0, got {eps}")
-
-
 @rule
 def normalize(input: Spec, dim: object, p: object = 2.0, eps: object = 1e-12) -> Spec:
     require_dim(dim)
-    check_eps(eps)
+    check_positive("eps", eps, or_zero=True)
     norm.function(input, dim, True, p)
     return input if isinstance(dim, tuple) else input.shaped(shape_along(input.shape, dim))

@@ -2,23 +2,16 @@
 
 from gradten._rules.common.fitting import check_positive
 from gradten._rules.common.operands import float_function
-from gradten._rules.common.selection import Undecided, position
+from gradten._rules.common.selection import shape_along
 from gradten._rules.common.table import register, rule
-from gradten._rules.common.values import UNKNOWN, UncheckedDim, as_flag
+from gradten._rules.common.values import UNKNOWN, as_flag
 from gradten._rules.convert.dtype_device import converted
-from gradten._spec.spec import ANY_SHAPE, Spec
+from gradten._spec.spec import Spec
 
 
 def _normalise(input: Spec, dim: object, dtype: object = None) -> Spec:
-    """hasktorch's SoftmaxF."""
-    input = converted(input, dtype)
-    float_function(input)
-    try:
-        position(input.shape, dim, scalar_ok=True)
-    except Undecided:
-        if isinstance(dim, UncheckedDim):
-            return input.shaped(ANY_SHAPE)
-    return input
+    input = float_function(converted(input, dtype))
+    return input.shaped(shape_along(input.shape, dim))
 
 
 softmax = register("softmax", _normalise)
