@@ -51,7 +51,7 @@ class Hint(type):
         return not cls.__instancecheck_str__(value)
 
     def __instancecheck_str__(cls, value: object) -> str:
-        """Why `value` does not fit, or nothing."""
+        """Why `value` does not fit, or an empty string if it fits."""
         if not is_tensor(value):
             return f"expected a tensor, got {type(value).__name__}"
         return _misfit(cls, value._meta) or _misfit_in_jaxtyping(cls.text, value)
@@ -73,14 +73,14 @@ def _misfit(hint: Hint, meta: Any) -> str:
 
 
 def _misfit_in_jaxtyping(text: str | None, value: Tensor) -> str:
-    """Under `@jaxtyped`, variables live in jaxtyping's table, which only its hints can reach."""
+    """Check again by jaxtyping's hint, since only that can reach the variables of `@jaxtyped`."""
     jaxtyping = sys.modules.get("jaxtyping")
     if text is None or jaxtyping is None:
         return ""
     try:
         problem: str = jaxtyping.Shaped[Tensor, text].__instancecheck_str__(value)
     except (jaxtyping.AnnotationError, SyntaxError, ValueError):
-        return ""  # It has not met a variable of some expression, or cannot read one like "in+1".
+        return ""  # jaxtyping has not met a variable, or cannot read an expression like "in+1".
     return problem
 
 
@@ -111,7 +111,7 @@ def pattern_of(annotation: object) -> Pattern | None:
 
 
 class Spelling:
-    """`Float` and its kin."""
+    """The class of `Float`, `Int` and the like, which give a `Hint` when they are subscripted."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -152,7 +152,7 @@ def _short_hint(spelling: str, base: object, text: str) -> Hint:
 @public
 @lru_cache(4096)
 def typed_hint(alias: Any) -> Hint:
-    """The hint for the five-parameter spelling, from the alias that `Generic` makes of it."""
+    """The hint for `Tensor[Gradient, Layout, ...]`, from the alias that `Generic` makes of it."""
     spec, links = UNCHECKED, []
     for kind, argument in zip(KINDS, get_args(alias), strict=False):
         if isinstance(argument, TypeVar) and kind == "shape":
@@ -165,7 +165,7 @@ def typed_hint(alias: Any) -> Hint:
                 reason = WRONG_KIND.format(kind=kind, got=getattr(argument, "__name__", argument))
                 raise ArgumentError(reason).during("Tensor")
             spec = replace(spec, **{kind: value})
-    name = repr(alias).removeprefix("gradten.").replace("gradten._spec.kinds.", "")
+    name = repr(alias).removeprefix("gradten.").replace(f"{Dim.__module__}.", "")
     return _hint(name, Pattern(spec, Scoping.TYPED, tuple(links)), None, alias)
 
 

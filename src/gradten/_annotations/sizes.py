@@ -77,7 +77,7 @@ def _annotations(cls: type) -> dict[str, object]:
 
 
 def sizes_given(name: str, annotation: object, value: object) -> Sizes:
-    """The variables that one argument binds: its own, or a config's."""
+    """The size variables that one argument binds: itself, or the `Size` fields of a config."""
     if isinstance(value, Config):
         return sizes_of(value)
     if isinstance(value, int | np.integer) and is_size(annotation):
@@ -93,12 +93,12 @@ def sizes_of(instance: object) -> Sizes:
     if not names:
         return recorded
     values = [(name, getattr(instance, name, None)) for name in names]
-    own = {name: int(value) for name, value in values if isinstance(value, int | np.integer)}
-    return tuple((own | dict(recorded)).items())
+    attributes = {name: int(value) for name, value in values if isinstance(value, int | np.integer)}
+    return tuple((attributes | dict(recorded)).items())
 
 
 def record(instance: object, sizes: Sizes) -> None:
-    """Note what a constructor was given. A subclass's constructor runs first, and its words win."""
+    """Note the sizes that a constructor was given. A subclass's come first, and are kept."""
     if sizes and hasattr(instance, "__dict__"):
         vars(instance)[RECORDED] = tuple(
             (dict(sizes) | dict(getattr(instance, RECORDED, ()))).items()

@@ -1,4 +1,4 @@
-"""`Float[Tensor, "batch d"]` and its kin. To a checker without the plugin each is `Annotated`."""
+"""`Float[Tensor, "batch d"]` and the like. Without the plugin, a checker sees `Annotated`."""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,4 @@
-"""Replacing a file so that, whatever happens, its name holds all of the old or all of the new."""
+"""Replacing a file so that, whatever happens, its path holds either all the old or all the new."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 
 @contextmanager
-def replacing(path: str) -> Iterator[BinaryIO]:
+def replace_file(path: str) -> Iterator[BinaryIO]:
     """A new file that takes the place of `path`, or of what it links to, if the block succeeds."""
     target = os.path.realpath(path)
     old = _replaceable(path)
@@ -29,7 +29,7 @@ def replacing(path: str) -> Iterator[BinaryIO]:
             _inherit(draft, old)
         os.fsync(file.fileno())
         if sys.platform == "win32":
-            file.close()  # Windows renames no open file. Elsewhere, closing would drop the lock.
+            file.close()  # Windows cannot rename an open file. Elsewhere, closing drops the lock.
         os.replace(draft, target)
     with suppress(OSError):  # Not every system can open or sync a folder.
         descriptor = os.open(folder, os.O_RDONLY)
@@ -79,7 +79,7 @@ def _draft(folder: str, stem: str, mode: int) -> Iterator[tuple[str, BinaryIO]]:
         try:
             with suppress(OSError):
                 _lock(file, wait=True)
-            # Before the lock, another save can take the file for abandoned.
+            # Until the file is locked, another save may remove it as abandoned.
             if os.path.exists(draft):
                 yield draft, file
                 return
@@ -92,14 +92,14 @@ def _draft(folder: str, stem: str, mode: int) -> Iterator[tuple[str, BinaryIO]]:
 
 
 def _sweep(folder: str, stem: str) -> None:
-    """Remove the drafts of this file that killed processes left. A live one's is locked."""
+    """Remove the drafts that killed processes have left. A live process has its draft locked."""
     pattern = re.compile(re.escape(stem) + r"[0-9a-f]{8}\.partial")
     with suppress(OSError):
         for name in filter(pattern.fullmatch, os.listdir(folder)):
             draft = os.path.join(folder, name)
             with suppress(OSError):
                 if sys.platform == "win32":
-                    os.unlink(draft)  # Refused while its writer has it open.
+                    os.unlink(draft)  # This fails while the writer has the file open.
                 else:
                     with open(draft, "r+b") as file:
                         _lock(file, wait=False)

@@ -24,13 +24,13 @@ BLANK = "0" * 16
 
 _OPENING = f'{{"__metadata__":{{"{KEY}"'.encode()
 _MARK = b'\t:"'
-_OWN = slice(len(_OPENING + _MARK), len(_OPENING + _MARK) + len(BLANK))
+_HEADER_CHECKSUM = slice(len(_OPENING + _MARK), len(_OPENING + _MARK) + len(BLANK))
 """Where the header holds its own checksum."""
 
 _WORTH_A_THREAD = 1 << 20
 
 
-def signed(header: bytes, checksums: Iterable[str]) -> bytes:
+def sign(header: bytes, checksums: Iterable[str]) -> bytes:
     """The `header` with the entries' checksums and its own, padded to a multiple of 8 bytes.
 
     The header must be compact JSON whose metadata comes first, and starts with an empty `KEY`.
@@ -38,7 +38,7 @@ def signed(header: bytes, checksums: Iterable[str]) -> bytes:
     rest = header.removeprefix(_OPENING + b':"')
     text = bytearray(_OPENING + _MARK + " ".join([BLANK, *checksums]).encode() + rest)
     text += b" " * (-len(text) % 8)
-    text[_OWN] = _of_header(text)
+    text[_HEADER_CHECKSUM] = _header_checksum(text)
     return bytes(text)
 
 
@@ -46,13 +46,15 @@ def verify_header(header: bytes) -> bool:
     """Whether checksums apply to the file. If they do, a header that has changed is refused."""
     if not header.startswith(_MARK, len(_OPENING)):
         return False
-    if header[_OWN] != _of_header(header):
+    if header[_HEADER_CHECKSUM] != _header_checksum(header):
         raise _mismatch("the header")
     return True
 
 
-def _of_header(header: bytes | bytearray) -> bytes:
-    return xxh3_64_hexdigest(header[: _OWN.start] + header[_OWN.stop :]).encode()
+def _header_checksum(header: bytes | bytearray) -> bytes:
+    return xxh3_64_hexdigest(
+        header[: _HEADER_CHECKSUM.start] + header[_HEADER_CHECKSUM.stop :]
+    ).encode()
 
 
 def _mismatch(what: str) -> CheckpointError:
@@ -62,7 +64,7 @@ def _mismatch(what: str) -> CheckpointError:
     )
 
 
-class _Check:
+class _PendingEntry:
     """An entry's pieces that have been read and not yet hashed. Either thread may hash them."""
 
     def __init__(self, key: str, checksum: str) -> None:
@@ -89,11 +91,11 @@ class Verifier:
 
     def __init__(self) -> None:
         self._worker: futures.ThreadPoolExecutor | None = None
-        self._last: _Check | None = None
+        self._last: _PendingEntry | None = None
 
     def add(self, key: str, checksum: str, pieces: Iterable[memoryview]) -> None:
         """Take an entry's bytes as they are read. They must not change before `finish`."""
-        check = _Check(key, checksum)
+        check = _PendingEntry(key, checksum)
         for piece in pieces:
             check.pieces.append(piece)
             if len(piece) >= _WORTH_A_THREAD:
@@ -101,7 +103,7 @@ class Verifier:
                 with suppress(RuntimeError):
                     self._worker = self._worker or futures.ThreadPoolExecutor(1)
                     self._worker.submit(check.catch_up)
-        # Finishing the entry before this one bounds the memory that waits to be hashed.
+        # Finishing the previous entry now bounds the memory that waits to be hashed.
         self.finish()
         self._last = check
 

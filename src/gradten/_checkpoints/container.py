@@ -1,7 +1,7 @@
 """The safetensors container: 8 bytes of length, a JSON header, then the arrays' bytes.
 
-Arrays pass one at a time between the file and their own memory. The `safetensors` package maps the
-file and copies from the map, which doubles the peak, and needs all arrays on the host to write.
+Arrays pass one at a time between the file and their own memory. The `safetensors` package would
+copy from a map of the file, which doubles the peak memory, and writes only from host arrays.
 """
 
 from __future__ import annotations
@@ -82,9 +82,9 @@ def write(file: BinaryIO, arrays: Mapping[str, Outgoing], metadata: Mapping[str,
         start = stop
     text = json.dumps(header, separators=(",", ":")).encode()
     sums = dict.fromkeys(arrays, checksums.BLANK)
-    draft = checksums.signed(text, sums.values())
+    draft = checksums.sign(text, sums.values())
     if len(draft) > HEADER_LIMIT:
-        raise CheckpointError(_oversized(len(draft)))
+        raise CheckpointError(_size_message(len(draft)))
     file.write(len(draft).to_bytes(8, "little") + draft)
     for key in order:
         digest = xxh3_64()
@@ -94,7 +94,7 @@ def write(file: BinaryIO, arrays: Mapping[str, Outgoing], metadata: Mapping[str,
         sums[key] = digest.hexdigest()
     # Now that the checksums are known, the header is written again, at the same length.
     file.seek(8)
-    file.write(checksums.signed(text, sums.values()))
+    file.write(checksums.sign(text, sums.values()))
 
 
 def _chunks(array: NDArray[Any]) -> Iterator[memoryview]:
@@ -117,7 +117,7 @@ def _little_endian(array: NDArray[Any]) -> NDArray[Any]:
     return array if sys.byteorder == "little" else array.byteswap()
 
 
-def _oversized(length: int) -> str:
+def _size_message(length: int) -> str:
     return f"the header is too large: {length:,} bytes, and the format allows {HEADER_LIMIT:,}"
 
 
@@ -165,7 +165,7 @@ class Reader:
                 raise damaged(f"{key!r} starts at byte {entry.start:,}, and should at {end:,}")
             end = entry.stop
         if end > self._available:
-            raise _truncated(self._origin + self._available, self._origin + end)
+            raise _truncation_error(self._origin + self._available, self._origin + end)
         if end < self._available:
             raise damaged(f"{self._available - end:,} bytes follow the last tensor")
         return entries
@@ -177,12 +177,12 @@ class Reader:
         self._file.seek(self._origin + entry.start)
         if checksum := self._checksums.get(entry.key):
             pieces = (memory[at : at + _CHUNK] for at in range(0, len(memory), _CHUNK))
-            self._verifier.add(entry.key, checksum, map(self._filled, pieces))
+            self._verifier.add(entry.key, checksum, map(self._read_into, pieces))
         else:
-            self._filled(memory)
-        return elements.widened(entry.key, entry.code, _little_endian(array))
+            self._read_into(memory)
+        return elements.widen(entry.key, entry.code, _little_endian(array))
 
-    def _filled(self, memory: memoryview) -> memoryview:
+    def _read_into(self, memory: memoryview) -> memoryview:
         if self._file.readinto(memory) != len(memory):
             raise CheckpointError("the file was truncated while it was read")
         return memory
@@ -213,7 +213,7 @@ def _read_header(file: BufferedReader, size: int) -> bytes:
     if size <= 8:
         raise CheckpointError(f"the file is truncated, or no safetensors file: it has {size} bytes")
     if 8 + length > size:
-        raise _truncated(size, 8 + length)
+        raise _truncation_error(size, 8 + length)
     file.seek(8)
     return file.read(length)
 
@@ -225,7 +225,7 @@ def _diagnosis(start: bytes, length: int) -> str:
             return f"not a safetensors file, but {kind}"
     is_text = start[:8].isascii() and b"\0" not in start[:8]
     if start[8:9] == b"{" and not is_text:
-        return _oversized(length)
+        return _size_message(length)
     return f"not a safetensors file: it starts with {start[:16]!r}"
 
 
@@ -233,7 +233,7 @@ def damaged(reason: str) -> CheckpointError:
     return CheckpointError(f"the file is damaged: {reason}")
 
 
-def _truncated(size: int, needed: int) -> CheckpointError:
+def _truncation_error(size: int, needed: int) -> CheckpointError:
     return CheckpointError(
         f"the file is truncated: it has {size:,} bytes, and needs at least {needed:,}",
         remedy="copy or download it again",

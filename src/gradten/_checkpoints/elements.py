@@ -13,7 +13,7 @@ from gradten.errors import CheckpointError
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_OWN = {
+_NATIVE = {
     "BOOL": "bool",
     "U8": "uint8",
     "I8": "int8",
@@ -26,7 +26,7 @@ _OWN = {
     "F64": "float64",
 }
 # For each type that gradten lacks: NumPy's type for it, and a dtype that holds its values exactly.
-# U64 is the exception, whose values are checked.
+# Only U64 has no such dtype, so its values are checked.
 _WIDENED: dict[str, tuple[type[Any], str]] = {
     "U16": (np.uint16, "int32"),
     "U32": (np.uint32, "int64"),
@@ -38,11 +38,11 @@ _WIDENED: dict[str, tuple[type[Any], str]] = {
     "F8_E8M0": (ml_dtypes.float8_e8m0fnu, "bfloat16"),
 }
 
-CODES = {name: code for code, name in _OWN.items()}
+CODES = {name: code for code, name in _NATIVE.items()}
 """The type that each of gradten's dtypes is saved as."""
 
 STORED: dict[str, np.dtype[Any]] = {
-    **{code: numpy_dtype(name) for code, name in _OWN.items()},
+    **{code: numpy_dtype(name) for code, name in _NATIVE.items()},
     **{code: np.dtype(stored) for code, (stored, _) in _WIDENED.items()},
 }
 """NumPy's type for the bytes in the file, for each type that can be loaded."""
@@ -51,8 +51,8 @@ STORED: dict[str, np.dtype[Any]] = {
 def loaded_as(key: str, code: str) -> str:
     """The name of the dtype that the entry `key` gets."""
     if code not in STORED:
-        raise _unloadable(key, f"has the dtype {code!r}, which gradten lacks")
-    return _OWN[code] if code in _OWN else _WIDENED[code][1]
+        raise _load_error(key, f"has the dtype {code!r}, which gradten lacks")
+    return _NATIVE[code] if code in _NATIVE else _WIDENED[code][1]
 
 
 def loaded_itemsize(code: str) -> int:
@@ -60,18 +60,18 @@ def loaded_itemsize(code: str) -> int:
     return numpy_dtype(loaded_as("", code)).itemsize if code in STORED else 1
 
 
-def widened(key: str, code: str, array: NDArray[Any]) -> NDArray[Any]:
+def widen(key: str, code: str, array: NDArray[Any]) -> NDArray[Any]:
     """The same values in the dtype that the entry is loaded as. `array` is left as it is."""
     if code == "BOOL" and array.view(np.uint8).max(initial=0) > 1:
         return np.asarray(array.view(np.uint8) != 0)
-    if code in _OWN:
+    if code in _NATIVE:
         return array
     if code == "U64":
         if (largest := int(array.max(initial=0))) > np.iinfo(np.int64).max:
-            raise _unloadable(key, f"has the dtype 'U64' and holds {largest}, too large for int64")
+            raise _load_error(key, f"has the dtype 'U64' and holds {largest}, too large for int64")
         return array.view(np.int64)
     return array.astype(numpy_dtype(loaded_as(key, code)))
 
 
-def _unloadable(key: str, reason: str) -> CheckpointError:
+def _load_error(key: str, reason: str) -> CheckpointError:
     return CheckpointError(f"{key!r} {reason}", remedy=f"load the others with skip=[{key!r}]")

@@ -1,7 +1,7 @@
-"""What gradten adds to safetensors: dim names, sparse tensors and ties. docs/checkpoints.md has it.
+"""What gradten adds to safetensors: dim names, sparse and tied tensors. See docs/checkpoints.md.
 
-Files outlive releases. A field that an older reader may ignore can be added within a version; any
-other change needs a new one, and every older version must still be read.
+Files outlive releases, so every older version must still be read. A field that an older reader may
+ignore can be added within a version; any other change needs a new version.
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ def encode(tensors: Mapping[str, Tensor]) -> tuple[dict[str, Outgoing], dict[str
     arrays: dict[str, Outgoing] = {}
     notes: dict[str, dict[str, object]] = {}
     firsts: dict[int, str] = {}
-    for key, x in list(tensors.items()):  # Held, so that identities stay distinct.
+    for key, x in list(tensors.items()):  # The list keeps alive what `identity` numbers.
         note: dict[str, object] = {"names": x.names} if any(x.names) else {}
         if (first := firsts.setdefault(state.identity(x), key)) != key:
             note["tied_to"] = first
@@ -69,7 +69,7 @@ def encode(tensors: Mapping[str, Tensor]) -> tuple[dict[str, Outgoing], dict[str
 def _memory_order(x: Tensor) -> list[int]:
     """The dims from the longest stride to the shortest.
 
-    A product's rounding depends on which operand is transposed, so an exact resumption needs it.
+    A matrix product's rounding depends on its operands' strides, so resuming exactly needs them.
     """
     order = list(range(x.ndim))
     if isinstance(x.device, CPU):
@@ -80,7 +80,7 @@ def _memory_order(x: Tensor) -> list[int]:
     return order
 
 
-def _laid_out(key: str, array: NDArray[Any], order: object) -> NDArray[Any]:
+def _in_memory_order(key: str, array: NDArray[Any], order: object) -> NDArray[Any]:
     if order in (None, []):
         return array
     if not is_shape(order) or sorted(order) != list(range(array.ndim)):
@@ -103,19 +103,23 @@ def decode(
     sources = {key: parts for key, parts in _sources(entries, notes).items() if key not in skip}
     for parts in sources.values():
         for entry in parts:
-            elements.loaded_as(entry.key, entry.code)  # Refuses before anything is read.
+            elements.loaded_as(entry.key, entry.code)  # Refuse unknown dtypes before any reading.
     tensors: dict[str, Tensor] = {}
     for key, parts in sources.items():
         note = notes.get(key, {})
         shape = tuple(note["sparse"]["shape"]) if "sparse" in note else parts[0].shape
         first = note.get("tied_to")
-        twin = tensors.get(first) if isinstance(first, str) else None
-        # Another tool may have changed one of the copies. Then they are tied no longer.
-        if twin is not None and twin.shape == shape and _alike(reader, parts, sources[str(first)]):
-            x = renamed(twin._meta.plain, twin)
+        tied = tensors.get(first) if isinstance(first, str) else None
+        # If another tool has changed one of the stored copies, the two are no longer tied.
+        if (
+            tied is not None
+            and tied.shape == shape
+            and _are_equal(reader, parts, sources[str(first)])
+        ):
+            x = renamed(tied._meta.plain, tied)
         else:
             x = place(key, _tensor(reader, key, shape, parts, note.get("order")))
-        tensors[key] = _named(key, x, note["names"]) if "names" in note else x
+        tensors[key] = _with_names(key, x, note["names"]) if "names" in note else x
     return tensors
 
 
@@ -158,7 +162,7 @@ def _sources(
     return {owners.get(k, k): sparse[owners[k]] if k in owners else [e] for k, e in entries.items()}
 
 
-def _alike(reader: Reader, these: list[Entry], those: list[Entry]) -> bool:
+def _are_equal(reader: Reader, these: list[Entry], those: list[Entry]) -> bool:
     same_types = [entry[:2] for entry in these] == [entry[:2] for entry in those]
     return same_types and (not computing() or all(map(reader.same_bytes, these, those)))
 
@@ -173,7 +177,7 @@ def _tensor(
     if not computing():
         return wrap(meta, NoData())
     if not meta.sparse:
-        return wrap(meta, _laid_out(key, reader.read(parts[0]), order))
+        return wrap(meta, _in_memory_order(key, reader.read(parts[0]), order))
     coordinates, values = map(reader.read, parts)
     if (
         values.ndim != 1
@@ -186,7 +190,7 @@ def _tensor(
     return wrap(meta, meta.backend.sparse.from_entries(coordinates, values, shape))
 
 
-def _named(key: str, x: Tensor, names: object) -> Tensor:
+def _with_names(key: str, x: Tensor, names: object) -> Tensor:
     if not isinstance(names, list) or not all(n is None or isinstance(n, str) for n in names):
         raise damaged(f"the dim names of {key!r} are no list of strings")
     try:

@@ -46,14 +46,14 @@ def save(
     float32[row=2]
     [1., 1.]
     """
-    # What was computed from a bad index may by now be on any device.
+    # A GPU reports a bad index late. Nothing that was computed from one may be saved.
     raise_deferred()
-    with _about("save", path) as name:
+    with _blame_file("save", path) as name:
         _check_tensors(tensors)
         _check_metadata(metadata := {} if metadata is None else metadata)
-        arrays, own = encoding.encode(tensors)
-        with atomic.replacing(name) as file:
-            container.write(file, arrays, {**own, **metadata})
+        arrays, reserved = encoding.encode(tensors)
+        with atomic.replace_file(name) as file:
+            container.write(file, arrays, {**reserved, **metadata})
 
 
 @public
@@ -75,7 +75,7 @@ def load(
     [gradten.bfloat16, gradten.int64]
     """
     bypassing("loads a file")
-    with _about("load", path) as name:
+    with _blame_file("load", path) as name:
         probe = zeros(0, dtype=dtype, device=device)
         if not probe.dtype.is_floating_point:
             raise DTypeError(f"dtype must be a float dtype, got {probe.dtype.__name__}")
@@ -96,7 +96,7 @@ def load(
 
         tensors: dict[str, Tensor] = {}
         for file in files:
-            with _reading(file, name) as reader:
+            with _open_reader(file, name) as reader:
                 keys.update(reader.keys)
                 tensors |= encoding.decode(reader, place, skipped)
         return {key: tensors[key] for key in index if key in tensors} | tensors
@@ -113,12 +113,12 @@ def load_metadata(path: PathLike) -> dict[str, str]:
     {'data': 'v2'}
     """
     metadata: dict[str, str] = {}
-    with _about("load_metadata", path) as name:
+    with _blame_file("load_metadata", path) as name:
         for file in _files(name)[0]:
-            with _reading(file, name) as reader:
+            with _open_reader(file, name) as reader:
                 for key, text in reader.metadata.items():
-                    is_own = key.startswith(encoding.PREFIX)
-                    if not is_own and metadata.setdefault(key, text) != text:
+                    is_reserved = key.startswith(encoding.PREFIX)
+                    if not is_reserved and metadata.setdefault(key, text) != text:
                         raise CheckpointError(
                             f"the shards disagree on the metadata {key!r}",
                             remedy="give the path of one shard",
@@ -132,29 +132,29 @@ def _files(name: str) -> tuple[list[str], dict[str, str]]:
     Every shard's header is checked here, so that a fault is found before any tensor is read.
     """
     path = shards.file_in(name) if os.path.isdir(name) else name
-    with _naming(path, name):
+    with _blame_shard(path, name):
         index = shards.read_index(path)
     if index is None:
         return [path], {}
     paths, held = shards.paths_of(path, index), {}
     for shard, file in paths.items():
-        with _reading(file, name) as reader:
+        with _open_reader(file, name) as reader:
             held[shard] = encoding.keys_in(reader)
     shards.check_keys(index, held)
     return list(paths.values()), index
 
 
 @contextmanager
-def _reading(path: str, given: str) -> Iterator[container.Reader]:
-    with _naming(path, given):
+def _open_reader(path: str, given: str) -> Iterator[container.Reader]:
+    with _blame_shard(path, given):
         atomic.require_regular(os.stat(path))  # Opening a pipe would wait for ever.
         with open(path, "rb") as file, container.Reader(file) as reader:
             yield reader
 
 
 @contextmanager
-def _naming(path: str, given: str) -> Iterator[None]:
-    """Errors in the block name `path`, if it was found through the folder or index `given`."""
+def _blame_shard(path: str, given: str) -> Iterator[None]:
+    """Make errors in the block name `path`, if it was found through a folder or index `given`."""
     try:
         yield
     except TensorError as error:
@@ -167,8 +167,8 @@ def _naming(path: str, given: str) -> Iterator[None]:
 
 
 @contextmanager
-def _about(operation: str, path: object) -> Iterator[str]:
-    """The path as text. Whatever goes wrong in the block names it."""
+def _blame_file(operation: str, path: object) -> Iterator[str]:
+    """Give the path as text, and make each error in the block name the operation and the path."""
     if not isinstance(path, str | os.PathLike):
         swapped = operation == "save" and isinstance(path, Mapping)
         raise ArgumentError(

@@ -1,4 +1,4 @@
-"""`Checkpoint`: several things with state, as one."""
+"""`Checkpoint`: several objects with state, which are saved and restored as one."""
 
 from __future__ import annotations
 
@@ -78,26 +78,26 @@ class Checkpoint:
         """
         state_dicts.require_mapping(state)
         before, given = _by_part(self.state_dict()), _by_part(state)
-        strangers = [key for name in given if name not in self._parts for key in given[name]]
+        unknown_keys = [key for name in given if name not in self._parts for key in given[name]]
         problems: list[Problem] = []
-        with uninterrupted(), ExitStack() as undoing:
+        with uninterrupted(), ExitStack() as undo:
             for name in self._parts:
-                undoing.callback(self._restore, name, before.get(name, {}))
+                undo.callback(self._restore, name, before.get(name, {}))
                 problems += self._restore(name, given.get(name, {}))
-            problems += [(str(key), UNEXPECTED) for key in strangers if strict]
+            problems += [(str(key), UNEXPECTED) for key in unknown_keys if strict]
             state_dicts.refuse("the checkpoint's parts", problems)
-            undoing.pop_all()
+            undo.pop_all()
 
-    def _restore(self, name: str, own: dict[str, Tensor]) -> list[Problem]:
+    def _restore(self, name: str, saved: dict[str, Tensor]) -> list[Problem]:
         part, prefix = self._parts[name], f"{name}."
         problems: list[Problem] = []
         try:
             if is_tensor(part):
                 prefix = ""
-                state_dicts.load_into(name, {name: part}, own)
+                state_dicts.load_into(name, {name: part}, saved)
             else:
-                problems += [(name, UNEXPECTED)] if own.pop(name, None) is not None else []
-                part.load_state_dict({key.removeprefix(prefix): x for key, x in own.items()})
+                problems += [(name, UNEXPECTED)] if saved.pop(name, None) is not None else []
+                part.load_state_dict({key.removeprefix(prefix): x for key, x in saved.items()})
         except StateError as error:
             listed = [(prefix + key, text) for key, text in error.operands]
             problems += listed or [(name, error.reason)]

@@ -11,7 +11,7 @@ from collections.abc import Collection
 
 _OPTION = re.compile(r"param_groups\.\d+\.[^.]+\Z")
 _MOMENT = re.compile(r"state\.\d+\.(exp_avg|(max_)?exp_avg_sq|momentum_buffer|master)\Z")
-# Such names could be a model's, so each counts only beside the counter that is saved with it.
+# A model could have such keys too, so each counts only beside the counter that is saved with it.
 _COUNTERS = {
     "base_lrs": "last_epoch",
     "last_lrs": "last_epoch",

@@ -41,7 +41,8 @@ def file_in(folder: str) -> str:
         )
     if len(found) > 1:
         raise CheckpointError(
-            f"the folder has several checkpoints: {_some(found)}", remedy="give the path of one"
+            f"the folder has several checkpoints: {_some(found)}",
+            remedy="give the path of one",
         )
     return os.path.join(folder, found[0])
 
@@ -68,7 +69,7 @@ def read_index(path: str) -> dict[str, str] | None:
 
 
 def _shard_name(key: str, name: object) -> str:
-    """Only the name must stay in the folder. The file may be a link, as in Hugging Face's cache."""
+    """Check that a shard's name stays in the folder. The file may be a link to elsewhere."""
     if not isinstance(name, str) or not name or re.search("[\0\ud800-\udfff]", name):
         raise CheckpointError(f"the index gives {name!r} as the shard of {key!r}: no file's name")
     path = PureWindowsPath(name)  # It knows the separators and roots of every system.
@@ -81,7 +82,7 @@ def paths_of(index_path: str, index: Mapping[str, str]) -> dict[str, str]:
     """The path of each shard, by its name. All must be there."""
     folder = os.path.dirname(index_path)
     paths = {name: os.path.join(folder, name) for name in sorted(set(index.values()))}
-    # No `FileNotFoundError`, which a program takes to mean that it has no checkpoint yet.
+    # This is no `FileNotFoundError`, which a program would take to mean "no checkpoint yet".
     if missing := [name for name, path in paths.items() if not os.path.exists(path)]:
         raise CheckpointError(
             f"the folder lacks {len(missing)} of the index's {len(paths)} shards: {_some(missing)}",
@@ -92,15 +93,15 @@ def paths_of(index_path: str, index: Mapping[str, str]) -> dict[str, str]:
 
 def check_keys(index: Mapping[str, str], held: Mapping[str, Collection[str]]) -> None:
     """Refuse shards that lack a key which the index gives them, or that have a key in common."""
-    homes: dict[str, str] = {}
+    shard_of: dict[str, str] = {}
     remedy = "copy or download the index and the shards again, from one version of the model"
     for name, keys in held.items():
         for key in keys:
-            if (first := homes.setdefault(key, name)) != name:
+            if (first := shard_of.setdefault(key, name)) != name:
                 reason = f"{key!r} is in two shards, {first!r} and {name!r}"
                 raise CheckpointError(reason, remedy=remedy)
     for key, name in index.items():
-        if homes.get(key) != name:
+        if shard_of.get(key) != name:
             reason = f"the shard {name!r} lacks {key!r}, although the index puts it there"
             raise CheckpointError(reason, remedy=remedy)
 

@@ -298,16 +298,13 @@ def _borrow(value: Value, owner: Value, is_permanent: bool) -> None:
 
 
 def _set_origin(link: _OriginRecipe, values: Sequence[Value]) -> None:
-    value: Any = values[link.slot]
-    source = values[link.source]
+    value, source = values[link.slot], values[link.source]
     further = living(source.origin)
     value.origin = link.origin._replace(value=ref(source), further=further and further[1])
     if link.copy_again is None:
         value.version = -1 if link.is_outdated else source.version
     else:
-        data = vars(value).pop("data")
-        value.__class__ = Copy
-        value._data, value._again, value._seen = data, link.copy_again, source.version
+        aliases.become_copy(value, value.origin, link.copy_again, source.version)
 
 
 def _with_slots(step: aliases.Step, slots: dict[Value, int]) -> aliases.Step:

@@ -1,11 +1,13 @@
-"""Tensors that stand for the elements of another: views, detached tensors and copying reshapes.
+"""Tensors that stand for the elements of another tensor. There are four kinds.
 
-A *view* always shows the present values of its root. It is derived again when it is read after a
-write, so a write costs nothing for the views that exist. A *snapshot*, as from `detach`, keeps its
-values, and only remembers where a write to it must land. `writing` performs those writes.
+- A `View` always shows the present elements of its root. It is derived again when it is read after
+  a write, so a write costs nothing for the views that exist.
+- A *snapshot*, from `detach`, keeps its elements. A write to it goes to its `Origin`.
+- A *twin*, behind `x.data`, always has the memory of `x` and no place in the graph.
+- A `Copy` is the result of a reshape or the like that could not be a view.
 
-Operations that are composed of others use `apply` in place of `view`. Their results then only
-borrow an operand's memory, and are independent tensors to the user.
+An operation that is composed of others uses `apply` in place of `view`. Its result then only
+borrows an operand's memory, and is an independent tensor to the user.
 """
 
 from __future__ import annotations
@@ -65,7 +67,7 @@ Steps = tuple[Step, ...]
 
 
 class Origin(NamedTuple):
-    """The part of another tensor that a value was taken from.
+    """The part of another tensor that a value was taken from: `steps` lead to it from `value`.
 
     The reference is weak, so that a detached tensor keeps neither memory nor a graph alive.
     """
@@ -74,17 +76,17 @@ class Origin(NamedTuple):
     meta: Meta
     steps: Steps
     further: Origin | None = None
-    """The origin of that tensor, which takes its place once that tensor is gone."""
+    """The origin of `value`, which takes its place once `value` is freed."""
 
     copier: str = ""
-    """The operation on the way that had to copy, so that no write can land."""
+    """The name of an operation on the way that had to copy, so that no write can pass."""
 
 
 class View(Value):
-    """Some elements of `root`, which is no view itself. `link` says which.
+    """A value that shows some elements of `root`, which is not a view itself.
 
-    The link holds the operation, its operands and its options, and then the value and the type that
-    the first operand had. One tuple is quicker to store than five attributes.
+    `link` holds the operation that made the view, its operands and its options, and then the value
+    and the type that the first operand had. One tuple is quicker to store than five attributes.
     """
 
     root: Value
@@ -94,9 +96,10 @@ class View(Value):
     """Whether gradients flow to the parent, as they do unless it was made under `no_grad`."""
 
     heads: bool = False
-    """Whether it has a place in the graph of its own, as after `requires_grad_()`."""
+    """Whether the view has a node apart from its parent's, as after `requires_grad_()`."""
 
     _data: Array
+    # The version of the root from which `_data` and `_node` were derived.
     _seen: int
     _node: Node | None = None
     _parent_node: Node | None = None
@@ -113,7 +116,7 @@ class View(Value):
     @property
     def data(self) -> Array:
         if self._seen != self.root.version:
-            _catch_up(self)
+            _refresh(self)
         return self._data
 
     @data.setter
@@ -123,14 +126,14 @@ class View(Value):
     @property
     def node(self) -> Node | None:
         if self._seen != self.root.version:
-            _catch_up(self)
+            _refresh(self)
         return self._node
 
     @node.setter
     def node(self, node: Node | None) -> None:
         self._node = node
 
-    # Claims on the memory are made on the root, which is what gets written to.
+    # Claims are made on the root, since writes go to the root.
 
     @property
     def pin(self) -> Watch:  # type: ignore[override]
@@ -142,8 +145,8 @@ class View(Value):
         self.root.share()
 
 
-def _catch_up(stale: View) -> None:
-    """Derive a view again from its parent, and first those of its parents that are out of date."""
+def _refresh(stale: View) -> None:
+    """Derive a stale view again from its parent, starting with its stale ancestors."""
     version, pending = stale.root.version, []
     value: Value = stale
     while isinstance(value, View) and value._seen != version:
@@ -155,17 +158,17 @@ def _catch_up(stale: View) -> None:
         source = handle(meta if node is None else meta.with_gradient, parent)
         with Recording(True):
             if computing() or not has_data(source):
-                fresh = _derived(op, (source, *indices), options)
+                fresh = _derive(op, (source, *indices), options)
             else:
-                with suspended():  # A dry run must leave a real view its values.
-                    fresh = _derived(op, (source, *indices), options)
+                with suspended():  # Even in a dry run, a real view needs real data.
+                    fresh = _derive(op, (source, *indices), options)
         each._data, each._seen = fresh._data, version
         if each.tracks and not each.heads and node is not each._parent_node:
             each.set_node(fresh._node)
             each._parent_node = node
 
 
-def _derived(op: Op, operands: tuple[Any, ...], options: tuple[object, ...]) -> View:
+def _derive(op: Op, operands: tuple[Any, ...], options: tuple[object, ...]) -> View:
     value = view(op, operands, options, may_copy=False)._value
     assert isinstance(value, View)
     return value
@@ -174,11 +177,11 @@ def _derived(op: Op, operands: tuple[Any, ...], options: tuple[object, ...]) -> 
 def view(
     op: Op, operands: tuple[Any, ...], options: tuple[object, ...] = (), may_copy: bool = True
 ) -> Tensor:
-    """`apply`, for a public operation whose result shows elements of its first operand.
+    """Like `apply`, for a public operation whose result shows elements of its first operand.
 
-    If the kernel has had to copy, the result is a tensor of its own, as in PyTorch, unless it
-    must stay tied to the operand all the same (`may_copy=False`). The other operands are indices
-    that nothing writes to, and the derivative takes them all.
+    If the kernel had to copy, the result is a `Copy`, unless `may_copy=False` asks for a view all
+    the same. The other operands are indices that nothing writes to, and the derivative takes them
+    all.
     """
     x, call = operands[0], None
     try:
@@ -189,7 +192,7 @@ def view(
             call = Call(plan, operands, options, tuple([y._value.data for y in operands]))
             data = execute(call)
         elif len(operands) == 1:
-            # Spelled out by count, as in `apply`.
+            # Each count has its own branch for speed, as in `apply`.
             if len(options) == 2:
                 plan = op.plan(meta, options[0], options[1])
             else:
@@ -218,21 +221,21 @@ def view(
     elif plan.records and (node := parent.node) is not None:
         edge = Edge(node, plan.derivatives[0][0], operands[1:])  # type: ignore[index]
         value._node, value._parent_node = Node(plan.operation, [edge], []), node
-    # The array that owns the memory is the `base` of its views, which settles most calls.
+    # Usually the parent's array is the result's `base`, which shows that nothing was copied.
     if not plan.view or (
         plan.write_back and may_copy and (call or data.base is not given) and _has_copied(value)
     ):
         result._value = own = Value()
         own.data, own.node = data, value._node
         if plan.view:
-            mark_as_copy(result, x, plan.operation, partial(_applied, op, options))
+            mark_as_copy(result, x, plan.operation, partial(_apply_to, op, options))
     if call:
         for each in interceptors():
             each.finished(call, result)
     return result  # type: ignore[no-any-return]  # `cast` would cost a call.
 
 
-def _applied(op: Op, options: tuple[object, ...], x: Tensor) -> Tensor:
+def _apply_to(op: Op, options: tuple[object, ...], x: Tensor) -> Tensor:
     return apply(op, (x,), options)
 
 
@@ -245,13 +248,14 @@ def _has_copied(reshaped: View) -> bool:
 
 
 def counts_as_packed(value: Value) -> bool:
+    """Whether PyTorch's tensor would be contiguous, whatever the strides of `value` are."""
     while isinstance(value, View) and value.link[0] is SAME:
         value = value.parent
     return value.counts_as_packed
 
 
 def has_gradient(value: Value) -> bool:
-    """As in PyTorch, a view that was made under `no_grad` says what its parent says."""
+    """Whether `value` has a gradient. As in PyTorch, a `no_grad` view answers for its parent."""
     while isinstance(value, View) and not (value.tracks or value.heads):
         value = value.parent
     return value.node is not None
@@ -260,7 +264,7 @@ def has_gradient(value: Value) -> bool:
 def shorten_chain(last: View) -> None:
     """Link a view straight to its farthest ancestor that has the same elements in the same order.
 
-    A state that is reshaped back and forth at each step would else have ever more ancestors.
+    Otherwise a tensor that is reshaped back and forth at each step would gain ancestors for ever.
     """
     value, shortcut = last, None
     while (
@@ -290,7 +294,7 @@ def ancestry(x: Tensor) -> tuple[Tensor, Steps]:
 
 
 def follow(x: Tensor, steps: Steps) -> Tensor:
-    """The part of `x` that `steps` lead to. It keeps its values, and gradients reach `x`."""
+    """The part of `x` that `steps` lead to, as an independent tensor whose gradient reaches `x`."""
     for op, meta, indices, options in steps:
         kind = meta.with_gradient if x._meta.requires_grad else meta.without_gradient
         x = apply(op, (handle(kind, x._value), *indices), options)
@@ -298,7 +302,7 @@ def follow(x: Tensor, steps: Steps) -> Tensor:
 
 
 def living(origin: Origin | None) -> tuple[Value, Origin] | None:
-    """The nearest tensor that still exists among those that a value came from, and the way back."""
+    """The nearest value that still exists along `origin`, and the `Origin` that leads from it."""
     steps: Steps = ()
     copier = ""
     while origin is not None:
@@ -319,7 +323,7 @@ DETACH = Op(rules.detach, lambda *_: Plan(lambda data: data, view=True))
 
 
 def snapshot(x: Tensor) -> Tensor:
-    """The present values of `x` without a gradient. A write to the result lands in `x`."""
+    """The present elements of `x` without a gradient. A write to the result goes to `x`."""
     result = apply(DETACH, (x,))
     origin = _origin_of(x)
     if origin.steps and is_small_part(x._meta.size, origin.meta.size):
@@ -333,7 +337,7 @@ def snapshot(x: Tensor) -> Tensor:
 
 
 def is_outdated_snapshot(value: Value) -> bool:
-    """Whether the origin was written to since. Until then, a snapshot has its origin's version."""
+    """Whether the origin has been written to since. Until then, both have the same version."""
     version = value.version
     while (found := living(value.origin)) is not None and not found[1].copier:
         value = found[0]
@@ -347,7 +351,7 @@ SAME = Op(
 
 
 def without_graph(x: Tensor) -> Tensor:
-    """A view of all of `x` that has no gradient, and does not keep the graph of `x` alive."""
+    """`x.data`: a view of the twin, which has no gradient and keeps no graph alive."""
     root, steps = ancestry(x)
     value = root._value
     if value.origin is None or not is_twin(value):
@@ -367,13 +371,13 @@ def without_graph(x: Tensor) -> Tensor:
 
 
 def make_twin(root: Tensor, twin: Value) -> None:
-    """Let `twin` have the memory of `root` from now on, and pass writes on to it."""
+    """Make `twin` share the memory of `root` from now on, and pass its writes on to `root`."""
     twin.origin, twin.borrowed, root._value.twin = _origin_of(root), False, twin
     root._value.moved(root._value.version)
 
 
 def is_twin(value: Value) -> bool:
-    """Whether `value` is what `.data` of another value gives."""
+    """Whether `value` is the twin of another value."""
     source = value.origin and value.origin.value()
     return source is not None and source.twin is value
 
@@ -381,8 +385,8 @@ def is_twin(value: Value) -> bool:
 class Copy(Value):
     """The result of an operation that gives a view where it can, but had to copy here.
 
-    A user cannot tell from the code which it is. So it is not read once the elements that it was
-    copied from have changed, and is not written to while they exist.
+    A user cannot tell from the code whether it is a view. So whatever would show the difference is
+    refused: a read after the source elements have changed, and a write while the source exists.
     """
 
     origin: Origin
@@ -404,11 +408,11 @@ class Copy(Value):
 
     @property
     def version(self) -> int:  # type: ignore[override]
-        self.data  # noqa: B018  # A view of the copy is as stale as the copy.
+        self.data  # noqa: B018  # A view of a stale copy must refuse to be read too.
         return 0
 
     def _compare(self, source: Value) -> None:
-        """A write elsewhere in the origin, or one that changed no value, leaves the copy right."""
+        """Refuse if the source elements have changed. Other writes to the origin are harmless."""
         if not computing() or self._again is None:
             return
         origin = self.origin
@@ -431,7 +435,7 @@ class Copy(Value):
         self.moved(version)
 
     def stop_comparing(self) -> None:
-        """Become an ordinary value."""
+        """Turn into an ordinary `Value`."""
         data = vars(self).pop("_data")
         self.__class__ = Value  # type: ignore[assignment]
         self.data = data
@@ -440,10 +444,12 @@ class Copy(Value):
 def mark_as_copy(
     result: Tensor, x: Tensor, operation: str, again: Callable[[Tensor], Tensor] | None
 ) -> Tensor:
-    """Mark a new tensor as what `again(x)` gives, where PyTorch may give a view of `x`."""
-    value: Any = result._value
-    data = vars(value).pop("data")
-    value.__class__ = Copy
-    value.origin, value._again = _origin_of(x, operation), again
-    value._data, value._seen = data, (x._value.root or x._value).version
+    """Make the new `result`, which equals `again(x)`, a `Copy`. PyTorch may give a view there."""
+    become_copy(result._value, _origin_of(x, operation), again, (x._value.root or x._value).version)
     return result
+
+
+def become_copy(value: Any, origin: Origin, again: object, version: int) -> None:
+    """Turn an ordinary value into a `Copy` that was taken at this `version` of its origin."""
+    value._data, value.origin = vars(value).pop("data"), origin
+    value.__class__, value._again, value._seen = Copy, again, version

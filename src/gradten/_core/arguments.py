@@ -17,7 +17,7 @@ _SOME_INT = Unknown(int)
 
 
 def number(value: Any) -> Any:
-    """A NumPy scalar as the Python number that it equals. NumPy's would change dtypes."""
+    """`value` as a Python number, or else as `Foreign`. A NumPy scalar would change dtypes."""
     kind = type(value)
     if kind is float or kind is int or kind is bool:
         return value
@@ -29,12 +29,13 @@ def number(value: Any) -> Any:
 
 
 def foreign(value: object) -> Foreign:
+    """A hashable stand-in for an argument of a wrong type, which the rule then refuses."""
     text = repr(value)
     return Foreign(text if len(text) <= 40 and "\n" not in text else type(value).__name__)
 
 
 def frozen(value: object) -> object:
-    """Sizes, names or selectors, alone or in containers.
+    """Sizes, names or dim selectors, alone or in containers, in a form that caches can hash.
 
     Anything else becomes `Foreign`: within a tuple, a cache would take `True` and `1.0` for `1`.
     """
@@ -42,7 +43,7 @@ def frozen(value: object) -> object:
     if kind is int or kind is str or value is None:
         return value
     if isinstance(value, _SEQUENCES):
-        # Loops, since a comprehension would cost a call.
+        # These are loops because a comprehension would cost a function call.
         for item in value:
             if type(item) is not int:
                 break
@@ -70,7 +71,7 @@ def pairs(mapping: Mapping[Any, object]) -> tuple[tuple[object, object], ...]:
 
 
 def operand(value: object, beside: object) -> Operand:
-    """A tensor, or a number that stands `beside` one.
+    """A tensor, or a number as a `Host`. `beside` is the other operand of the operation.
 
     Rules treat all floats alike, and all ints beside a float tensor, so one plan serves them all.
     """
@@ -83,7 +84,7 @@ def operand(value: object, beside: object) -> Operand:
 
 
 def scalar(value: object) -> Operand:
-    """A number on its own, where a tensor is refused."""
+    """A number as a `Host`, for an argument that must not be a tensor."""
     return operand(number(value), None)
 
 

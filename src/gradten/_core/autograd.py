@@ -1,4 +1,8 @@
-"""The graph and the backward pass. Gradients are opaque here, and no operation is known."""
+"""The autograd graph and the backward pass. They know nothing of tensors or operations.
+
+A node passes a *share* of its gradient along each edge, and a parent's gradient is the sum of its
+shares.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +27,7 @@ _next_order = count().__next__
 
 
 class Recording:
-    """Turns recording on or off, as a `with` block or a decorator."""
+    """Turns the recording of the graph on or off, as a `with` block or a decorator."""
 
     def __init__(self, enabled: bool) -> None:
         self._enabled = enabled
@@ -42,7 +46,7 @@ class Recording:
                 return function(*arguments, **keywords)
 
         def generate(*arguments: object, **keywords: object) -> Any:
-            return (yield from _Steps(function(*arguments, **keywords), self))
+            return (yield from _GeneratorInMode(function(*arguments, **keywords), self))
 
         async def wait(*arguments: object, **keywords: object) -> Any:
             with Recording(self._enabled):
@@ -54,8 +58,8 @@ class Recording:
         return cast(_Function, wraps(function)(wait if iscoroutinefunction(function) else call))
 
 
-class _Steps:
-    """A generator that runs each step in a mode, and leaves its consumer's mode alone."""
+class _GeneratorInMode:
+    """Wraps a generator so that its steps run under `mode`, and its consumer's code does not."""
 
     def __init__(self, generator: Generator[Any, Any, Any], mode: Recording) -> None:
         self._next = mode(generator.__next__)
@@ -71,23 +75,24 @@ class _Steps:
 
 
 class Watch:
-    """A claim on a value's memory. The value holds it, and so does each user of that memory.
+    """A token which says that the present contents of a value's memory are still needed.
 
-    A write tells whether the memory is still in use by whether anything else holds the claim.
+    The value holds the claim, and so does each node or other value that needs the memory. At a
+    write, the value drops its own reference. If the claim lives on, the write goes to new memory.
     """
 
     writer: str | None = None
-    """What has overwritten a leaf's values. A node that saved those values then refuses to run."""
+    """The write that has overwritten a leaf in place. Nodes that saved the leaf then refuse."""
 
     pinned: bool = False
-    """Whether the memory has a user that does not hold the claim, so that no write may use it."""
+    """Whether the memory has a user that holds no claim, so that no write may ever use it."""
 
     lent: bool = False
     """Whether another library has the memory, and may write to it at any time."""
 
 
 class Loan(Watch):
-    """The claim of another library. Whatever must keep its values takes a copy of such memory."""
+    """The claim of another library, such as PyTorch. To keep such values, one must copy them."""
 
     pinned = lent = True
 
@@ -107,12 +112,15 @@ class Edge(NamedTuple):
 
 
 class Node:
-    """One recorded operation, or a leaf. A node that `keeps` its gradient sums it in `grad`."""
+    """One recorded operation, or a leaf. With `keeps_grad`, it sums its gradient in `grad`.
+
+    `claims` are on the tensors that its edges have saved. `edges` is `None` once they are freed.
+    """
 
     __slots__ = ("edges", "grad", "keeps", "operation", "order", "origin", "watches")
 
     origin: object
-    """Where the operation was called. It is set only if an interceptor wants it."""
+    """Where the operation was called. Only `detect_anomaly` sets it."""
 
     joint: Callable[..., Any] | None = None
 
@@ -129,9 +137,9 @@ class Node:
 
 
 class JointNode(Node):
-    """A node whose shares come from one call, `joint(gradient, indices, saved)`.
+    """A node whose shares all come from one call, `joint(gradient, indices, saved)`.
 
-    Each edge's function is a `Pick`, and `indices` are those of the edges that are needed.
+    `indices` lists the operands whose shares are needed. Each edge's function is a `Pick`.
     """
 
     __slots__ = ("joint",)
@@ -139,7 +147,7 @@ class JointNode(Node):
 
 @dataclass(slots=True)
 class Pick:
-    """Takes one operand's share from what a `JointNode` gave."""
+    """Takes one operand's share from the result of a `JointNode`'s call."""
 
     operand: int
 
@@ -148,7 +156,7 @@ class Pick:
 
 
 OWN_RESULT = Node("result", [], [])
-"""Stands for the node that has saved its own result."""
+"""The node of a saved result. It stands for the node that saved it, to avoid a cycle."""
 
 
 def leaf() -> Node:
@@ -165,59 +173,59 @@ def backpropagate(
     inspect: Callable[[Collection[Node]], None] | None = None,
     relink: Callable[[Node], Node] | None = None,
 ) -> dict[Node, _G]:
-    """The gradients at `targets`, or else at every node that keeps its own.
+    """Run a backward pass. Return the gradients at `targets`, or else at each node that keeps one.
 
-    Whatever can be refused is refused before anything is computed or freed. For that, `inspect`
-    sees the nodes that will get a gradient. `relink` gives a node to compute in each one's place.
+    Every refusal comes before anything is computed or freed. For that purpose, `inspect` is shown
+    the nodes that will get a gradient. `relink` gives the node to compute in place of each node.
     """
-    # Nothing that is older than every target leads to one.
+    # A node that is older than every target cannot lead to a target.
     oldest = min((target.order for target in targets or ()), default=-1)
     nodes = ancestors(root, oldest)
-    needed = set(nodes) if targets is None else _leading_to(targets, nodes)
+    needed = set(nodes) if targets is None else _nodes_that_reach(targets, nodes)
     _check_intact(nodes, needed, oldest)
     if inspect:
         inspect(needed)
     pending = {root: seed}
     found: dict[Node, _G] = {}
-    watchers = interceptors()
+    observers = interceptors()
     try:
         for node in nodes:
             if node not in needed or (gradient := pending.pop(node, None)) is None:
                 continue
             if node.keeps if targets is None else node in targets:
                 found[node] = gradient
-            if watchers:
+            if observers:
                 changing(node, "edges", "watches")
-                for each in watchers:
+                for each in observers:
                     each.differentiating(node)
             step = relink(node) if relink else node
-            given = gradient if step.joint is None else _jointly(step, gradient, needed)
+            given = gradient if step.joint is None else _joint_shares(step, gradient, needed)
             used = False
             for parent, function, saved in step.edges or ():
                 if parent in needed:
                     share, used = function(given, *saved), True
-                    # A compiled function may have none, if only some of its results were used.
+                    # A node has no share for an operand whose gradient is not used.
                     if share is None:
                         continue
                     pending[parent] = add(pending[parent], share) if parent in pending else share
-                    if watchers:
-                        for each in watchers:
+                    if observers:
+                        for each in observers:
                             each.passing(node, gradient, share, pending[parent])
             if used and node.watches and not retain:
                 node.edges, node.watches = None, []
     finally:
-        for each in watchers:
+        for each in observers:
             each.differentiating(None)
     return found
 
 
-def _jointly(node: Any, gradient: object, needed: set[Node]) -> Any:
+def _joint_shares(node: Any, gradient: object, needed: set[Node]) -> Any:
     indices = [pick.operand for parent, pick, _ in node.edges if parent in needed]
     return node.joint(gradient, indices, node.edges[0].saved) if indices else None
 
 
 def ancestors(root: Node, oldest: int = -1) -> list[Node]:
-    """`root` and all that it depends on from `oldest` on, youngest first."""
+    """`root` and the nodes that it depends on, down to the order `oldest`, youngest first."""
     seen = {root}
     stack = [root]
     while stack:
@@ -228,7 +236,7 @@ def ancestors(root: Node, oldest: int = -1) -> list[Node]:
     return sorted(seen, key=attrgetter("order"), reverse=True)
 
 
-def _leading_to(targets: Collection[Node], nodes: list[Node]) -> set[Node]:
+def _nodes_that_reach(targets: Collection[Node], nodes: list[Node]) -> set[Node]:
     needed: set[Node] = set()
     for node in reversed(nodes):
         if node in targets or any(edge.parent in needed for edge in node.edges or ()):
@@ -237,6 +245,7 @@ def _leading_to(targets: Collection[Node], nodes: list[Node]) -> set[Node]:
 
 
 def _check_intact(nodes: list[Node], needed: set[Node], oldest: int) -> None:
+    """Refuse a pass that needs a node whose saved tensors are freed or overwritten."""
     # A freed node has lost its parents, and any older target may have been among them.
     for node in nodes:
         if node.edges is None:

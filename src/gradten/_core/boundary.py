@@ -1,4 +1,4 @@
-"""The boundary of the library: a refusal's traceback ends at the user's line."""
+"""The boundary between the user's code and the library, at which error tracebacks are cut."""
 
 import linecache
 import re
@@ -33,22 +33,27 @@ def wrap(_function):
 
 
 def public(function: _Function) -> _Function:
-    """Drop the library's frames from the traceback of a `TensorError`."""
+    """Mark a function that users call.
+
+    Its wrapper drops the library's frames from the traceback of a `TensorError`, and announces the
+    call to the interceptors.
+    """
     if isinstance(function, FunctionType):
         code = function.__code__
-        call = _wrapper_maker(*_spelled_out(code))(function)
-        call.__code__ = _renamed(call.__code__, code.co_varnames)
+        call = _wrapper_maker(*_signature_text(code))(function)
+        call.__code__ = _with_parameter_names(call.__code__, code.co_varnames)
         call.__defaults__, call.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
     else:
         call = _wrapper_maker("*args, **kwargs", "*args, **kwargs")(function)
     return cast(_Function, update_wrapper(call, function))
 
 
-def _spelled_out(code: CodeType) -> tuple[str, str]:
-    """The parameters of a function, and the arguments that pass them all on.
+def _signature_text(code: CodeType) -> tuple[str, str]:
+    """The text of a function's parameter list, and of the arguments that pass them all on.
 
-    Passing them through `*arguments, **keywords` would cost a sixth of a small operation. They
-    are numbered, since compiling a wrapper for each set of names would cost a sixth of the import.
+    A wrapper with `*arguments, **keywords` would cost a sixth of a small operation. The parameters
+    are numbered so that functions can share a wrapper's code: compiling one for each set of names
+    would cost a sixth of the import.
     """
     names = map(_NUMBERED.format, count())
     positional = [next(names) for _ in range(code.co_argcount)]
@@ -62,14 +67,14 @@ def _spelled_out(code: CodeType) -> tuple[str, str]:
     return ", ".join(parameters), ", ".join(arguments)
 
 
-def _renamed(code: CodeType, names: tuple[str, ...]) -> CodeType:
-    """A wrapper's code, with these names for its numbered parameters."""
+def _with_parameter_names(code: CodeType, names: tuple[str, ...]) -> CodeType:
+    """A wrapper's code, with the function's own `names` in place of the numbered parameters."""
     new: dict[object, str] = {_NUMBERED.format(i): name for i, name in enumerate(names)}
 
-    def renamed(item: Any) -> Any:
-        return tuple(map(renamed, item)) if type(item) is tuple else new.get(item, item)
+    def rename(item: Any) -> Any:
+        return tuple(map(rename, item)) if type(item) is tuple else new.get(item, item)
 
-    return code.replace(co_varnames=renamed(code.co_varnames), co_consts=renamed(code.co_consts))
+    return code.replace(co_varnames=rename(code.co_varnames), co_consts=rename(code.co_consts))
 
 
 @cache
@@ -82,7 +87,7 @@ def _wrapper_maker(parameters: str, arguments: str) -> Any:
 
 
 def trim(error: TensorError) -> None:
-    """Keep only the frames from the first one of the user's, as in a callback, if there is one."""
+    """Drop the library's frames from the start of the traceback. Those of a callback stay."""
     traceback = error.__traceback__
     while traceback and is_internal(traceback.tb_frame):
         traceback = traceback.tb_next
@@ -90,7 +95,7 @@ def trim(error: TensorError) -> None:
 
 
 def is_internal(frame: FrameType) -> bool:
-    """Whether the frame is the library's, or that of a helper which the library calls through."""
+    """Whether the frame is the library's, or that of a standard wrapper which the library uses."""
     name: str = frame.f_globals.get("__name__", "")
     return name.startswith("gradten.") or name in ("contextlib", "functools")
 
@@ -112,7 +117,7 @@ def user_line() -> Line:
     return Line(frame.f_code.co_filename, frame.f_lineno)
 
 
-# The wrappers' own names must not be those of parameters.
+# The globals of the wrappers. Most start with `_`, so that no parameter hides them.
 _SCOPE = {
     "__name__": __name__,
     "TensorError": TensorError,

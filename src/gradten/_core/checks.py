@@ -1,4 +1,4 @@
-"""Running a rule for the calls that `dispatch.check` does not fit."""
+"""Running a rule alone, for the calls whose arguments do not have the form that `check` takes."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from gradten._core.arguments import foreign
-from gradten._core.dispatch import require_tensor
-from gradten._core.storage import Meta, is_tensor, meta_of
+from gradten._core.dispatch import require_tensor, run_rule
+from gradten._core.storage import is_tensor
 from gradten._rules.common.table import Rule
 from gradten._spec.spec import Spec
 from gradten.errors import ArgumentError
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class SizedByValues(Rule[None]):
-    """The refusals of a rule whose result has a size that only the values tell."""
+    """Runs a rule only for its refusals, where the result's size depends on the tensors' values."""
 
     def __init__(self, entry: Rule[Any]) -> None:
         super().__init__(entry.name, entry.function)
@@ -39,7 +39,7 @@ def members_of(tensors: object) -> tuple[list[Tensor], object]:
 
 
 def check_mixed(rule: Rule[Any], *arguments: object) -> Any:
-    """`check`, for tensors that stand anywhere among the options. A spec comes back as a `Meta`."""
+    """Like `dispatch.check`, but tensors may stand anywhere among the options."""
     for index, name in _tensor_parameters(rule):
         try:
             require_tensor(arguments[index], name)
@@ -47,25 +47,13 @@ def check_mixed(rule: Rule[Any], *arguments: object) -> Any:
             raise error.during(rule.name) from None
     keys = [x._meta if is_tensor(x) else x for x in arguments]
     try:
-        return _checked(rule, *keys)
+        return run_rule(rule, *keys)
     except TypeError:
         # The rule refuses an option that cannot be hashed, with a better message.
-        return _checked.__wrapped__(rule, *keys)
+        return run_rule.__wrapped__(rule, *keys)
 
 
 @lru_cache
 def _tensor_parameters(rule: Rule[Any]) -> list[tuple[int, str]]:
     hints = rule.function.__annotations__
     return [(i, name) for i, name in enumerate(rule.parameters) if hints[name] in (Spec, "Spec")]
-
-
-@lru_cache(4096, typed=True)
-def _checked(rule: Rule[Any], *keys: object) -> object:
-    result = rule(*map(_described, keys))
-    return meta_of(result) if isinstance(result, Spec) else result
-
-
-def _described(key: object) -> object:
-    if isinstance(key, tuple):
-        return tuple(map(_described, key))
-    return key.spec if isinstance(key, Meta) else key

@@ -1,4 +1,8 @@
-"""The one point that every operation passes through."""
+"""Running an operation: find its plan, call the kernel, and record the result in the graph.
+
+`apply` makes a new tensor and `overwrite` changes one. Both are on the path of every small
+operation, so they avoid even the cost of a function call where they can.
+"""
 
 from __future__ import annotations
 
@@ -10,21 +14,16 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from gradten._backend.protocol import Array
 from gradten._core.autograd import OWN_RESULT, Edge, JointNode, Node, Pick, Watch, leaf, recording
 from gradten._core.interception import Call, anywhere, changing, computing, execute, interceptors
-from gradten._core.plans import (
-    OPERATIONS,
-    PAYLOAD,
-    PLANS_PER_OPERATION,
-    RESULT,
-    Derivative,
-    Host,
-    Joint,
-    Op,
-    Operand,
-    Plan,
-    Shares,
-    operation,
-    spec_or_self,
-)
+from gradten._core.plans import OPERATIONS, PAYLOAD, PLANS_PER_OPERATION, spec_or_self
+from gradten._core.plans import RESULT as RESULT
+from gradten._core.plans import Derivative as Derivative
+from gradten._core.plans import Host as Host
+from gradten._core.plans import Joint as Joint
+from gradten._core.plans import Op as Op
+from gradten._core.plans import Operand as Operand
+from gradten._core.plans import Plan as Plan
+from gradten._core.plans import Shares as Shares
+from gradten._core.plans import operation as operation
 from gradten._core.storage import Handle, Meta, NoData, Value, is_tensor, meta_of, no_data
 from gradten._rules.common.table import Rule
 from gradten._spec.printing import show
@@ -34,40 +33,10 @@ from gradten.errors import AllocationError, ArgumentError, DeviceError, TensorEr
 if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor, TensorT
 
-__all__ = [
-    "RESULT",
-    "Derivative",
-    "Host",
-    "Joint",
-    "Op",
-    "Operand",
-    "Plan",
-    "Shares",
-    "announce_write",
-    "apply",
-    "apply_several",
-    "check",
-    "clear_plans",
-    "copied",
-    "explain",
-    "handle",
-    "has_data",
-    "is_small_part",
-    "kept",
-    "operation",
-    "out_of_memory",
-    "overwrite",
-    "plan_of",
-    "require_tensor",
-    "reveal",
-    "stop_borrowing",
-    "wrap",
-]
-
 _new, _new_tuple = object.__new__, tuple.__new__
 
-_FRESH_STARTS = (None, "assign", "load_state_dict", "optimizer.step")
-"""After these writes a leaf has no history, even if it was converted or served as an `out`."""
+_WRITES_THAT_RESET_A_LEAF = (None, "assign", "load_state_dict", "optimizer.step")
+"""The writes after which a leaf forgets the edges that it got from `to` or as an `out`."""
 
 
 def apply(
@@ -78,14 +47,14 @@ def apply(
 ) -> TensorT:
     """Run `op`. The `options` are hashable, and follow the operands in its rule's parameters."""
     if out is not None:
-        from gradten._core.writing import apply_into  # That module builds on this one.
+        from gradten._core.writing import apply_into  # That module imports this one.
 
         apply_into(op, operands, options, out)
         return out
     if anywhere:
         return apply_several(op, operands, options)[0]  # type: ignore[return-value]
     try:
-        # Spelled out by count, since a comprehension or a `*` costs as much as a small kernel.
+        # Each count has its own branch: a comprehension or a `*` costs as much as a small kernel.
         if len(operands) == 1:
             (x,) = operands
             if not options:
@@ -138,12 +107,13 @@ def apply_several(
 
 
 def plan_of(op: Op, operands: tuple[Operand, ...], options: tuple[object, ...]) -> Plan:
+    """The cached plan for the operands' types, which in a dry run has no real kernel."""
     plan: Plan = (op.plan if computing() else op.sketch)(*[x._meta for x in operands], *options)
     return plan
 
 
 def _borrow(result: Tensor, source: Value) -> None:
-    """Let `result` keep its values in the memory of `source`, whatever is written to either."""
+    """Let `result` use the memory of `source`, while neither sees later writes to the other."""
     value, pin = result._value, source.pin or source.claim()
     if pin.lent:
         value.data = copied(result)._value.data
@@ -153,7 +123,7 @@ def _borrow(result: Tensor, source: Value) -> None:
 
 
 def stop_borrowing(value: Value) -> None:
-    """Give a value claims of its own, as a leaf needs. Its memory then stays as it is for good."""
+    """Give a borrowed value claims of its own, as a leaf needs. No write uses its memory again."""
     value.share()
     value.watch = value.pin = None
     value.borrowed = False
@@ -171,7 +141,7 @@ def copied(x: Tensor) -> Tensor:
 
 
 def kept(x: Tensor) -> Array:
-    """The data of `x`, in memory that no library will write to. Mostly that costs no copy."""
+    """The array of `x`, which no later write will change. Usually this needs no copy."""
     value = x._value
     data, pin = value.data, value.pin
     if pin is not None and pin.lent:
@@ -188,20 +158,20 @@ def overwrite(
     writer: str | None = None,
     keep_saved: bool = False,
 ) -> None:
-    """Give `target` the result of `op` as its values, outside the graph. Every write ends here.
+    """Make the result of `op` the data of `target`, outside the graph. Every write ends here.
 
-    The target is neither a view nor detached: `writing` finds the tensor that such a write is for.
-    The kernel takes `out`, which is the target's memory, or `None` if that must stay as it is.
-    With `keep_saved`, a backward pass that has saved the old values of a leaf can still run.
+    The target is a root: for a view or a detached tensor, `writing` finds the root first. The
+    kernel takes `out`, which is the target's array, or `None` if that must stay as it is. With
+    `keep_saved`, a backward pass that has saved the old elements of a leaf can still run.
     """
     value = target._value
     try:
         if anywhere or type(value.data) is NoData:
             plan = plan_of(op, operands, options)
-            written = _intercepted(target, plan, operands, options, keep_saved)
+            written = _write_intercepted(target, plan, operands, options, keep_saved)
         else:
             out = value.data if value.is_writable(keep_saved) else None
-            if len(operands) == 1:  # Spelled out for `assign`, as in `apply`.
+            if len(operands) == 1:  # `assign` has its own branch for speed, as in `apply`.
                 plan = op.plan(operands[0]._meta, *options)
                 written = plan.kernel(operands[0]._value.data, out=out)
             else:
@@ -211,16 +181,16 @@ def overwrite(
         explain(error, op.rule, operands, options)
     if keep_saved and value.watch is not value.pin:
         value.watch = None
-    # A dry run leaves a real tensor its data.
+    # In a dry run, a real tensor keeps its data.
     if type(written) is not NoData:
         value.data, value.shared = written, False
     value.overwritten_by(writer or plan.operation)
-    if value.leaf is not None and value.node is not None and writer in _FRESH_STARTS:
+    if value.leaf is not None and value.node is not None and writer in _WRITES_THAT_RESET_A_LEAF:
         value.node = value.leaf
         value.leaf.edges = []
 
 
-def _intercepted(
+def _write_intercepted(
     target: Tensor,
     plan: Plan,
     operands: tuple[Operand, ...],
@@ -250,7 +220,10 @@ def announce_write(value: Value) -> None:
 def _record(
     plan: Plan, operands: tuple[Operand, ...], result: Tensor, further: Sequence[Tensor] = ()
 ) -> None:
-    """Give a result that has a gradient its place in the graph. `further` ones come last first."""
+    """Make the node of a result that has a gradient. The `further` results are in reverse order.
+
+    The result of a plan without derivatives, such as `zeros(requires_grad=True)`, becomes a leaf.
+    """
     value = result._value
     if not plan.derivatives and not plan.joint:
         if value.borrowed:
@@ -259,7 +232,7 @@ def _record(
         return
     if not recording.get():
         return
-    # So `RESULT - k` is an index too.
+    # In this order, `RESULT - k` is an index like those of the operands.
     tensors = (*operands, *further, result)
     value.node = OWN_RESULT
     edges: list[Edge] = []
@@ -278,7 +251,7 @@ def _record(
         parent = operand._value.node
         if parent is not None and derivative is not None:
             function, needs = derivative
-            # Spelled out, since a comprehension and `Edge(...)` would each cost a call.
+            # A comprehension and `Edge(...)` would each cost a function call.
             needed = []
             for index in needs:
                 needed.append(_save(tensors[index], watches))
@@ -287,16 +260,16 @@ def _record(
 
 
 def _save(operand: Operand, watches: list[Watch]) -> Operand:
-    """A copy of the handle. That of a result has `OWN_RESULT` as its node, to form no cycle."""
+    """A tensor that keeps the operand's present array for the backward pass, under a claim."""
     if isinstance(operand, Host):
         return operand
     value = operand._value
     data, watch = value.data, value.watch
     if watch is None:
-        # No call lies between the test and the assignment, so no other thread can either.
+        # No call lies between the test and the assignment, so no other thread can run there.
         fresh = Watch()
         watch = value.watch = value.watch or fresh
-    elif watch.lent or (value.root is not None and _is_part_of_a_table(operand, value.root)):
+    elif watch.lent or (value.root is not None and _is_small_part_of_written(operand, value.root)):
         data, watch = copied(operand)._value.data, Watch()
     watches.append(watch)
     saved = _new(Handle._concrete)
@@ -306,13 +279,13 @@ def _save(operand: Operand, watches: list[Watch]) -> Operand:
     return saved
 
 
-def _is_part_of_a_table(part: Tensor, root: Value) -> bool:
-    """Whether `root` gets written to, and is too large to be copied for the sake of `part`."""
+def _is_small_part_of_written(part: Tensor, root: Value) -> bool:
+    """Whether to copy `part`, because a claim would make each write copy its much larger `root`."""
     return root.version != 0 and has_data(part) and is_small_part(part._meta.size, root.data.size)
 
 
 def is_small_part(part: int, whole: int) -> bool:
-    """Whether to copy so many elements now, so that the next write need not copy the whole."""
+    """Whether to copy `part` elements now, so that the next write need not copy `whole`."""
     return 2 * part <= whole
 
 
@@ -322,9 +295,9 @@ def has_data(x: Tensor) -> bool:
 
 
 def reveal(x: Tensor, operation: str, sizing: bool = False) -> Array:
-    """The data of `x`, on its device, for Python to look at. Every such use asks here.
+    """The array of `x`, on its device, for Python code to look at. All such reads must use this.
 
-    With `sizing`, the values decide the shape of the operation's result.
+    `sizing` says that the values decide the shape of the operation's result.
     """
     data = x._value.data
     if type(data) is NoData:
@@ -343,22 +316,23 @@ def wrap(meta: Meta, data: Array) -> Tensor:
 
 
 def handle(meta: Meta, value: Value) -> Tensor:
-    """Another tensor on the same value."""
+    """A new tensor of type `meta` on an existing value."""
     tensor = _new(Handle._concrete)
     tensor._meta, tensor._value = meta, value
     return tensor
 
 
 def check(rule: Rule[Any], operands: Sequence[Tensor | None], *options: object) -> Any:
-    """Run only a rule, cached. A spec comes back as its `Meta`."""
+    """Run only a rule, with a cache. A `Spec` is returned as its `Meta`."""
     try:
-        return _checked(rule, *[None if x is None else x._meta for x in operands], *options)
+        return run_rule(rule, *[None if x is None else x._meta for x in operands], *options)
     except (AttributeError, TypeError, DeviceError) as error:
         explain(error, rule, operands, options)
 
 
+# `check` and `checks.check_mixed` share this cache.
 @lru_cache(4 * PLANS_PER_OPERATION, typed=True)
-def _checked(rule: Rule[Any], *arguments: object) -> object:
+def run_rule(rule: Rule[Any], *arguments: object) -> object:
     result = rule(*map(spec_or_self, arguments))
     return meta_of(result) if isinstance(result, Spec) else result
 
@@ -374,7 +348,11 @@ def require_tensor(value: object, name: str) -> None:
 def explain(
     error: Exception, rule: Rule[Any], operands: Sequence[object], options: tuple[object, ...]
 ) -> NoReturn:
-    """Raise what went wrong as a `TensorError`. It is worked out only now, off the hot path."""
+    """Raise the failure of an operation as a `TensorError` that names it and its operands.
+
+    The cause is worked out only here, so that calls which succeed pay for no test of their
+    arguments.
+    """
     for name, operand in zip(rule.parameters, operands, strict=False):
         if not isinstance(operand, Host) and (operand is not None or name == rule.parameters[0]):
             try:
@@ -383,7 +361,7 @@ def explain(
                 raise refusal.during(rule.name) from None
     keys = [getattr(operand, "_meta", None) for operand in operands]
     arguments = [spec_or_self(key) for key in (*keys, *options) if key is not PAYLOAD]
-    # A kernel may fail in any way on what stands for a dry tensor's data.
+    # A kernel may fail in any way on the `NoData` of a tensor from a dry run.
     refused = isinstance(error, TensorError) and not isinstance(error, DeviceError)
     if not refused and computing() and any(is_tensor(x) and not has_data(x) for x in operands):
         error = no_data()
@@ -395,7 +373,7 @@ def explain(
         name = rule.parameters[[operand is None for operand in operands].index(True)]
         raise ArgumentError(f"{name} must be a tensor, got None").during(rule.name) from None
     try:
-        # An option that cannot be hashed never reached the rule.
+        # The cache fails on an option that cannot be hashed. The rule says better what is wrong.
         result = rule(*arguments)
     except TensorError as refusal:
         raise refusal from None
@@ -416,4 +394,4 @@ def clear_plans() -> None:
     for op in OPERATIONS:
         op.plan.cache_clear()
         op.sketch.cache_clear()
-    _checked.cache_clear()
+    run_rule.cache_clear()

@@ -1,4 +1,4 @@
-"""Operations on kernels that a back end may decline."""
+"""Helpers for an operation with a fused kernel, which a back end need not offer for all types."""
 
 from __future__ import annotations
 
@@ -11,16 +11,16 @@ ABSENT = Host(None, None)
 """An optional operand that is left out. The rule and the kernel both get `None`."""
 
 
-def _declined(*arrays: object) -> NoReturn:
+def _missing_kernel(*arrays: object) -> NoReturn:
     raise AssertionError("a declined kernel was called")
 
 
 def declined() -> Plan:
-    """What `lower` gives if the back end has no kernel for these types."""
-    return Plan(_declined)
+    """The plan that `lower` returns if the back end has no kernel for these types."""
+    return Plan(_missing_kernel)
 
 
 def is_offered(op: Op, operands: tuple[Operand, ...], options: tuple[object, ...]) -> bool:
-    """Whether `op` may be applied to operands that have passed their rule."""
+    """Whether the back end has a kernel for `op` on these operands, which have passed the rule."""
     plan = (op.plan if computing() else op.sketch)(*[x._meta for x in operands], *options)
-    return plan.kernel is not _declined
+    return plan.kernel is not _missing_kernel

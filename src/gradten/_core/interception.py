@@ -1,4 +1,8 @@
-"""The switch by which a block of code sees, or replaces, all that is done to tensors' data."""
+"""Hooks by which a block of code sees, or replaces, everything that is done to tensors' data.
+
+Dry runs, the search for NaNs, second derivatives and `gt.compile` are each an `Interceptor`. The
+rest of the library reports to the active interceptors through the functions in this module.
+"""
 
 from __future__ import annotations
 
@@ -16,22 +20,22 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 
 anywhere: list[None] = []
-"""One item for each open block of any thread. While it is empty, an operation asks no more."""
+"""Has an item for each open block in any thread. Hot paths test only whether it is empty."""
 
 ambient: list[Callable[[], Hashable]] = []
-"""Each gives some state of the library that no object of a call leads to, and that its code reads.
+"""Functions that each return some global state of the library, which no guard can reach.
 
-A trace is replayed only while these give what they gave when the traced call began.
+A trace is replayed only while they return what they did when the traced call began.
 """
 
 _stack: ContextVar[tuple[Interceptor, ...]] = ContextVar("gradten.interceptors", default=())
 
 
 class Call(NamedTuple):
-    """One run of a kernel. `data` is that of the `operands`.
+    """One call of a kernel. `data` has the arrays of the `operands`.
 
-    `target` is the tensor that `assign` or `out=` overwrites. Its data becomes the kernel's
-    result, for which `out` is its own memory, or `None` if that is shared.
+    For a write, `target` is the tensor that gets the kernel's result as its data. `out` is then the
+    target's array, or `None` if that array must stay as it is.
     """
 
     plan: Plan
@@ -43,16 +47,16 @@ class Call(NamedTuple):
 
 
 class Interceptor:
-    """What `intercepting` installs. By default it changes nothing."""
+    """The hooks that `intercept` installs. By default they change nothing."""
 
     computes: ClassVar[bool] = True
-    """If not, plans are made without a back end, and `run` must not call their kernels."""
+    """Whether kernels run. If not, plans have no back end, and `run` must not call kernels."""
 
     checks_values: ClassVar[bool] = True
     """Whether operations may read their operands in order to refuse bad values."""
 
     traces: ClassVar[bool] = False
-    """Whether it records the calls for a replay, and so must not see those made `aside`."""
+    """Whether it records calls for a replay, so that `hide_from_traces` applies to it."""
 
     records_gradients: ClassVar[bool] = False
     """Whether it stands for a backward pass with `create_graph`."""
@@ -60,46 +64,46 @@ class Interceptor:
     _open = False
 
     def run(self, call: Call) -> Array:
-        """The result's data; a tuple, if there are several. Only outer blocks are active here."""
+        """Give the kernel's result, or a tuple of several. Only outer interceptors are active."""
         return execute(call)
 
     def finished(self, call: Call, result: Tensor) -> None:
-        """The call's (first) result has been made and recorded."""
+        """The call's first result has been made, and is in the graph."""
 
     def reading(self, x: Tensor, operation: str, sizing: bool) -> None:
         """Python is about to see the values of `x`; with `sizing`, to find a result's shape."""
 
     def changing(self, holder: object, attributes: tuple[str, ...]) -> None:
-        """These attributes of an object that may outlive the block are about to be set."""
+        """These attributes of `holder`, which may outlive the block, are about to be set."""
 
     def entering(self, callee: object, arguments: Mapping[Any, object]) -> None:
         """A public function or a module is about to be called."""
 
     def leaving(self, callee: object, result: object) -> None:
-        """That call has returned `result`, or else has failed, and `result` is `None`."""
+        """The call of `callee` has ended. If it has failed, `result` is `None`."""
 
     def passing(self, node: Node, gradient: object, share: object, total: object) -> None:
-        """`node` has made a `share` of its `gradient`, and added it to a parent's `total`."""
+        """`node` has turned its `gradient` into a parent's `share`, whose sum is now `total`."""
 
     def looking(self, node: Node) -> None:
         """The `grad` of a leaf is about to be read."""
 
     def repeating(self, action: Callable[[], object]) -> None:
-        """`each_time` has run `action`."""
+        """`repeat_on_replay` has run `action`."""
 
     def validating(self, check: Callable[..., object], tensors: tuple[Tensor, ...]) -> None:
-        """`validate` has run `check` on these tensors, and it has raised nothing."""
+        """`validate` has run `check` on these tensors, and they have passed."""
 
     def bypassing(self, deed: str) -> None:
-        """Data is about to come from elsewhere than a kernel. `deed` says how."""
+        """Data is about to come from something other than a kernel. `deed` says from what."""
 
     def differentiating(self, node: Node | None) -> None:
-        """A backward pass turns to `node`; or with `None`, has ended or failed."""
+        """A backward pass is at `node`. `None` says that the pass has ended or failed."""
 
 
 @contextmanager
 def intercepting(interceptor: Interceptor) -> Iterator[None]:
-    """Install `interceptor` in this thread or task, within those that are active."""
+    """Install `interceptor` in this thread or task, inside those that are already active."""
     before = _stack.get()
     anywhere.append(None)
     try:
@@ -123,9 +127,10 @@ def suspended() -> Iterator[None]:
 
 
 class Announced:
-    """A block that calls `callee`, and hands the result to `returning`.
+    """A `with` block that announces a call of `callee`. Pass the result to `set_result`.
 
-    It puts no frame between the two, which would mislead a function that looks at its caller.
+    It is a block and not a wrapper, since an extra frame would mislead a function that inspects its
+    caller.
     """
 
     def __init__(self, callee: object, arguments: Mapping[Any, object]) -> None:
@@ -146,15 +151,15 @@ class Announced:
         if len(self._told) == 1:
             self._told[0].leaving(self._callee, self._result)
             return
-        # Each must hear of it, even if another raises.
+        # Every interceptor must be told, even if another one raises an error.
         with ExitStack() as stack:
             for each in self._told:
                 stack.callback(each.leaving, self._callee, self._result)
 
 
 def interceptors() -> tuple[Interceptor, ...]:
-    """Those of this thread or task, outermost first."""
-    # A task inherits the blocks that it was made in, and may outlive them.
+    """The active interceptors of this thread or task, outermost first."""
+    # An asyncio task inherits the stack of its creator, and may outlive the blocks on it.
     return tuple([each for each in _stack.get() if each._open]) if anywhere else ()
 
 
@@ -184,8 +189,8 @@ def checking_values() -> bool:
 def validate(check: Callable[..., object], *tensors: Tensor) -> None:
     """Run `check(*tensors)`, which reads their values and raises an error for bad ones.
 
-    Each replay of a trace runs it too, on its own values. So `check` must use no other tensor, and
-    must not hold on to a module.
+    Each replay of a trace runs `check` too, on the replay's values. So it must use no other tensor,
+    and must not keep a module alive.
     """
     if not anywhere:
         check(*tensors)
@@ -197,7 +202,7 @@ def validate(check: Callable[..., object], *tensors: Tensor) -> None:
 
 
 def changing(holder: object, *attributes: str) -> None:
-    """Announce that these attributes are about to be set, so that a dry run can undo it."""
+    """Announce that these attributes are about to be set, so that a dry run can restore them."""
     for each in interceptors():
         each.changing(holder, attributes)
 
@@ -209,7 +214,7 @@ def looking(node: Node) -> None:
 
 
 def bypassing(deed: str) -> None:
-    """Announce data that no kernel makes, and that may differ the next time."""
+    """Announce data that no kernel makes, which a trace must not take for a constant."""
     for each in interceptors():
         each.bypassing(deed)
 
@@ -225,7 +230,7 @@ def aside() -> Iterator[None]:
 
 
 def each_time(action: Callable[[], object]) -> None:
-    """Run Python that each replay of a trace must run too, such as a schedule's step."""
+    """Run Python code that each replay of a trace must run too, such as a schedule's step."""
     if not anywhere:
         action()
         return

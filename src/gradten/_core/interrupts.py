@@ -1,4 +1,4 @@
-"""Making a change of several steps whole, by holding back Ctrl-C until the change is done."""
+"""Holding back Ctrl-C during a change of several steps, so that it is never left half done."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Callable
 from importlib import import_module
 from types import FrameType
 
-# The functions of `signal` convert handlers to enums, which costs as much as a small kernel.
+# The wrappers in `signal` convert handlers to enums, which costs as much as a small kernel.
 _raw = import_module("_signal")
 _handler_of, _set_handler = _raw.getsignal, _raw.signal
 

@@ -1,7 +1,8 @@
-"""Several tensors on one value, which must change their types together.
+"""Keeping track of the tensors (*handles*) on one value, whose types must change together.
 
 A tensor's type is not part of its value. So when a write gives a value a gradient, or `module.to`
-converts it, each tensor on the value or on a view of it has to be found. The root lists them.
+converts it, each tensor on the value or on a view of it has to be found. `Value.handles` of the
+root lists them weakly.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ _new = object.__new__
 
 
 def renamed(meta: Meta, x: Tensor) -> Tensor:
-    """Another tensor on the value of `x`, for the user to hold beside `x`."""
+    """A tensor of type `meta` on the value of `x`, as with other dim names. Both are listed."""
     result = _new(Handle._concrete)
     result._meta = meta
     result._value = value = x._value
@@ -28,27 +29,27 @@ def renamed(meta: Meta, x: Tensor) -> Tensor:
         root = value.root or value
         if (handles := root.handles) is None:
             root.handles = handles = {}
-        # A later tensor at the same address takes a dead one's entry, so the table stays small.
+        # A new tensor often has a dead one's address and takes its entry, so the table stays small.
         handles[id(x)] = ref(x)
         handles[id(result)] = ref(result)
     return result
 
 
 def remember(x: Tensor) -> None:
-    """Let `x` follow when another tensor on its value changes its type."""
+    """List `x`, so that its type follows when another tensor on its value changes type."""
     root = x._value.root or x._value
     root.handles = {**(root.handles or {}), id(x): ref(x)}
 
 
 def namesakes(x: Tensor) -> list[Tensor]:
-    """`x`, and each other tensor on its value that `renamed` has made."""
+    """`x`, and each other listed tensor on its value."""
     known = (x._value.root or x._value).handles or {}
     others = [each() for each in list(known.values())]
     return [x, *(y for y in others if y is not None and y is not x and y._value is x._value)]
 
 
 def gain_gradient(x: Tensor, base: Value) -> None:
-    """Put a gradient in the type of each tensor on `base` or on a view of it, which `x` is too."""
+    """Add a gradient to the type of `x`, and of each listed tensor on `base` or on a view of it."""
     root = base.root or base
     known = [each() for each in list((root.handles or {}).values())]
     for tensor in (x, *known):

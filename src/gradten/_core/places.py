@@ -1,7 +1,7 @@
-"""Finding the tensor in which a write lands.
+"""Finding the tensor whose memory a write changes.
 
-Whatever the user writes to, the memory that changes is that of a *root*, which is neither a view
-nor detached from another tensor.
+Whatever the user writes to, the memory that changes is that of a *root*: a tensor that is neither a
+view of another nor detached from another.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 _LONG_CHAIN = 8
 
 _COPIES_IN_PYTORCH = ("reshape", "flatten", "rearrange")
-"""After one of these has copied a view, `y += x` gives `y` what it gives in PyTorch."""
+"""Operations that copy a strided view in PyTorch too, so that `y += x` may change just the copy."""
 
 
 @dataclass(slots=True)
@@ -43,10 +43,10 @@ class Place:
     writer: str
     root: Tensor
     steps: Steps
-    """The way from the root to the target."""
+    """The view steps that lead from the root to the target."""
 
     base: Value
-    """The value whose history the write joins: the root, or the nearest one that is detached."""
+    """The value whose graph node the write replaces: the nearest detached one, or else the root."""
 
     depth: int = 0
     """How many of the steps lie between the base and the target."""
@@ -64,7 +64,7 @@ class Place:
         return self.base.node is not None or any(x._value.node is not None for x in operands)
 
     def current(self) -> Tensor:
-        """The target with the values that a write acts on. A snapshot's own may be older."""
+        """The target with the root's present elements. A snapshot's own elements may be older."""
         if not self.detached:
             return self.target
         root = handle(self.root._meta.without_gradient, self.root._value)
@@ -73,13 +73,13 @@ class Place:
         return result
 
     def blame(self, error: TensorError) -> TensorError:
-        """`error`, as a refusal of this write."""
+        """`error`, changed to name this write and its target."""
         error.operation = None
         return error.during(self.writer, [("target", self.target._describe())])
 
 
 def locate(target: Tensor, writer: str, keeps_result: bool = False) -> Place:
-    """The place of a write. With `keeps_result`, the user binds the target to a name afterwards."""
+    """Find the place of a write. `keeps_result` says that the user goes on with the target."""
     value = target._value
     if value.root is None and value.origin is None:
         return Place(target, writer, target, (), value)
@@ -103,22 +103,25 @@ def locate(target: Tensor, writer: str, keeps_result: bool = False) -> Place:
         steps += reversed(found[1].steps)
         meta, value = found[1].meta, found[0]
     assert base is not None
-    root, way = handle(meta, value), tuple(reversed(steps))
-    place = Place(target, writer, root, way, base, depth, tuple(detached), tracks)
-    if len(way) > _LONG_CHAIN and isinstance(target._value, View):
+    root, path = handle(meta, value), tuple(reversed(steps))
+    place = Place(target, writer, root, path, base, depth, tuple(detached), tracks)
+    if len(path) > _LONG_CHAIN and isinstance(target._value, View):
         shorten_chain(target._value)
     if value.origin is not None:
         copier = found[1].copier if found else ""
-        # Only steps such as a transpose show that PyTorch's reshape would have copied too.
+        # Only a step such as a transpose proves that PyTorch's reshape would have copied too.
         is_certain = bool(found and any(step.op is not SAME for step in found[1].steps))
-        # After `copy[0] += 1` comes an item assignment, which would be refused too late.
+        # `copy[0] += 1` ends in an item assignment, which would be refused only after this write.
         is_whole = target._meta.size == meta.size
-        _part_from_origin(place, copier, keeps_result and is_certain and is_whole)
+        _cut_from_origin(place, copier, keeps_result and is_certain and is_whole)
     return place
 
 
-def _part_from_origin(place: Place, copier: str, keeps_result: bool) -> None:
-    """The root's origin is gone, or lies behind a copy. Refuse if the write may be meant for it."""
+def _cut_from_origin(place: Place, copier: str, keeps_result: bool) -> None:
+    """Cut the root off from its origin, which is gone or which the root is only a copy of.
+
+    The write is refused if the user may have meant it to reach the origin.
+    """
     if copier and not (keeps_result and copier in _COPIES_IN_PYTORCH):
         raise place.blame(
             WriteError(
@@ -128,8 +131,8 @@ def _part_from_origin(place: Place, copier: str, keeps_result: bool) -> None:
         )
     value = place.root._value
     if isinstance(value, Copy):
-        value.data  # noqa: B018  # A copy that is out of date refuses to be read.
+        value.data  # noqa: B018  # Reading raises an error if the copy is stale.
         value.stop_comparing()
     elif not value.borrowed:
-        value.share()  # The tensor whose `.data` this was may have left claims on the memory.
+        value.share()  # This was the `.data` of a tensor, whose claims may remain.
     value.origin = None

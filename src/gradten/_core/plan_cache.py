@@ -1,6 +1,6 @@
 """The caches of plans, which are bounded in bytes, each alone and all together.
 
-A cache that passes its bound is emptied. That keeps a hit as cheap as a look into a dict, and the
+A cache that passes its bound is emptied whole. So a hit costs only a look-up in a dict, and the
 plans that are still in use are soon made again.
 """
 
@@ -17,12 +17,12 @@ from gradten._backend.retention import bytes_retained
 BYTES_PER_CACHE = 16 << 20
 BYTES_IN_ALL = 128 << 20
 
-# Estimates of the Python objects: those of a plan and its types, and those of each argument.
+# Estimated sizes of the Python objects of a plan with its types, and of each argument.
 _PLAN_BYTES, _ARGUMENT_BYTES = 6 << 10, 256
 
 _sizes: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
 _lock = threading.RLock()
-# At least the sum of `_sizes`, which is only computed again when this passes the bound.
+# An upper bound on the sum of `_sizes`. The sum is computed only when this passes the limit.
 _total = 0
 
 
@@ -56,7 +56,7 @@ def _make_room(cache: Any, size: int) -> None:
         _total += size
         if _total > BYTES_IN_ALL:
             _total = sum(_sizes.values()) + size
-            # Well below the bound, so that the next plans do not each start this search.
+            # Make room for many plans, so that the next ones do not each start this search.
             for largest in sorted(_sizes, key=_sizes.__getitem__, reverse=True):
                 if _total <= BYTES_IN_ALL * 3 // 4:
                     break

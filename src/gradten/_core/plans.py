@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from weakref import WeakSet
 
@@ -20,18 +21,21 @@ if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor
 
 RESULT = -1
-"""In `needs`, the operation's result, and `RESULT - k` its further ones. The rest are operands."""
+"""In `needs`, the operation's result. `RESULT - k` is a further one, and from 0 on an operand."""
 
 PAYLOAD = object()
+"""The key of a `Host` operand that only the kernel gets, and the rule does not."""
+
 PLANS_PER_OPERATION = 2048
-"""The most entries of a cache beside that of the plans, whose entries are only types and sizes."""
+"""The size of the caches whose entries are only types and sizes. Plans are in `plan_cache`."""
+
 OPERATIONS: WeakSet[Op] = WeakSet()
 
 
 class Host:
-    """An operand that is no tensor, such as a number. The kernel gets `data`, the rule `key`.
+    """An operand that is no tensor, such as a number. The kernel gets `data`, and the rule `key`.
 
-    Without a key, the rule does not see it at all.
+    It has a tensor's two attributes, so that dispatch can treat all operands alike.
     """
 
     __slots__ = ("_meta", "_value")
@@ -48,7 +52,8 @@ Operand: TypeAlias = "Tensor | Host"
 class Derivative(NamedTuple):
     """`function(gradient, *needed)` gives one operand's gradient, by recordable operations.
 
-    It sees tensors without names, and is spared a sparse gradient unless the result is sparse.
+    `needs` says which tensors to save for it. The function sees them without dim names, and gets a
+    dense gradient unless the result is sparse.
     """
 
     function: Callable[..., Tensor]
@@ -58,10 +63,10 @@ class Derivative(NamedTuple):
 class Joint(NamedTuple):
     """`function(gradient, wanted, *needed)` gives all operands' gradients at once, as a sequence.
 
-    `wanted` has a bool for each operand; where it is false, the item is not looked at. The
-    function may call kernels that have no derivatives. Under `create_graph`, `composed(*needed)`
-    is differentiated in its place: it computes the result by recordable operations, and every
-    operand with a gradient must be among `needs`. Without it, a second derivative is refused.
+    `wanted` has a bool for each operand, and an item that is not wanted is ignored. The function
+    may call kernels that have no derivatives. So under `create_graph`, `composed(*needed)` is
+    differentiated in its place. That computes the result by recordable operations, and needs every
+    operand with a gradient to be in `needs`. Without `composed`, a second derivative is refused.
     """
 
     function: Callable[..., Sequence[Tensor | None]]
@@ -71,7 +76,7 @@ class Joint(NamedTuple):
 
 @dataclass(slots=True)
 class Shares:
-    """A `Joint` of an operation on `count` operands, as its node calls it."""
+    """The function of a `JointNode`: it calls the `Joint` of an operation on `count` operands."""
 
     joint: Joint
     count: int
@@ -84,7 +89,7 @@ class Shares:
 
 
 class Pointwise(NamedTuple):
-    """For fusion: a plan's kernel is `public`, which is `kernel` with `constants` at the end."""
+    """What fusion needs of a pointwise plan. `public` is `kernel` with `constants` appended."""
 
     formula: Formula
     compute: str
@@ -93,30 +98,25 @@ class Pointwise(NamedTuple):
     public: Kernel
 
 
+@dataclass(slots=True, init=False, repr=False, eq=False)
 class Plan:
-    """How to run an operation on operands of given types. A `view` may share their memory.
+    """How to run an operation on operands of given types.
 
+    The result of a `view` may share the first operand's memory. If its kernel may have to copy,
+    `write_back(operand, result, *other_operands)` writes the result's elements to their source.
     `flops` counts the multiplications and additions of a matrix product or the like. A
     `collective` kernel talks to other processes, so it must run even if its result is unused.
-    A view whose kernel may have to copy has `write_back(operand, result, *other_operands)`, which
-    writes the elements of the result to where they came from.
     """
 
-    __slots__ = (
-        "collective",
-        "derivatives",
-        "flops",
-        "joint",
-        "kernel",
-        "meta",
-        "metas",
-        "op",
-        "operation",
-        "pointwise",
-        "records",
-        "view",
-        "write_back",
-    )
+    kernel: Kernel
+    derivatives: tuple[Derivative | None, ...]
+    view: bool
+    joint: Joint | None
+    flops: int
+    write_back: Callable[..., None] | None
+    pointwise: Pointwise | None
+    collective: bool
+    # `Op` fills in the rest: the types of the results, and whether the first has a gradient.
     meta: Meta
     metas: tuple[Meta, ...]
     op: Op
@@ -138,15 +138,16 @@ class Plan:
         self.joint = joint
         self.flops = flops
         self.write_back = write_back
-        self.pointwise: Pointwise | None = None
+        self.pointwise = None
         self.collective = False
 
 
 class Op:
-    """A rule, and `lower(result, *operands, *options)`, which makes a `Plan` from `Meta`s.
+    """A primitive: a rule, and `lower(result, *operands, *options)`, which gives a `Plan`.
 
-    If the rule gives a tuple of specs, `result` is a tuple too, and the call is `apply_several`.
-    `plan` caches the plans. `sketch` caches those of dry runs, whose kernels are never called.
+    `lower` gets `Meta`s in place of tensors. If the rule gives a tuple of specs, `result` is a
+    tuple too, and the operation is run by `apply_several`. `plan` looks a plan up in the cache, or
+    makes it. `sketch` does the same for dry runs, whose kernels are never called.
     """
 
     def __init__(self, rule: Rule[Spec | tuple[Spec, ...]], lower: Callable[..., Plan]) -> None:
@@ -164,9 +165,9 @@ class Op:
         if not meta.sparse and max(meta.size * meta.dtype.itemsize, *meta.shape, 0) > sys.maxsize:
             raise MemoryError
         given = (meta if isinstance(specs, Spec) else metas, *arguments)
-        plan = self._lower(*(map(_without_backend, given) if dry else given))
+        plan = self._lower(*(_map_metas(Meta.without_backend, given) if dry else given))
         if not meta.sparse:
-            plan.derivatives = tuple(d and _densifying(d) for d in plan.derivatives)
+            plan.derivatives = tuple(d and _with_dense_gradient(d) for d in plan.derivatives)
         plan.meta, plan.metas, plan.operation = meta, metas, self.rule.name
         plan.op, plan.records = self, meta.requires_grad
         return plan
@@ -177,23 +178,17 @@ def operation(rule: Rule[Spec | tuple[Spec, ...]]) -> Callable[[Callable[..., Pl
     return lambda lower: Op(rule, lower)
 
 
-def _holds_metas(argument: object) -> bool:
-    return type(argument) is tuple and bool(argument) and isinstance(argument[0], Meta)
+def _map_metas(function: Callable[[Meta], object], argument: object) -> Any:
+    if type(argument) is tuple:
+        return tuple([_map_metas(function, item) for item in argument])
+    return function(argument) if isinstance(argument, Meta) else argument
 
 
-def spec_or_self(argument: Any) -> object:
-    if _holds_metas(argument):
-        return tuple(map(spec_or_self, argument))
-    return argument.spec if isinstance(argument, Meta) else argument
+spec_or_self = partial(_map_metas, attrgetter("spec"))
+"""An argument as a rule takes it: with a `Spec` in place of each `Meta`, within tuples too."""
 
 
-def _without_backend(argument: Any) -> object:
-    if _holds_metas(argument):
-        return tuple(map(_without_backend, argument))
-    return argument.without_backend() if isinstance(argument, Meta) else argument
-
-
-def _densifying(derivative: Derivative) -> Derivative:
+def _with_dense_gradient(derivative: Derivative) -> Derivative:
     function = derivative.function
 
     def on_dense(gradient: Tensor, *needed: Operand) -> Tensor:

@@ -1,4 +1,4 @@
-"""The two halves of a tensor: its `Meta`, shared by all of its type, and its `Value`."""
+"""The two halves of a tensor: its type, a `Meta`, and its data and graph node, a `Value`."""
 
 from __future__ import annotations
 
@@ -37,17 +37,20 @@ def backend_of(device: Device) -> Backend:
 
 
 def pin_device(device: object) -> object:
-    """Give a bare "cuda" its index now, so that no cache outlives the current device."""
+    """Give a bare "cuda" the current GPU's index, so that caches tell the GPUs apart."""
     if isinstance(device, str | CUDA) and device == "cuda":
         from gradten._backend import cuda
 
-        # Without a GPU, the operation itself goes on to say why there is none.
+        # Without a GPU, index 0 lets the operation go on to explain why there is none.
         return CUDA(cuda.current_device() if cuda.device_count() else 0)
     return device
 
 
 class Meta:
-    """A fully known spec, unpacked. There is one per spec, so caches can key on identity."""
+    """A tensor's type at run time: a fully known `Spec`, with its parts ready for use.
+
+    `meta_of` keeps one `Meta` for each spec, so caches can compare them by identity.
+    """
 
     def __init__(self, spec: Spec) -> None:
         axes = [item for item in spec.shape if isinstance(item, Axis)]
@@ -68,18 +71,18 @@ class Meta:
 
     @cached_property
     def backend(self) -> Backend:
-        """Found on first use, since a dry run's device need not be there."""
+        """The back end is looked up on first use, since a dry run's device need not exist."""
         return backend_of(self.device)
 
     def without_backend(self) -> Meta:
         """A copy from which a plan can be made on any machine, but never run."""
         twin = copy(self)
-        vars(twin)["backend"] = _Nothing()
+        vars(twin)["backend"] = _NullBackend()
         return twin
 
     @cached_property
     def plain(self) -> Meta:
-        """Without names or a gradient, as tensors are during the backward pass."""
+        """The type without names or a gradient, which tensors have in the backward pass."""
         return meta_of(replace(self.spec, gradient=False, shape=unnamed_axes(self.shape)))
 
     @cached_property
@@ -91,13 +94,13 @@ class Meta:
         return meta_of(replace(self.spec, gradient=False))
 
 
-class _Nothing:
-    """A back end, and everything that one would be asked for."""
+class _NullBackend:
+    """A dry run's back end. Each attribute and each call gives the same object again."""
 
-    def __getattr__(self, name: str) -> _Nothing:
+    def __getattr__(self, name: str) -> _NullBackend:
         return self
 
-    def __call__(self, *arguments: object, **keywords: object) -> _Nothing:
+    def __call__(self, *arguments: object, **keywords: object) -> _NullBackend:
         return self
 
 
@@ -114,7 +117,7 @@ def no_data(sizing: bool = False) -> DryRunError:
 
 
 class NoData:
-    """In the place of the data of a tensor that was made in a dry run. Any use of it fails."""
+    """The data of a tensor that was made in a dry run. Any use of it raises `DryRunError`."""
 
     def _refuse(self, *arguments: object, **keywords: object) -> NoReturn:
         raise no_data()
@@ -137,12 +140,13 @@ next_version = count(1).__next__
 
 
 class Value:
-    """A tensor's data and its place in the graph. Tensors that differ only in names share one.
+    """A tensor's data and its node in the graph. Tensors that differ only in names share one.
 
-    A write uses the memory of `data` if nothing relies on the old values. Otherwise the value moves
-    to new memory and leaves the old to its other users: snapshots, arrays and backward passes.
+    A write uses the memory of `data` if nothing needs the old elements. Otherwise the value moves
+    to new memory, and leaves the old to its other users: snapshots, NumPy arrays and graph nodes.
 
-    The defaults live on the class, since most values keep them and creation is on the hot path.
+    The defaults are class attributes, since most values never change them and creation must be
+    quick.
     """
 
     data: Array
@@ -157,50 +161,50 @@ class Value:
     """The node that holds `.grad` after `retain_grad()`."""
 
     shared: bool = False
-    """Whether a write must move to new memory, whoever still holds a claim. See `share`."""
+    """Whether a write must move to new memory even if no claim is held. See `share`."""
 
     watch: Watch | None = None
-    """The claim of the nodes that saved this value."""
+    """The claim held by the graph nodes that have saved this value."""
 
     pin: Watch | None = None
-    """The claim of the other values that are on this memory and must keep what it holds."""
+    """The claim held by other values that use this memory, and must keep their elements."""
 
     borrowed: bool = False
-    """Whether the memory is another value's. Then `pin` and `watch` are that value's `pin`."""
+    """Whether the memory is another value's. Both claims are then that value's `pin`."""
 
     counts_as_packed: bool = False
     """Whether a reshape is a view at any strides, since PyTorch's tensor would be contiguous."""
 
     had_gaps: bool = False
-    """Whether it is a snapshot of a strided part, for which `contiguous()` gives a copy."""
+    """Whether this is a snapshot of a strided part, for which `contiguous()` gives a copy."""
 
     version: int = 0
-    """A number that each write replaces, by which a view knows that it is out of date."""
+    """A number that each write replaces. A view compares it to learn that it is stale."""
 
     root: Value | None = None
     """For a view, the value whose elements it shows."""
 
     origin: Origin | None = None
-    """For a detached value, the tensor in which a write to this value lands."""
+    """For a detached value or a `Copy`, the part of the tensor that it came from."""
 
     is_outdated: bool = False
-    """Whether it was looked up in a snapshot whose origin had been written to since."""
+    """Whether this was indexed from a snapshot whose origin had been written to by then."""
 
     twin: Value | None = None
-    """What `.data` gives: a value without a graph that always has this value's memory."""
+    """The value behind `x.data`: it has no node, and always has this value's memory."""
 
     handles: dict[int, ref[Tensor]] | None = None
-    """Tensors on this value or on its views, which must follow if the value's type changes."""
+    """The tensors on this value or on its views, by address. See the module `handles`."""
 
     is_parameter: bool = False
     is_buffer: ClassVar[bool] = False
 
     label: str = ""
-    """The longest path under which a module has listed it, for messages."""
+    """The longest path under which a module has listed this value, for messages."""
 
     def claim(self) -> Watch:
-        """While the result is held, a write leaves the present memory as it is."""
-        # No call lies between the test and the assignment, so no other thread can either.
+        """Return `pin`, made if need be. While it is held, writes leave this memory as it is."""
+        # No call lies between the test and the assignment, so no other thread can run there.
         fresh = Watch()
         pin = self.pin = self.pin or fresh
         return pin
@@ -220,7 +224,7 @@ class Value:
     def is_writable(self, keep_saved: bool = False) -> bool:
         """Whether a write may use the memory of `data`.
 
-        A write to a leaf may destroy what a backward pass has saved, unless it must `keep_saved`.
+        A write to a leaf may destroy elements that the graph has saved, unless `keep_saved` is set.
         """
         if isinstance(self.pin, Loan):
             return self.pin.writable
@@ -235,7 +239,7 @@ class Value:
         return not self._is_claimed("watch")
 
     def _is_claimed(self, attribute: str) -> bool:
-        """Whether the claim in that attribute outlives this value's own reference to it."""
+        """Whether anything besides this value holds the claim in that attribute."""
         if getattr(self, attribute).pinned:
             return True
         claim = ref(getattr(self, attribute))
@@ -244,7 +248,7 @@ class Value:
         return claim() is not None
 
     def overwritten_by(self, writer: str) -> None:
-        """Call this after each write, once `data` and `shared` are those of the new values."""
+        """Update the claims and the version, once `data` and `shared` are the new ones."""
         watch, pin = self.watch, self.pin
         if watch is not None and watch is not pin and self.leaf is not None:
             watch.writer = writer
@@ -264,7 +268,7 @@ class Value:
             twin.watch = twin.pin = self.pin if isinstance(self.pin, Loan) else None
 
     def set_node(self, node: Node | None) -> None:
-        """Move to another place in the graph, with a gradient that is retained."""
+        """Give the value another node. A `.grad` from `retain_grad()` moves to that node."""
         if (old := self.retained) is not None and node is not None and node is not old:
             node.keeps, node.grad, old.keeps = old.keeps, old.grad, False
             self.retained = node
@@ -277,13 +281,14 @@ def role_of(value: Value) -> type[Value]:
 
 
 class Handle:
-    """What a tensor holds. `Tensor` is built from the operations, so they know it by this base."""
+    """The base class of `Tensor`. Operations use it, since `Tensor` itself imports them."""
 
     __slots__ = ("__weakref__", "_meta", "_value")
     _meta: Meta
     _value: Value
 
     _concrete: ClassVar[type[Tensor]]
+    """`Tensor`, once that class exists."""
 
 
 def is_tensor(value: object) -> TypeIs[Tensor]:

@@ -1,4 +1,8 @@
-"""Performing a write, which is one `overwrite` of its root, and keeping the graph right."""
+"""Performing a write, which is one `overwrite` of its root, and keeping the graph right.
+
+`store` writes a tensor, `edit` runs a function on the target's elements, `update` serves `x += y`
+and the like, and `apply_into` serves `out=`. Each starts from a `WritePlace` that `locate` finds.
+"""
 
 from __future__ import annotations
 
@@ -53,12 +57,12 @@ if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor
 
 Action = Callable[..., object]
-"""`action(part, *arrays)` writes to `part`, which is the memory of the elements to change."""
+"""`action(part, *arrays)` writes to `part`, an array view of the elements to change."""
 
 _OUT = "(out=...)"
 
 _LARGE = 1 << 16
-"""From this many elements on, finding the one kernel of an update costs less than a temporary."""
+"""From this many elements on, finding an update's kernel costs less than a temporary array."""
 
 
 @operation(Rule("assign", lambda value: value))
@@ -82,7 +86,7 @@ ADOPT = Op(Rule("assign", lambda value: value), lambda *_: Plan(lambda data, out
 
 @operation(Rule("write", lambda root, *_: root))
 def _EDIT(result: Meta, root: Meta, *_: object) -> Plan:
-    """`root` after `edit(root, *arrays)`. The function is a host operand, so one plan serves."""
+    """The root after `edit(root, *arrays)`. `edit` is an operand, so all edits share one plan."""
     backend, dtype = root.backend, root.array_type.dtype
 
     def kernel(data: Array, edit: Action, *arrays: Array, out: Array = None) -> Array:
@@ -96,11 +100,10 @@ def _EDIT(result: Meta, root: Meta, *_: object) -> Plan:
     return Plan(kernel)
 
 
-def _editor(root: Meta, steps: Steps, action: Action) -> tuple[Operand, ...]:
-    """A function that performs `action` on the part of an array that `steps` lead to.
+def _edit_operands(root: Meta, steps: Steps, action: Action) -> tuple[Operand, ...]:
+    """Operands for `_EDIT`: a function that does `action` where `steps` lead, and their indices.
 
-    The steps' indices follow the function in the result. It takes them after the array, and hands
-    any further arguments on to `action`.
+    The function takes the whole array, then the indices, and then the arguments for `action`.
     """
     route = [
         (plan_of(op, (Host(None, meta), *indices), options), len(indices))
@@ -113,20 +116,22 @@ def _editor(root: Meta, steps: Steps, action: Action) -> tuple[Operand, ...]:
             whole, indices, arrays = array, arrays[:count], arrays[count:]
             array = plan.kernel(whole, *indices)
             if plan.write_back and array.size and not backend.overlaps(whole, array):
-                copies.append(partial(plan.write_back, _writable(backend, whole), array, *indices))
-        action(_writable(backend, array), *arrays)
+                copies.append(
+                    partial(plan.write_back, _as_writable(backend, whole), array, *indices)
+                )
+        action(_as_writable(backend, array), *arrays)
         for write_back in reversed(copies):
             write_back()
 
-    return Host(edit), *(_unseen_by_rule(x) for step in steps for x in step.indices)
+    return Host(edit), *(_without_key(x) for step in steps for x in step.indices)
 
 
-def _unseen_by_rule(x: Operand) -> Operand:
-    """A number without its key, which would cost a plan for each key."""
+def _without_key(x: Operand) -> Operand:
+    """Drop a `Host`'s key, since each different key would need a plan of its own."""
     return x if is_tensor(x) else Host(x._value.data)
 
 
-def _writable(backend: Backend, part: Array) -> Array:
+def _as_writable(backend: Backend, part: Array) -> Array:
     strides = part.strides
     if (
         0 in strides
@@ -146,7 +151,7 @@ def _copy_into(root: Meta, part: Array, source: Array) -> None:
     backend.write(part, fitting)
 
 
-def _land(
+def _write_root(
     place: Place,
     op: Op,
     operands: tuple[Operand, ...],
@@ -156,17 +161,20 @@ def _land(
     """Overwrite the root with the result of `op`."""
     try:
         if place.detached:
-            _land_through_detached(place, op, operands, options)
+            _write_through_detached(place, op, operands, options)
         else:
             overwrite(place.root, op, operands, options, place.writer, keep_saved)
     except (WriteError, OutOfRangeError) as error:
         raise place.blame(error) from None
 
 
-def _land_through_detached(
+def _write_through_detached(
     place: Place, op: Op, operands: tuple[Operand, ...], options: tuple[object, ...]
 ) -> None:
-    """The snapshots on the way give up their claims, and afterwards show the new values."""
+    """Write to the root, and give each snapshot between it and the target the new elements.
+
+    Those snapshots drop their claims first, so that they do not force the root into new memory.
+    """
     snapshots = [value for value in place.detached if not is_twin(value)]
     claims = [(value, ref(value.pin)) for value in snapshots if value.borrowed and value.pin]
     for value in snapshots if anywhere else ():
@@ -180,10 +188,11 @@ def _land_through_detached(
             value.pin = value.watch = claim() or place.root._value.claim()
         raise
     for value in reversed(snapshots) if computing() else ():
-        _retake(value)
+        _refresh_snapshot(value)
 
 
-def _retake(snapshot: Value) -> None:
+def _refresh_snapshot(snapshot: Value) -> None:
+    """Give a snapshot the present elements of its origin."""
     found = living(snapshot.origin)
     assert found is not None
     source, (_, meta, steps, _, _) = found
@@ -194,7 +203,7 @@ def _retake(snapshot: Value) -> None:
     snapshot.moved(source.version)
 
 
-def _apart(place: Place, x: Operand) -> Operand:
+def _copy_if_aliased(place: Place, x: Operand) -> Operand:
     """`x`, or a copy if the write could change `x` before a kernel has read all of it."""
     owner, root = x._value.root or x._value, place.root._value
     inside = owner is root or owner is root.twin or owner in place.detached
@@ -203,44 +212,52 @@ def _apart(place: Place, x: Operand) -> Operand:
 
 def edit(place: Place, action: Action, operands: Iterable[Operand]) -> None:
     """Let `action` change the target's elements in place, outside the graph."""
-    others = [_unseen_by_rule(_apart(place, x)) for x in operands]
-    _land(place, _EDIT, (place.root, *_editor(place.root._meta, place.steps, action), *others))
+    others = [_without_key(_copy_if_aliased(place, x)) for x in operands]
+    _write_root(
+        place, _EDIT, (place.root, *_edit_operands(place.root._meta, place.steps, action), *others)
+    )
 
 
 def store(place: Place, source: Tensor, recorded: bool = True, spent: bool = False) -> None:
     """Write `source`, which has the target's dtype, device and shape. A constant may be 0-d.
 
-    The caller has no further use for a `spent` source, so the target may take over its memory and
-    its place in the graph.
+    `spent` says that the caller has no further use for `source`, so that the target may take over
+    its memory and its node.
     """
     root, value = place.root, source._value
     node, recorded = value.node, recorded and place.is_recorded((source,))
     if recorded:
         _require_recordable(place)
     if place.steps or not _is_laid_out_alike(root, source):
-        editor = _editor(root._meta, place.steps, partial(_copy_into, root._meta))
-        _land(place, _EDIT, (root, *editor, source), (), recorded)
+        editor = _edit_operands(root._meta, place.steps, partial(_copy_into, root._meta))
+        _write_root(place, _EDIT, (root, *editor, source), (), recorded)
     elif spent and _may_adopt(place, value, recorded):
-        _land(place, ADOPT, (source,), (), recorded)
+        _write_root(place, ADOPT, (source,), (), recorded)
         root._value.pin = value.watch  # The operation may have saved its own result.
     else:
-        _land(place, ASSIGN, (source,), (), recorded)
+        _write_root(place, ASSIGN, (source,), (), recorded)
     if recorded:
         _join_graph(place, node, spent)
 
 
 def _is_laid_out_alike(root: Tensor, source: Tensor) -> bool:
-    """Whether a copy of `source` lies in memory as the root does, on which reshapes depend."""
+    """Whether `source` has the root's layout. A write must keep that, as reshapes depend on it."""
     if root._meta.shape != source._meta.shape:
         return False
     if root._meta.sparse or not (has_data(root) and has_data(source)):
         return True
-    own, other = root._value.data, source._value.data
-    return bool(own.strides == other.strides or own.flags.c_contiguous & other.flags.c_contiguous)
+    is_target, other = root._value.data, source._value.data
+    return bool(
+        is_target.strides == other.strides
+        or is_target.flags.c_contiguous & other.flags.c_contiguous
+    )
 
 
 def _may_adopt(place: Place, source: Value, recorded: bool) -> bool:
-    """Outside the graph a tensor keeps its memory where it can, as a CUDA graph requires."""
+    """Whether the root may take the memory of `source` in place of a copy of its elements.
+
+    Outside the graph, a tensor keeps its own memory where it can, since a CUDA graph requires that.
+    """
     root = place.root._value
     if type(source) is not Value or source.shared or source.pin or place.detached:
         return False
@@ -255,21 +272,23 @@ def take_over(target: Tensor, source: Tensor, writer: str) -> None:
         store(place, source, recorded=False)
         return
     data = kept(source)
-    # PyTorch's load copies into the memory that is there, and its `.data =` takes the source's.
+    # PyTorch's load keeps the target's layout, and its `.data =` takes the source's.
     root.counts_as_packed = writer != "data" or counts_as_packed(source._value)
     if computing() and not has_data(place.root):
         root.data = data  # A module that was built in a dry run gets its first values.
-    _land(place, ADOPT, (wrap(source._meta, data),), (), keep_saved=True)
+    _write_root(place, ADOPT, (wrap(source._meta, data),), (), keep_saved=True)
     if computing():
         root.share()
 
 
 def _require_recordable(place: Place) -> None:
+    """Refuse a write that the graph cannot record."""
     base = place.base
-    # An `out` must have a gradient if the result has one, so it is often made as a leaf.
+    # An `out` needs a gradient if the result has one, so users often make it a leaf.
     serves_as_out = place.writer.endswith(_OUT) and not place.steps
     if base.leaf is not None and base.leaf.edges:
-        # The result of `parameter.to(...)` is a parameter only until it is used as a result.
+        # The result of `parameter.to(...)` stops being a parameter once it is written to as a
+        # result.
         changing(base, "leaf", "is_parameter")
         changing(base.leaf, "keeps")
         base.leaf.keeps, base.leaf, base.is_parameter = False, None, False
@@ -290,27 +309,27 @@ def _require_recordable(place: Place) -> None:
 
 
 def _join_graph(place: Place, source: Node | None, spent: bool) -> None:
-    """Make the write the newest step in the history of its base."""
+    """Give the base a node for the write, whose parents are its old node and the source's."""
     base, steps = place.base, place.steps[len(place.steps) - place.depth :]
     old = base.node
     if spent and source is not None and not steps:
         node = source
     else:
-        edges = [] if old is None else [Edge(old, partial(_cleared, steps), ())]
-        edges += [] if source is None else [Edge(source, partial(_picked, steps), ())]
+        edges = [] if old is None else [Edge(old, partial(_old_gradient, steps), ())]
+        edges += [] if source is None else [Edge(source, partial(_source_gradient, steps), ())]
         node = Node(place.writer, edges, [])
     if anywhere:
         changing(base, "node", "retained", "leaf")
     if old is None and base.leaf is not None:
-        # A frozen tensor is a result from now on. Its `.grad` stays, but no pass adds to that.
+        # A frozen leaf becomes a result. It keeps its `.grad`, to which no pass adds.
         base.retained, base.leaf = base.leaf, None
     base.set_node(node)
     if old is None:
         gain_gradient(place.target, base)
 
 
-def _picked(steps: Steps, gradient: Tensor) -> Tensor:
-    """The gradient of what was written."""
+def _source_gradient(steps: Steps, gradient: Tensor) -> Tensor:
+    """The gradient of what was written: the part of `gradient` that `steps` lead to."""
     if not steps:
         return gradient
     part = follow(gradient.to_dense(), steps)
@@ -318,11 +337,11 @@ def _picked(steps: Steps, gradient: Tensor) -> Tensor:
     return handle(plain.with_gradient if part._meta.requires_grad else plain, part._value)
 
 
-def _cleared(steps: Steps, gradient: Tensor) -> Tensor:
+def _old_gradient(steps: Steps, gradient: Tensor) -> Tensor:
     """The gradient of the old values, which is zero where they were overwritten."""
     if not steps:
         return gradient.new_zeros(gradient.shape)
-    editor = _editor(gradient._meta, steps, partial(_copy_into, gradient._meta))
+    editor = _edit_operands(gradient._meta, steps, partial(_copy_into, gradient._meta))
     return apply(_CLEAR, (gradient.to_dense(), Host(steps), *editor))
 
 
@@ -335,7 +354,7 @@ def _CLEAR(result: Meta, gradient: Meta, *_: Meta) -> Plan:
         edit(out, *indices, backend.full(scalar, 0))
         return out
 
-    return Plan(kernel, Derivative(lambda g, steps: _cleared(steps._value.data, g), (1,)))
+    return Plan(kernel, Derivative(lambda g, steps: _old_gradient(steps._value.data, g), (1,)))
 
 
 class _Probe(Interceptor):
@@ -352,20 +371,21 @@ class _Probe(Interceptor):
 
 
 def _is_readable(x: Tensor) -> bool:
-    """This also brings a view up to date, which a probe would hide from a trace."""
+    """Whether `x` can be read. The read refreshes a stale view, which a tracer must see."""
     try:
         x._value.data  # noqa: B018
     except WriteError:
-        return False  # The operation itself will say so, with its name and operands.
+        return False  # The operation will raise this error with its own name.
     return True
 
 
 def update(
     place: Place, function: Callable[..., Tensor], *arguments: object, **keywords: object
 ) -> Meta:
-    """Give the target the values of `function(target, ...)`, and return the type of that result.
+    """Write the result of `function(target, ...)` to the target, and return that result's type.
 
-    A function that is a single pointwise kernel writes straight to the target's memory.
+    For a large target, a dry run finds out whether the function is a single pointwise kernel. If
+    so, that kernel writes straight to the target's memory.
     """
     target, fits = place.target, rules.fitting(place.writer)
     if anywhere or target._meta.size >= _LARGE:
@@ -391,26 +411,29 @@ def _compute_into(
     place: Place, op: Op, operands: Sequence[Operand], options: tuple[object, ...]
 ) -> None:
     """Run a kernel with the target's memory as its `out`, outside the graph."""
-    own = [x._value is place.target._value for x in operands]
+    is_target = [x._value is place.target._value for x in operands]
     if place.detached:
-        # As a further operand, a snapshot gives its own values and not its origin's.
-        own = [index == own.index(True) for index in range(len(own))]
-    # A result in new memory follows its operands' layout, and the root must keep its own.
+        # Only the first mention of a snapshot is the target. Later ones give the snapshot's own
+        # elements.
+        is_target = [index == is_target.index(True) for index in range(len(is_target))]
+    # A result in new memory gets its operands' layout, but the root must keep its own.
     tensors = [x for x in (place.root, *operands) if is_tensor(x) and has_data(x)]
     if place.steps or not all(x._value.data.flags.c_contiguous for x in tensors):
         kernel = plan_of(op, tuple(operands), options).kernel
 
         def action(part: Array, *arrays: Array) -> None:
             others = iter(arrays)
-            kernel(*[part if is_own else next(others) for is_own in own], out=part)
+            kernel(*[part if flag else next(others) for flag in is_target], out=part)
 
-        edit(place, action, [x for x, is_own in zip(operands, own, strict=True) if not is_own])
+        edit(place, action, [x for x, flag in zip(operands, is_target, strict=True) if not flag])
     else:
         given = [
-            handle(x._meta, place.root._value) if is_own and is_tensor(x) else _apart(place, x)
-            for x, is_own in zip(operands, own, strict=True)
+            handle(x._meta, place.root._value)
+            if flag and is_tensor(x)
+            else _copy_if_aliased(place, x)
+            for x, flag in zip(operands, is_target, strict=True)
         ]
-        _land(place, op, tuple(given), options)
+        _write_root(place, op, tuple(given), options)
 
 
 def apply_into(

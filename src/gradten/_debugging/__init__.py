@@ -1,4 +1,7 @@
-"""Dry runs, summaries of models, and the search for NaNs. Each is an `Interceptor`."""
+"""Dry runs (`dry`), summaries of models (`summarizing`, `report`) and the search for NaNs.
+
+Each is an `Interceptor`. A summary is a dry run that also follows the calls of modules.
+"""
 
 from gradten._debugging.anomaly import detect_anomaly
 from gradten._debugging.dry import dry_run

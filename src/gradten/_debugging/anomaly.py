@@ -6,12 +6,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from gradten import _ops
 from gradten._core.autograd import Node, Recording, backpropagate
 from gradten._core.boundary import Line, public, user_line
 from gradten._core.dispatch import copied, has_data
 from gradten._core.interception import Call, Interceptor, intercepting, suspended
 from gradten._core.storage import is_tensor
 from gradten._ops.training import gradients
+from gradten._ops.write import assignment, in_place
 from gradten._rules.common.table import RULES
 from gradten._rules.common.values import as_flag
 from gradten.errors import AnomalyError, TensorError
@@ -43,7 +45,7 @@ def detect_anomaly(enabled: bool = True) -> AbstractContextManager[None]:
     return intercepting(_Detector()) if enabled else nullcontext()
 
 
-class _Origin(NamedTuple):
+class _CallSite(NamedTuple):
     """The public operation that a kernel ran for, and where that was called."""
 
     operation: str
@@ -68,65 +70,68 @@ def _tensors(label: str, item: object) -> Iterator[tuple[str, Tensor]]:
                 yield f"{label}[{index}]", member
 
 
-def _described(x: Tensor) -> str:
+def _describe_values(x: Tensor) -> str:
     held = [word for word, test in (("NaN", "isnan"), ("infinity", "isinf")) if _count(x, test)]
     return x._describe() + (f", holds {' and '.join(held)}" if held else "")
 
 
-def _is_whole(callee: Any) -> bool:
-    """Whether only the result of `callee` counts: it may make a NaN inside, and mask it."""
+def _is_judged_whole(callee: Any) -> bool:
+    """Whether only the result of `callee` is checked, as it may make a NaN inside and mask it."""
     module = getattr(callee, "__module__", "")
-    return callee is _PASS or (module.startswith("gradten._ops") and module != gradients.__name__)
+    is_operation = module.startswith(_ops.__name__) and module != gradients.__name__
+    return is_operation or callee is _BACKWARD_PASS
 
 
-_WRITING = ("gradten._ops.write.in_place", "gradten._ops.write.assignment")
-_PASS = vars(backpropagate)["__wrapped__"]
+_WRITE_MODULES = (assignment.__name__, in_place.__name__)
+_BACKWARD_PASS = vars(backpropagate)["__wrapped__"]
 
 
 class _Detector(Interceptor):
+    """Checks the result of each outermost public operation, and each share of a backward pass."""
+
     def __init__(self) -> None:
-        self._wholes: list[tuple[str, Mapping[Any, object]]] = []
+        self._open_calls: list[tuple[str, Mapping[Any, object]]] = []
         self._operation = ""
-        """The public name of what the last kernel ran for."""
+        """The public name of the operation that the last kernel ran for."""
         self._layers: list[object] = []
         self._node: Node | None = None
-        """The node whose derivative is running, which under `create_graph` is recorded too."""
+        """The node whose derivative is running. Under `create_graph`, that is recorded too."""
 
     def entering(self, callee: Any, arguments: Mapping[Any, object]) -> None:
         if hasattr(callee, "named_modules"):
             self._layers.append(callee)
-        elif _is_whole(callee):
-            if callee.__module__ in _WRITING:
-                with suspended():  # The operands are judged as they were before the write.
+        elif _is_judged_whole(callee):
+            if callee.__module__ in _WRITE_MODULES:
+                with suspended():  # The message shows the operands as before the write.
                     arguments = {k: copied(x) if is_tensor(x) else x for k, x in arguments.items()}
-            self._wholes.append((callee.__name__, arguments))
+            self._open_calls.append((callee.__name__, arguments))
 
     def leaving(self, callee: Any, result: object) -> None:
         if hasattr(callee, "named_modules"):
             self._layers.pop()
-        elif _is_whole(callee):
-            name, arguments = self._wholes.pop()
-            if not self._wholes:
-                is_named = name in RULES or callee.__module__ in _WRITING
+        elif _is_judged_whole(callee):
+            name, arguments = self._open_calls.pop()
+            if not self._open_calls:
+                is_named = name in RULES or callee.__module__ in _WRITE_MODULES
                 self._check(name if is_named else self._operation, arguments, result)
 
     def differentiating(self, node: Node | None) -> None:
         self._node = node
 
     def finished(self, call: Call, result: Tensor) -> None:
-        # An operator has no name of its own.
-        names = [name for name, _ in self._wholes if name in RULES]
+        # The function of an operator such as `+` has no rule's name, so the plan's name serves.
+        names = [name for name, _ in self._open_calls if name in RULES]
         self._operation = names[0] if names else call.plan.operation
         if (node := result._value.node) is not None and not hasattr(node, "origin"):
             node.origin = self._origin()
         written = [call.operands[i] for i in getattr(call.plan, "writes", ())]
-        if not self._wholes or ((written or call.target is not None) and self._node is None):
+        if not self._open_calls or ((written or call.target is not None) and self._node is None):
             given = [x for x in call.operands if all(x is not y for y in (result, *written))]
             self._check(self._operation, {"operands": given}, written or result)
 
-    def _origin(self) -> _Origin:
+    def _origin(self) -> _CallSite:
         if self._node is None:
-            return _Origin(self._operation, self._layer(), user_line())
+            return _CallSite(self._operation, self._layer(), user_line())
         origin = _origin_of(self._node)
         return origin._replace(operation=f"the gradient of {origin.operation}")
 
@@ -139,7 +144,7 @@ class _Detector(Interceptor):
                 given = [pair for key, x in arguments.items() for pair in _tensors(str(key), x)]
                 given = [(label, x) for label, x in given if label != "out"]
                 inherited = not given or any(_count(x, "isnan") for _, x in given)
-                rows = [(label, _described(x)) for label, x in given[:_SHOWN]]
+                rows = [(label, _describe_values(x)) for label, x in given[:_SHOWN]]
                 raise AnomalyError(
                     f"{'passed on' if inherited else 'made'} {_amount(count, y)}",
                     remedy=_FROM_OUTSIDE if inherited else None,
@@ -157,7 +162,7 @@ class _Detector(Interceptor):
             reason, remedy = f"its backward pass passed on {_amount(count, total)}", _FROM_OUTSIDE
         else:
             reason = f"its backward pass made {_amount(count, total)}"
-        given = [("gradient", _described(gradient))] if is_tensor(gradient) else []
+        given = [("gradient", _describe_values(gradient))] if is_tensor(gradient) else []
         at = str(line) if line.number else "a line outside the block"
         raise AnomalyError(reason, remedy=remedy).during(operation, [*given, *rows, ("at", at)])
 
@@ -166,9 +171,9 @@ _FROM_OUTSIDE = "the NaN is in the data, or was made outside gt.detect_anomaly()
 _SHOWN = 8
 
 
-def _origin_of(node: Node) -> _Origin:
+def _origin_of(node: Node) -> _CallSite:
     origin = getattr(node, "origin", None)
-    return origin if isinstance(origin, _Origin) else _Origin(node.operation, [], Line("", 0))
+    return origin if isinstance(origin, _CallSite) else _CallSite(node.operation, [], Line("", 0))
 
 
 def _amount(count: int, x: Tensor) -> str:

@@ -32,11 +32,12 @@ def dry_run() -> AbstractContextManager[None]:
     ...     w.grad.shape
     (65536, 65536)
     """
-    return running_dry(DryRun())
+    return run_dry(DryRun())
 
 
 @contextmanager
-def running_dry(run: DryRun) -> Iterator[None]:
+def run_dry(run: DryRun) -> Iterator[None]:
+    """Install `run` for a block, and undo its changes afterwards."""
     try:
         with intercepting(run):
             yield
@@ -45,7 +46,7 @@ def running_dry(run: DryRun) -> Iterator[None]:
 
 
 class DryRun(Interceptor):
-    """Calls no kernel, and keeps a journal of what is changed about real things."""
+    """Calls no kernel, and notes each change to a real object so that `undo` can reverse it."""
 
     computes = False
     checks_values = False
@@ -71,7 +72,7 @@ class DryRun(Interceptor):
             ).during(operation, x._as_operand())
 
     def entering(self, callee: Any, arguments: Mapping[Any, object]) -> None:
-        # A module may keep what it computes, as in a cache.
+        # A module may store what it computes, as in a cache, without announcing that.
         if hasattr(callee, "named_modules"):
             self._keep_contents(vars(callee))
 
@@ -107,7 +108,7 @@ class DryRun(Interceptor):
 
 
 def _refill(container: Any, old: Any) -> None:
-    """In place, since others may hold the container."""
+    """Give `container` its old contents in place, since other objects may refer to it."""
     if isinstance(container, list):
         container[:] = old
     elif isinstance(container, set):

@@ -58,7 +58,7 @@ class Summary:
             f"{self.parameters:,} parameters"
             + f", of which {frozen:,} frozen" * bool(frozen)
             + f"; {_bytes(self.state_memory)} with buffers. "
-            + f"Forward: {_scaled(self.flops, 1000, 'kMGTPE', '')} FLOPs, "
+            + f"Forward: {_with_prefix(self.flops, 1000, 'kMGTPE', '')} FLOPs, "
             + f"{_bytes(self.memory)} of results."
         )
 
@@ -91,16 +91,16 @@ def _cells(layer: LayerSummary) -> tuple[str, ...]:
     return (
         name + f" ({layer.calls} calls)" * (layer.calls > 1),
         layer.type,
-        _listed(layer.inputs),
-        _listed(layer.outputs),
+        _type_list(layer.inputs),
+        _type_list(layer.outputs),
         "shared " * layer.shared + f"{layer.parameters:,}",
-        _scaled(layer.flops, 1000, "kMGTPE", ""),
+        _with_prefix(layer.flops, 1000, "kMGTPE", ""),
         _bytes(layer.memory),
     )
 
 
-def _listed(types: tuple[str, ...]) -> str:
-    """Nearly every tensor in a model has a gradient, so that goes unsaid."""
+def _type_list(types: tuple[str, ...]) -> str:
+    """The first few types. "with gradient" is left out, since nearly every tensor has one."""
     shown = ", ".join(text.replace(" with gradient", "") for text in types[:3])
     return shown + f", and {len(types) - 3} more" * (len(types) > 3)
 
@@ -110,9 +110,9 @@ def _printable(text: str) -> str:
 
 
 def _bytes(amount: int) -> str:
-    return _scaled(amount, 1024, "KMGTPE", "iB") + " B" * (amount < 1024)
+    return _with_prefix(amount, 1024, "KMGTPE", "iB") + " B" * (amount < 1024)
 
 
-def _scaled(amount: int, base: int, prefixes: str, unit: str) -> str:
+def _with_prefix(amount: int, base: int, prefixes: str, unit: str) -> str:
     power = sum(amount >= base**exponent for exponent in range(1, len(prefixes) + 1))
     return f"{amount / base**power:.1f} {prefixes[power - 1]}{unit}" if power else str(amount)

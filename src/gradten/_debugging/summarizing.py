@@ -11,7 +11,7 @@ from gradten._core.arguments import number
 from gradten._core.boundary import public
 from gradten._core.interception import Call
 from gradten._core.storage import Meta, is_tensor
-from gradten._debugging.dry import DryRun, running_dry
+from gradten._debugging.dry import DryRun, run_dry
 from gradten._debugging.report import LayerSummary, Summary
 from gradten._ops.training.state import identity
 from gradten.errors import ArgumentError
@@ -43,8 +43,8 @@ def summary(
             "summary"
         )
     follower = _Follower()
-    with running_dry(follower):
-        # A subclass's own `__call__` would not announce itself.
+    with run_dry(follower):
+        # The call is announced here, since a subclass's own `__call__` would not announce it.
         follower.entering(model, {**dict(enumerate(inputs)), **keywords})
         follower.leaving(model, model(*inputs, **keywords))
         (root,) = follower.open[0].children
@@ -110,14 +110,14 @@ class _Follower(DryRun):
             visit = self.open.pop()
             visit.outputs = _types(result)
             if len(self.open) == 2 and self.open[1].module is callee:
-                # The model's own announcement, within that of `summary`.
+                # This is the model's own announcement, inside the one that `summary` made.
                 self.open[1].children += visit.children
             else:
                 self.open[-1].adopt(visit)
 
 
 def _bytes(metas: Iterable[Meta]) -> int:
-    """A sparse tensor's size depends on its values, and is left out."""
+    """The bytes of the dense ones of these types. A sparse tensor's size depends on its values."""
     return sum(meta.size * meta.dtype.itemsize for meta in metas if not meta.sparse)
 
 
@@ -143,8 +143,8 @@ def _tensors(item: object, seen: set[int]) -> Iterator[Tensor]:
 def _rows(
     visit: _Visit, depth: int, names: dict[int, str], counted: set[int]
 ) -> list[LayerSummary]:
-    """`counted` has the parameters of the rows that are complete, and gets those of these."""
-    own = {identity(x): x.numel() for x in visit.module.parameters()}
+    """The rows of a visit and its children. Their parameters are added to `counted`."""
+    sizes = {identity(x): x.numel() for x in visit.module.parameters()}
     rows = [
         LayerSummary(
             name=names.get(id(visit.module), ""),
@@ -153,13 +153,13 @@ def _rows(
             calls=visit.calls,
             inputs=visit.inputs,
             outputs=visit.outputs,
-            parameters=sum(own.values()),
-            shared=not counted.isdisjoint(own),
+            parameters=sum(sizes.values()),
+            shared=not counted.isdisjoint(sizes),
             flops=visit.flops,
             memory=visit.memory,
         )
     ]
     for child in visit.children:
         rows += _rows(child, depth + 1, names, counted)
-    counted.update(own)
+    counted.update(sizes)
     return rows

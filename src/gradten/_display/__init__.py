@@ -1,1 +1,4 @@
-"""How a tensor shows itself. Only what is shown leaves the device, so size costs no time."""
+"""How a tensor is shown: as `text`, or as an HTML `page` with `statistics` and a `heat_map`.
+
+All of them go through `reading`, which moves only a bounded part of the tensor off its device.
+"""

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from gradten._tensor.type_aliases import Tensor
 
-# Each stands out on both white and near-black. Weaker values are more transparent.
+# Each colour stands out on both white and near-black. Smaller values are more transparent.
 POSITIVE, NEGATIVE, NAN, INFINITE = "#f08c00", "#339af0", "#c2255c", "#23803a"
 
 _ROWS, _COLUMNS = 64, 96
@@ -31,10 +31,10 @@ class HeatMap(NamedTuple):
     sampled: bool
 
 
-def of(x: Tensor) -> HeatMap:
-    """The last two dims that are longer than 1, of a tensor with several elements.
+def from_tensor(x: Tensor) -> HeatMap:
+    """The heat map of the last two dims that are longer than 1. `x` has several elements.
 
-    Other dims are at position 0; of a sparse tensor, which may have nothing there, overlaid.
+    Other dims are taken at position 0. For a sparse tensor, all their positions are overlaid.
     """
     axes = tuple(axis for axis, size in enumerate(x.shape) if size > 1)[-2:]
     sizes = [x.shape[axis] for axis in axes]

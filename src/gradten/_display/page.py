@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _HISTOGRAM_FROM = 16
 _OPEN_LINES = 8
 _WIDTH, _HEIGHT, _CELL = 384, 192, 24
-"""In pixels, the most for a heat map and for one of its cells."""
+"""The largest width and height of a heat map, and the largest side of a cell, in pixels."""
 
 _STYLE = """
 .gradten .gt-row{display:flex;flex-wrap:wrap;gap:2px 16px;margin:2px 0}
@@ -103,11 +103,11 @@ def _key(background: str, width: int = 10) -> Html:
 
 
 def _heat_map(x: Tensor) -> Html:
-    axes, cells, sampled = heat_map.of(x)
+    axes, cells, sampled = heat_map.from_tensor(x)
     rows, columns = cells.shape
     across = min(_CELL, _WIDTH // columns)
     down = min(_CELL, _HEIGHT // rows)
-    # Square cells, unless that would leave a sliver.
+    # Cells are square, unless that would make the picture a thin sliver.
     side = min(across, down)
     width = max(side * columns, min(across * columns, 4 * _CELL))
     height = max(side * rows, min(down * rows, _CELL * min(rows, 3)))

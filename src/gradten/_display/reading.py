@@ -1,4 +1,4 @@
-"""Bringing a bounded part of a tensor to the host, by no operation that a block could see."""
+"""Bringing a bounded part of a tensor to the host, without calling any operation on it."""
 
 from __future__ import annotations
 
@@ -17,14 +17,14 @@ if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor
 
 WHOLE = 1 << 22
-"""Up to this many elements are all read."""
+"""A tensor of up to this many elements is read whole."""
 
 SAMPLE = 1 << 18
-"""Of more, up to this many are."""
+"""Of a larger tensor, at most this many elements are read."""
 
 
 def part(x: Tensor, window: Window) -> NDArray[Any]:
-    """That part of a dense tensor, in a dtype that NumPy can print."""
+    """The `window` of a dense tensor, in a dtype that NumPy can print."""
     backend, data = x._meta.backend, reveal(x, "repr")
     values = backend.to_host(backend.slicing.view(window)(data) if window else data)
     return values.astype(np.float32) if values.dtype.name == "bfloat16" else values
@@ -43,12 +43,12 @@ def entries(x: Tensor, which: range) -> tuple[NDArray[Any], NDArray[Any]]:
 
 
 def grid(shape: Sequence[int], whole: int = WHOLE) -> tuple[range, ...]:
-    """Every position of each dim; or if those are more than `whole` in all, evenly spaced ones."""
+    """Every position of each dim, or evenly spaced ones if there are more than `whole` in all."""
     ranges = [range(size) for size in shape]
     limit = whole if math.prod(shape) <= whole else SAMPLE
     while math.prod(map(len, ranges)) > limit:
         longest = max(range(len(shape)), key=lambda axis: len(ranges[axis]))
-        # An odd step does not fall in with patterns whose period is a power of two.
+        # An odd step avoids sampling only one phase of a pattern whose period is a power of two.
         step = (ranges[longest].step * 5 // 4 + 1) | 1
         ranges[longest] = range(0, shape[longest], step)
     return tuple(ranges)

@@ -1,4 +1,4 @@
-"""The numbers that sum a tensor up."""
+"""The statistics that are shown with a tensor."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _BINS = 32
 
 
 class Statistics(NamedTuple):
-    """Of `seen` out of `total` elements, or stored entries. The others count the finite ones."""
+    """`seen` of the `total` stored elements were read. From `low` on, only finite ones count."""
 
     total: int
     seen: int

@@ -17,21 +17,21 @@ if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor
 
 _ABRIDGED = 216
-"""The most values that stand for a large tensor."""
+"""The most values that are printed for a large tensor."""
 
 _ENTRIES = 4
 """How many of a sparse tensor's entries are shown at each end."""
 
 
 def values(x: Tensor) -> str:
-    """All that follows the type."""
+    """The text that follows the tensor's type."""
     if not has_data(x):
         return "no values: made in a dry run"
     if x._meta.sparse:
         return _sparse(x)
     if x._meta.size <= max(1, np.get_printoptions()["threshold"]):
         return _format(reading.part(x, tuple(map(range, x.shape)))) if x._meta.size else "[]"
-    return _abridged(x)
+    return _abridge(x)
 
 
 def _format(array: NDArray[Any], **options: Any) -> str:
@@ -39,7 +39,7 @@ def _format(array: NDArray[Any], **options: Any) -> str:
         return np.array2string(array, precision=4, separator=", ", **options)
 
 
-def _abridged(x: Tensor) -> str:
+def _abridge(x: Tensor) -> str:
     """The ends of each dim. Where even those are too many, leading dims show only position 0."""
     fixed, edge = next(
         (fixed, edge)

@@ -14,7 +14,7 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import apply
 from gradten._core.storage import is_tensor
 from gradten._extending.formulas import LiveFormula
-from gradten._extending.graph import recorded
+from gradten._extending.graph import with_backward
 from gradten._extending.ruled import under_rule
 from gradten._formulas.tracing import Expression
 from gradten._spec.printing import count
@@ -62,16 +62,16 @@ class Pointwise:
         except TensorError as error:
             error.during(self._name)
             raise
-        model = next(filter(is_tensor, inputs), None)
+        first_tensor = next(filter(is_tensor, inputs), None)
         values = (*inputs, *self._defaults[len(inputs) :])
-        return apply(op, (*[operand(value, model) for value in values], *numbers))
+        return apply(op, (*[operand(value, first_tensor) for value in values], *numbers))
 
     def _for_trace(self, mentioned: object) -> list[object]:
-        """A trace of `gt.compile` watches these functions itself."""
+        """The functions that a trace of `gt.compile` watches in place of this object."""
         return self._formula.functions
 
     def __reduce__(self) -> str:
-        """It is pickled by name and never copied, as a function is."""
+        """Pickle the operation by its name, as a function is pickled."""
         return getattr(self, "__qualname__", self._name)
 
     def __repr__(self) -> str:
@@ -84,7 +84,7 @@ def _inputs_of(function: _Formula) -> list[inspect.Parameter]:
     except (TypeError, ValueError):
         raise ArgumentError(f"expected a function of expressions, got {function!r}") from None
     inputs = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    # A keyword with a default, as `functools.partial` leaves one, is a constant.
+    # A keyword-only parameter with a default, as from `functools.partial`, is a constant.
     if not inputs or any(p.default is p.empty for p in parameters if p not in inputs):
         raise ArgumentError("a formula takes a fixed number of inputs by position, at least one")
     for each in inputs:
@@ -170,7 +170,7 @@ def custom_op(
         namespace = sys._getframe(2).f_locals
         try:
             _check_pair(forward, backward)
-            checked = wrap_checked(recorded(forward, backward), namespace)
+            checked = wrap_checked(with_backward(forward, backward), namespace)
             return cast(_Function, checked if rule is None else under_rule(checked, rule))
         except TensorError as error:
             error.during(getattr(forward, "__name__", "custom_op"))
@@ -180,7 +180,7 @@ def custom_op(
 
 
 def _check_pair(forward: object, backward: Callable[..., object]) -> None:
-    """A `backward` of the wrong form would else be found only at the first backward pass."""
+    """Refuse a `backward` with the wrong parameters now, and not at the first backward pass."""
     if not inspect.isfunction(forward):
         raise ArgumentError(f"expected a function, got {type(forward).__name__}")
     parameters = inspect.signature(forward).parameters.values()

@@ -35,7 +35,7 @@ from gradten.errors import ArgumentError, GradientError, TensorError
 if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor
 
-_Place = int | str
+_Position = int | str
 """Where an argument stands in a call: its position, or its keyword."""
 
 
@@ -48,8 +48,10 @@ def bind(
         raise ArgumentError(str(error)) from None
 
 
-def recorded(forward: Callable[..., object], backward: Callable[..., object]) -> Callable[..., Any]:
-    """`forward`, run outside the graph, with a result whose gradient goes to `backward`."""
+def with_backward(
+    forward: Callable[..., object], backward: Callable[..., object]
+) -> Callable[..., Any]:
+    """Wrap `forward` so that it runs outside the graph, and `backward` gives its gradients."""
     signature = inspect.signature(forward)
     op = Op(Rule(forward.__name__, _with_gradient), _lower)
     names = [
@@ -59,34 +61,37 @@ def recorded(forward: Callable[..., object], backward: Callable[..., object]) ->
     ]
     declared = {name for name, p in signature.parameters.items() if "Tensor" in str(p.annotation)}
 
-    def label(place: _Place) -> str:
-        if isinstance(place, str):
-            return place
-        return names[place] if place < len(names) else f"argument {place}"
+    def label(position: _Position) -> str:
+        if isinstance(position, str):
+            return position
+        return names[position] if position < len(names) else f"argument {position}"
 
     @wraps(forward)
     def call(*arguments: object, **keywords: object) -> Tensor:
         bound = bind(signature, arguments, keywords)
         bound.apply_defaults()
-        values: dict[_Place, object] = {**dict(enumerate(bound.args))}
+        values: dict[_Position, object] = {**dict(enumerate(bound.args))}
         values.update(bound.kwargs.items())
-        tensors = {place: x for place, x in values.items() if is_tensor(x)}
-        for place, value in values.items():
-            if place not in tensors and _holds_tensor(value):
+        tensors = {position: x for position, x in values.items() if is_tensor(x)}
+        for position, value in values.items():
+            if position not in tensors and _holds_tensor(value):
                 raise ArgumentError(
-                    f"{label(place)} holds a tensor, which backward could give no gradient",
+                    f"{label(position)} holds a tensor, which backward could give no gradient",
                     remedy="pass each tensor as an argument of its own, as in *tensors",
                 )
-        # A write to a constant lands in the caller's tensor. No gradient could follow any other.
+        # The function gets detached tensors, so that a write to one with a gradient can be noticed
+        # and refused. A write to any other reaches the caller's tensor.
         guarded = {
-            place: apply(DETACH, (x,)) for place, x in tensors.items() if x._meta.requires_grad
+            position: apply(DETACH, (x,))
+            for position, x in tensors.items()
+            if x._meta.requires_grad
         }
         detached = {**tensors, **guarded}
         with Recording(False):
             result = _invoke(forward, (), {**values, **detached})
-        for place in [place for place, x in guarded.items() if x._value.version][:1]:
+        for position in [position for position, x in guarded.items() if x._value.version][:1]:
             raise GradientError(
-                f"the function writes to {label(place)}, which has a gradient",
+                f"the function writes to {label(position)}, which has a gradient",
                 remedy="write to a .clone()",
             )
         if not is_tensor(result):
@@ -99,14 +104,20 @@ def recorded(forward: Callable[..., object], backward: Callable[..., object]) ->
                 "the result depends on a tensor with a gradient that is no argument",
                 remedy="pass that tensor as an argument, or .detach() it",
             )
-        record = _Backward(
+        record = _CustomBackward(
             forward.__name__,
             backward,
-            {place: None if place in tensors else value for place, value in values.items()},
             {
-                place: (label(place), detached[place]._meta if place in tensors else None)
-                for place, value in values.items()
-                if place in tensors or (value is None and label(place) in declared)
+                position: None if position in tensors else value
+                for position, value in values.items()
+            },
+            {
+                position: (
+                    label(position),
+                    detached[position]._meta if position in tensors else None,
+                )
+                for position, value in values.items()
+                if position in tensors or (value is None and label(position) in declared)
             },
             result._meta,
         )
@@ -122,10 +133,10 @@ def _holds_tensor(value: object) -> bool:
 
 
 def _invoke(
-    function: Callable[..., object], first: Sequence[object], values: Mapping[_Place, object]
+    function: Callable[..., object], first: Sequence[object], values: Mapping[_Position, object]
 ) -> object:
-    positional = [value for place, value in values.items() if isinstance(place, int)]
-    keywords = {place: value for place, value in values.items() if isinstance(place, str)}
+    positional = [value for position, value in values.items() if isinstance(position, int)]
+    keywords = {position: value for position, value in values.items() if isinstance(position, str)}
     return function(*first, *positional, **keywords)
 
 
@@ -134,52 +145,58 @@ def _with_gradient(result: Spec, *tensors: Spec) -> Spec:
 
 
 def _lower(result: Meta, computed: Meta, *tensors: Meta) -> Plan:
-    """The operands are the forward function's result, its tensors, and a `_Backward`."""
+    """Plan the operation, whose operands are the forward result, its tensors and the backward."""
     needs = (len(tensors) + 1, RESULT, *range(1, len(tensors) + 1))
     derivatives = [Derivative(partial(_share, index), needs) for index in range(len(tensors))]
     return Plan(lambda data, *_: data, None, *derivatives, view=True)
 
 
 def _share(index: int, gradient: Tensor, record: Host, *saved: Tensor) -> Tensor:
-    backward: _Backward = record._value.data
+    backward: _CustomBackward = record._value.data
     return backward.share(index, gradient, saved)
 
 
-def _lent(meta: Meta, x: Tensor) -> Tensor:
-    """`x` under another type. A write to either then takes new memory."""
+def _share_data(meta: Meta, x: Tensor) -> Tensor:
+    """The data of `x` under another type. A write to either tensor then takes new memory."""
     result = wrap(meta, kept(x))
-    if x._meta.requires_grad:  # Only under `create_graph`.
+    if x._meta.requires_grad:  # That happens only under `create_graph`.
         result._meta, result._value.node = meta.with_gradient, x._value.node
     result._value.shared = True
     return result
 
 
-class _Backward:
-    """One call's backward function. It holds no tensor of the call: the graph saves those.
+class _CustomBackward:
+    """The backward function of one call. The call's tensors are saved by the graph, not here.
 
-    `slots` has the label and type of each tensor argument; no type, for an optional one that is
-    absent.
+    `tensor_arguments` has the label and the type of each. An absent optional one has no type.
     """
 
     def __init__(
         self,
         name: str,
         function: Callable[..., object],
-        values: dict[_Place, object],
-        slots: dict[_Place, tuple[str, Meta | None]],
+        values: dict[_Position, object],
+        tensor_arguments: dict[_Position, tuple[str, Meta | None]],
         result: Meta,
     ) -> None:
-        self.name, self.function, self.values, self.slots = name, function, values, slots
+        self.name, self.function, self.values, self.tensor_arguments = (
+            name,
+            function,
+            values,
+            tensor_arguments,
+        )
         self.result = result
-        self.tensors = {place: meta for place, (_, meta) in slots.items() if meta is not None}
+        self.tensors = {
+            position: meta for position, (_, meta) in tensor_arguments.items() if meta is not None
+        }
         self.pending: tuple[object, dict[int, Tensor | None]] = None, {}
 
     def _for_replay(self) -> tuple[object, tuple[object, ...]]:
-        """What the nodes of every replay share with this one."""
+        """What the nodes of every replay of a trace share with this one."""
         return self.function, tuple(self.values.values())
 
     def share(self, index: int, gradient: Tensor, saved: Sequence[Tensor]) -> Tensor:
-        """The graph asks for each argument's gradient in turn, and the function runs once."""
+        """The gradient of one argument. The function runs once for all arguments of a pass."""
         asked, shares = self.pending
         if asked is not gradient or index not in shares:
             shares = dict(enumerate(self.run(gradient, *saved)))
@@ -187,33 +204,33 @@ class _Backward:
         self.pending = (gradient, shares) if shares else (None, {})
         if share is None:
             return x.detach() * 0 if x._meta.sparse else zeros_like(x)
-        return _lent(share._meta.plain, share)
+        return _share_data(share._meta.plain, share)
 
     def run(self, gradient: Tensor, result: Tensor, *saved: Tensor) -> list[Tensor | None]:
         tensors = {
-            place: _lent(meta, x)
-            for (place, meta), x in zip(self.tensors.items(), saved, strict=True)
+            position: _share_data(meta, x)
+            for (position, meta), x in zip(self.tensors.items(), saved, strict=True)
         }
         if self.result.sparse and not gradient._meta.sparse:
             gradient = gradient.to_sparse()
-        first = _lent(self.result, gradient), _lent(self.result, result)
+        first = _share_data(self.result, gradient), _share_data(self.result, result)
         returned = _invoke(self.function, first, {**self.values, **tensors})
         shares = list(returned) if isinstance(returned, tuple | list) else [returned]
-        places = self.tensors if len(shares) == len(self.tensors) else self.slots
-        if len(shares) != len(places):
-            labels = ", ".join(label for label, _ in self.slots.values())
+        positions = self.tensors if len(shares) == len(self.tensors) else self.tensor_arguments
+        if len(shares) != len(positions):
+            labels = ", ".join(label for label, _ in self.tensor_arguments.values())
             raise GradientError(
                 f"backward returned {count(len(shares), 'value')} for "
-                f"{count(len(self.slots), 'tensor argument')} ({labels})",
+                f"{count(len(self.tensor_arguments), 'tensor argument')} ({labels})",
                 remedy="return a gradient or None for each tensor, and nothing for other arguments",
             ).during(self.name)
-        by_place = dict(zip(places, shares, strict=True))
-        return [self.verified(place, by_place[place]) for place in self.tensors]
+        by_position = dict(zip(positions, shares, strict=True))
+        return [self.verified(position, by_position[position]) for position in self.tensors]
 
-    def verified(self, place: _Place, share: Any) -> Tensor | None:
+    def verified(self, position: _Position, share: Any) -> Tensor | None:
         if share is None:
             return None
-        label, wanted = self.slots[place][0], self.tensors[place].spec
+        label, wanted = self.tensor_arguments[position][0], self.tensors[position].spec
         try:
             require_tensor(share, "it")
             # A dense tensor may have a sparse gradient, as an embedding's weight does.

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache, wraps
 from typing import TYPE_CHECKING, Any
 
+from gradten._annotations.checked.verdicts import declared_names
 from gradten._core.arguments import number
 from gradten._core.boundary import public
 from gradten._core.storage import Meta, is_tensor
@@ -17,7 +18,7 @@ from gradten._rules.custom import UserRule
 from gradten._spec.kinds import CPU, CUDA
 from gradten._spec.matching import check_kinds, unify_shapes
 from gradten._spec.printing import show
-from gradten._spec.spec import Spec, split
+from gradten._spec.spec import Spec
 from gradten.errors import ArgumentError, GradientError, TensorError
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ _Key = tuple[type, Any]
 
 
 def under_rule(function: Callable[..., Any], given: Callable[..., Any]) -> Callable[..., Any]:
-    """`function`, with its calls judged by a rule and its result verified against the verdict."""
+    """Wrap `function` so that a rule judges each call, and its result must fit the rule's type."""
     name, signature = function.__name__, inspect.signature(function)
     rule = given if isinstance(given, UserRule) else UserRule(name, given)
     _check_fits(rule, name, signature)
@@ -64,19 +65,19 @@ def under_rule(function: Callable[..., Any], given: Callable[..., Any]) -> Calla
 
 
 def _check_fits(rule: UserRule, name: str, signature: inspect.Signature) -> None:
-    """The checker passes arguments by name, and leaves out those that a call does."""
+    """Refuse a rule that the checker could not call: it passes only given arguments, by name."""
     if rule.name != name:
         raise ArgumentError(f"the rule is registered for {rule.name}")
-    for own in inspect.signature(rule.function).parameters.values():
-        theirs = signature.parameters.get(own.name)
-        if theirs is None or own.kind not in (own.POSITIONAL_OR_KEYWORD, own.KEYWORD_ONLY):
+    for ours in inspect.signature(rule.function).parameters.values():
+        theirs = signature.parameters.get(ours.name)
+        if theirs is None or ours.kind not in (ours.POSITIONAL_OR_KEYWORD, ours.KEYWORD_ONLY):
             raise ArgumentError(
-                f"the rule's parameter {own.name} must be a plain one that the function has too"
+                f"the rule's parameter {ours.name} must be a plain one that the function has too"
             )
-        variadic = theirs.kind in (own.VAR_POSITIONAL, own.VAR_KEYWORD)
+        variadic = theirs.kind in (ours.VAR_POSITIONAL, ours.VAR_KEYWORD)
         default = () if variadic else theirs.default
-        if default is not own.empty and _key(own.default) != _key(default):
-            raise ArgumentError(f"the rule's parameter {own.name} needs the default {default!r}")
+        if default is not ours.empty and _key(ours.default) != _key(default):
+            raise ArgumentError(f"the rule's parameter {ours.name} needs the default {default!r}")
 
 
 def _key(value: object) -> _Key:
@@ -107,7 +108,7 @@ def _value(key: _Key) -> Any:
 
 @lru_cache(_VERDICTS)
 def _names(operation: str, claim: Spec, result: Meta) -> tuple[str | None, ...]:
-    """The result's names under `claim`, which it must fit. An unchecked name leaves its own."""
+    """The dim names of a result, which must fit `claim`. Where the rule gives none, they stay."""
     try:
         check_kinds(claim, result.spec)
         unify_shapes(claim.shape, result.plain.spec.shape)
@@ -117,14 +118,4 @@ def _names(operation: str, claim: Spec, result: Meta) -> tuple[str | None, ...]:
             f"the result does not fit the rule: {error.reason}",
             remedy=remedy if isinstance(error, GradientError) else None,
         ).during(operation, [("rule", show(claim)), ("result", show(result.spec))]) from None
-    head, group, tail = split(claim.shape)
-    middle = result.names[len(head) : len(result.names) - len(tail)]
-    claimed = [
-        *(axis.name for axis in head),
-        *(None if group and group.nameless else name for name in middle),
-        *(axis.name for axis in tail),
-    ]
-    return tuple(
-        name if name is None or isinstance(name, str) else own
-        for name, own in zip(claimed, result.names, strict=True)
-    )
+    return declared_names(result, claim.shape)

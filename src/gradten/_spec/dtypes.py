@@ -110,8 +110,8 @@ class bool(DTypeBase):
     itemsize = 1
 
 
-# A family stands for one of its members, unchecked which. Members fit it because it is a
-# protocol, and it fits each member because the plugin adds a promotion.
+# A family is a static type for "one of these dtypes". Each member fits the family because that is a
+# protocol, and the family fits each member because the plugin adds a promotion.
 
 
 class _Family(Protocol):
@@ -188,7 +188,7 @@ SPELLINGS: dict[str, DTypes] = {
 
 
 def only(dtype: DType) -> DTypes:
-    """The checked dtype `dtype`."""
+    """The set of dtypes of a tensor that is known to have `dtype`."""
     return frozenset({dtype})
 
 

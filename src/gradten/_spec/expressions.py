@@ -81,9 +81,9 @@ class _Undecided(Exception):
 
 
 def polynomial(text: str) -> tuple[Size, bool]:
-    """The size that `text` is for all values of its variables, and whether there is such a size.
+    """`text` as a symbolic size, and whether the algebra of sizes can express it at all.
 
-    There is none for `n/2` or `n%8`. Give those to `evaluate`, once the variables are bound.
+    It cannot express `n/2` or `n%8`. Give those to `evaluate`, once the variables are bound.
     """
     if len(text) > MAX_LENGTH:
         return None, True
@@ -121,10 +121,10 @@ def _whole(value: Any) -> Size:
 
 @lru_cache(4096)
 def _tree(text: str) -> ast.expr:
-    """Python's tree for `text`, in which only arithmetic occurs. A word may be `in` or `class`."""
+    """Python's tree for `text`, which must be arithmetic. A variable may be named `in`."""
     words: dict[str, str] = {}
 
-    def respelt(token: re.Match[str]) -> str:
+    def respell(token: re.Match[str]) -> str:
         found = token[0]
         if token["number"]:
             return f" {int(found) if found.isdigit() else found} "
@@ -136,7 +136,7 @@ def _tree(text: str) -> ast.expr:
         return f" {placeholder} "
 
     try:
-        tree = ast.parse(_TOKEN.sub(respelt, text).strip(), mode="eval").body
+        tree = ast.parse(_TOKEN.sub(respell, text).strip(), mode="eval").body
     except SyntaxError:
         raise Malformed(f"{text!r} is no complete expression") from None
     for node in ast.walk(tree):

@@ -27,7 +27,7 @@ _ITEMS = "an item is a word, a size, name=size, *group, #word, _ or ..."
 def parse_shape(text: str) -> Dims:
     """The dims that `text` describes, with free variables.
 
-    A word is a variable that is `Loose`ly called by that word; a size has no name.
+    A word gives a variable and the unchecked dim name `Loose(word)`. A number gives no dim name.
     """
     try:
         if "*" in text.split()[1:-1]:
@@ -41,7 +41,7 @@ def parse_shape(text: str) -> Dims:
 
 
 def too_large(text: str) -> str | None:
-    """The start of an item in a well-formed shape string whose size had to be left unchecked."""
+    """The start of the first item whose size is too large or too long to be checked, if any."""
     for item, parsed in zip(text.split(), parse_shape(text), strict=True):
         if type(parsed) is Axis and parsed.size is None and "_" not in _dissect(item)[0]:
             return item if len(item) <= 40 else f"{item[:40]}..."
@@ -62,7 +62,7 @@ def _item(text: str) -> Item:
         raise Malformed(f"{text!r} lacks a word or a size")
     if body and not body.isidentifier() and (mark := next((m for m in "*?" if m in marks), None)):
         raise Malformed(f"a word must follow {mark!r} in {text!r}")
-    # "?n" is a variable apart from "n". jaxtyping's PyTree gives it a value for each leaf.
+    # "?n" is another variable than "n". In jaxtyping's PyTree it has a value for each leaf.
     var, or_one = Var(f"?{body}" if "?" in marks else body), "#" in marks
     if "*" in marks:
         return Stretchy(target=var) if or_one else Group(var, nameless=True)

@@ -108,14 +108,14 @@ class Shape(Generic[*_Dims]):
     """A tensor's dims, in order: `Shape[Dim[...], Dim[...]]`."""
 
 
-# The plugin writes the three classes below into types. They say what plain typing cannot.
+# The plugin writes the three classes below into types, to say what plain typing cannot.
 
 _Text = TypeVar("_Text", covariant=True)
 _Flag = TypeVar("_Flag", covariant=True)
 
 
 class Symbolic(int, Generic[_Text]):
-    """A size with variables, serialised."""
+    """A size with variables, as text."""
 
 
 class Many(Generic[_Text, _Flag]):
@@ -125,5 +125,5 @@ class Many(Generic[_Text, _Flag]):
 class Declared(Protocol[_Text, _Flag]):
     """A shape string, and how its names are scoped.
 
-    mypy lets any shape fit it and lets it fit any shape, so only the plugin's matcher judges.
+    For mypy, this class and any shape fit each other, so only the plugin's matcher judges it.
     """

@@ -60,7 +60,7 @@ def check_kinds(wanted: Spec, actual: Spec) -> None:
 
 
 def narrow_kinds(a: Spec, b: Spec) -> Spec:
-    """`a`'s shape, with what either of two compatible specs knows of the other kinds."""
+    """The shape of `a`, with all that either of two compatible specs knows of the other kinds."""
     return Spec(
         b.gradient if a.gradient is None else a.gradient,
         a.layout or b.layout,
@@ -71,7 +71,7 @@ def narrow_kinds(a: Spec, b: Spec) -> Spec:
 
 
 def align(pattern: Dims, shape: Dims) -> tuple[list[tuple[Axis, Axis]], Dims]:
-    """Pair each of the pattern's axes with a dim of `shape`; also give the group's share."""
+    """Pair each axis of `pattern` with a dim of `shape`. Also give the dims left for its group."""
     head, group, tail = split(pattern)
     front, unknown, back = split(shape)
     wanted, known = len(head) + len(tail), len(front) + len(back)
@@ -88,7 +88,7 @@ def align(pattern: Dims, shape: Dims) -> tuple[list[tuple[Axis, Axis]], Dims]:
         if known > wanted:
             raise ShapeError(f"expected {count(wanted, 'dim')}, got at least {known}")
         return list(zip(head, front + (hidden,) * (wanted - known) + back, strict=True)), ()
-    # Where the pattern reaches into the unknown dims, its group's share is unknown too.
+    # If the pattern's axes reach into the unknown dims, those left for its group are unknown too.
     first = front[: len(head)] + (ANY_AXIS,) * (len(head) - len(front))
     last = (ANY_AXIS,) * (len(tail) - len(back)) + back[max(len(back) - len(tail), 0) :]
     middle: Dims = (Group(),)
@@ -98,7 +98,7 @@ def align(pattern: Dims, shape: Dims) -> tuple[list[tuple[Axis, Axis]], Dims]:
 
 
 def check_placement(pairs: Iterable[tuple[Name, Axis]], exempt_letters: bool) -> None:
-    """Refuse a dim that is named by one of the words, but stands under another."""
+    """Refuse a dim that has one of the signature's words as its name, but is at another word."""
     words = [(_word(name), axis) for name, axis in pairs]
     placed = {word for word, axis in words if word == axis.name or axis.name == ANY_NAME}
     wanted = {word for word, _ in words if word and not (exempt_letters and len(word) == 1)}
@@ -117,7 +117,7 @@ def _word(name: Name) -> str | None:
 class Bindings:
     """What a signature's variables stand for in one call.
 
-    A variable is free if it has no scope or is among `free`; any other stands for itself.
+    A variable is *free* to be bound if it has no scope or is among `free`. Others stay as they are.
     """
 
     def __init__(self, free: Iterable[Var] = ()) -> None:
@@ -154,7 +154,7 @@ class Bindings:
     def bind(self, pattern: Pattern, actual: Spec, *, result: bool = False) -> None:
         """Match all but the arithmetic, which `settle` checks once every variable is bound.
 
-        The names of a `result` are the function's own, so they say nothing about the caller's.
+        The dim names of a `result` are local to the function, so they bind no names for the caller.
         """
         check_kinds(pattern.spec, actual)
         self._bind_kinds(pattern, actual)
@@ -237,7 +237,7 @@ class Bindings:
                 self.bind_kind(var, replace(UNCHECKED, **{kind: getattr(actual, kind)}))
 
     def bind_kind(self, var: Var, kind: Spec) -> None:
-        """Bind a type variable to the one kind that `kind` checks."""
+        """Bind a type variable to one kind, the only one that is known in the spec `kind`."""
         known = self.kinds.get(var, UNCHECKED)
         check_kinds(known, kind)
         self.kinds[var] = narrow_kinds(known, kind)
@@ -320,7 +320,7 @@ def _check_stretches(var: Var, dims: Dims, target: Dims) -> None:
 
 
 def _check_exports(pairs: list[tuple[Axis, Axis]], strictly: bool) -> None:
-    """Without `@checked` nothing attaches a result's names, so the value must bring them."""
+    """Check a result's dim names. Without `@checked`, the tensor must already have them."""
     for wanted, axis in pairs:
         if not isinstance(wanted.name, str) or axis.name in (wanted.name, ANY_NAME):
             continue
@@ -331,7 +331,7 @@ def _check_exports(pairs: list[tuple[Axis, Axis]], strictly: bool) -> None:
 
 
 def _common_name(names: list[Name]) -> Name:
-    """One argument may give a variable several names, as [row, col] does for "n n": none wins."""
+    """An argument's name for a variable. If it has several, as [row, col] for "n n", none wins."""
     if len({name for name in names if isinstance(name, str)}) > 1:
         return None
     if len(names) > 1 and any(isinstance(name, Loose) for name in names):

@@ -17,13 +17,13 @@ class Scoping(Enum):
     """How a pattern's names relate to the names that tensors carry."""
 
     LOCAL = "local"
-    """A shape string under `@checked`: the words are attached on entry and removed on return."""
+    """A shape string under `@checked`, whose words are the dims' names within the body."""
 
     PLAIN = "plain"
-    """A shape string anywhere else: nothing is attached, so names are unchecked."""
+    """A shape string anywhere else. No dim is renamed, so names are unchecked."""
 
     TYPED = "typed"
-    """The five-parameter spelling: names are taken as written."""
+    """`Tensor[Gradient, Layout, Device, DType, Shape]`, whose names are taken as written."""
 
 
 def declared_size(axis: Axis, value_of: Callable[[Var], Size]) -> Size:
@@ -56,7 +56,7 @@ class Pattern:
         if isinstance(item, Group):
             nameless = item.nameless and self.scoping is not Scoping.PLAIN
             return Group(item.var and rigid(item.var), nameless)
-        size = declared_size(item, lambda var: variable(own) if (own := rigid(var)) else None)
+        size = declared_size(item, lambda var: variable(bound) if (bound := rigid(var)) else None)
         name = self.local_name(item.name)
         if scope is None and isinstance(name, Loose):
             name = ANY_NAME

@@ -1,4 +1,4 @@
-"""Checking a whole call against a signature, and the words for a tensor that does not fit."""
+"""Checking a whole call against a signature, and the message for a tensor that does not fit."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ from gradten.errors import TensorError
 
 
 class Claim(NamedTuple):
-    """That the tensor called `label` (`x`, `pair[0]`, `result`) fits `pattern`."""
+    """A tensor that must fit `pattern`. `label` names it in errors: `x`, `pair[0]`, `result`."""
 
     label: str
     pattern: Pattern
@@ -34,19 +34,19 @@ def verify(
     is 0, as the length of an empty cache is.
     """
     for claim in claims:
-        with _blaming(function, claim):
+        with _blame(function, claim):
             bindings.bind(claim.pattern, claim.actual, result=result)
     for pattern in absent:
         for item in pattern.spec.shape:
             if isinstance(item, Axis) and not item.or_one and (var := as_variable(item.size)):
                 bindings.sizes.setdefault(var, 0)
     for claim in claims:
-        with _blaming(function, claim):
+        with _blame(function, claim):
             bindings.settle(claim.pattern, claim.actual)
 
 
 @contextmanager
-def _blaming(function: str, claim: Claim) -> Iterator[None]:
+def _blame(function: str, claim: Claim) -> Iterator[None]:
     try:
         yield
     except TensorError as error:

@@ -23,7 +23,7 @@ _MAX_CHOICES = 64
 
 @dataclass(frozen=True, slots=True)
 class Var:
-    """A variable. `scope` tells namesakes apart; it is empty while a signature leaves it free."""
+    """A variable. `scope` tells equal names apart, and is empty while the variable is free."""
 
     name: str
     scope: str = ""
@@ -78,7 +78,7 @@ def as_variable(size: Size) -> Var | None:
 
 
 def size_or_one(size: Size) -> Size:
-    """The size of a dim declared `#n`. It agrees with all, as an unchecked size does."""
+    """The size of a dim declared as `#n`. Like an unchecked size, it agrees with every size."""
     var = as_variable(size)
     return variable(Var(f"#{var.name}", var.scope)) if var else None
 
@@ -178,7 +178,7 @@ def floor_divide(a: Size, b: Size) -> Size:
         return a // b
     if a == b:
         return 1
-    a, b = _cancelled(a, b)
+    a, b = _cancel_common_factor(a, b)
     (factors, scale), *others = terms_of(b)
     whole: list[tuple[Monomial, int]] = []
     rest: list[tuple[Monomial, int]] = []
@@ -199,8 +199,8 @@ def floor_divide(a: Size, b: Size) -> Size:
     return _normal([*whole, ((Quotient(remainder, b),), 1)])
 
 
-def _cancelled(a: int | Poly, b: int | Poly) -> tuple[int | Poly, int | Poly]:
-    """Both without the factor that all their terms share."""
+def _cancel_common_factor(a: int | Poly, b: int | Poly) -> tuple[int | Poly, int | Poly]:
+    """Both sizes, divided by the factor that all their terms share."""
     terms = [*terms_of(a), *terms_of(b)]
     number = gcd(*(coefficient for _, coefficient in terms))
     atoms = reduce(and_, (Counter(monomial) for monomial, _ in terms))
@@ -284,16 +284,16 @@ def substitute(size: Size, value_of: Callable[[Var], Size]) -> Size:
     """`size` with every variable replaced at once."""
     if var := as_variable(size):
         return value_of(var)
-    return _rebuilt(size, value_of, {})
+    return _rebuild(size, value_of, {})
 
 
-def _rebuilt(size: Size, value_of: Callable[[Var], Size], chosen: dict[Extremum, Size]) -> Size:
+def _rebuild(size: Size, value_of: Callable[[Var], Size], chosen: dict[Extremum, Size]) -> Size:
     """`size` with its variables replaced, and each extremum in `chosen` by the given operand."""
     if not isinstance(size, Poly):
         return size
 
     def inner(operand: Size) -> Size:
-        return _rebuilt(operand, value_of, chosen)
+        return _rebuild(operand, value_of, chosen)
 
     def of(atom: Atom) -> Size:
         if isinstance(atom, Var):
@@ -325,7 +325,7 @@ def agree(a: Size, b: Size) -> bool:
             return True
         for operands in itertools.product(*(atom.operands for atom in extrema)):
             chosen: dict[Extremum, Size] = dict(zip(extrema, operands, strict=True))
-            if agree(_rebuilt(a, variable, chosen), _rebuilt(b, variable, chosen)):
+            if agree(_rebuild(a, variable, chosen), _rebuild(b, variable, chosen)):
                 return True
         return False
     return any(isinstance(atom, Quotient) for atom in atoms) and _exact(a) == _exact(b)

@@ -15,10 +15,10 @@ from gradten._spec.sizes import Size, Var, agree, is_inexact
 
 @dataclass(frozen=True, slots=True)
 class Loose:
-    """An unchecked name.
+    """A dim name that is unchecked, so that it fits any name.
 
-    `word` is what a signature calls the dim without attaching that name to it, and `link` the
-    type variable that stands for the name in a signature.
+    `word` is what a signature calls the dim, if the signature does not attach that as its name.
+    `link` is the type variable that stands for the name in a signature.
     """
 
     word: str | None = None
@@ -33,7 +33,7 @@ Name: TypeAlias = str | Loose | None
 
 @dataclass(frozen=True, slots=True)
 class Axis:
-    """One dim. In a signature, `or_one` also lets a dim of size 1 through."""
+    """One dim. `or_one` is a signature's `#`, which also accepts a dim of size 1."""
 
     name: Name
     size: Size
@@ -42,7 +42,7 @@ class Axis:
 
 @dataclass(frozen=True, slots=True)
 class Group:
-    """Any number of dims: those of a variable, or unchecked ones."""
+    """Any number of dims: `*var`, or else unchecked ones. `nameless` ones have no dim names."""
 
     var: Var | None = None
     nameless: bool = False
@@ -102,7 +102,7 @@ UNCHECKED = Spec()
 
 
 def split(shape: Dims) -> tuple[tuple[Axis, ...], Group | None, tuple[Axis, ...]]:
-    """The axes before the group, the group, and the axes after it. With no group, all lead."""
+    """The axes before the group, the group, and the axes after it. With no group, all precede."""
     axes = tuple(item for item in shape if isinstance(item, Axis))
     for index, item in enumerate(shape):
         if isinstance(item, Group):
@@ -111,7 +111,7 @@ def split(shape: Dims) -> tuple[tuple[Axis, ...], Group | None, tuple[Axis, ...]
 
 
 def trailing(shape: Dims) -> tuple[Axis, ...]:
-    """The axes whose place from the right is known."""
+    """The axes whose position is known when counting from the right."""
     head, group, tail = split(shape)
     return tail if group else head
 

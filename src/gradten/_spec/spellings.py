@@ -26,9 +26,9 @@ def combine_spellings(base: Pattern, dtype: DTypes, shape: Dims, scoping: Scopin
 
 
 def misspelt(word: str, sizes: Collection[str]) -> str | None:
-    """The size that `word` is one slip of the finger away from.
+    """The one of `sizes` that differs from `word` by a single typing error, if there is one.
 
-    A plural, a digit or a short suffix, as in "head", "hidden2" and "dim_k", is no slip.
+    A plural, a digit or a short suffix, as in "head", "hidden2" and "dim_k", is no such error.
     """
     if word in sizes:
         return None

@@ -11,7 +11,7 @@ def names_clash(a: Name, b: Name) -> bool:
 
 
 def unify_names(a: Name, b: Name) -> Name:
-    """The name of a dim that two dims which do not clash are merged into."""
+    """The name of the dim that results from merging two dims whose names do not clash."""
     for name in (a, b):
         if isinstance(name, str):
             return name
@@ -21,7 +21,7 @@ def unify_names(a: Name, b: Name) -> Name:
 
 
 def unify_sizes(a: Size, b: Size) -> Size:
-    """The more telling of two sizes that agree."""
+    """The more informative of two sizes that agree."""
     if isinstance(a, Poly) and isinstance(b, Poly):
         return min(a, b, key=lambda size: (may_be_one(size), len(str(size))))
     return b if a is None or isinstance(b, int) else a
@@ -38,5 +38,5 @@ def devices_clash(a: Device | None, b: Device | None) -> bool:
 
 
 def unify_devices(a: Device | None, b: Device | None) -> Device | None:
-    """The more telling of two devices that do not clash."""
+    """The more informative of two devices that do not clash."""
     return a if b is None or (isinstance(a, CUDA) and a.index is not None) else b

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, get_type_hints
 
-from gradten._annotations.checked import layouts
+from gradten._annotations.checked import nestings
 from gradten._annotations.checked.decorator import wrap_checked
 from gradten._annotations.hints import ANY_TENSOR
 
@@ -46,7 +46,7 @@ def _has_shapes(annotation: object, function: Any, namespace: dict[str, object])
         hints = get_type_hints(
             holder, function.__globals__, namespace | generic, include_extras=True
         )
-        layout, _ = layouts.read(hints["hint"])
+        layout, _ = nestings.read(hints["hint"])
     except Exception:
         # An annotation is arbitrary code. If it has shapes, the first call reports the failure.
         return True if _LOOKS_SHAPED.search(str(annotation)) else None

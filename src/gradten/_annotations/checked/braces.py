@@ -7,7 +7,7 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any, TypeAlias
 
-from gradten._annotations.checked.layouts import Found, Leaf
+from gradten._annotations.checked.nestings import Found, Leaf
 from gradten._spec.spec import Computed
 from gradten.errors import ArgumentError
 
@@ -20,10 +20,10 @@ def sizes_in(leaf: Leaf) -> list[str]:
     return [item.text for item in shape if isinstance(item, Computed) and "{" in item.text]
 
 
-def bound(
+def bind_arguments(
     signature: inspect.Signature, arguments: tuple[Any, ...], keywords: dict[str, Any]
 ) -> dict[str, object] | None:
-    """A call's values by parameter. If they do not fit, the call itself will say so."""
+    """A call's values by parameter, or `None` if they do not fit, which the call will report."""
     try:
         call = signature.bind(*arguments, **keywords)
     except TypeError:
@@ -32,8 +32,8 @@ def bound(
     return call.arguments
 
 
-def filled(found: Found, arguments: dict[str, object] | None) -> Filled:
-    """The sizes with braces of the tensors in `found`. As in jaxtyping, each is an f-string."""
+def fill_in(found: Found, arguments: dict[str, object] | None) -> Filled:
+    """Fill in the braces of the tensors in `found`. As in jaxtyping, each size is an f-string."""
     if arguments is None:
         return ()
     texts = dict.fromkeys(text for leaf, _, x in found if x is not None for text in sizes_in(leaf))
@@ -42,7 +42,7 @@ def filled(found: Found, arguments: dict[str, object] | None) -> Filled:
 
 def _fill(text: str, arguments: dict[str, object]) -> str:
     try:
-        return str(eval(_compiled(text), dict(arguments))).replace(" ", "")
+        return str(eval(_compile_size(text), dict(arguments))).replace(" ", "")
     except Exception as error:
         raise ArgumentError(
             f"the size {text} cannot be filled in: {error}",
@@ -51,5 +51,5 @@ def _fill(text: str, arguments: dict[str, object]) -> str:
 
 
 @lru_cache(1024)
-def _compiled(text: str) -> CodeType:
+def _compile_size(text: str) -> CodeType:
     return compile(f"f'{text}'", "<shape string>", "eval")

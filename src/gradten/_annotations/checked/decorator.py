@@ -12,7 +12,7 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 from gradten._annotations.checked.reloading import Wrapped
-from gradten._annotations.checked.signature import Checked, name_of
+from gradten._annotations.checked.signature import CheckedFunction, name_of
 from gradten._annotations.sizes import record, sizes_given
 from gradten._core.boundary import trim
 from gradten._ops.convert.checked import running
@@ -36,7 +36,7 @@ def checked(function: _Function) -> _Function:
 
 
 def wrap_checked(function: _Function, namespace: Mapping[str, object]) -> _Function:
-    """`namespace` resolves the annotations that are strings."""
+    """`checked`, with the local names by which annotations that are strings are resolved."""
     if isinstance(function, staticmethod | classmethod):
         return cast(_Function, type(function)(wrap_checked(function.__func__, namespace)))
     if not inspect.isfunction(function):
@@ -50,39 +50,39 @@ def wrap_checked(function: _Function, namespace: Mapping[str, object]) -> _Funct
         function = vars(function)["__wrapped__"]  # The import hook's wrapper would verify twice.
     quoted = any(isinstance(hint, str) for hint in function.__annotations__.values())
     local = dict(namespace) if quoted and namespace is not function.__globals__ else {}
-    wrapped = Checked(function, local)
+    wrapped = CheckedFunction(function, local)
 
     def call(*arguments: Any, **keywords: Any) -> Any:
         try:
             signature = wrapped.signature or wrapped.read()
-            values, entry, undo = signature.enter(arguments, keywords)
-            token = running.set(entry.scope)
+            values, verdict, undo = signature.enter(arguments, keywords)
+            token = running.set(verdict.scope)
             try:
                 result = signature.target(*values, **keywords)
             finally:
                 running.reset(token)
                 while undo:
                     undo.pop()()
-            return signature.leave(result, entry) if signature.result else result
+            return signature.leave(result, verdict) if signature.result else result
         except TensorError as error:
             trim(error.during(name_of(function)))
             raise
 
-    async def call_later(*arguments: Any, **keywords: Any) -> Any:
+    async def call_async(*arguments: Any, **keywords: Any) -> Any:
         try:
             signature = wrapped.signature or wrapped.read()
-            values, entry, undo = signature.enter(arguments, keywords)
+            values, verdict, undo = signature.enter(arguments, keywords)
             try:
                 result = await signature.target(*values, **keywords)
             finally:
                 while undo:
                     undo.pop()()
-            return signature.leave(result, entry) if signature.result else result
+            return signature.leave(result, verdict) if signature.result else result
         except TensorError as error:
             trim(error.during(name_of(function)))
             raise
 
-    wrapper: Any = wraps(function)(call_later if inspect.iscoroutinefunction(function) else call)
+    wrapper: Any = wraps(function)(call_async if inspect.iscoroutinefunction(function) else call)
     wrapper._gradten_checked = wrapper
     return cast(_Function, wrapper)
 

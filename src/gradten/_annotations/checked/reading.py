@@ -1,4 +1,4 @@
-"""Annotations as objects, and beartype on those that are not about tensors."""
+"""Resolving annotations, and applying beartype to those that are not about tensors."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, cast, get_type_hints
 
-from gradten._annotations.checked.namesakes import lasting
+from gradten._annotations.checked.stand_ins import with_stand_ins
 from gradten.errors import ArgumentError
 
 
-def resolved(function: Any, namespace: dict[str, object]) -> dict[str, Any]:
+def resolve_hints(function: Any, namespace: dict[str, object]) -> dict[str, Any]:
     """The annotations as objects. One that names a type imported only for checkers is skipped."""
     hints: dict[str, Any] = {}
     local = {
@@ -34,24 +34,26 @@ def resolved(function: Any, namespace: dict[str, object]) -> dict[str, Any]:
 
 def through_beartype(function: Any, hints: dict[str, object]) -> Callable[..., Any]:
     """`function`, with beartype checking `hints` in place of its annotations."""
-    hints = {name: lasting(hint) for name, hint in hints.items() if not _says_nothing(hint)}
+    hints = {name: with_stand_ins(hint) for name, hint in hints.items() if not _is_skipped(hint)}
     if not hints:
         return cast("Callable[..., Any]", function)
     from beartype import BeartypeConf, beartype
 
     inner = inspect.unwrap(function)
-    twin = type(inner)(
+    duplicate = type(inner)(
         inner.__code__, inner.__globals__, None, inner.__defaults__, inner.__closure__
     )
-    twin.__kwdefaults__, twin.__qualname__ = inner.__kwdefaults__, inner.__qualname__
-    twin.__annotations__ = hints
+    duplicate.__kwdefaults__, duplicate.__qualname__ = inner.__kwdefaults__, inner.__qualname__
+    duplicate.__annotations__ = hints
     if inner is not function:
-        # Another decorator stands between. beartype reads the parameters from `__wrapped__`.
-        twin = wraps(twin)(lambda *arguments, **keywords: function(*arguments, **keywords))
-    checker: Callable[..., Any] = beartype(conf=BeartypeConf(is_pep484_tower=True))(twin)
+        # `function` is another decorator's wrapper. beartype reads `__wrapped__` for parameters.
+        duplicate = wraps(duplicate)(
+            lambda *arguments, **keywords: function(*arguments, **keywords)
+        )
+    checker: Callable[..., Any] = beartype(conf=BeartypeConf(is_pep484_tower=True))(duplicate)
     return checker
 
 
-def _says_nothing(hint: object) -> bool:
-    """beartype can check `Self` only when it decorates the class."""
+def _is_skipped(hint: object) -> bool:
+    """Whether to leave `hint` unchecked. beartype checks `Self` only if it decorates the class."""
     return hint in (Any, object) or "typing.Self" in repr(hint)

@@ -14,8 +14,8 @@ from weakref import WeakSet
 
 _AUTORELOAD = "IPython.extensions.autoreload"
 
-# By module, then by the kind of wrapper and the function's name. It is empty outside IPython.
-_watched: dict[str, defaultdict[tuple[type, str], WeakSet[Wrapped]]] = {}
+# The wrappers by module, then by their class and function name. It is empty outside IPython.
+_wrappers: dict[str, defaultdict[tuple[type, str], WeakSet[Wrapped]]] = {}
 
 
 class Wrapped:
@@ -26,19 +26,19 @@ class Wrapped:
         self.forget()
         ipython = sys.modules.get("IPython")
         if shell := getattr(ipython, "get_ipython", lambda: None)():
-            self._watch(shell)
+            self._register(shell)
 
     def forget(self) -> None:
         """Drop whatever was read from the function."""
 
-    def _watch(self, shell: Any) -> None:
+    def _register(self, shell: Any) -> None:
         module, name = self.function.__module__, self.function.__qualname__
-        # Each load of a module has a new spec. A cell has none.
+        # Each load of a module has a new `__spec__`. A notebook cell has none.
         self._load = getattr(sys.modules.get(module), "__spec__", None)
         if self._load is None or "<" in name:
             return
         shell.events.register("pre_execute", _ask_for_full_reloads)
-        earlier = _watched.setdefault(module, defaultdict(WeakSet))[type(self), name]
+        earlier = _wrappers.setdefault(module, defaultdict(WeakSet))[type(self), name]
         if earlier and _is_autoreloading():
             for old in earlier:
                 if old._load is not self._load:
@@ -46,11 +46,12 @@ class Wrapped:
         earlier.add(self)
 
     def _follow(self, new: Wrapped) -> None:
-        own, other = inspect.unwrap(self.function), inspect.unwrap(new.function)
-        if own.__code__.co_freevars == other.__code__.co_freevars == ("__class__",):
+        """Take on the function of `new`, which a reload has made for the same definition."""
+        ours, other = inspect.unwrap(self.function), inspect.unwrap(new.function)
+        if ours.__code__.co_freevars == other.__code__.co_freevars == ("__class__",):
             # `super()` in the new function would refuse an instance of the old class.
             for part in ("__code__", "__defaults__", "__kwdefaults__", "__annotations__"):
-                setattr(own, part, getattr(other, part))
+                setattr(ours, part, getattr(other, part))
         else:
             self.function = new.function
         self.namespace = new.namespace
@@ -58,7 +59,7 @@ class Wrapped:
 
 
 def _is_autoreloading() -> bool:
-    """`importlib.reload` alone leaves old functions as they are, so old wrappers stay too."""
+    """Whether `%autoreload` is at work. A plain `importlib.reload` leaves old functions alone."""
     frame = inspect.currentframe()
     while frame and frame.f_globals.get("__name__") != _AUTORELOAD:
         frame = frame.f_back
@@ -66,10 +67,10 @@ def _is_autoreloading() -> bool:
 
 
 def _ask_for_full_reloads() -> None:
-    """`%autoreload` takes its shortcut only for a module whose old source it has."""
+    """Blank the old sources that `%autoreload` holds, without which it takes no shortcut."""
     shell = sys.modules["IPython"].get_ipython()
     part = shell and shell.magics_manager.registry.get("AutoreloadMagics")
     for name in ("_reloader", "deduper_reloader", "source_by_modname"):
         part = getattr(part, name, None)
     if part is not None:
-        part.update(dict.fromkeys(_watched, ""))
+        part.update(dict.fromkeys(_wrappers, ""))

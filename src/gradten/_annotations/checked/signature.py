@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
-from gradten._annotations.checked import braces, layouts, verdicts
-from gradten._annotations.checked.layouts import Found, Layout, Leaf, Undo
-from gradten._annotations.checked.reading import resolved, through_beartype
+from gradten._annotations.checked import braces, nestings, verdicts
+from gradten._annotations.checked.braces import Filled
+from gradten._annotations.checked.nestings import Found, Leaf, Nesting, Undo
+from gradten._annotations.checked.reading import resolve_hints, through_beartype
 from gradten._annotations.checked.reloading import Wrapped
 from gradten._annotations.sizes import Config, Sizes, is_size, record, sizes_given, sizes_of
 from gradten._core import namesakes
@@ -18,56 +19,58 @@ from gradten._core.storage import Meta, is_tensor
 from gradten._tensor import Tensor
 
 _Parameter = inspect.Parameter
-_Verdict = TypeVar("_Verdict")
+_T = TypeVar("_T")
 _MAX_VERDICTS = 1024
 
 
-class _Slot(NamedTuple):
+class _Input(NamedTuple):
     """A parameter that holds tensors or binds sizes."""
 
     name: str
     position: int
     default: object
     annotation: object
-    layout: Layout | None
+    nesting: Nesting | None
 
 
 class Signature:
+    """Checks the calls of one function. `target` is the function under beartype."""
+
     def __init__(self, function: Any, namespace: dict[str, object]) -> None:
         inner = inspect.unwrap(function)
         self.name = name_of(function)
         self.code = inner.__code__
-        hints = resolved(inner, namespace)
+        hints = resolve_hints(inner, namespace)
         self._declared = inspect.signature(function)
         parameters = self._declared.parameters
         self._method = next(iter(parameters), None) == "self"
         self._named = frozenset(parameters)
-        self._tensors: list[_Slot] = []
-        self._sizes: list[_Slot] = []
-        self._rest: _Slot | None = None
-        self._rest_keywords: _Slot | None = None
-        self._entries: dict[object, verdicts.Entry] = {}
+        self._tensors: list[_Input] = []
+        self._sizes: list[_Input] = []
+        self._rest: _Input | None = None
+        self._rest_keywords: _Input | None = None
+        self._verdicts: dict[object, verdicts.Verdict] = {}
         self._positions: list[int] | None = None
-        self._usual: dict[object, tuple[verdicts.Entry, list[tuple[int, Meta]]]] = {}
+        self._fast_verdicts: dict[object, tuple[verdicts.Verdict, list[tuple[int, Meta]]]] = {}
         self._constructs = self._method and inner.__name__ == "__init__"
         others: dict[str, object] = {}
         for index, (name, parameter) in enumerate(parameters.items()):
             if name not in hints:
                 continue
-            layout, erased = layouts.read(hints[name])
-            if not isinstance(layout, Leaf):
+            nesting, erased = nestings.read(hints[name])
+            if not isinstance(nesting, Leaf):
                 others[name] = erased
             position = sys.maxsize if parameter.kind is _Parameter.KEYWORD_ONLY else index
-            slot = _Slot(name, position, parameter.default, erased, layout)
-            if layout and parameter.kind is _Parameter.VAR_POSITIONAL:
-                self._rest = slot._replace(layout=layouts.many(layout))
-            elif layout and parameter.kind is _Parameter.VAR_KEYWORD:
-                self._rest_keywords = slot._replace(layout=layouts.many(layout))
-            elif layout:
-                self._tensors.append(slot)
+            each = _Input(name, position, parameter.default, erased, nesting)
+            if nesting and parameter.kind is _Parameter.VAR_POSITIONAL:
+                self._rest = each._replace(nesting=nestings.AnyLength(nesting))
+            elif nesting and parameter.kind is _Parameter.VAR_KEYWORD:
+                self._rest_keywords = each._replace(nesting=nestings.AnyLength(nesting))
+            elif nesting:
+                self._tensors.append(each)
             elif is_size(erased) or (isinstance(erased, type) and issubclass(erased, Config)):
-                self._sizes.append(slot)
-        self.result, erased = layouts.read(hints.get("return"))
+                self._sizes.append(each)
+        self.result, erased = nestings.read(hints.get("return"))
         if "return" in hints and not isinstance(self.result, Leaf):
             others["return"] = erased
         if inspect.isgeneratorfunction(inner):
@@ -76,111 +79,123 @@ class Signature:
         self.binds = bool(self._tensors or self._sizes or self._rest or self._rest_keywords)
         self.binds |= self.result is not None
 
-        slots = [*self._tensors, self._rest, self._rest_keywords]
-        parts = [self.result, *(slot.layout for slot in slots if slot)]
+        with_tensors = [*self._tensors, self._rest, self._rest_keywords]
+        parts = [self.result, *(each.nesting for each in with_tensors if each)]
         self._has_braces = any(braces.sizes_in(leaf) for p in parts if p for leaf in p.leaves())
 
-        plain = not self._has_braces and all(isinstance(s.layout, Leaf) for s in self._tensors)
+        plain = not self._has_braces and all(isinstance(s.nesting, Leaf) for s in self._tensors)
         if plain and not (self._sizes or self._rest or self._rest_keywords or self._constructs):
-            self._positions = [slot.position for slot in self._tensors]
+            self._positions = [each.position for each in self._tensors]
 
     def enter(
         self, arguments: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> tuple[Any, verdicts.Entry, Undo | None]:
-        """The positional arguments under their local names. `keywords` is changed in place."""
+    ) -> tuple[Any, verdicts.Verdict, Undo | None]:
+        """Check a call's arguments. Return the positional ones with the dim names of the body.
+
+        `keywords` is changed in place. The `Undo` passes changes to copied lists and dicts back.
+        """
         if self._positions is None:
             return self._enter_slowly(arguments, keywords)
-        # The usual call has single tensors, by position, of types that have been seen before.
+        # The usual call passes single tensors by position, with types that have been seen before.
         try:
             key: tuple[object, ...] = (sizes_of(arguments[0]),) if self._method else ()
             for position in self._positions:
                 key += (arguments[position]._meta,)
-            entry, changes = self._usual[key]
+            verdict, changes = self._fast_verdicts[key]
         except KeyError:
-            values, entry, _ = self._enter_slowly(arguments, keywords)
+            values, verdict, _ = self._enter_slowly(arguments, keywords)
             changed = [p for p in self._positions if values[p] is not arguments[p]]
-            keep(self._usual, key, (entry, [(p, values[p]._meta) for p in changed]))
-            return values, entry, None
+            keep(self._fast_verdicts, key, (verdict, [(p, values[p]._meta) for p in changed]))
+            return values, verdict, None
         except (AttributeError, IndexError, TypeError):
             return self._enter_slowly(arguments, keywords)
         values = [*arguments]
         for position, meta in changes:
             values[position] = namesakes.renamed(meta, values[position])
-        return values, entry, None
+        return values, verdict, None
 
     def _enter_slowly(
         self, arguments: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> tuple[Any, verdicts.Entry, Undo]:
+    ) -> tuple[Any, verdicts.Verdict, Undo]:
         start = self._rest.position if self._rest else len(arguments)
         extra = {key: value for key, value in keywords.items() if key not in self._named}
-        groups: list[tuple[_Slot | None, Any]] = [
+        groups: list[tuple[_Input | None, Any]] = [
             (self._rest, arguments[start:]),
             (self._rest_keywords, extra),
         ]
         found: Found = []
-        for slot, value in [(s, _value(s, arguments, keywords)) for s in self._tensors] + groups:
-            if slot and slot.layout and value is not _Parameter.empty:
-                slot.layout.collect(value, (slot.name,), found)
-        entry = self._verdict(found, arguments, keywords)
+        for each, value in [(s, _value(s, arguments, keywords)) for s in self._tensors] + groups:
+            if each and each.nesting and value is not _Parameter.empty:
+                each.nesting.collect(value, (each.name,), found)
+        verdict = self._verdict_for(found, arguments, keywords)
         undo: Undo = []
-        new = _handles(found, entry.metas)
-        values = self._renamed(list(arguments[:start]), keywords, new, undo)
+        new = _handles(found, verdict.metas)
+        values = self._rename_arguments(list(arguments[:start]), keywords, new, undo)
         rest, named = (
-            slot.layout.rebuild(value, new, []) if slot and slot.layout else value
-            for slot, value in groups
+            each.nesting.rebuild(value, new, []) if each and each.nesting else value
+            for each, value in groups
         )
         keywords.update(named)
-        return [*values, *rest], entry, undo
+        return [*values, *rest], verdict, undo
 
-    def _renamed(
+    def _rename_arguments(
         self, values: list[Any], keywords: dict[str, Any], new: Iterator[Tensor | None], undo: Undo
     ) -> list[Any]:
-        for name, position, default, _, layout in self._tensors:
-            assert layout
+        for name, position, default, _, nesting in self._tensors:
+            assert nesting
             if position < len(values):
-                values[position] = layout.rebuild(values[position], new, undo)
+                values[position] = nesting.rebuild(values[position], new, undo)
             elif (value := keywords.get(name, default)) is not _Parameter.empty and (
-                renamed := layout.rebuild(value, new, undo)
+                renamed := nesting.rebuild(value, new, undo)
             ) is not value:
                 keywords[name] = renamed
         return values
 
-    def _verdict(
+    def _verdict_for(
         self, found: Found, arguments: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> verdicts.Entry:
+    ) -> verdicts.Verdict:
         sizes: Sizes = sizes_of(arguments[0]) if self._method and arguments else ()
-        for slot in self._sizes:
-            sizes += sizes_given(slot.name, slot.annotation, _value(slot, arguments, keywords))
+        for each in self._sizes:
+            sizes += sizes_given(each.name, each.annotation, _value(each, arguments, keywords))
         if self._constructs:
             record(arguments[0], sizes)
-        given = braces.bound(self._declared, arguments, keywords) if self._has_braces else None
-        filled = braces.filled(found, given)
+        given = (
+            braces.bind_arguments(self._declared, arguments, keywords) if self._has_braces else None
+        )
+        filled = braces.fill_in(found, given)
         key = (sizes, filled, *[(leaf, x is None or x._meta) for leaf, _, x in found])
-        entry = self._entries.get(key)
-        if entry is None:
-            entry = verdicts.enter(self.name, self.code, found, sizes, filled)
-            keep(self._entries, key, entry)
-        # A result's braces are filled in after the call, so no shortcut may outlast this call.
-        return entry if given is None else replace(entry, usual={}, arguments=given)
+        verdict = self._verdicts.get(key)
+        if verdict is None:
+            verdict = verdicts.enter(self.name, self.code, found, sizes, filled)
+            keep(self._verdicts, key, verdict)
+        # A result's braces depend on this call's arguments, so `usual` is not shared with others.
+        return verdict if given is None else replace(verdict, usual={}, arguments=given)
 
-    def leave(self, result: Any, entry: verdicts.Entry) -> Any:
-        """The result, under the caller's names."""
+    def leave(self, result: Any, verdict: verdicts.Verdict) -> Any:
+        """Check a call's result, and return it with the caller's dim names."""
         assert self.result
-        if is_tensor(result) and (usual := entry.usual.get(result._meta)):
+        if is_tensor(result) and (usual := verdict.usual.get(result._meta)):
             return result if usual is result._meta else namesakes.renamed(usual, result)
-        found: Found = []
-        self.result.collect(result, ("result",), found)
-        filled = braces.filled(found, entry.arguments)
-        key = (filled, *[(leaf, x is None or x._meta) for leaf, _, x in found])
-        metas = entry.exits.get(key)
+        found, filled, key = self.find_in_result(result, verdict)
+        metas = verdict.exits.get(key)
         if metas is None:
-            metas = keep(entry.exits, key, verdicts.leave(self.name, found, entry, filled))
+            metas = keep(verdict.exits, key, verdicts.leave(self.name, found, verdict, filled))
         if is_tensor(result) and metas and metas[0]:
-            keep(entry.usual, result._meta, metas[0])
+            keep(verdict.usual, result._meta, metas[0])
         return self.result.rebuild(result, _handles(found, metas), [])
 
+    def find_in_result(
+        self, result: Any, verdict: verdicts.Verdict
+    ) -> tuple[Found, Filled, object]:
+        """The tensors in a result, its sizes with braces, and a key for `verdict.exits`."""
+        assert self.result
+        found: Found = []
+        self.result.collect(result, ("result",), found)
+        filled = braces.fill_in(found, verdict.arguments)
+        return found, filled, (filled, *[(leaf, x is None or x._meta) for leaf, _, x in found])
 
-class Checked(Wrapped):
+
+class CheckedFunction(Wrapped):
     """A function whose signature is read on the first call, when the names in it exist."""
 
     signature: Signature | None
@@ -197,17 +212,17 @@ def name_of(function: Callable[..., object]) -> str:
     return ".".join(function.__qualname__.rpartition("<locals>.")[2].split(".")[-2:])
 
 
-def keep(cache: dict[Any, _Verdict], key: object, verdict: _Verdict) -> _Verdict:
+def keep(cache: dict[Any, _T], key: object, verdict: _T) -> _T:
     if len(cache) >= _MAX_VERDICTS:
         cache.clear()
     cache[key] = verdict
     return verdict
 
 
-def _value(slot: _Slot, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    if slot.position < len(arguments):
-        return arguments[slot.position]
-    return keywords.get(slot.name, slot.default)
+def _value(each: _Input, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    if each.position < len(arguments):
+        return arguments[each.position]
+    return keywords.get(each.name, each.default)
 
 
 def _handles(found: Found, metas: list[Meta | None]) -> Iterator[Tensor | None]:

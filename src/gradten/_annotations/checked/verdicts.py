@@ -1,28 +1,29 @@
-"""Matching a call's tensors against their patterns, and the names that they then carry."""
+"""Matching a call's tensors against their patterns, and finding the dim names that they get."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import CodeType
 
 from gradten._annotations.checked.braces import Filled
-from gradten._annotations.checked.layouts import Found, label_of
+from gradten._annotations.checked.nestings import Found, label_of
 from gradten._annotations.sizes import Sizes
 from gradten._core.storage import Meta, meta_of
-from gradten._spec.matching import Bindings, align
-from gradten._spec.patterns import Pattern
+from gradten._spec.matching import Bindings
 from gradten._spec.signatures import Claim, verify
 from gradten._spec.sizes import Var
 from gradten._spec.spec import ANY_NAME, Axis, Dims, Name, split
 
+_Convert = Callable[[Name], Name] | None
+
 
 @dataclass
-class Entry:
-    """The verdict on one combination of argument types, which is then kept.
+class Verdict:
+    """The result of matching one combination of argument types, which is cached.
 
-    `metas` has what each tensor becomes in the body. `exits` has the verdicts on results, and
-    `usual` those on a single tensor. `arguments` holds one call's values, if a size has braces.
+    `metas` has each tensor's type within the body. `exits` caches the types of results, and `usual`
+    is a quicker cache for one tensor. `arguments` has one call's values, if a size has braces.
     """
 
     scope: tuple[CodeType, Bindings]
@@ -32,25 +33,25 @@ class Entry:
     arguments: dict[str, object] | None = None
 
 
-def enter(function: str, code: CodeType, found: Found, sizes: Sizes, filled: Filled) -> Entry:
+def enter(function: str, code: CodeType, found: Found, sizes: Sizes, filled: Filled) -> Verdict:
     bindings = Bindings()
     bindings.filled.update(filled)
     bindings.sizes.update({Var(name): size for name, size in sizes})
     absent = [leaf.pattern for leaf, _, x in found if x is None]
     verify(function, _claims(found), bindings, absent=absent)
     metas = [
-        None if x is None else _renamed(x._meta, _local_names(leaf.pattern, x._meta))
+        None if x is None else _retype(x._meta, leaf.pattern.spec.shape, leaf.pattern.local_name)
         for leaf, _, x in found
     ]
-    return Entry((code, bindings), metas)
+    return Verdict((code, bindings), metas)
 
 
-def leave(function: str, found: Found, entry: Entry, filled: Filled) -> list[Meta | None]:
-    bindings = entry.scope[1].copy()
+def leave(function: str, found: Found, verdict: Verdict, filled: Filled) -> list[Meta | None]:
+    bindings = verdict.scope[1].copy()
     bindings.filled.update(filled)
     verify(function, _claims(found), bindings, result=True)
     return [
-        None if x is None else _renamed(x._meta, _result_names(leaf.pattern, x._meta, bindings))
+        None if x is None else _retype(x._meta, bindings.instantiate(leaf.pattern).shape)
         for leaf, _, x in found
     ]
 
@@ -63,32 +64,17 @@ def _claims(found: Found) -> list[Claim]:
     ]
 
 
-def _local_names(pattern: Pattern, meta: Meta) -> list[Name]:
-    head, group, tail = split(pattern.spec.shape)
+def declared_names(meta: Meta, shape: Dims, convert: _Convert = None) -> tuple[str | None, ...]:
+    """The dim names that `shape` gives a tensor. An unchecked name leaves the tensor's own."""
+    head, group, tail = split(shape)
     within: Name = None if group and group.nameless else ANY_NAME
-    return [
-        *[pattern.local_name(axis.name) for axis in head],
-        *[within] * (len(meta.shape) - len(head) - len(tail)),
-        *[pattern.local_name(axis.name) for axis in tail],
-    ]
-
-
-def _result_names(pattern: Pattern, meta: Meta, bindings: Bindings) -> list[Name]:
-    return list(_spread(bindings.instantiate(pattern).shape, meta.spec.shape))
-
-
-def _spread(declared: Dims, shape: Dims) -> Iterator[Name]:
-    head, group, tail = split(declared)
-    yield from (axis.name for axis in head)
-    if group:
-        yield from [None if group.nameless else ANY_NAME] * len(align(declared, shape)[1])
-    yield from (axis.name for axis in tail)
-
-
-def _renamed(meta: Meta, names: list[Name]) -> Meta:
-    """An unchecked name leaves the tensor's own in place."""
-    axes = (
-        Axis(name if name is None or isinstance(name, str) else own, size)
-        for name, own, size in zip(names, meta.names, meta.shape, strict=True)
+    names = [convert(axis.name) if convert else axis.name for axis in (*head, *tail)]
+    names[len(head) : len(head)] = [within] * (len(meta.shape) - len(names))
+    return tuple(
+        name if name is None or isinstance(name, str) else present
+        for name, present in zip(names, meta.names, strict=True)
     )
-    return meta_of(meta.spec.shaped(axes))
+
+
+def _retype(meta: Meta, shape: Dims, convert: _Convert = None) -> Meta:
+    return meta_of(meta.spec.shaped(map(Axis, declared_names(meta, shape, convert), meta.shape)))

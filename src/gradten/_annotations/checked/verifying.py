@@ -1,4 +1,4 @@
-"""The wrapper that the import hook puts around a function: `@checked`, less the renaming."""
+"""The import hook's wrapper. It checks calls as `@checked` does, but renames no dims."""
 
 from __future__ import annotations
 
@@ -10,8 +10,7 @@ from dataclasses import replace
 from functools import cache, wraps
 from typing import Any
 
-from gradten._annotations.checked import braces, verdicts
-from gradten._annotations.checked.layouts import Found
+from gradten._annotations.checked import verdicts
 from gradten._annotations.checked.reloading import Wrapped
 from gradten._annotations.checked.signature import Signature, keep, name_of
 from gradten._core.boundary import trim
@@ -22,7 +21,7 @@ from gradten.errors import ArgumentError, TensorError
 
 
 def verified(function: Any) -> Any:
-    """The wrapper is of the function's own kind, since other decorators ask for that."""
+    """Wrap `function`. A generator or coroutine function stays one, as other decorators expect."""
     if inspect.isasyncgenfunction(function):
         return function
     frame = sys._getframe(1)
@@ -35,8 +34,8 @@ def verified(function: Any) -> Any:
         signature = wrapped.read()
         if signature is None or not signature.binds:
             return lambda result: result
-        entry = signature.enter(arguments, dict(keywords))[1]
-        return lambda result: _left(signature, result, entry)
+        verdict = signature.enter(arguments, dict(keywords))[1]
+        return lambda result: _check_result(signature, result, verdict)
 
     def target() -> Any:
         return signature.target if (signature := wrapped.read()) else wrapped.function
@@ -58,8 +57,8 @@ def verified(function: Any) -> Any:
             trim(error.during(name_of(function)))
             raise
 
-    later = generate if inspect.isgeneratorfunction(function) else call
-    wrapper: Any = wraps(function)(wait if inspect.iscoroutinefunction(function) else later)
+    synchronous = generate if inspect.isgeneratorfunction(function) else call
+    wrapper: Any = wraps(function)(wait if inspect.iscoroutinefunction(function) else synchronous)
     wrapper._gradten_verified = wrapper
     return wrapper
 
@@ -70,29 +69,26 @@ class _Verified(Wrapped):
 
 
 def _signature(function: Any, namespace: dict[str, object]) -> Signature | None:
-    """One annotation that cannot be read must not stop a whole package."""
+    """The function's signature, or `None` and a warning: one bad hint must not stop a package."""
     try:
         return Signature(function, namespace)
     except Exception as error:
         if isinstance(error, TensorError) and not isinstance(error, ArgumentError):
-            raise  # A malformed shape string.
+            raise  # A malformed shape string is a mistake all the same.
         code, reason = function.__code__, str(error).partition("\n")[0]
         message = f"{name_of(function)} is not verified: {reason}"
         warnings.warn_explicit(message, UserWarning, code.co_filename, code.co_firstlineno)
         return None
 
 
-def _left(signature: Signature, result: Any, entry: verdicts.Entry) -> Any:
-    """The result has the caller's names and not the signature's words, so those do not count."""
+def _check_result(signature: Signature, result: Any, verdict: verdicts.Verdict) -> Any:
+    """Check a result. Its dim names are the caller's, not the signature's, so they are ignored."""
     if signature.result:
-        found: Found = []
-        signature.result.collect(result, ("result",), found)
-        filled = braces.filled(found, entry.arguments)
-        key = (filled, *[(leaf, x is None or x._meta) for leaf, _, x in found])
-        if key not in entry.exits:
+        found, filled, key = signature.find_in_result(result, verdict)
+        if key not in verdict.exits:
             for index, (leaf, path, x) in enumerate(found):
                 if x is not None and leaf.pattern.scoping is Scoping.LOCAL:
                     spec = replace(x._meta.spec, shape=unnamed_axes(x.shape))
                     found[index] = leaf, path, renamed(meta_of(spec), x)
-            keep(entry.exits, key, verdicts.leave(signature.name, found, entry, filled))
+            keep(verdict.exits, key, verdicts.leave(signature.name, found, verdict, filled))
     return result

@@ -1,9 +1,9 @@
-"""Annotations that outlast a new definition of the classes which they mention.
+"""Hints that still hold after the classes which they mention have been defined again.
 
 A notebook cell that runs again, or a module that is reloaded, makes a new class of the same name.
 Objects of the old class remain, and so do functions annotated with it. beartype also caches a hint
-such as `list[State]` by its text. So beartype gets a stand-in for each of the user's classes, which
-has a text of its own and takes objects of any class with the same module and name.
+such as `list[State]` by its text. So beartype gets a *stand-in* for each of the user's classes,
+which has a text of its own and accepts objects of any class with the same module and name.
 """
 
 from __future__ import annotations
@@ -58,7 +58,7 @@ def _stand_in(cls: type, member: str | None = None) -> type:
 
 
 def _may_be_redefined(cls: object) -> bool:
-    """A class with its own test of instances, such as a protocol, is left to that test."""
+    """Whether `cls` gets a stand-in. One with its own test of instances (a protocol) does not."""
     return (
         isinstance(cls, type)
         and cls.__module__.partition(".")[0] not in _NEVER_RELOADED
@@ -66,8 +66,8 @@ def _may_be_redefined(cls: object) -> bool:
     )
 
 
-def lasting(hint: Any, within: tuple[object, ...] = ()) -> Any:
-    """`hint` with a stand-in for each of the user's classes. `within` holds the open aliases."""
+def with_stand_ins(hint: Any, within: tuple[object, ...] = ()) -> Any:
+    """`hint` with a stand-in for each of the user's classes. `within` has the open aliases."""
     origin, arguments = get_origin(hint), get_args(hint)
     if _is_uncheckable(origin or hint):
         return object
@@ -77,17 +77,17 @@ def lasting(hint: Any, within: tuple[object, ...] = ()) -> Any:
         # An alias that mentions itself is checked down to that mention.
         if (name := origin or hint) in within:
             return object
-        return _union([lasting(meaning, (*within, name)) for meaning in meanings])
+        return _union([with_stand_ins(meaning, (*within, name)) for meaning in meanings])
     if origin is Literal:
-        options = [_lasting_literal(value) for value in arguments]
+        options = [_literal_stand_in(value) for value in arguments]
         return _union(options) if any(isinstance(o, _StandIn) for o in options) else hint
     if origin is Annotated:
-        return Annotated[lasting(arguments[0], within), *arguments[1:]]
+        return Annotated[with_stand_ins(arguments[0], within), *arguments[1:]]
     if origin is abc.Callable:
         return origin  # Nothing checks its arguments or its result.
-    parts = tuple(lasting(argument, within) for argument in arguments)
+    parts = tuple(with_stand_ins(argument, within) for argument in arguments)
     if isinstance(origin, type) and Generic not in origin.__mro__ and _is_from_typing(hint):
-        # beartype warns of `typing.List` and its kin, which are no mistake.
+        # beartype would warn that `typing.List` and the like are deprecated.
         return GenericAlias(origin, parts) if hasattr(hint, "__args__") else origin
     if parts == arguments:
         return hint
@@ -109,7 +109,7 @@ def _is_uncheckable(hint: object) -> bool:
 
 
 def _meanings(hint: Any) -> tuple[object, ...] | None:
-    """What a hint stands for whose text is only a name."""
+    """The hints that a `NewType`, a `TypeVar` or an alias stands for, or else `None`."""
     if isinstance(hint, NewType):
         return (hint.__supertype__,)
     if isinstance(hint, TypeVar):
@@ -125,7 +125,7 @@ def _meanings(hint: Any) -> tuple[object, ...] | None:
     return (value,)
 
 
-def _lasting_literal(value: object) -> Any:
+def _literal_stand_in(value: object) -> Any:
     if isinstance(value, Enum) and _may_be_redefined(type(value)):
         return _stand_in(type(value), value.name)
     return Literal[value]

@@ -1,4 +1,4 @@
-"""Where an annotation puts tensors: alone, or in tuples, lists, dicts and unions."""
+"""Where the tensors are within an annotation: alone, or in tuples, lists, dicts and unions."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ Path: TypeAlias = tuple[object, ...]
 """A parameter's name, then the keys that lead to a tensor."""
 
 Found: TypeAlias = list[tuple["Leaf", Path, "Tensor | None"]]
-"""The tensors met so far. `None` stands where an optional one is absent."""
+"""The tensors that were found, each with its hint. `None` stands for an absent optional one."""
 
 Undo: TypeAlias = list[Callable[[], None]]
 _Entries: TypeAlias = list[tuple[Any, Any]]
@@ -34,8 +34,8 @@ def label_of(path: Path) -> str:
     return f"{path[0]}{''.join(f'[{key!r}]' for key in path[1:])}"
 
 
-class Layout(Protocol):
-    """The places of the tensors in the values of one annotation."""
+class Nesting(Protocol):
+    """Finds and replaces the tensors within the values of one annotation."""
 
     def takes(self, value: object) -> bool:
         """Whether `value` has this form, so that a union can choose."""
@@ -44,13 +44,15 @@ class Layout(Protocol):
         """Add the tensors in `value` to `found`."""
 
     def rebuild(self, value: Any, replacements: Iterator[Tensor | None], undo: Undo) -> Any:
-        """`value` with what `collect` found replaced, in the same order."""
+        """`value` with the tensors that `collect` found replaced, in the same order."""
 
     def leaves(self) -> list[Leaf]: ...
 
 
 @dataclass(eq=False)
 class Leaf:
+    """A single tensor."""
+
     pattern: Pattern
 
     def takes(self, value: object) -> bool:
@@ -72,34 +74,34 @@ class Leaf:
 class _Fixed:
     """A tuple with a type for each item."""
 
-    items: list[Layout | None]
+    items: list[Nesting | None]
 
     def takes(self, value: object) -> bool:
         return isinstance(value, tuple) and len(value) == len(self.items)
 
     def collect(self, value: Any, path: Path, found: Found) -> None:
         if self.takes(value):
-            for index, layout in enumerate(self.items):
-                if layout:
-                    layout.collect(value[index], (*path, index), found)
+            for index, nesting in enumerate(self.items):
+                if nesting:
+                    nesting.collect(value[index], (*path, index), found)
 
     def rebuild(self, value: Any, replacements: Iterator[Tensor | None], undo: Undo) -> Any:
         if not self.takes(value):
             return value
         pairs = zip(self.items, value, strict=True)
-        return _like(
+        return _tuple_like(
             value, [part.rebuild(x, replacements, undo) if part else x for part, x in pairs]
         )
 
     def leaves(self) -> list[Leaf]:
-        return [leaf for layout in self.items if layout for leaf in layout.leaves()]
+        return [leaf for nesting in self.items if nesting for leaf in nesting.leaves()]
 
 
 @dataclass
-class _Many:
-    """A list, a dict or a tuple of any length. Iterators are left alone: reading uses them up."""
+class AnyLength:
+    """A list, a dict or a tuple of any length. An iterator is skipped: reading uses it up."""
 
-    item: Layout
+    item: Nesting
 
     def takes(self, value: object) -> bool:
         return isinstance(value, list | tuple | dict)
@@ -115,7 +117,7 @@ class _Many:
         entries = _entries(value)
         items = [self.item.rebuild(item, replacements, undo) for _, item in entries]
         if isinstance(value, tuple):
-            return _like(value, items)
+            return _tuple_like(value, items)
         if all(new is old for (_, old), new in zip(entries, items, strict=True)):
             return value
         renamed = copy(value)
@@ -134,12 +136,12 @@ def _entries(container: Any) -> _Entries:
 
 
 def _write_back(original: Any, renamed: Any, before: _Entries, given: _Entries) -> None:
-    """Pass on what the function did to its copy of a list or dict, such as a cache."""
+    """Repeat on the caller's list or dict, such as a cache, what the function did to its copy."""
     now = _entries(renamed)
     if [(key, id(item)) for key, item in now] == [(key, id(item)) for key, item in given]:
         return
-    own = {id(new): old for (_, old), (_, new) in zip(before, given, strict=True)}
-    entries = [(key, own.get(id(item), item)) for key, item in now]
+    originals = {id(new): old for (_, old), (_, new) in zip(before, given, strict=True)}
+    entries = [(key, originals.get(id(item), item)) for key, item in now]
     original.clear()
     if isinstance(original, dict):
         original.update(entries)
@@ -147,7 +149,8 @@ def _write_back(original: Any, renamed: Any, before: _Entries, given: _Entries) 
         original.extend(item for _, item in entries)
 
 
-def _like(value: Any, items: list[Any]) -> Any:
+def _tuple_like(value: Any, items: list[Any]) -> Any:
+    """A tuple of the class of `value` with these items, or `value` if they are its own."""
     if all(new is old for new, old in zip(items, value, strict=True)):
         return value
     return value._make(items) if hasattr(value, "_make") else tuple(items)
@@ -157,12 +160,12 @@ def _like(value: Any, items: list[Any]) -> Any:
 class _Choice:
     """A union. A value that is none of the `options` is left to beartype."""
 
-    options: list[Layout]
+    options: list[Nesting]
 
     def takes(self, value: object) -> bool:
         return any(option.takes(value) for option in self.options)
 
-    def _chosen(self, value: object) -> Layout | None:
+    def _option_for(self, value: object) -> Nesting | None:
         candidates = [option for option in self.options if option.takes(value)]
         if len(candidates) > 1:
             return next((option for option in candidates if _fits(option, value)), candidates[0])
@@ -171,14 +174,14 @@ class _Choice:
     def collect(self, value: Any, path: Path, found: Found) -> None:
         if value is None:
             found.extend([(leaf, path, None) for leaf in self.leaves()])
-        elif option := self._chosen(value):
+        elif option := self._option_for(value):
             option.collect(value, path, found)
 
     def rebuild(self, value: Any, replacements: Iterator[Tensor | None], undo: Undo) -> Any:
         if value is None:
             for _ in self.leaves():
                 next(replacements)
-        elif option := self._chosen(value):
+        elif option := self._option_for(value):
             return option.rebuild(value, replacements, undo)
         return value
 
@@ -186,10 +189,10 @@ class _Choice:
         return [leaf for option in self.options for leaf in option.leaves()]
 
 
-def _fits(layout: Layout, value: object) -> bool:
+def _fits(nesting: Nesting, value: object) -> bool:
     found: Found = []
     try:
-        layout.collect(value, ("",), found)
+        nesting.collect(value, ("",), found)
         claims = [Claim("", leaf.pattern, x._meta.spec) for leaf, _, x in found if x is not None]
         verify("", claims, Bindings())
     except TensorError:
@@ -197,35 +200,30 @@ def _fits(layout: Layout, value: object) -> bool:
     return True
 
 
-def read(annotation: Any, within: tuple[object, ...] = ()) -> tuple[Layout | None, Any]:
-    """Where the annotation has tensors, and the annotation with each of them as a bare `Tensor`.
+def read(annotation: Any, within: tuple[object, ...] = ()) -> tuple[Nesting | None, Any]:
+    """The nesting of an annotation, and the annotation with each tensor as a bare `Tensor`.
 
-    `within` holds the aliases that are being read, since one may mention itself.
+    `within` holds the aliases that are being read, since an alias may mention itself.
     """
     if (pattern := pattern_of(annotation)) is not None:
         return Leaf(pattern), Tensor
     if type(annotation).__name__ == "TypeAliasType" and annotation not in within:
-        layout, erased = read(annotation.__value__, (*within, annotation))
-        return (layout, erased) if layout else (None, annotation)
+        nesting, erased = read(annotation.__value__, (*within, annotation))
+        return (nesting, erased) if nesting else (None, annotation)
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
-        layout, erased = read(arguments[0], within)
-        return (layout, erased) if layout else (None, annotation)
+        nesting, erased = read(arguments[0], within)
+        return (nesting, erased) if nesting else (None, annotation)
     if origin not in (tuple, Union, UnionType, *_SEQUENCES, *_MAPPINGS):
         return None, annotation
     parts = [read(argument, within) for argument in arguments]
-    layouts = [layout for layout, _ in parts if layout]
-    if not layouts:
+    nestings = [nesting for nesting, _ in parts if nesting]
+    if not nestings:
         return None, annotation
     erased = tuple(hint for _, hint in parts)
     if origin in (Union, UnionType):
-        return _Choice(layouts), Union[erased]  # noqa: UP007
+        return _Choice(nestings), Union[erased]  # noqa: UP007
     if origin is tuple and arguments[-1] is not ...:
-        return _Fixed([layout for layout, _ in parts]), origin[erased]
-    item = parts[-1][0] if origin in _MAPPINGS else layouts[0]
-    return item and _Many(item), origin[erased]
-
-
-def many(layout: Layout) -> Layout:
-    """The layout of `*args` or `**kwargs` whose items have `layout`."""
-    return _Many(layout)
+        return _Fixed([nesting for nesting, _ in parts]), origin[erased]
+    item = parts[-1][0] if origin in _MAPPINGS else nestings[0]
+    return item and AnyLength(item), origin[erased]
