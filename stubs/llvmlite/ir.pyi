@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from typing import TypeAlias
 
 class Type:
+    intrinsic_name: str  # Of a scalar type.
     def __call__(self, value: object) -> Constant: ...
     def as_pointer(self) -> Type: ...
 
@@ -18,7 +19,12 @@ class IntType(Type):
 class ArrayType(Type):
     def __init__(self, element: Type, count: int) -> None: ...
 
+class LiteralStructType(Type):
+    def __init__(self, elems: Sequence[Type]) -> None: ...
+
 class VectorType(Type):
+    element: Type
+    count: int
     def __init__(self, element: Type, count: int) -> None: ...
 
 class FunctionType(Type):

@@ -1,6 +1,7 @@
 """The thread pool, the disk cache and lazy imports."""
 
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
+import gradten
 from gradten._backend.cpu import BACKEND, compiler, get_num_threads, set_num_threads
 from gradten._backend.protocol import ArrayType
 from gradten._formulas.pointwise.activations import GELU
@@ -21,8 +23,8 @@ from gradten.errors import ArgumentError
 COMPILE = """
 import ctypes
 from gradten._backend.cpu import compiler
-source = "from gradten._backend.cpu.kernels.precision import DTYPE\\ndef f(n): return 2 * n"
-print(ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(compiler.address(source, "f"))(21))
+module = compiler.load_source("from .lanes import LANES\\ndef f(n): return LANES // 16 * n")
+print(ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(compiler.address(module.f))(21))
 print(*(bool(function.cache_hits) for function in compiler._functions.values()))
 """
 
@@ -219,6 +221,20 @@ def test_the_cache_survives_a_race_and_damage(tmp_path: Path) -> None:
         file.write_text("raise SystemExit(1)")
     assert run() == ["42", "False"]
     assert run() == ["42", "True"]
+
+
+def test_a_kernel_is_compiled_anew_only_if_a_module_that_it_imports_changes(tmp_path: Path) -> None:
+    package = shutil.copytree(Path(gradten.__file__).parent, tmp_path / "gradten")
+
+    def run_after_adding(line: str, module: str) -> list[str]:
+        with (package / "_backend" / "cpu" / "kernels" / module).open("a") as file:
+            file.write(line)
+        return python(COMPILE, PYTHONPATH=tmp_path, GRADTEN_CACHE_DIR=tmp_path, NUMBA_CACHE_DIR="")
+
+    assert run_after_adding("", "lanes.py") == ["42", "False"]
+    assert run_after_adding("LANES = 0\n", "softmax.py") == ["42", "True"]
+    # The kernel imports `target` only by way of `lanes`.
+    assert run_after_adding("ITEMSIZE = 8\n", "target.py") == ["21", "False"]
 
 
 def test_a_home_that_cannot_be_written_is_no_obstacle(tmp_path: Path) -> None:

@@ -1,36 +1,41 @@
-"""Compiling kernels with Numba, through a cache on disk.
+"""Loading the modules in `kernels`, and compiling their functions through a cache on disk.
 
-Numba caches only functions that have a file, and does not notice when a helper in another file
-changes. So each kernel becomes one self-contained file, in a folder named by the hash of its text.
+Numba's own cache misses a change to a helper in another file, and takes no function that lacks a
+file. So each function gets a folder, named by a hash of the machine and of all the source that its
+module imports, and Numba is told that the function comes from a file in that folder.
+
 The cache only ever saves time: if it is damaged or cannot be written, the kernel is compiled anew.
 """
 
 from __future__ import annotations
 
+import ast
 import gc
 import hashlib
 import os
-import re
 import signal
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from importlib import import_module
+from importlib.machinery import ModuleSpec
 from importlib.resources import files
+from importlib.util import module_from_spec
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-_PART_IMPORT = re.compile(
-    r"^from gradten\._backend\.cpu\.kernels\.(\w+) import (?:\([^)]*\)|.*)\n", re.MULTILINE
-)
+from gradten._backend.cpu import kernels
 
 lock = threading.RLock()
-"""Held during a compilation, so that a fork can wait for its end."""
+"""Held while a kernel is loaded or compiled, so that a fork can wait for the end of that."""
 
+# A hash of each loaded module's source, and of the sources that it imports, by the module's name.
+_source_hashes: dict[str, str] = {}
 # Numba's function objects own the machine code, which must outlive every address given out.
-_functions: dict[tuple[str, str, str], Any] = {}
+_functions: dict[FunctionType, Any] = {}
 
 
 def cache_directory() -> Path | None:
@@ -48,7 +53,7 @@ def cache_directory() -> Path | None:
 
 
 @contextmanager
-def _undisturbed() -> Iterator[None]:
+def _defer_interrupts() -> Iterator[None]:
     """Put off Ctrl-C. It would leave Numba half imported, or be lost in a callback from LLVM."""
     handler = signal.getsignal(signal.SIGINT)
     if not callable(handler) or threading.current_thread() is not threading.main_thread():
@@ -65,7 +70,7 @@ def _undisturbed() -> Iterator[None]:
 
 
 @contextmanager
-def _without_collections() -> Iterator[None]:
+def _pause_garbage_collector() -> Iterator[None]:
     """Numba makes so many objects that searching them for cycles takes a tenth of its time."""
     collecting = gc.isenabled()
     gc.disable()
@@ -83,11 +88,11 @@ class Processor(NamedTuple):
     features: str
     register_bytes: int
     panel_bytes: int
-    """The width of the sums that a matrix product can keep in registers, six rows at a time."""
+    """The width of the widest tile of a matrix product whose sums all fit in registers."""
 
 
 @cache
-@_undisturbed()
+@_defer_interrupts()
 def processor() -> Processor:
     from llvmlite import binding
     from numba.core import codegen, config
@@ -105,75 +110,101 @@ def processor() -> Processor:
 
 
 @cache
-def part(name: str) -> str:
-    """The text of a module in `kernels`."""
-    return (files("gradten._backend.cpu") / "kernels" / f"{name}.py").read_text("utf-8")
+def load_module(name: str, dtype: str = "float32") -> ModuleType:
+    """The module `name` of `kernels`, for elements of `dtype`: float32 or float64."""
+    with lock, _defer_interrupts(), _pause_garbage_collector():
+        module = import_module(f"{_package_for(dtype)}.{name}")
+        _source_hashes[module.__name__] = _hash_file(name)
+        return module
 
 
-def address(source: str, name: str, dtype: str = "float32") -> int:
-    """The address of the C function compiled from `name` in `source`. It takes and gives int64."""
-    key = source, name, dtype
+@cache
+def load_source(source: str, dtype: str = "float32") -> ModuleType:
+    """As `load_module`, for generated source. Its relative imports reach into `kernels`."""
+    with lock, _defer_interrupts(), _pause_garbage_collector():
+        source_hash = _hash_source(source)
+        name = f"{_package_for(dtype)}.generated_{source_hash}"
+        if name not in _source_hashes:
+            # Numba finds the globals of a function by importing its module.
+            module = sys.modules[name] = module_from_spec(ModuleSpec(name, None))
+            exec(compile(source, "<gradten kernel>", "exec", dont_inherit=True), vars(module))
+            _source_hashes[name] = source_hash
+        return sys.modules[name]
+
+
+def address(function: FunctionType) -> int:
+    """The address of the machine code of a function from `load_module` or `load_source`."""
     with lock:
-        if key not in _functions:
-            with _undisturbed(), _without_collections():
-                _functions[key] = _build(_assemble(source, dtype), name)
-        return int(_functions[key].address)
+        if function not in _functions:
+            with _defer_interrupts(), _pause_garbage_collector():
+                _functions[function] = _compile(function)
+        return int(_functions[function].address)
 
 
-def _assemble(source: str, dtype: str) -> str:
-    """`source`, after all the parts that it imports."""
-    *_, register, panel = processor()
-    texts = {"precision": f"DTYPE, REGISTER_BYTES, PANEL_BYTES = {dtype, register, panel}\n"}
-
-    def include(name: str, text: str) -> None:
-        for needed in _PART_IMPORT.findall(text):
-            if needed not in texts:
-                include(needed, part(needed))
-        texts[name] = _PART_IMPORT.sub("", text)
-
-    include("", source)
-    return "\n\n".join(texts.values())
+def _package_for(dtype: str) -> str:
+    """The name of a package whose modules are the files of `kernels`. See `kernels/target.py`."""
+    spec = ModuleSpec(f"{kernels.__name__}.{dtype}", None)
+    spec.submodule_search_locations = list(kernels.__path__)
+    sys.modules.setdefault(spec.name, module_from_spec(spec))
+    return spec.name
 
 
-def _build(text: str, name: str) -> Any:
+def _hash(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+@cache
+def _hash_file(name: str) -> str:
+    return _hash_source((files(kernels) / f"{name}.py").read_text("utf-8"))
+
+
+def _hash_source(source: str) -> str:
+    """A hash that changes with `source`, and with every module that it imports from `kernels`."""
+    imports = [n for n in ast.parse(source).body if isinstance(n, ast.ImportFrom) and n.level]
+    names = [node.module or alias.name for node in imports for alias in node.names]
+    return _hash(source, *map(_hash_file, names))
+
+
+def _compile(function: FunctionType) -> Any:
     import numba
     from llvmlite import binding
 
+    codegen = import_module(".codegen", function.__globals__["__package__"])
+    # The functions from one factory share a `__name__`, but not the name that their module uses.
+    name = next(name for name, value in function.__globals__.items() if value is function)
     # Machines that share a home must not write to one entry.
     machine = *processor(), binding.get_process_triple()
-    text = f"# {(name, numba.__version__, sys.implementation.cache_tag, *machine)}\n{text}"
-    digest = hashlib.sha256(text.encode()).hexdigest()[:32]
+    versions = numba.__version__, sys.implementation.cache_tag, _hash_file("codegen")
+    key = _hash(function.__module__, name, _source_hashes[function.__module__], machine, versions)
     root = cache_directory()
     if root is not None:
-        entry = root / "cpu" / digest
-        # Numba raises all sorts of errors over a bad cache. A real fault comes again below.
+        entry = root / "cpu" / key
+        # Numba raises all sorts of errors over a bad cache. A fault in the kernel itself is raised
+        # again below, where the message shows the kernel's true file.
         with suppress(Exception):
-            sealed = _prepare(entry, text)
-            function = _compile(text, name, digest, entry / "kernel.py")
-            if not (sealed and function.cache_hits):
+            intact = _prepare(entry, f"# {function.__module__}.{name}\n")
+            relocated = _relocate(function, key, entry / "kernel.py")
+            compiled = codegen.compile_c_function(relocated, cache=True)
+            if not (intact and compiled.cache_hits):
                 with suppress(OSError):
                     _publish(entry / "checksum", _checksum(entry))
-            return function
-    return _compile(text, name, digest, None)
+            return compiled
+    return codegen.compile_c_function(function, cache=False)
 
 
-def _compile(text: str, name: str, digest: str, path: Path | None) -> Any:
-    import numba
+def _relocate(function: FunctionType, key: str, path: Path) -> FunctionType:
+    """A copy of `function` that seems to come from `path`, beside which Numba will cache it.
 
-    # Numba finds a cached function's globals by importing its module. The text that runs is the
-    # one in memory: the file only anchors the cache.
-    module = ModuleType(f"_gradten_kernel_{digest}")
-    sys.modules[module.__name__] = module
-    exec(compile(text, str(path or "<gradten kernel>"), "exec", dont_inherit=True), vars(module))
-    function = getattr(module, name)
-    signature = f"int64({', '.join(['int64'] * function.__code__.co_argcount)})"
-    # As in `kernels/bridge.py`: there are no arrays to rewrite expressions of, or to count.
-    options: dict[str, Any] = {"error_model": "numpy", "no_rewrites": True, "_nrt": False}
-    return numba.cfunc(signature, cache=path is not None, **options)(function)
+    The key goes into its name, since LLVM confuses cached functions that have the same name.
+    """
+    code = function.__code__.replace(co_filename=str(path), co_qualname=f"kernel_{key}")
+    copy = FunctionType(code, function.__globals__, closure=function.__closure__)
+    copy.__annotations__ = function.__annotations__
+    return copy
 
 
 def _prepare(entry: Path, text: str) -> bool:
-    """Make the entry fit for Numba, and say whether it holds intact machine code."""
+    """Give the entry a file `kernel.py` of `text`, and say whether its machine code is intact."""
     with suppress(OSError):
         if (entry / "checksum").read_bytes() == _checksum(entry):
             return True

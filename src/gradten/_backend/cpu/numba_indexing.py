@@ -1,10 +1,9 @@
-"""Compiled embedding, forward and backward."""
+"""Launching the kernels of `kernels/embedding.py`."""
 
 from __future__ import annotations
 
 import ctypes
 import math
-import struct
 
 from gradten._backend.common import compute_dtype, numpy_dtype
 from gradten._backend.cpu import buffers, compiler, pool
@@ -17,22 +16,25 @@ def embedding(weight: ArrayType, indices: ArrayType) -> Kernel:
     """See `Backend.embedding`. The result is not empty."""
     rows, width = weight.shape
     shape, dtype = (*indices.shape, width), numpy_dtype(weight.dtype)
-    copy_rows = compiler.address(compiler.part("lookup"), "copy_rows")
-    head = pool.header(copy_rows, math.prod(indices.shape), width)
-    head += pool.words(rows, width * dtype.itemsize)
-    allocate, pack = buffers.allocator(shape, dtype), struct.Struct("5q").pack
-    # Never cleared, since threads share it: after one bad index, every call searches for them.
+    allocate = buffers.allocator(shape, dtype)
+    # Threads share this flag, so it is never cleared: after one bad index, every call is checked.
     met_bad_index = ctypes.c_int64()
-    flag = ctypes.addressof(met_bad_index)
+    run = pool.launcher(
+        compiler.load_module("embedding").copy_rows,
+        items=math.prod(indices.shape),
+        grain=pool.grain(width),
+        rows=rows,
+        row_bytes=width * dtype.itemsize,
+        met_bad_index=ctypes.addressof(met_bad_index),
+    )
 
     def kernel(weight: Array, indices: Array) -> Array:
         indices = buffers.packed(indices, "int64")
-        row_stride, stride = weight.strides
-        if stride != dtype.itemsize and width > 1:
+        if weight.strides[1] != dtype.itemsize and width > 1:
             check_indices(indices, rows)
             return weight[indices]
         result = allocate()
-        pool.run(head + pack(row_stride, id(result), id(weight), id(indices), flag))
+        run(result=result, table=weight, indices=indices)
         if met_bad_index:
             check_indices(indices, rows)
         return result
@@ -47,18 +49,18 @@ def embedding_backward(
     rows, width = weight.shape
     lookups, compute = math.prod(indices.shape), compute_dtype(weight.dtype)
     wide = numpy_dtype(compute)
-    # Every task reads all the indices, so there are only as many as the rows' work pays for.
+    # Every task reads all the indices, so tasks are few enough for that to be a small cost.
     work = (rows + lookups) * width
     tasks = max(1, min(work // pool.TASK_ELEMENTS, work // (16 * lookups), 256))
-    add_rows = compiler.address(compiler.part("lookup"), "add_rows", compute)
-    head = pool.words(add_rows, rows, -(-rows // tasks), lookups, width)
+    add_rows = compiler.load_module("embedding", compute).add_rows
+    run = pool.launcher(add_rows, items=rows, grain=-(-rows // tasks), lookups=lookups, width=width)
 
     def kernel(gradient: Array, indices: Array) -> Array:
         varies = any(gradient.strides[:-1])
         gradient = buffers.packed(gradient if varies else gradient[(0,) * indices.ndim], compute)
         indices, table = buffers.packed(indices, "int64"), buffers.empty(weight.shape, wide)
         stride = width * wide.itemsize * varies
-        pool.run(head + pool.words(stride, id(table), id(gradient), id(indices)))
+        run(gradient_stride=stride, result=table, gradient=gradient, indices=indices)
         silence().run(finish_table, table, indices, padding_idx, scale_by_freq)
         return buffers.packed(table, weight.dtype)
 

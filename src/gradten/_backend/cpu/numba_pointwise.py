@@ -1,16 +1,15 @@
-"""Formulas rendered as vectorised kernels.
+"""Generating and launching a kernel for each pointwise formula.
 
-A kernel sees its operands as flat runs of its own dtype, so one compilation serves every shape and
-all strides. Its text holds only names made here, never a formula's own.
+A kernel sees each operand as a flat sequence of elements, which `kernels/staging.py` supplies a
+block at a time. So one compilation serves every shape and all strides. The generated source holds
+only names that are made here, and never a name that a user chose.
 """
 
 from __future__ import annotations
 
 import math
-import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +19,13 @@ from gradten._backend.cpu import buffers, compiler, pool
 from gradten._backend.cpu.numpy_pointwise import store
 from gradten._backend.cpu.quiet import silence
 from gradten._backend.protocol import Array, ArrayType, Kernel
+from gradten._backend.retention import retained
 from gradten._formulas.expr import Call, Constant, Expr, Input, is_truth, walk
 from gradten._formulas.formula import Formula
 
-# In terms of `kernels/lanes.py` and `kernels/elementary.py`. A formula with a primitive that is
-# not here, such as `power`, stays on NumPy.
-_RULES = {
+# The source of each primitive, in terms of `kernels/lanes.py` and `kernels/elementary.py`. A
+# formula with a primitive that is not here, such as `power`, stays on NumPy.
+_PRIMITIVES = {
     "negative": "-{}",
     "absolute": "{}.intrinsic('fabs')",
     "sqrt": "{}.intrinsic('sqrt')",
@@ -53,141 +53,140 @@ _RULES = {
     "where": "{}.select({}, {})",
 }
 
-# Slices of one shape can have ever new strides.
-_MOST_WALKS = 64
+# Slices of one shape can have ever new strides, so a kernel remembers only so many traversals.
+_MOST_TRAVERSALS = 64
 
-# The job holds `stage`'s address, the result, the operands, and where each one's layout starts.
+IMPORTS = """\
+from .elementary import *
+from .lanes import *
+from .memory import *
+from .records import *
+"""
+"""The start of every generated module."""
+
 _TEMPLATE = """\
-from gradten._backend.cpu.kernels.elementary import *
-from gradten._backend.cpu.kernels.memory import *
+{imports}
+BLOCK = SCRATCH_BYTES // ITEMSIZE
 
-BLOCK = SCRATCH_BYTES // ITEM
+class FormulaJob(Job):
+    stage: int
+    result: Array
+    {fields}
 
+{element}
 
-@lifted
-def element({parameters}):
-    {body}
-
-
-def kernel(job, start, stop):
-    stage, out, zero = argument(job, 0), data(argument(job, 1)), repeat(0.0)
+def kernel(job: FormulaJob, start: int, stop: int) -> None:
+    stage, out = job.stage, data_of(job.result)
     {setup}
     for first in range(start, stop, BLOCK):
         count = min(BLOCK, stop - first)
         {staging}
         for i in range(0, count, LANES):
-            store(out + (first + i) * ITEM, count - i, element({values}))
-    return 0
+            store(out + (first + i) * ITEMSIZE, element({values}), count - i)
 """
 
 
 def supports(formula: Formula) -> bool:
     """Whether the formula gives a number, from primitives that have a vector form."""
     calls = [node for node in walk(formula.body) if isinstance(node, Call)]
-    return not is_truth(formula.body) and all(call.function in _RULES for call in calls)
+    return not is_truth(formula.body) and all(call.function in _PRIMITIVES for call in calls)
 
 
-def _rule(node: Call) -> tuple[str, tuple[Expr, ...]]:
-    """How to compute `node`, and from what. LLVM drops the statements that this leaves unread."""
+def _source_of(node: Call) -> tuple[str, tuple[Expr, ...]]:
+    """A template that computes `node`, and its arguments. LLVM drops what a shortcut skips."""
     match node:
         case Call("add", (Constant(0.5), Call("multiply", (Constant(0.5), Call("erf", inner))))):
             return "erf_step({})", inner
-    return _RULES[node.function], node.arguments
+    return _PRIMITIVES[node.function], node.arguments
 
 
-def statements(formula: Formula) -> list[str]:
-    """The body of a `lifted` function that computes the formula from `a0`, `a1` and so on."""
-    names: dict[Expr, str] = {Input(name): f"a{i}" for i, name in enumerate(formula.inputs)}
-    body: list[str] = []
+def render_function(formula: Formula, name: str) -> str:
+    """The source of a `lifted` function that computes the formula."""
+    names: dict[Expr, str] = {Input(each): f"a{i}" for i, each in enumerate(formula.inputs)}
+    lines = [f"@lifted\ndef {name}({', '.join(names.values())}):"]
     for node in walk(formula.body):
         if isinstance(node, Constant):
             names[node] = f"a0.like(float('{float(node.value)}'))"
         elif isinstance(node, Call):
-            names[node] = f"t{len(body)}"
-            rule, arguments = _rule(node)
-            body.append(f"{names[node]} = {rule.format(*(names[a] for a in arguments))}")
-    return [*body, f"return {names[formula.body]}"]
+            names[node] = f"t{len(lines)}"
+            template, arguments = _source_of(node)
+            lines.append(f"{names[node]} = {template.format(*(names[a] for a in arguments))}")
+    return "\n    ".join([*lines, f"return {names[formula.body]}"])
 
 
 @lru_cache(maxsize=1024)
 def render(formula: Formula, is_array: tuple[bool, ...]) -> str:
-    """The kernel's source, for operands that are arrays or numbers."""
-    setup, staging, values = [], [], []
+    """The kernel's source, for operands that are arrays or numbers.
+
+    Its job has a field for each operand, and after those the layout of each array.
+    """
+    fields, layouts, setup, staging, values = [], [], [], [], []
     for i, array in enumerate(is_array):
-        operand = f"argument(job, {2 + i})"
         if array:
-            layout = f"job + argument(job, {2 + len(is_array) + i})"
-            setup.append(f"base{i}, layout{i}, buffer{i} = data({operand}), {layout}, scratch()")
-            staging.append(
-                f"a{i} = call_address(stage, base{i}, layout{i}, first, count, buffer{i})"
-            )
-            values.append(f"load(a{i} + i * ITEM, count - i, zero)")
+            fields.append(f"a{i}: Array")
+            layouts.append(f"layout{i}: Array")
+            setup.append(f"base{i}, buffer{i} = data_of(job.a{i}), scratch()")
+            arguments = f"base{i}, job.layout{i}, first, count, buffer{i}"
+            staging.append(f"a{i} = call_address(stage, {arguments})")
+            values.append(f"load(a{i} + i * ITEMSIZE, count - i)")
         else:
-            setup.append(f"a{i} = repeat_bits({operand})")
+            fields.append(f"a{i}: float")
+            setup.append(f"a{i} = repeat(job.a{i})")
             values.append(f"a{i}")
     return _TEMPLATE.format(
-        parameters=", ".join(f"a{i}" for i in range(len(is_array))),
-        body="\n    ".join(statements(formula)),
+        imports=IMPORTS,
+        fields="\n    ".join(fields + layouts),
+        element=render_function(formula, "element"),
         setup="\n    ".join(setup),
         staging="\n        ".join(staging),
         values=", ".join(values),
     )
 
 
-class _Walk(NamedTuple):
+class _Traversal(NamedTuple):
     """The order in which a kernel visits the elements, for operands of certain strides."""
 
     order: tuple[int, ...] | None
-    """The result's axes from outermost to innermost in memory, unless that is their own order."""
-    layouts: bytes
+    """The result's axes from outermost to innermost in memory, or `None` for row-major order."""
+    layouts: list[Array]
 
 
-def _layout(dims: Sequence[tuple[int, int]]) -> list[int]:
-    """The words that `stage` reads, for dims given as size and stride, outermost first."""
+def _layout(dims: Sequence[tuple[int, int]]) -> Array:
+    """The layout that `stage` reads, for dims given as size and stride, outermost first."""
     merged: list[tuple[int, int]] = []
     for size, stride in reversed(dims):
         if merged and stride == merged[-1][0] * merged[-1][1]:
             merged[-1] = merged[-1][0] * size, merged[-1][1]
         elif size > 1:
             merged.append((size, stride))
-    merged = merged or [(1, 0)]
-    return [len(merged), *chain.from_iterable(merged)]
+    return np.array(merged or [(1, 0)], np.int64).T.copy()
 
 
-def _plan_walk(shape: tuple[int, ...], operands: Sequence[Array | None]) -> _Walk:
-    """Follow the memory of the first full operand, so that a transpose is read in order."""
-    strides = [None if a is None else np.broadcast_to(a, shape).strides for a in operands]
+def _plan_traversal(shape: tuple[int, ...], arrays: Sequence[Array]) -> _Traversal:
+    """Follow the memory of the first array that is not broadcast, to read a transpose in order."""
+    strides = [np.broadcast_to(array, shape).strides for array in arrays]
     axes = list(range(len(shape)))
     long = [axis for axis in axes if shape[axis] > 1]
-    leader = next((s for s in strides if s and all(s[axis] for axis in long)), None)
+    leader = next((s for s in strides if all(s[axis] for axis in long)), None)
     if leader:
         for place, axis in zip(long, sorted(long, key=lambda a: -abs(leader[a])), strict=True):
             axes[place] = axis
-    # The layouts follow the header's three words, two more, and two for each operand.
-    first = 5 + 2 * len(operands)
-    starts: list[int] = []
-    layouts: list[int] = []
-    for steps in strides:
-        starts.append(8 * (first + len(layouts)))
-        if steps is not None:
-            layouts += _layout([(shape[axis], steps[axis]) for axis in axes])
-    return _Walk(None if axes == sorted(axes) else tuple(axes), pool.words(*starts, *layouts))
+    layouts = [_layout([(shape[axis], steps[axis]) for axis in axes]) for steps in strides]
+    return _Traversal(None if axes == sorted(axes) else tuple(axes), layouts)
 
 
-def _with_shortcut(general: Kernel, head: bytes, result: ArrayType, operands: int) -> Kernel:
-    """One row-major array and numbers, as in an activation, need less Python to make their job."""
+def _with_shortcut(general: Kernel, run: Callable[..., None], result: ArrayType) -> Kernel:
+    """A kernel that runs less Python for one row-major array and numbers, as in an activation."""
     shape, dtype = result.shape, numpy_dtype(result.dtype)
     strides = tuple(math.prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape)))
-    first = 8 * (5 + 2 * operands)
-    layouts = pool.words(*[first] * operands, 1, math.prod(shape), dtype.itemsize)
-    pack = struct.Struct(f"{len(head)}s2q{operands - 1}d{len(layouts)}s").pack
+    layout = retained(_layout([(math.prod(shape), dtype.itemsize)]))
     allocate = buffers.allocator(shape, dtype)
 
     def kernel(x: Array, *numbers: float, out: Array = None) -> Array:
         if out is not None or x.strides != strides:
             return general(x, *numbers, out=out)
         y = allocate()
-        pool.run(pack(head, id(y), id(x), *numbers, layouts))
+        run(y, x, *numbers, layout)
         return y
 
     return kernel
@@ -199,29 +198,26 @@ def pointwise(
     """See `Backend.pointwise`. The result is not empty, and `compute` is float32 or float64."""
     is_array = tuple(operand is not None for operand in operands)
     shape, dtype = result.shape, numpy_dtype(compute)
-    head = pool.header(
-        compiler.address(render(formula, is_array), "kernel", compute), math.prod(shape), 1
-    ) + pool.words(compiler.address(compiler.part("staging"), "stage", compute))
-    pack = struct.Struct("q" + "".join("q" if array else "d" for array in is_array)).pack
+    run = pool.launcher(
+        compiler.load_source(render(formula, is_array), compute).kernel,
+        items=math.prod(shape),
+        grain=pool.grain(1),
+        stage=compiler.address(compiler.load_module("staging", compute).stage),
+    )
     arrays = [i for i, array in enumerate(is_array) if array]
-    walks: dict[tuple[int, ...], _Walk] = {}
+    traversals: dict[tuple[int, ...], _Traversal] = {}
     allocate = buffers.allocator(shape, dtype)
 
     def kernel(*values: Array, out: Array = None) -> Array:
-        arguments = [*values]
         key: tuple[int, ...] = ()
         for i in arrays:
-            arguments[i] = id(values[i])
             key += values[i].strides
         try:
-            order, layouts = walks[key]
+            order, layouts = traversals[key]
         except KeyError:
-            given = [
-                value if array else None for value, array in zip(values, is_array, strict=True)
-            ]
-            if len(walks) >= _MOST_WALKS:
-                walks.clear()
-            order, layouts = walks[key] = _plan_walk(shape, given)
+            if len(traversals) >= _MOST_TRAVERSALS:
+                traversals.clear()
+            order, layouts = traversals[key] = _plan_traversal(shape, [values[i] for i in arrays])
         if out is not None and (out if order is None else out.transpose(order)).flags.c_contiguous:
             target = out
         elif order is None:
@@ -229,16 +225,16 @@ def pointwise(
         else:
             target = buffers.empty(tuple(shape[axis] for axis in order), dtype)
             target = target.transpose(np.argsort(order))
-        pool.run(head + pack(id(target), *arguments) + layouts)
+        run(target, *values, *layouts)
         return target if out is None or out is target else store(target, out)
 
-    foreign = [operand is not None and operand.dtype != compute for operand in operands]
-    if result.dtype == compute and not any(foreign):
-        return _with_shortcut(kernel, head, result, len(operands)) if arrays == [0] else kernel
+    differs = [operand is not None and operand.dtype != compute for operand in operands]
+    if result.dtype == compute and not any(differs):
+        return _with_shortcut(kernel, run, result) if arrays == [0] else kernel
 
-    def converting(*values: Array, out: Array = None) -> Array:
+    def with_conversions(*values: Array, out: Array = None) -> Array:
         wide = (
-            buffers.converted(v, compute) if f else v for v, f in zip(values, foreign, strict=True)
+            buffers.converted(v, compute) if f else v for v, f in zip(values, differs, strict=True)
         )
         if result.dtype == compute:
             return kernel(*wide, out=out)
@@ -249,4 +245,4 @@ def pointwise(
             else silence().run(store, value, out)
         )
 
-    return converting
+    return with_conversions

@@ -1,4 +1,4 @@
-"""Compiled matrix products.
+"""Launching the matrix products of `kernels/products.py`.
 
 They run on the same threads as every other kernel. BLAS has threads of its own, which go on
 spinning after a product, and take the cores from the kernel that follows it.
@@ -7,7 +7,7 @@ spinning after a product, and take the cores from the kernel that follows it.
 from __future__ import annotations
 
 import math
-import struct
+from collections.abc import Callable
 from functools import cache, partial
 
 import numpy as np
@@ -17,36 +17,39 @@ from gradten._backend.cpu import buffers, compiler, pool, threads
 from gradten._backend.cpu.quiet import silence
 from gradten._backend.protocol import Array, ArrayType, Kernel
 
-# A block of the right operand, which stays in the second-level cache.
+# The size of a block of `b`, which stays in the second-level cache.
 _DEPTH, _ROW_BYTES = 256, 1024
-# A block of the result, which is added to several times, stays in the third-level cache.
+# The rows of a block of the result, which is added to several times and stays in the third level.
 _ROWS = 1024
-# Up to this many rows, the right operand is read where it lies, a few of its rows at a time.
+# If `a` has no more rows than this, `b` is read where it lies, a few of its rows at a time.
 _FEW_ROWS, _FEW_DEPTH = 6, 8
 _SHORTEST_SWEEP, _MOST_SWEEPS = 96, 16
+# About how many multiplications make one task.
 _TASK_PRODUCTS = 1 << 18
 
 
-def block_functions(dtype: str) -> list[int]:
-    """The addresses of the functions in `kernels/blocks.py`, as arguments of a job."""
-    source = compiler.part("blocks")
-    return [compiler.address(source, name, dtype) for name in ("multiply", "copy_block")]
+def block_functions(dtype: str) -> dict[str, int]:
+    """The fields of a `BlockJob`."""
+    blocks = compiler.load_module("blocks", dtype)
+    return {name: compiler.address(getattr(blocks, name)) for name in ("multiply", "copy_block")}
 
 
-def evenly(size: int, parts: int, unit: int) -> int:
+def part_size(size: int, parts: int, unit: int) -> int:
     """The least multiple of `unit` that covers `size` in so many parts."""
     return -(-size // (parts * unit)) * unit
 
 
-def _block(batch: int, m: int, n: int, k: int, itemsize: int, team: int) -> tuple[int, int, int]:
+def _block_sizes(batch: int, m: int, n: int, k: int, dtype: str, team: int) -> tuple[int, int, int]:
     """The rows, columns and depth of a block. Only the depth has an effect on the result."""
-    panel = compiler.processor().panel_bytes // itemsize
-    depth = _FEW_DEPTH if m <= _FEW_ROWS else evenly(k, -(-k // _DEPTH), 16)
-    widest = _ROW_BYTES * _DEPTH // max(depth, _DEPTH // 16) // itemsize
+    tiles = compiler.load_module("registers", dtype)
+    panel = tiles.PANEL_COLUMNS
+    depth = _FEW_DEPTH if m <= _FEW_ROWS else part_size(k, -(-k // _DEPTH), 16)
+    widest = _ROW_BYTES * _DEPTH // max(depth, _DEPTH // 16) // tiles.ITEMSIZE
     down, across = -(-m // _ROWS), -(-n // widest)
     work = batch * max(m, 16) * n * k
     wanted = 1 if team == 1 else min(2 * team, work // _TASK_PRODUCTS)
-    # Until the threads have equal shares, cut the longer side: each block copies its operands.
+    # Cut until the threads have equal shares. Each block copies its operands, and cutting the
+    # longer side adds the least copying.
     while batch * down * across < wanted or (
         wanted > 1 and batch * down * across < 8 * team and batch * down * across % team
     ):
@@ -56,19 +59,19 @@ def _block(batch: int, m: int, n: int, k: int, itemsize: int, team: int) -> tupl
             across += 1
         else:
             break
-    return evenly(m, down, 6), evenly(n, across, panel), depth
+    return part_size(m, down, tiles.TILE_ROWS), part_size(n, across, panel), depth
 
 
 def _sweep(m: int, n: int, k: int, dtype: str) -> Kernel:
-    """Threads share out the rows of `b`, since pieces of rows are read at half the speed."""
-    run = evenly(k, min(_MOST_SWEEPS, k // _SHORTEST_SWEEP), 4)
-    runs, address = -(-k // run), compiler.address(compiler.part("products"), "sweep", dtype)
-    head = pool.header(address, runs, run * n) + pool.words(run)
+    """Threads share out whole rows of `b`, since pieces of rows are read at half the speed."""
+    length = part_size(k, min(_MOST_SWEEPS, k // _SHORTEST_SWEEP), 4)
+    runs, sweep_rows = -(-k // length), compiler.load_module("products", dtype).sweep_rows
+    run = pool.launcher(sweep_rows, items=runs, grain=pool.grain(length * n), run_length=length)
     allocate = buffers.allocator((runs, m, n), numpy_dtype(dtype))
 
     def kernel(a: Array, b: Array, bias: Array, out: Array) -> Array:
         terms = allocate()
-        pool.run(head + pool.words(id(terms), id(a), id(b), 0 if bias is None else id(bias)))
+        run(terms=terms, a=a, b=b, bias=bias)
         return silence().run(np.add.reduce, terms, 0, None, out)
 
     return kernel
@@ -78,29 +81,32 @@ def _product(shape: tuple[int, ...], k: int, dtype: str) -> Kernel:
     """`kernel(a, b, bias)` for matrices or batches of them in `dtype`; the bias may be `None`."""
     *leading, m, n = shape
     batch, wide = math.prod(leading), numpy_dtype(dtype)
-    item, allocate, pack = wide.itemsize, buffers.allocator(shape, wide), struct.Struct("4q").pack
+    itemsize, allocate = wide.itemsize, buffers.allocator(shape, wide)
 
     @cache
-    def head(by_dots: bool, team: int) -> bytes:
-        rows, columns, depth = _block(batch, m, n, k, item, team)
-        address = compiler.address(
-            compiler.part("products"), "dots" if by_dots else "product", dtype
+    def launcher(by_dots: bool, team: int) -> Callable[..., None]:
+        rows, columns, depth = _block_sizes(batch, m, n, k, dtype, team)
+        kernels = compiler.load_module("products", dtype)
+        return pool.launcher(
+            kernels.dot_columns if by_dots else kernels.multiply_blocks,
+            items=batch * -(-m // rows) * -(-n // columns),
+            grain=max(1, _TASK_PRODUCTS // (max(min(rows, m), 16) * min(columns, n) * k)),
+            block_rows=rows,
+            block_columns=columns,
+            block_depth=depth,
+            # `dot_columns` calls neither function, so they need not be compiled for it.
+            **({"multiply": 0, "copy_block": 0} if by_dots else block_functions(dtype)),
         )
-        items = batch * -(-m // rows) * -(-n // columns)
-        grain = max(1, _TASK_PRODUCTS // (max(min(rows, m), 16) * min(columns, n) * k))
-        functions = [0, 0] if by_dots else block_functions(dtype)
-        return pool.words(address, items, grain, *functions, rows, columns, depth)
 
     sweep = cache(partial(_sweep, m, n, k, dtype))
     sweeps = m <= _FEW_ROWS and not leading and k >= _SHORTEST_SWEEP
 
     def kernel(a: Array, b: Array, bias: Array) -> Array:
-        if sweeps and b.strides[1] == item != b.strides[0]:
+        if sweeps and b.strides[1] == itemsize != b.strides[0]:
             return sweep()(a, b, bias, allocate())
         c = allocate()
-        by_dots = m <= _FEW_ROWS and a.strides[-1] == item == b.strides[-2]
-        job = pack(id(c), id(a), id(b), 0 if bias is None else id(bias))
-        pool.run(head(by_dots, threads.get_num_threads()) + job)
+        by_dots = m <= _FEW_ROWS and a.strides[-1] == itemsize == b.strides[-2]
+        launcher(by_dots, threads.get_num_threads())(c=c, a=a, b=b, bias=bias)
         return c
 
     return kernel

@@ -1,7 +1,8 @@
 """The worker threads, and the running of compiled kernels on them.
 
 Numba's own threading layers end the process after a fork (OpenMP) or when two Python threads
-enter at once (workqueue). See `kernels/scheduler.py` for this pool's native half.
+enter at once (workqueue). So the pool is our own. This module starts and stops its threads, and
+`kernels/scheduler.py` is the compiled code that they run.
 """
 
 from __future__ import annotations
@@ -9,28 +10,27 @@ from __future__ import annotations
 import atexit
 import ctypes
 import os
-import struct
 import sys
 import threading
 from collections.abc import Callable
 from ctypes import c_char_p, c_int, c_void_p
-from typing import Any
+from functools import cache
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, get_type_hints
 
 import numpy as np
 
 from gradten._backend.cpu import compiler, threads
+from gradten._backend.protocol import Array
+
+if TYPE_CHECKING:
+    from gradten._backend.cpu.kernels.records import Job
 
 TASK_ELEMENTS = 1 << 14
 """About how many elements one task covers. A job gets a thread for every two tasks."""
 
 WORKSPACE_BYTES = 1 << 20
 """What each thread has for blocks of matrices. Pages that are never touched cost nothing."""
-
-# How often an idle worker yields before it sleeps: long enough to bridge the Python code between
-# two operations, and well under a millisecond.
-_POLLS = 400
-# The board's layout, in words, as in `kernels/scheduler.py`.
-_SEATS, _SEAT = 32, 8
 
 # CPython's portable locks need no GIL, so native code can sleep on them.
 _new_lock = ctypes.PYFUNCTYPE(c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
@@ -44,52 +44,63 @@ def _yield_function() -> Any:
     return ctypes.CDLL(None).sched_yield
 
 
-def _entry(name: str, *arguments: type[c_void_p | c_char_p]) -> Callable[..., None]:
-    """A function of the scheduler. Calling it releases the GIL."""
-    address = compiler.address(compiler.part("scheduler"), name)
-    return ctypes.CFUNCTYPE(None, *arguments)(address)
+def _callable(function: FunctionType, *arguments: type[c_void_p | c_char_p]) -> Callable[..., None]:
+    """A compiled function, for Python to call. Calling it releases the GIL."""
+    return ctypes.CFUNCTYPE(None, *arguments)(compiler.address(function))
+
+
+def _aligned_zeros(size: int) -> Array:
+    """So many bytes, from the start of a cache line."""
+    memory = np.zeros(size + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][:size]
 
 
 class _Workspace(threading.local):
     def __init__(self) -> None:
-        self._memory = np.zeros(WORKSPACE_BYTES + 64, np.uint8)
-        self.address = self._memory.ctypes.data + -self._memory.ctypes.data % 64
+        self._memory = _aligned_zeros(WORKSPACE_BYTES)
+        self.address = self._memory.ctypes.data
 
 
 _workspace = _Workspace()
 
 
 class _Pool:
-    """A board and its workers. Its few locks are never freed, as a late `launch` may use them."""
+    """A board and its workers. Their locks are never freed, as a late `launch` may use them."""
 
     def __init__(self, size: int) -> None:
+        scheduler = compiler.load_module("scheduler")
         self.size = size
-        self.launch = _entry("launch", c_void_p, c_char_p, c_void_p)
-        words = np.zeros(_SEATS + (size + 1) * _SEAT, np.int64)
-        self._words = words[-words.ctypes.data % 64 // 8 :]
-        self.board = self._words.ctypes.data
-        functions = _yield_function(), _acquire, _release
-        self._words[:5] = [*(ctypes.cast(f, c_void_p).value or 0 for f in functions), size, _POLLS]
+        self.launch = _callable(scheduler.launch, c_void_p, c_char_p, c_void_p)
+        self._seats = _aligned_zeros(size * scheduler.Seat.nbytes)
+        self._board = _aligned_zeros(scheduler.Board.nbytes)
+        self._board.data[:] = scheduler.Board.packer(bytes)(
+            yield_core=ctypes.cast(_yield_function(), c_void_p).value,
+            acquire_lock=ctypes.cast(_acquire, c_void_p).value,
+            release_lock=ctypes.cast(_release, c_void_p).value,
+            threads=size,
+            seats=self._seats.ctypes.data,
+        )
+        self.board = self._board.ctypes.data
         self._workers: list[threading.Thread] = []
         if size > 1:
-            self._serve, self._halt = _entry("serve", c_void_p, c_void_p), _entry("halt", c_void_p)
+            self._serve = _callable(scheduler.serve, c_void_p, c_void_p, c_void_p, c_void_p)
+            self._halt = _callable(scheduler.halt, c_void_p)
 
     def start(self) -> None:
-        for seat in range(1, self.size):
-            self._words[_SEATS + seat * _SEAT] = lock = _new_lock()
+        for thread in range(1, self.size):
+            lock = _new_lock()
             _acquire(lock, 1)
             worker = threading.Thread(
-                target=self._work, args=(seat,), name=f"gradten-{seat}", daemon=True
+                target=self._work, args=(thread, lock), name=f"gradten-{thread}", daemon=True
             )
             try:
                 worker.start()
             except RuntimeError:
-                return  # No more threads are to be had; the others take over their shares.
+                return  # The system has no more threads. The others take over their shares.
             self._workers.append(worker)
 
-    def _work(self, seat: int) -> None:
-        self._words[_SEATS + seat * _SEAT + 1] = _workspace.address
-        self._serve(self.board, seat)
+    def _work(self, thread: int, lock: int) -> None:
+        self._serve(self.board, thread, lock, _workspace.address)
 
     def stop(self) -> None:
         if self._workers:
@@ -109,7 +120,7 @@ def _stop() -> None:
             stopping.stop()
 
 
-def _resized(size: int) -> _Pool:
+def _resize(size: int) -> _Pool:
     global _pool
     with compiler.lock:
         if _pool is None or _pool.size != size:
@@ -120,7 +131,7 @@ def _resized(size: int) -> _Pool:
 
 
 def _before_fork() -> None:
-    """Leave the child no threads to miss, and no lock of Numba's that a compilation holds."""
+    """Stop the workers, which a child would lack, and wait until no compilation holds a lock."""
     compiler.lock.acquire()
     _stop()
 
@@ -134,19 +145,28 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def words(*values: int) -> bytes:
-    """Part of a job."""
-    return struct.pack(f"{len(values)}q", *values)
+def grain(item_elements: int) -> int:
+    """How many items make a task, if one item costs as much as so many pointwise elements."""
+    return max(1, TASK_ELEMENTS // max(1, item_elements))
 
 
-def header(kernel: int, items: int, item_elements: int) -> bytes:
-    """The start of a job for the kernel at this address; its arguments follow."""
-    return words(kernel, items, max(1, TASK_ELEMENTS // item_elements))
+def launcher(kernel: FunctionType, /, **fixed: object) -> Callable[..., None]:
+    """A function that runs a kernel to its end. The kernel is compiled now, if it is new.
+
+    `fixed` sets some fields of the kernel's job, and the function takes the others, by name or in
+    their declared order. `items` and `grain` are fields like any other.
+    """
+    return _job_class(kernel).packer(_run, kernel=compiler.address(kernel), **fixed)
 
 
-def run(job: bytes) -> None:
-    """Run a job. The caller keeps alive every array whose `id` is in it."""
+@cache
+def _job_class(kernel: FunctionType) -> type[Job]:
+    job_class: type[Job] = get_type_hints(kernel)["job"]
+    return job_class
+
+
+def _run(job: bytes) -> None:
     pool, size = _pool, threads.get_num_threads()
     if pool is None or pool.size != size:
-        pool = _resized(size)
+        pool = _resize(size)
     pool.launch(pool.board, job, _workspace.address)

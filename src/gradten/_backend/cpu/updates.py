@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import operator
-import struct
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 
@@ -37,20 +36,18 @@ _ON_NUMBERS = {
 _Pass = Callable[[Sequence[Array], Sequence[float]], None]
 """Takes the arrays and the coefficients, in the order of `Update.variables`."""
 
-# The job holds the arrays and then the coefficients.
 _TEMPLATE = """\
-from gradten._backend.cpu.kernels.elementary import *
-from gradten._backend.cpu.kernels.memory import *
+{imports}
+class UpdateJob(Job):
+    {fields}
 
 {stages}
 
-def kernel(job, start, stop):
-    zero = repeat(0.0)
+def kernel(job: UpdateJob, start: int, stop: int) -> None:
     {setup}
     for i in range(start, stop, LANES):
-        at, count = i * ITEM, min(LANES, stop - i)
+        at, count = i * ITEMSIZE, min(LANES, stop - i)
         {body}
-    return 0
 """
 
 
@@ -167,22 +164,27 @@ def _interpreted(update: Update, dtype: str) -> _Pass:
 
 
 def render(update: Update) -> str:
-    """The source of the compiled pass."""
-    from gradten._backend.cpu.numba_pointwise import statements
+    """The source of the compiled pass. Its job has a field for each of `update.variables`."""
+    from gradten._backend.cpu.numba_pointwise import IMPORTS, render_function
 
-    arrays, index = 2 + len(update.moments), update.variables.index
-    setup = [f"base{i} = data(argument(job, {i}))" for i in range(arrays)]
-    numbers = range(arrays, len(update.variables))
-    setup += [f"x{i} = repeat_bits(argument(job, {i}))" for i in numbers]
-    stages, body = [], [f"x{i} = load(base{i} + at, count, zero)" for i in range(arrays)]
+    index = update.variables.index
+    arrays = range(2 + len(update.moments))
+    numbers = range(len(arrays), len(update.variables))
+    fields = [f"x{i}: Array" for i in arrays] + [f"x{i}: float" for i in numbers]
+    setup = [f"base{i} = data_of(job.x{i})" for i in arrays]
+    setup += [f"x{i} = repeat(job.x{i})" for i in numbers]
+    stages, body = [], [f"x{i} = load(base{i} + at, count)" for i in arrays]
     for n, stage in enumerate(update.stages):
-        parameters = ", ".join(f"a{i}" for i in range(len(stage.inputs)))
-        stages.append("\n    ".join([f"@lifted\ndef stage{n}({parameters}):", *statements(stage)]))
+        stages.append(render_function(stage, f"stage{n}"))
         reads = ", ".join(f"x{index(name)}" for name in stage.inputs)
         body.append(f"x{index(stage.name)} = stage{n}({reads})")
-    body += [f"store(base{i} + at, count, x{i})" for i in range(arrays) if i != index("g")]
+    body += [f"store(base{i} + at, x{i}, count)" for i in arrays if i != index("g")]
     return _TEMPLATE.format(
-        stages="\n\n".join(stages), setup="\n    ".join(setup), body="\n        ".join(body)
+        imports=IMPORTS,
+        fields="\n    ".join(fields),
+        stages="\n\n".join(stages),
+        setup="\n    ".join(setup),
+        body="\n        ".join(body),
     )
 
 
@@ -190,13 +192,10 @@ def render(update: Update) -> str:
 def _compiled(update: Update, dtype: str) -> _Pass:
     from gradten._backend.cpu import compiler, pool
 
-    address = compiler.address(render(update), "kernel", dtype)
-    header = lru_cache(256)(lambda size: pool.header(address, size, 1))
-    pack = struct.Struct(f"{2 + len(update.moments)}q{len(update.coefficients)}d").pack
+    launch = pool.launcher(compiler.load_source(render(update), dtype).kernel, grain=pool.grain(1))
 
     def run(elements: Sequence[Array], coefficients: Sequence[float]) -> None:
         p, gradient, *moments = elements
-        gradient = buffers.packed(gradient, dtype)
-        pool.run(header(p.size) + pack(id(p), id(gradient), *map(id, moments), *coefficients))
+        launch(p.size, p, buffers.packed(gradient, dtype), *moments, *coefficients)
 
     return run

@@ -1,10 +1,40 @@
-"""The parts that compiled kernels are put together from.
+"""The CPU's compiled kernels, in the subset of Python that Numba compiles.
 
-Nothing imports these modules. `compiler` joins their text into one self-contained file for each
-kernel, following and dropping the imports between them. So they share one namespace, and their
-top-level names must all differ.
+A *job* is one run of a kernel. Its work is divided into numbered *items*, such as rows, and the
+threads of `pool` share the items out. So a kernel takes a job and a range of items:
 
-A kernel is `kernel(job, start, stop)`: `job` is the address of its int64 arguments, and it does
-the items from `start` to `stop`. All strides are in bytes. It may take a fourth argument, the
-address of `pool.WORKSPACE_BYTES` that only its thread uses.
+    class DoubleJob(Job):
+        size: int
+        result: Array
+        x: Array
+
+    def double(job: DoubleJob, start: int, stop: int) -> None:
+        for row in range(start, stop):
+            for i in range(0, job.size, LANES):
+                at, count = (row * job.size + i) * ITEMSIZE, job.size - i
+                x = load(data_of(job.x) + at, count)
+                store(data_of(job.result) + at, x + x, count)
+
+The class is the only declaration of the job's fields. Python code sets them by name:
+
+    kernels = compiler.load_module("doubling", "float32")
+    run = pool.launcher(kernels.double, items=rows, grain=pool.grain(size), size=size)
+    run(result=y, x=x)
+
+A kernel may take a fourth argument, `workspace`: the address of `pool.WORKSPACE_BYTES` bytes that
+only its thread uses. Memory is reached by integer addresses, all strides are in bytes, and nothing
+checks bounds.
+
+Every module here is loaded once for each dtype (see `target`). The modules must therefore import
+one another relatively, and other code must reach them through `compiler.load_module`.
+
+These modules are the tools that kernels are written with:
+
+    records     jobs, and other records of named fields
+    memory      arrays, integers and bytes at addresses
+    lanes       SIMD vectors of floats
+    elementary  `exp`, `log` and similar functions of vectors
+    blocks      small matrix products and copies, built on `registers`
+    target      the dtype and the processor that are compiled for
+    codegen     the link to Numba and LLVM
 """

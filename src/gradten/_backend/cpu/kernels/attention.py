@@ -1,326 +1,348 @@
-"""Attention, for `LANES` queries and `KEYS` keys at a time.
+"""Scaled dot-product attention and its gradients, without ever holding all the scores.
 
-Scores are held transposed: a vector is one key's scores, with a lane for each query. So a softmax
-needs no sum across lanes, and keys and values are read where they lie, with any strides. Lanes
-past the last query hold whatever the workspace did, and never reach a result.
+Arrays are `[batch, head, position, feature]`. The kernels take `LANES` queries and `KEYS` keys at a
+time. The softmax is *online*: each query has a running maximum `top` and a running sum `total`, and
+what was summed so far is scaled down whenever the maximum grows.
 
-The arguments are named below. Results have adjacent features, and the mask is a float or 0.
+A block of scores is held transposed: a vector has the scores of one key, with a lane for each
+query. So the softmax needs no sum across lanes, and keys and values are read where they lie, with
+any strides. In the workspace, the queries and the results are transposed in the same way, with a
+vector for each feature. Lanes past the last query hold stale numbers, and never reach a result.
 """
 
 import math
 
-from gradten._backend.cpu.kernels.bridge import compiled
-from gradten._backend.cpu.kernels.elementary import exp_nonpositive
-from gradten._backend.cpu.kernels.lanes import (
-    ITEM,
+from gradten._backend.protocol import Array
+
+from .blocks import BlockJob
+from .codegen import compiled
+from .elementary import exp_nonpositive
+from .lanes import (
     LANES,
-    SINGLE,
     VECTOR_BYTES,
     Lanes,
+    larger,
+    largest_lane,
     lifted,
     load,
-    minus,
     multiply_add,
-    plus,
     repeat,
-    repeat_bits,
     splice,
     store,
     sum_lanes,
-    times,
 )
-from gradten._backend.cpu.kernels.memory import (
-    argument,
-    call_address,
-    data,
-    size_of,
-    stride_of,
-    zero_bytes,
-)
-from gradten._backend.cpu.kernels.precision import PANEL_BYTES
-from gradten._backend.cpu.kernels.softmax import larger, largest_lane
-
-MULTIPLY, COPY, CAUSAL, SCALE, QUERY, KEY, VALUE, MASK, RESULT, STATISTICS = range(10)
-GRADIENT, OF_QUERY, OF_KEY, OF_VALUE = range(10, 14)
+from .memory import call_address, data_of, size_of, stride_of, zero_bytes
+from .target import ITEMSIZE, PANEL_BYTES, SINGLE
 
 KEYS = 128
-BLOCK = KEYS * VECTOR_BYTES
-# The running maximum starts here, so that it is finite even if every key is hidden.
-FLOOR = -3.4028234663852886e38 if SINGLE else -1.7976931348623157e308
+SCORES_BYTES = KEYS * VECTOR_BYTES
+# The running maximum starts here, so that it is finite even if every key is masked.
+LOWEST = -3.4028234663852886e38 if SINGLE else -1.7976931348623157e308
 _NEGLIGIBLE = -70.0 if SINGLE else -600.0
 
 
+class AttentionJob(BlockJob):
+    """The key and the value may have fewer heads than the query, each serving a *group* of them."""
+
+    causal: bool
+    scale: float
+    query: Array
+    key: Array
+    value: Array
+    mask: Array | None
+    """Floats `[batch, head, query, key]`, which are added to the scores."""
+    result: Array
+    """Where a kernel writes this array or a gradient, the features are adjacent."""
+    statistics: Array
+    """`[batch, head, 2, query]`: each query's largest score, and the reciprocal of its sum."""
+
+
+class AttentionBackwardJob(AttentionJob):
+    gradient: Array
+    query_gradient: Array
+    key_gradient: Array
+    value_gradient: Array
+
+
 @lifted
-def faded(score: Lanes, top: Lanes) -> Lanes:
-    """`exp(score - top)`. A tiny one is 0, since subnormals would slow the products down."""
+def exp_below(score: Lanes, top: Lanes) -> Lanes:
+    """`exp(score - top)`. A tiny result becomes 0, since subnormals would slow the products."""
     x = score - top
     return (x < _NEGLIGIBLE).select(x.like(0), exp_nonpositive(x.at_least(_NEGLIGIBLE)))
 
 
 @lifted
-def reciprocal(total: Lanes) -> Lanes:
+def reciprocal_or_zero(total: Lanes) -> Lanes:
     return total.equals(0).select(total, total.like(1) / total)
 
 
 @compiled
-def place(array: int, batch: int, head: int, row: int) -> int:
-    """The address of a row of a four-dimensional array."""
+def row_address(array: Array, batch: int, head: int, row: int) -> int:
     strides = stride_of(array, -4), stride_of(array, -3), stride_of(array, -2)
-    return data(array) + batch * strides[0] + head * strides[1] + row * strides[2]
+    return data_of(array) + batch * strides[0] + head * strides[1] + row * strides[2]
+
+
+# In the next six helpers, `rows` is the address of some rows of `array`, which gives their strides.
+# `vectors` is the address of vectors in the workspace, of which `count` lanes are in use.
 
 
 @compiled
-def turn_in(job: int, target: int, array: int, source: int, count: int) -> None:
-    """Copy `count` rows of `array`, so that each becomes a lane."""
+def transpose_in(job: AttentionJob, vectors: int, array: Array, rows: int, count: int) -> None:
+    """Copy each row into a lane."""
     call_address(
-        argument(job, COPY), target, VECTOR_BYTES, PANEL_BYTES,
-        source, stride_of(array, -1), stride_of(array, -2), size_of(array, -1), count,
+        job.copy_block, vectors, VECTOR_BYTES, PANEL_BYTES,
+        rows, stride_of(array, -1), stride_of(array, -2), size_of(array, -1), count,
     )  # fmt: skip
 
 
 @compiled
-def turn_out(job: int, array: int, target: int, source: int, count: int) -> None:
+def transpose_out(job: AttentionJob, array: Array, rows: int, vectors: int, count: int) -> None:
+    """Copy each lane into a row."""
     call_address(
-        argument(job, COPY), target, stride_of(array, -2), PANEL_BYTES,
-        source, ITEM, VECTOR_BYTES, count, size_of(array, -1),
+        job.copy_block, rows, stride_of(array, -2), PANEL_BYTES,
+        vectors, ITEMSIZE, VECTOR_BYTES, count, size_of(array, -1),
     )  # fmt: skip
 
 
 @compiled
-def match(job: int, out: int, array: int, rows: int, keys: int, lanes: int, count: int) -> None:
-    """`out[key] = rows[key] @ lanes`, for rows of the keys or the values."""
+def copy_in(job: AttentionJob, out: int, array: Array, rows: int, count: int) -> None:
+    """Copy `count` rows into a row-major matrix."""
+    width = size_of(array, -1)
     call_address(
-        argument(job, MULTIPLY), out, VECTOR_BYTES, 0, 0,
+        job.copy_block, out, width * ITEMSIZE, PANEL_BYTES,
+        rows, stride_of(array, -2), stride_of(array, -1), count, width,
+    )  # fmt: skip
+
+
+@compiled
+def dot_rows(
+    job: AttentionJob, out: int, array: Array, rows: int, keys: int, vectors: int, count: int
+) -> None:
+    """`out = rows @ vectors`, which has a vector for each of so many keys."""
+    call_address(
+        job.multiply, out, VECTOR_BYTES, 0, 0,
         rows, stride_of(array, -2), stride_of(array, -1),
-        lanes, VECTOR_BYTES, PANEL_BYTES, keys, count, size_of(array, -1),
+        vectors, VECTOR_BYTES, PANEL_BYTES, keys, count, size_of(array, -1),
     )  # fmt: skip
 
 
 @compiled
-def mix(job: int, out: int, array: int, rows: int, keys: int, lanes: int, count: int) -> None:
-    """`out += rows.T @ lanes`."""
+def mix_rows(
+    job: AttentionJob, out: int, array: Array, rows: int, keys: int, vectors: int, count: int
+) -> None:
+    """`out += rows.T @ vectors`, which has a vector for each feature."""
     call_address(
-        argument(job, MULTIPLY), out, VECTOR_BYTES, out, VECTOR_BYTES,
+        job.multiply, out, VECTOR_BYTES, out, VECTOR_BYTES,
         rows, stride_of(array, -1), stride_of(array, -2),
-        lanes, VECTOR_BYTES, PANEL_BYTES, size_of(array, -1), count, keys,
+        vectors, VECTOR_BYTES, PANEL_BYTES, size_of(array, -1), count, keys,
     )  # fmt: skip
 
 
 @compiled
-def finish_scores(job: int, scores: int, mask: int, lead: int, keys: int, count: int) -> Lanes:
-    """Scale and mask a block whose first key is `lead` after its first query. Gives the maxima.
+def add_to_rows(
+    job: AttentionJob, array: Array, rows: int, vectors: int, keys: int, matrix: int, count: int
+) -> None:
+    """`rows += vectors @ matrix`, for a matrix from `copy_in`."""
+    stride, width = stride_of(array, -2), size_of(array, -1)
+    call_address(
+        job.multiply, rows, stride, rows, stride, vectors, VECTOR_BYTES, ITEMSIZE,
+        matrix, width * ITEMSIZE, PANEL_BYTES, keys, width, count,
+    )  # fmt: skip
 
-    `mask` is the address of the mask's row for that query, at that key. It is copied behind the
-    scores.
+
+@compiled
+def mask_address(job: AttentionJob, batch: int, head: int, query: int, key: int) -> int:
+    mask = job.mask
+    return row_address(mask, batch, head, query) + key * stride_of(mask, -1) if mask else 0
+
+
+@compiled
+def finish_scores(
+    job: AttentionJob, scores: int, mask_at: int, lead: int, keys: int, count: int
+) -> Lanes:
+    """Scale and mask a block of scores, and give the maximum of each query.
+
+    `lead` is the position of the block's first key less that of its first query, and `mask_at` is
+    their `mask_address`. The block of the mask is copied into the workspace after the scores.
     """
-    array, scale = argument(job, MASK), repeat_bits(argument(job, SCALE))
-    zero, hidden, top = repeat(0.0), repeat(-math.inf), repeat(FLOOR)
-    if array:
+    mask, scale, top = job.mask, repeat(job.scale), repeat(LOWEST)
+    if mask:
         call_address(
-            argument(job, COPY), scores + BLOCK, VECTOR_BYTES, PANEL_BYTES,
-            mask, stride_of(array, -1), stride_of(array, -2), keys, count,
+            job.copy_block, scores + SCORES_BYTES, VECTOR_BYTES, PANEL_BYTES,
+            mask_at, stride_of(mask, -1), stride_of(mask, -2), keys, count,
         )  # fmt: skip
-    free = -lead if argument(job, CAUSAL) else keys
+    last_seen_by_all = -lead if job.causal else keys
     for j in range(keys):
         at = scores + j * VECTOR_BYTES
-        score = times(load(at, LANES, zero), scale)
-        if array:
-            score = plus(score, load(at + BLOCK, LANES, zero))
-        if j > free:
-            score = splice(j - free, hidden, score)
-        store(at, LANES, score)
+        score = load(at) * scale
+        if mask:
+            score += load(at + SCORES_BYTES)
+        if j > last_seen_by_all:
+            score = splice(j - last_seen_by_all, repeat(-math.inf), score)
+        store(at, score)
         top = larger(score, top)
     return top
 
 
 @compiled
-def mask_at(job: int, batch: int, head: int, query: int, key: int) -> int:
-    array = argument(job, MASK)
-    return place(array, batch, head, query) + key * stride_of(array, -1) if array else 0
-
-
-@compiled
-def visible(job: int, queries: int) -> int:
+def count_visible_keys(job: AttentionJob, queries: int) -> int:
     """How many keys the first so many queries see."""
-    keys = size_of(argument(job, KEY), -2)
-    return min(keys, queries) if argument(job, CAUSAL) else keys
+    keys = size_of(job.key, -2)
+    return min(keys, queries) if job.causal else keys
 
 
 @compiled
-def keep_statistics(
-    job: int, batch: int, head: int, query: int, count: int, top: Lanes, share: Lanes
-) -> None:
-    statistics = argument(job, STATISTICS)
-    store(place(statistics, batch, head, 0) + query * ITEM, count, top)
-    store(place(statistics, batch, head, 1) + query * ITEM, count, share)
+def statistics_addresses(job: AttentionJob, batch: int, head: int, query: int) -> tuple[int, int]:
+    """Where a query's largest score is kept, and where the reciprocal of its sum."""
+    top_at = row_address(job.statistics, batch, head, 0) + query * ITEMSIZE
+    return top_at, top_at + stride_of(job.statistics, -2)
 
 
-def attend(job: int, start: int, stop: int, scores: int) -> int:
+def attend(job: AttentionJob, start: int, stop: int, workspace: int) -> None:
     """An item is `LANES` queries of one head."""
-    q, k, v = argument(job, QUERY), argument(job, KEY), argument(job, VALUE)
-    out, zero = argument(job, RESULT), repeat(0.0)
+    q, k, v, out = job.query, job.key, job.value, job.result
     heads, queries, width = size_of(q, -3), size_of(q, -2), size_of(v, -1)
-    blocks, sharing = (queries + LANES - 1) // LANES, heads // size_of(k, -3)
-    mixed = scores + 2 * BLOCK
-    asked = mixed + width * VECTOR_BYTES
+    blocks, group_size = (queries + LANES - 1) // LANES, heads // size_of(k, -3)
+    scores, sums = workspace, workspace + 2 * SCORES_BYTES
+    q_vectors = sums_end = sums + width * VECTOR_BYTES
     for item in range(start, stop):
         batch, head, query = item // blocks // heads, item // blocks % heads, item % blocks * LANES
-        count, group = min(LANES, queries - query), head // sharing
-        turn_in(job, asked, q, place(q, batch, head, query), count)
-        zero_bytes(mixed, width * VECTOR_BYTES)
-        top, total, end = repeat(FLOOR), zero, visible(job, query + count)
+        count, group = min(LANES, queries - query), head // group_size
+        transpose_in(job, q_vectors, q, row_address(q, batch, head, query), count)
+        zero_bytes(sums, width * VECTOR_BYTES)
+        top, total, end = repeat(LOWEST), repeat(0.0), count_visible_keys(job, query + count)
         for key in range(0, end, KEYS):
-            keys, before, run = min(KEYS, end - key), top, zero
-            match(job, scores, k, place(k, batch, group, key), keys, asked, count)
-            mask = mask_at(job, batch, head, query, key)
-            top = larger(finish_scores(job, scores, mask, key - query, keys, count), top)
+            keys, old_top, new_total = min(KEYS, end - key), top, repeat(0.0)
+            dot_rows(job, scores, k, row_address(k, batch, group, key), keys, q_vectors, count)
+            mask_at = mask_address(job, batch, head, query, key)
+            top = larger(finish_scores(job, scores, mask_at, key - query, keys, count), top)
             for at in range(scores, scores + keys * VECTOR_BYTES, VECTOR_BYTES):
-                term = faded(load(at, LANES, zero), top)
-                store(at, LANES, term)
-                run = plus(run, term)
+                weight = exp_below(load(at), top)
+                store(at, weight)
+                new_total += weight
             if key:
-                decay = faded(before, top)
-                run = multiply_add(total, decay, run)
-                for at in range(mixed, asked, VECTOR_BYTES):
-                    store(at, LANES, times(load(at, LANES, zero), decay))
-            total = run
-            mix(job, mixed, v, place(v, batch, group, key), keys, scores, count)
-        share = reciprocal(total)
-        for at in range(mixed, asked, VECTOR_BYTES):
-            store(at, LANES, times(load(at, LANES, zero), share))
-        turn_out(job, out, place(out, batch, head, query), mixed, count)
-        keep_statistics(job, batch, head, query, count, top, share)
-    return 0
+                decay = exp_below(old_top, top)
+                new_total = multiply_add(total, decay, new_total)
+                for at in range(sums, sums_end, VECTOR_BYTES):
+                    store(at, load(at) * decay)
+            total = new_total
+            mix_rows(job, sums, v, row_address(v, batch, group, key), keys, scores, count)
+        reciprocal = reciprocal_or_zero(total)
+        for at in range(sums, sums_end, VECTOR_BYTES):
+            store(at, load(at) * reciprocal)
+        transpose_out(job, out, row_address(out, batch, head, query), sums, count)
+        top_at, reciprocal_at = statistics_addresses(job, batch, head, query)
+        store(top_at, top, count)
+        store(reciprocal_at, reciprocal, count)
 
 
-def attend_singly(job: int, start: int, stop: int, scores: int) -> int:
-    """An item is one query, as in decoding; the lanes hold features, and then keys.
+@compiled
+def scale_row(row: int, width: int, factor: Lanes) -> None:
+    for i in range(0, width, LANES):
+        store(row + i * ITEMSIZE, load(row + i * ITEMSIZE, width - i) * factor, width - i)
+
+
+def attend_singly(job: AttentionJob, start: int, stop: int, workspace: int) -> None:
+    """An item is one query, as in decoding. The lanes hold features, and then keys.
 
     Features and the mask's keys are adjacent, and the values' features fill whole registers.
     """
-    q, k, v = argument(job, QUERY), argument(job, KEY), argument(job, VALUE)
+    q, k, v, scores = job.query, job.key, job.value, workspace
     heads, queries, features, width = size_of(q, -3), size_of(q, -2), size_of(q, -1), size_of(v, -1)
-    sharing, scale = heads // size_of(k, -3), repeat_bits(argument(job, SCALE))
-    zero, hidden = repeat(0.0), repeat(-math.inf)
+    group_size, scale = heads // size_of(k, -3), repeat(job.scale)
     for item in range(start, stop):
         batch, head, query = item // queries // heads, item // queries % heads, item % queries
-        asked, out = place(q, batch, head, query), place(argument(job, RESULT), batch, head, query)
-        zero_bytes(out, width * ITEM)
-        top, total, end = repeat(FLOOR), zero, visible(job, query + 1)
+        q_row, out = row_address(q, batch, head, query), row_address(job.result, batch, head, query)
+        zero_bytes(out, width * ITEMSIZE)
+        top, total, end = repeat(LOWEST), repeat(0.0), count_visible_keys(job, query + 1)
         for key in range(0, end, KEYS):
-            keys, before, run = min(KEYS, end - key), top, zero
-            row, mask = place(k, batch, head // sharing, key), mask_at(job, batch, head, query, key)
+            keys, old_top, weights = min(KEYS, end - key), top, repeat(0.0)
+            k_row = row_address(k, batch, head // group_size, key)
+            mask_at = mask_address(job, batch, head, query, key)
             for j in range(keys):
-                terms = zero
+                terms = repeat(0.0)
                 for i in range(0, features, LANES):
-                    offered = load(row + i * ITEM, features - i, zero)
-                    terms = multiply_add(load(asked + i * ITEM, features - i, zero), offered, terms)
-                store(scores + j * ITEM, 1, times(sum_lanes(terms), scale))
-                row += stride_of(k, -2)
+                    k_part = load(k_row + i * ITEMSIZE, features - i)
+                    terms = multiply_add(load(q_row + i * ITEMSIZE, features - i), k_part, terms)
+                store(scores + j * ITEMSIZE, sum_lanes(terms) * scale, 1)
+                k_row += stride_of(k, -2)
             for j in range(0, keys, LANES):
-                score = load(scores + j * ITEM, keys - j, hidden)
-                if mask:
-                    score = plus(score, load(mask + j * ITEM, keys - j, zero))
-                store(scores + j * ITEM, LANES, score)
+                score = load(scores + j * ITEMSIZE, keys - j, repeat(-math.inf))
+                if mask_at:
+                    score += load(mask_at + j * ITEMSIZE, keys - j)
+                store(scores + j * ITEMSIZE, score)
                 top = larger(score, top)
             top = largest_lane(top)
             for j in range(0, keys, LANES):
-                term = faded(load(scores + j * ITEM, LANES, zero), top)
-                store(scores + j * ITEM, LANES, term)
-                run = plus(run, term)
-            decay = faded(before, top)
-            total = multiply_add(total, decay, sum_lanes(run))
-            for i in range(0, width, LANES):
-                store(
-                    out + i * ITEM, width - i, times(load(out + i * ITEM, width - i, zero), decay)
-                )
-            row = place(v, batch, head // sharing, key)
+                weight = exp_below(load(scores + j * ITEMSIZE), top)
+                store(scores + j * ITEMSIZE, weight)
+                weights += weight
+            decay = exp_below(old_top, top)
+            total = multiply_add(total, decay, sum_lanes(weights))
+            scale_row(out, width, decay)
             call_address(
-                argument(job, MULTIPLY), out, 0, out, 0, scores, 0, ITEM,
-                row, stride_of(v, -2), PANEL_BYTES, 1, width, keys,
+                job.multiply, out, 0, out, 0, scores, 0, ITEMSIZE,
+                row_address(v, batch, head // group_size, key), stride_of(v, -2), PANEL_BYTES,
+                1, width, keys,
             )  # fmt: skip
-        share = reciprocal(total)
-        for i in range(0, width, LANES):
-            store(out + i * ITEM, width - i, times(load(out + i * ITEM, width - i, zero), share))
-        keep_statistics(job, batch, head, query, 1, top, share)
-    return 0
+        reciprocal = reciprocal_or_zero(total)
+        scale_row(out, width, reciprocal)
+        top_at, reciprocal_at = statistics_addresses(job, batch, head, query)
+        store(top_at, top, 1)
+        store(reciprocal_at, reciprocal, 1)
 
 
-@compiled
-def spread(job: int, array: int, target: int, lanes: int, keys: int, rows: int, count: int) -> None:
-    """`target[key] += lanes[key] @ rows`, for `rows` as `copy_in` leaves them."""
-    step, width = stride_of(array, -2), size_of(array, -1)
-    call_address(
-        argument(job, MULTIPLY), target, step, target, step, lanes, VECTOR_BYTES, ITEM,
-        rows, width * ITEM, PANEL_BYTES, keys, width, count,
-    )  # fmt: skip
+def attend_backward(job: AttentionBackwardJob, start: int, stop: int, workspace: int) -> None:
+    """An item is one group of heads, so no other item adds to its key's and value's gradients.
 
-
-@compiled
-def copy_in(job: int, target: int, array: int, source: int, count: int) -> None:
-    width = size_of(array, -1)
-    call_address(
-        argument(job, COPY), target, width * ITEM, PANEL_BYTES,
-        source, stride_of(array, -2), stride_of(array, -1), count, width,
-    )  # fmt: skip
-
-
-def attend_backward(job: int, start: int, stop: int, scores: int) -> int:
-    """An item is the heads that share a key and a value, whose gradients it alone adds to."""
-    q, k, v = argument(job, QUERY), argument(job, KEY), argument(job, VALUE)
-    g, out, statistics = argument(job, GRADIENT), argument(job, RESULT), argument(job, STATISTICS)
-    dq, dk, dv = argument(job, OF_QUERY), argument(job, OF_KEY), argument(job, OF_VALUE)
-    groups, queries, features, width = (
-        size_of(k, -3),
-        size_of(q, -2),
-        size_of(q, -1),
-        size_of(v, -1),
-    )
-    sharing, blocks = size_of(q, -3) // groups, (queries + LANES - 1) // LANES
-    scale, zero = repeat_bits(argument(job, SCALE)), repeat(0.0)
-    room, slopes, asked = max(features, width) * VECTOR_BYTES, scores + BLOCK, scores + 2 * BLOCK
-    pulled, sums, q_rows, g_rows = (
-        asked + room,
-        asked + 2 * room,
-        asked + 3 * room,
-        asked + 4 * room,
-    )
+    The probabilities `p` are computed again from the statistics. With `g` the gradient at a query's
+    result, the gradient at its score for a key is the *slope* `p * (g . value - g . result)`.
+    """
+    q, k, v, g, out = job.query, job.key, job.value, job.gradient, job.result
+    dq, dk, dv = job.query_gradient, job.key_gradient, job.value_gradient
+    groups, queries = size_of(k, -3), size_of(q, -2)
+    features, width, scale = size_of(q, -1), size_of(v, -1), repeat(job.scale)
+    group_size, blocks = size_of(q, -3) // groups, (queries + LANES - 1) // LANES
+    scores, slopes = workspace, workspace + SCORES_BYTES
+    room, q_vectors = max(features, width) * VECTOR_BYTES, workspace + 2 * SCORES_BYTES
+    g_vectors, sums = q_vectors + room, q_vectors + 2 * room
+    q_matrix, g_matrix = q_vectors + 3 * room, q_vectors + 4 * room
     for item in range(start, stop):
         batch, group = item // groups, item % groups
         for key in range(size_of(k, -2)):
-            zero_bytes(place(dk, batch, group, key), features * ITEM)
-            zero_bytes(place(dv, batch, group, key), width * ITEM)
-        for block in range(sharing * blocks):
-            head, query = group * sharing + block // blocks, block % blocks * LANES
+            zero_bytes(row_address(dk, batch, group, key), features * ITEMSIZE)
+            zero_bytes(row_address(dv, batch, group, key), width * ITEMSIZE)
+        for block in range(group_size * blocks):
+            head, query = group * group_size + block // blocks, block % blocks * LANES
             count = min(LANES, queries - query)
-            q_at, g_at = place(q, batch, head, query), place(g, batch, head, query)
-            turn_in(job, asked, q, q_at, count)
-            turn_in(job, pulled, g, g_at, count)
-            turn_in(job, sums, out, place(out, batch, head, query), count)
-            copy_in(job, q_rows, q, q_at, count)
-            copy_in(job, g_rows, g, g_at, count)
-            mean = zero
+            q_rows, g_rows = row_address(q, batch, head, query), row_address(g, batch, head, query)
+            transpose_in(job, q_vectors, q, q_rows, count)
+            transpose_in(job, g_vectors, g, g_rows, count)
+            # `sums` holds the results at first, and then the queries' gradients.
+            transpose_in(job, sums, out, row_address(out, batch, head, query), count)
+            copy_in(job, q_matrix, q, q_rows, count)
+            copy_in(job, g_matrix, g, g_rows, count)
+            g_dot_result = repeat(0.0)
             for at in range(0, width * VECTOR_BYTES, VECTOR_BYTES):
-                mean = multiply_add(
-                    load(pulled + at, LANES, zero), load(sums + at, LANES, zero), mean
-                )
+                g_dot_result = multiply_add(load(g_vectors + at), load(sums + at), g_dot_result)
             zero_bytes(sums, features * VECTOR_BYTES)
-            top = load(place(statistics, batch, head, 0) + query * ITEM, count, zero)
-            share = load(place(statistics, batch, head, 1) + query * ITEM, count, zero)
-            end = visible(job, query + count)
+            top_at, reciprocal_at = statistics_addresses(job, batch, head, query)
+            top, reciprocal = load(top_at, count), load(reciprocal_at, count)
+            end = count_visible_keys(job, query + count)
             for key in range(0, end, KEYS):
-                keys, k_at = min(KEYS, end - key), place(k, batch, group, key)
-                match(job, scores, k, k_at, keys, asked, count)
-                mask = mask_at(job, batch, head, query, key)
-                finish_scores(job, scores, mask, key - query, keys, count)
-                match(job, slopes, v, place(v, batch, group, key), keys, pulled, count)
+                keys, k_rows = min(KEYS, end - key), row_address(k, batch, group, key)
+                dot_rows(job, scores, k, k_rows, keys, q_vectors, count)
+                mask_at = mask_address(job, batch, head, query, key)
+                finish_scores(job, scores, mask_at, key - query, keys, count)
+                dot_rows(job, slopes, v, row_address(v, batch, group, key), keys, g_vectors, count)
                 for at in range(0, keys * VECTOR_BYTES, VECTOR_BYTES):
-                    p = times(faded(load(scores + at, LANES, zero), top), share)
-                    slope = times(minus(load(slopes + at, LANES, zero), mean), times(p, scale))
-                    store(scores + at, LANES, p)
-                    store(slopes + at, LANES, slope)
-                spread(job, dv, place(dv, batch, group, key), scores, keys, g_rows, count)
-                spread(job, dk, place(dk, batch, group, key), slopes, keys, q_rows, count)
-                mix(job, sums, k, k_at, keys, slopes, count)
-            turn_out(job, dq, place(dq, batch, head, query), sums, count)
-    return 0
+                    p = exp_below(load(scores + at), top) * reciprocal
+                    slope = (load(slopes + at) - g_dot_result) * (p * scale)
+                    store(scores + at, p)
+                    store(slopes + at, slope)
+                dv_rows = row_address(dv, batch, group, key)
+                add_to_rows(job, dv, dv_rows, scores, keys, g_matrix, count)
+                dk_rows = row_address(dk, batch, group, key)
+                add_to_rows(job, dk, dk_rows, slopes, keys, q_matrix, count)
+                mix_rows(job, sums, k, k_rows, keys, slopes, count)
+            transpose_out(job, dq, row_address(dq, batch, head, query), sums, count)

@@ -1,13 +1,17 @@
 """Elementary functions on vectors, within a few units in the last place.
 
-The C library's versions take one number at a time. These branch only to hand it a huge angle, and
-agree with it at NaN, the infinities, signed zeros and subnormals.
+The C library's versions take one number at a time. Each function here reduces its argument to a
+small range, and evaluates a polynomial there. The results agree with the C library at NaN, the
+infinities, signed zeros and subnormals. The only branch hands a huge angle to the C library.
+
+A kernel can call the functions that are marked `lifted`, and another `lifted` function any of them.
 """
 
 import math
 from collections.abc import Sequence
 
-from gradten._backend.cpu.kernels.lanes import ITEM, SINGLE, Lanes
+from .lanes import Lanes, lifted
+from .target import ITEMSIZE, SINGLE
 
 _FRACTION_BITS = 23 if SINGLE else 52
 _BIAS = 127 if SINGLE else 1023
@@ -15,7 +19,7 @@ _LN2 = math.log(2)
 # ln 2 in two parts. The first is short enough that its product with any exponent is exact.
 _LN2_HIGH = 0.693145751953125
 _LN2_LOW = 1.4286068203094173e-06
-# Adding this rounds a float to an integer, which then stands in its lowest bits.
+# Adding this rounds a float to an integer, which can then be read from the sum's lowest bits.
 _ROUNDER = 1.5 * 2.0**_FRACTION_BITS
 _EXP_TERMS = [1 / math.factorial(k) for k in range(8 if SINGLE else 14)]
 _ATANH_TERMS = [2 / k for k in range(3, 11 if SINGLE else 23, 2)]
@@ -43,8 +47,8 @@ _ERF_TERMS = [
     7.49342264538726e-09, -5.48375218215926e-10, -5.0564578296843396e-12,
     5.612822558369997e-12, -5.260636881909166e-13, 1.769138822446475e-14,
 ]
-# Likewise for float32 alone: log2(erfc(x) / 2), to an absolute error of 4e-8 in erfc(x) / 2, and
-# 2**x for |x| <= 1/2, to a relative one of 9e-8.
+# Two more such polynomials, for float32 alone. The first is log2(erfc(x) / 2), to an absolute error
+# of 4e-8 in erfc(x) / 2. The second is 2**x for |x| <= 1/2, to a relative error of 9e-8.
 _TAIL_TERMS = [
     -1.0, -1.6279137320230377, -0.9183286426587997, -0.14896367513659164, 0.029452527405993377,
     -0.002302251297103608, -0.00046156629720585097, 0.00010021981507065494,
@@ -63,13 +67,13 @@ def _polynomial(x: Lanes, terms: Sequence[float]) -> Lanes:
     return result
 
 
-def _in_two_chains(x: Lanes, terms: Sequence[float]) -> Lanes:
-    """`_polynomial`, with the high terms beside the low ones, so that the processor waits less."""
+def _split_polynomial(x: Lanes, terms: Sequence[float]) -> Lanes:
+    """`_polynomial` in two halves, which the processor can compute at the same time."""
     square = x * x
     return _polynomial(x, terms[4:]).fma(square * square, _polynomial(x, terms[:4]))
 
 
-def _split(x: Lanes, offset: int) -> tuple[Lanes, Lanes]:
+def _divide_by_ln2(x: Lanes, offset: int) -> tuple[Lanes, Lanes]:
     """Write x as n ln 2 + r. Gives r, and integers whose lowest bits are n + `offset`."""
     rounded = x.fma(1 / _LN2, _ROUNDER + offset)
     n = rounded - (_ROUNDER + offset)
@@ -84,29 +88,31 @@ def _small_expm1(r: Lanes) -> Lanes:
     return _polynomial(r, _EXP_TERMS[2:]).fma(r * r, r)
 
 
+@lifted
 def exp(x: Lanes) -> Lanes:
     # 2**n comes as two factors, so that overflow and subnormals happen in the last product.
-    r, n = _split(x.at_least(-(_BIAS + 64) * _LN2).at_most((_BIAS + 2) * _LN2), 2 * _BIAS)
+    r, n = _divide_by_ln2(x.at_least(-(_BIAS + 64) * _LN2).at_most((_BIAS + 2) * _LN2), 2 * _BIAS)
     half = n >> 1
     return _polynomial(r, _EXP_TERMS) * _power_of_two(half) * _power_of_two(n - half)
 
 
+@lifted
 def exp_nonpositive(x: Lanes) -> Lanes:
     """`exp` for x <= 0 or NaN. Moving 2**64 between the factors keeps subnormal results right."""
-    r, n = _split(x.at_least(-(_BIAS + 64) * _LN2), _BIAS + 64)
+    r, n = _divide_by_ln2(x.at_least(-(_BIAS + 64) * _LN2), _BIAS + 64)
     return _polynomial(r, [term * 2.0**-64 for term in _EXP_TERMS]) * _power_of_two(n)
 
 
 def _moderate_expm1(x: Lanes) -> Lanes:
     """`expm1` for |x| < 80, without the sign of a zero."""
-    r, n = _split(x, _BIAS)
+    r, n = _divide_by_ln2(x, _BIAS)
     scale = _power_of_two(n)
     return scale.fma(_small_expm1(r), scale - 1)
 
 
 def expm1(x: Lanes) -> Lanes:
     # The last finite results have n = _BIAS + 1, so work with half of 2**n.
-    r, n = _split(x.at_least(-40).at_most((_BIAS + 1.25) * _LN2), _BIAS - 1)
+    r, n = _divide_by_ln2(x.at_least(-40).at_most((_BIAS + 1.25) * _LN2), _BIAS - 1)
     half = _power_of_two(n)
     result = half.fma(_small_expm1(r), half - 0.5) * 2
     return (x.intrinsic("fabs") < 2.0**-60).select(x, result)
@@ -119,12 +125,15 @@ def tanh(x: Lanes) -> Lanes:
 
 def erf(x: Lanes) -> Lanes:
     size = x.intrinsic("fabs").at_most(_ERF_LIMIT)
-    polynomial = _in_two_chains if SINGLE else _polynomial
+    polynomial = _split_polynomial if SINGLE else _polynomial
     return _moderate_expm1(size * polynomial(size, _ERF_TERMS)).intrinsic("copysign", x)
 
 
 def erf_step(x: Lanes) -> Lanes:
-    """`0.5 + 0.5 * erf(x)`. The sum loses the last digits of a small erf, so they are left out."""
+    """`0.5 + 0.5 * erf(x)`, as in GELU.
+
+    The sum would lose the last digits of a small erf, so float32 does not compute those digits.
+    """
     if not SINGLE:
         return erf(x) * 0.5 + 0.5
     exponent = _polynomial(x.intrinsic("fabs").at_most(_ERF_LIMIT), _TAIL_TERMS)
@@ -133,6 +142,7 @@ def erf_step(x: Lanes) -> Lanes:
     return minus.fma(_power_of_two(rounded.bits()), 0.5).intrinsic("copysign", x) + 0.5
 
 
+@lifted
 def log(x: Lanes) -> Lanes:
     subnormal = x < 2.0 ** (1 - _BIAS)
     bits = subnormal.select(x * 2.0**64, x).bits()
@@ -158,37 +168,40 @@ def log1p(x: Lanes) -> Lanes:
     return u.equals(1).select(x, log(u) + lost)
 
 
-def _turned_sine(x: Lanes, quarters: int) -> Lanes:
+def _shifted_sine(x: Lanes, quarters: int) -> Lanes:
     """sin(x + `quarters` pi / 2), for |x| up to `_TURNS_LIMIT`."""
     rounded = x.fma(2 / math.pi, _ROUNDER + quarters)
-    n, wide = (rounded - (_ROUNDER + quarters)).widened(), x.widened()
+    n, wide = (rounded - (_ROUNDER + quarters)).widen(), x.widen()
     for part in _HALF_PI:
         wide = wide - n * part
-    r = wide.narrowed()
+    r = wide.narrow()
     square = r * r
     sine = (_polynomial(square, _SIN_TERMS) * square).fma(r, r).bits()
     cosine = _polynomial(square, _COS_TERMS).bits()
-    # The lowest bit of the count picks the function, and the next one the sign.
+    # The lowest bit of the count of quarter turns picks the function, and the next the sign.
     count = rounded.bits()
     odd = count.like(0) - (count & 1)
     picked = (cosine & odd) | (sine & (odd.like(-1) - odd))
-    return (picked + ((count & 2) << (8 * ITEM - 2))).reals()
+    return (picked + ((count & 2) << (8 * ITEMSIZE - 2))).reals()
 
 
 def sin(x: Lanes) -> Lanes:
-    near = x.equals(0).select(x, _turned_sine(x, 0))
-    return (~(x.intrinsic("fabs") <= _TURNS_LIMIT)).rarely(lambda: x.intrinsic("sin"), near)
+    near = x.equals(0).select(x, _shifted_sine(x, 0))
+    far = ~(x.intrinsic("fabs") <= _TURNS_LIMIT)
+    return far.select_lazily(lambda: x.intrinsic("sin"), near)
 
 
 def cos(x: Lanes) -> Lanes:
     far = ~(x.intrinsic("fabs") <= _TURNS_LIMIT)
-    return far.rarely(lambda: x.intrinsic("cos"), _turned_sine(x, 1))
+    return far.select_lazily(lambda: x.intrinsic("cos"), _shifted_sine(x, 1))
 
 
+@lifted
 def maximum(a: Lanes, b: Lanes) -> Lanes:
-    """NaN from either side is kept, and a tie gives `b`. For a constant `a` the test folds away."""
+    """NaN from either side is kept, and a tie gives `b`. A constant is cheaper as `a`."""
     return a.equals(a).select(b.at_least(a), a)
 
 
+@lifted
 def minimum(a: Lanes, b: Lanes) -> Lanes:
     return a.equals(a).select(b.at_most(a), a)

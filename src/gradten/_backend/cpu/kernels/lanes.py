@@ -1,13 +1,18 @@
-"""SIMD vectors of floats, as values of compiled code.
+"""SIMD vectors of floats, as values of compiled code. Each position in a vector is a *lane*.
 
 LLVM's loop vectoriser gives up on a maximum that may meet NaN, on a sum whose order matters, and
 on an output that is also an input. Explicit vectors need no fast-math flag for any of those, and
-they fix the order of every sum. A vector spans several registers, whose work then overlaps.
+they fix the order of every sum. A vector is 128 bytes on every processor. It spans several
+registers, whose work then overlaps.
+
+A loop needs no separate code for its last, partial vector: `load` and `store` take the number of
+elements that are left, and touch no memory beyond those.
 """
 
 # Numba's extension API has few annotations.
 # mypy: allow-untyped-calls
 
+import operator
 from collections.abc import Callable
 from typing import TypeAlias, cast
 
@@ -15,41 +20,51 @@ from llvmlite import ir
 from numba.core import types
 from numba.extending import models, register_model
 
-from gradten._backend.cpu.kernels.bridge import (
+from .codegen import (
     I32,
     I64,
-    Emitter,
+    NUMBA_TYPES,
     F,
-    gives_nothing,
+    effect,
+    emitter,
+    leading_mask,
     llvm_call,
     pointer,
+    read_vector,
     register,
+    splat,
+    type_suffix,
+    write_vector,
 )
-from gradten._backend.cpu.kernels.precision import DTYPE
+from .target import ITEMSIZE, REAL, SINGLE
 
-SINGLE = DTYPE == "float32"
-ITEM = 4 if SINGLE else 8
 VECTOR_BYTES = 128
-LANES = VECTOR_BYTES // ITEM
+LANES = VECTOR_BYTES // ITEMSIZE
 
-REAL = ir.FloatType() if SINGLE else ir.DoubleType()
+SUM_VECTORS = 256
+"""A long sum stays accurate if it is first taken over runs of this many vectors."""
+
 REALS = ir.VectorType(REAL, LANES)
-INTEGERS = ir.VectorType(ir.IntType(8 * ITEM), LANES)
+INTEGERS = ir.VectorType(ir.IntType(8 * ITEMSIZE), LANES)
 DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
-_SUFFIX = f"v{LANES}f{8 * ITEM}"
+_ZEROS = ir.Constant(REALS, None)
 
 Operand: TypeAlias = "Lanes | float"
 
 
 class Lanes:
-    """A vector of floats, integers or truth values. Each operation on it writes IR."""
+    """A vector of floats, integers or truth values, while a kernel is being compiled.
+
+    Each operation writes IR. Kernels themselves see only vectors of floats, with `+`, `-`, `*` and
+    `/` between them; the other methods are for `lifted` functions.
+    """
 
     def __init__(self, builder: ir.IRBuilder, value: ir.Value) -> None:
         self.builder = builder
         self.value = value
 
     def like(self, other: Operand) -> "Lanes":
-        """`other`, with a number repeated in this vector's type."""
+        """`other` as a vector. A number is repeated in every lane, with this vector's type."""
         if isinstance(other, Lanes):
             return other
         kind = self.value.type
@@ -108,41 +123,43 @@ class Lanes:
         return self._compare("==", other)
 
     def select(self, then: "Lanes", otherwise: "Lanes") -> "Lanes":
+        """`then` in the lanes where this vector is true, and `otherwise` in the rest."""
         return Lanes(self.builder, self.builder.select(self.value, then.value, otherwise.value))
 
     def at_least(self, bound: Operand) -> "Lanes":
-        """The larger value, in one instruction: NaN here is kept, and NaN in `bound` ignored."""
+        """The larger value, in one instruction. NaN in `self` is kept, and in `bound` ignored."""
         return (self < bound).select(self.like(bound), self)
 
     def at_most(self, bound: Operand) -> "Lanes":
         return (self > bound).select(self.like(bound), self)
 
     def intrinsic(self, name: str, *others: Operand) -> "Lanes":
+        """Apply one of LLVM's functions of floats, such as `sqrt`."""
         values = [self.like(operand).value for operand in (self, *others)]
-        return Lanes(
-            self.builder, llvm_call(self.builder, f"llvm.{name}.{_SUFFIX}", REALS, *values)
-        )
+        name = f"llvm.{name}.{type_suffix(REALS)}"
+        return Lanes(self.builder, llvm_call(self.builder, name, REALS, *values))
 
     def fma(self, factor: Operand, term: Operand) -> "Lanes":
         """`self * factor + term`, fused where the processor can."""
         return self.intrinsic("fmuladd", factor, term)
 
     def bits(self) -> "Lanes":
+        """The same bits, as integers."""
         return Lanes(self.builder, self.builder.bitcast(self.value, INTEGERS))
 
     def reals(self) -> "Lanes":
         """The inverse of `bits`."""
         return Lanes(self.builder, self.builder.bitcast(self.value, REALS))
 
-    def widened(self) -> "Lanes":
+    def widen(self) -> "Lanes":
         """The same values in float64, for `+`, `-` and `*`."""
         return Lanes(self.builder, self.builder.fpext(self.value, DOUBLES)) if SINGLE else self
 
-    def narrowed(self) -> "Lanes":
-        """The inverse of `widened`."""
+    def narrow(self) -> "Lanes":
+        """The inverse of `widen`."""
         return Lanes(self.builder, self.builder.fptrunc(self.value, REALS)) if SINGLE else self
 
-    def rarely(self, then: Callable[[], "Lanes"], otherwise: "Lanes") -> "Lanes":
+    def select_lazily(self, then: Callable[[], "Lanes"], otherwise: "Lanes") -> "Lanes":
         """`select` with a costly `then`, which runs only if some lane needs it."""
         builder, mask = self.builder, ir.IntType(LANES)
         skipping = builder.block
@@ -155,122 +172,106 @@ class Lanes:
         return Lanes(builder, result)
 
     def fold(self, combine: Callable[["Lanes", "Lanes"], "Lanes"]) -> "Lanes":
-        """All lanes combined pairwise, in every lane."""
+        """Combine all the lanes pairwise, and repeat the result in every lane."""
         result, distance = self, LANES // 2
         while distance:
             order = ir.Constant(ir.VectorType(I32, LANES), [i ^ distance for i in range(LANES)])
             partners = self.builder.shuffle_vector(result.value, result.value, order)
             result, distance = combine(result, Lanes(self.builder, partners)), distance // 2
-        return Lanes(
-            self.builder, _splat(self.builder, self.builder.extract_element(result.value, I32(0)))
-        )
+        first = self.builder.extract_element(result.value, I32(0))
+        return Lanes(self.builder, splat(self.builder, first, LANES))
 
 
 class _LanesType(types.Type):
     """`Lanes` in Numba's type system."""
 
 
-LANES_TYPE = _LanesType("lanes")
+NUMBA_TYPES[Lanes] = _LanesType("lanes")
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, REALS))
 
 
-def lifted(function: F) -> F:
-    """Let compiled code call a function of `Lanes`, which is inlined there."""
+def lifted(function: F, *operands: type) -> F:
+    """Let compiled code call a function of `Lanes`.
+
+    The function is plain Python that runs during the compilation, and its IR is put in place of
+    the call. So it may loop over constants, or call any other function of `Lanes`.
+    """
 
     def emit(builder: ir.IRBuilder, *values: ir.Value) -> ir.Value:
         return cast(Lanes, function(*(Lanes(builder, value) for value in values))).value
 
-    register(function, LANES_TYPE, emit)
+    register(function, Lanes, emit, *operands)
     return function
 
 
-def _gives_lanes(emit: Emitter) -> Callable[..., Lanes]:
-    register(emit, LANES_TYPE, emit)
-    return cast(Callable[..., Lanes], emit)
+for _name in "add", "sub", "mul", "truediv":
+    lifted(getattr(operator, _name), Lanes, Lanes)
+    lifted(getattr(operator, f"i{_name}"), Lanes, Lanes)
 
 
-def _splat(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
-    empty = ir.Constant(ir.VectorType(value.type, LANES), None)
-    first = builder.insert_element(empty, value, I32(0))
-    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(I32, LANES), None))
+def _to_element(builder: ir.IRBuilder, number: ir.Value) -> ir.Value:
+    return builder.fptrunc(number, REAL) if SINGLE else number
 
 
-def _first(builder: ir.IRBuilder, count: ir.Value) -> ir.Value:
-    """Truth in the lanes before `count`, which must fit 32 bits."""
-    positions = ir.Constant(ir.VectorType(I32, LANES), list(range(LANES)))
-    return builder.icmp_signed("<", positions, _splat(builder, builder.trunc(count, I32)))
-
-
-@_gives_lanes
-def repeat(builder: ir.IRBuilder, number: ir.Value) -> ir.Value:
-    """A float64 in every lane."""
-    return _splat(builder, builder.fptrunc(number, REAL) if SINGLE else number)
-
-
-@_gives_lanes
-def repeat_bits(builder: ir.IRBuilder, bits: ir.Value) -> ir.Value:
-    """The float64 with these bits in every lane."""
-    number = builder.bitcast(bits, ir.DoubleType())
-    return _splat(builder, builder.fptrunc(number, REAL) if SINGLE else number)
-
-
-@_gives_lanes
-def repeat_element(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
-    return _splat(builder, builder.load(pointer(builder, address, REAL), align=1))
-
-
-@_gives_lanes
-def splice(builder: ir.IRBuilder, count: ir.Value, head: ir.Value, tail: ir.Value) -> ir.Value:
-    """The first `count` lanes of `head`, and the others of `tail`."""
-    return builder.select(_first(builder, count), head, tail)
-
-
-def _gives_float(emit: Emitter) -> Callable[..., float]:
-    register(emit, types.float64, emit)
-    return cast(Callable[..., float], emit)
-
-
-@_gives_float
-def element_at(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
-    """One element, as a float64."""
-    element = builder.load(pointer(builder, address, REAL), align=1)
+def _to_float64(builder: ir.IRBuilder, element: ir.Value) -> ir.Value:
     return builder.fpext(element, ir.DoubleType()) if SINGLE else element
 
 
-@_gives_float
-def total_of(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
-    """The sum of the lanes, as a float64."""
-    total = builder.extract_element(sum_lanes(Lanes(builder, vector)).value, I32(0))
-    return builder.fpext(total, ir.DoubleType()) if SINGLE else total
+def read_element(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
+    """Write the IR that loads one element, from an address that need not be aligned."""
+    return builder.load(pointer(builder, address, REAL), align=1)
 
 
-@_gives_float
-def float_of_bits(builder: ir.IRBuilder, bits: ir.Value) -> ir.Value:
-    return builder.bitcast(bits, ir.DoubleType())
+@emitter(Lanes)
+def repeat(builder: ir.IRBuilder, number: ir.Value) -> ir.Value:
+    """A float in every lane."""
+    return splat(builder, _to_element(builder, number), LANES)
 
 
-@gives_nothing
-def put_element(builder: ir.IRBuilder, address: ir.Value, number: ir.Value) -> None:
-    element = builder.fptrunc(number, REAL) if SINGLE else number
-    builder.store(element, pointer(builder, address, REAL), align=1)
+@emitter(Lanes)
+def repeat_element(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
+    """The element at `address` in every lane."""
+    return splat(builder, read_element(builder, address), LANES)
 
 
-@gives_nothing
+@emitter(Lanes)
+def splice(builder: ir.IRBuilder, count: ir.Value, head: ir.Value, tail: ir.Value) -> ir.Value:
+    """The first `count` lanes of `head`, and the others of `tail`."""
+    return builder.select(leading_mask(builder, count, LANES), head, tail)
+
+
+@emitter(float)
+def first_lane(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
+    return _to_float64(builder, builder.extract_element(vector, I32(0)))
+
+
+@emitter(float)
+def load_element(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
+    return _to_float64(builder, read_element(builder, address))
+
+
+@effect
+def store_element(builder: ir.IRBuilder, address: ir.Value, number: ir.Value) -> None:
+    builder.store(_to_element(builder, number), pointer(builder, address, REAL), align=1)
+
+
+@effect
 def copy_element(builder: ir.IRBuilder, target: ir.Value, source: ir.Value) -> None:
-    element = builder.load(pointer(builder, source, REAL), align=1)
-    builder.store(element, pointer(builder, target, REAL), align=1)
+    builder.store(read_element(builder, source), pointer(builder, target, REAL), align=1)
 
 
-@_gives_lanes
-def load(builder: ir.IRBuilder, address: ir.Value, count: ir.Value, rest: ir.Value) -> ir.Value:
-    """Read up to `count` elements, and no memory past them; `rest` fills the other lanes."""
-    source = pointer(builder, address, REALS)
+@emitter(Lanes)
+def load(
+    builder: ir.IRBuilder, address: ir.Value, count: ir.Value | None = None, rest: ir.Value = _ZEROS
+) -> ir.Value:
+    """Read a vector, or at most `count` elements. `rest` fills the other lanes."""
+    if count is None:
+        return read_vector(builder, address, rest)
     with builder.if_else(builder.icmp_signed(">=", count, I64(LANES)), likely=True) as (full, part):
         with full:
-            whole, whole_block = builder.load(source, align=1), builder.block
+            whole, whole_block = read_vector(builder, address, rest), builder.block
         with part:
-            operands = source, I32(1), _first(builder, count), rest
-            some = llvm_call(builder, f"llvm.masked.load.{_SUFFIX}.p0", REALS, *operands)
+            some = read_vector(builder, address, rest, leading_mask(builder, count, LANES))
             some_block = builder.block
     result = builder.phi(REALS)
     result.add_incoming(whole, whole_block)
@@ -278,43 +279,40 @@ def load(builder: ir.IRBuilder, address: ir.Value, count: ir.Value, rest: ir.Val
     return result
 
 
-@gives_nothing
-def store(builder: ir.IRBuilder, address: ir.Value, count: ir.Value, value: ir.Value) -> None:
-    """Write up to `count` elements."""
-    target = pointer(builder, address, REALS)
+@effect
+def store(
+    builder: ir.IRBuilder, address: ir.Value, vector: ir.Value, count: ir.Value | None = None
+) -> None:
+    """Write a vector, or at most `count` of its elements."""
+    if count is None:
+        write_vector(builder, address, vector)
+        return
     with builder.if_else(builder.icmp_signed(">=", count, I64(LANES)), likely=True) as (full, part):
         with full:
-            builder.store(value, target, align=1)
+            write_vector(builder, address, vector)
         with part:
-            operands = value, target, I32(1), _first(builder, count)
-            llvm_call(builder, f"llvm.masked.store.{_SUFFIX}.p0", ir.VoidType(), *operands)
-
-
-@lifted
-def plus(a: Lanes, b: Lanes) -> Lanes:
-    return a + b
-
-
-@lifted
-def minus(a: Lanes, b: Lanes) -> Lanes:
-    return a - b
-
-
-@lifted
-def times(a: Lanes, b: Lanes) -> Lanes:
-    return a * b
-
-
-@lifted
-def over(a: Lanes, b: Lanes) -> Lanes:
-    return a / b
+            write_vector(builder, address, vector, leading_mask(builder, count, LANES))
 
 
 @lifted
 def multiply_add(a: Lanes, b: Lanes, term: Lanes) -> Lanes:
+    """`a * b + term`, fused where the processor can."""
     return a.fma(b, term)
 
 
 @lifted
-def sum_lanes(a: Lanes) -> Lanes:
-    return a.fold(plus)
+def sum_lanes(x: Lanes) -> Lanes:
+    """The sum of the lanes, in every lane."""
+    return x.fold(operator.add)
+
+
+@lifted
+def larger(x: Lanes, top: Lanes) -> Lanes:
+    """A step of a running maximum `top`, which ignores NaN in `x` and so takes one instruction."""
+    return top.at_least(x)
+
+
+@lifted
+def largest_lane(x: Lanes) -> Lanes:
+    """The largest of lanes that hold no NaN, in every lane."""
+    return x.fold(larger)

@@ -1,7 +1,11 @@
-"""Raw memory, by integer address.
+"""Arrays, integers and bytes, reached by integer address.
 
 Numba compiles a function anew for each rank, layout and writability of an array. With addresses,
 one compilation serves them all.
+
+The *handle* of a NumPy array is its `id`, which is the address of its `PyArrayObject`. Compiled
+code reads the array's address, sizes and strides from there, since asking for the address in
+Python takes over a microsecond.
 """
 
 # Numba's extension API has few annotations.
@@ -10,125 +14,117 @@ one compilation serves them all.
 from llvmlite import ir
 from numba.core import cgutils
 
-from gradten._backend.cpu.kernels.bridge import (
-    I32,
-    I64,
-    gives_int,
-    gives_nothing,
-    llvm_call,
-    pointer,
-)
+from .codegen import I32, I64, effect, emitter, llvm_call, pointer
 
-BYTE = ir.IntType(8)
 SCRATCH_BYTES = 4096
-JOB_HEADER = 3
-"""A job starts with its kernel's address, its number of items, and the items in a task."""
+
+_BYTE = ir.IntType(8)
+# The start of NumPy's `PyArrayObject`, and the positions of its members.
+_ARRAY = ir.LiteralStructType([ir.ArrayType(_BYTE, object.__basicsize__), I64, I32, I64, I64])
+_HEADER, _DATA, _RANK, _SIZES, _STRIDES = range(5)
 
 
-def _word_pointer(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir.Value:
-    return builder.gep(pointer(builder, address, I64), [index])
-
-
-@gives_int
-def word(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir.Value:
-    return builder.load(_word_pointer(builder, address, index))
-
-
-@gives_nothing
-def put_word(builder: ir.IRBuilder, address: ir.Value, index: ir.Value, new: ir.Value) -> None:
-    builder.store(new, _word_pointer(builder, address, index))
-
-
-@gives_int
-def argument(builder: ir.IRBuilder, job: ir.Value, index: ir.Value) -> ir.Value:
-    return builder.load(_word_pointer(builder, job, builder.add(index, I64(JOB_HEADER))))
-
-
-@gives_int
-def data(builder: ir.IRBuilder, array: ir.Value) -> ir.Value:
-    """The address of the first element of the NumPy array whose `id` is `array`.
-
-    This is `PyArray_DATA`, the first field after the object's header. Asking for it in Python
-    takes over a microsecond for each array.
-    """
-    return builder.load(pointer(builder, builder.add(array, I64(object.__basicsize__)), I64))
+def _member(builder: ir.IRBuilder, array: ir.Value, member: int) -> ir.Value:
+    return builder.load(builder.gep(pointer(builder, array, _ARRAY), [I32(0), I32(member)]))
 
 
 def _rank(builder: ir.IRBuilder, array: ir.Value) -> ir.Value:
-    field = builder.add(array, I64(object.__basicsize__ + 8))
-    return builder.sext(builder.load(pointer(builder, field, I32)), I64)
+    return builder.sext(_member(builder, array, _RANK), I64)
 
 
-def _of_dim(builder: ir.IRBuilder, array: ir.Value, field: int, dim: ir.Value) -> ir.Value:
-    table = builder.load(_word_pointer(builder, array, I64(object.__basicsize__ // 8 + field)))
-    return builder.load(_word_pointer(builder, table, builder.add(_rank(builder, array), dim)))
+def _int_pointer(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir.Value:
+    return builder.gep(pointer(builder, address, I64), [index])
 
 
-@gives_int
+def _of_dim(builder: ir.IRBuilder, array: ir.Value, member: int, dim: ir.Value) -> ir.Value:
+    table = _member(builder, array, member)
+    return builder.load(_int_pointer(builder, table, builder.add(_rank(builder, array), dim)))
+
+
+@emitter(int)
+def data_of(builder: ir.IRBuilder, array: ir.Value) -> ir.Value:
+    """The address of an array's first element."""
+    return _member(builder, array, _DATA)
+
+
+@emitter(int)
 def rank_of(builder: ir.IRBuilder, array: ir.Value) -> ir.Value:
-    """`PyArray_NDIM`, the field after `data`."""
     return _rank(builder, array)
 
 
-@gives_int
+@emitter(int)
 def size_of(builder: ir.IRBuilder, array: ir.Value, dim: ir.Value) -> ir.Value:
-    """`PyArray_DIM`, for a negative `dim`."""
-    return _of_dim(builder, array, 2, dim)
+    """`array.shape[dim]`, for a negative `dim`."""
+    return _of_dim(builder, array, _SIZES, dim)
 
 
-@gives_int
+@emitter(int)
 def stride_of(builder: ir.IRBuilder, array: ir.Value, dim: ir.Value) -> ir.Value:
-    """`PyArray_STRIDE`, for a negative `dim`."""
-    return _of_dim(builder, array, 3, dim)
+    """`array.strides[dim]`, for a negative `dim`."""
+    return _of_dim(builder, array, _STRIDES, dim)
 
 
-@gives_int
+@emitter(int)
+def load_int(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir.Value:
+    """The entry at `index` among the int64s at `address`."""
+    return builder.load(_int_pointer(builder, address, index))
+
+
+@effect
+def store_int(builder: ir.IRBuilder, address: ir.Value, index: ir.Value, value: ir.Value) -> None:
+    builder.store(value, _int_pointer(builder, address, index))
+
+
+@emitter(int)
 def scratch(builder: ir.IRBuilder) -> ir.Value:
-    """`SCRATCH_BYTES` on the stack."""
+    """The address of `SCRATCH_BYTES` on the stack. Each call in the source has its own."""
     with builder.goto_entry_block():
-        slot = builder.alloca(ir.ArrayType(BYTE, SCRATCH_BYTES))
+        slot = builder.alloca(ir.ArrayType(_BYTE, SCRATCH_BYTES))
     slot.align = 64
     return builder.ptrtoint(slot, I64)
 
 
-@gives_nothing
+@effect
 def copy_bytes(builder: ir.IRBuilder, target: ir.Value, source: ir.Value, count: ir.Value) -> None:
-    ends = pointer(builder, target, BYTE), pointer(builder, source, BYTE)
+    ends = pointer(builder, target, _BYTE), pointer(builder, source, _BYTE)
     cgutils.raw_memcpy(builder, *ends, count, 1)
 
 
-@gives_nothing
+@effect
 def zero_bytes(builder: ir.IRBuilder, target: ir.Value, count: ir.Value) -> None:
-    cgutils.memset(builder, pointer(builder, target, BYTE), count, 0)
+    cgutils.memset(builder, pointer(builder, target, _BYTE), count, 0)
 
 
-@gives_nothing
+@effect
 def prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
     """Ask for a cache line that will be needed soon. Any address is safe."""
-    line = pointer(builder, address, BYTE)
+    line = pointer(builder, address, _BYTE)
     llvm_call(builder, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(3), I32(1))
 
 
-@gives_int
+@emitter(int)
 def call_address(builder: ir.IRBuilder, address: ir.Value, *values: ir.Value) -> ir.Value:
-    """Call the C function at `address`, whose arguments and result are as wide as a pointer."""
+    """Call the C function at `address`, whose arguments are integers or records.
+
+    A large helper is called this way, so that it is compiled once and not into every kernel.
+    """
     return builder.call(
         pointer(builder, address, ir.FunctionType(I64, [I64] * len(values))), values
     )
 
 
-@gives_int
-def atomic_load(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir.Value:
-    return builder.load_atomic(_word_pointer(builder, address, index), "seq_cst", 8)
+@emitter(int)
+def atomic_load(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
+    return builder.load_atomic(pointer(builder, address, I64), "seq_cst", 8)
 
 
-@gives_int
-def exchange(builder: ir.IRBuilder, address: ir.Value, index: ir.Value, new: ir.Value) -> ir.Value:
-    """Atomically replace a word, and give its old value."""
-    return builder.atomic_rmw("xchg", _word_pointer(builder, address, index), new, "seq_cst")
+@emitter(int)
+def exchange(builder: ir.IRBuilder, address: ir.Value, value: ir.Value) -> ir.Value:
+    """Atomically replace an int64, and give its old value."""
+    return builder.atomic_rmw("xchg", pointer(builder, address, I64), value, "seq_cst")
 
 
-@gives_int
-def fetch_add(builder: ir.IRBuilder, address: ir.Value, index: ir.Value, n: ir.Value) -> ir.Value:
-    """Atomically add to a word, and give its old value."""
-    return builder.atomic_rmw("add", _word_pointer(builder, address, index), n, "seq_cst")
+@emitter(int)
+def fetch_add(builder: ir.IRBuilder, address: ir.Value, term: ir.Value) -> ir.Value:
+    """Atomically add to an int64, and give its old value."""
+    return builder.atomic_rmw("add", pointer(builder, address, I64), term, "seq_cst")

@@ -1,36 +1,34 @@
-"""Layer norm and RMS norm of rows. A row's statistics are computed while it is in the cache.
+"""Layer norm and RMS norm of the rows of `[rows, size]`, and batch norm from given statistics.
 
-The first arguments of such a kernel are the rows' size, whether to centre them, and then the size
-and `eps` as float64.
+Every array is row-major. A row is read once for its statistics, and again, from the cache, for its
+result. The gradient computes the statistics again, and so needs none saved.
+
+The mean and the variance come from one pass over the deviations from a *centre*, which is a guess
+at the mean. That is as accurate as two passes, provided that the guess lies within a standard
+deviation of the mean. The *residual* is the mean of the deviations: the error of the guess.
 """
 
 import math
 
-from gradten._backend.cpu.kernels.bridge import compiled
-from gradten._backend.cpu.kernels.lanes import (
-    ITEM,
+from gradten._backend.protocol import Array
+
+from .codegen import compiled
+from .lanes import (
     LANES,
-    SINGLE,
+    SUM_VECTORS,
     Lanes,
-    float_of_bits,
-    lifted,
+    first_lane,
     load,
-    minus,
     multiply_add,
-    over,
-    plus,
     repeat,
-    repeat_bits,
     repeat_element,
     store,
     sum_lanes,
-    times,
-    total_of,
 )
-from gradten._backend.cpu.kernels.memory import argument, data, size_of, zero_bytes
+from .memory import data_of, size_of, zero_bytes
+from .records import Job
+from .target import ITEMSIZE, SINGLE
 
-# Sums are taken over runs of this many elements first, so that long rows stay accurate.
-NORM_RUN = 256 * LANES
 MOST_PASSES = 5
 # The reciprocal of a smaller variance could overflow.
 SMALLEST = 2.0**-1000
@@ -38,149 +36,157 @@ SMALLEST = 2.0**-1000
 LARGEST, SHRINK = (2.0**120, 2.0**-90) if SINGLE else (2.0**1000, 2.0**-600)
 
 
-@lifted
-def projected(g: Lanes, unit: Lanes, shift: Lanes, slope: Lanes, scale: Lanes) -> Lanes:
-    return (g - shift - unit * slope) * scale
+class RowNormJob(Job):
+    """What a norm of rows has in common with its gradient."""
 
-
-@lifted
-def standardized(x: Lanes, centre: Lanes, scale: Lanes, offset: Lanes) -> Lanes:
-    return (x - centre).fma(scale, offset)
+    size: int
+    centred: bool
+    """Whether the mean is subtracted, as in layer norm."""
+    eps: float
+    result: Array
+    x: Array
+    weight: Array
 
 
 @compiled
-def moments(job: int, x: int, centre: Lanes, factor: Lanes) -> tuple[float, float]:
+def measure_row(job: RowNormJob, x: int, centre: Lanes, factor: Lanes) -> tuple[float, float]:
     """The mean and the variance of `(x - centre) * factor`. Without centring, the mean is 0."""
-    size, zero = argument(job, 0), repeat(0.0)
-    total = squares = zero
-    for first in range(0, size, NORM_RUN):
-        run = run_of_squares = zero
-        if argument(job, 1):
-            for i in range(first, min(first + NORM_RUN, size), LANES):
-                gap = times(minus(load(x + i * ITEM, size - i, centre), centre), factor)
-                run, run_of_squares = plus(run, gap), multiply_add(gap, gap, run_of_squares)
+    size = job.size
+    total = squares = repeat(0.0)
+    for first in range(0, size, SUM_VECTORS * LANES):
+        run_total = run_squares = repeat(0.0)
+        end = min(first + SUM_VECTORS * LANES, size)
+        if job.centred:
+            for i in range(first, end, LANES):
+                gap = (load(x + i * ITEMSIZE, size - i, centre) - centre) * factor
+                run_total, run_squares = run_total + gap, multiply_add(gap, gap, run_squares)
         else:
-            for i in range(first, min(first + NORM_RUN, size), LANES):
-                gap = times(load(x + i * ITEM, size - i, zero), factor)
-                run_of_squares = multiply_add(gap, gap, run_of_squares)
-        total, squares = plus(total, run), plus(squares, run_of_squares)
+            for i in range(first, end, LANES):
+                gap = load(x + i * ITEMSIZE, size - i) * factor
+                run_squares = multiply_add(gap, gap, run_squares)
+        total, squares = total + run_total, squares + run_squares
     share = 1 / size
-    mean = total_of(total) * share if argument(job, 1) else 0.0
-    return mean, total_of(squares) * share - mean * mean
+    mean = first_lane(sum_lanes(total)) * share if job.centred else 0.0
+    return mean, first_lane(sum_lanes(squares)) * share - mean * mean
 
 
 @compiled
-def careful_statistics(job: int, x: int, centre: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """`statistics`, for a row whose squares overflow, or whose first centre was too far off."""
+def careful_statistics(job: RowNormJob, x: int, centre: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """`row_statistics`, for a row whose squares overflow, or whose first centre was too far off."""
     factor, residual, variance = 1.0, 0.0, 0.0
     for _ in range(MOST_PASSES):
-        centre = plus(centre, repeat(residual / factor))
-        residual, variance = moments(job, x, centre, repeat(factor))
+        centre += repeat(residual / factor)
+        residual, variance = measure_row(job, x, centre, repeat(factor))
         if not variance <= LARGEST and factor == 1:
             factor, residual = SHRINK, 0.0
         elif residual * residual <= variance:
             break
     if variance <= 0:
         factor = 1.0
-    scale = 1 / math.sqrt(variance + float_of_bits(argument(job, 3)) * factor * factor)
+    scale = 1 / math.sqrt(variance + job.eps * factor * factor)
     return centre, repeat(scale * factor), repeat(-residual * scale)
 
 
 @compiled
-def statistics(job: int, x: int) -> tuple[Lanes, Lanes, Lanes]:
-    """The centre, scale and offset with which `standardized` normalizes the row.
-
-    The row is read once, around the mean of its first vector. That is as accurate as the true
-    mean, provided that it lies within a standard deviation of it. The offset makes up the rest.
-    """
-    size, zero = argument(job, 0), repeat(0.0)
-    centre = zero
-    if argument(job, 1):
-        centre = sum_lanes(times(load(x, size, zero), repeat(1 / min(size, LANES))))
-    residual, variance = moments(job, x, centre, repeat(1.0))
+def row_statistics(job: RowNormJob, x: int) -> tuple[Lanes, Lanes, Lanes]:
+    """The three numbers with which `(x - centre) * scale + offset` is the normalised row."""
+    centre = repeat(0.0)
+    if job.centred:
+        # The first guess is the mean of the first vector.
+        centre = sum_lanes(load(x, job.size) * repeat(1 / min(job.size, LANES)))
+    residual, variance = measure_row(job, x, centre, repeat(1.0))
     if not residual * residual + SMALLEST <= variance <= LARGEST:
-        better = plus(centre, repeat(residual if variance <= LARGEST else 0.0))
-        return careful_statistics(job, x, better)
-    variance += float_of_bits(argument(job, 3))
-    # The root and the division then run side by side, which matters for short rows.
+        return careful_statistics(job, x, centre + repeat(residual if variance <= LARGEST else 0.0))
+    variance += job.eps
+    # Written so, the root and the division run side by side, which matters for short rows.
     scale = math.sqrt(variance) * (1 / variance)
     return centre, repeat(scale), repeat(-residual * scale)
 
 
-def normalize(job: int, start: int, stop: int) -> int:
-    """An item is a row. The further arguments are the result, `x`, the weight and the bias."""
-    size, zero = argument(job, 0), repeat(0.0)
-    weight, bias = data(argument(job, 6)), data(argument(job, 7))
+class NormalizeJob(RowNormJob):
+    """An item is a row."""
+
+    bias: Array
+
+
+def normalize(job: NormalizeJob, start: int, stop: int) -> None:
+    size, weight, bias = job.size, data_of(job.weight), data_of(job.bias)
     for row in range(start, stop):
-        out, x = (
-            data(argument(job, 4)) + row * size * ITEM,
-            data(argument(job, 5)) + row * size * ITEM,
-        )
-        centre, scale, offset = statistics(job, x)
-        centred = argument(job, 1)
+        out, x = data_of(job.result) + row * size * ITEMSIZE, data_of(job.x) + row * size * ITEMSIZE
+        centre, scale, offset = row_statistics(job, x)
+        centred = job.centred
         for i in range(0, size, LANES):
-            at, left = i * ITEM, size - i
-            unit = load(x + at, left, zero)
-            unit = standardized(unit, centre, scale, offset) if centred else times(unit, scale)
-            gain, shift = load(weight + at, left, zero), load(bias + at, left, zero)
-            store(out + at, left, multiply_add(unit, gain, shift))
-    return 0
+            at, count = i * ITEMSIZE, size - i
+            normal = load(x + at, count)
+            normal = multiply_add(normal - centre, scale, offset) if centred else normal * scale
+            y = multiply_add(normal, load(weight + at, count), load(bias + at, count))
+            store(out + at, y, count)
 
 
-def normalize_backward(job: int, start: int, stop: int) -> int:
-    """An item is a run of rows, whose share of the weight's and the bias's gradient is summed.
+class NormalizeBackwardJob(RowNormJob):
+    """An item is a run of rows, and the result is the gradient of `x`."""
 
-    The further arguments are the number of rows, those in a run, the result, `x`, the weight,
-    the gradient, and the sums `[item, 2, size]`.
-    """
-    size, count, zero = argument(job, 0), repeat_bits(argument(job, 2)), repeat(0.0)
-    rows, run, weight = argument(job, 4), argument(job, 5), data(argument(job, 8))
+    rows: int
+    run_length: int
+    gradient: Array
+    sums: Array
+    """`[item, 2, size]`: each item's terms of the gradients of the weight and of the bias."""
+
+
+def normalize_backward(job: NormalizeBackwardJob, start: int, stop: int) -> None:
+    """With `g = gradient * weight`, this is `(g - mean(g) - normal * mean(g * normal)) * scale`."""
+    size, rows, run_length, weight = job.size, job.rows, job.run_length, data_of(job.weight)
+    divisor = repeat(float(size))
     for item in range(start, stop):
-        of_weight = data(argument(job, 10)) + item * 2 * size * ITEM
-        of_bias = of_weight + size * ITEM
-        zero_bytes(of_weight, 2 * size * ITEM)
-        for row in range(item * run, min(rows, (item + 1) * run)):
-            start_of_row = row * size * ITEM
-            out, x = data(argument(job, 6)) + start_of_row, data(argument(job, 7)) + start_of_row
-            gradient = data(argument(job, 9)) + start_of_row
-            centre, scale, offset = statistics(job, x)
-            shift = slope = zero
+        weight_sums = data_of(job.sums) + item * 2 * size * ITEMSIZE
+        bias_sums = weight_sums + size * ITEMSIZE
+        zero_bytes(weight_sums, 2 * size * ITEMSIZE)
+        for row in range(item * run_length, min(rows, (item + 1) * run_length)):
+            row_start = row * size * ITEMSIZE
+            out, x = data_of(job.result) + row_start, data_of(job.x) + row_start
+            gradient = data_of(job.gradient) + row_start
+            centre, scale, offset = row_statistics(job, x)
+            shift = slope = repeat(0.0)
             for i in range(0, size, LANES):
-                at, left = i * ITEM, size - i
-                g = load(gradient + at, left, zero)
-                unit = standardized(load(x + at, left, centre), centre, scale, offset)
-                store(of_weight + at, left, multiply_add(g, unit, load(of_weight + at, left, zero)))
-                store(of_bias + at, left, plus(g, load(of_bias + at, left, zero)))
-                g = times(g, load(weight + at, left, zero))
-                shift, slope = plus(shift, g), multiply_add(g, unit, slope)
-            shift = over(sum_lanes(shift), count) if argument(job, 1) else zero
-            slope = over(sum_lanes(slope), count)
+                at, count = i * ITEMSIZE, size - i
+                g = load(gradient + at, count)
+                normal = multiply_add(load(x + at, count, centre) - centre, scale, offset)
+                weight_sum = multiply_add(g, normal, load(weight_sums + at, count))
+                store(weight_sums + at, weight_sum, count)
+                store(bias_sums + at, g + load(bias_sums + at, count), count)
+                g *= load(weight + at, count)
+                shift, slope = shift + g, multiply_add(g, normal, slope)
+            shift = sum_lanes(shift) / divisor if job.centred else repeat(0.0)
+            slope = sum_lanes(slope) / divisor
             for i in range(0, size, LANES):
-                at, left = i * ITEM, size - i
-                g = times(load(gradient + at, left, zero), load(weight + at, left, zero))
-                unit = standardized(load(x + at, left, zero), centre, scale, offset)
-                store(out + at, left, projected(g, unit, shift, slope, scale))
-    return 0
+                at, count = i * ITEMSIZE, size - i
+                g = load(gradient + at, count) * load(weight + at, count)
+                normal = multiply_add(load(x + at, count) - centre, scale, offset)
+                store(out + at, (g - shift - normal * slope) * scale, count)
 
 
-def normalize_planes(job: int, start: int, stop: int) -> int:
-    """An item is a row of `[batch, channel, size]`, whose statistics are given.
+class ChannelNormJob(Job):
+    """An item is a row of `[batch, channel, size]`."""
 
-    The arguments are the size, the result, `x`, and a table `[5, channel]` of the centres,
-    residuals, scales, weights and biases.
-    """
-    size, table, zero = argument(job, 0), argument(job, 3), repeat(0.0)
+    size: int
+    result: Array
+    x: Array
+    table: Array
+    """`[5, channel]`: the centres, residuals, scales, weights and biases."""
+
+
+def normalize_channels(job: ChannelNormJob, start: int, stop: int) -> None:
+    size, table = job.size, job.table
     channels = size_of(table, -1)
     for row in range(start, stop):
-        out, x = data(argument(job, 1)), data(argument(job, 2))
-        entry, step = data(table) + row % channels * ITEM, channels * ITEM
+        out, x = data_of(job.result), data_of(job.x)
+        entry, step = data_of(table) + row % channels * ITEMSIZE, channels * ITEMSIZE
         centre, residual = repeat_element(entry), repeat_element(entry + step)
         scale = repeat_element(entry + 2 * step)
-        gain, shift = repeat_element(entry + 3 * step), repeat_element(entry + 4 * step)
-        # The residual is no larger than the spread, so it loses nothing as a part of the bias.
-        shift = minus(shift, times(times(residual, scale), gain))
+        weight, bias = repeat_element(entry + 3 * step), repeat_element(entry + 4 * step)
+        # The residual is no larger than the spread, so folding it into the bias loses no accuracy.
+        bias -= residual * scale * weight
         for i in range(0, size, LANES):
-            at, left = (row * size + i) * ITEM, size - i
-            unit = times(minus(load(x + at, left, zero), centre), scale)
-            store(out + at, left, multiply_add(unit, gain, shift))
-    return 0
+            at, count = (row * size + i) * ITEMSIZE, size - i
+            normal = (load(x + at, count) - centre) * scale
+            store(out + at, multiply_add(normal, weight, bias), count)

@@ -1,64 +1,69 @@
-"""Running sums along the middle of `[outer, size, inner]`, accumulated in float64."""
+"""Running sums along the middle dim of a row-major `[outer, size, inner]`.
+
+Terms are added one by one, so the totals are kept in float64 for accuracy. If `inner` is 1, that
+takes a scalar loop. Otherwise a strip of columns has its totals on the stack, one in each lane.
+"""
 
 from llvmlite import ir
 
-from gradten._backend.cpu.kernels.bridge import gives_nothing, pointer
-from gradten._backend.cpu.kernels.lanes import (
-    DOUBLES,
-    ITEM,
-    LANES,
-    REALS,
-    Lanes,
-    element_at,
-    load,
-    put_element,
-    store,
-)
-from gradten._backend.cpu.kernels.memory import argument, data, scratch
+from gradten._backend.protocol import Array
 
-COLUMNS = 256
+from .codegen import effect, pointer, write_vector
+from .lanes import DOUBLES, LANES, Lanes, load, load_element, store, store_element
+from .memory import data_of, scratch
+from .records import Job
+from .target import ITEMSIZE
+
+STRIP_COLUMNS = 256
+TOTAL_BYTES = 8
 
 
-@gives_nothing
-def restart(builder: ir.IRBuilder, totals: ir.Value) -> None:
-    """Adding to -0.0 changes nothing, not even the sign of a zero."""
-    builder.store(ir.Constant(DOUBLES, [-0.0] * LANES), pointer(builder, totals, DOUBLES), align=1)
+class ScanJob(Job):
+    """An item is a strip of up to `STRIP_COLUMNS` columns."""
+
+    size: int
+    inner: int
+    reverse: bool
+    result: Array
+    x: Array
 
 
-@gives_nothing
-def advance(builder: ir.IRBuilder, *arguments: ir.Value) -> None:
-    """Add up to `LANES` elements to their totals, and write those out."""
+@effect
+def clear_totals(builder: ir.IRBuilder, totals: ir.Value) -> None:
+    """Totals start at -0.0, since adding that to a term keeps even the sign of a zero."""
+    write_vector(builder, totals, ir.Constant(DOUBLES, [-0.0] * LANES))
+
+
+@effect
+def accumulate(builder: ir.IRBuilder, *arguments: ir.Value) -> None:
+    """Add up to `count` elements from `source` to their totals, and write those to `target`."""
     totals, target, source, count = arguments
-    place = pointer(builder, totals, DOUBLES)
-    terms = Lanes(builder, load(builder, source, count, ir.Constant(REALS, None)))  # type: ignore[arg-type]
-    sums = Lanes(builder, builder.load(place, align=1)) + terms.widened()
-    builder.store(sums.value, place, align=1)
-    store(builder, target, count, sums.narrowed().value)
+    terms = Lanes(builder, load(builder, source, count))  # type: ignore[arg-type]
+    sums = Lanes(builder, builder.load(pointer(builder, totals, DOUBLES), align=1)) + terms.widen()
+    write_vector(builder, totals, sums.value)
+    store(builder, target, sums.narrow().value, count)
 
 
-def running_sums(job: int, start: int, stop: int) -> int:
-    """An item is a row, or a strip of `COLUMNS` columns.
-
-    The arguments are `size`, `inner`, whether to start from the end, the result and `x`.
-    """
-    size, inner, totals = argument(job, 0), argument(job, 1), scratch()
-    strips, step = (inner + COLUMNS - 1) // COLUMNS, (1 - 2 * argument(job, 2)) * inner * ITEM
-    out, x = data(argument(job, 3)), data(argument(job, 4))
+def cumsum(job: ScanJob, start: int, stop: int) -> None:
+    size, inner, totals = job.size, job.inner, scratch()
+    out, x = data_of(job.result), data_of(job.x)
+    strips = (inner + STRIP_COLUMNS - 1) // STRIP_COLUMNS
+    first_row, step = (size - 1, -inner * ITEMSIZE) if job.reverse else (0, inner * ITEMSIZE)
     for item in range(start, stop):
-        column = item % strips * COLUMNS
-        at = ((item // strips * size + argument(job, 2) * (size - 1)) * inner + column) * ITEM
+        column = item % strips * STRIP_COLUMNS
+        row = ((item // strips * size + first_row) * inner + column) * ITEMSIZE
         if inner == 1:
             total = -0.0
             for _ in range(size):
-                total += element_at(x + at)
-                put_element(out + at, total)
-                at += step
+                total += load_element(x + row)
+                store_element(out + row, total)
+                row += step
             continue
-        width = min(COLUMNS, inner - column)
+        width = min(STRIP_COLUMNS, inner - column)
         for i in range(0, width, LANES):
-            restart(totals + 8 * i)
+            clear_totals(totals + i * TOTAL_BYTES)
         for _ in range(size):
             for i in range(0, width, LANES):
-                advance(totals + 8 * i, out + at + i * ITEM, x + at + i * ITEM, width - i)
-            at += step
-    return 0
+                at = row + i * ITEMSIZE
+                accumulate(totals + i * TOTAL_BYTES, out + at, x + at, width - i)
+            row += step

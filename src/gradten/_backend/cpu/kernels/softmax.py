@@ -1,141 +1,121 @@
-"""Softmax, its logarithm and their gradients, along the middle of `[outer, size, inner]`.
+"""Softmax, log-softmax and their gradients, along the middle of a row-major `[outer, size, inner]`.
 
-An item is a line of vectors. If `inner` is 1, that is one row, and its lanes are combined at the
-end. Otherwise it is a strip of columns, with one lane for each.
+An item is a *line* of vectors. If `inner` is 1, a line is one row, and its lanes are combined after
+each pass. Otherwise a line runs down a strip of columns, with one lane for each column.
+
+The forward kernel passes over a line three times: for its maximum, for the sum of the exponentials,
+and for the result. The maximum ignores NaN, which reaches every result through the sum.
 """
 
 import math
 
-from gradten._backend.cpu.kernels.bridge import compiled
-from gradten._backend.cpu.kernels.elementary import exp, exp_nonpositive, log
-from gradten._backend.cpu.kernels.lanes import (
-    ITEM,
+from gradten._backend.protocol import Array
+
+from .codegen import compiled
+from .elementary import exp, exp_nonpositive, log
+from .lanes import (
     LANES,
+    SUM_VECTORS,
     VECTOR_BYTES,
-    Lanes,
-    lifted,
+    larger,
+    largest_lane,
     load,
-    plus,
     repeat,
     store,
     sum_lanes,
-    times,
 )
-from gradten._backend.cpu.kernels.memory import argument, data
+from .memory import data_of
+from .records import Job
+from .target import ITEMSIZE
 
-# Sums are taken over runs of this many vectors first, so that long lines stay accurate.
-RUN = 256
+
+class LineJob(Job):
+    """What softmax has in common with its gradient."""
+
+    size: int
+    inner: int
+    log: bool
+    result: Array
+
+
+class SoftmaxJob(LineJob):
+    x: Array
+
+
+class SoftmaxBackwardJob(LineJob):
+    y: Array
+    """The result of the forward kernel."""
+    gradient: Array
+    varies: bool
+    """If this is false, the gradient is the same everywhere, and only one vector is given."""
 
 
 @compiled
-def line(item: int, size: int, inner: int) -> tuple[int, int, int, int, int]:
-    """The line's offset, step and length. Vector `k` of it has `valid - k * shrink` lanes."""
+def locate_line(item: int, size: int, inner: int) -> tuple[int, int, int, int, int]:
+    """A line's `offset` and `step` in bytes, its `length` in vectors, `valid` and `shrink`.
+
+    Vector `k` of the line has at most `valid - k * shrink` elements.
+    """
     if inner == 1:
-        return item * size * ITEM, VECTOR_BYTES, (size + LANES - 1) // LANES, size, LANES
+        return item * size * ITEMSIZE, VECTOR_BYTES, (size + LANES - 1) // LANES, size, LANES
     strips = (inner + LANES - 1) // LANES
     column = item % strips * LANES
-    return (item // strips * size * inner + column) * ITEM, inner * ITEM, size, inner - column, 0
+    offset = (item // strips * size * inner + column) * ITEMSIZE
+    return offset, inner * ITEMSIZE, size, inner - column, 0
 
 
-@lifted
-def larger(x: Lanes, top: Lanes) -> Lanes:
-    """A NaN is skipped here; it reaches every result through the sum."""
-    return top.at_least(x)
-
-
-@lifted
-def largest_lane(top: Lanes) -> Lanes:
-    return top.fold(larger)
-
-
-@lifted
-def weight(x: Lanes, top: Lanes) -> Lanes:
-    return exp_nonpositive(x - top)
-
-
-@lifted
-def inverse(total: Lanes) -> Lanes:
-    return total.like(1) / total
-
-
-@lifted
-def logarithm(total: Lanes) -> Lanes:
-    return log(total)
-
-
-@lifted
-def log_probability(x: Lanes, top: Lanes, log_total: Lanes) -> Lanes:
-    return x - top - log_total
-
-
-@lifted
-def softmax_gradient(gradient: Lanes, y: Lanes, total: Lanes) -> Lanes:
-    return (gradient - total) * y
-
-
-@lifted
-def log_softmax_gradient(gradient: Lanes, y: Lanes, total: Lanes) -> Lanes:
-    return gradient - exp(y) * total
-
-
-def forward(job: int, start: int, stop: int) -> int:
-    """The arguments are `size`, `inner`, whether to take the logarithm, the result and `x`."""
-    size, inner, take_log = argument(job, 0), argument(job, 1), argument(job, 2)
-    zero, lowest = repeat(0.0), repeat(-math.inf)
+def forward(job: SoftmaxJob, start: int, stop: int) -> None:
+    size, inner, take_log, lowest = job.size, job.inner, job.log, repeat(-math.inf)
     for item in range(start, stop):
-        offset, step, length, valid, shrink = line(item, size, inner)
-        out, x = data(argument(job, 3)) + offset, data(argument(job, 4)) + offset
-        top, total = lowest, zero
+        offset, step, length, valid, shrink = locate_line(item, size, inner)
+        out, x = data_of(job.result) + offset, data_of(job.x) + offset
+        top, total = lowest, repeat(0.0)
         for k in range(length):
             top = larger(load(x + k * step, valid - k * shrink, lowest), top)
         if inner == 1:
             top = largest_lane(top)
-        for first in range(0, length, RUN):
-            run = zero
-            for k in range(first, min(first + RUN, length)):
-                term = weight(load(x + k * step, valid - k * shrink, lowest), top)
-                run = plus(run, term)
+        for first in range(0, length, SUM_VECTORS):
+            run_total = repeat(0.0)
+            for k in range(first, min(first + SUM_VECTORS, length)):
+                term = exp_nonpositive(load(x + k * step, valid - k * shrink, lowest) - top)
+                run_total += term
                 if not take_log:
-                    store(out + k * step, valid - k * shrink, term)
-            total = plus(total, run)
+                    store(out + k * step, term, valid - k * shrink)
+            total += run_total
         if inner == 1:
             total = sum_lanes(total)
         if take_log:
-            total = logarithm(total)
+            log_total = log(total)
             for k in range(length):
                 at, count = k * step, valid - k * shrink
-                store(out + at, count, log_probability(load(x + at, count, zero), top, total))
+                store(out + at, load(x + at, count) - top - log_total, count)
         else:
-            total = inverse(total)
+            reciprocal = repeat(1.0) / total
             for k in range(length):
                 at, count = k * step, valid - k * shrink
-                store(out + at, count, times(load(out + at, count, zero), total))
-    return 0
+                store(out + at, load(out + at, count) * reciprocal, count)
 
 
-def backward(job: int, start: int, stop: int) -> int:
-    """As `forward` with `y` for `x`; then the gradient, and 0 if that is one vector, else 1."""
-    size, inner, take_log = argument(job, 0), argument(job, 1), argument(job, 2)
-    moves, zero = argument(job, 6), repeat(0.0)
+def backward(job: SoftmaxBackwardJob, start: int, stop: int) -> None:
+    """The result is `(g - sum(g * y)) * y`, or for the logarithm `g - exp(y) * sum(g)`."""
+    size, inner, take_log, varies = job.size, job.inner, job.log, job.varies
     for item in range(start, stop):
-        offset, step, length, valid, shrink = line(item, size, inner)
-        out, y = data(argument(job, 3)) + offset, data(argument(job, 4)) + offset
-        gradient = data(argument(job, 5)) + offset * moves
-        total = zero
-        for first in range(0, length, RUN):
-            run = zero
-            for k in range(first, min(first + RUN, length)):
+        offset, step, length, valid, shrink = locate_line(item, size, inner)
+        out, y = data_of(job.result) + offset, data_of(job.y) + offset
+        gradient, total = data_of(job.gradient) + offset * varies, repeat(0.0)
+        for first in range(0, length, SUM_VECTORS):
+            run_total = repeat(0.0)
+            for k in range(first, min(first + SUM_VECTORS, length)):
                 at, count = k * step, valid - k * shrink
-                term = load(gradient + at * moves, count, zero)
-                run = plus(run, term if take_log else times(term, load(y + at, count, zero)))
-            total = plus(total, run)
+                g = load(gradient + at * varies, count)
+                run_total += g if take_log else g * load(y + at, count)
+            total += run_total
         if inner == 1:
             total = sum_lanes(total)
         for k in range(length):
             at, count = k * step, valid - k * shrink
-            term, value = load(gradient + at * moves, count, zero), load(y + at, count, zero)
+            g, value = load(gradient + at * varies, count), load(y + at, count)
             if take_log:
-                store(out + at, count, log_softmax_gradient(term, value, total))
+                store(out + at, g - exp(value) * total, count)
             else:
-                store(out + at, count, softmax_gradient(term, value, total))
-    return 0
+                store(out + at, (g - total) * value, count)

@@ -1,42 +1,44 @@
-"""Contiguous pieces of an operand with any strides, so that pointwise kernels need know none."""
+"""Adjacent elements from an operand with any strides, so that a formula's kernel needs no strides.
 
-from gradten._backend.cpu.kernels.lanes import (
-    ITEM,
-    LANES,
-    copy_element,
-    repeat_element,
-    store,
-)
-from gradten._backend.cpu.kernels.memory import copy_bytes, word
+The operand is seen as rows along its innermost dim. A piece that lies within one dense row is used
+where it is, and any other piece is gathered into a buffer, row by row.
+"""
+
+from gradten._backend.protocol import Array
+
+from .lanes import LANES, copy_element, repeat_element, store
+from .memory import copy_bytes, data_of, load_int, size_of, stride_of
+from .target import ITEMSIZE
 
 
-def stage(base: int, layout: int, start: int, count: int, buffer: int) -> int:
-    """The address of `count` elements in a row, from the flat position `start`.
+def stage(base: int, layout: Array, start: int, count: int, buffer: int) -> int:
+    """The address of `count` adjacent elements of the operand at `base`, from position `start`.
 
-    They are copied to `buffer` unless they lie in a row already. `layout` holds the rank, then
-    each dim's size and stride, innermost first.
+    `layout` is an int64 array `[2, rank]` of the operand's sizes and strides, innermost dim first.
     """
-    rank, width, stride = word(layout, 0), word(layout, 1), word(layout, 2)
+    rank, sizes = size_of(layout, -1), data_of(layout)
+    strides = sizes + stride_of(layout, -2)
+    width, stride = load_int(sizes, 0), load_int(strides, 0)
     row, column = (0, start) if rank == 1 else (start // width, start % width)
     done = 0
     while done < count:
         source, rest = base + column * stride, row
         for dim in range(1, rank - 1):
-            size = word(layout, 2 * dim + 1)
-            source += rest % size * word(layout, 2 * dim + 2)
+            size = load_int(sizes, dim)
+            source += rest % size * load_int(strides, dim)
             rest //= size
-        source += rest * word(layout, 2 * rank)
-        run, target = min(width - column, count - done), buffer + done * ITEM
-        if stride == ITEM:
-            if run == count:
+        source += rest * load_int(strides, rank - 1)
+        length, target = min(width - column, count - done), buffer + done * ITEMSIZE
+        if stride == ITEMSIZE:
+            if length == count:
                 return source
-            copy_bytes(target, source, run * ITEM)
+            copy_bytes(target, source, length * ITEMSIZE)
         elif stride == 0:
             value = repeat_element(source)
-            for i in range(0, run, LANES):
-                store(target + i * ITEM, run - i, value)
+            for i in range(0, length, LANES):
+                store(target + i * ITEMSIZE, value, length - i)
         else:
-            for i in range(run):
-                copy_element(target + i * ITEM, source + i * stride)
-        done, row, column = done + run, row + 1, 0
+            for i in range(length):
+                copy_element(target + i * ITEMSIZE, source + i * stride)
+        done, row, column = done + length, row + 1, 0
     return buffer

@@ -1,257 +1,303 @@
-"""Convolution and pooling, on *frames* of the images.
+"""Convolution and max pooling of images `[batch, channel, height, width]`.
 
-A frame is a plane with its padding, split by the remainders of the strides into several smaller
-planes. In it, what one tap reads for neighbouring windows is adjacent, whatever the stride, and
-lies a fixed offset from what the first tap reads.
+A *plane* is one channel of one image. A *tap* is one position within a window or a filter. Images
+have any strides, and all other arrays are row-major.
 
-The first arguments are a `Layout`. Results are row-major, and images have any strides.
+The kernels first copy a plane into a *frame*. A frame includes the padding, and is split into
+*phases*: smaller planes, of the entries whose row and column leave the same remainders when they
+are divided by the strides. With a stride of 2, the padded row `0 a b c d 0` has the phases `0 b d`
+and `a c 0`. So whatever the stride, one tap reads adjacent entries for neighbouring windows, at a
+fixed offset from what the first tap reads, and no tap needs a check of bounds.
 """
 
 import math
 
-from gradten._backend.cpu.kernels.bridge import compiled
-from gradten._backend.cpu.kernels.elementary import maximum
-from gradten._backend.cpu.kernels.lanes import (
-    ITEM,
+from gradten._backend.protocol import Array
+from gradten._backend.windows import Track
+
+from .codegen import compiled
+from .elementary import maximum
+from .lanes import (
     LANES,
-    Lanes,
+    VECTOR_BYTES,
     copy_element,
-    element_at,
-    lifted,
     load,
+    load_element,
     multiply_add,
-    plus,
-    put_element,
     repeat,
     repeat_element,
     store,
+    store_element,
     sum_lanes,
 )
-from gradten._backend.cpu.kernels.memory import (
-    argument,
-    call_address,
-    data,
-    put_word,
-    size_of,
-    stride_of,
-    word,
-    zero_bytes,
-)
-from gradten._backend.cpu.kernels.precision import PANEL_BYTES
-from gradten._backend.cpu.kernels.registers import SPAN, move
+from .memory import call_address, data_of, load_int, size_of, store_int, stride_of, zero_bytes
+from .records import CACHE_LINE, Job
+from .registers import REGISTER_LANES, copy_register
+from .target import ITEMSIZE, PANEL_BYTES, REGISTER_BYTES
 
-# Each dim has its track, the number of remainders, and the size of the smaller planes.
-SIZE, TAPS, STRIDE, PADDING, DILATION, WINDOWS, PHASES, EXTENT = range(8)
-ACROSS = 8
-# The address of `draw`, the taps' offsets as an int64 array, and then the kernel's own.
-DRAW, OFFSETS, OWN = range(16, 19)
+
+class WindowsJob(Job):
+    down: Track
+    across: Track
+
+
+class FramedJob(WindowsJob):
+    """A job on frames, each `[phases_down, phases_across, frame_rows, frame_columns]`."""
+
+    phases_down: int
+    phases_across: int
+    frame_rows: int
+    frame_columns: int
+    frame_bytes: int
+    offsets: Array
+    """The offset of each tap in a frame, as int64."""
+    fill_frame: int
+    """The address of that function."""
 
 
 @compiled
-def plane_of(images: int, index: int) -> int:
+def plane_address(images: Array, plane: int) -> int:
     channels = size_of(images, -3)
-    image, channel = index // channels, index % channels
-    return data(images) + image * stride_of(images, -4) + channel * stride_of(images, -3)
+    image, channel = plane // channels, plane % channels
+    return data_of(images) + image * stride_of(images, -4) + channel * stride_of(images, -3)
 
 
-@compiled
-def frame_bytes(job: int) -> int:
-    height = argument(job, PHASES) * argument(job, EXTENT)
-    return height * argument(job, ACROSS + PHASES) * argument(job, ACROSS + EXTENT) * ITEM
-
-
-def draw(job: int, frame: int, images: int, index: int, first: int, lowest: int) -> int:
-    """Frame a plane from the row of windows `first`. The border is 0, or the `lowest` float."""
-    stride, pitch = argument(job, ACROSS + STRIDE), argument(job, ACROSS + EXTENT)
-    source, step = plane_of(images, index), stride_of(images, -1) * stride
-    border, size = repeat(-math.inf if lowest else 0.0), frame_bytes(job) // ITEM
+def fill_frame(
+    job: FramedJob, frame: int, images: Array, plane: int, first: int, for_maximum: int
+) -> None:
+    """Copy a plane into a frame, from the row of windows `first`. The padding is 0 or -inf."""
+    down, across = job.down, job.across
+    stride, columns = across.stride, job.frame_columns
+    source, step = plane_address(images, plane), stride_of(images, -1) * stride
+    padding, size = repeat(-math.inf if for_maximum else 0.0), job.frame_bytes // ITEMSIZE
     for i in range(0, size, LANES):
-        store(frame + i * ITEM, size - i, border)
-    for phase in range(argument(job, PHASES) * argument(job, ACROSS + PHASES)):
-        y = phase // argument(job, ACROSS + PHASES) - argument(job, PADDING)
-        x = phase % argument(job, ACROSS + PHASES) - argument(job, ACROSS + PADDING)
-        begin = max(0, (stride - 1 - x) // stride)
-        count = min(pitch, (argument(job, ACROSS + SIZE) - x + stride - 1) // stride) - begin
-        left = source + (x + begin * stride) * stride_of(images, -1)
-        for row in range(argument(job, EXTENT)):
-            down = y + (first + row) * argument(job, STRIDE)
-            if 0 <= down < argument(job, SIZE):
-                target, origin = frame + begin * ITEM, left + down * stride_of(images, -2)
-                if step == ITEM:
-                    for i in range(0, count, SPAN):
-                        move(target + i * ITEM, origin + i * ITEM, count - i)
+        store(frame + i * ITEMSIZE, padding, size - i)
+    for phase in range(job.phases_down * job.phases_across):
+        # The phase starts at row `top` and column `left` of the plane, perhaps in the padding.
+        top = phase // job.phases_across - down.padding
+        left = phase % job.phases_across - across.padding
+        skipped = max(0, (stride - 1 - left) // stride)
+        count = min(columns, (across.size - left + stride - 1) // stride) - skipped
+        corner = source + (left + skipped * stride) * stride_of(images, -1)
+        for row in range(job.frame_rows):
+            y = top + (first + row) * down.stride
+            if 0 <= y < down.size:
+                target, origin = frame + skipped * ITEMSIZE, corner + y * stride_of(images, -2)
+                if step == ITEMSIZE:
+                    for i in range(0, count, REGISTER_LANES):
+                        copy_register(target + i * ITEMSIZE, origin + i * ITEMSIZE, count - i)
                 else:
                     for i in range(count):
-                        copy_element(target + i * ITEM, origin + i * step)
-            frame += pitch * ITEM
-    return 0
+                        copy_element(target + i * ITEMSIZE, origin + i * step)
+            frame += columns * ITEMSIZE
 
 
-def draw_all(job: int, start: int, stop: int) -> int:
-    """An item is a plane. The arguments are the frames and the images."""
-    for index in range(start, stop):
-        frame = data(argument(job, OWN)) + index * frame_bytes(job)
-        call_address(argument(job, DRAW), job, frame, argument(job, OWN + 1), index, 0, 0)
-    return 0
+class FillJob(FramedJob):
+    """An item is a plane."""
+
+    frames: Array
+    images: Array
 
 
-def convolve(job: int, start: int, stop: int, workspace: int) -> int:
-    """An item is some filters of one group, at a run of places that may span several images.
+def fill_frames(job: FillJob, start: int, stop: int) -> None:
+    for plane in range(start, stop):
+        frame = data_of(job.frames) + plane * job.frame_bytes
+        call_address(job.fill_frame, job, frame, job.images, plane, 0, 0)
 
-    The arguments are the addresses of `multiply` and `copy_block`, an item's filters and places,
-    the most channels and taps at a time, the groups, the result, the frames and the filters.
+
+class ConvolutionJob(FramedJob):
+    """An item is a block of the result: some filters of one group, at a run of windows.
+
+    The windows are numbered through the whole batch, so a run may span several images.
     """
-    height, width, run = argument(job, OWN + 2), argument(job, OWN + 3), argument(job, OWN + 4)
-    groups, out, filters = argument(job, OWN + 5), argument(job, OWN + 6), argument(job, OWN + 8)
-    offsets, taps = data(argument(job, OFFSETS)), size_of(argument(job, OFFSETS), -1)
-    across, pitch = argument(job, ACROSS + WINDOWS), argument(job, ACROSS + EXTENT) * ITEM
-    area, frame = argument(job, WINDOWS) * across, frame_bytes(job)
-    places, outputs, inputs = size_of(out, -4) * area, size_of(out, -3), size_of(filters, -3)
-    each, k = outputs // groups, inputs * taps
-    stacks, runs = (each + height - 1) // height, (places + width - 1) // width
-    # Each piece of the run is within a row of windows: where it starts in a frame, and its length.
-    pieces, row = workspace, width * ITEM + 64
-    patches = pieces + width * 16
-    sums = patches + run * row
+
+    multiply: int
+    copy_block: int
+    """The addresses of the functions in `blocks`."""
+    block_filters: int
+    block_windows: int
+    block_depth: int
+    """How many pairs of a channel and a tap are taken at a time."""
+    groups: int
+    result: Array
+    frames: Array
+    """The result of `fill_frames`."""
+    filters: Array
+
+
+def convolve(job: ConvolutionJob, start: int, stop: int, workspace: int) -> None:
+    """Multiply the filters by *patches*, a matrix with a row for each channel and tap.
+
+    A row of the patches has what that tap reads in each window of the run. It is copied from the
+    frames in *pieces*, each within one row of windows.
+    """
+    height, width, most_depth = job.block_filters, job.block_windows, job.block_depth
+    groups, out, filters = job.groups, job.result, job.filters
+    offsets, taps = data_of(job.offsets), size_of(job.offsets, -1)
+    across, frame_row = job.across.windows, job.frame_columns * ITEMSIZE
+    area, frame_bytes = job.down.windows * across, job.frame_bytes
+    windows, outputs, inputs = size_of(out, -4) * area, size_of(out, -3), size_of(filters, -3)
+    group_size, k = outputs // groups, inputs * taps
+    stacks, runs = (group_size + height - 1) // height, (windows + width - 1) // width
+    # The workspace holds each piece's address and length as int64, the patches and their product.
+    pieces, row_bytes = workspace, width * ITEMSIZE + CACHE_LINE
+    patches = pieces + width * 2 * 8
+    sums = patches + most_depth * row_bytes
     for item in range(start, stop):
         group, first = item // stacks // runs, item // stacks % runs * width
-        top, columns = item % stacks * height, min(width, places - first)
-        rows, count, place = min(height, each - top), 0, first
-        while place < first + columns:
-            y, x = place % area // across, place % across
-            length = min(across - x, first + columns - place)
-            origin = (place // area * groups + group) * inputs * frame + y * pitch + x * ITEM
-            put_word(pieces, 2 * count, data(argument(job, OWN + 7)) + origin)
-            put_word(pieces, 2 * count + 1, length * ITEM)
-            place, count = place + length, count + 1
-        top += group * each
-        channel = tap = 0
-        for done in range(0, k, run):
-            depth = min(run, k - done)
-            for target in range(patches, patches + depth * row, row):
-                offset, into = channel + word(offsets, tap), target
+        top, columns = item % stacks * height, min(width, windows - first)
+        rows, count, window = min(height, group_size - top), 0, first
+        while window < first + columns:
+            y, x = window % area // across, window % across
+            length = min(across - x, first + columns - window)
+            frame = data_of(job.frames) + (window // area * groups + group) * inputs * frame_bytes
+            store_int(pieces, 2 * count, frame + y * frame_row + x * ITEMSIZE)
+            store_int(pieces, 2 * count + 1, length * ITEMSIZE)
+            window, count = window + length, count + 1
+        top += group * group_size
+        channel_offset = tap = 0
+        for done in range(0, k, most_depth):
+            depth = min(most_depth, k - done)
+            for patch_row in range(patches, patches + depth * row_bytes, row_bytes):
+                offset, into = channel_offset + load_int(offsets, tap), patch_row
                 for piece in range(count):
-                    source, length = word(pieces, 2 * piece) + offset, word(pieces, 2 * piece + 1)
-                    # What is copied past the end of a piece gives way to the next.
-                    for at in range(0, length, SPAN * ITEM):
-                        move(into + at, source + at, SPAN)
+                    source = load_int(pieces, 2 * piece) + offset
+                    length = load_int(pieces, 2 * piece + 1)
+                    # Whole registers are copied. The next piece overwrites the surplus.
+                    for at in range(0, length, REGISTER_BYTES):
+                        copy_register(into + at, source + at, REGISTER_LANES)
                     into += length
                 tap += 1
                 if tap == taps:
-                    channel, tap = channel + frame, 0
+                    channel_offset, tap = channel_offset + frame_bytes, 0
             call_address(
-                argument(job, OWN), sums, row, sums if done else 0, row,
-                data(filters) + (top * k + done) * ITEM, k * ITEM, ITEM,
-                patches, row, PANEL_BYTES, rows, columns, depth,
+                job.multiply, sums, row_bytes, sums if done else 0, row_bytes,
+                data_of(filters) + (top * k + done) * ITEMSIZE, k * ITEMSIZE, ITEMSIZE,
+                patches, row_bytes, PANEL_BYTES, rows, columns, depth,
             )  # fmt: skip
-        place = first
-        while place < first + columns:
-            length = min(area - place % area, first + columns - place)
-            target = data(out) + ((place // area * outputs + top) * area + place % area) * ITEM
+        # Each image of the run takes its own columns of the sums.
+        window = first
+        while window < first + columns:
+            length = min(area - window % area, first + columns - window)
+            at = ((window // area * outputs + top) * area + window % area) * ITEMSIZE
             call_address(
-                argument(job, OWN + 1), target, area * ITEM, PANEL_BYTES,
-                sums + (place - first) * ITEM, row, ITEM, rows, length,
+                job.copy_block, data_of(out) + at, area * ITEMSIZE, PANEL_BYTES,
+                sums + (window - first) * ITEMSIZE, row_bytes, ITEMSIZE, rows, length,
             )  # fmt: skip
-            place += length
-    return 0
+            window += length
 
 
-@lifted
-def greater(top: Lanes, x: Lanes) -> Lanes:
-    return maximum(x, top)
+class BandedJob(FramedJob):
+    """A job whose frames cover only a *band* of rows of windows, and so stay in the cache."""
+
+    band_rows: int
+    result: Array
+    images: Array
 
 
-def slide(job: int, start: int, stop: int, workspace: int) -> int:
-    """Each window's maximum, or its sum weighted by one filter. An item is a band of a plane.
+class SlideJob(BandedJob):
+    """An item is a band of a plane of the result."""
 
-    The arguments are the rows in a band, the result, the images, and the filters or 0.
-    """
-    band, out, images = argument(job, OWN), argument(job, OWN + 1), argument(job, OWN + 2)
-    offsets, taps = data(argument(job, OFFSETS)), size_of(argument(job, OFFSETS), -1)
-    down, across = argument(job, WINDOWS), argument(job, ACROSS + WINDOWS)
-    pitch, filters, zero = argument(job, ACROSS + EXTENT), argument(job, OWN + 3), repeat(0.0)
-    bands, channels = (down + band - 1) // band, size_of(out, -3)
+    filters: Array | None
+    """Filters that each see one channel."""
+
+
+def slide(job: SlideJob, start: int, stop: int, workspace: int) -> None:
+    """Each window's sum, weighted by one filter. Without filters, each window's maximum."""
+    band_rows, out, images, filters = job.band_rows, job.result, job.images, job.filters
+    offsets, taps = data_of(job.offsets), size_of(job.offsets, -1)
+    down, across, columns = job.down.windows, job.across.windows, job.frame_columns
+    bands, channels = (down + band_rows - 1) // band_rows, size_of(out, -3)
+    # The workspace holds a frame, and after that the results, laid out like one of its phases.
+    to_results = job.frame_bytes + VECTOR_BYTES
     for item in range(start, stop):
-        plane, first = item // bands, item % bands * band
-        source, rows = plane // (channels // size_of(images, -3)), min(band, down - first)
-        call_address(argument(job, DRAW), job, workspace, images, source, first, filters == 0)
-        # The rows are taken as one, gaps and all.
-        for at in range(workspace, workspace + rows * pitch * ITEM, LANES * ITEM):
+        plane, first = item // bands, item % bands * band_rows
+        source, rows = plane // (channels // size_of(images, -3)), min(band_rows, down - first)
+        call_address(job.fill_frame, job, workspace, images, source, first, filters == 0)
+        # One loop covers all the rows. It also computes the columns past the last window.
+        for at in range(workspace, workspace + rows * columns * ITEMSIZE, VECTOR_BYTES):
             if filters:
-                total, weights = zero, data(filters) + plane % channels * taps * ITEM
+                total, weights = repeat(0.0), data_of(filters) + plane % channels * taps * ITEMSIZE
                 for tap in range(taps):
-                    x = load(at + word(offsets, tap), LANES, zero)
-                    total = multiply_add(x, repeat_element(weights + tap * ITEM), total)
+                    x = load(at + load_int(offsets, tap))
+                    total = multiply_add(x, repeat_element(weights + tap * ITEMSIZE), total)
             else:
-                total = load(at, LANES, zero)
+                total = load(at)
                 for tap in range(1, taps):
-                    total = greater(total, load(at + word(offsets, tap), LANES, zero))
-            store(at + frame_bytes(job) + LANES * ITEM, LANES, total)
-        results = workspace + frame_bytes(job) + LANES * ITEM
+                    total = maximum(load(at + load_int(offsets, tap)), total)
+            store(at + to_results, total)
         for row in range(rows):
-            target = data(out) + (plane * down + first + row) * across * ITEM
-            for i in range(0, across, SPAN):
-                move(target + i * ITEM, results + (row * pitch + i) * ITEM, across - i)
-    return 0
+            target = data_of(out) + (plane * down + first + row) * across * ITEMSIZE
+            results = workspace + to_results + row * columns * ITEMSIZE
+            for i in range(0, across, REGISTER_LANES):
+                copy_register(target + i * ITEMSIZE, results + i * ITEMSIZE, across - i)
 
 
-def slide_to_filters(job: int, start: int, stop: int, workspace: int) -> int:
-    """The adjoint of `slide` for fixed images. An item is a filter.
+class SlideBackwardJob(BandedJob):
+    """An item is a filter."""
 
-    The arguments are the rows in a band, the result, the images, and the row-major responses.
-    """
-    band, images, responses = argument(job, OWN), argument(job, OWN + 2), argument(job, OWN + 3)
-    offsets, taps = data(argument(job, OFFSETS)), size_of(argument(job, OFFSETS), -1)
-    down, across = argument(job, WINDOWS), argument(job, ACROSS + WINDOWS)
-    pitch, channels, zero = argument(job, ACROSS + EXTENT), size_of(responses, -3), repeat(0.0)
+    responses: Array
+    """The gradient at the result of `slide`."""
+
+
+def slide_to_filters(job: SlideBackwardJob, start: int, stop: int, workspace: int) -> None:
+    """The gradient of the filters of `slide`."""
+    band_rows, images, responses = job.band_rows, job.images, job.responses
+    offsets, taps = data_of(job.offsets), size_of(job.offsets, -1)
+    down, across, columns = job.down.windows, job.across.windows, job.frame_columns
+    channels = size_of(responses, -3)
     for channel in range(start, stop):
-        out = data(argument(job, OWN + 1)) + channel * taps * ITEM
-        zero_bytes(out, taps * ITEM)
+        out = data_of(job.result) + channel * taps * ITEMSIZE
+        zero_bytes(out, taps * ITEMSIZE)
         for plane in range(channel, size_of(responses, -4) * channels, channels):
             source = plane // (channels // size_of(images, -3))
-            for first in range(0, down, band):
-                call_address(argument(job, DRAW), job, workspace, images, source, first, 0)
-                gradient = data(responses) + (plane * down + first) * across * ITEM
+            for first in range(0, down, band_rows):
+                call_address(job.fill_frame, job, workspace, images, source, first, 0)
+                gradient = data_of(responses) + (plane * down + first) * across * ITEMSIZE
                 for tap in range(taps):
-                    total, origin = zero, workspace + word(offsets, tap)
-                    for row in range(min(band, down - first)):
+                    total, origin = repeat(0.0), workspace + load_int(offsets, tap)
+                    for row in range(min(band_rows, down - first)):
                         for i in range(0, across, LANES):
-                            g = load(gradient + (row * across + i) * ITEM, across - i, zero)
-                            x = load(origin + (row * pitch + i) * ITEM, across - i, zero)
+                            g = load(gradient + (row * across + i) * ITEMSIZE, across - i)
+                            x = load(origin + (row * columns + i) * ITEMSIZE, across - i)
                             total = multiply_add(g, x, total)
-                    at = out + tap * ITEM
-                    store(at, 1, plus(repeat_element(at), sum_lanes(total)))
-    return 0
+                    at = out + tap * ITEMSIZE
+                    store(at, repeat_element(at) + sum_lanes(total), 1)
 
 
-def route_to_maxima(job: int, start: int, stop: int) -> int:
-    """An item is a plane. The arguments are the result, the images, the maxima and the gradient.
+class MaximumBackwardJob(WindowsJob):
+    """An item is a plane. This kernel uses no frames, and needs row-major images."""
 
-    All are row-major here, and there is no frame.
-    """
-    height, width = argument(job, SIZE), argument(job, ACROSS + SIZE)
-    down, across = argument(job, WINDOWS), argument(job, ACROSS + WINDOWS)
+    result: Array
+    images: Array
+    maxima: Array
+    gradient: Array
+
+
+def maximum_backward(job: MaximumBackwardJob, start: int, stop: int) -> None:
+    """Add each window's gradient at the first entry that is its maximum, or NaN."""
+    down, across = job.down, job.across
+    height, width, rows, columns = down.size, across.size, down.windows, across.windows
     for plane in range(start, stop):
-        out = data(argument(job, OWN)) + plane * height * width * ITEM
-        image = data(argument(job, OWN + 1)) + plane * height * width * ITEM
-        zero_bytes(out, height * width * ITEM)
-        window = plane * down * across * ITEM
-        for i in range(down):
-            top = i * argument(job, STRIDE) - argument(job, PADDING)
-            for j in range(across):
-                left = j * argument(job, ACROSS + STRIDE) - argument(job, ACROSS + PADDING)
-                largest, found = element_at(data(argument(job, OWN + 2)) + window), -1
-                # Backwards, so that the first maximum is the last to be found.
-                for u in range(argument(job, TAPS) - 1, -1, -1):
-                    y = top + u * argument(job, DILATION)
-                    for v in range(argument(job, ACROSS + TAPS) - 1, -1, -1):
-                        x = left + v * argument(job, ACROSS + DILATION)
+        out = data_of(job.result) + plane * height * width * ITEMSIZE
+        image = data_of(job.images) + plane * height * width * ITEMSIZE
+        zero_bytes(out, height * width * ITEMSIZE)
+        window = plane * rows * columns * ITEMSIZE
+        for i in range(rows):
+            top = i * down.stride - down.padding
+            for j in range(columns):
+                left = j * across.stride - across.padding
+                largest, found = load_element(data_of(job.maxima) + window), -1
+                # The taps are searched backwards, so that the first maximum is the last found.
+                for u in range(down.taps - 1, -1, -1):
+                    y = top + u * down.dilation
+                    for v in range(across.taps - 1, -1, -1):
+                        x = left + v * across.dilation
                         if 0 <= y < height and 0 <= x < width:
-                            at = (y * width + x) * ITEM
-                            value = element_at(image + at)
+                            at = (y * width + x) * ITEMSIZE
+                            value = load_element(image + at)
                             found = at if (value == largest) | (value != value) else found
                 if found >= 0:
-                    share = element_at(data(argument(job, OWN + 3)) + window)
-                    put_element(out + found, element_at(out + found) + share)
-                window += ITEM
-    return 0
+                    gradient = load_element(data_of(job.gradient) + window)
+                    store_element(out + found, load_element(out + found) + gradient)
+                window += ITEMSIZE

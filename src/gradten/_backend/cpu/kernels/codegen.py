@@ -1,0 +1,145 @@
+"""The link between the kernels and Numba.
+
+Compiled code can call two kinds of function. A `compiled` function is Python that Numba compiles.
+An *emitter* runs during the compilation instead, and writes LLVM IR where it is called. Emitters
+supply what Numba lacks, such as vector instructions and atomics.
+"""
+
+# Numba's extension API has few annotations.
+# mypy: allow-untyped-calls
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast, get_type_hints
+
+import numba
+from llvmlite import ir
+from numba.core import types
+from numba.core.typing.templates import AbstractTemplate, infer_global, signature
+from numba.extending import lower_builtin
+
+from gradten._backend.protocol import Array
+
+F = TypeVar("F", bound=Callable[..., object])
+T = TypeVar("T")
+Emitter = Callable[..., ir.Value | None]
+
+I32, I64 = ir.IntType(32), ir.IntType(64)
+
+NUMBA_TYPES: dict[object, types.Type] = {
+    Array: types.int64,
+    int: types.int64,
+    float: types.float64,
+    type(None): types.none,
+}
+"""What each Python type is in compiled code. `lanes` and `records` add their classes."""
+
+# Kernels hold no Numba arrays, so they need neither its array rewrites nor its reference counts.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_rewrites": True, "_nrt": False}
+
+
+def compile_c_function(function: Callable[..., object], cache: bool) -> Any:
+    """Compile a function for C callers. Whatever has no annotation is an integer."""
+    hints, code = get_type_hints(function), function.__code__
+    names = "return", *code.co_varnames[: code.co_argcount]
+    types_in_order = [NUMBA_TYPES[hints.get(name, int)] for name in names]
+    return numba.cfunc(signature(*types_in_order), cache=cache, **_OPTIONS)(function)
+
+
+def compiled(function: F) -> F:
+    """Compile a helper into each kernel that calls it."""
+    options = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(F, numba.njit(forceinline=True, **options)(function))
+
+
+def register(
+    function: Callable[..., object], returns: type, emit: Emitter, *operands: type
+) -> None:
+    """In compiled code, let a call of `function` be the IR of `emit(builder, *arguments)`.
+
+    If `operands` are given, this holds only for arguments of those types.
+    """
+    result_type, required = NUMBA_TYPES[returns], [NUMBA_TYPES[each] for each in operands]
+
+    def generic(self: object, given: Sequence[types.Type], keywords: object) -> object:
+        if keywords or (required and list(given) != required):
+            return None
+        whole = (types.Integer, types.Boolean)
+        return signature(result_type, *(types.int64 if isinstance(t, whole) else t for t in given))
+
+    def lower(context: Any, builder: ir.IRBuilder, _: object, values: Sequence[ir.Value]) -> object:
+        result = emit(builder, *values)
+        return context.get_dummy_value() if result_type == types.none else result
+
+    template = type("Template", (AbstractTemplate,), {"key": function, "generic": generic})
+    infer_global(function, types.Function(template))
+    lower_builtin(function, *(required or [types.VarArg(types.Any)]))(lower)
+
+
+def emitter(returns: type[T]) -> Callable[[Emitter], Callable[..., T]]:
+    """Mark an emitter. Compiled code calls it without its first argument, the IR builder."""
+
+    def mark(emit: Emitter) -> Callable[..., T]:
+        register(emit, returns, emit)
+        return cast(Callable[..., T], emit)
+
+    return mark
+
+
+def effect(emit: Emitter) -> Callable[..., None]:
+    """Mark an emitter that returns nothing."""
+    return emitter(type(None))(emit)
+
+
+def llvm_call(builder: ir.IRBuilder, name: str, returns: ir.Type, *values: ir.Value) -> ir.Value:
+    """Call the LLVM intrinsic `name`."""
+    declared = builder.module.globals.get(name) or ir.Function(
+        builder.module, ir.FunctionType(returns, [value.type for value in values]), name
+    )
+    return builder.call(declared, values)
+
+
+def pointer(builder: ir.IRBuilder, address: ir.Value, pointee: ir.Type) -> ir.Value:
+    """An integer address as a pointer."""
+    return builder.inttoptr(address, pointee.as_pointer())
+
+
+def type_suffix(vector: ir.Type) -> str:
+    """How the names of LLVM's intrinsics spell a type of vector, such as `v8f32`."""
+    assert isinstance(vector, ir.VectorType)
+    return f"v{vector.count}{vector.element.intrinsic_name}"
+
+
+def splat(builder: ir.IRBuilder, value: ir.Value, width: int) -> ir.Value:
+    """A vector of `width` copies of `value`."""
+    empty = ir.Constant(ir.VectorType(value.type, width), None)
+    first = builder.insert_element(empty, value, I32(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(I32, width), None))
+
+
+def leading_mask(builder: ir.IRBuilder, count: ir.Value, width: int) -> ir.Value:
+    """A vector that is true in its first `count` lanes. `count` must fit in 32 bits."""
+    positions = ir.Constant(ir.VectorType(I32, width), list(range(width)))
+    return builder.icmp_signed("<", positions, splat(builder, builder.trunc(count, I32), width))
+
+
+def read_vector(
+    builder: ir.IRBuilder, address: ir.Value, rest: ir.Value, mask: ir.Value | None = None
+) -> ir.Value:
+    """Load a vector of the type of `rest`, which fills the lanes that `mask` leaves unread."""
+    source = pointer(builder, address, rest.type)
+    if mask is None:
+        return builder.load(source, align=1)
+    name = f"llvm.masked.load.{type_suffix(rest.type)}.p0"
+    return llvm_call(builder, name, rest.type, source, I32(1), mask, rest)
+
+
+def write_vector(
+    builder: ir.IRBuilder, address: ir.Value, value: ir.Value, mask: ir.Value | None = None
+) -> None:
+    """Store a vector, or only the lanes where `mask` is true."""
+    target = pointer(builder, address, value.type)
+    if mask is None:
+        builder.store(value, target, align=1)
+    else:
+        name = f"llvm.masked.store.{type_suffix(value.type)}.p0"
+        llvm_call(builder, name, ir.VoidType(), value, target, I32(1), mask)

@@ -1,0 +1,59 @@
+"""Looking up rows of a table `[rows, width]` by int64 indices, and the gradient of the table.
+
+The elements of a row are adjacent. Both kernels skip a bad index, and the caller reports it.
+"""
+
+from gradten._backend.protocol import Array
+
+from .lanes import LANES, load, store
+from .memory import copy_bytes, data_of, exchange, load_int, stride_of, zero_bytes
+from .records import Job
+from .target import ITEMSIZE
+
+
+class LookupJob(Job):
+    """An item is a lookup. Rows are copied as bytes, so the table may have any dtype."""
+
+    rows: int
+    row_bytes: int
+    met_bad_index: int
+    """The address of an int64, which is set to 1 at a bad index."""
+    result: Array
+    table: Array
+    indices: Array
+
+
+def copy_rows(job: LookupJob, start: int, stop: int) -> None:
+    rows, row_bytes, stride = job.rows, job.row_bytes, stride_of(job.table, -2)
+    out, table, indices = data_of(job.result), data_of(job.table), data_of(job.indices)
+    for item in range(start, stop):
+        row = load_int(indices, item)
+        if 0 <= row < rows:
+            copy_bytes(out + item * row_bytes, table + row * stride, row_bytes)
+        else:
+            exchange(job.met_bad_index, 1)
+
+
+class LookupBackwardJob(Job):
+    """An item is a row of the result, so threads never share a row, and each is summed in order."""
+
+    lookups: int
+    width: int
+    gradient_stride: int
+    """The stride from one lookup's row of the gradient to the next."""
+    result: Array
+    gradient: Array
+    indices: Array
+
+
+def add_rows(job: LookupBackwardJob, start: int, stop: int) -> None:
+    lookups, width, stride = job.lookups, job.width, job.gradient_stride
+    out, gradient, indices = data_of(job.result), data_of(job.gradient), data_of(job.indices)
+    zero_bytes(out + start * width * ITEMSIZE, (stop - start) * width * ITEMSIZE)
+    for lookup in range(lookups):
+        row = load_int(indices, lookup)
+        if start <= row < stop:
+            target, source = out + row * width * ITEMSIZE, gradient + lookup * stride
+            for i in range(0, width, LANES):
+                at, count = i * ITEMSIZE, width - i
+                store(target + at, load(target + at, count) + load(source + at, count), count)
