@@ -4,6 +4,7 @@ import ast
 import inspect
 import pkgutil
 import re
+from collections import defaultdict
 from pathlib import Path
 
 import gradten as gt
@@ -33,7 +34,8 @@ def test_each_private_path_in_a_string_exists():
     found = {
         (name, str(path))
         for path, node in _nodes(ast.Constant)
-        if isinstance(node.value, str)
+        # The kernels' docstrings name the copies of modules that are made for each dtype.
+        if isinstance(node.value, str) and "kernels" not in path.parts
         for name in re.findall(r"\bgradten(?:\.\w+)*\._\w+(?:\.\w+)*", node.value)
     }
     assert ("gradten._compile.tracer", str(Path("_compile/guards/observer.py"))) in found
@@ -45,3 +47,13 @@ def test_the_names_that_the_guards_rely_on_exist():
     assert [name for name in parts if not _exists(name)] == []
     defined = {*vars(gt.nn.Module), *vars(inspect.getmodule(gt.nn.Module))}
     assert set(observer.NON_SEARCHING_CODE) <= defined
+
+
+def test_no_two_classes_have_the_same_name():
+    files = defaultdict(list)
+    for path, node in _nodes(ast.ClassDef):
+        if path.parts[0] not in ("mypy", "_frontends", "_checker"):
+            files[node.name].append(str(path))
+    # Each module of operations calls its part of `Tensor` by this name.
+    files.pop("Methods", None)
+    assert {name: paths for name, paths in files.items() if len(paths) > 1} == {}

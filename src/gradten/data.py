@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar, 
 import numpy as np
 
 import gradten as gt
-from gradten._core.arguments import frozen, number
+from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
-from gradten._core.interception import bypassing, changing, computing
+from gradten._core.interception import announce_bypass, announce_change, is_computing
 from gradten._core.interrupts import uninterrupted
 from gradten._core.storage import is_tensor, pin_device, unnamed_axes
 from gradten._ops.create.generators import stream
@@ -92,7 +92,7 @@ class Batches(Generic[_Batch]):
         return -(-(self._used // self._shard[1]) // self._size)
 
     def __iter__(self) -> Iterator[_Batch]:
-        changing(self, "_progress", "_restarts")
+        announce_change(self, "_progress", "_restarts")
         before = self._progress
         start = self._start()
         epoch, first, order, unfinished, _ = start
@@ -247,7 +247,7 @@ def batches(
     >>> inputs.names, inputs.shape, labels.shape
     (('example', 'feature'), (32, 8), (32,))
     """
-    specs, size, selector = tuple(map(_spec, tensors)), number(batch_size), frozen(dim)
+    specs, size, selector = tuple(map(_spec, tensors)), number(batch_size), freeze(dim)
     rules.batches(
         specs[0] if len(specs) == 1 else specs, size, selector, drop_last, pin_device(device)
     )
@@ -256,7 +256,7 @@ def batches(
     sources = [(x, position(spec.shape, selector)) for x, spec in pairs]
     rng, seed = stream(generator, "batches")._value.data, None
     try:
-        match frozen((0, 1) if shard is None else shard):
+        match freeze((0, 1) if shard is None else shard):
             case (int(rank), int(world)) if 0 <= rank < world:
                 rows = sources[0][0].shape[sources[0][1]]
             case _:
@@ -264,9 +264,9 @@ def batches(
         if rows < (needed := size * world if drop_last else world):
             raise ArgumentError(f"there would be no batch: {rows} rows, of {needed} needed")
         if as_flag("shuffle", shuffle):
-            bypassing("shuffles batches")
+            announce_bypass("shuffles batches")
             seed = int(rng.integers(2**63))
-            if world > 1 and computing():
+            if world > 1 and is_computing():
                 seed = _seed_of_all_shards(seed, has_generator=generator is not None)
     except TensorError as error:
         raise error.during("batches") from None

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import gradten as gt
 from gradten._backend import job
 from gradten._core.boundary import public
-from gradten._core.interception import bypassing, computing, each_time
+from gradten._core.interception import announce_bypass, is_computing, repeat_on_replay
 from gradten._ops.training.collectives import all_reduce, broadcast, described, shard
 from gradten._ops.training.state import is_frozen, is_trainable
 from gradten._rules.common.shapes import as_count
@@ -107,8 +107,8 @@ def barrier() -> None:
 
     >>> gt.distributed.barrier()
     """
-    if computing():
-        each_time(lambda: job.current().agree("barrier"))
+    if is_computing():
+        repeat_on_replay(lambda: job.current().agree("barrier"))
 
 
 @public
@@ -119,9 +119,9 @@ def broadcast_parameters(module: gt.nn.Module) -> None:
     """
     require_module(module, "broadcast_parameters")
     ranks, state = job.current(), [*module.named_parameters(), *module.named_buffers()]
-    if ranks.size == 1 or not computing():
+    if ranks.size == 1 or not is_computing():
         return
-    bypassing("compares the ranks' models")
+    announce_bypass("compares the ranks' models")
     ranks.agree("broadcast_parameters")
     streams = ranks.gather(gt.default_generator.state_dict()["pcg64"].tolist())
     ranks.draws_alike = all(stream == streams[0] for stream in streams)
@@ -186,7 +186,7 @@ def _agree_on_layouts(parameters: list[Tensor]) -> list[str]:
     """For each parameter, the layout of its mean gradient: "dense", "sparse", or "" for none."""
     gradients = [x.grad for x in parameters]
     local = ["" if g is None else "sparse" if g.layout is gt.Sparse else "dense" for g in gradients]
-    if not computing():
+    if not is_computing():
         return local
     ranks, types = job.current(), repr([x._meta.array_type for x in parameters])
     model = f"{count(len(local), 'parameter')} (hash of types: {zlib.crc32(types.encode()):08x})"
@@ -204,7 +204,7 @@ def _agree_on_layouts(parameters: list[Tensor]) -> list[str]:
             ).during("average_gradients")
         agreed[:] = found
 
-    each_time(exchange)
+    repeat_on_replay(exchange)
     return agreed
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import gradten as gt
 from gradten import nn
-from gradten._core.interception import anywhere
+from gradten._core.interception import any_interceptor
 
 
 class Block(nn.Module):
@@ -197,7 +197,7 @@ def test_blocks_nest_and_other_threads_compute():
         with pytest.raises(gt.DryRunError):
             gt.ones(1).item()
     assert found == [2]
-    assert not anywhere
+    assert not any_interceptor
 
 
 def test_second_derivatives_run_dry():

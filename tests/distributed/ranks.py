@@ -10,14 +10,14 @@ import gradten as gt
 from gradten import distributed as dist
 from gradten import nn
 from gradten._backend import job
-from gradten._core.interception import Interceptor, intercepting
+from gradten._core.interception import Interceptor, intercept
 
 
 class Exchanges(Interceptor):
     def __init__(self):
         self.seen = []
 
-    def finished(self, call, result):
+    def on_result(self, call, result):
         if call.plan.operation == "all_reduce":
             self.seen.append((result.numel(), result.dtype))
 
@@ -167,7 +167,7 @@ def check_every_kind_of_gradient(device, rank):
         dtype = next((g.dtype for g in (first, second) if g is not None), None)
         setattr(model, name, x := gt.parameter(gt.zeros(n=2, dtype=dtype, device=device)))
         x.grad = second if rank else first
-    with intercepting(exchanges := Exchanges()):
+    with intercept(exchanges := Exchanges()):
         dist.average_gradients(model, bucket_bytes=24)
     for name, x in model.named_parameters():
         assert (None if x.grad is None else x.grad.to_dense().tolist()) == cases[name][2], name

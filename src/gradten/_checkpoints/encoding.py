@@ -16,8 +16,8 @@ import numpy as np
 from gradten._checkpoints import elements
 from gradten._checkpoints.container import Entry, Outgoing, Reader, damaged, is_shape, parse_json
 from gradten._core.dispatch import wrap
-from gradten._core.interception import computing
-from gradten._core.namesakes import renamed
+from gradten._core.handles import handle_as
+from gradten._core.interception import is_computing
 from gradten._core.storage import NoData, meta_of
 from gradten._ops.convert.to_python import read
 from gradten._ops.training import state
@@ -116,7 +116,7 @@ def decode(
             and tied.shape == shape
             and _are_equal(reader, parts, sources[str(first)])
         ):
-            x = renamed(tied._meta.plain, tied)
+            x = handle_as(tied._meta.plain, tied)
         else:
             x = place(key, _tensor(reader, key, shape, parts, note.get("order")))
         tensors[key] = _with_names(key, x, note["names"]) if "names" in note else x
@@ -164,7 +164,7 @@ def _sources(
 
 def _are_equal(reader: Reader, these: list[Entry], those: list[Entry]) -> bool:
     same_types = [entry[:2] for entry in these] == [entry[:2] for entry in those]
-    return same_types and (not computing() or all(map(reader.same_bytes, these, those)))
+    return same_types and (not is_computing() or all(map(reader.same_bytes, these, those)))
 
 
 def _tensor(
@@ -174,7 +174,7 @@ def _tensor(
     dtype = dtypes.only(dtypes.BY_NAME[elements.loaded_as(key, parts[-1].code)])
     axes = tuple(Axis(None, size) for size in shape)
     meta = meta_of(Spec(False, Sparse if len(parts) > 1 else Dense, CPU(), dtype, axes))
-    if not computing():
+    if not is_computing():
         return wrap(meta, NoData())
     if not meta.sparse:
         return wrap(meta, _in_memory_order(key, reader.read(parts[0]), order))

@@ -11,7 +11,7 @@ from gradten._backend.cuda.deferred import raise_deferred
 from gradten._checkpoints import atomic, container, encoding, shards
 from gradten._checkpoints.settings import is_moment, is_setting
 from gradten._core.boundary import public
-from gradten._core.interception import bypassing
+from gradten._core.interception import announce_bypass
 from gradten._core.storage import is_tensor
 from gradten._ops.create.constants import zeros
 from gradten._ops.training.updates import wide_dtype
@@ -74,7 +74,7 @@ def load(
     >>> [x.dtype for x in gt.load(folder / "w.safetensors", dtype=gt.bfloat16).values()]
     [gradten.bfloat16, gradten.int64]
     """
-    bypassing("loads a file")
+    announce_bypass("loads a file")
     with _blame_file("load", path) as name:
         probe = zeros(0, dtype=dtype, device=device)
         if not probe.dtype.is_floating_point:

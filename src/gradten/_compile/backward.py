@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from gradten._backend.protocol import Array
 from gradten._compile.structure import Contents, NoReplay, holds_tensor, key_of
 from gradten._compile.tracer import Tracer
-from gradten._core.autograd import OWN_RESULT, Edge, Node, Watch
+from gradten._core.autograd import OWN_RESULT, Edge, MemoryClaim, Node
 from gradten._core.dispatch import wrap
 from gradten._core.plans import Host
 from gradten._core.storage import Meta, Value, is_tensor
@@ -44,13 +44,13 @@ class GradientGraph:
     """Templates of the nodes that the traced call made on the way to `ends`.
 
     `parents` has the slots of the outer values whose nodes the graph leads to. `saved` has the
-    variables whose arrays the nodes keep, and `watches` the traced claim on each of those arrays.
+    variables whose arrays the nodes keep, and `claims` the traced claim on each of those arrays.
     """
 
     def __init__(self, tracer: Tracer, ends: Iterable[Node], slots: Mapping[Value, int]) -> None:
         self._tracer: Any = tracer
         self.saved: list[int] = []
-        self.watches: list[Watch] = []
+        self.claims: list[MemoryClaim] = []
         nodes = _ancestors(ends, tracer.start)
         outer_nodes = [node for node in nodes if node.order < tracer.start]
         slots_by_node: dict[Node | None, list[int]] = {}
@@ -66,7 +66,7 @@ class GradientGraph:
         del self._tracer
 
     def _template(self, node: Node) -> _Template:
-        if node.keeps:
+        if node.keeps_grad:
             raise NoReplay("a result depends on a new tensor that holds a `.grad`")
         first, edges = len(self.saved), None
         if node.edges is not None:
@@ -76,13 +76,13 @@ class GradientGraph:
             tuples = {id(edge.saved): edge.saved for edge in node.edges}
             saved = {key: tuple(map(self._saved_template, each)) for key, each in tuples.items()}
             edges = [(self.numbers[e.parent], e.function, saved[id(e.saved)]) for e in node.edges]
-        arrays = slice(first, len(self.saved) if node.watches else first)
+        arrays = slice(first, len(self.saved) if node.claims else first)
         return _Template(type(node), node.operation, edges, node.joint, arrays)
 
     def _saved_template(self, saved: Any) -> object:
         if is_tensor(saved):
             self.saved.append(self._tracer.variable(saved))
-            self.watches.append(saved._value.pin or Watch())
+            self.claims.append(saved._value.pin or MemoryClaim())
             return _Saved(saved._meta, len(self.saved) - 1, self.numbers[saved._value.node])
         payload: Any = saved._value.data if isinstance(saved, Host) else None
         if hasattr(payload, "_for_replay"):
@@ -97,23 +97,23 @@ class GradientGraph:
 
     def forget_trace(self) -> None:
         """Drop the references to the traced call's own graph, so that it can be freed."""
-        self.numbers, self.watches = {}, []
+        self.numbers, self.claims = {}, []
 
     def build(
-        self, parents: Sequence[Node | None], arrays: Sequence[Array], watches: list[Watch]
+        self, parents: Sequence[Node | None], arrays: Sequence[Array], claims: list[MemoryClaim]
     ) -> list[Node | None]:
-        """Make the nodes of one replay, listed by number. `watches` is parallel to `arrays`."""
+        """Make the nodes of one replay, listed by number. `claims` is parallel to `arrays`."""
         nodes: list[Any] = [None, OWN_RESULT, *parents]
 
         def restore(item: Any) -> object:
             if type(item) is not _Saved:
                 return item
             tensor = wrap(item.meta, arrays[item.array])
-            tensor._value.node, tensor._value.pin = nodes[item.node], watches[item.array]
+            tensor._value.node, tensor._value.pin = nodes[item.node], claims[item.array]
             return tensor
 
         for kind, operation, edges, joint, claimed in self._templates:
-            node: Any = kind(operation, [], watches[claimed])
+            node: Any = kind(operation, [], claims[claimed])
             nodes.append(node)
             if joint is not None:
                 node.joint = joint

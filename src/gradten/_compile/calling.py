@@ -16,7 +16,7 @@ from gradten._compile.trace import Restart, Trace
 from gradten._compile.tracer import Tracer
 from gradten._core.autograd import recording
 from gradten._core.boundary import is_internal, trim
-from gradten._core.interception import ambient, anywhere, intercepting, interceptors
+from gradten._core.interception import ambient_state, any_interceptor, intercept, interceptors
 from gradten._core.storage import NoData, Value
 from gradten.errors import ArgumentError, CompileError, TensorError
 
@@ -87,7 +87,7 @@ class _TraceCache:
         self._warned = False
 
     def call(self, arguments: tuple[object, ...], keywords: dict[str, object]) -> object:
-        if anywhere and interceptors():
+        if any_interceptor and interceptors():
             # An active dry run, NaN search or outer trace must see each operation.
             return self._function(*arguments, **keywords)
         contents = Contents([], [self._function], [])
@@ -99,7 +99,7 @@ class _TraceCache:
         value_numbers: dict[Value, int] = {}
         tensor_numbers: dict[int, int] = {}
         key = [before, recording.get()]
-        for read in ambient:
+        for read in ambient_state:
             key.append(read())
         # The key also says which arguments are the same tensor, and how each is in the graph.
         for x in contents.tensors:
@@ -153,7 +153,7 @@ class _TraceCache:
         contents, after = Contents([], [self._function], []), Contents([], [], [])
         before, mode = _arguments_key(arguments, keywords, contents), recording.get()
         tracer = Tracer(contents.tensors, contents.objects)
-        with intercepting(tracer):
+        with intercept(tracer):
             result = tracer.observer.run(self._function, *arguments, **keywords)
         tracer.finish()
         if not tracer.observer.is_complete:

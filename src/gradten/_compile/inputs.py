@@ -19,7 +19,7 @@ from gradten._compile.tied_views import (
     write_targets,
 )
 from gradten._compile.tracer import Tracer, layout_of
-from gradten._core.aliases import Copy, View, is_twin, living
+from gradten._core.aliases import Copy, View, is_twin, live_origin
 from gradten._core.autograd import Loan
 from gradten._core.storage import Value
 
@@ -197,13 +197,13 @@ class Inputs:
         """Whether the written values are the traced ones, and nothing else uses their memory."""
         for slot in self._written:
             value = values[slot]
-            if value.shared or value.watch or value.pin or value.twin:
+            if value.shared or value.graph_claim or value.pin or value.twin:
                 return False
         return not self._varying
 
     def _accepts_writes(self, value: Value, values: Sequence[Value], in_place: bool) -> bool:
         """Whether the program's writes to `value` are all that the plain writes would do."""
-        if value.root is not None or living(value.origin) or isinstance(value, Copy):
+        if value.root is not None or live_origin(value.origin) or isinstance(value, Copy):
             return False
         if value.leaf is not None and value.leaf.edges:
             return False  # A write may cut a converted parameter's edge to its original.

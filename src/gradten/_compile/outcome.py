@@ -16,10 +16,10 @@ from gradten._compile.program import ReplayProgram
 from gradten._compile.structure import NoReplay, holds_tensor
 from gradten._compile.tracer import Tracer
 from gradten._core import aliases
-from gradten._core.aliases import Copy, Origin, View, is_twin, living
-from gradten._core.autograd import Node, Recording, Watch
+from gradten._core.aliases import Copy, Origin, View, is_twin, live_origin
+from gradten._core.autograd import MemoryClaim, Node, Recording
 from gradten._core.dispatch import handle
-from gradten._core.namesakes import gain_gradient
+from gradten._core.handles import gain_gradient
 from gradten._core.storage import Meta, Value, is_tensor, next_version
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class NewValues:
                 self._add(index._value, index._meta)
             self.aliases[value] = None
             return
-        if found := living(value.origin):
+        if found := live_origin(value.origin):
             source, origin = self.origins[value] = found
             if holds_tensor(origin.steps):
                 raise NoReplay("it returns a detached part that an index tensor has chosen")
@@ -84,11 +84,11 @@ class _ViewRecipe(NamedTuple):
     """How to make a new view. `parent` is a slot, and `node` a number in the `GradientGraph`."""
 
     parent: int
-    step: aliases.Step
+    step: aliases.ViewStep
     """Each index tensor in the step is replaced by that tensor's type and slot."""
 
     tracks: bool
-    heads: bool
+    has_own_node: bool
     node: int
 
 
@@ -148,7 +148,7 @@ class Outcome:
                 slots[v.parent],
                 _with_slots(v.step, slots),
                 v.tracks,
-                v.heads,
+                v.has_own_node,
                 graph.numbers[v.node],
             )
             if isinstance(v, View)
@@ -168,9 +168,11 @@ class Outcome:
         ]
         self.saves = bool(graph.saved)
         self.has_aliases = bool(self._aliases or self._origins)
-        claimed = {v.watch: slots[v] for v in tracer.outer if v.leaf and v.watch and v in slots}
-        self._claimed_leaves = [claimed.get(watch) for watch in graph.watches]
-        self._writers = [watch.writer for watch in graph.watches]
+        claimed = {
+            v.graph_claim: slots[v] for v in tracer.outer if v.leaf and v.graph_claim and v in slots
+        }
+        self._claimed_leaves = [claimed.get(claim) for claim in graph.claims]
+        self._writers = [claim.writer for claim in graph.claims]
         self.variables = [*tracer.written.values(), *new_values.arrays.values(), *graph.saved]
         graph.forget_trace()
 
@@ -237,28 +239,28 @@ class Outcome:
             had_none = value.node is None
             value.set_node(nodes[number])
             if meta is not None:
-                value.moved()
+                value.note_change()
                 if had_none:
                     gain_gradient(handle(meta, value), value)
         if self.has_aliases:
             self._add_aliases(values, nodes)
 
-    def _saved_claims(self, values: Sequence[Value]) -> list[Watch]:
+    def _saved_claims(self, values: Sequence[Value]) -> list[MemoryClaim]:
         """A claim for each saved array, by which a later write learns that the graph needs it."""
-        watches = []
+        claims = []
         for leaf, owner, writer in zip(
             self._claimed_leaves, self._saved_owners, self._writers, strict=True
         ):
             if leaf is not None:
-                if (watch := values[leaf].watch) is None:
-                    watch = values[leaf].watch = Watch()
+                if (claim := values[leaf].graph_claim) is None:
+                    claim = values[leaf].graph_claim = MemoryClaim()
             elif owner is not None and writer is None:
-                watch = values[owner].pin or values[owner].claim()
+                claim = values[owner].pin or values[owner].ensure_pin()
             else:
-                watch = Watch()
-                watch.writer, watch.pinned = writer, True
-            watches.append(watch)
-        return watches
+                claim = MemoryClaim()
+                claim.writer, claim.pinned = writer, True
+            claims.append(claim)
+        return claims
 
     def _add_aliases(self, values: list[Value], nodes: Sequence[Node | None]) -> None:
         # Append the views and `.data` values, and set each origin once its source exists.
@@ -272,7 +274,7 @@ class Outcome:
         link()
         for each in self._aliases:
             if isinstance(each, _TwinRecipe):
-                whole: Any = aliases.without_graph(handle(each.meta, values[each.source]))._value
+                whole: Any = aliases.data_view(handle(each.meta, values[each.source]))._value
                 values.append(whole.root)
             else:
                 values.append(_make_view(each, values, nodes[each.node]))
@@ -281,10 +283,10 @@ class Outcome:
 
 def commit_write(value: Value, data: Array, writer: str | None) -> None:
     """Give an outer value its written array, as `dispatch.overwrite` does after its kernel."""
-    if writer is None and value.watch is not value.pin:
-        value.watch = None
+    if writer is None and value.graph_claim is not value.pin:
+        value.graph_claim = None
     value.data, value.shared = data, False
-    value.overwritten_by(writer or "")
+    value.finish_write(writer or "")
 
 
 def _borrow(value: Value, owner: Value, is_permanent: bool) -> None:
@@ -293,13 +295,13 @@ def _borrow(value: Value, owner: Value, is_permanent: bool) -> None:
         value.shared = True
         owner.share()
     else:
-        value.pin = value.watch = owner.pin or owner.claim()
+        value.pin = value.graph_claim = owner.pin or owner.ensure_pin()
         value.shared = value.borrowed = True
 
 
 def _set_origin(link: _OriginRecipe, values: Sequence[Value]) -> None:
     value, source = values[link.slot], values[link.source]
-    further = living(source.origin)
+    further = live_origin(source.origin)
     value.origin = link.origin._replace(value=ref(source), further=further and further[1])
     if link.copy_again is None:
         value.version = -1 if link.is_outdated else source.version
@@ -307,7 +309,7 @@ def _set_origin(link: _OriginRecipe, values: Sequence[Value]) -> None:
         aliases.become_copy(value, value.origin, link.copy_again, source.version)
 
 
-def _with_slots(step: aliases.Step, slots: dict[Value, int]) -> aliases.Step:
+def _with_slots(step: aliases.ViewStep, slots: dict[Value, int]) -> aliases.ViewStep:
     indices: Any = [(x._meta, slots[x._value]) if is_tensor(x) else x for x in step.indices]
     return step._replace(indices=indices)
 
@@ -319,5 +321,5 @@ def _make_view(recipe: _ViewRecipe, values: Sequence[Value], node: Node | None) 
         source = handle(meta if parent.node is None else meta.with_gradient, parent)
         view = aliases.view(op, (source, *hosts), options, may_copy=False)._value
     assert isinstance(view, View)
-    view.node, view.heads = node, recipe.heads
+    view.node, view.has_own_node = node, recipe.has_own_node
     return view

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from gradten._compile.steps import Step
 from gradten._compile.tracer import Tracer
-from gradten._core.aliases import Copy, View, is_twin, living
+from gradten._core.aliases import Copy, View, is_twin, live_origin
 from gradten._core.dispatch import plan_of
 from gradten._core.plans import Host
 from gradten._core.storage import Value, is_tensor
@@ -41,7 +41,7 @@ def has_index_tensors(view: View) -> bool:
 def path_to(view: View) -> object:
     """A description that is equal for views which select the same elements and track alike."""
     return [
-        (op, meta, [host._value.data for host in hosts], options, each.tracks, each.heads)
+        (op, meta, [host._value.data for host in hosts], options, each.tracks, each.has_own_node)
         for each in _chain(view)
         for op, meta, hosts, options in (each.step,)
     ]
@@ -55,7 +55,7 @@ def write_targets(value: Value, live: bool = False) -> Iterator[Value]:
     while True:
         if value.root is not None:
             yield (value := value.root)
-        found = living(value.origin)
+        found = live_origin(value.origin)
         if found is None or (live and not (isinstance(value, Copy) or is_twin(value))):
             return
         yield (value := found[0])

@@ -16,8 +16,8 @@ from gradten._compile.structure import Contents, NoReplay, key_of, make_builder
 from gradten._compile.tracer import Tracer
 from gradten._core.autograd import Node
 from gradten._core.dispatch import handle, wrap
+from gradten._core.handles import handle_as
 from gradten._core.interrupts import uninterrupted
-from gradten._core.namesakes import renamed
 from gradten._core.storage import Meta, Value, is_tensor, pin_device
 from gradten._spec.kinds import CUDA
 
@@ -225,8 +225,8 @@ class Trace:
             writable = [True] * len(self._targets)
         else:
             writable = [
-                values[slot].is_writable(keeps) and values[slot].origin is None
-                for slot, keeps in self._targets
+                values[slot].is_writable(keep_saved) and values[slot].origin is None
+                for slot, keep_saved in self._targets
             ]
         # An old gradient waits in the journal until the step at which the function would drop it.
         journal: Journal = {}
@@ -286,7 +286,7 @@ def _detach_twin(value: Value) -> None:
 def _register(x: Tensor) -> None:
     """List `x`, so that its type follows if a write through another tensor gives it a gradient."""
     if x._meta.can_gain_gradient:
-        renamed(x._meta, x)
+        handle_as(x._meta, x)
 
 
 def _wrap_shared(meta: Meta | None, data: object) -> Tensor:

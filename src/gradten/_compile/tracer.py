@@ -18,11 +18,11 @@ from gradten._compile.guards.observer import Observer
 from gradten._compile.guards.state import ReachedState
 from gradten._compile.steps import Step, Variables
 from gradten._core.aliases import View, counts_as_packed, is_twin
-from gradten._core.autograd import Node, Watch, leaf
+from gradten._core.autograd import MemoryClaim, Node, leaf
 from gradten._core.boundary import is_internal, user_line
 from gradten._core.dispatch import explain, wrap
-from gradten._core.interception import Call, Interceptor, execute
-from gradten._core.places import Place
+from gradten._core.interception import Interceptor, KernelCall, execute
+from gradten._core.places import WritePlace
 from gradten._core.plans import Host, Operand, Plan
 from gradten._core.storage import Meta, Value, is_tensor
 from gradten._formulas import expr
@@ -69,7 +69,7 @@ class Tracer(Interceptor):
         self.written: dict[Value, int] = {}
         """The latest variable of each outer value that the call writes to."""
 
-        self.writers: dict[Value, Watch] = {}
+        self.writers: dict[Value, MemoryClaim] = {}
         """For each written leaf, a claim whose `writer` shows if its write spoils older graphs."""
 
         self.grads_read: dict[Node, Tensor | None] = {}
@@ -175,10 +175,10 @@ class Tracer(Interceptor):
         self._input_variables.add(variable)
         return variable
 
-    def run(self, call: Call) -> Array:
+    def run(self, call: KernelCall) -> Array:
         return self.observer.unwatched(self._record, call)
 
-    def _record(self, call: Call) -> Array:
+    def _record(self, call: KernelCall) -> Array:
         """Run the kernel, and add its step."""
         if self.obstacle:
             return execute(call)
@@ -235,7 +235,7 @@ class Tracer(Interceptor):
             self._note_write(target, results[0])
         return data
 
-    def _with_results(self, step: Step, call: Call, data: Array) -> Step:
+    def _with_results(self, step: Step, call: KernelCall, data: Array) -> Step:
         plan, several = call.plan, len(call.plan.metas) > 1
         metas = plan.metas if call.target is None else (call.target._meta,)
         results = tuple(map(self._bind, data if several else (data,), metas))
@@ -253,7 +253,7 @@ class Tracer(Interceptor):
             )
         return step
 
-    def _may_fail(self, call: Call) -> bool:
+    def _may_fail(self, call: KernelCall) -> bool:
         """Whether the kernel could fail on other data: on an index, a count or an integer divisor.
 
         A backward pass cannot, since it reuses the integers that the forward pass has accepted.
@@ -295,9 +295,9 @@ class Tracer(Interceptor):
 
     def _note_write(self, value: Value, variable: int) -> None:
         if value not in self.written and value.leaf is not None:
-            if value.watch is None:
-                value.watch = Watch()
-            self.writers[value] = value.watch
+            if value.graph_claim is None:
+                value.graph_claim = MemoryClaim()
+            self.writers[value] = value.graph_claim
         self.written[value] = variable
         self._journal(value, (variable,))
 
@@ -307,14 +307,14 @@ class Tracer(Interceptor):
         self.steps.append(Step(tuple, operands, effect=True, journal=key))
 
     def _journal_gradients(self) -> None:
-        """Journal each `.grad` set since the last step. `changing` is called before it is set."""
+        """Journal each `.grad` set since the last step. `on_change` is called before it is set."""
         nodes, self._unjournaled = self._unjournaled, []
         for node in () if self.obstacle else nodes:
             self._journal(node, () if node.grad is None else (self.variable(node.grad),))
             if node.grad is not None:
                 self.gradient_types[node] = node.grad._meta
 
-    def repeating(self, action: Callable[[], object]) -> None:
+    def on_repeat(self, action: Callable[[], object]) -> None:
         self._journal_gradients()
         if isinstance(action, MethodType):
             if not self.state.log.reaches(action.__self__):
@@ -322,26 +322,26 @@ class Tracer(Interceptor):
             action = partial(_call_weakly, weakref.ref(action.__self__), action.__func__)
         self._add(Step(action, effect=True, on_host=True, irreversible=True))
 
-    def validating(self, check: Callable[..., object], tensors: tuple[Tensor, ...]) -> None:
+    def on_validate(self, check: Callable[..., object], tensors: tuple[Tensor, ...]) -> None:
         self._journal_gradients()
         kernel = partial(_validate, check, [x._meta.without_gradient for x in tensors])
         step = Step(kernel, tuple(map(self.variable, tensors)), (), "a check", user_line())
         self._add(step._replace(effect=True, may_fail=True, reads=True))
 
-    def bypassing(self, deed: str) -> None:
+    def on_bypass(self, deed: str) -> None:
         self.refuse(f"it {deed}")
 
-    def reading(self, x: Tensor, operation: str, sizing: bool) -> None:
+    def on_read(self, x: Tensor, operation: str, sizing: bool) -> None:
         deed = f"the shape from {operation} depends on values" if sizing else "it reads a value"
         self.refuse(f"{deed}, at {user_line()}")
 
-    def looking(self, node: Node) -> None:
+    def on_grad_read(self, node: Node) -> None:
         if node.order < self.start and node not in self.grads_set and node not in self.grads_read:
             self.grads_read[node] = node.grad
             if node.grad is not None:
                 self._note_outer(node.grad)
 
-    def changing(self, holder: object, attributes: tuple[str, ...]) -> None:
+    def on_change(self, holder: object, attributes: tuple[str, ...]) -> None:
         if isinstance(holder, Node) and "grad" in attributes and holder.order < self.start:
             self.grads_set[holder] = None
             self._unjournaled.append(holder)
@@ -350,7 +350,7 @@ class Tracer(Interceptor):
         elif "param_groups" in attributes:
             self.refuse("it changes the options of an optimiser")
 
-    def differentiating(self, node: Node | None) -> None:
+    def on_backward(self, node: Node | None) -> None:
         self.has_backward, self._in_backward = True, node is not None
         if node is not None and node.order < self.start and node.edges != []:
             self.refuse("its backward pass runs on into a graph that was made outside it")
@@ -400,12 +400,12 @@ def _write_keeping_layout(
     return restore_layout(old, kernel(*arrays, out=out))
 
 
-def _returns_operand(data: Array, call: Call) -> bool:
+def _returns_operand(data: Array, call: KernelCall) -> bool:
     given = any(data is operand for operand in call.data)
     return given and not isinstance(call.operands[0], Host)
 
 
-def _explainer(call: Call, place: Place | None) -> Callable[[Exception], object]:
+def _explainer(call: KernelCall, place: WritePlace | None) -> Callable[[Exception], object]:
     """A function that raises a kernel's error with the operation's message. It holds no data."""
     keys = [(isinstance(x, Host), x._meta) for x in call.operands]
     explainer = partial(_explain, call.plan, keys, call.options)
@@ -414,7 +414,7 @@ def _explainer(call: Call, place: Place | None) -> Callable[[Exception], object]
     return partial(_blame, explainer, place.writer, place.target._meta)
 
 
-def _place_of_write() -> Place | None:
+def _place_of_write() -> WritePlace | None:
     """The user's write that is in progress. A kernel call shows only the root that it changes.
 
     It is found as the local variable `place` of the library's frames, so that writes pay nothing
@@ -423,7 +423,7 @@ def _place_of_write() -> Place | None:
     frame: FrameType | None = sys._getframe()
     while frame is not None and is_internal(frame):
         if "place" in frame.f_code.co_varnames and isinstance(
-            found := frame.f_locals.get("place"), Place
+            found := frame.f_locals.get("place"), WritePlace
         ):
             return found
         frame = frame.f_back
@@ -435,7 +435,7 @@ def _blame(
 ) -> None:
     if isinstance(error, WriteError | OutOfRangeError):
         target = wrap(meta, None)
-        raise Place(target, writer, target, (), target._value).blame(error) from None
+        raise WritePlace(target, writer, target, (), target._value).blame(error) from None
     explainer(error)
 
 

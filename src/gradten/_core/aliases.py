@@ -20,14 +20,14 @@ from weakref import ref
 import numpy as np
 
 from gradten._backend.protocol import Array
-from gradten._core.autograd import Edge, Node, Recording, Watch, recording
+from gradten._core.autograd import Edge, MemoryClaim, Node, Recording, recording
 from gradten._core.dispatch import (
     Derivative,
     Op,
     Operand,
     Plan,
     apply,
-    copied,
+    copy_of,
     explain,
     handle,
     has_data,
@@ -36,12 +36,12 @@ from gradten._core.dispatch import (
     reveal,
 )
 from gradten._core.interception import (
-    Call,
-    anywhere,
-    computing,
+    KernelCall,
+    any_interceptor,
     execute,
     interceptors,
-    suspended,
+    is_computing,
+    suspend_interceptors,
 )
 from gradten._core.storage import Handle, Meta, NoData, Value
 from gradten._rules.common.table import Rule
@@ -54,7 +54,7 @@ if TYPE_CHECKING:
 _new = object.__new__
 
 
-class Step(NamedTuple):
+class ViewStep(NamedTuple):
     """How a view is made from its parent: `op` on a tensor of type `meta` and on `indices`."""
 
     op: Op
@@ -63,7 +63,7 @@ class Step(NamedTuple):
     options: tuple[object, ...]
 
 
-Steps = tuple[Step, ...]
+ViewSteps = tuple[ViewStep, ...]
 
 
 class Origin(NamedTuple):
@@ -74,7 +74,7 @@ class Origin(NamedTuple):
 
     value: ref[Value]
     meta: Meta
-    steps: Steps
+    steps: ViewSteps
     further: Origin | None = None
     """The origin of `value`, which takes its place once `value` is freed."""
 
@@ -95,7 +95,7 @@ class View(Value):
     tracks: bool = True
     """Whether gradients flow to the parent, as they do unless it was made under `no_grad`."""
 
-    heads: bool = False
+    has_own_node: bool = False
     """Whether the view has a node apart from its parent's, as after `requires_grad_()`."""
 
     _data: Array
@@ -109,9 +109,9 @@ class View(Value):
         return self.link[3]
 
     @property
-    def step(self) -> Step:
+    def step(self) -> ViewStep:
         op, operands, options, _, meta = self.link
-        return Step(op, meta, operands[1:], options)
+        return ViewStep(op, meta, operands[1:], options)
 
     @property
     def data(self) -> Array:
@@ -136,10 +136,10 @@ class View(Value):
     # Claims are made on the root, since writes go to the root.
 
     @property
-    def pin(self) -> Watch:  # type: ignore[override]
-        return self.root.pin or self.root.claim()
+    def pin(self) -> MemoryClaim:  # type: ignore[override]
+        return self.root.pin or self.root.ensure_pin()
 
-    watch = pin
+    graph_claim = pin
 
     def share(self) -> None:
         self.root.share()
@@ -157,13 +157,13 @@ def _refresh(stale: View) -> None:
         node = parent.node
         source = handle(meta if node is None else meta.with_gradient, parent)
         with Recording(True):
-            if computing() or not has_data(source):
+            if is_computing() or not has_data(source):
                 fresh = _derive(op, (source, *indices), options)
             else:
-                with suspended():  # Even in a dry run, a real view needs real data.
+                with suspend_interceptors():  # Even in a dry run, a real view needs real data.
                     fresh = _derive(op, (source, *indices), options)
         each._data, each._seen = fresh._data, version
-        if each.tracks and not each.heads and node is not each._parent_node:
+        if each.tracks and not each.has_own_node and node is not each._parent_node:
             each.set_node(fresh._node)
             each._parent_node = node
 
@@ -187,9 +187,9 @@ def view(
     try:
         meta, parent = x._meta, x._value
         given = parent.data
-        if anywhere:
+        if any_interceptor:
             plan = plan_of(op, operands, options)
-            call = Call(plan, operands, options, tuple([y._value.data for y in operands]))
+            call = KernelCall(plan, operands, options, tuple([y._value.data for y in operands]))
             data = execute(call)
         elif len(operands) == 1:
             # Each count has its own branch for speed, as in `apply`.
@@ -225,13 +225,13 @@ def view(
     if not plan.view or (
         plan.write_back and may_copy and (call or data.base is not given) and _has_copied(value)
     ):
-        result._value = own = Value()
-        own.data, own.node = data, value._node
+        result._value = independent = Value()
+        independent.data, independent.node = data, value._node
         if plan.view:
             mark_as_copy(result, x, plan.operation, partial(_apply_to, op, options))
     if call:
         for each in interceptors():
-            each.finished(call, result)
+            each.on_result(call, result)
     return result  # type: ignore[no-any-return]  # `cast` would cost a call.
 
 
@@ -256,7 +256,7 @@ def counts_as_packed(value: Value) -> bool:
 
 def has_gradient(value: Value) -> bool:
     """Whether `value` has a gradient. As in PyTorch, a `no_grad` view answers for its parent."""
-    while isinstance(value, View) and not (value.tracks or value.heads):
+    while isinstance(value, View) and not (value.tracks or value.has_own_node):
         value = value.parent
     return value.node is not None
 
@@ -268,20 +268,23 @@ def shorten_chain(last: View) -> None:
     """
     value, shortcut = last, None
     while (
-        isinstance(value, View) and value.tracks and not value.heads and has_data(value.link[1][0])
+        isinstance(value, View)
+        and value.tracks
+        and not value.has_own_node
+        and has_data(value.link[1][0])
     ):
         _, (parent, *_), _, above, meta = value.link
-        own, other = last.data, above.data
-        if own.size != other.size or not meta.backend.overlaps(own, other):
+        data, other = last.data, above.data
+        if data.size != other.size or not meta.backend.overlaps(data, other):
             break
-        if (own.shape, own.strides) == (other.shape, other.strides):
+        if (data.shape, data.strides) == (other.shape, other.strides):
             shortcut = SAME, (parent,), (), above, meta
         value = above  # type: ignore[assignment]
     if shortcut is not None:
         last.link, last._parent_node = shortcut, shortcut[3].node
 
 
-def ancestry(x: Tensor) -> tuple[Tensor, Steps]:
+def ancestry(x: Tensor) -> tuple[Tensor, ViewSteps]:
     """The tensor that `x` is a view of, or else `x` itself, and the steps from there to `x`."""
     value = x._value
     if not isinstance(value, View):
@@ -293,7 +296,7 @@ def ancestry(x: Tensor) -> tuple[Tensor, Steps]:
     return handle(steps[-1].meta, value), tuple(reversed(steps))
 
 
-def follow(x: Tensor, steps: Steps) -> Tensor:
+def follow(x: Tensor, steps: ViewSteps) -> Tensor:
     """The part of `x` that `steps` lead to, as an independent tensor whose gradient reaches `x`."""
     for op, meta, indices, options in steps:
         kind = meta.with_gradient if x._meta.requires_grad else meta.without_gradient
@@ -301,9 +304,9 @@ def follow(x: Tensor, steps: Steps) -> Tensor:
     return x
 
 
-def living(origin: Origin | None) -> tuple[Value, Origin] | None:
+def live_origin(origin: Origin | None) -> tuple[Value, Origin] | None:
     """The nearest value that still exists along `origin`, and the `Origin` that leads from it."""
-    steps: Steps = ()
+    steps: ViewSteps = ()
     copier = ""
     while origin is not None:
         steps, copier = origin.steps + steps, copier or origin.copier
@@ -315,7 +318,7 @@ def living(origin: Origin | None) -> tuple[Value, Origin] | None:
 
 def _origin_of(x: Tensor, copier: str = "") -> Origin:
     root, steps = ancestry(x)
-    further = root._value.origin and living(root._value.origin)
+    further = root._value.origin and live_origin(root._value.origin)
     return Origin(ref(root._value), root._meta, steps, further[1] if further else None, copier)
 
 
@@ -328,7 +331,7 @@ def snapshot(x: Tensor) -> Tensor:
     origin = _origin_of(x)
     if origin.steps and is_small_part(x._meta.size, origin.meta.size):
         has_gaps = has_data(result) and not result._value.data.flags.c_contiguous
-        result = copied(result)
+        result = copy_of(result)
         result._value.had_gaps = has_gaps
     value = result._value
     value.origin, value.version = origin, (x._value.root or x._value).version
@@ -339,7 +342,7 @@ def snapshot(x: Tensor) -> Tensor:
 def is_outdated_snapshot(value: Value) -> bool:
     """Whether the origin has been written to since. Until then, both have the same version."""
     version = value.version
-    while (found := living(value.origin)) is not None and not found[1].copier:
+    while (found := live_origin(value.origin)) is not None and not found[1].copier:
         value = found[0]
     return value.version != version
 
@@ -350,7 +353,7 @@ SAME = Op(
 )
 
 
-def without_graph(x: Tensor) -> Tensor:
+def data_view(x: Tensor) -> Tensor:
     """`x.data`: a view of the twin, which has no gradient and keeps no graph alive."""
     root, steps = ancestry(x)
     value = root._value
@@ -363,17 +366,17 @@ def without_graph(x: Tensor) -> Tensor:
     if root._meta.sparse:
         return result
     steps = tuple(step for step in steps if step.op is not SAME)
-    for op, meta, indices, options in (*steps, Step(SAME, x._meta, (), ())):
+    for op, meta, indices, options in (*steps, ViewStep(SAME, x._meta, (), ())):
         result = view(op, (handle(meta.without_gradient, result._value), *indices), options, False)
     assert isinstance(result._value, View)
-    result._value.heads = True
+    result._value.has_own_node = True
     return result
 
 
 def make_twin(root: Tensor, twin: Value) -> None:
     """Make `twin` share the memory of `root` from now on, and pass its writes on to `root`."""
     twin.origin, twin.borrowed, root._value.twin = _origin_of(root), False, twin
-    root._value.moved(root._value.version)
+    root._value.note_change(root._value.version)
 
 
 def is_twin(value: Value) -> bool:
@@ -413,7 +416,7 @@ class Copy(Value):
 
     def _compare(self, source: Value) -> None:
         """Refuse if the source elements have changed. Other writes to the origin are harmless."""
-        if not computing() or self._again is None:
+        if not is_computing() or self._again is None:
             return
         origin = self.origin
         now = self._again(follow(handle(origin.meta.without_gradient, source), origin.steps))
@@ -430,9 +433,9 @@ class Copy(Value):
             )
         self._seen = source.version
 
-    def moved(self, version: int | None = None) -> None:
+    def note_change(self, version: int | None = None) -> None:
         self.stop_comparing()
-        self.moved(version)
+        self.note_change(version)
 
     def stop_comparing(self) -> None:
         """Turn into an ordinary `Value`."""

@@ -34,7 +34,7 @@ def foreign(value: object) -> Foreign:
     return Foreign(text if len(text) <= 40 and "\n" not in text else type(value).__name__)
 
 
-def frozen(value: object) -> object:
+def freeze(value: object) -> object:
     """Sizes, names or dim selectors, alone or in containers, in a form that caches can hash.
 
     Anything else becomes `Foreign`: within a tuple, a cache would take `True` and `1.0` for `1`.
@@ -51,10 +51,10 @@ def frozen(value: object) -> object:
             return value if kind is tuple else tuple(value)
         items = []
         for item in value:
-            items.append(item if type(item) is int else frozen(item))
+            items.append(item if type(item) is int else freeze(item))
         return tuple(items)
     if isinstance(value, UncheckedDim):
-        return foreign(None) if value.dim is None else frozen(value.dim)
+        return foreign(None) if value.dim is None else freeze(value.dim)
     if isinstance(value, np.integer | int) and kind is not bool:
         return int(value)
     if isinstance(value, str):
@@ -67,7 +67,7 @@ def frozen(value: object) -> object:
 def pairs(mapping: Mapping[Any, object]) -> tuple[tuple[object, object], ...]:
     if not mapping:
         return ()
-    return tuple([(frozen(key), frozen(value)) for key, value in mapping.items()])
+    return tuple([(freeze(key), freeze(value)) for key, value in mapping.items()])
 
 
 def operand(value: object, beside: object) -> Operand:

@@ -16,7 +16,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar, cast
 
 from gradten._core.boundary import public
-from gradten._core.interception import changing, interceptors
+from gradten._core.interception import announce_change, interceptors
 from gradten.errors import GradientError
 
 _G = TypeVar("_G")
@@ -74,7 +74,7 @@ class _GeneratorInMode:
         return self._next()
 
 
-class Watch:
+class MemoryClaim:
     """A token which says that the present contents of a value's memory are still needed.
 
     The value holds the claim, and so does each node or other value that needs the memory. At a
@@ -91,7 +91,7 @@ class Watch:
     """Whether another library has the memory, and may write to it at any time."""
 
 
-class Loan(Watch):
+class Loan(MemoryClaim):
     """The claim of another library, such as PyTorch. To keep such values, one must copy them."""
 
     pinned = lent = True
@@ -117,7 +117,7 @@ class Node:
     `claims` are on the tensors that its edges have saved. `edges` is `None` once they are freed.
     """
 
-    __slots__ = ("edges", "grad", "keeps", "operation", "order", "origin", "watches")
+    __slots__ = ("claims", "edges", "grad", "keeps_grad", "operation", "order", "origin")
 
     origin: object
     """Where the operation was called. Only `detect_anomaly` sets it."""
@@ -125,12 +125,12 @@ class Node:
     joint: Callable[..., Any] | None = None
 
     def __init__(
-        self, operation: str, edges: list[Edge], watches: list[Watch], keeps: bool = False
+        self, operation: str, edges: list[Edge], claims: list[MemoryClaim], keeps_grad: bool = False
     ) -> None:
         self.operation = operation
         self.edges: list[Edge] | None = edges
-        self.watches = watches
-        self.keeps = keeps
+        self.claims = claims
+        self.keeps_grad = keeps_grad
         self.grad: Any = None
         # A node is younger than its parents, so age alone sorts the graph.
         self.order = _next_order()
@@ -160,7 +160,7 @@ OWN_RESULT = Node("result", [], [])
 
 
 def leaf() -> Node:
-    return Node("leaf", [], [], keeps=True)
+    return Node("leaf", [], [], keeps_grad=True)
 
 
 @public
@@ -192,12 +192,12 @@ def backpropagate(
         for node in nodes:
             if node not in needed or (gradient := pending.pop(node, None)) is None:
                 continue
-            if node.keeps if targets is None else node in targets:
+            if node.keeps_grad if targets is None else node in targets:
                 found[node] = gradient
             if observers:
-                changing(node, "edges", "watches")
+                announce_change(node, "edges", "claims")
                 for each in observers:
-                    each.differentiating(node)
+                    each.on_backward(node)
             step = relink(node) if relink else node
             given = gradient if step.joint is None else _joint_shares(step, gradient, needed)
             used = False
@@ -210,12 +210,12 @@ def backpropagate(
                     pending[parent] = add(pending[parent], share) if parent in pending else share
                     if observers:
                         for each in observers:
-                            each.passing(node, gradient, share, pending[parent])
-            if used and node.watches and not retain:
-                node.edges, node.watches = None, []
+                            each.on_gradient(node, gradient, share, pending[parent])
+            if used and node.claims and not retain:
+                node.edges, node.claims = None, []
     finally:
         for each in observers:
-            each.differentiating(None)
+            each.on_backward(None)
     return found
 
 
@@ -255,9 +255,9 @@ def _check_intact(nodes: list[Node], needed: set[Node], oldest: int) -> None:
                     remedy="compute the result again, or pass retain_graph=True the first time",
                 )
             continue
-        for watch in node.watches:
-            if watch.writer and any(edge.parent in needed for edge in node.edges):
+        for claim in node.claims:
+            if claim.writer and any(edge.parent in needed for edge in node.edges):
                 raise GradientError(
-                    f"a value that {node.operation} needs was overwritten by {watch.writer}",
+                    f"a value that {node.operation} needs was overwritten by {claim.writer}",
                     remedy="write to another tensor, or write after the backward pass",
                 )

@@ -10,7 +10,7 @@ from itertools import count
 from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple, TypeVar, cast
 
-from gradten._core.interception import Announced, anywhere
+from gradten._core.interception import AnnouncedCall, any_interceptor
 from gradten.errors import TensorError
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -20,9 +20,9 @@ _WRAPPER = """
 def wrap(_function):
     def call({parameters}):
         try:
-            if _anywhere:
-                with _Announced(_function, {{{named}}}) as _call:
-                    return _call.returning(_function({arguments}))
+            if _any_interceptor:
+                with _AnnouncedCall(_function, {{{named}}}) as _call:
+                    return _call.set_result(_function({arguments}))
             return _function({arguments})
         except TensorError as _error:
             trim(_error)
@@ -122,6 +122,6 @@ _SCOPE = {
     "__name__": __name__,
     "TensorError": TensorError,
     "trim": trim,
-    "_anywhere": anywhere,
-    "_Announced": Announced,
+    "_any_interceptor": any_interceptor,
+    "_AnnouncedCall": AnnouncedCall,
 }

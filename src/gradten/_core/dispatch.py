@@ -12,8 +12,24 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from gradten._backend.protocol import Array
-from gradten._core.autograd import OWN_RESULT, Edge, JointNode, Node, Pick, Watch, leaf, recording
-from gradten._core.interception import Call, anywhere, changing, computing, execute, interceptors
+from gradten._core.autograd import (
+    OWN_RESULT,
+    Edge,
+    JointNode,
+    MemoryClaim,
+    Node,
+    Pick,
+    leaf,
+    recording,
+)
+from gradten._core.interception import (
+    KernelCall,
+    announce_change,
+    any_interceptor,
+    execute,
+    interceptors,
+    is_computing,
+)
 from gradten._core.plans import OPERATIONS, PAYLOAD, PLANS_PER_OPERATION, spec_or_self
 from gradten._core.plans import RESULT as RESULT
 from gradten._core.plans import Derivative as Derivative
@@ -51,7 +67,7 @@ def apply(
 
         apply_into(op, operands, options, out)
         return out
-    if anywhere:
+    if any_interceptor:
         return apply_several(op, operands, options)[0]  # type: ignore[return-value]
     try:
         # Each count has its own branch: a comprehension or a `*` costs as much as a small kernel.
@@ -91,7 +107,7 @@ def apply_several(
     try:
         plan = plan_of(op, operands, options)
         data = tuple([x._value.data for x in operands])
-        call = Call(plan, operands, options, data) if anywhere else None
+        call = KernelCall(plan, operands, options, data) if any_interceptor else None
         data = execute(call) if call else plan.kernel(*data)
     except Exception as error:
         explain(error, op.rule, operands, options)
@@ -102,30 +118,30 @@ def apply_several(
         _record(plan, operands, results[0], results[:0:-1])
     if call:
         for each in interceptors():
-            each.finished(call, results[0])
+            each.on_result(call, results[0])
     return results
 
 
 def plan_of(op: Op, operands: tuple[Operand, ...], options: tuple[object, ...]) -> Plan:
     """The cached plan for the operands' types, which in a dry run has no real kernel."""
-    plan: Plan = (op.plan if computing() else op.sketch)(*[x._meta for x in operands], *options)
+    plan: Plan = (op.plan if is_computing() else op.sketch)(*[x._meta for x in operands], *options)
     return plan
 
 
 def _borrow(result: Tensor, source: Value) -> None:
     """Let `result` use the memory of `source`, while neither sees later writes to the other."""
-    value, pin = result._value, source.pin or source.claim()
+    value, pin = result._value, source.pin or source.ensure_pin()
     if pin.lent:
-        value.data = copied(result)._value.data
+        value.data = copy_of(result)._value.data
     else:
-        value.pin = value.watch = pin
+        value.pin = value.graph_claim = pin
         value.shared = value.borrowed = value.counts_as_packed = True
 
 
 def stop_borrowing(value: Value) -> None:
     """Give a borrowed value claims of its own, as a leaf needs. No write uses its memory again."""
     value.share()
-    value.watch = value.pin = None
+    value.graph_claim = value.pin = None
     value.borrowed = False
 
 
@@ -135,17 +151,17 @@ def _COPY(result: Meta, x: Meta) -> Plan:
     return Plan(partial(astype, dtype=x.array_type.dtype))
 
 
-def copied(x: Tensor) -> Tensor:
+def copy_of(x: Tensor) -> Tensor:
     """The values of `x` in new memory, outside the graph."""
     return apply(_COPY, (x,))
 
 
-def kept(x: Tensor) -> Array:
+def stable_data(x: Tensor) -> Array:
     """The array of `x`, which no later write will change. Usually this needs no copy."""
     value = x._value
     data, pin = value.data, value.pin
     if pin is not None and pin.lent:
-        return copied(x)._value.data
+        return copy_of(x)._value.data
     value.share()
     return data
 
@@ -166,7 +182,7 @@ def overwrite(
     """
     value = target._value
     try:
-        if anywhere or type(value.data) is NoData:
+        if any_interceptor or type(value.data) is NoData:
             plan = plan_of(op, operands, options)
             written = _write_intercepted(target, plan, operands, options, keep_saved)
         else:
@@ -179,12 +195,12 @@ def overwrite(
                 written = plan.kernel(*[x._value.data for x in operands], out=out)
     except Exception as error:
         explain(error, op.rule, operands, options)
-    if keep_saved and value.watch is not value.pin:
-        value.watch = None
+    if keep_saved and value.graph_claim is not value.pin:
+        value.graph_claim = None
     # In a dry run, a real tensor keeps its data.
     if type(written) is not NoData:
         value.data, value.shared = written, False
-    value.overwritten_by(writer or plan.operation)
+    value.finish_write(writer or plan.operation)
     if value.leaf is not None and value.node is not None and writer in _WRITES_THAT_RESET_A_LEAF:
         value.node = value.leaf
         value.leaf.edges = []
@@ -198,23 +214,23 @@ def _write_intercepted(
     keep_saved: bool,
 ) -> Array:
     value = target._value
-    if computing() and not has_data(target):
+    if is_computing() and not has_data(target):
         raise no_data().during(plan.operation, [("target", target._describe())])
     out = value.data if value.is_writable(keep_saved) else None
     announce_write(value)
     data = tuple([x._value.data for x in operands])
-    return execute(Call(plan, operands, options, data, target, out))
+    return execute(KernelCall(plan, operands, options, data, target, out))
 
 
 def announce_write(value: Value) -> None:
     """Tell a dry run of all that a write changes about `value`, apart from its data."""
-    changing(value, "node", "retained", "watch", "pin", "borrowed", "version")
-    if value.watch is not None:
-        changing(value.watch, "writer")
+    announce_change(value, "node", "retained", "graph_claim", "pin", "borrowed", "version")
+    if value.graph_claim is not None:
+        announce_change(value.graph_claim, "writer")
     if value.leaf is not None:
-        changing(value.leaf, "edges")
+        announce_change(value.leaf, "edges")
     if value.twin is not None:
-        changing(value.twin, "shared", "watch", "pin", "version")
+        announce_change(value.twin, "shared", "graph_claim", "pin", "version")
 
 
 def _record(
@@ -236,13 +252,13 @@ def _record(
     tensors = (*operands, *further, result)
     value.node = OWN_RESULT
     edges: list[Edge] = []
-    watches: list[Watch] = []
+    claims: list[MemoryClaim] = []
     if plan.joint:
         parents = [(i, x._value.node) for i, x in enumerate(operands) if x._value.node]
         if parents:
-            saved = tuple([_save(tensors[i], watches) for i in plan.joint.needs])
+            saved = tuple([_save(tensors[i], claims) for i in plan.joint.needs])
             edges = [Edge(parent, Pick(i), saved) for i, parent in parents]
-            value.node = node = JointNode(plan.operation, edges, watches)
+            value.node = node = JointNode(plan.operation, edges, claims)
             node.joint = Shares(plan.joint, len(operands))
         else:
             value.node = None
@@ -254,28 +270,28 @@ def _record(
             # A comprehension and `Edge(...)` would each cost a function call.
             needed = []
             for index in needs:
-                needed.append(_save(tensors[index], watches))
+                needed.append(_save(tensors[index], claims))
             edges.append(_new_tuple(Edge, (parent, function, tuple(needed))))
-    value.node = Node(plan.operation, edges, watches) if edges else None
+    value.node = Node(plan.operation, edges, claims) if edges else None
 
 
-def _save(operand: Operand, watches: list[Watch]) -> Operand:
+def _save(operand: Operand, claims: list[MemoryClaim]) -> Operand:
     """A tensor that keeps the operand's present array for the backward pass, under a claim."""
     if isinstance(operand, Host):
         return operand
     value = operand._value
-    data, watch = value.data, value.watch
-    if watch is None:
+    data, claim = value.data, value.graph_claim
+    if claim is None:
         # No call lies between the test and the assignment, so no other thread can run there.
-        fresh = Watch()
-        watch = value.watch = value.watch or fresh
-    elif watch.lent or (value.root is not None and _is_small_part_of_written(operand, value.root)):
-        data, watch = copied(operand)._value.data, Watch()
-    watches.append(watch)
+        fresh = MemoryClaim()
+        claim = value.graph_claim = value.graph_claim or fresh
+    elif claim.lent or (value.root is not None and _is_small_part_of_written(operand, value.root)):
+        data, claim = copy_of(operand)._value.data, MemoryClaim()
+    claims.append(claim)
     saved = _new(Handle._concrete)
     saved._meta = operand._meta.plain
     saved._value = copy = Value()
-    copy.data, copy.node, copy.pin = data, value.node, watch
+    copy.data, copy.node, copy.pin = data, value.node, claim
     return saved
 
 
@@ -302,9 +318,9 @@ def reveal(x: Tensor, operation: str, sizing: bool = False) -> Array:
     data = x._value.data
     if type(data) is NoData:
         raise no_data(sizing).during(operation, x._as_operand())
-    if anywhere:
+    if any_interceptor:
         for each in interceptors():
-            each.reading(x, operation, sizing)
+            each.on_read(x, operation, sizing)
     return data
 
 
@@ -363,7 +379,7 @@ def explain(
     arguments = [spec_or_self(key) for key in (*keys, *options) if key is not PAYLOAD]
     # A kernel may fail in any way on the `NoData` of a tensor from a dry run.
     refused = isinstance(error, TensorError) and not isinstance(error, DeviceError)
-    if not refused and computing() and any(is_tensor(x) and not has_data(x) for x in operands):
+    if not refused and is_computing() and any(is_tensor(x) and not has_data(x) for x in operands):
         error = no_data()
     if isinstance(error, TensorError):
         raise error.during(rule.name, rule.operands(*arguments)) from None

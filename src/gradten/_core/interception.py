@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 
-anywhere: list[None] = []
+any_interceptor: list[None] = []
 """Has an item for each open block in any thread. Hot paths test only whether it is empty."""
 
-ambient: list[Callable[[], Hashable]] = []
+ambient_state: list[Callable[[], Hashable]] = []
 """Functions that each return some global state of the library, which no guard can reach.
 
 A trace is replayed only while they return what they did when the traced call began.
@@ -31,7 +31,7 @@ A trace is replayed only while they return what they did when the traced call be
 _stack: ContextVar[tuple[Interceptor, ...]] = ContextVar("gradten.interceptors", default=())
 
 
-class Call(NamedTuple):
+class KernelCall(NamedTuple):
     """One call of a kernel. `data` has the arrays of the `operands`.
 
     For a write, `target` is the tensor that gets the kernel's result as its data. `out` is then the
@@ -58,54 +58,51 @@ class Interceptor:
     traces: ClassVar[bool] = False
     """Whether it records calls for a replay, so that `hide_from_traces` applies to it."""
 
-    records_gradients: ClassVar[bool] = False
-    """Whether it stands for a backward pass with `create_graph`."""
-
     _open = False
 
-    def run(self, call: Call) -> Array:
+    def run(self, call: KernelCall) -> Array:
         """Give the kernel's result, or a tuple of several. Only outer interceptors are active."""
         return execute(call)
 
-    def finished(self, call: Call, result: Tensor) -> None:
+    def on_result(self, call: KernelCall, result: Tensor) -> None:
         """The call's first result has been made, and is in the graph."""
 
-    def reading(self, x: Tensor, operation: str, sizing: bool) -> None:
+    def on_read(self, x: Tensor, operation: str, sizing: bool) -> None:
         """Python is about to see the values of `x`; with `sizing`, to find a result's shape."""
 
-    def changing(self, holder: object, attributes: tuple[str, ...]) -> None:
+    def on_change(self, holder: object, attributes: tuple[str, ...]) -> None:
         """These attributes of `holder`, which may outlive the block, are about to be set."""
 
-    def entering(self, callee: object, arguments: Mapping[Any, object]) -> None:
+    def on_enter(self, callee: object, arguments: Mapping[Any, object]) -> None:
         """A public function or a module is about to be called."""
 
-    def leaving(self, callee: object, result: object) -> None:
+    def on_exit(self, callee: object, result: object) -> None:
         """The call of `callee` has ended. If it has failed, `result` is `None`."""
 
-    def passing(self, node: Node, gradient: object, share: object, total: object) -> None:
+    def on_gradient(self, node: Node, gradient: object, share: object, total: object) -> None:
         """`node` has turned its `gradient` into a parent's `share`, whose sum is now `total`."""
 
-    def looking(self, node: Node) -> None:
+    def on_grad_read(self, node: Node) -> None:
         """The `grad` of a leaf is about to be read."""
 
-    def repeating(self, action: Callable[[], object]) -> None:
+    def on_repeat(self, action: Callable[[], object]) -> None:
         """`repeat_on_replay` has run `action`."""
 
-    def validating(self, check: Callable[..., object], tensors: tuple[Tensor, ...]) -> None:
+    def on_validate(self, check: Callable[..., object], tensors: tuple[Tensor, ...]) -> None:
         """`validate` has run `check` on these tensors, and they have passed."""
 
-    def bypassing(self, deed: str) -> None:
+    def on_bypass(self, deed: str) -> None:
         """Data is about to come from something other than a kernel. `deed` says from what."""
 
-    def differentiating(self, node: Node | None) -> None:
+    def on_backward(self, node: Node | None) -> None:
         """A backward pass is at `node`. `None` says that the pass has ended or failed."""
 
 
 @contextmanager
-def intercepting(interceptor: Interceptor) -> Iterator[None]:
+def intercept(interceptor: Interceptor) -> Iterator[None]:
     """Install `interceptor` in this thread or task, inside those that are already active."""
     before = _stack.get()
-    anywhere.append(None)
+    any_interceptor.append(None)
     try:
         _stack.set((*interceptors(), interceptor))
         interceptor._open = True
@@ -113,11 +110,11 @@ def intercepting(interceptor: Interceptor) -> Iterator[None]:
     finally:
         interceptor._open = False
         _stack.set(before)
-        anywhere.pop()
+        any_interceptor.pop()
 
 
 @contextmanager
-def suspended() -> Iterator[None]:
+def suspend_interceptors() -> Iterator[None]:
     """Hide a block from every interceptor."""
     token = _stack.set(())
     try:
@@ -126,7 +123,7 @@ def suspended() -> Iterator[None]:
         _stack.reset(token)
 
 
-class Announced:
+class AnnouncedCall:
     """A `with` block that announces a call of `callee`. Pass the result to `set_result`.
 
     It is a block and not a wrapper, since an extra frame would mislead a function that inspects its
@@ -137,33 +134,33 @@ class Announced:
         self._callee, self._arguments = callee, arguments
         self._result: object = None
 
-    def __enter__(self) -> Announced:
+    def __enter__(self) -> AnnouncedCall:
         self._told = interceptors()
         for each in self._told:
-            each.entering(self._callee, self._arguments)
+            each.on_enter(self._callee, self._arguments)
         return self
 
-    def returning(self, result: _T) -> _T:
+    def set_result(self, result: _T) -> _T:
         self._result = result
         return result
 
     def __exit__(self, *_: object) -> None:
         if len(self._told) == 1:
-            self._told[0].leaving(self._callee, self._result)
+            self._told[0].on_exit(self._callee, self._result)
             return
         # Every interceptor must be told, even if another one raises an error.
         with ExitStack() as stack:
             for each in self._told:
-                stack.callback(each.leaving, self._callee, self._result)
+                stack.callback(each.on_exit, self._callee, self._result)
 
 
 def interceptors() -> tuple[Interceptor, ...]:
     """The active interceptors of this thread or task, outermost first."""
     # An asyncio task inherits the stack of its creator, and may outlive the blocks on it.
-    return tuple([each for each in _stack.get() if each._open]) if anywhere else ()
+    return tuple([each for each in _stack.get() if each._open]) if any_interceptor else ()
 
 
-def execute(call: Call) -> Array:
+def execute(call: KernelCall) -> Array:
     """Hand `call` to the innermost interceptor, or to its kernel if there is none."""
     stack = interceptors()
     if not stack:
@@ -176,14 +173,14 @@ def execute(call: Call) -> Array:
         _stack.reset(token)
 
 
-def computing() -> bool:
+def is_computing() -> bool:
     """Whether kernels run, as they do outside a dry run."""
-    return not anywhere or all(each.computes for each in interceptors())
+    return not any_interceptor or all(each.computes for each in interceptors())
 
 
-def checking_values() -> bool:
+def may_check_values() -> bool:
     """Whether an operation may read its operands just to refuse bad ones. See `validate`."""
-    return not anywhere or all(each.checks_values for each in interceptors())
+    return not any_interceptor or all(each.checks_values for each in interceptors())
 
 
 def validate(check: Callable[..., object], *tensors: Tensor) -> None:
@@ -192,35 +189,35 @@ def validate(check: Callable[..., object], *tensors: Tensor) -> None:
     Each replay of a trace runs `check` too, on the replay's values. So it must use no other tensor,
     and must not keep a module alive.
     """
-    if not anywhere:
+    if not any_interceptor:
         check(*tensors)
-    elif checking_values():
-        with aside():
+    elif may_check_values():
+        with hide_from_traces():
             check(*tensors)
         for each in interceptors():
-            each.validating(check, tensors)
+            each.on_validate(check, tensors)
 
 
-def changing(holder: object, *attributes: str) -> None:
+def announce_change(holder: object, *attributes: str) -> None:
     """Announce that these attributes are about to be set, so that a dry run can restore them."""
     for each in interceptors():
-        each.changing(holder, attributes)
+        each.on_change(holder, attributes)
 
 
-def looking(node: Node) -> None:
+def announce_grad_read(node: Node) -> None:
     """Announce that the `grad` of a leaf is about to be read."""
     for each in interceptors():
-        each.looking(node)
+        each.on_grad_read(node)
 
 
-def bypassing(deed: str) -> None:
+def announce_bypass(deed: str) -> None:
     """Announce data that no kernel makes, which a trace must not take for a constant."""
     for each in interceptors():
-        each.bypassing(deed)
+        each.on_bypass(deed)
 
 
 @contextmanager
-def aside() -> Iterator[None]:
+def hide_from_traces() -> Iterator[None]:
     """Keep operations that set something up once, such as an optimiser's state, out of traces."""
     token = _stack.set(tuple([each for each in interceptors() if not each.traces]))
     try:
@@ -229,12 +226,12 @@ def aside() -> Iterator[None]:
         _stack.reset(token)
 
 
-def each_time(action: Callable[[], object]) -> None:
+def repeat_on_replay(action: Callable[[], object]) -> None:
     """Run Python code that each replay of a trace must run too, such as a schedule's step."""
-    if not anywhere:
+    if not any_interceptor:
         action()
         return
-    with aside():
+    with hide_from_traces():
         action()
     for each in interceptors():
-        each.repeating(action)
+        each.on_repeat(action)

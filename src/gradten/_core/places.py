@@ -14,11 +14,11 @@ from gradten._core.aliases import (
     DETACH,
     SAME,
     Copy,
-    Step,
-    Steps,
     View,
+    ViewStep,
+    ViewSteps,
     follow,
-    living,
+    live_origin,
     shorten_chain,
 )
 from gradten._core.autograd import recording
@@ -36,13 +36,13 @@ _COPIES_IN_PYTORCH = ("reshape", "flatten", "rearrange")
 
 
 @dataclass(slots=True)
-class Place:
+class WritePlace:
     """Where a write to `target` lands. `writer` names the write in messages."""
 
     target: Tensor
     writer: str
     root: Tensor
-    steps: Steps
+    steps: ViewSteps
     """The view steps that lead from the root to the target."""
 
     base: Value
@@ -78,25 +78,25 @@ class Place:
         return error.during(self.writer, [("target", self.target._describe())])
 
 
-def locate(target: Tensor, writer: str, keeps_result: bool = False) -> Place:
+def locate(target: Tensor, writer: str, keeps_result: bool = False) -> WritePlace:
     """Find the place of a write. `keeps_result` says that the user goes on with the target."""
     value = target._value
     if value.root is None and value.origin is None:
-        return Place(target, writer, target, (), value)
+        return WritePlace(target, writer, target, (), value)
     meta, tracks = target._meta, True
-    steps: list[Step] = []
+    steps: list[ViewStep] = []
     detached: list[Value] = []
     base: Value | None = None
     depth = 0
     while True:
-        if base is None and not (isinstance(value, View) and not value.heads):
+        if base is None and not (isinstance(value, View) and not value.has_own_node):
             base, depth = value, len(steps)
         if isinstance(value, View):
             tracks &= base is not None or value.tracks
             steps.append(value.step)
             meta, value = steps[-1].meta, value.parent
             continue
-        found = living(value.origin)
+        found = live_origin(value.origin)
         if found is None or found[1].copier:
             break
         detached.append(value)
@@ -104,7 +104,7 @@ def locate(target: Tensor, writer: str, keeps_result: bool = False) -> Place:
         meta, value = found[1].meta, found[0]
     assert base is not None
     root, path = handle(meta, value), tuple(reversed(steps))
-    place = Place(target, writer, root, path, base, depth, tuple(detached), tracks)
+    place = WritePlace(target, writer, root, path, base, depth, tuple(detached), tracks)
     if len(path) > _LONG_CHAIN and isinstance(target._value, View):
         shorten_chain(target._value)
     if value.origin is not None:
@@ -117,7 +117,7 @@ def locate(target: Tensor, writer: str, keeps_result: bool = False) -> Place:
     return place
 
 
-def _cut_from_origin(place: Place, copier: str, keeps_result: bool) -> None:
+def _cut_from_origin(place: WritePlace, copier: str, keeps_result: bool) -> None:
     """Cut the root off from its origin, which is gone or which the root is only a copy of.
 
     The write is refused if the user may have meant it to reach the origin.

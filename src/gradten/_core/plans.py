@@ -88,7 +88,7 @@ class Shares:
         return self.joint.function(gradient.to_dense(), wanted, *saved)
 
 
-class Pointwise(NamedTuple):
+class PointwiseKernel(NamedTuple):
     """What fusion needs of a pointwise plan. `public` is `kernel` with `constants` appended."""
 
     formula: Formula
@@ -114,7 +114,7 @@ class Plan:
     joint: Joint | None
     flops: int
     write_back: Callable[..., None] | None
-    pointwise: Pointwise | None
+    pointwise: PointwiseKernel | None
     collective: bool
     # `Op` fills in the rest: the types of the results, and whether the first has a gradient.
     meta: Meta

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, ClassVar, NoReturn
 from weakref import WeakValueDictionary, ref
 
 from gradten._backend.protocol import Array, ArrayType, Backend
-from gradten._core.autograd import Loan, Node, Watch
+from gradten._core.autograd import Loan, MemoryClaim, Node
 from gradten._spec.kinds import CUDA, Device, Sparse
 from gradten._spec.spec import Axis, Spec
 from gradten.errors import DryRunError, ShapeError
@@ -163,10 +163,10 @@ class Value:
     shared: bool = False
     """Whether a write must move to new memory even if no claim is held. See `share`."""
 
-    watch: Watch | None = None
+    graph_claim: MemoryClaim | None = None
     """The claim held by the graph nodes that have saved this value."""
 
-    pin: Watch | None = None
+    pin: MemoryClaim | None = None
     """The claim held by other values that use this memory, and must keep their elements."""
 
     borrowed: bool = False
@@ -202,10 +202,10 @@ class Value:
     label: str = ""
     """The longest path under which a module has listed this value, for messages."""
 
-    def claim(self) -> Watch:
+    def ensure_pin(self) -> MemoryClaim:
         """Return `pin`, made if need be. While it is held, writes leave this memory as it is."""
         # No call lies between the test and the assignment, so no other thread can run there.
-        fresh = Watch()
+        fresh = MemoryClaim()
         pin = self.pin = self.pin or fresh
         return pin
 
@@ -217,9 +217,9 @@ class Value:
 
     def lend(self, place: object = None) -> None:
         """Note that another library has the memory, which no other value may be using."""
-        self.pin = self.watch = Loan(place)
+        self.pin = self.graph_claim = Loan(place)
         self.shared = self.borrowed = False
-        self.moved()
+        self.note_change()
 
     def is_writable(self, keep_saved: bool = False) -> bool:
         """Whether a write may use the memory of `data`.
@@ -232,11 +232,11 @@ class Value:
             return False
         if self.pin is not None and self._is_claimed("pin"):
             return False
-        if self.watch is None:
+        if self.graph_claim is None:
             return True
         if self.leaf is not None and not keep_saved:
-            return not self.watch.pinned
-        return not self._is_claimed("watch")
+            return not self.graph_claim.pinned
+        return not self._is_claimed("graph_claim")
 
     def _is_claimed(self, attribute: str) -> bool:
         """Whether anything besides this value holds the claim in that attribute."""
@@ -247,17 +247,17 @@ class Value:
         setattr(self, attribute, claim())
         return claim() is not None
 
-    def overwritten_by(self, writer: str) -> None:
+    def finish_write(self, writer: str) -> None:
         """Update the claims and the version, once `data` and `shared` are the new ones."""
-        watch, pin = self.watch, self.pin
-        if watch is not None and watch is not pin and self.leaf is not None:
-            watch.writer = writer
+        claim, pin = self.graph_claim, self.pin
+        if claim is not None and claim is not pin and self.leaf is not None:
+            claim.writer = writer
         if not (isinstance(pin, Loan) and pin.writable):
-            self.watch = self.pin = None
+            self.graph_claim = self.pin = None
             self.borrowed = False
-        self.moved()
+        self.note_change()
 
-    def moved(self, version: int | None = None) -> None:
+    def note_change(self, version: int | None = None) -> None:
         """Tell the views and the twin that `data` or `node` has changed."""
         self.version = next_version() if version is None else version
         if (twin := self.twin) is not None:
@@ -265,12 +265,12 @@ class Value:
                 self.share()  # The twin may outlive this value, and with it the claim.
             twin.data, twin.shared, twin.version = self.data, False, self.version
             twin.counts_as_packed = self.counts_as_packed
-            twin.watch = twin.pin = self.pin if isinstance(self.pin, Loan) else None
+            twin.graph_claim = twin.pin = self.pin if isinstance(self.pin, Loan) else None
 
     def set_node(self, node: Node | None) -> None:
         """Give the value another node. A `.grad` from `retain_grad()` moves to that node."""
         if (old := self.retained) is not None and node is not None and node is not old:
-            node.keeps, node.grad, old.keeps = old.keeps, old.grad, False
+            node.keeps_grad, node.grad, old.keeps_grad = old.keeps_grad, old.grad, False
             self.retained = node
         self.node = node
 

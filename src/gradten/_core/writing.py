@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from weakref import ref
 
 from gradten._backend.protocol import Array, Backend
-from gradten._core.aliases import DETACH, Steps, counts_as_packed, follow, is_twin, living
+from gradten._core.aliases import DETACH, ViewSteps, counts_as_packed, follow, is_twin, live_origin
 from gradten._core.autograd import Edge, Node, Recording
 from gradten._core.dispatch import (
     Derivative,
@@ -23,29 +23,29 @@ from gradten._core.dispatch import (
     announce_write,
     apply,
     check,
-    copied,
+    copy_of,
     explain,
     handle,
     has_data,
     is_small_part,
-    kept,
     operation,
     overwrite,
     plan_of,
     require_tensor,
+    stable_data,
     wrap,
 )
+from gradten._core.handles import gain_gradient
 from gradten._core.interception import (
-    Call,
     Interceptor,
-    anywhere,
-    changing,
-    computing,
-    intercepting,
-    suspended,
+    KernelCall,
+    announce_change,
+    any_interceptor,
+    intercept,
+    is_computing,
+    suspend_interceptors,
 )
-from gradten._core.namesakes import gain_gradient
-from gradten._core.places import Place, locate
+from gradten._core.places import WritePlace, locate
 from gradten._core.plans import PLANS_PER_OPERATION
 from gradten._core.storage import Meta, NoData, Value, is_tensor
 from gradten._rules.common.table import Rule
@@ -100,7 +100,7 @@ def _EDIT(result: Meta, root: Meta, *_: object) -> Plan:
     return Plan(kernel)
 
 
-def _edit_operands(root: Meta, steps: Steps, action: Action) -> tuple[Operand, ...]:
+def _edit_operands(root: Meta, steps: ViewSteps, action: Action) -> tuple[Operand, ...]:
     """Operands for `_EDIT`: a function that does `action` where `steps` lead, and their indices.
 
     The function takes the whole array, then the indices, and then the arguments for `action`.
@@ -152,7 +152,7 @@ def _copy_into(root: Meta, part: Array, source: Array) -> None:
 
 
 def _write_root(
-    place: Place,
+    place: WritePlace,
     op: Op,
     operands: tuple[Operand, ...],
     options: tuple[object, ...] = (),
@@ -169,7 +169,7 @@ def _write_root(
 
 
 def _write_through_detached(
-    place: Place, op: Op, operands: tuple[Operand, ...], options: tuple[object, ...]
+    place: WritePlace, op: Op, operands: tuple[Operand, ...], options: tuple[object, ...]
 ) -> None:
     """Write to the root, and give each snapshot between it and the target the new elements.
 
@@ -177,40 +177,40 @@ def _write_through_detached(
     """
     snapshots = [value for value in place.detached if not is_twin(value)]
     claims = [(value, ref(value.pin)) for value in snapshots if value.borrowed and value.pin]
-    for value in snapshots if anywhere else ():
+    for value in snapshots if any_interceptor else ():
         announce_write(value)
     for value, _ in claims:
-        value.pin = value.watch = None
+        value.pin = value.graph_claim = None
     try:
         overwrite(place.root, op, operands, options, place.writer, keep_saved=True)
     except BaseException:
         for value, claim in claims:
-            value.pin = value.watch = claim() or place.root._value.claim()
+            value.pin = value.graph_claim = claim() or place.root._value.ensure_pin()
         raise
-    for value in reversed(snapshots) if computing() else ():
+    for value in reversed(snapshots) if is_computing() else ():
         _refresh_snapshot(value)
 
 
 def _refresh_snapshot(snapshot: Value) -> None:
     """Give a snapshot the present elements of its origin."""
-    found = living(snapshot.origin)
+    found = live_origin(snapshot.origin)
     assert found is not None
     source, (_, meta, steps, _, _) = found
     part = apply(DETACH, (follow(handle(meta.without_gradient, source), steps),))
-    fresh = (copied(part) if steps and is_small_part(part._meta.size, meta.size) else part)._value
+    fresh = (copy_of(part) if steps and is_small_part(part._meta.size, meta.size) else part)._value
     snapshot.data, snapshot.shared, snapshot.borrowed = fresh.data, fresh.shared, fresh.borrowed
-    snapshot.pin = snapshot.watch = fresh.pin
-    snapshot.moved(source.version)
+    snapshot.pin = snapshot.graph_claim = fresh.pin
+    snapshot.note_change(source.version)
 
 
-def _copy_if_aliased(place: Place, x: Operand) -> Operand:
+def _copy_if_aliased(place: WritePlace, x: Operand) -> Operand:
     """`x`, or a copy if the write could change `x` before a kernel has read all of it."""
     owner, root = x._value.root or x._value, place.root._value
     inside = owner is root or owner is root.twin or owner in place.detached
-    return copied(x) if inside and is_tensor(x) else x
+    return copy_of(x) if inside and is_tensor(x) else x
 
 
-def edit(place: Place, action: Action, operands: Iterable[Operand]) -> None:
+def edit(place: WritePlace, action: Action, operands: Iterable[Operand]) -> None:
     """Let `action` change the target's elements in place, outside the graph."""
     others = [_without_key(_copy_if_aliased(place, x)) for x in operands]
     _write_root(
@@ -218,7 +218,7 @@ def edit(place: Place, action: Action, operands: Iterable[Operand]) -> None:
     )
 
 
-def store(place: Place, source: Tensor, recorded: bool = True, spent: bool = False) -> None:
+def store(place: WritePlace, source: Tensor, recorded: bool = True, spent: bool = False) -> None:
     """Write `source`, which has the target's dtype, device and shape. A constant may be 0-d.
 
     `spent` says that the caller has no further use for `source`, so that the target may take over
@@ -233,7 +233,7 @@ def store(place: Place, source: Tensor, recorded: bool = True, spent: bool = Fal
         _write_root(place, _EDIT, (root, *editor, source), (), recorded)
     elif spent and _may_adopt(place, value, recorded):
         _write_root(place, ADOPT, (source,), (), recorded)
-        root._value.pin = value.watch  # The operation may have saved its own result.
+        root._value.pin = value.graph_claim  # The operation may have saved its own result.
     else:
         _write_root(place, ASSIGN, (source,), (), recorded)
     if recorded:
@@ -246,14 +246,13 @@ def _is_laid_out_alike(root: Tensor, source: Tensor) -> bool:
         return False
     if root._meta.sparse or not (has_data(root) and has_data(source)):
         return True
-    is_target, other = root._value.data, source._value.data
+    data, other = root._value.data, source._value.data
     return bool(
-        is_target.strides == other.strides
-        or is_target.flags.c_contiguous & other.flags.c_contiguous
+        data.strides == other.strides or is_target.flags.c_contiguous & other.flags.c_contiguous
     )
 
 
-def _may_adopt(place: Place, source: Value, recorded: bool) -> bool:
+def _may_adopt(place: WritePlace, source: Value, recorded: bool) -> bool:
     """Whether the root may take the memory of `source` in place of a copy of its elements.
 
     Outside the graph, a tensor keeps its own memory where it can, since a CUDA graph requires that.
@@ -271,17 +270,17 @@ def take_over(target: Tensor, source: Tensor, writer: str) -> None:
     if place.steps or place.detached or (root.pin and root.pin.lent and root.is_writable()):
         store(place, source, recorded=False)
         return
-    data = kept(source)
+    data = stable_data(source)
     # PyTorch's load keeps the target's layout, and its `.data =` takes the source's.
     root.counts_as_packed = writer != "data" or counts_as_packed(source._value)
-    if computing() and not has_data(place.root):
+    if is_computing() and not has_data(place.root):
         root.data = data  # A module that was built in a dry run gets its first values.
     _write_root(place, ADOPT, (wrap(source._meta, data),), (), keep_saved=True)
-    if computing():
+    if is_computing():
         root.share()
 
 
-def _require_recordable(place: Place) -> None:
+def _require_recordable(place: WritePlace) -> None:
     """Refuse a write that the graph cannot record."""
     base = place.base
     # An `out` needs a gradient if the result has one, so users often make it a leaf.
@@ -289,9 +288,9 @@ def _require_recordable(place: Place) -> None:
     if base.leaf is not None and base.leaf.edges:
         # The result of `parameter.to(...)` stops being a parameter once it is written to as a
         # result.
-        changing(base, "leaf", "is_parameter")
-        changing(base.leaf, "keeps")
-        base.leaf.keeps, base.leaf, base.is_parameter = False, None, False
+        announce_change(base, "leaf", "is_parameter")
+        announce_change(base.leaf, "keeps_grad")
+        base.leaf.keeps_grad, base.leaf, base.is_parameter = False, None, False
     if base.leaf is not None and base.node is base.leaf and not serves_as_out:
         raise place.blame(
             GradientError(
@@ -308,7 +307,7 @@ def _require_recordable(place: Place) -> None:
         )
 
 
-def _join_graph(place: Place, source: Node | None, spent: bool) -> None:
+def _join_graph(place: WritePlace, source: Node | None, spent: bool) -> None:
     """Give the base a node for the write, whose parents are its old node and the source's."""
     base, steps = place.base, place.steps[len(place.steps) - place.depth :]
     old = base.node
@@ -318,8 +317,8 @@ def _join_graph(place: Place, source: Node | None, spent: bool) -> None:
         edges = [] if old is None else [Edge(old, partial(_old_gradient, steps), ())]
         edges += [] if source is None else [Edge(source, partial(_source_gradient, steps), ())]
         node = Node(place.writer, edges, [])
-    if anywhere:
-        changing(base, "node", "retained", "leaf")
+    if any_interceptor:
+        announce_change(base, "node", "retained", "leaf")
     if old is None and base.leaf is not None:
         # A frozen leaf becomes a result. It keeps its `.grad`, to which no pass adds.
         base.retained, base.leaf = base.leaf, None
@@ -328,7 +327,7 @@ def _join_graph(place: Place, source: Node | None, spent: bool) -> None:
         gain_gradient(place.target, base)
 
 
-def _source_gradient(steps: Steps, gradient: Tensor) -> Tensor:
+def _source_gradient(steps: ViewSteps, gradient: Tensor) -> Tensor:
     """The gradient of what was written: the part of `gradient` that `steps` lead to."""
     if not steps:
         return gradient
@@ -337,7 +336,7 @@ def _source_gradient(steps: Steps, gradient: Tensor) -> Tensor:
     return handle(plain.with_gradient if part._meta.requires_grad else plain, part._value)
 
 
-def _old_gradient(steps: Steps, gradient: Tensor) -> Tensor:
+def _old_gradient(steps: ViewSteps, gradient: Tensor) -> Tensor:
     """The gradient of the old values, which is zero where they were overwritten."""
     if not steps:
         return gradient.new_zeros(gradient.shape)
@@ -349,7 +348,7 @@ def _old_gradient(steps: Steps, gradient: Tensor) -> Tensor:
 def _CLEAR(result: Meta, gradient: Meta, *_: Meta) -> Plan:
     backend, scalar = gradient.backend, gradient.array_type._replace(shape=())
 
-    def kernel(data: Array, steps: Steps, edit: Action, *indices: Array) -> Array:
+    def kernel(data: Array, steps: ViewSteps, edit: Action, *indices: Array) -> Array:
         out = backend.astype(data, scalar.dtype)
         edit(out, *indices, backend.full(scalar, 0))
         return out
@@ -363,9 +362,9 @@ class _Probe(Interceptor):
     computes = checks_values = False
 
     def __init__(self) -> None:
-        self.calls: list[tuple[Call, NoData]] = []
+        self.calls: list[tuple[KernelCall, NoData]] = []
 
-    def run(self, call: Call) -> Array:
+    def run(self, call: KernelCall) -> Array:
         self.calls.append((call, NoData()))
         return self.calls[-1][1]
 
@@ -380,7 +379,7 @@ def _is_readable(x: Tensor) -> bool:
 
 
 def update(
-    place: Place, function: Callable[..., Tensor], *arguments: object, **keywords: object
+    place: WritePlace, function: Callable[..., Tensor], *arguments: object, **keywords: object
 ) -> Meta:
     """Write the result of `function(target, ...)` to the target, and return that result's type.
 
@@ -388,10 +387,10 @@ def update(
     so, that kernel writes straight to the target's memory.
     """
     target, fits = place.target, rules.fitting(place.writer)
-    if anywhere or target._meta.size >= _LARGE:
+    if any_interceptor or target._meta.size >= _LARGE:
         tensors = [x for x in (target, *arguments, *keywords.values()) if is_tensor(x)]
         if all(map(_is_readable, tensors)) and not place.is_recorded(tensors):
-            with suspended(), Recording(False), intercepting(probe := _Probe()):
+            with suspend_interceptors(), Recording(False), intercept(probe := _Probe()):
                 result = function(target, *arguments, **keywords)
             if len(probe.calls) == 1 and probe.calls[0][1] is result._value.data:
                 call = probe.calls[0][0]
@@ -408,7 +407,7 @@ def update(
 
 
 def _compute_into(
-    place: Place, op: Op, operands: Sequence[Operand], options: tuple[object, ...]
+    place: WritePlace, op: Op, operands: Sequence[Operand], options: tuple[object, ...]
 ) -> None:
     """Run a kernel with the target's memory as its `out`, outside the graph."""
     is_target = [x._value is place.target._value for x in operands]
@@ -423,15 +422,19 @@ def _compute_into(
 
         def action(part: Array, *arrays: Array) -> None:
             others = iter(arrays)
-            kernel(*[part if flag else next(others) for flag in is_target], out=part)
+            kernel(*[part if is_part else next(others) for is_part in is_target], out=part)
 
-        edit(place, action, [x for x, flag in zip(operands, is_target, strict=True) if not flag])
+        edit(
+            place,
+            action,
+            [x for x, is_part in zip(operands, is_target, strict=True) if not is_part],
+        )
     else:
         given = [
             handle(x._meta, place.root._value)
-            if flag and is_tensor(x)
+            if is_part and is_tensor(x)
             else _copy_if_aliased(place, x)
-            for x, flag in zip(operands, is_target, strict=True)
+            for x, is_part in zip(operands, is_target, strict=True)
         ]
         _write_root(place, op, tuple(given), options)
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from gradten import _ops
 from gradten._core.autograd import Node, Recording, backpropagate
 from gradten._core.boundary import Line, public, user_line
-from gradten._core.dispatch import copied, has_data
-from gradten._core.interception import Call, Interceptor, intercepting, suspended
+from gradten._core.dispatch import copy_of, has_data
+from gradten._core.interception import Interceptor, KernelCall, intercept, suspend_interceptors
 from gradten._core.storage import is_tensor
 from gradten._ops.training import gradients
 from gradten._ops.write import assignment, in_place
@@ -42,7 +42,7 @@ def detect_anomaly(enabled: bool = True) -> AbstractContextManager[None]:
         as_flag("enabled", enabled)
     except TensorError as error:
         raise error.during("detect_anomaly") from None
-    return intercepting(_Detector()) if enabled else nullcontext()
+    return intercept(_Detector()) if enabled else nullcontext()
 
 
 class _CallSite(NamedTuple):
@@ -55,7 +55,7 @@ class _CallSite(NamedTuple):
 
 def _count(x: object, test: str) -> int:
     """How many elements of a float tensor pass `test`, which is "isnan" or "isinf"."""
-    with suspended(), Recording(False):
+    with suspend_interceptors(), Recording(False):
         if not (is_tensor(x) and x.dtype.is_floating_point and has_data(x)):
             return 0
         return int(getattr(x.values() if x._meta.sparse else x, test)().sum())
@@ -97,16 +97,16 @@ class _Detector(Interceptor):
         self._node: Node | None = None
         """The node whose derivative is running. Under `create_graph`, that is recorded too."""
 
-    def entering(self, callee: Any, arguments: Mapping[Any, object]) -> None:
+    def on_enter(self, callee: Any, arguments: Mapping[Any, object]) -> None:
         if hasattr(callee, "named_modules"):
             self._layers.append(callee)
         elif _is_judged_whole(callee):
             if callee.__module__ in _WRITE_MODULES:
-                with suspended():  # The message shows the operands as before the write.
-                    arguments = {k: copied(x) if is_tensor(x) else x for k, x in arguments.items()}
+                with suspend_interceptors():  # The message shows the operands as before the write.
+                    arguments = {k: copy_of(x) if is_tensor(x) else x for k, x in arguments.items()}
             self._open_calls.append((callee.__name__, arguments))
 
-    def leaving(self, callee: Any, result: object) -> None:
+    def on_exit(self, callee: Any, result: object) -> None:
         if hasattr(callee, "named_modules"):
             self._layers.pop()
         elif _is_judged_whole(callee):
@@ -115,10 +115,10 @@ class _Detector(Interceptor):
                 is_named = name in RULES or callee.__module__ in _WRITE_MODULES
                 self._check(name if is_named else self._operation, arguments, result)
 
-    def differentiating(self, node: Node | None) -> None:
+    def on_backward(self, node: Node | None) -> None:
         self._node = node
 
-    def finished(self, call: Call, result: Tensor) -> None:
+    def on_result(self, call: KernelCall, result: Tensor) -> None:
         # The function of an operator such as `+` has no rule's name, so the plan's name serves.
         names = [name for name, _ in self._open_calls if name in RULES]
         self._operation = names[0] if names else call.plan.operation
@@ -150,7 +150,7 @@ class _Detector(Interceptor):
                     remedy=_FROM_OUTSIDE if inherited else None,
                 ).during(operation, [*rows, *self._layer(), ("at", str(user_line()))])
 
-    def passing(self, node: Node, gradient: object, share: object, total: object) -> None:
+    def on_gradient(self, node: Node, gradient: object, share: object, total: object) -> None:
         count = _count(total, "isnan")
         if not count or not is_tensor(total):
             return

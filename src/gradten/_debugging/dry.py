@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from gradten._backend.protocol import Array
 from gradten._core.autograd import Node
-from gradten._core.interception import Call, Interceptor, intercepting
+from gradten._core.interception import Interceptor, KernelCall, intercept
 from gradten._core.storage import NoData, Value, is_tensor
 from gradten._ops.training.state import moment
 from gradten.errors import DryRunError
@@ -39,7 +39,7 @@ def dry_run() -> AbstractContextManager[None]:
 def run_dry(run: DryRun) -> Iterator[None]:
     """Install `run` for a block, and undo its changes afterwards."""
     try:
-        with intercepting(run):
+        with intercept(run):
             yield
     finally:
         run.undo()
@@ -57,13 +57,13 @@ class DryRun(Interceptor):
         self._contents: dict[int, tuple[Any, Any]] = {}
         self._written: set[Value] = set()
 
-    def run(self, call: Call) -> Array:
+    def run(self, call: KernelCall) -> Array:
         if call.target is not None:
             self._written.add(call.target._value)
         results = tuple(NoData() for _ in call.plan.metas)
         return results if len(results) > 1 else results[0]
 
-    def reading(self, x: Tensor, operation: str, sizing: bool) -> None:
+    def on_read(self, x: Tensor, operation: str, sizing: bool) -> None:
         root = x._value.root or x._value
         if root in self._written or any(value.twin is root for value in self._written):
             raise DryRunError(
@@ -71,12 +71,12 @@ class DryRun(Interceptor):
                 remedy="after the block it has its old values again",
             ).during(operation, x._as_operand())
 
-    def entering(self, callee: Any, arguments: Mapping[Any, object]) -> None:
+    def on_enter(self, callee: Any, arguments: Mapping[Any, object]) -> None:
         # A module may store what it computes, as in a cache, without announcing that.
         if hasattr(callee, "named_modules"):
             self._keep_contents(vars(callee))
 
-    def changing(self, holder: Any, attributes: tuple[str, ...]) -> None:
+    def on_change(self, holder: Any, attributes: tuple[str, ...]) -> None:
         value = holder._value if is_tensor(holder) else holder
         if isinstance(value, Value) and type((value.root or value).data) is NoData:
             return

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from gradten._backend.protocol import Array
 from gradten._core.arguments import number
 from gradten._core.boundary import public
-from gradten._core.interception import Call
+from gradten._core.interception import KernelCall
 from gradten._core.storage import Meta, is_tensor
 from gradten._debugging.dry import DryRun, run_dry
 from gradten._debugging.report import LayerSummary, Summary
@@ -45,8 +45,8 @@ def summary(
     follower = _Follower()
     with run_dry(follower):
         # The call is announced here, since a subclass's own `__call__` would not announce it.
-        follower.entering(model, {**dict(enumerate(inputs)), **keywords})
-        follower.leaving(model, model(*inputs, **keywords))
+        follower.on_enter(model, {**dict(enumerate(inputs)), **keywords})
+        follower.on_exit(model, model(*inputs, **keywords))
         (root,) = follower.open[0].children
         parameters = list(model.parameters())
         rows = _rows(root, 0, {id(m): name for name, m in model.named_modules()}, set())
@@ -93,19 +93,19 @@ class _Follower(DryRun):
         super().__init__()
         self.open = [_Visit(None)]
 
-    def run(self, call: Call) -> Array:
+    def run(self, call: KernelCall) -> Array:
         plan = call.plan
         for visit in self.open:
             visit.flops += plan.flops
             visit.memory += 0 if plan.view or call.target is not None else _bytes(plan.metas)
         return super().run(call)
 
-    def entering(self, callee: Any, arguments: Mapping[Any, object]) -> None:
-        super().entering(callee, arguments)
+    def on_enter(self, callee: Any, arguments: Mapping[Any, object]) -> None:
+        super().on_enter(callee, arguments)
         if hasattr(callee, "named_modules"):
             self.open.append(_Visit(callee, _types(arguments)))
 
-    def leaving(self, callee: Any, result: object) -> None:
+    def on_exit(self, callee: Any, result: object) -> None:
         if hasattr(callee, "named_modules"):
             visit = self.open.pop()
             visit.outputs = _types(result)

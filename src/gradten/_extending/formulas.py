@@ -11,7 +11,7 @@ from gradten._compile.guards.guard import Guard
 from gradten._compile.guards.observer import Observer
 from gradten._compile.guards.state import ReachedState
 from gradten._core.dispatch import Host, Op
-from gradten._core.interception import Interceptor, anywhere, intercepting, interceptors
+from gradten._core.interception import Interceptor, any_interceptor, intercept, interceptors
 from gradten._formulas.expr import Constant, Expr, Input, replace_nodes, walk
 from gradten._formulas.formula import Formula
 from gradten._formulas.tracing import trace
@@ -41,10 +41,10 @@ class _ReadDetector(Interceptor):
     def __init__(self, state: ReachedState) -> None:
         self._state = state
 
-    def reading(self, *_: object) -> None:
+    def on_read(self, *_: object) -> None:
         self._state.log.refuse("it reads a tensor")
 
-    def repeating(self, *_: object) -> None:
+    def on_repeat(self, *_: object) -> None:
         self._state.log.refuse("it changes a generator or a schedule")
 
 
@@ -73,7 +73,7 @@ class LiveFormula:
     def current(self) -> CurrentOp:
         # Under `gt.compile`, the tracer must itself see what the function reads.
         """The operation for the state as it is now."""
-        if anywhere and any(each.traces for each in interceptors()):
+        if any_interceptor and any(each.traces for each in interceptors()):
             return self._op_for(trace(self._function, self._slopes))
         guarded = self._guarded
         if guarded is not None and not isinstance(guarded[0].test(self.functions), str):
@@ -83,7 +83,7 @@ class LiveFormula:
         if self._misses > _PATIENCE and self._misses % _RETRY_EVERY:
             return self._op_for(trace(self._function, self._slopes))
         observer = Observer(state := ReachedState(self.functions))
-        with intercepting(_ReadDetector(state)):
+        with intercept(_ReadDetector(state)):
             current = self._op_for(observer.run(trace, self._function, self._slopes))
         state.finish()
         log = state.log

@@ -17,8 +17,8 @@ from gradten._core.dispatch import (
     Op,
     Plan,
     apply,
-    kept,
     require_tensor,
+    stable_data,
     wrap,
 )
 from gradten._core.storage import Meta, is_tensor
@@ -158,7 +158,7 @@ def _share(index: int, gradient: Tensor, record: Host, *saved: Tensor) -> Tensor
 
 def _share_data(meta: Meta, x: Tensor) -> Tensor:
     """The data of `x` under another type. A write to either tensor then takes new memory."""
-    result = wrap(meta, kept(x))
+    result = wrap(meta, stable_data(x))
     if x._meta.requires_grad:  # That happens only under `create_graph`.
         result._meta, result._value.node = meta.with_gradient, x._value.node
     result._value.shared = True

@@ -128,12 +128,12 @@ def _normal(terms: Iterable[tuple[Monomial, int]]) -> Size:
     total: Counter[Monomial] = Counter()
     for monomial, coefficient in terms:
         total[tuple(sorted(monomial, key=_order))] += coefficient
-    kept = [term for term in total.items() if term[1]]
-    if len(kept) > _MAX_TERMS or any(c.bit_length() > _MAX_BITS for _, c in kept):
+    nonzero = [term for term in total.items() if term[1]]
+    if len(nonzero) > _MAX_TERMS or any(c.bit_length() > _MAX_BITS for _, c in nonzero):
         return None
-    if not any(monomial for monomial, _ in kept):
+    if not any(monomial for monomial, _ in nonzero):
         return total[()]
-    kept.sort(key=lambda term: (term[1] < 0, -len(term[0]), [_order(a) for a in term[0]]))
+    nonzero.sort(key=lambda term: (term[1] < 0, -len(term[0]), [_order(a) for a in term[0]]))
     size = Poly(tuple(kept))
     return size if sum(1 for _ in _atoms(size)) <= _MAX_ATOMS else None
 
@@ -227,16 +227,16 @@ def _extremum(function: str, operands: Iterable[Size]) -> Size:
     def beats(a: Size, b: Size) -> bool:
         return at_most(a, b) if function == "min" else at_most(b, a)
 
-    kept: list[int | Poly] = []
+    candidates: list[int | Poly] = []
     for operand in operands:
         if operand is None:
             return None
         for size in _operands_of(function, operand):
-            if not any(beats(other, size) for other in kept):
-                kept = [other for other in kept if not beats(size, other)] + [size]
-    if len(kept) == 1:
-        return kept[0]
-    return _normal([((Extremum(function, tuple(sorted(kept, key=show_size))),), 1)])
+            if not any(beats(other, size) for other in candidates):
+                candidates = [other for other in candidates if not beats(size, other)] + [size]
+    if len(candidates) == 1:
+        return candidates[0]
+    return _normal([((Extremum(function, tuple(sorted(candidates, key=show_size))),), 1)])
 
 
 def _operands_of(function: str, size: int | Poly) -> tuple[int | Poly, ...]:

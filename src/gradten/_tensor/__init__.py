@@ -106,7 +106,7 @@ class Tensor(Handle, Methods, Generic[_Gradient, _Layout, _Device, _DType, _Shap
 
         Setting it moves the tensor to the elements of `values`. An earlier `.data` keeps the old.
         """
-        return aliases.without_graph(self)
+        return aliases.data_view(self)
 
     @data.setter
     @public

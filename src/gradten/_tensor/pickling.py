@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from weakref import WeakValueDictionary
 
 from gradten._core.autograd import leaf
-from gradten._core.dispatch import handle, kept, reveal
-from gradten._core.namesakes import remember
+from gradten._core.dispatch import handle, reveal, stable_data
+from gradten._core.handles import register_handle
 from gradten._core.storage import Meta, Value, meta_of, role_of
 from gradten._spec.spec import Spec
 
@@ -29,7 +29,7 @@ class _Stored:
     def __reduce__(self) -> _Reduced:
         meta, value = self.meta, self.value
         # With buffers out of band, the copy is on the same memory as the original.
-        data = kept(handle(meta, value))
+        data = stable_data(handle(meta, value))
         arrays = meta.backend.sparse.entries(data) if meta.sparse else (data,)
         is_parameter = value.is_parameter or (value.leaf is not None and value.node is None)
         role = role_of(value), is_parameter, None not in (value.leaf, value.node)
@@ -63,7 +63,7 @@ def _value(
 
 def _tensor(spec: Spec, value: Value) -> Tensor:
     tensor = handle(meta_of(spec), value)
-    remember(tensor)  # It may be tied to others.
+    register_handle(tensor)  # It may be tied to others.
     return tensor
 
 

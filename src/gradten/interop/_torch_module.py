@@ -71,7 +71,9 @@ class GradtenModule(torch.nn.Module):  # type: ignore[misc, name-defined]
     ) -> list[tuple[Any, gt.Tensor]]:
         """Of the pairs of PyTorch's and gradten's tensors, those that need and get a gradient."""
         root = Node("as_torch", [], [])
-        reached = {node for y in outputs for node in ancestors(y._value.node or root) if node.keeps}
+        reached = {
+            node for y in outputs for node in ancestors(y._value.node or root) if node.keeps_grad
+        }
         if {node for node in reached if not node.edges} - {x._value.leaf for _, x in pairs}:
             raise GradientError(
                 "the result depends on a tensor with a gradient that PyTorch could not train",

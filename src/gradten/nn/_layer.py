@@ -17,7 +17,7 @@ from typing import Any, TypeAlias, TypeVar, cast, dataclass_transform
 import numpy as np
 
 import gradten as gt
-from gradten._core.arguments import frozen, number
+from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import require_tensor
 from gradten._core.places import locate
@@ -136,7 +136,7 @@ def _plain(value: object) -> object:
         return tuple(map(_plain, value))
     if is_tensor(value):
         return value._meta
-    return number(value) if isinstance(value, Real | np.bool) else frozen(value)
+    return number(value) if isinstance(value, Real | np.bool) else freeze(value)
 
 
 def _specs(value: object) -> object:

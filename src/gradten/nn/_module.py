@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Protocol, Self, Type
 import gradten as gt
 from gradten._annotations.checked import recording_sizes
 from gradten._core.boundary import public, trim
-from gradten._core.interception import Announced, anywhere
+from gradten._core.interception import AnnouncedCall, any_interceptor
 from gradten._core.storage import is_tensor
 from gradten._ops.training import gradients, state, state_dicts
 from gradten._tensor import Tensor
@@ -92,9 +92,9 @@ class Module:
 
     def __call__(self: _Forward[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         try:
-            if anywhere:
-                with Announced(self, {**dict(enumerate(args)), **kwargs}) as call:
-                    return call.returning(self.forward(*args, **kwargs))
+            if any_interceptor:
+                with AnnouncedCall(self, {**dict(enumerate(args)), **kwargs}) as call:
+                    return call.set_result(self.forward(*args, **kwargs))
             return self.forward(*args, **kwargs)
         except TensorError as error:
             trim(error)

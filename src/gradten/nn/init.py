@@ -15,7 +15,7 @@ import gradten as gt
 from gradten._core.arguments import number
 from gradten._core.boundary import public
 from gradten._core.dispatch import require_tensor
-from gradten._core.interception import computing
+from gradten._core.interception import is_computing
 from gradten._core.storage import is_tensor
 from gradten._rules.common.fitting import check_positive, last_axes
 from gradten._rules.common.operands import float_function
@@ -263,7 +263,7 @@ def orthogonal_(
         last_axes(float_function(tensor._meta.spec), 2, "tensor")
         if is_skipped(tensor):
             return tensor
-        if not computing():
+        if not is_computing():
             return _write(tensor, gt.zeros_like(tensor))
         rows, columns = len(tensor), math.prod(tensor.shape[1:])
         tall = sorted((rows, columns), reverse=True)

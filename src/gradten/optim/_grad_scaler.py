@@ -8,7 +8,7 @@ from functools import reduce
 import gradten as gt
 from gradten._core.boundary import public
 from gradten._core.dispatch import require_tensor
-from gradten._core.interception import changing, each_time
+from gradten._core.interception import announce_change, repeat_on_replay
 from gradten._core.interrupts import uninterrupted
 from gradten._formulas.training import updates
 from gradten._ops.training import state, state_dicts
@@ -74,7 +74,7 @@ class GradScaler:
             require_tensor(loss, "loss")
             if not loss.dtype.is_floating_point:
                 raise DTypeError(f"the loss must be a float tensor, got {loss._describe()}")
-        changing(self, "_has_scaled_loss", "_scale", "_good_steps", "_cycle")
+        announce_change(self, "_has_scaled_loss", "_scale", "_good_steps", "_cycle")
         if not self._enabled:
             self._has_scaled_loss = True
             return loss
@@ -133,7 +133,7 @@ class GradScaler:
                     "this optimiser's gradients are unscaled already", remedy="call update() first"
                 )
         finite = total_norm(optimizer._gradients()).isfinite()
-        changing(self, "_unscaled")
+        announce_change(self, "_unscaled")
         with uninterrupted():
             # Two optimisers may share a parameter, and two parameters a `.grad`.
             waiting = [p for p in optimizer._parameters() if p._value.leaf not in cycle.unscaled]
@@ -157,7 +157,7 @@ class GradScaler:
         with during("step"):
             limit = None if max_norm is None else as_real("max_norm", max_norm, ends="[]")
             self._check_order_of_calls(optimizer)
-        each_time(optimizer._send_settings)
+        repeat_on_replay(optimizer._send_settings)
         cycle, was_finite = self._cycle, self._unscaled.get(optimizer)
         scaled, plain = self._gradients(optimizer)
         norm = total_norm(list(scaled.values()) or plain)
@@ -175,7 +175,7 @@ class GradScaler:
 
         inverse = skip_if_overflowed(inverse)
         factor = skip_if_overflowed(gt.ones_like(norm)) if plain else None
-        changing(self, "_finite", "_index_error")
+        announce_change(self, "_finite", "_index_error")
         with uninterrupted():
             optimizer._update(factor, {p: (g, inverse) for p, g in scaled.items()})
             self._finite[optimizer] = finite.to(self._scale.device)
@@ -206,7 +206,7 @@ class GradScaler:
         """Adjust the scale, after each optimiser's `step`."""
         if not self._finite and not self._unscaled:
             raise GradientError("no step was taken", remedy="call step() first").during("update")
-        changing(self, "_finite", "_unscaled", "_has_scaled_loss", "_cycle", "_index_error")
+        announce_change(self, "_finite", "_unscaled", "_has_scaled_loss", "_cycle", "_index_error")
         with uninterrupted():
             if self._enabled:
                 self._adjust(reduce(gt.logical_and, (self._unscaled | self._finite).values()))

@@ -16,7 +16,13 @@ from typing import Any, NamedTuple, TypeVar, overload
 import gradten as gt
 from gradten._core.autograd import Node, Recording
 from gradten._core.boundary import public
-from gradten._core.interception import anywhere, aside, bypassing, changing, each_time
+from gradten._core.interception import (
+    announce_bypass,
+    announce_change,
+    any_interceptor,
+    hide_from_traces,
+    repeat_on_replay,
+)
 from gradten._core.interrupts import uninterrupted
 from gradten._core.storage import is_tensor
 from gradten._formulas.training.updates import Update
@@ -164,8 +170,8 @@ class Optimizer:
                 else:
                     clear_grad(p, set_to_none=False)
             elif (holder := p._value.leaf) is not None:
-                if anywhere:
-                    changing(holder, "grad")
+                if any_interceptor:
+                    announce_change(holder, "grad")
                 holder.grad = None
 
     @overload
@@ -188,7 +194,7 @@ class Optimizer:
                 raise ArgumentError(reason).during("step")
             with Recording(True):
                 loss = closure()
-        each_time(self._send_settings)
+        repeat_on_replay(self._send_settings)
         if max_norm is not None:
             with during("step"):
                 limit = as_real("max_norm", max_norm, ends="[]")
@@ -227,7 +233,7 @@ class Optimizer:
             group_updates = [self._update_of_group(group) for group in self.param_groups]
         except TensorError as error:
             raise error.during("step") from None
-        changing(self, "_options", "_group_updates")
+        announce_change(self, "_options", "_group_updates")
         self._changes["param_groups"] += group_updates != self._group_updates
         # `_options` is set last, so that an interrupted call is repeated in full.
         self._options, self._group_updates = [], group_updates
@@ -266,8 +272,8 @@ class Optimizer:
             key = number, getattr(device, "index", None)  # A device itself is slow to hash.
             settings = self._settings.get(key)
             if settings is None:
-                changing(self, "_settings")
-                with aside():
+                announce_change(self, "_settings")
+                with hide_from_traces():
                     settings = gt.zeros(len(chosen.settings), dtype=gt.float64, device=device)
                 send(settings, chosen.settings)
                 self._settings[key] = settings
@@ -299,8 +305,8 @@ class Optimizer:
         for key, wanted in state_types(p._meta, update).items():
             x = entries.get(key)
             if x is None or x._meta is not wanted or x._value.root or x._value.origin:
-                changing(self, "state")
-                with aside():
+                announce_change(self, "state")
+                with hide_from_traces():
                     x = self.state.setdefault(p, entries)[key] = conform(key, x, wanted)
             found.append(x)
         return found
@@ -320,7 +326,7 @@ class Optimizer:
         level, frame = 1, sys._getframe()
         while frame.f_back and frame.f_globals.get("__name__", "").startswith("gradten."):
             level, frame = level + 1, frame.f_back
-        changing(self, "_reported")
+        announce_change(self, "_reported")
         self._reported.update(missing)
         warnings.warn("\n".join(lines), stacklevel=level)
 
@@ -334,7 +340,7 @@ class Optimizer:
         >>> list(gt.optim.SGD([gt.ones(2, requires_grad=True)]).state_dict())[:2]
         ['param_groups.0.size', 'param_groups.0.lr']
         """
-        bypassing("takes an optimiser's state")
+        announce_bypass("takes an optimiser's state")
         self._send_settings()
         entries = self._option_entries(self.param_groups)
         entries[_name_matching.NAMES] = _name_matching.encode(self._parameter_names())
@@ -402,7 +408,7 @@ class Optimizer:
         state_dicts.refuse(name, state_dicts.compare(given, expected) + problems)
         state_dicts.load_into(name, expected, given)
         used = {p: kept for p, kept in states.items() if len(kept) > 1 or int(kept[STEP])}
-        changing(self, "param_groups", "state")
+        announce_change(self, "param_groups", "state")
         with uninterrupted():
             for group, options in zip(self.param_groups, loaded, strict=True):
                 group.update(options)

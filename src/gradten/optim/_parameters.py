@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, TypeAlias
 
 import gradten as gt
-from gradten._core.interception import anywhere, looking
+from gradten._core.interception import announce_grad_read, any_interceptor
 from gradten._core.places import locate
 from gradten._core.storage import is_tensor
 from gradten._core.writing import store
@@ -65,8 +65,8 @@ def read_parameter(item: object, place: str) -> tuple[str | None, Tensor]:
 def gradient_of(parameter: Tensor) -> Tensor | None:
     """`.grad` without dim names, so that all gradients of one shape share their cached plans."""
     holder = parameter._value.leaf
-    if anywhere and holder is not None:
-        looking(holder)
+    if any_interceptor and holder is not None:
+        announce_grad_read(holder)
     return None if holder is None else holder.grad
 
 

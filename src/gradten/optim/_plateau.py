@@ -9,7 +9,7 @@ from typing import Literal
 import gradten as gt
 from gradten._core.arguments import number
 from gradten._core.boundary import public
-from gradten._core.interception import changing
+from gradten._core.interception import announce_change
 from gradten._core.interrupts import uninterrupted
 from gradten._core.storage import is_tensor
 from gradten._ops.training import state_dicts
@@ -68,8 +68,8 @@ class ReduceLROnPlateau:
             self._record(value)
 
     def _record(self, value: float) -> None:
-        changing(self.optimizer, "param_groups")
-        changing(self, "best", "num_bad_epochs", "cooldown_counter")
+        announce_change(self.optimizer, "param_groups")
+        announce_change(self, "best", "num_bad_epochs", "cooldown_counter")
         relative = self._relative and math.isfinite(self.best)
         margin = self._threshold * (abs(self.best) if relative else 1)
         if self._sign * value < self._sign * self.best - margin:

@@ -11,12 +11,12 @@ from typing import NamedTuple, Protocol
 
 from gradten._core.autograd import Node, ancestors
 from gradten._core.interception import (
-    ambient,
-    anywhere,
-    bypassing,
-    changing,
-    computing,
+    ambient_state,
+    announce_bypass,
+    announce_change,
+    any_interceptor,
     interceptors,
+    is_computing,
 )
 from gradten._ops.training.updates import wide_dtype
 from gradten._spec import dtypes
@@ -58,15 +58,15 @@ class ScalingCycle:
         return type(None), ()
 
     def announce_change(self) -> None:
-        if anywhere:
-            changing(self, "scaled", "unscaled", "stepped", "clipped_as_plain")
+        if any_interceptor:
+            announce_change(self, "scaled", "unscaled", "stepped", "clipped_as_plain")
 
     def refuse_outer_cycle(self) -> None:
         """Stop a trace that began during the cycle: a replay cannot tell if it is still open."""
-        if anywhere and any(
+        if any_interceptor and any(
             cycle.traces and cycle not in self._interceptors_at_start for cycle in interceptors()
         ):
-            bypassing("uses gradients of a loss that was scaled outside it")
+            announce_bypass("uses gradients of a loss that was scaled outside it")
 
     def claim(self, leaves: set[Node]) -> None:
         """Record that the gradients of these leaves are about to be multiplied by this scale."""
@@ -87,7 +87,7 @@ class ScalingCycle:
 
     def await_backward(self, loss: Tensor) -> None:
         """Note the latest scaled loss, whose backward pass is still to come."""
-        if computing():
+        if is_computing():
             _LATEST_LOSSES[self] = loss._value.node
 
     def release(self, leaves: set[Node]) -> None:
@@ -153,12 +153,12 @@ def open_cycles() -> list[ScalingCycle]:
 
 
 # Clipping and steps act differently during a cycle, so `gt.compile` keeps separate traces for it.
-ambient.append(lambda: bool(scalers and open_cycles()))
+ambient_state.append(lambda: bool(scalers and open_cycles()))
 
 
 def leaves_of(loss: Tensor) -> set[Node]:
     root = loss._value.node
-    return set() if root is None else {node for node in ancestors(root) if node.keeps}
+    return set() if root is None else {node for node in ancestors(root) if node.keeps_grad}
 
 
 def cycle_of(p: Tensor, cycles: Iterable[ScalingCycle]) -> ScalingCycle | None:

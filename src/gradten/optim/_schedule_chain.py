@@ -10,7 +10,7 @@ import math
 from collections.abc import Collection, Mapping
 from typing import Protocol
 
-from gradten._core.interception import changing
+from gradten._core.interception import announce_change
 from gradten.errors import ArgumentError
 from gradten.optim._arguments import as_real
 from gradten.optim._optimizer import Optimizer
@@ -35,7 +35,7 @@ class ScheduleChain:
     @staticmethod
     def of(optimizer: Optimizer) -> ScheduleChain:
         if optimizer._schedule_chain is None:
-            changing(optimizer, "_schedule_chain")
+            announce_change(optimizer, "_schedule_chain")
             optimizer._schedule_chain = ScheduleChain(optimizer)
         chain: ScheduleChain = optimizer._schedule_chain
         return chain
@@ -54,7 +54,7 @@ class ScheduleChain:
             if earlier not in replaced and not schedule._replaces(earlier)
         ]
         rates = _apply_schedules([*kept, schedule], bases, {})
-        changing(self, "_schedules")
+        announce_change(self, "_schedules")
         self._schedules = [*kept, schedule]
         self.set(bases, rates)
 
@@ -94,8 +94,8 @@ class ScheduleChain:
         return bases, _apply_schedules(self._schedules, bases, {schedule: schedule.last_epoch + 1})
 
     def set(self, bases: list[float], rates: list[float]) -> None:
-        changing(self._optimizer, "param_groups")
-        changing(self, "_bases", "_last")
+        announce_change(self._optimizer, "param_groups")
+        announce_change(self, "_bases", "_last")
         self._bases, self._last = bases, rates
         for group, rate in zip(self._optimizer.param_groups, rates, strict=True):
             group["lr"] = rate

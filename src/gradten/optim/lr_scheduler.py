@@ -9,7 +9,7 @@ from typing import Any
 
 import gradten as gt
 from gradten._core.boundary import public
-from gradten._core.interception import bypassing, changing, each_time
+from gradten._core.interception import announce_bypass, announce_change, repeat_on_replay
 from gradten._core.interrupts import uninterrupted
 from gradten._ops.training import state_dicts
 from gradten._tensor import Tensor
@@ -81,7 +81,7 @@ class LRScheduler:
     @public
     def step(self) -> None:
         """Set the rates of the next step."""
-        each_time(self._advance)
+        repeat_on_replay(self._advance)
 
     def _for_trace(self, mentioned: Callable[[str], bool]) -> list[object]:
         """A compiled function runs `step` again, so it depends only on state that it reads."""
@@ -92,7 +92,7 @@ class LRScheduler:
     def _advance(self) -> None:
         with during(type(self).__name__):
             rates = self._chain.next_rates(self)
-        changing(self, "last_epoch")
+        announce_change(self, "last_epoch")
         with uninterrupted():
             self.last_epoch += 1
             self._chain.set(*rates)
@@ -104,7 +104,7 @@ class LRScheduler:
     @public
     def state_dict(self) -> dict[str, Tensor]:
         """The number of steps and the rates. The constructor's arguments are not in it."""
-        bypassing("takes a schedule's state")
+        announce_bypass("takes a schedule's state")
         return {
             "last_epoch": gt.tensor(self.last_epoch),
             **_exact_floats.make_entries(self._rates()),

@@ -14,7 +14,7 @@ from gradten._annotations.checked.nestings import Found, Leaf, Nesting, Undo
 from gradten._annotations.checked.reading import resolve_hints, through_beartype
 from gradten._annotations.checked.reloading import Wrapped
 from gradten._annotations.sizes import Config, Sizes, is_size, record, sizes_given, sizes_of
-from gradten._core import namesakes
+from gradten._core import handles
 from gradten._core.storage import Meta, is_tensor
 from gradten._tensor import Tensor
 
@@ -111,7 +111,7 @@ class Signature:
             return self._enter_slowly(arguments, keywords)
         values = [*arguments]
         for position, meta in changes:
-            values[position] = namesakes.renamed(meta, values[position])
+            values[position] = handles.handle_as(meta, values[position])
         return values, verdict, None
 
     def _enter_slowly(
@@ -175,7 +175,7 @@ class Signature:
         """Check a call's result, and return it with the caller's dim names."""
         assert self.result
         if is_tensor(result) and (usual := verdict.usual.get(result._meta)):
-            return result if usual is result._meta else namesakes.renamed(usual, result)
+            return result if usual is result._meta else handles.handle_as(usual, result)
         found, filled, key = self.find_in_result(result, verdict)
         metas = verdict.exits.get(key)
         if metas is None:
@@ -228,7 +228,7 @@ def _value(each: _Input, arguments: tuple[Any, ...], keywords: dict[str, Any]) -
 def _handles(found: Found, metas: list[Meta | None]) -> Iterator[Tensor | None]:
     return iter(
         [
-            x if x is None or meta is None or meta is x._meta else namesakes.renamed(meta, x)
+            x if x is None or meta is None or meta is x._meta else handles.handle_as(meta, x)
             for (_, _, x), meta in zip(found, metas, strict=True)
         ]
     )

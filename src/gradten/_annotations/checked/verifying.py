@@ -14,7 +14,7 @@ from gradten._annotations.checked import verdicts
 from gradten._annotations.checked.reloading import Wrapped
 from gradten._annotations.checked.signature import Signature, keep, name_of
 from gradten._core.boundary import trim
-from gradten._core.namesakes import renamed
+from gradten._core.handles import handle_as
 from gradten._core.storage import meta_of, unnamed_axes
 from gradten._spec.patterns import Scoping
 from gradten.errors import ArgumentError, TensorError
@@ -89,6 +89,6 @@ def _check_result(signature: Signature, result: Any, verdict: verdicts.Verdict) 
             for index, (leaf, path, x) in enumerate(found):
                 if x is not None and leaf.pattern.scoping is Scoping.LOCAL:
                     spec = replace(x._meta.spec, shape=unnamed_axes(x.shape))
-                    found[index] = leaf, path, renamed(meta_of(spec), x)
+                    found[index] = leaf, path, handle_as(meta_of(spec), x)
             keep(verdict.exits, key, verdicts.leave(signature.name, found, verdict, filled))
     return result

@@ -16,7 +16,7 @@ from gradten._annotations.checked import signature
 from gradten._compile.guards import allowed, facts, namespaces
 from gradten._compile.guards.mentions import handlers, lines_of
 from gradten._compile.guards.state import ReachedState
-from gradten._core.interception import each_time, execute
+from gradten._core.interception import execute, repeat_on_replay
 from gradten._core.plans import Op
 
 _T = TypeVar("_T")
@@ -28,7 +28,7 @@ _PRIVATE_MODULES = (
 )
 """Calls of these modules, and all that they call in turn, are no part of the user's function."""
 
-_PRIVATE_CODE = (execute.__code__, each_time.__code__, Op._make_plan.__code__)
+_PRIVATE_CODE = (execute.__code__, repeat_on_replay.__code__, Op._make_plan.__code__)
 NON_SEARCHING_CODE = (
     *("__call__", "__setattr__", "__new__", "__init__"),
     *("_replacement_for", "require_module"),

@@ -7,9 +7,9 @@ from contextvars import ContextVar
 from types import CodeType
 from typing import TYPE_CHECKING
 
-from gradten._core.arguments import frozen
+from gradten._core.arguments import freeze
 from gradten._core.boundary import public
-from gradten._core.namesakes import renamed
+from gradten._core.handles import handle_as
 from gradten._core.storage import meta_of
 from gradten._ops.convert.names import retype
 from gradten._rules.common.values import UncheckedDim
@@ -50,7 +50,7 @@ def _forget(x: Tensor, /, *kinds: str) -> Tensor:
 @public
 def unchecked_dim(x: Tensor, /, dim: DimLike) -> Tensor:
     """The same tensor, of which the checker forgets one dim's name and size."""
-    rules.unchecked_dim(x._meta.spec, frozen(dim))
+    rules.unchecked_dim(x._meta.spec, freeze(dim))
     return x
 
 
@@ -76,12 +76,12 @@ def checked(
     scope = running.get()
     # Two frames up is the caller of this function's wrapper.
     own = scope[1].copy() if scope and scope[0] is sys._getframe(2).f_code else None
-    options = (frozen(shape), dtype, device, layout, requires_grad)
+    options = (freeze(shape), dtype, device, layout, requires_grad)
     return retype(rules.checked, x, *options) if own is None else _within(x, options, own)
 
 
 def _within(x: Tensor, options: tuple[object, ...], bindings: Bindings) -> Tensor:
-    return renamed(meta_of(rules.checked(x._meta.spec, *options, bindings)), x)
+    return handle_as(meta_of(rules.checked(x._meta.spec, *options, bindings)), x)
 
 
 class Methods:

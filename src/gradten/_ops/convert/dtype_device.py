@@ -79,7 +79,7 @@ def to(
         if x._value.node is not None:
             # Unless frozen, it has a `.grad` of its own, and still passes gradients back to `x`.
             value.node = value.leaf = value.node or leaf()
-            value.node.keeps = True
+            value.node.keeps_grad = True
     return result
 
 

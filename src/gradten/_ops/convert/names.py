@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from gradten._core import aliases
-from gradten._core.arguments import frozen, pairs
+from gradten._core.arguments import freeze, pairs
 from gradten._core.boundary import public
 from gradten._core.dispatch import check
-from gradten._core.namesakes import renamed
+from gradten._core.handles import handle_as
 from gradten._ops.shape.primitives import PERMUTE_AXES, TO_SHAPE
 from gradten._rules.common.table import Rule
 from gradten._rules.convert import names as rules
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def retype(rule: Rule[Any], x: Tensor, *options: object) -> Tensor:
     """`x` under the spec that `rule` gives. Both handles share one value, and so one `.grad`."""
     meta = check(rule, (x,), *options)
-    return x if meta is x._meta else renamed(meta, x)
+    return x if meta is x._meta else handle_as(meta, x)
 
 
 @public
@@ -30,7 +30,7 @@ def named(x: Tensor, /, *names: str | None) -> Tensor:
     >>> gt.zeros(2, 3).named("batch", None).names
     ('batch', None)
     """
-    return retype(rules.named, x, frozen(names))
+    return retype(rules.named, x, freeze(names))
 
 
 @public
@@ -60,7 +60,7 @@ def align_as(x: Tensor, /, other: Tensor) -> Tensor:
     places = rules.aligned_places(x._meta.spec.shape, other._meta.spec.shape)
     order = tuple(sorted(range(len(places)), key=places.__getitem__))
     ordered = aliases.view(PERMUTE_AXES, (x,), (order,))
-    return renamed(result, aliases.view(TO_SHAPE, (ordered,), (result.shape,)))
+    return handle_as(result, aliases.view(TO_SHAPE, (ordered,), (result.shape,)))
 
 
 class Methods:

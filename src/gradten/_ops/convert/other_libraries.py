@@ -18,11 +18,11 @@ import numpy as np
 from gradten._backend import dlpack
 from gradten._backend.protocol import Array
 from gradten._core.aliases import ancestry, is_twin
-from gradten._core.arguments import frozen
+from gradten._core.arguments import freeze
 from gradten._core.autograd import Loan
 from gradten._core.boundary import public
-from gradten._core.dispatch import Op, Plan, apply, check, copied, handle, reveal, wrap
-from gradten._core.interception import bypassing
+from gradten._core.dispatch import Op, Plan, apply, check, copy_of, handle, reveal, wrap
+from gradten._core.interception import announce_bypass
 from gradten._core.storage import Meta, backend_of, is_tensor, meta_of, unnamed_axes
 from gradten._ops.convert.to_python import numpy
 from gradten._rules.common.operands import SPARSE_DTYPES, require_dtype
@@ -107,7 +107,7 @@ def _dlpack(
 
 def _lend(x: Tensor) -> Array:
     """The data of `x`, in memory that no tensor has but `x`, its root and the root's views."""
-    bypassing("lends memory to another library")
+    announce_bypass("lends memory to another library")
     root = ancestry(x)[0]
     value = root._value
     if value.origin is not None and is_twin(value):
@@ -115,7 +115,7 @@ def _lend(x: Tensor) -> Array:
     if not isinstance(value.pin, Loan):
         # The tensor whose `.data` this was may have left claims on the memory.
         if value.origin is not None or not value.is_writable(keep_saved=True):
-            value.data = copied(handle(root._meta, value))._value.data
+            value.data = copy_of(handle(root._meta, value))._value.data
         value.lend()
     return x._value.data
 
@@ -196,7 +196,7 @@ def _device_of(source: SupportsDLPack) -> Device:
 
 def borrow_array(source: SupportsDLPack, copy: bool | None) -> Tensor:
     """The dense array of another library, as a tensor."""
-    bypassing("takes an array from another library")
+    announce_bypass("takes an array from another library")
     device = _device_of(source)
     backend = backend_of(device)
     array = backend.from_dlpack(source)
@@ -213,7 +213,7 @@ def borrow_array(source: SupportsDLPack, copy: bool | None) -> Tensor:
 def _adopted(op: Op, source: Tensor, names: object, requires_grad: bool) -> Tensor:
     """The new tensor `source`, with names and a gradient."""
     value = source._value
-    result = apply(op, (wrap(source._meta, value.data),), (frozen(names), requires_grad))
+    result = apply(op, (wrap(source._meta, value.data),), (freeze(names), requires_grad))
     if isinstance(value.pin, Loan):
         result._value.lend()
     return result

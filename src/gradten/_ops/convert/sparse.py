@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from gradten._backend.protocol import Array, ArrayType, SparseArray
 from gradten._core.aliases import mark_as_copy
-from gradten._core.arguments import frozen
+from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.checks import SizedByValues
 from gradten._core.dispatch import Derivative, Host, Plan, apply, check, operation, reveal
@@ -141,7 +141,7 @@ def sparse_coo_tensor(
     >>> gt.sparse_coo_tensor(edges, gt.tensor([2.0, 3.0]), (2, 2)).to_dense().tolist()
     [[0.0, 2.0], [3.0, 0.0]]
     """
-    return apply(_FROM_ENTRIES, (indices, values), (frozen(size),))
+    return apply(_FROM_ENTRIES, (indices, values), (freeze(size),))
 
 
 @public

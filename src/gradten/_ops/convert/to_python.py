@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from gradten._core.aliases import ancestry
 from gradten._core.boundary import public
-from gradten._core.dispatch import check, is_small_part, kept, reveal
+from gradten._core.dispatch import check, is_small_part, reveal, stable_data
 from gradten._rules.convert import to_python as rules
 from gradten._spec.kinds import CPU
 
@@ -23,7 +23,7 @@ def numpy(x: Tensor, /) -> NDArray[Any]:
     array = read(x, "numpy")
     if isinstance(x._meta.device, CPU):
         root, steps = ancestry(x)
-        array = array.copy() if steps and is_small_part(x.numel(), root.numel()) else kept(x)
+        array = array.copy() if steps and is_small_part(x.numel(), root.numel()) else stable_data(x)
     array = array.view()
     array.flags.writeable = False
     return array

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gradten._backend.protocol import Array
-from gradten._core.arguments import as_float, frozen, pairs, scalar
+from gradten._core.arguments import as_float, freeze, pairs, scalar
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, Plan, apply, check, operation
 from gradten._core.storage import Meta, pin_device
@@ -49,7 +49,7 @@ def zeros(
     >>> gt.zeros(2, feature=3).names
     (None, 'feature')
     """
-    return apply(_ZEROS, (), (frozen(size), pairs(named), dtype, pin_device(device), requires_grad))
+    return apply(_ZEROS, (), (freeze(size), pairs(named), dtype, pin_device(device), requires_grad))
 
 
 @public
@@ -61,7 +61,7 @@ def ones(
     **named: int,
 ) -> NewTensor:
     """Ones, with dims given as for `zeros`."""
-    return apply(_ONES, (), (frozen(size), pairs(named), dtype, pin_device(device), requires_grad))
+    return apply(_ONES, (), (freeze(size), pairs(named), dtype, pin_device(device), requires_grad))
 
 
 @public
@@ -78,7 +78,7 @@ def full(
     >>> gt.full({"row": 1, "column": 2}, 7).tolist()
     [[7, 7]]
     """
-    options = (frozen(size), dtype, pin_device(device), requires_grad)
+    options = (freeze(size), dtype, pin_device(device), requires_grad)
     return apply(_FULL, (scalar(fill_value),), options)
 
 
@@ -98,7 +98,7 @@ def eye(
     requires_grad: bool = False,
 ) -> NewTensor:
     """The `n` by `m` identity matrix; square without `m`."""
-    return apply(_EYE, (), (frozen(n), frozen(m), dtype, pin_device(device), requires_grad))
+    return apply(_EYE, (), (freeze(n), freeze(m), dtype, pin_device(device), requires_grad))
 
 
 @public
@@ -114,7 +114,7 @@ def empty(
     >>> gt.empty(2, feature=3).shape
     (2, 3)
     """
-    check(rules.empty, (), frozen(size), pairs(named), dtype, None, requires_grad)
+    check(rules.empty, (), freeze(size), pairs(named), dtype, None, requires_grad)
     return zeros(*size, dtype=dtype, device=device, requires_grad=requires_grad, **named)
 
 
@@ -201,7 +201,7 @@ def new_zeros(
     >>> gt.tensor([5]).new_zeros(2).tolist()
     [0, 0]
     """
-    options = (frozen(size), pairs(named), dtype, pin_device(device), requires_grad)
+    options = (freeze(size), pairs(named), dtype, pin_device(device), requires_grad)
     return apply(_NEW_ZEROS, (x,), options)
 
 
@@ -220,7 +220,7 @@ def new_ones(
     >>> gt.tensor([5]).new_ones(2).tolist()
     [1, 1]
     """
-    options = (frozen(size), pairs(named), dtype, pin_device(device), requires_grad)
+    options = (freeze(size), pairs(named), dtype, pin_device(device), requires_grad)
     return apply(_NEW_ONES, (x,), options)
 
 
@@ -240,7 +240,7 @@ def new_full(
     >>> gt.ones(1).new_full((2,), 7).tolist()
     [7.0, 7.0]
     """
-    options = (frozen(size), dtype, pin_device(device), requires_grad)
+    options = (freeze(size), dtype, pin_device(device), requires_grad)
     return apply(_NEW_FULL, (x, scalar(fill_value)), options)
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gradten._backend import dlpack
-from gradten._core.arguments import foreign, frozen, number
+from gradten._core.arguments import foreign, freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import Host, Op, Plan, apply
 from gradten._core.storage import Meta, is_tensor, meta_of, pin_device, unnamed_axes
@@ -90,7 +90,7 @@ def tensor(
     float32[row=1, 2]
     [[1., 2.]]
     """
-    options = (frozen(names), dtype, pin_device(device), requires_grad)
+    options = (freeze(names), dtype, pin_device(device), requires_grad)
     if is_tensor(data):
         return apply(_FROM_TENSOR, (data,), options)
     try:
@@ -188,7 +188,7 @@ def from_numpy(
         raise error.during("from_numpy") from None
     shares = not copy and array.dtype.isnative and array.flags.aligned
     op = _SHARING_NUMPY if shares else _FROM_NUMPY
-    result = apply(op, (source,), (frozen(names), pin_device(device), requires_grad))
+    result = apply(op, (source,), (freeze(names), pin_device(device), requires_grad))
     if shares and isinstance(result._meta.device, CPU):
         result._value.lend()
     return result

@@ -12,7 +12,7 @@ from gradten._backend import membership
 from gradten._core.arguments import number
 from gradten._core.boundary import public
 from gradten._core.dispatch import Host
-from gradten._core.interception import bypassing, each_time
+from gradten._core.interception import announce_bypass, repeat_on_replay
 from gradten._ops.create import from_data
 from gradten._ops.training import state_dicts
 from gradten.errors import ArgumentError
@@ -51,7 +51,7 @@ class Generator:
             raise ArgumentError(f"seed must be an int, got {seed!r}").during("manual_seed")
         start = _pcg64(value if value >= 0 else value % 2**64).bit_generator.state
         # In place, since a trace holds the stream itself.
-        each_time(partial(setattr, self._stream().bit_generator, "state", start))
+        repeat_on_replay(partial(setattr, self._stream().bit_generator, "state", start))
         return self
 
     @public
@@ -64,7 +64,7 @@ class Generator:
         >>> gt.rand(2, generator=generator).tolist() == first.tolist()
         True
         """
-        bypassing("takes a generator's state")
+        announce_bypass("takes a generator's state")
         state = self._stream().bit_generator.state
         words = [*divmod(state["state"]["state"], 2**64), *divmod(state["state"]["inc"], 2**64)]
         words += state["has_uint32"], state["uinteger"]

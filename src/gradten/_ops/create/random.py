@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from gradten._backend.common import compute_dtype
 from gradten._backend.protocol import Array, ArrayType
-from gradten._core.arguments import as_float, frozen, number, pairs
+from gradten._core.arguments import as_float, freeze, number, pairs
 from gradten._core.boundary import public
 from gradten._core.dispatch import Host, Op, Operand, Plan, apply, check, operation
 from gradten._core.interception import validate
@@ -59,7 +59,7 @@ def rand(
     **named: int,
 ) -> NewTensor:
     """Uniform samples from [0, 1), with dims given as for `zeros`."""
-    options = (frozen(size), pairs(named), dtype, pin_device(device), requires_grad)
+    options = (freeze(size), pairs(named), dtype, pin_device(device), requires_grad)
     return apply(_RAND, (stream(generator, "rand"),), options)
 
 
@@ -77,7 +77,7 @@ def randn(
     >>> gt.randn(batch=32, feature=8).shape
     (32, 8)
     """
-    options = (frozen(size), pairs(named), dtype, pin_device(device), requires_grad)
+    options = (freeze(size), pairs(named), dtype, pin_device(device), requires_grad)
     return apply(_RANDN, (stream(generator, "randn"),), options)
 
 
@@ -107,7 +107,7 @@ def randint(
         low, high = 0, low
     elif not size and isinstance(high, tuple | list | Mapping):
         low, high, size = 0, low, (high,)
-    options = (number(low), number(high), frozen(size), pairs(named), dtype, pin_device(device))
+    options = (number(low), number(high), freeze(size), pairs(named), dtype, pin_device(device))
     return apply(_RANDINT, (stream(generator, "randint"),), options)
 
 
@@ -210,7 +210,7 @@ def randperm(
     >>> sorted(gt.randperm(3).tolist())
     [0, 1, 2]
     """
-    options = (frozen(n), frozen(name), dtype, pin_device(device))
+    options = (freeze(n), freeze(name), dtype, pin_device(device))
     return apply(_RANDPERM, (stream(generator, "randperm"),), options)
 
 
@@ -273,7 +273,7 @@ def normal(
     [3.0, 3.0]
     """
     operands = (_parameter(mean), _parameter(std), stream(generator, "normal"))
-    return apply(_NORMAL, operands, (frozen(size), dtype, pin_device(device)))
+    return apply(_NORMAL, operands, (freeze(size), dtype, pin_device(device)))
 
 
 @public

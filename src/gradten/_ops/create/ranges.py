@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gradten._core.arguments import as_float, frozen, number
+from gradten._core.arguments import as_float, freeze, number
 from gradten._core.boundary import public
 from gradten._core.checks import check_mixed, members_of
 from gradten._core.dispatch import Plan, apply, operation
@@ -52,7 +52,7 @@ def arange(
     [0, 1, 2]
     """
     bounds = (number(start), number(end), number(step))
-    return apply(_ARANGE, (), (*bounds, frozen(name), dtype, pin_device(device), requires_grad))
+    return apply(_ARANGE, (), (*bounds, freeze(name), dtype, pin_device(device), requires_grad))
 
 
 @operation(rules.linspace)
@@ -78,8 +78,8 @@ def linspace(
     >>> gt.linspace(0, 1, 3).tolist()
     [0.0, 0.5, 1.0]
     """
-    bounds = (number(start), number(end), frozen(steps))
-    return apply(_LINSPACE, (), (*bounds, frozen(name), dtype, pin_device(device), requires_grad))
+    bounds = (number(start), number(end), freeze(steps))
+    return apply(_LINSPACE, (), (*bounds, freeze(name), dtype, pin_device(device), requires_grad))
 
 
 @public
@@ -92,7 +92,7 @@ def meshgrid(*tensors: Tensor | Sequence[Tensor], indexing: str = "ij") -> tuple
     """
     listed = len(tensors) == 1 and isinstance(tensors[0], list | tuple)
     items, key = members_of(tensors[0] if listed else tensors)
-    results = map(meta_of, check_mixed(rules.meshgrid, key, frozen(indexing)))
+    results = map(meta_of, check_mixed(rules.meshgrid, key, freeze(indexing)))
     axes = list(range(len(items)))
     if indexing == "xy":
         axes[:2] = axes[1::-1]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from gradten._core.arguments import frozen
+from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Plan, apply, operation
 from gradten._core.storage import Meta, unnamed_axes
@@ -91,5 +91,5 @@ def embedding(
     >>> gt.embedding(gt.randn(vocab=10, feature=4), gt.randint(0, 10, batch=2, seq=3)).names
     ('batch', 'seq', 'feature')
     """
-    options = (frozen(padding_idx), scale_grad_by_freq, sparse_grad)
+    options = (freeze(padding_idx), scale_grad_by_freq, sparse_grad)
     return apply(_EMBEDDING, (weight, indices), options)

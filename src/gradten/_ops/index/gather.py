@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from gradten._core.arguments import frozen
+from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.checks import check_mixed
 from gradten._core.dispatch import check
@@ -37,7 +37,7 @@ def gather(input: Tensor, dim: DimLike, index: Tensor) -> Tensor:
     >>> gt.gather(gt.tensor([[1, 2], [3, 4]]), 1, gt.tensor([[1], [0]])).tolist()
     [[2], [3]]
     """
-    selector = frozen(dim)
+    selector = freeze(dim)
     result = check_mixed(rules.gather, input, selector, index)
     return finish(_GATHER.take_along(input, index, indexed_axis(input, index, selector)), result)
 
@@ -49,7 +49,7 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: DimLike | None = None) -
     >>> gt.take_along_dim(gt.tensor([[1, 2], [3, 4]]), gt.tensor([[1]]), 1).tolist()
     [[2], [4]]
     """
-    selector = frozen(dim)
+    selector = freeze(dim)
     result = check(rules.take_along_dim, (input, indices), selector)
     if dim is None:
         axis, x, index = 0, to_shape(input, (input._meta.size,)), to_shape(indices, result.shape)
@@ -71,7 +71,7 @@ def index_select(input: Tensor, dim: DimLike, index: Tensor) -> Tensor:
     >>> gt.index_select(gt.arange(5, name="seq"), "seq", gt.tensor([4, 0, 4])).tolist()
     [4, 0, 4]
     """
-    selector = frozen(dim)
+    selector = freeze(dim)
     result = check_mixed(rules.index_select, input, selector, index)
     axis = position(input._meta.spec.shape, selector)
     return finish(_INDEX_SELECT.take(input, [as_vector(index)], axis), result)

@@ -12,10 +12,10 @@ import numpy as np
 
 from gradten._backend.slicing import Window
 from gradten._core.aliases import is_outdated_snapshot, view
-from gradten._core.arguments import foreign, frozen
+from gradten._core.arguments import foreign, freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Host, Plan, check, operation
-from gradten._core.namesakes import renamed
+from gradten._core.handles import handle_as
 from gradten._core.storage import Handle, Meta, is_tensor, meta_of, unnamed_axes
 from gradten._ops.compose import finish
 from gradten._ops.create.primitives import upload_indices
@@ -124,7 +124,7 @@ def _bound(value: Any) -> object:
         return value
     if is_tensor(value) and value._meta.dtype in dtypes.INTEGERS and value._meta.size == 1:
         return operator.index(value)
-    return frozen(value) if isinstance(value, np.integer | int) else foreign(value)
+    return freeze(value) if isinstance(value, np.integer | int) else foreign(value)
 
 
 def _plain(item: object) -> object:
@@ -133,7 +133,7 @@ def _plain(item: object) -> object:
         return item
     if isinstance(item, slice):
         return Slice(_bound(item.start), _bound(item.stop), _bound(item.step))
-    return frozen(item)
+    return freeze(item)
 
 
 def _host_index(item: object) -> tuple[Listed | Mask, NDArray[Any]]:
@@ -209,7 +209,7 @@ def getitem(x: Tensor, key: Index, /) -> Tensor:
     result, steps, indices = resolve(x, items)
     if not any(index._meta.shape for index in indices):
         # A 0-d tensor stands for an int.
-        return renamed(result, _LOOKUP.view(indexed_view(x, steps), indices, steps.axis))
+        return handle_as(result, _LOOKUP.view(indexed_view(x, steps), indices, steps.axis))
     found = finish(_LOOKUP.take(indexed_view(x, steps), indices, steps.axis), result)
     if is_outdated_snapshot(x._value.root or x._value):
         found._value.is_outdated = True

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from gradten._core.arguments import frozen
+from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.checks import SizedByValues
 from gradten._core.dispatch import check
@@ -33,7 +33,7 @@ def one_hot(input: Tensor, num_classes: int = -1) -> Constant:
     >>> gt.one_hot(gt.tensor([2, 0]), 3).tolist()
     [[0, 0, 1], [1, 0, 0]]
     """
-    classes = frozen(num_classes)
+    classes = freeze(num_classes)
     check(_CHECK_ONE_HOT, (input,), classes)
     if classes == -1:
         if not input._meta.size:

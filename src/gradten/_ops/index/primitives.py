@@ -11,7 +11,7 @@ import numpy as np
 
 from gradten._core.aliases import DETACH, view
 from gradten._core.dispatch import Derivative, Op, Plan, apply, has_data, operation, reveal
-from gradten._core.interception import anywhere
+from gradten._core.interception import any_interceptor
 from gradten._core.storage import Meta, unnamed_axes
 from gradten._ops.create.primitives import positions_along, repeat_number, wrap_array
 from gradten._ops.shape.primitives import sized_spec, sizes_of, take_window, to_shape
@@ -158,7 +158,7 @@ class Placement(NamedTuple):
 
 def _stretched_from(index: Tensor, axis: int) -> Tensor | None:
     """An index that is an expanded vector moves whole slices, which is many times as fast."""
-    if anywhere or not has_data(index):
+    if any_interceptor or not has_data(index):
         return None
     if index._meta.backend.slicing.line(index._value.data, axis) is None:
         return None

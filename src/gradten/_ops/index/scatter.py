@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from gradten._core.arguments import frozen, number
+from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.checks import check_mixed, members_of
 from gradten._core.storage import Meta, is_tensor
@@ -43,7 +43,7 @@ def prepare_scatter(
     input: Tensor, dim: DimLike, index: Tensor, src: Tensor | float, add: bool
 ) -> tuple[Meta, Placement]:
     """The result's type of `scatter` or `scatter_add`, and what the operation writes."""
-    selector, rule = frozen(dim), rules.scatter_add if add else rules.scatter
+    selector, rule = freeze(dim), rules.scatter_add if add else rules.scatter
     result = check_mixed(rule, input, selector, index, src if is_tensor(src) else number(src))
     axis, source = indexed_axis(input, index, selector), _source(input, src, index._meta.shape)
     return result, (_SCATTER_ADD if add else _SCATTER).placement_along(source, index, axis, add)
@@ -95,7 +95,7 @@ def prepare_index_add(
     input: Tensor, dim: DimLike, index: Tensor, source: Tensor, alpha: float
 ) -> tuple[Meta, Placement]:
     """The result's type of `index_add`, and what the operation writes."""
-    selector, factor = frozen(dim), number(alpha)
+    selector, factor = freeze(dim), number(alpha)
     result = check_mixed(rules.index_add, input, selector, index, source, factor)
     axis = position(input._meta.spec.shape, selector)
     scaled = source if factor == 1 else source * factor

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from gradten._core.aliases import view
-from gradten._core.arguments import frozen
+from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import Plan, operation
 from gradten._core.storage import Meta
@@ -32,7 +32,7 @@ def select(input: Tensor, dim: DimLike, index: int) -> Tensor:
     >>> gt.select(gt.zeros(batch=2, seq=5, feature=3), "seq", -1).names
     ('batch', 'feature')
     """
-    return view(_SELECT, (input,), (frozen(dim), frozen(index)))
+    return view(_SELECT, (input,), (freeze(dim), freeze(index)))
 
 
 @operation(rules.narrow)
@@ -49,7 +49,7 @@ def narrow(input: Tensor, dim: DimLike, start: int, length: int) -> Tensor:
     >>> gt.narrow(gt.arange(5, name="seq"), "seq", 1, 3).tolist()
     [1, 2, 3]
     """
-    return view(_NARROW, (input,), (frozen(dim), frozen(start), frozen(length)))
+    return view(_NARROW, (input,), (freeze(dim), freeze(start), freeze(length)))
 
 
 class Methods:

@@ -10,7 +10,7 @@ import numpy as np
 from gradten._backend.protocol import ArrayType
 from gradten._backend.retention import retained
 from gradten._core.aliases import view
-from gradten._core.arguments import frozen
+from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Op, Plan, apply, check, operation
 from gradten._core.storage import Meta
@@ -57,7 +57,7 @@ def diagonal(input: Tensor, offset: int = 0, dim1: DimLike = 0, dim2: DimLike = 
     >>> gt.diagonal(gt.tensor([[1, 2], [3, 4]])).tolist()
     [1, 4]
     """
-    return view(_DIAGONAL, (input,), (frozen(offset), frozen(dim1), frozen(dim2)))
+    return view(_DIAGONAL, (input,), (freeze(offset), freeze(dim1), freeze(dim2)))
 
 
 def _embedded(x: Tensor, result: Meta, offset: int, first: int, second: int) -> Tensor:
@@ -80,8 +80,8 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     >>> gt.diag_embed(gt.ones(batch=5, feature=3)).shape
     (5, 3, 3)
     """
-    dims = frozen(dim1), frozen(dim2)
-    result = check(rules.diag_embed, (input,), frozen(offset), *dims)
+    dims = freeze(dim1), freeze(dim2)
+    result = check(rules.diag_embed, (input,), freeze(offset), *dims)
     return _embedded(input, result, int(offset), *positions(result.spec.shape, dims))
 
 
@@ -92,7 +92,7 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     >>> gt.diag(gt.tensor([1, 2])).tolist()
     [[1, 0], [0, 2]]
     """
-    result = check(rules.diag, (input,), frozen(diagonal))
+    result = check(rules.diag, (input,), freeze(diagonal))
     if input.ndim == 1:
         return _embedded(input, result, int(diagonal), 0, 1)
     return finish(apply(_DIAGONAL, (input,), (int(diagonal), 0, 1)).clone(), result)
@@ -145,7 +145,7 @@ def tril(input: TensorT, diagonal: int = 0) -> TensorT:
     [[1.0, 0.0], [1.0, 1.0]]
     """
     no_out: TensorT | None = None
-    return apply(_TRIL, (input,), (frozen(diagonal),), no_out)
+    return apply(_TRIL, (input,), (freeze(diagonal),), no_out)
 
 
 @public
@@ -156,7 +156,7 @@ def triu(input: TensorT, diagonal: int = 0) -> TensorT:
     [[0.0, 1.0], [0.0, 0.0]]
     """
     no_out: TensorT | None = None
-    return apply(_TRIU, (input,), (frozen(diagonal),), no_out)
+    return apply(_TRIU, (input,), (freeze(diagonal),), no_out)
 
 
 class Methods:

@@ -10,10 +10,10 @@ from itertools import combinations
 from typing import TYPE_CHECKING, TypeAlias
 
 from gradten._core.aliases import mark_as_copy, view
-from gradten._core.arguments import foreign, frozen
+from gradten._core.arguments import foreign, freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import check
-from gradten._core.namesakes import renamed
+from gradten._core.handles import handle_as
 from gradten._core.storage import Meta, is_tensor
 from gradten._ops.compose import conform, widen
 from gradten._ops.shape.einops import REGROUP, Regrouping, regroup, regrouping
@@ -168,7 +168,7 @@ def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
     program = _program(text, tuple([x._meta.shape for x in tensors]), result.shape)
     if len(tensors) == 1 and not program.steps and tensors[0].ndim == len(result.shape):
         # As in PyTorch, an equation that only reorders dims gives a view.
-        return renamed(result, view(REGROUP, (tensors[0],), (program.finish,), may_copy=False))
+        return handle_as(result, view(REGROUP, (tensors[0],), (program.finish,), may_copy=False))
     if len(tensors) == 1 and {step.func for step, _ in program.steps} == {_diagonal}:
         again = partial(_run, program, result)
         return mark_as_copy(again(tensors[0]).clone(), tensors[0], "einsum", again)
@@ -185,4 +185,4 @@ def _run(program: _Program, result: Meta, *tensors: Tensor) -> Tensor:
 
 
 def _as_text(equation: object) -> object:
-    return frozen(equation) if isinstance(equation, str) else foreign(equation)
+    return freeze(equation) if isinstance(equation, str) else foreign(equation)

@@ -6,7 +6,7 @@ import math
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from gradten._core.arguments import frozen
+from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation
 from gradten._core.storage import Meta
@@ -173,7 +173,7 @@ def cross(input: Tensor, other: Tensor, dim: DimLike) -> Tensor:
     >>> gt.cross(gt.tensor([1, 0, 0]), gt.tensor([0, 1, 0]), 0).tolist()
     [0, 0, 1]
     """
-    selector = frozen(dim)
+    selector = freeze(dim)
     result = check(rules.cross, (input, other), selector)
     axis = position(result.spec.shape, selector)
     a, b = input.unnamed(), other.unnamed()

@@ -6,10 +6,10 @@ import math
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gradten._core.arguments import frozen, number, operand
+from gradten._core.arguments import freeze, number, operand
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Joint, Plan, apply, check, operation
-from gradten._core.fusing import declined, is_offered
+from gradten._core.fusing import declined_plan, is_offered
 from gradten._core.interception import validate
 from gradten._core.storage import Meta, is_tensor
 from gradten._formulas.losses import classification as formulas
@@ -58,7 +58,7 @@ def _PLAIN_CROSS_ENTROPY(
         if whole is not None:
             return Plan(whole, joint=_at_once(result, axis, ignored, reduction))
     if x.dtype.itemsize == 2:
-        return declined()  # The steps below would each round.
+        return declined_plan()  # The steps below would each round.
     scores = x.backend.softmax(x.array_type, axis, True)
     likelihood = x.backend.negative_log_likelihood(x.array_type, axis, ignored, mean)
 
@@ -123,7 +123,7 @@ def cross_entropy(
     >>> round(loss.item(), 4)
     1.3863
     """
-    selector, ignored, smoothing = frozen(dim), number(ignore_index), number(label_smoothing)
+    selector, ignored, smoothing = freeze(dim), number(ignore_index), number(label_smoothing)
     plain = weight is None and smoothing == 0 and _is_plain(input, target, reduction)
     options = None, selector, ignored, reduction
     if plain and input._meta.dtype.itemsize > 2:
@@ -207,7 +207,7 @@ def probability_cross_entropy(
     >>> round(gt.probability_cross_entropy(p, gold, 0).item(), 4)
     1.3863
     """
-    selector = frozen(dim)
+    selector = freeze(dim)
     operands = (input, target, weight, padding)
     result = check(rules.probability_cross_entropy, operands, selector, reduction)
     axis = position(input._meta.spec.shape, selector)
@@ -245,7 +245,7 @@ def nll_loss(
     >>> gt.nll_loss(gt.tensor([[-0.5, -2.0]]), gt.tensor([1]), 1).item()
     2.0
     """
-    selector, ignored = frozen(dim), number(ignore_index)
+    selector, ignored = freeze(dim), number(ignore_index)
     result = check(rules.nll_loss, (input, target, weight), selector, ignored, reduction)
     axis, shape = position(input._meta.spec.shape, selector), target.shape
     labels = prepare(target).to(dtypes.int64)

@@ -6,7 +6,7 @@ import math
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gradten._core.arguments import frozen, number
+from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._core.interception import validate
@@ -50,7 +50,7 @@ def ctc_loss(
     0.75
     """
     integers = (targets, input_lengths, target_lengths)
-    options = number(blank), frozen(reduction), zero_infinity
+    options = number(blank), freeze(reduction), zero_infinity
     result = check(rules.ctc_loss, (log_probs, *integers), *options)
     labels, frames, lengths = (drop_names(x).long() for x in integers)
     steps, _, classes = log_probs.shape

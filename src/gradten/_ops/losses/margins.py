@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from gradten._core.arguments import frozen, number
+from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._formulas import expr
@@ -68,7 +68,7 @@ def cosine_embedding_loss(
     >>> gt.cosine_embedding_loss(a, b, gt.tensor([1]), 1).item()
     1.0
     """
-    operands, selector = (input1, input2, target), frozen(dim)
+    operands, selector = (input1, input2, target), freeze(dim)
     result = check(rules.cosine_embedding_loss, operands, selector, number(margin), reduction)
     axis = _axis_of(selector, input1, input2)
     a, b, label = map(prepare, operands)
@@ -105,7 +105,7 @@ def triplet_margin_loss(
     >>> gt.triplet_margin_loss(x[0], x[1], x[2], 0, eps=0).item()
     2.0
     """
-    operands, selector = (anchor, positive, negative), frozen(dim)
+    operands, selector = (anchor, positive, negative), freeze(dim)
     margin, p, eps, swap = map(number, (margin, p, eps, swap))
     result = check(rules.triplet_margin_loss, operands, selector, margin, p, eps, swap, reduction)
     axis = _axis_of(selector, *operands)

@@ -12,7 +12,7 @@ from gradten._backend.protocol import ArrayType
 from gradten._core.arguments import as_float, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import RESULT, Joint, Operand, Plan, apply_several, check, operation
-from gradten._core.fusing import ABSENT, declined, is_offered
+from gradten._core.fusing import ABSENT, declined_plan, is_offered
 from gradten._core.plans import PLANS_PER_OPERATION
 from gradten._core.storage import Meta, is_tensor, unnamed_axes
 from gradten._ops.compose import drop_names, finish
@@ -74,7 +74,7 @@ def _ATTENTION(
 ) -> Plan:
     kernel = query.backend.fused.attention(sizes)
     if kernel is None:
-        return declined()
+        return declined_plan()
 
     def backward(gradient: Tensor, wanted: object, *saved: Operand) -> list[Tensor]:
         return apply_several(_ATTENTION_BACKWARD, (gradient, *saved), (sizes,))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from gradten._backend.windows import Convolution
-from gradten._core.arguments import frozen
+from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import apply, check
 from gradten._core.storage import Meta
@@ -78,7 +78,7 @@ def conv1d(
     >>> gt.conv1d(gt.tensor([[1.0, 2.0, 4.0]]), gt.tensor([[[-1.0, 1.0]]])).tolist()
     [[1.0, 2.0]]
     """
-    options = frozen((stride, padding, dilation, groups))
+    options = freeze((stride, padding, dilation, groups))
     return _convolve(rules.conv1d, 1, input, weight, bias, options)
 
 
@@ -101,7 +101,7 @@ def conv2d(
     >>> y.shape, y.names
     ((5, 4, 4), (None, 'row', 'column'))
     """
-    options = frozen((stride, padding, dilation, groups))
+    options = freeze((stride, padding, dilation, groups))
     return _convolve(rules.conv2d, 2, input, weight, bias, options)
 
 
@@ -121,7 +121,7 @@ def conv_transpose1d(
     >>> gt.conv_transpose1d(gt.tensor([[1.0, 2.0]]), gt.ones(1, 1, 3), stride=2).tolist()
     [[1.0, 1.0, 3.0, 2.0, 2.0]]
     """
-    options = frozen((stride, padding, output_padding, groups, dilation))
+    options = freeze((stride, padding, output_padding, groups, dilation))
     return _transposed(rules.conv_transpose1d, 1, input, weight, bias, options)
 
 
@@ -143,5 +143,5 @@ def conv_transpose2d(
     >>> gt.conv_transpose2d(gt.ones(1, 5, 4, 4), gt.ones(5, 3, 2, 2), stride=2).shape
     (1, 3, 8, 8)
     """
-    options = frozen((stride, padding, output_padding, groups, dilation))
+    options = freeze((stride, padding, output_padding, groups, dilation))
     return _transposed(rules.conv_transpose2d, 2, input, weight, bias, options)

@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 from gradten._backend.windows import Tracks
-from gradten._core.arguments import frozen
+from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._ops.compose import ensure_shape, finish, prepare
@@ -44,7 +44,7 @@ def unfold_images(
     >>> gt.unfold(gt.tensor([[[1.0, 2.0, 3.0]]]), (1, 2)).tolist()
     [[1.0, 2.0], [2.0, 3.0]]
     """
-    options = list(map(frozen, (kernel_size, dilation, padding, stride)))
+    options = list(map(freeze, (kernel_size, dilation, padding, stride)))
     result = check(rules.unfold_images, (input,), *options)
     patches = extract(as_images(input, 2), _tracks(input.shape[-2:], options))
     return finish(patches.permute(3, 0, 1, 2, 4, 5), result)
@@ -64,8 +64,8 @@ def fold(
     >>> gt.fold(gt.tensor([[1.0, 2.0], [2.0, 3.0]]), (1, 3), (1, 2)).tolist()
     [[[1.0, 4.0, 3.0]]]
     """
-    options = list(map(frozen, (kernel_size, dilation, padding, stride)))
-    result = check(rules.fold, (input,), frozen(output_size), *options)
+    options = list(map(freeze, (kernel_size, dilation, padding, stride)))
+    result = check(rules.fold, (input,), freeze(output_size), *options)
     images = (math.prod(result.shape[:-3]), *result.shape[-3:])
     down, across = tracks = _tracks(images[2:], options)
     shape = (*images[:2], down.taps, across.taps, down.windows, across.windows)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gradten._core.arguments import foreign, frozen, number
+from gradten._core.arguments import foreign, freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._formulas.formula import formula
@@ -138,7 +138,7 @@ def interpolate(
     [[[0.0, 1.0, 3.0, 4.0]]]
     """
     factors: Any = _factors(scale_factor)
-    options = (frozen(size), factors, frozen(mode), number(align_corners))
+    options = (freeze(size), factors, freeze(mode), number(align_corners))
     result = check(rules.interpolate, (input,), *options)
     factors = factors if isinstance(factors, tuple) else (factors,)
     x, nearest = prepare(input), mode.startswith("nearest")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gradten._backend.fused import Normalization
-from gradten._core.arguments import as_float, frozen, number, operand
+from gradten._core.arguments import as_float, freeze, number, operand
 from gradten._core.boundary import public
 from gradten._core.dispatch import (
     Derivative,
@@ -23,7 +23,7 @@ from gradten._core.dispatch import (
     check,
     operation,
 )
-from gradten._core.fusing import ABSENT, declined, is_offered
+from gradten._core.fusing import ABSENT, declined_plan, is_offered
 from gradten._core.storage import Meta, is_tensor
 from gradten._formulas.expr import sqrt, where
 from gradten._formulas.formula import formula
@@ -188,7 +188,7 @@ def _lower_rows(
     sizes = _of_rows(x, shape, eps, centred)
     kernel = x.backend.fused.normalize(sizes) if x.size else None
     if kernel is None:
-        return declined()
+        return declined_plan()
 
     def backward(
         gradient: Tensor, wanted: tuple[bool, ...], x: Tensor, weight: Operand, bias: Operand
@@ -247,7 +247,7 @@ def layer_norm(
     >>> gt.layer_norm(gt.tensor([[1.0, 5.0]]), 2, eps=0).tolist()
     [[-1.0, 1.0]]
     """
-    sizes, eps = frozen(normalized_shape), number(eps)
+    sizes, eps = freeze(normalized_shape), number(eps)
     result = check(rules.layer_norm, (input, weight, bias), sizes, eps)
     return _over_last_dims(_LAYER_NORM, result, input, weight, bias, sizes, eps)
 
@@ -263,7 +263,7 @@ def rms_norm(
     >>> gt.rms_norm(gt.tensor([-2.0, 2.0]), 2, eps=0).tolist()
     [-1.0, 1.0]
     """
-    sizes, given = frozen(normalized_shape), number(eps)
+    sizes, given = freeze(normalized_shape), number(eps)
     result = check(rules.rms_norm, (input, weight), sizes, given)
     if given is None:
         given = float(np.finfo("f8" if result.dtype.itemsize == 8 else "f4").eps)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradten._backend.windows import Track, Tracks
-from gradten._core.arguments import frozen, number
+from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import apply, check
 from gradten._core.storage import Meta
@@ -129,7 +129,7 @@ def _adaptive_shares(size: int, windows: int) -> NDArray[Any]:
 
 
 def _adaptive(rule: Rule[Spec], rank: int, x: Tensor, output_size: object, mean: bool) -> Tensor:
-    result = check(rule, (x,), frozen(output_size))
+    result = check(rule, (x,), freeze(output_size))
     images, windows = as_images(x, rank), (1, *result.shape[-rank:])[-2:]
     for axis, count in enumerate(windows, 2):
         if images.shape[axis] % count:
@@ -166,7 +166,7 @@ def max_pool1d(
     >>> gt.max_pool1d(gt.tensor([[1.0, 3.0, 2.0, 0.0]]), 2).tolist()
     [[3.0, 2.0]]
     """
-    options = frozen((kernel_size, stride, padding, dilation))
+    options = freeze((kernel_size, stride, padding, dilation))
     return _max_pool(rules.max_pool1d, 1, input, options, ceil_mode)
 
 
@@ -186,7 +186,7 @@ def max_pool2d(
     >>> gt.max_pool2d(gt.ones(2, 3, 5, 5), 2, ceil_mode=True).shape
     (2, 3, 3, 3)
     """
-    options = frozen((kernel_size, stride, padding, dilation))
+    options = freeze((kernel_size, stride, padding, dilation))
     return _max_pool(rules.max_pool2d, 2, input, options, ceil_mode)
 
 
@@ -204,7 +204,7 @@ def avg_pool1d(
     >>> gt.avg_pool1d(gt.tensor([[1.0, 3.0, 2.0, 0.0]]), 2).tolist()
     [[2.0, 1.0]]
     """
-    options = frozen((kernel_size, stride, padding))
+    options = freeze((kernel_size, stride, padding))
     return _avg_pool(rules.avg_pool1d, 1, input, options, ceil_mode, count_include_pad)
 
 
@@ -224,7 +224,7 @@ def avg_pool2d(
     >>> gt.avg_pool2d(gt.ones(1, 2, 2), 2, padding=1).tolist()
     [[[0.25, 0.25], [0.25, 0.25]]]
     """
-    options = frozen((kernel_size, stride, padding))
+    options = freeze((kernel_size, stride, padding))
     return _avg_pool(rules.avg_pool2d, 2, input, options, ceil_mode, count_include_pad)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gradten._core.arguments import frozen, number
+from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, Plan, apply, check, operation
 from gradten._core.storage import Meta
@@ -215,7 +215,7 @@ def prelu(
     [[-0.25, -0.25], [-0.5, -0.5]]
     """
     if dim is not None:
-        selector = frozen(dim)
+        selector = freeze(dim)
         result = check(rules.prelu, (input, weight), selector)
         axis = position(result.spec.shape, selector)
         sizes = [weight._meta.size if i == axis else 1 for i in range(len(result.shape))]
@@ -340,7 +340,7 @@ def glu(input: Tensor, dim: DimLike) -> Tensor:
     >>> gt.glu(gt.tensor([4.0, 0.0]), 0).tolist()
     [2.0]
     """
-    selector = frozen(dim)
+    selector = freeze(dim)
     result = check(rules.glu, (input,), selector)
     values, gates = chunk(prepare(input), 2, position(input._meta.spec.shape, selector))
     return finish(values * sigmoid(gates), result)

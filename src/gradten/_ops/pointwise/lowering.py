@@ -11,7 +11,7 @@ from gradten._backend.protocol import Array, Kernel
 from gradten._core.arguments import as_float, operand
 from gradten._core.boundary import public
 from gradten._core.dispatch import RESULT, Derivative, Host, Op, Operand, Plan, apply
-from gradten._core.plans import Pointwise
+from gradten._core.plans import PointwiseKernel
 from gradten._core.storage import Meta, is_tensor
 from gradten._formulas.derivatives import with_derivatives
 from gradten._formulas.expr import Input
@@ -53,7 +53,7 @@ def pointwise(
         for name, x in zip(formula.inputs, operands, strict=False)
     ]
     plan = Plan(_with_constants(kernel, constants), *derivatives)
-    plan.pointwise = Pointwise(formula, compute, constants, kernel, plan.kernel)
+    plan.pointwise = PointwiseKernel(formula, compute, constants, kernel, plan.kernel)
     return plan
 
 

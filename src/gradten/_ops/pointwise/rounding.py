@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gradten._core.arguments import frozen
+from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, Plan, apply, operation
 from gradten._core.storage import Meta
@@ -88,7 +88,7 @@ def round(input: TensorT, *, decimals: int = 0, out: TensorT | None = None) -> T
     >>> gt.round(gt.tensor([0.5, 1.5, 2.7])).tolist()
     [0.0, 2.0, 3.0]
     """
-    return apply(_ROUND, (input,), (frozen(decimals),), out)
+    return apply(_ROUND, (input,), (freeze(decimals),), out)
 
 
 class Methods:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gradten._core.arguments import frozen
+from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, apply
 from gradten._ops.reduce.min_max import lower_fold
@@ -28,7 +28,7 @@ def any(input: Tensor, dim: DimsLike | None = None, keepdim: bool = False) -> Te
     >>> gt.any(gt.tensor([[True, False], [False, False]]), 1).tolist()
     [True, False]
     """
-    return apply(_ANY, (input,), (frozen(dim), keepdim))
+    return apply(_ANY, (input,), (freeze(dim), keepdim))
 
 
 @public
@@ -38,7 +38,7 @@ def all(input: Tensor, dim: DimsLike | None = None, keepdim: bool = False) -> Te
     >>> gt.all(gt.tensor([1.0, 2.0]) > 0).item()
     True
     """
-    return apply(_ALL, (input,), (frozen(dim), keepdim))
+    return apply(_ALL, (input,), (freeze(dim), keepdim))
 
 
 class Methods:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal, overload
 
-from gradten._core.arguments import frozen, number
+from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.checks import SizedByValues
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation, reveal
@@ -36,7 +36,7 @@ def count_nonzero(input: Tensor, dim: DimsLike | None = None) -> Tensor:
     >>> gt.count_nonzero(gt.tensor([0.0, 2.5, -1.0])).item()
     2
     """
-    check(rules.count_nonzero, (input,), frozen(dim))
+    check(rules.count_nonzero, (input,), freeze(dim))
     return input.ne(False).sum(dim)
 
 

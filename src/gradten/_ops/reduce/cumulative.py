@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from gradten._backend.ordering import Scan
-from gradten._core.arguments import frozen, number
+from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Joint, Op, Plan, apply, check
 from gradten._core.storage import Meta
@@ -132,8 +132,8 @@ def cumsum(input: Tensor, dim: DimLike, *, dtype: DType | None = None) -> Tensor
     [1, 3, 6]
     """
     if dtype is not None:
-        return in_dtype(_CUMSUM, input, (frozen(dim),), dtype)
-    return apply(_CUMSUM, (input,), (frozen(dim),))
+        return in_dtype(_CUMSUM, input, (freeze(dim),), dtype)
+    return apply(_CUMSUM, (input,), (freeze(dim),))
 
 
 @public
@@ -146,8 +146,8 @@ def cumprod(input: Tensor, dim: DimLike, *, dtype: DType | None = None) -> Tenso
     [0.5, 0.25, 0.5]
     """
     if dtype is not None:
-        return in_dtype(_CUMPROD, input, (frozen(dim),), dtype)
-    return apply(_CUMPROD, (input,), (frozen(dim),))
+        return in_dtype(_CUMPROD, input, (freeze(dim),), dtype)
+    return apply(_CUMPROD, (input,), (freeze(dim),))
 
 
 @public
@@ -157,7 +157,7 @@ def logcumsumexp(input: Tensor, dim: DimLike) -> Tensor:
     >>> gt.logcumsumexp(gt.tensor([0.0, 1000.0, 0.0]), 0).tolist()
     [0.0, 1000.0, 1000.0]
     """
-    return apply(_LOGCUMSUMEXP, (input,), (frozen(dim),))
+    return apply(_LOGCUMSUMEXP, (input,), (freeze(dim),))
 
 
 @public
@@ -176,7 +176,7 @@ def diff(
     >>> gt.diff(gt.tensor([1, 4, 9, 16]), dim=0).tolist()
     [3, 5, 7]
     """
-    selector = frozen(dim)
+    selector = freeze(dim)
     result: Meta = check(rules.diff, (input, prepend, append), selector, number(n))
     parts = [x for x in (prepend, input, append) if x is not None]
     axis = joined_dim([x._meta.spec.shape for x in parts], selector)

@@ -12,10 +12,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from gradten._backend.protocol import Array
-from gradten._core.arguments import as_float, frozen, number
+from gradten._core.arguments import as_float, freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import RESULT, Joint, Plan, apply, apply_several, check, operation, wrap
-from gradten._core.fusing import declined, is_offered
+from gradten._core.fusing import declined_plan, is_offered
 from gradten._core.storage import Meta, unnamed_axes
 from gradten._formulas.expr import equal, maximum, sqrt, where
 from gradten._formulas.formula import formula
@@ -95,7 +95,7 @@ def _paired(a: Spec, b: Spec, shape: tuple[int, ...], *_: object) -> Spec:
 def _BY_PRODUCT(result: Meta, a: Meta, b: Meta, shape: object) -> Plan:
     kernel = a.backend.fused.distances()
     if kernel is None:
-        return declined()
+        return declined_plan()
     return Plan(lambda a, b: kernel(a[..., 0, :], b[..., 0, :, :])[..., None])
 
 
@@ -163,7 +163,7 @@ def cdist(
     >>> gt.cdist(gt.tensor([[0.0, 0.0], [3.0, 0.0]]), gt.tensor([[3.0, 4.0]])).tolist()
     [[5.0], [4.0]]
     """
-    result: Meta = check(rules.cdist, (x1, x2), number(p), frozen(compute_mode))
+    result: Meta = check(rules.cdist, (x1, x2), number(p), freeze(compute_mode))
     left, right = widen(drop_names(x1)), widen(drop_names(x2))
     (n, width), m = left.shape[-2:], right.shape[-2]
     rank = len(result.shape) + 1
@@ -191,9 +191,9 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: DimLike, eps: float = 1e-8) -
     >>> gt.cosine_similarity(gt.tensor([[2.0, 0.0], [0.0, 1.0]]), gt.tensor([1.0, 0.0]), 1).tolist()
     [1.0, 0.0]
     """
-    result: Meta = check(rules.cosine_similarity, (x1, x2), frozen(dim), number(eps))
+    result: Meta = check(rules.cosine_similarity, (x1, x2), freeze(dim), number(eps))
     shape = broadcast(x1._meta.spec.shape, x2._meta.spec.shape)
-    axis = position(shape, frozen(dim)) - len(shape)
+    axis = position(shape, freeze(dim)) - len(shape)
     a, b = (normalize(widen(drop_names(x)), dim=axis, eps=eps) for x in (x1, x2))
     if result.size * a.shape[axis] <= 2 * (a._meta.size + b._meta.size):
         return conform((a * b).sum(axis), result)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from gradten._core.arguments import frozen
+from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import apply_several
 from gradten._formulas.expr import absolute, equal, exp, log, where
@@ -51,7 +51,7 @@ def logsumexp(input: Tensor, dim: DimsLike, keepdim: bool = False) -> Tensor:
     >>> gt.logsumexp(gt.tensor([1000.0, 0.0]), 0).item()
     1000.0
     """
-    return apply_several(_LOGSUMEXP, (input,), (frozen(dim), keepdim))[0]
+    return apply_several(_LOGSUMEXP, (input,), (freeze(dim), keepdim))[0]
 
 
 class Methods:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, overload
 
 from gradten._backend.ordering import Fold, Pick
 from gradten._backend.protocol import ArrayType
-from gradten._core.arguments import frozen
+from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import RESULT, Derivative, Op, Plan, apply, check
 from gradten._core.storage import Meta, is_tensor
@@ -73,7 +73,7 @@ def amax(input: Tensor, dim: DimsLike | None = None, keepdim: bool = False) -> T
     >>> gt.amax(gt.tensor([[1, 5], [3, 2]], names=("row", "column")), "column").tolist()
     [5, 3]
     """
-    return apply(_AMAX, (input,), (frozen(dim), keepdim))
+    return apply(_AMAX, (input,), (freeze(dim), keepdim))
 
 
 @public
@@ -83,7 +83,7 @@ def amin(input: Tensor, dim: DimsLike | None = None, keepdim: bool = False) -> T
     >>> gt.amin(gt.tensor([[1, 5], [3, 2]]), 0).tolist()
     [1, 2]
     """
-    return apply(_AMIN, (input,), (frozen(dim), keepdim))
+    return apply(_AMIN, (input,), (freeze(dim), keepdim))
 
 
 @public
@@ -93,7 +93,7 @@ def argmax(input: Tensor, dim: DimLike | None = None, keepdim: bool = False) -> 
     >>> gt.argmax(gt.tensor([[1, 5, 5], [3, 2, 0]]), -1).tolist()
     [1, 0]
     """
-    return apply(_ARGMAX, (input,), (frozen(dim), keepdim))
+    return apply(_ARGMAX, (input,), (freeze(dim), keepdim))
 
 
 @public
@@ -103,7 +103,7 @@ def argmin(input: Tensor, dim: DimLike | None = None, keepdim: bool = False) -> 
     >>> gt.argmin(gt.tensor([[1, 5], [3, 0]])).item()
     3
     """
-    return apply(_ARGMIN, (input,), (frozen(dim), keepdim))
+    return apply(_ARGMIN, (input,), (freeze(dim), keepdim))
 
 
 _MAX = Op(Rule("max", scalar_spec), partial(lower_fold, "amax", nan_ties=True))
@@ -115,7 +115,7 @@ def _extreme(
 ) -> Tensor | ValuesIndices:
     if is_tensor(dim) and other is None:
         other, dim = dim, None
-    specs = check(rules.max_ if largest else rules.min_, (input, other), frozen(dim), keepdim)
+    specs = check(rules.max_ if largest else rules.min_, (input, other), freeze(dim), keepdim)
     if other is not None:
         return input.maximum(other) if largest else input.minimum(other)
     if dim is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Literal
 
-from gradten._core.arguments import as_float, frozen, number
+from gradten._core.arguments import as_float, freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import Host, apply, check
 from gradten._formulas.expr import Expr, absolute, equal, power, where
@@ -107,7 +107,7 @@ def norm(
     >>> gt.norm(gt.tensor([[3.0, -4.0]]), dim=-1).tolist()
     [5.0]
     """
-    return apply(_NORM, (input,), (frozen(dim), keepdim, _order_option(p)))
+    return apply(_NORM, (input,), (freeze(dim), keepdim, _order_option(p)))
 
 
 def _at_least(x: Tensor, floor: float) -> Tensor:
@@ -121,7 +121,7 @@ def normalize(input: Tensor, p: float = 2.0, *, dim: DimsLike, eps: float = 1e-1
     >>> gt.normalize(gt.tensor([0.0, -4.0], names=("feature",)), dim="feature").tolist()
     [0.0, -1.0]
     """
-    check(rules.normalize, (input,), frozen(dim), _order_option(p), number(eps))
+    check(rules.normalize, (input,), freeze(dim), _order_option(p), number(eps))
     x = widen(input)
     return (x / _at_least(norm(x, p, dim, True), eps)).to(input.dtype)
 

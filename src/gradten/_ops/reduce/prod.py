@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from gradten._backend.protocol import Array, Kernel
-from gradten._core.arguments import frozen
+from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Joint, Plan, apply, operation, wrap
 from gradten._core.storage import Meta, unnamed_axes
@@ -69,8 +69,8 @@ def prod(
     24
     """
     if dtype is not None:
-        return in_dtype(_PROD, input, (frozen(dim), keepdim), dtype)
-    return apply(_PROD, (input,), (frozen(dim), keepdim))
+        return in_dtype(_PROD, input, (freeze(dim), keepdim), dtype)
+    return apply(_PROD, (input,), (freeze(dim), keepdim))
 
 
 Total: TypeAlias = "Callable[[Tensor], Tensor]"

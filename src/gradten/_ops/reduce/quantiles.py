@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING, Literal, overload
 
 from gradten._backend.protocol import Array
-from gradten._core.arguments import frozen, number
+from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import Plan, apply, check, operation, wrap
 from gradten._core.interception import validate
@@ -70,7 +70,7 @@ def median(
     >>> gt.median(gt.tensor([4, 1, 3, 2])).item()
     2
     """
-    specs = check(rules.median, (input,), frozen(dim), keepdim)
+    specs = check(rules.median, (input,), freeze(dim), keepdim)
     return apply(_MEDIAN, (input,)) if dim is None else pick_along(input, dim, specs, _middle)
 
 
@@ -91,8 +91,8 @@ def quantile(
     >>> gt.quantile(gt.tensor([4.0, 1.0, 2.0, 3.0]), 0.5).item()
     2.5
     """
-    selector = frozen(dim)
-    options = selector, keepdim, frozen(interpolation)
+    selector = freeze(dim)
+    options = selector, keepdim, freeze(interpolation)
     if is_tensor(q):
         result: Meta = check(rules.quantile, (input, q), *options)
         levels = to_shape(q.detach(), (q._meta.size,)).to(dtypes.float64)

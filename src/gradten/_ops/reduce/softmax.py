@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
-from gradten._core.arguments import frozen, number, operand
+from gradten._core.arguments import freeze, number, operand
 from gradten._core.boundary import public
 from gradten._core.dispatch import RESULT, Derivative, Op, Plan, apply, check, operation
 from gradten._core.storage import Meta
@@ -66,7 +66,7 @@ _LOG_SOFTMAX = Op(rules.log_softmax, partial(_lower, True))
 
 def _converted(op: Op, input: TensorT, dim: DimLike, dtype: DType) -> TensorT:
     """The plugin corrects the dtype. Overloads would obscure the error for a missing `dim`."""
-    check(op.rule, (input,), frozen(dim), dtype)
+    check(op.rule, (input,), freeze(dim), dtype)
     return cast("TensorT", input.to(dtype))
 
 
@@ -83,7 +83,7 @@ def softmax(
     """
     if dtype is not None:
         input = _converted(_SOFTMAX, input, dim, dtype)
-    return apply(_SOFTMAX, (input,), (frozen(dim),), out)
+    return apply(_SOFTMAX, (input,), (freeze(dim),), out)
 
 
 @public
@@ -97,7 +97,7 @@ def log_softmax(
     """
     if dtype is not None:
         input = _converted(_LOG_SOFTMAX, input, dim, dtype)
-    return apply(_LOG_SOFTMAX, (input,), (frozen(dim),), out)
+    return apply(_LOG_SOFTMAX, (input,), (freeze(dim),), out)
 
 
 _add_gumbel = fuse(
@@ -129,7 +129,7 @@ def gumbel_softmax(
     >>> gt.gumbel_softmax(gt.tensor([0.0, 100.0]), hard=True, dim=0).tolist()
     [0.0, 1.0]
     """
-    selector, tau = frozen(dim), number(tau)
+    selector, tau = freeze(dim), number(tau)
     result = check(rules.gumbel_softmax, (logits,), tau, number(hard), selector)
     axis = position(result.spec.shape, selector, scalar_ok=True)
     x = ensure_shape(prepare(logits), result.shape or (1,))

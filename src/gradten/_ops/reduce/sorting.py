@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Generic, NamedTuple
 
 from typing_extensions import TypeVar
 
-from gradten._core.arguments import frozen, number
+from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import Plan, apply, check, operation
 from gradten._core.storage import Meta, meta_of
@@ -70,7 +70,7 @@ def _along(input: Tensor, dim: object) -> tuple[Tensor, int]:
     """The tensor without names and with at least one dim, and the selected axis."""
     if not input._meta.shape:
         return to_shape(input, (1,)), 0
-    return drop_names(input), position(input._meta.spec.shape, frozen(dim))
+    return drop_names(input), position(input._meta.spec.shape, freeze(dim))
 
 
 def pick_along(
@@ -93,7 +93,7 @@ def sort(
     >>> [x.tolist() for x in gt.sort(gt.tensor([3, 1, 2]), 0)]
     [[1, 2, 3], [1, 2, 0]]
     """
-    specs = check(rules.sort, (input,), frozen(dim), descending, stable)
+    specs = check(rules.sort, (input,), freeze(dim), descending, stable)
     return pick_along(input, dim, specs, partial(sorting_indices, descending=descending))
 
 
@@ -106,7 +106,7 @@ def argsort(
     >>> gt.argsort(gt.tensor([3, 1, 2]), 0, descending=True).tolist()
     [0, 2, 1]
     """
-    result = check(rules.argsort, (input,), frozen(dim), descending, stable)
+    result = check(rules.argsort, (input,), freeze(dim), descending, stable)
     return conform(sorting_indices(*_along(input, dim), descending), result)
 
 
@@ -121,7 +121,7 @@ def topk(
     >>> [x.tolist() for x in gt.topk(gt.tensor([3, 9, 1, 7]), 2, -1)]
     [[9, 7], [1, 3]]
     """
-    specs = check(rules.topk, (input,), number(k), frozen(dim), largest, sorted)
+    specs = check(rules.topk, (input,), number(k), freeze(dim), largest, sorted)
     return pick_along(input, dim, specs, partial(sorting_indices, descending=largest, stop=int(k)))
 
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from gradten._backend.fused import Spread
 from gradten._core.dispatch import Plan, apply, apply_several, operation
-from gradten._core.fusing import declined, is_offered
+from gradten._core.fusing import declined_plan, is_offered
 from gradten._core.storage import Meta, unnamed_axes
 from gradten._formulas.expr import where
 from gradten._formulas.formula import formula
@@ -43,9 +43,9 @@ def _results(x: Spec, span: Span, centred: bool, *_: object) -> Spec | tuple[Spe
 def _SPREAD(results: object, x: Meta, span: Span, *options: bool) -> Plan:
     # The kernel has no derivative, so a pass that is being recorded composes other operations.
     if not (x.size and span.axes) or x.requires_grad:
-        return declined()
+        return declined_plan()
     kernel = x.backend.fused.spread(Spread(x.array_type, span.axes, *options))
-    return Plan(kernel) if kernel else declined()
+    return Plan(kernel) if kernel else declined_plan()
 
 
 def around_mean(x: Tensor, span: Span, divisor: float, root: bool) -> list[Tensor]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gradten._core.arguments import frozen
+from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, apply, check
 from gradten._ops.compose import widen
@@ -35,8 +35,8 @@ def sum(
     [3.0, 3.0]
     """
     if dtype is not None:
-        return in_dtype(SUM, input, (frozen(dim), keepdim), dtype)
-    return apply(SUM, (input,), (frozen(dim), keepdim))
+        return in_dtype(SUM, input, (freeze(dim), keepdim), dtype)
+    return apply(SUM, (input,), (freeze(dim), keepdim))
 
 
 @public
@@ -49,8 +49,8 @@ def mean(
     1.5
     """
     if dtype is not None:
-        return in_dtype(_MEAN, input, (frozen(dim), keepdim), dtype)
-    return apply(_MEAN, (input,), (frozen(dim), keepdim))
+        return in_dtype(_MEAN, input, (freeze(dim), keepdim), dtype)
+    return apply(_MEAN, (input,), (freeze(dim), keepdim))
 
 
 def _without_nan(x: Tensor) -> Tensor:
@@ -66,7 +66,7 @@ def nansum(
     >>> gt.nansum(gt.tensor([1.0, float("nan"), 2.0])).item()
     3.0
     """
-    check(rules.nansum, (input,), frozen(dim), keepdim, dtype)
+    check(rules.nansum, (input,), freeze(dim), keepdim, dtype)
     return _without_nan(input).sum(dim, keepdim, dtype=dtype)
 
 
@@ -79,7 +79,7 @@ def nanmean(
     >>> gt.nanmean(gt.tensor([1.0, float("nan"), 2.0])).item()
     1.5
     """
-    check(rules.nanmean, (input,), frozen(dim), keepdim, dtype)
+    check(rules.nanmean, (input,), freeze(dim), keepdim, dtype)
     input = input if dtype is None else input.to(dtype)
     x = widen(input)
     return (_without_nan(x).sum(dim, keepdim) / x.eq(x).sum(dim, keepdim)).to(input.dtype)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from gradten._core.arguments import as_float, frozen, number
+from gradten._core.arguments import as_float, freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import apply_several, check
 from gradten._formulas.expr import equal, where
@@ -76,7 +76,7 @@ def var(
     >>> gt.var(gt.tensor([1.0, 3.0])).item(), gt.var(gt.tensor([1.0, 3.0]), correction=0).item()
     (2.0, 1.0)
     """
-    return apply_several(_VAR, (input,), (frozen(dim), keepdim, number(correction), unbiased))[0]
+    return apply_several(_VAR, (input,), (freeze(dim), keepdim, number(correction), unbiased))[0]
 
 
 @public
@@ -93,7 +93,7 @@ def std(
     >>> gt.std(gt.tensor([1.0, 3.0, 5.0])).item()
     2.0
     """
-    return apply_several(_STD, (input,), (frozen(dim), keepdim, number(correction), unbiased))[0]
+    return apply_several(_STD, (input,), (freeze(dim), keepdim, number(correction), unbiased))[0]
 
 
 @public
@@ -110,7 +110,7 @@ def var_mean(
     >>> [x.item() for x in gt.var_mean(gt.tensor([1.0, 5.0]))]
     [8.0, 3.0]
     """
-    options = (frozen(dim), keepdim, number(correction), unbiased)
+    options = (freeze(dim), keepdim, number(correction), unbiased)
     check(rules.var_mean, (input,), *options)
     return apply_several(_VAR, (input,), options)[0], input.mean(dim, keepdim)
 
@@ -129,7 +129,7 @@ def std_mean(
     >>> [x.item() for x in gt.std_mean(gt.tensor([1.0, 3.0, 5.0]))]
     [2.0, 3.0]
     """
-    check(rules.std_mean, (input,), frozen(dim), keepdim, number(correction), unbiased)
+    check(rules.std_mean, (input,), freeze(dim), keepdim, number(correction), unbiased)
     spread = input.std(dim, correction=correction, keepdim=keepdim, unbiased=unbiased)
     return spread, input.mean(dim, keepdim)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from gradten._backend.protocol import Array
 from gradten._core.aliases import view
-from gradten._core.arguments import frozen, pairs
+from gradten._core.arguments import freeze, pairs
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Op, Plan, apply, check
 from gradten._core.storage import Meta, unnamed_axes
@@ -131,7 +131,7 @@ def rearrange(input: Tensor, /, pattern: str, **lengths: int) -> Tensor:
     >>> x.shape, x.names
     ((2, 3, 5, 2), ('batch', 'head', 'seq', None))
     """
-    return view(_REARRANGE, (input,), (frozen(pattern), pairs(lengths)))
+    return view(_REARRANGE, (input,), (freeze(pattern), pairs(lengths)))
 
 
 @public
@@ -143,7 +143,7 @@ def replicate(input: Tensor, /, pattern: str, **lengths: int) -> Tensor:
     >>> gt.replicate(gt.tensor([1, 2]), "n -> (n copy)", copy=2).tolist()
     [1, 1, 2, 2]
     """
-    return apply(_REPLICATE, (input,), (frozen(pattern), pairs(lengths)))
+    return apply(_REPLICATE, (input,), (freeze(pattern), pairs(lengths)))
 
 
 _REDUCTIONS = {
@@ -185,8 +185,8 @@ def reduce(
     >>> gt.reduce(gt.tensor([1, 5, 3, 2]), "(n 2) -> n", "max").tolist()
     [5, 3]
     """
-    text, given = frozen(pattern), pairs(lengths)
-    result: Meta = check(rules.reduce, (input,), text, frozen(reduction), given)
+    text, given = freeze(pattern), pairs(lengths)
+    result: Meta = check(rules.reduce, (input,), text, freeze(reduction), given)
     split, dims, steps = _reduction_steps(input._meta, result, text, given)
     reduced = _REDUCTIONS[reduction](to_shape(input, split), dims)
     return conform(regroup(reduced, steps), result)

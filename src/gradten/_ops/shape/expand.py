@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from gradten._core import aliases
-from gradten._core.arguments import frozen, pairs
+from gradten._core.arguments import freeze, pairs
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, check
-from gradten._core.namesakes import renamed
+from gradten._core.handles import handle_as
 from gradten._ops.shape.primitives import STRETCH, lower_stretch
 from gradten._rules.shape import expand as rules
 
@@ -32,7 +32,7 @@ def expand(x: Tensor, /, *sizes: SizesLike, **named: int) -> Tensor:
     >>> gt.zeros(seq=1, feature=3).expand(2, 4, -1).shape
     (2, 4, 3)
     """
-    return aliases.view(_EXPAND, (x,), (frozen(sizes), pairs(named)))
+    return aliases.view(_EXPAND, (x,), (freeze(sizes), pairs(named)))
 
 
 @public
@@ -42,7 +42,7 @@ def broadcast_to(input: Tensor, size: Sequence[int] | Mapping[str, int]) -> Tens
     >>> gt.broadcast_to(gt.tensor([1, 2]), (2, 2)).tolist()
     [[1, 2], [1, 2]]
     """
-    return aliases.view(_BROADCAST_TO, (input,), (frozen(size),))
+    return aliases.view(_BROADCAST_TO, (input,), (freeze(size),))
 
 
 @public
@@ -53,7 +53,7 @@ def expand_as(x: Tensor, /, other: Tensor) -> Tensor:
     ('batch', 'feature')
     """
     result = check(rules.expand_as, (x, other))
-    return renamed(result, aliases.view(STRETCH, (x,), (result.shape,)))
+    return handle_as(result, aliases.view(STRETCH, (x,), (result.shape,)))
 
 
 class Methods:

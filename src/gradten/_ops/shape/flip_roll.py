@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from gradten._core.arguments import frozen
+from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import Plan, apply, check, operation
 from gradten._core.storage import Meta
@@ -36,7 +36,7 @@ def flip(input: Tensor, *each: DimsLike, dims: DimsLike | None = None) -> Tensor
     [2, 1, 0]
     """
     # A copy lies in memory as PyTorch's result does, which decides when a later reshape is a view.
-    return apply(_FLIP, (input,), (frozen(each), frozen(dims))).clone()
+    return apply(_FLIP, (input,), (freeze(each), freeze(dims))).clone()
 
 
 @public
@@ -48,7 +48,7 @@ def roll(input: Tensor, shifts: int | Sequence[int], dims: DimsLike | None = Non
     >>> gt.roll(gt.arange(4), 1, 0).tolist()
     [3, 0, 1, 2]
     """
-    amounts, selectors = frozen(shifts), frozen(dims)
+    amounts, selectors = freeze(shifts), freeze(dims)
     result = check(rules.roll, (input,), amounts, selectors)
     x = to_shape(input, (result.size,) if dims is None else result.shape)
     axes = [0] if dims is None else positions(result.spec.shape, selectors)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from gradten._core.arguments import frozen
+from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.checks import check_mixed, members_of
 from gradten._ops.compose import finish
@@ -29,7 +29,7 @@ def cat(tensors: Sequence[Tensor], dim: DimLike = 0) -> Tensor:
     >>> gt.cat([gt.zeros(batch=2, seq=3), gt.zeros(batch=2, seq=1)], "seq").shape
     (2, 4)
     """
-    selector = frozen(dim)
+    selector = freeze(dim)
     items, key = members_of(tensors)
     result = check_mixed(rules.cat, key, selector)
     axis = joined_dim([x._meta.spec.shape for x in items], selector)
@@ -43,7 +43,7 @@ def stack(tensors: Sequence[Tensor], dim: DimLike = 0) -> Tensor:
     >>> gt.stack([gt.zeros(batch=2, feature=3)] * 5, 1).shape
     (2, 5, 3)
     """
-    selector = frozen(dim)
+    selector = freeze(dim)
     items, key = members_of(tensors)
     result = check_mixed(rules.stack, key, selector)
     if isinstance(selector, int):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
-from gradten._core.arguments import frozen, number
+from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.checks import check_mixed, members_of
 from gradten._core.dispatch import check
@@ -44,7 +44,7 @@ def pad(
     [3, 2, 1, 2, 3, 2]
     """
     fill = number(value)
-    result = check(rules.pad, (input,), frozen(pad), frozen(mode), fill)
+    result = check(rules.pad, (input,), freeze(pad), freeze(mode), fill)
     amounts = [(int(pad[i]), int(pad[i + 1])) for i in range(0, len(pad), 2)]
     sides = [(0, 0)] * (len(result.shape) - len(amounts)) + amounts[::-1]
     if mode != "constant":
@@ -100,7 +100,7 @@ def pad_sequence(
     [[4, 5, 6], [7, 0, 0]]
     """
     items, key = members_of(sequences)
-    options = batch_first, number(padding_value), frozen(padding_side)
+    options = batch_first, number(padding_value), freeze(padding_side)
     result = check_mixed(rules.pad_sequence, key, *options)
     longest, others = result.shape[int(batch_first)], (0, 0) * (len(result.shape) - 2)
 

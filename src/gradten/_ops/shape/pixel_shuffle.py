@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from gradten._core.arguments import frozen
+from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._ops.compose import finish
@@ -25,7 +25,7 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     >>> gt.pixel_shuffle(gt.zeros(channel=12, row=5, column=5), 2).shape
     (3, 10, 10)
     """
-    result = check(rules.pixel_shuffle, (input,), frozen(upscale_factor))
+    result = check(rules.pixel_shuffle, (input,), freeze(upscale_factor))
     factor, planes = int(upscale_factor), math.prod(result.shape[:-2])
     blocks = to_shape(input, (planes, factor, factor, *input._meta.shape[-2:]))
     return finish(to_shape(permute_axes(blocks, (0, 3, 1, 4, 2)), result.shape), result)
@@ -38,7 +38,7 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     >>> gt.pixel_unshuffle(gt.zeros(channel=3, row=10, column=10), 2).shape
     (12, 5, 5)
     """
-    result = check(rules.pixel_unshuffle, (input,), frozen(downscale_factor))
+    result = check(rules.pixel_unshuffle, (input,), freeze(downscale_factor))
     factor, planes = int(downscale_factor), math.prod(input._meta.shape[:-2])
     blocks = to_shape(input, (planes, result.shape[-2], factor, result.shape[-1], factor))
     return finish(to_shape(permute_axes(blocks, (0, 2, 4, 1, 3)), result.shape), result)

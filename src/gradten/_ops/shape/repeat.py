@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from gradten._core.arguments import frozen
+from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.checks import SizedByValues
 from gradten._core.dispatch import check, reveal
@@ -47,7 +47,7 @@ def repeat(x: Tensor, /, *sizes: int | Sequence[int]) -> Tensor:
     >>> gt.tensor([1, 2]).repeat(2, 2).tolist()
     [[1, 2, 1, 2], [1, 2, 1, 2]]
     """
-    return _tiled(x, check(rules.repeat, (x,), frozen(sizes)))
+    return _tiled(x, check(rules.repeat, (x,), freeze(sizes)))
 
 
 @public
@@ -57,7 +57,7 @@ def tile(input: Tensor, *dims: int | Sequence[int]) -> Tensor:
     >>> gt.tile(gt.zeros(row=2, column=3), (2,)).shape
     (2, 6)
     """
-    return _tiled(input, check(rules.tile, (input,), frozen(dims)))
+    return _tiled(input, check(rules.tile, (input,), freeze(dims)))
 
 
 @public
@@ -69,11 +69,11 @@ def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: DimLike | None 
     >>> gt.repeat_interleave(gt.tensor([7, 8]), gt.tensor([1, 3])).tolist()
     [7, 8, 8, 8]
     """
-    selector = frozen(dim)
+    selector = freeze(dim)
     if is_tensor(repeats):
         check(_CHECK_REPEATS, (input, repeats), selector)
     else:
-        result = check(rules.repeat_interleave, (input,), frozen(repeats), selector)
+        result = check(rules.repeat_interleave, (input,), freeze(repeats), selector)
     x = to_shape(input, (input._meta.size,)) if dim is None else input
     axis = 0 if dim is None else position(x._meta.spec.shape, selector)
     if is_tensor(repeats):

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from gradten._core import aliases
-from gradten._core.arguments import frozen, pairs
+from gradten._core.arguments import freeze, pairs
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, check
-from gradten._core.namesakes import renamed
+from gradten._core.handles import handle_as
 from gradten._ops.shape.primitives import TO_SHAPE, lower_reshape
 from gradten._rules.shape import reshape as rules
 
@@ -32,7 +32,7 @@ def reshape(input: Tensor, /, *shape: SizesLike, **named: int) -> Tensor:
     >>> gt.reshape(gt.zeros(batch=2, feature=6), batch=2, head=3, channel=-1).shape
     (2, 3, 2)
     """
-    sizes = (frozen(shape[0]),) if len(shape) == 1 else frozen(shape)
+    sizes = (freeze(shape[0]),) if len(shape) == 1 else freeze(shape)
     return aliases.view(_RESHAPE, (input,), (sizes, pairs(named) if named else ()))
 
 
@@ -46,9 +46,9 @@ def flatten(input: Tensor, start_dim: DimLike = 0, end_dim: DimLike = -1) -> Ten
     if type(start_dim) is int is type(end_dim):  # Spares two calls.
         result = aliases.view(_FLATTEN, (input,), (start_dim, end_dim))
     else:
-        result = aliases.view(_FLATTEN, (input,), (frozen(start_dim), frozen(end_dim)))
+        result = aliases.view(_FLATTEN, (input,), (freeze(start_dim), freeze(end_dim)))
     # With nothing to merge, a leaf stays that leaf, as in PyTorch.
-    return renamed(result._meta, input) if result._meta.shape == input._meta.shape else result
+    return handle_as(result._meta, input) if result._meta.shape == input._meta.shape else result
 
 
 _UNSQUEEZE = Op(rules.unsqueeze, lower_reshape)
@@ -64,7 +64,7 @@ def unsqueeze(input: Tensor, dim: DimLike) -> Tensor:
     >>> gt.unsqueeze(gt.zeros(batch=2, feature=3), "feature").shape
     (2, 1, 3)
     """
-    return aliases.view(_UNSQUEEZE, (input,), (frozen(dim),))
+    return aliases.view(_UNSQUEEZE, (input,), (freeze(dim),))
 
 
 @public
@@ -74,7 +74,7 @@ def squeeze(input: Tensor, dim: DimsLike) -> Tensor:
     >>> gt.squeeze(gt.zeros(batch=1, output=1), "output").shape
     (1,)
     """
-    return aliases.view(_SQUEEZE, (input,), (frozen(dim),))
+    return aliases.view(_SQUEEZE, (input,), (freeze(dim),))
 
 
 @public
@@ -84,7 +84,7 @@ def unflatten(input: Tensor, dim: DimLike, sizes: Sequence[int] | Mapping[str, i
     >>> gt.unflatten(gt.zeros(batch=2, width=6), "width", {"head": 2, "channel": -1}).shape
     (2, 2, 3)
     """
-    return aliases.view(_UNFLATTEN, (input,), (frozen(dim), frozen(sizes)))
+    return aliases.view(_UNFLATTEN, (input,), (freeze(dim), freeze(sizes)))
 
 
 @public
@@ -94,7 +94,7 @@ def view(x: Tensor, /, *shape: SizesLike, **named: int) -> Tensor:
     >>> gt.zeros(2, 6).T.view(3, -1).shape
     (3, 4)
     """
-    return aliases.view(_VIEW, (x,), (frozen(shape), pairs(named)), may_copy=False)
+    return aliases.view(_VIEW, (x,), (freeze(shape), pairs(named)), may_copy=False)
 
 
 @public
@@ -105,14 +105,14 @@ def reshape_as(x: Tensor, /, other: Tensor) -> Tensor:
     ('row', 'column')
     """
     result = check(rules.reshape_as, (x, other))
-    return renamed(result, aliases.view(TO_SHAPE, (x,), (result.shape,)))
+    return handle_as(result, aliases.view(TO_SHAPE, (x,), (result.shape,)))
 
 
 @public
 def view_as(x: Tensor, /, other: Tensor) -> Tensor:
     """Like `reshape_as`, but always a view."""
     result = check(rules.view_as, (x, other))
-    return renamed(result, aliases.view(TO_SHAPE, (x,), (result.shape,), may_copy=False))
+    return handle_as(result, aliases.view(TO_SHAPE, (x,), (result.shape,), may_copy=False))
 
 
 class Methods:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from gradten._core.arguments import frozen
+from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._core.storage import Meta
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @public
 def size_of(x: Tensor, dim: DimLike) -> int:
-    selector = frozen(dim)
+    selector = freeze(dim)
     check(rules.size, (x,), selector)
     return _size(x._meta, selector)
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from gradten._backend.protocol import Array
 from gradten._core.aliases import mark_as_copy, view
-from gradten._core.arguments import frozen
+from gradten._core.arguments import freeze
 from gradten._core.autograd import Edge, Node
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Host, Plan, check, operation
@@ -50,8 +50,8 @@ def chunk(input: Tensor, chunks: int, dim: DimLike = 0) -> tuple[Tensor, ...]:
     >>> [piece.shape for piece in gt.chunk(gt.zeros(batch=2, width=6), 3, "width")]
     [(2, 2), (2, 2), (2, 2)]
     """
-    selector = frozen(dim)
-    check(rules.chunk, (input,), frozen(chunks), selector)
+    selector = freeze(dim)
+    check(rules.chunk, (input,), freeze(chunks), selector)
     axis = position(input._meta.spec.shape, selector)
     return tuple(cut("chunk", input, axis, (input._meta.shape[axis] // int(chunks),) * chunks))
 
@@ -65,7 +65,7 @@ def split(
     >>> [piece.tolist() for piece in gt.split(gt.arange(5), 2)]
     [[0, 1], [2, 3], [4]]
     """
-    wanted, selector = frozen(split_size_or_sections), frozen(dim)
+    wanted, selector = freeze(split_size_or_sections), freeze(dim)
     check(rules.split, (input,), wanted, selector)
     axis = position(input._meta.spec.shape, selector)
     if isinstance(wanted, int):
@@ -82,7 +82,7 @@ def unbind(input: Tensor, dim: DimLike = 0) -> tuple[Tensor, ...]:
     >>> [step.names for step in gt.unbind(gt.zeros(batch=4, seq=2), "seq")]
     [('batch',), ('batch',)]
     """
-    selector = frozen(dim)
+    selector = freeze(dim)
     check(rules.unbind, (input,), selector)
     axis = position(input._meta.spec.shape, selector)
     return tuple(cut("unbind", input, axis, (1,) * input._meta.shape[axis], keep=False))
@@ -167,8 +167,8 @@ def unfold(x: Tensor, /, dimension: DimLike, size: int, step: int) -> Tensor:
     >>> gt.arange(5).unfold(0, 3, 2).tolist()
     [[0, 1, 2], [2, 3, 4]]
     """
-    selector = frozen(dimension)
-    result = check(rules.unfold, (x,), selector, frozen(size), frozen(step))
+    selector = freeze(dimension)
+    result = check(rules.unfold, (x,), selector, freeze(size), freeze(step))
     again = partial(_windows, result, position(x._meta.spec.shape, selector), size, step)
     return mark_as_copy(again(x), x, "unfold", again)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from gradten._core import aliases
 from gradten._core.aliases import view
-from gradten._core.arguments import frozen
+from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Op, Plan, apply, check, operation
 from gradten._core.storage import Meta
@@ -44,7 +44,7 @@ def transpose(input: Tensor, dim0: DimLike, dim1: DimLike) -> Tensor:
     """
     if type(dim0) is int is type(dim1):  # Spares two calls.
         return view(_TRANSPOSE, (input,), (dim0, dim1))
-    return view(_TRANSPOSE, (input,), (frozen(dim0), frozen(dim1)))
+    return view(_TRANSPOSE, (input,), (freeze(dim0), freeze(dim1)))
 
 
 @public
@@ -54,7 +54,7 @@ def swapaxes(input: Tensor, axis0: DimLike, axis1: DimLike) -> Tensor:
     >>> gt.swapaxes(gt.zeros(batch=2, seq=3), 0, 1).names
     ('seq', 'batch')
     """
-    check(rules.swapaxes, (input,), frozen(axis0), frozen(axis1))
+    check(rules.swapaxes, (input,), freeze(axis0), freeze(axis1))
     return input.transpose(axis0, axis1)
 
 
@@ -70,7 +70,7 @@ def permute(input: Tensor, *dims: DimsLike) -> Tensor:
     >>> gt.permute(gt.zeros(row=4, column=5, channel=3), "channel", "row", "column").shape
     (3, 4, 5)
     """
-    return aliases.view(_PERMUTE, (input,), (frozen(dims),))
+    return aliases.view(_PERMUTE, (input,), (freeze(dims),))
 
 
 @operation(rules.movedim)
@@ -85,7 +85,7 @@ def movedim(input: Tensor, source: DimsLike, destination: DimsLike) -> Tensor:
     >>> gt.movedim(gt.zeros(batch=2, channel=3, seq=4), "channel", -1).names
     ('batch', 'seq', 'channel')
     """
-    return aliases.view(_MOVEDIM, (input,), (frozen(source), frozen(destination)))
+    return aliases.view(_MOVEDIM, (input,), (freeze(source), freeze(destination)))
 
 
 @operation(rules.t)

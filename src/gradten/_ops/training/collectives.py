@@ -12,7 +12,7 @@ import numpy as np
 import gradten as gt
 from gradten._backend import cpu, job
 from gradten._backend.protocol import Array, Kernel
-from gradten._core.arguments import frozen
+from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation
 from gradten._core.storage import Meta
@@ -91,7 +91,7 @@ def all_reduce(input: TensorT, op: Literal["sum", "mean", "max", "min"] = "sum")
     >>> gt.distributed.all_reduce(gt.tensor([1.0, 2.0]), "mean").tolist()
     [1.0, 2.0]
     """
-    check(rules.all_reduce, (input,), frozen(op))
+    check(rules.all_reduce, (input,), freeze(op))
     dtype, count = input.dtype, job.current().size
     wide = input.to(dtypes.float32) if dtype.itemsize == 2 else input
     if op in ("max", "min") and count > 1 and dtype.is_floating_point:
@@ -123,7 +123,7 @@ def broadcast(input: Tensor, src: int = 0) -> Constant:
     >>> gt.distributed.broadcast(gt.tensor(7)).item()
     7
     """
-    check(rules.broadcast, (input,), root := frozen(src))
+    check(rules.broadcast, (input,), root := freeze(src))
     if src >= (size := job.current().size):
         raise DistributedError(f"there is no rank {src} in a job of {size}").during("broadcast")
     return apply(_BROADCAST, (input,), (root,))
@@ -139,7 +139,7 @@ def shard(input: Tensor, dim: DimLike = 0) -> Tensor:
     >>> gt.distributed.shard(gt.zeros(batch=8, feature=3), "batch").shape
     (8, 3)
     """
-    ranks, selector = job.current(), frozen(dim)
+    ranks, selector = job.current(), freeze(dim)
     part: Meta = check(rules.shard, (input,), selector, ranks.size)
     place = position(part.spec.shape, selector)
     if not ranks.draws_alike and not input._meta.requires_grad:

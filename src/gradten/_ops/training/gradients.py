@@ -13,9 +13,18 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from gradten._core.aliases import DETACH, counts_as_packed, snapshot
 from gradten._core.autograd import Edge, Node, Recording, backpropagate, recording
 from gradten._core.boundary import public
-from gradten._core.dispatch import Op, Plan, apply, check, handle, has_data, kept, require_tensor
-from gradten._core.interception import anywhere, changing, looking
-from gradten._core.namesakes import renamed
+from gradten._core.dispatch import (
+    Op,
+    Plan,
+    apply,
+    check,
+    handle,
+    has_data,
+    require_tensor,
+    stable_data,
+)
+from gradten._core.handles import handle_as
+from gradten._core.interception import announce_change, announce_grad_read, any_interceptor
 from gradten._core.places import locate
 from gradten._core.storage import Meta, Value, is_tensor, meta_of
 from gradten._core.writing import update
@@ -132,13 +141,13 @@ def _gradient_meta(owner: Meta, sparse: bool, gradient: bool = False) -> Meta:
 def _own(gradient: Tensor) -> Tensor:
     """A gradient that may share memory with others, as a value of its own."""
     value = Value()
-    value.data, value.shared, value.counts_as_packed = kept(gradient), True, True
+    value.data, value.shared, value.counts_as_packed = stable_data(gradient), True, True
     return handle(gradient._meta.plain, value)
 
 
 def _named_like(owner: Tensor, gradient: Tensor) -> Tensor:
     meta = gradient._meta
-    return renamed(_gradient_meta(owner._meta, meta.sparse, meta.requires_grad), gradient)
+    return handle_as(_gradient_meta(owner._meta, meta.sparse, meta.requires_grad), gradient)
 
 
 def writable_alias(leaf: Tensor) -> Tensor:
@@ -197,8 +206,8 @@ def _accumulate(node: Node, gradient: Tensor, create: bool) -> None:
         with Recording(False):
             update(locate(old, "backward"), add_gradients, addend)
         return
-    if anywhere:
-        changing(node, "grad")
+    if any_interceptor:
+        announce_change(node, "grad")
     node.grad = gradient
 
 
@@ -239,12 +248,12 @@ def backward(
             _root(output), _seed(output, gradient, create_graph), None, add_gradients, retain
         )
         with _accumulating:
-            for node in found if anywhere else ():
-                looking(node)
+            for node in found if any_interceptor else ():
+                announce_grad_read(node)
             totals = {node: _total(node.grad, g, create_graph) for node, g in found.items()}
             # Only now, so that a pass which fails changes no gradient.
             for node, total in totals.items():
-                if node.grad is None and not anywhere:  # The usual case spares two calls.
+                if node.grad is None and not any_interceptor:  # The usual case spares two calls.
                     node.grad = total
                 else:
                     _accumulate(node, total, create_graph)
@@ -255,8 +264,8 @@ def backward(
 
 def get_grad(x: Tensor) -> Tensor | None:
     holder = x._value.leaf or x._value.retained
-    if anywhere and holder is not None:
-        looking(holder)
+    if any_interceptor and holder is not None:
+        announce_grad_read(holder)
     return None if holder is None or holder.grad is None else _named_like(x, holder.grad)
 
 
@@ -269,8 +278,8 @@ def set_grad(x: Tensor, gradient: Tensor | None) -> None:
                 "only a tensor that was created with requires_grad=True holds a gradient"
             ).during("grad", [("tensor", x._describe())])
     if holder is not None:
-        if anywhere:
-            changing(holder, "grad")
+        if any_interceptor:
+            announce_change(holder, "grad")
         holder.grad = None if gradient is None else _as_gradient(gradient, holder.grad)
 
 
@@ -295,7 +304,7 @@ def _as_gradient(x: Tensor, old: Tensor | None) -> Tensor:
         own = _own(x)
         own._value.counts_as_packed = counts_as_packed(value)
         return own
-    return renamed(x._meta.plain, x)
+    return handle_as(x._meta.plain, x)
 
 
 def labelled_inputs(inputs: object, name: str = "inputs") -> dict[str, Tensor]:

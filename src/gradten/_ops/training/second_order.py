@@ -19,8 +19,8 @@ from gradten._core.autograd import (
     backpropagate,
     recording,
 )
-from gradten._core.dispatch import Operand, Shares, kept, wrap
-from gradten._core.interception import Call, Interceptor, intercepting
+from gradten._core.dispatch import Operand, Shares, stable_data, wrap
+from gradten._core.interception import Interceptor, KernelCall, intercept
 from gradten._core.storage import is_tensor
 from gradten._ops.convert.sparse import to_dense
 from gradten._ops.pointwise.lowering import pass_through
@@ -40,7 +40,7 @@ def recorded_pass(
 ) -> dict[Node, Tensor]:
     """`backpropagate`, with gradients that are in the graph."""
     recorder = _Recorder(add)
-    with Recording(True), intercepting(recorder):
+    with Recording(True), intercept(recorder):
         return backpropagate(root, seed, targets, add, retain, inspect, recorder.relink)
 
 
@@ -51,7 +51,7 @@ def in_graph(x: Tensor) -> Tensor:
 
 
 def _at(node: Node, x: Tensor) -> Tensor:
-    result = wrap(x._meta.plain.with_gradient, kept(x))
+    result = wrap(x._meta.plain.with_gradient, stable_data(x))
     result._value.node, result._value.shared = node, True
     return result
 
@@ -85,22 +85,20 @@ _NO_DERIVATIVE = "its backward kernel has no derivative"
 class _Recorder(Interceptor):
     """Links each node's saved tensors, and watches its derivatives for breaks in the graph."""
 
-    records_gradients = True
-
     def __init__(self, add: Callable[[Tensor, Tensor], Tensor]) -> None:
         self._add = add
         self._operation = ""
         self._escapes = 0
         """How often values left the graph: by a read, or in a pass that is not recorded."""
 
-    def reading(self, x: Tensor, operation: str, sizing: bool) -> None:
+    def on_read(self, x: Tensor, operation: str, sizing: bool) -> None:
         self._escapes += x._value.node is not None and not sizing
 
-    def differentiating(self, node: Node | None) -> None:
+    def on_backward(self, node: Node | None) -> None:
         # For a node of this pass, `relink` takes that back.
         self._escapes += node is not None
 
-    def finished(self, call: Call, result: Tensor) -> None:
+    def on_result(self, call: KernelCall, result: Tensor) -> None:
         plan, value = call.plan, result._value
         differentiable = plan.derivatives or plan.joint or plan.operation == "backward"
         if not (differentiable and result.dtype.is_floating_point and recording.get()):
@@ -113,8 +111,8 @@ class _Recorder(Interceptor):
     def relink(self, node: Node) -> Node:
         self._escapes -= 1
         self._operation = node.operation
-        for watch in node.watches:
-            watch.pinned = True
+        for claim in node.claims:
+            claim.pinned = True
         edges = [
             Edge(parent, function, tuple([_linked(node, x) for x in saved]))
             for parent, function, saved in node.edges or ()

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from gradten._backend.protocol import Array
 from gradten._core.autograd import Edge, Node, leaf
 from gradten._core.boundary import public
-from gradten._core.dispatch import check, copied, handle, has_data, kept
-from gradten._core.interception import changing
-from gradten._core.namesakes import namesakes, renamed
+from gradten._core.dispatch import check, copy_of, handle, has_data, stable_data
+from gradten._core.handles import handle_as, handles_of
+from gradten._core.interception import announce_change
 from gradten._core.storage import Value, meta_of, role_of
 from gradten._ops.compose import relabel
 from gradten._ops.shape.primitives import stretch
@@ -60,7 +60,7 @@ def buffer(input: Tensor, *, persistent: bool = True) -> Constant:
 
 def sharing(source: Tensor, value: Value) -> Value:
     """`value`, with the present values of `source`. A write to either moves it to new memory."""
-    value.data, value.shared = kept(source), True
+    value.data, value.shared = stable_data(source), True
     return value
 
 
@@ -137,23 +137,23 @@ def convert_in_place(changes: Iterable[tuple[Tensor, dict[str, Any]]]) -> None:
             value.shared, value.handles = new._value.shared, old.handles
             if value.leaf is not None and old.leaf is not None and old.leaf.grad is not None:
                 value.leaf.grad = old.leaf.grad.to(**target)
-        for tied in namesakes(x):
+        for tied in handles_of(x):
             spec = replace(tied._meta.spec, dtype=new._meta.spec.dtype, device=new._meta.device)
             converted.append((tied, handle(meta_of(spec), values[id(old)])))
     for old, successor in successors:
         _forward_gradients(old.leaf, successor)
     for x, new in converted:
-        changing(x, "_meta", "_value")
+        announce_change(x, "_meta", "_value")
         x._meta, x._value = new._meta, new._value
 
 
 def _forward_gradients(old: Node | None, successor: Tensor) -> None:
     """Let a graph that was recorded before a conversion fill the converted tensor's `.grad`."""
     if old is not None and (new := successor._value.leaf) is not None:
-        changing(old, "edges", "keeps", "grad")
+        announce_change(old, "edges", "keeps_grad", "grad")
         convert = methodcaller("to", successor.dtype, successor.device)
         new.order = old.order - 1  # The backward pass takes a node after those that are younger.
-        old.edges, old.keeps, old.grad = [Edge(new, convert, ())], False, None
+        old.edges, old.keeps_grad, old.grad = [Edge(new, convert, ())], False, None
 
 
 def _sparingly(copy: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
@@ -177,7 +177,7 @@ def has_stray_leaf(x: Tensor, since: int, known: Collection[Tensor]) -> bool:
         node = stack.pop()
         if node is None or node in seen or node.order < since:
             continue
-        if node.keeps:
+        if node.keeps_grad:
             return True
         seen.add(node)
         stack += [edge.parent for edge in node.edges or ()]
@@ -186,7 +186,7 @@ def has_stray_leaf(x: Tensor, since: int, known: Collection[Tensor]) -> bool:
 
 def _copy(x: Tensor, /) -> Tensor:
     """Another tensor on the same value, so the two are tied."""
-    return renamed(x._meta, x)
+    return handle_as(x._meta, x)
 
 
 def _deepcopy(x: Tensor, /, memo: dict[int, Any]) -> Tensor:
@@ -196,11 +196,11 @@ def _deepcopy(x: Tensor, /, memo: dict[int, Any]) -> Tensor:
     """
     old = x._value
     if id(old) not in memo:
-        copy = _sparingly(copied, x)._value
+        copy = _sparingly(copy_of, x)._value
         memo[id(old)] = handle(x._meta, value := _successor(old, copy.data))
         value.shared = copy.shared
         return memo[id(old)]  # type: ignore[no-any-return]
-    return renamed(x._meta, memo[id(old)])
+    return handle_as(x._meta, memo[id(old)])
 
 
 class Methods:

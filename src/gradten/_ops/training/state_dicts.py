@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 
 from gradten._backend.protocol import Array
-from gradten._core import aliases, namesakes
+from gradten._core import aliases, handles
 from gradten._core.dispatch import reveal
-from gradten._core.interception import computing
+from gradten._core.interception import is_computing
 from gradten._core.interrupts import uninterrupted
 from gradten._core.storage import Meta, is_tensor
 from gradten._core.writing import take_over
@@ -47,7 +47,7 @@ def snapshot(tensors: Iterable[tuple[str, Tensor]]) -> dict[str, Tensor]:
         if (tied := taken.get(state.identity(x))) is None:
             entry = taken[state.identity(x)] = aliases.snapshot(x)
         else:
-            entry = namesakes.renamed(x._meta.without_gradient, tied)
+            entry = handles.handle_as(x._meta.without_gradient, tied)
         if result.setdefault(key, entry)._value is not entry._value:
             raise StateError(f"two tensors have the key {key!r}").during("state_dict")
     return result
@@ -138,7 +138,7 @@ def load_into(
         if comparable and not _same_values(given[key], given[first]):
             problems.append((key, f"is tied to {first}, but has other values"))
     refuse(owner, [p for p in problems if strict or p[1] not in (MISSING, UNEXPECTED)])
-    if computing():
+    if is_computing():
         # Conversions can run out of memory, so all come before the first change.
         ready = [(targets[key], _converted(given[key], targets[key])) for key in sources.values()]
         with uninterrupted():
@@ -155,7 +155,7 @@ def _converted(source: Tensor, target: Tensor) -> Tensor:
 
 
 def _same_values(a: Tensor, b: Tensor) -> bool:
-    if a._value.data is b._value.data or not computing():
+    if a._value.data is b._value.data or not is_computing():
         return True
     return all(
         np.array_equal(x, y) or np.array_equal(x, y, equal_nan=True)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from gradten._backend.protocol import Array, Kernel
 from gradten._backend.updates import Updater, is_packed
-from gradten._core.dispatch import Host, Operand, Plan, apply, copied, operation, overwrite
-from gradten._core.interception import anywhere, computing
+from gradten._core.dispatch import Host, Operand, Plan, apply, copy_of, operation, overwrite
+from gradten._core.interception import any_interceptor, is_computing
 from gradten._core.places import locate
 from gradten._core.storage import Meta, next_version
 from gradten._core.writing import store
@@ -84,22 +84,22 @@ def update_in_place(
     for row in rows:
         if (value := row[2]._value).root is not None or value.origin is not None:
             # The kernel cannot write through a view or a detached tensor, so it updates a copy.
-            stand_ins.append((row[2], copied(locate(row[2], _STEP).current())))
+            stand_ins.append((row[2], copy_of(locate(row[2], _STEP).current())))
             row = (*row[:2], stand_ins[-1][1], *row[3:])
         operands += row
         for x in (row[0], *row[2:]):
             value = x._value
             # Most of the time there is nothing to do, and finding that out must be cheap.
             if (
-                anywhere
+                any_interceptor
                 or value.shared
-                or ((value.watch or value.pin or value.twin) and not value.is_writable())
+                or ((value.graph_claim or value.pin or value.twin) and not value.is_writable())
                 or (value.node and value.node.edges != [])
                 or not is_packed(value.data)
             ):
                 overwrite(x, _MAKE_WRITABLE, (x,))
-            elif value.watch or value.pin or value.twin:
-                value.overwritten_by(_STEP)
+            elif value.graph_claim or value.pin or value.twin:
+                value.finish_write(_STEP)
             else:
                 value.version = next_version()
     apply(_UPDATE, tuple(operands), (update,))
@@ -112,7 +112,7 @@ def send(target: Tensor, numbers: Sequence[float]) -> None:
 
     This is no operation, so that a trace of operations does not hold the numbers.
     """
-    if computing():
+    if is_computing():
         target._meta.backend.updates.send(target._value.data, numbers)
 
 

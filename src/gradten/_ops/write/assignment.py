@@ -7,13 +7,13 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from gradten._backend.protocol import Array
-from gradten._core.aliases import Steps, View
+from gradten._core.aliases import View, ViewSteps
 from gradten._core.arguments import number
 from gradten._core.autograd import recording
 from gradten._core.boundary import public
 from gradten._core.checks import check_mixed
 from gradten._core.dispatch import check, handle, overwrite
-from gradten._core.places import Place, locate
+from gradten._core.places import WritePlace, locate
 from gradten._core.storage import Meta, is_tensor, meta_of
 from gradten._core.writing import ASSIGN, edit, store, update
 from gradten._ops.convert.sparse import sparse_coo_tensor
@@ -64,7 +64,7 @@ def fill(target: Tensor, value: Tensor | float, writer: str) -> None:
     store(locate(target, writer), source)
 
 
-def put(place: Place, placement: Placement) -> None:
+def put(place: WritePlace, placement: Placement) -> None:
     """Write to the elements of the target that index tensors point to."""
     _, source, indices, axis, add = placement
     if place.is_recorded((source,)):
@@ -85,12 +85,12 @@ def _is_same_view(a: Tensor, b: object) -> bool:
     own, other = a._value, b._value
     if not (isinstance(own, View) and isinstance(other, View)) or own.parent is not other.parent:
         return False
-    if other.heads or own.tracks is not other.tracks:
+    if other.has_own_node or own.tracks is not other.tracks:
         return False
     return is_same_way((own.step,), (other.step,))
 
 
-def is_same_way(a: Steps, b: Steps) -> bool:
+def is_same_way(a: ViewSteps, b: ViewSteps) -> bool:
     if any(is_tensor(index) for step in (*a, *b) for index in step.indices):
         return False
     keys = [[(s.op, s.options, [i._value.data for i in s.indices]) for s in way] for way in (a, b)]

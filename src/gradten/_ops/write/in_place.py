@@ -10,7 +10,7 @@ from functools import wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import gradten as gt
-from gradten._core.arguments import frozen, number
+from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.checks import check_mixed
 from gradten._core.places import locate
@@ -171,8 +171,8 @@ _INDEX_COPY, _INDEX_FILL, _INDEX_PUT = (
 
 def _along(target: Tensor, dim: DimLike, index: Tensor) -> tuple[object, ...]:
     """The key that `index_select` reads with."""
-    check_mixed(gather_rules.index_select, target, frozen(dim), index)
-    axis = position(target._meta.spec.shape, frozen(dim))
+    check_mixed(gather_rules.index_select, target, freeze(dim), index)
+    axis = position(target._meta.spec.shape, freeze(dim))
     return (*[slice(None)] * axis, index.unnamed().reshape(-1))
 
 

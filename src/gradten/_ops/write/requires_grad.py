@@ -8,8 +8,8 @@ from gradten._core.aliases import Copy, View
 from gradten._core.autograd import leaf
 from gradten._core.boundary import public
 from gradten._core.dispatch import announce_write, stop_borrowing
-from gradten._core.interception import changing
-from gradten._core.namesakes import gain_gradient
+from gradten._core.handles import gain_gradient
+from gradten._core.interception import announce_change
 from gradten._rules.common.values import as_flag
 from gradten._rules.training import gradients as gradients_rules
 from gradten.errors import GradientError, TensorError
@@ -54,10 +54,10 @@ def _set_recording(x: Tensor, records: bool) -> None:
         x._value.origin = None
     root = value.root or value
     announce_write(root)
-    changing(value, "node", "leaf")
+    announce_change(value, "node", "leaf")
     if isinstance(value, View):
-        changing(value, "heads")
-        value.heads = True
+        announce_change(value, "has_own_node")
+        value.has_own_node = True
     elif value.borrowed and records:
         stop_borrowing(value)
     if records:
@@ -65,10 +65,10 @@ def _set_recording(x: Tensor, records: bool) -> None:
         gain_gradient(x, value)
     if value.leaf is not None:
         # A graph that was recorded earlier then leaves `.grad` alone too.
-        changing(value.leaf, "keeps")
-        value.leaf.keeps = records
+        announce_change(value.leaf, "keeps_grad")
+        value.leaf.keeps_grad = records
     value.node = value.leaf if records else None
-    root.moved()
+    root.note_change()
 
 
 @public
@@ -95,9 +95,9 @@ def retain_grad(x: Tensor, /) -> None:
             "the tensor has no gradient", remedy="compute it from a tensor that has one"
         ).during("retain_grad", x._as_operand())
     if value.leaf is None:
-        changing(value, "retained")
-        changing(node, "keeps")
-        value.retained, node.keeps = node, True
+        announce_change(value, "retained")
+        announce_change(node, "keeps_grad")
+        value.retained, node.keeps_grad = node, True
 
 
 class Methods:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from gradten._core.aliases import SAME, View, ancestry, is_twin, make_twin, without_graph
-from gradten._core.dispatch import check, kept
-from gradten._core.interception import changing, computing
-from gradten._core.namesakes import namesakes
+from gradten._core.aliases import SAME, View, ancestry, data_view, is_twin, make_twin
+from gradten._core.dispatch import check, stable_data
+from gradten._core.handles import handles_of
+from gradten._core.interception import announce_change, is_computing
 from gradten._core.storage import Value
 from gradten._core.writing import take_over
 from gradten._ops.write.assignment import is_same_way
@@ -28,26 +28,26 @@ def set_data(x: Tensor, source: Tensor) -> None:
     can_share = not x._meta.sparse and _can_be_shared(owner) and owner is not x._value
     is_free = is_whole and owner.origin is None and owner.twin is None and not _has_role(owner)
     if can_share and not is_free and not x._value.is_buffer:
-        _move(x, without_graph(source)._value)
+        _move(x, data_view(source)._value)
         return
     if x._value.root is not None or x._value.origin is not None:
         own = Value()
-        own.data, own.shared = kept(source), True
+        own.data, own.shared = stable_data(source), True
         _move(x, own)
     _release_twin(x)
     take_over(x, source, "data")
     if can_share and is_free:
         # `x` stays a tensor of its own, which is quicker to train than a view.
-        changing(x._value, "twin")
-        changing(owner, "origin")
-        if computing():
+        announce_change(x._value, "twin")
+        announce_change(owner, "origin")
+        if is_computing():
             make_twin(x, owner)
 
 
 def _is_own_data(x: Tensor, source: Tensor) -> bool:
     root, steps = ancestry(x)
     value, twin = source._value, root._value if is_twin(root._value) else root._value.twin
-    if not (isinstance(value, View) and value.heads and value.root is twin):
+    if not (isinstance(value, View) and value.has_own_node and value.root is twin):
         return False
     return is_same_way(ancestry(source)[1][:-1], steps)
 
@@ -70,16 +70,16 @@ def _move(x: Tensor, new: Value) -> None:
     old = x._value
     new.node, new.leaf, new.retained = old.node, old.leaf, old.retained
     new.is_parameter, new.label = old.is_parameter, old.label
-    for each in namesakes(x):
-        changing(each, "_value")
+    for each in handles_of(x):
+        announce_change(each, "_value")
         each._value = new
 
 
 def _release_twin(x: Tensor) -> None:
     """Leave an earlier `x.data` the present values, as a tensor of its own."""
     if (twin := x._value.twin) is not None:
-        changing(x._value, "twin")
-        changing(twin, "origin")
-        twin.data, twin.pin, twin.watch = kept(x), None, None
+        announce_change(x._value, "twin")
+        announce_change(twin, "origin")
+        twin.data, twin.pin, twin.graph_claim = stable_data(x), None, None
         x._value.twin = twin.origin = None
         twin.share()

@@ -30,7 +30,7 @@ class Place(NamedTuple):
     factors: tuple[Factor, ...]
 
 
-class Pattern(NamedTuple):
+class EinopsPattern(NamedTuple):
     left: tuple[Place | None, ...]
     right: tuple[Place | None, ...]
 
@@ -58,12 +58,12 @@ def _repeated(labels: Iterable[Factor]) -> str | None:
 
 
 @lru_cache(1024)
-def parse_pattern(text: str) -> Pattern:
+def parse_pattern(text: str) -> EinopsPattern:
     """A pattern in einops' grammar. An axis of length 1 leaves no factor."""
     sides = text.split("->")
     if len(sides) != 2:
         raise _malformed(text, "there must be exactly one '->'")
-    pattern = Pattern(*(_side(side, text) for side in sides))
+    pattern = EinopsPattern(*(_side(side, text) for side in sides))
     if any(place and ELLIPSIS in place.factors for place in pattern.left):
         raise _malformed(text, "'...' stands in parentheses on the left")
     if None not in pattern.left and ELLIPSIS in factors_of(pattern.right):

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from gradten._rules.common.notation import (
     ELLIPSIS,
+    EinopsPattern,
     Factor,
-    Pattern,
     Place,
     factors_of,
     parse_pattern,
@@ -95,7 +95,7 @@ def recipe(kind: Kind, input: Spec, text: str, lengths: Pairs) -> Recipe:
     )
 
 
-def _check_sides(kind: Kind, pattern: Pattern) -> None:
+def _check_sides(kind: Kind, pattern: EinopsPattern) -> None:
     left, right = factors_of(pattern.left), factors_of(pattern.right)
     for side, own, others, allowed, remedy in (
         ("right", right, left, "replicate", "gt.replicate adds axes"),
@@ -116,7 +116,7 @@ def _check_sides(kind: Kind, pattern: Pattern) -> None:
             )
 
 
-def _given_lengths(pattern: Pattern, lengths: Pairs) -> dict[Factor, Size]:
+def _given_lengths(pattern: EinopsPattern, lengths: Pairs) -> dict[Factor, Size]:
     factors = factors_of(pattern.left + pattern.right)
     given: dict[Factor, Size] = {factor: factor for factor in factors if isinstance(factor, int)}
     words = {factor for factor in factors if isinstance(factor, str) and factor != ELLIPSIS}

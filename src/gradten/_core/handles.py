@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from weakref import ref
 
 from gradten._core.aliases import View
-from gradten._core.interception import changing
+from gradten._core.interception import announce_change
 from gradten._core.storage import Handle, Meta, Value
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _new = object.__new__
 
 
-def renamed(meta: Meta, x: Tensor) -> Tensor:
+def handle_as(meta: Meta, x: Tensor) -> Tensor:
     """A tensor of type `meta` on the value of `x`, as with other dim names. Both are listed."""
     result = _new(Handle._concrete)
     result._meta = meta
@@ -35,13 +35,13 @@ def renamed(meta: Meta, x: Tensor) -> Tensor:
     return result
 
 
-def remember(x: Tensor) -> None:
+def register_handle(x: Tensor) -> None:
     """List `x`, so that its type follows when another tensor on its value changes type."""
     root = x._value.root or x._value
     root.handles = {**(root.handles or {}), id(x): ref(x)}
 
 
-def namesakes(x: Tensor) -> list[Tensor]:
+def handles_of(x: Tensor) -> list[Tensor]:
     """`x`, and each other listed tensor on its value."""
     known = (x._value.root or x._value).handles or {}
     others = [each() for each in list(known.values())]
@@ -56,10 +56,15 @@ def gain_gradient(x: Tensor, base: Value) -> None:
         if tensor is None:
             continue
         chain, value = [tensor], tensor._value
-        while value is not base and isinstance(value, View) and value.tracks and not value.heads:
+        while (
+            value is not base
+            and isinstance(value, View)
+            and value.tracks
+            and not value.has_own_node
+        ):
             chain.append(value.link[1][0])
             value = value.parent
         for each in chain if value is base else ():
             if each._meta.can_gain_gradient:
-                changing(each, "_meta")
+                announce_change(each, "_meta")
                 each._meta = each._meta.with_gradient
