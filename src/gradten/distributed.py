@@ -68,7 +68,7 @@ def init(device: DeviceLike = "cpu") -> gt.CPU | gt.CUDA:
     return gt.zeros(0, device=device).device
 
 
-def _choose_gpu(ranks: job.Job) -> DeviceLike:
+def _choose_gpu(ranks: job.RankGroup) -> DeviceLike:
     gpus = gt.cuda.device_count()
     # A scheduler may show each rank only its own GPU.
     if gpus == 0 or (gpus == 1 and "CUDA_VISIBLE_DEVICES" in os.environ):

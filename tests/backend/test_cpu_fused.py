@@ -10,7 +10,7 @@ import pytest
 
 import gradten as gt
 from gradten._backend.cpu import BACKEND, buffers
-from gradten._backend.cpu.device import compiles_product
+from gradten._backend.cpu.cpu_backend import compiles_product
 from gradten._backend.fused import FusedBackend
 from gradten._backend.protocol import ArrayType
 from gradten._core.dispatch import clear_plans, wrap

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from gradten._backend.common import numpy_dtype
-from gradten._backend.cpu import BACKEND, device
+from gradten._backend.cpu import BACKEND, cpu_backend
 from gradten._backend.protocol import ArrayType
 
 FLOATS = ["float32", "float64", "float16", "bfloat16"]
@@ -18,7 +18,7 @@ LAYOUTS = ["contiguous", "transposed", "reversed", "stepped", "read-only", "unal
 @pytest.fixture(params=["numpy", "numba"], autouse=True)
 def path(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> str:
     """Every test of a module that imports this runs once on each path."""
-    monkeypatch.setattr(device, "COMPILE_FROM", 0 if request.param == "numba" else math.inf)
+    monkeypatch.setattr(cpu_backend, "COMPILE_FROM", 0 if request.param == "numba" else math.inf)
     return str(request.param)
 
 

@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pytest
 
-from gradten._backend.cpu import BACKEND, device
+from gradten._backend.cpu import BACKEND, cpu_backend
 from gradten._backend.protocol import ArrayType
-from gradten._backend.windows import Convolution, Track
+from gradten._backend.windows import ConvSizes, Track
 from tests.backend.test_cpu_support import LAYOUTS, assert_close, laid_out, normal
 
 
@@ -25,23 +25,23 @@ def random_tracks(seed):
 
 def both_kernels(monkeypatch, method, *arguments):
     for threshold in 0, math.inf:
-        monkeypatch.setattr(device, "COMPILE_FROM", threshold)
+        monkeypatch.setattr(cpu_backend, "COMPILE_FROM", threshold)
         yield getattr(BACKEND.windows, method)(*arguments)
 
 
 SIZES = [
     *(
-        Convolution(3, inputs, outputs, groups, random_tracks(seed))
+        ConvSizes(3, inputs, outputs, groups, random_tracks(seed))
         for seed, (inputs, outputs, groups) in enumerate(
             [(3, 7, 1), (4, 6, 2), (3, 3, 3), (2, 4, 2)] * 6
         )
     ),
     # Several steps of filters and of channels; several bands; rows longer than the workspace.
-    Convolution(2, 50, 280, 1, (track(7, 3, 1, 1),) * 2),
-    Convolution(1, 2, 2, 2, (track(150, 3, 1, 1),) * 2),
-    Convolution(1, 2, 2, 2, (track(150, 3, 2, 1),) * 2),
-    Convolution(1, 1, 1, 1, (track(1, 1), track(140_000, 2))),
-    Convolution(300, 2, 3, 1, (track(2, 2),) * 2),
+    ConvSizes(2, 50, 280, 1, (track(7, 3, 1, 1),) * 2),
+    ConvSizes(1, 2, 2, 2, (track(150, 3, 1, 1),) * 2),
+    ConvSizes(1, 2, 2, 2, (track(150, 3, 2, 1),) * 2),
+    ConvSizes(1, 1, 1, 1, (track(1, 1), track(140_000, 2))),
+    ConvSizes(300, 2, 3, 1, (track(2, 2),) * 2),
 ]
 
 

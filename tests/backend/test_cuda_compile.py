@@ -12,7 +12,7 @@ from multiprocessing import get_context
 
 import pytest
 
-from gradten._backend.cuda import indexing, random, reduce, render, softmax, transfer
+from gradten._backend.cuda import indexing, reduce, render, sampling, softmax, transfer
 from gradten._backend.cuda import pointwise as pointwise_kernels
 from gradten._backend.cuda import updates as updates_kernels
 from gradten._backend.cuda.geometry import softmax_launch
@@ -210,8 +210,8 @@ def test_every_reduction():
 
 
 def test_every_distribution():
-    sources = [random.source(kind, dtype) for kind in ("uniform", "normal") for dtype in FLOATS]
-    sources += [random.source("integers", dtype) for dtype in INTEGERS]
+    sources = [sampling.source(kind, dtype) for kind in ("uniform", "normal") for dtype in FLOATS]
+    sources += [sampling.source("integers", dtype) for dtype in INTEGERS]
     assert_compiles(sources, HOPPER)
 
 
@@ -248,5 +248,5 @@ def test_the_oldest_gpu_has_what_the_kernels_use():
     variant, _ = softmax_launch(3, 64, 1, 4, True)
     sources = [transfer.send_source(), softmax.source("float32", False, False, variant)]
     sources += [indexing.scatter_add_source(dtype, "int64", 2) for dtype in DTYPES]
-    sources += [reduce.source("float64", "float64", 1, 1), random.source("normal", "bfloat16")]
+    sources += [reduce.source("float64", "float64", 1, 1), sampling.source("normal", "bfloat16")]
     assert_compiles(sources, OLDEST)

@@ -20,7 +20,7 @@ gpu = fixtures.gpu
 def test_importing_the_back_end_does_not_import_cupy():
     script = (
         "import sys; sys.modules['cupy'] = None;"
-        "import gradten._backend.cuda, gradten._backend.cuda.gpu_backend"
+        "import gradten._backend.cuda, gradten._backend.cuda.cuda_backend"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
 

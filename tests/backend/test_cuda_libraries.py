@@ -9,11 +9,11 @@ import pytest
 
 from gradten._backend import cuda
 from gradten._backend.cpu import BACKEND
-from gradten._backend.cuda import attention, cublas, matmul
-from gradten._backend.cuda.gpu_backend import CudaBackend
+from gradten._backend.cuda import attention, cublas_matmul, matmul
+from gradten._backend.cuda.cuda_backend import CudaBackend
 from gradten._backend.cuda.nvidia import SWITCH, Declined, Library
 from gradten._backend.protocol import ArrayType
-from gradten._backend.windows import Convolution, Track
+from gradten._backend.windows import ConvSizes, Track
 from gradten.errors import DeviceError
 from tests import emulator
 from tests.backend.test_cuda_fused import attention_sizes, check_attention, wide
@@ -148,9 +148,11 @@ def test_a_failed_launch_is_an_error(faked, monkeypatch):
 
 
 def test_cublas_is_not_asked_to_count_beyond_32_bits(faked):
-    rows = cublas.Matrices(False, 1, 0, 16)
+    rows = cublas_matmul.Matrices(False, 1, 0, 16)
     with pytest.raises(Declined, match="32 bits"):
-        faked.products.cublas().prepare(cublas.Gemm("float16", 1, 2**31, 1, 1, *[rows] * 3, False))
+        faked.products.cublas().prepare(
+            cublas_matmul.Gemm("float16", 1, 2**31, 1, 1, *[rows] * 3, False)
+        )
 
 
 def check_convolution(gpu, sizes, dtype="float32"):
@@ -169,8 +171,8 @@ def check_convolution(gpu, sizes, dtype="float32"):
         check(gpu, getattr(gpu.windows, name)(sizes, dtype)(*placed), expected, dtype, 8)
 
 
-GROUPED = Convolution(3, 4, 6, 2, (Track(9, 3, 2, 1, 1, 5), Track(8, 2, 1, 0, 3, 5)))
-LOPSIDED = Convolution(2, 2, 3, 1, (Track(4, 2, 1, 0, 1, 4), Track(4, 3, 1, 1, 1, 4)))
+GROUPED = ConvSizes(3, 4, 6, 2, (Track(9, 3, 2, 1, 1, 5), Track(8, 2, 1, 0, 3, 5)))
+LOPSIDED = ConvSizes(2, 2, 3, 1, (Track(4, 2, 1, 0, 1, 4), Track(4, 3, 1, 1, 1, 4)))
 
 
 def require_cudnn(gpu, family):

@@ -7,7 +7,7 @@ import pytest
 
 from gradten._backend import cpu
 from gradten._backend.cuda import windows
-from gradten._backend.windows import Convolution, Track, patches_shape
+from gradten._backend.windows import ConvSizes, Track, patches_shape
 from tests.backend import test_cuda_compile as nvrtc
 from tests.emulator import fixtures
 from tests.emulator.fixtures import LAYOUTS, check, place, sample, type_of
@@ -82,7 +82,7 @@ def test_the_first_maximum_takes_the_gradient(backend, tracks):
 
 @pytest.mark.parametrize("groups", [1, 4])
 def test_convolutions_of_a_batch_in_several_runs(backend, groups, monkeypatch):
-    sizes = Convolution(5, 4, 4, groups, TRACKS["overlapping"])
+    sizes = ConvSizes(5, 4, 4, groups, TRACKS["overlapping"])
     kernels = backend.windows
     monkeypatch.setattr(kernels, "_patch_budget", 500)
     assert len(kernels._parts(kernels._filters, sizes, "float32")) == 3

@@ -25,7 +25,7 @@ import numpy as np
 import pytest
 
 import gradten as gt
-from gradten._backend.cpu import device
+from gradten._backend.cpu import cpu_backend
 from gradten._compile import program as planning
 from gradten._core.dispatch import clear_plans
 from gradten._spec.printing import show
@@ -206,7 +206,7 @@ def _agree(x, y):
 @contextmanager
 def _numpy_kernels():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(device, "COMPILE_FROM", math.inf)
+        patch.setattr(cpu_backend, "COMPILE_FROM", math.inf)
         clear_plans()
         try:
             yield

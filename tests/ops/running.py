@@ -10,7 +10,7 @@ import pytest
 import gradten as gt
 from gradten._backend import cuda
 from gradten._backend.common import numpy_dtype
-from gradten._backend.cpu import device as cpu
+from gradten._backend.cpu import cpu_backend
 from gradten._core.dispatch import clear_plans, handle, wrap
 from gradten._core.storage import _METAS
 from tests.emulator.fixtures import emulated
@@ -28,7 +28,7 @@ def rows(condition=lambda case: True):
 def compiled():
     """Make the CPU use its Numba kernels, however small the operands are."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cpu, "COMPILE_FROM", 1)
+        patch.setattr(cpu_backend, "COMPILE_FROM", 1)
         clear_plans()
         try:
             yield

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from types import ModuleType
 
 from gradten._backend.common import compute_dtype, numpy_dtype
-from gradten._backend.ordering import Fold, Pick, Scan
+from gradten._backend.ordering import FoldKind, PickKind, ScanKind
 from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
 
 
@@ -43,7 +43,7 @@ class ArrayOrdering(ABC):
     def _finished(self, array: Array, result: ArrayType) -> Array:
         return self._in(self._xp.asarray(array), result.dtype).reshape(result.shape)
 
-    def fold(self, how: Fold, x: ArrayType, axes: tuple[int, ...], result: ArrayType) -> Kernel:
+    def fold(self, how: FoldKind, x: ArrayType, axes: tuple[int, ...], result: ArrayType) -> Kernel:
         if 0 in x.shape:
             return self._constant(result, int(how in ("prod", "all")))
         if not axes:
@@ -54,7 +54,7 @@ class ArrayOrdering(ABC):
             lambda array: self._finished(function(self._in(array, dtype), axis=axes), result)
         )
 
-    def pick(self, how: Pick, x: ArrayType, axis: int, result: ArrayType) -> Kernel:
+    def pick(self, how: PickKind, x: ArrayType, axis: int, result: ArrayType) -> Kernel:
         if 0 in x.shape:
             return self._constant(result)
         function = getattr(self._xp, how)
@@ -62,7 +62,9 @@ class ArrayOrdering(ABC):
             lambda array: self._finished(function(self._ordered(array, x), axis=axis), result)
         )
 
-    def scan(self, how: Scan, x: ArrayType, axis: int, reverse: bool, result: ArrayType) -> Kernel:
+    def scan(
+        self, how: ScanKind, x: ArrayType, axis: int, reverse: bool, result: ArrayType
+    ) -> Kernel:
         if 0 in x.shape:
             return self._constant(result)
         direction = along(axis, _BACKWARDS if reverse else slice(None))
@@ -75,7 +77,7 @@ class ArrayOrdering(ABC):
         return self._prepared(kernel)
 
     @abstractmethod
-    def _running(self, how: Scan, array: Array, axis: int) -> Array:
+    def _running(self, how: ScanKind, array: Array, axis: int) -> Array:
         """The running totals, in a new array that is at least as wide."""
 
     def argsort(self, x: ArrayType, axis: int, descending: bool, start: int, stop: int) -> Kernel:

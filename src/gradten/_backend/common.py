@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from gradten._backend.faults import out_of_range
-from gradten._backend.protocol import Array, ArrayType, Capturable, Graph, Kernel
+from gradten._backend.protocol import Array, ArrayType, Capturable, CapturedGraph, Kernel
 
 HALF_FLOATS = frozenset({"float16", "bfloat16"})
 FLOATS = HALF_FLOATS | {"float32", "float64"}
@@ -51,7 +51,7 @@ class ArrayBackend:
 
     captures = False
 
-    def capture(self, function: Capturable) -> Graph | None:
+    def capture(self, function: Capturable) -> CapturedGraph | None:
         return None
 
     def write(self, target: Array, source: Array) -> None:

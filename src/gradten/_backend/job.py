@@ -33,7 +33,7 @@ _ENDING = "has ended"
 _MOST_ELEMENTS = 1 << 30  # Before MPI 4, a count is a C int.
 
 
-class Job:
+class RankGroup:
     """One process, on its own."""
 
     rank = local_rank = 0
@@ -64,7 +64,7 @@ class Job:
         return np.array(array)
 
 
-class _MpiJob(Job):
+class _MpiRankGroup(RankGroup):
     def __init__(self) -> None:
         from mpi4py import MPI
 
@@ -143,12 +143,12 @@ def _parts(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
 
 
 @cache
-def current() -> Job:
+def current() -> RankGroup:
     """This process's job. MPI is loaded only under a launcher, or if the program has loaded it."""
     if "mpi4py.MPI" not in sys.modules and not any(name in os.environ for name in _RANKS):
-        return Job()
+        return RankGroup()
     try:
-        job = _MpiJob()
+        job = _MpiRankGroup()
     except (ImportError, RuntimeError) as error:
         raise DistributedError(
             f"this process is a rank of a job, but mpi4py cannot be loaded: {error}",
@@ -161,7 +161,7 @@ def current() -> Job:
             remedy="use the mpiexec of the MPI library that mpi4py loads",
         )
     if job.size == 1:
-        return Job()
+        return RankGroup()
     membership.rank = job.rank
     return job
 

@@ -47,7 +47,7 @@ Capturable: TypeAlias = Callable[[Defer], list[Array]]
 """Calls kernels, and hands over the Python that must run before each launch of its graph."""
 
 
-class Graph(Protocol):
+class CapturedGraph(Protocol):
     """Kernel calls that were recorded and not run."""
 
     results: list[Array]
@@ -93,7 +93,7 @@ class Backend(Protocol):
     captures: bool
     """Whether `capture` may give a graph."""
 
-    def capture(self, function: Capturable) -> Graph | None:
+    def capture(self, function: Capturable) -> CapturedGraph | None:
         """Record the kernels of a function that has run before, unless one waits for the device."""
 
     # Transfer

@@ -18,13 +18,13 @@ class _Count(threading.local):
 _count = _Count()
 
 
-def retained(array: Array) -> Array:
+def retain(array: Array) -> Array:
     """`array`, which the kernel that is being made will keep. Every such array must pass here."""
-    retain(array.nbytes)
+    retain_bytes(array.nbytes)
     return array
 
 
-def retain(size: int) -> None:
+def retain_bytes(size: int) -> None:
     """Note that the kernel that is being made will keep `size` bytes."""
     _count.total += size
 
@@ -38,6 +38,6 @@ def constant(make: Callable[[], Array], size: int) -> Callable[[], Array]:
     """A function that gives `make()`, an array of `size` bytes that nobody may write to."""
     if size > LARGEST_CONSTANT:
         return make
-    retain(size)
+    retain_bytes(size)
     array = make()
     return lambda: array

@@ -9,7 +9,7 @@ from itertools import product
 from typing import NamedTuple, Protocol, TypeAlias
 
 from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
-from gradten._backend.retention import retain
+from gradten._backend.retention import retain_bytes
 from gradten._formulas.pointwise.arithmetic import ADD, MUL
 
 
@@ -31,7 +31,7 @@ Tracks: TypeAlias = tuple[Track, Track]
 """Down an image, and across it."""
 
 
-class Convolution(NamedTuple):
+class ConvSizes(NamedTuple):
     """The sizes of a cross-correlation of images with filters."""
 
     batch: int
@@ -77,17 +77,17 @@ class WindowsBackend(Protocol):
     def maximum_backward(self, images: ArrayType, tracks: Tracks) -> Kernel:
         """`kernel(gradient, images, maxima)` adds each gradient at its window's first maximum."""
 
-    def convolve(self, sizes: Convolution, dtype: str) -> Kernel:
+    def convolve(self, sizes: ConvSizes, dtype: str) -> Kernel:
         """`kernel(images, filters)` gives the responses."""
 
-    def convolve_to_images(self, sizes: Convolution, dtype: str) -> Kernel:
+    def convolve_to_images(self, sizes: ConvSizes, dtype: str) -> Kernel:
         """`kernel(responses, filters)` is the adjoint of `convolve` for fixed filters."""
 
-    def convolve_to_filters(self, sizes: Convolution, dtype: str) -> Kernel:
+    def convolve_to_filters(self, sizes: ConvSizes, dtype: str) -> Kernel:
         """`kernel(responses, images)` is the adjoint of `convolve` for fixed images."""
 
 
-_Step: TypeAlias = Callable[[Convolution, str], Kernel]
+_Step: TypeAlias = Callable[[ConvSizes, str], Kernel]
 # About what the Python objects of one `_Part` take.
 _PART_BYTES = 1024
 
@@ -105,7 +105,7 @@ class _Part(NamedTuple):
 
     images: tuple[slice, ...]
     responses: tuple[slice, ...]
-    sizes: Convolution
+    sizes: ConvSizes
 
 
 def _cut(track: Track, length: int) -> list[_Stretch]:
@@ -138,7 +138,7 @@ class PatchConvolutions(ABC):
     @abstractmethod
     def _empty(self, result: ArrayType) -> Array: ...
 
-    def convolve(self, sizes: Convolution, dtype: str) -> Kernel:
+    def convolve(self, sizes: ConvSizes, dtype: str) -> Kernel:
         backend, result = self._backend, ArrayType(sizes.responses, dtype)
         parts = self._parts(self._responses, sizes, dtype)
         is_tiled = self._is_tiled(sizes)
@@ -152,7 +152,7 @@ class PatchConvolutions(ABC):
 
         return kernel
 
-    def convolve_to_images(self, sizes: Convolution, dtype: str) -> Kernel:
+    def convolve_to_images(self, sizes: ConvSizes, dtype: str) -> Kernel:
         backend, result = self._backend, ArrayType(sizes.images, dtype)
         parts = self._parts(self._images, sizes, dtype)
         # Neighbouring tiles see some of the same entries, so their shares are added.
@@ -169,7 +169,7 @@ class PatchConvolutions(ABC):
 
         return kernel
 
-    def convolve_to_filters(self, sizes: Convolution, dtype: str) -> Kernel:
+    def convolve_to_filters(self, sizes: ConvSizes, dtype: str) -> Kernel:
         backend, result = self._backend, ArrayType(sizes.filters, dtype)
         parts = self._parts(self._filters, sizes, dtype)
         add = backend.pointwise(ADD, [result, result], dtype, result)
@@ -183,15 +183,15 @@ class PatchConvolutions(ABC):
 
         return kernel
 
-    def _budget(self, sizes: Convolution) -> int:
+    def _budget(self, sizes: ConvSizes) -> int:
         # Large filters are read once per part, so they pay for larger parts.
         return max(self._patch_budget, 4 * math.prod(sizes.filters))
 
-    def _is_tiled(self, sizes: Convolution) -> bool:
+    def _is_tiled(self, sizes: ConvSizes) -> bool:
         """Whether the patches of even one image are too many, so that images are cut into tiles."""
         return math.prod(patches_shape((1, sizes.inputs), sizes.tracks)) > 4 * self._budget(sizes)
 
-    def _parts(self, make: _Step, sizes: Convolution, dtype: str) -> list[tuple[_Part, Kernel]]:
+    def _parts(self, make: _Step, sizes: ConvSizes, dtype: str) -> list[tuple[_Part, Kernel]]:
         """Runs of the batch or tiles of its images, each with its kernel."""
         down, across = sizes.tracks
         windows = max(1, self._budget(sizes) // max(1, sizes.inputs * down.taps * across.taps))
@@ -209,7 +209,7 @@ class PatchConvolutions(ABC):
             responses = (*leading, row.windows, column.windows)
             own = sizes._replace(batch=count, tracks=(row.track, column.track))
             parts.append(_Part(images, responses, own))
-        retain(_PART_BYTES * len(parts))
+        retain_bytes(_PART_BYTES * len(parts))
         steps = {own: make(own, dtype) for own in {part.sizes for part in parts}}
         return [(part, steps[part.sizes]) for part in parts]
 
@@ -222,7 +222,7 @@ class PatchConvolutions(ABC):
             return self._backend.pointwise(MUL, [a, b], dtype, result)
         return self._backend.matmul(a, b, result)
 
-    def _responses(self, sizes: Convolution, dtype: str) -> Kernel:
+    def _responses(self, sizes: ConvSizes, dtype: str) -> Kernel:
         groups, outputs, taps, places = _matrices(sizes)
         extract = self.extract(ArrayType(sizes.images, dtype), sizes.tracks)
         multiply = self._product(groups, outputs, taps, places, dtype)
@@ -235,7 +235,7 @@ class PatchConvolutions(ABC):
 
         return step
 
-    def _images(self, sizes: Convolution, dtype: str) -> Kernel:
+    def _images(self, sizes: ConvSizes, dtype: str) -> Kernel:
         groups, outputs, taps, places = _matrices(sizes)
         overlap_add = self.overlap_add(ArrayType(sizes.images, dtype), sizes.tracks)
         multiply = self._product(groups, taps, outputs, places, dtype)
@@ -248,7 +248,7 @@ class PatchConvolutions(ABC):
 
         return step
 
-    def _filters(self, sizes: Convolution, dtype: str) -> Kernel:
+    def _filters(self, sizes: ConvSizes, dtype: str) -> Kernel:
         groups, outputs, taps, places = _matrices(sizes)
         extract = self.extract(ArrayType(sizes.images, dtype), sizes.tracks)
         multiply = self._product(groups, outputs, places, taps, dtype)
@@ -265,7 +265,7 @@ class PatchConvolutions(ABC):
         return self._backend.permute(array, (1, 0, 2, 3))
 
 
-def _matrices(sizes: Convolution) -> tuple[int, int, int, int]:
+def _matrices(sizes: ConvSizes) -> tuple[int, int, int, int]:
     """The groups, the filters in each, the entries of one filter, and the places that it visits."""
     batch, _, *plane = sizes.responses
     taps = math.prod(sizes.filters[1:])

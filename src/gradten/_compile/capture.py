@@ -10,7 +10,7 @@ import threading
 import weakref
 from collections.abc import Callable, Collection, Sequence
 
-from gradten._backend.protocol import Array, Backend, Graph
+from gradten._backend.protocol import Array, Backend, CapturedGraph
 from gradten._compile.program import Journal, ReplayProgram, Runner
 from gradten._core.storage import Meta
 
@@ -68,7 +68,7 @@ class _GraphRunner:
         self._lock = threading.Lock()
         self._possible = True
         self._last: list[Callable[[], Array]] | None = None
-        self._graph: Graph | None = None
+        self._graph: CapturedGraph | None = None
         self._inputs: list[Array] = []
         self._moving: list[int] = []
         self._fixed: list[int] = []
@@ -86,7 +86,7 @@ class _GraphRunner:
                 self._lock.release()
         return self._program.run(inputs, writable, journal)
 
-    def _usable_graph(self, inputs: list[Array]) -> Graph | None:
+    def _usable_graph(self, inputs: list[Array]) -> CapturedGraph | None:
         """The graph, if it can run on these inputs now. It is captured when that is due."""
         if self._graph and all(
             inputs[position] is self._inputs[position] for position in self._fixed
@@ -125,7 +125,7 @@ class _GraphRunner:
         self._possible = self._graph is not None
         self._references = self._count_references(self._graph) if self._graph else []
 
-    def _launch(self, graph: Graph, inputs: list[Array]) -> list[Array]:
+    def _launch(self, graph: CapturedGraph, inputs: list[Array]) -> list[Array]:
         for position in self._moving:
             self._backend.write(self._inputs[position], inputs[position])
         graph.launch()
@@ -134,7 +134,7 @@ class _GraphRunner:
             outputs[position] = self._copy(outputs[position], self._program.outputs[position])
         return outputs
 
-    def _count_references(self, graph: Graph) -> list[int]:
+    def _count_references(self, graph: CapturedGraph) -> list[int]:
         """The reference counts of the lent arrays, and of their bases, to which views refer."""
         lent = [graph.results[position] for position in self._lendable]
         return list(map(sys.getrefcount, [*lent, *(x.base for x in lent if x.base is not None)]))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gradten._backend.cpu.device import is_large
+from gradten._backend.cpu.cpu_backend import is_large
 from gradten._backend.protocol import Array, Kernel
 from gradten._compile.guards.observer import Observer
 from gradten._compile.guards.state import ReachedState

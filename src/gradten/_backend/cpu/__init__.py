@@ -1,6 +1,6 @@
 """The CPU: NumPy for small arrays, and compiled kernels on a thread pool for large ones."""
 
-from gradten._backend.cpu.device import CpuBackend
+from gradten._backend.cpu.cpu_backend import CpuBackend
 from gradten._backend.cpu.threads import get_num_threads, set_num_threads
 from gradten._backend.protocol import Backend
 

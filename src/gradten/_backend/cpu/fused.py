@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from gradten._backend.common import HALF_FLOATS
-from gradten._backend.cpu import distances, numba_fused, numba_products, numpy_fused, spread
-from gradten._backend.cpu.device import CpuBackend, compiles_product, is_large
+from gradten._backend.cpu import distances, numba_fused, numba_matmul, numpy_fused, spread
+from gradten._backend.cpu.cpu_backend import CpuBackend, compiles_product, is_large
 from gradten._backend.cpu.quiet import quiet
 from gradten._backend.fused import Attention, FusedBackend, Normalization, Spread
 from gradten._backend.protocol import ArrayType, Kernel
@@ -18,7 +18,7 @@ class CpuFused(FusedBackend):
         turned = ArrayType(weight.shape[::-1], weight.dtype)
         if not compiles_product(x, turned, result):
             return None
-        product = numba_products.matmul(x, turned, result)
+        product = numba_matmul.matmul(x, turned, result)
         return lambda x, weight, bias: product(x, weight.T, bias)
 
     def normalize(self, sizes: Normalization) -> Kernel:

@@ -10,7 +10,7 @@ import numpy as np
 
 from gradten._backend.common import compute_dtype, numpy_dtype
 from gradten._backend.cpu import buffers, compiler, pool
-from gradten._backend.cpu.numba_products import block_functions
+from gradten._backend.cpu.numba_matmul import block_functions
 from gradten._backend.cpu.numpy_fused import count_labels
 from gradten._backend.cpu.numpy_reduce import accurate_sum
 from gradten._backend.cpu.quiet import quiet, silence

@@ -19,7 +19,7 @@ from gradten._backend.cpu import buffers, compiler, pool
 from gradten._backend.cpu.numpy_pointwise import store
 from gradten._backend.cpu.quiet import silence
 from gradten._backend.protocol import Array, ArrayType, Kernel
-from gradten._backend.retention import retained
+from gradten._backend.retention import retain
 from gradten._formulas.expr import Call, Constant, Expr, Input, is_truth, walk
 from gradten._formulas.formula import Formula
 
@@ -179,7 +179,7 @@ def _with_shortcut(general: Kernel, run: Callable[..., None], result: ArrayType)
     """A kernel that runs less Python for one row-major array and numbers, as in an activation."""
     shape, dtype = result.shape, numpy_dtype(result.dtype)
     strides = tuple(math.prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape)))
-    layout = retained(_layout([(math.prod(shape), dtype.itemsize)]))
+    layout = retain(_layout([(math.prod(shape), dtype.itemsize)]))
     allocate = buffers.allocator(shape, dtype)
 
     def kernel(x: Array, *numbers: float, out: Array = None) -> Array:

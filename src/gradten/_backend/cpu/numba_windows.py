@@ -14,10 +14,10 @@ import numpy as np
 
 from gradten._backend.common import numpy_dtype
 from gradten._backend.cpu import buffers, compiler, pool
-from gradten._backend.cpu.numba_products import block_functions, part_size
+from gradten._backend.cpu.numba_matmul import block_functions, part_size
 from gradten._backend.protocol import Array, ArrayType, Kernel
-from gradten._backend.retention import retained
-from gradten._backend.windows import Convolution, Track, Tracks
+from gradten._backend.retention import retain
+from gradten._backend.windows import ConvSizes, Track, Tracks
 
 # The size of a band's frame. With its results, it then stays in the first-level cache.
 _BAND_BYTES = 1 << 14
@@ -52,7 +52,7 @@ class _Frames:
             ((phase_down * self._phases[1] + phase_across) * self._rows + y) * self._columns + x
             for (y, phase_down), (x, phase_across) in product(*taps)
         ]
-        self._offsets = retained(np.array(offsets, np.int64) * itemsize)
+        self._offsets = retain(np.array(offsets, np.int64) * itemsize)
 
     def launcher(self, name: str, **fixed: object) -> Callable[..., None]:
         """`pool.launcher` for the kernel `name`, with the fields of a `FramedJob` set."""
@@ -72,7 +72,7 @@ class _Frames:
         )
 
 
-def _is_depthwise(sizes: Convolution) -> bool:
+def _is_depthwise(sizes: ConvSizes) -> bool:
     """Whether each filter sees one channel, and a channel has too few for a product to pay."""
     return sizes.inputs == sizes.groups and sizes.outputs < 4 * sizes.groups
 
@@ -119,7 +119,7 @@ def maximum_backward(images: ArrayType, tracks: Tracks) -> Kernel:
     return kernel
 
 
-def convolve(sizes: Convolution, dtype: str) -> Kernel | None:
+def convolve(sizes: ConvSizes, dtype: str) -> Kernel | None:
     if _is_depthwise(sizes):
         return _slide(ArrayType(sizes.responses, dtype), sizes.tracks)
     layout, wide = _Frames(sizes.tracks, dtype, sizes.tracks[0].windows), numpy_dtype(dtype)
@@ -156,7 +156,7 @@ def convolve(sizes: Convolution, dtype: str) -> Kernel | None:
     return kernel
 
 
-def convolve_to_images(sizes: Convolution, dtype: str) -> Kernel | None:
+def convolve_to_images(sizes: ConvSizes, dtype: str) -> Kernel | None:
     """A convolution with mirrored filters. For a stride, zeros go between the responses."""
     down, across = sizes.tracks
     if down.stride * across.stride > (4 if sizes.inputs == sizes.groups else 1):
@@ -166,7 +166,7 @@ def convolve_to_images(sizes: Convolution, dtype: str) -> Kernel | None:
         Track(size, t.taps, 1, _reach(t) - t.padding, t.dilation, t.size)
         for size, t in zip(spread, sizes.tracks, strict=True)
     )
-    mirror = Convolution(sizes.batch, sizes.outputs, sizes.inputs, sizes.groups, (first, second))
+    mirror = ConvSizes(sizes.batch, sizes.outputs, sizes.inputs, sizes.groups, (first, second))
     mirrored = convolve(mirror, dtype)
     if mirrored is None:
         return None
@@ -183,7 +183,7 @@ def convolve_to_images(sizes: Convolution, dtype: str) -> Kernel | None:
     return kernel
 
 
-def convolve_to_filters(sizes: Convolution, dtype: str) -> Kernel | None:
+def convolve_to_filters(sizes: ConvSizes, dtype: str) -> Kernel | None:
     frames = _Frames(sizes.tracks, dtype)
     if not (_is_depthwise(sizes) and frames.fit_workspace):
         return None

@@ -14,7 +14,7 @@ from gradten._backend.cpu.quiet import alarm, quiet
 from gradten._backend.cpu.spread import scale_down
 from gradten._backend.fused import Normalization
 from gradten._backend.protocol import Array, ArrayType, Kernel
-from gradten._backend.retention import retained
+from gradten._backend.retention import retain
 
 
 class _Rows:
@@ -24,7 +24,7 @@ class _Rows:
         self.size = math.prod(sizes.x.shape[-sizes.rank :])
         self._compute, self._centred = compute_dtype(sizes.x.dtype), sizes.centred
         self._count, self._eps = (np.array(n, self._compute) for n in (self.size, sizes.eps))
-        self._ones = retained(np.ones((self.size, 1), self._compute))
+        self._ones = retain(np.ones((self.size, 1), self._compute))
 
     def of(self, x: Array) -> Array:
         return buffers.packed(x, self._compute).reshape(-1, self.size)
@@ -101,7 +101,7 @@ def cross_entropy_backward(x: ArrayType, ignore_index: int, mean: bool) -> Kerne
     shape, rows, dtype = x.shape, math.prod(leading), x.dtype
     compute = compute_dtype(dtype)
     softmax = numpy_softmax.softmax(ArrayType((rows, classes), compute), 1, False)
-    origins = retained(np.arange(rows) * classes)
+    origins = retain(np.arange(rows) * classes)
 
     def kernel(gradient: Array, x: Array, labels: Array) -> Array:
         result = softmax(buffers.packed(x, compute).reshape(rows, classes))

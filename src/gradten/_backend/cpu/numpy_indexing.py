@@ -9,7 +9,7 @@ import numpy as np
 from gradten._backend.common import compute_dtype, numpy_dtype, require_in_range
 from gradten._backend.cpu.quiet import quiet, silence
 from gradten._backend.protocol import Array, ArrayType, Kernel
-from gradten._backend.retention import constant, retained
+from gradten._backend.retention import constant, retain
 
 # Up to this size, `take_along_axis` spends most of its time building its index.
 _TINY = 1024
@@ -70,7 +70,7 @@ def gather(x: ArrayType, index: ArrayType, axis: int, operation: str = "gather")
     """See `Backend.gather`."""
     size, inner = x.shape[axis], math.prod(x.shape[axis + 1 :])
     if 0 < math.prod(x.shape) <= _TINY:
-        origins = retained(np.arange(math.prod(x.shape)).reshape(x.shape).take([0], axis))
+        origins = retain(np.arange(math.prod(x.shape)).reshape(x.shape).take([0], axis))
         step = np.array(inner)
 
         def flat_kernel(x: Array, index: Array) -> Array:
@@ -108,8 +108,8 @@ def few_labels(general: Kernel, x: ArrayType, axis: int, ignore_index: int, mean
     rows = math.prod(x.shape[:axis])
     if axis != len(x.shape) - 1 or not 0 < rows <= _TINY or 0 <= ignore_index < size:
         return general
-    origins = retained(np.arange(rows) * size)
-    signs = retained(np.full(rows, -1, x.dtype))
+    origins = retain(np.arange(rows) * size)
+    signs = retain(np.full(rows, -1, x.dtype))
     divisor = np.dtype(x.dtype).type(rows if mean else 1)
     asarray = np.asarray
 

@@ -12,7 +12,7 @@ from gradten._backend.cpu.numpy_pointwise import store
 from gradten._backend.cpu.numpy_reduce import accurate_sum
 from gradten._backend.cpu.quiet import alarm, quiet, silence
 from gradten._backend.protocol import Array, ArrayType, Kernel
-from gradten._backend.retention import retained
+from gradten._backend.retention import retain
 
 # Up to this many elements, and rows of this length, the cost is the number of NumPy calls.
 _TINY, _SHORT_ROW = 1024, 32
@@ -20,7 +20,7 @@ _TINY, _SHORT_ROW = 1024, 32
 
 def _one_line(x: ArrayType, log: bool) -> Kernel:
     """Softmax over all of `x`. `argmax` and `dot` cost a third of what a ufunc's `reduce` does."""
-    ones = retained(np.ones(math.prod(x.shape), x.dtype))
+    ones = retain(np.ones(math.prod(x.shape), x.dtype))
     subtract, divide, exp, logarithm, asarray = np.subtract, np.divide, np.exp, np.log, np.asarray
 
     def kernel(x: Array, out: Array) -> Array:
@@ -36,9 +36,9 @@ def _one_line(x: ArrayType, log: bool) -> Kernel:
 def _short_rows(x: ArrayType, log: bool) -> Kernel:
     """Softmax over a matrix's rows, without `reduce` or broadcasting, which are slow to set up."""
     rows, size = x.shape
-    starts = retained(np.arange(rows) * size)
-    row_of = retained(np.arange(rows).repeat(size).reshape(x.shape))
-    ones = retained(np.ones((size, size), x.dtype))
+    starts = retain(np.arange(rows) * size)
+    row_of = retain(np.arange(rows).repeat(size).reshape(x.shape))
+    ones = retain(np.ones((size, size), x.dtype))
     subtract, divide, exp, logarithm = np.subtract, np.divide, np.exp, np.log
     maxima = np.maximum.reduceat
 
@@ -57,7 +57,7 @@ def _unshifted(general: Kernel, x: ArrayType, log: bool) -> Kernel:
 
     It is as accurate, unless something overflows or underflows. Then `general` takes over.
     """
-    ones = retained(np.ones((x.shape[-1],) * 2, x.dtype))
+    ones = retain(np.ones((x.shape[-1],) * 2, x.dtype))
     divide, exp, logarithm = np.divide, np.exp, np.log
 
     def attempt(x: Array) -> Array:

@@ -10,17 +10,17 @@ import numpy as np
 from gradten._backend.array_ordering import ArrayOrdering
 from gradten._backend.common import FLOATS
 from gradten._backend.cpu import buffers
-from gradten._backend.cpu.device import is_large
+from gradten._backend.cpu.cpu_backend import is_large
 from gradten._backend.cpu.quiet import quiet
-from gradten._backend.ordering import Fold, Scan
+from gradten._backend.ordering import FoldKind, ScanKind
 from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
 
-_ACCUMULATED: dict[Scan, Any] = {
+_ACCUMULATED: dict[ScanKind, Any] = {
     "cumsum": np.add,
     "cumprod": np.multiply,
     "logcumsumexp": np.logaddexp,
 }
-_COMPARED: dict[Fold, Kernel] = {"amax": np.maximum, "amin": np.minimum}
+_COMPARED: dict[FoldKind, Kernel] = {"amax": np.maximum, "amin": np.minimum}
 _SHORT_ROW, _MANY_ROWS = 16, 256
 _DOUBLE = np.dtype(np.float64)
 # From this many elements on, packing them costs less than NumPy's stable sort does.
@@ -35,20 +35,22 @@ class CpuOrdering(ArrayOrdering):
     def _prepared(self, kernel: Kernel) -> Kernel:
         return quiet(kernel)
 
-    def _running(self, how: Scan, array: Array, axis: int) -> Array:
+    def _running(self, how: ScanKind, array: Array, axis: int) -> Array:
         # Terms are added one by one, so a float32 total would stall at 2**24.
         totals = buffers.empty(array.shape, _DOUBLE if array.dtype.kind == "f" else array.dtype)
         np.copyto(totals, array)
         return _ACCUMULATED[how].accumulate(totals, axis, None, totals)
 
-    def scan(self, how: Scan, x: ArrayType, axis: int, reverse: bool, result: ArrayType) -> Kernel:
+    def scan(
+        self, how: ScanKind, x: ArrayType, axis: int, reverse: bool, result: ArrayType
+    ) -> Kernel:
         if how == "cumsum" and x.dtype in FLOATS and x == result and is_large(x.shape):
             from gradten._backend.cpu import numba_axis
 
             return numba_axis.cumsum(x, axis, reverse)
         return super().scan(how, x, axis, reverse, result)
 
-    def fold(self, how: Fold, x: ArrayType, axes: tuple[int, ...], result: ArrayType) -> Kernel:
+    def fold(self, how: FoldKind, x: ArrayType, axes: tuple[int, ...], result: ArrayType) -> Kernel:
         """NumPy starts a loop for each row, so many short rows are compared column by column."""
         short = axes == (len(x.shape) - 1,) and 1 < x.shape[-1] <= _SHORT_ROW
         if how in _COMPARED and axes and not short and x.dtype in FLOATS and is_large(x.shape):

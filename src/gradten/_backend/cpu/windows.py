@@ -11,10 +11,16 @@ from numpy.lib.stride_tricks import as_strided
 
 from gradten._backend.common import numpy_dtype
 from gradten._backend.cpu import buffers, numba_windows
-from gradten._backend.cpu.device import is_large
+from gradten._backend.cpu.cpu_backend import is_large
 from gradten._backend.cpu.quiet import quiet
 from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
-from gradten._backend.windows import Convolution, PatchConvolutions, Track, Tracks, patches_shape
+from gradten._backend.windows import (
+    ConvSizes,
+    PatchConvolutions,
+    Track,
+    Tracks,
+    patches_shape,
+)
 
 # Patches of this many elements are still in the cache when the product reads them.
 _PATCH_BUDGET = 1 << 19
@@ -66,7 +72,7 @@ def _compiles(images: tuple[int, ...], tracks: Tracks) -> bool:
     return 0 not in images and is_large(patches_shape(images, tracks))
 
 
-def _compiled(make: Callable[..., Kernel | None], sizes: Convolution, dtype: str) -> Kernel | None:
+def _compiled(make: Callable[..., Kernel | None], sizes: ConvSizes, dtype: str) -> Kernel | None:
     return make(sizes, dtype) if sizes.outputs and _compiles(sizes.images, sizes.tracks) else None
 
 
@@ -77,14 +83,14 @@ class CpuWindows(PatchConvolutions):
     def _empty(self, result: ArrayType) -> Array:
         return buffers.empty(result.shape, numpy_dtype(result.dtype))
 
-    def convolve(self, sizes: Convolution, dtype: str) -> Kernel:
+    def convolve(self, sizes: ConvSizes, dtype: str) -> Kernel:
         return _compiled(numba_windows.convolve, sizes, dtype) or super().convolve(sizes, dtype)
 
-    def convolve_to_images(self, sizes: Convolution, dtype: str) -> Kernel:
+    def convolve_to_images(self, sizes: ConvSizes, dtype: str) -> Kernel:
         kernel = _compiled(numba_windows.convolve_to_images, sizes, dtype)
         return kernel or super().convolve_to_images(sizes, dtype)
 
-    def convolve_to_filters(self, sizes: Convolution, dtype: str) -> Kernel:
+    def convolve_to_filters(self, sizes: ConvSizes, dtype: str) -> Kernel:
         kernel = _compiled(numba_windows.convolve_to_filters, sizes, dtype)
         return kernel or super().convolve_to_filters(sizes, dtype)
 

@@ -31,7 +31,7 @@ def backend(index: int) -> Backend:
             present = "cuda:0" if count == 1 else f"cuda:0 to cuda:{count - 1}"
             raise DeviceError(f"there is no device cuda:{index}", remedy=f"use {present}")
 
-        from gradten._backend.cuda.gpu_backend import CudaBackend
+        from gradten._backend.cuda.cuda_backend import CudaBackend
 
         with _creating:
             if index not in _backends:

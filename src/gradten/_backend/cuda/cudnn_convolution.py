@@ -20,7 +20,7 @@ from gradten._backend.cuda.nvidia import (
 )
 from gradten._backend.cuda.pointwise import aligned
 from gradten._backend.protocol import Array, Kernel
-from gradten._backend.windows import Convolution
+from gradten._backend.windows import ConvSizes
 
 Direction: TypeAlias = Literal["Forward", "BackwardData", "BackwardFilter"]
 
@@ -75,7 +75,7 @@ class _Performance(ctypes.Structure):
     )
 
 
-def serves(sizes: Convolution) -> bool:
+def serves(sizes: ConvSizes) -> bool:
     """cuDNN pads both ends alike, and takes every window that then fits."""
     arrays = sizes.images, sizes.filters, sizes.responses
     return all(0 < math.prod(shape) < INT_LIMIT for shape in arrays) and all(
@@ -96,7 +96,7 @@ class CudnnConvolutions:
         self._handle = self._library.create("cudnnCreate")
         self._running = threading.Lock()
 
-    def kernel(self, way: Direction, sizes: Convolution, dtype: str) -> Kernel:
+    def kernel(self, way: Direction, sizes: ConvSizes, dtype: str) -> Kernel:
         """It takes the operands of the method of `WindowsBackend` that goes this way."""
         library, handle, device, data = (
             self._library,

@@ -62,7 +62,7 @@ def _sweep(device: Device) -> None:
 
 
 class CudaGraph:
-    """See `protocol.Graph`."""
+    """See `protocol.CapturedGraph`."""
 
     def __init__(self, device: Device, updates: UpdatesBackend, function: Capturable) -> None:
         cupy = device.cupy

@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 from typing import TypeAlias
 
 from gradten._backend.cuda import geometry
-from gradten._backend.cuda.cublas import DATA_TYPES, Cublas, Gemm, Matrices
+from gradten._backend.cuda.cublas_matmul import DATA_TYPES, Cublas, Gemm, Matrices
 from gradten._backend.cuda.device import Device, by_value, strides_of
 from gradten._backend.cuda.geometry import PACK_BYTES, Ints, Launch, Walk, ceil_div
 from gradten._backend.cuda.nvidia import Declined, OnDemand, is_wanted, preferring

@@ -20,7 +20,7 @@ def make_current(index: int) -> None:
 
 
 class Communicator:
-    """It has the methods of `job.Job` for the arrays of one GPU. All ranks make it together."""
+    """The exchanges of `job.RankGroup`, for the arrays of one GPU. All ranks make it together."""
 
     def __init__(self, index: int) -> None:
         import cupy

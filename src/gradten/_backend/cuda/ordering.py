@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from gradten._backend.array_ordering import ArrayOrdering, along
 from gradten._backend.cuda.device import Device
-from gradten._backend.ordering import Scan
+from gradten._backend.ordering import ScanKind
 from gradten._backend.protocol import Array, Backend, Kernel
 
 
@@ -16,7 +16,7 @@ class CudaOrdering(ArrayOrdering):
     def _prepared(self, kernel: Kernel) -> Kernel:
         return self._device.pinned(kernel)
 
-    def _running(self, how: Scan, array: Array, axis: int) -> Array:
+    def _running(self, how: ScanKind, array: Array, axis: int) -> Array:
         if how != "logcumsumexp":
             return getattr(self._xp, how)(array, axis=axis)
         # CuPy accumulates only sums and products. Each step here doubles the terms in a total.

@@ -12,7 +12,13 @@ from gradten._backend.cuda.nvidia import OnDemand, preferring
 from gradten._backend.cuda.pointwise import contiguous
 from gradten._backend.cuda.source import Source, ctype, entry_point
 from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
-from gradten._backend.windows import Convolution, PatchConvolutions, Track, Tracks, patches_shape
+from gradten._backend.windows import (
+    ConvSizes,
+    PatchConvolutions,
+    Track,
+    Tracks,
+    patches_shape,
+)
 
 # Enough to fill a GPU, and a small share of its memory.
 _PATCH_BUDGET = 1 << 26
@@ -42,19 +48,19 @@ class CudaWindows(PatchConvolutions):
         self._device = device
         self.cudnn = OnDemand(lambda: CudnnConvolutions(device))
 
-    def convolve(self, sizes: Convolution, dtype: str) -> Kernel:
+    def convolve(self, sizes: ConvSizes, dtype: str) -> Kernel:
         return self._preferring_cudnn("Forward", sizes, dtype, super().convolve(sizes, dtype))
 
-    def convolve_to_images(self, sizes: Convolution, dtype: str) -> Kernel:
+    def convolve_to_images(self, sizes: ConvSizes, dtype: str) -> Kernel:
         own = super().convolve_to_images(sizes, dtype)
         return self._preferring_cudnn("BackwardData", sizes, dtype, own)
 
-    def convolve_to_filters(self, sizes: Convolution, dtype: str) -> Kernel:
+    def convolve_to_filters(self, sizes: ConvSizes, dtype: str) -> Kernel:
         own = super().convolve_to_filters(sizes, dtype)
         return self._preferring_cudnn("BackwardFilter", sizes, dtype, own)
 
     def _preferring_cudnn(
-        self, way: Direction, sizes: Convolution, dtype: str, own: Kernel
+        self, way: Direction, sizes: ConvSizes, dtype: str, own: Kernel
     ) -> Kernel:
         if not serves(sizes):
             return own

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gradten._backend.protocol import ArrayType
-from gradten._backend.retention import retained
+from gradten._backend.retention import retain
 from gradten._core.aliases import view
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
@@ -125,7 +125,7 @@ def _triangle(rule: Rule[Spec], outside: Formula) -> Op:
             outside, [ArrayType(each.shape, "int64") for each in indices], "int64", mask
         )
         # The plan keeps the two vectors, and not the mask, which may be large.
-        columns, rows = (backend.from_host(retained(each)) for each in indices)
+        columns, rows = (backend.from_host(retain(each)) for each in indices)
         compute = "uint8" if x.dtype is dtypes.bool else x.array_type.dtype
         fill = backend.pointwise(MASKED_FILL, [x.array_type, mask, None], compute, x.array_type)
         return Plan(lambda data: fill(data, compare(columns, rows), 0), derivative)

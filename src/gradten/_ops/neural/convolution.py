@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from gradten._backend.windows import Convolution
+from gradten._backend.windows import ConvSizes
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import apply, check
@@ -41,7 +41,7 @@ def _convolve(
     sizes, windows = x.shape[-rank:], result.shape[-rank:]
     tracks = tracks_of(sizes, taps, per_dim_values(stride, rank), paddings, dilations, windows)
     images = as_images(x, rank)
-    convolution = Convolution(len(images), images.shape[1], len(weight), groups, tracks)
+    convolution = ConvSizes(len(images), images.shape[1], len(weight), groups, tracks)
     y: Tensor = apply(TO_RESPONSES, (images, as_images(weight, rank)), (convolution,))
     return _biased(y, bias, result)
 
@@ -54,7 +54,7 @@ def _transposed(
     moves = [per_dim_values(value, rank) for value in (stride, padding, dilation)]
     tracks = tracks_of(result.shape[-rank:], weight.shape[2:], *moves, x.shape[-rank:])
     responses = as_images(x, rank)
-    convolution = Convolution(len(responses), weight.shape[1] * groups, len(weight), groups, tracks)
+    convolution = ConvSizes(len(responses), weight.shape[1] * groups, len(weight), groups, tracks)
     y: Tensor = apply(TO_IMAGES, (responses, as_images(weight, rank)), (convolution,))
     return _biased(y, bias, result)
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 from gradten._backend.protocol import ArrayType
-from gradten._backend.windows import Convolution, Track, Tracks, patches_shape
+from gradten._backend.windows import ConvSizes, Track, Tracks, patches_shape
 from gradten._core.dispatch import RESULT, Derivative, Joint, Plan, apply, operation
 from gradten._core.storage import Meta, unnamed_axes
 from gradten._ops.compose import ensure_shape, prepare
@@ -83,17 +83,17 @@ def window_sums(images: Tensor, tracks: Tracks) -> Tensor:
         return extract(images, tracks).sum((1, 2)).transpose(0, 1)
     # Windows that overlap much would take many times the memory of the images.
     batch, channels = images.shape[:2]
-    sizes = Convolution(batch * channels, 1, 1, 1, tracks)
+    sizes = ConvSizes(batch * channels, 1, 1, 1, tracks)
     sums: Tensor = apply(_BOX_FILTER, (ensure_shape(images, sizes.images),), (sizes, False))
     return ensure_shape(sums, (batch, channels, *sizes.responses[2:]))
 
 
-def _filtered(x: Spec, sizes: Convolution, adjoint: bool) -> Spec:
+def _filtered(x: Spec, sizes: ConvSizes, adjoint: bool) -> Spec:
     return _sized(sizes.images if adjoint else sizes.responses, x)
 
 
 @operation(Rule("avg_pool", _filtered))
-def _BOX_FILTER(result: Meta, x: Meta, sizes: Convolution, adjoint: bool) -> Plan:
+def _BOX_FILTER(result: Meta, x: Meta, sizes: ConvSizes, adjoint: bool) -> Plan:
     """A convolution with a filter of ones, or its adjoint."""
     backend, ones = x.backend, ArrayType(sizes.filters, x.array_type.dtype)
     make = backend.windows.convolve_to_images if adjoint else backend.windows.convolve
@@ -133,12 +133,12 @@ def _MAXIMUM_BACKWARD(result: Meta, gradient: Meta, x: Meta, y: Meta, tracks: Tr
 # one of the three, so the derivatives of each are the other two.
 
 
-def _flops(sizes: Convolution) -> int:
+def _flops(sizes: ConvSizes) -> int:
     return 2 * math.prod(sizes.responses) * math.prod(sizes.filters[1:])
 
 
 @operation(Rule("convolution", lambda a, b, sizes: _sized(sizes.responses, a, b)))
-def TO_RESPONSES(result: Meta, images: Meta, filters: Meta, sizes: Convolution) -> Plan:
+def TO_RESPONSES(result: Meta, images: Meta, filters: Meta, sizes: ConvSizes) -> Plan:
     return Plan(
         result.backend.windows.convolve(sizes, result.array_type.dtype),
         Derivative(lambda g, filters: apply(TO_IMAGES, (g, filters), (sizes,)), (1,)),
@@ -148,7 +148,7 @@ def TO_RESPONSES(result: Meta, images: Meta, filters: Meta, sizes: Convolution) 
 
 
 @operation(Rule("transposed convolution", lambda a, b, sizes: _sized(sizes.images, a, b)))
-def TO_IMAGES(result: Meta, responses: Meta, filters: Meta, sizes: Convolution) -> Plan:
+def TO_IMAGES(result: Meta, responses: Meta, filters: Meta, sizes: ConvSizes) -> Plan:
     return Plan(
         result.backend.windows.convolve_to_images(sizes, result.array_type.dtype),
         Derivative(lambda g, filters: apply(TO_RESPONSES, (g, filters), (sizes,)), (1,)),
@@ -158,7 +158,7 @@ def TO_IMAGES(result: Meta, responses: Meta, filters: Meta, sizes: Convolution) 
 
 
 @operation(Rule("backward", lambda a, b, sizes: _sized(sizes.filters, a, b)))
-def _TO_FILTERS(result: Meta, responses: Meta, images: Meta, sizes: Convolution) -> Plan:
+def _TO_FILTERS(result: Meta, responses: Meta, images: Meta, sizes: ConvSizes) -> Plan:
     return Plan(
         result.backend.windows.convolve_to_filters(sizes, result.array_type.dtype),
         Derivative(lambda g, images: apply(TO_RESPONSES, (images, g), (sizes,)), (1,)),

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gradten._backend.ordering import Scan
+from gradten._backend.ordering import ScanKind
 from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Joint, Op, Plan, apply, check
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 __all__ = ["cumprod", "cumsum", "diff", "logcumsumexp"]
 
 
-def _lower(how: Scan, result: Meta, x: Meta, dim: object, reverse: bool = False) -> Plan:
+def _lower(how: ScanKind, result: Meta, x: Meta, dim: object, reverse: bool = False) -> Plan:
     if not x.shape:
         return Plan(
             partial(x.backend.astype, dtype=result.array_type.dtype), Derivative(pass_through)
@@ -65,7 +65,7 @@ def _lower_cumprod(result: Meta, x: Meta, dim: object) -> Plan:
     return plan
 
 
-def _scan(how: Scan, x: Tensor, axis: int, reverse: bool) -> Tensor:
+def _scan(how: ScanKind, x: Tensor, axis: int, reverse: bool) -> Tensor:
     return apply(_IN_EITHER_DIRECTION[how], (x,), (axis, reverse))
 
 
@@ -111,11 +111,11 @@ def _log_sum_gradient(g: Tensor, x: Tensor, axis: int, reverse: bool) -> Tensor:
     return of_positive(g) - of_positive(-g)
 
 
-_GRADIENTS: dict[Scan, Callable[[Tensor, Tensor, int, bool], Tensor]] = {
+_GRADIENTS: dict[ScanKind, Callable[[Tensor, Tensor, int, bool], Tensor]] = {
     "cumprod": _product_gradient,
     "logcumsumexp": _log_sum_gradient,
 }
-_SCANS: tuple[Scan, ...] = ("cumsum", "cumprod", "logcumsumexp")
+_SCANS: tuple[ScanKind, ...] = ("cumsum", "cumprod", "logcumsumexp")
 _IN_EITHER_DIRECTION = {
     how: Op(Rule(how, lambda input, *_: input), partial(_lower, how)) for how in _SCANS
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, overload
 
-from gradten._backend.ordering import Fold, Pick
+from gradten._backend.ordering import FoldKind, PickKind
 from gradten._backend.protocol import ArrayType
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
@@ -44,14 +44,14 @@ def shared_among_ties(span: Span, *, nan_ties: bool) -> Derivative:
 
 
 def lower_fold(
-    how: Fold, result: Meta, x: Meta, dim: object = None, *_: object, nan_ties: bool = False
+    how: FoldKind, result: Meta, x: Meta, dim: object = None, *_: object, nan_ties: bool = False
 ) -> Plan:
     span = span_of(x, dim)
     kernel = x.backend.ordering.fold(how, x.array_type, span.axes, result.array_type)
     return Plan(kernel, shared_among_ties(span, nan_ties=nan_ties))
 
 
-def _lower_pick(how: Pick, result: Meta, x: Meta, dim: object, keepdim: bool) -> Plan:
+def _lower_pick(how: PickKind, result: Meta, x: Meta, dim: object, keepdim: bool) -> Plan:
     if dim is not None and x.shape:
         (axis,) = span_of(x, dim).axes
         return Plan(x.backend.ordering.pick(how, x.array_type, axis, result.array_type))

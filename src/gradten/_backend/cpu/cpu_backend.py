@@ -181,9 +181,9 @@ class CpuBackend(ArrayBackend):
 
     def matmul(self, a: ArrayType, b: ArrayType, result: ArrayType) -> Kernel:
         if compiles_product(a, b, result):
-            from gradten._backend.cpu import numba_products
+            from gradten._backend.cpu import numba_matmul
 
-            return numba_products.matmul(a, b, result)
+            return numba_matmul.matmul(a, b, result)
         return numpy_reduce.matmul(a, b, result)
 
     def softmax(self, x: ArrayType, axis: int, log: bool) -> Kernel:

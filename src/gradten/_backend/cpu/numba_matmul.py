@@ -1,4 +1,4 @@
-"""Launching the matrix products of `kernels/products.py`.
+"""Launching the matrix products of `kernels/matmul.py`.
 
 They run on the same threads as every other kernel. BLAS has threads of its own, which go on
 spinning after a product, and take the cores from the kernel that follows it.
@@ -65,7 +65,7 @@ def _block_sizes(batch: int, m: int, n: int, k: int, dtype: str, team: int) -> t
 def _sweep(m: int, n: int, k: int, dtype: str) -> Kernel:
     """Threads share out whole rows of `b`, since pieces of rows are read at half the speed."""
     length = part_size(k, min(_MOST_SWEEPS, k // _SHORTEST_SWEEP), 4)
-    runs, sweep_rows = -(-k // length), compiler.load_module("products", dtype).sweep_rows
+    runs, sweep_rows = -(-k // length), compiler.load_module("matmul", dtype).sweep_rows
     run = pool.launcher(sweep_rows, items=runs, grain=pool.grain(length * n), run_length=length)
     allocate = buffers.allocator((runs, m, n), numpy_dtype(dtype))
 
@@ -86,7 +86,7 @@ def _product(shape: tuple[int, ...], k: int, dtype: str) -> Kernel:
     @cache
     def launcher(by_dots: bool, team: int) -> Callable[..., None]:
         rows, columns, depth = _block_sizes(batch, m, n, k, dtype, team)
-        kernels = compiler.load_module("products", dtype)
+        kernels = compiler.load_module("matmul", dtype)
         return pool.launcher(
             kernels.dot_columns if by_dots else kernels.multiply_blocks,
             items=batch * -(-m // rows) * -(-n // columns),

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from gradten._backend import likelihood
 from gradten._backend.common import ArrayBackend
-from gradten._backend.cuda import graphs, indexing, random
+from gradten._backend.cuda import graphs, indexing, sampling
 from gradten._backend.cuda import pointwise as pointwise_kernels
 from gradten._backend.cuda import reduce as reduce_kernels
 from gradten._backend.cuda import softmax as softmax_kernels
@@ -30,7 +30,7 @@ from gradten._backend.protocol import (
     Array,
     ArrayType,
     Capturable,
-    Graph,
+    CapturedGraph,
     Kernel,
     Reduction,
     SparseBackend,
@@ -116,16 +116,16 @@ class CudaBackend(ArrayBackend):
 
     def uniform(self, result: ArrayType, rng: np.random.Generator) -> Array:
         with self._device.entered:
-            return random.sample(self._device, "uniform", result, rng)
+            return sampling.sample(self._device, "uniform", result, rng)
 
     def normal(self, result: ArrayType, rng: np.random.Generator) -> Array:
         with self._device.entered:
-            return random.sample(self._device, "normal", result, rng)
+            return sampling.sample(self._device, "normal", result, rng)
 
     def integers(self, result: ArrayType, rng: np.random.Generator, low: int, high: int) -> Array:
         span = np.uint64((high - low) % 2**64)
         with self._device.entered:
-            return random.sample(self._device, "integers", result, rng, np.int64(low), span)
+            return sampling.sample(self._device, "integers", result, rng, np.int64(low), span)
 
     def reshape(self, array: Array, shape: tuple[int, ...]) -> Array:
         with self._device.entered:
@@ -141,7 +141,7 @@ class CudaBackend(ArrayBackend):
         kernel = pointwise_kernels.pointwise(self._device, formula, operands, compute, result)
         return self._device.pinned(kernel)
 
-    def capture(self, function: Capturable) -> Graph | None:
+    def capture(self, function: Capturable) -> CapturedGraph | None:
         return graphs.capture(self._device, self.updates, function)
 
     def fuses(self, formula: Formula, result: ArrayType) -> bool:
