@@ -1,5 +1,10 @@
-"""The operations: each runs its rule (cached by spec), then its kernel, then records itself.
+"""The operations, in one folder for each family.
 
-A module lists its public functions in `__all__`. Its class `Methods` names those that are also
-methods, and `Tensor` inherits from it. So these modules know `Tensor` only in annotations.
+An operation runs its rule, then its kernel, and then records itself for the backward pass. Its
+rule is at the same path under `_rules/`, its formula (if it is pointwise) under `_formulas/`, and
+its test rows under `tests/ops/cases/`.
+
+A module names each operation in at most two lists. `__all__` makes it a function of `gradten`, and
+the class `Methods` makes it a method of `Tensor`. Because `Tensor` inherits from those classes,
+these modules can import `Tensor` only for annotations.
 """

@@ -39,6 +39,10 @@ class _TransientBuffer(_Buffer):
     """The value of a buffer that state dicts leave out."""
 
 
+ROLES: dict[str, type[Value]] = {"plain": Value, "buffer": _Buffer, "transient": _TransientBuffer}
+"""The classes of values, by the names that they have in a pickle."""
+
+
 @public
 def buffer(input: Tensor, *, persistent: bool = True) -> Constant:
     """The values of `input` as state that a module moves with `.to()` but does not train.
