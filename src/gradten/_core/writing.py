@@ -248,7 +248,7 @@ def _is_laid_out_alike(root: Tensor, source: Tensor) -> bool:
         return True
     data, other = root._value.data, source._value.data
     return bool(
-        data.strides == other.strides or is_target.flags.c_contiguous & other.flags.c_contiguous
+        data.strides == other.strides or data.flags.c_contiguous & other.flags.c_contiguous
     )
 
 
