@@ -134,7 +134,7 @@ def _normal(terms: Iterable[tuple[Monomial, int]]) -> Size:
     if not any(monomial for monomial, _ in nonzero):
         return total[()]
     nonzero.sort(key=lambda term: (term[1] < 0, -len(term[0]), [_order(a) for a in term[0]]))
-    size = Poly(tuple(kept))
+    size = Poly(tuple(nonzero))
     return size if sum(1 for _ in _atoms(size)) <= _MAX_ATOMS else None
 
 
