@@ -34,7 +34,7 @@ def test_each_private_path_in_a_string_exists():
     found = {
         (name, str(path))
         for path, node in _nodes(ast.Constant)
-        # The kernels' docstrings name the copies of modules that are made for each dtype.
+        # The CPU kernels name packages that exist only once they are loaded for a dtype.
         if isinstance(node.value, str) and "kernels" not in path.parts
         for name in re.findall(r"\bgradten(?:\.\w+)*\._\w+(?:\.\w+)*", node.value)
     }

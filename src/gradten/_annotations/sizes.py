@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from functools import cache
+from inspect import get_annotations
 from types import NoneType
 from typing import TYPE_CHECKING, Annotated, Any, Self, TypeAlias, get_args
 
@@ -66,14 +67,8 @@ def is_size(annotation: object) -> bool:
 
 @cache
 def _size_attributes(cls: type) -> tuple[str, ...]:
-    annotated = [item for base in cls.__mro__ for item in _annotations(base).items()]
+    annotated = [item for base in cls.__mro__ for item in get_annotations(base).items()]
     return tuple(dict.fromkeys(name for name, annotation in annotated if is_size(annotation)))
-
-
-def _annotations(cls: type) -> dict[str, object]:
-    from inspect import get_annotations
-
-    return get_annotations(cls)
 
 
 def sizes_given(name: str, annotation: object, value: object) -> Sizes:

@@ -24,7 +24,7 @@ BLANK = "0" * 16
 
 _OPENING = f'{{"__metadata__":{{"{KEY}"'.encode()
 _MARK = b'\t:"'
-_HEADER_CHECKSUM = slice(len(_OPENING + _MARK), len(_OPENING + _MARK) + len(BLANK))
+_HEADER_SUM = slice(len(_OPENING + _MARK), len(_OPENING + _MARK) + len(BLANK))
 """Where the header holds its own checksum."""
 
 _WORTH_A_THREAD = 1 << 20
@@ -38,7 +38,7 @@ def sign(header: bytes, checksums: Iterable[str]) -> bytes:
     rest = header.removeprefix(_OPENING + b':"')
     text = bytearray(_OPENING + _MARK + " ".join([BLANK, *checksums]).encode() + rest)
     text += b" " * (-len(text) % 8)
-    text[_HEADER_CHECKSUM] = _header_checksum(text)
+    text[_HEADER_SUM] = _header_checksum(text)
     return bytes(text)
 
 
@@ -46,15 +46,13 @@ def verify_header(header: bytes) -> bool:
     """Whether checksums apply to the file. If they do, a header that has changed is refused."""
     if not header.startswith(_MARK, len(_OPENING)):
         return False
-    if header[_HEADER_CHECKSUM] != _header_checksum(header):
+    if header[_HEADER_SUM] != _header_checksum(header):
         raise _mismatch("the header")
     return True
 
 
 def _header_checksum(header: bytes | bytearray) -> bytes:
-    return xxh3_64_hexdigest(
-        header[: _HEADER_CHECKSUM.start] + header[_HEADER_CHECKSUM.stop :]
-    ).encode()
+    return xxh3_64_hexdigest(header[: _HEADER_SUM.start] + header[_HEADER_SUM.stop :]).encode()
 
 
 def _mismatch(what: str) -> CheckpointError:

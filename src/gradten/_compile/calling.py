@@ -92,7 +92,7 @@ class _TraceCache:
             return self._function(*arguments, **keywords)
         contents = Contents([], [self._function], [])
         try:
-            before = _arguments_key(arguments, keywords, contents)
+            before = _call_key(arguments, keywords, contents)
         except RecursionError:
             self._warn("an argument contains itself")
             return self._function(*arguments, **keywords)
@@ -112,10 +112,8 @@ class _TraceCache:
                 has_data = False
             if not has_data:
                 return self._function(*arguments, **keywords)
-            key += (
-                value_numbers.setdefault(value, len(value_numbers)),
-                tensor_numbers.setdefault(id(x), len(tensor_numbers)),
-            )
+            key.append(value_numbers.setdefault(value, len(value_numbers)))
+            key.append(tensor_numbers.setdefault(id(x), len(tensor_numbers)))
             key += node is None, leaf is None, node is leaf, not value.retained
             # The strides decide in which order a sum adds, and so its last bits.
             key += value.is_parameter, value.is_buffer, getattr(value.data, "strides", None)
@@ -151,7 +149,7 @@ class _TraceCache:
         values: list[Value],
     ) -> object:
         contents, after = Contents([], [self._function], []), Contents([], [], [])
-        before, mode = _arguments_key(arguments, keywords, contents), recording.get()
+        before, mode = _call_key(arguments, keywords, contents), recording.get()
         tracer = Tracer(contents.tensors, contents.objects)
         with intercept(tracer):
             result = tracer.observer.run(self._function, *arguments, **keywords)
@@ -163,9 +161,7 @@ class _TraceCache:
             group.changes += 1
             if group.changes > 1:
                 self._warn(tracer.state.log.obstacle or f"it changes {changed}")
-        elif before != _arguments_key(arguments, keywords, after) or _tensor_ids(
-            contents
-        ) != _tensor_ids(after):
+        elif before != _call_key(arguments, keywords, after) or _ids(contents) != _ids(after):
             self._warn("it changes one of its arguments")
         elif mode != recording.get():
             self._warn("it turns the recording of gradients on or off for its caller")
@@ -200,14 +196,14 @@ class _TraceCache:
             )
 
 
-def _arguments_key(
+def _call_key(
     arguments: tuple[object, ...], keywords: dict[str, object], contents: Contents
 ) -> object:
     key = key_of(arguments, contents)
     return (key, key_of((*keywords.items(),), contents)) if keywords else key
 
 
-def _tensor_ids(contents: Contents) -> list[int]:
+def _ids(contents: Contents) -> list[int]:
     return [*map(id, contents.tensors)]
 
 

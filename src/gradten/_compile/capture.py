@@ -28,9 +28,7 @@ def choose_runner(program: ReplayProgram, lendable: Collection[int]) -> Runner:
     kernels = sum(
         not (step.view or step.on_host) and step.journal is None for step in program.steps
     )
-    is_uniform = len({meta.device for meta in metas}) == 1 and not any(
-        meta.sparse for meta in metas
-    )
+    is_uniform = len({meta.device for meta in metas}) == 1 and not any(m.sparse for m in metas)
     if (
         is_uniform
         and metas[0].backend.captures
@@ -88,9 +86,7 @@ class _GraphRunner:
 
     def _usable_graph(self, inputs: list[Array]) -> CapturedGraph | None:
         """The graph, if it can run on these inputs now. It is captured when that is due."""
-        if self._graph and all(
-            inputs[position] is self._inputs[position] for position in self._fixed
-        ):
+        if self._graph and all(inputs[i] is self._inputs[i] for i in self._fixed):
             return self._graph if self._count_references(self._graph) == self._references else None
         self._graph, self._inputs = None, []
         last, self._last = self._last, list(map(weakref.ref, inputs))
@@ -105,38 +101,36 @@ class _GraphRunner:
         self._moving = sorted(moved.union(self._moving) - set(program.written))
         if not moved.isdisjoint(program.written):
             return
-        self._fixed = [position for position in range(len(inputs)) if position not in self._moving]
+        self._fixed = [i for i in range(len(inputs)) if i not in self._moving]
         uncopied = {*self._lendable, *program.in_place()}
-        self._copied = [
-            position for position in range(len(program.outputs)) if position not in uncopied
-        ]
-        copies = [self._meta(program.inputs[position]) for position in self._moving]
-        copies += [self._meta(program.outputs[position]) for position in self._copied]
+        self._copied = [i for i in range(len(program.outputs)) if i not in uncopied]
+        copies = [self._meta(program.inputs[i]) for i in self._moving]
+        copies += [self._meta(program.outputs[i]) for i in self._copied]
         cost = sum(1 + meta.size * meta.dtype.itemsize / _BYTES_PER_KERNEL for meta in copies)
-        arrays = list(inputs)
+        held = list(inputs)
         if cost < self._kernels / 2:
-            for position in self._moving:
-                arrays[position] = self._copy(arrays[position], program.inputs[position])
+            for i in self._moving:
+                held[i] = self._copy(held[i], program.inputs[i])
             writable = [True] * len(program.written)
             graph = self._backend.capture(
-                lambda host: program.function(host)([*arrays], writable, {})
+                lambda host: program.function(host)([*held], writable, {})
             )
-            self._graph, self._inputs = graph, arrays
+            self._graph, self._inputs = graph, held
         self._possible = self._graph is not None
         self._references = self._count_references(self._graph) if self._graph else []
 
     def _launch(self, graph: CapturedGraph, inputs: list[Array]) -> list[Array]:
-        for position in self._moving:
-            self._backend.write(self._inputs[position], inputs[position])
+        for i in self._moving:
+            self._backend.write(self._inputs[i], inputs[i])
         graph.launch()
         outputs = list(graph.results)
-        for position in self._copied:
-            outputs[position] = self._copy(outputs[position], self._program.outputs[position])
+        for i in self._copied:
+            outputs[i] = self._copy(outputs[i], self._program.outputs[i])
         return outputs
 
     def _count_references(self, graph: CapturedGraph) -> list[int]:
         """The reference counts of the lent arrays, and of their bases, to which views refer."""
-        lent = [graph.results[position] for position in self._lendable]
+        lent = [graph.results[i] for i in self._lendable]
         return list(map(sys.getrefcount, [*lent, *(x.base for x in lent if x.base is not None)]))
 
     def _meta(self, variable: int) -> Meta:

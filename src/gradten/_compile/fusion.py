@@ -1,8 +1,7 @@
 """Merging chains of pointwise steps, so that each chain runs as one kernel.
 
-If only pointwise steps read a result, that result is not stored: each reader that is stored
-computes it again. So the gradient of a chain recomputes the chain from its input, in one pass over
-memory.
+If only pointwise steps read a result, that result is not stored, and each reader computes it again.
+So the gradient of a chain recomputes the chain from its input, in one pass over memory.
 """
 
 from __future__ import annotations

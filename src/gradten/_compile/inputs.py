@@ -23,6 +23,8 @@ from gradten._core.aliases import Copy, View, is_twin, live_origin
 from gradten._core.autograd import Loan
 from gradten._core.storage import Value
 
+_OnDeath = Callable[[object], object]
+
 
 class Inputs:
     """Gives each outer value a slot, and finds the values for those slots in a later call.
@@ -35,14 +37,10 @@ class Inputs:
     """
 
     def __init__(
-        self,
-        tracer: Tracer,
-        arguments: Sequence[Value],
-        new_values: NewValues,
-        on_death: Callable[[object], object],
+        self, tracer: Tracer, arguments: Sequence[Value], new: NewValues, on_death: _OnDeath
     ) -> None:
         _require_only_writes(tracer)
-        slots = self.slots = self._assign_slots(tracer, arguments, new_values, on_death)
+        slots = self.slots = self._assign_slots(tracer, arguments, new, on_death)
         """The slot of each traced value. `forget_trace` empties it, to let those values go."""
 
         leaves = self.leaves = {v.leaf: slot for v, slot in slots.items() if v.leaf is not None}
@@ -55,16 +53,16 @@ class Inputs:
         self._untied: list[int] = []
         """The slots whose values must not be aliases of written values."""
 
-        self._tie_views(tracer, new_values)
+        self._tie_views(tracer, new)
         self.read = [slots[value] for value in tracer.inputs]
-        self._anchors = [slots[value] for value in new_values.anchors]
+        self._anchors = [slots[value] for value in new.anchors]
         self._written = [slots[value] for value in tracer.written]
         self._varying = [slot for slot in self._written if slot not in self._steady]
         self._lent = {slots[value] for value in tracer.inputs if isinstance(value.pin, Loan)}
         self._has_backward = tracer.has_backward
         # The strides decide whether a reshape is a view or a copy. That matters only if the call
         # writes, or returns an alias of an outer value that the caller may write to.
-        layout_matters = tracer.has_writes or new_values.refers_to_outer
+        layout_matters = tracer.has_writes or new.refers_to_outer
         self._layouts = [
             (slot, layout)
             for slot, value in enumerate(arguments)
@@ -78,14 +76,9 @@ class Inputs:
         self.slots, self.leaves = {}, {}
 
     def _assign_slots(
-        self,
-        tracer: Tracer,
-        arguments: Sequence[Value],
-        new_values: NewValues,
-        on_death: Callable[[object], object],
+        self, tracer: Tracer, arguments: Sequence[Value], new: NewValues, on_death: _OnDeath
     ) -> dict[Value, int]:
-        # `captured` values are reached through Python state, and `hidden` ones only through
-        # gradten.
+        # Python state leads to the `captured` values, and only gradten to the `hidden` ones.
         captured = dict.fromkeys(x._value for x in tracer.state.tensors)
         found = [x._value for x in tracer.grads_read.values() if x is not None]
         given = {*arguments, *found}
@@ -102,7 +95,7 @@ class Inputs:
         twins = [value.root for value in given if value.root and is_twin(value.root)]
         if any(next(write_targets(twin)) in tracer.inputs for twin in twins):
             raise NoReplay("it uses a tensor, and is given its `.data` too")
-        anchors = [v for v in new_values.anchors if v not in tracer.outer and v not in roots]
+        anchors = [v for v in new.anchors if v not in tracer.outer and v not in roots]
         fixed = [*(v for v in captured if v not in given), *hidden, *anchors]
         self._fixed = [ref(value, on_death) for value in fixed]
         held = {source for value in captured for source in write_targets(value)}
@@ -116,14 +109,14 @@ class Inputs:
         self._required_ids = [id(value) if value in captured else None for value in arguments]
         return {value: slot for slot, value in enumerate([*arguments, *fixed, *found])}
 
-    def _tie_views(self, tracer: Tracer, new_values: NewValues) -> None:
+    def _tie_views(self, tracer: Tracer, new: NewValues) -> None:
         """Find the ties, and make the trace derive each view of a written root from that root."""
         slots, written, inputs = self.slots, tracer.written, tracer.inputs
         known = dict(slots)
         for value, slot in known.items():
             if isinstance(value, View) and (
                 (root := value.root) in written
-                or root in new_values.anchors
+                or root in new.anchors
                 or (root in inputs and (root not in known or root.twin is not None))
             ):
                 if has_index_tensors(value):

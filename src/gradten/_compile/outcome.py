@@ -116,9 +116,9 @@ class Outcome:
     values, and those that the graph saves.
     """
 
-    def __init__(self, tracer: Tracer, new_values: NewValues, slots: dict[Value, int]) -> None:
+    def __init__(self, tracer: Tracer, new: NewValues, slots: dict[Value, int]) -> None:
         first = len(slots)
-        for value in (*new_values.arrays, *new_values.aliases):
+        for value in (*new.arrays, *new.aliases):
             slots[value] = len(slots)
         self.written: list[tuple[int, str | None]] = [
             (slots[v], tracer.writers[v].writer if v in tracer.writers else "a write")
@@ -126,22 +126,18 @@ class Outcome:
         ]
         """Each written slot, and the write's name if it spoils older graphs that saved it."""
 
-        self._kinds = [Value if type(v) is Copy else type(v) for v in new_values.arrays]
+        self._kinds = [Value if type(v) is Copy else type(v) for v in new.arrays]
         self._output_slots = [slot for slot, _ in self.written]
-        self._packed = [slots[v] for v in new_values.arrays if v.counts_as_packed]
+        self._packed = [slots[v] for v in new.arrays if v.counts_as_packed]
         self._packed += [slots[v] for v in tracer.rebound]
         self._output_slots += range(first, first + len(self._kinds))
         moved = [v for v in tracer.written if v.node is not tracer.outer[v].node]
         self.moves_nodes = bool(moved)
-        ends = {
-            v: v.node
-            for v in (*moved, *new_values.arrays, *new_values.aliases)
-            if v.node is not None
-        }
+        ends = {v: v.node for v in (*moved, *new.arrays, *new.aliases) if v.node is not None}
         graph = self._graph = GradientGraph(tracer, ends.values(), slots)
         self._nodes = [
             (slots[v], graph.numbers[v.node], tracer.outer[v].meta if v in tracer.outer else None)
-            for v in (*moved, *(v for v in new_values.arrays if v in ends))
+            for v in (*moved, *(v for v in new.arrays if v in ends))
         ]
         self._aliases = [
             _ViewRecipe(
@@ -152,8 +148,8 @@ class Outcome:
                 graph.numbers[v.node],
             )
             if isinstance(v, View)
-            else _TwinRecipe(slots[new_values.origins[v][0]], new_values.origins[v][1].meta)
-            for v in new_values.aliases
+            else _TwinRecipe(slots[new.origins[v][0]], new.origins[v][1].meta)
+            for v in new.aliases
         ]
         self._origins = [
             _OriginRecipe(
@@ -163,8 +159,8 @@ class Outcome:
                 vars(v).get("_again"),
                 aliases.is_outdated_snapshot(v),
             )
-            for v, (source, origin) in new_values.origins.items()
-            if v in new_values.arrays
+            for v, (source, origin) in new.origins.items()
+            if v in new.arrays
         ]
         self.saves = bool(graph.saved)
         self.has_aliases = bool(self._aliases or self._origins)
@@ -173,7 +169,7 @@ class Outcome:
         }
         self._claimed_leaves = [claimed.get(claim) for claim in graph.claims]
         self._writers = [claim.writer for claim in graph.claims]
-        self.variables = [*tracer.written.values(), *new_values.arrays.values(), *graph.saved]
+        self.variables = [*tracer.written.values(), *new.arrays.values(), *graph.saved]
         graph.forget_trace()
 
     def plan_memory(self, program: ReplayProgram, inputs: Sequence[int]) -> set[int]:
@@ -252,8 +248,7 @@ class Outcome:
             self._claimed_leaves, self._saved_owners, self._writers, strict=True
         ):
             if leaf is not None:
-                if (claim := values[leaf].graph_claim) is None:
-                    claim = values[leaf].graph_claim = MemoryClaim()
+                claim = values[leaf].graph_claim = values[leaf].graph_claim or MemoryClaim()
             elif owner is not None and writer is None:
                 claim = values[owner].pin or values[owner].ensure_pin()
             else:

@@ -27,9 +27,8 @@ _REUSE_FROM = 1 << 14
 class ReplayProgram:
     """Optimised steps that compute the variables `outputs` from the variables `inputs`.
 
-    `written` has the positions of the inputs that the program overwrites, where the caller allows
-    it. A result takes over a variable's memory only at the last step that uses the variable or a
-    view of it.
+    `written` has the positions of the inputs that the program overwrites, if the caller allows it.
+    A result takes a variable's memory only at the last step that uses the variable or a view of it.
     """
 
     def __init__(

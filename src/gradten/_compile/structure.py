@@ -48,9 +48,8 @@ def key_of(value: Any, contents: Contents) -> Any:
         return kind, *[key_of(item, contents) for item in value]
     if kind is list or kind is dict or kind is OrderedDict:
         contents.containers.append(value)
-        return kind, *[
-            key_of(item, contents) for item in (value if kind is list else value.items())
-        ]
+        items = value if kind is list else value.items()
+        return kind, *[key_of(item, contents) for item in items]
     if is_scalar(value):
         # Comparing the text tells 0.0 from -0.0, and makes NaN equal to itself.
         return kind, repr(value)

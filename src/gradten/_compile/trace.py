@@ -63,17 +63,17 @@ class Trace:
         gradients = {node: node.grad for node in tracer.grads_set}
         if any(x is not None and x._value.node for x in gradients.values()):
             raise NoReplay("it leaves a `.grad` that has a graph")
-        new_values = NewValues(tracer, [*returned.tensors, *filter(is_tensor, gradients.values())])
-        outer_inputs = self._inputs = Inputs(tracer, arguments, new_values, on_death)
-        slots, leaves = outer_inputs.slots, outer_inputs.leaves
-        outcome = self._outcome = Outcome(tracer, new_values, slots)
+        new = NewValues(tracer, [*returned.tensors, *filter(is_tensor, gradients.values())])
+        inputs = self._inputs = Inputs(tracer, arguments, new, on_death)
+        slots, leaves = inputs.slots, inputs.leaves
+        outcome = self._outcome = Outcome(tracer, new, slots)
         self._steps, self._variables = tracer.steps, tracer.variables
         self._read = list(tracer.inputs.values())
         self._gradients = [
             (leaves[node], None, 0) if x is None else (leaves[node], x._meta, slots[x._value])
             for node, x in gradients.items()
         ]
-        self._replaced_grads = [
+        self._set_grads = [
             (tracer.entries[n], leaves[n]) for n in gradients if n not in tracer.grads_read
         ]
         self._entries = {
@@ -92,17 +92,14 @@ class Trace:
         # An argument key compares a dict or a dataclass by its contents. If the function also
         # reaches such an object through its state, it can tell which object it was given, as by
         # `is`. So the identity of those objects is compared too.
-        self._reached_containers = tracer.state.log.reached_among({*map(type, contents.containers)})
+        self._reached = tracer.state.log.reached_among({*map(type, contents.containers)})
         self._container_ids = self._ids_if_reached(contents)
-        outer_inputs.forget_trace()
+        inputs.forget_trace()
         if any(map(is_written_through, tracer.written)) and not self._writes_in_place:
             raise NoReplay("it writes to memory that another library has, and needs the old values")
 
     def _ids_if_reached(self, contents: Contents) -> list[int | None]:
-        return [
-            id(each) if id(each) in self._reached_containers else None
-            for each in contents.containers
-        ]
+        return [id(each) if id(each) in self._reached else None for each in contents.containers]
 
     def _plan_result(
         self, tracer: Tracer, contents: Contents, result: object, slots: dict[Value, int]
@@ -136,12 +133,11 @@ class Trace:
             return given[id(item)]
 
         self._result = make_builder(result, slot)
-        # If several tensors share a value, `handles` must list them so that their types change
-        # together.
-        self._registers_handles = self._outcome.has_aliases or len(self._made) + len(
-            contents.tensors
-        ) > len({x._value for x in contents.tensors}.union(made)) + len(wanted)
-        if self._registers_handles:
+        # If several tensors share a value, they must be listed, so that their types change alike.
+        tensors = len(self._made) - len(wanted) + len(contents.tensors)
+        values = {x._value for x in contents.tensors}.union(made)
+        self._lists_handles = self._outcome.has_aliases or tensors > len(values)
+        if self._lists_handles:
             for x in tracer.state.tensors:
                 _register(x)
         return wanted
@@ -169,7 +165,7 @@ class Trace:
         if outcome.saves:
             # A CUDA graph would have to copy out every array that is saved for the backward pass.
             return program.run
-        replaced = {leaf for _, leaf in self._replaced_grads}
+        replaced = {leaf for _, leaf in self._set_grads}
         dropped = [at for leaf, meta, at in self._gradients if meta and leaf in replaced]
         return choose_runner(program, outcome.positions(dropped))
 
@@ -179,7 +175,7 @@ class Trace:
 
     def fit(self, arguments: Sequence[Value], contents: Contents) -> Match | str:
         """The `Match` for a call with this trace's argument key, or else a text on what differs."""
-        if self._reached_containers and self._ids_if_reached(contents) != self._container_ids:
+        if self._reached and self._ids_if_reached(contents) != self._container_ids:
             return "an argument that it also reaches in another way"
         objects = self._guard.test(contents.objects)
         if isinstance(objects, str):
@@ -207,7 +203,7 @@ class Trace:
         made = [
             next(outer) if each is None else handle(each[0], values[each[1]]) for each in self._made
         ]
-        if self._registers_handles:
+        if self._lists_handles:
             for x in filter(is_tensor, [*contents.tensors, *made]):
                 _register(x)
         return self._result([*contents.tensors, *contents.containers, *made])
@@ -218,8 +214,7 @@ class Trace:
         for slot in self._rebound:
             _detach_twin(values[slot])
         inputs = [values[slot].data for slot in self._inputs.read]
-        # An optimiser writes to many values, and usually none has a claim. One test covers them
-        # all.
+        # An optimiser writes to many values, which rarely have claims. One test covers them all.
         is_unclaimed = self._inputs.are_unclaimed(values)
         if is_unclaimed:
             writable = [True] * len(self._targets)
@@ -230,7 +225,7 @@ class Trace:
             ]
         # An old gradient waits in the journal until the step at which the function would drop it.
         journal: Journal = {}
-        for key, slot in self._replaced_grads:
+        for key, slot in self._set_grads:
             leaf = values[slot].leaf
             journal[key], leaf.grad = leaf.grad, None
         positions = [stream.state for stream in self._streams] if self._streams else []
@@ -249,8 +244,7 @@ class Trace:
     def _recover(self, error: BaseException, values: Sequence[Any], journal: Journal) -> bool:
         """Handle a failed replay, and return whether the call can restart as a plain call.
 
-        If it cannot, the journal is applied, so the tensors are as the plain function would leave
-        them.
+        If it cannot, the journal is applied, which leaves the tensors as the plain function would.
         """
         steps, index = self._program.steps, self._program.stopped_at(error)
         restarts = isinstance(error, Exception) and index is not None and steps[index].may_fail

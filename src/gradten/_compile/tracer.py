@@ -122,8 +122,7 @@ class Tracer(Interceptor):
         value = x._value
         if value in self.outer:
             return
-        # Reading a stale view derives it from its root again. That is recorded as steps, so such a
-        # view is no input.
+        # A stale view is no input: reading it derives it from its root, by recorded steps.
         is_derived = isinstance(value, View) and value._seen != value.root.version
         root = value.root
         if root is not None and root not in self.outer and not (root.origin and is_twin(root)):
@@ -206,9 +205,9 @@ class Tracer(Interceptor):
         if plan.view and isinstance(call.operands[0], Host):
             self.refuse("it makes a tensor on the memory of a NumPy array")
         if call.target is not None and plan.pointwise and len(call.target._meta.shape) > 1:
-            restore_layout = partial(_with_layout_of, call.target._meta)
-            data = restore_layout(call.target._value.data, data)
-            kernel = partial(_write_keeping_layout, plan.kernel, restore_layout)
+            lay_out = partial(_with_layout_of, call.target._meta)
+            data = lay_out(call.target._value.data, data)
+            kernel = partial(_write_keeping_layout, plan.kernel, lay_out)
             step = step._replace(kernel=kernel, operands=(old, *operands))
         if place and place.writer == "data" and operands[-1] in self._input_variables:
             self.refuse("it sets a tensor's `.data` to a tensor from outside")
@@ -295,9 +294,7 @@ class Tracer(Interceptor):
 
     def _note_write(self, value: Value, variable: int) -> None:
         if value not in self.written and value.leaf is not None:
-            if value.graph_claim is None:
-                value.graph_claim = MemoryClaim()
-            self.writers[value] = value.graph_claim
+            value.graph_claim = self.writers[value] = value.graph_claim or MemoryClaim()
         self.written[value] = variable
         self._journal(value, (variable,))
 
@@ -395,9 +392,9 @@ def _with_layout_of(meta: Meta, old: Array, new: Array) -> Array:
 
 
 def _write_keeping_layout(
-    kernel: Kernel, restore_layout: Kernel, old: Array, *arrays: Array, out: Array
+    kernel: Kernel, lay_out: Kernel, old: Array, *arrays: Array, out: Array
 ) -> Array:
-    return restore_layout(old, kernel(*arrays, out=out))
+    return lay_out(old, kernel(*arrays, out=out))
 
 
 def _returns_operand(data: Array, call: KernelCall) -> bool:

@@ -179,9 +179,8 @@ def view(
 ) -> Tensor:
     """Like `apply`, for a public operation whose result shows elements of its first operand.
 
-    If the kernel had to copy, the result is a `Copy`, unless `may_copy=False` asks for a view all
-    the same. The other operands are indices that nothing writes to, and the derivative takes them
-    all.
+    If the kernel had to copy, the result is a `Copy`, unless `may_copy=False` insists on a view.
+    The other operands are indices that nothing writes to, and the derivative takes them all.
     """
     x, call = operands[0], None
     try:

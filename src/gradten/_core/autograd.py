@@ -1,7 +1,6 @@
 """The autograd graph and the backward pass. They know nothing of tensors or operations.
 
-A node passes a *share* of its gradient along each edge, and a parent's gradient is the sum of its
-shares.
+A node passes a *share* of its gradient along each edge. A parent's gradient is its shares' sum.
 """
 
 from __future__ import annotations

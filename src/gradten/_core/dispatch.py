@@ -366,8 +366,7 @@ def explain(
 ) -> NoReturn:
     """Raise the failure of an operation as a `TensorError` that names it and its operands.
 
-    The cause is worked out only here, so that calls which succeed pay for no test of their
-    arguments.
+    The cause is worked out only here, so that a call which succeeds pays for no such tests.
     """
     for name, operand in zip(rule.parameters, operands, strict=False):
         if not isinstance(operand, Host) and (operand is not None or name == rule.parameters[0]):

@@ -126,8 +126,7 @@ def suspend_interceptors() -> Iterator[None]:
 class AnnouncedCall:
     """A `with` block that announces a call of `callee`. Pass the result to `set_result`.
 
-    It is a block and not a wrapper, since an extra frame would mislead a function that inspects its
-    caller.
+    A wrapper would add a frame, which would mislead a function that inspects its caller.
     """
 
     def __init__(self, callee: object, arguments: Mapping[Any, object]) -> None:

@@ -145,8 +145,7 @@ class Value:
     A write uses the memory of `data` if nothing needs the old elements. Otherwise the value moves
     to new memory, and leaves the old to its other users: snapshots, NumPy arrays and graph nodes.
 
-    The defaults are class attributes, since most values never change them and creation must be
-    quick.
+    The defaults are class attributes, since most values keep them and creation must be quick.
     """
 
     data: Array

@@ -116,10 +116,8 @@ def _edit_operands(root: Meta, steps: ViewSteps, action: Action) -> tuple[Operan
             whole, indices, arrays = array, arrays[:count], arrays[count:]
             array = plan.kernel(whole, *indices)
             if plan.write_back and array.size and not backend.overlaps(whole, array):
-                copies.append(
-                    partial(plan.write_back, _as_writable(backend, whole), array, *indices)
-                )
-        action(_as_writable(backend, array), *arrays)
+                copies.append(partial(plan.write_back, _writable(backend, whole), array, *indices))
+        action(_writable(backend, array), *arrays)
         for write_back in reversed(copies):
             write_back()
 
@@ -131,7 +129,7 @@ def _without_key(x: Operand) -> Operand:
     return x if is_tensor(x) else Host(x._value.data)
 
 
-def _as_writable(backend: Backend, part: Array) -> Array:
+def _writable(backend: Backend, part: Array) -> Array:
     strides = part.strides
     if (
         0 in strides
@@ -151,7 +149,7 @@ def _copy_into(root: Meta, part: Array, source: Array) -> None:
     backend.write(part, fitting)
 
 
-def _write_root(
+def _write(
     place: WritePlace,
     op: Op,
     operands: tuple[Operand, ...],
@@ -213,9 +211,8 @@ def _copy_if_aliased(place: WritePlace, x: Operand) -> Operand:
 def edit(place: WritePlace, action: Action, operands: Iterable[Operand]) -> None:
     """Let `action` change the target's elements in place, outside the graph."""
     others = [_without_key(_copy_if_aliased(place, x)) for x in operands]
-    _write_root(
-        place, _EDIT, (place.root, *_edit_operands(place.root._meta, place.steps, action), *others)
-    )
+    editor = _edit_operands(place.root._meta, place.steps, action)
+    _write(place, _EDIT, (place.root, *editor, *others))
 
 
 def store(place: WritePlace, source: Tensor, recorded: bool = True, spent: bool = False) -> None:
@@ -230,12 +227,12 @@ def store(place: WritePlace, source: Tensor, recorded: bool = True, spent: bool 
         _require_recordable(place)
     if place.steps or not _is_laid_out_alike(root, source):
         editor = _edit_operands(root._meta, place.steps, partial(_copy_into, root._meta))
-        _write_root(place, _EDIT, (root, *editor, source), (), recorded)
+        _write(place, _EDIT, (root, *editor, source), (), recorded)
     elif spent and _may_adopt(place, value, recorded):
-        _write_root(place, ADOPT, (source,), (), recorded)
+        _write(place, ADOPT, (source,), (), recorded)
         root._value.pin = value.graph_claim  # The operation may have saved its own result.
     else:
-        _write_root(place, ASSIGN, (source,), (), recorded)
+        _write(place, ASSIGN, (source,), (), recorded)
     if recorded:
         _join_graph(place, node, spent)
 
@@ -247,9 +244,7 @@ def _is_laid_out_alike(root: Tensor, source: Tensor) -> bool:
     if root._meta.sparse or not (has_data(root) and has_data(source)):
         return True
     data, other = root._value.data, source._value.data
-    return bool(
-        data.strides == other.strides or data.flags.c_contiguous & other.flags.c_contiguous
-    )
+    return bool(data.strides == other.strides or data.flags.c_contiguous & other.flags.c_contiguous)
 
 
 def _may_adopt(place: WritePlace, source: Value, recorded: bool) -> bool:
@@ -275,7 +270,7 @@ def take_over(target: Tensor, source: Tensor, writer: str) -> None:
     root.counts_as_packed = writer != "data" or counts_as_packed(source._value)
     if is_computing() and not has_data(place.root):
         root.data = data  # A module that was built in a dry run gets its first values.
-    _write_root(place, ADOPT, (wrap(source._meta, data),), (), keep_saved=True)
+    _write(place, ADOPT, (wrap(source._meta, data),), (), keep_saved=True)
     if is_computing():
         root.share()
 
@@ -286,8 +281,7 @@ def _require_recordable(place: WritePlace) -> None:
     # An `out` needs a gradient if the result has one, so users often make it a leaf.
     serves_as_out = place.writer.endswith(_OUT) and not place.steps
     if base.leaf is not None and base.leaf.edges:
-        # The result of `parameter.to(...)` stops being a parameter once it is written to as a
-        # result.
+        # The result of `parameter.to(...)` is a parameter only until such a write.
         announce_change(base, "leaf", "is_parameter")
         announce_change(base.leaf, "keeps_grad")
         base.leaf.keeps_grad, base.leaf, base.is_parameter = False, None, False
@@ -412,8 +406,7 @@ def _compute_into(
     """Run a kernel with the target's memory as its `out`, outside the graph."""
     is_target = [x._value is place.target._value for x in operands]
     if place.detached:
-        # Only the first mention of a snapshot is the target. Later ones give the snapshot's own
-        # elements.
+        # A snapshot is the target once. As a further operand, it gives its own elements.
         is_target = [index == is_target.index(True) for index in range(len(is_target))]
     # A result in new memory gets its operands' layout, but the root must keep its own.
     tensors = [x for x in (place.root, *operands) if is_tensor(x) and has_data(x)]
@@ -424,11 +417,8 @@ def _compute_into(
             others = iter(arrays)
             kernel(*[part if is_part else next(others) for is_part in is_target], out=part)
 
-        edit(
-            place,
-            action,
-            [x for x, is_part in zip(operands, is_target, strict=True) if not is_part],
-        )
+        rest = [x for x, is_part in zip(operands, is_target, strict=True) if not is_part]
+        edit(place, action, rest)
     else:
         given = [
             handle(x._meta, place.root._value)
@@ -436,7 +426,7 @@ def _compute_into(
             else _copy_if_aliased(place, x)
             for x, is_part in zip(operands, is_target, strict=True)
         ]
-        _write_root(place, op, tuple(given), options)
+        _write(place, op, tuple(given), options)
 
 
 def apply_into(

@@ -105,16 +105,14 @@ class LiveFormula:
         new = [each for each in found if each not in self._fixed]
         names = [f"c{index}" for index in range(len(new))]
         inputs: dict[Expr, Expr] = dict(zip(new, map(Input, names), strict=True))
-        formula_key = tuple(
+        parts = tuple(
             (key, part.name, (*part.inputs, *names), replace_nodes(part.body, inputs))
             for key, part in {"": formula, **formula.derivatives}.items()
         )
-        return CurrentOp(
-            self._op(formula_key), tuple([Host(float(each.value), None) for each in new])
-        )
+        return CurrentOp(self._op(parts), tuple([Host(float(each.value), None) for each in new]))
 
-    def _make_op(self, formula_key: _FormulaKey) -> Op:
-        (_, name, inputs, body), *rest = formula_key
+    def _make_op(self, parts: _FormulaKey) -> Op:
+        (_, name, inputs, body), *rest = parts
         derivatives = {key: Formula(title, takes, value) for key, title, takes, value in rest}
         return formula_op(self._rule, Formula(name, inputs, body, derivatives))
 

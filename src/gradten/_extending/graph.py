@@ -104,23 +104,13 @@ def with_backward(
                 "the result depends on a tensor with a gradient that is no argument",
                 remedy="pass that tensor as an argument, or .detach() it",
             )
-        record = _CustomBackward(
-            forward.__name__,
-            backward,
-            {
-                position: None if position in tensors else value
-                for position, value in values.items()
-            },
-            {
-                position: (
-                    label(position),
-                    detached[position]._meta if position in tensors else None,
-                )
-                for position, value in values.items()
-                if position in tensors or (value is None and label(position) in declared)
-            },
-            result._meta,
-        )
+        others = {at: None if at in tensors else value for at, value in values.items()}
+        labelled = {
+            at: (label(at), detached[at]._meta if at in tensors else None)
+            for at, value in values.items()
+            if at in tensors or (value is None and label(at) in declared)
+        }
+        record = _CustomBackward(forward.__name__, backward, others, labelled, result._meta)
         return apply(op, (result, *tensors.values(), Host(record)))
 
     return call
@@ -168,7 +158,7 @@ def _share_data(meta: Meta, x: Tensor) -> Tensor:
 class _CustomBackward:
     """The backward function of one call. The call's tensors are saved by the graph, not here.
 
-    `tensor_arguments` has the label and the type of each. An absent optional one has no type.
+    `labelled` has the label and the type of each. An absent optional one has no type.
     """
 
     def __init__(
@@ -176,19 +166,12 @@ class _CustomBackward:
         name: str,
         function: Callable[..., object],
         values: dict[_Position, object],
-        tensor_arguments: dict[_Position, tuple[str, Meta | None]],
+        labelled: dict[_Position, tuple[str, Meta | None]],
         result: Meta,
     ) -> None:
-        self.name, self.function, self.values, self.tensor_arguments = (
-            name,
-            function,
-            values,
-            tensor_arguments,
-        )
-        self.result = result
-        self.tensors = {
-            position: meta for position, (_, meta) in tensor_arguments.items() if meta is not None
-        }
+        self.name, self.function, self.result = name, function, result
+        self.values, self.labelled = values, labelled
+        self.tensors = {at: meta for at, (_, meta) in labelled.items() if meta is not None}
         self.pending: tuple[object, dict[int, Tensor | None]] = None, {}
 
     def _for_replay(self) -> tuple[object, tuple[object, ...]]:
@@ -216,12 +199,12 @@ class _CustomBackward:
         first = _share_data(self.result, gradient), _share_data(self.result, result)
         returned = _invoke(self.function, first, {**self.values, **tensors})
         shares = list(returned) if isinstance(returned, tuple | list) else [returned]
-        positions = self.tensors if len(shares) == len(self.tensors) else self.tensor_arguments
+        positions = self.tensors if len(shares) == len(self.tensors) else self.labelled
         if len(shares) != len(positions):
-            labels = ", ".join(label for label, _ in self.tensor_arguments.values())
+            labels = ", ".join(label for label, _ in self.labelled.values())
             raise GradientError(
                 f"backward returned {count(len(shares), 'value')} for "
-                f"{count(len(self.tensor_arguments), 'tensor argument')} ({labels})",
+                f"{count(len(self.labelled), 'tensor argument')} ({labels})",
                 remedy="return a gradient or None for each tensor, and nothing for other arguments",
             ).during(self.name)
         by_position = dict(zip(positions, shares, strict=True))
@@ -230,7 +213,7 @@ class _CustomBackward:
     def verified(self, position: _Position, share: Any) -> Tensor | None:
         if share is None:
             return None
-        label, wanted = self.tensor_arguments[position][0], self.tensors[position].spec
+        label, wanted = self.labelled[position][0], self.tensors[position].spec
         try:
             require_tensor(share, "it")
             # A dense tensor may have a sparse gradient, as an embedding's weight does.

@@ -20,7 +20,7 @@ def sizes_in(leaf: Leaf) -> list[str]:
     return [item.text for item in shape if isinstance(item, Computed) and "{" in item.text]
 
 
-def bind_arguments(
+def bind_call(
     signature: inspect.Signature, arguments: tuple[Any, ...], keywords: dict[str, Any]
 ) -> dict[str, object] | None:
     """A call's values by parameter, or `None` if they do not fit, which the call will report."""

@@ -40,17 +40,15 @@ def through_beartype(function: Any, hints: dict[str, object]) -> Callable[..., A
     from beartype import BeartypeConf, beartype
 
     inner = inspect.unwrap(function)
-    duplicate = type(inner)(
+    clone = type(inner)(
         inner.__code__, inner.__globals__, None, inner.__defaults__, inner.__closure__
     )
-    duplicate.__kwdefaults__, duplicate.__qualname__ = inner.__kwdefaults__, inner.__qualname__
-    duplicate.__annotations__ = hints
+    clone.__kwdefaults__, clone.__qualname__ = inner.__kwdefaults__, inner.__qualname__
+    clone.__annotations__ = hints
     if inner is not function:
         # `function` is another decorator's wrapper. beartype reads `__wrapped__` for parameters.
-        duplicate = wraps(duplicate)(
-            lambda *arguments, **keywords: function(*arguments, **keywords)
-        )
-    checker: Callable[..., Any] = beartype(conf=BeartypeConf(is_pep484_tower=True))(duplicate)
+        clone = wraps(clone)(lambda *arguments, **keywords: function(*arguments, **keywords))
+    checker: Callable[..., Any] = beartype(conf=BeartypeConf(is_pep484_tower=True))(clone)
     return checker
 
 

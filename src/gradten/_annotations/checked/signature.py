@@ -13,6 +13,7 @@ from gradten._annotations.checked.braces import Filled
 from gradten._annotations.checked.nestings import Found, Leaf, Nesting, Undo
 from gradten._annotations.checked.reading import resolve_hints, through_beartype
 from gradten._annotations.checked.reloading import Wrapped
+from gradten._annotations.checked.verdicts import Verdict
 from gradten._annotations.sizes import Config, Sizes, is_size, record, sizes_given, sizes_of
 from gradten._core import handles
 from gradten._core.storage import Meta, is_tensor
@@ -49,9 +50,9 @@ class Signature:
         self._sizes: list[_Input] = []
         self._rest: _Input | None = None
         self._rest_keywords: _Input | None = None
-        self._verdicts: dict[object, verdicts.Verdict] = {}
+        self._verdicts: dict[object, Verdict] = {}
         self._positions: list[int] | None = None
-        self._fast_verdicts: dict[object, tuple[verdicts.Verdict, list[tuple[int, Meta]]]] = {}
+        self._fast_verdicts: dict[object, tuple[Verdict, list[tuple[int, Meta]]]] = {}
         self._constructs = self._method and inner.__name__ == "__init__"
         others: dict[str, object] = {}
         for index, (name, parameter) in enumerate(parameters.items()):
@@ -89,7 +90,7 @@ class Signature:
 
     def enter(
         self, arguments: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> tuple[Any, verdicts.Verdict, Undo | None]:
+    ) -> tuple[Any, Verdict, Undo | None]:
         """Check a call's arguments. Return the positional ones with the dim names of the body.
 
         `keywords` is changed in place. The `Undo` passes changes to copied lists and dicts back.
@@ -116,7 +117,7 @@ class Signature:
 
     def _enter_slowly(
         self, arguments: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> tuple[Any, verdicts.Verdict, Undo]:
+    ) -> tuple[Any, Verdict, Undo]:
         start = self._rest.position if self._rest else len(arguments)
         extra = {key: value for key, value in keywords.items() if key not in self._named}
         groups: list[tuple[_Input | None, Any]] = [
@@ -153,15 +154,13 @@ class Signature:
 
     def _verdict_for(
         self, found: Found, arguments: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> verdicts.Verdict:
+    ) -> Verdict:
         sizes: Sizes = sizes_of(arguments[0]) if self._method and arguments else ()
         for each in self._sizes:
             sizes += sizes_given(each.name, each.annotation, _value(each, arguments, keywords))
         if self._constructs:
             record(arguments[0], sizes)
-        given = (
-            braces.bind_arguments(self._declared, arguments, keywords) if self._has_braces else None
-        )
+        given = braces.bind_call(self._declared, arguments, keywords) if self._has_braces else None
         filled = braces.fill_in(found, given)
         key = (sizes, filled, *[(leaf, x is None or x._meta) for leaf, _, x in found])
         verdict = self._verdicts.get(key)
@@ -171,7 +170,7 @@ class Signature:
         # A result's braces depend on this call's arguments, so `usual` is not shared with others.
         return verdict if given is None else replace(verdict, usual={}, arguments=given)
 
-    def leave(self, result: Any, verdict: verdicts.Verdict) -> Any:
+    def leave(self, result: Any, verdict: Verdict) -> Any:
         """Check a call's result, and return it with the caller's dim names."""
         assert self.result
         if is_tensor(result) and (usual := verdict.usual.get(result._meta)):
@@ -184,9 +183,7 @@ class Signature:
             keep(verdict.usual, result._meta, metas[0])
         return self.result.rebuild(result, _handles(found, metas), [])
 
-    def find_in_result(
-        self, result: Any, verdict: verdicts.Verdict
-    ) -> tuple[Found, Filled, object]:
+    def find_in_result(self, result: Any, verdict: Verdict) -> tuple[Found, Filled, object]:
         """The tensors in a result, its sizes with braces, and a key for `verdict.exits`."""
         assert self.result
         found: Found = []

@@ -48,38 +48,37 @@ class Fact(NamedTuple):
 
 def items(container: Any) -> tuple[object, ...]:
     """What a container holds; for a dict, its keys and then its values. No user's method runs."""
-    kind: Any = next(
-        base for base in type(container).__mro__ if base.__module__ in _CONTAINER_MODULES
-    )
+    kind: Any = next(base for base in type(container).__mro__ if base.__module__ in _BUILT_IN)
     if issubclass(kind, dict):
         kind = OrderedDict if kind is OrderedDict else dict
         return (*kind.keys(container), *kind.values(container))
     return (*kind.__iter__(container),)
 
 
-_CONTAINER_MODULES = ("builtins", "collections")
+_BUILT_IN = ("builtins", "collections")
 
 
-def _cell_contents(cell: Any) -> object:
+def contents(cell: Any) -> object:
+    """The value of a closure's variable."""
     try:
         return cell.cell_contents
     except ValueError:
         return ABSENT
 
 
-def _slot_value(holder: object, slot: Any) -> object:
+def slot(holder: object, member: Any) -> object:
     try:
-        return slot.__get__(holder)
+        return member.__get__(holder)
     except AttributeError:
         return ABSENT
 
 
-def _digest(array: Any) -> bytes:
+def digest(array: Any) -> bytes:
     text = f"{array.dtype.str}{array.shape}".encode()
     return text + hashlib.sha1(array.tobytes(), usedforsecurity=False).digest()
 
 
-def _cached_results(function: Any) -> tuple[object, ...]:
+def cached(function: Any) -> tuple[object, ...]:
     """The results that `functools.lru_cache` holds, in an order that a hit does not change."""
     info, held = function.cache_info(), gc.get_referents(function)[1:]
     # An unbounded cache lists its dict first, and a bounded one a key, a result and a class each.
@@ -99,20 +98,15 @@ def holds_state(value: Any, within: tuple[int, ...] = ()) -> bool:
     return is_tensor(value) or is_module(value)
 
 
-def _same_scalars(a: Sequence[object], b: Sequence[object]) -> bool:
+def same_scalars(a: Sequence[object], b: Sequence[object]) -> bool:
     return len(a) == len(b) and (all(map(is_, a, b)) or all(map(is_same_scalar, a, b)))
 
 
 SCOPE: dict[str, Any] = {
-    **{"ABSENT": ABSENT, "sys": sys, "gc": gc, "items": items, "contents": _cell_contents},
-    **{
-        "slot": _slot_value,
-        "digest": _digest,
-        "cached": _cached_results,
-        "holds_state": holds_state,
-    },
-    **{"same": is_same_scalar, "same_scalars": _same_scalars},
+    **{"ABSENT": ABSENT, "sys": sys, "gc": gc, "same": is_same_scalar},
+    **{f.__name__: f for f in (items, contents, slot, digest, cached, holds_state, same_scalars)},
 }
+"""The names that templates and guards may use."""
 
 
 @cache
@@ -221,7 +215,7 @@ class FactLog:
             except Exception:
                 return name
             if type(value) is Scalars:
-                holds = _same_scalars(found, value)
+                holds = same_scalars(found, value)
             elif id(value) in self.replaceable:
                 holds, now[id(value)] = True, found
             else:

@@ -1,7 +1,6 @@
 """One generated function that tests whether a list of facts still holds.
 
-The function is made with `exec`. Its text holds only templates and names from this package, never a
-user's text.
+The function is made with `exec`, from this package's templates and names, never a user's text.
 """
 
 from __future__ import annotations

@@ -83,8 +83,7 @@ class Namespaces:
             self._watch_submodules(namespace)
 
     def _watch_attribute(self, namespace: _Namespace, key: str, uses: Uses) -> None:
-        # A number cannot be called, so `optimizer.step()` does not read another object's `.step`
-        # count.
+        # A number is never called, so `optimizer.step()` does not read another object's `.step`.
         if uses == (Use("call"),) and is_scalar(namespace.before.get(key, ABSENT)):
             return
         if key in namespace.slots:

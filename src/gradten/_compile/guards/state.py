@@ -152,8 +152,7 @@ class ReachedState:
             else ()
         ):
             self._namespaces.watch_name(name, ())
-        # A line may reach an optimiser's parameter group by a variable, without naming
-        # `param_groups`.
+        # A line may reach an optimiser's group by a variable, without naming `param_groups`.
         optimizers = [getattr(holder, "optimizer", holder) for holder, _ in self._declaring]
         if any(self.log.reaches(group) for each in optimizers for group in _groups_of(each)):
             self._namespaces.names.setdefault("param_groups", set())
@@ -202,10 +201,8 @@ class ReachedState:
         elif id(value) not in self._visited:
             self._visited.add(id(value))
             self._visit(value, name)
-        namespace = (
-            self._namespaces.by_owner.get(id(value)) if isinstance(value, SimpleNamespace) else None
-        )
-        if namespace and not uses and not namespace.is_complete:
+        namespace = self._namespaces.by_owner.get(id(value))
+        if isinstance(value, SimpleNamespace) and namespace and not (uses or namespace.is_complete):
             # The `==` and `repr` of this class are compiled code that reads every attribute.
             self._namespaces.watch_whole(namespace)
 
@@ -304,24 +301,24 @@ class ReachedState:
 
     def _watch_variable(self, function: Any, mention: NameMention) -> None:
         """Watch the closure variable, import or global that a line of `function` names."""
-        kind, identifier, uses = mention
-        name = repr(identifier)
+        kind, variable, uses = mention
+        name = repr(variable)
         if kind == "cell":
-            if identifier in (cells := function.__code__.co_freevars):
+            if variable in (cells := function.__code__.co_freevars):
                 self.log.follow(
-                    "contents({o}.__closure__[{k}])", function, cells.index(identifier), name, uses
+                    "contents({o}.__closure__[{k}])", function, cells.index(variable), name, uses
                 )
         elif kind == "import":
             package, level = function.__globals__.get("__package__"), uses[0].key
             assert isinstance(level, int)
-            full = importlib.util.resolve_name("." * level + identifier, package)
+            full = importlib.util.resolve_name("." * level + variable, package)
             for each in (full, full.partition(".")[0]):
                 self.log.follow("sys.modules.get({k})", function, each, f"the module {each}")
         else:
             scope = self.log.note_part("{o}.__globals__", function, name)
-            value = self.log.note(ENTRY, scope, identifier, name)
-            if value is ABSENT and identifier in (builtins := function.__builtins__):
-                value = builtins[identifier]
+            value = self.log.note(ENTRY, scope, variable, name)
+            if value is ABSENT and variable in (builtins := function.__builtins__):
+                value = builtins[variable]
                 if not is_scalar(value) and not allowed.is_constant(value):
                     self._visit_compiled(value, name)
                 if not any(value is each for each in allowed.REFLECTIVE):
@@ -354,8 +351,7 @@ class ReachedState:
         elif isinstance(value, int | float | str):
             self.log.constants.add(id(value))
         if kind is MethodType:
-            # Calling a bound method, such as a schedule's `get_last_lr`, counts as naming that
-            # method.
+            # Calling a bound method, such as a schedule's `get_last_lr`, counts as naming it.
             self._namespaces.names.setdefault(getattr(value, "__name__", ""), set())
         self.log.follow("type({o})", value, None, name)
         for base in kind.__mro__:
@@ -372,8 +368,7 @@ class ReachedState:
         """Reach an object whose method `_for_trace` lists the state that a trace relies on.
 
         An optimiser's first step adds to that state, so the list is read when the call has
-        returned. But a schedule changes dicts that a later line may read, so those dicts are copied
-        now.
+        returned. But a schedule changes dicts that a later line may read, so those are copied now.
         """
         self._declaring.append((holder, name))
         for item in holder._for_trace(lambda _: True):
