@@ -13,10 +13,13 @@ from gradten import Float, Int64, Tensor, rules
 from gradten._rules.common.table import RULES
 from gradten._spec.grammar import parse_shape
 from gradten.testing import gradcheck
-from tests.ops import test_values
-from tests.ops.running import compiled
+from tests.ops.running import a_gpu, compiled
 
-device = test_values.device
+
+@pytest.fixture(scope="module")
+def device():
+    with a_gpu() as name:
+        yield name
 
 
 def leaf(*shape, device="cpu", **named):

@@ -19,10 +19,13 @@ from gradten._spec import dtypes
 from gradten._spec.grammar import parse_shape
 from gradten._spec.spec import Spec
 from gradten.testing import gradcheck
-from tests.ops import test_values
-from tests.ops.running import compiled
+from tests.ops.running import a_gpu, compiled
 
-device = test_values.device
+
+@pytest.fixture(scope="module")
+def device():
+    with a_gpu() as name:
+        yield name
 
 
 @gt.pointwise

@@ -6,8 +6,7 @@ import pytest
 import gradten as gt
 from gradten._core.dispatch import has_data
 from tests.nn.layers import each_row
-from tests.ops.running import evaluate, flat, rows, run, tensors
-from tests.ops.test_values import FIRST_ROWS
+from tests.ops.running import FIRST_ROWS, evaluate, flat, rows, run, tensors
 
 # These give Python the values, or a result whose size the values decide.
 READING = {"item", "tolist", "numpy", "allclose", "equal", "bool", "int", "float", "format", "np"}

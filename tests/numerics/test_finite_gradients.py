@@ -110,7 +110,8 @@ def _is_swept(case):
     bounded = "binary_cross_entropy(" in case.call
     floats = [x for x in case.operands.values() if not x.dtype]
     drawn = any(x.grad for x in floats) and all(x.values is None and not x.sparse for x in floats)
-    computes = case.family in ("activations", "arithmetic", "elementwise", "neural", "statistics")
+    # A sparse tensor stores no zeros, and the sweep scales its operands by 0.
+    computes = case.path != "convert/sparse"
     return computes and drawn and not (overflows or bounded or case.random)
 
 

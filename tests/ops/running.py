@@ -1,5 +1,6 @@
 """Running a row of the table, and comparing what two runs gave."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +18,23 @@ from tests.emulator.fixtures import emulated
 from tests.ops.table import INF, NAN, all_cases
 
 TOLERANCES = {"float64": 1e-11, "float32": 1e-5, "float16": 4e-3, "bfloat16": 3e-2}
+
+
+def _first_rows():
+    """For the slow tests: the first row of each file that uses an operation, dense or sparse."""
+    chosen, seen = set(), set()
+    for case in all_cases():
+        uses = {(case.path, name) for name in case.mentions}
+        # These options each select a kernel of their own.
+        uses |= {(case.path, word) for word in ("alpha=", "rounding_mode=") if word in case.call}
+        uses |= {(name, "sparse") for name in case.mentions if case.is_sparse}
+        if uses - seen or os.environ.get("GRADTEN_TEST_ALL"):
+            chosen.add(case)
+        seen |= uses
+    return chosen
+
+
+FIRST_ROWS = _first_rows()
 
 
 def rows(condition=lambda case: True):

@@ -1,6 +1,7 @@
 """The operation table: one row per call, which every driver then checks in its own way.
 
-Each module in `cases/` holds a list `CASES`::
+An operation's rows are in `cases/`, at the path that the operation has in `_ops/`. Each module
+there holds a list `CASES`::
 
     from tests.ops.table import NAN, Case, exact, floats, ints
 
@@ -19,9 +20,10 @@ The drivers:
   against NumPy; 16-bit floats against float32; CUDA against the CPU; operands stay unchanged.
 - `test_rules.py`: the rule gives the result's exact spec, and copes with less known operands.
 - `test_coverage.py`: every public operation has a rule and a row.
+- `test_layout.py`: they are at the operation's path, and the operation is exported.
 
-A test's id is `<module>:<call>`, so `pytest tests/ops tests/conformance -k "softmax"` selects
-by either. The rows of `cases/shapes.py` alone are `-k "shapes:"`.
+A test's id is `<path>:<call>`, so `pytest tests/ops tests/conformance -k "softmax"` selects
+by either. The rows of `cases/reduce/sorting.py` alone are `-k "reduce/sorting:"`.
 """
 
 import ast
@@ -131,11 +133,15 @@ class Case:
             smooth = not any(x.grad and x.values is not None for x in operands.values())
         self.call, self.reference, self.operands = call, reference, operands
         self.random, self.smooth, self.half, self.slack = random, smooth, half, slack
-        self.family = ""
+        self.path = ""
         self.id = call
 
     def __repr__(self):
         return self.id
+
+    @property
+    def is_sparse(self):
+        return any(x.sparse for x in self.operands.values())
 
     @property
     def mentions(self):
@@ -156,16 +162,26 @@ class Case:
         }
 
 
+def same(call, **operands):
+    """A row whose call PyTorch spells in the same way, with `torch` for `gt`."""
+    return Case(call, call.replace("gt.", "torch."), **operands)
+
+
+def alike(call, **operands):
+    """A row that calls a function which `gt` and `torch.nn.functional` both have."""
+    return Case(f"gt.{call}", f"F.{call}", **operands)
+
+
 @cache
 def all_cases():
     """The rows of every module in `cases/`."""
-    package = import_module("tests.ops.cases")
+    prefix = "tests.ops.cases."
     found, seen = [], Counter()
-    for module in pkgutil.iter_modules(package.__path__):
-        for case in import_module(f"{package.__name__}.{module.name}").CASES:
-            label = f"{module.name}:{case.call}"
+    for module in pkgutil.walk_packages(import_module("tests.ops.cases").__path__, prefix):
+        for case in () if module.ispkg else import_module(module.name).CASES:
+            case.path = module.name.removeprefix(prefix).replace(".", "/")
+            label = f"{case.path}:{case.call}"
             seen[label] += 1
-            case.family = module.name
             case.id = label if seen[label] == 1 else f"{label}#{seen[label]}"
             found.append(case)
     return found

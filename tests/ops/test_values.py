@@ -14,23 +14,7 @@ import pytest
 import gradten as gt
 from gradten._backend import cuda
 from gradten._backend.common import numpy_dtype
-from tests.ops.running import a_gpu, assert_same, compiled, evaluate, rows, run, tensors
-from tests.ops.table import all_cases
-
-
-def _first_rows():
-    chosen, seen = set(), set()
-    for case in all_cases():
-        uses = {(case.family, name) for name in case.mentions}
-        uses |= {(name, "sparse") for name in case.mentions if _is_sparse(case)}
-        if uses - seen or os.environ.get("GRADTEN_TEST_ALL"):
-            chosen.add(case)
-        seen |= uses
-    return chosen
-
-
-def _is_sparse(case):
-    return any(x.sparse for x in case.operands.values())
+from tests.ops.running import FIRST_ROWS, assert_same, compiled, evaluate, rows, run, tensors
 
 
 def _is_differentiable(case):
@@ -47,10 +31,7 @@ def _is_small(case):
 
 def _takes_half(case):
     open_dtype = any(x.dtype is None for x in case.operands.values())
-    return case.half and open_dtype and not _is_sparse(case)
-
-
-FIRST_ROWS = _first_rows()
+    return case.half and open_dtype and not case.is_sparse
 
 
 def _check_each_result(case, check):
@@ -112,12 +93,6 @@ def test_16_bit_floats_match_float32(case, dtype):
 
 def _is_float32(value):
     return isinstance(value, np.ndarray) and value.dtype == np.float32
-
-
-@pytest.fixture(scope="module")
-def device():
-    with a_gpu() as name:
-        yield name
 
 
 @rows(lambda case: case.operands and (case in FIRST_ROWS or cuda.device_count()))

@@ -1,1 +1,1 @@
-"""The rows of the operation table, a module for each family; see `tests/ops/table.py`."""
+"""The rows of the operation table, filed as `_ops/` is; see `tests/ops/table.py`."""

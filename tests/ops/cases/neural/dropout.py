@@ -1,0 +1,13 @@
+"""Rows for the operations in `_ops/neural/dropout.py`."""
+
+from tests.ops.operands import CUBE, IMAGES, SEQUENCES
+from tests.ops.table import alike, floats
+
+CASES = [
+    alike("dropout(x, 0.3)", x=CUBE, random=True),
+    alike("dropout(x, 0.3, False)", x=CUBE),
+    alike("dropout(x, 0)", x=CUBE),
+    alike("dropout(x, 1.0)", x=floats("")),
+    alike("dropout1d(x)", x=SEQUENCES, random=True),
+    alike("dropout2d(x)", x=IMAGES, random=True),
+]

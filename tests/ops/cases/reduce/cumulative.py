@@ -1,0 +1,31 @@
+"""Rows for the operations in `_ops/reduce/cumulative.py`."""
+
+from tests.ops.operands import COUNTS, CUBE, EMPTY_ROWS, SCALAR, ZEROS
+from tests.ops.table import INF, Case, bools, exact, floats, ints, same
+
+CASES = []
+
+for name in ("cumsum", "cumprod", "logcumsumexp"):
+    CASES += [
+        Case(f"gt.{name}(x, 'seq')", f"x.{name}(1)", x=CUBE),
+        same(f"x.{name}(-1)", x=ZEROS),
+        same(f"x.{name}(0)", x=floats("11")),
+        same(f"x.{name}(0)", x=SCALAR),
+        same(f"x.{name}(1)", x=EMPTY_ROWS),
+    ]
+
+CASES += [
+    Case("x.diff(dim='seq')", "x.diff(dim=1)", x=CUBE),
+    same(
+        "gt.diff(x, 2, dim=-1, prepend=a, append=b)",
+        x=floats("2 3"),
+        a=floats("2 1"),
+        b=floats("2 2"),
+    ),
+    same("x.diff(dim=0)", x=ints("1 3")),
+    same("(x > 0).cumsum(0, dtype=gt.int32)", x=COUNTS),
+    same("x.cumprod(0, dtype=gt.float32)", x=COUNTS),
+    same("x.cumsum(1), x.cumprod(0)", x=ints("3 4", 100, 120, dtype="int8")),
+    same("x.cumsum(0)", x=bools("5")),
+    same("x.logcumsumexp(0)", x=exact([-INF, -INF, 200.0, -3.0, INF, INF], grad=False)),
+]

@@ -1,8 +1,0 @@
-"""Marking a module's state."""
-
-from tests.ops.table import Case, floats, ints
-
-CASES = [
-    Case("gt.buffer(x)", "x.detach()", x=floats("row=2 3")),
-    Case("gt.buffer(i)", "i", i=ints("3")),
-]
