@@ -96,7 +96,8 @@ def test_an_operation_is_a_function_and_a_method_if_it_is_both_in_pytorch():
     """Otherwise its module has left it out of `__all__` or out of `Methods`."""
     functions, methods = _shared(gt, torch.Tensor), _shared(gt.Tensor, torch)
     assert functions - set(dir(gt.Tensor)) == {"prelu", "where"}
-    assert {name for name in methods if name[-1] != "_"} - set(dir(gt)) == {"detach", "numel", "t"}
+    methods = {name for name in methods if name[-1] != "_" and callable(getattr(torch, name))}
+    assert methods - set(dir(gt)) == {"detach", "numel", "t"}
 
 
 def test_each_shared_layer_has_samples_or_else_a_row():
