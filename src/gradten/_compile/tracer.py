@@ -175,7 +175,7 @@ class Tracer(Interceptor):
         return variable
 
     def run(self, call: KernelCall) -> Array:
-        return self.observer.unwatched(self._record, call)
+        return self.observer.run_unwatched(self._record, call)
 
     def _record(self, call: KernelCall) -> Array:
         """Run the kernel, and add its step."""

@@ -41,7 +41,7 @@ def from_tensor(x: Tensor) -> HeatMap:
     limits = (_ROWS, _COLUMNS) if len(axes) == 2 else (_STRIP,)
     cells = np.minimum(sizes, limits)
     if x._meta.sparse:
-        (which,) = reading.grid([reading.stored(x)], reading.SAMPLE)
+        (which,) = reading.grid([reading.entry_count(x)], reading.SAMPLE)
         coordinates, values = reading.entries(x, which)
         where = tuple(
             np.minimum(coordinates[axis] * float(count) / size, count - 1).astype(np.intp)

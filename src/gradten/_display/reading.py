@@ -30,7 +30,7 @@ def part(x: Tensor, window: Window) -> NDArray[Any]:
     return values.astype(np.float32) if values.dtype.name == "bfloat16" else values
 
 
-def stored(x: Tensor) -> int:
+def entry_count(x: Tensor) -> int:
     """The number of entries of a sparse tensor."""
     return x._meta.backend.sparse.count(reveal(x, "repr"))
 

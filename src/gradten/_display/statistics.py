@@ -37,7 +37,7 @@ class Statistics(NamedTuple):
 def measure(x: Tensor) -> Statistics:
     """The statistics of a tensor that has data and elements."""
     if x._meta.sparse:
-        total = reading.stored(x)
+        total = reading.entry_count(x)
         values = reading.entries(x, *reading.grid([total], reading.SAMPLE))[1]
     else:
         total, values = x._meta.size, reading.part(x, reading.grid(x.shape))

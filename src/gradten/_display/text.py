@@ -65,7 +65,7 @@ def _abridge(x: Tensor) -> str:
 
 
 def _sparse(x: Tensor) -> str:
-    count = reading.stored(x)
+    count = reading.entry_count(x)
     lines = [f"{count} of {x._meta.size} entries stored"]
     cut = count > 2 * _ENTRIES
     for which in (range(_ENTRIES), range(count - _ENTRIES, count)) if cut else (range(count),):

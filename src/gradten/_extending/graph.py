@@ -208,9 +208,9 @@ class _CustomBackward:
                 remedy="return a gradient or None for each tensor, and nothing for other arguments",
             ).during(self.name)
         by_position = dict(zip(positions, shares, strict=True))
-        return [self.verified(position, by_position[position]) for position in self.tensors]
+        return [self.check_share(position, by_position[position]) for position in self.tensors]
 
-    def verified(self, position: _Position, share: Any) -> Tensor | None:
+    def check_share(self, position: _Position, share: Any) -> Tensor | None:
         if share is None:
             return None
         label, wanted = self.labelled[position][0], self.tensors[position].spec

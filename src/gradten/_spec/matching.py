@@ -295,7 +295,7 @@ class Bindings:
                 yield item
             else:
                 dims = self.groups.get(item.var, (Group(nameless=item.nameless),))
-                yield from (dims if known else map(_loosely_named, dims))
+                yield from (dims if known else map(_loosen_names, dims))
 
     def _result_name(self, name: Name, known: bool) -> Name:
         if isinstance(name, str):
@@ -343,7 +343,7 @@ def _nameless(item: Item) -> Item:
     return Axis(None, item.size) if isinstance(item, Axis) else Group(item.var, nameless=True)
 
 
-def _loosely_named(item: Item) -> Item:
+def _loosen_names(item: Item) -> Item:
     return Axis(ANY_NAME, item.size) if isinstance(item, Axis) else Group(item.var)
 
 
@@ -366,7 +366,7 @@ def _unify_dims(a: Dims, b: Dims) -> Dims | None:
     if group and group.var and (other := split(rest)[1]) and other.var:
         rest = (Group(group.var, group.nameless and other.nameless),)
     elif group and not group.nameless:
-        rest = tuple(i if isinstance(i, Axis) and i.name else _loosely_named(i) for i in rest)
+        rest = tuple(i if isinstance(i, Axis) and i.name else _loosen_names(i) for i in rest)
     axes = [unify_axes(x, y) for x, y in pairs]
     return (*axes[: len(head)], *rest, *axes[len(head) :])
 

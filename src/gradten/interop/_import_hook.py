@@ -12,7 +12,7 @@ from typing import Self
 from gradten._core.boundary import public
 from gradten.errors import ArgumentError
 
-_DECORATOR = "__import__('gradten._annotations.checked.verifying', fromlist=['verified']).verified"
+_DECORATOR = "__import__('gradten._annotations.checked.verifying', fromlist=['*']).verify_calls"
 
 # These decorators verify by themselves, ask for no checks, or read the function's code.
 _EXEMPTING_DECORATORS = frozenset(

@@ -14,7 +14,7 @@ from types import FrameType, MemberDescriptorType
 from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Protocol, Self, TypeVar
 
 import gradten as gt
-from gradten._annotations.checked import recording_sizes
+from gradten._annotations.checked import record_sizes
 from gradten._core.boundary import public, trim
 from gradten._core.interception import AnnouncedCall, any_interceptor
 from gradten._core.storage import is_tensor
@@ -461,7 +461,7 @@ def _wrap_constructor(cls: type[Module]) -> None:
     constructor = vars(cls).get("__init__")
     if constructor is None or hasattr(constructor, "_gradten_wrapped"):
         return
-    recording = recording_sizes(constructor)
+    recording = record_sizes(constructor)
 
     @public
     @wraps(constructor)

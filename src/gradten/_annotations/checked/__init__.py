@@ -5,6 +5,6 @@ which finds the tensors in the arguments (`nestings`), matches them (`verdicts`,
 leaves other hints to beartype (`reading`, `stand_ins`). `reloading` serves IPython's `%autoreload`.
 """
 
-from gradten._annotations.checked.decorator import checked, recording_sizes
+from gradten._annotations.checked.decorator import checked, record_sizes
 
-__all__ = ["checked", "recording_sizes"]
+__all__ = ["checked", "record_sizes"]

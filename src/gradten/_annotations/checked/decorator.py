@@ -92,7 +92,7 @@ class _Constructor(Wrapped):
         self.signature = inspect.signature(self.function)
 
 
-def recording_sizes(constructor: _Function) -> _Function:
+def record_sizes(constructor: _Function) -> _Function:
     """Make `__init__` note its `Size` and `Config` arguments as the object's variables."""
     wrapped = _Constructor(constructor, {})
 

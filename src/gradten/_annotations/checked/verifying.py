@@ -20,7 +20,7 @@ from gradten._spec.patterns import Scoping
 from gradten.errors import ArgumentError, TensorError
 
 
-def verified(function: Any) -> Any:
+def verify_calls(function: Any) -> Any:
     """Wrap `function`. A generator or coroutine function stays one, as other decorators expect."""
     if inspect.isasyncgenfunction(function):
         return function

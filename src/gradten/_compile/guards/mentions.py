@@ -236,12 +236,12 @@ def _first_argument(instructions: list[_Instruction], index: int) -> NameMention
     return None
 
 
-def nested(code: CodeType) -> Iterator[CodeType]:
+def nested_code(code: CodeType) -> Iterator[CodeType]:
     """`code`, and the functions, classes and comprehensions that are defined within it."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from nested(constant)
+            yield from nested_code(constant)
 
 
 @lru_cache(1024)

@@ -79,7 +79,7 @@ class Observer:
             self._frames, self._state = [], ReachedState(())
             self._hook = None
 
-    def unwatched(self, function: Callable[..., _T], /, *arguments: object) -> _T:
+    def run_unwatched(self, function: Callable[..., _T], /, *arguments: object) -> _T:
         """Call the library's own `function` without the hook, which slows all Python code down."""
         if self._previous is not None or sys.gettrace() is not self._hook:
             return function(*arguments)

@@ -32,7 +32,7 @@ import numpy as np
 from gradten._compile.guards import allowed
 from gradten._compile.guards.allowed import is_library, is_scalar, module_of
 from gradten._compile.guards.facts import ABSENT, ENTRY, ITEM, FactLog, reader
-from gradten._compile.guards.mentions import NameMention, Use, Uses, lines_of, nested
+from gradten._compile.guards.mentions import NameMention, Use, Uses, lines_of, nested_code
 from gradten._compile.guards.namespaces import ADVANCED, Namespaces
 from gradten._core.storage import Handle, is_tensor
 
@@ -82,7 +82,7 @@ class ReachedState:
         self._string_constants: set[str] = set()
         self._opened: set[int] = set()
         self._codes: dict[int, _Code] = {}
-        self._declaring: list[tuple[Any, str]] = []
+        self._self_described: list[tuple[Any, str]] = []
         self._drain()
 
     def knows(self, code: CodeType) -> bool:
@@ -153,11 +153,11 @@ class ReachedState:
         ):
             self._namespaces.watch_name(name, ())
         # A line may reach an optimiser's group by a variable, without naming `param_groups`.
-        optimizers = [getattr(holder, "optimizer", holder) for holder, _ in self._declaring]
+        optimizers = [getattr(holder, "optimizer", holder) for holder, _ in self._self_described]
         if any(self.log.reaches(group) for each in optimizers for group in _groups_of(each)):
             self._namespaces.names.setdefault("param_groups", set())
         names = frozenset(self._namespaces.names)
-        for holder, name in self._declaring:
+        for holder, name in self._self_described:
             with self.log.catch_errors():
                 self.log.watch_items("(*{o}._for_trace({k}),)", holder, names.__contains__, name)
         self._drain()
@@ -283,7 +283,7 @@ class ReachedState:
             self._visit_compiled(function, name)
         else:
             self._namespaces.add(function, name)
-            for code in nested(function.__code__):
+            for code in nested_code(function.__code__):
                 known = self._codes.setdefault(id(code), _Code())
                 known.functions.append(function)
                 if known.lines:
@@ -360,17 +360,17 @@ class ReachedState:
         if isinstance(value, allowed.CONTAINERS):
             self.log.watch_items("items({o})", value, None, name)
         if hasattr(kind, "_for_trace"):
-            self._visit_declaring(value, name)
+            self._visit_self_described(value, name)
         if kind not in allowed.CONTAINERS and kind not in _FIELDS:
             self._namespaces.add(value, name)
 
-    def _visit_declaring(self, holder: Any, name: str) -> None:
+    def _visit_self_described(self, holder: Any, name: str) -> None:
         """Reach an object whose method `_for_trace` lists the state that a trace relies on.
 
         An optimiser's first step adds to that state, so the list is read when the call has
         returned. But a schedule changes dicts that a later line may read, so those are copied now.
         """
-        self._declaring.append((holder, name))
+        self._self_described.append((holder, name))
         for item in holder._for_trace(lambda _: True):
             if type(item) is dict:
                 self.log.copies.setdefault(id(item), item.copy())
