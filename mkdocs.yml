@@ -64,7 +64,8 @@ nav:
       - errors.md
       - checker.md
       - performance.md
-      - architecture.md
       # The hook fills this in, with a page for each public module.
       - API: []
       - CHANGELOG.md
+      - architecture.md
+      - CONTRIBUTING.md

@@ -1,9 +1,6 @@
 """The names that the package exports."""
 
 import builtins
-import inspect
-import re
-from pathlib import Path
 
 import pytest
 
@@ -34,18 +31,3 @@ def test_what_pytorch_has_and_tensors_lack_has_a_remedy(name, remedy):
 def test_what_pytorch_keeps_elsewhere_has_a_remedy(owner, name, remedy):
     with pytest.raises(AttributeError, match=remedy):
         getattr(owner, name)
-
-
-def _functions(owner):
-    names = (name for name in dir(owner) if not name.startswith("_"))
-    return {name for name in names if inspect.isfunction(getattr(owner, name))}
-
-
-def test_the_manual_lists_each_operation_once():
-    page = (Path(__file__).parents[1] / "docs" / "operations.md").read_text("utf-8")
-    table = re.search(r"\| Family \| Operations \|\n(\|.*\n)+", page)[0]
-    methods = _functions(gt.Tensor) - _functions(gt)
-    # One sentence stands for the methods that write what an operation gives.
-    methods -= {f"{name}_" for name in _functions(gt.Tensor) - {"bernoulli", "detach"}}
-    expected = [*_functions(gt), *(f"x.{name}" for name in methods)]
-    assert sorted(re.findall(r"`([^`]+)`", table)) == sorted(expected)

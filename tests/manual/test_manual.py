@@ -11,7 +11,7 @@ import yaml
 import gradten as gt
 from gradten import errors
 from gradten.mypy import _messages
-from manual import reference, tutorials
+from manual import operations, reference, tutorials
 from typing_tests import harness
 
 DOCS = harness.ROOT / "docs"
@@ -30,6 +30,7 @@ def test_the_navigation_has_each_page():
     assert listed == {
         "index.md",
         "CHANGELOG.md",
+        "CONTRIBUTING.md",
         *(f.relative_to(DOCS).with_suffix(".md").as_posix() for f in files),
     }
 
@@ -62,6 +63,18 @@ def test_the_reference_has_each_method():
     assert set(sections(pages["reference/gradten.Tensor.md"])) == methods - {"to_numpy"}
     methods = {f"Module.{name}" for name in dir(module) if name[0] != "_" and hasattr(module, name)}
     assert methods <= set(sections(pages["reference/gradten.nn.md"], "###"))
+
+
+def _functions(owner):
+    names = (name for name in dir(owner) if not name.startswith("_"))
+    return {name for name in names if inspect.isfunction(getattr(owner, name))}
+
+
+def test_the_manual_lists_each_operation_once():
+    methods = _functions(gt.Tensor) - _functions(gt)
+    expected = [*_functions(gt), *(f"x.{name}" for name in methods)]
+    assert sorted(re.findall(r"`([^`]+)`", operations.table())) == sorted(expected)
+    assert operations.PLACEHOLDER in (DOCS / "operations.md").read_text("utf-8")
 
 
 @pytest.fixture(scope="module")
