@@ -10,7 +10,7 @@ import inspect
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, wraps
+from functools import wraps
 from numbers import Real
 from typing import Any, TypeAlias, TypeVar, cast, dataclass_transform
 
@@ -19,9 +19,9 @@ import numpy as np
 import gradten as gt
 from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
-from gradten._core.dispatch import require_tensor
+from gradten._core.dispatch import check, require_tensor, run_rule
 from gradten._core.places import locate
-from gradten._core.storage import Meta, is_tensor, meta_of
+from gradten._core.storage import is_tensor, meta_of
 from gradten._core.writing import update
 from gradten._rules import layers as layers
 from gradten._rules.common.table import RULES, Rule
@@ -103,7 +103,7 @@ def validate(layer: Module, **given: object) -> None:
     An argument that is not `given` is read from the layer's attribute of the same name.
     """
     rule = RULES[f"{layer_name(layer)}.__init__"]
-    _verdict.__wrapped__(rule, _arguments(rule, layer, given))
+    run_rule.__wrapped__(_BY_KEYWORD, rule, _arguments(rule, layer, given))
 
 
 def check_call(layer: Module, tensors: dict[str, object], **options: object) -> Any:
@@ -117,7 +117,7 @@ def check_call(layer: Module, tensors: dict[str, object], **options: object) -> 
             require_tensor(x, name)
     except TensorError as error:
         raise error.during(rule.name) from None
-    return _verdict(rule, _arguments(rule, layer, tensors | options))
+    return check(_BY_KEYWORD, (), rule, _arguments(rule, layer, tensors | options))[0]
 
 
 def _arguments(rule: Rule[object], layer: Module, given: dict[str, object]) -> _Arguments:
@@ -125,9 +125,9 @@ def _arguments(rule: Rule[object], layer: Module, given: dict[str, object]) -> _
     return tuple([(name, _plain(known[name])) for name in rule.parameters if name in known])
 
 
-@lru_cache(4096)
-def _verdict(rule: Rule[object], arguments: _Arguments) -> object:
-    return rule(**{name: _specs(value) for name, value in arguments})
+# `run_rule` passes arguments by position, while the rule of a layer takes keywords. The list keeps
+# `run_rule` from making a `Meta` of a result that the rule has left unchecked.
+_BY_KEYWORD = Rule("layer", lambda rule, arguments: [rule(**dict(arguments))])
 
 
 def _plain(value: object) -> object:
@@ -137,12 +137,6 @@ def _plain(value: object) -> object:
     if is_tensor(value):
         return value._meta
     return number(value) if isinstance(value, Real | np.bool) else freeze(value)
-
-
-def _specs(value: object) -> object:
-    if isinstance(value, tuple):
-        return tuple(map(_specs, value))
-    return value.spec if isinstance(value, Meta) else value
 
 
 def named_as(x: Tensor, result: Spec) -> Tensor:
