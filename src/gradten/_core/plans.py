@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from weakref import WeakSet
@@ -154,8 +154,11 @@ class Op:
         self.rule = rule
         self._lower = lower
         self.plan: Any = plan_cache(partial(self._make_plan, False))
-        self.sketch: Any = plan_cache(partial(self._make_plan, True))
         OPERATIONS.add(self)
+
+    @cached_property
+    def sketch(self) -> Any:
+        return plan_cache(partial(self._make_plan, True))
 
     def _make_plan(self, dry: bool, *keys: object) -> Plan:
         arguments = [key for key in keys if key is not PAYLOAD]

@@ -12,7 +12,6 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gradten._formulas.expr import (
-    BITWISE,
     PRIMITIVES,
     Call,
     Constant,
@@ -200,13 +199,11 @@ def with_derivatives(formula: Formula) -> Formula:
 
 
 def primitive(function: str) -> Formula:
-    """One primitive, applied to the operands as they are."""
+    """One primitive of the operands. `with_derivatives` differentiates it when that is needed."""
     inputs = ("x",) if PRIMITIVES[function].takes == "n" else ("a", "b")
-    body = call(function, *map(Input, inputs))
-    if function in BITWISE:
-        return Formula(function, inputs, body)
-    return differentiated(function, inputs, body)
+    return Formula(function, inputs, call(function, *map(Input, inputs)))
 
 
 def zero_gradient(g: Expr) -> Expr:
+    """The derivative of a step function."""
     return Constant(0)
