@@ -166,7 +166,7 @@ def test_no_name_reaches_a_kernel(monkeypatch):
     )
     gt.pointwise(private_name)
     for each in [*seen, *seen[0].derivatives.values()]:
-        reader = (pointwise.Operand("Adjacent", "float32"),) * len(each.inputs)
+        reader = (pointwise.OperandReader("Adjacent", "float32"),) * len(each.inputs)
         text = pointwise.source(each, reader, "float32", "float32", 1, 1).definition
         text += numba_pointwise.render(each, (True,) * len(each.inputs))
         assert "private" not in text

@@ -9,8 +9,8 @@ from scipy import special
 
 from gradten._backend.cpu import BACKEND
 from gradten._backend.protocol import ArrayType, Reduction
-from tests.backend.test_cpu_support import FLOATS, LAYOUTS, assert_close, laid_out, normal, type_of
-from tests.backend.test_cpu_support import path as path
+from tests.backend.support import FLOATS, LAYOUTS, assert_close, laid_out, normal, type_of
+from tests.backend.support import path as path
 
 SHAPES = [(1,), (64,), (8, 8), (1, 9, 1), (3, 33), (5, 70, 37), (2, 9001), (300, 3)]
 both = pytest.mark.parametrize("log", [False, True], ids=["softmax", "log_softmax"])
@@ -153,3 +153,9 @@ def test_matmul(left: tuple[int, ...], right: tuple[int, ...], spec: str, dtype:
         expected = np.einsum(spec, a.astype("float64"), b.astype("float64"))
         kernel = BACKEND.matmul(type_of(a), type_of(b), ArrayType(expected.shape, dtype))
         assert_close(kernel(a, b), expected, dtype, 16)
+
+
+def test_the_switch_selects_the_path(path: str) -> None:
+    for shape in (2, 3, 4), (64, 64, 64):
+        kernel = BACKEND.softmax_backward(ArrayType(shape, "float32"), 0, False)
+        assert kernel.__module__.endswith("numba_softmax") == (path == "numba")

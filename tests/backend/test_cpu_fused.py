@@ -14,9 +14,10 @@ from gradten._backend.cpu.cpu_backend import compiles_product
 from gradten._backend.fused import FusedBackend
 from gradten._backend.protocol import ArrayType
 from gradten._core.dispatch import clear_plans, wrap
-from tests.backend.test_cpu_support import (
+from tests.backend.support import (
     LAYOUTS,
     assert_close,
+    attention_and_gradients,
     laid_out,
     normal,
     path,  # noqa: F401
@@ -176,20 +177,6 @@ def test_batch_norm_by_running_statistics():
     assert_close(gt.batch_norm(x, mean, variance).numpy(), unit, "float32")
     y = gt.batch_norm(x, mean, variance, weight, bias)
     assert_close(y.numpy(), unit * columns[2] + columns[3], "float32")
-
-
-def attention_and_gradients(q, k, v, bias, g):
-    sharing = q.shape[1] // k.shape[1]
-    keys, values, scale = k.repeat(sharing, 1), v.repeat(sharing, 1), q.shape[-1] ** -0.5
-    weights = np.exp(q @ keys.mT * scale + bias)
-    weights /= np.maximum(weights.sum(-1, keepdims=True), 1e-300)
-    pulls = g @ values.mT
-    slopes = weights * (pulls - (weights * pulls).sum(-1, keepdims=True)) * scale
-
-    def shared(x):
-        return x.reshape(*k.shape[:2], sharing, *x.shape[2:]).sum(2)
-
-    return weights @ values, slopes @ keys, shared(slopes.mT @ q), shared(weights.mT @ g)
 
 
 @pytest.mark.parametrize("causal", [False, True])

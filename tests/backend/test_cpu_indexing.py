@@ -6,8 +6,8 @@ import pytest
 from gradten._backend.cpu import BACKEND
 from gradten._backend.protocol import ArrayType
 from gradten.errors import OutOfRangeError
-from tests.backend.test_cpu_support import FLOATS, LAYOUTS, assert_close, laid_out, normal, type_of
-from tests.backend.test_cpu_support import path as path
+from tests.backend.support import FLOATS, LAYOUTS, assert_close, laid_out, normal, type_of
+from tests.backend.support import path as path
 
 INDEX_SHAPES = [(), (0,), (5,), (30, 70)]
 

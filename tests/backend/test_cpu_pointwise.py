@@ -15,8 +15,8 @@ from gradten._formulas.expr import BITWISE, PRIMITIVES, Input, call, where
 from gradten._formulas.formula import Formula
 from gradten._formulas.pointwise import activations, arithmetic, comparison
 from gradten._formulas.pointwise import where as where_formulas
-from tests.backend.test_cpu_support import FLOATS, LAYOUTS, assert_close, laid_out, normal, type_of
-from tests.backend.test_cpu_support import path as path
+from tests.backend.support import FLOATS, LAYOUTS, assert_close, laid_out, normal, type_of
+from tests.backend.support import path as path
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, math.inf, -math.inf, math.nan]
 

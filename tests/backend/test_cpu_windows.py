@@ -8,7 +8,7 @@ import pytest
 from gradten._backend.cpu import BACKEND, cpu_backend
 from gradten._backend.protocol import ArrayType
 from gradten._backend.windows import ConvSizes, Track
-from tests.backend.test_cpu_support import LAYOUTS, assert_close, laid_out, normal
+from tests.backend.support import LAYOUTS, assert_close, laid_out, normal
 
 
 def track(size, taps, stride=1, padding=0, dilation=1, extra=0):

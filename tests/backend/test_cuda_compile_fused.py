@@ -7,15 +7,17 @@ import pytest
 
 from gradten._backend.cuda import attention, losses, matmul, norms
 from gradten._backend.cuda.source import ELEMENTS
-from tests.backend.test_cuda_compile import (
+from tests.backend.nvrtc import (
     HOPPER_PTX,
     OLDEST,
     assert_assembles_in_registers,
     assert_compiles,
     compiled,
-    pytestmark,  # noqa: F401
+    needs_nvrtc,
 )
 from tests.emulator.fixtures import FLOATS, INTEGERS
+
+pytestmark = needs_nvrtc
 
 PASSES = ["forward", "to_queries", "to_keys"]
 
@@ -44,7 +46,7 @@ def test_every_cross_entropy():
 
 
 def test_attention_at_the_size_of_gpt_2():
-    tilings = {which: attention.tiling(64, "bfloat16", which) for which in PASSES}
+    tilings = {which: attention.choose_tiling(64, "bfloat16", which) for which in PASSES}
     sources = [
         attention.source(which, "bfloat16", "bool", tilings[which], True) for which in PASSES
     ]
@@ -68,7 +70,7 @@ def test_attention_in_every_dtype(dtype, mask, tensor_cores, target):
 
 def test_every_tiling_fits_in_shared_memory():
     for dtype, features, which in itertools.product(FLOATS, range(1, 129), PASSES):
-        tiles, itemsize = attention.tiling(features, dtype, which), ELEMENTS[dtype].itemsize
+        tiles, itemsize = attention.choose_tiling(features, dtype, which), ELEMENTS[dtype].itemsize
         if tiles is None:
             assert (dtype, features > 64) == ("float64", True)
             continue

@@ -11,12 +11,12 @@ from gradten._backend import cuda
 from gradten._backend.cpu import BACKEND
 from gradten._backend.cuda import attention, cublas_matmul, matmul
 from gradten._backend.cuda.cuda_backend import CudaBackend
-from gradten._backend.cuda.nvidia import SWITCH, Declined, Library
+from gradten._backend.cuda.nvidia import SWITCH, Declined, NvidiaLibrary
 from gradten._backend.protocol import ArrayType
 from gradten._backend.windows import ConvSizes, Track
 from gradten.errors import DeviceError
 from tests import emulator
-from tests.backend.test_cuda_fused import attention_sizes, check_attention, wide
+from tests.backend.cuda_attention import attention_sizes, check_attention, wide
 from tests.emulator import fixtures
 from tests.emulator.fixtures import FLOATS, LAYOUTS, check, place, sample, type_of
 from tests.emulator.nvidia import cublas_lt, cudnn, cudnn_frontend, linking
@@ -41,13 +41,13 @@ def faked(fresh):
 @pytest.fixture
 def launched(monkeypatch):
     """The functions of NVIDIA's C libraries that have launched work."""
-    names, launch = [], Library.launch
+    names, launch = [], NvidiaLibrary.launch
 
     def spy(self, name, *arguments):
         launch(self, name, *arguments)
         names.append(name)
 
-    monkeypatch.setattr(Library, "launch", spy)
+    monkeypatch.setattr(NvidiaLibrary, "launch", spy)
     return names
 
 
@@ -177,7 +177,7 @@ LOPSIDED = ConvSizes(2, 2, 3, 1, (Track(4, 2, 1, 0, 1, 4), Track(4, 3, 1, 1, 1, 
 
 def require_cudnn(gpu, family):
     try:
-        with gpu._device.entered:
+        with gpu._device.context:
             family.cudnn()
     except Declined as reason:
         assert not emulator.installed()

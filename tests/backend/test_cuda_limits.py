@@ -80,7 +80,7 @@ def test_running_out_of_memory_in_the_backward_pass(device, monkeypatch):
 def test_operands_that_lie_2_to_the_31_elements_apart(device):
     values = gt.randn(2, 16, generator=gt.Generator(0)).half().to(device)
     backend = values._meta.backend
-    with backend._device.entered:
+    with backend._device.context:
         try:
             spread = backend.xp.zeros((2, 2**31), "float16")[:, :16]
         except MemoryError:

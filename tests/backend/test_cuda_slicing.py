@@ -7,7 +7,7 @@ import pytest
 
 from gradten._backend.cuda.slicing import move_source
 from gradten.errors import ArgumentError, OutOfRangeError
-from tests.backend import test_cuda_compile as compiling
+from tests.backend import nvrtc
 from tests.emulator import fixtures
 from tests.emulator.fixtures import DTYPES, check, place, sample, type_of
 
@@ -16,7 +16,7 @@ gpu = fixtures.gpu
 ROWS, COLUMNS = np.array([[2], [0]]), np.array([3, 0, 3], np.int32)
 
 
-@compiling.pytestmark
+@nvrtc.needs_nvrtc
 def test_the_kernels_compile():
     sources = [
         move_source(move, dtype, indices, len(indices))
@@ -25,7 +25,7 @@ def test_the_kernels_compile():
             [("int64",), ("int32", "int64", "int64")] if dtype == "float32" else [("int64",)]
         )
     ]
-    compiling.assert_compiles(sources, compiling.HOPPER_PTX)
+    nvrtc.assert_compiles(sources, nvrtc.HOPPER_PTX)
 
 
 @pytest.mark.parametrize(("dtype", "layout"), [("bfloat16", "reversed"), ("int8", "transposed")])

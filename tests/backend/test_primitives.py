@@ -12,7 +12,7 @@ from gradten._formulas import expr
 from gradten._formulas.derivatives import differentiated
 from gradten._formulas.formula import Formula, formula
 from gradten.errors import ArgumentError
-from tests.backend import test_cuda_compile as nvrtc
+from tests.backend import nvrtc
 from tests.emulator import fixtures
 from tests.emulator.fixtures import INTEGERS, cast, check, place, type_of
 
@@ -84,7 +84,7 @@ def test_integers_on_cuda(gpu, dtype):
         check(gpu, actual, expected, dtype)
 
 
-@nvrtc.pytestmark
+@nvrtc.needs_nvrtc
 def test_nvrtc_accepts_every_primitive():
     sources = [nvrtc.pointwise(switch(OF_FLOATS), d, "strided") for d in ("float32", "float64")]
     sources += [nvrtc.pointwise(switch(OF_INTEGERS), d, "strided") for d in INTEGERS]

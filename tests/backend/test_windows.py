@@ -8,7 +8,7 @@ import pytest
 from gradten._backend import cpu
 from gradten._backend.cuda import windows
 from gradten._backend.windows import ConvSizes, Track, patches_shape
-from tests.backend import test_cuda_compile as nvrtc
+from tests.backend import nvrtc
 from tests.emulator import fixtures
 from tests.emulator.fixtures import LAYOUTS, check, place, sample, type_of
 
@@ -85,7 +85,7 @@ def test_convolutions_of_a_batch_in_several_runs(backend, groups, monkeypatch):
     sizes = ConvSizes(5, 4, 4, groups, TRACKS["overlapping"])
     kernels = backend.windows
     monkeypatch.setattr(kernels, "_patch_budget", 500)
-    assert len(kernels._parts(kernels._filters, sizes, "float32")) == 3
+    assert len(kernels._parts(kernels._plan_filters, sizes, "float32")) == 3
     shapes = sizes.images, sizes.filters, sizes.responses
     x, w, y = (sample(shape, "float32", seed) for seed, shape in enumerate(shapes))
     to_x, to_w, to_y = map(np.zeros, shapes)
@@ -101,7 +101,7 @@ def test_convolutions_of_a_batch_in_several_runs(backend, groups, monkeypatch):
     check(backend, kernels.convolve_to_filters(sizes, "float32")(y, x), to_w, "float32")
 
 
-@nvrtc.pytestmark
+@nvrtc.needs_nvrtc
 def test_the_kernels_compile_for_a_gpu():
     kinds = product(windows.OPERANDS, ["float32", "float64"])
     nvrtc.assert_assembles_in_registers([windows.source(*kind) for kind in kinds], nvrtc.OLDEST)

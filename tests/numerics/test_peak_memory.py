@@ -10,7 +10,7 @@ import pytest
 
 import gradten as gt
 from gradten._backend.cpu import buffers
-from gradten._backend.windows import PatchConvolutions
+from gradten._backend.windows import WindowsBackend
 from gradten._ops import compose
 from gradten.testing import gradcheck
 from tests.ops.running import host
@@ -67,7 +67,7 @@ def drawn(rng, *shapes, device="cpu"):
 @pytest.mark.parametrize("seed", range(6))
 def test_convolutions_in_tiles(seed, device, monkeypatch):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr(PatchConvolutions, "_budget", lambda *_: (40, 300)[seed % 2])
+    monkeypatch.setattr(WindowsBackend, "_budget", lambda *_: (40, 300)[seed % 2])
     stride, dilation, padding = rng.integers([[1], [1], [0]], [[4], [3], [7]], (3, 2)).tolist()
     (x, w), operands = drawn(rng, (2, 2, 9 + seed, 14), (3, 2, 3, 2), device=device)
     y = gt.conv2d(*operands, None, stride, padding, dilation)

@@ -1,18 +1,18 @@
-"""What is the same on NumPy and CuPy."""
+"""Dtypes, sizes and checks that every back end uses."""
 
 from __future__ import annotations
 
 import math
 import sys
-from functools import cache, partial
+from collections.abc import Sequence
+from functools import cache
 from importlib import import_module
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from gradten._backend.faults import out_of_range
-from gradten._backend.protocol import Array, ArrayType, Capturable, CapturedGraph, Kernel
+from gradten._backend.protocol import Array
+from gradten.errors import OutOfRangeError
 
 HALF_FLOATS = frozenset({"float16", "bfloat16"})
 FLOATS = HALF_FLOATS | {"float32", "float64"}
@@ -43,51 +43,16 @@ def require_in_range(indices: Array, size: int) -> None:
         raise out_of_range(int(indices[(indices < 0) | (indices >= size)][0]), size)
 
 
-class ArrayBackend:
-    """The part of `protocol.Backend` that only needs the array module `xp`."""
+def out_of_range(index: int, size: int) -> OutOfRangeError:
+    """The error for an `index` into a dim of `size`. The caller adds the operation's name."""
+    remedy = "indices in a tensor do not count from the end" if index < 0 else None
+    return OutOfRangeError(f"index {index} is out of range for size {size}", remedy=remedy)
 
-    def __init__(self, xp: ModuleType) -> None:
-        self.xp = xp
 
-    captures = False
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
 
-    def capture(self, function: Capturable) -> CapturedGraph | None:
-        return None
 
-    def write(self, target: Array, source: Array) -> None:
-        # NumPy's own care for overlap misses vectors whose strides differ.
-        self.xp.copyto(target, source.copy() if self.overlaps(target, source) else source)
-
-    def overlaps(self, a: Array, b: Array) -> bool:
-        return bool(self.xp.may_share_memory(a, b))
-
-    def writable(self, view: Array) -> Array:
-        if isinstance(view, np.ndarray) and not view.flags.writeable:
-            view.flags.writeable = True
-        return view
-
-    def astype(self, array: Array, dtype: str) -> Array:
-        return array.astype(numpy_dtype(dtype))
-
-    def full(self, result: ArrayType, value: float) -> Array:
-        dtype = numpy_dtype(result.dtype)
-        require_addressable(result.shape, dtype.itemsize)
-        return self.xp.full(result.shape, value, dtype)
-
-    def reshape(self, array: Array, shape: tuple[int, ...]) -> Array:
-        return array.reshape(shape)
-
-    def reshaper(self, shape: tuple[int, ...]) -> Kernel:
-        return partial(self.reshape, shape=shape)
-
-    def permute(self, array: Array, axes: tuple[int, ...]) -> Array:
-        return array.transpose(axes)
-
-    def permuter(self, axes: tuple[int, ...]) -> Kernel:
-        return lambda array: array.transpose(axes)
-
-    def diagonal(self, array: Array, offset: int, first: int, second: int) -> Array:
-        return array.diagonal(offset, first, second)
-
-    def broadcast(self, array: Array, shape: tuple[int, ...]) -> Array:
-        return self.xp.broadcast_to(array, shape)
+def split_shape(shape: Sequence[int], start: int, end: int) -> tuple[int, int, int]:
+    """The shape as `[outer, size, inner]`, where `size` covers the axes from `start` to `end`."""
+    return math.prod(shape[:start]), math.prod(shape[start:end]), math.prod(shape[end:])

@@ -1,4 +1,4 @@
-"""Host arrays through DLPack. NumPy does the work, but knows no bfloat16: that goes as uint16."""
+"""Host arrays through DLPack. NumPy does the work, and is given bfloat16 as uint16."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ _CODES = {_INT: "int", _UINT: "uint", _FLOAT: "float", _BFLOAT: "bfloat", 5: "co
 _VERSION = (1, 0)
 
 
-class _Tensor(ctypes.Structure):
-    """The start of a `DLTensor`."""
+class _DLTensor(ctypes.Structure):
+    """The first fields of a `DLTensor`."""
 
     _fields_ = (
         ("data", ctypes.c_void_p),
@@ -30,15 +30,15 @@ class _Tensor(ctypes.Structure):
     )
 
 
-class _Versioned(ctypes.Structure):
-    """The start of a `DLManagedTensorVersioned`."""
+class _DLManagedTensor(ctypes.Structure):
+    """The first fields of a `DLManagedTensorVersioned`."""
 
     _fields_ = (
         ("version", ctypes.c_uint32 * 2),
         ("context", ctypes.c_void_p),
         ("deleter", ctypes.c_void_p),
         ("flags", ctypes.c_uint64),
-        ("tensor", _Tensor),
+        ("tensor", _DLTensor),
     )
 
 
@@ -50,15 +50,15 @@ _address = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
 )
 
 
-def _described_by(capsule: object) -> _Tensor:
+def _tensor_in(capsule: object) -> _DLTensor:
     if _is_named(capsule, b"dltensor"):
-        return _Tensor.from_address(_address(capsule, b"dltensor"))
+        return _DLTensor.from_address(_address(capsule, b"dltensor"))
     if not _is_named(capsule, b"dltensor_versioned"):
         raise BufferError("__dlpack__ returned no DLPack capsule, or one that has been used")
-    managed = _Versioned.from_address(_address(capsule, b"dltensor_versioned"))
+    managed = _DLManagedTensor.from_address(_address(capsule, b"dltensor_versioned"))
     if managed.version[0] > _VERSION[0]:
         raise BufferError(f"DLPack version {managed.version[0]} is not supported")
-    tensor: _Tensor = managed.tensor
+    tensor: _DLTensor = managed.tensor
     return tensor
 
 
@@ -67,7 +67,7 @@ def export(array: NDArray[Any], max_version: tuple[int, int] | None) -> object:
     if array.dtype.name != "bfloat16":
         return array.__dlpack__(max_version=max_version)
     capsule = array.view(np.uint16).__dlpack__(max_version=max_version)
-    _described_by(capsule).code = _BFLOAT
+    _tensor_in(capsule).code = _BFLOAT
     return capsule
 
 
@@ -89,7 +89,7 @@ def view_of(source: Any) -> NDArray[Any]:
         capsule = source.__dlpack__(max_version=_VERSION)
     except TypeError:
         capsule = source.__dlpack__()
-    tensor = _described_by(capsule)
+    tensor = _tensor_in(capsule)
     code, bits = tensor.code, tensor.bits
     if (code, bits) == (_BFLOAT, 16):
         tensor.code = _UINT

@@ -19,6 +19,15 @@ class Normalization(NamedTuple):
     centred: bool
     eps: float
 
+    @property
+    def rows(self) -> int:
+        return math.prod(self.x.shape[: -self.rank])
+
+    @property
+    def size(self) -> int:
+        """The number of elements in a row, which are normalized together."""
+        return math.prod(self.x.shape[-self.rank :])
+
 
 class Spread(NamedTuple):
     """`sum((x - mean) ** 2) / divisor` over at least one of the axes, or with `root` its root.
@@ -45,7 +54,7 @@ class Spread(NamedTuple):
 class Attention(NamedTuple):
     """`softmax(query @ key.mT * scale + mask, -1) @ value`, for each of a batch's heads.
 
-    A run of `heads // groups` heads shares one key and value. If it is `causal`, query `i` sees
+    Each group of `heads // groups` heads shares one key and value. With `causal`, query `i` sees
     keys 0 to `i`. A query whose scores are all minus infinity gives zeros, and has no gradient.
     """
 
@@ -105,7 +114,7 @@ class FusedBackend:
         return None
 
     def normalize(self, sizes: Normalization) -> Kernel | None:
-        """`kernel(x, weight, bias)`. Those two have the last sizes of `x`, and each may be None."""
+        """`kernel(x, weight, bias)`. The weight and bias are each shaped like a row, or None."""
         return None
 
     def normalize_backward(self, sizes: Normalization, affine: bool) -> Kernel:
@@ -127,8 +136,8 @@ class FusedBackend:
     def spread(self, sizes: Spread) -> Kernel | None:
         """`kernel(x)` is accurate wherever the dtype can hold the result.
 
-        If `sizes.centred`, it gives a tuple: the rounded mean, what the rounding lost, the spread.
-        What was lost is no larger than the standard deviation.
+        If `sizes.centred`, it gives a tuple: the rounded mean, its residual, and the spread. The
+        residual is the true mean less the rounded one, and is at most the standard deviation.
         """
         return None
 

@@ -1,6 +1,7 @@
 """The processes that `mpiexec` started. No rank is left waiting for one that has gone.
 
-Before each exchange the ranks compare what they are about to do, and ending is such a step too.
+Before each exchange, the ranks compare a description of the *step* that each is about to take.
+Ending the process counts as a step, so a rank that ends early is reported to the others.
 """
 
 from __future__ import annotations
@@ -34,7 +35,7 @@ _MOST_ELEMENTS = 1 << 30  # Before MPI 4, a count is a C int.
 
 
 class RankGroup:
-    """One process, on its own."""
+    """The ranks of a job. This base class is a process that runs alone."""
 
     rank = local_rank = 0
     size = local_size = 1
@@ -102,12 +103,12 @@ class _MpiRankGroup(RankGroup):
         text = step.encode()
         if len(text) > _STEP_BYTES:
             text = text[: _STEP_BYTES - 12] + b"... %08x" % zlib.crc32(text)
-        own, steps = text.ljust(_STEP_BYTES), bytearray(_STEP_BYTES * self.size)
-        request = self._world.Iallgather(own, steps)
-        # Within `Wait`, Python would hear no Ctrl-C.
+        mine, steps = text.ljust(_STEP_BYTES), bytearray(_STEP_BYTES * self.size)
+        request = self._world.Iallgather(mine, steps)
+        # This polls, since Ctrl-C cannot interrupt `Wait`.
         while not request.Test():
             time.sleep(pause)
-        if steps == own * self.size:
+        if steps == mine * self.size:
             return [step]
         starts = range(0, len(steps), _STEP_BYTES)
         return [steps[i : i + _STEP_BYTES].decode(errors="replace").rstrip() for i in starts]
@@ -168,7 +169,7 @@ def current() -> RankGroup:
 
 @atexit.register
 def _end() -> None:
-    """A rank that has not joined yet does so now, or the others would wait in MPI's start."""
+    """End the job. A rank that never joined does so now, or the others would wait in `MPI_Init`."""
     # A helper process inherits the environment of its rank.
     children = sys.modules.get("multiprocessing")
     is_rank = any(name in os.environ for name in _RANKS) and not (

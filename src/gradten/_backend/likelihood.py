@@ -8,7 +8,7 @@ from gradten._formulas.pointwise.arithmetic import DIV, MUL
 from gradten._formulas.pointwise.comparison import NE
 
 
-def composed(backend: Backend, x: ArrayType, axis: int, ignore_index: int, mean: bool) -> Kernel:
+def compose(backend: Backend, x: ArrayType, axis: int, ignore_index: int, mean: bool) -> Kernel:
     """See `Backend.negative_log_likelihood`. It never waits for a device."""
     shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
     index, mask, values = (ArrayType(shape, dtype) for dtype in ("int64", "bool", x.dtype))

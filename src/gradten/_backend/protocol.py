@@ -1,5 +1,9 @@
 """What a device must provide. A back end knows arrays, and nothing of names or gradients.
 
+The modules beside this one each describe a family of kernels. `cpu/` and `cuda/` implement a
+family in a file of the same name, prefixed by its library if there are several (`numba_`, `numpy_`,
+`cudnn_`). Their `kernels/` folders hold the code that is compiled.
+
 Arguments have passed their operation's rule: shapes agree, axes are not negative, and dtypes
 are allowed. Arrays may have any strides (zero and negative too), may be 0-d, empty or
 read-only, and every result is an array, never a NumPy scalar. Kernels emit no floating-point
@@ -10,15 +14,19 @@ once. Running out of memory raises `MemoryError`.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
 
 if TYPE_CHECKING:
+    from types import ModuleType
+
     import numpy as np
     from numpy.typing import NDArray
 
     from gradten._backend.fused import FusedBackend
     from gradten._backend.ordering import OrderingBackend
     from gradten._backend.slicing import SlicingBackend
+    from gradten._backend.sparse import SparseBackend
     from gradten._backend.updates import UpdatesBackend
     from gradten._backend.windows import WindowsBackend
     from gradten._formulas.formula import Formula
@@ -44,7 +52,7 @@ class ArrayType(NamedTuple):
 
 Defer: TypeAlias = Callable[[Callable[[], object]], None]
 Capturable: TypeAlias = Callable[[Defer], list[Array]]
-"""Calls kernels, and hands over the Python that must run before each launch of its graph."""
+"""A function that calls kernels. Its argument takes any Python that must run before each launch."""
 
 
 class CapturedGraph(Protocol):
@@ -53,7 +61,7 @@ class CapturedGraph(Protocol):
     results: list[Array]
 
     def launch(self) -> None:
-        """Run them on the same arrays, with new random numbers, and so overwrite `results`."""
+        """Run the calls on the same arrays, with new random numbers. This overwrites `results`."""
 
 
 class Backend(Protocol):
@@ -64,7 +72,12 @@ class Backend(Protocol):
     views may return memory that an argument uses. A kernel with `out` writes there and returns
     it; `out` is writable, has the result's type, and either is one of the operands or shares no
     memory with them.
+
+    A method that has a body here is the same on NumPy and CuPy, and a back end inherits it.
     """
+
+    xp: ModuleType
+    """The array module: NumPy or CuPy."""
 
     @property
     def sparse(self) -> SparseBackend:
@@ -90,11 +103,12 @@ class Backend(Protocol):
     def fused(self) -> FusedBackend:
         """Norms, cross entropy and attention as single kernels, where the device has them."""
 
-    captures: bool
+    captures: bool = False
     """Whether `capture` may give a graph."""
 
     def capture(self, function: Capturable) -> CapturedGraph | None:
         """Record the kernels of a function that has run before, unless one waits for the device."""
+        return None
 
     # Transfer
 
@@ -117,9 +131,11 @@ class Backend(Protocol):
 
     def overlaps(self, a: Array, b: Array) -> bool:
         """Whether the memory that the two arrays span overlaps."""
+        return bool(self.xp.may_share_memory(a, b))
 
     def writable(self, view: Array) -> Array:
-        """A view of writable memory as a target, though `broadcast` or `diagonal` has made it."""
+        """A view of writable memory, made writable though `broadcast` or `diagonal` gave it."""
+        return view
 
     def astype(self, array: Array, dtype: str) -> Array:
         """A converted copy, also when the dtype is the same."""
@@ -144,19 +160,24 @@ class Backend(Protocol):
         """The same elements in row-major order; a copy if the strides demand one."""
 
     def reshaper(self, shape: tuple[int, ...]) -> Kernel:
-        """`reshape` to one shape, with as few calls as the back end can do with."""
+        """`kernel(array)` is `reshape` to this shape, with as little overhead as possible."""
+        return partial(self.reshape, shape=shape)
 
     def permuter(self, axes: tuple[int, ...]) -> Kernel:
-        """The same for `permute`."""
+        """`kernel(array)` is `permute` to these axes."""
+        return lambda array: array.transpose(axes)
 
     def permute(self, array: Array, axes: tuple[int, ...]) -> Array:
         """The axes in another order."""
+        return array.transpose(axes)
 
     def diagonal(self, array: Array, offset: int, first: int, second: int) -> Array:
         """The diagonal of two axes as the last axis, in their place."""
+        return array.diagonal(offset, first, second)
 
     def broadcast(self, array: Array, shape: tuple[int, ...]) -> Array:
         """The array stretched to `shape`."""
+        return self.xp.broadcast_to(array, shape)
 
     # Kernels
 
@@ -176,7 +197,7 @@ class Backend(Protocol):
         """
 
     def fuses(self, formula: Formula, result: ArrayType) -> bool:
-        """Whether `pointwise` loses no speed on a larger formula by having this one in it."""
+        """Whether a larger formula can include this one and still get the fast `pointwise`."""
 
     def reduce(
         self, how: Reduction, x: ArrayType, axes: tuple[int, ...], result: ArrayType
@@ -228,61 +249,3 @@ class Backend(Protocol):
         `x` is float32 or float64, and the int64 labels have its other axes. Those that equal
         `ignore_index` do not count, and the others are checked as in `embedding`.
         """
-
-
-class SparseBackend(Protocol):
-    """Sparse arrays of float32, float64 or bool. Cost follows the stored entries.
-
-    An entry may be stored more than once, and then its values add up.
-    """
-
-    def from_dense(self, array: Array) -> SparseArray:
-        """The entries that are not zero. Any rank is taken."""
-
-    def to_dense(self, array: SparseArray) -> Array:
-        """A new dense array."""
-
-    def entries(self, array: SparseArray) -> tuple[Array, Array]:
-        """The int64 coordinates `[rank, count]` in row-major order, each once, and the values."""
-
-    def count(self, array: SparseArray) -> int:
-        """The number of `entries`, at no cost."""
-
-    def part(self, array: SparseArray, which: range) -> SparseArray:
-        """Only these of the `entries`. The range ascends."""
-
-    def from_entries(
-        self, coordinates: Array, values: Array, shape: tuple[int, ...]
-    ) -> SparseArray:
-        """The inverse of `entries`, for coordinates that are in range, in any order."""
-
-    def astype(self, array: SparseArray, dtype: str) -> SparseArray:
-        """The same entries in another dtype."""
-
-    def transpose(self, matrix: SparseArray) -> SparseArray:
-        """The transpose of a matrix."""
-
-    def add(self, a: SparseArray, b: SparseArray) -> SparseArray:
-        """The sum of two float arrays of one type."""
-
-    def sample(self, dense: Array, pattern: SparseArray) -> SparseArray:
-        """The values of `dense` at the places that `pattern` stores."""
-
-    def matmul(self, matrix: SparseArray, dense: Array) -> Array:
-        """A sparse float matrix times a dense matrix or vector."""
-
-    def sampled_matmul(self, a: Array, b: Array, pattern: SparseArray) -> SparseArray:
-        """`sample(a @ b.T, pattern)` for matrices, without forming the product."""
-
-    def embedding(self, weight: SparseArray, indices: Array) -> Array:
-        """Dense rows of a sparse matrix, with indices checked as in `Backend.embedding`."""
-
-    def embedding_backward(
-        self,
-        gradient: Array,
-        indices: Array,
-        rows: int,
-        padding_idx: int | None,
-        scale_by_freq: bool,
-    ) -> SparseArray:
-        """`Backend.embedding_backward` as a sparse matrix. Its cost does not depend on `rows`."""

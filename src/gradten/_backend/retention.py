@@ -19,7 +19,7 @@ _count = _Count()
 
 
 def retain(array: Array) -> Array:
-    """`array`, which the kernel that is being made will keep. Every such array must pass here."""
+    """Count `array` as kept by the kernel that is being made, and return it."""
     retain_bytes(array.nbytes)
     return array
 
@@ -30,7 +30,7 @@ def retain_bytes(size: int) -> None:
 
 
 def bytes_retained() -> int:
-    """The running total in this thread. The making of a plan adds what its kernels keep."""
+    """The running total in this thread. Its growth while a plan is made is that plan's weight."""
     return _count.total
 
 

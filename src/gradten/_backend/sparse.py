@@ -35,46 +35,60 @@ class Coo:
     transposed: Coo | None = None
 
 
-class CooBackend:
-    """`protocol.SparseBackend` over the array module `xp` and its `sparse` library."""
+class SparseBackend:
+    """Sparse arrays of float32, float64 or bool, on the array module `xp` and its `sparse` library.
+
+    The cost of each method follows the number of stored entries.
+    """
 
     def __init__(self, xp: ModuleType, sparse: ModuleType) -> None:
         self._xp = xp
         self._sparse = sparse
 
     def from_dense(self, array: Array) -> Coo:
+        """The entries that are not zero. Any rank is taken."""
         flat = array.reshape(-1)
         positions = self._xp.flatnonzero(flat).astype("int64", copy=False)
         return Coo(positions, flat[positions], array.shape)
 
     def to_dense(self, array: Coo) -> Array:
+        """A new dense array."""
         require_addressable(array.shape, array.values.dtype.itemsize)
         flat = self._xp.zeros(math.prod(array.shape), array.values.dtype)
         flat[array.positions] = array.values
         return flat.reshape(array.shape)
 
     def entries(self, array: Coo) -> tuple[Array, Array]:
+        """The int64 coordinates `[rank, count]` in row-major order, each once, and the values."""
         return self._coordinates(array), array.values.copy()
 
     def count(self, array: Coo) -> int:
+        """The number of `entries`, at no cost."""
         return int(array.positions.size)
 
     def part(self, array: Coo, which: range) -> Coo:
+        """The `entries` whose numbers are in `which`, an ascending range."""
         kept = slice(which.start, which.stop, which.step)
         return Coo(array.positions[kept], array.values[kept], array.shape)
 
     def from_entries(self, coordinates: Array, values: Array, shape: tuple[int, ...]) -> Coo:
+        """The inverse of `entries`, for coordinates that are in range, in any order.
+
+        The values of a repeated coordinate are added up.
+        """
         require_addressable(shape, 1)
         positions = self._xp.zeros(values.shape, "int64")
         for axis, size in enumerate(shape):
             positions = positions * size + coordinates[axis]
-        return self._merged(positions, values, shape)
+        return self._merge(positions, values, shape)
 
     @np.errstate(all="ignore")
     def astype(self, array: Coo, dtype: str) -> Coo:
+        """The same entries in another dtype."""
         return Coo(array.positions, array.values.astype(numpy_dtype(dtype)), array.shape)
 
     def transpose(self, matrix: Coo) -> Coo:
+        """The transpose of a matrix."""
         if matrix.transposed is None:
             height, width = matrix.shape
             rows, columns = self._coordinates(matrix)
@@ -84,10 +98,12 @@ class CooBackend:
         return matrix.transposed
 
     def add(self, a: Coo, b: Coo) -> Coo:
+        """The sum of two float arrays of one type."""
         join = self._xp.concatenate
-        return self._merged(join([a.positions, b.positions]), join([a.values, b.values]), a.shape)
+        return self._merge(join([a.positions, b.positions]), join([a.values, b.values]), a.shape)
 
     def sample(self, dense: Array, pattern: Coo) -> Coo:
+        """The values of `dense` at the places that `pattern` stores."""
         if pattern.shape:
             # Flattening `dense` instead would copy all of a broadcast or transposed array.
             values = dense[tuple(self._coordinates(pattern))]
@@ -96,12 +112,14 @@ class CooBackend:
         return Coo(pattern.positions, values, pattern.shape)
 
     def matmul(self, matrix: Coo, dense: Array) -> Array:
+        """A sparse float matrix times a dense matrix or vector."""
         if not (matrix.positions.size and dense.size):
             return self._xp.zeros((matrix.shape[0], *dense.shape[1:]), dense.dtype)
         return self._csr(matrix) @ self._xp.ascontiguousarray(dense)
 
     @np.errstate(all="ignore")
     def sampled_matmul(self, a: Array, b: Array, pattern: Coo) -> Coo:
+        """`sample(a @ b.T, pattern)` for matrices, without forming the product."""
         rows, columns = self._coordinates(pattern)
         values = self._xp.empty(rows.size, a.dtype)
         step = max(1, _GATHERED_ELEMENTS // max(1, a.shape[1]))
@@ -111,6 +129,7 @@ class CooBackend:
         return Coo(pattern.positions, values, pattern.shape)
 
     def embedding(self, weight: Coo, indices: Array) -> Array:
+        """Dense rows of a sparse matrix, with indices checked as in `Backend.embedding`."""
         xp = self._xp
         height, width = weight.shape
         require_in_range(indices, height)
@@ -135,6 +154,7 @@ class CooBackend:
         padding_idx: int | None,
         scale_by_freq: bool,
     ) -> Coo:
+        """`Backend.embedding_backward` as a sparse matrix. Its cost does not depend on `rows`."""
         xp = self._xp
         width = gradient.shape[-1]
         if not gradient.size:
@@ -162,7 +182,7 @@ class CooBackend:
         return coordinates
 
     @np.errstate(all="ignore")
-    def _merged(self, positions: Array, values: Array, shape: tuple[int, ...]) -> Coo:
+    def _merge(self, positions: Array, values: Array, shape: tuple[int, ...]) -> Coo:
         """Sort entries, and add up those at the same position."""
         xp = self._xp
         if not positions.size:

@@ -10,14 +10,14 @@ from gradten._backend.protocol import Array
 from gradten._backend.sparse import Coo
 from gradten._formulas.training.updates import Update
 
-Row: TypeAlias = Sequence[Array]
-"""One parameter's arrays: its int64 count of steps, its gradient, itself, and then its state.
+UpdateRow: TypeAlias = Sequence[Array]
+"""The arrays for one parameter: an int64 count of steps, the gradient, the parameter, its state.
 
-The state is the update's moments, and last the master copy if the parameter has 16 bits. It is in
-the dtype that the parameter's is computed in. All but the gradient have come from `writable`.
+The state is the update's moments, and then a float32 *master copy* if the parameter has 16 bits.
+The state has the parameter's `compute_dtype`. All but the gradient have come from `writable`.
 """
 
-Updater: TypeAlias = Callable[[Array, "Array | None", Sequence[Row]], None]
+Updater: TypeAlias = Callable[[Array, "Array | None", Sequence[UpdateRow]], None]
 
 
 class UpdatesBackend(Protocol):
@@ -34,16 +34,16 @@ class UpdatesBackend(Protocol):
 
         `settings` is a float64 vector. `factor` is a float32 scalar or `None` for 1; if it is
         negative, or the device has an index error to report, nothing changes, not even the counts.
-        Where a master copy does not round to its parameter, someone else has written to the
-        parameter, and that value is taken. A kernel that is to run `often` may take longer to
-        start, and gives the same bits.
+        Where a master copy does not round to its parameter, other code has written to the
+        parameter, and the parameter's value is used. With `often`, the back end may spend longer
+        on making a faster kernel, which gives the same bits.
         """
 
     def sparse_updater(self, update: Update, dtype: str) -> Updater:
         """As `updater`, for sparse gradients. `update.stored_only` says which elements change."""
 
     def sum_of_squares(self, arrays: Sequence[Array], dtype: str) -> Array:
-        """Of all elements of dense or sparse arrays, in the dtype that `dtype` is computed in."""
+        """The sum over all elements of dense or sparse arrays, in `compute_dtype(dtype)`."""
 
 
 def is_packed(array: Array) -> bool:
@@ -53,11 +53,11 @@ def is_packed(array: Array) -> bool:
 
 
 def writable_sparse(array: Coo) -> Coo:
-    """A sparse array that no one else holds yet, so an update may replace its entries."""
+    """A new `Coo` with the same entries, which an update may replace without harm to `array`."""
     return Coo(array.positions, array.values, array.shape)
 
 
-def stored(array: Array) -> Array:
+def stored_values(array: Array) -> Array:
     """The values that a dense or sparse array holds."""
     return array.values if isinstance(array, Coo) else array
 
@@ -65,8 +65,8 @@ def stored(array: Array) -> Array:
 def for_sparse_gradients(xp: ModuleType, update: Update, dense: Updater) -> Updater:
     """Gather the elements that may change, update those, and put them back."""
 
-    def kernel(settings: Array, factor: Array | None, rows: Sequence[Row]) -> None:
-        gathered: list[Row] = []
+    def kernel(settings: Array, factor: Array | None, rows: Sequence[UpdateRow]) -> None:
+        gathered: list[UpdateRow] = []
         pending = []
         for step, gradient, *written in rows:
             positions, values = gradient.positions, gradient.values

@@ -1,4 +1,7 @@
-"""Sliding windows, as in convolution and pooling."""
+"""Sliding windows over images `[batch, channel, height, width]`, as in convolution and pooling.
+
+A *tap* is one position within a window or a filter. The *responses* are a convolution's result.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from itertools import product
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
 from gradten._backend.retention import retain_bytes
@@ -25,6 +28,11 @@ class Track(NamedTuple):
     padding: int
     dilation: int
     windows: int
+
+    @property
+    def span(self) -> int:
+        """The number of entries from a window's first tap to its last, both included."""
+        return (self.taps - 1) * self.dilation + 1
 
 
 Tracks: TypeAlias = tuple[Track, Track]
@@ -53,42 +61,19 @@ class ConvSizes(NamedTuple):
         return self.batch, self.outputs, *(track.windows for track in self.tracks)
 
 
+def pooled_shape(images: tuple[int, ...], tracks: Tracks) -> tuple[int, ...]:
+    """The shape with one entry for each window."""
+    return *images[:2], *(track.windows for track in tracks)
+
+
 def patches_shape(images: tuple[int, ...], tracks: Tracks) -> tuple[int, ...]:
     """`[channel, tap down, tap across, batch, window down, window across]`."""
     (batch, channels, *_), (down, across) = images, tracks
     return channels, down.taps, across.taps, batch, down.windows, across.windows
 
 
-class WindowsBackend(Protocol):
-    """The conventions are those of `protocol`.
-
-    Every array is float32 or float64, and `images` are `[batch, channel, height, width]`.
-    """
-
-    def extract(self, images: ArrayType, tracks: Tracks) -> Kernel:
-        """`kernel(images)` copies every window into `patches_shape`. Taps outside read 0."""
-
-    def overlap_add(self, images: ArrayType, tracks: Tracks) -> Kernel:
-        """`kernel(patches)` is the adjoint of `extract`."""
-
-    def maximum(self, images: ArrayType, tracks: Tracks) -> Kernel:
-        """`kernel(images)` is each window's largest entry, or NaN. Taps outside do not count."""
-
-    def maximum_backward(self, images: ArrayType, tracks: Tracks) -> Kernel:
-        """`kernel(gradient, images, maxima)` adds each gradient at its window's first maximum."""
-
-    def convolve(self, sizes: ConvSizes, dtype: str) -> Kernel:
-        """`kernel(images, filters)` gives the responses."""
-
-    def convolve_to_images(self, sizes: ConvSizes, dtype: str) -> Kernel:
-        """`kernel(responses, filters)` is the adjoint of `convolve` for fixed filters."""
-
-    def convolve_to_filters(self, sizes: ConvSizes, dtype: str) -> Kernel:
-        """`kernel(responses, images)` is the adjoint of `convolve` for fixed images."""
-
-
-_Step: TypeAlias = Callable[[ConvSizes, str], Kernel]
-# About what the Python objects of one `_Part` take.
+_MakeKernel: TypeAlias = Callable[[ConvSizes, str], Kernel]
+# About what the Python objects of one `_ConvPart` take.
 _PART_BYTES = 1024
 
 
@@ -100,7 +85,7 @@ class _Stretch(NamedTuple):
     track: Track
 
 
-class _Part(NamedTuple):
+class _ConvPart(NamedTuple):
     """A part of a convolution: the keys of its images and of its responses, and its own sizes."""
 
     images: tuple[slice, ...]
@@ -114,33 +99,48 @@ def _cut(track: Track, length: int) -> list[_Stretch]:
     for first in range(0, track.windows, length):
         count = min(length, track.windows - first)
         origin = first * track.stride - track.padding
-        reach = (count - 1) * track.stride + (track.taps - 1) * track.dilation + 1
+        reach = (count - 1) * track.stride + track.span
         start, stop = max(origin, 0), min(origin + reach, track.size)
         if start < stop:
-            own = track._replace(size=stop - start, padding=start - origin, windows=count)
-            stretches.append(_Stretch(slice(start, stop), slice(first, first + count), own))
+            inner = track._replace(size=stop - start, padding=start - origin, windows=count)
+            stretches.append(_Stretch(slice(start, stop), slice(first, first + count), inner))
     return stretches
 
 
-class PatchConvolutions(ABC):
-    """Convolutions as products with patches, which exist for only a part of the batch at a time."""
+class WindowsBackend(ABC):
+    """The conventions are those of `protocol`. Every array is float32 or float64.
+
+    By default a convolution is a matrix product with the *patches* from `extract`. They are many
+    times the size of the images, so the work is cut into parts of about `patch_budget` elements.
+    """
 
     def __init__(self, backend: Backend, patch_budget: int) -> None:
         self._backend = backend
         self._patch_budget = patch_budget
 
     @abstractmethod
-    def extract(self, images: ArrayType, tracks: Tracks) -> Kernel: ...
+    def extract(self, images: ArrayType, tracks: Tracks) -> Kernel:
+        """`kernel(images)` copies every window into `patches_shape`. Taps outside read 0."""
 
     @abstractmethod
-    def overlap_add(self, images: ArrayType, tracks: Tracks) -> Kernel: ...
+    def overlap_add(self, images: ArrayType, tracks: Tracks) -> Kernel:
+        """`kernel(patches)` is the adjoint of `extract`."""
+
+    @abstractmethod
+    def maximum(self, images: ArrayType, tracks: Tracks) -> Kernel:
+        """`kernel(images)` is each window's largest entry, or NaN. Taps outside do not count."""
+
+    @abstractmethod
+    def maximum_backward(self, images: ArrayType, tracks: Tracks) -> Kernel:
+        """`kernel(gradient, images, maxima)` adds each gradient at its window's first maximum."""
 
     @abstractmethod
     def _empty(self, result: ArrayType) -> Array: ...
 
     def convolve(self, sizes: ConvSizes, dtype: str) -> Kernel:
+        """`kernel(images, filters)` gives the responses."""
         backend, result = self._backend, ArrayType(sizes.responses, dtype)
-        parts = self._parts(self._responses, sizes, dtype)
+        parts = self._parts(self._plan_responses, sizes, dtype)
         is_tiled = self._is_tiled(sizes)
 
         def kernel(images: Array, filters: Array) -> Array:
@@ -153,9 +153,10 @@ class PatchConvolutions(ABC):
         return kernel
 
     def convolve_to_images(self, sizes: ConvSizes, dtype: str) -> Kernel:
+        """`kernel(responses, filters)` is the adjoint of `convolve` for fixed filters."""
         backend, result = self._backend, ArrayType(sizes.images, dtype)
-        parts = self._parts(self._images, sizes, dtype)
-        # Neighbouring tiles see some of the same entries, so their shares are added.
+        parts = self._parts(self._plan_images, sizes, dtype)
+        # Neighbouring tiles see some of the same entries, so their terms are added.
         is_tiled = self._is_tiled(sizes)
         tiles = {ArrayType(part.sizes.images, dtype) for part, _ in parts if is_tiled}
         adders = {tile.shape: backend.pointwise(ADD, [tile, tile], dtype, tile) for tile in tiles}
@@ -163,22 +164,23 @@ class PatchConvolutions(ABC):
         def kernel(responses: Array, filters: Array) -> Array:
             out = backend.full(result, 0) if is_tiled else self._empty(result)
             for part, step in parts:
-                target, share = out[part.images], step(responses[part.responses], filters)
-                backend.write(target, adders[share.shape](target, share) if is_tiled else share)
+                target, term = out[part.images], step(responses[part.responses], filters)
+                backend.write(target, adders[term.shape](target, term) if is_tiled else term)
             return out
 
         return kernel
 
     def convolve_to_filters(self, sizes: ConvSizes, dtype: str) -> Kernel:
+        """`kernel(responses, images)` is the adjoint of `convolve` for fixed images."""
         backend, result = self._backend, ArrayType(sizes.filters, dtype)
-        parts = self._parts(self._filters, sizes, dtype)
+        parts = self._parts(self._plan_filters, sizes, dtype)
         add = backend.pointwise(ADD, [result, result], dtype, result)
 
         def kernel(responses: Array, images: Array) -> Array:
-            shares = (step(responses[p.responses], images[p.images]) for p, step in parts)
-            total = next(shares) if parts else backend.full(result, 0)
-            for share in shares:
-                add(total, share, out=total)
+            terms = (step(responses[p.responses], images[p.images]) for p, step in parts)
+            total = next(terms) if parts else backend.full(result, 0)
+            for term in terms:
+                add(total, term, out=total)
             return total
 
         return kernel
@@ -191,7 +193,9 @@ class PatchConvolutions(ABC):
         """Whether the patches of even one image are too many, so that images are cut into tiles."""
         return math.prod(patches_shape((1, sizes.inputs), sizes.tracks)) > 4 * self._budget(sizes)
 
-    def _parts(self, make: _Step, sizes: ConvSizes, dtype: str) -> list[tuple[_Part, Kernel]]:
+    def _parts(
+        self, make: _MakeKernel, sizes: ConvSizes, dtype: str
+    ) -> list[tuple[_ConvPart, Kernel]]:
         """Runs of the batch or tiles of its images, each with its kernel."""
         down, across = sizes.tracks
         windows = max(1, self._budget(sizes) // max(1, sizes.inputs * down.taps * across.taps))
@@ -207,10 +211,10 @@ class PatchConvolutions(ABC):
             leading = slice(start, start + count), slice(None)
             images = (*leading, row.entries, column.entries)
             responses = (*leading, row.windows, column.windows)
-            own = sizes._replace(batch=count, tracks=(row.track, column.track))
-            parts.append(_Part(images, responses, own))
+            part_sizes = sizes._replace(batch=count, tracks=(row.track, column.track))
+            parts.append(_ConvPart(images, responses, part_sizes))
         retain_bytes(_PART_BYTES * len(parts))
-        steps = {own: make(own, dtype) for own in {part.sizes for part in parts}}
+        steps = {each: make(each, dtype) for each in {part.sizes for part in parts}}
         return [(part, steps[part.sizes]) for part in parts]
 
     def _product(self, groups: int, rows: int, inner: int, columns: int, dtype: str) -> Kernel:
@@ -222,51 +226,53 @@ class PatchConvolutions(ABC):
             return self._backend.pointwise(MUL, [a, b], dtype, result)
         return self._backend.matmul(a, b, result)
 
-    def _responses(self, sizes: ConvSizes, dtype: str) -> Kernel:
-        groups, outputs, taps, places = _matrices(sizes)
+    def _plan_responses(self, sizes: ConvSizes, dtype: str) -> Kernel:
+        groups, outputs, taps, windows = _matrix_sizes(sizes)
         extract = self.extract(ArrayType(sizes.images, dtype), sizes.tracks)
-        multiply = self._product(groups, outputs, taps, places, dtype)
+        multiply = self._product(groups, outputs, taps, windows, dtype)
         reshape, (batch, channels, *plane) = self._backend.reshape, sizes.responses
 
         def step(images: Array, filters: Array) -> Array:
-            patches = reshape(extract(images), (groups, taps, places))
+            patches = reshape(extract(images), (groups, taps, windows))
             responses = multiply(reshape(filters, (groups, outputs, taps)), patches)
-            return self._swapped(reshape(responses, (channels, batch, *plane)))
+            return self._swap_leading(reshape(responses, (channels, batch, *plane)))
 
         return step
 
-    def _images(self, sizes: ConvSizes, dtype: str) -> Kernel:
-        groups, outputs, taps, places = _matrices(sizes)
+    def _plan_images(self, sizes: ConvSizes, dtype: str) -> Kernel:
+        groups, outputs, taps, windows = _matrix_sizes(sizes)
         overlap_add = self.overlap_add(ArrayType(sizes.images, dtype), sizes.tracks)
-        multiply = self._product(groups, taps, outputs, places, dtype)
+        multiply = self._product(groups, taps, outputs, windows, dtype)
         reshape, shape = self._backend.reshape, patches_shape(sizes.images, sizes.tracks)
 
         def step(responses: Array, filters: Array) -> Array:
-            turned = self._backend.permute(reshape(filters, (groups, outputs, taps)), (0, 2, 1))
-            patches = multiply(turned, reshape(self._swapped(responses), (groups, outputs, places)))
+            transposed = self._backend.permute(reshape(filters, (groups, outputs, taps)), (0, 2, 1))
+            patches = multiply(
+                transposed, reshape(self._swap_leading(responses), (groups, outputs, windows))
+            )
             return overlap_add(reshape(patches, shape))
 
         return step
 
-    def _filters(self, sizes: ConvSizes, dtype: str) -> Kernel:
-        groups, outputs, taps, places = _matrices(sizes)
+    def _plan_filters(self, sizes: ConvSizes, dtype: str) -> Kernel:
+        groups, outputs, taps, windows = _matrix_sizes(sizes)
         extract = self.extract(ArrayType(sizes.images, dtype), sizes.tracks)
-        multiply = self._product(groups, outputs, places, taps, dtype)
+        multiply = self._product(groups, outputs, windows, taps, dtype)
         reshape = self._backend.reshape
 
         def step(responses: Array, images: Array) -> Array:
-            rows = reshape(self._swapped(responses), (groups, outputs, places))
-            patches = reshape(extract(images), (groups, taps, places))
+            rows = reshape(self._swap_leading(responses), (groups, outputs, windows))
+            patches = reshape(extract(images), (groups, taps, windows))
             return reshape(multiply(rows, self._backend.permute(patches, (0, 2, 1))), sizes.filters)
 
         return step
 
-    def _swapped(self, array: Array) -> Array:
+    def _swap_leading(self, array: Array) -> Array:
         return self._backend.permute(array, (1, 0, 2, 3))
 
 
-def _matrices(sizes: ConvSizes) -> tuple[int, int, int, int]:
-    """The groups, the filters in each, the entries of one filter, and the places that it visits."""
+def _matrix_sizes(sizes: ConvSizes) -> tuple[int, int, int, int]:
+    """The groups, the filters in each, the entries of one filter, and the windows in the batch."""
     batch, _, *plane = sizes.responses
     taps = math.prod(sizes.filters[1:])
     return sizes.groups, sizes.outputs // sizes.groups, taps, batch * math.prod(plane)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeAlias
 
-from gradten._backend.cuda.deferred import raise_deferred
+from gradten._backend.cuda import raise_deferred
 from gradten._checkpoints import atomic, container, encoding, shards
 from gradten._checkpoints.settings import is_moment, is_setting
 from gradten._core.boundary import public

@@ -17,15 +17,15 @@ from typing import Any
 
 import numpy as np
 
-from gradten._backend.common import numpy_dtype, require_addressable
+from gradten._backend.common import ceil_div, numpy_dtype, require_addressable
 from gradten._backend.cpu.quiet import silence
 from gradten._backend.protocol import Array
 
 MAX_BYTES = 1 << 30
 MAX_BLOCKS = 512
-"""The most that is kept, in use or not. A block that is dropped lives on with its views."""
+"""The most that is kept, in use or not. A dropped block lives on as long as its views do."""
 
-# Beyond this, at most twice as much is kept as was ever in use at once.
+# This much may always be kept. Beyond it, the limit is twice the most that was in use at once.
 _ALWAYS_BYTES = 1 << 26
 # Below this, the allocator reuses memory by itself.
 _MIN_BYTES = 1 << 16
@@ -52,7 +52,8 @@ def _in_use(blocks: tuple[_Block, ...], references: int) -> list[bool]:
     return [_references(memory) > references for memory, _ in blocks]
 
 
-# How many references a free block shows in each depends on the Python version.
+# The reference count of a free block, as each of those two functions sees it. That depends on the
+# version of Python, so it is measured.
 _UNUSED = next(n for n in range(1, 8) if not any(_in_use(((np.empty(0), 0),), n)))
 _FREE = next(n for n in range(1, 8) if _first_free(((np.empty(0), 0),), n))
 
@@ -69,7 +70,7 @@ def allocator(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Arra
         return partial(_allocate, shape, dtype)
     # Eight sizes to each power of two, so that similar shapes share blocks.
     step = 1 << (size.bit_length() - 4)
-    size = -(-size // step) * step + _PAGE
+    size = ceil_div(size, step) * step + _PAGE
 
     def allocate() -> Array:
         memory, offset = _first_free(_by_size.get(size, ()), _FREE) or _new_block(size)
@@ -78,18 +79,18 @@ def allocator(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Arra
     return allocate
 
 
-def converted(array: Array, dtype: str) -> Array:
+def copy(array: Array, dtype: str) -> Array:
     """A row-major copy in `dtype`."""
-    copy = empty(array.shape, numpy_dtype(dtype))
-    silence().run(np.copyto, copy, array, "unsafe")
-    return copy
+    result = empty(array.shape, numpy_dtype(dtype))
+    silence().run(np.copyto, result, array, "unsafe")
+    return result
 
 
-def packed(array: Array, dtype: str) -> Array:
+def row_major(array: Array, dtype: str) -> Array:
     """`array` in row-major order and in `dtype`; a copy only if it is not so already."""
     if array.flags.c_contiguous and array.dtype == numpy_dtype(dtype):
         return array
-    return converted(array, dtype)
+    return copy(array, dtype)
 
 
 def held_bytes() -> int:

@@ -100,7 +100,7 @@ def processor() -> Processor:
     settings = vars(config)
     name, features = settings["CPU_NAME"] or binding.get_host_cpu_name(), settings["CPU_FEATURES"]
     if features is None:
-        features = codegen.get_host_cpu_features()  # type: ignore[no-untyped-call]
+        features = codegen.get_host_cpu_features()
     flags = features.split(",")
     if "+avx512f" in flags:
         return Processor(name, features, 64, 256)

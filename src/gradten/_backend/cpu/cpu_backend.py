@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -17,13 +18,13 @@ import numpy as np
 from gradten._backend import dlpack, likelihood
 from gradten._backend.common import (
     FLOATS,
-    ArrayBackend,
     compute_dtype,
     numpy_dtype,
     require_addressable,
 )
 from gradten._backend.cpu import (
     numpy_indexing,
+    numpy_matmul,
     numpy_pointwise,
     numpy_reduce,
     numpy_softmax,
@@ -32,8 +33,9 @@ from gradten._backend.cpu import (
 from gradten._backend.cpu.quiet import silence
 from gradten._backend.fused import FusedBackend
 from gradten._backend.ordering import OrderingBackend
-from gradten._backend.protocol import Array, ArrayType, Kernel, Reduction, SparseBackend
+from gradten._backend.protocol import Array, ArrayType, Backend, Kernel, Reduction
 from gradten._backend.slicing import SlicingBackend
+from gradten._backend.sparse import SparseBackend
 from gradten._backend.updates import UpdatesBackend
 from gradten._backend.windows import WindowsBackend
 from gradten._formulas.expr import number
@@ -52,43 +54,40 @@ def is_large(shape: tuple[int, ...]) -> bool:
 
 
 def compiles_product(a: ArrayType, b: ArrayType, result: ArrayType) -> bool:
-    """Whether a matrix product is ours to compute, or BLAS's."""
+    """Whether a matrix product goes to our compiled kernels, rather than to BLAS."""
     shapes = a.shape, b.shape, result.shape
     if result.dtype not in FLOATS or 0 in a.shape + b.shape or not any(map(is_large, shapes)):
         return False
     from gradten._backend.cpu import compiler
 
-    # Elsewhere BLAS may use units that vector code cannot, such as Apple's matrix unit.
+    # Our kernels are for x86 with FMA. Elsewhere BLAS may use better units, such as Apple's AMX.
     return "+fma" in compiler.processor().features.split(",")
 
 
 def _fill_masked(general: Kernel, x: Array, mask: Array, value: Array, out: Array = None) -> Array:
-    """In place only the masked elements are written, and the mask needs no conversion."""
+    """`masked_fill`. In place, only the masked elements are written, with no conversion."""
     if out is not x:
         return general(x, mask, value, out=out)
     silence().run(np.copyto, out, value, "unsafe", mask)
     return out
 
 
-class CpuBackend(ArrayBackend):
+class CpuBackend(Backend):
     """See `protocol.Backend`. Its arrays are NumPy's."""
 
-    def __init__(self) -> None:
-        super().__init__(np)
+    xp = np
 
     @cached_property
     def sparse(self) -> SparseBackend:
         import scipy.sparse
 
-        from gradten._backend.sparse import CooBackend
-
-        return CooBackend(np, scipy.sparse)
+        return SparseBackend(np, scipy.sparse)
 
     @cached_property
     def slicing(self) -> SlicingBackend:
         from gradten._backend.cpu.slicing import CpuSlicing
 
-        return CpuSlicing(self)
+        return CpuSlicing(self, nullcontext())
 
     @cached_property
     def ordering(self) -> OrderingBackend:
@@ -128,13 +127,27 @@ class CpuBackend(ArrayBackend):
     ) -> object:
         return dlpack.export(array, max_version)
 
+    def write(self, target: Array, source: Array) -> None:
+        # NumPy's own check for overlap misses vectors whose strides differ.
+        np.copyto(target, source.copy() if self.overlaps(target, source) else source)
+
+    def writable(self, view: Array) -> Array:
+        if not view.flags.writeable:
+            view.flags.writeable = True
+        return view
+
     def astype(self, array: Array, dtype: str) -> Array:
         # NumPy would put an expanded dim innermost, and a later reshape would have to copy.
         order = "C" if 0 in array.strides else "K"
         return silence().run(array.astype, numpy_dtype(dtype), order)
 
     def full(self, result: ArrayType, value: float) -> Array:
-        return silence().run(super().full, result, value)
+        dtype = numpy_dtype(result.dtype)
+        require_addressable(result.shape, dtype.itemsize)
+        return silence().run(np.full, result.shape, value, dtype)
+
+    def reshape(self, array: Array, shape: tuple[int, ...]) -> Array:
+        return array.reshape(shape)
 
     def reshaper(self, shape: tuple[int, ...]) -> Kernel:
         return lambda array: array.reshape(shape)
@@ -174,9 +187,9 @@ class CpuBackend(ArrayBackend):
         self, how: Reduction, x: ArrayType, axes: tuple[int, ...], result: ArrayType
     ) -> Kernel:
         if is_large(x.shape) and axes and x.dtype in FLOATS and result.dtype in FLOATS:
-            from gradten._backend.cpu import numba_axis
+            from gradten._backend.cpu import numba_reduce
 
-            return numba_axis.reduce(how, x, axes, result)
+            return numba_reduce.reduce(how, x, axes, result)
         return numpy_reduce.reduce(how, x, axes, result)
 
     def matmul(self, a: ArrayType, b: ArrayType, result: ArrayType) -> Kernel:
@@ -184,20 +197,20 @@ class CpuBackend(ArrayBackend):
             from gradten._backend.cpu import numba_matmul
 
             return numba_matmul.matmul(a, b, result)
-        return numpy_reduce.matmul(a, b, result)
+        return numpy_matmul.matmul(a, b, result)
 
     def softmax(self, x: ArrayType, axis: int, log: bool) -> Kernel:
         if is_large(x.shape):
-            from gradten._backend.cpu import numba_axis
+            from gradten._backend.cpu import numba_softmax
 
-            return numba_axis.softmax(x, axis, log)
+            return numba_softmax.softmax(x, axis, log)
         return numpy_softmax.softmax(x, axis, log)
 
     def softmax_backward(self, y: ArrayType, axis: int, log: bool) -> Kernel:
         if is_large(y.shape):
-            from gradten._backend.cpu import numba_axis
+            from gradten._backend.cpu import numba_softmax
 
-            return numba_axis.softmax_backward(y, axis, log)
+            return numba_softmax.softmax_backward(y, axis, log)
         return numpy_softmax.softmax_backward(y, axis, log)
 
     def embedding(self, weight: ArrayType, indices: ArrayType) -> Kernel:
@@ -219,5 +232,5 @@ class CpuBackend(ArrayBackend):
     def negative_log_likelihood(
         self, x: ArrayType, axis: int, ignore_index: int, mean: bool
     ) -> Kernel:
-        general = likelihood.composed(self, x, axis, ignore_index, mean)
+        general = likelihood.compose(self, x, axis, ignore_index, mean)
         return numpy_indexing.few_labels(general, x, axis, ignore_index, mean)

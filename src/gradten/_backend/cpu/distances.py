@@ -22,7 +22,7 @@ _TINY = 1e-280
 _DIFFERENCES_AT_ONCE = 1 << 16
 
 
-def _moved(a: Array, b: Array) -> tuple[Array, Array, Array]:
+def _centre(a: Array, b: Array) -> tuple[Array, Array, Array]:
     """Both operands around a common origin, and `|a|^2 + |b|^2` for each pair."""
     origin = np.nan_to_num(a.mean(-2, np.float64, keepdims=True), nan=0, posinf=0, neginf=0)
     a, b = a - origin, b - origin
@@ -39,7 +39,7 @@ def _differences(a: Array, b: Array, chosen: Array) -> Iterator[tuple[tuple[Arra
 
 
 def distances(a: Array, b: Array) -> Array:
-    left, right, lengths = _moved(a, b)
+    left, right, lengths = _centre(a, b)
     squares = (-2 * left) @ right.mT
     squares += lengths
     lengths *= _CLOSE[a.dtype.name]
@@ -53,15 +53,15 @@ def distances(a: Array, b: Array) -> Array:
 
 
 def distances_backward(gradient: Array, a: Array, b: Array, result: Array) -> tuple[Array, Array]:
-    left, right, lengths = _moved(a, b)
+    left, right, lengths = _centre(a, b)
     close = ~(result > np.sqrt(lengths * _CLOSE[a.dtype.name] + _TINY))
     weights = np.divide(gradient, result, dtype=np.float64)
     weights[close] = 0
-    of_a = left * weights.sum(-1)[..., None] - weights @ right
-    of_b = right * weights.sum(-2)[..., None] - weights.mT @ left
+    a_gradient = left * weights.sum(-1)[..., None] - weights @ right
+    b_gradient = right * weights.sum(-2)[..., None] - weights.mT @ left
     for pairs, gaps in _differences(a, b, close & (result != 0)):
         *batch, rows, columns = pairs
-        shares = (gaps / result[pairs][:, None] * gradient[pairs][:, None]).astype(np.float64)
-        np.add.at(of_a, (*batch, rows), shares)
-        np.subtract.at(of_b, (*batch, columns), shares)
-    return of_a.astype(a.dtype, copy=False), of_b.astype(a.dtype, copy=False)
+        terms = (gaps / result[pairs][:, None] * gradient[pairs][:, None]).astype(np.float64)
+        np.add.at(a_gradient, (*batch, rows), terms)
+        np.subtract.at(b_gradient, (*batch, columns), terms)
+    return a_gradient.astype(a.dtype, copy=False), b_gradient.astype(a.dtype, copy=False)

@@ -15,10 +15,10 @@ class CpuFused(FusedBackend):
         self._backend = backend
 
     def linear(self, x: ArrayType, weight: ArrayType, result: ArrayType) -> Kernel | None:
-        turned = ArrayType(weight.shape[::-1], weight.dtype)
-        if not compiles_product(x, turned, result):
+        transposed = ArrayType(weight.shape[::-1], weight.dtype)
+        if not compiles_product(x, transposed, result):
             return None
-        product = numba_matmul.matmul(x, turned, result)
+        product = numba_matmul.matmul(x, transposed, result)
         return lambda x, weight, bias: product(x, weight.T, bias)
 
     def normalize(self, sizes: Normalization) -> Kernel:
@@ -32,12 +32,12 @@ class CpuFused(FusedBackend):
         return numba_fused.normalize_backward(sizes, affine)
 
     def normalize_channels(self, x: ArrayType) -> Kernel | None:
-        # Otherwise a pointwise kernel runs along the channels.
+        # With rows of one element, a pointwise kernel along the channels is faster.
         long_rows = is_large(x.shape) and x.shape[-1] > 1
         return numba_fused.normalize_channels(x) if long_rows else None
 
     def spread(self, sizes: Spread) -> Kernel:
-        return spread.large(sizes) if is_large(sizes.x.shape) else spread.small(sizes)
+        return (spread.numba_spread if is_large(sizes.x.shape) else spread.numpy_spread)(sizes)
 
     def distances(self) -> Kernel:
         return quiet(distances.distances)

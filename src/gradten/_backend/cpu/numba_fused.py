@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from gradten._backend.common import compute_dtype, numpy_dtype
+from gradten._backend.common import ceil_div, compute_dtype, numpy_dtype
 from gradten._backend.cpu import buffers, compiler, pool
 from gradten._backend.cpu.numba_matmul import block_functions
 from gradten._backend.cpu.numpy_fused import count_labels
@@ -27,65 +27,52 @@ _FEW_QUERIES = 3
 _FEWEST_RUN_ROWS = 32
 
 
-def _rows_and_size(sizes: Normalization) -> tuple[int, int]:
-    return math.prod(sizes.x.shape[: -sizes.rank]), math.prod(sizes.x.shape[-sizes.rank :])
+def _norm_launcher(name: str, sizes: Normalization, **fixed: int) -> Callable[..., None]:
+    kernel = getattr(compiler.load_module("norms", compute_dtype(sizes.x.dtype)), name)
+    return pool.launcher(kernel, size=sizes.size, centred=sizes.centred, eps=sizes.eps, **fixed)
 
 
 def _row_or(fill: float, size: int, dtype: str) -> Callable[[Array | None], Array]:
     """A function that packs a weight or a bias, or gives a row of `fill` if there is none."""
     absent = constant(lambda: np.full(size, fill, dtype), size * numpy_dtype(dtype).itemsize)
-    return lambda given: absent() if given is None else buffers.packed(given, dtype)
+    return lambda given: absent() if given is None else buffers.row_major(given, dtype)
 
 
 def normalize(sizes: Normalization) -> Kernel:
-    (shape, dtype), (rows, size) = sizes.x, _rows_and_size(sizes)
+    (shape, dtype), rows, size = sizes.x, sizes.rows, sizes.size
     compute = compute_dtype(dtype)
-    run = pool.launcher(
-        compiler.load_module("norms", compute).normalize,
-        items=rows,
-        grain=pool.grain(size),
-        size=size,
-        centred=sizes.centred,
-        eps=sizes.eps,
-    )
+    run = _norm_launcher("normalize", sizes, items=rows, grain=pool.grain(size))
     allocate = _allocator(shape, compute)
     # Adding -0.0 changes nothing, not even the sign of a zero.
     gains, shifts = _row_or(1.0, size, compute), _row_or(-0.0, size, compute)
 
     def kernel(x: Array, weight: Array, bias: Array) -> Array:
-        y, x, weight, bias = allocate(), buffers.packed(x, compute), gains(weight), shifts(bias)
+        y, x, weight, bias = allocate(), buffers.row_major(x, compute), gains(weight), shifts(bias)
         run(result=y, x=x, weight=weight, bias=bias)
-        return buffers.packed(y, dtype)
+        return buffers.row_major(y, dtype)
 
     return kernel
 
 
 def normalize_backward(sizes: Normalization, affine: bool) -> Kernel:
-    (shape, dtype), (rows, size) = sizes.x, _rows_and_size(sizes)
+    (shape, dtype), rows, size = sizes.x, sizes.rows, sizes.size
     compute = compute_dtype(dtype)
     length = min(rows, max(_FEWEST_RUN_ROWS, min(256, pool.TASK_ELEMENTS // size)))
-    runs = -(-rows // length)
-    run = pool.launcher(
-        compiler.load_module("norms", compute).normalize_backward,
-        items=runs,
-        grain=pool.grain(length * size),
-        size=size,
-        centred=sizes.centred,
-        eps=sizes.eps,
-        rows=rows,
-        run_length=length,
+    runs, grain = ceil_div(rows, length), pool.grain(length * size)
+    run = _norm_launcher(
+        "normalize_backward", sizes, items=runs, grain=grain, rows=rows, run_length=length
     )
     allocate, allocate_sums = _allocator(shape, compute), _allocator((runs, 2 * size), compute)
     gains = _row_or(1.0, size, compute)
 
     def kernel(gradient: Array, x: Array, weight: Array) -> Array:
-        gradient, x = buffers.packed(gradient, compute), buffers.packed(x, compute)
+        gradient, x = buffers.row_major(gradient, compute), buffers.row_major(x, compute)
         result, sums, weight = allocate(), allocate_sums(), gains(weight)
         run(result=result, x=x, weight=weight, gradient=gradient, sums=sums)
-        result = buffers.packed(result, dtype)
+        result = buffers.row_major(result, dtype)
         if not affine:
             return result
-        totals = buffers.packed(silence().run(accurate_sum, sums, 0), dtype)
+        totals = buffers.row_major(silence().run(accurate_sum, sums, 0), dtype)
         return result, *totals.reshape(2, *shape[-sizes.rank :])
 
     return kernel
@@ -98,7 +85,7 @@ def normalize_channels(x: ArrayType) -> Kernel:
     run = pool.launcher(norms.normalize_channels, items=rows, grain=grain, size=size)
 
     def kernel(x: Array, *entries: Array) -> Array:
-        y, x, table = allocate(), buffers.packed(x, dtype), np.empty((5, channels), dtype)
+        y, x, table = allocate(), buffers.row_major(x, dtype), np.empty((5, channels), dtype)
         for row, entry in zip(table[..., None], entries, strict=True):
             row[...] = entry
         run(result=y, x=x, table=table)
@@ -120,7 +107,11 @@ def cross_entropy(x: ArrayType, ignore_index: int, mean: bool) -> Kernel:
     allocate = _allocator((math.prod(shape[:-1]),), compute)
 
     def kernel(x: Array, labels: Array) -> Array:
-        losses, x, labels = allocate(), buffers.packed(x, compute), buffers.packed(labels, "int64")
+        losses, x, labels = (
+            allocate(),
+            buffers.row_major(x, compute),
+            buffers.row_major(labels, "int64"),
+        )
         count = count_labels(labels, shape[-1], ignore_index)
         run(result=losses, logits=x, labels=labels)
         return np.asarray(losses.sum() / (count if mean else 1), numpy_dtype(dtype))
@@ -134,10 +125,14 @@ def cross_entropy_backward(x: ArrayType, ignore_index: int, mean: bool) -> Kerne
     allocate = _allocator(shape, compute)
 
     def kernel(gradient: Array, x: Array, labels: Array) -> Array:
-        result, x, labels = allocate(), buffers.packed(x, compute), buffers.packed(labels, "int64")
+        result, x, labels = (
+            allocate(),
+            buffers.row_major(x, compute),
+            buffers.row_major(labels, "int64"),
+        )
         count = max(1, count_labels(labels, shape[-1], ignore_index)) if mean else 1
         run(result=result, logits=x, labels=labels, gradient=float(gradient) / count)
-        return buffers.packed(result, dtype)
+        return buffers.row_major(result, dtype)
 
     return kernel
 
@@ -155,7 +150,7 @@ def _heads_allocator(shape: tuple[int, ...], dtype: str) -> Callable[[], Array]:
 
 def _in_dtype(dtype: str, *arrays: Array) -> tuple[Array, ...]:
     wanted = numpy_dtype(dtype)
-    return tuple([x if x.dtype == wanted else buffers.converted(x, dtype) for x in arrays])
+    return tuple([x if x.dtype == wanted else buffers.copy(x, dtype) for x in arrays])
 
 
 def _additive_mask(mask: Array, sizes: Attention) -> Array:
@@ -165,7 +160,7 @@ def _additive_mask(mask: Array, sizes: Attention) -> Array:
     compute = compute_dtype(sizes.dtype)
     if mask.dtype != compute:
         mask = mask[tuple([slice(None if stride else 1) for stride in mask.strides])]
-        is_bool, mask = mask.dtype == bool, buffers.converted(mask, compute)
+        is_bool, mask = mask.dtype == bool, buffers.copy(mask, compute)
         if is_bool:
             # `1 - 1 / mask` is 0 for true and -inf for false.
             np.subtract(1, silence().run(np.reciprocal, mask, mask), mask)
@@ -199,7 +194,7 @@ def attention(sizes: Attention) -> Kernel:
         if singly:
             return _attention_launcher("attend_singly", sizes, heads * sizes.queries)
         lanes = compiler.load_module("lanes", compute).LANES
-        return _attention_launcher("attend", sizes, heads * -(-sizes.queries // lanes))
+        return _attention_launcher("attend", sizes, heads * ceil_div(sizes.queries, lanes))
 
     def kernel(query: Array, key: Array, value: Array, mask: Array) -> Array:
         (q, k, v), mask = _in_dtype(compute, query, key, value), _additive_mask(mask, sizes)
@@ -220,7 +215,7 @@ def attention_backward(sizes: Attention) -> Kernel:
     def kernel(gradient: Array, *saved: Array) -> Array:
         *operands, mask, result, statistics = saved
         q, k, v, result, gradient = _in_dtype(compute, *operands, result, gradient)
-        mask, statistics = _additive_mask(mask, sizes), buffers.packed(statistics, compute)
+        mask, statistics = _additive_mask(mask, sizes), buffers.row_major(statistics, compute)
         dq, dk, dv = (allocate() for allocate in allocators)
         run(
             query=q, key=k, value=v, mask=mask, result=result, statistics=statistics,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 
-from gradten._backend.common import compute_dtype, numpy_dtype
+from gradten._backend.common import ceil_div, compute_dtype, numpy_dtype
 from gradten._backend.cpu import buffers, compiler, pool
 from gradten._backend.cpu.numpy_indexing import check_indices, finish_table
 from gradten._backend.cpu.quiet import silence
@@ -29,7 +29,7 @@ def embedding(weight: ArrayType, indices: ArrayType) -> Kernel:
     )
 
     def kernel(weight: Array, indices: Array) -> Array:
-        indices = buffers.packed(indices, "int64")
+        indices = buffers.row_major(indices, "int64")
         if weight.strides[1] != dtype.itemsize and width > 1:
             check_indices(indices, rows)
             return weight[indices]
@@ -53,15 +53,17 @@ def embedding_backward(
     work = (rows + lookups) * width
     tasks = max(1, min(work // pool.TASK_ELEMENTS, work // (16 * lookups), 256))
     add_rows = compiler.load_module("embedding", compute).add_rows
-    run = pool.launcher(add_rows, items=rows, grain=-(-rows // tasks), lookups=lookups, width=width)
+    run = pool.launcher(
+        add_rows, items=rows, grain=ceil_div(rows, tasks), lookups=lookups, width=width
+    )
 
     def kernel(gradient: Array, indices: Array) -> Array:
         varies = any(gradient.strides[:-1])
-        gradient = buffers.packed(gradient if varies else gradient[(0,) * indices.ndim], compute)
-        indices, table = buffers.packed(indices, "int64"), buffers.empty(weight.shape, wide)
+        gradient = buffers.row_major(gradient if varies else gradient[(0,) * indices.ndim], compute)
+        indices, table = buffers.row_major(indices, "int64"), buffers.empty(weight.shape, wide)
         stride = width * wide.itemsize * varies
         run(gradient_stride=stride, result=table, gradient=gradient, indices=indices)
         silence().run(finish_table, table, indices, padding_idx, scale_by_freq)
-        return buffers.packed(table, weight.dtype)
+        return buffers.row_major(table, weight.dtype)
 
     return kernel

@@ -12,7 +12,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from gradten._backend.common import compute_dtype, numpy_dtype, require_addressable
+from gradten._backend.common import ceil_div, compute_dtype, numpy_dtype, require_addressable
 from gradten._backend.cpu import buffers, compiler, pool, threads
 from gradten._backend.cpu.quiet import silence
 from gradten._backend.protocol import Array, ArrayType, Kernel
@@ -36,16 +36,16 @@ def block_functions(dtype: str) -> dict[str, int]:
 
 def part_size(size: int, parts: int, unit: int) -> int:
     """The least multiple of `unit` that covers `size` in so many parts."""
-    return -(-size // (parts * unit)) * unit
+    return ceil_div(size, parts * unit) * unit
 
 
 def _block_sizes(batch: int, m: int, n: int, k: int, dtype: str, team: int) -> tuple[int, int, int]:
     """The rows, columns and depth of a block. Only the depth has an effect on the result."""
     tiles = compiler.load_module("registers", dtype)
     panel = tiles.PANEL_COLUMNS
-    depth = _FEW_DEPTH if m <= _FEW_ROWS else part_size(k, -(-k // _DEPTH), 16)
+    depth = _FEW_DEPTH if m <= _FEW_ROWS else part_size(k, ceil_div(k, _DEPTH), 16)
     widest = _ROW_BYTES * _DEPTH // max(depth, _DEPTH // 16) // tiles.ITEMSIZE
-    down, across = -(-m // _ROWS), -(-n // widest)
+    down, across = ceil_div(m, _ROWS), ceil_div(n, widest)
     work = batch * max(m, 16) * n * k
     wanted = 1 if team == 1 else min(2 * team, work // _TASK_PRODUCTS)
     # Cut until the threads have equal shares. Each block copies its operands, and cutting the
@@ -65,7 +65,7 @@ def _block_sizes(batch: int, m: int, n: int, k: int, dtype: str, team: int) -> t
 def _sweep(m: int, n: int, k: int, dtype: str) -> Kernel:
     """Threads share out whole rows of `b`, since pieces of rows are read at half the speed."""
     length = part_size(k, min(_MOST_SWEEPS, k // _SHORTEST_SWEEP), 4)
-    runs, sweep_rows = -(-k // length), compiler.load_module("matmul", dtype).sweep_rows
+    runs, sweep_rows = ceil_div(k, length), compiler.load_module("matmul", dtype).sweep_rows
     run = pool.launcher(sweep_rows, items=runs, grain=pool.grain(length * n), run_length=length)
     allocate = buffers.allocator((runs, m, n), numpy_dtype(dtype))
 
@@ -89,7 +89,7 @@ def _product(shape: tuple[int, ...], k: int, dtype: str) -> Kernel:
         kernels = compiler.load_module("matmul", dtype)
         return pool.launcher(
             kernels.dot_columns if by_dots else kernels.multiply_blocks,
-            items=batch * -(-m // rows) * -(-n // columns),
+            items=batch * ceil_div(m, rows) * ceil_div(n, columns),
             grain=max(1, _TASK_PRODUCTS // (max(min(rows, m), 16) * min(columns, n) * k)),
             block_rows=rows,
             block_columns=columns,
@@ -127,14 +127,14 @@ def matmul(a: ArrayType, b: ArrayType, result: ArrayType) -> Kernel:
 
     def kernel(a: Array, b: Array, bias: Array = None) -> Array:
         if narrow:
-            a, b = buffers.converted(a, dtype), buffers.converted(b, dtype)
+            a, b = buffers.copy(a, dtype), buffers.copy(b, dtype)
         a, b = a.reshape(left), b.reshape(right)
         if not swapped:
-            c = product(a, b, None if bias is None else buffers.packed(bias, dtype))
+            c = product(a, b, None if bias is None else buffers.row_major(bias, dtype))
         elif bias is None:
             c = product(b.mT, a.mT, None)
         else:
-            c = product(b.mT, a.mT, buffers.packed(bias.repeat(m), dtype))
-        return (buffers.converted(c, result.dtype) if narrow else c).reshape(result.shape)
+            c = product(b.mT, a.mT, buffers.row_major(bias.repeat(m), dtype))
+        return (buffers.copy(c, result.dtype) if narrow else c).reshape(result.shape)
 
     return kernel

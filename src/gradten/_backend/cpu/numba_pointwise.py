@@ -28,16 +28,9 @@ from gradten._formulas.formula import Formula
 _PRIMITIVES = {
     "negative": "-{}",
     "absolute": "{}.intrinsic('fabs')",
-    "sqrt": "{}.intrinsic('sqrt')",
-    "exp": "exp({})",
-    "expm1": "expm1({})",
-    "log": "log({})",
-    "log1p": "log1p({})",
-    "sin": "sin({})",
-    "cos": "cos({})",
-    **{name: f"{{}}.intrinsic('{name}')" for name in ("floor", "ceil", "rint", "trunc")},
-    "tanh": "tanh({})",
-    "erf": "erf({})",
+    **{name: f"{{}}.intrinsic('{name}')" for name in ("sqrt", "floor", "ceil", "rint", "trunc")},
+    **{name: name + "({})" for name in ("exp", "expm1", "log", "log1p")},
+    **{name: name + "({})" for name in ("sin", "cos", "tanh", "erf")},
     "add": "{} + {}",
     "subtract": "{} - {}",
     "multiply": "{} * {}",
@@ -101,9 +94,9 @@ def _source_of(node: Call) -> tuple[str, tuple[Expr, ...]]:
 
 
 def render_function(formula: Formula, name: str) -> str:
-    """The source of a `lifted` function that computes the formula."""
+    """The source of a `lanes_function` that computes the formula."""
     names: dict[Expr, str] = {Input(each): f"a{i}" for i, each in enumerate(formula.inputs)}
-    lines = [f"@lifted\ndef {name}({', '.join(names.values())}):"]
+    lines = [f"@lanes_function\ndef {name}({', '.join(names.values())}):"]
     for node in walk(formula.body):
         if isinstance(node, Constant):
             names[node] = f"a0.like(float('{float(node.value)}'))"
@@ -233,16 +226,12 @@ def pointwise(
         return _with_shortcut(kernel, run, result) if arrays == [0] else kernel
 
     def with_conversions(*values: Array, out: Array = None) -> Array:
-        wide = (
-            buffers.converted(v, compute) if f else v for v, f in zip(values, differs, strict=True)
-        )
+        wide = (buffers.copy(v, compute) if f else v for v, f in zip(values, differs, strict=True))
         if result.dtype == compute:
             return kernel(*wide, out=out)
         value = kernel(*wide)
         return (
-            buffers.converted(value, result.dtype)
-            if out is None
-            else silence().run(store, value, out)
+            buffers.copy(value, result.dtype) if out is None else silence().run(store, value, out)
         )
 
     return with_conversions

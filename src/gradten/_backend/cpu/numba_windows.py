@@ -12,12 +12,12 @@ from itertools import product
 
 import numpy as np
 
-from gradten._backend.common import numpy_dtype
+from gradten._backend.common import ceil_div, numpy_dtype
 from gradten._backend.cpu import buffers, compiler, pool
 from gradten._backend.cpu.numba_matmul import block_functions, part_size
 from gradten._backend.protocol import Array, ArrayType, Kernel
 from gradten._backend.retention import retain
-from gradten._backend.windows import ConvSizes, Track, Tracks
+from gradten._backend.windows import ConvSizes, Track, Tracks, pooled_shape
 
 # The size of a band's frame. With its results, it then stays in the first-level cache.
 _BAND_BYTES = 1 << 14
@@ -27,23 +27,18 @@ _FILTERS, _WINDOW_BYTES, _DEPTH = 264, 1024, 192
 _SLACK = 256
 
 
-def _reach(track: Track) -> int:
-    """The distance from a window's first tap to its last."""
-    return (track.taps - 1) * track.dilation
-
-
 class _Frames:
     """The layout of frames for `rows` rows of windows, or for as many as suit the cache."""
 
     def __init__(self, tracks: Tracks, dtype: str, rows: int | None = None) -> None:
         self._tracks, self._dtype = tracks, dtype
         (down, across), itemsize = tracks, numpy_dtype(dtype).itemsize
-        self._phases = [min(track.stride, _reach(track) + 1) for track in tracks]
-        extra_rows, extra_columns = (_reach(track) // track.stride for track in tracks)
+        self._phases = [min(track.stride, track.span) for track in tracks]
+        extra_rows, extra_columns = ((track.span - 1) // track.stride for track in tracks)
         self._columns = across.windows + extra_columns
         row_bytes = math.prod(self._phases) * self._columns * itemsize
         self.band_rows = rows or min(down.windows, max(1, 2 * extra_rows, _BAND_BYTES // row_bytes))
-        self.bands = -(-down.windows // self.band_rows)
+        self.bands = ceil_div(down.windows, self.band_rows)
         self._rows = self.band_rows + extra_rows
         self.frame_bytes = row_bytes * self._rows
         self.fit_workspace = 2 * (self.frame_bytes + _SLACK) <= pool.WORKSPACE_BYTES
@@ -88,7 +83,7 @@ def _slide(result: ArrayType, tracks: Tracks) -> Kernel | None:
 
     def kernel(images: Array, filters: Array = None) -> Array:
         out = allocate()
-        filters = None if filters is None else buffers.packed(filters, result.dtype)
+        filters = None if filters is None else buffers.row_major(filters, result.dtype)
         run(result=out, images=images, filters=filters)
         return out
 
@@ -96,8 +91,7 @@ def _slide(result: ArrayType, tracks: Tracks) -> Kernel | None:
 
 
 def maximum(images: ArrayType, tracks: Tracks) -> Kernel | None:
-    shape = (*images.shape[:2], *(track.windows for track in tracks))
-    return _slide(ArrayType(shape, images.dtype), tracks)
+    return _slide(ArrayType(pooled_shape(images.shape, tracks), images.dtype), tracks)
 
 
 def maximum_backward(images: ArrayType, tracks: Tracks) -> Kernel:
@@ -111,7 +105,7 @@ def maximum_backward(images: ArrayType, tracks: Tracks) -> Kernel:
     )
 
     def kernel(*arrays: Array) -> Array:
-        gradient, images, maxima = (buffers.packed(array, dtype) for array in arrays)
+        gradient, images, maxima = (buffers.row_major(array, dtype) for array in arrays)
         out = buffers.empty(shape, numpy_dtype(dtype))
         run(result=out, images=images, maxima=maxima, gradient=gradient)
         return out
@@ -125,9 +119,9 @@ def convolve(sizes: ConvSizes, dtype: str) -> Kernel | None:
     layout, wide = _Frames(sizes.tracks, dtype, sizes.tracks[0].windows), numpy_dtype(dtype)
     planes, group_size = sizes.batch * sizes.inputs, sizes.outputs // sizes.groups
     windows, k = math.prod(sizes.responses) // sizes.outputs, math.prod(sizes.filters[1:])
-    stacks, runs = -(-group_size // _FILTERS), -(-windows * wide.itemsize // _WINDOW_BYTES)
+    stacks, runs = ceil_div(group_size, _FILTERS), ceil_div(windows * wide.itemsize, _WINDOW_BYTES)
     # Threads need several items each. Cutting the filters costs less than cutting the windows.
-    stacks = max(stacks, min(group_size // 64, -(-8 // (runs * sizes.groups))))
+    stacks = max(stacks, min(group_size // 64, ceil_div(8, runs * sizes.groups)))
     tiles = compiler.load_module("registers", dtype)
     height = part_size(group_size, stacks, tiles.TILE_ROWS)
     width = part_size(windows, runs, tiles.REGISTER_LANES)
@@ -136,11 +130,11 @@ def convolve(sizes: ConvSizes, dtype: str) -> Kernel | None:
     )
     run = layout.launcher(
         "convolve",
-        items=sizes.groups * -(-group_size // height) * -(-windows // width),
+        items=sizes.groups * ceil_div(group_size, height) * ceil_div(windows, width),
         grain=pool.grain(height * width * k // 16),
         block_filters=height,
         block_windows=width,
-        block_depth=part_size(k, -(-k // _DEPTH), 1),
+        block_depth=part_size(k, ceil_div(k, _DEPTH), 1),
         groups=sizes.groups,
         **block_functions(dtype),
     )
@@ -150,7 +144,7 @@ def convolve(sizes: ConvSizes, dtype: str) -> Kernel | None:
     def kernel(images: Array, filters: Array) -> Array:
         out, frames = allocate(), allocate_frames()
         fill(frames=frames, images=images)
-        run(result=out, frames=frames, filters=buffers.packed(filters, dtype))
+        run(result=out, frames=frames, filters=buffers.row_major(filters, dtype))
         return out
 
     return kernel
@@ -163,7 +157,7 @@ def convolve_to_images(sizes: ConvSizes, dtype: str) -> Kernel | None:
         return None
     spread = [(t.windows - 1) * t.stride + 1 for t in sizes.tracks]
     first, second = (
-        Track(size, t.taps, 1, _reach(t) - t.padding, t.dilation, t.size)
+        Track(size, t.taps, 1, t.span - 1 - t.padding, t.dilation, t.size)
         for size, t in zip(spread, sizes.tracks, strict=True)
     )
     mirror = ConvSizes(sizes.batch, sizes.outputs, sizes.inputs, sizes.groups, (first, second))
@@ -177,7 +171,7 @@ def convolve_to_images(sizes: ConvSizes, dtype: str) -> Kernel | None:
             responses.fill(0)
             responses[..., :: down.stride, :: across.stride] = dense
         grouped = filters.reshape(sizes.groups, -1, *sizes.filters[1:])
-        flipped = buffers.converted(grouped.swapaxes(1, 2)[..., ::-1, ::-1], dtype)
+        flipped = buffers.copy(grouped.swapaxes(1, 2)[..., ::-1, ::-1], dtype)
         return mirrored(responses, flipped.reshape(mirror.filters))
 
     return kernel
@@ -194,7 +188,7 @@ def convolve_to_filters(sizes: ConvSizes, dtype: str) -> Kernel | None:
 
     def kernel(responses: Array, images: Array) -> Array:
         out = buffers.empty(sizes.filters, numpy_dtype(dtype))
-        run(result=out, images=images, responses=buffers.packed(responses, dtype))
+        run(result=out, images=images, responses=buffers.row_major(responses, dtype))
         return out
 
     return kernel

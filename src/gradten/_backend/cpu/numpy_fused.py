@@ -10,7 +10,7 @@ from gradten._backend.common import compute_dtype, numpy_dtype
 from gradten._backend.cpu import buffers, numpy_softmax
 from gradten._backend.cpu.numpy_indexing import check_indices
 from gradten._backend.cpu.numpy_reduce import accurate_sum
-from gradten._backend.cpu.quiet import alarm, quiet
+from gradten._backend.cpu.quiet import quiet, strict
 from gradten._backend.cpu.spread import scale_down
 from gradten._backend.fused import Normalization
 from gradten._backend.protocol import Array, ArrayType, Kernel
@@ -18,38 +18,38 @@ from gradten._backend.retention import retain
 
 
 class _Rows:
-    """An operand as a matrix, whose rows are normalized."""
+    """The steps of a norm, on its operand as a matrix."""
 
     def __init__(self, sizes: Normalization) -> None:
-        self.size = math.prod(sizes.x.shape[-sizes.rank :])
+        self.size = sizes.size
         self._compute, self._centred = compute_dtype(sizes.x.dtype), sizes.centred
         self._count, self._eps = (np.array(n, self._compute) for n in (self.size, sizes.eps))
         self._ones = retain(np.ones((self.size, 1), self._compute))
 
-    def of(self, x: Array) -> Array:
-        return buffers.packed(x, self._compute).reshape(-1, self.size)
+    def as_matrix(self, x: Array) -> Array:
+        return buffers.row_major(x, self._compute).reshape(-1, self.size)
 
     def mean(self, x: Array) -> Array:
         # `dot` costs a third of what a ufunc's `reduce` does.
         return x.dot(self._ones) / self._count
 
-    def standardized(self, x: Array) -> tuple[Array, Array]:
-        """The rows in a new array, and what they were divided by."""
-        x = self.of(x)
+    def standardize(self, x: Array) -> tuple[Array, Array]:
+        """The normalized rows, in a new array, and the deviation that each was divided by."""
+        x = self.as_matrix(x)
         try:
-            x, deviation = alarm().run(self._measured, x, self._eps)
+            x, deviation = strict().run(self._measure, x, self._eps)
         except FloatingPointError:
             # The squares left the range of the dtype, so each row is brought near 1 first.
             x = x.copy()
             unit = scale_down(x)
-            x, deviation = self._measured(x, 0)
+            x, deviation = self._measure(x, 0)
             deviation = np.hypot(deviation * unit, np.sqrt(self._eps))
             return x * unit / deviation, deviation
         return x / deviation, deviation
 
-    def _measured(self, x: Array, eps: Array) -> tuple[Array, Array]:
+    def _measure(self, x: Array, eps: Array) -> tuple[Array, Array]:
         if self._centred:
-            # The second mean is what rounding the first one lost.
+            # Subtracting the mean again removes the rounding error of the first mean.
             x = x - self.mean(x)
             x -= self.mean(x)
         return x, np.sqrt(np.vecdot(x, x)[:, None] / self._count + eps)
@@ -59,7 +59,7 @@ def normalize(sizes: Normalization) -> Kernel:
     rows, shape, dtype = _Rows(sizes), sizes.x.shape, numpy_dtype(sizes.x.dtype)
 
     def kernel(x: Array, weight: Array, bias: Array) -> Array:
-        y = rows.standardized(x)[0].reshape(shape)
+        y = rows.standardize(x)[0].reshape(shape)
         if weight is not None:
             y *= weight
         if bias is not None:
@@ -73,21 +73,21 @@ def normalize_backward(sizes: Normalization, affine: bool) -> Kernel:
     rows, shape, dtype = _Rows(sizes), sizes.x.shape, numpy_dtype(sizes.x.dtype)
 
     def kernel(gradient: Array, x: Array, weight: Array) -> Array:
-        gradient, (unit, deviation) = rows.of(gradient), rows.standardized(x)
-        g = gradient if weight is None else gradient * rows.of(weight)
-        result = (g - rows.mean(g) if sizes.centred else g) - unit * rows.mean(g * unit)
+        gradient, (normal, deviation) = rows.as_matrix(gradient), rows.standardize(x)
+        g = gradient if weight is None else gradient * rows.as_matrix(weight)
+        result = (g - rows.mean(g) if sizes.centred else g) - normal * rows.mean(g * normal)
         result /= deviation
         result = result.astype(dtype, copy=False).reshape(shape)
         if not affine:
             return result
-        sums = accurate_sum(gradient * unit, 0), accurate_sum(gradient, 0)
+        sums = accurate_sum(gradient * normal, 0), accurate_sum(gradient, 0)
         return result, *(s.astype(dtype, copy=False).reshape(shape[-sizes.rank :]) for s in sums)
 
     return quiet(kernel)
 
 
 def count_labels(labels: Array, classes: int, ignore_index: int) -> int:
-    """How many labels are not ignored. Those must be in range."""
+    """The number of labels that are not ignored. It raises if one of those is out of range."""
     lowest, highest = labels.item(labels.argmin()), labels.item(labels.argmax())
     if lowest >= 0 and highest < classes and not lowest <= ignore_index <= highest:
         return int(labels.size)
@@ -104,7 +104,7 @@ def cross_entropy_backward(x: ArrayType, ignore_index: int, mean: bool) -> Kerne
     origins = retain(np.arange(rows) * classes)
 
     def kernel(gradient: Array, x: Array, labels: Array) -> Array:
-        result = softmax(buffers.packed(x, compute).reshape(rows, classes))
+        result = softmax(buffers.row_major(x, compute).reshape(rows, classes))
         labels = labels.ravel()
         count, places = count_labels(labels, classes, ignore_index), origins + labels
         if count < rows:
@@ -113,6 +113,6 @@ def cross_entropy_backward(x: ArrayType, ignore_index: int, mean: bool) -> Kerne
         flat = result.reshape(-1)
         flat[places] -= 1
         flat *= float(gradient) / max(count, 1) if mean else float(gradient)
-        return buffers.packed(flat.reshape(shape), dtype)
+        return buffers.row_major(flat.reshape(shape), dtype)
 
     return quiet(kernel)

@@ -16,7 +16,7 @@ _TINY = 1024
 
 
 def check_indices(indices: Array, size: int) -> None:
-    """`require_in_range`, at a quarter of the cost on few indices: `argmin` is no ufunc."""
+    """`require_in_range`, four times as fast on few indices: `argmin` has little overhead."""
     if indices.size and (
         indices.item(indices.argmin()) < 0 or indices.item(indices.argmax()) >= size
     ):

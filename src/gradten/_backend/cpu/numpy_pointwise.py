@@ -1,8 +1,8 @@
 """Formulas rendered as straight-line NumPy.
 
 On a small array all the cost is overhead, so the generated function does nothing but call ufuncs:
-constants are ready-made arrays of the right dtype, and temporaries are reused. Its text holds
-only names made here, never a formula's own.
+constants are ready-made arrays of the right dtype, and temporaries are reused. The source holds
+only names that are made here, and never a name that a user chose.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from gradten.errors import ArgumentError
 
 # Up to this size, a Python loop over `math.erf` is cheap enough to spare the import of SciPy.
 _LOOPED_ERF = 256
-# Without the search for overrides, which is nearly half of a small call.
+# This skips NumPy's search for `__array_function__`, which is nearly half of a small call.
 _putmask = getattr(np.putmask, "__wrapped__", np.putmask)
 
 
@@ -47,7 +47,7 @@ def _special(name: str) -> Callable[[Array], Array]:
 
 
 def _gammaln(x: Array) -> Array:
-    """SciPy gives minus infinity back, where C and CUDA give plus infinity."""
+    """At minus infinity SciPy gives minus infinity, where C and CUDA give plus infinity."""
     return _special("gammaln")(np.where(np.isneginf(x), -x, x))
 
 
@@ -67,54 +67,44 @@ def _integer_power(base: Array, exponent: Array) -> Array:
     return np.where(negative & (np.abs(base) != 1), value.dtype.type(0), value)
 
 
-class _Rule(NamedTuple):
-    function: Callable[..., Array]
+class _Function(NamedTuple):
+    """The NumPy function for a primitive of formulas."""
+
+    call: Callable[..., Array]
     warns: bool = True
     out: str | None = ", {}"
     """How the call spells its destination, if it takes one."""
 
 
 _DIVISIONS = ("floor_divide", "remainder", "fmod")
-_UFUNCS = (
-    *("floor", "ceil", "rint", "trunc", "exp2", "log2", "log10", "log1p"),
+_WARNING_UFUNCS = (
+    *("add", "subtract", "multiply", "divide", "power", "sqrt", *_DIVISIONS, *BITWISE),
+    *("floor", "ceil", "rint", "trunc", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p"),
     *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2"),
-    *("sinh", "cosh", "arcsinh", "arccosh", "arctanh", *_DIVISIONS, *BITWISE),
+    *("sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh"),
 )
-_RULES: dict[str, _Rule] = {
-    "negative": _Rule(np.negative, warns=False),
-    "absolute": _Rule(np.absolute, warns=False),
-    "sqrt": _Rule(np.sqrt),
-    "exp": _Rule(np.exp),
-    "expm1": _Rule(np.expm1),
-    "log": _Rule(np.log),
-    "tanh": _Rule(np.tanh),
-    "erf": _Rule(_erf, out=None),
-    **{name: _Rule(_special(name), out=None) for name in ("erfc", "erfinv", "digamma")},
-    "gammaln": _Rule(_gammaln, out=None),
-    **{name: _Rule(getattr(np, name)) for name in _UFUNCS},
-    "add": _Rule(np.add),
-    "subtract": _Rule(np.subtract),
-    "multiply": _Rule(np.multiply),
-    "divide": _Rule(np.divide),
-    "power": _Rule(np.power),
-    "maximum": _Rule(np.maximum, warns=False, out=", out={}"),
-    "minimum": _Rule(np.minimum, warns=False, out=", out={}"),
-    "less": _Rule(np.less, warns=False),
-    "less_equal": _Rule(np.less_equal, warns=False),
-    "equal": _Rule(np.equal, warns=False),
-    "logical_and": _Rule(np.logical_and, warns=False),
-    "logical_or": _Rule(np.logical_or, warns=False),
-    "logical_not": _Rule(np.logical_not, warns=False),
-    "where": _Rule(np.where, warns=False, out=None),
+_SILENT_UFUNCS = (
+    *("negative", "absolute", "less", "less_equal", "equal"),
+    *("logical_and", "logical_or", "logical_not"),
+)
+_FUNCTIONS: dict[str, _Function] = {
+    **{name: _Function(getattr(np, name)) for name in _WARNING_UFUNCS},
+    **{name: _Function(getattr(np, name), warns=False) for name in _SILENT_UFUNCS},
+    **{name: _Function(_special(name), out=None) for name in ("erfc", "erfinv", "digamma")},
+    "erf": _Function(_erf, out=None),
+    "gammaln": _Function(_gammaln, out=None),
+    "maximum": _Function(np.maximum, warns=False, out=", out={}"),
+    "minimum": _Function(np.minimum, warns=False, out=", out={}"),
+    "where": _Function(np.where, warns=False, out=None),
 }
-_INTEGER_RULES = {
-    **_RULES,
-    **{name: _Rule(_integer_division(getattr(np, name))) for name in _DIVISIONS},
-    "power": _Rule(_integer_power, out=None),
+_INTEGER_FUNCTIONS = {
+    **_FUNCTIONS,
+    **{name: _Function(_integer_division(getattr(np, name))) for name in _DIVISIONS},
+    "power": _Function(_integer_power, out=None),
 }
 
 
-class _Value(NamedTuple):
+class _Variable(NamedTuple):
     """A variable of the generated function. It is `owned` if the function allocated it."""
 
     name: str
@@ -126,7 +116,7 @@ def pointwise(
     formula: Formula, operands: Sequence[ArrayType | None], compute: str, result: ArrayType
 ) -> Kernel:
     """See `Backend.pointwise`."""
-    return _Writer(formula, operands, compute_dtype(compute), result).kernel()
+    return _KernelWriter(formula, operands, compute_dtype(compute), result).kernel()
 
 
 def store(value: Array, out: Array) -> Array:
@@ -152,12 +142,12 @@ def _masked_input(node: Expr) -> Input | None:
     return None
 
 
-def _laid_out_like(x: Array, dtype: np.dtype[Any]) -> Array | None:
+def _empty_like(x: Array, dtype: np.dtype[Any]) -> Array | None:
     """An empty array with its dims in the order of those of `x`, unless `x` is expanded."""
     return None if 0 in x.strides else np.empty_like(x, dtype)
 
 
-class _Writer:
+class _KernelWriter:
     """Writes one kernel, a statement for each call in the formula."""
 
     def __init__(
@@ -170,13 +160,13 @@ class _Writer:
         self.body = formula.body
         self.result = result
         self.compute = compute
-        self.rules = _RULES if compute in FLOATS else _INTEGER_RULES
+        self.functions = _FUNCTIONS if compute in FLOATS else _INTEGER_FUNCTIONS
         self.parameters = [f"a{i}" for i in range(len(operands))]
         named = zip(formula.inputs, self.parameters, operands, strict=True)
         self.inputs = {name: (parameter, operand) for name, parameter, operand in named}
         self.lines: list[str] = []
         self.globals: dict[str, Array] = {"scalar": _scalar, "store": store, "empty": np.empty}
-        self.values: dict[Expr, _Value] = {}
+        self.values: dict[Expr, _Variable] = {}
         self.readers = Counter(
             argument
             for node in walk(self.body)
@@ -193,7 +183,7 @@ class _Writer:
         shape, dtype = self.result
         full = [name for name, x in self.inputs.values() if x is not None and x.shape == shape]
         if len(full) > 1 and sum(size > 1 for size in shape) > 1:
-            like = f"{self.bind(_laid_out_like)}({full[0]}, {self.bind(numpy_dtype(dtype))})"
+            like = f"{self.bind(_empty_like)}({full[0]}, {self.bind(numpy_dtype(dtype))})"
             self.lines.append(f"if not {full[0]}.flags.c_contiguous and out is None: out = {like}")
 
     def kernel(self) -> Kernel:
@@ -227,24 +217,24 @@ class _Writer:
         self.globals[name] = value
         return name
 
-    def assign(self, expression: str, type: ArrayType, *, owned: bool) -> _Value:
+    def assign(self, expression: str, type: ArrayType, *, owned: bool) -> _Variable:
         name = f"t{len(self.lines)}"
         self.lines.append(f"{name} = {expression}")
         # A ufunc gives a scalar for shape (), and nothing can be written into one.
-        return _Value(name, type, owned and type.shape != ())
+        return _Variable(name, type, owned and type.shape != ())
 
-    def value(self, node: Expr) -> _Value:
+    def value(self, node: Expr) -> _Variable:
         if node not in self.values:
             if isinstance(node, Input):
                 self.values[node] = self.input(*self.inputs[node.name])
             elif isinstance(node, Constant):
                 constant = self.bind(_scalar(node.value, self.compute))
-                self.values[node] = _Value(constant, ArrayType((), self.compute))
+                self.values[node] = _Variable(constant, ArrayType((), self.compute))
             elif isinstance(node, Call):
                 self.values[node] = self.call(node)
         return self.values[node]
 
-    def input(self, parameter: str, operand: ArrayType | None) -> _Value:
+    def input(self, parameter: str, operand: ArrayType | None) -> _Variable:
         if operand is None:
             # The last number is kept with its array. Identity, unlike `==`, tells -0.0 from 0.0.
             last = self.bind([(None, None)])
@@ -257,46 +247,50 @@ class _Writer:
             operand = ArrayType((), operand.dtype)
             parameter = self.assign(f"{parameter}.reshape(())", operand, owned=False).name
         if operand.dtype == self.compute:
-            return _Value(parameter, operand)
+            return _Variable(parameter, operand)
         self.warns = True
         converted = f"{parameter}.astype({self.bind(numpy_dtype(self.compute))})"
         return self.assign(converted, ArrayType(operand.shape, self.compute), owned=True)
 
-    def call(self, node: Call) -> _Value:
+    def call(self, node: Call) -> _Variable:
         if (mask := _masked_input(node)) is not None:
             parameter, operand = self.inputs[mask.name]
             if operand is not None and operand.dtype == "bool":
-                return _Value(parameter, operand)
-        rule = self.rules[node.function]
-        self.warns |= rule.warns
+                return _Variable(parameter, operand)
+        function = self.functions[node.function]
+        self.warns |= function.warns
         arguments = [self.value(argument) for argument in node.arguments]
         self.readers.subtract(node.arguments)
         shape = np.broadcast_shapes(*(argument.type.shape for argument in arguments))
         type = ArrayType(shape, "bool" if is_truth(node) else self.compute)
-        call = f"{self.bind(rule.function)}({', '.join(argument.name for argument in arguments)}"
-        spent = [
+        call = f"{self.bind(function.call)}({', '.join(argument.name for argument in arguments)}"
+        reusable = [
             value.name
             for argument, value in zip(node.arguments, arguments, strict=True)
             if value.owned and value.type == type and not self.readers[argument]
         ]
         if node.function == "where" and self.can_mask(type, *arguments):
-            return self.mask(*arguments, reuse=arguments[2].name in spent)
-        target = spent[0] if spent else None
-        if rule.out and node is self.body and type == self.result and shape:
+            return self.mask(*arguments, reuse=arguments[2].name in reusable)
+        target = reusable[0] if reusable else None
+        if function.out and node is self.body and type == self.result and shape:
             target = f"{target} if out is None else out" if target else "out"
-            self.lines.append(f"out = {call}{rule.out.format(target)})")
-            return _Value("out", type)
-        if rule.out and target:
-            call += rule.out.format(target)
+            self.lines.append(f"out = {call}{function.out.format(target)})")
+            return _Variable("out", type)
+        if function.out and target:
+            call += function.out.format(target)
         return self.assign(f"{call})", type, owned=True)
 
     @staticmethod
-    def can_mask(type: ArrayType, condition: _Value, then: _Value, otherwise: _Value) -> bool:
-        """Whether `putmask`, which does not broadcast, can do a `where`. It costs a third."""
+    def can_mask(
+        type: ArrayType, condition: _Variable, then: _Variable, otherwise: _Variable
+    ) -> bool:
+        """Whether `putmask`, which is thrice as fast but does not broadcast, can do a `where`."""
         full = condition.type.shape == otherwise.type.shape == type.shape != ()
         return full and then.type.shape in (type.shape, ())
 
-    def mask(self, condition: _Value, then: _Value, otherwise: _Value, *, reuse: bool) -> _Value:
+    def mask(
+        self, condition: _Variable, then: _Variable, otherwise: _Variable, *, reuse: bool
+    ) -> _Variable:
         copy = "" if reuse else ".copy()"
         result = self.assign(otherwise.name + copy, otherwise.type, owned=True)
         self.lines.append(f"{self.bind(_putmask)}({result.name}, {condition.name}, {then.name})")

@@ -1,29 +1,25 @@
-"""Sums, means and matrix products on NumPy."""
+"""Sums and means on NumPy."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
-from gradten._backend.common import FLOATS, compute_dtype, numpy_dtype, require_addressable
-from gradten._backend.cpu import buffers
+from gradten._backend.common import FLOATS, compute_dtype, numpy_dtype
 from gradten._backend.cpu.quiet import quiet, silence
 from gradten._backend.protocol import Array, ArrayType, Kernel, Reduction
 
 # The longest run that is added up in order. NumPy's own pairwise sum has leaves of this size.
 _RUN = 128
-# `dot` costs half of `matmul` to call. It is used if no array has this many elements.
-_DOT_LIMIT = 1 << 14
 _add_reduce: Kernel = np.add.reduce
 
 
 def accurate_sum(x: Array, axis: int) -> Array:
     """Sum floats over `axis`, which is kept.
 
-    NumPy sums pairwise only along the axis that is innermost in memory; along any other, float32
-    ones stall at 2**24. So those are summed as a tree of short runs.
+    NumPy sums pairwise only along the axis that is innermost in memory; along any other, a float32
+    sum of ones stalls at 2**24. So such an axis is summed as a tree of short runs.
     """
     size = x.shape[axis]
     if size <= _RUN or (x.flags.c_contiguous and x.strides[axis] == x.itemsize):
@@ -65,29 +61,3 @@ def reduce(how: Reduction, x: ArrayType, axes: tuple[int, ...], result: ArrayTyp
         return total.astype(dtype, copy=False).reshape(result.shape)
 
     return quiet(kernel)
-
-
-def matmul(a: ArrayType, b: ArrayType, result: ArrayType) -> Kernel:
-    """See `Backend.matmul`."""
-    dtype, wide = numpy_dtype(result.dtype), numpy_dtype(compute_dtype(result.dtype))
-    require_addressable(result.shape, wide.itemsize)
-    matrices = max(len(a.shape), len(b.shape)) == 2
-    if matrices and dtype == wide and max(math.prod(x.shape) for x in (a, b, result)) < _DOT_LIMIT:
-        return lambda a, b: silence().run(a.dot, b)
-    left, shape = a.shape, result.shape
-    if len(a.shape) > 2 >= len(b.shape):
-        # One tall product is several times as fast as a batch of short ones against one matrix.
-        left = math.prod(a.shape[:-1]), a.shape[-1]
-        shape = left[0], *b.shape[1:]
-
-    def kernel(a: Array, b: Array) -> Array:
-        product = buffers.empty(shape, wide)
-        np.matmul(_for_blas(a, wide).reshape(left), _for_blas(b, wide), product)
-        return product.astype(dtype, copy=False).reshape(result.shape)
-
-    return quiet(kernel)
-
-
-def _for_blas(x: Array, dtype: np.dtype[Any]) -> Array:
-    """BLAS takes no zero stride, which the gradient of a sum has, and NumPy's own loop is slow."""
-    return x.astype(dtype, "C") if 0 in x.strides[-2:] else x.astype(dtype, copy=False)

@@ -10,15 +10,15 @@ import numpy as np
 from gradten._backend.common import HALF_FLOATS, compute_dtype, numpy_dtype
 from gradten._backend.cpu.numpy_pointwise import store
 from gradten._backend.cpu.numpy_reduce import accurate_sum
-from gradten._backend.cpu.quiet import alarm, quiet, silence
+from gradten._backend.cpu.quiet import quiet, silence, strict
 from gradten._backend.protocol import Array, ArrayType, Kernel
 from gradten._backend.retention import retain
 
-# Up to this many elements, and rows of this length, the cost is the number of NumPy calls.
+# Up to this many elements, and rows of this length, the time depends only on the number of calls.
 _TINY, _SHORT_ROW = 1024, 32
 
 
-def _one_line(x: ArrayType, log: bool) -> Kernel:
+def _one_row(x: ArrayType, log: bool) -> Kernel:
     """Softmax over all of `x`. `argmax` and `dot` cost a third of what a ufunc's `reduce` does."""
     ones = retain(np.ones(math.prod(x.shape), x.dtype))
     subtract, divide, exp, logarithm, asarray = np.subtract, np.divide, np.exp, np.log, np.asarray
@@ -52,10 +52,10 @@ def _short_rows(x: ArrayType, log: bool) -> Kernel:
     return lambda x, out=None: silence().run(kernel, x, out)
 
 
-def _unshifted(general: Kernel, x: ArrayType, log: bool) -> Kernel:
-    """Softmax over the last axis, without first taking the maximum off: that is half the calls.
+def _without_shift(general: Kernel, x: ArrayType, log: bool) -> Kernel:
+    """Softmax over the last axis, in half the calls, since the maximum is not subtracted first.
 
-    It is as accurate, unless something overflows or underflows. Then `general` takes over.
+    That is as accurate, unless something overflows or underflows. Then `general` takes over.
     """
     ones = retain(np.ones((x.shape[-1],) * 2, x.dtype))
     divide, exp, logarithm = np.divide, np.exp, np.log
@@ -67,7 +67,7 @@ def _unshifted(general: Kernel, x: ArrayType, log: bool) -> Kernel:
 
     def kernel(x: Array, out: Array = None) -> Array:
         try:
-            y = alarm().run(attempt, x)
+            y = strict().run(attempt, x)
         except FloatingPointError:
             return general(x, out)
         return y if out is None else store(y, out)
@@ -76,25 +76,25 @@ def _unshifted(general: Kernel, x: ArrayType, log: bool) -> Kernel:
     limits = np.finfo(x.dtype)
     for edge in (math.log(limits.smallest_subnormal) + 2.5, math.log(limits.max) - 0.25):
         with suppress(FloatingPointError):
-            alarm().run(attempt, np.full(x.shape, edge, x.dtype))
+            strict().run(attempt, np.full(x.shape, edge, x.dtype))
             return general
     return kernel
 
 
 def softmax(x: ArrayType, axis: int, log: bool) -> Kernel:
     """See `Backend.softmax`."""
-    kernel = _shifted(x, axis, log)
+    kernel = _with_shift(x, axis, log)
     few_rows = axis == len(x.shape) - 1 < 2 and math.prod(x.shape) <= _TINY
     if few_rows and x.dtype not in HALF_FLOATS and x.shape[-1] <= 2 * _SHORT_ROW:
-        return _unshifted(kernel, x, log)
+        return _without_shift(kernel, x, log)
     return kernel
 
 
-def _shifted(x: ArrayType, axis: int, log: bool) -> Kernel:
+def _with_shift(x: ArrayType, axis: int, log: bool) -> Kernel:
     shape, count = x.shape, math.prod(x.shape)
     if 1 < count <= _TINY and x.dtype not in HALF_FLOATS:
         if shape[axis] == count:
-            return _one_line(x, log)
+            return _one_row(x, log)
         if (len(shape), axis) == (2, 1) and shape[1] <= _SHORT_ROW:
             return _short_rows(x, log)
     dtype, wide = numpy_dtype(x.dtype), numpy_dtype(compute_dtype(x.dtype))

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gradten._backend.array_ordering import ArrayOrdering
 from gradten._backend.common import FLOATS
 from gradten._backend.cpu import buffers
 from gradten._backend.cpu.cpu_backend import is_large
 from gradten._backend.cpu.quiet import quiet
-from gradten._backend.ordering import FoldKind, ScanKind
-from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
+from gradten._backend.ordering import FoldKind, OrderingBackend, ScanKind
+from gradten._backend.protocol import Array, ArrayType, Kernel
 
 _ACCUMULATED: dict[ScanKind, Any] = {
     "cumsum": np.add,
@@ -28,14 +27,11 @@ _PACKED_FROM = 2048
 _LARGEST = np.iinfo(np.int32).max
 
 
-class CpuOrdering(ArrayOrdering):
-    def __init__(self, backend: Backend) -> None:
-        super().__init__(backend, np)
-
-    def _prepared(self, kernel: Kernel) -> Kernel:
+class CpuOrdering(OrderingBackend):
+    def _wrap(self, kernel: Kernel) -> Kernel:
         return quiet(kernel)
 
-    def _running(self, how: ScanKind, array: Array, axis: int) -> Array:
+    def _accumulate(self, how: ScanKind, array: Array, axis: int) -> Array:
         # Terms are added one by one, so a float32 total would stall at 2**24.
         totals = buffers.empty(array.shape, _DOUBLE if array.dtype.kind == "f" else array.dtype)
         np.copyto(totals, array)
@@ -45,35 +41,35 @@ class CpuOrdering(ArrayOrdering):
         self, how: ScanKind, x: ArrayType, axis: int, reverse: bool, result: ArrayType
     ) -> Kernel:
         if how == "cumsum" and x.dtype in FLOATS and x == result and is_large(x.shape):
-            from gradten._backend.cpu import numba_axis
+            from gradten._backend.cpu import numba_reduce
 
-            return numba_axis.cumsum(x, axis, reverse)
+            return numba_reduce.cumsum(x, axis, reverse)
         return super().scan(how, x, axis, reverse, result)
 
     def fold(self, how: FoldKind, x: ArrayType, axes: tuple[int, ...], result: ArrayType) -> Kernel:
         """NumPy starts a loop for each row, so many short rows are compared column by column."""
         short = axes == (len(x.shape) - 1,) and 1 < x.shape[-1] <= _SHORT_ROW
         if how in _COMPARED and axes and not short and x.dtype in FLOATS and is_large(x.shape):
-            from gradten._backend.cpu import numba_axis
+            from gradten._backend.cpu import numba_reduce
 
-            return numba_axis.reduce(how, x, axes, result)
+            return numba_reduce.reduce(how, x, axes, result)
         if how not in _COMPARED or not short or math.prod(result.shape) < _MANY_ROWS:
             return super().fold(how, x, axes, result)
         compare = _COMPARED[how]
 
         def kernel(array: Array) -> Array:
-            first, second, *others = np.moveaxis(self._ordered(array, x), -1, 0)
+            first, second, *others = np.moveaxis(self._comparable(array, x), -1, 0)
             best = compare(first, second)
             for column in others:
                 compare(best, column, out=best)
-            return self._finished(best, result)
+            return self._finish(best, result)
 
         return quiet(kernel)
 
     def argsort(self, x: ArrayType, axis: int, descending: bool, start: int, stop: int) -> Kernel:
-        """Sorts words that hold an element above its index, for which NumPy has vector code.
+        """Pack each element into an int64 above its index, since NumPy sorts those in vector code.
 
-        No two words are equal, so an unstable sort or a partition gives the stable order.
+        No two of these are equal, so an unstable sort or a partition gives the stable order.
         """
         length = x.shape[axis]
         fits = x.dtype not in ("float64", "int64") and length <= _LARGEST
@@ -85,13 +81,13 @@ class CpuOrdering(ArrayOrdering):
             keys = _float_keys(rows) if x.dtype in FLOATS else rows.astype(np.int32, "C")
             if descending:
                 np.invert(keys, keys)
-            words = np.left_shift(keys, 32, dtype=np.int64)
-            words |= np.arange(length)
+            pairs = np.left_shift(keys, 32, dtype=np.int64)
+            pairs |= np.arange(length)
             if stop < length:
-                words.partition(stop - 1)
+                pairs.partition(stop - 1)
             if stop - start > 1 or stop == length:
-                words[..., :stop].sort()
-            return np.moveaxis(words[..., start:stop] & _LARGEST, -1, axis)
+                pairs[..., :stop].sort()
+            return np.moveaxis(pairs[..., start:stop] & _LARGEST, -1, axis)
 
         return quiet(kernel)
 

@@ -20,8 +20,8 @@ silence = _CONTEXT.copy
 _STRICT_CONTEXT = Context()
 _STRICT_CONTEXT.run(np.seterr, all="raise")
 
-alarm = _STRICT_CONTEXT.copy
-"""Like `silence`, but each would-be warning raises `FloatingPointError`."""
+strict = _STRICT_CONTEXT.copy
+"""Like `silence`, but raises `FloatingPointError` wherever NumPy would warn."""
 
 
 def quiet(kernel: Kernel) -> Kernel:

@@ -17,16 +17,8 @@ from gradten._backend.common import (
 from gradten._backend.cpu import buffers
 from gradten._backend.cpu.numpy_indexing import check_indices
 from gradten._backend.cpu.quiet import quiet, silence
-from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
-from gradten._backend.slicing import (
-    CoordinateLookups,
-    Window,
-    line,
-    negative_count,
-    piece,
-    rows,
-    viewer,
-)
+from gradten._backend.protocol import Array, ArrayType, Kernel
+from gradten._backend.slicing import SlicingBackend, Window, negative_count
 
 # From this length on, adding whole rows beats adding their elements one by one.
 _LONG_ROW = 8
@@ -34,18 +26,9 @@ _LONG_ROW = 8
 _SLOWER_IN_PLACE = 16
 
 
-class CpuSlicing(CoordinateLookups):
-    def __init__(self, backend: Backend) -> None:
-        super().__init__(np)
-        self._backend = backend
-
-    view = staticmethod(viewer)
-    piece = staticmethod(piece)
-    line = staticmethod(line)
-    rows = staticmethod(rows)
-
+class CpuSlicing(SlicingBackend):
     def place(self, result: ArrayType, window: Window) -> Kernel:
-        dtype, part = numpy_dtype(result.dtype), viewer(window)
+        dtype, part = numpy_dtype(result.dtype), self.view(window)
 
         def kernel(x: Array, fill: float) -> Array:
             out = buffers.empty(result.shape, dtype)
@@ -89,7 +72,7 @@ class CpuSlicing(CoordinateLookups):
 
         def overwrite(base: Array, source: Array, *chosen: Array) -> Array:
             _check(chosen, sizes)
-            out = buffers.converted(base, x.dtype)
+            out = buffers.copy(base, x.dtype)
             out[(*before, *chosen, ...)] = source
             return out
 
@@ -103,12 +86,12 @@ class CpuSlicing(CoordinateLookups):
 
         def add_elements(base: Array, source: Array, *chosen: Array) -> Array:
             _check(chosen, sizes)
-            total, targets = buffers.converted(base, wide), flat_targets(chosen)
+            total, targets = buffers.copy(base, wide), flat_targets(chosen)
             if inner != 1:
                 targets = (targets[:, None] * inner + np.arange(inner)).reshape(-1)
             # `add.at` is five times as fast on flat arrays.
-            np.add.at(total.reshape(-1), targets, buffers.packed(source, wide).reshape(-1))
-            return buffers.packed(total, x.dtype)
+            np.add.at(total.reshape(-1), targets, buffers.row_major(source, wide).reshape(-1))
+            return buffers.row_major(total, x.dtype)
 
         if not add:
             return overwrite
@@ -123,10 +106,10 @@ class CpuSlicing(CoordinateLookups):
             _check(chosen, sizes)
             values = source.astype(numpy_dtype(wide), copy=False).reshape(runs, inner)
             total = sum_rows(values, flat_targets(chosen)).reshape(x.shape)
-            # A gradient starts from one zero, stretched.
+            # The base of a gradient is a broadcast zero, which need not be added.
             if base.size and (any(base.strides) or base.flat[0] != 0):
                 total += base
-            return buffers.packed(total, x.dtype)
+            return buffers.row_major(total, x.dtype)
 
         return quiet(add_rows)
 
@@ -137,9 +120,8 @@ class CpuSlicing(CoordinateLookups):
             x[key] = source
         elif x.dtype.name in HALF_FLOATS or source.size * _SLOWER_IN_PLACE > x.size:
             types = [ArrayType(index.shape, index.dtype.name) for index in indices]
-            x[...] = self.put(ArrayType(x.shape, x.dtype.name), types, axis, add)(
-                x, source, *indices
-            )
+            put = self.put(ArrayType(x.shape, x.dtype.name), types, axis, add)
+            x[...] = put(x, source, *indices)
         else:
             silence().run(np.add.at, x, key, source)
 

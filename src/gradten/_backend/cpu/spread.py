@@ -1,7 +1,8 @@
 """Means and sums of squared deviations on the CPU. See `FusedBackend.spread`.
 
-Each kernel first computes in the plain way. Only the groups whose squares left the range of the
-dtype, or whose spread is below the rounding error of their mean, are then computed again.
+A *group* is the terms of one result. Each kernel first applies the textbook formula. A group is
+computed again, with scaling, if its squares left the range of the dtype, or if its spread is below
+the rounding error of its mean.
 """
 
 from __future__ import annotations
@@ -10,9 +11,9 @@ import math
 
 import numpy as np
 
-from gradten._backend.cpu import numba_axis
+from gradten._backend.cpu import numba_reduce
 from gradten._backend.cpu.numpy_reduce import accurate_sum
-from gradten._backend.cpu.quiet import alarm, quiet, silence
+from gradten._backend.cpu.quiet import quiet, silence, strict
 from gradten._backend.fused import Spread
 from gradten._backend.protocol import Array, ArrayType, Kernel
 
@@ -29,7 +30,7 @@ def scale_down(rows: Array) -> Array:
     return unit
 
 
-def _carefully(sizes: Spread, x: Array, chosen: Array) -> list[Array]:
+def _recompute(sizes: Spread, x: Array, chosen: Array) -> list[Array]:
     """The results of the groups where `chosen`, a mask of the shape `sizes.kept`, is true."""
     ends = tuple(range(-len(sizes.axes), 0))
     groups = np.moveaxis(x, sizes.axes, ends)
@@ -45,7 +46,7 @@ def _carefully(sizes: Spread, x: Array, chosen: Array) -> list[Array]:
     return [result.reshape(-1) for result in results]
 
 
-def small(sizes: Spread) -> Kernel:
+def numpy_spread(sizes: Spread) -> Kernel:
     """A kernel of few NumPy calls, which learns of an overflow from the processor's flags."""
     axes = sizes.axes
     count, divisor = (np.array(n, sizes.x.dtype) for n in (sizes.terms, sizes.divisor))
@@ -59,37 +60,37 @@ def small(sizes: Spread) -> Kernel:
             x = accurate_sum(x, axis)
         return x
 
-    def finished(squares: Array) -> Array:
+    def finish(squares: Array) -> Array:
         mean = total(squares) if sizes.divisor == 1 else total(squares) / divisor
         return np.sqrt(mean) if sizes.root else mean
 
-    def plainly(x: Array) -> Array:
+    def compute(x: Array) -> Array:
         if not sizes.centred:
-            return finished(x * x)
+            return finish(x * x)
         centre = total(x) / count
         deviations = x - centre
         residual = total(deviations) / count
         deviations -= residual
         deviations *= deviations
         nearest = centre + residual
-        return nearest, residual - (nearest - centre), finished(deviations)
+        return nearest, residual - (nearest - centre), finish(deviations)
 
     def kernel(x: Array) -> Array:
         try:
-            return alarm().run(plainly, x)
+            return strict().run(compute, x)
         except FloatingPointError:
-            found = silence().run(_carefully, sizes, x, np.ones(sizes.kept, bool))
+            found = silence().run(_recompute, sizes, x, np.ones(sizes.kept, bool))
         results = tuple([result.reshape(sizes.kept) for result in found])
         return results if sizes.centred else results[0]
 
     return kernel
 
 
-def large(sizes: Spread) -> Kernel:
+def numba_spread(sizes: Spread) -> Kernel:
     """A kernel that reads the operand once for the mean and once for the deviations."""
     kept = ArrayType(sizes.kept, sizes.x.dtype)
-    first = numba_axis.reduce("mean" if sizes.centred else "squares", sizes.x, sizes.axes, kept)
-    second = numba_axis.deviations(sizes.x, sizes.axes) if sizes.centred else None
+    first = numba_reduce.reduce("mean" if sizes.centred else "squares", sizes.x, sizes.axes, kept)
+    second = numba_reduce.deviations(sizes.x, sizes.axes) if sizes.centred else None
     # Below this, squares that underflowed may have been a part of the sum that matters.
     least = float(np.finfo(kept.dtype).smallest_normal) * sizes.terms
 
@@ -107,9 +108,9 @@ def large(sizes: Spread) -> Kernel:
         results.append(np.sqrt(mean) if sizes.root else mean)
         # `argmin` costs a fraction of `min` on a small array, and it finds a NaN too.
         if not (margin.item(margin.argmin()) >= 0 and margin.item(margin.argmax()) < math.inf):
-            doubtful = ~((margin >= 0) & (margin < math.inf))
-            for result, redone in zip(results, _carefully(sizes, x, doubtful), strict=True):
-                result[doubtful] = redone
+            suspect = ~((margin >= 0) & (margin < math.inf))
+            for result, redone in zip(results, _recompute(sizes, x, suspect), strict=True):
+                result[suspect] = redone
         return tuple(results) if sizes.centred else results[0]
 
     return quiet(kernel)

@@ -14,7 +14,13 @@ from gradten._backend.cpu import buffers, numpy_pointwise
 from gradten._backend.cpu.quiet import silence
 from gradten._backend.protocol import Array, ArrayType
 from gradten._backend.sparse import Coo
-from gradten._backend.updates import Row, Updater, for_sparse_gradients, stored, writable_sparse
+from gradten._backend.updates import (
+    Updater,
+    UpdateRow,
+    for_sparse_gradients,
+    stored_values,
+    writable_sparse,
+)
 from gradten._formulas.expr import Call, Constant, Expr, Input
 from gradten._formulas.training.updates import Update
 
@@ -33,8 +39,8 @@ _ON_NUMBERS = {
     "where": "({1} if {0} else {2})",
 }
 
-_Pass = Callable[[Sequence[Array], Sequence[float]], None]
-"""Takes the arrays and the coefficients, in the order of `Update.variables`."""
+_UpdateFunction = Callable[[Sequence[Array], Sequence[float]], None]
+"""Updates a parameter, given the arrays and coefficients in the order of `Update.variables`."""
 
 _TEMPLATE = """\
 {imports}
@@ -67,12 +73,13 @@ class CpuUpdates:
 
     def updater(self, update: Update, dtype: str, often: bool = False) -> Updater:
         compute, half, is_large = compute_dtype(dtype), dtype in HALF_FLOATS, self._is_large
-        from_scalars = _coefficients(update)
-        interpreted = _interpreted(update, compute)
-        # NumPy's kernels convert a number again unless it is the very object that they last had.
+        from_scalars = _compile_coefficients(update)
+        with_numpy = _numpy_update(update, compute)
+        # The NumPy kernels skip converting a number if it is the same object as last time. So equal
+        # coefficients are replaced by the earlier tuple.
         canonical = lru_cache(1)(lambda coefficients: coefficients)
 
-        def kernel(settings: Array, factor: Array | None, rows: Sequence[Row]) -> None:
+        def kernel(settings: Array, factor: Array | None, rows: Sequence[UpdateRow]) -> None:
             gain = 1.0 if factor is None else factor.item()
             if gain < 0:
                 return
@@ -84,15 +91,15 @@ class CpuUpdates:
                     last, scalars = step, (*numbers, step, gain)
                     coefficients = canonical(from_scalars(scalars))
                 if (size := p.size) > small and (often or is_large(p.shape)):
-                    run = _compiled(update, compute)
+                    run = _numba_update(update, compute)
                 else:
-                    run, small = interpreted, size if size > small else small
+                    run, small = with_numpy, size if size > small else small
                 if not half:
                     run((p, gradient, *state), coefficients)
                     continue
                 master = state.pop()
-                silence().run(_follow, master, p)
-                run((master, buffers.packed(gradient, compute), *state), coefficients)
+                silence().run(_refresh_master, master, p)
+                run((master, buffers.row_major(gradient, compute), *state), coefficients)
                 silence().run(np.copyto, p, master, "unsafe")
 
         return kernel
@@ -106,7 +113,7 @@ class CpuUpdates:
         def total() -> Array:
             sums = []
             for array in arrays:
-                flat = stored(array).ravel("K")
+                flat = stored_values(array).ravel("K")
                 for start in range(0, flat.size, _DOT_PIECE):
                     piece = flat[start : start + _DOT_PIECE].astype(wide, copy=False)
                     sums.append(float(piece.dot(piece)))
@@ -115,14 +122,14 @@ class CpuUpdates:
         return silence().run(total)
 
 
-def _follow(master: Array, p: Array) -> None:
-    """Take the elements of `p` that the master copy does not round to."""
+def _refresh_master(master: Array, p: Array) -> None:
+    """Copy into `master` the elements of `p` that other code has changed since the last step."""
     np.copyto(master, p, "unsafe", master.astype(p.dtype).view(np.uint16) != p.view(np.uint16))
 
 
 @cache
-def _coefficients(update: Update) -> Callable[[Sequence[float]], tuple[float, ...]]:
-    """Them all, as a function of Python's numbers, on which NumPy is ten times as slow."""
+def _compile_coefficients(update: Update) -> Callable[[Sequence[float]], tuple[float, ...]]:
+    """The update's coefficients as plain Python, which is ten times as fast as NumPy on numbers."""
 
     def text(node: Expr) -> str:
         if isinstance(node, Input):
@@ -139,21 +146,15 @@ def _coefficients(update: Update) -> Callable[[Sequence[float]], tuple[float, ..
 
 
 @cache
-def _interpreted(update: Update, dtype: str) -> _Pass:
-    # The kernels depend on which operands have the result's shape, and not on what that is.
+def _numpy_update(update: Update, dtype: str) -> _UpdateFunction:
+    # Any shape will do, since a kernel depends only on which operands have the result's shape.
     vector, arrays, stages = ArrayType((2,), dtype), 2 + len(update.moments), []
     for stage in update.stages:
         reads = [update.variables.index(name) for name in stage.inputs]
         types = [vector if index < arrays else None for index in reads]
         kernel = numpy_pointwise.pointwise(stage, types, dtype, vector)
-        stages.append(
-            (
-                kernel,
-                operator.itemgetter(*reads),
-                update.variables.index(stage.name),
-                stage.name != "g",
-            )
-        )
+        target, in_place = update.variables.index(stage.name), stage.name != "g"
+        stages.append((kernel, operator.itemgetter(*reads), target, in_place))
 
     def run(elements: Sequence[Array], coefficients: Sequence[float]) -> None:
         values = [*(elements if elements[0].ndim else [x[None] for x in elements]), *coefficients]
@@ -189,13 +190,13 @@ def render(update: Update) -> str:
 
 
 @lru_cache(maxsize=256)
-def _compiled(update: Update, dtype: str) -> _Pass:
+def _numba_update(update: Update, dtype: str) -> _UpdateFunction:
     from gradten._backend.cpu import compiler, pool
 
     launch = pool.launcher(compiler.load_source(render(update), dtype).kernel, grain=pool.grain(1))
 
     def run(elements: Sequence[Array], coefficients: Sequence[float]) -> None:
         p, gradient, *moments = elements
-        launch(p.size, p, buffers.packed(gradient, dtype), *moments, *coefficients)
+        launch(p.size, p, buffers.row_major(gradient, dtype), *moments, *coefficients)
 
     return run

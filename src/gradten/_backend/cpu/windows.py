@@ -1,4 +1,4 @@
-"""`WindowsBackend` on the CPU. What is not compiled takes strided views of padded images."""
+"""`WindowsBackend` on the CPU. NumPy serves small arrays, by strided views of padded images."""
 
 from __future__ import annotations
 
@@ -16,9 +16,8 @@ from gradten._backend.cpu.quiet import quiet
 from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
 from gradten._backend.windows import (
     ConvSizes,
-    PatchConvolutions,
-    Track,
     Tracks,
+    WindowsBackend,
     patches_shape,
 )
 
@@ -26,42 +25,38 @@ from gradten._backend.windows import (
 _PATCH_BUDGET = 1 << 19
 
 
-def _span(track: Track) -> int:
-    return (track.taps - 1) * track.dilation + 1
-
-
-class _Frame:
-    """Images within a border that is wide enough for every tap."""
+class _Padding:
+    """Puts images within a border that is wide enough for every tap."""
 
     def __init__(self, images: ArrayType, tracks: Tracks) -> None:
         self._tracks, self._dtype = tracks, numpy_dtype(images.dtype)
-        sizes = [max(t.padding + t.size, (t.windows - 1) * t.stride + _span(t)) for t in tracks]
+        sizes = [max(t.padding + t.size, (t.windows - 1) * t.stride + t.span) for t in tracks]
         self._shape = (*images.shape[:2], *sizes)
         self.inside = (..., *(slice(t.padding, t.padding + t.size) for t in tracks))
-        self.overlaps = any(t.windows > 1 and t.stride < _span(t) for t in tracks)
+        self.overlaps = any(t.windows > 1 and t.stride < t.span for t in tracks)
 
     def taps(self) -> Iterator[tuple[int, ...]]:
         return product(*(range(track.taps) for track in self._tracks))
 
-    def filled(self, value: float) -> Array:
-        framed = buffers.empty(self._shape, self._dtype)
-        framed.fill(value)
-        return framed
+    def full(self, value: float) -> Array:
+        padded = buffers.empty(self._shape, self._dtype)
+        padded.fill(value)
+        return padded
 
-    def around(self, images: Array, border: float) -> Array:
+    def pad(self, images: Array, border: float) -> Array:
         if images.shape == self._shape:
             return images
-        framed = self.filled(border)
-        framed[self.inside] = images
-        return framed
+        padded = self.full(border)
+        padded[self.inside] = images
+        return padded
 
-    def windows(self, framed: Array) -> Array:
+    def windows(self, padded: Array) -> Array:
         """A view `[tap down, tap across, batch, channel, window down, window across]`."""
-        (down, across), (*planes, row, column) = self._tracks, framed.strides
+        (down, across), (*planes, row, column) = self._tracks, padded.strides
         shape = (down.taps, across.taps, *self._shape[:2], down.windows, across.windows)
         taps = (row * down.dilation, column * across.dilation)
         return as_strided(
-            framed, shape, (*taps, *planes, row * down.stride, column * across.stride)
+            padded, shape, (*taps, *planes, row * down.stride, column * across.stride)
         )
 
 
@@ -72,11 +67,11 @@ def _compiles(images: tuple[int, ...], tracks: Tracks) -> bool:
     return 0 not in images and is_large(patches_shape(images, tracks))
 
 
-def _compiled(make: Callable[..., Kernel | None], sizes: ConvSizes, dtype: str) -> Kernel | None:
+def _try_numba(make: Callable[..., Kernel | None], sizes: ConvSizes, dtype: str) -> Kernel | None:
     return make(sizes, dtype) if sizes.outputs and _compiles(sizes.images, sizes.tracks) else None
 
 
-class CpuWindows(PatchConvolutions):
+class CpuWindows(WindowsBackend):
     def __init__(self, backend: Backend) -> None:
         super().__init__(backend, _PATCH_BUDGET)
 
@@ -84,52 +79,52 @@ class CpuWindows(PatchConvolutions):
         return buffers.empty(result.shape, numpy_dtype(result.dtype))
 
     def convolve(self, sizes: ConvSizes, dtype: str) -> Kernel:
-        return _compiled(numba_windows.convolve, sizes, dtype) or super().convolve(sizes, dtype)
+        return _try_numba(numba_windows.convolve, sizes, dtype) or super().convolve(sizes, dtype)
 
     def convolve_to_images(self, sizes: ConvSizes, dtype: str) -> Kernel:
-        kernel = _compiled(numba_windows.convolve_to_images, sizes, dtype)
+        kernel = _try_numba(numba_windows.convolve_to_images, sizes, dtype)
         return kernel or super().convolve_to_images(sizes, dtype)
 
     def convolve_to_filters(self, sizes: ConvSizes, dtype: str) -> Kernel:
-        kernel = _compiled(numba_windows.convolve_to_filters, sizes, dtype)
+        kernel = _try_numba(numba_windows.convolve_to_filters, sizes, dtype)
         return kernel or super().convolve_to_filters(sizes, dtype)
 
     def extract(self, images: ArrayType, tracks: Tracks) -> Kernel:
-        frame = _Frame(images, tracks)
+        padding = _Padding(images, tracks)
         result = ArrayType(patches_shape(images.shape, tracks), images.dtype)
 
         def kernel(x: Array) -> Array:
             patches = self._empty(result)
-            source = frame.windows(frame.around(x, 0)).transpose(_AS_PATCHES)
+            source = padding.windows(padding.pad(x, 0)).transpose(_AS_PATCHES)
             np.copyto(_by_rows(patches, source), _by_rows(source, source))
             return patches
 
         return kernel
 
     def overlap_add(self, images: ArrayType, tracks: Tracks) -> Kernel:
-        frame = _Frame(images, tracks)
+        padding = _Padding(images, tracks)
 
         def kernel(patches: Array) -> Array:
-            framed = frame.filled(0)
-            windows = frame.windows(framed)
-            if frame.overlaps:
-                for down, across in frame.taps():
+            padded = padding.full(0)
+            windows = padding.windows(padded)
+            if padding.overlaps:
+                for down, across in padding.taps():
                     windows[down, across] += patches[:, down, across].swapaxes(0, 1)
             else:
                 np.copyto(windows.transpose(_AS_PATCHES), patches)
-            return framed[frame.inside]
+            return padded[padding.inside]
 
         return quiet(kernel)
 
     def maximum(self, images: ArrayType, tracks: Tracks) -> Kernel:
         if _compiles(images.shape, tracks) and (compiled := numba_windows.maximum(images, tracks)):
             return compiled
-        frame = _Frame(images, tracks)
+        padding = _Padding(images, tracks)
 
         def kernel(x: Array) -> Array:
-            windows = frame.windows(frame.around(x, -math.inf))
-            maxima = buffers.converted(windows[0, 0], images.dtype)
-            for tap in islice(frame.taps(), 1, None):
+            windows = padding.windows(padding.pad(x, -math.inf))
+            maxima = buffers.copy(windows[0, 0], images.dtype)
+            for tap in islice(padding.taps(), 1, None):
                 np.maximum(maxima, windows[tap], out=maxima)
             return maxima
 
@@ -138,32 +133,32 @@ class CpuWindows(PatchConvolutions):
     def maximum_backward(self, images: ArrayType, tracks: Tracks) -> Kernel:
         if _compiles(images.shape, tracks):
             return numba_windows.maximum_backward(images, tracks)
-        frame = _Frame(images, tracks)
+        padding = _Padding(images, tracks)
         bits = np.dtype(f"i{numpy_dtype(images.dtype).itemsize}")
 
         def kernel(gradient: Array, x: Array, maxima: Array) -> Array:
             # Nothing equals NaN, so the border never takes a gradient.
-            windows = frame.windows(frame.around(x, math.nan))
+            windows = padding.windows(padding.pad(x, math.nan))
             undefined = None
             if np.isnan(maxima).any():
-                undefined = frame.windows(frame.around(np.isnan(x), 0)) != 0
-            framed, waiting = frame.filled(0), np.ones(maxima.shape, bool)
-            shares = frame.windows(framed)
-            for tap in frame.taps():
+                undefined = padding.windows(padding.pad(np.isnan(x), 0)) != 0
+            padded, unclaimed = padding.full(0), np.ones(maxima.shape, bool)
+            totals = padding.windows(padded)
+            for tap in padding.taps():
                 chosen = windows[tap] == maxima
                 if undefined is not None:
                     chosen |= undefined[tap]
-                chosen &= waiting
-                waiting ^= chosen
+                chosen &= unclaimed
+                unclaimed ^= chosen
                 # Multiplying the bits selects without a branch, and keeps `inf * 0` from being NaN.
-                shares[tap] += (gradient.view(bits) * chosen).view(gradient.dtype)
-            return framed[frame.inside]
+                totals[tap] += (gradient.view(bits) * chosen).view(gradient.dtype)
+            return padded[padding.inside]
 
         return quiet(kernel)
 
 
 def _by_rows(array: Array, source: Array) -> Array:
-    """Each row as one item, if `source` has adjacent entries. NumPy is slow to start a row."""
+    """Each row as one element, if those of `source` are dense. NumPy is slow to start a row."""
     if source.strides[-1] != source.itemsize or not source.size:
         return array
     return array.view(f"V{array.shape[-1] * array.itemsize}")

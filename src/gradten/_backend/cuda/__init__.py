@@ -5,12 +5,14 @@ from __future__ import annotations
 import threading
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from gradten.errors import DeviceError
 
 if TYPE_CHECKING:
     from gradten._backend.protocol import Backend
 
-__all__ = ["backend", "current_device", "device_count"]
+__all__ = ["backend", "current_device", "device_count", "raise_deferred"]
 
 _INSTALL = (
     'in a clone of gradten, run pip install ".[cuda12]" or pip install ".[cuda13]",'
@@ -46,6 +48,13 @@ def current_device() -> int:
     import cupy
 
     return cupy.cuda.runtime.getDevice()
+
+
+def raise_deferred() -> None:
+    """Raise an index error that any GPU has found and no read has reported. This may wait."""
+    for each in list(_backends.values()):
+        # Every read reports the device's error, even a read of no elements.
+        each.to_host(each.from_host(np.empty(0, np.uint8)))
 
 
 def device_count() -> int:

@@ -8,36 +8,28 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gradten._backend.common import HALF_FLOATS
-from gradten._backend.cuda.device import Device, by_value, strides_of
-from gradten._backend.cuda.geometry import (
-    PACK_BYTES,
-    WARP,
-    Ints,
-    Launch,
-    Walk,
-    broadcast_strides,
-    ceil_div,
-)
+from gradten._backend.common import HALF_FLOATS, ceil_div
+from gradten._backend.cuda.device import Gpu, as_struct, strides_of
+from gradten._backend.cuda.geometry import PACK_BYTES, WARP, Ints, Launch, Walk, broadcast_strides
 from gradten._backend.cuda.pointwise import contiguous, number_converter
-from gradten._backend.cuda.source import ELEMENTS, Source, ctype, entry_point
+from gradten._backend.cuda.source import ELEMENTS, KernelSource, ctype, entry_point
 from gradten._backend.fused import Attention
 from gradten._backend.protocol import Array, Kernel
 
-Pass: TypeAlias = Literal["forward", "to_queries", "to_keys"]
+AttentionPass: TypeAlias = Literal["forward", "to_queries", "to_keys"]
 
 FIRST_WITH_TENSOR_CORES = 80
 """The compute capability from which the instructions of tiles.cuh exist."""
 
 _SHARED_BYTES = 47 << 10
-"""What any GPU gives a block, less room for the statistics."""
+"""The shared memory that every GPU gives a block, less room for the statistics."""
 _MOST_FEATURES = 128
-"""A thread holds the sums of two gradients, which are as many registers as there are features."""
+"""A thread holds the sums of two gradients, in as many registers as there are features."""
 _MOST_POSITIONS = 2**30
-_ROLES = 9
+_ROLES = 9  # The number of arrays in `Role` of attention.cuh.
 
 # The arrays of each pass, after those that all take. S is the stored type and T the computed one.
-_ARRAYS: dict[Pass, str] = {
+_ARRAYS: dict[AttentionPass, str] = {
     "forward": "{S}* result, {T}* statistics",
     "to_queries": "{S}* of_query, {T}* drifts, const {S}* gradient, const {S}* result,"
     " const {T}* statistics",
@@ -47,14 +39,14 @@ _ARRAYS: dict[Pass, str] = {
 
 
 class Tiling(NamedTuple):
-    """A block of `warps` owns 16 positions for each, and takes the others `run` at a time."""
+    """Each of a block's `warps` owns 16 queries (or keys), and takes `run` keys at a time."""
 
     features: int
     warps: int
     run: int
 
 
-def tiling(features: int, dtype: str, which: Pass) -> Tiling | None:
+def choose_tiling(features: int, dtype: str, which: AttentionPass) -> Tiling | None:
     """The largest tiles that fit in shared memory."""
     padded = ceil_div(features, 16) * 16
     rows = _SHARED_BYTES // (padded * ELEMENTS[dtype].itemsize + PACK_BYTES)
@@ -66,7 +58,9 @@ def tiling(features: int, dtype: str, which: Pass) -> Tiling | None:
 
 
 @cache
-def source(which: Pass, dtype: str, mask: str, tiles: Tiling, tensor_cores: bool) -> Source:
+def source(
+    which: AttentionPass, dtype: str, mask: str, tiles: Tiling, tensor_cores: bool
+) -> KernelSource:
     stored, compute = ctype(dtype), ctype(ELEMENTS[dtype].compute)
     arrays = _ARRAYS[which].format(S=stored, T=compute)
     parameters = [
@@ -86,23 +80,25 @@ def source(which: Pass, dtype: str, mask: str, tiles: Tiling, tensor_cores: bool
     return entry_point(f"attention {which}", headers, parameters, body, WARP * tiles.warps)
 
 
-def serves(sizes: Attention) -> bool:
-    fits = tiling(max(sizes.features, sizes.value_features), sizes.dtype, "to_keys") is not None
+def kernels_serve(sizes: Attention) -> bool:
+    fits = (
+        choose_tiling(max(sizes.features, sizes.value_features), sizes.dtype, "to_keys") is not None
+    )
     return fits and max(sizes.queries, sizes.keys, sizes.batch * sizes.heads) < _MOST_POSITIONS
 
 
-def by_position(device: Device, shape: Ints, dtype: str) -> Array:
+def empty_heads(device: Gpu, shape: Ints, dtype: str) -> Array:
     """A new `[batch, head, position, feature]` whose heads can be merged without a copy."""
     batch, heads, positions, features = shape
     return device.empty((batch, positions, heads, features), dtype).transpose(0, 2, 1, 3)
 
 
-def _launcher(device: Device, sizes: Attention, which: Pass) -> Callable[..., None]:
+def _launcher(device: Gpu, sizes: Attention, which: AttentionPass) -> Callable[..., None]:
     """`launch(roles, *arrays)`, where `roles` are the first arrays of `Role` in attention.cuh."""
     dtype = sizes.dtype
-    tiles = tiling(max(sizes.features, sizes.value_features), dtype, which)
+    tiles = choose_tiling(max(sizes.features, sizes.value_features), dtype, which)
     assert tiles is not None
-    modern = int(device.entered.compute_capability) >= FIRST_WITH_TENSOR_CORES
+    modern = int(device.context.compute_capability) >= FIRST_WITH_TENSOR_CORES
     mask = "bool" if sizes.mask is None else sizes.mask.dtype
     code = source(which, dtype, mask, tiles, modern and dtype in HALF_FLOATS)
     batch, heads, positions, _ = sizes.key if which == "to_keys" else sizes.query
@@ -116,16 +112,16 @@ def _launcher(device: Device, sizes: Attention, which: Pass) -> Callable[..., No
             (0,) * 4 if x is None else broadcast_strides(x.shape, strides_of(x), 4)
             for x in (*roles, *[None] * (_ROLES - len(roles)))
         )
-        run((*roles[:4], by_value(Walk(sizes.scores, strides)), *numbers, *arrays))
+        run((*roles[:4], as_struct(Walk(sizes.scores, strides)), *numbers, *arrays))
 
     return launch
 
 
-def attention(device: Device, sizes: Attention) -> Kernel:
+def attention(device: Gpu, sizes: Attention) -> Kernel:
     forward = _launcher(device, sizes, "forward")
 
     def kernel(query: Array, key: Array, value: Array, mask: Array | None) -> Array:
-        result = by_position(device, sizes.result, sizes.dtype)
+        result = empty_heads(device, sizes.result, sizes.dtype)
         statistics = device.empty(sizes.statistics, ELEMENTS[sizes.dtype].compute)
         forward((query, key, value, mask, result), result, statistics)
         return result, statistics
@@ -133,17 +129,15 @@ def attention(device: Device, sizes: Attention) -> Kernel:
     return kernel
 
 
-def attention_backward(device: Device, sizes: Attention) -> Kernel:
-    to_queries, to_keys = (
-        _launcher(device, sizes, "to_queries"),
-        _launcher(device, sizes, "to_keys"),
-    )
+def attention_backward(device: Gpu, sizes: Attention) -> Kernel:
+    to_queries = _launcher(device, sizes, "to_queries")
+    to_keys = _launcher(device, sizes, "to_keys")
 
     def kernel(gradient: Array, *saved: Array) -> Array:
         *operands, result, statistics = saved
         statistics = contiguous(device, statistics)
         of_query, of_key, of_value = gradients = tuple(
-            by_position(device, shape, sizes.dtype)
+            empty_heads(device, shape, sizes.dtype)
             for shape in (sizes.query, sizes.key, sizes.value)
         )
         drifts = device.empty(sizes.query[:3], ELEMENTS[sizes.dtype].compute)

@@ -12,13 +12,13 @@ from collections.abc import Callable
 from ctypes import byref, c_float, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import NamedTuple, TypeAlias
 
-from gradten._backend.cuda.device import Device
+from gradten._backend.cuda.device import Gpu
 from gradten._backend.cuda.geometry import PACK_BYTES
 from gradten._backend.cuda.nvidia import (
     INT_LIMIT,
     Declined,
     Descriptor,
-    Library,
+    NvidiaLibrary,
     require_wanted,
     scalars,
 )
@@ -68,9 +68,9 @@ class Matrices(NamedTuple):
 
     by_columns: bool
     leading: int
-    """From one row to the next, or from one column to the next."""
+    """The stride from one row to the next, or from one column to the next."""
     step: int
-    """From one matrix to the next."""
+    """The stride from one matrix to the next."""
     alignment: int
     """A power of two that divides the address, in bytes."""
 
@@ -90,17 +90,17 @@ class Gemm(NamedTuple):
 
 
 Multiply: TypeAlias = Callable[[int, int, int, int], None]
-"""It takes the addresses of the result, the operands and the bias, which is aligned to a pack."""
+"""A function of the addresses of the result, the operands and the bias (aligned to a pack)."""
 
 
 class Cublas:
-    """Create and use it while its device is current. Each method may raise `Declined`."""
+    """Use this only while its device is current. Each method may raise `Declined`."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Gpu) -> None:
         require_wanted("cublas")
         refusals = {_INVALID_VALUE, _ARCH_MISMATCH, _NOT_SUPPORTED}
         self._device = device
-        self._library = Library("cublasLt", PROTOTYPES, refusals.__contains__)
+        self._library = NvidiaLibrary("cublasLt", PROTOTYPES, refusals.__contains__)
         self._handle = self._library.create("cublasLtCreate")
 
     def prepare(self, gemm: Gemm) -> Multiply:

@@ -15,37 +15,37 @@ from importlib import import_module
 from typing import Any
 
 from gradten._backend.common import HALF_FLOATS
-from gradten._backend.cuda.attention import FIRST_WITH_TENSOR_CORES, by_position
-from gradten._backend.cuda.device import Device, strides_of
+from gradten._backend.cuda.attention import FIRST_WITH_TENSOR_CORES, empty_heads
+from gradten._backend.cuda.device import Gpu, strides_of
 from gradten._backend.cuda.geometry import PACK_BYTES, Ints
 from gradten._backend.cuda.nvidia import INT_LIMIT, Declined, load, require_wanted
 from gradten._backend.cuda.pointwise import copy, filler, pointwise
-from gradten._backend.cuda.trial import on_trial
+from gradten._backend.cuda.trial import verify_first
 from gradten._backend.fused import Attention
 from gradten._backend.protocol import Array, ArrayType, Kernel
 from gradten._formulas.expr import log
 from gradten._formulas.formula import formula
 
-LOG_TOTAL = formula("log_total", lambda peak, share: peak - log(share))
+LOG_TOTAL = formula("log_total", lambda peak, reciprocal: peak - log(reciprocal))
 
 _PACK = PACK_BYTES // 2
 _FEWEST_POSITIONS = 64
 """cuDNN builds a kernel for each shape, which generating token by token would never pay back."""
 
 
-def serves(device: Device, sizes: Attention) -> bool:
-    """A mask could hide every key from a query, for which cuDNN does not promise zeros."""
+def serves(device: Gpu, sizes: Attention) -> bool:
+    """Whether to try cuDNN. It gets no mask, as it promises no zeros for a fully masked query."""
     return (
         sizes.dtype in HALF_FLOATS
         and sizes.mask is None
         and sizes.features % _PACK == sizes.value_features % _PACK == 0
         and min(sizes.queries, sizes.keys) >= _FEWEST_POSITIONS
         and sizes.scale > 0
-        and int(device.entered.compute_capability) >= FIRST_WITH_TENSOR_CORES
+        and int(device.context.compute_capability) >= FIRST_WITH_TENSOR_CORES
     )
 
 
-def _is_packed(array: Array) -> bool:
+def _has_aligned_rows(array: Array) -> bool:
     *steps, last = strides_of(array)
     extent = sum(size * step for size, step in zip(array.shape, steps, strict=False))
     whole = all(step > 0 and step % _PACK == 0 for step in steps)
@@ -53,9 +53,9 @@ def _is_packed(array: Array) -> bool:
 
 
 class CudnnAttention:
-    """Create and use it while its device is current. It and its kernels may raise `Declined`."""
+    """Use this only while its device is current. Its methods and kernels may raise `Declined`."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Gpu) -> None:
         require_wanted("cudnn")
         self._device = device
         self._running = threading.Lock()
@@ -72,51 +72,59 @@ class CudnnAttention:
             raise Declined(reason) from error
 
     def _report(self, reason: str) -> None:
-        """Warn once of a fault. An absent frontend, or sizes that cuDNN lacks, are no fault."""
+        """Warn once of a fault. An absent frontend or an unsupported size is not a fault."""
         if not self._reported:
             self._reported = True
             message = f"cuDNN's attention is not used, because {reason}"
             warnings.warn(message, RuntimeWarning, stacklevel=1)
 
-    def forward(self, sizes: Attention, own: Kernel) -> Kernel:
+    def forward(self, sizes: Attention, ours: Kernel) -> Kernel:
         device, rows = self._device, ArrayType((*sizes.query[:3], 1), "float32")
         run, ones = self._runner(sizes, 3), filler(device, rows)
         log_total = pointwise(device, LOG_TOTAL, [rows, rows], "float32", rows)
 
         def kernel(query: Array, key: Array, value: Array, mask: None) -> Array:
-            result, totals = by_position(device, sizes.result, sizes.dtype), device.empty(*rows)
+            result, totals = empty_heads(device, sizes.result, sizes.dtype), device.empty(*rows)
             run(query, key, value, result, totals)
             statistics = device.empty(sizes.statistics, "float32")
-            peaks, shares = _planes(statistics)
+            peaks, reciprocals = _split_statistics(statistics)
             copy(device, totals, out=peaks)
-            ones(1, out=shares)
+            ones(1, out=reciprocals)
             return result, statistics
 
         def compared(made: Array) -> tuple[Array, Array]:
-            return made[0], log_total(*_planes(made[1]))
+            return made[0], log_total(*_split_statistics(made[1]))
 
-        return on_trial(device, "cuDNN's attention", kernel, own, compared)
+        return verify_first(device, "cuDNN's attention", kernel, ours, compared)
 
-    def backward(self, sizes: Attention, own: Kernel) -> Kernel:
+    def backward(self, sizes: Attention, ours: Kernel) -> Kernel:
         device, rows = self._device, ArrayType((*sizes.query[:3], 1), "float32")
         run = self._runner(sizes, 6)
         totals = pointwise(device, LOG_TOTAL, [rows, rows], "float32", rows)
 
         def kernel(gradient: Array, *saved: Array) -> Array:
             query, key, value, _, result, statistics = saved
-            gradients = tuple(by_position(device, x.shape, sizes.dtype) for x in saved[:3])
+            gradients = tuple(empty_heads(device, x.shape, sizes.dtype) for x in saved[:3])
             # The gradient of a sum repeats one element.
-            gradient = gradient if _is_packed(gradient) else copy(device, gradient)
-            run(query, key, value, result, gradient, totals(*_planes(statistics)), *gradients)
+            gradient = gradient if _has_aligned_rows(gradient) else copy(device, gradient)
+            run(
+                query,
+                key,
+                value,
+                result,
+                gradient,
+                totals(*_split_statistics(statistics)),
+                *gradients,
+            )
             return gradients
 
-        return on_trial(device, "cuDNN's gradient of attention", kernel, own)
+        return verify_first(device, "cuDNN's gradient of attention", kernel, ours)
 
     def _runner(self, sizes: Attention, inputs: int) -> Callable[..., None]:
         """A function of the arrays of `sdpa` or `sdpa_backward`, in order, and then the results."""
 
         @cache
-        def built(*layouts: tuple[Ints, Ints]) -> tuple[Any, list[Any], int] | None:
+        def build_plan(*layouts: tuple[Ints, Ints]) -> tuple[Any, list[Any], int] | None:
             try:
                 return self._build(sizes, layouts[:inputs], layouts[inputs:])
             except Exception as error:  # The frontend's errors have no common class.
@@ -125,12 +133,12 @@ class CudnnAttention:
                 return None
 
         def run(*arrays: Array) -> None:
-            if not all(_is_packed(x) for x in arrays if x.itemsize == 2):
+            if not all(_has_aligned_rows(x) for x in arrays if x.itemsize == 2):
                 raise Declined("cuDNN needs rows that are contiguous and aligned")
             with self._running:
                 stream = self._device.cupy.cuda.get_current_stream().ptr
                 self._cudnn.set_stream(self._handle, stream)
-                plan = built(*((x.shape, strides_of(x)) for x in arrays))
+                plan = build_plan(*((x.shape, strides_of(x)) for x in arrays))
                 if plan is None:
                     raise Declined("cuDNN has no kernel for these sizes")
                 graph, tensors, room = plan
@@ -180,6 +188,6 @@ class CudnnAttention:
         return graph, [*given, *made], graph.get_workspace_size()
 
 
-def _planes(statistics: Array) -> tuple[Array, Array]:
+def _split_statistics(statistics: Array) -> tuple[Array, Array]:
     columns = statistics.transpose(0, 1, 3, 2)
     return columns[..., :1], columns[..., 1:]

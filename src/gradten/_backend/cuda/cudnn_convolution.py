@@ -8,17 +8,17 @@ import threading
 from ctypes import byref, c_float, c_int, c_size_t, c_void_p
 from typing import Literal, TypeAlias
 
-from gradten._backend.cuda.device import Device
+from gradten._backend.cuda.device import Gpu
 from gradten._backend.cuda.geometry import Ints
 from gradten._backend.cuda.nvidia import (
     INT_LIMIT,
     Declined,
     Descriptor,
-    Library,
+    NvidiaLibrary,
     require_wanted,
     scalars,
 )
-from gradten._backend.cuda.pointwise import aligned
+from gradten._backend.cuda.pointwise import align
 from gradten._backend.protocol import Array, Kernel
 from gradten._backend.windows import ConvSizes
 
@@ -76,34 +76,29 @@ class _Performance(ctypes.Structure):
 
 
 def serves(sizes: ConvSizes) -> bool:
-    """cuDNN pads both ends alike, and takes every window that then fits."""
+    """Whether cuDNN can do it: it pads both ends alike, and takes every window that then fits."""
     arrays = sizes.images, sizes.filters, sizes.responses
     return all(0 < math.prod(shape) < INT_LIMIT for shape in arrays) and all(
         max(track) < INT_LIMIT
-        and track.windows - 1
-        == (track.size + 2 * track.padding - track.dilation * (track.taps - 1) - 1) // track.stride
+        and track.windows - 1 == (track.size + 2 * track.padding - track.span) // track.stride
         for track in sizes.tracks
     )
 
 
 class CudnnConvolutions:
-    """Create and use it while its device is current. It and its kernels may raise `Declined`."""
+    """Use this only while its device is current. Its methods and kernels may raise `Declined`."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Gpu) -> None:
         require_wanted("cudnn")
         self._device = device
-        self._library = Library("cudnn", PROTOTYPES, _REFUSALS.__contains__)
+        self._library = NvidiaLibrary("cudnn", PROTOTYPES, _REFUSALS.__contains__)
         self._handle = self._library.create("cudnnCreate")
         self._running = threading.Lock()
 
     def kernel(self, way: Direction, sizes: ConvSizes, dtype: str) -> Kernel:
-        """It takes the operands of the method of `WindowsBackend` that goes this way."""
-        library, handle, device, data = (
-            self._library,
-            self._handle,
-            self._device,
-            _DATA_TYPES[dtype],
-        )
+        """The kernel of `convolve`, `convolve_to_images` or `convolve_to_filters`."""
+        library, handle, device = self._library, self._handle, self._device
+        data = _DATA_TYPES[dtype]
         images, responses, filters, sliding = (
             Descriptor(library, f"cudnn{{}}{kind}Descriptor") for kind in ("Tensor", *_KINDS)
         )
@@ -129,7 +124,7 @@ class CudnnConvolutions:
 
         def kernel(*arrays: Array) -> Array:
             # The adjoints take the responses first, and cuDNN takes them second.
-            a, b = (aligned(device, x) for x in (arrays if way == "Forward" else arrays[::-1]))
+            a, b = (align(device, x) for x in (arrays if way == "Forward" else arrays[::-1]))
             out, workspace = device.empty(shape, dtype), device.empty((max(room, 1),), "uint8")
             with self._running:
                 library("cudnnSetStream", handle, device.cupy.cuda.get_current_stream().ptr)

@@ -1,6 +1,7 @@
 """Launch arithmetic: which variant of a kernel serves which memory, and on how many threads.
 
-Everything here is a pure function of sizes, strides (in elements) and addresses.
+Everything here is a pure function of sizes, strides (in elements) and addresses. A *pack* is up to
+16 bytes of adjacent elements, which one instruction moves. A *team* of threads shares a row.
 """
 
 from __future__ import annotations
@@ -10,6 +11,8 @@ from collections.abc import Sequence
 from itertools import accumulate
 from operator import mul
 from typing import Literal, NamedTuple, TypeAlias
+
+from gradten._backend.common import ceil_div
 
 Ints: TypeAlias = tuple[int, ...]
 
@@ -33,10 +36,6 @@ class Launch(NamedTuple):
     threads: tuple[int, int]
 
 
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
 def power_of_two(n: int) -> int:
     """The least power of two that is at least `n`."""
     return 1 << max(n - 1, 0).bit_length()
@@ -49,11 +48,11 @@ def flat_launch(count: int) -> Launch:
 
 def broadcast_strides(shape: Ints, strides: Ints, rank: int) -> Ints:
     """An array's strides once it is stretched to a shape of `rank` dims."""
-    own = (0 if size == 1 else stride for size, stride in zip(shape, strides, strict=True))
-    return (0,) * (rank - len(shape)) + tuple(own)
+    kept = (0 if size == 1 else stride for size, stride in zip(shape, strides, strict=True))
+    return (0,) * (rank - len(shape)) + tuple(kept)
 
 
-def row_major(shape: Ints) -> Ints:
+def row_major_strides(shape: Ints) -> Ints:
     """The strides of a contiguous array."""
     return tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
 
@@ -84,7 +83,7 @@ def collapse(shape: Ints, strides: Sequence[Ints]) -> Walk:
 
 
 def is_viewable(shape: Ints, strides: Ints, wanted: Ints) -> bool:
-    """Whether strides can give the same elements, of which there are some, the `wanted` shape."""
+    """Whether an array that is not empty can take the `wanted` shape without a copy."""
     boundaries = set(accumulate(wanted, mul, initial=1))
     return boundaries.issuperset(accumulate(collapse(shape, [strides]).sizes, mul))
 
@@ -141,17 +140,17 @@ def softmax_launch(
     if team > WARP:
         launch = Launch(outer, (ceil_div(team, WARP) * WARP, 1))
     else:
-        launch = _stacked_rows(outer, power_of_two(team))
+        launch = _stack_rows(outer, power_of_two(team))
     return SoftmaxVariant("in_registers", width, packs), launch
 
 
 def row_launch(rows: int, width: int) -> Launch:
     """Threads that move `rows` rows of `width` words, a batch of words at a time."""
     team = max(ceil_div(width, ROW_BATCH), min(width, WARP // ROW_BATCH))
-    return _stacked_rows(rows, min(THREADS, power_of_two(team)))
+    return _stack_rows(rows, min(THREADS, power_of_two(team)))
 
 
-def _stacked_rows(rows: int, team: int) -> Launch:
+def _stack_rows(rows: int, team: int) -> Launch:
     return Launch(ceil_div(rows, THREADS // team), (team, THREADS // team))
 
 

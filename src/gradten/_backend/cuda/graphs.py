@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gradten._backend.cuda.device import Device, NotCapturable
+from gradten._backend.cuda.device import Gpu, NotCapturable
 from gradten._backend.protocol import Array, Capturable
 from gradten.errors import DeviceError
 
@@ -22,15 +22,15 @@ MAX_KEYS = 4096
 """The most random arrays in one graph."""
 
 
-class _Memory:
+class _GraphPool:
     """A graph's pool, which nothing else allocates from.
 
-    When memory runs short, CuPy's pool returns its free blocks to the driver, though captured
-    launches use them: so they are held here. And a pool that is dropped never returns its free
-    blocks: so it is kept until it has.
+    When memory runs short, CuPy returns a pool's free blocks to the driver, though the captured
+    launches still use them. So this object holds a reference to each block. CuPy also leaks the
+    free blocks of a pool that is dropped, so the pool of a dead graph is kept until it is empty.
     """
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Gpu) -> None:
         cuda = device.cupy.cuda
         blocks: list[MemoryPointer] = []
 
@@ -42,19 +42,19 @@ class _Memory:
         self.pool = cuda.MemoryPool(allocate)
 
     def retire(self, results: list[Array]) -> None:
-        """The graph is gone. Arrays that it has lent may live on."""
+        """Give up the memory of a dead graph, except for results that are still in use."""
         results.clear()
         self._blocks.clear()
         self._device.retired_pools.append(self.pool)
-        _sweep(self._device)
+        _free_retired_pools(self._device)
 
 
-def _sweep(device: Device) -> None:
+def _free_retired_pools(device: Gpu) -> None:
     """Return to the driver what is free in the pools of former graphs."""
     if device.capture.key is not None:
         return  # Freeing waits for the device.
     pools, device.retired_pools = device.retired_pools, []
-    with device.entered:
+    with device.context:
         for pool in pools:
             pool.free_all_blocks()
             if pool.total_bytes():
@@ -64,7 +64,7 @@ def _sweep(device: Device) -> None:
 class CudaGraph:
     """See `protocol.CapturedGraph`."""
 
-    def __init__(self, device: Device, updates: UpdatesBackend, function: Capturable) -> None:
+    def __init__(self, device: Gpu, updates: UpdatesBackend, function: Capturable) -> None:
         cupy = device.cupy
         self._device, self._send = device, updates.send
         self._before: list[Callable[[], object]] = []
@@ -74,7 +74,7 @@ class CudaGraph:
         cupy.get_default_memory_pool().free_all_blocks()
         self._keys = device.zeros((MAX_KEYS,), "float64")
         self.results: list[Array] = []
-        memory = _Memory(device)
+        memory = _GraphPool(device)
         weakref.finalize(self, memory.retire, self.results).atexit = False
         # The default stream cannot be captured.
         stream = cupy.cuda.Stream(non_blocking=True)
@@ -102,14 +102,14 @@ class CudaGraph:
             action()
         if self._drawn:
             self._send(self._keys, np.array(self._drawn).view(np.float64))
-        with self._device.entered:
+        with self._device.context:
             self._graph.launch()
         self._device.expect_fault()
 
 
-def capture(device: Device, updates: UpdatesBackend, function: Capturable) -> CudaGraph | None:
-    with device.entered:
-        _sweep(device)
+def capture(device: Gpu, updates: UpdatesBackend, function: Capturable) -> CudaGraph | None:
+    with device.context:
+        _free_retired_pools(device)
         # Nothing runs during a capture, so after a failure the kernels can be launched one by one.
         try:
             return CudaGraph(device, updates, function)
@@ -120,7 +120,7 @@ def capture(device: Device, updates: UpdatesBackend, function: Capturable) -> Cu
             first = error.__context__ if isinstance(error.__context__, RuntimeError) else error
             reason = f"{type(first).__name__}: {first}"
             del first
-        _sweep(device)  # The traceback held the attempt's arrays.
+        _free_retired_pools(device)  # The traceback held the attempt's arrays.
     if reason:
         message = f"a compiled function runs without a CUDA graph, whose capture gave {reason}"
         warnings.warn(message, RuntimeWarning, stacklevel=1)

@@ -9,25 +9,26 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import TypeAlias
 
+from gradten._backend.common import ceil_div
 from gradten._backend.cuda import geometry
 from gradten._backend.cuda.cublas_matmul import DATA_TYPES, Cublas, Gemm, Matrices
-from gradten._backend.cuda.device import Device, by_value, strides_of
-from gradten._backend.cuda.geometry import PACK_BYTES, Ints, Launch, Walk, ceil_div
-from gradten._backend.cuda.nvidia import Declined, OnDemand, is_wanted, preferring
-from gradten._backend.cuda.pointwise import aligned, copy, reshaped
-from gradten._backend.cuda.source import ELEMENTS, Source, ctype, forwarding
+from gradten._backend.cuda.device import Gpu, as_struct, strides_of
+from gradten._backend.cuda.geometry import PACK_BYTES, Ints, Launch, Walk
+from gradten._backend.cuda.nvidia import Declined, OnDemand, is_wanted, prefer
+from gradten._backend.cuda.pointwise import align, copy, reshape
+from gradten._backend.cuda.source import ELEMENTS, KernelSource, ctype, wrap_template
 from gradten._backend.protocol import Array, ArrayType, Kernel
 
 _SIDE, _TILE = 16, 64
 _MOST_CALLS = 16
 """A batch that needs more calls of cuBLAS than this is copied, so that it needs one."""
 
-_Run: TypeAlias = Callable[[Array, Array, Array, Array | None], None]
-"""It takes the result, the operands and the bias."""
+_RunProduct: TypeAlias = Callable[[Array, Array, Array, Array | None], None]
+"""A function of the result, the operands and the bias."""
 
 
 @cache
-def source(dtype: str, rank: int) -> Source:
+def source(dtype: str, rank: int) -> KernelSource:
     stored, total = ctype(dtype), ELEMENTS[dtype].total
     parameters = (
         f"{stored}* out, const {stored}* left, const {stored}* right, const {stored}* bias,"
@@ -35,11 +36,11 @@ def source(dtype: str, rank: int) -> Source:
     )
     # Unsigned, so that a sum of integers wraps.
     call = f"product<{'u64' if total == 'int64' else ctype(total)}>"
-    return forwarding("product", "product", call, parameters, _SIDE * _SIDE)
+    return wrap_template("product", "product", call, parameters, _SIDE * _SIDE)
 
 
-def storage(shape: Ints, strides: Ints) -> tuple[bool, int] | None:
-    """Whether a batch's matrices lie by columns, and their leading stride, if BLAS can say so."""
+def blas_layout(shape: Ints, strides: Ints) -> tuple[bool, int] | None:
+    """Whether a batch's matrices lie by columns, and their leading stride, if BLAS takes them."""
     (*_, rows, columns), (*steps, down, across) = shape, strides
     if any(step < 0 for step in steps):
         return None
@@ -62,10 +63,10 @@ def split_batch(walk: Walk) -> tuple[int, Ints, list[Ints]]:
     return size, steps, offsets
 
 
-class Products:
-    """The kernels that it makes run on the current device."""
+class CudaMatmul:
+    """Makes the kernels of matrix products, which run on the current device."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Gpu) -> None:
         self._device = device
         self.cublas = OnDemand(self._load)
 
@@ -90,27 +91,27 @@ class Products:
         left_shape = (math.prod(a.shape[:-1]), a.shape[-1]) if flat else a.shape
         batch = () if len(right_shape) == 2 else result.shape[: max(len(a.shape), len(b.shape)) - 2]
         plan = lru_cache(maxsize=64)(
-            _Product(self.cublas, device, dtype, batch, left_shape, right_shape)
+            _ProductPlanner(self.cublas, device, dtype, batch, left_shape, right_shape)
         )
 
         def kernel(left: Array, right: Array, bias: Array | None = None) -> Array:
-            left, right = reshaped(device, left, left_shape), reshaped(device, right, right_shape)
+            left, right = reshape(device, left, left_shape), reshape(device, right, right_shape)
             out = device.empty(*result)
             addresses = left.data.ptr % PACK_BYTES, right.data.ptr % PACK_BYTES
             run = plan(strides_of(left), strides_of(right), addresses, bias is not None)
-            run(out, left, right, None if bias is None else aligned(device, bias))
+            run(out, left, right, None if bias is None else align(device, bias))
             return out
 
         return kernel
 
 
-class _Product:
-    """A product of given sizes. Calling it with the operands' layouts gives what runs it."""
+class _ProductPlanner:
+    """A product of given sizes. A call with the operands' strides gives a function to run."""
 
     def __init__(
         self,
         cublas: OnDemand[Cublas],
-        device: Device,
+        device: Gpu,
         dtype: str,
         batch: Ints,
         left: Ints,
@@ -120,41 +121,41 @@ class _Product:
         self._batch, self._shapes = batch, (left, right)
         self._sizes = left[-2], right[-1], left[-1]
 
-    def __call__(self, left: Ints, right: Ints, addresses: Ints, biased: bool) -> _Run:
+    def __call__(self, left: Ints, right: Ints, addresses: Ints, biased: bool) -> _RunProduct:
         strides = left, right
-        own = self._by_kernel(strides)
+        ours = self._by_kernel(strides)
         if self._dtype not in DATA_TYPES:
-            return own
-        return preferring(lambda: self._by_cublas(strides, addresses, biased), own)
+            return ours
+        return prefer(lambda: self._by_cublas(strides, addresses, biased), ours)
 
     def _steps(self, shape: Ints, strides: Ints) -> Ints:
         return geometry.broadcast_strides(shape[:-2], strides[:-2], len(self._batch))
 
-    def _by_kernel(self, strides: tuple[Ints, Ints]) -> _Run:
+    def _by_kernel(self, strides: tuple[Ints, Ints]) -> _RunProduct:
         (rows, columns, _), (left, right) = self._sizes, strides
         walk = geometry.collapse(self._batch, list(map(self._steps, self._shapes, strides)))
         matrix = Walk(self._sizes, ((left[-2], 0, left[-1]), (0, right[-1], right[-2])))
         blocks = math.prod(self._batch) * ceil_div(rows, _TILE) * ceil_div(columns, _TILE)
-        code, walks = source(self._dtype, len(walk.sizes)), (by_value(walk), by_value(matrix))
+        code, walks = source(self._dtype, len(walk.sizes)), (as_struct(walk), as_struct(matrix))
         launch = self._device.bind(code, Launch(blocks, (_SIDE, _SIDE)))
         return lambda *arrays: launch((*arrays, *walks))
 
-    def _by_cublas(self, strides: tuple[Ints, Ints], addresses: Ints, biased: bool) -> _Run:
+    def _by_cublas(self, strides: tuple[Ints, Ints], addresses: Ints, biased: bool) -> _RunProduct:
         device, batch, itemsize = self._device, self._batch, ELEMENTS[self._dtype].itemsize
         result = (*batch, *self._sizes[:2])
         shapes = [*self._shapes, result]
-        layouts, starts = [*strides, geometry.row_major(result)], [*addresses, 0]
+        layouts, starts = [*strides, geometry.row_major_strides(result)], [*addresses, 0]
         copied: dict[int, Ints] = {}
 
         def pack(operand: int, shape: Ints) -> None:
             copied[operand] = shapes[operand] = shape
-            layouts[operand], starts[operand] = geometry.row_major(shape), 0
+            layouts[operand], starts[operand] = geometry.row_major_strides(shape), 0
 
         def walk(*operands: int) -> Walk:
             return geometry.collapse(batch, [self._steps(shapes[i], layouts[i]) for i in operands])
 
         for operand in range(2):
-            if storage(shapes[operand], layouts[operand]) is None:
+            if blas_layout(shapes[operand], layouts[operand]) is None:
                 pack(operand, shapes[operand])
         if math.prod(batch) > _MOST_CALLS * max(walk(0, 1, 2).sizes):
             for operand in range(2):
@@ -165,7 +166,7 @@ class _Product:
         offsets = [tuple(itemsize * offset for offset in each) for each in offsets]
         matrices = []
         for i, step in enumerate(steps):
-            stored = storage(shapes[i], layouts[i])
+            stored = blas_layout(shapes[i], layouts[i])
             assert stored is not None
             later = [step * itemsize] * (count > 1) + [each[i] for each in offsets]
             matrices.append(Matrices(*stored, step, math.gcd(PACK_BYTES, starts[i], *later)))

@@ -1,7 +1,8 @@
-"""A job's exchanges of GPU arrays. They are queued on the current stream, and nothing waits."""
+"""Exchanges of GPU arrays between ranks. They go on the current stream, and nothing waits."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -12,7 +13,7 @@ from gradten.errors import DeviceError
 
 
 def make_current(index: int) -> None:
-    """Leaving `with Device(n)` returns to the current GPU, and would make a context on GPU 0."""
+    """Make a GPU the current one. Otherwise each kernel would return to GPU 0, and use it too."""
     if index < cuda.device_count():  # Otherwise the first use of the device says what is wrong.
         import cupy
 
@@ -32,37 +33,27 @@ class Communicator:
                 "ranks exchange CUDA tensors by NCCL, which CuPy cannot load on each of them",
                 remedy="pip install nvidia-nccl-cu12, or nvidia-nccl-cu13",
             )
-        self._backend, self._entered = cuda.backend(index), cupy.cuda.Device(index)
+        self._backend, self._context = cuda.backend(index), cupy.cuda.Device(index)
         key = ranks.gather(self._nccl.get_unique_id() if ranks.rank == 0 else None)[0]
-        with self._entered:
+        with self._context:
             self._communicator = self._nccl.NcclCommunicator(ranks.size, key, ranks.rank)
 
     def reduce(self, array: Array, how: str) -> Array:
-        dtype, op = (
-            getattr(self._nccl, f"NCCL_{word.upper()}") for word in (array.dtype.name, how)
-        )
-        with self._entered:
-            source = self._packed(array)
-            result = self._cupy.empty(array.shape, array.dtype)
-            stream = self._cupy.cuda.get_current_stream().ptr
-            self._communicator.allReduce(
-                source.data.ptr, result.data.ptr, array.size, dtype, op, stream
-            )
-        return result
+        dtype, op = (getattr(self._nccl, f"NCCL_{x.upper()}") for x in (array.dtype.name, how))
+        return self._exchange(self._communicator.allReduce, array, array.size, dtype, op)
 
     def broadcast(self, array: Array, root: int) -> Array:
         size, dtype = array.size * array.itemsize, self._nccl.NCCL_UINT8
-        with self._entered:
-            source = self._packed(array)
+        return self._exchange(self._communicator.broadcast, array, size, dtype, root)
+
+    def _exchange(self, collective: Callable[..., None], array: Array, *options: int) -> Array:
+        with self._context:
+            if not array.flags.c_contiguous:
+                array = self._backend.astype(array, array.dtype.name)
             result = self._cupy.empty(array.shape, array.dtype)
             stream = self._cupy.cuda.get_current_stream().ptr
-            self._communicator.broadcast(
-                source.data.ptr, result.data.ptr, size, dtype, root, stream
-            )
+            collective(array.data.ptr, result.data.ptr, *options, stream)
         return result
-
-    def _packed(self, array: Array) -> Array:
-        return array if array.flags.c_contiguous else self._backend.astype(array, array.dtype.name)
 
 
 communicator = cache(Communicator)

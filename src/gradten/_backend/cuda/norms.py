@@ -2,34 +2,28 @@
 
 from __future__ import annotations
 
-import math
 from functools import cache
 
 import numpy as np
 
-from gradten._backend.cuda.device import Device
-from gradten._backend.cuda.geometry import (
-    MAX_THREADS,
-    Launch,
-    SoftmaxVariant,
-    ceil_div,
-    softmax_launch,
-)
-from gradten._backend.cuda.pointwise import aligned, number_converter
+from gradten._backend.common import ceil_div
+from gradten._backend.cuda.device import Gpu
+from gradten._backend.cuda.geometry import MAX_THREADS, Launch, SoftmaxVariant, softmax_launch
+from gradten._backend.cuda.pointwise import align, number_converter
 from gradten._backend.cuda.reduce import reduce
-from gradten._backend.cuda.source import ELEMENTS, Source, ctype, forwarding
+from gradten._backend.cuda.source import ELEMENTS, KernelSource, ctype, wrap_template
 from gradten._backend.fused import Normalization
 from gradten._backend.protocol import Array, ArrayType, Kernel
 
 _MOST_THREADS = MAX_THREADS // 2
-"""The backward kernel holds four values for each element, in twice the registers of a softmax."""
+"""Half as many as for a softmax, since the backward kernel needs twice the registers."""
 
 _TEAMS, _LONGEST_RUN = 1024, 32
-"""Enough teams to fill a GPU. Each leaves a row of partial sums, so they take several rows."""
+"""Enough teams to fill a GPU. Each writes its own partial sums, so a team takes a run of rows."""
 
 
 @cache
-def source(dtype: str, backward: bool, variant: SoftmaxVariant) -> Source:
+def source(dtype: str, backward: bool, variant: SoftmaxVariant) -> KernelSource:
     stored, compute = ctype(dtype), ctype(ELEMENTS[dtype].compute)
     inputs = ["gradient", "x", "weight"] if backward else ["x", "weight", "bias"]
     parameters = [
@@ -41,28 +35,26 @@ def source(dtype: str, backward: bool, variant: SoftmaxVariant) -> Source:
     ]
     name = "normalize_backward" if backward else "normalize"
     call = f"{name}<{variant.width}, {variant.packs}>"
-    return forwarding(name, "softmax norms", call, ", ".join(parameters), _MOST_THREADS)
+    return wrap_template(name, "softmax norms", call, ", ".join(parameters), _MOST_THREADS)
 
 
 def row_variant(teams: int, length: int, dtype: str) -> tuple[SoftmaxVariant, Launch] | None:
-    """How `teams` of threads each hold a row, unless it is too long."""
+    """The variant in which each of `teams` holds a row in registers, unless rows are too long."""
     variant, launch = softmax_launch(teams, length, 1, ELEMENTS[dtype].itemsize, aligned=True)
     fits = variant.traversal == "in_registers" and launch.threads[0] <= _MOST_THREADS
     return (variant, launch) if fits else None
 
 
 def _arguments(sizes: Normalization) -> tuple[int, int, np.bool_, object]:
-    shape, dtype = sizes.x
-    rows, length = math.prod(shape[: -sizes.rank]), math.prod(shape[-sizes.rank :])
-    eps = number_converter(ELEMENTS[dtype].compute)(sizes.eps)
-    return rows, length, np.bool_(sizes.centred), eps
+    eps = number_converter(ELEMENTS[sizes.x.dtype].compute)(sizes.eps)
+    return sizes.rows, sizes.size, np.bool_(sizes.centred), eps
 
 
-def _operands(device: Device, *arrays: Array | None) -> list[Array | None]:
-    return [None if array is None else aligned(device, array) for array in arrays]
+def _operands(device: Gpu, *arrays: Array | None) -> list[Array | None]:
+    return [None if array is None else align(device, array) for array in arrays]
 
 
-def normalize(device: Device, sizes: Normalization) -> Kernel | None:
+def normalize(device: Gpu, sizes: Normalization) -> Kernel | None:
     rows, length, _, _ = arguments = _arguments(sizes)
     chosen = row_variant(rows, length, sizes.x.dtype)
     if chosen is None:
@@ -77,7 +69,7 @@ def normalize(device: Device, sizes: Normalization) -> Kernel | None:
     return kernel
 
 
-def normalize_backward(device: Device, sizes: Normalization, affine: bool) -> Kernel:
+def normalize_backward(device: Gpu, sizes: Normalization, affine: bool) -> Kernel:
     rows, length, _, _ = arguments = _arguments(sizes)
     dtype, row_shape = sizes.x.dtype, sizes.x.shape[-sizes.rank :]
     run = min(_LONGEST_RUN, ceil_div(rows, _TEAMS)) if affine else 1

@@ -1,4 +1,4 @@
-"""NVIDIA's C libraries, called by ctypes. Whoever uses one has a path that works without it."""
+"""NVIDIA's C libraries, called by ctypes. Every use has a fallback to our own kernels."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Declined(Exception):
 
 
 class OnDemand(Generic[_T]):
-    """Calling it gives what `make` made at the first call, or raises `Declined` as that did."""
+    """Calls `make` on first use. Later calls give the same object, or raise the same `Declined`."""
 
     def __init__(self, make: Callable[[], _T]) -> None:
         self._make = make
@@ -50,16 +50,16 @@ class OnDemand(Generic[_T]):
         return self._made
 
 
-def preferring(make: Callable[[], Kernel], own: Kernel) -> Kernel:
-    """A library's kernel, which is made at the first call; or `own`, whenever that declines."""
-    theirs = OnDemand(make)
+def prefer(make: Callable[[], Kernel], fallback: Kernel) -> Kernel:
+    """A library's kernel, made at the first call, with `fallback` for whenever it declines."""
+    library_kernel = OnDemand(make)
 
     def kernel(*arrays: Array) -> Array:
         try:
-            return theirs()(*arrays)
+            return library_kernel()(*arrays)
         except Declined:
-            pass  # The traceback holds the attempt's memory until the handler ends.
-        return own(*arrays)
+            pass  # Leave the handler first, since its traceback holds the attempt's memory.
+        return fallback(*arrays)
 
     return kernel
 
@@ -82,7 +82,7 @@ def load(name: str) -> Any:
     return import_module("cuda.pathfinder").load_nvidia_dynamic_lib(name)
 
 
-class Library:
+class NvidiaLibrary:
     """`library(name, *arguments)` calls a function, and raises unless its status is 0."""
 
     def __init__(self, name: str, prototypes: Prototypes, declines: Callable[[int], bool]) -> None:
@@ -120,7 +120,7 @@ class Library:
 class Descriptor:
     """An object of a library, which ctypes passes as its handle. It is destroyed with this one."""
 
-    def __init__(self, library: Library, function: str, *arguments: int) -> None:
+    def __init__(self, library: NvidiaLibrary, function: str, *arguments: int) -> None:
         """`function` has `{}` in place of the verb, which is Create, Destroy or SetAttribute."""
         self._library, self._setter = library, function.format("SetAttribute")
         handle = self._as_parameter_ = library.create(function.format("Create"), *arguments)

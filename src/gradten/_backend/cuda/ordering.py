@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from gradten._backend.array_ordering import ArrayOrdering, along
-from gradten._backend.cuda.device import Device
-from gradten._backend.ordering import ScanKind
+from gradten._backend.cuda.device import Gpu
+from gradten._backend.ordering import OrderingBackend, ScanKind, along
 from gradten._backend.protocol import Array, Backend, Kernel
 
 
-class CudaOrdering(ArrayOrdering):
-    def __init__(self, backend: Backend, device: Device) -> None:
-        super().__init__(backend, device.cupy)
+class CudaOrdering(OrderingBackend):
+    def __init__(self, backend: Backend, device: Gpu) -> None:
+        super().__init__(backend)
         self._device = device
 
-    def _prepared(self, kernel: Kernel) -> Kernel:
-        return self._device.pinned(kernel)
+    def _wrap(self, kernel: Kernel) -> Kernel:
+        return self._device.pin(kernel)
 
-    def _running(self, how: ScanKind, array: Array, axis: int) -> Array:
+    def _accumulate(self, how: ScanKind, array: Array, axis: int) -> Array:
         if how != "logcumsumexp":
             return getattr(self._xp, how)(array, axis=axis)
         # CuPy accumulates only sums and products. Each step here doubles the terms in a total.

@@ -9,11 +9,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from gradten._backend.common import ceil_div
 from gradten._backend.cuda import geometry
-from gradten._backend.cuda.device import DTYPES, Device, by_value, strides_of, type_of
+from gradten._backend.cuda.device import DTYPES, Gpu, as_struct, strides_of, type_of
 from gradten._backend.cuda.geometry import PACK_BYTES, THREADS, Ints
 from gradten._backend.cuda.render import render
-from gradten._backend.cuda.source import ELEMENTS, Source, ctype, entry_point
+from gradten._backend.cuda.source import ELEMENTS, KernelSource, ctype, entry_point
 from gradten._backend.protocol import Array, ArrayType, Kernel
 from gradten._formulas.formula import Formula, formula
 
@@ -22,7 +23,7 @@ COPY = formula("copy", lambda x: x)
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
-class Operand(NamedTuple):
+class OperandReader(NamedTuple):
     """An operand's dtype, and the reader in pointwise.cuh that suits its last dim."""
 
     reader: Literal["Adjacent", "Repeated", "Number"]
@@ -31,8 +32,13 @@ class Operand(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def source(
-    formula: Formula, operands: tuple[Operand, ...], compute: str, out: str, rank: int, width: int
-) -> Source:
+    formula: Formula,
+    operands: tuple[OperandReader, ...],
+    compute: str,
+    out: str,
+    rank: int,
+    width: int,
+) -> KernelSource:
     """The kernel for a walk of `rank` dims whose threads each take `width` neighbours."""
     parameters, readers, slots = [f"{ctype(out)}* out"], [], []
     arrays = 1
@@ -56,7 +62,7 @@ def source(
 
 
 def pointwise(
-    device: Device,
+    device: Gpu,
     formula: Formula,
     operands: Sequence[ArrayType | None],
     compute: str,
@@ -70,7 +76,7 @@ def pointwise(
     itemsizes = tuple(ELEMENTS[each.dtype].itemsize for each in types)
     count = math.prod(result.shape)
 
-    # Types say nothing of strides and alignment, so the variant is chosen, and kept, by those.
+    # The variant depends on strides and alignment, which are known only at the call.
     @lru_cache(maxsize=64)
     def plan(*memory: tuple[Ints, int]) -> tuple[Callable[[tuple[object, ...]], None], object]:
         strides = [
@@ -83,14 +89,14 @@ def pointwise(
         width = geometry.pack_width(walk, itemsizes, tuple(address for _, address in memory))
         repeats = (width > 1 and steps[-1] == 0 for steps in walk.strides[1:])
         readers = tuple(
-            Operand("Number", compute)
+            OperandReader("Number", compute)
             if operand is None
-            else Operand("Repeated" if next(repeats) else "Adjacent", operand.dtype)
+            else OperandReader("Repeated" if next(repeats) else "Adjacent", operand.dtype)
             for operand in operands
         )
         code = source(formula, readers, compute, result.dtype, len(walk.sizes), width)
-        launch = geometry.flat_launch(geometry.ceil_div(count, width))
-        return device.bind(code, launch), by_value(walk)
+        launch = geometry.flat_launch(ceil_div(count, width))
+        return device.bind(code, launch), as_struct(walk)
 
     def kernel(*values: Array, out: Array | None = None) -> Array:
         if out is None:
@@ -119,27 +125,27 @@ def _as_float32(number: float) -> np.float32:
 
 
 @lru_cache(maxsize=1024)
-def _copier(device: Device, array: ArrayType, dtype: str) -> Kernel:
+def _copier(device: Gpu, array: ArrayType, dtype: str) -> Kernel:
     return pointwise(device, COPY, [array], array.dtype, ArrayType(array.shape, dtype))
 
 
 @lru_cache(maxsize=1024)
-def filler(device: Device, result: ArrayType) -> Kernel:
+def filler(device: Gpu, result: ArrayType) -> Kernel:
     """`kernel(value)` is a new array filled with a number."""
     return pointwise(device, COPY, [None], result.dtype, result)
 
 
-def copy(device: Device, array: Array, dtype: str | None = None, out: Array | None = None) -> Array:
+def copy(device: Gpu, array: Array, dtype: str | None = None, out: Array | None = None) -> Array:
     """A contiguous copy, perhaps in another dtype, or a copy into `out`."""
-    own = type_of(array)
-    return _copier(device, own, dtype or own.dtype)(array, out=out)
+    given = type_of(array)
+    return _copier(device, given, dtype or given.dtype)(array, out=out)
 
 
-def contiguous(device: Device, array: Array) -> Array:
+def contiguous(device: Gpu, array: Array) -> Array:
     return array if array.flags.c_contiguous else copy(device, array)
 
 
-def aligned(device: Device, array: Array) -> Array:
+def align(device: Gpu, array: Array) -> Array:
     """The array, contiguous and at an address where packs can be loaded."""
     fit = array.flags.c_contiguous and array.data.ptr % PACK_BYTES == 0
     return array if fit else copy(device, array)
@@ -148,7 +154,7 @@ def aligned(device: Device, array: Array) -> Array:
 _is_viewable = lru_cache(maxsize=4096)(geometry.is_viewable)
 
 
-def reshaped(device: Device, array: Array, shape: Ints) -> Array:
+def reshape(device: Gpu, array: Array, shape: Ints) -> Array:
     """A view if there is one. CuPy's own copy would move one element at a time."""
     if array.shape == shape:
         return array
@@ -157,6 +163,6 @@ def reshaped(device: Device, array: Array, shape: Ints) -> Array:
     return copy(device, array).reshape(shape)
 
 
-def converted(device: Device, array: Array, dtype: str) -> Array:
+def convert(device: Gpu, array: Array, dtype: str) -> Array:
     """The array in `dtype`, which is the array itself if it has that already."""
     return array if array.dtype == DTYPES[dtype] else copy(device, array, dtype)

@@ -9,24 +9,24 @@ from functools import cache, lru_cache
 import numpy as np
 
 from gradten._backend.cuda import geometry
-from gradten._backend.cuda.device import Device, by_value, strides_of
+from gradten._backend.cuda.device import Gpu, as_struct, strides_of
 from gradten._backend.cuda.geometry import REDUCE_RUN, THREADS, Ints, Walk
-from gradten._backend.cuda.source import ELEMENTS, Source, ctype, forwarding
+from gradten._backend.cuda.source import ELEMENTS, KernelSource, ctype, wrap_template
 from gradten._backend.protocol import Array, ArrayType, Kernel, Reduction
 
 
 @cache
-def source(dtype: str, out: str, kept_rank: int, summed_rank: int) -> Source:
+def source(dtype: str, out: str, kept_rank: int, summed_rank: int) -> KernelSource:
     parameters = (
         f"{ctype(out)}* out, const {ctype(dtype)}* x, const Walk<{kept_rank}, 1> kept,"
         f" const Walk<{summed_rank}, 1> summed, i64 outputs, i64 terms, i64 lanes, bool along,"
         " i64 divisor"
     )
     call = f"reduce<{ctype(ELEMENTS[out].total)}, {THREADS}, {REDUCE_RUN}>"
-    return forwarding("reduce", "reduce", call, parameters, THREADS)
+    return wrap_template("reduce", "reduce", call, parameters, THREADS)
 
 
-def reduce(device: Device, how: Reduction, x: ArrayType, axes: Ints, result: ArrayType) -> Kernel:
+def reduce(device: Gpu, how: Reduction, x: ArrayType, axes: Ints, result: ArrayType) -> Kernel:
     outputs, all_terms = math.prod(result.shape), math.prod(x.shape[axis] for axis in axes)
 
     def passes(dtype: str, kept: Walk, summed: Walk, terms: int) -> Callable[[Array], Array]:
@@ -37,7 +37,7 @@ def reduce(device: Device, how: Reduction, x: ArrayType, axes: Ints, result: Arr
         made = result if last else ArrayType((chunks, outputs), ELEMENTS[result.dtype].total)
         divisor = all_terms if last and how == "mean" else 1
         run = device.bind(source(dtype, made.dtype, len(kept.sizes), len(summed.sizes)), launch)
-        rest = by_value(kept), by_value(summed), outputs, terms, lanes, np.bool_(along), divisor
+        rest = as_struct(kept), as_struct(summed), outputs, terms, lanes, np.bool_(along), divisor
 
         def one_pass(array: Array) -> Array:
             out = device.empty(*made)

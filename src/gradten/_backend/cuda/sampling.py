@@ -8,9 +8,9 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from gradten._backend.cuda.device import Device
+from gradten._backend.cuda.device import Gpu
 from gradten._backend.cuda.geometry import THREADS, flat_launch
-from gradten._backend.cuda.source import ELEMENTS, Source, ctype, forwarding
+from gradten._backend.cuda.source import ELEMENTS, KernelSource, ctype, wrap_template
 from gradten._backend.protocol import Array, ArrayType
 
 Distribution: TypeAlias = Literal["uniform", "normal", "integers"]
@@ -19,7 +19,7 @@ _DIGITS = {"float64": 53, "float32": 24, "float16": 11, "bfloat16": 8}
 
 
 @cache
-def source(distribution: Distribution, dtype: str) -> Source:
+def source(distribution: Distribution, dtype: str) -> KernelSource:
     parameters = f"{ctype(dtype)}* out, i64 count, u64 key, const void* stored"
     compute = ctype(ELEMENTS[dtype].compute)
     if distribution == "uniform":
@@ -28,11 +28,11 @@ def source(distribution: Distribution, dtype: str) -> Source:
         call = f"normal<{compute}>"
     else:
         call, parameters = "integers", parameters + ", i64 low, u64 span"
-    return forwarding(distribution, "random", call, parameters, THREADS)
+    return wrap_template(distribution, "random", call, parameters, THREADS)
 
 
 def sample(
-    device: Device,
+    device: Gpu,
     distribution: Distribution,
     result: ArrayType,
     rng: np.random.Generator,

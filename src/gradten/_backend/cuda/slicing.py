@@ -1,11 +1,10 @@
-"""`SlicingBackend` on a GPU. Its own kernels index, since CuPy wraps a bad index around."""
+"""`SlicingBackend` on a GPU. Indexing uses our own kernels, as CuPy wraps a bad index around."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from functools import cache
-from importlib import resources
 from itertools import accumulate
 from typing import Literal
 
@@ -13,26 +12,18 @@ import numpy as np
 
 from gradten._backend.common import require_addressable
 from gradten._backend.cuda import geometry
-from gradten._backend.cuda.device import Device, by_value, strides_of
+from gradten._backend.cuda.device import Gpu, as_struct, strides_of, type_of
 from gradten._backend.cuda.geometry import THREADS, Walk
-from gradten._backend.cuda.pointwise import converted, copy, filler
-from gradten._backend.cuda.source import ELEMENTS, Source, ctype, entry_point
+from gradten._backend.cuda.pointwise import convert, copy, filler
+from gradten._backend.cuda.source import ELEMENTS, KernelSource, ctype, entry_point
 from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
-from gradten._backend.slicing import (
-    CoordinateLookups,
-    Window,
-    line,
-    negative_count,
-    piece,
-    rows,
-    viewer,
-)
+from gradten._backend.slicing import SlicingBackend, Window, negative_count
 
 Move = Literal["take", "put", "add"]
 
 
 @cache
-def move_source(move: Move, dtype: str, indices: tuple[str, ...], rank: int) -> Source:
+def move_source(move: Move, dtype: str, indices: tuple[str, ...], rank: int) -> KernelSource:
     indexed = ELEMENTS[dtype].total if move == "add" else dtype
     names = [f"index{k}" for k in range(len(indices))]
     parameters = [
@@ -43,27 +34,16 @@ def move_source(move: Move, dtype: str, indices: tuple[str, ...], rank: int) -> 
     ]
     arguments = ", ".join(["dense, indexed, walk, axes, count, fault, operation", *names])
     call = f"move_indexed<Move::{move}>({arguments});"
-    source = entry_point(move, "indexing", parameters, [call], THREADS)
-    templates = (resources.files(__package__) / "kernels" / "slicing.cuh").read_text("ascii")
-    return source._replace(definition=templates + source.definition)
+    return entry_point(move, "indexing slicing", parameters, [call], THREADS)
 
 
-class CudaSlicing:
-    def __init__(self, backend: Backend, device: Device) -> None:
-        self._backend = backend
+class CudaSlicing(SlicingBackend):
+    def __init__(self, backend: Backend, device: Gpu) -> None:
+        super().__init__(backend, device.context)
         self._device = device
-        lookups = CoordinateLookups(device.cupy)
-        self.check_coordinates = device.pinned(lookups.check_coordinates)
-        self.elements_at = device.pinned(lookups.elements_at)
-        self.entries_at = device.pinned(lookups.entries_at)
-
-    view = staticmethod(viewer)
-    piece = staticmethod(piece)
-    line = staticmethod(line)
-    rows = staticmethod(rows)
 
     def place(self, result: ArrayType, window: Window) -> Kernel:
-        device, part = self._device, viewer(window)
+        device, part = self._device, self.view(window)
 
         def kernel(x: Array, fill: float) -> Array:
             covered = x.size == math.prod(result.shape)
@@ -71,7 +51,7 @@ class CudaSlicing:
             copy(device, x, out=part(out))
             return out
 
-        return device.pinned(kernel)
+        return device.pin(kernel)
 
     def concatenate(self, result: ArrayType, sizes: Sequence[int], axis: int) -> Kernel:
         device, before = self._device, (slice(None),) * axis
@@ -83,69 +63,62 @@ class CudaSlicing:
                 copy(device, array, out=out[(*before, slice(end - size, end))])
             return out
 
-        return device.pinned(kernel)
+        return device.pin(kernel)
 
     def take(self, x: ArrayType, indices: Sequence[ArrayType], axis: int) -> Kernel:
         block = np.broadcast_shapes(*(index.shape for index in indices))
         shape = (*x.shape[:axis], *block, *x.shape[axis + len(indices) :])
-        types = tuple(index.dtype for index in indices)
 
         def kernel(values: Array, *chosen: Array) -> Array:
             out = self._device.empty(shape, x.dtype)
-            self._move("take", x.dtype, types, out, values, chosen, axis)
+            self._move("take", out, values, chosen, axis)
             return out
 
-        return self._device.pinned(kernel)
+        return self._device.pin(kernel)
 
     def put(self, x: ArrayType, indices: Sequence[ArrayType], axis: int, add: bool) -> Kernel:
-        device, types = self._device, tuple(index.dtype for index in indices)
+        device = self._device
 
         def kernel(base: Array, source: Array, *chosen: Array) -> Array:
             out = copy(device, base, ELEMENTS[x.dtype].total if add else None)
-            self._move("add" if add else "put", x.dtype, types, source, out, chosen, axis)
-            return converted(device, out, x.dtype)
+            self._move("add" if add else "put", source, out, chosen, axis)
+            return convert(device, out, x.dtype)
 
-        return device.pinned(kernel)
+        return device.pin(kernel)
 
     def put_into(self, x: Array, source: Array, *indices: Array, axis: int, add: bool) -> None:
         device, dtype = self._device, x.dtype.name
-        types = tuple(index.dtype.name for index in indices)
-        with device.entered:
+        with device.context:
             # Sums of a narrow dtype are taken in a wider one.
             total = ELEMENTS[dtype].total if add else dtype
             out = x if total == dtype else copy(device, x, total)
-            self._move("add" if add else "put", dtype, types, source, out, indices, axis)
+            self._move("add" if add else "put", source, out, indices, axis)
             if out is not x:
                 copy(device, out, dtype, out=x)
 
     def _move(
-        self,
-        move: Move,
-        dtype: str,
-        types: tuple[str, ...],
-        dense: Array,
-        indexed: Array,
-        indices: Sequence[Array],
-        axis: int,
+        self, move: Move, dense: Array, indexed: Array, indices: Sequence[Array], axis: int
     ) -> None:
+        """Move each element of `dense` to or from the place in `indexed` that the indices give."""
+        dtype, *index_dtypes = (type_of(array).dtype for array in (dense, *indices))
         end = axis + len(indices)
         strides, after = strides_of(indexed), indexed.ndim - end
         block = dense.ndim - axis - after
         rows = [strides_of(dense), (*strides[:axis], *(0,) * block, *strides[end:])]
         for index in indices:
-            own = geometry.broadcast_strides(index.shape, strides_of(index), axis + block)
-            rows.append((*own, *(0,) * after))
+            steps = geometry.broadcast_strides(index.shape, strides_of(index), axis + block)
+            rows.append((*steps, *(0,) * after))
         walk = geometry.collapse(dense.shape, rows)
         axes = Walk(indexed.shape[axis:end], (strides[axis:end],))
         self._device.launch_checked(
             "gather" if move == "take" else "scatter_add",
-            move_source(move, dtype, types, len(walk.sizes)),
+            move_source(move, dtype, tuple(index_dtypes), len(walk.sizes)),
             geometry.flat_launch(dense.size),
-            *(dense, indexed, by_value(walk), by_value(axes), *indices, dense.size),
+            *(dense, indexed, as_struct(walk), as_struct(axes), *indices, dense.size),
         )
 
     def nonzero(self, mask: Array) -> Array:
-        with self._device.entered:
+        with self._device.context:
             if not mask.size:
                 return self._device.empty((mask.ndim, 0), "int64")
             return self._device.cupy.argwhere(mask).transpose()
@@ -156,7 +129,7 @@ class CudaSlicing:
         if host.size and host.min() < 0:
             raise negative_count()
         total = int(host.sum(dtype=np.float64))
-        with self._device.entered:
+        with self._device.context:
             if not total:
                 return self._device.empty((0,), "int64")
             require_addressable((total,), 8)

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from functools import cache
 
-from gradten._backend.cuda.device import Device
+from gradten._backend.common import split_shape
+from gradten._backend.cuda.device import Gpu
 from gradten._backend.cuda.geometry import MAX_THREADS, PACK_BYTES, SoftmaxVariant, softmax_launch
 from gradten._backend.cuda.pointwise import contiguous, copy
-from gradten._backend.cuda.source import ELEMENTS, Source, ctype, entry_point
+from gradten._backend.cuda.source import ELEMENTS, KernelSource, ctype, entry_point
 from gradten._backend.protocol import Array, ArrayType, Kernel
 
 
 @cache
-def source(dtype: str, log: bool, backward: bool, variant: SoftmaxVariant) -> Source:
+def source(dtype: str, log: bool, backward: bool, variant: SoftmaxVariant) -> KernelSource:
     stored, compute = ctype(dtype), ctype(ELEMENTS[dtype].compute)
     inputs = ["gradient", "y"] if backward else ["x"]
     operation = f"{'Backward' if backward else 'Forward'}<{compute}, {str(log).lower()}>"
@@ -31,11 +31,10 @@ def source(dtype: str, log: bool, backward: bool, variant: SoftmaxVariant) -> So
     )
 
 
-def softmax(device: Device, x: ArrayType, axis: int, log: bool, backward: bool) -> Kernel:
+def softmax(device: Gpu, x: ArrayType, axis: int, log: bool, backward: bool = False) -> Kernel:
     """`kernel(x, out=None)`, or `kernel(gradient, y)` if `backward`."""
-    shape = x.shape or (1,)
-    outer, length, inner = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
-    if 0 in shape:
+    outer, length, inner = split_shape(x.shape, axis, axis + 1)
+    if 0 in x.shape:
         return lambda *inputs, out=None: device.empty(*x) if out is None else out
 
     launches = {}
@@ -52,3 +51,7 @@ def softmax(device: Device, x: ArrayType, axis: int, log: bool, backward: bool) 
         return result if direct or out is None else copy(device, result, out=out)
 
     return kernel
+
+
+def softmax_backward(device: Gpu, y: ArrayType, axis: int, log: bool) -> Kernel:
+    return softmax(device, y, axis, log, backward=True)

@@ -24,7 +24,7 @@ _IN_PLACE = """\
 """
 
 
-class Element(NamedTuple):
+class ElementType(NamedTuple):
     """How a dtype appears in a kernel."""
 
     ctype: str
@@ -36,16 +36,16 @@ class Element(NamedTuple):
 
 
 ELEMENTS = {
-    "float64": Element("double", 8, "float64", "float64"),
-    "float32": Element("float", 4, "float32", "float32"),
-    "float16": Element("f16", 2, "float32", "float32"),
-    "bfloat16": Element("bf16", 2, "float32", "float32"),
-    "int64": Element("i64", 8, "int64", "int64"),
-    "int32": Element("i32", 4, "int32", "int64"),
-    "int16": Element("i16", 2, "int16", "int64"),
-    "int8": Element("i8", 1, "int8", "int64"),
-    "uint8": Element("u8", 1, "uint8", "int64"),
-    "bool": Element("bool", 1, "bool", "int64"),
+    "float64": ElementType("double", 8, "float64", "float64"),
+    "float32": ElementType("float", 4, "float32", "float32"),
+    "float16": ElementType("f16", 2, "float32", "float32"),
+    "bfloat16": ElementType("bf16", 2, "float32", "float32"),
+    "int64": ElementType("i64", 8, "int64", "int64"),
+    "int32": ElementType("i32", 4, "int32", "int64"),
+    "int16": ElementType("i16", 2, "int16", "int64"),
+    "int8": ElementType("i8", 1, "int8", "int64"),
+    "uint8": ElementType("u8", 1, "uint8", "int64"),
+    "bool": ElementType("bool", 1, "bool", "int64"),
 }
 
 
@@ -53,7 +53,7 @@ def ctype(dtype: str) -> str:
     return ELEMENTS[dtype].ctype
 
 
-class Source(NamedTuple):
+class KernelSource(NamedTuple):
     """One kernel: its symbol, the headers that it needs beside the core, and its definition."""
 
     name: str
@@ -63,7 +63,7 @@ class Source(NamedTuple):
 
 def entry_point(
     label: str, header: str, parameters: Sequence[str], body: Iterable[str], threads: int
-) -> Source:
+) -> KernelSource:
     """Define a kernel for blocks of at most `threads`.
 
     `label` only makes profiles readable. It may be anyone's text, so just its letters and digits
@@ -74,16 +74,18 @@ def entry_point(
     digest = hashlib.sha256(f"{threads}{code}".encode()).hexdigest()[:12]
     name = "_".join(["gt", *re.findall("[A-Za-z0-9]+", label[:48]), digest])
     head = f'extern "C" __global__ void __launch_bounds__({threads}) {name}'
-    return Source(name, header, (_IN_PLACE if "IN_PLACE" in code else "") + head + code)
+    return KernelSource(name, header, (_IN_PLACE if "IN_PLACE" in code else "") + head + code)
 
 
-def forwarding(label: str, header: str, call: str, parameters: str, threads: int) -> Source:
+def wrap_template(
+    label: str, header: str, call: str, parameters: str, threads: int
+) -> KernelSource:
     """Define a kernel that hands its `parameters`, in order, to the function `call`."""
     names = re.findall(r"(\w+)(?:, |$)", re.sub("<.*?>", "", parameters))
     return entry_point(label, header, [parameters], [f"{call}({', '.join(names)});"], threads)
 
 
-def program(sources: Sequence[Source]) -> str:
+def program(sources: Sequence[KernelSource]) -> str:
     """A self-contained translation unit that defines these kernels."""
     headers = dict.fromkeys(["core", *(name for each in sources for name in each.header.split())])
     definitions = dict.fromkeys(source.definition for source in sources)

@@ -1,4 +1,4 @@
-"""Host data to the device. A little of it goes as a launch's arguments, which waits for nothing."""
+"""Copying to the device. Small arrays travel as a kernel's arguments, so the host need not wait."""
 
 from __future__ import annotations
 
@@ -8,20 +8,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gradten._backend.cuda.device import Device, NotCapturable, type_of
-from gradten._backend.cuda.geometry import THREADS, ceil_div, flat_launch
-from gradten._backend.cuda.source import Source, entry_point
+from gradten._backend.common import ceil_div
+from gradten._backend.cuda.device import Gpu, NotCapturable, type_of
+from gradten._backend.cuda.geometry import THREADS, flat_launch
+from gradten._backend.cuda.source import KernelSource, entry_point
 from gradten._backend.protocol import Array
 
 SENT_WORDS = 496
-"""What fits in the 4 KB of a launch's arguments."""
+"""How many int64s fit in the 4 KB of a launch's arguments."""
 
 _MOST_SENT = 64 << 10
-"""In bytes. More is copied, which waits for the work that is queued."""
+"""A larger number of bytes is copied in the usual way, which waits for the queued work."""
 
 
 @cache
-def send_source() -> Source:
+def send_source() -> KernelSource:
     words = f"const IN_PLACE Words<{SENT_WORDS}> words"
     body = [
         "const i64 first = 8 * global_x();",
@@ -34,8 +35,8 @@ def send_source() -> Source:
     return entry_point("send", "", ["void* target", words, "i64 start", "i64 size"], body, THREADS)
 
 
-def send(device: Device, target: Array, array: NDArray[Any]) -> None:
-    """Write the array's bytes to contiguous memory that is aligned to 8. A graph can hold this."""
+def send(device: Gpu, target: Array, array: NDArray[Any]) -> None:
+    """Write the array's bytes to contiguous memory, aligned to 8. A graph can capture this."""
     data, most = array.tobytes(), 8 * SENT_WORDS
     for start in range(0, len(data), most):
         piece = data[start : start + most]
@@ -44,7 +45,7 @@ def send(device: Device, target: Array, array: NDArray[Any]) -> None:
         launch((target, words.copy(), start, len(piece)))
 
 
-def upload(device: Device, array: NDArray[Any]) -> Array:
+def upload(device: Gpu, array: NDArray[Any]) -> Array:
     copy = device.empty(*type_of(array))
     if device.capture.key is not None:
         raise NotCapturable("each launch of the graph would repeat what the host holds now")

@@ -6,7 +6,7 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 
-from gradten._backend.cuda.device import Device, type_of
+from gradten._backend.cuda.device import Gpu, type_of
 from gradten._backend.cuda.nvidia import Declined
 from gradten._backend.cuda.pointwise import pointwise
 from gradten._backend.cuda.reduce import reduce
@@ -16,29 +16,29 @@ from gradten._formulas.formula import formula
 SQUARED_GAP = formula("squared_gap", lambda a, b: (a - b) * (a - b))
 
 _OF_ITSELF, _OF_ALL = 0.1, 1e-3
-"""How far a result may be off, by its own norm and by that of all. Rounding is far below this."""
+"""The error allowed, as shares of one result's norm and of all results'. Rounding is far less."""
 
 
-def _squared_distance(device: Device, a: Array, b: Array | float) -> float:
-    own = type_of(a)
-    gaps = ArrayType(own.shape, "float32")
-    gap = pointwise(
-        device, SQUARED_GAP, [own, None if isinstance(b, float) else own], "float32", gaps
-    )
+def _squared_distance(device: Gpu, a: Array, b: Array | float) -> float:
+    operand = type_of(a)
+    gaps = ArrayType(operand.shape, "float32")
+    operands = [operand, None if isinstance(b, float) else operand]
+    gap = pointwise(device, SQUARED_GAP, operands, "float32", gaps)
     total = reduce(device, "sum", gaps, tuple(range(a.ndim)), ArrayType((), "float32"))
     return float(total(gap(a, b)).get())
 
 
-def on_trial(
-    device: Device,
+def verify_first(
+    device: Gpu,
     name: str,
     theirs: Kernel,
-    own: Kernel,
+    ours: Kernel,
     compared: Callable[[Array], Sequence[Array]] = tuple,
 ) -> Kernel:
-    """`theirs`, once it has agreed with `own` on operands of the same strides. That waits, once.
+    """`theirs`, once it has agreed with `ours` on operands of the same strides.
 
-    It raises `Declined` where the two have differed. `compared` picks the arrays from a result.
+    The comparison waits for the device. For strides on which the two have differed, the kernel
+    raises `Declined`. `compared` picks the arrays to compare from a result.
     """
     verdicts: dict[object, bool] = {}
 
@@ -48,11 +48,11 @@ def on_trial(
             return theirs(*arrays)
         if layout in verdicts or device.capture.key is not None:
             raise Declined(f"{name} has not passed its trial")
-        actual, expected = theirs(*arrays), own(*arrays)
+        actual, expected = theirs(*arrays), ours(*arrays)
         pairs = list(zip(compared(actual), compared(expected), strict=True))
         norms = [math.sqrt(_squared_distance(device, b, 0.0)) for _, b in pairs]
         if not 0 < sum(norms) < math.inf:
-            return expected  # Zeros prove nothing, nor does a gradient that overflowed.
+            return expected  # Zeros or infinities would prove nothing, so try again next time.
         verdicts[layout] = all(
             math.sqrt(_squared_distance(device, *pair)) <= _OF_ITSELF * norm + _OF_ALL * sum(norms)
             for pair, norm in zip(pairs, norms, strict=True)

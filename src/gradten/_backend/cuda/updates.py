@@ -7,23 +7,29 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from gradten._backend.common import HALF_FLOATS
+from gradten._backend.common import HALF_FLOATS, ceil_div
 from gradten._backend.cuda import pointwise, reduce
-from gradten._backend.cuda.device import Device
-from gradten._backend.cuda.geometry import THREADS, Launch, ceil_div, flat_launch
+from gradten._backend.cuda.device import Gpu
+from gradten._backend.cuda.geometry import THREADS, Launch, flat_launch
 from gradten._backend.cuda.render import render
-from gradten._backend.cuda.source import ELEMENTS, Source, ctype, entry_point, forwarding
+from gradten._backend.cuda.source import ELEMENTS, KernelSource, ctype, entry_point, wrap_template
 from gradten._backend.cuda.transfer import send
 from gradten._backend.protocol import Array, ArrayType, Kernel
 from gradten._backend.sparse import Coo
-from gradten._backend.updates import Row, Updater, for_sparse_gradients, stored, writable_sparse
+from gradten._backend.updates import (
+    Updater,
+    UpdateRow,
+    for_sparse_gradients,
+    stored_values,
+    writable_sparse,
+)
 from gradten._formulas.formula import Formula
 from gradten._formulas.training.updates import Update
 
 CHUNK = 16 * THREADS
 """The elements that one block takes."""
 
-# The formulas' functions are those of pointwise.cuh.
+# The formulas call the functions of pointwise.cuh.
 _HEADERS = "pointwise updates"
 
 # The device's record of a deferred index error, as `launch_checked` passes it. A lookup that
@@ -32,7 +38,7 @@ _FAULT = ["const i64* fault", "i64 operation"]
 _UNLESS_FAULT = "if (fault[0] != 0) return;"
 
 
-def _assigned(target: str, formula: Formula, variables: Sequence[str]) -> Iterator[str]:
+def _render_assignment(target: str, formula: Formula, variables: Sequence[str]) -> Iterator[str]:
     """A block that sets `target` to the formula's value, for `variables` in the array `x`."""
     arguments = ", ".join(f"x[{variables.index(name)}]" for name in formula.inputs)
     yield "  {"
@@ -42,13 +48,13 @@ def _assigned(target: str, formula: Formula, variables: Sequence[str]) -> Iterat
 
 
 @cache
-def count_source(update: Update, dtype: str) -> Source:
+def count_source(update: Update, dtype: str) -> KernelSource:
     out = ctype(ELEMENTS[dtype].compute)
     columns = 5 + len(update.moments) + (dtype in HALF_FLOATS)
     body = [_UNLESS_FAULT, "typedef double T;"]
     body.append(f"const auto compute = [](const T* x, {out}* out) {{")
     for position, coefficient in enumerate(update.coefficients):
-        body += _assigned(f"out[{position}]", coefficient, update.scalars)
+        body += _render_assignment(f"out[{position}]", coefficient, update.scalars)
     sizes = f"{len(update.settings)}, {len(update.coefficients)}, {columns}"
     body += ["};", f"count_step<{sizes}>(compute, table, rows, coefficients, factor, settings);"]
     parameters = ["const Address* table", "i64 rows", f"{out}* coefficients"]
@@ -57,11 +63,13 @@ def count_source(update: Update, dtype: str) -> Source:
 
 
 @cache
-def update_source(update: Update, dtype: str) -> Source:
+def update_source(update: Update, dtype: str) -> KernelSource:
     compute = ctype(ELEMENTS[dtype].compute)
     body = [_UNLESS_FAULT, f"typedef {compute} T;", "const auto stages = [](T* x) {"]
     for stage in update.stages:
-        body += _assigned(f"x[{update.variables.index(stage.name)}]", stage, update.variables)
+        body += _render_assignment(
+            f"x[{update.variables.index(stage.name)}]", stage, update.variables
+        )
     sizes = f"{len(update.moments)}, {len(update.coefficients)}, {CHUNK}"
     body += [
         "};",
@@ -73,22 +81,22 @@ def update_source(update: Update, dtype: str) -> Source:
 
 
 @cache
-def squares_source(dtype: str) -> Source:
+def squares_source(dtype: str) -> KernelSource:
     compute = ctype(ELEMENTS[dtype].compute)
     call = f"squares<{compute}, {ctype(dtype)}, {CHUNK}, {THREADS}>"
     parameters = f"{compute}* sums, const Address* table, i64 rows"
-    return forwarding("squares", _HEADERS, call, parameters, THREADS)
+    return wrap_template("squares", _HEADERS, call, parameters, THREADS)
 
 
 @lru_cache(maxsize=256)
-def _summer(device: Device, count: int, dtype: str) -> Kernel:
+def _summer(device: Gpu, count: int, dtype: str) -> Kernel:
     return reduce.reduce(device, "sum", ArrayType((count,), dtype), (0,), ArrayType((), dtype))
 
 
 class CudaUpdates:
     """See `UpdatesBackend`."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Gpu) -> None:
         self._device = device
 
     def writable(self, array: Array, shared: bool) -> Array:
@@ -96,14 +104,14 @@ class CudaUpdates:
             return writable_sparse(array)
         if not shared and array.flags.c_contiguous:
             return array
-        with self._device.entered:
+        with self._device.context:
             return pointwise.copy(self._device, array)
 
     def send(self, target: Array, numbers: Sequence[float]) -> None:
-        with self._device.entered:
+        with self._device.context:
             send(self._device, target, np.array(numbers, np.float64))
 
-    def _table(self, rows: Iterable[Row]) -> tuple[Array, Launch]:
+    def _table(self, rows: Iterable[UpdateRow]) -> tuple[Array, Launch]:
         """The table of updates.cuh, for contiguous arrays, and the launch that covers it."""
         words, blocks = [], 0
         for row in rows:
@@ -117,7 +125,7 @@ class CudaUpdates:
         device, compute = self._device, ELEMENTS[dtype].compute
         counting, updating = count_source(update, dtype), update_source(update, dtype)
 
-        def kernel(settings: Array, factor: Array | None, rows: Sequence[Row]) -> None:
+        def kernel(settings: Array, factor: Array | None, rows: Sequence[UpdateRow]) -> None:
             # The table holds only addresses, so this list keeps the gradients' copies alive.
             rows = [(step, pointwise.contiguous(device, g), *rest) for step, g, *rest in rows]
             table, launch = self._table(rows)
@@ -126,16 +134,16 @@ class CudaUpdates:
             device.launch_checked("step", counting, flat_launch(len(rows)), *arguments, settings)
             device.launch_checked("step", updating, launch, *arguments)
 
-        return device.pinned(kernel)
+        return device.pin(kernel)
 
     def sparse_updater(self, update: Update, dtype: str) -> Updater:
         kernel = for_sparse_gradients(self._device.cupy, update, self.updater(update, dtype))
-        return self._device.pinned(kernel)
+        return self._device.pin(kernel)
 
     def sum_of_squares(self, arrays: Sequence[Array], dtype: str) -> Array:
         device, compute = self._device, ELEMENTS[dtype].compute
-        with device.entered:
-            rows = [(pointwise.contiguous(device, stored(array)),) for array in arrays]
+        with device.context:
+            rows = [(pointwise.contiguous(device, stored_values(array)),) for array in arrays]
             table, launch = self._table(rows)
             sums = device.empty((launch.blocks,), compute)
             device.bind(squares_source(dtype), launch)((sums, table, len(rows)))

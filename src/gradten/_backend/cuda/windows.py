@@ -6,18 +6,19 @@ import math
 from functools import cache
 
 from gradten._backend.cuda.cudnn_convolution import CudnnConvolutions, Direction, serves
-from gradten._backend.cuda.device import Device
+from gradten._backend.cuda.device import Gpu
 from gradten._backend.cuda.geometry import THREADS, Ints, flat_launch
-from gradten._backend.cuda.nvidia import OnDemand, preferring
+from gradten._backend.cuda.nvidia import OnDemand, prefer
 from gradten._backend.cuda.pointwise import contiguous
-from gradten._backend.cuda.source import Source, ctype, entry_point
+from gradten._backend.cuda.source import KernelSource, ctype, entry_point
 from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
 from gradten._backend.windows import (
     ConvSizes,
-    PatchConvolutions,
     Track,
     Tracks,
+    WindowsBackend,
     patches_shape,
+    pooled_shape,
 )
 
 # Enough to fill a GPU, and a small share of its memory.
@@ -28,7 +29,7 @@ OPERANDS = {"extract": 1, "overlap_add": 1, "window_maximum": 1, "window_maximum
 
 
 @cache
-def source(name: str, dtype: str) -> Source:
+def source(name: str, dtype: str) -> KernelSource:
     arrays = [f"x{index}" for index in range(OPERANDS[name])]
     down, across = ([f"{field}{dim}" for field in Track._fields] for dim in range(2))
     parameters = [f"{ctype(dtype)}* out", *(f"const {ctype(dtype)}* {x}" for x in arrays)]
@@ -38,36 +39,30 @@ def source(name: str, dtype: str) -> Source:
     return entry_point(name, "windows", parameters, [call], THREADS)
 
 
-def _pooled(images: ArrayType, tracks: Tracks) -> Ints:
-    return *images.shape[:2], *(track.windows for track in tracks)
-
-
-class CudaWindows(PatchConvolutions):
-    def __init__(self, backend: Backend, device: Device) -> None:
+class CudaWindows(WindowsBackend):
+    def __init__(self, backend: Backend, device: Gpu) -> None:
         super().__init__(backend, _PATCH_BUDGET)
         self._device = device
         self.cudnn = OnDemand(lambda: CudnnConvolutions(device))
 
     def convolve(self, sizes: ConvSizes, dtype: str) -> Kernel:
-        return self._preferring_cudnn("Forward", sizes, dtype, super().convolve(sizes, dtype))
+        return self._prefer_cudnn("Forward", sizes, dtype, super().convolve(sizes, dtype))
 
     def convolve_to_images(self, sizes: ConvSizes, dtype: str) -> Kernel:
-        own = super().convolve_to_images(sizes, dtype)
-        return self._preferring_cudnn("BackwardData", sizes, dtype, own)
+        ours = super().convolve_to_images(sizes, dtype)
+        return self._prefer_cudnn("BackwardData", sizes, dtype, ours)
 
     def convolve_to_filters(self, sizes: ConvSizes, dtype: str) -> Kernel:
-        own = super().convolve_to_filters(sizes, dtype)
-        return self._preferring_cudnn("BackwardFilter", sizes, dtype, own)
+        ours = super().convolve_to_filters(sizes, dtype)
+        return self._prefer_cudnn("BackwardFilter", sizes, dtype, ours)
 
-    def _preferring_cudnn(
-        self, way: Direction, sizes: ConvSizes, dtype: str, own: Kernel
-    ) -> Kernel:
+    def _prefer_cudnn(self, way: Direction, sizes: ConvSizes, dtype: str, ours: Kernel) -> Kernel:
         if not serves(sizes):
-            return own
-        return self._device.pinned(preferring(lambda: self.cudnn().kernel(way, sizes, dtype), own))
+            return ours
+        return self._device.pin(prefer(lambda: self.cudnn().kernel(way, sizes, dtype), ours))
 
     def _empty(self, result: ArrayType) -> Array:
-        with self._device.entered:
+        with self._device.context:
             return self._device.empty(*result)
 
     def _kernel(
@@ -84,19 +79,19 @@ class CudaWindows(PatchConvolutions):
             device.bind(code, launch)((out, *operands, *sizes))
             return out
 
-        return device.pinned(kernel)
+        return device.pin(kernel)
 
     def extract(self, images: ArrayType, tracks: Tracks) -> Kernel:
         patches = patches_shape(images.shape, tracks)
-        return self._kernel("extract", images, tracks, patches, _pooled(images, tracks))
+        return self._kernel("extract", images, tracks, patches, pooled_shape(images.shape, tracks))
 
     def overlap_add(self, images: ArrayType, tracks: Tracks) -> Kernel:
         return self._kernel("overlap_add", images, tracks, images.shape, images.shape)
 
     def maximum(self, images: ArrayType, tracks: Tracks) -> Kernel:
-        maxima = _pooled(images, tracks)
+        maxima = pooled_shape(images.shape, tracks)
         return self._kernel("window_maximum", images, tracks, maxima, maxima)
 
     def maximum_backward(self, images: ArrayType, tracks: Tracks) -> Kernel:
-        maxima = _pooled(images, tracks)
+        maxima = pooled_shape(images.shape, tracks)
         return self._kernel("window_maximum_backward", images, tracks, images.shape, maxima)

@@ -76,7 +76,7 @@ def plan_on_values(
     backend, dtype = result.backend, result.array_type.dtype
     index = [isinstance(x, Meta) for x in operands].index(True)
 
-    def kernel(*arguments: object) -> SparseArray:
+    def kernel(*arguments: Array) -> SparseArray:
         coordinates, values = backend.sparse.entries(arguments[index])
         stored = ArrayType(values.shape, dtype)
         types = [stored if i == index else None for i in range(len(arguments))]

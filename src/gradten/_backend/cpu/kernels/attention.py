@@ -15,15 +15,15 @@ import math
 from gradten._backend.protocol import Array
 
 from .blocks import BlockJob
-from .codegen import compiled
+from .codegen import inline
 from .elementary import exp_nonpositive
 from .lanes import (
     LANES,
     VECTOR_BYTES,
     Lanes,
+    lanes_function,
     larger,
     largest_lane,
-    lifted,
     load,
     multiply_add,
     repeat,
@@ -64,19 +64,19 @@ class AttentionBackwardJob(AttentionJob):
     value_gradient: Array
 
 
-@lifted
+@lanes_function
 def exp_below(score: Lanes, top: Lanes) -> Lanes:
     """`exp(score - top)`. A tiny result becomes 0, since subnormals would slow the products."""
     x = score - top
     return (x < _NEGLIGIBLE).select(x.like(0), exp_nonpositive(x.at_least(_NEGLIGIBLE)))
 
 
-@lifted
+@lanes_function
 def reciprocal_or_zero(total: Lanes) -> Lanes:
     return total.equals(0).select(total, total.like(1) / total)
 
 
-@compiled
+@inline
 def row_address(array: Array, batch: int, head: int, row: int) -> int:
     strides = stride_of(array, -4), stride_of(array, -3), stride_of(array, -2)
     return data_of(array) + batch * strides[0] + head * strides[1] + row * strides[2]
@@ -86,7 +86,7 @@ def row_address(array: Array, batch: int, head: int, row: int) -> int:
 # `vectors` is the address of vectors in the workspace, of which `count` lanes are in use.
 
 
-@compiled
+@inline
 def transpose_in(job: AttentionJob, vectors: int, array: Array, rows: int, count: int) -> None:
     """Copy each row into a lane."""
     call_address(
@@ -95,7 +95,7 @@ def transpose_in(job: AttentionJob, vectors: int, array: Array, rows: int, count
     )  # fmt: skip
 
 
-@compiled
+@inline
 def transpose_out(job: AttentionJob, array: Array, rows: int, vectors: int, count: int) -> None:
     """Copy each lane into a row."""
     call_address(
@@ -104,7 +104,7 @@ def transpose_out(job: AttentionJob, array: Array, rows: int, vectors: int, coun
     )  # fmt: skip
 
 
-@compiled
+@inline
 def copy_in(job: AttentionJob, out: int, array: Array, rows: int, count: int) -> None:
     """Copy `count` rows into a row-major matrix."""
     width = size_of(array, -1)
@@ -114,7 +114,7 @@ def copy_in(job: AttentionJob, out: int, array: Array, rows: int, count: int) ->
     )  # fmt: skip
 
 
-@compiled
+@inline
 def dot_rows(
     job: AttentionJob, out: int, array: Array, rows: int, keys: int, vectors: int, count: int
 ) -> None:
@@ -126,7 +126,7 @@ def dot_rows(
     )  # fmt: skip
 
 
-@compiled
+@inline
 def mix_rows(
     job: AttentionJob, out: int, array: Array, rows: int, keys: int, vectors: int, count: int
 ) -> None:
@@ -138,7 +138,7 @@ def mix_rows(
     )  # fmt: skip
 
 
-@compiled
+@inline
 def add_to_rows(
     job: AttentionJob, array: Array, rows: int, vectors: int, keys: int, matrix: int, count: int
 ) -> None:
@@ -150,13 +150,13 @@ def add_to_rows(
     )  # fmt: skip
 
 
-@compiled
+@inline
 def mask_address(job: AttentionJob, batch: int, head: int, query: int, key: int) -> int:
     mask = job.mask
     return row_address(mask, batch, head, query) + key * stride_of(mask, -1) if mask else 0
 
 
-@compiled
+@inline
 def finish_scores(
     job: AttentionJob, scores: int, mask_at: int, lead: int, keys: int, count: int
 ) -> Lanes:
@@ -184,14 +184,14 @@ def finish_scores(
     return top
 
 
-@compiled
+@inline
 def count_visible_keys(job: AttentionJob, queries: int) -> int:
     """How many keys the first so many queries see."""
     keys = size_of(job.key, -2)
     return min(keys, queries) if job.causal else keys
 
 
-@compiled
+@inline
 def statistics_addresses(job: AttentionJob, batch: int, head: int, query: int) -> tuple[int, int]:
     """Where a query's largest score is kept, and where the reciprocal of its sum."""
     top_at = row_address(job.statistics, batch, head, 0) + query * ITEMSIZE
@@ -236,7 +236,7 @@ def attend(job: AttentionJob, start: int, stop: int, workspace: int) -> None:
         store(reciprocal_at, reciprocal, count)
 
 
-@compiled
+@inline
 def scale_row(row: int, width: int, factor: Lanes) -> None:
     for i in range(0, width, LANES):
         store(row + i * ITEMSIZE, load(row + i * ITEMSIZE, width - i) * factor, width - i)

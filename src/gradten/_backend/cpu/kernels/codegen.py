@@ -1,14 +1,11 @@
 """The link between the kernels and Numba.
 
-Compiled code can call two kinds of function. A `compiled` function is Python that Numba compiles.
+Compiled code can call two kinds of function. An `inline` function is Python that Numba compiles.
 An *emitter* runs during the compilation instead, and writes LLVM IR where it is called. Emitters
 supply what Numba lacks, such as vector instructions and atomics.
 """
 
-# Numba's extension API has few annotations.
-# mypy: allow-untyped-calls
-
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, cast, get_type_hints
 
 import numba
@@ -45,7 +42,7 @@ def compile_c_function(function: Callable[..., object], cache: bool) -> Any:
     return numba.cfunc(signature(*types_in_order), cache=cache, **_OPTIONS)(function)
 
 
-def compiled(function: F) -> F:
+def inline(function: F) -> F:
     """Compile a helper into each kernel that calls it."""
     options = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(F, numba.njit(forceinline=True, **options)(function))
@@ -120,6 +117,17 @@ def leading_mask(builder: ir.IRBuilder, count: ir.Value, width: int) -> ir.Value
     """A vector that is true in its first `count` lanes. `count` must fit in 32 bits."""
     positions = ir.Constant(ir.VectorType(I32, width), list(range(width)))
     return builder.icmp_signed("<", positions, splat(builder, builder.trunc(count, I32), width))
+
+
+def branch_on_count(
+    builder: ir.IRBuilder, count: ir.Value, width: int
+) -> Iterator[ir.Value | None]:
+    """Yield a mask inside each of two branches: `None` if `count` fills a vector of `width`."""
+    with builder.if_else(builder.icmp_signed(">=", count, I64(width)), likely=True) as (full, part):
+        with full:
+            yield None
+        with part:
+            yield leading_mask(builder, count, width)
 
 
 def read_vector(

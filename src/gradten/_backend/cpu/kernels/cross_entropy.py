@@ -9,7 +9,7 @@ import math
 
 from gradten._backend.protocol import Array
 
-from .codegen import compiled
+from .codegen import inline
 from .elementary import exp_nonpositive, log
 from .lanes import (
     LANES,
@@ -43,7 +43,7 @@ class LossBackwardJob(LossJob):
     """The gradient at the loss of each row."""
 
 
-@compiled
+@inline
 def sum_exponentials(x: int, size: int, out: int) -> tuple[Lanes, Lanes]:
     """A row's `top`, and the sum of `exp(x - top)`. The terms go to `out`, unless that is 0."""
     top, total = repeat(-math.inf), repeat(0.0)

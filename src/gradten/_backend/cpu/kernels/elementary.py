@@ -4,13 +4,13 @@ The C library's versions take one number at a time. Each function here reduces i
 small range, and evaluates a polynomial there. The results agree with the C library at NaN, the
 infinities, signed zeros and subnormals. The only branch hands a huge angle to the C library.
 
-A kernel can call the functions that are marked `lifted`, and another `lifted` function any of them.
+A kernel can call those that are marked `lanes_function`. Such a function can call any of them.
 """
 
 import math
 from collections.abc import Sequence
 
-from .lanes import Lanes, lifted
+from .lanes import Lanes, lanes_function
 from .target import ITEMSIZE, SINGLE
 
 _FRACTION_BITS = 23 if SINGLE else 52
@@ -88,7 +88,7 @@ def _small_expm1(r: Lanes) -> Lanes:
     return _polynomial(r, _EXP_TERMS[2:]).fma(r * r, r)
 
 
-@lifted
+@lanes_function
 def exp(x: Lanes) -> Lanes:
     # 2**n comes as two factors, so that overflow and subnormals happen in the last product.
     r, n = _divide_by_ln2(x.at_least(-(_BIAS + 64) * _LN2).at_most((_BIAS + 2) * _LN2), 2 * _BIAS)
@@ -96,7 +96,7 @@ def exp(x: Lanes) -> Lanes:
     return _polynomial(r, _EXP_TERMS) * _power_of_two(half) * _power_of_two(n - half)
 
 
-@lifted
+@lanes_function
 def exp_nonpositive(x: Lanes) -> Lanes:
     """`exp` for x <= 0 or NaN. Moving 2**64 between the factors keeps subnormal results right."""
     r, n = _divide_by_ln2(x.at_least(-(_BIAS + 64) * _LN2), _BIAS + 64)
@@ -142,7 +142,7 @@ def erf_step(x: Lanes) -> Lanes:
     return minus.fma(_power_of_two(rounded.bits()), 0.5).intrinsic("copysign", x) + 0.5
 
 
-@lifted
+@lanes_function
 def log(x: Lanes) -> Lanes:
     subnormal = x < 2.0 ** (1 - _BIAS)
     bits = subnormal.select(x * 2.0**64, x).bits()
@@ -196,12 +196,12 @@ def cos(x: Lanes) -> Lanes:
     return far.select_lazily(lambda: x.intrinsic("cos"), _shifted_sine(x, 1))
 
 
-@lifted
+@lanes_function
 def maximum(a: Lanes, b: Lanes) -> Lanes:
     """NaN from either side is kept, and a tie gives `b`. A constant is cheaper as `a`."""
     return a.equals(a).select(b.at_least(a), a)
 
 
-@lifted
+@lanes_function
 def minimum(a: Lanes, b: Lanes) -> Lanes:
     return a.equals(a).select(b.at_most(a), a)

@@ -17,7 +17,7 @@ from .elementary import maximum, minimum
 from .lanes import (
     LANES,
     Lanes,
-    lifted,
+    lanes_function,
     load,
     multiply_add,
     repeat,
@@ -70,22 +70,22 @@ def _make_fold(
 
 
 # Numba's cache identifies these functions by name, so they cannot be lambdas.
-@lifted
+@lanes_function
 def add(x: Lanes, total: Lanes) -> Lanes:
     return x + total
 
 
-@lifted
+@lanes_function
 def add_square(x: Lanes, total: Lanes) -> Lanes:
     return x.fma(x, total)
 
 
-@lifted
+@lanes_function
 def maximum_of_lanes(x: Lanes) -> Lanes:
     return x.fold(maximum)
 
 
-@lifted
+@lanes_function
 def minimum_of_lanes(x: Lanes) -> Lanes:
     return x.fold(minimum)
 

@@ -9,9 +9,6 @@ A loop needs no separate code for its last, partial vector: `load` and `store` t
 elements that are left, and touch no memory beyond those.
 """
 
-# Numba's extension API has few annotations.
-# mypy: allow-untyped-calls
-
 import operator
 from collections.abc import Callable
 from typing import TypeAlias, cast
@@ -22,9 +19,9 @@ from numba.extending import models, register_model
 
 from .codegen import (
     I32,
-    I64,
     NUMBA_TYPES,
     F,
+    branch_on_count,
     effect,
     emitter,
     leading_mask,
@@ -49,21 +46,36 @@ INTEGERS = ir.VectorType(ir.IntType(8 * ITEMSIZE), LANES)
 DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _ZEROS = ir.Constant(REALS, None)
 
-Operand: TypeAlias = "Lanes | float"
+LanesLike: TypeAlias = "Lanes | float"
+_Operator: TypeAlias = Callable[["Lanes", LanesLike], "Lanes"]
+
+
+def _instruction(name: str, on_integers: str | None = None) -> _Operator:
+    """An operator of `Lanes` that calls the IR builder's method `name`."""
+
+    def apply(a: "Lanes", b: LanesLike) -> "Lanes":
+        emit = getattr(a.builder, (on_integers or name) if a.value.type == INTEGERS else name)
+        return Lanes(a.builder, emit(a.value, a.like(b).value))
+
+    return apply
+
+
+def _comparison(relation: str) -> _Operator:
+    return lambda a, b: Lanes(a.builder, a.builder.fcmp_ordered(relation, a.value, a.like(b).value))
 
 
 class Lanes:
     """A vector of floats, integers or truth values, while a kernel is being compiled.
 
     Each operation writes IR. Kernels themselves see only vectors of floats, with `+`, `-`, `*` and
-    `/` between them; the other methods are for `lifted` functions.
+    `/` between them; the other methods are for a `lanes_function`.
     """
 
     def __init__(self, builder: ir.IRBuilder, value: ir.Value) -> None:
         self.builder = builder
         self.value = value
 
-    def like(self, other: Operand) -> "Lanes":
+    def like(self, other: LanesLike) -> "Lanes":
         """`other` as a vector. A number is repeated in every lane, with this vector's type."""
         if isinstance(other, Lanes):
             return other
@@ -71,37 +83,13 @@ class Lanes:
         number = other if kind == INTEGERS else float(other)
         return Lanes(self.builder, ir.Constant(kind, [number] * LANES))
 
-    def _binary(self, on_reals: str, on_integers: str, other: Operand) -> "Lanes":
-        emit = getattr(self.builder, on_integers if self.value.type == INTEGERS else on_reals)
-        return Lanes(self.builder, emit(self.value, self.like(other).value))
-
-    def _compare(self, relation: str, other: Operand) -> "Lanes":
-        truth = self.builder.fcmp_ordered(relation, self.value, self.like(other).value)
-        return Lanes(self.builder, truth)
-
-    def __add__(self, other: Operand) -> "Lanes":
-        return self._binary("fadd", "add", other)
-
-    def __sub__(self, other: Operand) -> "Lanes":
-        return self._binary("fsub", "sub", other)
-
-    def __mul__(self, other: Operand) -> "Lanes":
-        return self._binary("fmul", "mul", other)
-
-    def __truediv__(self, other: Operand) -> "Lanes":
-        return self._binary("fdiv", "sdiv", other)
-
-    def __and__(self, other: Operand) -> "Lanes":
-        return Lanes(self.builder, self.builder.and_(self.value, self.like(other).value))
-
-    def __or__(self, other: Operand) -> "Lanes":
-        return Lanes(self.builder, self.builder.or_(self.value, self.like(other).value))
-
-    def __lshift__(self, count: int) -> "Lanes":
-        return Lanes(self.builder, self.builder.shl(self.value, self.like(count).value))
-
-    def __rshift__(self, count: int) -> "Lanes":
-        return Lanes(self.builder, self.builder.lshr(self.value, self.like(count).value))
+    __add__ = _instruction("fadd", on_integers="add")
+    __sub__ = _instruction("fsub", on_integers="sub")
+    __mul__, __truediv__ = _instruction("fmul"), _instruction("fdiv")
+    __and__, __or__ = _instruction("and_"), _instruction("or_")
+    __lshift__, __rshift__ = _instruction("shl"), _instruction("lshr")
+    __lt__, __le__ = _comparison("<"), _comparison("<=")
+    __gt__, equals = _comparison(">"), _comparison("==")
 
     def __neg__(self) -> "Lanes":
         return Lanes(self.builder, self.builder.fneg(self.value))
@@ -110,36 +98,24 @@ class Lanes:
         ones = ir.Constant(self.value.type, [1] * LANES)
         return Lanes(self.builder, self.builder.xor(self.value, ones))
 
-    def __lt__(self, other: Operand) -> "Lanes":
-        return self._compare("<", other)
-
-    def __le__(self, other: Operand) -> "Lanes":
-        return self._compare("<=", other)
-
-    def __gt__(self, other: Operand) -> "Lanes":
-        return self._compare(">", other)
-
-    def equals(self, other: Operand) -> "Lanes":
-        return self._compare("==", other)
-
     def select(self, then: "Lanes", otherwise: "Lanes") -> "Lanes":
         """`then` in the lanes where this vector is true, and `otherwise` in the rest."""
         return Lanes(self.builder, self.builder.select(self.value, then.value, otherwise.value))
 
-    def at_least(self, bound: Operand) -> "Lanes":
+    def at_least(self, bound: LanesLike) -> "Lanes":
         """The larger value, in one instruction. NaN in `self` is kept, and in `bound` ignored."""
         return (self < bound).select(self.like(bound), self)
 
-    def at_most(self, bound: Operand) -> "Lanes":
+    def at_most(self, bound: LanesLike) -> "Lanes":
         return (self > bound).select(self.like(bound), self)
 
-    def intrinsic(self, name: str, *others: Operand) -> "Lanes":
+    def intrinsic(self, name: str, *others: LanesLike) -> "Lanes":
         """Apply one of LLVM's functions of floats, such as `sqrt`."""
         values = [self.like(operand).value for operand in (self, *others)]
         name = f"llvm.{name}.{type_suffix(REALS)}"
         return Lanes(self.builder, llvm_call(self.builder, name, REALS, *values))
 
-    def fma(self, factor: Operand, term: Operand) -> "Lanes":
+    def fma(self, factor: LanesLike, term: LanesLike) -> "Lanes":
         """`self * factor + term`, fused where the processor can."""
         return self.intrinsic("fmuladd", factor, term)
 
@@ -190,7 +166,7 @@ NUMBA_TYPES[Lanes] = _LanesType("lanes")
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, REALS))
 
 
-def lifted(function: F, *operands: type) -> F:
+def lanes_function(function: F, *operands: type) -> F:
     """Let compiled code call a function of `Lanes`.
 
     The function is plain Python that runs during the compilation, and its IR is put in place of
@@ -205,8 +181,8 @@ def lifted(function: F, *operands: type) -> F:
 
 
 for _name in "add", "sub", "mul", "truediv":
-    lifted(getattr(operator, _name), Lanes, Lanes)
-    lifted(getattr(operator, f"i{_name}"), Lanes, Lanes)
+    lanes_function(getattr(operator, _name), Lanes, Lanes)
+    lanes_function(getattr(operator, f"i{_name}"), Lanes, Lanes)
 
 
 def _to_element(builder: ir.IRBuilder, number: ir.Value) -> ir.Value:
@@ -267,15 +243,11 @@ def load(
     """Read a vector, or at most `count` elements. `rest` fills the other lanes."""
     if count is None:
         return read_vector(builder, address, rest)
-    with builder.if_else(builder.icmp_signed(">=", count, I64(LANES)), likely=True) as (full, part):
-        with full:
-            whole, whole_block = read_vector(builder, address, rest), builder.block
-        with part:
-            some = read_vector(builder, address, rest, leading_mask(builder, count, LANES))
-            some_block = builder.block
+    masks = branch_on_count(builder, count, LANES)
+    branches = [(read_vector(builder, address, rest, mask), builder.block) for mask in masks]
     result = builder.phi(REALS)
-    result.add_incoming(whole, whole_block)
-    result.add_incoming(some, some_block)
+    for vector, block in branches:
+        result.add_incoming(vector, block)
     return result
 
 
@@ -284,35 +256,29 @@ def store(
     builder: ir.IRBuilder, address: ir.Value, vector: ir.Value, count: ir.Value | None = None
 ) -> None:
     """Write a vector, or at most `count` of its elements."""
-    if count is None:
-        write_vector(builder, address, vector)
-        return
-    with builder.if_else(builder.icmp_signed(">=", count, I64(LANES)), likely=True) as (full, part):
-        with full:
-            write_vector(builder, address, vector)
-        with part:
-            write_vector(builder, address, vector, leading_mask(builder, count, LANES))
+    for mask in [None] if count is None else branch_on_count(builder, count, LANES):
+        write_vector(builder, address, vector, mask)
 
 
-@lifted
+@lanes_function
 def multiply_add(a: Lanes, b: Lanes, term: Lanes) -> Lanes:
     """`a * b + term`, fused where the processor can."""
     return a.fma(b, term)
 
 
-@lifted
+@lanes_function
 def sum_lanes(x: Lanes) -> Lanes:
     """The sum of the lanes, in every lane."""
     return x.fold(operator.add)
 
 
-@lifted
+@lanes_function
 def larger(x: Lanes, top: Lanes) -> Lanes:
     """A step of a running maximum `top`, which ignores NaN in `x` and so takes one instruction."""
     return top.at_least(x)
 
 
-@lifted
+@lanes_function
 def largest_lane(x: Lanes) -> Lanes:
     """The largest of lanes that hold no NaN, in every lane."""
     return x.fold(larger)

@@ -12,7 +12,7 @@ used only a few times and memory sets the pace. The other two kernels then read 
 from gradten._backend.protocol import Array
 
 from .blocks import BlockJob
-from .codegen import compiled
+from .codegen import inline
 from .lanes import LANES, load, multiply_add, repeat, repeat_element, store, sum_lanes
 from .memory import call_address, copy_bytes, data_of, rank_of, size_of, stride_of, zero_bytes
 from .records import Job
@@ -37,7 +37,7 @@ class ProductJob(BlockJob):
     """A term for each column."""
 
 
-@compiled
+@inline
 def matrix_address(array: Array, result: Array, index: int) -> int:
     """The address of the matrix in `array` that goes into the matrix `index` of `result`."""
     address = data_of(array)
@@ -49,7 +49,7 @@ def matrix_address(array: Array, result: Array, index: int) -> int:
     return address
 
 
-@compiled
+@inline
 def locate_block(job: ProductJob, item: int) -> tuple[int, int, int, int, int, int]:
     """The addresses of an item's part of `c`, `a`, `b` and the bias, and its rows and columns."""
     height, width = job.block_rows, job.block_columns

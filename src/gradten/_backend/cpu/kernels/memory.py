@@ -8,9 +8,6 @@ code reads the array's address, sizes and strides from there, since asking for t
 Python takes over a microsecond.
 """
 
-# Numba's extension API has few annotations.
-# mypy: allow-untyped-calls
-
 from llvmlite import ir
 from numba.core import cgutils
 

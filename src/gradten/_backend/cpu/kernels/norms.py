@@ -12,7 +12,7 @@ import math
 
 from gradten._backend.protocol import Array
 
-from .codegen import compiled
+from .codegen import inline
 from .lanes import (
     LANES,
     SUM_VECTORS,
@@ -48,7 +48,7 @@ class RowNormJob(Job):
     weight: Array
 
 
-@compiled
+@inline
 def measure_row(job: RowNormJob, x: int, centre: Lanes, factor: Lanes) -> tuple[float, float]:
     """The mean and the variance of `(x - centre) * factor`. Without centring, the mean is 0."""
     size = job.size
@@ -70,7 +70,7 @@ def measure_row(job: RowNormJob, x: int, centre: Lanes, factor: Lanes) -> tuple[
     return mean, first_lane(sum_lanes(squares)) * share - mean * mean
 
 
-@compiled
+@inline
 def careful_statistics(job: RowNormJob, x: int, centre: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """`row_statistics`, for a row whose squares overflow, or whose first centre was too far off."""
     factor, residual, variance = 1.0, 0.0, 0.0
@@ -87,7 +87,7 @@ def careful_statistics(job: RowNormJob, x: int, centre: Lanes) -> tuple[Lanes, L
     return centre, repeat(scale * factor), repeat(-residual * scale)
 
 
-@compiled
+@inline
 def row_statistics(job: RowNormJob, x: int) -> tuple[Lanes, Lanes, Lanes]:
     """The three numbers with which `(x - centre) * scale + offset` is the normalised row."""
     centre = repeat(0.0)

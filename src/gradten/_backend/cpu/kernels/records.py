@@ -13,9 +13,6 @@ sides take the offsets from that declaration:
 In compiled code a record is just its address, so it is cheap to pass on.
 """
 
-# Numba's extension API has few annotations.
-# mypy: allow-untyped-calls
-
 import inspect
 import struct
 from collections.abc import Callable, Mapping

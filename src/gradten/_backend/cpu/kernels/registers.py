@@ -5,15 +5,13 @@ these emitters count registers themselves. The part of a result that is summed a
 up to `TILE_ROWS` rows by `PANEL_COLUMNS` columns.
 """
 
-# Numba's extension API has few annotations.
-# mypy: allow-untyped-calls
-
 from llvmlite import ir
 from numba.core import cgutils
 
 from .codegen import (
     I32,
     I64,
+    branch_on_count,
     effect,
     leading_mask,
     llvm_call,
@@ -168,10 +166,5 @@ def copy_register(
     builder: ir.IRBuilder, target: ir.Value, source: ir.Value, count: ir.Value
 ) -> None:
     """Copy `REGISTER_LANES` elements, or `count` if that is fewer."""
-    whole = builder.icmp_signed(">=", count, I64(REGISTER_LANES))
-    with builder.if_else(whole, likely=True) as (full, part):
-        with full:
-            write_vector(builder, target, _read(builder, source))
-        with part:
-            mask = _mask(builder, count)
-            write_vector(builder, target, _read(builder, source, mask), mask)
+    for mask in branch_on_count(builder, count, REGISTER_LANES):
+        write_vector(builder, target, _read(builder, source, mask), mask)

@@ -9,7 +9,7 @@ The threads that take part in a job are its *team*. Each has an equal share of t
 with the others' shares when its own is done. So the caller never waits for a worker to arrive.
 """
 
-from .codegen import compiled
+from .codegen import inline
 from .memory import atomic_load, call_address, exchange, fetch_add
 from .records import Atomic, Job, Record
 
@@ -56,7 +56,7 @@ SEAT_BYTES = Seat.nbytes
 seat_at, job_at = Seat.reader(), Job.reader()
 
 
-@compiled
+@inline
 def work(board: Board, thread: int, workspace: int) -> None:
     """Do this thread's share, which its cache may hold from the last job, and then the others'."""
     job, team = job_at(atomic_load(board.job)), atomic_load(board.team)
@@ -72,7 +72,7 @@ def work(board: Board, thread: int, workspace: int) -> None:
             call_address(job.kernel, job, task * grain, min(items, (task + 1) * grain), workspace)
 
 
-@compiled
+@inline
 def wake(board: Board, team: int) -> None:
     for thread in range(1, team):
         seat = seat_at(board.seats + thread * SEAT_BYTES)

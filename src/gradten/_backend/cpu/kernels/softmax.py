@@ -11,7 +11,7 @@ import math
 
 from gradten._backend.protocol import Array
 
-from .codegen import compiled
+from .codegen import inline
 from .elementary import exp, exp_nonpositive, log
 from .lanes import (
     LANES,
@@ -50,7 +50,7 @@ class SoftmaxBackwardJob(LineJob):
     """If this is false, the gradient is the same everywhere, and only one vector is given."""
 
 
-@compiled
+@inline
 def locate_line(item: int, size: int, inner: int) -> tuple[int, int, int, int, int]:
     """A line's `offset` and `step` in bytes, its `length` in vectors, `valid` and `shrink`.
 

@@ -15,7 +15,7 @@ import math
 from gradten._backend.protocol import Array
 from gradten._backend.windows import Track
 
-from .codegen import compiled
+from .codegen import inline
 from .elementary import maximum
 from .lanes import (
     LANES,
@@ -55,7 +55,7 @@ class FramedJob(WindowsJob):
     """The address of that function."""
 
 
-@compiled
+@inline
 def plane_address(images: Array, plane: int) -> int:
     channels = size_of(images, -3)
     image, channel = plane // channels, plane % channels

@@ -1,12 +1,12 @@
-// Attention in blocks, so that the scores exist only in registers. It follows tiles.cuh.
+// Attention in blocks, so that the scores exist only in registers. It needs tiles.cuh.
 //
-// Each warp owns 16 positions, and the block streams past the others, RUN at a time. Features are
-// padded to D. The statistics of a query are its largest score, and 1 over the sum of
-// exp(score - largest); both are 0 if it sees no key. Nothing is added atomically.
+// Each warp owns 16 queries, and its block reads the keys RUN at a time; in `to_keys` the two swap
+// roles. Features are padded to D. The statistics of a query are its largest score, and 1 over the
+// sum of exp(score - largest); both are 0 if it sees no key. Nothing is added atomically.
 
 namespace gt {
 
-// The rows of a call's walk, whose sizes are (batch, heads, queries, keys).
+// The arrays whose strides a call's walk holds. Its sizes are (batch, heads, queries, keys).
 enum Role { QUERY, KEY, VALUE, MASK, RESULT, GRADIENT, OF_QUERY, OF_KEY, OF_VALUE, ROLES };
 
 template <class T> DEVICE T masked(T score, bool visible) {

@@ -1,4 +1,5 @@
 // What every kernel shares: element types, conversion, vector access and strided addressing.
+// In all headers, S is the type that elements are stored in, and T the type they are computed in.
 // Nothing is included, so NVRTC needs no CUDA headers and compiles a kernel quickly.
 
 #define DEVICE __device__ __forceinline__
@@ -52,7 +53,7 @@ template <> struct Narrow<bf16> {
     asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
     return {bits};
 #else
-    // To nearest, ties to even. The carry would turn some NaNs into other values.
+    // Round to nearest, ties to even. NaN is handled apart, as the carry could make it a number.
     const u32 wide = __float_as_uint(x);
     return {x != x ? u16(0x7fff) : u16((wide + 0x7fff + ((wide >> 16) & 1)) >> 16)};
 #endif
@@ -112,10 +113,10 @@ template <int RANK, int ARRAYS> struct Walk {
   }
 };
 
-// Host data, passed by value: so the host does not wait, and a CUDA graph can hold the launch.
+// Host data that is passed by value, so the host does not wait and a graph can capture the launch.
 template <int N> struct Words { i64 at[N]; };
 
-// In 64 bits, since the product passes 2^32 on large arrays.
+// The thread's number in the grid, in 64 bits since it passes 2^32 on large arrays.
 DEVICE i64 global_x() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 
 // For kernels that give each row the threads along x, and stack rows along y.

@@ -73,7 +73,7 @@ DEVICE void embedding_backward(T* totals, i64* counts, const S* gradient, const 
   }
 }
 
-// The walk covers the result, the index and `x`, whose stride on the axis is given apart.
+// The walk covers the result, the index and `x`, whose stride on the axis is `stride`.
 template <class S, class Index, int RANK>
 DEVICE void gather(S* out, const Index* index, const S* x, const Walk<RANK, 3>& walk, i64 count,
                    i64 size, i64 stride, i64* fault, i64 operation) {

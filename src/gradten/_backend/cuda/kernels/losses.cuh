@@ -1,9 +1,9 @@
-// Cross entropy of contiguous logits of S, computed in T. It follows softmax.cuh and indexing.cuh.
+// Cross entropy of contiguous logits of S, computed in T. It needs softmax.cuh and indexing.cuh.
 
 namespace gt {
 
-// A row of any length, moved in aligned packs of N but for fewer than N elements at each end. It
-// has at least 2 * N threads. A row that is not `wanted` is empty.
+// A row of any length. It is moved in aligned packs of N, except for fewer than N elements at each
+// end, by at least 2 * N threads. A row that is not `wanted` counts as empty.
 template <class Op, class S, int N, int PACKS> struct Logits {
   typedef typename Op::T T;
   i64 first, tail, stray, stray_end;

@@ -1,4 +1,4 @@
-// Layer and RMS norm of contiguous rows of S, computed in T. It follows softmax.cuh.
+// Layer and RMS norm of contiguous rows of S, computed in T. It needs softmax.cuh.
 
 namespace gt {
 

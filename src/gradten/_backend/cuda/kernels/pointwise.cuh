@@ -35,7 +35,7 @@ template <class T> DEVICE T power(T base, T exponent) {
 DEVICE float power(float base, float exponent) { return pow(base, exponent); }
 DEVICE double power(double base, double exponent) { return pow(base, exponent); }
 
-// Dividing an integer by zero gives zero. The lowest one over -1 would overflow, so it wraps.
+// Dividing an integer by zero gives zero. The lowest integer over -1 overflows, and wraps.
 template <class T> DEVICE T truncated_remainder(T a, T b) {
   return i64(b) == 0 || i64(b) == -1 ? T(0) : T(+a % +b);
 }
@@ -70,7 +70,7 @@ template <class T> DEVICE T floor_divide_reals(T a, T b) {
 DEVICE float floor_divide(float a, float b) { return floor_divide_reals(a, b); }
 DEVICE double floor_divide(double a, double b) { return floor_divide_reals(a, b); }
 
-// In double precision for floats too, since the terms cancel near its zeros.
+// This uses double precision for floats too, since its terms cancel near the zeros of digamma.
 DEVICE double digamma(double x) {
   if (x == 0) return -1 / x;
   double sum = 0;
@@ -87,7 +87,7 @@ DEVICE double digamma(double x) {
   return sum + log(x) - 0.5 / x - z * (1.0 / 12 - z * (1.0 / 120 - z * (1.0 / 252 - z * late)));
 }
 
-// The argument of a function that only floats have.
+// Converts the argument of a function that exists only for floats.
 template <class T> DEVICE double real(T x) { return double(x); }
 DEVICE float real(float x) { return x; }
 

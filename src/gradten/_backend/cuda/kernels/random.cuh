@@ -21,7 +21,7 @@ DEVICE Draw philox(u64 key, u64 counter) {
   return {u64(b) << 32 | a, u64(d) << 32 | c};
 }
 
-// A graph's arguments are fixed, so there each launch's key is stored in memory.
+// The arguments in a graph are fixed, so a kernel in a graph reads its key from memory.
 DEVICE u64 chosen(u64 key, const void* stored) {
   return stored ? *static_cast<const u64*>(stored) : key;
 }

@@ -1,8 +1,7 @@
 // Reading and writing where several index arrays point. A bad index is recorded, never followed.
-// This text follows indexing.cuh inside its namespace, once in front of each entry point.
+// It needs indexing.cuh.
 
-#ifndef GT_SLICING
-#define GT_SLICING
+namespace gt {
 
 enum class Move { take, put, add };
 
@@ -31,4 +30,4 @@ DEVICE void move_indexed(D* dense, X* indexed, const Walk<RANK, ARRAYS>& walk,
   if constexpr (MOVE == Move::add) accumulate(indexed + offset, convert<X>(dense[at[0]]));
 }
 
-#endif
+}  // namespace gt

@@ -68,7 +68,7 @@ template <class T_, bool LOG> struct Forward {
   static DEVICE T padding() { return -infinity<T>(); }
 
   T peak = -infinity<T>();
-  T total = 0;  // Of exp(x - peak). After `share`, what `result` scales or shifts by.
+  T total = 0;  // The sum of exp(x - peak). `share` turns it into a factor or a shift.
 
   // While all that was seen is -inf, subtracting the peak would make a NaN too early.
   static DEVICE T shift(T peak) { return peak == -infinity<T>() ? T(0) : peak; }
@@ -214,8 +214,8 @@ DEVICE void in_registers(S* out, const S* const* inputs, i64 rows, i64 length, i
   tile.write(out, first, step, reach);
 }
 
-// A block reads its row twice. A row of any length is moved in aligned packs, but for fewer than
-// N elements at each end.
+// A block reads its row twice. A row of any length is moved in aligned packs, except for fewer
+// than N elements at each end.
 template <class Op, int N, int PACKS, class S>
 DEVICE void long_rows(S* out, const S* const* inputs, i64, i64 length, i64) {
   const i64 start = blockIdx.x * length, end = start + length;

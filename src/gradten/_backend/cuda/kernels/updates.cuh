@@ -28,8 +28,8 @@ template <int CHUNK, int PACK> DEVICE Span span_of_block(const Address* row, boo
   return {start, aligned ? end - (end - start) % PACK : start, end};
 }
 
-// `stages(x)` updates the parameter, the gradient and the moments in `x`, which the coefficients
-// follow. The last state is the master copy if S has 16 bits.
+// `x` holds the parameter, the gradient, the moments and then the coefficients, and `stages(x)`
+// updates it. The last state is the master copy if S has 16 bits.
 template <int N, int MOMENTS, int STATES, class T, class S, class Stages>
 DEVICE void update_pack(Stages stages, T* x, S* parameter, const S* gradient, T* const* states,
                         i64 i) {
@@ -88,8 +88,8 @@ DEVICE void update(Stages stages, const Address* table, i64 rows, const T* coeff
     update_pack<1, MOMENTS, STATES>(stages, x, parameter, gradient, states, i);
 }
 
-// A thread for each row counts the step, and lets `compute(x, out)` make the row's coefficients
-// of the settings, the count and the factor in `x`.
+// A thread for each row counts the step. `compute(x, out)` then writes the row's coefficients,
+// given the settings, the count and the factor in `x`.
 template <int SETTINGS, int COEFFICIENTS, int COLUMNS, class Compute, class Out>
 DEVICE void count_step(Compute compute, const Address* table, i64 rows, Out* coefficients,
                        const float* factor, const double* settings) {

@@ -1,19 +1,15 @@
-"""Launching the kernels that work along an axis: softmax, folds and scans.
-
-Each sees its operand as `[outer, size, inner]`, where `size` is that of the axis.
-"""
+"""Launching the kernels of `kernels/folds.py` and `kernels/scans.py`."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from types import FunctionType
 
 import numpy as np
 
-from gradten._backend.common import compute_dtype, numpy_dtype
+from gradten._backend.common import ceil_div, compute_dtype, numpy_dtype, split_shape
 from gradten._backend.cpu import buffers, compiler, numpy_reduce, pool
-from gradten._backend.cpu.numpy_pointwise import store
 from gradten._backend.cpu.numpy_reduce import accurate_sum
 from gradten._backend.cpu.quiet import quiet
 from gradten._backend.protocol import Array, ArrayType, Kernel
@@ -24,65 +20,12 @@ _ROW_RUN, _COLUMN_RUN = 1024, 16
 _REMAINDER = 1 << 12
 
 
-def _split(shape: Sequence[int], start: int, end: int) -> tuple[int, int, int]:
-    """`outer`, `size` and `inner`, with the axes from `start` to `end` taken as one."""
-    return math.prod(shape[:start]), math.prod(shape[start:end]), math.prod(shape[end:])
-
-
-def _softmax_launcher(name: str, x: ArrayType, axis: int, log: bool) -> Callable[..., None]:
-    kernels = compiler.load_module("softmax", compute_dtype(x.dtype))
-    outer, size, inner = _split(x.shape, axis, axis + 1)
-    columns = min(inner, kernels.LANES)
-    lines, grain = outer * -(-inner // columns), pool.grain(size * columns)
-    kernel = getattr(kernels, name)
-    return pool.launcher(kernel, items=lines, grain=grain, size=size, inner=inner, log=log)
-
-
-def softmax(x: ArrayType, axis: int, log: bool) -> Kernel:
-    """See `Backend.softmax`. `x` is not empty."""
-    run = _softmax_launcher("forward", x, axis, log)
-    shape, dtype = x
-    compute = compute_dtype(dtype)
-    wide = numpy_dtype(compute)
-
-    def kernel(x: Array, out: Array = None) -> Array:
-        x = buffers.packed(x, compute)
-        direct = out is not None and dtype == compute and out.flags.c_contiguous
-        y = out if direct else buffers.empty(shape, wide)
-        run(result=y, x=x)
-        if out is None:
-            return buffers.packed(y, dtype)
-        return out if direct else store(buffers.packed(y, dtype), out)
-
-    return kernel
-
-
-def softmax_backward(y: ArrayType, axis: int, log: bool) -> Kernel:
-    """See `Backend.softmax_backward`. `y` is not empty."""
-    run = _softmax_launcher("backward", y, axis, log)
-    shape, dtype = y
-    compute = compute_dtype(dtype)
-    wide, lanes = numpy_dtype(compute), compiler.load_module("lanes", compute).LANES
-
-    def kernel(gradient: Array, y: Array) -> Array:
-        varies = any(gradient.strides)
-        if varies:
-            gradient = buffers.packed(gradient, compute)
-        else:
-            gradient = np.full(lanes, gradient.flat[0], wide)
-        y, result = buffers.packed(y, compute), buffers.empty(shape, wide)
-        run(result=result, y=y, gradient=gradient, varies=varies)
-        return buffers.packed(result, dtype)
-
-    return kernel
-
-
 def _fold_launcher(
     fold: FunctionType, outer: int, size: int, inner: int
 ) -> tuple[Callable[..., None], int]:
     """The launcher for one level of a fold, and the number of runs that the level leaves."""
     length = _ROW_RUN if inner == 1 else _COLUMN_RUN
-    runs, grain = -(-size // length), pool.grain(min(size, length) * inner)
+    runs, grain = ceil_div(size, length), pool.grain(min(size, length) * inner)
     run = pool.launcher(
         fold, items=outer * runs, grain=grain, size=size, inner=inner, run_length=length
     )
@@ -118,7 +61,7 @@ def reduce(how: str, x: ArrayType, axes: tuple[int, ...], result: ArrayType) -> 
     sizes = list(x.shape)
     for start in (axis for axis in axes if axis - 1 not in axes):
         end = next(axis for axis in range(start, len(sizes) + 1) if axis not in axes)
-        outer, size, inner = _split(sizes, start, end)
+        outer, size, inner = split_shape(sizes, start, end)
         sizes[start:end] = [1] * (end - start)
         size = add_level(outer, size, inner)
         while size > 1 and (extreme or outer * size * inner > _REMAINDER):
@@ -127,12 +70,12 @@ def reduce(how: str, x: ArrayType, axes: tuple[int, ...], result: ArrayType) -> 
             levels.append(lambda x: accurate_sum(x, 1))
 
     def kernel(x: Array) -> Array:
-        total = buffers.packed(x, compute)
+        total = buffers.row_major(x, compute)
         for level in levels:
             total = level(total)
         if how == "mean":
             np.divide(total, divisor, total)
-        return buffers.packed(total, result.dtype).reshape(result.shape)
+        return buffers.row_major(total, result.dtype).reshape(result.shape)
 
     return quiet(kernel)
 
@@ -146,7 +89,7 @@ def deviations(x: ArrayType, axes: tuple[int, ...]) -> Kernel:
     # The compiled pass takes the last group of neighbouring axes, and a plain sum the rest.
     start, end = max(axis for axis in axes if axis - 1 not in axes), axes[-1] + 1
     fold = compiler.load_module("folds", dtype).fold_deviations
-    run, runs = _fold_launcher(fold, *_split(shape, start, end))
+    run, runs = _fold_launcher(fold, *split_shape(shape, start, end))
     centres_shape = (*shape[:start], *[1] * (end - start), *shape[end:])
     parts = ArrayType((2, *shape[:start], runs, *centres_shape[start + 1 :]), dtype)
     kept = ArrayType((2, *(1 if axis in axes else n for axis, n in enumerate(shape))), dtype)
@@ -158,7 +101,7 @@ def deviations(x: ArrayType, axes: tuple[int, ...]) -> Kernel:
     def kernel(x: Array, centre: Array) -> Array:
         if centre.shape != centres_shape:
             centre = np.broadcast_to(centre, centres_shape)
-        x, centre, sums = buffers.packed(x, dtype), buffers.packed(centre, dtype), allocate()
+        x, centre, sums = buffers.row_major(x, dtype), buffers.row_major(centre, dtype), allocate()
         run(result=sums[0], squares=sums[1], x=x, centres=centre)
         return finish(sums) if finish else sums
 
@@ -168,15 +111,15 @@ def deviations(x: ArrayType, axes: tuple[int, ...]) -> Kernel:
 def cumsum(x: ArrayType, axis: int, reverse: bool) -> Kernel:
     """See `OrderingBackend.scan`. `x` is a float, and not empty."""
     (shape, dtype), compute = x, compute_dtype(x.dtype)
-    outer, size, inner = _split(shape, axis, axis + 1)
+    outer, size, inner = split_shape(shape, axis, axis + 1)
     scans = compiler.load_module("scans", compute)
     columns = min(inner, scans.STRIP_COLUMNS)
-    strips, grain = outer * -(-inner // columns), pool.grain(size * columns)
+    strips, grain = outer * ceil_div(inner, columns), pool.grain(size * columns)
     run = pool.launcher(scans.cumsum, items=strips, grain=grain, size=size, inner=inner)
 
     def kernel(x: Array) -> Array:
-        x, sums = buffers.packed(x, compute), buffers.empty(shape, numpy_dtype(compute))
+        x, sums = buffers.row_major(x, compute), buffers.empty(shape, numpy_dtype(compute))
         run(reverse=reverse, result=sums, x=x)
-        return buffers.packed(sums, dtype)
+        return buffers.row_major(sums, dtype)
 
     return kernel

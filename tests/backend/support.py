@@ -1,4 +1,4 @@
-"""What the CPU back end's tests share, and a check that its switch selects each path."""
+"""What the back ends' tests share."""
 
 import math
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from gradten._backend.common import numpy_dtype
-from gradten._backend.cpu import BACKEND, cpu_backend
+from gradten._backend.cpu import cpu_backend
 from gradten._backend.protocol import ArrayType
 
 FLOATS = ["float32", "float64", "float16", "bfloat16"]
@@ -55,7 +55,15 @@ def assert_close(
     np.testing.assert_allclose(actual.astype("float64"), expected, tolerance, tolerance * scale)
 
 
-def test_the_switch_selects_the_path(path: str) -> None:
-    for shape in (2, 3, 4), (64, 64, 64):
-        kernel = BACKEND.softmax_backward(ArrayType(shape, "float32"), 0, False)
-        assert kernel.__module__.endswith("numba_axis") == (path == "numba")
+def attention_and_gradients(q, k, v, bias, g):
+    sharing = q.shape[1] // k.shape[1]
+    keys, values, scale = k.repeat(sharing, 1), v.repeat(sharing, 1), q.shape[-1] ** -0.5
+    weights = np.exp(q @ keys.mT * scale + bias)
+    weights /= np.maximum(weights.sum(-1, keepdims=True), 1e-300)
+    pulls = g @ values.mT
+    slopes = weights * (pulls - (weights * pulls).sum(-1, keepdims=True)) * scale
+
+    def shared(x):
+        return x.reshape(*k.shape[:2], sharing, *x.shape[2:]).sum(2)
+
+    return weights @ values, slopes @ keys, shared(slopes.mT @ q), shared(weights.mT @ g)
