@@ -160,9 +160,8 @@ class Batches(Generic[_Batch]):
         return shard if self._used == self._rows else shard[: self._used // world]
 
     def _state(self) -> dict[str, int]:
-        progress = {
-            key: getattr(self._progress, key) for key in ("epoch", "taken", "order", "unfinished")
-        }
+        keys = "epoch", "taken", "order", "unfinished"
+        progress = {key: getattr(self._progress, key) for key in keys}
         fixed = {"rows": self._rows, "joint_batch_size": self._size * self._shard[1]}
         return {"seed": self._seed, **progress, "restarts": self._restarts, **fixed}
 
@@ -187,9 +186,8 @@ class Batches(Generic[_Batch]):
         order, unfinished, restarts = (given.get(key, 0) for key in _OPTIONAL_KEYS)
         with uninterrupted():
             self._seed, self._restarts = given["seed"], restarts
-            self._progress = _Progress(
-                given["epoch"], given["taken"], order, unfinished, given["taken"]
-            )
+            taken = given["taken"]
+            self._progress = _Progress(given["epoch"], taken, order, unfinished, resumes_at=taken)
 
 
 def _callers_instruction() -> tuple[int, int] | None:

@@ -109,11 +109,7 @@ def _call(
     if not find_nested(result, torch.Tensor):
         raise ArgumentError(f"PyTorch's function returned no tensor, but {type(result).__name__}")
     result = map_nested(result, torch.Tensor, convert_result)
-    written = [
-        (x, convert_result(theirs))
-        for x, theirs, version in given
-        if _was_written(x, theirs, version)
-    ]
+    written = [(x, convert_result(copy)) for x, copy, old in given if _was_written(x, copy, old)]
     for x, values in written:
         x.copy_(values)
     return result
@@ -171,16 +167,13 @@ class _Backward:
         places = [index for index in range(len(self.leaves)) if wanted[index]]
         parameters = self.parameters if self.parameters and wanted[len(self.leaves)] else []
         targets = [*(self.leaves[index] for index in places), *parameters]
-        torch.autograd.backward(
-            self.result, gt.to_torch(gradient), retain_graph=True, inputs=targets
-        )
+        seed = gt.to_torch(gradient)
+        torch.autograd.backward(self.result, seed, retain_graph=True, inputs=targets)
         gradients: list[gt.Tensor | None] = [None] * (len(self.leaves) + 1)
         for index in places:
             leaf = self.leaves[index]
-            gradients[index], leaf.grad = (
-                None if leaf.grad is None else gt.from_torch(leaf.grad),
-                None,
-            )
+            gradients[index] = None if leaf.grad is None else gt.from_torch(leaf.grad)
+            leaf.grad = None
         return gradients
 
 

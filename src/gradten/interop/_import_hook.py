@@ -80,9 +80,7 @@ def install_import_hook(packages: str | Iterable[str]) -> ImportHook:
             reason = f"expected the name of a package, got {name!r}"
         elif _is_within(name, "gradten"):
             reason = "gradten verifies its own arguments"
-        elif loaded := [
-            module for module in list(sys.modules) if _was_imported_unverified(module, name)
-        ]:
+        elif loaded := [module for module in list(sys.modules) if _is_too_late(module, name)]:
             reason = f"{loaded[0]} has been imported already, so it would not be verified"
         else:
             continue
@@ -92,8 +90,11 @@ def install_import_hook(packages: str | Iterable[str]) -> ImportHook:
     return hook
 
 
-def _was_imported_unverified(module: str, package: str) -> bool:
-    """A module that is still being imported does not count: it may be installing the hook."""
+def _is_too_late(module: str, package: str) -> bool:
+    """Whether `module` is part of `package` and has been imported without the hook.
+
+    A module that is still being imported does not count, since it may be installing the hook.
+    """
     if not _is_within(module, package):
         return False
     spec = getattr(sys.modules[module], "__spec__", None)
@@ -121,8 +122,5 @@ def _needs_verifying(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
     ]
     names = {getattr(callee, "attr", getattr(callee, "id", "")) for callee in callees}
     is_annotated = function.returns or any(parameter.annotation for parameter in parameters)
-    return (
-        bool(is_annotated)
-        and function.name not in _EXEMPT_METHODS
-        and not names & _EXEMPTING_DECORATORS
-    )
+    is_exempt = function.name in _EXEMPT_METHODS or names & _EXEMPTING_DECORATORS
+    return bool(is_annotated) and not is_exempt

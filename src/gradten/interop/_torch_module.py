@@ -79,9 +79,7 @@ class GradtenModule(torch.nn.Module):  # type: ignore[misc, name-defined]
                 "the result depends on a tensor with a gradient that PyTorch could not train",
                 remedy="pass the gt.nn.Module that holds it to as_torch, or freeze or detach it",
             ).during(self.extra_repr())
-        return [
-            (theirs, x) for theirs, x in pairs if theirs.requires_grad and x._value.leaf in reached
-        ]
+        return [(t, x) for t, x in pairs if t.requires_grad and x._value.leaf in reached]
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -163,13 +161,8 @@ class _TorchNode(torch.autograd.Function):  # type: ignore[misc, name-defined]
         context.save_for_backward(*parameters)
         context.set_materialize_grads(False)
         results = tuple(map(gt.to_torch, call.outputs))
-        context.mark_non_differentiable(
-            *[
-                theirs
-                for theirs, y in zip(results, call.outputs, strict=True)
-                if y._value.node is None
-            ]
-        )
+        pairs = zip(results, call.outputs, strict=True)
+        context.mark_non_differentiable(*[theirs for theirs, y in pairs if y._value.node is None])
         return results
 
     @staticmethod

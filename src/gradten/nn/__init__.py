@@ -2,172 +2,97 @@
 
 from typing import TYPE_CHECKING
 
-from gradten.nn import _absent, init
-from gradten.nn._activations import (
-    CELU,
-    ELU,
-    GELU,
-    GLU,
-    SELU,
-    Hardsigmoid,
-    Hardswish,
-    Hardtanh,
-    LeakyReLU,
-    LogSigmoid,
-    LogSoftmax,
-    Mish,
-    PReLU,
-    ReLU,
-    ReLU6,
-    Sigmoid,
-    SiLU,
-    Softmax,
-    Softplus,
-    Softsign,
-    Tanh,
-    Threshold,
-)
-from gradten.nn._attention import MultiheadAttention
-from gradten.nn._containers import ModuleDict, ModuleList, Sequential
-from gradten.nn._convolution import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d
-from gradten.nn._dropout import Dropout, Dropout1d, Dropout2d
-from gradten.nn._embedding import Embedding
-from gradten.nn._linear import Bilinear, Linear
-from gradten.nn._losses import (
-    BCELoss,
-    BCEWithLogitsLoss,
-    CosineEmbeddingLoss,
-    CrossEntropyLoss,
-    CTCLoss,
-    HuberLoss,
-    KLDivLoss,
-    L1Loss,
-    MarginRankingLoss,
-    MSELoss,
-    NLLLoss,
-    SmoothL1Loss,
-    TripletMarginLoss,
-)
-from gradten.nn._module import Module
-from gradten.nn._normalization import (
-    BatchNorm1d,
-    BatchNorm2d,
-    GroupNorm,
-    InstanceNorm1d,
-    InstanceNorm2d,
-    LayerNorm,
-    RMSNorm,
-)
-from gradten.nn._pooling import (
-    AdaptiveAvgPool1d,
-    AdaptiveAvgPool2d,
-    AdaptiveMaxPool1d,
-    AdaptiveMaxPool2d,
-    AvgPool1d,
-    AvgPool2d,
-    MaxPool1d,
-    MaxPool2d,
-)
-from gradten.nn._recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
-from gradten.nn._reshaping import Flatten, Fold, Identity, PixelShuffle, Unflatten, Unfold, Upsample
-from gradten.nn._skip_init import skip_init
-from gradten.nn._transformer import (
-    Transformer,
-    TransformerDecoder,
-    TransformerDecoderLayer,
-    TransformerEncoder,
-    TransformerEncoderLayer,
-)
-
-__all__ = [
-    "CELU",
-    "ELU",
-    "GELU",
-    "GLU",
-    "GRU",
-    "LSTM",
-    "RNN",
-    "SELU",
-    "AdaptiveAvgPool1d",
-    "AdaptiveAvgPool2d",
-    "AdaptiveMaxPool1d",
-    "AdaptiveMaxPool2d",
-    "AvgPool1d",
-    "AvgPool2d",
-    "BCELoss",
-    "BCEWithLogitsLoss",
-    "BatchNorm1d",
-    "BatchNorm2d",
-    "Bilinear",
-    "CTCLoss",
-    "Conv1d",
-    "Conv2d",
-    "ConvTranspose1d",
-    "ConvTranspose2d",
-    "CosineEmbeddingLoss",
-    "CrossEntropyLoss",
-    "Dropout",
-    "Dropout1d",
-    "Dropout2d",
-    "Embedding",
-    "Flatten",
-    "Fold",
-    "GRUCell",
-    "GroupNorm",
-    "Hardsigmoid",
-    "Hardswish",
-    "Hardtanh",
-    "HuberLoss",
-    "Identity",
-    "InstanceNorm1d",
-    "InstanceNorm2d",
-    "KLDivLoss",
-    "L1Loss",
-    "LSTMCell",
-    "LayerNorm",
-    "LeakyReLU",
-    "Linear",
-    "LogSigmoid",
-    "LogSoftmax",
-    "MSELoss",
-    "MarginRankingLoss",
-    "MaxPool1d",
-    "MaxPool2d",
-    "Mish",
-    "Module",
-    "ModuleDict",
-    "ModuleList",
-    "MultiheadAttention",
-    "NLLLoss",
-    "PReLU",
-    "PixelShuffle",
-    "RMSNorm",
-    "RNNCell",
-    "ReLU",
-    "ReLU6",
-    "Sequential",
-    "SiLU",
-    "Sigmoid",
-    "SmoothL1Loss",
-    "Softmax",
-    "Softplus",
-    "Softsign",
-    "Tanh",
-    "Threshold",
-    "Transformer",
-    "TransformerDecoder",
-    "TransformerDecoderLayer",
-    "TransformerEncoder",
-    "TransformerEncoderLayer",
-    "TripletMarginLoss",
-    "Unflatten",
-    "Unfold",
-    "Upsample",
-    "init",
-    "skip_init",
-]
+from gradten.nn import _absent
+from gradten.nn import init as init
+from gradten.nn._activations import CELU as CELU
+from gradten.nn._activations import ELU as ELU
+from gradten.nn._activations import GELU as GELU
+from gradten.nn._activations import GLU as GLU
+from gradten.nn._activations import SELU as SELU
+from gradten.nn._activations import Hardsigmoid as Hardsigmoid
+from gradten.nn._activations import Hardswish as Hardswish
+from gradten.nn._activations import Hardtanh as Hardtanh
+from gradten.nn._activations import LeakyReLU as LeakyReLU
+from gradten.nn._activations import LogSigmoid as LogSigmoid
+from gradten.nn._activations import LogSoftmax as LogSoftmax
+from gradten.nn._activations import Mish as Mish
+from gradten.nn._activations import PReLU as PReLU
+from gradten.nn._activations import ReLU as ReLU
+from gradten.nn._activations import ReLU6 as ReLU6
+from gradten.nn._activations import Sigmoid as Sigmoid
+from gradten.nn._activations import SiLU as SiLU
+from gradten.nn._activations import Softmax as Softmax
+from gradten.nn._activations import Softplus as Softplus
+from gradten.nn._activations import Softsign as Softsign
+from gradten.nn._activations import Tanh as Tanh
+from gradten.nn._activations import Threshold as Threshold
+from gradten.nn._attention import MultiheadAttention as MultiheadAttention
+from gradten.nn._containers import ModuleDict as ModuleDict
+from gradten.nn._containers import ModuleList as ModuleList
+from gradten.nn._containers import Sequential as Sequential
+from gradten.nn._convolution import Conv1d as Conv1d
+from gradten.nn._convolution import Conv2d as Conv2d
+from gradten.nn._convolution import ConvTranspose1d as ConvTranspose1d
+from gradten.nn._convolution import ConvTranspose2d as ConvTranspose2d
+from gradten.nn._dropout import Dropout as Dropout
+from gradten.nn._dropout import Dropout1d as Dropout1d
+from gradten.nn._dropout import Dropout2d as Dropout2d
+from gradten.nn._embedding import Embedding as Embedding
+from gradten.nn._linear import Bilinear as Bilinear
+from gradten.nn._linear import Linear as Linear
+from gradten.nn._losses import BCELoss as BCELoss
+from gradten.nn._losses import BCEWithLogitsLoss as BCEWithLogitsLoss
+from gradten.nn._losses import CosineEmbeddingLoss as CosineEmbeddingLoss
+from gradten.nn._losses import CrossEntropyLoss as CrossEntropyLoss
+from gradten.nn._losses import CTCLoss as CTCLoss
+from gradten.nn._losses import HuberLoss as HuberLoss
+from gradten.nn._losses import KLDivLoss as KLDivLoss
+from gradten.nn._losses import L1Loss as L1Loss
+from gradten.nn._losses import MarginRankingLoss as MarginRankingLoss
+from gradten.nn._losses import MSELoss as MSELoss
+from gradten.nn._losses import NLLLoss as NLLLoss
+from gradten.nn._losses import SmoothL1Loss as SmoothL1Loss
+from gradten.nn._losses import TripletMarginLoss as TripletMarginLoss
+from gradten.nn._module import Module as Module
+from gradten.nn._normalization import BatchNorm1d as BatchNorm1d
+from gradten.nn._normalization import BatchNorm2d as BatchNorm2d
+from gradten.nn._normalization import GroupNorm as GroupNorm
+from gradten.nn._normalization import InstanceNorm1d as InstanceNorm1d
+from gradten.nn._normalization import InstanceNorm2d as InstanceNorm2d
+from gradten.nn._normalization import LayerNorm as LayerNorm
+from gradten.nn._normalization import RMSNorm as RMSNorm
+from gradten.nn._pooling import AdaptiveAvgPool1d as AdaptiveAvgPool1d
+from gradten.nn._pooling import AdaptiveAvgPool2d as AdaptiveAvgPool2d
+from gradten.nn._pooling import AdaptiveMaxPool1d as AdaptiveMaxPool1d
+from gradten.nn._pooling import AdaptiveMaxPool2d as AdaptiveMaxPool2d
+from gradten.nn._pooling import AvgPool1d as AvgPool1d
+from gradten.nn._pooling import AvgPool2d as AvgPool2d
+from gradten.nn._pooling import MaxPool1d as MaxPool1d
+from gradten.nn._pooling import MaxPool2d as MaxPool2d
+from gradten.nn._recurrent import GRU as GRU
+from gradten.nn._recurrent import LSTM as LSTM
+from gradten.nn._recurrent import RNN as RNN
+from gradten.nn._recurrent import GRUCell as GRUCell
+from gradten.nn._recurrent import LSTMCell as LSTMCell
+from gradten.nn._recurrent import RNNCell as RNNCell
+from gradten.nn._reshaping import Flatten as Flatten
+from gradten.nn._reshaping import Fold as Fold
+from gradten.nn._reshaping import Identity as Identity
+from gradten.nn._reshaping import PixelShuffle as PixelShuffle
+from gradten.nn._reshaping import Unflatten as Unflatten
+from gradten.nn._reshaping import Unfold as Unfold
+from gradten.nn._reshaping import Upsample as Upsample
+from gradten.nn._skip_init import skip_init as skip_init
+from gradten.nn._transformer import Transformer as Transformer
+from gradten.nn._transformer import TransformerDecoder as TransformerDecoder
+from gradten.nn._transformer import TransformerDecoderLayer as TransformerDecoderLayer
+from gradten.nn._transformer import TransformerEncoder as TransformerEncoder
+from gradten.nn._transformer import TransformerEncoderLayer as TransformerEncoderLayer
 
 if not TYPE_CHECKING:
+    # Type checkers need no list, since they take each `X as X` above for an export.
+    __all__ = [name for name in dir() if name[0] != "_" and name != "TYPE_CHECKING"]
+
     # A type checker that saw this function would accept every misspelt name.
     def __getattr__(name):
         remedy = f": {_absent.NAMES[name]}" if name in _absent.NAMES else ""

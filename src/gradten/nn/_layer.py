@@ -78,10 +78,8 @@ def constructor(function: _Function) -> _Function:
 
     @wraps(function)
     def construct(*arguments: object, **keywords: object) -> None:
-        function(
-            *map(_to_python_numbers, arguments),
-            **{k: _to_python_numbers(v) for k, v in keywords.items()},
-        )
+        keywords = {name: _to_python_numbers(value) for name, value in keywords.items()}
+        function(*map(_to_python_numbers, arguments), **keywords)
 
     return cast(_Function, public(construct))
 

@@ -21,7 +21,7 @@ def as_real(
     return x
 
 
-def as_int(name: str, value: object, least: int = 0) -> int:
+def as_whole(name: str, value: object, least: int = 0) -> int:
     given = number(value)
     if type(given) is not int or given < least:
         raise ArgumentError(f"{name} must be an int of at least {least}, got {given!r}")

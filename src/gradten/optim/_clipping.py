@@ -112,7 +112,7 @@ def _clip(gradients: list[_Gradient], change: Callable[[_Gradient, Tensor], Tens
                     write_gradient(p, clipped)
             if cycle is None and (leaf := p._value.leaf):
                 for other in cycles:
-                    other.announce_change()
+                    other.announce_update()
                     other.clipped_as_plain.add(leaf)
 
 

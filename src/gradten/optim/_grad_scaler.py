@@ -17,7 +17,7 @@ from gradten._rules.common.values import as_flag
 from gradten._tensor import Tensor
 from gradten.errors import DTypeError, GradientError
 from gradten.optim import _exact_floats, _scaling_cycles
-from gradten.optim._arguments import as_int, as_real, during
+from gradten.optim._arguments import as_real, as_whole, during
 from gradten.optim._clipping import Norm, clipping_factor, total_norm
 from gradten.optim._optimizer import Optimizer, require_optimizer
 from gradten.optim._parameters import gradient_of
@@ -55,7 +55,7 @@ class GradScaler:
             scale = as_real("init_scale", init_scale, _SMALLEST, _LARGEST, "[]")
             self._growth = as_real("growth_factor", growth_factor, 1, ends="()")
             self._backoff = as_real("backoff_factor", backoff_factor, 0, 1, "()")
-            self._interval = as_int("growth_interval", growth_interval, 1)
+            self._interval = as_whole("growth_interval", growth_interval, 1)
             self._enabled = as_flag("enabled", enabled)
         self._scale: Tensor = gt.tensor(scale if enabled else 1.0)
         self._good_steps: Tensor = gt.tensor(0)
@@ -83,7 +83,7 @@ class GradScaler:
             self._good_steps = self._good_steps.to(loss.device)
             self._scale = self._scale.to(loss.device)
         if self._cycle is None:
-            _scaling_cycles.register(self)
+            _scaling_cycles.track_scaler(self)
             self._cycle = _scaling_cycles.ScalingCycle(self._scale)
         self._has_scaled_loss = True
         with during("scale"):
@@ -101,11 +101,8 @@ class GradScaler:
                 "no loss was scaled", remedy="call scaler.scale(loss).backward() first"
             )
         cycle = self._cycle
-        if (
-            cycle
-            and cycle.clipped_as_plain
-            and cycle.clipped_as_plain & optimizer._leaves() - cycle.scaled
-        ):
+        clipped = cycle and cycle.clipped_as_plain
+        if cycle and clipped and clipped & optimizer._leaves() - cycle.scaled:
             raise GradientError(
                 "gradients that were set by hand were clipped with the scale still in them",
                 remedy="call scaler.unscale_(optimizer) before clipping",
@@ -181,7 +178,7 @@ class GradScaler:
             self._finite[optimizer] = finite.to(self._scale.device)
             if cycle:
                 if was_finite is not None:
-                    cycle.announce_change()
+                    cycle.announce_update()
                     cycle.stepped.update(optimizer._leaves())
                 if isinstance(norm.device, gt.CUDA) and self._index_error is None:
                     self._index_error = _index_error_is_pending(norm.device).to(self._scale.device)
@@ -238,9 +235,8 @@ class GradScaler:
     @public
     def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
         """Resume from a `state_dict`, unless entries do not fit: the error then lists them."""
-        state_dict, problems = _exact_floats.restore(
-            state_dict, {"scale": self.get_scale()}, gt.float32
-        )
+        current = {"scale": self.get_scale()}
+        state_dict, problems = _exact_floats.restore(state_dict, current, gt.float32)
         problems += state_dicts.compare(state_dict, self.state_dict())
         if "scale" not in dict(problems):
             scale = state_dict["scale"].item()

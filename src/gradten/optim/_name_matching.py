@@ -33,12 +33,12 @@ class SavedOrder(NamedTuple):
     problems: list[Problem]
 
 
-def encode(names: Names) -> Tensor:
+def encode_names(names: Names) -> Tensor:
     """The names as the bytes of JSON, since a state dict holds only tensors."""
     return gt.from_numpy(np.frombuffer(json.dumps(names).encode(), np.uint8).copy())
 
 
-def _decode(entry: object) -> Names | None:
+def _decode_names(entry: object) -> Names | None:
     if not is_tensor(entry) or entry.dtype is not gt.uint8:
         return None
     try:
@@ -51,7 +51,9 @@ def _decode(entry: object) -> Names | None:
 
 def fingerprints(names: Names) -> list[int]:
     """A number for each group, which does not depend on the order of its parameters."""
-    return [zlib.crc32(json.dumps(sorted(group)).encode()) for group in _strip_common_path(names)]
+    return [
+        zlib.crc32(json.dumps(sorted(group)).encode()) for group in _strip_common_path(names)
+    ]
 
 
 def find_positions(current: Sequence[object], saved: Sequence[object]) -> list[int] | None:
@@ -75,25 +77,21 @@ def match(current: Names, state_dict: Mapping[str, Tensor], given_by_user: bool)
     by_order = SavedOrder(list(range(len(current))), list(range(len(flat))), [])
     if NAMES not in state_dict:
         return by_order
-    if (saved := _decode(state_dict[NAMES])) is None:
+    if (saved := _decode_names(state_dict[NAMES])) is None:
         return by_order._replace(problems=[(NAMES, "is no list of names")])
     found = _match_by_name(current, saved)
     if found is None and not given_by_user:
         found = _match_by_name(_strip_common_path(current), _strip_common_path(saved))
     if found is not None:
         return found
-    saved_flat = [*chain(*saved)]
-    known, wanted = set(saved_flat) - {""}, set(flat) - {""}
+    before = [*chain(*saved)]
+    known, wanted = set(before) - {""}, set(flat) - {""}
     both = known & wanted
-    moved = {
-        x for a, b in zip(flat, saved_flat, strict=False) if a != b for x in (a, b) if x in both
-    }
+    moved = {x for a, b in zip(flat, before, strict=False) if a != b for x in (a, b) if x in both}
     if given_by_user and known and known != wanted:
-        reason = (
-            f"lacks {_show_names(wanted - known)}, and has {_show_names(known - wanted)} instead"
-        )
+        reason = f"lacks {_abridge(wanted - known)}, and has {_abridge(known - wanted)} instead"
     elif moved:
-        reason = f"has {_show_names(moved)} in another place or group"
+        reason = f"has {_abridge(moved)} in another place or group"
     else:
         return by_order
     return by_order._replace(problems=[(NAMES, f"{reason}; {_TO_MATCH_BY_ORDER}")])
@@ -117,6 +115,6 @@ def _strip_common_path(names: Names) -> Names:
     return [[name.split(".", shared)[-1] for name in group] for group in names]
 
 
-def _show_names(names: Iterable[str]) -> str:
+def _abridge(names: Iterable[str]) -> str:
     ordered = sorted(names)
     return ", ".join(ordered[:5]) + ", ..." * (len(ordered) > 5) or "nothing"

@@ -45,7 +45,7 @@ from gradten.optim._parameters import (
     require_nonempty,
     write_gradient,
 )
-from gradten.optim._state import STEP, blank_state, conform, state_types, zeros
+from gradten.optim._state import STEP, blank_state, convert_entry, state_types, zeros
 
 _Loss = TypeVar("_Loss")
 
@@ -307,7 +307,7 @@ class Optimizer:
             if x is None or x._meta is not wanted or x._value.root or x._value.origin:
                 announce_change(self, "state")
                 with hide_from_traces():
-                    x = self.state.setdefault(p, entries)[key] = conform(key, x, wanted)
+                    x = self.state.setdefault(p, entries)[key] = convert_entry(key, x, wanted)
             found.append(x)
         return found
 
@@ -343,7 +343,7 @@ class Optimizer:
         announce_bypass("takes an optimiser's state")
         self._send_settings()
         entries = self._option_entries(self.param_groups)
-        entries[_name_matching.NAMES] = _name_matching.encode(self._parameter_names())
+        entries[_name_matching.NAMES] = _name_matching.encode_names(self._parameter_names())
         for number, (p, update) in enumerate(self._parameters_and_updates()):
             types = state_types(p._meta, update)
             tensors = self._state_of(p, update) if self.state.get(p) else [zeros(types[STEP])]

@@ -16,7 +16,7 @@ from gradten._ops.training import state_dicts
 from gradten._rules.common.values import as_choice, check_number
 from gradten._tensor import Tensor
 from gradten.optim import _exact_floats
-from gradten.optim._arguments import as_int, as_real, during
+from gradten.optim._arguments import as_real, as_whole, during
 from gradten.optim._optimizer import Optimizer, require_optimizer
 
 
@@ -52,8 +52,8 @@ class ReduceLROnPlateau:
             self._relative = as_choice("threshold_mode", threshold_mode, ("rel", "abs")) == "rel"
             self._factor = as_real("factor", factor, 0, 1)
             self._threshold = as_real("threshold", threshold)
-            self._patience = as_int("patience", patience)
-            self._cooldown = as_int("cooldown", cooldown)
+            self._patience = as_whole("patience", patience)
+            self._cooldown = as_whole("cooldown", cooldown)
             self._min_lr, self._eps = as_real("min_lr", min_lr), as_real("eps", eps)
         self.best = self._sign * math.inf
         self.num_bad_epochs = self.cooldown_counter = 0

@@ -57,15 +57,14 @@ class ScalingCycle:
         """Copies of parameters have no gradients, so a copied scaler has no open cycle."""
         return type(None), ()
 
-    def announce_change(self) -> None:
+    def announce_update(self) -> None:
         if any_interceptor:
             announce_change(self, "scaled", "unscaled", "stepped", "clipped_as_plain")
 
     def refuse_outer_cycle(self) -> None:
         """Stop a trace that began during the cycle: a replay cannot tell if it is still open."""
-        if any_interceptor and any(
-            cycle.traces and cycle not in self._interceptors_at_start for cycle in interceptors()
-        ):
+        known = self._interceptors_at_start
+        if any_interceptor and any(each.traces and each not in known for each in interceptors()):
             announce_bypass("uses gradients of a loss that was scaled outside it")
 
     def claim(self, leaves: set[Node]) -> None:
@@ -77,12 +76,10 @@ class ScalingCycle:
                 remedy="call unscale_ after the last backward(), or update() to begin a new step",
             )
         for cycle in open_cycles():
-            cycle.announce_change()
+            cycle.announce_update()
             cycle.scaled.difference_update(leaves)
             if cycle.unscaled:
-                cycle.unscaled = {
-                    leaf: x for leaf, x in cycle.unscaled.items() if leaf not in leaves
-                }
+                cycle.unscaled = {k: x for k, x in cycle.unscaled.items() if k not in leaves}
         self.scaled.update(leaves)
 
     def await_backward(self, loss: Tensor) -> None:
@@ -94,7 +91,7 @@ class ScalingCycle:
         """Note that these gradients are zeroed, and so unscaled unless a scaled loss is pending."""
         latest = _LATEST_LOSSES.get(self)
         if latest is None or latest.edges is None:  # A backward pass frees the edges.
-            self.announce_change()
+            self.announce_update()
             self.scaled.difference_update(leaves)
 
     def scaled_gradient(self, p: Tensor) -> Tensor | None:
@@ -114,7 +111,7 @@ class ScalingCycle:
         scale = self.scale.to(wide, scaled.device)
         original = scaled.detach().clone() if scaled.dtype is dtypes.float16 else None
         write_gradient(p, map_values(scaled, lambda x: (x.to(wide) / scale).to(x.dtype)))
-        self.announce_change()
+        self.announce_update()
         self.scaled.discard(leaf)
         # A `.grad` that was replaced has version 0, as every other new tensor has.
         version = _version(leaf.grad)
@@ -142,14 +139,12 @@ scalers: set[weakref.ref[Scaler]] = set()
 """The scalers that have scaled a loss. While there are none, optimisers skip all of this."""
 
 
-def register(scaler: Scaler) -> None:
+def track_scaler(scaler: Scaler) -> None:
     scalers.add(weakref.ref(scaler, scalers.discard))
 
 
 def open_cycles() -> list[ScalingCycle]:
-    return [
-        scaler._cycle for reference in tuple(scalers) if (scaler := reference()) and scaler._cycle
-    ]
+    return [scaler._cycle for ref in tuple(scalers) if (scaler := ref()) and scaler._cycle]
 
 
 # Clipping and steps act differently during a cycle, so `gt.compile` keeps separate traces for it.
@@ -175,5 +170,5 @@ def share_cycle(parameters: list[Tensor]) -> None:
     leaves = {p._value.leaf for p in parameters if p._value.leaf is not None}
     for cycle in open_cycles():
         if not cycle.scaled.isdisjoint(leaves):
-            cycle.announce_change()
+            cycle.announce_update()
             cycle.scaled.update(leaves - cycle.unscaled.keys())

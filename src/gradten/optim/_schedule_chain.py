@@ -44,15 +44,9 @@ class ScheduleChain:
         """Append a schedule. Earlier ones are dropped if they have run down to a fixed rate."""
         bases, kept = self.current_bases(), self._schedules
         if any(earlier.last_epoch for earlier in kept) and self._has_run_out():
-            bases, kept = (
-                [now or base for now, base in zip(self._current_rates(), bases, strict=True)],
-                [],
-            )
-        kept = [
-            earlier
-            for earlier in kept
-            if earlier not in replaced and not schedule._replaces(earlier)
-        ]
+            bases = [now or base for now, base in zip(self._current_rates(), bases, strict=True)]
+            kept = []
+        kept = [old for old in kept if old not in replaced and not schedule._replaces(old)]
         rates = _apply_schedules([*kept, schedule], bases, {})
         announce_change(self, "_schedules")
         self._schedules = [*kept, schedule]
@@ -60,9 +54,8 @@ class ScheduleChain:
 
     def _has_run_out(self) -> bool:
         """Whether the rates no longer depend on the base rates, as after decay to `eta_min`."""
-        return (
-            _apply_schedules(self._schedules, [2 * base for base in self._bases], {}) == self._last
-        )
+        doubled = [2 * base for base in self._bases]
+        return _apply_schedules(self._schedules, doubled, {}) == self._last
 
     def _current_rates(self) -> list[float]:
         return [as_real("lr", group["lr"]) for group in self._optimizer.param_groups]

@@ -69,7 +69,7 @@ def _has_lost_squares(mean: object, squares: object) -> bool:
     return mean._meta is squares._meta and bool((lost & (mean != 0)).any())
 
 
-def conform(key: str, x: object, wanted: Meta) -> Tensor:
+def convert_entry(key: str, x: object, wanted: Meta) -> Tensor:
     """Make a missing state entry, or convert one whose type differs, as after `module.to`.
 
     A view or a detached tensor is copied too, since the kernels write to the entry's memory.

@@ -15,7 +15,7 @@ from gradten._ops.training import state_dicts
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError
 from gradten.optim import _exact_floats, _name_matching
-from gradten.optim._arguments import as_int, as_real, during
+from gradten.optim._arguments import as_real, as_whole, during
 from gradten.optim._optimizer import Optimizer, require_optimizer
 from gradten.optim._plateau import ReduceLROnPlateau
 from gradten.optim._schedule_chain import Schedule, ScheduleChain
@@ -54,7 +54,7 @@ class LRScheduler:
     def __init__(self, optimizer: Optimizer, *, warmup: int = 0) -> None:
         with during(type(self).__name__):
             self.optimizer = require_optimizer(optimizer)
-            self.warmup = as_int("warmup", warmup)
+            self.warmup = as_whole("warmup", warmup)
             self.last_epoch = 0
             self._chain = ScheduleChain.of(optimizer)
             self._chain.add(self, replaced=self._parts)
@@ -127,9 +127,8 @@ class LRScheduler:
         state_dicts.refuse(type(self).__name__, problems)
         bases, rates = given["base_lrs"].tolist(), given["last_lrs"].tolist()
         # The rates follow their groups, as the optimiser's options do.
-        order = _name_matching.find_positions(
-            current["groups"].tolist(), given["groups"].tolist()
-        ) or range(len(rates))
+        groups = current["groups"].tolist(), given["groups"].tolist()
+        order = _name_matching.find_positions(*groups) or range(len(rates))
         with uninterrupted():
             self.last_epoch = int(given["last_epoch"])
             self._chain.set([bases[i] for i in order], [rates[i] for i in order])
@@ -156,7 +155,7 @@ class LinearLR(LRScheduler):
         with during("LinearLR"):
             self.start_factor = as_real("start_factor", start_factor, 0, 1, "[]")
             self.end_factor = as_real("end_factor", end_factor, 0, 1, "[]")
-            self.total_iters = as_int("total_iters", total_iters, 1)
+            self.total_iters = as_whole("total_iters", total_iters, 1)
         super().__init__(optimizer, warmup=warmup)
 
     def rate(self, base_lr: float, step: int) -> float:
@@ -177,7 +176,7 @@ class CosineAnnealingLR(LRScheduler):
         self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, *, warmup: int = 0
     ) -> None:
         with during("CosineAnnealingLR"):
-            self.T_max, self.eta_min = as_int("T_max", T_max, 1), as_real("eta_min", eta_min)
+            self.T_max, self.eta_min = as_whole("T_max", T_max, 1), as_real("eta_min", eta_min)
         super().__init__(optimizer, warmup=warmup)
 
     def rate(self, base_lr: float, step: int) -> float:
@@ -198,7 +197,7 @@ class PolynomialLR(LRScheduler):
         self, optimizer: Optimizer, total_iters: int = 5, power: float = 1.0, *, warmup: int = 0
     ) -> None:
         with during("PolynomialLR"):
-            self.total_iters = as_int("total_iters", total_iters, 1)
+            self.total_iters = as_whole("total_iters", total_iters, 1)
             self.power = as_real("power", power)
         super().__init__(optimizer, warmup=warmup)
 
@@ -220,7 +219,7 @@ class ConstantLR(LRScheduler):
     ) -> None:
         with during("ConstantLR"):
             self.factor = as_real("factor", factor, 0, 1, "[]")
-            self.total_iters = as_int("total_iters", total_iters)
+            self.total_iters = as_whole("total_iters", total_iters)
         super().__init__(optimizer, warmup=warmup)
 
     def rate(self, base_lr: float, step: int) -> float:
@@ -240,7 +239,7 @@ class StepLR(LRScheduler):
         self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, *, warmup: int = 0
     ) -> None:
         with during(type(self).__name__):
-            self.step_size = as_int("step_size", step_size, 1)
+            self.step_size = as_whole("step_size", step_size, 1)
             self.gamma = as_real("gamma", gamma)
         super().__init__(optimizer, warmup=warmup)
 
@@ -343,4 +342,4 @@ class SequentialLR(LRScheduler):
 def _milestones(given: Any) -> list[int]:
     if not isinstance(given, Iterable):
         raise ArgumentError(f"milestones must be a list of steps, got {given!r}")
-    return [as_int("a milestone", step) for step in given]
+    return [as_whole("a milestone", step) for step in given]
