@@ -5,6 +5,9 @@ import pytest
 
 import gradten as gt
 
+# A failed assertion in these helpers shows its values, as one in a test module does.
+pytest.register_assert_rewrite("tests.backend", "typing_tests.expectations")
+
 
 @pytest.fixture(autouse=True)
 def _doctest_names(doctest_namespace, _doctest_folder):

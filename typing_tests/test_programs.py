@@ -1,15 +1,12 @@
 """Each program in `programs/`, and in the docs, checks and runs as its comments say."""
 
-import re
 import subprocess
 import sys
-from itertools import zip_longest
 
 import pytest
 
-import gradten as gt
 from tests import emulator
-from typing_tests import harness
+from typing_tests import expectations, harness
 
 PAGES = [harness.ROOT / "README.md", *sorted((harness.ROOT / "docs").glob("*.md"))]
 PATHS = sorted(harness.PROGRAMS.rglob("*.py"))
@@ -34,34 +31,12 @@ def printed():
 
 @each_program
 def test_the_checker_says_what_the_comments_do(path, printed):
-    expected = [m for m in harness.expected_in(path.read_text("utf-8")) if m.kind != "raises"]
-    actual = printed[path]
-    surplus = [m for m in actual if not any(own.fits(*m[:3]) for own in expected)]
-    missing = [own for own in expected if not any(own.fits(*m[:3]) for m in actual)]
-    report = [f"{path.name}:{m.line}: printed {m.kind}: {m.text}" for m in surplus]
-    report += [f"{path.name}:{m.line}: missing {m.kind}: {m.text}" for m in missing]
-    assert not report, "\n" + "\n".join(sorted(report))
+    expectations.assert_checks_as_commented(path, printed[path])
 
 
 @each_program
 def test_the_run_time_agrees_with_the_checker(path, printed):
-    expected = harness.expected_in(path.read_text("utf-8"))
-    for lines, error, revealed in harness.run_statements(path):
-        own = [m for m in expected if m.line in lines and m.kind != "is"]
-        where = f"{path.name}:{lines[0]}"
-        if loud := [m for m in own if not m.static]:
-            assert isinstance(error, gt.TensorError), f"{where} gave {error!r}"
-            assert loud[0].fits(loud[0].line, loud[0].kind, str(error)), f"{where}: {error}"
-            if loud[0].kind != "raises":
-                (static,) = (m for m in printed[path] if m[:2] == loud[0][:2])
-                assert error.code == static.kind
-                assert _is_instance(static.text, str(error)), f"{where}:\n{static.text}\n{error}"
-        elif error is not None and not own:
-            raise AssertionError(f"{where} raised") from error
-        for line, value in revealed:
-            for message in (m for m in expected if (m.line, m.kind) == (line, "is")):
-                if isinstance(value, gt.Tensor) and " | " not in message.text:
-                    assert _describes(message.text, value), f"{where}: {value._describe()}"
+    expectations.assert_runs_as_checked(path, printed[path])
 
 
 @pytest.mark.skipif(not emulator.available(), reason="the emulated GPU needs Linux and g++")
@@ -72,30 +47,3 @@ def test_the_page_on_cuda_runs():
         [sys.executable, "-c", script], cwd=harness.ROOT, capture_output=True, text=True
     )
     assert run.stdout == "embedding: index 50 is out of range for size 50\n", run.stderr
-
-
-def _is_instance(static, dynamic):
-    """The same words, but for kinds in the operands' lines that only the run time knows."""
-    pairs = zip_longest(static.split("\n"), dynamic.split("\n"), fillvalue="")
-    loose = re.compile(r"Float\[|Tensor\[|\?|\.\.\.")
-    return all(a == b or (line and loose.search(a)) for line, (a, b) in enumerate(pairs))
-
-
-def _describes(short, tensor):
-    """Whether all that a printed type claims is true. A variable may stand for any size."""
-    match = re.fullmatch(r"(\w+)(?:\[(.*)\])?( sparse)?( on \S+)?( with gradient)?", short)
-    dtype, dims, sparse, _, gradient = match.groups()
-    items = dims.split(", ") if dims else []
-    if dtype[0].islower() and dtype != tensor.dtype.__name__:
-        return False
-    if (sparse and tensor.layout is not gt.Sparse) or (gradient and not tensor._meta.requires_grad):
-        return False
-    if dims is None or any(item == "..." or item[0] == "*" for item in items):
-        return True
-    claims = [item.rpartition("=") for item in items]
-    return len(claims) == tensor.ndim and all(
-        name in ("", own_name) and (not size.isdigit() or int(size) == own_size)
-        for (name, _, size), own_name, own_size in zip(
-            claims, tensor.names, tensor.shape, strict=True
-        )
-    )

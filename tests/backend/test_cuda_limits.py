@@ -8,13 +8,6 @@ from gradten import nn
 from gradten._backend.cuda import losses, norms
 from tests import emulator
 from tests.emulator import arrays
-from tests.ops.running import a_gpu
-
-
-@pytest.fixture(scope="module")
-def device():
-    with a_gpu() as name:
-        yield name
 
 
 def assert_usable(device):

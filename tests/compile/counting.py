@@ -1,6 +1,7 @@
 import pytest
 
 import gradten as gt
+from gradten._backend.cuda.graphs import CudaGraph
 from gradten._compile import trace
 
 
@@ -34,3 +35,11 @@ class Counted:
 def runs_plainly(cause):
     """Expects the warning of a function that is not replayed."""
     return pytest.warns(UserWarning, match=f"(?s)gt.compile runs .* plainly.*{cause}")
+
+
+@pytest.fixture
+def launched(monkeypatch):
+    """Each CUDA graph that is launched during the test."""
+    seen, launch = [], CudaGraph.launch
+    monkeypatch.setattr(CudaGraph, "launch", lambda self: (seen.append(self), launch(self)))
+    return seen

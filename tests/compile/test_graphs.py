@@ -5,22 +5,9 @@ import pytest
 
 import gradten as gt
 from gradten import nn
-from gradten._backend.cuda.graphs import CudaGraph
 from gradten._compile import capture
-from tests.ops.running import a_gpu, host
-
-
-@pytest.fixture(scope="module")
-def device():
-    with a_gpu() as name:
-        yield name
-
-
-@pytest.fixture
-def launched(monkeypatch):
-    seen, launch = [], CudaGraph.launch
-    monkeypatch.setattr(CudaGraph, "launch", lambda self: (seen.append(self), launch(self)))
-    return seen
+from tests.compile.counting import launched as launched
+from tests.ops.running import host
 
 
 def train(wrap, device, between):

@@ -5,7 +5,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 import gradten as gt
-from tests.conformance.test_nn import torch_layer, torch_tensor
+from tests.conformance.torch_layers import torch_layer, torch_tensor
 from tests.nn.layers import each_row
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:torch")

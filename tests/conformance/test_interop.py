@@ -10,9 +10,8 @@ import torch
 
 import gradten as gt
 from tests.emulator.fixtures import DTYPES
-from tests.interop.test_exchange import VIEWS
-from typing_tests import harness
-from typing_tests import test_programs as programs
+from tests.interop.views import VIEWS
+from typing_tests import expectations, harness
 
 
 def python(script):
@@ -39,7 +38,7 @@ def test_no_layout_aborts_pytorch_or_jax():
 import mmap, jax, numpy as np, torch, gradten as gt
 from gradten._backend.common import numpy_dtype
 from tests.emulator.fixtures import DTYPES
-from tests.interop.test_exchange import VIEWS
+from tests.interop.views import VIEWS
 jax.config.update("jax_enable_x64", True)
 views = [*VIEWS.values(), lambda a: a[:1][::-1], lambda a: a[::-1, :0], lambda a: a[1:]]
 for dtype in DTYPES:
@@ -138,7 +137,7 @@ def test_the_page_checks_and_runs_as_it_says(tmp_path):
     page = harness.program_of(harness.ROOT / "docs" / "interop.md")
     path = tmp_path / page.name
     path.write_text(page.read_text("utf-8") + TYPES, "utf-8")
-    printed = {path: harness.check([path], cache=harness.CACHE / "torch")[path.resolve()]}
-    programs.test_the_checker_says_what_the_comments_do(path, printed)
+    printed = harness.check([path], cache=harness.CACHE / "torch")[path.resolve()]
+    expectations.assert_checks_as_commented(path, printed)
     path.write_text(page.read_text("utf-8"), "utf-8")
-    programs.test_the_run_time_agrees_with_the_checker(path, printed)
+    expectations.assert_runs_as_checked(path, printed)

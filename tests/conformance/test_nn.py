@@ -9,19 +9,11 @@ import torch
 
 import gradten as gt
 from gradten import nn
+from tests.conformance.torch_layers import torch_layer, torch_tensor
 from tests.nn.layers import each_row
 from tests.ops.running import direction, flat
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:torch")
-
-
-def torch_layer(source):
-    return eval(source, vars(torch.nn) | {"vector": lambda *values: torch.tensor(values)})
-
-
-def torch_tensor(operand, values, dtype, device):
-    x = torch.tensor(values).to(getattr(torch, operand.dtype or dtype))
-    return x.requires_grad_(operand.grad)
 
 
 def state(module):

@@ -12,15 +12,10 @@ import pytest
 
 import gradten as gt
 from gradten import nn
-from tests.compile.test_graphs import launched  # noqa: F401
-from tests.examples.test_models import SMALL, run, story  # noqa: F401
-from tests.ops.running import a_gpu
-
-
-@pytest.fixture(scope="module")
-def device():
-    with a_gpu() as name:
-        yield name
+from tests.compile.counting import launched as launched
+from tests.examples.small_runs import SMALL
+from tests.examples.small_runs import run as run
+from tests.examples.small_runs import story as story
 
 
 @contextmanager
@@ -40,7 +35,7 @@ def never_waiting(device):
 
 
 @pytest.mark.parametrize("example", SMALL, ids=lambda example: example.__name__)
-def test_every_example_runs(example, device, run, story):  # noqa: F811
+def test_every_example_runs(example, device, run, story):
     file = [story] if hasattr(example.Settings, "file") else []
     options = [] if example.__name__ == "graphnet" else ["--batch", 2]
     printed = run(example, *file, *options, "--steps", 2, "--device", device)
@@ -109,7 +104,7 @@ def test_a_step_waits_only_where_a_value_is_read(make, dtype, device):
 
 
 @pytest.mark.parametrize("make", [transformer, fused_transformer, convolutional])
-def test_a_compiled_step_is_one_graph(make, device, launched):  # noqa: F811
+def test_a_compiled_step_is_one_graph(make, device, launched):
     plain, step = training(make, device, gt.float32), gt.compile(training(make, device, gt.float32))
     for _ in range(5):
         assert math.isclose(step().item(), plain().item(), rel_tol=1e-3)
@@ -143,7 +138,7 @@ def test_sorting_waits_for_nothing(device):
     assert [y.tolist() for y in made] == [[1, 2, 3], [1, 2, 0], [0, 2], 2, 1.5, [0, 0, 1]]
 
 
-def test_a_graph_sorts_each_new_input(device, launched):  # noqa: F811
+def test_a_graph_sorts_each_new_input(device, launched):
     def best(x):
         for _ in range(8):
             x = (x * 2).topk(4, 0)[0]

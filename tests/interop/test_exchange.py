@@ -13,17 +13,8 @@ import gradten as gt
 from gradten import nn
 from gradten._backend.common import numpy_dtype
 from tests.emulator.fixtures import DTYPES
+from tests.interop.views import VIEWS
 from tests.ops.running import a_gpu
-
-VIEWS = {
-    "whole": lambda a: a,
-    "transposed": lambda a: a.T,
-    "stepped": lambda a: a[:, ::2],
-    "reversed": lambda a: a[::-1],
-    "expanded": lambda a: np.broadcast_to(a[0], (2, 4)),
-    "scalar": lambda a: a[1, 1, ...],
-    "empty": lambda a: a[:0],
-}
 
 
 @pytest.mark.parametrize("view", VIEWS)

@@ -19,13 +19,7 @@ from gradten._spec import dtypes
 from gradten._spec.grammar import parse_shape
 from gradten._spec.spec import Spec
 from gradten.testing import gradcheck
-from tests.ops.running import a_gpu, compiled
-
-
-@pytest.fixture(scope="module")
-def device():
-    with a_gpu() as name:
-        yield name
+from tests.ops.running import compiled
 
 
 @gt.pointwise

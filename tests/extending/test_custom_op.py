@@ -13,13 +13,7 @@ from gradten import Float, Int64, Tensor, rules
 from gradten._rules.common.table import RULES
 from gradten._spec.grammar import parse_shape
 from gradten.testing import gradcheck
-from tests.ops.running import a_gpu, compiled
-
-
-@pytest.fixture(scope="module")
-def device():
-    with a_gpu() as name:
-        yield name
+from tests.ops.running import compiled
 
 
 def leaf(*shape, device="cpu", **named):
