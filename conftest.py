@@ -1,4 +1,4 @@
-"""The names that the examples in docstrings may use."""
+"""What all tests share: the names that the examples in docstrings may use, and collection."""
 
 import numpy as np
 import pytest
