@@ -51,9 +51,7 @@ def _decode_names(entry: object) -> Names | None:
 
 def fingerprints(names: Names) -> list[int]:
     """A number for each group, which does not depend on the order of its parameters."""
-    return [
-        zlib.crc32(json.dumps(sorted(group)).encode()) for group in _strip_common_path(names)
-    ]
+    return [zlib.crc32(json.dumps(sorted(group)).encode()) for group in _strip_common_path(names)]
 
 
 def find_positions(current: Sequence[object], saved: Sequence[object]) -> list[int] | None:
