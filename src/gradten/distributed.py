@@ -12,7 +12,7 @@ import gradten as gt
 from gradten._backend import job
 from gradten._core.boundary import public
 from gradten._core.interception import announce_bypass, is_computing, repeat_on_replay
-from gradten._ops.training.collectives import all_reduce, broadcast, described, shard
+from gradten._ops.training.collectives import all_reduce, broadcast, describe_type, shard
 from gradten._ops.training.state import is_frozen, is_trainable
 from gradten._rules.common.shapes import as_count
 from gradten._rules.common.values import as_device
@@ -125,7 +125,7 @@ def broadcast_parameters(module: gt.nn.Module) -> None:
     ranks.agree("broadcast_parameters")
     streams = ranks.gather(gt.default_generator.state_dict()["pcg64"].tolist())
     ranks.draws_alike = all(stream == streams[0] for stream in streams)
-    models = ranks.gather([f"{path}: {described(x._meta)}, {_role(x)}" for path, x in state])
+    models = ranks.gather([f"{path}: {describe_type(x._meta)}, {_role(x)}" for path, x in state])
     for other, model in enumerate(models):
         pairs = [(a, b) for a, b in zip_longest(models[0], model, fillvalue="nothing") if a != b]
         if pairs:

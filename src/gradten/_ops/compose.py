@@ -27,25 +27,24 @@ from gradten._ops.pointwise.lowering import formula_op, like_first
 from gradten._ops.reduce.primitives import span_of
 from gradten._ops.shape.primitives import to_shape
 from gradten._rules.common.table import Rule
-from gradten._rules.convert import names as names_rules
+from gradten._rules.convert import names as rules
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
 
 if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor
 
-
 # A GPU needs larger blocks to be kept busy.
 _CPU_BLOCK, _GPU_BLOCK = 1 << 18, 1 << 25
 
 
 def relabel(x: Tensor, names: tuple[str | None, ...]) -> Tensor:
-    """The same tensor under other names."""
-    return x if x._meta.names == names else handle(check(names_rules.named, (x,), names), x._value)
+    """`x` with other names for its dims. The result shares the values and the graph of `x`."""
+    return x if x._meta.names == names else handle(check(rules.named, (x,), names), x._value)
 
 
 def drop_names(x: Tensor) -> Tensor:
-    """`x` as an operand within a composed operation, whose own rule has checked the names."""
+    """`x` without names, so that inner steps do not check again what the rule has checked."""
     return relabel(x, (None,) * len(x._meta.shape))
 
 
@@ -55,7 +54,7 @@ def prepare(x: Tensor) -> Tensor:
 
 
 def ensure_shape(x: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """`x` under `shape`, without names."""
+    """`x` without names, and reshaped unless it has this `shape` already."""
     return drop_names(x) if x._meta.shape == shape else to_shape(x, shape)
 
 
@@ -104,12 +103,15 @@ def reduction_op(
     statistics: int = 0,
     needs_result: bool = True,
 ) -> Op:
-    """A float reduction that is one node of the graph, and keeps no large intermediate alive.
+    """A reduction of floats that is one node of the graph, and so saves no large intermediate.
 
-    `forward(x, over, *options)` gives the result `y` and so many `statistics`, each in the shape
-    `over.kept`. `backward(gradient, x, y, *statistics, over, *options)` gives the gradient; without
-    `needs_result` it takes no `y`. Both see 16-bit floats as float32. The rule takes
-    `(input, dim, keepdim, *options)`. With statistics, the call is `apply_several`.
+    `forward(x, span, *options)` returns the result `y`, and then as many further tensors as
+    `statistics` says, each in the shape `span.kept`. `backward(gradient, x, y, *statistics, span,
+    *options)` returns the gradient of `x`; without `needs_result` it takes no `y`. Both functions
+    see 16-bit floats as float32.
+
+    The rule takes `(input, dim, keepdim, *options)`. Call an operation that has statistics with
+    `apply_several`.
     """
 
     def with_statistics(input: Spec, dim: object, *options: object) -> tuple[Spec, ...]:

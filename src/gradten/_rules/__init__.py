@@ -1,4 +1,8 @@
-"""One pure function per operation, from its operands' specs to its result's or a refusal.
+"""One pure function for each operation, from the types of its operands to that of its result.
 
-The plugin and the run time call the same function. Standard library only.
+A rule raises a `TensorError` for arguments that the operation refuses. The checker and the run time
+call the same function, so this package uses only the standard library.
+
+An operation's rule is at the path that the operation has in `_ops/`. `common/` holds what rules are
+written with, and `layers/` the rules of `gradten.nn`.
 """

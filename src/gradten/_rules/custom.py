@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from types import FunctionType
 
-from gradten._rules.common.pointwise import joined
+from gradten._rules.common.pointwise import broadcast_operands
 from gradten._rules.common.selection import Undecided
 from gradten._rules.common.table import Rule, alias
 from gradten._rules.common.values import UNKNOWN, Repeated
@@ -16,7 +16,7 @@ def _formula(inputs: object = ()) -> Spec:
     items = inputs if isinstance(inputs, tuple) else (UNKNOWN,)
     # What is repeated may also be absent, so it tells nothing.
     operands = [UNKNOWN if isinstance(item, Repeated) else item for item in items]
-    return joined(*operands, allowed=dtypes.FLOATS)
+    return broadcast_operands(*operands, allowed=dtypes.FLOATS)
 
 
 formula = Rule("pointwise", _formula)

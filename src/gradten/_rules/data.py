@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from gradten._rules.common.operands import require_dense
 from gradten._rules.common.selection import Undecided, axis_at, position
-from gradten._rules.common.shapes import as_count, replaced
+from gradten._rules.common.shapes import as_count, replace_item
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import Repeated, as_device, as_flag
 from gradten._spec.printing import show_item
@@ -50,7 +50,7 @@ def batches(
         if at is None:
             return moved.shaped(ANY_SHAPE)
         rows = Axis(axis_at(x.shape, at).name, size if even and size is not None else fresh)
-        return moved.shaped(replaced(x.shape, at, rows))
+        return moved.shaped(replace_item(x.shape, at, rows))
 
     first, *others = map(batch, specs, places)
     return Repeated((first, *others) if others else first)

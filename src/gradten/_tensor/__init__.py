@@ -1,4 +1,4 @@
-"""The tensor. Its methods come from the operations' modules; its attributes are defined here."""
+"""The class `Tensor`. Its attributes are defined here, and `methods.py` gathers its methods."""
 
 from __future__ import annotations
 

@@ -8,13 +8,13 @@ def _huber(gap: Expr, delta: Expr) -> Expr:
     return where(gap < delta, 0.5 * gap * gap, delta * (gap - 0.5 * delta))
 
 
-def _clipped(x: Expr, limit: Expr) -> Expr:
+def _clip(x: Expr, limit: Expr) -> Expr:
     return minimum(limit, maximum(-limit, x))
 
 
 HUBER = formula(
     "huber_loss",
     lambda a, b, delta: _huber(absolute(a - b), delta),
-    a=lambda g, a, b, delta: g * _clipped(a - b, delta),
-    b=lambda g, a, b, delta: g * _clipped(b - a, delta),
+    a=lambda g, a, b, delta: g * _clip(a - b, delta),
+    b=lambda g, a, b, delta: g * _clip(b - a, delta),
 )

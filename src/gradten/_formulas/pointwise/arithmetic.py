@@ -16,7 +16,7 @@ from gradten._formulas.expr import (
 from gradten._formulas.formula import formula
 
 
-def _interpolated(a: Expr, b: Expr, weight: Expr) -> Expr:
+def _lerp(a: Expr, b: Expr, weight: Expr) -> Expr:
     """Measured from the nearer end, so that both ends are exact."""
     return where(absolute(weight) < 0.5, a + weight * (b - a), b - (1 - weight) * (b - a))
 
@@ -26,7 +26,7 @@ RSQRT = formula("rsqrt", lambda x: 1 / sqrt(x), x=lambda g, y: -0.5 * g * y * y 
 RECIPROCAL = formula("reciprocal", lambda x: 1 / x, x=lambda g, y: -g * y * y)
 LERP = formula(
     "lerp",
-    _interpolated,
+    _lerp,
     a=lambda g, weight: g * (1 - weight),
     b=lambda g, weight: g * weight,
     weight=lambda g, a, b: g * (b - a),

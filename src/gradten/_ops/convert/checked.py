@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 __all__ = ["unchecked"]
 
-
 running: ContextVar[tuple[CodeType, Bindings] | None] = ContextVar("gradten.running", default=None)
 """The innermost `@checked` function that is running, and what its variables stand for."""
 
@@ -75,12 +74,16 @@ def checked(
     """
     scope = running.get()
     # Two frames up is the caller of this function's wrapper.
-    own = scope[1].copy() if scope and scope[0] is sys._getframe(2).f_code else None
+    bindings = scope[1].copy() if scope and scope[0] is sys._getframe(2).f_code else None
     options = (freeze(shape), dtype, device, layout, requires_grad)
-    return retype(rules.checked, x, *options) if own is None else _within(x, options, own)
+    return (
+        retype(rules.checked, x, *options)
+        if bindings is None
+        else _check_with_bindings(x, options, bindings)
+    )
 
 
-def _within(x: Tensor, options: tuple[object, ...], bindings: Bindings) -> Tensor:
+def _check_with_bindings(x: Tensor, options: tuple[object, ...], bindings: Bindings) -> Tensor:
     return handle_as(meta_of(rules.checked(x._meta.spec, *options, bindings)), x)
 
 

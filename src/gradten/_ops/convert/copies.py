@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 __all__ = ["clone"]
 
-
 _PASS_ON = Derivative(lambda gradient: gradient)
 _CLONE = Op(rules.clone, lambda result, x: Plan(copier(x, result), _PASS_ON))
 

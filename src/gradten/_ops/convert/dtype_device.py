@@ -83,50 +83,50 @@ def to(
     return result
 
 
-def _converted(x: Tensor, dtype: DType) -> Tensor:
+def _convert(x: Tensor, dtype: DType) -> Tensor:
     return x if check(rules.CONVERSIONS[dtype], (x,)) is x._meta else to(x, dtype)
 
 
 @public
 def to_float16(x: Tensor, /) -> Tensor:
     """`x.to(gt.float16)`."""
-    return _converted(x, dtypes.float16)
+    return _convert(x, dtypes.float16)
 
 
 @public
 def to_bfloat16(x: Tensor, /) -> Tensor:
     """`x.to(gt.bfloat16)`."""
-    return _converted(x, dtypes.bfloat16)
+    return _convert(x, dtypes.bfloat16)
 
 
 @public
 def to_float32(x: Tensor, /) -> Tensor:
     """`x.to(gt.float32)`."""
-    return _converted(x, dtypes.float32)
+    return _convert(x, dtypes.float32)
 
 
 @public
 def to_float64(x: Tensor, /) -> Tensor:
     """`x.to(gt.float64)`."""
-    return _converted(x, dtypes.float64)
+    return _convert(x, dtypes.float64)
 
 
 @public
 def to_int32(x: Tensor, /) -> Tensor:
     """`x.to(gt.int32)`."""
-    return _converted(x, dtypes.int32)
+    return _convert(x, dtypes.int32)
 
 
 @public
 def to_int64(x: Tensor, /) -> Tensor:
     """`x.to(gt.int64)`."""
-    return _converted(x, dtypes.int64)
+    return _convert(x, dtypes.int64)
 
 
 @public
 def to_bool(x: Tensor, /) -> Tensor:
     """`x.to(gt.bool)`."""
-    return _converted(x, dtypes.bool)
+    return _convert(x, dtypes.bool)
 
 
 @public

@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 
 __all__ = ["finfo", "iinfo"]
 
-
 # The bits of the fraction, and the greatest exponent.
 _FORMATS: dict[object, tuple[int, int]] = {
     dtypes.float16: (10, 15),

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def retype(rule: Rule[Any], x: Tensor, *options: object) -> Tensor:
-    """`x` under the spec that `rule` gives. Both handles share one value, and so one `.grad`."""
+    """`x` with the type that `rule` gives. The two tensors share one value, and so one `.grad`."""
     meta = check(rule, (x,), *options)
     return x if meta is x._meta else handle_as(meta, x)
 

@@ -1,8 +1,8 @@
-"""Tensors to and from other libraries, on the same memory where the user asks for that.
+"""Tensors to and from other libraries: `from_dlpack`, `from_torch`, `to_torch` and the protocols.
 
-Memory that another library has is lent. That library may write to it, so it belongs to one tensor
-and its views alone: a snapshot, a gradient or a backward pass takes a copy. gradten does not write
-to it.
+Memory that gradten shares with another library is called lent. The other library may write to lent
+memory, so only one tensor and its views use it: a snapshot, a gradient or a backward pass takes a
+copy. gradten itself never writes to lent memory.
 """
 
 from __future__ import annotations
@@ -46,7 +46,7 @@ class SupportsDLPack(Protocol):
 
 
 class TorchTensor(Protocol):
-    """`torch.Tensor`. Naming that would make each run of a user's checker read all of PyTorch."""
+    """Stands for `torch.Tensor`, as naming that class would make checkers read all of PyTorch."""
 
     def data_ptr(self) -> int: ...
 
@@ -63,7 +63,7 @@ def require_torch() -> Any:
 
 
 def _shares(copy: bool | None, obstacle: str | None) -> bool:
-    """Whether to share memory. As in the array API, `copy=None` leaves that open."""
+    """Whether to share memory. As in the array API, `copy=None` shares it if that is possible."""
     if copy is not None:
         as_flag("copy", copy)
     if obstacle and copy is not None and not copy:
@@ -84,14 +84,14 @@ def _dlpack(
     """A DLPack capsule of the values, without names or a gradient."""
     check(rules.to_dlpack, (x,))
     array = reveal(x, "to_dlpack")
-    backend, own = x._meta.backend, _dlpack_device(x)
-    wanted = own if dl_device is None else tuple(dl_device)
-    if wanted not in (own, (dlpack.HOST, 0)):
+    backend, current = x._meta.backend, _dlpack_device(x)
+    wanted = current if dl_device is None else tuple(dl_device)
+    if wanted not in (current, (dlpack.HOST, 0)):
         raise BufferError(f"a tensor on {x.device} cannot go to DLPack's device {wanted}")
-    if wanted != own:
+    if wanted != current:
         _shares(copy, f"the tensor is on {x.device}")
         return dlpack.export(backend.to_host(array), max_version)
-    on_host = own[0] == dlpack.HOST
+    on_host = current[0] == dlpack.HOST
     if on_host and stream not in (None, -1):
         raise BufferError("a tensor on the CPU has no stream")
     versioned = max_version is not None and max_version[0] >= 1
@@ -106,7 +106,7 @@ def _dlpack(
 
 
 def _lend(x: Tensor) -> Array:
-    """The data of `x`, in memory that no tensor has but `x`, its root and the root's views."""
+    """The data of `x`, first moved to memory that only `x`, its root and their views use."""
     announce_bypass("lends memory to another library")
     root = ancestry(x)[0]
     value = root._value
@@ -121,7 +121,7 @@ def _lend(x: Tensor) -> Array:
 
 
 def _obstacle(array: Array, on_host: bool, versioned: bool) -> str | None:
-    """Why another library must not get this memory."""
+    """The reason why another library must not get this memory, if there is one."""
     if any(stride < 0 for stride in array.strides):
         return "the tensor has a negative stride"  # PyTorch aborts the process on one.
     if any(step == 0 and size > 1 for step, size in zip(array.strides, array.shape, strict=True)):
@@ -129,7 +129,7 @@ def _obstacle(array: Array, on_host: bool, versioned: bool) -> str | None:
     if on_host and not array.flags.writeable:
         return "the memory is read-only"  # PyTorch ignores the flag, and a write could crash it.
     if not versioned and not array.flags.c_contiguous:
-        return "the tensor is not contiguous"  # JAX asks in this way, and refuses gaps.
+        return "the tensor is not contiguous"  # JAX asks without a version, and refuses gaps.
     return None
 
 
@@ -210,7 +210,7 @@ def borrow_array(source: SupportsDLPack, copy: bool | None) -> Tensor:
     return result
 
 
-def _adopted(op: Op, source: Tensor, names: object, requires_grad: bool) -> Tensor:
+def _adopt(op: Op, source: Tensor, names: object, requires_grad: bool) -> Tensor:
     """The new tensor `source`, with names and a gradient."""
     value = source._value
     result = apply(op, (wrap(source._meta, value.data),), (freeze(names), requires_grad))
@@ -247,7 +247,7 @@ def from_dlpack(
         operand = of_torch(source, copy) if is_of_torch(source) else borrow_array(source, copy)
         if operand._meta.sparse:
             raise LayoutError("DLPack has no sparse tensors", remedy="use gt.from_torch")
-        return _adopted(_FROM_DLPACK, operand, names, requires_grad)
+        return _adopt(_FROM_DLPACK, operand, names, requires_grad)
     except TensorError as error:
         raise error.during("from_dlpack") from None
 
@@ -283,7 +283,7 @@ def _of_sparse(tensor: Any) -> Tensor:
     meta, shape = values._meta, tuple(tensor.shape)
     spec = Spec(False, Sparse, meta.device, meta.spec.dtype, unnamed_axes(shape))
     require_dtype(spec, SPARSE_DTYPES, "a sparse tensor", remedy="use .to_dense() first")
-    # PyTorch takes coordinates unchecked.
+    # PyTorch does not check the coordinates of a sparse tensor.
     limits = tensor.indices().new_tensor(shape)[:, None]
     if ((tensor.indices() < 0) | (tensor.indices() >= limits)).any():
         raise ArgumentError(f"the sparse tensor has an entry outside its shape {shape}")
@@ -314,7 +314,7 @@ def from_torch(
                 f"tensor must be a torch.Tensor, got {type(tensor).__name__}",
                 remedy="use gt.from_dlpack or gt.tensor",
             )
-        return _adopted(_FROM_TORCH, of_torch(tensor, copy), names, requires_grad)
+        return _adopt(_FROM_TORCH, of_torch(tensor, copy), names, requires_grad)
     except TensorError as error:
         raise error.during("from_torch") from None
 

@@ -1,6 +1,6 @@
-"""The sparse layout: conversions, and the little arithmetic that keeps a tensor sparse.
+"""The sparse layout: making sparse tensors, reading their entries, and converting them.
 
-The gradient of a sparse tensor is sparse too.
+The little arithmetic that keeps a tensor sparse is here too. A sparse tensor has a sparse gradient.
 """
 
 from __future__ import annotations
@@ -158,7 +158,7 @@ def indices(x: Tensor, /) -> Constant:
 
 
 def _part_of(x: Tensor, part: Tensor, reader: Callable[[Tensor], Tensor]) -> Tensor:
-    """A sparse tensor's own arrays never change, so a write to `part` could not reach `x`."""
+    """`part`, marked as a copy, since a write to it could not reach the sparse tensor `x`."""
     part._value.share()
     return mark_as_copy(part, x, reader.__name__, reader)
 

@@ -30,7 +30,7 @@ def numpy(x: Tensor, /) -> NDArray[Any]:
 
 
 def read(x: Tensor, operation: str = "read", sizing: bool = False) -> NDArray[Any]:
-    """The values, for use at once."""
+    """The values as a NumPy array, which the caller must not keep: a later write may change it."""
     data = reveal(x, operation, sizing)
     return x._meta.backend.to_host(data)
 

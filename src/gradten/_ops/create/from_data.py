@@ -1,4 +1,4 @@
-"""Tensors from Python's numbers and lists, and from NumPy arrays: `tensor` and its kin."""
+"""Tensors from Python's numbers and lists, or from arrays: `tensor`, `as_tensor`, `from_numpy`."""
 
 from __future__ import annotations
 
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from gradten._tensor.type_aliases import DeviceLike, NewTensor, Tensor
 
 __all__ = ["as_tensor", "from_numpy", "tensor"]
-
 
 _ALIGNED_FROM, _CACHE_LINE = 1 << 16, 64
 
@@ -94,15 +93,15 @@ def tensor(
     if is_tensor(data):
         return apply(_FROM_TENSOR, (data,), options)
     try:
-        if (adopted := _adopted(data)) is not None:
+        if (adopted := _borrow_foreign(data)) is not None:
             return apply(_FROM_TENSOR, (adopted,), options)
         return apply(_FROM_DATA, (_data_operand(data, dtype),), options)
     except TensorError as error:
         raise error.during("tensor") from None
 
 
-def _adopted(data: Any) -> Tensor | None:
-    """A tensor on the memory of `data`, if NumPy may be unable to read that kind of array."""
+def _borrow_foreign(data: Any) -> Tensor | None:
+    """A tensor on the memory of `data`, if that is a PyTorch or GPU array, and else `None`."""
     if not hasattr(data, "__dlpack_device__") or isinstance(data, np.ndarray) or is_tensor(data):
         return None
     if is_of_torch(data):
@@ -115,13 +114,13 @@ def _readable(data: object) -> object:
     """Nested lists with each array that NumPy cannot read replaced by a tensor."""
     if isinstance(data, list | tuple):
         return [_readable(item) for item in data]
-    adopted = _adopted(data)
+    adopted = _borrow_foreign(data)
     return data if adopted is None else adopted
 
 
 def _data_operand(data: object, dtype: object) -> Host:
     if isinstance(data, np.ndarray | np.generic) or hasattr(data, "__dlpack__"):
-        array = _unmasked(data)
+        array = _refuse_masked(data)
         if array.dtype.kind == "u" and array.dtype.itemsize > 1 and dtype is not None:
             return _host_array(array, dtypes.int64)
         return _host_array(array)
@@ -129,14 +128,14 @@ def _data_operand(data: object, dtype: object) -> Host:
         try:
             array = np.array(data)
         except (TypeError, RuntimeError):
-            # CuPy and PyTorch refuse so. Looking for their arrays first would slow every list.
+            # CuPy's and PyTorch's arrays raise these. Searching for them first would be slow.
             array = np.array(data := _readable(data))
     except TensorError:
         raise
     except ValueError:
         array = np.array(None)
     if array.dtype.kind not in "bif" and array.dtype.name not in dtypes.BY_NAME:
-        rules.describe(_nested(data))
+        rules.describe(_as_nested_tuples(data))
         raise ArgumentError("data holds an integer that does not fit int64")
     if array.dtype.kind in "iu" and array.size and is_dtype(dtype) and dtype in dtypes.INTEGERS:
         for extreme in (array.min(), array.max()):
@@ -145,16 +144,16 @@ def _data_operand(data: object, dtype: object) -> Host:
     return _host_array(array, default.get(array.dtype.kind, dtypes.float32))
 
 
-def _nested(data: object) -> object:
+def _as_nested_tuples(data: object) -> object:
     """`data` as the rule reads it, to find what is wrong with it."""
     if is_tensor(data) or isinstance(data, np.ndarray):
-        return _nested(data.tolist())
+        return _as_nested_tuples(data.tolist())
     if isinstance(data, list | tuple | range):
-        return tuple(map(_nested, data))
+        return tuple(map(_as_nested_tuples, data))
     return foreign(data) if data is None else number(data)
 
 
-def _unmasked(array: object) -> NDArray[Any]:
+def _refuse_masked(array: object) -> NDArray[Any]:
     if hasattr(array, "mask") and np.any(array.mask):
         raise ArgumentError("the array has masked values", remedy="fill them with .filled(value)")
     return np.asarray(array)
@@ -182,7 +181,7 @@ def from_numpy(
             raise ArgumentError(
                 f"array must be a NumPy array, got {type(array).__name__}", remedy="use gt.tensor"
             )
-        source = _host_array(_unmasked(array))
+        source = _host_array(_refuse_masked(array))
         as_flag("copy", copy)
     except TensorError as error:
         raise error.during("from_numpy") from None

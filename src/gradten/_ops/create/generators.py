@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 __all__ = ["Generator", "default_generator", "manual_seed"]
 
-
 # These operations make noise for a tensor's elements, which on each rank are other examples.
 _PER_RANK = {"dropout", "dropout1d", "dropout2d", "gumbel_softmax", "bernoulli"}
 _PER_RANK |= {"rand_like", "randn_like", "randint_like"}

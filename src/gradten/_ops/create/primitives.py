@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 def upload_array(result: Meta, array: NDArray[Any]) -> Array:
-    """An array that nobody else holds, on the result's device and in its dtype."""
+    """Move an array that nobody else holds to the result's device, and convert it to its dtype."""
     data = result.backend.from_host(array)
     dtype = result.array_type.dtype
     return data if array.dtype.name == dtype else result.backend.astype(data, dtype)

@@ -44,7 +44,6 @@ __all__ = [
     "randperm",
 ]
 
-
 _RAND = Op(rules.rand, lambda x, *_: Plan(partial(x.backend.uniform, x.array_type)))
 _RANDN = Op(rules.randn, lambda x, *_: Plan(partial(x.backend.normal, x.array_type)))
 
@@ -214,10 +213,10 @@ def randperm(
     return apply(_RANDPERM, (stream(generator, "randperm"),), options)
 
 
-def _transformed(
+def _plan_transform(
     formula: Formula, draw: Callable[..., Array], result: Meta, *parameters: object
 ) -> Plan:
-    """`formula` of the parameters and a draw, which a 16-bit float would make too coarse."""
+    """The plan of `formula` on the parameters and a random draw, which has at least 32 bits."""
     drawn = ArrayType(result.shape, compute_dtype(result.array_type.dtype))
     types = [x.array_type if isinstance(x, Meta) else None for x in parameters]
     kernel = result.backend.pointwise(formula, [*types, drawn], drawn.dtype, result.array_type)
@@ -226,7 +225,7 @@ def _transformed(
 
 @operation(rules.bernoulli)
 def _BERNOULLI(result: Meta, p: Meta) -> Plan:
-    return _transformed(formulas.BERNOULLI, result.backend.uniform, result, p)
+    return _plan_transform(formulas.BERNOULLI, result.backend.uniform, result, p)
 
 
 @public
@@ -241,11 +240,14 @@ def bernoulli(input: Tensor, *, generator: Generator | None = None) -> Constant:
 
 @operation(rules.normal)
 def _NORMAL(result: Meta, mean: object, std: object, *_: object) -> Plan:
-    return _transformed(formulas.NORMAL, result.backend.normal, result, mean, std)
+    return _plan_transform(formulas.NORMAL, result.backend.normal, result, mean, std)
 
 
 def _parameter(value: object) -> Operand:
-    """Of a number, the rule sees only whether it is negative, so that one plan serves the rest."""
+    """A mean or deviation as an operand.
+
+    The rule sees each number that is not negative as 1.0, so that one plan serves all of them.
+    """
     if is_tensor(value):
         return value
     given = number(value)

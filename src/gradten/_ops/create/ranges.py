@@ -30,7 +30,7 @@ def _ARANGE(result: Meta, start: float, end: float | None, step: float, *_: obje
     if result.dtype.is_floating_point:
         first, step = as_float(first), as_float(step)
     elif result.size < 2:
-        # The rule has checked only the values that are taken.
+        # The rule has checked only the values in the result, so an unused one may overflow.
         first, step = first * result.size, 0
     return Plan(lambda: upload_array(result, first + step * np.arange(result.size)))
 

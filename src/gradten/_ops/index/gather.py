@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 __all__ = ["gather", "index_select", "take_along_dim"]
 
-
 _GATHER = Lookup("gather")
 _TAKE_ALONG_DIM = Lookup("take_along_dim")
 _INDEX_SELECT = Lookup("index_select")
@@ -55,12 +54,12 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: DimLike | None = None) -
         axis, x, index = 0, to_shape(input, (input._meta.size,)), to_shape(indices, result.shape)
     else:
         axis = indexed_axis(input, indices, selector)
-        x = stretch(input, _resized(result.shape, axis, input._meta.shape[axis]))
+        x = stretch(input, _with_size(result.shape, axis, input._meta.shape[axis]))
         index = stretch(indices, result.shape)
     return finish(_TAKE_ALONG_DIM.take_along(x, index, axis), result)
 
 
-def _resized(shape: Ints, axis: int, size: int) -> Ints:
+def _with_size(shape: Ints, axis: int, size: int) -> Ints:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 

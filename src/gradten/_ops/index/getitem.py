@@ -46,7 +46,6 @@ if TYPE_CHECKING:
     )
     """One item of a key, or a whole key, since a tuple is a sequence."""
 
-
 _LOOKUP = Lookup("indexing")
 _SEQUENCES = (list, tuple, range, np.ndarray)
 _INDICES = (*_SEQUENCES, Handle)
@@ -105,9 +104,9 @@ def _ROWS(result: Meta, x: Meta, shifted: object) -> Plan:
 
 
 def _rows(x: Tensor, key: object) -> Tensor | None:
-    """`x[i]` or `x[i:j]`, if it plainly fits.
+    """`x[i]` or `x[i:j]` for ints within the first dim, and `None` for any other key.
 
-    It is planned as if it started at 0, so that a loop over a data set needs just one plan.
+    The plan is that of a key which starts at 0, so a loop over a data set needs just one plan.
     """
     size = x._meta.shape[0] if x._meta.shape else 0
     if type(key) is int and 0 <= key < size:
@@ -153,7 +152,7 @@ def _host_index(item: object) -> tuple[Listed | Mask, NDArray[Any]]:
 
 
 @lru_cache(2048)
-def _planned(x: Meta, *key: object) -> tuple[Meta, Route]:
+def _plan_key(x: Meta, *key: object) -> tuple[Meta, Route]:
     specs = tuple(item.spec if isinstance(item, Meta) else item for item in key)
     return meta_of(rules.getitem(x.spec, specs)), route(x.shape, rules.parts_of(specs))
 
@@ -176,7 +175,7 @@ def resolve(x: Tensor, items: Sequence[object]) -> tuple[Meta, Route, list[Tenso
         else:
             key.append(item._meta)
             found.append(item)
-    result, steps = _planned(x._meta, *key)
+    result, steps = _plan_key(x._meta, *key)
     indices = [
         index
         if is_tensor(index)
@@ -187,7 +186,7 @@ def resolve(x: Tensor, items: Sequence[object]) -> tuple[Meta, Route, list[Tenso
 
 
 def _usable_mask(x: Meta, mask: Meta) -> bool:
-    """The rule refuses any other."""
+    """Whether the mask is dense and on the device of `x`. The rule refuses any other mask."""
     return not mask.sparse and mask.device == x.device
 
 

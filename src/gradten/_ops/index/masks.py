@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 __all__ = ["masked_fill", "masked_select", "nonzero"]
 
-
 _MASKED_FILL = Op(rules.masked_fill, partial(lower_selection, formulas.MASKED_FILL))
 
 

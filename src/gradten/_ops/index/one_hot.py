@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 __all__ = ["one_hot"]
 
-
 _ONE_HOT = Lookup("one_hot")
 _CHECK_ONE_HOT = SizedByValues(rules.one_hot)
 

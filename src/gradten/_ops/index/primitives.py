@@ -78,11 +78,11 @@ class Lookup:
     def put(
         self, x: Tensor, source: Tensor, indices: Sequence[Tensor], axis: int, add: bool
     ) -> Tensor:
-        """`source` has the shape that `take` gives."""
+        """A copy of `x` with `source`, in the shape that `take` gives, written or added."""
         return apply(self._put, (x, source, *indices), (axis, add))
 
     def take_along(self, x: Tensor, index: Tensor, axis: int) -> Tensor:
-        """`x` and `index` have the same sizes on the other axes."""
+        """As `gather`. `x` and `index` have the same sizes on the other axes."""
         vector = _stretched_from(index, axis)
         if vector is not None:
             return self.take(x, [vector], axis)
@@ -157,7 +157,7 @@ class Placement(NamedTuple):
 
 
 def _stretched_from(index: Tensor, axis: int) -> Tensor | None:
-    """An index that is an expanded vector moves whole slices, which is many times as fast."""
+    """The vector that `index` was expanded from, if any. Taking whole slices is far faster."""
     if any_interceptor or not has_data(index):
         return None
     if index._meta.backend.slicing.line(index._value.data, axis) is None:

@@ -1,6 +1,6 @@
-"""Copies with some elements replaced or added to: `scatter`, `index_add`, `index_put` and kin.
+"""Copies with some elements replaced or added to: `scatter`, `index_add` and `index_put`.
 
-A negative or too large index raises `OutOfRangeError`; on CUDA that may wait for the next read.
+A negative or too large index raises `OutOfRangeError`. On CUDA the error may come at the next read.
 """
 
 from __future__ import annotations
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 __all__ = ["index_add", "index_put", "scatter", "scatter_add"]
 
-
 _SCATTER = Lookup("scatter")
 _SCATTER_ADD = Lookup("scatter_add")
 _INDEX_ADD = Lookup("index_add")
@@ -49,9 +48,7 @@ def prepare_scatter(
     return result, (_SCATTER_ADD if add else _SCATTER).placement_along(source, index, axis, add)
 
 
-def _scattered(
-    input: Tensor, dim: DimLike, index: Tensor, src: Tensor | float, add: bool
-) -> Tensor:
+def _scatter(input: Tensor, dim: DimLike, index: Tensor, src: Tensor | float, add: bool) -> Tensor:
     result, placement = prepare_scatter(input, dim, index, src, add)
     return finish(placement.applied_to(input), result)
 
@@ -65,7 +62,7 @@ def scatter(input: Tensor, dim: DimLike, index: Tensor, src: Tensor | float) -> 
     >>> gt.scatter(gt.zeros(2, 2), 1, gt.tensor([[1], [0]]), 5.0).tolist()
     [[0.0, 5.0], [5.0, 0.0]]
     """
-    return _scattered(input, dim, index, src, add=False)
+    return _scatter(input, dim, index, src, add=False)
 
 
 @public
@@ -75,7 +72,7 @@ def scatter_add(input: Tensor, dim: DimLike, index: Tensor, src: Tensor | float)
     >>> gt.scatter_add(gt.zeros(3), 0, gt.tensor([2, 0, 2]), gt.ones(3)).tolist()
     [1.0, 0.0, 2.0]
     """
-    return _scattered(input, dim, index, src, add=True)
+    return _scatter(input, dim, index, src, add=True)
 
 
 @public

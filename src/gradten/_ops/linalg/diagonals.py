@@ -1,4 +1,4 @@
-"""The diagonals and triangles of matrices: `diagonal`, `diag`, `trace`, `tril` and their kin."""
+"""Diagonals and triangles of matrices: `diagonal`, `diag`, `trace`, `tril` and `triu`."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def diagonal(input: Tensor, offset: int = 0, dim1: DimLike = 0, dim2: DimLike = 
     return view(_DIAGONAL, (input,), (freeze(offset), freeze(dim1), freeze(dim2)))
 
 
-def _embedded(x: Tensor, result: Meta, offset: int, first: int, second: int) -> Tensor:
+def _embed_diagonal(x: Tensor, result: Meta, offset: int, first: int, second: int) -> Tensor:
     *batch, length = x._meta.shape
     size = result.shape[first]
     start = offset if offset >= 0 else -offset * size
@@ -82,7 +82,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     """
     dims = freeze(dim1), freeze(dim2)
     result = check(rules.diag_embed, (input,), freeze(offset), *dims)
-    return _embedded(input, result, int(offset), *positions(result.spec.shape, dims))
+    return _embed_diagonal(input, result, int(offset), *positions(result.spec.shape, dims))
 
 
 @public
@@ -94,7 +94,7 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     """
     result = check(rules.diag, (input,), freeze(diagonal))
     if input.ndim == 1:
-        return _embedded(input, result, int(diagonal), 0, 1)
+        return _embed_diagonal(input, result, int(diagonal), 0, 1)
     return finish(apply(_DIAGONAL, (input,), (int(diagonal), 0, 1)).clone(), result)
 
 

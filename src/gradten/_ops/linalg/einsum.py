@@ -16,7 +16,7 @@ from gradten._core.dispatch import check
 from gradten._core.handles import handle_as
 from gradten._core.storage import Meta, is_tensor
 from gradten._ops.compose import conform, widen
-from gradten._ops.shape.einops import REGROUP, Regrouping, regroup, regrouping
+from gradten._ops.shape.einops import REGROUP, Regrouping, plan_regrouping, regroup
 from gradten._ops.shape.primitives import Ints, to_shape
 from gradten._rules.common.notation import ELLIPSIS, Term, parse_equation
 from gradten._rules.linalg import einsum as rules
@@ -26,14 +26,13 @@ if TYPE_CHECKING:
 
 __all__ = ["einsum"]
 
-
 Labels: TypeAlias = tuple[str, ...]
 
 # Each product is chosen among the pairs of this many operands, which bounds the planning time.
 _CANDIDATES = 16
 
 
-def _spelt_out(term: Term, rank: int) -> Labels:
+def _expand_ellipsis(term: Term, rank: int) -> Labels:
     """A label for each dim. Those under `...` are numbered from the right, as they broadcast."""
     if ELLIPSIS not in term:
         return term
@@ -50,7 +49,7 @@ def _diagonal(x: Tensor, *, shape: Ints, dims: Ints) -> Tensor:
     return to_shape(x, shape).diagonal(0, *dims)
 
 
-def _summed(x: Tensor, *, shape: Ints, dims: Ints) -> Tensor:
+def _sum_dims(x: Tensor, *, shape: Ints, dims: Ints) -> Tensor:
     return to_shape(x, shape).sum(dims).to(x.dtype)
 
 
@@ -80,7 +79,11 @@ class _Program:
         self.finish = self._moved(labels, [output])._replace(shape=result)
 
     def _labelled(self, term: Term, shape: Ints) -> Labels:
-        dims = [dim for dim in zip(_spelt_out(term, len(shape)), shape, strict=True) if dim[1] != 1]
+        dims = [
+            dim
+            for dim in zip(_expand_ellipsis(term, len(shape)), shape, strict=True)
+            if dim[1] != 1
+        ]
         self._sizes.update(dims)
         return tuple(label for label, _ in dims)
 
@@ -93,7 +96,7 @@ class _Program:
     def _moved(self, labels: Labels, groups: Sequence[Labels]) -> Regrouping:
         """From `labels` to one dim for each group."""
         order = tuple(labels.index(label) for group in groups for label in group)
-        return regrouping(self._shape(labels), order, tuple(map(self._elements, groups)))
+        return plan_regrouping(self._shape(labels), order, tuple(map(self._elements, groups)))
 
     def _add(self, step: partial[Tensor], taken: Ints, labels: Labels) -> int:
         for index in taken:
@@ -115,7 +118,7 @@ class _Program:
     def _sum_own_labels(self, index: int) -> None:
         labels = self._live[index]
         if dims := tuple(dim for dim, label in enumerate(labels) if self._uses[label] == 1):
-            step = partial(_summed, shape=self._shape(labels), dims=dims)
+            step = partial(_sum_dims, shape=self._shape(labels), dims=dims)
             self._add(step, (index,), tuple(label for label in labels if self._uses[label] > 1))
 
     def _cost(self, pair: Ints) -> tuple[bool, int]:

@@ -43,10 +43,14 @@ def MATMUL(result: Meta, a: Meta, b: Meta) -> Plan:
     product = (*batch, left[-2], right[-1])
 
     def of_left(gradient: Tensor, other: Tensor) -> Tensor:
-        return _as(_summed_product(_as(gradient, product), _as(other, right).mT, left), a.shape)
+        return _in_shape(
+            _summed_product(_in_shape(gradient, product), _in_shape(other, right).mT, left), a.shape
+        )
 
     def of_right(gradient: Tensor, other: Tensor) -> Tensor:
-        return _as(_summed_product(_as(other, left).mT, _as(gradient, product), right), b.shape)
+        return _in_shape(
+            _summed_product(_in_shape(other, left).mT, _in_shape(gradient, product), right), b.shape
+        )
 
     kernel = a.backend.matmul(a.array_type, b.array_type, result.array_type)
     return Plan(
@@ -57,7 +61,7 @@ def MATMUL(result: Meta, a: Meta, b: Meta) -> Plan:
     )
 
 
-def _as(x: Tensor, shape: tuple[int, ...]) -> Tensor:
+def _in_shape(x: Tensor, shape: tuple[int, ...]) -> Tensor:
     return x if x._meta.shape == shape else to_shape(x, shape)
 
 
@@ -76,11 +80,11 @@ def _summed_product(a: Tensor, b: Tensor, shape: tuple[int, ...]) -> Tensor:
         return sum_to(a @ b, shape)
     kept = [axis for axis in range(rank - 2) if axis not in summed]
     inner = copies * left[-1]
-    a = _as(a, left).permute(*kept, rank - 2, *summed, rank - 1)
-    b = _as(b, right).permute(*kept, *summed, rank - 2, rank - 1)
+    a = _in_shape(a, left).permute(*kept, rank - 2, *summed, rank - 1)
+    b = _in_shape(b, right).permute(*kept, *summed, rank - 2, rank - 1)
     a = to_shape(a, (*a.shape[: len(kept) + 1], inner))
     b = to_shape(b, (*b.shape[: len(kept)], inner, right[-1]))
-    return _as(a @ b, shape)
+    return _in_shape(a @ b, shape)
 
 
 def _sparse_gradient(gradient: Tensor, left: Tensor, right: Tensor) -> Tensor:

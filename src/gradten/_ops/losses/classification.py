@@ -43,7 +43,6 @@ __all__ = [
     "probability_cross_entropy",
 ]
 
-
 _PICK = gather_op("cross_entropy")
 
 
@@ -198,10 +197,11 @@ def probability_cross_entropy(
     padding: Tensor | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """NiuTensor's cross entropy of probabilities: `-sum(weight * target * log(input), dim)`.
+    """The cross entropy of probabilities: `-sum(weight * target * log(input), dim)`.
 
     `padding` has the input's other dims, and scales each position's loss; "mean" divides by the
     number of positions where it is not 0. A term whose target is 0 is 0, even if the input is 0.
+    This loss comes from NiuTensor, a C++ tensor library.
 
     >>> p, gold = gt.tensor([0.25, 0.75]), gt.tensor([1.0, 0.0])
     >>> round(gt.probability_cross_entropy(p, gold, 0).item(), 4)

@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 __all__ = ["ctc_loss"]
 
-
 # The log probability of a state that no path reaches.
 _NEVER = -math.inf
 

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 __all__ = ["cosine_embedding_loss", "margin_ranking_loss", "triplet_margin_loss"]
 
-
 # PyTorch adds 1e-12 to a squared length. Above 1000 that changes nothing, and squares may overflow.
 _padded_length = fuse(formula("length", lambda x: expr.where(x > 1e3, x, expr.sqrt(x * x + 1e-12))))
 

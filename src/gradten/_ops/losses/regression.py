@@ -32,7 +32,7 @@ def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tenso
 
 @public
 def squared_error(input: Tensor, target: Tensor, *, reduction: str = "sum") -> Tensor:
-    """NiuTensor's `(input - target) ** 2 / 2`, summed.
+    """The sum of `(input - target) ** 2 / 2`, as in NiuTensor, a C++ tensor library.
 
     >>> gt.squared_error(gt.tensor([1.0, 3.0]), gt.tensor([1.0, 0.0])).item()
     4.5
@@ -43,7 +43,7 @@ def squared_error(input: Tensor, target: Tensor, *, reduction: str = "sum") -> T
 
 @public
 def one_hot_error(input: Tensor, target: Tensor, *, reduction: str = "sum") -> Tensor:
-    """NiuTensor's `squared_error` over only the entries where `target` is at least 1.
+    """`squared_error` where `target` is at least 1, as in NiuTensor, a C++ tensor library.
 
     >>> gt.one_hot_error(gt.tensor([0.5, 0.5]), gt.tensor([1.0, 0.0])).item()
     0.125

@@ -35,7 +35,7 @@ __all__ = ["scaled_dot_product_attention"]
 def _sizes(
     result: Meta, key: Meta, value: Meta, mask: Meta | None, causal: bool, factor: float
 ) -> Attention | None:
-    """The call with one batch dim and one of heads, unless it is best computed whole."""
+    """The sizes for a fused or blockwise call, or `None` if holding all scores is better."""
     *leading, heads, queries, value_features = (1, *result.shape)
     groups, keys, features = (1, *key.shape)[-3:]
     if not result.size or not key.size or (1, *value.shape)[-3] != groups:
@@ -54,7 +54,7 @@ def _sizes(
 
 
 def _spread(x: Tensor, shape: tuple[int, ...], result: Meta) -> Tensor:
-    """An operand under four dims, once it is stretched over those that are merged."""
+    """`x` with the four dims of `shape`. It is first broadcast over the batch dims that merge."""
     if x._meta.size != math.prod(shape):
         x = drop_names(x).expand(*result.shape[:-3], *shape[1:][-len(result.shape) :])
     return x if x._meta.shape == shape else to_shape(x, shape)

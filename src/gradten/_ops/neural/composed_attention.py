@@ -30,7 +30,6 @@ from gradten._spec.spec import Spec
 if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor
 
-
 # Each block reads all keys and values, which only pays off with enough queries.
 _FEWEST_QUERIES = 32
 
@@ -67,7 +66,7 @@ def _weights(
     grouped: bool,
     first: int = 0,
 ) -> tuple[Tensor, Tensor | None]:
-    """The softmax of the scores, and which queries may attend nowhere."""
+    """The softmax of the scores, and a mask of the queries for which every key is hidden."""
     scores = _product(prepare(query) * factor, prepare(key).mT, grouped)
     blind = None
     if (bias := _bias(scores, mask, causal, first)) is not None:
@@ -191,14 +190,14 @@ class _Blocks:
         return found
 
 
-def _mixed(query: Spec, *others: object) -> Spec:
+def _result_spec(query: Spec, *others: object) -> Spec:
     *operands, sizes, _ = others
     assert isinstance(sizes, Attention)
     gradient = any_gradient([x for x in (query, *operands) if isinstance(x, Spec)])
     return replace(query, gradient=gradient, shape=unnamed_axes(sizes.result))
 
 
-@operation(Rule("scaled_dot_product_attention", _mixed))
+@operation(Rule("scaled_dot_product_attention", _result_spec))
 def _IN_BLOCKS(result: Meta, *arguments: Any) -> Plan:
     *metas, sizes, p = arguments
 

@@ -43,10 +43,10 @@ def _convolve(
     images = as_images(x, rank)
     convolution = ConvSizes(len(images), images.shape[1], len(weight), groups, tracks)
     y: Tensor = apply(TO_RESPONSES, (images, as_images(weight, rank)), (convolution,))
-    return _biased(y, bias, result)
+    return _add_bias(y, bias, result)
 
 
-def _transposed(
+def _convolve_transposed(
     rule: Rule[Spec], rank: int, x: Tensor, weight: Tensor, bias: Tensor | None, options: Any
 ) -> Tensor:
     result = check(rule, (x, weight, bias), *options)
@@ -56,10 +56,10 @@ def _transposed(
     responses = as_images(x, rank)
     convolution = ConvSizes(len(responses), weight.shape[1] * groups, len(weight), groups, tracks)
     y: Tensor = apply(TO_IMAGES, (responses, as_images(weight, rank)), (convolution,))
-    return _biased(y, bias, result)
+    return _add_bias(y, bias, result)
 
 
-def _biased(y: Tensor, bias: Tensor | None, result: Meta) -> Tensor:
+def _add_bias(y: Tensor, bias: Tensor | None, result: Meta) -> Tensor:
     return finish(y if bias is None else y + ensure_shape(prepare(bias), (len(bias), 1, 1)), result)
 
 
@@ -122,7 +122,7 @@ def conv_transpose1d(
     [[1.0, 1.0, 3.0, 2.0, 2.0]]
     """
     options = freeze((stride, padding, output_padding, groups, dilation))
-    return _transposed(rules.conv_transpose1d, 1, input, weight, bias, options)
+    return _convolve_transposed(rules.conv_transpose1d, 1, input, weight, bias, options)
 
 
 @public
@@ -144,4 +144,4 @@ def conv_transpose2d(
     (1, 3, 8, 8)
     """
     options = freeze((stride, padding, output_padding, groups, dilation))
-    return _transposed(rules.conv_transpose2d, 2, input, weight, bias, options)
+    return _convolve_transposed(rules.conv_transpose2d, 2, input, weight, bias, options)

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 __all__ = ["dropout", "dropout1d", "dropout2d"]
 
-
 _mask_and_scale = fuse(
     formula(
         "dropout",
@@ -49,7 +48,7 @@ def drop(x: Tensor, kept: Tensor, p: float) -> Tensor:
     return _mask_and_scale(x, kept, operand(0.0 if p == 1 else 1 / (1 - p), x))
 
 
-def _dropped(
+def _dropout(
     rule: Rule[Spec], x: TensorT, p: float, training: bool, generator: Generator | None, whole: int
 ) -> TensorT:
     """Dropout in which the last `whole` dims share one draw."""
@@ -71,7 +70,7 @@ def dropout(
     >>> sorted(set(gt.dropout(gt.ones(100), 0.5, generator=gt.Generator(0)).tolist()))
     [0.0, 2.0]
     """
-    return _dropped(rules.dropout, input, p, training, generator, 0)
+    return _dropout(rules.dropout, input, p, training, generator, 0)
 
 
 @public
@@ -83,7 +82,7 @@ def dropout1d(
     >>> gt.dropout1d(gt.ones(1, 3), 1.0).tolist()
     [[0.0, 0.0, 0.0]]
     """
-    return _dropped(rules.dropout1d, input, p, training, generator, 1)
+    return _dropout(rules.dropout1d, input, p, training, generator, 1)
 
 
 @public
@@ -95,4 +94,4 @@ def dropout2d(
     >>> len(set(gt.dropout2d(gt.ones(1, 1, 4, 4)).flatten().tolist()))
     1
     """
-    return _dropped(rules.dropout2d, input, p, training, generator, 2)
+    return _dropout(rules.dropout2d, input, p, training, generator, 2)

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 __all__ = ["interpolate"]
 
-
 _CUBIC_TAPS = np.arange(-1, 3)[:, None]
 _add_tap = fuse(
     formula(
@@ -86,7 +85,7 @@ def _weights(size: int, count: int, step: float, aligned: bool) -> NDArray[Any]:
 
 
 def _cubic_places(size: int, count: int, step: float, aligned: bool) -> NDArray[Any]:
-    """Unlike the linear ones, they may lie beyond the ends."""
+    """Where each result lies among the entries. Unlike `_places`, these may lie beyond the ends."""
     return _places(size, count, step, True) if aligned else (np.arange(count) + 0.5) * step - 0.5
 
 
@@ -96,15 +95,15 @@ def _cubic_neighbours(size: int, count: int, step: float, aligned: bool) -> NDAr
 
 
 def _cubic_weights(size: int, count: int, step: float, aligned: bool) -> NDArray[Any]:
-    """Keys' kernel, with PyTorch's slope at a distance of 1."""
+    """The weights of Keys' cubic convolution, with the slope of -0.75 that PyTorch uses."""
     away, slope = np.abs(_cubic_places(size, count, step, aligned) % 1 - _CUBIC_TAPS), -0.75
     near = (away - 1) * ((slope + 2) * away**2 - away - 1)
     far = slope * (away - 1) * (away - 2) ** 2
     return np.asarray(np.where(away <= 1, near, far)[..., None])
 
 
-def _averaged(x: Tensor, axis: int, count: int) -> Tensor:
-    # That module builds on this one.
+def _average_along(x: Tensor, axis: int, count: int) -> Tensor:
+    # `pooling` imports this module, so it cannot be imported at the top.
     from gradten._ops.neural.pooling import adaptive_avg_pool1d
 
     moved = x.transpose(axis, -1)
@@ -149,7 +148,7 @@ def interpolate(
         if step == 1 or (old == new and not nearest and mode != "bicubic"):
             continue
         if mode == "area":
-            x = _averaged(x, axis, new)
+            x = _average_along(x, axis, new)
             continue
         if nearest:
             offset = 0.0 if mode == "nearest" else 0.5

@@ -78,7 +78,7 @@ def _bilinear(left: Tensor, right: Tensor, weight: Tensor, *order: int) -> Tenso
 
 
 def _runs(weight: tuple[int, ...], *operands: Tensor) -> Iterator[tuple[Tensor, ...]]:
-    """Runs of rows, short enough that their products with one more dim of the weight stay small."""
+    """The operands in runs of rows, short enough that the intermediate products fit a block."""
     rows = max(block_size(operands[0].device) // max(1, weight[0] * weight[1]), weight[2], 1)
     return zip(*[x.split(rows) if len(x) else [x] for x in operands], strict=True)
 

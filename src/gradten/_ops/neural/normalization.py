@@ -41,7 +41,6 @@ if TYPE_CHECKING:
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
 
-
 # The mean is `centre + residual`: see `reduce/spread.py`.
 _AFFINE = formula(
     "normalize",
@@ -149,7 +148,7 @@ class _View(NamedTuple):
         ]
 
 
-def _normalized(
+def _normalize(
     input: Tensor,
     view: _View,
     weight: Tensor | None,
@@ -175,11 +174,11 @@ def _of_rows(x: Meta, normalized_shape: object, eps: float, centred: bool) -> No
     return Normalization(x.array_type, rank, centred, as_float(eps))
 
 
-def _rows_composed(sizes: Normalization, x: Tensor, *affine: Operand | None) -> Tensor:
+def _compose_rows(sizes: Normalization, x: Tensor, *affine: Operand | None) -> Tensor:
     shape, rank = sizes.x.shape, sizes.rank
     view = _View(shape, tuple(range(len(shape) - rank, len(shape))), shape[-rank:])
     weight, bias = (given if is_tensor(given) else None for given in affine)
-    return _normalized(x, view, weight, bias, sizes.eps, sizes.centred)[0].to(x.dtype)
+    return _normalize(x, view, weight, bias, sizes.eps, sizes.centred)[0].to(x.dtype)
 
 
 def _lower_rows(
@@ -195,7 +194,7 @@ def _lower_rows(
     ) -> list[Tensor]:
         return apply_several(_ROWS_BACKWARD, (gradient, x, weight), (sizes, any(wanted[1:])))
 
-    return Plan(kernel, joint=Joint(backward, (0, 1, 2), partial(_rows_composed, sizes)))
+    return Plan(kernel, joint=Joint(backward, (0, 1, 2), partial(_compose_rows, sizes)))
 
 
 _LAYER_NORM = Op(rules.layer_norm, partial(_lower_rows, True))
@@ -229,7 +228,7 @@ def _over_last_dims(
     if is_offered(op, operands, (shape, eps)):
         return apply(op, operands, (shape, eps))
     sizes = _of_rows(result, shape, eps, op is _LAYER_NORM)
-    return finish(_rows_composed(sizes, x, weight, bias), result)
+    return finish(_compose_rows(sizes, x, weight, bias), result)
 
 
 @public
@@ -290,10 +289,10 @@ def group_norm(
     batch, channels, *rest = result.shape
     split = groups, channels // groups
     view = _View((batch, *split, math.prod(rest)), (2, 3), (*split, 1))
-    return finish(_normalized(input, view, weight, bias, eps)[0], result)
+    return finish(_normalize(input, view, weight, bias, eps)[0], result)
 
 
-def _tracked(
+def _normalize_channels(
     result: Meta,
     axes: tuple[int, ...],
     input: Tensor,
@@ -312,7 +311,7 @@ def _tracked(
         scale = _inverse_of_variance(spread, operand(eps, x))
         operands = (x, centre, operand(0.0, x), scale, *view.affine(x, *affine))
         return finish(apply(_WITH_FIXED_STATISTICS, operands), result)
-    y, (centre, residual, std) = _normalized(input, view, *affine, eps)
+    y, (centre, residual, std) = _normalize(input, view, *affine, eps)
     if result.size and any(old is not None for old in running):
         count = math.prod(view.shape[axis] for axis in axes)
         unbiased = count / (count - 1)
@@ -349,7 +348,7 @@ def batch_norm(
     running, affine = (running_mean, running_var), (weight, bias)
     options = number(training), number(momentum), number(eps)
     result = check(rules.batch_norm, (input, *running, *affine), *options)
-    return _tracked(result, (0, 2), input, running, affine, *options)
+    return _normalize_channels(result, (0, 2), input, running, affine, *options)
 
 
 @public
@@ -371,4 +370,4 @@ def instance_norm(
     running, affine = (running_mean, running_var), (weight, bias)
     options = number(use_input_stats), number(momentum), number(eps)
     result = check(rules.instance_norm, (input, *running, *affine), *options)
-    return _tracked(result, (2,), input, running, affine, *options)
+    return _normalize_channels(result, (2,), input, running, affine, *options)

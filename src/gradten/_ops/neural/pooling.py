@@ -49,7 +49,6 @@ __all__ = [
     "max_pool2d",
 ]
 
-
 _PICK = gather_op("max_pool")
 _share = fuse(
     formula(
@@ -116,7 +115,7 @@ def _divisors(tracks: Tracks, with_padding: bool) -> NDArray[Any]:
 
 
 def _adaptive_places(size: int, windows: int) -> NDArray[Any]:
-    """`[window, tap]`. Windows may differ in length, and a short one repeats its last place."""
+    """The places of each window, as `[window, tap]`. A short window repeats its last place."""
     edges = np.arange(windows + 1)[:, None] * size
     starts, ends = edges[:-1] // windows, -(-edges[1:] // windows)
     return np.asarray(np.minimum(starts + np.arange((ends - starts).max()), ends - 1))
@@ -133,15 +132,15 @@ def _adaptive(rule: Rule[Spec], rank: int, x: Tensor, output_size: object, mean:
     images, windows = as_images(x, rank), (1, *result.shape[-rank:])[-2:]
     for axis, count in enumerate(windows, 2):
         if images.shape[axis] % count:
-            images = _evened(images, axis, count, mean)
+            images = _even_out(images, axis, count, mean)
     sizes = images.shape[2:]
     taps = [size // count for size, count in zip(sizes, windows, strict=True)]
     tracks = tracks_of(sizes, taps, taps, (0, 0), (1, 1), windows)
     return finish(_means(images, tracks, True) if mean else _maxima(images, tracks), result)
 
 
-def _evened(images: Tensor, axis: int, windows: int, mean: bool) -> Tensor:
-    """Overlapping windows along `axis`, as their means or laid end to end."""
+def _even_out(images: Tensor, axis: int, windows: int, mean: bool) -> Tensor:
+    """Replace overlapping windows along `axis` by their means, or else lay them end to end."""
     sizes = images.shape[axis], windows
     taps, restore = pick_slices(
         images, axis, constant_table(images, dtypes.int64, _adaptive_places, *sizes)

@@ -18,7 +18,6 @@ from gradten._spec.spec import Spec
 if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor
 
-
 Ints: TypeAlias = int | Sequence[int]
 """A size for every dim that windows slide along, or one for each."""
 
@@ -26,7 +25,7 @@ _SINGLE_ROW = Track(size=1, taps=1, stride=1, padding=0, dilation=1, windows=1)
 
 
 def per_dim_values(value: object, rank: int) -> tuple[int, ...]:
-    """A frozen argument that its rule has accepted, with one int per dim."""
+    """An option that its rule has accepted, as a tuple with one int for each of `rank` dims."""
     values = value if isinstance(value, tuple) else (value,)
     return values * (rank // len(values))
 
@@ -43,12 +42,12 @@ def as_images(x: Tensor, rank: int) -> Tensor:
     return ensure_shape(prepare(x), (1, *shape[:-rank])[-2:] + (1, *shape[-rank:])[-2:])
 
 
-def _sized(shape: tuple[int, ...], *operands: Spec) -> Spec:
+def _result_spec(shape: tuple[int, ...], *operands: Spec) -> Spec:
     return combine(*operands).shaped(unnamed_axes(shape))
 
 
 def _patches(x: Spec, tracks: Tracks, shape: tuple[int, ...]) -> Spec:
-    return _sized(shape, x)
+    return _result_spec(shape, x)
 
 
 def extract(images: Tensor, tracks: Tracks) -> Tensor:
@@ -88,11 +87,11 @@ def window_sums(images: Tensor, tracks: Tracks) -> Tensor:
     return ensure_shape(sums, (batch, channels, *sizes.responses[2:]))
 
 
-def _filtered(x: Spec, sizes: ConvSizes, adjoint: bool) -> Spec:
-    return _sized(sizes.images if adjoint else sizes.responses, x)
+def _box_filter_spec(x: Spec, sizes: ConvSizes, adjoint: bool) -> Spec:
+    return _result_spec(sizes.images if adjoint else sizes.responses, x)
 
 
-@operation(Rule("avg_pool", _filtered))
+@operation(Rule("avg_pool", _box_filter_spec))
 def _BOX_FILTER(result: Meta, x: Meta, sizes: ConvSizes, adjoint: bool) -> Plan:
     """A convolution with a filter of ones, or its adjoint."""
     backend, ones = x.backend, ArrayType(sizes.filters, x.array_type.dtype)
@@ -137,7 +136,7 @@ def _flops(sizes: ConvSizes) -> int:
     return 2 * math.prod(sizes.responses) * math.prod(sizes.filters[1:])
 
 
-@operation(Rule("convolution", lambda a, b, sizes: _sized(sizes.responses, a, b)))
+@operation(Rule("convolution", lambda a, b, sizes: _result_spec(sizes.responses, a, b)))
 def TO_RESPONSES(result: Meta, images: Meta, filters: Meta, sizes: ConvSizes) -> Plan:
     return Plan(
         result.backend.windows.convolve(sizes, result.array_type.dtype),
@@ -147,7 +146,7 @@ def TO_RESPONSES(result: Meta, images: Meta, filters: Meta, sizes: ConvSizes) ->
     )
 
 
-@operation(Rule("transposed convolution", lambda a, b, sizes: _sized(sizes.images, a, b)))
+@operation(Rule("transposed convolution", lambda a, b, sizes: _result_spec(sizes.images, a, b)))
 def TO_IMAGES(result: Meta, responses: Meta, filters: Meta, sizes: ConvSizes) -> Plan:
     return Plan(
         result.backend.windows.convolve_to_images(sizes, result.array_type.dtype),
@@ -157,7 +156,7 @@ def TO_IMAGES(result: Meta, responses: Meta, filters: Meta, sizes: ConvSizes) ->
     )
 
 
-@operation(Rule("backward", lambda a, b, sizes: _sized(sizes.filters, a, b)))
+@operation(Rule("backward", lambda a, b, sizes: _result_spec(sizes.filters, a, b)))
 def _TO_FILTERS(result: Meta, responses: Meta, images: Meta, sizes: ConvSizes) -> Plan:
     return Plan(
         result.backend.windows.convolve_to_filters(sizes, result.array_type.dtype),

@@ -45,7 +45,6 @@ __all__ = [
     "threshold",
 ]
 
-
 _GELU_NEW = formula_op(rules.gelu_new, formulas.GELU_TANH)
 _HARDSWISH = formula_op(rules.hardswish, formulas.HARDSWISH)
 _SELU = formula_op(rules.selu, formulas.SELU)
@@ -77,7 +76,7 @@ def _RELU(result: Meta, x: Meta, inclusive: bool) -> Plan:
 
 @public
 def relu(input: TensorT, *, inclusive: bool = False, out: TensorT | None = None) -> TensorT:
-    """`max(0, input)`. The gradient at 0 is 0, or 1 with `inclusive`, as in NiuTensor.
+    """`max(0, input)`. The gradient at 0 is 0, or 1 with `inclusive`.
 
     >>> gt.relu(gt.tensor([-1.0, 2.0])).tolist()
     [0.0, 2.0]

@@ -20,7 +20,7 @@ from gradten._ops.pointwise.lowering import (
     formula_op,
     lower_selection,
     pointwise,
-    reflected,
+    swap_operands,
 )
 from gradten._rules.pointwise import arithmetic as rules
 from gradten._spec.dtypes import FLOATS
@@ -81,8 +81,8 @@ _ABS = formula_op(rules.abs_, formulas.ABS)
 _SQRT = formula_op(rules.sqrt, formulas.SQRT)
 
 
-def _divided(a: object, b: object) -> Tensor:
-    """`binary` for a true division, in which a number counts as a float beside any tensor."""
+def _divide(a: object, b: object) -> Tensor:
+    """A true division, in which a number counts as a float whatever the tensor's dtype is."""
     if is_tensor(a) and type(b) is type(a):
         return apply(DIV, (a, b))
     # One plan serves all floats, while each int beside an integer tensor would get its own.
@@ -93,12 +93,12 @@ def _divided(a: object, b: object) -> Tensor:
     return apply(DIV, (operand(a, b), operand(b, a)))
 
 
-def _reflected(op: Op) -> Callable[[Tensor, float], Tensor]:
+def _reflect(op: Op) -> Callable[[Tensor, float], Tensor]:
     """The method behind `number + tensor`."""
     return public(lambda tensor, other: binary(op, other, tensor))
 
 
-def _scaled(op: Op, input: Tensor | float, other: Tensor | float, alpha: float) -> Tensor:
+def _add_scaled(op: Op, input: Tensor | float, other: Tensor | float, alpha: float) -> Tensor:
     if type(alpha) is int and alpha == 1:
         return binary(op, input, other)
     if (
@@ -124,7 +124,7 @@ def add(input: Tensor | float, other: Tensor | float, *, alpha: float = 1) -> Te
     >>> gt.add(gt.tensor([1.0, 2.0]), 1).tolist()
     [2.0, 3.0]
     """
-    return _scaled(ADD, input, other, alpha)
+    return _add_scaled(ADD, input, other, alpha)
 
 
 @public
@@ -135,7 +135,7 @@ def _sum(input: Tensor, other: Tensor | float) -> Tensor:
 @public
 def sub(input: Tensor | float, other: Tensor | float, *, alpha: float = 1) -> Tensor:
     """`input - alpha * other`, broadcast."""
-    return _scaled(SUB, input, other, alpha)
+    return _add_scaled(SUB, input, other, alpha)
 
 
 @public
@@ -163,7 +163,7 @@ def div(
     [-3, 3]
     """
     if rounding_mode is None:
-        return _divided(input, other)
+        return _divide(input, other)
     result = rules.div(*_for_rule(input, other), rounding_mode)
     if rounding_mode == "floor":
         return floor_divide(input, other)
@@ -185,17 +185,17 @@ def divide(
 def true_divide(input: Tensor | float, other: Tensor | float) -> Tensor:
     """`input / other`, which is `div` without a `rounding_mode`."""
     rules.true_divide(*_for_rule(input, other))
-    return _divided(input, other)
+    return _divide(input, other)
 
 
 @public
 def _quotient(input: Tensor, other: Tensor | float) -> Tensor:
-    return _divided(input, other)
+    return _divide(input, other)
 
 
 @public
 def _reflected_quotient(tensor: Tensor, other: float) -> Tensor:
-    return _divided(other, tensor)
+    return _divide(other, tensor)
 
 
 @public
@@ -207,7 +207,7 @@ def pow(input: Tensor | float, exponent: Tensor | float) -> Tensor:
         # The general power has no vector form, and takes many times as long.
         if exponent == 3 and input._meta.dtype.itemsize > 2:
             return binary(MUL, apply(_POWER_OF_TWO, (input,), (exponent,)), input)
-        # The rule looks at the exponent's sign.
+        # The rule must see the exponent itself, to refuse a negative one.
         if isinstance(exponent, int) and not input._meta.dtype.is_floating_point:
             return apply(_POW, (input, Host(exponent, exponent)))
     return binary(_POW, input, exponent)
@@ -399,13 +399,13 @@ class Methods:
     __pow__ = pow
     __sub__ = _difference
     __truediv__ = _quotient
-    __radd__ = _reflected(ADD)
-    __rmul__ = _reflected(MUL)
-    __rpow__ = _reflected(_POW)
-    __rsub__ = _reflected(SUB)
+    __radd__ = _reflect(ADD)
+    __rmul__ = _reflect(MUL)
+    __rpow__ = _reflect(_POW)
+    __rsub__ = _reflect(SUB)
     __rtruediv__ = _reflected_quotient
     __floordiv__ = floor_divide
     __mod__ = remainder
     __pos__ = positive
-    __rfloordiv__ = reflected(floor_divide)
-    __rmod__ = reflected(remainder)
+    __rfloordiv__ = swap_operands(floor_divide)
+    __rmod__ = swap_operands(remainder)

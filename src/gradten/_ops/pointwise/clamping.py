@@ -1,4 +1,4 @@
-"""Keeping values within limits: `clamp` and its kin, `maximum`, `minimum` and `nan_to_num`."""
+"""Keeping values within limits: `clamp`, `clip`, `maximum`, `minimum` and `nan_to_num`."""
 
 from __future__ import annotations
 
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor, TensorT
 
 __all__ = ["clamp", "clamp_max", "clamp_min", "clip", "maximum", "minimum", "nan_to_num"]
-
 
 _MAXIMUM = Op(rules.maximum, partial(lower_selection, primitive("maximum")))
 _MINIMUM = Op(rules.minimum, partial(lower_selection, primitive("minimum")))
@@ -51,8 +50,8 @@ def minimum(input: Tensor | float, other: Tensor | float) -> Tensor:
     return binary(_MINIMUM, input, other)
 
 
-def _clamping(rule: Rule[Spec]) -> Callable[[Tensor, object, object, Tensor | None], Tensor]:
-    """A limit that is `None` is no operand, so each combination is an operation of its own."""
+def _make_clamp(rule: Rule[Spec]) -> Callable[[Tensor, object, object, Tensor | None], Tensor]:
+    """A function that clamps. A limit of `None` is no operand, so each case has its own `Op`."""
     both = formula_op(rule, formulas.CLAMP)
     below = formula_op(rule, formulas.CLAMP_MIN)
     only_max = Rule(rule.name, lambda input, max: rule.function(input, None, max))
@@ -68,8 +67,8 @@ def _clamping(rule: Rule[Spec]) -> Callable[[Tensor, object, object, Tensor | No
     return run
 
 
-_clamp = _clamping(rules.clamp)
-_clip = _clamping(rules.clip)
+_clamp = _make_clamp(rules.clamp)
+_clip = _make_clamp(rules.clip)
 
 
 @overload

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 __all__ = ["exp", "exp2", "expm1", "log", "log1p", "log2", "log10", "logaddexp", "xlogy"]
 
-
 _EXP = formula_op(rules.exp, formulas.EXP)
 _LOG = formula_op(rules.log, formulas.LOG)
 

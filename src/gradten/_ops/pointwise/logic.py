@@ -11,7 +11,7 @@ from gradten._core.storage import Meta
 from gradten._formulas.derivatives import primitive
 from gradten._formulas.formula import Formula
 from gradten._formulas.pointwise import logic as formulas
-from gradten._ops.pointwise.lowering import binary, lower_truth, pointwise, reflected
+from gradten._ops.pointwise.lowering import binary, lower_truth, pointwise, swap_operands
 from gradten._rules.pointwise import logic as rules
 from gradten._spec import dtypes
 
@@ -148,6 +148,6 @@ class Methods:
     __or__ = bitwise_or
     __xor__ = bitwise_xor
     __invert__ = bitwise_not
-    __rand__ = reflected(bitwise_and)
-    __ror__ = reflected(bitwise_or)
-    __rxor__ = reflected(bitwise_xor)
+    __rand__ = swap_operands(bitwise_and)
+    __ror__ = swap_operands(bitwise_or)
+    __rxor__ = swap_operands(bitwise_xor)

@@ -35,9 +35,10 @@ def pointwise(
     constants: tuple[float, ...] = (),
     compute: str | None = None,
 ) -> Plan:
-    """The formula's inputs are the `operands` (a `Meta`, or else a number), then `constants`.
+    """The plan that computes `formula` for each element of the result.
 
-    It computes in the result's dtype unless told otherwise.
+    The formula's inputs are the `operands`, each a `Meta` or a number, and then the `constants`.
+    The arithmetic is done in the dtype `compute`, which by default is the result's.
     """
     convert = as_float if result.dtype.is_floating_point else int
     constants = tuple(convert(constant) for constant in constants)
@@ -63,7 +64,7 @@ def formula_op(rule: Rule[Spec], formula: Formula) -> Op:
 
 
 def _with_constants(kernel: Kernel, constants: tuple[float, ...]) -> Kernel:
-    """Only unary operations have constants."""
+    """`kernel`, with the `constants` passed after its operand. Only unary formulas have any."""
     if not constants:
         return kernel
 
@@ -73,7 +74,7 @@ def _with_constants(kernel: Kernel, constants: tuple[float, ...]) -> Kernel:
     def call_with_one(x: Array, out: Array = None) -> Array:
         return kernel(x, first) if out is None else kernel(x, first, out=out)
 
-    # Unpacking costs as much again as the call.
+    # Unpacking a tuple of arguments would double the cost of the call.
     first = constants[0]
     return call_with_one if len(constants) == 1 else call
 
@@ -98,7 +99,7 @@ def _derivative(
 
 
 def like_first(*arguments: object) -> Spec:
-    """The rule of a formula within a derivative. The first tensor gives the result its dtype."""
+    """The rule of a formula within another operation: the first tensor's type, broadcast."""
     tensors = [x for x in arguments if isinstance(x, Spec)]
     shape = reduce(broadcast, (x.shape for x in tensors))
     return replace(tensors[0].shaped(shape), gradient=any_gradient(tensors))
@@ -120,7 +121,7 @@ def binary(op: Op, a: object, b: object) -> Tensor:
     return apply(op, (operand(a, b), operand(b, a)))
 
 
-def reflected(function: Callable[..., Tensor]) -> Callable[[Tensor, float], Tensor]:
+def swap_operands(function: Callable[..., Tensor]) -> Callable[[Tensor, float], Tensor]:
     """The method behind `number & tensor`."""
     return public(lambda tensor, number: function(number, tensor))
 
@@ -132,7 +133,7 @@ def lower_selection(formula: Formula, result: Meta, *operands: object) -> Plan:
 
 
 def lower_truth(formula: Formula, result: Meta, *operands: object) -> Plan:
-    """Compute in a dtype that turns no operand into zero."""
+    """`pointwise`, computed in a dtype that rounds no operand to zero."""
     wide = {x.array_type.dtype for x in operands if isinstance(x, Meta)} - {"bool"}
     compute = "float64" if len(wide) > 1 else wide.pop() if wide else "uint8"
     return pointwise(formula, result, *operands, compute=compute)

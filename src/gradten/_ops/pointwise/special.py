@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 __all__ = ["erf", "erfc", "erfinv", "lgamma", "logit"]
 
-
 _ERF = formula_op(rules.erf, primitive("erf"))
 _ERFC = formula_op(rules.erfc, primitive("erfc"))
 _ERFINV = formula_op(rules.erfinv, primitive("erfinv"))

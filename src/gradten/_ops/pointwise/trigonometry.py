@@ -28,7 +28,6 @@ __all__ = [
     "tan",
 ]
 
-
 _SIN = formula_op(rules.sin, primitive("sin"))
 _COS = formula_op(rules.cos, primitive("cos"))
 _TAN = formula_op(rules.tan, primitive("tan"))

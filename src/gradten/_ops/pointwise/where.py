@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 __all__ = ["where"]
 
-
 _WHERE = Op(rules.choice, partial(lower_selection, formulas.WHERE))
 
 

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 __all__ = ["all", "any"]
 
-
 _ANY = Op(rules.any_, partial(lower_fold, "any"))
 _ALL = Op(rules.all_, partial(lower_fold, "all"))
 

@@ -44,8 +44,8 @@ def _lower(how: ScanKind, result: Meta, x: Meta, dim: object, reverse: bool = Fa
     if how == "cumsum":
         return Plan(kernel, Derivative(partial(_scan, how, axis=axis, reverse=not reverse)))
 
-    # Both work in float64, since a narrower result is too coarse to be subtracted, and may have
-    # left the range of its dtype.
+    # The two functions below work in float64, because a narrower result is too coarse to be
+    # subtracted, and may have left the range of its dtype.
     def derivative(gradient: Tensor, _: object, input: Tensor) -> list[Tensor]:
         return [_GRADIENTS[how](gradient, input.to(dtypes.float64), axis, reverse).to(x.dtype)]
 
@@ -91,7 +91,11 @@ _exp_of_sum = fuse(formula("logcumsumexp_grad", lambda x, total: exp(x + total))
 
 
 def _product_gradient(g: Tensor, x: Tensor, axis: int, reverse: bool) -> Tensor:
-    """Before the first zero it is a quotient, at it a product without it, and after it 0."""
+    """The gradient of `cumprod`.
+
+    Before the first zero of `x` it is a quotient. At that zero it is made of the products that
+    leave the zero out, and after that zero it is 0.
+    """
     assert not reverse, "only the gradients of the other scans run from the end"
     zeros = _scan("cumsum", x.eq(0).to(dtypes.float32), axis, reverse)
     terms = safe_mul(apply(_CUMPROD, (_up_to_first_zero(x, zeros),), (axis,)), g)

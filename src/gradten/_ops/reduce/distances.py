@@ -35,7 +35,6 @@ if TYPE_CHECKING:
 
 __all__ = ["cdist", "cosine_similarity"]
 
-
 # With more rows than this, a matrix product is faster than the differences.
 _DIRECT_ROWS = 25
 
@@ -69,9 +68,10 @@ def _halves(x: Tensor, axis: int) -> list[Tensor]:
 def _in_blocks(
     block: Callable[..., list[Tensor]], by_product: bool, *operands: Tensor
 ) -> list[Tensor]:
-    """`block(a, b, ...)`, halved until it is small. A result that lacks the halved dim is summed.
+    """Call `block(a, b, ...)` on ever smaller halves of the operands, and join the results.
 
-    The block gives either the distances, or the gradients of `a` and of `b`.
+    `block` returns either the distances, or the gradients of `a` and of `b`. The two gradients of
+    an operand that was not halved are added.
     """
     a, b, *_ = operands
     axis = _axis_to_halve(a, b, by_product)
@@ -87,11 +87,11 @@ def _in_blocks(
     ]
 
 
-def _paired(a: Spec, b: Spec, shape: tuple[int, ...], *_: object) -> Spec:
+def _distances_spec(a: Spec, b: Spec, shape: tuple[int, ...], *_: object) -> Spec:
     return combine(a, b).shaped(unnamed_axes(shape))
 
 
-@operation(Rule("cdist", _paired))
+@operation(Rule("cdist", _distances_spec))
 def _BY_PRODUCT(result: Meta, a: Meta, b: Meta, shape: object) -> Plan:
     kernel = a.backend.fused.distances()
     if kernel is None:
@@ -114,7 +114,7 @@ def _BY_PRODUCT_BACKWARD(results: object, a: Meta, *_: Meta) -> Plan:
     return Plan(kernel)
 
 
-@operation(Rule("cdist", _paired))
+@operation(Rule("cdist", _distances_spec))
 def _DISTANCES(result: Meta, a: Meta, b: Meta, shape: object, p: float, by_product: bool) -> Plan:
     def composed(a: Tensor, b: Tensor, *_: Tensor) -> Tensor:
         return norm(a - b, p, -1, True)
@@ -141,7 +141,10 @@ def _DISTANCES(result: Meta, a: Meta, b: Meta, shape: object, p: float, by_produ
 
 
 def _by_plain_product(a: Tensor, b: Tensor) -> Tensor:
-    """For `[..., n, width]` and `[..., m, width]`. It is inexact for rows that are close."""
+    """Euclidean distances between `[..., n, width]` and `[..., m, width]`, by a matrix product.
+
+    The result is inexact for rows that are close to each other.
+    """
     origin = a.detach().mean(-2, True).nan_to_num(0.0, 0.0, 0.0)
     a, b = a - origin, b - origin
     return _root((a * a).sum(-1, True) + (b * b).sum(-1, True).mT - (2 * a) @ b.mT)

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 __all__ = ["logsumexp"]
 
-
 _finite_or_zero = fuse(formula("finite", lambda x: where(absolute(x) < math.inf, x, 0)))
 _shifted_exp = fuse(formula("logsumexp_terms", lambda x, shift: exp(x - shift)))
 _shifted_log = fuse(formula("logsumexp", lambda total, shift: log(total) + shift))
@@ -35,7 +34,7 @@ def _log_of_sum(x: Tensor, span: Span) -> list[Tensor]:
 
 
 def _log_of_sum_gradient(g: Tensor, x: Tensor, shift: Tensor, total: Tensor, _: Span) -> Tensor:
-    """It does not use the result, which is rounded too coarsely far from the origin."""
+    """The gradient from the saved shift and total. Far from 0, the result is too coarse for it."""
     return _weighted_exp(_per_total(g, total), x, shift)
 
 

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 __all__ = ["amax", "amin", "argmax", "argmin", "max", "min"]
 
-
 _equals = fuse(formula("equals", lambda x, y: where(equal(x, y), 1, 0)))
 _matches = fuse(
     formula("matches", lambda x, y: where(equal(x, y) | ~(equal(x, x) | equal(y, y)), 1, 0))
@@ -33,7 +32,7 @@ _matches = fuse(
 
 
 def shared_among_ties(span: Span, *, nan_ties: bool) -> Derivative:
-    """The gradient of a picked value, in equal shares for the elements that have it."""
+    """The derivative that shares a gradient equally among the elements that equal the result."""
 
     def derivative(gradient: Tensor, x: Tensor, y: Tensor) -> Tensor:
         ties = (_matches if nan_ties else _equals)(widen(x), widen(to_shape(y, span.kept)))

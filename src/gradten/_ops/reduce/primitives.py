@@ -12,7 +12,7 @@ from gradten._core.plans import PLANS_PER_OPERATION
 from gradten._core.storage import Meta
 from gradten._ops.shape.primitives import stretch, to_shape
 from gradten._rules.common.selection import positions
-from gradten._rules.reduce import sum_mean as sum_mean_rules
+from gradten._rules.reduce import sum_mean as rules
 
 if TYPE_CHECKING:
     from gradten._spec.dtypes import DType
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 
 def lower_total(how: Reduction, result: Meta, x: Meta, dim: object, keepdim: bool) -> Plan:
+    """The plan of a sum or a mean."""
     axes, kept, terms = span_of(x, dim)
 
     def derivative(gradient: Tensor) -> Tensor:
@@ -30,11 +31,11 @@ def lower_total(how: Reduction, result: Meta, x: Meta, dim: object, keepdim: boo
     return Plan(kernel, Derivative(derivative))
 
 
-SUM = Op(sum_mean_rules.sum_, partial(lower_total, "sum"))
+SUM = Op(rules.sum_, partial(lower_total, "sum"))
 
 
 def in_dtype(op: Op, input: Tensor, options: tuple[object, ...], dtype: DType) -> Tensor:
-    """`op` on the input converted to `dtype`, which the result has too, even an integer one."""
+    """Convert the input to `dtype`, apply `op`, and keep the result in `dtype`."""
     check(op.rule, (input,), *options, dtype)
     total: Tensor = apply(op, (input.to(dtype),), options)
     return total.to(dtype)
@@ -51,7 +52,11 @@ def sum_to(gradient: Tensor, shape: tuple[int, ...]) -> Tensor:
 
 
 class Span(NamedTuple):
-    """The dims that a reduction takes, the shape with 1 in their place, and their elements."""
+    """What a reduction covers.
+
+    `axes` are the reduced dims, `kept` is the input's shape with 1 in their place, and `terms` is
+    the number of elements that go into each result.
+    """
 
     axes: tuple[int, ...]
     kept: tuple[int, ...]
@@ -59,7 +64,7 @@ class Span(NamedTuple):
 
     @property
     def dim(self) -> tuple[int, ...] | None:
-        """The axes as an argument, of which a 0-d tensor has none."""
+        """The axes as a `dim` argument, which is `None` for a 0-d tensor."""
         return self.axes or None
 
 

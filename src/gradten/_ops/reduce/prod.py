@@ -98,25 +98,27 @@ def _agrees(product: Expr, logs: Expr) -> Expr:
 
 
 def _ordinary(x: Expr) -> Expr:
-    """`x`, with 1 for a zero, and the sign for an infinity."""
+    """`x`, with 1 in place of a zero, and with 1 or -1 in place of an infinity."""
     return where(equal(x, 0), 1, where(equal(absolute(x), math.inf), sign(x), x))
 
 
-def _without_own(x: Expr, product: Expr, logs: Expr, signs: Expr, zeros: Expr, infs: Expr) -> Expr:
-    own = _ordinary(x)
-    from_logs = signs * sign(own) * exp(logs - log(absolute(own)))
-    share = where(_agrees(product, logs), product / own, from_logs)
+def _product_without(
+    x: Expr, product: Expr, logs: Expr, signs: Expr, zeros: Expr, infs: Expr
+) -> Expr:
+    factor = _ordinary(x)
+    from_logs = signs * sign(factor) * exp(logs - log(absolute(factor)))
+    share = where(_agrees(product, logs), product / factor, from_logs)
     other_zero, other_inf = zeros > equal(x, 0), infs > equal(absolute(x), math.inf)
     with_zero = where(other_inf | is_nan(share), math.nan, 0)
-    with_inf = where(is_nan(share), share, signs * sign(own) * math.inf)
+    with_inf = where(is_nan(share), share, signs * sign(factor) * math.inf)
     return where(other_zero, with_zero, where(other_inf, with_inf, share))
 
 
 _log_size = fuse(formula("prod_logs", lambda x: log(absolute(x))))
 _signs = fuse(formula("prod_signs", lambda x: where(equal(x, 0), x, sign(x))))
 _ordinary_factors = fuse(formula("prod_factors", _ordinary))
-_of_the_others = fuse(formula("prod_grad", _without_own))
-_mended = fuse(
+_of_the_others = fuse(formula("prod_grad", _product_without))
+_mend = fuse(
     formula(
         "prod",
         lambda product, logs, signs: where(_agrees(product, logs), product, signs * exp(logs)),
@@ -133,13 +135,14 @@ def _is_in_range(products: Array) -> bool:
 
 
 def guard_range(plain: Kernel, result: Meta, x: Meta, multiply: Total, add: Total) -> Kernel:
-    """The kernel `plain`, for a product or a running one, mended where it left the range.
+    """The kernel `plain` of a product or running product, corrected where it left the range.
 
-    `multiply` and `add` are the same total of a tensor, by plain products and by sums.
+    `multiply` and `add` combine a tensor's elements over the same dims as `plain` does, the first
+    by multiplying and the second by adding.
     """
     if not (x.size and x.dtype.is_floating_point):
         return plain
-    # To look at a result would wait for a GPU, so there the careful way is always taken.
+    # Reading the plain product would wait for a GPU, so a GPU always takes the logarithms too.
     on_host = x.device == "cpu"
 
     def kernel(data: Array) -> Array:
@@ -152,7 +155,7 @@ def guard_range(plain: Kernel, result: Meta, x: Meta, multiply: Total, add: Tota
                 if data.min() >= -1 and data.max() <= 1:
                     return products
         factors = wrap(x.plain, data).to(dtypes.float64)
-        y = _mended(multiply(factors), add(_log_size(factors)), multiply(_signs(factors)))
+        y = _mend(multiply(factors), add(_log_size(factors)), multiply(_signs(factors)))
         return x.backend.reshape(y.to(result.dtype)._value.data, result.shape)
 
     return kernel

@@ -38,7 +38,7 @@ def _lower(log: bool, result: Meta, x: Meta, dim: object) -> Plan:
 
 @operation(Rule("backward", lambda gradient, y, *_: like_first(gradient, y)))
 def _BACKWARD(result: Meta, gradient: Meta, y: Meta, axis: int, log: bool) -> Plan:
-    """It is `y * (g - sum(g * y))`, or for the logarithm `g - exp(y) * sum(g)`."""
+    """`y * (g - sum(g * y))` for softmax, and `g - exp(y) * sum(g)` for its logarithm."""
 
     def of_gradient(h: Tensor, y: Tensor) -> Tensor:
         return h - (h * y.exp()).sum(axis, True) if log else apply(_BACKWARD, (h, y), (axis, log))
@@ -64,8 +64,11 @@ _SOFTMAX = Op(rules.softmax, partial(_lower, False))
 _LOG_SOFTMAX = Op(rules.log_softmax, partial(_lower, True))
 
 
-def _converted(op: Op, input: TensorT, dim: DimLike, dtype: DType) -> TensorT:
-    """The plugin corrects the dtype. Overloads would obscure the error for a missing `dim`."""
+def _convert_input(op: Op, input: TensorT, dim: DimLike, dtype: DType) -> TensorT:
+    """The input in `dtype`, for an operation that was given one.
+
+    The checker corrects the declared type. Overloads would obscure the error for a missing `dim`.
+    """
     check(op.rule, (input,), freeze(dim), dtype)
     return cast("TensorT", input.to(dtype))
 
@@ -82,7 +85,7 @@ def softmax(
     [[0.25, 0.25, 0.25, 0.25]]
     """
     if dtype is not None:
-        input = _converted(_SOFTMAX, input, dim, dtype)
+        input = _convert_input(_SOFTMAX, input, dim, dtype)
     return apply(_SOFTMAX, (input,), (freeze(dim),), out)
 
 
@@ -96,7 +99,7 @@ def log_softmax(
     [0.0, -200.0]
     """
     if dtype is not None:
-        input = _converted(_LOG_SOFTMAX, input, dim, dtype)
+        input = _convert_input(_LOG_SOFTMAX, input, dim, dtype)
     return apply(_LOG_SOFTMAX, (input,), (freeze(dim),), out)
 
 

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 __all__ = ["ValuesIndices", "argsort", "sort", "topk"]
 
-
 _Values = TypeVar("_Values", covariant=True, default="Tensor")
 _Indices = TypeVar("_Indices", covariant=True, default="Tensor")
 
@@ -53,7 +52,7 @@ def _SORTING_INDICES(
 def sorting_indices(
     x: Tensor, axis: int, descending: bool, start: int = 0, stop: int = -1
 ) -> Tensor:
-    """`start:stop` of the indices that sort `x` along `axis`; by default all."""
+    """The indices that sort `x` along `axis`, or only those of the ranks `start` to `stop`."""
     return apply(
         _SORTING_INDICES, (x,), (axis, descending, start, x.shape[axis] if stop < 0 else stop)
     )

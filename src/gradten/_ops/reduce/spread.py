@@ -27,7 +27,6 @@ from gradten._spec.spec import Spec
 if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor
 
-
 _squared_gap = fuse(formula("deviation", lambda x, centre: (x - centre) * (x - centre)))
 _squared_ratio = fuse(formula("norm_terms", lambda x, unit: (x / unit) * (x / unit)))
 as_unit = fuse(formula("unit", lambda size: where((size > 0) & (size < math.inf), size, 1)))

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 __all__ = ["mean", "nanmean", "nansum", "sum"]
 
-
 _MEAN = Op(rules.mean, partial(lower_total, "mean"))
 
 

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 __all__ = ["std", "std_mean", "var", "var_mean"]
 
-
 _scaled_distance = fuse(
     formula("var_grad", lambda g, x, centre, residual: g * (x - centre - residual))
 )

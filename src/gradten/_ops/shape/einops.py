@@ -1,4 +1,4 @@
-"""einops' patterns: `rearrange`, `reduce` and `replicate`."""
+"""`rearrange`, `reduce` and `replicate`, which take patterns in the grammar of einops."""
 
 from __future__ import annotations
 
@@ -38,15 +38,15 @@ class Regrouping(NamedTuple):
     shape: Ints
 
 
-def regrouping(split: Ints, order: Ints, shape: Ints) -> Regrouping:
-    """One that broadcasts nothing."""
+def plan_regrouping(split: Ints, order: Ints, shape: Ints) -> Regrouping:
+    """A regrouping that broadcasts nothing."""
     return Regrouping(split, order, tuple(split[axis] for axis in order), shape)
 
 
 def _lower_regrouping(result: Meta, x: Meta, steps: Regrouping) -> Plan:
     split, order, stretched, shape = steps
     permuted = tuple(split[axis] for axis in order)
-    back = regrouping(permuted, tuple(map(order.index, range(len(order)))), x.shape)
+    back = plan_regrouping(permuted, tuple(map(order.index, range(len(order)))), x.shape)
     backend = x.backend
 
     def kernel(data: Array) -> Array:
@@ -67,11 +67,11 @@ def _lower_regrouping(result: Meta, x: Meta, steps: Regrouping) -> Plan:
     return Plan(kernel, Derivative(derivative), view=True, write_back=write_back)
 
 
-def _regrouped(input: Spec, steps: Regrouping) -> Spec:
+def _regroup_spec(input: Spec, steps: Regrouping) -> Spec:
     return input.shaped(unnamed_axes(steps.shape))
 
 
-REGROUP = Op(Rule("rearrange", _regrouped), _lower_regrouping)
+REGROUP = Op(Rule("rearrange", _regroup_spec), _lower_regrouping)
 
 
 def regroup(x: Tensor, steps: Regrouping) -> Tensor:
@@ -88,7 +88,7 @@ def _length(item: Item) -> int:
 def _steps(recipe: rules.Recipe, result: Meta) -> Regrouping:
     """How the axes that the recipe keeps become the result."""
     if not result.size:
-        return regrouping((0,), (0,), result.shape)
+        return plan_regrouping((0,), (0,), result.shape)
     # Each axis of the result, as its place in the input and its length before and after.
     axes = [
         (part, _length(recipe.axes[part]), _length(recipe.axes[part]))

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 __all__ = ["broadcast_to"]
 
-
 _EXPAND = Op(rules.expand, lower_stretch)
 _BROADCAST_TO = Op(rules.broadcast_to, lower_stretch)
 

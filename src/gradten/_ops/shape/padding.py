@@ -50,7 +50,7 @@ def pad(
     if mode != "constant":
         x = to_shape(input, input._meta.shape)
         for axis, (before, after) in enumerate(sides):
-            x = _extended(x, axis, before, after, mode) if before or after else x
+            x = _extend(x, axis, before, after, mode) if before or after else x
         return finish(x, result)
     kept = [_uncut(size, *side) for size, side in zip(input._meta.shape, sides, strict=True)]
     x = take_window(input, tuple(kept)) if min(pad, default=0) < 0 else input
@@ -63,8 +63,11 @@ def _uncut(size: int, before: int, after: int) -> range:
     return range(max(-before, 0), size - max(-after, 0))
 
 
-def _extended(x: Tensor, axis: int, before: int, after: int, mode: str) -> Tensor:
-    """Only "circular" takes the new elements from what is left after cutting, as in PyTorch."""
+def _extend(x: Tensor, axis: int, before: int, after: int, mode: str) -> Tensor:
+    """`x` padded along one axis with its own elements. A negative amount cuts elements off.
+
+    As in PyTorch, only "circular" takes the new elements from what is left after the cut.
+    """
     shape = x._meta.shape
     size = shape[axis]
     kept = _uncut(size, before, after)

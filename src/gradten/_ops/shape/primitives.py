@@ -32,6 +32,7 @@ def lower_reshape(result: Meta, x: Meta, *_: object) -> Plan:
 
 
 def sized_spec(x: Spec, shape: Sequence[int]) -> Spec:
+    """The rule of a step that gives `x` these sizes, without names."""
     return x.shaped(unnamed_axes(tuple(shape)))
 
 
@@ -82,7 +83,7 @@ def plan_window(x: Meta, window: Window) -> Plan:
 
 
 def window_along(shape: Ints, axis: int, item: int | range) -> Window:
-    """The window that is `item` on one axis, and whole on the others."""
+    """The window that takes `item` from one axis, and everything from the other axes."""
     return tuple([item if i == axis else range(size) for i, size in enumerate(shape)])
 
 
@@ -114,7 +115,7 @@ def take_window(x: Tensor, window: Window) -> Tensor:
 
 
 def slice_axis(x: Tensor, axis: int, item: int | range) -> Tensor:
-    """One position, or a range of them, along `axis`."""
+    """The part of `x` at one position, or in a range of positions, along `axis`."""
     return take_window(x, window_along(x._meta.shape, axis, item))
 
 
@@ -158,7 +159,10 @@ def concatenate(tensors: Sequence[Tensor], axis: int) -> Tensor:
 def scan_by_doubling(
     combine: Callable[[Tensor, Tensor], Tensor], x: Tensor, axis: int, reverse: bool = False
 ) -> Tensor:
-    """A scan in a logarithmic number of steps, whose derivatives of any order hold at zeros too."""
+    """The running result of `combine(earlier, later)` along `axis`, in about log2(size) steps.
+
+    It is made of recorded operations alone, so its derivatives of any order hold at zeros too.
+    """
     size, step = x.shape[axis], 1
     while step < size:
         pairs = combine(

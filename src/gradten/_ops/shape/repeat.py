@@ -24,12 +24,11 @@ if TYPE_CHECKING:
 
 __all__ = ["repeat_interleave", "tile"]
 
-
 _LOOKUP = Lookup("repeat_interleave")
 _CHECK_REPEATS = SizedByValues(rules.repeat_interleave)
 
 
-def _tiled(x: Tensor, result: Meta) -> Tensor:
+def _tile(x: Tensor, result: Meta) -> Tensor:
     sizes = (1,) * (len(result.shape) - len(x._meta.shape)) + x._meta.shape
     single: list[int] = []
     copies: list[int] = []
@@ -47,7 +46,7 @@ def repeat(x: Tensor, /, *sizes: int | Sequence[int]) -> Tensor:
     >>> gt.tensor([1, 2]).repeat(2, 2).tolist()
     [[1, 2, 1, 2], [1, 2, 1, 2]]
     """
-    return _tiled(x, check(rules.repeat, (x,), freeze(sizes)))
+    return _tile(x, check(rules.repeat, (x,), freeze(sizes)))
 
 
 @public
@@ -57,7 +56,7 @@ def tile(input: Tensor, *dims: int | Sequence[int]) -> Tensor:
     >>> gt.tile(gt.zeros(row=2, column=3), (2,)).shape
     (2, 6)
     """
-    return _tiled(input, check(rules.tile, (input,), freeze(dims)))
+    return _tile(input, check(rules.tile, (input,), freeze(dims)))
 
 
 @public

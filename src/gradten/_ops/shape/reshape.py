@@ -1,4 +1,4 @@
-"""Views with other dims and the same order of elements: `reshape`, `flatten`, `squeeze` and kin."""
+"""Views that keep the order of the elements: `reshape`, `view`, `flatten`, `squeeze` and others."""
 
 from __future__ import annotations
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from gradten._tensor.type_aliases import DimLike, DimsLike, SizesLike, Tensor
 
 __all__ = ["flatten", "reshape", "squeeze", "unflatten", "unsqueeze"]
-
 
 _RESHAPE = Op(rules.reshape, lower_reshape)
 _FLATTEN = Op(rules.flatten, lower_reshape)
@@ -43,7 +42,7 @@ def flatten(input: Tensor, start_dim: DimLike = 0, end_dim: DimLike = -1) -> Ten
     >>> gt.flatten(gt.zeros(batch=2, row=3, column=4), "row").names
     ('batch', None)
     """
-    if type(start_dim) is int is type(end_dim):  # Spares two calls.
+    if type(start_dim) is int is type(end_dim):  # Ints need no `freeze`.
         result = aliases.view(_FLATTEN, (input,), (start_dim, end_dim))
     else:
         result = aliases.view(_FLATTEN, (input,), (freeze(start_dim), freeze(end_dim)))

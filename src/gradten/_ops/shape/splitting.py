@@ -32,7 +32,7 @@ from gradten._ops.shape.primitives import (
     window_along,
 )
 from gradten._rules.common.selection import position
-from gradten._rules.common.shapes import replaced
+from gradten._rules.common.shapes import replace_item
 from gradten._rules.common.table import Rule
 from gradten._rules.shape import splitting as rules
 from gradten._spec.spec import Axis
@@ -91,7 +91,7 @@ def unbind(input: Tensor, dim: DimLike = 0) -> tuple[Tensor, ...]:
 @lru_cache(2048)
 def _piece(x: Meta, axis: int, size: int | None) -> Meta:
     kept = [] if size is None else [Axis(x.names[axis], size)]
-    return meta_of(replace(x.spec, shape=replaced(x.spec.shape, axis, *kept)))
+    return meta_of(replace(x.spec, shape=replace_item(x.spec.shape, axis, *kept)))
 
 
 @operation(Rule("indexing", lambda x, axis, size: _piece(meta_of(x), axis, size).spec))
@@ -111,9 +111,9 @@ def _PIECE(result: Meta, x: Meta, axis: int, size: int | None) -> Plan:
 def cut(
     operation: str, x: Tensor, axis: int, sizes: Sequence[int], keep: bool = True
 ) -> Iterator[Tensor]:
-    """Views of these `sizes`, which fill the axis. Unless they `keep` it, each has size 1.
+    """Views of `x` along `axis`, made one at a time, whose `sizes` add up to the axis.
 
-    They are made on demand.
+    Without `keep`, each size is 1 and the views lack the axis.
     """
     shape = x._meta.shape
 
@@ -134,7 +134,7 @@ def cut(
 
 
 def _send(index: int, gradient: Tensor) -> list[tuple[int, Tensor]]:
-    """The backward pass joins lists where it would add tensors."""
+    """A piece's gradient, in a list. The backward pass joins lists, whereas it adds tensors."""
     return [(index, gradient.to_dense())]
 
 

@@ -1,4 +1,4 @@
-"""Views with the dims in another order: `transpose`, `permute`, `movedim` and their kin."""
+"""Views with the dims in another order: `transpose`, `t`, `swapaxes`, `permute` and `movedim`."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def transpose(input: Tensor, dim0: DimLike, dim1: DimLike) -> Tensor:
     >>> gt.transpose(gt.zeros(batch=2, seq=3), "batch", "seq").names
     ('seq', 'batch')
     """
-    if type(dim0) is int is type(dim1):  # Spares two calls.
+    if type(dim0) is int is type(dim1):  # Ints need no `freeze`.
         return view(_TRANSPOSE, (input,), (dim0, dim1))
     return view(_TRANSPOSE, (input,), (freeze(dim0), freeze(dim1)))
 

@@ -1,4 +1,4 @@
-"""Operations among the ranks of a job. Every rank must call each, in the same order."""
+"""`all_reduce`, `broadcast` and `shard`. Every rank of a job must call them in the same order."""
 
 from __future__ import annotations
 
@@ -27,14 +27,14 @@ if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Constant, DimLike, Tensor, TensorT
 
 
-def described(meta: Meta) -> str:
-    """A type as ranks must agree on it. Each has a GPU of its own."""
+def describe_type(meta: Meta) -> str:
+    """The type that the ranks must agree on. It omits which GPU, as each rank has its own."""
     device = CUDA() if isinstance(meta.device, CUDA) else meta.device
     return show(replace(meta.plain.spec, device=device))
 
 
 def _dense(step: str, meta: Meta, exchange: Callable[[Any, Array], Array]) -> Kernel:
-    """`exchange` gets the job, or what stands for it on a GPU."""
+    """A kernel that calls `exchange(ranks, array)`. On a GPU, `ranks` is NCCL's communicator."""
 
     def kernel(array: Array) -> Array:
         ranks = job.current()
@@ -57,8 +57,8 @@ def _sparse(step: str, meta: Meta, senders: slice) -> Kernel:
         ranks, backend = job.current(), meta.backend
         ranks.agree(step)
         sends = ranks.rank in range(ranks.size)[senders]
-        own = [*map(backend.to_host, backend.sparse.entries(array))] if sends else []
-        parts = zip(*ranks.gather(own)[senders], strict=True)
+        sent = [*map(backend.to_host, backend.sparse.entries(array))] if sends else []
+        parts = zip(*ranks.gather(sent)[senders], strict=True)
         coordinates, values = (np.concatenate(part, -1) for part in parts)
         # A GPU adds duplicates in any order, so each rank's sum could be rounded differently.
         total = cpu.BACKEND.sparse.from_entries(coordinates, values, meta.shape)
@@ -76,7 +76,7 @@ def _plan(kernel: Kernel, *derivatives: Derivative) -> Plan:
 
 @operation(rules.all_reduce)
 def _ALL_REDUCE(result: Meta, x: Meta, how: str) -> Plan:
-    step = f"all_reduce ({how}) of {described(x)}"
+    step = f"all_reduce ({how}) of {describe_type(x)}"
     dense = _dense(step, x, lambda ranks, array: ranks.reduce(array, how))
     return _plan(_sparse(step, x, slice(None)) if x.sparse else dense, Derivative(all_reduce))
 
@@ -101,7 +101,10 @@ def all_reduce(input: TensorT, op: Literal["sum", "mean", "max", "min"] = "sum")
 
 
 def _float_extreme(x: Tensor, how: str) -> Tensor:
-    """In a maximum, NCCL drops NaN, and MPI keeps whichever operand comes first on each rank."""
+    """The maximum or minimum over the ranks, which is NaN wherever some rank has NaN.
+
+    On their own, NCCL would drop a NaN, and MPI would keep whichever operand comes first.
+    """
     missing = x.isnan()
     # Adding zero turns -0.0 into 0.0, which is equal to it and so has no order either.
     extreme: Tensor = apply(_ALL_REDUCE, (gt.where(missing, 0.0, x) + 0.0,), (how,))
@@ -111,7 +114,7 @@ def _float_extreme(x: Tensor, how: str) -> Tensor:
 
 @operation(rules.broadcast)
 def _BROADCAST(result: Meta, x: Meta, src: int) -> Plan:
-    step = f"broadcast from rank {src} of {described(x)}"
+    step = f"broadcast from rank {src} of {describe_type(x)}"
     dense = _dense(step, x, lambda ranks, array: ranks.broadcast(array, src))
     return _plan(_sparse(step, x, slice(src, src + 1)) if x.sparse else dense)
 

@@ -42,7 +42,6 @@ if TYPE_CHECKING:
 
 __all__ = ["enable_grad", "grad", "is_grad_enabled", "no_grad", "parameter", "vjp"]
 
-
 # Held while a pass adds to `.grad`, which another thread's pass may do too.
 _accumulating = threading.RLock()
 
@@ -138,8 +137,8 @@ def _gradient_meta(owner: Meta, sparse: bool, gradient: bool = False) -> Meta:
     return meta_of(replace(owner.spec, gradient=gradient, layout=Sparse if sparse else Dense))
 
 
-def _own(gradient: Tensor) -> Tensor:
-    """A gradient that may share memory with others, as a value of its own."""
+def _independent(gradient: Tensor) -> Tensor:
+    """A gradient as a tensor of its own, so that a write to it changes no other gradient."""
     value = Value()
     value.data, value.shared, value.counts_as_packed = stable_data(gradient), True, True
     return handle(gradient._meta.plain, value)
@@ -151,7 +150,7 @@ def _named_like(owner: Tensor, gradient: Tensor) -> Tensor:
 
 
 def writable_alias(leaf: Tensor) -> Tensor:
-    """A result with the values of `leaf`, which unlike `leaf` a user's function may write to."""
+    """A tensor with the values of `leaf` that a user's function may write to, as a leaf forbids."""
     return handle(leaf._meta, in_graph(leaf)._value) if leaf._value.node else leaf
 
 
@@ -168,7 +167,7 @@ def _root(output: Tensor) -> Node:
 def _seed(output: Tensor, gradient: Tensor | None, create: bool) -> Tensor:
     if gradient is None:
         return _constant_like(output, 1)
-    return in_graph(gradient) if create and gradient._value.node else _own(gradient)
+    return in_graph(gradient) if create and gradient._value.node else _independent(gradient)
 
 
 def retains(retain_graph: bool | None, create_graph: bool) -> bool:
@@ -177,15 +176,18 @@ def retains(retain_graph: bool | None, create_graph: bool) -> bool:
 
 
 def _total(old: Tensor | None, new: Tensor, create: bool) -> Tensor:
-    """A `.grad` is in the graph only if the last pass that added to it was recorded."""
+    """The new `.grad`, or just `new` if `_accumulate` will add it in place.
+
+    A `.grad` is in the graph only if the last pass that added to it was recorded.
+    """
     if create:
         with Recording(True):
             return in_graph(new if old is None else add_gradients(old, new))
     if old is None:
-        return _own(new)
+        return _independent(new)
     if _adds_in_place(old, new):
         return new
-    total: Tensor = add_gradients(_own(old) if old._meta.requires_grad else old, new)
+    total: Tensor = add_gradients(_independent(old) if old._meta.requires_grad else old, new)
     return total
 
 
@@ -251,7 +253,7 @@ def backward(
             for node in found if any_interceptor else ():
                 announce_grad_read(node)
             totals = {node: _total(node.grad, g, create_graph) for node, g in found.items()}
-            # Only now, so that a pass which fails changes no gradient.
+            # The gradients are stored last, so that a pass which fails changes none of them.
             for node, total in totals.items():
                 if node.grad is None and not any_interceptor:  # The usual case spares two calls.
                     node.grad = total
@@ -301,14 +303,14 @@ def _as_gradient(x: Tensor, old: Tensor | None) -> Tensor:
         return old  # `p.grad /= n` has written already.
     is_expanded = has_data(x) and not x._meta.sparse and 0 in value.data.strides
     if is_expanded or value.node or value.origin or (value.pin and value.pin.lent):
-        own = _own(x)
-        own._value.counts_as_packed = counts_as_packed(value)
-        return own
+        separate = _independent(x)
+        separate._value.counts_as_packed = counts_as_packed(value)
+        return separate
     return handle_as(x._meta.plain, x)
 
 
 def labelled_inputs(inputs: object, name: str = "inputs") -> dict[str, Tensor]:
-    """One tensor, or those in a sequence or mapping, by how an error would call them."""
+    """One tensor, or the tensors of a sequence or mapping, by the labels that errors give them."""
     labelled: dict[str, Any] = {name: inputs}
     if isinstance(inputs, Mapping):
         labelled = {f"{name}[{key!r}]": x for key, x in inputs.items()}
@@ -319,7 +321,7 @@ def labelled_inputs(inputs: object, name: str = "inputs") -> dict[str, Tensor]:
     return labelled
 
 
-def _arranged(inputs: object, items: Sequence[object]) -> Any:
+def _arrange_like(inputs: object, items: Sequence[object]) -> Any:
     """One item for each tensor, in the arrangement of `inputs`."""
     if isinstance(inputs, Mapping):
         return dict(zip(inputs, items, strict=True))
@@ -334,7 +336,7 @@ def _gradients(
     zeros: bool,
     create: bool = False,
 ) -> list[Tensor]:
-    """An input that `output` does not depend on gets `zeros`, or else is refused."""
+    """The gradients of `output`. An unused input gets zeros if `zeros` is set, or else an error."""
     found = gradients_of([(output, seed)], inputs, retain, create, zeros)
     return [
         zero_gradient(x, create) if gradient is None else gradient
@@ -343,7 +345,7 @@ def _gradients(
 
 
 def zero_gradient(x: Tensor, create: bool) -> Tensor:
-    return _named_like(x, (in_graph if create else _own)(_constant_like(x, 0)))
+    return _named_like(x, (in_graph if create else _independent)(_constant_like(x, 0)))
 
 
 def gradients_of(
@@ -365,7 +367,7 @@ def gradients_of(
                 )
 
     targets = {node for node in nodes.values() if node}
-    run, own = (recorded_pass, in_graph) if create else (backpropagate, _own)
+    run, separate = (recorded_pass, in_graph) if create else (backpropagate, _independent)
     roots = [_root(output) for output, _ in outputs]
     seeds: Any = [_seed(output, seed, create) for output, seed in outputs]
     if len(roots) == 1:
@@ -374,7 +376,7 @@ def gradients_of(
         start = Node("grad", [Edge(root, itemgetter(i), ()) for i, root in enumerate(roots)], [])
     found = run(start, seeds, targets, add_gradients, retain, require_reached)
     return [
-        _named_like(x, own(found[node])) if node in found else None
+        _named_like(x, separate(found[node])) if node in found else None
         for x, node in zip(inputs.values(), nodes.values(), strict=True)
     ]
 
@@ -471,7 +473,7 @@ def grad(
             require_tensor(grad_outputs, "grad_outputs")
         labelled = labelled_inputs(inputs)
         if not all(x._meta.requires_grad for x in labelled.values()):
-            specs = _arranged(inputs, [x._meta.spec for x in labelled.values()])
+            specs = _arrange_like(inputs, [x._meta.spec for x in labelled.values()])
             described = Entries(tuple(specs.items())) if isinstance(specs, dict) else specs
             rules.grad(outputs._meta.spec, described, seed and seed.spec)
         gradients = _gradients(
@@ -480,7 +482,7 @@ def grad(
     except TensorError as error:
         error.during("grad", [("outputs", outputs._describe())])
         raise
-    result: Tensor | tuple[Tensor, ...] | dict[Any, Tensor] = _arranged(inputs, gradients)
+    result: Tensor | tuple[Tensor, ...] | dict[Any, Tensor] = _arrange_like(inputs, gradients)
     return result
 
 
@@ -525,7 +527,7 @@ def vjp(
     except TensorError as error:
         error.during("vjp", [("result", output._describe())])
         raise
-    return apply(DETACH, (output,)), _arranged(inputs, gradients)
+    return apply(DETACH, (output,)), _arrange_like(inputs, gradients)
 
 
 class Methods:

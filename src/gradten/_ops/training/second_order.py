@@ -47,20 +47,20 @@ def recorded_pass(
 def in_graph(x: Tensor) -> Tensor:
     """`x` without names, with a gradient and a node of its own, even if it is a constant."""
     parent = x._value.node
-    return _at(Node("grad", [Edge(parent, pass_through, ())] if parent else [], []), x)
+    return _at_node(Node("grad", [Edge(parent, pass_through, ())] if parent else [], []), x)
 
 
-def _at(node: Node, x: Tensor) -> Tensor:
+def _at_node(node: Node, x: Tensor) -> Tensor:
     result = wrap(x._meta.plain.with_gradient, stable_data(x))
     result._value.node, result._value.shared = node, True
     return result
 
 
-def _linked(node: Node, saved: Any) -> Any:
+def _relink_saved(node: Node, saved: Any) -> Any:
     """What `node` saved, at the place in the graph that it had then."""
     if not is_tensor(saved) or saved._value.node is None:
         return saved
-    return _at(node if saved._value.node is OWN_RESULT else saved._value.node, saved)
+    return _at_node(node if saved._value.node is OWN_RESULT else saved._value.node, saved)
 
 
 def _nodes(operands: Iterable[object]) -> list[Node]:
@@ -74,7 +74,7 @@ def _refuse(operation: str, reason: str, *_: object) -> NoReturn:
     )
 
 
-def _refusing(operation: str, reason: str, parents: Iterable[Node]) -> Node:
+def _refusal_node(operation: str, reason: str, parents: Iterable[Node]) -> Node:
     refuse = partial(_refuse, operation, reason)
     return Node(operation, [Edge(parent, refuse, ()) for parent in parents], [])
 
@@ -95,7 +95,7 @@ class _Recorder(Interceptor):
         self._escapes += x._value.node is not None and not sizing
 
     def on_backward(self, node: Node | None) -> None:
-        # For a node of this pass, `relink` takes that back.
+        # If the node belongs to this pass, `relink` subtracts the count again.
         self._escapes += node is not None
 
     def on_result(self, call: KernelCall, result: Tensor) -> None:
@@ -105,7 +105,7 @@ class _Recorder(Interceptor):
             return
         parents = _nodes(call.operands)
         if len(value.node.edges or () if value.node else ()) < len(parents):
-            value.node, value.leaf = _refusing(self._operation, _NO_DERIVATIVE, parents), None
+            value.node, value.leaf = _refusal_node(self._operation, _NO_DERIVATIVE, parents), None
             result._meta = result._meta.with_gradient
 
     def relink(self, node: Node) -> Node:
@@ -114,7 +114,7 @@ class _Recorder(Interceptor):
         for claim in node.claims:
             claim.pinned = True
         edges = [
-            Edge(parent, function, tuple([_linked(node, x) for x in saved]))
+            Edge(parent, function, tuple([_relink_saved(node, x) for x in saved]))
             for parent, function, saved in node.edges or ()
         ]
         if node.joint is None:
@@ -137,7 +137,7 @@ class _Recorder(Interceptor):
         if self._escapes == escapes:
             return share
         reason = "its backward function takes values out of the graph"
-        return _at(_refusing(node.operation, reason, [node, *_nodes([gradient])]), share)
+        return _at_node(_refusal_node(node.operation, reason, [node, *_nodes([gradient])]), share)
 
     def _jointly(
         self, node: Node, shares: Any, gradient: Tensor, indices: list[int], saved: Sequence[Any]
@@ -145,11 +145,13 @@ class _Recorder(Interceptor):
         assert isinstance(shares, Shares)
         _, needs, composed = shares.joint
         if composed is None or not set(indices) <= set(needs):
-            refusal = _refusing(node.operation, _NO_DERIVATIVE, [node, *_nodes([gradient])])
+            refusal = _refusal_node(node.operation, _NO_DERIVATIVE, [node, *_nodes([gradient])])
             plain = [wrap(x._meta.plain, x._value.data) if is_tensor(x) else x for x in saved]
             given = shares(gradient.detach(), indices, plain)
             return {
-                i: _at(refusal, x) for i, x in enumerate(given) if x is not None and i in indices
+                i: _at_node(refusal, x)
+                for i, x in enumerate(given)
+                if x is not None and i in indices
             }
         # One operand may have been computed from another, so each gets a node of its own.
         needed = [in_graph(x) if i in indices else x for i, x in zip(needs, saved, strict=True)]

@@ -17,7 +17,7 @@ from gradten._core.storage import Value, meta_of, role_of
 from gradten._ops.compose import relabel
 from gradten._ops.shape.primitives import stretch
 from gradten._rules.common.table import Rule
-from gradten._rules.training import gradients as gradients_rules
+from gradten._rules.training import gradients as rules
 from gradten.errors import ArgumentError
 
 if TYPE_CHECKING:
@@ -25,8 +25,7 @@ if TYPE_CHECKING:
 
 __all__ = ["buffer"]
 
-
-_WITHOUT_GRADIENT = Rule("buffer", gradients_rules.detach.function)
+_WITHOUT_GRADIENT = Rule("buffer", rules.detach.function)
 
 
 class _Buffer(Value):
@@ -59,18 +58,18 @@ def buffer(input: Tensor, *, persistent: bool = True) -> Constant:
     if not isinstance(persistent, bool):
         reason = f"persistent must be True or False, got {persistent!r}"
         raise ArgumentError(reason).during("buffer")
-    return handle(meta, sharing(input, _Buffer() if persistent else _TransientBuffer()))
+    return handle(meta, share_data(input, _Buffer() if persistent else _TransientBuffer()))
 
 
-def sharing(source: Tensor, value: Value) -> Value:
-    """`value`, with the present values of `source`. A write to either moves it to new memory."""
+def share_data(source: Tensor, value: Value) -> Value:
+    """Give `value` the present data of `source`. A write to either then goes to new memory."""
     value.data, value.shared = stable_data(source), True
     return value
 
 
 def as_buffer(x: Tensor, like: Tensor) -> Tensor:
     """`x` marked as the buffer `like` is, and still in its graph."""
-    value = sharing(x, type(like._value)())
+    value = share_data(x, type(like._value)())
     value.node = x._value.node
     return handle(x._meta, value)
 
@@ -95,7 +94,7 @@ def is_persistent(x: Tensor) -> bool:
 
 
 def identity(x: Tensor) -> int:
-    """What tied tensors have in common, whatever their names."""
+    """A number that is the same for tied tensors, whatever their names are."""
     return id(x._value)
 
 
@@ -134,7 +133,7 @@ def convert_in_place(changes: Iterable[tuple[Tensor, dict[str, Any]]]) -> None:
     successors: list[tuple[Value, Tensor]] = []
     for x, target in changes:
         old = x._value
-        new = _sparingly(methodcaller("to", **target), handle(x._meta, sharing(x, Value())))
+        new = _copy_compactly(methodcaller("to", **target), handle(x._meta, share_data(x, Value())))
         if id(old) not in values:
             value = values[id(old)] = _successor(old, new._value.data)
             successors.append((old, handle(new._meta, value)))
@@ -160,8 +159,8 @@ def _forward_gradients(old: Node | None, successor: Tensor) -> None:
         old.edges, old.keeps_grad, old.grad = [Edge(new, convert, ())], False, None
 
 
-def _sparingly(copy: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    """`copy(x)`, in which one stretched element, as from `nn.skip_init`, stays one."""
+def _copy_compactly(copy: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """`copy(x)`. If `x` is one expanded element, as from `nn.skip_init`, so is the copy."""
     meta = x._meta
     if meta.sparse or meta.size < 2 or not has_data(x) or any(x._value.data.strides):
         return copy(x)
@@ -169,7 +168,7 @@ def _sparingly(copy: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
 
 
 def moment() -> int:
-    """A time in the life of the graph, for `has_stray_leaf`."""
+    """A time stamp for `has_stray_leaf`: each node that is made later has a greater `order`."""
     return leaf().order
 
 
@@ -200,7 +199,7 @@ def _deepcopy(x: Tensor, /, memo: dict[int, Any]) -> Tensor:
     """
     old = x._value
     if id(old) not in memo:
-        copy = _sparingly(copy_of, x)._value
+        copy = _copy_compactly(copy_of, x)._value
         memo[id(old)] = handle(x._meta, value := _successor(old, copy.data))
         value.shared = copy.shared
         return memo[id(old)]  # type: ignore[no-any-return]

@@ -1,4 +1,4 @@
-"""What everything with a state dict shares: taking, checking and loading one."""
+"""Taking, comparing and loading state dicts, for modules, optimisers and whatever else has one."""
 
 from __future__ import annotations
 
@@ -23,7 +23,6 @@ from gradten.errors import ArgumentError, StateError
 if TYPE_CHECKING:
     from gradten._tensor.type_aliases import Tensor
 
-
 Problem: TypeAlias = tuple[str, str]
 """An entry's key, and what is wrong with it."""
 
@@ -40,10 +39,13 @@ class IncompatibleKeys(NamedTuple):
 
 
 def snapshot(tensors: Iterable[tuple[str, Tensor]]) -> dict[str, Tensor]:
-    """Constants that keep today's values, and through which a write lands. Ties stay."""
+    """Tensors without gradients that keep the present values when the originals change.
+
+    A write to one of them reaches its original. Tied tensors have tied snapshots.
+    """
     taken: dict[int, Tensor] = {}
     result: dict[str, Tensor] = {}
-    for key, x in list(tensors):  # Held, or a freed one's identity would be used again.
+    for key, x in list(tensors):  # The list keeps each identity from being reused.
         if (tied := taken.get(state.identity(x))) is None:
             entry = taken[state.identity(x)] = aliases.snapshot(x)
         else:
@@ -140,7 +142,9 @@ def load_into(
     refuse(owner, [p for p in problems if strict or p[1] not in (MISSING, UNEXPECTED)])
     if is_computing():
         # Conversions can run out of memory, so all come before the first change.
-        ready = [(targets[key], _converted(given[key], targets[key])) for key in sources.values()]
+        ready = [
+            (targets[key], _convert_like(given[key], targets[key])) for key in sources.values()
+        ]
         with uninterrupted():
             for target, source in ready:
                 take_over(target, source, OPERATION)
@@ -149,7 +153,7 @@ def load_into(
     )
 
 
-def _converted(source: Tensor, target: Tensor) -> Tensor:
+def _convert_like(source: Tensor, target: Tensor) -> Tensor:
     reveal(source, OPERATION)
     return source.detach().to(target.dtype, target.device)
 

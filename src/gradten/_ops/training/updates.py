@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from gradten._spec.dtypes import DType
     from gradten._tensor.type_aliases import Tensor
 
-
 _STEP = "optimizer.step"
 _NO_FACTOR = Host(None, None)
 
@@ -128,5 +127,5 @@ def _SUM_OF_SQUARES(result: Meta, first: Meta, *_: Meta) -> Plan:
 
 
 def sum_of_squares(tensors: Sequence[Tensor]) -> Tensor:
-    """Of all elements of tensors with one device and float dtype, in at least float32."""
+    """The sum of squares over tensors of one device and float dtype, in at least float32."""
     return apply(_SUM_OF_SQUARES, tuple(tensors))

@@ -31,14 +31,13 @@ if TYPE_CHECKING:
     from gradten._ops.index.getitem import Index
     from gradten._tensor.type_aliases import Tensor, TensorT
 
-
 _ITEM = "item assignment"
 _ASSIGNED = Rule(_ITEM, rules.assigned)
 _LOOKUP = Lookup(_ITEM)
 
 
 @cache
-def _copying(writer: str) -> Rule[None]:
+def _copy_rule(writer: str) -> Rule[None]:
     return Rule(writer, rules.copy_)
 
 
@@ -60,7 +59,7 @@ def _source(rule: Rule[None], like: Tensor, elements: Meta, value: Tensor | floa
 
 def fill(target: Tensor, value: Tensor | float, writer: str) -> None:
     """Write a number, or a tensor that broadcasts, to all of `target`."""
-    source = _source(_copying(writer), target, target._meta, value)
+    source = _source(_copy_rule(writer), target, target._meta, value)
     store(locate(target, writer), source)
 
 
@@ -82,12 +81,12 @@ def _is_same_view(a: Tensor, b: object) -> bool:
     """Whether `b` shows just the elements of `a`, as the value in `x[i] += y` does."""
     if not is_tensor(b):
         return False
-    own, other = a._value, b._value
-    if not (isinstance(own, View) and isinstance(other, View)) or own.parent is not other.parent:
+    held, other = a._value, b._value
+    if not (isinstance(held, View) and isinstance(other, View)) or held.parent is not other.parent:
         return False
-    if other.has_own_node or own.tracks is not other.tracks:
+    if other.has_own_node or held.tracks is not other.tracks:
         return False
-    return is_same_way((own.step,), (other.step,))
+    return is_same_way((held.step,), (other.step,))
 
 
 def is_same_way(a: ViewSteps, b: ViewSteps) -> bool:
@@ -123,10 +122,10 @@ def setitem(x: Tensor, key: Index, value: Tensor | float, /) -> None:
 
 
 def _is_mask_of(x: Tensor, key: Tensor) -> bool:
-    meta, own = key._meta, x._meta
-    if meta.dtype is not dtypes.bool or meta.shape != own.shape[: len(meta.shape)]:
+    meta, held = key._meta, x._meta
+    if meta.dtype is not dtypes.bool or meta.shape != held.shape[: len(meta.shape)]:
         return False
-    return all(None in pair or pair[0] == pair[1] for pair in zip(meta.names, own.names))  # noqa: B905
+    return all(None in pair or pair[0] == pair[1] for pair in zip(meta.names, held.names))  # noqa: B905
 
 
 def _scalar(meta: Meta) -> Meta:
@@ -161,9 +160,9 @@ def assign(target: Tensor, /, value: Tensor) -> None:
     [0.75, 0.75]
     """
     check(rules.assign, (target, value))
-    own = target._value
-    if own.root is None and own.origin is None and own.node is own.leaf and own.is_writable():
-        overwrite(target, ASSIGN, (value,))  # The usual case needs no search.
+    held = target._value
+    if held.root is None and held.origin is None and held.node is held.leaf and held.is_writable():
+        overwrite(target, ASSIGN, (value,))  # A tensor that is no view needs no `locate`.
         return
     place = locate(target, "assign")
     node = place.base.node

@@ -1,6 +1,6 @@
-"""`+=` and its kin, and the methods whose names end in an underscore.
+"""`+=` and the other augmented assignments, and the methods whose names end in an underscore.
 
-Each is derived from the operation of the same name, and gives its target what that would return.
+Most are derived from the operation of the same name, and write what that operation would return.
 """
 
 from __future__ import annotations
@@ -43,7 +43,6 @@ from gradten.errors import ArgumentError, ShapeError, TensorError
 
 if TYPE_CHECKING:
     from gradten._tensor.type_aliases import DimLike, Tensor, TensorT
-
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T", bound="Tensor")
@@ -211,7 +210,11 @@ def fill_diagonal_(target: TensorT, /, fill_value: float) -> TensorT:
 
 
 def _generator_for(target: Tensor, generator: Generator | None) -> Generator | None:
-    """The ranks of a job draw a model's weights alike, and other tensors as their own noise."""
+    """The generator of a random write to `target`.
+
+    In a job, all ranks must draw the same weights, so parameters and buffers get the shared stream.
+    For any other tensor, each rank draws its own numbers.
+    """
     if generator is None and isinstance(target, gt.Tensor):
         root = locate(target, "a random write").root
         if state.is_trainable(root) or state.is_buffer(root):

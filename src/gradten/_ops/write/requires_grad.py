@@ -11,7 +11,7 @@ from gradten._core.dispatch import announce_write, stop_borrowing
 from gradten._core.handles import gain_gradient
 from gradten._core.interception import announce_change
 from gradten._rules.common.values import as_flag
-from gradten._rules.training import gradients as gradients_rules
+from gradten._rules.training import gradients as rules
 from gradten.errors import GradientError, TensorError
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def requires_grad_(x: TensorT, /, requires_grad: bool = True) -> TensorT:
                 remedy="use x.detach() for its values without a gradient",
             )
         if requires_grad:
-            gradients_rules.parameter.function(x._meta.spec)
+            rules.parameter.function(x._meta.spec)
     except TensorError as error:
         raise error.during("requires_grad_", x._as_operand()) from None
     if (value.node is not None) != requires_grad:

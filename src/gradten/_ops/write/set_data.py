@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 
 def set_data(x: Tensor, source: Tensor) -> None:
-    """Afterwards a write to either tensor shows in both, unless `source` must keep its values."""
+    """Move `x` to the elements of `source`.
+
+    Afterwards a write to either tensor shows in both, unless `source` must keep its values.
+    """
     check(rules.set_data, (x, source))
     if _is_own_data(x, source):
         return  # `x.data -= y` has written already.
@@ -31,9 +34,9 @@ def set_data(x: Tensor, source: Tensor) -> None:
         _move(x, data_view(source)._value)
         return
     if x._value.root is not None or x._value.origin is not None:
-        own = Value()
-        own.data, own.shared = stable_data(source), True
-        _move(x, own)
+        fresh = Value()
+        fresh.data, fresh.shared = stable_data(source), True
+        _move(x, fresh)
     _release_twin(x)
     take_over(x, source, "data")
     if can_share and is_free:
@@ -57,7 +60,10 @@ def _has_role(value: Value) -> bool:
 
 
 def _can_be_shared(owner: Value) -> bool:
-    """Snapshots, results in a graph and memory of another library hand over only their values."""
+    """Whether `x` may share the memory of `owner`.
+
+    Snapshots, results in a graph and memory of another library hand over only their values.
+    """
     if owner.pin is not None and owner.pin.lent:
         return False
     if owner.origin is not None:
@@ -76,7 +82,7 @@ def _move(x: Tensor, new: Value) -> None:
 
 
 def _release_twin(x: Tensor) -> None:
-    """Leave an earlier `x.data` the present values, as a tensor of its own."""
+    """Make an earlier `x.data` a tensor of its own, which keeps the present values."""
     if (twin := x._value.twin) is not None:
         announce_change(x._value, "twin")
         announce_change(twin, "origin")

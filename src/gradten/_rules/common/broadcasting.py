@@ -37,10 +37,10 @@ def stretches(size: Size, other: Size) -> bool:
 
 def _check_groups_line_up(a: Dims, b: Dims) -> None:
     """`[*batch, d]` against `[*batch]` sets `d` against the last dim of the group."""
-    (_, own, after), (_, other, others_after) = split(a), split(b)
-    if own and other and own.var and own.var == other.var and len(after) != len(others_after):
+    (_, group, after), (_, other, others_after) = split(a), split(b)
+    if group and other and group.var and group.var == other.var and len(after) != len(others_after):
         raise ShapeError(
-            f"{show_item(own)} does not line up with itself",
+            f"{show_item(group)} does not line up with itself",
             remedy="dims line up from the right: is a keepdim=True or a [..., None] missing?",
         )
 
@@ -77,7 +77,10 @@ def _broadcast_axes(a: Axis, b: Axis) -> Axis:
 
 
 def _against_unchecked(known: Axis, other: Axis) -> Axis:
-    """Only what every successful run gives. A variable does not survive: it may be 1."""
+    """What a known dim and an unchecked one broadcast to in every run that succeeds.
+
+    A variable size is lost, because it may be 1 and then be stretched.
+    """
     if isinstance(known.size, int) and known.size != 1:
         stays = isinstance(known.name, str) or other.name is None
         return Axis(known.name if stays else ANY_NAME, known.size)
@@ -100,27 +103,27 @@ def _check_unambiguous(result: Dims, shorter: Dims) -> None:
     """
     given = [*[None] * (len(result) - len(shorter)), *shorter]
     axes = [
-        (axis, own if isinstance(own, Axis) and own.size != 1 else None)
-        for axis, own in zip(result, given, strict=True)
+        (axis, supplied if isinstance(supplied, Axis) and supplied.size != 1 else None)
+        for axis, supplied in zip(result, given, strict=True)
         if isinstance(axis, Axis) and axis.size not in (1, None)
     ]
-    for axis, own in axes:
-        for twin, twins_own in axes:
-            if own is None or own.size is None or twins_own is not None:
+    for axis, supplied in axes:
+        for twin, twin_supplied in axes:
+            if supplied is None or supplied.size is None or twin_supplied is not None:
                 continue
-            if _look_alike(axis, own, twin):
+            if _look_alike(axis, supplied, twin):
                 raise ShapeError(
-                    f"it is unclear which of two dims {show_item(own)} lines up with",
+                    f"it is unclear which of two dims {show_item(supplied)} lines up with",
                     remedy="say which: index the shorter operand with [None, :] or [:, None]",
                 )
 
 
-def _look_alike(axis: Axis, own: Axis, twin: Axis) -> bool:
+def _look_alike(axis: Axis, supplied: Axis, twin: Axis) -> bool:
     if isinstance(axis.name, str) and axis.name == twin.name:
         return True
     if not isinstance(axis.size, Poly) or axis.size != twin.size:
         return False
     # An unchecked name might tell them apart, but a mere word of the signature does not.
-    if ANY_NAME in (own.name, twin.name):
+    if ANY_NAME in (supplied.name, twin.name):
         return False
-    return not names_clash(own.name, twin.name)
+    return not names_clash(supplied.name, twin.name)

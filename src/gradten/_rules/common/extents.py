@@ -82,12 +82,12 @@ def slice_size(part: Slice, axis: Axis) -> Size:
         return len(range(size)[part.start : part.stop : step])
     if from_end(step) is not False:
         is_whole = part.start is None and part.stop is None
-        return _stepped(size, -step) if is_whole and isinstance(step, int) else None
+        return _count_steps(size, -step) if is_whole and isinstance(step, int) else None
     first = 0 if part.start is None else offset(start, size)
     last = size if part.stop is None else offset(stop, size)
     if from_end(start):
-        first = _clamped(first)
-    return _stepped(_length(first, last, size), step)
+        first = _at_least_zero(first)
+    return _count_steps(_length(first, last, size), step)
 
 
 def _length(first: Size, last: Size, size: Size) -> Size:
@@ -135,14 +135,14 @@ def _bound(value: object) -> Size:
     return None if value is None or isinstance(value, Spec) else as_int("a slice's bound", value)
 
 
-def _clamped(start: Size) -> Size:
+def _at_least_zero(start: Size) -> Size:
     """`max(start, 0)`, if that can be told."""
     if not isinstance(start, Poly):
         return None if start is None else max(start, 0)
     return start if all(factor > 0 for _, factor in terms_of(start)) else None
 
 
-def _stepped(length: Size, step: Size) -> Size:
+def _count_steps(length: Size, step: Size) -> Size:
     if isinstance(step, int):
         return floor_divide(add(length, step - 1), step)
     whole = floor_divide(length, step)

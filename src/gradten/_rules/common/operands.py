@@ -46,7 +46,7 @@ def require_dense(*operands: Spec) -> None:
 
 
 def any_gradient(operands: Iterable[Spec]) -> bool | None:
-    """Three-valued or. A tensor that cannot be a float has no gradient."""
+    """Whether any operand has a gradient, or `None` if that is unchecked. Only floats have one."""
     gradients = {x.gradient for x in operands if x.dtype & dtypes.FLOATS}
     return True if True in gradients else None if None in gradients else False
 

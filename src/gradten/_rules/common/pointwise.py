@@ -30,7 +30,7 @@ def tensors_among(*operands: object) -> list[Spec]:
     return tensors
 
 
-def joined(*operands: object, allowed: DTypes = dtypes.ALL) -> Spec:
+def broadcast_operands(*operands: object, allowed: DTypes = dtypes.ALL) -> Spec:
     """Tensors of one dtype, and numbers that take it, broadcast together."""
     tensors = tensors_among(*operands)
     result = combine(*tensors)
@@ -46,15 +46,15 @@ def as_bools(x: Spec) -> Spec:
 
 
 def number_function(input: Spec) -> Spec:
-    return joined(input, allowed=dtypes.NUMBERS)
+    return broadcast_operands(input, allowed=dtypes.NUMBERS)
 
 
 def predicate(input: Spec) -> Spec:
-    return as_bools(joined(input))
+    return as_bools(broadcast_operands(input))
 
 
 def float_pair(input: object, other: object) -> Spec:
-    return joined(input, other, allowed=dtypes.FLOATS)
+    return broadcast_operands(input, other, allowed=dtypes.FLOATS)
 
 
 def known_tensors(*operands: object) -> list[Spec]:

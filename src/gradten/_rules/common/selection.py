@@ -40,7 +40,7 @@ def axes_of(shape: Dims) -> tuple[Axis, ...]:
 
 
 def axis_at(shape: Dims, index: int) -> Axis:
-    """The item at a place that `position` gave."""
+    """The dim at an index that `position` gave. A group there is `Undecided`."""
     item = shape[index]
     if isinstance(item, Group):
         raise Undecided

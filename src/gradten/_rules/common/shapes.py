@@ -80,7 +80,7 @@ def total_size(shape: Dims) -> Size:
     return product(item.size if isinstance(item, Axis) else None for item in shape)
 
 
-def replaced(shape: Dims, index: int, *items: Item) -> Dims:
+def replace_item(shape: Dims, index: int, *items: Item) -> Dims:
     return (*shape[:index], *items, *shape[index + 1 :])
 
 
@@ -91,11 +91,11 @@ def one_group(items: Iterable[Item]) -> Dims:
     return shape if len(groups) < 2 else (*shape[: groups[0]], Group(), *shape[groups[-1] + 1 :])
 
 
-def opened(shape: Dims, left: int, right: int) -> Dims:
-    """`shape` with `left` dims in front of its group and `right` behind it, if it has a group.
+def open_group(shape: Dims, left: int, right: int) -> Dims:
+    """`shape` with at least `left` dims before its group and `right` after it, if it has a group.
 
-    A dim that is taken from the group is unchecked. As the group may be empty, that dim may be
-    one from its other side, which is therefore lost.
+    A dim that is taken from the group is unchecked. The group may be empty, and then that dim is
+    really one from the group's other side, so such dims are no longer known either.
     """
     head, group, tail = split(shape)
     more_left, more_right = max(left - len(head), 0), max(right - len(tail), 0)
@@ -132,13 +132,13 @@ def gap(shape: Dims, dim: object) -> int:
 
 
 def first_name(preferred: Name, fallback: Name) -> Name:
-    """`preferred`, or `fallback` where that is no name."""
+    """`preferred`, or `fallback` if `preferred` is `None`."""
     if preferred is None:
         return fallback
     return ANY_NAME if isinstance(preferred, Loose) and fallback is not None else preferred
 
 
-def indexed(input: Spec, index: Spec, role: str = "index") -> Spec:
+def index_kinds(input: Spec, index: Spec, role: str = "index") -> Spec:
     """The kinds of what the integer tensor `index` picks from `input`."""
     require_dense(input, index)
     require_dtype(index, dtypes.INDICES, role, remedy="convert it with .to(gt.int64)")
@@ -167,9 +167,9 @@ def members(tensors: object) -> tuple[list[Spec], bool]:
 
 
 def joined_dim(shapes: Sequence[Dims], dim: object) -> int:
-    """The index that `dim` stands for, from the end if it lies behind a group.
+    """The index of `dim` in these shapes, counted from the end if the dim follows a group.
 
-    One operand with the name is enough, since an unnamed dim fits any.
+    One shape that has the name is enough, since an unnamed dim matches any name.
     """
     if type(dim) is int:
         return dim
@@ -192,7 +192,7 @@ def _may_have(shape: Dims, dim: object) -> bool:
 
 
 @or_unchecked
-def inserted(shape: Dims, dim: object, size: Size) -> Dims:
+def insert_axis(shape: Dims, dim: object, size: Size) -> Dims:
     """`shape` with a new dim of `size`."""
     if shape == ANY_SHAPE:
         return shape

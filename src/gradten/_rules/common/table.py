@@ -44,7 +44,7 @@ class Rule(Generic[_Result]):
         """The tensors among the arguments, labelled and printed."""
         given = dict(zip(self.parameters, arguments, strict=False)) | keywords
         for parameter in self.parameters:
-            yield from _labelled(self.labels.get(parameter, parameter), given.get(parameter))
+            yield from _label_specs(self.labels.get(parameter, parameter), given.get(parameter))
 
     def into(self, result: Spec, out: Spec) -> Spec:
         """The spec of `out` once a `result` is written into it.
@@ -64,21 +64,21 @@ class Rule(Generic[_Result]):
         if out.rank is None:
             return written
         return written.shaped(
-            Axis(own.name, merged.size)
-            for own, merged in zip(out.shape, shape, strict=True)
-            if isinstance(own, Axis) and isinstance(merged, Axis)
+            Axis(target.name, merged.size)
+            for target, merged in zip(out.shape, shape, strict=True)
+            if isinstance(target, Axis) and isinstance(merged, Axis)
         )
 
 
 RULES: dict[str, Rule[object]] = {}
 
 
-def _labelled(label: str, value: object) -> Iterator[tuple[str, str]]:
+def _label_specs(label: str, value: object) -> Iterator[tuple[str, str]]:
     if isinstance(value, Spec):
         yield label, show(value)
     elif isinstance(value, Mapping):
         for key, item in value.items():
-            yield from _labelled(f"{label}[{key!r}]", item)
+            yield from _label_specs(f"{label}[{key!r}]", item)
     elif isinstance(value, tuple | list):
         for index, item in enumerate(value):
             if isinstance(item, Spec):

@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/convert/checked.py`."""
+"""Rules for `unchecked`, `unchecked_dim` and `checked`."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 from gradten._rules.common.selection import Undecided, position
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import Repeated, Unknown, as_choice, as_device, as_dtype, as_flag
-from gradten._rules.convert.names import loosely_named
+from gradten._rules.convert.names import loosen_names
 from gradten._spec import dtypes
 from gradten._spec.grammar import parse_shape
 from gradten._spec.kinds import Dense, Layout, Sparse
@@ -44,7 +44,7 @@ def checked(
     requires_grad: object = None,
     bindings: Bindings | None = None,
 ) -> Spec:
-    """`bindings` holds the variables of the function that the call stands in."""
+    """`bindings` holds the size variables of the `@gt.checked` function that makes the call."""
     if not isinstance(shape, str | Unknown | None):
         raise ArgumentError(f"shape must be a string such as 'batch=32 d', got {shape!r}")
     if isinstance(shape, str) and "{" in shape:
@@ -61,7 +61,7 @@ def checked(
     bindings = bindings.copy() if bindings else Bindings()
     verify("checked", [Claim("the tensor", Pattern(wanted, Scoping.LOCAL), input)], bindings)
     if isinstance(shape, Unknown):
-        return narrow_kinds(input, wanted).shaped(loosely_named(input.shape))
+        return narrow_kinds(input, wanted).shaped(loosen_names(input.shape))
     return narrowed(input, wanted, bindings, naming=True)
 
 
@@ -91,5 +91,5 @@ def narrowed(actual: Spec, wanted: Spec, bindings: Bindings, naming: bool) -> Sp
     ]
     head, group, _ = split(wanted.shape)
     if group and group.var and rest == ANY_SHAPE:
-        rest = loosely_named(bindings.groups.get(group.var, rest))
+        rest = loosen_names(bindings.groups.get(group.var, rest))
     return result.shaped((*axes[: len(head)], *rest, *axes[len(head) :]))

@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/convert/copies.py`."""
+"""Rules for `clone` and `contiguous`."""
 
 from gradten._rules.common.operands import require_dense
 from gradten._rules.common.table import rule

@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/convert/dtype_device.py`."""
+"""Rules for `to`, `type_as`, `cpu` and `cuda`."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,8 +15,8 @@ from gradten._spec.spec import Spec
 from gradten.errors import ArgumentError, DeviceError
 
 
-def _spelled_out(targets: tuple[object, ...]) -> Iterator[object]:
-    """A tensor stands for its dtype and its device."""
+def _expand_tensors(targets: tuple[object, ...]) -> Iterator[object]:
+    """The targets of `to`, with each tensor replaced by its dtype and its device."""
     for target in targets:
         if isinstance(target, Spec):
             yield from (target.dtype, target.device or Unknown(str))
@@ -29,7 +29,7 @@ def to(
     input: Spec, targets: tuple[object, ...] = (), dtype: object = None, device: object = None
 ) -> Spec:
     given = {"dtype": dtype, "device": device}
-    for target in _spelled_out(targets):
+    for target in _expand_tensors(targets):
         if target == UNKNOWN or isinstance(target, Repeated):
             given = {key: value or UNKNOWN for key, value in given.items()}
             continue
@@ -51,7 +51,7 @@ def to(
     return result
 
 
-def converted(input: Spec, dtype: object) -> Spec:
+def convert_input(input: Spec, dtype: object) -> Spec:
     """The input of an operation that first converts it to its `dtype=`, if that is given."""
     return input if dtype is None else to.function(input, (), dtype)
 

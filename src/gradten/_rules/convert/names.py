@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/convert/names.py`."""
+"""Rules for `named`, `rename`, `unnamed` and `align_as`."""
 
 from gradten._rules.common.operands import require_dense
 from gradten._rules.common.selection import (
@@ -18,18 +18,18 @@ from gradten._spec.spec import ANY_NAME, ANY_SHAPE, Axis, Dims, Group, Loose, Sp
 from gradten.errors import ArgumentError, ShapeError
 
 
-def loosely_named(shape: Dims) -> Dims:
+def loosen_names(shape: Dims) -> Dims:
     return tuple(Axis(ANY_NAME, i.size) if isinstance(i, Axis) else Group(i.var) for i in shape)
 
 
 def with_names(x: Spec, names: object) -> Spec:
     """`x` with one name, or `None`, for each dim."""
     if isinstance(names, Unknown | Repeated):
-        return x.shaped(loosely_named(x.shape))
+        return x.shaped(loosen_names(x.shape))
     if not isinstance(names, tuple):
         raise ArgumentError(f"names must be a tuple with an entry for each dim, got {names!r}")
     if any(isinstance(name, Repeated) for name in names):
-        return x.shaped(loosely_named(x.shape))
+        return x.shaped(loosen_names(x.shape))
     wanted = tuple(Axis(as_name(name), None) for name in names)
     try:
         pairs, _ = align(wanted, x.shape)
@@ -55,7 +55,7 @@ def rename(input: Spec, names: Pairs = ()) -> Spec:
             shape[index] = Axis(name, axis_at(input.shape, index).size)
         except Undecided:
             decided = False
-    return input.shaped(shape if decided else loosely_named(input.shape))
+    return input.shaped(shape if decided else loosen_names(input.shape))
 
 
 @rule
@@ -74,7 +74,7 @@ _NAME_THEM = "name the dims with .named(...)"
 @rule
 def align_as(input: Spec, other: Spec) -> Spec:
     require_dense(input)
-    return input.shaped(_aligned(input.shape, other.shape))
+    return input.shaped(_aligned_shape(input.shape, other.shape))
 
 
 def aligned_places(shape: Dims, target: Dims) -> list[int]:
@@ -86,12 +86,12 @@ def aligned_places(shape: Dims, target: Dims) -> list[int]:
 
 
 @or_unchecked
-def _aligned(shape: Dims, target: Dims) -> Dims:
+def _aligned_shape(shape: Dims, target: Dims) -> Dims:
     try:
-        own = dict(zip(aligned_places(shape, target), shape, strict=True))
+        placed = dict(zip(aligned_places(shape, target), shape, strict=True))
     except Undecided:
         return tuple(Axis(axis.name, None) for axis in axes_of(target))
     return tuple(
-        own.get(index, Axis(item.name, 1)) if isinstance(item, Axis) else Group()
+        placed.get(index, Axis(item.name, 1)) if isinstance(item, Axis) else Group()
         for index, item in enumerate(target)
     )

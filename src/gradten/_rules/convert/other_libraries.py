@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/convert/other_libraries.py`."""
+"""Rules for `from_dlpack`, `from_torch`, `to_torch` and `to_dlpack`."""
 
 from dataclasses import replace
 
@@ -10,8 +10,8 @@ from gradten._spec.kinds import Dense
 from gradten._spec.spec import Group, Spec
 
 
-def _taken(source: object, names: object, requires_grad: object) -> Spec:
-    """Only the run time knows what the other library holds, and passes that as a spec."""
+def _foreign_spec(source: object, names: object, requires_grad: object) -> Spec:
+    """The type of another library's array. Only the run time knows it, and passes a spec."""
     known = (
         unnamed.function(source)
         if isinstance(source, Spec)
@@ -24,17 +24,17 @@ def _taken(source: object, names: object, requires_grad: object) -> Spec:
 
 @rule
 def from_dlpack(source: object, names: object = None, requires_grad: object = False) -> Spec:
-    return replace(_taken(source, names, requires_grad), layout=Dense)
+    return replace(_foreign_spec(source, names, requires_grad), layout=Dense)
 
 
 @rule
 def from_torch(tensor: object, names: object = None, requires_grad: object = False) -> Spec:
-    return _taken(tensor, names, requires_grad)
+    return _foreign_spec(tensor, names, requires_grad)
 
 
 @rule
 def to_torch(input: Spec) -> None:
-    """Every tensor has a counterpart."""
+    """Refuses nothing, since PyTorch can hold every tensor."""
 
 
 def _exportable(input: Spec) -> None:

@@ -1,11 +1,11 @@
-"""Rules for the operations in `_ops/convert/sparse.py`."""
+"""Rules for `to_sparse`, `to_dense`, `sparse_coo_tensor`, `indices` and `values`."""
 
 from dataclasses import replace
 
 from gradten._rules.common.operands import SPARSE_DTYPES, require_dtype
 from gradten._rules.common.selection import axis_at, or_unchecked
 from gradten._rules.common.shape_arguments import requested_dims
-from gradten._rules.common.shapes import indexed, of_rank
+from gradten._rules.common.shapes import index_kinds, of_rank
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import as_size
 from gradten._spec import dtypes
@@ -30,7 +30,9 @@ def to_dense(input: Spec) -> Spec:
 @rule
 def sparse_coo_tensor(indices: Spec, values: Spec, size: object) -> Spec:
     require_dtype(values, SPARSE_DTYPES, "values")
-    result = replace(indexed(values, indices, "indices"), layout=Sparse, shape=_requested(size))
+    result = replace(
+        index_kinds(values, indices, "indices"), layout=Sparse, shape=_requested_shape(size)
+    )
     pairs, stored = of_rank(indices.shape, 2), of_rank(values.shape, 1)
     if len(pairs) != 2 or len(stored) != 1:
         raise ShapeError(
@@ -49,7 +51,7 @@ def sparse_coo_tensor(indices: Spec, values: Spec, size: object) -> Spec:
 
 
 @or_unchecked
-def _requested(size: object) -> Dims:
+def _requested_shape(size: object) -> Dims:
     return tuple(Axis(name, as_size(value)) for name, value in requested_dims((size,), ()))
 
 

@@ -37,7 +37,7 @@ def requested_shape(size: tuple[object, ...], named: Pairs) -> Dims:
     return tuple(as_item(name, value) for name, value in requested_items(size, named))
 
 
-def filled(
+def constant(
     size: tuple[object, ...] = (),
     named: Pairs = (),
     dtype: object = None,
@@ -47,8 +47,8 @@ def filled(
     return new(requested_shape(size, named), as_dtype(dtype, FLOAT32), device, requires_grad)
 
 
-zeros = register("zeros", filled)
-ones = register("ones", filled)
+zeros = register("zeros", constant)
+ones = register("ones", constant)
 
 
 @rule
@@ -79,8 +79,8 @@ def eye(
 
 def kinds_like(model: Spec, dtype: object, device: object) -> tuple[object, object]:
     """The `dtype` and `device` arguments, or else the model's."""
-    own = model.device or UNKNOWN
-    return model.dtype if dtype is None else dtype, own if device is None else device
+    model_device = model.device or UNKNOWN
+    return model.dtype if dtype is None else dtype, model_device if device is None else device
 
 
 def like(
@@ -109,7 +109,7 @@ def full_like(
     return result
 
 
-def _new_filled(
+def _new_constant(
     input: Spec,
     size: tuple[object, ...] = (),
     named: Pairs = (),
@@ -120,8 +120,8 @@ def _new_filled(
     return zeros.function(size, named, *kinds_like(input, dtype, device), requires_grad)
 
 
-new_zeros = register("new_zeros", _new_filled)
-new_ones = register("new_ones", _new_filled)
+new_zeros = register("new_zeros", _new_constant)
+new_ones = register("new_ones", _new_constant)
 
 
 @rule

@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/create/from_data.py`."""
+"""Rules for `tensor`, `from_numpy`, `as_tensor` and `new_tensor`."""
 
 from collections.abc import Iterator
 from dataclasses import replace

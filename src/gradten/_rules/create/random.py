@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from gradten._rules.common.alignment import around
 from gradten._rules.common.operands import as_indices, float_function, require_dtype
-from gradten._rules.common.pointwise import joined
+from gradten._rules.common.pointwise import broadcast_operands
 from gradten._rules.common.shape_arguments import Pairs, as_name
 from gradten._rules.common.shapes import as_int
 from gradten._rules.common.table import register, rule
@@ -20,7 +20,7 @@ from gradten._rules.common.values import (
     check_number,
 )
 from gradten._rules.create import constants
-from gradten._rules.create.constants import filled, like, new, requested_shape
+from gradten._rules.create.constants import constant, like, new, requested_shape
 from gradten._spec import dtypes, sizes
 from gradten._spec.dtypes import DType
 from gradten._spec.printing import count, show_dtype, show_item
@@ -31,20 +31,20 @@ from gradten.errors import ArgumentError, DTypeError, ShapeError
 _INT64 = dtypes.only(dtypes.int64)
 
 
-def _sampled(
+def _sample(
     size: tuple[object, ...] = (),
     named: Pairs = (),
     dtype: object = None,
     device: object = None,
     requires_grad: object = False,
 ) -> Spec:
-    result = filled(size, named, dtype, device, requires_grad)
+    result = constant(size, named, dtype, device, requires_grad)
     require_dtype(result, dtypes.FLOATS, "the result", remedy="use gt.randint for integers")
     return result
 
 
-rand = register("rand", _sampled)
-randn = register("randn", _sampled)
+rand = register("rand", _sample)
+randn = register("randn", _sample)
 
 
 @rule
@@ -147,7 +147,7 @@ def randperm(n: object, name: object = None, dtype: object = None, device: objec
 
 @rule
 def bernoulli(input: Spec) -> Spec:
-    return replace(joined(input, allowed=dtypes.FLOATS), gradient=False)
+    return replace(broadcast_operands(input, allowed=dtypes.FLOATS), gradient=False)
 
 
 @rule
@@ -168,4 +168,4 @@ def normal(
         return randn.function((size,), (), dtype, device)
     elif not any(isinstance(x, Spec) or x == UNKNOWN for x in (mean, std)):
         raise ArgumentError("size is needed when mean and std are numbers")
-    return replace(joined(mean, std, allowed=dtypes.FLOATS), gradient=False)
+    return replace(broadcast_operands(mean, std, allowed=dtypes.FLOATS), gradient=False)

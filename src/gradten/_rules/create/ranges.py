@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/create/ranges.py`."""
+"""Rules for `arange`, `meshgrid` and `linspace`."""
 
 from gradten._rules.common.operands import common_device, common_dtype, require_dense, require_dtype
 from gradten._rules.common.selection import axis_at

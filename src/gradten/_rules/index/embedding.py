@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/index/embedding.py`."""
+"""The rule of `embedding`."""
 
 from dataclasses import replace
 

@@ -1,13 +1,13 @@
-"""Rules for the operations in `_ops/index/gather.py`."""
+"""Rules for `gather`, `take_along_dim` and `index_select`."""
 
 from gradten._rules.common.broadcasting import broadcast
 from gradten._rules.common.selection import axis_at, or_unchecked, position
 from gradten._rules.common.shapes import (
     first_name,
-    indexed,
+    index_kinds,
     joined_dim,
     of_rank,
-    replaced,
+    replace_item,
     total_size,
 )
 from gradten._rules.common.table import rule
@@ -33,8 +33,8 @@ def gathered_shape(shape: Dims, dim: object, index: Dims, stretch: bool) -> Dims
     shapes = _same_rank(shape, index)
     selector = joined_dim(shapes, dim)
     places = [position(dims, selector) for dims in shapes]
-    own, picked = (axis_at(dims, place) for dims, place in zip(shapes, places, strict=True))
-    a, b = (replaced(dims, i, Axis(None, 1)) for dims, i in zip(shapes, places, strict=True))
+    source, picked = (axis_at(dims, place) for dims, place in zip(shapes, places, strict=True))
+    a, b = (replace_item(dims, i, Axis(None, 1)) for dims, i in zip(shapes, places, strict=True))
     try:
         others = broadcast(a, b) if stretch else unify_shapes(a, b)
     except ShapeError:
@@ -42,20 +42,20 @@ def gathered_shape(shape: Dims, dim: object, index: Dims, stretch: bool) -> Dims
             f"outside dim {dim!r}, the index {show_shape(index)} must match {show_shape(shape)}",
             remedy=None if stretch else "stretch the index with .expand, or slice the input",
         ) from None
-    axis = Axis(first_name(picked.name, own.name), picked.size)
-    return replaced(others, position(others, selector), axis)
+    axis = Axis(first_name(picked.name, source.name), picked.size)
+    return replace_item(others, position(others, selector), axis)
 
 
 @rule
 def gather(input: Spec, dim: object, index: Spec) -> Spec:
-    return indexed(input, index).shaped(
+    return index_kinds(input, index).shaped(
         gathered_shape(input.shape, dim, index.shape, stretch=False)
     )
 
 
 @rule
 def take_along_dim(input: Spec, indices: Spec, dim: object = None) -> Spec:
-    result = indexed(input, indices, "indices")
+    result = index_kinds(input, indices, "indices")
     if dim is None:
         return result.shaped((Axis(None, total_size(indices.shape)),))
     return result.shaped(gathered_shape(input.shape, dim, indices.shape, stretch=True))
@@ -63,7 +63,7 @@ def take_along_dim(input: Spec, indices: Spec, dim: object = None) -> Spec:
 
 @rule
 def index_select(input: Spec, dim: object, index: Spec) -> Spec:
-    return indexed(input, index).shaped(selected_shape(input.shape, dim, index.shape))
+    return index_kinds(input, index).shaped(selected_shape(input.shape, dim, index.shape))
 
 
 @or_unchecked
@@ -76,4 +76,4 @@ def selected_shape(shape: Dims, dim: object, index: Dims) -> Dims:
     # A named index says what the picks are, as in `x[index]`: edges, say, and no longer nodes.
     picks = next((item.name if isinstance(item, Axis) else ANY_NAME for item in index), None)
     name = first_name(ANY_NAME if len(index) > 1 else picks, axis_at(shape, place).name)
-    return replaced(shape, place, Axis(name, total_size(index)))
+    return replace_item(shape, place, Axis(name, total_size(index)))

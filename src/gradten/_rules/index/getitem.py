@@ -12,7 +12,7 @@ from gradten._rules.common.broadcasting import broadcast
 from gradten._rules.common.extents import check_index, slice_size
 from gradten._rules.common.operands import common_device, require_dense
 from gradten._rules.common.selection import Undecided, axis_at, or_unchecked
-from gradten._rules.common.shapes import BoundsError, as_int, one_group, opened
+from gradten._rules.common.shapes import BoundsError, as_int, one_group, open_group
 from gradten._rules.common.table import Rule, alias
 from gradten._rules.common.values import UNKNOWN, Repeated, Slice, Unknown, number_type
 from gradten._spec import dtypes
@@ -149,7 +149,7 @@ def indexed_shape(shape: Dims, key: object) -> Dims:
             f"the index covers {count(left + right, 'dim')}, but {show_shape(shape)} has "
             f"{len(shape)}"
         )
-    shape = opened(shape, left, right)
+    shape = open_group(shape, left, right)
     widths[middle] = len(shape) - left - right
 
     kept: list[Item] = []
@@ -168,14 +168,18 @@ def indexed_shape(shape: Dims, key: object) -> Dims:
         elif isinstance(part, Position):
             check_index(part.index, axis_at(covered, 0))
         else:
-            blocks.append(_picked(part, covered, alone))
+            blocks.append(_picked_dims(part, covered, alone))
             place = len(kept) if in_place else 0
     block = reduce(broadcast, blocks) if blocks else ()
     return one_group([*kept[:place], *block, *kept[place:]])
 
 
-def _picked(part: Listed | Mask | Spec, covered: Dims, alone: bool) -> Dims:
-    """A tensor brings its own dims. A flat list or mask alone thins out a dim, under its name."""
+def _picked_dims(part: Listed | Mask | Spec, covered: Dims, alone: bool) -> Dims:
+    """The dims that a list, mask or tensor puts in place of the `covered` dims.
+
+    A tensor brings its own dims. A flat list or mask that is `alone` in the key keeps the dim's
+    name.
+    """
     if isinstance(part, Spec):
         return part.shape
     if isinstance(part, Mask):
@@ -192,10 +196,10 @@ def _picked(part: Listed | Mask | Spec, covered: Dims, alone: bool) -> Dims:
 
 
 def _check_mask(mask: Dims, covered: Dims) -> None:
-    for own, other in zip(mask, covered, strict=True):
-        if not isinstance(own, Axis) or not isinstance(other, Axis):
+    for of_mask, other in zip(mask, covered, strict=True):
+        if not isinstance(of_mask, Axis) or not isinstance(other, Axis):
             continue
-        if names_clash(own.name, other.name) or not agree(own.size, other.size):
+        if names_clash(of_mask.name, other.name) or not agree(of_mask.size, other.size):
             raise ShapeError(
                 f"the mask {show_shape(mask)} does not match the dims {show_shape(covered)}"
             )
@@ -216,7 +220,7 @@ def _iterate(input: Spec) -> Repeated:
     require_dense(input)
     if not input.shape:
         raise ArgumentError("a 0-d tensor cannot be iterated over")
-    first, *rest = opened(input.shape, 1, 0)
+    first, *rest = open_group(input.shape, 1, 0)
     return Repeated(input.shaped(rest if isinstance(first, Axis) else (Group(),)))
 
 

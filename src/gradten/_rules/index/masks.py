@@ -1,10 +1,10 @@
-"""Rules for the operations in `_ops/index/masks.py`."""
+"""Rules for `masked_fill`, `masked_select` and `nonzero`."""
 
 from dataclasses import replace
 
 from gradten._rules.common.broadcasting import broadcast
 from gradten._rules.common.operands import combine, common_device, require_dense, require_dtype
-from gradten._rules.common.pointwise import as_bools, joined
+from gradten._rules.common.pointwise import as_bools, broadcast_operands
 from gradten._rules.common.shapes import Pieces
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import Repeated, as_flag
@@ -22,7 +22,7 @@ def masked_fill(input: Spec, mask: Spec, value: object) -> Spec:
             f"value must be a number or a 0-d tensor, got {show_shape(value.shape)}",
             remedy="select between two tensors with gt.where",
         )
-    filled = joined(input, value)
+    filled = broadcast_operands(input, value)
     result = combine(filled, as_bools(mask), dtype=filled.dtype)
     return result.shaped(_masked_shape(input, mask))
 
@@ -34,10 +34,10 @@ def _masked_shape(input: Spec, mask: Spec) -> Dims:
     if input.rank is not None and least > input.rank:
         raise ShapeError(f"mask has {count(least, 'dim')}, more than the input", remedy=remedy)
     ends = [reversed(trailing(x.shape)) for x in (input, mask)]
-    for own, masks in zip(*ends, strict=False):
-        if own.size == 1 and masks.size not in (1, None):
+    for axis, masks in zip(*ends, strict=False):
+        if axis.size == 1 and masks.size not in (1, None):
             raise ShapeError(
-                f"mask would stretch the input: {show_item(masks)} and {show_item(own)}",
+                f"mask would stretch the input: {show_item(masks)} and {show_item(axis)}",
                 remedy=remedy,
             )
     broadcast(input.shape, mask.shape)

@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/index/one_hot.py`."""
+"""The rule of `one_hot`."""
 
 from gradten._rules.common.operands import combine, require_dtype
 from gradten._rules.common.shapes import as_count

@@ -1,10 +1,10 @@
-"""Rules for the operations in `_ops/index/scatter.py`."""
+"""Rules for `scatter`, `scatter_add`, `index_add` and `index_put`."""
 
 from dataclasses import replace
 
 from gradten._rules.common.operands import combine, common_device, require_dense, require_dtype
 from gradten._rules.common.selection import axis_at, or_unchecked, position
-from gradten._rules.common.shapes import indexed, members, replaced
+from gradten._rules.common.shapes import index_kinds, members, replace_item
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import Unknown, as_flag, check_fits, check_number
 from gradten._rules.index.gather import gathered_shape, selected_shape
@@ -19,7 +19,7 @@ from gradten.errors import ShapeError
 _SUMMABLE = dtypes.FLOATS | dtypes.SIGNED
 
 
-def _written(input: Spec, source: object, role: str) -> Spec:
+def _kinds_after_write(input: Spec, source: object, role: str) -> Spec:
     """The kinds of `input` with the tensor or number `source` in it."""
     if source == UNCHECKED or source == Unknown():
         return replace(input, gradient=combine(input, UNCHECKED).gradient)
@@ -30,8 +30,8 @@ def _written(input: Spec, source: object, role: str) -> Spec:
     return input
 
 
-def _scattered(input: Spec, dim: object, index: Spec, src: object) -> Spec:
-    result = _written(indexed(input, index), src, "src")
+def _scatter(input: Spec, dim: object, index: Spec, src: object) -> Spec:
+    result = _kinds_after_write(index_kinds(input, index), src, "src")
     gathered_shape(input.shape, dim, index.shape, stretch=False)
     if isinstance(src, Spec):
         _require_shape(src, index.shape, "src must have the index's shape")
@@ -47,13 +47,13 @@ def _require_shape(source: Spec, shape: Dims, demand: str) -> None:
 
 @rule
 def scatter(input: Spec, dim: object, index: Spec, src: object) -> Spec:
-    return _scattered(input, dim, index, src)
+    return _scatter(input, dim, index, src)
 
 
 @rule
 def scatter_add(input: Spec, dim: object, index: Spec, src: object) -> Spec:
     require_dtype(input, _SUMMABLE)
-    return _scattered(input, dim, index, src)
+    return _scatter(input, dim, index, src)
 
 
 @rule
@@ -61,17 +61,19 @@ def index_add(input: Spec, dim: object, index: Spec, source: Spec, alpha: object
     require_dtype(input, _SUMMABLE)
     check_number("alpha", alpha)
     check_fits(alpha, input.dtype)
-    result = _written(indexed(input, index), source, "source")
-    _require_shape(source, _unnamed_at(input.shape, dim, index.shape), "source must have the shape")
+    result = _kinds_after_write(index_kinds(input, index), source, "source")
+    _require_shape(
+        source, _source_shape(input.shape, dim, index.shape), "source must have the shape"
+    )
     return result
 
 
 @or_unchecked
-def _unnamed_at(shape: Dims, dim: object, index: Dims) -> Dims:
-    """The source's dim may count other things than the input's, such as edges for nodes."""
+def _source_shape(shape: Dims, dim: object, index: Dims) -> Dims:
+    """The shape that `source` must have. Its indexed dim may have any name."""
     picked = selected_shape(shape, dim, index)
     place = position(shape, dim)
-    return replaced(picked, place, replace(axis_at(picked, place), name=None))
+    return replace_item(picked, place, replace(axis_at(picked, place), name=None))
 
 
 @rule
@@ -80,7 +82,9 @@ def index_put(input: Spec, indices: object, values: object, accumulate: object =
         require_dtype(input, _SUMMABLE)
     specs, counted = members(indices)
     require_dense(input, *specs)
-    result = _written(replace(input, device=common_device([input, *specs])), values, "values")
+    result = _kinds_after_write(
+        replace(input, device=common_device([input, *specs])), values, "values"
+    )
     if counted:
         check_values(values, indexed_shape(input.shape, tuple(specs)))
     return result

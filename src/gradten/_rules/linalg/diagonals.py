@@ -1,15 +1,15 @@
-"""Rules for the operations in `_ops/linalg/diagonals.py`."""
+"""Rules for `tril`, `triu`, `trace`, `diagonal`, `diag_embed` and `diag`."""
 
 from gradten._rules.common.alignment import exactly
 from gradten._rules.common.extents import from_end
 from gradten._rules.common.operands import require_dense
-from gradten._rules.common.pointwise import joined
+from gradten._rules.common.pointwise import broadcast_operands
 from gradten._rules.common.selection import Undecided, axis_at, or_unchecked, positions
 from gradten._rules.common.shapes import (
     BoundsError,
     as_int,
     exceeds,
-    opened,
+    open_group,
     require_rank,
     total_size,
 )
@@ -25,7 +25,7 @@ def _triangle(input: Spec, diagonal: object = 0) -> Spec:
     as_int("diagonal", diagonal)
     if input.rank is not None and input.rank < 2:
         raise ShapeError(f"input must have at least 2 dims, got {show_shape(input.shape)}")
-    return joined(input)
+    return broadcast_operands(input)
 
 
 tril = register("tril", _triangle)
@@ -68,16 +68,16 @@ def _diagonal(shape: Dims, offset: Size, dim1: object, dim2: object) -> Dims:
 def diag_embed(input: Spec, offset: object = 0, dim1: object = -2, dim2: object = -1) -> Spec:
     require_dense(input)
     require_rank(input.shape, 1)
-    return input.shaped(_embedded(input.shape, as_int("offset", offset), dim1, dim2))
+    return input.shaped(_embedded_shape(input.shape, as_int("offset", offset), dim1, dim2))
 
 
 @or_unchecked
-def _embedded(shape: Dims, offset: Size, dim1: object, dim2: object) -> Dims:
+def _embedded_shape(shape: Dims, offset: Size, dim1: object, dim2: object) -> Dims:
     if isinstance(dim1, str) or isinstance(dim2, str):
         raise ShapeError("dim1 and dim2 are new dims, so they are given by index")
     if shape == ANY_SHAPE:
         return shape
-    *rest, last = opened(shape, 0, 1)
+    *rest, last = open_group(shape, 0, 1)
     below = from_end(offset)
     extra = None if below is None else multiply(offset, -1 if below else 1)
     new = Axis(None, add(total_size((last,)), extra))
@@ -103,5 +103,5 @@ def diag(input: Spec, diagonal: object = 0) -> Spec:
             remedy="for a batch, use gt.diagonal or gt.diag_embed",
         )
     if input.rank == 1:
-        return input.shaped(_embedded(input.shape, offset, -2, -1))
+        return input.shaped(_embedded_shape(input.shape, offset, -2, -1))
     return input.shaped(_diagonal(input.shape, offset, 0, 1))

@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/linalg/einsum.py`."""
+"""The rule of `einsum`."""
 
 from collections.abc import Sequence
 
@@ -56,9 +56,9 @@ def _shape(equation: Equation, operands: Sequence[Spec]) -> Dims:
     dims: dict[str, Axis] = {}
     batch: Dims = ()
     for index, (term, x) in enumerate(zip(equation.inputs, operands, strict=True)):
-        own, rest = _labelled(term, x.shape, index)
+        labels, rest = _label_axes(term, x.shape, index)
         batch = broadcast(batch, rest)
-        for label, axis in own.items():
+        for label, axis in labels.items():
             dims[label] = same_dim(dims.get(label, axis), axis, f"the dims of {quote(label)}")
     shape: list[Item] = []
     for label in equation.output:
@@ -66,7 +66,7 @@ def _shape(equation: Equation, operands: Sequence[Spec]) -> Dims:
     return tuple(shape)
 
 
-def _labelled(term: Term, shape: Dims, index: int) -> tuple[dict[str, Axis], Dims]:
+def _label_axes(term: Term, shape: Dims, index: int) -> tuple[dict[str, Axis], Dims]:
     """One operand's dims by label, and those under `...`."""
     labels = [label for label in term if label != ELLIPSIS]
     spelt = len(labels) > len(shape) > 0 and all(len(label) == 1 for label in labels)

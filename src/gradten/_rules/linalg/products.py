@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/linalg/products.py`."""
+"""Rules for `matmul`, `dot`, `mm`, `bmm`, `outer`, `mv` and `cross`."""
 
 from dataclasses import replace
 

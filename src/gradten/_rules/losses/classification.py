@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/losses/classification.py`."""
+"""Rules for the losses on classes and distributions. Only their weights broadcast."""
 
 from gradten._rules.common.broadcasting import broadcast
 from gradten._rules.common.fitting import check_probability, floats
@@ -136,7 +136,7 @@ def _check_stretches_to(weight: Spec, losses: Spec, role: str) -> None:
         ) from None
     ends = zip(trailing(losses.shape)[::-1], trailing(weight.shape)[::-1], strict=False)
     longer = losses.rank is not None and (weight.rank or 0) > losses.rank
-    if longer or any(own.size == 1 and given.size not in (1, None) for own, given in ends):
+    if longer or any(axis.size == 1 and given.size not in (1, None) for axis, given in ends):
         raise ShapeError(
             f"{role} {show_shape(weight.shape)} would stretch the input {show_shape(losses.shape)}"
         )

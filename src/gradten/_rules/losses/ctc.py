@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/losses/ctc.py`."""
+"""The rule of `ctc_loss`."""
 
 from gradten._rules.common.fitting import exact_axes, floats, one_each, require_fit
 from gradten._rules.common.operands import combine, require_dtype

@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/losses/margins.py`."""
+"""Rules for `margin_ranking_loss`, `cosine_embedding_loss` and `triplet_margin_loss`."""
 
 from gradten._rules.common.fitting import check_positive
 from gradten._rules.common.operands import combine, common_dtype
@@ -19,7 +19,7 @@ def _without(shape: Dims, dim: object) -> Dims:
     return (*shape[:index], *shape[index + 1 :])
 
 
-def _labelled(losses: Spec, target: Spec) -> Spec:
+def _with_target(losses: Spec, target: Spec) -> Spec:
     """`losses` with a target of 1 and -1, which may be integers."""
     dtype = losses.dtype if target.dtype & dtypes.SIGNED else common_dtype((losses, target))
     result = combine(losses, target, dtype=dtype)
@@ -37,7 +37,7 @@ def margin_ranking_loss(
     input1: Spec, input2: Spec, target: Spec, margin: object = 0.0, reduction: object = "mean"
 ) -> Spec:
     check_number("margin", margin)
-    return reduced_losses(_labelled(merge_operands(input1, input2), target), reduction)
+    return reduced_losses(_with_target(merge_operands(input1, input2), target), reduction)
 
 
 @rule
@@ -51,7 +51,7 @@ def cosine_embedding_loss(
 ) -> Spec:
     check_number("margin", margin)
     pairs = merge_operands(input1, input2)
-    return reduced_losses(_labelled(pairs.shaped(_without(pairs.shape, dim)), target), reduction)
+    return reduced_losses(_with_target(pairs.shaped(_without(pairs.shape, dim)), target), reduction)
 
 
 @rule

@@ -12,7 +12,6 @@ def _elementwise(input: Spec, target: Spec, reduction: object = "mean") -> Spec:
 
 mse_loss = register("mse_loss", _elementwise)
 
-
 l1_loss = register("l1_loss", _elementwise)
 
 
@@ -30,9 +29,9 @@ def huber_loss(input: Spec, target: Spec, reduction: object = "mean", delta: obj
     return reduced_losses(merge_operands(input, target), reduction)
 
 
-def _summed(input: Spec, target: Spec, reduction: object = "sum") -> Spec:
+def _sum_by_default(input: Spec, target: Spec, reduction: object = "sum") -> Spec:
     return _elementwise(input, target, reduction)
 
 
-squared_error = register("squared_error", _summed)
-one_hot_error = register("one_hot_error", _summed)
+squared_error = register("squared_error", _sum_by_default)
+one_hot_error = register("one_hot_error", _sum_by_default)

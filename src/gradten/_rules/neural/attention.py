@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/neural/attention.py`."""
+"""The rule of `scaled_dot_product_attention`."""
 
 from gradten._rules.common.broadcasting import broadcast
 from gradten._rules.common.fitting import check_probability, fits, floats, last_axes, require_fit
@@ -90,7 +90,7 @@ def _check_mask(mask: Spec, batch: Dims, positions: tuple[Axis, Axis]) -> None:
         raise refusal
     beyond = scores[: -len(known)] if mask.rank else ()
     elsewhere = {item.name for item in beyond if isinstance(item, Axis)}
-    for own, given in zip(trailing(scores)[::-1], trailing(mask.shape)[::-1], strict=False):
-        misplaced = own.name is None and isinstance(given.name, str) and given.name in elsewhere
-        if given.size not in (1, None) and (misplaced or not fits(own, given)):
+    for axis, given in zip(trailing(scores)[::-1], trailing(mask.shape)[::-1], strict=False):
+        misplaced = axis.name is None and isinstance(given.name, str) and given.name in elsewhere
+        if given.size not in (1, None) and (misplaced or not fits(axis, given)):
             raise refusal

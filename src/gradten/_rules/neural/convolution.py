@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/neural/convolution.py`."""
+"""Rules for convolutions. The result's channel dim is the weight's, as in `linear`."""
 
 from gradten._rules.common.fitting import exact_axes, floats, maybe_batched, one_each, require_fit
 from gradten._rules.common.table import Rule, register
@@ -6,7 +6,7 @@ from gradten._rules.common.values import as_choice
 from gradten._rules.neural.windows import (
     SPATIAL,
     Slide,
-    covered,
+    covered_axis,
     per_dim,
     slides,
     whole_number,
@@ -70,7 +70,7 @@ def _check_output_padding(extra: Size, slide: Slide) -> None:
         raise ArgumentError(f"output_padding must be below the stride or the dilation, got {extra}")
 
 
-def _transposed(rank: int) -> Rule[Spec]:
+def _transposed_convolution(rank: int) -> Rule[Spec]:
     def transposed(
         input: Spec,
         weight: Spec,
@@ -92,10 +92,10 @@ def _transposed(rank: int) -> Rule[Spec]:
         extras = per_dim("output_padding", output_padding, rank, 0)
         for extra, slide in zip(extras, moves, strict=True):
             _check_output_padding(extra, slide)
-        return result.shaped((*batch, outputs, *map(covered, axes, moves, extras)))
+        return result.shaped((*batch, outputs, *map(covered_axis, axes, moves, extras)))
 
     return register(f"conv_transpose{rank}d", transposed)
 
 
 conv1d, conv2d = _convolution(1), _convolution(2)
-conv_transpose1d, conv_transpose2d = _transposed(1), _transposed(2)
+conv_transpose1d, conv_transpose2d = _transposed_convolution(1), _transposed_convolution(2)

@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/neural/dropout.py`."""
+"""Rules for `dropout`, `dropout1d` and `dropout2d`."""
 
 from gradten._rules.common.fitting import check_probability, exact_axes, maybe_batched
 from gradten._rules.common.operands import float_function

@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/neural/fold.py`."""
+"""The rule of `fold`."""
 
 from gradten._rules.common.fitting import floats, maybe_batched
 from gradten._rules.common.table import Rule, alias, rule

@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/neural/interpolate.py`."""
+"""The rule of `interpolate`. Every dim keeps its name."""
 
 from gradten._rules.common.fitting import check_positive, exact_axes, floats
 from gradten._rules.common.table import rule
@@ -44,7 +44,7 @@ def interpolate(
     if scale_factor is None or (size is not None and not isinstance(size, Unknown)):
         sizes = per_dim("size", size, rank)
     else:
-        sizes = list(map(_scaled, axes, spread("scale_factor", scale_factor, rank)))
+        sizes = list(map(_scaled_size, axes, spread("scale_factor", scale_factor, rank)))
     return input.shaped((batch, channels, *map(Axis, [axis.name for axis in axes], sizes)))
 
 
@@ -63,7 +63,7 @@ def _interpolated_rank(input: Spec, mode: str | None, given: list[object]) -> in
     return None
 
 
-def _scaled(axis: Axis, factor: object) -> Size:
+def _scaled_size(axis: Axis, factor: object) -> Size:
     check_positive("scale_factor", factor)
     if not isinstance(factor, int | float):
         return multiply(axis.size, factor) if isinstance(factor, Poly) else None

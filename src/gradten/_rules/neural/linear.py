@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/neural/linear.py`."""
+"""Rules for `linear` and `bilinear`."""
 
 from gradten._rules.common.fitting import exact_axes, fits, floats, last_axes, one_each, require_fit
 from gradten._rules.common.table import rule

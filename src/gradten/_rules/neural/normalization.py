@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/neural/normalization.py`."""
+"""Rules for the normalizations, each of which gives the dims of its input back."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from gradten._spec.spec import ANY_AXIS, ANY_SHAPE, Axis, Dims, Group, Item, Spe
 from gradten.errors import ArgumentError, GradientError, ShapeError
 
 
-def _requested(normalized_shape: object) -> Dims:
+def _requested_shape(normalized_shape: object) -> Dims:
     sizes = normalized_shape if isinstance(normalized_shape, tuple) else (normalized_shape,)
     if not sizes:
         raise ShapeError("normalized_shape needs at least one size")
@@ -25,7 +25,7 @@ def _requested(normalized_shape: object) -> Dims:
 
 
 def _over_last_dims(input: Spec, normalized_shape: object, **affine: Spec | None) -> Dims:
-    wanted = {"normalized_shape": _requested(normalized_shape)}
+    wanted = {"normalized_shape": _requested_shape(normalized_shape)}
     wanted |= {role: x.shape for role, x in affine.items() if x is not None}
     rank = next((len(dims) for dims in wanted.values() if split(dims)[1] is None), None)
     if rank is None:
@@ -90,7 +90,7 @@ def group_norm(
     return result.shaped(input.shape)
 
 
-def _tracked(
+def _check_running(
     input: Spec,
     running: dict[str, Spec | None],
     affine: dict[str, Spec | None],
@@ -131,7 +131,9 @@ def batch_norm(
 ) -> Spec:
     running = {"running_mean": running_mean, "running_var": running_var}
     affine = {"weight": weight, "bias": bias}
-    result, batch, rest = _tracked(input, running, affine, "training", training, momentum, eps)
+    result, batch, rest = _check_running(
+        input, running, affine, "training", training, momentum, eps
+    )
     if training is True:
         _require_spread((batch, *rest), "channel", "use a larger batch, or evaluation mode")
     return result
@@ -150,8 +152,10 @@ def instance_norm(
 ) -> Spec:
     running = {"running_mean": running_mean, "running_var": running_var}
     affine = {"weight": weight, "bias": bias}
-    own = use_input_stats
-    result, _, rest = _tracked(input, running, affine, "use_input_stats", own, momentum, eps)
-    if own is True:
+    from_input = use_input_stats
+    result, _, rest = _check_running(
+        input, running, affine, "use_input_stats", from_input, momentum, eps
+    )
+    if from_input is True:
         _require_spread(rest, "channel of a sample")
     return result

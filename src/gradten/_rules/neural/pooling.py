@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/neural/pooling.py`."""
+"""Rules for pooling. Every dim keeps its name."""
 
 from gradten._rules.common.fitting import floats, maybe_batched
 from gradten._rules.common.table import Rule, register
@@ -29,7 +29,7 @@ def _planes(input: Spec, rank: int) -> tuple[Dims, list[Axis]]:
     return (*batch, channels), axes
 
 
-def _pooled(
+def _pool(
     input: Spec,
     rank: int,
     kernel_size: object,
@@ -57,7 +57,7 @@ def _max_pool(rank: int) -> Rule[Spec]:
         dilation: object = 1,
         ceil_mode: object = False,
     ) -> Spec:
-        return _pooled(input, rank, kernel_size, stride, padding, dilation, ceil_mode)
+        return _pool(input, rank, kernel_size, stride, padding, dilation, ceil_mode)
 
     return register(f"max_pool{rank}d", max_pool)
 
@@ -72,7 +72,7 @@ def _avg_pool(rank: int) -> Rule[Spec]:
         count_include_pad: object = True,
     ) -> Spec:
         as_flag("count_include_pad", count_include_pad)
-        return _pooled(input, rank, kernel_size, stride, padding, 1, ceil_mode)
+        return _pool(input, rank, kernel_size, stride, padding, 1, ceil_mode)
 
     return register(f"avg_pool{rank}d", avg_pool)
 

@@ -92,7 +92,7 @@ def window_count(axis: Axis, slide: Slide, ceil_mode: bool | None = False) -> Ax
     return Axis(axis.name, size)
 
 
-def covered(axis: Axis, slide: Slide, extra: Size) -> Axis:
+def covered_axis(axis: Axis, slide: Slide, extra: Size) -> Axis:
     """The dim that has `axis.size` window positions, and `extra` entries after the last."""
     size = add(subtract(multiply(subtract(axis.size, 1), slide.stride), _slack(slide)), extra)
     if axis.size == 0 or (isinstance(size, int) and size < 1):

@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/pointwise/activations.py`."""
+"""Rules for the activations. All but `glu` give the type of their input back."""
 
 from contextlib import suppress
 
@@ -113,10 +113,10 @@ def _check_stretches_to(weight: Spec, input: Spec) -> None:
     except ShapeError as error:
         raise ShapeError(error.reason, remedy=remedy) from None
     ends = [reversed(trailing(x.shape)) for x in (input, weight)]
-    for own, slopes in zip(*ends, strict=False):
-        if own.size == 1 and slopes.size not in (1, None):
+    for axis, slopes in zip(*ends, strict=False):
+        if axis.size == 1 and slopes.size not in (1, None):
             raise ShapeError(
-                f"weight would stretch the input: {show_item(slopes)} and {show_item(own)}",
+                f"weight would stretch the input: {show_item(slopes)} and {show_item(axis)}",
                 remedy=remedy,
             )
 
@@ -140,11 +140,11 @@ def softplus(input: Spec, beta: object = 1.0, threshold: object = 20.0) -> Spec:
 
 @rule
 def glu(input: Spec, dim: object) -> Spec:
-    return floats(input).shaped(_halved(input.shape, dim))
+    return floats(input).shaped(_halved_shape(input.shape, dim))
 
 
 @or_unchecked
-def _halved(shape: Dims, dim: object) -> Dims:
+def _halved_shape(shape: Dims, dim: object) -> Dims:
     index = position(shape, dim)
     axis = axis_at(shape, index)
     if isinstance(axis.size, int) and axis.size % 2:

@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/pointwise/arithmetic.py`."""
+"""Rules for arithmetic. No dtype is promoted silently."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,8 +14,8 @@ from gradten._rules.common.operands import (
     require_dtype,
 )
 from gradten._rules.common.pointwise import (
+    broadcast_operands,
     broadcast_result,
-    joined,
     known_tensors,
     number_function,
     register_binary,
@@ -44,7 +44,7 @@ def _refuse_non_arithmetic(tensors: list[Spec]) -> None:
             raise DTypeError("uint8 arithmetic would wrap around", remedy=CONVERT)
 
 
-def _mixed(a: Spec, b: Spec, result_of: Callable[[DType, DType], DType | None]) -> DTypes:
+def _mixed_dtypes(a: Spec, b: Spec, result_of: Callable[[DType, DType], DType | None]) -> DTypes:
     """The dtypes that some successful run may give; empty if there is none."""
     results = (result_of(x, y) for x in a.dtype for y in b.dtype)
     return frozenset(result for result in results if result is not None)
@@ -69,7 +69,7 @@ def _quotient_dtype(a: DType, b: DType) -> DType | None:
     return _float_among(a, b) if dtypes.FLOATS & {a, b} else dtypes.float32
 
 
-def _scaled(x: Spec, dtype: DTypes) -> Spec:
+def _times_number(x: Spec, dtype: DTypes) -> Spec:
     """A tensor times a number, which keeps a sparse tensor sparse."""
     return replace(x, dtype=dtype)
 
@@ -96,8 +96,8 @@ def _mul(input: object, other: object) -> Spec:
     tensors = known_tensors(input, other)
     if len(tensors) == 1:
         _refuse_non_arithmetic(tensors)
-        return _scaled(tensors[0], same_dtype(input, other))
-    dtype = _mixed(tensors[0], tensors[1], _product_dtype)
+        return _times_number(tensors[0], same_dtype(input, other))
+    dtype = _mixed_dtypes(tensors[0], tensors[1], _product_dtype)
     if not dtype:
         _refuse_non_arithmetic(tensors)
         raise dtypes_differ(tensors[0].dtype, tensors[1].dtype)
@@ -113,13 +113,13 @@ def _div(input: object, other: object, rounding_mode: object = None) -> Spec:
         return broadcast_result(tensors, same_dtype(input, other))
     if len(tensors) == 1:
         (x,) = tensors
-        dtype = frozenset(own if own in dtypes.FLOATS else dtypes.float32 for own in x.dtype)
+        dtype = frozenset(each if each in dtypes.FLOATS else dtypes.float32 for each in x.dtype)
         if x is not input:
             return broadcast_result(tensors, dtype)
         if x.layout is Sparse:
             require_dtype(x, dtypes.FLOATS, "a sparse dividend")
         return replace(x, gradient=any_gradient(tensors), dtype=dtype)
-    dtype = _mixed(tensors[0], tensors[1], _quotient_dtype)
+    dtype = _mixed_dtypes(tensors[0], tensors[1], _quotient_dtype)
     if not dtype:
         raise dtypes_differ(tensors[0].dtype, tensors[1].dtype)
     return broadcast_result(tensors, dtype)
@@ -171,7 +171,7 @@ sign = register("sign", number_function)
 
 @rule
 def square(input: Spec) -> Spec:
-    return joined(input, allowed=dtypes.FLOATS | dtypes.SIGNED)
+    return broadcast_operands(input, allowed=dtypes.FLOATS | dtypes.SIGNED)
 
 
 @rule
@@ -184,7 +184,7 @@ alias("__pos__", positive)
 
 
 def _division(input: object, other: object) -> Spec:
-    result = joined(input, other, allowed=dtypes.NUMBERS)
+    result = broadcast_operands(input, other, allowed=dtypes.NUMBERS)
     if isinstance(other, int) and other == 0 and not result.dtype & dtypes.FLOATS:
         raise ArgumentError("an integer is divided by zero")
     return result
@@ -199,12 +199,12 @@ alias_operator("mod", remainder)
 
 @rule
 def lerp(input: object, end: object, weight: object) -> Spec:
-    return joined(input, end, weight, allowed=dtypes.FLOATS)
+    return broadcast_operands(input, end, weight, allowed=dtypes.FLOATS)
 
 
 def _added_product(input: Spec, tensor1: Spec, tensor2: Spec, value: object = 1) -> Spec:
     check_number("value", value)
-    return joined(input, tensor1, tensor2, allowed=dtypes.FLOATS)
+    return broadcast_operands(input, tensor1, tensor2, allowed=dtypes.FLOATS)
 
 
 addcmul = register("addcmul", _added_product)

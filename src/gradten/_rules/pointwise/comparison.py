@@ -3,8 +3,8 @@
 from gradten._rules.common.operands import combine
 from gradten._rules.common.pointwise import (
     as_bools,
+    broadcast_operands,
     broadcast_result,
-    joined,
     known_tensors,
     predicate,
     register_binary,
@@ -43,7 +43,7 @@ def isclose(
         if isinstance(value, int | float) and not value >= 0:
             raise ArgumentError(f"{name} cannot be negative, got {value}")
     as_flag("equal_nan", equal_nan)
-    return as_bools(joined(input, other))
+    return as_bools(broadcast_operands(input, other))
 
 
 @rule
@@ -55,5 +55,5 @@ def allclose(
 
 @rule
 def equal(input: Spec, other: Spec) -> None:
-    """Sizes may differ, which makes the answer False, and names do not count."""
+    """Different sizes are no error, since they make the answer False. Names are ignored."""
     combine(input, other)

@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/pointwise/exp_log.py`."""
+"""Rules for `exp`, `log`, `exp2`, `expm1`, `log2`, `log10`, `log1p`, `logaddexp` and `xlogy`."""
 
 from gradten._rules.common.operands import float_function
 from gradten._rules.common.pointwise import float_pair

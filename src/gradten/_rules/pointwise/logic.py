@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gradten._rules.common.pointwise import as_bools, joined, predicate, tensors_among
+from gradten._rules.common.pointwise import as_bools, broadcast_operands, predicate, tensors_among
 from gradten._rules.common.table import alias, alias_operator, register, rule
 from gradten._rules.common.values import check_fits
 from gradten._spec import dtypes
@@ -14,8 +14,8 @@ logical_not = register("logical_not", predicate)
 
 
 def _logical(input: Spec, other: Spec) -> Spec:
-    """Each side is true where it is not zero, so the dtypes may differ."""
-    return joined(as_bools(input), as_bools(other))
+    """Each operand counts as true where it is not zero, so the dtypes may differ."""
+    return broadcast_operands(as_bools(input), as_bools(other))
 
 
 def _bits(*operands: object) -> Spec:
@@ -27,7 +27,7 @@ def _bits(*operands: object) -> Spec:
                 if len(operands) > 1
                 else "~ binds tighter than a comparison: write ~(a < b)",
             )
-    result = joined(*operands)
+    result = broadcast_operands(*operands)
     for x in operands:
         if isinstance(x, float):
             check_fits(x, result.dtype - dtypes.FLOATS)

@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/pointwise/rounding.py`."""
+"""Rules for `frac`, `floor`, `ceil`, `trunc` and `round`."""
 
 from gradten._rules.common.operands import float_function
 from gradten._rules.common.pointwise import number_function

@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/pointwise/special.py`."""
+"""Rules for `erf`, `erfc`, `erfinv`, `lgamma` and `logit`."""
 
 from gradten._rules.common.operands import float_function
 from gradten._rules.common.table import register, rule

@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/pointwise/where.py`."""
+"""The rule of `where`."""
 
 from dataclasses import replace
 

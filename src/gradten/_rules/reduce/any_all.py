@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/reduce/any_all.py`."""
+"""Rules for `any` and `all`."""
 
 from dataclasses import replace
 

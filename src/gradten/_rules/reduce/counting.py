@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/reduce/counting.py`."""
+"""Rules for `bincount`, `unique` and `count_nonzero`."""
 
 from dataclasses import replace
 

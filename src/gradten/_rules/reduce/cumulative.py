@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/reduce/cumulative.py`."""
+"""Rules for `diff`, `cumsum`, `cumprod` and `logcumsumexp`."""
 
 from gradten._rules.common.operands import float_function, require_dtype
 from gradten._rules.common.selection import axis_at, or_unchecked, position, shape_along

@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/reduce/distances.py`."""
+"""Rules for `cdist` and `cosine_similarity`."""
 
 from contextlib import suppress
 

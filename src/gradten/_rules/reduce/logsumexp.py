@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/reduce/logsumexp.py`."""
+"""The rule of `logsumexp`."""
 
 from gradten._rules.common.selection import require_dim
 from gradten._rules.common.table import rule

@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/reduce/min_max.py`."""
+"""Rules for `amax`, `amin`, `argmax`, `argmin`, `max` and `min`."""
 
 from contextlib import suppress
 

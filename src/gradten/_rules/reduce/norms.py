@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/reduce/norms.py`."""
+"""Rules for `norm` and `normalize`."""
 
 import sys
 

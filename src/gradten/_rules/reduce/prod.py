@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/reduce/prod.py`."""
+"""The rule of `prod`."""
 
 from gradten._rules.common.table import register
 from gradten._rules.reduce.sum_mean import sum_

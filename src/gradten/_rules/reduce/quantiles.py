@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/reduce/quantiles.py`."""
+"""Rules for `median` and `quantile`."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/reduce/searching.py`."""
+"""Rules for `searchsorted` and `isin`."""
 
 from dataclasses import replace
 

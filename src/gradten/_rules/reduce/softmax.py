@@ -1,16 +1,16 @@
-"""Rules for the operations in `_ops/reduce/softmax.py`."""
+"""Rules for `softmax`, `log_softmax` and `gumbel_softmax`."""
 
 from gradten._rules.common.fitting import check_positive
 from gradten._rules.common.operands import float_function
 from gradten._rules.common.selection import shape_along
 from gradten._rules.common.table import register, rule
 from gradten._rules.common.values import UNKNOWN, as_flag
-from gradten._rules.convert.dtype_device import converted
+from gradten._rules.convert.dtype_device import convert_input
 from gradten._spec.spec import Spec
 
 
 def _normalise(input: Spec, dim: object, dtype: object = None) -> Spec:
-    input = float_function(converted(input, dtype))
+    input = float_function(convert_input(input, dtype))
     return input.shaped(shape_along(input.shape, dim))
 
 

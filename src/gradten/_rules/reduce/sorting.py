@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/reduce/sorting.py`."""
+"""Rules for `sort`, `argsort` and `topk`."""
 
 from gradten._rules.common.operands import as_indices, require_dense
 from gradten._rules.common.selection import Undecided, axis_at, position, shape_along
@@ -35,10 +35,10 @@ def topk(
     require_dense(input)
     as_flag("largest", largest)
     as_flag("sorted", sorted)
-    return with_indices(input.shaped(_shortened(input.shape, k, dim)))
+    return with_indices(input.shaped(_top_shape(input.shape, k, dim)))
 
 
-def _shortened(shape: Dims, k: object, dim: object) -> Dims:
+def _top_shape(shape: Dims, k: object, dim: object) -> Dims:
     size = as_size(k)
     try:
         index = position(shape, dim)

@@ -1,11 +1,11 @@
-"""Rules for the operations in `_ops/reduce/sum_mean.py`."""
+"""Rules for `sum`, `mean`, `nansum` and `nanmean`."""
 
 from dataclasses import replace
 
 from gradten._rules.common.operands import require_dense, require_dtype
 from gradten._rules.common.selection import reduced_shape
 from gradten._rules.common.table import register, rule
-from gradten._rules.convert.dtype_device import converted
+from gradten._rules.convert.dtype_device import convert_input
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
 
@@ -13,7 +13,7 @@ from gradten._spec.spec import Spec
 @rule
 def sum_(input: Spec, dim: object = None, keepdim: object = False, dtype: object = None) -> Spec:
     require_dense(input)
-    input = converted(input, dtype)
+    input = convert_input(input, dtype)
     total = input.dtype
     if dtype is None and total != dtypes.ALL:
         total = frozenset(d if d in dtypes.FLOATS else dtypes.int64 for d in total)
@@ -23,7 +23,7 @@ def sum_(input: Spec, dim: object = None, keepdim: object = False, dtype: object
 @rule
 def mean(input: Spec, dim: object = None, keepdim: object = False, dtype: object = None) -> Spec:
     require_dense(input)
-    input = converted(input, dtype)
+    input = convert_input(input, dtype)
     require_dtype(input, dtypes.FLOATS)
     return input.shaped(reduced_shape(input.shape, dim, keepdim))
 

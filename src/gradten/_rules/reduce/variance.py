@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/reduce/variance.py`."""
+"""Rules for `var_mean`, `std_mean`, `var` and `std`."""
 
 from gradten._rules.common.table import register, rule
 from gradten._rules.common.values import Unknown, as_flag, check_number

@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/shape/einops.py`."""
+"""Rules for `rearrange`, `replicate` and `reduce`."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -97,13 +97,13 @@ def recipe(kind: Kind, input: Spec, text: str, lengths: Pairs) -> Recipe:
 
 def _check_sides(kind: Kind, pattern: EinopsPattern) -> None:
     left, right = factors_of(pattern.left), factors_of(pattern.right)
-    for side, own, others, allowed, remedy in (
+    for side, present, others, allowed, remedy in (
         ("right", right, left, "replicate", "gt.replicate adds axes"),
         ("left", left, right, "reduce", "gt.reduce drops axes"),
     ):
         # Equal lengths on the two sides are still two axes.
         shared = {factor for factor in others if isinstance(factor, str)}
-        alone = [factor for factor in own if factor not in shared]
+        alone = [factor for factor in present if factor not in shared]
         if alone and kind != allowed:
             if isinstance(alone[0], int):
                 raise ShapeError(
@@ -112,7 +112,7 @@ def _check_sides(kind: Kind, pattern: EinopsPattern) -> None:
                 )
             raise ShapeError(
                 f"{quote(alone[0])} is on the {side} only",
-                remedy=suggest(alone[0], shared.difference(own)) or remedy,
+                remedy=suggest(alone[0], shared.difference(present)) or remedy,
             )
 
 
@@ -177,7 +177,7 @@ def _new_axis(factor: Factor, given: Mapping[Factor, Size]) -> Axis:
     return Axis(None, given[factor])
 
 
-def _moved(kind: Kind, input: Spec, pattern: object, lengths: Pairs) -> Spec:
+def _move_axes(kind: Kind, input: Spec, pattern: object, lengths: Pairs) -> Spec:
     require_dense(input)
     text = as_text("pattern", pattern)
     return input.shaped(ANY_SHAPE if text is None else recipe(kind, input, text, lengths).shape)
@@ -185,12 +185,12 @@ def _moved(kind: Kind, input: Spec, pattern: object, lengths: Pairs) -> Spec:
 
 @rule
 def rearrange(input: Spec, pattern: object, lengths: Pairs = ()) -> Spec:
-    return _moved("rearrange", input, pattern, lengths)
+    return _move_axes("rearrange", input, pattern, lengths)
 
 
 @rule
 def replicate(input: Spec, pattern: object, lengths: Pairs = ()) -> Spec:
-    return _moved("replicate", input, pattern, lengths)
+    return _move_axes("replicate", input, pattern, lengths)
 
 
 @rule

@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/shape/expand.py`."""
+"""Rules for `expand`, `broadcast_to` and `expand_as`."""
 
 from dataclasses import replace
 
@@ -19,7 +19,7 @@ from gradten.errors import ShapeError
 @rule
 def expand(input: Spec, sizes: tuple[object, ...] = (), named: Pairs = ()) -> Spec:
     require_dense(input)
-    return input.shaped(_expanded(input.shape, sizes, named))
+    return input.shaped(_expanded_shape(input.shape, sizes, named))
 
 
 @rule
@@ -38,7 +38,7 @@ def _behind(shape: Dims, rank: int) -> list[Axis | None]:
 
 
 @or_unchecked
-def _expanded(shape: Dims, sizes: tuple[object, ...], named: Pairs) -> Dims:
+def _expanded_shape(shape: Dims, sizes: tuple[object, ...], named: Pairs) -> Dims:
     requested = requested_items(sizes, named)
     for index, (_, value) in enumerate(requested):
         if isinstance(value, Group):
@@ -47,11 +47,11 @@ def _expanded(shape: Dims, sizes: tuple[object, ...], named: Pairs) -> Dims:
             if split(shape)[1] or len(shape) > len(behind):
                 raise Undecided
             front = (as_item(*pair) for pair in requested[: index + 1])
-            return (*front, *_stretched(shape, behind))
-    return _stretched(shape, requested)
+            return (*front, *_stretch_axes(shape, behind))
+    return _stretch_axes(shape, requested)
 
 
-def _stretched(shape: Dims, requested: list[tuple[Name, object]]) -> Dims:
+def _stretch_axes(shape: Dims, requested: list[tuple[Name, object]]) -> Dims:
     result = []
     for axis, (name, value) in zip(_behind(shape, len(requested)), requested, strict=True):
         keeps = type(value) is int and value == -1
@@ -89,18 +89,18 @@ def stretched_to(shape: Dims, target: Dims) -> Dims:
     left, right = list(shape), list(target)
     merged: list[Item] = []
     while left and right and isinstance(left[-1], Axis) and isinstance(right[-1], Axis):
-        own, other = axis_at(tuple(left), -1), axis_at(tuple(right), -1)
-        if not agree(own.size, 1) and not agree(own.size, other.size):
-            raise _cannot_stretch(own, other)
-        merged.append(Axis(first_name(other.name, own.name), other.size))
+        source, other = axis_at(tuple(left), -1), axis_at(tuple(right), -1)
+        if not agree(source.size, 1) and not agree(source.size, other.size):
+            raise _cannot_stretch(source, other)
+        merged.append(Axis(first_name(other.name, source.name), other.size))
         del left[-1], right[-1]
     broadcast(shape, target)
     if left and left != right:
-        right = [_perhaps_named(item) for item in right]
+        right = [_loosen_name(item) for item in right]
     return (*right, *reversed(merged))
 
 
-def _perhaps_named(item: Item) -> Item:
+def _loosen_name(item: Item) -> Item:
     if isinstance(item, Group):
         return replace(item, nameless=False)
     return item if isinstance(item.name, str) else Axis(ANY_NAME, item.size)

@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/shape/flip_roll.py`."""
+"""Rules for `flip` and `roll`."""
 
 from contextlib import suppress
 
@@ -13,7 +13,7 @@ from gradten.errors import ArgumentError
 
 
 def _same(shape: Dims, dims: object) -> Dims:
-    """`shape`, once the selectors are checked. Whichever dims they select, it stays."""
+    """Check that `dims` select dims of `shape`, and return `shape`."""
     with suppress(Undecided):
         positions(shape, dims)
     return shape

@@ -1,10 +1,10 @@
-"""Rules for the operations in `_ops/shape/joining.py`."""
+"""Rules for `cat` and `stack`."""
 
 from functools import reduce
 
 from gradten._rules.common.operands import combine
 from gradten._rules.common.selection import Undecided, axis_at, or_unchecked, position
-from gradten._rules.common.shapes import inserted, joined_dim, members, of_rank, replaced
+from gradten._rules.common.shapes import insert_axis, joined_dim, members, of_rank, replace_item
 from gradten._rules.common.table import rule
 from gradten._spec.matching import unify_shapes
 from gradten._spec.printing import count, show_shape
@@ -17,11 +17,11 @@ from gradten.errors import ShapeError
 @rule
 def cat(tensors: object, dim: object = 0) -> Spec:
     specs, counted = members(tensors)
-    return combine(*specs).shaped(_concatenated([x.shape for x in specs], dim, counted))
+    return combine(*specs).shaped(_concatenated_shape([x.shape for x in specs], dim, counted))
 
 
 @or_unchecked
-def _concatenated(shapes: list[Dims], dim: object, counted: bool) -> Dims:
+def _concatenated_shape(shapes: list[Dims], dim: object, counted: bool) -> Dims:
     ranks = sorted({len(shape) for shape in shapes if split_shape(shape)[1] is None})
     if len(ranks) > 1:
         raise ShapeError(f"the tensors differ in rank: {ranks[0]} and {count(ranks[1], 'dim')}")
@@ -36,7 +36,7 @@ def _concatenated(shapes: list[Dims], dim: object, counted: bool) -> Dims:
         try:
             place = position(shape, index)
             joined.append(axis_at(shape, place))
-            blanked = replaced(shape, place, ANY_AXIS)
+            blanked = replace_item(shape, place, ANY_AXIS)
         except Undecided:
             joined.append(ANY_AXIS)
             blanked = ANY_SHAPE
@@ -46,14 +46,14 @@ def _concatenated(shapes: list[Dims], dim: object, counted: bool) -> Dims:
             rival = _rival(shapes[:number], index, blanked)
             raise ShapeError(
                 f"shapes differ outside dim {dim!r}: {show_shape(rival)} and {show_shape(shape)}",
-                remedy=_renaming(rival, blanked),
+                remedy=_renaming_remedy(rival, blanked),
             ) from None
     size = reduce(add, (axis.size for axis in joined)) if counted else None
     name = _joined_name([axis.name for axis in joined], counted)
-    return replaced(others, position(others, index), Axis(name, size))
+    return replace_item(others, position(others, index), Axis(name, size))
 
 
-def _renaming(wanted: Dims, given: Dims) -> str | None:
+def _renaming_remedy(wanted: Dims, given: Dims) -> str | None:
     """The remedy if only names clash, as after resizing one image to match another."""
     pairs = [
         (a, b)
@@ -75,10 +75,10 @@ def _renaming(wanted: Dims, given: Dims) -> str | None:
 
 
 def _rival(earlier: list[Dims], index: int, blanked: Dims) -> Dims:
-    """The earlier shape that clashes with `blanked`. An unnamed first one may not be it."""
+    """The earlier shape that clashes with `blanked`. The first shape may fit both, if unnamed."""
     for shape in earlier:
         try:
-            unify_shapes(replaced(shape, position(shape, index), ANY_AXIS), blanked)
+            unify_shapes(replace_item(shape, position(shape, index), ANY_AXIS), blanked)
         except Undecided:
             continue
         except ShapeError:
@@ -102,4 +102,4 @@ def stack(tensors: object, dim: object = 0) -> Spec:
     specs, counted = members(tensors)
     result = combine(*specs)
     shape = reduce(unify_shapes, (x.shape for x in specs))
-    return result.shaped(inserted(shape, dim, len(specs) if counted else None))
+    return result.shaped(insert_axis(shape, dim, len(specs) if counted else None))

@@ -1,9 +1,16 @@
-"""Rules for the operations in `_ops/shape/padding.py`."""
+"""Rules for `pad_sequence` and `pad`."""
 
 from gradten._rules.common.alignment import around
 from gradten._rules.common.operands import require_dense
 from gradten._rules.common.selection import axis_at, or_unchecked
-from gradten._rules.common.shapes import as_int, as_items, exceeds, members, opened, replaced
+from gradten._rules.common.shapes import (
+    as_int,
+    as_items,
+    exceeds,
+    members,
+    open_group,
+    replace_item,
+)
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import Unknown, as_choice, as_flag, check_fits, check_number
 from gradten._rules.shape.joining import cat
@@ -54,11 +61,11 @@ def pad(input: Spec, pad: object, mode: object = "constant", value: object = Non
         if how not in ("constant", None) and value != 0 and not isinstance(value, Unknown):
             raise ArgumentError(f"mode={how!r} takes no value")
         check_fits(value, input.dtype)
-    return input.shaped(_padded(input.shape, pad, how))
+    return input.shaped(_padded_shape(input.shape, pad, how))
 
 
 @or_unchecked
-def _padded(shape: Dims, pad: object, mode: str | None) -> Dims:
+def _padded_shape(shape: Dims, pad: object, mode: str | None) -> Dims:
     amounts = [as_int("an amount of padding", amount) for amount in as_items("pad", pad)]
     if len(amounts) % 2:
         raise ArgumentError(f"pad must hold two amounts for each dim, got {len(amounts)}")
@@ -67,12 +74,12 @@ def _padded(shape: Dims, pad: object, mode: str | None) -> Dims:
         return shape
     if split(shape)[1] is None and pairs > len(shape):
         raise ShapeError(f"pad covers {count(pairs, 'dim')}, but the input has {len(shape)}")
-    shape = opened(shape, 0, pairs)
+    shape = open_group(shape, 0, pairs)
     for index in range(pairs):
         place = len(shape) - 1 - index
         axis, (before, after) = axis_at(shape, place), amounts[2 * index : 2 * index + 2]
         _check_padding(axis, before, after, mode)
-        shape = replaced(shape, place, Axis(axis.name, add(axis.size, add(before, after))))
+        shape = replace_item(shape, place, Axis(axis.name, add(axis.size, add(before, after))))
     return shape
 
 

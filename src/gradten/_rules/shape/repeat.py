@@ -1,8 +1,8 @@
-"""Rules for the operations in `_ops/shape/repeat.py`."""
+"""Rules for `repeat`, `tile` and `repeat_interleave`."""
 
 from gradten._rules.common.operands import require_dense
 from gradten._rules.common.selection import Undecided, axis_at, or_unchecked, position
-from gradten._rules.common.shapes import as_count, indexed, replaced, spread, total_size
+from gradten._rules.common.shapes import as_count, index_kinds, replace_item, spread, total_size
 from gradten._rules.common.table import rule
 from gradten._spec.printing import show_item, show_shape
 from gradten._spec.sizes import agree, multiply
@@ -13,17 +13,17 @@ from gradten.errors import ShapeError
 @rule
 def repeat(input: Spec, sizes: object = ()) -> Spec:
     require_dense(input)
-    return input.shaped(_tiled(input.shape, sizes, every_dim=True))
+    return input.shaped(_tiled_shape(input.shape, sizes, every_dim=True))
 
 
 @rule
 def tile(input: Spec, dims: object = ()) -> Spec:
     require_dense(input)
-    return input.shaped(_tiled(input.shape, dims, every_dim=False))
+    return input.shaped(_tiled_shape(input.shape, dims, every_dim=False))
 
 
 @or_unchecked
-def _tiled(shape: Dims, counts: object, every_dim: bool) -> Dims:
+def _tiled_shape(shape: Dims, counts: object, every_dim: bool) -> Dims:
     times = [as_count("a number of copies", value) for value in spread("sizes", counts)]
     head, group, tail = split(shape)
     if every_dim and len(times) < len(head) + len(tail):
@@ -48,12 +48,12 @@ def _tiled(shape: Dims, counts: object, every_dim: bool) -> Dims:
 def repeat_interleave(input: Spec, repeats: object, dim: object = None) -> Spec:
     require_dense(input)
     if isinstance(repeats, Spec) and repeats != UNCHECKED:
-        input = indexed(input, repeats, "repeats")
-    return input.shaped(_interleaved(input.shape, repeats, dim))
+        input = index_kinds(input, repeats, "repeats")
+    return input.shaped(_interleaved_shape(input.shape, repeats, dim))
 
 
 @or_unchecked
-def _interleaved(shape: Dims, repeats: object, dim: object) -> Dims:
+def _interleaved_shape(shape: Dims, repeats: object, dim: object) -> Dims:
     times = None if isinstance(repeats, Spec) else as_count("repeats", repeats)
     if dim is None:
         shape, dim = (Axis(None, total_size(shape)),), 0
@@ -66,4 +66,4 @@ def _interleaved(shape: Dims, repeats: object, dim: object) -> Dims:
                 f"repeats must hold one number, or one for each of {show_item(axis)}, "
                 f"got {show_shape(repeats.shape)}"
             )
-    return replaced(shape, place, Axis(axis.name, multiply(axis.size, times)))
+    return replace_item(shape, place, Axis(axis.name, multiply(axis.size, times)))

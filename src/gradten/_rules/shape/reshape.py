@@ -12,7 +12,7 @@ from gradten._rules.common.selection import (
     positions,
 )
 from gradten._rules.common.shape_arguments import Pairs, as_item, requested_dims, requested_items
-from gradten._rules.common.shapes import as_items, inserted, replaced
+from gradten._rules.common.shapes import as_items, insert_axis, replace_item
 from gradten._rules.common.table import register, rule
 from gradten._rules.common.values import Entries, Unknown, as_size
 from gradten._spec import sizes
@@ -25,11 +25,11 @@ from gradten.errors import ShapeError
 @rule
 def reshape(input: Spec, shape: tuple[object, ...] = (), named: Pairs = ()) -> Spec:
     require_dense(input)
-    return input.shaped(_reshaped(input.shape, shape, named))
+    return input.shaped(_new_shape(input.shape, shape, named))
 
 
 @or_unchecked
-def _reshaped(old: Dims, shape: tuple[object, ...], named: Pairs) -> Dims:
+def _new_shape(old: Dims, shape: tuple[object, ...], named: Pairs) -> Dims:
     requested = requested_items(shape, named)
     free = [i for i, (_, value) in enumerate(requested) if type(value) is int and value == -1]
     if len(free) > 1:
@@ -40,14 +40,14 @@ def _reshaped(old: Dims, shape: tuple[object, ...], named: Pairs) -> Dims:
     )
     (head, group, tail), (new_head, new_group, new_tail) = split(old), split(wanted)
     if group is None and new_group is None:
-        return _refilled(head, list(new_head), free, old, wanted)
+        return _infer_size(head, list(new_head), free, old, wanted)
     # A group that leads both shapes holds the same elements in each.
     if group and new_group and group.var and group.var == new_group.var and not head + new_head:
-        return (new_group, *_refilled(tail, list(new_tail), [i - 1 for i in free], old, wanted))
+        return (new_group, *_infer_size(tail, list(new_tail), [i - 1 for i in free], old, wanted))
     return wanted
 
 
-def _refilled(
+def _infer_size(
     source: Sequence[Axis], new: list[Axis], free: list[int], old: Dims, wanted: Dims
 ) -> Dims:
     """`new` with the size at `free` worked out, if it holds the elements of `source` in order."""
@@ -96,11 +96,11 @@ def _check_order(old: Sequence[Axis], new: Sequence[Axis]) -> None:
 @rule
 def flatten(input: Spec, start_dim: object = 0, end_dim: object = -1) -> Spec:
     require_dense(input)
-    return input.shaped(_flattened(input.shape, start_dim, end_dim))
+    return input.shaped(_flat_shape(input.shape, start_dim, end_dim))
 
 
 @or_unchecked
-def _flattened(shape: Dims, start_dim: object, end_dim: object) -> Dims:
+def _flat_shape(shape: Dims, start_dim: object, end_dim: object) -> Dims:
     try:
         start = position(shape, start_dim, scalar_ok=True)
     except Undecided:
@@ -119,17 +119,17 @@ def _flattened(shape: Dims, start_dim: object, end_dim: object) -> Dims:
 @rule
 def unsqueeze(input: Spec, dim: object) -> Spec:
     require_dense(input)
-    return input.shaped(inserted(input.shape, dim, 1))
+    return input.shaped(insert_axis(input.shape, dim, 1))
 
 
 @rule
 def squeeze(input: Spec, dim: object) -> Spec:
     require_dense(input)
-    return input.shaped(_squeezed(input.shape, dim))
+    return input.shaped(_squeezed_shape(input.shape, dim))
 
 
 @or_unchecked
-def _squeezed(shape: Dims, dim: object) -> Dims:
+def _squeezed_shape(shape: Dims, dim: object) -> Dims:
     chosen = positions(shape, dim)
     for axis in (axis_at(shape, index) for index in chosen):
         if isinstance(axis.size, int) and axis.size != 1:
@@ -143,11 +143,11 @@ def _squeezed(shape: Dims, dim: object) -> Dims:
 @rule
 def unflatten(input: Spec, dim: object, sizes: object) -> Spec:
     require_dense(input)
-    return input.shaped(_unflattened(input.shape, dim, sizes))
+    return input.shaped(_unflattened_shape(input.shape, dim, sizes))
 
 
 @or_unchecked
-def _unflattened(shape: Dims, dim: object, sizes: object) -> Dims:
+def _unflattened_shape(shape: Dims, dim: object, sizes: object) -> Dims:
     place = position(shape, dim)
     axis = axis_at(shape, place)
     requested = requested_dims(
@@ -173,7 +173,7 @@ def _unflattened(shape: Dims, dim: object, sizes: object) -> Dims:
         Axis(name, inferred if is_free else size)
         for (name, _), size, is_free in zip(requested, given, free, strict=True)
     ]
-    return replaced(shape, place, *new)
+    return replace_item(shape, place, *new)
 
 
 def _reshape_as(input: Spec, other: Spec) -> Spec:

@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/shape/size.py`."""
+"""The rule of `size`."""
 
 from contextlib import suppress
 

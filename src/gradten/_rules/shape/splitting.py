@@ -1,10 +1,10 @@
-"""Rules for the operations in `_ops/shape/splitting.py`."""
+"""Rules for `unfold`, `chunk`, `split` and `unbind`."""
 
 from functools import reduce
 
 from gradten._rules.common.operands import require_dense
 from gradten._rules.common.selection import Undecided, axis_at, or_unchecked, position
-from gradten._rules.common.shapes import Pieces, as_count, exceeds, replaced
+from gradten._rules.common.shapes import Pieces, as_count, exceeds, replace_item
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import UNKNOWN, Repeated, as_size
 from gradten._spec.printing import show_item
@@ -17,17 +17,17 @@ from gradten.errors import ShapeError
 def unfold(input: Spec, dimension: object, size: object, step: object) -> Spec:
     require_dense(input)
     extent = as_count("size", size), as_count("step", step, 1)
-    return input.shaped(_unfolded(input.shape, dimension, *extent))
+    return input.shaped(_unfolded_shape(input.shape, dimension, *extent))
 
 
 @or_unchecked
-def _unfolded(shape: Dims, dim: object, size: Size, step: Size) -> Dims:
+def _unfolded_shape(shape: Dims, dim: object, size: Size, step: Size) -> Dims:
     place = position(shape, dim)
     axis = axis_at(shape, place)
     if exceeds(size, axis.size):
         raise ShapeError(f"a window of {size} does not fit {show_item(axis)}")
     windows = add(floor_divide(subtract(axis.size, size), step), 1)
-    return (*replaced(shape, place, Axis(axis.name, windows)), Axis(None, size))
+    return (*replace_item(shape, place, Axis(axis.name, windows)), Axis(None, size))
 
 
 # Nobody unpacks more pieces than this, so a longer tuple would only slow the checker down.
@@ -44,7 +44,7 @@ def _cut_axis(input: Spec, dim: object) -> tuple[int | None, Axis]:
 
 
 def _piece(input: Spec, place: int | None, *axes: Axis) -> Spec:
-    return input.shaped(ANY_SHAPE if place is None else replaced(input.shape, place, *axes))
+    return input.shaped(ANY_SHAPE if place is None else replace_item(input.shape, place, *axes))
 
 
 def _copies(piece: Spec, number: Size) -> Pieces:

@@ -2,7 +2,7 @@
 
 from gradten._rules.common.operands import require_dense
 from gradten._rules.common.selection import Undecided, axis_at, or_unchecked, position, positions
-from gradten._rules.common.shapes import gap, of_rank, replaced, spread
+from gradten._rules.common.shapes import gap, of_rank, replace_item, spread
 from gradten._rules.common.table import register, rule
 from gradten._spec.kinds import Sparse
 from gradten._spec.printing import count
@@ -16,11 +16,11 @@ def transpose(input: Spec, dim0: object, dim1: object) -> Spec:
         raise LayoutError(
             "only a sparse matrix can be transposed", remedy="convert it with .to_dense()"
         )
-    return input.shaped(_swapped(input.shape, dim0, dim1))
+    return input.shaped(_swap_dims(input.shape, dim0, dim1))
 
 
 @or_unchecked
-def _swapped(shape: Dims, dim0: object, dim1: object) -> Dims:
+def _swap_dims(shape: Dims, dim0: object, dim1: object) -> Dims:
     try:
         first = position(shape, dim0, scalar_ok=True)
     except Undecided:
@@ -39,7 +39,7 @@ def _matrix_transpose(input: Spec) -> Spec:
     return transpose.function(input, -2, -1)
 
 
-def _reversed(input: Spec) -> Spec:
+def _reverse_dims(input: Spec) -> Spec:
     if input.rank is None:
         return input.shaped(ANY_SHAPE)
     if input.rank != 2:
@@ -49,7 +49,7 @@ def _reversed(input: Spec) -> Spec:
 
 
 mT = register("mT", _matrix_transpose)
-T = register("T", _reversed)
+T = register("T", _reverse_dims)
 
 
 @rule
@@ -60,11 +60,11 @@ def swapaxes(input: Spec, axis0: object, axis1: object) -> Spec:
 @rule
 def permute(input: Spec, dims: object = ()) -> Spec:
     require_dense(input)
-    return input.shaped(_permuted(input.shape, dims))
+    return input.shaped(_permute_dims(input.shape, dims))
 
 
 @or_unchecked
-def _permuted(shape: Dims, dims: object) -> Dims:
+def _permute_dims(shape: Dims, dims: object) -> Dims:
     order = spread("dims", dims)
     if shape == ANY_SHAPE:
         return shape
@@ -80,7 +80,7 @@ def _permuted(shape: Dims, dims: object) -> Dims:
 @rule
 def movedim(input: Spec, source: object, destination: object) -> Spec:
     require_dense(input)
-    return input.shaped(_moved(input.shape, source, destination))
+    return input.shaped(_move_dims(input.shape, source, destination))
 
 
 def moved_order(shape: Dims, source: object, destination: object) -> list[int]:
@@ -97,14 +97,14 @@ def moved_order(shape: Dims, source: object, destination: object) -> list[int]:
 
 
 @or_unchecked
-def _moved(shape: Dims, source: object, destination: object) -> Dims:
+def _move_dims(shape: Dims, source: object, destination: object) -> Dims:
     if split(shape)[1] is None:
         return tuple(shape[index] for index in moved_order(shape, source, destination))
     # Beside a group, only a single dim is followed.
     places = positions(shape, source)
     if len(places) != 1 or type(destination) is not int:
         raise Undecided
-    rest = replaced(shape, places[0])
+    rest = replace_item(shape, places[0])
     place = gap(rest, destination)
     return (*rest[:place], shape[places[0]], *rest[place:])
 

@@ -1,10 +1,10 @@
-"""Rules for the operations in `_ops/training/collectives.py`."""
+"""Rules for `all_reduce`, `broadcast` and `shard`."""
 
 from dataclasses import replace
 
 from gradten._rules.common.operands import require_dense, require_dtype
 from gradten._rules.common.selection import Undecided, axis_at, position
-from gradten._rules.common.shapes import as_count, replaced
+from gradten._rules.common.shapes import as_count, replace_item
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import as_choice
 from gradten._spec import dtypes, sizes
@@ -49,4 +49,4 @@ def shard(input: Spec, dim: object = 0, ranks: Size = _RANKS) -> Spec:
             remedy="unequal parts would give some examples more weight than others",
         )
     part = Axis(axis.name, sizes.floor_divide(axis.size, ranks))
-    return input.shaped(replaced(input.shape, place, part))
+    return input.shaped(replace_item(input.shape, place, part))

@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/training/state.py`."""
+"""The rule of `buffer`."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Rules for the operations in `_ops/write/assignment.py`."""
+"""Rules for writing given values. No write changes a shape, dtype, device or layout."""
 
 from gradten._rules.common.operands import common_device, common_dtype, require_dense
 from gradten._rules.common.table import register

@@ -33,7 +33,7 @@ def fits(target: Spec, result: Spec) -> None:
 
 @cache
 def fitting(writer: str) -> Rule[None]:
-    """`fits`, under the name of a write."""
+    """The rule `fits`, with errors that name the write, such as "+="."""
     return Rule(writer, fits)
 
 
@@ -48,21 +48,21 @@ def augmented(symbol: str, operation: Rule[object]) -> Rule[Spec]:
         if target.rank is None or result.rank is None:
             is_alike = list(map(type, target.shape)) == list(map(type, result.shape))
             if not is_alike:
-                return kinds.shaped(map(_perhaps_named, target.shape))
-        return kinds.shaped(map(_updated, target.shape, result.shape))
+                return kinds.shaped(map(_loosen_name, target.shape))
+        return kinds.shaped(map(_updated_item, target.shape, result.shape))
 
     return Rule(symbol, update)
 
 
-def _updated(own: Item, result: Item) -> Item:
+def _updated_item(before: Item, result: Item) -> Item:
     """A dim keeps its size and its name, and takes the operand's name if it had none."""
-    if not isinstance(own, Axis) or not isinstance(result, Axis):
-        return own if own == result else _perhaps_named(own)
-    name = own.name if isinstance(own.name, str) else result.name
-    return Axis(name, result.size if own.size is None else own.size)
+    if not isinstance(before, Axis) or not isinstance(result, Axis):
+        return before if before == result else _loosen_name(before)
+    name = before.name if isinstance(before.name, str) else result.name
+    return Axis(name, result.size if before.size is None else before.size)
 
 
-def _perhaps_named(item: Item) -> Item:
+def _loosen_name(item: Item) -> Item:
     if isinstance(item, Axis):
         return replace(item, name=item.name or ANY_NAME)
     return replace(item, nameless=False)
