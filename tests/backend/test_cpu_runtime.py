@@ -28,6 +28,15 @@ print(ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(compiler.address(module.f
 print(*(bool(function.cache_hits) for function in compiler._functions.values()))
 """
 
+# Runs two kernels from one factory and a generated one, and prints where their code came from.
+FOLDS = """
+import gradten as gt
+from gradten._backend.cpu import compiler
+x = gt.arange(1 << 14, dtype=gt.float64) + 1
+print(x.amax().item(), x.amin().item())
+print(*{bool(function.cache_hits) for function in compiler._functions.values()})
+"""
+
 FORK = """
 import os, threading, warnings
 import numpy as np
@@ -221,6 +230,11 @@ def test_the_cache_survives_a_race_and_damage(tmp_path: Path) -> None:
         file.write_text("raise SystemExit(1)")
     assert run() == ["42", "False"]
     assert run() == ["42", "True"]
+
+
+def test_a_later_process_finds_each_kernel_in_the_cache(tmp_path: Path) -> None:
+    for cached in "False", "True":
+        assert python(FOLDS, GRADTEN_CACHE_DIR=tmp_path) == ["16384.0", "1.0", cached]
 
 
 def test_a_kernel_is_compiled_anew_only_if_a_module_that_it_imports_changes(tmp_path: Path) -> None:

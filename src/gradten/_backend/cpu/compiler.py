@@ -19,7 +19,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.resources import files
 from importlib.util import module_from_spec
@@ -112,24 +111,14 @@ def processor() -> Processor:
 @cache
 def load_module(name: str, dtype: str = "float32") -> ModuleType:
     """The module `name` of `kernels`, for elements of `dtype`: float32 or float64."""
-    with lock, _defer_interrupts(), _pause_garbage_collector():
-        module = import_module(f"{_package_for(dtype)}.{name}")
-        _source_hashes[module.__name__] = _hash_file(name)
-        return module
+    file = files(kernels) / f"{name}.py"
+    return _load(name, file.read_text("utf-8"), str(file), dtype)
 
 
 @cache
 def load_source(source: str, dtype: str = "float32") -> ModuleType:
     """As `load_module`, for generated source. Its relative imports reach into `kernels`."""
-    with lock, _defer_interrupts(), _pause_garbage_collector():
-        source_hash = _hash_source(source)
-        name = f"{_package_for(dtype)}.generated_{source_hash}"
-        if name not in _source_hashes:
-            # Numba finds the globals of a function by importing its module.
-            module = sys.modules[name] = module_from_spec(ModuleSpec(name, None))
-            exec(compile(source, "<gradten kernel>", "exec", dont_inherit=True), vars(module))
-            _source_hashes[name] = source_hash
-        return sys.modules[name]
+    return _load(f"generated_{_hash(source)}", source, "<gradten kernel>", dtype)
 
 
 def address(function: FunctionType) -> int:
@@ -141,41 +130,40 @@ def address(function: FunctionType) -> int:
         return int(_functions[function].address)
 
 
-def _package_for(dtype: str) -> str:
-    """The name of a package whose modules are the files of `kernels`. See `kernels/target.py`."""
-    spec = ModuleSpec(f"{kernels.__name__}.{dtype}", None)
-    spec.submodule_search_locations = list(kernels.__path__)
-    sys.modules.setdefault(spec.name, module_from_spec(spec))
-    return spec.name
+def _load(name: str, source: str, filename: str, dtype: str) -> ModuleType:
+    """Run `source` as the module `kernels.<dtype>.<name>`, after the modules that it imports.
+
+    Python's importer would read the file for itself. This way the text that runs is the text that
+    is hashed, even if the file is edited meanwhile.
+    """
+    name = f"{kernels.__name__}.{dtype}.{name}"
+    with lock, _defer_interrupts(), _pause_garbage_collector():
+        if name not in _source_hashes:
+            tree = ast.parse(source, filename)
+            imports = [n for n in tree.body if isinstance(n, ast.ImportFrom) and n.level]
+            needed = [load_module(str(node.module), dtype).__name__ for node in imports]
+            module = sys.modules[name] = module_from_spec(ModuleSpec(name, None))
+            exec(compile(tree, filename, "exec", dont_inherit=True), vars(module))
+            _source_hashes[name] = _hash(source, *(_source_hashes[each] for each in needed))
+        return sys.modules[name]
 
 
 def _hash(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
-@cache
-def _hash_file(name: str) -> str:
-    return _hash_source((files(kernels) / f"{name}.py").read_text("utf-8"))
-
-
-def _hash_source(source: str) -> str:
-    """A hash that changes with `source`, and with every module that it imports from `kernels`."""
-    imports = [n for n in ast.parse(source).body if isinstance(n, ast.ImportFrom) and n.level]
-    names = [node.module or alias.name for node in imports for alias in node.names]
-    return _hash(source, *map(_hash_file, names))
-
-
 def _compile(function: FunctionType) -> Any:
     import numba
     from llvmlite import binding
 
-    codegen = import_module(".codegen", function.__globals__["__package__"])
+    *_, dtype, _ = function.__module__.split(".")
+    codegen = load_module("codegen", dtype)
     # The functions from one factory share a `__name__`, but not the name that their module uses.
     name = next(name for name, value in function.__globals__.items() if value is function)
     # Machines that share a home must not write to one entry.
     machine = *processor(), binding.get_process_triple()
-    versions = numba.__version__, sys.implementation.cache_tag, _hash_file("codegen")
-    key = _hash(function.__module__, name, _source_hashes[function.__module__], machine, versions)
+    sources = _source_hashes[function.__module__], _source_hashes[codegen.__name__]
+    key = _hash(name, dtype, sources, machine, numba.__version__, sys.implementation.cache_tag)
     root = cache_directory()
     if root is not None:
         entry = root / "cpu" / key

@@ -25,8 +25,8 @@ A kernel may take a fourth argument, `workspace`: the address of `pool.WORKSPACE
 only its thread uses. Memory is reached by integer addresses, all strides are in bytes, and nothing
 checks bounds.
 
-Every module here is loaded once for each dtype (see `target`). The modules must therefore import
-one another relatively, and other code must reach them through `compiler.load_module`.
+Every module here is loaded once for each dtype (see `target`). So the modules import one another
+only as in `from .lanes import load`, and other code reaches them through `compiler.load_module`.
 
 These modules are the tools that kernels are written with:
 

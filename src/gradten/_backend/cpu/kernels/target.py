@@ -1,8 +1,8 @@
 """The dtype and the processor that kernels are compiled for.
 
-`compiler.load_module` makes this folder importable as two packages, `kernels.float32` and
-`kernels.float64`. The name of the package tells this module its dtype, and Numba treats the values
-below as constants of the machine code.
+`compiler.load_module` loads each file of this folder into one of two packages, `kernels.float32`
+and `kernels.float64`. The name of its package tells this module the dtype, and Numba treats the
+values below as constants of the machine code.
 """
 
 from llvmlite import ir
