@@ -12,6 +12,7 @@ import gradten as gt
 from gradten._backend.cpu import buffers
 from gradten._backend.windows import WindowsBackend
 from gradten._ops import compose
+from gradten._ops.neural import composed_attention
 from gradten.testing import gradcheck
 from tests.ops.running import host
 
