@@ -83,7 +83,7 @@ def raised():
     page = DOCS / "errors.md"
     lines, found = page.read_text("utf-8").splitlines(), {}
     for numbers, error, _ in harness.run_statements(harness.program_of(page)):
-        heading = next((own for own in lines[numbers[0] :: -1] if own.startswith("## ")), "")
+        heading = next((line for line in lines[numbers[0] :: -1] if line.startswith("## ")), "")
         found.setdefault(heading[3:], []).append(type(error) if error else None)
     return found
 
