@@ -38,19 +38,6 @@ else:
 
     _PARTS = "gradten._exports.operations", "gradten._exports.tools"
 
-    _ABSENT = {
-        "autocast": "convert the model, as with model.to(gt.bfloat16)",
-        "double": "use gt.float64",
-        "empty_like": "use gt.zeros_like",
-        "float": "use gt.float32",
-        "half": "use gt.float16",
-        "int": "use gt.int32",
-        "long": "use gt.int64",
-        "inference_mode": "use gt.no_grad()",
-        "set_grad_enabled": "use gt.enable_grad() or gt.no_grad()",
-        "utils": "use gt.data.batches in place of a DataLoader",
-    }
-
     def __getattr__(name):
         from importlib import import_module
 
@@ -70,7 +57,8 @@ else:
                 globals().update({key: value for key, value in exported.items() if key[0] != "_"})
                 if name in exported:
                     return exported[name]
-        remedy = f": {_ABSENT[name]}" if name in _ABSENT else ""
+        advice = import_module("gradten._spec.absent").IN_GRADTEN
+        remedy = f": {advice[name]}" if name in advice else ""
         raise AttributeError(f"module 'gradten' has no attribute {name!r}{remedy}")
 
     def __dir__():

@@ -20,6 +20,12 @@ _MAX_ATOMS = 64
 _MAX_BITS = 256
 _MAX_CHOICES = 64
 
+OPAQUE = "?"
+"""The start of the scope of a variable that stands for one unknown number, and not for all sizes."""
+
+LENIENT = "??"
+"""The start of the scope of an opaque variable that agrees even with its own multiples."""
+
 
 @dataclass(frozen=True, slots=True)
 class Var:
@@ -88,9 +94,15 @@ def may_be_one(size: Size) -> bool:
     return any(var.name.startswith("#") for var in variables(size))
 
 
+def is_opaque(size: Size) -> bool:
+    """Whether `size` depends on a number that the checker does not know, such as a file's length."""
+    return any(var.scope.startswith(OPAQUE) for var in variables(size))
+
+
 def is_inexact(size: Size) -> bool:
     """Whether `size` agrees with sizes that it need not equal, as `min(n,t)` does with `t`."""
-    return may_be_one(size) or any(isinstance(atom, Extremum) for atom in _atoms(size))
+    is_extremum = any(isinstance(atom, Extremum) for atom in _atoms(size))
+    return is_extremum or may_be_one(size) or is_opaque(size)
 
 
 def terms_of(size: int | Poly) -> tuple[tuple[Monomial, int], ...]:
@@ -113,6 +125,8 @@ def _atoms(size: Size) -> Iterator[Atom]:
 
 def variables(size: Size) -> set[Var]:
     """The variables that `size` mentions."""
+    if not isinstance(size, Poly):
+        return set()
     return {atom for atom in _atoms(size) if isinstance(atom, Var)}
 
 
@@ -142,6 +156,8 @@ def add(a: Size, b: Size) -> Size:
     """The sum of two sizes, which may be symbolic or unchecked."""
     if a is None or b is None:
         return None
+    if type(a) is int and type(b) is int and (total := a + b).bit_length() <= _MAX_BITS:
+        return total
     if isinstance(b, Poly) and a == 0:
         return b
     return _normal([*terms_of(a), *terms_of(b)])
@@ -153,6 +169,8 @@ def multiply(a: Size, b: Size) -> Size:
         return 0
     if a is None or b is None:
         return None
+    if type(a) is int and type(b) is int and (total := a * b).bit_length() <= _MAX_BITS:
+        return total
     if isinstance(b, Poly) and a == 1:
         return b
     return _normal((m + n, c * d) for m, c in terms_of(a) for n, d in terms_of(b))
@@ -319,6 +337,10 @@ def agree(a: Size, b: Size) -> bool:
     """
     if a is None or b is None or a == b or may_be_one(a) or may_be_one(b):
         return True
+    if isinstance(a, int) and isinstance(b, int):
+        return False
+    if is_opaque(a) or is_opaque(b):
+        return not _always_differ(a, b)
     atoms = {*_atoms(a), *_atoms(b)}
     if extrema := [atom for atom in atoms if isinstance(atom, Extremum)]:
         if prod(len(atom.operands) for atom in extrema) > _MAX_CHOICES:
@@ -329,6 +351,15 @@ def agree(a: Size, b: Size) -> bool:
                 return True
         return False
     return any(isinstance(atom, Quotient) for atom in atoms) and _exact(a) == _exact(b)
+
+
+def _always_differ(a: int | Poly, b: int | Poly) -> bool:
+    """Whether two sizes differ for all positive values of their variables, as `n` and `2*n` do."""
+    used, difference = variables(a), subtract(a, b)
+    if difference is None or used != variables(b) or any(v.scope.startswith(LENIENT) for v in used):
+        return False
+    is_plain = all(isinstance(atom, Var) for atom in _atoms(difference))
+    return is_plain and len({coefficient > 0 for _, coefficient in terms_of(difference)}) == 1
 
 
 _Powers: TypeAlias = frozenset[tuple[Atom, int]]

@@ -1,7 +1,7 @@
 """Unification: what two kinds that must be equal have in common."""
 
 from gradten._spec.kinds import CUDA, Device
-from gradten._spec.sizes import Poly, Size, may_be_one
+from gradten._spec.sizes import Poly, Size, is_opaque, may_be_one
 from gradten._spec.spec import ANY_NAME, Axis, Loose, Name
 
 
@@ -23,7 +23,7 @@ def unify_names(a: Name, b: Name) -> Name:
 def unify_sizes(a: Size, b: Size) -> Size:
     """The more informative of two sizes that agree."""
     if isinstance(a, Poly) and isinstance(b, Poly):
-        return min(a, b, key=lambda size: (may_be_one(size), len(str(size))))
+        return min(a, b, key=lambda size: (is_opaque(size), may_be_one(size), len(str(size))))
     return b if a is None or isinstance(b, int) else a
 
 

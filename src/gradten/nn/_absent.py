@@ -1,23 +1,8 @@
-"""PyTorch's names that `gt.nn` lacks on purpose, each with advice on what to write instead."""
+"""Stand-ins for the methods of PyTorch's modules that `nn.Module` lacks on purpose."""
 
 from typing import NoReturn
 
-_CONVERSIONS = {"float": "float32", "double": "float64", "half": "float16", "bfloat16": "bfloat16"}
-
-METHODS = {
-    "register_buffer": "write self.name = gt.buffer(x), which a checker can follow",
-    "register_parameter": "write self.name = gt.parameter(x), which a checker can follow",
-    **{name: f"call to(gt.{dtype})" for name, dtype in _CONVERSIONS.items()},
-}
-
-NAMES = {
-    "Parameter": "write gt.parameter(x)",
-    "Buffer": "write gt.buffer(x)",
-    "ParameterList": "a module owns the parameters in a plain list",
-    "ParameterDict": "a module owns the parameters in a plain dict",
-    "utils": "use gt.optim.clip_grad_norm_, gt.optim.clip_grad_value_ or gt.pad_sequence",
-    "functional": "its operations are at the top level, as gt.relu is",
-}
+from gradten._spec.absent import IN_MODULE
 
 
 class Absent:
@@ -31,4 +16,4 @@ class Absent:
 
     def __get__(self, instance: object, owner: type) -> NoReturn:
         name = self._name
-        raise AttributeError(f"{owner.__name__} has no attribute {name!r}: {METHODS[name]}")
+        raise AttributeError(f"{owner.__name__} has no attribute {name!r}: {IN_MODULE[name]}")

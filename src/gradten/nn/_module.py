@@ -19,10 +19,11 @@ from gradten._core.boundary import public, trim
 from gradten._core.interception import AnnouncedCall, any_interceptor
 from gradten._core.storage import is_tensor
 from gradten._ops.training import gradients, state, state_dicts
+from gradten._spec.absent import IN_MODULE
 from gradten._tensor import Tensor
 from gradten._tensor.type_aliases import DeviceLike
 from gradten.errors import ArgumentError, DeviceError, DTypeError, GradientError, TensorError
-from gradten.nn._absent import METHODS, Absent
+from gradten.nn._absent import Absent
 from gradten.nn._checked_methods import check_methods
 from gradten.nn._printing import show_arguments, show_module
 
@@ -313,7 +314,7 @@ class Module:
         return show_module(self, _members(self))
 
 
-for _name in METHODS:
+for _name in IN_MODULE:
     setattr(Module, _name, Absent(_name))
 
 # The helpers below are functions, since methods could clash with a subclass's private attributes.

@@ -112,6 +112,10 @@ def load_rules() -> dict[str, Rule[object]]:
     return RULES
 
 
+def find_rule(name: str) -> Rule[object] | None:
+    return load_rules().get(name)
+
+
 def alias_operator(method: str, entry: Rule[Spec]) -> None:
     alias(f"__{method}__", entry)
     alias(f"__r{method}__", entry)

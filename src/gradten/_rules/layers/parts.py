@@ -1,6 +1,7 @@
 """What the layers' rules are made of."""
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 
 from gradten._rules.common.table import Rule, alias
@@ -22,9 +23,15 @@ class Made:
     settings: tuple[tuple[str, object], ...]
 
 
+ANY_STATE = Spec(True, Dense, None, dtypes.FLOATS)
+
+STATE: ContextVar[Spec] = ContextVar("STATE", default=ANY_STATE)
+"""The kinds of the parameters of the layer whose rule is running. The checker sets them."""
+
+
 def parameter(*sizes: Size) -> Spec:
-    """A layer's parameter. `to` may move or convert it."""
-    return Spec(True, Dense, None, dtypes.FLOATS, tuple(Axis(None, size) for size in sizes))
+    """A layer's parameter."""
+    return STATE.get().shaped(Axis(None, size) for size in sizes)
 
 
 def optional(wanted: object, spec: Spec) -> Spec | None:

@@ -1,0 +1,110 @@
+"""The two passes over a project: running each file, and then proving functions alone."""
+
+from __future__ import annotations
+
+import ast
+import gc
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+from gradten._checker import modules, report, statements
+from gradten._checker.contracts import proofs
+from gradten._checker.heap import Changes
+from gradten._checker.libraries import table
+from gradten._checker.project import Project
+from gradten._checker.run import Frame, Guard, Run
+from gradten._checker.scopes import Scope
+from gradten._checker.sources import Source
+
+_T = TypeVar("_T")
+_STACK_BYTES = 256 * 2**20
+_RECURSION_LIMIT = 20_000
+
+
+def analyse(
+    project: Project,
+    sources: Sequence[Source],
+    *,
+    strict: bool = False,
+    lists_types: bool = False,
+    prepare: Callable[[Run, Scope], None] | None = None,
+) -> report.Report:
+    """Check some files of a project. `sources` come from `project.source`.
+
+    With `lists_types`, the report has the type of each assigned variable. `prepare` may give a
+    file's global variables their first values, as a notebook does with its live ones.
+    """
+
+    def work() -> report.Report:
+        run = Run(project, strict, lists_types)
+        ends = [_run_script(run, source, prepare) for source in sources]
+        for source, (scope, changes) in zip(sources, ends, strict=True):
+            with run.heap.trial():
+                run.heap.apply(changes)
+                proofs.prove_file(run, source, scope)
+        return report.make_report(run, sources)
+
+    with _deep_stack(), ThreadPoolExecutor(1) as worker:
+        return worker.submit(work).result()
+
+
+@contextmanager
+def _deep_stack() -> Iterator[None]:
+    """Each call in the checked program takes a dozen of the checker's own."""
+    limit, size, collects = (
+        sys.getrecursionlimit(),
+        threading.stack_size(_STACK_BYTES),
+        gc.isenabled(),
+    )
+    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+    gc.disable()
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+        threading.stack_size(size)
+        if collects:
+            gc.enable()
+
+
+def _run_script(
+    run: Run, source: Source, prepare: Callable[[Run, Scope], None] | None
+) -> tuple[Scope, Changes]:
+    """Run a file as Python runs a script, and undo that, so that no script sees another's writes."""
+    imported = modules.loaded(run, source)
+    if imported and not _has_main_block(source):
+        return imported.scope, {}
+    run.takes_defaults, run.took_defaults = True, False
+    end = _run_once(run, source, prepare)
+    if run.took_defaults:
+        # The code for other flags is checked in a second run, in which no flag is known.
+        known = dict(run.state(statements.definitions))
+        run.takes_defaults = run.took_defaults = False
+        with run.in_mode("variant", True):
+            _run_once(run, source, prepare)
+        run.state(statements.definitions).update(known)
+    return end
+
+
+def _run_once(
+    run: Run, source: Source, prepare: Callable[[Run, Scope], None] | None
+) -> tuple[Scope, Changes]:
+    mark = run.heap.mark()
+    module = modules.Module(run, "__main__", source.path, source)
+    run.frame, run.guard = Frame(source, module.scope), Guard.CERTAIN
+    if prepare:
+        prepare(run, module.scope)
+    modules.execute(run, module)
+    table.hooks.finish_script(run)
+    changes = run.heap.changes(mark)
+    run.heap.undo(mark)
+    return module.scope, changes
+
+
+def _has_main_block(source: Source) -> bool:
+    tests = (node.test for node in source.tree.body if isinstance(node, ast.If))
+    return any(getattr(part, "id", "") == "__name__" for test in tests for part in ast.walk(test))

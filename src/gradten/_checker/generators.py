@@ -1,0 +1,97 @@
+"""Generator functions, and coroutines.
+
+A generator runs to its end when its first item is needed, and what it yields becomes a sequence.
+A generator under `contextlib.contextmanager` instead runs the `with` block at its `yield`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from gradten._checker import calls, containers, contracts, functions, sequences
+from gradten._checker.heap import MISSING
+from gradten._checker.run import Run, Stop
+from gradten._checker.values import Items, Value
+
+
+class Generator(containers.Iterator):
+    """The result of calling a generator function."""
+
+    type_names = ("collections.abc.Generator", *containers.Iterator.type_names)
+
+    def __init__(
+        self,
+        run: Run,
+        function: functions.Function,
+        bound: functions.Bound,
+        entry: contracts.signatures.Entry,
+    ) -> None:
+        super().__init__(run, None)
+        self._function, self._bound, self._entry, self._call = function, bound, entry, run.site
+
+    def drive(self, run: Run, on_yield: Callable[[object], None]) -> None:
+        frame = calls.new_frame(run, self._function, self._bound, self._entry)
+        frame.call, frame.on_yield = self._call, on_yield
+        calls.run_body(run, frame)
+
+    def produce(self, run: Run) -> Items:
+        if run.is_spent or any(frame.function is self._function for frame in run.frame.stack()):
+            calls.call_unknown(run, (self,), {})
+            return sequences.unknown_items(run)
+        yielded = containers.List(run, ())
+        mark, catchers, run.catchers = run.heap.mark(), run.catchers, []
+        try:
+            with run.heap.noting_reads() as reads:
+                self.drive(run, lambda value: yielded.append(run, value))
+        except Stop:
+            run.heap.undo(mark)
+            return sequences.unknown_items(run)
+        finally:
+            run.catchers = catchers
+        self.reads = {where: where[0].fields.get(where[1], MISSING) for where in reads}
+        return yielded.get(run)
+
+    def forget(self, run: Run) -> Items:
+        given = [tuple(v.values()) if isinstance(v, dict) else v for v in self._bound.values()]
+        is_started = run.heap.get(self, "<items>") is not MISSING
+        return (*super().forget(run), *(() if is_started else (self._function, *given)))
+
+
+class Coroutine(Value):
+    """The result of calling an `async` function. The function is followed at once."""
+
+    def __init__(self, result: object) -> None:
+        self.result = result
+
+    def forget(self, run: Run) -> Items:
+        return (self.result,)
+
+
+def run_as_manager(run: Run, generator: Generator, body: Callable[[object], None]) -> None:
+    """Run a `with` block at the generator's `yield`."""
+    frame, has_left = run.frame, False
+
+    def on_yield(value: object) -> None:
+        nonlocal has_left
+        inner, run.frame = run.frame, frame
+        try:
+            body(value)
+        except Stop:
+            has_left = True
+        finally:
+            run.frame = inner
+
+    pending = {exit: len(exit.outcomes) for exit in run.exits}
+    mark = run.heap.mark()
+    with suppress(Stop):
+        generator.drive(run, on_yield)
+    # A `return` within the block has left before the generator could put things back.
+    restored = {(owner, key) for owner, key, _ in run.heap.overwritten(mark)}
+    for exit, count in pending.items():
+        for outcome in exit.outcomes[count:]:
+            for owner, key in restored & outcome.changes.keys():
+                if owner is not frame.scope:
+                    outcome.changes[owner, key] = owner.fields.get(key, MISSING)
+    if has_left:
+        raise Stop

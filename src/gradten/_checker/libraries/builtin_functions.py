@@ -1,0 +1,547 @@
+"""Python's built-in functions and types."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from gradten._checker import (
+    attributes,
+    calls,
+    classes,
+    conditions,
+    containers,
+    escaping,
+    expressions,
+    functions,
+    integers,
+    joining,
+    loops,
+    opaques,
+    operators,
+    paths,
+    sequences,
+    trying,
+)
+from gradten._checker.expressions import items_of
+from gradten._checker.heap import MISSING
+from gradten._checker.libraries import functools_, plain, table, typing_
+from gradten._checker.libraries.table import model
+from gradten._checker.run import Run
+from gradten._checker.scopes import Scope
+from gradten._checker.values import (
+    Condition,
+    Items,
+    Many,
+    OneOf,
+    Opaque,
+    Slice,
+    Value,
+    options_of,
+    silenced,
+)
+from gradten._spec import sizes
+from gradten._spec.sizes import Poly
+
+model("builtins.reveal_type", takes_options=True)(typing_.reveal_type)
+
+
+@model("builtins.print", takes_options=True, takes_unknowns=True)
+def _print(run: Run, /, *values: object, **options: object) -> None:
+    return None
+
+
+@model("builtins.len")
+def _len(run: Run, value: object) -> object:
+    if isinstance(value, str | bytes):
+        return len(value)
+    if isinstance(value, Opaque) and value.kind in (None, str):
+        return opaques.length(run, value)
+    size = sequences.length(value) if isinstance(value, tuple) else None
+    if isinstance(value, Value) and not isinstance(value, Opaque):
+        size = value.length(run)
+        if size is None and not (value.is_modelled or type(value) is containers.Iterator):
+            size = integers.some_int(run)
+    if size is None:
+        message = f'"{expressions.describe(run, value)}" has no len()'
+        run.refuse_if_certain("arg-type", message, "TypeError")
+    return integers.known_or_some(run, size)
+
+
+@model("builtins.range")
+def _range(run: Run, *bounds: object) -> object:
+    numbers = [integers.as_size(run, bound) for bound in bounds]
+    if any(isinstance(bound, float) for bound in bounds):
+        run.refuse_if_certain("arg-type", "range takes ints, and is given a float", "TypeError")
+    if not 1 <= len(numbers) <= 3 or None in numbers:
+        return containers.View("range", sequences.unknown_items(run, Opaque(int)))
+    start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
+    count = None
+    if isinstance(step, int) and step:
+        span = sizes.subtract(stop, start) if step > 0 else sizes.subtract(start, stop)
+        count = sizes.floor_divide(sizes.add(span, abs(step) - 1), abs(step))
+    if isinstance(count, int):
+        count = max(count, 0)
+    elif count is None or (sizes.is_opaque(count) and not _is_one_variable(count)):
+        count = count if integers.at_most(run, 0, count) else integers.some_int(run)
+    return containers.View("range", sequences.counting(run, start, step, count))
+
+
+def _is_one_variable(size: sizes.Size) -> bool:
+    """`range(n)` is taken to have `n` items, although `n` could be negative."""
+    return len(sizes.variables(size)) == 1
+
+
+@model("builtins.enumerate")
+def _enumerate(run: Run, iterable: object, start: object = 0) -> object:
+    numbers = sequences.counting(run, integers.as_size(run, start), 1, None)
+    return _iterator(run, sequences.zipped(run, [numbers, items_of(run, iterable)]), iterable)
+
+
+def _iterator(run: Run, items: Items, *sources: object) -> containers.Iterator:
+    result = containers.Iterator(run, items)
+    for source in sources:
+        result.reads |= source.reads if isinstance(source, containers.Iterator) else {}
+    return result
+
+
+@model("builtins.zip", takes_unknowns=True)
+def _zip(run: Run, *iterables: object, strict: object = False) -> object:
+    if not sequences.is_exact(iterables):
+        return containers.Iterator(run, _transposed(run, iterables))
+    columns = [items_of(run, each) for each in iterables]
+    lengths = [sequences.length(column) for column in columns]
+    if strict is True and len({size for size in lengths if isinstance(size, int)}) > 1:
+        run.refuse_if_certain(
+            "arg-type", "the arguments of a strict zip differ in length", "ValueError"
+        )
+    elif strict is True:
+        shortest = next((size for size in lengths if isinstance(size, int)), None)
+        columns = [_with_length(run, column, shortest) for column in columns]
+    return _iterator(run, sequences.zipped(run, columns), *iterables)
+
+
+def _with_length(run: Run, items: Items, count: int | None) -> Items:
+    is_open = count is not None and not isinstance(sequences.length(items), int)
+    return sequences.summarise(run, items, count) if is_open else items
+
+
+def _transposed(run: Run, rows: Items) -> Items:
+    """`zip(*rows)`, where the rows are not listed one by one."""
+    columns = items_of(run, sequences.any_item(run, rows))
+    count = sequences.length(rows)
+    return tuple(
+        Many((Many(column.item, count),), column.count)
+        if isinstance(column, Many)
+        else (Many(column, count),)
+        for column in columns
+    )
+
+
+@model("builtins.reversed")
+def _reversed(run: Run, sequence: object) -> object:
+    return containers.Iterator(run, sequences.reverse(run, items_of(run, sequence)))
+
+
+@model("builtins.iter")
+def _iter(run: Run, iterable: object) -> object:
+    if isinstance(iterable, containers.Iterator | Opaque):
+        return iterable
+    return containers.Iterator(run, items_of(run, iterable))
+
+
+@model("builtins.next")
+def _next(run: Run, iterator: object, default: object = MISSING) -> object:
+    if isinstance(iterator, classes.Instance):
+        if (found := iterator.call_method(run, "__next__")) is not NotImplemented:
+            return found
+    if not isinstance(iterator, containers.Iterator):
+        if isinstance(iterator, Value) and iterator.is_modelled:
+            message = (
+                f'"{expressions.describe(run, iterator)}" is no iterator; call iter() on it first'
+            )
+            calls.refuse_use(run, iterator, "arg-type", message, "TypeError")
+        return opaques.derived(iterator) if isinstance(iterator, Opaque) else silenced()
+    is_sure = integers.at_most(run, 1, sequences.length(iterator.remaining(run)))
+    item = iterator.next(run)
+    if item is MISSING:
+        if default is MISSING:
+            trying.raise_exception(run, trying.class_names(StopIteration))
+        return default
+    return item if is_sure or default is MISSING else joining.join_all(run, [item, default])
+
+
+def collect(run: Run, items: Items, function: object) -> Items:
+    """What a Python callable gives for each item."""
+    results = containers.List(run, ())
+    loops.for_each(run, items, lambda item: results.append(run, calls.call(run, function, (item,))))
+    return results.get(run)
+
+
+@model("builtins.map")
+def _map(run: Run, function: object, *iterables: object) -> object:
+    rows = sequences.zipped(run, [items_of(run, each) for each in iterables])
+    spread = functions.Native("builtins.map", lambda run, row: calls.call(run, function, row), True)
+    return _iterator(run, collect(run, rows, spread), *iterables)
+
+
+@model("builtins.filter")
+def _filter(run: Run, function: object, iterable: object) -> object:
+    kept = containers.List(run, ())
+
+    def consider(item: object) -> None:
+        verdict = item if function is None else calls.call(run, function, (item,))
+        paths.either(
+            run, conditions.truth(run, verdict), partial(kept.append, run, item), lambda: None
+        )
+
+    loops.for_each(run, items_of(run, iterable), consider)
+    return containers.Iterator(run, kept.get(run))
+
+
+@model("builtins.list")
+def _list(run: Run, iterable: object = ()) -> object:
+    return containers.List(run, items_of(run, iterable))
+
+
+@model("builtins.tuple")
+def _tuple(run: Run, iterable: object = ()) -> object:
+    return sequences.spelled_out(run, items_of(run, iterable), 16)
+
+
+@model("builtins.set", "builtins.frozenset")
+def _set(run: Run, iterable: object = ()) -> object:
+    members = containers.Set(run, {})
+    members.add_all(
+        run, tuple(set(iterable)) if isinstance(iterable, str) else items_of(run, iterable)
+    )
+    return members
+
+
+@model("builtins.dict", takes_unknowns=True, takes_options=True)
+def make_dict(run: Run, source: object = (), /, **named: object) -> containers.Dict:
+    result = containers.Dict(run, {})
+    result.absorb(run, source)
+    result.absorb(run, functions.keywords_to_dict(run, named))
+    return result
+
+
+@model("builtins.dict.fromkeys")
+def _from_keys(run: Run, keys: object, value: object = None) -> object:
+    return make_dict(run, sequences.zipped(run, [items_of(run, keys), (Many(value, None),)]))
+
+
+@model("builtins.sorted")
+def sort(
+    run: Run, iterable: object, key: object = None, reverse: object = False
+) -> containers.List:
+    if key is None:
+        known = plain.compute(run, sorted, (iterable,), {"reverse": reverse})
+        if isinstance(known, containers.List):
+            return known
+    items = items_of(run, iterable)
+    if key is not None:
+        collect(run, items, key)
+    return containers.List(
+        run,
+        items if len(items) == 1 and sequences.is_exact(items) else sequences.summarise(run, items),
+    )
+
+
+@model("builtins.sum")
+def _sum(run: Run, iterable: object, start: object = 0) -> object:
+    add = functions.Native(
+        "builtins.sum", lambda run, a, b: operators.binary(run, "add", a, b), True
+    )
+    return functools_.reduce(run, add, iterable, start)
+
+
+def _extreme(
+    function: str, run: Run, *given: object, key: object = None, default: object = MISSING
+) -> object:
+    items = items_of(run, given[0]) if len(given) == 1 else given
+    if not items:
+        return NotImplemented if default is MISSING else default
+    if key is not None:
+        collect(run, items, key)
+    elif (
+        known := plain.compute(run, min if function == "min" else max, (items,), {})
+    ) is not NotImplemented:
+        return known
+    elif len(items) <= 8 and all(map(integers.is_int, items)):
+        numbers = tuple(integers.as_size(run, item) for item in items)
+        if (size := integers.extremum(run, function, numbers)) is not None:
+            return size
+    elif any(isinstance(item, Opaque) and item.kind is None for item in items):
+        return Opaque(why=next(item.why for item in items if isinstance(item, Opaque)))
+    chosen = sequences.another(sequences.any_item(run, items))
+    is_sure = default is MISSING or integers.at_most(run, 1, sequences.length(items))
+    return chosen if is_sure else joining.join_all(run, [chosen, default])
+
+
+model("builtins.min")(partial(_extreme, "min"))
+model("builtins.max")(partial(_extreme, "max"))
+
+
+def _quantify(is_all: bool, run: Run, iterable: object) -> object:
+    result: bool | Condition = True
+    for item in items_of(run, iterable):
+        own = conditions.truth(run, item.item if isinstance(item, Many) else item)
+        holds = own if is_all else conditions.negate(own)
+        if isinstance(item, Many) and holds is not True:
+            holds = Condition(hushes=isinstance(holds, Condition) and holds.hushes)
+        result = conditions.both(result, holds)
+    return result if is_all else conditions.negate(result)
+
+
+model("builtins.all")(partial(_quantify, True))
+model("builtins.any")(partial(_quantify, False))
+
+
+@model("builtins.bool", takes_options=True)
+def _bool(run: Run, value: object = False) -> object:
+    return conditions.truth(run, value)
+
+
+def _convert(run: Run, operator: str, value: object) -> object:
+    if isinstance(value, Value) and not isinstance(value, Opaque):
+        return value.unary(run, operator)
+    return NotImplemented
+
+
+@model("builtins.int")
+def _int(run: Run, value: object = 0, base: object = None) -> object:
+    if base is None and (
+        integers.is_int(value) or (isinstance(value, Opaque) and value.kind in (None, bool))
+    ):
+        return integers.as_size(run, value)
+    result = _convert(run, "int", value)
+    if result is NotImplemented and not (isinstance(value, str) and len(value) > 80):
+        result = plain.compute(run, int, (value,) if base is None else (value, base), {})
+    return integers.some_int(run, None) if result is NotImplemented else result
+
+
+@model("builtins.float")
+def _float(run: Run, value: object = 0.0) -> object:
+    result = _convert(run, "float", value)
+    result = plain.compute(run, float, (value,), {}) if result is NotImplemented else result
+    return Opaque(float) if result is NotImplemented else result
+
+
+@model("builtins.round")
+def _round(run: Run, number: object, ndigits: object = None) -> object:
+    is_short = not isinstance(ndigits, int) or abs(ndigits) < 100
+    known = plain.compute(run, round, (number, ndigits), {}) if is_short else NotImplemented
+    if known is not NotImplemented or integers.is_int(number):
+        return number if known is NotImplemented else known
+    if isinstance(number, Value) and number.is_library_value:
+        result = number.unary(run, "round")
+        return silenced() if result is NotImplemented else result
+    return integers.some_int(run, None) if ndigits is None else Opaque(float)
+
+
+@model("builtins.abs")
+def _abs(run: Run, value: object) -> object:
+    return operators.unary(run, "abs", value)
+
+
+@model("builtins.pow")
+def _pow(run: Run, base: object, exponent: object) -> object:
+    return operators.binary(run, "pow", base, exponent)
+
+
+@model("builtins.divmod")
+def _divmod(run: Run, a: object, b: object) -> object:
+    return operators.binary(run, "floordiv", a, b), operators.binary(run, "mod", a, b)
+
+
+@model("builtins.str")
+def _str(run: Run, value: object = "", *_: object, **__: object) -> object:
+    return str(value) if isinstance(value, str | int | float | None) else Opaque(str)
+
+
+@model("builtins.repr", "builtins.input", "builtins.hex", "builtins.bin", takes_options=True)
+def _some_text(run: Run, value: object = None) -> object:
+    return Opaque(str)
+
+
+@model("builtins.format")
+def _format(run: Run, value: object, spec: object = "") -> object:
+    return expressions.format_value(run, value, spec)
+
+
+@model("builtins.ord")
+def _ord(run: Run, letter: object) -> object:
+    return ord(letter) if isinstance(letter, str) and len(letter) == 1 else integers.some_int(run)
+
+
+@model("builtins.chr")
+def _chr(run: Run, code: object) -> object:
+    return chr(code) if isinstance(code, int) and 0 <= code < 0x110000 else Opaque(str)
+
+
+@model("builtins.id", "builtins.hash", takes_options=True)
+def _some_int(run: Run, value: object) -> object:
+    return integers.some_int(run, None)
+
+
+@model("builtins.slice")
+def _slice(run: Run, *parts: object) -> object:
+    return Slice(*((None, *parts, None) if len(parts) == 1 else (*parts, None, None, None)[:3]))
+
+
+@model("builtins.isinstance", takes_options=True)
+def _isinstance(run: Run, value: object, kinds: object) -> object:
+    return classes.is_instance(run, paths.narrowed(run, value), kinds)
+
+
+@model("builtins.issubclass")
+def _issubclass(run: Run, cls: object, base: object) -> object:
+    if isinstance(cls, classes.Class) and isinstance(base, classes.Class) and not cls.is_open:
+        return base in cls.mro or (base.is_protocol and Condition(hushes=True))
+    return Condition(hushes=True)
+
+
+@model("builtins.callable")
+def _callable(run: Run, value: object) -> object:
+    if isinstance(value, classes.Instance) and value.method(run, "__call__") is not MISSING:
+        return True
+    is_callable = isinstance(value, Value) and "collections.abc.Callable" in value.type_names
+    return is_callable or (isinstance(value, Value) and Condition(hushes=True))
+
+
+@model("builtins.type")
+def _type(run: Run, value: object) -> object:
+    if isinstance(value, classes.Instance):
+        return value.attribute(run, "__class__")
+    kind = int if isinstance(value, Poly) else tuple if isinstance(value, tuple) else type(value)
+    name = {containers.List: "list", containers.Dict: "dict"}.get(kind, kind.__name__)
+    found = MISSING if isinstance(value, Opaque) else table.lookup(run, f"builtins.{name}")
+    if found is MISSING:
+        found = Opaque()
+        found.hushes = True
+    return found
+
+
+@model("builtins.hasattr")
+def _hasattr(run: Run, value: object, name: object) -> object:
+    if not isinstance(name, str) or isinstance(value, Opaque):
+        return Condition(hushes=True)
+    with run.quietly():
+        found = attributes.find(run, value, name)
+    is_unsure = isinstance(found, Opaque) or (
+        MISSING in options_of(found) and isinstance(found, OneOf)
+    )
+    return Condition(hushes=True) if is_unsure else found is not MISSING
+
+
+@model("builtins.getattr")
+def _getattr(run: Run, value: object, name: object, default: object = MISSING) -> object:
+    if not isinstance(name, str):
+        if isinstance(value, classes.Instance):
+            escaping.escape(run, value)
+        return Opaque(why="the name of the attribute is not known")
+    if default is MISSING:
+        return attributes.load(run, value, name)
+    found = options_of(attributes.find(run, value, name))
+    return joining.join_all(run, [default if each is MISSING else each for each in found])
+
+
+@model("builtins.setattr", takes_options=True)
+def _setattr(run: Run, target: object, name: object, value: object) -> None:
+    if isinstance(name, str):
+        attributes.store(run, target, name, value)
+    else:
+        escaping.escape(run, (target, value))
+        for option in options_of(target):
+            if isinstance(option, classes.Instance):
+                option.forget_attributes(run)
+
+
+@model("builtins.delattr")
+def _delattr(run: Run, target: object, name: object) -> None:
+    _setattr(run, target, name, MISSING)
+
+
+model("builtins.object.__setattr__", takes_options=True)(classes.set_attribute)
+
+
+@model("builtins.object")
+def _object(run: Run) -> object:
+    return Sentinel()
+
+
+class Sentinel(Value):
+    """What `object()` gives."""
+
+    type_names = ("builtins.object",)
+    is_own_key = True
+
+
+@model("builtins.vars")
+def _vars(run: Run, value: object = MISSING) -> object:
+    if isinstance(value, classes.Instance):
+        return classes.Namespace(run, value)
+    return (
+        Variables(run, run.frame.scope)
+        if value is MISSING
+        else calls.call_unknown(run, (value,), {})
+    )
+
+
+class Variables(containers.Dict):
+    """What `globals()` or `locals()` gives."""
+
+    def __init__(self, run: Run, scope: Scope) -> None:
+        super().__init__(run, {}, Opaque())
+        self.scope = scope
+
+    def pairs(self, run: Run) -> dict[object, object]:
+        return {name: run.heap.get(self.scope, name) for name in self.scope.variables()}
+
+    def put(self, run: Run, key: object, value: object) -> None:
+        if not isinstance(key, str):
+            escaping.escape(run, (self, value))
+        elif self.scope is self.scope.globals:
+            run.heap.set(self.scope, key, value)
+            self.scope.body.bindings[key] += 2
+
+    def forget(self, run: Run) -> Items:
+        return (
+            (self.scope,) if self.scope is self.scope.globals else tuple(self.pairs(run).values())
+        )
+
+
+model("builtins.globals")(lambda run: Variables(run, run.frame.scope.globals))
+model("builtins.locals")(lambda run: Variables(run, run.frame.scope))
+
+
+@model("builtins.exec", "builtins.eval", takes_options=True, takes_unknowns=True)
+def _exec(run: Run, code: object, /, *namespaces: object, **_: object) -> object:
+    is_statement = getattr(getattr(run.node, "func", None), "id", "exec") == "exec"
+    changed = namespaces or ((run.frame.scope.globals,) if is_statement else ())
+    return calls.call_unknown(run, changed, {}, "it comes from eval")
+
+
+@model("builtins.super")
+def _super(run: Run, owner: object = MISSING, receiver: object = MISSING) -> object:
+    if owner is MISSING:
+        frame = next((f for f in run.frame.stack() if f.function and f.function.owner), run.frame)
+        owner, receiver = frame.function and frame.function.owner, frame.receiver
+    if isinstance(owner, classes.Class) and isinstance(receiver, classes.Instance | classes.Class):
+        return classes.Super(owner, receiver)
+    return calls.call_unknown(run, (receiver,), {})
+
+
+def _describe_member(
+    kind: str, run: Run, function: object, setter: object = None, **_: object
+) -> object:
+    return functions.Descriptor(kind, function, setter)
+
+
+for _kind in ("property", "staticmethod", "classmethod"):
+    model(f"builtins.{_kind}")(partial(_describe_member, _kind))
+
+
+@model("builtins.exit", "builtins.quit", takes_options=True)
+def exit_program(run: Run, status: object = None) -> None:
+    trying.raise_exception(run, trying.class_names(SystemExit))

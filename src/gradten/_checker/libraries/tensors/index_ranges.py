@@ -1,0 +1,234 @@
+"""Following the range of an integer tensor's values, and refusing an index that is too large."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from gradten._checker import containers, integers
+from gradten._checker.contracts import refusals
+from gradten._checker.libraries.arrays import Array
+from gradten._checker.libraries.spans import Span, span_after, span_of_parts
+from gradten._checker.libraries.tensors import origins
+from gradten._checker.run import Guard, Run
+from gradten._checker.values import Many, Slice
+from gradten._rules.common.selection import Undecided, axis_at, position
+from gradten._spec import dtypes
+from gradten._spec.sizes import Poly, Size
+from gradten._spec.spec import Spec
+from gradten.errors import OutOfRangeError, TensorError
+
+if TYPE_CHECKING:
+    from gradten._checker.libraries.tensors.applying import Application
+    from gradten._checker.libraries.tensors.tensor import Tensor
+
+# The result of each of these has all the values of the first operand, and no others.
+_KEEPING = frozenset(
+    [
+        "T",
+        "mT",
+        "t",
+        "view",
+        "view_as",
+        "reshape",
+        "reshape_as",
+        "flatten",
+        "unflatten",
+        "squeeze",
+        "unsqueeze",
+        "transpose",
+        "swapaxes",
+        "permute",
+        "movedim",
+        "expand",
+        "expand_as",
+        "broadcast_to",
+        "rearrange",
+        "replicate",
+        "contiguous",
+        "named",
+        "rename",
+        "unnamed",
+        "checked",
+        "to",
+        "cpu",
+        "cuda",
+        "long",
+        "clone",
+        "detach",
+        "flip",
+        "roll",
+        "repeat",
+        "repeat_interleave",
+        "tile",
+        "buffer",
+    ]
+)
+_CUTTING = ("iter", "chunk", "split", "unbind", "narrow", "select")
+_OPERATORS = {
+    "add": "add",
+    "sub": "sub",
+    "mul": "mul",
+    "remainder": "mod",
+    "floor_divide": "floordiv",
+}
+_ALONG_A_DIM = (
+    "gather",
+    "index_select",
+    "scatter",
+    "scatter_add",
+    "index_add",
+    "index_copy",
+    "index_fill",
+)
+_CLASSIFYING = ("cross_entropy", "nll_loss", "nn.CrossEntropyLoss", "nn.NLLLoss")
+
+
+def span_of(call: Application, made: Tensor) -> Span | None:
+    """The range of the values of an operation's result."""
+    name, values, run = call.name, call.values, call.run
+    first = made.operands[0].span if made.operands else None
+    if made.made_spec.dtype == dtypes.BOOLS or not made.made_spec.dtype & dtypes.INDICES:
+        return None
+    if name in _KEEPING:
+        return first
+    if name in _CUTTING:
+        return first and first.of_part()
+    if name in ("cat", "stack"):
+        return None if call.unknowns else span_of_parts([each.span for each in made.operands])
+    if name in ("indexing", "index_select", "gather"):
+        return _span_of_selection(call, made)
+    if name in _OPERATORS and len(made.operands) == 1:
+        left, right = (values.get(parameter) for parameter in call.rule.parameters[:2])
+        is_reflected = left is not call.tensors[0]
+        if "alpha" not in values:
+            return span_after(
+                first, _OPERATORS[name], left if is_reflected else right, is_reflected
+            )
+    if name in ("argmax", "argmin", "multinomial", "argsort") and made.operands:
+        size = _size_along(
+            made.operands[0].made_spec, -1 if name == "multinomial" else values.get("dim")
+        )
+        return Span(0, size - 1, "none") if isinstance(size, int) else None
+    if name in ("tensor", "as_tensor", "from_numpy"):
+        return _span_of_data(run, values.get(call.rule.parameters[0]))
+    return _span_of_new(name, values)
+
+
+def _span_of_selection(call: Application, made: Tensor) -> Span | None:
+    whole, *indices = made.operands
+    if whole.span is None:
+        return None
+    # An index that was computed from the values may avoid the largest ones.
+    is_blind = not call.unknowns and all(
+        each.span and each.span.reach != "none" for each in indices
+    )
+    key = call.values.get("key")
+    parts = key if isinstance(key, tuple) else (key,)
+    is_whole = call.name == "indexing" and all(
+        part is None or part is ... or (isinstance(part, Slice) and part.parts == (None,) * 3)
+        for part in parts
+    )
+    return whole.span if is_whole else whole.span.of_part() if is_blind else whole.span.as_bound()
+
+
+def _span_of_new(name: str, values: Mapping[str, object]) -> Span | None:
+    if name in ("randint", "randint_like"):
+        low, high = values.get("low"), values.get("high")
+        low, high = (low, high) if isinstance(high, int | Poly) else (0, low)
+        is_plain = isinstance(values.get("high"), int | tuple | containers.List | None)
+        if isinstance(low, int) and isinstance(high, int) and is_plain:
+            return Span(low, high - 1, "each")
+    if name == "randperm" and isinstance(count := values.get("n"), int):
+        return Span(0, count - 1, "each")
+    if name == "arange":
+        start, end, step = values.get("start"), values.get("end"), values.get("step", 1)
+        start, end = (0, start) if end is None else (start, end)
+        if isinstance(start, int) and isinstance(end, int) and isinstance(step, int) and step:
+            if numbers := range(start, end, step):
+                return Span(min(numbers[0], numbers[-1]), max(numbers[0], numbers[-1]), "some")
+    fill = {"zeros": 0, "ones": 1}.get(name, values.get("fill_value"))
+    return Span(fill, fill, "each") if isinstance(fill, int) else None
+
+
+def _span_of_data(run: Run, data: object) -> Span | None:
+    if isinstance(data, Array):
+        return data.span(run)
+    if isinstance(data, int):
+        return Span(int(data), int(data), "each")
+    if isinstance(data, Poly):
+        low, high = map(integers.as_bound, integers.interval(run, data))
+        return None if low is None or high is None else Span(low, high, "none")
+    if isinstance(data, Many):
+        return None if data.index else _span_of_data(run, data.item)
+    if isinstance(data, tuple | containers.List):
+        items = data if isinstance(data, tuple) else data.get(run)
+        return span_of_parts([_span_of_data(run, item) for item in items])
+    return None
+
+
+def _size_along(spec: Spec, dim: object) -> Size:
+    with suppress(Undecided, TensorError):
+        if isinstance(dim, int | str):
+            return axis_at(spec.shape, position(spec.shape, dim)).size
+    return None
+
+
+def _uses(call: Application) -> Iterator[tuple[object, object]]:
+    """Each tensor of indices in a call, with the size of the dim that it indexes."""
+    name, values = call.name, call.values
+    first = call.tensors[0].spec(call.run)
+    if name == "embedding":
+        yield values.get("indices"), _size_along(first, 0)
+    elif name in ("nn.Embedding", "one_hot"):
+        yield values.get("input"), values.get("num_embeddings", values.get("num_classes"))
+    elif name in _ALONG_A_DIM:
+        yield values.get("index"), _size_along(first, values.get("dim"))
+    elif name in _CLASSIFYING and isinstance(ignored := values.get("ignore_index", -1), int):
+        size = _size_along(first, values.get("dim"))
+        if isinstance(size, int) and ignored < size:
+            yield values.get("target"), size
+    elif name == "indexing":
+        key = values.get("key")
+        for dim, part in enumerate(key if isinstance(key, tuple) else (key,)):
+            is_index = any(part is each and each.now(call.run).span for each in call.tensors)
+            if is_index:
+                yield part, _size_along(first, dim)
+            elif not isinstance(part, Slice | int | Poly):
+                break
+
+
+def check(call: Application) -> bool:
+    """Refuse an index whose values are sure, or all but sure, to reach beyond their dim."""
+    run = call.run
+    if not any(each.now(run).span for each in call.tensors):
+        return True
+    for index, size in _uses(call):
+        own = next((each.now(run) for each in call.tensors if each is index), None)
+        if (
+            own
+            and own.span
+            and own.span.reach != "none"
+            and isinstance(size, int)
+            and 0 <= size <= own.span.high
+        ):
+            # A single index may have been tested.
+            if own.made_spec.rank == 0 and run.present_guard() is not Guard.CERTAIN:
+                continue
+            error = OutOfRangeError(f"index {own.span.high} is out of range for size {size}")
+            name = {"nn.Embedding": "embedding"}.get(call.name, call.name)
+            refusals.report(run, error.during(name), _notes(call, own, error))
+            return False
+    return True
+
+
+def _notes(call: Application, index: Tensor, error: TensorError) -> tuple[str, ...]:
+    assert index.span
+    first = index
+    while earlier := next(
+        (x for x in first.operands if x.span and x.span.high == index.span.high), None
+    ):
+        first = earlier
+    made = f"the indices go up to {index.span.high}, by {first.operation} at {first.site}"
+    return made, *([origins.of_layer(call.layer, error)] if call.layer else [])

@@ -1,0 +1,173 @@
+"""The names in gradten's modules, and the moments at which this table takes part in an analysis."""
+
+from __future__ import annotations
+
+import builtins
+from functools import partial
+
+from gradten._checker import calls, functions, opaques
+from gradten._checker.classes import OPEN, Class, Instance
+from gradten._checker.heap import MISSING
+from gradten._checker.libraries import records, table
+from gradten._checker.libraries.tensors import (
+    api,
+    declared,
+    extensions,
+    gradients,
+    kinds,
+    layers,
+    module_containers,
+    modules,
+    operations,
+    spellings,
+    strictness,
+    training,
+)
+from gradten._checker.libraries.tensors.applying import Literally
+from gradten._checker.libraries.tensors.tensor import Tensor
+from gradten._checker.run import Run
+from gradten._checker.values import Opaque, Value
+from gradten._rules.common.table import find_rule
+from gradten._rules.common.values import UNKNOWN, UncheckedDim
+from gradten._spec import absent
+from gradten._spec.kinds import Dense, Sparse
+from gradten._spec.printing import did_you_mean
+from gradten._spec.spec import UNCHECKED
+
+# Importing these two enters their names in the table.
+__all__ = ["extensions", "spellings"]
+
+_UNFOLLOWED = ("gradten.formula", "gradten.rules", "gradten.mypy")
+
+
+class Namespace(Value):
+    """One of gradten's modules."""
+
+    type_names = ("types.ModuleType",)
+    is_library_value = is_own_key = True
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        hidden = (*vars(builtins), "gt") if name == "gradten" else ()
+        self.exported_names = [each for each in api.members(name) if each not in hidden]
+
+    def attribute(self, run: Run, name: str) -> object:
+        return Opaque() if name.startswith("_") else table.lookup(run, f"{self.name}.{name}")
+
+    def remedy_for(self, run: Run, name: str) -> str | None:
+        advice = {"gradten": absent.IN_GRADTEN, "gradten.nn": absent.IN_NN}.get(self.name, {})
+        return advice.get(name) or did_you_mean(name, api.members(self.name))
+
+    def describe(self, run: Run) -> str:
+        return self.name
+
+
+def _find(run: Run, name: str) -> object:
+    short = name.rpartition(".")[2]
+    if name.startswith(_UNFOLLOWED) or (short.endswith("Error") and api.exists(name)):
+        return opaques.external(run, name)
+    if api.is_module(name):
+        return Namespace(name)
+    if not api.exists(name):
+        return MISSING
+    if api.bases(name) is not None:
+        return _find_class(run, name)
+    if not api.signatures(name):
+        return opaques.external(run, name)
+    has_rule = name.count(".") == 1 or name.startswith(("gradten.distributed.", "gradten.interop."))
+    return (
+        operations.model_of(name)
+        if has_rule and operations.rule_of(name)
+        else declared.function(name)
+    )
+
+
+def _find_class(run: Run, name: str) -> Class:
+    short = name.rpartition(".")[2]
+    if name == modules.NAME:
+        return modules.make_class(run)
+    if name in module_containers.MEMBERS:
+        return module_containers.make_class(run, name)
+    if name.startswith("gradten.nn.") and find_rule(f"nn.{short}"):
+        cls = layers.make_class(run, short)
+        if "generate_square_subsequent_mask" in cls.fields:
+            mask = functions.Native(name, _subsequent_mask)
+            cls.fields["generate_square_subsequent_mask"] = functions.Descriptor(
+                "staticmethod", mask
+            )
+        return cls
+    if "gradten.optim.Optimizer" in (name, *(api.bases(name) or ())):
+        return training.make_optimizer_class(run, name)
+    if name == "gradten.Config":
+        return table.library_class(name, {"replace": records.replace}, takes_unknowns=True)
+    return declared.make_class(run, name, {})
+
+
+def _subsequent_mask(run: Run, sz: object, device: object = None, dtype: object = None) -> object:
+    return operations.call(run, "gradten.zeros", (sz, sz), {"device": device, "dtype": dtype})
+
+
+@table.model("gradten.unchecked")
+def _unchecked(run: Run, dim: object) -> object:
+    return Literally(UncheckedDim(UNKNOWN))
+
+
+def _limits(kind: type, run: Run, type: object) -> object:
+    limits = Instance(run, Class("Limits"))
+    for name in ("min", "max", "eps", "tiny", "smallest_normal", "resolution", "bits"):
+        run.heap.set(limits, name, Opaque(int if name == "bits" else kind))
+    run.heap.set(limits, OPEN, True)
+    return limits
+
+
+table.model("gradten.finfo")(partial(_limits, float))
+table.model("gradten.iinfo")(partial(_limits, int))
+for _name, _dtype in kinds.DTYPES.items():
+    table.enter(f"gradten.{_name}", _dtype)
+table.enter("gradten.Dense", kinds.LayoutValue(Dense))
+table.enter("gradten.Sparse", kinds.LayoutValue(Sparse))
+table.enter_fallback("gradten", _find)
+
+
+class _Hooks(table.Hooks):
+    def finish_script(self, run: Run) -> None:
+        gradients.report_unreached(run)
+
+    def finish_proof(self, run: Run, result: object) -> None:
+        """The layers of a `Sequential` that a function returns must fit each other."""
+        if isinstance(result, Instance) and result.cls.dotted_name == "gradten.nn.Sequential":
+            with run.in_mode("variant", True):
+                run.node = result.site.node
+                calls.call(run, result, (Tensor(UNCHECKED),))
+
+    def use_unknown(self, run: Run, value: Opaque, attribute: str) -> None:
+        if attribute == "backward":
+            gradients.note_unknown_pass(run)
+        is_operation = (
+            run.strict and attribute not in _COMMON and api.exists(f"gradten.Tensor.{attribute}")
+        )
+        if is_operation and not value.is_harmless and find_rule(attribute):
+            strictness.check_operands(run, attribute, [value], is_lost=True)
+
+    def is_part_of_model(self, run: Run, value: object) -> bool:
+        return modules.holds_model(run, value)
+
+
+# Strings, files and other libraries' objects have members of these names too.
+_COMMON = (
+    "split",
+    "size",
+    "add",
+    "to",
+    "sort",
+    "item",
+    "tolist",
+    "numpy",
+    "log",
+    "rename",
+    "sub",
+    "checked",
+    "unchecked",
+)
+
+table.hooks = _Hooks()

@@ -1,0 +1,209 @@
+"""The two spellings of a tensor's type: `Float[Tensor, "batch d"]`, and the five parameters."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from gradten._checker import functions
+from gradten._checker.contracts import hints, refusals
+from gradten._checker.contracts.hints import Hint, TensorHint, TypeVariable
+from gradten._checker.heap import MISSING
+from gradten._checker.libraries import table
+from gradten._checker.libraries.tensors import api, operations
+from gradten._checker.libraries.tensors.kinds import DeviceValue, DTypeValue, LayoutValue
+from gradten._checker.run import Run
+from gradten._checker.values import Items, Keywords, Opaque
+from gradten._spec import dtypes
+from gradten._spec.grammar import parse_shape
+from gradten._spec.kinds import CPU, CUDA
+from gradten._spec.patterns import Pattern, Scoping
+from gradten._spec.sizes import Size, Var, variable
+from gradten._spec.spec import (
+    ANY_AXIS,
+    ANY_NAME,
+    ANY_SHAPE,
+    KINDS,
+    UNCHECKED,
+    Axis,
+    Dims,
+    Group,
+    Item,
+    Loose,
+    Name,
+)
+from gradten._spec.spellings import WRONG_KIND, combine_spellings
+from gradten.errors import ArgumentError, ShapeError, TensorError
+
+_GRADIENTS = {"gradten.WithGradient": True, "gradten.WithoutGradient": False}
+_ANY = Pattern(UNCHECKED, Scoping.TYPED)
+
+
+class TensorClass(TensorHint):
+    """`gt.Tensor` itself."""
+
+    def __init__(self) -> None:
+        super().__init__(_ANY, is_bare=True)
+
+    def subscript(self, run: Run, key: object) -> object:
+        try:
+            pattern = _five_kinds(key if isinstance(key, tuple) else (key,))
+        except TensorError as error:
+            refusals.report(run, error.during("Tensor"))
+            return self
+        return TensorHint(pattern, is_bare=pattern == _ANY)
+
+    def attribute(self, run: Run, name: str) -> object:
+        dotted = f"gradten.Tensor.{name}"
+        is_operation = api.signatures(dotted) and operations.rule_of(dotted)
+        return operations.model_of(dotted) if is_operation else Opaque()
+
+
+class Spelling(Hint):
+    """`Float` or one of its kin."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"jaxtyping.{name}")
+        self.name = name
+
+    def subscript(self, run: Run, key: object) -> object:
+        base, text = key if isinstance(key, tuple) and len(key) == 2 else (None, None)
+        if isinstance(base, TypeVariable):
+            base = base.bound
+        if not isinstance(base, TensorHint) or not isinstance(text, str):
+            return base if isinstance(base, TensorHint) else Opaque()
+        try:
+            pattern = combine_spellings(
+                base.pattern, dtypes.SPELLINGS[self.name], parse_shape(text), Scoping.LOCAL
+            )
+        except TensorError as error:
+            refusals.report(run, error.during(self.name))
+            return TensorHint(_ANY, text="...")
+        return TensorHint(pattern, text=text or " ")
+
+
+class DeviceClass(Hint):
+    """`gt.CPU` or `gt.CUDA`."""
+
+    def call(self, run: Run, arguments: Items, keywords: Keywords) -> object:
+        index = next(iter((*arguments, *keywords.values())), None)
+        return DeviceValue(
+            CPU()
+            if self.origin == "gradten.CPU"
+            else CUDA(index if isinstance(index, int) else None)
+        )
+
+
+def _is_any(argument: object) -> bool:
+    is_union = isinstance(argument, Hint) and argument.origin == hints.UNION
+    is_named = isinstance(argument, Hint | functions.Native) and (
+        getattr(argument, "origin", None) or getattr(argument, "name", "")
+    ) in ("typing.Any", "builtins.object")
+    return is_union or is_named or isinstance(argument, Opaque)
+
+
+def _five_kinds(arguments: Items) -> Pattern:
+    spec, links = UNCHECKED, []
+    for kind, argument in zip(KINDS, arguments, strict=False):
+        if isinstance(argument, TypeVariable) and kind == "shape":
+            spec = spec.shaped([Group(Var(argument.name))])
+        elif isinstance(argument, TypeVariable):
+            links.append((kind, Var(argument.name)))
+        elif kind == "dtype" and all(
+            isinstance(x, DTypeValue) for x in hints.alternatives(argument)
+        ):
+            allowed = [x.allowed for x in hints.alternatives(argument) if isinstance(x, DTypeValue)]
+            spec = replace(spec, dtype=frozenset().union(*allowed))
+        elif not _is_any(argument):
+            if (value := _read_kind(kind, argument)) is MISSING:
+                raise ArgumentError(WRONG_KIND.format(kind=kind, got=_called(argument)))
+            spec = replace(spec, **{kind: value})
+    return Pattern(spec, Scoping.TYPED, tuple(links))
+
+
+def _called(argument: object) -> str:
+    if isinstance(argument, DTypeValue | LayoutValue):
+        known = next(iter(argument.allowed)) if isinstance(argument, DTypeValue) else argument.known
+        return getattr(known, "__name__", "")
+    return str(getattr(argument, "name", getattr(argument, "origin", argument))).rpartition(".")[2]
+
+
+def _read_kind(kind: str, argument: object) -> Any:
+    origin, parts = getattr(argument, "origin", ""), getattr(argument, "arguments", ())
+    if kind == "gradient":
+        return _GRADIENTS.get(origin, MISSING)
+    if kind == "layout":
+        return argument.known if isinstance(argument, LayoutValue) else MISSING
+    if kind == "device" and origin in ("gradten.CPU", "gradten.CUDA"):
+        index = _literal(parts[0]) if parts else None
+        return CPU() if origin == "gradten.CPU" else CUDA(index if isinstance(index, int) else None)
+    return _shape(argument) if kind == "shape" and origin == "gradten.Shape" else MISSING
+
+
+def _literal(argument: object) -> object:
+    is_literal = isinstance(argument, Hint) and argument.origin == "typing.Literal"
+    return (
+        argument.arguments[0]
+        if is_literal and isinstance(argument, Hint) and len(argument.arguments) == 1
+        else None
+    )
+
+
+class ShapeClass(Hint):
+    """`gt.Shape`. `Shape[()]` has no dims, while the bare class has any."""
+
+    def subscript(self, run: Run, key: object) -> object:
+        return Hint(self.origin, key if isinstance(key, tuple) else (key,))
+
+
+def _shape(argument: object) -> Dims:
+    assert isinstance(argument, Hint)
+    return ANY_SHAPE if isinstance(argument, ShapeClass) else tuple(map(_item, argument.arguments))
+
+
+def _item(argument: object) -> Item:
+    origin, parts = getattr(argument, "origin", ""), getattr(argument, "arguments", ())
+    if _is_any(argument) or (origin == "gradten.Dim" and not parts):
+        return ANY_AXIS
+    if isinstance(argument, TypeVariable):
+        return Axis(Loose(link=Var(argument.name)), variable(Var(argument.name)))
+    if origin == "gradten.Dim":
+        return Axis(_name(parts[0]), _size((*parts, None)[1]))
+    if origin == "typing.Unpack" and parts:
+        return Group(Var(parts[0].name) if isinstance(parts[0], TypeVariable) else None)
+    raise ShapeError("a Shape holds only Dims", remedy='write Dim[Literal["batch"], Literal[32]]')
+
+
+def _name(argument: object) -> Name:
+    if isinstance(argument, TypeVariable):
+        return Loose(link=Var(argument.name))
+    return (
+        None
+        if argument is None
+        else name
+        if isinstance(name := _literal(argument), str)
+        else ANY_NAME
+    )
+
+
+def _size(argument: object) -> Size:
+    if isinstance(argument, TypeVariable):
+        return variable(Var(argument.name))
+    return size if isinstance(size := _literal(argument), int) else None
+
+
+for _spelling in dtypes.SPELLINGS:
+    table.enter(f"gradten.{_spelling}", Spelling(_spelling))
+    table.enter(f"jaxtyping.{_spelling}", Spelling(_spelling))
+for _each in ("Size", "Dim", "DType", "WithGradient", "WithoutGradient"):
+    table.enter(f"gradten.{_each}", Hint(f"gradten.{_each}"))
+for _each in ("CPU", "CUDA"):
+    table.enter(f"gradten.{_each}", DeviceClass(f"gradten.{_each}"))
+table.enter("gradten.Shape", ShapeClass("gradten.Shape"))
+table.enter("gradten.Tensor", TensorClass())
+table.enter("gradten.Unchecked", Hint("typing.Any"))
+
+
+@table.model("jaxtyping.jaxtyped")
+def _jaxtyped(run: Run, function: object = None, typechecker: object = None) -> object:
+    return functions.Native("jaxtyping.jaxtyped", _jaxtyped) if function is None else function

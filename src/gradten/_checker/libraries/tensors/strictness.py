@@ -1,0 +1,65 @@
+"""`tensor-unchecked`: the places at which knowledge of a shape is lost, each reported once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from gradten._checker import integers
+from gradten._checker.contracts import refusals
+from gradten._checker.libraries import table
+from gradten._checker.libraries.tensors import tensor
+from gradten._checker.run import Problem, Run, Site
+from gradten._checker.values import Opaque
+from gradten._spec.printing import show
+from gradten._spec.spec import Axis, Spec
+
+_REMEDY = '  say what it is with .checked("..."), or accept it with .unchecked("shape")'
+
+
+def is_loose(spec: Spec) -> bool:
+    """Whether some size, or the number of dims, is unchecked."""
+    return any(
+        integers.is_unnamed(item.size) if isinstance(item, Axis) else item.var is None
+        for item in spec.shape
+    )
+
+
+def check_operands(run: Run, operation: str, operands: Iterable[object], is_lost: bool) -> bool:
+    """Point out the operands that arrive unchecked, and say whether there were any such.
+
+    A value of an unknown type matters only if the result `is_lost`. It may be a mere number.
+    """
+    found = False
+    for operand in operands if run.strict else ():
+        if isinstance(operand, tensor.Tensor):
+            if not is_loose((own := operand.now(run)).made_spec):
+                continue
+            why, own.why = own.why, None
+        elif isinstance(operand, Opaque) and operand.kind is None and is_lost:
+            why, operand.why = operand.why, None
+        else:
+            continue
+        found = True
+        if why is not None:
+            called = repr(operand.label) if operand.label.isidentifier() else "an operand"
+            reason = why or "its type is Any"
+            report(run, f"{operation}: {called} is unchecked: {reason}\n{_REMEDY}")
+    return found
+
+
+def check_call(run: Run, operation: str, operands: Iterable[object], results: list[Spec]) -> None:
+    """A shape that is unchecked because an operand's was has been pointed out before."""
+    loose = [spec for spec in results if is_loose(spec)]
+    if not check_operands(run, operation, operands, bool(loose)) and loose:
+        shown = show(refusals.without_unnamed(loose[0]))
+        report(run, f"{operation}: the result is partly unchecked: {shown}\n{_REMEDY}")
+
+
+def report(
+    run: Run, message: str, site: Site | None = None, code: str = "tensor-unchecked"
+) -> None:
+    """A report outlasts a path that is discarded, since its cause is not reported a second time."""
+    if run.strict and not run.modes.get("variant") and not (run.proof and run.frame.call):
+        calls = tuple(frame.call for frame in run.frame.stack() if frame.call)
+        problem = Problem(site or run.site, code, message, (), calls, bool(run.proof))
+        run.state(table.notices).append(problem)

@@ -1,0 +1,216 @@
+"""Batches, optimisers and the switches of a training run."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+from gradten._checker import calls, containers, expressions, functions, integers, sequences
+from gradten._checker.classes import Class, Instance
+from gradten._checker.contracts import refusals
+from gradten._checker.heap import MISSING
+from gradten._checker.libraries.arrays import Array
+from gradten._checker.libraries.contextlib_ import Body, Manager
+from gradten._checker.libraries.table import model
+from gradten._checker.libraries.tensors import api, declared, gradients, kinds, modules, operations
+from gradten._checker.libraries.tensors.applying import Application, Literally, spec_of_array
+from gradten._checker.libraries.tensors.tensor import Tensor
+from gradten._checker.run import Run
+from gradten._checker.values import Items, Many, Opaque, silenced
+from gradten._rules import data
+from gradten._rules.training.gradients import autograd_grad, gradient_of
+from gradten._spec.sizes import Size, variable
+from gradten._spec.spec import Spec
+from gradten.errors import ArgumentError
+
+
+class Loader(containers.View):
+    """What `gt.data.batches` gives."""
+
+    type_names = ("gradten.data.Batches", "collections.abc.Iterable")
+    is_modelled = is_library_value = True
+    is_sequence = False
+
+    def attribute(self, run: Run, name: str) -> object:
+        dotted = f"gradten.data.Batches.{name}"
+        if api.is_property(dotted):
+            return Opaque(int)
+        return functions.Method(declared.member(dotted), self) if api.exists(dotted) else MISSING
+
+    def subscript(self, run: Run, key: object) -> object:
+        return NotImplemented
+
+    def items(self, run: Run) -> Items:
+        return tuple(map(sequences.another, super().items(run)))
+
+    def forget(self, run: Run) -> Items:
+        return ()
+
+
+@model("gradten.data.batches", takes_unknowns=True)
+def _batches(run: Run, /, *given: object, **named: object) -> object:
+    if api.bind(run, "gradten.data.batches", given, named) is None:
+        return silenced()
+    sources = tuple(_as_tensor(run, each) for each in given)
+    last = integers.opaque_variable(run, 1, name="batch")
+    values = {**named, "tensors": sources, "fresh": Literally(variable(last))}
+    call = Application(run, data.batches, values, {"batch_size": "int"})
+    accepted = call.result()
+    if accepted is None or not sequences.is_exact(sources):
+        return silenced() if accepted is None else Loader("Batches", sequences.unknown_items(run))
+
+    def batch(rows: Size) -> object:
+        specs = refusals.map_sizes(
+            accepted.result.item, lambda size: integers.substitute(size, {last: rows})
+        )
+        made = tuple(
+            _batch_of(call, source, spec)
+            for source, spec in zip(
+                sources, specs if isinstance(specs, tuple) else (specs,), strict=True
+            )
+        )
+        return made if len(made) > 1 else made[0]
+
+    totals = [operations.size_along(run, each, named.get("dim", 0)) for each in sources]
+    total = next((each for each in totals if isinstance(each, int)), None)
+    size, drops = integers.as_size(run, named["batch_size"]), named.get("drop_last", False)
+    if (
+        isinstance(total, int)
+        and isinstance(size, int)
+        and isinstance(drops, bool)
+        and not named.get("shard")
+    ):
+        full, rest = divmod(total, size)
+        items = (
+            *([Many(batch(size), full)] if full else []),
+            *([batch(rest)] if rest and not drops else []),
+        )
+    elif drops is True or named.get("shard"):
+        items = (Many(batch(variable(last)), integers.some_int(run, 1)),)
+    else:
+        items = (Many(batch(size), integers.some_int(run)), batch(variable(last)))
+    return Loader("Batches", items)
+
+
+def _as_tensor(run: Run, source: object) -> object:
+    if not isinstance(source, Array):
+        return source
+    made = Tensor(spec_of_array(source), "its array's shape is not known")
+    made.span, made.site, made.operation = source.span(run), run.site, "batches"
+    return made
+
+
+def _batch_of(call: Application, source: object, spec: Spec) -> Tensor:
+    if not isinstance(source, Tensor):
+        return Tensor(spec, getattr(source, "why", ""))
+    own = source.now(call.run)
+    made = Tensor(spec, own.why)
+    made.recorded, made.possible_parents, made.has_unknown_parents = (
+        own.recorded and None,
+        (own,),
+        False,
+    )
+    made.operation, made.site, made.operands = "batches", call.run.site, (own,)
+    # Every row is in some batch.
+    made.span = own.span
+    return made
+
+
+def _switch(is_on: bool, run: Run, function: object = None) -> object:
+    def around(run: Run, body: Body) -> None:
+        with run.in_mode(gradients.RECORDING, is_on):
+            body(None)
+
+    manager = Manager(around)
+    return manager if function is None else manager.call(run, (function,), {})
+
+
+model("gradten.no_grad")(partial(_switch, False))
+model("gradten.enable_grad")(partial(_switch, True))
+
+
+@model("gradten.is_grad_enabled")
+def _is_grad_enabled(run: Run) -> object:
+    mode = run.modes.get(gradients.RECORDING, True)
+    return kinds.undecided() if mode is None else mode
+
+
+@model("gradten.dry_run", "gradten.detect_anomaly", "gradten.nn.skip_init")
+def _plain_block(run: Run, enabled: object = True) -> object:
+    return Manager(lambda run, body: body(None))
+
+
+@model("gradten.autograd.grad", takes_unknowns=True)
+def _autograd_grad(run: Run, /, *given: object, **named: object) -> object:
+    found = api.bind(run, "gradten.autograd.grad", given, named)
+    if found is None:
+        return silenced()
+    result = operations.grad(Application(run, autograd_grad, found[1]))
+    return result if found[1].get("allow_unused") in (None, False) else Opaque(why=None)
+
+
+@model("gradten.vjp")
+def _vjp(run: Run, func: object, inputs: object, v: object = None) -> object:
+    given = (inputs,) if isinstance(inputs, Tensor) else expressions.items_of(run, inputs)
+    specs = [each.spec(run) for each in given if isinstance(each, Tensor)]
+    if len(specs) < len(given):
+        return NotImplemented
+    with run.in_mode(gradients.RECORDING, True):
+        result = calls.call(
+            run, func, tuple(Tensor(replace(spec, gradient=True)) for spec in specs)
+        )
+    slopes = tuple(Tensor(gradient_of(spec, False)) for spec in specs)
+    value = (
+        Tensor(replace(result.spec(run), gradient=False)) if isinstance(result, Tensor) else result
+    )
+    return value, slopes[0] if isinstance(inputs, Tensor) else slopes
+
+
+@model("gradten.summary", takes_unknowns=True)
+def _summary(
+    run: Run, model: object, /, *inputs: object, depth: object = None, **named: object
+) -> object:
+    with run.heap.trial():
+        calls.call(run, model, inputs, named)
+    return Opaque()
+
+
+def _parameters_in(run: Run, name: str, value: object) -> list[Tensor]:
+    """The tensors that an optimiser is given, in a list, by name or in groups."""
+    if isinstance(value, containers.Dict):
+        value = containers.sure(value.lookup(run, "params"))
+    if isinstance(value, Tensor | Opaque | str):
+        return [value] if isinstance(value, Tensor) else []
+    is_method = isinstance(value, functions.Method)
+    if is_method or (
+        isinstance(value, Instance) and modules.is_module(value) and not value.cls.dotted_name
+    ):
+        kind = "method" if is_method else expressions.describe(run, value)
+        error = ArgumentError(
+            f"expected parameters, got a {kind}", remedy="pass model.parameters()"
+        )
+        refusals.report(run, error.during(name))
+        return []
+    if not isinstance(value, tuple | containers.List | containers.Iterator | containers.View):
+        return []
+    items = expressions.items_of(run, value)
+    return [x for item in sequences.leaves(items) for x in _parameters_in(run, name, item)]
+
+
+def _new_optimizer(name: str, run: Run, own: object, /, *given: object, **named: object) -> object:
+    declared.construct(name, run, own, *given, **named)
+    source = given[0] if given else named.get("params")
+    for each in _parameters_in(run, name.rpartition(".")[2], source):
+        if not run.proof and each.now(run).leaf:
+            run.state(gradients.Trainables).optimised.setdefault(each, run.site)
+    return None
+
+
+def _step(run: Run, own: object, /, closure: object = None, *, max_norm: object = None) -> object:
+    return None if closure is None else calls.call(run, closure)
+
+
+def make_optimizer_class(run: Run, name: str) -> Class:
+    return declared.make_class(
+        run, name, {"__init__": partial(_new_optimizer, name), "step": _step}
+    )

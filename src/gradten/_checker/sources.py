@@ -1,0 +1,209 @@
+"""A file of the project, and what can be read from its text without following any call."""
+
+from __future__ import annotations
+
+import ast
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeAlias
+from weakref import WeakKeyDictionary
+
+FunctionNode: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_CONSTRUCTORS = ("__init__", "__post_init__")
+_MUTATORS = frozenset(
+    {"append", "appendleft", "extend", "insert", "pop", "popleft", "popitem", "remove", "clear"}
+    | {"update", "setdefault", "add", "discard", "sort", "reverse"}
+)
+_IGNORE = re.compile(r"\s*(?:\[([^\]]*)\])?")
+
+
+class Source:
+    """A parsed file. `path` is how messages name it. Parsing may raise a `SyntaxError`."""
+
+    def __init__(self, path: str, text: str | bytes) -> None:
+        self.path = path
+        self._text = text
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                self.tree = ast.parse(text, path)
+            except (ValueError, RecursionError, MemoryError) as error:
+                raise SyntaxError(str(error) or "the file is nested too deeply") from None
+
+    def where(self, line: int) -> str:
+        """A line, as the notes of a message name it."""
+        return f"{self.path}:{line}"
+
+    def is_ignored(self, line: int, code: str) -> bool:
+        """Whether a `# type: ignore` comment on this line, or atop the file, covers this code."""
+        first = self.tree.body[0].lineno if self.tree.body else 0
+        return any(
+            (place == line or place < first) and (not codes or code in codes)
+            for place, codes in self._ignores.items()
+        )
+
+    @cached_property
+    def _ignores(self) -> dict[int, list[str]]:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                found = ast.parse(self._text, type_comments=True).type_ignores
+        except SyntaxError:
+            return {}
+        listed = {each.lineno: _IGNORE.match(each.tag) for each in found}
+        return {
+            line: ((match and match[1]) or "").replace(",", " ").split()
+            for line, match in listed.items()
+        }
+
+    @cached_property
+    def usage(self) -> Usage:
+        usage = Usage()
+        usage.read(self.tree)
+        return usage
+
+
+@dataclass
+class Usage:
+    """How a file uses names and attributes, anywhere in its text."""
+
+    assigned: set[str] = field(default_factory=set)
+    """The attributes that are assigned outside constructors."""
+    changed: set[str] = field(default_factory=set)
+    """The attributes whose values are changed in place outside constructors, as by `+=`."""
+    defined: set[str] = field(default_factory=set)
+    """Every name, attribute, keyword and identifier-like string that may define a member."""
+    globals: set[str] = field(default_factory=set)
+    """The global variables that functions assign, or change in place."""
+
+    def read(self, tree: ast.Module) -> None:
+        pending: list[tuple[ast.AST, str]] = [(tree, "")]
+        while pending:
+            node, function = pending.pop()
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                function = node.name
+                self.globals |= body_of(node).outer_changes
+            self._note(node, function in _CONSTRUCTORS)
+            pending += [(child, function) for child in ast.iter_child_nodes(node)]
+
+    def _note(self, node: ast.AST, in_constructor: bool) -> None:
+        if isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load):
+            self.defined.add(node.attr)
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            self.defined.add(node.value[:80])
+        elif name := _bound_name(node) or getattr(node, "arg", None):
+            self.defined.add(name)
+        if in_constructor:
+            return
+        if isinstance(changed := _changed_in_place(node), ast.Attribute):
+            self.changed.add(changed.attr)
+        elif isinstance(node, ast.Assign | ast.AnnAssign | ast.Delete | ast.For):
+            targets = node.targets if isinstance(node, ast.Assign | ast.Delete) else [node.target]
+            self.assigned |= {
+                part.attr
+                for target in targets
+                for part in ast.walk(target)
+                if isinstance(part, ast.Attribute) and not isinstance(part.ctx, ast.Load)
+            }
+
+
+@dataclass
+class Body:
+    """The variables of a function, a class, a module or a loop."""
+
+    bindings: Counter[str] = field(default_factory=Counter)
+    """How often each local variable is bound."""
+    definitions: set[str] = field(default_factory=set)
+    """The variables that `def`, `class` or `import` binds."""
+    globals: set[str] = field(default_factory=set)
+    nonlocals: set[str] = field(default_factory=set)
+    outer_changes: set[str] = field(default_factory=set)
+    """The variables of outer scopes that the code assigns, or changes in place."""
+    is_generator: bool = False
+
+
+_BODIES: WeakKeyDictionary[ast.AST, Body] = WeakKeyDictionary()
+
+
+def body_of(owner: ast.AST) -> Body:
+    if owner not in _BODIES:
+        _BODIES[owner] = _read_body(owner)
+    return _BODIES[owner]
+
+
+def _read_body(owner: ast.AST) -> Body:
+    body, changed = Body(), set()
+    for node in _own_nodes(owner):
+        if isinstance(node, ast.Global):
+            body.globals.update(node.names)
+        elif isinstance(node, ast.Nonlocal):
+            body.nonlocals.update(node.names)
+        elif isinstance(node, ast.Yield | ast.YieldFrom):
+            body.is_generator = True
+        elif name := node.arg if isinstance(node, ast.arg) else _bound_name(node):
+            body.bindings[name] += 1
+            if isinstance(node, (*_DEFINITIONS, ast.alias)):
+                body.definitions.add(name)
+        is_store = isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load)
+        if root := _root_name(node if is_store else _changed_in_place(node)):
+            changed.add(root)
+    for name in body.globals | body.nonlocals:
+        if body.bindings.pop(name, 0):
+            changed.add(name)
+    body.outer_changes = changed - set(body.bindings)
+    return body
+
+
+def _own_nodes(owner: ast.AST) -> Iterator[ast.AST]:
+    """The nodes within `owner`, without the insides of the scopes that are nested in it."""
+    pending = list(ast.iter_child_nodes(owner))
+    while pending:
+        node = pending.pop()
+        yield node
+        if isinstance(node, ast.comprehension):
+            pending += [node.iter, *node.ifs]
+        elif not isinstance(node, (*_DEFINITIONS, ast.Lambda)):
+            pending += ast.iter_child_nodes(node)
+
+
+def _bound_name(node: ast.AST) -> str | None:
+    if isinstance(node, ast.Name):
+        return None if isinstance(node.ctx, ast.Load) else node.id
+    if isinstance(node, ast.alias):
+        return node.asname or node.name.partition(".")[0]
+    if isinstance(node, (*_DEFINITIONS, ast.ExceptHandler, ast.MatchAs, ast.MatchStar)):
+        return node.name
+    return node.rest if isinstance(node, ast.MatchMapping) else None
+
+
+def _changed_in_place(node: ast.AST) -> ast.expr | None:
+    """The expression whose value `node` changes, as `x` in `x[0] = 1` and in `x.append(1)`."""
+    changed: ast.expr | None = None
+    if isinstance(node, ast.AugAssign):
+        changed = node.target
+    elif (isinstance(node, ast.Subscript) and not isinstance(node.ctx, ast.Load)) or (
+        isinstance(node, ast.Attribute) and node.attr in _MUTATORS
+    ):
+        changed = node.value
+    while isinstance(changed, ast.Subscript):
+        changed = changed.value
+    return changed
+
+
+def _root_name(node: ast.AST | None) -> str | None:
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def is_stub(node: FunctionNode) -> bool:
+    """Whether a function has no body of its own, and so waits for an override."""
+    return not isinstance(node, ast.Lambda) and all(
+        isinstance(statement, ast.Pass | ast.Raise)
+        or (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant))
+        for statement in node.body
+    )

@@ -1,0 +1,200 @@
+"""`try`, `raise` and `assert`."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from collections.abc import Callable
+from functools import partial
+from typing import NoReturn
+
+from gradten import errors
+from gradten._checker import classes, conditions, expressions, joining, opaques, paths, statements
+from gradten._checker.heap import MISSING, Changes
+from gradten._checker.run import Catcher, Guard, Outcome, Run, Stop
+from gradten._checker.values import Opaque
+
+_EVERYTHING = {"Exception", "BaseException"}
+# A program raises these to stop on purpose.
+_DELIBERATE = {"SystemExit", "KeyboardInterrupt", "StopIteration", "GeneratorExit", "ImportError"}
+
+
+def class_names(kind: type[BaseException]) -> tuple[str, ...]:
+    return tuple(base.__name__ for base in kind.__mro__[:-1])
+
+
+def _names_of(run: Run, value: object) -> tuple[str, ...] | None:
+    """The names of an exception's class and of its bases, or `None` if they are not known."""
+    cls = value.cls if isinstance(value, classes.Instance) else value
+    if isinstance(cls, classes.Class):
+        inherited = [_names_of(run, base) or () for own in cls.mro for base in own.unknown_bases]
+        return (*(own.name for own in cls.mro), *(name for each in inherited for name in each))
+    library, _, name = (opaques.name_of(run, cls) or "").rpartition(".")
+    home = {"builtins": builtins, "gradten": errors, "gradten.errors": errors}.get(library)
+    kind = getattr(home, name, None)
+    return class_names(kind) if isinstance(kind, type) and issubclass(kind, BaseException) else None
+
+
+def caught_by(run: Run, value: object) -> frozenset[str] | None:
+    """The names that `except value` stops, or `None` if it may stop every exception."""
+    caught: set[str] = set()
+    for each in value if isinstance(value, tuple) else (value,):
+        names = _names_of(run, each)
+        if names is None and not opaques.name_of(run, each):
+            return None
+        caught.update(names[:1] if names else ())
+    return None if caught & _EVERYTHING else frozenset(caught)
+
+
+def _passes_on(handler: ast.ExceptHandler) -> bool:
+    """Whether a handler ends by raising or by exiting, so that the mistake still stops the program."""
+    last = handler.body[-1]
+    if isinstance(last, ast.Expr) and isinstance(last.value, ast.Call):
+        return ast.unparse(last.value.func) in ("sys.exit", "exit")
+    return isinstance(last, ast.Raise)
+
+
+def run_try(run: Run, node: ast.Try | ast.TryStar) -> None:
+    frame = run.frame
+    if node.finalbody:
+        frame.cleanups.append(partial(statements.run_block, run, node.finalbody))
+    try:
+        if node.handlers:
+            _run_with_handlers(run, node)
+        else:
+            statements.run_block(run, node.body)
+    finally:
+        if node.finalbody:
+            frame.cleanups.pop()
+    statements.run_block(run, node.finalbody)
+
+
+def _run_with_handlers(run: Run, node: ast.Try | ast.TryStar) -> None:
+    with run.quietly():
+        caught = [
+            caught_by(run, expressions.evaluate(run, handler.type)) if handler.type else None
+            for handler in node.handlers
+        ]
+    stopping = [own for own, h in zip(caught, node.handlers, strict=True) if not _passes_on(h)]
+    names = None if None in stopping else frozenset().union(*filter(None, stopping))
+
+    def handle(handler: ast.ExceptHandler) -> None:
+        if handler.name:
+            run.frame.scope.store(run, handler.name, Opaque())
+        statements.run_block(run, handler.body)
+
+    _attempt(
+        run,
+        names,
+        partial(statements.run_block, run, node.body),
+        [partial(handle, handler) for handler in node.handlers],
+        partial(statements.run_block, run, node.orelse),
+    )
+
+
+def suppress(run: Run, names: frozenset[str] | None, body: Callable[[], None]) -> None:
+    """Run `body` as `contextlib.suppress` does."""
+    _attempt(run, names, body, [lambda: None], lambda: None)
+
+
+def _attempt(
+    run: Run,
+    names: frozenset[str] | None,
+    body: Callable[[], None],
+    handlers: list[Callable[[], None]],
+    otherwise: Callable[[], None],
+) -> None:
+    heap = run.heap
+    catcher = Catcher(heap.mark(), names)
+    left = sum(len(exit.outcomes) for exit in run.exits)
+    outcomes = []
+    run.catchers.append(catcher)
+    try:
+        try:
+            body()
+        finally:
+            run.catchers.pop()
+            midway = _midway(run, catcher)
+        otherwise()
+        outcomes.append(Outcome(heap.changes(catcher.mark)))
+    except Stop:
+        pass
+    has_left = sum(len(exit.outcomes) for exit in run.exits) > left
+    is_sure = bool(catcher.outcomes) and not outcomes and not has_left
+    joining.merge(run, catcher.mark, catcher.outcomes + ([] if is_sure else midway))
+    try:
+        # Unless the body is known to fail, a handler is for cases that the checker does not see.
+        guard = Guard.UNDECIDED if is_sure and len(handlers) == 1 else Guard.HUSHED
+        pending = {exit: exit.guard for exit in run.exits}
+        try:
+            paths.branch(run, handlers, guard)
+        finally:
+            for exit, before in pending.items():
+                exit.guard = min(exit.guard, max(before, Guard.UNDECIDED))
+        outcomes.append(Outcome(heap.changes(catcher.mark)))
+    except Stop:
+        if not outcomes:
+            raise
+    joining.merge(run, catcher.mark, outcomes)
+
+
+def _midway(run: Run, catcher: Catcher) -> list[Outcome]:
+    """States that together cover every point in the body at which an exception could be raised."""
+    final = run.heap.changes(catcher.mark)
+    young = {where: value for where, value in final.items() if where[0].born > catcher.mark.serial}
+    states: list[Changes] = [final, dict(young)]
+    seen: dict[object, int] = {}
+    for owner, key, old in run.heap.overwritten(catcher.mark):
+        seen[owner, key] = place = seen.get((owner, key), 0) + 1
+        if place > 1 and old is not MISSING:
+            states += [dict(young) for _ in range(place + 1 - len(states))]
+            states[place][owner, key] = old
+    return [Outcome(state) for state in states]
+
+
+def run_raise(run: Run, node: ast.Raise) -> None:
+    names, text = None, ""
+    if isinstance(node.exc, ast.Call):
+        names = _names_of(run, expressions.evaluate(run, node.exc.func))
+        text = _text_of(expressions.evaluate_all(run, node.exc.args))
+    elif node.exc:
+        names = _names_of(run, expressions.evaluate(run, node.exc))
+    run.node = node
+    if names and run.frame.function and _DELIBERATE.isdisjoint(names):
+        _refuse(run, f"this line is sure to raise {names[0]}{text}", names)
+    raise_exception(run, names)
+
+
+def raise_exception(run: Run, names: tuple[str, ...] | None) -> NoReturn:
+    """End the present path, which goes on in the handler of a `try` that may catch the exception."""
+    if catcher := run.catcher_of(names):
+        catcher.outcomes.append(Outcome(run.heap.changes(catcher.mark)))
+    run.doubts += 1
+    raise Stop
+
+
+def run_assert(run: Run, node: ast.Assert) -> None:
+    condition = conditions.test(run, node.test)
+    if isinstance(condition, bool):
+        if condition:
+            return
+        is_sure = run.present_guard() is Guard.CERTAIN and not run.proof
+        if not isinstance(node.test, ast.Constant):
+            text = _text_of((expressions.evaluate(run, node.msg),) if node.msg else ())
+            run.node = node
+            _refuse(run, f"this assertion is sure to fail{text}", class_names(AssertionError))
+        if not is_sure or isinstance(node.test, ast.Constant):
+            raise Stop
+    else:
+        paths.assume(run, condition, True)
+
+
+def _text_of(arguments: tuple[object, ...]) -> str:
+    first = arguments[0] if arguments else None
+    return f": {first.partition(chr(10))[0][:200]}" if isinstance(first, str) else ""
+
+
+def _refuse(run: Run, message: str, names: tuple[str, ...]) -> None:
+    """A program may refuse its own default options, to ask for others. That is no mistake."""
+    unless = Guard.CERTAIN if run.proof or run.took_defaults else Guard.UNDECIDED
+    run.refuse("always-raises", message, raises=names, unless=unless)

@@ -1,0 +1,31 @@
+"""PyTorch's names that gradten lacks on purpose, each with advice on what to write instead."""
+
+IN_GRADTEN = {
+    "autocast": "convert the model, as with model.to(gt.bfloat16)",
+    "double": "use gt.float64",
+    "empty_like": "use gt.zeros_like",
+    "float": "use gt.float32",
+    "half": "use gt.float16",
+    "int": "use gt.int32",
+    "long": "use gt.int64",
+    "inference_mode": "use gt.no_grad()",
+    "set_grad_enabled": "use gt.enable_grad() or gt.no_grad()",
+    "utils": "use gt.data.batches in place of a DataLoader",
+}
+
+_CONVERSIONS = {"float": "float32", "double": "float64", "half": "float16", "bfloat16": "bfloat16"}
+
+IN_MODULE = {
+    "register_buffer": "write self.name = gt.buffer(x), which a checker can follow",
+    "register_parameter": "write self.name = gt.parameter(x), which a checker can follow",
+    **{name: f"call to(gt.{dtype})" for name, dtype in _CONVERSIONS.items()},
+}
+
+IN_NN = {
+    "Parameter": "write gt.parameter(x)",
+    "Buffer": "write gt.buffer(x)",
+    "ParameterList": "a module owns the parameters in a plain list",
+    "ParameterDict": "a module owns the parameters in a plain dict",
+    "utils": "use gt.optim.clip_grad_norm_, gt.optim.clip_grad_value_ or gt.pad_sequence",
+    "functional": "its operations are at the top level, as gt.relu is",
+}
