@@ -88,9 +88,6 @@ class Lookup:
             return self.take(x, [vector], axis)
         return apply(self._gather, (x, index), (axis,))
 
-    def put_along(self, x: Tensor, source: Tensor, index: Tensor, axis: int, add: bool) -> Tensor:
-        return self.placement_along(source, index, axis, add).applied_to(x)
-
     def placement_along(self, source: Tensor, index: Tensor, axis: int, add: bool) -> Placement:
         vector, shape = _stretched_from(index, axis), index._meta.shape
         if vector is not None:
