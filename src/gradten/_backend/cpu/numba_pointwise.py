@@ -119,7 +119,8 @@ def render(formula: Formula, is_array: tuple[bool, ...]) -> str:
             fields.append(f"a{i}: Array")
             layouts.append(f"layout{i}: Array")
             setup.append(f"base{i}, buffer{i} = data_of(job.a{i}), scratch()")
-            arguments = f"base{i}, job.layout{i}, first, count, buffer{i}"
+            setup.append(f"sizes{i}, rank{i} = data_of(job.layout{i}), size_of(job.layout{i}, -1)")
+            arguments = f"base{i}, sizes{i}, rank{i}, first, count, buffer{i}"
             staging.append(f"a{i} = call_address(stage, {arguments})")
             values.append(f"load(a{i} + i * ITEMSIZE, count - i)")
         else:
@@ -145,7 +146,7 @@ class _Traversal(NamedTuple):
 
 
 def _layout(dims: Sequence[tuple[int, int]]) -> Array:
-    """The layout that `stage` reads, for dims given as size and stride, outermost first."""
+    """The sizes and strides `[2, rank]` for `stage`, from pairs with the outermost first."""
     merged: list[tuple[int, int]] = []
     for size, stride in reversed(dims):
         if merged and stride == merged[-1][0] * merged[-1][1]:

@@ -4,20 +4,17 @@ The operand is seen as rows along its innermost dim. A piece that lies within on
 where it is, and any other piece is gathered into a buffer, row by row.
 """
 
-from gradten._backend.protocol import Array
-
 from .lanes import LANES, copy_element, repeat_element, store
-from .memory import copy_bytes, data_of, load_int, size_of, stride_of
+from .memory import copy_bytes, load_int
 from .target import ITEMSIZE
 
 
-def stage(base: int, layout: Array, start: int, count: int, buffer: int) -> int:
+def stage(base: int, sizes: int, rank: int, start: int, count: int, buffer: int) -> int:
     """The address of `count` adjacent elements of the operand at `base`, from position `start`.
 
-    `layout` is an int64 array `[2, rank]` of the operand's sizes and strides, innermost dim first.
+    `sizes` is the address of its `rank` sizes as int64, innermost first. Its strides follow them.
     """
-    rank, sizes = size_of(layout, -1), data_of(layout)
-    strides = sizes + stride_of(layout, -2)
+    strides = sizes + 8 * rank
     width, stride = load_int(sizes, 0), load_int(strides, 0)
     row, column = (0, start) if rank == 1 else (start // width, start % width)
     done = 0
