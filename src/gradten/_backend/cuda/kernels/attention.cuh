@@ -36,8 +36,8 @@ template <class Cores, class S, class T, class M, int D, int WARPS, int RUN> str
   template <Role ROLE, class E> DEVICE Matrix<E> of(E* array, int head) const {
     constexpr bool KEYED = ROLE == KEY || ROLE == VALUE || ROLE == OF_KEY || ROLE == OF_VALUE;
     constexpr bool MATCHED = ROLE == QUERY || ROLE == KEY || ROLE == OF_QUERY || ROLE == OF_KEY;
-    const i64 own = head % heads() / (KEYED ? sharing() : 1);
-    return {array + head / heads() * walk.strides[ROLE][0] + own * walk.strides[ROLE][1],
+    const i64 slot = head % heads() / (KEYED ? sharing() : 1);
+    return {array + head / heads() * walk.strides[ROLE][0] + slot * walk.strides[ROLE][1],
             walk.strides[ROLE][2], walk.strides[ROLE][3], KEYED ? keys() : queries(),
             ROLE == MASK ? keys() : int(MATCHED ? features : value_features)};
   }
@@ -45,9 +45,9 @@ template <class Cores, class S, class T, class M, int D, int WARPS, int RUN> str
   // The scores of this warp's positions, from `first` on, against those from `start` on. A hidden
   // pair has minus infinity. The warp owns queries, unless BY_KEY.
   template <bool BY_KEY>
-  DEVICE void score(T (&scores)[RUN / 8][4], const Staged<S, OWN, D>& own,
+  DEVICE void score(T (&scores)[RUN / 8][4], const Staged<S, OWN, D>& owned,
                     const Staged<S, RUN, D>& others, int head, int first, int start) const {
-    Cores::with_rows(scores, own, warp_row(), others);
+    Cores::with_rows(scores, owned, warp_row(), others);
 #pragma unroll
     for (int k = 0; k < RUN / 2; ++k) scores[k / 4][k % 4] *= scale;
     const int last_query = BY_KEY ? start + RUN - 1 : first + 15;
@@ -127,7 +127,9 @@ template <class Cores, class S, class T, class M, int D, int WARPS, int RUN> str
     of<RESULT>(result, task.head).write(first, mixed, totals);
   }
 
-  // Also leaves each query's sum of gradient * result in `drifts`, for `to_keys`.
+  // The gradient at the queries. A query's `drift` is the dot product of its result and the
+  // gradient there, and is left in `drifts` for `to_keys`. `pulls` are gradient . value, and
+  // `slopes` the gradients at the scores.
   DEVICE void to_queries(S* of_query, T* drifts, const S* gradient, const S* result,
                          const T* statistics) const {
     __shared__ Staged<S, OWN, D> q, g;

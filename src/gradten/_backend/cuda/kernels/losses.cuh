@@ -26,14 +26,15 @@ template <class Op, class S, int N, int PACKS> struct Logits {
     op.template share<AcrossRow>();
   }
 
-  // Writes `share` times the softmax, less 1 at the offset `gold`; or zeros.
+  // Writes `share` times the softmax, less 1 at the offset `target`; or zeros.
   template <int WIDTH, int COUNT>
-  DEVICE void pull(S* out, const S* x, i64 from, i64 end, i64 gold, T share, bool counted) const {
+  DEVICE void write_gradient(S* out, const S* x, i64 from, i64 end, i64 target, T share,
+                             bool counted) const {
     Tile<Op, S, WIDTH, COUNT, int> tile;
 #pragma unroll 1
     for (; from < end; from += COUNT * step) {
       const int reach = tile.reach(end - from, step);
-      const int ahead = u64(gold - from) < u64(reach) ? int(gold - from) : -1;
+      const int ahead = u64(target - from) < u64(reach) ? int(target - from) : -1;
       tile.read(&x, from, step, reach);
 #pragma unroll
       for (int k = 0; k < COUNT * WIDTH; ++k) {
@@ -76,11 +77,13 @@ DEVICE void logit_gradients(S* out, const T* share, const S* x, const i64* label
                             i64 length, i64 ignored) {
   const i64 row = global_row(), label = row < rows ? labels[row] : ignored;
   const bool counted = label != ignored && u64(label) < u64(length);
-  const i64 gold = row * length + (counted ? label : 0);
+  const i64 target = row * length + (counted ? label : 0);
   Logits<Forward<T, false>, S, N, PACKS> logits(row * length, length, row < rows);
   logits.summarise(x);
-  logits.template pull<1, 1>(out, x, logits.stray, logits.stray_end, gold, *share, counted);
-  logits.template pull<N, PACKS>(out, x, logits.first, logits.tail, gold, *share, counted);
+  logits.template write_gradient<1, 1>(out, x, logits.stray, logits.stray_end, target, *share,
+                                       counted);
+  logits.template write_gradient<N, PACKS>(out, x, logits.first, logits.tail, target, *share,
+                                           counted);
 }
 
 }  // namespace gt

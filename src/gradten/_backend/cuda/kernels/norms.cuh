@@ -77,13 +77,13 @@ DEVICE void normalize(S* out, const S* x, const S* weight, const S* bias, i64 ro
                       bool centred, T eps) {
   // Threads past the last row get an empty one, since the shuffles need whole warps.
   const i64 start = global_row() * length;
-  const int own = global_row() < rows ? int(length) : 0;
+  const int size = global_row() < rows ? int(length) : 0;
   Share<T, N, PACKS> row;
-  row.read(x + start, own);
-  row.standardise(own, T(length), centred, eps);
-  row.mix(weight, own, Times());
-  row.mix(bias, own, Plus());
-  row.write(out + start, own);
+  row.read(x + start, size);
+  row.standardise(size, T(length), centred, eps);
+  row.mix(weight, size, Times());
+  row.mix(bias, size, Plus());
+  row.write(out + start, size);
 }
 
 // Each of `teams` takes `run` rows. Unless `sums` is null, it gets each team's part of the
@@ -93,31 +93,31 @@ DEVICE void normalize_backward(S* out, T* sums, const S* gradient, const S* x, c
                                i64 rows, i64 length, bool centred, T eps, i64 teams, i64 run) {
   typedef Share<T, N, PACKS> Row;
   const i64 team = global_row();
-  Row of_weight = {}, of_bias = {};
+  Row weight_sums = {}, bias_sums = {};
 #pragma unroll 1
   for (i64 row = team * run; row < (team + 1) * run; ++row) {
-    const int own = row < rows ? int(length) : 0;
-    Row unit, pull;
-    unit.read(x + row * length, own);
-    pull.read(gradient + row * length, own);
-    const T scale = unit.standardise(own, T(length), centred, eps);
+    const int size = row < rows ? int(length) : 0;
+    Row normal, g;
+    normal.read(x + row * length, size);
+    g.read(gradient + row * length, size);
+    const T scale = normal.standardise(size, T(length), centred, eps);
 #pragma unroll
     for (int k = 0; k < Row::SIZE; ++k) {
-      of_weight.at[k] += pull.at[k] * unit.at[k];
-      of_bias.at[k] += pull.at[k];
+      weight_sums.at[k] += g.at[k] * normal.at[k];
+      bias_sums.at[k] += g.at[k];
     }
-    pull.mix(weight, own, Times());
-    const T along = pull.mean_product(unit, T(length));
-    const T shift = centred ? pull.mean(T(length)) : T(0);
+    g.mix(weight, size, Times());
+    const T along = g.mean_product(normal, T(length));
+    const T shift = centred ? g.mean(T(length)) : T(0);
 #pragma unroll
     for (int k = 0; k < Row::SIZE; ++k)
-      pull.at[k] = (pull.at[k] - shift - unit.at[k] * along) * scale;
-    pull.write(out + row * length, own);
+      g.at[k] = (g.at[k] - shift - normal.at[k] * along) * scale;
+    g.write(out + row * length, size);
   }
   if (!sums || team >= teams) return;
   constexpr int WIDTH = N * sizeof(T) > 16 ? 16 / sizeof(T) : N;
-  of_weight.template write<WIDTH>(sums + team * length, int(length));
-  of_bias.template write<WIDTH>(sums + (teams + team) * length, int(length));
+  weight_sums.template write<WIDTH>(sums + team * length, int(length));
+  bias_sums.template write<WIDTH>(sums + (teams + team) * length, int(length));
 }
 
 }  // namespace gt

@@ -84,9 +84,9 @@ template <class T_, bool LOG> struct Forward {
   }
 
   template <class Team> DEVICE void share() {
-    const T own = peak;
-    peak = Team::max(own);
-    total = Team::sum(total * exp(own - peak));
+    const T old_peak = peak;
+    peak = Team::max(old_peak);
+    total = Team::sum(total * exp(old_peak - peak));
     total = LOG ? log(total) : 1 / total;
   }
 
