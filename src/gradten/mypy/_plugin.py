@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
+from mypy.errors import CompileError
 from mypy.nodes import Decorator, SymbolNode, TypeAlias, TypeInfo
 from mypy.nodes import Var as Variable
 from mypy.options import Options
@@ -25,6 +26,7 @@ from mypy.plugin import (
 )
 from mypy.types import CallableType, FunctionLike, NoneType, Type, get_proper_type
 
+from gradten._frontends.user_rules import RulesError, load_user_rules
 from gradten._rules.common.table import Rule, load_rules
 from gradten._rules.training import gradients
 from gradten._rules.write import requires_grad
@@ -51,7 +53,6 @@ from gradten.mypy import (
 )
 from gradten.mypy._annotations import Annotation
 from gradten.mypy._site import Memory, Site
-from gradten.mypy._user_rules import load_user_rules
 
 _Hook = Callable[[Any], Any]
 _Router = TypeVar("_Router", bound=Callable[..., Any])
@@ -100,7 +101,11 @@ class GradtenPlugin(Plugin):
         self._build = _types.Builder(self.lookup_fully_qualified)
         self._memory = Memory()
         self._bypassed: str | None = None
-        self._user_files = load_user_rules(options.config_file)
+        try:
+            files = load_user_rules([options.config_file] if options.config_file else [])
+        except RulesError as error:
+            raise CompileError([f"gradten: {error}"]) from None
+        self._user_files = list(map(Path, files))
 
     @cached_property
     def _rules(self) -> dict[str, Rule[object]]:

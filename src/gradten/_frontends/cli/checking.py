@@ -15,9 +15,9 @@ _PROJECT = "pyproject.toml"
 
 def use_rules(modules: list[str]) -> None:
     """Hand the plugin the modules of rules: those given, and those of the project's settings."""
-    from gradten.mypy._user_rules import VARIABLE, configured
+    from gradten._frontends.user_rules import SETTINGS_FILES, VARIABLE, list_user_rules
 
-    names = [*modules, *configured(_PROJECT), *configured("mypy.ini"), os.environ.get(VARIABLE, "")]
+    names = [*modules, *list_user_rules(SETTINGS_FILES)]
     os.environ[VARIABLE] = " ".join(names)
 
 
