@@ -1,9 +1,8 @@
 - id: gradten
   name: gradten check
   description: Find tensor mistakes in Python files and notebooks, without running them.
-  # The project's other packages are not in pre-commit's environment.
-  entry: gradten check --ignore-missing-imports
+  entry: gradten check
   language: python
   types_or: [python, pyi, jupyter]
-  # mypy must see the files together.
+  # The checker follows calls from one file into another, so it must see the files together.
   require_serial: true

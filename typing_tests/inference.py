@@ -168,7 +168,7 @@ def _check(path):
     from mypy.main import process_options
     from mypy.nodes import CallExpr
 
-    from gradten._frontends.cli.checking import mypy_arguments
+    from gradten._frontends.cli.with_mypy import mypy_arguments
 
     (source,), options = process_options([*mypy_arguments([]), "--", path])
     options.export_types = options.preserve_asts = True

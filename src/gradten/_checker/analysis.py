@@ -7,7 +7,6 @@ import gc
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -23,6 +22,7 @@ from gradten._checker.sources import Source
 _T = TypeVar("_T")
 _STACK_BYTES = 256 * 2**20
 _RECURSION_LIMIT = 20_000
+_POLL_SECONDS = 0.1
 
 
 def analyse(
@@ -48,8 +48,47 @@ def analyse(
                 proofs.prove_file(run, source, scope)
         return report.make_report(run, sources)
 
-    with _deep_stack(), ThreadPoolExecutor(1) as worker:
-        return worker.submit(work).result()
+    with _deep_stack():
+        return _run_in_thread(work)
+
+
+def _run_in_thread(work: Callable[[], _T]) -> _T:
+    """Only a new thread can have a larger stack. An interrupt of the caller ends the thread too."""
+    results: list[_T] = []
+    errors: list[BaseException] = []
+    done = threading.Event()
+
+    def attempt() -> None:
+        try:
+            results.append(work())
+        except BaseException as error:
+            errors.append(error)
+        finally:
+            done.set()
+
+    thread = threading.Thread(target=attempt, name="gradten checker", daemon=True)
+    try:
+        thread.start()
+        # On Windows, a wait without a timeout cannot be interrupted.
+        while not done.wait(_POLL_SECONDS):
+            pass
+    except BaseException:
+        while thread.is_alive() and not done.is_set():
+            _interrupt(thread)
+            done.wait(_POLL_SECONDS)
+        raise
+    if errors:
+        raise errors[0]
+    return results[0]
+
+
+def _interrupt(thread: threading.Thread) -> None:
+    """Raise `KeyboardInterrupt` in a thread. Python itself does so only in the main one."""
+    import ctypes
+
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(
+        ctypes.c_ulong(thread.ident or 0), ctypes.py_object(KeyboardInterrupt)
+    )
 
 
 @contextmanager
@@ -74,7 +113,7 @@ def _deep_stack() -> Iterator[None]:
 def _run_script(
     run: Run, source: Source, prepare: Callable[[Run, Scope], None] | None
 ) -> tuple[Scope, Changes]:
-    """Run a file as Python runs a script, and undo that, so that no script sees another's writes."""
+    """Run a file as a script, and undo that, so that no script sees the writes of another."""
     imported = modules.loaded(run, source)
     if imported and not _has_main_block(source):
         return imported.scope, {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -32,14 +33,18 @@ class Project:
         """The parsed file. This may raise an `OSError` or a `SyntaxError`."""
         key = os.path.abspath(path)
         if key not in self.sources:
-            self.sources[key] = Source(path, self.texts[key] if key in self.texts else _read(key))
+            text = self.texts[key] if key in self.texts else read_file(key, MAX_FILE_BYTES)
+            self.add(Source(path, text))
         return self.sources[key]
+
+    def add(self, source: Source) -> None:
+        """Take in a file that the caller has parsed, such as a notebook."""
+        self.sources[os.path.abspath(source.path)] = source
 
     def imported(self, path: str) -> Source | None:
         """The parsed file at an absolute path, or `None` if it cannot be read."""
         try:
-            inside = not (relative := os.path.relpath(path)).startswith("..")
-            return self.source(relative if inside else path)
+            return self.source(shorten_path(path))
         except (OSError, SyntaxError, ValueError):
             return None
 
@@ -106,12 +111,21 @@ class Project:
         return any(attribute in source.usage.defined for source in self.sources.values())
 
 
-def _read(path: str) -> bytes:
+def read_file(path: str, limit: int = -1) -> bytes:
+    """The content of a regular file of at most `limit` bytes. Reading a pipe might never end."""
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise OSError("it is not a regular file")
+    if 0 <= limit < status.st_size:
+        raise OSError(f"it is larger than {limit:,} bytes")
     with open(path, "rb") as file:
-        text = file.read(MAX_FILE_BYTES + 1)
-    if len(text) > MAX_FILE_BYTES:
-        raise OSError(f"it is larger than {MAX_FILE_BYTES:,} bytes")
-    return text
+        return file.read()
+
+
+def shorten_path(path: str) -> str:
+    """A path as messages give it: from the current folder, if it lies within that."""
+    here = os.path.join(os.getcwd(), "")
+    return os.path.normpath(path).removeprefix(here)
 
 
 def _above_packages(folder: str) -> str:
@@ -130,5 +144,5 @@ def _uses_gradten(folder: str, name: str) -> bool:
     with suppress(OSError):
         for entry in os.listdir(folder):
             if entry.lower().startswith(f"{name.lower()}-") and entry.endswith(".dist-info"):
-                return b"requires-dist: gradten" in _read(f"{folder}/{entry}/METADATA").lower()
+                return b"requires-dist: gradten" in read_file(f"{folder}/{entry}/METADATA").lower()
     return False

@@ -1,73 +1,105 @@
-"""`gradten check`: mypy, with the plugin and the settings that it needs."""
+"""`gradten check`: read the files, hand them to the checker, and print what it finds."""
 
 from __future__ import annotations
 
-import os
+import argparse
+import ast
 import sys
-from pathlib import Path
-from typing import TextIO, cast
+import warnings
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from gradten._frontends.cli import notebooks, sources
+from gradten._checker import Project, analyse
+from gradten._checker.sources import Source
+from gradten._frontends.cli import messages, searching
+from gradten._frontends.cli.messages import Message
 
-_SETTINGS = Path(__file__).with_name("mypy.ini")
-_PROJECT = "pyproject.toml"
-
-
-def use_rules(modules: list[str]) -> None:
-    """Hand the plugin the modules of rules: those given, and those of the project's settings."""
-    from gradten._frontends.user_rules import SETTINGS_FILES, VARIABLE, list_user_rules
-
-    names = [*modules, *list_user_rules(SETTINGS_FILES)]
-    os.environ[VARIABLE] = " ".join(names)
+if TYPE_CHECKING:
+    from gradten._frontends.cli.notebooks import Notebook
 
 
-def mypy_arguments(extra: list[str], folder: str = "gradten") -> list[str]:
-    # A cache of its own: the project's own runs of mypy have other settings, and would clear it.
-    cache = os.path.join(os.environ.get("MYPY_CACHE_DIR", ".mypy_cache"), folder)
-    writable = os.access(next(p for p in Path(cache).absolute().parents if p.exists()), os.W_OK)
-    return [
-        f"--config-file={_SETTINGS}",
-        f"--cache-dir={cache if writable else os.devnull}",
-        *extra,
-    ]
+class Inputs:
+    """The files that some paths hold, parsed, and what went wrong in reading the others."""
+
+    def __init__(self, paths: list[str], excluded: list[str]) -> None:
+        self.project = Project()
+        self.files: list[Source] = []
+        self.notebooks: dict[str, Notebook] = {}
+        self.syntax_errors: list[Message] = []
+        """One for each Python file that cannot be parsed. A notebook holds those of its cells."""
+        self.problems: list[str] = []
+        search = searching.Search(excluded, self.problems)
+        for path in paths:
+            found = search.find(path)
+            for file in found.python:
+                self._read_python(file)
+            if found.notebooks:
+                self._read_notebooks(found.notebooks, is_all=not found.python)
+
+    def _read_python(self, path: str) -> None:
+        try:
+            source = self.project.source(path)
+            _compile(source)
+        except OSError as error:
+            self.problems.append(f"cannot read {path}: {error.strerror or error}")
+        except SyntaxError as error:
+            self.syntax_errors.append(messages.from_syntax_error(path, error))
+        else:
+            self.files.append(source)
+
+    def _read_notebooks(self, paths: list[str], is_all: bool) -> None:
+        """Notebooks in other languages are skipped, unless they are all that a path holds."""
+        from gradten._frontends.cli import notebooks
+
+        foreign = []
+        for path in paths:
+            try:
+                self.notebooks[path] = notebooks.Notebook(path)
+                self.project.add(self.notebooks[path])
+            except notebooks.NotPythonError as error:
+                foreign.append(f"cannot read {path}: {error}")
+            except notebooks.NotebookError as error:
+                self.problems.append(f"cannot read {path}: {error}")
+        if is_all and len(foreign) == len(paths):
+            self.problems += foreign
 
 
-def check(paths: list[str], strict: bool, extra: list[str]) -> int:
-    """1 if there is an error, and 2 if mypy could not start or a file cannot be checked."""
-    flags = [*mypy_arguments(extra), *["--enable-error-code=tensor-unchecked"] * strict]
-    excluded = [own.partition("=")[2] for own in extra if own.startswith("--exclude=")]
-    found = sources.find(paths, excluded)
-    paths, scripts = found.paths, found.scripts
-    for problem in found.problems:
+def _compile(source: Source) -> None:
+    """Raise the `SyntaxError` that only the compiler finds, as for a stray `return`."""
+    with warnings.catch_warnings(action="ignore"), suppress(RecursionError, MemoryError):
+        compile(source.tree, source.path, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+
+
+def check(options: argparse.Namespace) -> int:
+    """The exit status is 1 if there is an error, and 2 if some file could not be checked."""
+    inputs = Inputs(options.paths, options.exclude)
+    for problem in dict.fromkeys(inputs.problems):
         print(f"gradten: {problem}", file=sys.stderr)
-    broken = [
-        message for script in scripts for message in script.syntax_errors("--output=json" in extra)
+    notebooks = inputs.notebooks
+    # A stub holds no code to run.
+    sources = [source for source in inputs.files if not source.path.endswith(".pyi")]
+    report = analyse(inputs.project, [*sources, *notebooks.values()], strict=options.strict)
+    found = list(map(messages.from_finding, report.findings))
+    is_complete = not (inputs.problems or inputs.syntax_errors)
+    if options.mypy:
+        from gradten._frontends.cli import with_mypy
+
+        outcome = with_mypy.run_mypy(inputs.files, notebooks.values(), options)
+        found = with_mypy.merge(found, outcome.messages, report)
+        is_complete = is_complete and outcome.is_complete
+    found = [
+        *inputs.syntax_errors,
+        *(error for notebook in notebooks.values() for error in notebook.syntax_errors),
+        *(
+            notebooks[message.file].locate(message) if message.file in notebooks else message
+            for message in found
+            if message.severity != "error" or message.code not in options.disable_error_code
+        ),
     ]
-    for message in broken:
-        print(message)
-    status = 2 if found.problems else int(bool(broken))
-    for file in found.passed_over:
-        arguments = [*flags, "--no-error-summary", "--", file]
-        status = max(status, _mypy(arguments, sys.stdout, sys.stderr, returns=True))
-    # mypy's summary would not count those.
-    flags += ["--no-error-summary"] * bool(status)
-    if not scripts:
-        arguments = [*flags, "--", *paths]
-        last = _mypy(arguments, sys.stdout, sys.stderr, returns=bool(status)) if paths else 0
-        return max(status, last)
-    with notebooks.written(scripts) as files:
-        out, err = (
-            cast(TextIO, notebooks.Relabelling(own, files)) for own in (sys.stdout, sys.stderr)
-        )
-        return max(status, _mypy([*flags, "--", *paths, *map(str, files)], out, err, returns=True))
-
-
-def _mypy(arguments: list[str], stdout: TextIO, stderr: TextIO, returns: bool) -> int:
-    """Unless it has to return, mypy ends the process at once, which is quicker."""
-    from mypy.main import main
-
-    try:
-        main(args=arguments, stdout=stdout, stderr=stderr, clean_exit=returns)
-    except SystemExit as exit:
-        return exit.code if isinstance(exit.code, int) else int(exit.code is not None)
-    return 0
+    for message in found:
+        print(message.as_json() if options.output else message.as_text())
+    has_errors = any(message.severity == "error" for message in found)
+    if (has_errors or is_complete) and not (options.output or options.no_error_summary):
+        file_count = len(inputs.files) + len(inputs.syntax_errors) + len(notebooks)
+        print(messages.summarise(found, file_count))
+    return int(has_errors) if is_complete else 2

@@ -2,50 +2,86 @@
 
 from __future__ import annotations
 
+import ast
 import sys
-import tokenize
 from collections import defaultdict
+from importlib.util import decode_source
 
-from mypy import build
-from mypy.main import process_options
-
-from gradten._frontends.cli import sources
-from gradten._frontends.cli.checking import mypy_arguments
-from gradten.mypy._listing import Entry, list_tensors
+from gradten._checker import Project, analyse
+from gradten._checker.project import read_file, shorten_path
+from gradten._checker.report import Typed
+from gradten._frontends.cli import messages, searching
+from gradten._spec.spec import Axis, Spec
 
 _WIDTH = 72
 
 
-def show_file(path: str, extra: list[str]) -> int:
+def show_file(path: str) -> int:
     """1 if the file has errors, which are printed after it; 2 if it cannot be checked."""
-    notebook = "it is a notebook; use gradten check" if sources.is_notebook(path) else None
-    if refusal := notebook or sources.why_not_python(path):
+    notebook = "it is a notebook; use gradten check" if searching.is_notebook(path) else None
+    if refusal := notebook or searching.why_not_python(path):
         print(f"gradten: cannot show {path}: {refusal}", file=sys.stderr)
         return 2
     try:
-        with tokenize.open(path) as file:
-            text = file.read()
-    except (OSError, SyntaxError, UnicodeError) as error:
+        text = decode_source(read_file(path))
+    except (OSError, SyntaxError, UnicodeError, LookupError) as error:
         reason = getattr(error, "strerror", None) or error
         print(f"gradten: cannot read {path}: {reason}", file=sys.stderr)
         return 2
-    (source,), options = process_options([*mypy_arguments(extra), "--", path])
-    options.export_types = options.preserve_asts = True
-    source.text = text  # So the file is checked even if the cache has it.
-    result = build.build([source], options)
-    entries = list_tensors(result.files[source.module], result.types)
-    _print_source(text, entries)
-    checked = sum(entry.checked for entry in entries)
-    share = f" ({100 * checked // len(entries)}%)" if entries else ""
-    print(f"\n{checked} of {len(entries)} tensors have a fully checked shape{share}")
-    for message in result.errors:
-        print(message, file=sys.stderr)
-    return int(any(": error: " in message for message in result.errors))
+    project = Project()
+    try:
+        source = project.source(shorten_path(path))
+    except SyntaxError as error:
+        print(messages.from_syntax_error(path, error).as_text(), file=sys.stderr)
+        return 2
+    report = analyse(project, [source], lists_types=True)
+    own = [typed for typed in report.types if typed.place.path == source.path]
+    tensors = sorted(_tensors_among(own, source.tree), key=lambda typed: typed.place)
+    _print_source(text, tensors)
+    checked = sum(map(_is_checked, tensors))
+    share = f" ({100 * checked // len(tensors)}%)" if tensors else ""
+    print(f"\n{checked} of {len(tensors)} tensors have a fully checked shape{share}", flush=True)
+    for finding in report.findings:
+        print(messages.from_finding(finding).as_text(), file=sys.stderr)
+    return int(bool(report.errors))
 
 
-def _print_source(text: str, entries: list[Entry]) -> None:
+def _tensors_among(types: list[Typed], tree: ast.Module) -> list[Typed]:
+    """An unknown value counts too if a tensor went into it, since that is where checking stops."""
+    tensors = [typed for typed in types if any(isinstance(each, Spec) for each in typed.types)]
+    known = {typed.node for typed in tensors}
+    lost: set[ast.AST] = set()
+    for scope in ast.walk(tree):
+        if isinstance(scope, ast.Module | ast.FunctionDef | ast.AsyncFunctionDef):
+            lost |= _made_of_tensors(scope, known)
+    return tensors + [typed for typed in types if typed.types == (None,) and typed.node in lost]
+
+
+def _made_of_tensors(scope: ast.AST, tensors: set[ast.AST]) -> set[ast.AST]:
+    """The targets and `return` statements in a scope whose values mention one of its tensors."""
+    nodes = list(ast.iter_child_nodes(scope))
+    for node in nodes:
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            nodes += ast.iter_child_nodes(node)
+    names = {node.id for node in nodes if isinstance(node, ast.Name) and node in tensors}
+    found: set[ast.AST] = set()
+    for node in nodes:
+        if isinstance(node, ast.Assign | ast.Return) and node.value:
+            read = {part.id for part in ast.walk(node.value) if isinstance(part, ast.Name)}
+            found.update(ast.walk(node) if read & names else ())
+    return found
+
+
+def _is_checked(typed: Typed) -> bool:
+    specs = [each for each in typed.types if isinstance(each, Spec)]
+    sizes = (item.size if isinstance(item, Axis) else item.var for s in specs for item in s.shape)
+    return None not in typed.types and all(size is not None for size in sizes)
+
+
+def _print_source(text: str, tensors: list[Typed]) -> None:
     notes: dict[int, list[str]] = defaultdict(list)
-    for entry in entries:
-        notes[entry.line].append(f"{entry.label}: {entry.type}" if entry.label else entry.type)
+    for typed in tensors:
+        label = getattr(typed.node, "id", None) or getattr(typed.node, "attr", None)
+        notes[typed.place.line].append(f"{label}: {typed}" if label else str(typed))
     for number, line in enumerate(text.removesuffix("\n").split("\n"), 1):
         print(f"{line:<{_WIDTH}}  # {'; '.join(notes[number])}" if number in notes else line)

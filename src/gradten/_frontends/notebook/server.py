@@ -100,10 +100,11 @@ class Server:
     def _build(self, path: list[str], skipped: list[str]) -> Session:
         from mypy.main import process_options
 
-        from gradten._frontends.cli.checking import mypy_arguments, use_rules
+        from gradten._frontends.cli.with_mypy import mypy_arguments
+        from gradten._frontends.user_rules import load_user_rules
         from gradten.mypy._session import Session
 
-        use_rules([])
+        load_user_rules()
         _, options = process_options(mypy_arguments([], "gradten-notebook"), require_targets=False)
         options.mypy_path += [
             folder for folder in path if folder not in sys.path and os.path.isdir(folder)

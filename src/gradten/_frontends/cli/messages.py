@@ -1,0 +1,75 @@
+"""The messages that the command prints, in mypy's two formats, which editors and CI tools read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gradten._checker import Finding
+
+
+class Message(NamedTuple):
+    """Lines count from 1, within the cell if there is one. Columns count from 0."""
+
+    file: str
+    line: int
+    text: str
+    code: str
+    severity: str = "error"
+    hints: tuple[str, ...] = ()
+    """The further lines, each of which is printed as a note."""
+    column: int = 0
+    end_line: int | None = None
+    end_column: int | None = None
+    cell: int | None = None
+
+    def as_text(self) -> str:
+        cell = f":cell {self.cell}" if self.cell else ""
+        place = self.file + cell + (f":{self.line}" if self.line > 0 else "")
+        code = f"  [{self.code}]" if self.severity == "error" and self.code else ""
+        notes = (f"{place}: note: {hint}" for hint in self.hints)
+        return "\n".join([f"{place}: {self.severity}: {self.text}{code}", *notes])
+
+    def as_json(self) -> str:
+        import json
+
+        fields = {
+            "file": self.file,
+            **({"cell": self.cell} if self.cell else {}),
+            "line": self.line,
+            "column": self.column,
+            "end_line": self.end_line,
+            "end_column": self.end_column,
+            "message": self.text,
+            "hint": "\n".join(self.hints) or None,
+            "code": self.code,
+            "severity": self.severity,
+        }
+        return json.dumps(fields)
+
+
+def from_finding(finding: Finding) -> Message:
+    text, *further = finding.message.split("\n")
+    place = finding.place
+    # mypy files its own notes, such as that of `reveal_type`, under this code.
+    code = finding.code if finding.severity == "error" else "misc"
+    hints = (*further, *finding.notes)
+    return Message(place.path, place.line, text, code, finding.severity, hints, *place[2:])
+
+
+def from_syntax_error(path: str, error: SyntaxError) -> Message:
+    column = max((error.offset or 1) - 1, 0)
+    return Message(path, max(error.lineno or 1, 1), error.msg, "syntax", column=column)
+
+
+def summarise(messages: Sequence[Message], file_count: int) -> str:
+    errors = [message for message in messages if message.severity == "error"]
+    checked = _count(file_count, "source file")
+    if not errors:
+        return f"Success: no issues found in {checked}"
+    faulty = _count(len({message.file for message in errors}), "file")
+    return f"Found {_count(len(errors), 'error')} in {faulty} (checked {checked})"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
