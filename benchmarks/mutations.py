@@ -4,22 +4,22 @@ Each mutant is run for two steps, at tiny sizes that all differ, and is checked 
 """
 
 import argparse
+import hashlib
 import io
+import json
 import multiprocessing
-import os
 import re
 import runpy
-import subprocess
 import sys
 import tempfile
-from collections import defaultdict
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TextIO
 
 from mutators import Mutant, mutants
 from tqdm import tqdm
+
+from gradten._checker import Finding, Project, analyse
 
 TARGET = 0.95
 SECONDS = 60
@@ -33,7 +33,7 @@ OPTIONS = {
 }
 # The modules that the models share are run and checked through one of them.
 SHARED = {"text": "char_model", "training": "char_model"}
-# The two conditions on values that the checker leaves to the run time: range and divisibility.
+# Two conditions that may depend on a program's data: an index's range, and divisibility.
 ON_VALUES = re.compile(r"OutOfRangeError|ShapeError: .*does not divide")
 TEXT = "abcdefghijklmnopqrstuvw" * 20
 
@@ -44,6 +44,10 @@ class Trial:
     mutant: Mutant
     raised: str | None = None
     codes: frozenset[str] = frozenset()
+
+    @property
+    def key(self) -> str:
+        return f"{self.example} {hashlib.sha256(self.mutant.source.encode()).hexdigest()}"
 
     @property
     def refused(self) -> bool:
@@ -103,38 +107,37 @@ def run_all(programs: list[Path], trials: list[Trial], folder: Path) -> None:
                 trial.raised = "it hangs or crashes"
 
 
-def start_check(folder: Path, log: TextIO) -> subprocess.Popen[bytes]:
-    """Check the mutants, and the examples as they are, in one run."""
-    cache = str(ROOT / ".mypy_cache")
-    environment = {"MYPY_CACHE_DIR": cache, **os.environ, "MYPYPATH": str(EXAMPLES)}
-    originals = [str(EXAMPLES / f"{example}.py") for example in (*OPTIONS, *SHARED)]
-    command = [sys.executable, "-m", "gradten", "check", ".", *originals]
-    return subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
-
-
-def codes_in(printed: str) -> dict[str, set[str]]:
-    """The codes of the checker's errors, by the prefix of the file's name."""
-    if not re.search(r"^(Success: .*|Found .*\(checked \d+ source files\))$", printed, re.M):
-        sys.exit(f"gradten check did not finish:\n{printed[-2000:]}")
-    codes = defaultdict(set)
-    for error in re.finditer(r"^(.+?):\d+: error: .*\[([a-z-]+)\]$", printed, re.M):
-        if not (prefix := re.match(r"m\d+(?=_)", Path(error[1]).name)):
-            sys.exit(f"refused before any mutation: {error[0]}")
-        codes[prefix[0]].add(error[2])
-    return codes
-
-
-def measure(trials: list[Trial]) -> None:
-    """Fill in what each mutant raises, and what the checker says of it."""
+def run_unknown(trials: list[Trial], record: Path | None) -> None:
+    """Fill in what each mutant raises. Those whose outcome is in the `record` are not run again."""
+    outcomes = json.loads(record.read_text("utf-8")) if record and record.exists() else {}
+    unknown = [trial for trial in trials if trial.key not in outcomes]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "text.txt").write_text(TEXT)
-        programs = [write(trial, f"m{i}", folder) for i, trial in enumerate(trials)]
-        with open(folder / "check.log", "w") as log, start_check(folder, log):
-            run_all(programs, trials, folder)
-        codes = codes_in((folder / "check.log").read_text(errors="replace"))
-    for i, trial in enumerate(trials):
-        trial.codes = frozenset(codes[f"m{i}"])
+        programs = [write(trial, f"m{i}", folder) for i, trial in enumerate(unknown)]
+        run_all(programs, unknown, folder)
+    outcomes |= {trial.key: trial.raised for trial in unknown}
+    if record:
+        record.write_text(json.dumps(outcomes, indent=0), "utf-8")
+    for trial in trials:
+        trial.raised = outcomes[trial.key]
+
+
+def check(example: str, source: str) -> list[Finding]:
+    """The errors that `gradten check` gives for an example with this text, and for its user."""
+    project = Project([str(EXAMPLES)], texts={str(EXAMPLES / f"{example}.py"): source})
+    names = dict.fromkeys([SHARED.get(example, example), example])
+    return analyse(project, [project.source(str(EXAMPLES / f"{name}.py")) for name in names]).errors
+
+
+def measure(trials: list[Trial], record: Path | None = None) -> None:
+    """Fill in what each mutant raises, and what the checker says of it."""
+    run_unknown(trials, record)
+    for example in {trial.example for trial in trials}:
+        if errors := check(example, source_of(example)):
+            sys.exit(f"{example}.py is refused before any mutation: {errors[0].message}")
+    for trial in tqdm(trials, "checking", disable=None):
+        trial.codes = frozenset(error.code for error in check(trial.example, trial.mutant.source))
 
 
 def row(label: str, trials: list[Trial]) -> str:
@@ -175,7 +178,7 @@ def report(trials: list[Trial], verbose: bool) -> bool:
     others = [trial for trial in trials if not ON_VALUES.match(trial.raised or "")]
     print(f"{row('but those on values', others)}   (an index's range, divisibility)")
     own = sum(any(code.startswith("tensor-") for code in t.codes) for t in loud if t.refused)
-    print(f"Of those found, {own} have a tensor error, and the rest only one of mypy's own.")
+    print(f"Of those found, {own} have a tensor error, and the rest one of Python's own.")
     met = len(loud) - len(missed) >= TARGET * len(loud)
     print(f"target, {TARGET:.0%} of all that raise: {'met' if met else 'MISSED'}")
     return met
@@ -186,9 +189,15 @@ def main() -> int:
     names = [*OPTIONS, *SHARED]
     parser.add_argument("--examples", nargs="+", choices=names, default=names)
     parser.add_argument("--verbose", action="store_true", help="list the silent mutants too")
+    parser.add_argument(
+        "--record",
+        type=Path,
+        metavar="FILE",
+        help="keep what each mutant raises here, so that the next run only has to check them",
+    )
     options = parser.parse_args()
     trials = [trial for example in options.examples for trial in trials_of(example)]
-    measure(trials)
+    measure(trials, options.record)
     return 0 if report(trials, options.verbose) else 1
 
 
