@@ -23,10 +23,14 @@ _TABLES = {
     "gradten": ("tensors.namespace",),
     "jaxtyping": ("tensors.spellings",),
     **dict.fromkeys(("typing", "typing_extensions", "abc", "beartype"), ("typing_",)),
-    "collections": ("typing_", "records"),
+    "collections": ("typing_", "records", "collections_"),
     "dataclasses": ("records",),
     "contextlib": ("contextlib_",),
     "functools": ("functools_",),
+    **dict.fromkeys(("argparse", "types"), ("argparse_",)),
+    **dict.fromkeys(("sys", "os", "time", "string", "json"), ("system",)),
+    **dict.fromkeys(("math", "operator"), ("math_",)),
+    **{name: (f"{name}_",) for name in ("copy", "itertools", "random", "tqdm")},
 }
 
 # These libraries keep and change none of the lists, dicts and objects that they are given.
