@@ -72,7 +72,7 @@ class Joiner:
             return self._opaque(a, float if float in (first, second) else first)
         for each in (a, b):
             if isinstance(each, Opaque) and each.kind is None and MISSING not in (a, b):
-                return self._opaque(a, None, each.why)
+                return each if each.is_refused else self._opaque(a, None, each.why)
         return a.join(b, self) if isinstance(a, Value) else NotImplemented
 
     @property

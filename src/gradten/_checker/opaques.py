@@ -101,6 +101,7 @@ def derived(value: Opaque, kind: type | None = None) -> Opaque:
     """A value that is computed from `value`, and is unknown for the same reason."""
     result = Opaque(kind, why=value.why)
     result.is_harmless, result.hushes = value.is_harmless, value.hushes
+    result.is_refused = value.is_refused
     return result
 
 

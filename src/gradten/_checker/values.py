@@ -234,7 +234,17 @@ class Opaque(Notes):
     float may also be an int.
     """
 
-    __slots__ = ("hushes", "is_harmless", "is_joined", "kind", "label", "owner", "size", "why")
+    __slots__ = (
+        "hushes",
+        "is_harmless",
+        "is_joined",
+        "is_refused",
+        "kind",
+        "label",
+        "owner",
+        "size",
+        "why",
+    )
 
     def __init__(self, kind: type | None = None, label: str = "", why: str | None = "") -> None:
         super().__init__()
@@ -252,10 +262,13 @@ class Opaque(Notes):
         self.hushes = False
         """Whether the value tells of a tensor's type, so that code which tests it is not refused."""
         self.is_joined = False
+        self.is_refused = False
+        """Whether the value comes from a refused operation, so that no use of it is checked."""
 
     def another(self) -> object:
         other = Opaque(self.kind, self.label, self.why)
         other.is_harmless, other.hushes = self.is_harmless, self.hushes
+        other.is_refused = self.is_refused
         return other
 
     def memo_key(self, run: Run) -> Hashable:
@@ -310,4 +323,6 @@ class Slice(Value):
 
 def silenced() -> Opaque:
     """The result of a refused operation. One mistake then causes no other."""
-    return Opaque(why=None)
+    result = Opaque(why=None)
+    result.is_refused = True
+    return result

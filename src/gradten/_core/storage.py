@@ -56,7 +56,7 @@ class Meta:
         axes = [item for item in spec.shape if isinstance(item, Axis)]
         self.spec = spec
         self.shape = tuple(axis.size for axis in axes if isinstance(axis.size, int))
-        self.names = tuple(axis.name if isinstance(axis.name, str) else None for axis in axes)
+        self.names = tuple(str(axis.name) if isinstance(axis.name, str) else None for axis in axes)
         if len(self.shape) != len(spec.shape) or spec.device is None:
             raise AssertionError(f"a rule left a run-time spec unchecked: {spec}")
         if len(axes) > _MOST_DIMS:

@@ -27,6 +27,16 @@ class Loose:
 
 ANY_NAME = Loose()
 
+
+class SlicedName(str):
+    """The name of a dim that a slice has cut. It selects the dim, but gives way to another name.
+
+    So a table of `max_len` positions that is cut to a sequence's length lines up with `seq`.
+    """
+
+    __slots__ = ()
+
+
 Name: TypeAlias = str | Loose | None
 """A name, an unchecked one, or `None` for a dim that is known to have none."""
 
@@ -38,6 +48,15 @@ class Axis:
     name: Name
     size: Size
     or_one: bool = False
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Axis) or type(other) is not type(self):
+            return False
+        is_same_name = self.name == other.name and type(self.name) is type(other.name)
+        return is_same_name and self.size == other.size and self.or_one == other.or_one
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.size))
 
 
 @dataclass(frozen=True, slots=True)

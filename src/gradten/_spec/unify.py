@@ -2,17 +2,19 @@
 
 from gradten._spec.kinds import CUDA, Device
 from gradten._spec.sizes import Poly, Size, is_opaque, may_be_one
-from gradten._spec.spec import ANY_NAME, Axis, Loose, Name
+from gradten._spec.spec import ANY_NAME, Axis, Loose, Name, SlicedName
 
 
 def names_clash(a: Name, b: Name) -> bool:
-    """Whether both are names and differ. An unnamed dim fits any name."""
+    """Whether both are names and differ. An unnamed or sliced dim fits any name."""
+    if isinstance(a, SlicedName) or isinstance(b, SlicedName):
+        return False
     return isinstance(a, str) and isinstance(b, str) and a != b
 
 
 def unify_names(a: Name, b: Name) -> Name:
     """The name of the dim that results from merging two dims whose names do not clash."""
-    for name in (a, b):
+    for name in (b, a) if isinstance(a, SlicedName) and type(b) is str else (a, b):
         if isinstance(name, str):
             return name
     if isinstance(a, Loose) and isinstance(b, Loose) and a != b:

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from gradten._checker import classes, containers, functions, integers
+from gradten._checker import classes, containers, expressions, functions, integers, trying
 from gradten._checker.contracts import conformance, declarations, divisions, hints, stand_ins
 from gradten._checker.contracts.claims import STREAMS, Claims, Walk
 from gradten._checker.contracts.hints import Hint
@@ -23,7 +23,7 @@ from gradten._spec.patterns import Pattern, Scoping
 from gradten._spec.sizes import Size, Var
 from gradten._spec.spec import ANY_NAME, ANY_SHAPE, Axis, Dims, Group, Item, Name, Spec, split
 from gradten._spec.unify import unify_sizes
-from gradten.errors import ShapeError
+from gradten.errors import ArgumentError, ShapeError
 
 
 @dataclass
@@ -171,10 +171,20 @@ def enter(run: Run, function: functions.Function, bound: functions.Bound) -> Ent
             return None
         entry.bindings = verified
     for name, value in given.items():
+        if contract.scoping is Scoping.LOCAL and _is_no_tensor(contract.parameters[name], value):
+            shown = expressions.describe(run, value)
+            message = f'{function.name}: {name} must be a tensor, got "{shown}"'
+            run.refuse("arg-type", message, raises=trying.class_names(ArgumentError))
+            return None
         if not conformance.check(run, function.name, name, contract.parameters[name], value):
             return None
         bound[name] = _as_parameter(run, entry, name, value)
     return entry
+
+
+def _is_no_tensor(hint: object, value: object) -> bool:
+    is_other = isinstance(value, str | int | float | tuple | containers.List | containers.Dict)
+    return isinstance(hint, hints.TensorHint) and not hint.is_bare and is_other
 
 
 def _claims(run: Run, contract: Contract, given: functions.Bound) -> Claims:

@@ -66,7 +66,11 @@ def inside(hint: TensorHint, entry: Entry) -> Spec:
 def refine(run: Run, hint: object, unknown: Opaque, spec_of: SpecOf) -> object:
     """What is known of an unknown value from its annotation alone."""
     is_about_tensors = any(hints.tensors_in(hint))
-    if unknown.kind or not (is_about_tensors or hints.origin_of(run, hint) in _SCALARS):
+    if (
+        unknown.kind
+        or unknown.is_refused
+        or not (is_about_tensors or hints.origin_of(run, hint) in _SCALARS)
+    ):
         return unknown
     made = make_up(run, hint, spec_of, unknown.label, unknown.why)
     if isinstance(made, Opaque):

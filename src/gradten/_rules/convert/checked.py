@@ -59,6 +59,8 @@ def checked(
         parse_shape(shape) if isinstance(shape, str) else ANY_SHAPE,
     )
     bindings = bindings.copy() if bindings else Bindings()
+    # The bindings hold the caller's names, which no tensor in the function's body has.
+    bindings.names.clear()
     verify("checked", [Claim("the tensor", Pattern(wanted, Scoping.LOCAL), input)], bindings)
     if isinstance(shape, Unknown):
         return narrow_kinds(input, wanted).shaped(loosen_names(input.shape))

@@ -18,7 +18,7 @@ from gradten._rules.common.values import UNKNOWN, Repeated, Slice, Unknown, numb
 from gradten._spec import dtypes
 from gradten._spec.printing import count, show_dtype, show_shape
 from gradten._spec.sizes import Size, agree
-from gradten._spec.spec import ANY_NAME, Axis, Dims, Group, Item, Spec, split
+from gradten._spec.spec import ANY_NAME, Axis, Dims, Group, Item, SlicedName, Spec, split
 from gradten._spec.unify import names_clash, unify_names
 from gradten.errors import ArgumentError, DTypeError, ShapeError
 
@@ -164,7 +164,9 @@ def indexed_shape(shape: Dims, key: object) -> Dims:
             kept += covered
         elif isinstance(part, Slice):
             axis = axis_at(covered, 0)
-            kept.append(Axis(axis.name, slice_size(part, axis)))
+            is_cut = isinstance(axis.name, str) and part != Slice()
+            name = SlicedName(axis.name) if is_cut else axis.name
+            kept.append(Axis(name, slice_size(part, axis)))
         elif isinstance(part, Position):
             check_index(part.index, axis_at(covered, 0))
         else:

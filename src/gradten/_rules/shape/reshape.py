@@ -58,7 +58,12 @@ def _infer_size(
             raise ShapeError("-1 could be any size, since the other sizes hold no elements")
         if isinstance(total, int) and isinstance(rest, int) and total % rest:
             raise ShapeError(f"{count(total, 'element')} cannot be divided by {rest}")
-        new[free[0]] = Axis(new[free[0]].name, sizes.floor_divide(total, rest))
+        size = sizes.floor_divide(total, rest)
+        if isinstance(size, sizes.Poly) and not sizes.is_inexact(size):
+            # `seq * width // (heads * (width // heads))` is `seq`.
+            plain = (a.size for a in source if as_variable(a.size) and not sizes.is_inexact(a.size))
+            size = next((each for each in plain if agree(each, size)), size)
+        new[free[0]] = Axis(new[free[0]].name, size)
     elif not agree(total, _elements(new)):
         each = f" for each of {show_item(old[0])}" if len(old) > len(source) else ""
         raise ShapeError(

@@ -14,7 +14,7 @@ from gradten._checker.values import Items, Keywords
 
 _SNAPSHOT = os.path.join(os.path.dirname(__file__), "..", "..", "..", "_exports", "signatures.txt")
 
-Wanted: TypeAlias = Literal["tensor", "int", "float", "sizes", ""]
+Wanted: TypeAlias = Literal["tensor", "optional tensor", "operand", "int", "float", "sizes", ""]
 """What a parameter takes, as far as that decides how an unknown argument is read."""
 
 
@@ -102,7 +102,9 @@ def _parse(line: str) -> Signature:
 def _wanted(annotation: str) -> Wanted:
     options = set(annotation.split(" | ")) - {"None"}
     if options and options <= {"Tensor", "TensorT"}:
-        return "tensor"
+        return "optional tensor" if annotation.endswith("None") else "tensor"
+    if options in ({"Tensor", "float"}, {"Tensor", "int"}):
+        return "operand"
     if options in ({"int"}, {"Size"}, {"float"}):
         return "float" if "float" in options else "int"
     return "sizes" if options & {"SizesLike", "Ints", "PerDim", "Sequence[int]"} else ""
@@ -134,11 +136,14 @@ def bind(
 
 def _misfits(signature: Signature, bound: functions.Bound) -> int:
     """How many arguments are tensors where none is wanted, or the reverse."""
-    return sum(
-        ("Tensor" in signature.annotations[name]) != getattr(value, "is_library_value", False)
-        for name, value in bound.items()
-        if value is not None
-    )
+    misfits = 0
+    for name, value in bound.items():
+        is_tensor = "gradten.Tensor" in getattr(value, "type_names", ())
+        if is_tensor:
+            misfits += "Tensor" not in signature.annotations[name]
+        else:
+            misfits += signature.wanted[name] == "tensor"
+    return misfits
 
 
 def default_values(signature: Signature) -> dict[str, object]:

@@ -11,6 +11,7 @@ from gradten._checker.contracts import divisions, refusals
 from gradten._checker.libraries.arrays import Array
 from gradten._checker.libraries.tensors import (
     gradients,
+    habits,
     index_ranges,
     meanings,
     origins,
@@ -20,7 +21,16 @@ from gradten._checker.libraries.tensors.api import Wanted
 from gradten._checker.libraries.tensors.kinds import DeviceValue, Kind
 from gradten._checker.libraries.tensors.tensor import Tensor
 from gradten._checker.run import Guard, Run
-from gradten._checker.values import MORE_KEYWORDS, Items, Many, OneOf, Opaque, Slice, Value
+from gradten._checker.values import (
+    MORE_KEYWORDS,
+    Items,
+    Many,
+    OneOf,
+    Opaque,
+    Slice,
+    Value,
+    silenced,
+)
 from gradten._rules.common import values as plain
 from gradten._rules.common.table import Rule
 from gradten._rules.layers.parts import ANY_STATE, STATE
@@ -88,6 +98,7 @@ VIEWS = frozenset(
 )
 """The operations whose result may share the elements of their first operand."""
 
+_KEEPING_ROLES = ("to", "cpu", "cuda", "float", "double", "half", "bfloat16", "named", "rename")
 _ASKING = ("unchecked", "unchecked_dim", "checked")
 _MAX_SPELLED_OUT = 32
 
@@ -126,6 +137,12 @@ class Application:
         self._wanted = wanted or {}
         self._is_misused = False
 
+    @property
+    def first(self) -> Tensor | None:
+        """The first operand, if it is a tensor."""
+        value = self.values.get(self.rule.parameters[0])
+        return value if isinstance(value, Tensor) else None
+
     def result(self) -> refusals.Accepted[object] | None:
         """What the rule gives, or `None` once its refusal has been reported."""
         run, parameters = self.run, self.rule.parameters
@@ -134,7 +151,7 @@ class Application:
             for name, value in self.values.items()
             if name in parameters
         }
-        if self._is_misused:
+        if self._is_misused or any(each.is_refused for each in self.unknowns):
             return None
         kinds = self.state.spec(run).shaped(()) if self.state else ANY_STATE
         key = self.rule, kinds, _typed(converted)
@@ -161,6 +178,9 @@ class Application:
 
     def _argument(self, name: str, value: object) -> object:
         wanted = self._wanted.get(name, "")
+        is_unknown = isinstance(value, Opaque) and value.kind is None
+        if wanted == "optional tensor" and value is not None or wanted == "operand" and is_unknown:
+            wanted = "tensor"
         if wanted == "tensor" and not isinstance(value, Tensor):
             return self._in_place_of_tensor(name, value)
         is_one_unknown = (
@@ -173,8 +193,6 @@ class Application:
 
     def _in_place_of_tensor(self, name: str, value: object) -> object:
         run = self.run
-        if value is None and self._is_optional(name):
-            return None
         if isinstance(value, Opaque) and value.kind is None:
             self.unknowns.append(value)
             return UNCHECKED
@@ -193,11 +211,6 @@ class Application:
         run.refuse("arg-type", message, raises=("TypeError", "ArgumentError"), unless=unless)
         self._is_misused = True
         return UNCHECKED
-
-    def _is_optional(self, name: str) -> bool:
-        function, place = self.rule.function, self.rule.parameters.index(name)
-        required = function.__code__.co_argcount - len(function.__defaults__ or ())
-        return place >= required and (place > 0 or bool(function.__code__.co_argcount))
 
     def convert(self, value: object, wanted: Wanted = "") -> object:
         """A value in the form that rules take."""
@@ -262,8 +275,10 @@ class Application:
         """The rule's result as a value."""
         specs: list[Spec] = []
         made = self._wrap(result, specs)
-        if self.run.strict and not self.is_asked:
-            strictness.check_call(self.run, self.name, [*self.tensors, *self.unknowns], specs)
+        if self.run.strict and self.is_asked:
+            strictness.retract(self.run, self.tensors)
+        elif self.run.strict:
+            strictness.check_call(self.run, self.name, [*self.tensors, *self.unknowns], made)
         if self.run.proof and self.name in divisions.SPLITTING:
             divisions.note_split(self.run, [each.spec(self.run) for each in self.tensors], specs)
         return made
@@ -298,10 +313,12 @@ class Application:
         run, made = self.run, Tensor(spec)
         made.operation, made.site, made.layer = self.name, run.site, self.layer
         made.operands = tuple([each.now(run) for each in self.tensors])
-        is_view = self.name in VIEWS and bool(self.tensors)
+        is_view = self.name in VIEWS and self.first is not None
         if is_view:
             made.memory = self.tensors[0].shared_memory()
         gradients.link(self, made, is_view)
+        if is_view and self.name in _KEEPING_ROLES and (role := made.operands[0].role):
+            made.role, made.leaf = role, made if role == "parameter" else None
         if not spec.dtype & dtypes.FLOATS:
             made.span = index_ranges.span_of(self, made)
         else:
@@ -312,8 +329,9 @@ class Application:
         """The result as a value. After a refusal nothing is known of it."""
         accepted = self.result()
         if accepted is None or not index_ranges.check(self):
-            return Opaque(why=None)
+            return silenced()
         meanings.check(self)
+        habits.check(self)
         return self.values_of(accepted.result)
 
 

@@ -85,6 +85,8 @@ def link(call: Application, made: Tensor, is_view: bool) -> None:
     if call.state:
         operands += (call.state.now(run),)
     made.has_unknown_parents = False
+    if call.name == "detach" and operands and operands[0].recorded is False:
+        operands[0].was_detached = True
     if spec.gradient is False or not spec.dtype & dtypes.FLOATS:
         made.recorded = False
         made.is_cut = spec.shape == () and _is_cut(call, operands)
@@ -114,7 +116,7 @@ def _is_cut(call: Application, operands: tuple[Tensor, ...]) -> bool:
     """Whether a scalar without a gradient is a loss, or was taken from a scalar that had one."""
     if call.name in ("tensor", "as_tensor") and any(x.origin == CUT for x in call.unknowns):
         return True
-    if call.name == "detach":
+    if call.name == "detach" and operands:
         return operands[0].recorded is True or operands[0].is_cut
     return is_loss(call.name) or (call.name in _SCALING and any(each.is_cut for each in operands))
 
@@ -202,7 +204,7 @@ def _check_terms(run: Run, loss: Tensor) -> None:
         if id(node) in seen or not (is_sum or node.operation in ("", *_SCALING)):
             continue
         seen.add(id(node))
-        has_cut_term = node.is_cut or any(x.is_cut and x.recorded is False for x in node.operands)
+        has_cut_term = node.is_cut or any(map(_is_lost_term, node.operands))
         if is_sum and node.parents and has_cut_term and not _cancels(node):
             run.refuse(
                 "tensor-gradient",
@@ -212,6 +214,15 @@ def _check_terms(run: Run, loss: Tensor) -> None:
             )
         if is_sum or len(node.parents) == 1:
             pending += node.parents
+
+
+def _is_lost_term(term: Tensor) -> bool:
+    """A constant that the program detaches elsewhere is one that has a gradient in other calls."""
+    if not term.is_cut or term.recorded is not False:
+        return False
+    while term.operation in _SCALING and (inner := [each for each in term.operands if each.is_cut]):
+        term = inner[0]
+    return not any(each.was_detached for each in term.operands)
 
 
 def _cancels(total: Tensor) -> bool:

@@ -16,7 +16,7 @@ from gradten._checker.values import Many, Slice
 from gradten._rules.common.selection import Undecided, axis_at, position
 from gradten._spec import dtypes
 from gradten._spec.sizes import Poly, Size
-from gradten._spec.spec import Spec
+from gradten._spec.spec import UNCHECKED, Spec
 from gradten.errors import OutOfRangeError, TensorError
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ _CLASSIFYING = ("cross_entropy", "nll_loss", "nn.CrossEntropyLoss", "nn.NLLLoss"
 def span_of(call: Application, made: Tensor) -> Span | None:
     """The range of the values of an operation's result."""
     name, values, run = call.name, call.values, call.run
-    first = made.operands[0].span if made.operands else None
+    first = made.operands[0].span if made.operands and (call.first or name in _OPERATORS) else None
     if made.made_spec.dtype == dtypes.BOOLS or not made.made_spec.dtype & dtypes.INDICES:
         return None
     if name in _KEEPING:
@@ -97,17 +97,17 @@ def span_of(call: Application, made: Tensor) -> Span | None:
         return first and first.of_part()
     if name in ("cat", "stack"):
         return None if call.unknowns else span_of_parts([each.span for each in made.operands])
-    if name in ("indexing", "index_select", "gather"):
+    if name in ("indexing", "index_select", "gather") and call.first:
         return _span_of_selection(call, made)
-    if name in _OPERATORS and len(made.operands) == 1:
+    if name in _OPERATORS and len(made.operands) == 1 and not call.unknowns:
         left, right = (values.get(parameter) for parameter in call.rule.parameters[:2])
         is_reflected = left is not call.tensors[0]
         if "alpha" not in values:
             return span_after(
                 first, _OPERATORS[name], left if is_reflected else right, is_reflected
             )
-    if name in ("argmax", "argmin", "multinomial", "argsort") and made.operands:
-        size = _size_along(
+    if name in ("argmax", "argmin", "multinomial", "argsort") and call.first:
+        size = size_along(
             made.operands[0].made_spec, -1 if name == "multinomial" else values.get("dim")
         )
         return Span(0, size - 1, "none") if isinstance(size, int) else None
@@ -168,7 +168,7 @@ def _span_of_data(run: Run, data: object) -> Span | None:
     return None
 
 
-def _size_along(spec: Spec, dim: object) -> Size:
+def size_along(spec: Spec, dim: object) -> Size:
     with suppress(Undecided, TensorError):
         if isinstance(dim, int | str):
             return axis_at(spec.shape, position(spec.shape, dim)).size
@@ -178,15 +178,15 @@ def _size_along(spec: Spec, dim: object) -> Size:
 def _uses(call: Application) -> Iterator[tuple[object, object]]:
     """Each tensor of indices in a call, with the size of the dim that it indexes."""
     name, values = call.name, call.values
-    first = call.tensors[0].spec(call.run)
+    first = call.first.spec(call.run) if call.first else UNCHECKED
     if name == "embedding":
-        yield values.get("indices"), _size_along(first, 0)
+        yield values.get("indices"), size_along(first, 0)
     elif name in ("nn.Embedding", "one_hot"):
         yield values.get("input"), values.get("num_embeddings", values.get("num_classes"))
     elif name in _ALONG_A_DIM:
-        yield values.get("index"), _size_along(first, values.get("dim"))
+        yield values.get("index"), size_along(first, values.get("dim"))
     elif name in _CLASSIFYING and isinstance(ignored := values.get("ignore_index", -1), int):
-        size = _size_along(first, values.get("dim"))
+        size = size_along(first, values.get("dim"))
         if isinstance(size, int) and ignored < size:
             yield values.get("target"), size
     elif name == "indexing":
@@ -194,7 +194,7 @@ def _uses(call: Application) -> Iterator[tuple[object, object]]:
         for dim, part in enumerate(key if isinstance(key, tuple) else (key,)):
             is_index = any(part is each and each.now(call.run).span for each in call.tensors)
             if is_index:
-                yield part, _size_along(first, dim)
+                yield part, size_along(first, dim)
             elif not isinstance(part, Slice | int | Poly):
                 break
 

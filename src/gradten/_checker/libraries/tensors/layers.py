@@ -5,11 +5,19 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import cache, partial
 
-from gradten._checker import expressions, functions, integers, sequences
+from gradten._checker import calls, expressions, functions, integers, sequences
 from gradten._checker.classes import Class, Instance
 from gradten._checker.contracts import refusals
 from gradten._checker.libraries import table
-from gradten._checker.libraries.tensors import api, declared, modules, operations, origins, writes
+from gradten._checker.libraries.tensors import (
+    api,
+    declared,
+    members,
+    modules,
+    operations,
+    origins,
+    writes,
+)
 from gradten._checker.libraries.tensors.applying import Application, Literally
 from gradten._checker.libraries.tensors.tensor import Tensor
 from gradten._checker.run import Run
@@ -271,10 +279,10 @@ def _store(name: str, run: Run, layer: Instance, key: str, value: object) -> obj
 
 def make_class(run: Run, name: str) -> Class:
     dotted = f"gradten.nn.{name}"
-    members: dict[str, object] = {
+    models: dict[str, object] = {
         member: declared.member(f"{dotted}.{member}") for member in api.members(dotted)
     }
-    members |= {
+    models |= {
         "__init__": functions.Native(dotted, partial(_construct, name), takes_unknowns=True),
         "forward": functions.Native(dotted, partial(_forward, name), takes_unknowns=True),
         "<store>": partial(_store, name),
@@ -282,8 +290,31 @@ def make_class(run: Run, name: str) -> Class:
         "__getattr__": _unlisted,
         _LAYER: name,
     }
+    if "from_pretrained" in models:
+        maker = functions.Native(dotted, _from_pretrained)
+        models["from_pretrained"] = functions.Descriptor("classmethod", maker)
+    if "generate_square_subsequent_mask" in models:
+        maker = functions.Native(dotted, _subsequent_mask)
+        models["generate_square_subsequent_mask"] = functions.Descriptor("staticmethod", maker)
     bases = [table.lookup(run, base) for base in (api.bases(dotted) or [])[:1]]
-    return table.library_class(dotted, members, *bases)
+    return table.library_class(dotted, models, *bases)
+
+
+def _subsequent_mask(run: Run, sz: object, device: object = None, dtype: object = None) -> object:
+    return operations.call(run, "gradten.zeros", (sz, sz), {"device": device, "dtype": dtype})
+
+
+def _from_pretrained(
+    run: Run, cls: object, embeddings: object, freeze: object = True, *_: object, **__: object
+) -> object:
+    if not isinstance(embeddings, Tensor):
+        return NotImplemented
+    sizes = tuple(members.size(run, embeddings, dim) for dim in (0, 1))
+    kinds = {name: embeddings.attribute(run, name) for name in ("dtype", "device")}
+    layer = calls.call(run, cls, sizes, kinds)
+    if isinstance(layer, Instance) and (weight := _state_of(run, layer)):
+        writes.switch_recording(run, weight, not freeze if isinstance(freeze, bool) else None)
+    return layer
 
 
 def _unlisted(run: Run, layer: Instance, name: str) -> object:

@@ -167,8 +167,8 @@ def operate(run: Run, own: Tensor, operator: str, other: object, reflected: bool
     )
     if rule is None or not (isinstance(other, Tensor) or is_number):
         return _refuse_operand(run, own, operator, other)
-    wanted: dict[str, api.Wanted] = (
-        dict.fromkeys(rule.parameters[:2], "tensor") if operator == "matmul" else {}
+    wanted: dict[str, api.Wanted] = dict.fromkeys(
+        rule.parameters[:2], "tensor" if operator == "matmul" else "operand"
     )
     operands = (other, own) if reflected else (own, other)
     result = applying.Application(

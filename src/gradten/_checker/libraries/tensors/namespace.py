@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 from functools import partial
 
-from gradten._checker import calls, functions, opaques
+from gradten._checker import calls, opaques
 from gradten._checker.classes import OPEN, Class, Instance
 from gradten._checker.heap import MISSING
 from gradten._checker.libraries import records, table
@@ -89,22 +89,12 @@ def _find_class(run: Run, name: str) -> Class:
     if name in module_containers.MEMBERS:
         return module_containers.make_class(run, name)
     if name.startswith("gradten.nn.") and find_rule(f"nn.{short}"):
-        cls = layers.make_class(run, short)
-        if "generate_square_subsequent_mask" in cls.fields:
-            mask = functions.Native(name, _subsequent_mask)
-            cls.fields["generate_square_subsequent_mask"] = functions.Descriptor(
-                "staticmethod", mask
-            )
-        return cls
+        return layers.make_class(run, short)
     if "gradten.optim.Optimizer" in (name, *(api.bases(name) or ())):
         return training.make_optimizer_class(run, name)
     if name == "gradten.Config":
         return table.library_class(name, {"replace": records.replace}, takes_unknowns=True)
     return declared.make_class(run, name, {})
-
-
-def _subsequent_mask(run: Run, sz: object, device: object = None, dtype: object = None) -> object:
-    return operations.call(run, "gradten.zeros", (sz, sz), {"device": device, "dtype": dtype})
 
 
 @table.model("gradten.unchecked")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from gradten._checker import integers
+from gradten._checker import integers, sequences
 from gradten._checker.contracts import refusals
 from gradten._checker.libraries import table
 from gradten._checker.libraries.tensors import tensor
@@ -34,7 +34,7 @@ def check_operands(run: Run, operation: str, operands: Iterable[object], is_lost
         if isinstance(operand, tensor.Tensor):
             if not is_loose((own := operand.now(run)).made_spec):
                 continue
-            why, own.why = own.why, None
+            why, own.why, own.is_used = own.why, None, True
         elif isinstance(operand, Opaque) and operand.kind is None and is_lost:
             why, operand.why = operand.why, None
         else:
@@ -47,19 +47,32 @@ def check_operands(run: Run, operation: str, operands: Iterable[object], is_lost
     return found
 
 
-def check_call(run: Run, operation: str, operands: Iterable[object], results: list[Spec]) -> None:
+def check_call(run: Run, operation: str, operands: Iterable[object], result: object) -> None:
     """A shape that is unchecked because an operand's was has been pointed out before."""
-    loose = [spec for spec in results if is_loose(spec)]
+    tensors = (each for each in sequences.leaves(result) if isinstance(each, tensor.Tensor))
+    loose = [each for each in tensors if is_loose(each.made_spec)]
     if not check_operands(run, operation, operands, bool(loose)) and loose:
-        shown = show(refusals.without_unnamed(loose[0]))
-        report(run, f"{operation}: the result is partly unchecked: {shown}\n{_REMEDY}")
+        shown = show(refusals.without_unnamed(loose[0].made_spec))
+        problem = report(run, f"{operation}: the result is partly unchecked: {shown}\n{_REMEDY}")
+        for each in loose:
+            each.loss = problem
+
+
+def retract(run: Run, tensors: Iterable[tensor.Tensor]) -> None:
+    """The program has said what these tensors are, so their making needs no report."""
+    notices = run.state(table.notices)
+    for each in tensors:
+        if each.loss and not each.is_used:
+            notices[:] = [problem for problem in notices if problem is not each.loss]
 
 
 def report(
     run: Run, message: str, site: Site | None = None, code: str = "tensor-unchecked"
-) -> None:
+) -> Problem | None:
     """A report outlasts a path that is discarded, since its cause is not reported a second time."""
-    if run.strict and not run.modes.get("variant") and not (run.proof and run.frame.call):
-        calls = tuple(frame.call for frame in run.frame.stack() if frame.call)
-        problem = Problem(site or run.site, code, message, (), calls, bool(run.proof))
-        run.state(table.notices).append(problem)
+    if not run.strict or run.modes.get("variant") or (run.proof and run.frame.call):
+        return None
+    calls = tuple(frame.call for frame in run.frame.stack() if frame.call)
+    problem = Problem(site or run.site, code, message, (), calls, bool(run.proof))
+    run.state(table.notices).append(problem)
+    return problem

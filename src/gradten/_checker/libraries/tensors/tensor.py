@@ -11,7 +11,7 @@ from gradten._checker.contracts import refusals
 from gradten._checker.heap import MISSING
 from gradten._checker.libraries import tensors
 from gradten._checker.libraries.spans import Span, join_spans
-from gradten._checker.run import Run, Site
+from gradten._checker.run import Problem, Run, Site
 from gradten._checker.values import Condition, Items, ShapeTuple, Stored
 from gradten._spec import dtypes
 from gradten._spec.printing import show
@@ -92,6 +92,11 @@ class Tensor(Stored):
     sizes: ShapeTuple | None = None
     """What `.shape` has given."""
     memory: Memory | None = None
+    loss: Problem | None = None
+    """What `--strict` has reported of the operation that made the tensor."""
+    is_used = False
+    """Whether an operation has taken the tensor while its shape was partly unknown."""
+    was_detached = False
     label = ""
     is_joined = False
 
@@ -150,6 +155,8 @@ class Tensor(Stored):
     def seen_as(self, run: Run, spec: Spec, is_asked: bool = False) -> Tensor:
         """Another handle on the same elements, of which this is known."""
         current = self.now(run)
+        if current.loss and (is_asked or not tensors.strictness.is_loose(spec)):
+            tensors.strictness.retract(run, [current])
         if spec == current.made_spec:
             return self
         other = current.copy(spec)

@@ -23,6 +23,8 @@ from gradten._spec.sizes import Size, variable
 from gradten._spec.spec import Spec
 from gradten.errors import ArgumentError
 
+_PARAMETERS = "<parameters>"
+
 
 class Loader(containers.View):
     """What `gt.data.batches` gives."""
@@ -200,13 +202,18 @@ def _parameters_in(run: Run, name: str, value: object) -> list[Tensor]:
 def _new_optimizer(name: str, run: Run, own: object, /, *given: object, **named: object) -> object:
     declared.construct(name, run, own, *given, **named)
     source = given[0] if given else named.get("params")
-    for each in _parameters_in(run, name.rpartition(".")[2], source):
-        if not run.proof and each.now(run).leaf:
-            run.state(gradients.Trainables).optimised.setdefault(each, run.site)
+    parameters = _parameters_in(run, name.rpartition(".")[2], source)
+    if isinstance(own, Instance):
+        run.heap.set(own, _PARAMETERS, tuple(parameters))
     return None
 
 
 def _step(run: Run, own: object, /, closure: object = None, *, max_norm: object = None) -> object:
+    parameters = run.heap.get(own, _PARAMETERS) if isinstance(own, Instance) else ()
+    if run.strict and not run.proof and isinstance(own, Instance):
+        for each in sequences.leaves(parameters):
+            if isinstance(each, Tensor) and each.now(run).leaf:
+                run.state(gradients.Trainables).optimised.setdefault(each, own.site)
     return None if closure is None else calls.call(run, closure)
 
 

@@ -97,7 +97,9 @@ def update(run: Run, target: Tensor, operator: str, other: object) -> object:
     result = members.operate(run, target, operator, other, reflected=False)
     if not isinstance(result, Tensor):
         return target if len(run.problems) > reported else result
-    accepted = applying.Application(run, rule, {"target": target, "other": other}).result()
+    accepted = applying.Application(
+        run, rule, {"target": target, "other": other}, {"other": "operand"}
+    ).result()
     if accepted is None or not isinstance(spec := accepted.result, Spec):
         return target
     old = target.spec(run)
