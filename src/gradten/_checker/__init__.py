@@ -1,7 +1,7 @@
 """The checker: an interpreter that runs a program on types and sizes in place of values.
 
-`analyse` is the one way in. The command, the notebook extension and the mypy plugin all call it. The
-checker imports neither NumPy nor mypy, and runs none of the user's code.
+`analyse` is the one way in. The command, the notebook extension and the mypy plugin all call it.
+The checker imports neither NumPy nor mypy, and runs none of the user's code.
 
 | Part | In |
 |---|---|

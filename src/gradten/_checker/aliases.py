@@ -35,6 +35,17 @@ def note_write(run: Run, node: ast.expr, value: object) -> None:
                 run.heap.set(scope.aliases, ("written", name), write)
 
 
+def note_call(run: Run, node: ast.Call, result: object) -> None:
+    """A method whose name ends in an underscore writes to its tensor, and returns that tensor."""
+    method = node.func
+    if (
+        isinstance(method, ast.Attribute)
+        and method.attr.endswith("_")
+        and method.attr != "requires_grad_"
+    ):
+        note_write(run, method.value, result)
+
+
 def check_read(run: Run, node: ast.Name, value: object) -> None:
     """Refuse to read a second name after a write through the first."""
     write = run.frame.scope.aliases.fields.get(("written", node.id))
@@ -67,6 +78,6 @@ def _refuse(run: Run, node: ast.AST, new: str, write: tuple[object, ...]) -> Non
     run.node = node
     run.refuse(
         "tensor-write",
-        f"{new!r} and {old!r} are one tensor, so the write to {writer!r} in line {line} changed both"
+        f"{new!r} and {old!r} are one tensor, so the write in line {line} has changed both"
         f"\n  write {writer} = {writer} + ... in place of the write, or {new} = {old}.clone()",
     )

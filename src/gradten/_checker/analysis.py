@@ -42,10 +42,11 @@ def analyse(
     def work() -> report.Report:
         run = Run(project, strict, lists_types)
         ends = [_run_script(run, source, prepare) for source in sources]
-        for source, (scope, changes) in zip(sources, ends, strict=True):
-            with run.heap.trial():
-                run.heap.apply(changes)
-                proofs.prove_file(run, source, scope)
+        for declared in (True, False):
+            for source, (scope, changes) in zip(sources, ends, strict=True):
+                with run.heap.trial():
+                    run.heap.apply(changes)
+                    proofs.prove_file(run, source, scope, declared)
         return report.make_report(run, sources)
 
     with _deep_stack():

@@ -174,9 +174,10 @@ def _skip(run: Run, function: functions.Function, bound: functions.Bound, why: s
     run.doubts += 1
     entry = contracts.signatures.enter(run, function, dict(bound))
     held = [tuple(each.values()) if isinstance(each, dict) else each for each in bound.values()]
-    if function.is_constructor or not (function.takes_self and run.proof):
-        escaping.escape(run, (function, *held[:1]))
-    escaping.escape(run, tuple(held[1:]))
+    # In a proof, what the project's methods may change of an object is forgotten from the start.
+    is_loosened = function.takes_self and run.proof and not function.is_constructor
+    with run.in_mode(escaping.BY_PROJECT, not function.is_constructor):
+        escaping.escape(run, (function, *held[bool(is_loosened) :]))
     return entry.declared_result(run, why) if entry else silenced()
 
 

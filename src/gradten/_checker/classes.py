@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING
 
 from gradten._checker import (
     calls,
-    comparisons,
     conditions,
     containers,
     contracts,
@@ -20,13 +18,11 @@ from gradten._checker import (
     loops,
     opaques,
     sequences,
-    statements,
     trying,
 )
 from gradten._checker.heap import ALIVE, MISSING
-from gradten._checker.run import Frame, Run, Site
+from gradten._checker.run import Run, Site
 from gradten._checker.scopes import Scope
-from gradten._checker.sources import body_of
 from gradten._checker.values import (
     Condition,
     Items,
@@ -38,7 +34,7 @@ from gradten._checker.values import (
     options_of,
 )
 from gradten._spec.printing import did_you_mean
-from gradten._spec.sizes import Poly, Size, subtract
+from gradten._spec.sizes import Size, subtract
 
 if TYPE_CHECKING:
     from gradten._checker.joining import Joiner
@@ -46,7 +42,6 @@ if TYPE_CHECKING:
 OPEN = "<open>"
 """The field of an instance that may have attributes which the checker has not seen assigned."""
 
-_PLAIN_BASES = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol")
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
@@ -219,11 +214,10 @@ class Instance(Stored):
             return Opaque() if self.may_be_subclass else self.cls
         if name == "__dict__":
             return Namespace(run, self)
-        if not name.startswith("__") and not self.cls.is_open:
-            if (found := self.call_method(run, "__getattr__", name)) is not NotImplemented:
-                return found
         if self.cls.is_open:
             return _Inherited(self)
+        if not name.startswith("__") and self.method(run, "__getattr__") is not MISSING:
+            return self.call_method(run, "__getattr__", name)
         if self.is_open(run) or name.startswith("__"):
             return contracts.declarations.unknown_attribute(run, self, name)
         return MISSING
@@ -341,10 +335,14 @@ class Instance(Stored):
         return self.forget_attributes(run)
 
     def forget_attributes(self, run: Run) -> Items:
-        attributes = self.attributes(run)
+        attributes, project = self.attributes(run), run.project
         for name in attributes:
+            if run.modes.get(escaping.BY_PROJECT) and not (
+                project.is_assigned(name) or project.is_changed(name)
+            ):
+                continue
             why = "its object was given to code that is not followed"
-            run.heap.set(self, name, Opaque(label=name, why=why))
+            run.heap.set(self, name, contracts.declarations.unknown_attribute(run, self, name, why))
         run.heap.set(self, OPEN, True)
         return tuple(attributes.values())
 
@@ -397,7 +395,7 @@ class Namespace(containers.Dict):
         self.instance = instance
 
     def pairs(self, run: Run) -> dict[object, object]:
-        return {name: value for name, value in self.instance.attributes(run).items()}
+        return dict(self.instance.attributes(run).items())
 
     def rest(self, run: Run) -> object:
         return Opaque() if self.instance.is_open(run) else MISSING
@@ -457,116 +455,3 @@ def bind_member(run: Run, member: object, receiver: Instance | Class, name: str 
     if isinstance(member, Instance) and member.method(run, "__get__") is not MISSING:
         return member.call_method(run, "__get__", receiver, getattr(receiver, "cls", receiver))
     return member
-
-
-def define(run: Run, node: ast.ClassDef) -> None:
-    decorators = [expressions.evaluate(run, decorator) for decorator in node.decorator_list]
-    frame, outer = run.frame, contracts.hints.with_type_parameters(run, node, run.frame.scope)
-    written = expressions.evaluate_all(run, node.bases)
-    keywords = expressions.evaluate_keywords(run, node.keywords)
-    bases = [base for base in written if contracts.hints.origin_of(run, base) not in _PLAIN_BASES]
-    cls = Class(node.name, bases)
-    cls.site = Site(frame.source, node)
-    cls.is_protocol = any(
-        contracts.hints.origin_of(run, base) == "typing.Protocol" for base in written
-    )
-    metaclass = keywords.pop("metaclass", None)
-    if metaclass is not None and opaques.name_of(run, metaclass) != "abc.ABCMeta":
-        cls.is_open = True
-    cls.fields["<metaclass>"] = isinstance(metaclass, Class) or any(
-        base.fields.get("<metaclass>") for base in cls.bases
-    )
-    scope = Scope(run, body_of(node), outer.capture(), is_class=True)
-    scope.is_captured = True
-    run.heap.set(scope, "<class>", cls)
-    run.frame = Frame(frame.source, scope, frame.caller, frame.call)
-    try:
-        statements.run_block(run, node.body)
-    finally:
-        run.frame, run.node = frame, node
-    for name, member in scope.variables().items():
-        cls.fields[mangle(cls, name)] = member
-    for hook in ("<subclassed>", "__init_subclass__"):
-        member = cls.lookup(run, hook, after=cls)
-        if member is not MISSING:
-            function = member.function if isinstance(member, functions.Descriptor) else member
-            calls.call(run, function, (cls,), keywords if hook[0] == "_" else {})
-    frame.scope.store(
-        run, node.name, statements.decorate(run, node.decorator_list, cls, decorators)
-    )
-
-
-def mangle(cls: Class, name: str) -> str:
-    is_private = name.startswith("__") and not name.endswith("__")
-    return f"_{cls.name.lstrip('_')}{name}" if is_private else name
-
-
-def adopt(run: Run, function: functions.Function) -> None:
-    """Make a function a method of the class whose body is running."""
-    cls = run.frame.scope.fields.get("<class>")
-    if isinstance(cls, Class) and not isinstance(function.node, ast.Lambda):
-        marks = {getattr(decorator, "id", "") for decorator in function.node.decorator_list}
-        function.owner, function.takes_self = cls, "staticmethod" not in marks
-        function.is_class_method = "classmethod" in marks or function.short_name in (
-            "__new__",
-            "__init_subclass__",
-            "__class_getitem__",
-        )
-
-
-def survives_unknown_decorator(value: object) -> bool:
-    """A decorator that is not followed most likely only registers a class that has a constructor."""
-    if isinstance(value, Class) and "__init__" in value.fields:
-        value.is_open = True
-        return True
-    return False
-
-
-def is_instance(run: Run, value: object, kinds: object) -> bool | Condition:
-    """`isinstance(value, kinds)`."""
-    if isinstance(value, OneOf):
-        answers: list[object] = [is_instance(run, option, kinds) for option in value.options]
-        result = comparisons.split_options(value, answers)
-        if isinstance(result, Condition):
-            result.hushes = any(isinstance(answer, Condition) for answer in answers)
-        return result
-    verdicts = [_is_one(run, value, kind) for kind in contracts.hints.alternatives(kinds)]
-    return True if True in verdicts else Condition(hushes=True) if None in verdicts else False
-
-
-def _is_one(run: Run, value: object, kind: object) -> bool | None:
-    name = contracts.hints.origin_of(run, kind)
-    if name == "builtins.object":
-        return True
-    if isinstance(value, Instance):
-        if kind in value.cls.mro or (name and value.cls.derives_from(name)):
-            return True
-        if name == "builtins.tuple" and value.cls.derives_from("typing.NamedTuple"):
-            return True
-        is_unsure = value.cls.is_open or value.may_be_subclass
-    else:
-        names = _type_names(value)
-        if name in names:
-            return None if isinstance(value, Opaque) and name == "builtins.float" else True
-        is_unsure = not names or (
-            isinstance(value, Opaque) and name.startswith(("numpy", "builtins.int"))
-        )
-    is_abstract = name.startswith(("typing", "collections.abc", "numbers", "os.", "types."))
-    is_protocol = isinstance(kind, Class) and (kind.is_open or kind.is_protocol)
-    is_known = isinstance(kind, Class) or (name and not is_abstract)
-    return False if is_known and not is_unsure and not is_protocol else None
-
-
-def _type_names(value: object) -> tuple[str, ...]:
-    if isinstance(value, Opaque):
-        return (f"builtins.{value.kind.__name__}",) if value.kind else ()
-    if isinstance(value, Value):
-        return value.type_names
-    if isinstance(value, tuple | str):
-        own = "builtins.tuple" if isinstance(value, tuple) else "builtins.str"
-        return own, "collections.abc.Sequence", "collections.abc.Iterable"
-    if isinstance(value, int | Poly):
-        truth = ("builtins.bool",) * isinstance(value, bool)
-        return (*truth, "builtins.int", "numbers.Integral", "numbers.Real", "numbers.Number")
-    numeric = ("numbers.Real", "numbers.Number") * isinstance(value, float)
-    return (f"builtins.{type(value).__name__}", *numeric)

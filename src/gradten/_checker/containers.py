@@ -184,7 +184,7 @@ class Dict(Stored):
         return run.heap.get(self, "<rest>")
 
     def lookup(self, run: Run, key: object) -> object:
-        """The value for a key. `MISSING` is the result or one of its options if it may be absent."""
+        """The value for a key. If the key may be absent, `MISSING` is among the options."""
         pairs, rest = self.pairs(run), self.rest(run)
         if isinstance(key, OneOf):
             return joining.join_all(run, [self.lookup(run, option) for option in key.options])
@@ -357,7 +357,7 @@ class Set(Dict):
 
 
 class Iterator(Stored):
-    """What `iter`, `zip` or a generator gives. Its field "<items>" holds the items still to come."""
+    """What `iter`, `zip` or a generator gives. The field "<items>" holds what is still to come."""
 
     __slots__ = ("reads",)
     type_names: ClassVar[tuple[str, ...]] = (

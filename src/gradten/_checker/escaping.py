@@ -5,6 +5,9 @@ from __future__ import annotations
 from gradten._checker.run import Run
 from gradten._checker.values import Many, OneOf, Value
 
+BY_PROJECT = "by the project"
+"""The mode in which the code that is not followed is the project's own, whose text is known."""
+
 
 def escape(run: Run, value: object) -> None:
     """Forget the changeable parts of `value`, and of all that it holds."""

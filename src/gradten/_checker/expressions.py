@@ -184,9 +184,8 @@ def _call(run: Run, node: ast.Call) -> object:
     arguments, keywords = evaluate_all(run, node.args), evaluate_keywords(run, node.keywords)
     run.node = node
     result = calls.call(run, callee, arguments, keywords)
-    if run.frame.scope.has_aliases and isinstance(node.func, ast.Attribute):
-        if node.func.attr.endswith("_") and node.func.attr != "requires_grad_":
-            aliases.note_write(run, node.func.value, result)
+    if run.frame.scope.has_aliases:
+        aliases.note_call(run, node, result)
     return result
 
 

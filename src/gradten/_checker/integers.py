@@ -157,7 +157,7 @@ def simplify(run: Run, size: Size) -> Size:
 def arithmetic(run: Run, operator: str, a: Size, b: Size) -> object:
     """A binary operator on two ints, of which one at least is not known."""
     result: Size = None
-    low, high = interval(run, a)
+    low, _high = interval(run, a)
     if operator == "add":
         result = sizes.add(a, b)
     elif operator == "sub":

@@ -116,7 +116,8 @@ class Joiner:
 
     def _join_dims(self, a: Item, b: Item) -> Item:
         if isinstance(a, Group) or isinstance(b, Group):
-            assert isinstance(a, Group) and isinstance(b, Group)
+            assert isinstance(a, Group)
+            assert isinstance(b, Group)
             return Group(a.var if a.var == b.var else None, a.nameless and b.nameless)
         # `heads * (width // heads)` is `width`, for the variables of a signature.
         is_exact = not (sizes.is_inexact(a.size) or sizes.is_inexact(b.size))

@@ -6,7 +6,6 @@ import ast
 
 from gradten._checker import (
     attributes,
-    classes,
     comparisons,
     conditions,
     containers,
@@ -14,6 +13,7 @@ from gradten._checker import (
     paths,
     sequences,
     statements,
+    type_tests,
 )
 from gradten._checker.run import Run
 from gradten._checker.values import Condition, Opaque
@@ -69,7 +69,7 @@ def _match(run: Run, pattern: ast.pattern, value: object) -> bool | Condition:
                     result = result and conditions.both(result, _match(run, part, item))
                 return result
         case ast.MatchClass(cls, [], names, parts):
-            result = classes.is_instance(run, value, expressions.evaluate(run, cls))
+            result = type_tests.is_instance(run, value, expressions.evaluate(run, cls))
             for name, part in zip(names, parts, strict=True):
                 member = attributes.load(run, value, name) if result is True else Opaque()
                 result = result and conditions.both(result, _match(run, part, member))

@@ -47,10 +47,11 @@ def remembered(
     mark, steps, doubts = run.heap.mark(), run.steps, run.doubts
     with run.heap.noting_reads() as reads:
         result = follow()
-    if run.steps - steps >= _MIN_STEPS and run.doubts == doubts and not run.heap.overwritten(mark):
-        if replay := _replay_of(result, mark.serial, _leaves(given)):
-            entries = run.state(_entries).setdefault(key, [])
-            entries[:] = [_Entry(reads, replay), *entries[: _MAX_ENTRIES - 1]]
+    if run.steps - steps < _MIN_STEPS or run.doubts != doubts or run.heap.overwritten(mark):
+        return result
+    if replay := _replay_of(result, mark.serial, _leaves(given)):
+        entries = run.state(_entries).setdefault(key, [])
+        entries[:] = [_Entry(reads, replay), *entries[: _MAX_ENTRIES - 1]]
     return result
 
 

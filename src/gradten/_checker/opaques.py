@@ -101,7 +101,7 @@ def derived(value: Opaque, kind: type | None = None) -> Opaque:
     """A value that is computed from `value`, and is unknown for the same reason."""
     result = Opaque(kind, why=value.why)
     result.is_harmless, result.hushes = value.is_harmless, value.hushes
-    result.is_refused = value.is_refused
+    result.is_refused, result.may_be_tensor = value.is_refused, value.may_be_tensor
     return result
 
 
@@ -126,6 +126,7 @@ def call(run: Run, callee: Opaque, arguments: Items, keywords: Keywords) -> obje
     if callee.owner and callee.label not in ("get", "keys", "values", "items", "size", "dim"):
         callee.owner.forget(run)
     result = derived(callee)
+    result.may_be_tensor |= any(getattr(each, "is_library_value", False) for each in given)
     if name := name_of(run, callee):
         table.note_call(run, name)
     if (name or callee.label).rpartition(".")[2].lower().startswith(("raises", "assertraises")):

@@ -143,10 +143,8 @@ def augmented(run: Run, operator: str, target: object, other: object) -> object:
         return paths.for_each_option(run, other, lambda own: augmented(run, operator, target, own))
     if isinstance(target, Opaque) and target.kind is None:
         target.forget(run)
-    elif isinstance(target, Value):
-        if (result := target.update(run, operator, other)) is not NotImplemented:
-            return result
-    return binary(run, operator, target, other)
+    result = target.update(run, operator, other) if isinstance(target, Value) else NotImplemented
+    return binary(run, operator, target, other) if result is NotImplemented else result
 
 
 def unary(run: Run, operator: str, value: object) -> object:

@@ -93,7 +93,7 @@ class Project:
 
     @cached_property
     def _python_path(self) -> set[str]:
-        """The folders on `sys.path` that hold no installed packages, such as an editable project."""
+        """The folders on `sys.path` that hold no installed packages, as a project's own do."""
         installed = (sys.prefix, sys.base_prefix)
         return {
             folder

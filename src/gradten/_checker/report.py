@@ -37,7 +37,7 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Finding:
-    """The lines of `message` are those of the run-time error. `notes` tell how the line was reached."""
+    """`message` has the lines of the run-time error. `notes` tell how the line was reached."""
 
     place: Place
     code: str

@@ -1,4 +1,4 @@
-"""The state of one analysis: where it stands, how sure it is to get there, and what it has found."""
+"""The state of one analysis: where it stands, how sure that place is, and what it has found."""
 
 from __future__ import annotations
 

@@ -119,6 +119,8 @@ class Body:
     """How often each local variable is bound."""
     definitions: set[str] = field(default_factory=set)
     """The variables that `def`, `class` or `import` binds."""
+    functions: list[ast.AST] = field(default_factory=list)
+    """The functions that the code defines, and the methods of the classes that it defines."""
     globals: set[str] = field(default_factory=set)
     nonlocals: set[str] = field(default_factory=set)
     outer_changes: set[str] = field(default_factory=set)
@@ -148,6 +150,7 @@ def _read_body(owner: ast.AST) -> Body:
             body.bindings[name] += 1
             if isinstance(node, (*_DEFINITIONS, ast.alias)):
                 body.definitions.add(name)
+                body.functions += node.body if isinstance(node, ast.ClassDef) else [node]
         is_store = isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load)
         if root := _root_name(node if is_store else _changed_in_place(node)):
             changed.add(root)

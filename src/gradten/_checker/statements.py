@@ -11,7 +11,7 @@ from gradten._checker import (
     aliases,
     attributes,
     calls,
-    classes,
+    class_statement,
     conditions,
     containers,
     contracts,
@@ -245,7 +245,7 @@ def decorate(run: Run, nodes: list[ast.expr], value: object, decorators: list[ob
     for node, decorator in reversed(list(zip(nodes, decorators, strict=True))):
         run.node = node
         result = calls.call(run, decorator, (value,))
-        is_kept = isinstance(result, Opaque) and classes.survives_unknown_decorator(value)
+        is_kept = isinstance(result, Opaque) and class_statement.survives_unknown_decorator(value)
         value = value if is_kept else result
     return value
 
@@ -255,7 +255,7 @@ def _define(run: Run, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
     scope, function = run.frame.scope, make_function(run, node)
     name = node.name
     if scope.is_class:
-        classes.adopt(run, function)
+        class_statement.adopt(run, function)
     earlier = scope.fields.get(name)
     if isinstance(earlier, contracts.hints.Overloads):
         function.overloads = earlier.functions
@@ -292,6 +292,6 @@ _RUNNERS: dict[type[ast.stmt], Callable[[Run, Any], object]] = {
     ast.ImportFrom: lambda run, node: modules.run_import_from(run, node),
     ast.FunctionDef: _define,
     ast.AsyncFunctionDef: _define,
-    ast.ClassDef: lambda run, node: classes.define(run, node),
+    ast.ClassDef: lambda run, node: class_statement.define(run, node),
     getattr(ast, "TypeAlias", ast.stmt): _define_alias,
 }

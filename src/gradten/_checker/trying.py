@@ -47,7 +47,7 @@ def caught_by(run: Run, value: object) -> frozenset[str] | None:
 
 
 def _passes_on(handler: ast.ExceptHandler) -> bool:
-    """Whether a handler ends by raising or by exiting, so that the mistake still stops the program."""
+    """Whether a handler ends by raising or exiting, so that a mistake still stops the program."""
     last = handler.body[-1]
     if isinstance(last, ast.Expr) and isinstance(last.value, ast.Call):
         return ast.unparse(last.value.func) in ("sys.exit", "exit")
@@ -166,7 +166,7 @@ def run_raise(run: Run, node: ast.Raise) -> None:
 
 
 def raise_exception(run: Run, names: tuple[str, ...] | None) -> NoReturn:
-    """End the present path, which goes on in the handler of a `try` that may catch the exception."""
+    """End the present path. It goes on in the handler of a `try` that may catch this."""
     if catcher := run.catcher_of(names):
         catcher.outcomes.append(Outcome(run.heap.changes(catcher.mark)))
     run.doubts += 1

@@ -47,7 +47,7 @@ class Many:
 
 
 class ShapeTuple(tuple[object, ...]):
-    """The sizes of a tensor's dims. Unpacking them wrongly is as sure a mistake as any of shapes."""
+    """The sizes of a tensor's dims. Unpacking them wrongly counts as a mistake of shapes."""
 
     __slots__ = ()
 
@@ -61,10 +61,10 @@ class Value:
     __slots__ = ()
 
     type_names: ClassVar[tuple[str, ...]] = ()
-    """The dotted names of the value's class and of its bases. Its methods are looked up by these."""
+    """The dotted names of the value's class and its bases, by which methods are looked up."""
 
     is_modelled: ClassVar[bool] = False
-    """Whether all that the value can do is modelled, so that `NotImplemented` means a `TypeError`."""
+    """Whether the value is wholly modelled, so that `NotImplemented` means a `TypeError`."""
 
     is_sequence: ClassVar[bool] = False
     """Whether the value is a plain sequence, so that reading its items has no effect."""
@@ -104,7 +104,7 @@ class Value:
         return NotImplemented
 
     def operate(self, run: Run, operator: str, other: object, reflected: bool) -> object:
-        """A binary operator or a comparison, named as in `__add__`. `other` is left if reflected."""
+        """An operator or a comparison, named as in `__add__`. If reflected, `other` is left."""
         return NotImplemented
 
     def update(self, run: Run, operator: str, other: object) -> object:
@@ -241,6 +241,7 @@ class Opaque(Notes):
         "is_refused",
         "kind",
         "label",
+        "may_be_tensor",
         "owner",
         "size",
         "why",
@@ -260,15 +261,17 @@ class Opaque(Notes):
         self.is_harmless = False
         """Whether the value is from a library that changes none of its arguments."""
         self.hushes = False
-        """Whether the value tells of a tensor's type, so that code which tests it is not refused."""
+        """Whether the value tells of some type, so that code which tests it is not refused."""
         self.is_joined = False
+        self.may_be_tensor = False
+        """Whether the value is a parameter, or was computed from a tensor."""
         self.is_refused = False
         """Whether the value comes from a refused operation, so that no use of it is checked."""
 
     def another(self) -> object:
         other = Opaque(self.kind, self.label, self.why)
         other.is_harmless, other.hushes = self.is_harmless, self.hushes
-        other.is_refused = self.is_refused
+        other.is_refused, other.may_be_tensor = self.is_refused, self.may_be_tensor
         return other
 
     def memo_key(self, run: Run) -> Hashable:

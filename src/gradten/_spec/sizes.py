@@ -21,7 +21,7 @@ _MAX_BITS = 256
 _MAX_CHOICES = 64
 
 OPAQUE = "?"
-"""The start of the scope of a variable that stands for one unknown number, and not for all sizes."""
+"""The start of the scope of a variable that stands for one unknown number, not for all sizes."""
 
 LENIENT = "??"
 """The start of the scope of an opaque variable that agrees even with its own multiples."""
@@ -95,7 +95,7 @@ def may_be_one(size: Size) -> bool:
 
 
 def is_opaque(size: Size) -> bool:
-    """Whether `size` depends on a number that the checker does not know, such as a file's length."""
+    """Whether `size` depends on a number that is not known, such as a file's length."""
     return any(var.scope.startswith(OPAQUE) for var in variables(size))
 
 

@@ -1,4 +1,4 @@
-"""Whether a function or an object that is passed as an argument keeps the declared type's shapes."""
+"""Whether a function or an object that is an argument keeps the shapes of its declared type."""
 
 from __future__ import annotations
 

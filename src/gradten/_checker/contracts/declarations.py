@@ -45,6 +45,13 @@ def is_size(hint: object) -> bool:
     return len(options) == 1 and getattr(options[0], "origin", None) == hints.SIZE
 
 
+def binds_sizes(hint: object) -> bool:
+    """Whether a parameter with this annotation gives its function variables."""
+    return is_size(hint) or (
+        isinstance(hint, classes.Class) and hint.derives_from("gradten.Config")
+    )
+
+
 def named_size(word: str, serial: int) -> Poly:
     """An opaque size that the user has given a name."""
     return variable(Var(word, f"{integers.DECLARED}{serial}"))

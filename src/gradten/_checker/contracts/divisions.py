@@ -55,7 +55,7 @@ def _quotients(specs: list[Spec]) -> Iterator[Quotient]:
 
 
 def note_split(run: Run, operands: list[Spec], results: list[Spec]) -> None:
-    """Remember the divisions that an operation in the method under proof has assumed to be exact."""
+    """Remember the divisions that the method under proof has assumed to be exact."""
     receiver = run.frame.receiver
     is_plain = run.present_guard() is Guard.CERTAIN and not run.frame.call
     if is_plain and isinstance(receiver, classes.Instance):

@@ -50,37 +50,48 @@ _MAX_MADE_UP = 3
 _REASSIGNED = "it is assigned in several places"
 
 
-def prove_file(run: Run, source: Source, scope: Scope) -> None:
-    """Check the functions of a module whose top level has run."""
+def prove_file(run: Run, source: Source, scope: Scope, declared: bool) -> None:
+    """Check the functions of a module whose top level has run.
+
+    The functions that have `declared` shapes or sizes come first, in all files. Their proofs may
+    reach others, which then need no proof without any knowledge of their arguments.
+    """
     run.frame = Frame(source, scope)
     with run.heap.trial():
         _forget_unstable(run, source, scope)
-        _prove_pending(run, source, done=set())
+        known = run.state(statements.definitions).values()
+        pending = [function for function in known if function.source is source]
+        pending = [function for function in pending if _is_declared(run, function) == declared]
+        _prove_all(run, [function for function in pending if not function.scope.parent])
+        done = run.state(_proved)
+        _prove_all(run, [each for each in pending if each.scope.parent and each.node not in done])
 
 
-def _prove_pending(run: Run, source: Source, done: set[ast.AST]) -> None:
-    pending = [
-        function
-        for node, function in run.state(statements.definitions).items()
-        if function.source is source and node not in done
-    ]
-    done.update(function.node for function in pending)
+def _proved(run: Run) -> set[ast.AST]:
+    return set()
+
+
+def _prove_all(run: Run, pending: list[functions.Function]) -> None:
     groups: dict[object, list[functions.Function]] = {}
     for function in pending:
-        if _needs_proof(run, function):
-            is_method = function.takes_self and not function.is_class_method
-            groups.setdefault(function.owner if is_method else function, []).append(function)
+        is_method = function.takes_self and not function.is_class_method
+        groups.setdefault(function.owner if is_method else function, []).append(function)
     for owner, group in groups.items():
+        if not any(_needs_proof(run, function) for function in group):
+            continue
         with run.heap.trial():
             for scope in _closure(group[0]):
-                _forget_unstable(run, source, scope)
+                _forget_unstable(run, group[0].source, scope)
             receiver: object = Opaque(label="self", why=None)
             if isinstance(owner, classes.Class):
                 with _proving(run, group[0]):
                     receiver = make_instance(run, owner, is_rigid=True)
             for function in group:
-                if not (function.is_constructor and isinstance(receiver, classes.Instance)):
-                    _prove(run, function, receiver, done)
+                is_done = function.short_name == "__init__" and isinstance(
+                    receiver, classes.Instance
+                )
+                if _needs_proof(run, function) and not is_done:
+                    _prove(run, function, receiver)
 
 
 def _closure(function: functions.Function) -> Iterator[Scope]:
@@ -90,18 +101,14 @@ def _closure(function: functions.Function) -> Iterator[Scope]:
         scope = scope.parent
 
 
-def _needs_proof(run: Run, function: functions.Function) -> bool:
+def _is_declared(run: Run, function: functions.Function) -> bool:
     run.node = function.node
-    contract = signatures.contract_of(run, function)
-    if is_stub(function.node):
-        return False
-    has_sizes = any(_binds_sizes(hint) for hint in contract.parameters.values())
-    return contract.has_shapes or has_sizes or function.node not in run.state(calls.reached)
+    return signatures.contract_of(run, function).is_proved
 
 
-def _binds_sizes(hint: object) -> bool:
-    is_config = isinstance(hint, classes.Class) and hint.derives_from("gradten.Config")
-    return is_config or declarations.is_size(hint)
+def _needs_proof(run: Run, function: functions.Function) -> bool:
+    is_reached = function.node in run.state(calls.reached)
+    return not is_stub(function.node) and (_is_declared(run, function) or not is_reached)
 
 
 @contextmanager
@@ -121,18 +128,23 @@ def _proving(run: Run, function: functions.Function) -> Iterator[None]:
         run.frame, run.proof, run.guard, run.exits, run.modes = saved
 
 
-def _prove(run: Run, function: functions.Function, receiver: object, done: set[ast.AST]) -> None:
+def _prove(run: Run, function: functions.Function, receiver: object) -> None:
     contract = signatures.contract_of(run, function)
     cases: list[tuple[bool, dict[Var, Spec]]] = [(False, {})]
     if any(_is_optional(function, name, hint) for name, hint in contract.parameters.items()):
         cases.append((True, {}))
     cases += [(False, kinds) for kinds in _kind_samples(contract)]
+    start = next_serial()
+    run.state(_proved).add(function.node)
     for place, (omits, kinds) in enumerate(cases):
         with run.heap.trial():
             with _proving(run, function), run.in_mode("variant", place > 0):
                 result = _run_alone(run, function, receiver, f"{next_serial()}", omits, kinds)
                 table.hooks.finish_proof(run, result)
-            _prove_pending(run, function.source, done)
+            # A function that is defined within this one has seen no other closure.
+            made = run.state(statements.definitions)
+            inner = [made[node] for node in body_of(function.node).functions if node in made]
+            _prove_all(run, [] if place else [each for each in inner if each.born > start])
 
 
 def _is_optional(function: functions.Function, name: str, hint: object) -> bool:
@@ -184,7 +196,7 @@ def _run_alone(
     words = declarations.words_of(run, receiver) if isinstance(receiver, classes.Instance) else {}
     given: dict[str, Size] = {}
     for name, hint in contract.parameters.items():
-        if scope and name not in bound and _binds_sizes(hint):
+        if scope and name not in bound and declarations.binds_sizes(hint):
             bound[name] = value = _make_sizes(run, name, hint, scope)
             given |= (
                 declarations.words_of(run, value)
@@ -196,10 +208,8 @@ def _run_alone(
     words |= given
     bindings = bind_words(list(contract.parameters.values()), scope or f"?{next_serial()}")
     if omits:
-        needed = [hint for name, hint in contract.parameters.items() if name not in optional]
-        for word in set(_plain_words(contract, optional)).difference(
-            *map(stand_ins.words_in, needed)
-        ):
+        needed = [name for name in contract.parameters if name not in optional]
+        for word in set(_plain_words(contract, optional)) - set(_plain_words(contract, needed)):
             bindings.sizes[Var(word)] = 0
     bindings.sizes |= {Var(word): size for word, size in words.items()}
     bindings.kinds = kinds or {}
@@ -237,6 +247,7 @@ def _make_argument(
 ) -> object:
     hint, declared = entry.contract.parameters.get(name, MISSING), function.node.args
     unknown = Opaque(label=name, why="its type is Any")
+    unknown.may_be_tensor = True
     if hint is MISSING:
         if declared.vararg and name == declared.vararg.arg:
             return sequences.unknown_items(run, unknown)
@@ -258,7 +269,7 @@ def _check_annotations(
     words: dict[str, Size],
     bindings: Bindings,
 ) -> None:
-    """Refuse a word that is a slip for a size of the class, and point out a size that is too large."""
+    """Refuse a misspelt size of the class, and point out a size that is too large to check."""
     annotations, site = (
         [*contract.parameters.values(), contract.result],
         Site(function.source, function.node),

@@ -5,9 +5,17 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from gradten._checker import classes, containers, expressions, functions, integers, trying
-from gradten._checker.contracts import conformance, declarations, divisions, hints, stand_ins
+from gradten._checker.contracts import (
+    conformance,
+    declarations,
+    divisions,
+    hints,
+    proofs,
+    stand_ins,
+)
 from gradten._checker.contracts.claims import STREAMS, Claims, Walk
 from gradten._checker.contracts.hints import Hint
 from gradten._checker.heap import next_serial
@@ -34,6 +42,11 @@ class Contract:
     result: object
     has_shapes: bool
     scoping: Scoping
+
+    @cached_property
+    def is_proved(self) -> bool:
+        """Whether the function is checked alone for all sizes, even if a call reaches it."""
+        return self.has_shapes or any(map(declarations.binds_sizes, self.parameters.values()))
 
 
 def contract_of(run: Run, function: functions.Function) -> Contract:
@@ -217,8 +230,18 @@ def _words(
     given: dict[str, Size] = {}
     for name, hint in contract.parameters.items():
         value = bound.get(name)
+        if (
+            isinstance(value, Opaque)
+            and isinstance(hint, classes.Class)
+            and declarations.binds_sizes(hint)
+        ):
+            scope = f"{integers.DECLARED}{next_serial()}"
+            with run.quietly():
+                bound[name] = value = proofs.make_instance(run, hint, is_rigid=True, scope=scope)
         if declarations.is_size(hint) and value is not None:
-            given[name] = integers.as_size(run, value)
+            given[name] = size = integers.as_size(run, value)
+            if size is not None and integers.is_unnamed(size):
+                given[name] = bound[name] = declarations.named_size(name, next_serial())
         elif isinstance(value, classes.Instance) and value.cls.derives_from("gradten.Config"):
             given = declarations.words_of(run, value) | given
     first = functions.parameters_of(function.node.args)[:1]

@@ -21,6 +21,7 @@ from gradten._checker import (
     paths,
     sequences,
     trying,
+    type_tests,
 )
 from gradten._checker.expressions import items_of
 from gradten._checker.heap import MISSING
@@ -151,9 +152,8 @@ def _iter(run: Run, iterable: object) -> object:
 
 @model("builtins.next")
 def _next(run: Run, iterator: object, default: object = MISSING) -> object:
-    if isinstance(iterator, classes.Instance):
-        if (found := iterator.call_method(run, "__next__")) is not NotImplemented:
-            return found
+    if isinstance(iterator, classes.Instance) and iterator.method(run, "__next__") is not MISSING:
+        return iterator.call_method(run, "__next__")
     if not isinstance(iterator, containers.Iterator):
         if isinstance(iterator, Value) and iterator.is_modelled:
             message = (
@@ -391,7 +391,7 @@ def _slice(run: Run, *parts: object) -> object:
 
 @model("builtins.isinstance", takes_options=True)
 def _isinstance(run: Run, value: object, kinds: object) -> object:
-    return classes.is_instance(run, paths.narrowed(run, value), kinds)
+    return type_tests.is_instance(run, paths.narrowed(run, value), kinds)
 
 
 @model("builtins.issubclass")

@@ -15,7 +15,7 @@ from gradten._checker.run import Run
 from gradten._checker.values import Items, Keywords, Opaque, Value
 from gradten._spec.matching import Bindings
 from gradten._spec.patterns import Scoping
-from gradten._spec.sizes import Var, variable
+from gradten._spec.sizes import Poly, Var, variable
 
 _FIELDS = "<fields>"
 
@@ -175,6 +175,12 @@ def _make_up(
         else:
             values[name] = stand_ins.make_up(run, hint, lambda x: stand_ins.inside(x, entry), name)
     _fill(run, instance, values)
+    # A size that `__post_init__` may fill in is still one variable.
+    for name, value in values.items():
+        if isinstance(value, Poly) and integers.is_unnamed(
+            integers.as_size(run, instance.attribute(run, name))
+        ):
+            run.heap.set(instance, name, value)
 
 
 @table.model("dataclasses.replace", takes_unknowns=True)

@@ -1,8 +1,8 @@
 """The table of libraries' members, by dotted name.
 
-A module of this package enters its models with `@model("math.sqrt")`, and other values with `enter`.
-It is imported when a program first uses one of the libraries that `_TABLES` lists for it. A member
-that has no entry is an unknown value.
+A module of this package enters its models with `@model("math.sqrt")`, and other values with
+`enter`. The module is imported when a program first uses a library for which `_TABLES` lists the
+module. A member that has no entry is an unknown value.
 """
 
 from __future__ import annotations
@@ -90,7 +90,7 @@ _imported: set[str] = set()
 def model(
     *names: str, takes_options: bool = False, takes_unknowns: bool = False
 ) -> Callable[[_Model], _Model]:
-    """Enter a function as the model of these functions or methods. `Native` explains the options."""
+    """Enter the model of these functions or methods. `Native` explains the options."""
 
     def decorate(function: _Model) -> _Model:
         for name in names:

@@ -2,7 +2,17 @@
 
 from gradten._spec.printing import show_item
 from gradten._spec.sizes import Poly, Size, agree, may_be_one, size_or_one
-from gradten._spec.spec import ANY_AXIS, ANY_NAME, Axis, Dims, Group, Item, split, trailing
+from gradten._spec.spec import (
+    ANY_AXIS,
+    ANY_NAME,
+    Axis,
+    Dims,
+    Group,
+    Item,
+    SlicedName,
+    split,
+    trailing,
+)
 from gradten._spec.unify import names_clash, unify_axes
 from gradten.errors import ShapeError
 
@@ -10,7 +20,7 @@ from gradten.errors import ShapeError
 def broadcast(a: Dims, b: Dims) -> Dims:
     """The shape of a pointwise result."""
     _check_groups_line_up(a, b)
-    left, right = list(a), list(b)
+    left, right = _insist_on_names(a, b), _insist_on_names(b, a)
     merged: list[Item] = []
     while left and right:
         x, y = left[-1], right[-1]
@@ -25,6 +35,17 @@ def broadcast(a: Dims, b: Dims) -> Dims:
     if left or right:
         _check_unambiguous(shape, b if left else a)
     return shape
+
+
+def _insist_on_names(shape: Dims, other: Dims) -> list[Item]:
+    """A sliced dim's name does not give way if the other operand has a dim of that name."""
+    names = {item.name for item in other if isinstance(item, Axis)}
+    return [
+        Axis(str(item.name), item.size)
+        if isinstance(item, Axis) and isinstance(item.name, SlicedName) and item.name in names
+        else item
+        for item in shape
+    ]
 
 
 def stretches(size: Size, other: Size) -> bool:

@@ -1,4 +1,4 @@
-"""gradten's public signatures, read from their snapshot. The checker cannot import the real ones."""
+"""gradten's public signatures, from their snapshot. Importing the real ones would load NumPy."""
 
 from __future__ import annotations
 

@@ -133,6 +133,8 @@ class Application:
         """One parameter of the layer, whose kinds all of its parameters have."""
         self.tensors: list[Tensor] = []
         self.unknowns: list[Opaque] = []
+        self.unknown_tensors: list[Opaque] = []
+        """The unknown values that stand where a tensor may."""
         self.is_asked = rule.name in _ASKING
         self._wanted = wanted or {}
         self._is_misused = False
@@ -179,7 +181,9 @@ class Application:
     def _argument(self, name: str, value: object) -> object:
         wanted = self._wanted.get(name, "")
         is_unknown = isinstance(value, Opaque) and value.kind is None
-        if wanted == "optional tensor" and value is not None or wanted == "operand" and is_unknown:
+        if (wanted == "optional tensor" and value is not None) or (
+            wanted == "operand" and is_unknown
+        ):
             wanted = "tensor"
         if wanted == "tensor" and not isinstance(value, Tensor):
             return self._in_place_of_tensor(name, value)
@@ -195,6 +199,7 @@ class Application:
         run = self.run
         if isinstance(value, Opaque) and value.kind is None:
             self.unknowns.append(value)
+            self.unknown_tensors.append(value)
             return UNCHECKED
         if (
             isinstance(value, Value)
@@ -224,7 +229,7 @@ class Application:
             if value.kind is int or (value.kind is None and wanted in ("int", "sizes")):
                 return integers.as_size(run, value)
             self.unknowns.append(value)
-            return plain.Unknown(value.kind or (float if wanted == "float" else None))
+            return plain.Unknown(value.kind)
         if isinstance(value, tuple):
             return self._convert_items(value, wanted)
         if isinstance(value, dict):
@@ -278,7 +283,7 @@ class Application:
         if self.run.strict and self.is_asked:
             strictness.retract(self.run, self.tensors)
         elif self.run.strict:
-            strictness.check_call(self.run, self.name, [*self.tensors, *self.unknowns], made)
+            strictness.check_call(self, made)
         if self.run.proof and self.name in divisions.SPLITTING:
             divisions.note_split(self.run, [each.spec(self.run) for each in self.tensors], specs)
         return made

@@ -134,6 +134,10 @@ def _ancestors(root: Tensor, surely: bool, since: int = 0) -> Iterator[Tensor]:
                 pending.append(parent)
 
 
+def leaves_of(root: Tensor) -> list[Tensor]:
+    return [node.leaf for node in _ancestors(root, surely=False) if node.leaf]
+
+
 def replay(result: Tensor, since: int, arguments: Items) -> Callable[[Items, Site], object]:
     """A later call's result is one step of the graph, from the older tensors that this one used."""
     places = {id(each): place for place, each in enumerate(arguments)}
@@ -160,13 +164,13 @@ def replay(result: Tensor, since: int, arguments: Items) -> Callable[[Items, Sit
 
 
 def run_backward(run: Run, loss: Tensor, retains: bool | None, name: str = "backward") -> None:
-    """Check a backward pass that the rule has accepted, and note what the pass frees and reaches."""
+    """Check a backward pass that the rule accepts, and note what the pass frees and reaches."""
     root = loss.now(run)
     run.state(Trainables).has_passes = True
     run.doubts += 1
     if root.recorded is False:
         error = GradientError(
-            "the tensor has no gradient, since it was computed under no_grad or from frozen tensors",
+            "the tensor has no gradient: it was computed under no_grad or from frozen tensors",
             remedy="compute it outside `with gt.no_grad():`, from a parameter that is not frozen",
         )
         refusals.report(run, error.during(name))
@@ -190,7 +194,7 @@ def run_backward(run: Run, loss: Tensor, retains: bool | None, name: str = "back
 def _refuse_freed(run: Run, node: Tensor, name: str) -> None:
     error = GradientError(
         f"an earlier backward pass freed what {node.operation.removeprefix('nn.')} had saved",
-        remedy="detach what is carried into the next round, or pass retain_graph=True the first time",
+        remedy="detach what the next round keeps, or pass retain_graph=True the first time",
     )
     refusals.report(run, error.during(name), (f"the freed values were computed at {node.site}",))
 
@@ -209,7 +213,7 @@ def _check_terms(run: Run, loss: Tensor) -> None:
             run.refuse(
                 "tensor-gradient",
                 "add: this term of the loss has no gradient, so it trains nothing\n"
-                "  leave out its detach(), item() or no_grad, or add it only to the value that is logged",
+                "  leave out its detach(), item() or no_grad, or add it only to what is logged",
                 site=node.site,
             )
         if is_sum or len(node.parents) == 1:

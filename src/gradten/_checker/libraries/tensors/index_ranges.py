@@ -145,9 +145,9 @@ def _span_of_new(name: str, values: Mapping[str, object]) -> Span | None:
     if name == "arange":
         start, end, step = values.get("start"), values.get("end"), values.get("step", 1)
         start, end = (0, start) if end is None else (start, end)
-        if isinstance(start, int) and isinstance(end, int) and isinstance(step, int) and step:
-            if numbers := range(start, end, step):
-                return Span(min(numbers[0], numbers[-1]), max(numbers[0], numbers[-1]), "some")
+        bounds = [each for each in (start, end, step) if isinstance(each, int)]
+        if len(bounds) == 3 and step and (numbers := range(*bounds)):
+            return Span(min(numbers[0], numbers[-1]), max(numbers[0], numbers[-1]), "some")
     fill = {"zeros": 0, "ones": 1}.get(name, values.get("fill_value"))
     return Span(fill, fill, "each") if isinstance(fill, int) else None
 

@@ -219,7 +219,7 @@ def _forward(name: str, run: Run, layer: object, /, *given: object, **named: obj
 
 
 def _check_kinds(call: Application, state: Spec, result: object) -> None:
-    """Some rules leave the parameters out, so the input and the result are held to their kinds here."""
+    """Hold the input to the kinds of the layer's parameters, which some rules leave out."""
     run = call.run
     if not call.tensors or isinstance(result, Opaque):
         return
@@ -319,9 +319,10 @@ def _from_pretrained(
 
 def _unlisted(run: Run, layer: Instance, name: str) -> object:
     """An attribute that has no rule may be a submodule, through which the layer can be changed."""
-    if str(layer.cls.lookup(run, _LAYER)).startswith(_INCOMPLETE) and (
-        state := _state_of(run, layer)
+    if (
+        str(layer.cls.lookup(run, _LAYER)).startswith(_INCOMPLETE)
+        and (state := _state_of(run, layer))
+        and state.now(run).recorded is False
     ):
-        if state.now(run).recorded is False:
-            writes.switch_recording(run, state, None)
+        writes.switch_recording(run, state, None)
     return Opaque(label=name, why=f"the checker has no rule for the {name} of {layer.cls.name}")

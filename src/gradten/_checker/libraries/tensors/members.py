@@ -24,7 +24,7 @@ from gradten._rules.common.selection import Undecided, axis_at, position
 from gradten._rules.common.table import Rule, find_rule
 from gradten._rules.convert import to_python
 from gradten._rules.training.gradients import gradient_of
-from gradten._spec import dtypes, sizes
+from gradten._spec import sizes
 from gradten._spec.printing import did_you_mean
 from gradten._spec.spec import Axis
 from gradten.errors import TensorError
@@ -174,10 +174,11 @@ def operate(run: Run, own: Tensor, operator: str, other: object, reflected: bool
     result = applying.Application(
         run, rule, dict(zip(rule.parameters, operands, strict=False)), wanted
     ).apply()
-    if isinstance(result, Tensor) and result.made_spec.shape == () and operator in ("add", "sub"):
-        if result.made_spec.dtype <= dtypes.INTEGERS and integers.is_int(other):
-            numbers = (integers.as_size(run, each) for each in operands)
-            result.number = (sizes.add if operator == "add" else sizes.subtract)(*numbers)
+    is_shift = operator in ("add", "sub") and integers.is_int(other)
+    if is_shift and isinstance(result, Tensor) and result.made_spec.shape == ():
+        # The length of `data[start : start + 8]` is 8, also where `start` is a tensor.
+        numbers = (integers.as_size(run, each) for each in operands)
+        result.number = (sizes.add if operator == "add" else sizes.subtract)(*numbers)
     return result
 
 
@@ -188,7 +189,8 @@ def _refuse_operand(run: Run, own: Tensor, operator: str, other: object) -> obje
         return NotImplemented
     if other is None:
         return NotImplemented
-    message = f'{operator}: the other operand must be a tensor or a number, got "{expressions.describe(run, other)}"'
+    shown = expressions.describe(run, other)
+    message = f'{operator}: the other operand must be a tensor or a number, got "{shown}"'
     run.refuse("operator", message, raises=("TypeError", "ArgumentError", "TensorError"))
     return silenced()
 

@@ -245,7 +245,7 @@ def _get_submodule(run: Run, module: Instance, target: object) -> object:
 
 
 def store(run: Run, module: Instance, name: str, value: object) -> object:
-    """What an attribute that holds a parameter or a buffer gets when it is assigned. Its role stays."""
+    """What an attribute gets when it is assigned. A parameter or a buffer keeps its role."""
     old = run.heap.get(module, name)
     role = old.now(run).role if isinstance(old, Tensor) else None
     if not isinstance(value, Tensor) or role is None or role_of(run, value):
@@ -274,8 +274,8 @@ def _constructed(run: Run, module: Instance) -> None:
             and not (own.role or own.leaf or own.parents)
         ):
             message = (
-                f"{module.cls.name}.{name} is neither a parameter nor a buffer, so it is not trained, "
-                "moved or saved\n  wrap it in gt.parameter(...) or gt.buffer(...)"
+                f"{module.cls.name}.{name} is neither a parameter nor a buffer, so it is not "
+                "trained, moved or saved\n  wrap it in gt.parameter(...) or gt.buffer(...)"
             )
             strictness.report(run, message, own.site, "tensor-gradient")
 
@@ -302,12 +302,10 @@ def _forget(run: Run, module: Instance) -> Items:
     held: list[object] = list(Walk(run, module, recurse=False).modules())
     for name, value in module.attributes(run).items():
         is_changed = run.project.is_changed(name) and not isinstance(value, Tensor)
-        if name != "training" and not module.cls.dotted_name and not holds_model(run, value):
-            if is_changed or run.project.is_assigned(name):
-                held.append(value)
-                run.heap.set(
-                    module, name, Opaque(label=name, why="unknown code may have changed it")
-                )
+        is_own = name != "training" and not module.cls.dotted_name and not holds_model(run, value)
+        if is_own and (is_changed or run.project.is_assigned(name)):
+            held.append(value)
+            run.heap.set(module, name, Opaque(label=name, why="unknown code may have changed it"))
     return tuple(held)
 
 

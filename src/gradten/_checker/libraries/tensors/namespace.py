@@ -136,7 +136,7 @@ class _Hooks(table.Hooks):
         is_operation = (
             run.strict and attribute not in _COMMON and api.exists(f"gradten.Tensor.{attribute}")
         )
-        if is_operation and not value.is_harmless and find_rule(attribute):
+        if is_operation and value.may_be_tensor and find_rule(attribute):
             strictness.check_operands(run, attribute, [value], is_lost=True)
 
     def is_part_of_model(self, run: Run, value: object) -> bool:
@@ -146,6 +146,7 @@ class _Hooks(table.Hooks):
 # Strings, files and other libraries' objects have members of these names too.
 _COMMON = (
     "split",
+    "values",
     "size",
     "add",
     "to",

@@ -192,9 +192,9 @@ def _from_data(call: Application) -> object:
     shape = _nested_shape(run, data, leaves)
     is_listed = all(isinstance(item, Axis) and isinstance(item.size, int) for item in shape)
     count = sizes.product(getattr(item, "size", None) for item in shape)
-    if len(leaves) == count or (not is_listed and _is_written_out(run, data)):
-        if not any(isinstance(leaf, Array) for leaf in leaves):
-            return call.apply()
+    is_spelled_out = len(leaves) == count or (not is_listed and _is_written_out(run, data))
+    if is_spelled_out and not any(isinstance(leaf, Array) for leaf in leaves):
+        return call.apply()
     numbers = tuple(Unknown() if isinstance(x, Array | Tensor) else call.convert(x) for x in leaves)
     spec = replace(describe(numbers), shape=shape)
     original = call.values
@@ -226,7 +226,7 @@ def _checked(call: Application) -> object:
 
 
 def _reshape(call: Application) -> object:
-    """In a proof, `[b, n, d]` may become `[b, h, w, d]`, where the caller says that `n` is `h * w`."""
+    """A proof lets `[b, n, d]` become `[b, h, w, d]`. The calls show whether `n` is `h * w`."""
     run, tensor = call.run, call.values.get("input")
     wanted = next(iter(value for key, value in call.values.items() if key != "input"), None)
     if run.proof and isinstance(tensor, Tensor) and isinstance(wanted, tuple):

@@ -128,8 +128,12 @@ def _called(argument: object) -> str:
     return str(getattr(argument, "name", getattr(argument, "origin", argument))).rpartition(".")[2]
 
 
+def _parts_of(argument: object) -> tuple[str, Items]:
+    return (argument.origin, argument.arguments) if isinstance(argument, Hint) else ("", ())
+
+
 def _read_kind(kind: str, argument: object) -> Any:
-    origin, parts = getattr(argument, "origin", ""), getattr(argument, "arguments", ())
+    origin, parts = _parts_of(argument)
     if kind == "gradient":
         return _GRADIENTS.get(origin, MISSING)
     if kind == "layout":
@@ -162,13 +166,14 @@ def _shape(argument: object) -> Dims:
 
 
 def _item(argument: object) -> Item:
-    origin, parts = getattr(argument, "origin", ""), getattr(argument, "arguments", ())
+    origin, parts = _parts_of(argument)
     if _is_any(argument) or (origin == "gradten.Dim" and not parts):
         return ANY_AXIS
     if isinstance(argument, TypeVariable):
         return Axis(Loose(link=Var(argument.name)), variable(Var(argument.name)))
     if origin == "gradten.Dim":
-        return Axis(_name(parts[0]), _size((*parts, None)[1]))
+        name, size, *_ = (*parts, None)
+        return Axis(_name(name), _size(size))
     if origin == "typing.Unpack" and parts:
         return Group(Var(parts[0].name) if isinstance(parts[0], TypeVariable) else None)
     raise ShapeError("a Shape holds only Dims", remedy='write Dim[Literal["batch"], Literal[32]]')

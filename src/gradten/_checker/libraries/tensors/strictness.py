@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from gradten._checker import integers, sequences
 from gradten._checker.contracts import refusals
@@ -13,7 +14,11 @@ from gradten._checker.values import Opaque
 from gradten._spec.printing import show
 from gradten._spec.spec import Axis, Spec
 
+if TYPE_CHECKING:
+    from gradten._checker.libraries.tensors.applying import Application
+
 _REMEDY = '  say what it is with .checked("..."), or accept it with .unchecked("shape")'
+_SIZE_REMEDY = "; an int that is annotated gt.Size is checked too"
 
 
 def is_loose(spec: Spec) -> bool:
@@ -47,13 +52,21 @@ def check_operands(run: Run, operation: str, operands: Iterable[object], is_lost
     return found
 
 
-def check_call(run: Run, operation: str, operands: Iterable[object], result: object) -> None:
+def check_call(call: Application, result: object) -> None:
     """A shape that is unchecked because an operand's was has been pointed out before."""
+    run = call.run
     tensors = (each for each in sequences.leaves(result) if isinstance(each, tensor.Tensor))
     loose = [each for each in tensors if is_loose(each.made_spec)]
-    if not check_operands(run, operation, operands, bool(loose)) and loose:
+    if check_operands(run, call.name, [*call.tensors, *call.unknown_tensors], bool(loose)):
+        return
+    unknowns = [each for each in call.unknowns if each.kind is None]
+    if loose and not (unknowns and all(each.why is None for each in unknowns)):
         shown = show(refusals.without_unnamed(loose[0].made_spec))
-        problem = report(run, f"{operation}: the result is partly unchecked: {shown}\n{_REMEDY}")
+        cause = next((f"\n  an argument is not known: {x.why}" for x in unknowns if x.why), "")
+        remedy = _REMEDY + (_SIZE_REMEDY if loose[0].made_spec.rank is not None else "")
+        problem = report(
+            run, f"{call.name}: the result is partly unchecked: {shown}{cause}\n{remedy}"
+        )
         for each in loose:
             each.loss = problem
 
@@ -70,7 +83,11 @@ def report(
     run: Run, message: str, site: Site | None = None, code: str = "tensor-unchecked"
 ) -> Problem | None:
     """A report outlasts a path that is discarded, since its cause is not reported a second time."""
-    if not run.strict or run.modes.get("variant") or (run.proof and run.frame.call):
+    if not run.strict or run.modes.get("variant"):
+        return None
+    # What a function with shapes does is judged by its proof, whatever its callers know.
+    called = (frame.entry for frame in run.frame.stack() if frame.call and frame.entry)
+    if code == "tensor-unchecked" and any(entry.contract.is_proved for entry in called):
         return None
     calls = tuple(frame.call for frame in run.frame.stack() if frame.call)
     problem = Problem(site or run.site, code, message, (), calls, bool(run.proof))

@@ -115,6 +115,7 @@ class Tensor(Stored):
             current = self
         if self.memory and (root := self.memory.root()):
             gains = run.heap.get(root, "gradient") is True and current.recorded is False
+            gains = gains and bool(current.made_spec.dtype & dtypes.FLOATS)
             if gains or (run.heap.get(root, "written") is True and current.knows_values):
                 return current.after_write(gains)
         return current
@@ -189,8 +190,9 @@ class Tensor(Stored):
         if not isinstance(other, Tensor):
             return NotImplemented
         if (self, other) not in joiner.results:
-            joined = _join(self.now(joiner.run), other.now(joiner.run), joiner)
-            joined = self if joined is self.now(joiner.run) else joined
+            current = self.now(joiner.run)
+            joined = _join(current, other.now(joiner.run), joiner)
+            joined = self if joined is current else joined
             _share(joiner.run, joined, self, other)
             joiner.results[self, other] = joined
         return joiner.results[self, other]
@@ -295,7 +297,7 @@ def _join(a: Tensor, b: Tensor, joiner: Joiner) -> Tensor:
     joined = Tensor(spec, a.why or b.why)
     joined.recorded, joined.span, joined.meaning, joined.role, joined.is_cut = facts[1:]
     joined.operands, joined.possible_parents, joined.has_unknown_parents = (a, b), (a, b), False
-    joined.is_joined = True
+    joined.is_joined, joined.leaf = True, a.leaf if a.leaf is b.leaf else None
     if spec.shape != a.made_spec.shape and not tensors.strictness.is_loose(a.made_spec):
         joined.why = joined.why if tensors.strictness.is_loose(b.made_spec) else _DIFFERS
     return joined

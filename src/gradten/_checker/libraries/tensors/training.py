@@ -18,6 +18,7 @@ from gradten._checker.libraries.tensors.tensor import Tensor
 from gradten._checker.run import Run
 from gradten._checker.values import Items, Many, Opaque, silenced
 from gradten._rules import data
+from gradten._rules.common.values import Repeated
 from gradten._rules.training.gradients import autograd_grad, gradient_of
 from gradten._spec.sizes import Size, variable
 from gradten._spec.spec import Spec
@@ -61,9 +62,12 @@ def _batches(run: Run, /, *given: object, **named: object) -> object:
     if accepted is None or not sequences.is_exact(sources):
         return silenced() if accepted is None else Loader("Batches", sequences.unknown_items(run))
 
+    result = accepted.result
+    assert isinstance(result, Repeated)
+
     def batch(rows: Size) -> object:
         specs = refusals.map_sizes(
-            accepted.result.item, lambda size: integers.substitute(size, {last: rows})
+            result.item, lambda size: integers.substitute(size, {last: rows})
         )
         made = tuple(
             _batch_of(call, source, spec)

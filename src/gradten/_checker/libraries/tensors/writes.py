@@ -1,4 +1,4 @@
-"""Writes to a tensor. A write keeps the shape, the dtype and the device, but may give a gradient."""
+"""Writes to a tensor. A write keeps the shape, dtype and device, but may give a gradient."""
 
 from __future__ import annotations
 
@@ -141,12 +141,10 @@ def set_requires_grad(run: Run, target: Tensor, flag: object = True) -> object:
 def switch_recording(run: Run, target: Tensor, flag: bool | None) -> None:
     """Start or stop recording gradients for a tensor. `None` means that it is not known which."""
     old = target.now(run)
-    if old.is_joined and old.role:
-        # The tensor stands for several parameters, and for each only perhaps.
-        for each in old.possible_parents:
-            switch_recording(
-                run, each.leaf or each, flag if each.now(run).recorded is flag else None
-            )
+    # A joined tensor stands for several parameters, and for each of them only perhaps.
+    for each in gradients.leaves_of(target) if target.is_joined and target.role else ():
+        if not each.is_joined and each.now(run).recorded is not flag:
+            switch_recording(run, each, None)
     if old.recorded is flag:
         return
     gradient = old.made_spec.gradient if flag is False else flag or old.made_spec.gradient or None
