@@ -15,10 +15,13 @@ from gradten._core.storage import Meta
 from gradten._formulas.expr import absolute, equal, exp, log, where
 from gradten._formulas.formula import formula
 from gradten._ops.compose import conform, drop_names, fuse, widen
+from gradten._ops.create.primitives import positions_along
+from gradten._ops.pointwise.clamping import maximum
 from gradten._ops.pointwise.exp_log import logaddexp
 from gradten._ops.pointwise.lowering import pass_through
 from gradten._ops.reduce.primitives import in_dtype
 from gradten._ops.reduce.prod import guard_range, safe_mul
+from gradten._ops.reduce.sorting import ValuesIndices, pick_along
 from gradten._ops.shape.joining import cat
 from gradten._ops.shape.primitives import scan_by_doubling
 from gradten._rules.common.selection import position
@@ -31,7 +34,7 @@ if TYPE_CHECKING:
     from gradten._spec.dtypes import DType
     from gradten._tensor.type_aliases import DimLike, Tensor
 
-__all__ = ["cumprod", "cumsum", "diff", "logcumsumexp"]
+__all__ = ["cummax", "cumprod", "cumsum", "diff", "logcumsumexp"]
 
 
 def _lower(how: ScanKind, result: Meta, x: Meta, dim: object, reverse: bool = False) -> Plan:
@@ -154,6 +157,27 @@ def cumprod(input: Tensor, dim: DimLike, *, dtype: DType | None = None) -> Tenso
     return apply(_CUMPROD, (input,), (freeze(dim),))
 
 
+def _running_argmax(x: Tensor, axis: int) -> Tensor:
+    """For each element, the last position up to its own that holds the running maximum."""
+    x = x.detach()
+    # From the first NaN on, the running maximum is NaN, which no element equals.
+    leads = x.eq(scan_by_doubling(maximum, x, axis)) | x.isnan()
+    positions = positions_along(x._meta, x.shape, axis)
+    return scan_by_doubling(maximum, positions * leads, axis)
+
+
+@public
+def cummax(input: Tensor, dim: DimLike) -> ValuesIndices[Tensor, Tensor]:
+    """The running maximum along `dim`, and where each came from.
+
+    NaN counts as the largest value. Of equal values the latest is taken, and gets the gradient.
+
+    >>> [x.tolist() for x in gt.cummax(gt.tensor([1, 3, 2, 3]), 0)]
+    [[1, 3, 3, 3], [0, 1, 1, 3]]
+    """
+    return pick_along(input, dim, check(rules.cummax, (input,), freeze(dim)), _running_argmax)
+
+
 @public
 def logcumsumexp(input: Tensor, dim: DimLike) -> Tensor:
     """`log(cumsum(exp(x), dim))`, without the overflow.
@@ -194,6 +218,7 @@ def diff(
 class Methods:
     __slots__ = ()
 
+    cummax = cummax
     cumprod = cumprod
     cumsum = cumsum
     diff = diff

@@ -1,10 +1,11 @@
-"""Rules for `diff`, `cumsum`, `cumprod` and `logcumsumexp`."""
+"""Rules for `diff`, `cumsum`, `cumprod`, `cummax` and `logcumsumexp`."""
 
 from gradten._rules.common.operands import float_function, require_dtype
 from gradten._rules.common.selection import axis_at, or_unchecked, position, shape_along
 from gradten._rules.common.shapes import as_count
 from gradten._rules.common.table import register, rule
 from gradten._rules.common.values import UNKNOWN
+from gradten._rules.reduce.sorting import Pair, sort
 from gradten._rules.reduce.sum_mean import sum_
 from gradten._rules.shape.joining import cat
 from gradten._spec import dtypes
@@ -40,6 +41,11 @@ def _running_total(input: Spec, dim: object, dtype: object = None) -> Spec:
 
 cumsum = register("cumsum", _running_total)
 cumprod = register("cumprod", _running_total)
+
+
+@rule
+def cummax(input: Spec, dim: object) -> Pair:
+    return sort.function(input, dim)
 
 
 @rule

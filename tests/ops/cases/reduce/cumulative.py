@@ -1,11 +1,11 @@
 """Rows for the operations in `_ops/reduce/cumulative.py`."""
 
-from tests.ops.operands import COUNTS, CUBE, EMPTY_ROWS, SCALAR, ZEROS
-from tests.ops.table import INF, Case, bools, exact, floats, ints, same
+from tests.ops.operands import COUNTS, CUBE, EMPTY_ROWS, NANS, SCALAR, TIES, ZEROS
+from tests.ops.table import INF, NAN, Case, bools, exact, floats, ints, same
 
 CASES = []
 
-for name in ("cumsum", "cumprod", "logcumsumexp"):
+for name in ("cumsum", "cumprod", "cummax", "logcumsumexp"):
     CASES += [
         Case(f"gt.{name}(x, 'seq')", f"x.{name}(1)", x=CUBE),
         same(f"x.{name}(-1)", x=ZEROS),
@@ -28,4 +28,12 @@ CASES += [
     same("x.cumsum(1), x.cumprod(0)", x=ints("3 4", 100, 120, dtype="int8")),
     same("x.cumsum(0)", x=bools("5")),
     same("x.logcumsumexp(0)", x=exact([-INF, -INF, 200.0, -3.0, INF, INF], grad=False)),
+    same("x.cummax(1)", x=TIES),
+    same("x.cummax(1).values, x.cummax(0).indices", x=NANS),
+    same("x.cummax(0)", x=exact([-INF, -INF, 1.0, NAN, INF, NAN, 2.0])),
+    same("x.cummax(0)", x=EMPTY_ROWS),
+    same("x.cummax(0)", x=floats("1 3")),
+    same("x.cummax(0)", x=exact([2**62 + 1, 2**62, 2**62 + 2])),
+    same("x.cummax(1)", x=ints("3 9", dtype="int8")),
+    same("x.cummax(0)", x=bools("5 2")),
 ]
