@@ -10,7 +10,7 @@ from gradten._core.dispatch import check
 from gradten._ops.training.gradients import gradients_of, labelled_inputs, retains, zero_gradient
 from gradten._rules.common.values import as_flag
 from gradten._rules.training import gradients as rules
-from gradten._tensor.type_aliases import Tensor
+from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, TensorError
 
 __all__ = ["grad"]

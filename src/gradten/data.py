@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar, overload
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 import gradten as gt
 from gradten._core.arguments import freeze, number
@@ -14,6 +15,7 @@ from gradten._core.boundary import public
 from gradten._core.interception import announce_bypass, announce_change, is_computing
 from gradten._core.interrupts import uninterrupted
 from gradten._core.storage import is_tensor, pin_device, unnamed_axes
+from gradten._core.type_aliases import DeviceLike, DimLike
 from gradten._ops.create.generators import stream
 from gradten._ops.training import state_dicts
 from gradten._rules import data as rules
@@ -22,11 +24,6 @@ from gradten._rules.common.values import as_flag
 from gradten._spec.spec import Spec
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, TensorError
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from gradten._tensor.type_aliases import DeviceLike, DimLike
 
 __all__ = ["Batches", "batches"]
 

@@ -6,12 +6,12 @@ import os
 import zlib
 from collections.abc import Iterator
 from itertools import zip_longest
-from typing import TYPE_CHECKING
 
 import gradten as gt
 from gradten._backend import job
 from gradten._core.boundary import public
 from gradten._core.interception import announce_bypass, is_computing, repeat_on_replay
+from gradten._core.type_aliases import DeviceLike
 from gradten._ops.training.collectives import all_reduce, broadcast, describe_type, shard
 from gradten._ops.training.state import is_frozen, is_trainable
 from gradten._rules.common.shapes import as_count
@@ -22,9 +22,6 @@ from gradten.errors import DeviceError, DistributedError, TensorError
 from gradten.nn._module import require_module
 from gradten.optim._parameters import write_gradient
 from gradten.optim._scaling_cycles import share_cycle
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DeviceLike
 
 __all__ = [
     "all_reduce",

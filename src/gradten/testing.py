@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import gradten as gt
 from gradten._core.boundary import public
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 __all__ = ["gradcheck", "gradgradcheck"]
 

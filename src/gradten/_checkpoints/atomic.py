@@ -1,7 +1,5 @@
 """Replacing a file so that, whatever happens, its path holds either all the old or all the new."""
 
-from __future__ import annotations
-
 import errno
 import os
 import re

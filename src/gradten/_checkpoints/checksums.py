@@ -6,8 +6,6 @@ apart, gradten writes a tab between this key and its colon. JSON allows the tab,
 writes the header anew drops it. So the checksums apply only while the tab is there.
 """
 
-from __future__ import annotations
-
 import threading
 from collections import deque
 from collections.abc import Iterable

@@ -16,6 +16,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Self, TypeGuard
 
 import numpy as np
+from numpy.typing import NDArray
 from xxhash import xxh3_64
 
 from gradten._backend.common import numpy_dtype
@@ -25,7 +26,6 @@ from gradten.errors import CheckpointError
 if TYPE_CHECKING:
     from io import BufferedReader
 
-    from numpy.typing import NDArray
 
 METADATA = "__metadata__"
 HEADER_LIMIT = 100_000_000

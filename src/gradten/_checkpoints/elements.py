@@ -1,17 +1,13 @@
 """The element types of safetensors, and the dtype of gradten that each is loaded as."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import ml_dtypes
 import numpy as np
+from numpy.typing import NDArray
 
 from gradten._backend.common import numpy_dtype
 from gradten.errors import CheckpointError
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 _NATIVE = {
     "BOOL": "bool",

@@ -4,14 +4,13 @@ Files outlive releases, so every older version must still be read. A field that 
 ignore can be added within a version; any other change needs a new version.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gradten._checkpoints import elements
 from gradten._checkpoints.container import Entry, Outgoing, Reader, damaged, is_shape, parse_json
@@ -25,12 +24,8 @@ from gradten._ops.training.state_dicts import host_arrays
 from gradten._spec import dtypes
 from gradten._spec.kinds import CPU, Dense, Sparse
 from gradten._spec.spec import Axis, Spec
+from gradten._tensor import Tensor
 from gradten.errors import CheckpointError, TensorError
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from gradten._tensor.type_aliases import Tensor
 
 PREFIX = "gradten."
 VERSION = 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from gradten._backend.cuda import raise_deferred
 from gradten._checkpoints import atomic, container, encoding, shards
@@ -13,10 +13,12 @@ from gradten._checkpoints.settings import is_moment, is_setting
 from gradten._core.boundary import public
 from gradten._core.interception import announce_bypass
 from gradten._core.storage import is_tensor
+from gradten._core.type_aliases import DeviceLike
 from gradten._ops.create.constants import zeros
 from gradten._ops.training.updates import wide_dtype
 from gradten._spec.dtypes import DType
 from gradten._spec.kinds import Dense
+from gradten._tensor import Tensor
 from gradten.errors import (
     AllocationError,
     ArgumentError,
@@ -25,9 +27,6 @@ from gradten.errors import (
     DTypeError,
     TensorError,
 )
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DeviceLike, Tensor
 
 PathLike: TypeAlias = str | os.PathLike[str]
 

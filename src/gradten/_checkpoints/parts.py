@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from gradten._checkpoints import files
 from gradten._core.boundary import public
@@ -12,10 +12,8 @@ from gradten._core.interrupts import uninterrupted
 from gradten._core.storage import is_tensor
 from gradten._ops.training import state_dicts
 from gradten._ops.training.state_dicts import UNEXPECTED, Problem
+from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, StateError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 
 class Stateful(Protocol):

@@ -4,8 +4,6 @@ In bfloat16, Adam's 0.999 would be 1, and in float16 most of its moments would b
 are known by their keys, which every release and every other tool keeps.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 

@@ -1,7 +1,5 @@
 """Checkpoints in several files, as Hugging Face saves them: an index in JSON, and the shards."""
 
-from __future__ import annotations
-
 import errno
 import json
 import os

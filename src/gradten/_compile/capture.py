@@ -3,8 +3,6 @@
 A captured graph always uses the same addresses, so arrays that move are copied in and out.
 """
 
-from __future__ import annotations
-
 import sys
 import threading
 import weakref

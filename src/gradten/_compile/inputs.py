@@ -1,7 +1,5 @@
 """The outer tensors that a trace uses, and the test of whether another call has matching ones."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Sequence
 from operator import call
 from typing import Any

@@ -7,7 +7,7 @@ These are the outer values that the call wrote to, and the new values that it re
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from weakref import ref
 
 from gradten._backend.protocol import Array
@@ -21,9 +21,7 @@ from gradten._core.autograd import MemoryClaim, Node, Recording
 from gradten._core.dispatch import handle
 from gradten._core.handles import gain_gradient
 from gradten._core.storage import Meta, Value, is_tensor, next_version
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
+from gradten._tensor import Tensor
 
 
 class NewValues:

@@ -1,7 +1,5 @@
 """A trace as data: a list of steps over numbered variables, each of which is assigned once."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple

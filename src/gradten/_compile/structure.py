@@ -1,19 +1,15 @@
 """Splitting arguments and results into their tensors and the structure around those tensors."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from operator import itemgetter
 from types import MethodType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from gradten._compile.guards.allowed import is_constant, is_library, is_scalar, module_of
 from gradten._core.storage import Handle
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
+from gradten._tensor import Tensor
 
 _EXACT = frozenset([int, bool, str, bytes, type(None)])
 

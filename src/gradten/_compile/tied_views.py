@@ -5,8 +5,6 @@ is *tied* to its root: the program derives the view from the root, so that it se
 replay then needs the same kind of view of the corresponding root.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 

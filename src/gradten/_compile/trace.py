@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from weakref import ref
 
 from gradten._compile.capture import choose_runner
@@ -20,9 +20,7 @@ from gradten._core.handles import handle_as
 from gradten._core.interrupts import uninterrupted
 from gradten._core.storage import Meta, Value, is_tensor, pin_device
 from gradten._spec.kinds import CUDA
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
+from gradten._tensor import Tensor
 
 
 class Restart(Exception):

@@ -1,14 +1,12 @@
 """Records the kernels that a function runs, while it runs on real data."""
 
-from __future__ import annotations
-
 import copy
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from types import FrameType, MethodType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,10 +25,8 @@ from gradten._core.plans import Host, Operand, Plan
 from gradten._core.storage import Meta, Value, is_tensor
 from gradten._formulas import expr
 from gradten._ops.training.updates import InPlacePlan
+from gradten._tensor import Tensor
 from gradten.errors import OutOfRangeError, WriteError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 _INFALLIBLE_ON_INTEGERS = ("assign", "to", "copy", "clone", "optimizer.step")
 """Operations that cannot fail because of the values in an integer operand."""

@@ -5,6 +5,7 @@ From the bottom up (the import contracts hold this order):
 - `interception` lets a block of code see all kernel calls, and `boundary` marks public functions.
 - `autograd` has the graph and the backward pass.
 - `storage` splits a tensor into its type, a `Meta`, and its data, a `Value`.
+- `type_aliases` has the types that the signatures of operations share.
 - `plans` pairs an operation's rule with a kernel for each set of types (kept by `plan_cache`).
 - `dispatch.apply` finds the plan, runs the kernel and records the node. Read this module first.
 - `arguments`, `checks` and `fusing` are helpers for those who write operations.

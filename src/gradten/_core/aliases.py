@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from weakref import ref
 
 import numpy as np
@@ -44,12 +44,10 @@ from gradten._core.interception import (
     suspend_interceptors,
 )
 from gradten._core.storage import Handle, Meta, NoData, Value
+from gradten._core.type_aliases import Tensor
 from gradten._rules.common.table import Rule
 from gradten._rules.training import gradients as rules
 from gradten.errors import WriteError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 _new = object.__new__
 

@@ -1,7 +1,5 @@
 """Turning what users pass into the plain, hashable values that rules and caches take."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

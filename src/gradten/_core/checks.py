@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gradten._core.arguments import foreign
 from gradten._core.dispatch import require_tensor, run_rule
 from gradten._core.storage import is_tensor
+from gradten._core.type_aliases import Tensor
 from gradten._rules.common.table import Rule
 from gradten._spec.spec import Spec
 from gradten.errors import ArgumentError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 
 class SizedByValues(Rule[None]):

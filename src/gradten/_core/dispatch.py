@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from gradten._backend.protocol import Array
 from gradten._core.autograd import (
@@ -41,13 +41,11 @@ from gradten._core.plans import Plan as Plan
 from gradten._core.plans import Shares as Shares
 from gradten._core.plans import operation as operation
 from gradten._core.storage import Handle, Meta, NoData, Value, is_tensor, meta_of, no_data
+from gradten._core.type_aliases import Tensor, TensorT
 from gradten._rules.common.table import Rule
 from gradten._spec.printing import show
 from gradten._spec.spec import Spec
 from gradten.errors import AllocationError, ArgumentError, DeviceError, TensorError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor, TensorT
 
 _new, _new_tuple = object.__new__, tuple.__new__
 

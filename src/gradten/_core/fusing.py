@@ -1,7 +1,5 @@
 """Helpers for an operation with a fused kernel, which a back end need not offer for all types."""
 
-from __future__ import annotations
-
 from typing import NoReturn
 
 from gradten._core.dispatch import Host, Op, Operand, Plan

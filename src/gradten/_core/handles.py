@@ -7,15 +7,12 @@ root lists them weakly.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
 from weakref import ref
 
 from gradten._core.aliases import View
 from gradten._core.interception import announce_change
 from gradten._core.storage import Handle, Meta, Value
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
+from gradten._core.type_aliases import Tensor
 
 _new = object.__new__
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from gradten._backend.protocol import Array
     from gradten._core.autograd import Node
     from gradten._core.plans import Operand, Plan
-    from gradten._tensor.type_aliases import Tensor
+    from gradten._core.type_aliases import Tensor
 
 _T = TypeVar("_T")
 

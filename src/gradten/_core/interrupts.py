@@ -1,7 +1,5 @@
 """Holding back Ctrl-C during a change of several steps, so that it is never left half done."""
 
-from __future__ import annotations
-
 import signal
 import time
 import warnings

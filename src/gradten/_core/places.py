@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from gradten._core.aliases import (
     DETACH,
@@ -24,10 +23,8 @@ from gradten._core.aliases import (
 from gradten._core.autograd import recording
 from gradten._core.dispatch import Operand, apply, handle
 from gradten._core.storage import Value
+from gradten._core.type_aliases import Tensor
 from gradten.errors import TensorError, WriteError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 _LONG_CHAIN = 8
 

@@ -7,18 +7,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakSet
 
 from gradten._backend.protocol import Kernel
 from gradten._core.plan_cache import plan_cache
 from gradten._core.storage import Meta, Value, meta_of
+from gradten._core.type_aliases import Tensor
 from gradten._formulas.formula import Formula
 from gradten._rules.common.table import Rule
 from gradten._spec.spec import Spec
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 RESULT = -1
 """In `needs`, the operation's result. `RESULT - k` is a further one, and from 0 on an operand."""

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING
 from weakref import ref
 
 from gradten._backend.protocol import Array, Backend
@@ -48,13 +47,11 @@ from gradten._core.interception import (
 from gradten._core.places import WritePlace, locate
 from gradten._core.plans import PLANS_PER_OPERATION
 from gradten._core.storage import Meta, NoData, Value, is_tensor
+from gradten._core.type_aliases import Tensor
 from gradten._rules.common.table import Rule
 from gradten._rules.write import in_place as rules
 from gradten._spec.spec import Spec
 from gradten.errors import GradientError, OutOfRangeError, WriteError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 Action = Callable[..., object]
 """`action(part, *arrays)` writes to `part`, an array view of the elements to change."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from gradten import _ops
 from gradten._core.autograd import Node, Recording, backpropagate
@@ -16,10 +16,8 @@ from gradten._ops.training import gradients
 from gradten._ops.write import assignment, in_place
 from gradten._rules.common.table import RULES
 from gradten._rules.common.values import as_flag
+from gradten._tensor import Tensor
 from gradten.errors import AnomalyError, TensorError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 _Rows = list[tuple[str, str]]
 

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gradten._backend.protocol import Array
 from gradten._core.autograd import Node
 from gradten._core.interception import Interceptor, KernelCall, intercept
 from gradten._core.storage import NoData, Value, is_tensor
 from gradten._ops.training.state import moment
+from gradten._tensor import Tensor
 from gradten.errors import DryRunError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 _ABSENT = object()
 

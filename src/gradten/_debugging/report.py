@@ -1,7 +1,5 @@
 """A model's summary, as data, as text and as HTML."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from gradten._display import html

@@ -14,10 +14,10 @@ from gradten._core.storage import Meta, is_tensor
 from gradten._debugging.dry import DryRun, run_dry
 from gradten._debugging.report import LayerSummary, Summary
 from gradten._ops.training.state import identity
+from gradten._tensor import Tensor
 from gradten.errors import ArgumentError
 
 if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
     from gradten.nn import Module
 
 

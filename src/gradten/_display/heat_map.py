@@ -5,16 +5,13 @@ from __future__ import annotations
 import base64
 import struct
 import zlib
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from gradten._core.type_aliases import Tensor
 from gradten._display import reading
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from gradten._tensor.type_aliases import Tensor
 
 # Each colour stands out on both white and near-black. Smaller values are more transparent.
 POSITIVE, NEGATIVE, NAN, INFINITE = "#f08c00", "#339af0", "#c2255c", "#23803a"

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gradten._core.dispatch import has_data
+from gradten._core.type_aliases import Tensor
 from gradten._display import heat_map, html, text
 from gradten._display.heat_map import INFINITE, NAN, NEGATIVE, POSITIVE
 from gradten._display.html import Html, tag
 from gradten._display.statistics import Statistics, measure
 from gradten._spec import dtypes
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 _HISTOGRAM_FROM = 16
 _OPEN_LINES = 8

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gradten._backend.slicing import Window
 from gradten._core.dispatch import reveal
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from gradten._tensor.type_aliases import Tensor
+from gradten._core.type_aliases import Tensor
 
 WHOLE = 1 << 22
 """A tensor of up to this many elements is read whole."""

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import math
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gradten._core.dispatch import has_data
+from gradten._core.type_aliases import Tensor
 from gradten._display import reading
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from gradten._tensor.type_aliases import Tensor
 
 _ABRIDGED = 216
 """The most values that are printed for a large tensor."""

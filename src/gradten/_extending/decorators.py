@@ -6,7 +6,7 @@ import inspect
 import sys
 from collections.abc import Callable, Sequence
 from functools import update_wrapper
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast, overload
+from typing import Any, TypeAlias, TypeVar, cast, overload
 
 from gradten._annotations.checked.decorator import wrap_checked
 from gradten._core.arguments import operand
@@ -19,10 +19,8 @@ from gradten._extending.ruled import under_rule
 from gradten._formulas.tracing import Expression
 from gradten._spec.printing import count
 from gradten._spec.spec import Spec
+from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, TensorError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 __all__ = ["Pointwise", "custom_op", "pointwise"]
 

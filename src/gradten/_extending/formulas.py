@@ -1,7 +1,5 @@
 """The formula of a user's pointwise function, kept up to date with the state that it reads."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, wraps
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gradten._core.aliases import DETACH
 from gradten._core.autograd import Recording
@@ -30,10 +30,8 @@ from gradten._spec.kinds import Sparse
 from gradten._spec.matching import check_kinds, unify_shapes
 from gradten._spec.printing import count, show
 from gradten._spec.spec import Spec
+from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, GradientError, TensorError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 _Position = int | str
 """Where an argument stands in a call: its position, or its keyword."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping
 from functools import lru_cache, wraps
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gradten._annotations.checked.verdicts import declared_names
 from gradten._core.arguments import number
@@ -19,10 +19,8 @@ from gradten._spec.kinds import CPU, CUDA
 from gradten._spec.matching import check_kinds, unify_shapes
 from gradten._spec.printing import show
 from gradten._spec.spec import Spec
+from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, GradientError, TensorError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 _VERDICTS = 2048
 

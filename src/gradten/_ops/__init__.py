@@ -6,5 +6,5 @@ its test rows under `tests/ops/cases/`.
 
 A module names each operation in at most two lists. `__all__` makes it a function of `gradten`, and
 the class `Methods` makes it a method of `Tensor`. Because `Tensor` inherits from those classes,
-these modules can import `Tensor` only for annotations.
+these modules can use `Tensor` only in annotations, and take it from `_core/type_aliases.py`.
 """

@@ -17,11 +17,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gradten._backend.protocol import Array
 from gradten._core.dispatch import RESULT, Derivative, Op, Plan, apply, check, handle, wrap
 from gradten._core.storage import Meta, meta_of, unnamed_axes
+from gradten._core.type_aliases import Tensor
 from gradten._formulas.formula import Formula
 from gradten._ops.pointwise.lowering import formula_op, like_first
 from gradten._ops.reduce.primitives import span_of
@@ -30,9 +31,6 @@ from gradten._rules.common.table import Rule
 from gradten._rules.convert import names as rules
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 # A GPU needs larger blocks to be kept busy.
 _CPU_BLOCK, _GPU_BLOCK = 1 << 18, 1 << 25

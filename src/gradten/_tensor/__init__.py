@@ -11,20 +11,18 @@ from typing_extensions import TypeVar
 from gradten._core import aliases
 from gradten._core.boundary import public
 from gradten._core.storage import Handle
+from gradten._core.type_aliases import Constant, DimLike
 from gradten._ops.pointwise import comparison
 from gradten._ops.shape import size, transpose
 from gradten._ops.training import gradients
 from gradten._ops.write import requires_grad as tracking
 from gradten._ops.write import set_data
 from gradten._rules.convert.to_python import truth
+from gradten._spec.dtypes import DType
 from gradten._spec.kinds import Dense, Device, Layout, Sparse
 from gradten._spec.printing import show
 from gradten._tensor.methods import Methods
 from gradten.errors import ArgumentError
-
-if TYPE_CHECKING:
-    from gradten._spec.dtypes import DType
-    from gradten._tensor.type_aliases import Constant, DimLike
 
 _Gradient = TypeVar("_Gradient", covariant=True, default=Any)
 _Layout = TypeVar("_Layout", covariant=True, default=Any)

@@ -9,23 +9,21 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
+
+from numpy.typing import NDArray
 
 from gradten._core.autograd import leaf
 from gradten._core.dispatch import handle, reveal, stable_data
 from gradten._core.handles import register_handle
 from gradten._core.storage import Meta, Value, meta_of, role_of
+from gradten._core.type_aliases import Tensor
 from gradten._ops.create.primitives import constant_spec
 from gradten._ops.training.state import ROLES
 from gradten._spec.dtypes import BY_NAME
 from gradten._spec.kinds import Sparse, parse_device
 from gradten._spec.spec import Axis
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from gradten._tensor.type_aliases import Tensor
 
 _Reduced: TypeAlias = tuple[Callable[..., object], tuple[object, ...]]
 

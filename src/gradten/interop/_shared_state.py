@@ -1,7 +1,5 @@
 """A gradten module's parameters and buffers, on the same memory as a PyTorch module's."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 

@@ -8,8 +8,8 @@ from __future__ import annotations
 from dataclasses import KW_ONLY
 
 import gradten as gt
+from gradten._core.type_aliases import DeviceLike, DimLike
 from gradten._tensor import Tensor
-from gradten._tensor.type_aliases import DeviceLike, DimLike
 from gradten.nn._layer import apply_layer, constructor, declare_options, new_parameter, validate
 from gradten.nn._module import Module
 from gradten.nn.init import constant_

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 import gradten as gt
+from gradten._core.type_aliases import DeviceLike
 from gradten._tensor import Tensor
-from gradten._tensor.type_aliases import DeviceLike
 from gradten.nn import init
 from gradten.nn._layer import (
     MaybeTensor,

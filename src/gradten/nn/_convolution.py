@@ -8,8 +8,8 @@ from typing import ClassVar
 
 import gradten as gt
 from gradten._core.storage import meta_of
+from gradten._core.type_aliases import DeviceLike
 from gradten._tensor import Tensor
-from gradten._tensor.type_aliases import DeviceLike
 from gradten.nn._layer import (
     MaybeTensor,
     PerDim,

@@ -6,8 +6,8 @@ from typing import Self
 
 import gradten as gt
 from gradten._core.boundary import public
+from gradten._core.type_aliases import DeviceLike
 from gradten._tensor import Tensor
-from gradten._tensor.type_aliases import DeviceLike
 from gradten.nn._layer import constructor, new_parameter, validate
 from gradten.nn._module import Module
 from gradten.nn._skip_init import is_skipped

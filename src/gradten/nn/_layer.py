@@ -22,12 +22,12 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import check, require_tensor, run_rule
 from gradten._core.places import locate
 from gradten._core.storage import is_tensor, meta_of
+from gradten._core.type_aliases import DeviceLike
 from gradten._core.writing import update
 from gradten._rules import layers as layers
 from gradten._rules.common.table import RULES, Rule
 from gradten._spec.spec import Spec
 from gradten._tensor import Tensor
-from gradten._tensor.type_aliases import DeviceLike
 from gradten.errors import TensorError
 from gradten.nn import init
 from gradten.nn._module import Module

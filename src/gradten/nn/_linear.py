@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import gradten as gt
+from gradten._core.type_aliases import DeviceLike
 from gradten._tensor import Tensor
-from gradten._tensor.type_aliases import DeviceLike
 from gradten.nn._layer import MaybeTensor, constructor, fill_uniform, new_parameter, validate
 from gradten.nn._module import Module
 

@@ -8,8 +8,8 @@ from __future__ import annotations
 from dataclasses import KW_ONLY
 
 import gradten as gt
+from gradten._core.type_aliases import DimLike
 from gradten._tensor import Tensor
-from gradten._tensor.type_aliases import DimLike
 from gradten.nn._layer import MaybeTensor, constructor, declare_options, validate
 from gradten.nn._module import Module
 

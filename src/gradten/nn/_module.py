@@ -18,10 +18,10 @@ from gradten._annotations.checked import record_sizes
 from gradten._core.boundary import public, trim
 from gradten._core.interception import AnnouncedCall, any_interceptor
 from gradten._core.storage import is_tensor
+from gradten._core.type_aliases import DeviceLike
 from gradten._ops.training import gradients, state, state_dicts
 from gradten._spec.absent import IN_MODULE
 from gradten._tensor import Tensor
-from gradten._tensor.type_aliases import DeviceLike
 from gradten.errors import ArgumentError, DeviceError, DTypeError, GradientError, TensorError
 from gradten.nn._absent import Absent
 from gradten.nn._checked_methods import check_methods

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 import gradten as gt
+from gradten._core.type_aliases import DeviceLike
 from gradten._tensor import Tensor
-from gradten._tensor.type_aliases import DeviceLike
 from gradten.nn import init
 from gradten.nn._layer import MaybeTensor, PerDim, check_call, constructor, new_parameter, validate
 from gradten.nn._module import Module

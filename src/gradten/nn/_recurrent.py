@@ -9,9 +9,9 @@ from typing import Any, ClassVar, TypeAlias
 import gradten as gt
 from gradten._core.interception import validate as validate_values
 from gradten._core.storage import meta_of
+from gradten._core.type_aliases import DeviceLike
 from gradten._spec.spec import Spec
 from gradten._tensor import Tensor
-from gradten._tensor.type_aliases import DeviceLike
 from gradten.errors import OutOfRangeError
 from gradten.nn._layer import (
     MaybeTensor,

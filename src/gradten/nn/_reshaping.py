@@ -6,8 +6,8 @@ import math
 from collections.abc import Mapping, Sequence
 
 import gradten as gt
+from gradten._core.type_aliases import DimLike
 from gradten._tensor import Tensor
-from gradten._tensor.type_aliases import DimLike
 from gradten.nn._layer import PerDim, check_call, declare_options, named_as
 from gradten.nn._module import Module
 

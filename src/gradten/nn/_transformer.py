@@ -9,8 +9,8 @@ from typing import Any, ClassVar, TypeAlias
 
 import gradten as gt
 from gradten._core.boundary import public
+from gradten._core.type_aliases import DeviceLike
 from gradten._tensor import Tensor
-from gradten._tensor.type_aliases import DeviceLike
 from gradten.errors import ShapeError
 from gradten.nn import init
 from gradten.nn._attention import MultiheadAttention

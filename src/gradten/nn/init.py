@@ -17,10 +17,11 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import require_tensor
 from gradten._core.interception import is_computing
 from gradten._core.storage import is_tensor
+from gradten._core.type_aliases import TensorT
 from gradten._rules.common.fitting import check_positive, last_axes
 from gradten._rules.common.operands import float_function
 from gradten._rules.common.values import as_choice, check_number
-from gradten._tensor.type_aliases import Tensor, TensorT
+from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, TensorError
 from gradten.nn._skip_init import is_skipped
 

@@ -1,7 +1,5 @@
 """Checks of the numbers and flags that configure training."""
 
-from __future__ import annotations
-
 import math
 
 from gradten._core.arguments import as_float, number

@@ -4,8 +4,6 @@ Converting to float16 would turn an `eps` of 1e-8 into 0. So a state dict repeat
 numbers in the entry `exact`, an int64 vector with the bits of their float64 values.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

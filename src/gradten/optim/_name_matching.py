@@ -1,7 +1,5 @@
 """Finding the saved state of each parameter by its name, where the order may have changed."""
 
-from __future__ import annotations
-
 import json
 import os
 import zlib

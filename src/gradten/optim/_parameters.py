@@ -1,7 +1,5 @@
 """Checking the parameters that users pass, and reading and writing their gradients."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, TypeAlias

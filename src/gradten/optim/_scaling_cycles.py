@@ -3,8 +3,6 @@
 A cycle lasts from a `GradScaler`'s first `scale` of a training step until its `update`.
 """
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol

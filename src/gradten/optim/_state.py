@@ -1,7 +1,5 @@
 """What an optimiser keeps for one parameter."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Sizes with braces, such as `{self.width}+1`, which the arguments of a call fill in."""
 
-from __future__ import annotations
-
 import inspect
 from functools import lru_cache
 from types import CodeType

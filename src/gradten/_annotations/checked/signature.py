@@ -1,7 +1,5 @@
 """A function's signature, read once, and the verdicts on the calls that it has seen."""
 
-from __future__ import annotations
-
 import inspect
 import sys
 from collections.abc import Callable, Iterator

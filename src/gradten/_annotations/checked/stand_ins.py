@@ -6,8 +6,6 @@ such as `list[State]` by its text. So beartype gets a *stand-in* for each of the
 which has a text of its own and accepts objects of any class with the same module and name.
 """
 
-from __future__ import annotations
-
 import sys
 from abc import ABCMeta
 from collections import abc

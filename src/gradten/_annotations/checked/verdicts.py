@@ -1,7 +1,5 @@
 """Matching a call's tensors against their patterns, and finding the dim names that they get."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import CodeType

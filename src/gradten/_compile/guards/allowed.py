@@ -5,8 +5,6 @@ function that calls any is replayed only if that code is listed here. The lists 
 result depends on nothing but its arguments.
 """
 
-from __future__ import annotations
-
 import builtins
 import functools
 import inspect

@@ -1,7 +1,5 @@
 """Facts: the reads of Python state that a call has made, each with the value that it gave."""
 
-from __future__ import annotations
-
 import gc
 import hashlib
 import sys

@@ -1,7 +1,5 @@
 """Watching the attributes of reached objects: each that a line names, or all if need be."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from types import FunctionType, MemberDescriptorType, ModuleType

@@ -6,8 +6,6 @@ object that has been *reached* so far, and the values found are reached in turn.
 read before the call can change it, and objects that the call makes itself are never reached.
 """
 
-from __future__ import annotations
-
 import importlib.util
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -25,7 +23,7 @@ from types import (
     ModuleType,
     SimpleNamespace,
 )
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -35,9 +33,7 @@ from gradten._compile.guards.facts import ABSENT, ENTRY, ITEM, FactLog, reader
 from gradten._compile.guards.mentions import NameMention, Use, Uses, lines_of, nested_code
 from gradten._compile.guards.namespaces import ADVANCED, Namespaces
 from gradten._core.storage import Handle, is_tensor
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
+from gradten._tensor import Tensor
 
 MAX_BYTES = 1 << 20
 """The size in bytes of the largest NumPy array that a guard compares at each call."""

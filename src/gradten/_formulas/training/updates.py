@@ -1,7 +1,5 @@
 """The optimisers' arithmetic, as data that each back end renders into one pass."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache

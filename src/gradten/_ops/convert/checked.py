@@ -5,21 +5,18 @@ from __future__ import annotations
 import sys
 from contextvars import ContextVar
 from types import CodeType
-from typing import TYPE_CHECKING
 
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.handles import handle_as
 from gradten._core.storage import meta_of
+from gradten._core.type_aliases import DeviceLike, DimLike, Tensor
 from gradten._ops.convert.names import retype
 from gradten._rules.common.values import UncheckedDim
 from gradten._rules.convert import checked as rules
+from gradten._spec.dtypes import DType
+from gradten._spec.kinds import Layout
 from gradten._spec.matching import Bindings
-
-if TYPE_CHECKING:
-    from gradten._spec.dtypes import DType
-    from gradten._spec.kinds import Layout
-    from gradten._tensor.type_aliases import DeviceLike, DimLike, Tensor
 
 __all__ = ["unchecked"]
 

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from gradten._backend.protocol import Array
 from gradten._core.aliases import counts_as_packed, view
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Op, Plan, apply, check, has_data, operation
 from gradten._core.storage import Meta
+from gradten._core.type_aliases import TensorT
 from gradten._ops.convert.dtype_device import copier
 from gradten._rules.convert import copies as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import TensorT
 
 __all__ = ["clone"]
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from gradten._backend.protocol import Array, Kernel
 from gradten._core.arguments import foreign
@@ -11,13 +10,11 @@ from gradten._core.autograd import leaf
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation
 from gradten._core.storage import Meta, is_tensor, pin_device, role_of
+from gradten._core.type_aliases import DeviceLike, Tensor
 from gradten._rules.convert import dtype_device as rules
 from gradten._spec import dtypes
 from gradten._spec.dtypes import DType
 from gradten._spec.kinds import CPU, CUDA
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DeviceLike, Tensor
 
 
 def copier(source: Meta, result: Meta) -> Kernel:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from gradten._core.boundary import public
 from gradten._spec import dtypes
+from gradten._spec.dtypes import DType
 from gradten.errors import DTypeError
-
-if TYPE_CHECKING:
-    from gradten._spec.dtypes import DType
 
 __all__ = ["finfo", "iinfo"]
 

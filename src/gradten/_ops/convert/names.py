@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gradten._core import aliases
 from gradten._core.arguments import freeze, pairs
 from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._core.handles import handle_as
+from gradten._core.type_aliases import Tensor
 from gradten._ops.shape.primitives import PERMUTE_AXES, TO_SHAPE
 from gradten._rules.common.table import Rule
 from gradten._rules.convert import names as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 
 def retype(rule: Rule[Any], x: Tensor, *options: object) -> Tensor:

@@ -14,6 +14,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from gradten._backend import dlpack
 from gradten._backend.protocol import Array
@@ -24,6 +25,7 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import Op, Plan, apply, check, copy_of, handle, reveal, wrap
 from gradten._core.interception import announce_bypass
 from gradten._core.storage import Meta, backend_of, is_tensor, meta_of, unnamed_axes
+from gradten._core.type_aliases import NewTensor, Tensor
 from gradten._ops.convert.to_python import numpy
 from gradten._rules.common.operands import SPARSE_DTYPES, require_dtype
 from gradten._rules.common.values import as_flag
@@ -32,11 +34,6 @@ from gradten._spec import dtypes
 from gradten._spec.kinds import CPU, CUDA, Dense, Device, Sparse
 from gradten._spec.spec import Spec
 from gradten.errors import ArgumentError, DeviceError, GradientError, LayoutError, TensorError
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike, NDArray
-
-    from gradten._tensor.type_aliases import NewTensor, Tensor
 
 __all__ = ["from_dlpack", "from_torch", "to_torch"]
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gradten._backend.protocol import Array, ArrayType, SparseArray
 from gradten._core.aliases import mark_as_copy
@@ -16,6 +16,7 @@ from gradten._core.boundary import public
 from gradten._core.checks import SizedByValues
 from gradten._core.dispatch import Derivative, Host, Plan, apply, check, operation, reveal
 from gradten._core.storage import Meta, unnamed_axes
+from gradten._core.type_aliases import Constant, NewTensor, Tensor
 from gradten._formulas.formula import Formula
 from gradten._formulas.pointwise.arithmetic import NEG
 from gradten._ops.create.primitives import wrap_array
@@ -24,9 +25,6 @@ from gradten._rules.convert import sparse as rules
 from gradten._spec import dtypes
 from gradten._spec.kinds import Dense, Sparse
 from gradten._spec.spec import Spec
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Constant, NewTensor, Tensor
 
 __all__ = ["sparse_coo_tensor"]
 

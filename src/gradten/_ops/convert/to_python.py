@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from numpy.typing import NDArray
 
 from gradten._core.aliases import ancestry
 from gradten._core.boundary import public
 from gradten._core.dispatch import check, is_small_part, reveal, stable_data
+from gradten._core.type_aliases import Tensor
 from gradten._rules.convert import to_python as rules
 from gradten._spec.kinds import CPU
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from gradten._tensor.type_aliases import Tensor
 
 
 @public

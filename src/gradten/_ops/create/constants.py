@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,12 +11,10 @@ from gradten._core.arguments import as_float, freeze, pairs, scalar
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, Plan, apply, check, operation
 from gradten._core.storage import Meta, pin_device
+from gradten._core.type_aliases import DeviceLike, NewTensor, SizesLike, Tensor
 from gradten._ops.create.primitives import upload_array
 from gradten._rules.create import constants as rules
 from gradten._spec.dtypes import DType
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DeviceLike, NewTensor, SizesLike, Tensor
 
 __all__ = ["empty", "eye", "full", "full_like", "ones", "ones_like", "zeros", "zeros_like"]
 

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gradten._backend import dlpack
 from gradten._core.arguments import foreign, freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import Host, Op, Plan, apply
 from gradten._core.storage import Meta, is_tensor, meta_of, pin_device, unnamed_axes
+from gradten._core.type_aliases import DeviceLike, NewTensor, Tensor
 from gradten._ops.convert.dtype_device import copier
 from gradten._ops.convert.other_libraries import borrow_array, is_of_torch, of_torch
 from gradten._ops.create.primitives import upload_array
@@ -23,11 +25,6 @@ from gradten._spec.dtypes import DType
 from gradten._spec.kinds import CPU, Dense
 from gradten._spec.spec import Spec
 from gradten.errors import ArgumentError, DTypeError, TensorError
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from gradten._tensor.type_aliases import DeviceLike, NewTensor, Tensor
 
 __all__ = ["as_tensor", "from_numpy", "tensor"]
 

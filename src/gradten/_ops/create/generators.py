@@ -13,6 +13,7 @@ from gradten._core.arguments import number
 from gradten._core.boundary import public
 from gradten._core.dispatch import Host
 from gradten._core.interception import announce_bypass, repeat_on_replay
+from gradten._core.type_aliases import Tensor
 from gradten._ops.create import from_data
 from gradten._ops.training import state_dicts
 from gradten.errors import ArgumentError
@@ -20,7 +21,6 @@ from gradten.errors import ArgumentError
 if TYPE_CHECKING:
     from numpy.random import Generator as NumPyGenerator
 
-    from gradten._tensor.type_aliases import Tensor
 
 __all__ = ["Generator", "default_generator", "manual_seed"]
 

@@ -4,26 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gradten._backend import retention
 from gradten._backend.protocol import Array
 from gradten._core.dispatch import Host, Op, Plan, apply, operation, wrap
 from gradten._core.storage import Meta, meta_of, unnamed_axes
+from gradten._core.type_aliases import Tensor
 from gradten._ops.shape.primitives import Ints, as_element, stretch
 from gradten._rules.common.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.dtypes import DType
 from gradten._spec.kinds import Dense, Device
 from gradten._spec.spec import Spec
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
-
-    from gradten._tensor.type_aliases import Tensor
 
 
 def upload_array(result: Meta, array: NDArray[Any]) -> Array:

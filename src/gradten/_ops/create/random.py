@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING
 
 from gradten._backend.common import compute_dtype
 from gradten._backend.protocol import Array, ArrayType
@@ -14,6 +13,7 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import Host, Op, Operand, Plan, apply, check, operation
 from gradten._core.interception import validate
 from gradten._core.storage import Meta, is_tensor, pin_device
+from gradten._core.type_aliases import Constant, DeviceLike, NewTensor, SizesLike, Tensor
 from gradten._formulas.create import random as formulas
 from gradten._formulas.formula import Formula
 from gradten._ops.compose import conform, drop_names
@@ -27,9 +27,6 @@ from gradten._rules.create import random as rules
 from gradten._spec import dtypes
 from gradten._spec.dtypes import DType
 from gradten.errors import ArgumentError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Constant, DeviceLike, NewTensor, SizesLike, Tensor
 
 __all__ = [
     "bernoulli",

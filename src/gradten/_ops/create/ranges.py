@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,14 +11,12 @@ from gradten._core.boundary import public
 from gradten._core.checks import check_mixed, members_of
 from gradten._core.dispatch import Plan, apply, operation
 from gradten._core.storage import Meta, meta_of, pin_device
+from gradten._core.type_aliases import DeviceLike, NewTensor, Tensor
 from gradten._ops.compose import finish
 from gradten._ops.create.primitives import upload_array
 from gradten._ops.shape.primitives import stretch, to_shape
 from gradten._rules.create import ranges as rules
 from gradten._spec.dtypes import DType
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DeviceLike, NewTensor, Tensor
 
 __all__ = ["arange", "linspace", "meshgrid"]
 

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Plan, apply, operation
 from gradten._core.storage import Meta, unnamed_axes
+from gradten._core.type_aliases import Tensor
 from gradten._rules.common.table import Rule
 from gradten._rules.index import embedding as rules
 from gradten._spec.kinds import Dense, Sparse
 from gradten._spec.spec import Spec
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 __all__ = ["embedding"]
 

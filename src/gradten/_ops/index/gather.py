@@ -5,20 +5,16 @@ A negative or too large index raises `OutOfRangeError`; on CUDA that may wait fo
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.checks import check_mixed
 from gradten._core.dispatch import check
+from gradten._core.type_aliases import DimLike, Tensor
 from gradten._ops.compose import finish
 from gradten._ops.index.primitives import Lookup, as_vector, indexed_axis
 from gradten._ops.shape.primitives import Ints, stretch, to_shape
 from gradten._rules.common.selection import position
 from gradten._rules.index import gather as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DimLike, Tensor
 
 __all__ = ["gather", "index_select", "take_along_dim"]
 

@@ -6,9 +6,10 @@ import operator
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeAlias
+from typing import Any, NamedTuple, SupportsIndex, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gradten._backend.slicing import Window
 from gradten._core.aliases import is_outdated_snapshot, view
@@ -17,6 +18,7 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Host, Plan, check, operation
 from gradten._core.handles import handle_as
 from gradten._core.storage import Handle, Meta, is_tensor, meta_of, unnamed_axes
+from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import finish
 from gradten._ops.create.primitives import upload_indices
 from gradten._ops.index.primitives import Lookup, coordinates
@@ -36,15 +38,10 @@ from gradten._rules.index.getitem import Listed, Mask, Part, Position
 from gradten._spec import dtypes
 from gradten.errors import ArgumentError
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from gradten._tensor.type_aliases import Tensor
-
-    Index: TypeAlias = (
-        SupportsIndex | slice | EllipsisType | Tensor | Sequence[Any] | NDArray[Any] | None
-    )
-    """One item of a key, or a whole key, since a tuple is a sequence."""
+Index: TypeAlias = (
+    SupportsIndex | slice | EllipsisType | Tensor | Sequence[Any] | NDArray[Any] | None
+)
+"""One item of a key, or a whole key, since a tuple is a sequence."""
 
 _LOOKUP = Lookup("indexing")
 _SEQUENCES = (list, tuple, range, np.ndarray)

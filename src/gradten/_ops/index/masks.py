@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Literal, overload
+from typing import Literal, overload
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from gradten._core.arguments import operand
 from gradten._core.boundary import public
 from gradten._core.checks import SizedByValues
 from gradten._core.dispatch import Op, apply, check, reveal
+from gradten._core.type_aliases import Constant, Tensor, TensorT
 from gradten._formulas.index import masks as formulas
 from gradten._ops.create.primitives import wrap_array
 from gradten._ops.index.primitives import Lookup, as_vector, coordinates
@@ -18,9 +19,6 @@ from gradten._ops.pointwise.lowering import lower_selection
 from gradten._ops.shape.primitives import permute_axes, slice_axis, stretch
 from gradten._rules.index import masks as rules
 from gradten._spec import dtypes
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Constant, Tensor, TensorT
 
 __all__ = ["masked_fill", "masked_select", "nonzero"]
 

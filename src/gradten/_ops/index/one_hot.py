@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.checks import SizedByValues
 from gradten._core.dispatch import check
+from gradten._core.type_aliases import Constant, Tensor
 from gradten._ops.compose import finish
 from gradten._ops.convert.to_python import read
 from gradten._ops.create.primitives import positions_along, repeat_number
@@ -15,9 +14,6 @@ from gradten._ops.index.primitives import Lookup
 from gradten._ops.shape.primitives import to_shape
 from gradten._rules.index import one_hot as rules
 from gradten.errors import ArgumentError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Constant, Tensor
 
 __all__ = ["one_hot"]
 

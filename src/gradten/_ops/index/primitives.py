@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from gradten._core.aliases import DETACH, view
 from gradten._core.dispatch import Derivative, Op, Plan, apply, has_data, operation, reveal
 from gradten._core.interception import any_interceptor
 from gradten._core.storage import Meta, unnamed_axes
+from gradten._core.type_aliases import Tensor
 from gradten._ops.create.primitives import positions_along, repeat_number, wrap_array
 from gradten._ops.shape.primitives import sized_spec, sizes_of, take_window, to_shape
 from gradten._rules.common.operands import any_gradient
@@ -20,9 +21,6 @@ from gradten._rules.common.shapes import joined_dim
 from gradten._rules.common.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 
 def gather_op(name: str) -> Op:

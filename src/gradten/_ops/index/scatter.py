@@ -6,12 +6,12 @@ A negative or too large index raises `OutOfRangeError`. On CUDA the error may co
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.checks import check_mixed, members_of
 from gradten._core.storage import Meta, is_tensor
+from gradten._core.type_aliases import DimLike, Tensor
 from gradten._ops.compose import finish
 from gradten._ops.create.primitives import repeat_number
 from gradten._ops.index.getitem import resolve
@@ -20,9 +20,6 @@ from gradten._ops.shape.primitives import Ints, stretch, take_window, to_shape
 from gradten._rules.common.selection import position
 from gradten._rules.index import scatter as rules
 from gradten.errors import TensorError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DimLike, Tensor
 
 __all__ = ["index_add", "index_put", "scatter", "scatter_add"]
 

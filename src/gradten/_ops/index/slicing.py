@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from gradten._core.aliases import view
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import Plan, operation
 from gradten._core.storage import Meta
+from gradten._core.type_aliases import DimLike, Tensor
 from gradten._ops.shape.primitives import plan_window, window_along
 from gradten._rules.common.selection import position
 from gradten._rules.index import slicing as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DimLike, Tensor
 
 __all__ = ["narrow", "select"]
 

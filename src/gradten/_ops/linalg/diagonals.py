@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Op, Plan, apply, check, operation
 from gradten._core.storage import Meta
+from gradten._core.type_aliases import DimLike, Tensor, TensorT
 from gradten._formulas.formula import Formula
 from gradten._formulas.index.masks import MASKED_FILL
 from gradten._formulas.pointwise.comparison import GT, LT
@@ -25,9 +25,6 @@ from gradten._rules.common.table import Rule
 from gradten._rules.linalg import diagonals as rules
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DimLike, Tensor, TensorT
 
 __all__ = ["diag", "diag_embed", "diagonal", "trace", "tril", "triu"]
 

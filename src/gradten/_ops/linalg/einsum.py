@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache, partial
 from itertools import combinations
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from gradten._core.aliases import mark_as_copy, view
 from gradten._core.arguments import foreign, freeze
@@ -15,14 +15,12 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._core.handles import handle_as
 from gradten._core.storage import Meta, is_tensor
+from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import conform, widen
 from gradten._ops.shape.einops import REGROUP, Regrouping, plan_regrouping, regroup
 from gradten._ops.shape.primitives import Ints, to_shape
 from gradten._rules.common.notation import ELLIPSIS, Term, parse_equation
 from gradten._rules.linalg import einsum as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 __all__ = ["einsum"]
 

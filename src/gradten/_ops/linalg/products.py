@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation
 from gradten._core.storage import Meta
+from gradten._core.type_aliases import DimLike, Tensor
 from gradten._ops.compose import conform, drop_names, finish
 from gradten._ops.convert.sparse import at_entries
 from gradten._ops.reduce.primitives import sum_to
@@ -18,9 +18,6 @@ from gradten._rules.common.operands import any_gradient
 from gradten._rules.common.selection import position
 from gradten._rules.common.table import Rule
 from gradten._rules.linalg import products as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DimLike, Tensor
 
 __all__ = ["bmm", "cross", "dot", "matmul", "mm", "mv", "outer"]
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING
 
 from gradten._core.arguments import freeze, number, operand
 from gradten._core.boundary import public
@@ -12,6 +11,7 @@ from gradten._core.dispatch import Derivative, Joint, Plan, apply, check, operat
 from gradten._core.fusing import declined_plan, is_offered
 from gradten._core.interception import validate
 from gradten._core.storage import Meta, is_tensor
+from gradten._core.type_aliases import DimLike, Tensor
 from gradten._formulas.losses import classification as formulas
 from gradten._formulas.losses.classification import LOGIT_GRADIENT
 from gradten._ops.compose import conform, drop_names, ensure_shape, finish, fuse, prepare
@@ -30,9 +30,6 @@ from gradten._rules.losses import classification as rules
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
 from gradten.errors import ArgumentError, OutOfRangeError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DimLike, Tensor
 
 __all__ = [
     "binary_cross_entropy",

@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from gradten._core.storage import Meta
+from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import finish
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 
 def reduce_losses(losses: Tensor, reduction: str, count: Tensor | None = None) -> Tensor:

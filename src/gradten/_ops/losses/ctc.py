@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING
 
 from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._core.interception import validate
+from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import drop_names, prepare
 from gradten._ops.create.ranges import arange
 from gradten._ops.losses.common import finish_losses
@@ -18,9 +18,6 @@ from gradten._ops.shape.joining import stack
 from gradten._ops.shape.padding import pad
 from gradten._rules.losses import ctc as rules
 from gradten.errors import OutOfRangeError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 __all__ = ["ctc_loss"]
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import check
+from gradten._core.type_aliases import DimLike, Tensor
 from gradten._formulas import expr
 from gradten._formulas.formula import formula
 from gradten._ops.compose import fuse, prepare
@@ -16,9 +15,6 @@ from gradten._ops.pointwise.where import where
 from gradten._ops.reduce.norms import norm
 from gradten._rules.common.selection import position
 from gradten._rules.losses import margins as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DimLike, Tensor
 
 __all__ = ["cosine_embedding_loss", "margin_ranking_loss", "triplet_margin_loss"]
 

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from gradten._core.arguments import number, operand
 from gradten._core.boundary import public
 from gradten._core.dispatch import check
+from gradten._core.type_aliases import Tensor
 from gradten._formulas.losses import regression as formulas
 from gradten._ops.compose import conform, fuse, prepare
 from gradten._ops.losses.common import finish_losses, reduce_losses
 from gradten._ops.pointwise.where import where
 from gradten._rules.losses import regression as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 __all__ = ["huber_loss", "l1_loss", "mse_loss", "one_hot_error", "smooth_l1_loss", "squared_error"]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gradten._backend.fused import Attention
 from gradten._backend.protocol import ArrayType
@@ -15,6 +15,7 @@ from gradten._core.dispatch import RESULT, Joint, Operand, Plan, apply_several, 
 from gradten._core.fusing import ABSENT, declined_plan, is_offered
 from gradten._core.plans import PLANS_PER_OPERATION
 from gradten._core.storage import Meta, is_tensor, unnamed_axes
+from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import drop_names, finish
 from gradten._ops.create.generators import Generator, stream
 from gradten._ops.neural.composed_attention import attend_in_blocks, attend_whole, needs_blocks
@@ -24,9 +25,6 @@ from gradten._rules.common.table import Rule
 from gradten._rules.neural import attention as rules
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 __all__ = ["scaled_dot_product_attention"]
 

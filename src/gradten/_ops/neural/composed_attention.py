@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gradten._backend.fused import Attention
 from gradten._backend.protocol import Array
 from gradten._core.dispatch import Joint, Operand, Plan, apply, operation, wrap
 from gradten._core.fusing import ABSENT
 from gradten._core.storage import Meta, is_tensor, unnamed_axes
+from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import block_size, ensure_shape, prepare
 from gradten._ops.create.constants import zeros
 from gradten._ops.create.generators import Generator
@@ -26,9 +27,6 @@ from gradten._rules.common.operands import any_gradient
 from gradten._rules.common.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 # Each block reads all keys and values, which only pays off with enough queries.
 _FEWEST_QUERIES = 32

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gradten._backend.windows import ConvSizes
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import apply, check
 from gradten._core.storage import Meta
+from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import ensure_shape, finish, prepare
 from gradten._ops.neural.windows import (
     TO_IMAGES,
@@ -21,9 +22,6 @@ from gradten._ops.neural.windows import (
 from gradten._rules.common.table import Rule
 from gradten._rules.neural import convolution as rules
 from gradten._spec.spec import Spec
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 __all__ = ["conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d"]
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from gradten._core.arguments import number, operand
 from gradten._core.boundary import public
 from gradten._core.dispatch import Operand, apply, check
+from gradten._core.type_aliases import Tensor, TensorT
 from gradten._formulas.expr import where
 from gradten._formulas.formula import formula
 from gradten._ops.compose import drop_names, finish, fuse
@@ -16,9 +17,6 @@ from gradten._rules.common.table import Rule
 from gradten._rules.neural import dropout as rules
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor, TensorT
 
 __all__ = ["dropout", "dropout1d", "dropout2d"]
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 from gradten._backend.windows import Tracks
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import check
+from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import ensure_shape, finish, prepare
 from gradten._ops.neural.windows import (
     Ints,
@@ -19,9 +19,6 @@ from gradten._ops.neural.windows import (
     tracks_of,
 )
 from gradten._rules.neural import fold as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 __all__ = ["fold"]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from gradten._core.arguments import foreign, freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import check
+from gradten._core.type_aliases import Tensor
 from gradten._formulas.formula import formula
 from gradten._ops.compose import ensure_shape, finish, fuse, prepare
 from gradten._ops.create.primitives import constant_table
@@ -19,9 +20,6 @@ from gradten._ops.index.embedding import embedding
 from gradten._ops.neural.windows import Ints
 from gradten._rules.neural import interpolate as rules
 from gradten._spec import dtypes
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 __all__ = ["interpolate"]
 

@@ -6,12 +6,12 @@ import math
 import operator
 from collections.abc import Iterator
 from functools import reduce
-from typing import TYPE_CHECKING
 
 from gradten._backend.protocol import Array, ArrayType
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation, wrap
 from gradten._core.storage import Meta
+from gradten._core.type_aliases import Tensor
 from gradten._formulas.pointwise.arithmetic import ADD
 from gradten._ops.compose import block_size, ensure_shape, finish, prepare
 from gradten._ops.shape.joining import cat
@@ -19,9 +19,6 @@ from gradten._rules.common.operands import combine
 from gradten._rules.common.table import Rule
 from gradten._rules.neural import linear as rules
 from gradten._spec.spec import Spec
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 __all__ = ["bilinear", "linear"]
 

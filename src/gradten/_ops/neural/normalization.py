@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from gradten._core.dispatch import (
 )
 from gradten._core.fusing import ABSENT, declined_plan, is_offered
 from gradten._core.storage import Meta, is_tensor
+from gradten._core.type_aliases import Tensor
 from gradten._formulas.expr import sqrt, where
 from gradten._formulas.formula import formula
 from gradten._ops.compose import ensure_shape, finish, fuse, prepare
@@ -35,9 +36,6 @@ from gradten._ops.reduce.spread import around_mean, around_zero
 from gradten._rules.common.table import Rule
 from gradten._rules.neural import normalization as rules
 from gradten._spec.spec import Spec
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import apply, check
 from gradten._core.storage import Meta
+from gradten._core.type_aliases import Tensor
 from gradten._formulas.expr import where
 from gradten._formulas.formula import formula
 from gradten._ops.compose import ensure_shape, finish, fuse
@@ -32,11 +34,6 @@ from gradten._rules.common.table import Rule
 from gradten._rules.neural import pooling as rules
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from gradten._tensor.type_aliases import Tensor
 
 __all__ = [
     "adaptive_avg_pool1d",

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from gradten._backend.protocol import ArrayType
 from gradten._backend.windows import ConvSizes, Track, Tracks, patches_shape
 from gradten._core.dispatch import RESULT, Derivative, Joint, Plan, apply, operation
 from gradten._core.storage import Meta, unnamed_axes
+from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import ensure_shape, prepare
 from gradten._rules.common.operands import combine
 from gradten._rules.common.table import Rule
 from gradten._spec.spec import Spec
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 Ints: TypeAlias = int | Sequence[int]
 """A size for every dim that windows slide along, or one for each."""

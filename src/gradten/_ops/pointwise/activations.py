@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, Plan, apply, check, operation
 from gradten._core.storage import Meta
+from gradten._core.type_aliases import DimLike, Tensor, TensorT
 from gradten._formulas.formula import Formula
 from gradten._formulas.pointwise import activations as formulas
 from gradten._ops.compose import finish, prepare, relabel
@@ -17,9 +17,6 @@ from gradten._ops.shape.primitives import to_shape
 from gradten._ops.shape.splitting import chunk
 from gradten._rules.common.selection import position
 from gradten._rules.pointwise import activations as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DimLike, Tensor, TensorT
 
 __all__ = [
     "celu",

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from gradten._core.arguments import as_float, number, operand
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Host, Op, Plan, apply, check, operation
 from gradten._core.storage import Meta, is_tensor
+from gradten._core.type_aliases import Tensor, TensorT
 from gradten._formulas.derivatives import primitive
 from gradten._formulas.formula import Formula
 from gradten._formulas.pointwise import arithmetic as formulas
@@ -24,9 +24,6 @@ from gradten._ops.pointwise.lowering import (
 )
 from gradten._rules.pointwise import arithmetic as rules
 from gradten._spec.dtypes import FLOATS
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor, TensorT
 
 __all__ = [
     "abs",

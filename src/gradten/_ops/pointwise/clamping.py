@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, overload
+from typing import overload
 
 from gradten._core.arguments import number, operand
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, Plan, apply, operation
 from gradten._core.storage import Meta
+from gradten._core.type_aliases import Tensor, TensorT
 from gradten._formulas.derivatives import primitive
 from gradten._formulas.pointwise import clamping as formulas
 from gradten._formulas.pointwise.arithmetic import IDENTITY
@@ -18,9 +19,6 @@ from gradten._ops.pointwise.lowering import binary, formula_op, lower_selection,
 from gradten._rules.common.table import Rule
 from gradten._rules.pointwise import clamping as rules
 from gradten._spec.spec import Spec
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor, TensorT
 
 __all__ = ["clamp", "clamp_max", "clamp_min", "clip", "maximum", "minimum", "nan_to_num"]
 

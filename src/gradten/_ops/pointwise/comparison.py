@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from gradten._core.arguments import as_float, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, Plan, apply, check, operation
 from gradten._core.storage import Meta
+from gradten._core.type_aliases import Tensor
 from gradten._formulas.formula import Formula
 from gradten._formulas.pointwise import comparison as formulas
 from gradten._ops.compose import drop_names
 from gradten._ops.pointwise.lowering import binary, lower_truth, pointwise
 from gradten._rules.pointwise import comparison as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 __all__ = [
     "allclose",

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, Plan, apply, operation
 from gradten._core.storage import Meta
+from gradten._core.type_aliases import Tensor, TensorT
 from gradten._formulas.derivatives import primitive
 from gradten._formulas.formula import Formula
 from gradten._formulas.pointwise import logic as formulas
 from gradten._ops.pointwise.lowering import binary, lower_truth, pointwise, swap_operands
 from gradten._rules.pointwise import logic as rules
 from gradten._spec import dtypes
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor, TensorT
 
 __all__ = [
     "bitwise_and",

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
-from typing import TYPE_CHECKING
 
 from gradten._backend.protocol import Array, Kernel
 from gradten._core.arguments import as_float, operand
@@ -13,6 +12,7 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import RESULT, Derivative, Host, Op, Operand, Plan, apply
 from gradten._core.plans import PointwiseKernel
 from gradten._core.storage import Meta, is_tensor
+from gradten._core.type_aliases import Tensor
 from gradten._formulas.derivatives import with_derivatives
 from gradten._formulas.expr import Input
 from gradten._formulas.formula import GRADIENT, Formula
@@ -23,9 +23,6 @@ from gradten._rules.common.operands import any_gradient
 from gradten._rules.common.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 
 def pointwise(

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, Plan, apply, operation
 from gradten._core.storage import Meta
+from gradten._core.type_aliases import TensorT
 from gradten._formulas.derivatives import primitive
 from gradten._formulas.formula import Formula
 from gradten._formulas.pointwise import rounding as formulas
 from gradten._formulas.pointwise.arithmetic import IDENTITY
 from gradten._ops.pointwise.lowering import formula_op, pointwise
 from gradten._rules.pointwise import rounding as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import TensorT
 
 __all__ = ["ceil", "floor", "frac", "round", "trunc"]
 

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from gradten._core.arguments import number
 from gradten._core.boundary import public
 from gradten._core.dispatch import Plan, apply, operation
 from gradten._core.storage import Meta
+from gradten._core.type_aliases import TensorT
 from gradten._formulas.derivatives import primitive
 from gradten._formulas.pointwise import special as formulas
 from gradten._ops.pointwise.lowering import formula_op, pointwise
 from gradten._rules.pointwise import special as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import TensorT
 
 __all__ = ["erf", "erfc", "erfinv", "lgamma", "logit"]
 

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from gradten._core.boundary import public
 from gradten._core.dispatch import apply
+from gradten._core.type_aliases import Tensor, TensorT
 from gradten._formulas.derivatives import primitive
 from gradten._ops.pointwise.lowering import binary, formula_op
 from gradten._rules.pointwise import trigonometry as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor, TensorT
 
 __all__ = [
     "acos",

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, overload
+from typing import overload
 
 from gradten._core.arguments import operand
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, apply, check
+from gradten._core.type_aliases import Tensor
 from gradten._formulas.pointwise import where as formulas
 from gradten._ops.pointwise.lowering import lower_selection
 from gradten._rules.pointwise import where as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 __all__ = ["where"]
 

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, apply
+from gradten._core.type_aliases import DimsLike, Tensor
 from gradten._ops.reduce.min_max import lower_fold
 from gradten._rules.reduce import any_all as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DimsLike, Tensor
 
 __all__ = ["all", "any"]
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal, overload
+from typing import Literal, overload
 
 from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.checks import SizedByValues
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation, reveal
 from gradten._core.storage import Meta, unnamed_axes
+from gradten._core.type_aliases import DimsLike, Tensor
 from gradten._ops.compose import relabel
 from gradten._ops.create.constants import ones
 from gradten._ops.create.ranges import arange
@@ -22,9 +23,6 @@ from gradten._rules.reduce import counting as rules
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
 from gradten.errors import OutOfRangeError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DimsLike, Tensor
 
 __all__ = ["bincount", "count_nonzero", "unique"]
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from gradten._backend.ordering import ScanKind
 from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Joint, Op, Plan, apply, check
 from gradten._core.storage import Meta
+from gradten._core.type_aliases import DimLike, Tensor
 from gradten._formulas.expr import absolute, equal, exp, log, where
 from gradten._formulas.formula import formula
 from gradten._ops.compose import conform, drop_names, fuse, widen
@@ -29,10 +29,7 @@ from gradten._rules.common.shapes import joined_dim
 from gradten._rules.common.table import Rule
 from gradten._rules.reduce import cumulative as rules
 from gradten._spec import dtypes
-
-if TYPE_CHECKING:
-    from gradten._spec.dtypes import DType
-    from gradten._tensor.type_aliases import DimLike, Tensor
+from gradten._spec.dtypes import DType
 
 __all__ = ["cummax", "cumprod", "cumsum", "diff", "logcumsumexp"]
 

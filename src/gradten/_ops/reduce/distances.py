@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from gradten._backend.protocol import Array
 from gradten._core.arguments import as_float, freeze, number
@@ -17,6 +16,7 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import RESULT, Joint, Plan, apply, apply_several, check, operation, wrap
 from gradten._core.fusing import declined_plan, is_offered
 from gradten._core.storage import Meta, unnamed_axes
+from gradten._core.type_aliases import DimLike, Tensor
 from gradten._formulas.expr import equal, maximum, sqrt, where
 from gradten._formulas.formula import formula
 from gradten._ops.compose import block_size, conform, drop_names, fuse, widen
@@ -29,9 +29,6 @@ from gradten._rules.common.selection import position
 from gradten._rules.common.table import Rule
 from gradten._rules.reduce import distances as rules
 from gradten._spec.spec import Spec
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DimLike, Tensor
 
 __all__ = ["cdist", "cosine_similarity"]
 

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import apply_several
+from gradten._core.type_aliases import DimsLike, Tensor
 from gradten._formulas.expr import absolute, equal, exp, log, where
 from gradten._formulas.formula import formula
 from gradten._ops.compose import fuse, reduction_op
 from gradten._ops.reduce.min_max import amax
 from gradten._ops.reduce.primitives import Span
 from gradten._rules.reduce import logsumexp as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DimsLike, Tensor
 
 __all__ = ["logsumexp"]
 

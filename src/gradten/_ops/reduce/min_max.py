@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, overload
+from typing import overload
 
 from gradten._backend.ordering import FoldKind, PickKind
 from gradten._backend.protocol import ArrayType
@@ -11,6 +11,7 @@ from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import RESULT, Derivative, Op, Plan, apply, check
 from gradten._core.storage import Meta, is_tensor
+from gradten._core.type_aliases import DimLike, DimsLike, Tensor
 from gradten._formulas.expr import equal, where
 from gradten._formulas.formula import formula
 from gradten._ops.compose import fuse, widen
@@ -19,9 +20,6 @@ from gradten._ops.reduce.sorting import ValuesIndices, pick_along, scalar_spec
 from gradten._ops.shape.primitives import to_shape
 from gradten._rules.common.table import Rule
 from gradten._rules.reduce import min_max as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DimLike, DimsLike, Tensor
 
 __all__ = ["amax", "amin", "argmax", "argmin", "max", "min"]
 

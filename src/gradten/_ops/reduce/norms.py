@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from gradten._core.arguments import as_float, freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import Host, apply, check
+from gradten._core.type_aliases import DimsLike, Tensor
 from gradten._formulas.expr import Expr, absolute, equal, power, where
 from gradten._formulas.formula import formula
 from gradten._ops.compose import fuse, reduction_op, widen
@@ -16,9 +17,6 @@ from gradten._ops.reduce.min_max import amax, amin
 from gradten._ops.reduce.primitives import Span
 from gradten._ops.reduce.spread import around_zero, as_unit
 from gradten._rules.reduce import norms as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DimsLike, Tensor
 
 __all__ = ["norm", "normalize"]
 

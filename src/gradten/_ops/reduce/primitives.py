@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import math
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from gradten._backend.protocol import Reduction
 from gradten._core.dispatch import Derivative, Op, Plan, apply, check
 from gradten._core.plans import PLANS_PER_OPERATION
 from gradten._core.storage import Meta
+from gradten._core.type_aliases import Tensor
 from gradten._ops.shape.primitives import stretch, to_shape
 from gradten._rules.common.selection import positions
 from gradten._rules.reduce import sum_mean as rules
-
-if TYPE_CHECKING:
-    from gradten._spec.dtypes import DType
-    from gradten._tensor.type_aliases import Tensor
+from gradten._spec.dtypes import DType
 
 
 def lower_total(how: Reduction, result: Meta, x: Meta, dim: object, keepdim: bool) -> Plan:

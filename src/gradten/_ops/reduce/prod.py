@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Joint, Plan, apply, operation, wrap
 from gradten._core.storage import Meta, unnamed_axes
+from gradten._core.type_aliases import DimsLike, Tensor
 from gradten._formulas.expr import Expr, absolute, equal, exp, is_nan, log, sign, where
 from gradten._formulas.formula import formula
 from gradten._ops.compose import fuse, widen
@@ -28,10 +29,7 @@ from gradten._ops.shape.primitives import scan_by_doubling, to_shape
 from gradten._rules.common.table import Rule
 from gradten._rules.reduce import prod as rules
 from gradten._spec import dtypes
-
-if TYPE_CHECKING:
-    from gradten._spec.dtypes import DType
-    from gradten._tensor.type_aliases import DimsLike, Tensor
+from gradten._spec.dtypes import DType
 
 __all__ = ["prod"]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Literal, overload
+from typing import Literal, overload
 
 from gradten._backend.protocol import Array
 from gradten._core.arguments import freeze, number
@@ -11,6 +11,7 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import Plan, apply, check, operation, wrap
 from gradten._core.interception import validate
 from gradten._core.storage import Meta, is_tensor
+from gradten._core.type_aliases import DimLike, Tensor
 from gradten._ops.compose import conform, drop_names, widen
 from gradten._ops.create.constants import full
 from gradten._ops.pointwise.where import where
@@ -28,9 +29,6 @@ from gradten._rules.common.table import Rule
 from gradten._rules.reduce import quantiles as rules
 from gradten._spec import dtypes
 from gradten.errors import ArgumentError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DimLike, Tensor
 
 __all__ = ["median", "quantile"]
 

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from gradten._core.arguments import number
 from gradten._core.boundary import public
 from gradten._core.dispatch import Plan, apply, check, operation
 from gradten._core.storage import Meta, is_tensor
+from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import conform, drop_names
 from gradten._ops.create.constants import full
 from gradten._ops.reduce.sorting import sorting_indices, take
 from gradten._ops.shape.primitives import to_shape
 from gradten._rules.reduce import searching as rules
 from gradten._spec import dtypes
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 __all__ = ["isin", "searchsorted"]
 

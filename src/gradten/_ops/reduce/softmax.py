@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from gradten._core.arguments import freeze, number, operand
 from gradten._core.boundary import public
 from gradten._core.dispatch import RESULT, Derivative, Op, Plan, apply, check, operation
 from gradten._core.storage import Meta
+from gradten._core.type_aliases import DimLike, Tensor, TensorT
 from gradten._formulas.expr import log, maximum, where
 from gradten._formulas.formula import formula
 from gradten._ops.compose import ensure_shape, finish, fuse, prepare
@@ -20,10 +21,7 @@ from gradten._ops.reduce.min_max import argmax
 from gradten._rules.common.selection import position
 from gradten._rules.common.table import Rule
 from gradten._rules.reduce import softmax as rules
-
-if TYPE_CHECKING:
-    from gradten._spec.dtypes import DType
-    from gradten._tensor.type_aliases import DimLike, Tensor, TensorT
+from gradten._spec.dtypes import DType
 
 __all__ = ["gumbel_softmax", "log_softmax", "softmax"]
 

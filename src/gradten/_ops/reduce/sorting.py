@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Generic, NamedTuple
+from typing import Generic, NamedTuple
 
 from typing_extensions import TypeVar
 
@@ -12,6 +12,7 @@ from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import Plan, apply, check, operation
 from gradten._core.storage import Meta, meta_of
+from gradten._core.type_aliases import DimLike, Tensor
 from gradten._ops.compose import conform, drop_names
 from gradten._ops.index.primitives import gather_op
 from gradten._ops.shape.primitives import to_shape
@@ -20,9 +21,6 @@ from gradten._rules.common.selection import position
 from gradten._rules.common.table import Rule
 from gradten._rules.reduce import sorting as rules
 from gradten._spec.spec import Axis, Spec
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DimLike, Tensor
 
 __all__ = ["ValuesIndices", "argsort", "sort", "topk"]
 

@@ -10,12 +10,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from gradten._backend.fused import Spread
 from gradten._core.dispatch import Plan, apply, apply_several, operation
 from gradten._core.fusing import declined_plan, is_offered
 from gradten._core.storage import Meta, unnamed_axes
+from gradten._core.type_aliases import Tensor
 from gradten._formulas.expr import where
 from gradten._formulas.formula import formula
 from gradten._ops.compose import fuse
@@ -23,9 +23,6 @@ from gradten._ops.reduce.min_max import amax
 from gradten._ops.reduce.primitives import Span
 from gradten._rules.common.table import Rule
 from gradten._spec.spec import Spec
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 _squared_gap = fuse(formula("deviation", lambda x, centre: (x - centre) * (x - centre)))
 _squared_ratio = fuse(formula("norm_terms", lambda x, unit: (x / unit) * (x / unit)))

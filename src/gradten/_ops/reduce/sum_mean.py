@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, apply, check
+from gradten._core.type_aliases import DimsLike, Tensor
 from gradten._ops.compose import widen
 from gradten._ops.pointwise.where import where
 from gradten._ops.reduce.primitives import SUM, in_dtype, lower_total
 from gradten._rules.reduce import sum_mean as rules
-
-if TYPE_CHECKING:
-    from gradten._spec.dtypes import DType
-    from gradten._tensor.type_aliases import DimsLike, Tensor
+from gradten._spec.dtypes import DType
 
 __all__ = ["mean", "nanmean", "nansum", "sum"]
 

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gradten._core.arguments import as_float, freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import apply_several, check
+from gradten._core.type_aliases import DimsLike, Tensor
 from gradten._formulas.expr import equal, where
 from gradten._formulas.formula import formula
 from gradten._ops.compose import fuse, reduction_op
 from gradten._ops.reduce.primitives import Span
 from gradten._ops.reduce.spread import around_mean
 from gradten._rules.reduce import variance as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DimsLike, Tensor
 
 __all__ = ["std", "std_mean", "var", "var_mean"]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from gradten._backend.protocol import Array
 from gradten._core.aliases import view
@@ -11,6 +11,7 @@ from gradten._core.arguments import freeze, pairs
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Op, Plan, apply, check
 from gradten._core.storage import Meta, unnamed_axes
+from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import conform
 from gradten._ops.reduce.any_all import all, any
 from gradten._ops.reduce.min_max import amax, amin
@@ -22,9 +23,6 @@ from gradten._rules.common.shape_arguments import Pairs
 from gradten._rules.common.table import Rule
 from gradten._rules.shape import einops as rules
 from gradten._spec.spec import Axis, Item, Spec
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 __all__ = ["rearrange", "reduce", "replicate"]
 

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from gradten._core import aliases
 from gradten._core.arguments import freeze, pairs
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, check
 from gradten._core.handles import handle_as
+from gradten._core.type_aliases import SizesLike, Tensor
 from gradten._ops.shape.primitives import STRETCH, lower_stretch
 from gradten._rules.shape import expand as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import SizesLike, Tensor
 
 __all__ = ["broadcast_to"]
 

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import Plan, apply, check, operation
 from gradten._core.storage import Meta
+from gradten._core.type_aliases import DimsLike, Tensor
 from gradten._ops.compose import finish
 from gradten._ops.shape.primitives import concatenate, plan_window, slice_axis, to_shape
 from gradten._rules.common.selection import positions
 from gradten._rules.common.shapes import spread
 from gradten._rules.shape import flip_roll as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DimsLike, Tensor
 
 __all__ = ["flip", "roll"]
 

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.checks import check_mixed, members_of
+from gradten._core.type_aliases import DimLike, Tensor
 from gradten._ops.compose import finish
 from gradten._ops.shape.primitives import concatenate, to_shape
 from gradten._rules.common.selection import position
 from gradten._rules.common.shapes import joined_dim
 from gradten._rules.shape import joining as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DimLike, Tensor
 
 __all__ = ["cat", "stack"]
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.checks import check_mixed, members_of
 from gradten._core.dispatch import check
+from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import conform, drop_names, finish
 from gradten._ops.shape.joining import stack
 from gradten._ops.shape.primitives import (
@@ -20,9 +21,6 @@ from gradten._ops.shape.primitives import (
     to_shape,
 )
 from gradten._rules.shape import padding as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 __all__ = ["pad", "pad_sequence"]
 

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import check
+from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import finish
 from gradten._ops.shape.primitives import permute_axes, to_shape
 from gradten._rules.shape import pixel_shuffle as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 __all__ = ["pixel_shuffle", "pixel_unshuffle"]
 

@@ -6,18 +6,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
-from typing import TYPE_CHECKING
 
 from gradten._backend.slicing import Window
 from gradten._core.arguments import as_float
 from gradten._core.dispatch import Derivative, Host, Op, Plan, apply, operation
 from gradten._core.storage import Meta, meta_of, unnamed_axes
+from gradten._core.type_aliases import Tensor
 from gradten._rules.common.operands import any_gradient
 from gradten._rules.common.table import Rule
 from gradten._spec.spec import Spec
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 
 def lower_reshape(result: Meta, x: Meta, *_: object) -> Plan:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.checks import SizedByValues
 from gradten._core.dispatch import check, reveal
 from gradten._core.storage import Meta, is_tensor
+from gradten._core.type_aliases import DimLike, Tensor
 from gradten._ops.compose import finish, relabel
 from gradten._ops.create.primitives import wrap_array
 from gradten._ops.index.primitives import Lookup
@@ -18,9 +18,6 @@ from gradten._rules.common.selection import position
 from gradten._rules.shape import repeat as rules
 from gradten._spec import dtypes
 from gradten.errors import AllocationError, TensorError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DimLike, Tensor
 
 __all__ = ["repeat_interleave", "tile"]
 

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from gradten._core import aliases
 from gradten._core.arguments import freeze, pairs
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, check
 from gradten._core.handles import handle_as
+from gradten._core.type_aliases import DimLike, DimsLike, SizesLike, Tensor
 from gradten._ops.shape.primitives import TO_SHAPE, lower_reshape
 from gradten._rules.shape import reshape as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DimLike, DimsLike, SizesLike, Tensor
 
 __all__ = ["flatten", "reshape", "squeeze", "unflatten", "unsqueeze"]
 

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._core.storage import Meta
+from gradten._core.type_aliases import DimLike, Tensor
 from gradten._rules.common.selection import position
 from gradten._rules.shape import size as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DimLike, Tensor
 
 
 @public

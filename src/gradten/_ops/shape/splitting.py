@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import accumulate
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from gradten._core.autograd import Edge, Node
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Host, Plan, check, operation
 from gradten._core.storage import Meta, meta_of
+from gradten._core.type_aliases import DimLike, Tensor
 from gradten._ops.compose import finish
 from gradten._ops.create.primitives import repeat_number, upload_indices
 from gradten._ops.index.primitives import Lookup
@@ -36,9 +36,6 @@ from gradten._rules.common.shapes import replace_item
 from gradten._rules.common.table import Rule
 from gradten._rules.shape import splitting as rules
 from gradten._spec.spec import Axis
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DimLike, Tensor
 
 __all__ = ["chunk", "split", "unbind"]
 

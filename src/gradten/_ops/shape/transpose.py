@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from gradten._core import aliases
 from gradten._core.aliases import view
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Op, Plan, apply, check, operation
 from gradten._core.storage import Meta
+from gradten._core.type_aliases import DimLike, DimsLike, Tensor
 from gradten._ops.shape.primitives import plan_permutation
 from gradten._rules.common.selection import position, positions
 from gradten._rules.common.shapes import spread
 from gradten._rules.shape import transpose as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DimLike, DimsLike, Tensor
 
 __all__ = ["movedim", "permute", "swapaxes", "transpose"]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -16,15 +16,13 @@ from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation
 from gradten._core.storage import Meta
+from gradten._core.type_aliases import Constant, DimLike, Tensor, TensorT
 from gradten._rules.common.selection import position
 from gradten._rules.training import collectives as rules
 from gradten._spec import dtypes
 from gradten._spec.kinds import CUDA
 from gradten._spec.printing import show
 from gradten.errors import DistributedError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Constant, DimLike, Tensor, TensorT
 
 
 def describe_type(meta: Meta) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import Any, Literal, overload
 
 from gradten._core.aliases import DETACH, counts_as_packed, snapshot
 from gradten._core.autograd import Edge, Node, Recording, backpropagate, recording
@@ -27,6 +27,7 @@ from gradten._core.handles import handle_as
 from gradten._core.interception import announce_change, announce_grad_read, any_interceptor
 from gradten._core.places import locate
 from gradten._core.storage import Meta, Value, is_tensor, meta_of
+from gradten._core.type_aliases import Constant, Tensor
 from gradten._core.writing import update
 from gradten._ops.pointwise.arithmetic import ADD
 from gradten._ops.training.second_order import in_graph, recorded_pass
@@ -36,9 +37,6 @@ from gradten._rules.training import gradients as rules
 from gradten._spec.kinds import Dense, Sparse
 from gradten._spec.spec import Spec
 from gradten.errors import ArgumentError, GradientError, TensorError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Constant, Tensor
 
 __all__ = ["enable_grad", "grad", "is_grad_enabled", "no_grad", "parameter", "vjp"]
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from gradten._core.autograd import (
     OWN_RESULT,
@@ -22,12 +22,10 @@ from gradten._core.autograd import (
 from gradten._core.dispatch import Operand, Shares, stable_data, wrap
 from gradten._core.interception import Interceptor, KernelCall, intercept
 from gradten._core.storage import is_tensor
+from gradten._core.type_aliases import Tensor
 from gradten._ops.convert.sparse import to_dense
 from gradten._ops.pointwise.lowering import pass_through
 from gradten.errors import GradientError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 
 def recorded_pass(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from operator import methodcaller
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gradten._backend.protocol import Array
 from gradten._core.autograd import Edge, Node, leaf
@@ -14,14 +14,12 @@ from gradten._core.dispatch import check, copy_of, handle, has_data, stable_data
 from gradten._core.handles import handle_as, handles_of
 from gradten._core.interception import announce_change
 from gradten._core.storage import Value, meta_of, role_of
+from gradten._core.type_aliases import Constant, Tensor
 from gradten._ops.compose import relabel
 from gradten._ops.shape.primitives import stretch
 from gradten._rules.common.table import Rule
 from gradten._rules.training import gradients as rules
 from gradten.errors import ArgumentError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Constant, Tensor
 
 __all__ = ["buffer"]
 

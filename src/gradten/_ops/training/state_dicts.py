@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,14 +14,12 @@ from gradten._core.dispatch import reveal
 from gradten._core.interception import is_computing
 from gradten._core.interrupts import uninterrupted
 from gradten._core.storage import Meta, is_tensor
+from gradten._core.type_aliases import Tensor
 from gradten._core.writing import take_over
 from gradten._ops.training import state
 from gradten._spec import dtypes
 from gradten._spec.printing import count, show
 from gradten.errors import ArgumentError, StateError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 Problem: TypeAlias = tuple[str, str]
 """An entry's key, and what is wrong with it."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from gradten._backend.protocol import Array, Kernel
 from gradten._backend.updates import Updater, is_packed
@@ -13,17 +12,15 @@ from gradten._core.dispatch import Host, Operand, Plan, apply, copy_of, operatio
 from gradten._core.interception import any_interceptor, is_computing
 from gradten._core.places import locate
 from gradten._core.storage import Meta, next_version
+from gradten._core.type_aliases import Tensor
 from gradten._core.writing import store
 from gradten._formulas.training import updates as formulas
 from gradten._formulas.training.updates import Update
 from gradten._rules.common.table import Rule
 from gradten._spec import dtypes
+from gradten._spec.dtypes import DType
 from gradten._spec.kinds import Dense
 from gradten._spec.spec import Spec
-
-if TYPE_CHECKING:
-    from gradten._spec.dtypes import DType
-    from gradten._tensor.type_aliases import Tensor
 
 _STEP = "optimizer.step"
 _NO_FACTOR = Host(None, None)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING
 
 from gradten._backend.protocol import Array
 from gradten._core.aliases import View, ViewSteps
@@ -15,10 +14,11 @@ from gradten._core.checks import check_mixed
 from gradten._core.dispatch import check, handle, overwrite
 from gradten._core.places import WritePlace, locate
 from gradten._core.storage import Meta, is_tensor, meta_of
+from gradten._core.type_aliases import Tensor, TensorT
 from gradten._core.writing import ASSIGN, edit, store, update
 from gradten._ops.convert.sparse import sparse_coo_tensor
 from gradten._ops.create.primitives import repeat_number
-from gradten._ops.index.getitem import basic_view, indexed_view, resolve
+from gradten._ops.index.getitem import Index, basic_view, indexed_view, resolve
 from gradten._ops.index.masks import masked_fill
 from gradten._ops.index.primitives import Lookup, Placement
 from gradten._ops.shape.primitives import stretch, to_shape
@@ -26,10 +26,6 @@ from gradten._rules.common.table import Rule
 from gradten._rules.write import assignment as rules
 from gradten._spec import dtypes
 from gradten.errors import GradientError, ShapeError, WriteError
-
-if TYPE_CHECKING:
-    from gradten._ops.index.getitem import Index
-    from gradten._tensor.type_aliases import Tensor, TensorT
 
 _ITEM = "item assignment"
 _ASSIGNED = Rule(_ITEM, rules.assigned)

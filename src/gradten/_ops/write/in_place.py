@@ -14,6 +14,7 @@ from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.checks import check_mixed
 from gradten._core.places import locate
+from gradten._core.type_aliases import DimLike, Tensor, TensorT
 from gradten._core.writing import update
 from gradten._ops.create.generators import Generator
 from gradten._ops.index import masks, scatter
@@ -40,9 +41,6 @@ from gradten._rules.common.table import Rule
 from gradten._rules.index import gather as gather_rules
 from gradten._rules.write import assignment as assignment_rules
 from gradten.errors import ArgumentError, ShapeError, TensorError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import DimLike, Tensor, TensorT
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T", bound="Tensor")

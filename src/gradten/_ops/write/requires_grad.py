@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from gradten._core.aliases import Copy, View
 from gradten._core.autograd import leaf
 from gradten._core.boundary import public
 from gradten._core.dispatch import announce_write, stop_borrowing
 from gradten._core.handles import gain_gradient
 from gradten._core.interception import announce_change
+from gradten._core.type_aliases import Tensor, TensorT
 from gradten._rules.common.values import as_flag
 from gradten._rules.training import gradients as rules
 from gradten.errors import GradientError, TensorError
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor, TensorT
 
 
 @public

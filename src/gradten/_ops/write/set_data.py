@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from gradten._core.aliases import SAME, View, ancestry, data_view, is_twin, make_twin
 from gradten._core.dispatch import check, stable_data
 from gradten._core.handles import handles_of
 from gradten._core.interception import announce_change, is_computing
 from gradten._core.storage import Value
+from gradten._core.type_aliases import Tensor
 from gradten._core.writing import take_over
 from gradten._ops.write.assignment import is_same_way
 from gradten._rules.write import set_data as rules
-
-if TYPE_CHECKING:
-    from gradten._tensor.type_aliases import Tensor
 
 
 def set_data(x: Tensor, source: Tensor) -> None:

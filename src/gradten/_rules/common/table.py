@@ -1,7 +1,5 @@
 """The table of rules, keyed by the name of the public function or method."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache

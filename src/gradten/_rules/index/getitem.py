@@ -1,7 +1,5 @@
 """Rules for the operations in `_ops/index/getitem.py`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce

@@ -1,7 +1,5 @@
 """Rules for `select` and `narrow`."""
 
-from __future__ import annotations
-
 from gradten._rules.common.extents import check_index, offset
 from gradten._rules.common.operands import require_dense
 from gradten._rules.common.selection import axis_at, or_unchecked, position

@@ -1,13 +1,19 @@
 """The types of the arguments and results that many signatures share. For annotations only."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from typing_extensions import TypeVar
 
 from gradten._rules.common.values import UncheckedDim
 from gradten._spec.kinds import CPU, CUDA, Dense, WithoutGradient
-from gradten._tensor import Tensor
+
+if TYPE_CHECKING:
+    from gradten._tensor import Tensor
+else:
+    # `Tensor` inherits its methods from the operations, so it does not exist yet when they are
+    # imported. Its base class takes its place in their annotations.
+    from gradten._core.storage import Handle as Tensor
 
 __all__ = [
     "Constant",
@@ -22,8 +28,8 @@ __all__ = [
 
 TensorT = TypeVar("TensorT", bound=Tensor, default=Tensor)
 
-NewTensor: TypeAlias = Tensor[Any, Dense]
-Constant: TypeAlias = Tensor[WithoutGradient]
+NewTensor: TypeAlias = "Tensor[Any, Dense]"
+Constant: TypeAlias = "Tensor[WithoutGradient]"
 
 DimLike: TypeAlias = int | str | UncheckedDim
 DimsLike: TypeAlias = DimLike | Sequence[DimLike]
