@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import gc
 import sys
 import threading
@@ -14,7 +13,7 @@ from gradten._checker import modules, report, statements
 from gradten._checker.contracts import proofs
 from gradten._checker.heap import Changes
 from gradten._checker.libraries import table
-from gradten._checker.project import Project
+from gradten._checker.project import Project, has_main_block
 from gradten._checker.run import Frame, Guard, Run
 from gradten._checker.scopes import Scope
 from gradten._checker.sources import Source
@@ -116,7 +115,7 @@ def _run_script(
 ) -> tuple[Scope, Changes]:
     """Run a file as a script, and undo that, so that no script sees the writes of another."""
     imported = modules.loaded(run, source)
-    if imported and not _has_main_block(source):
+    if imported and not has_main_block(source):
         return imported.scope, {}
     run.takes_defaults, run.took_defaults = True, False
     end = _run_once(run, source, prepare)
@@ -143,8 +142,3 @@ def _run_once(
     changes = run.heap.changes(mark)
     run.heap.undo(mark)
     return module.scope, changes
-
-
-def _has_main_block(source: Source) -> bool:
-    tests = (node.test for node in source.tree.body if isinstance(node, ast.If))
-    return any(getattr(part, "id", "") == "__name__" for test in tests for part in ast.walk(test))

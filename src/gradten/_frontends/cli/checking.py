@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import ast
+import os
 import sys
 import warnings
 from contextlib import suppress
@@ -22,7 +23,7 @@ class Inputs:
     """The files that some paths hold, parsed, and what went wrong in reading the others."""
 
     def __init__(self, paths: list[str], excluded: list[str]) -> None:
-        self.project = Project()
+        self.project = make_project(paths)
         self.files: list[Source] = []
         self.notebooks: dict[str, Notebook] = {}
         self.syntax_errors: list[Message] = []
@@ -62,6 +63,15 @@ class Inputs:
                 self.problems.append(f"cannot read {path}: {error}")
         if is_all and len(foreign) == len(paths):
             self.problems += foreign
+
+
+def make_project(paths: list[str]) -> Project:
+    """Imports are looked up in the folders that are checked, as well as in the current one."""
+    folders = [path for path in paths if os.path.isdir(path)]
+    # A package's modules are imported through the package.
+    tops = [".", *(own for own in folders if not os.path.isfile(os.path.join(own, "__init__.py")))]
+    listed = filter(None, os.environ.get("MYPYPATH", "").split(os.pathsep))
+    return Project([*(root for top in tops for root in (top, os.path.join(top, "src"))), *listed])
 
 
 def _compile(source: Source) -> None:

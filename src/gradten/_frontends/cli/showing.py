@@ -7,10 +7,11 @@ import sys
 from collections import defaultdict
 from importlib.util import decode_source
 
-from gradten._checker import Project, analyse
+from gradten._checker import analyse
 from gradten._checker.project import read_file, shorten_path
 from gradten._checker.report import Typed
 from gradten._frontends.cli import messages, searching
+from gradten._frontends.cli.checking import make_project
 from gradten._spec.spec import Axis, Spec
 
 _WIDTH = 72
@@ -28,7 +29,7 @@ def show_file(path: str) -> int:
         reason = getattr(error, "strerror", None) or error
         print(f"gradten: cannot read {path}: {reason}", file=sys.stderr)
         return 2
-    project = Project()
+    project = make_project([])
     try:
         source = project.source(shorten_path(path))
     except SyntaxError as error:
