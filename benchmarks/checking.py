@@ -1,18 +1,20 @@
-"""What checking costs: the plugin beside plain mypy, and `@gt.checked` beside jaxtyping.
+"""What checking costs: `gradten check` beside `pyrefly check`, and `@gt.checked` beside jaxtyping.
 
     python benchmarks/checking.py
 
-A check is timed as a whole command, from a warm cache and after an edit of the file. The runs
-take turns, and the fastest counts. The exit status is 1 if a target is missed.
+A check is timed as a whole command, in a folder that holds only the program. Neither checker keeps
+a cache. The runs take turns, and the fastest counts. The exit status is 1 if a target is missed.
 """
 
 import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 
 from beartype import beartype
@@ -23,10 +25,16 @@ import gradten as gt
 from gradten import Tensor
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
-RUNS = 3
-SETTINGS = "[mypy]\nallow_redefinition = True\ncheck_untyped_defs = True\n"
-COPIES = 20
-BLOCK = """
+RUNS = 5
+LINES = 10_000
+SECONDS = 5
+NOISE = 1.1
+"""The largest ratio of two times that still counts as no difference."""
+
+HEADER = "import gradten as gt\nfrom gradten import Float, Size, Tensor, nn\n"
+# One model with shape strings and one without, since the checker treats them differently.
+MODELS = """
+
 class Block{0}(nn.Module):
     def __init__(self, width: Size, heads: Size) -> None:
         super().__init__()
@@ -45,50 +53,101 @@ def pooled{0}(x: Float[Tensor, "batch seq 64"]) -> Float[Tensor, "batch 64"]:
     return Block{0}(64, 4)(x).mean("seq")
 
 
-y{0} = pooled{0}(gt.zeros(batch=2, time=3, feature=64))
+class Critic{0}(nn.Module):
+    def __init__(self, inputs, hidden, depth=2):
+        super().__init__()
+        self.first = nn.Linear(inputs, hidden)
+        self.layers = nn.ModuleList([nn.Linear(hidden, hidden) for _ in range(depth)])
+        self.head = nn.Linear(hidden, 1)
+
+    def forward(self, state, action):
+        x = self.first(gt.cat([state, action], -1))
+        for layer in self.layers:
+            x = x + gt.relu(layer(x))
+        return self.head(x).squeeze(-1)
+
+
+def train{0}(batch, steps):
+    critic = Critic{0}(64 + 3, hidden=32 + {0})
+    optimizer = gt.optim.Adam(critic.parameters(), lr=0.01)
+    state = pooled{0}(gt.zeros(batch, 5, 64)).detach()
+    for step in range(steps):
+        loss = gt.mse_loss(critic(state, gt.randn(batch, 3)), gt.zeros(batch))
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        if step % 10 == 0:
+            print(step, loss.item())
+    return critic
+
+
+critic{0} = train{0}(batch=2 + {0}, steps=100)
 """
 
 # A label, two times, and the largest ratio of them that meets the target.
 Comparison = tuple[str, float, float, float]
 
 
-def _check(path: Path, settings: str) -> float:
-    with path.open("a", encoding="utf-8") as file:
-        file.write("# An edit.\n")
+def _time(checker: str, program: Path) -> float:
+    command = shutil.which(checker, path=sysconfig.get_path("scripts"))
+    if command is None:
+        sys.exit(f"{checker} is not installed; it comes with gradten[conformance]")
     start = time.perf_counter()
     run = subprocess.run(
-        [sys.executable, "-m", "mypy", f"--config-file={settings}.ini", path.name],
-        cwd=path.parent,
+        [command, "check", program.name],
+        cwd=program.parent,
         # An installed package has its bytecode, so let the first run write it.
-        env={**os.environ, "PYTHONDONTWRITEBYTECODE": "", "MYPY_CACHE_DIR": f"{settings}_cache"},
+        env={**os.environ, "PYTHONDONTWRITEBYTECODE": ""},
         capture_output=True,
         text=True,
     )
-    # Plain mypy may object to what only the plugin understands.
-    if run.returncode > (settings == "plain"):
+    # pyrefly may object to what only gradten understands.
+    if run.returncode not in (0, checker == "pyrefly"):
         sys.exit(run.stdout + run.stderr)
     return time.perf_counter() - start
 
 
-def _fastest(*checks: tuple[Path, str]) -> list[float]:
-    # The first round fills the caches.
-    rounds = [[_check(*check) for check in checks] for _ in range(1 + RUNS)]
-    return [min(times) for times in zip(*rounds[1:], strict=True)]
+def _fastest(*checks: tuple[str, Path]) -> list[float]:
+    rounds = [[_time(*check) for check in checks] for _ in range(RUNS)]
+    return [min(times) for times in zip(*rounds, strict=True)]
+
+
+def _write_program(folder: Path, text: str) -> Path:
+    """With the modules that the examples share, and with the settings that make pyrefly check."""
+    folder.mkdir()
+    for shared in ("text.py", "training.py"):
+        shutil.copy(EXAMPLES / shared, folder)
+    (folder / "pyrefly.toml").touch()
+    (folder / "program.py").write_text(text, "utf-8")
+    return folder / "program.py"
+
+
+def _models(lines: int) -> str:
+    return HEADER + "".join(map(MODELS.format, range(-(-lines // MODELS.count("\n")))))
 
 
 def checking(folder: Path) -> Iterator[Comparison]:
-    shutil.copytree(EXAMPLES, folder, dirs_exist_ok=True)
-    (folder / "plain.ini").write_text(SETTINGS)
-    (folder / "plugin.ini").write_text(SETTINGS + "plugins = gradten.mypy\n")
-    for name in ("char_model.py", "gpt.py"):
-        ours, theirs = _fastest((folder / name, "plugin"), (folder / name, "plain"))
-        yield f"{name}, with the plugin and without", ours, theirs, 2
-    header = "import gradten as gt\nfrom gradten import Float, Size, Tensor, nn\n"
-    paths = {count: folder / f"blocks_{count}.py" for count in (10 * COPIES, COPIES)}
-    for count, path in paths.items():
-        path.write_text(header + "".join(map(BLOCK.format, range(count))))
-    large, small = _fastest(*((path, "plugin") for path in paths.values()))
-    yield f"{10 * COPIES} models in a file, and {COPIES}", large, small, 12
+    programs = {"three small models": _models(140)}
+    programs |= {name: (EXAMPLES / name).read_text("utf-8") for name in ("convnet.py", "gpt.py")}
+    for label, text in programs.items():
+        program = _write_program(folder / label, text)
+        ours, theirs = _fastest(("gradten", program), ("pyrefly", program))
+        yield f"{label}, {len(text.splitlines())} lines, and pyrefly", ours, theirs, 1
+
+    if find_spec("transformers") is None:
+        sys.exit("transformers is not installed; it comes with gradten[conformance]")
+    uses = (
+        "from transformers import AutoTokenizer\ntokenizer = AutoTokenizer.from_pretrained('a')\n"
+    )
+    importing = _write_program(folder / "importing", _models(140) + uses)
+    plain = _write_program(folder / "plain", _models(140))
+    ours, theirs = _fastest(("gradten", importing), ("gradten", plain))
+    yield "with an import of transformers, and without", ours, theirs, NOISE
+
+    large, small = (_write_program(folder / str(n), _models(n)) for n in (LINES, LINES // 10))
+    ours, theirs = _fastest(("gradten", large), ("gradten", small))
+    yield f"{LINES:,} lines, and the time allowed", ours, SECONDS, 1
+    yield f"{LINES:,} lines, and {LINES // 10:,}", ours, theirs, 11
 
 
 def calling() -> Comparison:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from gradten._checker.project import read_file
 from gradten._checker.sources import Source
 from gradten._frontends.cells import top_level
-from gradten._frontends.cells.magics import ANYTHING, Cell, lines_of, read_cell
+from gradten._frontends.cells.magics import ANYTHING, TIMED, Cell, lines_of, read_cell
 from gradten._frontends.cli.messages import Message
 
 PRELUDE = f"display = get_ipython = In = Out = _ = __ = ___ = {ANYTHING}"
@@ -78,8 +78,10 @@ class Notebook(Source):
             else:
                 is_unseen = cell.hides_assignments
             self.cells.append(cell)
-            parts += [cell.code, _UNSEEN_CODE if is_unseen else ""]
-            self._places += [(number, line + 1) for line in range(len(lines_of(cell.code)) + 1)]
+            is_timed = any(getattr(node, "name", "") == TIMED for node in cell.tree.body)
+            parts += [cell.code, _UNSEEN_CODE if is_unseen else f"{TIMED}()" if is_timed else ""]
+            self._places += [(number, line + 1) for line in range(len(lines_of(cell.code)))]
+            self._places.append((number, 1))
         try:
             super().__init__(path, "\n".join([*parts, ""]))
         except SyntaxError as error:

@@ -8,7 +8,7 @@ from collections import defaultdict
 from importlib.util import decode_source
 
 from gradten._checker import analyse
-from gradten._checker.project import read_file, shorten_path
+from gradten._checker.project import MAX_FILE_BYTES, read_file, shorten_path
 from gradten._checker.report import Typed
 from gradten._frontends.cli import messages, searching
 from gradten._frontends.cli.checking import make_project
@@ -24,7 +24,7 @@ def show_file(path: str) -> int:
         print(f"gradten: cannot show {path}: {refusal}", file=sys.stderr)
         return 2
     try:
-        text = decode_source(read_file(path))
+        text = decode_source(read_file(path, MAX_FILE_BYTES))
     except (OSError, SyntaxError, UnicodeError, LookupError) as error:
         reason = getattr(error, "strerror", None) or error
         print(f"gradten: cannot read {path}: {reason}", file=sys.stderr)

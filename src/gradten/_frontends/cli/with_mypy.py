@@ -58,12 +58,12 @@ def run_mypy(
     is_complete = True
     with _write_scripts(notebooks) as scripts, _variable(user_rules.VARIABLE, " ".join(rules)):
         for group in _groups([*(source.path for source in files), *scripts]):
-            printed, complaints, status = api.run([*flags, "--", *group])
+            printed, complaints, status = api.run([*flags, "--", *group.values()])
             sys.stderr.write(complaints)
             is_complete = is_complete and status < 2
             for line in filter(None, printed.splitlines()):
                 if line.startswith("{"):
-                    messages.append(_read_message(line, scripts))
+                    messages.append(_read_message(line, group, scripts))
                 else:
                     print(line, file=sys.stderr)
     return Outcome(list(dict.fromkeys(messages)), is_complete)
@@ -94,20 +94,35 @@ def merge(found: list[Message], from_mypy: list[Message], report: Report) -> lis
     return sorted(merged, key=lambda message: (order[message.file], message.line))
 
 
-def _groups(paths: list[str]) -> list[list[str]]:
-    """mypy refuses two files with one module name, so such files go to different runs."""
+def _groups(paths: list[str]) -> list[dict[str, str]]:
+    """The files for each run of mypy, by module name. mypy refuses two files with one name.
+
+    Files that may import each other stay together, so that none gets a namesake of its neighbour.
+    """
+    neighbours: dict[tuple[str, int], dict[str, str]] = {}
+    counts: Counter[tuple[str, str]] = Counter()
+    for path in paths:
+        folder, name = _module_of(path)
+        neighbours.setdefault((folder, counts[folder, name]), {})[name] = path
+        counts[folder, name] += 1
+    groups: list[dict[str, str]] = []
+    for files in neighbours.values():
+        if free := [group for group in groups if group.keys().isdisjoint(files)]:
+            free[0] |= files
+        else:
+            groups.append(files)
+    return groups
+
+
+def _module_of(path: str) -> tuple[str, str]:
+    """The folder from which mypy imports a file, and the name under which it does."""
     settings = Options()
     settings.scripts_are_modules = True
-    groups: dict[int, list[str]] = {}
-    counts: Counter[str] = Counter()
-    for path in paths:
-        try:
-            name = create_source_list([path], settings)[0].module
-        except InvalidSourceList:  # mypy itself will give the reason.
-            name = path
-        groups.setdefault(counts[name], []).append(path)
-        counts[name] += 1
-    return list(groups.values())
+    try:
+        (source,) = create_source_list([path], settings)
+    except InvalidSourceList:  # mypy itself will give the reason.
+        return "", path
+    return source.base_dir or "", source.module
 
 
 @contextmanager
@@ -149,9 +164,10 @@ def _script_of(notebook: Notebook) -> str:
     return without_redefinitions("\n".join([PRELUDE, *cells, settings, ""]))
 
 
-def _read_message(line: str, scripts: dict[str, Notebook]) -> Message:
+def _read_message(line: str, group: dict[str, str], scripts: dict[str, Notebook]) -> Message:
     fields = json.loads(line)
-    file = shorten_path(fields["file"])
+    # A message from mypy's cache bears the path of the last file that had this name and content.
+    file = group.get(_module_of(fields["file"])[1]) or shorten_path(fields["file"])
     lines = [fields["message"], *(fields["hint"] or "").splitlines()]
     if notebook := scripts.get(file):
         lines = [_in_terms_of(notebook, Path(file).stem, text) for text in lines]
