@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from gradten._spec import absent as _absent
+from gradten._spec.absent import IN_NN as _IN_NN
 from gradten.nn import init as init
 from gradten.nn._activations import CELU as CELU
 from gradten.nn._activations import ELU as ELU
@@ -95,5 +95,5 @@ if not TYPE_CHECKING:
 
     # A type checker that saw this function would accept every misspelt name.
     def __getattr__(name):
-        remedy = f": {_absent.IN_NN[name]}" if name in _absent.IN_NN else ""
+        remedy = f": {_IN_NN[name]}" if name in _IN_NN else ""
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}{remedy}")
