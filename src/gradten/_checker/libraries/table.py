@@ -27,6 +27,7 @@ _TABLES = {
     "dataclasses": ("records",),
     "contextlib": ("contextlib_",),
     "functools": ("functools_",),
+    "numpy": ("numpy_",),
     **dict.fromkeys(("argparse", "types"), ("argparse_",)),
     **dict.fromkeys(("sys", "os", "time", "string", "json"), ("system",)),
     **dict.fromkeys(("math", "operator"), ("math_",)),
