@@ -172,9 +172,9 @@ def test_what_cannot_be_checked_gives_status_2(gradten, tmp_path, words, complai
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("pyproject.toml", "[tool"),
+        ("pyproject.toml", "[tool.gradten]\nrules = ["),
         ("pyproject.toml", "[tool.gradten]\nrules = 3"),
-        ("mypy.ini", "no section"),
+        ("mypy.ini", "rules = without_a_section"),
     ],
 )
 def test_malformed_settings_are_named(gradten, tmp_path, name, text):

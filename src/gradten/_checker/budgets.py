@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -32,6 +31,8 @@ def allowance(run: Run, node: ast.AST, steps: int) -> Iterator[None]:
     except RecursionError:
         _report(run, Site(frame.source, node), "tensor-unchecked", "this code is nested too deeply")
     except Exception as error:
+        import traceback  # It is slow to load, and rarely needed.
+
         place = traceback.extract_tb(error.__traceback__)[-1]
         message = (
             f"the checker failed, and this code is unchecked: {type(error).__name__}: {error}\n"

@@ -51,6 +51,8 @@ def _listed_in(config_file: str) -> list[str]:
     try:
         with open(config_file, encoding="utf-8-sig") as file:
             text = file.read()
+        if "rules" not in text:  # Loading a parser would slow down every check.
+            return []
         listed = _read_toml(text) if config_file.endswith(".toml") else _read_ini(text)
     except (OSError, ValueError, AttributeError) as error:
         reason = str(error).partition("\n")[0]

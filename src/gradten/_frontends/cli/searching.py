@@ -77,14 +77,14 @@ class Search:
             self._problems.append(f"cannot check {path}: {reason}")
         else:
             python = [path]
-        return Found(self._unseen(python), self._unseen(notebooks))
+        return Found([*map(shorten_path, self._unseen(python))], self._unseen(notebooks))
 
     def _unseen(self, paths: list[str]) -> list[str]:
         unseen = []
         for path in sorted(paths, key=os.path.islink):
             if (real := os.path.realpath(path)) not in self._seen:
                 self._seen.add(real)
-                unseen.append(shorten_path(path))
+                unseen.append(path)
         return unseen
 
     def _files_in(self, folder: str) -> Iterator[str]:

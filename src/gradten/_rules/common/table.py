@@ -1,8 +1,10 @@
 """The table of rules, keyed by the name of the public function or method."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
+from importlib import import_module
 from typing import Generic, TypeVar
 
 from gradten._rules.common.operands import any_gradient
@@ -102,11 +104,13 @@ def alias(name: str, entry: Rule[object]) -> None:
 @cache
 def load_rules() -> dict[str, Rule[object]]:
     """The whole table. The run time imports only the rules that it needs."""
-    from importlib import import_module
-    from pkgutil import walk_packages
-
-    for module in walk_packages(import_module("gradten._rules").__path__, "gradten._rules."):
-        import_module(module.name)
+    # `pkgutil` would do the same, but takes longer to load than to run.
+    (top,) = import_module("gradten._rules").__path__
+    for folder, _, files in sorted(os.walk(top)):
+        package = "gradten._rules" + folder.removeprefix(top).replace(os.sep, ".")
+        for file in sorted(files):
+            if file.endswith(".py") and file[0].isalpha():
+                import_module(f"{package}.{file.removesuffix('.py')}")
     return RULES
 
 
