@@ -9,10 +9,13 @@ from contextlib import contextmanager
 from gradten._checker.run import Problem, Run, Site
 
 STATEMENT_STEPS = 400_000
-"""What one top-level statement may cost. A step is the evaluation of one expression."""
+"""What one top-level statement may cost. A step is about the work of one expression."""
 
 PROOF_STEPS = 20_000
-"""What checking one function alone may cost."""
+"""What checking one function alone may cost, if the function declares shapes or sizes."""
+
+PLAIN_PROOF_STEPS = 3_000
+"""What checking any other function alone may cost."""
 
 _TOTAL_STEPS = 1_000_000
 _STEPS_PER_LINE = 200

@@ -19,7 +19,7 @@ from gradten._checker import (
     statements,
 )
 from gradten._checker.heap import MISSING
-from gradten._checker.run import Frame, Guard, Run
+from gradten._checker.run import SPENT, Frame, Guard, Run
 from gradten._checker.scopes import Scope
 from gradten._checker.sources import body_of, is_stub
 from gradten._checker.values import (
@@ -148,7 +148,7 @@ def _refuse_binding(run: Run, function: functions.Function, message: str) -> Non
 
 def _reason_not_to_follow(run: Run, function: functions.Function, receiver: object) -> str | None:
     if run.is_spent:
-        return "the checker's budget of steps was spent"
+        return SPENT
     is_alone = run.proof or run.modes.get("conformance")
     if is_alone and contracts.signatures.is_proved_apart(run, function):
         return ""

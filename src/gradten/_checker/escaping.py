@@ -22,4 +22,5 @@ def escape(run: Run, value: object) -> None:
             pending += each.options
         elif isinstance(each, Value) and id(each) not in seen:
             seen.add(id(each))
+            run.steps += 1
             pending += each.forget(run)

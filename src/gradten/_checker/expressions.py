@@ -227,21 +227,17 @@ def _compare_pair(run: Run, operator: ast.cmpop, a: object, b: object) -> object
         result = _contains(run, b, a)
     else:
         name = OPERATORS[type(operator)]
-        for choice in (a, b):
-            if isinstance(choice, OneOf) and any(map(_is_operand, choice.options)):
-                return paths.for_each_option(
-                    run,
-                    choice,
-                    lambda _: _compare_pair(
-                        run, operator, *(paths.narrowed(run, x) for x in (a, b))
-                    ),
-                )
+        if _may_be_tensor(a):
+            return paths.for_each_option(run, a, lambda x: _compare_pair(run, operator, x, b))
+        if _may_be_tensor(b):
+            return paths.for_each_option(run, b, lambda x: _compare_pair(run, operator, a, x))
         return comparisons.compare(run, name, a, b)
     return conditions.negate(result) if isinstance(operator, ast.IsNot | ast.NotIn) else result
 
 
-def _is_operand(value: object) -> bool:
-    return isinstance(value, Value) and value.is_library_value
+def _may_be_tensor(value: object) -> bool:
+    options = value.options if isinstance(value, OneOf) else ()
+    return any(isinstance(option, Value) and option.is_library_value for option in options)
 
 
 def _contains(run: Run, whole: object, item: object) -> bool | Condition:

@@ -209,6 +209,7 @@ class Widener(Joiner):
         """Return to `mark`, but cover the present state too. The result lists what has changed."""
         heap = self.run.heap
         changes = heap.changes(mark)
+        self.run.steps += len(changes) // 2
         heap.undo(mark)
         heap.apply({where: new for where, new in changes.items() if where[0].born > mark.serial})
         self.results, self._successors, before = {}, {}, heap.mark()
@@ -276,6 +277,7 @@ def join_all(run: Run, values: Sequence[object], summarises: bool = False) -> ob
 def merge(run: Run, mark: Mark, outcomes: Sequence[Outcome]) -> object:
     """Continue from what some paths that began at `mark` have in common, and give their value."""
     heap = run.heap
+    run.steps += sum(len(outcome.changes) for outcome in outcomes) // 4
     heap.undo(mark)
     if len(outcomes) == 1:
         heap.apply(outcomes[0].changes)

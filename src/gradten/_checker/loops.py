@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 from gradten._checker import conditions, escaping, integers, paths, sequences, statements
 from gradten._checker.heap import MISSING, Location, Mark
 from gradten._checker.joining import Widener
-from gradten._checker.run import Exit, Guard, Run, Stop
+from gradten._checker.run import SPENT, Exit, Guard, Run, Stop
 from gradten._checker.sources import body_of
 from gradten._checker.values import Items, Many, Opaque
 from gradten._spec import sizes
@@ -28,7 +28,6 @@ _LISTED_STEPS = 30_000
 _MAX_BUILT_ROUNDS = 64
 _MAX_WIDENINGS = 4
 _UNSETTLED = "it keeps changing in a loop"
-_SPENT = "the checker's budget of steps was spent"
 
 
 def for_each(run: Run, items: Items, body: Callable[[object], None]) -> None:
@@ -192,7 +191,7 @@ def _give_up(run: Run, one_round: Callable[[Size], None], start: Mark) -> None:
     mark = run.heap.mark()
     with run.quietly():
         if _completes(run, one_round, integers.some_int(run), mark):
-            _forget(run, Widener(run, start).widen(mark), _SPENT)
+            _forget(run, Widener(run, start).widen(mark), SPENT)
 
 
 def _forget(run: Run, locations: Iterable[Location], why: str) -> None:
@@ -207,4 +206,4 @@ def _forget(run: Run, locations: Iterable[Location], why: str) -> None:
 def _forget_if_spent(run: Run, node: ast.stmt) -> None:
     """A later round might assign a variable that the one round which was followed did not."""
     for name in body_of(node).bindings if run.is_spent else ():
-        run.frame.scope.store(run, name, Opaque(why=_SPENT))
+        run.frame.scope.store(run, name, Opaque(why=SPENT))

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from gradten._checker import joining
+from gradten._checker import escaping, joining
 from gradten._checker.heap import MISSING
-from gradten._checker.run import Exit, Guard, Outcome, Problem, Run, Stop
-from gradten._checker.values import Condition, OneOf, one_of
+from gradten._checker.run import SPENT, Exit, Guard, Outcome, Problem, Run, Stop
+from gradten._checker.values import Condition, OneOf, Opaque, one_of
 
 Path = Callable[[], object]
 
@@ -18,6 +18,7 @@ def branch(run: Run, paths: Iterable[Path], guard: Guard = Guard.UNDECIDED) -> o
     heap, frame, node, outer = run.heap, run.frame, run.node, run.guard
     mark, outcomes = heap.mark(), []
     frame.branches += 1
+    run.steps += 4
     try:
         for path in paths:
             run.guard = max(outer, guard)
@@ -81,6 +82,9 @@ def for_each_option(run: Run, value: object, use: Callable[[object], object]) ->
     """
     if not isinstance(value := narrowed(run, value), OneOf):
         return use(value)
+    if run.is_spent:
+        escaping.escape(run, value)
+        return use(Opaque(why=SPENT))
     depth = sum(1 for frame in run.frame.stack() if frame.call)
     refusals: list[list[Problem]] = []
 

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 
+SPENT = "the checker's budget of steps was spent"
+
 
 class Guard(IntEnum):
     """What stands between the start of the program and the present line."""

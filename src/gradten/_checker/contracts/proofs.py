@@ -122,7 +122,9 @@ def _proving(run: Run, function: functions.Function) -> Iterator[None]:
         {"recording": None},
     )
     try:
-        with budgets.allowance(run, function.node, budgets.PROOF_STEPS), suppress(Stop):
+        is_declared = _is_declared(run, function)
+        steps = budgets.PROOF_STEPS if is_declared else budgets.PLAIN_PROOF_STEPS
+        with budgets.allowance(run, function.node, steps), suppress(Stop):
             yield
     finally:
         run.frame, run.proof, run.guard, run.exits, run.modes = saved
