@@ -1,9 +1,6 @@
-import os
-
 import pytest
 
 from tests.notebook.kernels import started
-from typing_tests import harness
 
 IMPORTS = """\
 import gradten as gt
@@ -14,19 +11,13 @@ from gradten import Float, Size, Tensor, nn
 
 
 @pytest.fixture(scope="session")
-def cache():
-    """Kept between runs, since reading NumPy's types takes mypy most of a cold one."""
-    return harness.CACHE / f"notebook_{os.environ.get('PYTEST_XDIST_WORKER', 'gw0')}"
-
-
-@pytest.fixture(scope="session")
 def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("kernel")
 
 
 @pytest.fixture(scope="session")
-def shared_kernel(folder, cache):
-    with started(folder, cache) as kernel:
+def shared_kernel(folder):
+    with started(folder) as kernel:
         kernel.passes("%load_ext gradten")
         yield kernel
 

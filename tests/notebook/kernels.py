@@ -62,10 +62,10 @@ def manager_of(private_folder):
 
 
 @contextmanager
-def started(folder, cache):
+def started(folder):
     with TemporaryDirectory() as private:
         manager = manager_of(private)
-        environment = {**os.environ, "MYPY_CACHE_DIR": str(cache), "IPYTHONDIR": private}
+        environment = {**os.environ, "IPYTHONDIR": private}
         manager.start_kernel(cwd=str(folder), env=environment)
         kernel = None
         try:

@@ -1,119 +1,183 @@
-"""The source of the functions, classes and type aliases that cells have defined."""
+"""Finding the text from which a live function was compiled.
+
+A text counts only if it compiles to the function's own bytecode. So it does not matter in which
+order cells ran, which of them failed, or whether a file has been edited since its import.
+"""
 
 from __future__ import annotations
+import __future__
 
 import ast
-import inspect
-import textwrap
-import weakref
-from collections import defaultdict
+import copy
+import re
+import tokenize
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property
-from types import GenericAlias, ModuleType, UnionType
+from functools import lru_cache
+from types import CodeType
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
-from gradten._frontends.cells.magics import Cell, lines_of, parse
-from gradten._frontends.cells.scopes import DEFINITIONS, bindings, mentions
-from gradten._frontends.notebook.reading import Reading
+from gradten._checker.functions import parameters_of
+from gradten._checker.project import shorten_path
+from gradten._checker.sources import FunctionNode, Source
+from gradten._frontends.cells.magics import lines_of, read_cell
 
-_TYPE_EXPRESSIONS = (ast.Subscript, ast.BinOp, ast.Call)
-_TYPING = ("typing", "typing_extensions", "jaxtyping", "gradten._annotations.hints")
-
-
-@dataclass(eq=False)
-class Definition:
-    name: str
-    code: str
-    label: str
-    """Of its cell."""
-
-    first_line: int
-    is_repeated: bool
-    """Whether its cell binds the name more than once."""
-
-    early: dict[str, object] = field(default_factory=dict)
-    """What its bases, decorators and annotations meant when it ran."""
-
-    @cached_property
-    def tree(self) -> ast.Module:
-        return parse(self.code)
-
-    @cached_property
-    def reading(self) -> Reading:
-        return Reading(self.tree)
-
-    def describes(self, value: object) -> bool:
-        """Whether running this could have made `value`, and no method has been replaced since."""
-        statement = self.tree.body[0]
-        if isinstance(statement, ast.ClassDef):
-            if not isinstance(value, type) or value.__name__ != self.name:
-                return False
-            methods = [own for own in vars(value).items() if inspect.isfunction(own[1])]
-            written = {name for own in statement.body for name, _ in bindings(own)}
-            return all(
-                method.__qualname__.endswith(f"{self.name}.{name}")
-                for name, method in methods
-                if name in written or name in ("forward", "__call__")
-            )
-        return callable(value) if isinstance(statement, DEFINITIONS) else is_type(value)
+_PARSED_TEXTS = 64
 
 
-def is_type(value: object) -> bool:
-    """Whether `value` is a hint that is no ordinary class."""
-    kind = type(value)
-    return kind in (GenericAlias, UnionType) or kind.__module__.startswith(_TYPING)
+class Text(Source):
+    """A cell or a file. `lines` are as the user wrote them, and `code` is without the magics."""
+
+    def __init__(self, path: str, code: str, written: str, is_cell: bool) -> None:
+        super().__init__(path, code)
+        self.lines, self.is_cell = lines_of(written), is_cell
+
+    def where(self, line: int) -> str:
+        return f"{self.path}, line {line}" if self.is_cell else super().where(line)
 
 
-def _may_be_alias(statement: ast.stmt, target: ast.AST) -> bool:
-    if isinstance(statement, ast.Assign):
-        return statement.targets == [target] and isinstance(statement.value, _TYPE_EXPRESSIONS)
-    return type(statement).__name__ in ("AnnAssign", "TypeAlias")
+class Mentions(NamedTuple):
+    """The names that some code may look up."""
+
+    variables: frozenset[str]
+    attributes: frozenset[str]
+    imports: frozenset[str]
+    """The top-level modules that the code imports."""
 
 
-def definitions_in(cell: Cell, label: str) -> Iterator[Definition]:
-    """Of those that bind one name, only the last can be told to be the one that ran."""
-    binders: dict[str, list[ast.AST]] = defaultdict(list)
-    for statement in cell.tree.body:
-        for name, node in bindings(statement):
-            binders[name].append(statement if _may_be_alias(statement, node) else node)
-    lines = lines_of(cell.code)
-    for name, (*others, node) in binders.items():
-        if isinstance(node, ast.stmt) and (not others or node in cell.tree.body):
-            first = min(own.lineno for own in [node, *getattr(node, "decorator_list", ())])
-            code = textwrap.dedent("\n".join(lines[first - 1 : node.end_lineno]))
-            if not isinstance(node, DEFINITIONS) or code.startswith((" ", "\t")):
-                code = ast.unparse(node)
-            yield Definition(name, code, label, first, bool(others))
+class Definition(NamedTuple):
+    """In `node`, each annotation is a variable such as `<x>`, which stands for the live one."""
+
+    source: Text
+    node: FunctionNode
+    mentions: Mentions
+
+
+def find_mentions(tree: ast.AST) -> Mentions:
+    variables, attributes, imports = set(), set(), set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            variables.add(node.id)
+        elif isinstance(node, ast.Attribute):
+            attributes.add(node.attr)
+        elif isinstance(node, ast.Import):
+            imports |= {alias.name.partition(".")[0] for alias in node.names}
+            attributes |= {part for alias in node.names for part in alias.name.split(".")}
+        elif isinstance(node, ast.ImportFrom):
+            parts = (node.module or "").split(".")
+            imports |= set() if node.level else {parts[0]}
+            attributes |= {*parts, *(alias.name for alias in node.names)}
+    for annotation in find_annotations(tree):
+        if isinstance(annotation, ast.Constant) and isinstance(annotation.value, str):
+            variables |= find_words(annotation.value)
+    return Mentions(frozenset(variables), frozenset(attributes), frozenset(imports))
+
+
+def find_annotations(tree: ast.AST) -> Iterator[ast.AST]:
+    """Each node within an annotation."""
+    for node in ast.walk(tree):
+        if annotation := getattr(node, "annotation", None) or getattr(node, "returns", None):
+            yield from ast.walk(annotation)
+
+
+def find_words(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"[^\W\d]\w*", text))
 
 
 class Definitions:
-    """By the object, not the name: an instance outlives the redefinition of its class."""
+    """`cells` has the label of each cell that has run, by the cell's text, oldest first."""
 
-    def __init__(self) -> None:
-        self._known: dict[int, tuple[object, Definition]] = {}
+    def __init__(self, cells: Mapping[str, str]) -> None:
+        self._cells = cells
+        self._found: WeakKeyDictionary[CodeType, dict[str, Definition]] = WeakKeyDictionary()
 
-    def of(self, value: object) -> Definition | None:
-        _, definition = self._known.get(id(value), (None, None))
-        return definition if definition and definition.describes(value) else None
+    def find(self, code: CodeType) -> Definition | None:
+        # Equal code objects may come from different files.
+        found = self._found.setdefault(code, {})
+        if code.co_filename not in found:
+            flags, key = code.co_flags & __future__.annotations.compiler_flag, _fingerprint(code)
+            for path, text, is_cell in self._candidates(code):
+                with suppress(SyntaxError, ValueError):
+                    source, functions = _compile(path, text, is_cell, flags)
+                    if nodes := functions.get(key):
+                        node = min(nodes, key=lambda each: abs(each.lineno - code.co_firstlineno))
+                        node = _with_placeholders(node)
+                        found[code.co_filename] = Definition(source, node, find_mentions(node))
+                        break
+        return found.get(code.co_filename)
 
-    def add(self, definition: Definition, namespace: Mapping[str, object]) -> None:
-        value = namespace.get(definition.name)
-        if not definition.describes(value) or id(value) in self._known:
-            return
-        header = {own.node.id for own in mentions(definition.tree) if not own.function}
-        for name in header - {definition.name}:
-            meant = namespace.get(name)
-            if inspect.isroutine(meant) or isinstance(meant, type | ModuleType) or is_type(meant):
-                definition.early[name] = meant
-        if isinstance(value, type):
-            for base, meant in zip(
-                getattr(definition.tree.body[0], "bases", ()), value.__bases__, strict=False
-            ):
-                if isinstance(base, ast.Name) and base.id == meant.__name__:
-                    definition.early[base.id] = meant
-        key, holder = id(value), value
-        with suppress(TypeError):
-            # A function's defaults and closure may hold large tensors.
-            holder = weakref.ref(value, lambda _: self._known.pop(key, None))
-        self._known[key] = holder, definition
+    def _candidates(self, code: CodeType) -> Iterator[tuple[str, str, bool]]:
+        try:
+            with tokenize.open(code.co_filename) as file:
+                yield shorten_path(code.co_filename), file.read(), False
+        except (OSError, SyntaxError, ValueError):
+            pass
+        start = re.compile("lambda" if code.co_name == "<lambda>" else rf"def\s+{code.co_name}\b")
+        for text, label in reversed([*self._cells.items()]):
+            if start.search(text):
+                yield label, text, True
+
+
+def _fingerprint(code: CodeType) -> object:
+    """What the code does, wherever its lines stand."""
+    constants = tuple(
+        _fingerprint(each) if isinstance(each, CodeType) else (type(each), each)
+        for each in code.co_consts
+    )
+    names = code.co_qualname, code.co_names, code.co_varnames, code.co_freevars
+    return code.co_code, code.co_argcount, code.co_kwonlyargcount, names, constants
+
+
+@lru_cache(_PARSED_TEXTS)
+def _compile(
+    path: str, text: str, is_cell: bool, flags: int
+) -> tuple[Text, dict[object, list[FunctionNode]]]:
+    """A parsed text, and its functions by their fingerprints."""
+    source = Text(path, read_cell(text).code if is_cell else text, text, is_cell)
+    starts: dict[tuple[int, str], list[FunctionNode]] = {}
+    for node in ast.walk(source.tree):
+        if isinstance(node, FunctionNode):
+            first = min(each.lineno for each in [node, *getattr(node, "decorator_list", ())])
+            starts.setdefault((first, getattr(node, "name", "<lambda>")), []).append(node)
+    # IPython compiles each statement by itself, except under `%%time`. The bytecode can differ.
+    units = [source.tree, *(ast.Module([each], []) for each in source.tree.body if is_cell)]
+    flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    pending: list[CodeType] = []
+    for unit in units:
+        with warnings.catch_warnings(action="ignore"), suppress(SyntaxError):
+            pending.append(compile(unit, path, "exec", flags, dont_inherit=True))
+    functions: dict[object, list[FunctionNode]] = {}
+    while pending:
+        code = pending.pop()
+        pending += [each for each in code.co_consts if isinstance(each, CodeType)]
+        nodes = starts.get((code.co_firstlineno, code.co_name), [])
+        if len(nodes) > 1:
+            nodes = [node for node in nodes if _is_lambda_of(node, code)]
+        if len(nodes) == 1:
+            functions.setdefault(_fingerprint(code), []).extend(nodes)
+    return source, functions
+
+
+def _is_lambda_of(node: FunctionNode, code: CodeType) -> bool:
+    """Several lambdas may start on one line. An instruction of the right one spans its body."""
+    body = node.body
+    return isinstance(body, ast.expr) and (
+        (body.lineno, body.end_lineno, body.col_offset, body.end_col_offset) in code.co_positions()
+    )
+
+
+def _with_placeholders(original: FunctionNode) -> FunctionNode:
+    """An alias in an annotation may have been defined again since, so the text cannot be used."""
+    if isinstance(original, ast.Lambda):
+        return original
+    node = copy.copy(original)
+    node.args, node.decorator_list = copy.deepcopy(original.args), []
+    for parameter in parameters_of(node.args):
+        if parameter.annotation:
+            name = ast.Name(f"<{parameter.arg}>", ast.Load())
+            parameter.annotation = ast.copy_location(name, parameter.annotation)
+    if node.returns:
+        node.returns = ast.copy_location(ast.Name("<return>", ast.Load()), node.returns)
+    return node
