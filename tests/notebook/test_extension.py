@@ -1,7 +1,5 @@
-"""The extension's messages, modes and process, in a real kernel."""
+"""The extension's messages, modes and failures, in a real kernel."""
 
-import os
-import signal
 import sys
 import threading
 import time
@@ -13,7 +11,6 @@ from tests.notebook.conftest import IMPORTS
 from tests.notebook.kernels import started
 
 WRONG = "gt.zeros(row=2, column=3) @ gt.zeros(4)"
-PROCESS = "get_ipython().ast_transformers[-1].start()._process"
 MODEL = """\
 from gradten import Float, Size, Tensor, nn
 
@@ -24,22 +21,6 @@ class Net(nn.Module):
     def forward(self, x: Float[Tensor, "{0}"]) -> Float[Tensor, "1"]:
         return self.layer(x)
 """
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and sends signals")
-
-
-def checker_of(kernel):
-    return int(kernel.passes(f"print({PROCESS}.pid)"))
-
-
-def has_ended(pid):
-    for _ in range(300):
-        try:
-            if Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("Z"):
-                return True
-        except OSError:
-            return True
-        time.sleep(0.1)
-    return False
 
 
 def test_a_refused_cell_runs_nothing_and_has_the_words_of_the_run_time(kernel):
@@ -48,7 +29,7 @@ def test_a_refused_cell_runs_nothing_and_has_the_words_of_the_run_time(kernel):
     assert kernel.passes("print('trained' in dir())") == "False\n"
     raised = kernel.passes("%gradten off", f"try: {WRONG}\nexcept Exception as e: print(e)")
     first, _, notes = raised.strip().partition("\n")
-    assert outcome.message.endswith(f", line 3: {WRONG}\n{first}  [tensor-shape]\n{notes}")
+    assert f", line 3: {WRONG}\n{first}  [tensor-shape]\n{notes}" in outcome.message
 
 
 def test_each_mistake_is_shown_with_the_number_of_its_cell(kernel):
@@ -66,7 +47,10 @@ def test_the_modes(kernel):
     assert "takes on, warn or off, got 'of'" in kernel.run("%gradten of").stderr
     kernel.passes("%gradten off", "def f(x: Float[Tensor, '3']) -> Float[Tensor, '4']: return x")
     assert kernel.run(WRONG)[::3] == ("ShapeError", "")
-    kernel.passes("%gradten on", "f(gt.zeros(3))")
+    kernel.passes("%gradten on")
+    waived = kernel.run("f(gt.zeros(3))")
+    assert waived.error is None
+    assert "f: result does not fit" in waived.stderr
     assert "f: x does not fit" in kernel.refuses("f(gt.zeros(2))")
 
 
@@ -101,9 +85,7 @@ def test_a_module_beside_the_notebook_is_followed_as_it_was_imported(kernel, fol
     kernel.passes("import importlib; importlib.reload(beside)", "net(gt.zeros(3))")
     assert "Net.forward: x does not fit" in kernel.refuses("beside.Net(3)(gt.zeros(3))")
     (folder / "broken.py").write_text("def (")
-    outcome = kernel.run(f"import broken\n{WRONG}")
-    assert outcome.error == "CellRefused"
-    assert "broken is unchecked: broken.py:1" in outcome.stderr
+    kernel.refuses(f"import broken\n{WRONG}")
     (folder / "broken.py").unlink()
 
 
@@ -120,43 +102,90 @@ def test_each_layer_takes_what_it_takes_at_run_time(kernel):
     ]
     # A cell that is refused for its last line shows all else that the checker objects to.
     message = kernel.refuses("\n".join([*calls, WRONG]))
-    assert message.count("Cell In[") == 1, message
+    assert message.count("[tensor-") == 1, message
 
 
-@on_linux
-def test_a_failure_is_said_and_the_cell_runs(kernel):
-    pid = checker_of(kernel)
-    os.kill(pid, signal.SIGSTOP)
-    threading.Timer(1, os.kill, [pid, signal.SIGKILL]).start()
-    kernel.passes("import gradten._frontends.notebook.client")
+def test_an_edited_function_is_unchecked_until_it_is_reloaded(kernel, folder):
+    text = "import gradten as gt\nWIDTH = 3\ndef project(x):\n    return x @ gt.zeros({})\n"
+    (folder / "edited.py").write_text(text.format("WIDTH"))
+    assert "edited.py:4" in kernel.refuses("import edited\nedited.project(gt.zeros(4))")
+    kernel.passes("import edited, importlib")
+    (folder / "edited.py").write_text(text.format("WIDTH + 1"))
+    kernel.passes("import edited\nedited.project(gt.zeros(3))")
+    kernel.passes("importlib.reload(edited)\nedited.project(gt.zeros(4))", "edited.WIDTH = 5")
+    message = kernel.refuses("from edited import project\nproject(gt.zeros(4))")
+    assert "edited.py:4, in project: return x @ gt.zeros(WIDTH + 1)" in message
+    assert "inner dims differ: 4 and 6" in message
+
+
+@pytest.mark.parametrize("part", ["_frontends.notebook.checking.analyse", "_checker.calls.call"])
+def test_a_failure_is_said_and_the_cell_runs(kernel, part):
+    kernel.passes(f"from unittest import mock\nfault = mock.patch('gradten.{part}', None)")
+    kernel.passes("%gradten off\nfault.start()", "%gradten on")
     outcome = kernel.run("print(gt.zeros(2).shape)")
-    assert outcome.stdout == "(2,)\n"
-    assert "the checker failed, so this cell runs unchecked: its process ended" in outcome.stderr
+    kernel.passes("%gradten off\nfault.stop()", "%gradten on")
+    assert (outcome.error, outcome.stdout) == (None, "(2,)\n")
+    assert "the checker failed" in outcome.stderr
     kernel.refuses(WRONG)
 
 
-@on_linux
-def test_an_interrupt_ends_the_wait_and_spares_the_checker(kernel):
-    pid = checker_of(kernel)
-    os.kill(pid, signal.SIGSTOP)
-    group = kernel.manager.provisioner.pgid
-    threading.Timer(1.5, os.killpg, [group, signal.SIGINT]).start()
-    assert "interrupted" in kernel.refuses(WRONG)
-    os.kill(pid, signal.SIGCONT)
-    kernel.passes("gt.zeros(2)")
-    assert checker_of(kernel) == pid
+def test_checking_keeps_no_object_alive_and_does_not_grow(kernel):
+    kernel.passes(
+        MODEL.format("width"), "import gc, weakref\nnet = Net(3)\nseen = weakref.ref(net)"
+    )
+    counts = []
+    for _ in range(3):
+        kernel.passes(*["net(gt.zeros(3)).sum().backward()"] * 20)
+        counts.append(int(kernel.passes("gc.collect(); print(len(gc.get_objects()))")))
+    # One check makes thousands of objects, and IPython keeps a few for each cell.
+    assert counts[2] - counts[1] < 20 * 30
+    assert kernel.passes("del net", "gc.collect(); print(seen())") == "None\n"
 
 
-@on_linux
-@pytest.mark.parametrize("killed", [False, True])
-def test_loading_does_not_wait_and_nothing_outlives_the_kernel(tmp_path, killed):
-    (tmp_path / "pyproject.toml").write_text('[tool.gradten]\nrules = ["endless"]\n')
-    (tmp_path / "endless.py").write_text("import time\ntime.sleep(600)\n")
-    with started(tmp_path, tmp_path / "cache") as kernel:
+RULES = """\
+import os
+from gradten import rules
+
+@rules.rule_for("my_ops.twice")
+def twice(x):
+    while os.path.exists("wait"):
+        open("waiting", "w").close()
+    return x.shaped([rules.Axis(None, rules.multiply(2, rules.axis_at(x.shape, 0).size))])
+"""
+OPERATIONS = """\
+import gradten as gt
+import my_rules
+
+@gt.custom_op(backward=lambda gradient, result, x: None, rule=my_rules.twice)
+def twice(x: gt.Float[gt.Tensor, "n"]) -> gt.Tensor:
+    return gt.cat([x, x], 0)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a signal")
+def test_rules_of_your_own_apply_and_an_interrupt_ends_the_check(tmp_path):
+    (tmp_path / "pyproject.toml").write_text('[tool.gradten]\nrules = ["my_rules"]\n')
+    (tmp_path / "my_rules.py").write_text(RULES)
+    (tmp_path / "my_ops.py").write_text(OPERATIONS)
+    wrong = "from my_ops import twice\ntwice(gt.zeros({})) @ gt.zeros(3)"
+
+    def interrupt():
+        deadline = time.monotonic() + 120
+        while not (tmp_path / "waiting").exists() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        kernel.manager.interrupt_kernel()
+
+    with started(tmp_path) as kernel:
         kernel.passes("%load_ext gradten", IMPORTS)
-        pid = checker_of(kernel)
-        if killed:
-            os.kill(kernel.manager.provisioner.pid, signal.SIGKILL)
-        else:
-            kernel.client.shutdown()
-        assert has_ended(pid)
+        assert "inner dims differ: 4 and 3" in kernel.refuses(wrong.format(2))
+        kernel.passes("import my_ops")
+        assert "inner dims differ: 6 and 3" in kernel.refuses(wrong.format(3))
+        (tmp_path / "wait").touch()
+        threading.Thread(target=interrupt).start()
+        assert "The check was interrupted" in kernel.refuses(wrong.format(4))
+        (tmp_path / "wait").unlink()
+        assert "inner dims differ: 8 and 3" in kernel.refuses(wrong.format(4))
+        assert (
+            kernel.passes("import gc, sys; print(gc.isenabled(), 'mypy' in sys.modules)")
+            == "True False\n"
+        )

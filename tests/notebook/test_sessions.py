@@ -18,8 +18,10 @@ def test_a_session(title, kernel):
         verdict, _, words = heading.partition(" ")
         outcome = kernel.run(code)
         context = f"{code}\n{outcome.message}{outcome.stderr}"
-        assert "gradten:" not in outcome.stderr, context
-        assert outcome.error == {"": None, "raises": words}.get(verdict, "CellRefused"), context
+        assert ("gradten:" in outcome.stderr) == (verdict == "warns"), context
+        assert verdict != "warns" or words in outcome.stderr, context
+        errors_by_verdict = {"": None, "warns": None, "raises": words}
+        assert outcome.error == errors_by_verdict.get(verdict, "CellRefused"), context
         if outcome.error == "CellRefused":
             assert words in outcome.message, context
             assert not outcome.stdout

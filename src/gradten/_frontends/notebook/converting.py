@@ -72,7 +72,8 @@ class Converter:
         self._unfollowed: list[object] = []
         self._own: dict[str, bool] = {}
         self._public_names = _find_public_names()
-        self._depth = 0
+        self._open: set[int] = set()
+        """The objects whose conversion is under way. A list that holds itself is unknown."""
 
     def fill(self, scope: Scope, namespace: dict[str, Any], mentions: Mentions) -> None:
         """Give the cell's scope the live values of the variables that the cell can reach."""
@@ -147,16 +148,22 @@ class Converter:
         if type(live) in _SCALARS or live is ...:
             size = live.bit_length() if type(live) is int else 0
             size = len(live) if type(live) in (str, bytes) else size
-            return live if size <= _MAX_TEXT else Opaque(None if type(live) is bytes else type(live))
+            return (
+                live if size <= _MAX_TEXT else Opaque(None if type(live) is bytes else type(live))
+            )
         if id(live) in self._values:
             return self._values[id(live)][1]
-        if self._depth > _MAX_DEPTH or len(self._values) > _MAX_OBJECTS:
+        if (
+            id(live) in self._open
+            or len(self._open) > _MAX_DEPTH
+            or len(self._values) > _MAX_OBJECTS
+        ):
             return self.give_up(live)
         # A loop takes the objects that one node has made for the same.
         self.run.node = ast.Pass()
-        self._depth += 1
+        self._open.add(id(live))
         value = self._convert_object(live)
-        self._depth -= 1
+        self._open.remove(id(live))
         return self.remember(live, self.give_up(live) if value is MISSING else value)
 
     def _convert_object(self, live: Any) -> object:
@@ -168,9 +175,7 @@ class Converter:
         if kind is tuple:
             return self.convert_items(live)
         if kind is list:
-            listed = self.remember(live, containers.List(run, ()))
-            listed.set(run, self.convert_items(live))
-            return listed
+            return containers.List(run, self.convert_items(live))
         if kind in (dict, OrderedDict):
             return self._convert_dict(live)
         if kind in (range, slice):
@@ -209,10 +214,7 @@ class Converter:
     def _convert_dict(self, live: dict[object, object]) -> object:
         if len(live) > sequences.MAX_ITEMS or not all(map(_is_plain, live)):
             return MISSING
-        value = self.remember(live, containers.Dict(self.run, {}))
-        for key, item in live.items():
-            value.put(self.run, key, self.convert(item))
-        return value
+        return containers.Dict(self.run, {key: self.convert(item) for key, item in live.items()})
 
     def _convert_method(self, live: MethodType) -> object:
         receiver = self.convert(live.__self__)
@@ -308,7 +310,9 @@ def _find_public_names() -> dict[int, str]:
 
 def _find_dotted_name(live: Any) -> str | None:
     """The shortest name under which a module has this function or class."""
-    if not issubclass(type(live), (type, FunctionType, BuiltinFunctionType, np.ufunc, type(np.sum))):
+    if not issubclass(
+        type(live), (type, FunctionType, BuiltinFunctionType, np.ufunc, type(np.sum))
+    ):
         return None
     is_class = issubclass(type(live), type)
     home = live_code.find_home(live) if is_class else getattr(live, "__module__", None) or "numpy"

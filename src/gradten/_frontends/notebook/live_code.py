@@ -72,7 +72,9 @@ def read_attributes(live: object) -> dict[str, Any]:
                 with suppress(AttributeError):
                     found[name] = member.__get__(live)
     members = (vars(cls).get("__dict__") for cls in type(live).__mro__)
-    getter = next((x for x in members if type(x) in (GetSetDescriptorType, MemberDescriptorType)), 0)
+    getter = next(
+        (x for x in members if type(x) in (GetSetDescriptorType, MemberDescriptorType)), 0
+    )
     stored = typing.cast(Any, getter).__get__(live) if getter else {}
     return found | {name: each for name, each in dict.items(stored) if type(name) is str}
 
@@ -158,7 +160,9 @@ class CodeConverter:
         annotations = {f"<{name}>": each for name, each in _read_annotations(live).items()}
         function.annotation_scope = self._make_scope(annotations, scope)
         for name, each in annotations.items():
-            function.annotation_scope.fields[name] = self._convert_annotation(each, live.__globals__)
+            function.annotation_scope.fields[name] = self._convert_annotation(
+                each, live.__globals__
+            )
 
         statements = (x for x in ast.walk(node) if isinstance(x, ast.Nonlocal)) if cells else ()
         nonlocals = {name for statement in statements for name in statement.names}
@@ -312,7 +316,9 @@ class CodeConverter:
         if not isinstance(receiver, Instance) or type(live) is not FunctionType:
             return MISSING
         library = (cls for cls in receiver.cls.mro if cls.dotted_name)
-        return next((x.fields[live.__name__] for x in library if live.__name__ in x.fields), MISSING)
+        return next(
+            (x.fields[live.__name__] for x in library if live.__name__ in x.fields), MISSING
+        )
 
 
 def _has_own_lookup(kind: type) -> bool:
