@@ -1,10 +1,12 @@
-"""What checking a cell costs, beside a warm `gradten check` of the same code.
+"""What checking a cell costs, beside `gradten check` of the same code as a script.
 
     python benchmarks/notebook.py
 
 The notebook is `examples/gpt.py`, a cell for each definition, and then a cell that trains the
 model. The time is that of the extension's whole hook, in a real IPython shell. Each timed cell has
-a new text and new data. The fastest run counts. The exit status is 1 if a target is missed.
+a new text and new data. The fastest run counts. Each wait must be at most a fifth of the command's
+time, and 200 more cells may make the training cell's wait at most half as long again. The exit
+status is 1 if a target is missed.
 """
 
 import ast
@@ -19,7 +21,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
-TARGET, RUNS, CELLS = 0.2, 7, 200
+TARGET, GROWTH, RUNS, CELLS = 0.2, 1.5, 7, 200
 KEPT = ("import gradten", "from gradten", "Cache", "Extended", "class")
 SETUP = "model = GPT(vocab=50, context=32, width=16, heads=2, layers=2)"
 DATA = "tokens = gt.randint(0, 50, batch={0}, seq=9)"
@@ -95,18 +97,22 @@ def measure() -> int:
     rows = {"%load_ext gradten": time.perf_counter() - start}
     for cell in cells:
         notebook.run(cell)
-    rows["a training cell"] = notebook.training(1)
+    rows["a training cell"] = early = notebook.training(1)
     classes = [cell for cell in cells if cell.startswith("class")]
     rows["the longest class"] = min(notebook.run(max(classes, key=len)) for _ in range(RUNS))
     for number in range(CELLS):
         notebook.run(FILLER.format(number))
-    rows[f"a training cell, after {CELLS} cells"] = notebook.training(1 + RUNS)
+    rows[f"a training cell, after {CELLS} cells"] = late = notebook.training(1 + RUNS)
     notebook.run("%unload_ext gradten")
-    print(f"{'a warm gradten check':<36}{whole * 1000:7.0f} ms")
+    print(f"{'gradten check':<36}{whole * 1000:7.0f} ms")
     for label, seconds in rows.items():
         verdict = "ok" if seconds <= TARGET * whole else "MISSED"
         print(f"{label:<36}{seconds * 1000:7.0f} ms  {seconds / whole:5.3f} <= {TARGET}  {verdict}")
-    return int(max(rows.values()) > TARGET * whole)
+    verdict = "ok" if late <= GROWTH * early else "MISSED"
+    print(
+        f"{'the later training cell to the first':<46}  {late / early:5.3f} <= {GROWTH}  {verdict}"
+    )
+    return int(max(rows.values()) > TARGET * whole or late > GROWTH * early)
 
 
 def main() -> int:

@@ -12,7 +12,7 @@ import gc
 import os
 import sys
 import typing
-from collections import OrderedDict, deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
@@ -41,11 +41,12 @@ _MAX_OBJECTS = 20_000
 _MAX_DEPTH = 100
 _MAX_TEXT = 1000
 _MAX_REFERENTS = 2000
+_CONTAINERS = (list, tuple, dict, set, deque)
 _SCALARS = (bool, int, float, str, bytes, type(None))
 
 
 class LiveProject(Project):
-    """A module that has been imported is known by its live objects, and never read from its file."""
+    """A module that has been imported is known by its live objects, and is not read again."""
 
     def imported(self, path: str) -> Any:
         loaded = (each for each in [*sys.modules.values()] if type(each) is ModuleType)
@@ -117,11 +118,11 @@ class Converter:
             value.name_after(holder, name)
 
     def scope_of(self, namespace: dict[str, Any]) -> Scope | None:
-        """The scope for a function's globals, if they are the notebook's or a module's of the user."""
+        """The scope for a function's globals, if the checker follows that function."""
         module = sys.modules.get(namespace.get("__name__", ""))
-        if id(namespace) not in self._scopes and type(module) is ModuleType:
-            if vars(module) is namespace and self.is_own(module.__name__):
-                self.convert(module)
+        is_module = type(module) is ModuleType and vars(module) is namespace
+        if is_module and id(namespace) not in self._scopes:
+            self.convert(module)
         return self._scopes.get(id(namespace))
 
     def is_own(self, module_name: str) -> bool:
@@ -176,7 +177,10 @@ class Converter:
             return self.convert_items(live)
         if kind is list:
             return containers.List(run, self.convert_items(live))
-        if kind in (dict, OrderedDict):
+        if kind is deque:
+            items = containers.List(run, self.convert_items(live))
+            return self.call("collections.deque", items, live.maxlen)
+        if kind in (dict, OrderedDict, defaultdict):
             return self._convert_dict(live)
         if kind in (range, slice):
             parts = map(self.convert, (live.start, live.stop, live.step))
@@ -214,7 +218,10 @@ class Converter:
     def _convert_dict(self, live: dict[object, object]) -> object:
         if len(live) > sequences.MAX_ITEMS or not all(map(_is_plain, live)):
             return MISSING
-        return containers.Dict(self.run, {key: self.convert(item) for key, item in live.items()})
+        pairs = containers.Dict(self.run, {key: self.convert(item) for key, item in live.items()})
+        if isinstance(live, defaultdict):
+            return self.call("collections.defaultdict", self.convert(live.default_factory), pairs)
+        return pairs if type(live) is dict else self.call("collections.OrderedDict", pairs)
 
     def _convert_method(self, live: MethodType) -> object:
         receiver = self.convert(live.__self__)
@@ -250,7 +257,8 @@ class Converter:
 
     def _search(self, root: object, assigned: list[tuple[Scope, str]]) -> list[object]:
         """The objects that an unknown one holds. The variables that it may set join `assigned`."""
-        found, seen = [root], {id(root)}
+        found: list[Any] = [root]
+        seen = {id(root)}
         for live in found:
             if type(live) is FunctionType:
                 parts = [live.__closure__, live.__defaults__, vars(live)]
@@ -266,7 +274,7 @@ class Converter:
             elif type(live) is ModuleType or live_tensors.is_tensor(live):
                 continue
             else:
-                is_long = type(live) in (list, tuple) and len(live) > _MAX_REFERENTS
+                is_long = type(live) in _CONTAINERS and len(live) > _MAX_REFERENTS
                 parts = [] if is_long else gc.get_referents(live)
             for part in parts[: max(_MAX_REFERENTS - len(found), 0)]:
                 if type(part) not in _SCALARS and id(part) not in seen:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import ast
 import dataclasses
 import sys
@@ -17,7 +16,6 @@ from types import (
     GetSetDescriptorType,
     MemberDescriptorType,
     NoneType,
-    SimpleNamespace,
     UnionType,
 )
 from typing import TYPE_CHECKING, Any
@@ -44,7 +42,8 @@ EARLIER = "an earlier cell"
 
 _METACLASSES = (type, ABCMeta, type(typing.Protocol))
 _PLAIN_BASES = (object, ABC, typing.Generic, typing.Protocol)
-_NAMESPACES = (SimpleNamespace, argparse.Namespace)
+# The library's classes whose instances are nothing but their attributes.
+_RECORDS = ("gradten.Config", "typing.NamedTuple", "types.SimpleNamespace", "argparse.Namespace")
 # These members are the bookkeeping of Python, of `abc` and of `nn.Module`.
 _SKIPPED = frozenset({"_abc_impl", "_finished_class", "_unread_scope", "_is_protocol"})
 # The modules whose wrappers leave the types of a call as they are.
@@ -283,11 +282,8 @@ class CodeConverter:
 
     def _convert_instance(self, live: Any) -> object:
         kind, converter, run = type(live), self._converter, self._run
-        if kind in _NAMESPACES:
-            cls: object = Class(kind.__name__, (), f"{kind.__module__}.{kind.__name__}")
-        elif not isinstance(cls := converter.convert(kind), Class) or _has_own_lookup(kind):
+        if not isinstance(cls := converter.convert(kind), Class) or _has_own_lookup(kind):
             return MISSING
-        assert isinstance(cls, Class)
         instance = converter.remember(live, Instance(run, cls))
         instance.site = self._site
         converter.defer(lambda: self._fill_instance(instance, live))
@@ -304,8 +300,8 @@ class CodeConverter:
         if base.startswith("gradten.nn."):
             converter.tensors.fill_module(instance, live, attributes)
             return
-        if base.startswith("gradten.") and base != "gradten.Config":
-            # The attributes of an optimiser and the like are changed by methods that have no model.
+        if base and base not in _RECORDS:
+            # What an optimiser, a parser or the like holds is not what the checker's model holds.
             self._run.heap.set(instance, OPEN, True)
             return
         for name, each in attributes.items():
