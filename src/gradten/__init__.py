@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from gradten._exports.tools import *  # noqa: F403
 else:
     # Checkers must not see `__getattr__`, or they would accept every misspelt name. The exports are
-    # loaded on first use, because the mypy plugin is part of this package and must not load NumPy.
+    # loaded on first use, because the checker is part of this package and must not load NumPy.
 
     _MODULES = (
         "autograd",

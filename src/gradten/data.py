@@ -208,6 +208,35 @@ def batches(
 ) -> Batches[Tensor]: ...
 @overload
 def batches(
+    first: _Source,
+    second: _Source,
+    /,
+    *,
+    batch_size: int,
+    dim: DimLike = ...,
+    shuffle: bool = ...,
+    drop_last: bool = ...,
+    generator: gt.Generator | None = ...,
+    device: DeviceLike | None = ...,
+    shard: tuple[int, int] | None = ...,
+) -> Batches[tuple[Tensor, Tensor]]: ...
+@overload
+def batches(
+    first: _Source,
+    second: _Source,
+    third: _Source,
+    /,
+    *,
+    batch_size: int,
+    dim: DimLike = ...,
+    shuffle: bool = ...,
+    drop_last: bool = ...,
+    generator: gt.Generator | None = ...,
+    device: DeviceLike | None = ...,
+    shard: tuple[int, int] | None = ...,
+) -> Batches[tuple[Tensor, Tensor, Tensor]]: ...
+@overload
+def batches(
     *tensors: _Source,
     batch_size: int,
     dim: DimLike = ...,

@@ -96,7 +96,7 @@ def test_each_error_has_an_example_and_then_a_fix(raised, name):
 
 def test_each_code_is_explained():
     text = (DOCS / "errors.md").read_text("utf-8")
-    codes = {*_messages._CODES, _messages.UNCHECKED_CODE.code}
+    codes = set(_messages.CODES)
     shown = {
         own.kind
         for own in harness.expected_in(harness.program_of(DOCS / "errors.md").read_text("utf-8"))

@@ -13,7 +13,7 @@ def weaker_specs(spec):
     yield UNCHECKED
     for kind in ("gradient", "layout", "device"):
         yield replace(spec, **{kind: None})
-    for family in (*dtypes.FAMILIES.values(), dtypes.ALL):
+    for family in (dtypes.FLOATS, dtypes.SIGNED, dtypes.INTEGERS, dtypes.NUMBERS, dtypes.ALL):
         if spec.dtype <= family:
             yield replace(spec, dtype=family)
     yield spec.shaped(ANY_SHAPE)

@@ -1,4 +1,4 @@
-"""`Float[Tensor, "batch d"]` and the like. Without the plugin, a checker sees `Annotated`."""
+"""`Float[Tensor, "batch d"]` and the like. mypy and pyright see `Annotated`."""
 
 from typing import TYPE_CHECKING
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import builtins
-from typing import ClassVar, Literal, Protocol, TypeAlias
+from typing import ClassVar, TypeAlias
 
 __all__ = [
     "DType",
@@ -33,21 +33,8 @@ class DTypeBase(metaclass=_DTypeMeta):
     is_floating_point: ClassVar[builtins.bool] = False
 
 
-class _Number(DTypeBase):
-    _number: ClassVar[Literal[True]] = True
-
-
-class _Float(_Number):
-    _float: ClassVar[Literal[True]] = True
+class _Float(DTypeBase):
     is_floating_point = True
-
-
-class _Integer(_Number):
-    _integer: ClassVar[Literal[True]] = True
-
-
-class _Signed(_Integer):
-    _signed: ClassVar[Literal[True]] = True
 
 
 class float16(_Float):
@@ -74,31 +61,31 @@ class float64(_Float):
     itemsize = 8
 
 
-class int8(_Signed):
+class int8(DTypeBase):
     """A signed 8-bit integer."""
 
     itemsize = 1
 
 
-class int16(_Signed):
+class int16(DTypeBase):
     """A signed 16-bit integer."""
 
     itemsize = 2
 
 
-class int32(_Signed):
+class int32(DTypeBase):
     """A signed 32-bit integer."""
 
     itemsize = 4
 
 
-class int64(_Signed):
+class int64(DTypeBase):
     """A signed 64-bit integer, the default for integers."""
 
     itemsize = 8
 
 
-class uint8(_Integer):
+class uint8(DTypeBase):
     """A byte. It takes no `+`, `-` or `*`, which would wrap around."""
 
     itemsize = 1
@@ -108,31 +95,6 @@ class bool(DTypeBase):
     """A truth value."""
 
     itemsize = 1
-
-
-# A family is a static type for "one of these dtypes". Each member fits the family because that is a
-# protocol, and the family fits each member because the plugin adds a promotion.
-
-
-class _Family(Protocol):
-    itemsize: ClassVar[int]
-    is_floating_point: ClassVar[builtins.bool]
-
-
-class SomeFloat(_Family, Protocol):
-    _float: ClassVar[Literal[True]]
-
-
-class SomeInt(_Family, Protocol):
-    _signed: ClassVar[Literal[True]]
-
-
-class SomeInteger(_Family, Protocol):
-    _integer: ClassVar[Literal[True]]
-
-
-class SomeNumber(_Family, Protocol):
-    _number: ClassVar[Literal[True]]
 
 
 DType: TypeAlias = type[DTypeBase]
@@ -155,14 +117,6 @@ NUMBERS: DTypes = FLOATS | INTEGERS
 ALL: DTypes = NUMBERS | BOOLS
 
 BY_NAME: dict[str, DType] = {dtype.__name__: dtype for dtype in ALL}
-
-FAMILIES: dict[str, DTypes] = {
-    "SomeFloat": FLOATS,
-    "SomeInt": SIGNED,
-    "SomeInteger": INTEGERS,
-    "SomeNumber": NUMBERS,
-}
-"""The family classes by name, smallest first."""
 
 SPELLINGS: dict[str, DTypes] = {
     "Shaped": ALL,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Any, Generic, Protocol, TypeAlias, TypeVarTuple
+from typing import Any, Generic, TypeAlias, TypeVarTuple
 
 from typing_extensions import TypeVar
 
@@ -106,24 +106,3 @@ class Dim(Generic[_Name, _Size]):
 
 class Shape(Generic[*_Dims]):
     """A tensor's dims, in order: `Shape[Dim[...], Dim[...]]`."""
-
-
-# The plugin writes the three classes below into types, to say what plain typing cannot.
-
-_Text = TypeVar("_Text", covariant=True)
-_Flag = TypeVar("_Flag", covariant=True)
-
-
-class Symbolic(int, Generic[_Text]):
-    """A size with variables, as text."""
-
-
-class Many(Generic[_Text, _Flag]):
-    """A group of dims: its variable, and whether they are known to have no names."""
-
-
-class Declared(Protocol[_Text, _Flag]):
-    """A shape string, and how its names are scoped.
-
-    For mypy, this class and any shape fit each other, so only the plugin's matcher judges it.
-    """

@@ -1,4 +1,4 @@
-"""Matching tensors against a signature: the plugin and `@checked` share this code."""
+"""Matching tensors against a signature: the checker and `@checked` share this code."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the plugin and the run time share in reading the two spellings of a tensor type."""
+"""What the checker and the run time share in reading the two spellings of a tensor type."""
 
 from collections.abc import Collection
 from dataclasses import replace

@@ -1,105 +1,142 @@
-"""Error codes, and tensor types in their short form in mypy's own messages."""
+"""Putting the checker's findings among mypy's own messages about a file."""
 
 from __future__ import annotations
 
 import ast
+import os
 import re
+from collections.abc import Iterable
 
+from mypy import errorcodes
 from mypy.errorcodes import ErrorCode
-from mypy.errors import Errors
-from mypy.nodes import Context
+from mypy.errors import ErrorInfo, Errors
 
-from gradten._spec.printing import show
-from gradten._spec.sizes import Var
-from gradten._spec.spec import UNCHECKED, Spec
-from gradten.errors import TensorError
-from gradten.mypy import _private, _terms
-from gradten.mypy._terms import Term
+from gradten._checker import Finding, Place
+from gradten._checker.report import Typed
+from gradten._checker.sources import Source
+from gradten._spec.spec import Spec
 
-_CODES = {
-    f"tensor-{kind}": ErrorCode(f"tensor-{kind}", description, "gradten")
-    for kind, description in {
-        "shape": "Check tensors' dims",
-        "dtype": "Check tensors' dtypes",
-        "device": "Check tensors' devices",
-        "layout": "Check tensors' layouts",
-        "gradient": "Check tensors' gradients",
-        "argument": "Check the other arguments of tensor operations",
-        "internal": "Report faults of the gradten plugin",
+# Making a code enters it in mypy's table, so that the settings can name it.
+CODES = {
+    name: ErrorCode(name, description, "gradten", default_enabled=name != "tensor-unchecked")
+    for name, description in {
+        "tensor-shape": "Check tensors' dims",
+        "tensor-dtype": "Check tensors' dtypes",
+        "tensor-device": "Check tensors' devices",
+        "tensor-layout": "Check tensors' layouts",
+        "tensor-gradient": "Check tensors' gradients",
+        "tensor-write": "Check writes to tensors",
+        "tensor-argument": "Check the other arguments of tensor operations",
+        "tensor-unchecked": "Report where a shape becomes unchecked",
+        "tensor-internal": "Report faults of gradten's checker",
+        "always-raises": "Report code that is sure to raise",
     }.items()
 }
-INTERNAL = _CODES["tensor-internal"]
-UNCHECKED_CODE = ErrorCode(
-    "tensor-unchecked", "Report where a shape becomes unchecked", "gradten", default_enabled=False
-)
 
-_TENSOR = re.compile(r"(?<![\w.])(?:gradten\._tensor\.)?Tensor\[")
-_TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[\[\]]""")
-_DECORATION = re.compile(r"`-?\d+|(?<=\])\?")
+# The kinds that gradten's own annotations give say little, and make mypy's messages long.
+_PLAIN_TENSOR = re.compile(r"\b(?:gradten\._tensor\.)?Tensor\[(?:[\w.]+, ){2}Any, Any, Any\]")
+_REVEALED = "Revealed type is "
+_ABOUT_ARGUMENTS = {"arg-type", "call-arg", "call-overload", "index", "operator", "type-var"}
 
 
-def refuse(errors: Errors, error: TensorError, context: Context) -> None:
-    _private.report(errors, str(error), _CODES[error.code], context)
+class Messages:
+    """The messages about the file that mypy is checking. `target` is the name of its probe."""
+
+    def __init__(self, errors: Errors, path: str, target: str) -> None:
+        self._errors, self._path = errors, path
+        errors.clear_errors_in_targets(path, {target})
+        self.of_mypy = [info for info in errors.error_info_map.get(path, []) if not info.hidden]
+
+    def is_here(self, place: Place) -> bool:
+        return os.path.abspath(place.path) == os.path.abspath(self._path)
+
+    def add(self, finding: Finding) -> None:
+        """A finding in another file goes to the call that leaves this one.
+
+        mypy keeps a file's messages until that file or an import of it changes. So a message in the
+        other file would outlive an edit of the caller.
+        """
+        place = next(filter(self.is_here, (finding.place, *finding.calls)))
+        if self._is_duplicate(finding.code, place.line):
+            return
+        head, *details = finding.message.split("\n")
+        if place != finding.place:
+            details.append(f"  the error is at {finding.place.path}:{finding.place.line}")
+        code = errorcodes.error_codes.get(finding.code, errorcodes.MISC)
+        first = self._report(place, head, code, finding.severity)
+        for text in (*details, *(f"  {note}" for note in finding.notes)):
+            self._report(place, text, code, "note", first)
+
+    def _is_duplicate(self, code: str, line: int) -> bool:
+        errors = (info for info in self.of_mypy if info.severity == "error" and not info.hidden)
+        codes = {info.code.code for info in errors if info.line == line and info.code}
+        if code.startswith("tensor-"):
+            return code == "tensor-argument" and bool(codes & _ABOUT_ARGUMENTS)
+        return bool(codes & {code, *_ABOUT_ARGUMENTS, "attr-defined", "union-attr", "misc"})
+
+    def _report(
+        self, place: Place, text: str, code: ErrorCode, severity: str, of: ErrorInfo | None = None
+    ) -> ErrorInfo:
+        info = self._errors.report(
+            place.line,
+            place.column,
+            text,
+            code,
+            severity=severity,
+            end_line=place.end_line,
+            end_column=place.end_column,
+            parent_error=of,
+        )
+        info.local_ctx = (None, None)  # Otherwise `--show-error-context` would name the probe.
+        return info
+
+    def note_ignored(self, finding: Finding, source: Source) -> None:
+        """Tell mypy that the `# type: ignore` comments which cover a finding are in use."""
+        places = [place for place in (finding.place, *finding.calls) if self.is_here(place)]
+        ends = {(place.end_line, place.end_column) for place in places}
+        # In a chain of methods, the comment may also stand on the line where the chain starts.
+        starts = {
+            node.lineno
+            for node in ast.walk(source.tree)
+            if isinstance(node, ast.Call | ast.Attribute)
+            and (node.end_lineno, node.end_col_offset) in ends
+        }
+        for line in starts | {place.line for place in places}:
+            if source.is_ignored(line, finding.code):
+                self._errors.used_ignored_lines[self._path][line].append(finding.code)
+
+    def hide(self, error: ErrorInfo) -> None:
+        """Take back one of mypy's own errors, with its notes."""
+        error.hidden = True
+        for info in self.of_mypy:
+            is_about = info.code == error.code or info.message.startswith("Error code ")
+            if info.severity == "note" and info.line == error.line and is_about:
+                info.hidden = not info.message.startswith(_REVEALED)
+
+    def show_tensor_types(self, types: Iterable[Typed]) -> None:
+        """Let `reveal_type` give the checker's type, wherever that says more than mypy's."""
+        calls = [each for each in types if isinstance(each.node, ast.Call)]
+        for info in self.of_mypy:
+            info.message = _PLAIN_TENSOR.sub("Tensor", info.message)
+            if info.message.startswith(_REVEALED):
+                around = [x for x in calls if self.is_here(x.place) and _contains(x.place, info)]
+                typed = max(around, key=lambda each: each.place, default=None)
+                if typed and _has_tensors(typed, info.message):
+                    info.message = f'{_REVEALED}"{typed}"'
+
+    def keep_in_daemon(self) -> None:
+        """After any edit, the daemon checks again each function that has a message, even unseen."""
+        place = Place(self._path, -1, -1, -1, -1)
+        self._report(place, "", CODES["tensor-internal"], "note").hidden = True
 
 
-def shorten(message: str) -> str:
-    """If two types would then look alike, the message stays as it is."""
-    shown: dict[str, Spec] = {}
-    parts, done = [], 0
-    while match := _TENSOR.search(message, done):
-        end = _closing(message, match.end())
-        spec = _parsed(message[match.end() : end - 1]) if end else None
-        if spec is None:
-            parts.append(message[done : match.end()])
-            done = match.end()
-            continue
-        short = "Tensor" if spec == UNCHECKED else show(spec)
-        if shown.setdefault(short, spec) != spec and " | " not in message:
-            return message
-        parts += [message[done : match.start()], short]
-        done = end
-    return "".join(parts) + message[done:]
+def _contains(place: Place, info: ErrorInfo) -> bool:
+    start = (info.line, info.column)
+    return (place.line, place.column) < start < (place.end_line, place.end_column)
 
 
-def _closing(text: str, start: int) -> int:
-    depth = 1
-    for token in _TOKEN.finditer(text, start):
-        depth += {"[": 1, "]": -1}.get(token[0], 0)
-        if depth == 0:
-            return token.end()
-    return 0
-
-
-def _parsed(arguments: str) -> Spec | None:
-    try:
-        parsed = ast.parse(f"({_DECORATION.sub('', arguments)},)", mode="eval").body
-        kinds = tuple(map(_term, parsed.elts)) if isinstance(parsed, ast.Tuple) else ()
-        spec = _terms.read_pattern(kinds).spec if len(kinds) == 5 else None
-    except (SyntaxError, ValueError, RecursionError, TensorError):
-        return None  # Another library's `Tensor`, or a type that mypy has abridged.
-    return spec
-
-
-def _term(node: ast.expr) -> Term:
-    match node:
-        case ast.Constant(value=None):
-            return Term(_terms.NONE)
-        case ast.Starred(value=inner):
-            return Term(_terms.UNPACK, (_term(inner),))
-        case ast.BinOp(left=left, right=right):
-            return Term(_terms.UNION, (_term(left), _term(right)))
-        case ast.Subscript(value=ast.Name(id="Literal"), slice=value):
-            return _terms.ANY if isinstance(value, ast.Tuple) else _literal(value)
-        case ast.Subscript(value=head, slice=inside):
-            items = inside.elts if isinstance(inside, ast.Tuple) else [inside]
-            return Term(_term(head).head, tuple(map(_term, items)))
-        case ast.Attribute(attr=name):
-            return Term(name)
-        case ast.Name(id=name):
-            is_variable = name.isupper() and name not in ("CPU", "CUDA")
-            return Term(name, value=Var(name) if is_variable else None)
-    return _terms.ANY
-
-
-def _literal(node: ast.expr) -> Term:
-    return Term(_terms.LITERAL, value=ast.literal_eval(node))
+def _has_tensors(typed: Typed, revealed: str) -> bool:
+    if any(isinstance(each, Spec) for each in typed.types):
+        return True
+    # The checker gives a container's type as text, in which only a tensor has nested brackets.
+    return bool(re.search(r"Tensor|Any", revealed) and re.search(r"\[.*\[", str(typed)))

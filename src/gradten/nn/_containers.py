@@ -103,10 +103,10 @@ class Sequential(_Container):
     def __len__(self) -> int:
         return len(self._modules)
 
-    def __iter__(self) -> Iterator[Module]:
+    # An item is `Any`, so that `net[0].weight` needs no cast.
+    def __iter__(self) -> Iterator[Any]:
         return iter([module for _, module in self._modules])
 
-    # An item is `Any`, so that `net[0].weight` needs no cast.
     @overload
     def __getitem__(self, index: slice) -> Sequential: ...
     @overload

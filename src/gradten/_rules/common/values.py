@@ -134,7 +134,7 @@ def as_choice(name: str, value: object, choices: Collection[str]) -> str | None:
 
 
 def is_dtype(value: object) -> bool:
-    """Whether `value` is a dtype. The plugin passes the set of those that it may be."""
+    """Whether `value` is a dtype. The checker passes the set of those that it may be."""
     return isinstance(value, frozenset) or (isinstance(value, type) and value in dtypes.ALL)
 
 
