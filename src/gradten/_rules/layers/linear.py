@@ -66,8 +66,10 @@ def _new_embedding(
     embedding.embedding.function(_table(num_embeddings, embedding_dim), Spec(), padding_idx)
 
 
-def _embedding(input: Spec, num_embeddings: object, embedding_dim: object) -> Spec:
-    return embedding.embedding(_table(num_embeddings, embedding_dim), input)
+def _embedding(
+    input: Spec, num_embeddings: object, embedding_dim: object, sparse: object = False
+) -> Spec:
+    return embedding.embedding(_table(num_embeddings, embedding_dim), input, sparse_grad=sparse)
 
 
 layer("Embedding", _embedding, __init__=_new_embedding, weight=_table)

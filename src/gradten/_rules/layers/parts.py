@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from gradten._rules.common.table import Rule, alias
 from gradten._rules.common.values import Unknown, as_flag, as_size
-from gradten._rules.training.state import buffer
 from gradten._spec import dtypes
 from gradten._spec.kinds import Dense
 from gradten._spec.printing import show_item
@@ -93,7 +92,7 @@ def functional(name: str, rule: Rule[object], inputs: int = 1, buffers: Sequence
 
     def held(arguments: dict[str, object]) -> dict[str, object]:
         given = {key: operand(key, arguments.get(key)) for key in buffers}
-        return arguments | {key: x and buffer.function(x) for key, x in given.items()}
+        return arguments | {key: x and replace(x, gradient=False) for key, x in given.items()}
 
     def call(**arguments: object) -> object:
         return rule(**held(arguments))

@@ -63,6 +63,7 @@ _KEPT = frozenset(
         "affine",
     ]
 )
+_LOSS_BUFFERS = ("weight", "pos_weight")
 _PER_DIM = ("kernel_size", "stride", "padding", "dilation")
 # The dims of these layers' weights are these arguments of their constructors.
 _WEIGHT_DIMS = {
@@ -108,6 +109,12 @@ def _set_up(run: Run, layer: Instance, name: str, settings: dict[str, object] | 
     if settings is None:
         settings = {key: Opaque(label=key, why=None) for key in wanted}
     heap = run.heap
+    for key in _LOSS_BUFFERS if name.endswith("Loss") else ():
+        if isinstance(held := settings.get(key), Tensor):
+            settings[key] = operations.call(run, "gradten.buffer", (held,), {})
+            heap.set(layer, key, settings[key])
+        elif isinstance(held, OneOf):
+            settings[key] = Opaque(label=key, why=None)
     heap.set(layer, SETTINGS, settings)
     given = run.frame.scope.variables() if run.frame.function else {}
     layer.fields[origins.BUILT_WITH] = {
@@ -170,6 +177,12 @@ def _state_of(run: Run, layer: Instance) -> Tensor | None:
     )
 
 
+def _sure_buffer(run: Run, layer: Instance) -> Tensor | None:
+    """A norm layer without parameters may still have running statistics."""
+    held = run.heap.get(layer, "running_mean")
+    return held if isinstance(held, Tensor) else None
+
+
 def _settings(run: Run, layer: Instance, name: str) -> dict[str, object]:
     found = run.heap.get(layer, SETTINGS)
     settings = found if isinstance(found, dict) else {}
@@ -213,8 +226,8 @@ def _forward(name: str, run: Run, layer: object, /, *given: object, **named: obj
         run, rule, found[1] | settings, _signature(name).wanted | found[0].wanted, layer, state
     )
     result = operations.finish(call)
-    if state:
-        _check_kinds(call, state.spec(run), result)
+    if held := state or _sure_buffer(run, layer):
+        _check_kinds(call, held.spec(run), result)
     return result
 
 
