@@ -3,8 +3,8 @@
     reveal_type(x.mT)  # is: float32[8, batch=32]
     x @ x  # tensor-shape: matmul: inner dims differ: 8 and batch=32
 
-mypy must print just these, and nothing else. Each top-level statement is then run. A revealed
-type must be true of the value, and a refusal must be raised with all of mypy's words. One that
+The checker must give just these, and nothing else. Each top-level statement is then run. A revealed
+type must be true of the value, and a refusal must be raised with all of the checker's words. One that
 only the checker makes, or that stands within a function, is marked `# static tensor-shape: ...`.
 The comment `# raises: ...` marks what only the run time can find. A line that ends in `...` gives
 the start of the text. A file whose first line has `--strict` is also checked for
@@ -22,12 +22,14 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
+from gradten._checker import Project, analyse
+
 ROOT = Path(__file__).parent.parent
 PROGRAMS = Path(__file__).parent / "programs"
 CACHE = ROOT / ".mypy_cache" / "typing_tests"
 # mypy discards its whole cache when `--strict` comes or goes, so those runs have their own.
 STRICT_CACHE = CACHE / "check_strict"
-_COMMENT = re.compile(r"# (static )?(is|raises|[a-z]+(?:-[a-z]+)+|assignment|misc): (.*)")
+_COMMENT = re.compile(r"# (static )?(is|raises|[a-z]+(?:-[a-z]+)+|index|misc|operator): (.*)")
 
 
 class Message(NamedTuple):
@@ -78,6 +80,18 @@ def gradten(*arguments, cwd=ROOT, **environment):
         text=True,
         encoding="utf-8",
     )
+
+
+def findings(path, strict=False):
+    """What the checker finds in one file, in this process. A report of its own fault is kept."""
+    project = Project([str(path.parent)])
+    report = analyse(project, [project.source(str(path))], strict=strict)
+    return [
+        Message(own.place.line, "is", revealed[1])
+        if (revealed := re.fullmatch(r'Revealed type is "(.*)"', own.message))
+        else Message(own.place.line, own.code, own.message)
+        for own in report.findings
+    ]
 
 
 def check(paths, *flags, cache, cwd=ROOT):

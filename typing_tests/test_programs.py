@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import cache
 
 import pytest
 
@@ -20,23 +21,20 @@ def _is_strict(path):
     return "--strict" in first_line or path.stem == "page_errors"
 
 
-@pytest.fixture(scope="module")
-def printed():
-    found = harness.check(PATHS, "--strict", cache=harness.STRICT_CACHE)
-    return {
-        path: [m for m in found[path.resolve()] if m.kind != "tensor-unchecked" or _is_strict(path)]
-        for path in PATHS
-    }
+@cache
+def _findings(path):
+    found = harness.findings(path, strict=True)
+    return [own for own in found if own.kind != "tensor-unchecked" or _is_strict(path)]
 
 
 @each_program
-def test_the_checker_says_what_the_comments_do(path, printed):
-    expectations.assert_checks_as_commented(path, printed[path])
+def test_the_checker_says_what_the_comments_do(path):
+    expectations.assert_checks_as_commented(path, _findings(path))
 
 
 @each_program
-def test_the_run_time_agrees_with_the_checker(path, printed):
-    expectations.assert_runs_as_checked(path, printed[path])
+def test_the_run_time_agrees_with_the_checker(path):
+    expectations.assert_runs_as_checked(path, _findings(path))
 
 
 @pytest.mark.skipif(not emulator.available(), reason="the emulated GPU needs Linux and g++")

@@ -24,9 +24,9 @@ class Attention(nn.Module):
 
 
 x = gt.randn(batch=2, time=3, feature=64)
-reveal_type(Attention(64)(x))  # is: Float[batch=2, time=3, feature=64]
+reveal_type(Attention(64)(x))  # is: float32[batch=2, time=3, feature=64] with gradient
 reveal_type(Attention(heads=2, width=64).qkv(x))  # is: float32[batch=2, time=3, 192] with gradient
-reveal_type(Attention(64).out.weight)  # is: Float[64, 64] with gradient
+reveal_type(Attention(64).out.weight)  # is: float32[64, 64] with gradient
 Attention(32)(x)  # tensor-shape: Attention.forward: x does not fit: width is 32, got feature=64
 Attention(64, 5)  # static tensor-shape: Attention: width=64 is not divisible by heads=5, ...
 Attention(6)  # static tensor-shape: Attention: width=6 is not divisible by heads=4, ...
@@ -42,7 +42,7 @@ class Wide(Attention):
         return self.down(self.out(x))
 
 
-reveal_type(Wide(32).narrow(x))  # is: Float[batch=2, time=3, 32]
+reveal_type(Wide(32).narrow(x))  # is: float32[batch=2, time=3, 32] with gradient
 Wide(64)(x)  # tensor-shape: Attention.forward: x does not fit: width is 128, got feature=64
 
 
@@ -87,8 +87,8 @@ class Model(nn.Module):
 
 settings = Settings(50)
 tokens = gt.randint(0, 7, 2, 3)
-reveal_type(Model(settings)(tokens))  # is: Float[2, 3, 50]
-reveal_type(Model(settings.replace(vocab=7)).eval().bias)  # is: Float[7] with gradient
+reveal_type(Model(settings)(tokens))  # is: float32[2, 3, 50] with gradient
+reveal_type(Model(settings.replace(vocab=7)).eval().bias)  # is: float32[7] with gradient
 Model(Settings(50, heads=3))  # static tensor-shape: Model: width=16 is not divisible by heads=3, ...
 Block(settings)(x)  # tensor-shape: Block.forward: x does not fit: width is 16, got feature=64
 
@@ -121,7 +121,7 @@ class Derived:
         return self.table.mT  # static tensor-shape: Derived.columns: result does not fit: expected vocab, got 2*width
 
 
-reveal_type(Derived(4, "abc").rows())  # is: Float[?, 8]
+reveal_type(Derived(4, "abc").rows())  # is: float32[3, 8]
 
 # Layers
 stack = nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(64, 10))

@@ -29,5 +29,5 @@ reveal_type(gt.embedding(weight.detach().to_sparse(), indices))  # is: float64[b
 reveal_type(gt.embedding(weight, gt.tensor(3), sparse_grad=True))  # is: float64[feature=4] with gradient
 
 gt.embedding(weight, indices, padding_idx=50)  # tensor-argument: embedding: padding_idx 50 is out of range for vocab=50
-gt.embedding(weight, gt.tensor([50]))  # raises: embedding: index 50 is out of range for size 50
+gt.embedding(weight, gt.tensor([50]))  # tensor-argument: embedding: index 50 is out of range for size 50
 gt.embedding(weight, gt.tensor([-1]))  # raises: embedding: index -1 is out of range for size 50

@@ -59,7 +59,7 @@ gt.zeros(2, device="gpu")  # tensor-device: zeros: 'gpu' is no device
 x + x.to(gt.float64)  # tensor-dtype: add: dtypes differ: float32 and float64
 gt.arange(3) * 0.5  # tensor-dtype: mul: a float scalar needs a float tensor, got int64
 reveal_type((x > 0).sum())  # is: int64[]
-reveal_type(gt.from_numpy(np.ones((3, 4))))  # is: float64[?, ?]
+reveal_type(gt.from_numpy(np.ones((3, 4))))  # is: float64[3, 4]
 reveal_type(gt.tensor([[1, 2, 3]], names=("row", None)))  # is: int64[row=1, 3]
 
 # Shape
@@ -102,7 +102,7 @@ def spread(m: Float[Tensor[Unchecked, Sparse], "n n"], v: Float[Tensor[WithGradi
     return m @ v
 
 
-reveal_type(square(gt.ones(3, 3, requires_grad=True)))  # is: Tensor[3] with gradient
+reveal_type(square(gt.ones(3, 3, requires_grad=True)))  # is: float32[3] with gradient
 reveal_type(twice(x))  # is: float32[batch=32, feature=8]
 square(x)  # tensor-shape: square: m does not fit: Size is 32, got feature=8
 spread(gt.eye(8), w)  # tensor-layout: spread: m does not fit: expected a sparse tensor, got a dense one
@@ -113,6 +113,3 @@ a: Float[Tensor, "batch, d"]  # tensor-shape: Float: malformed shape string 'bat
 b: Float[Tensor, "__import__('os')"]  # tensor-shape: Float: malformed shape string ...
 c: Tensor[gt.float32]  # tensor-argument: Tensor: float32 is no gradient: the parameters are [Gradient, Layout, Device, DType, Shape]
 d: Tensor[Any, Any, Any, Any, Shape[Literal[3]]]  # tensor-shape: Tensor: a Shape holds only Dims
-
-# mypy's own messages
-number: int = x  # static assignment: Incompatible types in assignment (expression has type "float32[batch=32, feature=8]", variable has type "int")

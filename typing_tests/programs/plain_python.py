@@ -15,7 +15,7 @@ def sizes_as_ints(x: Float[Tensor, "b d"], n: Size) -> None:
     b, d = x.shape
     sizes = [d * 2]
     sizes.append(3)
-    reveal_type(gt.zeros(sizes[-1]))  # is: float32[?]
+    reveal_type(gt.zeros(sizes[-1]))  # is: float32[3]
     n += 1
     reveal_type(gt.zeros(n, len(x), x.numel()))  # is: float32[n+1, b, b*d]
     while d > 1:
@@ -45,7 +45,7 @@ def loops() -> None:
     for _ in range(3):
         grown = gt.cat([grown, gt.ones(1, 2)])
         total += grown.sum().item()
-    reveal_type(grown * 2)  # is: float32[?, 2]
+    reveal_type(grown * 2)  # is: float32[4, 2]
 
 
 def lists() -> None:

@@ -85,19 +85,19 @@ def never_called(x: Float[Tensor, "a b"], y: Float[Tensor, "c"]) -> Float[Tensor
     return y  # static tensor-shape: never_called: result does not fit: ...
 
 
-reveal_type(diagonal(gt.zeros(3, 5)))  # is: Float[3]
-reveal_type(padded(gt.zeros(3), gt.zeros(5)))  # is: Float[5]
-reveal_type(pairs(gt.zeros(3)))  # is: Float[9]
-reveal_type(half(gt.zeros(3, 8)))  # is: Float[3, 4]
-reveal_type(rest(gt.zeros(11)))  # is: Float[3]
-reveal_type(tail(gt.zeros(3)))  # is: Float[2]
-reveal_type(subsets(gt.zeros(3)))  # is: Float[8]
-reveal_type(filled(3))  # is: Float[?]
-reveal_type(Narrowing(10)(gt.zeros(2, 10)))  # is: Float[2, 4]
-reveal_type(Narrowing(10).shrink(gt.zeros(2, 10)))  # is: Float[2, 7]
-reveal_type(scaled(gt.zeros(2, 3, 4), gt.zeros(1, 4)))  # is: Float[2, 3, 4]
-reveal_type(summed(gt.zeros(2, 1), gt.zeros(3)))  # is: Float[...]
-reveal_type(same(gt.zeros(2)))  # is: Float[...]
+reveal_type(diagonal(gt.zeros(3, 5)))  # is: float32[3]
+reveal_type(padded(gt.zeros(3), gt.zeros(5)))  # is: float32[5]
+reveal_type(pairs(gt.zeros(3)))  # is: float32[9]
+reveal_type(half(gt.zeros(3, 8)))  # is: float32[3, 4]
+reveal_type(rest(gt.zeros(11)))  # is: float32[3]
+reveal_type(tail(gt.zeros(3)))  # is: float32[2]
+reveal_type(subsets(gt.zeros(3)))  # is: float32[8]
+reveal_type(filled(3))  # is: float32[4]
+reveal_type(Narrowing(10)(gt.zeros(2, 10)))  # is: float32[2, 4] with gradient
+reveal_type(Narrowing(10).shrink(gt.zeros(2, 10)))  # is: float32[2, 7] with gradient
+reveal_type(scaled(gt.zeros(2, 3, 4), gt.zeros(1, 4)))  # is: float32[2, 3, 4]
+reveal_type(summed(gt.zeros(2, 1), gt.zeros(3)))  # is: float32[2, 3]
+reveal_type(same(gt.zeros(2)))  # is: float32[2]
 whole(gt.zeros(4), gt.zeros(2))
 whole(gt.zeros(5), gt.zeros(2))  # tensor-shape: whole: part does not fit: d/2 is 2.5, which is no whole number
 whole(gt.zeros(4), gt.zeros(3))  # tensor-shape: whole: part does not fit: d/2 is 2, got 3

@@ -19,8 +19,8 @@ def project(x: Float[Tensor, "batch seq d"], w: Float[Tensor, "d e"]) -> Float[T
     return x.mean("seq") @ w
 
 
-reveal_type(project(x, w))  # is: Float[sample=2, 5]
-reveal_type(project(w=w, x=x))  # is: Float[sample=2, 5]
+reveal_type(project(x, w))  # is: float32[sample=2, 5]
+reveal_type(project(w=w, x=x))  # is: float32[sample=2, 5]
 project(x, w.mT)  # tensor-shape: project: w does not fit: d is 8, got 5
 project(x.sum(0), w)  # tensor-shape: project: x does not fit: expected 3 dims, got 2
 project(x.to(gt.int64), w)  # tensor-dtype: project: x does not fit: expected Float, got int64
@@ -49,7 +49,7 @@ def labelled(x: Float[Tensor, "*batch d"]) -> Float[Tensor, "*batch logit=2*d"]:
     return gt.cat([x, x], -1)
 
 
-reveal_type(labelled(x))  # is: Float[sample=2, time=3, logit=16]
+reveal_type(labelled(x))  # is: float32[sample=2, time=3, logit=16]
 
 
 @gt.checked
@@ -57,7 +57,7 @@ def arithmetic(a: Float[Tensor, "n+1"], b: Float[Tensor, "n"], scale: Float[Tens
     return a[1:] + b * scale
 
 
-reveal_type(arithmetic(gt.ones(4), gt.ones(3), gt.ones(1)))  # is: Float[?]
+reveal_type(arithmetic(gt.ones(4), gt.ones(3), gt.ones(1)))  # is: float32[3]
 arithmetic(gt.ones(3), gt.ones(3), gt.ones(3))  # tensor-shape: arithmetic: a does not fit: n+1 is 4, got 3
 
 
@@ -76,7 +76,7 @@ def total(parts: Sequence[Float[Tensor, "n"]], *rest: Float[Tensor, "n"]) -> tup
     return gt.stack(list(parts)).sum(0), len(rest)
 
 
-reveal_type(total([gt.ones(2), gt.ones(2)], gt.ones(2))[0])  # is: Float[2]
+reveal_type(total([gt.ones(2), gt.ones(2)], gt.ones(2))[0])  # is: float32[2]
 total([gt.ones(2), gt.ones(2), gt.ones(3)])  # tensor-shape: total: parts[2] does not fit: n is 2, got 3
 total([gt.ones(2)], gt.ones(2), gt.ones(4))  # tensor-shape: total: rest[1] does not fit: n is 2, got 4
 
@@ -111,8 +111,8 @@ def joined(k: Float[Tensor, "batch t d"], cache: Cache | None = None) -> Float[T
 
 reveal_type(turned(x))  # is: float32[sample=2, feature=8, time=3]
 turned(x.to(gt.float64))  # tensor-dtype: turned: image does not fit: expected float32, got float64
-reveal_type(extended(x))  # is: Float[sample=2, 3, feature=8]
-reveal_type(joined(x, (x, x)))  # is: Float[sample=2, 6, feature=8]
+reveal_type(extended(x))  # is: float32[sample=2, 3, feature=8]
+reveal_type(joined(x, (x, x)))  # is: float32[sample=2, 6, feature=8]
 extended(x, (x, x[:, :2]))  # tensor-shape: extended: cache[1] does not fit: past is 3, got time=2
 
 
@@ -146,8 +146,8 @@ def either(x: Tensor) -> Tensor:
     return x.sum() if x.dtype.is_floating_point else x
 
 
-reveal_type(either(gt.ones(3)))  # is: Float[]
-reveal_type(either(gt.arange(3)))  # is: Int[3]
+reveal_type(either(gt.ones(3)))  # is: float32[]
+reveal_type(either(gt.arange(3)))  # is: int64[3]
 
 
 class Pair(NamedTuple):

@@ -31,12 +31,15 @@ def asked(bare: Tensor, some: Float[Tensor, "... _"], n: int, values: list[float
 
 
 def returns_any(x: Float[Tensor, "n"], scale: Any) -> Float[Tensor, "n"]:
-    return x * scale  # static tensor-unchecked: returns_any: an operand is unchecked: its type is Any
+    return x * scale  # static tensor-unchecked: mul: 'scale' is unchecked: its type is Any
 
 
 def returns_bare(bare: Tensor) -> Float[Tensor, "3"]:
     return bare  # static tensor-unchecked: returns_bare: 'bare' is unchecked: its shape is not known
 
 
-def drops_the_shape(x: Float[Tensor, "n"]) -> Tensor:
-    return x  # static tensor-unchecked: drops_the_shape: the result is unchecked: its annotation has no shape
+def keeps_the_shape(x: Float[Tensor, "n"]) -> Tensor:
+    return x
+
+
+reveal_type(keeps_the_shape(x[0]) + 1)  # is: float32[8]

@@ -14,16 +14,16 @@ for x, y in gt.data.batches(images, labels, batch_size=32, drop_last=True):
     reveal_type(x)  # is: float32[example=32, feature=8]
     reveal_type(y)  # is: int64[example=32]
 
-# The last batch is smaller, so the size is a variable that the batch's tensors share.
+# The last batch is smaller.
 for x, y in gt.data.batches(images, labels, batch_size=32):
-    reveal_type(x)  # is: float32[example=batch_18_13, feature=8]
+    reveal_type(x)  # is: float32[example=32, feature=8] | float32[example=4, feature=8]
     reveal_type(gt.cross_entropy(model(x), y, -1))  # is: float32[] with gradient
 
 for x, y in gt.data.batches(images, labels, batch_size=32):
     x + gt.ones(32, 8)  # static tensor-shape: add: ...
 
 reveal_type(next(iter(gt.data.batches(images, batch_size=25))))  # is: float32[example=25, feature=8]
-reveal_type(next(iter(gt.data.batches(images, batch_size=25, shard=(0, 3)))))  # is: float32[example=batch_26_23, feature=8]
+reveal_type(next(iter(gt.data.batches(images, batch_size=25, shard=(0, 3)))))  # is: float32[example=?, feature=8]
 for x, y in gt.data.batches(images.mT, labels, batch_size=10, dim="example"):
     reveal_type(x)  # is: float32[feature=8, example=10]
 
@@ -32,7 +32,7 @@ for step, (a, b, c) in enumerate(gt.data.batches(images, labels, images > 0, bat
 
 table = np.zeros((100, 2), np.float32)
 for rows, y in gt.data.batches(table, labels, batch_size=10):
-    reveal_type(rows)  # is: float32[10, ?]
+    reveal_type(rows)  # is: float32[10, 2]
 
 gt.data.batches(images, labels[:99], batch_size=8)  # tensor-shape: batches: the dims to batch differ: example=100 and example=99
 gt.data.batches(images, labels.named("time"), batch_size=8)  # tensor-shape: batches: the dims to batch differ: example=100 and time=100

@@ -24,7 +24,7 @@ for p in model.parameters():
     p.grad.data.clamp_(min=-1)
 model.weight.data.normal_(mean=0.0, std=0.02)
 model.weight.data[1].zero_()
-reveal_type(model.weight.data)  # is: Float[3, 4]
+reveal_type(model.weight.data)  # is: float32[3, 4]
 reveal_type(model(x))  # is: float32[8, 3] with gradient
 
 # A write keeps the shape, the names and the dtype.
@@ -58,7 +58,7 @@ total.backward()
 rows = gt.zeros(8, 3)
 for i in range(8):
     rows[i] = model(x[i])
-reveal_type(rows)  # is: float32[8, 3]
+reveal_type(rows)  # is: float32[8, 3] with gradient
 rows.sum().backward()
 
 base = gt.zeros(2, 8, 3)
@@ -98,7 +98,7 @@ class Cache(nn.Module):
         return self.keys
 
 
-reveal_type(Cache(16, 3)(model(x), 2))  # is: Float[16, 3]
+reveal_type(Cache(16, 3)(model(x), 2))  # is: float32[16, 3]
 
 
 def residual(a: Float[Tensor, "b t d"], b: Float[Tensor, "d"], ids: Int[Tensor, "b t"]) -> None:
@@ -122,7 +122,7 @@ noise.requires_grad = True
 hidden = noise.tanh()
 hidden.retain_grad()
 hidden.sum().backward(retain_graph=True)
-reveal_type(hidden.grad + 1)  # is: float32[8, 4] | Any
+reveal_type(hidden.grad + 1)  # is: float32[8, 4]
 (slope,) = gt.autograd.grad(hidden.sum(), noise, create_graph=True)
 reveal_type(slope)  # is: float32[8, 4] with gradient
 by_noise, by_image = gt.autograd.grad((noise * image).sum(), [noise, image])
@@ -154,6 +154,6 @@ gt.arange(3).requires_grad_()  # tensor-gradient: requires_grad_: only a float t
 sums = gt.zeros(8, 3)
 for _ in range(2):
     sums += h
-reveal_type(sums)  # is: float32[8, 3] | float32[batch=8, feature=3]
+reveal_type(sums)  # is: float32[batch=8, feature=3]
 sums += h
 reveal_type(sums.sum("feature"))  # is: float32[batch=8]

@@ -24,6 +24,7 @@ def opaque_variable(run: Run, low: Size = 0, high: Size = None, name: str = "") 
     """A new variable between `low` and `high`, both included. `None` sets no bound."""
     var = Var(name.rpartition(".")[2] or "n", f"{OPAQUE}{next_serial()}")
     run.bounds[var] = low, high
+    run.intervals[var] = interval(run, low)[0], interval(run, high)[1]
     return var
 
 
@@ -90,8 +91,7 @@ def interval(run: Run, size: Size) -> tuple[float, float]:
 
 def _interval_of(run: Run, atom: Atom) -> tuple[float, float]:
     if isinstance(atom, Var):
-        low, high = run.bounds.get(atom, (0, None))
-        return interval(run, low)[0], interval(run, high)[1]
+        return run.intervals.get(atom, (0, inf))
     if isinstance(atom, Extremum):
         pick = min if atom.function == "min" else max
         lows, highs = zip(*(interval(run, operand) for operand in atom.operands), strict=True)

@@ -141,6 +141,8 @@ class Run:
         """What conditions have shown about sizes, and what libraries note about the program."""
         self.bounds: dict[Var, tuple[Size, Size]] = {}
         """The least and the greatest value of each opaque variable, where those are known."""
+        self.intervals: dict[Var, tuple[float, float]] = {}
+        """The same as numbers, since a bound may itself depend on variables."""
         self.frame: Frame
         self.node: ast.AST = ast.Pass()
         self.guard = Guard.CERTAIN

@@ -1,5 +1,6 @@
 """A value that may be of type `Any` is unchecked."""
 
+import pickle
 from typing import Any
 
 import gradten as gt
@@ -14,4 +15,4 @@ def f(flag: bool, loose: Any) -> None:
     reveal_type(gt.relu(v))  # is: Tensor
 
 
-f(True, gt.ones(2, 3, 4))
+f(gt.ones(1).item() > 0, pickle.loads(pickle.dumps(gt.ones(2, 3, 4))))

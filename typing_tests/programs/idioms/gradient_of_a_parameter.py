@@ -4,7 +4,7 @@ import gradten as gt
 from gradten import Float, Tensor, nn
 
 layer = nn.Linear(3, 2)
-reveal_type(gt.grad(layer(gt.ones(3)).sum(), layer.weight).to_dense())  # is: Float[2, 3]
+reveal_type(gt.grad(layer(gt.ones(3)).sum(), layer.weight).to_dense())  # is: float32[2, 3]
 gt.grad(layer(gt.ones(3)).sum(), layer.weight) @ gt.ones(2)  # tensor-shape: matmul: ...
 (gradient,) = gt.grad(layer(gt.ones(3)).sum(), [layer.weight])
 

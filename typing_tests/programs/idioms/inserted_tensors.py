@@ -8,6 +8,6 @@ def backwards(x: Float[Tensor, "t n"]) -> None:
     out = []
     for t in reversed(range(len(x))):
         out.insert(0, x[t])
-    reveal_type(gt.stack(out))  # is: Float[?, n]
+    reveal_type(gt.stack(out))  # is: Float[t, n]
 
 

@@ -14,6 +14,6 @@ def mixed(flag: bool) -> None:
     v = gt.ones(()) > 0 if flag else gt.ones(())
     for _ in range(2):
         v = v[None]
-    reveal_type(v.clone())  # is: Tensor[...]
+    reveal_type(v.clone())  # is: bool|float32[1, 1]
 
 

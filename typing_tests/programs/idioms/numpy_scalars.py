@@ -17,12 +17,12 @@ np.sqrt(np.ones(3))[0]
 
 # So it is wherever the library takes a number.
 n, rate = np.int64(4), np.float32(0.5)
-reveal_type(x.reshape(2, n))  # is: float32[2, ?]
-reveal_type(gt.zeros((n, 3)))  # is: float32[?, 3]
-reveal_type(gt.zeros(batch=n))  # is: float32[batch=?]
-reveal_type(gt.arange(n))  # is: int64[?]
+reveal_type(x.reshape(2, n))  # is: float32[2, 4]
+reveal_type(gt.zeros((n, 3)))  # is: float32[4, 3]
+reveal_type(gt.zeros(batch=n))  # is: float32[batch=4]
+reveal_type(gt.arange(n))  # is: int64[4]
 reveal_type(gt.dropout(x, rate))  # is: float32[batch=2, feature=4]
-reveal_type(x.topk(n, "feature").values)  # is: float32[batch=2, feature=?]
+reveal_type(x.topk(n, "feature").values)  # is: float32[batch=2, feature=4]
 x.sum(n - 3).repeat([n, 1]).size(n - 4)
 gt.manual_seed(n)
 model = gt.nn.Sequential(gt.nn.Linear(n, 5), gt.nn.Dropout(rate))
@@ -32,4 +32,4 @@ gt.nn.init.normal_(gt.nn.Conv2d(3, n, (n, 1)).weight, std=rate)
 optimizer = gt.optim.AdamW(model.parameters(), rate, (rate, rate))
 gt.optim.lr_scheduler.StepLR(optimizer, n)
 gt.nn.Linear(n, -1)  # tensor-shape: ...
-gt.zeros(rate)  # static arg-type: ...
+gt.zeros(rate)  # raises: ...

@@ -14,8 +14,8 @@ def truncated(ids: Int[Tensor, "seq"]) -> None:
 class Positions(nn.Module):
     def __init__(self, longest: Size, width: Size) -> None:
         super().__init__()
-        self.table = gt.zeros(longest, width)
-        self.first = self.table[:4]
+        self.table = gt.buffer(gt.zeros(longest, width))
+        self.first = gt.buffer(self.table[:4])
 
     def forward(self, x: Float[Tensor, "b t width"]) -> Float[Tensor, "b t width"]:
         return x + self.table[: x.size(1)]

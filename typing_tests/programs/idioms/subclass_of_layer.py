@@ -6,7 +6,7 @@ from gradten import Float, Size, Tensor, nn
 class Scaled(nn.Linear):
     def __init__(self, d_in: Size, d_out: Size) -> None:
         super().__init__(d_in, d_out)
-        reveal_type(self.weight)  # is: Float[d_out, d_in] with gradient
+        reveal_type(self.weight)  # is: float32[d_out, d_in] with gradient
 
 
 class Causal(nn.Conv1d):

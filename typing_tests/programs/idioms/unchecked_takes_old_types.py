@@ -30,7 +30,7 @@ def looped(flag: bool, loose: Tensor) -> None:
         v = gt.ones(2, dtype=gt.int64).unchecked("shape")
     for _ in range(2):
         v = v[-1]
-        reveal_type(v)  # is: Num[...]
+        reveal_type(v)  # is: float32|int64[...]
 
 
 def straight(k: int) -> None:

@@ -174,6 +174,11 @@ class Application:
         finally:
             STATE.reset(token)
 
+    def shown_operands(self) -> list[tuple[str, str]]:
+        """The tensors among the arguments, as the rule's own refusals list them."""
+        specs = {key: x.spec(self.run) for key, x in self.values.items() if isinstance(x, Tensor)}
+        return list(self.rule.operands(**refusals.without_unnamed(specs)))
+
     def explain(self, error: TensorError) -> tuple[str, ...]:
         built = (origins.of_layer(self.layer, error),) if self.layer and self.tensors else ()
         return *built, *origins.of_sizes(self.run, error, self.tensors)

@@ -218,7 +218,9 @@ def check(call: Application) -> bool:
                 continue
             error = OutOfRangeError(f"index {own.span.high} is out of range for size {size}")
             name = {"nn.Embedding": "embedding"}.get(call.name, call.name)
-            refusals.report(run, error.during(name), _notes(call, own, error))
+            refusals.report(
+                run, error.during(name, call.shown_operands()), _notes(call, own, error)
+            )
             return False
     return True
 

@@ -272,6 +272,8 @@ def _constructed(run: Run, module: Instance) -> None:
             and own.made_spec.dtype <= dtypes.FLOATS
             and own.site
             and not (own.role or own.leaf or own.parents)
+            # An attribute that other methods assign holds what a call leaves for the next.
+            and not run.project.is_assigned(name)
         ):
             message = (
                 f"{module.cls.name}.{name} is neither a parameter nor a buffer, so it is not "
