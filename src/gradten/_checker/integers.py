@@ -45,8 +45,7 @@ def as_size(run: Run, value: object) -> Size:
         return int(value)
     if isinstance(value, Opaque):
         if value.size is None and value.kind in (None, int, bool):
-            low, high = (0, 1) if value.kind is bool else (None, None)
-            value.size = some_int(run, low, high, value.label)
+            value.size = some_int(run, *value.bounds, value.label)
         return value.size
     return value.as_size(run) if isinstance(value, Value) else _poly(value)
 

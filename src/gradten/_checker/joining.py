@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from math import inf
 
@@ -34,6 +34,8 @@ class Joiner:
         """What each pair of values has been joined to."""
         self.absorbs_from = inf
         """Objects from this serial number on are merged into others that have the same origin."""
+        self.on_first_path: Mapping[Var, Size] = {}
+        """What some variables are on the path that gives each first operand."""
 
     def join(self, a: object, b: object) -> object:
         if a is b:
@@ -94,6 +96,9 @@ class Joiner:
         return False
 
     def _join_ints(self, a: object, b: object) -> object:
+        if isinstance(a, Opaque) and a.bounds != (None, None):
+            # A value with bounds covers only the values within them.
+            a = a if a.bounds == getattr(b, "bounds", None) else Opaque(int)
         if self.summarises or isinstance(a, Opaque):
             return self._opaque(a, int)
         return self.join_sizes(integers.as_size(self.run, a), integers.as_size(self.run, b))
@@ -103,6 +108,8 @@ class Joiner:
             return a
         if a is None or b is None or self.summarises:
             return None
+        if self.on_first_path and integers.substitute(b, self.on_first_path) == a:
+            return b
         if (a, b) not in self.results:
             lows, highs = zip(interval(self.run, a), interval(self.run, b), strict=True)
             size = integers.some_int(self.run, as_bound(min(lows)), as_bound(max(highs)))
@@ -231,10 +238,13 @@ class Widener(Joiner):
                 return a
         if (a, b) not in self.results:
             lows = interval(run, a)[0], interval(run, b)[0]
-            is_rising = lows[1] >= lows[0] and var not in self._growth
+            # Ints that began alike share a variable, and get their own once they part.
+            growth = self._growth.get(var, (a, step)) if var else (a, step)
+            is_steady = growth[1] == step
+            is_rising = lows[1] >= lows[0] and is_steady
             low = lows[0] if is_rising else 0 if min(lows) >= 0 and not var else -inf
             new = integers.opaque_variable(run, as_bound(low))
-            self._growth[new] = (None, None) if var in self._growth else (a, step)
+            self._growth[new] = growth if is_steady else (None, None)
             self.results[a, b] = variable(new)
         return integers.as_size(run, self.results[a, b])
 
@@ -274,7 +284,12 @@ def join_all(run: Run, values: Sequence[object], summarises: bool = False) -> ob
     return reduce(joiner.join, values)
 
 
-def merge(run: Run, mark: Mark, outcomes: Sequence[Outcome]) -> object:
+def merge(
+    run: Run,
+    mark: Mark,
+    outcomes: Sequence[Outcome],
+    on_first_path: Mapping[Var, Size] | None = None,
+) -> object:
     """Continue from what some paths that began at `mark` have in common, and give their value."""
     heap = run.heap
     run.steps += sum(len(outcome.changes) for outcome in outcomes) // 4
@@ -296,6 +311,7 @@ def merge(run: Run, mark: Mark, outcomes: Sequence[Outcome]) -> object:
             contested.append((where, values))
     # Joining may read the objects that the paths have made, so those are written first.
     joiner = Joiner(run)
+    joiner.on_first_path = on_first_path or {}
     for (owner, key), (joined, *others) in contested:
         for other in others:
             joined = owner.join_field(key, joined, other, joiner)

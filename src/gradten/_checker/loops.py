@@ -107,6 +107,7 @@ def _run_many(run: Run, many: Many, body: Callable[[object], None]) -> None:
         # A size of a signature is taken to be at least 1.
         if least < 1 and sizes.is_opaque(many.count):
             paths.may_leave(run, end)
+            end.on_first_path, _ = integers.solve([(many.count, 0)])
         if most == 1:
             one_round(0)
         elif most > 1:

@@ -130,7 +130,7 @@ def until(run: Run, exit: Exit, body: Path) -> object:
             raise
     finally:
         run.exits.pop()
-    return joining.merge(run, exit.mark, exit.outcomes)
+    return joining.merge(run, exit.mark, exit.outcomes, exit.on_first_path)
 
 
 def may_leave(run: Run, exit: Exit, value: object = None) -> None:

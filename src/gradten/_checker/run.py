@@ -74,6 +74,8 @@ class Exit:
     guard: Guard = Guard.CERTAIN
     """The guard on the paths that have not left."""
     cleanups: int = 0
+    on_first_path: dict[Var, Size] | None = None
+    """What some variables are on the first path that has left, if one other path joins it."""
 
 
 @dataclass(eq=False)

@@ -235,6 +235,7 @@ class Opaque(Notes):
     """
 
     __slots__ = (
+        "bounds",
         "hushes",
         "is_harmless",
         "is_joined",
@@ -256,6 +257,8 @@ class Opaque(Notes):
         """Why nothing is known, for `--strict`. It is `None` once that needs no more reports."""
         self.size: Size = None
         """What the value is if it is an int."""
+        self.bounds: tuple[Size, Size] = (0, 1) if kind is bool else (None, None)
+        """The least and the greatest that it may then be."""
         self.owner: Opaque | None = None
         """The value whose attribute this is."""
         self.is_harmless = False
@@ -270,7 +273,7 @@ class Opaque(Notes):
 
     def another(self) -> object:
         other = Opaque(self.kind, self.label, self.why)
-        other.is_harmless, other.hushes = self.is_harmless, self.hushes
+        other.is_harmless, other.hushes, other.bounds = self.is_harmless, self.hushes, self.bounds
         other.is_refused, other.may_be_tensor = self.is_refused, self.may_be_tensor
         return other
 

@@ -283,12 +283,7 @@ def _require_recordable(place: WritePlace) -> None:
         announce_change(base.leaf, "keeps_grad")
         base.leaf.keeps_grad, base.leaf, base.is_parameter = False, None, False
     if base.leaf is not None and base.node is base.leaf and not serves_as_out:
-        raise place.blame(
-            GradientError(
-                "a trainable tensor, or a view of one, is written to while gradients are recorded",
-                remedy="write within `with gt.no_grad():`, or write to a .clone()",
-            )
-        )
+        raise place.blame(rules.write_to_trainable())
     if not place.tracks:
         raise place.blame(
             GradientError(

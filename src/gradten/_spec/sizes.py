@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from math import gcd, prod
@@ -67,6 +68,11 @@ class Poly:
 
 Size: TypeAlias = int | Poly | None
 """A literal, an expression, or `None` for an unchecked size."""
+
+MAY_EQUAL: ContextVar[Callable[[int | Poly, int | Poly], bool]] = ContextVar(
+    "MAY_EQUAL", default=lambda a, b: True
+)
+"""Whether an opaque size may equal another. The checker sets this, since it knows their bounds."""
 
 
 def variable(atom: Atom) -> Poly:
@@ -340,7 +346,7 @@ def agree(a: Size, b: Size) -> bool:
     if isinstance(a, int) and isinstance(b, int):
         return False
     if is_opaque(a) or is_opaque(b):
-        return not _always_differ(a, b)
+        return not _always_differ(a, b) and MAY_EQUAL.get()(a, b)
     atoms = {*_atoms(a), *_atoms(b)}
     if extrema := [atom for atom in atoms if isinstance(atom, Extremum)]:
         if prod(len(atom.operands) for atom in extrema) > _MAX_CHOICES:

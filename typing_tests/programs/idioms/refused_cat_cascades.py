@@ -15,4 +15,4 @@ def f(a: Float[Tensor, "b d"], c: Float[Tensor, "b 1 d"]) -> None:
 
 
 def g(x: Float[Tensor, "batch time"]) -> Float[Tensor, "batch time"]:
-    return gt.stack([x[:, t] for t in range(x.size(1))])  # static tensor-shape: g: result does not fit: expected time, got batch
+    return gt.stack([x[:, t] for t in range(x.size(1))])  # static tensor-shape: g: result does not fit: expected batch, got time

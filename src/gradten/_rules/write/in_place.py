@@ -7,9 +7,17 @@ from gradten._rules.common.table import Rule
 from gradten._spec.matching import check_kinds, narrow_kinds, unify_shapes
 from gradten._spec.printing import show_dtype, show_shape
 from gradten._spec.spec import ANY_NAME, Axis, Item, Spec
-from gradten.errors import DTypeError, ShapeError
+from gradten.errors import DTypeError, GradientError, ShapeError
 
 _REBIND = "to get a new tensor, write x = x + y in place of x += y"
+
+
+def write_to_trainable() -> GradientError:
+    """The refusal of a write to a leaf of the graph, which no backward pass could follow."""
+    return GradientError(
+        "a trainable tensor, or a view of one, is written to while gradients are recorded",
+        remedy="write within `with gt.no_grad():`, or write to a .clone()",
+    )
 
 
 def fits(target: Spec, result: Spec) -> None:

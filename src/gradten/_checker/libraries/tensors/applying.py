@@ -10,6 +10,7 @@ from gradten._checker import containers, expressions, integers, paths, sequences
 from gradten._checker.contracts import divisions, refusals
 from gradten._checker.libraries.arrays import Array
 from gradten._checker.libraries.tensors import (
+    coincidences,
     gradients,
     habits,
     index_ranges,
@@ -36,7 +37,7 @@ from gradten._rules.common.table import Rule
 from gradten._rules.layers.parts import ANY_STATE, STATE
 from gradten._spec import dtypes
 from gradten._spec.kinds import CPU, Dense
-from gradten._spec.sizes import Poly
+from gradten._spec.sizes import MAY_EQUAL, Poly
 from gradten._spec.spec import UNCHECKED, Axis, Spec
 from gradten.errors import TensorError
 
@@ -98,6 +99,7 @@ VIEWS = frozenset(
 )
 """The operations whose result may share the elements of their first operand."""
 
+_SURE_VIEWS = ("T", "mT", "t", "transpose", "permute", "view", "narrow", "select", "diagonal")
 _KEEPING_ROLES = ("to", "cpu", "cuda", "float", "double", "half", "bfloat16", "named", "rename")
 _ASKING = ("unchecked", "unchecked_dim", "checked")
 _MAX_SPELLED_OUT = 32
@@ -168,11 +170,14 @@ class Application:
         return accepted
 
     def _check(self, named: dict[str, object], kinds: Spec) -> object:
-        token = STATE.set(replace(kinds, gradient=True))
+        specs = [each for each in sequences.leaves((*named.values(),)) if isinstance(each, Spec)]
+        state = STATE.set(replace(kinds, gradient=True))
+        judge = MAY_EQUAL.set(coincidences.Judge(self.run, specs))
         try:
             return self.rule(**named)
         finally:
-            STATE.reset(token)
+            STATE.reset(state)
+            MAY_EQUAL.reset(judge)
 
     def shown_operands(self) -> list[tuple[str, str]]:
         """The tensors among the arguments, as the rule's own refusals list them."""
@@ -295,7 +300,7 @@ class Application:
 
     def _wrap(self, result: object, specs: list[Spec]) -> object:
         if isinstance(result, Spec):
-            specs.append(spec := self._simplified(result))
+            specs.append(spec := coincidences.with_measured_sizes(self, self._simplified(result)))
             return self.make_tensor(spec)
         if isinstance(result, tuple):
             return tuple(self._wrap(item, specs) for item in result)
@@ -326,11 +331,17 @@ class Application:
         is_view = self.name in VIEWS and self.first is not None
         if is_view:
             made.memory = self.tensors[0].shared_memory()
+            made.is_sure_view = self.name in _SURE_VIEWS or _is_basic_key(
+                self.values.get("key", "")
+            )
         gradients.link(self, made, is_view)
         if is_view and self.name in _KEEPING_ROLES and (role := made.operands[0].role):
             made.role, made.leaf = role, made if role == "parameter" else None
         if not spec.dtype & dtypes.FLOATS:
             made.span = index_ranges.span_of(self, made)
+            is_count = self.name in ("sum", "count_nonzero") and spec.shape == ()
+            if is_count and self.first and self.first.spec(run).dtype == dtypes.BOOLS:
+                made.number = coincidences.count_of(run, self.first)
         else:
             made.meaning = meanings.meaning_of(self, made, is_view)
         return made
@@ -343,6 +354,12 @@ class Application:
         meanings.check(self)
         habits.check(self)
         return self.values_of(accepted.result)
+
+
+def _is_basic_key(key: object) -> bool:
+    """Whether indexing by this key gives a view."""
+    parts = key if isinstance(key, tuple) else (key,)
+    return all(part is ... or isinstance(part, int | Poly | Slice | None) for part in parts)
 
 
 def _results(run: Run) -> dict[Hashable, refusals.Accepted[object]]:

@@ -155,6 +155,7 @@ def replay(result: Tensor, since: int, arguments: Items) -> Callable[[Items, Sit
         )
         made.possible_parents = tuple(x for x, _ in pairs if isinstance(x, type(result)))
         made.operands, made.memory, made.label, made.number = (result,), None, "", None
+        made.is_sure_view = False
         made.saves, made.operation = bool(saver), saver.operation if saver else "call"
         made.is_cut &= made.recorded is False
         made.has_unknown_parents = any(node.has_unknown_parents for node in inner)

@@ -111,9 +111,8 @@ def finish(call: Application) -> object:
     return Opaque(why=None) if result is None and call.name not in _SPECIAL else result
 
 
-def _with_size(call: Application, result: object, size: Size) -> object:
+def _with_size(result: object, dim: object, size: Size) -> object:
     """The result of a join, with this size along the dim of the join."""
-    dim = call.values.get("dim", 0)
     if isinstance(result, Spec) and size is not None and isinstance(dim, int | str):
         with suppress(Undecided, TensorError):
             place = position(result.shape, dim)
@@ -126,7 +125,11 @@ def _with_size(call: Application, result: object, size: Size) -> object:
 
 def _join_tensors(call: Application) -> object:
     """A rule does not know how many tensors a `Many` stands for, but the checker may."""
-    run, tensors = call.run, call.values.get("tensors")
+    run, tensors = call.run, call.values.get(call.rule.parameters[0])
+    dim = call.values.get("dim", 0)
+    if call.name == "pad_sequence":
+        is_first = call.values.get("batch_first", False)
+        dim = int(not is_first) if isinstance(is_first, bool) else None
     items = tensors if isinstance(tensors, tuple) else None
     if isinstance(tensors, Value) and tensors.is_sequence:
         items = tensors.items(run)
@@ -137,9 +140,9 @@ def _join_tensors(call: Application) -> object:
     total: Size = 0
     for item in items:
         each, count = (item.item, item.count) if isinstance(item, Many) else (item, 1)
-        size = 1 if call.name == "stack" else size_along(run, each, call.values.get("dim", 0))
+        size = size_along(run, each, dim) if call.name == "cat" else 1
         total = sizes.add(total, sizes.multiply(count, size))
-    return call.values_of(_with_size(call, accepted.result, total))
+    return call.values_of(_with_size(accepted.result, dim, total))
 
 
 def size_along(run: Run, value: object, dim: object) -> Size:
@@ -299,7 +302,9 @@ def _to_list(call: Application) -> object:
     if spec.rank is None:
         return Opaque()
     kind = int if spec.dtype <= dtypes.INTEGERS else bool if spec.dtype == dtypes.BOOLS else float
-    value: object = Opaque(kind)
+    value: object = (number := Opaque(kind))
+    if span := call.tensors[0].now(run).span:
+        number.bounds = span.low, span.high
     for axis in reversed(spec.shape):
         count = integers.known_or_some(run, getattr(axis, "size", None))
         value = containers.List(run, (Many(value, count),) if count else ())
@@ -322,7 +327,7 @@ def _giving(make: Callable[[], object]) -> Callable[[Application], object]:
 
 
 _SPECIAL: dict[str, Callable[[Application], object]] = {
-    **dict.fromkeys(("cat", "stack"), _join_tensors),
+    **dict.fromkeys(("cat", "stack", "pad_sequence"), _join_tensors),
     **dict.fromkeys(("unbind", "split"), _cut),
     **dict.fromkeys(("tensor", "as_tensor", "new_tensor"), _from_data),
     **dict.fromkeys(_RESHAPING, _reshape),

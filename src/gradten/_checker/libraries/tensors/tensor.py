@@ -88,10 +88,12 @@ class Tensor(Stored):
     is_cut = False
     """Whether this is a scalar that has lost its gradient, as a detached loss has."""
     number: Size = None
-    """The value of an integer scalar."""
+    """The value of an integer scalar, or how many elements of a mask are true."""
     sizes: ShapeTuple | None = None
     """What `.shape` has given."""
     memory: Memory | None = None
+    is_sure_view = False
+    """Whether the operation never copies, so that a write reaches its operand."""
     loss: Problem | None = None
     """What `--strict` has reported of the operation that made the tensor."""
     is_used = False

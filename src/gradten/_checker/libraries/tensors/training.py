@@ -56,7 +56,11 @@ def _batches(run: Run, /, *given: object, **named: object) -> object:
         return silenced()
     sources = tuple(_as_tensor(run, each) for each in given)
     last = integers.opaque_variable(run, 1, name="batch")
-    values = {**named, "tensors": sources, "fresh": Literally(variable(last))}
+    values = {
+        **named,
+        "tensors": sources[0] if len(sources) == 1 else sources,
+        "fresh": Literally(variable(last)),
+    }
     call = Application(run, data.batches, values, {"batch_size": "int"})
     accepted = call.result()
     if accepted is None or not sequences.is_exact(sources):

@@ -40,6 +40,18 @@ _PREDICATES = (
 )
 
 
+def check_trainable(run: Run, target: Tensor, writer: str) -> None:
+    """Refuse a write to a leaf, or to a view of one, while gradients are recorded."""
+    own = target.now(run)
+    while own.is_sure_view and own.parents:
+        own = own.parents[0]
+    # What `to` makes of a parameter stops being a leaf at such a write.
+    is_leaf = own.leaf and not own.parents and not own.is_joined
+    if is_leaf and own.recorded is True and run.modes.get(gradients.RECORDING, True) is True:
+        operands = [("target", target.describe(run))]
+        refusals.report(run, in_place.write_to_trainable().during(writer, operands))
+
+
 def overwrite(run: Run, target: Tensor, source: object, spec: Spec | None = None) -> None:
     """Note that the target now holds, in whole or in part, what `source` describes."""
     old = target.now(run)
@@ -102,6 +114,7 @@ def update(run: Run, target: Tensor, operator: str, other: object) -> object:
     ).result()
     if accepted is None or not isinstance(spec := accepted.result, Spec):
         return target
+    check_trainable(run, target, rule.name)
     old = target.spec(run)
     overwrite(run, target, result, replace(spec, shape=old.shape))
     # The name is bound to a result that has the names of `target + other`.
@@ -114,6 +127,7 @@ def store_subscript(run: Run, target: Tensor, key: object, value: object) -> obj
     part = members.subscript(run, target, key)
     if isinstance(part, Tensor):
         applying.Application(run, _ASSIGNED, {"target": part, "value": value}).result()
+        check_trainable(run, target, _ASSIGNED.name)
     overwrite(run, target, value)
     return None
 
@@ -183,6 +197,8 @@ def model_of(name: str) -> functions.Native:
 
 def _write_by_method(run: Run, name: str, target: Tensor, given: Items, named: Keywords) -> None:
     plain = f"gradten.Tensor.{name[:-1]}"
+    if name not in ("requires_grad_", "detach_"):
+        check_trainable(run, target, name)
     if name == "requires_grad_":
         set_requires_grad(run, target, *given[:1], *named.values())
     elif name == "detach_":
