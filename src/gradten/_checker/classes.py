@@ -49,7 +49,8 @@ class Class(Stored):
     """Its fields are its members. `dotted_name` is set for a library's class.
 
     A library's class can take part in what the checker does by these members: "<subclassed>",
-    "<new>", "<constructed>", "<made up>", "<store>", "<forget>", "<loosen>" and "<remedy>".
+    "<new>", "<constructed>", "<made up>", "<store>", "<forget>", "<loosen>" and "<remedy>". The
+    field "<members>" of an enum holds its members by name.
     """
 
     type_names = ("builtins.type", "collections.abc.Callable")
@@ -144,7 +145,16 @@ class Class(Stored):
         return instance
 
     def subscript(self, run: Run, key: object) -> object:
+        if isinstance(members := self.fields.get("<members>"), dict):
+            return members.get(key, Opaque())
         return Opaque() if self.is_open else self
+
+    def items(self, run: Run) -> Items | None:
+        members = self.fields.get("<members>")
+        return tuple(dict.fromkeys(members.values())) if isinstance(members, dict) else None
+
+    def length(self, run: Run) -> Size:
+        return None if (members := self.items(run)) is None else len(members)
 
     def describe(self, run: Run) -> str:
         return f"type[{self.name}]"

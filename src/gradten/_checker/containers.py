@@ -339,7 +339,7 @@ class Set(Dict):
     is_modelled = False
 
     def add_all(self, run: Run, items: Items) -> None:
-        for item in items:
+        for item in sequences.spelled_out(run, items):
             self.put(run, Opaque() if isinstance(item, Many) else item, True)
 
     def items(self, run: Run) -> Items:
@@ -349,7 +349,12 @@ class Set(Dict):
         return NotImplemented
 
     def operate(self, run: Run, operator: str, other: object, reflected: bool) -> object:
-        return Set(run, {}, True) if operator in ("or", "and", "sub", "xor") else NotImplemented
+        if operator not in ("or", "and", "sub", "xor"):
+            return NotImplemented
+        if isinstance(other, Set) and sequences.is_exact(self.entries(run) + other.entries(run)):
+            members = getattr(set(self.pairs(run)), f"__{operator}__")(set(other.pairs(run)))
+            return Set(run, dict.fromkeys(members, True))
+        return Set(run, {}, True)
 
     def update(self, run: Run, operator: str, other: object) -> object:
         self.forget(run)
@@ -434,26 +439,26 @@ class View(Value):
         return self._items
 
     def length(self, run: Run) -> Size:
-        return sequences.length(self._items)
+        return sequences.length(self.items(run))
 
     def truth(self, run: Run) -> bool | Condition:
         return integers.compare(run, "gt", self.length(run), 0)
 
     def subscript(self, run: Run, key: object) -> object:
-        found = subscript_items(run, self._items, key, self.name)
+        found = subscript_items(run, self.items(run), key, self.name)
         return View(self.name, cast(Items, found)) if isinstance(key, Slice) else found
 
     def contains(self, run: Run, item: object) -> object:
-        return comparisons.is_among(run, item, self._items)
+        return comparisons.is_among(run, item, self.items(run))
 
     def forget(self, run: Run) -> Items:
-        return self._items
+        return self.items(run)
 
     def join(self, other: object, joiner: joining.Joiner) -> object:
         if not isinstance(other, View):
             return NotImplemented
-        items = joiner.join_items(self._items, other._items)
-        return self if items is self._items else View(self.name, items)
+        items = joiner.join_items(own := self.items(joiner.run), other.items(joiner.run))
+        return self if items is own else View(self.name, items)
 
     def describe(self, run: Run) -> str:
         return self.name

@@ -65,6 +65,8 @@ class Joiner:
             return a
         if _is_shared(a) or _is_shared(b):
             return self._absorb(a, b)
+        if isinstance(a, Opaque) and (own := a.join(b, self)) is not NotImplemented:
+            return own
         first, second = _kind(a), _kind(b)
         if first is int and second is int:
             return self._join_ints(a, b)

@@ -68,6 +68,8 @@ def name_of(run: Run, value: object) -> str | None:
 
 
 def attribute(run: Run, value: Opaque, name: str) -> object:
+    if (own := value.attribute(run, name)) is not NotImplemented:
+        return own
     if value.kind:
         if not has_attribute(value.kind, name):
             return MISSING
@@ -106,6 +108,8 @@ def derived(value: Opaque, kind: type | None = None) -> Opaque:
 
 
 def subscript(run: Run, value: Opaque, key: object) -> object:
+    if (own := value.subscript(run, key)) is not NotImplemented:
+        return own
     if value.kind is str:
         return Opaque(str)
     if value.kind is None and containers.is_key(key):
@@ -121,7 +125,7 @@ def store(run: Run, value: Opaque, new: object) -> None:
 def call(run: Run, callee: Opaque, arguments: Items, keywords: Keywords) -> object:
     given = (*arguments, *keywords.values())
     if callee.is_harmless:
-        given = tuple(each for each in given if table.is_callable(each))
+        given = tuple(each for each in given if table.is_exposed(callee.label, each))
     escaping.escape(run, (callee, *given))
     if callee.owner and callee.label not in ("get", "keys", "values", "items", "size", "dim"):
         callee.owner.forget(run)

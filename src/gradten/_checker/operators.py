@@ -42,7 +42,7 @@ def binary(run: Run, operator: str, a: object, b: object) -> object:
     if operator == "or" and (union := contracts.hints.union_of(run, a, b)):
         return union
     for value, other, reflected in ((a, b, False), (b, a, True)):
-        if isinstance(value, Value) and not isinstance(value, Opaque):
+        if isinstance(value, Value):
             result = value.operate(run, operator, other, reflected)
             if result is not NotImplemented:
                 return result
@@ -153,6 +153,8 @@ def unary(run: Run, operator: str, value: object) -> object:
         return paths.for_each_option(run, value, lambda option: unary(run, operator, option))
     if isinstance(value, int) or (isinstance(value, float) and operator != "invert"):
         return getattr(operators, operator)(+value)
+    if isinstance(value, Opaque) and (own := value.unary(run, operator)) is not NotImplemented:
+        return own
     if integers.is_int(value) and operator != "invert":
         size = integers.as_size(run, value)
         if operator == "abs" and not integers.at_most(run, 0, size):

@@ -146,7 +146,7 @@ def reverse(run: Run, items: Items) -> Items:
         if type(item) is not Many:
             return item
         if item.index is None:
-            return Many(item.item, item.count)
+            return Many(another(item.item), item.count)
         back = sizes.subtract(sizes.subtract(item.count, 1), variable(item.index))
         return replace(item, item=substitute(run, item.item, {item.index: back}))
 

@@ -58,7 +58,7 @@ def _is_one(run: Run, value: object, kind: object) -> bool | None:
 
 
 def _type_names(value: object) -> tuple[str, ...]:
-    if isinstance(value, Opaque):
+    if isinstance(value, Opaque) and not value.type_names:
         return (f"builtins.{value.kind.__name__}",) if value.kind else ()
     if isinstance(value, Value):
         return value.type_names

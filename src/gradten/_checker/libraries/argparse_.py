@@ -388,11 +388,11 @@ def _given_value(run: Run, option: _Option, words: object) -> object:
 
 
 def _parse(run: Run, parser: Parser, args: object) -> Keywords:
-    is_usual = isinstance(args, CommandLine | None) and not run.project.is_assigned("argv")
-    if is_usual:
+    is_changed = run.project.is_assigned("argv") or run.project.is_changed("argv")
+    if isinstance(args, CommandLine | None) and not is_changed:
         return _values(run, parser, _usual_value)
     try:
-        words = plain.to_python(run, args)
+        words = () if args == "" else plain.to_python(run, args)
     except plain.NotPlain:
         words = None
     is_known = isinstance(words, list | tuple) and all(isinstance(word, str) for word in words)

@@ -12,7 +12,7 @@ from gradten._checker.heap import MISSING
 from gradten._checker.libraries import table
 from gradten._checker.libraries.spans import Span, join_spans
 from gradten._checker.run import Run, Site
-from gradten._checker.values import Condition, Items, Opaque, ShapeTuple, Stored
+from gradten._checker.values import Condition, Items, OneOf, Opaque, ShapeTuple, Stored
 from gradten._spec.sizes import Poly, Size, Var, is_opaque, show_size
 from gradten._spec.spec import Axis, Dims
 
@@ -77,6 +77,8 @@ class Array(Stored):
         self.shape, self.dtype = shape, dtype
         self.sizes: ShapeTuple | None = None
         """What `.shape` has given."""
+        self.rows: Size = None
+        """What `len` has given, if the dims are not known."""
         self._is_joined = False
         self._memory = _Memory()
         self._made: tuple[object, Contents] = MISSING, Contents()
@@ -126,7 +128,7 @@ class Array(Stored):
         other = copy.copy(self)
         Stored.__init__(other)
         other.fields.update(self.fields)
-        other.shape, other.sizes = shape, None
+        other.shape, other.sizes, other.rows = shape, None, None
         return other
 
     def another(self) -> object:
@@ -233,6 +235,10 @@ def scalar_dtypes(run: Run) -> set[str]:
 class Scalar(Opaque):
     """A number of NumPy's, such as a `float32`. Unlike Python's, it takes part in promotion."""
 
+    # A `float64` is one of Python's floats, and no `int64` is one of its ints. With these names,
+    # `isinstance` decides neither.
+    type_names = ("numpy.generic", "builtins.float")
+
     def __init__(
         self, run: Run, dtype: str, contents: Contents, number: float | Poly | None = None
     ) -> None:
@@ -260,7 +266,8 @@ class Scalar(Opaque):
 
     def join(self, other: object, joiner: Joiner) -> object:
         if not isinstance(other, Scalar) or other.dtype != self.dtype:
-            return joiner.join(Opaque(self.kind), other)
+            loose = joiner.join(Opaque(self.kind), other)
+            return NotImplemented if isinstance(loose, OneOf) else loose
         contents = self.contents if self.contents == other.contents else Contents()
         number = self.number if self.number == other.number else None
         is_general = joiner.summarises or (self.is_joined and joiner.reuses_joined)
@@ -271,9 +278,37 @@ class Scalar(Opaque):
         return joined
 
     def operate(self, run: Run, operator: str, other: object, reflected: bool) -> object:
-        if not isinstance(other, int | float | Poly) and not getattr(other, "kind", None):
+        if not _is_number(other):
             return NotImplemented
-        return _use(run, "<operate>", operator, *((other, self) if reflected else (self, other)))
+        made = _use(run, "<operate>", operator, *((other, self) if reflected else (self, other)))
+        # If the dtype is not known, Python's rules still tell an int from a float.
+        return made if isinstance(made, Scalar) else NotImplemented
 
     def unary(self, run: Run, operator: str) -> object:
         return _use(run, "<unary>", self, operator)
+
+    def attribute(self, run: Run, name: str) -> object:
+        return _use(run, "<scalar attribute>", self, name)
+
+
+def _is_number(value: object) -> bool:
+    kind = value.kind if isinstance(value, Opaque) else type(value)
+    return kind in (bool, int, float, Poly)
+
+
+class ArrayOrScalar(Opaque):
+    """A part or a sum of an array whose dims are not known. Arithmetic keeps the dtype."""
+
+    def __init__(self, dtype: str | None) -> None:
+        super().__init__(why="the shape of its array is not known")
+        self.dtype = dtype
+
+    def operate(self, run: Run, operator: str, other: object, reflected: bool) -> object:
+        if not _is_number(other) and not isinstance(other, ArrayOrScalar):
+            return NotImplemented
+        return _use(run, "<operate>", operator, *((other, self) if reflected else (self, other)))
+
+    def update(self, run: Run, operator: str, other: object) -> object:
+        """An array would keep its dtype, and a scalar would be promoted."""
+        promoted = getattr(self.operate(run, operator, other, False), "dtype", None)
+        return ArrayOrScalar(self.dtype) if promoted == self.dtype else Opaque(why=self.why)

@@ -110,6 +110,10 @@ def _zip(run: Run, *iterables: object, strict: object = False) -> object:
     if not sequences.is_exact(iterables):
         return containers.Iterator(run, _transposed(run, iterables))
     columns = [items_of(run, each) for each in iterables]
+    iterators = [each for each in iterables if isinstance(each, containers.Iterator)]
+    if len(set(iterators)) < len(iterators):
+        # Each row takes several items of one iterator.
+        columns = [sequences.some_of(run, column) for column in columns]
     lengths = [sequences.length(column) for column in columns]
     if strict is True and len({size for size in lengths if isinstance(size, int)}) > 1:
         run.refuse_if_certain(
@@ -200,7 +204,7 @@ def _filter(run: Run, function: object, iterable: object) -> object:
 
 @model("builtins.list")
 def _list(run: Run, iterable: object = ()) -> object:
-    return containers.List(run, items_of(run, iterable))
+    return containers.List(run, plain.listed_items(run, iterable))
 
 
 @model("builtins.tuple")
@@ -209,11 +213,11 @@ def _tuple(run: Run, iterable: object = ()) -> object:
 
 
 @model("builtins.set", "builtins.frozenset")
-def _set(run: Run, iterable: object = ()) -> object:
-    members = containers.Set(run, {})
-    members.add_all(
-        run, tuple(set(iterable)) if isinstance(iterable, str) else items_of(run, iterable)
-    )
+def make_set(run: Run, iterable: object = ()) -> object:
+    items = items_of(run, iterable)
+    known = plain.members_of(run, iterable, items)
+    members = containers.Set(run, dict.fromkeys(known or (), True))
+    members.add_all(run, items if known is None else ())
     return members
 
 
@@ -234,17 +238,28 @@ def _from_keys(run: Run, keys: object, value: object = None) -> object:
 def sort(
     run: Run, iterable: object, key: object = None, reverse: object = False
 ) -> containers.List:
-    if key is None:
-        known = plain.compute(run, sorted, (iterable,), {"reverse": reverse})
+    items = items_of(run, iterable)
+    if key is None and (members := plain.members_of(run, iterable, items)) is not None:
+        known = plain.compute(run, sorted, (members,), {"reverse": reverse})
         if isinstance(known, containers.List):
             return known
-    items = items_of(run, iterable)
-    if key is not None:
-        collect(run, items, key)
-    return containers.List(
-        run,
-        items if len(items) == 1 and sequences.is_exact(items) else sequences.summarise(run, items),
-    )
+    ranks = items if key is None else collect(run, items, key)
+    if (order := _order(run, items, ranks, reverse)) is not None:
+        return containers.List(run, tuple(items[place] for place in order))
+    return containers.List(run, sequences.summarise(run, items))
+
+
+def _order(run: Run, items: Items, ranks: Items, reverse: object) -> list[int] | None:
+    """The places of the items, in the order of their ranks."""
+    if not sequences.is_exact(items + ranks) or len(items) != len(ranks):
+        return None
+    if len(items) == 1:
+        return [0]
+    try:
+        *known, is_reversed = plain.to_python(run, (*ranks, reverse))
+        return sorted(range(len(items)), key=known.__getitem__, reverse=is_reversed)
+    except (plain.NotPlain, TypeError):
+        return None
 
 
 @model("builtins.sum")
@@ -262,7 +277,8 @@ def _extreme(
     if not items:
         return NotImplemented if default is MISSING else default
     if key is not None:
-        collect(run, items, key)
+        if order := _order(run, items, collect(run, items, key), function == "max"):
+            return items[order[0]]
     elif (
         known := plain.compute(run, min if function == "min" else max, (items,), {})
     ) is not NotImplemented:
@@ -303,9 +319,7 @@ def _bool(run: Run, value: object = False) -> object:
 
 
 def _convert(run: Run, operator: str, value: object) -> object:
-    if isinstance(value, Value) and not isinstance(value, Opaque):
-        return value.unary(run, operator)
-    return NotImplemented
+    return value.unary(run, operator) if isinstance(value, Value) else NotImplemented
 
 
 @model("builtins.int")
@@ -330,9 +344,10 @@ def _float(run: Run, value: object = 0.0) -> object:
 @model("builtins.round")
 def _round(run: Run, number: object, ndigits: object = None) -> object:
     is_short = not isinstance(ndigits, int) or abs(ndigits) < 100
-    known = plain.compute(run, round, (number, ndigits), {}) if is_short else NotImplemented
+    value = plain.number_of(run, number) if ndigits is None else number
+    known = plain.compute(run, round, (value, ndigits), {}) if is_short else NotImplemented
     if known is not NotImplemented or integers.is_int(number):
-        return number if known is NotImplemented else known
+        return integers.as_size(run, number) if known is NotImplemented else known
     if isinstance(number, Value) and number.is_library_value:
         result = number.unary(run, "round")
         return silenced() if result is NotImplemented else result

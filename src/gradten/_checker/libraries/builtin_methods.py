@@ -85,10 +85,25 @@ model("builtins.list.clear")(lambda run, own: own.set(run, ()))
 model("builtins.list.copy")(lambda run, own: List(run, own.get(run)))
 model("builtins.list.__getitem__")(lambda run, own, key: own.subscript(run, key))
 model("builtins.dict.__getitem__")(lambda run, own, key: own.subscript(run, key))
-model("builtins.dict.keys")(lambda run, own: View("dict_keys", own.column(run, 0)))
-model("builtins.dict.values")(lambda run, own: View("dict_values", own.column(run, 1)))
-model("builtins.dict.items")(lambda run, own: View("dict_items", own.entries(run)))
 model("builtins.dict.copy")(lambda run, own: Dict(run, own.pairs(run), own.rest(run)))
+
+
+class _DictView(View):
+    """The keys, the values or the items of a dict. The view shows later changes too."""
+
+    def __init__(self, name: str, source: Dict) -> None:
+        super().__init__(name, ())
+        self.source = source
+
+    def items(self, run: Run) -> Items:
+        if self.name == "dict_items":
+            return self.source.entries(run)
+        return self.source.column(run, int(self.name == "dict_values"))
+
+
+model("builtins.dict.keys")(lambda run, own: _DictView("dict_keys", own))
+model("builtins.dict.values")(lambda run, own: _DictView("dict_values", own))
+model("builtins.dict.items")(lambda run, own: _DictView("dict_items", own))
 
 
 @model("builtins.dict.get", takes_options=True)
@@ -130,8 +145,24 @@ def _add(run: Run, own: Set, item: object) -> None:
 
 
 @model("builtins.set.update")
-def _add_all(run: Run, own: Set, iterable: object) -> None:
-    own.add_all(run, items_of(run, iterable))
+def _add_all(run: Run, own: Set, *iterables: object) -> None:
+    for iterable in iterables:
+        items = items_of(run, iterable)
+        members = plain.members_of(run, iterable, items)
+        own.add_all(run, items if members is None else tuple(set(members)))
+
+
+@model("builtins.set.discard", "builtins.set.remove", takes_options=True)
+def _discard(run: Run, own: Set, item: object) -> None:
+    own.put(run, item, MISSING)
+
+
+def _combine(operator: str, run: Run, own: Set, other: object) -> object:
+    return own.operate(run, operator, builtin_functions.make_set(run, other), False)
+
+
+for _name, _operator in (("union", "or"), ("intersection", "and"), ("difference", "sub")):
+    model(f"builtins.set.{_name}")(partial(_combine, _operator))
 
 
 def _text_method(
@@ -156,7 +187,7 @@ def _text_method(
 _TEXT_METHODS = {
     "str": "capitalize casefold join lower lstrip removeprefix removesuffix replace rstrip strip "
     "swapcase title upper",
-    "bool": "endswith isalnum isalpha isdigit islower isspace isupper startswith",
+    "bool": "endswith isalnum isalpha isdigit islower isnumeric isspace isupper startswith",
     "int": "count find index rfind",
     "list": "rsplit split splitlines",
     "other": "encode partition rpartition",

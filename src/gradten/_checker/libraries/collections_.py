@@ -6,14 +6,14 @@ import collections
 import copy
 from typing import TypeVar
 
-from gradten._checker import calls, containers, integers, joining, sequences
+from gradten._checker import calls, containers, functions, integers, joining, operators, sequences
 from gradten._checker.containers import Dict, List
 from gradten._checker.expressions import items_of
 from gradten._checker.heap import ALIVE, MISSING
 from gradten._checker.libraries import builtin_functions, builtin_methods, plain
 from gradten._checker.libraries.table import model
 from gradten._checker.run import Run
-from gradten._checker.values import Items, Opaque, Stored, options_of
+from gradten._checker.values import Items, Opaque, Slice, Stored, options_of
 from gradten._spec.sizes import Size
 
 _Container = TypeVar("_Container", Dict, List)
@@ -93,6 +93,12 @@ class Deque(List):
                 items = sequences.summarise(run, items, count)
         super().set(run, items)
 
+    def subscript(self, run: Run, key: object) -> object:
+        if isinstance(key, Slice):
+            message = "a deque cannot be sliced; make a list of it first"
+            run.refuse_if_certain("index", message, "TypeError")
+        return super().subscript(run, key)
+
     def attribute(self, run: Run, name: str) -> object:
         return self.maxlen if name == "maxlen" else NotImplemented
 
@@ -117,27 +123,34 @@ def _default_dict(
 
 
 @model("collections.Counter")
-def _counter(run: Run, source: object = ()) -> object:
+def _counter(run: Run, source: object = ()) -> Counter:
     if isinstance(source, Dict) and not isinstance(source, containers.Set):
         return Counter(run, source.pairs(run), source.rest(run))
-    is_text = isinstance(source, str)
-    items = source if is_text else items_of(run, source)
-    known = plain.compute(run, collections.Counter, (items,), {})
+    known = plain.compute(run, collections.Counter, (plain.listed_items(run, source),), {})
     if isinstance(known, Dict):
         return Counter(run, known.pairs(run), known.rest(run))
     return Counter(run, {}, Opaque() if isinstance(source, Opaque) else Opaque(int))
 
 
-@model("collections.Counter.update", "collections.Counter.subtract", takes_options=True)
-def _count_more(run: Run, own: Dict, source: object = (), /, **named: object) -> None:
-    items_of(run, source)
-    own.forget(run)
+@model("collections.Counter.update", takes_unknowns=True)
+def _count_more(run: Run, own: Counter, /, *given: object, **named: object) -> None:
+    added = _counter(run, *given[:1]) if sequences.is_exact(given) and not named else None
+    if not added or added.rest(run) is not MISSING or not sequences.is_exact(added.entries(run)):
+        own.forget(run)
+        return
+    for key, count in added.pairs(run).items():
+        own.put(run, key, operators.binary(run, "add", own.subscript(run, key), count))
 
 
 @model("collections.Counter.most_common")
 def _most_common(run: Run, own: Dict, n: object = None) -> object:
+    count_of = functions.Native("collections.<count>", lambda run, entry: entry[1], True)
     entries = own.entries(run)
-    return List(run, sequences.sliced(run, sequences.summarise(run, entries), None, n, None))
+    if len(entries) <= sequences.MAX_ITEMS:
+        entries = builtin_functions.sort(run, entries, count_of, True).get(run)
+    else:
+        entries = sequences.summarise(run, entries)
+    return List(run, sequences.sliced(run, entries, None, n, None))
 
 
 _DICTS = ("collections.OrderedDict", "collections.defaultdict", "collections.Counter")
@@ -157,6 +170,11 @@ def _deque(run: Run, iterable: object = (), maxlen: object = None) -> object:
         made.maxlen = integers.known_or_some(run, integers.as_size(run, maxlen))
     made.set(run, items_of(run, iterable))
     return made
+
+
+@model("collections.deque.rotate")
+def _rotate(run: Run, own: Deque, n: object = 1) -> None:
+    own.set(run, sequences.summarise(run, own.get(run)))
 
 
 @model("collections.deque.appendleft", takes_options=True)

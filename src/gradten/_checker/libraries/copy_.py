@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gradten._checker import calls, containers, functions
-from gradten._checker.classes import Class, Instance, Namespace
+from gradten._checker.classes import Instance, Namespace
 from gradten._checker.heap import MISSING
 from gradten._checker.libraries import table
 from gradten._checker.libraries.arrays import Array
@@ -17,7 +17,6 @@ from gradten._checker.libraries.collections_ import (
     copy_container,
 )
 from gradten._checker.libraries.functools_ import Partial
-from gradten._checker.libraries.tensors.tensor import Tensor
 from gradten._checker.run import Run
 from gradten._checker.values import Many, OneOf, Opaque, Stored
 
@@ -49,7 +48,7 @@ class _Copier:
             arguments = tuple(map(self.part, value.arguments))
             return Partial(self.part(value.function), arguments, keywords)
         # An unknown value stands for its copy too, so that the sizes in both are equal.
-        if not isinstance(value, Stored) or isinstance(value, Opaque | Class | functions.Function):
+        if not isinstance(value, Stored) or isinstance(value, Opaque) or value.is_own_key:
             return value
         if value not in self.copies:
             self.run.steps += 1
@@ -60,7 +59,7 @@ class _Copier:
         run = self.run
         if isinstance(value, OneOf):
             return OneOf(tuple(map(self.copy, value.options)))
-        if isinstance(value, Tensor):
+        if "gradten.Tensor" in value.type_names:
             return self._copy_tensor(value)
         if isinstance(value, Array):
             return Array(value.shape, value.dtype, value.span(run))
@@ -98,7 +97,11 @@ class _Copier:
             made.holder = holder, value.holder[1]
         return self._fill(value, made)
 
-    def _copy_tensor(self, value: Tensor) -> object:
+    def _copy_tensor(self, value: Stored) -> object:
+        # A program that copies no tensors does not wait for their table.
+        from gradten._checker.libraries.tensors.tensor import Tensor
+
+        assert isinstance(value, Tensor)
         own = value.now(self.run)
         made = own.copy(own.made_spec)
         made.memory = None if self.is_deep else value.shared_memory()

@@ -1,4 +1,4 @@
-"""`math` and `operator`."""
+"""`math`, `statistics` and `operator`."""
 
 from __future__ import annotations
 
@@ -10,9 +10,11 @@ from gradten._checker import (
     calls,
     comparisons,
     conditions,
+    expressions,
     functions,
     integers,
     operators,
+    sequences,
 )
 from gradten._checker.libraries import functools_, plain, table
 from gradten._checker.libraries.table import model
@@ -29,6 +31,7 @@ _RESULTS: dict[type, str] = {
     bool: "isclose isfinite isinf isnan",
     int: "comb factorial gcd lcm perm",
 }
+_STATISTICS = "mean fmean median stdev pstdev variance pvariance"
 
 for _name in ("pi", "e", "tau", "inf", "nan"):
     table.enter(f"math.{_name}", getattr(math, _name))
@@ -42,6 +45,7 @@ def _as_numbers(run: Run, given: Items) -> None:
 
 
 def _compute(name: str, kind: type, run: Run, /, *given: object, **named: object) -> object:
+    given = tuple(plain.number_of(run, each) for each in given)
     is_long = name in ("comb", "factorial", "perm") and any(
         isinstance(each, int) and each > _MAX_FACTORIAL for each in given
     )
@@ -57,10 +61,18 @@ for _kind, _names in _RESULTS.items():
         model(f"math.{_name}")(partial(_compute, _name, _kind))
 
 
+@model(*(f"statistics.{name}" for name in _STATISTICS.split()))
+def _statistic(run: Run, data: object) -> object:
+    """The result has the type of the items, which need not be Python's numbers."""
+    item = sequences.any_item(run, expressions.items_of(run, data))
+    is_plain = isinstance(item, int | float | Poly) or getattr(item, "kind", None) in (int, float)
+    return Opaque(float) if is_plain else NotImplemented
+
+
 def _round(name: str, run: Run, number: object) -> object:
     if integers.is_int(number):
         return integers.as_size(run, number)
-    known = plain.compute(run, getattr(math, name), (number,), {})
+    known = plain.compute(run, getattr(math, name), (plain.number_of(run, number),), {})
     return integers.some_int(run, None) if known is NotImplemented else known
 
 

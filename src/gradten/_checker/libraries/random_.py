@@ -6,7 +6,7 @@ from gradten._checker import containers, escaping, integers, sequences
 from gradten._checker.expressions import items_of
 from gradten._checker.libraries import table
 from gradten._checker.run import Run
-from gradten._checker.values import Opaque, Value
+from gradten._checker.values import Items, Opaque, Value
 from gradten._spec import sizes
 
 
@@ -53,16 +53,25 @@ def _choice(run: Run, seq: object) -> object:
 
 @table.model("random.sample")
 def _sample(run: Run, population: object, k: object, counts: object = None) -> object:
+    items = items_of(run, population)
+    length = sequences.length(items)
+    if counts is None and isinstance(length, int) and isinstance(k, int) and k > length:
+        message = f"a sample of {k} is larger than its population of {length}"
+        run.refuse_if_certain("arg-type", message, "ValueError")
+    return _draw(run, items, k)
+
+
+def _draw(run: Run, items: Items, k: object) -> object:
     count = integers.known_or_some(run, integers.as_size(run, k))
-    items = items_of(run, population) or (Opaque(),)
-    return containers.List(run, sequences.summarise(run, items, count) if count != 0 else ())
+    drawn = sequences.summarise(run, items or (Opaque(),), count)
+    return containers.List(run, drawn if count != 0 else ())
 
 
 @table.model("random.choices")
 def _choices(
     run: Run, population: object, weights: object = None, cum_weights: object = None, k: object = 1
 ) -> object:
-    return _sample(run, population, k)
+    return _draw(run, items_of(run, population), k)
 
 
 @table.model("random.shuffle")

@@ -36,6 +36,8 @@ class Field(Value):
         self.is_stored = True
 
     def attribute(self, run: Run, name: str) -> object:
+        if name == "default" and self.default is not MISSING:
+            return self.default
         return self.name if name == "name" and self.name else Opaque()
 
 
@@ -193,6 +195,12 @@ def replace(run: Run, instance: object, /, **changes: object) -> object:
 
 
 @table.model("dataclasses.asdict")
+def _copy_as_dict(run: Run, instance: object) -> object:
+    if (pairs := _as_dict(run, instance)) is NotImplemented:
+        return NotImplemented
+    return calls.call(run, table.lookup(run, "copy.deepcopy"), (pairs,))
+
+
 def _as_dict(run: Run, instance: object) -> object:
     if not isinstance(instance, Instance) or (fields := fields_of(instance.cls)) is None:
         return NotImplemented

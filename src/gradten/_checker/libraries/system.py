@@ -1,4 +1,4 @@
-"""`sys`, `os`, `time`, `string` and `json`: what a program gets from the world around it."""
+"""`sys`, `os`, `time`, `string`, `re` and `json`: texts, and the world around a program."""
 
 from __future__ import annotations
 
@@ -88,6 +88,20 @@ model("os.listdir")(
 for _name in string.__all__:
     if isinstance(_letters := getattr(string, _name), str):
         table.enter(f"string.{_name}", _letters)
+
+
+@model("re.sub")
+def _substitute(run: Run, pattern: object, repl: object, text: object, **_: object) -> object:
+    """No pattern is ever run, since a search may take very long."""
+    return Opaque(str) if isinstance(repl, str) else NotImplemented
+
+
+@model("re.findall", "re.split")
+def _find_all(run: Run, pattern: object, text: object, **_: object) -> object:
+    has_no_groups = isinstance(pattern, str) and "(" not in pattern
+    return containers.List(
+        run, sequences.unknown_items(run, Opaque(str if has_no_groups else None))
+    )
 
 
 @model("json.loads")

@@ -29,9 +29,9 @@ _TABLES = {
     "functools": ("functools_",),
     "numpy": ("numpy_",),
     **dict.fromkeys(("argparse", "types"), ("argparse_",)),
-    **dict.fromkeys(("sys", "os", "time", "string", "json"), ("system",)),
-    **dict.fromkeys(("math", "operator"), ("math_",)),
-    **{name: (f"{name}_",) for name in ("copy", "itertools", "random", "tqdm")},
+    **dict.fromkeys(("sys", "os", "time", "string", "json", "re"), ("system",)),
+    **dict.fromkeys(("math", "operator", "statistics"), ("math_",)),
+    **{name: (f"{name}_",) for name in ("copy", "enum", "itertools", "random", "tqdm")},
 }
 
 # These libraries keep and change none of the lists, dicts and objects that they are given.
@@ -172,6 +172,12 @@ def is_harmless(name: str) -> bool:
 def is_callable(value: object) -> bool:
     """Even a harmless library may call what it is given."""
     return isinstance(value, functions.Function | functions.Method)
+
+
+def is_exposed(callee: str, value: object) -> bool:
+    """Whether a harmless library may call the value, or give a view through which it changes."""
+    is_array = isinstance(value, Value) and "numpy.ndarray" in value.type_names
+    return is_callable(value) or (is_array and callee.startswith("numpy."))
 
 
 def exports(run: Run, module: object) -> list[str] | None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from gradten._checker import containers, expressions, integers, sequences
+from gradten._checker import calls, containers, expressions, integers, sequences
+from gradten._checker.libraries import table
 from gradten._checker.libraries.arrays import Array
 from gradten._checker.libraries.numpy_.indexing import slice_length
 from gradten._checker.libraries.numpy_.operands import (
@@ -21,6 +22,7 @@ from gradten._checker.libraries.numpy_.operands import (
     function,
     is_listed,
     make,
+    promote,
     read,
     read_parts,
     show,
@@ -29,7 +31,7 @@ from gradten._checker.libraries.numpy_.operands import (
 )
 from gradten._checker.libraries.numpy_.shaping import at_least, total_size
 from gradten._checker.run import Run
-from gradten._checker.values import Many
+from gradten._checker.values import Many, Slice, Value
 from gradten._spec import sizes
 from gradten._spec.sizes import Size
 
@@ -166,19 +168,72 @@ def _split(
 
 function("split")(partial(_split, True))
 function("array_split")(partial(_split, False))
+function("vsplit")(lambda run, ary, sections: _split(True, run, ary, sections))
+function("hsplit")(
+    lambda run, ary, sections: _split(True, run, ary, sections, int(len(read(run, ary).shape) > 1))
+)
 
 
-@function("delete", "insert")
-def _resize_axis(
-    run: Run, arr: object, obj: object, *values: object, axis: object = None
-) -> object:
-    data = read(run, arr)
-    if values and axis is None:
-        # The last argument may be the axis.
-        return make(None, data.sure_dtype)
-    dims = (
-        (None,)
-        if axis is None
-        else with_size(data.shape, axis_argument(axis, len(data.shape)), None)
+class _Shorthand(Value):
+    """`np.r_` and its like, which take their operands between square brackets."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def subscript(self, run: Run, key: object) -> object:
+        parts = key if isinstance(key, tuple) else (key,)
+        return calls.call(run, table.lookup(run, f"numpy.<{self.name}>"), parts)
+
+
+for _name in ("r_", "c_", "mgrid"):
+    table.enter(f"numpy.{_name}", _Shorthand(_name))
+
+
+def _join_weakly(join: Callable[[Run, object], object], run: Run, *operands: object) -> object:
+    """Here a Python number takes the dtype of the arrays. A slice or a string is not followed."""
+    dtype = promote(*(read(run, each) for each in operands))
+    made = read(run, join(run, operands))
+    return make(made.dims, dtype, made.contents)
+
+
+function("<r_>")(
+    partial(
+        _join_weakly,
+        lambda run, tup: _join(run, _reshaped(_parts(run, tup), partial(at_least, 1)), 0),
     )
-    return make(dims, data.sure_dtype)
+)
+function("<c_>")(partial(_join_weakly, _column_stack))
+
+
+@function("<mgrid>")
+def _grid(run: Run, *slices: object) -> object:
+    axes = []
+    for each in slices:
+        if not isinstance(each, Slice) or each.parts[1] is None:
+            raise Unknown
+        start, stop, step = each.parts
+        if isinstance(step, complex):
+            axes.append(Data((int(abs(step)),), "float64"))
+        else:
+            bounds = (0 if start is None else start, stop, 1 if step is None else step)
+            axes.append(read(run, calls.call(run, table.lookup(run, "numpy.arange"), bounds)))
+    dims = tuple(axis.shape[0] for axis in axes)
+    return make((len(dims), *dims) if len(dims) > 1 else dims, promote(*axes))
+
+
+def _grown(run: Run, arr: object, axis: object, growth: Size) -> object:
+    data = read(run, arr)
+    dims = (total_size(data.dims),) if axis is None else data.shape
+    place = 0 if axis is None else axis_argument(axis, len(dims))
+    return make(with_size(dims, place, sizes.add(dims[place], growth)), data.sure_dtype)
+
+
+@function("delete")
+def _delete(run: Run, arr: object, obj: object, axis: object = None) -> object:
+    return _grown(run, arr, axis, -1 if integers.is_int(obj) else None)
+
+
+@function("insert")
+def _insert(run: Run, arr: object, obj: object, values: object, axis: object = None) -> object:
+    is_one = integers.is_int(obj) and read(run, values).dims == ()
+    return _grown(run, arr, axis, 1 if is_one else None)

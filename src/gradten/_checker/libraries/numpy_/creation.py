@@ -33,7 +33,7 @@ from gradten._checker.libraries.numpy_.operands import (
 )
 from gradten._checker.libraries.spans import Span
 from gradten._checker.run import Run
-from gradten._checker.values import Opaque
+from gradten._checker.values import Opaque, Value
 from gradten._spec import sizes
 
 for _name in dtypes.ALL:
@@ -68,7 +68,9 @@ def _array(
     return make(dims, dtype_argument(run, dtype, data.sure_dtype), _converted(data), base)
 
 
-function("asarray", "asanyarray")(lambda run, a, dtype=None: _array(run, a, dtype, copy=None))
+function("asarray", "asanyarray")(
+    lambda run, a, dtype=None, order=None: _array(run, a, dtype, copy=None)
+)
 function("ascontiguousarray")(lambda run, a, dtype=None: _array(run, a, dtype, ndmin=1, copy=None))
 function("ndarray.copy", "copy")(lambda run, a, order=None: _array(run, a))
 
@@ -86,11 +88,33 @@ def _cast(run: Run, dtype: DType, value: object = 0) -> object:
     if dtype.name == "float64" and isinstance(number, float):
         return Scalar(run, dtype.name, Contents(), number)
     contents = fitting(data.contents, dtype.name)
-    if isinstance(number, int) and contents.span:
+    if dtype.name == "int64" and isinstance(number, float) and abs(number) < 2**63:
+        return Scalar(run, dtype.name, Contents(), int(number))
+    if type(number) is int and dtypes.holds(dtype.name, number, number):
         return Scalar(run, dtype.name, contents, number)
     if data.dims and data.source:
         return make(data.dims, dtype.name, _converted(data), data.source)
     return result(run, data.dims, dtype.name, _converted(data))
+
+
+@function("generic.astype")
+def _cast_scalar(run: Run, own: Scalar, dtype: object) -> object:
+    if (name := dtype_argument(run, dtype, "float64")) is None:
+        raise Unknown
+    return _cast(run, DTYPES[name], own)
+
+
+class _Limits(Value):
+    """What `np.finfo` gives."""
+
+    def __init__(self, dtype: str | None) -> None:
+        self.dtype = dtype
+
+    def attribute(self, run: Run, name: str) -> object:
+        return result(run, (), self.dtype) if name in ("eps", "tiny", "min", "max") else Opaque()
+
+
+function("finfo")(lambda run, dtype: _Limits(dtypes.real(dtype_argument(run, dtype, None))))
 
 
 def _fill(
@@ -201,18 +225,6 @@ function("identity")(lambda run, n, dtype=None: _eye(run, n, dtype=dtype))
 def _from_iterable(run: Run, iter: object, dtype: object, count: object = -1) -> object:
     length = sequences.length(expressions.items_of(run, iter))
     return make((length if count == -1 else None,), dtype_argument(run, dtype, None))
-
-
-@function("frombuffer", "fromfile")
-def _from_bytes(
-    run: Run, source: object, dtype: object = None, count: object = -1, **_: object
-) -> object:
-    return make((None,), dtype_argument(run, dtype, "float64"))
-
-
-@function("load", "loadtxt", "genfromtxt", "memmap")
-def _load(run: Run, *given: object, **named: object) -> object:
-    return Opaque(why="it is read from a file")
 
 
 @function("meshgrid")

@@ -15,6 +15,7 @@ OF_PYTHON = {"bool": "bool", "int": "int64", "float": "float64", "complex": "com
 ALIASES = {
     **{"bool_": "bool", "int_": "int64", "intp": "int64", "intc": "int32", "uint": "uint64"},
     **{"half": "float16", "single": "float32", "double": "float64", "ubyte": "uint8"},
+    **{"long": "int64", "longlong": "int64", "short": "int16"},
 }
 SPELLINGS = {
     **{name: name for name in ALL},

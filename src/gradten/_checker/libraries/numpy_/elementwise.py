@@ -9,7 +9,7 @@ from functools import partial
 
 from gradten._checker import calls, escaping, integers, operators
 from gradten._checker.libraries import table
-from gradten._checker.libraries.arrays import Array, Scalar
+from gradten._checker.libraries.arrays import Array, ArrayOrScalar, Scalar
 from gradten._checker.libraries.numpy_ import dtypes, products, reductions
 from gradten._checker.libraries.numpy_.operands import (
     Data,
@@ -40,10 +40,11 @@ def _not_bool(dtype: str | None) -> str | None:
 
 # Each rule gives the dtype of the result from the dtype that the operands are promoted to.
 _UNARY: dict[_Rule, str] = {
-    dtypes.inexact: "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan "
-    "sinh cosh tanh arcsinh arccosh arctanh deg2rad rad2deg radians degrees rint fabs",
+    dtypes.inexact: "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos "
+    "arctan sinh cosh tanh arcsinh arccosh arctanh deg2rad rad2deg radians degrees rint fabs",
     _not_bool: "negative positive square sign reciprocal conj conjugate",
     dtypes.real: "abs absolute",
+    dtypes.of_mean: "sinc",
     (lambda dtype: dtype): "floor ceil trunc invert bitwise_not",
     (lambda dtype: "bool"): "isnan isinf isfinite signbit logical_not",
 }
@@ -107,11 +108,25 @@ def _number(run: Run, name: str, dtype: str | None, values: tuple[object, ...]) 
         with suppress(ValueError, OverflowError):
             if name in _EXACT:
                 return (float if dtype == "float64" else int)(_EXACT[name](*known))
-            if is_arithmetic and known[1] != 0 and (operator != "pow" or known[1] > 0):
-                return operators.binary(run, operator, known[0], known[1])
+            is_defined = operator in ("add", "sub", "mul") or (is_arithmetic and known[1] > 0)
+            if is_defined:
+                exact = operators.binary(run, operator, known[0], known[1])
+                return float(exact) if dtype == "float64" and isinstance(exact, int) else exact
+    elif dtype == "int64" and operator == "neg":
+        return integers.arithmetic(run, "sub", 0, integers.as_size(run, values[0]))
     elif dtype == "int64" and is_arithmetic and all(map(integers.is_int, values)):
         return integers.arithmetic(run, operator, *(integers.as_size(run, x) for x in values))
     return None
+
+
+def _check_dtypes(name: str, operands: list[Data]) -> None:
+    """Only the dtypes of arrays count, since a float that is not known may be an int."""
+    found = [each.dtype for each in operands if each.source]
+    if name in ("subtract", "negative") and found == ["bool"] * len(operands):
+        message = "NumPy cannot subtract or negate bools; use ^ or ~, or convert them first"
+        raise Refused(message, "tensor-dtype", ("TypeError",))
+    if (name.startswith("bitwise") or name == "invert") and set(found) & set(dtypes.FLOATS):
+        raise Refused(f"ufunc '{name}' does not support floats", "tensor-dtype", ("TypeError",))
 
 
 def _apply(
@@ -119,14 +134,21 @@ def _apply(
 ) -> object:
     if len(values) != (1 if name in _UNARY_NAMES else 2):
         raise Unknown
-    operands = [read(run, value) for value in values]
+    operands = [
+        Data(None, x.dtype) if isinstance(x, ArrayOrScalar) else read(run, x) for x in values
+    ]
     dims = broadcast(run, *(each.dims for each in operands), read(run, where).dims)
     chosen = dtype_argument(run, dtype, _RULES[name](promote(*operands)))
     span = _span(name, operands, values) if where is True else None
+    _check_dtypes(name, operands)
+    has_array = any(each.source or each.dims for each in operands)
+    if not has_array and any(isinstance(value, ArrayOrScalar) for value in values):
+        return ArrayOrScalar(chosen)
     made = result(run, dims, chosen, span)
     if isinstance(made, Scalar) and dtype is None:
         number = _number(run, name, chosen, values)
-        if isinstance(number, Poly) and any(getattr(x, "number", 0) is None for x in values):
+        is_drawn = any(isinstance(x, Opaque) and getattr(x, "number", None) is None for x in values)
+        if isinstance(number, int | Poly) and is_drawn:
             # The size belongs to this one scalar, and not to `another` like it.
             made.size = number
         elif isinstance(number, float | Poly) or (
@@ -168,11 +190,11 @@ def _operate(run: Run, operator: str, a: object, b: object) -> object:
         if isinstance(other, Value) and not isinstance(other, Array | Opaque):
             if not other.is_sequence:
                 return NotImplemented
-        elif isinstance(other, Opaque) and other.kind is None:
+        elif isinstance(other, Opaque) and not (other.kind or isinstance(other, ArrayOrScalar)):
             return Opaque(why=other.why)
     if operator == "matmul":
         return products.matmul(run, a, b)
-    if operator == "pow" and read(run, a).dtype == "bool":
+    if operator == "pow" and getattr(a, "dtype", None) == "bool":
         raise Unknown
     return _apply(_OPERATORS[operator], run, a, b)
 
@@ -187,16 +209,17 @@ def _update(run: Run, own: Array, operator: str, other: object) -> object:
     )
     if not isinstance(made, Array):
         return own
-    if own.dims and made.dims and operator != "matmul":
-        if len(made.dims) > len(own.dims) or cannot_stretch(run, made.dims, own.dims):
-            raise Refused(
-                f"non-broadcastable output operand with shape {show(own.dims)} "
-                f"doesn't match the broadcast shape {show(made.dims)}"
-            )
+    old, new = own.dims, made.dims if operator != "matmul" else None
+    if old and new and (len(new) > len(old) or cannot_stretch(run, new, old)):
+        raise Refused(
+            f"non-broadcastable output operand with shape {show(old)} "
+            f"doesn't match the broadcast shape {show(new)}"
+        )
     # A float that is not known may be an int.
     is_sure = type(other) is not Opaque or operator == "truediv"
     if own.dtype and made.dtype and is_sure and not dtypes.can_store(own.dtype, made.dtype):
-        message = f"Cannot cast ufunc '{_OPERATORS.get(operator, operator)}' output from {made.dtype} to {own.dtype}"
+        name = _OPERATORS.get(operator, operator)
+        message = f"Cannot cast ufunc '{name}' output from {made.dtype} to {own.dtype}"
         raise Refused(message, "tensor-dtype", ("TypeError",))
     return own
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gradten._checker import integers, sequences
 from gradten._checker.heap import MISSING
-from gradten._checker.libraries.arrays import Array, Contents
+from gradten._checker.libraries.arrays import Array, ArrayOrScalar, Contents
 from gradten._checker.libraries.numpy_ import dtypes
 from gradten._checker.libraries.numpy_.operands import (
     Data,
@@ -212,6 +212,9 @@ def _contents_of_part(data: Data, selection: _Selection) -> Contents:
 @function("ndarray.__getitem__")
 def _get_item(run: Run, own: Array, key: object) -> object:
     data = read(run, own)
+    if data.dims is None and all(map(integers.is_int, key if isinstance(key, tuple) else (key,))):
+        own.forget(run)
+        return ArrayOrScalar(data.dtype)
     selection = _select(run, data.dims, key)
     contents = _contents_of_part(data, selection)
     has_dots = any(part is ... for part in (key if isinstance(key, tuple) else (key,)))

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from gradten._checker import containers, integers
+from gradten._checker import calls, containers, functions, integers
 from gradten._checker.heap import MISSING
 from gradten._checker.libraries import table
-from gradten._checker.libraries.arrays import Array
+from gradten._checker.libraries.arrays import Array, Scalar
 from gradten._checker.libraries.numpy_ import dtypes, shaping
 from gradten._checker.libraries.numpy_.indexing import shape_of
 from gradten._checker.libraries.numpy_.operands import (
@@ -24,6 +24,7 @@ from gradten._spec import sizes
 from gradten._spec.spec import ANY_SHAPE
 
 _HARMLESS = "device dump dumps itemsize nbytes setflags strides tobytes tofile tostring flags"
+_OF_MAPPED_FILES = ("filename", "flush", "mode", "offset")
 _OTHERS = (
     "T all any argmax argmin argpartition argsort astype base byteswap choose clip compress conj "
     "conjugate copy ctypes cumprod cumsum data diagonal dot dtype fill flat flatten getfield imag "
@@ -48,7 +49,9 @@ def _attribute(run: Run, own: Array, name: str) -> object:
         return DTYPES[own.dtype] if own.dtype else hushed()
     if name in ("T", "mT"):
         return shaping.transpose(run, own) if name == "T" else shaping.swap_axes(run, own, -1, -2)
-    if name in _HARMLESS.split():
+    if name in ("real", "imag"):
+        return calls.call(run, table.lookup(run, f"numpy.{name}"), (own,))
+    if name in _HARMLESS.split() or name in _OF_MAPPED_FILES:
         return table.member(run, "numpy.ndarray", name)
     if name == "resize":
         _store(run, own, "shape")
@@ -57,12 +60,28 @@ def _attribute(run: Run, own: Array, name: str) -> object:
     return NotImplemented if name in ATTRIBUTES or is_other else MISSING
 
 
+@function("ndarray.<scalar attribute>")
+def _scalar_attribute(run: Run, own: Scalar, name: str) -> object:
+    if name in ("astype", "item", "reshape", "clip", "round"):
+        home = "generic" if name in ("astype", "item") else "ndarray"
+        return functions.Method(table.lookup(run, f"numpy.{home}.{name}"), own)
+    known = {"shape": (), "ndim": 0, "size": 1, "dtype": DTYPES[own.dtype]}
+    return known.get(name, NotImplemented)
+
+
+@function("generic.item")
+def _scalar_item(run: Run, own: Scalar) -> object:
+    if own.kind is int:
+        return integers.as_size(run, own)
+    return _python_number(own.dtype) if own.number is None else own.number
+
+
 @function("ndarray.<store>")
 def _store(run: Run, own: Array, name: str) -> None:
     """Assigning a shape is so rare that the array forgets its own on all paths."""
     own.forget(run)
     if name in ("shape", "dtype"):
-        own.shape, own.sizes = ANY_SHAPE, None
+        own.shape, own.sizes, own.rows = ANY_SHAPE, None, None
         own.dtype = None if name == "dtype" else own.dtype
 
 
@@ -78,7 +97,10 @@ def _view(run: Run, own: Array, *given: object) -> object:
 def _length(run: Run, own: Array) -> object:
     if own.dims == ():
         raise Refused("len() of unsized object", "arg-type", ("TypeError",))
-    return shape_of(run, own)[0] if own.dims else integers.some_int(run)
+    if own.dims:
+        return shape_of(run, own)[0]
+    own.rows = integers.known_or_some(run, own.rows)
+    return own.rows
 
 
 @function("ndarray.__bool__")
@@ -91,6 +113,7 @@ def _truth(run: Run, own: Array) -> None:
 
 
 function("shape")(lambda run, a: tuple(integers.known_or_some(run, x) for x in read(run, a).shape))
+function("size")(lambda run, a: integers.known_or_some(run, sizes.product(read(run, a).shape)))
 function("ndim")(lambda run, a: len(read(run, a).shape))
 
 

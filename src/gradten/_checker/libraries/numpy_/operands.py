@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import zip_longest
 from typing import NamedTuple, TypeAlias, TypeVar
 
-from gradten._checker import calls, escaping, expressions, integers, opaques, sequences
+from gradten._checker import calls, containers, escaping, expressions, integers, opaques, sequences
 from gradten._checker.libraries import table
 from gradten._checker.libraries.arrays import Array, Contents, Scalar, scalar_dtypes
 from gradten._checker.libraries.numpy_ import dtypes
@@ -14,13 +14,15 @@ from gradten._checker.libraries.spans import Span, span_of_parts
 from gradten._checker.run import Guard, Run
 from gradten._checker.values import Items, Keywords, Many, Opaque, Value, silenced
 from gradten._spec.sizes import Poly, Size, show_size
-from gradten._spec.spec import ANY_SHAPE, Axis
+from gradten._spec.spec import ANY_SHAPE, Axis, Spec
 
 Shape: TypeAlias = tuple[Size, ...]
 _Model = TypeVar("_Model", bound=Callable[..., object])
 
 MAX_RANK = 64
 """NumPy's own limit."""
+
+_PYTORCH_KEYWORDS = {"dim": "axis", "keepdim": "keepdims"}
 
 
 class Unknown(Exception):
@@ -96,7 +98,7 @@ DTYPES = {name: DType(name) for name in dtypes.ALL}
 
 
 def hushed() -> Opaque:
-    """An unknown value that tells of an array's type, so that code which tests it is not refused."""
+    """An unknown value that tells of an array's type. Code that tests it is not refused."""
     value = Opaque()
     value.hushes = True
     return value
@@ -124,6 +126,10 @@ def function(*names: str, is_method: bool = False) -> Callable[[_Model], _Model]
 
 def _attempt(run: Run, model: Callable[..., object], given: Items, named: Keywords) -> object:
     try:
+        for keyword in named.keys() & _PYTORCH_KEYWORDS:
+            message = f"NumPy takes {_PYTORCH_KEYWORDS[keyword]}, and not {keyword}"
+            if given and isinstance(given[0], Array):
+                raise Refused(message, "call-arg", ("TypeError",))
         return model(run, *given, **named)
     except Refused as error:
         run.refuse(error.code, str(error), raises=error.raises, unless=error.unless)
@@ -144,6 +150,9 @@ def _attempt(run: Run, model: Callable[..., object], given: Items, named: Keywor
 
 
 def is_listed(value: object) -> bool:
+    """NumPy takes the keys or the values of a dict for one object."""
+    if isinstance(value, containers.View):
+        return value.name == "range"
     return isinstance(value, tuple) or (isinstance(value, Value) and value.is_sequence)
 
 
@@ -174,8 +183,16 @@ def read_or_unknown(run: Run, value: object, depth: int = 0) -> Data:
     try:
         return read(run, value, depth)
     except Unknown:
+        if isinstance(value, Value) and (spec := value.listed_spec(run)):
+            return _read_tensor(spec)
         is_text = isinstance(value, str) or (isinstance(value, Opaque) and value.kind is str)
         return Data(() if is_text else None, None)
+
+
+def _read_tensor(spec: Spec) -> Data:
+    axes = tuple(item.size for item in spec.shape if isinstance(item, Axis))
+    name = next(iter(spec.dtype)).__name__ if len(spec.dtype) == 1 else None
+    return Data(axes if len(axes) == len(spec.shape) else None, dtypes.SPELLINGS.get(name or ""))
 
 
 class Part(NamedTuple):
@@ -304,7 +321,7 @@ def dtype_argument(run: Run, value: object, default: str | None) -> str | None:
     # The elements of an array of objects or of records may themselves be sequences.
     if is_listed(value) or name == "O" or "object" in name:
         raise Unknown
-    return dtypes.SPELLINGS.get(name.removeprefix("builtins."))
+    return dtypes.SPELLINGS.get(name.removeprefix("builtins.").lstrip("<="))
 
 
 def size_argument(run: Run, value: object) -> Size:
@@ -319,6 +336,8 @@ def shape_argument(run: Run, value: object) -> Shape | None:
     if is_listed(value):
         items = sequences.spelled_out(run, expressions.items_of(run, value), MAX_RANK)
         return tuple(size_argument(run, x) for x in items) if sequences.is_exact(items) else None
+    if isinstance(value, Array) and value.dims and isinstance(rank := value.dims[0], int):
+        return (None,) * rank if rank <= MAX_RANK else None
     return (size_argument(run, value),) if integers.is_int(value) or type(value) is float else None
 
 

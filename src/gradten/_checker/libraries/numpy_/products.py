@@ -83,13 +83,16 @@ def _cross(run: Run, a: object, b: object) -> object:
     return make(broadcast(run, first.dims, second.dims), dtype)
 
 
-@function("convolve", "correlate")
-def _convolve(run: Run, a: object, v: object, mode: object = None) -> object:
+@function("convolve")
+def _convolve(run: Run, a: object, v: object, mode: object = "full") -> object:
     first, second, dtype = _read_pair(run, a, v)
     n, m = total_size(first.dims), total_size(second.dims)
     if not isinstance(n, int) or not isinstance(m, int) or not isinstance(mode, str):
         return make((None,), dtype)
     return make(({"full": n + m - 1, "same": max(n, m), "valid": abs(n - m) + 1}.get(mode),), dtype)
+
+
+function("correlate")(lambda run, a, v, mode="valid": _convolve(run, a, v, mode))
 
 
 @function("einsum")

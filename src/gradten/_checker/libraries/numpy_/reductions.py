@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 
 from gradten._checker import expressions, integers, sequences
-from gradten._checker.libraries.arrays import Contents, Scalar
+from gradten._checker.libraries.arrays import ArrayOrScalar, Contents, Scalar
 from gradten._checker.libraries.numpy_ import dtypes
 from gradten._checker.libraries.numpy_.operands import (
     Data,
@@ -53,39 +53,68 @@ def _reduce(
     ddof: object = 0,
 ) -> object:
     data = read(run, a)
-    dims = reduced_shape(run, data, axis, keepdims)
-    return result(run, dims, dtype_argument(run, dtype, rule(data.sure_dtype)))
+    chosen = dtype_argument(run, dtype, rule(data.sure_dtype))
+    if data.dims is None and axis is not None and not flag(keepdims):
+        return ArrayOrScalar(chosen)
+    return result(run, reduced_shape(run, data, axis, keepdims), chosen)
 
 
 def _spread(dtype: str | None) -> str | None:
     return dtypes.real(dtypes.of_mean(dtype))
 
 
-function("sum", "nansum", is_method=True)(partial(_reduce, dtypes.of_sum))
 function("mean", "nanmean", "median", "nanmedian", is_method=True)(partial(_reduce, dtypes.of_mean))
 function("std", "var", "nanstd", "nanvar", is_method=True)(partial(_reduce, _spread))
 function("all", "any", is_method=True)(partial(_reduce, lambda dtype: dtype and "bool"))
 function("ptp")(partial(_reduce, lambda dtype: dtype))
 
 
-@function("prod", is_method=True)
-def _prod(
-    run: Run, a: object, axis: object = None, dtype: object = None, *, keepdims: object = False
-) -> object:
-    made = _reduce(dtypes.of_sum, run, a, axis, dtype, keepdims=keepdims)
-    items = expressions.items_of(run, a) if is_listed(a) else (a,)
-    if isinstance(made, Scalar) and made.dtype == "int64" and all(map(integers.is_int, items)):
-        total = sizes.product(integers.as_size(run, item) for item in items)
-        if not isinstance(total, int) or dtypes.holds("int64", total, total):
-            return Scalar(run, "int64", Contents(), total)
+def _of_sizes(run: Run, a: object, made: object, combine: Callable[[Shape], Size]) -> object:
+    """The result with its value, if it is made of a list of sizes, as in `np.prod(x.shape)`."""
+    items = sequences.spelled_out(run, expressions.items_of(run, a)) if is_listed(a) else (a,)
+    if isinstance(made, Scalar) and all(map(integers.is_int, items)):
+        total = combine(tuple(integers.as_size(run, item) for item in items))
+        if made.dtype == "float64" and not items and isinstance(total, int):
+            return Scalar(run, made.dtype, Contents(), float(total))
+        fits = not isinstance(total, int) or dtypes.holds("int64", total, total)
+        if made.dtype == "int64" and fits:
+            return Scalar(run, made.dtype, Contents(), total)
     return made
 
 
-@function("max", "min", "amax", "amin", "nanmax", "nanmin", is_method=True)
-def _extreme(run: Run, a: object, axis: object = None, *, keepdims: object = False) -> object:
+def _total(
+    combine: Callable[[Shape], Size],
+    run: Run,
+    a: object,
+    axis: object = None,
+    dtype: object = None,
+    *,
+    keepdims: object = False,
+) -> object:
+    return _of_sizes(
+        run, a, _reduce(dtypes.of_sum, run, a, axis, dtype, keepdims=keepdims), combine
+    )
+
+
+function("prod", is_method=True)(partial(_total, sizes.product))
+function("sum", "nansum", is_method=True)(
+    partial(_total, lambda parts: reduce(sizes.add, parts, 0))
+)
+
+
+def _extreme(
+    name: str, run: Run, a: object, axis: object = None, *, keepdims: object = False
+) -> object:
     data = read(run, a)
+    if data.dims is None and axis is not None and not flag(keepdims):
+        return ArrayOrScalar(data.sure_dtype)
     dims = reduced_shape(run, data, axis, keepdims)
-    return result(run, dims, data.sure_dtype, data.span and data.span.as_bound())
+    made = result(run, dims, data.sure_dtype, data.span and data.span.as_bound())
+    return _of_sizes(run, a, made, lambda x: integers.extremum(run, name, x) if x else None)
+
+
+for _name in ("max", "min"):
+    function(_name, f"a{_name}", f"nan{_name}", is_method=True)(partial(_extreme, _name))
 
 
 @function("count_nonzero")
@@ -115,7 +144,7 @@ def _quantile(
 def _along(data: Data, axis: object) -> tuple[Shape, int]:
     """The dims and the axis, for a function that flattens its operand if there is no axis."""
     if axis is None:
-        return (None if data.dims is None else sizes.product(data.dims),), 0
+        return (_count(data),), 0
     return data.shape, axis_argument(axis, len(data.shape))
 
 
@@ -178,6 +207,19 @@ def _diff(run: Run, a: object, n: object = 1, axis: object = -1) -> object:
     return make(with_size(data.shape, place, size), data.dtype)
 
 
+def _transform(is_real: bool, run: Run, a: object, n: object = None, axis: object = -1) -> object:
+    data = read(run, a)
+    place = axis_argument(axis, len(data.shape))
+    size = data.shape[place] if n is None else integers.as_size(run, n)
+    size = sizes.add(sizes.floor_divide(size, 2), 1) if is_real else size
+    dtype = dtypes.promote(dtypes.of_mean(data.sure_dtype), "complex64")
+    return make(with_size(data.shape, place, size), dtype)
+
+
+function("fft.fft", "fft.ifft")(partial(_transform, False))
+function("fft.rfft")(partial(_transform, True))
+
+
 @function("nonzero", is_method=True)
 def nonzero(run: Run, a: object) -> object:
     dims, count = read(run, a).shape, integers.some_int(run)
@@ -192,6 +234,10 @@ def _flat_nonzero(run: Run, a: object) -> object:
 function("argwhere")(lambda run, a: make((None, len(read(run, a).shape)), "int64"))
 
 
+def _count(data: Data) -> Size:
+    return None if data.dims is None else sizes.product(data.dims)
+
+
 @function("unique")
 def _unique(
     run: Run,
@@ -200,7 +246,11 @@ def _unique(
     return_inverse: object = False,
     return_counts: object = False,
 ) -> object:
-    data, count = read(run, ar), integers.some_int(run)
+    data = read(run, ar)
+    is_counted = data.span and data.contents.is_gapless and integers.at_most(run, 1, _count(data))
+    count = (
+        data.span.high - data.span.low + 1 if data.span and is_counted else integers.some_int(run)
+    )
     values = make((count,), data.sure_dtype, data.span and data.span.as_bound())
     extras = (
         (return_index, (count,)),

@@ -73,6 +73,9 @@ def _draw(names: list[str], usual: str, run: Run, /, *given: object, **named: ob
     values = dict(zip((*names, "size", "dtype"), given, strict=False)) | named
     if len(given) > len(names) + 2:
         raise Unknown
+    if isinstance(values.get("dtype"), int):
+        message = "the size must be one tuple, as in size=(2, 3)"
+        raise Refused(message, "arg-type", ("TypeError",))
     dtype = dtype_argument(run, values.get("dtype"), usual)
     dims = _drawn_shape(run, values.get("size"), [values[x] for x in names if x in values])
     if dims == () and values.get("size") is None:
@@ -130,9 +133,9 @@ def _integers(
     first, end = (integers.as_size(run, x) if integers.is_int(x) else None for x in bounds)
     last = end if endpoint is True else sizes.subtract(end, 1) if endpoint is False else None
     chosen = dtype_argument(run, dtype, "int64")
-    if isinstance(first, int) and isinstance(last, int) and first > last and dims is not None:
-        if all(isinstance(each, int) and each for each in dims):
-            raise Refused("low >= high", "arg-type")
+    draws = dims is not None and all(isinstance(each, int) and each for each in dims)
+    if draws and isinstance(first, int) and isinstance(last, int) and first > last:
+        raise Refused("low >= high", "arg-type")
     contents = _below(run, first, last)
     return result(run, dims, chosen, contents) if size is None else make(dims, chosen, contents)
 

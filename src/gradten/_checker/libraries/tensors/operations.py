@@ -11,7 +11,7 @@ from gradten._checker import containers, expressions, functions, integers, seque
 from gradten._checker.contracts import declarations, refusals
 from gradten._checker.heap import MISSING
 from gradten._checker.joining import Joiner
-from gradten._checker.libraries.arrays import Array
+from gradten._checker.libraries.arrays import Array, Scalar
 from gradten._checker.libraries.tensors import api, gradients, writes
 from gradten._checker.libraries.tensors.applying import Application, Literally
 from gradten._checker.libraries.tensors.tensor import Tensor
@@ -189,6 +189,8 @@ def _nested_shape(run: Run, data: object, leaves: list[object]) -> Dims:
 
 def _from_data(call: Application) -> object:
     run, data = call.run, call.values.get("data")
+    if isinstance(data, Scalar):
+        call.values = {**call.values, "data": Array((), data.dtype)}
     if not isinstance(data, tuple) and not (isinstance(data, Value) and data.is_sequence):
         return call.apply()
     leaves: list[object] = []
@@ -198,13 +200,21 @@ def _from_data(call: Application) -> object:
     is_spelled_out = len(leaves) == count or (not is_listed and _is_written_out(run, data))
     if is_spelled_out and not any(isinstance(leaf, Array) for leaf in leaves):
         return call.apply()
-    numbers = tuple(Unknown() if isinstance(x, Array | Tensor) else call.convert(x) for x in leaves)
+    numbers = tuple(
+        _element(x) if isinstance(x, Array | Tensor) else call.convert(x) for x in leaves
+    )
     spec = replace(describe(numbers), shape=shape)
     original = call.values
     call.values = {**original, "data": Literally(spec)}
     accepted = call.result()
     call.values = original
     return silenced() if accepted is None else call.values_of(accepted.result)
+
+
+def _element(whole: Array | Tensor) -> Unknown:
+    """The elements of an array within a list count as Python's numbers."""
+    name = (whole.dtype or "") if isinstance(whole, Array) else ""
+    return Unknown(next((kind for kind in (bool, int, float) if kind.__name__ in name), None))
 
 
 def _is_written_out(run: Run, data: object) -> bool:
