@@ -2,16 +2,15 @@
 
 from dataclasses import replace
 
+from gradten._rules.common.fitting import require_fit
 from gradten._rules.common.operands import require_dense
 from gradten._rules.common.selection import Undecided, axis_at, position
 from gradten._rules.common.shapes import as_count, replace_item
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import Repeated, as_device, as_flag
-from gradten._spec.printing import show_item
-from gradten._spec.sizes import Size, agree
+from gradten._spec.sizes import Size
 from gradten._spec.spec import ANY_SHAPE, UNCHECKED, Axis, Spec
-from gradten._spec.unify import names_clash
-from gradten.errors import ArgumentError, ShapeError
+from gradten.errors import ArgumentError
 
 
 @rule
@@ -38,10 +37,7 @@ def batches(
     axes = [axis_at(x.shape, at) for x, at in zip(specs, places, strict=True) if at is not None]
     for index, axis in enumerate(axes):
         for other in axes[:index]:
-            if names_clash(other.name, axis.name) or not agree(other.size, axis.size):
-                raise ShapeError(
-                    f"the dims to batch differ: {show_item(other)} and {show_item(axis)}"
-                )
+            require_fit("the dims to batch", other, axis)
         if isinstance(axis.size, int) and isinstance(size, int) and shard is None:
             even = even or axis.size % size == 0
 

@@ -1,13 +1,12 @@
 """Taking operands apart by rank, and checking that their dims and options fit."""
 
-from gradten._rules.common.alignment import exactly
-from gradten._rules.common.operands import combine, require_dtype
+from gradten._rules.common.operands import combine, common_device, common_dtype, require_dtype
 from gradten._rules.common.values import check_number
 from gradten._spec import dtypes
-from gradten._spec.matching import align
+from gradten._spec.matching import align, unify_shapes
 from gradten._spec.printing import count, show_item, show_shape
 from gradten._spec.sizes import agree
-from gradten._spec.spec import ANY_AXIS, Axis, Dims, Group, Spec, split
+from gradten._spec.spec import ANY_AXIS, ANY_SHAPE, Axis, Dims, Group, Spec, split
 from gradten._spec.unify import names_clash, unify_axes
 from gradten.errors import ArgumentError, ShapeError
 
@@ -18,6 +17,37 @@ def floats(input: Spec, *others: Spec | None) -> Spec:
     result = combine(input, *[x for x in others if x is not None])
     require_dtype(result, dtypes.FLOATS, "the operands")
     return result
+
+
+def exactly(shape: Dims, rank: int, role: str, *, remedy: str | None = None) -> tuple[Axis, ...]:
+    """The dims of the operand `role`, which must have `rank` of them."""
+    head, group, tail = split(shape)
+    missing = rank - len(head) - len(tail)
+    if missing < 0 or (missing and not group):
+        raise ShapeError(
+            f"{role} must have {count(rank, 'dim')}, got {show_shape(shape)}", remedy=remedy
+        )
+    return (*head, *[ANY_AXIS] * missing, *tail)
+
+
+def around(
+    shape: Dims, leading: int, trailing: int, role: str, *, remedy: str | None = None
+) -> tuple[tuple[Axis, ...], Dims, tuple[Axis, ...]]:
+    """The `leading` first dims of the operand `role`, those between, and the `trailing` last."""
+    head, group, tail = split(shape)
+    if not group:
+        if len(shape) < leading + trailing:
+            raise ShapeError(
+                f"{role} must have at least {count(leading + trailing, 'dim')}, "
+                f"got {show_shape(shape)}",
+                remedy=remedy,
+            )
+        tail = head
+    first, last = head[:leading], tail[max(len(tail) - trailing, 0) :]
+    if len(first) == leading and len(last) == trailing:
+        return first, shape[leading : len(shape) - trailing], last
+    before, after = [ANY_AXIS] * (leading - len(first)), [ANY_AXIS] * (trailing - len(last))
+    return (*first, *before), ANY_SHAPE, (*after, *last)
 
 
 def exact_axes(x: Spec, rank: int, role: str) -> list[Axis]:
@@ -84,3 +114,18 @@ def same_dim(a: Axis, b: Axis, role: str) -> Axis:
     """What two dims that must be the same have in common. Neither is stretched."""
     require_fit(role, a, b)
     return unify_axes(a, b)
+
+
+def match_shapes(a: Dims, b: Dims, refusal: str, remedy: str | None = None) -> Dims:
+    """What two shapes that must be the same have in common. `refusal` has a `{}` for each."""
+    try:
+        return unify_shapes(a, b)
+    except ShapeError:
+        raise ShapeError(refusal.format(show_shape(a), show_shape(b)), remedy=remedy) from None
+
+
+def require_alike(a: Spec, b: Spec) -> None:
+    """Refuse two tensors that differ in device, dtype or shape."""
+    common_device([a, b])
+    common_dtype([a, b])
+    unify_shapes(a.shape, b.shape)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from gradten._rules.common.alignment import around, exactly
+from gradten._rules.common.fitting import around, exactly
 from gradten._rules.common.values import Unknown
 from gradten._spec.matching import check_placement
 from gradten._spec.spec import ANY_SHAPE, Axis, Dims, Loose, Name, Spec

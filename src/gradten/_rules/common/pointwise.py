@@ -16,18 +16,7 @@ from gradten.errors import ArgumentError
 
 def tensors_among(*operands: object) -> list[Spec]:
     """The operands that may be tensors. The others must be numbers."""
-    tensors = []
-    for x in operands:
-        if isinstance(x, Spec) or x == UNKNOWN:
-            tensors.append(x if isinstance(x, Spec) else UNCHECKED)
-        elif not isinstance(x, Unknown) and number_type(x) is None:
-            raise ArgumentError(
-                f"expected a tensor or a number, got {x!r}",
-                remedy="make a tensor with gt.tensor or gt.from_numpy",
-            )
-    if not tensors:
-        raise ArgumentError("at least one operand must be a tensor")
-    return tensors
+    return known_tensors(*[UNCHECKED if x == UNKNOWN else x for x in operands])
 
 
 def broadcast_operands(*operands: object, allowed: DTypes = dtypes.ALL) -> Spec:
@@ -58,6 +47,7 @@ def float_pair(input: object, other: object) -> Spec:
 
 
 def known_tensors(*operands: object) -> list[Spec]:
+    """The operands that are known to be tensors. The others must be numbers, or unknown."""
     for operand in operands:
         if not isinstance(operand, Spec | Unknown) and number_type(operand) is None:
             raise ArgumentError(

@@ -1,6 +1,7 @@
 """Finding a dim by name or by index, in a shape that may be known only in part."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from typing import ParamSpec
 
@@ -114,6 +115,14 @@ def positions(shape: Dims, dims: object, *, scalar_ok: bool = False) -> list[int
     if undecided:
         raise Undecided
     return found
+
+
+def position_pair(shape: Dims, first: object, second: object) -> tuple[int, int]:
+    """The places of two dims, which may be the same. Each is checked, even if one is undecided."""
+    with suppress(Undecided):
+        position(shape, first, scalar_ok=True)
+    later = position(shape, second, scalar_ok=True)
+    return position(shape, first, scalar_ok=True), later
 
 
 def require_one_dim(dim: object) -> None:

@@ -76,7 +76,7 @@ def exceeds(a: Size, b: Size) -> bool:
     return isinstance(difference, int) and difference > 0
 
 
-def total_size(shape: Dims) -> Size:
+def total_size(shape: Iterable[Item]) -> Size:
     return product(item.size if isinstance(item, Axis) else None for item in shape)
 
 

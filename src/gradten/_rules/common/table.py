@@ -3,14 +3,16 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, wraps
 from importlib import import_module
+from inspect import unwrap
 from typing import Generic, TypeVar
 
-from gradten._rules.common.operands import any_gradient
+from gradten._rules.common.operands import any_gradient, require_dense
+from gradten._rules.common.selection import or_unchecked
 from gradten._spec.matching import check_kinds, narrow_kinds, unify_shapes
 from gradten._spec.printing import show
-from gradten._spec.spec import Axis, Spec
+from gradten._spec.spec import Axis, Dims, Spec
 from gradten.errors import TensorError
 
 _Result = TypeVar("_Result", covariant=True)
@@ -29,7 +31,7 @@ class Rule(Generic[_Result]):
     ) -> None:
         self.name = name
         self.function = function
-        code = function.__code__
+        code = unwrap(function).__code__
         self.parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         self.labels = dict(zip(self.parameters, labels, strict=False))
 
@@ -96,6 +98,21 @@ def rule(function: Callable[..., _Result]) -> Rule[_Result]:
     return register(function.__name__.rstrip("_"), function)
 
 
+def shape_rule(function: Callable[..., Dims]) -> Rule[Spec]:
+    """Enter the rule of an operation that takes a dense `input` and changes only its shape.
+
+    `function` returns the new shape. If it raises `Undecided`, the shape is unchecked.
+    """
+    new_shape = or_unchecked(function)
+
+    @wraps(function)
+    def reshaped(input: Spec, *arguments: object, **keywords: object) -> Spec:
+        require_dense(input)
+        return input.shaped(new_shape(input, *arguments, **keywords))
+
+    return rule(reshaped)
+
+
 def alias(name: str, entry: Rule[object]) -> None:
     """Give the method `name`, such as an operator, the rule of another operation."""
     RULES[name] = entry
@@ -121,3 +138,8 @@ def find_rule(name: str) -> Rule[object] | None:
 def alias_operator(method: str, entry: Rule[Spec]) -> None:
     alias(f"__{method}__", entry)
     alias(f"__r{method}__", entry)
+
+
+def refine(base: Callable[..., Spec], then: Callable[[Spec], _Result]) -> Callable[..., _Result]:
+    """A rule's function that takes the parameters of `base`, and passes its result to `then`."""
+    return wraps(base)(lambda *arguments, **keywords: then(base(*arguments, **keywords)))

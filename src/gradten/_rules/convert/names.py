@@ -1,16 +1,8 @@
 """Rules for `named`, `rename`, `unnamed` and `align_as`."""
 
-from gradten._rules.common.operands import require_dense
-from gradten._rules.common.selection import (
-    Undecided,
-    axes_of,
-    axis_at,
-    or_unchecked,
-    position,
-    positions,
-)
+from gradten._rules.common.selection import Undecided, axes_of, axis_at, position, positions
 from gradten._rules.common.shape_arguments import Pairs, as_name
-from gradten._rules.common.table import rule
+from gradten._rules.common.table import rule, shape_rule
 from gradten._rules.common.values import Repeated, Unknown
 from gradten._spec.matching import align
 from gradten._spec.printing import count, show_shape
@@ -71,10 +63,16 @@ def unnamed(input: Spec) -> Spec:
 _NAME_THEM = "name the dims with .named(...)"
 
 
-@rule
-def align_as(input: Spec, other: Spec) -> Spec:
-    require_dense(input)
-    return input.shaped(_aligned_shape(input.shape, other.shape))
+@shape_rule
+def align_as(input: Spec, other: Spec) -> Dims:
+    try:
+        placed = dict(zip(aligned_places(input.shape, other.shape), input.shape, strict=True))
+    except Undecided:
+        return tuple(Axis(axis.name, None) for axis in axes_of(other.shape))
+    return tuple(
+        placed.get(index, Axis(item.name, 1)) if isinstance(item, Axis) else Group()
+        for index, item in enumerate(other.shape)
+    )
 
 
 def aligned_places(shape: Dims, target: Dims) -> list[int]:
@@ -83,15 +81,3 @@ def aligned_places(shape: Dims, target: Dims) -> list[int]:
     if None in names:
         raise ShapeError(f"every dim needs a name, got {show_shape(shape)}", remedy=_NAME_THEM)
     return positions(target, tuple(Unknown(str) if isinstance(n, Loose) else n for n in names))
-
-
-@or_unchecked
-def _aligned_shape(shape: Dims, target: Dims) -> Dims:
-    try:
-        placed = dict(zip(aligned_places(shape, target), shape, strict=True))
-    except Undecided:
-        return tuple(Axis(axis.name, None) for axis in axes_of(target))
-    return tuple(
-        placed.get(index, Axis(item.name, 1)) if isinstance(item, Axis) else Group()
-        for index, item in enumerate(target)
-    )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import Repeated, Unknown, as_dtype, default_dtype, number_type
 from gradten._rules.convert.names import with_names
-from gradten._rules.create.constants import new
+from gradten._rules.create.constants import kinds_like, new
 from gradten._spec import dtypes
 from gradten._spec.kinds import CPU, Dense
 from gradten._spec.printing import show_shape
@@ -86,6 +86,4 @@ def as_tensor(data: object, dtype: object = None, device: object = None) -> Spec
 
 @rule
 def new_tensor(input: Spec, data: object, dtype: object = None, device: object = None) -> Spec:
-    dtype = input.dtype if dtype is None else dtype
-    device = (input.device or Unknown()) if device is None else device
-    return tensor.function(data, None, dtype, device)
+    return tensor.function(data, None, *kinds_like(input, dtype, device))

@@ -1,13 +1,14 @@
 """Rules for the operations in `_ops/create/random.py`."""
 
 from dataclasses import replace
+from functools import partial
 
-from gradten._rules.common.alignment import around
+from gradten._rules.common.fitting import around
 from gradten._rules.common.operands import as_indices, float_function, require_dtype
 from gradten._rules.common.pointwise import broadcast_operands
 from gradten._rules.common.shape_arguments import Pairs, as_name
 from gradten._rules.common.shapes import as_int
-from gradten._rules.common.table import register, rule
+from gradten._rules.common.table import refine, register, rule
 from gradten._rules.common.values import (
     UNKNOWN,
     Entries,
@@ -19,7 +20,6 @@ from gradten._rules.common.values import (
     check_fits,
     check_number,
 )
-from gradten._rules.create import constants
 from gradten._rules.create.constants import constant, like, new, requested_shape
 from gradten._spec import dtypes, sizes
 from gradten._spec.dtypes import DType
@@ -31,20 +31,15 @@ from gradten.errors import ArgumentError, DTypeError, ShapeError
 _INT64 = dtypes.only(dtypes.int64)
 
 
-def _sample(
-    size: tuple[object, ...] = (),
-    named: Pairs = (),
-    dtype: object = None,
-    device: object = None,
-    requires_grad: object = False,
-) -> Spec:
-    result = constant(size, named, dtype, device, requires_grad)
-    require_dtype(result, dtypes.FLOATS, "the result", remedy="use gt.randint for integers")
+def _require_floats(remedy: str, result: Spec) -> Spec:
+    require_dtype(result, dtypes.FLOATS, "the result", remedy=remedy)
     return result
 
 
-rand = register("rand", _sample)
-randn = register("randn", _sample)
+rand = register("rand", refine(constant, partial(_require_floats, "use gt.randint for integers")))
+randn = register("randn", rand.function)
+rand_like = register("rand_like", refine(like, partial(_require_floats, "pass dtype=gt.float32")))
+randn_like = register("randn_like", rand_like.function)
 
 
 @rule
@@ -105,18 +100,6 @@ _PRECISION: dict[DType, int] = {
 }
 
 
-def _sampled_like(
-    input: Spec, dtype: object = None, device: object = None, requires_grad: object = False
-) -> Spec:
-    result = like(input, dtype, device, requires_grad)
-    require_dtype(result, dtypes.FLOATS, "the result", remedy="pass dtype=gt.float32")
-    return result
-
-
-rand_like = register("rand_like", _sampled_like)
-randn_like = register("randn_like", _sampled_like)
-
-
 @rule
 def randint_like(
     input: Spec, low: object, high: object = None, dtype: object = None, device: object = None
@@ -137,8 +120,8 @@ def randint_like(
 
 @rule
 def randperm(n: object, name: object = None, dtype: object = None, device: object = None) -> Spec:
-    allowed = as_dtype(dtype, dtypes.only(dtypes.int64))
-    result = constants.new((Axis(as_name(name), as_size(n)),), allowed, device, False)
+    allowed = as_dtype(dtype, _INT64)
+    result = new((Axis(as_name(name), as_size(n)),), allowed, device, False)
     require_dtype(result, dtypes.INTEGERS, "the result")
     if isinstance(n, int) and n:
         check_fits(n - 1, allowed & dtypes.INTEGERS)

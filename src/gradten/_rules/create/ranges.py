@@ -15,7 +15,6 @@ from gradten._rules.common.values import (
     check_number,
     default_dtype,
 )
-from gradten._rules.create import constants
 from gradten._rules.create.constants import new
 from gradten._spec import dtypes, sizes
 from gradten._spec.printing import show_shape
@@ -102,7 +101,7 @@ def linspace(
         check_number(label, value)
         if isinstance(value, int | float) and not abs(value) < 2**1024:
             raise ArgumentError(f"{label} must be finite, got {value}")
-    allowed = as_dtype(dtype, dtypes.only(dtypes.float32))
-    result = constants.new((Axis(as_name(name), as_size(steps)),), allowed, device, requires_grad)
+    allowed = as_dtype(dtype, FLOAT32)
+    result = new((Axis(as_name(name), as_size(steps)),), allowed, device, requires_grad)
     require_dtype(result, dtypes.FLOATS, "the result", remedy="convert it afterwards, with .long()")
     return result

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from gradten._rules.common.broadcasting import broadcast
 from gradten._rules.common.extents import check_index, slice_size
+from gradten._rules.common.fitting import fits
 from gradten._rules.common.operands import common_device, require_dense
 from gradten._rules.common.selection import Undecided, axis_at, or_unchecked
 from gradten._rules.common.shapes import BoundsError, as_int, one_group, open_group
@@ -15,9 +16,9 @@ from gradten._rules.common.table import Rule, alias
 from gradten._rules.common.values import UNKNOWN, Repeated, Slice, Unknown, number_type
 from gradten._spec import dtypes
 from gradten._spec.printing import count, show_dtype, show_shape
-from gradten._spec.sizes import Size, agree
+from gradten._spec.sizes import Size
 from gradten._spec.spec import ANY_NAME, Axis, Dims, Group, Item, SlicedName, Spec, split
-from gradten._spec.unify import names_clash, unify_names
+from gradten._spec.unify import unify_names
 from gradten.errors import ArgumentError, DTypeError, ShapeError
 
 
@@ -197,9 +198,7 @@ def _picked_dims(part: Listed | Mask | Spec, covered: Dims, alone: bool) -> Dims
 
 def _check_mask(mask: Dims, covered: Dims) -> None:
     for of_mask, other in zip(mask, covered, strict=True):
-        if not isinstance(of_mask, Axis) or not isinstance(other, Axis):
-            continue
-        if names_clash(of_mask.name, other.name) or not agree(of_mask.size, other.size):
+        if isinstance(of_mask, Axis) and isinstance(other, Axis) and not fits(of_mask, other):
             raise ShapeError(
                 f"the mask {show_shape(mask)} does not match the dims {show_shape(covered)}"
             )

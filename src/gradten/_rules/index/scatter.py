@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from gradten._rules.common.fitting import match_shapes
 from gradten._rules.common.operands import combine, common_device, require_dense, require_dtype
 from gradten._rules.common.selection import axis_at, or_unchecked, position
 from gradten._rules.common.shapes import index_kinds, members, replace_item
@@ -11,10 +12,7 @@ from gradten._rules.index.gather import gathered_shape, selected_shape
 from gradten._rules.index.getitem import indexed_shape
 from gradten._rules.shape.expand import stretched_to
 from gradten._spec import dtypes
-from gradten._spec.matching import unify_shapes
-from gradten._spec.printing import show_shape
 from gradten._spec.spec import UNCHECKED, Dims, Spec
-from gradten.errors import ShapeError
 
 _SUMMABLE = dtypes.FLOATS | dtypes.SIGNED
 
@@ -30,30 +28,19 @@ def _kinds_after_write(input: Spec, source: object, role: str) -> Spec:
     return input
 
 
-def _scatter(input: Spec, dim: object, index: Spec, src: object) -> Spec:
+@rule
+def scatter(input: Spec, dim: object, index: Spec, src: object) -> Spec:
     result = _kinds_after_write(index_kinds(input, index), src, "src")
     gathered_shape(input.shape, dim, index.shape, stretch=False)
     if isinstance(src, Spec):
-        _require_shape(src, index.shape, "src must have the index's shape")
+        match_shapes(src.shape, index.shape, "src must have the index's shape {1}, got {0}")
     return result
-
-
-def _require_shape(source: Spec, shape: Dims, demand: str) -> None:
-    try:
-        unify_shapes(source.shape, shape)
-    except ShapeError:
-        raise ShapeError(f"{demand} {show_shape(shape)}, got {show_shape(source.shape)}") from None
-
-
-@rule
-def scatter(input: Spec, dim: object, index: Spec, src: object) -> Spec:
-    return _scatter(input, dim, index, src)
 
 
 @rule
 def scatter_add(input: Spec, dim: object, index: Spec, src: object) -> Spec:
     require_dtype(input, _SUMMABLE)
-    return _scatter(input, dim, index, src)
+    return scatter.function(input, dim, index, src)
 
 
 @rule
@@ -62,9 +49,8 @@ def index_add(input: Spec, dim: object, index: Spec, source: Spec, alpha: object
     check_number("alpha", alpha)
     check_fits(alpha, input.dtype)
     result = _kinds_after_write(index_kinds(input, index), source, "source")
-    _require_shape(
-        source, _source_shape(input.shape, dim, index.shape), "source must have the shape"
-    )
+    wanted = _source_shape(input.shape, dim, index.shape)
+    match_shapes(source.shape, wanted, "source must have the shape {1}, got {0}")
     return result
 
 

@@ -5,7 +5,7 @@
 `nn.Linear.__init__` refuses constructor arguments.
 """
 
-from gradten._rules.layers import (
+from gradten._rules.layers import (  # noqa: F401  # Importing a module enters its rules.
     attention,
     convolution,
     linear,
@@ -14,13 +14,3 @@ from gradten._rules.layers import (
     stateless,
     transformer,
 )
-
-__all__ = [
-    "attention",
-    "convolution",
-    "linear",
-    "normalization",
-    "recurrent",
-    "stateless",
-    "transformer",
-]

@@ -1,7 +1,7 @@
 """Rules for `tril`, `triu`, `trace`, `diagonal`, `diag_embed` and `diag`."""
 
-from gradten._rules.common.alignment import exactly
 from gradten._rules.common.extents import from_end
+from gradten._rules.common.fitting import exactly
 from gradten._rules.common.operands import require_dense
 from gradten._rules.common.pointwise import broadcast_operands
 from gradten._rules.common.selection import Undecided, axis_at, or_unchecked, positions
@@ -13,7 +13,7 @@ from gradten._rules.common.shapes import (
     require_rank,
     total_size,
 )
-from gradten._rules.common.table import register, rule
+from gradten._rules.common.table import register, rule, shape_rule
 from gradten._rules.reduce.sum_mean import sum_
 from gradten._spec.printing import show_shape
 from gradten._spec.sizes import Size, add, multiply, subtract
@@ -64,20 +64,15 @@ def _diagonal(shape: Dims, offset: Size, dim1: object, dim2: object) -> Dims:
     return (*(item for i, item in enumerate(shape) if i not in places), Axis(name, size))
 
 
-@rule
-def diag_embed(input: Spec, offset: object = 0, dim1: object = -2, dim2: object = -1) -> Spec:
-    require_dense(input)
+@shape_rule
+def diag_embed(input: Spec, offset: object = 0, dim1: object = -2, dim2: object = -1) -> Dims:
     require_rank(input.shape, 1)
-    return input.shaped(_embedded_shape(input.shape, as_int("offset", offset), dim1, dim2))
-
-
-@or_unchecked
-def _embedded_shape(shape: Dims, offset: Size, dim1: object, dim2: object) -> Dims:
+    offset = as_int("offset", offset)
     if isinstance(dim1, str) or isinstance(dim2, str):
         raise ShapeError("dim1 and dim2 are new dims, so they are given by index")
-    if shape == ANY_SHAPE:
-        return shape
-    *rest, last = open_group(shape, 0, 1)
+    if input.shape == ANY_SHAPE:
+        return input.shape
+    *rest, last = open_group(input.shape, 0, 1)
     below = from_end(offset)
     extra = None if below is None else multiply(offset, -1 if below else 1)
     new = Axis(None, add(total_size((last,)), extra))
@@ -103,5 +98,5 @@ def diag(input: Spec, diagonal: object = 0) -> Spec:
             remedy="for a batch, use gt.diagonal or gt.diag_embed",
         )
     if input.rank == 1:
-        return input.shaped(_embedded_shape(input.shape, offset, -2, -1))
+        return diag_embed.function(input, diagonal)
     return input.shaped(_diagonal(input.shape, offset, 0, 1))

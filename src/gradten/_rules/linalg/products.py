@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from gradten._rules.common.alignment import exactly
 from gradten._rules.common.broadcasting import broadcast
-from gradten._rules.common.fitting import fits, same_dim
+from gradten._rules.common.fitting import exactly, fits, same_dim
 from gradten._rules.common.operands import combine, require_dense, require_dtype
 from gradten._rules.common.selection import Undecided, axis_at, or_unchecked, position
 from gradten._rules.common.shapes import of_rank

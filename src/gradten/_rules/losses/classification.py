@@ -1,7 +1,7 @@
 """Rules for the losses on classes and distributions. Only their weights broadcast."""
 
 from gradten._rules.common.broadcasting import broadcast
-from gradten._rules.common.fitting import check_probability, floats
+from gradten._rules.common.fitting import check_probability, floats, match_shapes
 from gradten._rules.common.operands import combine, common_dtype, require_dtype
 from gradten._rules.common.selection import Undecided, or_unchecked, position
 from gradten._rules.common.shapes import as_int
@@ -9,10 +9,11 @@ from gradten._rules.common.table import rule
 from gradten._rules.common.values import UNKNOWN, as_choice, as_flag, check_fits
 from gradten._rules.losses.common import merge_operands, reduced_losses, same_shape
 from gradten._spec import dtypes
-from gradten._spec.matching import unify_shapes
 from gradten._spec.printing import show_shape
 from gradten._spec.spec import ANY_SHAPE, Dims, Spec, trailing
 from gradten.errors import ArgumentError, DTypeError, ShapeError
+
+_WITHOUT_CLASSES = "must have the input's dims without the class dim, {}, got {}"
 
 
 @or_unchecked
@@ -22,17 +23,9 @@ def _positions(shape: Dims, dim: object, weight: Spec | None) -> Dims:
         raise ShapeError(f"weight must have 1 dim, got {show_shape(weight.shape)}")
     index = position(shape, dim)
     if weight is not None:
-        _fit("weight", "one entry per class", shape[index : index + 1], weight.shape)
+        refusal = "weight must have one entry per class, {}, got {}"
+        match_shapes(shape[index : index + 1], weight.shape, refusal)
     return (*shape[:index], *shape[index + 1 :])
-
-
-def _fit(role: str, meaning: str, wanted: Dims, actual: Dims) -> Dims:
-    try:
-        return unify_shapes(wanted, actual)
-    except ShapeError:
-        raise ShapeError(
-            f"{role} must have {meaning}, {show_shape(wanted)}, got {show_shape(actual)}"
-        ) from None
 
 
 @rule
@@ -63,10 +56,10 @@ def cross_entropy(
         )
     shape = _positions(input.shape, dim, weight)
     if not may_be_soft:
-        shape = _fit("target", "the input's dims without the class dim", shape, target.shape)
+        shape = match_shapes(shape, target.shape, f"target {_WITHOUT_CLASSES}")
     elif not may_be_index:
-        full = _fit("a target of probabilities", "the input's dims", input.shape, target.shape)
-        shape = _without(full, input.shape, dim)
+        refusal = "a target of probabilities must have the input's dims, {}, got {}"
+        shape = _without(match_shapes(input.shape, target.shape, refusal), input.shape, dim)
     else:
         shape = ANY_SHAPE
     return reduced_losses(result.shaped(shape), reduction)
@@ -98,7 +91,7 @@ def probability_cross_entropy(
     _positions(input.shape, dim, weight)
     shape = _without(same_shape(input.shape, target.shape), input.shape, dim)
     if padding is not None:
-        shape = _fit("padding", "the input's dims without the class dim", shape, padding.shape)
+        shape = match_shapes(shape, padding.shape, f"padding {_WITHOUT_CLASSES}")
     return reduced_losses(result.shaped(shape), reduction)
 
 

@@ -1,35 +1,27 @@
 """Rules for `margin_ranking_loss`, `cosine_embedding_loss` and `triplet_margin_loss`."""
 
-from gradten._rules.common.fitting import check_positive
+from gradten._rules.common.fitting import check_positive, match_shapes
 from gradten._rules.common.operands import combine, common_dtype
 from gradten._rules.common.selection import or_unchecked, position
+from gradten._rules.common.shapes import replace_item
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import UNKNOWN, as_flag, check_number
 from gradten._rules.losses.common import merge_operands, reduced_losses
 from gradten._spec import dtypes
-from gradten._spec.matching import unify_shapes
-from gradten._spec.printing import show_shape
 from gradten._spec.spec import Dims, Spec
-from gradten.errors import ShapeError
 
 
 @or_unchecked
 def _without(shape: Dims, dim: object) -> Dims:
-    index = position(shape, dim)
-    return (*shape[:index], *shape[index + 1 :])
+    return replace_item(shape, position(shape, dim))
 
 
 def _with_target(losses: Spec, target: Spec) -> Spec:
     """`losses` with a target of 1 and -1, which may be integers."""
     dtype = losses.dtype if target.dtype & dtypes.SIGNED else common_dtype((losses, target))
     result = combine(losses, target, dtype=dtype)
-    try:
-        return result.shaped(unify_shapes(losses.shape, target.shape))
-    except ShapeError:
-        raise ShapeError(
-            f"target must have one entry per pair, {show_shape(losses.shape)}, "
-            f"got {show_shape(target.shape)}"
-        ) from None
+    refusal = "target must have one entry per pair, {}, got {}"
+    return result.shaped(match_shapes(losses.shape, target.shape, refusal))
 
 
 @rule

@@ -1,11 +1,16 @@
 """Rules for `linear` and `bilinear`."""
 
-from gradten._rules.common.fitting import exact_axes, fits, floats, last_axes, one_each, require_fit
+from gradten._rules.common.fitting import (
+    exact_axes,
+    fits,
+    floats,
+    last_axes,
+    match_shapes,
+    one_each,
+    require_fit,
+)
 from gradten._rules.common.table import rule
-from gradten._spec.matching import unify_shapes
-from gradten._spec.printing import show_shape
 from gradten._spec.spec import Spec
-from gradten.errors import ShapeError
 
 
 @rule
@@ -29,9 +34,5 @@ def bilinear(input1: Spec, input2: Spec, weight: Spec, bias: Spec | None = None)
     require_fit("the features of input1 and weight", features1, inputs1)
     require_fit("the features of input2 and weight", features2, inputs2)
     one_each(outputs, "output", bias=bias)
-    try:
-        return result.shaped((*unify_shapes(leading1, leading2), outputs))
-    except ShapeError:
-        raise ShapeError(
-            f"leading dims differ: {show_shape(leading1)} and {show_shape(leading2)}"
-        ) from None
+    leading = match_shapes(leading1, leading2, "leading dims differ: {} and {}")
+    return result.shaped((*leading, outputs))

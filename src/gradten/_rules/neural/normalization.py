@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gradten._rules.common.fitting import check_positive, floats, last_axes, one_each
+from gradten._rules.common.fitting import check_positive, floats, last_axes, match_shapes, one_each
+from gradten._rules.common.shapes import total_size
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import UNKNOWN, Repeated, Unknown, as_flag, as_size, check_number
 from gradten._rules.neural.windows import whole_number
-from gradten._spec.matching import align, unify_shapes
+from gradten._spec.matching import align
 from gradten._spec.printing import show_item, show_shape
-from gradten._spec.sizes import product
 from gradten._spec.spec import ANY_AXIS, ANY_SHAPE, Axis, Dims, Group, Item, Spec, split
 from gradten.errors import ArgumentError, GradientError, ShapeError
 
@@ -32,12 +32,7 @@ def _over_last_dims(input: Spec, normalized_shape: object, **affine: Spec | None
         return input.shape
     last: Dims = tuple(last_axes(input, rank, "input")[1])
     for role, dims in wanted.items():
-        try:
-            last = unify_shapes(last, dims)
-        except ShapeError:
-            raise ShapeError(
-                f"{role} must be the input's last dims, {show_shape(last)}, got {show_shape(dims)}"
-            ) from None
+        last = match_shapes(last, dims, role + " must be the input's last dims, {}, got {}")
     return input.shape
 
 
@@ -114,7 +109,7 @@ def _check_running(
 
 
 def _require_spread(dims: Sequence[Item], per: str, remedy: str | None = None) -> None:
-    if product(item.size if isinstance(item, Axis) else None for item in dims) == 1:
+    if total_size(dims) == 1:
         raise ShapeError(f"a variance needs more than 1 value per {per}", remedy=remedy)
 
 
@@ -152,10 +147,9 @@ def instance_norm(
 ) -> Spec:
     running = {"running_mean": running_mean, "running_var": running_var}
     affine = {"weight": weight, "bias": bias}
-    from_input = use_input_stats
     result, _, rest = _check_running(
-        input, running, affine, "use_input_stats", from_input, momentum, eps
+        input, running, affine, "use_input_stats", use_input_stats, momentum, eps
     )
-    if from_input is True:
+    if use_input_stats is True:
         _require_spread(rest, "channel of a sample")
     return result

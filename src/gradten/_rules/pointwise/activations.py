@@ -3,17 +3,17 @@
 from contextlib import suppress
 
 from gradten._rules.common.broadcasting import broadcast
-from gradten._rules.common.fitting import floats
+from gradten._rules.common.fitting import fits, floats
 from gradten._rules.common.operands import combine, float_function, require_dense, require_dtype
 from gradten._rules.common.pointwise import number_function
 from gradten._rules.common.selection import Undecided, axis_at, or_unchecked, position
+from gradten._rules.common.shapes import replace_item
 from gradten._rules.common.table import register, rule
 from gradten._rules.common.values import as_choice, as_flag, check_fits, check_number
 from gradten._spec import dtypes
 from gradten._spec.printing import count, show_item, show_shape
-from gradten._spec.sizes import agree, floor_divide
+from gradten._spec.sizes import floor_divide
 from gradten._spec.spec import Axis, Dims, Spec, trailing
-from gradten._spec.unify import names_clash
 from gradten.errors import ArgumentError, ShapeError
 
 
@@ -96,8 +96,7 @@ def prelu(input: Spec, weight: Spec, dim: object = None) -> Spec:
     with suppress(Undecided):
         channels = axis_at(input.shape, position(input.shape, dim))
         slopes = axis_at(weight.shape, -1)
-        fits = agree(slopes.size, channels.size) and not names_clash(slopes.name, channels.name)
-        if not fits and slopes.size not in (1, None):
+        if not fits(slopes, channels) and slopes.size not in (1, None):
             raise ShapeError(
                 f"weight does not fit dim {dim!r}: {show_item(slopes)} and {show_item(channels)}"
             )
@@ -149,4 +148,4 @@ def _halved_shape(shape: Dims, dim: object) -> Dims:
     axis = axis_at(shape, index)
     if isinstance(axis.size, int) and axis.size % 2:
         raise ShapeError(f"{show_item(axis)} is odd, so it cannot be split in halves")
-    return (*shape[:index], Axis(axis.name, floor_divide(axis.size, 2)), *shape[index + 1 :])
+    return replace_item(shape, index, Axis(axis.name, floor_divide(axis.size, 2)))

@@ -69,21 +69,13 @@ def _quotient_dtype(a: DType, b: DType) -> DType | None:
     return _float_among(a, b) if dtypes.FLOATS & {a, b} else dtypes.float32
 
 
-def _times_number(x: Spec, dtype: DTypes) -> Spec:
-    """A tensor times a number, which keeps a sparse tensor sparse."""
-    return replace(x, dtype=dtype)
-
-
 def _additive(input: object, other: object, alpha: object = 1) -> Spec:
     tensors = known_tensors(input, other)
     _refuse_non_arithmetic(tensors)
     check_number("alpha", alpha)
     check_fits(alpha, tensors[0].dtype)
-    if (
-        len(tensors) == 2
-        and Sparse in (layouts := {x.layout for x in tensors})
-        and Dense not in layouts
-    ):
+    layouts = {x.layout for x in tensors}
+    if len(tensors) == 2 and Sparse in layouts and Dense not in layouts:
         shape = unify_shapes(tensors[0].shape, tensors[1].shape)
         kinds = any_gradient(tensors), Sparse, common_device(tensors), common_dtype(tensors)
         return Spec(*kinds, shape)
@@ -96,7 +88,8 @@ def _mul(input: object, other: object) -> Spec:
     tensors = known_tensors(input, other)
     if len(tensors) == 1:
         _refuse_non_arithmetic(tensors)
-        return _times_number(tensors[0], same_dtype(input, other))
+        # A sparse tensor times a number stays sparse.
+        return replace(tensors[0], dtype=same_dtype(input, other))
     dtype = _mixed_dtypes(tensors[0], tensors[1], _product_dtype)
     if not dtype:
         _refuse_non_arithmetic(tensors)
@@ -125,10 +118,6 @@ def _div(input: object, other: object, rounding_mode: object = None) -> Spec:
     return broadcast_result(tensors, dtype)
 
 
-def _true_divide(input: object, other: object) -> Spec:
-    return _div(input, other)
-
-
 def _pow(input: object, exponent: object) -> Spec:
     tensors = known_tensors(input, exponent)
     _refuse_non_arithmetic(tensors)
@@ -146,7 +135,7 @@ sub = register_binary("sub", _additive)
 mul = register_binary("mul", _mul)
 div = register_binary("div", _div)
 divide = register_binary("divide", _div)
-true_divide = register_binary("true_divide", _true_divide)
+true_divide = register_binary("true_divide", lambda input, other: _div(input, other))
 pow_ = register_binary("pow", _pow)
 sqrt = register("sqrt", float_function)
 
@@ -157,16 +146,16 @@ def neg(input: Spec) -> Spec:
     return input
 
 
+rsqrt = register("rsqrt", float_function)
+reciprocal = register("reciprocal", float_function)
+sign = register("sign", number_function)
+
+
 @rule
 def abs_(input: Spec) -> Spec:
     require_dense(input)
     require_dtype(input, dtypes.NUMBERS)
     return input
-
-
-rsqrt = register("rsqrt", float_function)
-reciprocal = register("reciprocal", float_function)
-sign = register("sign", number_function)
 
 
 @rule
@@ -190,9 +179,9 @@ def _division(input: object, other: object) -> Spec:
     return result
 
 
-floor_divide = register("floor_divide", _division, "left", "right")
-remainder = register("remainder", _division, "left", "right")
-fmod = register("fmod", _division, "left", "right")
+floor_divide = register_binary("floor_divide", _division)
+remainder = register_binary("remainder", _division)
+fmod = register_binary("fmod", _division)
 alias_operator("floordiv", floor_divide)
 alias_operator("mod", remainder)
 

@@ -2,7 +2,13 @@
 
 from dataclasses import replace
 
-from gradten._rules.common.pointwise import as_bools, broadcast_operands, predicate, tensors_among
+from gradten._rules.common.pointwise import (
+    as_bools,
+    broadcast_operands,
+    predicate,
+    register_binary,
+    tensors_among,
+)
 from gradten._rules.common.table import alias, alias_operator, register, rule
 from gradten._rules.common.values import check_fits
 from gradten._spec import dtypes
@@ -41,9 +47,9 @@ def _bitwise(input: object, other: object) -> Spec:
 logical_and = register("logical_and", _logical)
 logical_or = register("logical_or", _logical)
 logical_xor = register("logical_xor", _logical)
-bitwise_and = register("bitwise_and", _bitwise, "left", "right")
-bitwise_or = register("bitwise_or", _bitwise, "left", "right")
-bitwise_xor = register("bitwise_xor", _bitwise, "left", "right")
+bitwise_and = register_binary("bitwise_and", _bitwise)
+bitwise_or = register_binary("bitwise_or", _bitwise)
+bitwise_xor = register_binary("bitwise_xor", _bitwise)
 alias_operator("and", bitwise_and)
 alias_operator("or", bitwise_or)
 alias_operator("xor", bitwise_xor)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gradten._rules.common.alignment import exactly
+from gradten._rules.common.fitting import exactly
 from gradten._rules.common.operands import as_indices, combine, require_dense, require_dtype
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import as_flag, as_size

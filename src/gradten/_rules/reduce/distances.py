@@ -2,9 +2,8 @@
 
 from contextlib import suppress
 
-from gradten._rules.common.alignment import around
 from gradten._rules.common.broadcasting import broadcast
-from gradten._rules.common.fitting import check_positive, same_dim
+from gradten._rules.common.fitting import around, check_positive, same_dim
 from gradten._rules.common.operands import combine, require_dtype
 from gradten._rules.common.selection import Undecided, position, reduced_shape
 from gradten._rules.common.table import rule

@@ -2,15 +2,13 @@
 
 from dataclasses import replace
 
-from gradten._rules.common.alignment import around
+from gradten._rules.common.fitting import around, match_shapes
 from gradten._rules.common.operands import as_indices, combine, require_dense
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import Unknown, as_choice, as_flag, check_fits, check_number
 from gradten._spec import dtypes
-from gradten._spec.matching import unify_shapes
-from gradten._spec.printing import show_shape
 from gradten._spec.spec import ANY_SHAPE, Axis, Spec
-from gradten.errors import ArgumentError, ShapeError
+from gradten.errors import ArgumentError
 
 
 @rule
@@ -29,12 +27,7 @@ def searchsorted(
     result = as_indices(combine(sorted_sequence, input))
     if any(isinstance(item, Axis) for item in rows):
         _, batch, _ = around(input.shape, 0, 1, "with several rows to search, input")
-        try:
-            unify_shapes(batch, rows)
-        except ShapeError:
-            raise ShapeError(
-                f"the dims before the last differ: {show_shape(rows)} and {show_shape(batch)}"
-            ) from None
+        match_shapes(batch, rows, "the dims before the last differ: {1} and {0}")
     return result.shaped(input.shape)
 
 

@@ -1,25 +1,10 @@
 """Rules for `var_mean`, `std_mean`, `var` and `std`."""
 
-from gradten._rules.common.table import register, rule
+from gradten._rules.common.table import refine, register
 from gradten._rules.common.values import Unknown, as_flag, check_number
 from gradten._rules.reduce.sum_mean import mean
 from gradten._spec.spec import Spec
 from gradten.errors import ArgumentError
-
-
-@rule
-def var_mean(
-    input: Spec,
-    dim: object = None,
-    keepdim: object = False,
-    correction: object = None,
-    unbiased: object = None,
-) -> tuple[Spec, Spec]:
-    result = _spread(input, dim, keepdim, correction, unbiased)
-    return result, result
-
-
-std_mean = register("std_mean", var_mean.function)
 
 
 def _spread(
@@ -40,3 +25,5 @@ def _spread(
 
 var = register("var", _spread)
 std = register("std", _spread)
+var_mean = register("var_mean", refine(_spread, lambda result: (result, result)))
+std_mean = register("std_mean", var_mean.function)

@@ -17,7 +17,8 @@ from gradten._rules.common.notation import (
 from gradten._rules.common.operands import require_dense
 from gradten._rules.common.placing import as_text, lay_over, within_limits
 from gradten._rules.common.shape_arguments import Pairs
-from gradten._rules.common.table import Rule, rule
+from gradten._rules.common.shapes import total_size
+from gradten._rules.common.table import Rule, rule, shape_rule
 from gradten._rules.common.values import as_choice, as_size
 from gradten._rules.reduce import any_all, min_max, prod, sum_mean
 from gradten._spec import dtypes
@@ -86,9 +87,7 @@ def recipe(kind: Kind, input: Spec, text: str, lengths: Pairs) -> Recipe:
         if place is None or (len(place.factors) == 1 and ELLIPSIS not in place.factors):
             shape += items
         else:
-            shape.append(
-                Axis(None, product(i.size if isinstance(i, Axis) else None for i in items))
-            )
+            shape.append(Axis(None, total_size(items)))
     literal = all(isinstance(size, int) for size in given.values())
     return Recipe(
         tuple(axes), tuple(order), within_limits(tuple(shape), [input], all_given=literal)
@@ -177,20 +176,16 @@ def _new_axis(factor: Factor, given: Mapping[Factor, Size]) -> Axis:
     return Axis(None, given[factor])
 
 
-def _move_axes(kind: Kind, input: Spec, pattern: object, lengths: Pairs) -> Spec:
-    require_dense(input)
+@shape_rule
+def rearrange(input: Spec, pattern: object, lengths: Pairs = ()) -> Dims:
     text = as_text("pattern", pattern)
-    return input.shaped(ANY_SHAPE if text is None else recipe(kind, input, text, lengths).shape)
+    return ANY_SHAPE if text is None else recipe("rearrange", input, text, lengths).shape
 
 
-@rule
-def rearrange(input: Spec, pattern: object, lengths: Pairs = ()) -> Spec:
-    return _move_axes("rearrange", input, pattern, lengths)
-
-
-@rule
-def replicate(input: Spec, pattern: object, lengths: Pairs = ()) -> Spec:
-    return _move_axes("replicate", input, pattern, lengths)
+@shape_rule
+def replicate(input: Spec, pattern: object, lengths: Pairs = ()) -> Dims:
+    text = as_text("pattern", pattern)
+    return ANY_SHAPE if text is None else recipe("replicate", input, text, lengths).shape
 
 
 @rule

@@ -3,11 +3,10 @@
 from dataclasses import replace
 
 from gradten._rules.common.broadcasting import broadcast, stretches
-from gradten._rules.common.operands import require_dense
-from gradten._rules.common.selection import Undecided, axis_at, or_unchecked
+from gradten._rules.common.selection import Undecided, axis_at
 from gradten._rules.common.shape_arguments import Pairs, as_item, requested_items
 from gradten._rules.common.shapes import first_name
-from gradten._rules.common.table import rule
+from gradten._rules.common.table import rule, shape_rule
 from gradten._rules.common.values import as_size
 from gradten._spec.printing import count, show_item, show_shape
 from gradten._spec.sizes import agree
@@ -16,10 +15,19 @@ from gradten._spec.unify import unify_sizes
 from gradten.errors import ShapeError
 
 
-@rule
-def expand(input: Spec, sizes: tuple[object, ...] = (), named: Pairs = ()) -> Spec:
-    require_dense(input)
-    return input.shaped(_expanded_shape(input.shape, sizes, named))
+@shape_rule
+def expand(input: Spec, sizes: tuple[object, ...] = (), named: Pairs = ()) -> Dims:
+    shape = input.shape
+    requested = requested_items(sizes, named)
+    for index, (_, value) in enumerate(requested):
+        if isinstance(value, Group):
+            # The group is new only if the sizes behind it cover all of the input's dims.
+            behind = requested[index + 1 :]
+            if split(shape)[1] or len(shape) > len(behind):
+                raise Undecided
+            front = (as_item(*pair) for pair in requested[: index + 1])
+            return (*front, *_stretch_axes(shape, behind))
+    return _stretch_axes(shape, requested)
 
 
 @rule
@@ -35,20 +43,6 @@ def _behind(shape: Dims, rank: int) -> list[Axis | None]:
     if group:
         return [*[ANY_AXIS] * (rank - len(tail)), *tail]
     return [*[None] * (rank - len(head)), *head]
-
-
-@or_unchecked
-def _expanded_shape(shape: Dims, sizes: tuple[object, ...], named: Pairs) -> Dims:
-    requested = requested_items(sizes, named)
-    for index, (_, value) in enumerate(requested):
-        if isinstance(value, Group):
-            # The group is new only if the sizes behind it cover all of the input's dims.
-            behind = requested[index + 1 :]
-            if split(shape)[1] or len(shape) > len(behind):
-                raise Undecided
-            front = (as_item(*pair) for pair in requested[: index + 1])
-            return (*front, *_stretch_axes(shape, behind))
-    return _stretch_axes(shape, requested)
 
 
 def _stretch_axes(shape: Dims, requested: list[tuple[Name, object]]) -> Dims:
@@ -76,10 +70,9 @@ def _cannot_stretch(axis: Axis, target: Axis) -> ShapeError:
     )
 
 
-@rule
-def expand_as(input: Spec, other: Spec) -> Spec:
-    require_dense(input)
-    return input.shaped(stretched_to(input.shape, other.shape))
+@shape_rule
+def expand_as(input: Spec, other: Spec) -> Dims:
+    return stretched_to(input.shape, other.shape)
 
 
 def stretched_to(shape: Dims, target: Dims) -> Dims:

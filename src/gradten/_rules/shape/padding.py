@@ -1,8 +1,7 @@
 """Rules for `pad_sequence` and `pad`."""
 
-from gradten._rules.common.alignment import around
-from gradten._rules.common.operands import require_dense
-from gradten._rules.common.selection import axis_at, or_unchecked
+from gradten._rules.common.fitting import around
+from gradten._rules.common.selection import axis_at
 from gradten._rules.common.shapes import (
     as_int,
     as_items,
@@ -11,7 +10,7 @@ from gradten._rules.common.shapes import (
     open_group,
     replace_item,
 )
-from gradten._rules.common.table import rule
+from gradten._rules.common.table import rule, shape_rule
 from gradten._rules.common.values import Unknown, as_choice, as_flag, check_fits, check_number
 from gradten._rules.shape.joining import cat
 from gradten._spec.printing import count, show_item
@@ -52,20 +51,15 @@ def pad_sequence(
 PAD_MODES = ("constant", "reflect", "replicate", "circular")
 
 
-@rule
-def pad(input: Spec, pad: object, mode: object = "constant", value: object = None) -> Spec:
-    require_dense(input)
+@shape_rule
+def pad(input: Spec, pad: object, mode: object = "constant", value: object = None) -> Dims:
+    shape = input.shape
     how = as_choice("mode", mode, PAD_MODES)
     if value is not None:
         check_number("value", value)
         if how not in ("constant", None) and value != 0 and not isinstance(value, Unknown):
             raise ArgumentError(f"mode={how!r} takes no value")
         check_fits(value, input.dtype)
-    return input.shaped(_padded_shape(input.shape, pad, how))
-
-
-@or_unchecked
-def _padded_shape(shape: Dims, pad: object, mode: str | None) -> Dims:
     amounts = [as_int("an amount of padding", amount) for amount in as_items("pad", pad)]
     if len(amounts) % 2:
         raise ArgumentError(f"pad must hold two amounts for each dim, got {len(amounts)}")
@@ -78,7 +72,7 @@ def _padded_shape(shape: Dims, pad: object, mode: str | None) -> Dims:
     for index in range(pairs):
         place = len(shape) - 1 - index
         axis, (before, after) = axis_at(shape, place), amounts[2 * index : 2 * index + 2]
-        _check_padding(axis, before, after, mode)
+        _check_padding(axis, before, after, how)
         shape = replace_item(shape, place, Axis(axis.name, add(axis.size, add(before, after))))
     return shape
 

@@ -3,26 +3,23 @@
 from gradten._rules.common.operands import require_dense
 from gradten._rules.common.selection import Undecided, axis_at, or_unchecked, position
 from gradten._rules.common.shapes import as_count, index_kinds, replace_item, spread, total_size
-from gradten._rules.common.table import rule
+from gradten._rules.common.table import rule, shape_rule
 from gradten._spec.printing import show_item, show_shape
 from gradten._spec.sizes import agree, multiply
 from gradten._spec.spec import ANY_AXIS, UNCHECKED, Axis, Dims, Spec, split
 from gradten.errors import ShapeError
 
 
-@rule
-def repeat(input: Spec, sizes: object = ()) -> Spec:
-    require_dense(input)
-    return input.shaped(_tiled_shape(input.shape, sizes, every_dim=True))
+@shape_rule
+def repeat(input: Spec, sizes: object = ()) -> Dims:
+    return _tiled_shape(input.shape, sizes, every_dim=True)
 
 
-@rule
-def tile(input: Spec, dims: object = ()) -> Spec:
-    require_dense(input)
-    return input.shaped(_tiled_shape(input.shape, dims, every_dim=False))
+@shape_rule
+def tile(input: Spec, dims: object = ()) -> Dims:
+    return _tiled_shape(input.shape, dims, every_dim=False)
 
 
-@or_unchecked
 def _tiled_shape(shape: Dims, counts: object, every_dim: bool) -> Dims:
     times = [as_count("a number of copies", value) for value in spread("sizes", counts)]
     head, group, tail = split(shape)

@@ -2,34 +2,20 @@
 
 from collections.abc import Sequence
 
-from gradten._rules.common.operands import require_dense
-from gradten._rules.common.selection import (
-    Undecided,
-    axes_of,
-    axis_at,
-    or_unchecked,
-    position,
-    positions,
-)
+from gradten._rules.common.selection import axes_of, axis_at, position, position_pair, positions
 from gradten._rules.common.shape_arguments import Pairs, as_item, requested_dims, requested_items
-from gradten._rules.common.shapes import as_items, insert_axis, replace_item
-from gradten._rules.common.table import register, rule
+from gradten._rules.common.shapes import as_items, insert_axis, replace_item, total_size
+from gradten._rules.common.table import register, shape_rule
 from gradten._rules.common.values import Entries, Unknown, as_size
 from gradten._spec import sizes
 from gradten._spec.printing import count, show_item, show_shape
-from gradten._spec.sizes import Size, agree, as_variable, floor_divide, product
+from gradten._spec.sizes import agree, as_variable, floor_divide, product
 from gradten._spec.spec import Axis, Dims, Loose, Spec, split
 from gradten.errors import ShapeError
 
 
-@rule
-def reshape(input: Spec, shape: tuple[object, ...] = (), named: Pairs = ()) -> Spec:
-    require_dense(input)
-    return input.shaped(_new_shape(input.shape, shape, named))
-
-
-@or_unchecked
-def _new_shape(old: Dims, shape: tuple[object, ...], named: Pairs) -> Dims:
+@shape_rule
+def reshape(input: Spec, shape: tuple[object, ...] = (), named: Pairs = ()) -> Dims:
     requested = requested_items(shape, named)
     free = [i for i, (_, value) in enumerate(requested) if type(value) is int and value == -1]
     if len(free) > 1:
@@ -38,12 +24,15 @@ def _new_shape(old: Dims, shape: tuple[object, ...], named: Pairs) -> Dims:
         Axis(name, None) if index in free else as_item(name, value)
         for index, (name, value) in enumerate(requested)
     )
-    (head, group, tail), (new_head, new_group, new_tail) = split(old), split(wanted)
+    (head, group, tail), (new_head, new_group, new_tail) = split(input.shape), split(wanted)
     if group is None and new_group is None:
-        return _infer_size(head, list(new_head), free, old, wanted)
+        return _infer_size(head, list(new_head), free, input.shape, wanted)
     # A group that leads both shapes holds the same elements in each.
     if group and new_group and group.var and group.var == new_group.var and not head + new_head:
-        return (new_group, *_infer_size(tail, list(new_tail), [i - 1 for i in free], old, wanted))
+        return (
+            new_group,
+            *_infer_size(tail, list(new_tail), [i - 1 for i in free], input.shape, wanted),
+        )
     return wanted
 
 
@@ -51,31 +40,27 @@ def _infer_size(
     source: Sequence[Axis], new: list[Axis], free: list[int], old: Dims, wanted: Dims
 ) -> Dims:
     """`new` with the size at `free` worked out, if it holds the elements of `source` in order."""
-    total = _elements(source)
+    total = total_size(source)
     if free:
-        rest = _elements(new[: free[0]] + new[free[0] + 1 :])
+        rest = total_size(new[: free[0]] + new[free[0] + 1 :])
         if rest == 0:
             raise ShapeError("-1 could be any size, since the other sizes hold no elements")
         if isinstance(total, int) and isinstance(rest, int) and total % rest:
             raise ShapeError(f"{count(total, 'element')} cannot be divided by {rest}")
-        size = sizes.floor_divide(total, rest)
+        size = floor_divide(total, rest)
         if isinstance(size, sizes.Poly) and not sizes.is_inexact(size):
             # `seq * width // (heads * (width // heads))` is `seq`.
             plain = (a.size for a in source if as_variable(a.size) and not sizes.is_inexact(a.size))
             size = next((each for each in plain if agree(each, size)), size)
         new[free[0]] = Axis(new[free[0]].name, size)
-    elif not agree(total, _elements(new)):
+    elif not agree(total, total_size(new)):
         each = f" for each of {show_item(old[0])}" if len(old) > len(source) else ""
         raise ShapeError(
             f"{show_shape(old)} has {total} elements{each}, but {show_shape(wanted)} "
-            f"has {_elements(new)}"
+            f"has {total_size(new)}"
         )
     _check_order(source, new)
     return tuple(new)
-
-
-def _elements(axes: Sequence[Axis]) -> Size:
-    return sizes.product(axis.size for axis in axes)
 
 
 def _check_order(old: Sequence[Axis], new: Sequence[Axis]) -> None:
@@ -87,74 +72,49 @@ def _check_order(old: Sequence[Axis], new: Sequence[Axis]) -> None:
         return as_variable(a.size) is not None and a.size == b.size
 
     for index, axis in enumerate(old):
-        before = [_elements(new[:i]) for i, other in enumerate(new) if same(axis, other)]
+        before = [total_size(new[:i]) for i, other in enumerate(new) if same(axis, other)]
         twins = sum(same(axis, other) for other in old)
         if axis.size in (1, None) or not before or twins > len(before):
             continue
-        if not any(agree(_elements(old[:index]), elements) for elements in before):
+        if not any(agree(total_size(old[:index]), elements) for elements in before):
             raise ShapeError(
                 f"{show_shape(tuple(new))} would move {show_item(axis)}, and mix its elements",
                 remedy="reshape never reorders: reshape in the same order, then transpose",
             )
 
 
-@rule
-def flatten(input: Spec, start_dim: object = 0, end_dim: object = -1) -> Spec:
-    require_dense(input)
-    return input.shaped(_flat_shape(input.shape, start_dim, end_dim))
-
-
-@or_unchecked
-def _flat_shape(shape: Dims, start_dim: object, end_dim: object) -> Dims:
-    try:
-        start = position(shape, start_dim, scalar_ok=True)
-    except Undecided:
-        position(shape, end_dim, scalar_ok=True)
-        raise
-    end = position(shape, end_dim, scalar_ok=True)
+@shape_rule
+def flatten(input: Spec, start_dim: object = 0, end_dim: object = -1) -> Dims:
+    shape = input.shape
+    start, end = position_pair(shape, start_dim, end_dim)
     if start > end:
         raise ShapeError(f"start_dim {start_dim!r} comes after end_dim {end_dim!r}")
     if start == end and shape:
         return shape
-    merged = shape[start : end + 1]
-    size = sizes.product(item.size if isinstance(item, Axis) else None for item in merged)
-    return (*shape[:start], Axis(None, size), *shape[end + 1 :])
+    return (*shape[:start], Axis(None, total_size(shape[start : end + 1])), *shape[end + 1 :])
 
 
-@rule
-def unsqueeze(input: Spec, dim: object) -> Spec:
-    require_dense(input)
-    return input.shaped(insert_axis(input.shape, dim, 1))
+@shape_rule
+def unsqueeze(input: Spec, dim: object) -> Dims:
+    return insert_axis(input.shape, dim, 1)
 
 
-@rule
-def squeeze(input: Spec, dim: object) -> Spec:
-    require_dense(input)
-    return input.shaped(_squeezed_shape(input.shape, dim))
-
-
-@or_unchecked
-def _squeezed_shape(shape: Dims, dim: object) -> Dims:
-    chosen = positions(shape, dim)
-    for axis in (axis_at(shape, index) for index in chosen):
+@shape_rule
+def squeeze(input: Spec, dim: object) -> Dims:
+    chosen = positions(input.shape, dim)
+    for axis in (axis_at(input.shape, index) for index in chosen):
         if isinstance(axis.size, int) and axis.size != 1:
             raise ShapeError(
                 f"only a dim of size 1 can be squeezed, got {show_item(axis)}",
                 remedy="pick one element with .select(dim, index), or reduce the dim",
             )
-    return tuple(item for index, item in enumerate(shape) if index not in chosen)
+    return tuple(item for index, item in enumerate(input.shape) if index not in chosen)
 
 
-@rule
-def unflatten(input: Spec, dim: object, sizes: object) -> Spec:
-    require_dense(input)
-    return input.shaped(_unflattened_shape(input.shape, dim, sizes))
-
-
-@or_unchecked
-def _unflattened_shape(shape: Dims, dim: object, sizes: object) -> Dims:
-    place = position(shape, dim)
-    axis = axis_at(shape, place)
+@shape_rule
+def unflatten(input: Spec, dim: object, sizes: object) -> Dims:
+    place = position(input.shape, dim)
+    axis = axis_at(input.shape, place)
     requested = requested_dims(
         (sizes if isinstance(sizes, Entries) else as_items("sizes", sizes),), ()
     )
@@ -178,19 +138,18 @@ def _unflattened_shape(shape: Dims, dim: object, sizes: object) -> Dims:
         Axis(name, inferred if is_free else size)
         for (name, _), size, is_free in zip(requested, given, free, strict=True)
     ]
-    return replace_item(shape, place, *new)
+    return replace_item(input.shape, place, *new)
 
 
-def _reshape_as(input: Spec, other: Spec) -> Spec:
-    require_dense(input)
+@shape_rule
+def reshape_as(input: Spec, other: Spec) -> Dims:
     if other.rank is not None:
         axes = axes_of(other.shape)
         keys = [Unknown(str) if isinstance(axis.name, Loose) else axis.name for axis in axes]
         values = [Unknown(int) if axis.size is None else axis.size for axis in axes]
         reshape.function(input, (Entries(tuple(zip(keys, values, strict=True))),))
-    return input.shaped(other.shape)
+    return other.shape
 
 
 view = register("view", reshape.function)
-reshape_as = register("reshape_as", _reshape_as)
-view_as = register("view_as", _reshape_as)
+view_as = register("view_as", reshape_as.function)

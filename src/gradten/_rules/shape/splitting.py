@@ -3,9 +3,9 @@
 from functools import reduce
 
 from gradten._rules.common.operands import require_dense
-from gradten._rules.common.selection import Undecided, axis_at, or_unchecked, position
+from gradten._rules.common.selection import Undecided, axis_at, position
 from gradten._rules.common.shapes import Pieces, as_count, exceeds, replace_item
-from gradten._rules.common.table import rule
+from gradten._rules.common.table import rule, shape_rule
 from gradten._rules.common.values import UNKNOWN, Repeated, as_size
 from gradten._spec.printing import show_item
 from gradten._spec.sizes import Size, add, agree, floor_divide, multiply, subtract
@@ -13,21 +13,15 @@ from gradten._spec.spec import ANY_AXIS, ANY_SHAPE, Axis, Dims, Spec, join
 from gradten.errors import ShapeError
 
 
-@rule
-def unfold(input: Spec, dimension: object, size: object, step: object) -> Spec:
-    require_dense(input)
-    extent = as_count("size", size), as_count("step", step, 1)
-    return input.shaped(_unfolded_shape(input.shape, dimension, *extent))
-
-
-@or_unchecked
-def _unfolded_shape(shape: Dims, dim: object, size: Size, step: Size) -> Dims:
-    place = position(shape, dim)
-    axis = axis_at(shape, place)
+@shape_rule
+def unfold(input: Spec, dimension: object, size: object, step: object) -> Dims:
+    size, step = as_count("size", size), as_count("step", step, 1)
+    place = position(input.shape, dimension)
+    axis = axis_at(input.shape, place)
     if exceeds(size, axis.size):
         raise ShapeError(f"a window of {size} does not fit {show_item(axis)}")
     windows = add(floor_divide(subtract(axis.size, size), step), 1)
-    return (*replace_item(shape, place, Axis(axis.name, windows)), Axis(None, size))
+    return (*replace_item(input.shape, place, Axis(axis.name, windows)), Axis(None, size))
 
 
 # Nobody unpacks more pieces than this, so a longer tuple would only slow the checker down.

@@ -1,9 +1,14 @@
 """Rules for the operations in `_ops/shape/transpose.py`."""
 
-from gradten._rules.common.operands import require_dense
-from gradten._rules.common.selection import Undecided, axis_at, or_unchecked, position, positions
+from gradten._rules.common.selection import (
+    Undecided,
+    axis_at,
+    or_unchecked,
+    position_pair,
+    positions,
+)
 from gradten._rules.common.shapes import gap, of_rank, replace_item, spread
-from gradten._rules.common.table import register, rule
+from gradten._rules.common.table import rule, shape_rule
 from gradten._spec.kinds import Sparse
 from gradten._spec.printing import count
 from gradten._spec.spec import ANY_AXIS, ANY_SHAPE, Dims, Spec, split
@@ -21,25 +26,22 @@ def transpose(input: Spec, dim0: object, dim1: object) -> Spec:
 
 @or_unchecked
 def _swap_dims(shape: Dims, dim0: object, dim1: object) -> Dims:
-    try:
-        first = position(shape, dim0, scalar_ok=True)
-    except Undecided:
-        position(shape, dim1, scalar_ok=True)
-        raise
-    second = position(shape, dim1, scalar_ok=True)
+    first, second = position_pair(shape, dim0, dim1)
     items = list(shape)
     if first != second:
         items[first], items[second] = axis_at(shape, second), axis_at(shape, first)
     return tuple(items)
 
 
-def _matrix_transpose(input: Spec) -> Spec:
+@rule
+def mT(input: Spec) -> Spec:
     if input.rank is not None and input.rank < 2:
         raise ShapeError(f"expected at least 2 dims, got {input.rank}")
     return transpose.function(input, -2, -1)
 
 
-def _reverse_dims(input: Spec) -> Spec:
+@rule
+def T(input: Spec) -> Spec:
     if input.rank is None:
         return input.shaped(ANY_SHAPE)
     if input.rank != 2:
@@ -48,23 +50,14 @@ def _reverse_dims(input: Spec) -> Spec:
     return transpose.function(input, 0, 1)
 
 
-mT = register("mT", _matrix_transpose)
-T = register("T", _reverse_dims)
-
-
 @rule
 def swapaxes(input: Spec, axis0: object, axis1: object) -> Spec:
     return transpose.function(input, axis0, axis1)
 
 
-@rule
-def permute(input: Spec, dims: object = ()) -> Spec:
-    require_dense(input)
-    return input.shaped(_permute_dims(input.shape, dims))
-
-
-@or_unchecked
-def _permute_dims(shape: Dims, dims: object) -> Dims:
+@shape_rule
+def permute(input: Spec, dims: object = ()) -> Dims:
+    shape = input.shape
     order = spread("dims", dims)
     if shape == ANY_SHAPE:
         return shape
@@ -77,10 +70,18 @@ def _permute_dims(shape: Dims, dims: object) -> Dims:
         return (ANY_AXIS,) * len(order)
 
 
-@rule
-def movedim(input: Spec, source: object, destination: object) -> Spec:
-    require_dense(input)
-    return input.shaped(_move_dims(input.shape, source, destination))
+@shape_rule
+def movedim(input: Spec, source: object, destination: object) -> Dims:
+    shape = input.shape
+    if split(shape)[1] is None:
+        return tuple(shape[index] for index in moved_order(shape, source, destination))
+    # Beside a group, only a single dim is followed.
+    places = positions(shape, source)
+    if len(places) != 1 or type(destination) is not int:
+        raise Undecided
+    rest = replace_item(shape, places[0])
+    place = gap(rest, destination)
+    return (*rest[:place], shape[places[0]], *rest[place:])
 
 
 def moved_order(shape: Dims, source: object, destination: object) -> list[int]:
@@ -94,19 +95,6 @@ def moved_order(shape: Dims, source: object, destination: object) -> list[int]:
     for target, index in sorted(zip(targets, sources, strict=True)):
         order.insert(target, index)
     return order
-
-
-@or_unchecked
-def _move_dims(shape: Dims, source: object, destination: object) -> Dims:
-    if split(shape)[1] is None:
-        return tuple(shape[index] for index in moved_order(shape, source, destination))
-    # Beside a group, only a single dim is followed.
-    places = positions(shape, source)
-    if len(places) != 1 or type(destination) is not int:
-        raise Undecided
-    rest = replace_item(shape, places[0])
-    place = gap(rest, destination)
-    return (*rest[:place], shape[places[0]], *rest[place:])
 
 
 @rule

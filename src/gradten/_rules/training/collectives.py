@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from gradten._rules.common.operands import require_dense, require_dtype
-from gradten._rules.common.selection import Undecided, axis_at, position
+from gradten._rules.common.selection import axis_at, position
 from gradten._rules.common.shapes import as_count, replace_item
-from gradten._rules.common.table import rule
+from gradten._rules.common.table import rule, shape_rule
 from gradten._rules.common.values import as_choice
 from gradten._spec import dtypes, sizes
 from gradten._spec.printing import show_item
 from gradten._spec.sizes import Size, Var
-from gradten._spec.spec import ANY_SHAPE, Axis, Spec
+from gradten._spec.spec import Axis, Dims, Spec
 from gradten.errors import GradientError, ShapeError
 
 # One variable in the whole program, so that the shards of equal dims are equal.
@@ -35,18 +35,14 @@ def broadcast(input: Spec, src: object = 0) -> Spec:
     return replace(input, gradient=False)
 
 
-@rule
-def shard(input: Spec, dim: object = 0, ranks: Size = _RANKS) -> Spec:
-    require_dense(input)
-    try:
-        place = position(input.shape, dim)
-        axis = axis_at(input.shape, place)
-    except Undecided:
-        return input.shaped(ANY_SHAPE)
+@shape_rule
+def shard(input: Spec, dim: object = 0, ranks: Size = _RANKS) -> Dims:
+    place = position(input.shape, dim)
+    axis = axis_at(input.shape, place)
     if isinstance(axis.size, int) and isinstance(ranks, int) and axis.size % ranks:
         raise ShapeError(
             f"{show_item(axis)} is not a multiple of the {ranks} ranks",
             remedy="unequal parts would give some examples more weight than others",
         )
     part = Axis(axis.name, sizes.floor_divide(axis.size, ranks))
-    return input.shaped(replace_item(input.shape, place, part))
+    return replace_item(input.shape, place, part)

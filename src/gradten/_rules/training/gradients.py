@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from gradten._rules.common.operands import common_device, common_dtype, require_dense
+from gradten._rules.common.fitting import require_alike
+from gradten._rules.common.operands import require_dense
 from gradten._rules.common.table import Rule, register, rule
 from gradten._rules.common.values import Entries, Repeated, as_flag
 from gradten._spec import dtypes
-from gradten._spec.matching import unify_shapes
 from gradten._spec.printing import show_dtype, show_shape
 from gradten._spec.spec import Axis, Spec
 from gradten.errors import GradientError, ShapeError
@@ -40,9 +40,7 @@ def check_seed(output: Spec, gradient: Spec | None, keyword: str) -> None:
     require_dense(output)
     if gradient is not None:
         require_dense(gradient)
-        common_device([output, gradient])
-        common_dtype([output, gradient])
-        unify_shapes(output.shape, gradient.shape)
+        require_alike(output, gradient)
     elif any(isinstance(a, Axis) and a.size not in (1, None) for a in output.shape):
         raise ShapeError(
             f"expected a scalar, got {show_shape(output.shape)}",
@@ -109,33 +107,15 @@ def vjp(inputs: object) -> object:
 vjp_seed = Rule("vjp", lambda result, v: check_seed(result, v, "v"))
 
 
-def _set_grad(tensor: Spec, gradient: Spec) -> None:
-    common_device([tensor, gradient])
-    common_dtype([tensor, gradient])
-    unify_shapes(tensor.shape, gradient.shape)
-
-
-set_grad = Rule("grad", _set_grad)
+set_grad = Rule("grad", lambda tensor, gradient: require_alike(tensor, gradient))
 
 
 def _autograd_grad(
     outputs: object, inputs: object, grad_outputs: object = None, create_graph: object = False
 ) -> object:
     if isinstance(outputs, Spec) and isinstance(grad_outputs, Spec | None):
-        start.function(outputs, grad_outputs)
-    recorded = as_flag("create_graph", create_graph)
-
-    def gradient(x: object, label: str) -> object:
-        if isinstance(x, Repeated):
-            return Repeated(gradient(x.item, label))
-        if not isinstance(x, Spec):
-            return x
-        require_gradient(x, label)
-        return gradient_of(x, recorded)
-
-    if isinstance(inputs, tuple):
-        return tuple(gradient(x, f"inputs[{index}]") for index, x in enumerate(inputs))
-    found = gradient(inputs, "inputs")
+        _start(outputs, grad_outputs)
+    found = _gradients_of(inputs, "inputs", as_flag("create_graph", create_graph))
     return (found,) if isinstance(found, Spec) else found
 
 

@@ -1,11 +1,12 @@
 """Rules for writing given values. No write changes a shape, dtype, device or layout."""
 
-from gradten._rules.common.operands import common_device, common_dtype, require_dense
+from gradten._rules.common.fitting import require_alike
+from gradten._rules.common.operands import require_dense
 from gradten._rules.common.table import register
 from gradten._rules.common.values import Unknown, check_fits, number_type
 from gradten._rules.shape.expand import stretched_to
 from gradten._spec import dtypes
-from gradten._spec.matching import check_kinds, unify_shapes
+from gradten._spec.matching import check_kinds
 from gradten._spec.printing import show_dtype
 from gradten._spec.spec import Axis, Dims, Spec
 from gradten.errors import ArgumentError, DTypeError
@@ -55,9 +56,7 @@ def assigned(target: Spec, value: object) -> None:
 
 def _assign(input: Spec, value: Spec) -> None:
     check_kinds(Spec(layout=input.layout), value)
-    common_device([input, value])
-    common_dtype([input, value])
-    unify_shapes(input.shape, value.shape)
+    require_alike(input, value)
 
 
 assign = register("assign", _assign, "target")

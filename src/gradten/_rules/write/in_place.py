@@ -3,11 +3,12 @@
 from dataclasses import replace
 from functools import cache
 
+from gradten._rules.common.fitting import match_shapes
 from gradten._rules.common.table import Rule
-from gradten._spec.matching import check_kinds, narrow_kinds, unify_shapes
-from gradten._spec.printing import show_dtype, show_shape
+from gradten._spec.matching import check_kinds, narrow_kinds
+from gradten._spec.printing import show_dtype
 from gradten._spec.spec import ANY_NAME, Axis, Item, Spec
-from gradten.errors import DTypeError, GradientError, ShapeError
+from gradten.errors import DTypeError, GradientError
 
 _REBIND = "to get a new tensor, write x = x + y in place of x += y"
 
@@ -28,14 +29,8 @@ def fits(target: Spec, result: Spec) -> None:
             f"to {show_dtype(result.dtype)}",
             remedy=_REBIND,
         )
-    try:
-        unify_shapes(target.shape, result.shape)
-    except ShapeError:
-        raise ShapeError(
-            f"a write cannot change the shape from {show_shape(target.shape)} "
-            f"to {show_shape(result.shape)}",
-            remedy=_REBIND,
-        ) from None
+    refusal = "a write cannot change the shape from {} to {}"
+    match_shapes(target.shape, result.shape, refusal, _REBIND)
     check_kinds(Spec(layout=target.layout, device=target.device), result)
 
 
