@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, overload
 
-from gradten._core.boundary import public
+from gradten._core.boundary import during, public
 from gradten._core.dispatch import check
 from gradten._ops.training.gradients import gradients_of, labelled_inputs, retains, zero_gradient
 from gradten._rules.common.values import as_flag
 from gradten._rules.training import gradients as rules
 from gradten._tensor import Tensor
-from gradten.errors import ArgumentError, TensorError
+from gradten.errors import ArgumentError
 
 __all__ = ["grad"]
 
@@ -65,7 +65,7 @@ def grad(
     >>> slope.tolist()
     [3.0, 12.0]
     """
-    try:
+    with during("autograd.grad"):
         if only_inputs is not True:
             raise ArgumentError("only_inputs must be True", remedy="use backward() to fill .grad")
         retain = retains(retain_graph, create_graph)
@@ -83,8 +83,6 @@ def grad(
             rules.require_gradient(x._meta.spec, label)
         starts = list(zip(roots, seeds, strict=True))
         found = gradients_of(starts, labelled, retain, create_graph, unused)
-    except TensorError as error:
-        raise error.during("autograd.grad") from None
     return tuple(
         zero_gradient(x, create_graph) if gradient is None and fill_zeros else gradient
         for x, gradient in zip(labelled.values(), found, strict=True)

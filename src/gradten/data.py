@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 import gradten as gt
 from gradten._core.arguments import freeze, number
-from gradten._core.boundary import public
+from gradten._core.boundary import during, public
 from gradten._core.interception import announce_bypass, announce_change, is_computing
 from gradten._core.interrupts import uninterrupted
 from gradten._core.storage import is_tensor, pin_device, unnamed_axes
@@ -23,7 +23,7 @@ from gradten._rules.common.selection import position
 from gradten._rules.common.values import as_flag
 from gradten._spec.spec import Spec
 from gradten._tensor import Tensor
-from gradten.errors import ArgumentError, TensorError
+from gradten.errors import ArgumentError
 
 __all__ = ["Batches", "batches"]
 
@@ -279,7 +279,7 @@ def batches(
     pairs = zip(tensors, specs, strict=True)
     sources = [(x, position(spec.shape, selector)) for x, spec in pairs]
     rng, seed = stream(generator, "batches")._value.data, None
-    try:
+    with during("batches"):
         match freeze((0, 1) if shard is None else shard):
             case (int(rank), int(world)) if 0 <= rank < world:
                 rows = sources[0][0].shape[sources[0][1]]
@@ -292,8 +292,6 @@ def batches(
             seed = int(rng.integers(2**63))
             if world > 1 and is_computing():
                 seed = _seed_of_all_shards(seed, has_generator=generator is not None)
-    except TensorError as error:
-        raise error.during("batches") from None
     return Batches(sources, size, seed, drop_last, device, (rank, world))
 
 

@@ -9,16 +9,18 @@ from itertools import zip_longest
 
 import gradten as gt
 from gradten._backend import job
-from gradten._core.boundary import public
+from gradten._core.boundary import during, public
 from gradten._core.interception import announce_bypass, is_computing, repeat_on_replay
 from gradten._core.type_aliases import DeviceLike
+from gradten._ops.convert.sparse import without_entries
 from gradten._ops.training.collectives import all_reduce, broadcast, describe_type, shard
 from gradten._ops.training.state import is_frozen, is_trainable
+from gradten._ops.training.updates import wide_dtype
 from gradten._rules.common.shapes import as_count
 from gradten._rules.common.values import as_device
 from gradten._spec.printing import count
 from gradten._tensor import Tensor
-from gradten.errors import DeviceError, DistributedError, TensorError
+from gradten.errors import DeviceError, DistributedError
 from gradten.nn._module import require_module
 from gradten.optim._parameters import write_gradient
 from gradten.optim._scaling_cycles import share_cycle
@@ -48,7 +50,7 @@ def init(device: DeviceLike = "cpu") -> gt.CPU | gt.CUDA:
     >>> gt.distributed.init() == "cpu"
     True
     """
-    try:
+    with during("init"):
         ranks = job.current()
         if ranks.local_size > 1:
             share = max(1, (os.cpu_count() or 1) // ranks.local_size)
@@ -60,8 +62,6 @@ def init(device: DeviceLike = "cpu") -> gt.CPU | gt.CUDA:
             from gradten._backend.cuda.nccl import make_current
 
             make_current(chosen.index)
-    except TensorError as error:
-        raise error.during("init") from None
     return gt.zeros(0, device=device).device
 
 
@@ -158,10 +158,8 @@ def average_gradients(module: gt.nn.Module, *, bucket_bytes: int = 1 << 25) -> N
     [1.0]
     """
     require_module(module, "average_gradients")
-    try:
+    with during("average_gradients"):
         as_count("bucket_bytes", bucket_bytes, 1)
-    except TensorError as error:
-        raise error.during("average_gradients") from None
     if job.current().size == 1:
         return
     parameters = list(module.parameters())
@@ -170,7 +168,7 @@ def average_gradients(module: gt.nn.Module, *, bucket_bytes: int = 1 << 25) -> N
         if layout == "dense":
             dense.append(x)
         elif layout == "sparse":
-            write_gradient(x, all_reduce(_sparse_zeros(x) if x.grad is None else x.grad, "mean"))
+            write_gradient(x, all_reduce(without_entries(x) if x.grad is None else x.grad, "mean"))
     for bucket in _buckets(dense, bucket_bytes):
         sizes = [x.numel() for x in bucket]
         mean = all_reduce(gt.cat([*map(_flat_gradient, bucket)], 0), "mean")
@@ -205,30 +203,21 @@ def _agree_on_layouts(parameters: list[Tensor]) -> list[str]:
     return agreed
 
 
-def _sparse_zeros(x: Tensor) -> Tensor:
-    coordinates = gt.zeros(x.ndim, 0, dtype=gt.int64, device=x.device)
-    return gt.sparse_coo_tensor(coordinates, gt.zeros(0, dtype=x.dtype, device=x.device), x.shape)
-
-
-def _transfer_dtype(x: Tensor) -> gt.DType:
-    return gt.float32 if x.dtype.itemsize == 2 else x.dtype
-
-
 def _flat_gradient(x: Tensor) -> Tensor:
     if x.grad is None:
-        return gt.zeros(x.numel(), dtype=_transfer_dtype(x), device=x.device)
-    return x.grad.detach().to_dense().unnamed().reshape(x.numel()).to(_transfer_dtype(x))
+        return gt.zeros(x.numel(), dtype=wide_dtype(x.dtype), device=x.device)
+    return x.grad.detach().to_dense().unnamed().reshape(x.numel()).to(wide_dtype(x.dtype))
 
 
 def _buckets(parameters: list[Tensor], most_bytes: int) -> Iterator[list[Tensor]]:
     groups: dict[object, list[Tensor]] = {}
     for x in parameters:
-        groups.setdefault((x.device, _transfer_dtype(x)), []).append(x)
+        groups.setdefault((x.device, wide_dtype(x.dtype)), []).append(x)
     for group in groups.values():
         bucket: list[Tensor] = []
         filled = 0
         for x in group:
-            size = x.numel() * _transfer_dtype(x).itemsize
+            size = x.numel() * wide_dtype(x.dtype).itemsize
             if bucket and filled + size > most_bytes:
                 yield bucket
                 bucket, filled = [], 0

@@ -11,7 +11,7 @@ from functools import lru_cache
 from types import UnionType
 from typing import Any, Literal, TypeVar, TypeVarTuple, Union, get_args, get_origin
 
-from gradten._core.boundary import public
+from gradten._core.boundary import during, public
 from gradten._core.storage import is_tensor
 from gradten._spec import dtypes
 from gradten._spec.dtypes import DTypes
@@ -136,15 +136,13 @@ class Spelling:
 
 @lru_cache(4096)
 def _short_hint(spelling: str, base: object, text: str) -> Hint:
-    try:
+    with during(spelling):
         pattern = combine_spellings(
             pattern_of(base) or ANY_TENSOR,
             dtypes.SPELLINGS[spelling],
             parse_shape(text),
             Scoping.LOCAL,
         )
-    except TensorError as error:
-        raise error.during(spelling) from None
     name = f"{spelling}[{'Tensor' if base is Tensor else base}, {text!r}]"
     return _hint(name, pattern, None if getattr(base, "text", None) else text, None)
 

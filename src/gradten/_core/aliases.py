@@ -43,6 +43,7 @@ from gradten._core.interception import (
     is_computing,
     suspend_interceptors,
 )
+from gradten._core.plans import lower_alias
 from gradten._core.storage import Handle, Meta, NoData, Value
 from gradten._core.type_aliases import Tensor
 from gradten._rules.common.table import Rule
@@ -319,7 +320,7 @@ def _origin_of(x: Tensor, copier: str = "") -> Origin:
     return Origin(ref(root._value), root._meta, steps, further[1] if further else None, copier)
 
 
-DETACH = Op(rules.detach, lambda *_: Plan(lambda data: data, view=True))
+DETACH = Op(rules.detach, lower_alias)
 
 
 def snapshot(x: Tensor) -> Tensor:

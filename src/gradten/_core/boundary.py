@@ -86,6 +86,20 @@ def _wrapper_maker(parameters: str, arguments: str) -> Any:
     return namespace["wrap"]
 
 
+class during:
+    """A block that gives each `TensorError` raised in it the name of this operation."""
+
+    def __init__(self, operation: str) -> None:
+        self._operation = operation
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, TensorError):
+            error.during(self._operation)
+
+
 def trim(error: TensorError) -> None:
     """Drop the library's frames from the start of the traceback. Those of a callback stay."""
     traceback = error.__traceback__

@@ -174,6 +174,11 @@ class Op:
         return plan
 
 
+def lower_alias(*_: object) -> Plan:
+    """The plan of an operation whose result is its first operand's array, under another type."""
+    return Plan(lambda data: data, view=True)
+
+
 def operation(rule: Rule[Spec | tuple[Spec, ...]]) -> Callable[[Callable[..., Plan]], Op]:
     """Make an `Op` of the decorated `lower` function."""
     return lambda lower: Op(rule, lower)

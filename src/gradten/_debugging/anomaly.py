@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from gradten import _ops
 from gradten._core.autograd import Node, Recording, backpropagate
-from gradten._core.boundary import Line, public, user_line
+from gradten._core.boundary import Line, during, public, user_line
 from gradten._core.dispatch import copy_of, has_data
 from gradten._core.interception import Interceptor, KernelCall, intercept, suspend_interceptors
 from gradten._core.storage import is_tensor
@@ -17,7 +17,7 @@ from gradten._ops.write import assignment, in_place
 from gradten._rules.common.table import RULES
 from gradten._rules.common.values import as_flag
 from gradten._tensor import Tensor
-from gradten.errors import AnomalyError, TensorError
+from gradten.errors import AnomalyError
 
 _Rows = list[tuple[str, str]]
 
@@ -36,10 +36,8 @@ def detect_anomaly(enabled: bool = True) -> AbstractContextManager[None]:
     ...     print(error.operation, error.reason, sep=": ")
     sqrt: its backward pass made NaN in 1 of 2 elements
     """
-    try:
+    with during("detect_anomaly"):
         as_flag("enabled", enabled)
-    except TensorError as error:
-        raise error.during("detect_anomaly") from None
     return intercept(_Detector()) if enabled else nullcontext()
 
 

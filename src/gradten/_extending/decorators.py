@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypeVar, cast, overload
 
 from gradten._annotations.checked.decorator import wrap_checked
 from gradten._core.arguments import operand
-from gradten._core.boundary import public
+from gradten._core.boundary import during, public
 from gradten._core.dispatch import apply
 from gradten._core.storage import is_tensor
 from gradten._extending.formulas import LiveFormula
@@ -38,12 +38,9 @@ class Pointwise:
     @public
     def __init__(self, function: _Formula, derivatives: _Slopes = None) -> None:
         self._name = name = getattr(function, "__name__", "pointwise")
-        try:
+        with during(name):
             inputs = _inputs_of(function)
             self._formula = LiveFormula(name, inputs, function, _slopes(derivatives, len(inputs)))
-        except TensorError as error:
-            error.during(name)
-            raise
         self._defaults = tuple(each.default for each in inputs)
         self._least = sum(each.default is each.empty for each in inputs)
         update_wrapper(self, function, updated=())
@@ -166,13 +163,10 @@ def custom_op(
     def decorate(forward: _Function) -> _Function:
         # Two frames up is the caller of this function's wrapper.
         namespace = sys._getframe(2).f_locals
-        try:
+        with during(getattr(forward, "__name__", "custom_op")):
             _check_pair(forward, backward)
             checked = wrap_checked(with_backward(forward, backward), namespace)
             return cast(_Function, checked if rule is None else under_rule(checked, rule))
-        except TensorError as error:
-            error.during(getattr(forward, "__name__", "custom_op"))
-            raise
 
     return decorate
 

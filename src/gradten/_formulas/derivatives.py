@@ -25,6 +25,7 @@ from gradten._formulas.expr import (
     log,
     maximum,
     power,
+    replace_nodes,
     sigmoid,
     sign,
     sqrt,
@@ -192,10 +193,7 @@ def with_derivatives(formula: Formula) -> Formula:
     renamed: dict[Expr, Expr] = {
         Input(old): Input(new) for old, new in zip(formula.inputs, inputs, strict=True)
     }
-    for node in walk(formula.body):
-        if isinstance(node, Call):
-            renamed[node] = call(node.function, *(renamed.get(a, a) for a in node.arguments))
-    return differentiated(formula.name, inputs, renamed.get(formula.body, formula.body))
+    return differentiated(formula.name, inputs, replace_nodes(formula.body, renamed))
 
 
 def primitive(function: str) -> Formula:

@@ -21,6 +21,7 @@ from typing import Any
 
 from gradten._backend.protocol import Array
 from gradten._core.dispatch import RESULT, Derivative, Op, Plan, apply, check, handle, wrap
+from gradten._core.interception import validate
 from gradten._core.storage import Meta, meta_of, unnamed_axes
 from gradten._core.type_aliases import Tensor
 from gradten._formulas.formula import Formula
@@ -31,6 +32,7 @@ from gradten._rules.common.table import Rule
 from gradten._rules.convert import names as rules
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
+from gradten.errors import OutOfRangeError
 
 # A GPU needs larger blocks to be kept busy.
 _CPU_BLOCK, _GPU_BLOCK = 1 << 18, 1 << 25
@@ -143,6 +145,18 @@ def reduction_op(
         return Plan(kernel, Derivative(derivative, (0, *needs)))
 
     return Op(Rule(rule.name, with_statistics) if statistics else rule, lower)
+
+
+def require_range(operation: str, name: str, x: Tensor, most: int) -> None:
+    """Refuse the argument `x` unless its values lie from 0 to `most`. This waits for a GPU."""
+
+    def refuse_outside(x: Tensor) -> None:
+        wrong = (x < 0) | (x > most)
+        if wrong.any():
+            reason = f"{name} must be between 0 and {most}, got {x[wrong][0].item()}"
+            raise OutOfRangeError(reason).during(operation)
+
+    validate(refuse_outside, x)
 
 
 def block_size(device: object) -> int:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from gradten._rules.common.fitting import require_fit
 from gradten._rules.common.operands import require_dense
-from gradten._rules.common.selection import Undecided, axis_at, position
+from gradten._rules.common.selection import Undecided, axis_at, find_axis
 from gradten._rules.common.shapes import as_count, replace_item
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import Repeated, as_device, as_flag
@@ -54,8 +54,6 @@ def batches(
 
 def _place(x: Spec, dim: object) -> int | None:
     try:
-        place = position(x.shape, dim)
-        axis_at(x.shape, place)
+        return find_axis(x.shape, dim)[0]
     except Undecided:
         return None
-    return place

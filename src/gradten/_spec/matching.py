@@ -99,7 +99,7 @@ def align(pattern: Dims, shape: Dims) -> tuple[list[tuple[Axis, Axis]], Dims]:
 
 def check_placement(pairs: Iterable[tuple[Name, Axis]], exempt_letters: bool) -> None:
     """Refuse a dim that has one of the signature's words as its name, but is at another word."""
-    words = [(_word(name), axis) for name, axis in pairs]
+    words = [(word_of(name), axis) for name, axis in pairs]
     placed = {word for word, axis in words if word == axis.name or axis.name == ANY_NAME}
     wanted = {word for word, _ in words if word and not (exempt_letters and len(word) == 1)}
     for _, axis in words:
@@ -110,7 +110,8 @@ def check_placement(pairs: Iterable[tuple[Name, Axis]], exempt_letters: bool) ->
             )
 
 
-def _word(name: Name) -> str | None:
+def word_of(name: Name) -> str | None:
+    """The name of a dim, or else the word that a signature has for it."""
     return name.word if isinstance(name, Loose) else name
 
 
@@ -266,9 +267,9 @@ class Bindings:
         if known is None:
             for stretchy in self.stretched.get(var, ()):
                 _check_stretches(var, stretchy, dims)
-            self.groups[var] = tuple(map(_nameless, dims)) if result else dims
+            self.groups[var] = tuple(map(without_name, dims)) if result else dims
             return
-        merged = _unify_dims(known, tuple(map(_nameless, dims)) if result else dims)
+        merged = _unify_dims(known, tuple(map(without_name, dims)) if result else dims)
         if merged is None:
             raise ShapeError(f"*{var.name} is {show_shape(known)}, got {show_shape(dims)}")
         if not result:
@@ -295,7 +296,7 @@ class Bindings:
                 yield item
             else:
                 dims = self.groups.get(item.var, (Group(nameless=item.nameless),))
-                yield from (dims if known else map(_loosen_names, dims))
+                yield from (dims if known else map(with_any_name, dims))
 
     def _result_name(self, name: Name, known: bool) -> Name:
         if isinstance(name, str):
@@ -339,11 +340,11 @@ def _common_name(names: list[Name]) -> Name:
     return next((name for name in names if name), None)
 
 
-def _nameless(item: Item) -> Item:
+def without_name(item: Item) -> Item:
     return Axis(None, item.size) if isinstance(item, Axis) else Group(item.var, nameless=True)
 
 
-def _loosen_names(item: Item) -> Item:
+def with_any_name(item: Item) -> Item:
     return Axis(ANY_NAME, item.size) if isinstance(item, Axis) else Group(item.var)
 
 
@@ -366,7 +367,7 @@ def _unify_dims(a: Dims, b: Dims) -> Dims | None:
     if group and group.var and (other := split(rest)[1]) and other.var:
         rest = (Group(group.var, group.nameless and other.nameless),)
     elif group and not group.nameless:
-        rest = tuple(i if isinstance(i, Axis) and i.name else _loosen_names(i) for i in rest)
+        rest = tuple(i if isinstance(i, Axis) and i.name else with_any_name(i) for i in rest)
     axes = [unify_axes(x, y) for x, y in pairs]
     return (*axes[: len(head)], *rest, *axes[len(head) :])
 

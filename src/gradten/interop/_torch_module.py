@@ -6,17 +6,13 @@ Arguments, results and gradients are copied, as in `_from_torch`. Only a module'
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import gradten as gt
 from gradten._core.autograd import Node, Recording, ancestors
 from gradten._core.boundary import public
-from gradten._core.dispatch import Host, Joint, Plan, apply, operation
-from gradten._core.storage import Meta
 from gradten._ops.convert.other_libraries import require_torch
-from gradten._ops.training.gradients import writable_alias
-from gradten._rules.common.table import Rule
+from gradten._ops.training.gradients import gradients_of, writable_alias
 from gradten.errors import GradientError
 from gradten.interop._nested import find_nested, map_nested
 from gradten.interop._shared_state import SharedState
@@ -117,13 +113,6 @@ class GradtenModule(torch.nn.Module):  # type: ignore[misc, name-defined]
         self._state.reconcile(self)
 
 
-@operation(Rule("as_torch", lambda *outputs: replace(outputs[0], gradient=True)))
-def _JOINT_ROOT(result: Meta, *outputs: Meta) -> Plan:
-    """Join the outputs under one root, so that one backward pass gives each output its seed."""
-    joint = Joint(lambda _, wanted, seeds: seeds._value.data, (len(outputs),))
-    return Plan(lambda first, *_: first, joint=joint, view=True)
-
-
 class _RecordedCall:
     def __init__(self, inputs: list[gt.Tensor], outputs: list[gt.Tensor]) -> None:
         self.inputs, self.outputs = inputs, outputs
@@ -133,16 +122,12 @@ class _RecordedCall:
         started = [(y, g) for y, g in zip(self.outputs, given, strict=True) if g is not None]
         if not started:
             return [None] * len(self.inputs)
-        seeds = [gt.from_torch(g) for _, g in started]
-        with Recording(True):
-            root: gt.Tensor = apply(_JOINT_ROOT, (*[y for y, _ in started], Host(seeds)))
-        assert root._value.node
-        reached = set(ancestors(root._value.node))
-        wanted = [x for x in self.inputs if x._value.leaf in reached]
-        found = iter(gt.grad(root, wanted, seeds[0], retain_graph=True) if wanted else ())
+        seeded = [(y, gt.from_torch(g)) for y, g in started]
+        inputs = {f"input {index}": x for index, x in enumerate(self.inputs)}
+        found = gradients_of(seeded, inputs, retain=True, create=False, allow_unused=True)
         return [
-            _to_torch_gradient(x, next(found)) if x._value.leaf in reached else None
-            for x in self.inputs
+            None if gradient is None else _to_torch_gradient(x, gradient)
+            for x, gradient in zip(self.inputs, found, strict=True)
         ]
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Mapping
-from typing import Any, get_type_hints
+from typing import Any
 
 from gradten._annotations.checked import nestings
 from gradten._annotations.checked.decorator import wrap_checked
+from gradten._annotations.checked.reading import resolve_hint
 from gradten._annotations.hints import ANY_TENSOR
 
 _LOOKS_SHAPED = re.compile(r"""Tensor\s*(\[|,\s*\\?["'])""")
@@ -40,13 +41,8 @@ def check_methods(cls: type, scope: Mapping[str, object]) -> bool:
 
 def _has_shapes(annotation: object, function: Any, namespace: dict[str, object]) -> bool | None:
     """Whether an annotation has shapes, or `None` if it cannot be evaluated yet."""
-    holder = type("Holder", (), {"__annotations__": {"hint": annotation}})
-    generic = {variable.__name__: variable for variable in getattr(function, "__type_params__", ())}
     try:
-        hints = get_type_hints(
-            holder, function.__globals__, namespace | generic, include_extras=True
-        )
-        layout, _ = nestings.read(hints["hint"])
+        layout, _ = nestings.read(resolve_hint(annotation, function, namespace))
     except Exception:
         # An annotation is arbitrary code. If it has shapes, the first call reports the failure.
         return True if _LOOKS_SHAPED.search(str(annotation)) else None

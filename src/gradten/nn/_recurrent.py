@@ -7,12 +7,11 @@ from functools import partial
 from typing import Any, ClassVar, TypeAlias
 
 import gradten as gt
-from gradten._core.interception import validate as validate_values
 from gradten._core.storage import meta_of
 from gradten._core.type_aliases import DeviceLike
+from gradten._ops.compose import require_range
 from gradten._spec.spec import Spec
 from gradten._tensor import Tensor
-from gradten.errors import OutOfRangeError
 from gradten.nn._layer import (
     MaybeTensor,
     check_call,
@@ -248,7 +247,7 @@ class _Recurrent(_RecurrentWeights):
     def _unpadded_steps(self, lengths: Tensor, steps: int, time_dim: int) -> Tensor:
         """A mask that broadcasts to the input, and is false at the steps that are padding."""
         lengths = lengths.unnamed().long()
-        validate_values(partial(_check_lengths, layer_name(self), steps), lengths)
+        require_range(layer_name(self), "lengths", lengths, steps)
         unpadded = gt.arange(steps, device=lengths.device) < lengths.unsqueeze(-1)
         return unpadded.movedim(-1, time_dim).unsqueeze(-1)
 
@@ -374,10 +373,3 @@ class LSTM(_Recurrent):
     ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
         output, (h, c) = self._run(input, hx, lengths)
         return output, (h, c)
-
-
-def _check_lengths(layer: str, steps: int, lengths: Tensor) -> None:
-    wrong = (lengths < 0) | (lengths > steps)
-    if wrong.any():
-        reason = f"lengths must be between 0 and {steps}, got {lengths[wrong][0].item()}"
-        raise OutOfRangeError(reason).during(layer)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 
 import gradten as gt
 from gradten._core.type_aliases import DimLike
 from gradten._tensor import Tensor
-from gradten.nn._layer import PerDim, check_call, declare_options, named_as
+from gradten.nn._layer import PerDim, check_call, declare_options
 from gradten.nn._module import Module
 
 
@@ -36,13 +35,8 @@ class PixelShuffle(Module):
     upscale_factor: int
 
     def forward(self, input: Tensor) -> Tensor:
-        result = check_call(self, {"input": input})
-        *leading, channels, height, width = input.shape
-        r = self.upscale_factor
-        channels //= r * r
-        blocks = input.unnamed().reshape(math.prod(leading) * channels, r, r, height, width)
-        pixels = blocks.permute(0, 3, 1, 4, 2).reshape(*leading, channels, height * r, width * r)
-        return named_as(pixels, result)
+        check_call(self, {"input": input})
+        return gt.pixel_shuffle(input, self.upscale_factor)
 
 
 @declare_options

@@ -13,7 +13,7 @@ import numpy as np
 
 import gradten as gt
 from gradten._core.arguments import number
-from gradten._core.boundary import public
+from gradten._core.boundary import during, public
 from gradten._core.dispatch import require_tensor
 from gradten._core.interception import is_computing
 from gradten._core.storage import is_tensor
@@ -177,10 +177,8 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     >>> round(gt.nn.init.calculate_gain("relu"), 4)
     1.4142
     """
-    try:
+    with during("nn.init.calculate_gain"):
         return _gain(nonlinearity, param)
-    except TensorError as error:
-        raise error.during("nn.init.calculate_gain") from None
 
 
 def _fans(tensor: Tensor) -> tuple[int, int]:

@@ -3,7 +3,7 @@
 import math
 
 from gradten._core.arguments import as_float, number
-from gradten.errors import ArgumentError, TensorError
+from gradten.errors import ArgumentError
 
 
 def as_real(
@@ -24,17 +24,3 @@ def as_whole(name: str, value: object, least: int = 0) -> int:
     if type(given) is not int or given < least:
         raise ArgumentError(f"{name} must be an int of at least {least}, got {given!r}")
     return given
-
-
-class during:
-    """A block that gives each `TensorError` raised in it the name of this operation."""
-
-    def __init__(self, operation: str) -> None:
-        self._operation = operation
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, TensorError):
-            error.during(self._operation)

@@ -8,7 +8,7 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 import gradten as gt
-from gradten._core.boundary import public
+from gradten._core.boundary import during, public
 from gradten._core.interrupts import uninterrupted
 from gradten._core.storage import is_tensor
 from gradten._ops.training import state
@@ -18,7 +18,7 @@ from gradten._spec.kinds import Dense, WithoutGradient
 from gradten._tensor import Tensor
 from gradten.errors import GradientError
 from gradten.optim import _scaling_cycles
-from gradten.optim._arguments import as_real, during
+from gradten.optim._arguments import as_real
 from gradten.optim._parameters import (
     as_list,
     gradient_of,

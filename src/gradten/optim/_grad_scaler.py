@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import reduce
 
 import gradten as gt
-from gradten._core.boundary import public
+from gradten._core.boundary import during, public
 from gradten._core.dispatch import require_tensor
 from gradten._core.interception import announce_change, repeat_on_replay
 from gradten._core.interrupts import uninterrupted
@@ -17,7 +17,7 @@ from gradten._rules.common.values import as_flag
 from gradten._tensor import Tensor
 from gradten.errors import DTypeError, GradientError
 from gradten.optim import _exact_floats, _scaling_cycles
-from gradten.optim._arguments import as_real, as_whole, during
+from gradten.optim._arguments import as_real, as_whole
 from gradten.optim._clipping import Norm, clipping_factor, total_norm
 from gradten.optim._optimizer import Optimizer, require_optimizer
 from gradten.optim._parameters import gradient_of

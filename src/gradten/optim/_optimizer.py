@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar, overload
 
 import gradten as gt
 from gradten._core.autograd import Node, Recording
-from gradten._core.boundary import public
+from gradten._core.boundary import during, public
 from gradten._core.interception import (
     announce_bypass,
     announce_change,
@@ -32,9 +32,9 @@ from gradten._ops.training.updates import send, update_in_place
 from gradten._rules.common.values import as_flag
 from gradten._spec.printing import count, did_you_mean
 from gradten._tensor import Tensor
-from gradten.errors import ArgumentError, GradientError, TensorError
+from gradten.errors import ArgumentError, GradientError
 from gradten.optim import _exact_floats, _name_matching, _scaling_cycles
-from gradten.optim._arguments import as_real, during
+from gradten.optim._arguments import as_real
 from gradten.optim._clipping import clipping_factor, total_norm
 from gradten.optim._parameters import (
     Group,
@@ -229,10 +229,8 @@ class Optimizer:
         # The options are compared by identity, since `==` takes True for 1.
         if len(options) == len(self._options) and all(map(is_, options, self._options)):
             return
-        try:
+        with during("step"):
             group_updates = [self._update_of_group(group) for group in self.param_groups]
-        except TensorError as error:
-            raise error.during("step") from None
         announce_change(self, "_options", "_group_updates")
         self._changes["param_groups"] += group_updates != self._group_updates
         # `_options` is set last, so that an interrupted call is repeated in full.

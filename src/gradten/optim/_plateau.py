@@ -8,7 +8,7 @@ from typing import Literal
 
 import gradten as gt
 from gradten._core.arguments import number
-from gradten._core.boundary import public
+from gradten._core.boundary import during, public
 from gradten._core.interception import announce_change
 from gradten._core.interrupts import uninterrupted
 from gradten._core.storage import is_tensor
@@ -16,7 +16,7 @@ from gradten._ops.training import state_dicts
 from gradten._rules.common.values import as_choice, check_number
 from gradten._tensor import Tensor
 from gradten.optim import _exact_floats
-from gradten.optim._arguments import as_real, as_whole, during
+from gradten.optim._arguments import as_real, as_whole
 from gradten.optim._optimizer import Optimizer, require_optimizer
 
 

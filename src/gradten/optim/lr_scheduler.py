@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import gradten as gt
-from gradten._core.boundary import public
+from gradten._core.boundary import during, public
 from gradten._core.interception import announce_bypass, announce_change, repeat_on_replay
 from gradten._core.interrupts import uninterrupted
 from gradten._ops.training import state_dicts
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError
 from gradten.optim import _exact_floats, _name_matching
-from gradten.optim._arguments import as_real, as_whole, during
+from gradten.optim._arguments import as_real, as_whole
 from gradten.optim._optimizer import Optimizer, require_optimizer
 from gradten.optim._plateau import ReduceLROnPlateau
 from gradten.optim._schedule_chain import Schedule, ScheduleChain

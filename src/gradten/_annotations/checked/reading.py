@@ -11,18 +11,20 @@ from gradten._annotations.checked.stand_ins import with_stand_ins
 from gradten.errors import ArgumentError
 
 
+def resolve_hint(annotation: object, function: Any, namespace: dict[str, object]) -> Any:
+    """One annotation of `function` as an object, even if it is a string or holds one."""
+    holder = type("Holder", (), {"__annotations__": {"hint": annotation}})
+    generic = {variable.__name__: variable for variable in getattr(function, "__type_params__", ())}
+    hints = get_type_hints(holder, function.__globals__, namespace | generic, include_extras=True)
+    return hints["hint"]
+
+
 def resolve_hints(function: Any, namespace: dict[str, object]) -> dict[str, Any]:
     """The annotations as objects. One that names a type imported only for checkers is skipped."""
     hints: dict[str, Any] = {}
-    local = {
-        parameter.__name__: parameter for parameter in getattr(function, "__type_params__", ())
-    }
     for name, annotation in function.__annotations__.items():
-        holder = type("Holder", (), {"__annotations__": {name: annotation}})
         try:
-            hints |= get_type_hints(
-                holder, function.__globals__, namespace | local, include_extras=True
-            )
+            hints[name] = resolve_hint(annotation, function, namespace)
         except NameError as error:
             if "Tensor" in str(annotation):
                 raise ArgumentError(

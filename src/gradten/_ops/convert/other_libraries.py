@@ -21,10 +21,11 @@ from gradten._backend.protocol import Array
 from gradten._core.aliases import ancestry, is_twin
 from gradten._core.arguments import freeze
 from gradten._core.autograd import Loan
-from gradten._core.boundary import public
-from gradten._core.dispatch import Op, Plan, apply, check, copy_of, handle, reveal, wrap
+from gradten._core.boundary import during, public
+from gradten._core.dispatch import Op, apply, check, copy_of, handle, reveal, wrap
 from gradten._core.interception import announce_bypass
-from gradten._core.storage import Meta, backend_of, is_tensor, meta_of, unnamed_axes
+from gradten._core.plans import lower_alias
+from gradten._core.storage import backend_of, is_tensor, meta_of, unnamed_axes
 from gradten._core.type_aliases import NewTensor, Tensor
 from gradten._ops.convert.to_python import numpy
 from gradten._rules.common.operands import SPARSE_DTYPES, require_dtype
@@ -170,12 +171,8 @@ class _ForPlotting:
         return self if x is None else partial(_array, x)
 
 
-def _lower_adopt(result: Meta, *_: object) -> Plan:
-    return Plan(lambda data: data, view=True)
-
-
-_FROM_DLPACK = Op(rules.from_dlpack, _lower_adopt)
-_FROM_TORCH = Op(rules.from_torch, _lower_adopt)
+_FROM_DLPACK = Op(rules.from_dlpack, lower_alias)
+_FROM_TORCH = Op(rules.from_torch, lower_alias)
 
 
 def _device_of(source: SupportsDLPack) -> Device:
@@ -233,7 +230,7 @@ def from_dlpack(
     >>> gt.from_dlpack(np.zeros((2, 3), np.float32), names=("batch", None)).names
     ('batch', None)
     """
-    try:
+    with during("from_dlpack"):
         if not (hasattr(source, "__dlpack__") and hasattr(source, "__dlpack_device__")):
             raise ArgumentError(
                 f"source must be an array with __dlpack__, got {type(source).__name__}",
@@ -245,8 +242,6 @@ def from_dlpack(
         if operand._meta.sparse:
             raise LayoutError("DLPack has no sparse tensors", remedy="use gt.from_torch")
         return _adopt(_FROM_DLPACK, operand, names, requires_grad)
-    except TensorError as error:
-        raise error.during("from_dlpack") from None
 
 
 def is_of_torch(value: object) -> bool:
@@ -305,15 +300,13 @@ def from_torch(
     >>> gt.from_torch(torch.ones(2, 3), names=("batch", "feature")).size("feature")
     3
     """
-    try:
+    with during("from_torch"):
         if not is_of_torch(tensor):
             raise ArgumentError(
                 f"tensor must be a torch.Tensor, got {type(tensor).__name__}",
                 remedy="use gt.from_dlpack or gt.tensor",
             )
         return _adopt(_FROM_TORCH, of_torch(tensor, copy), names, requires_grad)
-    except TensorError as error:
-        raise error.during("from_torch") from None
 
 
 @public

@@ -142,6 +142,12 @@ def sparse_coo_tensor(
     return apply(_FROM_ENTRIES, (indices, values), (freeze(size),))
 
 
+def without_entries(x: Tensor) -> Tensor:
+    """Sparse zeros with the sizes, dtype and device of `x`."""
+    coordinates = x.new_zeros((x.ndim, 0), dtype=dtypes.int64)
+    return sparse_coo_tensor(coordinates, x.new_zeros((0,)), x.shape)
+
+
 @public
 def indices(x: Tensor, /) -> Constant:
     """The coordinates `[dims, entries]` of a sparse tensor's entries: each once, row by row.

@@ -7,14 +7,14 @@ from functools import partial
 
 from gradten._core.arguments import freeze, number, operand
 from gradten._core.boundary import public
-from gradten._core.dispatch import Derivative, Joint, Plan, apply, check, operation
+from gradten._core.dispatch import Derivative, Joint, Op, Plan, apply, check, operation
 from gradten._core.fusing import declined_plan, is_offered
 from gradten._core.interception import validate
 from gradten._core.storage import Meta, is_tensor
 from gradten._core.type_aliases import DimLike, Tensor
 from gradten._formulas.losses import classification as formulas
 from gradten._formulas.losses.classification import LOGIT_GRADIENT
-from gradten._ops.compose import conform, drop_names, ensure_shape, finish, fuse, prepare
+from gradten._ops.compose import conform, drop_names, finish, fuse, prepare
 from gradten._ops.create.primitives import positions_along
 from gradten._ops.index.primitives import gather_op
 from gradten._ops.losses.common import finish_losses, reduce_losses
@@ -167,21 +167,20 @@ def _cross_entropies(
     labels = drop_names(target).to(dtypes.int64)
     counted = labels != ignored
     labels = labels * counted
-    picked = _pick(scores, labels, axis)
+    picked = _pick(_PICK, scores, labels, axis)
     if smoothing:
         picked = picked * (1 - smoothing) + scores.sum(axis) * (smoothing / classes)
     count = counted.sum()
     if weight is not None:
-        weights = _pick(prepare(weight), to_shape(labels, (math.prod(labels.shape),)), None)
-        count = where(counted, to_shape(weights, labels.shape), 0).sum()
+        count = where(counted, _pick(_PICK, prepare(weight), labels, None), 0).sum()
     return where(counted, -picked, 0), count
 
 
-def _pick(x: Tensor, labels: Tensor, axis: int | None) -> Tensor:
+def _pick(gather: Op, x: Tensor, labels: Tensor, axis: int | None) -> Tensor:
     """The entry of `x` that each label selects along `axis`, or from a vector."""
     shape = labels.shape
-    index = labels if axis is None else to_shape(labels, (*shape[:axis], 1, *shape[axis:]))
-    return to_shape(apply(_PICK, (x, index), (axis or 0,)), shape)
+    spread = (math.prod(shape),) if axis is None else (*shape[:axis], 1, *shape[axis:])
+    return to_shape(apply(gather, (x, to_shape(labels, spread)), (axis or 0,)), shape)
 
 
 @public
@@ -244,21 +243,18 @@ def nll_loss(
     """
     selector, ignored = freeze(dim), number(ignore_index)
     result = check(rules.nll_loss, (input, target, weight), selector, ignored, reduction)
-    axis, shape = position(input._meta.spec.shape, selector), target.shape
+    axis = position(input._meta.spec.shape, selector)
     labels = prepare(target).to(dtypes.int64)
     counted = labels != ignored
-    labels = ensure_shape(labels * counted, (*shape[:axis], 1, *shape[axis:]))
+    labels = labels * counted
     try:
-        losses = -ensure_shape(apply(_PICK_FOR_NLL, (prepare(input), labels), (axis,)), shape)
+        losses = -_pick(_PICK_FOR_NLL, prepare(input), labels, axis)
     except OutOfRangeError as error:
         error.operands = tuple(rules.nll_loss.operands(input._meta.spec, target._meta.spec))
         raise
     shares = counted
     if weight is not None:
-        flat = ensure_shape(labels, (math.prod(shape),))
-        shares = where(
-            counted, ensure_shape(apply(_PICK_FOR_NLL, (prepare(weight), flat), (0,)), shape), 0
-        )
+        shares = where(counted, _pick(_PICK_FOR_NLL, prepare(weight), labels, None), 0)
     losses = where(counted, losses, 0) * shares
     if reduction == "mean":
         return finish(losses.sum() / shares.sum(), result)

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import math
-from functools import partial
 
 from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import check
-from gradten._core.interception import validate
 from gradten._core.type_aliases import Tensor
-from gradten._ops.compose import drop_names, prepare
+from gradten._ops.compose import drop_names, prepare, require_range
 from gradten._ops.create.ranges import arange
 from gradten._ops.losses.common import finish_losses
 from gradten._ops.pointwise.where import where
 from gradten._ops.shape.joining import stack
 from gradten._ops.shape.padding import pad
 from gradten._rules.losses import ctc as rules
-from gradten.errors import OutOfRangeError
 
 __all__ = ["ctc_loss"]
 
@@ -50,27 +47,16 @@ def ctc_loss(
     result = check(rules.ctc_loss, (log_probs, *integers), *options)
     labels, frames, lengths = (drop_names(x).long() for x in integers)
     steps, _, classes = log_probs.shape
-    _check_range("input_lengths", frames, steps)
-    _check_range("target_lengths", lengths, labels.shape[1])
+    require_range("ctc_loss", "input_lengths", frames, steps)
+    require_range("ctc_loss", "target_lengths", lengths, labels.shape[1])
     labels = where(arange(labels.shape[1], device=labels.device) < lengths[:, None], labels, blank)
-    _check_range("targets", labels, classes - 1)
+    require_range("ctc_loss", "targets", labels, classes - 1)
 
     total = _log_likelihood(prepare(log_probs), labels, frames, lengths, blank)
     losses = where(total.eq(_NEVER), 0.0 if zero_infinity else math.inf, -total)
     if reduction == "mean":
         losses = losses / lengths.clamp(min=1)
     return finish_losses(losses, reduction, result)
-
-
-def _check_range(name: str, x: Tensor, most: int) -> None:
-    validate(partial(_refuse_outside, name, most), x)
-
-
-def _refuse_outside(name: str, most: int, x: Tensor) -> None:
-    wrong = (x < 0) | (x > most)
-    if wrong.any():
-        reason = f"{name} must be between 0 and {most}, got {x[wrong][0].item()}"
-        raise OutOfRangeError(reason).during("ctc_loss")
 
 
 def _log_likelihood(

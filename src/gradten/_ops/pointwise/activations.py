@@ -12,7 +12,7 @@ from gradten._core.type_aliases import DimLike, Tensor, TensorT
 from gradten._formulas.formula import Formula
 from gradten._formulas.pointwise import activations as formulas
 from gradten._ops.compose import finish, prepare, relabel
-from gradten._ops.pointwise.lowering import formula_op, pointwise
+from gradten._ops.pointwise.lowering import formula_op, option_op, pointwise
 from gradten._ops.shape.primitives import to_shape
 from gradten._ops.shape.splitting import chunk
 from gradten._rules.common.selection import position
@@ -47,11 +47,15 @@ _HARDSWISH = formula_op(rules.hardswish, formulas.HARDSWISH)
 _SELU = formula_op(rules.selu, formulas.SELU)
 _SIGMOID = formula_op(rules.sigmoid, formulas.SIGMOID)
 _TANH = formula_op(rules.tanh, formulas.TANH)
-
-
-@operation(rules.threshold)
-def _THRESHOLD(result: Meta, x: Meta, threshold: float, value: float) -> Plan:
-    return pointwise(formulas.THRESHOLD, result, x, constants=(threshold, value))
+_SILU = formula_op(rules.silu, formulas.SILU)
+_LOGSIGMOID = formula_op(rules.logsigmoid, formulas.LOGSIGMOID)
+_MISH = formula_op(rules.mish, formulas.MISH)
+_HARDSIGMOID = formula_op(rules.hardsigmoid, formulas.HARDSIGMOID)
+_SOFTSIGN = formula_op(rules.softsign, formulas.SOFTSIGN)
+_PRELU = formula_op(rules.prelu, formulas.PRELU)
+_THRESHOLD = option_op(rules.threshold, formulas.THRESHOLD)
+_LEAKY_RELU = option_op(rules.leaky_relu, formulas.PRELU)
+_SOFTPLUS = option_op(rules.softplus, formulas.SOFTPLUS)
 
 
 @public
@@ -179,11 +183,6 @@ def celu(input: TensorT, alpha: float = 1.0, *, out: TensorT | None = None) -> T
     return apply(_CELU, (input,), (number(alpha),), out)
 
 
-@operation(rules.leaky_relu)
-def _LEAKY_RELU(result: Meta, x: Meta, slope: float) -> Plan:
-    return pointwise(formulas.PRELU, result, x, constants=(slope,))
-
-
 @public
 def leaky_relu(
     input: TensorT, negative_slope: float = 0.01, *, out: TensorT | None = None
@@ -194,9 +193,6 @@ def leaky_relu(
     [-0.5, 2.0]
     """
     return apply(_LEAKY_RELU, (input,), (number(negative_slope),), out)
-
-
-_PRELU = formula_op(rules.prelu, formulas.PRELU)
 
 
 @public
@@ -238,13 +234,6 @@ def tanh(input: TensorT, *, out: TensorT | None = None) -> TensorT:
     0.7616
     """
     return apply(_TANH, (input,), (), out)
-
-
-_SILU = formula_op(rules.silu, formulas.SILU)
-_LOGSIGMOID = formula_op(rules.logsigmoid, formulas.LOGSIGMOID)
-_MISH = formula_op(rules.mish, formulas.MISH)
-_HARDSIGMOID = formula_op(rules.hardsigmoid, formulas.HARDSIGMOID)
-_SOFTSIGN = formula_op(rules.softsign, formulas.SOFTSIGN)
 
 
 @public
@@ -310,11 +299,6 @@ def relu6(input: TensorT, *, out: TensorT | None = None) -> TensorT:
     [0.0, 3.0, 6.0]
     """
     return apply(_RELU6, (input,), (), out)
-
-
-@operation(rules.softplus)
-def _SOFTPLUS(result: Meta, x: Meta, beta: float, threshold: float) -> Plan:
-    return pointwise(formulas.SOFTPLUS, result, x, constants=(beta, threshold))
 
 
 @public

@@ -60,6 +60,11 @@ def formula_op(rule: Rule[Spec], formula: Formula) -> Op:
     return Op(rule, partial(pointwise, formula))
 
 
+def option_op(rule: Rule[Spec], formula: Formula) -> Op:
+    """The operation that applies `formula` to one operand, with its options as the constants."""
+    return Op(rule, lambda result, x, *options: pointwise(formula, result, x, constants=options))
+
+
 def _with_constants(kernel: Kernel, constants: tuple[float, ...]) -> Kernel:
     """`kernel`, with the `constants` passed after its operand. Only unary formulas have any."""
     if not constants:

@@ -8,7 +8,7 @@ from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.checks import SizedByValues
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation, reveal
-from gradten._core.storage import Meta, unnamed_axes
+from gradten._core.storage import Meta
 from gradten._core.type_aliases import DimsLike, Tensor
 from gradten._ops.compose import relabel
 from gradten._ops.create.constants import ones
@@ -17,11 +17,10 @@ from gradten._ops.pointwise.where import where
 from gradten._ops.reduce.cumulative import cumsum
 from gradten._ops.reduce.min_max import amax, amin
 from gradten._ops.reduce.sorting import sorting_indices, take
-from gradten._ops.shape.primitives import stretch, to_shape
+from gradten._ops.shape.primitives import sized_spec, stretch, to_shape
 from gradten._rules.common.table import Rule
 from gradten._rules.reduce import counting as rules
 from gradten._spec import dtypes
-from gradten._spec.spec import Spec
 from gradten.errors import OutOfRangeError
 
 __all__ = ["bincount", "count_nonzero", "unique"]
@@ -38,11 +37,7 @@ def count_nonzero(input: Tensor, dim: DimsLike | None = None) -> Tensor:
     return input.ne(False).sum(dim)
 
 
-def _bins(weights: Spec, input: Spec, length: int) -> Spec:
-    return weights.shaped(unnamed_axes((length,)))
-
-
-@operation(Rule("bincount", _bins))
+@operation(Rule("bincount", lambda weights, input, length: sized_spec(weights, (length,))))
 def _BINS(result: Meta, weights: Meta, indices: Meta, length: int) -> Plan:
     return Plan(
         result.backend.scatter_add(result.array_type, indices.array_type, 0),

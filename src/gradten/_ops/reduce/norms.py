@@ -108,10 +108,6 @@ def norm(
     return apply(_NORM, (input,), (freeze(dim), keepdim, _order_option(p)))
 
 
-def _at_least(x: Tensor, floor: float) -> Tensor:
-    return where_ops.where(x < floor, floor, x)
-
-
 @public
 def normalize(input: Tensor, p: float = 2.0, *, dim: DimsLike, eps: float = 1e-12) -> Tensor:
     """`x / max(norm(x, p, dim), eps)`: vectors of length 1 along `dim`.
@@ -121,7 +117,8 @@ def normalize(input: Tensor, p: float = 2.0, *, dim: DimsLike, eps: float = 1e-1
     """
     check(rules.normalize, (input,), freeze(dim), _order_option(p), number(eps))
     x = widen(input)
-    return (x / _at_least(norm(x, p, dim, True), eps)).to(input.dtype)
+    length = norm(x, p, dim, True)
+    return (x / where_ops.where(length < eps, eps, length)).to(input.dtype)
 
 
 class Methods:

@@ -10,7 +10,7 @@ from gradten._core.aliases import view
 from gradten._core.arguments import freeze, pairs
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Op, Plan, apply, check
-from gradten._core.storage import Meta, unnamed_axes
+from gradten._core.storage import Meta
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import conform
 from gradten._ops.reduce.any_all import all, any
@@ -18,11 +18,11 @@ from gradten._ops.reduce.min_max import amax, amin
 from gradten._ops.reduce.primitives import sum_to
 from gradten._ops.reduce.prod import prod
 from gradten._ops.reduce.sum_mean import mean, sum
-from gradten._ops.shape.primitives import Ints, to_shape
+from gradten._ops.shape.primitives import Ints, sized_spec, to_shape
 from gradten._rules.common.shape_arguments import Pairs
 from gradten._rules.common.table import Rule
 from gradten._rules.shape import einops as rules
-from gradten._spec.spec import Axis, Item, Spec
+from gradten._spec.spec import Axis, Item
 
 __all__ = ["rearrange", "reduce", "replicate"]
 
@@ -65,11 +65,9 @@ def _lower_regrouping(result: Meta, x: Meta, steps: Regrouping) -> Plan:
     return Plan(kernel, Derivative(derivative), view=True, write_back=write_back)
 
 
-def _regroup_spec(input: Spec, steps: Regrouping) -> Spec:
-    return input.shaped(unnamed_axes(steps.shape))
-
-
-REGROUP = Op(Rule("rearrange", _regroup_spec), _lower_regrouping)
+REGROUP = Op(
+    Rule("rearrange", lambda input, steps: sized_spec(input, steps.shape)), _lower_regrouping
+)
 
 
 def regroup(x: Tensor, steps: Regrouping) -> Tensor:

@@ -12,7 +12,7 @@ from typing import Any, Literal, overload
 
 from gradten._core.aliases import DETACH, counts_as_packed, snapshot
 from gradten._core.autograd import Edge, Node, Recording, backpropagate, recording
-from gradten._core.boundary import public
+from gradten._core.boundary import during, public
 from gradten._core.dispatch import (
     Op,
     Plan,
@@ -26,6 +26,7 @@ from gradten._core.dispatch import (
 from gradten._core.handles import handle_as
 from gradten._core.interception import announce_change, announce_grad_read, any_interceptor
 from gradten._core.places import locate
+from gradten._core.plans import lower_alias
 from gradten._core.storage import Meta, Value, is_tensor, meta_of
 from gradten._core.type_aliases import Constant, Tensor
 from gradten._core.writing import update
@@ -54,17 +55,13 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_unlock)
 
 
-def _lower_alias(result: Meta, x: Meta) -> Plan:
-    return Plan(lambda data: data, view=True)
-
-
 def _new_leaf(input: Spec) -> Spec:
     rules.parameter.function(input)
     return replace(input, gradient=True)
 
 
-_PARAMETER = Op(Rule("parameter", _new_leaf), _lower_alias)
-_VJP_INPUT = Op(Rule("vjp", _new_leaf), _lower_alias)
+_PARAMETER = Op(Rule("parameter", _new_leaf), lower_alias)
+_VJP_INPUT = Op(Rule("vjp", _new_leaf), lower_alias)
 
 
 @public
@@ -505,16 +502,13 @@ def vjp(
     >>> y.tolist(), dx.tolist()
     ([0.0, 2.0], [0.0, 5.0])
     """
-    try:
+    with during("vjp"):
         if not callable(func):
             raise ArgumentError(f"func must be a function, got {type(func).__name__}")
         leaves = {key: apply(_VJP_INPUT, (x,)) for key, x in labelled_inputs(inputs).items()}
         with Recording(True):
             output = func(*map(writable_alias, leaves.values()))
         require_tensor(output, "the result of func")
-    except TensorError as error:
-        error.during("vjp")
-        raise
     check(rules.vjp_seed, (output, v))
     try:
         if output._value.node is None:

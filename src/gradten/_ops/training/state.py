@@ -9,7 +9,7 @@ from typing import Any
 
 from gradten._backend.protocol import Array
 from gradten._core.autograd import Edge, Node, leaf
-from gradten._core.boundary import public
+from gradten._core.boundary import during, public
 from gradten._core.dispatch import check, copy_of, handle, has_data, stable_data
 from gradten._core.handles import handle_as, handles_of
 from gradten._core.interception import announce_change
@@ -18,8 +18,8 @@ from gradten._core.type_aliases import Constant, Tensor
 from gradten._ops.compose import relabel
 from gradten._ops.shape.primitives import stretch
 from gradten._rules.common.table import Rule
+from gradten._rules.common.values import as_flag
 from gradten._rules.training import gradients as rules
-from gradten.errors import ArgumentError
 
 __all__ = ["buffer"]
 
@@ -53,9 +53,8 @@ def buffer(input: Tensor, *, persistent: bool = True) -> Constant:
     gradten.float64
     """
     meta = check(_WITHOUT_GRADIENT, (input,))
-    if not isinstance(persistent, bool):
-        reason = f"persistent must be True or False, got {persistent!r}"
-        raise ArgumentError(reason).during("buffer")
+    with during("buffer"):
+        as_flag("persistent", persistent)
     return handle(meta, share_data(input, _Buffer() if persistent else _TransientBuffer()))
 
 

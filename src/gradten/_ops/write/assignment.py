@@ -16,7 +16,7 @@ from gradten._core.places import WritePlace, locate
 from gradten._core.storage import Meta, is_tensor, meta_of
 from gradten._core.type_aliases import Tensor, TensorT
 from gradten._core.writing import ASSIGN, edit, store, update
-from gradten._ops.convert.sparse import sparse_coo_tensor
+from gradten._ops.convert.sparse import without_entries
 from gradten._ops.create.primitives import repeat_number
 from gradten._ops.index.getitem import Index, basic_view, indexed_view, resolve
 from gradten._ops.index.masks import masked_fill
@@ -110,7 +110,7 @@ def setitem(x: Tensor, key: Index, value: Tensor | float, /) -> None:
             store(place, _source(_ASSIGNED, x, part._meta, value))
     elif is_tensor(key) and _is_mask_of(x, key) and not (is_tensor(value) and value.ndim):
         # Unlike a lookup, this needs no count of the mask's elements, so nothing waits for a GPU.
-        scalar = _source(_ASSIGNED, x, _scalar(x._meta), value)
+        scalar = _source(_ASSIGNED, x, meta_of(x._meta.spec.shaped(())), value)
         mask = to_shape(key, key._meta.shape + (1,) * (x.ndim - key.ndim))
         update(locate(x, _ITEM), masked_fill, mask, scalar)
     else:
@@ -122,10 +122,6 @@ def _is_mask_of(x: Tensor, key: Tensor) -> bool:
     if meta.dtype is not dtypes.bool or meta.shape != held.shape[: len(meta.shape)]:
         return False
     return all(None in pair or pair[0] == pair[1] for pair in zip(meta.names, held.names))  # noqa: B905
-
-
-def _scalar(meta: Meta) -> Meta:
-    return meta_of(meta.spec.shaped(()))
 
 
 def put_at(
@@ -191,16 +187,11 @@ def fill_(target: TensorT, /, value: Tensor | float) -> TensorT:
     return target
 
 
-def _without_entries(x: Tensor) -> Tensor:
-    coordinates = x.new_zeros((x.ndim, 0), dtype=dtypes.int64)
-    return sparse_coo_tensor(coordinates, x.new_zeros((0,)), x.shape)
-
-
 @public
 def zero_(target: TensorT, /) -> TensorT:
     """Write zero to every element."""
     if target._meta.sparse:
-        update(locate(target, "zero_"), _without_entries)
+        update(locate(target, "zero_"), without_entries)
     else:
         fill(target, 0, "zero_")
     return target

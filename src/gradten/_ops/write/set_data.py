@@ -9,6 +9,7 @@ from gradten._core.interception import announce_change, is_computing
 from gradten._core.storage import Value
 from gradten._core.type_aliases import Tensor
 from gradten._core.writing import take_over
+from gradten._ops.training.state import share_data
 from gradten._ops.write.assignment import is_same_way
 from gradten._rules.write import set_data as rules
 
@@ -30,9 +31,7 @@ def set_data(x: Tensor, source: Tensor) -> None:
         _move(x, data_view(source)._value)
         return
     if x._value.root is not None or x._value.origin is not None:
-        fresh = Value()
-        fresh.data, fresh.shared = stable_data(source), True
-        _move(x, fresh)
+        _move(x, share_data(source, Value()))
     _release_twin(x)
     take_over(x, source, "data")
     if can_share and is_free:

@@ -3,10 +3,10 @@
 from gradten._rules.common.operands import combine, common_device, common_dtype, require_dtype
 from gradten._rules.common.values import check_number
 from gradten._spec import dtypes
-from gradten._spec.matching import align, unify_shapes
+from gradten._spec.matching import unify_shapes
 from gradten._spec.printing import count, show_item, show_shape
 from gradten._spec.sizes import agree
-from gradten._spec.spec import ANY_AXIS, ANY_SHAPE, Axis, Dims, Group, Spec, split
+from gradten._spec.spec import ANY_AXIS, ANY_SHAPE, Axis, Dims, Spec, split
 from gradten._spec.unify import names_clash, unify_axes
 from gradten.errors import ArgumentError, ShapeError
 
@@ -57,13 +57,8 @@ def exact_axes(x: Spec, rank: int, role: str) -> list[Axis]:
 
 def last_axes(x: Spec, rank: int, role: str) -> tuple[Dims, list[Axis]]:
     """Any leading dims, and the last `rank`."""
-    try:
-        pairs, leading = align((Group(), *(ANY_AXIS,) * rank), x.shape)
-    except ShapeError:
-        raise ShapeError(
-            f"{role} must have at least {count(rank, 'dim')}, got {show_shape(x.shape)}"
-        ) from None
-    return leading, [axis for _, axis in pairs]
+    _, leading, last = around(x.shape, 0, rank, role)
+    return leading, list(last)
 
 
 def maybe_batched(x: Spec, *words: str) -> tuple[Dims, list[Axis]]:

@@ -117,6 +117,12 @@ def positions(shape: Dims, dims: object, *, scalar_ok: bool = False) -> list[int
     return found
 
 
+def find_axis(shape: Dims, dim: object) -> tuple[int, Axis]:
+    """The place of the dim that `dim` selects, and that dim."""
+    place = position(shape, dim)
+    return place, axis_at(shape, place)
+
+
 def position_pair(shape: Dims, first: object, second: object) -> tuple[int, int]:
     """The places of two dims, which may be the same. Each is checked, even if one is undecided."""
     with suppress(Undecided):

@@ -24,7 +24,6 @@ from gradten._spec.spec import (
     Spec,
     split,
 )
-from gradten._spec.spec import split as split_shape
 from gradten.errors import ArgumentError, OutOfRangeError, ShapeError
 
 
@@ -114,9 +113,9 @@ def of_rank(shape: Dims, rank: int) -> Dims:
     return (*head, *[ANY_AXIS] * (rank - len(head) - len(tail)), *tail)
 
 
-def require_rank(shape: Dims, least: int, role: str = "input") -> None:
+def require_rank(shape: Dims, least: int) -> None:
     if split(shape)[1] is None and len(shape) < least:
-        raise ShapeError(f"{role} must have at least {count(least, 'dim')}, got {len(shape)}")
+        raise ShapeError(f"input must have at least {count(least, 'dim')}, got {len(shape)}")
 
 
 def gap(shape: Dims, dim: object) -> int:
@@ -178,7 +177,7 @@ def joined_dim(shapes: Sequence[Dims], dim: object) -> int:
         raise Undecided
     shape = (named or shapes)[0]
     index = position(shape, dim)
-    return index if index < len(split_shape(shape)[0]) else index - len(shape)
+    return index if index < len(split(shape)[0]) else index - len(shape)
 
 
 def _may_have(shape: Dims, dim: object) -> bool:

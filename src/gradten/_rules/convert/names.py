@@ -4,14 +4,14 @@ from gradten._rules.common.selection import Undecided, axes_of, axis_at, positio
 from gradten._rules.common.shape_arguments import Pairs, as_name
 from gradten._rules.common.table import rule, shape_rule
 from gradten._rules.common.values import Repeated, Unknown
-from gradten._spec.matching import align
+from gradten._spec.matching import align, with_any_name, without_name
 from gradten._spec.printing import count, show_shape
-from gradten._spec.spec import ANY_NAME, ANY_SHAPE, Axis, Dims, Group, Loose, Spec
+from gradten._spec.spec import ANY_SHAPE, Axis, Dims, Group, Loose, Spec
 from gradten.errors import ArgumentError, ShapeError
 
 
 def loosen_names(shape: Dims) -> Dims:
-    return tuple(Axis(ANY_NAME, i.size) if isinstance(i, Axis) else Group(i.var) for i in shape)
+    return tuple(map(with_any_name, shape))
 
 
 def with_names(x: Spec, names: object) -> Spec:
@@ -52,12 +52,7 @@ def rename(input: Spec, names: Pairs = ()) -> Spec:
 
 @rule
 def unnamed(input: Spec) -> Spec:
-    if input.shape == ANY_SHAPE:
-        return input
-    return input.shaped(
-        Axis(None, item.size) if isinstance(item, Axis) else Group(item.var, nameless=True)
-        for item in input.shape
-    )
+    return input if input.shape == ANY_SHAPE else input.shaped(map(without_name, input.shape))
 
 
 _NAME_THEM = "name the dims with .named(...)"

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from gradten._rules.common.operands import require_dense
 from gradten._rules.common.table import register, rule
 from gradten._rules.convert.names import unnamed, with_names
+from gradten._rules.convert.to_python import numpy
 from gradten._rules.create.constants import new
 from gradten._spec.kinds import Dense
 from gradten._spec.spec import Group, Spec
@@ -37,8 +37,4 @@ def to_torch(input: Spec) -> None:
     """Refuses nothing, since PyTorch can hold every tensor."""
 
 
-def _exportable(input: Spec) -> None:
-    require_dense(input)
-
-
-to_dlpack = register("to_dlpack", _exportable)
+to_dlpack = register("to_dlpack", numpy.function)

@@ -1,6 +1,6 @@
 """Rules for `arange`, `meshgrid` and `linspace`."""
 
-from gradten._rules.common.operands import common_device, common_dtype, require_dense, require_dtype
+from gradten._rules.common.operands import combine, require_dtype
 from gradten._rules.common.selection import axis_at
 from gradten._rules.common.shape_arguments import as_name
 from gradten._rules.common.shapes import Pieces, members, of_rank
@@ -15,7 +15,7 @@ from gradten._rules.common.values import (
     check_number,
     default_dtype,
 )
-from gradten._rules.create.constants import new
+from gradten._rules.create.constants import FLOAT32, new
 from gradten._spec import dtypes, sizes
 from gradten._spec.printing import show_shape
 from gradten._spec.sizes import Poly, Size
@@ -73,9 +73,7 @@ def meshgrid(tensors: object = (), indexing: object = "ij") -> Pieces:
     only = tensors[0] if isinstance(tensors, tuple) and len(tensors) == 1 else None
     listed = isinstance(only, tuple | Unknown) or only == UNCHECKED
     specs, counted = members(only if listed else tensors)
-    require_dense(*specs)
-    common_device(specs)
-    common_dtype(specs)
+    combine(*specs)
     for x in specs:
         if x.shape == () or sum(isinstance(item, Axis) for item in x.shape) > 1:
             raise ShapeError(f"expected vectors, got {show_shape(x.shape)}")

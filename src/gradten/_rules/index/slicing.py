@@ -1,7 +1,7 @@
 """Rules for `select` and `narrow`."""
 
 from gradten._rules.common.extents import check_index, offset
-from gradten._rules.common.selection import axis_at, position
+from gradten._rules.common.selection import find_axis
 from gradten._rules.common.shapes import BoundsError, as_count, as_int, exceeds, replace_item
 from gradten._rules.common.table import shape_rule
 from gradten._spec.printing import show_item
@@ -12,16 +12,15 @@ from gradten._spec.spec import Axis, Dims, Spec
 @shape_rule
 def select(input: Spec, dim: object, index: object) -> Dims:
     at = as_int("index", index)
-    place = position(input.shape, dim)
-    check_index(at, axis_at(input.shape, place))
+    place, axis = find_axis(input.shape, dim)
+    check_index(at, axis)
     return replace_item(input.shape, place)
 
 
 @shape_rule
 def narrow(input: Spec, dim: object, start: object, length: object) -> Dims:
     start, length = as_int("start", start), as_count("length", length)
-    place = position(input.shape, dim)
-    axis = axis_at(input.shape, place)
+    place, axis = find_axis(input.shape, dim)
     first = offset(start, axis.size)
     if exceeds(0, first) or exceeds(add(first, length), axis.size):
         raise BoundsError(f"{length} elements from {start} on do not fit {show_item(axis)}")

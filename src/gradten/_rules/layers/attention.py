@@ -65,7 +65,7 @@ def with_masks(result: Spec, masks: dict[str, Spec | None]) -> Spec:
 
 
 def check_attn_mask(mask: Spec, stacked: Size, queries: Size, keys: Size, role: str) -> None:
-    """Its names are free: in self-attention, both of its dims stand for one."""
+    """Check the mask's sizes but not its names, since in self-attention two dims share one name."""
     plane = (Axis(None, queries), Axis(None, keys))
     if mask.rank != 3:
         try:

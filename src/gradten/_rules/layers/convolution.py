@@ -34,7 +34,7 @@ def _channels(in_channels: object, out_channels: object, groups: object) -> tupl
 
 
 def _literal_groups(groups: object, *channels: Size) -> object:
-    """Groups change no shape, and dividing by them would blur a size that is no literal."""
+    """`groups`, or 1 if a size is symbolic: dividing would blur it, and groups change no shape."""
     return groups if all(isinstance(value, int) for value in (groups, *channels)) else 1
 
 

@@ -77,19 +77,15 @@ layer(
 layer("RMSNorm", _rms_norm, __init__=_new_rms_norm, weight=_last_dims_weight)
 
 
-def _vector(name: str, channels: object) -> Spec:
-    return parameter(size(name, channels))
-
-
 def _check_channels(input: Spec, name: str, channels: object) -> None:
-    """The channels come second. No parameter may be there to check them."""
+    """Check the second dim of `input`, since the layer may have no weight to compare it with."""
     head = split(input.shape)[0]
     if len(head) > 1:
         require_size("the channel dim, the second,", head[1], name, size(name, channels))
 
 
 def _group_weight(num_channels: object, affine: object = True) -> Spec | None:
-    return optional(affine, _vector("num_channels", num_channels))
+    return optional(affine, parameter(size("num_channels", num_channels)))
 
 
 def _group_bias(num_channels: object, affine: object = True, bias: object = True) -> Spec | None:
@@ -113,7 +109,7 @@ def _group_norm(
     input: Spec, num_groups: object, num_channels: object, affine: object = True
 ) -> Spec:
     _check_channels(input, "num_channels", num_channels)
-    weight = perhaps(affine, _vector("num_channels", num_channels))
+    weight = perhaps(affine, parameter(size("num_channels", num_channels)))
     return rules.group_norm(input, weight, num_groups=num_groups)
 
 
@@ -142,10 +138,10 @@ def _instance_norm(
 
 
 def _tracking(kind: str, rank: int, default: bool) -> None:
-    """`default` is that of both `affine` and `track_running_stats`."""
+    """Enter a batch or instance norm. `affine` and `track_running_stats` share the `default`."""
 
     def weight(num_features: object, affine: object = default) -> Spec | None:
-        return optional(affine, _vector("num_features", num_features))
+        return optional(affine, parameter(size("num_features", num_features)))
 
     def shift(num_features: object, affine: object = default, bias: object = True) -> Spec | None:
         return weight(num_features, affine) if bias is True else None
@@ -174,9 +170,9 @@ def _tracking(kind: str, rank: int, default: bool) -> None:
         affine: object = default,
         track_running_stats: object = default,
     ) -> Spec:
-        # With running statistics, the mode decides whether the input's own are used.
+        # With running statistics, `train` and `eval` decide whether the input's own are used.
         own = True if track_running_stats is False else UNKNOWN
-        scale = perhaps(affine, _vector("num_features", num_features))
+        scale = perhaps(affine, parameter(size("num_features", num_features)))
         normalize = _batch_norm if kind == "Batch" else _instance_norm
         return normalize(input, rank, num_features, scale, own)
 

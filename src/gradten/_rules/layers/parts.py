@@ -1,4 +1,4 @@
-"""What the layers' rules are made of."""
+"""Helpers that the rules of all layers share, and the functions that enter those rules."""
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
@@ -29,22 +29,22 @@ STATE: ContextVar[Spec] = ContextVar("STATE", default=ANY_STATE)
 
 
 def parameter(*sizes: Size) -> Spec:
-    """A layer's parameter."""
+    """The spec of a parameter with these sizes, in the layer whose rule is running."""
     return STATE.get().shaped(Axis(None, size) for size in sizes)
 
 
 def optional(wanted: object, spec: Spec) -> Spec | None:
-    """An attribute: `spec` if the layer is known to have been made with it."""
+    """The spec of an optional attribute, or `None` unless the flag `wanted` is known to be set."""
     return spec if wanted is True else None
 
 
 def perhaps(wanted: object, spec: Spec) -> Spec | None:
-    """An operand: a parameter that may be absent may give no gradient."""
+    """An optional parameter as an operand. If `wanted` is unknown, its gradient is unchecked."""
     return replace(spec, gradient=None) if isinstance(wanted, Unknown) else optional(wanted, spec)
 
 
 def operand(name: str, value: object) -> Spec | None:
-    """An optional tensor argument. One of which nothing is known counts as absent."""
+    """An optional tensor argument. A value that the checker does not know counts as absent."""
     if value is None or isinstance(value, Unknown):
         return None
     if not isinstance(value, Spec):
@@ -87,7 +87,7 @@ def functional(name: str, rule: Rule[object], inputs: int = 1, buffers: Sequence
     """Enter the rules of a layer that passes its constructor's arguments on to an operation.
 
     The first `inputs` parameters of `rule` are those of `forward`. The layer keeps the tensors
-    that are named in `buffers` as such.
+    that `buffers` names as buffers.
     """
 
     def held(arguments: dict[str, object]) -> dict[str, object]:

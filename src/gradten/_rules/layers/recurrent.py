@@ -35,11 +35,9 @@ def _states(kind: str, hx: object) -> list[tuple[str, Spec | None]]:
 
 
 def _output_size(hidden_size: object, proj_size: object) -> Size:
+    """The size of the outputs. A `proj_size` that is a variable is assumed not to be 0."""
     projected = size("proj_size", proj_size)
-    if projected == 0:
-        return whole_number("hidden_size", hidden_size, 1)
-    # A variable may be 0, but nobody would then call it the size of a projection.
-    return projected
+    return whole_number("hidden_size", hidden_size, 1) if projected == 0 else projected
 
 
 def _require_features(input: Spec, input_size: object) -> None:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from gradten._rules.common.fitting import exact_axes, fits
 from gradten._rules.common.values import as_flag
+from gradten._spec.matching import word_of
 from gradten._spec.printing import show_shape
-from gradten._spec.spec import Axis, Loose, Spec, join, split
+from gradten._spec.spec import Axis, Spec, join, split
 from gradten.errors import ShapeError
 
 _BATCH_WORDS = ("batch", "batch_size")
@@ -26,24 +27,20 @@ class Layout(NamedTuple):
         if batch and not self.batch_first:
             batch, steps = [steps], batch[0]
         remedy = f"pass batch_first={not self.batch_first}, transpose the {role}, or rename the dim"
-        if (word := _word(steps)) in _BATCH_WORDS:
+        if (word := word_of(steps.name)) in _BATCH_WORDS:
             raise ShapeError(
                 f"the dim named {word!r} would be read as the sequence",
                 remedy=remedy if batch else "2 dims are one sequence: is a dim missing?",
             )
-        if batch and (word := _word(batch[0])) in _SEQUENCE_WORDS:
+        if batch and (word := word_of(batch[0].name)) in _SEQUENCE_WORDS:
             raise ShapeError(f"the dim named {word!r} would be read as the batch", remedy=remedy)
         return tuple(batch), steps
-
-
-def _word(axis: Axis) -> str | None:
-    return axis.name.word if isinstance(axis.name, Loose) else axis.name
 
 
 def in_each_layout(
     x: Spec, role: str, batch_first: object, results: Callable[[Layout], tuple[Spec, ...]]
 ) -> tuple[Spec, ...]:
-    """What holds of the `results` in each layout that `x` may have. One must not be refused."""
+    """Call `results` for each layout that `x` may have, and join the answers that succeed."""
     first = as_flag("batch_first", batch_first)
     head, group, tail = split(x.shape)
     known = len(head) + len(tail)

@@ -2,6 +2,7 @@
 
 from gradten._rules.common.fitting import last_axes
 from gradten._rules.common.operands import require_dense
+from gradten._rules.common.table import Rule
 from gradten._rules.common.values import check_number
 from gradten._rules.layers.parts import functional, layer, parameter
 from gradten._rules.losses import classification, ctc, margins, regression
@@ -10,7 +11,6 @@ from gradten._rules.neural.windows import whole_number
 from gradten._rules.pointwise import activations
 from gradten._rules.reduce import softmax
 from gradten._rules.shape import reshape
-from gradten._rules.shape.reshape import unflatten
 from gradten._spec.printing import show_item
 from gradten._spec.sizes import floor_divide, multiply
 from gradten._spec.spec import UNCHECKED, Axis, Spec
@@ -77,23 +77,11 @@ def _identity(input: Spec) -> Spec:
 
 
 def _flatten(input: Spec, start_dim: object = 1, end_dim: object = -1) -> Spec:
-    return reshape.flatten(input, start_dim, end_dim)
-
-
-def _new_flatten(start_dim: object = 1, end_dim: object = -1) -> None:
-    reshape.flatten.function(UNCHECKED, start_dim, end_dim)
+    return reshape.flatten.function(input, start_dim, end_dim)
 
 
 def _unflatten(input: Spec, dim: object, unflattened_size: object) -> Spec:
-    return unflatten(input, dim, unflattened_size)
-
-
-def _new_unflatten(dim: object, unflattened_size: object) -> None:
-    unflatten.function(UNCHECKED, dim, unflattened_size)
-
-
-def _new_shuffle(upscale_factor: object) -> None:
-    whole_number("upscale_factor", upscale_factor, 1)
+    return reshape.unflatten.function(input, dim, unflattened_size)
 
 
 def _shuffle(input: Spec, upscale_factor: object) -> Spec:
@@ -125,7 +113,7 @@ def _prelu(input: Spec, num_parameters: object = 1, dim: object = 1) -> Spec:
 
 
 layer("Identity", _identity)
-layer("Flatten", _flatten, __init__=_new_flatten)
-layer("Unflatten", _unflatten, __init__=_new_unflatten)
-layer("PixelShuffle", _shuffle, __init__=_new_shuffle)
+functional("Flatten", Rule("flatten", _flatten))
+functional("Unflatten", Rule("unflatten", _unflatten))
+functional("PixelShuffle", Rule("nn.PixelShuffle", _shuffle))
 layer("PReLU", _prelu, __init__=_new_prelu, weight=_slopes)

@@ -61,7 +61,7 @@ def _attended(
     nhead: object,
     batch_first: object,
 ) -> Spec:
-    """`reader` with what it has read from `source` added. The masks are named after the source."""
+    """The result when `reader` attends to `source`. Errors name the masks after the source."""
     (role, x), (source_role, memory) = reader, source
     mask_role, padding_role = f"{source_role}_mask", f"{source_role}_key_padding_mask"
     hidden, padded = operand(mask_role, mask), operand(padding_role, padding)
@@ -122,7 +122,7 @@ def _decoder_layer(
 
 
 def _stacked(name: str, made: object, input: Spec, **arguments: object) -> Spec:
-    """Copies of the layer `name`. Of another one it is known only that it must keep the shape."""
+    """The result of a stack of the layer `name`. Any other layer is assumed to keep the shape."""
     if not isinstance(made, Made) or made.name != name:
         return replace(input, gradient=None)
     rule = RULES[f"nn.{name}"]

@@ -1,11 +1,12 @@
 """Rules for `matmul`, `dot`, `mm`, `bmm`, `outer`, `mv` and `cross`."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from gradten._rules.common.broadcasting import broadcast
 from gradten._rules.common.fitting import exactly, fits, same_dim
 from gradten._rules.common.operands import combine, require_dense, require_dtype
-from gradten._rules.common.selection import Undecided, axis_at, or_unchecked, position
+from gradten._rules.common.selection import Undecided, find_axis, or_unchecked
 from gradten._rules.common.shapes import of_rank
 from gradten._rules.common.table import register, rule
 from gradten._rules.pointwise.arithmetic import mul, sub
@@ -118,10 +119,8 @@ def cross(input: Spec, other: Spec, dim: object) -> Spec:
     product = mul.function(input, other)
     result = sub.function(product, product)
     for operand in (input, other):
-        try:
-            axis = axis_at(operand.shape, position(operand.shape, dim))
-        except Undecided:
-            continue
-        if not agree(axis.size, 3):
-            raise ShapeError(f"the vectors must have 3 elements, got {show_item(axis)}")
+        with suppress(Undecided):
+            _, axis = find_axis(operand.shape, dim)
+            if not agree(axis.size, 3):
+                raise ShapeError(f"the vectors must have 3 elements, got {show_item(axis)}")
     return result

@@ -4,7 +4,7 @@ from gradten._rules.common.broadcasting import broadcast
 from gradten._rules.common.fitting import check_probability, floats, match_shapes
 from gradten._rules.common.operands import combine, common_dtype, require_dtype
 from gradten._rules.common.selection import Undecided, or_unchecked, position
-from gradten._rules.common.shapes import as_int
+from gradten._rules.common.shapes import as_int, replace_item
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import UNKNOWN, as_choice, as_flag, check_fits
 from gradten._rules.losses.common import merge_operands, reduced_losses, same_shape
@@ -25,7 +25,7 @@ def _positions(shape: Dims, dim: object, weight: Spec | None) -> Dims:
     if weight is not None:
         refusal = "weight must have one entry per class, {}, got {}"
         match_shapes(shape[index : index + 1], weight.shape, refusal)
-    return (*shape[:index], *shape[index + 1 :])
+    return replace_item(shape, index)
 
 
 @rule
@@ -71,7 +71,7 @@ def _without(merged: Dims, shape: Dims, dim: object) -> Dims:
     index = position(shape, dim)
     if len(merged) != len(shape):
         raise Undecided
-    return (*merged[:index], *merged[index + 1 :])
+    return replace_item(merged, index)
 
 
 @rule

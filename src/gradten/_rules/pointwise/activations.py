@@ -6,7 +6,7 @@ from gradten._rules.common.broadcasting import broadcast
 from gradten._rules.common.fitting import fits, floats
 from gradten._rules.common.operands import combine, float_function, require_dense, require_dtype
 from gradten._rules.common.pointwise import number_function
-from gradten._rules.common.selection import Undecided, axis_at, or_unchecked, position
+from gradten._rules.common.selection import Undecided, axis_at, find_axis, or_unchecked
 from gradten._rules.common.shapes import replace_item
 from gradten._rules.common.table import register, rule
 from gradten._rules.common.values import as_choice, as_flag, check_fits, check_number
@@ -94,7 +94,7 @@ def prelu(input: Spec, weight: Spec, dim: object = None) -> Spec:
     if weight.rank not in (1, None):
         raise ShapeError(f"with dim, weight must have 1 dim, got {show_shape(weight.shape)}")
     with suppress(Undecided):
-        channels = axis_at(input.shape, position(input.shape, dim))
+        _, channels = find_axis(input.shape, dim)
         slopes = axis_at(weight.shape, -1)
         if not fits(slopes, channels) and slopes.size not in (1, None):
             raise ShapeError(
@@ -144,8 +144,7 @@ def glu(input: Spec, dim: object) -> Spec:
 
 @or_unchecked
 def _halved_shape(shape: Dims, dim: object) -> Dims:
-    index = position(shape, dim)
-    axis = axis_at(shape, index)
+    index, axis = find_axis(shape, dim)
     if isinstance(axis.size, int) and axis.size % 2:
         raise ShapeError(f"{show_item(axis)} is odd, so it cannot be split in halves")
     return replace_item(shape, index, Axis(axis.name, floor_divide(axis.size, 2)))

@@ -10,7 +10,7 @@ from gradten._rules.common.pointwise import (
     register_binary,
     same_dtype,
 )
-from gradten._rules.common.table import refine, register, rule
+from gradten._rules.common.table import register, rule
 from gradten._rules.common.values import as_flag, check_number
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
@@ -46,7 +46,11 @@ def isclose(
     return as_bools(broadcast_operands(input, other))
 
 
-allclose = register("allclose", refine(isclose.function, lambda _: None))
+@rule
+def allclose(
+    input: Spec, other: Spec, rtol: object = 1e-5, atol: object = 1e-8, equal_nan: object = False
+) -> None:
+    isclose.function(input, other, rtol, atol, equal_nan)
 
 
 @rule

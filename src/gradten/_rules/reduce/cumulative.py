@@ -1,7 +1,7 @@
 """Rules for `diff`, `cumsum`, `cumprod`, `cummax` and `logcumsumexp`."""
 
 from gradten._rules.common.operands import float_function, require_dtype
-from gradten._rules.common.selection import axis_at, or_unchecked, position, shape_along
+from gradten._rules.common.selection import find_axis, or_unchecked, shape_along
 from gradten._rules.common.shapes import as_count
 from gradten._rules.common.table import register, rule
 from gradten._rules.common.values import UNKNOWN
@@ -27,8 +27,7 @@ def diff(
 
 @or_unchecked
 def _shorter(shape: Dims, dim: object, amount: Size) -> Dims:
-    index = position(shape, dim)
-    axis = axis_at(shape, index)
+    index, axis = find_axis(shape, dim)
     size = subtract(axis.size, amount)
     if isinstance(size, int) and size < 0:
         raise ShapeError(f"n is {amount}, but the dim holds only {show_item(axis)}")

@@ -1,7 +1,7 @@
 """Rules for `sort`, `argsort` and `topk`."""
 
 from gradten._rules.common.operands import as_indices, require_dense
-from gradten._rules.common.selection import Undecided, axis_at, position, shape_along
+from gradten._rules.common.selection import Undecided, find_axis, shape_along
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import UncheckedDim, as_flag, as_size
 from gradten._spec.printing import show_item
@@ -41,8 +41,7 @@ def topk(
 def _top_shape(shape: Dims, k: object, dim: object) -> Dims:
     size = as_size(k)
     try:
-        index = position(shape, dim)
-        axis = axis_at(shape, index)
+        index, axis = find_axis(shape, dim)
     except Undecided:
         if isinstance(dim, UncheckedDim) or not all(isinstance(item, Axis) for item in shape):
             return ANY_SHAPE

@@ -9,8 +9,7 @@ from gradten._rules.common.table import rule
 from gradten._spec.matching import unify_shapes
 from gradten._spec.printing import count, show_shape
 from gradten._spec.sizes import add, agree
-from gradten._spec.spec import ANY_AXIS, ANY_NAME, ANY_SHAPE, Axis, Dims, Loose, Name, Spec
-from gradten._spec.spec import split as split_shape
+from gradten._spec.spec import ANY_AXIS, ANY_NAME, ANY_SHAPE, Axis, Dims, Loose, Name, Spec, split
 from gradten.errors import ShapeError
 
 
@@ -22,7 +21,7 @@ def cat(tensors: object, dim: object = 0) -> Spec:
 
 @or_unchecked
 def _concatenated_shape(shapes: list[Dims], dim: object, counted: bool) -> Dims:
-    ranks = sorted({len(shape) for shape in shapes if split_shape(shape)[1] is None})
+    ranks = sorted({len(shape) for shape in shapes if split(shape)[1] is None})
     if len(ranks) > 1:
         raise ShapeError(f"the tensors differ in rank: {ranks[0]} and {count(ranks[1], 'dim')}")
     if ranks == [0]:

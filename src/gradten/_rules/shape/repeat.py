@@ -1,7 +1,7 @@
 """Rules for `repeat`, `tile` and `repeat_interleave`."""
 
 from gradten._rules.common.operands import require_dense
-from gradten._rules.common.selection import Undecided, axis_at, or_unchecked, position
+from gradten._rules.common.selection import Undecided, axis_at, find_axis, or_unchecked
 from gradten._rules.common.shapes import as_count, index_kinds, replace_item, spread, total_size
 from gradten._rules.common.table import rule, shape_rule
 from gradten._spec.printing import show_item, show_shape
@@ -54,8 +54,7 @@ def _interleaved_shape(shape: Dims, repeats: object, dim: object) -> Dims:
     times = None if isinstance(repeats, Spec) else as_count("repeats", repeats)
     if dim is None:
         shape, dim = (Axis(None, total_size(shape)),), 0
-    place = position(shape, dim)
-    axis = axis_at(shape, place)
+    place, axis = find_axis(shape, dim)
     if isinstance(repeats, Spec) and repeats.rank:
         size = axis_at(repeats.shape, 0).size
         if repeats.rank > 1 or not (size == 1 or agree(size, axis.size)):

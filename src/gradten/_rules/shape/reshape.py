@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gradten._rules.common.selection import axes_of, axis_at, position, position_pair, positions
+from gradten._rules.common.selection import axes_of, axis_at, find_axis, position_pair, positions
 from gradten._rules.common.shape_arguments import Pairs, as_item, requested_dims, requested_items
 from gradten._rules.common.shapes import as_items, insert_axis, replace_item, total_size
 from gradten._rules.common.table import register, shape_rule
@@ -113,8 +113,7 @@ def squeeze(input: Spec, dim: object) -> Dims:
 
 @shape_rule
 def unflatten(input: Spec, dim: object, sizes: object) -> Dims:
-    place = position(input.shape, dim)
-    axis = axis_at(input.shape, place)
+    place, axis = find_axis(input.shape, dim)
     requested = requested_dims(
         (sizes if isinstance(sizes, Entries) else as_items("sizes", sizes),), ()
     )

@@ -3,7 +3,7 @@
 from functools import reduce
 
 from gradten._rules.common.operands import require_dense
-from gradten._rules.common.selection import Undecided, axis_at, position
+from gradten._rules.common.selection import Undecided, find_axis
 from gradten._rules.common.shapes import Pieces, as_count, exceeds, replace_item
 from gradten._rules.common.table import rule, shape_rule
 from gradten._rules.common.values import UNKNOWN, Repeated, as_size
@@ -16,8 +16,7 @@ from gradten.errors import ShapeError
 @shape_rule
 def unfold(input: Spec, dimension: object, size: object, step: object) -> Dims:
     size, step = as_count("size", size), as_count("step", step, 1)
-    place = position(input.shape, dimension)
-    axis = axis_at(input.shape, place)
+    place, axis = find_axis(input.shape, dimension)
     if exceeds(size, axis.size):
         raise ShapeError(f"a window of {size} does not fit {show_item(axis)}")
     windows = add(floor_divide(subtract(axis.size, size), step), 1)
@@ -31,8 +30,7 @@ _SPELLED_OUT = 32
 def _cut_axis(input: Spec, dim: object) -> tuple[int | None, Axis]:
     require_dense(input)
     try:
-        place = position(input.shape, dim)
-        return place, axis_at(input.shape, place)
+        return find_axis(input.shape, dim)
     except Undecided:
         return None, ANY_AXIS
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gradten._rules.common.operands import require_dense, require_dtype
-from gradten._rules.common.selection import axis_at, position
+from gradten._rules.common.selection import find_axis
 from gradten._rules.common.shapes import as_count, replace_item
 from gradten._rules.common.table import rule, shape_rule
 from gradten._rules.common.values import as_choice
@@ -37,8 +37,7 @@ def broadcast(input: Spec, src: object = 0) -> Spec:
 
 @shape_rule
 def shard(input: Spec, dim: object = 0, ranks: Size = _RANKS) -> Dims:
-    place = position(input.shape, dim)
-    axis = axis_at(input.shape, place)
+    place, axis = find_axis(input.shape, dim)
     if isinstance(axis.size, int) and isinstance(ranks, int) and axis.size % ranks:
         raise ShapeError(
             f"{show_item(axis)} is not a multiple of the {ranks} ranks",
