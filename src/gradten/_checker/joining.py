@@ -157,7 +157,8 @@ class Joiner:
         lengths = sequences.length(old), sequences.length(new)
         count = None if lengths == (None, None) else self.join_sizes(*lengths)
         if count is None and lengths != (None, None):
-            is_open = first and sizes.is_opaque(first.count)
+            (low, high), (least, most) = (interval(self.run, each) for each in lengths)
+            is_open = first and sizes.is_opaque(first.count) and low <= least and most <= high
             count = first.count if first and is_open else integers.some_int(self.run)
         if first and first.item is item and first.count == count:
             return a

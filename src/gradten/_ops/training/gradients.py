@@ -152,10 +152,7 @@ def writable_alias(leaf: Tensor) -> Tensor:
 def _root(output: Tensor) -> Node:
     root = output._value.node
     if root is None:
-        raise GradientError(
-            "there is no graph: the tensor was computed under no_grad(), or only from such results",
-            remedy="compute it outside gt.no_grad()",
-        )
+        raise rules.missing_graph()
     return root
 
 

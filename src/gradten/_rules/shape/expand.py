@@ -83,7 +83,7 @@ def stretched_to(shape: Dims, target: Dims) -> Dims:
     merged: list[Item] = []
     while left and right and isinstance(left[-1], Axis) and isinstance(right[-1], Axis):
         source, other = axis_at(tuple(left), -1), axis_at(tuple(right), -1)
-        if not agree(source.size, 1) and not agree(source.size, other.size):
+        if not agree(source.size, other.size) and not agree(source.size, 1):
             raise _cannot_stretch(source, other)
         merged.append(Axis(first_name(other.name, source.name), other.size))
         del left[-1], right[-1]

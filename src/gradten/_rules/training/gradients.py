@@ -12,6 +12,13 @@ from gradten._spec.spec import Axis, Spec
 from gradten.errors import GradientError, ShapeError
 
 
+def missing_graph() -> GradientError:
+    return GradientError(
+        "there is no graph: the tensor was computed under no_grad(), or only from such results",
+        remedy="compute it outside gt.no_grad()",
+    )
+
+
 @rule
 def detach(input: Spec) -> Spec:
     return replace(input, gradient=False)

@@ -9,6 +9,7 @@ from gradten._checker.contracts import refusals
 from gradten._checker.libraries.tensors import strictness
 from gradten._checker.run import Run, Site
 from gradten._checker.values import Items, Stored
+from gradten._rules.training.gradients import missing_graph
 from gradten._spec import dtypes
 from gradten.errors import GradientError
 
@@ -98,8 +99,8 @@ def link(call: Application, made: Tensor, is_view: bool) -> None:
     has_unknowns = any(each.kind is None for each in call.unknowns)
     recorded = True if True in flags else None if None in flags or has_unknowns else False
     mode = run.modes.get(RECORDING, True)
+    made.is_cut = mode is False and is_loss(call.name) and spec.shape == ()
     if recorded is not False and mode is not True:
-        made.is_cut = mode is False and recorded is True and is_loss(call.name) and spec.shape == ()
         recorded = False if mode is False and not is_view else None
     made.recorded = recorded
     if recorded is not False:
@@ -164,17 +165,19 @@ def replay(result: Tensor, since: int, arguments: Items) -> Callable[[Items, Sit
     return make
 
 
+def has_graph(run: Run, output: Tensor, name: str) -> bool:
+    """Refuse to differentiate a tensor of which nothing was recorded."""
+    if is_constant := output.now(run).recorded is False:
+        refusals.report(run, missing_graph().during(name, [("input", output.describe(run))]))
+    return not is_constant
+
+
 def run_backward(run: Run, loss: Tensor, retains: bool | None, name: str = "backward") -> None:
     """Check a backward pass that the rule accepts, and note what the pass frees and reaches."""
     root = loss.now(run)
     run.state(Trainables).has_passes = True
     run.doubts += 1
-    if root.recorded is False:
-        error = GradientError(
-            "the tensor has no gradient: it was computed under no_grad or from frozen tensors",
-            remedy="compute it outside `with gt.no_grad():`, from a parameter that is not frozen",
-        )
-        refusals.report(run, error.during(name))
+    if not has_graph(run, loss, name):
         return
     _check_terms(run, root)
     token = Stored()

@@ -280,7 +280,11 @@ def grad(call: Application) -> object:
     inputs = call.values.get("inputs")
     if isinstance(inputs, containers.Iterator):
         call.values = {**call.values, "inputs": inputs.items(call.run)}
-    result = call.apply()
+    result, output = call.apply(), call.values.get("outputs")
+    if isinstance(result, Opaque):
+        return result
+    if isinstance(output, Tensor) and not gradients.has_graph(call.run, output, call.name):
+        return silenced()
     pending = [result]
     while pending:
         each = pending.pop()
