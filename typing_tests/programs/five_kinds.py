@@ -25,6 +25,8 @@ w = gt.randn(feature=8, out=4, requires_grad=True)
 # Gradient
 reveal_type(x @ w)  # is: float32[batch=32, out=4] with gradient
 assert_type((x @ w).sum().detach(), Tensor[WithoutGradient, Dense, CPU, gt.float32, Shape[()]])
+assert_type(x, Tensor[WithGradient])  # static tensor-gradient: assert_type: the value does not fit: ...
+assert_type(x, Float[Tensor, "32 9"])  # static tensor-shape: assert_type: the value does not fit: ...
 x.sum().backward()  # tensor-gradient: backward: the tensor has no gradient
 (x @ w).backward()  # tensor-shape: backward: expected a scalar, got [batch=32, out=4]
 gt.grad((x @ w).sum(), [w, x])  # tensor-gradient: grad: inputs[1] has no gradient

@@ -8,6 +8,7 @@ from gradten import Float, Size, Tensor, nn
 WIDTH = 8
 x = gt.randn(4, WIDTH)
 reveal_type(gt.zeros(*x.shape[:-1], 2 * WIDTH + 1))  # is: float32[4, 17]
+"%.2f" % x.sum()  # noqa: UP031
 rows, columns, depth = x.shape  # static misc: Need more than 2 values to unpack (3 expected)
 
 

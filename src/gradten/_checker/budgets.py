@@ -34,19 +34,23 @@ def allowance(run: Run, node: ast.AST, steps: int) -> Iterator[None]:
     except RecursionError:
         _report(run, Site(frame.source, node), "tensor-unchecked", "this code is nested too deeply")
     except Exception as error:
-        import traceback  # It is slow to load, and rarely needed.
-
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        message = (
-            f"the checker failed, and this code is unchecked: {type(error).__name__}: {error}\n"
-            f"  in {place.name}, line {place.lineno}, while checking {run.site}"
-        )
-        _report(run, Site(frame.source, node), "tensor-internal", message)
+        report_fault(run, Site(frame.source, node), error)
     else:
         return
     run.frame = frame
     run.heap.undo(mark)
     frame.scope.globals.forget(run)
+
+
+def report_fault(run: Run, site: Site, error: Exception) -> None:
+    import traceback  # It is slow to load, and rarely needed.
+
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    message = (
+        f"the checker failed, and this code is unchecked: {type(error).__name__}: {error}\n"
+        f"  in {place.name}, line {place.lineno}, while checking {run.site}"
+    )
+    _report(run, site, "tensor-internal", message)
 
 
 def _lines(run: Run) -> int:

@@ -41,6 +41,8 @@ def binary(run: Run, operator: str, a: object, b: object) -> object:
         return paths.for_each_option(run, b, lambda right: binary(run, operator, a, right))
     if operator == "or" and (union := contracts.hints.union_of(run, a, b)):
         return union
+    if operator == "mod" and _kind(a) is str:
+        return _on_text(operator, a, b)  # A string formats any value, and never defers to it.
     for value, other, reflected in ((a, b, False), (b, a, True)):
         if isinstance(value, Value):
             result = value.operate(run, operator, other, reflected)

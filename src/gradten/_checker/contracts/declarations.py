@@ -130,6 +130,12 @@ def declare(run: Run, node: ast.AnnAssign, value: object) -> object:
     return _hold_to(run, hint, value, name, local_bindings(run))
 
 
+def check_asserted_type(run: Run, hint: object, value: object) -> None:
+    """The tensors in the value of an `assert_type` must fit the type that it names."""
+    if hints.has_shapes(hint):
+        _hold_to(run, hint, value, "the value", local_bindings(run), "assert_type")
+
+
 def _as_word(run: Run, name: str, value: object, is_local: bool) -> object:
     """`n: Size = len(data)` makes a variable of a number that only the run time knows."""
     frame, size = run.frame, integers.as_size(run, value)
@@ -143,14 +149,21 @@ def _as_word(run: Run, name: str, value: object, is_local: bool) -> object:
     return size
 
 
-def _hold_to(run: Run, hint: object, value: object, label: str, bindings: Bindings) -> object:
+def _hold_to(
+    run: Run,
+    hint: object,
+    value: object,
+    label: str,
+    bindings: Bindings,
+    operation: str = "assignment",
+) -> object:
     """Verify a value against an annotation. The value then has what either of them knows."""
     if isinstance(value, Opaque) and value.kind is None and isinstance(hint, hints.TensorHint):
         value = Tensor(UNCHECKED, value.why)
     claims = Claims(run, Scoping.TYPED)
     claims.add(hint, value, label)
     claims.found = [claim._replace(actual=without_unnamed(claim.actual)) for claim in claims.found]
-    verified = claims.verify("assignment", bindings, result=True)
+    verified = claims.verify(operation, bindings, result=True)
     if verified is None:
         return silenced()
 

@@ -37,15 +37,29 @@ def _divisions(run: Run) -> dict[classes.Class, dict[Quotient, ast.AST]]:
 
 
 def note_construction(run: Run, constructor: functions.Function, words: dict[str, Size]) -> None:
-    if constructor.owner is None or run.proof or run.catchers or run.modes.get("option"):
+    if constructor.owner is None or run.catchers or run.modes.get("option"):
+        return
+    if run.proof and run.modes.get("variant"):
         return
     site, name = run.site, constructor.owner.name
     for frame in run.frame.stack():
-        if frame.function and frame.function.is_constructor and frame.call:
+        if frame.function and frame.function.is_constructor:
+            if not frame.call:
+                return  # A proof has made up this object, and the program may never make one.
             site = frame.call
             name = frame.receiver.cls.name if isinstance(frame.receiver, classes.Instance) else name
     if run.present_guard() < Guard.HUSHED:
         run.state(_constructions).append(_Construction(constructor.owner, words, site, name))
+
+
+def constructed_classes(run: Run) -> set[classes.Class]:
+    return {made.cls for made in run.state(_constructions)}
+
+
+def may_split(function: ast.AST) -> bool:
+    """Whether a function's text names an operation that splits a dim."""
+    names = (getattr(node, "attr", getattr(node, "id", "")) for node in ast.walk(function))
+    return any(name in SPLITTING for name in names)
 
 
 def _quotients(specs: list[Spec]) -> Iterator[Quotient]:

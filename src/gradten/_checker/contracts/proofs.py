@@ -6,7 +6,7 @@ This is done for each function with shapes in its signature, and for each that n
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from gradten._checker import (
@@ -19,7 +19,14 @@ from gradten._checker import (
     sequences,
     statements,
 )
-from gradten._checker.contracts import declarations, hints, refusals, signatures, stand_ins
+from gradten._checker.contracts import (
+    declarations,
+    divisions,
+    hints,
+    refusals,
+    signatures,
+    stand_ins,
+)
 from gradten._checker.contracts.hints import CLASS_SCOPE
 from gradten._checker.heap import MISSING, next_serial
 from gradten._checker.libraries import table
@@ -65,6 +72,22 @@ def prove_file(run: Run, source: Source, scope: Scope, declared: bool) -> None:
         _prove_all(run, [function for function in pending if not function.scope.parent])
         done = run.state(_proved)
         _prove_all(run, [each for each in pending if each.scope.parent and each.node not in done])
+
+
+def prove_imported_classes(run: Run, sources: Sequence[Source]) -> None:
+    """Learn what the classes of other files assume about the sizes that `sources` give them."""
+    made = divisions.constructed_classes(run)
+    methods: dict[classes.Class, list[functions.Function]] = {}
+    for function in run.state(statements.definitions).values():
+        if function.owner in made and function.source not in sources:
+            methods.setdefault(function.owner, []).append(function)
+    for group in methods.values():
+        if any(divisions.may_split(function.node) for function in group):
+            source, scope = group[0].source, group[0].scope.globals
+            run.frame = Frame(source, scope)
+            with run.heap.trial():
+                _forget_unstable(run, source, scope)
+                _prove_all(run, [function for function in group if _is_declared(run, function)])
 
 
 def _proved(run: Run) -> set[ast.AST]:

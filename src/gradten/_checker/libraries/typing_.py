@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from gradten._checker import functions, listing, statements
+from gradten._checker.contracts import declarations
 from gradten._checker.contracts.hints import Hint, Overloads, TypeVariable
 from gradten._checker.heap import MISSING
 from gradten._checker.libraries import table
@@ -72,6 +73,7 @@ def _cast(run: Run, kind: object, value: object) -> object:
 
 @table.model(*_in_typing("assert_type"), takes_options=True)
 def _assert_type(run: Run, value: object, kind: object) -> object:
+    declarations.check_asserted_type(run, kind, value)
     return value
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from functools import partial
 
-from gradten._checker import functions, statements
+from gradten._checker import budgets, functions, statements
 from gradten._checker.contracts import signatures
 from gradten._checker.contracts.hints import TensorHint
 from gradten._checker.libraries.table import model
 from gradten._checker.libraries.tensors import api, gradients, operations
 from gradten._checker.libraries.tensors.applying import Application
-from gradten._checker.run import Run
+from gradten._checker.run import Run, Stop
 from gradten._checker.values import silenced
 from gradten._rules import custom
 from gradten._rules.common.table import RULES, Rule
@@ -98,6 +98,13 @@ def _call_operation(
             for name, hint in entry.contract.parameters.items()
             if isinstance(hint, TensorHint)
         }
-        if (result := Application(run, rule, bound, tensors).apply()) is not None:
+        try:
+            result = Application(run, rule, bound, tensors).apply()
+        except (Stop, RecursionError):
+            raise
+        except Exception as error:  # A faulty rule of the user's costs only this call its check.
+            budgets.report_fault(run, run.site, error)
+            return silenced()
+        if result is not None:
             return result
     return entry.declared_result(run, f"{function.name} has no shapes in its signature")
