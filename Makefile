@@ -22,6 +22,7 @@ package: $(VENV)/.dev
 # The oldest and the newest mypy that pyproject.toml allows. Try others as in MYPYS="mypy==2.4.1".
 MYPY_RANGE = $(shell sed -n 's/^ *"\(mypy>=.*\)",$$/\1/p' pyproject.toml)
 MYPYS ?= $(shell echo '$(MYPY_RANGE)' | sed 's/>=/==/; s/,.*//') $(MYPY_RANGE)
+PLUGIN_TESTS := $(foreach name,modes neighbours new_syntax strict_mypy user_rules,typing_tests/test_$(name).py)
 
 mypy-range: $(VENV)/.dev
 	@set -e; other=$(abspath $(VENV))/other-mypy; own=$$($(BIN)/mypy --version); \
@@ -30,7 +31,7 @@ mypy-range: $(VENV)/.dev
 		export PYTHONPATH=$$other; version=$$($(BIN)/python -m mypy --version); \
 		if [ "$$version" = "$$own" ]; then echo "$$wanted: make test covers $$own"; continue; fi; \
 		echo "$$wanted: $$version"; \
-		$(PYTEST) typing_tests/test_programs.py typing_tests/test_modes.py $(ARGS); \
+		$(PYTEST) $(PLUGIN_TESTS) $(ARGS); \
 	done
 
 # The stubs and the emulator against CuPy's wheel, which imports without a GPU. The wheel is kept

@@ -17,11 +17,10 @@ FAULTY = "return -log_probs[:, targets]"
 def check(file: Path) -> subprocess.CompletedProcess[str]:
     """Run `gradten check` on a file, and print what it says."""
     print(f"$ gradten check --strict {file.name}", flush=True)
-    cache = str(MODEL.parent.parent / ".mypy_cache")
     run = subprocess.run(
         [sys.executable, "-m", "gradten", "check", "--strict", file.name],
         cwd=file.parent,
-        env={"MYPY_CACHE_DIR": cache, **os.environ, "MYPYPATH": str(MODEL.parent)},
+        env={**os.environ, "MYPYPATH": str(MODEL.parent)},
         stdout=subprocess.PIPE,
         text=True,
     )

@@ -16,8 +16,6 @@ from nbformat import NotebookNode
 REFUSED = "raises-exception"
 """The tag of a cell that shows a mistake. Jupyter's tools go on after such a cell."""
 
-_CACHE = Path(__file__).parent.parent / ".mypy_cache"
-
 
 def executed(path: Path) -> NotebookNode:
     """The notebook after a run, in which just the tagged cells must fail and no cell may warn."""
@@ -27,7 +25,7 @@ def executed(path: Path) -> NotebookNode:
         manager = AsyncKernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
         if os.name != "nt":
             manager.transport, manager.ip = "ipc", os.path.join(folder, "kernel")
-        environment = {"MYPY_CACHE_DIR": str(_CACHE), **os.environ, "IPYTHONDIR": folder}
+        environment = {**os.environ, "IPYTHONDIR": folder}
         client = NotebookClient(notebook, km=manager, timeout=900)
         client.execute(cwd=folder, env=environment, cleanup_kc=True)
     for number, cell in enumerate(notebook.cells, 1):

@@ -12,15 +12,19 @@ from mypy.version import __version__ as mypy_version
 
 from typing_tests import harness
 
-# These are the settings of docs/setup.md. Leaving out the back ends shortens a cold run.
+# All projects have the same settings, so that they can share a cache. Leaving out the back ends and
+# the large libraries shortens a cold run.
 SETTINGS = """\
 [mypy]
 plugins = {plugins}
 allow_redefinition = True
-check_untyped_defs = True
-warn_unused_ignores = True
+strict = True
 
 [mypy-ml_dtypes.*,gradten._backend.*,torch.*,jax.*,scipy.*,matplotlib.*,IPython.*]
+follow_imports = skip
+follow_imports_for_stubs = True
+
+[mypy-anyio.*,beartype.*,click.*,filelock.*,httpcore2.*,httpx2.*,rich.*]
 follow_imports = skip
 follow_imports_for_stubs = True
 """
@@ -50,7 +54,7 @@ def _warm_cache():
     worker = os.environ.get("PYTEST_XDIST_WORKER", "gw0")
     warm = harness.ROOT / ".mypy_cache" / "typing_tests" / f"plugin_{mypy_version}_{worker}"
     with TemporaryDirectory() as folder:
-        write(Path(folder), ini=INI, warming="import gradten")
+        write(Path(folder), ini=INI, warming="import gradten, gradten.formula, gradten.rules")
         assert mypy(folder, f"--cache-dir={warm}", ".") == []
     return warm
 

@@ -1,4 +1,7 @@
-"""The examples pass each checker with no escape, and the demo and a few mutants do not."""
+"""The examples pass each checker with no escape, and the demo and a few mutants do not.
+
+`test_strict_mypy.py` checks the examples with mypy.
+"""
 
 import ast
 import json
@@ -9,20 +12,10 @@ import sys
 
 import pytest
 
+from gradten._checker import Project, analyse
 from typing_tests import harness
 
 EXAMPLES = harness.ROOT / "examples"
-STRICT = """
-[mypy]
-strict = True
-plugins = gradten.mypy
-allow_redefinition = True
-
-# No example uses these, but its libraries import them, and reading them takes most of a cold run.
-[mypy-torch.*,jax.*,scipy.*,matplotlib.*,IPython.*]
-follow_imports = skip
-follow_imports_for_stubs = True
-"""
 
 
 def python(*arguments, cwd=harness.ROOT, **environment):
@@ -35,15 +28,7 @@ def python(*arguments, cwd=harness.ROOT, **environment):
 
 
 def test_gradten_check_strict_reports_nothing():
-    cache = str(harness.STRICT_CACHE)
-    printed = python("-m", "gradten", "check", "--strict", EXAMPLES, MYPY_CACHE_DIR=cache)
-    assert printed.startswith("Success")
-
-
-def test_mypy_strict_reports_nothing(mypy_cache, tmp_path):
-    (tmp_path / "mypy.ini").write_text(STRICT)
-    flags = [f"--config-file={tmp_path / 'mypy.ini'}", f"--cache-dir={mypy_cache / 'strict'}"]
-    assert python("-m", "mypy", *flags, EXAMPLES).startswith("Success")
+    assert python("-m", "gradten", "check", "--strict", EXAMPLES).startswith("Success")
 
 
 def test_pyright_reports_nothing():
@@ -65,8 +50,7 @@ def test_no_example_evades_the_checker(path):
 
 def test_the_demo_refuses_checks_and_trains():
     options = ["--steps=2", "--batch=2", "--hidden=8", "--sample=200"]
-    environment = {"MYPY_CACHE_DIR": str(harness.STRICT_CACHE), "PYTHONIOENCODING": "ascii"}
-    printed = python(EXAMPLES / "demo.py", *options, **environment)
+    printed = python(EXAMPLES / "demo.py", *options, PYTHONIOENCODING="ascii")
     stages = r"faulty_model\.py:\d+: error: .*\[tensor-shape\].*Success.*held-out loss: \d"
     assert re.search(stages, printed, re.DOTALL)
 
@@ -82,7 +66,7 @@ print(json.dumps([[bool(trial.raised), trial.refused] for trial in trials]))
 """
 
 
-def test_a_handful_of_mutants_raise_and_are_refused(mypy_cache):
+def test_a_handful_of_mutants_raise_and_are_refused():
     outcomes = {
         ("k.mT", "k"): [True, True],
         ("'key'", "'keyx'"): [True, True],
@@ -91,7 +75,7 @@ def test_a_handful_of_mutants_raise_and_are_refused(mypy_cache):
         ("16", "17"): [False, False],
     }
     command = ["-c", HANDFUL, json.dumps(list(outcomes))]
-    printed = python(*command, cwd=harness.ROOT / "benchmarks", MYPY_CACHE_DIR=str(mypy_cache))
+    printed = python(*command, cwd=harness.ROOT / "benchmarks")
     assert json.loads(printed) == list(outcomes.values())
 
 
@@ -104,13 +88,11 @@ PRETRAINED_MISTAKES = {
 }
 
 
-def test_a_mistake_in_each_pretrained_model_is_refused(mypy_cache, tmp_path):
-    for name, (right, wrong) in PRETRAINED_MISTAKES.items():
-        source = (EXAMPLES / f"{name}.py").read_text("utf-8")
-        assert source.count(right) == 1
-        (tmp_path / f"faulty_{name}.py").write_text(source.replace(right, wrong), "utf-8")
-    env = {**os.environ, "MYPY_CACHE_DIR": str(mypy_cache), "MYPYPATH": str(EXAMPLES)}
-    command = [sys.executable, "-m", "gradten", "check", str(tmp_path)]
-    printed = subprocess.run(command, env=env, capture_output=True, text=True).stdout
-    refused = re.findall(r"faulty_(\w+)\.py:\d+: error: .*\[tensor-shape\]", printed)
-    assert set(refused) == set(PRETRAINED_MISTAKES), printed
+@pytest.mark.parametrize("name", PRETRAINED_MISTAKES)
+def test_a_mistake_in_a_pretrained_model_is_refused(name):
+    path, (right, wrong) = EXAMPLES / f"{name}.py", PRETRAINED_MISTAKES[name]
+    source = path.read_text("utf-8")
+    assert source.count(right) == 1
+    project = Project([str(EXAMPLES)], {str(path): source.replace(right, wrong)})
+    errors = analyse(project, [project.source(str(path))]).errors
+    assert (str(path), "tensor-shape") in {(error.place.path, error.code) for error in errors}

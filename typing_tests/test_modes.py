@@ -153,12 +153,19 @@ def _assert_says(printed, expected, step):
     for place, text in wanted.items():
         assert any(line.startswith(f"{place}: ") and text in line for line in said), report
     if "quiet.py:4" in wanted:
-        assert "quiet.py:4: note:   the error is at tools/products.py:4" in printed, report
+        assert "quiet.py:4: note: the error is at tools/products.py:4" in printed, report
+
+
+def _about_tensors(printed):
+    """mypy has words of its own for a missing attribute."""
+    return [line for line in printed if not line.startswith("mixed.py:7:")]
 
 
 def _follow_edits(project, check):
     expected = dict(FIRST)
-    _assert_says(check(), expected, 0)
+    _assert_says(first := check(), expected, 0)
+    by_command = messages(harness.gradten("check", ".", cwd=project))
+    assert _about_tensors(first) == _about_tensors(by_command)
     for step, (files, changes) in enumerate(EDITS, 1):
         write(project, **files)
         expected |= changes
@@ -175,7 +182,8 @@ def test_the_daemon(tmp_path):
     def dmypy(*arguments):
         return python(tmp_path, "-m", "mypy.dmypy", *arguments)
 
-    write(tmp_path, ini=INI, **FILES)
+    # Nothing is skipped here. After an edit, the daemon would read all that it had skipped.
+    write(tmp_path, ini=INI.partition("\n\n")[0], **FILES)
     assert dmypy("start", "--timeout=120").returncode == 0
     try:
         _follow_edits(tmp_path, lambda: messages(dmypy("check", ".")))
@@ -187,7 +195,7 @@ COMMENTS = """\
 import sys
 
 import gradten as gt
-from library import broken, product
+from library import broken, excused, product
 
 x = gt.zeros(2, 3)
 x @ x  # type: ignore[tensor-dtype]
@@ -196,13 +204,12 @@ x + x  # type: ignore[tensor-shape]
     .mT
     .reshape(7))
 product(x)  # type: ignore[tensor-shape]
-broken()
-x.expand(4, 2, 3).add_(1)
+broken(), excused(x)
+skip = x; x += 1; x + skip
 assert x.ndim == 3
 sys.exit()
 """
 LIBRARY = """\
-# mypy: enable-error-code="tensor-unchecked"
 import gradten as gt
 
 def product(x: gt.Tensor) -> gt.Tensor:
@@ -210,6 +217,13 @@ def product(x: gt.Tensor) -> gt.Tensor:
 
 def broken() -> gt.Tensor:
     return gt.zeros(2) + gt.zeros(3)
+
+def excused(x: gt.Tensor) -> gt.Tensor:
+    return x @ gt.zeros(4, 5)  # type: ignore[tensor-shape]
+"""
+STRICT = """\
+# mypy: enable-error-code="tensor-unchecked"
+import gradten as gt
 
 def rough(x: gt.Float[gt.Tensor, "n"], shape: list[int]) -> gt.Tensor:
     return x.reshape(shape) + 1
@@ -221,7 +235,7 @@ def _errors(printed):
 
 
 def test_comments_and_codes_and_a_mistake_that_two_files_reach(tmp_path):
-    create(tmp_path, comments=COMMENTS, library=LIBRARY)
+    create(tmp_path, comments=COMMENTS, library=LIBRARY, strict=STRICT)
     printed = mypy(tmp_path, ".")
     assert sorted(_errors(printed)) == [
         ("comments.py:14", "tensor-write"),
@@ -229,8 +243,8 @@ def test_comments_and_codes_and_a_mistake_that_two_files_reach(tmp_path):
         ("comments.py:7", "tensor-shape"),
         ("comments.py:7", "unused-ignore"),
         ("comments.py:8", "unused-ignore"),
-        ("library.py:11", "tensor-unchecked"),
-        ("library.py:8", "tensor-shape"),
+        ("library.py:7", "tensor-shape"),
+        ("strict.py:5", "tensor-unchecked"),
     ]
     assert mypy(tmp_path, ".") == printed
 
@@ -260,7 +274,7 @@ def test_a_fault_is_an_error_and_only_files_that_reach_gradten_are_analysed(tmp_
     printed = messages(python(tmp_path, "faulty.py"))
     assert _errors(printed) == [(f"model.py:{line}", "tensor-internal") for line in (1, 2)]
     assert "ZeroDivisionError" in printed[0]
-    assert "IndexError" in printed[-1]
+    assert "IndexError" in printed[-2]
 
 
 def test_the_plugin_loads_no_numpy():

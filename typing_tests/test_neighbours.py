@@ -1,6 +1,6 @@
 """The plugin leaves other code, and other plugins, as they were."""
 
-from typing_tests.projects import SETTINGS, mypy, write
+from typing_tests.projects import SETTINGS, create, mypy, write
 
 # It touches what the plugin hooks: `Annotated`, powers, `==`, containers, and the name `Tensor`.
 FOREIGN = """\
@@ -56,20 +56,26 @@ Run(steps=1, stpes=2)
 
 
 def test_code_without_gradten_gets_the_same_messages(tmp_path):
-    write(tmp_path, ini=SETTINGS.format(plugins=""), foreign=FOREIGN)
-    without = mypy(tmp_path)
+    plain, ours = tmp_path / "plain", tmp_path / "ours"
+    write(plain, ini=SETTINGS.format(plugins=""), foreign=FOREIGN)
+    without = mypy(plain, "foreign.py")
     assert sum(": error: " in line for line in without) >= 5
-    write(tmp_path, ini=SETTINGS.format(plugins="gradten.mypy"))
-    assert mypy(tmp_path) == without
-    write(tmp_path, other="import gradten", foreign=FOREIGN + "import other\n")
-    assert mypy(tmp_path) == without
+    # The hooks are off in the first file, and on in the second, where they give powers a type.
+    create(ours, foreign=FOREIGN, reaching=FOREIGN + "import other\n", other="import gradten")
+    printed = mypy(ours, ".")
+    assert [line for line in printed if line.startswith("foreign")] == without
+    powers, *rest = (line.replace("reaching", "foreign") for line in printed[len(without) :])
+    assert powers == without[0].replace("Any, float, Any", "int, float, float")
+    assert rest == without[1:]
 
 
 def test_beside_the_plugin_of_pydantic_in_either_order(tmp_path):
     for plugins in ("gradten.mypy, pydantic.mypy", "pydantic.mypy, gradten.mypy"):
         ini = SETTINGS.format(plugins=plugins) + "[pydantic-mypy]\ninit_forbid_extra = True\n"
+        # No cache holds this pair of plugins, and the findings do not need gradten's types.
+        ini += "[mypy-gradten.*]\nfollow_imports = skip\n"
         # The comment has the file checked again.
         write(tmp_path, ini=ini, both=f"{BOTH}# {plugins}\n")
-        ours, theirs = (line for line in mypy(tmp_path) if ": error: " in line)
+        ours, theirs = (line for line in mypy(tmp_path, "both.py") if ": error: " in line)
         assert "both.py:9: error: matmul: inner dims differ: 3 and 4" in ours
         assert 'both.py:11: error: Unexpected keyword argument "stpes"' in theirs

@@ -1,6 +1,11 @@
-"""Python 3.12's `type` statements and type parameters, which mypy parses on any Python."""
+"""Python 3.12's `type` statements and type parameters."""
 
-from typing_tests.projects import SETTINGS, assert_as_commented, mypy, write
+import sys
+
+import pytest
+
+from typing_tests import expectations, harness
+from typing_tests.projects import INI, mypy, write
 
 SOURCE = """\
 from typing import Any
@@ -49,6 +54,17 @@ reveal_type(Tagged("a", 5).tag)  # is: str
 """
 
 
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="the checker uses Python's own parser")
 def test_aliases_functions_and_classes(tmp_path):
-    write(tmp_path, ini=SETTINGS.format(plugins="gradten.mypy"), modern=SOURCE)
-    assert_as_commented("\n".join(mypy(tmp_path, "--python-version=3.12")), SOURCE)
+    write(tmp_path, modern=SOURCE)
+    path = tmp_path / "modern.py"
+    expectations.assert_checks_as_commented(path, harness.findings(path))
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="this Python can parse the file")
+def test_the_plugin_says_so_if_only_mypy_can_parse_a_file(tmp_path):
+    source = "import gradten\ntype Count = int\n"
+    write(tmp_path, ini=INI + "[mypy-gradten.*]\nfollow_imports = skip\n", modern=source)
+    error, remedy = mypy(tmp_path, "--python-version=3.12", "--native-parser", "modern.py")
+    assert "modern.py:2: error: this file's tensors are unchecked, as Python 3.11 cannot" in error
+    assert "run mypy with the Python that runs the program" in remedy

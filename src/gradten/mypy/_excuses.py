@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Iterable
 
 from mypy.errors import ErrorInfo
 
+from gradten._checker.report import Typed
+from gradten._spec.spec import Spec
+
 _QUOTED = re.compile(r'"([^"]*)"')
 _TENSOR_ARGUMENTS = re.compile(r"\bTensor\[")
+_KIND_COUNT = 5
 _NUMBER = re.compile(r"int|float|Literal\[\d+\]")
 _MISMATCHES = {"arg-type", "assignment", "return-value", "list-item", "dict-item"}
 _UNION_ERRORS = {*_MISMATCHES, "union-attr", "index", "type-var", "operator"}
 
 
-def is_excused(error: ErrorInfo, tree: ast.Module) -> bool:
-    """`tree` is the file that the error is about."""
+def is_excused(error: ErrorInfo, tree: ast.Module, types: Iterable[Typed]) -> bool:
+    """`tree` is the file that the error is about, and `types` are the checker's for that file."""
     code = error.code.code if error.code else ""
     quoted = [_without_kinds(text) for text in _QUOTED.findall(error.message)]
     if code in (*_MISMATCHES, "assert-type") and len(quoted) > 1 and quoted[-1] == quoted[-2]:
@@ -24,6 +29,11 @@ def is_excused(error: ErrorInfo, tree: ast.Module) -> bool:
     if code in _UNION_ERRORS and "Tensor" in error.message and any(map(_is_total, quoted)):
         # `total = 0` and `total += loss` in a loop give a tensor, but for an empty loop.
         return not any(map(_declares_total, _annotations_at(tree, error.line)))
+    if code == "no-any-return" and "Tensor" in error.message:
+        # To mypy, `self.layers[0](x)` is `Any`. The checker knows the layer, and so the result.
+        returns = (x for x in types if isinstance(x.node, ast.Return))
+        found = [type for x in returns if x.place.line == error.line for type in x.types]
+        return bool(found) and all(isinstance(type, Spec) for type in found)
     if code in ("overload-cannot-match", "overload-overlap"):
         # mypy does not see the dtypes and shapes that tell the overloads apart.
         return any("Tensor, '" in text for text in _annotations_at(tree, error.line))
@@ -35,13 +45,15 @@ def is_excused(error: ErrorInfo, tree: ast.Module) -> bool:
 
 
 def _without_kinds(text: str) -> str:
-    """A type in mypy's words, with a bare `Tensor` for each `Tensor[...]`."""
-    while match := _TENSOR_ARGUMENTS.search(text):
-        end, depth = match.end(), 1
+    """A type in mypy's words, with a bare `Tensor` for each `Tensor[...]` that has five kinds."""
+    for match in reversed([*_TENSOR_ARGUMENTS.finditer(text)]):
+        end, depth, count = match.end(), 1, 1
         while depth and end < len(text):
             depth += {"[": 1, "]": -1}.get(text[end], 0)
+            count += text[end] == "," and depth == 1
             end += 1
-        text = f"{text[: match.start()]}Tensor{text[end:]}"
+        if count == _KIND_COUNT:
+            text = f"{text[: match.start()]}Tensor{text[end:]}"
     return text
 
 

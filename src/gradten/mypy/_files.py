@@ -78,7 +78,7 @@ class Files:
     def analyse(self, path: str, strict: bool) -> Report:
         """What `gradten check` finds when it is given this file alone."""
         project = _Project(self)
-        return analyse(project, [project.source(path)], strict=strict)
+        return analyse(project, [project.source(path)], strict=strict, lists_types=True)
 
     @cached_property
     def _own_digest(self) -> str:

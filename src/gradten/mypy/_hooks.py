@@ -92,11 +92,21 @@ def _change_parameters(signature: CallableType, change: Callable[[Type], Type]) 
     return signature.copy_modified(arg_types=[*map(change, signature.arg_types)])
 
 
-def admit_numpy_scalars(plugin: Plugin, call: FunctionSigContext | MethodSigContext) -> Type:
+def adjust_library_signature(
+    fullname: str, plugin: Plugin, call: FunctionSigContext | MethodSigContext
+) -> Type:
+    signature = call.default_signature
+    if isinstance(call, MethodSigContext) and not signature.name and _is(call.type, TENSOR):
+        # A method that is made by `squeeze = squeeze` would have no name in mypy's messages.
+        signature = signature.with_name(f"{fullname.rpartition('.')[2]} of Tensor")
+    return _admit_numpy_scalars(plugin, signature)
+
+
+def _admit_numpy_scalars(plugin: Plugin, signature: CallableType) -> Type:
     """gradten takes NumPy's scalars wherever it takes an int or a float."""
     integer, floating = _instance(plugin, "numpy.integer"), _instance(plugin, "numpy.floating")
     if not (integer and floating):
-        return call.default_signature
+        return signature
 
     def widen(type: Type) -> Type:
         declared = flatten_nested_unions([type])
@@ -114,7 +124,7 @@ def admit_numpy_scalars(plugin: Plugin, call: FunctionSigContext | MethodSigCont
             return proper.copy_modified(args=[*proper.args[:-1], widen(proper.args[-1])])
         return type
 
-    return _change_parameters(call.default_signature, widen)
+    return _change_parameters(signature, widen)
 
 
 def admit_any_layer(plugin: Plugin, call: MethodSigContext) -> Type:
@@ -127,15 +137,18 @@ def admit_any_layer(plugin: Plugin, call: MethodSigContext) -> Type:
     else:
         receiver = getattr(getattr(place, "callee", None), "expr", None)
     variable = getattr(receiver, "node", None)
-    if not _is(container.args[-1], MODULE) or (
-        isinstance(variable, Var) and not variable.is_inferred
-    ):
+    item = get_proper_type(container.args[-1])
+    parts = item.items if isinstance(item, TupleType) else [item]
+    is_declared = isinstance(variable, Var) and not variable.is_inferred
+    if is_declared or not any(_is(part, MODULE) for part in parts):
         return call.default_signature
 
     def widen(type: Type) -> Type:
         proper = get_proper_type(type)
         if _is(type, MODULE):
             return module
+        if isinstance(proper, TupleType):
+            return proper.copy_modified(items=[*map(widen, proper.items)])
         if isinstance(proper, Instance):
             return proper.copy_modified(args=[*map(widen, proper.args)])
         return type

@@ -13,7 +13,7 @@ from mypy.errors import ErrorInfo, Errors
 
 from gradten._checker import Finding, Place
 from gradten._checker.report import Typed
-from gradten._checker.sources import Source
+from gradten._checker.sources import FunctionNode, Source
 from gradten._spec.spec import Spec
 
 # Making a code enters it in mypy's table, so that the settings can name it.
@@ -61,10 +61,10 @@ class Messages:
             return
         head, *details = finding.message.split("\n")
         if place != finding.place:
-            details.append(f"  the error is at {finding.place.path}:{finding.place.line}")
+            details.append(f"the error is at {finding.place.path}:{finding.place.line}")
         code = errorcodes.error_codes.get(finding.code, errorcodes.MISC)
         first = self._report(place, head, code, finding.severity)
-        for text in (*details, *(f"  {note}" for note in finding.notes)):
+        for text in (*details, *finding.notes):
             self._report(place, text, code, "note", first)
 
     def _is_duplicate(self, code: str, line: int) -> bool:
@@ -105,6 +105,19 @@ class Messages:
             if source.is_ignored(line, finding.code):
                 self._errors.used_ignored_lines[self._path][line].append(finding.code)
 
+    def keep_comments_for_callers(self, source: Source) -> None:
+        """Within a function, a comment that names one of the checker's codes counts as in use.
+
+        The comment may be there for a call in another file, and mypy judges each file alone.
+        """
+        comments = self._errors.ignored_lines.get(self._path, {})
+        if not any(code in CODES for codes in comments.values() for code in codes):
+            return
+        functions = [node for node in ast.walk(source.tree) if isinstance(node, FunctionNode)]
+        for line, codes in comments.items():
+            if any(node.lineno <= line <= (node.end_lineno or 0) for node in functions):
+                self._errors.used_ignored_lines[self._path][line] += CODES.keys() & codes
+
     def hide(self, error: ErrorInfo) -> None:
         """Take back one of mypy's own errors, with its notes."""
         error.hidden = True
@@ -119,7 +132,7 @@ class Messages:
         for info in self.of_mypy:
             info.message = _PLAIN_TENSOR.sub("Tensor", info.message)
             if info.message.startswith(_REVEALED):
-                around = [x for x in calls if self.is_here(x.place) and _contains(x.place, info)]
+                around = [x for x in calls if _contains(x.place, info)]
                 typed = max(around, key=lambda each: each.place, default=None)
                 if typed and _has_tensors(typed, info.message):
                     info.message = f'{_REVEALED}"{typed}"'

@@ -22,7 +22,7 @@ from mypy.types import Type
 
 from gradten._checker import Finding, Place, Report
 from gradten._checker.report import REVEALED
-from gradten._frontends.user_rules import RulesError, load_user_rules
+from gradten._frontends.user_rules import SETTINGS_FILES, RulesError, load_user_rules
 from gradten.mypy import _excuses, _hooks, _probe
 from gradten.mypy._files import Files
 from gradten.mypy._messages import CODES, Messages
@@ -36,7 +36,7 @@ class GradtenPlugin(Plugin):
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         try:
-            self._rules = load_user_rules([options.config_file] if options.config_file else [])
+            self._rules = load_user_rules([*SETTINGS_FILES, *filter(None, [options.config_file])])
         except RulesError as error:
             raise CompileError([f"gradten: {error}"]) from None
         self._files = self._read_files()
@@ -106,10 +106,12 @@ class GradtenPlugin(Plugin):
 
     def _report(self, path: str, strict: bool, messages: Messages) -> None:
         report, source = self._analyse(path, strict), self._files.source(path)
+        types = [typed for typed in report.types if typed.place.path == source.path]
         for info in messages.of_mypy:
-            if info.severity == "error" and _excuses.is_excused(info, source.tree):
+            if info.severity == "error" and _excuses.is_excused(info, source.tree, types):
                 messages.hide(info)
-        messages.show_tensor_types(report.types)
+        messages.show_tensor_types(types)
+        messages.keep_comments_for_callers(source)
         for finding in report.ignored:
             messages.note_ignored(finding, source)
         for finding in report.findings:
@@ -166,8 +168,9 @@ class GradtenPlugin(Plugin):
         return None
 
     def get_function_signature_hook(self, fullname: str) -> _Hook | None:
-        if fullname.startswith("gradten.") or fullname.endswith(" of Tensor"):
-            return self._in_tensor_code(_hooks.admit_numpy_scalars, "default_signature")
+        if fullname.startswith("gradten."):
+            hook = partial(_hooks.adjust_library_signature, fullname)
+            return self._in_tensor_code(hook, "default_signature")
         return None
 
     def get_method_signature_hook(self, fullname: str) -> _Hook | None:

@@ -29,6 +29,7 @@ from gradten._frontends.cli.notebooks import PRELUDE, Notebook
 
 _SETTINGS = Path(__file__).with_name("mypy.ini")
 _REVEALED = "Revealed type is"
+_PLUGIN_FAULT = "the gradten plugin failed"
 
 
 class Outcome(NamedTuple):
@@ -84,6 +85,8 @@ def merge(found: list[Message], from_mypy: list[Message], report: Report) -> lis
 
     def is_new(message: Message) -> bool:
         place = message.file, message.line
+        if message.text.startswith(_PLUGIN_FAULT):
+            return True
         if message.severity == "error":
             return not message.code.startswith("tensor-") and place not in python_errors
         is_revealed = message.text.startswith(_REVEALED) and place in revealing
