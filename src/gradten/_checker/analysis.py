@@ -21,6 +21,7 @@ from gradten._checker.sources import Source
 _T = TypeVar("_T")
 _STACK_BYTES = 256 * 2**20
 _RECURSION_LIMIT = 20_000
+_OBJECTS_PER_COLLECTION = 300_000
 _POLL_SECONDS = 0.1
 
 
@@ -49,7 +50,7 @@ def analyse(
         proofs.prove_imported_classes(run, sources)
         return report.make_report(run, sources)
 
-    with _deep_stack():
+    with _room_to_work():
         return _run_in_thread(work)
 
 
@@ -93,22 +94,24 @@ def _interrupt(thread: threading.Thread) -> None:
 
 
 @contextmanager
-def _deep_stack() -> Iterator[None]:
-    """Each call in the checked program takes a dozen of the checker's own."""
-    limit, size, collects = (
-        sys.getrecursionlimit(),
-        threading.stack_size(_STACK_BYTES),
-        gc.isenabled(),
-    )
+def _room_to_work() -> Iterator[None]:
+    """A deep stack, since each call in the checked program takes a dozen of the checker's own.
+
+    Garbage is collected rarely, since most of what the checker makes is freed without that.
+    """
+    limit, size = sys.getrecursionlimit(), threading.stack_size(_STACK_BYTES)
+    collects, thresholds = gc.isenabled(), gc.get_threshold()
     sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
-    gc.disable()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    gc.enable()
     try:
         yield
     finally:
         sys.setrecursionlimit(limit)
         threading.stack_size(size)
-        if collects:
-            gc.enable()
+        gc.set_threshold(*thresholds)
+        if not collects:
+            gc.disable()
 
 
 def _run_script(

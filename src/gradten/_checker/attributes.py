@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from collections import OrderedDict, defaultdict, deque
 
-from gradten._checker import calls, containers, escaping, expressions, functions, opaques, paths
+from gradten._checker import (
+    calls,
+    containers,
+    escaping,
+    expressions,
+    functions,
+    opaques,
+    paths,
+    trying,
+)
 from gradten._checker.heap import MISSING
 from gradten._checker.libraries import table
 from gradten._checker.run import Run
@@ -30,6 +39,11 @@ def find(run: Run, value: object, name: str) -> object:
         return MISSING
     kind = tuple if isinstance(value, tuple) else type(value)
     return _method(run, value, (f"builtins.{kind.__name__}",), name)
+
+
+def probe(run: Run, value: object, name: str) -> object:
+    """As `find`, for `hasattr` and its kin, which also stop an `AttributeError` of the project."""
+    return trying.unless_raised(run, "AttributeError", lambda: find(run, value, name))
 
 
 def _method(run: Run, value: object, type_names: tuple[str, ...], name: str) -> object:

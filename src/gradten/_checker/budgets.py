@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
 
 from gradten._checker.run import Problem, Run, Site
 
@@ -17,17 +19,45 @@ PROOF_STEPS = 20_000
 PLAIN_PROOF_STEPS = 3_000
 """What checking any other function alone may cost."""
 
-_TOTAL_STEPS = 1_000_000
-_STEPS_PER_LINE = 200
-"""Once a run has cost the total, and this much for each line, each budget is a twentieth."""
+IDLE_STEPS = 40_000
+"""What may be spent within any of those budgets while no tensor is made."""
+
+_IDLE_TOTAL, _IDLE_PER_LINE = 200_000, 10
+_TOTAL, _PER_LINE = 2_000_000, 200
+_SHORTFALL = 20
+"""Budgets are divided by this once a run has cost a total, and so much for each line. Blocks that
+make no tensor have their own, smaller total."""
+
+
+@dataclass
+class _Account:
+    idle_steps: int = 0
+    tensors: int = 0
+    lines: int = 0
+    files: int = 0
+
+
+def _account(run: Run) -> _Account:
+    return _Account()
+
+
+def note_tensor(run: Run) -> None:
+    """The program has made a tensor, so following it further is worth the cost."""
+    run.state(_account).tensors += 1
+    if not run.is_spent:
+        run.limit = min(run.ceiling, run.steps + IDLE_STEPS)
 
 
 @contextmanager
 def allowance(run: Run, node: ast.AST, steps: int) -> Iterator[None]:
     """Give a block its budget. A fault of the checker within the block is reported at `node`."""
-    if run.steps > _TOTAL_STEPS and run.steps > _TOTAL_STEPS + _STEPS_PER_LINE * _lines(run):
-        steps //= 20
-    run.limit = run.steps + steps
+    account, idle = run.state(_account), min(steps, IDLE_STEPS)
+    if run.steps > _TOTAL + _PER_LINE * _lines(run):
+        steps //= _SHORTFALL
+    if account.idle_steps > _IDLE_TOTAL + _IDLE_PER_LINE * _lines(run):
+        idle //= _SHORTFALL
+    run.ceiling, run.limit = run.steps + steps, run.steps + min(steps, idle)
+    start, tensors, idle_steps = run.steps, account.tensors, account.idle_steps
     frame, mark = run.frame, run.heap.mark()
     try:
         yield
@@ -37,6 +67,9 @@ def allowance(run: Run, node: ast.AST, steps: int) -> Iterator[None]:
         report_fault(run, Site(frame.source, node), error)
     else:
         return
+    finally:
+        if account.tensors == tensors:
+            account.idle_steps = idle_steps + run.steps - start
     run.frame = frame
     run.heap.undo(mark)
     frame.scope.globals.forget(run)
@@ -54,8 +87,12 @@ def report_fault(run: Run, site: Site, error: Exception) -> None:
 
 
 def _lines(run: Run) -> int:
-    bodies = (source.tree.body for source in run.project.sources.values())
-    return sum(body[-1].end_lineno or 0 for body in bodies if body)
+    account, sources = run.state(_account), run.project.sources
+    if account.files < len(sources):
+        bodies = [source.tree.body for source in islice(sources.values(), account.files, None)]
+        account.lines += sum(body[-1].end_lineno or 0 for body in bodies if body)
+        account.files = len(sources)
+    return account.lines
 
 
 def _report(run: Run, site: Site, code: str, message: str) -> None:

@@ -15,6 +15,7 @@ from gradten._checker import (
     statements,
 )
 from gradten._checker.heap import MISSING
+from gradten._checker.libraries import table
 from gradten._checker.run import Frame, Run, Site
 from gradten._checker.scopes import Scope
 from gradten._checker.sources import body_of
@@ -31,7 +32,7 @@ def define(run: Run, node: ast.ClassDef) -> None:
     written = expressions.evaluate_all(run, node.bases)
     keywords = expressions.evaluate_keywords(run, node.keywords)
     bases = [base for base in written if contracts.hints.origin_of(run, base) not in _PLAIN_BASES]
-    cls = classes.Class(node.name, bases)
+    cls = classes.Class(node.name, [table.as_base(run, base) for base in bases])
     cls.site = Site(frame.source, node)
     cls.is_protocol = any(
         contracts.hints.origin_of(run, base) == "typing.Protocol" for base in written

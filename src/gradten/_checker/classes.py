@@ -42,6 +42,9 @@ if TYPE_CHECKING:
 OPEN = "<open>"
 """The field of an instance that may have attributes which the checker has not seen assigned."""
 
+CONTENTS = "<contents>"
+"""The field that holds the items of an instance of a subclass of `dict` or `list`."""
+
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 

@@ -316,6 +316,9 @@ def sure(value: object) -> object:
 
 def entries_of(run: Run, value: object) -> Items:
     """The pairs that `dict(value)` would take."""
+    if isinstance(value, Stored) and not isinstance(value, Opaque):
+        contents = run.heap.get(value, "<contents>")
+        value = value if contents is MISSING else contents
     if isinstance(value, Dict):
         return value.entries(run)
     unknown = sequences.unknown_items(run, (Opaque(), Opaque()))
@@ -343,7 +346,10 @@ class Set(Dict):
             self.put(run, Opaque() if isinstance(item, Many) else item, True)
 
     def items(self, run: Run) -> Items:
-        return sequences.summarise(run, self.column(run, 0))
+        members = self.column(run, 0)
+        if 1 < len(members) <= joining.MAX_OPTIONS and all(type(x) is str for x in members):
+            return (Many(OneOf(members), len(members)),)
+        return sequences.summarise(run, members)
 
     def subscript(self, run: Run, key: object) -> object:
         return NotImplemented

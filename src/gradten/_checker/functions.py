@@ -102,6 +102,10 @@ class Native(Value):
     def attribute(self, run: Run, name: str) -> object:
         if name == "__name__":
             return self.name.rpartition(".")[2]
+        # `dict.get(own, key)` takes an instance of a subclass too.
+        base = table.as_base(run, self)
+        if isinstance(base, Stored) and name in base.fields and name != "fromkeys":
+            return base.fields[name]
         return table.member(run, self.name, name)
 
     def describe(self, run: Run) -> str:

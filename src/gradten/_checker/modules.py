@@ -76,14 +76,16 @@ def load(run: Run, name: str, path: str) -> object:
 
 @contextmanager
 def _fresh_start(run: Run) -> Iterator[None]:
-    saved = run.guard, run.exits, run.catchers, run.modes, run.proof, run.limit, run.steps
+    saved = run.guard, run.exits, run.catchers, run.modes, run.proof
+    steps, limit, ceiling = run.steps, run.limit, run.ceiling
     problems, run.problems = run.problems, run.state(import_problems)
     run.guard, run.exits, run.catchers, run.modes, run.proof = Guard.CERTAIN, [], [], {}, None
     try:
         yield
     finally:
-        run.guard, run.exits, run.catchers, run.modes, run.proof, limit, steps = saved
-        run.problems, run.limit = problems, limit + run.steps - steps
+        run.guard, run.exits, run.catchers, run.modes, run.proof = saved
+        spent, run.problems = run.steps - steps, problems
+        run.limit, run.ceiling = limit + spent, ceiling + spent
 
 
 def import_problems(run: Run) -> list[Problem]:

@@ -154,6 +154,8 @@ class Run:
         self.doubts = 0
         """How often a result has depended on more than the arguments and the heap."""
         self.steps = 0
+        self.ceiling = 0
+        """How far `limit` may rise while the program goes on computing with tensors."""
         self.limit = 0
         """Beyond this many steps, calls are not followed and loops are not repeated."""
         self.proof: Mark | None = None

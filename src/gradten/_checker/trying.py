@@ -75,7 +75,9 @@ def _run_with_handlers(run: Run, node: ast.Try | ast.TryStar) -> None:
             caught_by(run, expressions.evaluate(run, handler.type)) if handler.type else None
             for handler in node.handlers
         ]
-    stopping = [own for own, h in zip(caught, node.handlers, strict=True) if not _passes_on(h)]
+    # An outer `try` may stop what a handler raises.
+    pairs = zip(caught, node.handlers, strict=True)
+    stopping = [own for own, handler in pairs if run.catchers or not _passes_on(handler)]
     names = None if None in stopping else frozenset().union(*filter(None, stopping))
 
     def handle(handler: ast.ExceptHandler) -> None:
@@ -95,6 +97,24 @@ def _run_with_handlers(run: Run, node: ast.Try | ast.TryStar) -> None:
 def suppress(run: Run, names: frozenset[str] | None, body: Callable[[], None]) -> None:
     """Run `body` as `contextlib.suppress` does."""
     _attempt(run, names, body, [lambda: None], lambda: None)
+
+
+def unless_raised(run: Run, name: str, body: Callable[[], object]) -> object:
+    """What `body` gives, with the option `MISSING` if a path of it raises this exception."""
+    catcher, finished = Catcher(run.heap.mark(), frozenset({name})), []
+    run.catchers.append(catcher)
+    try:
+        value = body()
+        if not catcher.outcomes:
+            return value
+        finished.append(Outcome(run.heap.changes(catcher.mark), value))
+    except Stop:
+        if not catcher.outcomes:
+            raise
+    finally:
+        run.catchers.pop()
+    raised = [Outcome(each.changes, MISSING) for each in catcher.outcomes]
+    return joining.merge(run, catcher.mark, finished + raised)
 
 
 def _attempt(

@@ -442,7 +442,7 @@ def _hasattr(run: Run, value: object, name: object) -> object:
     if not isinstance(name, str) or isinstance(value, Opaque):
         return Condition(hushes=True)
     with run.quietly():
-        found = attributes.find(run, value, name)
+        found = attributes.probe(run, value, name)
     is_unsure = isinstance(found, Opaque) or (
         MISSING in options_of(found) and isinstance(found, OneOf)
     )
@@ -457,7 +457,7 @@ def _getattr(run: Run, value: object, name: object, default: object = MISSING) -
         return Opaque(why="the name of the attribute is not known")
     if default is MISSING:
         return attributes.load(run, value, name)
-    found = options_of(attributes.find(run, value, name))
+    found = options_of(attributes.probe(run, value, name))
     return joining.join_all(run, [default if each is MISSING else each for each in found])
 
 

@@ -19,7 +19,7 @@ from gradten._checker.values import Opaque, Value
 _Model = TypeVar("_Model", bound=Callable[..., object])
 
 _TABLES = {
-    "builtins": ("builtin_functions", "builtin_methods"),
+    "builtins": ("builtin_functions", "builtin_methods", "container_subclasses"),
     "gradten": ("tensors.namespace",),
     "jaxtyping": ("tensors.spellings",),
     **dict.fromkeys(("typing", "typing_extensions", "abc", "beartype"), ("typing_",)),
@@ -159,6 +159,12 @@ def library(run: Run, name: str) -> object:
     """What `import name` gives, for a module that is not part of the project."""
     found = lookup(run, name)
     return opaques.external(run, name) if found is MISSING else found
+
+
+def as_base(run: Run, value: object) -> object:
+    """The class that models a built-in type for its subclasses, or else the value itself."""
+    base = lookup(run, f"{value.name}.<base>") if isinstance(value, functions.Native) else MISSING
+    return base if isinstance(base, classes.Class) else value
 
 
 def member(run: Run, owner: str, name: str) -> object:

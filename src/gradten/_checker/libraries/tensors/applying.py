@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from gradten._checker import containers, expressions, integers, paths, sequences
+from gradten._checker import budgets, containers, expressions, integers, paths, sequences
 from gradten._checker.contracts import divisions, refusals
 from gradten._checker.libraries.arrays import Array
 from gradten._checker.libraries.tensors import (
@@ -326,6 +326,7 @@ class Application:
 
     def make_tensor(self, spec: Spec) -> Tensor:
         run, made = self.run, Tensor(spec)
+        budgets.note_tensor(run)
         made.operation, made.site, made.layer = self.name, run.site, self.layer
         made.operands = tuple([each.now(run) for each in self.tensors])
         is_view = self.name in VIEWS and self.first is not None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import cache, partial
 
-from gradten._checker import calls, expressions, functions, integers, sequences
+from gradten._checker import budgets, calls, expressions, functions, integers, sequences
 from gradten._checker.classes import Class, Instance
 from gradten._checker.contracts import refusals
 from gradten._checker.libraries import table
@@ -115,6 +115,7 @@ def _set_up(run: Run, layer: Instance, name: str, settings: dict[str, object] | 
             heap.set(layer, key, settings[key])
         elif isinstance(held, OneOf):
             settings[key] = Opaque(label=key, why=None)
+    budgets.note_tensor(run)
     heap.set(layer, SETTINGS, settings)
     given = run.frame.scope.variables() if run.frame.function else {}
     layer.fields[origins.BUILT_WITH] = {

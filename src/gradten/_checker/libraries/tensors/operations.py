@@ -283,8 +283,10 @@ def grad(call: Application) -> object:
     result, output = call.apply(), call.values.get("outputs")
     if isinstance(result, Opaque):
         return result
-    if isinstance(output, Tensor) and not gradients.has_graph(call.run, output, call.name):
-        return silenced()
+    is_listed = isinstance(output, tuple | containers.List)
+    for each in expressions.items_of(call.run, output) if is_listed else (output,):
+        if isinstance(each, Tensor) and not gradients.has_graph(call.run, each, call.name):
+            return silenced()
     pending = [result]
     while pending:
         each = pending.pop()
