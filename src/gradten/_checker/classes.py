@@ -334,13 +334,7 @@ class Instance(Stored):
             body(calls.call_unknown(run, (self,), {}))
             return
         leave = partial(self.call_method, run, "__exit__", None, None, None)
-        frame = run.frame
-        frame.cleanups.append(leave)
-        try:
-            body(entered)
-        finally:
-            frame.cleanups.pop()
-        leave()
+        trying.protect(run, partial(body, entered), leave)
 
     def forget(self, run: Run) -> Items:
         if isinstance(held := self.call_hook(run, "<forget>"), tuple):

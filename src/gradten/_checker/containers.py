@@ -395,6 +395,22 @@ class Iterator(Stored):
             return sequences.unknown_items(run, Opaque(why="its generator reads changing values"))
         return items
 
+    def begin(self, run: Run) -> None:
+        """Prepare for a reader that takes one item at a time.
+
+        A generator's writes are then only partly done, so each place covers its old value too.
+        """
+        heap, mark = run.heap, run.heap.mark()
+        if heap.get(self, "<items>") is not MISSING:
+            return
+        self.remaining(run)
+        before = {(owner, key): old for owner, key, old in reversed(heap.overwritten(mark))}
+        joiner = joining.Joiner(run)
+        for (owner, key), old in before.items():
+            if owner.is_shared and not isinstance(owner, Iterator) and old is not MISSING:
+                joiner.write(owner, key, old)
+        self.reads = {where: where[0].fields.get(where[1], MISSING) for where in self.reads}
+
     def items(self, run: Run) -> Items:
         """A loop may stop early, so any of the items may remain after it."""
         items = self.remaining(run)
@@ -403,6 +419,7 @@ class Iterator(Stored):
 
     def next(self, run: Run) -> object:
         """The next item, or `MISSING` if there is sure to be none."""
+        self.begin(run)
         items = self.remaining(run)
         if not items:
             return MISSING

@@ -52,6 +52,7 @@ OPERATORS: dict[type[ast.AST], str] = {
     **{ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"},
 }
 _MAX_LETTERS = 128
+_Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 
 
 def evaluate(run: Run, node: ast.expr) -> object:
@@ -119,6 +120,9 @@ def evaluate_all(run: Run, nodes: Sequence[ast.expr]) -> Items:
             spread = evaluate(run, node.value)
             run.node = node
             items += sequences.spelled_out(run, items_of(run, spread))
+        elif type(node) is ast.GeneratorExp:
+            # A function that is given a generator expression nearly always reads it at once.
+            items.append(_comprehension(run, node))
         else:
             items.append(evaluate(run, node))
     return tuple(items)
@@ -286,11 +290,20 @@ def _dict(run: Run, node: ast.Dict) -> object:
     return result
 
 
-def _comprehension(
-    run: Run, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
-) -> object:
+def _comprehension(run: Run, node: _Comprehension) -> object:
+    return _collected(run, node, comprehend(run, node, evaluate(run, node.generators[0].iter)))
+
+
+def _generator_expression(run: Run, node: ast.GeneratorExp) -> object:
+    """A proof reads the generator at once, since it may never see the reader."""
+    if run.proof:
+        return _comprehension(run, node)
+    return generators.Postponed(run, node, evaluate(run, node.generators[0].iter))
+
+
+def comprehend(run: Run, node: _Comprehension, first: object) -> containers.List:
+    """The items of a comprehension whose first loop runs over `first`."""
     frame, outer = run.frame, run.frame.scope
-    first = evaluate(run, node.generators[0].iter)
     run.node = node
     made = containers.List(run, ())
 
@@ -324,7 +337,7 @@ def _comprehension(
         frame.scope.close()
         frame.scope = outer
     run.node = node
-    return _collected(run, node, made)
+    return made
 
 
 def _collected(run: Run, node: ast.expr, made: containers.List) -> object:
@@ -422,7 +435,7 @@ _EVALUATORS: dict[type[ast.expr], Callable[[Run, Any], object]] = {
     ast.Dict: _dict,
     ast.ListComp: _comprehension,
     ast.SetComp: _comprehension,
-    ast.GeneratorExp: _comprehension,
+    ast.GeneratorExp: _generator_expression,
     ast.DictComp: _comprehension,
     ast.JoinedStr: _formatted,
     ast.Lambda: _lambda,

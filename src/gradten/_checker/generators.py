@@ -6,12 +6,22 @@ A generator under `contextlib.contextmanager` instead runs the `with` block at i
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
-from gradten._checker import calls, containers, contracts, functions, sequences
+from gradten._checker import (
+    calls,
+    containers,
+    contracts,
+    expressions,
+    functions,
+    joining,
+    sequences,
+)
 from gradten._checker.heap import MISSING
-from gradten._checker.run import Run, Stop
+from gradten._checker.run import Catcher, Outcome, Run, Stop
 from gradten._checker.values import Items, Value
 
 
@@ -40,22 +50,61 @@ class Generator(containers.Iterator):
             calls.call_unknown(run, (self,), {})
             return sequences.unknown_items(run)
         yielded = containers.List(run, ())
-        mark, catchers, run.catchers = run.heap.mark(), run.catchers, []
-        try:
-            with run.heap.noting_reads() as reads:
-                self.drive(run, lambda value: yielded.append(run, value))
-        except Stop:
-            run.heap.undo(mark)
-            return sequences.unknown_items(run)
-        finally:
-            run.catchers = catchers
-        self.reads = {where: where[0].fields.get(where[1], MISSING) for where in reads}
-        return yielded.get(run)
+
+        def fill() -> containers.List:
+            self.drive(run, lambda value: yielded.append(run, value))
+            return yielded
+
+        return _run_to_end(run, self, fill)
 
     def forget(self, run: Run) -> Items:
         given = [tuple(v.values()) if isinstance(v, dict) else v for v in self._bound.values()]
         is_started = run.heap.get(self, "<items>") is not MISSING
         return (*super().forget(run), *(() if is_started else (self._function, *given)))
+
+
+class Postponed(containers.Iterator):
+    """A generator expression, which reads its variables only once an item is needed."""
+
+    def __init__(self, run: Run, node: ast.GeneratorExp, first: object) -> None:
+        super().__init__(run, None)
+        self._node, self._first, self._frame = node, first, run.frame
+        self._scope, self._is_running = run.frame.scope.capture(), False
+
+    def produce(self, run: Run) -> Items:
+        if self._is_running:
+            return sequences.unknown_items(run)
+        reader, node = run.frame, run.node
+        caller = reader.caller if reader is self._frame else reader
+        run.frame = replace(self._frame, scope=self._scope, caller=caller)
+        self._is_running = True
+        try:
+            return _run_to_end(
+                run, self, lambda: expressions.comprehend(run, self._node, self._first)
+            )
+        finally:
+            run.frame, run.node, self._is_running = reader, node, False
+
+    def forget(self, run: Run) -> Items:
+        self.remaining(run)
+        return super().forget(run)
+
+
+def _run_to_end(run: Run, own: containers.Iterator, fill: Callable[[], containers.List]) -> Items:
+    """The items that `fill` gives. The reader may stop before an item that raises."""
+    mark, catchers = run.heap.mark(), run.catchers
+    run.catchers = [Catcher(mark, each.names) for each in catchers]
+    try:
+        with run.heap.noting_reads() as reads:
+            made = fill()
+    except Stop:
+        raised = [outcome for each in run.catchers for outcome in each.outcomes]
+        joining.merge(run, mark, [Outcome({}), *raised])
+        return sequences.unknown_items(run)
+    finally:
+        run.catchers = catchers
+    own.reads = {where: where[0].fields.get(where[1], MISSING) for where in reads}
+    return made.get(run)
 
 
 class Coroutine(Value):

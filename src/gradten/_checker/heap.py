@@ -47,6 +47,7 @@ class Heap:
         self._log: list[tuple[Stored, Hashable, object]] = []
         self._reads: Changes = {}
         self._reads_before = 0
+        self._undone: list[tuple[Stored, Hashable, object]] | None = None
 
     def get(self, owner: Stored, key: Hashable) -> object:
         value = owner.fields.get(key, MISSING)
@@ -78,7 +79,22 @@ class Heap:
     def undo(self, mark: Mark) -> None:
         log = self._log
         while len(log) > mark.position:
-            _put(*log.pop())
+            owner, key, old = log.pop()
+            if self._undone is not None:
+                self._undone.append((owner, key, owner.fields.get(key, MISSING)))
+            _put(owner, key, old)
+
+    @contextmanager
+    def noting_undone(self) -> Iterator[list[tuple[Stored, Hashable, object]]]:
+        """Collect the values that the block writes and then takes back, with their locations."""
+        outer, self._undone = self._undone, []
+        own = self._undone
+        try:
+            yield own
+        finally:
+            self._undone = outer
+            if outer is not None:
+                outer += own
 
     def apply(self, changes: Changes) -> None:
         for (owner, key), value in changes.items():

@@ -10,7 +10,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterable
 
-from gradten._checker import conditions, escaping, integers, paths, sequences, statements
+from gradten._checker import conditions, escaping, integers, iterated, paths, sequences, statements
 from gradten._checker.heap import MISSING, Location, Mark
 from gradten._checker.joining import Widener
 from gradten._checker.run import SPENT, Exit, Guard, Run, Stop
@@ -44,17 +44,23 @@ def for_each(run: Run, items: Items, body: Callable[[object], None]) -> None:
             body(item)
 
 
-def run_for(
-    run: Run, node: ast.For | ast.AsyncFor, items: Items, bind: Callable[[object], None]
-) -> None:
-    after = paths.new_exit(run)
+def run_for(run: Run, node: ast.For | ast.AsyncFor) -> None:
+    source = iterated.Iterated(run, node.iter)
+    after, end = paths.new_exit(run), paths.new_exit(run)
 
     def body(item: object) -> None:
-        bind(item)
+        if source.is_miscounted():
+            paths.may_leave(run, end)
+        statements.assign(run, node.target, source.take(item))
         _run_body(run, node, after)
 
+    def rounds() -> None:
+        for_each(run, source.items, body)
+        if source.is_miscounted():
+            for_each(run, sequences.unknown_items(run), body)
+
     def whole() -> None:
-        for_each(run, items, body)
+        paths.until(run, end, rounds)
         statements.run_block(run, node.orelse)
 
     paths.until(run, after, whole)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 
 from gradten._checker import escaping, joining
@@ -111,6 +112,8 @@ def for_each_option(run: Run, value: object, use: Callable[[object], object]) ->
     finally:
         if len(refusals) == len(options):
             run.problems += refusals[0]
+        elif run.strict and refusals:
+            run.problems += [replace(problem, is_sure=False) for problem in refusals[0]]
 
 
 def new_exit(run: Run) -> Exit:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from gradten._checker import budgets, listing, modules
@@ -105,6 +105,8 @@ def make_report(run: Run, sources: Sequence[Source]) -> Report:
     run.problems += run.state(modules.import_problems)
     problems = [*run.problems, *run.state(hints.malformed), *run.state(budgets.faults)]
     problems += [*run.state(table.notices), *divisions.problems(run)]
+    if run.strict:
+        problems = [_as_doubt(problem) for problem in problems]
     chosen: dict[object, Problem] = {}
     # A proof's message is in the words of the function, and holds for every caller.
     for problem in sorted(
@@ -139,6 +141,16 @@ def make_report(run: Run, sources: Sequence[Source]) -> Report:
     order = {path: place for place, path in enumerate(paths)}
     report.findings.sort(key=lambda each: (order.get(each.place.path, len(order)), each.place))
     return report
+
+
+def _as_doubt(problem: Problem) -> Problem:
+    """Under `--strict`, a tensor operation that is refused only for some values is not checked."""
+    if problem.is_sure or problem.is_caught or not problem.code.startswith("tensor-"):
+        return problem
+    message = problem.message
+    if problem.code != "tensor-unchecked":
+        message = f"this fails for some of the values that may reach it: {message}"
+    return replace(problem, code="tensor-unchecked", message=message, is_sure=True)
 
 
 def _typed(site: Site, visits: Iterable[listing.Seen]) -> Typed:

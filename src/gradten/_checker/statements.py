@@ -27,7 +27,7 @@ from gradten._checker import (
     sequences,
     trying,
 )
-from gradten._checker.heap import MISSING, still_holds
+from gradten._checker.heap import MISSING
 from gradten._checker.run import Run
 from gradten._checker.sources import FunctionNode
 from gradten._checker.values import Items, OneOf, Opaque, ShapeTuple, Value, silenced
@@ -185,21 +185,6 @@ def _if(run: Run, node: ast.If) -> None:
     )
 
 
-def _for(run: Run, node: ast.For | ast.AsyncFor) -> None:
-    source = expressions.evaluate(run, node.iter)
-    run.node = node.iter
-    items = expressions.items_of(run, source)
-    reads = source.reads if isinstance(source, containers.Iterator) else {}
-    listed = source.get(run) if isinstance(source, containers.List) else None
-
-    def bind(item: object) -> None:
-        has_grown = isinstance(source, containers.List) and source.get(run) is not listed
-        is_stale = has_grown or not still_holds(reads)
-        assign(run, node.target, Opaque(why="the loop changes its own items") if is_stale else item)
-
-    loops.run_for(run, node, items, bind)
-
-
 def _with(run: Run, node: ast.With | ast.AsyncWith, start: int = 0) -> None:
     if start == len(node.items):
         run_block(run, node.body)
@@ -278,8 +263,8 @@ _RUNNERS: dict[type[ast.stmt], Callable[[Run, Any], object]] = {
     ast.Break: _leave_loop,
     ast.Continue: _leave_loop,
     ast.If: _if,
-    ast.For: _for,
-    ast.AsyncFor: _for,
+    ast.For: lambda run, node: loops.run_for(run, node),
+    ast.AsyncFor: lambda run, node: loops.run_for(run, node),
     ast.While: lambda run, node: loops.run_while(run, node),
     ast.With: _with,
     ast.AsyncWith: _with,

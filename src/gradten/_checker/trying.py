@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import ast
 import builtins
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import NoReturn
 
 from gradten import errors
 from gradten._checker import classes, conditions, expressions, joining, opaques, paths, statements
-from gradten._checker.heap import MISSING, Changes
+from gradten._checker.heap import MISSING, Changes, Location
 from gradten._checker.run import Catcher, Guard, Outcome, Run, Stop
-from gradten._checker.values import Opaque
+from gradten._checker.values import Opaque, Stored
 
 _EVERYTHING = {"Exception", "BaseException"}
 # A program raises these to stop on purpose.
@@ -55,18 +56,39 @@ def _passes_on(handler: ast.ExceptHandler) -> bool:
 
 
 def run_try(run: Run, node: ast.Try | ast.TryStar) -> None:
-    frame = run.frame
+    body = partial(statements.run_block, run, node.body)
+    if node.handlers:
+        body = partial(_run_with_handlers, run, node)
     if node.finalbody:
-        frame.cleanups.append(partial(statements.run_block, run, node.finalbody))
+        protect(run, body, partial(statements.run_block, run, node.finalbody))
+    else:
+        body()
+
+
+def protect(run: Run, body: Callable[[], object], cleanup: Callable[[], object]) -> None:
+    """Run `body`, and then `cleanup` on each path that leaves it, as `finally` does."""
+    frame, mark = run.frame, run.heap.mark()
+    earlier = [(catcher, len(catcher.outcomes)) for catcher in run.catchers]
+    frame.cleanups.append(cleanup)
     try:
-        if node.handlers:
-            _run_with_handlers(run, node)
-        else:
-            statements.run_block(run, node.body)
+        body()
+        has_ended = True
+    except Stop:
+        has_ended = False
     finally:
-        if node.finalbody:
-            frame.cleanups.pop()
-    statements.run_block(run, node.finalbody)
+        frame.cleanups.pop()
+    for catcher, count in earlier:
+        raised, catcher.outcomes[count:] = catcher.outcomes[count:], []
+        for outcome in raised:
+            with run.heap.trial(), run.guarded(Guard.UNDECIDED), contextlib.suppress(Stop):
+                for owner, key, old in reversed(run.heap.overwritten(mark)):
+                    run.heap.set(owner, key, old)
+                run.heap.apply(outcome.changes)
+                cleanup()
+                catcher.outcomes.append(Outcome(run.heap.changes(catcher.mark)))
+    if not has_ended:
+        raise Stop
+    cleanup()
 
 
 def _run_with_handlers(run: Run, node: ast.Try | ast.TryStar) -> None:
@@ -131,17 +153,18 @@ def _attempt(
     run.catchers.append(catcher)
     try:
         try:
-            body()
+            with heap.noting_undone() as undone:
+                body()
         finally:
             run.catchers.pop()
-            midway = _midway(run, catcher)
+            midway = _midway(run, catcher, undone)
         otherwise()
         outcomes.append(Outcome(heap.changes(catcher.mark)))
     except Stop:
         pass
     has_left = sum(len(exit.outcomes) for exit in run.exits) > left
     is_sure = bool(catcher.outcomes) and not outcomes and not has_left
-    joining.merge(run, catcher.mark, catcher.outcomes + ([] if is_sure else midway))
+    joining.merge(run, catcher.mark, catcher.outcomes + midway)
     try:
         # Unless the body is known to fail, a handler is for cases that the checker does not see.
         guard = Guard.UNDECIDED if is_sure and len(handlers) == 1 else Guard.HUSHED
@@ -158,17 +181,28 @@ def _attempt(
     joining.merge(run, catcher.mark, outcomes)
 
 
-def _midway(run: Run, catcher: Catcher) -> list[Outcome]:
+def _midway(
+    run: Run, catcher: Catcher, undone: list[tuple[Stored, Hashable, object]]
+) -> list[Outcome]:
     """States that together cover every point in the body at which an exception could be raised."""
-    final = run.heap.changes(catcher.mark)
-    young = {where: value for where, value in final.items() if where[0].born > catcher.mark.serial}
-    states: list[Changes] = [final, dict(young)]
-    seen: dict[object, int] = {}
-    for owner, key, old in run.heap.overwritten(catcher.mark):
-        seen[owner, key] = place = seen.get((owner, key), 0) + 1
-        if place > 1 and old is not MISSING:
-            states += [dict(young) for _ in range(place + 1 - len(states))]
-            states[place][owner, key] = old
+    final, since = run.heap.changes(catcher.mark), catcher.mark.serial
+    young: Changes = {}
+    held: dict[Location, dict[int, object]] = {}
+    for owner, key, value in (*run.heap.overwritten(catcher.mark), *undone):
+        if value is MISSING or owner.is_dead:
+            continue
+        if owner.born > since:
+            young.setdefault((owner, key), value)
+        elif owner.is_shared:
+            held.setdefault((owner, key), {})[id(value)] = value
+    young = {where: value for where, value in young.items() if where[0].is_shared} | {
+        where: value for where, value in final.items() if where[0].born > since
+    }
+    states: list[Changes] = [young | final, young]
+    for where, values in held.items():
+        states += [{} for _ in range(len(values) + 2 - len(states))]
+        for state, value in zip(states[2:], values.values(), strict=False):
+            state[where] = value
     return [Outcome(state) for state in states]
 
 
