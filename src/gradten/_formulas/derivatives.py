@@ -92,7 +92,7 @@ def _over_squares(a: Expr, b: Expr) -> Expr:
 
 
 def _trigamma(x: Expr) -> Expr:
-    """By reflection to the right of 1/2, recurrence to beyond 8, and the asymptotic series."""
+    """The slope of digamma: a series for large `x`, which other `x` are reflected or shifted to."""
     z = where(x < 0.5, 1 - x, x)
     r = 1 / (z + 8)
     series: Expr = Constant(0)
@@ -106,7 +106,7 @@ def _trigamma(x: Expr) -> Expr:
 
 
 def _logistic_exponent(node: Call) -> Expr | None:
-    """The `u` of `a / (1 + exp(u))`, whose slope by the chain rule would be 0 times infinity."""
+    """`u`, if `node` is `a / (1 + exp(u))`. For a large `u` the chain rule would give 0 * inf."""
     match node:
         case Call("divide", (_, Call("add", (Constant(1), Call("exp", (exponent,)))))):
             return exponent
@@ -136,7 +136,7 @@ class _Share(NamedTuple):
 
 
 def _passed_on(node: Call, result: Expr, share: _Share) -> Iterator[tuple[Expr, _Share]]:
-    """The shares of the arguments of `node`."""
+    """One step of the chain rule: the gradient of each argument, from the `share` of `node`."""
     if node.function == "where":
         condition, then, otherwise = node.arguments
         yield then, share.only_if(condition)
@@ -187,7 +187,7 @@ def differentiated(name: str, inputs: tuple[str, ...], body: Expr) -> Formula:
 
 @lru_cache(1024)
 def with_derivatives(formula: Formula) -> Formula:
-    """A formula that has none, such as that of a gradient, with derivatives for each input."""
+    """`formula` with a derivative for each input. A gradient's formula, for one, comes without."""
     # Its inputs may have the names that a derivative gives to the gradient and the result.
     inputs = tuple(f"x{index}" for index in range(len(formula.inputs)))
     renamed: dict[Expr, Expr] = {

@@ -261,7 +261,7 @@ def softplus(x: Expr) -> Expr:
 
 
 def sign(x: Expr) -> Expr:
-    """0 for NaN. It has no constant -1, which uint8 could not hold."""
+    """1, -1 or 0, and 0 for NaN. It is written without a constant -1, which uint8 cannot hold."""
     return (x > 0) - (x < 0)
 
 

@@ -26,7 +26,7 @@ class Expression:
     `~` combine, and which counts as 1 or 0 in arithmetic.
     """
 
-    # The tree is wrapped because here `==` must build a condition, and there it compares trees.
+    # This wraps an `Expr`, since a user's `==` must build a condition, while `Expr` compares trees.
     __slots__ = ("_node",)
     __module__ = "gradten.formula"
 

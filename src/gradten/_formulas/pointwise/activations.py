@@ -1,4 +1,4 @@
-"""The activations. Which side of a kink takes the gradient follows PyTorch."""
+"""The activations. At a corner, such as 0 in `relu`, the gradient is the one PyTorch gives."""
 
 import math
 
@@ -32,7 +32,7 @@ def _normal_pdf(x: Expr) -> Expr:
 
 
 def _gelu_tanh_slope(x: Expr) -> Expr:
-    # The gate is 0 or 1 long before this limit, which keeps an infinite square from meeting a 0.
+    # The limit changes no result, as `gate` is 0 or 1 long before it, but it avoids 0 * inf below.
     square = minimum(1e4, x * x)
     gate = 1 / (1 + exp(x * (-2 * _TANH_SCALE + -2 * _TANH_SCALE * _TANH_CUBIC * square)))
     inner = 2 * _TANH_SCALE + 6 * _TANH_SCALE * _TANH_CUBIC * square
@@ -58,7 +58,7 @@ GELU = formula(
 )
 GELU_TANH = formula(
     "gelu_new",
-    # (1 + tanh(u)) / 2 is the sigmoid of 2u, which is cheaper and does not cancel on the left.
+    # (1 + tanh(u)) / 2 is the sigmoid of 2u, which is cheaper and stays accurate for u << 0.
     lambda x: x / (1 + exp(x * (-2 * _TANH_SCALE + -2 * _TANH_SCALE * _TANH_CUBIC * (x * x)))),
     x=lambda g, x: g * _gelu_tanh_slope(x),
 )

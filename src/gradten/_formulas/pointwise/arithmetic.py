@@ -17,7 +17,7 @@ from gradten._formulas.formula import formula
 
 
 def _lerp(a: Expr, b: Expr, weight: Expr) -> Expr:
-    """Measured from the nearer end, so that both ends are exact."""
+    """Step from the nearer of `a` and `b`, so that the weights 0 and 1 give them exactly."""
     return where(absolute(weight) < 0.5, a + weight * (b - a), b - (1 - weight) * (b - a))
 
 
@@ -53,7 +53,7 @@ ADDCDIV = formula(
     b=lambda g, a, b, c: -g * c * (a / b / b),
 )
 MUL = formula("mul", lambda a, b: a * b, a=lambda g, b: g * b, b=lambda g, a: g * a)
-# `g` joins before the second division, which alone could overflow where the gradient does not.
+# Multiplying by `g` before the second division avoids an overflow where the gradient is finite.
 DIV = formula("div", lambda a, b: a / b, a=lambda g, b: g / b, b=lambda g, a, b: -g * (a / b) / b)
 TRUNCATED_QUOTIENT = formula(
     "div", lambda a, b: call("trunc", a / b), a=lambda g: Constant(0), b=lambda g: Constant(0)

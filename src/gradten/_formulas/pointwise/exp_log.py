@@ -15,7 +15,7 @@ def _times_log(a: Expr, b: Expr) -> Expr:
 
 LOGADDEXP = formula(
     "logaddexp",
-    # Equal infinities have no difference.
+    # For equal infinities, `a - b` would be NaN.
     lambda a, b: maximum(a, b) + log1p(exp(-absolute(where(equal(a, b), 0, a - b)))),
     a=lambda g, a, b: where(equal(a, -math.inf), 0, g / (1 + exp(b - a))),
     b=lambda g, a, b: where(equal(b, -math.inf), 0, g / (1 + exp(a - b))),

@@ -47,6 +47,7 @@ def _update(
     stages: list[_Stage],
     stored_only: bool,
 ) -> Update:
+    """An `Update` of these stages, with only those `coefficients` that some stage reads."""
     formulas = tuple(formula(*stage) for stage in stages)
     moments = tuple(each.name for each in formulas if each.name not in ("p", "g"))
     read = {variable for each in formulas for variable in each.inputs}
@@ -67,7 +68,7 @@ def _gradient(scaled: bool, penalised: bool) -> list[_Stage]:
 
 @cache
 def sgd(scaled: bool, penalised: bool, momentum: bool, dampened: bool, nesterov: bool) -> Update:
-    """The gradient is `scaled` by a factor or a sign, and `penalised` by weight decay."""
+    """SGD. `scaled` multiplies the gradient by `gain`, and `penalised` adds weight decay to it."""
     coefficients: dict[str, Callable[..., Expr]] = {
         "rate": lambda lr: lr,
         "inertia": lambda momentum: momentum,
@@ -86,19 +87,19 @@ def sgd(scaled: bool, penalised: bool, momentum: bool, dampened: bool, nesterov:
         else:
             stages.append(("p", lambda p, b, rate: p - rate * b))
     settings = ("lr", "momentum", "dampening", "weight_decay", "maximize")
-    # Momentum and weight decay move an element whose gradient is zero.
+    # With momentum or weight decay, even the elements that a sparse gradient omits must move.
     return _update("sgd", settings, _SHARED | coefficients, stages, not (momentum or penalised))
 
 
 @cache
 def adam(scaled: bool, penalised: bool, shrunk: bool, amsgrad: bool) -> Update:
-    """As `sgd`. The parameter is `shrunk` by weight decay that bypasses the moments."""
+    """Adam, with two flags as in `sgd`. `shrunk` decays the parameter itself, as AdamW does."""
     coefficients: dict[str, Callable[..., Expr]] = {
         "kept": lambda lr, weight_decay: 1 - lr * weight_decay,
         "share1": lambda beta1: 1 - beta1,
         "kept2": lambda beta2: beta2,
         "share2": lambda beta2: 1 - beta2,
-        # Both bias corrections are folded into these two.
+        # These two include Adam's corrections for moments that start at zero.
         "rate": lambda lr, beta1, beta2, step: lr * _spread(beta2, step) / (1 - power(beta1, step)),
         "floor": lambda eps, beta2, step: eps * _spread(beta2, step),
     }
@@ -118,4 +119,5 @@ def adam(scaled: bool, penalised: bool, shrunk: bool, amsgrad: bool) -> Update:
 
 
 def _spread(beta2: Expr, step: Expr) -> Expr:
+    """The share of the gradient's root mean square that the moment `v` has reached by `step`."""
     return sqrt(1 - power(beta2, step))

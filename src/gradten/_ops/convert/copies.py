@@ -35,7 +35,7 @@ def _CONTIGUOUS(result: Meta, x: Meta) -> Plan:
     backend = x.backend
 
     def kernel(data: Array) -> Array:
-        # Flattening copies, unless one stride reaches every element.
+        # Flattening makes a copy, except of evenly spaced elements, which may still have gaps.
         flat = backend.reshape(data, (x.size,))
         if not flat.flags.c_contiguous:
             flat = backend.astype(flat, x.array_type.dtype)

@@ -74,7 +74,7 @@ def to(
     if x._value.is_parameter and result._meta.requires_grad:
         value.is_parameter = True
         if x._value.node is not None:
-            # Unless frozen, it has a `.grad` of its own, and still passes gradients back to `x`.
+            # The converted parameter gets its own `.grad`, and still passes gradients back to `x`.
             value.node = value.leaf = value.node or leaf()
             value.node.keeps_grad = True
     return result

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Generator", "default_generator", "manual_seed"]
 
-# These operations make noise for a tensor's elements, which on each rank are other examples.
+# In a distributed job each rank has other examples, so these operations draw other noise on each.
 _PER_RANK = {"dropout", "dropout1d", "dropout2d", "gumbel_softmax", "bernoulli"}
 _PER_RANK |= {"rand_like", "randn_like", "randint_like"}
 
@@ -49,7 +49,7 @@ class Generator:
         if type(value := number(seed)) is not int:
             raise ArgumentError(f"seed must be an int, got {seed!r}").during("manual_seed")
         start = _pcg64(value if value >= 0 else value % 2**64).bit_generator.state
-        # In place, since a trace holds the stream itself.
+        # The stream is reset and not replaced, since the traces of `gt.compile` refer to it.
         repeat_on_replay(partial(setattr, self._stream().bit_generator, "state", start))
         return self
 
@@ -96,7 +96,7 @@ class Generator:
 
 
 def _pcg64(seed: int | None) -> NumPyGenerator:
-    # By name, since saved states must outlive NumPy's choice of a default.
+    # Not `default_rng`: if NumPy changed its default, saved states could no longer be loaded.
     return np.random.Generator(np.random.PCG64(seed))
 
 

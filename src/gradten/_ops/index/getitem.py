@@ -49,7 +49,7 @@ _INDICES = (*_SEQUENCES, Handle)
 
 
 class Route(NamedTuple):
-    """A key as steps: a view, an order that brings the indexed dims together, and a lookup."""
+    """How to read a key: view `window`, permute by `order`, then look up the dims from `axis`."""
 
     window: Window
     order: Ints

@@ -92,7 +92,7 @@ class _Program:
         return math.prod(self._shape(labels))
 
     def _moved(self, labels: Labels, groups: Sequence[Labels]) -> Regrouping:
-        """From `labels` to one dim for each group."""
+        """How to turn a value whose dims are `labels` into one with a dim for each of `groups`."""
         order = tuple(labels.index(label) for group in groups for label in group)
         return plan_regrouping(self._shape(labels), order, tuple(map(self._elements, groups)))
 
@@ -120,7 +120,7 @@ class _Program:
             self._add(step, (index,), tuple(label for label in labels if self._uses[label] > 1))
 
     def _cost(self, pair: Ints) -> tuple[bool, int]:
-        """Outer products come last; before them, whatever takes the least work and memory."""
+        """The sort key of a product: outer products last, and else the least work and memory."""
         a, b = (set(self._live[index]) for index in pair)
         kept = [label for label in a | b if self._uses[label] > (label in a) + (label in b)]
         return not a & b, self._elements(a | b) + self._elements(kept)

@@ -54,7 +54,7 @@ def _PLAIN_CROSS_ENTROPY(
         if whole is not None:
             return Plan(whole, joint=_at_once(result, axis, ignored, reduction))
     if x.dtype.itemsize == 2:
-        return declined_plan()  # The steps below would each round.
+        return declined_plan()  # Each step below would round to 16 bits.
     scores = x.backend.softmax(x.array_type, axis, True)
     likelihood = x.backend.negative_log_likelihood(x.array_type, axis, ignored, mean)
 

@@ -52,7 +52,7 @@ def pick_slices(x: Tensor, axis: int, places: Tensor) -> tuple[Tensor, Callable[
 
 
 def _weighted_sum(slices: Tensor, places: Tensor, weights: Tensor) -> Tensor:
-    """The taps are added one by one, so that they are never all in memory."""
+    """Sum the weighted slices, one row of `places` at a time, to hold few of them in memory."""
     total = embedding(slices, places[0]) * weights[0]
     for tap in range(1, len(places)):
         total = _add_tap(total, embedding(slices, places[tap]), weights[tap])

@@ -91,7 +91,7 @@ def _divide(a: object, b: object) -> Tensor:
 
 
 def _reflect(op: Op) -> Callable[[Tensor, float], Tensor]:
-    """The method behind `number + tensor`."""
+    """A reflected operator, such as the `__radd__` that Python calls for `number + tensor`."""
     return public(lambda tensor, other: binary(op, other, tensor))
 
 

@@ -66,7 +66,7 @@ def _norm(x: Tensor, span: Span, order: float | str) -> Tensor:
         return x.sum(span.dim, True) ** (1 / p)
     if 0 < p < 1:
         return (x.abs() ** p).sum(span.dim, True) ** (1 / p)
-    # In units of the term that counts most, no power overflows, and not all underflow.
+    # Dividing by the dominant element makes its power 1, so the sum neither overflows nor vanishes.
     unit = as_unit((amax if p > 0 else amin)(x.detach().abs(), span.dim, True))
     return _raised(x, unit, Host(p, None)).sum(span.dim, True) ** (1 / p) * unit
 

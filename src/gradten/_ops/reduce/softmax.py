@@ -104,7 +104,7 @@ def log_softmax(
 _add_gumbel = fuse(
     formula(
         "gumbel",
-        # A draw may be 0.
+        # A uniform draw may be 0, whose logarithm is infinite.
         lambda x, draw, tau: (x - log(-log(maximum(draw, 1e-30)))) / tau,
         x=lambda g, tau: g / tau,
     )

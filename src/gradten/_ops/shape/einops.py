@@ -82,7 +82,7 @@ def _length(item: Item) -> int:
 
 
 def _steps(recipe: rules.Recipe, result: Meta) -> Regrouping:
-    """How the axes that the recipe keeps become the result."""
+    """The steps that make the result from the axes that the pattern does not reduce."""
     if not result.size:
         return plan_regrouping((0,), (0,), result.shape)
     # Each axis of the result, as its place in the input and its length before and after.

@@ -39,7 +39,7 @@ def flatten(input: Tensor, start_dim: DimLike = 0, end_dim: DimLike = -1) -> Ten
     >>> gt.flatten(gt.zeros(batch=2, row=3, column=4), "row").names
     ('batch', None)
     """
-    if type(start_dim) is int is type(end_dim):  # Ints need no `freeze`.
+    if type(start_dim) is int is type(end_dim):  # Ints are hashable without `freeze`.
         result = aliases.view(_FLATTEN, (input,), (start_dim, end_dim))
     else:
         result = aliases.view(_FLATTEN, (input,), (freeze(start_dim), freeze(end_dim)))

@@ -131,7 +131,7 @@ def cut(
 
 
 def _send(index: int, gradient: Tensor) -> list[tuple[int, Tensor]]:
-    """A piece's gradient, in a list. The backward pass joins lists, whereas it adds tensors."""
+    """A piece's gradient as a list, which the backward pass joins with the others' lists."""
     return [(index, gradient.to_dense())]
 
 

@@ -38,7 +38,7 @@ def transpose(input: Tensor, dim0: DimLike, dim1: DimLike) -> Tensor:
     >>> gt.transpose(gt.zeros(batch=2, seq=3), "batch", "seq").names
     ('seq', 'batch')
     """
-    if type(dim0) is int is type(dim1):  # Ints need no `freeze`.
+    if type(dim0) is int is type(dim1):  # Ints are hashable without `freeze`.
         return view(_TRANSPOSE, (input,), (dim0, dim1))
     return view(_TRANSPOSE, (input,), (freeze(dim0), freeze(dim1)))
 

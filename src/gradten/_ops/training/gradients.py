@@ -46,7 +46,7 @@ _accumulating = threading.RLock()
 
 
 def _unlock() -> None:
-    """The thread that held the lock does not exist in a forked child."""
+    """Give a forked child a new lock, since the thread that may hold the old one is not there."""
     global _accumulating
     _accumulating = threading.RLock()
 

@@ -111,7 +111,7 @@ def is_frozen(x: Tensor) -> bool:
 
 
 def _successor(old: Value, data: Array) -> Value:
-    """A value of `data` in the role of `old`, and in none of its graphs."""
+    """A new value of `data`, which is a parameter or buffer if `old` is, but in no graph yet."""
     new = role_of(old)()
     new.data, new.is_parameter, new.label = data, old.is_parameter, old.label
     if old.leaf is not None:

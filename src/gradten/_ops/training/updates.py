@@ -74,7 +74,7 @@ def update_in_place(
     factor: Tensor | None,
     rows: Sequence[Sequence[Tensor]],
 ) -> None:
-    """Run `update` on rows as in `backend.updates.Row`, of one device, dtype and layout."""
+    """Run `update` on rows as in `_backend.updates.UpdateRow`, of one device, dtype and layout."""
     operands: list[Operand] = [settings, _NO_FACTOR if factor is None else factor]
     stand_ins: list[tuple[Tensor, Tensor]] = []
     for row in rows:

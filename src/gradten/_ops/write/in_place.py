@@ -167,7 +167,7 @@ _INDEX_COPY, _INDEX_FILL, _INDEX_PUT = (
 
 
 def _along(target: Tensor, dim: DimLike, index: Tensor) -> tuple[object, ...]:
-    """The key that `index_select` reads with."""
+    """The key for which `target[key]` is `target.index_select(dim, index)`."""
     check_mixed(gather_rules.index_select, target, freeze(dim), index)
     axis = position(target._meta.spec.shape, freeze(dim))
     return (*[slice(None)] * axis, index.unnamed().reshape(-1))
