@@ -84,7 +84,8 @@ def with_stand_ins(hint: Any, within: tuple[object, ...] = ()) -> Any:
     if origin is abc.Callable:
         return origin  # Nothing checks its arguments or its result.
     parts = tuple(with_stand_ins(argument, within) for argument in arguments)
-    if isinstance(origin, type) and Generic not in origin.__mro__ and _is_from_typing(hint):
+    is_from_typing = type(hint).__module__ == "typing"
+    if isinstance(origin, type) and Generic not in origin.__mro__ and is_from_typing:
         # beartype would warn that `typing.List` and the like are deprecated.
         return GenericAlias(origin, parts) if hasattr(hint, "__args__") else origin
     if parts == arguments:
@@ -92,10 +93,6 @@ def with_stand_ins(hint: Any, within: tuple[object, ...] = ()) -> Any:
     if origin in (Union, UnionType):
         return _union(list(parts))
     return origin[parts] if isinstance(hint, GenericAlias) else hint.copy_with(parts)
-
-
-def _is_from_typing(hint: object) -> bool:
-    return type(hint).__module__ == "typing"
 
 
 def _is_uncheckable(hint: object) -> bool:

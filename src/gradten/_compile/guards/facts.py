@@ -168,9 +168,9 @@ class FactLog:
         """Add a fact, and queue its value to be watched as far as `uses` need."""
         self.queue.append((self.note(template, holder, key, name), uses, name))
 
-    def note_part(self, template: str, holder: object, name: str, key: object = None) -> Any:
+    def note_part(self, template: str, holder: object, name: str) -> Any:
         """Add a fact whose value matters only for its contents, such as a `__dict__`."""
-        value = self.note(template, holder, key, name)
+        value = self.note(template, holder, None, name)
         self.replaceable.add(id(value))
         return value
 

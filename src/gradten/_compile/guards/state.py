@@ -150,7 +150,8 @@ class ReachedState:
             self._namespaces.watch_name(name, ())
         # A line may reach an optimiser's group by a variable, without naming `param_groups`.
         optimizers = [getattr(holder, "optimizer", holder) for holder, _ in self._self_described]
-        if any(self.log.reaches(group) for each in optimizers for group in _groups_of(each)):
+        groups = [group for each in optimizers for group in getattr(each, "param_groups", ())]
+        if any(map(self.log.reaches, groups)):
             self._namespaces.names.setdefault("param_groups", set())
         names = frozenset(self._namespaces.names)
         for holder, name in self._self_described:
@@ -374,11 +375,6 @@ class ReachedState:
                 self._on_tensor(item)
             elif callable(item):
                 self.log.anchor(item, name)
-
-
-def _groups_of(optimizer: object) -> Sequence[object]:
-    groups: Sequence[object] = getattr(optimizer, "param_groups", ())
-    return groups
 
 
 def _modules(function: Any) -> list[object]:

@@ -70,18 +70,11 @@ def checked(
     ('batch', None)
     """
     scope = running.get()
-    # Two frames up is the caller of this function's wrapper.
-    bindings = scope[1].copy() if scope and scope[0] is sys._getframe(2).f_code else None
     options = (freeze(shape), dtype, device, layout, requires_grad)
-    return (
-        retype(rules.checked, x, *options)
-        if bindings is None
-        else _check_with_bindings(x, options, bindings)
-    )
-
-
-def _check_with_bindings(x: Tensor, options: tuple[object, ...], bindings: Bindings) -> Tensor:
-    return handle_as(meta_of(rules.checked(x._meta.spec, *options, bindings)), x)
+    # Two frames up is the caller of this function's wrapper.
+    if not (scope and scope[0] is sys._getframe(2).f_code):
+        return retype(rules.checked, x, *options)
+    return handle_as(meta_of(rules.checked(x._meta.spec, *options, scope[1].copy())), x)
 
 
 class Methods:

@@ -28,11 +28,12 @@ from gradten._core.plans import lower_alias
 from gradten._core.storage import backend_of, is_tensor, meta_of, unnamed_axes
 from gradten._core.type_aliases import NewTensor, Tensor
 from gradten._ops.convert.to_python import numpy
+from gradten._ops.create.primitives import constant_spec
 from gradten._rules.common.operands import SPARSE_DTYPES, require_dtype
 from gradten._rules.common.values import as_flag
 from gradten._rules.convert import other_libraries as rules
 from gradten._spec import dtypes
-from gradten._spec.kinds import CPU, CUDA, Dense, Device, Sparse
+from gradten._spec.kinds import CPU, CUDA, Device, Sparse
 from gradten._spec.spec import Spec
 from gradten.errors import ArgumentError, DeviceError, GradientError, LayoutError, TensorError
 
@@ -111,7 +112,7 @@ def _lend(x: Tensor) -> Array:
     if value.origin is not None and is_twin(value):
         value = value.origin.value() or value
     if not isinstance(value.pin, Loan):
-        # The tensor whose `.data` this was may have left claims on the memory.
+        # If `x` was the `.data` of a tensor, then views or graphs of that may still use the memory.
         if value.origin is not None or not value.is_writable(keep_saved=True):
             value.data = copy_of(handle(root._meta, value))._value.data
         value.lend()
@@ -121,7 +122,7 @@ def _lend(x: Tensor) -> Array:
 def _obstacle(array: Array, on_host: bool, versioned: bool) -> str | None:
     """The reason why another library must not get this memory, if there is one."""
     if any(stride < 0 for stride in array.strides):
-        return "the tensor has a negative stride"  # PyTorch aborts the process on one.
+        return "the tensor has a negative stride"  # PyTorch would abort the process.
     if any(step == 0 and size > 1 for step, size in zip(array.strides, array.shape, strict=True)):
         return "the tensor is expanded" if array.size else None
     if on_host and not array.flags.writeable:
@@ -205,7 +206,7 @@ def borrow_array(source: SupportsDLPack, copy: bool | None) -> Tensor:
 
 
 def _adopt(op: Op, source: Tensor, names: object, requires_grad: bool) -> Tensor:
-    """The new tensor `source`, with names and a gradient."""
+    """Give `source`, which was just made from another library's array, its names and gradient."""
     value = source._value
     result = apply(op, (wrap(source._meta, value.data),), (freeze(names), requires_grad))
     if isinstance(value.pin, Loan):
@@ -341,8 +342,8 @@ def to_torch(input: Tensor, *, copy: bool | None = True) -> Any:
 
 
 def _dense(array: Array, device: Device) -> Tensor:
-    dtype = dtypes.only(dtypes.BY_NAME[array.dtype.name])
-    return wrap(meta_of(Spec(False, Dense, device, dtype, unnamed_axes(array.shape))), array)
+    spec = constant_spec(device, dtypes.BY_NAME[array.dtype.name], array.shape)
+    return wrap(meta_of(spec), array)
 
 
 class Methods:

@@ -13,17 +13,16 @@ from gradten._backend import dlpack
 from gradten._core.arguments import foreign, freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import Host, Op, Plan, apply
-from gradten._core.storage import Meta, is_tensor, meta_of, pin_device, unnamed_axes
+from gradten._core.storage import Meta, is_tensor, meta_of, pin_device
 from gradten._core.type_aliases import DeviceLike, NewTensor, Tensor
 from gradten._ops.convert.dtype_device import copier
 from gradten._ops.convert.other_libraries import borrow_array, is_of_torch, of_torch
-from gradten._ops.create.primitives import upload_array
+from gradten._ops.create.primitives import constant_spec, upload_array
 from gradten._rules.common.values import as_flag, check_fits, is_dtype
 from gradten._rules.create import from_data as rules
 from gradten._spec import dtypes
 from gradten._spec.dtypes import DType
-from gradten._spec.kinds import CPU, Dense
-from gradten._spec.spec import Spec
+from gradten._spec.kinds import CPU
 from gradten.errors import ArgumentError, DTypeError, TensorError
 
 __all__ = ["as_tensor", "from_numpy", "tensor"]
@@ -41,8 +40,7 @@ def _host_array(array: NDArray[Any], dtype: DType | None = None) -> Host:
             f"NumPy's {array.dtype} is no gradten dtype",
             remedy="convert the array first, as with .astype('float32') or .astype('int64')",
         )
-    spec = Spec(False, Dense, CPU(), dtypes.only(dtype), unnamed_axes(array.shape))
-    return Host(array, meta_of(spec))
+    return Host(array, meta_of(constant_spec(CPU(), dtype, array.shape)))
 
 
 def _private_copy(array: NDArray[Any]) -> NDArray[Any]:

@@ -12,7 +12,7 @@ from gradten._core.dispatch import check
 from gradten._core.type_aliases import DimLike, Tensor
 from gradten._ops.compose import finish
 from gradten._ops.index.primitives import Lookup, as_vector, indexed_axis
-from gradten._ops.shape.primitives import Ints, stretch, to_shape
+from gradten._ops.shape.primitives import stretch, to_shape
 from gradten._rules.common.selection import position
 from gradten._rules.index import gather as rules
 
@@ -50,13 +50,9 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: DimLike | None = None) -
         axis, x, index = 0, to_shape(input, (input._meta.size,)), to_shape(indices, result.shape)
     else:
         axis = indexed_axis(input, indices, selector)
-        x = stretch(input, _with_size(result.shape, axis, input._meta.shape[axis]))
+        x = stretch(input, (*result.shape[:axis], input.shape[axis], *result.shape[axis + 1 :]))
         index = stretch(indices, result.shape)
     return finish(_TAKE_ALONG_DIM.take_along(x, index, axis), result)
-
-
-def _with_size(shape: Ints, axis: int, size: int) -> Ints:
-    return (*shape[:axis], size, *shape[axis + 1 :])
 
 
 @public

@@ -12,7 +12,7 @@ import numpy as np
 from gradten._core.aliases import DETACH, view
 from gradten._core.dispatch import Derivative, Op, Plan, apply, has_data, operation, reveal
 from gradten._core.interception import any_interceptor
-from gradten._core.storage import Meta, unnamed_axes
+from gradten._core.storage import Meta
 from gradten._core.type_aliases import Tensor
 from gradten._ops.create.primitives import positions_along, repeat_number, wrap_array
 from gradten._ops.shape.primitives import sized_spec, sizes_of, take_window, to_shape
@@ -35,7 +35,7 @@ def gather_op(name: str) -> Op:
     return Op(Rule(name, lambda input, index, axis: input.shaped(index.shape)), lower)
 
 
-@operation(Rule("backward", lambda source, index, axis, shape: source.shaped(unnamed_axes(shape))))
+@operation(Rule("backward", lambda source, index, axis, shape: sized_spec(source, shape)))
 def _SCATTER(result: Meta, source: Meta, index: Meta, axis: int, shape: object) -> Plan:
     return Plan(
         result.backend.scatter_add(result.array_type, index.array_type, axis),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -29,22 +30,25 @@ from gradten._spec.spec import Spec
 __all__ = ["diag", "diag_embed", "diagonal", "trace", "tril", "triu"]
 
 
+def _embedder(
+    shape: tuple[int, ...], length: int, offset: int, first: int, second: int
+) -> Callable[[Tensor], Tensor]:
+    """A function that puts vectors of `length` on a diagonal of two axes, in zeros of `shape`."""
+    others = [axis for axis in range(len(shape)) if axis not in (first, second)]
+    order = tuple(map([*others, first, second].index, range(len(shape))))
+    batch, height, width = [shape[axis] for axis in others], shape[first], shape[second]
+    start = offset if offset >= 0 else -offset * width
+    flat, matrices = (*batch, height * width), (*batch, height, width)
+    window = window_along(flat, len(batch), range(start, start + length * (width + 1), width + 1))
+    return lambda x: permute_axes(to_shape(place_in_window(x, flat, window), matrices), order)
+
+
 @operation(rules.diagonal)
 def _DIAGONAL(result: Meta, x: Meta, offset: int, dim1: object, dim2: object) -> Plan:
     first, second = positions(x.spec.shape, (dim1, dim2))
-    others = [axis for axis in range(len(x.shape)) if axis not in (first, second)]
-    order = tuple([*others, first, second].index(axis) for axis in range(len(x.shape)))
-    height, width, length = x.shape[first], x.shape[second], result.shape[-1]
-    start = offset if offset >= 0 else -offset * width
-    flat = (*result.shape[:-1], height * width)
-    window = window_along(flat, len(others), range(start, start + length * (width + 1), width + 1))
-
-    def derivative(gradient: Tensor) -> Tensor:
-        matrices = to_shape(place_in_window(gradient, flat, window), (*flat[:-1], height, width))
-        return permute_axes(matrices, order)
-
+    derivative = Derivative(_embedder(x.shape, result.shape[-1], offset, first, second))
     kernel = partial(x.backend.diagonal, offset=offset, first=first, second=second)
-    return Plan(kernel, Derivative(derivative), view=True)
+    return Plan(kernel, derivative, view=True)
 
 
 @public
@@ -57,19 +61,6 @@ def diagonal(input: Tensor, offset: int = 0, dim1: DimLike = 0, dim2: DimLike = 
     return view(_DIAGONAL, (input,), (freeze(offset), freeze(dim1), freeze(dim2)))
 
 
-def _embed_diagonal(x: Tensor, result: Meta, offset: int, first: int, second: int) -> Tensor:
-    *batch, length = x._meta.shape
-    size = result.shape[first]
-    start = offset if offset >= 0 else -offset * size
-    flat = (*batch, size * size)
-    window = window_along(flat, len(batch), range(start, start + length * (size + 1), size + 1))
-    matrices = to_shape(place_in_window(x, flat, window), (*batch, size, size))
-    sources = iter(range(len(batch)))
-    new = {first: len(batch), second: len(batch) + 1}
-    order = tuple(new[i] if i in new else next(sources) for i in range(len(result.shape)))
-    return finish(permute_axes(matrices, order), result)
-
-
 @public
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Square matrices on the unnamed dims `dim1` and `dim2`, with the last dim as a diagonal.
@@ -79,7 +70,8 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     """
     dims = freeze(dim1), freeze(dim2)
     result = check(rules.diag_embed, (input,), freeze(offset), *dims)
-    return _embed_diagonal(input, result, int(offset), *positions(result.spec.shape, dims))
+    axes = positions(result.spec.shape, dims)
+    return finish(_embedder(result.shape, input.shape[-1], int(offset), *axes)(input), result)
 
 
 @public
@@ -91,7 +83,7 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     """
     result = check(rules.diag, (input,), freeze(diagonal))
     if input.ndim == 1:
-        return _embed_diagonal(input, result, int(diagonal), 0, 1)
+        return finish(_embedder(result.shape, len(input), int(diagonal), 0, 1)(input), result)
     return finish(apply(_DIAGONAL, (input,), (int(diagonal), 0, 1)).clone(), result)
 
 

@@ -26,7 +26,8 @@ def set_data(x: Tensor, source: Tensor) -> None:
     owner = root._value
     is_whole = all(step.op is SAME for step in steps)
     can_share = not x._meta.sparse and _can_be_shared(owner) and owner is not x._value
-    is_free = is_whole and owner.origin is None and owner.twin is None and not _has_role(owner)
+    has_role = owner.is_parameter or owner.is_buffer or owner.leaf is not None
+    is_free = is_whole and owner.origin is None and owner.twin is None and not has_role
     if can_share and not is_free and not x._value.is_buffer:
         _move(x, data_view(source)._value)
         return
@@ -48,10 +49,6 @@ def _is_own_data(x: Tensor, source: Tensor) -> bool:
     if not (isinstance(value, View) and value.has_own_node and value.root is twin):
         return False
     return is_same_way(ancestry(source)[1][:-1], steps)
-
-
-def _has_role(value: Value) -> bool:
-    return value.is_parameter or value.is_buffer or value.leaf is not None
 
 
 def _can_be_shared(owner: Value) -> bool:

@@ -37,6 +37,14 @@ def broadcast(a: Dims, b: Dims) -> Dims:
     return shape
 
 
+def refuse_stretching(input: Dims, other: Dims, role: str, remedy: str) -> None:
+    """Refuse an operand, called `role`, that would stretch a dim of size 1 in the input."""
+    for axis, given in zip(reversed(trailing(input)), reversed(trailing(other)), strict=False):
+        if axis.size == 1 and given.size not in (1, None):
+            reason = f"{role} would stretch the input: {show_item(given)} and {show_item(axis)}"
+            raise ShapeError(reason, remedy=remedy)
+
+
 def _insist_on_names(shape: Dims, other: Dims) -> list[Item]:
     """A sliced dim's name does not give way if the other operand has a dim of that name."""
     names = {item.name for item in other if isinstance(item, Axis)}

@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
-from gradten._rules.common.broadcasting import broadcast
+from gradten._rules.common.broadcasting import broadcast, refuse_stretching
 from gradten._rules.common.operands import combine, common_device, require_dense, require_dtype
 from gradten._rules.common.pointwise import as_bools, broadcast_operands
 from gradten._rules.common.shapes import Pieces
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import Repeated, as_flag
 from gradten._spec import dtypes
-from gradten._spec.printing import count, show_item, show_shape
-from gradten._spec.spec import Axis, Dims, Spec, trailing
+from gradten._spec.printing import count, show_shape
+from gradten._spec.spec import Axis, Dims, Spec
 from gradten.errors import ShapeError
 
 
@@ -33,13 +33,7 @@ def _masked_shape(input: Spec, mask: Spec) -> Dims:
     least = sum(isinstance(item, Axis) for item in mask.shape)
     if input.rank is not None and least > input.rank:
         raise ShapeError(f"mask has {count(least, 'dim')}, more than the input", remedy=remedy)
-    ends = [reversed(trailing(x.shape)) for x in (input, mask)]
-    for axis, masks in zip(*ends, strict=False):
-        if axis.size == 1 and masks.size not in (1, None):
-            raise ShapeError(
-                f"mask would stretch the input: {show_item(masks)} and {show_item(axis)}",
-                remedy=remedy,
-            )
+    refuse_stretching(input.shape, mask.shape, "mask", remedy)
     broadcast(input.shape, mask.shape)
     return input.shape
 

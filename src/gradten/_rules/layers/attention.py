@@ -64,16 +64,25 @@ def with_masks(result: Spec, masks: dict[str, Spec | None]) -> Spec:
     return result
 
 
-def check_attn_mask(mask: Spec, stacked: Size, queries: Size, keys: Size, role: str) -> None:
-    """Check the mask's sizes but not its names, since in self-attention two dims share one name."""
-    plane = (Axis(None, queries), Axis(None, keys))
+def check_masks(
+    masks: dict[str, Spec | None], batch: tuple[Axis, ...], heads: Size, queries: Axis, keys: Axis
+) -> None:
+    """Check the shapes of `masks`, which are the padding mask and then the attention mask."""
+    (padding_role, padding), (role, mask) = masks.items()
+    if padding is not None:
+        require_dims(padding, padding_role, (*batch, keys), "batch, key" if batch else "key")
+    if mask is None:
+        return
+    # The names are not checked, since in self-attention the two dims share one name.
+    plane = (Axis(None, queries.size), Axis(None, keys.size))
     if mask.rank != 3:
         try:
             return require_dims(mask, role, plane, "query, key")
         except ShapeError:
             if mask.rank is not None:
                 raise
-    require_dims(mask, role, (Axis(None, stacked), *plane), "batch * heads, query, key")
+    stacked = Axis(None, product([heads, *[axis.size for axis in batch]]))
+    require_dims(mask, role, (stacked, *plane), "batch * heads, query, key")
 
 
 def _attention(
@@ -96,8 +105,8 @@ def _attention(
     check_flags(need_weights=need_weights, is_causal=is_causal)
     averaged = as_flag("average_attn_weights", average_attn_weights)
     padding, mask = operand("key_padding_mask", key_padding_mask), operand("attn_mask", attn_mask)
-    result = floats(query, key, value, parameter())
-    result = with_masks(result, {"key_padding_mask": padding, "attn_mask": mask})
+    masks = {"key_padding_mask": padding, "attn_mask": mask}
+    result = with_masks(floats(query, key, value, parameter()), masks)
     operands = {"query": query, "key": key, "value": value}
 
     def weights(layout: Layout) -> tuple[Spec, ...]:
@@ -107,12 +116,7 @@ def _attention(
                 require_fit(f"the batch dims of query and {role}", own, given)
         keys = others[0][1]
         require_fit("the positions of key and value", keys, others[1][1])
-        if padding is not None:
-            meaning = "batch, key" if batch else "key"
-            require_dims(padding, "key_padding_mask", (*batch, keys), meaning)
-        if mask is not None:
-            stacked = product([heads, *[axis.size for axis in batch]])
-            check_attn_mask(mask, stacked, queries.size, keys.size, "attn_mask")
+        check_masks(masks, batch, heads, queries, keys)
         mean = result.shaped((*batch, queries, keys))
         each = result.shaped((*batch, Axis(None, heads), queries, keys))
         return (join([mean, each]) if averaged is None else mean if averaged else each,)

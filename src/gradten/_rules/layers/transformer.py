@@ -12,7 +12,7 @@ from gradten._rules.common.fitting import (
 )
 from gradten._rules.common.table import RULES
 from gradten._rules.common.values import UNKNOWN, as_choice
-from gradten._rules.layers.attention import check_attn_mask, with_masks
+from gradten._rules.layers.attention import check_masks, with_masks
 from gradten._rules.layers.parts import (
     Made,
     check_flags,
@@ -23,9 +23,8 @@ from gradten._rules.layers.parts import (
     require_size,
     size,
 )
-from gradten._rules.layers.sequences import Layout, in_each_layout, require_dims
+from gradten._rules.layers.sequences import Layout, in_each_layout
 from gradten._rules.neural.windows import whole_number
-from gradten._spec.sizes import product
 from gradten._spec.spec import Axis, Spec
 
 _Labelled = tuple[str, Spec]
@@ -73,11 +72,7 @@ def _attended(
         other, keys = layout.parts(memory, source_role)
         for own, given in zip(batch, other, strict=True):
             require_fit(f"the batch dims of {role} and {source_role}", own, given)
-        if padded is not None:
-            require_dims(padded, padding_role, (*batch, keys), "batch, key" if batch else "key")
-        if hidden is not None:
-            stacked = product([heads, *[axis.size for axis in batch]])
-            check_attn_mask(hidden, stacked, queries.size, keys.size, mask_role)
+        check_masks({padding_role: padded, mask_role: hidden}, batch, heads, queries, keys)
         return ()
 
     in_each_layout(x, role, batch_first, check)

@@ -87,21 +87,22 @@ def group_norm(
 
 def _check_running(
     input: Spec,
-    running: dict[str, Spec | None],
-    affine: dict[str, Spec | None],
+    vectors: tuple[Spec | None, ...],
     flag: str,
     own_statistics: object,
     momentum: object,
     eps: object,
 ) -> tuple[Spec, Axis, Dims]:
     """The result of a normalization with running statistics, the batch dim and the last dims."""
+    running_mean, running_var, weight, bias = vectors
+    running = {"running_mean": running_mean, "running_var": running_var}
     given = {role: x for role, x in running.items() if x is not None}
     for role, x in given.items():
         if x.gradient:
             raise GradientError(f"{role} cannot have a gradient", remedy="use gt.buffer")
     constants = [replace(x, gradient=False) for x in given.values()]
-    result = floats(input, *affine.values(), *constants)
-    batch, _, rest = _per_channel(input, eps, **running, **affine)
+    result = floats(input, weight, bias, *constants)
+    batch, _, rest = _per_channel(input, eps, **running, weight=weight, bias=bias)
     check_number("momentum", momentum)
     if as_flag(flag, own_statistics) is False and len(given) < 2:
         raise ArgumentError(f"with {flag}=False, running_mean and running_var are needed")
@@ -124,11 +125,8 @@ def batch_norm(
     momentum: object = 0.1,
     eps: object = 1e-5,
 ) -> Spec:
-    running = {"running_mean": running_mean, "running_var": running_var}
-    affine = {"weight": weight, "bias": bias}
-    result, batch, rest = _check_running(
-        input, running, affine, "training", training, momentum, eps
-    )
+    vectors = running_mean, running_var, weight, bias
+    result, batch, rest = _check_running(input, vectors, "training", training, momentum, eps)
     if training is True:
         _require_spread((batch, *rest), "channel", "use a larger batch, or evaluation mode")
     return result
@@ -145,10 +143,9 @@ def instance_norm(
     momentum: object = 0.1,
     eps: object = 1e-5,
 ) -> Spec:
-    running = {"running_mean": running_mean, "running_var": running_var}
-    affine = {"weight": weight, "bias": bias}
+    vectors = running_mean, running_var, weight, bias
     result, _, rest = _check_running(
-        input, running, affine, "use_input_stats", use_input_stats, momentum, eps
+        input, vectors, "use_input_stats", use_input_stats, momentum, eps
     )
     if use_input_stats is True:
         _require_spread(rest, "channel of a sample")

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from gradten._rules.common.broadcasting import broadcast
+from gradten._rules.common.broadcasting import broadcast, refuse_stretching
 from gradten._rules.common.fitting import fits, floats
 from gradten._rules.common.operands import combine, float_function, require_dense, require_dtype
 from gradten._rules.common.pointwise import number_function
@@ -13,7 +13,7 @@ from gradten._rules.common.values import as_choice, as_flag, check_fits, check_n
 from gradten._spec import dtypes
 from gradten._spec.printing import count, show_item, show_shape
 from gradten._spec.sizes import floor_divide
-from gradten._spec.spec import Axis, Dims, Spec, trailing
+from gradten._spec.spec import Axis, Dims, Spec
 from gradten.errors import ArgumentError, ShapeError
 
 
@@ -111,13 +111,7 @@ def _check_stretches_to(weight: Spec, input: Spec) -> None:
         broadcast(input.shape, weight.shape)
     except ShapeError as error:
         raise ShapeError(error.reason, remedy=remedy) from None
-    ends = [reversed(trailing(x.shape)) for x in (input, weight)]
-    for axis, slopes in zip(*ends, strict=False):
-        if axis.size == 1 and slopes.size not in (1, None):
-            raise ShapeError(
-                f"weight would stretch the input: {show_item(slopes)} and {show_item(axis)}",
-                remedy=remedy,
-            )
+    refuse_stretching(input.shape, weight.shape, "weight", remedy)
 
 
 silu = register("silu", float_function)
