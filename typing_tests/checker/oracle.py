@@ -156,6 +156,7 @@ class Comparison:
             return self._items(claim.items(self.run), list(fact))
         if isinstance(claim, Value):
             return self.partly()
+        fact = fact.item() if isinstance(fact, np.bool_) else fact
         is_nan = isinstance(claim, float) and math.isnan(claim)
         return type(claim) is type(fact) and (math.isnan(fact) if is_nan else claim == fact)
 

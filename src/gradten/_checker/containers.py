@@ -117,7 +117,8 @@ class List(Stored):
         return NotImplemented
 
     def update(self, run: Run, operator: str, other: object) -> object:
-        if operator == "add":
+        # One of NumPy's numbers adds itself to each item.
+        if operator == "add" and getattr(other, "kind", None) not in (bool, int, float):
             self.set(run, self.get(run) + expressions.items_of(run, other))
         elif isinstance(result := self.operate(run, operator, other, False), List):
             self.set(run, result.get(run))

@@ -79,6 +79,7 @@ class Array(Stored):
         """What `.shape` has given."""
         self.rows: Size = None
         """What `len` has given, if the dims are not known."""
+        self._numbers: tuple[int, ...] | None = None
         self._is_joined = False
         self._memory = _Memory()
         self._made: tuple[object, Contents] = MISSING, Contents()
@@ -94,6 +95,14 @@ class Array(Stored):
     def begin_with(self, contents: Contents) -> None:
         self._made = self._memory.fields.get(_VERSION, MISSING), contents
         self._memory.is_watched |= contents != Contents()
+
+    def begin_with_numbers(self, numbers: tuple[int, ...]) -> None:
+        """Note each element of a short array of ints, which may be a list of sizes."""
+        self._numbers, self._memory.is_watched = numbers, True
+
+    def numbers(self, run: Run) -> tuple[int, ...] | None:
+        is_unchanged = self._numbers and self.dims and self.contents(run) is self._made[1]
+        return self._numbers if is_unchanged else None
 
     def become_view_of(self, base: Array) -> None:
         self._memory = base._memory
@@ -152,6 +161,7 @@ class Array(Stored):
             shape = joiner.join_shapes(self.shape, other.shape)
             dtype = self.dtype if self.dtype == other.dtype else None
             is_general = joiner.summarises or (self._is_joined and joiner.reuses_joined)
+            is_general &= not self._numbers
             joined = self
             if not is_general or (shape, dtype, contents) != (self.shape, self.dtype, first):
                 joined = Array(shape, dtype)
@@ -166,13 +176,14 @@ class Array(Stored):
         return MISSING
 
     def memo_key(self, run: Run) -> Hashable:
-        return self.shape, self.dtype, self.contents(run)
+        return self.shape, self.dtype, self.contents(run), self.numbers(run)
 
     def replay(self, since: int, arguments: Items) -> Callable[[Items, Site], object] | None:
         is_own = all(memory.born > since for memory in self._memory.aliases)
         contents = self._made[1]
         if (
             not is_own
+            or self._numbers
             or self._memory.fields
             or any(map(is_opaque, (contents.most, *(self.dims or ()))))
         ):
@@ -278,11 +289,13 @@ class Scalar(Opaque):
         return joined
 
     def operate(self, run: Run, operator: str, other: object, reflected: bool) -> object:
-        if not _is_number(other):
+        is_listed = isinstance(other, tuple) or getattr(other, "is_sequence", False)
+        # A product with a list repeats the list, and other operators make an array of the list.
+        if not _is_number(other) and not (is_listed and operator != "mul"):
             return NotImplemented
         made = _use(run, "<operate>", operator, *((other, self) if reflected else (self, other)))
         # If the dtype is not known, Python's rules still tell an int from a float.
-        return made if isinstance(made, Scalar) else NotImplemented
+        return made if is_listed or isinstance(made, Scalar) else NotImplemented
 
     def unary(self, run: Run, operator: str) -> object:
         return _use(run, "<unary>", self, operator)

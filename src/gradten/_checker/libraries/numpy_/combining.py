@@ -185,7 +185,7 @@ class _Shorthand(Value):
         return calls.call(run, table.lookup(run, f"numpy.<{self.name}>"), parts)
 
 
-for _name in ("r_", "c_", "mgrid"):
+for _name in ("r_", "c_", "mgrid", "ogrid"):
     table.enter(f"numpy.{_name}", _Shorthand(_name))
 
 
@@ -205,8 +205,7 @@ function("<r_>")(
 function("<c_>")(partial(_join_weakly, _column_stack))
 
 
-@function("<mgrid>")
-def _grid(run: Run, *slices: object) -> object:
+def _grid(is_open: bool, run: Run, *slices: object) -> object:
     axes = []
     for each in slices:
         if not isinstance(each, Slice) or each.parts[1] is None:
@@ -218,7 +217,14 @@ def _grid(run: Run, *slices: object) -> object:
             bounds = (0 if start is None else start, stop, 1 if step is None else step)
             axes.append(read(run, calls.call(run, table.lookup(run, "numpy.arange"), bounds)))
     dims = tuple(axis.shape[0] for axis in axes)
+    if is_open and len(dims) > 1:
+        shapes = (with_size((1,) * len(dims), place, size) for place, size in enumerate(dims))
+        return tuple(make(shape, promote(*axes)) for shape in shapes)
     return make((len(dims), *dims) if len(dims) > 1 else dims, promote(*axes))
+
+
+function("<mgrid>")(partial(_grid, False))
+function("<ogrid>")(partial(_grid, True))
 
 
 def _grown(run: Run, arr: object, axis: object, growth: Size) -> object:

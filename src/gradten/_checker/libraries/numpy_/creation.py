@@ -24,6 +24,8 @@ from gradten._checker.libraries.numpy_.operands import (
     hushed,
     make,
     new_shape,
+    numbers_of,
+    with_numbers,
     promote,
     read,
     read_or_unknown,
@@ -65,7 +67,8 @@ def _array(
     if data.dims is not None and isinstance(ndmin, int) and ndmin <= MAX_RANK:
         dims = (1,) * (ndmin - len(data.dims)) + data.dims
     base = None if options.get("copy", True) is True else data.source
-    return make(dims, dtype_argument(run, dtype, data.sure_dtype), _converted(data), base)
+    made = make(dims, dtype_argument(run, dtype, data.sure_dtype), _converted(data), base)
+    return with_numbers(made, numbers_of(run, a))
 
 
 function("asarray", "asanyarray")(
@@ -210,6 +213,11 @@ def _linspace(
         (size_argument(run, num),),
         dtype_argument(run, dtype, usual if usual == "float64" else None),
     )
+
+
+function("hanning", "hamming", "blackman", "bartlett")(
+    lambda run, M: make((size_argument(run, M),), "float64")
+)
 
 
 @function("eye", "tri")

@@ -21,9 +21,12 @@ from gradten._checker.libraries.numpy_.operands import (
     fitting,
     function,
     make,
+    new_shape,
     read,
     read_or_unknown,
     result,
+    scalar,
+    with_numbers,
     show,
     with_size,
 )
@@ -217,6 +220,11 @@ def _get_item(run: Run, own: Array, key: object) -> object:
         return ArrayOrScalar(data.dtype)
     selection = _select(run, data.dims, key)
     contents = _contents_of_part(data, selection)
+    if own.dtype and (numbers := own.numbers(run)):
+        if type(key) is int and -len(numbers) <= key < len(numbers):
+            return scalar(run, own.dtype, numbers[key])
+        if isinstance(key, Slice) and (known := key.known()):
+            return with_numbers(make(selection.dims, own.dtype, contents, own), numbers[known])
     has_dots = any(part is ... for part in (key if isinstance(key, tuple) else (key,)))
     if selection.dims == () and not has_dots:
         return result(run, (), data.dtype, contents)
@@ -252,6 +260,8 @@ def _set_item(run: Run, own: Array, key: object, value: object) -> None:
 @function("ndarray.<items>")
 def rows(run: Run, own: Array) -> Items:
     data = read(run, own)
+    if own.dtype and (numbers := own.numbers(run)):
+        return tuple(scalar(run, own.dtype, number) for number in numbers)
     if not data.dims:
         own.forget(run)
         return sequences.unknown_items(run, Opaque(why="the shape of its array is not known"))
@@ -282,6 +292,13 @@ def _take(run: Run, a: object, indices: object, axis: object = None) -> object:
     if axis is not None:
         dims = with_size(data.shape, axis_argument(axis, len(data.shape)), *dims)
     return result(run, dims, data.sure_dtype, _contents_of_part(data, _Selection(dims, [index])))
+
+
+@function("unravel_index")
+def _unravel(run: Run, indices: object, shape: object) -> object:
+    if (dims := new_shape(run, shape)) is None:
+        raise Unknown
+    return tuple(result(run, read(run, indices).shape, "int64") for _ in dims)
 
 
 @function("take_along_axis")

@@ -147,4 +147,8 @@ def _nested_lists(run: Run, dims: Shape, dtype: str | None) -> object:
     return containers.List(run, (Many(_python_number(dtype), count),) if count != 0 else ())
 
 
-function("ndarray.tolist")(lambda run, own: _nested_lists(run, read(run, own).shape, own.dtype))
+@function("ndarray.tolist")
+def _to_list(run: Run, own: Array) -> object:
+    if numbers := own.numbers(run):
+        return containers.List(run, numbers)
+    return _nested_lists(run, read(run, own).shape, own.dtype)

@@ -22,6 +22,7 @@ _Model = TypeVar("_Model", bound=Callable[..., object])
 MAX_RANK = 64
 """NumPy's own limit."""
 
+_MAX_NUMBERS = 16
 _PYTORCH_KEYWORDS = {"dim": "axis", "keepdim": "keepdims"}
 
 
@@ -307,6 +308,27 @@ def result(
     return Scalar(run, dtype, fitting(contents, dtype))
 
 
+def numbers_of(run: Run, value: object) -> tuple[int, ...] | None:
+    """The elements of a short list or array of ints, if each of them is known."""
+    if isinstance(value, Array):
+        return value.numbers(run)
+    items = expressions.items_of(run, value) if is_listed(value) else ()
+    listed = sequences.spelled_out(run, items, _MAX_NUMBERS)
+    numbers = tuple(item for item in listed if type(item) is int)
+    return numbers if 0 < len(numbers) == len(listed) <= _MAX_NUMBERS else None
+
+
+def with_numbers(made: Array, numbers: tuple[int, ...] | None) -> Array:
+    fits = numbers and dtypes.holds(made.dtype, min(numbers), max(numbers))
+    if numbers and fits and made.dims == (len(numbers),):
+        made.begin_with_numbers(numbers)
+    return made
+
+
+def scalar(run: Run, dtype: str, number: int) -> Scalar:
+    return Scalar(run, dtype, Contents(Span(number, number, "each")), number)
+
+
 def view(data: Data, dims: Iterable[Size] | None) -> Array:
     """All the elements of `data` in another arrangement."""
     return make(dims, data.sure_dtype, data.contents, data.source)
@@ -336,6 +358,8 @@ def shape_argument(run: Run, value: object) -> Shape | None:
     if is_listed(value):
         items = sequences.spelled_out(run, expressions.items_of(run, value), MAX_RANK)
         return tuple(size_argument(run, x) for x in items) if sequences.is_exact(items) else None
+    if isinstance(value, Array) and (numbers := value.numbers(run)):
+        return numbers
     if isinstance(value, Array) and value.dims and isinstance(rank := value.dims[0], int):
         return (None,) * rank if rank <= MAX_RANK else None
     return (size_argument(run, value),) if integers.is_int(value) or type(value) is float else None

@@ -13,6 +13,7 @@ from gradten._checker.libraries.numpy_.operands import (
     better,
     broadcast,
     differ,
+    differ_shapes,
     flag,
     function,
     make,
@@ -59,6 +60,29 @@ def _dot(run: Run, a: object, b: object) -> object:
         return result(run, left + right, dtype)
     _align(run, "dot", left, right)
     return result(run, (*left[:-1], *right[:-2], *(right[-1:] if len(right) > 1 else ())), dtype)
+
+
+@function("inner")
+def _inner(run: Run, a: object, b: object) -> object:
+    first, second, dtype = _read_pair(run, a, b)
+    left, right = first.shape, second.shape
+    if not left or not right:
+        return result(run, left + right, dtype)
+    if differ(run, left[-1], right[-1]):
+        raise Refused(f"inner: shapes {show(left)} and {show(right)} not aligned")
+    return result(run, left[:-1] + right[:-1], dtype)
+
+
+@function("tensordot")
+def _tensordot(run: Run, a: object, b: object, axes: object = 2) -> object:
+    first, second, dtype = _read_pair(run, a, b)
+    left, right = first.shape, second.shape
+    if not isinstance(axes, int) or not 0 <= axes <= min(len(left), len(right)):
+        raise Unknown
+    kept = len(left) - axes
+    if differ_shapes(run, left[kept:], right[:axes]):
+        raise Refused(f"tensordot: shapes {show(left)} and {show(right)} not aligned")
+    return make(left[:kept] + right[axes:], dtype)
 
 
 @function("outer")

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
+import operator
 from collections.abc import Callable
 from functools import partial, reduce
 
 from gradten._checker import expressions, integers, sequences
-from gradten._checker.libraries.arrays import ArrayOrScalar, Contents, Scalar
+from gradten._checker.libraries.arrays import Array, ArrayOrScalar, Contents, Scalar
 from gradten._checker.libraries.numpy_ import dtypes
 from gradten._checker.libraries.numpy_.operands import (
     Data,
@@ -21,6 +23,9 @@ from gradten._checker.libraries.numpy_.operands import (
     make,
     read,
     result,
+    numbers_of,
+    scalar,
+    with_numbers,
     with_size,
 )
 from gradten._checker.libraries.spans import Span
@@ -71,7 +76,8 @@ function("ptp")(partial(_reduce, lambda dtype: dtype))
 
 def _of_sizes(run: Run, a: object, made: object, combine: Callable[[Shape], Size]) -> object:
     """The result with its value, if it is made of a list of sizes, as in `np.prod(x.shape)`."""
-    items = sequences.spelled_out(run, expressions.items_of(run, a)) if is_listed(a) else (a,)
+    items = expressions.items_of(run, a) if is_listed(a) else numbers_of(run, a) or (a,)
+    items = sequences.spelled_out(run, items)
     if isinstance(made, Scalar) and all(map(integers.is_int, items)):
         total = combine(tuple(integers.as_size(run, item) for item in items))
         if made.dtype == "float64" and not items and isinstance(total, int):
@@ -109,6 +115,8 @@ def _extreme(
     if data.dims is None and axis is not None and not flag(keepdims):
         return ArrayOrScalar(data.sure_dtype)
     dims = reduced_shape(run, data, axis, keepdims)
+    if dims == () and data.dtype and data.span and data.contents.is_gapless:
+        return scalar(run, data.dtype, data.span.high if name == "max" else data.span.low)
     made = result(run, dims, data.sure_dtype, data.span and data.span.as_bound())
     return _of_sizes(run, a, made, lambda x: integers.extremum(run, name, x) if x else None)
 
@@ -184,14 +192,20 @@ function("argpartition", is_method=True)(lambda run, a, kth, axis=-1: _argsort(r
 function("partition")(lambda run, a, kth, axis=-1: _sort(run, a, axis))
 
 
-def accumulate(rule: _Rule, run: Run, a: object, axis: object = 0, dtype: object = None) -> object:
+def accumulate(rule: _Rule, run: Run, a: object, axis: object = 0, dtype: object = None) -> Array:
     data = read(run, a)
     return make(_along(data, axis)[0], dtype_argument(run, dtype, rule(data.sure_dtype)))
 
 
-@function("cumsum", "cumprod", is_method=True)
-def _cumulative(run: Run, a: object, axis: object = None, dtype: object = None) -> object:
-    return accumulate(dtypes.of_sum, run, a, axis, dtype)
+def _cumulative(
+    step: Callable[[int, int], int], run: Run, a: object, axis: object = None, dtype: object = None
+) -> object:
+    totals = tuple(itertools.accumulate(numbers_of(run, a) or (), step))
+    return with_numbers(accumulate(dtypes.of_sum, run, a, axis, dtype), totals)
+
+
+function("cumsum", is_method=True)(partial(_cumulative, operator.add))
+function("cumprod", is_method=True)(partial(_cumulative, operator.mul))
 
 
 @function("diff")
@@ -259,6 +273,14 @@ def _unique(
     )
     others = tuple(make(dims, "int64") for is_asked, dims in extras if flag(is_asked))
     return (values, *others) if others else values
+
+
+function("setdiff1d")(lambda run, ar1, ar2: make((None,), read(run, ar1).sure_dtype))
+
+
+@function("union1d", "intersect1d")
+def _combine_sets(run: Run, ar1: object, ar2: object) -> object:
+    return make((None,), dtypes.promote(read(run, ar1).sure_dtype, read(run, ar2).sure_dtype))
 
 
 @function("bincount")

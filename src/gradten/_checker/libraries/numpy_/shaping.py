@@ -282,6 +282,18 @@ def _triangle_indices(run: Run, n: object, k: object = 0, m: object = None) -> o
     return make((count,), "int64"), make((count,), "int64")
 
 
+@function("diagonal", is_method=True)
+def _diagonal(run: Run, a: object) -> object:
+    data = read(run, a)
+    if len(data.shape) < 2 or None in data.shape[:2]:
+        raise Unknown
+    size = integers.extremum(run, "min", data.shape[:2])
+    return make((*data.shape[2:], size), data.sure_dtype, None, data.source)
+
+
+function("resize")(lambda run, a, shape: make(new_shape(run, shape), read(run, a).sure_dtype))
+
+
 @function("diag")
 def _diag(run: Run, v: object, k: object = 0) -> object:
     data = read(run, v)
