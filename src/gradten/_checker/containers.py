@@ -24,6 +24,9 @@ from gradten._spec.sizes import Poly, Size
 
 _ESCAPED = "it was given to code that is not followed"
 
+OTHERS = "<others>"
+"""The field of a list that stands for several. It holds those that the program can still reach."""
+
 
 def is_key(value: object) -> bool:
     """Whether the checker can tell this key of a dict from all others."""
@@ -75,7 +78,20 @@ class List(Stored):
         return items if isinstance(items, tuple) else sequences.unknown_items(run)
 
     def set(self, run: Run, items: Items) -> None:
-        run.heap.set(self, "<items>", sequences.bounded(run, items))
+        items = sequences.bounded(run, items)
+        others = run.heap.get(self, OTHERS)
+        if not isinstance(others, tuple):
+            run.heap.set(self, "<items>", items)
+            return
+        # Only one of the lists changes, and it is not known which.
+        run.steps += len(others) // 4
+        items = joining.Joiner(run).join_items(self.get(run), items)
+        for each in (self, *others):
+            run.heap.set(each, "<items>", items)
+
+    def stand_for(self, run: Run, others: Items) -> None:
+        known = run.heap.get(self, OTHERS)
+        run.heap.set(self, OTHERS, _united(known, others))
 
     def append(self, run: Run, item: object) -> None:
         self.set(run, (*self.get(run), item))
@@ -135,6 +151,9 @@ class List(Stored):
         return items
 
     def join_field(self, key: Hashable, a: object, b: object, joiner: joining.Joiner) -> object:
+        if key == OTHERS:
+            # The others of a list that a later round has made would never stop coming.
+            return a if joiner.summarises and a is not MISSING else _united(a, b)
         if isinstance(a, tuple) and isinstance(b, tuple):
             return joiner.join_items(a, b)
         return joiner.join(a, b)
@@ -143,6 +162,11 @@ class List(Stored):
         for place, item in enumerate(cast(Items, self.fields.get("<items>", ()))):
             if isinstance(item, Value):
                 item.name_after(holder, f"{key}[{place}]")
+
+
+def _united(a: object, b: object) -> Items:
+    old, new = (each if isinstance(each, tuple) else () for each in (a, b))
+    return (*old, *added) if (added := [each for each in new if each not in old]) else old
 
 
 def _span(key: object, length: int) -> tuple[int, int] | None:

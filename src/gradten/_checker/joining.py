@@ -179,6 +179,8 @@ class Joiner:
             return NotImplemented
         if (a, b) not in self.results:
             self.results[a, b] = a
+            if self.summarises or self.absorbs_from == 0:
+                a.stand_for(self.run, (b,) if self.absorbs_from == 0 else ())
             outer, self.summarises = self.summarises, True
             for key in {**a.fields, **b.fields}:
                 self.write(a, key, b.fields.get(key, MISSING))

@@ -197,6 +197,9 @@ class Stored(Value):
         """What a field holds if it is `a` on one path and `b` on another."""
         return joiner.join(a, b)
 
+    def stand_for(self, run: Run, others: Items) -> None:
+        """Learn that the object now stands for several. The program still holds the `others`."""
+
 
 class Notes(Stored):
     """A value whose fields are facts. A fact is dropped unless it holds on every path."""

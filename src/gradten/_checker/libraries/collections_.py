@@ -24,7 +24,7 @@ def copy_container(run: Run, own: _Container) -> _Container:
     made = copy.copy(own)
     Stored.__init__(made, (own.origin, run.node))
     run.heap.set(made, ALIVE, True)
-    for key in list(own.fields):
+    for key in [key for key in own.fields if key != containers.OTHERS]:
         run.heap.set(made, key, run.heap.get(own, key))
     return made
 

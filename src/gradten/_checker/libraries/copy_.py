@@ -81,7 +81,7 @@ class _Copier:
 
     def _fill(self, original: Stored, made: Stored) -> Stored:
         self.copies[original] = made
-        for key in list(original.fields):
+        for key in [key for key in original.fields if self.is_deep or key != containers.OTHERS]:
             self.run.heap.set(made, key, self.part(self.run.heap.get(original, key)))
         return made
 

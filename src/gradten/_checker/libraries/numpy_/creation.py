@@ -25,13 +25,13 @@ from gradten._checker.libraries.numpy_.operands import (
     make,
     new_shape,
     numbers_of,
-    with_numbers,
     promote,
     read,
     read_or_unknown,
     result,
     show,
     size_argument,
+    with_numbers,
 )
 from gradten._checker.libraries.spans import Span
 from gradten._checker.run import Run

@@ -26,8 +26,8 @@ from gradten._checker.libraries.numpy_.operands import (
     read_or_unknown,
     result,
     scalar,
-    with_numbers,
     show,
+    with_numbers,
     with_size,
 )
 from gradten._checker.libraries.spans import Span

@@ -136,15 +136,10 @@ def _item(run: Run, own: Array, *position: object) -> object:
 def _nested_lists(run: Run, dims: Shape, dtype: str | None) -> object:
     if not dims:
         return _python_number(dtype)
-    # One list could not stand for all the rows, since a change to it would be seen in each.
-    if len(dims) > 1 and not (isinstance(dims[0], int) and sizes.product(dims[:-1]) in range(17)):
-        return containers.List(run, (Many(Opaque(), integers.known_or_some(run, dims[0])),))
-    if len(dims) > 1 and isinstance(dims[0], int):
-        return containers.List(
-            run, tuple(_nested_lists(run, dims[1:], dtype) for _ in range(dims[0]))
-        )
-    count = integers.known_or_some(run, dims[0])
-    return containers.List(run, (Many(_python_number(dtype), count),) if count != 0 else ())
+    count, row = integers.known_or_some(run, dims[0]), _nested_lists(run, dims[1:], dtype)
+    if isinstance(row, containers.List):
+        row.stand_for(run, ())
+    return containers.List(run, (Many(row, count),) if count != 0 else ())
 
 
 @function("ndarray.tolist")

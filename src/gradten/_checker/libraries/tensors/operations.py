@@ -323,6 +323,8 @@ def _to_list(call: Application) -> object:
         number.bounds = span.low, span.high
     for axis in reversed(spec.shape):
         count = integers.known_or_some(run, getattr(axis, "size", None))
+        if isinstance(value, containers.List):
+            value.stand_for(run, ())
         value = containers.List(run, (Many(value, count),) if count else ())
     return value
 
