@@ -7,7 +7,18 @@ import pytest
 
 from typing_tests.checker import oracle
 
-DTYPES = ["bool", "uint8", "int8", "int32", "int64", "uint64", "float16", "float32", "float64", "complex64"]
+DTYPES = [
+    "bool",
+    "uint8",
+    "int8",
+    "int32",
+    "int64",
+    "uint64",
+    "float16",
+    "float32",
+    "float64",
+    "complex64",
+]
 OPERANDS = [
     *(f"np.ones(2, '{dtype}')" for dtype in DTYPES),
     *(f"np.{dtype}(1)" for dtype in DTYPES[:-1]),
@@ -21,7 +32,37 @@ BINARY = [
     *("np.where(True, a, b)", "np.clip(a, b, b)", "np.r_[a, b]", "np.full_like(a, b)"),
     *("np.linspace(a, b, 3)", "np.arange(a, b)", "np.average(a, weights=b)"),
 ]
-UNARY = ["sqrt", "abs", "floor", "sign", "square", "round", "sinc", "negative", "invert", "sum", "prod", "mean", "std", "max", "median", "cumsum", "any", "diff", "argmax", "sort", "unique", "nan_to_num", "real", "copy", "tril", "ptp", "linalg.norm", "fft.fft", "fft.rfft"]
+UNARY = [
+    "sqrt",
+    "abs",
+    "floor",
+    "sign",
+    "square",
+    "round",
+    "sinc",
+    "negative",
+    "invert",
+    "sum",
+    "prod",
+    "mean",
+    "std",
+    "max",
+    "median",
+    "cumsum",
+    "any",
+    "diff",
+    "argmax",
+    "sort",
+    "unique",
+    "nan_to_num",
+    "real",
+    "copy",
+    "tril",
+    "ptp",
+    "linalg.norm",
+    "fft.fft",
+    "fft.rfft",
+]
 KEYS = [
     *("0", "-1", "2", "3", ":", ":", "1:", "::2", "::-1", "-2:9", "None", "..."),
     *("[0, 1]", "[[0], [1]]", "[1, 1, 0]", "np.arange(3)", "np.ones(3, bool)", "np.int64(1)"),

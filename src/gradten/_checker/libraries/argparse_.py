@@ -396,7 +396,7 @@ def _parse(run: Run, parser: Parser, args: object) -> Keywords:
     except plain.NotPlain:
         words = None
     is_known = isinstance(words, list | tuple) and all(isinstance(word, str) for word in words)
-    given = _read(parser, list(words)) if is_known else None
+    given = _read(parser, list(words or ())) if is_known else None
     values = _values(run, parser, _default_or_any)
     if given is not None:
         values |= {option.dest: _default(run, option) for option in reversed(parser.options())}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Callable
 from functools import partial
 
 from gradten._checker import calls, containers, functions, integers, joining, loops, sequences
@@ -163,7 +164,7 @@ def _product(run: Run, *iterables: object, repeat: object = 1) -> object:
     return _iterator(run, _rows(run, tuple(_common_item(run, x) for x in columns), count))
 
 
-_COUNTS = {
+_COUNTS: dict[str, Callable[[int, int], int]] = {
     "combinations": math.comb,
     "permutations": math.perm,
     "combinations_with_replacement": lambda n, r: math.comb(max(n + r - 1, 0), r),

@@ -75,8 +75,12 @@ _OPERATORS = {
 _OPERATOR_OF = {name: operator for operator, name in _OPERATORS.items()} | {"remainder": "mod"}
 # Sizes are often computed with these, and on these Python's results are NumPy's.
 _EXACT: dict[str, Callable[..., float]] = {
-    **{"sqrt": math.sqrt, "log2": math.log2, "floor": math.floor, "ceil": math.ceil},
-    **{"rint": round, "abs": abs, "negative": lambda x: -x, "maximum": max, "minimum": min},
+    **{name: getattr(math, name) for name in ("sqrt", "log2", "floor", "ceil")},
+    "rint": round,
+    "abs": abs,
+    "negative": lambda x: -x,
+    "maximum": max,
+    "minimum": min,
 }
 
 

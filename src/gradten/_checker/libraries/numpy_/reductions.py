@@ -104,7 +104,7 @@ def _total(
 
 function("prod", is_method=True)(partial(_total, sizes.product))
 function("sum", "nansum", is_method=True)(
-    partial(_total, lambda parts: reduce(sizes.add, parts, 0))
+    partial(_total, lambda x: reduce(sizes.add, x) if x else 0)
 )
 
 

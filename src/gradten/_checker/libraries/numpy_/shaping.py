@@ -164,9 +164,9 @@ for _rank in (1, 2, 3):
 @function("broadcast_to")
 def _broadcast_to(run: Run, array: object, shape: object) -> object:
     data, dims = read_or_unknown(run, array), new_shape(run, shape)
-    if dims is not None and data.dims:
-        if len(data.dims) > len(dims) or cannot_stretch(run, data.dims, dims):
-            raise Refused(f"cannot broadcast shape {show(data.dims)} to shape {show(dims)}")
+    old = data.dims
+    if dims is not None and old and (len(old) > len(dims) or cannot_stretch(run, old, dims)):
+        raise Refused(f"cannot broadcast shape {show(old)} to shape {show(dims)}")
     return view(data, dims)
 
 
