@@ -229,6 +229,13 @@ class Comparison:
         is_true, self.variables = self.holds(claim, fact), variables
         return is_true
 
+    def _item(self, many, position, fact):
+        item = item_of(self.run, many, position)
+        # Where one list stands for many, the checker gives their lengths one variable.
+        return (
+            self._each(item, fact) if isinstance(item, containers.List) else self.holds(item, fact)
+        )
+
     def _items(self, claim, fact):
         return self._size(length(claim), len(fact)) and self._match(claim, fact)
 
@@ -241,7 +248,7 @@ class Comparison:
             return is_first and self._match(rest, fact[1:])
         counts = [first.count] if isinstance(first.count, int) else range(len(fact), -1, -1)
         return any(
-            all(self._each(item_of(self.run, first, n), x) for n, x in enumerate(fact[:count]))
+            all(self._item(first, n, x) for n, x in enumerate(fact[:count]))
             and self._match(rest, fact[count:])
             for count in counts
         )

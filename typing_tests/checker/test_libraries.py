@@ -47,7 +47,7 @@ for path in ("plain.py", "arrays.py"):
     plain, arrays = (set(line.split()) for line in run.stdout.splitlines())
     tables = {
         f"gradten._checker.libraries.{name}"
-        for name in ("numpy_", "argparse_", "enum_", "itertools_", "tqdm_", "tensors.tensor")
+        for name in ("numpy_", "argparse_", "enum_", "itertools_", "tqdm_", "tensors.namespace")
     }
     assert not tables & plain
     assert tables & arrays == {"gradten._checker.libraries.numpy_"}

@@ -25,7 +25,7 @@ from gradten._spec.sizes import Poly, Size
 _ESCAPED = "it was given to code that is not followed"
 
 OTHERS = "<others>"
-"""The field of a list that stands for several. It holds those that the program can still reach."""
+"""The field of a container that stands for several. It holds those that are still in reach."""
 
 
 def is_key(value: object) -> bool:
@@ -56,7 +56,37 @@ def subscript_items(run: Run, items: Items, key: object, name: str) -> object:
     return item
 
 
-class List(Stored):
+class _Container(Stored):
+    """A list or a dict. One of these may stand for all that the same line has made."""
+
+    __slots__ = ()
+
+    def stand_for(self, run: Run, others: Items) -> None:
+        run.heap.set(self, OTHERS, _united(run.heap.get(self, OTHERS), others))
+
+    def change(self, run: Run, key: str, value: object) -> None:
+        """If the container stands for several, only one changes, and it is not known which."""
+        others = run.heap.get(self, OTHERS)
+        if isinstance(others, tuple):
+            run.steps += len(others) // 4
+            value = self.join_field(key, run.heap.get(self, key), value, joining.Joiner(run))
+            for other in others:
+                run.heap.set(other, key, value)
+        run.heap.set(self, key, value)
+
+    def join_field(self, key: Hashable, a: object, b: object, joiner: joining.Joiner) -> object:
+        if key != OTHERS:
+            return joiner.join(a, b)
+        # Each round of a loop would bring more of them.
+        return a if joiner.summarises and a is not MISSING else _united(a, b)
+
+
+def _united(a: object, b: object) -> Items:
+    old, new = (each if isinstance(each, tuple) else () for each in (a, b))
+    return (*old, *added) if (added := [each for each in new if each not in old]) else old
+
+
+class List(_Container):
     """A list. Its field "<items>" holds `Items`."""
 
     __slots__ = ()
@@ -78,20 +108,7 @@ class List(Stored):
         return items if isinstance(items, tuple) else sequences.unknown_items(run)
 
     def set(self, run: Run, items: Items) -> None:
-        items = sequences.bounded(run, items)
-        others = run.heap.get(self, OTHERS)
-        if not isinstance(others, tuple):
-            run.heap.set(self, "<items>", items)
-            return
-        # Only one of the lists changes, and it is not known which.
-        run.steps += len(others) // 4
-        items = joining.Joiner(run).join_items(self.get(run), items)
-        for each in (self, *others):
-            run.heap.set(each, "<items>", items)
-
-    def stand_for(self, run: Run, others: Items) -> None:
-        known = run.heap.get(self, OTHERS)
-        run.heap.set(self, OTHERS, _united(known, others))
+        self.change(run, "<items>", sequences.bounded(run, items))
 
     def append(self, run: Run, item: object) -> None:
         self.set(run, (*self.get(run), item))
@@ -151,22 +168,14 @@ class List(Stored):
         return items
 
     def join_field(self, key: Hashable, a: object, b: object, joiner: joining.Joiner) -> object:
-        if key == OTHERS:
-            # The others of a list that a later round has made would never stop coming.
-            return a if joiner.summarises and a is not MISSING else _united(a, b)
-        if isinstance(a, tuple) and isinstance(b, tuple):
+        if key == "<items>" and isinstance(a, tuple) and isinstance(b, tuple):
             return joiner.join_items(a, b)
-        return joiner.join(a, b)
+        return super().join_field(key, a, b, joiner)
 
     def name_after(self, holder: Stored, key: object) -> None:
         for place, item in enumerate(cast(Items, self.fields.get("<items>", ()))):
             if isinstance(item, Value):
                 item.name_after(holder, f"{key}[{place}]")
-
-
-def _united(a: object, b: object) -> Items:
-    old, new = (each if isinstance(each, tuple) else () for each in (a, b))
-    return (*old, *added) if (added := [each for each in new if each not in old]) else old
 
 
 def _span(key: object, length: int) -> tuple[int, int] | None:
@@ -179,7 +188,7 @@ def _span(key: object, length: int) -> tuple[int, int] | None:
     return None
 
 
-class Dict(Stored):
+class Dict(_Container):
     """A dict. Its field "<pairs>" holds a Python dict, which is replaced and never changed.
 
     A key that only some paths set has `MISSING` among its value's options. The field "<rest>" holds
@@ -232,8 +241,8 @@ class Dict(Stored):
                 pairs = {own: joining.join_all(run, [old, value]) for own, old in pairs.items()}
             if value is not MISSING:
                 rest = [each for each in (self.rest(run), value) if each is not MISSING]
-                run.heap.set(self, "<rest>", joining.join_all(run, rest, summarises=True))
-        run.heap.set(self, "<pairs>", pairs)
+                self.change(run, "<rest>", joining.join_all(run, rest, summarises=True))
+        self.change(run, "<pairs>", pairs)
 
     def entries(self, run: Run) -> Items:
         """The pairs of key and value, in order."""
@@ -321,7 +330,7 @@ class Dict(Stored):
         if key == "<rest>":
             return joiner.summarise([a, b])
         if not (isinstance(a, dict) and isinstance(b, dict)):
-            return joiner.join(a, b)
+            return super().join_field(key, a, b, joiner)
         pairs = {own: joiner.join(a.get(own, MISSING), b.get(own, MISSING)) for own in a | b}
         return a if all(pairs[own] is a.get(own, MISSING) for own in pairs) else pairs
 
@@ -347,7 +356,7 @@ def entries_of(run: Run, value: object) -> Items:
     if isinstance(value, Dict):
         return value.entries(run)
     unknown = sequences.unknown_items(run, (Opaque(), Opaque()))
-    if not isinstance(value, tuple | List | Iterator):
+    if not isinstance(value, tuple | List | Iterator | View):
         return unknown
 
     def as_pair(item: object) -> object:

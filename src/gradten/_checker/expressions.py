@@ -85,7 +85,7 @@ def items_of(run: Run, value: object) -> Items:
     if isinstance(value, str):
         return tuple(value) if len(value) <= _MAX_LETTERS else (Many(Opaque(str), len(value)),)
     if isinstance(value, bytes):
-        return (Many(integers.some_int(run, 0, 255), len(value)),)
+        return (Many(Opaque(int), len(value)),)
     if isinstance(value, Opaque) and value.kind in (None, str):
         count = integers.as_size(run, opaques.length(run, value))
         return (Many(opaques.derived(value, value.kind), count),)

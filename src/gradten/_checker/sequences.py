@@ -87,6 +87,8 @@ def summarise(run: Run, items: Items, count: Size = None) -> Items:
     if not items:
         return ()
     values = [item_of(run, item) if type(item) is Many else item for item in items]
+    # One item of a range would claim that all are equal.
+    values += [item_of(run, item) for item in items if type(item) is Many and item.index]
     item = joining.join_all(run, values, summarises=True)
     return (Many(item, length(items) if count is None else count),)
 

@@ -134,8 +134,8 @@ def _update(run: Run, own: Dict, source: object = (), /, **named: object) -> Non
 def _clear(run: Run, own: Dict) -> object:
     if type(own) not in (Dict, Set):
         return NotImplemented
-    run.heap.set(own, "<pairs>", {})
-    run.heap.set(own, "<rest>", MISSING)
+    own.change(run, "<pairs>", {})
+    own.change(run, "<rest>", MISSING)
     return None
 
 

@@ -159,8 +159,8 @@ model(*(f"{name}.copy" for name in (*_DICTS, "collections.deque")))(copy_contain
 
 @model(*(f"{name}.clear" for name in _DICTS))
 def _clear(run: Run, own: Dict) -> None:
-    run.heap.set(own, "<pairs>", {})
-    run.heap.set(own, "<rest>", MISSING)
+    own.change(run, "<pairs>", {})
+    own.change(run, "<rest>", MISSING)
 
 
 @model("collections.deque")

@@ -17,6 +17,7 @@ from gradten._checker.libraries.collections_ import (
     copy_container,
 )
 from gradten._checker.libraries.functools_ import Partial
+from gradten._checker.libraries.tensors.tensor import Tensor
 from gradten._checker.run import Run
 from gradten._checker.values import Many, OneOf, Opaque, Stored
 
@@ -59,7 +60,7 @@ class _Copier:
         run = self.run
         if isinstance(value, OneOf):
             return OneOf(tuple(map(self.copy, value.options)))
-        if "gradten.Tensor" in value.type_names:
+        if isinstance(value, Tensor):
             return self._copy_tensor(value)
         if isinstance(value, Array):
             return Array(value.shape, value.dtype, value.span(run))
@@ -97,11 +98,7 @@ class _Copier:
             made.holder = holder, value.holder[1]
         return self._fill(value, made)
 
-    def _copy_tensor(self, value: Stored) -> object:
-        # A program that copies no tensors does not wait for their table.
-        from gradten._checker.libraries.tensors.tensor import Tensor
-
-        assert isinstance(value, Tensor)
+    def _copy_tensor(self, value: Tensor) -> object:
         own = value.now(self.run)
         made = own.copy(own.made_spec)
         made.memory = None if self.is_deep else value.shared_memory()
