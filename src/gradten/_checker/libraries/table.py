@@ -19,7 +19,12 @@ from gradten._checker.values import Opaque, Value
 _Model = TypeVar("_Model", bound=Callable[..., object])
 
 _TABLES = {
-    "builtins": ("builtin_functions", "builtin_methods", "builtin_reflection", "container_subclasses"),
+    "builtins": (
+        "builtin_functions",
+        "builtin_methods",
+        "builtin_reflection",
+        "container_subclasses",
+    ),
     "gradten": ("tensors.namespace",),
     "jaxtyping": ("tensors.spellings",),
     **dict.fromkeys(("typing", "typing_extensions", "abc", "beartype"), ("typing_",)),
