@@ -58,6 +58,7 @@ UNANNOTATED = {
 # Here mypy is right, about something that the checker leaves to it.
 OF_MYPY = {
     "idioms_numpy_scalars": ["gt.zeros(rate)"],
+    "models_crf": ["path.append("],  # Only mypy 2.0 knows that this `item()` gives a float.
     "models_dqn": ["return self.online(gt."],
     "programs_five_kinds": ["count"],
     "programs_strict": ["return x * scale"],

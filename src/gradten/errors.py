@@ -35,7 +35,7 @@ class TensorError(Exception):
     """
 
     code: ClassVar[str] = "tensor-argument"
-    """The mypy error code under which the checker reports the same refusal."""
+    """The error code under which the checker reports the same refusal."""
 
     def __init__(self, reason: str, *, remedy: str | None = None) -> None:
         super().__init__(reason)

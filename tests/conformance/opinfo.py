@@ -51,7 +51,7 @@ def _rule_of(function, name):
 
 
 def _claim(rule, function, args, kwargs):
-    """What the operation's rule gives when it is called by name, as the plugin calls it."""
+    """What the operation's rule gives when it is called by name, as the checker calls it."""
     signature, keywords = inspect.signature(function), {}
     for place, (name, value) in enumerate(signature.bind(*args, **kwargs).arguments.items()):
         kind = signature.parameters[name].kind
