@@ -42,14 +42,14 @@ class Tagged[T](nn.Module):
         return self.layer(x)
 
 x = gt.zeros(3, 4, 5)
-reveal_type(turned(x))  # is: Float[3, 5, 4]
+reveal_type(turned(x))  # is: float32[3, 5, 4]
 turned(x[0])  # tensor-shape: turned: image does not fit: expected 3 dims, got 2
 added((x, x.mT))  # tensor-shape: added: pair[1] does not fit: h is 4, got 5
 reveal_type(twice(x))  # is: float32[3, 4, 5]
-reveal_type(both(x[0, 0], x[1, 1]))  # is: Tensor[5]
+reveal_type(both(x[0, 0], x[1, 1]))  # is: float32[5]
 both(x[0, 0], x[0, :, 0])  # tensor-shape: both: b does not fit: N is 5, got 4
-reveal_type(tagged("a", x[0]))  # is: tuple[str, Float[5]]
-reveal_type(Tagged("a", 5)(x[0]))  # is: Float[4, 10]
+reveal_type(tagged("a", x[0]))  # is: tuple[str, float32[5]]
+reveal_type(Tagged("a", 5)(x[0]))  # is: float32[4, 10] with gradient
 reveal_type(Tagged("a", 5).tag)  # is: str
 """
 

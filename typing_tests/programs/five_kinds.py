@@ -1,6 +1,6 @@
 """Each kind is inferred, refused, forgotten and regained."""
 
-from typing import Any, Literal, TypeVar, assert_type
+from typing import Any, Literal, TypeVar, TypeVarTuple, assert_type
 
 import numpy as np
 
@@ -109,6 +109,18 @@ reveal_type(twice(x))  # is: float32[batch=32, feature=8]
 square(x)  # tensor-shape: square: m does not fit: Size is 32, got feature=8
 spread(gt.eye(8), w)  # tensor-layout: spread: m does not fit: expected a sparse tensor, got a dense one
 spread(sparse, x)  # tensor-gradient: spread: v does not fit: expected a tensor with a gradient, got one without
+
+# An alias with type variables takes arguments.
+Rest = TypeVarTuple("Rest")
+Rows = Tensor[Gradient, Dense, Any, Any, Shape[*Rest, Dim[Any, Size]]]
+
+
+def last_of_three(t: Rows[WithoutGradient, Dim[Any, Any], Literal[3]]) -> None: ...
+
+
+last_of_three(gt.ones(2, 3))
+last_of_three(gt.ones(2, 4))  # static tensor-shape: last_of_three: t does not fit: expected size 3, got 4
+last_of_three(gt.ones(3))  # static tensor-shape: last_of_three: t does not fit: expected 2 dims, got 1
 
 # Bad annotations
 a: Float[Tensor, "batch, d"]  # tensor-shape: Float: malformed shape string 'batch, d': dims are separated by spaces, not commas

@@ -250,7 +250,12 @@ def _define(run: Run, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
 
 def _define_alias(run: Run, node: Any) -> None:
     """The `type` statement of Python 3.12."""
-    assign(run, node.name, contracts.hints.read(run, node.value, run.frame.scope))
+    scope = contracts.hints.with_type_parameters(run, node, run.frame.scope)
+    hint = contracts.hints.read(run, node.value, scope)
+    if node.type_params and isinstance(hint, contracts.hints.TensorHint) and hint.parameters:
+        declared = (scope.fields[parameter.name] for parameter in node.type_params)
+        hint.parameters = [x for x in declared if isinstance(x, contracts.hints.TypeVariable)]
+    assign(run, node.name, hint)
 
 
 _RUNNERS: dict[type[ast.stmt], Callable[[Run, Any], object]] = {

@@ -74,6 +74,8 @@ class TensorHint(Hint):
         self.pattern, self.is_bare = pattern, is_bare
         self.text = text
         """The shape string."""
+        self.parameters: list[TypeVariable] = []
+        """The type variables for which a subscript of this hint gives values, in their order."""
 
 
 class Overloads(Value):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -46,17 +47,60 @@ class TensorClass(TensorHint):
         super().__init__(_ANY, is_bare=True)
 
     def subscript(self, run: Run, key: object) -> object:
+        kinds = key if isinstance(key, tuple) else (key,)
         try:
-            pattern = _five_kinds(key if isinstance(key, tuple) else (key,))
+            pattern = _five_kinds(kinds)
         except TensorError as error:
             refusals.report(run, error.during("Tensor"))
             return self
-        return TensorHint(pattern, is_bare=pattern == _ANY)
+        return FiveKinds(pattern, kinds)
 
     def attribute(self, run: Run, name: str) -> object:
         dotted = f"gradten.Tensor.{name}"
         is_operation = api.signatures(dotted) and operations.rule_of(dotted)
         return operations.model_of(dotted) if is_operation else Opaque()
+
+
+class FiveKinds(TensorHint):
+    """`Tensor[...]`. With type variables it is a generic alias, which may be subscripted again."""
+
+    def __init__(self, pattern: Pattern, kinds: Items) -> None:
+        super().__init__(pattern, is_bare=pattern == _ANY)
+        self._kinds = kinds
+        self.parameters = list(dict.fromkeys(_variables_in(kinds)))
+
+    def subscript(self, run: Run, key: object) -> object:
+        given = key if isinstance(key, tuple) else (key,)
+        count = len(self.parameters)
+        groups = [i for i, each in enumerate(self.parameters) if each.origin.endswith("Tuple")]
+        spliced: list[Items] = [(each,) for each in given]
+        if groups and len(given) >= count - 1:
+            taken = slice(groups[0], groups[0] + len(given) - count + 1)
+            spliced[taken] = [given[taken]]
+        if len(spliced) != count:
+            return TensorHint(_ANY, is_bare=True)
+        chosen = dict(zip(self.parameters, spliced, strict=True))
+        return TensorClass().subscript(run, _substituted(self._kinds, chosen))
+
+
+def _variables_in(arguments: Items) -> Iterator[TypeVariable]:
+    for argument in arguments:
+        if isinstance(argument, TypeVariable):
+            yield argument
+        yield from _variables_in(_parts_of(argument)[1])
+
+
+def _substituted(arguments: Items, chosen: Mapping[TypeVariable, Items]) -> Items:
+    result: list[object] = []
+    for argument in arguments:
+        origin, parts = _parts_of(argument)
+        if isinstance(argument, TypeVariable):
+            result += chosen.get(argument, (argument,))
+        elif origin == "typing.Unpack" and any(part is each for part in parts for each in chosen):
+            result += _substituted(parts, chosen)
+        else:
+            result.append(Hint(origin, _substituted(parts, chosen)) if parts else argument)
+    return tuple(result)
 
 
 class Spelling(Hint):
