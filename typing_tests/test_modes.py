@@ -257,6 +257,26 @@ def test_text_that_is_not_on_disk(tmp_path):
     assert _errors(mypy(tmp_path, "-c", wrong)) == [("<string>:2", "tensor-shape")]
 
 
+UNANNOTATED = """\
+# mypy: allow-untyped-defs, allow-untyped-calls, no-check-untyped-defs
+import gradten as gt
+
+def squared(x):
+    reveal_type(x.mT)
+    return x @ x
+
+squared(gt.zeros(2, 3))
+"""
+
+
+def test_a_function_that_mypy_itself_does_not_check(tmp_path):
+    create(tmp_path, plain=UNANNOTATED)
+    assert mypy(tmp_path, ".")[:2] == [
+        'plain.py:5: note: Revealed type is "float32[3, 2]"',
+        "plain.py:6: error: matmul: inner dims differ: 3 and 2  [tensor-shape]",
+    ]
+
+
 FAULTY = """\
 import sys
 from mypy.main import main

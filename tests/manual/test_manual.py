@@ -108,9 +108,7 @@ def test_each_code_is_explained():
 def test_the_pre_commit_hook_finds_just_the_tutorials_mistakes():
     (hook,) = yaml.safe_load((harness.ROOT / ".pre-commit-hooks.yaml").read_text("utf-8"))
     _, *arguments = hook["entry"].split()
-    run = harness.gradten(
-        *arguments, "--output=json", *TUTORIALS, MYPY_CACHE_DIR=str(harness.CACHE)
-    )
+    run = harness.gradten(*arguments, "--output=json", *TUTORIALS)
     found = {(own["file"], own["cell"]) for own in map(json.loads, run.stdout.splitlines())}
     tagged = {
         (str(path), number)

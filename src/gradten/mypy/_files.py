@@ -83,7 +83,7 @@ class Files:
     @cached_property
     def _own_digest(self) -> str:
         own = sorted(Path(__file__).parent.parent.rglob("*.py"))
-        return _hash(b"".join(Path(path).read_bytes() for path in (*own, *self._rules)))
+        return _hash(b"".join(path.read_bytes() for path in (*own, *map(Path, self._rules))))
 
     def _scan_imports(self, script: str) -> dict[str, _Scan]:
         """The scans of a file and of all the files that it imports, directly or not."""

@@ -36,6 +36,7 @@ CODES = {
 # The kinds that gradten's own annotations give say little, and make mypy's messages long.
 _PLAIN_TENSOR = re.compile(r"\b(?:gradten\._tensor\.)?Tensor\[(?:[\w.]+, ){2}Any, Any, Any\]")
 _REVEALED = "Revealed type is "
+_ALWAYS_ANY = "always outputs 'Any'"
 _ABOUT_ARGUMENTS = {"arg-type", "call-arg", "call-overload", "index", "operator", "type-var"}
 
 
@@ -136,6 +137,8 @@ class Messages:
                 typed = max(around, key=lambda each: each.place, default=None)
                 if typed and _has_tensors(typed, info.message):
                     info.message = f'{_REVEALED}"{typed}"'
+                    for other in self.of_mypy:
+                        other.hidden |= other.line == info.line and _ALWAYS_ANY in other.message
 
     def keep_in_daemon(self) -> None:
         """After any edit, the daemon checks again each function that has a message, even unseen."""
