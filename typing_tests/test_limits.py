@@ -1,16 +1,11 @@
 """What is too large to reason about becomes unchecked, `--strict` says so, and nothing hangs."""
 
-import os
-import subprocess
-import sys
-
 import pytest
 
+from gradten._checker import budgets, matching
 from typing_tests import harness
-from typing_tests.projects import write
 
 HEADER = """\
-# mypy: enable-error-code=tensor-unchecked
 from dataclasses import dataclass
 
 import gradten as gt
@@ -90,7 +85,7 @@ PROGRAMS = {
     "deep_size": (_signature("(" * 3000 + "n" + ")" * 3000), "Float[n, ?]"),
     "expanding_size": (_signature("*".join(["(n+1)"] * 30)), "Float[n, ?]"),
     "many_dims": (_signature(" ".join(["1"] * 2000)), f"Float[n{', 1' * 2000}]"),
-    "long_chain": (_chain("{} + 1", 2000), "float32[?]"),
+    "long_chain": (_chain("{} + 1", 2000), "float32[n+2000]"),
     "short_chain": (_chain("{} + 1", 15), "float32[n+15]"),
     "doubling": (_chain("{0} + {0}", 18), f"float32[{2**18}*n]"),
     "squaring": (_chain("{0} * {0} + m", 40), "float32[?]"),
@@ -105,51 +100,71 @@ PROGRAMS = {
     "calls": (_body(f"reveal_type({'gt.cat([gt.relu(' * 20}x{')], 0)' * 20})"), "Float[n]"),
     "overloads": (_body(f"reveal_type({'gt.max(x, ' * 20}x{')' * 20})"), "Float[n]"),
     "branches": (_body(*["if flag: x = x + 1"] * 200, "reveal_type(x)"), "Float[n]"),
-    "loops": (_nested(8), "Float[n]"),
+    "loops": (_nested(4), "Float[n]"),
+    "deep_loops": (_nested(12), "Any"),
     "layers": (f"reveal_type(nn.Sequential({LAYERS})(gt.zeros(1)))", "float32[201] with gradient"),
-    "tower": (_tower(30), "Float[3, 3] with gradient"),
-    "recursive_class": (RECURSIVE, "Float[3]"),
+    "recursive_class": (RECURSIVE, "float32[3] with gradient"),
+    "endless_recursion": (
+        "def f(x):\n    return f(x[None])\nreveal_type(f(gt.ones(1)).sum())",
+        "Any",
+    ),
+    "huge_loop": (
+        "x = gt.ones(2)\nfor i in range(10**15):\n    x = x * i\nreveal_type(x)",
+        "float32[2]",
+    ),
+    "huge_list": ("reveal_type(gt.tensor([[0.5] * 10**6] * 10**6))", f"float32[{10**6}, {10**6}]"),
+    "huge_literal": (f"reveal_type(gt.tensor({list(range(20_000))}))", "int64[20000]"),
+    "huge_text": ("reveal_type(gt.zeros(len('ab' * 10**12)))", "float32[?]"),
     "circular_config": (CIRCULAR, "float32[?]"),
 }
 
 
-@pytest.fixture(scope="module")
-def printed(tmp_path_factory, warm_cache):
-    folder = tmp_path_factory.mktemp("limits")
-    write(folder, **{name: HEADER + source for name, (source, _) in PROGRAMS.items()})
-    run = subprocess.run(
-        [sys.executable, "-m", "gradten", "check", "."],
-        cwd=folder,
-        env={**os.environ, "MYPY_CACHE_DIR": str(warm_cache)},
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    assert run.returncode == 1, run.stdout + run.stderr
-    return {path.stem: messages for path, messages in harness.parse(run.stdout, folder).items()}
+def _findings(folder, source):
+    (folder / "model.py").write_text(HEADER + source)
+    return harness.findings(folder / "model.py", strict=True)
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_a_large_program(name, printed):
-    expected = PROGRAMS[name][1]
-    assert [message.text for message in printed[name] if message.kind == "is"] == [expected]
-    errors = {message.kind for message in printed[name]} - {"is"}
-    assert errors == ({"tensor-unchecked"} if "?" in expected else set())
+def test_a_large_program(name, tmp_path):
+    source, expected = PROGRAMS[name]
+    found = _findings(tmp_path, source)
+    assert [message.text for message in found if message.kind == "is"] == [expected]
+    errors = {message.kind for message in found} - {"is"}
+    is_lost = "?" in expected or "..." in expected or expected == "Any"
+    assert errors == ({"tensor-unchecked"} if is_lost else set())
 
 
-def test_a_fault_in_choosing_a_hook_is_an_error_at_that_line(tmp_path):
-    faulty = """\
-import sys
-from gradten._frontends.cli import main
-from gradten.mypy import _plugin
+def test_a_model_of_a_billion_layers_is_followed_as_far_as_the_budget_goes(tmp_path, monkeypatch):
+    monkeypatch.setattr(budgets, "STATEMENT_STEPS", 5000)
+    monkeypatch.setattr(budgets, "PROOF_STEPS", 500)
+    found = _findings(tmp_path, _tower(30))
+    assert [own.text for own in found if own.kind == "is"] == ["float32[3, 3] with gradient"]
+    assert {own.kind for own in found} == {"is", "tensor-unchecked"}
 
-takes = _plugin._takes_tensors
-_plugin._takes_tensors = lambda node: 1 / 0 if node and node.name == "odd" else takes(node)
-sys.exit(main(["check", "model.py"]))
-"""
-    write(tmp_path, faulty=faulty, model="import gradten\ndef odd() -> None: ...\nodd()\n")
-    run = subprocess.run(
-        [sys.executable, "faulty.py"], cwd=tmp_path, capture_output=True, text=True
+
+def test_a_spent_budget_is_named_and_later_statements_are_checked(tmp_path):
+    calls = "".join(
+        f"def f{i + 1}(n):\n    return f{i}(2 * n) + f{i}(2 * n + 1)\n" for i in range(40)
     )
-    assert "model.py:3: error: the gradten plugin failed" in run.stdout
-    assert (run.returncode, run.stderr) == (1, "")
+    source = f"def f0(n):\n    return n\n{calls}gt.zeros(f40(1)).sum(0)\ngt.ones(2) + gt.ones(3)\n"
+    lost, refused = _findings(tmp_path, source)
+    assert (lost.kind, refused.kind) == ("tensor-unchecked", "tensor-shape")
+    assert "budget" in lost.text
+
+
+def test_a_fault_of_the_checker_is_an_error_and_the_rest_is_checked(tmp_path, monkeypatch):
+    monkeypatch.setattr(matching, "run_match", lambda run, node: 1 / 0)
+    source = "match 1:\n    case _: pass\ngt.ones(2) + gt.ones(3)\n"
+    fault, refused = _findings(tmp_path, source)
+    assert (fault.line, fault.kind, refused.kind) == (5, "tensor-internal", "tensor-shape")
+    assert "ZeroDivisionError" in fault.text
+
+
+def test_no_code_of_the_program_runs(tmp_path):
+    trace = tmp_path / "trace"
+    (tmp_path / "helper.py").write_text(f"open({str(trace)!r}, 'w')\nWIDTH = 3\n")
+    source = (
+        f"import helper\neval(\"open({str(trace)!r}, 'w')\")\nreveal_type(gt.ones(helper.WIDTH))"
+    )
+    assert [message.text for message in _findings(tmp_path, source)] == ["float32[3]"]
+    assert not trace.exists()

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 
-from gradten._checker.run import Problem, Run, Site
+from gradten._checker.run import SPENT, Problem, Run, Site
 
 STATEMENT_STEPS = 400_000
 """What one top-level statement may cost. A step is about the work of one expression."""
@@ -19,7 +19,10 @@ PROOF_STEPS = 20_000
 PLAIN_PROOF_STEPS = 3_000
 """What checking any other function alone may cost."""
 
-IDLE_STEPS = 40_000
+CALL_STEPS = 4
+"""What a call or a tensor operation costs, apart from its body or its rule."""
+
+IDLE_STEPS = 50_000
 """What may be spent within any of those budgets while no tensor is made."""
 
 _IDLE_TOTAL, _IDLE_PER_LINE = 200_000, 10
@@ -27,6 +30,8 @@ _TOTAL, _PER_LINE = 2_000_000, 200
 _SHORTFALL = 20
 """Budgets are divided by this once a run has cost a total, and so much for each line. Blocks that
 make no tensor have their own, smaller total."""
+
+_REMEDY = "give the largest functions shape strings, so that each is checked alone"
 
 
 @dataclass
@@ -66,6 +71,9 @@ def allowance(run: Run, node: ast.AST, steps: int) -> Iterator[None]:
     except Exception as error:
         report_fault(run, Site(frame.source, node), error)
     else:
+        if run.is_spent and not run.modes.get("variant"):
+            message = f"{SPENT}, so a part of this code is unchecked\n  {_REMEDY}"
+            _report(run, Site(frame.source, node), "tensor-unchecked", message)
         return
     finally:
         if account.tensors == tensors:
@@ -98,6 +106,12 @@ def _lines(run: Run) -> int:
 def _report(run: Run, site: Site, code: str, message: str) -> None:
     if run.strict or code != "tensor-unchecked":
         run.state(faults).append(Problem(site, code, message, (), (), bool(run.proof)))
+
+
+def note_unfollowed(run: Run, name: str, why: str) -> None:
+    """Under `--strict`, point out a call with tensors whose body is not checked."""
+    message = f"this call of {name} is unchecked: {why}\n  give {name} shape strings"
+    _report(run, run.site, "tensor-unchecked", message)
 
 
 def faults(run: Run) -> list[Problem]:

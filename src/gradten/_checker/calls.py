@@ -7,6 +7,7 @@ from functools import partial
 from math import prod
 
 from gradten._checker import (
+    budgets,
     contracts,
     escaping,
     expressions,
@@ -178,7 +179,13 @@ def _skip(run: Run, function: functions.Function, bound: functions.Bound, why: s
     is_loosened = function.takes_self and run.proof and not function.is_constructor
     with run.in_mode(escaping.BY_PROJECT, not function.is_constructor):
         escaping.escape(run, (function, *held[bool(is_loosened) :]))
-    return entry.declared_result(run, why) if entry else silenced()
+    if entry is None:
+        return silenced()
+    has_tensors = any(getattr(x, "is_library_value", False) for x in sequences.leaves((*held,)))
+    is_lost = has_tensors and not (run.proof or entry.contract.is_proved)
+    if is_lost and why not in ("", SPENT):
+        budgets.note_unfollowed(run, function.name, why)
+    return entry.declared_result(run, None if is_lost or why == SPENT else why)
 
 
 def _follow(run: Run, function: functions.Function, bound: functions.Bound) -> object:
@@ -194,6 +201,7 @@ def new_frame(
     bound: functions.Bound,
     entry: contracts.signatures.Entry,
 ) -> Frame:
+    run.steps += budgets.CALL_STEPS * (1 + bool(entry.contract.parameters))
     scope = Scope(run, body_of(function.node), function.scope)
     for name, value in bound.items():
         value = functions.keywords_to_dict(run, value) if isinstance(value, dict) else value

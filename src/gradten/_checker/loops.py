@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 from gradten._checker import conditions, escaping, integers, iterated, paths, sequences, statements
 from gradten._checker.heap import MISSING, Location, Mark
 from gradten._checker.joining import Widener
-from gradten._checker.run import SPENT, Exit, Guard, Run, Stop
+from gradten._checker.run import Exit, Guard, Run, Stop
 from gradten._checker.sources import body_of
 from gradten._checker.values import Items, Many, Opaque
 from gradten._spec import sizes
@@ -198,10 +198,10 @@ def _give_up(run: Run, one_round: Callable[[Size], None], start: Mark) -> None:
     mark = run.heap.mark()
     with run.quietly():
         if _completes(run, one_round, integers.some_int(run), mark):
-            _forget(run, Widener(run, start).widen(mark), SPENT)
+            _forget(run, Widener(run, start).widen(mark), None)
 
 
-def _forget(run: Run, locations: Iterable[Location], why: str) -> None:
+def _forget(run: Run, locations: Iterable[Location], why: str | None) -> None:
     for owner, key in locations:
         escaping.escape(run, owner.fields.get(key, MISSING))
         if isinstance(key, str) and not key.startswith("<") and owner.is_shared:
@@ -213,4 +213,4 @@ def _forget(run: Run, locations: Iterable[Location], why: str) -> None:
 def _forget_if_spent(run: Run, node: ast.stmt) -> None:
     """A later round might assign a variable that the one round which was followed did not."""
     for name in body_of(node).bindings if run.is_spent else ():
-        run.frame.scope.store(run, name, Opaque(why=SPENT))
+        run.frame.scope.store(run, name, Opaque(why=None))

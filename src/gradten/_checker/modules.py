@@ -131,6 +131,10 @@ def load_builtin(run: Run, name: str) -> object:
             return value
         if hasattr(builtins, name):
             return opaques.external(run, f"builtins.{name}")
+    # Importing a submodule binds its name in the package.
+    folder, file = os.path.split(os.path.abspath(source.path))
+    if file == "__init__.py" and (path := run.project.member(folder, name)):
+        return load(run, name, path)
     is_special = name in _MODULE_VARIABLES + _HOST_VARIABLES or name.startswith("_")
     if not (is_special or _may_define(run, scope, name) or name in source.usage.globals):
         run.refuse("name-defined", f'Name "{name}" is not defined', raises=("NameError",))

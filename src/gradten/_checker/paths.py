@@ -8,7 +8,7 @@ from functools import partial
 
 from gradten._checker import escaping, joining
 from gradten._checker.heap import MISSING
-from gradten._checker.run import SPENT, Exit, Guard, Outcome, Problem, Run, Stop
+from gradten._checker.run import Exit, Guard, Outcome, Problem, Run, Stop
 from gradten._checker.values import Condition, OneOf, Opaque, one_of
 
 Path = Callable[[], object]
@@ -85,7 +85,7 @@ def for_each_option(run: Run, value: object, use: Callable[[object], object]) ->
         return use(value)
     if run.is_spent:
         escaping.escape(run, value)
-        return use(Opaque(why=SPENT))
+        return use(Opaque(why=None))
     depth = sum(1 for frame in run.frame.stack() if frame.call)
     refusals: list[list[Problem]] = []
 

@@ -145,9 +145,10 @@ class Entry:
 
         return stand_ins.refine(run, hint, unknown, spec_of)
 
-    def declared_result(self, run: Run, why: str) -> object:
-        """What the signature alone says of the result."""
-        result = self._filled(run, self.contract.result, Opaque(why=why or "it is not declared"))
+    def declared_result(self, run: Run, why: str | None) -> object:
+        """What the signature alone says of the result. `why` is as for an `Opaque`."""
+        unknown = Opaque(why="it is not declared" if why == "" else why)
+        result = self._filled(run, self.contract.result, unknown)
         return self.leave(run, result)
 
     def leave(self, run: Run, result: object) -> object:

@@ -160,7 +160,9 @@ class Application:
         kinds = self.state.spec(run).shaped(()) if self.state else ANY_STATE
         key = self.rule, kinds, _typed(converted)
         known = run.state(_results)
+        run.steps += budgets.CALL_STEPS
         if (accepted := known.get(key)) is None:
+            run.steps += 2 * budgets.CALL_STEPS
             doubts = run.doubts
             accepted = refusals.attempt(
                 run, lambda named: self._check(named, kinds), converted, self.explain

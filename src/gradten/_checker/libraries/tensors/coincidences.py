@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _SELECTING = ("indexing", "masked_select", "nonzero", "argwhere")
 _THRESHOLDS = ("ne", "lt", "le", "gt")
-_READING = ("tensor", "as_tensor", "from_numpy")
+_MEASURING = ("tensor", "as_tensor", "from_numpy", "cat", "repeat_interleave")
 
 
 class _Varying(NamedTuple):
@@ -56,10 +56,10 @@ def _sizes_of(spec: Spec) -> list[Size]:
 
 def with_measured_sizes(call: Application, spec: Spec) -> Spec:
     """Give each size that an operation takes from the data a variable, which equals itself."""
-    if call.name not in (*_SELECTING, *_READING, "pad_sequence"):
+    if call.name not in (*_SELECTING, *_MEASURING, "pad_sequence"):
         return spec
     unknown = [item for item in spec.shape if isinstance(item, Axis) and item.size is None]
-    if not unknown or (len(unknown) > 1 and call.name not in _READING):
+    if not unknown or (len(unknown) > 1 and call.name not in _MEASURING):
         return spec
     return spec.shaped(
         replace(item, size=_measure(call)) if isinstance(item, Axis) and item.size is None else item
@@ -69,7 +69,7 @@ def with_measured_sizes(call: Application, spec: Spec) -> Spec:
 
 def _measure(call: Application) -> Size:
     run = call.run
-    if call.name in _READING:
+    if call.name in _MEASURING:
         return integers.some_int(run)
     shapes = [_sizes_of(each.spec(run)) for each in call.tensors]
     if call.name == "pad_sequence":
