@@ -150,8 +150,9 @@ class List(_Container):
         return NotImplemented
 
     def update(self, run: Run, operator: str, other: object) -> object:
-        # One of NumPy's numbers adds itself to each item.
-        if operator == "add" and getattr(other, "kind", None) not in (bool, int, float):
+        # Python asks NumPy's arrays and numbers first, and those make an array of the list.
+        is_numpy = isinstance(other, Value) and "".join(other.type_names).startswith("numpy.")
+        if operator == "add" and not is_numpy:
             self.set(run, self.get(run) + expressions.items_of(run, other))
         elif isinstance(result := self.operate(run, operator, other, False), List):
             self.set(run, result.get(run))

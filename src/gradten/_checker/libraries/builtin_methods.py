@@ -22,7 +22,7 @@ def _append(run: Run, own: List, item: object) -> None:
 
 @model("builtins.list.extend")
 def _extend(run: Run, own: List, iterable: object) -> None:
-    own.update(run, "add", iterable)
+    own.set(run, own.get(run) + items_of(run, iterable))
 
 
 @model("builtins.list.insert", takes_options=True)

@@ -116,9 +116,9 @@ def _hstack(run: Run, tup: object, *, dtype: object = None) -> object:
 
 
 @function("column_stack")
-def _column_stack(run: Run, tup: object) -> object:
+def _column_stack(run: Run, tup: object, axis: int = 1) -> object:
     parts = _reshaped(_parts(run, tup), lambda x: x if len(x) > 1 else (total_size(x), 1))
-    return _join(run, parts, 1)
+    return _join(run, parts, axis)
 
 
 @function("stack")
@@ -202,7 +202,7 @@ function("<r_>")(
         lambda run, tup: _join(run, _reshaped(_parts(run, tup), partial(at_least, 1)), 0),
     )
 )
-function("<c_>")(partial(_join_weakly, _column_stack))
+function("<c_>")(partial(_join_weakly, partial(_column_stack, axis=-1)))
 
 
 def _grid(is_open: bool, run: Run, *slices: object) -> object:
