@@ -17,10 +17,11 @@ from gradten._checker import (
     contracts,
     expressions,
     functions,
+    integers,
     joining,
     sequences,
 )
-from gradten._checker.heap import MISSING
+from gradten._checker.heap import MISSING, Changes
 from gradten._checker.run import Catcher, Outcome, Run, Stop
 from gradten._checker.values import Items, Value
 
@@ -119,10 +120,12 @@ class Coroutine(Value):
 
 def run_as_manager(run: Run, generator: Generator, body: Callable[[object], None]) -> None:
     """Run a `with` block at the generator's `yield`."""
-    frame, has_left = run.frame, False
+    frame, has_left, heap = run.frame, False, run.heap
+    resumed = heap.mark()
+    at_end: Changes = {}
 
     def on_yield(value: object) -> None:
-        nonlocal has_left
+        nonlocal has_left, resumed, at_end
         inner, run.frame = run.frame, frame
         try:
             body(value)
@@ -130,17 +133,23 @@ def run_as_manager(run: Run, generator: Generator, body: Callable[[object], None
             has_left = True
         finally:
             run.frame = inner
+        at_end, resumed = heap.changes(start), heap.mark()
 
     pending = {exit: len(exit.outcomes) for exit in run.exits}
-    mark = run.heap.mark()
+    start = heap.mark()
     with suppress(Stop):
         generator.drive(run, on_yield)
     # A `return` within the block has left before the generator could put things back.
-    restored = {(owner, key) for owner, key, _ in run.heap.overwritten(mark)}
+    restored = {(owner, key) for owner, key, _ in heap.overwritten(resumed) if owner.is_shared}
     for exit, count in pending.items():
         for outcome in exit.outcomes[count:]:
-            for owner, key in restored & outcome.changes.keys():
-                if owner is not frame.scope:
-                    outcome.changes[owner, key] = owner.fields.get(key, MISSING)
+            for where in restored:
+                value = where[0].fields.get(where[1], MISSING)
+                # What the generator does from another state than the block's end is not known.
+                is_alike = outcome.changes.get(where, MISSING) is at_end.get(where, MISSING)
+                if is_alike or not integers.is_int(value):
+                    outcome.changes[where] = value
+                else:
+                    outcome.changes[where] = integers.some_int(run, None)
     if has_left:
         raise Stop

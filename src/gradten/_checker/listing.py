@@ -11,12 +11,16 @@ from gradten._checker.run import Run, Site
 from gradten._checker.values import Opaque, Value, options_of
 from gradten._spec.spec import Spec
 
+OTHER_CASE = "other case"
+"""The mode "variant" in a proof without the optional tensors, or with other kinds for TypeVars."""
+
 
 class Seen(NamedTuple):
     """One visit's type: a tensor's spec, the name of another type, or `None` if it is unknown."""
 
     type: Spec | str | None
     in_proof: bool
+    in_other_case: bool = False
 
 
 def visits(run: Run) -> dict[Site, dict[Seen, None]]:
@@ -24,7 +28,9 @@ def visits(run: Run) -> dict[Site, dict[Seen, None]]:
 
 
 def note(run: Run, node: ast.AST, value: object, always: bool = False) -> None:
-    if not (always or run.lists_types) or run.modes.get("variant") or value is MISSING:
+    if not (always or run.lists_types) or value is MISSING:
+        return
+    if (variant := run.modes.get("variant")) and variant != OTHER_CASE:
         return
     if run.proof and run.frame.call:
         return  # A function that a proof calls has a proof or real calls of its own.
@@ -33,4 +39,4 @@ def note(run: Run, node: ast.AST, value: object, always: bool = False) -> None:
         spec = option.listed_spec(run) if isinstance(option, Value) else None
         is_unknown = isinstance(option, Opaque) and option.kind is None
         shown = spec or (None if is_unknown else expressions.describe(run, option))
-        seen[Seen(shown, bool(run.proof))] = None
+        seen[Seen(shown, bool(run.proof), bool(variant))] = None

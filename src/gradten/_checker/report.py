@@ -13,7 +13,7 @@ from gradten._checker.libraries import table
 from gradten._checker.run import Problem, Run, Site
 from gradten._checker.sources import Source
 from gradten._spec.printing import show
-from gradten._spec.spec import UNCHECKED, Spec, join
+from gradten._spec.spec import ANY_NAME, UNCHECKED, Axis, Dims, Spec, join
 
 REVEALED = "reveal"
 """The code of the note that `reveal_type` gives."""
@@ -155,15 +155,40 @@ def _as_doubt(problem: Problem) -> Problem:
 
 def _typed(site: Site, visits: Iterable[listing.Seen]) -> Typed:
     found: dict[bool, list[Spec | str | None]] = {True: [], False: []}
+    others: list[Spec] = []
     for seen in visits:
-        found[seen.in_proof].append(refusals.without_unnamed(seen.type))
+        if not seen.in_other_case:
+            found[seen.in_proof].append(refusals.without_unnamed(seen.type))
+        elif isinstance(seen.type, Spec):
+            others.append(refusals.without_unnamed(seen.type))
     specs = [each for each in found[True] if isinstance(each, Spec)]
     proved = [
-        *([join(specs)] if specs else []),
+        *(_with_other_cases(join(specs), others) if specs else []),
         *(x for x in found[True] if not isinstance(x, Spec)),
     ]
     in_runs = tuple(dict.fromkeys(found[False]))
     return Typed(place_of(site), site.node, tuple(proved) or in_runs, in_runs)
+
+
+def _with_other_cases(first: Spec, others: list[Spec]) -> list[Spec]:
+    """A proof's type, which also covers the kinds and the names that its other cases have.
+
+    Each case has variables of its own. A size such as `past+t` covers the case without a past.
+    """
+    shape = first.shape
+    further: list[Dims] = []
+    for other in (spec.shape for spec in others):
+        if list(map(type, other)) == list(map(type, shape)):
+            shape = tuple(
+                replace(a, name=ANY_NAME)
+                if isinstance(a, Axis) and isinstance(b, Axis) and a.name != b.name
+                else a
+                for a, b in zip(shape, other, strict=True)
+            )
+        else:
+            further.append(other)
+    kinds = join([spec.shaped(()) for spec in (first, *others)])
+    return [kinds.shaped(each) for each in (shape, *further)]
 
 
 def _finding(problem: Problem) -> Finding:

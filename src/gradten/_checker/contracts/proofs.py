@@ -16,6 +16,7 @@ from gradten._checker import (
     containers,
     escaping,
     functions,
+    listing,
     sequences,
     statements,
 )
@@ -163,7 +164,7 @@ def _prove(run: Run, function: functions.Function, receiver: object) -> None:
     run.state(_proved).add(function.node)
     for place, (omits, kinds) in enumerate(cases):
         with run.heap.trial():
-            with _proving(run, function), run.in_mode("variant", place > 0):
+            with _proving(run, function), run.in_mode("variant", place > 0 and listing.OTHER_CASE):
                 result = _run_alone(run, function, receiver, f"{next_serial()}", omits, kinds)
                 table.hooks.finish_proof(run, result)
             # A function that is defined within this one has seen no other closure.

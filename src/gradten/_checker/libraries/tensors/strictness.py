@@ -69,6 +69,12 @@ def check_call(call: Application, result: object) -> None:
         )
         for each in loose:
             each.loss = problem
+    elif not loose and call.state and call.name != "nn.Embedding":
+        weight = call.state.made_spec
+        if weight.rank is not None and is_loose(weight):
+            shown = show(refusals.without_unnamed(weight))
+            remedy = "  annotate the int that the layer is built with as gt.Size"
+            report(run, f"{call.name}: the layer's weight is partly unchecked: {shown}\n{remedy}")
 
 
 def retract(run: Run, tensors: Iterable[tensor.Tensor]) -> None:
