@@ -1,7 +1,8 @@
 """Random programs. Each statement is tried as it is drawn, so that most are right and some not.
 
 A program is a function or a module, and a `main(flag, a, b, c)` that calls it with these sizes.
-Its twin is the same text, with one kind of one tensor unchecked.
+Its twin is the same text, with one kind of one tensor unchecked. In both, each assignment to `seen`
+shows a tensor's type.
 """
 
 import random
@@ -127,7 +128,7 @@ class _Writer:
                     return text, value
 
     def bind(self, name, value):
-        self.lines.append(f"seen({name})")
+        self.lines.append(f"seen = {name}")
         if value is not None:
             self.tensors[name] = value
 
@@ -143,7 +144,7 @@ class _Writer:
             self.lines.append(f"{name} = ({text}) if flag else {old}")
         elif kind < 0.3:
             head = self.random.choice(["if flag:", "for _ in range(1 + flag):"])
-            self.lines += [head, f"    {(name := old)} = {text}", f"    seen({name})"]
+            self.lines += [head, f"    {(name := old)} = {text}", f"    seen = {name}"]
         elif kind < 0.7:
             fill = {"A": name, "B": old, "E": text, "N": self._size([old]), "S": f"size{index}"}
             idiom = re.sub(r"\b[ABENS]\b", lambda m: fill[m[0]], self.random.choice(IDIOMS))
@@ -196,10 +197,10 @@ def program(seed, templates=TEMPLATES):
     operands = {name: writer.operand(name) for name in "xyz"}
     if form == "literal":
         for name, (_, made) in operands.items():
-            writer.lines += [f"{name} = {made}", f"seen({name})"]
+            writer.lines += [f"{name} = {made}", f"seen = {name}"]
     else:
         writer.sizes = dict(zip(WORDS, SIZES, strict=True))
-        writer.lines += [f"seen({name})" for name in operands]
+        writer.lines += [f"seen = {name}" for name in operands]
     count, straight = rng.randint(3, 7), wrong or rng.random() < 0.5
     mistake = rng.randrange(2 if wrong else count * 4)
     for index in range(count):
@@ -207,8 +208,8 @@ def program(seed, templates=TEMPLATES):
         if index == mistake:
             break
     # Each version has a line here, so that their lines correspond.
-    place = rng.choice([i for i, line in enumerate(writer.lines) if line.startswith("seen(")]) + 1
-    name = writer.lines[place - 1][5:-1]
+    place = rng.choice([i for i, line in enumerate(writer.lines) if line.startswith("seen =")]) + 1
+    name = writer.lines[place - 1].removeprefix("seen = ")
     result = writer.result()
     has_dims = name in operands and not any(
         line.lstrip().startswith(f"{name} = ")
@@ -219,7 +220,7 @@ def program(seed, templates=TEMPLATES):
     )
     lines, twin = (
         _wrapped(form, [*writer.lines[:place], line, *writer.lines[place:]], operands, *result)
-        for line in ("pass", f"{name} = {name}{forgetting}; seen({name})")
+        for line in ("pass", f"{name} = {name}{forgetting}; seen = {name}")
     )
     if form != "literal" and rng.random() < 0.4:
         annotation = operands[name := rng.choice("xyz")][0]
@@ -251,4 +252,4 @@ def _wrapped(form, body, operands, last, result):
         head = f"def subject(flag: bool, batch: Size, seq: Size, width: Size, {typed}) -> {result}:"
         lines = [*["@gt.checked"] * (form == "checked"), head, *body]
         call = f"subject(flag, batch, seq, width, {given})"
-    return [*lines, main, f"    result = {call}", "    seen(result)"]
+    return [*lines, main, f"    result = {call}", "    seen = result"]

@@ -10,6 +10,7 @@ from gradten._checker import Project, analyse
 from gradten._spec import sizes
 from gradten._spec.printing import show
 from gradten._spec.spec import Axis, Loose, Spec, split
+from gradten._spec.unify import devices_clash
 
 HEADER = """\
 from math import inf, nan
@@ -40,10 +41,9 @@ def is_true(claim, fact, values=None, names=True):
         return claim is None or not isinstance(fact, Spec)
     return (
         isinstance(fact, Spec)
-        and all(
-            getattr(claim, kind) in (None, getattr(fact, kind))
-            for kind in ("gradient", "layout", "device")
-        )
+        and claim.gradient in (None, fact.gradient)
+        and claim.layout in (None, fact.layout)
+        and not devices_clash(claim.device, fact.device)
         and fact.dtype <= claim.dtype
         and _has_shape(claim.shape, fact.shape, dict(values or {}), names)
     )

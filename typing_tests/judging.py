@@ -1,4 +1,4 @@
-"""Checking and running generated programs, and holding them to the checker's three promises.
+"""Checking and running the programs of `generating.py`, and holding them to the checker's promises.
 
     python -m typing_tests.judging FIRST_SEED COUNT
 
@@ -7,17 +7,15 @@ tries more programs than the tests do, over more operations, and prints each tha
 
 import re
 import sys
-import tempfile
 import traceback
 import warnings
 from collections import Counter
-from dataclasses import dataclass
 
 import gradten as gt
 from gradten._spec.spec import Axis, Loose, Spec
-from typing_tests import harness, inference
+from typing_tests import inference
 from typing_tests.generating import SIZES, WORDS, program
-from typing_tests.inference import actual, is_true, spelt
+from typing_tests.inference import fact_of, is_true, spell
 from typing_tests.templates import TEMPLATES, from_table
 
 # What depends on the value of a variable, which no type tells.
@@ -34,45 +32,31 @@ _CONDITION_ON_VALUES = re.compile(
 _RUNS = [(True, SIZES), (False, SIZES), (True, (2, 2, 2)), (False, (1, 3, 1)), (True, (5, 7, 6))]
 
 
-@dataclass
 class _Version:
-    """A program or its twin. Lines count from its own first."""
+    """A program or its twin, with the checker's types and errors by line."""
 
-    lines: list
-    types: dict
-    errors: list
+    def __init__(self, lines):
+        self.lines, start = lines, inference.HEADER.count("\n")
+        report = inference.check(inference.HEADER + "\n".join(lines))
+        shown = (each for each in report.types if getattr(each.node, "id", "") == "seen")
+        self.types = dict(sorted((each.place.line - start, each.types) for each in shown))
+        self.errors = [(error.place.line - start, error) for error in report.errors]
+        self.refused_at = min((line for line, _ in self.errors), default=len(lines) + 1)
+        self.refusal = self.errors[0][1].message if self.errors else ""
 
-    @property
-    def refused_at(self):
-        return min((error.line for error in self.errors), default=len(self.lines) + 1)
 
-
-def judge(programs, folder, cache):
+def judge(programs):
     """The faults by property, and counts of what was compared."""
-    lines, starts = inference.HEADER.splitlines(), []
-    for number, text in enumerate(text for own in programs for text in (own.lines, own.twin)):
-        starts.append((len(lines), text))
-        lines += [re.sub(r"\b(main|[sS]ubject)\b", rf"\g<1>{number}", line) for line in text]
-    verdict = inference.infer("\n".join(lines), folder, cache)
-    versions = []
-    for start, text in starts:
-        own = range(start + 1, start + len(text) + 1)
-        types = {line - start: verdict.types[line] for line in own if line in verdict.types}
-        errors = [
-            error._replace(line=line - start, text=re.sub(r"(ubject)\d+", r"\1", error.text))
-            for line in own
-            for error in verdict.errors.get(line, ())
-        ]
-        versions.append(_Version(text, types, errors))
     faults, counts = [], Counter()
-    for own, first, twin in zip(programs, versions[::2], versions[1::2], strict=True):
+    for own in programs:
+        first, twin = _Version(own.lines), _Version(own.twin)
         counts["refused" if first.errors else "passed"] += 1
         found = [
             *((first, fault) for fault in _faults(own, first, counts, exact=True)),
             *((twin, fault) for fault in _faults(own, twin, counts, exact=False)),
         ]
         if twin.refused_at < first.refused_at:
-            found.append((twin, ("gradual", twin.refused_at, twin.errors[0].text)))
+            found.append((twin, ("gradual", twin.refused_at, twin.refusal)))
         for version, (kind, line, text) in found[:1]:
             listing = "\n".join(
                 f"{'>' if number == line else ' '} {source}"
@@ -83,9 +67,9 @@ def judge(programs, folder, cache):
 
 
 def _faults(own, version, counts, exact):
-    for error in version.errors:
-        if error.kind == "tensor-internal":
-            yield "internal", error.line, error.text
+    for line, error in version.errors:
+        if error.code == "tensor-internal":
+            yield "internal", line, error.message
     run = _runner(version.lines)
     runs = _RUNS[: 2 if own.form == "literal" or not exact else None]
     for flag, sizes in runs[: None if own.branches or len(runs) > 2 else 1]:
@@ -96,28 +80,23 @@ def _faults(own, version, counts, exact):
             observed.pop()  # Nothing verifies an unchecked result against the signature.
         for at, fact in observed:
             counts["types"] += 1
-            if at < version.refused_at and not is_true(
-                claim := version.types[at], fact, dict(bound)
-            ):
-                yield "inferred", at, f"{spelt(claim)} is {spelt(fact)} {where}"
+            claims = version.types.get(at, ())
+            if at < version.refused_at and not any(is_true(x, fact, bound) for x in claims):
+                yield "inferred", at, f"{spell(*claims)} is {spell(fact)} {where}"
         if not exact:
             continue
         first = str(raised).partition("\n")[0]
         is_plain = own.form == "literal" and not own.branches
         if raised is None or line > version.refused_at:
             if is_plain and version.errors:
-                yield "false alarm", version.refused_at, version.errors[0].text
+                yield "false alarm", version.refused_at, version.refusal
         elif line == version.refused_at:
-            said = [error.text.partition("\n")[0] for error in version.errors if error.line == line]
-            if (
-                is_plain
-                and _all_known(version, line, raised)
-                and isinstance(raised, gt.TensorError)
-            ):
+            said = [error.message.partition("\n")[0] for at, error in version.errors if at == line]
+            if is_plain and _all_known(version, line) and isinstance(raised, gt.TensorError):
                 counts["words"] += 1
                 if first not in said:
                     yield "words", line, f"{said}, but the run time says {first!r}"
-        elif _is_of_a_kind(raised) and _all_known(version, line, raised):
+        elif _is_of_a_kind(raised) and _all_known(version, line):
             excused = _CONDITION_ON_VALUES.search(f"{first}\n{version.lines[line - 1]}")
             if is_plain or not excused:
                 yield "missed", line, f"{raised} {where}"
@@ -131,15 +110,15 @@ def _sizes_known(version):
     return all(
         isinstance(spec, Spec)
         and all(getattr(item, "size", None) is not None for item in spec.shape)
-        for spec in list(version.types.values())[:-1]
+        for specs in list(version.types.values())[:-1]
+        for spec in specs
     )
 
 
-def _all_known(version, line, error):
+def _all_known(version, line):
     """Whether every tensor that is seen before the line is fully checked."""
-    before, text = version.lines[line - 2 : line]
-    # A loop's variable may differ between the rounds, and a layer's dtype is unchecked.
-    if "for _ in" in before or ("nn." in text and isinstance(error, gt.DTypeError)):
+    # A loop's variable may differ between the rounds.
+    if "for _ in" in version.lines[line - 2]:
         return False
     return all(
         isinstance(spec, Spec)
@@ -149,7 +128,8 @@ def _all_known(version, line, error):
             isinstance(item, Axis) and item.size is not None and not isinstance(item.name, Loose)
             for item in spec.shape
         )
-        for at, spec in version.types.items()
+        for at, specs in version.types.items()
+        for spec in specs
         if at < line
     )
 
@@ -158,8 +138,9 @@ def _runner(lines):
     """A function that runs the program, and tells what was seen, what was raised, and where."""
     observed, module = [], {"__name__": __name__}
     exec(inference.HEADER, module)
-    module["seen"] = lambda value: observed.append((sys._getframe(1).f_lineno, actual(value)))
-    exec(compile("\n".join(lines), "<program>", "exec"), module)
+    module["show"] = lambda value: observed.append((sys._getframe(1).f_lineno, fact_of(value)))
+    text = re.sub(r"seen = (\w+)", r"show(\1)", "\n".join(lines))
+    exec(compile(text, "<program>", "exec"), module)
 
     def run(flag, sizes):
         observed.clear()
@@ -180,10 +161,8 @@ def _runner(lines):
 if __name__ == "__main__":
     first, count = map(int, sys.argv[1:])
     wider = from_table()
-    with tempfile.TemporaryDirectory() as folder:
-        programs = [
-            program(seed, wider if seed % 2 else TEMPLATES) for seed in range(first, first + count)
-        ]
-        faults, counts = judge(programs, folder, harness.ROOT / ".mypy_cache" / "generated")
+    seeds = range(first, first + count)
+    faults, counts = judge(program(seed, wider if seed % 2 else TEMPLATES) for seed in seeds)
     print(*(text for _, text in faults), dict(counts), sep="\n\n")
+    print(dict(Counter(kind for kind, _ in faults)))
     sys.exit(bool(faults))

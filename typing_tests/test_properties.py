@@ -1,36 +1,54 @@
-"""The checker's three promises, on generated programs. `judging.py` can try many more."""
+"""The checker's four promises, on generated programs. The two judges' commands can try many more.
+
+The programs of `generating.py` cover the operations, and the scripts of `flows.py` cover Python.
+"""
 
 import pytest
 
+from typing_tests import judging, judging_flows
 from typing_tests.generating import program
-from typing_tests.judging import judge
+
+# Each of these scripts has shown a fault in the checker.
+REVEALING = [39, 49, 131, 251, 496, 649, 989, 1088, 1288, 2031]
 
 
 @pytest.fixture(scope="module")
-def judged(tmp_path_factory, warm_cache):
-    programs = [program(seed) for seed in range(120)]
-    return judge(programs, tmp_path_factory.mktemp("generated"), warm_cache)
+def operations():
+    return judging.judge(map(program, range(100)))
 
 
-def _assert_none(judged, *kinds):
-    faults = [text for kind, text in judged[0] if kind in kinds]
+@pytest.fixture(scope="module")
+def flows():
+    return judging_flows.judge([*range(30), *REVEALING])
+
+
+def _assert_none(kinds, *judged):
+    faults = [text for own, _ in judged for kind, text in own if kind in kinds]
     assert not faults, "\n\n".join(faults)
 
 
-def test_what_is_inferred_is_what_runs(judged):
-    assert judged[1]["types"] > 2000
-    _assert_none(judged, "inferred", "internal")
+def test_what_is_inferred_is_what_runs(operations, flows):
+    assert operations[1]["types"] > 2000
+    assert flows[1]["known shapes"] > 400
+    _assert_none(("inferred", "internal"), operations, flows)
 
 
-def test_a_fully_checked_program_that_passes_raises_no_error_of_a_kind(judged):
-    assert judged[1]["passed"] > 40
-    _assert_none(judged, "missed")
+def test_a_correct_program_is_not_refused(operations, flows):
+    assert flows[1]["correct"] > 20
+    _assert_none(("false alarm",), operations, flows)
 
 
-def test_making_a_kind_unchecked_adds_no_error(judged):
-    _assert_none(judged, "gradual")
+def test_making_a_kind_unchecked_adds_no_error(operations, flows):
+    _assert_none(("gradual",), operations, flows)
 
 
-def test_on_literal_sizes_both_refuse_the_same_line_in_the_same_words(judged):
-    assert judged[1]["words"] > 30
-    _assert_none(judged, "words", "false alarm")
+def test_a_fully_checked_program_that_passes_raises_no_tensor_error(operations, flows):
+    assert operations[1]["passed"] > 30
+    assert flows[1]["silent under --strict"] > 10
+    assert flows[1]["wrong"] > 5
+    _assert_none(("missed",), operations, flows)
+
+
+def test_on_literal_sizes_both_refuse_the_same_line_in_the_same_words(operations):
+    assert operations[1]["words"] > 25
+    _assert_none(("words",), operations)
