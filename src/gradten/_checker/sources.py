@@ -8,7 +8,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TypeAlias
 from weakref import WeakKeyDictionary
 
@@ -87,8 +87,9 @@ class Usage:
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
                 function = node.name
                 self.globals |= body_of(node).outer_changes
-            self._note(node, function in _CONSTRUCTORS)
-            pending += [(child, function) for child in ast.iter_child_nodes(node)]
+            if isinstance(node, ast.Constant) or not _is_inert(node):
+                self._note(node, function in _CONSTRUCTORS)
+            pending += [(child, function) for child in _children(node)]
 
     def _note(self, node: ast.AST, in_constructor: bool) -> None:
         if isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load):
@@ -140,6 +141,8 @@ def body_of(owner: ast.AST) -> Body:
 def _read_body(owner: ast.AST) -> Body:
     body, changed = Body(), set()
     for node in _own_nodes(owner):
+        if _is_inert(node):
+            continue
         if isinstance(node, ast.Global):
             body.globals.update(node.names)
         elif isinstance(node, ast.Nonlocal):
@@ -163,14 +166,39 @@ def _read_body(owner: ast.AST) -> Body:
 
 def _own_nodes(owner: ast.AST) -> Iterator[ast.AST]:
     """The nodes within `owner`, without the insides of the scopes that are nested in it."""
-    pending = list(ast.iter_child_nodes(owner))
+    pending = list(_children(owner))
     while pending:
         node = pending.pop()
         yield node
         if isinstance(node, ast.comprehension):
             pending += [node.iter, *node.ifs]
         elif not isinstance(node, (*_DEFINITIONS, ast.Lambda)):
-            pending += ast.iter_child_nodes(node)
+            pending += _children(node)
+
+
+def _is_inert(node: ast.AST) -> bool:
+    """Whether the node binds and changes nothing, as most nodes do."""
+    if type(node) is ast.Name:
+        return type(node.ctx) is ast.Load
+    return type(node) in (ast.Constant, ast.Call, ast.BinOp, ast.Tuple, ast.Expr, ast.Return)
+
+
+def _children(node: ast.AST) -> list[ast.AST]:
+    """As `ast.iter_child_nodes`, but faster, and without the markers for loads and operators."""
+    found: list[ast.AST] = []
+    for name in _fields_with_nodes(type(node)):
+        value = getattr(node, name, None)
+        if type(value) is list:
+            found += [item for item in value if isinstance(item, ast.AST)]
+        elif isinstance(value, ast.AST):
+            found.append(value)
+    return found
+
+
+@cache
+def _fields_with_nodes(kind: type[ast.AST]) -> tuple[str, ...]:
+    is_leaf = kind in (ast.Name, ast.Constant)
+    return () if is_leaf else tuple(x for x in kind._fields if x not in ("ctx", "op", "ops"))
 
 
 def _bound_name(node: ast.AST) -> str | None:

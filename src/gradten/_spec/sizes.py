@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
 from math import gcd, prod
 from operator import and_
 from typing import TYPE_CHECKING, TypeAlias
@@ -56,7 +56,7 @@ Atom: TypeAlias = Var | Quotient | Extremum
 Monomial: TypeAlias = tuple[Atom, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Poly:
     """A sum of monomials with integer coefficients, sorted. It is never a mere constant."""
 
@@ -64,6 +64,17 @@ class Poly:
 
     def __repr__(self) -> str:
         return show_size(self)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(self.terms)
+
+    @cached_property
+    def variables(self) -> frozenset[Var]:
+        return frozenset(atom for atom in _atoms(self) if isinstance(atom, Var))
 
 
 Size: TypeAlias = int | Poly | None
@@ -97,12 +108,12 @@ def size_or_one(size: Size) -> Size:
 
 def may_be_one(size: Size) -> bool:
     """Whether `size` depends on a `size_or_one`."""
-    return any(var.name.startswith("#") for var in variables(size))
+    return isinstance(size, Poly) and any(var.name.startswith("#") for var in size.variables)
 
 
 def is_opaque(size: Size) -> bool:
     """Whether `size` depends on a number that is not known, such as a file's length."""
-    return any(var.scope.startswith(OPAQUE) for var in variables(size))
+    return isinstance(size, Poly) and any(var.scope.startswith(OPAQUE) for var in size.variables)
 
 
 def is_inexact(size: Size) -> bool:
@@ -129,11 +140,9 @@ def _atoms(size: Size) -> Iterator[Atom]:
                         yield from _atoms(operand)
 
 
-def variables(size: Size) -> set[Var]:
+def variables(size: Size) -> frozenset[Var]:
     """The variables that `size` mentions."""
-    if not isinstance(size, Poly):
-        return set()
-    return {atom for atom in _atoms(size) if isinstance(atom, Var)}
+    return size.variables if isinstance(size, Poly) else frozenset()
 
 
 def _order(atom: Atom) -> tuple[int, str, str]:
@@ -166,6 +175,8 @@ def add(a: Size, b: Size) -> Size:
         return total
     if isinstance(b, Poly) and a == 0:
         return b
+    if isinstance(a, Poly) and b == 0:
+        return a
     return _normal([*terms_of(a), *terms_of(b)])
 
 

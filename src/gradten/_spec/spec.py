@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import TypeAlias
 
@@ -109,7 +109,7 @@ class Spec:
 
     def shaped(self, shape: Iterable[Item]) -> Spec:
         """The same kinds with another shape."""
-        return replace(self, shape=tuple(shape))
+        return Spec(self.gradient, self.layout, self.device, self.dtype, tuple(shape))
 
     @property
     def rank(self) -> int | None:
@@ -122,8 +122,8 @@ UNCHECKED = Spec()
 
 def split(shape: Dims) -> tuple[tuple[Axis, ...], Group | None, tuple[Axis, ...]]:
     """The axes before the group, the group, and the axes after it. With no group, all precede."""
-    axes = tuple(item for item in shape if isinstance(item, Axis))
-    for index, item in enumerate(shape):
+    axes = tuple([item for item in shape if isinstance(item, Axis)])
+    for index, item in enumerate(shape if len(axes) < len(shape) else ()):
         if isinstance(item, Group):
             return axes[:index], item, axes[index:]
     return axes, None, ()

@@ -24,7 +24,7 @@ def unify_names(a: Name, b: Name) -> Name:
 
 def unify_sizes(a: Size, b: Size) -> Size:
     """The more informative of two sizes that agree."""
-    if isinstance(a, Poly) and isinstance(b, Poly):
+    if isinstance(a, Poly) and isinstance(b, Poly) and a != b:
         return min(a, b, key=lambda size: (is_opaque(size), may_be_one(size), len(str(size))))
     return b if a is None or isinstance(b, int) else a
 

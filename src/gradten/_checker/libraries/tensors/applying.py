@@ -320,7 +320,7 @@ class Application:
         if not any(isinstance(getattr(item, "size", None), Poly) for item in spec.shape):
             return spec
         return spec.shaped(
-            replace(item, size=integers.simplify(self.run, item.size))
+            Axis(item.name, integers.simplify(self.run, item.size))
             if isinstance(item, Axis)
             else item
             for item in spec.shape
