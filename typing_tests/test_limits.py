@@ -108,6 +108,10 @@ PROGRAMS = {
         "def f(x):\n    return f(x[None])\nreveal_type(f(gt.ones(1)).sum())",
         "Any",
     ),
+    "circular_list": (
+        "a = [gt.ones(2)]\na += [a, {'a': a}]\nb = a\nreveal_type(b[2]['a'][1][0])",
+        "float32[2]",
+    ),
     "huge_loop": (
         "x = gt.ones(2)\nfor i in range(10**15):\n    x = x * i\nreveal_type(x)",
         "float32[2]",

@@ -175,8 +175,13 @@ class List(_Container):
 
     def name_after(self, holder: Stored, key: object) -> None:
         for place, item in enumerate(cast(Items, self.fields.get("<items>", ()))):
-            if isinstance(item, Value):
+            if isinstance(item, Value) and _is_shallow(key):
                 item.name_after(holder, f"{key}[{place}]")
+
+
+def _is_shallow(path: object) -> bool:
+    """Only the upper levels of a container are named, since a container may hold itself."""
+    return str(path).count("[") < 2
 
 
 def _span(key: object, length: int) -> tuple[int, int] | None:
@@ -337,7 +342,7 @@ class Dict(_Container):
 
     def name_after(self, holder: Stored, key: object) -> None:
         for own, item in cast(dict[object, object], self.fields.get("<pairs>", {})).items():
-            if isinstance(item, Value):
+            if isinstance(item, Value) and _is_shallow(key):
                 item.name_after(holder, f"{key}[{own!r}]")
 
 
