@@ -98,7 +98,7 @@ class Search:
             if real in visited or leads_up:
                 continue
             visited.add(real)
-            folders = []
+            folders: list[str] = []
             for entry in self._entries(parent):
                 path = os.path.normpath(entry.path)
                 if not _is_folder(entry):
