@@ -95,7 +95,7 @@ def faults_of(own, counts):
     if all(error.place.line >= own.drawn.stop for error in strict.errors):
         counts["silent under --strict"] += 1
         for error, line in raised[:1]:
-            if isinstance(error, gt.TensorError):
+            if isinstance(error, gt.TensorError) and line < own.drawn.stop:
                 yield "missed", line, str(error)
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from typing_tests import judging, judging_flows
 from typing_tests.generating import program
+from typing_tests.inference import HEADER, check
 
 # Each of these scripts has shown a fault in the checker.
 REVEALING = [39, 49, 131, 251, 496, 649, 989, 1088, 1288, 2031]
@@ -52,3 +53,11 @@ def test_a_fully_checked_program_that_passes_raises_no_tensor_error(operations, 
 def test_on_literal_sizes_both_refuse_the_same_line_in_the_same_words(operations):
     assert operations[1]["words"] > 25
     _assert_none(("words",), operations)
+
+
+def test_strict_points_out_a_dtype_that_depends_on_the_path():
+    start = HEADER + "x = gt.ones(2)\nif input():\n    x = x.to(gt.float64)\n"
+    (error,) = check(start + "x + gt.ones(2)", strict=True).errors
+    assert "dtype differs between branches" in error.message
+    for remedy in (".to(gt.float32)", '.unchecked("dtype")'):
+        assert not check(start + f"x{remedy} + gt.ones(2)", strict=True).errors

@@ -55,6 +55,7 @@ def check_operands(run: Run, operation: str, operands: Iterable[object], is_lost
 def check_call(call: Application, result: object) -> None:
     """A shape that is unchecked because an operand's was has been pointed out before."""
     run = call.run
+    _check_dtypes(call, result)
     tensors = (each for each in sequences.leaves(result) if isinstance(each, tensor.Tensor))
     loose = [each for each in tensors if is_loose(each.made_spec)]
     if check_operands(run, call.name, [*call.tensors, *call.unknown_tensors], bool(loose)):
@@ -75,6 +76,24 @@ def check_call(call: Application, result: object) -> None:
             shown = show(refusals.without_unnamed(weight))
             remedy = "  annotate the int that the layer is built with as gt.Size"
             report(run, f"{call.name}: the layer's weight is partly unchecked: {shown}\n{remedy}")
+
+
+def _check_dtypes(call: Application, result: object) -> None:
+    """Point out an operand whose dtype depends on the path, unless the call converts it."""
+    operands = [each.now(call.run) for each in (*call.tensors, call.state) if each]
+    if (
+        len(operands) == 1
+        and isinstance(result, tensor.Tensor)
+        and len(result.made_spec.dtype) == 1
+    ):
+        return
+    for own in operands:
+        if own.has_mixed_dtype:
+            own.has_mixed_dtype = False
+            shown = show(refusals.without_unnamed(own.made_spec))
+            message = f"{call.name}: an operand's dtype differs between branches or rounds: {shown}"
+            remedy = '  convert it with .to(dtype), or accept it with .unchecked("dtype")'
+            report(call.run, f"{message}\n{remedy}")
 
 
 def retract(run: Run, tensors: Iterable[tensor.Tensor]) -> None:
