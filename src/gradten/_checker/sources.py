@@ -39,6 +39,18 @@ class Source:
         """A line, as the notes of a message name it."""
         return f"{self.path}:{line}"
 
+    @cached_property
+    def text(self) -> str:
+        """The decoded text, with its own line ends and without a byte order mark."""
+        if isinstance(self._text, str):
+            return self._text.removeprefix("\ufeff")
+        return self._text.decode(encoding_of(self._text), errors="surrogateescape")
+
+    @cached_property
+    def lines(self) -> list[str]:
+        """The lines as Python counts them, without their ends."""
+        return re.split(r"\r\n?|\n", self.text)
+
     def is_ignored(self, line: int, code: str) -> bool:
         """Whether a `# type: ignore` comment on this line, or atop the file, covers this code."""
         first = self.tree.body[0].lineno if self.tree.body else 0
@@ -65,6 +77,13 @@ class Source:
         usage = Usage()
         usage.read(self.tree)
         return usage
+
+
+def encoding_of(content: bytes) -> str:
+    """The encoding of a Python file, which is "utf-8-sig" if the file has a byte order mark."""
+    from tokenize import detect_encoding
+
+    return detect_encoding(iter(content.splitlines(keepends=True)).__next__)[0]
 
 
 @dataclass

@@ -57,6 +57,10 @@ def _run(options: argparse.Namespace) -> int:
         from gradten._frontends.cli.showing import show_file
 
         return show_file(options.file)
+    if options.watch:
+        from gradten._frontends.cli.watching import watch
+
+        watch(options)
     from gradten._frontends.cli.checking import check
 
     return check(options)
@@ -99,7 +103,8 @@ def _make_parser() -> argparse.ArgumentParser:
     add("paths", nargs="+", metavar="PATH")
     add("--strict", action="store_true", help="also report where a shape becomes unchecked")
     add("--mypy", action="store_true", help="also report mypy's own errors")
-    add("-O", "--output", choices=["json"], help="print each message as one line of JSON")
+    add("-O", "--output", choices=["json", "github"], help="print for a program, or for GitHub CI")
+    add("--watch", action="store_true", help="check again whenever a file changes")
     add("--no-error-summary", action="store_true", help="leave out the last line")
     _add_list(check, "--exclude", "REGEX", "skip the matching paths within folders")
     _add_list(check, "--disable-error-code", "CODE", "do not report the errors with this code")

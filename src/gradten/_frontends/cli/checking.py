@@ -18,6 +18,8 @@ from gradten._frontends.cli.messages import Message
 if TYPE_CHECKING:
     from gradten._frontends.cli.notebooks import Notebook
 
+_FORMATS = {None: Message.as_text, "json": Message.as_json, "github": Message.as_github}
+
 
 class Inputs:
     """The files that some paths hold, parsed, and what went wrong in reading the others."""
@@ -30,6 +32,7 @@ class Inputs:
         """One for each Python file that cannot be parsed. A notebook holds those of its cells."""
         self.problems: list[str] = []
         search = searching.Search(excluded, self.problems)
+        self.folders = search.folders
         for path in paths:
             found = search.find(path)
             for file in found.python:
@@ -81,8 +84,11 @@ def _compile(source: Source) -> None:
 
 
 def check(options: argparse.Namespace) -> int:
+    return check_inputs(Inputs(options.paths, options.exclude), options)
+
+
+def check_inputs(inputs: Inputs, options: argparse.Namespace) -> int:
     """The exit status is 1 if there is an error, and 2 if some file could not be checked."""
-    inputs = Inputs(options.paths, options.exclude)
     for problem in dict.fromkeys(inputs.problems):
         print(f"gradten: {problem}", file=sys.stderr)
     notebooks = inputs.notebooks
@@ -97,6 +103,13 @@ def check(options: argparse.Namespace) -> int:
         outcome = with_mypy.run_mypy(inputs.files, notebooks.values(), options)
         found = with_mypy.merge(found, outcome.messages, report)
         is_complete = is_complete and outcome.is_complete
+    screen = None
+    if not options.output and (sys.stdout.isatty() or os.environ.get("FORCE_COLOR")):
+        from gradten._frontends.cli import terminal
+
+        screen = terminal.Terminal()
+        read = {source.path: source for source in inputs.project.sources.values()}
+        found = [terminal.with_excerpt(x, read[x.file]) if x.file in read else x for x in found]
     found = [
         *inputs.syntax_errors,
         *(error for notebook in notebooks.values() for error in notebook.syntax_errors),
@@ -107,9 +120,10 @@ def check(options: argparse.Namespace) -> int:
         ),
     ]
     for message in found:
-        print(message.as_json() if options.output else message.as_text())
+        print(screen.format_message(message) if screen else _FORMATS[options.output](message))
     has_errors = any(message.severity == "error" for message in found)
     if (has_errors or is_complete) and not (options.output or options.no_error_summary):
         file_count = len(inputs.files) + len(inputs.syntax_errors) + len(notebooks)
-        print(messages.summarise(found, file_count))
+        summary = messages.summarise(found, file_count)
+        print(screen.format_summary(summary, has_errors) if screen else summary)
     return int(has_errors) if is_complete else 2

@@ -1,7 +1,8 @@
-"""The messages that the command prints, in mypy's two formats, which editors and CI tools read."""
+"""The messages that the command prints, in the formats that editors and CI tools read."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -22,13 +23,34 @@ class Message(NamedTuple):
     end_line: int | None = None
     end_column: int | None = None
     cell: int | None = None
+    excerpt: tuple[tuple[str, str], ...] = ()
+    """For a terminal, the lines of code from `line` on, each with the marks that go below it."""
+
+    @property
+    def place(self) -> str:
+        cell = f":cell {self.cell}" if self.cell else ""
+        return self.file + cell + (f":{self.line}" if self.line > 0 else "")
 
     def as_text(self) -> str:
-        cell = f":cell {self.cell}" if self.cell else ""
-        place = self.file + cell + (f":{self.line}" if self.line > 0 else "")
+        place = self.place
         code = f"  [{self.code}]" if self.severity == "error" and self.code else ""
         notes = (f"{place}: note: {hint}" for hint in self.hints)
         return "\n".join([f"{place}: {self.severity}: {self.text}{code}", *notes])
+
+    def as_github(self) -> str:
+        """A workflow command, which GitHub Actions shows beside the line in a pull request."""
+        fields: dict[str, object] = {"file": self.file.replace(os.sep, "/")}
+        # The lines of a cell are not those of the notebook's file.
+        if self.line > 0 and not self.cell:
+            fields |= {"line": self.line, "endLine": self.end_line or self.line}
+        fields["title"] = f"gradten ({self.code})" if self.code else "gradten"
+        listed = ",".join(
+            f"{key}={_escape(str(value)).replace(':', '%3A').replace(',', '%2C')}"
+            for key, value in fields.items()
+        )
+        # The log shows only the text, so the text repeats the place.
+        text = _escape("\n".join([f"{self.place}: {self.text}", *self.hints]))
+        return f"::{'error' if self.severity == 'error' else 'notice'} {listed}::{text}"
 
     def as_json(self) -> str:
         import json
@@ -46,6 +68,10 @@ class Message(NamedTuple):
             "severity": self.severity,
         }
         return json.dumps(fields)
+
+
+def _escape(text: str) -> str:
+    return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
 
 
 def from_finding(finding: Finding) -> Message:

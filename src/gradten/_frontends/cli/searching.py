@@ -62,6 +62,8 @@ class Search:
         self._excluded = excluded
         self._problems = problems
         self._seen: set[str] = set()
+        self.folders: list[str] = []
+        """The folders that have been searched."""
 
     def find(self, path: str) -> Found:
         python, notebooks = [], []
@@ -98,6 +100,7 @@ class Search:
             if real in visited or leads_up:
                 continue
             visited.add(real)
+            self.folders.append(parent)
             folders: list[str] = []
             for entry in self._entries(parent):
                 path = os.path.normpath(entry.path)
