@@ -21,7 +21,10 @@ def assert_runs_as_checked(path, messages):
     for lines, error, revealed in harness.run_statements(path):
         own = [m for m in expected if m.line in lines and m.kind != "is"]
         where = f"{path.name}:{lines[0]}"
-        if loud := [m for m in own if not m.static]:
+        loud = [m for m in own if not m.static]
+        if loud and loud[0].text.endswith("Error"):
+            assert type(error).__name__ == loud[0].text, f"{where} gave {error!r}"
+        elif loud:
             assert isinstance(error, gt.TensorError), f"{where} gave {error!r}"
             assert loud[0].fits(loud[0].line, loud[0].kind, str(error)), f"{where}: {error}"
             if loud[0].kind != "raises":

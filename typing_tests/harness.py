@@ -6,7 +6,8 @@
 The checker must give just these, and nothing else. Each top-level statement is then run. A revealed
 type must be true of the value, and a refusal must be raised with all of the checker's words. One that
 only the checker makes, or that stands within a function, is marked `# static tensor-shape: ...`.
-The comment `# raises: ...` marks what only the run time can find. A line that ends in `...` gives
+The comment `# raises: ...` marks what only the run time can find, or names one of Python's
+own exceptions. A line that ends in `...` gives
 the start of the text. A file whose first line has `--strict` is also checked for
 `tensor-unchecked`.
 """
@@ -27,8 +28,6 @@ from gradten._checker import Project, analyse
 ROOT = Path(__file__).parent.parent
 PROGRAMS = Path(__file__).parent / "programs"
 CACHE = ROOT / ".mypy_cache" / "typing_tests"
-# mypy discards its whole cache when `--strict` comes or goes, so those runs have their own.
-STRICT_CACHE = CACHE / "check_strict"
 _COMMENT = re.compile(r"# (static )?(is|raises|[a-z]+(?:-[a-z]+)+|index|misc|operator): (.*)")
 
 
@@ -92,13 +91,6 @@ def findings(path, strict=False):
         else Message(own.place.line, own.code, own.message)
         for own in report.findings
     ]
-
-
-def check(paths, *flags, cache, cwd=ROOT):
-    """What `gradten check` prints for each file. An error's notes are joined to it."""
-    run = gradten("check", *flags, *paths, cwd=cwd, MYPY_CACHE_DIR=str(cache))
-    assert run.returncode in (0, 1), run.stdout + run.stderr
-    return parse(run.stdout, cwd)
 
 
 def parse(output, cwd=ROOT):

@@ -127,8 +127,6 @@ def test_its_example_runs(function):
 
 
 TYPES = """
-reveal_type(gt.to_torch(b))  # is: torch._tensor.Tensor
-reveal_type(gt.interop.as_torch(gate))  # is: torch.nn.modules.module.Module
 reveal_type(gt.from_torch(torch.ones(2, 3), names=("a", "b")))  # is: Tensor[a=?, b=?]
 """
 
@@ -137,7 +135,22 @@ def test_the_page_checks_and_runs_as_it_says(tmp_path):
     page = harness.program_of(harness.ROOT / "docs" / "interop.md")
     path = tmp_path / page.name
     path.write_text(page.read_text("utf-8") + TYPES, "utf-8")
-    printed = harness.check([path], cache=harness.CACHE / "torch")[path.resolve()]
+    found = harness.findings(path)
+    printed = [message for message in found if message.kind != "note"]
+    assert len(found) - len(printed) == 1  # The note that PyTorch's tensors are not checked.
     expectations.assert_checks_as_commented(path, printed)
     path.write_text(page.read_text("utf-8"), "utf-8")
     expectations.assert_runs_as_checked(path, printed)
+
+
+def test_mypy_gives_pytorchs_own_types(tmp_path):
+    path = tmp_path / "bridge.py"
+    path.write_text(
+        "import torch\nimport gradten as gt\n"
+        "reveal_type(gt.to_torch(gt.ones(2)))\nreveal_type(gt.interop.as_torch(gt.nn.ReLU()))\n"
+    )
+    run = harness.gradten("check", "--mypy", path, MYPY_CACHE_DIR=str(harness.CACHE / "torch"))
+    assert [message.text for message in harness.parse(run.stdout)[path.resolve()]] == [
+        "torch._tensor.Tensor",
+        "torch.nn.modules.module.Module",
+    ]
