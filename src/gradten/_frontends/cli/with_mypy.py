@@ -80,6 +80,9 @@ def merge(found: list[Message], from_mypy: list[Message], report: Report) -> lis
         for place in (finding.place, *finding.calls)
         for line in range(place.line, place.end_line + 1)
     }
+    # Where the checker knows nothing of a value, mypy may know its type.
+    typed = {(own.file, own.line) for own in from_mypy if own.text.startswith(_REVEALED)}
+    found = [x for x in found if x.text != f'{_REVEALED} "Any"' or (x.file, x.line) not in typed]
     notes = {(own.file, own.line, own.text) for own in found if own.severity == "note"}
     revealing = {(file, line) for file, line, text in notes if text.startswith(_REVEALED)}
 

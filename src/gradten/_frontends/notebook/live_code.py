@@ -47,7 +47,12 @@ _RECORDS = ("gradten.Config", "typing.NamedTuple", "types.SimpleNamespace", "arg
 # These members are the bookkeeping of Python, of `abc` and of `nn.Module`.
 _SKIPPED = frozenset({"_abc_impl", "_finished_class", "_unread_scope", "_is_protocol"})
 # The modules whose wrappers leave the types of a call as they are.
-_TRANSPARENT = ("gradten._annotations.", "gradten._compile.", "gradten.nn.", "gradten._core.bound")
+_TRANSPARENT = (
+    "gradten._annotations.",
+    "gradten._compile.",
+    "gradten._core.boundary",
+    "gradten.nn.",
+)
 _OPERATIONS = ("gradten._extending.graph", "gradten.interop.")
 
 

@@ -57,6 +57,10 @@ def _custom_op(run: Run, *, backward: object, rule: object = None) -> object:
 
 
 @model("gradten.interop.from_torch_function")
+def _from_torch_function(run: Run, function: object) -> object:
+    return functions.Native("gradten.custom_op", _make_operation)
+
+
 def _make_operation(run: Run, function: object) -> object:
     if not isinstance(function, functions.Function):
         return NotImplemented
