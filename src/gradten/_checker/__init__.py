@@ -18,5 +18,6 @@ import gradten._checker.expressions  # noqa: F401
 from gradten._checker.analysis import analyse
 from gradten._checker.project import Project
 from gradten._checker.report import Finding, Place, Report
+from gradten._checker.run import Cancelled
 
-__all__ = ["Finding", "Place", "Project", "Report", "analyse"]
+__all__ = ["Cancelled", "Finding", "Place", "Project", "Report", "analyse"]

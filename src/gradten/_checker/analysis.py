@@ -32,15 +32,21 @@ def analyse(
     strict: bool = False,
     lists_types: bool = False,
     prepare: Callable[[Run, Scope], None] | None = None,
+    focus: Source | None = None,
+    cancel: threading.Event | None = None,
 ) -> report.Report:
     """Check some files of a project. `sources` come from `project.source`.
 
     With `lists_types`, the report has the type of each assigned variable. `prepare` may give a
     file's global variables their first values, as a notebook does with its live ones.
+
+    For the file in `focus`, the report also has the type of each expression. Once another thread
+    sets `cancel`, the analysis soon ends with `Cancelled`.
     """
 
     def work() -> report.Report:
         run = Run(project, strict, lists_types)
+        run.focus, run.cancel = focus, cancel
         ends = [_run_script(run, source, prepare) for source in sources]
         for declared in (True, False):
             for source, (scope, changes) in zip(sources, ends, strict=True):

@@ -13,6 +13,7 @@ from gradten._checker import (
     expressions,
     functions,
     generators,
+    listing,
     memo,
     opaques,
     paths,
@@ -217,6 +218,9 @@ def run_body(run: Run, frame: Frame) -> object:
     caller, node, body = run.frame, run.node, frame.function.node.body
     run.frame = frame
     frame.exit = paths.new_exit(run)
+    if frame.source is run.focus:
+        for parameter in functions.parameters_of(frame.function.node.args):
+            listing.note_expression(run, parameter, frame.scope.fields.get(parameter.arg))
     try:
         if not isinstance(body, list):
             return expressions.evaluate(run, body)

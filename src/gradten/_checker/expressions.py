@@ -17,6 +17,7 @@ from gradten._checker import (
     generators,
     integers,
     joining,
+    listing,
     loops,
     modules,
     opaques,
@@ -57,7 +58,10 @@ _Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 
 def evaluate(run: Run, node: ast.expr) -> object:
     run.steps += 1
-    return _EVALUATORS.get(type(node), _unknown)(run, node)
+    value = _EVALUATORS.get(type(node), _unknown)(run, node)
+    if run.focus:
+        listing.note_expression(run, node, value)
+    return value
 
 
 def describe(run: Run, value: object) -> str:

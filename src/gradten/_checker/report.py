@@ -76,6 +76,12 @@ class Report:
     caught: list[Finding] = field(default_factory=list)
     """The refused operations whose errors the program catches."""
     types: list[Typed] = field(default_factory=list)
+    _expressions: dict[Site, dict[listing.Seen, None]] = field(default_factory=dict)
+
+    def type_of(self, source: Source, node: ast.AST) -> Typed | None:
+        """The types of a tensor or a layer that an expression or a parameter in focus has held."""
+        seen = self._expressions.get(site := Site(source, node))
+        return _typed(site, seen) if seen else None
 
     @property
     def errors(self) -> list[Finding]:
@@ -101,7 +107,8 @@ def show_types(types: Iterable[Spec | str | None]) -> str:
 
 
 def make_report(run: Run, sources: Sequence[Source]) -> Report:
-    report = Report(types=[_typed(site, seen) for site, seen in run.state(listing.visits).items()])
+    types = [_typed(site, seen) for site, seen in run.state(listing.visits).items()]
+    report = Report(types=types, _expressions=run.state(listing.expression_visits))
     run.problems += run.state(modules.import_problems)
     problems = [*run.problems, *run.state(hints.malformed), *run.state(budgets.faults)]
     problems += [*run.state(table.notices), *divisions.problems(run)]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import IntEnum
+from threading import Event
 from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
 from gradten._checker.heap import Changes, Heap, Mark
@@ -40,6 +41,10 @@ class Guard(IntEnum):
 
 class Stop(Exception):
     """The present path ends here. Whatever the path leaves behind has been noted already."""
+
+
+class Cancelled(BaseException):
+    """The caller no longer wants the analysis. No handler of the checker's faults stops this."""
 
 
 class Site(NamedTuple):
@@ -138,6 +143,9 @@ class Run:
         self.project = project
         self.strict = strict
         self.lists_types = lists_types
+        self.focus: Source | None = None
+        """The file in which the type of every expression is listed."""
+        self.cancel: Event | None = None
         self.heap = Heap()
         self.facts = Notes()
         """What conditions have shown about sizes, and what libraries note about the program."""

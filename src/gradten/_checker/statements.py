@@ -28,12 +28,14 @@ from gradten._checker import (
     trying,
 )
 from gradten._checker.heap import MISSING
-from gradten._checker.run import Run
+from gradten._checker.run import Cancelled, Run
 from gradten._checker.sources import FunctionNode
 from gradten._checker.values import Items, OneOf, Opaque, ShapeTuple, Value, silenced
 
 
 def run_block(run: Run, block: list[ast.stmt]) -> None:
+    if run.cancel and run.cancel.is_set():
+        raise Cancelled
     for statement in block:
         run.node = statement
         if runner := _RUNNERS.get(type(statement)):

@@ -29,6 +29,7 @@ from gradten._rules.layers.parts import Made
 from gradten._spec import dtypes
 from gradten._spec.kinds import CPU, Dense
 from gradten._spec.printing import show
+from gradten._spec.sizes import Poly, show_size
 from gradten._spec.spec import ANY_SHAPE, Spec
 from gradten.errors import TensorError
 
@@ -301,6 +302,7 @@ def make_class(run: Run, name: str) -> Class:
         "forward": functions.Native(dotted, partial(_forward, name), takes_unknowns=True),
         "<store>": partial(_store, name),
         "<made up>": lambda run, layer, scope, spec_of: _set_up(run, layer, name, None),
+        "<listed>": partial(_with_settings, name),
         "__getattr__": _unlisted,
         _LAYER: name,
     }
@@ -312,6 +314,25 @@ def make_class(run: Run, name: str) -> Class:
         models["generate_square_subsequent_mask"] = functions.Descriptor("staticmethod", maker)
     bases = [table.lookup(run, base) for base in (api.bases(dotted) or [])[:1]]
     return table.library_class(dotted, models, *bases)
+
+
+def _with_settings(name: str, run: Run, layer: Instance) -> str:
+    """A layer as an editor shows it, with the known arguments that are not the defaults."""
+    settings, defaults = run.heap.get(layer, SETTINGS), api.default_values(_signature(name))
+    shown = [
+        f"{key}={text}"
+        for key in _signature(name).wanted
+        if isinstance(settings, dict) and settings.get(key) != defaults.get(key)
+        if (text := _show_setting(settings.get(key)))
+    ]
+    return f"{layer.cls.name}({', '.join(shown)})" if shown else layer.cls.name
+
+
+def _show_setting(value: object) -> str | None:
+    if isinstance(value, Poly):
+        return None if integers.is_unnamed(value) else show_size(value)
+    parts = value if isinstance(value, tuple) else (value,)
+    return repr(value) if all(isinstance(part, int | float | str) for part in parts) else None
 
 
 def _subsequent_mask(run: Run, sz: object, device: object = None, dtype: object = None) -> object:

@@ -375,6 +375,7 @@ def make_class(run: Run) -> Class:
     hooks = {
         "<store>": store,
         "<remedy>": lambda run, own, name: absent.IN_MODULE.get(name),
+        "<listed>": lambda run, own: own.cls.name,
         "<constructed>": _constructed,
         "<forget>": _forget,
         "<loosen>": loosen,
