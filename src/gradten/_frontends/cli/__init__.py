@@ -45,6 +45,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(options: argparse.Namespace) -> int:
+    if options.command == "lsp":
+        return _serve(options.rules)
     from gradten._frontends import user_rules
 
     given = [own.partition("=")[2] for own in options.for_mypy if own.startswith("--config-file=")]
@@ -66,12 +68,25 @@ def _run(options: argparse.Namespace) -> int:
     return check(options)
 
 
+def _serve(rules: list[str]) -> int:
+    try:
+        from gradten._frontends.lsp.server import serve
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] not in ("pygls", "lsprotocol"):
+            raise
+        print("gradten: the language server needs pygls; install gradten[lsp]", file=sys.stderr)
+        return 2
+    return serve(rules)
+
+
 def _read_options(arguments: Sequence[str] | None) -> argparse.Namespace:
     """The options, of which `for_mypy` holds those that the command itself does not know."""
     parser = _make_parser()
     options, rest = parser.parse_known_args(arguments)
     if options.command == "show" and rest:
         parser.error(f"unexpected {rest[0]!r}; show takes one file, and no options for mypy")
+    if options.command == "lsp" and rest:
+        parser.error(f"unexpected {rest[0]!r}; lsp takes no paths, and no options for mypy")
     if options.command == "check":
         options.strict |= _STRICT_CODE in options.enable_error_code
         others = [code for code in options.enable_error_code if code != _STRICT_CODE]
@@ -115,7 +130,10 @@ def _make_parser() -> argparse.ArgumentParser:
         "show", allow_abbrev=False, help="print a file with each tensor's type beside it"
     )
     show.add_argument("file", metavar="FILE")
-    for command in (check, show):
+    lsp = commands.add_parser("lsp", allow_abbrev=False, help="serve an editor, over stdio")
+    # Many editors pass this option to every language server.
+    lsp.add_argument("--stdio", action="store_true", help=argparse.SUPPRESS)
+    for command in (check, show, lsp):
         _add_list(command, "--rules", "MODULE", "import the rules of your own operations")
     return parser
 

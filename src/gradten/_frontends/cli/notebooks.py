@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from gradten._checker.project import read_file
 from gradten._checker.sources import Source
@@ -59,15 +59,18 @@ def _code_cells(path: str) -> Iterator[tuple[int, str]]:
 
 
 class Notebook(Source):
-    """A notebook's code cells, from top to bottom. Reading it may raise a `NotebookError`."""
+    """A notebook's code cells, from top to bottom. Reading it may raise a `NotebookError`.
 
-    def __init__(self, path: str) -> None:
+    An editor gives the number and the text of each of its `cells`, and then the file is not read.
+    """
+
+    def __init__(self, path: str, cells: Iterable[tuple[int, str]] | None = None) -> None:
         self.syntax_errors: list[Message] = []
         self.cells: list[Cell] = []
         """The cells that can be parsed. In the file, one more line follows each."""
         self._places = [(1, 1)]
         parts = [PRELUDE]
-        for number, text in _code_cells(path):
+        for number, text in _code_cells(path) if cells is None else cells:
             try:
                 cell = read_cell(text)
                 top_level.check_syntax(cell)
