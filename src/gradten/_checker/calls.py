@@ -128,7 +128,8 @@ def call_function(
     follow = partial(_follow, run, function, bound)
     if isinstance(function.node, ast.AsyncFunctionDef):
         return generators.Coroutine(follow())
-    return memo.remembered(run, function, arguments, keywords, follow)
+    result = memo.remembered(run, function, arguments, keywords, follow)
+    return memo.cached(run, function, bound, result) if function.is_cached else result
 
 
 def reached(run: Run) -> set[ast.AST]:

@@ -175,7 +175,7 @@ def _linearised(cls: Class) -> list[Class]:
     return order
 
 
-class Instance(Stored):
+class Instance(containers.Changeable):
     """An object of a `Class`. Its fields are its attributes."""
 
     def __init__(self, run: Run, cls: Class) -> None:
@@ -228,7 +228,7 @@ class Instance(Stored):
         if name == "__dict__":
             return Namespace(run, self)
         if self.cls.is_open:
-            return _Inherited(self)
+            return _Inherited(self, name)
         if not name.startswith("__") and self.method(run, "__getattr__") is not MISSING:
             return self.call_method(run, "__getattr__", name)
         if self.is_open(run) or name.startswith("__"):
@@ -255,12 +255,15 @@ class Instance(Stored):
 
     def set(self, run: Run, name: str, value: object) -> None:
         """`object.__setattr__`."""
+        if name == "__dict__" and value is not self:
+            escaping.escape(run, (self.forget_attributes(run), value))
+            return
         if value is not MISSING:
             value = contracts.declarations.check_store(run, self, name, value)
             if (changed := self.call_hook(run, "<store>", name, value)) is NotImplemented:
                 return
             value = value if changed is MISSING else changed
-        run.heap.set(self, name, value)
+        self.change(run, name, value)
         if isinstance(value, Value):
             value.name_after(self, name)
 
@@ -359,7 +362,7 @@ class Instance(Stored):
             return a if all(joined.get(own, MISSING) is a[own] for own in a) else joined
         if key == OPEN:
             return b if a is MISSING else a
-        return joiner.join(a, b)
+        return super().join_field(key, a, b, joiner)
 
     def name_after(self, holder: Stored, key: object) -> None:
         if self.holder is None or (
@@ -386,8 +389,9 @@ class _Inherited(Opaque):
 
     __slots__ = ("instance",)
 
-    def __init__(self, instance: Instance) -> None:
-        super().__init__(why=f"it belongs to a base of {instance.cls.name} that is not followed")
+    def __init__(self, instance: Instance, name: str = "") -> None:
+        why = f"it belongs to a base of {instance.cls.name} that is not followed"
+        super().__init__(label=name, why=why)
         self.instance = instance
 
     def forget(self, run: Run) -> Items:
@@ -409,7 +413,7 @@ class Namespace(containers.Dict):
 
     def put(self, run: Run, key: object, value: object) -> None:
         if isinstance(key, str):
-            run.heap.set(self.instance, key, value)
+            self.instance.change(run, key, value)
         else:
             escaping.escape(run, (self.instance, value))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import ClassVar, cast
 
 from gradten._checker import comparisons, expressions, integers, joining, sequences
@@ -25,7 +26,7 @@ from gradten._spec.sizes import Poly, Size
 _ESCAPED = "it was given to code that is not followed"
 
 OTHERS = "<others>"
-"""The field of a container that stands for several. It holds those that are still in reach."""
+"""The field of an object that stands for several. It holds those that are still in reach."""
 
 
 def is_key(value: object) -> bool:
@@ -56,8 +57,8 @@ def subscript_items(run: Run, items: Items, key: object, name: str) -> object:
     return item
 
 
-class _Container(Stored):
-    """A list or a dict. One of these may stand for all that the same line has made."""
+class Changeable(Stored):
+    """A list, a dict or an instance. One of these may stand for all that the same line has made."""
 
     __slots__ = ()
 
@@ -65,7 +66,7 @@ class _Container(Stored):
         run.heap.set(self, OTHERS, _united(run.heap.get(self, OTHERS), others))
 
     def change(self, run: Run, key: str, value: object) -> None:
-        """If the container stands for several, only one changes, and it is not known which."""
+        """If the object stands for several, only one changes, and it is not known which."""
         others = run.heap.get(self, OTHERS)
         if isinstance(others, tuple):
             run.steps += len(others) // 4
@@ -86,7 +87,12 @@ def _united(a: object, b: object) -> Items:
     return (*old, *added) if (added := [each for each in new if each not in old]) else old
 
 
-class List(_Container):
+def _ragged(run: Run) -> set[Size]:
+    """The counts that are not one number, since they belong to a list that stands for several."""
+    return set()
+
+
+class List(Changeable):
     """A list. Its field "<items>" holds `Items`."""
 
     __slots__ = ()
@@ -114,16 +120,23 @@ class List(_Container):
         self.set(run, (*self.get(run), item))
 
     def items(self, run: Run) -> Items:
-        return self.get(run)
+        """Each reader may have another of the lists that this one stands for."""
+        items = self.get(run)
+        if OTHERS not in self.fields or not items or type(last := items[-1]) is not Many:
+            return items
+        if last.count not in run.state(_ragged):
+            return items
+        bounds = map(integers.as_bound, integers.interval(run, last.count))
+        return (*items[:-1], replace(last, count=integers.some_int(run, *bounds)))
 
     def length(self, run: Run) -> Size:
-        return sequences.length(self.get(run))
+        return sequences.length(self.items(run))
 
     def truth(self, run: Run) -> bool | Condition:
         return integers.compare(run, "gt", self.length(run), 0)
 
     def subscript(self, run: Run, key: object) -> object:
-        found = subscript_items(run, self.get(run), key, "list")
+        found = subscript_items(run, self.items(run), key, "list")
         return List(run, cast(Items, found)) if isinstance(key, Slice) else found
 
     def store_subscript(self, run: Run, key: object, value: object) -> object:
@@ -170,7 +183,11 @@ class List(_Container):
 
     def join_field(self, key: Hashable, a: object, b: object, joiner: joining.Joiner) -> object:
         if key == "<items>" and isinstance(a, tuple) and isinstance(b, tuple):
-            return joiner.join_items(a, b)
+            joined = joiner.join_items(a, b)
+            is_ragged = OTHERS in self.fields and sequences.length(a) != sequences.length(b)
+            if is_ragged and type(last := joined[-1]) is Many and isinstance(last.count, Poly):
+                joiner.run.state(_ragged).add(last.count)
+            return joined
         return super().join_field(key, a, b, joiner)
 
     def name_after(self, holder: Stored, key: object) -> None:
@@ -194,7 +211,7 @@ def _span(key: object, length: int) -> tuple[int, int] | None:
     return None
 
 
-class Dict(_Container):
+class Dict(Changeable):
     """A dict. Its field "<pairs>" holds a Python dict, which is replaced and never changed.
 
     A key that only some paths set has `MISSING` among its value's options. The field "<rest>" holds
@@ -438,15 +455,14 @@ class Iterator(Stored):
     def begin(self, run: Run) -> None:
         """Prepare for a reader that takes one item at a time.
 
-        A generator's writes are then only partly done, so each place covers its old value too.
+        A generator's writes are then only partly done, so each place covers its earlier values.
         """
         heap, mark = run.heap, run.heap.mark()
         if heap.get(self, "<items>") is not MISSING:
             return
         self.remaining(run)
-        before = {(owner, key): old for owner, key, old in reversed(heap.overwritten(mark))}
         joiner = joining.Joiner(run)
-        for (owner, key), old in before.items():
+        for owner, key, old in heap.overwritten(mark):
             if owner.is_shared and not isinstance(owner, Iterator) and old is not MISSING:
                 joiner.write(owner, key, old)
         self.reads = {where: where[0].fields.get(where[1], MISSING) for where in self.reads}

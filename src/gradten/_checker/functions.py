@@ -38,6 +38,8 @@ class Function(Stored):
         self.is_class_method = False
         self.is_checked = False
         """Whether a call attaches the signature's words to the dims, as under `@gt.checked`."""
+        self.is_cached = False
+        """Whether calls with equal arguments share their result, as under `functools.cache`."""
         self.contract: Contract | None = None
         self.overloads: list[Function] = []
 
@@ -53,6 +55,9 @@ class Function(Stored):
         return calls.call_function(run, self, arguments, keywords)
 
     def attribute(self, run: Run, name: str) -> object:
+        if name == "cache_clear":
+            for key in [key for key in self.fields if isinstance(key, tuple)]:
+                run.heap.set(self, key, MISSING)
         stored = run.heap.get(self, name)
         if stored is MISSING:
             return self.short_name if name == "__name__" else Opaque()

@@ -10,7 +10,16 @@ from gradten._checker import escaping, integers, sequences
 from gradten._checker.heap import ALIVE, MISSING, Location, Mark
 from gradten._checker.integers import as_bound, interval
 from gradten._checker.run import Outcome, Run
-from gradten._checker.values import Items, Many, OneOf, Opaque, Stored, Value, options_of
+from gradten._checker.values import (
+    Items,
+    Many,
+    OneOf,
+    Opaque,
+    Stored,
+    Value,
+    options_of,
+    other_dtypes_of,
+)
 from gradten._spec import sizes
 from gradten._spec.sizes import Poly, Size, Var, variable
 from gradten._spec.spec import ANY_NAME, ANY_SHAPE, Axis, Dims, Group, Item
@@ -72,8 +81,10 @@ class Joiner:
             return self._join_ints(a, b)
         if first is str and second is str and self.keeps_options and isinstance(a, str):
             return NotImplemented if isinstance(b, str) else self._opaque(a, str)
-        if first and second and (first is second or {first, second} == {int, float}):
-            return self._opaque(a, float if float in (first, second) else first)
+        if float in (first, second) and {first, second} <= {int, float}:
+            return self._join_floats(a, b)
+        if first and first is second:
+            return self._opaque(a, first)
         for each in (a, b):
             if isinstance(each, Opaque) and each.kind is None and MISSING not in (a, b):
                 return each if each.is_refused else self._opaque(a, None, each.why)
@@ -83,7 +94,7 @@ class Joiner:
     def keeps_options(self) -> bool:
         return not self.summarises
 
-    def _opaque(self, old: object, kind: type | None, why: str | None = "") -> object:
+    def _opaque(self, old: object, kind: type | None, why: str | None = "") -> Opaque:
         if isinstance(old, Opaque) and old.kind is kind and (old.is_joined or self.summarises):
             return old if old.size is None or self.reuses_joined else old.another()
         joined = Opaque(kind, why=why)
@@ -96,6 +107,12 @@ class Joiner:
     def reuses_joined(self) -> bool:
         """Whether a value that an earlier join has made may stand for a new one too."""
         return False
+
+    def _join_floats(self, a: object, b: object) -> object:
+        others = other_dtypes_of(a) | other_dtypes_of(b)
+        joined = self._opaque(a if getattr(a, "other_dtypes", None) == others else None, float)
+        joined.other_dtypes = others
+        return joined
 
     def _join_ints(self, a: object, b: object) -> object:
         if isinstance(a, Opaque) and a.bounds != (None, None):

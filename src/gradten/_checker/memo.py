@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import NamedTuple, TypeAlias
 
-from gradten._checker import functions
-from gradten._checker.heap import Changes, still_holds
+from gradten._checker import containers, functions, joining
+from gradten._checker.heap import MISSING, Changes, still_holds
 from gradten._checker.run import Run, Site
-from gradten._checker.values import Items, Keywords, Many, Value
+from gradten._checker.values import Items, Keywords, Many, Stored, Value, options_of
 from gradten._spec import sizes
 from gradten._spec.sizes import Poly
 
@@ -52,6 +52,20 @@ def remembered(
     if replay := _replay_of(result, mark.serial, _leaves(given)):
         entries = run.state(_entries).setdefault(key, [])
         entries[:] = [_Entry(reads, replay), *entries[: _MAX_ENTRIES - 1]]
+    return result
+
+
+def cached(run: Run, function: functions.Function, bound: functions.Bound, fresh: object) -> object:
+    """What a function under `functools.cache` gives, if its body would give `fresh`.
+
+    A list, a dict or an instance from an earlier call may have been changed since.
+    """
+    given = tuple(tuple(x.items()) if isinstance(x, dict) else x for x in bound.values())
+    if not (isinstance(fresh, Stored) and fresh.is_shared and containers.is_key(given)):
+        return fresh
+    earlier = run.heap.get(function, given)
+    kept = [fresh if each is MISSING else each for each in options_of(earlier)]
+    run.heap.set(function, given, result := joining.join_all(run, kept))
     return result
 
 

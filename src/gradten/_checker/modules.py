@@ -60,6 +60,11 @@ def loaded(run: Run, source: Source) -> Module | None:
     return next((each for each in run.state(_loaded).values() if each.source is source), None)
 
 
+def by_name(run: Run, name: str) -> Module | None:
+    """The module of this dotted name, if the program has imported it."""
+    return next((each for each in run.state(_loaded).values() if each.name == name), None)
+
+
 def load(run: Run, name: str, path: str) -> object:
     """Import the module at `path`. That happens once, whatever the path that leads here."""
     known = run.state(_loaded)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 
-from gradten._checker import containers, escaping, functions, integers, trying
+from gradten._checker import calls, containers, escaping, functions, integers, patching, trying
 from gradten._checker.heap import MISSING
 from gradten._checker.libraries import table
 from gradten._checker.run import Run
+from gradten._checker.sources import PATCHERS
 from gradten._checker.values import Items, Keywords, Opaque
 from gradten._spec import sizes
 
@@ -44,6 +45,8 @@ _ON_SIZES: dict[str, Callable[[sizes.Size, sizes.Size], sizes.Size]] = {
     "mul": sizes.multiply,
     "floordiv": sizes.floor_divide,
 }
+_READERS = ("get", "keys", "values", "items", "size", "dim")
+_MAX_CALLBACKS = 16
 _KIND_MEMBERS = ("dtype", "device", "ndim", "dim", "requires_grad", "training", "layout")
 
 
@@ -104,6 +107,7 @@ def derived(value: Opaque, kind: type | None = None) -> Opaque:
     result = Opaque(kind, why=value.why)
     result.is_harmless, result.hushes = value.is_harmless, value.hushes
     result.is_refused, result.may_be_tensor = value.is_refused, value.may_be_tensor
+    result.other_dtypes = value.other_dtypes
     return result
 
 
@@ -127,14 +131,23 @@ def call(run: Run, callee: Opaque, arguments: Items, keywords: Keywords) -> obje
     if callee.is_harmless:
         given = tuple(each for each in given if table.is_exposed(callee.label, each))
     escaping.escape(run, (callee, *given))
-    if callee.owner and callee.label not in ("get", "keys", "values", "items", "size", "dim"):
-        callee.owner.forget(run)
     result = derived(callee)
+    result.callbacks = tuple(filter(table.is_callable, given))[:_MAX_CALLBACKS]
+    escaping.escape(run, callee.callbacks)
+    if (owner := callee.owner) and callee.label not in _READERS:
+        owner.forget(run)
+        escaping.escape(run, owner.callbacks)
+        owner.callbacks = (*result.callbacks, *owner.callbacks)[:_MAX_CALLBACKS]
     result.may_be_tensor |= any(getattr(each, "is_library_value", False) for each in given)
     if name := name_of(run, callee):
         table.note_call(run, name)
-    if (name or callee.label).rpartition(".")[2].lower().startswith(("raises", "assertraises")):
+    short = (name or callee.label).rpartition(".")[2]
+    if short in PATCHERS:
+        patching.forget_patched(run, arguments)
+    if short.lower().startswith(("raises", "assertraises")):
         result.label = "<catches>"
+        # A function that is meant to fail is not checked alone.
+        run.state(calls.reached).update(x.node for x in given if isinstance(x, functions.Function))
     return result
 
 

@@ -18,7 +18,7 @@ from gradten._checker import (
 )
 from gradten._checker.heap import MISSING
 from gradten._checker.run import Run
-from gradten._checker.values import OneOf, Opaque, Slice, Value, silenced
+from gradten._checker.values import OneOf, Opaque, Slice, Value, other_dtypes_of, silenced
 from gradten._spec import sizes
 from gradten._spec.sizes import Poly
 
@@ -106,6 +106,9 @@ def _on_numbers(run: Run, operator: str, a: object, b: object) -> object:
     kinds = {_kind(a), _kind(b)}
     if float in kinds:
         result = Opaque(float)
+        left, right = other_dtypes_of(a), other_dtypes_of(b)
+        may_be_int = "int64" in left & right and operator != "truediv"
+        result.other_dtypes = frozenset(x for x in left | right if may_be_int or "float" in x)
         # A multiple of a number keeps what a library has noted of where the number came from.
         if operator in ("mul", "truediv") and isinstance(a, Opaque) != isinstance(b, Opaque):
             result.origin = getattr(a, "origin", None) or getattr(b, "origin", None)

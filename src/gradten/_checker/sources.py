@@ -14,6 +14,9 @@ from weakref import WeakKeyDictionary
 
 FunctionNode: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
+PATCHERS = ("patch", "object", "setattr")
+"""The last names of `mock.patch`, `mock.patch.object` and pytest's `monkeypatch.setattr`."""
+
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _CONSTRUCTORS = ("__init__", "__post_init__")
 _MUTATORS = frozenset(
@@ -98,6 +101,8 @@ class Usage:
     """Every name, attribute, keyword and identifier-like string that may define a member."""
     globals: set[str] = field(default_factory=set)
     """The global variables that functions assign, or change in place."""
+    patches: list[ast.Call] = field(default_factory=list)
+    """The calls with which tests replace members of classes and modules."""
 
     def read(self, tree: ast.Module) -> None:
         pending: list[tuple[ast.AST, str]] = [(tree, "")]
@@ -106,6 +111,8 @@ class Usage:
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
                 function = node.name
                 self.globals |= body_of(node).outer_changes
+            elif isinstance(node, ast.Call) and getattr(node.func, "attr", None) in PATCHERS:
+                self.patches.append(node)
             if isinstance(node, ast.Constant) or not _is_inert(node):
                 self._note(node, function in _CONSTRUCTORS)
             pending += [(child, function) for child in _children(node)]

@@ -239,6 +239,7 @@ class Opaque(Notes):
 
     __slots__ = (
         "bounds",
+        "callbacks",
         "hushes",
         "is_harmless",
         "is_joined",
@@ -246,6 +247,7 @@ class Opaque(Notes):
         "kind",
         "label",
         "may_be_tensor",
+        "other_dtypes",
         "owner",
         "size",
         "why",
@@ -264,6 +266,8 @@ class Opaque(Notes):
         """The least and the greatest that it may then be."""
         self.owner: Opaque | None = None
         """The value whose attribute this is."""
+        self.callbacks: Items = ()
+        """The functions that the value was given, and may call whenever it is used."""
         self.is_harmless = False
         """Whether the value is from a library that changes none of its arguments."""
         self.hushes = False
@@ -271,17 +275,20 @@ class Opaque(Notes):
         self.is_joined = False
         self.may_be_tensor = False
         """Whether the value is a parameter, or was computed from a tensor."""
+        self.other_dtypes: frozenset[str] = frozenset()
+        """The dtypes of a float on the paths where it is an int or one of NumPy's numbers."""
         self.is_refused = False
         """Whether the value comes from a refused operation, so that no use of it is checked."""
 
-    def another(self) -> object:
+    def another(self) -> Opaque:
         other = Opaque(self.kind, self.label, self.why)
         other.is_harmless, other.hushes, other.bounds = self.is_harmless, self.hushes, self.bounds
         other.is_refused, other.may_be_tensor = self.is_refused, self.may_be_tensor
+        other.other_dtypes = self.other_dtypes
         return other
 
     def memo_key(self, run: Run) -> Hashable:
-        return self.kind if self.kind is float and not self.fields else self
+        return (float, self.other_dtypes) if self.kind is float and not self.fields else self
 
     def replay(self, since: int, arguments: Items) -> Callable[[Items, Site], object] | None:
         return (lambda *_: self.another()) if self.born > since and self.size is None else None
@@ -293,6 +300,14 @@ class Opaque(Notes):
 
     def describe(self, run: Run) -> str:
         return self.kind.__name__ if self.kind else "Any"
+
+
+def other_dtypes_of(number: object) -> frozenset[str]:
+    """The dtypes that a number may have, beside that of Python's own float."""
+    if not isinstance(number, Opaque):
+        return frozenset() if isinstance(number, float) else frozenset({"int64"})
+    dtype = getattr(number, "dtype", None if number.kind is float else "int64")
+    return number.other_dtypes | ({dtype} if dtype else set())
 
 
 class Condition(Opaque):

@@ -17,6 +17,7 @@ from gradten._checker import (
     escaping,
     functions,
     listing,
+    patching,
     sequences,
     statements,
 )
@@ -54,6 +55,7 @@ _SAMPLES = {
         Spec(dtype=dtypes.only(each)) for each in (dtypes.float32, dtypes.float64, dtypes.int64)
     ],
 }
+_FAILING = ("xfail", "expectedFailure")
 _MAX_MADE_UP = 3
 _REASSIGNED = "it is assigned in several places"
 
@@ -67,6 +69,7 @@ def prove_file(run: Run, source: Source, scope: Scope, declared: bool) -> None:
     run.frame = Frame(source, scope)
     with run.heap.trial():
         _forget_unstable(run, source, scope)
+        patching.forget_all_patched(run, scope)
         known = run.state(statements.definitions).values()
         pending = [function for function in known if function.source is source]
         pending = [function for function in pending if _is_declared(run, function) == declared]
@@ -130,8 +133,13 @@ def _is_declared(run: Run, function: functions.Function) -> bool:
     return signatures.contract_of(run, function).is_proved
 
 
+def _is_meant_to_fail(function: functions.Function) -> bool:
+    marks = (getattr(each, "func", each) for each in getattr(function.node, "decorator_list", ()))
+    return any(getattr(mark, "attr", getattr(mark, "id", "")) in _FAILING for mark in marks)
+
+
 def _needs_proof(run: Run, function: functions.Function) -> bool:
-    is_reached = function.node in run.state(calls.reached)
+    is_reached = function.node in run.state(calls.reached) or _is_meant_to_fail(function)
     return not is_stub(function.node) and (_is_declared(run, function) or not is_reached)
 
 

@@ -264,7 +264,7 @@ class Scalar(Opaque):
             bounds = contents.span[:2] if contents.span else (0, contents.most)
             self.size = integers.some_int(run, *bounds)
 
-    def another(self) -> object:
+    def another(self) -> Opaque:
         return Scalar(self._run, self.dtype, self.contents, self.number)
 
     def substitute(self, run: Run, values: Mapping[Var, Size]) -> object:
@@ -277,7 +277,9 @@ class Scalar(Opaque):
 
     def join(self, other: object, joiner: Joiner) -> object:
         if not isinstance(other, Scalar) or other.dtype != self.dtype:
-            loose = joiner.join(Opaque(self.kind), other)
+            plain = Opaque(self.kind)
+            plain.other_dtypes = frozenset({self.dtype} if self.kind is float else ())
+            loose = joiner.join(plain, other)
             return NotImplemented if isinstance(loose, OneOf) else loose
         contents = self.contents if self.contents == other.contents else Contents()
         number = self.number if self.number == other.number else None

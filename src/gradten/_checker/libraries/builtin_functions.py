@@ -178,7 +178,12 @@ def collect(run: Run, items: Items, function: object) -> Items:
 def _map(run: Run, function: object, *iterables: object) -> object:
     rows = sequences.zipped(run, [items_of(run, each) for each in iterables])
     spread = functions.Native("builtins.map", lambda run, row: calls.call(run, function, row), True)
-    return _iterator(run, collect(run, rows, spread), *iterables)
+    with run.heap.noting_reads() as reads:
+        items = collect(run, rows, spread)
+    # Python calls the function only when an item is needed, and a variable may change before that.
+    result = _iterator(run, items, *iterables)
+    result.reads |= {where: where[0].fields.get(where[1], MISSING) for where in reads}
+    return result
 
 
 @model("builtins.filter")

@@ -38,7 +38,7 @@ class Manager(Value):
         return self._held
 
     def attribute(self, run: Run, name: str) -> object:
-        return Opaque()
+        return functions.Method(Opaque(), self)
 
 
 @table.model("contextlib.contextmanager")

@@ -45,8 +45,14 @@ def _wraps(run: Run, wrapped: object, **_: object) -> object:
 @table.model("functools.cache", "functools.lru_cache")
 def _cache(run: Run, maxsize: object = None, typed: object = False) -> object:
     if isinstance(maxsize, functions.Function | functions.Native):
-        return maxsize
-    return functions.Native("functools.cache", _unchanged)
+        return _mark_cached(run, maxsize)
+    return functions.Native("functools.cache", _mark_cached)
+
+
+def _mark_cached(run: Run, function: object) -> object:
+    if isinstance(function, functions.Function):
+        function.is_cached = True
+    return function
 
 
 @table.model("functools.cached_property")

@@ -173,6 +173,7 @@ def read(run: Run, value: object, depth: int = 0) -> Data:
         return Data((), "int64", Contents(span), is_weak=True)
     if isinstance(value, Opaque) and value.kind in (bool, int, float):
         others = frozenset(x for x in run.state(scalar_dtypes) if value.kind.__name__ in x)
+        others |= value.other_dtypes
         return Data((), dtypes.OF_PYTHON[value.kind.__name__], is_weak=True, others=others)
     if is_listed(value) and depth < 8:
         return _read_nested(run, expressions.items_of(run, value), depth)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from gradten._checker.contracts import refusals
+from gradten._checker.heap import MISSING
 from gradten._checker.libraries.tensors import strictness
 from gradten._checker.run import Run, Site
 from gradten._checker.values import Items, Stored
@@ -71,8 +72,27 @@ class Trainables:
         self.reached: set[Tensor] = set()
         self.is_complete = True
         """Whether the graph of every backward pass so far was wholly known."""
+        self.unreached: dict[str, tuple[Site, Site | None]] = {}
+        """By name, the parameters that no loss has reached, with their optimisers and origins."""
         self.has_passes = False
         """Whether any path so far has run a backward pass, or has let unknown code run one."""
+
+
+def loose_switches(run: Run) -> Stored:
+    """Its field `False` is set once a `no_grad` may have been entered without a `with` statement.
+
+    Its field `True` says the same of `enable_grad`.
+    """
+    switches = Stored()
+    switches.born = 0
+    return switches
+
+
+def is_recording(run: Run) -> bool | None:
+    """Whether operations record their gradients, or `None` if that is not known."""
+    mode = run.modes.get(RECORDING, True)
+    is_sure = run.heap.get(run.state(loose_switches), not mode) is MISSING
+    return mode if is_sure and isinstance(mode, bool) else None
 
 
 def is_loss(name: str) -> bool:
@@ -98,7 +118,7 @@ def link(call: Application, made: Tensor, is_view: bool) -> None:
     flags = {each.recorded for each in operands}
     has_unknowns = any(each.kind is None for each in call.unknowns)
     recorded = True if True in flags else None if None in flags or has_unknowns else False
-    mode = run.modes.get(RECORDING, True)
+    mode = is_recording(run)
     made.is_cut = mode is False and is_loss(call.name) and spec.shape == ()
     if recorded is not False and mode is not True:
         recorded = False if mode is False and not is_view else None
@@ -259,17 +279,20 @@ def report_unreached(run: Run) -> None:
     """Under `--strict`, point out each optimised parameter that no backward pass has reached."""
     trainables = run.state(Trainables)
     for parameter, site in trainables.optimised.items():
+        name = parameter.layer.path() if parameter.layer else parameter.label or "this parameter"
         is_missed = parameter not in trainables.reached and parameter.now(run).recorded is True
-        if is_missed and trainables.reached and trainables.is_complete:
-            name = (
-                parameter.layer.path() if parameter.layer else parameter.label or "this parameter"
-            )
+        if run.modes.get("variant"):
+            if parameter in trainables.reached:
+                trainables.unreached.pop(name, None)
+        elif is_missed and trainables.reached and trainables.is_complete:
+            trainables.unreached[name] = site, parameter.site
+    # Other flags than the defaults may lead to a parameter, which the second run then shows.
+    if not (run.takes_defaults and run.took_defaults):
+        for name, (site, origin) in trainables.unreached.items():
             message = f"no loss reaches {name}, which the optimiser at {site} is to train"
-            strictness.report(
-                run,
-                f"{message}\n  use it, freeze it, or remove it",
-                parameter.site,
-                "tensor-gradient",
-            )
+            with run.in_mode("variant", False):
+                remedy = "  use it, freeze it, or remove it"
+                strictness.report(run, f"{message}\n{remedy}", origin, "tensor-gradient")
+        trainables.unreached = {}
     trainables.optimised, trainables.reached = {}, set()
     trainables.is_complete, trainables.has_passes = True, False

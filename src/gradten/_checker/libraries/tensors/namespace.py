@@ -48,11 +48,18 @@ class Namespace(Value):
 
     def __init__(self, name: str) -> None:
         self.name = name
+        self._assigned: set[str] = set()
         hidden = (*vars(builtins), "gt") if name == "gradten" else ()
         self.exported_names = [each for each in api.members(name) if each not in hidden]
 
     def attribute(self, run: Run, name: str) -> object:
-        return Opaque() if name.startswith("_") else table.lookup(run, f"{self.name}.{name}")
+        is_unknown = name.startswith("_") or name in self._assigned
+        return Opaque() if is_unknown else table.lookup(run, f"{self.name}.{name}")
+
+    def store_attribute(self, run: Run, name: str, value: object) -> object:
+        """A patched library is not followed."""
+        self._assigned.add(name)
+        return calls.call_unknown(run, (value,), {})
 
     def remedy_for(self, run: Run, name: str) -> str | None:
         advice = {"gradten": absent.IN_GRADTEN, "gradten.nn": absent.IN_NN}.get(self.name, {})

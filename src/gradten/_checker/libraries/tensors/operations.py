@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -192,9 +192,13 @@ def _from_data(call: Application) -> object:
     if isinstance(data, Scalar):
         call.values = {**call.values, "data": Array((), data.dtype)}
     if not isinstance(data, tuple) and not (isinstance(data, Value) and data.is_sequence):
+        _allow_dtypes(call, getattr(data, "other_dtypes", ()))
         return call.apply()
     leaves: list[object] = []
     shape = _nested_shape(run, data, leaves)
+    others = [getattr(x, "other_dtypes", ()) for x in leaves if not integers.is_int(x)]
+    if others and all("int64" in each for each in others):
+        _allow_dtypes(call, ("int64",))
     is_listed = all(isinstance(item, Axis) and isinstance(item.size, int) for item in shape)
     count = sizes.product(getattr(item, "size", None) for item in shape)
     is_spelled_out = len(leaves) == count or (not is_listed and _is_written_out(run, data))
@@ -209,6 +213,19 @@ def _from_data(call: Application) -> object:
     accepted = call.result()
     call.values = original
     return silenced() if accepted is None else call.values_of(accepted.result)
+
+
+def _full(call: Application) -> object:
+    if "int64" in getattr(call.values.get("fill_value"), "other_dtypes", ()):
+        _allow_dtypes(call, ("int64",))
+    return call.apply()
+
+
+def _allow_dtypes(call: Application, others: Collection[str]) -> None:
+    """A number that is not Python's own float on every path does not always give float32."""
+    if others and call.values.get("dtype") is None and call.name != "new_tensor":
+        allowed = frozenset(dtypes.BY_NAME.get(name, dtypes.float32) for name in others)
+        call.values = {**call.values, "dtype": Literally(allowed | {dtypes.float32})}
 
 
 def _element(whole: Array | Tensor) -> Unknown:
@@ -348,6 +365,7 @@ _SPECIAL: dict[str, Callable[[Application], object]] = {
     **dict.fromkeys(("cat", "stack", "pad_sequence"), _join_tensors),
     **dict.fromkeys(("unbind", "split"), _cut),
     **dict.fromkeys(("tensor", "as_tensor", "new_tensor"), _from_data),
+    "full": _full,
     **dict.fromkeys(_RESHAPING, _reshape),
     **dict.fromkeys(("parameter", "buffer"), _mark),
     **dict.fromkeys(("allclose", "equal"), _giving(lambda: Opaque(bool))),

@@ -126,12 +126,24 @@ def _batch_of(call: Application, source: object, spec: Spec) -> Tensor:
     return made
 
 
-def _switch(is_on: bool, run: Run, function: object = None) -> object:
-    def around(run: Run, body: Body) -> None:
-        with run.in_mode(gradients.RECORDING, is_on):
+class _Switch(Manager):
+    """`no_grad()` or `enable_grad()`."""
+
+    def __init__(self, is_on: bool) -> None:
+        super().__init__(self._run_block)
+        self._is_on = is_on
+
+    def _run_block(self, run: Run, body: Body) -> None:
+        with run.in_mode(gradients.RECORDING, self._is_on):
             body(None)
 
-    manager = Manager(around)
+    def forget(self, run: Run) -> Items:
+        run.heap.set(run.state(gradients.loose_switches), self._is_on, True)
+        return ()
+
+
+def _switch(is_on: bool, run: Run, function: object = None) -> object:
+    manager = _Switch(is_on)
     return manager if function is None else manager.call(run, (function,), {})
 
 
@@ -141,7 +153,7 @@ model("gradten.enable_grad")(partial(_switch, True))
 
 @model("gradten.is_grad_enabled")
 def _is_grad_enabled(run: Run) -> object:
-    mode = run.modes.get(gradients.RECORDING, True)
+    mode = gradients.is_recording(run)
     return kinds.undecided() if mode is None else mode
 
 

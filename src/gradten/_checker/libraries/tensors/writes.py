@@ -47,7 +47,7 @@ def check_trainable(run: Run, target: Tensor, writer: str) -> None:
         own = own.parents[0]
     # What `to` makes of a parameter stops being a leaf at such a write.
     is_leaf = own.leaf and not own.parents and not own.is_joined
-    if is_leaf and own.recorded is True and run.modes.get(gradients.RECORDING, True) is True:
+    if is_leaf and own.recorded is True and gradients.is_recording(run) is True:
         operands = [("target", target.describe(run))]
         refusals.report(run, in_place.write_to_trainable().during(writer, operands))
 
@@ -59,7 +59,7 @@ def overwrite(run: Run, target: Tensor, source: object, spec: Spec | None = None
     given = source.now(run) if isinstance(source, Tensor) else None
     is_unknown = isinstance(source, Opaque) and source.kind is None
     recorded = given.recorded if given else None if is_unknown else False
-    mode = run.modes.get(gradients.RECORDING, True)
+    mode = gradients.is_recording(run)
     if spec:
         new.made_spec = spec
     if (
