@@ -7,8 +7,9 @@ import pytest
 from typing_tests import harness
 from typing_tests.tracing import main, trace
 
+PAGES = ("tour", "types", "errors", "training", "writes")
 PATHS = sorted(harness.PROGRAMS.rglob("*.py"))
-PATHS += [harness.program_of(harness.ROOT / "docs" / f"{page}.md") for page in ("tour", "types")]
+PATHS += [harness.program_of(harness.ROOT / "docs" / f"{page}.md") for page in PAGES]
 traced = cache(trace)
 
 
