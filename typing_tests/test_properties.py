@@ -10,7 +10,7 @@ from typing_tests.generating import program
 from typing_tests.inference import HEADER, check
 
 # Each of these scripts has shown a fault in the checker.
-REVEALING = [39, 49, 131, 251, 496, 649, 989, 1088, 1288, 2031]
+REVEALING = [39, 49, 131, 251, 496, 649, 989, 1088, 1288, 2031, 5187, 5854]
 
 
 @pytest.fixture(scope="module")

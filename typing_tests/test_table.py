@@ -14,8 +14,6 @@ A row's operands get their sizes in several forms:
 import re
 from collections.abc import Iterator
 
-import pytest
-
 import gradten as gt
 from gradten._spec.dtypes import SPELLINGS
 from gradten._spec.spec import Spec
@@ -105,6 +103,11 @@ def _assert_agrees(call, operands, result, forms=FORMS, dtype="float32"):
                 assert claims == (fact,) or is_excused, comparison
 
 
+def _assert_refuses(call, operands, dtype, raised):
+    errors, _ = _check([call], operands, "literal", dtype)
+    assert [error.code for error in errors] == [raised.code], f"{call} on {dtype}: {raised}"
+
+
 def _layer_call(row, conversion=""):
     """The call as source, and its operands by name."""
     operands = {}
@@ -148,7 +151,6 @@ def test_a_converted_layer_is_refused_exactly_when_it_raises(row):
             try:
                 result = _call_layer(row.layer().to(getattr(gt, own)), row, given)
             except gt.TensorError as error:
-                errors, _ = _check([call], operands, "literal", given)
-                assert [each.code for each in errors] == [error.code], f"{own}, {given}: {error}"
+                _assert_refuses(call, operands, given, error)
             else:
                 _assert_agrees(call, operands, result, ["literal"], given)

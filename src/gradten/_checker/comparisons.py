@@ -44,7 +44,7 @@ def compare(run: Run, operator: str, a: object, b: object) -> object:
     ):
         result = integers.compare(run, operator, integers.as_size(run, a), integers.as_size(run, b))
         if isinstance(result, Condition):
-            result.hushes = _hushes(a, b)
+            result.hushes |= _hushes(a, b)
         return result
     if isinstance(a, tuple) and isinstance(b, tuple) and operator in ("eq", "ne"):
         equal = _equal_items(run, a, b)

@@ -35,6 +35,19 @@ def some_int(run: Run, low: Size = 0, high: Size = None, name: str = "") -> int 
     return variable(opaque_variable(run, low, high, name))
 
 
+def _waived(run: Run) -> set[Var]:
+    return set()
+
+
+def waived_size(run: Run) -> Poly:
+    """A size that the program has made unchecked on purpose.
+
+    A test of it might otherwise have been decided, so the code under the test is not refused.
+    """
+    run.state(_waived).add(var := opaque_variable(run))
+    return variable(var)
+
+
 def known_or_some(run: Run, size: Size, low: Size = 0) -> int | Poly:
     return some_int(run, low) if size is None else size
 
@@ -203,7 +216,8 @@ def compare(run: Run, operator: str, a: Size, b: Size) -> bool | Condition:
         key = ("less", a, b)
     if a is None or b is None:
         return Condition()
-    return Condition(((run.facts, key, holds),), ((run.facts, key, not holds),))
+    hushes = not run.state(_waived).isdisjoint(sizes.variables(a) | sizes.variables(b))
+    return Condition(((run.facts, key, holds),), ((run.facts, key, not holds),), hushes)
 
 
 def equalities(run: Run) -> list[tuple[Size, Size]]:

@@ -331,6 +331,9 @@ class Application:
         budgets.note_tensor(run)
         made.operation, made.site, made.layer = self.name, run.site, self.layer
         made.operands = tuple([each.now(run) for each in self.tensors])
+        made.is_waived = self.name.startswith("unchecked") or any(
+            x.is_waived for x in made.operands
+        )
         is_view = self.name in VIEWS and self.first is not None
         if is_view:
             made.memory = self.tensors[0].shared_memory()

@@ -102,9 +102,9 @@ def shape(run: Run, own: Tensor) -> ShapeTuple:
     current = own.now(run)
     if current.sizes is None:
         current.sizes = ShapeTuple(
-            integers.known_or_some(run, item.size)
+            (_some_size(run, current) if item.size is None else item.size)
             if isinstance(item, Axis)
-            else Many(Opaque(int), integers.some_int(run), group=item)
+            else Many(_group_size(current), integers.some_int(run), group=item)
             for item in current.made_spec.shape
         )
     sizes_, current.sizes = current.sizes, None if current.is_joined else current.sizes
@@ -121,7 +121,17 @@ def size(run: Run, own: Tensor, dim: object = None) -> object:
             axis_at(spec.shape, place)
             return shape(run, own)[place]
     applying.Application(run, _rule("size"), {"input": own, "dim": dim}).result()
-    return integers.some_int(run)
+    return _some_size(run, own.now(run))
+
+
+def _group_size(own: Tensor) -> Opaque:
+    each = Opaque(int)
+    each.hushes = own.is_waived
+    return each
+
+
+def _some_size(run: Run, own: Tensor) -> object:
+    return integers.waived_size(run) if own.is_waived else integers.some_int(run)
 
 
 def _count(run: Run, own: Tensor) -> object:

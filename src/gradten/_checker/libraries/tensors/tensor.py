@@ -101,6 +101,8 @@ class Tensor(Stored):
     was_detached = False
     label = ""
     is_joined = False
+    is_waived = False
+    """Whether the tensor comes from one that the program has made unchecked on purpose."""
     has_mixed_dtype = False
     """Whether paths have given different dtypes, and `--strict` has yet to say so."""
 
@@ -302,6 +304,7 @@ def _join(a: Tensor, b: Tensor, joiner: Joiner) -> Tensor:
     joined.recorded, joined.span, joined.meaning, joined.role, joined.is_cut = facts[1:]
     joined.operands, joined.possible_parents, joined.has_unknown_parents = (a, b), (a, b), False
     joined.is_joined, joined.leaf = True, a.leaf if a.leaf is b.leaf else None
+    joined.is_waived = a.is_waived or b.is_waived
     are_apart = a.made_spec.dtype.isdisjoint(b.made_spec.dtype)
     joined.has_mixed_dtype = are_apart or a.has_mixed_dtype or b.has_mixed_dtype
     if spec.shape != a.made_spec.shape and not tensors.strictness.is_loose(a.made_spec):
