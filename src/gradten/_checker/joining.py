@@ -133,6 +133,7 @@ class Joiner:
             lows, highs = zip(interval(self.run, a), interval(self.run, b), strict=True)
             size = integers.some_int(self.run, as_bound(min(lows)), as_bound(max(highs)))
             self.results[a, b] = size
+            self.run.state(joined_variables).update(sizes.variables(size))
         return integers.as_size(self.run, self.results[a, b])
 
     def join_shapes(self, a: Dims, b: Dims) -> Dims:
@@ -268,6 +269,7 @@ class Widener(Joiner):
             new = integers.opaque_variable(run, as_bound(low))
             self._growth[new] = growth if is_steady else (None, None)
             self.results[a, b] = variable(new)
+            run.state(joined_variables).add(new)
         return integers.as_size(run, self.results[a, b])
 
     def extrapolate(self, rounds: Size) -> None:
@@ -283,6 +285,11 @@ class Widener(Joiner):
         for owner, key in self.widened if values else ():
             value = sequences.substitute(self.run, owner.fields.get(key, MISSING), values)
             self.run.heap.set(owner, key, value)
+
+
+def joined_variables(run: Run) -> set[Var]:
+    """The variables that stand for different sizes on different paths, or in different rounds."""
+    return set()
 
 
 def _kind(value: object) -> type | None:

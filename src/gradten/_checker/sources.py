@@ -204,8 +204,8 @@ def _own_nodes(owner: ast.AST) -> Iterator[ast.AST]:
 
 def _is_inert(node: ast.AST) -> bool:
     """Whether the node binds and changes nothing, as most nodes do."""
-    if type(node) is ast.Name:
-        return type(node.ctx) is ast.Load
+    if isinstance(node, ast.Name):
+        return isinstance(node.ctx, ast.Load)
     return type(node) in (ast.Constant, ast.Call, ast.BinOp, ast.Tuple, ast.Expr, ast.Return)
 
 

@@ -27,3 +27,8 @@ text = gt.arange(100)
 starts = gt.randint(100 - 9, (4,)).tolist()
 windows = gt.stack([text[i + 1 : i + 9] for i in starts])  # bug: windows = gt.stack([text[i + 1 : i + 8] for i in starts])
 windows + gt.zeros(4, 8, dtype=gt.int64)
+
+# A size that differs between paths may be the right one on the path that is taken.
+is_square = random.random() >= 0
+matrix = gt.ones(3, 3) if is_square else gt.ones(2, 3)
+matrix @ matrix[:, 1:]

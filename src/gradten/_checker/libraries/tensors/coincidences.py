@@ -10,7 +10,7 @@ from dataclasses import replace
 from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
-from gradten._checker import integers
+from gradten._checker import integers, joining
 from gradten._checker.run import Run
 from gradten._spec import dtypes, sizes
 from gradten._spec.sizes import Poly, Size
@@ -114,6 +114,8 @@ class Judge:
     def _is_accident(self, size: Size, other: Size) -> bool:
         if not isinstance(other, int) or len(self._operands) < 2:
             return False
+        if not sizes.variables(size).isdisjoint(self._run.state(joining.joined_variables)):
+            return False  # The call may be reached only on the path on which the sizes are equal.
         # In `[edges] * [edges, 8]`, the two dims of one operand have been mixed up.
         holders = [shape for shape in map(_sizes_of, self._operands) if size in shape]
         is_apart = len(holders) > 1 or (size in self._run.state(_varying) and other != 1)
