@@ -23,6 +23,7 @@ from gradten._checker import (
 from gradten._checker.heap import ALIVE, MISSING
 from gradten._checker.run import Run, Site
 from gradten._checker.scopes import Scope
+from gradten._checker.sources import may_return_true
 from gradten._checker.values import (
     Condition,
     Items,
@@ -258,6 +259,11 @@ class Instance(containers.Changeable):
         if name == "__dict__" and value is not self:
             escaping.escape(run, (self.forget_attributes(run), value))
             return
+        if name == "__class__" and isinstance(value, Class):
+            run.heap.set(self, OPEN, True)
+            for key in {key for cls in value.mro if cls not in self.cls.mro for key in cls.fields}:
+                if isinstance(key, str) and key[0] != "<" and key not in self.fields:
+                    run.heap.set(self, key, _Inherited(self, key))
         if value is not MISSING:
             value = contracts.declarations.check_store(run, self, name, value)
             if (changed := self.call_hook(run, "<store>", name, value)) is NotImplemented:
@@ -337,12 +343,20 @@ class Instance(containers.Changeable):
             body(calls.call_unknown(run, (self,), {}))
             return
         leave = partial(self.call_method, run, "__exit__", None, None, None)
-        trying.protect(run, partial(body, entered), leave)
+        block = partial(trying.protect, run, partial(body, entered), leave)
+        own = self.cls.lookup(run, "__exit__")
+        if isinstance(own, functions.Function) and may_return_true(own.node):
+            trying.suppress(run, None, block)
+        else:
+            block()
 
     def forget(self, run: Run) -> Items:
         if isinstance(held := self.call_hook(run, "<forget>"), tuple):
             return held
-        return self.forget_attributes(run)
+        # A base that is not followed may call the methods that the project overrides.
+        members = (x for cls in self.cls.mro if cls.is_open for x in cls.fields.values())
+        overrides = [each for each in members if isinstance(each, functions.Function)]
+        return (*self.forget_attributes(run), *overrides)
 
     def forget_attributes(self, run: Run) -> Items:
         attributes, project = self.attributes(run), run.project

@@ -463,7 +463,8 @@ class Iterator(Stored):
         self.remaining(run)
         joiner = joining.Joiner(run)
         for owner, key, old in heap.overwritten(mark):
-            if owner.is_shared and not isinstance(owner, Iterator) and old is not MISSING:
+            is_changed = owner.is_shared and not isinstance(owner, Iterator) and old is not MISSING
+            if is_changed or owner.is_library_value:
                 joiner.write(owner, key, old)
         self.reads = {where: where[0].fields.get(where[1], MISSING) for where in self.reads}
 

@@ -103,6 +103,13 @@ def items_of(run: Run, value: object) -> Items:
     return sequences.unknown_items(run, silenced())
 
 
+def items_in_turn(run: Run, value: object) -> Items:
+    """As `items_of`, for a reader whose own code runs between one item and the next."""
+    if isinstance(value, containers.Iterator):
+        value.begin(run)
+    return items_of(run, value)
+
+
 class _Listed(Value):
     """Items on their way through a join, which would keep tuples of two lengths apart."""
 
@@ -313,7 +320,7 @@ def comprehend(run: Run, node: _Comprehension, first: object) -> containers.List
 
     def run_clause(clauses: list[ast.comprehension], source: object) -> None:
         run.node = clauses[0].iter
-        loops.for_each(run, items_of(run, source), lambda item: run_round(clauses, item))
+        loops.for_each(run, items_in_turn(run, source), lambda item: run_round(clauses, item))
 
     def run_round(clauses: list[ast.comprehension], item: object) -> None:
         statements.assign(run, clauses[0].target, item)

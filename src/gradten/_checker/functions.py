@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import TYPE_CHECKING, TypeAlias
 
-from gradten._checker import calls, containers, integers, joining, sequences
+from gradten._checker import calls, classes, containers, escaping, integers, joining, sequences
 from gradten._checker.heap import MISSING
 from gradten._checker.libraries import table
 from gradten._checker.run import Run
@@ -75,7 +75,23 @@ class Function(Stored):
             is_assigned = name in body_of(self.node).globals | body_of(self.node).nonlocals
             if is_assigned and value is not MISSING:
                 self.scope.store(run, name, Opaque(why="a callback may have assigned it"))
-        return tuple(held)
+        return (*held, *(() if run.modes.get(escaping.BY_PROJECT) else self._callees(run)))
+
+    def _callees(self, run: Run) -> Iterator[object]:
+        """The project's functions and methods that the body calls by the names of outer scopes."""
+        body = body_of(self.node)
+        for callee in body.calls:
+            method = getattr(callee, "attr", "")
+            if method == "backward":
+                table.hooks.use_unknown(run, Opaque(), method)
+            root = callee.value if isinstance(callee, ast.Attribute) else callee
+            if isinstance(root, ast.Name) and root.id not in body.bindings:
+                value = self.scope.load(run, root.id)
+                if isinstance(value, Function):
+                    yield value
+                elif isinstance(value, classes.Instance) and method:
+                    member = value.cls.lookup(run, method)
+                    yield from (member, value) if isinstance(member, Function) else ()
 
     def describe(self, run: Run) -> str:
         return "function"

@@ -7,7 +7,7 @@ A generator under `contextlib.contextmanager` instead runs the `with` block at i
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -23,7 +23,7 @@ from gradten._checker import (
 )
 from gradten._checker.heap import MISSING, Changes
 from gradten._checker.run import Catcher, Outcome, Run, Stop
-from gradten._checker.values import Items, Value
+from gradten._checker.values import Items, Stored, Value
 
 
 class Generator(containers.Iterator):
@@ -51,9 +51,20 @@ class Generator(containers.Iterator):
             calls.call_unknown(run, (self,), {})
             return sequences.unknown_items(run)
         yielded = containers.List(run, ())
+        shown: list[tuple[Stored, dict[Hashable, object]]] = []
+
+        def on_yield(value: object) -> None:
+            yielded.append(run, value)
+            parts = (x for x in sequences.leaves(value) if isinstance(x, containers.Changeable))
+            shown.extend((part, dict(part.fields)) for part in parts)
 
         def fill() -> containers.List:
-            self.drive(run, lambda value: yielded.append(run, value))
+            self.drive(run, on_yield)
+            # The generator may refill an object that it has yielded, after the reader has seen it.
+            joiner = joining.Joiner(run)
+            for part, fields in shown:
+                for key in [key for key in fields if key in part.fields]:
+                    joiner.write(part, key, fields[key])
             return yielded
 
         return _run_to_end(run, self, fill)

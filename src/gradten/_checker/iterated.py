@@ -18,9 +18,7 @@ class Iterated:
         with run.heap.noting_reads() as reads:
             source = expressions.evaluate(run, node)
             run.node = node
-            if isinstance(source, Iterator):
-                source.begin(run)
-            self.items = expressions.items_of(run, source)
+            self.items = expressions.items_in_turn(run, source)
         self._run, self._rounds = run, 0
         self._iterator = source if isinstance(source, Iterator) else None
         self._rest = self._iterator and self._iterator.fields.get("<items>")

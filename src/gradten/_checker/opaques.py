@@ -152,7 +152,10 @@ def call(run: Run, callee: Opaque, arguments: Items, keywords: Keywords) -> obje
 
 
 def manage(run: Run, manager: Opaque, body: Callable[[object], None]) -> None:
-    if manager.label == "<catches>":
+    # A test's parameter may be `pytest.raises(...)`.
+    function = run.frame.function
+    is_in_test = run.proof and function and function.short_name.startswith("test")
+    if manager.label == "<catches>" or (is_in_test and manager.may_be_tensor and manager.label):
         trying.suppress(run, None, lambda: body(Opaque()))
     else:
         body(derived(manager))

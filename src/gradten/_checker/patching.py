@@ -15,10 +15,11 @@ def forget_patched(run: Run, arguments: Items) -> None:
     """The `arguments` begin with an owner and a name, or with a dotted path that has both."""
     if arguments and isinstance(arguments[0], str):
         path, _, name = arguments[0].rpartition(".")
-        arguments = _imported(run, path), name
+        own = run.frame.scope.globals
+        arguments = own if path == own.fields.get("__name__") else _imported(run, path), name
     if len(arguments) > 1 and isinstance(name_given := arguments[1], str):
         owner = arguments[0]
-        if isinstance(owner, modules.Module | classes.Class | classes.Instance):
+        if isinstance(owner, modules.Module | Scope | classes.Class | classes.Instance):
             holder = owner.scope if isinstance(owner, modules.Module) else owner
             run.heap.set(holder, name_given, Opaque(why="a test replaces it"))
 

@@ -152,6 +152,8 @@ class Body:
     nonlocals: set[str] = field(default_factory=set)
     outer_changes: set[str] = field(default_factory=set)
     """The variables of outer scopes that the code assigns, or changes in place."""
+    calls: list[ast.expr] = field(default_factory=list)
+    """What the code calls."""
     is_generator: bool = False
 
 
@@ -167,6 +169,8 @@ def body_of(owner: ast.AST) -> Body:
 def _read_body(owner: ast.AST) -> Body:
     body, changed = Body(), set()
     for node in _own_nodes(owner):
+        if type(node) is ast.Call:
+            body.calls.append(node.func)
         if _is_inert(node):
             continue
         if isinstance(node, ast.Global):
@@ -255,6 +259,12 @@ def _root_name(node: ast.AST | None) -> str | None:
     while isinstance(node, ast.Attribute | ast.Subscript):
         node = node.value
     return node.id if isinstance(node, ast.Name) else None
+
+
+def may_return_true(node: FunctionNode) -> bool:
+    """Whether some `return` gives anything but a false constant."""
+    results = (each.value for each in _own_nodes(node) if isinstance(each, ast.Return))
+    return any(each and (not isinstance(each, ast.Constant) or each.value) for each in results)
 
 
 def is_stub(node: FunctionNode) -> bool:

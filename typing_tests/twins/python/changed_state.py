@@ -1,8 +1,9 @@
 """State that changes where the checker sees only part of the change."""
 
-import argparse
 import contextlib
 import functools
+import logging
+import timeit
 import pickle
 import random
 import sched
@@ -36,6 +37,7 @@ def mixed_numbers():
     gt.tensor([number * 2]) + gt.full((1,), number) + gt.from_numpy(np.array([number])) + whole
     gt.tensor([number, 1]) + whole  # bug: gt.tensor([number, 0.5]) + whole
     gt.tensor([number // 2]) + whole  # bug: gt.tensor([number / 2]) + whole
+    gt.arange(number + 2) + whole
     best = -np.inf
     for _ in range(100):
         best = max(best, np.random.rand(3).mean())
@@ -95,16 +97,89 @@ def cached():
     gt.zeros(settings("a")["width"]) + gt.zeros(2)
 
 
-def flagged_head():
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--extra", action="store_true")
-    main, extra = nn.Linear(3, 1), nn.Linear(3, 1)
-    optimizer = gt.optim.SGD([*main.parameters(), *extra.parameters()], lr=0.1)
-    loss = main(gt.ones(3)).sum()
-    if parser.parse_args().extra:
-        loss = loss + extra(gt.ones(3)).sum()  # silent bug: loss = loss * 2  # under --strict
-    loss.backward()
-    optimizer.step()
+def refilled():
+    def chunks(rows):
+        chunk = []
+        for row in rows:
+            chunk.append(row)
+            if len(chunk) == 2:
+                yield chunk
+                chunk.clear()
+
+    for chunk in chunks([gt.zeros(3)] * 4):
+        gt.stack(chunk) + gt.zeros(2, 3)  # bug: gt.stack(chunk) + gt.zeros(2, 4)
+    stage, layer = Holder(), nn.Linear(3, 1)
+
+    def stages():
+        layer.freeze()
+        for size in (2, 3):
+            stage.width = size
+            yield size
+        layer.unfreeze()
+
+    for _, size in enumerate(stages()):
+        gt.zeros(stage.width) + gt.zeros(size)
+        layer.weight.mul_(0.5)
+    stage.width = 1
+    return [gt.zeros(stage.width) + gt.zeros(size) for size in stages()]
+
+
+def indirect_callbacks():
+    holder, other, layer, found, seen = Holder(), Holder(), nn.Linear(3, 1), {}, []
+
+    def store():
+        found["x"] = gt.zeros(5)
+
+    def work():
+        holder.grow()
+        store()
+        layer(gt.ones(3)).sum().backward()
+
+    timeit.timeit(work, number=1)
+    gt.zeros(holder.width) + gt.zeros(4)  # bug: gt.zeros(other.width) + gt.zeros(4)
+    found["x"] + layer.weight.grad.sum() + other.width
+
+    class Recorder(logging.Handler):
+        def emit(self, record):
+            seen.append(1.0)
+
+    logger = logging.Logger("test")
+    logger.addHandler(Recorder())
+    logger.warning("text")
+    return seen[0]
+
+
+class Halving(nn.Module):
+    def forward(self, x):
+        return x if self.training else x[:2]
+
+
+class Keeping(Halving):
+    def forward(self, x):
+        return x
+
+
+def replaced_members():
+    many = [Halving() for _ in range(300)]
+    many[0].eval()
+    many[1](gt.zeros(5)) + gt.zeros(5)
+    agents = [nn.Linear(3, 1) for _ in range(300)]
+    agents[0].freeze().to(gt.float64)
+    agents[1](gt.zeros(3)).sum().backward()  # bug: agents[1](gt.zeros(4))
+    one = Halving().eval()
+    one.__class__ = Keeping  # bug: pass
+    one(gt.zeros(5)) + gt.zeros(5)
+
+    class Defaults:
+        width = 2
+
+    for name, value in pickle.loads(pickle.dumps({"width": 5})).items():
+        setattr(Defaults, name, value)
+    gt.zeros(Defaults.width) + gt.zeros(5)
+    layer = nn.Linear(3, 1).freeze()
+    for parameter in gt.optim.SGD(layer.parameters(), lr=0.1).param_groups[0]["params"]:
+        parameter.requires_grad = True
+    layer(gt.zeros(3)).sum().backward()
 
 
 def entered_by_hand():
@@ -122,5 +197,7 @@ late_callback()
 restored()
 lazy_items()
 cached()
-flagged_head()
+refilled()
+indirect_callbacks()
+replaced_members()
 entered_by_hand()

@@ -44,6 +44,28 @@ class Errors(unittest.TestCase):
         pytest.raises(gt.ShapeError, wrong)
 
 
+@pytest.mark.parametrize("expectation", [pytest.raises(gt.ShapeError)])
+def test_expectation(expectation):
+    with expectation:
+        gt.zeros(2) + gt.zeros(3)
+
+
+class Quiet:
+    def __enter__(self):
+        return self
+
+    def __exit__(self, kind, error, trace):
+        return kind is not None  # bug: return False
+
+
+def load():
+    return gt.zeros(100)
+
+
+with Quiet():
+    gt.zeros(2) + gt.zeros(3)
+with mock.patch(f"{__name__}.load", return_value=gt.zeros(3)):
+    load() + gt.zeros(3)
 Errors().test_errors()
 with mock.patch.object(Data, "load", return_value=gt.randn(2, 4)):
     nn.Linear(4, 1)(Data().load())

@@ -20,7 +20,7 @@ from gradten._checker import (
     sequences,
     trying,
 )
-from gradten._checker.expressions import items_of
+from gradten._checker.expressions import items_in_turn, items_of
 from gradten._checker.heap import MISSING
 from gradten._checker.libraries import functools_, plain, typing_
 from gradten._checker.libraries.table import model
@@ -88,7 +88,7 @@ def _is_one_variable(size: sizes.Size) -> bool:
 @model("builtins.enumerate")
 def _enumerate(run: Run, iterable: object, start: object = 0) -> object:
     numbers = sequences.counting(run, integers.as_size(run, start), 1, None)
-    return _iterator(run, sequences.zipped(run, [numbers, items_of(run, iterable)]), iterable)
+    return _iterator(run, sequences.zipped(run, [numbers, items_in_turn(run, iterable)]), iterable)
 
 
 def _iterator(run: Run, items: Items, *sources: object) -> containers.Iterator:
@@ -102,7 +102,7 @@ def _iterator(run: Run, items: Items, *sources: object) -> containers.Iterator:
 def _zip(run: Run, *iterables: object, strict: object = False) -> object:
     if not sequences.is_exact(iterables):
         return containers.Iterator(run, _transposed(run, iterables))
-    columns = [items_of(run, each) for each in iterables]
+    columns = [items_in_turn(run, each) for each in iterables]
     iterators = [each for each in iterables if isinstance(each, containers.Iterator)]
     if len(set(iterators)) < len(iterators):
         # Each row takes several items of one iterator.

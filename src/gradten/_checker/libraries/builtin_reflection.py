@@ -97,6 +97,8 @@ def _setattr(run: Run, target: object, name: object, value: object) -> None:
         for option in options_of(target):
             if isinstance(option, classes.Instance):
                 option.forget_attributes(run)
+            elif isinstance(option, classes.Class) and not option.dotted_name:
+                option.is_open = True
 
 
 @model("builtins.delattr")

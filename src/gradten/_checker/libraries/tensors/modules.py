@@ -24,7 +24,7 @@ from gradten._checker.run import Run
 from gradten._checker.values import Items, Many, OneOf, Opaque
 from gradten._spec import absent, dtypes
 from gradten._spec.kinds import CPU, Dense
-from gradten._spec.spec import UNCHECKED, Spec
+from gradten._spec.spec import UNCHECKED, Spec, join
 from gradten._spec.unify import devices_clash
 from gradten.errors import DeviceError, DTypeError, GradientError
 
@@ -170,7 +170,8 @@ def _train(run: Run, module: Instance, mode: object = True) -> object:
     for each in walk.modules():
         # Only a class of the project reads the flag.
         if not each.cls.dotted_name or each is module:
-            run.heap.set(each, "training", kinds.undecided() if overrides else flag)
+            is_sure = not overrides and containers.OTHERS not in module.fields
+            run.heap.set(each, "training", flag if is_sure else kinds.undecided())
     return module
 
 
@@ -202,6 +203,7 @@ def _to(run: Run, module: Instance, /, *targets: object, **named: object) -> obj
             )
         if own.role:
             if new != own.made_spec:
+                new = join([new, own.made_spec]) if containers.OTHERS in module.fields else new
                 each.become(run, own.copy(new))
         elif path and own.recorded is False and not own.is_joined and not own.has_unknown_parents:
             _refuse_left_behind(run, path, own.made_spec, new)

@@ -196,9 +196,7 @@ def _from_data(call: Application) -> object:
         return call.apply()
     leaves: list[object] = []
     shape = _nested_shape(run, data, leaves)
-    others = [getattr(x, "other_dtypes", ()) for x in leaves if not integers.is_int(x)]
-    if others and all("int64" in each for each in others):
-        _allow_dtypes(call, ("int64",))
+    _allow_ints(call, leaves)
     is_listed = all(isinstance(item, Axis) and isinstance(item.size, int) for item in shape)
     count = sizes.product(getattr(item, "size", None) for item in shape)
     is_spelled_out = len(leaves) == count or (not is_listed and _is_written_out(run, data))
@@ -215,10 +213,16 @@ def _from_data(call: Application) -> object:
     return silenced() if accepted is None else call.values_of(accepted.result)
 
 
-def _full(call: Application) -> object:
-    if "int64" in getattr(call.values.get("fill_value"), "other_dtypes", ()):
-        _allow_dtypes(call, ("int64",))
+def _from_numbers(call: Application) -> object:
+    names = ("fill_value", "start", "end", "step")
+    _allow_ints(call, [call.values[name] for name in names if call.values.get(name) is not None])
     return call.apply()
+
+
+def _allow_ints(call: Application, numbers: list[object]) -> None:
+    others = [getattr(x, "other_dtypes", ()) for x in numbers if not integers.is_int(x)]
+    if others and all("int64" in each for each in others):
+        _allow_dtypes(call, ("int64",))
 
 
 def _allow_dtypes(call: Application, others: Collection[str]) -> None:
@@ -365,7 +369,7 @@ _SPECIAL: dict[str, Callable[[Application], object]] = {
     **dict.fromkeys(("cat", "stack", "pad_sequence"), _join_tensors),
     **dict.fromkeys(("unbind", "split"), _cut),
     **dict.fromkeys(("tensor", "as_tensor", "new_tensor"), _from_data),
-    "full": _full,
+    **dict.fromkeys(("full", "arange"), _from_numbers),
     **dict.fromkeys(_RESHAPING, _reshape),
     **dict.fromkeys(("parameter", "buffer"), _mark),
     **dict.fromkeys(("allclose", "equal"), _giving(lambda: Opaque(bool))),

@@ -12,7 +12,15 @@ from gradten._checker.heap import MISSING
 from gradten._checker.libraries.arrays import Array
 from gradten._checker.libraries.contextlib_ import Body, Manager
 from gradten._checker.libraries.table import model
-from gradten._checker.libraries.tensors import api, declared, gradients, kinds, modules, operations
+from gradten._checker.libraries.tensors import (
+    api,
+    declared,
+    gradients,
+    kinds,
+    modules,
+    operations,
+    writes,
+)
 from gradten._checker.libraries.tensors.applying import Application, Literally, spec_of_array
 from gradten._checker.libraries.tensors.tensor import Tensor
 from gradten._checker.run import Run
@@ -237,7 +245,19 @@ def _step(run: Run, own: object, /, closure: object = None, *, max_norm: object 
     return None if closure is None else calls.call(run, closure)
 
 
+def _parameter_groups(run: Run, own: object) -> object:
+    """The program may unfreeze a parameter that it finds in a group."""
+    parameters = run.heap.get(own, _PARAMETERS) if isinstance(own, Instance) else ()
+    for each in sequences.leaves(parameters):
+        if isinstance(each, Tensor) and each.now(run).recorded is False:
+            writes.switch_recording(run, each, None)
+    return Opaque()
+
+
 def make_optimizer_class(run: Run, name: str) -> Class:
+    groups = functions.Descriptor("property", functions.Native(name, _parameter_groups))
     return declared.make_class(
-        run, name, {"__init__": partial(_new_optimizer, name), "step": _step}
+        run,
+        name,
+        {"__init__": partial(_new_optimizer, name), "step": _step, "param_groups": groups},
     )
