@@ -126,8 +126,8 @@ class List(Changeable):
             return items
         if last.count not in run.state(_ragged):
             return items
-        bounds = map(integers.as_bound, integers.interval(run, last.count))
-        return (*items[:-1], replace(last, count=integers.some_int(run, *bounds)))
+        low, high = map(integers.as_bound, integers.interval(run, last.count))
+        return (*items[:-1], replace(last, count=integers.some_int(run, low, high)))
 
     def length(self, run: Run) -> Size:
         return sequences.length(self.items(run))

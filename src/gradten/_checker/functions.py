@@ -80,7 +80,7 @@ class Function(Stored):
     def _callees(self, run: Run) -> Iterator[object]:
         """The project's functions and methods that the body calls by the names of outer scopes."""
         body = body_of(self.node)
-        for callee in body.calls:
+        for callee in (call.func for call in body.calls):
             method = getattr(callee, "attr", "")
             if method == "backward":
                 table.hooks.use_unknown(run, Opaque(), method)

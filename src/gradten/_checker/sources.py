@@ -152,8 +152,9 @@ class Body:
     nonlocals: set[str] = field(default_factory=set)
     outer_changes: set[str] = field(default_factory=set)
     """The variables of outer scopes that the code assigns, or changes in place."""
-    calls: list[ast.expr] = field(default_factory=list)
-    """What the code calls."""
+    calls: list[ast.Call] = field(default_factory=list)
+    local_changes: set[str] = field(default_factory=set)
+    """The local variables, parameters among them, whose values the code changes in place."""
     is_generator: bool = False
 
 
@@ -170,7 +171,9 @@ def _read_body(owner: ast.AST) -> Body:
     body, changed = Body(), set()
     for node in _own_nodes(owner):
         if type(node) is ast.Call:
-            body.calls.append(node.func)
+            body.calls.append(node)
+            if getattr(node.func, "id", "") == "setattr" and node.args:
+                changed.add(_root_name(node.args[0]) or "")
         if _is_inert(node):
             continue
         if isinstance(node, ast.Global):
@@ -190,7 +193,8 @@ def _read_body(owner: ast.AST) -> Body:
     for name in body.globals | body.nonlocals:
         if body.bindings.pop(name, 0):
             changed.add(name)
-    body.outer_changes = changed - set(body.bindings)
+    body.local_changes = changed & set(body.bindings)
+    body.outer_changes = changed - body.local_changes - {""}
     return body
 
 
@@ -259,6 +263,11 @@ def _root_name(node: ast.AST | None) -> str | None:
     while isinstance(node, ast.Attribute | ast.Subscript):
         node = node.value
     return node.id if isinstance(node, ast.Name) else None
+
+
+def assigned_attributes(node: FunctionNode) -> set[str]:
+    parts = (each for each in _own_nodes(node) if isinstance(each, ast.Attribute))
+    return {each.attr for each in parts if isinstance(each.ctx, ast.Store)}
 
 
 def may_return_true(node: FunctionNode) -> bool:

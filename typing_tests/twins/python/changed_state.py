@@ -31,6 +31,13 @@ def many_lists():
     gt.zeros(2 if len(buckets[5]) == len(buckets[6]) else 3) + gt.zeros(3)
 
 
+def shrinking_pool():
+    pool, labelled = list(range(100)), []
+    for _ in range(20):
+        labelled += [pool[i] for i in gt.randn(len(pool)).topk(2, dim=0).indices.tolist()]
+        pool = [each for each in pool if each not in labelled]
+
+
 def mixed_numbers():
     number = 0 if random.random() < 2 else 0.5
     whole = gt.tensor([1])
@@ -192,6 +199,7 @@ def entered_by_hand():
 
 many_objects()
 many_lists()
+shrinking_pool()
 mixed_numbers()
 late_callback()
 restored()

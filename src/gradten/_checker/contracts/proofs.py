@@ -35,7 +35,7 @@ from gradten._checker.libraries import table
 from gradten._checker.libraries.tensors.tensor import Tensor
 from gradten._checker.run import Frame, Guard, Run, Site, Stop
 from gradten._checker.scopes import Scope
-from gradten._checker.sources import Source, body_of, is_stub
+from gradten._checker.sources import Source, assigned_attributes, body_of, is_stub
 from gradten._checker.values import MORE_KEYWORDS, Many, OneOf, Opaque, Stored
 from gradten._spec import dtypes
 from gradten._spec.grammar import too_large
@@ -72,6 +72,9 @@ def prove_file(run: Run, source: Source, scope: Scope, declared: bool) -> None:
         patching.forget_all_patched(run, scope)
         known = run.state(statements.definitions).values()
         pending = [function for function in known if function.source is source]
+        for function in pending:
+            if function.node not in run.state(calls.reached):
+                escaping.escape(run, tuple(_globals_changed_by_callees(run, function)))
         pending = [function for function in pending if _is_declared(run, function) == declared]
         _prove_all(run, [function for function in pending if not function.scope.parent])
         done = run.state(_proved)
@@ -348,8 +351,18 @@ def make_instance(
         except Stop:
             run.heap.set(instance, classes.OPEN, True)
     instance.may_be_subclass = True
+    _forget_overridden(run, instance)
     loosen(run, instance)
     return instance
+
+
+def _forget_overridden(run: Run, instance: classes.Instance) -> None:
+    """Forget the attributes that the constructor of a subclass assigns anew."""
+    for cls in instance.cls.subclasses:
+        if isinstance(constructor := cls.fields.get("__init__"), functions.Function):
+            for name in assigned_attributes(constructor.node) & instance.attributes(run).keys():
+                unknown = declarations.unknown_attribute(run, instance, name, _REASSIGNED)
+                run.heap.set(instance, name, unknown)
 
 
 @contextmanager
@@ -373,6 +386,21 @@ def _forget_unstable(run: Run, source: Source, scope: Scope) -> None:
         ):
             run.heap.set(scope, name, Opaque(label=name, why=_REASSIGNED))
     loosen(run, tuple(scope.variables().values()))
+
+
+def _globals_changed_by_callees(run: Run, function: functions.Function) -> Iterator[object]:
+    """The global objects that a function hands to `setattr`, or to a function that changes them."""
+    body, scope = body_of(function.node), function.scope
+    for call in body.calls:
+        name = getattr(call.func, "id", "")
+        callee = scope.load(run, name)
+        changes = [name == "setattr"]
+        if isinstance(callee, functions.Function):
+            changed = body_of(callee.node).local_changes
+            changes = [each.arg in changed for each in functions.parameters_of(callee.node.args)]
+        for argument, is_changed in zip(call.args, changes, strict=False):
+            if is_changed and isinstance(argument, ast.Name) and argument.id not in body.bindings:
+                yield scope.load(run, argument.id)
 
 
 def loosen(run: Run, value: object) -> None:

@@ -55,7 +55,8 @@ def _len(run: Run, value: object) -> object:
         size = value.length(run)
         if size is None and not (value.is_modelled or type(value) is containers.Iterator):
             size = integers.some_int(run)
-    if size is None:
+    # The sum of many counts may be too large to keep.
+    if size is None and not isinstance(value, tuple | containers.List | containers.Dict):
         message = f'"{expressions.describe(run, value)}" has no len()'
         run.refuse_if_certain("arg-type", message, "TypeError")
     return integers.known_or_some(run, size)
