@@ -220,7 +220,8 @@ def _is_inert(node: ast.AST) -> bool:
 def _children(node: ast.AST) -> list[ast.AST]:
     """As `ast.iter_child_nodes`, but faster, and without the markers for loads and operators."""
     found: list[ast.AST] = []
-    for name in _fields_with_nodes(type(node)):
+    kind: type = type(node)
+    for name in _fields_with_nodes(kind):
         value = getattr(node, name, None)
         if type(value) is list:
             found += [item for item in value if isinstance(item, ast.AST)]
