@@ -8,9 +8,10 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 
 .PHONY: test conformance package mypy-range real-cupy lint workflow signatures bench gpu docs demo
+.PHONY: neovim vsix
 
 test: $(VENV)/.dev
-	$(PYTEST) --ignore tests/conformance --ignore tests/package $(ARGS)
+	$(PYTEST) --ignore tests/conformance --ignore tests/package --ignore tests/neovim $(ARGS)
 
 conformance: $(VENV)/.torch
 	$(PYTEST) tests/conformance $(ARGS)
@@ -57,6 +58,23 @@ workflow: | $(ACTIONLINT)
 .venv-actionlint/bin/actionlint:
 	@command -v micromamba >/dev/null || { echo "Install actionlint or micromamba first."; exit 1; }
 	micromamba create --quiet --yes --prefix $(abspath .venv-actionlint) --channel conda-forge actionlint
+
+# Drives the language server from a headless Neovim. The recipe in the docs needs 0.11 or later.
+NVIM_PROGRAM ?= .venv-neovim/bin/nvim
+
+neovim: $(VENV)/.dev | $(NVIM_PROGRAM)
+	PATH="$(abspath $(BIN)):$(abspath $(dir $(NVIM_PROGRAM))):$$PATH" \
+		$(BIN)/python -m pytest -q tests/neovim $(ARGS)
+
+.venv-neovim/bin/nvim:
+	@command -v micromamba >/dev/null || { echo "Install micromamba, or set NVIM_PROGRAM."; exit 1; }
+	micromamba create --quiet --yes --prefix $(abspath .venv-neovim) --channel conda-forge 'nvim>=0.11'
+
+# The extension for VS Code, as build/gradten.vsix. It needs Node.js 20 or later, with npm.
+vsix:
+	rm -rf build/vscode && mkdir -p build && cp -R editors/vscode build/vscode
+	cd build/vscode && npm install --ignore-scripts --no-audit --no-fund --loglevel error
+	cd build/vscode && npx --no vsce package --skip-license --allow-missing-repository --out ../gradten.vsix
 
 # Rewrites the snapshot of public signatures, which `make test` compares with the package.
 signatures: $(VENV)/.dev

@@ -41,6 +41,7 @@ nav:
   - Start:
       - tour.md
       - pytorch.md
+      - editors.md
       - setup.md
       - notebooks.md
       - tutorials/spirals.md
