@@ -88,7 +88,7 @@ critic{0} = train{0}(batch=2 + {0}, steps=100)
 Comparison = tuple[str, float, float, float]
 
 
-def _time(checker: str, program: Path) -> float:
+def time_check(checker: str, program: Path) -> float:
     command = shutil.which(checker, path=sysconfig.get_path("scripts"))
     if command is None:
         sys.exit(f"{checker} is not installed; it comes with gradten[conformance]")
@@ -108,11 +108,11 @@ def _time(checker: str, program: Path) -> float:
 
 
 def _fastest(*checks: tuple[str, Path]) -> list[float]:
-    rounds = [[_time(*check) for check in checks] for _ in range(RUNS)]
+    rounds = [[time_check(*check) for check in checks] for _ in range(RUNS)]
     return [min(times) for times in zip(*rounds, strict=True)]
 
 
-def _write_program(folder: Path, text: str) -> Path:
+def write_program(folder: Path, text: str) -> Path:
     """With the modules that the examples share, and with the settings that make pyrefly check."""
     folder.mkdir()
     for shared in ("text.py", "training.py"):
@@ -122,15 +122,15 @@ def _write_program(folder: Path, text: str) -> Path:
     return folder / "program.py"
 
 
-def _models(lines: int) -> str:
+def make_models(lines: int) -> str:
     return HEADER + "".join(map(MODELS.format, range(-(-lines // MODELS.count("\n")))))
 
 
 def checking(folder: Path) -> Iterator[Comparison]:
-    programs = {"three small models": _models(140)}
+    programs = {"three small models": make_models(140)}
     programs |= {name: (EXAMPLES / name).read_text("utf-8") for name in ("convnet.py", "gpt.py")}
     for label, text in programs.items():
-        program = _write_program(folder / label, text)
+        program = write_program(folder / label, text)
         ours, theirs = _fastest(("gradten", program), ("pyrefly", program))
         yield f"{label}, {len(text.splitlines())} lines, and pyrefly", ours, theirs, 1
 
@@ -139,12 +139,12 @@ def checking(folder: Path) -> Iterator[Comparison]:
     uses = (
         "from transformers import AutoTokenizer\ntokenizer = AutoTokenizer.from_pretrained('a')\n"
     )
-    importing = _write_program(folder / "importing", _models(140) + uses)
-    plain = _write_program(folder / "plain", _models(140))
+    importing = write_program(folder / "importing", make_models(140) + uses)
+    plain = write_program(folder / "plain", make_models(140))
     ours, theirs = _fastest(("gradten", importing), ("gradten", plain))
     yield "with an import of transformers, and without", ours, theirs, NOISE
 
-    large, small = (_write_program(folder / str(n), _models(n)) for n in (LINES, LINES // 10))
+    large, small = (write_program(folder / str(n), make_models(n)) for n in (LINES, LINES // 10))
     ours, theirs = _fastest(("gradten", large), ("gradten", small))
     yield f"{LINES:,} lines, and the time allowed", ours, SECONDS, 1
     yield f"{LINES:,} lines, and {LINES // 10:,}", ours, theirs, 11
