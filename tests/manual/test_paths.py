@@ -9,7 +9,8 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-FOLDERS = "benchmarks", "docs", "examples", "manual", "src", "stubs", "tests", "typing_tests"
+FOLDERS = ["benchmarks", "docs", "editors", "examples", "manual", "src", "stubs"]
+FOLDERS += ["tests", "typing_tests"]
 
 # These stand for the reader's own files, or for a path that the reader fills in.
 EXAMPLES = re.compile(r"(my_\w+|model|train)\.py|notes\.txt|notebooks/|build/.*|.*FAMILY/FILE\.py")
