@@ -51,6 +51,7 @@ nav:
       - training.md
       - checkpoints.md
       - writes.md
+      - annotate.md
       - debugging.md
       - display.md
       - compile.md

@@ -19,6 +19,7 @@ from gradten._checker.libraries import table
 from gradten._checker.run import Run
 from gradten._checker.values import OneOf, Opaque, Value, silenced
 from gradten._spec.sizes import Poly
+from gradten._spec.traced import type_of
 
 _PYTHON_TYPES = {
     f"{kind.__module__}.{kind.__name__}": kind
@@ -37,7 +38,7 @@ def find(run: Run, value: object, name: str) -> object:
         return opaques.attribute(run, Opaque(float if isinstance(value, float) else int), name)
     if not hasattr(value, name):
         return MISSING
-    kind = tuple if isinstance(value, tuple) else type(value)
+    kind = tuple if isinstance(value, tuple) else type_of(value)
     return _method(run, value, (f"builtins.{kind.__name__}",), name)
 
 

@@ -118,17 +118,24 @@ def call_function(
         _refuse_binding(run, function, str(error))
         return silenced()
     bound = {**function.defaults, **given}
+    if run.recorder:
+        run.recorder.note_arguments(function, bound)
     if (why := _reason_not_to_follow(run, function, receiver)) is not None:
         return _skip(run, function, bound, why)
     if not run.modes.get("option"):
         run.state(reached).add(function.node)
     if body_of(function.node).is_generator:
+        if run.recorder:
+            run.recorder.record(function, bound, Opaque)
         entry = contracts.signatures.enter(run, function, bound)
         return generators.Generator(run, function, bound, entry) if entry else silenced()
     follow = partial(_follow, run, function, bound)
     if isinstance(function.node, ast.AsyncFunctionDef):
         return generators.Coroutine(follow())
-    result = memo.remembered(run, function, arguments, keywords, follow)
+    if run.recorder:
+        result = run.recorder.record(function, bound, follow)
+    else:
+        result = memo.remembered(run, function, arguments, keywords, follow)
     return memo.cached(run, function, bound, result) if function.is_cached else result
 
 

@@ -44,6 +44,7 @@ from gradten._checker.values import (
     silenced,
 )
 from gradten._spec.sizes import Poly
+from gradten._spec.traced import type_of
 
 OPERATORS: dict[type[ast.AST], str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Mod: "mod"},
@@ -61,7 +62,7 @@ def evaluate(run: Run, node: ast.expr) -> object:
     value = _EVALUATORS.get(type(node), _unknown)(run, node)
     if run.focus:
         listing.note_expression(run, node, value)
-    return value
+    return value if run.recorder is None else run.recorder.trace(node, value)
 
 
 def describe(run: Run, value: object) -> str:
@@ -76,7 +77,9 @@ def describe(run: Run, value: object) -> str:
         return f"tuple[{', '.join(shown)}]" if len(value) <= 8 else "tuple"
     if isinstance(value, Value):
         return value.describe(run)
-    return "None" if value is None else "int" if isinstance(value, Poly) else type(value).__name__
+    return (
+        "None" if value is None else "int" if isinstance(value, Poly) else type_of(value).__name__
+    )
 
 
 def items_of(run: Run, value: object) -> Items:

@@ -55,7 +55,7 @@ def known_or_some(run: Run, size: Size, low: Size = 0) -> int | Poly:
 def as_size(run: Run, value: object) -> Size:
     """The int that `value` is, or is if it is an int at all. Anything else gives `None`."""
     if isinstance(value, int):
-        return int(value)
+        return int(value) if isinstance(value, bool) else value
     if isinstance(value, Opaque):
         if value.size is None and value.kind in (None, int, bool):
             value.size = some_int(run, *value.bounds, value.label)

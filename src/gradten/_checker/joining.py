@@ -23,6 +23,7 @@ from gradten._checker.values import (
 from gradten._spec import sizes
 from gradten._spec.sizes import Poly, Size, Var, variable
 from gradten._spec.spec import ANY_NAME, ANY_SHAPE, Axis, Dims, Group, Item
+from gradten._spec.traced import type_of
 
 MAX_OPTIONS = 8
 _KINDS = {bool: bool, int: int, Poly: int, float: float, str: str}
@@ -70,7 +71,7 @@ class Joiner:
         if isinstance(a, tuple) and isinstance(b, tuple):
             is_apart = len(a) != len(b) and sequences.is_exact(a) and sequences.is_exact(b)
             return NotImplemented if is_apart and self.keeps_options else self.join_items(a, b)
-        if type(a) is type(b) and not isinstance(a, Value) and a == b:
+        if type_of(a) is type_of(b) and not isinstance(a, Value) and a == b:
             return a
         if _is_shared(a) or _is_shared(b):
             return self._absorb(a, b)
@@ -293,7 +294,7 @@ def joined_variables(run: Run) -> set[Var]:
 
 
 def _kind(value: object) -> type | None:
-    return value.kind if isinstance(value, Opaque) else _KINDS.get(type(value))
+    return value.kind if isinstance(value, Opaque) else _KINDS.get(type_of(value))
 
 
 def _is_shared(value: object) -> bool:

@@ -21,6 +21,7 @@ from gradten._checker.run import Run
 from gradten._checker.values import OneOf, Opaque, Slice, Value, other_dtypes_of, silenced
 from gradten._spec import sizes
 from gradten._spec.sizes import Poly
+from gradten._spec.traced import type_of
 
 SYMBOLS = {
     **{"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%"},
@@ -62,7 +63,7 @@ def binary(run: Run, operator: str, a: object, b: object) -> object:
 
 
 def _kind(value: object) -> type | None:
-    return value.kind if isinstance(value, Opaque) else type(value)
+    return value.kind if isinstance(value, Opaque) else type_of(value)
 
 
 def _on_builtins(run: Run, operator: str, a: object, b: object) -> object:

@@ -21,6 +21,9 @@ REVEALED = "reveal"
 NOTE = "note"
 """The code of any other message that is no error."""
 
+DOUBT = "this fails for some of the values that may reach it: "
+"""How `--strict` introduces a refusal that is not sure."""
+
 _MAX_CALLS = 6
 _MAX_SHOWN = 3
 
@@ -156,7 +159,7 @@ def _as_doubt(problem: Problem) -> Problem:
         return problem
     message = problem.message
     if problem.code != "tensor-unchecked":
-        message = f"this fails for some of the values that may reach it: {message}"
+        message = DOUBT + message
     return replace(problem, code="tensor-unchecked", message=message, is_sure=True)
 
 

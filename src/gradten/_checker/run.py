@@ -19,6 +19,7 @@ from gradten._spec.sizes import Size, Var
 if TYPE_CHECKING:
     from gradten._checker.contracts.signatures import Entry
     from gradten._checker.functions import Function
+    from gradten._checker.provenance import Recorder
     from gradten._checker.scopes import Scope
 
 _T = TypeVar("_T")
@@ -173,6 +174,8 @@ class Run:
         self.takes_defaults = True
         """Whether a flag or a string from the command line has its default value."""
         self.took_defaults = False
+        self.recorder: Recorder | None = None
+        """What follows the origin of each size, for `gradten annotate`."""
         self._state: dict[Callable[[Run], object], object] = {}
 
     def state(self, make: Callable[[Run], _T]) -> _T:

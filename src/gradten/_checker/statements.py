@@ -75,6 +75,8 @@ def assign(run: Run, target: ast.expr, value: object) -> None:
     if isinstance(target, ast.Name):
         scope = run.frame.scope
         scope.store(run, target.id, value)
+        if run.recorder:
+            run.recorder.note_name(target.id, value)
         if scope.has_aliases:
             aliases.forget(run, target.id)
         if isinstance(value, Value):

@@ -17,6 +17,7 @@ from gradten._checker.values import (
     Value,
 )
 from gradten._spec.sizes import Poly
+from gradten._spec.traced import type_of
 
 if TYPE_CHECKING:
     pass
@@ -69,4 +70,4 @@ def _type_names(value: object) -> tuple[str, ...]:
         truth = ("builtins.bool",) * isinstance(value, bool)
         return (*truth, "builtins.int", "numbers.Integral", "numbers.Real", "numbers.Number")
     numeric = ("numbers.Real", "numbers.Number") * isinstance(value, float)
-    return (f"builtins.{type(value).__name__}", *numeric)
+    return (f"builtins.{type_of(value).__name__}", *numeric)

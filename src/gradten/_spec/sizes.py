@@ -85,6 +85,9 @@ MAY_EQUAL: ContextVar[Callable[[int | Poly, int | Poly], bool]] = ContextVar(
 )
 """Whether an opaque size may equal another. The checker sets this, since it knows their bounds."""
 
+MAY_AGREE: ContextVar[Callable[[Size, Size], bool] | None] = ContextVar("MAY_AGREE", default=None)
+"""Can overrule `agree`. By that, `gradten annotate` finds which sizes a rule needs to be equal."""
+
 
 def variable(atom: Atom) -> Poly:
     """The size that is just `atom`."""
@@ -204,16 +207,21 @@ def product(sizes: Iterable[Size]) -> Size:
     return reduce(multiply, sizes, start)
 
 
-@lru_cache(1024, typed=True)
 def floor_divide(a: Size, b: Size) -> Size:
     """`a // b`. Whatever `b` divides exactly is moved out of the quotient."""
     if a is None or b is None or b == 0:
         return None
     if isinstance(a, int) and isinstance(b, int):
         return a // b
+    return divide_symbolically(a, b)
+
+
+@lru_cache(1024, typed=True)
+def divide_symbolically(a: int | Poly, b: int | Poly) -> Size:
+    """`a // b`, where one size at least is no number."""
     if a == b:
         return 1
-    a, b = _cancel_common_factor(a, b)
+    a, b = cancel_common_factor(a, b)
     (factors, scale), *others = terms_of(b)
     whole: list[tuple[Monomial, int]] = []
     rest: list[tuple[Monomial, int]] = []
@@ -234,7 +242,7 @@ def floor_divide(a: Size, b: Size) -> Size:
     return _normal([*whole, ((Quotient(remainder, b),), 1)])
 
 
-def _cancel_common_factor(a: int | Poly, b: int | Poly) -> tuple[int | Poly, int | Poly]:
+def cancel_common_factor(a: int | Poly, b: int | Poly) -> tuple[int | Poly, int | Poly]:
     """Both sizes, divided by the factor that all their terms share."""
     terms = [*terms_of(a), *terms_of(b)]
     number = gcd(*(coefficient for _, coefficient in terms))
@@ -352,6 +360,10 @@ def agree(a: Size, b: Size) -> bool:
     is a multiple of what divides it, so `heads * (width // heads)` agrees with `width`. A `min` or
     `max` may be any of its operands, so `min(n, limit)` agrees with `n` and with `limit`.
     """
+    return _agree(a, b) and ((veto := MAY_AGREE.get()) is None or veto(a, b))
+
+
+def _agree(a: Size, b: Size) -> bool:
     if a is None or b is None or a == b or may_be_one(a) or may_be_one(b):
         return True
     if isinstance(a, int) and isinstance(b, int):
@@ -364,7 +376,7 @@ def agree(a: Size, b: Size) -> bool:
             return True
         for operands in itertools.product(*(atom.operands for atom in extrema)):
             chosen: dict[Extremum, Size] = dict(zip(extrema, operands, strict=True))
-            if agree(_rebuild(a, variable, chosen), _rebuild(b, variable, chosen)):
+            if _agree(_rebuild(a, variable, chosen), _rebuild(b, variable, chosen)):
                 return True
         return False
     return any(isinstance(atom, Quotient) for atom in atoms) and _exact(a) == _exact(b)

@@ -41,6 +41,7 @@ from gradten._checker.values import (
     one_of,
 )
 from gradten._spec.sizes import Poly
+from gradten._spec.traced import type_of
 
 _PARSER = "argparse.ArgumentParser"
 _WHY = "it comes from the command line"
@@ -267,7 +268,7 @@ def _is_numeric(run: Run, value: object) -> bool:
     if isinstance(value, tuple | containers.List):
         items = expressions.items_of(run, value)
         return bool(items) and all(_is_numeric(run, item) for item in items)
-    return type(value) in (int, float, Poly)
+    return type_of(value) in (int, float, Poly)
 
 
 def _usual_value(run: Run, option: _Option) -> object:
@@ -289,7 +290,7 @@ def _default_or_any(run: Run, option: _Option) -> object:
     if option.is_required:
         return given
     default = _default(run, option)
-    if isinstance(given, Opaque) and given.kind in (type(default), None):
+    if isinstance(given, Opaque) and given.kind in (type_of(default), None):
         return given
     if isinstance(given, containers.List) and isinstance(default, tuple | containers.List):
         return given

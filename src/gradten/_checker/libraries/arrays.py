@@ -15,6 +15,7 @@ from gradten._checker.run import Run, Site
 from gradten._checker.values import Condition, Items, OneOf, Opaque, ShapeTuple, Stored
 from gradten._spec.sizes import Poly, Size, Var, is_opaque, show_size
 from gradten._spec.spec import Axis, Dims
+from gradten._spec.traced import type_of
 
 if TYPE_CHECKING:
     from gradten._checker.joining import Joiner
@@ -307,7 +308,7 @@ class Scalar(Opaque):
 
 
 def _is_number(value: object) -> bool:
-    kind = value.kind if isinstance(value, Opaque) else type(value)
+    kind = value.kind if isinstance(value, Opaque) else type_of(value)
     return kind in (bool, int, float, Poly)
 
 

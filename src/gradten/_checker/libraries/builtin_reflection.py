@@ -29,6 +29,7 @@ from gradten._checker.values import (
     options_of,
 )
 from gradten._spec.sizes import Poly
+from gradten._spec.traced import type_of
 
 
 @model("builtins.isinstance", takes_options=True)
@@ -55,7 +56,7 @@ def _callable(run: Run, value: object) -> object:
 def _type(run: Run, value: object) -> object:
     if isinstance(value, classes.Instance):
         return value.attribute(run, "__class__")
-    kind = int if isinstance(value, Poly) else tuple if isinstance(value, tuple) else type(value)
+    kind = int if isinstance(value, Poly) else tuple if isinstance(value, tuple) else type_of(value)
     name = {containers.List: "list", containers.Dict: "dict"}.get(kind, kind.__name__)
     found = MISSING if isinstance(value, Opaque) else table.lookup(run, f"builtins.{name}")
     if found is MISSING:

@@ -59,6 +59,10 @@ def _run(options: argparse.Namespace) -> int:
         from gradten._frontends.cli.showing import show_file
 
         return show_file(options.file)
+    if options.command == "annotate":
+        from gradten._frontends.cli.annotating import annotate
+
+        return annotate(options)
     if options.watch:
         from gradten._frontends.cli.watching import watch
 
@@ -87,6 +91,8 @@ def _read_options(arguments: Sequence[str] | None) -> argparse.Namespace:
         parser.error(f"unexpected {rest[0]!r}; show takes one file, and no options for mypy")
     if options.command == "lsp" and rest:
         parser.error(f"unexpected {rest[0]!r}; lsp takes no paths, and no options for mypy")
+    if options.command == "annotate" and rest:
+        parser.error(f"{rest[0]} is no option of gradten annotate")
     if options.command == "check":
         options.strict |= _STRICT_CODE in options.enable_error_code
         others = [code for code in options.enable_error_code if code != _STRICT_CODE]
@@ -133,7 +139,13 @@ def _make_parser() -> argparse.ArgumentParser:
     lsp = commands.add_parser("lsp", allow_abbrev=False, help="serve an editor, over stdio")
     # Many editors pass this option to every language server.
     lsp.add_argument("--stdio", action="store_true", help=argparse.SUPPRESS)
-    for command in (check, show, lsp):
+    annotate = commands.add_parser(
+        "annotate", allow_abbrev=False, help="infer shape strings for signatures, as a diff"
+    )
+    annotate.add_argument("paths", nargs="+", metavar="PATH")
+    annotate.add_argument("--write", action="store_true", help="change the files")
+    _add_list(annotate, "--exclude", "REGEX", "skip the matching paths within folders")
+    for command in (check, annotate, show, lsp):
         _add_list(command, "--rules", "MODULE", "import the rules of your own operations")
     return parser
 

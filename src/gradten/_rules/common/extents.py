@@ -79,7 +79,11 @@ def slice_size(part: Slice, axis: Axis) -> Size:
         and isinstance(part.start, int | None)
         and isinstance(part.stop, int | None)
     ):
-        return len(range(size)[part.start : part.stop : step])
+        if step < 0:
+            return len(range(size)[part.start : part.stop : step])
+        # Unlike `range`, arithmetic keeps the formula of a traced int.
+        span = _clamp(part.stop, size, size) - _clamp(part.start, 0, size)
+        return max(0, (span + step - 1) // step)
     if from_end(step) is not False:
         is_whole = part.start is None and part.stop is None
         return _count_steps(size, -step) if is_whole and isinstance(step, int) else None
@@ -88,6 +92,12 @@ def slice_size(part: Slice, axis: Axis) -> Size:
     if from_end(start):
         first = _at_least_zero(first)
     return _count_steps(_length(first, last, size), step)
+
+
+def _clamp(bound: int | None, default: int, size: int) -> int:
+    if bound is None:
+        return default
+    return max(size + bound, 0) if bound < 0 else min(bound, size)
 
 
 def _length(first: Size, last: Size, size: Size) -> Size:

@@ -11,6 +11,7 @@ from gradten._spec.kinds import Device, parse_device
 from gradten._spec.printing import did_you_mean, show_dtype
 from gradten._spec.sizes import Poly, Size
 from gradten._spec.spec import Group
+from gradten._spec.traced import type_of
 from gradten.errors import ArgumentError, DTypeError, ShapeError
 
 
@@ -72,7 +73,7 @@ def number_type(value: object) -> type | None:
     """`bool`, `int` or `float` for a Python number, known or not; else `None`."""
     if isinstance(value, Poly):
         return int
-    kind = value.type if isinstance(value, Unknown) else type(value)
+    kind = value.type if isinstance(value, Unknown) else type_of(value)
     return kind if kind in (bool, int, float) else None
 
 
@@ -93,7 +94,7 @@ def check_fits(value: object, allowed: DTypes) -> DTypes:
         )
     if not isinstance(value, int):
         return allowed
-    if any(d in dtypes.FLOATS or value in dtypes.integer_range(d) for d in allowed):
+    if any(d in dtypes.FLOATS or int(value) in dtypes.integer_range(d) for d in allowed):
         return allowed
     raise DTypeError(f"{value} does not fit {show_dtype(allowed)}")
 
@@ -104,7 +105,7 @@ def as_size(value: object) -> Size:
         return value
     if isinstance(value, Unknown) and value.type is not bool:
         return None
-    if type(value) is not int:
+    if type_of(value) is not int:
         shown = "a bool" if number_type(value) is bool else repr(value)
         raise ShapeError(f"a size must be an int, got {shown}")
     if value < 0:

@@ -20,6 +20,7 @@ from gradten._spec import dtypes, sizes
 from gradten._spec.printing import show_shape
 from gradten._spec.sizes import Poly, Size
 from gradten._spec.spec import ANY_AXIS, ANY_SHAPE, UNCHECKED, Axis, Spec, join
+from gradten._spec.traced import type_of
 from gradten.errors import ArgumentError, ShapeError
 
 
@@ -56,12 +57,13 @@ def _arange_length(start: object, end: object, step: object) -> Size:
         if (end - start) * step < 0:
             raise ArgumentError(f"a step of {step} does not lead from {start} to {end}")
         if all(isinstance(value, int) for value in (start, end, step)):
-            return int(-((start - end) // step))
+            count = -((start - end) // step)
+            return count if isinstance(count, int) else int(count)
         steps = (end - start) / step
         if steps - steps != 0:
             raise ArgumentError(f"the range from {start} to {end} by {step} is not finite")
         return int(-(-steps // 1))
-    if isinstance(start, int | Poly) and isinstance(end, int | Poly) and type(step) is int:
+    if isinstance(start, int | Poly) and isinstance(end, int | Poly) and type_of(step) is int:
         span = sizes.subtract(end, start) if step > 0 else sizes.subtract(start, end)
         return sizes.floor_divide(sizes.add(span, abs(step) - 1), abs(step))
     return None

@@ -161,6 +161,9 @@ class Application:
         key = self.rule, kinds, _typed(converted)
         known = run.state(_results)
         run.steps += budgets.CALL_STEPS
+        if run.recorder:
+            run.recorder.note_rule(self, lambda: self._check(converted, kinds))
+            known = {}  # An earlier result has equal sizes, but those have other formulas.
         if (accepted := known.get(key)) is None:
             run.steps += 2 * budgets.CALL_STEPS
             doubts = run.doubts
