@@ -7,9 +7,10 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TypeVar
 
-from gradten._checker import modules, report, statements
+from gradten._checker import integers, modules, report, statements
 from gradten._checker.contracts import proofs
 from gradten._checker.heap import Changes
 from gradten._checker.libraries import table
@@ -17,6 +18,7 @@ from gradten._checker.project import Project, has_main_block
 from gradten._checker.run import Frame, Guard, Run
 from gradten._checker.scopes import Scope
 from gradten._checker.sources import Source
+from gradten._spec.sizes import MAY_EQUAL
 
 _T = TypeVar("_T")
 _STACK_BYTES = 256 * 2**20
@@ -47,6 +49,7 @@ def analyse(
     def work() -> report.Report:
         run = Run(project, strict, lists_types)
         run.focus, run.cancel = focus, cancel
+        MAY_EQUAL.set(partial(integers.may_equal, run))  # This thread has a context of its own.
         ends = [_run_script(run, source, prepare) for source in sources]
         for declared in (True, False):
             for source, (scope, changes) in zip(sources, ends, strict=True):

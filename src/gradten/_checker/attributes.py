@@ -72,7 +72,9 @@ def load(run: Run, value: object, name: str) -> object:
     if isinstance(value, Value) and (remedy := value.remedy_for(run, name)):
         message += f"; {remedy}"
     is_nowhere = isinstance(value, Value) and value.is_complete(run, name)
-    if is_nowhere:
+    # A list that is used as a tensor was meant to be converted to one.
+    is_unconverted = isinstance(value, containers.List) and table.hooks.is_method(name)
+    if is_nowhere or is_unconverted:
         run.refuse("attr-defined", message, raises=("AttributeError",))
     else:
         calls.refuse_use(run, value, "attr-defined", message, "AttributeError")

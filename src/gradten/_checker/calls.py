@@ -8,6 +8,8 @@ from math import prod
 
 from gradten._checker import (
     budgets,
+    classes,
+    containers,
     contracts,
     escaping,
     expressions,
@@ -59,16 +61,18 @@ def call(
     return silenced()
 
 
-def refuse_use(run: Run, value: object, code: str, message: str, exception: str) -> None:
+def refuse_use(run: Run, value: object, code: str, message: str, *raises: str) -> None:
     """Refuse what cannot be done to a value of this type.
 
-    A tensor's type is reliable wherever tensor errors are. Other values, `None` above all, are
-    often tied to a condition in a way that the checker does not see.
+    The type of a tensor, of what holds one, and of an object of the project is reliable wherever
+    tensor errors are. Other values, `None` above all, are often tied to a condition in a way that
+    the checker does not see.
     """
-    if isinstance(value, Value) and value.is_library_value:
-        run.refuse(code, message, raises=(exception,))
+    is_object = isinstance(value, classes.Instance) and code != "attr-defined"
+    if is_object or containers.holds_tensors(run, value):
+        run.refuse(code, message, raises=raises)
     else:
-        run.refuse_if_certain(code, message, exception)
+        run.refuse_if_certain(code, message, *raises)
 
 
 def call_unknown(run: Run, arguments: Items, keywords: Keywords, why: str = "") -> Opaque:

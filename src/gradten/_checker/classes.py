@@ -239,6 +239,12 @@ class Instance(containers.Changeable):
     def is_complete(self, run: Run, name: str) -> bool:
         return not run.project.is_defined(name)
 
+    def lacks(self, run: Run, *methods: str) -> bool:
+        # The model of a library's class may leave special methods out.
+        is_whole = all(cls.dotted_name in ("", "gradten.nn.Module") for cls in self.cls.mro)
+        is_absent = all(self.cls.lookup(run, name) is MISSING for name in methods)
+        return is_whole and is_absent and not self.is_open(run)
+
     def remedy_for(self, run: Run, name: str) -> str | None:
         if isinstance(advice := self.call_hook(run, "<remedy>", name), str):
             return advice

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 from typing import ClassVar, cast
 
-from gradten._checker import comparisons, expressions, integers, joining, sequences
+from gradten._checker import calls, comparisons, expressions, integers, joining, sequences
 from gradten._checker.heap import ALIVE, MISSING, Changes, still_holds
 from gradten._checker.run import Run
 from gradten._checker.values import (
@@ -38,6 +38,15 @@ def is_key(value: object) -> bool:
     )
 
 
+def holds_tensors(run: Run, value: object, depth: int = 2) -> bool:
+    """Whether a value is a tensor, or is a list or a tuple with one among its upper levels."""
+    if isinstance(value, tuple | List):
+        items = value if isinstance(value, tuple) else value.get(run)
+        parts = (item.item if isinstance(item, Many) else item for item in items)
+        return depth > 0 and any(holds_tensors(run, part, depth - 1) for part in parts)
+    return isinstance(value, Value) and value.is_library_value
+
+
 def subscript_items(run: Run, items: Items, key: object, name: str) -> object:
     """An item of a sequence that is called `name`, or the `Items` of a slice."""
     if isinstance(key, Slice):
@@ -47,12 +56,14 @@ def subscript_items(run: Run, items: Items, key: object, name: str) -> object:
         if isinstance(key, str | float | tuple | None):
             shown = expressions.describe(run, key)
             message = f"{name} indices must be integers or slices, not {shown}"
-            run.refuse_if_certain("index", message, "TypeError")
+            calls.refuse_use(run, items, "index", message, "TypeError")
         return Opaque()
     item = sequences.at(run, items, index)
     if item is MISSING:
         message = f"{name} index {index} is out of range for length {sequences.length(items)}"
-        run.refuse_if_certain("index", message, "IndexError", "LookupError")
+        # A list's length may be tied to a condition, but a tuple's rarely is.
+        holder = items if name == "tuple" else None
+        calls.refuse_use(run, holder, "index", message, "IndexError", "LookupError")
         return silenced()
     return item
 

@@ -99,7 +99,7 @@ def items_of(run: Run, value: object) -> Items:
     if isinstance(value, Value) and not isinstance(value, Opaque):
         if (items := value.items(run)) is not None:
             return items
-        if not value.is_modelled:
+        if not value.lacks(run, "__iter__", "__getitem__", "__aiter__"):
             return sequences.unknown_items(run, calls.call_unknown(run, (value,), {}))
     message = f'"{describe(run, value)}" object is not iterable'
     calls.refuse_use(run, value, "misc", message, "TypeError")
@@ -388,12 +388,13 @@ def format_value(run: Run, value: object, spec: object) -> object:
         return str(value) if isinstance(value, int | str) else Opaque(str)
     is_numeric = isinstance(spec, str) and spec[-1] in "dfeg%"
     if isinstance(value, Value) and not isinstance(value, Opaque | OneOf):
-        is_refused = value.unary(run, "format") is NotImplemented and value.is_modelled
+        is_refused = value.unary(run, "format") is NotImplemented
+        is_refused = is_refused and value.lacks(run, "__format__")
     else:
         is_refused = value is None or isinstance(value, tuple | str)
     if is_numeric and is_refused:
         message = f'"{describe(run, value)}" cannot be formatted as a number, with "{spec}"'
-        run.refuse_if_certain("str-format", message, "TypeError", "ValueError")
+        calls.refuse_use(run, value, "str-format", message, "TypeError", "ValueError")
     return Opaque(str)
 
 

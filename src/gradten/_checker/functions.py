@@ -38,6 +38,8 @@ class Function(Stored):
         self.is_class_method = False
         self.is_checked = False
         """Whether a call attaches the signature's words to the dims, as under `@gt.checked`."""
+        self.has_escaped = False
+        """Whether code that is not followed has been given the function."""
         self.is_cached = False
         """Whether calls with equal arguments share their result, as under `functools.cache`."""
         self.contract: Contract | None = None
@@ -60,8 +62,15 @@ class Function(Stored):
                 run.heap.set(self, key, MISSING)
         stored = run.heap.get(self, name)
         if stored is MISSING:
+            # Only `def` can be decorated, and a decorator may give a function attributes.
+            is_plain = not getattr(self.node, "decorator_list", ()) and not name.startswith("_")
+            if is_plain and not self.has_escaped and not run.project.is_assigned(name):
+                return MISSING
             return self.short_name if name == "__name__" else Opaque()
         return stored
+
+    def is_complete(self, run: Run, name: str) -> bool:
+        return not run.proof
 
     def store_attribute(self, run: Run, name: str, value: object) -> object:
         run.heap.set(self, name, value)
@@ -69,7 +78,7 @@ class Function(Stored):
 
     def forget(self, run: Run) -> Items:
         """Unknown code may call the function, so forget what a call would change."""
-        held = []
+        held, self.has_escaped = [], True
         for name in body_of(self.node).outer_changes:
             held.append(value := self.scope.load(run, name))
             is_assigned = name in body_of(self.node).globals | body_of(self.node).nonlocals

@@ -220,6 +220,23 @@ def compare(run: Run, operator: str, a: Size, b: Size) -> bool | Condition:
     return Condition(((run.facts, key, holds),), ((run.facts, key, not holds),), hushes)
 
 
+def general_variables(run: Run) -> set[Var]:
+    """The opaque variables that the program has annotated `Size`, to be right for any value."""
+    return set()
+
+
+def may_equal(run: Run, a: Size, b: Size) -> bool:
+    """Whether two sizes, of which one at least is opaque, may be meant to be equal."""
+    used = sizes.variables(a) | sizes.variables(b)
+    if any(var.scope.startswith(sizes.LENIENT) for var in used):
+        return True
+    has_number = isinstance(a, int) or isinstance(b, int)
+    is_plain = all(sizes.is_polynomial(size) for size in (a, b))
+    if has_number and is_plain and used <= run.state(general_variables):
+        return False
+    return compare(run, "eq", a, b) is not False
+
+
 def equalities(run: Run) -> list[tuple[Size, Size]]:
     """The pairs of sizes that conditions and assertions have shown to be equal on this path."""
     run.doubts += 1

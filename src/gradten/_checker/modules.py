@@ -140,6 +140,9 @@ def load_builtin(run: Run, name: str) -> object:
     folder, file = os.path.split(os.path.abspath(source.path))
     if file == "__init__.py" and (path := run.project.member(folder, name)):
         return load(run, name, path)
+    if scope.holder(name) is scope and run.frame.function and not scope.is_class:
+        message = f'the local variable "{name}" is read before it is assigned'
+        run.refuse_if_certain("name-defined", message, "UnboundLocalError", "NameError")
     is_special = name in _MODULE_VARIABLES + _HOST_VARIABLES or name.startswith("_")
     if not (is_special or _may_define(run, scope, name) or name in source.usage.globals):
         run.refuse("name-defined", f'Name "{name}" is not defined', raises=("NameError",))

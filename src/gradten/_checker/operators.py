@@ -189,7 +189,7 @@ def subscript(run: Run, value: object, key: object) -> object:
     if isinstance(value, Value) and not isinstance(value, Opaque):
         if (result := value.subscript(run, key)) is not NotImplemented:
             return result
-        if not value.is_modelled:
+        if not value.lacks(run, "__getitem__"):
             return calls.call_unknown(run, (value,), {})
     # NumPy's numbers take `[None]` and `[()]`.
     if not isinstance(value, Opaque) or isinstance(key, int | str):

@@ -119,17 +119,16 @@ def _unpack(run: Run, target: ast.Tuple | ast.List, value: object) -> Items:
         message = f"Need more than {given} value{'s' * (given != 1)} to unpack ({wanted} expected)"
     else:
         message = f"Too many values to unpack ({wanted} expected, {given} provided)"
-    if _is_about_tensors(value):
+    if _is_about_tensors(run, value):
         run.refuse("misc", message, raises=("ValueError",))
     else:
         run.refuse_if_certain("misc", message, "ValueError")
     return tuple(silenced() for _ in target.elts)
 
 
-def _is_about_tensors(value: object) -> bool:
+def _is_about_tensors(run: Run, value: object) -> bool:
     """Whether a value is a tensor, holds one, or is the shape of one."""
-    parts = value if isinstance(value, tuple) else (value,)
-    is_tensor = any(isinstance(part, Value) and part.is_library_value for part in parts)
+    is_tensor = not isinstance(value, containers.List) and containers.holds_tensors(run, value, 1)
     return is_tensor or isinstance(value, ShapeTuple)
 
 

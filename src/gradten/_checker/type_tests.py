@@ -46,7 +46,7 @@ def _is_one(run: Run, value: object, kind: object) -> bool | None:
             return True
         is_unsure = value.cls.is_open or value.may_be_subclass
     else:
-        names = _type_names(value)
+        names = type_names(value)
         if name in names:
             return None if isinstance(value, Opaque) and name == "builtins.float" else True
         is_unsure = not names or (
@@ -58,7 +58,7 @@ def _is_one(run: Run, value: object, kind: object) -> bool | None:
     return False if is_known and not is_unsure and not is_protocol else None
 
 
-def _type_names(value: object) -> tuple[str, ...]:
+def type_names(value: object) -> tuple[str, ...]:
     if isinstance(value, Opaque) and not value.type_names:
         return (f"builtins.{value.kind.__name__}",) if value.kind else ()
     if isinstance(value, Value):

@@ -86,6 +86,10 @@ class Value:
         """Whether an attribute that is missing would be missing whichever way conditions go."""
         return False
 
+    def lacks(self, run: Run, *methods: str) -> bool:
+        """After `NotImplemented`, whether the value really has none of these special methods."""
+        return self.is_modelled
+
     def remedy_for(self, run: Run, name: str) -> str | None:
         """What to write in place of an attribute that is missing."""
         return None

@@ -125,6 +125,11 @@ def is_inexact(size: Size) -> bool:
     return is_extremum or may_be_one(size) or is_opaque(size)
 
 
+def is_polynomial(size: Size) -> bool:
+    """Whether `size` is free of quotients, `min` and `max`."""
+    return all(isinstance(atom, Var) for atom in _atoms(size))
+
+
 def terms_of(size: int | Poly) -> tuple[tuple[Monomial, int], ...]:
     """The monomials and their coefficients; a constant's monomial is empty."""
     return size.terms if isinstance(size, Poly) else (((), size),)
@@ -387,8 +392,8 @@ def _always_differ(a: int | Poly, b: int | Poly) -> bool:
     used, difference = variables(a), subtract(a, b)
     if difference is None or used != variables(b) or any(v.scope.startswith(LENIENT) for v in used):
         return False
-    is_plain = all(isinstance(atom, Var) for atom in _atoms(difference))
-    return is_plain and len({coefficient > 0 for _, coefficient in terms_of(difference)}) == 1
+    signs = {coefficient > 0 for _, coefficient in terms_of(difference)}
+    return is_polynomial(difference) and len(signs) == 1
 
 
 _Powers: TypeAlias = frozenset[tuple[Atom, int]]

@@ -18,7 +18,7 @@ from gradten._checker.values import Opaque, silenced
 from gradten._rules.convert.checked import narrowed
 from gradten._spec.matching import Bindings
 from gradten._spec.patterns import Pattern, Scoping
-from gradten._spec.sizes import Poly, Size, Var, variable
+from gradten._spec.sizes import Poly, Size, Var, as_variable, is_opaque, variable
 from gradten._spec.spec import UNCHECKED, Spec
 
 _WORDS = "<words>"
@@ -141,6 +141,8 @@ def _as_word(run: Run, name: str, value: object, is_local: bool) -> object:
     frame, size = run.frame, integers.as_size(run, value)
     if integers.is_unnamed(size):
         size = variable(Var(name, scope_of_new_words(run)))
+    if is_opaque(size) and (var := as_variable(size)):
+        run.state(integers.general_variables).add(var)
     if is_local:
         run.state(_size_variables).setdefault(id(frame.scope.body), set()).add(name)
     is_constructor = frame.function and frame.function.is_constructor

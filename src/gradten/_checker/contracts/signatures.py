@@ -7,7 +7,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from gradten._checker import classes, containers, expressions, functions, integers, trying
+from gradten._checker import (
+    classes,
+    containers,
+    expressions,
+    functions,
+    integers,
+    trying,
+    type_tests,
+)
 from gradten._checker.contracts import (
     conformance,
     declarations,
@@ -28,10 +36,12 @@ from gradten._rules.convert.checked import narrowed
 from gradten._rules.convert.names import loosen_names
 from gradten._spec.matching import Bindings, align, narrow_kinds
 from gradten._spec.patterns import Pattern, Scoping
-from gradten._spec.sizes import Size, Var
+from gradten._spec.sizes import Poly, Size, Var
 from gradten._spec.spec import ANY_NAME, ANY_SHAPE, Axis, Dims, Group, Item, Name, Spec, split
 from gradten._spec.unify import unify_sizes
 from gradten.errors import ArgumentError, ShapeError
+
+_EXACT = ("gradten.Tensor", "builtins.NoneType", "builtins.list", "builtins.tuple", "builtins.dict")
 
 
 @dataclass
@@ -185,9 +195,12 @@ def enter(run: Run, function: functions.Function, bound: functions.Bound) -> Ent
             return None
         entry.bindings = verified
     for name, value in given.items():
-        if contract.scoping is Scoping.LOCAL and _is_no_tensor(contract.parameters[name], value):
-            shown = expressions.describe(run, value)
-            message = f'{function.name}: {name} must be a tensor, got "{shown}"'
+        if contract.scoping is Scoping.LOCAL and _is_misfit(run, contract.parameters[name], value):
+            is_tensor = isinstance(contract.parameters[name], hints.TensorHint)
+            wanted = "be a tensor" if is_tensor else "hold tensors as its annotation says"
+            message = (
+                f'{function.name}: {name} must {wanted}, got "{expressions.describe(run, value)}"'
+            )
             run.refuse("arg-type", message, raises=trying.class_names(ArgumentError))
             return None
         if not conformance.check(run, function.name, name, contract.parameters[name], value):
@@ -196,9 +209,16 @@ def enter(run: Run, function: functions.Function, bound: functions.Bound) -> Ent
     return entry
 
 
-def _is_no_tensor(hint: object, value: object) -> bool:
-    is_other = isinstance(value, str | int | float | tuple | containers.List | containers.Dict)
-    return isinstance(hint, hints.TensorHint) and not hint.is_bare and is_other
+def _is_misfit(run: Run, hint: object, value: object) -> bool:
+    """Whether the run time is sure to refuse the value's type, for an annotation with shapes."""
+    if isinstance(value, classes.Instance) and value.lacks(run):
+        names: tuple[str, ...] = ()
+    elif isinstance(value, str | int | float | Poly | tuple | containers.List | containers.Dict):
+        names = type_tests.type_names(value)
+    else:
+        return False
+    origins = [hints.origin_of(run, option) for option in hints.alternatives(hint)]
+    return hints.has_shapes(hint) and all(each in _EXACT and each not in names for each in origins)
 
 
 def _claims(run: Run, contract: Contract, given: functions.Bound) -> Claims:

@@ -17,6 +17,8 @@ class Span(NamedTuple):
     low: int
     high: int
     reach: Reach
+    is_gapless: bool = False
+    """Whether each number between the bounds is reached as well as they are."""
 
     def of_part(self) -> Span:
         """The span of a part of the array that is chosen without a look at the values."""
@@ -45,6 +47,15 @@ def span_of_parts(spans: list[Span | None]) -> Span | None:
     return Span(low, high, "each" if len(set(known)) == 1 and "each" in reaches else "some")
 
 
+def span_of_sum(a: Span, b: Span, is_independent: bool) -> Span:
+    """A sum reaches its bounds if one term is drawn at random, independently of the other."""
+    reaches = {a.reach, b.reach}
+    if not is_independent or "each" not in reaches or "none" in reaches:
+        return Span(a.low + b.low, a.high + b.high, "none")
+    reach: Reach = "some" if "some" in reaches else "each"
+    return Span(a.low + b.low, a.high + b.high, reach, a.is_gapless and b.is_gapless)
+
+
 def span_after(
     span: Span | None, operator: str, number: object, reflected: bool = False
 ) -> Span | None:
@@ -54,17 +65,19 @@ def span_after(
     if operator == "mod" and number > 0 and not reflected:
         if span and 0 <= span.low <= span.high < number:
             return span
-        is_full = span and span.reach == "each" and span.high - span.low + 1 >= number
-        return Span(0, number - 1, "each" if is_full else "none")
+        is_wide = span and span.high - span.low + 1 >= number
+        if span and is_wide and span.is_gapless:
+            return span._replace(low=0, high=number - 1)
+        return Span(0, number - 1, "none")
     if span is None:
         return None
     if operator == "sub" and reflected:
-        return Span(number - span.high, number - span.low, span.reach)
+        return span._replace(low=number - span.high, high=number - span.low)
     if operator in ("add", "sub"):
         shift = number if operator == "add" else -number
-        return Span(span.low + shift, span.high + shift, span.reach)
+        return span._replace(low=span.low + shift, high=span.high + shift)
     if operator == "mul" and number > 0:
         return Span(span.low * number, span.high * number, span.reach)
     if operator == "floordiv" and number > 0 and not reflected:
-        return Span(span.low // number, span.high // number, span.reach)
+        return span._replace(low=span.low // number, high=span.high // number)
     return None

@@ -225,6 +225,10 @@ class Hooks:
     def use_unknown(self, run: Run, value: Opaque, attribute: str) -> None:
         """The program reads an attribute of a value that is not known."""
 
+    def is_method(self, name: str) -> bool:
+        """Whether tensors have an attribute of this name."""
+        return False
+
     def is_part_of_model(self, run: Run, value: object) -> bool:
         """Whether a value is or holds layers or parameters, which a program rarely replaces."""
         return False

@@ -45,7 +45,7 @@ def _find(run: Run, name: str) -> object:
         return table.lookup(run, f"collections.<{member}>")
     if library.startswith("typing") and member[:1].isupper() and "." not in member:
         return Hint(_ORIGINS.get(member, f"typing.{member}"))
-    return Hint(name) if name.startswith("collections.abc.") else MISSING
+    return Hint(name) if name.rpartition(".")[0] == "collections.abc" else MISSING
 
 
 for _library in ("typing", "typing_extensions", "collections"):

@@ -173,7 +173,7 @@ def _select(run: Run, shape: Shape | None, key: object) -> _Selection:
     is_shuffle = (
         len(parts) == len(indices) == 1
         and isinstance(shape[0], int)
-        and indices[0].span == Span(0, shape[0] - 1, "each")
+        and indices[0].span == Span(0, shape[0] - 1, "each", True)
     )
     return _Selection(tuple(dims), indices, is_whole, is_shuffle)
 

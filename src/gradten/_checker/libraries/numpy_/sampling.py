@@ -115,7 +115,7 @@ def _rand(run: Run, *dims: object) -> object:
 def _below(run: Run, low: Size, high: Size) -> Contents:
     """The contents of an array whose elements are drawn from `low` to `high`, both included."""
     if isinstance(low, int) and isinstance(high, int):
-        return Contents(Span(low, high, "each") if low <= high else None)
+        return Contents(Span(low, high, "each", True) if low <= high else None)
     return Contents(most=high if integers.at_most(run, 0, low) else None)
 
 

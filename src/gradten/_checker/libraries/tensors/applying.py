@@ -219,7 +219,7 @@ class Application:
         if (
             isinstance(value, Value)
             and not isinstance(value, Opaque | Array)
-            and not value.is_modelled
+            and not value.lacks(run)
         ):
             return UNCHECKED
         shown = expressions.describe(run, value)

@@ -109,7 +109,7 @@ class Judge:
             if self._is_accident(size, other) or (other == 1 and size in self._refuted):
                 self._refuted.add(size)
                 return False
-        return integers.compare(self._run, "eq", a, b) is not False
+        return integers.may_equal(self._run, a, b)
 
     def _is_accident(self, size: Size, other: Size) -> bool:
         if not isinstance(other, int) or len(self._operands) < 2:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cache, partial
 
-from gradten._checker import containers, escaping, functions
+from gradten._checker import containers, escaping, expressions, functions, trying
 from gradten._checker.classes import OPEN, Class, Instance
 from gradten._checker.libraries import table
 from gradten._checker.libraries.tensors import api
@@ -14,6 +14,7 @@ from gradten._checker.values import Opaque, silenced
 from gradten._spec import dtypes
 from gradten._spec.kinds import Dense
 from gradten._spec.spec import UNCHECKED, Spec
+from gradten.errors import ArgumentError
 
 _SCALARS = {"int": int, "float": float, "bool": bool, "str": str}
 
@@ -22,6 +23,13 @@ def _call(name: str, takes_self: bool, run: Run, /, *given: object, **named: obj
     found = api.bind(run, name, given[takes_self:], named)
     if found is None:
         return silenced()
+    for key, value in found[1].items():
+        is_number = found[0].wanted[key] in ("int", "float")
+        if is_number and isinstance(value, str | Instance | containers.Iterator):
+            shown = expressions.describe(run, value)
+            message = f'{name.rpartition(".")[2]}: {key} must be a number, got "{shown}"'
+            if not isinstance(value, Instance) or value.cls.dotted_name or value.lacks(run):
+                run.refuse("arg-type", message, raises=trying.class_names(ArgumentError))
     escaping.escape(run, tuple(filter(table.is_callable, (*given, *named.values()))))
     result, short = found[0].result, name.rpartition(".")[2]
     if result in ("Self", "TensorT") or short == "scale":

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from gradten._checker import containers, integers
 from gradten._checker.contracts import refusals
 from gradten._checker.libraries.arrays import Array
-from gradten._checker.libraries.spans import Span, span_after, span_of_parts
+from gradten._checker.libraries.spans import Span, span_after, span_of_parts, span_of_sum
 from gradten._checker.libraries.tensors import origins
 from gradten._checker.run import Guard, Run
 from gradten._checker.values import Many, Slice
@@ -82,6 +82,8 @@ _ALONG_A_DIM = (
     "index_copy",
     "index_fill",
 )
+_SOURCES = ("rand", "randn", "randint", "randperm", "arange", "zeros", "ones", "full")
+_MAX_SOURCES = 100
 _CLASSIFYING = ("cross_entropy", "nll_loss", "nn.CrossEntropyLoss", "nn.NLLLoss")
 
 
@@ -106,6 +108,8 @@ def span_of(call: Application, made: Tensor) -> Span | None:
             return span_after(
                 first, _OPERATORS[name], left if is_reflected else right, is_reflected
             )
+    if name in ("add", "sub", "where") and "alpha" not in values:
+        return _span_of_pair(name, made)
     if name in ("argmax", "argmin", "multinomial", "argsort") and call.first:
         size = size_along(
             made.operands[0].made_spec, -1 if name == "multinomial" else values.get("dim")
@@ -114,6 +118,38 @@ def span_of(call: Application, made: Tensor) -> Span | None:
     if name in ("tensor", "as_tensor", "from_numpy"):
         return _span_of_data(run, values.get(call.rule.parameters[0]))
     return _span_of_new(name, values)
+
+
+def _span_of_pair(name: str, made: Tensor) -> Span | None:
+    """The span of a sum, a difference or a choice between two tensors."""
+    if len(made.operands) != 2 + (name == "where"):
+        return None
+    *condition, first, second = made.operands
+    if first.span is None or second.span is None:
+        return None
+    if name == "where":
+        is_blind = all(_are_independent(*condition, each) for each in (first, second))
+        is_drawn = first.span.reach == second.span.reach == "each"
+        span = span_of_parts([first.span, second.span])
+        return span if is_blind and is_drawn else span and span.as_bound()
+    term = second.span if name == "add" else span_after(second.span, "sub", 0, reflected=True)
+    return term and span_of_sum(first.span, term, _are_independent(first, second))
+
+
+def _are_independent(a: Tensor, b: Tensor) -> bool:
+    """Whether two tensors are known to be computed from different sources."""
+    found: list[set[int]] = []
+    for root in (a, b):
+        pending, seen = [root], set()
+        while pending:
+            each = pending.pop()
+            is_traced = each.operation in _SOURCES or (each.operation and each.operands)
+            if len(seen) > _MAX_SOURCES or not is_traced or each.fields:
+                return False
+            seen |= {id(each), id(each.site and each.site.node)}
+            pending += [operand for operand in each.operands if id(operand) not in seen]
+        found.append(seen)
+    return found[0].isdisjoint(found[1])
 
 
 def _span_of_selection(call: Application, made: Tensor) -> Span | None:
@@ -139,15 +175,16 @@ def _span_of_new(name: str, values: Mapping[str, object]) -> Span | None:
         low, high = (low, high) if isinstance(high, int | Poly) else (0, low)
         is_plain = isinstance(values.get("high"), int | tuple | containers.List | None)
         if isinstance(low, int) and isinstance(high, int) and is_plain:
-            return Span(low, high - 1, "each")
+            return Span(low, high - 1, "each", True)
     if name == "randperm" and isinstance(count := values.get("n"), int):
-        return Span(0, count - 1, "each")
+        return Span(0, count - 1, "each", True)
     if name == "arange":
         start, end, step = values.get("start"), values.get("end"), values.get("step", 1)
         start, end = (0, start) if end is None else (start, end)
         bounds = [each for each in (start, end, step) if isinstance(each, int)]
         if len(bounds) == 3 and step and (numbers := range(*bounds)):
-            return Span(min(numbers[0], numbers[-1]), max(numbers[0], numbers[-1]), "some")
+            low, high = sorted((numbers[0], numbers[-1]))
+            return Span(low, high, "some", is_gapless=abs(numbers.step) == 1)
     fill = {"zeros": 0, "ones": 1}.get(name, values.get("fill_value"))
     return Span(fill, fill, "each") if isinstance(fill, int) else None
 

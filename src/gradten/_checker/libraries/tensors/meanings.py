@@ -44,6 +44,10 @@ _REMEDIES = {
 
 def meaning_of(call: Application, made: Tensor, is_view: bool) -> Meaning | None:
     first = made.operands[0].meaning if made.operands else None
+    if call.name in ("mul", "div") and call.first and first != "probabilities":
+        # A temperature or a weight changes no sign.
+        factor = call.values.get(call.rule.parameters[1])
+        return first if isinstance(factor, int | float) and factor > 0 else None
     return first if is_view else _GIVES.get(call.name) or _CONVERTS.get((call.name, first))
 
 

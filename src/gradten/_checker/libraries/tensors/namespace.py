@@ -146,6 +146,9 @@ class _Hooks(table.Hooks):
         if is_operation and value.may_be_tensor and find_rule(attribute):
             strictness.check_operands(run, attribute, [value], is_lost=True)
 
+    def is_method(self, name: str) -> bool:
+        return api.exists(f"gradten.Tensor.{name}")
+
     def is_part_of_model(self, run: Run, value: object) -> bool:
         return modules.holds_model(run, value)
 

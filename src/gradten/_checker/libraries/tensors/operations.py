@@ -205,7 +205,10 @@ def _from_data(call: Application) -> object:
     numbers = tuple(
         _element(x) if isinstance(x, Array | Tensor) else call.convert(x) for x in leaves
     )
-    spec = replace(describe(numbers), shape=shape)
+    described = refusals.attempt(run, Rule(call.name, describe), numbers)
+    if described is None:
+        return silenced()
+    spec = replace(described.result, shape=shape)
     original = call.values
     call.values = {**original, "data": Literally(spec)}
     accepted = call.result()
