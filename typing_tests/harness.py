@@ -4,12 +4,11 @@
     x @ x  # tensor-shape: matmul: inner dims differ: 8 and batch=32
 
 The checker must give just these, and nothing else. Each top-level statement is then run. A revealed
-type must be true of the value, and a refusal must be raised with all of the checker's words. One that
-only the checker makes, or that stands within a function, is marked `# static tensor-shape: ...`.
-The comment `# raises: ...` marks what only the run time can find, or names one of Python's
-own exceptions. A line that ends in `...` gives
-the start of the text. A file whose first line has `--strict` is also checked for
-`tensor-unchecked`.
+type must be true of the value, and a refusal must be raised with all of the checker's words. One
+that only the checker makes, or that stands within a function, is marked `# static tensor-shape:
+...`. The comment `# raises: ...` marks what only the run time can find, or names one of Python's
+own exceptions. A line that ends in `...` gives the start of the text. A file whose first line has
+`--strict` is also checked for `tensor-unchecked`.
 """
 
 import ast
