@@ -12,7 +12,6 @@ import ast
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from math import prod
 from typing import NamedTuple
 
 from gradten._checker import classes, containers, functions, integers, paths, sequences
@@ -121,10 +120,10 @@ class Recorder:
                 owner = self._run.frame.scope.holder(name)
             case ast.Attribute(holder, name) | ast.Subscript(holder, ast.Constant(str(name))):
                 owner = self._owners.get(holder)
-            case ast.BinOp(left, ast.Pow(), ast.Constant(2 | 3 as power)) if isinstance(
+            case ast.BinOp(left, ast.Pow(), ast.Constant(2)) if isinstance(
                 base := self._owners.get(left), TracedInt
             ):
-                return prod([base] * power)
+                return base * base
             case ast.BinOp(left, _, right) if any(
                 isinstance(self._owners.get(operand), TracedInt) for operand in (left, right)
             ):

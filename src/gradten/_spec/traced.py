@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Self
+from typing import Self, TypeGuard
 
 from gradten._spec import sizes
 from gradten._spec.sizes import Poly, Size
@@ -70,3 +70,8 @@ def type_of(value: object) -> type:
     """As `type`, but a traced int counts as an `int`."""
     kind = type(value)
     return int if kind is TracedInt else kind
+
+
+def is_python_int(value: object) -> TypeGuard[int]:
+    """Whether a value is an int, traced or not. A bool is none."""
+    return type(value) is int or type(value) is TracedInt

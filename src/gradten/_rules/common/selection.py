@@ -10,7 +10,7 @@ from gradten._spec.matching import ADD_DECORATOR
 from gradten._spec.printing import count, did_you_mean, show_shape
 from gradten._spec.sizes import Poly, show_size
 from gradten._spec.spec import ANY_SHAPE, Axis, Dims, Group, Loose, split
-from gradten._spec.traced import type_of
+from gradten._spec.traced import is_python_int
 from gradten.errors import ShapeError
 
 _P = ParamSpec("_P")
@@ -60,7 +60,7 @@ def position(shape: Dims, dim: object, *, scalar_ok: bool = False) -> int:
         raise Undecided
     if isinstance(dim, str):
         return _by_name(shape, dim)
-    if type_of(dim) is not int:
+    if not is_python_int(dim):
         raise ShapeError(f"a dim is selected by a name or an index, got {dim!r}")
     head, group, tail = split(shape)
     if group:

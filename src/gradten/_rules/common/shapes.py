@@ -24,7 +24,7 @@ from gradten._spec.spec import (
     Spec,
     split,
 )
-from gradten._spec.traced import type_of
+from gradten._spec.traced import is_python_int
 from gradten.errors import ArgumentError, OutOfRangeError, ShapeError
 
 
@@ -36,7 +36,7 @@ def as_int(name: str, value: object) -> Size:
     """An integer argument of either sign, or `None` if its value is not known."""
     if isinstance(value, Unknown):
         return None
-    if isinstance(value, Poly) or type_of(value) is int:
+    if isinstance(value, Poly) or is_python_int(value):
         return value
     raise ArgumentError(f"{name} must be an int, got {value!r}")
 
@@ -121,7 +121,7 @@ def require_rank(shape: Dims, least: int) -> None:
 
 def gap(shape: Dims, dim: object) -> int:
     """Where a new dim goes: an index counts in the result, and a name goes in front of that dim."""
-    if type_of(dim) is not int:
+    if not is_python_int(dim):
         return position(shape, dim)
     head, group, tail = split(shape)
     if group is None and not -len(shape) - 1 <= dim <= len(shape):
@@ -171,7 +171,7 @@ def joined_dim(shapes: Sequence[Dims], dim: object) -> int:
 
     One shape that has the name is enough, since an unnamed dim matches any name.
     """
-    if type_of(dim) is int:
+    if is_python_int(dim):
         return dim
     named = [s for s in shapes if any(isinstance(a, Axis) and a.name == dim for a in s)]
     if not named and any(_may_have(shape, dim) for shape in shapes):

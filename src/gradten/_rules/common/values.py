@@ -11,7 +11,7 @@ from gradten._spec.kinds import Device, parse_device
 from gradten._spec.printing import did_you_mean, show_dtype
 from gradten._spec.sizes import Poly, Size
 from gradten._spec.spec import Group
-from gradten._spec.traced import type_of
+from gradten._spec.traced import is_python_int, type_of
 from gradten.errors import ArgumentError, DTypeError, ShapeError
 
 
@@ -105,7 +105,7 @@ def as_size(value: object) -> Size:
         return value
     if isinstance(value, Unknown) and value.type is not bool:
         return None
-    if type_of(value) is not int:
+    if not is_python_int(value):
         shown = "a bool" if number_type(value) is bool else repr(value)
         raise ShapeError(f"a size must be an int, got {shown}")
     if value < 0:

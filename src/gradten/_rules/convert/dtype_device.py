@@ -12,7 +12,7 @@ from gradten._spec.dtypes import DType
 from gradten._spec.kinds import CPU, CUDA, Sparse, parse_device
 from gradten._spec.sizes import Poly
 from gradten._spec.spec import Spec
-from gradten._spec.traced import type_of
+from gradten._spec.traced import is_python_int
 from gradten.errors import ArgumentError, DeviceError
 
 
@@ -89,7 +89,7 @@ def cpu(input: Spec) -> Spec:
 def cuda(input: Spec, device: object = None) -> Spec:
     if device is None or isinstance(device, Unknown | Poly):
         return replace(input, device=CUDA())
-    target = parse_device(f"cuda:{device}" if type_of(device) is int else device)
+    target = parse_device(f"cuda:{device}" if is_python_int(device) else device)
     if not isinstance(target, CUDA):
         raise DeviceError(f"expected a CUDA device, got {target}", remedy="use .to(device)")
     return replace(input, device=target)

@@ -20,7 +20,7 @@ from gradten._spec import dtypes, sizes
 from gradten._spec.printing import show_shape
 from gradten._spec.sizes import Poly, Size
 from gradten._spec.spec import ANY_AXIS, ANY_SHAPE, UNCHECKED, Axis, Spec, join
-from gradten._spec.traced import type_of
+from gradten._spec.traced import is_python_int
 from gradten.errors import ArgumentError, ShapeError
 
 
@@ -63,7 +63,7 @@ def _arange_length(start: object, end: object, step: object) -> Size:
         if steps - steps != 0:
             raise ArgumentError(f"the range from {start} to {end} by {step} is not finite")
         return int(-(-steps // 1))
-    if isinstance(start, int | Poly) and isinstance(end, int | Poly) and type_of(step) is int:
+    if isinstance(start, int | Poly) and isinstance(end, int | Poly) and is_python_int(step):
         span = sizes.subtract(end, start) if step > 0 else sizes.subtract(start, end)
         return sizes.floor_divide(sizes.add(span, abs(step) - 1), abs(step))
     return None

@@ -10,7 +10,7 @@ from gradten._spec.kinds import Dense
 from gradten._spec.printing import show_item, show_shape
 from gradten._spec.sizes import Poly
 from gradten._spec.spec import ANY_AXIS, ANY_SHAPE, Axis, Spec, split
-from gradten._spec.traced import type_of
+from gradten._spec.traced import is_python_int
 from gradten.errors import ArgumentError, OutOfRangeError, ShapeError
 
 
@@ -47,7 +47,7 @@ def embedding(
 def _check_padding(padding_idx: object, rows: Axis) -> None:
     if padding_idx is None or isinstance(padding_idx, Unknown | Poly):
         return
-    if type_of(padding_idx) is not int:
+    if not is_python_int(padding_idx):
         raise ArgumentError(f"padding_idx must be an int, got {padding_idx!r}")
     if isinstance(rows.size, int) and not -rows.size <= padding_idx < rows.size:
         raise OutOfRangeError(f"padding_idx {padding_idx} is out of range for {show_item(rows)}")

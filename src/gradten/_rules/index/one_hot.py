@@ -5,13 +5,13 @@ from gradten._rules.common.shapes import as_count
 from gradten._rules.common.table import rule
 from gradten._spec import dtypes
 from gradten._spec.spec import ANY_SHAPE, Axis, Spec
-from gradten._spec.traced import type_of
+from gradten._spec.traced import is_python_int
 
 
 @rule
 def one_hot(input: Spec, num_classes: object = -1) -> Spec:
     require_dtype(input, dtypes.INDICES, remedy="convert it with .to(gt.int64)")
-    inferred = type_of(num_classes) is int and num_classes == -1
+    inferred = is_python_int(num_classes) and num_classes == -1
     classes = None if inferred else as_count("num_classes", num_classes, 1)
     result = combine(input, dtype=dtypes.only(dtypes.int64))
     return (

@@ -6,7 +6,7 @@ from gradten._rules.common.values import Repeated, Unknown
 from gradten._spec.printing import count, show_item
 from gradten._spec.sizes import Poly, Quotient, Size, add, floor_divide, multiply, subtract
 from gradten._spec.spec import Axis
-from gradten._spec.traced import type_of
+from gradten._spec.traced import is_python_int
 from gradten.errors import ArgumentError, ShapeError
 
 SPATIAL = {1: ("length",), 2: ("height", "width")}
@@ -32,7 +32,7 @@ def whole_number(name: str, value: object, least: int) -> Size:
         return None
     if isinstance(value, Poly):
         return value
-    if type_of(value) is not int:
+    if not is_python_int(value):
         raise ArgumentError(f"{name} takes whole numbers, got {value!r}")
     if value < least:
         raise ArgumentError(f"{name} must be at least {least}, got {value}")

@@ -11,7 +11,7 @@ from gradten._rules.common.values import as_size
 from gradten._spec.printing import count, show_item, show_shape
 from gradten._spec.sizes import agree
 from gradten._spec.spec import ANY_AXIS, ANY_NAME, Axis, Dims, Group, Item, Name, Spec, split
-from gradten._spec.traced import type_of
+from gradten._spec.traced import is_python_int
 from gradten._spec.unify import unify_sizes
 from gradten.errors import ShapeError
 
@@ -49,7 +49,7 @@ def _behind(shape: Dims, rank: int) -> list[Axis | None]:
 def _stretch_axes(shape: Dims, requested: list[tuple[Name, object]]) -> Dims:
     result = []
     for axis, (name, value) in zip(_behind(shape, len(requested)), requested, strict=True):
-        keeps = type_of(value) is int and value == -1
+        keeps = is_python_int(value) and value == -1
         if axis is None:
             if keeps:
                 raise ShapeError("-1 keeps a dim's size, so it cannot stand for a new dim")

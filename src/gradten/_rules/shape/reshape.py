@@ -11,14 +11,14 @@ from gradten._spec import sizes
 from gradten._spec.printing import count, show_item, show_shape
 from gradten._spec.sizes import agree, as_variable, floor_divide, product
 from gradten._spec.spec import Axis, Dims, Loose, Spec, split
-from gradten._spec.traced import type_of
+from gradten._spec.traced import is_python_int
 from gradten.errors import ShapeError
 
 
 @shape_rule
 def reshape(input: Spec, shape: tuple[object, ...] = (), named: Pairs = ()) -> Dims:
     requested = requested_items(shape, named)
-    free = [i for i, (_, value) in enumerate(requested) if type_of(value) is int and value == -1]
+    free = [i for i, (_, value) in enumerate(requested) if is_python_int(value) and value == -1]
     if len(free) > 1:
         raise ShapeError("only one size may be -1")
     wanted = tuple(
@@ -118,7 +118,7 @@ def unflatten(input: Spec, dim: object, sizes: object) -> Dims:
     requested = requested_dims(
         (sizes if isinstance(sizes, Entries) else as_items("sizes", sizes),), ()
     )
-    free = [type_of(value) is int and value == -1 for _, value in requested]
+    free = [is_python_int(value) and value == -1 for _, value in requested]
     if not requested or sum(free) > 1:
         raise ShapeError("only one size may be -1" if requested else "expected at least one size")
     given = [

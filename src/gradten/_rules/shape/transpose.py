@@ -12,7 +12,7 @@ from gradten._rules.common.table import rule, shape_rule
 from gradten._spec.kinds import Sparse
 from gradten._spec.printing import count
 from gradten._spec.spec import ANY_AXIS, ANY_SHAPE, Dims, Spec, split
-from gradten._spec.traced import type_of
+from gradten._spec.traced import is_python_int
 from gradten.errors import ArgumentError, LayoutError, ShapeError
 
 
@@ -78,7 +78,7 @@ def movedim(input: Spec, source: object, destination: object) -> Dims:
         return tuple(shape[index] for index in moved_order(shape, source, destination))
     # Beside a group, only a single dim is followed.
     places = positions(shape, source)
-    if len(places) != 1 or type_of(destination) is not int:
+    if len(places) != 1 or not is_python_int(destination):
         raise Undecided
     rest = replace_item(shape, places[0])
     place = gap(rest, destination)

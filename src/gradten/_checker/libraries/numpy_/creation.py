@@ -37,7 +37,7 @@ from gradten._checker.libraries.spans import Span
 from gradten._checker.run import Run
 from gradten._checker.values import Opaque, Value
 from gradten._spec import sizes
-from gradten._spec.traced import type_of
+from gradten._spec.traced import is_python_int
 
 for _name in dtypes.ALL:
     table.enter(f"numpy.{_name}", DTYPES[_name])
@@ -94,7 +94,7 @@ def _cast(run: Run, dtype: DType, value: object = 0) -> object:
     contents = fitting(data.contents, dtype.name)
     if dtype.name == "int64" and isinstance(number, float) and abs(number) < 2**63:
         return Scalar(run, dtype.name, Contents(), int(number))
-    if type_of(number) is int and dtypes.holds(dtype.name, number, number):
+    if is_python_int(number) and dtypes.holds(dtype.name, number, number):
         return Scalar(run, dtype.name, contents, number)
     if data.dims and data.source:
         return make(data.dims, dtype.name, _converted(data), data.source)

@@ -30,7 +30,7 @@ from gradten._checker.libraries.spans import Span, span_after
 from gradten._checker.run import Run
 from gradten._checker.values import Opaque, Value
 from gradten._spec.sizes import Poly
-from gradten._spec.traced import type_of
+from gradten._spec.traced import is_python_int
 
 _Rule = Callable[[str | None], str | None]
 
@@ -89,7 +89,7 @@ def _span(name: str, operands: list[Data], values: tuple[object, ...]) -> Span |
     operator = _OPERATOR_OF.get(name, "")
     for place, data in enumerate(operands if len(operands) == 2 else ()):
         number = values[1 - place]
-        if type_of(number) is int and data.dtype in dtypes.INTEGERS:
+        if is_python_int(number) and data.dtype in dtypes.INTEGERS:
             span = span_after(data.span, operator, number, reflected=place == 1)
             is_covered = data.span and data.span.high - data.span.low + 1 >= number
             if span and operator == "mod" and data.contents.is_gapless and is_covered:

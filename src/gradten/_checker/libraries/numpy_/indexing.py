@@ -35,7 +35,7 @@ from gradten._checker.run import Guard, Run
 from gradten._checker.values import Items, Many, Opaque, ShapeTuple, Slice
 from gradten._spec import sizes
 from gradten._spec.sizes import Size, show_size
-from gradten._spec.traced import type_of
+from gradten._spec.traced import is_python_int
 
 _WHOLE = Slice(None, None, None)
 
@@ -222,7 +222,7 @@ def _get_item(run: Run, own: Array, key: object) -> object:
     selection = _select(run, data.dims, key)
     contents = _contents_of_part(data, selection)
     if own.dtype and (numbers := own.numbers(run)):
-        if type_of(key) is int and -len(numbers) <= key < len(numbers):
+        if is_python_int(key) and -len(numbers) <= key < len(numbers):
             return scalar(run, own.dtype, numbers[key])
         if isinstance(key, Slice) and (known := key.known()):
             return with_numbers(make(selection.dims, own.dtype, contents, own), numbers[known])

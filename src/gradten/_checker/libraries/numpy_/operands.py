@@ -15,7 +15,7 @@ from gradten._checker.run import Guard, Run
 from gradten._checker.values import Items, Keywords, Many, Opaque, Value, silenced
 from gradten._spec.sizes import Poly, Size, show_size
 from gradten._spec.spec import ANY_SHAPE, Axis, Spec
-from gradten._spec.traced import type_of
+from gradten._spec.traced import is_python_int, type_of
 
 Shape: TypeAlias = tuple[Size, ...]
 _Model = TypeVar("_Model", bound=Callable[..., object])
@@ -164,8 +164,8 @@ def read(run: Run, value: object, depth: int = 0) -> Data:
     if isinstance(value, Scalar):
         return Data((), value.dtype, value.contents)
     if isinstance(value, int | float | complex):
-        is_long = type_of(value) is int and not dtypes.holds("int64", value, value)
-        span = Span(value, value, "each") if type_of(value) is int else None
+        is_long = is_python_int(value) and not dtypes.holds("int64", value, value)
+        span = Span(value, value, "each") if is_python_int(value) else None
         dtype = None if is_long else dtypes.OF_PYTHON[type_of(value).__name__]
         return Data((), dtype, Contents(span), is_weak=True)
     if isinstance(value, Poly):
@@ -316,7 +316,7 @@ def numbers_of(run: Run, value: object) -> tuple[int, ...] | None:
         return value.numbers(run)
     items = expressions.items_of(run, value) if is_listed(value) else ()
     listed = sequences.spelled_out(run, items, _MAX_NUMBERS)
-    numbers = tuple(item for item in listed if type_of(item) is int)
+    numbers = tuple(item for item in listed if is_python_int(item))
     return numbers if 0 < len(numbers) == len(listed) <= _MAX_NUMBERS else None
 
 

@@ -31,7 +31,7 @@ from gradten._spec.kinds import CPU, Dense
 from gradten._spec.printing import show
 from gradten._spec.sizes import Poly, show_size
 from gradten._spec.spec import ANY_SHAPE, Spec
-from gradten._spec.traced import type_of
+from gradten._spec.traced import is_python_int
 from gradten.errors import TensorError
 
 SETTINGS = "<settings>"
@@ -121,7 +121,7 @@ def _set_up(run: Run, layer: Instance, name: str, settings: dict[str, object] | 
     heap.set(layer, SETTINGS, settings)
     given = run.frame.scope.variables() if run.frame.function else {}
     layer.fields[origins.BUILT_WITH] = {
-        key: x for key, x in (given | settings).items() if type_of(x) is int
+        key: x for key, x in (given | settings).items() if is_python_int(x)
     }
     for key, value in settings.items():
         if key in _KEPT:
