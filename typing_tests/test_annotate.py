@@ -56,6 +56,24 @@ SIGNATURES = {
         "f(gt.ones(rows, cols), gt.ones(rows))",
         "a: Float[rows cols], b: Float[rows] -> Float[]",
     ),
+    "square images": (
+        "def f(a): return a.relu()\nside = 4\nf(gt.ones(2 * side, 2 * side))",
+        "a: Float[n m] -> Float[n m]",
+    ),
+    "a name that holds in only one call": (
+        "def f(a, count): return a[:count]\nf(gt.ones(4), 2)\nf(gt.ones(4, 3), 2)",
+        "a: Float[...], count -> Float[...]",
+    ),
+    "a setting of 1": (
+        "def f(width): return gt.ones(3, width) * gt.ones(3, 1)\nf(1)",
+        "width -> Float[3 width]",
+    ),
+    "a number for a part": (
+        "class Part(nn.Module):\n def __init__(self, size):\n  super().__init__()\n"
+        "  self.a = nn.Linear(size, size)\n def forward(self, x): return self.a(x)\n"
+        + module("(self, x): return self.a(x)", "M()(x)", setup="self.a = Part(8)"),
+        "self, x: Float[n 8] -> Float[n 8]",
+    ),
     "a formula": (
         "def f(a):\n b, t = a.shape\n return gt.cat([a, a[:, 1:]], 1) > 0\nf(x)",
         "a: Float[b t] -> Bool[b 2*t-1]",

@@ -77,6 +77,7 @@ class RecordedCall:
     """The caller's size for each opaque variable that has taken its place."""
     constructor: RecordedCall | None = None
     """The call that has built the object of a method."""
+    calls: slice = field(default_factory=lambda: slice(0))
     equalities: slice = field(default_factory=lambda: slice(0))
     names: slice = field(default_factory=lambda: slice(0))
     is_variant: bool = False
@@ -215,7 +216,7 @@ class Recorder:
             call.constructor = next((x for x in built if x.function.owner in bases), None)
             built += [call] * function.is_constructor
         self.calls.append(call)
-        mark = run.heap.mark()
+        mark, calls = run.heap.mark(), len(self.calls)
         try:
             result = follow()
             call.result = self._snapshot(result)
@@ -228,6 +229,7 @@ class Recorder:
             )
             return self._restore(result, call.measured)
         finally:
+            call.calls = slice(calls, len(self.calls))
             call.equalities = slice(equalities, len(self.equalities))
             call.names = slice(names, len(self.names))
             call.is_blind = self.blind_spots > blind_spots

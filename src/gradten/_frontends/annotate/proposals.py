@@ -12,7 +12,7 @@ from gradten._checker.provenance import RecordedCall, Recorder, Snapshot
 from gradten._checker.sources import Source, body_of
 from gradten._frontends.annotate import forms, wording
 from gradten._frontends.annotate.forms import RESULT, Samples, Slot
-from gradten._frontends.annotate.solving import Origins, Solution
+from gradten._frontends.annotate.solving import Origins, Solution, literals_around
 from gradten._spec.sizes import Size
 
 # Any other decorator may read the annotations, or call the function with other arguments.
@@ -172,7 +172,8 @@ def _propose(origins: Origins, node: ast.FunctionDef, every_call: list[RecordedC
             proposal.slots = []
             return proposal
     if proposal.slots:
-        solutions = [Solution(origins, call) for call in calls]
+        literals = literals_around(function)
+        solutions = [Solution(origins, call, literals) for call in calls]
         proposal.values = wording.choose_words(proposal.slots, solutions, is_enforced)
         proposal.drop_vague_containers()
         proposal.settle()

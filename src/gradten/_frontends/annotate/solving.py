@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import ast
+from collections.abc import Mapping
 from functools import cached_property
 
 from gradten._checker import integers
+from gradten._checker.functions import Function
 from gradten._checker.provenance import MEASURED, RecordedCall, Recorder, formula_of
 from gradten._spec import sizes
 from gradten._spec.sizes import Size, Var, as_variable, variable
 
 
 class Expansion:
-    """Replaces each variable by what the caller gave for it, except for those that are `kept`."""
+    """Replaces each variable by what the caller gave for it, or by what `fixed` has for it."""
 
-    def __init__(self, recorder: Recorder, kept: Collection[Var] = ()) -> None:
+    def __init__(self, recorder: Recorder, fixed: Mapping[Var, Size]) -> None:
         self._definitions = recorder.definitions
-        self._values: dict[Var, Size] = {var: variable(var) for var in kept}
+        self._values = dict(fixed)
 
     def of(self, formula: Size) -> Size:
         return sizes.substitute(formula, self._value_of)
@@ -33,7 +35,7 @@ class Origins:
 
     def __init__(self, recorder: Recorder) -> None:
         self.recorder = recorder
-        self.of = Expansion(recorder).of
+        self.of = Expansion(recorder, {}).of
         self.names: dict[Size, dict[str, None]] = {}
         for formula, name in dict.fromkeys(recorder.names):
             self.names.setdefault(self.of(formula), {})[name] = None
@@ -42,15 +44,25 @@ class Origins:
 class Solution:
     """One call, with a variable eliminated for each equality that its operations require."""
 
-    def __init__(self, origins: Origins, call: RecordedCall) -> None:
-        self.origins, self.call = origins, call
+    def __init__(self, origins: Origins, call: RecordedCall, literals: set[object]) -> None:
+        self.origins, self.call, self.literals = origins, call, literals
         self._settings = [*(call.constructor.ints if call.constructor else ()), *call.ints]
         self.settings = {var.name: var for var in self._settings}
         """The ints that the function and its constructor take. No other size gets their names."""
-        self._expansion = Expansion(origins.recorder, [*call.dims, *self._settings])
+        kept = {var: variable(var) for var in (*call.dims, *self._settings)}
+        self._expansion = Expansion(origins.recorder, {**self._passed_literals(), **kept})
         self._known: dict[Var, Size] = {}
         for a, b in dict.fromkeys(origins.recorder.equalities[call.equalities]):
             self._require(self._local(a), self._local(b))
+
+    def _passed_literals(self) -> dict[Var, int]:
+        """The numbers that the class itself gives to the code that it calls, as in `Block(3)`."""
+        recorder, outer = self.origins.recorder, filter(None, (self.call, self.call.constructor))
+        given = (
+            var for call in outer for inner in recorder.calls[call.calls] for var in inner.ints
+        )
+        values = {var: recorder.values[var] for var in given if var not in recorder.definitions}
+        return {var: value for var, value in values.items() if value in self.literals}
 
     def local(self, size: Size) -> Size:
         """A size in terms of the function's dims and ints, and of those of its constructor."""
@@ -119,6 +131,12 @@ class Solution:
         names = [name for size, name in self._names if name and are_same(size, local)]
         return [x for x in names if x not in self.settings or are_same(self._value(x), local)]
 
+    def means_other(self, name: str, size: Size) -> bool:
+        """Whether the call uses a name, but never for this size."""
+        return any(name == x for _, x in self._names) and name not in self.own_names(
+            self.local(size)
+        )
+
     def _value(self, setting: str) -> Size:
         return self._local(variable(self.settings[setting]))
 
@@ -139,3 +157,12 @@ def are_same(a: Size, b: Size) -> bool:
         return a is not None and b is not None
     shares_variables = not sizes.variables(a).isdisjoint(sizes.variables(b))
     return shares_variables and not any(map(sizes.is_inexact, (a, b))) and sizes.agree(a, b)
+
+
+def literals_around(function: Function) -> set[object]:
+    """The numbers that are written in the function and in its class. Others may be settings."""
+    site = function.owner.site if function.owner else None
+    nodes = list(ast.walk(site.node if site else function.node))
+    lengths = (len(node.elts) for node in nodes if isinstance(node, ast.List | ast.Tuple))
+    values = (node.value for node in nodes if isinstance(node, ast.Constant))
+    return {1, *lengths, *(value for value in values if type(value) is int)}

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import ast
 import keyword
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, count
 
 from gradten._frontends.annotate.forms import RESULT, Slot
@@ -31,6 +31,7 @@ class _Dim:
     seen: dict[int, list[Dims]]
     is_group: bool
     is_first: bool
+    place: int | None
 
     @property
     def is_result(self) -> bool:
@@ -83,7 +84,7 @@ def _split(slot: Slot) -> Iterator[_Dim]:
         seen: dict[int, list[Dims]] = {}
         for call, spec in slot.specs:
             seen.setdefault(call, []).append(spec.shape[part])
-        return _Dim(slot, seen, is_group, is_first)
+        return _Dim(slot, seen, is_group, is_first, part.start)
 
     if is_mixed:
         yield dim(slice(1), is_first=True)
@@ -102,7 +103,7 @@ def _count_trailing(spec: Spec, has_group: bool) -> int:
 class _Wording:
     def __init__(self, dims: list[_Dim], calls: Sequence[Solution], names_dims: bool) -> None:
         self._calls, self._names_dims = calls, names_dims
-        self._literals = _literals_around(calls[0])
+        self._literals = calls[0].literals
         self._words: dict[_Dim, str] = {}
         self._taken: set[str] = set()
         self.texts: dict[_Dim, str] = {}
@@ -112,8 +113,8 @@ class _Wording:
                 self.texts[dim] = "..." if dim.is_group else "_"
             elif (number := self._number(dim)) is not None:
                 self.texts[dim] = str(number)
-            elif own := next((x for x in classes if all(self._is_same(y, dim) for y in x)), None):
-                own.append(dim)
+            elif options := [x for x in classes if all(self._is_same(y, dim) for y in x)]:
+                max(options, key=partial(self._closeness, dim)).append(dim)
             else:
                 classes.append([dim])
         self._taken |= {x.name for dim in dims for _, x in dim.axes() if isinstance(x.name, str)}
@@ -170,12 +171,26 @@ class _Wording:
             return True
         if all(self._match(*each) for each in shared):
             first, second = set(self._own_names(a)), set(self._own_names(b))
-            return any(required) or not (first and second)
+            if a.slot is not b.slot or any(required):
+                return any(required) or not (first and second)
+            # Two dims of one tensor share a word only if that is a setting, such as `image_size`.
+            origins = {as_variable(self._calls[call].origin(x.size)) for call, x in a.axes()}
+            names = {var.name if var else "" for var in origins}
+            return not (first or second) and len(names) == 1 and all(names)
         values = [
             [[self._calls[call].in_caller(getattr(x, "size", None)) for x in dims] for dims in pair]
             for call, *pair in shared
         ]
         return any(required) and not b.is_result and all(x == y for x, y in values)
+
+    def _closeness(self, dim: _Dim, own: list[_Dim]) -> tuple[bool, bool]:
+        """The height and the width of square images have one origin, so more has to decide."""
+        is_required = any(
+            self._match(call, other.seen[call][0], dim.seen[call][0], by_origin=False)
+            for other in own
+            for call in dim.seen.keys() & other.seen.keys()
+        )
+        return is_required, any(other.place == dim.place for other in own)
 
     def _is_derived(self, dim: _Dim) -> bool:
         call = next(iter(dim.seen))
@@ -197,7 +212,11 @@ class _Wording:
             self._calls[call].own_names(self._calls[call].local(axis.size))
             for call, axis in dim.axes()
         )
-        return [] if dim.is_group else _by_frequency(lists)
+        return [
+            name
+            for name in ([] if dim.is_group else _by_frequency(lists))
+            if not any(self._calls[call].means_other(name, axis.size) for call, axis in dim.axes())
+        ]
 
     def _name_class(self, own: list[_Dim]) -> str:
         first = own[0]
@@ -285,13 +304,3 @@ def _by_frequency(lists: Iterable[list[str]]) -> list[str]:
     """The names that hold in the most calls come first."""
     counts = Counter(name for names in lists for name in dict.fromkeys(names))
     return [name for name, _ in counts.most_common()]
-
-
-def _literals_around(solution: Solution) -> set[object]:
-    """The numbers that are written in the function and in its class. Others may be settings."""
-    function = solution.call.function
-    site = function.owner.site if function.owner else None
-    nodes = list(ast.walk(site.node if site else function.node))
-    lengths = (len(node.elts) for node in nodes if isinstance(node, ast.List | ast.Tuple))
-    values = (node.value for node in nodes if isinstance(node, ast.Constant))
-    return {1, *lengths, *(value for value in values if type(value) is int)}
