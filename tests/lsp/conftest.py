@@ -10,7 +10,10 @@ from tests.lsp.editing import COMMAND, Tab, initialize
 
 @pytest.fixture(scope="session")
 def root(tmp_path_factory):
-    return tmp_path_factory.mktemp("my project 😀")
+    """A link, as a home folder often is. The server must keep to the editor's paths."""
+    link = tmp_path_factory.mktemp("links") / "my project 😀"
+    link.symlink_to(tmp_path_factory.mktemp("project"))
+    return link
 
 
 @pytest_lsp.fixture(config=ClientServerConfig(COMMAND), scope="session", loop_scope="session")
@@ -36,16 +39,20 @@ class Editor:
         kind = types.FileChangeType.Changed if path.exists() else types.FileChangeType.Created
         path.parent.mkdir(exist_ok=True)
         path.write_text(text, "utf-8", newline="")
+        self.announce(path, kind)
+        return Tab(self.client, path.as_uri(), text)
+
+    def announce(self, path, kind):
         params = types.DidChangeWatchedFilesParams([types.FileEvent(path.as_uri(), kind)])
         self.client.workspace_did_change_watched_files(params)
-        return Tab(self.client, path.as_uri(), text)
 
 
 @pytest.fixture
 def editor(client, root):
-    (folder := root / "a folder").mkdir()
+    (folder := root / "src").mkdir()
     yield (editor := Editor(client, folder))
     for tab in editor.tabs:
         tab.close()
     shutil.rmtree(folder)
+    editor.announce(folder, types.FileChangeType.Deleted)
     assert client.messages == []

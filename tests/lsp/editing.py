@@ -21,7 +21,7 @@ def position_at(text, offset):
 
 def offset_of(text, position):
     """The inverse of `position_at`, by search, so that it shares nothing with the server."""
-    return next(at for at in range(len(text) + 1) if position_at(text, at) == position)
+    return next(at for at in range(len(text), -1, -1) if position_at(text, at) == position)
 
 
 class Tab:
@@ -107,7 +107,10 @@ async def initialize(client, folder):
             workspace_edit=types.WorkspaceEditClientCapabilities()
         ),
         text_document=types.TextDocumentClientCapabilities(
-            completion=types.CompletionClientCapabilities()
+            completion=types.CompletionClientCapabilities(),
+            code_action=types.CodeActionClientCapabilities(
+                resolve_support=types.ClientCodeActionResolveOptions(["edit"])
+            ),
         ),
         notebook_document=types.NotebookDocumentClientCapabilities(
             types.NotebookDocumentSyncClientCapabilities()

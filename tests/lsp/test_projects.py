@@ -58,6 +58,23 @@ async def test_files_that_come_and_change_on_disk(editor):
     assert await train.hints() == []
 
 
+async def test_a_code_action_writes_the_shapes_of_one_function(editor):
+    editor.write("train.py", TRAIN.replace("2, 8", "batch=2, feature=8") + "half = (")
+    text = "import gradten as gt\r\ndef project(é):  # 😀\r\n\treturn é.sum(1)\r\n"
+    model = editor.open(text + "def unused(x):\r\n\treturn x\r\n", "model.py")
+    for other in ("unused", "return é", "import"):
+        assert list(await model.actions(model.span(other))) == []
+    assert list(await model.actions(model.span("project"), only=["quickfix"])) == []
+    (action,) = await model.actions(model.span("project"), only=["refactor"])
+    action = await editor.client.code_action_resolve_async(action)
+    shapes = '(é: Float[Tensor, "batch feature"]) -> Float[Tensor, "batch"]'
+    expected = model.text.replace("(é)", shapes)
+    expected = expected.replace("def", "from gradten import Float, Tensor\r\ndef", 1)
+    assert model.edited(action.edit.changes[model.uri]) == expected
+    model.replace(model.text, expected)
+    assert list(await model.actions(model.span("project"))) == []
+
+
 async def test_a_notebook(editor):
     client, uri = editor.client, (editor.folder / "my notes.ipynb").as_uri()
     editor.write("model.py", MODEL)

@@ -45,4 +45,10 @@ vim.lsp.buf.code_action({ apply = true })
 wait_for("the fix", function() return #errors() == 0 end)
 seen.fixed = vim.fn.getline("$")
 
+vim.fn.search("def classify")
+local tick = vim.b.changedtick
+vim.lsp.buf.code_action({ apply = true })
+wait_for("the signature", function() return vim.b.changedtick ~= tick end)
+seen.signature = vim.fn.getline(vim.fn.search("def classify"))
+
 io.stdout:write(vim.json.encode(seen))

@@ -59,3 +59,8 @@ def test_completion(seen):
 
 def test_the_quick_fix_is_applied(seen):
     assert seen["fixed"] == 'print("😀é",\tx.sum("batch"))'
+
+
+def test_the_shapes_are_written_into_a_signature(seen):
+    shapes = r'\(images: Float\[Tensor, "\w+( \w+){3}"\]\) -> Float\[Tensor, "\w+ \w+"\]'
+    assert re.fullmatch(f"def classify{shapes}:", seen["signature"])

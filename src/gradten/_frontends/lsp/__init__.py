@@ -6,5 +6,5 @@
 | The editor's texts, and positions in them | `buffers`, `documents` |
 | Code that is half typed | `mending` |
 | Which files an analysis reads, and whether they have changed | `files` |
-| What the editor shows | `diagnostics`, `hints`, `completion`, `fixes` |
+| What the editor shows | `diagnostics`, `hints`, `completion`, `fixes`, `signatures` |
 """

@@ -40,6 +40,8 @@ class Analysis:
     """Each file that the checker has read, by absolute path."""
     stamps: dict[str, Hashable]
     """The state of each file that the checker has tried to read."""
+    paths: set[str]
+    """The files that there were. If any has come or gone, an import may find another one."""
 
     def document_of(self, place: Place) -> Document:
         return self.documents[os.path.abspath(place.path)]
@@ -127,8 +129,8 @@ class Files:
         return self._imports[path][1]
 
     def is_current(self, analysis: Analysis, callers: list[str]) -> bool:
-        stamps = analysis.stamps.items()
-        return analysis.callers == callers and all(self.stamp(at) == old for at, old in stamps)
+        is_same = analysis.callers == callers and analysis.paths == self._paths()
+        return is_same and all(self.stamp(at) == old for at, old in analysis.stamps.items())
 
     def analyse(self, path: str, callers: list[str], cancel: threading.Event) -> Analysis:
         """Check an open document as `gradten check` does when it is given the callers too."""
@@ -136,18 +138,20 @@ class Files:
         document = project.document(path)
         sources = [*filter(None, map(project.imported, callers)), document.source]
         report = analyse(project, sources, focus=document.source, cancel=cancel)
-        return Analysis(document, report, callers, project.documents, project.stamps)
+        return Analysis(document, report, callers, project.documents, project.stamps, self._paths())
 
     def project(self) -> OpenProject:
-        return OpenProject(self, make_project(list(self.folders)).roots)
+        # The current folder has its links resolved, so the editor's own spelling comes first.
+        own = [root for top in self.folders[:1] for root in (top, os.path.join(top, "src"))]
+        return OpenProject(self, [*own, *make_project(list(self.folders)).roots])
 
 
 class OpenProject(Project):
     """A project that takes its files from a `Files`, and notes which ones it has asked for."""
 
     def __init__(self, files: Files, roots: Iterable[str]) -> None:
-        # Only the keys count, by which an import finds a file that has not been saved yet.
-        super().__init__(roots, dict.fromkeys(files.buffers, ""))
+        buffers = (buffer for buffer in files.buffers.values() if not buffer.is_notebook)
+        super().__init__(roots, {buffer.path: buffer.parts[0].text for buffer in buffers})
         self._files = files
         self.documents: dict[str, Document] = {}
         self.stamps: dict[str, Hashable] = {}

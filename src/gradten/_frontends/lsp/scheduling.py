@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import threading
 import time
 from collections.abc import Callable
@@ -40,7 +41,6 @@ class Scheduler:
         self._seconds: dict[str, float] = {}
         self._pending: dict[str, asyncio.Event] = {}
         """The documents whose analyses may be out of date, the most urgent one last."""
-        self._forced: set[str] = set()
         self._cancel = threading.Event()
         self._task: asyncio.Task[None] | None = None
 
@@ -57,11 +57,10 @@ class Scheduler:
         self.check_again()
 
     def check_again(self, is_relisted: bool = False) -> None:
-        """Something has changed. If files have come or gone, any import may find another one."""
+        """Something has changed. `is_relisted` tells that files may have come or gone."""
         self._cancel.set()
         if is_relisted:
             self._worker.submit(self._files.list_again)
-            self._forced.update(self._buffers)
         for path in self._buffers:
             self._pending.setdefault(path, asyncio.Event())
         if not self._task or self._task.done():
@@ -91,11 +90,11 @@ class Scheduler:
         self._pending[path] = self._pending.pop(path)
 
     def _settle(self, path: str) -> None:
-        self._forced.discard(path)
         if waiting := self._pending.pop(path, None):
             waiting.set()
 
     async def _work(self) -> None:
+        gc.disable()  # The garbage of an analysis is collected once its answer has been sent.
         while self._pending:
             path, self._cancel = next(reversed(self._pending)), threading.Event()
             try:
@@ -108,12 +107,12 @@ class Scheduler:
                 self._analyses.pop(path, None)
                 self._listener.show_fault(self._buffers[path], error)
             self._settle(path)
+        gc.enable()
 
     async def _update(self, buffer: Buffer) -> None:
         path, cancel, old = buffer.path, self._cancel, self._analyses.get(buffer.path)
         callers = await self._step(lambda files: files.callers(path))
-        kept = None if path in self._forced else old
-        is_current = await self._step(lambda files: kept and files.is_current(kept, callers))
+        is_current = await self._step(lambda files: old and files.is_current(old, callers))
         if is_current:
             return
         is_edited = not old or old.document.buffer != buffer

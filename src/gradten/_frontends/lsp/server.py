@@ -8,6 +8,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import redirect_stdout, suppress
+from functools import partial
 from operator import attrgetter
 
 from lsprotocol import types
@@ -15,7 +16,7 @@ from pygls.lsp.server import LanguageServer
 
 from gradten import __version__
 from gradten._frontends import user_rules
-from gradten._frontends.lsp import completion, fixes, hints
+from gradten._frontends.lsp import completion, fixes, hints, signatures
 from gradten._frontends.lsp.buffers import Buffer, BufferProtocol, Part, path_of
 from gradten._frontends.lsp.diagnostics import SOURCE, Shown
 from gradten._frontends.lsp.files import Analysis, Files
@@ -25,6 +26,7 @@ _NOTEBOOKS = types.NotebookDocumentSyncOptions(
     # The other cells are asked for too, since messages count all cells, as `gradten check` does.
     [types.NotebookDocumentFilterWithNotebook("*")]
 )
+_ACTION_KINDS = ["quickfix", "refactor.rewrite"]
 
 
 class ShapeServer(LanguageServer):
@@ -104,6 +106,8 @@ def serve(rules: Sequence[str]) -> int:
     # A module of rules may print, and the editor would take that for a message.
     with redirect_stdout(sys.stderr):
         server.start_io(sys.stdin.buffer, answers)
+    if hasattr(server, "scheduler"):  # An editor that has crashed has not said to stop.
+        server.scheduler.stop()
     return 0
 
 
@@ -151,9 +155,7 @@ def _saved(params: types.DidSaveTextDocumentParams) -> None:
 
 @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
 def _opened(params: types.DidOpenTextDocumentParams) -> None:
-    server.put_file(uri := params.text_document.uri)
-    if not os.path.exists(server.paths[uri]):
-        server.scheduler.check_again(is_relisted=True)
+    server.put_file(params.text_document.uri)
 
 
 @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
@@ -209,8 +211,40 @@ async def _complete(params: types.CompletionParams) -> list[types.CompletionItem
 
 
 @server.feature(
-    types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions([types.CodeActionKind.QuickFix])
+    types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions(_ACTION_KINDS, resolve_provider=True)
 )
 async def _code_actions(params: types.CodeActionParams) -> list[types.CodeAction]:
-    analysis = await server.analysis_of(document := params.text_document)
-    return fixes.quick_fixes(analysis, document.uri, params.range) if analysis else []
+    if not (analysis := await server.analysis_of(document := params.text_document)):
+        return []
+    offered = signatures.offer(analysis, document.uri, params.range.start)
+    actions = [*fixes.quick_fixes(analysis, document.uri, params.range), *filter(None, [offered])]
+    wanted = tuple(f"{_name(kind)}." for kind in params.context.only or _ACTION_KINDS)
+    actions = [action for action in actions if f"{_name(action.kind)}.".startswith(wanted)]
+    if server.can("text_document.code_action.resolve_support"):
+        return actions
+    return [action for action in actions if (await _with_edits(action)).edit]
+
+
+def _name(kind: types.CodeActionKind | str | None) -> str | None:
+    return kind.value if isinstance(kind, types.CodeActionKind) else kind
+
+
+@server.feature(types.CODE_ACTION_RESOLVE)
+async def _resolve(action: types.CodeAction) -> types.CodeAction:
+    if not (await _with_edits(action)).edit:
+        message = "gradten: no shapes are sure to fit all calls of this function"
+        server.window_show_message(types.ShowMessageParams(types.MessageType.Info, message))
+    return action
+
+
+async def _with_edits(action: types.CodeAction) -> types.CodeAction:
+    match action.data:
+        case [str(uri), int(line)] if uri in server.paths and not action.edit:
+            text, work = (
+                server.text_of(uri),
+                partial(signatures.edits, path=path_of(uri), line=line),
+            )
+            edits = await server.scheduler.in_worker(work)
+            if edits and server.text_of(uri) == text:
+                action.edit = types.WorkspaceEdit({uri: edits})
+    return action
