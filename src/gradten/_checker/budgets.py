@@ -25,11 +25,14 @@ CALL_STEPS = 4
 IDLE_STEPS = 50_000
 """What may be spent within any of those budgets while no tensor is made."""
 
-_IDLE_TOTAL, _IDLE_PER_LINE = 200_000, 10
 _TOTAL, _PER_LINE = 2_000_000, 200
 _SHORTFALL = 20
-"""Budgets are divided by this once a run has cost a total, and so much for each line. Blocks that
-make no tensor have their own, smaller total."""
+"""Budgets are divided by this once a run has cost a total, and so much for each line."""
+
+_IDLE_TOTAL, _IDLE_PER_LINE = 200_000, 5
+_LAST_STEPS = 200
+"""This replaces `IDLE_STEPS` in files that do not mention gradten, once the blocks that make no
+tensor have cost their total."""
 
 _REMEDY = "give the largest functions shape strings, so that each is checked alone"
 
@@ -59,8 +62,9 @@ def allowance(run: Run, node: ast.AST, steps: int) -> Iterator[None]:
     account, idle = run.state(_account), min(steps, IDLE_STEPS)
     if run.steps > _TOTAL + _PER_LINE * _lines(run):
         steps //= _SHORTFALL
-    if account.idle_steps > _IDLE_TOTAL + _IDLE_PER_LINE * _lines(run):
-        idle //= _SHORTFALL
+    is_wasteful = account.idle_steps > _IDLE_TOTAL + _IDLE_PER_LINE * _lines(run)
+    if is_wasteful and not run.frame.source.mentions_gradten:
+        idle = _LAST_STEPS
     run.ceiling, run.limit = run.steps + steps, run.steps + min(steps, idle)
     start, tensors, idle_steps = run.steps, account.tensors, account.idle_steps
     frame, mark = run.frame, run.heap.mark()

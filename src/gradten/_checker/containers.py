@@ -23,6 +23,8 @@ from gradten._checker.values import (
 )
 from gradten._spec.sizes import Poly, Size
 
+_MAX_OVERWRITTEN = 32
+"""A larger dict loses its keys when it is given one that is not known, which may be any of them."""
 _ESCAPED = "it was given to code that is not followed"
 
 OTHERS = "<others>"
@@ -271,10 +273,12 @@ class Dict(Changeable):
             if isinstance(value, Value):
                 value.name_after(self, key)
         else:
-            if not is_key(key):
+            rest = [each for each in (self.rest(run), value) if each is not MISSING]
+            if not is_key(key) and len(pairs) > _MAX_OVERWRITTEN:
+                rest, pairs = [*map(sure, pairs.values()), *rest], {}
+            elif not is_key(key):
                 pairs = {own: joining.join_all(run, [old, value]) for own, old in pairs.items()}
-            if value is not MISSING:
-                rest = [each for each in (self.rest(run), value) if each is not MISSING]
+            if rest:
                 self.change(run, "<rest>", joining.join_all(run, rest, summarises=True))
         self.change(run, "<pairs>", pairs)
 

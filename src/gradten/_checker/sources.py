@@ -76,6 +76,11 @@ class Source:
         }
 
     @cached_property
+    def mentions_gradten(self) -> bool:
+        text = self._text
+        return "gradten" in text if isinstance(text, str) else b"gradten" in text
+
+    @cached_property
     def usage(self) -> Usage:
         usage = Usage()
         usage.read(self.tree)
