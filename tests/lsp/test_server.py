@@ -78,6 +78,11 @@ async def test_each_assigned_tensor_has_a_hint(editor):
     assert await tab.hints(tab.span("self.scale = ")) == ["self.scale: float32[16]"]
 
 
+async def test_a_hint_is_in_the_words_of_a_signature_unless_those_leave_gaps(editor):
+    code = 'def f(a: Float[Tensor, "n _"]):\n    b = a.sum(1)\n    c = a.T\nf(gt.ones(2, 3))'
+    assert await editor.open(HEADER + code).hints() == ["b: Float[n]", "c: float32[3, 2]"]
+
+
 async def test_hover_lists_each_type_of_an_expression(editor):
     tab = editor.open(MODEL)
     inputs = ["float32[2, 8]", "float32[5, 7, 8]"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 
 from lsprotocol import types
@@ -13,6 +14,7 @@ from gradten._frontends.lsp.files import Analysis
 from gradten._spec.spec import UNCHECKED, Spec
 
 _MAX_LISTED = 12
+_GAP = re.compile(r"\?|\.\.\.|\bAny\b|\bTensor\b(?!\[)")
 
 
 def inlay_hints(analysis: Analysis, uri: str, within: types.Range) -> list[types.InlayHint]:
@@ -31,15 +33,21 @@ def inlay_hints(analysis: Analysis, uri: str, within: types.Range) -> list[types
         if not (is_shown and is_known) or line.is_mended or node in updated:
             continue
         if isinstance(node, ast.Name | ast.Attribute):
-            label = f": {typed}"
+            label = f": {_label(typed)}"
         elif isinstance(node, ast.Return) and not isinstance(node.value, ast.Name):
-            label = f"-> {typed}"
+            label = f"-> {_label(typed)}"
         else:
             continue
         is_padded = isinstance(node, ast.Return)
         kind = types.InlayHintKind.Type
         hints.append(types.InlayHint(document.position(end), label, kind, padding_left=is_padded))
     return sorted(hints, key=lambda hint: (hint.position.line, hint.position.character))
+
+
+def _label(typed: Typed) -> str:
+    """What holds for all sizes, unless that has gaps which the program's calls fill."""
+    proved, called = show_types(typed.types), show_types(typed.in_runs)
+    return called if called and _GAP.search(proved) and not _GAP.search(called) else proved
 
 
 def hover(analysis: Analysis, uri: str, position: types.Position) -> types.Hover | None:
