@@ -74,6 +74,11 @@ SIGNATURES = {
         + module("(self, x): return self.a(x)", "M()(x)", setup="self.a = Part(8)"),
         "self, x: Float[n 8] -> Float[n 8]",
     ),
+    "lists that are stacked": (
+        "def f(count):\n rows = [x for _ in range(count)]\n"
+        " return {'x': gt.stack(rows), 'y': gt.tensor([1 for _ in rows])}\nf(8)",
+        "count -> dict[str, Num[count ...]]",
+    ),
     "a formula": (
         "def f(a):\n b, t = a.shape\n return gt.cat([a, a[:, 1:]], 1) > 0\nf(x)",
         "a: Float[b t] -> Bool[b 2*t-1]",
@@ -149,6 +154,16 @@ SIGNATURES = {
     "names would be printed": (
         module("(self, x):\n  print(x)\n  return x", "M()(x)"),
         "self, x: Float[_ _] -> Float[_ _]",
+    ),
+    "names would be in a summary": (
+        module(
+            "(self, x): return self.a(x)", "print(gt.summary(M(), x))", setup="self.a = nn.ReLU()"
+        ),
+        "self, x: Float[_ _] -> Float[_ _]",
+    ),
+    "a named tensor would be another object": (
+        module("(self, q, k): return q * (q is k)", "print(M()(x, x).sum())"),
+        "self, q: Float[_ _], k: Float[_ _] -> Float[_ _]",
     ),
     "names would be stored": (
         module("(self, x):\n  self.last = x", "M()(x)"),

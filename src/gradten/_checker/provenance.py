@@ -35,6 +35,7 @@ from gradten.errors import TensorError
 MEASURED = "measured "
 """The start of the scope of a variable for a size that only the run time knows."""
 
+_STACKING = ("stack", "pad_sequence", "tensor", "as_tensor", "array", "asarray")
 _MAX_DEPTH = 4
 _MAX_ITEMS = 64
 
@@ -103,6 +104,8 @@ class Recorder:
         """The plain values, `None` above all, that each parameter of a function may be given."""
         self.blind_spots = 0
         self._roots: dict[Hashable, TracedInt] = {}
+        self._summary_start = 0
+        self._lengths: dict[containers.List, TracedInt] = {}
         self._owners: dict[ast.AST, object] = {}
         self._built: dict[classes.Instance, list[RecordedCall]] = {}
 
@@ -113,6 +116,8 @@ class Recorder:
         self._owners[node] = value
         if self._shows_names(node):
             self.blind_spots += 1
+        self._note_summary(node)
+        self._trace_length(node, value)
         if not isinstance(value, int | Poly) or isinstance(value, bool):
             return value
         owner: object
@@ -142,11 +147,46 @@ class Recorder:
         self.note_name(name, value)
         return value
 
-    def _shows_names(self, node: ast.expr) -> bool:
-        """Whether the expression prints a tensor or reads its dim names."""
+    def _note_summary(self, node: ast.expr) -> None:
+        """`gt.summary` prints the dim names in all the calls that it makes."""
         match node:
-            case ast.Call(ast.Name("print" | "str" | "repr"), shown):
+            case ast.Attribute(_, "summary") | ast.Name("summary"):
+                self._summary_start = len(self.calls)
+            case ast.Call(ast.Attribute(_, "summary") | ast.Name("summary")):
+                for call in self.calls[self._summary_start :]:
+                    call.is_blind = True
+
+    def _trace_length(self, node: ast.expr, value: object) -> None:
+        """A list's length is a plain int, so its formula is carried to the tensor that it makes."""
+        match node:
+            case ast.ListComp(_, [ast.comprehension(_, source, [])]):
+                if isinstance(value, containers.List) and (length := self._length_of(source)):
+                    self._lengths[value] = length
+            case ast.Call(ast.Attribute(_, name), [source, *others], named) if name in _STACKING:
+                if isinstance(value, Tensor | Array) and (length := self._length_of(source)):
+                    _give_length(value, length, may_move=bool(others or named))
+
+    def _length_of(self, node: ast.expr) -> TracedInt | None:
+        match node:
+            case ast.Call(ast.Name("range"), [stop]):
+                count = self._owners.get(stop)
+                return count if isinstance(count, TracedInt) else None
+        held = self._owners.get(node)
+        if not isinstance(held, containers.List) or isinstance(node, ast.List | ast.BinOp):
+            return None
+        if not isinstance(count := held.length(self._run), int) or count < 2:
+            return None
+        if self._lengths.get(held) != count:
+            self._lengths[held] = count if isinstance(count, TracedInt) else _new_int(count, "")
+        return self._lengths[held]
+
+    def _shows_names(self, node: ast.expr) -> bool:
+        """Whether the expression could tell a tensor from a handle on it with other dim names."""
+        match node:
+            case ast.Call(ast.Name("print" | "str" | "repr" | "id"), shown):
                 pass
+            case ast.Compare(left, [ast.Is() | ast.IsNot()], [right]):
+                return all(isinstance(self._owners.get(x), Tensor) for x in (left, right))
             case ast.FormattedValue(inner) | ast.Attribute(inner, "names"):
                 shown = [inner]
             case _:
@@ -303,6 +343,22 @@ class Recorder:
             return Snapshot(kind, None, ((Snapshot("unknown"),),), False)
         parts = (self._snapshot(x.item if isinstance(x, Many) else x, depth + 1) for x in items)
         return Snapshot(kind, None, tuple(parts), is_exact)
+
+
+def _give_length(made: Tensor | Array, length: TracedInt, may_move: bool) -> None:
+    """Find the dim that counts a list's items. It is the first, unless options `may_move` it."""
+    shape = list(made.made_spec.shape if isinstance(made, Tensor) else made.shape)
+    places = [
+        (place, item)
+        for place, item in enumerate(shape if may_move else shape[:1])
+        if isinstance(item, Axis) and type(item.size) is int and item.size == length
+    ]
+    if len(places) == 1:
+        shape[places[0][0]] = replace(places[0][1], size=length)
+        if isinstance(made, Tensor):
+            made.made_spec = made.made_spec.shaped(shape)
+        else:
+            made.shape = tuple(shape)
 
 
 def _succeeds(apply: Callable[[], object], veto: Callable[[Size, Size], bool]) -> bool:

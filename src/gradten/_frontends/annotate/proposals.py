@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import combinations
 
 from gradten._checker import functions
 from gradten._checker.provenance import RecordedCall, Recorder, Snapshot
@@ -65,12 +67,16 @@ class Proposal:
     def weaken(self, message: str) -> None:
         """Give up the least that may have caused a refusal. In the end no slot is left."""
         reason = message.partition("\n")[0].removeprefix(f"{self.name}: ")
+        # A word that stands on both sides of a mismatch is not its cause.
+        once = {word for word, count in Counter(_WORD.findall(reason)).items() if count == 1}
         if message.startswith(f"{self.name}: result") and self.results:
             if not (self._free_results(reason) or self._free_results(message)):
                 self.slots = self.inputs
-        elif self._must_be_equal(pair := words_in(reason) & self.input_words(), reason):
+        elif pair := self._equal_pair(reason):
             self._unite(pair)
-        elif not any(map(self._hide_words, (words_in(reason), words_in(message), self.words()))):
+        elif not any(
+            map(self._hide_words, (once, *map(words_in, (reason, message)), self.words()))
+        ):
             if any(slot.dims != ["..."] for slot in self.inputs):
                 for slot in self.inputs:
                     is_numbered = any(dim[0] not in "_." for dim in slot.dims)
@@ -79,10 +85,11 @@ class Proposal:
                 self.slots = self.inputs if self.results else []
         self.settle()
 
-    def _must_be_equal(self, pair: set[str], reason: str) -> bool:
-        """Whether an operation needs two words to be one size, which they are in every call."""
-        seen = [self.values.get(word) for word in pair]
-        return " differ: " in reason and len(seen) == 2 and bool(seen[0]) and seen[0] == seen[1]
+    def _equal_pair(self, reason: str) -> set[str]:
+        """The two words that a refusal sets against each other, if all calls make them equal."""
+        items = set(re.split(r"[\s,=\[\]]+", reason)) & self.input_words() & self.values.keys()
+        pairs = [{a, b} for a, b in combinations(items, 2) if self.values[a] == self.values[b]]
+        return pairs[0] if len(pairs) == 1 else set()
 
     def _unite(self, pair: set[str]) -> None:
         dims = (dim for slot in self.inputs for dim in slot.dims)
