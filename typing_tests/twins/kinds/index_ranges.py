@@ -7,6 +7,7 @@ table = gt.randn(40, 3)
 starts = gt.randint(0, 40 - 8 + 1, (500, 1))  # bug: starts = gt.randint(0, 40, (500, 1))
 table[starts + gt.arange(8)]
 table[(gt.arange(60) - starts) % 40]  # bug: table[(gt.arange(60) - starts) % 41]
+table[gt.randint(1, 9, (500,)) - 1]  # bug: table[gt.randint(0, 9, (500,)) - 1]
 
 nodes, strangers = gt.randint(0, 40, (900,)), gt.randint(0, 10, (900,))
 neighbours = 4 * gt.randint(0, 10, (900,)) + nodes % 4  # bug: neighbours = 5 * gt.randint(0, 10, (900,)) + nodes % 4

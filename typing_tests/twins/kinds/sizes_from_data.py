@@ -17,7 +17,7 @@ gt.eye(6)[gt.eye(6) == 0].view(6, 5)
 x[gt.arange(20) == 3] * x
 x[gt.arange(20) > 3].mean(0) - x  # bug: x[gt.arange(20) > 3] - x
 
-rows = [gt.ones(random.randint(2, 4), 5) for _ in range(9)]
+rows = [gt.ones(random.randint(3, 4), 5) for _ in range(9)]
 padded = gt.pad_sequence(rows, batch_first=True)  # bug: padded = gt.pad_sequence(rows)
 gt.mse_loss(padded[:, 0], gt.zeros(9, 5))
 steps = gt.stack([padded[:, t] for t in range(padded.size(1) - 1)], 1)
@@ -32,3 +32,5 @@ windows + gt.zeros(4, 8, dtype=gt.int64)
 is_square = random.random() >= 0
 matrix = gt.ones(3, 3) if is_square else gt.ones(2, 3)
 matrix @ matrix[:, 1:]
+
+padded[:, 1:] - padded[:, :-1]  # bug: padded[:, 1:] - padded

@@ -41,3 +41,9 @@ class Headed(Base):
     def __init__(self):
         super().__init__()
         self.head = nn.Linear(8, 2)
+
+
+class Bag:
+    def __init__(*args, **items):
+        self, *_ = args[0], args[1:]
+        self.items = items

@@ -230,6 +230,8 @@ def _run_alone(
         name for name in names if _is_optional(function, name, contract.parameters.get(name))
     ]
     bound: functions.Bound = {names[0]: receiver} if function.takes_self and names else {}
+    if bound and declared.vararg and names[0] == declared.vararg.arg:
+        bound[names[0]] = (receiver, *sequences.unknown_items(run))
     words = declarations.words_of(run, receiver) if isinstance(receiver, classes.Instance) else {}
     given: dict[str, Size] = {}
     for name, hint in contract.parameters.items():

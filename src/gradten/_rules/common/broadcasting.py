@@ -1,7 +1,16 @@
 """Broadcasting: NumPy's, by position, with names that must agree."""
 
 from gradten._spec.printing import show_item
-from gradten._spec.sizes import Poly, Size, agree, may_be_one, size_or_one
+from gradten._spec.sizes import (
+    Poly,
+    Size,
+    agree,
+    is_opaque,
+    is_polynomial,
+    may_be_one,
+    size_or_one,
+    variables,
+)
 from gradten._spec.spec import (
     ANY_AXIS,
     ANY_NAME,
@@ -61,6 +70,8 @@ def stretches(size: Size, other: Size) -> bool:
 
     Half of `x[:2]` has `min(2, n) // 2` elements, which is 1 unless the slice comes up short.
     """
+    if is_opaque(size) and variables(size) == variables(other) and is_polynomial(size):
+        return False  # `n-1` is not meant to be 1 where it meets `n`.
     return isinstance(size, Poly) and not agree(size, other) and agree(size, 1)
 
 

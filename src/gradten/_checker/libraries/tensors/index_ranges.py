@@ -11,7 +11,7 @@ from gradten._checker.contracts import refusals
 from gradten._checker.libraries.arrays import Array
 from gradten._checker.libraries.spans import Span, span_after, span_of_parts, span_of_sum
 from gradten._checker.libraries.tensors import origins
-from gradten._checker.run import Guard, Run
+from gradten._checker.run import Run
 from gradten._checker.values import Many, Slice
 from gradten._rules.common.selection import Undecided, axis_at, position
 from gradten._spec import dtypes
@@ -243,23 +243,24 @@ def check(call: Application) -> bool:
         return True
     for index, size in _uses(call):
         own = next((each.now(run) for each in call.tensors if each is index), None)
-        if (
-            own
-            and own.span
-            and own.span.reach != "none"
-            and isinstance(size, int)
-            and 0 <= size <= own.span.high
-        ):
-            # A single index may have been tested.
-            if own.made_spec.rank == 0 and run.present_guard() is not Guard.CERTAIN:
-                continue
-            error = OutOfRangeError(f"index {own.span.high} is out of range for size {size}")
+        wrong = own and own.span and _outside(own.span, size, call.name in _CLASSIFYING)
+        # A single index may have been tested.
+        if own and wrong is not None and (own.made_spec.rank != 0 or not run.present_guard()):
+            error = OutOfRangeError(f"index {wrong} is out of range for size {size}")
             name = {"nn.Embedding": "embedding"}.get(call.name, call.name)
-            refusals.report(
-                run, error.during(name, call.shown_operands()), _notes(call, own, error)
-            )
+            notes = _notes(call, own, error)
+            refusals.report(run, error.during(name, call.shown_operands()), notes)
             return False
     return True
+
+
+def _outside(span: Span, size: object, may_be_ignored: bool) -> int | None:
+    """An index that is reached, and that lies outside a dim of this size."""
+    if span.reach == "none" or not isinstance(size, int) or size < 0:
+        return None
+    if span.high >= size:
+        return span.high
+    return span.low if span.low < 0 and span.is_gapless and not may_be_ignored else None
 
 
 def _notes(call: Application, index: Tensor, error: TensorError) -> tuple[str, ...]:
@@ -269,5 +270,6 @@ def _notes(call: Application, index: Tensor, error: TensorError) -> tuple[str, .
         (x for x in first.operands if x.span and x.span.high == index.span.high), None
     ):
         first = earlier
-    made = f"the indices go up to {index.span.high}, by {first.operation} at {first.site}"
+    low, high = index.span[:2]
+    made = f"the indices go from {low} to {high}, by {first.operation} at {first.site}"
     return made, *([origins.of_layer(call.layer, error)] if call.layer else [])
