@@ -18,8 +18,7 @@ from gradten._checker.heap import MISSING
 from gradten._checker.libraries import table
 from gradten._checker.run import Run
 from gradten._checker.values import OneOf, Opaque, Value, silenced
-from gradten._spec.sizes import Poly
-from gradten._spec.traced import type_of
+from gradten._spec.sizes import Poly, type_of
 
 _PYTHON_TYPES = {
     f"{kind.__module__}.{kind.__name__}": kind

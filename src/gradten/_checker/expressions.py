@@ -43,8 +43,7 @@ from gradten._checker.values import (
     options_of,
     silenced,
 )
-from gradten._spec.sizes import Poly
-from gradten._spec.traced import type_of
+from gradten._spec.sizes import Poly, type_of
 
 OPERATORS: dict[type[ast.AST], str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Mod: "mod"},

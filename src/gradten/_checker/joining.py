@@ -21,9 +21,8 @@ from gradten._checker.values import (
     other_dtypes_of,
 )
 from gradten._spec import sizes
-from gradten._spec.sizes import Poly, Size, Var, variable
+from gradten._spec.sizes import Poly, Size, Var, type_of, variable
 from gradten._spec.spec import ANY_NAME, ANY_SHAPE, Axis, Dims, Group, Item
-from gradten._spec.traced import type_of
 
 MAX_OPTIONS = 8
 _KINDS = {bool: bool, int: int, Poly: int, float: float, str: str}

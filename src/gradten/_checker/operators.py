@@ -20,8 +20,7 @@ from gradten._checker.heap import MISSING
 from gradten._checker.run import Run
 from gradten._checker.values import OneOf, Opaque, Slice, Value, other_dtypes_of, silenced
 from gradten._spec import sizes
-from gradten._spec.sizes import Poly
-from gradten._spec.traced import type_of
+from gradten._spec.sizes import Poly, type_of
 
 SYMBOLS = {
     **{"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%"},

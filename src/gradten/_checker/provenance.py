@@ -25,11 +25,11 @@ from gradten._checker.report import Report
 from gradten._checker.run import Run
 from gradten._checker.scopes import Scope
 from gradten._checker.sources import Source
+from gradten._checker.traced import TracedInt
 from gradten._checker.values import Many, OneOf, Opaque, Value, options_of
 from gradten._spec import sizes
-from gradten._spec.sizes import Atom, Poly, Quotient, Size, Var, variable
+from gradten._spec.sizes import Atom, Poly, Quotient, Size, Var, type_of, variable
 from gradten._spec.spec import Axis, Loose, Spec
-from gradten._spec.traced import TracedInt, type_of
 from gradten.errors import TensorError
 
 MEASURED = "measured "

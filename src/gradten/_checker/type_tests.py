@@ -16,8 +16,7 @@ from gradten._checker.values import (
     Opaque,
     Value,
 )
-from gradten._spec.sizes import Poly
-from gradten._spec.traced import type_of
+from gradten._spec.sizes import Poly, type_of
 
 if TYPE_CHECKING:
     pass

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
 from math import gcd, prod
 from operator import and_
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeGuard
 
 if TYPE_CHECKING:
     from fractions import Fraction
@@ -87,6 +87,20 @@ MAY_EQUAL: ContextVar[Callable[[int | Poly, int | Poly], bool]] = ContextVar(
 
 MAY_AGREE: ContextVar[Callable[[Size, Size], bool] | None] = ContextVar("MAY_AGREE", default=None)
 """Can overrule `agree`. By that, `gradten annotate` finds which sizes a rule needs to be equal."""
+
+
+class MarkedInt(int):
+    """The base of the ints that carry a formula for `gradten annotate`. Rules take them as ints."""
+
+
+def type_of(value: object) -> type:
+    """As `type`, but a marked int counts as an `int`."""
+    return int if isinstance(value, MarkedInt) else type(value)
+
+
+def is_python_int(value: object) -> TypeGuard[int]:
+    """Whether a value is an int, marked or not. A bool is none."""
+    return type(value) is int or isinstance(value, MarkedInt)
 
 
 def variable(atom: Atom) -> Poly:

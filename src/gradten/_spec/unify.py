@@ -1,9 +1,8 @@
 """Unification: what two kinds that must be equal have in common."""
 
 from gradten._spec.kinds import CUDA, Device
-from gradten._spec.sizes import Poly, Size, is_opaque, may_be_one
+from gradten._spec.sizes import MarkedInt, Poly, Size, is_opaque, may_be_one
 from gradten._spec.spec import ANY_NAME, Axis, Loose, Name, SlicedName
-from gradten._spec.traced import TracedInt
 
 
 def names_clash(a: Name, b: Name) -> bool:
@@ -27,7 +26,7 @@ def unify_sizes(a: Size, b: Size) -> Size:
     """The more informative of two sizes that agree."""
     if isinstance(a, Poly) and isinstance(b, Poly) and a != b:
         return min(a, b, key=lambda size: (is_opaque(size), may_be_one(size), len(str(size))))
-    if isinstance(a, TracedInt) and a == b:
+    if isinstance(a, MarkedInt) and a == b:
         return a
     return b if a is None or isinstance(b, int) else a
 

@@ -40,8 +40,7 @@ from gradten._checker.values import (
     Value,
     one_of,
 )
-from gradten._spec.sizes import Poly
-from gradten._spec.traced import type_of
+from gradten._spec.sizes import Poly, type_of
 
 _PARSER = "argparse.ArgumentParser"
 _WHY = "it comes from the command line"

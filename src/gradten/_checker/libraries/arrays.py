@@ -13,9 +13,8 @@ from gradten._checker.libraries import table
 from gradten._checker.libraries.spans import Span, join_spans
 from gradten._checker.run import Run, Site
 from gradten._checker.values import Condition, Items, OneOf, Opaque, ShapeTuple, Stored
-from gradten._spec.sizes import Poly, Size, Var, is_opaque, show_size
+from gradten._spec.sizes import Poly, Size, Var, is_opaque, show_size, type_of
 from gradten._spec.spec import Axis, Dims
-from gradten._spec.traced import type_of
 
 if TYPE_CHECKING:
     from gradten._checker.joining import Joiner

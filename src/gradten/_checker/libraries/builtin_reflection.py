@@ -28,8 +28,7 @@ from gradten._checker.values import (
     Value,
     options_of,
 )
-from gradten._spec.sizes import Poly
-from gradten._spec.traced import type_of
+from gradten._spec.sizes import Poly, type_of
 
 
 @model("builtins.isinstance", takes_options=True)

@@ -8,9 +8,8 @@ from typing import ParamSpec
 from gradten._rules.common.values import Repeated, UncheckedDim, Unknown, as_flag
 from gradten._spec.matching import ADD_DECORATOR
 from gradten._spec.printing import count, did_you_mean, show_shape
-from gradten._spec.sizes import Poly, show_size
+from gradten._spec.sizes import Poly, is_python_int, show_size
 from gradten._spec.spec import ANY_SHAPE, Axis, Dims, Group, Loose, split
-from gradten._spec.traced import is_python_int
 from gradten.errors import ShapeError
 
 _P = ParamSpec("_P")

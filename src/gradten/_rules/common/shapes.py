@@ -9,7 +9,7 @@ from gradten._rules.common.selection import Undecided, or_unchecked, position
 from gradten._rules.common.values import UNKNOWN, Repeated, Unknown, number_type
 from gradten._spec import dtypes
 from gradten._spec.printing import count
-from gradten._spec.sizes import Poly, Size, product, subtract
+from gradten._spec.sizes import Poly, Size, is_python_int, product, subtract
 from gradten._spec.spec import (
     ANY_AXIS,
     ANY_NAME,
@@ -24,7 +24,6 @@ from gradten._spec.spec import (
     Spec,
     split,
 )
-from gradten._spec.traced import is_python_int
 from gradten.errors import ArgumentError, OutOfRangeError, ShapeError
 
 

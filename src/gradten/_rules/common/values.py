@@ -9,9 +9,8 @@ from gradten._spec import dtypes
 from gradten._spec.dtypes import DTypeBase, DTypes
 from gradten._spec.kinds import Device, parse_device
 from gradten._spec.printing import did_you_mean, show_dtype
-from gradten._spec.sizes import Poly, Size
+from gradten._spec.sizes import Poly, Size, is_python_int, type_of
 from gradten._spec.spec import Group
-from gradten._spec.traced import is_python_int, type_of
 from gradten.errors import ArgumentError, DTypeError, ShapeError
 
 

@@ -10,9 +10,8 @@ from gradten._rules.create.constants import kinds_like
 from gradten._spec import dtypes
 from gradten._spec.dtypes import DType
 from gradten._spec.kinds import CPU, CUDA, Sparse, parse_device
-from gradten._spec.sizes import Poly
+from gradten._spec.sizes import Poly, is_python_int
 from gradten._spec.spec import Spec
-from gradten._spec.traced import is_python_int
 from gradten.errors import ArgumentError, DeviceError
 
 

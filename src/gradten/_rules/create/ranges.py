@@ -18,9 +18,8 @@ from gradten._rules.common.values import (
 from gradten._rules.create.constants import FLOAT32, new
 from gradten._spec import dtypes, sizes
 from gradten._spec.printing import show_shape
-from gradten._spec.sizes import Poly, Size
+from gradten._spec.sizes import Poly, Size, is_python_int
 from gradten._spec.spec import ANY_AXIS, ANY_SHAPE, UNCHECKED, Axis, Spec, join
-from gradten._spec.traced import is_python_int
 from gradten.errors import ArgumentError, ShapeError
 
 

@@ -8,9 +8,8 @@ from gradten._rules.common.values import Unknown, as_flag
 from gradten._spec import dtypes
 from gradten._spec.kinds import Dense
 from gradten._spec.printing import show_item, show_shape
-from gradten._spec.sizes import Poly
+from gradten._spec.sizes import Poly, is_python_int
 from gradten._spec.spec import ANY_AXIS, ANY_SHAPE, Axis, Spec, split
-from gradten._spec.traced import is_python_int
 from gradten.errors import ArgumentError, OutOfRangeError, ShapeError
 
 

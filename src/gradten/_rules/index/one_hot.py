@@ -4,8 +4,8 @@ from gradten._rules.common.operands import combine, require_dtype
 from gradten._rules.common.shapes import as_count
 from gradten._rules.common.table import rule
 from gradten._spec import dtypes
+from gradten._spec.sizes import is_python_int
 from gradten._spec.spec import ANY_SHAPE, Axis, Spec
-from gradten._spec.traced import is_python_int
 
 
 @rule

@@ -4,9 +4,17 @@ from typing import NamedTuple
 
 from gradten._rules.common.values import Repeated, Unknown
 from gradten._spec.printing import count, show_item
-from gradten._spec.sizes import Poly, Quotient, Size, add, floor_divide, multiply, subtract
+from gradten._spec.sizes import (
+    Poly,
+    Quotient,
+    Size,
+    add,
+    floor_divide,
+    is_python_int,
+    multiply,
+    subtract,
+)
 from gradten._spec.spec import Axis
-from gradten._spec.traced import is_python_int
 from gradten.errors import ArgumentError, ShapeError
 
 SPATIAL = {1: ("length",), 2: ("height", "width")}

@@ -9,9 +9,8 @@ from gradten._rules.common.shapes import first_name
 from gradten._rules.common.table import rule, shape_rule
 from gradten._rules.common.values import as_size
 from gradten._spec.printing import count, show_item, show_shape
-from gradten._spec.sizes import agree
+from gradten._spec.sizes import agree, is_python_int
 from gradten._spec.spec import ANY_AXIS, ANY_NAME, Axis, Dims, Group, Item, Name, Spec, split
-from gradten._spec.traced import is_python_int
 from gradten._spec.unify import unify_sizes
 from gradten.errors import ShapeError
 

@@ -9,9 +9,8 @@ from gradten._rules.common.table import register, shape_rule
 from gradten._rules.common.values import Entries, Unknown, as_size
 from gradten._spec import sizes
 from gradten._spec.printing import count, show_item, show_shape
-from gradten._spec.sizes import agree, as_variable, floor_divide, product
+from gradten._spec.sizes import agree, as_variable, floor_divide, is_python_int, product
 from gradten._spec.spec import Axis, Dims, Loose, Spec, split
-from gradten._spec.traced import is_python_int
 from gradten.errors import ShapeError
 
 

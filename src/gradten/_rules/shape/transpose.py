@@ -11,8 +11,8 @@ from gradten._rules.common.shapes import gap, of_rank, replace_item, spread
 from gradten._rules.common.table import rule, shape_rule
 from gradten._spec.kinds import Sparse
 from gradten._spec.printing import count
+from gradten._spec.sizes import is_python_int
 from gradten._spec.spec import ANY_AXIS, ANY_SHAPE, Dims, Spec, split
-from gradten._spec.traced import is_python_int
 from gradten.errors import ArgumentError, LayoutError, ShapeError
 
 

@@ -37,7 +37,7 @@ from gradten._checker.libraries.spans import Span
 from gradten._checker.run import Run
 from gradten._checker.values import Opaque, Value
 from gradten._spec import sizes
-from gradten._spec.traced import is_python_int
+from gradten._spec.sizes import is_python_int
 
 for _name in dtypes.ALL:
     table.enter(f"numpy.{_name}", DTYPES[_name])

@@ -29,8 +29,7 @@ from gradten._checker.libraries.numpy_.operands import (
 from gradten._checker.libraries.spans import Span, span_after
 from gradten._checker.run import Run
 from gradten._checker.values import Opaque, Value
-from gradten._spec.sizes import Poly
-from gradten._spec.traced import is_python_int
+from gradten._spec.sizes import Poly, is_python_int
 
 _Rule = Callable[[str | None], str | None]
 

@@ -34,8 +34,7 @@ from gradten._checker.libraries.spans import Span
 from gradten._checker.run import Guard, Run
 from gradten._checker.values import Items, Many, Opaque, ShapeTuple, Slice
 from gradten._spec import sizes
-from gradten._spec.sizes import Size, show_size
-from gradten._spec.traced import is_python_int
+from gradten._spec.sizes import Size, is_python_int, show_size
 
 _WHOLE = Slice(None, None, None)
 

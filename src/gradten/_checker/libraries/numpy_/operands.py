@@ -13,9 +13,8 @@ from gradten._checker.libraries.numpy_ import dtypes
 from gradten._checker.libraries.spans import Span, span_of_parts
 from gradten._checker.run import Guard, Run
 from gradten._checker.values import Items, Keywords, Many, Opaque, Value, silenced
-from gradten._spec.sizes import Poly, Size, show_size
+from gradten._spec.sizes import Poly, Size, is_python_int, show_size, type_of
 from gradten._spec.spec import ANY_SHAPE, Axis, Spec
-from gradten._spec.traced import is_python_int, type_of
 
 Shape: TypeAlias = tuple[Size, ...]
 _Model = TypeVar("_Model", bound=Callable[..., object])

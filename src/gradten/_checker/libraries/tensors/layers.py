@@ -29,9 +29,8 @@ from gradten._rules.layers.parts import Made
 from gradten._spec import dtypes
 from gradten._spec.kinds import CPU, Dense
 from gradten._spec.printing import show
-from gradten._spec.sizes import Poly, show_size
+from gradten._spec.sizes import Poly, is_python_int, show_size
 from gradten._spec.spec import ANY_SHAPE, Spec
-from gradten._spec.traced import is_python_int
 from gradten.errors import TensorError
 
 SETTINGS = "<settings>"

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Self, TypeGuard
+from typing import Self
 
 from gradten._spec import sizes
-from gradten._spec.sizes import Poly, Size
+from gradten._spec.sizes import MarkedInt, Poly, Size
 
 
 def _formula_of(number: int) -> Size:
     return number.formula if isinstance(number, TracedInt) else int(number)
 
 
-class TracedInt(int):
+class TracedInt(MarkedInt):
     """An int that behaves as any other, and has a `formula` in the sizes that it came from."""
 
     formula: Poly
@@ -64,14 +64,3 @@ def _combine(
         return plain(0, b if isinstance(a, int) else a)  # `NotImplemented`, as for any int.
     value, formula = plain(a, b), symbolic(_formula_of(a), _formula_of(b))
     return TracedInt(value, formula) if isinstance(formula, Poly) else value
-
-
-def type_of(value: object) -> type:
-    """As `type`, but a traced int counts as an `int`."""
-    kind = type(value)
-    return int if kind is TracedInt else kind
-
-
-def is_python_int(value: object) -> TypeGuard[int]:
-    """Whether a value is an int, traced or not. A bool is none."""
-    return type(value) is int or type(value) is TracedInt
