@@ -30,9 +30,8 @@ _SHORTFALL = 20
 """Budgets are divided by this once a run has cost a total, and so much for each line."""
 
 _IDLE_TOTAL, _IDLE_PER_LINE = 200_000, 5
-_LAST_STEPS = 200
-"""This replaces `IDLE_STEPS` in files that do not mention gradten, once the blocks that make no
-tensor have cost their total."""
+"""Once the blocks that make no tensor have cost this, no call is followed in a file that does not
+mention gradten."""
 
 _REMEDY = "give the largest functions shape strings, so that each is checked alone"
 
@@ -64,7 +63,7 @@ def allowance(run: Run, node: ast.AST, steps: int) -> Iterator[None]:
         steps //= _SHORTFALL
     is_wasteful = account.idle_steps > _IDLE_TOTAL + _IDLE_PER_LINE * _lines(run)
     if is_wasteful and not run.frame.source.mentions_gradten:
-        idle = _LAST_STEPS
+        idle = -1
     run.ceiling, run.limit = run.steps + steps, run.steps + min(steps, idle)
     start, tensors, idle_steps = run.steps, account.tensors, account.idle_steps
     frame, mark = run.frame, run.heap.mark()
