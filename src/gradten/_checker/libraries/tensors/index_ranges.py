@@ -128,7 +128,7 @@ def _span_of_pair(name: str, made: Tensor) -> Span | None:
     if first.span is None or second.span is None:
         return None
     if name == "where":
-        is_blind = all(_are_independent(*condition, each) for each in (first, second))
+        is_blind = all(_are_independent(condition[0], each) for each in (first, second))
         is_drawn = first.span.reach == second.span.reach == "each"
         span = span_of_parts([first.span, second.span])
         return span if is_blind and is_drawn else span and span.as_bound()
@@ -140,7 +140,7 @@ def _are_independent(a: Tensor, b: Tensor) -> bool:
     """Whether two tensors are known to be computed from different sources."""
     found: list[set[int]] = []
     for root in (a, b):
-        pending, seen = [root], set()
+        pending, seen = [root], {id(root)}
         while pending:
             each = pending.pop()
             is_traced = each.operation in _SOURCES or (each.operation and each.operands)
