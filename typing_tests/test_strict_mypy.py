@@ -53,7 +53,12 @@ UNANNOTATED = {
     "models_dqn",
     "models_mobilenet",
     "models_temporal_convolution",
+    "pages_page_annotate",
+    "pages_page_checker",
+    "pages_page_editors",
+    "pages_page_errors",
     "pages_page_extending",
+    "pages_page_readme",
 }
 # Here mypy is right, about something that the checker leaves to it.
 OF_MYPY = {

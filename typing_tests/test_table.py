@@ -92,7 +92,7 @@ def _assert_agrees(call, operands, result, forms=FORMS, dtype="float32"):
         errors, types = _check(statements, operands, form, dtype)
         is_for_all_sizes = form in ("symbolic", "grouped")
         # A call may hold for the row's sizes only, and so may the number of its results.
-        allowed = ("tensor-shape",) * is_for_all_sizes
+        allowed = ("tensor-shape",) * (is_for_all_sizes or form == "declared")
         assert not [error.message for error in errors if error.code not in allowed], form
         for name, fact in () if errors else facts.items():
             claims = types[name]

@@ -1,5 +1,7 @@
 """The extension's messages, modes and failures, in a real kernel."""
 
+import os
+import signal
 import sys
 import threading
 import time
@@ -173,7 +175,8 @@ def test_rules_of_your_own_apply_and_an_interrupt_ends_the_check(tmp_path):
         deadline = time.monotonic() + 120
         while not (tmp_path / "waiting").exists() and time.monotonic() < deadline:
             time.sleep(0.05)
-        kernel.manager.interrupt_kernel()
+        # The manager's own method would leave an event loop open in this thread.
+        os.kill(kernel.manager.provisioner.pid, signal.SIGINT)
 
     with started(tmp_path) as kernel:
         kernel.passes("%load_ext gradten", IMPORTS)

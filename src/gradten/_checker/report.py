@@ -51,6 +51,8 @@ class Finding:
     severity: Literal["error", "note"] = "error"
     is_ignored: bool = False
     """Whether a `# type: ignore` comment covers the finding."""
+    is_silent: bool = False
+    """Whether the line would run without an error, although it does the wrong thing."""
 
 
 class Typed(NamedTuple):
@@ -219,4 +221,5 @@ def _finding(problem: Problem) -> Finding:
         tuple(map(place_of, problem.calls)),
         "note" if problem.code == NOTE else "error",
         is_ignored,
+        problem.is_silent,
     )

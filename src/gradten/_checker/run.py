@@ -135,6 +135,7 @@ class Problem:
     in_proof: bool
     is_sure: bool = True
     is_caught: bool = False
+    is_silent: bool = False
 
 
 class Run:
@@ -244,7 +245,15 @@ class Run:
         calls = tuple(frame.call for frame in self.frame.stack() if frame.call)
         is_sure = self.present_guard() < unless
         problem = Problem(
-            site or self.site, code, message, notes, calls, bool(self.proof), is_sure, bool(catcher)
+            site or self.site,
+            code,
+            message,
+            notes,
+            calls,
+            bool(self.proof),
+            is_sure,
+            bool(catcher),
+            not raises,
         )
         self.problems.append(problem)
         self.doubts += 1

@@ -73,7 +73,7 @@ def check_cell(
         # An earlier function's wrong signature was refused or waived when it was defined.
         name, _, reason = finding.message.partition(": ")
         is_waived = name in unenforced and reason.startswith("result does not fit")
-        blocks = not (has_failed or getattr(finding, "is_silent", False) or is_waived)
+        blocks = not (has_failed or finding.is_silent or is_waived)
         mistakes.append(Mistake(_show(finding, texts.get(finding.place.path), label), blocks))
     return mistakes + [
         Mistake(_show(finding, texts.get(finding.place.path), label), False)

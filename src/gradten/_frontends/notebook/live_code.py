@@ -194,7 +194,7 @@ class CodeConverter:
         """A library's decorator is applied anew, by its model."""
         home, call = live.__globals__.get("__name__", ""), self._converter.call
         if home.startswith(_OPERATIONS):
-            return call("gradten.interop.from_torch_function", self._unwrap(live))
+            return call("gradten.<custom operation>", self._unwrap(live))
         if home.startswith((*_TRANSPARENT, "gradten._extending.ruled")):
             if vars(live).get("_gradten_checked") is live:
                 for function in self._list_layers(live):

@@ -61,6 +61,7 @@ def _from_torch_function(run: Run, function: object) -> object:
     return functions.Native("gradten.custom_op", _make_operation)
 
 
+@model("gradten.<custom operation>")
 def _make_operation(run: Run, function: object) -> object:
     if not isinstance(function, functions.Function):
         return NotImplemented
