@@ -25,6 +25,7 @@ import gradten as gt
 from gradten import Tensor
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
+RESEARCH = sorted((EXAMPLES.parent / "typing_tests" / "twins" / "research").glob("*.py"))
 RUNS = 5
 LINES = 10_000
 SECONDS = 5
@@ -133,6 +134,12 @@ def checking(folder: Path) -> Iterator[Comparison]:
         program = write_program(folder / label, text)
         ours, theirs = _fastest(("gradten", program), ("pyrefly", program))
         yield f"{label}, {len(text.splitlines())} lines, and pyrefly", ours, theirs, 1
+
+    files = [write_program(folder / path.stem, path.read_text("utf-8")) for path in RESEARCH]
+    pairs = [_fastest(("gradten", each), ("pyrefly", each)) for each in files]
+    pairs.sort(key=lambda pair: pair[0] / pair[1])
+    for label, (ours, theirs) in (("median", pairs[len(pairs) // 2]), ("worst", pairs[-1])):
+        yield f"{len(pairs)} research programs, {label}, and pyrefly", ours, theirs, 1
 
     if find_spec("transformers") is None:
         sys.exit("transformers is not installed; it comes with gradten[conformance]")

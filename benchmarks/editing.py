@@ -16,7 +16,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 import psutil
-from checking import EXAMPLES, LINES, RUNS, make_models, time_check, write_program
+from checking import EXAMPLES, LINES, RESEARCH, RUNS, make_models, time_check, write_program
 from lsprotocol import types
 from pygls.lsp.client import LanguageClient
 
@@ -103,11 +103,17 @@ def report(label: str, ours: float, theirs: float, unit: str, target: float | No
     return is_missed
 
 
-async def compare(label: str, file: Path, checked: Path, target: float) -> bool:
+async def measure(file: Path, checked: Path) -> tuple[float, float, float]:
+    """In milliseconds: the two times of the median edit, and pyrefly's time."""
     theirs = 1e3 * min(time_check("pyrefly", checked) for _ in range(RUNS))
     async with editing(file) as editor:
         times = [await editor.edit() for _ in range(EDITS)]
     first, whole = (1e3 * statistics.median(each) for each in zip(*times, strict=True))
+    return first, whole, theirs
+
+
+async def compare(label: str, file: Path, checked: Path, target: float) -> bool:
+    first, whole, theirs = await measure(file, checked)
     is_missed = report(label, first, theirs, "ms", target)
     report("  until its callers are checked, and the hints have come", whole, theirs, "ms", None)
     return is_missed
@@ -131,6 +137,10 @@ async def main(folder: Path) -> int:
     for label, text in programs.items():
         file = write_program(folder / label, text)
         missed.append(await compare(f"{label}, {text.count(chr(10))} lines", file, file, 0.3))
+    files = [write_program(folder / path.stem, path.read_text("utf-8")) for path in RESEARCH]
+    times = sorted([await measure(file, file) for file in files], key=lambda own: own[0] / own[2])
+    for label, (ours, _, theirs) in (("median", times[len(times) // 2]), ("worst", times[-1])):
+        missed.append(report(f"{len(times)} research programs, {label}", ours, theirs, "ms", 0.3))
     write_project(project := folder / "project")
     leaves = {"script": "a script that no file imports", "part0": "a module that imports no file"}
     for name, label in leaves.items():
