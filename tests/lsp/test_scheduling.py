@@ -1,6 +1,7 @@
 """Edits that overtake an analysis, faults of the checker, and what is checked again."""
 
 import asyncio
+import json
 import subprocess
 import sys
 import threading
@@ -12,7 +13,7 @@ from gradten._checker import Cancelled, Project, analyse, statements
 from gradten._frontends.lsp import files, scheduling
 from gradten._frontends.lsp.buffers import Buffer, Part
 from gradten._frontends.lsp.server import ShapeServer
-from tests.lsp.editing import HEADER
+from tests.lsp.editing import COMMAND, HEADER
 
 MODEL = HEADER + "def project(x):\n    return x @ gt.ones(8, 4)\n"
 TRAIN = HEADER + "from model import project\nproject(gt.ones(2, 9))\n"
@@ -129,3 +130,15 @@ def test_the_command_without_pygls_says_what_to_install():
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (2, "")
     assert done.stderr == "gradten: the language server needs pygls; install gradten[lsp]\n"
+
+
+def test_the_server_ends_quietly_when_the_editor_says_to_exit():
+    messages = [
+        {"id": 1, "method": "initialize", "params": {"processId": None, "capabilities": {}}},
+        {"id": 2, "method": "shutdown"},
+        {"method": "exit"},
+    ]
+    bodies = (json.dumps({"jsonrpc": "2.0", **message}) for message in messages)
+    sent = "".join(f"Content-Length: {len(body)}\r\n\r\n{body}" for body in bodies)
+    done = subprocess.run(COMMAND, input=sent.encode(), capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")

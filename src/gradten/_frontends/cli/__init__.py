@@ -28,7 +28,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     gc.disable()  # Loading the checker makes many objects, and next to no garbage.
     try:
         status = _run(options)
-        sys.stdout.flush()
+        if not sys.stdout.closed:  # The language server closes it when the editor says to exit.
+            sys.stdout.flush()
         return status
     except KeyboardInterrupt:
         print("gradten: interrupted", file=sys.stderr)
