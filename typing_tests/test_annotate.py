@@ -166,8 +166,12 @@ SIGNATURES = {
         "self, q: Float[_ _], k: Float[_ _] -> Float[_ _]",
     ),
     "names would be stored": (
-        module("(self, x):\n  self.last = x", "M()(x)"),
-        "self, x: Float[_ _]",
+        module("(self, x):\n  self.last = x\n  return x", "M()(x)"),
+        "self, x: Float[_ _] -> Float[_ _]",
+    ),
+    "names would be stored in a dict": (
+        module("(self, x):\n  seen['x'] = x\n  return x", "seen = {}\nM()(x)\nprint(seen)"),
+        "self, x: Float[_ _] -> Float[_ _]",
     ),
     "a float for an int": (
         module("(self, x, k: int): return x * k", "M()(x, 0.5)"),
@@ -234,7 +238,7 @@ def test_traced_ints_lead_to_the_same_types_as_plain_ones(name):
 
 def test_the_editor_gets_one_function_of_an_unsaved_file(tmp_path):
     text = "def f(x): return x\ndef g(é, y='🙂', z=None):\r\n    return é + z\r\n"
-    script = "import gradten as gt\nfrom lib import *\ng(f(gt.ones(2)), z=gt.ones(2))"
+    script = "import gradten as gt\nfrom lib import f, g\ng(f(gt.ones(2)), z=gt.ones(2))"
     lib, caller = str(tmp_path / "lib.py"), str(tmp_path / "run.py")
     project = Project([str(tmp_path)], {lib: text, caller: script})
     assert edits_for_function(project, lib, 3) == []
@@ -267,6 +271,14 @@ def test_a_file_keeps_the_form_in_which_it_was_saved(file, save):
     file.write_bytes(save(PLAIN))
     assert main(["annotate", "--write", "a.py"]) == 0
     assert file.read_bytes() == save(SHAPED)
+
+
+def test_no_new_name_reaches_a_file_that_imports_everything(file):
+    script = "Tensor = list\nfrom a import *\nassert Tensor is list\n"
+    file.with_name("b.py").write_text(script)
+    assert main(["annotate", "--write", "."]) == 0
+    assert 'def f(x: gt.Float[gt.Tensor, "_ n"])' in file.read_text("utf-8")
+    subprocess.run([sys.executable, "b.py"], check=True)
 
 
 def test_without_write_there_is_only_a_diff(file, capsys):

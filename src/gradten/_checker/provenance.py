@@ -264,7 +264,11 @@ class Recorder:
                 leaf.spec
                 for owner, key, _ in run.heap.overwritten(mark)
                 if isinstance(owner, classes.Instance | containers.List | containers.Dict | Scope)
-                for option in self._snapshot(owner.fields.get(key))
+                for option in self._snapshot(
+                    owner.column(run, 1)
+                    if isinstance(owner, containers.Dict)
+                    else owner.fields.get(key)
+                )
                 for leaf in option.leaves()
             )
             return self._restore(result, call.measured)

@@ -80,10 +80,11 @@ class _GapFinder(libcst.CSTVisitor):
 
 
 class Editor:
-    """The edits for one file."""
+    """The edits for one file, which `is_exported` if another file imports `*` from it."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, is_exported: bool) -> None:
         self._source = source
+        self._is_exported = is_exported
         finder = _GapFinder()
         # libcst drops a form feed that starts a line, and takes no bytes that are not text.
         lines = [line.lstrip("\f") for line in source.lines]
@@ -102,7 +103,9 @@ class Editor:
             return []
         needed = {name for x in proposals for slot in x.slots for name in (slot.dtype, "Tensor")}
         first = min(proposal.node.lineno for proposal in proposals)
-        spellings, imports = _Imports(self._source, first).provide(sorted(needed))
+        spellings, imports = _Imports(self._source, first).provide(
+            sorted(needed), self._is_exported
+        )
         found = [edit for each in proposals for edit in self._edits_of(each, spellings)]
         return sorted([*imports, *found])
 
@@ -159,12 +162,15 @@ class _Imports:
             elif self._bindings.count(name) == 1 and (module, alias.name) == ("", "gradten"):
                 self._names[""] = name
 
-    def provide(self, needed: list[str]) -> tuple[dict[str, str], list[Edit]]:
-        """How to spell each name, and the import that those spellings need."""
+    def provide(self, needed: list[str], is_exported: bool) -> tuple[dict[str, str], list[Edit]]:
+        """How to spell each name, and the import that those spellings need.
+
+        A name that is added to an exported file could replace a namesake in the importing one.
+        """
         missing = [name for name in needed if name not in self._names]
         if not missing:
             return self._names, []
-        if {"*", *missing}.isdisjoint(self._bindings):
+        if not is_exported and {"*", *missing}.isdisjoint(self._bindings):
             return self._names | {name: name for name in missing}, [self._import(missing)]
         package = self._names.get("", "gradten")
         spellings = self._names | {name: f"{package}.{name}" for name in missing}

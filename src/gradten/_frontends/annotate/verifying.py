@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import os
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -25,7 +26,11 @@ def verify(
     project: Project, scripts: Sequence[Source], proposals: list[Proposal]
 ) -> dict[Source, list[Edit]]:
     """The edits for the strongest forms of the proposals that add no error to the scripts."""
-    editors = {source: Editor(source) for source in {proposal.source for proposal in proposals}}
+    exported = _starred_modules(scripts)
+    editors = {
+        source: Editor(source, _module_name(source) in exported)
+        for source in {proposal.source for proposal in proposals}
+    }
     known: set[tuple[str, int, str]] | None = None
     while proposals := [proposal for proposal in proposals if proposal.slots]:
         edits = {
@@ -44,6 +49,21 @@ def verify(
         for proposal, message in blamed.items():
             proposal.weaken(message)
     return {}
+
+
+def _starred_modules(scripts: Sequence[Source]) -> set[str]:
+    """The last part of the name of each module from which some script imports `*`."""
+    return {
+        node.module.rpartition(".")[2]
+        for script in scripts
+        for node in ast.walk(script.tree)
+        if isinstance(node, ast.ImportFrom) and node.module and node.names[0].name == "*"
+    }
+
+
+def _module_name(source: Source) -> str:
+    path = os.path.abspath(source.path).removesuffix(f"{os.sep}__init__.py")
+    return os.path.basename(path).removesuffix(".py")
 
 
 def _key(finding: Finding) -> tuple[str, int, str]:
