@@ -296,6 +296,13 @@ def test_a_link_and_a_mode_are_kept(file):
     assert sorted(os.listdir()) == ["a.py", "link.py"]
 
 
+def test_a_read_only_file_is_left_as_it_is(file, capsys):
+    file.chmod(0o444)
+    assert main(["annotate", "--write", "a.py"]) == 2
+    assert "cannot change a.py: it is read-only" in capsys.readouterr().err
+    assert file.read_text("utf-8") == PLAIN
+
+
 def test_a_run_that_is_killed_as_it_writes_leaves_the_file_whole(file):
     code = (
         "import os; from gradten._frontends.cli import main\n"

@@ -171,6 +171,11 @@ def shorten_path(path: str) -> str:
     return os.path.normpath(path).removeprefix(here)
 
 
+def last_module_name(path: str) -> str:
+    """The last part of the dotted name under which the file at an absolute path is imported."""
+    return os.path.basename(path.removesuffix(f"{os.sep}__init__.py")).removesuffix(".py")
+
+
 def has_main_block(source: Source) -> bool:
     tests = (node.test for node in source.tree.body if isinstance(node, ast.If))
     return any(getattr(part, "id", "") == "__name__" for test in tests for part in ast.walk(test))

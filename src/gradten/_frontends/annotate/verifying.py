@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 
 from gradten._checker import Finding, Place, Project, analyse
+from gradten._checker.project import last_module_name
 from gradten._checker.report import DOUBT
 from gradten._checker.sources import Source
 from gradten._frontends.annotate.editing import Edit, Editor, apply_edits
@@ -28,7 +29,7 @@ def verify(
     """The edits for the strongest forms of the proposals that add no error to the scripts."""
     exported = _starred_modules(scripts)
     editors = {
-        source: Editor(source, _module_name(source) in exported)
+        source: Editor(source, last_module_name(os.path.abspath(source.path)) in exported)
         for source in {proposal.source for proposal in proposals}
     }
     known: set[tuple[str, int, str]] | None = None
@@ -59,11 +60,6 @@ def _starred_modules(scripts: Sequence[Source]) -> set[str]:
         for node in ast.walk(script.tree)
         if isinstance(node, ast.ImportFrom) and node.module and node.names[0].name == "*"
     }
-
-
-def _module_name(source: Source) -> str:
-    path = os.path.abspath(source.path).removesuffix(f"{os.sep}__init__.py")
-    return os.path.basename(path).removesuffix(".py")
 
 
 def _key(finding: Finding) -> tuple[str, int, str]:

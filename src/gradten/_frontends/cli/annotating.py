@@ -16,6 +16,8 @@ from gradten._checker.sources import Source, encoding_of
 from gradten._frontends.annotate import EditingError, annotate_files
 from gradten._frontends.cli.checking import Inputs
 
+_WRITE_BITS = 0o222
+
 
 def annotate(options: argparse.Namespace) -> int:
     """The exit status is 2 if some file could not be read or written."""
@@ -84,7 +86,9 @@ def _diff(path: str, old: bytes, new: bytes) -> Iterator[bytes]:
 def _replace_file(path: str, content: bytes) -> None:
     """The file has either its old content or its new one, whenever the process is killed."""
     real = os.path.realpath(path)
-    if not os.access(real, os.W_OK):
+    status = os.stat(real)
+    # Root may write to any file, so the mode is tested too.
+    if not (os.access(real, os.W_OK) and status.st_mode & _WRITE_BITS):
         raise OSError("it is read-only")
     handle, temporary = tempfile.mkstemp(prefix=".gradten-", dir=os.path.dirname(real))
     try:
@@ -92,7 +96,6 @@ def _replace_file(path: str, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(handle)
-        status = os.stat(real)
         if sys.platform != "win32":
             with suppress(PermissionError):
                 os.chown(temporary, status.st_uid, status.st_gid)

@@ -17,7 +17,7 @@ from pygls.uris import from_fs_path
 from pygls.workspace import PositionCodec
 
 from gradten._checker import Place, Project, Report, analyse
-from gradten._checker.project import MAX_FILE_BYTES, read_file
+from gradten._checker.project import MAX_FILE_BYTES, last_module_name, read_file
 from gradten._checker.report import Typed
 from gradten._checker.sources import Source
 from gradten._frontends.cli.checking import make_project
@@ -103,8 +103,7 @@ class Files:
         others = {each: self._imported_words(each) for each in self._paths() - {path}}
         found = [path]
         for imported in found:
-            name = os.path.basename(imported.removesuffix(f"{os.sep}__init__.py"))
-            name = name.removesuffix(".py")
+            name = last_module_name(imported)
             for each in [each for each, words in others.items() if name in words]:
                 found.append(each)
                 del others[each]
