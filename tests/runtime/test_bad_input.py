@@ -108,6 +108,11 @@ REFUSALS = [
     ("gt.ones(2**29, 0) @ gt.ones(0, 2**29)", MemoryError, "matmul: cannot allocate"),
     ("gt.ones(2**29, 0, 2**29).sum(1)", MemoryError, "sum: cannot allocate"),
     ("gt.ones(0, 2**62, 2**62)", MemoryError, "ones: cannot allocate"),
+    (
+        "gt.nn.Linear(gt.ones(2), 4)",
+        gt.ShapeError,
+        "nn.Linear: in_features must be an int, got a tensor float32[2]",
+    ),
     ("gt.zeros(-1)", gt.ShapeError, "zeros: a size cannot be negative"),
     ("gt.zeros(True)", gt.ShapeError, "zeros: a size must be an int"),
     ("gt.randn(3, seed=0)", TypeError, "randn: the keyword 'seed' is reserved"),

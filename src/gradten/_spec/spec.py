@@ -107,6 +107,12 @@ class Spec:
     dtype: DTypes = dtypes.ALL
     shape: Dims = ANY_SHAPE
 
+    def __repr__(self) -> str:
+        """A rule that quotes a bad argument prints this for a tensor."""
+        from gradten._spec.printing import show  # That module imports this one.
+
+        return f"a tensor {show(self)}"
+
     def shaped(self, shape: Iterable[Item]) -> Spec:
         """The same kinds with another shape."""
         return Spec(self.gradient, self.layout, self.device, self.dtype, tuple(shape))
