@@ -209,6 +209,18 @@ def test_a_signature_says_what_the_code_needs_and_the_program_still_runs(code, w
     assert printed[0] == printed[1]
 
 
+@pytest.mark.parametrize("given", ["model", "lambda y: model(y)"])
+def test_a_module_that_unknown_code_may_call_is_left_alone(given):
+    code = (
+        f"{START}from multiprocessing.pool import ThreadPool\n"
+        "class Model(nn.Module):\n    def forward(self, x): return x.relu()\n"
+        "model = Model()\nmodel(x)\n"
+    )
+    assert annotated(code) != code
+    code += f"ThreadPool(1).map({given}, [x[0]])\n"
+    assert annotated(code) == code
+
+
 def test_a_mistake_in_the_program_does_not_stop_the_other_signatures():
     assert annotated(f"{PLAIN}gt.ones(2) @ gt.ones(3)\n").startswith(SHAPED)
 

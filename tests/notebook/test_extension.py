@@ -192,3 +192,17 @@ def test_rules_of_your_own_apply_and_an_interrupt_ends_the_check(tmp_path):
             kernel.passes("import gc, sys; print(gc.isenabled(), 'mypy' in sys.modules)")
             == "True False\n"
         )
+
+
+def test_a_class_of_an_earlier_cell_must_be_given_sizes_that_divide(kernel):
+    heads = """\
+class Heads(nn.Module):
+    def __init__(self, width: Size, heads: Size) -> None:
+        super().__init__()
+        self.heads = heads
+
+    def forward(self, x: Float[Tensor, "b width"]) -> None:
+        gt.rearrange(x, "b (h c) -> b h c", h=self.heads)
+"""
+    kernel.passes(heads, "Heads(32, 4)")
+    assert "width=32 is not divisible by heads=3" in kernel.refuses("Heads(32, 3)")

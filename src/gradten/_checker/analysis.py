@@ -56,7 +56,7 @@ def analyse(
                 with run.heap.trial():
                     run.heap.apply(changes)
                     proofs.prove_file(run, source, scope, declared)
-        proofs.prove_imported_classes(run, sources)
+                    proofs.prove_imported_classes(run, sources)
         return report.make_report(run, sources)
 
     with _room_to_work():

@@ -96,7 +96,9 @@ class Function(Stored):
             root = callee.value if isinstance(callee, ast.Attribute) else callee
             if isinstance(root, ast.Name) and root.id not in body.bindings:
                 value = self.scope.load(run, root.id)
-                if isinstance(value, Function):
+                if isinstance(value, Function) or (
+                    isinstance(value, classes.Instance) and not method
+                ):
                     yield value
                 elif isinstance(value, classes.Instance) and method:
                     member = value.cls.lookup(run, method)

@@ -102,6 +102,8 @@ class Recorder:
         """Each name by which the program has called a formula."""
         self.scalars: dict[tuple[ast.AST, str], dict[Snapshot, None]] = {}
         """The plain values, `None` above all, that each parameter of a function may be given."""
+        self.handed_out: set[classes.Class] = set()
+        """The classes of the modules that were given to code which is not followed."""
         self.blind_spots = 0
         self._roots: dict[Hashable, TracedInt] = {}
         self._summary_start = 0

@@ -52,8 +52,16 @@ def note_construction(run: Run, constructor: functions.Function, words: dict[str
         run.state(_constructions).append(_Construction(constructor.owner, words, site, name))
 
 
-def constructed_classes(run: Run) -> set[classes.Class]:
-    return {made.cls for made in run.state(_constructions)}
+def _handed_over(run: Run) -> set[classes.Class]:
+    return set()
+
+
+def newly_constructed(run: Run) -> list[classes.Class]:
+    """The classes that the program has constructed, but for those that an earlier call gave."""
+    earlier = run.state(_handed_over)
+    found = dict.fromkeys(made.cls for made in run.state(_constructions) if made.cls not in earlier)
+    earlier.update(found)
+    return list(found)
 
 
 def may_split(function: ast.AST) -> bool:

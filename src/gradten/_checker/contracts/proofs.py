@@ -82,13 +82,11 @@ def prove_file(run: Run, source: Source, scope: Scope, declared: bool) -> None:
 
 
 def prove_imported_classes(run: Run, sources: Sequence[Source]) -> None:
-    """Learn what the classes of other files assume about the sizes that `sources` give them."""
-    made = divisions.constructed_classes(run)
-    methods: dict[classes.Class, list[functions.Function]] = {}
-    for function in run.state(statements.definitions).values():
-        if function.owner in made and function.source not in sources:
-            methods.setdefault(function.owner, []).append(function)
-    for group in methods.values():
+    """Learn what the classes of other files or cells assume about the sizes that `sources` give them."""
+    for cls in divisions.newly_constructed(run):
+        members = (getattr(each, "function", each) for each in cls.fields.values())
+        methods = [each for each in members if isinstance(each, functions.Function)]
+        group = [each for each in methods if each.owner is cls and each.source not in sources]
         if any(divisions.may_split(function.node) for function in group):
             source, scope = group[0].source, group[0].scope.globals
             run.frame = Frame(source, scope)

@@ -135,6 +135,9 @@ def propose(recorder: Recorder) -> Iterator[Proposal]:
     origins = Origins(recorder)
     for node, calls in by_node.items():
         function = calls[0].function
+        # The run time would hold the calls that the checker has not seen to the new signature.
+        if function.owner in recorder.handed_out:
+            continue
         if isinstance(node, ast.FunctionDef) and _is_open(function, node):
             proposal = _propose(origins, node, calls)
             if proposal.slots:

@@ -301,6 +301,8 @@ def loosen(run: Run, module: Instance) -> Items:
 
 def _forget(run: Run, module: Instance) -> Items:
     """Unknown code may call the module's methods, but is taken to replace none of its layers."""
+    if run.recorder and not run.proof:
+        run.recorder.handed_out.update(module.cls.mro)
     gradients.note_unknown_pass(run)
     loosen(run, module)
     held: list[object] = list(Walk(run, module, recurse=False).modules())
