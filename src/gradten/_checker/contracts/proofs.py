@@ -82,7 +82,7 @@ def prove_file(run: Run, source: Source, scope: Scope, declared: bool) -> None:
 
 
 def prove_imported_classes(run: Run, sources: Sequence[Source]) -> None:
-    """Learn what the classes of other files or cells assume about the sizes that `sources` give them."""
+    """Learn what the classes of other files or cells assume about the sizes that they are given."""
     for cls in divisions.newly_constructed(run):
         members = (getattr(each, "function", each) for each in cls.fields.values())
         methods = [each for each in members if isinstance(each, functions.Function)]
