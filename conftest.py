@@ -1,5 +1,7 @@
 """What all tests share: the names that the examples in docstrings may use, and collection."""
 
+import signal
+
 import numpy as np
 import pytest
 
@@ -12,6 +14,12 @@ pytest.register_assert_rewrite("tests.backend", "typing_tests.expectations")
 @pytest.fixture(autouse=True)
 def _doctest_names(doctest_namespace, _doctest_folder):
     doctest_namespace.update(gt=gt, np=np, folder=_doctest_folder)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _interrupts():
+    """A shell starts a job in the background with Ctrl-C ignored, but some tests send one."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

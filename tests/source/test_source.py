@@ -25,7 +25,8 @@ def _exists(dotted):
     try:
         pkgutil.resolve_name(dotted)
     except (ImportError, AttributeError):
-        return False
+        # A module may be there, and fail to import only because PyTorch is not.
+        return PACKAGE.parent.joinpath(*dotted.split(".")).with_suffix(".py").exists()
     return True
 
 

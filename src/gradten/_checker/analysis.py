@@ -88,6 +88,7 @@ def _run_in_thread(work: Callable[[], _T]) -> _T:
             _interrupt(thread)
             done.wait(_POLL_SECONDS)
         raise
+    thread.join()  # From Python 3.13, a thread that is not joined keeps its stack for a while.
     if errors:
         raise errors[0]
     return results[0]

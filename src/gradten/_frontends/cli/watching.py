@@ -17,13 +17,15 @@ from gradten._frontends.cli.checking import Inputs, check_inputs
 _SUFFIXES = (".py", ".pyi", ".pyw", ".ipynb")
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 _TIMEOUT_MILLISECONDS = 200
+_CLOCK_LAG_SECONDS = 0.02
+"""A file's time comes from a coarse clock, which lags behind `time.time`."""
 
 
 def watch(options: argparse.Namespace) -> NoReturn:
     while True:
         if sys.stdout.isatty() and os.environ.get("TERM") != "dumb" and not options.output:
             print(_CLEAR_SCREEN, end="", flush=True)
-        started = time.time()
+        started = time.time() - _CLOCK_LAG_SECONDS
         inputs = Inputs(options.paths, options.exclude)
         check_inputs(inputs, options)
         sys.stdout.flush()
