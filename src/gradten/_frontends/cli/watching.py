@@ -5,7 +5,9 @@ from __future__ import annotations
 import argparse
 import gc
 import os
+import signal
 import sys
+import threading
 import time
 from contextlib import suppress
 from typing import NoReturn
@@ -22,7 +24,15 @@ _CLOCK_LAG_SECONDS = 0.02
 
 
 def watch(options: argparse.Namespace) -> NoReturn:
-    while True:
+    # Python drops an exception that is raised while an object is freed, so Ctrl+C is also noted.
+    interrupted = threading.Event()
+
+    def interrupt(*_: object) -> NoReturn:
+        interrupted.set()
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
+    while not interrupted.is_set():
         if sys.stdout.isatty() and os.environ.get("TERM") != "dumb" and not options.output:
             print(_CLEAR_SCREEN, end="", flush=True)
         started = time.time() - _CLOCK_LAG_SECONDS
@@ -35,10 +45,11 @@ def watch(options: argparse.Namespace) -> NoReturn:
         folders = {*map(os.path.abspath, inputs.folders), *map(os.path.dirname, files)}
         del inputs
         gc.collect()
-        _wait(files, folders, started)
+        _wait(files, folders, started, interrupted)
+    raise KeyboardInterrupt
 
 
-def _wait(files: set[str], folders: set[str], since: float) -> None:
+def _wait(files: set[str], folders: set[str], since: float, stop: threading.Event) -> None:
     """Folders are watched in place of files, since many editors save by replacing the file."""
 
     def matters(_: watchfiles.Change, path: str) -> bool:
@@ -51,6 +62,7 @@ def _wait(files: set[str], folders: set[str], since: float) -> None:
         for changes in watchfiles.watch(
             *set(map(_nearest_folder, folders)),
             watch_filter=matters,
+            stop_event=stop,
             recursive=False,
             rust_timeout=_TIMEOUT_MILLISECONDS,
             yield_on_timeout=True,
