@@ -60,3 +60,37 @@ def test_a_write_to_a_result_lands_where_it_does_in_pytorch(name):
 def test_a_write_is_seen_to_land():
     assert lands(gt, gt.chunk, (gt.ones(2), 2), {}) == [True, True]
     assert lands(gt, gt.flip, (gt.ones(2), 0), {}) == [False]
+
+
+def column_major_gradient(library):
+    weight = library.ones(3, 4, 5, requires_grad=True)
+    (weight.permute(2, 1, 0) * library.ones(5, 4, 3)).sum().backward()
+    return weight.grad
+
+
+def column_major_repeat(library):
+    return library.ones(5, 4, 3).permute(2, 1, 0).repeat(1, 1, 1)
+
+
+PARTS = [
+    *("x", "x[1]", "x[:2]", "x[-1, 1:]", "x[:, 1]", "x[..., 1]", "x[library.tensor(1)]"),
+    *("x.permute(2, 1, 0)", "x.unbind(0)[1]", "x.chunk(2, 1)[0]", "x.flatten()[::2]"),
+    *("x[1].detach()", "x.detach()[1]", "x.permute(2, 1, 0).detach()", "x.data[1]"),
+]
+# A reshape of the permuted tensor is a view here, as its elements are evenly spaced, and PyTorch
+# copies. PyTorch's documentation says that a program must not depend on that copy.
+TARGETS = [
+    *(f"{part}.contiguous()" for part in PARTS),
+    *(f"{part}.reshape(-1)" for part in PARTS if "permute" not in part),
+]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("make", [column_major_gradient, column_major_repeat])
+def test_a_write_to_a_part_lands_as_in_pytorch_whatever_the_order_in_memory(make, target):
+    assert make(gt).numpy().flags.f_contiguous
+    assert make(torch).is_contiguous()
+    ours, theirs = make(gt), make(torch)
+    exec(f"y = {target}; y += 1", {"x": ours, "library": gt})
+    exec(f"y = {target}; y += 1", {"x": theirs, "library": torch})
+    assert ours.tolist() == theirs.tolist()

@@ -553,3 +553,24 @@ def test_an_update_of_a_large_tensor_allocates_no_tensor(update):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peak < 400_000
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("on_gpu", [False, True])
+@pytest.mark.parametrize("flatten", [lambda x: x.contiguous(), lambda x: x.reshape(-1)])
+def test_a_write_to_a_row_of_a_column_major_gradient_lands(flatten, on_gpu, compiled, request):
+    device = request.getfixturevalue("device") if on_gpu else "cpu"
+
+    def bump(part):
+        flat = flatten(part)
+        flat += 1
+
+    bump = gt.compile(bump) if compiled else bump
+    # A compiled function that writes to a view by an index tensor runs plainly, and warns.
+    for index in (0, 0, 1, 2 if compiled else gt.tensor(2, device=device)):
+        weight = gt.ones(3, 4, 5, device=device, requires_grad=True)
+        (weight.permute(2, 1, 0) * gt.ones(5, 4, 3, device=device)).sum().backward()
+        bump(weight.grad[index])
+        expected = np.ones((3, 4, 5))
+        expected[int(index)] = 2
+        assert weight.grad.tolist() == expected.tolist()

@@ -15,7 +15,7 @@ from gradten._backend.protocol import Array, Kernel
 from gradten._compile.guards.observer import Observer
 from gradten._compile.guards.state import ReachedState
 from gradten._compile.steps import Step, Variables
-from gradten._core.aliases import View, counts_as_packed, is_twin
+from gradten._core.aliases import View, counts_as_packed, is_twin, packing_in_pytorch
 from gradten._core.autograd import MemoryClaim, Node, leaf
 from gradten._core.boundary import is_internal, user_line
 from gradten._core.dispatch import explain, wrap
@@ -351,7 +351,7 @@ class Tracer(Interceptor):
 
 def layout_of(value: Value) -> object:
     """The facts about a dense value's memory that decide whether a reshape of it is a view."""
-    return value.data.strides, counts_as_packed(value)
+    return value.data.strides, counts_as_packed(value), packing_in_pytorch(value)
 
 
 def _is_transposed(array: Array) -> bool:

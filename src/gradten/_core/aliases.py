@@ -43,6 +43,7 @@ from gradten._core.interception import (
     is_computing,
     suspend_interceptors,
 )
+from gradten._core.packing import Packing, packing_after
 from gradten._core.plans import lower_alias
 from gradten._core.storage import Handle, Meta, NoData, Value
 from gradten._core.type_aliases import Tensor
@@ -242,7 +243,10 @@ def _has_copied(reshaped: View) -> bool:
     given, data = parent.data, reshaped._data
     if type(data) is NoData or given.flags.c_contiguous or not meta.size:
         return False
-    return not (counts_as_packed(parent) or meta.backend.overlaps(given, data))
+    if counts_as_packed(parent) or meta.backend.overlaps(given, data):
+        return False
+    packing = packing_in_pytorch(reshaped)
+    return not (packing and packing.is_view)
 
 
 def counts_as_packed(value: Value) -> bool:
@@ -250,6 +254,23 @@ def counts_as_packed(value: Value) -> bool:
     while isinstance(value, View) and value.link[0] is SAME:
         value = value.parent
     return value.counts_as_packed
+
+
+def packing_in_pytorch(value: Value) -> Packing | None:
+    """How PyTorch's view would lie in memory, or `None` where the strides of `value` tell.
+
+    The strides do not tell for a view of a root that counts as packed but lies in another order.
+    """
+    root = value.root
+    if root is None or not root.counts_as_packed:
+        return None
+    if type(root.data) is NoData or root.data.flags.c_contiguous:
+        return None
+    steps = []
+    while isinstance(value, View):
+        steps.append(value.step)
+        value = value.parent
+    return packing_after(steps[::-1])
 
 
 def has_gradient(value: Value) -> bool:
@@ -334,6 +355,8 @@ def snapshot(x: Tensor) -> Tensor:
     value = result._value
     value.origin, value.version = origin, (x._value.root or x._value).version
     value.counts_as_packed = counts_as_packed(x._value)
+    if origin.steps and (packing := packing_in_pytorch(x._value)):
+        value.counts_as_packed, value.had_gaps = packing.is_contiguous, not packing.is_contiguous
     return result
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import cast
 
 from gradten._backend.protocol import Array
-from gradten._core.aliases import counts_as_packed, view
+from gradten._core.aliases import counts_as_packed, packing_in_pytorch, view
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Op, Plan, apply, check, has_data, operation
 from gradten._core.storage import Meta
@@ -58,9 +58,12 @@ def contiguous(x: TensorT, /) -> TensorT:
     no_out: TensorT | None = None
     if value.had_gaps:
         return clone(x)
+    packing = packing_in_pytorch(value)
+    if packing and not packing.is_contiguous:
+        return apply(_CONTIGUOUS, (x,), (), no_out)
     if not has_data(x) or value.data.flags.c_contiguous:
         return x
-    if counts_as_packed(value):
+    if packing or counts_as_packed(value):
         return cast("TensorT", view(_CONTIGUOUS, (x,), (), may_copy=False))
     return apply(_CONTIGUOUS, (x,), (), no_out)
 
