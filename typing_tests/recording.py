@@ -5,18 +5,11 @@ The targets of `for`, `with` and `:=` count too.
 """
 
 import ast
-from typing import NamedTuple
+
+from gradten._checker.report import Place
 
 NOTE = "__note__"
 """The global under which the rewritten program finds its `Recorder`."""
-
-
-class Place(NamedTuple):
-    path: str
-    line: int
-    column: int
-    end_line: int
-    end_column: int
 
 
 class Recorder:

@@ -30,9 +30,10 @@ from types import ModuleType
 from unittest import mock
 
 from gradten._checker import Project, analyse
+from gradten._checker.report import Place
 from gradten._spec.spec import Spec
 from typing_tests.inference import fact_of, has_known_shape, is_true, spell
-from typing_tests.recording import NOTE, Place, Recorder
+from typing_tests.recording import NOTE, Recorder
 
 
 @dataclass

@@ -9,6 +9,7 @@ From the bottom up (the import contracts hold this order):
 - `plans` pairs an operation's rule with a kernel for each set of types (kept by `plan_cache`).
 - `dispatch.apply` finds the plan, runs the kernel and records the node. Read this module first.
 - `arguments`, `checks` and `fusing` are helpers for those who write operations.
+- `packing` finds how a view would lie in memory if its root were contiguous.
 - `aliases` makes views and detached tensors, and `handles` lists the tensors on one value.
 - `places` finds the tensor that a write changes, and `writing` performs the write.
 """

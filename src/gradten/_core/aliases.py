@@ -266,11 +266,7 @@ def packing_in_pytorch(value: Value) -> Packing | None:
         return None
     if type(root.data) is NoData or root.data.flags.c_contiguous:
         return None
-    steps = []
-    while isinstance(value, View):
-        steps.append(value.step)
-        value = value.parent
-    return packing_after(steps[::-1])
+    return packing_after(_walk_to_root(value)[1])
 
 
 def has_gradient(value: Value) -> bool:
@@ -305,14 +301,19 @@ def shorten_chain(last: View) -> None:
 
 def ancestry(x: Tensor) -> tuple[Tensor, ViewSteps]:
     """The tensor that `x` is a view of, or else `x` itself, and the steps from there to `x`."""
-    value = x._value
-    if not isinstance(value, View):
+    if not isinstance(x._value, View):
         return x, ()
+    root, steps = _walk_to_root(x._value)
+    return handle(steps[0].meta, root), steps
+
+
+def _walk_to_root(value: Value) -> tuple[Value, ViewSteps]:
+    """The root of a view, and the steps from the root to the view."""
     steps = []
     while isinstance(value, View):
         steps.append(value.step)
         value = value.parent
-    return handle(steps[-1].meta, value), tuple(reversed(steps))
+    return value, tuple(reversed(steps))
 
 
 def follow(x: Tensor, steps: ViewSteps) -> Tensor:

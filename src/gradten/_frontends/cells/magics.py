@@ -37,6 +37,11 @@ class Cell(NamedTuple):
         """Whether a magic sets variables that the text does not show."""
         return any(name in _NEW_VARIABLES for name, _ in self.magics)
 
+    @property
+    def is_timed(self) -> bool:
+        """Whether a magic has made the cell's code the body of the function `TIMED`."""
+        return any(getattr(statement, "name", "") == TIMED for statement in self.tree.body)
+
 
 def lines_of(text: str) -> list[str]:
     """As Python counts them; `splitlines` also ends one at a form feed."""

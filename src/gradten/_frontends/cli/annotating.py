@@ -15,6 +15,7 @@ from gradten._checker.project import read_file
 from gradten._checker.sources import Source, encoding_of
 from gradten._frontends.annotate import EditingError, annotate_files
 from gradten._frontends.cli.checking import Inputs
+from gradten._frontends.cli.messages import count_of
 
 _WRITE_BITS = 0o222
 
@@ -22,7 +23,7 @@ _WRITE_BITS = 0o222
 def annotate(options: argparse.Namespace) -> int:
     """The exit status is 2 if some file could not be read or written."""
     inputs = Inputs(options.paths, options.exclude)
-    sources = [source for source in inputs.files if not source.path.endswith(".pyi")]
+    sources = inputs.runnable
     problems = [*inputs.problems, *(error.as_text() for error in inputs.syntax_errors)]
     if inputs.notebooks and not sources:
         problems.append("a notebook is not annotated; name the .py files that it imports too")
@@ -55,7 +56,7 @@ def annotate(options: argparse.Namespace) -> int:
             print(f"gradten: cannot change {source.path}: {reason}", file=sys.stderr)
             status = 2
     sys.stdout.flush()
-    files = f"{changed} file{'s' * (changed != 1)}"
+    files = count_of(changed, "file")
     if changed:
         done = f"Annotated {files}" if options.write else f"Add --write to change {files}"
         print(done, file=sys.stderr)

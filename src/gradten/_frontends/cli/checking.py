@@ -40,6 +40,11 @@ class Inputs:
             if found.notebooks:
                 self._read_notebooks(found.notebooks, is_all=not found.python)
 
+    @property
+    def runnable(self) -> list[Source]:
+        """The files without the stubs, which hold no code to run."""
+        return [source for source in self.files if not source.path.endswith(".pyi")]
+
     def _read_python(self, path: str) -> None:
         try:
             source = self.project.source(path)
@@ -92,9 +97,7 @@ def check_inputs(inputs: Inputs, options: argparse.Namespace) -> int:
     for problem in dict.fromkeys(inputs.problems):
         print(f"gradten: {problem}", file=sys.stderr)
     notebooks = inputs.notebooks
-    # A stub holds no code to run.
-    sources = [source for source in inputs.files if not source.path.endswith(".pyi")]
-    report = analyse(inputs.project, [*sources, *notebooks.values()], strict=options.strict)
+    report = analyse(inputs.project, [*inputs.runnable, *notebooks.values()], strict=options.strict)
     found = list(map(messages.from_finding, report.findings))
     is_complete = not (inputs.problems or inputs.syntax_errors)
     if options.mypy:

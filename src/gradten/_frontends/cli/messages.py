@@ -90,12 +90,12 @@ def from_syntax_error(path: str, error: SyntaxError) -> Message:
 
 def summarise(messages: Sequence[Message], file_count: int) -> str:
     errors = [message for message in messages if message.severity == "error"]
-    checked = _count(file_count, "source file")
+    checked = count_of(file_count, "source file")
     if not errors:
         return f"Success: no issues found in {checked}"
-    faulty = _count(len({message.file for message in errors}), "file")
-    return f"Found {_count(len(errors), 'error')} in {faulty} (checked {checked})"
+    faulty = count_of(len({message.file for message in errors}), "file")
+    return f"Found {count_of(len(errors), 'error')} in {faulty} (checked {checked})"
 
 
-def _count(number: int, noun: str) -> str:
+def count_of(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -81,8 +81,7 @@ class Notebook(Source):
             else:
                 is_unseen = cell.hides_assignments
             self.cells.append(cell)
-            is_timed = any(getattr(node, "name", "") == TIMED for node in cell.tree.body)
-            parts += [cell.code, _UNSEEN_CODE if is_unseen else f"{TIMED}()" if is_timed else ""]
+            parts += [cell.code, _UNSEEN_CODE if is_unseen else f"{TIMED}()" * cell.is_timed]
             self._places += [(number, line + 1) for line in range(len(lines_of(cell.code)))]
             self._places.append((number, 1))
         try:

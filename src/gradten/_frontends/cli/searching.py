@@ -11,7 +11,7 @@ from gradten._checker.project import shorten_path
 
 _SKIPPED = ("site-packages", "dist-packages", "node_modules", "__pycache__")
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
-_PYTHON = (".py", ".pyi", ".pyw")
+PYTHON_SUFFIXES = (".py", ".pyi", ".pyw")
 _START = 1 << 20
 """How many bytes of a file are read to tell its kind."""
 
@@ -29,7 +29,7 @@ def is_notebook(path: str) -> bool:
 
 def why_not_python(path: str) -> str | None:
     """A JSON file or a Markdown heading parses as Python, and would pass without a word."""
-    if path.lower().endswith(_PYTHON) or (start := _start_of(path)) is None:
+    if path.lower().endswith(PYTHON_SUFFIXES) or (start := _start_of(path)) is None:
         return None
     if re.search(_SCRIPT, start):
         return None
@@ -69,7 +69,7 @@ class Search:
         python, notebooks = [], []
         if os.path.isdir(path):
             files = list(self._files_in(path))
-            python = [file for file in files if file.lower().endswith(_PYTHON)]
+            python = [file for file in files if file.lower().endswith(PYTHON_SUFFIXES)]
             notebooks = [file for file in files if file.lower().endswith(".ipynb")]
             if not (python or notebooks):
                 self._problems.append(f"there are no .py[i] files or notebooks in {path}")

@@ -15,8 +15,9 @@ from typing import NoReturn
 import watchfiles
 
 from gradten._frontends.cli.checking import Inputs, check_inputs
+from gradten._frontends.cli.searching import PYTHON_SUFFIXES
 
-_SUFFIXES = (".py", ".pyi", ".pyw", ".ipynb")
+_SUFFIXES = (*PYTHON_SUFFIXES, ".ipynb")
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 _TIMEOUT_MILLISECONDS = 200
 _CLOCK_LAG_SECONDS = 0.02

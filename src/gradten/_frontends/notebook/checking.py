@@ -37,8 +37,7 @@ def check_cell(
     cell: Cell, written: str, label: str, namespace: dict[str, Any], definitions: Definitions
 ) -> list[Mistake]:
     """The tensor errors of a cell that is about to run with the variables in `namespace`."""
-    is_timed = any(getattr(statement, "name", "") == TIMED for statement in cell.tree.body)
-    source = Text(label, cell.code + f"\n{TIMED}()" * is_timed, written, is_cell=True)
+    source = Text(label, cell.code + f"\n{TIMED}()" * cell.is_timed, written, is_cell=True)
     project = LiveProject(roots=["."])
     project.add(source)
     mentions = find_mentions(source.tree)
