@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TypeAlias
 
+from gradten import _atomic
 from gradten._backend.cuda import raise_deferred
-from gradten._checkpoints import atomic, container, encoding, shards
+from gradten._checkpoints import container, encoding, shards
 from gradten._checkpoints.settings import is_moment, is_setting
 from gradten._core.boundary import public
 from gradten._core.interception import announce_bypass
@@ -51,7 +52,7 @@ def save(
         _check_tensors(tensors)
         _check_metadata(metadata := {} if metadata is None else metadata)
         arrays, reserved = encoding.encode(tensors)
-        with atomic.replace_file(name) as file:
+        with _atomic.replace_file(name) as file:
             container.write(file, arrays, {**reserved, **metadata})
 
 
@@ -146,7 +147,7 @@ def _files(name: str) -> tuple[list[str], dict[str, str]]:
 @contextmanager
 def _open_reader(path: str, given: str) -> Iterator[container.Reader]:
     with _blame_shard(path, given):
-        atomic.require_regular(os.stat(path))  # Opening a pipe would wait for ever.
+        _atomic.require_regular(os.stat(path))  # Opening a pipe would wait for ever.
         with open(path, "rb") as file, container.Reader(file) as reader:
             yield reader
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Mapping
 from pathlib import PureWindowsPath
 
-from gradten._checkpoints import atomic
+from gradten import _atomic
 from gradten._checkpoints.container import HEADER_LIMIT, LFS_POINTER, without_repeats
 from gradten.errors import CheckpointError
 
@@ -47,7 +47,7 @@ def file_in(folder: str) -> str:
 
 def read_index(path: str) -> dict[str, str] | None:
     """For each key, the name of its shard. `None` if the file is not JSON, and so is no index."""
-    atomic.require_regular(status := os.stat(path))  # Opening a pipe would wait for ever.
+    _atomic.require_regular(status := os.stat(path))  # Opening a pipe would wait for ever.
     with open(path, "rb") as file:
         start = file.read(4096)
         # A safetensors file may start with any byte, but its bytes 4 to 7 are zero.

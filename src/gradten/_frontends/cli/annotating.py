@@ -5,12 +5,10 @@ from __future__ import annotations
 import argparse
 import difflib
 import os
-import shutil
 import sys
-import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
 
+from gradten._atomic import replace_file
 from gradten._checker.project import read_file
 from gradten._checker.sources import Source, encoding_of
 from gradten._frontends.annotate import EditingError, annotate_files
@@ -46,7 +44,7 @@ def annotate(options: argparse.Namespace) -> int:
         try:
             old, new = _contents(source, text)
             if options.write:
-                _replace_file(source.path, new)
+                _write(source.path, new)
             else:
                 sys.stdout.flush()
                 sys.stdout.buffer.writelines(_diff(source.path, old, new))
@@ -84,24 +82,10 @@ def _diff(path: str, old: bytes, new: bytes) -> Iterator[bytes]:
         yield line if line.endswith((b"\n", b"\r")) else line + b"\n\\ No newline at end of file\n"
 
 
-def _replace_file(path: str, content: bytes) -> None:
+def _write(path: str, content: bytes) -> None:
     """The file has either its old content or its new one, whenever the process is killed."""
-    real = os.path.realpath(path)
-    status = os.stat(real)
     # Root may write to any file, so the mode is tested too.
-    if not (os.access(real, os.W_OK) and status.st_mode & _WRITE_BITS):
+    if not (os.access(path, os.W_OK) and os.stat(path).st_mode & _WRITE_BITS):
         raise OSError("it is read-only")
-    handle, temporary = tempfile.mkstemp(prefix=".gradten-", dir=os.path.dirname(real))
-    try:
-        with open(handle, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(handle)
-        if sys.platform != "win32":
-            with suppress(PermissionError):
-                os.chown(temporary, status.st_uid, status.st_gid)
-        shutil.copymode(real, temporary)
-        os.replace(temporary, real)
-    finally:
-        with suppress(FileNotFoundError):
-            os.remove(temporary)
+    with replace_file(path) as file:
+        file.write(content)
