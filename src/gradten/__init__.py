@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gradten import optim as optim
     from gradten import rules as rules
     from gradten import testing as testing
+    from gradten import utils as utils
     from gradten._exports.operations import *  # noqa: F403
     from gradten._exports.tools import *  # noqa: F403
 else:
@@ -34,6 +35,7 @@ else:
         "optim",
         "rules",
         "testing",
+        "utils",
     )
 
     _PARTS = "gradten._exports.operations", "gradten._exports.tools"

@@ -10,7 +10,6 @@ IN_GRADTEN = {
     "long": "use gt.int64",
     "inference_mode": "use gt.no_grad()",
     "set_grad_enabled": "use gt.enable_grad() or gt.no_grad()",
-    "utils": "use gt.data.batches in place of a DataLoader",
 }
 
 _CONVERSIONS = {"float": "float32", "double": "float64", "half": "float16", "bfloat16": "bfloat16"}

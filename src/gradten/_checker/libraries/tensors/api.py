@@ -59,7 +59,8 @@ def members(owner: str) -> list[str]:
 
 
 def is_module(name: str) -> bool:
-    return name in _members() and not exists(name)
+    """A package, such as `gradten.utils`, may hold nothing but other modules."""
+    return not exists(name) and any(f"{owner}.".startswith(f"{name}.") for owner in _members())
 
 
 def is_property(name: str) -> bool:

@@ -13,8 +13,6 @@ from gradten._rules.training import gradients as rules
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError
 
-__all__ = ["grad"]
-
 _Seeds = Tensor | Sequence[Tensor | None] | None
 
 

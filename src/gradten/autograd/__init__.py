@@ -1,0 +1,12 @@
+"""Gradients under the names that they have in `torch.autograd`."""
+
+from typing import TYPE_CHECKING
+
+from gradten._lazy import submodule_getter
+from gradten.autograd._grad import grad
+
+__all__ = ["grad"]
+
+if not TYPE_CHECKING:
+    # A type checker that saw this function would accept every misspelt name.
+    __getattr__ = submodule_getter(__name__)

@@ -1,0 +1,13 @@
+"""Tools that have the same import paths as those of `torch.utils`."""
+
+from typing import TYPE_CHECKING
+
+from gradten._lazy import submodule_getter
+
+__all__: list[str] = []
+
+if TYPE_CHECKING:
+    pass
+else:
+    # A type checker that saw this function would accept every misspelt name.
+    __getattr__ = submodule_getter(__name__)
