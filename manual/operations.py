@@ -36,6 +36,9 @@ def _operations() -> Iterator[tuple[str, object]]:
     functions = {name: value for name, value in surface.exports(gt) if inspect.isfunction(value)}
     for name, function in functions.items():
         yield f"[`{name}`](reference/gradten.md#{name})", function
+    for dotted, function in surface.submodule_operations().items():
+        module, _, name = dotted.rpartition(".")
+        yield f"[`{dotted}`](reference/gradten.{module}.md#{name})", function
     for name, method in surface.members(gt.Tensor).items():
         if inspect.isfunction(method) and name[0] != "_" and name not in functions:
             yield f"[`x.{name}`](reference/gradten.Tensor.md#{name})", method

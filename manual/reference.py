@@ -52,6 +52,8 @@ def _module(module: ModuleType) -> Iterator[str]:
             yield "See [gradten.Tensor](gradten.Tensor.md)."
         elif inspect.isclass(value) and surface.is_ours(value):
             yield from _class(name, value)
+        elif module is not gt and (original := surface.top_level_name(name, value)):
+            yield f"The same function as [`gt.{original}`](gradten.md#{original})."
         elif inspect.isfunction(value):
             yield _code(surface.signatures(name, value))
             yield _prose(value.__doc__)

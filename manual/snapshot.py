@@ -7,6 +7,7 @@ import inspect
 from collections.abc import Iterator
 from pathlib import Path
 
+import gradten as gt
 from manual import surface
 
 PATH = Path(__file__).parents[1] / "src" / "gradten" / "_exports" / "signatures.txt"
@@ -29,7 +30,11 @@ def text() -> str:
     for module in surface.modules():
         lines.append("")
         for name, value in surface.exports(module):
-            lines += _describe(f"{module.__name__}.{name}", value)
+            dotted = f"{module.__name__}.{name}"
+            if module is not gt and (original := surface.top_level_name(name, value)):
+                lines.append(f"{dotted} is gradten.{original}")
+            else:
+                lines += _describe(dotted, value)
     return "\n".join(lines) + "\n"
 
 

@@ -17,6 +17,7 @@ from pathlib import Path
 from types import ModuleType
 
 import gradten as gt
+from gradten._rules.common.table import SUBMODULES
 
 
 def modules(package: ModuleType = gt) -> Iterator[ModuleType]:
@@ -45,6 +46,29 @@ def _alphabetical(name: str) -> tuple[str, str]:
 @cache
 def _exported_ids() -> set[int]:
     return {id(value) for module in modules() for _, value in exports(module)}
+
+
+def top_level_name(name: str, value: object) -> str | None:
+    """The name under which `gradten` itself exports a function, preferably `name`."""
+    if not inspect.isfunction(value):
+        return None
+    return name if getattr(gt, name, None) is value else _top_level_names().get(id(value))
+
+
+@cache
+def _top_level_names() -> dict[int, str]:
+    return {id(value): name for name, value in reversed([*exports(gt)])}
+
+
+def submodule_operations() -> dict[str, Callable[..., object]]:
+    """The functions that are only in a module of operations, by names such as "linalg.inv"."""
+    return {
+        f"{path}.{name}": value
+        for module in modules()
+        if (path := module.__name__.removeprefix("gradten.")) in SUBMODULES
+        for name, value in exports(module)
+        if inspect.isfunction(value) and not top_level_name(name, value)
+    }
 
 
 def is_ours(value: object) -> bool:

@@ -8,10 +8,11 @@ from functools import cache
 import torch
 
 import gradten as gt
-from gradten._rules.common.table import load_rules
+from gradten._rules.common.table import SUBMODULES, load_rules
 from gradten._rules.common.values import Repeated, Slice
 from gradten._spec.printing import show
 from gradten._spec.spec import Spec
+from manual import surface
 from tests.conformance.samples import Sample, seeded
 from tests.ops.running import flat
 from tests.ops.weakening import admits
@@ -35,6 +36,13 @@ _REFLECTED = {
     "__rmod__": "remainder",
 }
 _RULES = load_rules()
+_IN_SUBMODULES = {
+    f"{path}.{name}"
+    for module in surface.modules()
+    if (path := module.__name__.removeprefix("gradten.")) in SUBMODULES
+    for name, value in surface.exports(module)
+    if inspect.isfunction(value)
+}
 
 
 def _as_the_checker_sees(value):
@@ -68,7 +76,9 @@ def _claim(rule, function, args, kwargs):
 def _ruled(owner, name):
     """The operation, which now also asserts that its rule foretells its results' types."""
 
-    function = getattr(owner, name)
+    function = operator.attrgetter(name)(owner)
+    if "." in name:
+        name = surface.top_level_name(name.rpartition(".")[2], function) or name
 
     def call(*args, **kwargs):
         results = function(*args, **kwargs)
@@ -111,6 +121,8 @@ _SPECIAL = {
 @cache
 def _ours(name):
     """Our operation of PyTorch's name, if there is one."""
+    if name in _IN_SUBMODULES and name not in _SPECIAL:
+        return _ruled(gt, name)
     own = name.removeprefix("nn.functional.")
     owners = [owner for owner in (gt, gt.Tensor) if inspect.isfunction(getattr(owner, own, None))]
     return _SPECIAL.get(name) or (_ruled(owners[0], own) if owners else None)

@@ -76,7 +76,7 @@ def test_the_detector_fires_exactly_if_there_is_a_nan(case):
         found = _outcome(case, operands, gt.AnomalyError)
     if isinstance(found, Exception):
         assert has_nan or any(np.isnan(a).any() for a in case.arrays().values())
-        assert found.operation in {*dir(gt), *dir(gt.Tensor), "indexing"}
+        assert found.operation in {*dir(gt), *dir(gt.Tensor), *case.mentions, "indexing"}
     else:
         assert not has_nan
 

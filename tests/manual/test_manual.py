@@ -11,7 +11,7 @@ import yaml
 import gradten as gt
 from gradten import errors
 from gradten.mypy import _messages
-from manual import operations, reference, tutorials
+from manual import operations, reference, surface, tutorials
 from typing_tests import harness
 
 DOCS = harness.ROOT / "docs"
@@ -72,7 +72,11 @@ def _functions(owner):
 
 def test_the_manual_lists_each_operation_once():
     methods = _functions(gt.Tensor) - _functions(gt)
-    expected = [*_functions(gt), *(f"x.{name}" for name in methods)]
+    expected = [
+        *_functions(gt),
+        *(f"x.{name}" for name in methods),
+        *surface.submodule_operations(),
+    ]
     assert sorted(re.findall(r"`([^`]+)`", operations.table())) == sorted(expected)
     assert operations.PLACEHOLDER in (DOCS / "operations.md").read_text("utf-8")
 

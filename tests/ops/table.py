@@ -37,6 +37,8 @@ from importlib import import_module
 
 import numpy as np
 
+from gradten._rules.common.table import load_rules
+
 NAN, INF = math.nan, math.inf
 
 
@@ -108,6 +110,12 @@ def exact(values, names=None, *, grad=None, dtype=None, sparse=False):
     )
 
 
+def name_of(attribute):
+    """The name of an attribute's node, with its submodule if its rule has one: "linalg.inv"."""
+    dotted = ast.unparse(attribute).removeprefix("gt.")
+    return dotted if dotted in load_rules() else attribute.attr
+
+
 class Case:
     """One call, as source text, with its operands by keyword.
 
@@ -145,11 +153,11 @@ class Case:
 
     @property
     def mentions(self):
-        """The names of the functions, methods and operators in the call."""
+        """The names of the functions, methods and operators in the call. See `name_of`."""
         names = set()
         for node in ast.walk(ast.parse(self.call)):
             if isinstance(node, ast.Attribute):
-                names.add(node.attr)
+                names.add(name_of(node))
             elif isinstance(node, ast.operator | ast.unaryop | ast.cmpop | ast.Subscript):
                 names.add(type(node).__name__)
         return names

@@ -7,6 +7,7 @@ import pytest
 
 import gradten as gt
 from gradten._rules.common.table import load_rules
+from manual import surface
 from tests.ops.table import all_cases
 
 RULES = load_rules()
@@ -29,6 +30,9 @@ def _operations():
                 r"Tensor|Constant", str(inspect.signature(function))
             ):
                 yield pytest.param(name, function, id=f"{prefix}.{name}")
+    for name, function in surface.submodule_operations().items():
+        if not name.endswith("_"):
+            yield pytest.param(name, function, id=f"gt.{name}")
 
 
 def _key(name, function):
@@ -43,6 +47,16 @@ each_operation = pytest.mark.parametrize(("name", "function"), list(_operations(
 def test_it_has_a_rule_and_a_row(name, function):
     assert name in RULES
     assert name in MENTIONED | TESTED_ELSEWHERE
+
+
+@each_operation
+def test_the_named_tuple_that_it_gives_is_exported(name, function):
+    """The checker reads the fields from the snapshot of signatures."""
+    result = str(inspect.signature(function).return_annotation).partition("[")[0]
+    cls = inspect.unwrap(function).__globals__.get(result)
+    assert not hasattr(cls, "_fields") or any(
+        getattr(module, result, None) is cls for module in surface.modules()
+    )
 
 
 @each_operation

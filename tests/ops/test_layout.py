@@ -8,9 +8,11 @@ import pytest
 
 import gradten as gt
 from gradten._formulas.formula import Formula
-from gradten._rules.common.table import Rule, load_rules
+from gradten._rules.common.table import SUBMODULES, Rule, load_rules
+from manual import surface
 
 RULES = load_rules()
+HOMES = [gt, *(m for m in surface.modules() if m.__name__.removeprefix("gradten.") in SUBMODULES)]
 
 # Public, but reached through `gt.distributed` or through a member that `Tensor` defines itself.
 EXPOSED_ELSEWHERE = {"all_reduce", "broadcast", "shard", "size_of"}
@@ -46,7 +48,8 @@ def _operations():
             function = getattr(owner, name)
             if name[0] != "_" and inspect.isfunction(function) and _path(function) in OPS:
                 found[function.__name__ if function is gt.unfold else name] = function
-    return found
+    in_submodules = surface.submodule_operations().items()
+    return found | {name: function for name, function in in_submodules if _path(function) in OPS}
 
 
 OPERATIONS = _operations()
@@ -82,16 +85,16 @@ def test_a_formula_is_at_the_path_of_its_operation(path):
 
 @pytest.mark.parametrize("path", OPS)
 def test_the_lists_of_a_module_reach_the_package_and_the_tensor(path):
-    """A new module goes into `_exports/operations.py`, and into `_tensor/methods.py`."""
+    """A new module goes into `_exports/operations.py` or a submodule, and `_tensor/methods.py`."""
     module = OPS[path]
     for name in getattr(module, "__all__", ()):
-        assert getattr(gt, name) is getattr(module, name)
+        assert any(getattr(home, name, None) is getattr(module, name) for home in HOMES), name
     assert issubclass(gt.Tensor, getattr(module, "Methods", object))
 
 
 @pytest.mark.parametrize("path", OPS)
 def test_each_public_function_is_exported_or_is_a_method(path):
-    exposed = [getattr(owner, name) for owner in (gt, gt.Tensor) for name in dir(owner)]
+    exposed = [getattr(owner, name) for owner in (*HOMES, gt.Tensor) for name in dir(owner)]
     forgotten = {
         name
         for name, value in vars(OPS[path]).items()

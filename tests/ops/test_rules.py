@@ -12,6 +12,7 @@ from gradten._rules.common.table import Rule, load_rules
 from gradten._spec.printing import show
 from gradten._spec.spec import Spec
 from tests.ops.running import evaluate, flat, rows, tensors
+from tests.ops.table import name_of
 from tests.ops.weakening import admits, map_specs, weaker_values, with_variables
 
 RULES = load_rules()
@@ -62,7 +63,8 @@ def _own_calls(case):
 
 def _outermost(case):
     node = ast.parse(case.call, mode="eval").body
-    return RULES.get(getattr(getattr(node, "func", None), "attr", None))
+    called = getattr(node, "func", None)
+    return RULES.get(name_of(called)) if isinstance(called, ast.Attribute) else None
 
 
 @rows(_outermost)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from gradten._core.interception import Interceptor, KernelCall, intercept, suspe
 from gradten._core.storage import is_tensor
 from gradten._ops.training import gradients
 from gradten._ops.write import assignment, in_place
-from gradten._rules.common.table import RULES
+from gradten._rules.common.table import RULES, SUBMODULES
 from gradten._rules.common.values import as_flag
 from gradten._tensor import Tensor
 from gradten.errors import AnomalyError
@@ -71,6 +72,16 @@ def _describe_values(x: Tensor) -> str:
     return x._describe() + (f", holds {' and '.join(held)}" if held else "")
 
 
+def _operation_name(function: Any) -> str:
+    """The name of a public function, with that of its submodule if its rule is named so."""
+    name: str = function.__name__
+    for submodule in SUBMODULES:
+        exported = getattr(sys.modules.get(f"gradten.{submodule}"), name, None)
+        if f"{submodule}.{name}" in RULES and getattr(exported, "__wrapped__", None) is function:
+            return f"{submodule}.{name}"
+    return name
+
+
 def _is_judged_whole(callee: Any) -> bool:
     """Whether only the result of `callee` is checked, as it may make a NaN inside and mask it."""
     module = getattr(callee, "__module__", "")
@@ -100,7 +111,7 @@ class _Detector(Interceptor):
             if callee.__module__ in _WRITE_MODULES:
                 with suspend_interceptors():  # The message shows the operands as before the write.
                     arguments = {k: copy_of(x) if is_tensor(x) else x for k, x in arguments.items()}
-            self._open_calls.append((callee.__name__, arguments))
+            self._open_calls.append((_operation_name(callee), arguments))
 
     def on_exit(self, callee: Any, result: object) -> None:
         if hasattr(callee, "named_modules"):

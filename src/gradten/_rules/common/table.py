@@ -74,6 +74,9 @@ class Rule(Generic[_Result]):
 
 RULES: dict[str, Rule[object]] = {}
 
+SUBMODULES = ("linalg", "fft", "special", "nn.functional")
+"""The public modules that hold operations. The rule of `gt.linalg.inv` is named "linalg.inv"."""
+
 
 def _label_specs(label: str, value: object) -> Iterator[tuple[str, str]]:
     if isinstance(value, Spec):
@@ -96,6 +99,11 @@ def register(name: str, function: Callable[..., _Result], *labels: str) -> Rule[
 def rule(function: Callable[..., _Result]) -> Rule[_Result]:
     """Enter a function as the rule of the operation of the same name."""
     return register(function.__name__.rstrip("_"), function)
+
+
+def rule_in(submodule: str) -> Callable[[Callable[..., _Result]], Rule[_Result]]:
+    """Like `rule`, for an operation in one of the `SUBMODULES`."""
+    return lambda function: register(f"{submodule}.{function.__name__.rstrip('_')}", function)
 
 
 def shape_rule(function: Callable[..., Dims]) -> Rule[Spec]:

@@ -76,9 +76,32 @@ def bases(name: str) -> list[str] | None:
     return [f"{name.rpartition('.')[0]}.{base}" for base in listed]
 
 
+def original(name: str) -> str:
+    """The top-level name of a function that a submodule exports again, or else `name`."""
+    line = next(iter(_lines().get(name, ())), "")
+    return line.removeprefix(" is ") if line.startswith(" is gradten.") else name
+
+
 @cache
 def signatures(name: str) -> list[Signature]:
-    return [_parse(line) for line in _lines().get(name, ()) if line.startswith("(")]
+    return [_parse(line) for line in _lines().get(original(name), ()) if line.startswith("(")]
+
+
+@cache
+def _named_tuples() -> dict[str, str]:
+    """The dotted name of each public named tuple, by the name that annotations use."""
+    found = [name for name, lines in _lines().items() if lines[0].endswith(" derives from tuple")]
+    return {name.rpartition(".")[2]: name for name in reversed(found)}
+
+
+@cache
+def result_tuple(name: str, length: int) -> str | None:
+    """The dotted name of the named tuple of this length that a function is declared to return."""
+    for signature in signatures(name):
+        found = _named_tuples().get(signature.result.partition("[")[0])
+        if found and len(signatures(found)[0].positional) == length:
+            return found
+    return None
 
 
 def _parse(line: str) -> Signature:

@@ -77,16 +77,13 @@ def _find(run: Run, name: str) -> object:
         return Namespace(name)
     if not api.exists(name):
         return MISSING
+    if api.original(name) != name:
+        return table.lookup(run, api.original(name))
     if api.bases(name) is not None:
         return _find_class(run, name)
     if not api.signatures(name):
         return opaques.external(run, name)
-    has_rule = name.count(".") == 1 or name.startswith(("gradten.distributed.", "gradten.interop."))
-    return (
-        operations.model_of(name)
-        if has_rule and operations.rule_of(name)
-        else declared.function(name)
-    )
+    return operations.model_of(name) if operations.rule_of(name) else declared.function(name)
 
 
 def _find_class(run: Run, name: str) -> Class:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from typing import ClassVar
 
 from gradten._checker import containers, expressions, functions, integers, sequences
 from gradten._checker.contracts import declarations, refusals
@@ -18,7 +19,7 @@ from gradten._checker.libraries.tensors.tensor import Tensor
 from gradten._checker.run import Run
 from gradten._checker.values import Items, Keywords, Many, Opaque, Value, silenced
 from gradten._rules.common.selection import Undecided, position
-from gradten._rules.common.table import Rule, find_rule
+from gradten._rules.common.table import SUBMODULES, Rule, find_rule
 from gradten._rules.common.values import Unknown
 from gradten._rules.create.from_data import describe
 from gradten._spec import dtypes, sizes
@@ -26,39 +27,52 @@ from gradten._spec.sizes import Size
 from gradten._spec.spec import ANY_SHAPE, Axis, Dims, Spec
 from gradten.errors import TensorError
 
-_PAIRS = ("max", "min", "median", "sort", "topk", "kthvalue", "mode", "cummax", "cummin")
+_OWNERS_OF_PLAIN_NAMES = ("", "Tensor", "distributed", "interop")
 _RESHAPING = ("reshape", "view")
 
 
-class ValuesIndices(Value):
-    """The named tuple that `max`, `sort` and their kin give."""
+class NamedResults(Value):
+    """The named tuple that an operation such as `sort` gives. See `named_results`."""
 
-    type_names = ("gradten.ValuesIndices", "builtins.tuple", "collections.abc.Sequence")
     is_modelled = is_sequence = is_library_value = True
+    fields: ClassVar[tuple[str, ...]]
 
-    def __init__(self, pair: Items) -> None:
-        self.pair = pair
+    def __init__(self, results: Items) -> None:
+        self.results = results
 
     def attribute(self, run: Run, name: str) -> object:
-        return dict(zip(("values", "indices"), self.pair, strict=True)).get(name, MISSING)
+        if name in ("_fields", "_asdict", "_replace", "index", "count"):
+            return self.fields if name == "_fields" else Opaque()
+        return dict(zip(self.fields, self.results, strict=True)).get(name, MISSING)
 
     def remedy_for(self, run: Run, name: str) -> str:
-        return "take .values or .indices first"
+        return f"take {' or '.join(f'.{field}' for field in self.fields)} first"
 
     def subscript(self, run: Run, key: object) -> object:
-        return containers.subscript_items(run, self.pair, key, "tuple")
+        return containers.subscript_items(run, self.results, key, "tuple")
 
     def items(self, run: Run) -> Items:
-        return self.pair
+        return self.results
 
     def length(self, run: Run) -> Size:
-        return 2
+        return len(self.results)
 
     def join(self, other: object, joiner: Joiner) -> object:
-        if not isinstance(other, ValuesIndices):
+        if not isinstance(other, NamedResults) or type(other) is not type(self):
             return NotImplemented
-        pair = joiner.join_items(self.pair, other.pair)
-        return self if pair is self.pair else ValuesIndices(pair)
+        results = joiner.join_items(self.results, other.results)
+        return self if results is self.results else type(self)(results)
+
+
+@cache
+def named_results(name: str) -> type[NamedResults]:
+    """The class of the values that stand for one of gradten's named tuples, by its dotted name."""
+
+    class Results(NamedResults):
+        type_names = (name, "builtins.tuple", "collections.abc.Sequence")
+        fields = api.signatures(name)[0].positional
+
+    return Results
 
 
 @cache
@@ -72,8 +86,14 @@ def model_of(name: str) -> functions.Native:
 
 
 def rule_of(name: str) -> Rule[object] | None:
+    """The rule of a function or a method of tensors, by its dotted name."""
+    key = api.original(name).removeprefix("gradten.")
+    owner, _, short = key.rpartition(".")
+    if owner in SUBMODULES:
+        return find_rule(key)
     # `gt.unfold` and `x.unfold` are different operations, as in PyTorch.
-    return find_rule("unfold_images" if name == "gradten.unfold" else name.rpartition(".")[2])
+    short = "unfold_images" if key == "unfold" else short
+    return find_rule(short) if owner in _OWNERS_OF_PLAIN_NAMES else None
 
 
 def prepare(run: Run, name: str, arguments: Items, keywords: Keywords) -> Application | None:
@@ -96,7 +116,10 @@ def prepare(run: Run, name: str, arguments: Items, keywords: Keywords) -> Applic
 
 def call(run: Run, name: str, arguments: Items, keywords: Keywords) -> object:
     application = prepare(run, name, arguments, keywords)
-    return silenced() if application is None else finish(application)
+    result = silenced() if application is None else finish(application)
+    if isinstance(result, tuple) and (cls := api.result_tuple(name, len(result))):
+        return named_results(cls)(result)
+    return result
 
 
 def finish(call: Application) -> object:
@@ -106,8 +129,6 @@ def finish(call: Application) -> object:
     if call.values.get("inplace") is True and isinstance(result, Tensor):
         writes.overwrite(call.run, call.tensors[0], result)
         return call.tensors[0]
-    if call.name in _PAIRS and isinstance(result, tuple):
-        return ValuesIndices(result)
     return Opaque(why=None) if result is None and call.name not in _SPECIAL else result
 
 
