@@ -67,7 +67,7 @@ def test_the_items_of_a_dict_are_attributes_too():
     assert items.head is items["head"]
     items.head = items.tail = other
     assert dict(items) == {"head": other, "tail": other}
-    with pytest.raises(AttributeError, match="no item 'haed'"):
+    with pytest.raises(AttributeError, match="no attribute 'haed'"):
         _ = items.haed
 
 

@@ -282,21 +282,7 @@ def test_repr():
     ]
 
 
-@pytest.mark.parametrize(
-    ("source", "remedy"),
-    [
-        ("nn.Parameter", "gt.parameter"),
-        ("nn.ParameterList", "plain list"),
-        ("nn.ReLU().register_buffer", "gt.buffer"),
-        ("nn.ReLU().half", "gt.float16"),
-    ],
-)
-def test_a_name_of_pytorch_that_is_absent_says_what_to_write(source, remedy):
-    with pytest.raises(AttributeError, match=remedy):
-        eval(source)
-
-
-def test_an_absent_name_is_free_for_an_attribute():
+def test_the_name_of_a_method_is_free_for_an_attribute():
     @dataclass
     class Rotary(nn.Module):
         half: int

@@ -92,7 +92,7 @@ def _hint(name: str, pattern: Pattern, text: str | None, alias: object) -> Hint:
 
 def pattern_of(annotation: object) -> Pattern | None:
     """What an annotation of ours or of jaxtyping's says, if it is about a tensor."""
-    if annotation is Tensor:
+    if isinstance(annotation, type) and issubclass(annotation, Tensor):
         return ANY_TENSOR
     if isinstance(annotation, Hint):
         return annotation.pattern

@@ -18,6 +18,7 @@ PATCHERS = ("patch", "object", "setattr")
 """The last names of `mock.patch`, `mock.patch.object` and pytest's `monkeypatch.setattr`."""
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_REGISTERING = ("register_buffer", "register_parameter")
 _CONSTRUCTORS = ("__init__", "__post_init__")
 _MUTATORS = frozenset(
     {"append", "appendleft", "extend", "insert", "pop", "popleft", "popitem", "remove", "clear"}
@@ -118,6 +119,8 @@ class Usage:
                 self.globals |= body_of(node).outer_changes
             elif isinstance(node, ast.Call) and getattr(node.func, "attr", None) in PATCHERS:
                 self.patches.append(node)
+            elif function not in _CONSTRUCTORS and (name := _registered_name(node)):
+                self.assigned.add(name)
             if isinstance(node, ast.Constant) or not _is_inert(node):
                 self._note(node, function in _CONSTRUCTORS)
             pending += [(child, function) for child in _children(node)]
@@ -273,7 +276,15 @@ def _root_name(node: ast.AST | None) -> str | None:
 
 def assigned_attributes(node: FunctionNode) -> set[str]:
     parts = (each for each in _own_nodes(node) if isinstance(each, ast.Attribute))
-    return {each.attr for each in parts if isinstance(each.ctx, ast.Store)}
+    registered = filter(None, map(_registered_name, _own_nodes(node)))
+    return {*registered, *(each.attr for each in parts if isinstance(each.ctx, ast.Store))}
+
+
+def _registered_name(node: ast.AST) -> str | None:
+    """The attribute that a call such as `self.register_buffer("mask", x)` assigns."""
+    if type(node) is ast.Call and getattr(node.func, "attr", None) in _REGISTERING and node.args:
+        return str(node.args[0].value) if isinstance(node.args[0], ast.Constant) else None
+    return None
 
 
 def may_return_true(node: FunctionNode) -> bool:

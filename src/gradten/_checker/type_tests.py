@@ -46,6 +46,8 @@ def _is_one(run: Run, value: object, kind: object) -> bool | None:
         is_unsure = value.cls.is_open or value.may_be_subclass
     else:
         names = type_names(value)
+        if name in names and isinstance(kind, contracts.hints.Hint):
+            return kind.narrow_test(run, value)
         if name in names:
             return None if isinstance(value, Opaque) and name == "builtins.float" else True
         is_unsure = not names or (

@@ -12,19 +12,7 @@ IN_GRADTEN = {
     "set_grad_enabled": "use gt.enable_grad() or gt.no_grad()",
 }
 
-_CONVERSIONS = {"float": "float32", "double": "float64", "half": "float16", "bfloat16": "bfloat16"}
-
-IN_MODULE = {
-    "register_buffer": "write self.name = gt.buffer(x), which a checker can follow",
-    "register_parameter": "write self.name = gt.parameter(x), which a checker can follow",
-    **{name: f"call to(gt.{dtype})" for name, dtype in _CONVERSIONS.items()},
-}
-
 IN_NN = {
-    "Parameter": "write gt.parameter(x)",
-    "Buffer": "write gt.buffer(x)",
-    "ParameterList": "a module owns the parameters in a plain list",
-    "ParameterDict": "a module owns the parameters in a plain dict",
     "utils": "use gt.optim.clip_grad_norm_, gt.optim.clip_grad_value_ or gt.pad_sequence",
     "functional": "its operations are at the top level, as gt.relu is",
 }

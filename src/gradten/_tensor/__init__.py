@@ -43,13 +43,19 @@ class Tensor(Handle, Methods, Generic[_Gradient, _Layout, _Device, _DType, _Shap
     __slots__ = ()
     __module__ = "gradten"
 
-    @public
-    def __init__(self, *arguments: NoReturn) -> None:
-        raise ArgumentError(
-            "the class makes no tensors", remedy="use gt.tensor, gt.zeros or gt.from_numpy"
-        ).during("Tensor")
+    if TYPE_CHECKING:
+        # For a type checker, `nn.Parameter` and `nn.Buffer` are this class under other names.
+        def __init__(
+            self, data: Tensor | None = None, requires_grad: bool = True, *, persistent: bool = True
+        ) -> None: ...
 
-    if not TYPE_CHECKING:
+    else:
+
+        @public
+        def __init__(self, *arguments: NoReturn) -> None:
+            raise ArgumentError(
+                "the class makes no tensors", remedy="use gt.tensor, gt.zeros or gt.from_numpy"
+            ).during("Tensor")
 
         def __class_getitem__(cls, parameters):
             from gradten._annotations.hints import typed_hint

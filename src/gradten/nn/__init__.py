@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from gradten._spec.absent import IN_NN as _IN_NN
 from gradten.nn import init as init
+from gradten.nn import parameter as parameter
 from gradten.nn._activations import CELU as CELU
 from gradten.nn._activations import ELU as ELU
 from gradten.nn._activations import GELU as GELU
@@ -29,6 +30,8 @@ from gradten.nn._activations import Threshold as Threshold
 from gradten.nn._attention import MultiheadAttention as MultiheadAttention
 from gradten.nn._containers import ModuleDict as ModuleDict
 from gradten.nn._containers import ModuleList as ModuleList
+from gradten.nn._containers import ParameterDict as ParameterDict
+from gradten.nn._containers import ParameterList as ParameterList
 from gradten.nn._containers import Sequential as Sequential
 from gradten.nn._convolution import Conv1d as Conv1d
 from gradten.nn._convolution import Conv2d as Conv2d
@@ -88,6 +91,8 @@ from gradten.nn._transformer import TransformerDecoder as TransformerDecoder
 from gradten.nn._transformer import TransformerDecoderLayer as TransformerDecoderLayer
 from gradten.nn._transformer import TransformerEncoder as TransformerEncoder
 from gradten.nn._transformer import TransformerEncoderLayer as TransformerEncoderLayer
+from gradten.nn.parameter import Buffer as Buffer
+from gradten.nn.parameter import Parameter as Parameter
 
 if not TYPE_CHECKING:
     # Type checkers need no list, since they take each `X as X` above for an export.

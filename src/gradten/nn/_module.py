@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
+import builtins
 import inspect
 import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import wraps
+from functools import partial, wraps
 from reprlib import recursive_repr
-from types import FrameType, MemberDescriptorType
+from types import FrameType, MappingProxyType, MemberDescriptorType
 from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Protocol, Self, TypeVar
 
 import gradten as gt
 from gradten._annotations.checked import record_sizes
-from gradten._core.boundary import public, trim
+from gradten._core.boundary import during, public, trim
+from gradten._core.dispatch import require_tensor
 from gradten._core.interception import AnnouncedCall, any_interceptor
 from gradten._core.storage import is_tensor
 from gradten._core.type_aliases import DeviceLike
 from gradten._ops.training import gradients, state, state_dicts
-from gradten._spec.absent import IN_MODULE
+from gradten._rules.common.values import as_flag
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, DeviceError, DTypeError, GradientError, TensorError
-from gradten.nn._absent import Absent
 from gradten.nn._checked_methods import check_methods
+from gradten.nn._members import MembersByName, MemberView, replace_member
 from gradten.nn._printing import show_arguments, show_module
 
 _P = ParamSpec("_P")
@@ -55,11 +57,13 @@ class Module:
     """Whether layers such as `Dropout` act as in training. `train` and `eval` set it."""
 
     # The nearest class in the hierarchy that the library defines, such as `Linear`.
-    _library_class: ClassVar[type] = object
+    _library_class: ClassVar[builtins.type] = object
     # The locals around the class statement, kept while an annotation cannot be evaluated yet.
     _unread_scope: ClassVar[dict[str, object] | None] = None
     # The class itself once `_finish_class` has run. A flag would be inherited by subclasses.
-    _finished_class: ClassVar[type | None] = None
+    _finished_class: ClassVar[builtins.type | None] = None
+    # The names of buffers that are `None` at present, and whether each is persistent.
+    _empty_buffers: Mapping[str, bool] = MappingProxyType({})
 
     def __init__(self) -> None:
         """There is nothing to set up, so a subclass need not call this."""
@@ -74,7 +78,12 @@ class Module:
         cls._unread_scope = None if check_methods(cls, scope) else scope
         _wrap_constructor(cls)
 
-    if not TYPE_CHECKING:
+    if TYPE_CHECKING:
+        # mypy and pyright cannot see the names from `register_buffer`. The checker can, and it
+        # refuses a misspelt attribute.
+        def __getattr__(self, name: str) -> Any: ...
+
+    else:
         # A type checker that saw `__setattr__` would allow assignments to any misspelt name.
 
         def __new__(cls, *args, **kwargs):
@@ -83,9 +92,13 @@ class Module:
             return super().__new__(cls)
 
         def __setattr__(self, name, value):
-            if is_tensor(value) and is_tensor(old := vars(self).get(name)):
-                value = _replacement_for(old, value, f"{type(self).__name__}.{name}")
+            if value is None or is_tensor(value):
+                value = _replacement_for(self, name, value)
             super().__setattr__(name, value)
+
+        def __delattr__(self, name):
+            super().__delattr__(name)
+            _note_empty_buffer(self, name, None)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """What the module computes. A subclass gives it any signature."""
@@ -112,59 +125,76 @@ class Module:
         yield from list(vars(self).items())
 
     def named_parameters(
-        self, prefix: str = "", recurse: bool = True
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
         """Each trainable tensor once, under its dotted path, in the order of definition.
 
-        Tensors made with `requires_grad=True` are included, and so are frozen parameters.
+        Tensors made with `requires_grad=True` are included, and so are frozen parameters. With
+        `remove_duplicate=False`, a tied tensor comes under each of its paths.
 
         >>> [name for name, _ in gt.nn.Sequential(gt.nn.Linear(2, 3)).named_parameters()]
         ['0.weight', '0.bias']
         """
-        return _distinct_tensors(self, state.is_trainable, prefix, recurse)
+        return _distinct_tensors(self, state.is_trainable, prefix, recurse, remove_duplicate)
 
     def parameters(self, recurse: bool = True) -> Iterator[Tensor]:
         """Each trainable tensor once. Without `recurse`, those of submodules are left out."""
         return (x for _, x in self.named_parameters(recurse=recurse))
 
-    def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
-        """Each tensor from `gt.buffer` once, under its dotted path."""
-        return _distinct_tensors(self, state.is_buffer, prefix, recurse)
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
+        """Each buffer once, under its dotted path."""
+        return _distinct_tensors(self, state.is_buffer, prefix, recurse, remove_duplicate)
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
-        """Each tensor from `gt.buffer` once."""
+        """Each buffer once."""
         return (x for _, x in self.named_buffers(recurse=recurse))
 
     @public
-    def state_dict(self) -> dict[str, Tensor]:
+    def state_dict(
+        self,
+        *,
+        destination: dict[str, Tensor] | None = None,
+        prefix: str = "",
+        keep_vars: bool = False,
+    ) -> dict[str, Tensor]:
         """The current values of the parameters and buffers, under each of their dotted paths.
 
         Later training does not change the result: a tensor is copied just before it is overwritten.
+        With `keep_vars`, the entries are the module's own tensors. They are added to `destination`.
 
         >>> list(gt.nn.Linear(2, 3).state_dict())
         ['weight', 'bias']
         """
-        return state_dicts.snapshot(_state_dict_entries(self, "", ()))
+        entries = _state_dict_entries(self, prefix, ())
+        result = {} if destination is None else destination
+        result.update(entries if keep_vars else state_dicts.snapshot(entries))
+        return result
 
     @public
     def load_state_dict(
-        self, state_dict: Mapping[str, Tensor], strict: bool = True
+        self, state_dict: Mapping[str, Tensor], strict: bool = True, assign: bool = False
     ) -> state_dicts.IncompatibleKeys:
         """Copy these values into the parameters and buffers.
 
         If any entries do not fit, the error lists them all, and nothing changes. Tensors keep their
         identity, device and dtype. With `strict=False`, missing and unexpected keys are returned
-        instead of refused.
+        instead of refused. With `assign=True`, each tensor takes the device and dtype of its entry.
 
         >>> gt.nn.Linear(2, 3).load_state_dict({"bias": gt.zeros(3)}, strict=False)
         IncompatibleKeys(missing_keys=['weight'], unexpected_keys=[])
         """
         targets = dict(_state_dict_entries(self, "", ()))
-        return state_dicts.load_into(type(self).__name__, targets, state_dict, strict=strict)
+        owner = type(self).__name__
+        return state_dicts.load_into(owner, targets, state_dict, strict=strict, assign=assign)
 
-    def named_modules(self, prefix: str = "") -> Iterator[tuple[str, Module]]:
+    def named_modules(
+        self, prefix: str = "", remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Module]]:
         """This module, then each one below it once, under its dotted path."""
-        return ((path, m) for path, m in _descendants(self, prefix, set()) if isinstance(m, Module))
+        found = _descendants(self, prefix, set(), remove_duplicate)
+        return ((path, m) for path, m in found if isinstance(m, Module))
 
     def modules(self) -> Iterator[Module]:
         """This module, then each one below it once."""
@@ -184,26 +214,92 @@ class Module:
 
     def get_submodule(self, target: str) -> Any:
         """The module under a dotted path, as `named_modules` spells it."""
-        module = self
-        rest = target
-        while rest:
-            # A member's name may contain dots, as `blocks.0` does for an item of a plain list.
-            for label, member in _members(module):
-                if isinstance(member, Module) and f"{rest}.".startswith(f"{label}."):
-                    module, rest = member, rest[len(label) + 1 :]
-                    break
-            else:
-                raise AttributeError(f"{type(self).__name__} has no submodule {target!r}")
-        return module
+        return _locate(self, target, "submodule", _is_module)[2] if target else self
 
     @public
-    def add_module(self, name: str, module: Module) -> None:
+    def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
+        """Put `module` under a dotted path. With `strict`, another module must be there already."""
+        require_module(module, "set_submodule")
+        try:
+            parent, label, _ = _locate(self, target, "submodule", _is_module)
+        except AttributeError:
+            above, _, label = target.rpartition(".")
+            parent = self.get_submodule(above)
+            if strict or getattr(parent, label, None) is not None:
+                raise
+            parent.add_module(label, module)
+        else:
+            with during("set_submodule"):
+                replace_member(parent, label, module)
+
+    def get_parameter(self, target: str) -> Tensor:
+        """The parameter under a dotted path, as `named_parameters` spells it."""
+        found: Tensor = _locate(self, target, "parameter", _is_parameter)[2]
+        return found
+
+    def get_buffer(self, target: str) -> Tensor:
+        """The buffer under a dotted path, as `named_buffers` spells it."""
+        found: Tensor = _locate(self, target, "buffer", _is_buffer)[2]
+        return found
+
+    @public
+    def add_module(self, name: str, module: Module | None) -> None:
         """Hold `module` under `name`, in place of any that had the name."""
-        check_key(name, "add_module")
-        require_module(module, "add_module")
-        if hasattr(Module, name):
-            raise ArgumentError(f"every module has {name!r} already").during("add_module")
+        _check_name(name, "add_module")
+        if module is not None:
+            require_module(module, "add_module")
         setattr(self, name, module)
+
+    def register_module(self, name: str, module: Module | None) -> None:
+        """`add_module` under another name."""
+        self.add_module(name, module)
+
+    @public
+    def register_parameter(self, name: str, param: Tensor | None) -> None:
+        """Hold a parameter, or `None`, under `name`. Assigning the attribute does the same."""
+        _check_name(name, "register_parameter")
+        if param is not None and not _is_parameter(param):
+            kind = "a tensor that is not trained" if is_tensor(param) else type(param).__name__
+            raise ArgumentError(
+                f"expected a parameter, got {kind}", remedy="wrap a tensor in nn.Parameter(...)"
+            ).during("register_parameter")
+        setattr(self, name, param)
+
+    @public
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        """Hold the values of `tensor` under `name`, as state that is moved but not trained.
+
+        A tensor that is assigned to the attribute later is a buffer too, even after `None`. With
+        `persistent=False`, the buffer is left out of `state_dict`.
+
+        >>> layer = gt.nn.ReLU()
+        >>> layer.register_buffer("steps", gt.zeros(()))
+        >>> list(layer.state_dict())
+        ['steps']
+        """
+        _check_name(name, "register_buffer")
+        with during("register_buffer"):
+            as_flag("persistent", persistent)
+            if _is_parameter(old := vars(self).get(name)) or isinstance(old, Module):
+                raise ArgumentError(f"{name!r} is in use", remedy="delete that attribute first")
+            if tensor is not None:
+                require_tensor(tensor, "tensor")
+        # A buffer of another module stays tied to it.
+        if tensor is not None and not (
+            state.is_buffer(tensor) and state.is_persistent(tensor) == persistent
+        ):
+            tensor = state.as_buffer(tensor, persistent)
+        setattr(self, name, tensor)
+        _note_empty_buffer(self, name, persistent if tensor is None else None)
+
+    _modules = MemberView(lambda self: MembersByName(self, partial(_own, self, _is_module)))
+    _parameters = MemberView(lambda self: MembersByName(self, partial(_own, self, _is_parameter)))
+    _buffers = MemberView(
+        lambda self: MembersByName(self, partial(_own, self, _is_buffer), _store_buffer)
+    )
+
+    def _get_name(self) -> str:
+        return type(self).__name__
 
     def apply(self, fn: Callable[[Module], object]) -> Self:
         """Call `fn` once on each module, children before their parent, as to initialise them."""
@@ -271,9 +367,10 @@ class Module:
     @public
     def to(
         self,
-        *targets: gt.DType | DeviceLike,
+        *targets: gt.DType | DeviceLike | Tensor,
         dtype: gt.DType | None = None,
         device: DeviceLike | None = None,
+        non_blocking: bool = False,
     ) -> Self:
         """Move the parameters and buffers to a device, or convert the floats among them, in place.
 
@@ -305,6 +402,26 @@ class Module:
         """`to("cuda")`, or to the GPU with this index."""
         return self.to("cuda" if device is None else f"cuda:{device}")
 
+    def float(self) -> Self:
+        """`to(gt.float32)`."""
+        return self.to(gt.float32)
+
+    def double(self) -> Self:
+        """`to(gt.float64)`."""
+        return self.to(gt.float64)
+
+    def half(self) -> Self:
+        """`to(gt.float16)`."""
+        return self.to(gt.float16)
+
+    def bfloat16(self) -> Self:
+        """`to(gt.bfloat16)`."""
+        return self.to(gt.bfloat16)
+
+    def type(self, dst_type: gt.DType) -> Self:
+        """`to(dst_type)`. Buffers of integers and bools stay as they are."""
+        return self.to(dtype=dst_type)
+
     def extra_repr(self) -> str:
         """What `repr` shows before the submodules: for a layer, the arguments that it was given."""
         return show_arguments(self)
@@ -313,9 +430,6 @@ class Module:
     def __repr__(self) -> str:
         return show_module(self, _members(self))
 
-
-for _name in IN_MODULE:
-    setattr(Module, _name, Absent(_name))
 
 # The helpers below are functions, since methods could clash with a subclass's private attributes.
 
@@ -334,6 +448,53 @@ def check_key(key: object, operation: str) -> None:
         raise ArgumentError(reason).during(operation)
 
 
+def _check_name(name: str, operation: str) -> None:
+    """Refuse a name for a member that would hide a method."""
+    check_key(name, operation)
+    if hasattr(Module, name):
+        raise ArgumentError(f"every module has {name!r} already").during(operation)
+
+
+def _is_module(value: object) -> bool:
+    return isinstance(value, Module)
+
+
+def _is_parameter(value: object) -> bool:
+    return is_tensor(value) and state.is_trainable(value)
+
+
+def _is_buffer(value: object) -> bool:
+    return is_tensor(value) and state.is_buffer(value)
+
+
+def _own(module: Module, wanted: Callable[[object], bool]) -> list[tuple[str, object]]:
+    return [(label, member) for label, member in _members(module) if wanted(member)]
+
+
+def _locate(
+    root: Module, target: str, kind: str, wanted: Callable[[object], bool]
+) -> tuple[Module, str, Any]:
+    """The module that holds the member under a dotted path, its name for it, and the member."""
+    module, rest = root, target
+    while True:
+        # A member's name may contain dots, as `blocks.0` does for an item of a plain list.
+        for label, member in _members(module):
+            if label == rest and wanted(member):
+                return module, label, member
+            if isinstance(member, Module) and rest.startswith(f"{label}."):
+                module, rest = member, rest[len(label) + 1 :]
+                break
+        else:
+            raise AttributeError(f"{type(root).__name__} has no {kind} {target!r}")
+
+
+def _store_buffer(module: Module, name: str, tensor: Tensor | None) -> None:
+    if _is_buffer(vars(module).get(name)) or name in module._empty_buffers:
+        setattr(module, name, tensor)
+    else:
+        module.register_buffer(name, tensor)
+
+
 def _members(module: Module) -> Iterator[tuple[str, Module | Tensor]]:
     """The modules and tensors that `module` holds itself."""
     for name, value in module._own_attributes():
@@ -342,9 +503,12 @@ def _members(module: Module) -> Iterator[tuple[str, Module | Tensor]]:
 
 
 def _descendants(
-    module: Module, prefix: str, seen: set[int]
+    module: Module, prefix: str, seen: set[int], once: bool = True
 ) -> Iterator[tuple[str, Module | Tensor]]:
-    """Walk the modules and tensors depth first. A module whose id is in `seen` is skipped."""
+    """Walk the modules and tensors depth first. A module whose id is in `seen` is skipped.
+
+    Without `once`, a module is skipped only below itself.
+    """
     seen.add(id(module))
     yield prefix, module
     for name, member in _members(module):
@@ -352,21 +516,23 @@ def _descendants(
         if not isinstance(member, Module):
             yield path, member
         elif id(member) not in seen:
-            yield from _descendants(member, path, seen)
+            yield from _descendants(member, path, seen if once else {*seen}, once)
 
 
 def tensors_by_path(
-    module: Module, prefix: str = "", recurse: bool = True
+    module: Module, prefix: str = "", recurse: bool = True, once: bool = True
 ) -> Iterator[tuple[str, Tensor]]:
-    """Each tensor under each of its paths."""
+    """Each tensor under each of its paths. With `once`, a module that is held twice counts once."""
     skipped = set() if recurse else {id(child) for child in module.children()}
-    return ((path, x) for path, x in _descendants(module, prefix, skipped) if is_tensor(x))
+    return ((path, x) for path, x in _descendants(module, prefix, skipped, once) if is_tensor(x))
 
 
 def _distinct_tensors(
-    module: Module, wanted: Callable[[Tensor], bool], prefix: str, recurse: bool
+    module: Module, wanted: Callable[[Tensor], bool], prefix: str, recurse: bool, once: bool
 ) -> Iterator[tuple[str, Tensor]]:
     """Each `wanted` tensor once, under its first path, which is recorded for messages."""
+    if not once:
+        return (pair for pair in tensors_by_path(module, prefix, recurse, once) if wanted(pair[1]))
     found: dict[int, tuple[str, Tensor]] = {}
     for path, x in tensors_by_path(module, prefix, recurse):
         if wanted(x):
@@ -406,11 +572,13 @@ def _find_members(
 
 
 def _parse_destination(
-    targets: tuple[gt.DType | DeviceLike, ...], dtype: gt.DType | None, device: DeviceLike | None
+    targets: tuple[gt.DType | DeviceLike | Tensor, ...],
+    dtype: gt.DType | None,
+    device: DeviceLike | None,
 ) -> tuple[gt.DType | None, DeviceLike | None]:
     """The dtype and the device that are asked for, as `Tensor.to` reads them."""
     probe = gt.zeros(0, dtype=gt.bool).to(*targets, dtype=dtype, device=device)
-    dtype_given = dtype is not None or any(isinstance(target, type) for target in targets)
+    dtype_given = dtype is not None or any(isinstance(target, type | Tensor) for target in targets)
     device_given = device is not None or any(not isinstance(target, type) for target in targets)
     if dtype_given and not probe.dtype.is_floating_point:
         raise DTypeError(f"a module takes a float dtype, got {probe.dtype.__name__}").during("to")
@@ -425,16 +593,31 @@ def _unconverted_error(path: str, x: Tensor, moves: bool) -> TensorError:
     ).during("to", [(path, x._describe())])
 
 
-def _replacement_for(old: Tensor, new: Tensor, label: str) -> Tensor:
-    """What an attribute that holds `old` stores when assigned `new`. A buffer stays a buffer."""
-    if not state.is_marked(old) or state.is_marked(new) or state.is_trainable(new):
+def _replacement_for(module: Module, name: str, new: Tensor | None) -> Tensor | None:
+    """What an attribute stores when it is assigned `new`. A buffer stays a buffer."""
+    old = vars(module).get(name)
+    persistent = module._empty_buffers.get(name)
+    if is_tensor(old) and state.is_buffer(old):
+        persistent = state.is_persistent(old)
+    _note_empty_buffer(module, name, persistent if new is None else None)
+    if new is None or state.is_marked(new) or state.is_trainable(new):
         return new
-    if state.is_buffer(old):
-        return state.as_buffer(new, old)
-    raise GradientError(
-        "a parameter would be replaced by a tensor that is not trained",
-        remedy="write the values with .assign(...) or .data, or wrap them in gt.parameter(...)",
-    ).during(label)
+    if persistent is not None:
+        return state.as_buffer(new, persistent)
+    if is_tensor(old) and state.is_marked(old):
+        raise GradientError(
+            "a parameter would be replaced by a tensor that is not trained",
+            remedy="write the values with .assign(...) or .data, or wrap them in gt.parameter(...)",
+        ).during(f"{type(module).__name__}.{name}")
+    return new
+
+
+def _note_empty_buffer(module: Module, name: str, persistent: bool | None) -> None:
+    """Remember that `name` is a buffer without a tensor, or with `None` that it is not."""
+    if module._empty_buffers.get(name) != persistent:
+        # The dict is replaced, since a shallow copy of the module shares it.
+        merged = {**module._empty_buffers, name: persistent}
+        vars(module)["_empty_buffers"] = {key: x for key, x in merged.items() if x is not None}
 
 
 def _class_statement_frame(frame: FrameType) -> FrameType:

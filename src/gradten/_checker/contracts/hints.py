@@ -54,6 +54,10 @@ class Hint(Value):
     def attribute(self, run: Run, name: str) -> object:
         return Opaque()
 
+    def narrow_test(self, run: Run, value: object) -> bool | None:
+        """Whether `isinstance` holds for a value of the class that `origin` names."""
+        return True
+
 
 class TypeVariable(Hint):
     """A `TypeVar` or a `TypeVarTuple`."""

@@ -26,7 +26,7 @@ _IMPLICIT = frozenset(
 )
 """The methods that Python calls although no line names them, as for an operator or `len`."""
 
-_READ_BY_MODULE = ("forward", "training")
+_READ_BY_MODULE = ("forward", "training", "_empty_buffers")
 _CLASS_RECORDS = ("__", "_abc_", "_unread_scope", "_finished_class")
 ADVANCED = ("param_groups", "state", "last_epoch")
 """What a replay itself advances in an optimiser or a schedule. It is watched only if named."""

@@ -31,7 +31,7 @@ _PRIVATE_MODULES = (
 _PRIVATE_CODE = (execute.__code__, repeat_on_replay.__code__, Op._make_plan.__code__)
 NON_SEARCHING_CODE = (
     *("__call__", "__setattr__", "__new__", "__init__"),
-    *("_replacement_for", "require_module"),
+    *("_replacement_for", "_note_empty_buffer", "require_module"),
 )
 """The code beside `nn.Module` that, unlike `parameters`, does not search a module's attributes."""
 

@@ -86,8 +86,8 @@ class TensorConverter:
 
     def fill_module(self, instance: Instance, live: Any, attributes: dict[str, Any]) -> None:
         base = type(live)._library_class
-        if base in (nn.Sequential, nn.ModuleList, nn.ModuleDict):
-            self._fill_container(instance, attributes.pop("_modules", None), base)
+        if f"gradten.nn.{base.__name__}" in module_containers.MEMBERS:
+            self._fill_container(instance, attributes.pop("_items", None), base)
         elif f"nn.{base.__name__}" in RULES:
             self._fill_layer(instance, attributes, base.__name__)
         for name, each in attributes.items():
@@ -99,11 +99,11 @@ class TensorConverter:
             return
         if base is nn.Sequential:
             labels = {name: place for place, (name, _) in enumerate(parts) if name}
-            run.heap.set(instance, module_containers._LABELS, labels)
+            run.heap.set(instance, modules.LABELS, labels)
             parts = [module for _, module in parts]
         value = (
             converter.convert(parts)
-            if base is nn.ModuleDict
+            if base in (nn.ModuleDict, nn.ParameterDict)
             else containers.List(run, converter.convert_items(parts, sequences.MAX_ITEMS))
         )
         run.heap.set(instance, modules.PARTS, value)

@@ -17,6 +17,7 @@ from gradten._core.storage import Value, meta_of, role_of
 from gradten._core.type_aliases import Constant, Tensor
 from gradten._ops.compose import relabel
 from gradten._ops.shape.primitives import stretch
+from gradten._ops.training import gradients
 from gradten._rules.common.table import Rule
 from gradten._rules.common.values import as_flag
 from gradten._rules.training import gradients as rules
@@ -64,9 +65,18 @@ def share_data(source: Tensor, value: Value) -> Value:
     return value
 
 
-def as_buffer(x: Tensor, like: Tensor) -> Tensor:
-    """`x` marked as the buffer `like` is, and still in its graph."""
-    value = share_data(x, type(like._value)())
+def frozen_parameter(x: Tensor) -> Tensor:
+    """A parameter that records no gradients. Unlike one that does, it may hold integers."""
+    if x.dtype.is_floating_point:
+        return gradients.parameter(x).requires_grad_(False)
+    value = share_data(x, Value())
+    value.is_parameter = True
+    return handle(x._meta, value)
+
+
+def as_buffer(x: Tensor, persistent: bool) -> Tensor:
+    """`x` marked as a buffer, and still in its graph."""
+    value = share_data(x, _Buffer() if persistent else _TransientBuffer())
     value.node = x._value.node
     return handle(x._meta, value)
 

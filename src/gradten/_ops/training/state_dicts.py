@@ -10,10 +10,10 @@ import numpy as np
 
 from gradten._backend.protocol import Array
 from gradten._core import aliases, handles
-from gradten._core.dispatch import reveal
+from gradten._core.dispatch import handle, reveal
 from gradten._core.interception import is_computing
 from gradten._core.interrupts import uninterrupted
-from gradten._core.storage import Meta, is_tensor
+from gradten._core.storage import Meta, is_tensor, meta_of
 from gradten._core.type_aliases import Tensor
 from gradten._core.writing import take_over
 from gradten._ops.training import state
@@ -119,10 +119,12 @@ def load_into(
     given: Mapping[str, Tensor],
     *,
     strict: bool = True,
+    assign: bool = False,
 ) -> IncompatibleKeys:
     """Give each of the `targets` its `given` values; or raise, and change none.
 
-    Of tied targets one must be given, and any others must agree with it.
+    Of tied targets one must be given, and any others must agree with it. With `assign`, a target
+    takes the device and the float dtype of its entry.
     """
     require_mapping(given)
     sources: dict[int, str] = {}
@@ -130,7 +132,7 @@ def load_into(
         if key in given:
             sources.setdefault(state.identity(x), key)
     covered = {key for key, x in targets.items() if state.identity(x) in sources}
-    problems = compare(given, targets, covered)
+    problems = compare(given, _retyped(targets, given) if assign else targets, covered)
     faulty = {key for key, _ in problems}
     for key, x in targets.items():
         first = sources.get(state.identity(x), key)
@@ -138,6 +140,12 @@ def load_into(
         if comparable and not _same_values(given[key], given[first]):
             problems.append((key, f"is tied to {first}, but has other values"))
     refuse(owner, [p for p in problems if strict or p[1] not in (MISSING, UNEXPECTED)])
+    if assign:
+        state.convert_in_place(
+            (targets[key], {"dtype": given[key].dtype, "device": given[key].device})
+            for key in sources.values()
+            if (given[key].dtype, given[key].device) != (targets[key].dtype, targets[key].device)
+        )
     if is_computing():
         # Conversions can run out of memory, so all come before the first change.
         ready = [
@@ -149,6 +157,16 @@ def load_into(
     return IncompatibleKeys(
         *([key for key, text in problems if text == kind] for kind in (MISSING, UNEXPECTED))
     )
+
+
+def _retyped(targets: Mapping[str, Tensor], given: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Stand-ins for the `targets` to compare with, which have the float dtypes of their entries."""
+    templates = dict(targets)
+    for key, x in targets.items():
+        if is_tensor(entry := given.get(key)) and {x.dtype, entry.dtype} <= dtypes.FLOATS:
+            spec = replace(x._meta.spec, dtype=entry._meta.spec.dtype)
+            templates[key] = handle(meta_of(spec), x._value)
+    return templates
 
 
 def _convert_like(source: Tensor, target: Tensor) -> Tensor:

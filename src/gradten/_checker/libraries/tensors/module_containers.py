@@ -1,4 +1,4 @@
-"""`nn.Sequential`, `nn.ModuleList` and `nn.ModuleDict`."""
+"""`nn.Sequential`, and the lists and dicts of modules and of parameters."""
 
 from __future__ import annotations
 
@@ -9,14 +9,16 @@ from gradten._checker.classes import Class, Instance
 from gradten._checker.contracts import refusals
 from gradten._checker.heap import MISSING
 from gradten._checker.libraries import table
-from gradten._checker.libraries.tensors import modules
-from gradten._checker.libraries.tensors.modules import PARTS
+from gradten._checker.libraries.tensors import modules, operations
+from gradten._checker.libraries.tensors.modules import LABELS, PARTS
+from gradten._checker.libraries.tensors.tensor import Tensor
 from gradten._checker.run import Run
 from gradten._checker.values import Items, Many, Opaque, Slice, Value
 from gradten.errors import ArgumentError
 
-_LABELS = "<labels>"
-"""The field of a `Sequential` that maps the names of its modules to their places."""
+_SEQUENTIAL = "gradten.nn.Sequential"
+_HAS_OTHER_LABELS = "<has other labels>"
+"""The field of a `Sequential` whose modules may have names that the checker does not know."""
 
 
 def _list(run: Run, own: Instance) -> containers.List:
@@ -34,12 +36,25 @@ def _dict(run: Run, own: Instance) -> containers.Dict:
 
 
 def _labels(run: Run, own: Instance) -> dict[str, object]:
-    labels = run.heap.get(own, _LABELS)
+    labels = run.heap.get(own, LABELS)
     return labels if isinstance(labels, dict) else {}
+
+
+def _holds_parameters(own: Instance) -> bool:
+    return any(cls.dotted_name.startswith("gradten.nn.Parameter") for cls in own.cls.mro)
+
+
+def _as_parameter(run: Run, item: object) -> object:
+    if isinstance(item, Many):
+        return Many(_as_parameter(run, item.item), item.count)
+    is_plain = isinstance(item, Tensor) and modules.role_of(run, item) != "parameter"
+    return operations.call(run, "gradten.parameter", (item,), {}) if is_plain else item
 
 
 def _admit(run: Run, own: Instance, items: Items) -> Items:
     """Refuse what is no module, and tell each module its place."""
+    if _holds_parameters(own):
+        return tuple(_as_parameter(run, item) for item in items)
     start = len(_list(run, own).get(run))
     for place, item in enumerate(items, start):
         if isinstance(
@@ -69,9 +84,12 @@ def _new_list(run: Run, own: Instance, modules: object = None) -> None:
 def _new_sequential(run: Run, own: Instance, *modules: object) -> None:
     if len(modules) == 1 and isinstance(named := modules[0], containers.Dict):
         modules = named.column(run, 1)
-        run.heap.set(own, _LABELS, {key: place for place, key in enumerate(named.pairs(run))})
+        run.heap.set(own, LABELS, {key: place for place, key in enumerate(named.pairs(run))})
+        if named.rest(run) is not MISSING:
+            run.heap.set(own, _HAS_OTHER_LABELS, True)
     elif len(modules) == 1 and isinstance(modules[0], Opaque):
         modules = sequences.unknown_items(run, modules[0])
+        run.heap.set(own, _HAS_OTHER_LABELS, True)
     _new_list(run, own, modules)
 
 
@@ -94,6 +112,7 @@ def _get_item(run: Run, own: Instance, key: object) -> object:
         return found
     part = Instance(run, next(cls for cls in own.cls.mro if cls.dotted_name))
     run.heap.set(part, PARTS, found)
+    run.heap.set(part, _HAS_OTHER_LABELS, True)
     return part
 
 
@@ -106,20 +125,42 @@ def _add_module(run: Run, own: Instance, name: object, module: object) -> None:
         _list(run, own).store_subscript(run, place, module)
         return
     if isinstance(name, str) and sequences.is_exact(items):
-        run.heap.set(own, _LABELS, _labels(run, own) | {name: len(items)})
+        run.heap.set(own, LABELS, _labels(run, own) | {name: len(items)})
+    else:
+        run.heap.set(own, _HAS_OTHER_LABELS, True)
     _extend(run, own, (module,))
 
 
 def _store_in_list(run: Run, own: Instance, name: str, value: object) -> object:
-    if name.isdecimal() or name in _labels(run, own):
+    is_sequence = own.cls.derives_from(_SEQUENTIAL) and run.heap.get(own, PARTS) is not MISSING
+    if name.isdecimal() or name in _labels(run, own) or (is_sequence and modules.is_module(value)):
+        run.heap.set(own, name, MISSING)
         _add_module(run, own, name, value)
         return NotImplemented
     return modules.store(run, own, name, value)
 
 
+def _get_attribute(run: Run, own: Instance, name: str) -> object:
+    if name.isdecimal() or name in _labels(run, own):
+        return _get_item(run, own, name)
+    has_labels = (
+        own.cls.derives_from(_SEQUENTIAL) and run.heap.get(own, _HAS_OTHER_LABELS) is not MISSING
+    )
+    return Opaque(label=name) if has_labels or own.is_open(run) else MISSING
+
+
+def _concatenated(run: Run, own: Instance, other: object) -> object:
+    joined = Instance(run, next(cls for cls in own.cls.mro if cls.dotted_name))
+    items = (*_list(run, own).get(run), *expressions.items_of(run, other))
+    run.heap.set(joined, PARTS, containers.List(run, items))
+    return joined
+
+
 def _by_list(name: str, gives_self: bool = False) -> Callable[..., object]:
     def model(run: Run, own: Instance, *given: object) -> object:
-        run.heap.set(own, _LABELS, MISSING)
+        if _labels(run, own):
+            run.heap.set(own, _HAS_OTHER_LABELS, True)
+        run.heap.set(own, LABELS, MISSING)
         result = calls.call(run, attributes.load(run, _list(run, own), name), given)
         return own if gives_self else result
 
@@ -130,7 +171,13 @@ _LIST_MEMBERS: dict[str, object] = {
     "__len__": lambda run, own: _list(run, own).length(run),
     "__iter__": lambda run, own: _list(run, own).get(run),
     "__getitem__": _get_item,
-    "__setitem__": lambda run, own, key, module: _list(run, own).store_subscript(run, key, module),
+    "__getattr__": _get_attribute,
+    "__setitem__": lambda run, own, key, item: _list(run, own).store_subscript(
+        run, key, _as_parameter(run, item) if _holds_parameters(own) else item
+    ),
+    "__iadd__": _extend,
+    "__add__": _concatenated,
+    "pop": _by_list("pop"),
     "__delitem__": lambda run, own, key: _list(run, own).store_subscript(run, key, MISSING),
     "append": lambda run, own, module: _extend(run, own, (module,)),
     "extend": _extend,
@@ -150,12 +197,14 @@ def _new_dict(run: Run, own: Instance, modules: object = None) -> None:
 def _update(run: Run, own: Instance, modules: object) -> None:
     _dict(run, own).absorb(run, modules)
     for key, module in _dict(run, own).pairs(run).items():
+        if _holds_parameters(own):
+            _dict(run, own).put(run, key, module := _as_parameter(run, module))
         if isinstance(module, Value):
             module.name_after(own, f"[{key!r}]")
 
 
 def _store_in_dict(run: Run, own: Instance, name: str, value: object) -> object:
-    if not modules.is_module(value):
+    if not (modules.is_module(value) or (_holds_parameters(own) and isinstance(value, Tensor))):
         return modules.store(run, own, name, value)
     _update(run, own, ((name, value),))
     return NotImplemented
@@ -181,16 +230,22 @@ _DICT_MEMBERS: dict[str, object] = {
     "__setitem__": lambda run, own, key, module: _update(run, own, ((key, module),)),
     "__delitem__": lambda run, own, key: _dict(run, own).put(run, key, MISSING),
     "update": _update,
-    **{name: _by_dict(name) for name in ("keys", "values", "items", "pop")},
+    **{name: _by_dict(name) for name in ("keys", "values", "items", "pop", "clear")},
     "<store>": _store_in_dict,
     "<made up>": lambda run, own, *_: run.heap.set(own, PARTS, containers.Dict(run, {}, Opaque())),
 }
 
 MEMBERS: dict[str, dict[str, object]] = {
-    "gradten.nn.Sequential": _LIST_MEMBERS | {"__init__": _new_sequential, "forward": forward},
-    "gradten.nn.ModuleList": _LIST_MEMBERS
-    | {"__init__": _new_list, "__iadd__": _extend, "pop": _by_list("pop")},
+    _SEQUENTIAL: _LIST_MEMBERS | {"__init__": _new_sequential, "forward": forward},
+    "gradten.nn.ModuleList": _LIST_MEMBERS | {"__init__": _new_list},
     "gradten.nn.ModuleDict": _DICT_MEMBERS,
+    "gradten.nn.ParameterList": _LIST_MEMBERS
+    | {"__init__": lambda run, own, values=None: _new_list(run, own, values)},
+    "gradten.nn.ParameterDict": _DICT_MEMBERS
+    | {
+        "__init__": lambda run, own, parameters=None: _new_dict(run, own, parameters),
+        "get": _by_dict("get"),
+    },
 }
 
 

@@ -22,20 +22,28 @@ from gradten._checker.libraries.tensors import api, gradients, kinds, operations
 from gradten._checker.libraries.tensors.tensor import Role, Tensor
 from gradten._checker.run import Run
 from gradten._checker.values import Items, Many, OneOf, Opaque
-from gradten._spec import absent, dtypes
+from gradten._spec import dtypes
 from gradten._spec.kinds import CPU, Dense
 from gradten._spec.spec import UNCHECKED, Spec, join
 from gradten._spec.unify import devices_clash
-from gradten.errors import DeviceError, DTypeError, GradientError
+from gradten.errors import ArgumentError, DeviceError, DTypeError, GradientError
 
 NAME = "gradten.nn.Module"
 PARTS = "<parts>"
 """The field of a container that holds its modules, in a list or a dict."""
 
+LABELS = "<labels>"
+"""The field of a `Sequential` that maps the names of its modules to their places."""
+
 HIDDEN = "<hidden>"
 """The field of a library's layer that stands for those of its parameters which have no rule."""
 
 _MAX_LISTED = 64
+_VIEWS: dict[str, Role | None] = {
+    "_modules": None,
+    "_parameters": "parameter",
+    "_buffers": "buffer",
+}
 
 
 def is_module(value: object) -> bool:
@@ -50,13 +58,22 @@ class Walk:
         self.found: list[tuple[str | None, Instance | Tensor]] = [("", root)]
         """A path is `None` if it is not known, or if the entry stands for several."""
         self.is_complete = True
+        self.has_repeats = False
         self._seen = {id(root)}
         self._visit(root, "")
 
     def _visit(self, module: Instance, prefix: str | None) -> None:
         heap = self.run.heap
         self.is_complete &= not module.cls.is_open and heap.get(module, OPEN) is MISSING
-        self._hold(heap.get(module, PARTS), prefix)
+        parts, labels = heap.get(module, PARTS), heap.get(module, LABELS)
+        if isinstance(parts, containers.List) and isinstance(labels, dict):
+            names = {place: name for name, place in labels.items()}
+            is_exact = sequences.is_exact(items := parts.get(self.run))
+            for place, item in enumerate(items):
+                path = _path(prefix, names.get(place, place)) if is_exact else None
+                self._hold(item.item if isinstance(item, Many) else item, path)
+        else:
+            self._hold(parts, prefix)
         for name, value in module.attributes(self.run).items():
             self._hold(value, _path(prefix, name))
         self._hold(heap.get(module, HIDDEN), None)
@@ -65,6 +82,7 @@ class Walk:
         run = self.run
         if isinstance(value, Tensor | Instance | containers.List | containers.Dict):
             if id(value) in self._seen:
+                self.has_repeats = True
                 return
             self._seen.add(id(value))
         if isinstance(value, Tensor) or (isinstance(value, Instance) and is_module(value)):
@@ -118,9 +136,10 @@ def _listing(
 def _state(
     role: Role, is_named: bool, run: Run, module: Instance, /, *given: object, **named: object
 ) -> object:
-    recurse = named.get("recurse", given[-1] if given and not isinstance(given[-1], str) else True)
-    walk = Walk(run, module, recurse is not False)
-    prefix = named.get("prefix", given[0] if given and is_named else "")
+    named |= zip(("prefix", "recurse", "remove_duplicate")[not is_named :], given, strict=False)
+    walk = Walk(run, module, named.get("recurse") is not False)
+    walk.is_complete &= named.get("remove_duplicate", True) is True
+    prefix = named.get("prefix", "")
     chosen: list[tuple[str | None, object]] = [
         (_path(prefix if isinstance(prefix, str) else None, path) if path else None, each)
         for path, each in walk.tensors()
@@ -135,9 +154,15 @@ def _state(
 
 
 def _submodules(
-    recurse: bool, is_named: bool, run: Run, module: Instance, prefix: object = ""
+    recurse: bool,
+    is_named: bool,
+    run: Run,
+    module: Instance,
+    prefix: object = "",
+    remove_duplicate: object = True,
 ) -> object:
     walk = Walk(run, module, recurse)
+    walk.is_complete &= remove_duplicate is True
     chosen: list[tuple[str | None, object]] = [
         (path if prefix == "" else None, each)
         for path, each in walk.found[not recurse :]
@@ -189,6 +214,7 @@ def _to(run: Run, module: Instance, /, *targets: object, **named: object) -> obj
     probe = Tensor(Spec(False, Dense, None, dtypes.BOOLS, ()))
     if any(type(each) is OneOf for each in (*targets, *named.values())):
         return calls.call(run, functions.Native(NAME, _to), (module, *targets), named)
+    named.pop("non_blocking", None)
     converted = operations.call(run, "gradten.Tensor.to", (probe, *targets), named)
     spec = converted.made_spec if isinstance(converted, Tensor) else UNCHECKED
     moves = "device" in named or any(not isinstance(each, kinds.DTypeValue) for each in targets)
@@ -227,7 +253,10 @@ def _apply(run: Run, module: Instance, fn: object) -> object:
     return module
 
 
-def _state_dict(run: Run, module: Instance) -> object:
+def _state_dict(run: Run, module: Instance, **options: object) -> object:
+    if options:
+        calls.call_unknown(run, (options.get("destination"),), {})
+        return containers.Dict(run, {}, Tensor(UNCHECKED))
     walk = Walk(run, module)
     pairs: dict[object, object] = {
         path: Tensor(replace(each.spec(run), gradient=False))
@@ -237,19 +266,80 @@ def _state_dict(run: Run, module: Instance) -> object:
     return containers.Dict(run, pairs if len(pairs) <= _MAX_LISTED else {}, Tensor(UNCHECKED))
 
 
-def _get_submodule(run: Run, module: Instance, target: object) -> object:
-    found = [
-        each
-        for path, each in Walk(run, module).found
-        if path == target and isinstance(each, Instance)
-    ]
+def _load_state_dict(
+    run: Run, module: Instance, state_dict: object, strict: object = True, assign: object = False
+) -> object:
+    for each in Walk(run, module).modules() if assign is not False else ():
+        mode = run.heap.get(each, "training")
+        loosen(run, each)
+        run.heap.set(each, "training", mode)
+    return Opaque()
+
+
+def _get_member(run: Run, module: Instance, target: object) -> object:
+    found = [each for path, each in Walk(run, module).found if path == target]
     return found[0] if found else NotImplemented
+
+
+def _set_submodule(
+    run: Run, own: Instance, target: object, module: object, strict: object = False
+) -> object:
+    above, _, name = target.rpartition(".") if isinstance(target, str) else (None, None, None)
+    if above is not None and isinstance(parent := _get_member(run, own, above), Instance):
+        return calls.call(run, parent.attribute(run, "add_module"), (name, module))
+    forget_layers(run, own, module)
+    return None
+
+
+def forget_layers(run: Run, root: Instance, *others: object) -> None:
+    """Any module below `root` may have been replaced."""
+    for each in list(Walk(run, root).modules()):
+        if run.heap.get(each, PARTS) is MISSING:
+            others += tuple(each.forget_attributes(run))
+    calls.call_unknown(run, (root, *others), {})
+
+
+def _assign(run: Run, module: Instance, name: object, value: object) -> None:
+    calls.call(run, table.lookup(run, "builtins.setattr"), (module, name, value))
+
+
+def _register_parameter(run: Run, module: Instance, name: object, param: object) -> None:
+    own = param.now(run) if isinstance(param, Tensor) else None
+    if own and own.site and not (own.role or own.leaf or own.is_joined or own.has_unknown_parents):
+        error = ArgumentError(
+            "expected a parameter, got a tensor that is not trained",
+            remedy="wrap a tensor in nn.Parameter(...)",
+        )
+        refusals.report(run, error.during("register_parameter"))
+    _assign(run, module, name, param)
+
+
+def _register_buffer(
+    run: Run, module: Instance, name: object, tensor: object, persistent: object = True
+) -> None:
+    if isinstance(tensor, Tensor) and tensor.now(run).recorded is not False:
+        tensor = tensor.now(run).copy(tensor.spec(run))
+        tensor.role, tensor.leaf = "buffer", None
+    elif tensor is not None:
+        tensor = operations.call(run, "gradten.buffer", (tensor,), {})
+    _assign(run, module, name, tensor)
+    if isinstance(name, str):
+        run.heap.set(module, f"<buffer {name}>", True)
+
+
+def _converting(name: str) -> Callable[[Run, Instance], object]:
+    return lambda run, own: _to(run, own, kinds.DTYPES[name])
 
 
 def store(run: Run, module: Instance, name: str, value: object) -> object:
     """What an attribute gets when it is assigned. A parameter or a buffer keeps its role."""
     old = run.heap.get(module, name)
     role = old.now(run).role if isinstance(old, Tensor) else None
+    # A buffer stays one while it is `None`.
+    if value is None and role == "buffer":
+        run.heap.set(module, f"<buffer {name}>", True)
+    elif role is None and run.heap.get(module, f"<buffer {name}>") is not MISSING:
+        role = "buffer"
     if not isinstance(value, Tensor) or role is None or role_of(run, value):
         return value
     own = value.now(run)
@@ -331,6 +421,29 @@ def holds_model(run: Run, value: object, depth: int = 0) -> bool:
     return is_module(value) or (isinstance(value, Tensor) and value.role == "parameter")
 
 
+class _MembersByName(containers.Dict):
+    """`_modules`, `_parameters` or `_buffers`. A write to it is an assignment to the module."""
+
+    def __init__(self, role: Role | None, run: Run, module: Instance) -> None:
+        walk = Walk(run, module, recurse=False)
+        found = [
+            (path, each)
+            for path, each in walk.found[1:]
+            if (role_of(run, each) == role is not None if isinstance(each, Tensor) else not role)
+        ]
+        is_whole = walk.is_complete and not walk.has_repeats and all(path for path, _ in found)
+        pairs: dict[object, object] = {path: each for path, each in found if path}
+        super().__init__(run, pairs, MISSING if is_whole else Opaque())
+        self._module, self._role = module, role
+
+    def put(self, run: Run, key: object, value: object) -> None:
+        super().put(run, key, value)
+        if self._role == "buffer" and value is not MISSING:
+            _register_buffer(run, self._module, key, value)
+        else:
+            _assign(run, self._module, key, value)
+
+
 def _checked(name: str, model: Callable[..., object]) -> Callable[..., object]:
     """A model that is called only if the arguments fit the method's signature."""
 
@@ -367,18 +480,26 @@ def make_class(run: Run) -> Class:
         "apply": _apply,
         "zero_grad": lambda run, own, set_to_none=True: None,
         "state_dict": _state_dict,
-        "load_state_dict": lambda run, own, state_dict, strict=True: Opaque(),
-        "get_submodule": _get_submodule,
-        "add_module": lambda run, own, name, module: calls.call(
-            run, table.lookup(run, "builtins.setattr"), (own, name, module)
+        "load_state_dict": _load_state_dict,
+        **dict.fromkeys(("get_submodule", "get_parameter", "get_buffer"), _get_member),
+        "set_submodule": _set_submodule,
+        "add_module": lambda run, own, name, module: _assign(run, own, name, module),
+        "register_module": lambda run, own, name, module: calls.call(
+            run, own.attribute(run, "add_module"), (name, module)
         ),
+        "register_parameter": _register_parameter,
+        "register_buffer": _register_buffer,
+        "float": _converting("float32"),
+        "double": _converting("float64"),
+        "half": _converting("float16"),
+        "bfloat16": _converting("bfloat16"),
+        "type": lambda run, own, dst_type: _to(run, own, dtype=dst_type),
         "extra_repr": lambda run, own: Opaque(str),
     }
     members: dict[str, object] = {name: _checked(name, model) for name, model in methods.items()}
     cls = table.library_class(NAME, members)
     hooks = {
         "<store>": store,
-        "<remedy>": lambda run, own, name: absent.IN_MODULE.get(name),
         "<listed>": lambda run, own: own.cls.name,
         "<constructed>": _constructed,
         "<forget>": _forget,
@@ -386,6 +507,10 @@ def make_class(run: Run) -> Class:
     }
     calling = {"__call__": _call, "forward": _forward, "__init__": lambda run, own: None}
     cls.fields |= table.library_class(NAME, {**hooks, **calling}, takes_unknowns=True).fields
+    for name, kind in _VIEWS.items():
+        view = functions.Native(f"{NAME}.{name}", partial(_MembersByName, kind))
+        cls.fields[name] = functions.Descriptor("property", view)
+    cls.fields["_get_name"] = functions.Native(NAME, lambda run, own: own.cls.name)
     cls.fields["training"] = True
     cls.checks_methods = True
     return cls

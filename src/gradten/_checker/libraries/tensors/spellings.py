@@ -6,15 +6,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from gradten._checker import functions
+from gradten._checker import calls, functions
 from gradten._checker.contracts import hints, refusals
 from gradten._checker.contracts.hints import Hint, TensorHint, TypeVariable
 from gradten._checker.heap import MISSING
 from gradten._checker.libraries import table
-from gradten._checker.libraries.tensors import api, operations
+from gradten._checker.libraries.tensors import api, operations, writes
 from gradten._checker.libraries.tensors.kinds import DeviceValue, DTypeValue, LayoutValue
+from gradten._checker.libraries.tensors.tensor import Role, Tensor
 from gradten._checker.run import Run
-from gradten._checker.values import Items, Keywords, Opaque
+from gradten._checker.values import Items, Keywords, Opaque, silenced
 from gradten._spec import dtypes
 from gradten._spec.grammar import parse_shape
 from gradten._spec.kinds import CPU, CUDA
@@ -59,6 +60,33 @@ class TensorClass(TensorHint):
         dotted = f"gradten.Tensor.{name}"
         is_operation = api.signatures(dotted) and operations.rule_of(dotted)
         return operations.model_of(dotted) if is_operation else Opaque()
+
+
+class RoleClass(TensorClass):
+    """`nn.Parameter` or `nn.Buffer`. As an annotation, either stands for any tensor."""
+
+    def __init__(self, role: Role) -> None:
+        super().__init__()
+        self._role = role
+
+    def call(self, run: Run, arguments: Items, keywords: Keywords) -> object:
+        found = api.bind(run, f"gradten.nn.{self._role.title()}", arguments, keywords)
+        if found is None:
+            return silenced()
+        data, trains = found[1].get("data"), found[1].get("requires_grad", True)
+        data = operations.call(run, "gradten.zeros", (0,), {}) if data is None else data
+        is_float = not isinstance(data, Tensor) or bool(data.spec(run).dtype & dtypes.FLOATS)
+        maker = self._role if is_float or trains is True else "buffer"
+        made = calls.call(run, operations.model_of(f"gradten.{maker}"), (data,))
+        if isinstance(made, Tensor):
+            made.role = self._role
+            if trains is not True and is_float:
+                writes.switch_recording(run, made, trains if isinstance(trains, bool) else None)
+        return made
+
+    def narrow_test(self, run: Run, value: object) -> bool | None:
+        role = value.now(run).role if isinstance(value, Tensor) else None
+        return None if role is None else role == self._role
 
 
 class FiveKinds(TensorHint):
@@ -250,6 +278,9 @@ for _each in ("CPU", "CUDA"):
     table.enter(f"gradten.{_each}", DeviceClass(f"gradten.{_each}"))
 table.enter("gradten.Shape", ShapeClass("gradten.Shape"))
 table.enter("gradten.Tensor", TensorClass())
+for _module in ("gradten.nn", "gradten.nn.parameter"):
+    table.enter(f"{_module}.Parameter", RoleClass("parameter"))
+    table.enter(f"{_module}.Buffer", RoleClass("buffer"))
 table.enter("gradten.Unchecked", Hint("typing.Any"))
 
 
