@@ -77,7 +77,8 @@ _CONVERSIONS = "clone contiguous to bfloat16 bool double float half int long"
 
 EXCUSES = [
     default_dim("sort argsort", 1, lambda s: -1),
-    default_dim("topk", 2, lambda s: -1),
+    default_dim("trapezoid", None, lambda s: -1),
+    default_dim("topk kthvalue", 2, lambda s: -1),
     default_dim("diff", 2, lambda s: -1),
     default_dim("triplet_margin_loss cosine_embedding_loss", None, lambda s: -1),
     default_dim("cosine_similarity normalize", 2, lambda s: 1),
@@ -110,6 +111,14 @@ EXCUSES = [
         "stride has 0 values",
         lambda s: s.given("stride", None, 2),
     ),
+    Refuses(
+        "absent arguments",
+        "atleast_1d atleast_2d",
+        lambda s: isinstance(s.input, list),
+        ArgumentError,
+        "must be a tensor",
+        lambda s: s.spelled(lambda f, tensors: [f(x) for x in tensors]),
+    ),
     absent("reduce", "scatter"),
     absent("layout", "normal"),
     absent("return_indices", "max_pool1d max_pool2d"),
@@ -120,7 +129,8 @@ EXCUSES = [
     absent("max_norm", "embedding"),
     absent("norm_type", "embedding"),
     absent("dim", "unique"),
-    absent("out_int32", "searchsorted"),
+    absent("out_int32", "searchsorted bucketize"),
+    absent("out", "kthvalue"),
     absent("sorter", "searchsorted", remedy=False),
     absent("output_size", "repeat_interleave"),
     absent("sparse_dim", "to_sparse", 1),
@@ -153,7 +163,7 @@ EXCUSES = [
     ),
     Refuses(
         "numbers",
-        "linspace",
+        "linspace logspace",
         _has_tensor(0, 1),
         ArgumentError,
         "must be a number",

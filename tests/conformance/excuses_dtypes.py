@@ -13,11 +13,11 @@ _FLOAT_ONLY = """
     log1p log2 logit logsumexp reciprocal rsqrt sigmoid sin sinh softsign sqrt tan tanh xlogy
     addcmul avg_pool1d avg_pool2d bilinear conv1d conv2d conv_transpose1d conv_transpose2d
     interpolate linear margin_ranking_loss max_pool2d unfold triplet_margin_loss
-    cosine_embedding_loss
+    cosine_embedding_loss deg2rad rad2deg trapezoid
 """
 _WRAPPING = """
     add sub mul neg pow square cross outer dot mv mm bmm matmul einsum index_add scatter_add diff
-    __radd__ __rsub__ __rmul__ __rpow__ __rmatmul__
+    __radd__ __rsub__ __rmul__ __rpow__ __rmatmul__ addmm baddbmm
 """
 _ALIKE = "addcdiv addcmul cat clamp where eq ne lt le gt ge"
 _FILLS = {"full": 1, "full_like": 1, "masked_fill": 2, "pad": 3, "scatter": 3}
@@ -65,6 +65,8 @@ def _numbers(sample):
     """The Python numbers that become elements."""
     if sample.name == "arange":
         return [sample.args[0] if sample.args[1:] else 0, sample.get("step", 2)]
+    if sample.name == "baddbmm":
+        return [sample.get("beta")] if sample.input.dtype is not torch.uint8 else []
     if sample.name == "hardtanh":
         return [x for x in (sample.get("min_val", 1), sample.get("max_val", 2)) if x]
     return [sample.get("value", _FILLS[sample.name])]
@@ -127,12 +129,14 @@ EXCUSES = [
     ),
     Refuses(
         "promotion",
-        "arange hardtanh pad scatter",
+        "arange baddbmm hardtanh pad scatter",
         _float_for_integer,
         DTypeError,
         "a float scalar needs a float tensor",
     ),
-    Refuses("promotion", "linspace", _asks_for(floating=False), DTypeError, "a float dtype"),
+    Refuses(
+        "promotion", "linspace logspace", _asks_for(floating=False), DTypeError, "a float dtype"
+    ),
     Refuses(
         "promotion",
         "randint",

@@ -7,6 +7,7 @@ from tests.conformance.judging import Differs, Refuses
 
 _NEED_A_DIM = """
     cosine_similarity gather index_add index_select scatter scatter_add squeeze topk x.unfold
+    kthvalue
 """
 
 
@@ -107,6 +108,14 @@ def _as_rows(function, x, count, **kwargs):
 
 
 EXCUSES = [
+    Refuses(
+        "broadcasting",
+        "masked_scatter",
+        lambda s: s.args[1].ndim > s.input.ndim,
+        ShapeError,
+        "more than the input",
+        _broadcast(0, 1),
+    ),
     Refuses(
         "0-d tensors",
         _NEED_A_DIM,

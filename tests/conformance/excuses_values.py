@@ -63,6 +63,11 @@ def _stable_topk(function, x, k, dim=-1, largest=True, sorted=True):
     return [part.narrow(dim, 0, k) for part in x.sort(dim=dim, descending=largest, stable=True)]
 
 
+def _stable_kthvalue(function, x, k, dim=-1, keepdim=False):
+    parts = [part.narrow(dim, k - 1, 1) for part in x.sort(dim=dim, stable=True)]
+    return parts if keepdim else [part.squeeze(dim) for part in parts]
+
+
 def _one_at_a_time(function, x, *args, **kwargs):
     """A strided input takes PyTorch's scalar loop."""
     return function(torch.stack([x, x], -1)[..., 0], *args, **kwargs)
@@ -111,7 +116,7 @@ EXCUSES = [
     ),
     Differs(
         "empty",
-        "empty",
+        "empty empty_like new_empty",
         _always,
         lambda s: s.against(
             lambda f, *a, **k: (
@@ -137,6 +142,7 @@ EXCUSES = [
         _has_ties,
         lambda s: s.against(lambda f, *a, **k: f(*a, **k, stable=True)),
     ),
+    Differs("ties", "kthvalue", _has_ties, lambda s: s.against(_stable_kthvalue)),
     Differs("ties", "topk", _has_ties, lambda s: s.against(_stable_topk)),
     Differs(
         "infinity and nan",

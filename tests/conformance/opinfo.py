@@ -27,7 +27,7 @@ DTYPES = (
 
 SIZED_BY_VALUES = {
     *("__getitem__", "bincount", "masked_select", "nonzero", "one_hot", "repeat_interleave"),
-    "unique",
+    *("argwhere", "unique"),
 }
 
 _REFLECTED = {

@@ -20,6 +20,7 @@ from gradten._ops.index.masks import *
 from gradten._ops.index.one_hot import *
 from gradten._ops.index.scatter import *
 from gradten._ops.index.slicing import *
+from gradten._ops.linalg.added_products import *
 from gradten._ops.linalg.diagonals import *
 from gradten._ops.linalg.einsum import *
 from gradten._ops.linalg.products import *

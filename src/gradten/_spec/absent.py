@@ -3,7 +3,6 @@
 IN_GRADTEN = {
     "autocast": "convert the model, as with model.to(gt.bfloat16)",
     "double": "use gt.float64",
-    "empty_like": "use gt.zeros_like",
     "float": "use gt.float32",
     "half": "use gt.float16",
     "int": "use gt.int32",

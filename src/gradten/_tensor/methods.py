@@ -11,7 +11,7 @@ from gradten._ops.convert import (
 )
 from gradten._ops.create import constants, from_data, random
 from gradten._ops.index import gather, getitem, masks, scatter, slicing
-from gradten._ops.linalg import diagonals, products
+from gradten._ops.linalg import added_products, diagonals, products
 from gradten._ops.pointwise import (
     activations,
     arithmetic,
@@ -46,6 +46,7 @@ from gradten._tensor import absent, pickling
 class Methods(
     absent.Methods,
     activations.Methods,
+    added_products.Methods,
     any_all.Methods,
     arithmetic.Methods,
     assignment.Methods,

@@ -16,7 +16,17 @@ from gradten._ops.create.primitives import upload_array
 from gradten._rules.create import constants as rules
 from gradten._spec.dtypes import DType
 
-__all__ = ["empty", "eye", "full", "full_like", "ones", "ones_like", "zeros", "zeros_like"]
+__all__ = [
+    "empty",
+    "empty_like",
+    "eye",
+    "full",
+    "full_like",
+    "ones",
+    "ones_like",
+    "zeros",
+    "zeros_like",
+]
 
 
 def _full(result: Meta, value: float) -> Array:
@@ -125,9 +135,11 @@ def _lower_full(result: Meta, *_: object) -> Plan:
 
 
 _ZEROS_LIKE = Op(rules.zeros_like, partial(_lower_fill, 0))
+_EMPTY_LIKE = Op(rules.empty_like, partial(_lower_fill, 0))
 _ONES_LIKE = Op(rules.ones_like, partial(_lower_fill, 1))
 _FULL_LIKE = Op(rules.full_like, _lower_full)
 _NEW_ZEROS = Op(rules.new_zeros, partial(_lower_fill, 0))
+_NEW_EMPTY = Op(rules.new_empty, partial(_lower_fill, 0))
 _NEW_ONES = Op(rules.new_ones, partial(_lower_fill, 1))
 _NEW_FULL = Op(rules.new_full, _lower_full)
 
@@ -241,9 +253,45 @@ def new_full(
     return apply(_NEW_FULL, (x, scalar(fill_value)), options)
 
 
+@public
+def empty_like(
+    input: Tensor,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> NewTensor:
+    """A tensor to be filled, made as by `zeros_like`. It holds zeros, as `empty` does.
+
+    >>> gt.empty_like(gt.ones(batch=2)).names
+    ('batch',)
+    """
+    return apply(_EMPTY_LIKE, (input,), (dtype, pin_device(device), requires_grad))
+
+
+@public
+def new_empty(
+    x: Tensor,
+    /,
+    *size: SizesLike,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    **named: int,
+) -> NewTensor:
+    """`gt.empty` with this tensor's dtype and device.
+
+    >>> gt.tensor([5]).new_empty(2).dtype
+    gradten.int64
+    """
+    options = (freeze(size), pairs(named), dtype, pin_device(device), requires_grad)
+    return apply(_NEW_EMPTY, (x,), options)
+
+
 class Methods:
     __slots__ = ()
 
+    new_empty = new_empty
     new_full = new_full
     new_ones = new_ones
     new_zeros = new_zeros

@@ -1,15 +1,17 @@
-"""Evenly spaced numbers and grids of them: `arange`, `linspace` and `meshgrid`."""
+"""Evenly spaced numbers and grids of them, such as `arange`, `linspace` and `meshgrid`."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
+from gradten._backend.protocol import Array
 from gradten._core.arguments import as_float, freeze, number
 from gradten._core.boundary import public
 from gradten._core.checks import check_mixed, members_of
-from gradten._core.dispatch import Plan, apply, operation
+from gradten._core.dispatch import Op, Plan, apply, operation
 from gradten._core.storage import Meta, meta_of, pin_device
 from gradten._core.type_aliases import DeviceLike, NewTensor, Tensor
 from gradten._ops.compose import finish
@@ -18,7 +20,7 @@ from gradten._ops.shape.primitives import stretch, to_shape
 from gradten._rules.create import ranges as rules
 from gradten._spec.dtypes import DType
 
-__all__ = ["arange", "linspace", "meshgrid"]
+__all__ = ["arange", "linspace", "logspace", "meshgrid", "tril_indices", "triu_indices"]
 
 
 @operation(rules.arange)
@@ -98,3 +100,85 @@ def meshgrid(*tensors: Tensor | Sequence[Tensor], indexing: str = "ij") -> tuple
         line = to_shape(x, (x._meta.size, *(1,) * (len(items) - 1 - axis)))
         grids.append(finish(stretch(line, result.shape), result))
     return tuple(grids)
+
+
+@operation(rules.logspace)
+def _LOGSPACE(result: Meta, start: float, end: float, steps: int, base: float, *_: object) -> Plan:
+    def kernel() -> Array:
+        with np.errstate(all="ignore"):
+            powers = np.logspace(float(start), float(end), steps, base=float(base))
+        return result.backend.astype(result.backend.from_host(powers), result.array_type.dtype)
+
+    return Plan(kernel)
+
+
+@public
+def logspace(
+    start: float,
+    end: float,
+    steps: int,
+    base: float = 10.0,
+    *,
+    name: str | None = None,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> NewTensor:
+    """`base` to the powers `linspace(start, end, steps)`.
+
+    >>> gt.logspace(0, 2, 3).tolist()
+    [1.0, 10.0, 100.0]
+    """
+    bounds = (number(start), number(end), freeze(steps), number(base))
+    return apply(_LOGSPACE, (), (*bounds, freeze(name), dtype, pin_device(device), requires_grad))
+
+
+def _lower_triangle(
+    find: Callable[[int, int, int], object],
+    result: Meta,
+    row: int,
+    col: int,
+    offset: int,
+    *_: object,
+) -> Plan:
+    return Plan(lambda: upload_array(result, np.array(find(row, offset, col))))
+
+
+_TRIL_INDICES = Op(rules.tril_indices, partial(_lower_triangle, np.tril_indices))
+_TRIU_INDICES = Op(rules.triu_indices, partial(_lower_triangle, np.triu_indices))
+
+
+@public
+def tril_indices(
+    row: int,
+    col: int,
+    offset: int = 0,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+) -> NewTensor:
+    """The rows and the columns of the elements that `tril` keeps of a `row` by `col` matrix.
+
+    >>> gt.tril_indices(2, 2).tolist()
+    [[0, 1, 1], [0, 0, 1]]
+    """
+    sizes = (freeze(row), freeze(col), freeze(offset))
+    return apply(_TRIL_INDICES, (), (*sizes, dtype, pin_device(device)))
+
+
+@public
+def triu_indices(
+    row: int,
+    col: int,
+    offset: int = 0,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+) -> NewTensor:
+    """The rows and the columns of the elements that `triu` keeps of a `row` by `col` matrix.
+
+    >>> gt.triu_indices(3, 3, 1).tolist()
+    [[0, 0, 1], [1, 2, 2]]
+    """
+    sizes = (freeze(row), freeze(col), freeze(offset))
+    return apply(_TRIU_INDICES, (), (*sizes, dtype, pin_device(device)))

@@ -1,4 +1,4 @@
-"""The elements that a mask marks: `masked_fill`, `masked_select` and `nonzero`."""
+"""The elements that a mask marks, as in `masked_fill`, `masked_select` and `nonzero`."""
 
 from __future__ import annotations
 
@@ -11,16 +11,20 @@ from gradten._core.arguments import operand
 from gradten._core.boundary import public
 from gradten._core.checks import SizedByValues
 from gradten._core.dispatch import Op, apply, check, reveal
+from gradten._core.interception import validate
 from gradten._core.type_aliases import Constant, Tensor, TensorT
 from gradten._formulas.index import masks as formulas
+from gradten._ops.compose import finish
 from gradten._ops.create.primitives import wrap_array
 from gradten._ops.index.primitives import Lookup, as_vector, coordinates
 from gradten._ops.pointwise.lowering import lower_selection
-from gradten._ops.shape.primitives import permute_axes, slice_axis, stretch
+from gradten._ops.pointwise.where import where
+from gradten._ops.shape.primitives import concatenate, permute_axes, slice_axis, stretch, to_shape
 from gradten._rules.index import masks as rules
 from gradten._spec import dtypes
+from gradten.errors import ShapeError
 
-__all__ = ["masked_fill", "masked_select", "nonzero"]
+__all__ = ["argwhere", "masked_fill", "masked_scatter", "masked_select", "nonzero"]
 
 _MASKED_FILL = Op(rules.masked_fill, partial(lower_selection, formulas.MASKED_FILL))
 
@@ -81,9 +85,48 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Tensor | tuple[Tensor, 
     return permute_axes(slice_axis(found, 0, range(input.ndim)), (1, 0))
 
 
+@public
+def argwhere(input: Tensor) -> Constant:
+    """The indices of the elements that are not zero, as a row for each.
+
+    >>> gt.argwhere(gt.tensor([0, 5, 7])).tolist()
+    [[1], [2]]
+    """
+    return nonzero(input)
+
+
+@public
+def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    """`input` with the elements of `source`, in their order, at the places where `mask` holds.
+
+    The mask broadcasts to the input. `source` must have an element for each place.
+
+    >>> gt.zeros(3).masked_scatter(gt.tensor([True, False, True]), gt.tensor([1.0, 2.0])).tolist()
+    [1.0, 0.0, 2.0]
+    """
+    result = check(rules.masked_scatter, (input, mask, source))
+    chosen = to_shape(stretch(mask, result.shape), (result.size,))
+    available = source._meta.size
+
+    def refuse_too_few(count: Tensor) -> None:
+        if count.item() > available:
+            reason = f"the mask marks {count.item()} places, but source has {available} elements"
+            raise ShapeError(reason).during("masked_scatter")
+
+    validate(refuse_too_few, chosen.sum())
+    if not available:
+        # The places that the mask leaves alone still look up an element.
+        source = concatenate([to_shape(source, (0,)), source.new_zeros(1)], 0)
+    places = (chosen.cumsum(0) - 1).clamp(min=0)
+    spread = to_shape(source, (source._meta.size,)).index_select(0, places)
+    return finish(where(chosen, spread, to_shape(input, chosen.shape)), result)
+
+
 class Methods:
     __slots__ = ()
 
+    argwhere = argwhere
     masked_fill = masked_fill
+    masked_scatter = masked_scatter
     masked_select = masked_select
     nonzero = nonzero

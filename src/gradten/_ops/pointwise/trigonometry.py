@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
+
 from gradten._core.boundary import public
-from gradten._core.dispatch import apply
+from gradten._core.dispatch import apply, check
 from gradten._core.type_aliases import Tensor, TensorT
 from gradten._formulas.derivatives import primitive
 from gradten._ops.pointwise.lowering import binary, formula_op
@@ -19,6 +21,8 @@ __all__ = [
     "atanh",
     "cos",
     "cosh",
+    "deg2rad",
+    "rad2deg",
     "sin",
     "sinh",
     "tan",
@@ -158,6 +162,28 @@ def atan2(input: Tensor | float, other: Tensor | float) -> Tensor:
     return binary(_ATAN2, input, other)
 
 
+@public
+def deg2rad(input: Tensor) -> Tensor:
+    """An angle in degrees as radians.
+
+    >>> round(gt.deg2rad(gt.tensor(180.0)).item(), 4)
+    3.1416
+    """
+    check(rules.deg2rad, (input,))
+    return input * (math.pi / 180)
+
+
+@public
+def rad2deg(input: Tensor) -> Tensor:
+    """An angle in radians as degrees.
+
+    >>> round(gt.rad2deg(gt.tensor(1.0)).item(), 2)
+    57.3
+    """
+    check(rules.rad2deg, (input,))
+    return input * (180 / math.pi)
+
+
 class Methods:
     __slots__ = ()
 
@@ -170,6 +196,8 @@ class Methods:
     atanh = atanh
     cos = cos
     cosh = cosh
+    deg2rad = deg2rad
+    rad2deg = rad2deg
     sin = sin
     sinh = sinh
     tan = tan

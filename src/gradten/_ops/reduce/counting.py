@@ -1,7 +1,8 @@
-"""Counting values: `count_nonzero`, `bincount` and `unique`."""
+"""Counting values: `count_nonzero`, `bincount`, `histc` and `unique`."""
 
 from __future__ import annotations
 
+import math
 from typing import Literal, overload
 
 from gradten._core.arguments import freeze, number
@@ -10,7 +11,7 @@ from gradten._core.checks import SizedByValues
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation, reveal
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import DimsLike, Tensor
-from gradten._ops.compose import relabel
+from gradten._ops.compose import conform, relabel, widen
 from gradten._ops.create.constants import ones
 from gradten._ops.create.ranges import arange
 from gradten._ops.pointwise.where import where
@@ -23,7 +24,7 @@ from gradten._rules.reduce import counting as rules
 from gradten._spec import dtypes
 from gradten.errors import OutOfRangeError
 
-__all__ = ["bincount", "count_nonzero", "unique"]
+__all__ = ["bincount", "count_nonzero", "histc", "unique"]
 
 
 @public
@@ -141,9 +142,33 @@ def unique(
     return (values, *extras) if extras else values
 
 
+@public
+def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
+    """How many elements fall in each of `bins` equal parts of the range from `min` to `max`.
+
+    If the two are equal, the range is that of the elements. The counts have the input's dtype.
+
+    >>> gt.histc(gt.tensor([1.0, 2.0, 1.0]), bins=4, min=0, max=3).tolist()
+    [0.0, 2.0, 1.0, 0.0]
+    """
+    result = check(rules.histc, (input,), freeze(bins), number(min), number(max))
+    x = widen(to_shape(input.detach(), (input._meta.size,)))
+    low, high = float(min), float(max)
+    if low == high and input._meta.size:
+        low, high = float(amin(x).item()), float(amax(x).item())
+    if not math.isfinite(high - low):
+        raise OutOfRangeError(f"the range from {low} to {high} is not finite").during("histc")
+    if low == high:
+        low, high = low - 1, high + 1
+    inside = (x >= low) & (x <= high)
+    places = where(inside, (x - low) * bins / (high - low), 0).to(dtypes.int64).clamp(max=bins - 1)
+    return conform(_tally(places, bins, inside.to(dtypes.int64)), result)
+
+
 class Methods:
     __slots__ = ()
 
     bincount = bincount
     count_nonzero = count_nonzero
+    histc = histc
     unique = unique

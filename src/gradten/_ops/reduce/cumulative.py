@@ -14,16 +14,16 @@ from gradten._core.storage import Meta
 from gradten._core.type_aliases import DimLike, Tensor
 from gradten._formulas.expr import absolute, equal, exp, log, where
 from gradten._formulas.formula import formula
-from gradten._ops.compose import conform, drop_names, fuse, widen
+from gradten._ops.compose import conform, drop_names, fuse, prepare, widen
 from gradten._ops.create.primitives import positions_along
-from gradten._ops.pointwise.clamping import maximum
+from gradten._ops.pointwise.clamping import maximum, minimum
 from gradten._ops.pointwise.exp_log import logaddexp
 from gradten._ops.pointwise.lowering import pass_through
 from gradten._ops.reduce.primitives import in_dtype
 from gradten._ops.reduce.prod import guard_range, safe_mul
 from gradten._ops.reduce.sorting import ValuesIndices, pick_along
 from gradten._ops.shape.joining import cat
-from gradten._ops.shape.primitives import scan_by_doubling
+from gradten._ops.shape.primitives import scan_by_doubling, slice_axis, to_shape
 from gradten._rules.common.selection import position
 from gradten._rules.common.shapes import joined_dim
 from gradten._rules.common.table import Rule
@@ -31,7 +31,7 @@ from gradten._rules.reduce import cumulative as rules
 from gradten._spec import dtypes
 from gradten._spec.dtypes import DType
 
-__all__ = ["cummax", "cumprod", "cumsum", "diff", "logcumsumexp"]
+__all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "logcumsumexp", "trapezoid"]
 
 
 def _lower(how: ScanKind, result: Meta, x: Meta, dim: object, reverse: bool = False) -> Plan:
@@ -154,11 +154,11 @@ def cumprod(input: Tensor, dim: DimLike, *, dtype: DType | None = None) -> Tenso
     return apply(_CUMPROD, (input,), (freeze(dim),))
 
 
-def _running_argmax(x: Tensor, axis: int) -> Tensor:
-    """For each element, the last position up to its own that holds the running maximum."""
+def _running_extreme(pick: Callable[[Tensor, Tensor], Tensor], x: Tensor, axis: int) -> Tensor:
+    """For each element, the last position up to its own that holds the extreme of `pick` so far."""
     x = x.detach()
-    # From the first NaN on, the running maximum is NaN, which no element equals.
-    leads = x.eq(scan_by_doubling(maximum, x, axis)) | x.isnan()
+    # From the first NaN on, the running extreme is NaN, which no element equals.
+    leads = x.eq(scan_by_doubling(pick, x, axis)) | x.isnan()
     positions = positions_along(x._meta, x.shape, axis)
     return scan_by_doubling(maximum, positions * leads, axis)
 
@@ -172,7 +172,19 @@ def cummax(input: Tensor, dim: DimLike) -> ValuesIndices[Tensor, Tensor]:
     >>> [x.tolist() for x in gt.cummax(gt.tensor([1, 3, 2, 3]), 0)]
     [[1, 3, 3, 3], [0, 1, 1, 3]]
     """
-    return pick_along(input, dim, check(rules.cummax, (input,), freeze(dim)), _running_argmax)
+    specs = check(rules.cummax, (input,), freeze(dim))
+    return pick_along(input, dim, specs, partial(_running_extreme, maximum))
+
+
+@public
+def cummin(input: Tensor, dim: DimLike) -> ValuesIndices[Tensor, Tensor]:
+    """The running minimum along `dim`, and where each came from. Ties and NaN are as in `cummax`.
+
+    >>> [x.tolist() for x in gt.cummin(gt.tensor([3, 1, 2]), 0)]
+    [[3, 1, 1], [0, 1, 1]]
+    """
+    specs = check(rules.cummin, (input,), freeze(dim))
+    return pick_along(input, dim, specs, partial(_running_extreme, minimum))
 
 
 @public
@@ -212,10 +224,33 @@ def diff(
     return conform(x, result)
 
 
+@public
+def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float = 1, dim: DimLike) -> Tensor:
+    """The integral of the samples `y` along `dim`, by the trapezoid rule.
+
+    The samples lie `dx` apart, or at the positions `x`: a vector, or a tensor of the rank of `y`.
+
+    >>> gt.trapezoid(gt.tensor([0.0, 1.0, 4.0]), dim=0).item()
+    3.0
+    """
+    result: Meta = check(rules.trapezoid, (y, x), number(dx), freeze(dim))
+    axis = position(y._meta.spec.shape, freeze(dim))
+    samples, size = prepare(y), y.shape[axis]
+    earlier, later = range(size - 1), range(min(1, size), size)
+    heights = slice_axis(samples, axis, earlier) + slice_axis(samples, axis, later)
+    if x is None:
+        return conform(heights.sum(axis) * (dx / 2), result)
+    places = to_shape(widen(x), (size, *(1,) * (y.ndim - axis - 1))) if x.ndim == 1 else prepare(x)
+    along = places.ndim - y.ndim + axis
+    widths = slice_axis(places, along, later) - slice_axis(places, along, earlier)
+    return conform((heights * widths).sum(axis) / 2, result)
+
+
 class Methods:
     __slots__ = ()
 
     cummax = cummax
+    cummin = cummin
     cumprod = cumprod
     cumsum = cumsum
     diff = diff

@@ -1,4 +1,4 @@
-"""Looking for values among others: `searchsorted` and `isin`."""
+"""Looking for values among others: `searchsorted`, `bucketize` and `isin`."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from typing import Literal
 
 from gradten._core.arguments import number
 from gradten._core.boundary import public
+from gradten._core.checks import check_mixed
 from gradten._core.dispatch import Plan, apply, check, operation
 from gradten._core.storage import Meta, is_tensor
 from gradten._core.type_aliases import Tensor
@@ -16,7 +17,7 @@ from gradten._ops.shape.primitives import to_shape
 from gradten._rules.reduce import searching as rules
 from gradten._spec import dtypes
 
-__all__ = ["isin", "searchsorted"]
+__all__ = ["bucketize", "isin", "searchsorted"]
 
 
 @operation(rules.searchsorted)
@@ -71,3 +72,16 @@ def isin(
     ascending = take(members, sorting_indices(members, 0, False), 0)
     nearest = ascending[searchsorted(ascending, x).clamp(max=count - 1)]
     return conform(nearest.ne(x) if invert else nearest.eq(x), result)
+
+
+@public
+def bucketize(input: Tensor | float, boundaries: Tensor, *, right: bool = False) -> Tensor:
+    """The bucket of each value, among those that the ascending vector `boundaries` separates.
+
+    A value on a boundary belongs to the bucket before it, or with `right` to the one after it.
+
+    >>> gt.bucketize(gt.tensor([0.5, 1.0, 7.0]), gt.tensor([1.0, 2.0])).tolist()
+    [0, 0, 2]
+    """
+    check_mixed(rules.bucketize, input if is_tensor(input) else number(input), boundaries, right)
+    return searchsorted(boundaries, input, right=right)

@@ -1,4 +1,4 @@
-"""`sort`, `argsort` and `topk`, and the helpers that pick values together with their indices."""
+"""`sort`, `argsort`, `topk` and `kthvalue`, and helpers that pick values with their indices."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from gradten._rules.common.table import Rule
 from gradten._rules.reduce import sorting as rules
 from gradten._spec.spec import Axis, Spec
 
-__all__ = ["ValuesIndices", "argsort", "sort", "topk"]
+__all__ = ["ValuesIndices", "argsort", "kthvalue", "sort", "topk"]
 
 _Values = TypeVar("_Values", covariant=True, default="Tensor")
 _Indices = TypeVar("_Indices", covariant=True, default="Tensor")
@@ -126,9 +126,24 @@ def scalar_spec(input: Spec) -> Spec:
     return input.shaped(())
 
 
+@public
+def kthvalue(
+    input: Tensor, k: int, dim: DimLike, keepdim: bool = False
+) -> ValuesIndices[Tensor, Tensor]:
+    """The `k`th smallest value along `dim`, counted from 1, and its index.
+
+    >>> [x.item() for x in gt.kthvalue(gt.tensor([3, 9, 1, 7]), 2, 0)]
+    [3, 0]
+    """
+    specs = check(rules.kthvalue, (input,), number(k), freeze(dim), keepdim)
+    choose = partial(sorting_indices, descending=False, start=int(k) - 1, stop=int(k))
+    return pick_along(input, dim, specs, choose)
+
+
 class Methods:
     __slots__ = ()
 
     argsort = argsort
+    kthvalue = kthvalue
     sort = sort
     topk = topk

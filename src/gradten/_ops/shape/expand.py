@@ -1,4 +1,4 @@
-"""Views that stretch dims of size 1: `expand`, `expand_as` and `broadcast_to`."""
+"""Views that stretch dims of size 1, such as `expand` and `broadcast_to`."""
 
 from __future__ import annotations
 
@@ -7,13 +7,15 @@ from collections.abc import Mapping, Sequence
 from gradten._core import aliases
 from gradten._core.arguments import freeze, pairs
 from gradten._core.boundary import public
+from gradten._core.checks import check_mixed, members_of
 from gradten._core.dispatch import Op, check
 from gradten._core.handles import handle_as
+from gradten._core.storage import meta_of
 from gradten._core.type_aliases import SizesLike, Tensor
 from gradten._ops.shape.primitives import STRETCH, lower_stretch
 from gradten._rules.shape import expand as rules
 
-__all__ = ["broadcast_to"]
+__all__ = ["broadcast_tensors", "broadcast_to"]
 
 _EXPAND = Op(rules.expand, lower_stretch)
 _BROADCAST_TO = Op(rules.broadcast_to, lower_stretch)
@@ -50,6 +52,21 @@ def expand_as(x: Tensor, /, other: Tensor) -> Tensor:
     """
     result = check(rules.expand_as, (x, other))
     return handle_as(result, aliases.view(STRETCH, (x,), (result.shape,)))
+
+
+@public
+def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """Views of the tensors, each stretched to the dims that they broadcast to together.
+
+    >>> [x.shape for x in gt.broadcast_tensors(gt.zeros(2, 1), gt.zeros(1, 3))]
+    [(2, 3), (2, 3)]
+    """
+    items, key = members_of(tensors)
+    results = map(meta_of, check_mixed(rules.broadcast_tensors, key))
+    return tuple(
+        handle_as(result, aliases.view(STRETCH, (x,), (result.shape,)))
+        for x, result in zip(items, results, strict=True)
+    )
 
 
 class Methods:

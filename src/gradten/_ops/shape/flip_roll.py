@@ -1,4 +1,4 @@
-"""Reordering the elements along dims: `flip` and `roll`."""
+"""Reordering the elements along dims: `flip`, `roll` and `rot90`."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import Plan, apply, check, operation
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import DimsLike, Tensor
-from gradten._ops.compose import finish
+from gradten._ops.compose import conform, finish
 from gradten._ops.shape.primitives import concatenate, plan_window, slice_axis, to_shape
 from gradten._rules.common.selection import positions
 from gradten._rules.common.shapes import spread
 from gradten._rules.shape import flip_roll as rules
 
-__all__ = ["flip", "roll"]
+__all__ = ["flip", "roll", "rot90"]
 
 
 @operation(rules.flip)
@@ -61,8 +61,25 @@ def roll(input: Tensor, shifts: int | Sequence[int], dims: DimsLike | None = Non
     return finish(to_shape(x, result.shape), result)
 
 
+@public
+def rot90(input: Tensor, k: int = 1, dims: DimsLike = (0, 1)) -> Tensor:
+    """Turn the plane of two dims by `k` quarter turns, from the first dim towards the second.
+
+    After an odd number of turns the two dims have no names, since each has the other's elements.
+
+    >>> gt.rot90(gt.tensor([[1, 2], [3, 4]])).tolist()
+    [[2, 4], [1, 3]]
+    """
+    result = check(rules.rot90, (input,), freeze(k), freeze(dims))
+    first, second = positions(input._meta.spec.shape, freeze(dims))
+    reversed_dims = [(), (second,), (first, second), (first,)][k % 4]
+    x = flip(input, reversed_dims) if reversed_dims else input.clone()
+    return conform(x.transpose(first, second) if k % 2 else x, result)
+
+
 class Methods:
     __slots__ = ()
 
     flip = flip
     roll = roll
+    rot90 = rot90

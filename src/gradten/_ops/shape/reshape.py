@@ -13,7 +13,16 @@ from gradten._core.type_aliases import DimLike, DimsLike, SizesLike, Tensor
 from gradten._ops.shape.primitives import TO_SHAPE, lower_reshape
 from gradten._rules.shape import reshape as rules
 
-__all__ = ["flatten", "reshape", "squeeze", "unflatten", "unsqueeze"]
+__all__ = [
+    "atleast_1d",
+    "atleast_2d",
+    "flatten",
+    "ravel",
+    "reshape",
+    "squeeze",
+    "unflatten",
+    "unsqueeze",
+]
 
 _RESHAPE = Op(rules.reshape, lower_reshape)
 _FLATTEN = Op(rules.flatten, lower_reshape)
@@ -111,10 +120,46 @@ def view_as(x: Tensor, /, other: Tensor) -> Tensor:
     return handle_as(result, aliases.view(TO_SHAPE, (x,), (result.shape,), may_copy=False))
 
 
+_RAVEL = Op(rules.ravel, lower_reshape)
+_ATLEAST_1D = Op(rules.atleast_1d, lower_reshape)
+_ATLEAST_2D = Op(rules.atleast_2d, lower_reshape)
+
+
+@public
+def ravel(input: Tensor) -> Tensor:
+    """All elements as one vector.
+
+    >>> gt.ravel(gt.zeros(2, 3)).shape
+    (6,)
+    """
+    return aliases.view(_RAVEL, (input,))
+
+
+@public
+def atleast_1d(input: Tensor) -> Tensor:
+    """The tensor, or a vector of one element if the tensor has no dims.
+
+    >>> gt.atleast_1d(gt.tensor(5)).tolist()
+    [5]
+    """
+    return aliases.view(_ATLEAST_1D, (input,))
+
+
+@public
+def atleast_2d(input: Tensor) -> Tensor:
+    """The tensor with dims of size 1 in front, as many as it needs to have two dims.
+
+    >>> gt.atleast_2d(gt.zeros(feature=3)).names
+    (None, 'feature')
+    """
+    return aliases.view(_ATLEAST_2D, (input,))
+
+
 class Methods:
     __slots__ = ()
 
     flatten = flatten
+    ravel = ravel
     reshape = reshape
     reshape_as = reshape_as
     squeeze = squeeze

@@ -117,6 +117,13 @@ def masked_fill_(target: TensorT, /, mask: Tensor, value: Tensor | float) -> Ten
     return target
 
 
+@public
+def masked_scatter_(target: TensorT, /, mask: Tensor, source: Tensor) -> TensorT:
+    """`masked_scatter`, written to this tensor."""
+    update(locate(target, "masked_scatter_"), masks.masked_scatter, mask, source)
+    return target
+
+
 # These cost what the elements that they write cost, however large the target is.
 
 
@@ -405,6 +412,7 @@ class Methods:
     index_fill_ = index_fill_
     index_put_ = index_put_
     masked_fill_ = masked_fill_
+    masked_scatter_ = masked_scatter_
     normal_ = normal_
     random_ = random_
     scatter_ = scatter_

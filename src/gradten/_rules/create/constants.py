@@ -92,6 +92,7 @@ def like(
 
 
 zeros_like = register("zeros_like", like)
+empty_like = register("empty_like", like)
 ones_like = register("ones_like", like)
 
 
@@ -121,6 +122,7 @@ def _new_constant(
 
 
 new_zeros = register("new_zeros", _new_constant)
+new_empty = register("new_empty", _new_constant)
 new_ones = register("new_ones", _new_constant)
 
 

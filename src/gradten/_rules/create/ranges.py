@@ -1,9 +1,9 @@
-"""Rules for `arange`, `meshgrid` and `linspace`."""
+"""Rules for the operations in `_ops/create/ranges.py`."""
 
 from gradten._rules.common.operands import combine, require_dtype
 from gradten._rules.common.selection import axis_at
 from gradten._rules.common.shape_arguments import as_name
-from gradten._rules.common.shapes import Pieces, members, of_rank
+from gradten._rules.common.shapes import Pieces, as_int, members, of_rank
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import (
     Repeated,
@@ -104,3 +104,57 @@ def linspace(
     result = new((Axis(as_name(name), as_size(steps)),), allowed, device, requires_grad)
     require_dtype(result, dtypes.FLOATS, "the result", remedy="convert it afterwards, with .long()")
     return result
+
+
+@rule
+def logspace(
+    start: object,
+    end: object,
+    steps: object,
+    base: object = 10.0,
+    name: object = None,
+    dtype: object = None,
+    device: object = None,
+    requires_grad: object = False,
+) -> Spec:
+    check_number("base", base)
+    return linspace.function(start, end, steps, name, dtype, device, requires_grad)
+
+
+def _triangle(
+    is_lower: bool, row: object, col: object, offset: object, dtype: object, device: object
+) -> Spec:
+    rows, columns, shift = as_size(row), as_size(col), as_int("offset", offset)
+    count: Size = None
+    if isinstance(rows, int) and isinstance(columns, int) and isinstance(shift, int):
+        below = _count_up_to_diagonal(rows, columns, shift if is_lower else shift - 1)
+        count = below if is_lower else rows * columns - below
+    allowed = as_dtype(dtype, dtypes.only(dtypes.int64))
+    result = new((Axis(None, 2), Axis(None, count)), allowed, device, False)
+    require_dtype(result, dtypes.INDICES, "the result")
+    return result
+
+
+def _count_up_to_diagonal(rows: int, columns: int, diagonal: int) -> int:
+    """How many elements lie on or below a diagonal: a triangle, less the corners that stick out."""
+
+    def triangle(side: int) -> int:
+        return max(side, 0) * (side + 1) // 2
+
+    side = rows + diagonal
+    corners = triangle(diagonal) + triangle(side - columns) - triangle(diagonal - columns)
+    return triangle(side) - corners
+
+
+@rule
+def tril_indices(
+    row: object, col: object, offset: object = 0, dtype: object = None, device: object = None
+) -> Spec:
+    return _triangle(True, row, col, offset, dtype, device)
+
+
+@rule
+def triu_indices(
+    row: object, col: object, offset: object = 0, dtype: object = None, device: object = None
+) -> Spec:
+    return _triangle(False, row, col, offset, dtype, device)

@@ -1,4 +1,4 @@
-"""Rules for `masked_fill`, `masked_select` and `nonzero`."""
+"""Rules for the operations in `_ops/index/masks.py`."""
 
 from dataclasses import replace
 
@@ -54,3 +54,13 @@ def nonzero(input: Spec, as_tuple: object = False) -> Spec | Pieces | None:
         return None if separate is None else result.shaped((found, Axis(None, input.rank)))
     vector = result.shaped((found,))
     return Repeated(vector) if input.rank is None else (vector,) * max(input.rank, 1)
+
+
+@rule
+def argwhere(input: Spec) -> object:
+    return nonzero.function(input)
+
+
+@rule
+def masked_scatter(input: Spec, mask: Spec, source: Spec) -> Spec:
+    return masked_fill.function(input, mask, source.shaped(()))

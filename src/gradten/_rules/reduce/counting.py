@@ -1,15 +1,23 @@
-"""Rules for `bincount`, `unique` and `count_nonzero`."""
+"""Rules for the operations in `_ops/reduce/counting.py`."""
 
 from dataclasses import replace
 
 from gradten._rules.common.fitting import exactly
-from gradten._rules.common.operands import as_indices, combine, require_dense, require_dtype
+from gradten._rules.common.operands import (
+    as_indices,
+    combine,
+    float_function,
+    require_dense,
+    require_dtype,
+)
+from gradten._rules.common.shapes import as_count
 from gradten._rules.common.table import rule
-from gradten._rules.common.values import as_flag, as_size
+from gradten._rules.common.values import as_flag, as_size, check_number
 from gradten._rules.reduce.any_all import reduced_truth
 from gradten._spec import dtypes
 from gradten._spec.matching import unify_shapes
 from gradten._spec.spec import Axis, Spec
+from gradten.errors import ArgumentError
 
 _DEPENDS_ON_VALUES = (Axis(None, None),)
 
@@ -50,3 +58,13 @@ def unique(
 @rule
 def count_nonzero(input: Spec, dim: object = None) -> Spec:
     return as_indices(reduced_truth(input, dim))
+
+
+@rule
+def histc(input: Spec, bins: object = 100, min: object = 0, max: object = 0) -> Spec:
+    check_number("min", min)
+    check_number("max", max)
+    if isinstance(min, int | float) and isinstance(max, int | float) and min > max:
+        raise ArgumentError(f"min is greater than max: {min} > {max}")
+    shape = (Axis(None, as_count("bins", bins, 1)),)
+    return replace(float_function(input), gradient=False, shape=shape)

@@ -1,18 +1,20 @@
-"""Rules for `diff`, `cumsum`, `cumprod`, `cummax` and `logcumsumexp`."""
+"""Rules for the operations in `_ops/reduce/cumulative.py`."""
 
+from gradten._rules.common.broadcasting import broadcast
+from gradten._rules.common.fitting import floats, require_fit
 from gradten._rules.common.operands import float_function, require_dtype
-from gradten._rules.common.selection import find_axis, or_unchecked, shape_along
+from gradten._rules.common.selection import Undecided, axis_at, find_axis, or_unchecked, shape_along
 from gradten._rules.common.shapes import as_count
 from gradten._rules.common.table import register, rule
-from gradten._rules.common.values import UNKNOWN
+from gradten._rules.common.values import UNKNOWN, Unknown, check_number
 from gradten._rules.reduce.sorting import Pair, sort
 from gradten._rules.reduce.sum_mean import sum_
 from gradten._rules.shape.joining import cat
 from gradten._spec import dtypes
-from gradten._spec.printing import show_item
+from gradten._spec.printing import show_item, show_shape
 from gradten._spec.sizes import Size, subtract
 from gradten._spec.spec import Axis, Dims, Spec
-from gradten.errors import ShapeError
+from gradten.errors import ArgumentError, ShapeError
 
 
 @rule
@@ -45,6 +47,32 @@ cumprod = register("cumprod", _running_total)
 @rule
 def cummax(input: Spec, dim: object) -> Pair:
     return sort.function(input, dim)
+
+
+cummin = register("cummin", cummax.function)
+
+
+@rule
+def trapezoid(y: Spec, x: object = None, dx: object = 1, dim: object = UNKNOWN) -> Spec:
+    check_number("dx", dx)
+    if not isinstance(x, Spec):
+        return sum_.function(float_function(y), dim)
+    if dx != 1 and not isinstance(dx, Unknown):
+        raise ArgumentError("x and dx are both given", remedy="leave dx out")
+    return sum_.function(floats(y, x).shaped(_sampled_shape(y, x, dim)), dim)
+
+
+@or_unchecked
+def _sampled_shape(y: Spec, x: Spec, dim: object) -> Dims:
+    if x.rank is None or y.rank is None:
+        raise Undecided
+    if x.rank not in (1, y.rank):
+        raise ShapeError(f"x must be a vector or have the rank of y, got {show_shape(x.shape)}")
+    index, axis = find_axis(y.shape, dim)
+    require_fit(
+        "the samples and their positions", axis, axis_at(x.shape, index if x.rank > 1 else 0)
+    )
+    return y.shape if x.rank == 1 else broadcast(y.shape, x.shape)
 
 
 @rule

@@ -1,8 +1,8 @@
-"""Rules for `searchsorted` and `isin`."""
+"""Rules for `searchsorted`, `bucketize` and `isin`."""
 
 from dataclasses import replace
 
-from gradten._rules.common.fitting import around, match_shapes
+from gradten._rules.common.fitting import around, exactly, match_shapes
 from gradten._rules.common.operands import as_indices, combine, require_dense
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import Unknown, as_choice, as_flag, check_fits, check_number
@@ -45,3 +45,9 @@ def isin(
         check_number("test_elements", test_elements)
         check_fits(test_elements, elements.dtype)
     return replace(kinds, gradient=False, dtype=dtypes.BOOLS, shape=elements.shape)
+
+
+@rule
+def bucketize(input: object, boundaries: Spec, right: object = False) -> Spec:
+    vector = boundaries.shaped(exactly(boundaries.shape, 1, "boundaries"))
+    return searchsorted.function(vector, input, right)

@@ -1,9 +1,11 @@
-"""Rules for `sort`, `argsort` and `topk`."""
+"""Rules for `sort`, `argsort`, `topk` and `kthvalue`."""
 
 from gradten._rules.common.operands import as_indices, require_dense
 from gradten._rules.common.selection import Undecided, find_axis, shape_along
+from gradten._rules.common.shapes import as_count
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import UncheckedDim, as_flag, as_size
+from gradten._rules.reduce.sum_mean import sum_
 from gradten._spec.printing import show_item
 from gradten._spec.spec import ANY_SHAPE, Axis, Dims, Spec
 from gradten.errors import ShapeError
@@ -49,3 +51,11 @@ def _top_shape(shape: Dims, k: object, dim: object) -> Dims:
     if isinstance(size, int) and isinstance(axis.size, int) and size > axis.size:
         raise ShapeError(f"k is {size}, but the dim holds only {show_item(axis)}")
     return (*shape[:index], Axis(axis.name, size), *shape[index + 1 :])
+
+
+@rule
+def kthvalue(input: Spec, k: object, dim: object, keepdim: object = False) -> Pair:
+    require_dense(input)
+    as_count("k", k, 1)
+    _top_shape(input.shape, k, dim)
+    return with_indices(input.shaped(sum_.function(Spec(shape=input.shape), dim, keepdim).shape))

@@ -1,16 +1,30 @@
-"""Rules for `expand`, `broadcast_to` and `expand_as`."""
+"""Rules for the operations in `_ops/shape/expand.py`."""
 
 from dataclasses import replace
+from functools import reduce
 
 from gradten._rules.common.broadcasting import broadcast, stretches
+from gradten._rules.common.operands import require_dense
 from gradten._rules.common.selection import Undecided, axis_at
 from gradten._rules.common.shape_arguments import Pairs, as_item, requested_items
-from gradten._rules.common.shapes import first_name
+from gradten._rules.common.shapes import Pieces, first_name, members
 from gradten._rules.common.table import rule, shape_rule
-from gradten._rules.common.values import as_size
+from gradten._rules.common.values import Repeated, as_size
 from gradten._spec.printing import count, show_item, show_shape
 from gradten._spec.sizes import agree, is_python_int
-from gradten._spec.spec import ANY_AXIS, ANY_NAME, Axis, Dims, Group, Item, Name, Spec, split
+from gradten._spec.spec import (
+    ANY_AXIS,
+    ANY_NAME,
+    ANY_SHAPE,
+    Axis,
+    Dims,
+    Group,
+    Item,
+    Name,
+    Spec,
+    join,
+    split,
+)
 from gradten._spec.unify import unify_sizes
 from gradten.errors import ShapeError
 
@@ -97,3 +111,13 @@ def _loosen_name(item: Item) -> Item:
     if isinstance(item, Group):
         return replace(item, nameless=False)
     return item if isinstance(item.name, str) else Axis(ANY_NAME, item.size)
+
+
+@rule
+def broadcast_tensors(tensors: object = ()) -> Pieces:
+    specs, counted = members(tensors)
+    require_dense(*specs)
+    if not counted:
+        return Repeated(join(specs).shaped(ANY_SHAPE))
+    shape = reduce(broadcast, (x.shape for x in specs))
+    return tuple(x.shaped(shape) for x in specs)

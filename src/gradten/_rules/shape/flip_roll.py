@@ -1,14 +1,14 @@
-"""Rules for `flip` and `roll`."""
+"""Rules for `flip`, `roll` and `rot90`."""
 
 from contextlib import suppress
 
 from gradten._rules.common.operands import require_dense
-from gradten._rules.common.selection import Undecided, positions
-from gradten._rules.common.shapes import as_int
-from gradten._rules.common.table import rule
+from gradten._rules.common.selection import Undecided, axis_at, positions
+from gradten._rules.common.shapes import as_int, as_items
+from gradten._rules.common.table import rule, shape_rule
 from gradten._rules.common.values import UNKNOWN, Repeated
 from gradten._spec.printing import count
-from gradten._spec.spec import Dims, Spec
+from gradten._spec.spec import ANY_NAME, Axis, Dims, Spec
 from gradten.errors import ArgumentError
 
 
@@ -42,3 +42,18 @@ def roll(input: Spec, shifts: object, dims: object = None) -> Spec:
     if not open_ended and len(amounts) != len(chosen):
         raise ArgumentError(f"got {count(len(amounts), 'shift')} for {count(len(chosen), 'dim')}")
     return input if dims is None else input.shaped(_same(input.shape, chosen))
+
+
+@shape_rule
+def rot90(input: Spec, k: object = 1, dims: object = (0, 1)) -> Dims:
+    turns, pair = as_int("k", k), as_items("dims", dims)
+    if len(pair) != 2:
+        raise ArgumentError(f"dims must be two dims, got {len(pair)}")
+    shape = list(input.shape)
+    first, second = positions(input.shape, pair)
+    height, width = (axis_at(input.shape, index).size for index in (first, second))
+    if not isinstance(turns, int):
+        shape[first] = shape[second] = Axis(ANY_NAME, height if height == width else None)
+    elif turns % 2:
+        shape[first], shape[second] = Axis(None, width), Axis(None, height)
+    return tuple(shape)

@@ -1,11 +1,13 @@
-"""Rules for `cat` and `stack`."""
+"""Rules for the operations in `_ops/shape/joining.py`."""
 
+from collections.abc import Callable
 from functools import reduce
 
 from gradten._rules.common.operands import combine
 from gradten._rules.common.selection import Undecided, axis_at, or_unchecked, position
 from gradten._rules.common.shapes import insert_axis, joined_dim, members, of_rank, replace_item
-from gradten._rules.common.table import rule
+from gradten._rules.common.table import Rule, rule
+from gradten._rules.shape.reshape import atleast_1d, atleast_2d
 from gradten._spec.matching import unify_shapes
 from gradten._spec.printing import count, show_shape
 from gradten._spec.sizes import add, agree
@@ -102,3 +104,22 @@ def stack(tensors: object, dim: object = 0) -> Spec:
     result = combine(*specs)
     shape = reduce(unify_shapes, (x.shape for x in specs))
     return result.shaped(insert_axis(shape, dim, len(specs) if counted else None))
+
+
+def _join_padded(tensors: object, pad: Rule[Spec], dim_of: Callable[[int], int]) -> Spec:
+    """Join the tensors once `pad` has given each its least rank. The rank decides the dim."""
+    specs, counted = members(tensors)
+    shapes = [pad.function(x).shape for x in specs]
+    ranks = [len(shape) for shape in shapes if split(shape)[1] is None]
+    shape = _concatenated_shape(shapes, dim_of(ranks[0]), counted) if ranks else ANY_SHAPE
+    return combine(*specs).shaped(shape)
+
+
+@rule
+def hstack(tensors: object) -> Spec:
+    return _join_padded(tensors, atleast_1d, lambda rank: int(rank > 1))
+
+
+@rule
+def vstack(tensors: object) -> Spec:
+    return _join_padded(tensors, atleast_2d, lambda rank: 0)

@@ -2,7 +2,14 @@
 
 from collections.abc import Sequence
 
-from gradten._rules.common.selection import axes_of, axis_at, find_axis, position_pair, positions
+from gradten._rules.common.selection import (
+    Undecided,
+    axes_of,
+    axis_at,
+    find_axis,
+    position_pair,
+    positions,
+)
 from gradten._rules.common.shape_arguments import Pairs, as_item, requested_dims, requested_items
 from gradten._rules.common.shapes import as_items, insert_axis, replace_item, total_size
 from gradten._rules.common.table import register, shape_rule
@@ -10,7 +17,7 @@ from gradten._rules.common.values import Entries, Unknown, as_size
 from gradten._spec import sizes
 from gradten._spec.printing import count, show_item, show_shape
 from gradten._spec.sizes import agree, as_variable, floor_divide, is_python_int, product
-from gradten._spec.spec import Axis, Dims, Loose, Spec, split
+from gradten._spec.spec import ANY_NAME, Axis, Dims, Loose, Spec, split
 from gradten.errors import ShapeError
 
 
@@ -152,3 +159,28 @@ def reshape_as(input: Spec, other: Spec) -> Dims:
 
 view = register("view", reshape.function)
 view_as = register("view_as", reshape_as.function)
+
+
+@shape_rule
+def ravel(input: Spec) -> Dims:
+    if input.rank == 1:
+        return input.shape
+    may_be_vector = input.rank is None and len(input.shape) <= 2
+    return (Axis(ANY_NAME if may_be_vector else None, total_size(input.shape)),)
+
+
+def _at_least(shape: Dims, rank: int) -> Dims:
+    missing = rank - sum(isinstance(item, Axis) for item in shape)
+    if missing > 0 and split(shape)[1]:
+        raise Undecided
+    return (*[Axis(None, 1)] * missing, *shape)
+
+
+@shape_rule
+def atleast_1d(input: Spec) -> Dims:
+    return _at_least(input.shape, 1)
+
+
+@shape_rule
+def atleast_2d(input: Spec) -> Dims:
+    return _at_least(input.shape, 2)

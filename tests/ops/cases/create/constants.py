@@ -21,4 +21,6 @@ CASES = [
     same("(x.new_zeros(2, 3), x.new_ones((2,)), x.new_full((1, 2), 7))", x=X),
     Case("x.new_zeros(2, seq=3, dtype=gt.bool)", "torch.zeros(2, 3).bool()", x=ints("1")),
     Case("gt.empty(2, 3)", "torch.zeros(2, 3)"),
+    Case("gt.empty_like(x)", "torch.zeros_like(x)", x=floats("batch=2 3")),
+    Case("x.new_empty(2, 1)", "x.new_zeros(2, 1)", x=ints("3")),
 ]

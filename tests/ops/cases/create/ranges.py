@@ -11,4 +11,7 @@ CASES = [
     same("(gt.linspace(3, 5, 1), gt.linspace(0, 1, 0), gt.linspace(1, 0, 4, dtype=gt.float64))"),
     same("gt.meshgrid(x, y, indexing='ij')", x=VECTOR, y=floats("column=2", grad=False)),
     same("gt.meshgrid([x, y, x], indexing='xy')", x=floats("3"), y=floats("2")),
+    same("gt.logspace(-1, 2, 4, base=2.0)"),
+    same("gt.tril_indices(3, 4, 1)"),
+    same("gt.triu_indices(4, 3, -1)"),
 ]

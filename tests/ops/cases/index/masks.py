@@ -19,4 +19,8 @@ CASES = [
     same("m.nonzero(as_tuple=True)", m=MASK),
     same("x.nonzero()", x=exact(3)),
     same("x.nonzero()", x=ints("0 2")),
+    same("gt.argwhere(x)", x=ints("2 3", 0, 2)),
+    same(
+        "x.masked_scatter(m, s)", x=floats("row=2 3"), m=exact([True, False, True]), s=floats("5")
+    ),
 ]

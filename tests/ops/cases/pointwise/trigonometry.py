@@ -27,4 +27,6 @@ for name in ("atan2",):
 
 CASES += [
     same("(x.sin(), x.cos())", x=exact([1e4, -1e5, 3e6, 2.0**100]), half=False),
+    same("gt.deg2rad(x)", x=floats("2 3")),
+    same("x.rad2deg()", x=floats("3")),
 ]

@@ -25,4 +25,5 @@ CASES += [
     same("x.unique(return_inverse=True)", x=bools("5")),
     same("x.unique(return_inverse=True)", x=ints("")),
     same("x.unique(return_counts=True)", x=ints("0")),
+    same("gt.histc(x, 4, -1, 1)", x=floats("3 4", grad=False)),
 ]

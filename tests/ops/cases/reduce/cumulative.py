@@ -36,4 +36,8 @@ CASES += [
     same("x.cummax(0)", x=exact([2**62 + 1, 2**62, 2**62 + 2])),
     same("x.cummax(1)", x=ints("3 9", dtype="int8")),
     same("x.cummax(0)", x=bools("5 2")),
+    same("gt.cummin(x, 1)", x=floats("2 seq=5")),
+    same("gt.trapezoid(y, dx=0.5, dim=0)", y=floats("seq=4 3")),
+    same("gt.trapezoid(y, x, dim=0)", y=floats("seq=4 3"), x=floats("seq=4")),
+    same("gt.trapezoid(y, x, dim=-1)", y=floats("2 4"), x=floats("1 4")),
 ]

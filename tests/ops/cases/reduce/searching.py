@@ -18,4 +18,5 @@ CASES = [
     ),
     same("gt.searchsorted(s, 3)", s=exact([1, 3, 5])),
     same("gt.searchsorted(s, x)", s=ints("0"), x=ints("2")),
+    same("gt.bucketize(x, b, right=True)", x=ints("row=2 3", 0, 6), b=exact([1, 3, 4])),
 ]

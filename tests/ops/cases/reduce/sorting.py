@@ -1,7 +1,7 @@
 """Rows for the operations in `_ops/reduce/sorting.py`."""
 
 from tests.ops.operands import CUBE, EMPTY_ROWS, NANS, SCALAR, TIES
-from tests.ops.table import Case, bools, ints, same
+from tests.ops.table import Case, bools, floats, ints, same
 
 CASES = [
     Case("gt.sort(x, 'seq')", "x.sort(1)", x=CUBE),
@@ -15,4 +15,6 @@ CASES = [
     same("x.topk(3, -1, largest=False)", x=CUBE),
     same("x.topk(2, 1)", x=NANS),
     same("x.topk(0, 1)", x=CUBE),
+    Case("x.kthvalue(2, 'seq')", "x.kthvalue(2, 1)", x=floats("batch=2 seq=5")),
+    same("gt.kthvalue(x, 3, 0, True)", x=floats("3 2")),
 ]

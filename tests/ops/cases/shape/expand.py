@@ -10,4 +10,5 @@ CASES = [
     same("gt.broadcast_to(x, (2, 3))", x=SCALAR),
     same("x.expand_as(y)", x=floats("seq=3 1"), y=CUBE),
     same("x.expand_as(y)", x=floats("feature=4"), y=ints("2 4")),
+    same("gt.broadcast_tensors(x, y)", x=floats("row=2 1"), y=ints("1 column=3")),
 ]

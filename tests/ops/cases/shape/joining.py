@@ -13,4 +13,7 @@ CASES = [
     same("gt.stack([x, y])", x=MATRIX, y=floats("3 4")),
     Case("gt.stack([x, x], 'seq')", "torch.stack([x, x], 1)", x=CUBE),
     same("gt.stack([x, y], -1)", x=SCALAR, y=SCALAR),
+    same("gt.hstack([x, y])", x=MATRIX, y=floats("3 1")),
+    same("gt.hstack([x, y])", x=SCALAR, y=floats("2")),
+    same("gt.vstack([x, y])", x=MATRIX, y=floats("4")),
 ]

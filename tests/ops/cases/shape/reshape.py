@@ -26,4 +26,7 @@ CASES = [
     same("x.view(6, -1)", x=floats("24")),
     Case("x.view_as(y)", "x.reshape_as(y)", x=floats("12"), y=MATRIX),
     same("x.reshape_as(y)", x=floats("2 6"), y=MATRIX),
+    same("x.ravel()", x=floats("row=2 3")),
+    same("gt.atleast_1d(x)", x=floats("")),
+    same("gt.atleast_2d(x)", x=floats("feature=3")),
 ]
