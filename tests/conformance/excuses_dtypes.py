@@ -14,6 +14,7 @@ _FLOAT_ONLY = """
     addcmul avg_pool1d avg_pool2d bilinear conv1d conv2d conv_transpose1d conv_transpose2d
     interpolate linear margin_ranking_loss max_pool2d unfold triplet_margin_loss
     cosine_embedding_loss deg2rad rad2deg trapezoid
+    avg_pool3d feature_alpha_dropout conv3d conv_transpose3d max_pool3d
 """
 _WRAPPING = """
     add sub mul neg pow square cross outer dot mv mm bmm matmul einsum index_add scatter_add diff

@@ -45,8 +45,6 @@ EXCUSES = [
     default_dim("GLU", 0, lambda s: -1),
     default_dim("CosineEmbeddingLoss", None, lambda s: -1),
     default_dim("CrossEntropyLoss NLLLoss", None, lambda s: min(_inputs(s)[0].ndim - 1, 1)),
-    absent("divisor_override", "AvgPool2d"),
-    absent("return_indices", "MaxPool1d MaxPool2d"),
     absent("add_bias_kv", "MultiheadAttention"),
     absent("add_zero_attn", "MultiheadAttention"),
     Refuses(
@@ -73,11 +71,14 @@ EXCUSES = [
     ),
     Differs(
         "eps",
-        "BatchNorm1d BatchNorm2d",
+        "BatchNorm1d BatchNorm2d BatchNorm3d",
         lambda s: s.get("eps") == 0,
         lambda s: s.against(lambda f, *a, **k: f(*a, **k | {"eps": 1e-30})),
     ),
     Differs(
-        "instance norm", "InstanceNorm1d InstanceNorm2d", _tracks, lambda s: s.against(_counting)
+        "instance norm",
+        "InstanceNorm1d InstanceNorm2d InstanceNorm3d",
+        _tracks,
+        lambda s: s.against(_counting),
     ),
 ]

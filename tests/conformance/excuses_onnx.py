@@ -85,6 +85,12 @@ def _resetting_last(function, *args, outputs, **attributes):
     return [results[index] for index in outputs]
 
 
+def _as_pillow(function, x, roi, scales, sizes=None, *, antialias, mode):
+    """ONNX repeats the edge where Pillow and PyTorch drop the taps, and has another cubic."""
+    target = (None, scales.tolist()[2:]) if sizes is None else (sizes.tolist()[2:], None)
+    return torch.nn.functional.interpolate(x, *target, f"bi{mode}", antialias=True)
+
+
 def _drops(sample):
     return sample.args[2:] and sample.args[2] and sample.args[1] > 0
 
@@ -126,27 +132,20 @@ EXCUSES = [
     ),
     Refuses("indices", "OneHot", _beyond_one_hot, OutOfRangeError, "out of range"),
     Refuses("sizes", "Pad", _cuts_too_much, ShapeError, "cannot be cut"),
-    Refuses(
-        "three dims",
-        "ConvTranspose MaxPool AveragePool",
-        lambda s: s.input.ndim == 5,
-        AttributeError,
-        "no attribute '.*3d'",
-    ),
     Refuses("three dims", "Col2Im", lambda s: len(s.args[1]) == 3, ArgumentError, "for 2 dims"),
     _lacks("absent arguments", "Unique", "dim", lambda s: "axis" in s.kwargs),
-    _lacks("absent arguments", "MaxPool", "return_indices", lambda s: s.get("outputs") == 2),
     _lacks(
         "absent arguments",
         "ScatterElements ScatterND",
         "reduce",
         lambda s: s.get("reduction") not in (None, "none", "add"),
     ),
-    _lacks("absent arguments", "Resize", "antialias", lambda s: "antialias" in s.kwargs),
+    Differs("onnx", "Resize", lambda s: "antialias" in s.kwargs, lambda s: s.against(_as_pillow)),
     _lacks(
         "onnx", "Resize", "coordinate_\\w+|cubic_coeff_a|keep_aspect_\\w+", _resizes_its_own_way
     ),
-    _lacks("onnx", "AveragePool", "dilation", lambda s: max(s.get("dilations") or [1]) > 1),
+    _lacks("onnx", "AveragePool LpPool", "dilation", lambda s: max(s.get("dilations") or [1]) > 1),
+    Refuses("onnx", "MaxUnpool", lambda s: s.input.ndim > 5, AttributeError, "max_unpool4d"),
     _lacks("onnx", "Attention", "softcap", lambda s: s.get("softcap")),
     _lacks("onnx", "LSTM", "peepholes", lambda s: len(s.args) == 8),
     Refuses(

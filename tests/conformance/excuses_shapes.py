@@ -152,6 +152,12 @@ EXCUSES = [
     ),
     Differs(
         "ranks",
+        "max_pool3d",
+        lambda s: s.input.shape[:-3] == (0,),
+        lambda s: s.against(lambda f, x, **k: f(x[:, None], **k)[:, 0]),
+    ),
+    Differs(
+        "ranks",
         "multinomial",
         lambda s: s.input.ndim > 2 or s.get("num_samples", 1) == 0,
         lambda s: s.against(_as_rows),

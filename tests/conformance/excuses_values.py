@@ -37,12 +37,19 @@ def _picks_possible_events(sample, result):
 
 
 def _drops(sample):
-    return sample.get("training", 2, True) and 0 < sample.get("p", 1, 0.5) < 1
+    return sample.get("training", 2, "alpha" not in sample.name) and 0 < sample.get("p", 1, 0.5) < 1
 
 
 def _dropped_or_scaled(sample, result):
     scaled = _wide(sample.input) / (1 - sample.get("p", 1, 0.5))
     return np.all((result == 0) | np.isclose(_wide(result), scaled, 1e-2))
+
+
+def _saturated_or_scaled(sample, result):
+    """PyTorch gives the two values that an entry may take, among many draws."""
+    x = sample.input.detach().double()
+    draws = torch.nn.functional.alpha_dropout(x.expand(40, *x.shape), sample.get("p", 1, 0.5), True)
+    return np.isclose(_wide(result), draws.numpy(), 2e-2, 2e-2).any(0).all()
 
 
 def _detaching(*positions):
@@ -107,7 +114,8 @@ EXCUSES = [
     Draws("random numbers", "randint randint_like", _always, _within_bounds),
     Draws("random numbers", "bernoulli", _always, lambda s, y: np.all((y == 0) | (y == 1))),
     Draws("random numbers", "multinomial", _always, _picks_possible_events),
-    Draws("random numbers", "dropout dropout2d", _drops, _dropped_or_scaled),
+    Draws("random numbers", "dropout dropout2d dropout3d", _drops, _dropped_or_scaled),
+    Draws("random numbers", "alpha_dropout feature_alpha_dropout", _drops, _saturated_or_scaled),
     Differs(
         "random numbers",
         "scaled_dot_product_attention",

@@ -53,8 +53,23 @@ def _conv_transpose(x, weight, *, strides=1, dilations=1, group=1, output_paddin
 def _max_pool(x, *, kernel_shape, ceil_mode=0, storage_order=0, outputs=1, **window):
     function = getattr(gt, f"max_pool{x.ndim - 2}d")
     x, options = _windowed(x, kernel_shape, -math.inf if x.dtype.is_floating_point else 0, **window)
-    options |= {"return_indices": True} if outputs > 1 else {}
-    return function(x, kernel_shape, ceil_mode=bool(ceil_mode), **options)
+    y = function(x, kernel_shape, ceil_mode=bool(ceil_mode), return_indices=outputs > 1, **options)
+    if not storage_order:
+        return y
+    height, width = x.shape[2:]
+    return y[0], y[1] % width * height + y[1] // width
+
+
+def _max_unpool(x, indices, shape=None, *, kernel_shape, strides):
+    function = getattr(gt, f"max_unpool{x.ndim - 2}d")
+    return function(x, indices, kernel_shape, strides, 0, None if shape is None else shape.tolist())
+
+
+def _lp_pool(x, *, kernel_shape, p=2, ceil_mode=0, **window):
+    x, options = _windowed(x.abs(), kernel_shape, 0, **window)
+    padding = options.pop("padding") or [0] * len(kernel_shape)
+    function = getattr(gt, f"lp_pool{x.ndim - 2}d")
+    return function(_padded(x, padding, padding), p, kernel_shape, **options)
 
 
 def _average_pool(x, *, kernel_shape, ceil_mode=0, count_include_pad=0, **window):
@@ -99,6 +114,7 @@ def _resizing(attributes):
     }
     way = {name: attributes.get(name, default) for name, default in defaults.items()}
     rest = {name: value for name, value in attributes.items() if name not in (*way, "axes")}
+    rest |= {"antialias": True} if "antialias" in rest else {}
     return _RESIZING.get(tuple(way.values()), way) | rest
 
 
@@ -209,6 +225,8 @@ LAYERS = {
     "Conv": _conv,
     "ConvTranspose": _conv_transpose,
     "MaxPool": _max_pool,
+    "MaxUnpool": _max_unpool,
+    "LpPool": _lp_pool,
     "AveragePool": _average_pool,
     "GlobalMaxPool": _global(gt.adaptive_max_pool1d),
     "GlobalAveragePool": _global(gt.adaptive_avg_pool1d),

@@ -20,8 +20,8 @@ UNMAPPED = """
     Adagrad Adam AffineGrid ArrayFeatureExtractor Binarizer BitCast BitShift BlackmanWindow
     CausalConvWithState CenterCropPad Constant ConvInteger DFT DeformConv DequantizeLinear
     DequantizePacked Det DynamicQuantizeLinear FlexAttention GlobalLpPool GridSample GroupedMatMul
-    HammingWindow HannWindow Identity If ImageDecoder LRN LabelEncoder LinearAttention Loop LpPool
-    MatMulInteger MaxUnpool MeanVarianceNormalization MelWeightMatrix Momentum NonMaxSuppression
+    HammingWindow HannWindow Identity If ImageDecoder LRN LabelEncoder LinearAttention Loop
+    MatMulInteger MeanVarianceNormalization MelWeightMatrix Momentum NonMaxSuppression
     OptionalGetElement OptionalHasElement Pack QLinearConv QLinearMatMul QuantizeLinear
     RegexFullMatch ReverseSequence RoiAlign RotaryEmbedding STFT Scan SequenceInsert SequenceMap
     StringConcat StringNormalizer StringSplit TensorScatter TfIdfVectorizer TreeEnsemble Unpack

@@ -161,6 +161,9 @@ def _inputs(entry, dtype, wide):
             wider, entry, "cpu", dtype, False
         )
     inputs = seeded(wider or usual, entry, "cpu", dtype, gradient)
+    if entry.name == "nn.functional.max_pool3d":
+        # This grid of options is that of `max_pool2d`, and would take a minute.
+        return inputs[:: 7 if wide else 97]
     if not wide:
         # The grids of options of pooling and `unique` run whole in the first dtype.
         return inputs[:: 7 if len(inputs) > 500 else 1]

@@ -72,6 +72,7 @@ def _attending(source, x, **options):
 MATRIX = floats("batch=3 feature=4", -7, 7)
 SIGNAL = floats("batch=2 channel=4 time=7")
 IMAGE = floats("batch=2 channel=4 height=5 width=6")
+VOLUME = floats("batch=2 channel=2 depth=3 height=4 width=4")
 BATCHES = floats("batch=2 seq=3 feature=4")
 STEPS = floats("seq=3 batch=2 feature=4")
 SINGLE = floats("seq=3 feature=4")
@@ -143,6 +144,19 @@ ROWS = [
         *("AdaptiveAvgPool2d(1)", "AdaptiveMaxPool2d((2, None))", "Upsample(scale_factor=2)"),
         "Upsample((3, 8), mode='bilinear', align_corners=True)",
     ),
+    *_on(
+        VOLUME,
+        *("Conv3d(2, 3, (1, 3, 3), padding=1, padding_mode='replicate')", "BatchNorm3d(2)"),
+        *("ConvTranspose3d(2, 1, 2, 2)", "InstanceNorm3d(2, affine=True)", "LPPool3d(2, 2)"),
+        *("MaxPool3d(2)", "AvgPool3d(2, divisor_override=3)", "AdaptiveAvgPool3d((None, 1, 1))"),
+        "AdaptiveMaxPool3d(2)",
+    ),
+    *_on(VOLUME, "Dropout3d()", "AlphaDropout()", "FeatureAlphaDropout()", random=True),
+    Row("LPPool1d(2, 3, 2)", input=SIGNAL),
+    *_on(IMAGE, "LPPool2d(2, 2)", "MaxPool2d(2, return_indices=True)"),
+    Row("MaxUnpool1d(2)", input=floats("1 2"), indices=exact([[1, 2]])),
+    Row("MaxUnpool2d(2)", input=floats("1 1 1"), indices=exact([[[4]]]), output_size=(3, 3)),
+    Row("MaxUnpool3d(2)", input=floats("1 1 1 1"), indices=exact([[[[5]]]])),
     Row("Conv2d(2, 3, 2)", input=floats("channel=2 height=3 width=3")),
     Row("ConvTranspose2d(4, 2, 3, 2, 1)", input=IMAGE, output_size=(2, 2, 10, 11)),
     _attending("4, 2", STEPS),

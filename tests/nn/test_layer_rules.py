@@ -106,7 +106,9 @@ def test_without_a_gradient_on_the_input_the_parameters_decide(row):
     result = flat(layer(**inputs))[0]
     assert result.requires_grad == bool(list(layer.parameters()))
     assert flat(infer(f"nn.{row.name}", row.given() | inputs))[0].gradient == result.requires_grad
-    unknown = flat(infer(f"nn.{row.name}", all_unknown(row.name) | inputs))[0]
+    # `return_indices` decides whether the result is a tensor or a pair.
+    settings = all_unknown(row.name) | {"return_indices": False}
+    unknown = flat(infer(f"nn.{row.name}", settings | inputs))[0]
     assert unknown.gradient in (None, result.requires_grad)
 
 

@@ -23,7 +23,7 @@ def assert_close(actual, expected, tolerance=1e-5):
 def test_each_parameter_gets_a_gradient_and_a_copy_computes_the_same(row):
     layer = row.layer().eval()
     results = [y for y in flat(layer(**row.inputs())) if y is not None]
-    sum(y.sum() for y in results).backward()
+    sum(y.sum() for y in results if y.requires_grad).backward()
     assert all(x.grad.shape == x.shape for x in layer.parameters())
     assert repr(layer).startswith(f"{row.name}(")
     half = copy.deepcopy(layer).to(gt.float16)

@@ -35,8 +35,8 @@ class Track(NamedTuple):
         return (self.taps - 1) * self.dilation + 1
 
 
-Tracks: TypeAlias = tuple[Track, Track]
-"""Down an image, and across it."""
+Tracks: TypeAlias = tuple[Track, ...]
+"""Down an image, and across it. A volume has one more in front, which only `volumes.py` takes."""
 
 
 class ConvSizes(NamedTuple):
@@ -135,7 +135,8 @@ class WindowsBackend(ABC):
         """`kernel(gradient, images, maxima)` adds each gradient at its window's first maximum."""
 
     @abstractmethod
-    def _empty(self, result: ArrayType) -> Array: ...
+    def empty(self, result: ArrayType) -> Array:
+        """A new array whose elements are not set."""
 
     def convolve(self, sizes: ConvSizes, dtype: str) -> Kernel:
         """`kernel(images, filters)` gives the responses."""
@@ -145,7 +146,7 @@ class WindowsBackend(ABC):
 
         def kernel(images: Array, filters: Array) -> Array:
             # A tile that sees only padding is left out, and its responses are zeros.
-            out = backend.full(result, 0) if is_tiled else self._empty(result)
+            out = backend.full(result, 0) if is_tiled else self.empty(result)
             for part, step in parts:
                 backend.write(out[part.responses], step(images[part.images], filters))
             return out
@@ -162,7 +163,7 @@ class WindowsBackend(ABC):
         adders = {tile.shape: backend.pointwise(ADD, [tile, tile], dtype, tile) for tile in tiles}
 
         def kernel(responses: Array, filters: Array) -> Array:
-            out = backend.full(result, 0) if is_tiled else self._empty(result)
+            out = backend.full(result, 0) if is_tiled else self.empty(result)
             for part, step in parts:
                 target, term = out[part.images], step(responses[part.responses], filters)
                 backend.write(target, adders[term.shape](target, term) if is_tiled else term)
@@ -185,20 +186,21 @@ class WindowsBackend(ABC):
 
         return kernel
 
-    def _budget(self, sizes: ConvSizes) -> int:
+    def budget(self, sizes: ConvSizes) -> int:
+        """About how many elements a copy of the images for one part of a convolution may have."""
         # Large filters are read once per part, so they pay for larger parts.
         return max(self._patch_budget, 4 * math.prod(sizes.filters))
 
     def _is_tiled(self, sizes: ConvSizes) -> bool:
         """Whether the patches of even one image are too many, so that images are cut into tiles."""
-        return math.prod(patches_shape((1, sizes.inputs), sizes.tracks)) > 4 * self._budget(sizes)
+        return math.prod(patches_shape((1, sizes.inputs), sizes.tracks)) > 4 * self.budget(sizes)
 
     def _parts(
         self, make: _MakeKernel, sizes: ConvSizes, dtype: str
     ) -> list[tuple[_ConvPart, Kernel]]:
         """Runs of the batch or tiles of its images, each with its kernel."""
         down, across = sizes.tracks
-        windows = max(1, self._budget(sizes) // max(1, sizes.inputs * down.taps * across.taps))
+        windows = max(1, self.budget(sizes) // max(1, sizes.inputs * down.taps * across.taps))
         if self._is_tiled(sizes):
             run = 1
             rows, columns = _cut(down, max(1, windows // across.windows)), _cut(across, windows)

@@ -36,6 +36,7 @@ from gradten._ops.neural.interpolate import *
 from gradten._ops.neural.linear import *
 from gradten._ops.neural.normalization import *
 from gradten._ops.neural.pooling import *
+from gradten._ops.neural.unpooling import *
 from gradten._ops.pointwise.activations import *
 from gradten._ops.pointwise.arithmetic import *
 from gradten._ops.pointwise.clamping import *

@@ -88,7 +88,7 @@ class _Convolution(_ConvolutionBase):
         if self.padding_mode != "zeros" and padding != "valid":
             check_call(self, {"input": input})
             input, padding = gt.pad(input, self._pad_widths(), self.padding_mode), 0
-        convolve = gt.conv1d if self._rank == 1 else gt.conv2d
+        convolve = (gt.conv1d, gt.conv2d, gt.conv3d)[self._rank - 1]
         return convolve(
             input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
         )
@@ -119,6 +119,12 @@ class Conv2d(_Convolution):
     """
 
     _rank = 2
+
+
+class Conv3d(_Convolution):
+    """`gt.conv3d` of `[batch, in_channels, depth, height, width]`, with the options of `Conv1d`."""
+
+    _rank = 3
 
 
 class _TransposedConvolution(_ConvolutionBase):
@@ -157,7 +163,7 @@ class _TransposedConvolution(_ConvolutionBase):
                 for options in ({"output_size": output_size}, {"output_padding": 0})
             )
             extra = tuple(a - b for a, b in zip(wanted, smallest, strict=True))
-        convolve = gt.conv_transpose1d if self._rank == 1 else gt.conv_transpose2d
+        convolve = (gt.conv_transpose1d, gt.conv_transpose2d, gt.conv_transpose3d)[self._rank - 1]
         options = (self.stride, self.padding, extra, self.groups, self.dilation)
         return convolve(input, self.weight, self.bias, *options)
 
@@ -176,3 +182,9 @@ class ConvTranspose2d(_TransposedConvolution):
     """
 
     _rank = 2
+
+
+class ConvTranspose3d(_TransposedConvolution):
+    """`gt.conv_transpose3d` of `[batch, in_channels, depth, height, width]`, learned."""
+
+    _rank = 3

@@ -39,3 +39,36 @@ class Dropout2d(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         return apply_layer(self, gt.dropout2d, input, self.p, self.training)
+
+
+@declare_options
+class Dropout3d(Module):
+    """`gt.dropout3d`: in training, whole channels of volumes are zeroed with probability `p`."""
+
+    p: float = 0.5
+    inplace: bool = False
+
+    def forward(self, input: Tensor) -> Tensor:
+        return apply_layer(self, gt.dropout3d, input, self.p, self.training)
+
+
+@declare_options
+class AlphaDropout(Module):
+    """`gt.alpha_dropout`: the dropout for `SELU`, which keeps the mean and the variance."""
+
+    p: float = 0.5
+    inplace: bool = False
+
+    def forward(self, input: Tensor) -> Tensor:
+        return apply_layer(self, gt.alpha_dropout, input, self.p, self.training)
+
+
+@declare_options
+class FeatureAlphaDropout(Module):
+    """`gt.feature_alpha_dropout`: as `AlphaDropout`, for whole channels."""
+
+    p: float = 0.5
+    inplace: bool = False
+
+    def forward(self, input: Tensor) -> Tensor:
+        return apply_layer(self, gt.feature_alpha_dropout, input, self.p, self.training)

@@ -209,6 +209,10 @@ class BatchNorm2d(_BatchNorm):
     """As `BatchNorm1d`, for `[batch, num_features, height, width]`."""
 
 
+class BatchNorm3d(_BatchNorm):
+    """As `BatchNorm1d`, for `[batch, num_features, depth, height, width]`."""
+
+
 class _InstanceNorm(_RunningNorm):
     _rank: ClassVar[int]
 
@@ -245,3 +249,9 @@ class InstanceNorm2d(_InstanceNorm):
     """As `InstanceNorm1d`, for `[batch, num_features, height, width]`."""
 
     _rank = 2
+
+
+class InstanceNorm3d(_InstanceNorm):
+    """As `InstanceNorm1d`, for `[batch, num_features, depth, height, width]`."""
+
+    _rank = 3

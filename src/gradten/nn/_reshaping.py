@@ -19,9 +19,11 @@ class Upsample(Module):
     scale_factor: float | Sequence[float] | None = None
     mode: str = "nearest"
     align_corners: bool | None = None
+    recompute_scale_factor: bool | None = None
 
     def forward(self, input: Tensor) -> Tensor:
-        return gt.interpolate(input, self.size, self.scale_factor, self.mode, self.align_corners)
+        options = self.mode, self.align_corners, self.recompute_scale_factor
+        return gt.interpolate(input, self.size, self.scale_factor, *options)
 
 
 @declare_options

@@ -75,7 +75,7 @@ class CpuWindows(WindowsBackend):
     def __init__(self, backend: Backend) -> None:
         super().__init__(backend, _PATCH_BUDGET)
 
-    def _empty(self, result: ArrayType) -> Array:
+    def empty(self, result: ArrayType) -> Array:
         return buffers.empty(result.shape, numpy_dtype(result.dtype))
 
     def convolve(self, sizes: ConvSizes, dtype: str) -> Kernel:
@@ -94,7 +94,7 @@ class CpuWindows(WindowsBackend):
         result = ArrayType(patches_shape(images.shape, tracks), images.dtype)
 
         def kernel(x: Array) -> Array:
-            patches = self._empty(result)
+            patches = self.empty(result)
             source = padding.windows(padding.pad(x, 0)).transpose(_AS_PATCHES)
             np.copyto(_by_rows(patches, source), _by_rows(source, source))
             return patches

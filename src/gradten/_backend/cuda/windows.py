@@ -61,7 +61,7 @@ class CudaWindows(WindowsBackend):
             return ours
         return self._device.pin(prefer(lambda: self.cudnn().kernel(way, sizes, dtype), ours))
 
-    def _empty(self, result: ArrayType) -> Array:
+    def empty(self, result: ArrayType) -> Array:
         with self._device.context:
             return self._device.empty(*result)
 

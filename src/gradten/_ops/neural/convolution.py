@@ -23,7 +23,7 @@ from gradten._rules.common.table import Rule
 from gradten._rules.neural import convolution as rules
 from gradten._spec.spec import Spec
 
-__all__ = ["conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d"]
+__all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
 
 
 def _convolve(
@@ -58,7 +58,9 @@ def _convolve_transposed(
 
 
 def _add_bias(y: Tensor, bias: Tensor | None, result: Meta) -> Tensor:
-    return finish(y if bias is None else y + ensure_shape(prepare(bias), (len(bias), 1, 1)), result)
+    if bias is not None:
+        y = y + ensure_shape(prepare(bias), (len(bias), *[1] * (y.ndim - 2)))
+    return finish(y, result)
 
 
 @public
@@ -104,6 +106,25 @@ def conv2d(
 
 
 @public
+def conv3d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: Ints | str = 0,
+    dilation: Ints = 1,
+    groups: int = 1,
+) -> Tensor:
+    """`conv2d` along three dims: of `[batch, in, depth, height, width]`.
+
+    >>> gt.conv3d(gt.ones(2, 3, 4, 8, 8), gt.ones(5, 3, 3, 3, 3), stride=(1, 2, 2), padding=1).shape
+    (2, 5, 4, 4, 4)
+    """
+    options = freeze((stride, padding, dilation, groups))
+    return _convolve(rules.conv3d, 3, input, weight, bias, options)
+
+
+@public
 def conv_transpose1d(
     input: Tensor,
     weight: Tensor,
@@ -143,3 +164,23 @@ def conv_transpose2d(
     """
     options = freeze((stride, padding, output_padding, groups, dilation))
     return _convolve_transposed(rules.conv_transpose2d, 2, input, weight, bias, options)
+
+
+@public
+def conv_transpose3d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: Ints = 0,
+    output_padding: Ints = 0,
+    groups: int = 1,
+    dilation: Ints = 1,
+) -> Tensor:
+    """The adjoint of `conv3d`, with a weight `[in, out // groups, *kernel]`.
+
+    >>> gt.conv_transpose3d(gt.ones(1, 5, 2, 4, 4), gt.ones(5, 3, 2, 2, 2), stride=2).shape
+    (1, 3, 4, 8, 8)
+    """
+    options = freeze((stride, padding, output_padding, groups, dilation))
+    return _convolve_transposed(rules.conv_transpose3d, 3, input, weight, bias, options)

@@ -1,7 +1,8 @@
-"""`dropout`, and its forms that drop whole channels."""
+"""`dropout`, and its forms that drop whole channels or that suit `selu`."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import cast
 
 from gradten._core.arguments import number, operand
@@ -18,7 +19,14 @@ from gradten._rules.neural import dropout as rules
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
 
-__all__ = ["dropout", "dropout1d", "dropout2d"]
+__all__ = [
+    "alpha_dropout",
+    "dropout",
+    "dropout1d",
+    "dropout2d",
+    "dropout3d",
+    "feature_alpha_dropout",
+]
 
 _mask_and_scale = fuse(
     formula(
@@ -28,6 +36,15 @@ _mask_and_scale = fuse(
         x=lambda g, kept, scale: g * where(kept, scale, 0),
     )
 )
+_mask_and_shift = fuse(
+    formula(
+        "alpha_dropout",
+        lambda x, kept, scale, shift, fill: x * where(kept, scale, 0) + where(kept, shift, fill),
+        x=lambda g, kept, scale: g * where(kept, scale, 0),
+    )
+)
+# What `selu` tends to, far below zero.
+_SATURATION = -1.7580993408473766
 
 
 def survivors(
@@ -46,17 +63,32 @@ def drop(x: Tensor, kept: Tensor, p: float) -> Tensor:
     return _mask_and_scale(x, kept, operand(0.0 if p == 1 else 1 / (1 - p), x))
 
 
+def _saturate(x: Tensor, kept: Tensor, p: float) -> Tensor:
+    """`x` with `_SATURATION` outside the mask, mapped back to a mean of 0 and a variance of 1."""
+    scale = 0.0 if p == 1 else ((1 - p) * (1 + p * _SATURATION**2)) ** -0.5
+    shift = -scale * p * _SATURATION
+    numbers = scale, shift, shift + scale * _SATURATION
+    return _mask_and_shift(x, kept, *[operand(each, x) for each in numbers])
+
+
 def _dropout(
-    rule: Rule[Spec], x: TensorT, p: float, training: bool, generator: Generator | None, whole: int
+    rule: Rule[Spec],
+    x: TensorT,
+    p: float,
+    training: bool,
+    generator: Generator | None,
+    shared_from: int | None,
+    mask: Callable[[Tensor, Tensor, float], Tensor] = drop,
 ) -> TensorT:
-    """Dropout in which the last `whole` dims share one draw."""
+    """Dropout in which the dims from `shared_from` on share one draw."""
     p = number(p)
     result = check(rule, (x,), p, number(training))
     source = stream(generator, rule.name)
     if not training or p == 0:
         return x
-    shape = result.shape[: len(result.shape) - whole] + (1,) * whole
-    return cast("TensorT", finish(drop(drop_names(x), _draws(source, x, shape) >= p, p), result))
+    drawn = result.shape[:shared_from]
+    shape = drawn + (1,) * (len(result.shape) - len(drawn))
+    return cast("TensorT", finish(mask(drop_names(x), _draws(source, x, shape) >= p, p), result))
 
 
 @public
@@ -68,7 +100,7 @@ def dropout(
     >>> sorted(set(gt.dropout(gt.ones(100), 0.5, generator=gt.Generator(0)).tolist()))
     [0.0, 2.0]
     """
-    return _dropout(rules.dropout, input, p, training, generator, 0)
+    return _dropout(rules.dropout, input, p, training, generator, None)
 
 
 @public
@@ -80,7 +112,7 @@ def dropout1d(
     >>> gt.dropout1d(gt.ones(1, 3), 1.0).tolist()
     [[0.0, 0.0, 0.0]]
     """
-    return _dropout(rules.dropout1d, input, p, training, generator, 1)
+    return _dropout(rules.dropout1d, input, p, training, generator, -1)
 
 
 @public
@@ -92,4 +124,42 @@ def dropout2d(
     >>> len(set(gt.dropout2d(gt.ones(1, 1, 4, 4)).flatten().tolist()))
     1
     """
-    return _dropout(rules.dropout2d, input, p, training, generator, 2)
+    return _dropout(rules.dropout2d, input, p, training, generator, -2)
+
+
+@public
+def dropout3d(
+    input: TensorT, p: float = 0.5, training: bool = True, *, generator: Generator | None = None
+) -> TensorT:
+    """`dropout` of whole channels of `[batch, channel, depth, height, width]`, or of one volume.
+
+    >>> len(set(gt.dropout3d(gt.ones(1, 1, 2, 4, 4)).flatten().tolist()))
+    1
+    """
+    return _dropout(rules.dropout3d, input, p, training, generator, -3)
+
+
+@public
+def alpha_dropout(
+    input: TensorT, p: float = 0.5, training: bool = False, *, generator: Generator | None = None
+) -> TensorT:
+    """The dropout for `selu`, which keeps a mean of 0 and a variance of 1.
+
+    As in PyTorch, `training` is off by default.
+
+    >>> round(gt.alpha_dropout(gt.randn(100_000), 0.2, training=True).std().item(), 1)
+    1.0
+    """
+    return _dropout(rules.alpha_dropout, input, p, training, generator, None, _saturate)
+
+
+@public
+def feature_alpha_dropout(
+    input: TensorT, p: float = 0.5, training: bool = False, *, generator: Generator | None = None
+) -> TensorT:
+    """`alpha_dropout` of whole channels of `[batch, channel, ...]`.
+
+    >>> len(set(gt.feature_alpha_dropout(gt.ones(1, 1, 9), training=True).flatten().tolist()))
+    1
+    """
+    return _dropout(rules.feature_alpha_dropout, input, p, training, generator, 2, _saturate)

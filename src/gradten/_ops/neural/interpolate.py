@@ -23,6 +23,9 @@ from gradten._spec import dtypes
 
 __all__ = ["interpolate"]
 
+CUBIC_SLOPE = -0.75
+"""The free constant of cubic convolution, as PyTorch has it."""
+
 _CUBIC_TAPS = np.arange(-1, 3)[:, None]
 _add_tap = fuse(
     formula(
@@ -92,12 +95,39 @@ def _cubic_neighbours(size: int, count: int, step: float, aligned: bool) -> NDAr
     return np.asarray(np.clip(before + _CUBIC_TAPS, 0, size - 1))
 
 
-def _cubic_weights(size: int, count: int, step: float, aligned: bool) -> NDArray[Any]:
-    """The weights of Keys' cubic convolution, with the slope of -0.75 that PyTorch uses."""
-    away, slope = np.abs(_cubic_places(size, count, step, aligned) % 1 - _CUBIC_TAPS), -0.75
+def _cubic(away: NDArray[Any], slope: float) -> NDArray[Any]:
+    """Keys' cubic convolution kernel, at distances that are not negative."""
     near = (away - 1) * ((slope + 2) * away**2 - away - 1)
     far = slope * (away - 1) * (away - 2) ** 2
-    return np.asarray(np.where(away <= 1, near, far)[..., None])
+    return np.asarray(np.where(away <= 1, near, far * (away < 2)))
+
+
+def _cubic_weights(size: int, count: int, step: float, aligned: bool) -> NDArray[Any]:
+    away = np.abs(_cubic_places(size, count, step, aligned) % 1 - _CUBIC_TAPS)
+    return _cubic(away, CUBIC_SLOPE)[..., None]
+
+
+def _smoothing(
+    size: int, count: int, step: float, aligned: bool, cubic: bool
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The places and weights of a filter that widens as a dim shrinks, as Pillow's does."""
+    if aligned:
+        step = (size - 1) / (count - 1) if count > 1 else 0
+    centres, width = (np.arange(count) + 0.5) * step, max(step, 1)
+    reach = width * (2 if cubic else 1)
+    first, end = np.clip(np.floor([centres - reach + 0.5, centres + reach + 0.5]), 0, size)
+    places = first + np.arange((end - first).max())[:, None]
+    away = np.abs(places + 0.5 - centres) / width
+    weights = (_cubic(away, -0.5) if cubic else np.maximum(1 - away, 0)) * (places < end)
+    return np.minimum(places, end - 1), (weights / weights.sum(0))[..., None]
+
+
+def _smooth_neighbours(*sizes: Any) -> NDArray[Any]:
+    return _smoothing(*sizes)[0]
+
+
+def _smooth_weights(*sizes: Any) -> NDArray[Any]:
+    return _smoothing(*sizes)[1]
 
 
 def _average_along(x: Tensor, axis: int, count: int) -> Tensor:
@@ -124,19 +154,23 @@ def interpolate(
     scale_factor: float | Sequence[float] | None = None,
     mode: str = "nearest",
     align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
 ) -> Tensor:
     """Resize the 1 to 3 last dims of `[batch, channel, ...]`, to `size` or by `scale_factor`.
 
     `mode` is "nearest", "nearest-exact", "area", or by the number of dims "linear", "bilinear",
     "bicubic" or "trilinear". With `align_corners`, the centres of the end entries line up, not
-    their edges.
+    their edges. With `recompute_scale_factor`, the factor only decides the size. `antialias`
+    smooths an image that shrinks, as Pillow does.
 
     >>> gt.interpolate(gt.tensor([[[0.0, 4.0]]]), scale_factor=2, mode="linear").tolist()
     [[[0.0, 1.0, 3.0, 4.0]]]
     """
     factors: Any = _factors(scale_factor)
-    options = (freeze(size), factors, freeze(mode), number(align_corners))
-    result = check(rules.interpolate, (input,), *options)
+    flags = map(number, (align_corners, recompute_scale_factor, antialias))
+    result = check(rules.interpolate, (input,), freeze(size), factors, freeze(mode), *flags)
+    factors = None if recompute_scale_factor else factors
     factors = factors if isinstance(factors, tuple) else (factors,)
     x, nearest = prepare(input), mode.startswith("nearest")
     # Dims that shrink go first, so that no step is larger than both the input and the result.
@@ -154,12 +188,14 @@ def interpolate(
                 x, axis, constant_table(x, dtypes.int64, _nearest, old, new, step, offset)
             )
         else:
-            sizes = old, new, step, bool(align_corners)
-            places, weights = (
-                (_cubic_neighbours, _cubic_weights)
-                if mode == "bicubic"
-                else (_neighbours, _weights)
-            )
+            sizes: tuple[object, ...] = old, new, step, bool(align_corners)
+            places: Callable[..., NDArray[Any]] = _neighbours
+            weights: Callable[..., NDArray[Any]] = _weights
+            if antialias:
+                places, weights = _smooth_neighbours, _smooth_weights
+                sizes += (mode == "bicubic",)
+            elif mode == "bicubic":
+                places, weights = _cubic_neighbours, _cubic_weights
             slices, restore = _as_rows(x, axis)
             taps = (
                 constant_table(x, dtypes.int64, places, *sizes),

@@ -1,13 +1,17 @@
-"""The primitives over sliding windows. They take float32 or float64 batches of images."""
+"""The primitives over sliding windows. They take float32 or float64 batches of images.
+
+Convolutions, sums and maxima take volumes too, with three tracks.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from gradten._backend.protocol import ArrayType
-from gradten._backend.windows import ConvSizes, Track, Tracks, patches_shape
+from gradten._backend.volumes import convolution_kernel
+from gradten._backend.windows import ConvSizes, Track, Tracks, patches_shape, pooled_shape
 from gradten._core.dispatch import RESULT, Derivative, Joint, Plan, apply, operation
 from gradten._core.storage import Meta, unnamed_axes
 from gradten._core.type_aliases import Tensor
@@ -29,15 +33,15 @@ def per_dim_values(value: object, rank: int) -> tuple[int, ...]:
 
 
 def tracks_of(*fields: Sequence[int]) -> Tracks:
-    """Tracks from each field's values along one dim or two. A sequence is an image of one row."""
-    *_, down, across = _SINGLE_ROW, *(Track(*values) for values in zip(*fields, strict=True))
-    return down, across
+    """Tracks from each field's values along 1 to 3 dims. A sequence is an image of one row."""
+    tracks = tuple([Track(*values) for values in zip(*fields, strict=True)])
+    return tracks if len(tracks) > 1 else (_SINGLE_ROW, *tracks)
 
 
 def as_images(x: Tensor, rank: int) -> Tensor:
-    """An operand with `rank` dims after its channels, and perhaps a batch, as four dims."""
+    """An operand with `rank` dims after its channels, and perhaps a batch, as four or five dims."""
     shape = x._meta.shape
-    return ensure_shape(prepare(x), (1, *shape[:-rank])[-2:] + (1, *shape[-rank:])[-2:])
+    return ensure_shape(prepare(x), (1, *shape[:-rank])[-2:] + (1,) * (rank == 1) + shape[-rank:])
 
 
 def _result_spec(shape: tuple[int, ...], *operands: Spec) -> Spec:
@@ -74,8 +78,23 @@ def _OVERLAP_ADD(result: Meta, patches: Meta, tracks: Tracks, _: object) -> Plan
     )
 
 
+def _pool_volumes(
+    pool: Callable[[Tensor, Tracks], Tensor], volumes: Tensor, tracks: Tracks
+) -> Tensor:
+    """Pool each plane, and then along the depth. In this order the first maximum stays first."""
+    (batch, channels, depth, *plane), deep = volumes.shape, tracks[0]
+    pooled = pool(ensure_shape(volumes, (batch, channels * depth, *plane)), tracks[1:])
+    area = math.prod(pooled.shape[2:])
+    if (deep.taps, deep.stride) != (1, 1):
+        whole_rows = _SINGLE_ROW._replace(size=area, windows=area)
+        pooled = pool(ensure_shape(pooled, (batch, channels, depth, area)), (deep, whole_rows))
+    return ensure_shape(pooled, pooled_shape(volumes.shape, tracks))
+
+
 def window_sums(images: Tensor, tracks: Tracks) -> Tensor:
     """The sum of each window, as `[batch, channel, window down, window across]`."""
+    if len(tracks) == 3:
+        return _pool_volumes(window_sums, images, tracks)
     if math.prod(patches_shape(images.shape, tracks)) <= 3 * images._meta.size:
         return extract(images, tracks).sum((1, 2)).transpose(0, 1)
     # Windows that overlap much would take many times the memory of the images.
@@ -102,8 +121,9 @@ def _BOX_FILTER(result: Meta, x: Meta, sizes: ConvSizes, adjoint: bool) -> Plan:
 
 
 def window_maximum(images: Tensor, tracks: Tracks) -> Tensor:
-    shape = (*images.shape[:2], *(track.windows for track in tracks))
-    return apply(_MAXIMUM, (images,), (tracks, shape))
+    if len(tracks) == 3:
+        return _pool_volumes(window_maximum, images, tracks)
+    return apply(_MAXIMUM, (images,), (tracks, pooled_shape(images.shape, tracks)))
 
 
 @operation(Rule("max_pool", _patches))
@@ -137,7 +157,7 @@ def _flops(sizes: ConvSizes) -> int:
 @operation(Rule("convolution", lambda a, b, sizes: _result_spec(sizes.responses, a, b)))
 def TO_RESPONSES(result: Meta, images: Meta, filters: Meta, sizes: ConvSizes) -> Plan:
     return Plan(
-        result.backend.windows.convolve(sizes, result.array_type.dtype),
+        convolution_kernel(result.backend, "convolve", sizes, result.array_type.dtype),
         Derivative(lambda g, filters: apply(TO_IMAGES, (g, filters), (sizes,)), (1,)),
         Derivative(lambda g, images: apply(_TO_FILTERS, (g, images), (sizes,)), (0,)),
         flops=_flops(sizes),
@@ -147,7 +167,7 @@ def TO_RESPONSES(result: Meta, images: Meta, filters: Meta, sizes: ConvSizes) ->
 @operation(Rule("transposed convolution", lambda a, b, sizes: _result_spec(sizes.images, a, b)))
 def TO_IMAGES(result: Meta, responses: Meta, filters: Meta, sizes: ConvSizes) -> Plan:
     return Plan(
-        result.backend.windows.convolve_to_images(sizes, result.array_type.dtype),
+        convolution_kernel(result.backend, "convolve_to_images", sizes, result.array_type.dtype),
         Derivative(lambda g, filters: apply(TO_RESPONSES, (g, filters), (sizes,)), (1,)),
         Derivative(lambda g, responses: apply(_TO_FILTERS, (responses, g), (sizes,)), (0,)),
         flops=_flops(sizes),
@@ -157,7 +177,7 @@ def TO_IMAGES(result: Meta, responses: Meta, filters: Meta, sizes: ConvSizes) ->
 @operation(Rule("backward", lambda a, b, sizes: _result_spec(sizes.filters, a, b)))
 def _TO_FILTERS(result: Meta, responses: Meta, images: Meta, sizes: ConvSizes) -> Plan:
     return Plan(
-        result.backend.windows.convolve_to_filters(sizes, result.array_type.dtype),
+        convolution_kernel(result.backend, "convolve_to_filters", sizes, result.array_type.dtype),
         Derivative(lambda g, images: apply(TO_RESPONSES, (images, g), (sizes,)), (1,)),
         Derivative(lambda g, responses: apply(TO_IMAGES, (responses, g), (sizes,)), (0,)),
         flops=_flops(sizes),

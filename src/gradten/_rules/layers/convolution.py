@@ -2,7 +2,7 @@
 
 from gradten._rules.common.fitting import last_axes
 from gradten._rules.common.table import Rule
-from gradten._rules.common.values import Repeated, Unknown, as_choice
+from gradten._rules.common.values import as_choice
 from gradten._rules.layers.parts import (
     check_flags,
     check_multiple,
@@ -12,11 +12,11 @@ from gradten._rules.layers.parts import (
     size,
 )
 from gradten._rules.neural import convolution
-from gradten._rules.neural.windows import per_dim, slides, whole_number
+from gradten._rules.neural.windows import per_dim, requested_sizes, slides, whole_number
 from gradten._spec.printing import show_item
 from gradten._spec.sizes import Size, floor_divide, subtract
 from gradten._spec.spec import UNCHECKED, Axis, Spec
-from gradten.errors import ArgumentError, ShapeError
+from gradten.errors import ShapeError
 
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
@@ -101,19 +101,6 @@ def _convolution(rank: int, rule: Rule[Spec]) -> None:
     layer(f"Conv{rank}d", call, __init__=construct, weight=weight, bias=_bias)
 
 
-def _requested(output_size: object, rank: int) -> list[Size]:
-    """The last `rank` sizes of `output_size`, which may be a whole shape."""
-    if isinstance(output_size, Unknown | Repeated):
-        return [None] * rank
-    if isinstance(output_size, tuple) and any(isinstance(n, Repeated) for n in output_size):
-        return [None] * rank
-    if not isinstance(output_size, tuple) or not rank <= len(output_size) <= rank + 2:
-        raise ArgumentError(
-            f"output_size must be the result's shape, or its last {rank}, got {output_size!r}"
-        )
-    return per_dim("output_size", output_size[-rank:], rank)
-
-
 def _resized(smallest: Spec, sizes: list[Size], strides: list[Size]) -> Spec:
     leading, axes = last_axes(smallest, len(sizes), "input")
     for axis, wanted, stride in zip(axes, sizes, strides, strict=True):
@@ -163,12 +150,16 @@ def _transposed(rank: int, rule: Rule[Spec]) -> None:
         if output_size is None:
             return rule(input, kernel, None, stride, padding, output_padding, groups, dilation)
         smallest = rule(input, kernel, None, stride, padding, 0, groups, dilation)
-        return _resized(smallest, _requested(output_size, rank), per_dim("stride", stride, rank))
+        return _resized(
+            smallest, requested_sizes(output_size, rank), per_dim("stride", stride, rank)
+        )
 
     layer(f"ConvTranspose{rank}d", call, __init__=construct, weight=weight, bias=_bias)
 
 
 _convolution(1, convolution.conv1d)
 _convolution(2, convolution.conv2d)
+_convolution(3, convolution.conv3d)
 _transposed(1, convolution.conv_transpose1d)
 _transposed(2, convolution.conv_transpose2d)
+_transposed(3, convolution.conv_transpose3d)

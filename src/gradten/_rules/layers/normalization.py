@@ -118,13 +118,13 @@ layer("GroupNorm", _group_norm, __init__=_new_group_norm, weight=_group_weight, 
 
 def _batch_norm(input: Spec, rank: int, channels: object, weight: Spec | None, own: object) -> Spec:
     head, group, tail = split(input.shape)
-    known, least = len(head) + len(tail), 2 if rank == 1 else 4
+    known, least = len(head) + len(tail), 2 if rank == 1 else rank + 2
     if known > rank + 2 or (group is None and known < least):
-        layout = "channel] or [batch, channel, length" if rank == 1 else "channel, height, width"
+        layout = "channel] or [batch, " * (rank == 1) + ", ".join(("channel", *SPATIAL[rank]))
         raise ShapeError(f"input must be [batch, {layout}], got {show_shape(input.shape)}")
     _check_channels(input, "num_features", channels)
-    if rank == 2 and len(tail) >= 3:
-        _check_channels(input.shaped((tail[0], *tail[-3:])), "num_features", channels)
+    if rank > 1 and len(tail) > rank:
+        _check_channels(input.shaped((tail[0], *tail[-rank - 1 :])), "num_features", channels)
     return rules.batch_norm(input, weight=weight, training=own)
 
 
@@ -180,6 +180,6 @@ def _tracking(kind: str, rank: int, default: bool) -> None:
     layer(f"{kind}Norm{rank}d", call, __init__=construct, weight=weight, bias=shift, **statistics)
 
 
-for _rank in (1, 2):
+for _rank in SPATIAL:
     _tracking("Batch", _rank, True)
     _tracking("Instance", _rank, False)

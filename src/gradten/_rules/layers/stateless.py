@@ -6,7 +6,7 @@ from gradten._rules.common.table import Rule
 from gradten._rules.common.values import check_number
 from gradten._rules.layers.parts import functional, layer, parameter
 from gradten._rules.losses import classification, ctc, margins, regression
-from gradten._rules.neural import dropout, fold, interpolate, pooling
+from gradten._rules.neural import dropout, fold, interpolate, pooling, unpooling
 from gradten._rules.neural.windows import whole_number
 from gradten._rules.pointwise import activations
 from gradten._rules.reduce import softmax
@@ -46,9 +46,22 @@ functional("AvgPool2d", pooling.avg_pool2d)
 functional("Upsample", interpolate.interpolate)
 functional("MaxPool1d", pooling.max_pool1d)
 functional("MaxPool2d", pooling.max_pool2d)
+functional("LPPool1d", pooling.lp_pool1d)
+functional("MaxUnpool1d", unpooling.max_unpool1d, 2)
+functional("LPPool2d", pooling.lp_pool2d)
+functional("MaxUnpool2d", unpooling.max_unpool2d, 2)
+functional("MaxPool3d", pooling.max_pool3d)
+functional("AvgPool3d", pooling.avg_pool3d)
+functional("LPPool3d", pooling.lp_pool3d)
+functional("AdaptiveMaxPool3d", pooling.adaptive_max_pool3d)
+functional("AdaptiveAvgPool3d", pooling.adaptive_avg_pool3d)
+functional("MaxUnpool3d", unpooling.max_unpool3d, 2)
 functional("Dropout", dropout.dropout)
 functional("Dropout1d", dropout.dropout1d)
 functional("Dropout2d", dropout.dropout2d)
+functional("Dropout3d", dropout.dropout3d)
+functional("AlphaDropout", dropout.alpha_dropout)
+functional("FeatureAlphaDropout", dropout.feature_alpha_dropout)
 
 functional("BCELoss", classification.binary_cross_entropy, 2, ["weight"])
 functional(

@@ -97,5 +97,5 @@ def _transposed_convolution(rank: int) -> Rule[Spec]:
     return register(f"conv_transpose{rank}d", transposed)
 
 
-conv1d, conv2d = _convolution(1), _convolution(2)
-conv_transpose1d, conv_transpose2d = _transposed_convolution(1), _transposed_convolution(2)
+conv1d, conv2d, conv3d = map(_convolution, SPATIAL)
+conv_transpose1d, conv_transpose2d, conv_transpose3d = map(_transposed_convolution, SPATIAL)

@@ -1,6 +1,6 @@
-"""Rules for `dropout`, `dropout1d` and `dropout2d`."""
+"""Rules for `dropout` and its forms."""
 
-from gradten._rules.common.fitting import check_probability, exact_axes, maybe_batched
+from gradten._rules.common.fitting import around, check_probability, exact_axes, maybe_batched
 from gradten._rules.common.operands import float_function
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import as_flag
@@ -24,4 +24,22 @@ def dropout1d(input: Spec, p: object = 0.5, training: object = True) -> Spec:
 def dropout2d(input: Spec, p: object = 0.5, training: object = True) -> Spec:
     # PyTorch reads three dims as a batch of sequences, and every other 2-d operation as one image.
     exact_axes(input, 4, "input")
+    return dropout.function(input, p, training)
+
+
+@rule
+def dropout3d(input: Spec, p: object = 0.5, training: object = True) -> Spec:
+    maybe_batched(input, "channel", "depth", "height", "width")
+    return dropout.function(input, p, training)
+
+
+@rule
+def alpha_dropout(input: Spec, p: object = 0.5, training: object = False) -> Spec:
+    return dropout.function(input, p, training)
+
+
+@rule
+def feature_alpha_dropout(input: Spec, p: object = 0.5, training: object = False) -> Spec:
+    if training is True:
+        around(input.shape, 2, 0, "input")
     return dropout.function(input, p, training)

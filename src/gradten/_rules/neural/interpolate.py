@@ -26,12 +26,21 @@ def interpolate(
     scale_factor: object = None,
     mode: object = "nearest",
     align_corners: object = None,
+    recompute_scale_factor: object = None,
+    antialias: object = False,
 ) -> Spec:
     floats(input)
     how = as_choice("mode", mode, _MODES)
     aligned = align_corners is not None and as_flag("align_corners", align_corners)
     if aligned and how and _MODES[how] is None:
         raise ArgumentError(f"align_corners has no meaning with mode={how!r}")
+    if as_flag("antialias", antialias) and how not in ("bilinear", "bicubic", None):
+        raise ArgumentError(f"antialias needs the mode 'bilinear' or 'bicubic', got {how!r}")
+    again = recompute_scale_factor is not None and as_flag(
+        "recompute_scale_factor", recompute_scale_factor
+    )
+    if again and scale_factor is None:
+        raise ArgumentError("recompute_scale_factor needs a scale_factor")
     # An argument of unknown value may be `None`.
     given = [value for value in (size, scale_factor) if value is not None]
     if not given or sum(not isinstance(value, Unknown) for value in given) == 2:

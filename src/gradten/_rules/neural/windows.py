@@ -17,7 +17,7 @@ from gradten._spec.sizes import (
 from gradten._spec.spec import Axis
 from gradten.errors import ArgumentError, ShapeError
 
-SPATIAL = {1: ("length",), 2: ("height", "width")}
+SPATIAL = {1: ("length",), 2: ("height", "width"), 3: ("depth", "height", "width")}
 """What messages call the dims that windows slide along."""
 
 
@@ -107,3 +107,16 @@ def covered_axis(axis: Axis, slide: Slide, extra: Size) -> Axis:
     if axis.size == 0 or (isinstance(size, int) and size < 1):
         raise ShapeError(f"{show_item(axis)} with padding {slide.padding} leaves no output")
     return Axis(axis.name, size)
+
+
+def requested_sizes(output_size: object, rank: int) -> list[Size]:
+    """The last `rank` sizes of `output_size`, which may be a whole shape."""
+    if isinstance(output_size, Unknown | Repeated):
+        return [None] * rank
+    if isinstance(output_size, tuple) and any(isinstance(n, Repeated) for n in output_size):
+        return [None] * rank
+    if not isinstance(output_size, tuple) or not rank <= len(output_size) <= rank + 2:
+        raise ArgumentError(
+            f"output_size must be the result's shape, or its last {rank}, got {output_size!r}"
+        )
+    return per_dim("output_size", output_size[-rank:], rank)

@@ -1,6 +1,6 @@
 """Rows for the operations in `_ops/neural/convolution.py`."""
 
-from tests.ops.operands import IMAGE, IMAGES, SEQUENCES
+from tests.ops.operands import IMAGE, IMAGES, SEQUENCES, VOLUMES
 from tests.ops.table import Case, alike, floats
 
 CASES = [
@@ -28,5 +28,16 @@ CASES = [
         x=IMAGES,
         w=floats("4 1 3 2"),
         b=floats("2"),
+    ),
+    alike("conv3d(x, w, b, padding=1)", x=VOLUMES, w=floats("3 2 3 3 3"), b=floats("3")),
+    alike(
+        "conv3d(x, w, None, (2, 1, 2), (3, 0, 1), (2, 1, 1), 2)", x=VOLUMES, w=floats("4 1 2 2 3")
+    ),
+    alike("conv3d(x, w, padding='same')", x=floats("2 1 3 3"), w=floats("1 2 5 1 3")),
+    alike(
+        "conv_transpose3d(x, w, b, 2)", x=floats("2 2 2 3"), w=floats("2 3 2 2 2"), b=floats("3")
+    ),
+    alike(
+        "conv_transpose3d(x, w, None, (3, 1, 2), 1, (2, 0, 1), 2)", x=VOLUMES, w=floats("2 1 2 3 3")
     ),
 ]

@@ -10,4 +10,8 @@ CASES = [
     alike("dropout(x, 1.0)", x=floats("")),
     alike("dropout1d(x)", x=SEQUENCES, random=True),
     alike("dropout2d(x)", x=IMAGES, random=True),
+    alike("dropout3d(x)", x=floats("batch=2 channel=3 2 2 2"), random=True),
+    alike("alpha_dropout(x, 0.3, True)", x=floats("batch=2 feature=5"), random=True),
+    alike("alpha_dropout(x, 1.0, True)", x=floats("3")),
+    alike("feature_alpha_dropout(x, 0.3, True)", x=floats("batch=2 channel=3 4"), random=True),
 ]

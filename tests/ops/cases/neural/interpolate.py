@@ -16,4 +16,8 @@ CASES = [
     alike("interpolate(x, (3, 8), mode='area')", x=IMAGES),
     alike("interpolate(x, 3, mode='trilinear')", x=floats("1 2 2 4 1")),
     alike("interpolate(x, 3, mode='linear')", x=floats("0 2 2")),
+    alike("interpolate(x, (2, 4), mode='bilinear', antialias=True)", x=IMAGES),
+    alike("interpolate(x, scale_factor=(1.5, 0.4), mode='bicubic', antialias=True)", x=IMAGES),
+    alike("interpolate(x, (3, 8), None, 'bicubic', True, antialias=True)", x=IMAGES),
+    alike("interpolate(x, None, 1.7, 'linear', recompute_scale_factor=True)", x=SEQUENCES),
 ]

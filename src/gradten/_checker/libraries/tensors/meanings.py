@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 _GIVES: dict[str, Meaning] = {
     **dict.fromkeys(("softmax", "sigmoid", "nn.Softmax", "nn.Sigmoid"), "probabilities"),
     **dict.fromkeys(("log_softmax", "logsigmoid", "nn.LogSoftmax"), "log-probabilities"),
-    **dict.fromkeys(("linear", "nn.Linear", "nn.Conv1d", "nn.Conv2d"), "logits"),
+    **dict.fromkeys(("linear", "nn.Linear", "nn.Conv1d", "nn.Conv2d", "nn.Conv3d"), "logits"),
 }
 _CONVERTS: dict[tuple[str, Meaning | None], Meaning] = {
     ("log", "probabilities"): "log-probabilities",
