@@ -26,9 +26,9 @@ def gradcheck(
 ) -> bool:
     """Compare the gradients of `func(*inputs)` with central differences.
 
-    The inputs with `requires_grad` are checked, and must be float64. The result is projected on
-    one random direction, so `func` runs twice for each of their elements. A mismatch raises
-    `GradientError`, or gives `False` without `raise_exception`.
+    The inputs with `requires_grad` are checked, and must be float64 or complex128. The result is
+    projected on one random direction, so `func` runs twice for each real number that they hold. A
+    mismatch raises `GradientError`, or gives `False` without `raise_exception`.
 
     >>> gt.testing.gradcheck(gt.tanh, gt.randn(3, dtype=gt.float64, requires_grad=True))
     True
@@ -39,7 +39,7 @@ def gradcheck(
         return func(*(replaced.get(i, x) for i, x in enumerate(arguments))).to_dense()
 
     output = call({})
-    direction = _random_direction(output.shape, 0)
+    direction = _random_direction(output, 0)
     seed = gt.tensor(direction, dtype=output.dtype, device=output.device)
     _, gradients = gt.vjp(
         lambda *leaves: call(dict(zip(varied, leaves, strict=True))), list(varied.values()), seed
@@ -87,10 +87,7 @@ def gradgradcheck(
     arguments, varied = _read_inputs(inputs, "gradgradcheck")
     output = func(*arguments).to_dense()
     output_gradient = gt.tensor(
-        _random_direction(output.shape, 2),
-        dtype=gt.float64,
-        device=output.device,
-        requires_grad=True,
+        _random_direction(output, 2), device=output.device, requires_grad=True
     )
 
     def gradients(*values: Any) -> gt.Tensor:
@@ -102,7 +99,8 @@ def gradgradcheck(
             create_graph=True,
             materialize_grads=True,
         )
-        return gt.cat([g.to_dense().unnamed().reshape(g.numel()).to("cpu") for g in found], 0)
+        parts = [gt.view_as_real(g) if g.is_complex() else g.to_dense() for g in found]
+        return gt.cat([g.unnamed().reshape(g.numel()).to("cpu") for g in parts], 0)
 
     try:
         return gradcheck(
@@ -119,9 +117,12 @@ def gradgradcheck(
         raise
 
 
-def _random_direction(shape: tuple[int, ...], seed: int) -> NDArray[Any]:
-    sizes = np.random.default_rng(seed).uniform(0.5, 1.5, shape)
-    return np.asarray(sizes * np.random.default_rng(seed + 1).choice([-1, 1], shape))
+def _random_direction(output: gt.Tensor, seed: int) -> NDArray[Any]:
+    sizes = np.random.default_rng(seed).uniform(0.5, 1.5, output.shape)
+    signs = np.random.default_rng(seed + 1)
+    if output.is_complex():
+        return np.asarray(sizes * np.exp(2j * np.pi * signs.random(output.shape)))
+    return np.asarray(sizes * signs.choice([-1, 1], output.shape))
 
 
 def _read_inputs(
@@ -135,9 +136,9 @@ def _read_inputs(
             "no input has a gradient", remedy="create one with requires_grad=True"
         ).during(operation)
     for index, x in varied.items():
-        if x.dtype is not gt.float64:
+        if x.dtype.to_real() is not gt.float64:
             raise gt.DTypeError(
-                f"input {index} must be float64, or rounding drowns the differences"
+                f"input {index} must be float64 or complex128, or rounding drowns the differences"
             ).during(operation, [("input", x._describe())])
     return arguments, varied
 
@@ -148,19 +149,24 @@ def _central_differences(
     direction: NDArray[Any],
     eps: float,
 ) -> NDArray[Any]:
-    """The slope of `sum(function(x) * direction)` at each element that `x` stores."""
+    """The slope of `real(sum(function(x) * conj(direction)))` at each element that `x` stores.
+
+    At a complex element, the slope along the imaginary axis is the imaginary part.
+    """
     values = x.to_dense().numpy().copy()
-    result = np.zeros(x.shape)
+    result = np.zeros_like(values)
     for place in np.ndindex(x.shape):
         original = values[place]
         if original == 0 and x.layout is gt.Sparse:
             continue
-        values[place] = original + eps
-        above = function(values)
-        values[place] = original - eps
-        below = function(values)
-        # An infinity that stays, as in a mask, is a constant.
-        moved = above != below
-        result[place] = np.sum((above[moved] - below[moved]) * direction[moved]) / (2 * eps)
+        for axis in (1, 1j) if x.is_complex() else (1,):
+            values[place] = original + eps * axis
+            above = function(values)
+            values[place] = original - eps * axis
+            below = function(values)
+            # An infinity that stays, as in a mask, is a constant.
+            moved = above != below
+            change = np.vdot(direction[moved], above[moved] - below[moved]).real
+            result[place] += axis * change / (2 * eps)
         values[place] = original
     return result

@@ -3,10 +3,12 @@
 import warnings
 
 import numpy as np
+import pytest
 import torch
 
 import gradten as gt
 from gradten._backend.common import numpy_dtype
+from tests.ops.complex_rows import complex_arrays, is_refused, takes_any_float
 from tests.ops.running import Outcome, assert_same, compiled, direction, evaluate, rows, run
 
 
@@ -16,12 +18,12 @@ def _host(x):
     x = x.detach().to_dense()
     if x.dtype is torch.bfloat16:
         return x.float().numpy().astype(numpy_dtype("bfloat16"))
-    return x.numpy()
+    return x.numpy(force=True)
 
 
-def run_torch(case, dtype):
+def run_torch(case, dtype, arrays=None):
     operands = {}
-    for name, values in case.arrays().items():
+    for name, values in (arrays or case.arrays()).items():
         operand = case.operands[name]
         x = torch.tensor(values).to(getattr(torch, operand.dtype or dtype))
         operands[name] = (x.to_sparse() if operand.sparse else x).requires_grad_(operand.grad)
@@ -30,7 +32,7 @@ def run_torch(case, dtype):
         results = evaluate(case.reference, operands, torch=torch, F=torch.nn.functional, np=np)
         for index, y in enumerate(results):
             if isinstance(y, torch.Tensor) and y.requires_grad:
-                seed = torch.tensor(direction(index, tuple(y.shape)), dtype=y.dtype)
+                seed = torch.tensor(direction(index, tuple(y.shape), y.is_complex()), dtype=y.dtype)
                 y.to_dense().backward(seed, retain_graph=True)
     gradients = {name: _host(x.grad) for name, x in operands.items() if x.grad is not None}
     return Outcome([_host(y) for y in results], gradients)
@@ -52,6 +54,22 @@ def test_numpy_path(case):
 def test_numba_path(case):
     with compiled():
         _compare(case)
+
+
+@rows(lambda case: case.reference and takes_any_float(case))
+def test_complex_operands(case):
+    if is_refused(case):
+        return
+    arrays = complex_arrays(case)
+    try:
+        expected = run_torch(case, "complex128", arrays)
+    except (RuntimeError, NotImplementedError) as error:
+        pytest.skip(f"PyTorch does not take complex operands: {error}")
+    actual = run(case, "complex128", arrays=arrays)
+    # PyTorch gives NaN for the gradient of `0 ** z`, where the slope is 0.
+    for name in ("x",) if case.call == "0 ** x" else ():
+        del actual.gradients[name], expected.gradients[name]
+    assert_same(case, actual, expected, "complex128")
 
 
 @rows(lambda case: case.reference and case.operands and gt.cuda.is_available())

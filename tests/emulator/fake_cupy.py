@@ -2,7 +2,7 @@
 
 from importlib import import_module
 from pkgutil import iter_modules
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 
 import numpy as np
 
@@ -18,6 +18,7 @@ _AS_IN_NUMPY = [
     "concatenate",
     "cumsum",
     "flatnonzero",
+    "matmul",
     "searchsorted",
     "unique",
 ]
@@ -29,6 +30,12 @@ def _add_at(target, indices, values):
     if target.dtype.name not in ("int32", "int64", "float16", "float32", "float64"):
         raise TypeError(f"CuPy's add.at does not take {target.dtype}")
     np.add.at(target, indices, values)
+
+
+def _add():
+    add = on_device(np.add)
+    add.at = on_device(_add_at)
+    return add
 
 
 class _CsrArray:
@@ -64,7 +71,7 @@ def modules():
         get_default_memory_pool=lambda: graphs.MemoryPool(),
         empty=arrays.empty,
         zeros=arrays.zeros,
-        add=SimpleNamespace(at=on_device(_add_at)),
+        add=_add(),
         broadcast_to=lambda array, shape: array.view_of(np.broadcast_to(array.memory, shape)),
         may_share_memory=lambda a, b: np.may_share_memory(a.memory, b.memory),
         **{name: on_device(getattr(np, name)) for name in _AS_IN_NUMPY},

@@ -84,7 +84,7 @@ def test_an_old_producer_is_read():
         (lambda: gt.from_dlpack(np.ones(1).__dlpack__()), gt.ArgumentError, "not a capsule"),
         (lambda: gt.from_dlpack(np.ma.masked_all(2)), gt.ArgumentError, "masked"),
         (lambda: gt.from_dlpack(np.ones(1, "u4")), gt.DTypeError, "uint32 is no gradten dtype"),
-        (lambda: gt.from_dlpack(Foreign(np.ones(1, "c8"))), gt.DTypeError, "complex64 is no"),
+        (lambda: gt.from_dlpack(Foreign(np.ones(1, "u4"))), gt.DTypeError, "uint32 is no"),
         (lambda: gt.from_dlpack(Foreign(np.ones(1), (8, 0))), gt.DeviceError, "device type 8"),
         (lambda: gt.from_dlpack(np.ones(1), names=("a", "b")), gt.ShapeError, "from_dlpack"),
         (lambda: gt.from_dlpack(np.ones(1), copy="no"), gt.ArgumentError, "copy must be"),

@@ -18,6 +18,7 @@ from tests.emulator.fixtures import emulated
 from tests.ops.table import INF, NAN, all_cases
 
 TOLERANCES = {"float64": 1e-11, "float32": 1e-5, "float16": 4e-3, "bfloat16": 3e-2}
+TOLERANCES |= {"complex128": TOLERANCES["float64"], "complex64": TOLERANCES["float32"]}
 
 
 def _first_rows():
@@ -107,8 +108,10 @@ def flat(result):
     return [result]
 
 
-def direction(index, shape):
+def direction(index, shape, is_complex=False):
     """The gradient that result `index` starts from. Every float dtype holds it exactly."""
+    if is_complex:
+        return np.asarray(direction(index, shape) + 1j * direction(index + 100, shape))
     rng = np.random.default_rng(index)
     return np.asarray(rng.integers(4, 13, shape) / 8 * rng.choice([-1, 1], shape))
 
@@ -135,7 +138,9 @@ def run(case, dtype, device="cpu", strided=False, arrays=None):
             data = y.to_dense()._value.data
             assert (data.shape, data.dtype.name) == (y.shape, y.dtype.__name__)
             if y.requires_grad:
-                seed = gt.tensor(direction(index, y.shape), dtype=y.dtype, device=y.device)
+                seed = gt.tensor(
+                    direction(index, y.shape, y.is_complex()), dtype=y.dtype, device=y.device
+                )
                 y.to_dense().backward(seed, retain_graph=True)
     gradients = {}
     for name, x in operands.items():
@@ -169,7 +174,8 @@ def assert_same(case, actual, expected, dtype, same_dtypes=True):
         if case.random:
             continue
         if a.dtype.name in TOLERANCES:
-            a, b = a.astype(np.float64), b.astype(np.float64)
+            wide = np.complex128 if a.dtype.kind == "c" else np.float64
+            a, b = a.astype(wide), b.astype(wide)
             # Rounding errors follow the typical term, not a sum in which the terms cancel.
             scale = np.median(np.abs(b[np.isfinite(b)])) if np.isfinite(b).any() else 0
             np.testing.assert_allclose(a, b, tolerance, tolerance * max(scale, 1), err_msg=label)

@@ -37,7 +37,7 @@ def _takes_half(case):
 def _check_each_result(case, check):
     operands = tensors(case, "float64")
     for index, y in enumerate(evaluate(case.call, operands)):
-        if isinstance(y, gt.Tensor) and y.requires_grad and y.dtype is gt.float64:
+        if isinstance(y, gt.Tensor) and y.requires_grad and y.dtype.to_real() is gt.float64:
             # A NaN, such as the mean of nothing, has gradients, but those have none.
             if check is gt.testing.gradgradcheck and y.to_dense().isnan().any():
                 continue

@@ -118,7 +118,7 @@ REFUSALS = [
     ("gt.randn(3, seed=0)", TypeError, "randn: the keyword 'seed' is reserved"),
     ("gt.tensor([[1], [1, 2]])", gt.ShapeError, "tensor: the rows of data differ in shape"),
     ("gt.tensor([300], dtype=gt.uint8)", gt.DTypeError, "tensor: 300 does not fit uint8"),
-    ("gt.from_numpy(np.ones(1, complex))", gt.DTypeError, "from_numpy: NumPy's complex128"),
+    ("gt.from_numpy(np.ones(1, np.uint16))", gt.DTypeError, "from_numpy: NumPy's uint16"),
     ("gt.relu(np.ones(2))", TypeError, "relu: input must be a tensor, got ndarray"),
     ("np.ones(3) * x", TypeError, "mul: expected a tensor or a number"),
     ("x.to(np.float32)", gt.DTypeError, "to: <class 'numpy.float32'> is no gradten dtype"),

@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING
 __all__ = [
     "BFloat16",
     "Bool",
+    "Complex",
+    "Complex64",
+    "Complex128",
     "Float",
     "Float16",
     "Float32",
@@ -26,6 +29,9 @@ __all__ = [
 if TYPE_CHECKING:
     from typing import Annotated as BFloat16
     from typing import Annotated as Bool
+    from typing import Annotated as Complex
+    from typing import Annotated as Complex64
+    from typing import Annotated as Complex128
     from typing import Annotated as Float
     from typing import Annotated as Float16
     from typing import Annotated as Float32

@@ -16,6 +16,8 @@ from gradten.errors import OutOfRangeError
 
 HALF_FLOATS = frozenset({"float16", "bfloat16"})
 FLOATS = HALF_FLOATS | {"float32", "float64"}
+COMPLEX = frozenset({"complex64", "complex128"})
+INEXACT = FLOATS | COMPLEX
 
 
 @cache

@@ -13,8 +13,8 @@ from gradten.errors import DTypeError
 
 # Device types and type codes, as dlpack.h numbers them.
 HOST, CUDA, PINNED_HOST, MANAGED = 1, 2, 3, 13
-_INT, _UINT, _FLOAT, _BFLOAT, _BOOL = 0, 1, 2, 4, 6
-_CODES = {_INT: "int", _UINT: "uint", _FLOAT: "float", _BFLOAT: "bfloat", 5: "complex"}
+_INT, _UINT, _FLOAT, _BFLOAT, _COMPLEX, _BOOL = 0, 1, 2, 4, 5, 6
+_CODES = {_INT: "int", _UINT: "uint", _FLOAT: "float", _BFLOAT: "bfloat", _COMPLEX: "complex"}
 _VERSION = (1, 0)
 
 
@@ -94,7 +94,8 @@ def view_of(source: Any) -> NDArray[Any]:
     if (code, bits) == (_BFLOAT, 16):
         tensor.code = _UINT
         return np.from_dlpack(_Producer(capsule)).view(numpy_dtype("bfloat16"))
-    if code not in (_INT, _UINT, _FLOAT, _BOOL) or bits < 8:
+    is_known = bits >= 64 if code == _COMPLEX else code in (_INT, _UINT, _FLOAT, _BOOL)
+    if not is_known or bits < 8:
         name = f"{_CODES[code]}{bits}" if code in _CODES else f"DLPack's {bits}-bit type {code}"
         raise no_such_dtype(name)
     return np.from_dlpack(_Producer(capsule))

@@ -13,6 +13,7 @@ once. Running out of memory raises `MemoryError`.
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+    from gradten._backend.complex_numbers import ComplexBackend
     from gradten._backend.fused import FusedBackend
     from gradten._backend.ordering import OrderingBackend
     from gradten._backend.slicing import SlicingBackend
@@ -92,6 +94,10 @@ class Backend(Protocol):
         """Extremes, running sums and sorting."""
 
     @property
+    def complex(self) -> ComplexBackend:
+        """The parts of complex numbers. The other families take complex dtypes as rules allow."""
+
+    @property
     def windows(self) -> WindowsBackend:
         """Sliding windows, as in convolution and pooling."""
 
@@ -142,7 +148,7 @@ class Backend(Protocol):
 
     # Creation
 
-    def full(self, result: ArrayType, value: float) -> Array:
+    def full(self, result: ArrayType, value: builtins.complex) -> Array:
         """A new array filled with `value`."""
 
     def uniform(self, result: ArrayType, rng: np.random.Generator) -> Array:

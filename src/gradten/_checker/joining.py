@@ -25,7 +25,7 @@ from gradten._spec.sizes import Poly, Size, Var, type_of, variable
 from gradten._spec.spec import ANY_NAME, ANY_SHAPE, Axis, Dims, Group, Item
 
 MAX_OPTIONS = 8
-_KINDS = {bool: bool, int: int, Poly: int, float: float, str: str}
+_KINDS = {bool: bool, int: int, Poly: int, float: float, complex: complex, str: str}
 
 
 class Joiner:

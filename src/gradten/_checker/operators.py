@@ -77,6 +77,8 @@ def _on_builtins(run: Run, operator: str, a: object, b: object) -> object:
             return NotImplemented if count is None else sequences.repeated(run, items, count)
     if first is str or second is str:
         return _on_text(operator, a, b)
+    if complex in (first, second) and {first, second} <= {complex, *_NUMBERS}:
+        return Opaque(complex)
     if complex in (first, second) or bytes in (first, second):
         return Opaque()
     return NotImplemented
@@ -158,6 +160,8 @@ def unary(run: Run, operator: str, value: object) -> object:
         return paths.for_each_option(run, value, lambda option: unary(run, operator, option))
     if isinstance(value, int) or (isinstance(value, float) and operator != "invert"):
         return getattr(operators, operator)(+value)
+    if _kind(value) is complex:
+        return Opaque(float if operator == "abs" else complex)
     if isinstance(value, Opaque) and (own := value.unary(run, operator)) is not NotImplemented:
         return own
     if integers.is_int(value) and operator != "invert":

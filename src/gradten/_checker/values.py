@@ -237,8 +237,8 @@ class Opaque(Notes):
     """A value that is not known, but is equal to itself.
 
     Its fields remember the attributes and keys that were read, so that `config["width"]` is one
-    size wherever it is used. `kind` is `bool`, `int`, `float` or `str`, if that much is known. A
-    float may also be an int.
+    size wherever it is used. `kind` is `bool`, `int`, `float`, `complex` or `str`, if that much is
+    known. A float may also be an int.
     """
 
     __slots__ = (

@@ -292,7 +292,7 @@ def shorten_chain(last: View) -> None:
         data, other = last.data, above.data
         if data.size != other.size or not meta.backend.overlaps(data, other):
             break
-        if (data.shape, data.strides) == (other.shape, other.strides):
+        if (data.shape, data.strides, data.dtype) == (other.shape, other.strides, other.dtype):
             shortcut = SAME, (parent,), (), above, meta
         value = above  # type: ignore[assignment]
     if shortcut is not None:

@@ -8,9 +8,10 @@ import numpy as np
 from gradten._core.dispatch import Host, Operand
 from gradten._core.storage import is_tensor
 from gradten._rules.common.values import Entries, Foreign, UncheckedDim, Unknown
+from gradten._spec.dtypes import DType
 
 _SEQUENCES = (tuple, list)
-_SOME_FLOAT = 0.5
+_SOME_NUMBER: dict[type, complex] = {float: 0.5, complex: 0.5j}
 _SOME_INT = Unknown(int)
 
 
@@ -19,10 +20,12 @@ def number(value: Any) -> Any:
     kind = type(value)
     if kind is float or kind is int or kind is bool:
         return value
-    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+    if isinstance(value, np.generic) and value.dtype.kind in "biufc":
         return value.item()
     if isinstance(value, int | float):
         return int(value) if isinstance(value, int) else float(value)
+    if isinstance(value, complex):
+        return complex(value)
     return value if value is None else foreign(value)
 
 
@@ -76,9 +79,9 @@ def operand(value: object, beside: object) -> Operand:
     if is_tensor(value):
         return value
     value = number(value)
-    if type(value) is int and is_tensor(beside) and beside._meta.dtype.is_floating_point:
+    if type(value) is int and is_tensor(beside) and beside._meta.dtype.is_inexact:
         return Host(as_float(value), _SOME_INT)
-    return Host(value, _SOME_FLOAT if type(value) is float else value)
+    return Host(value, _SOME_NUMBER.get(type(value), value))
 
 
 def scalar(value: object) -> Operand:
@@ -91,3 +94,10 @@ def as_float(value: float) -> float:
         return float(value)
     except OverflowError:
         return float("inf") if value > 0 else float("-inf")
+
+
+def as_element(dtype: DType, value: Any) -> Any:
+    """A number that fits `dtype`, as the kind of Python number that kernels of that dtype take."""
+    if not dtype.is_inexact:
+        return int(value)
+    return value if type(value) is complex else as_float(value)

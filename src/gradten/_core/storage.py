@@ -67,7 +67,7 @@ class Meta:
         self.requires_grad = bool(spec.gradient)
         self.array_type = ArrayType(self.shape, self.dtype.__name__)
         self.size = math.prod(self.shape)
-        self.can_gain_gradient = self.dtype.is_floating_point and not self.requires_grad
+        self.can_gain_gradient = self.dtype.is_inexact and not self.requires_grad
 
     @cached_property
     def backend(self) -> Backend:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
 from weakref import ref
 
-from gradten._backend.protocol import Array, Backend
+from gradten._backend.protocol import Array, ArrayType, Backend
 from gradten._core.aliases import DETACH, ViewSteps, counts_as_packed, follow, is_twin, live_origin
 from gradten._core.autograd import Edge, Node, Recording
 from gradten._core.dispatch import (
@@ -326,17 +326,22 @@ def _old_gradient(steps: ViewSteps, gradient: Tensor) -> Tensor:
     """The gradient of the old values, which is zero where they were overwritten."""
     if not steps:
         return gradient.new_zeros(gradient.shape)
-    editor = _edit_operands(gradient._meta, steps, partial(_copy_into, gradient._meta))
+    editor = _edit_operands(gradient._meta, steps, partial(_clear, gradient._meta))
     return apply(_CLEAR, (gradient.to_dense(), Host(steps), *editor))
+
+
+def _clear(root: Meta, part: Array) -> None:
+    # A part of a complex tensor may be real, so the zero takes the dtype of the part.
+    _copy_into(root, part, root.backend.full(ArrayType((), part.dtype.name), 0))
 
 
 @operation(Rule("write", lambda gradient, *_: gradient))
 def _CLEAR(result: Meta, gradient: Meta, *_: Meta) -> Plan:
-    backend, scalar = gradient.backend, gradient.array_type._replace(shape=())
+    backend, dtype = gradient.backend, gradient.array_type.dtype
 
     def kernel(data: Array, steps: ViewSteps, edit: Action, *indices: Array) -> Array:
-        out = backend.astype(data, scalar.dtype)
-        edit(out, *indices, backend.full(scalar, 0))
+        out = backend.astype(data, dtype)
+        edit(out, *indices)
         return out
 
     return Plan(kernel, Derivative(lambda g, steps: _old_gradient(steps._value.data, g), (1,)))

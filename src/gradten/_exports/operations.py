@@ -41,6 +41,7 @@ from gradten._ops.pointwise.activations import *
 from gradten._ops.pointwise.arithmetic import *
 from gradten._ops.pointwise.clamping import *
 from gradten._ops.pointwise.comparison import *
+from gradten._ops.pointwise.complex_numbers import *
 from gradten._ops.pointwise.exp_log import *
 from gradten._ops.pointwise.logic import *
 from gradten._ops.pointwise.rounding import *

@@ -129,7 +129,7 @@ def _invoke(
 
 
 def _with_gradient(result: Spec, *tensors: Spec) -> Spec:
-    return replace(result, gradient=any_gradient(tensors) and result.dtype <= dtypes.FLOATS)
+    return replace(result, gradient=any_gradient(tensors) and result.dtype <= dtypes.INEXACT)
 
 
 def _lower(result: Meta, computed: Meta, *tensors: Meta) -> Plan:

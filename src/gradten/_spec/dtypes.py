@@ -9,6 +9,10 @@ __all__ = [
     "DType",
     "bfloat16",
     "bool",
+    "cdouble",
+    "cfloat",
+    "complex64",
+    "complex128",
     "float16",
     "float32",
     "float64",
@@ -31,10 +35,27 @@ class DTypeBase(metaclass=_DTypeMeta):
 
     itemsize: ClassVar[int]
     is_floating_point: ClassVar[builtins.bool] = False
+    is_complex: ClassVar[builtins.bool] = False
+    is_inexact: ClassVar[builtins.bool] = False
+    """Whether the dtype is float or complex, as a tensor with a gradient must be."""
+
+    @classmethod
+    def to_real(cls) -> DType:
+        """The dtype of a complex dtype's parts. Any other dtype gives itself."""
+        return PARTS.get(cls, cls)
+
+    @classmethod
+    def to_complex(cls) -> DType:
+        """complex128 for double precision, and complex64 for any other dtype."""
+        return complex128 if cls in (float64, complex128) else complex64
 
 
 class _Float(DTypeBase):
-    is_floating_point = True
+    is_floating_point = is_inexact = True
+
+
+class _Complex(DTypeBase):
+    is_complex = is_inexact = True
 
 
 class float16(_Float):
@@ -59,6 +80,22 @@ class float64(_Float):
     """Double precision."""
 
     itemsize = 8
+
+
+class complex64(_Complex):
+    """A complex number whose two parts are float32."""
+
+    itemsize = 8
+
+
+class complex128(_Complex):
+    """A complex number whose two parts are float64."""
+
+    itemsize = 16
+
+
+cfloat: TypeAlias = complex64
+cdouble: TypeAlias = complex128
 
 
 class int8(DTypeBase):
@@ -113,8 +150,20 @@ INDICES: DTypes = frozenset({int32, int64})
 """The dtypes of a tensor of indices."""
 INTEGERS: DTypes = SIGNED | BYTES
 """The integer dtypes, signed or not."""
+COMPLEX: DTypes = frozenset({complex64, complex128})
+"""The complex dtypes."""
+INEXACT: DTypes = FLOATS | COMPLEX
+"""The dtypes that can have a gradient."""
 NUMBERS: DTypes = FLOATS | INTEGERS
-ALL: DTypes = NUMBERS | BOOLS
+"""The dtypes of real numbers."""
+ORDERED: DTypes = NUMBERS | BOOLS
+"""The dtypes whose values can be sorted."""
+ALL: DTypes = ORDERED | COMPLEX
+
+PARTS: dict[DType, DType] = {complex64: float32, complex128: float64}
+"""The dtype of each complex dtype's real and imaginary parts."""
+WIDE_FLOATS: DTypes = frozenset(PARTS.values())
+"""The float dtypes that have a complex counterpart."""
 
 BY_NAME: dict[str, DType] = {dtype.__name__: dtype for dtype in ALL}
 
@@ -133,10 +182,13 @@ SPELLINGS: dict[str, DTypes] = {
     "Int64": frozenset({int64}),
     "UInt8": BYTES,
     "Integer": INTEGERS,
-    "Num": NUMBERS,
+    "Num": NUMBERS | COMPLEX,
     "UInt": BYTES,
-    "Inexact": FLOATS,
+    "Inexact": INEXACT,
     "Real": NUMBERS,
+    "Complex": COMPLEX,
+    "Complex64": frozenset({complex64}),
+    "Complex128": frozenset({complex128}),
 }
 """What each of jaxtyping's names allows."""
 
@@ -144,6 +196,25 @@ SPELLINGS: dict[str, DTypes] = {
 def only(dtype: DType) -> DTypes:
     """The set of dtypes of a tensor that is known to have `dtype`."""
     return frozenset({dtype})
+
+
+def real_of(allowed: DTypes) -> DTypes:
+    """The dtypes of the parts, or of the magnitudes. An unchecked dtype stays unchecked."""
+    return allowed if allowed == ALL else frozenset(each.to_real() for each in allowed)
+
+
+def complex_of(allowed: DTypes) -> DTypes:
+    """The complex dtypes that have the precision of one of `allowed`."""
+    return frozenset(each.to_complex() for each in allowed & (WIDE_FLOATS | COMPLEX))
+
+
+def presumed(allowed: DTypes) -> DTypes:
+    """`allowed` without the complex dtypes that only stand beside the dtype of their parts.
+
+    A float32 tensor plus an unchecked one is float32, unless that one is complex. Rules allow for
+    both outcomes, and whatever is shown to the user names the usual one.
+    """
+    return frozenset(d for d in allowed if PARTS.get(d) not in allowed)
 
 
 def integer_range(dtype: DType) -> range:

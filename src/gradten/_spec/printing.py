@@ -26,10 +26,13 @@ def show_shape(shape: Dims) -> str:
 
 def show_dtype(allowed: DTypes) -> str:
     """A dtype's name, its family's, or "Tensor" if it is unchecked."""
-    if len(allowed) == 1:
-        return next(iter(allowed)).__name__
     if allowed == dtypes.ALL:
         return "Tensor"
+    if allowed == dtypes.SPELLINGS["Num"]:
+        return "Num"
+    allowed = dtypes.presumed(allowed)
+    if len(allowed) == 1:
+        return next(iter(allowed)).__name__
     family = next((name for name, same in dtypes.SPELLINGS.items() if same == allowed), None)
     return family or "|".join(sorted(dtype.__name__ for dtype in allowed))
 

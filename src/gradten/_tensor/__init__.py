@@ -10,14 +10,15 @@ from typing_extensions import TypeVar
 
 from gradten._core import aliases
 from gradten._core.boundary import public
+from gradten._core.dispatch import check
 from gradten._core.storage import Handle
 from gradten._core.type_aliases import Constant, DimLike
-from gradten._ops.pointwise import comparison
+from gradten._ops.pointwise import comparison, complex_numbers
 from gradten._ops.shape import size, transpose
 from gradten._ops.training import gradients
+from gradten._ops.write import assignment, set_data
 from gradten._ops.write import requires_grad as tracking
-from gradten._ops.write import set_data
-from gradten._rules.convert.to_python import truth
+from gradten._rules.convert.to_python import real_number, truth
 from gradten._spec.dtypes import DType
 from gradten._spec.kinds import Dense, Device, Layout, Sparse
 from gradten._spec.printing import show
@@ -30,7 +31,7 @@ _Device = TypeVar("_Device", covariant=True, default=Any)
 _DType = TypeVar("_DType", covariant=True, default=Any)
 _Shape = TypeVar("_Shape", covariant=True, default=Any)
 
-_COMPARABLE = (Handle, int, float, np.generic, np.ndarray, list)
+_COMPARABLE = (Handle, int, float, complex, np.generic, np.ndarray, list)
 
 
 class Tensor(Handle, Methods, Generic[_Gradient, _Layout, _Device, _DType, _Shape]):
@@ -150,6 +151,40 @@ class Tensor(Handle, Methods, Generic[_Gradient, _Layout, _Device, _DType, _Shap
         """The transpose of a matrix."""
         return aliases.view(transpose.REVERSE_DIMS, (self,))
 
+    @property
+    @public
+    def mH(self) -> Tensor:
+        """The conjugate of `mT`."""
+        return self.mT.conj()
+
+    @property
+    @public
+    def H(self) -> Tensor:
+        """The conjugate of `T`."""
+        return self.T.conj()
+
+    @property
+    @public
+    def real(self) -> Tensor:
+        """A view of the real parts. Setting it writes to them."""
+        return complex_numbers.real(self)
+
+    @real.setter
+    @public
+    def real(self, values: Tensor | float) -> None:
+        assignment.set_part(self.real, values, "real")
+
+    @property
+    @public
+    def imag(self) -> Tensor:
+        """A view of a complex tensor's imaginary parts. Setting it writes to them."""
+        return complex_numbers.imag(self)
+
+    @imag.setter
+    @public
+    def imag(self, values: Tensor | float) -> None:
+        assignment.set_part(self.imag, values, "imag")
+
     # The `Any` stands for `None`: a checker then demands no test before `x.grad.sum()`, and still
     # accepts one.
     @property
@@ -172,11 +207,11 @@ class Tensor(Handle, Methods, Generic[_Gradient, _Layout, _Device, _DType, _Shap
         gradients.set_grad(self, gradient)
 
     @public
-    def __eq__(self, other: Tensor | float) -> Tensor:  # type: ignore[override]
+    def __eq__(self, other: Tensor | complex) -> Tensor:  # type: ignore[override]
         return comparison.eq(self, other) if isinstance(other, _COMPARABLE) else NotImplemented
 
     @public
-    def __ne__(self, other: Tensor | float) -> Tensor:  # type: ignore[override]
+    def __ne__(self, other: Tensor | complex) -> Tensor:  # type: ignore[override]
         return comparison.ne(self, other) if isinstance(other, _COMPARABLE) else NotImplemented
 
     def __hash__(self) -> int:
@@ -196,15 +231,21 @@ class Tensor(Handle, Methods, Generic[_Gradient, _Layout, _Device, _DType, _Shap
 
     @public
     def __float__(self) -> float:
+        check(real_number, (self,))
         return float(self.item())
 
     @public
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    @public
     def __int__(self) -> int:
+        check(real_number, (self,))
         return int(self.item())
 
     @public
     def __index__(self) -> int:
-        if self._meta.dtype.is_floating_point:
+        if self._meta.dtype.is_inexact:
             raise ArgumentError("a float tensor is no index").during("index", self._as_operand())
         return int(self.item())
 

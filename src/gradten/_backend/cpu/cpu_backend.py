@@ -6,6 +6,7 @@ kernels' modules are imported on demand, to keep start-up short.
 
 from __future__ import annotations
 
+import builtins
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -22,7 +23,9 @@ from gradten._backend.common import (
     numpy_dtype,
     require_addressable,
 )
+from gradten._backend.complex_numbers import ComplexBackend
 from gradten._backend.cpu import (
+    buffers,
     numpy_indexing,
     numpy_matmul,
     numpy_pointwise,
@@ -30,7 +33,7 @@ from gradten._backend.cpu import (
     numpy_softmax,
     sampling,
 )
-from gradten._backend.cpu.quiet import silence
+from gradten._backend.cpu.quiet import quiet, silence
 from gradten._backend.fused import FusedBackend
 from gradten._backend.ordering import OrderingBackend
 from gradten._backend.protocol import Array, ArrayType, Backend, Kernel, Reduction
@@ -96,6 +99,10 @@ class CpuBackend(Backend):
         return CpuOrdering(self)
 
     @cached_property
+    def complex(self) -> ComplexBackend:
+        return ComplexBackend(self, quiet, lambda x: buffers.empty(x.shape, numpy_dtype(x.dtype)))
+
+    @cached_property
     def windows(self) -> WindowsBackend:
         from gradten._backend.cpu.windows import CpuWindows
 
@@ -141,7 +148,7 @@ class CpuBackend(Backend):
         order = "C" if 0 in array.strides else "K"
         return silence().run(array.astype, numpy_dtype(dtype), order)
 
-    def full(self, result: ArrayType, value: float) -> Array:
+    def full(self, result: ArrayType, value: builtins.complex) -> Array:
         dtype = numpy_dtype(result.dtype)
         require_addressable(result.shape, dtype.itemsize)
         return silence().run(np.full, result.shape, value, dtype)
@@ -223,7 +230,11 @@ class CpuBackend(Backend):
     def embedding_backward(
         self, weight: ArrayType, indices: ArrayType, padding_idx: int | None, scale_by_freq: bool
     ) -> Kernel:
-        if is_large((*indices.shape, weight.shape[1])) and weight.shape[0]:
+        if (
+            is_large((*indices.shape, weight.shape[1]))
+            and weight.shape[0]
+            and weight.dtype in FLOATS
+        ):
             from gradten._backend.cpu import numba_indexing
 
             return numba_indexing.embedding_backward(weight, indices, padding_idx, scale_by_freq)

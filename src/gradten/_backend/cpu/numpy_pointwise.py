@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradten._backend.common import FLOATS, compute_dtype, numpy_dtype
+from gradten._backend.common import COMPLEX, FLOATS, compute_dtype, numpy_dtype
 from gradten._backend.cpu.quiet import silence
 from gradten._backend.protocol import Array, ArrayType, Kernel
 from gradten._formulas.expr import BITWISE, Call, Constant, Expr, Input, is_truth, walk
@@ -102,6 +102,14 @@ _INTEGER_FUNCTIONS = {
     **{name: _Function(_integer_division(getattr(np, name))) for name in _DIVISIONS},
     "power": _Function(_integer_power, out=None),
 }
+# Within a complex formula a magnitude is complex too, and NumPy orders such numbers by their real
+# parts. NumPy's own complex `log1p` loses a small argument.
+_COMPLEX_FUNCTIONS = {
+    **_FUNCTIONS,
+    **{name: _Function(getattr(np, name)) for name in ("less", "less_equal", "equal")},
+    "absolute": _Function(lambda z: np.absolute(z).astype(z.dtype), out=None),
+    "log1p": _Function(_special("log1p"), out=None),
+}
 
 
 class _Variable(NamedTuple):
@@ -161,6 +169,8 @@ class _KernelWriter:
         self.result = result
         self.compute = compute
         self.functions = _FUNCTIONS if compute in FLOATS else _INTEGER_FUNCTIONS
+        if compute in COMPLEX:
+            self.functions = _COMPLEX_FUNCTIONS
         self.parameters = [f"a{i}" for i in range(len(operands))]
         named = zip(formula.inputs, self.parameters, operands, strict=True)
         self.inputs = {name: (parameter, operand) for name, parameter, operand in named}

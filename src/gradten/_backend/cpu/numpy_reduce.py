@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from gradten._backend.common import FLOATS, compute_dtype, numpy_dtype
+from gradten._backend.common import INEXACT, compute_dtype, numpy_dtype
 from gradten._backend.cpu.quiet import quiet, silence
 from gradten._backend.protocol import Array, ArrayType, Kernel, Reduction
 
@@ -41,7 +41,7 @@ def reduce(how: Reduction, x: ArrayType, axes: tuple[int, ...], result: ArrayTyp
     count = math.prod(x.shape[axis] for axis in axes)
     dtype, wide = numpy_dtype(result.dtype), numpy_dtype(compute_dtype(result.dtype))
     divisor = np.array(count, wide) if how == "mean" else None
-    at_once = count <= _RUN or result.dtype not in FLOATS
+    at_once = count <= _RUN or result.dtype not in INEXACT
     trailing = axes == tuple(range(len(x.shape) - len(axes), len(x.shape)))
 
     if at_once and how == "sum" and x.shape and dtype == wide:
@@ -49,7 +49,7 @@ def reduce(how: Reduction, x: ArrayType, axes: tuple[int, ...], result: ArrayTyp
         return lambda x: np.asarray(silence().run(_add_reduce, x, axes, wide, None, keep))
 
     def kernel(x: Array) -> Array:
-        x = x.astype(wide, copy=False) if result.dtype in FLOATS else x
+        x = x.astype(wide, copy=False) if result.dtype in INEXACT else x
         if at_once or (trailing and x.flags.c_contiguous):
             total = np.asarray(_add_reduce(x, axes, wide))
         else:

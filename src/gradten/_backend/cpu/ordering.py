@@ -21,7 +21,7 @@ _ACCUMULATED: dict[ScanKind, Any] = {
 }
 _COMPARED: dict[FoldKind, Kernel] = {"amax": np.maximum, "amin": np.minimum}
 _SHORT_ROW, _MANY_ROWS = 16, 256
-_DOUBLE = np.dtype(np.float64)
+_DOUBLES = {"f": np.dtype(np.float64), "c": np.dtype(np.complex128)}
 # From this many elements on, packing them costs less than NumPy's stable sort does.
 _PACKED_FROM = 2048
 _LARGEST = np.iinfo(np.int32).max
@@ -33,7 +33,7 @@ class CpuOrdering(OrderingBackend):
 
     def _accumulate(self, how: ScanKind, array: Array, axis: int) -> Array:
         # Terms are added one by one, so a float32 total would stall at 2**24.
-        totals = buffers.empty(array.shape, _DOUBLE if array.dtype.kind == "f" else array.dtype)
+        totals = buffers.empty(array.shape, _DOUBLES.get(array.dtype.kind, array.dtype))
         np.copyto(totals, array)
         return _ACCUMULATED[how].accumulate(totals, axis, None, totals)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import builtins
+from collections.abc import Sequence
 from functools import cached_property
 from importlib import import_module
 from typing import Any, cast
@@ -10,7 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradten._backend import likelihood
-from gradten._backend.cuda import graphs, indexing, sampling
+from gradten._backend.common import COMPLEX
+from gradten._backend.complex_numbers import ComplexBackend
+from gradten._backend.cuda import complex_numbers, graphs, indexing, sampling
+from gradten._backend.cuda.complex_numbers import by_parts
 from gradten._backend.cuda.device import Gpu, as_method
 from gradten._backend.cuda.fused import CudaFused
 from gradten._backend.cuda.matmul import CudaMatmul
@@ -53,6 +58,11 @@ class CudaBackend(Backend):
     @cached_property
     def ordering(self) -> OrderingBackend:
         return CudaOrdering(self, self._device)
+
+    @cached_property
+    def complex(self) -> ComplexBackend:
+        device = self._device
+        return ComplexBackend(self, device.pin, lambda x: device.empty(*x), lambda x: x.data.ptr)
 
     @cached_property
     def windows(self) -> WindowsBackend:
@@ -99,7 +109,7 @@ class CudaBackend(Backend):
         with self._device.context:
             return copy(self._device, array, dtype)
 
-    def full(self, result: ArrayType, value: float) -> Array:
+    def full(self, result: ArrayType, value: builtins.complex) -> Array:
         with self._device.context:
             return filler(self._device, result)(value)
 
@@ -127,16 +137,27 @@ class CudaBackend(Backend):
         return True
 
     def matmul(self, a: ArrayType, b: ArrayType, result: ArrayType) -> Kernel:
+        if result.dtype in COMPLEX:
+            return self._device.pin(complex_numbers.matmul(self._device))
         return self._device.pin(self.products.matmul(a, b, result))
 
-    pointwise = as_method(pointwise)
-    reduce = as_method(reduce)
+    def pointwise(
+        self,
+        formula: Formula,
+        operands: Sequence[ArrayType | None],
+        compute: str,
+        result: ArrayType,
+    ) -> Kernel:
+        make = complex_numbers.pointwise if compute in COMPLEX else pointwise
+        return self._device.pin(make(self._device, formula, operands, compute, result))
+
+    reduce = as_method(by_parts(reduce))
     softmax = as_method(softmax)
     softmax_backward = as_method(softmax_backward)
-    embedding = as_method(indexing.embedding)
-    embedding_backward = as_method(indexing.embedding_backward)
-    gather = as_method(indexing.gather)
-    scatter_add = as_method(indexing.scatter_add)
+    embedding = as_method(by_parts(indexing.embedding))
+    embedding_backward = as_method(by_parts(indexing.embedding_backward))
+    gather = as_method(by_parts(indexing.gather))
+    scatter_add = as_method(by_parts(indexing.scatter_add))
 
     def negative_log_likelihood(
         self, x: ArrayType, axis: int, ignore_index: int, mean: bool

@@ -10,7 +10,7 @@ from typing import Concatenate, ParamSpec, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from gradten._backend.common import numpy_dtype, out_of_range, require_addressable
+from gradten._backend.common import COMPLEX, numpy_dtype, out_of_range, require_addressable
 from gradten._backend.cuda.geometry import Ints, Launch, Walk
 from gradten._backend.cuda.source import ELEMENTS, OLDEST_GPU, OPTIONS, KernelSource, program
 from gradten._backend.protocol import Array, ArrayType, Kernel
@@ -19,7 +19,7 @@ from gradten.errors import DeviceError
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
-DTYPES = {name: numpy_dtype(name) for name in ELEMENTS}
+DTYPES = {name: numpy_dtype(name) for name in (*ELEMENTS, *COMPLEX)}
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 

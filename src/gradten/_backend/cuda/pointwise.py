@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from gradten._backend.common import ceil_div
+from gradten._backend.complex_numbers import PARTS, pairs
 from gradten._backend.cuda import geometry
 from gradten._backend.cuda.device import DTYPES, Gpu, as_struct, strides_of, type_of
 from gradten._backend.cuda.geometry import PACK_BYTES, THREADS, Ints
@@ -17,6 +18,7 @@ from gradten._backend.cuda.render import render
 from gradten._backend.cuda.source import ELEMENTS, KernelSource, ctype, entry_point
 from gradten._backend.protocol import Array, ArrayType, Kernel
 from gradten._formulas.formula import Formula, formula
+from gradten._formulas.pointwise.logic import OR
 
 COPY = formula("copy", lambda x: x)
 
@@ -132,13 +134,42 @@ def _copier(device: Gpu, array: ArrayType, dtype: str) -> Kernel:
 @lru_cache(maxsize=1024)
 def filler(device: Gpu, result: ArrayType) -> Kernel:
     """`kernel(value)` is a new array filled with a number."""
-    return pointwise(device, COPY, [None], result.dtype, result)
+    if result.dtype not in PARTS:
+        return pointwise(device, COPY, [None], result.dtype, result)
+    fill = filler(device, ArrayType(result.shape, PARTS[result.dtype]))
+
+    def kernel(value: complex) -> Array:
+        out = device.empty(*result)
+        fill(value.real, out=out.real)
+        fill(value.imag, out=out.imag)
+        return out
+
+    return kernel
 
 
 def copy(device: Gpu, array: Array, dtype: str | None = None, out: Array | None = None) -> Array:
     """A contiguous copy, perhaps in another dtype, or a copy into `out`."""
     given = type_of(array)
-    return _copier(device, given, dtype or given.dtype)(array, out=out)
+    dtype = dtype or given.dtype
+    if given.dtype in PARTS or dtype in PARTS:
+        return _copy_parts(device, array, dtype, out)
+    return _copier(device, given, dtype)(array, out=out)
+
+
+def _copy_parts(device: Gpu, array: Array, dtype: str, out: Array | None) -> Array:
+    """`copy` from or to a complex dtype. Of the real dtypes, complex numbers become only bool."""
+    out = device.empty(array.shape, dtype) if out is None else out
+    if dtype == "bool":
+        part = type_of(array.real)
+        either = pointwise(device, OR, [part, part], part.dtype, type_of(out))
+        return either(array.real, array.imag, out=out)
+    part = ArrayType(array.shape, PARTS[dtype])
+    if array.dtype.name in PARTS:
+        copy(device, pairs(array), part.dtype, pairs(out))
+    else:
+        copy(device, array, part.dtype, out.real)
+        filler(device, part)(0, out=out.imag)
+    return out
 
 
 def contiguous(device: Gpu, array: Array) -> Array:

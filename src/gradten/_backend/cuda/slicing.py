@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from gradten._backend.common import require_addressable
+from gradten._backend.common import COMPLEX, require_addressable
 from gradten._backend.cuda import geometry
 from gradten._backend.cuda.device import Gpu, as_struct, strides_of, type_of
 from gradten._backend.cuda.geometry import THREADS, Walk
@@ -35,6 +35,11 @@ def move_source(move: Move, dtype: str, indices: tuple[str, ...], rank: int) -> 
     arguments = ", ".join(["dense, indexed, walk, axes, count, fault, operation", *names])
     call = f"move_indexed<Move::{move}>({arguments});"
     return entry_point(move, "indexing slicing", parameters, [call], THREADS)
+
+
+def _total(dtype: str) -> str:
+    """The dtype in which elements of `dtype` are summed."""
+    return dtype if dtype in COMPLEX else ELEMENTS[dtype].total
 
 
 class CudaSlicing(SlicingBackend):
@@ -80,7 +85,7 @@ class CudaSlicing(SlicingBackend):
         device = self._device
 
         def kernel(base: Array, source: Array, *chosen: Array) -> Array:
-            out = copy(device, base, ELEMENTS[x.dtype].total if add else None)
+            out = copy(device, base, _total(x.dtype) if add else None)
             self._move("add" if add else "put", source, out, chosen, axis)
             return convert(device, out, x.dtype)
 
@@ -90,7 +95,7 @@ class CudaSlicing(SlicingBackend):
         device, dtype = self._device, x.dtype.name
         with device.context:
             # Sums of a narrow dtype are taken in a wider one.
-            total = ELEMENTS[dtype].total if add else dtype
+            total = _total(dtype) if add else dtype
             out = x if total == dtype else copy(device, x, total)
             self._move("add" if add else "put", source, out, indices, axis)
             if out is not x:
@@ -100,6 +105,10 @@ class CudaSlicing(SlicingBackend):
         self, move: Move, dense: Array, indexed: Array, indices: Sequence[Array], axis: int
     ) -> None:
         """Move each element of `dense` to or from the place in `indexed` that the indices give."""
+        if dense.dtype.name in COMPLEX:
+            self._move(move, dense.real, indexed.real, indices, axis)
+            self._move(move, dense.imag, indexed.imag, indices, axis)
+            return
         dtype, *index_dtypes = (type_of(array).dtype for array in (dense, *indices))
         end = axis + len(indices)
         strides, after = strides_of(indexed), indexed.ndim - end

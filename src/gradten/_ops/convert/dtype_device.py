@@ -11,6 +11,7 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation
 from gradten._core.storage import Meta, is_tensor, pin_device, role_of
 from gradten._core.type_aliases import DeviceLike, Tensor
+from gradten._ops.pointwise.primitives import real_part
 from gradten._rules.convert import dtype_device as rules
 from gradten._spec import dtypes
 from gradten._spec.dtypes import DType
@@ -39,7 +40,10 @@ def copier(source: Meta, result: Meta) -> Kernel:
 
 @operation(rules.to)
 def _TO(result: Meta, x: Meta, *_: object) -> Plan:
-    return Plan(copier(x, result), Derivative(lambda g: g.to(dtype=x.dtype, device=x.device)))
+    def derivative(gradient: Tensor) -> Tensor:
+        return (gradient if x.dtype.is_complex else real_part(gradient)).to(x.dtype, x.device)
+
+    return Plan(copier(x, result), Derivative(derivative))
 
 
 def _target(value: object) -> object:
@@ -109,6 +113,18 @@ def to_float64(x: Tensor, /) -> Tensor:
 
 
 @public
+def to_complex64(x: Tensor, /) -> Tensor:
+    """`x.to(gt.complex64)`."""
+    return _convert(x, dtypes.complex64)
+
+
+@public
+def to_complex128(x: Tensor, /) -> Tensor:
+    """`x.to(gt.complex128)`."""
+    return _convert(x, dtypes.complex128)
+
+
+@public
 def to_int32(x: Tensor, /) -> Tensor:
     """`x.to(gt.int32)`."""
     return _convert(x, dtypes.int32)
@@ -154,6 +170,8 @@ class Methods:
 
     bfloat16 = to_bfloat16
     bool = to_bool
+    cdouble = to_complex128
+    cfloat = to_complex64
     cpu = cpu
     cuda = cuda
     double = to_float64

@@ -41,6 +41,7 @@ def finfo(type: DType) -> FloatLimits:
     >>> gt.finfo(gt.float16).min
     -65504.0
     """
+    type = dtypes.PARTS.get(type, type)
     if type not in _FORMATS:
         raise DTypeError(f"expected a float dtype, got {type!r}", remedy="iinfo takes integers")
     fraction, exponent = _FORMATS[type]

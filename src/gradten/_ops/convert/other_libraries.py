@@ -264,6 +264,9 @@ def of_torch(tensor: Any, copy: bool | None) -> Tensor:
         # DLPack would give the values without the sign that PyTorch has yet to apply.
         _shares(copy, "the tensor is a lazy negation")
         tensor = tensor.resolve_neg()
+    if tensor.is_conj():
+        _shares(copy, "the tensor is a lazy conjugate")
+        tensor = tensor.resolve_conj()
     # PyTorch exports only from its current device.
     with torch.cuda.device(tensor.device) if tensor.is_cuda else nullcontext():
         return borrow_array(tensor, copy)

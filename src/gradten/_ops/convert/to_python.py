@@ -35,7 +35,7 @@ def read(x: Tensor, operation: str = "read", sizing: bool = False) -> NDArray[An
 
 @public
 def item(x: Tensor, /) -> float:
-    """The only element, as a Python number: a float, an int or a bool, as the dtype is."""
+    """The only element, as a Python number: a float, int, bool or complex, as the dtype is."""
     check(rules.item, (x,))
     number: float = read(x, "item").item()
     return number

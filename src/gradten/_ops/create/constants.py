@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from gradten._backend.protocol import Array
-from gradten._core.arguments import as_float, freeze, pairs, scalar
+from gradten._core.arguments import as_element, freeze, pairs, scalar
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, Plan, apply, check, operation
 from gradten._core.storage import Meta, pin_device
@@ -29,9 +29,8 @@ __all__ = [
 ]
 
 
-def _full(result: Meta, value: float) -> Array:
-    value = as_float(value) if result.dtype.is_floating_point else value
-    return result.backend.full(result.array_type, value)
+def _full(result: Meta, value: complex) -> Array:
+    return result.backend.full(result.array_type, as_element(result.dtype, value))
 
 
 def _lower_constant(value: float, result: Meta, *_: object) -> Plan:
@@ -74,7 +73,7 @@ def ones(
 @public
 def full(
     size: SizesLike,
-    fill_value: float,
+    fill_value: complex,
     *,
     dtype: DType | None = None,
     device: DeviceLike | None = None,
@@ -130,8 +129,7 @@ def _lower_fill(value: float, result: Meta, *_: object) -> Plan:
 
 
 def _lower_full(result: Meta, *_: object) -> Plan:
-    convert = as_float if result.dtype.is_floating_point else int
-    return Plan(lambda model, value: result.backend.full(result.array_type, convert(value)))
+    return Plan(lambda model, value: _full(result, value))
 
 
 _ZEROS_LIKE = Op(rules.zeros_like, partial(_lower_fill, 0))
@@ -180,7 +178,7 @@ def ones_like(
 @public
 def full_like(
     input: Tensor,
-    fill_value: float,
+    fill_value: complex,
     *,
     dtype: DType | None = None,
     device: DeviceLike | None = None,
@@ -238,7 +236,7 @@ def new_full(
     x: Tensor,
     /,
     size: SizesLike,
-    fill_value: float,
+    fill_value: complex,
     *,
     dtype: DType | None = None,
     device: DeviceLike | None = None,

@@ -77,8 +77,9 @@ def tensor(
 ) -> Tensor:
     """A copy of a number, nested lists of numbers, an array or a tensor, outside any graph.
 
-    Python floats become float32 and ints int64; an array or a tensor keeps its dtype. An array
-    of CuPy or a tensor of PyTorch stays on its device, unless `device` names another.
+    Python floats become float32, ints int64 and complex numbers complex64; an array or a tensor
+    keeps its dtype. An array of CuPy or a tensor of PyTorch stays on its device, unless `device`
+    names another.
 
     >>> gt.tensor([[1.0, 2.0]], names=("row", None))
     float32[row=1, 2]
@@ -129,13 +130,13 @@ def _data_operand(data: object, dtype: object) -> Host:
         raise
     except ValueError:
         array = np.array(None)
-    if array.dtype.kind not in "bif" and array.dtype.name not in dtypes.BY_NAME:
+    if array.dtype.kind not in "bifc" and array.dtype.name not in dtypes.BY_NAME:
         rules.describe(_as_nested_tuples(data))
         raise ArgumentError("data holds an integer that does not fit int64")
     if array.dtype.kind in "iu" and array.size and is_dtype(dtype) and dtype in dtypes.INTEGERS:
         for extreme in (array.min(), array.max()):
             check_fits(int(extreme), frozenset({dtype}))
-    default = {"b": dtypes.bool, "i": dtypes.int64, "u": dtypes.int64}
+    default = {"b": dtypes.bool, "i": dtypes.int64, "u": dtypes.int64, "c": dtypes.complex64}
     return _host_array(array, default.get(array.dtype.kind, dtypes.float32))
 
 

@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from gradten._backend import retention
 from gradten._backend.protocol import Array
+from gradten._core.arguments import as_element
 from gradten._core.dispatch import Host, Op, Plan, apply, operation, wrap
 from gradten._core.storage import Meta, meta_of, unnamed_axes
 from gradten._core.type_aliases import Tensor
-from gradten._ops.shape.primitives import Ints, as_element, stretch
+from gradten._ops.shape.primitives import Ints, stretch
 from gradten._rules.common.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.dtypes import DType
@@ -76,10 +77,10 @@ _UPLOADED = Op(Rule("tensor", constant_spec), lambda result, *_: Plan(result.bac
 _POSITIONS = Op(Rule("arange", constant_spec), _lower_positions)
 
 
-def repeat_number(like: Tensor, shape: Ints, value: float) -> Tensor:
+def repeat_number(like: Tensor, shape: Ints, value: complex) -> Tensor:
     """`value` throughout `shape`, in one element's memory, in the dtype of `like`."""
     options = like._meta.device, like._meta.dtype, ()
-    return stretch(apply(_FILLED, (Host(as_element(like, value)),), options), shape)
+    return stretch(apply(_FILLED, (Host(as_element(like._meta.dtype, value)),), options), shape)
 
 
 def upload_indices(like: Meta, indices: ArrayLike) -> Tensor:

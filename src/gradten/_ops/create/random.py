@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 from gradten._backend.common import compute_dtype
-from gradten._backend.protocol import Array, ArrayType
+from gradten._backend.protocol import Array, ArrayType, Kernel
 from gradten._core.arguments import as_float, freeze, number, pairs
 from gradten._core.boundary import public
 from gradten._core.dispatch import Host, Op, Operand, Plan, apply, check, operation
@@ -16,6 +17,7 @@ from gradten._core.storage import Meta, is_tensor, pin_device
 from gradten._core.type_aliases import Constant, DeviceLike, NewTensor, SizesLike, Tensor
 from gradten._formulas.create import random as formulas
 from gradten._formulas.formula import Formula
+from gradten._formulas.pointwise.arithmetic import MUL
 from gradten._ops.compose import conform, drop_names
 from gradten._ops.create.generators import Generator, stream
 from gradten._ops.pointwise.where import where
@@ -41,8 +43,30 @@ __all__ = [
     "randperm",
 ]
 
-_RAND = Op(rules.rand, lambda x, *_: Plan(partial(x.backend.uniform, x.array_type)))
-_RANDN = Op(rules.randn, lambda x, *_: Plan(partial(x.backend.normal, x.array_type)))
+
+def _sampler(result: Meta, normal: bool) -> Kernel:
+    """`kernel(rng)` draws uniform or normal samples. A complex normal one has the variance 1."""
+    backend = result.backend
+    draw = backend.normal if normal else backend.uniform
+    if not result.dtype.is_complex:
+        return partial(draw, result.array_type)
+    parts = ArrayType((*result.shape, 2), result.dtype.to_real().__name__)
+    scale, factor = backend.pointwise(MUL, [parts, None], parts.dtype, parts), math.sqrt(0.5)
+
+    def kernel(rng: Any) -> Array:
+        drawn = draw(parts, rng)
+        return backend.complex.from_pairs(scale(drawn, factor, out=drawn) if normal else drawn)
+
+    return kernel
+
+
+def _lower_like(normal: bool, result: Meta, *_: object) -> Plan:
+    draw = _sampler(result, normal)
+    return Plan(lambda _, rng: draw(rng))
+
+
+_RAND = Op(rules.rand, lambda result, *_: Plan(_sampler(result, normal=False)))
+_RANDN = Op(rules.randn, lambda result, *_: Plan(_sampler(result, normal=True)))
 
 
 @public
@@ -107,12 +131,8 @@ def randint(
     return apply(_RANDINT, (stream(generator, "randint"),), options)
 
 
-_RAND_LIKE = Op(
-    rules.rand_like, lambda x, *_: Plan(lambda _, rng: x.backend.uniform(x.array_type, rng))
-)
-_RANDN_LIKE = Op(
-    rules.randn_like, lambda x, *_: Plan(lambda _, rng: x.backend.normal(x.array_type, rng))
-)
+_RAND_LIKE = Op(rules.rand_like, partial(_lower_like, False))
+_RANDN_LIKE = Op(rules.randn_like, partial(_lower_like, True))
 
 
 @public

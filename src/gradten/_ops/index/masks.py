@@ -30,11 +30,11 @@ _MASKED_FILL = Op(rules.masked_fill, partial(lower_selection, formulas.MASKED_FI
 
 
 @overload
-def masked_fill(input: TensorT, mask: Tensor, value: float) -> TensorT: ...
+def masked_fill(input: TensorT, mask: Tensor, value: complex) -> TensorT: ...
 @overload
-def masked_fill(input: Tensor, mask: Tensor, value: Tensor | float) -> Tensor: ...
+def masked_fill(input: Tensor, mask: Tensor, value: Tensor | complex) -> Tensor: ...
 @public
-def masked_fill(input: Tensor, mask: Tensor, value: Tensor | float) -> Tensor:
+def masked_fill(input: Tensor, mask: Tensor, value: Tensor | complex) -> Tensor:
     """`input` with `value`, a number or a 0-d tensor, wherever the bool `mask` holds.
 
     The mask broadcasts to the input, never the reverse: the result has the input's dims.

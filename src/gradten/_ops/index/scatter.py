@@ -29,14 +29,14 @@ _INDEX_ADD = Lookup("index_add")
 _INDEX_PUT = Lookup("index_put")
 
 
-def _source(like: Tensor, source: Tensor | float, shape: Ints) -> Tensor:
+def _source(like: Tensor, source: Tensor | complex, shape: Ints) -> Tensor:
     return (
         stretch(source, shape) if is_tensor(source) else repeat_number(like, shape, number(source))
     )
 
 
 def prepare_scatter(
-    input: Tensor, dim: DimLike, index: Tensor, src: Tensor | float, add: bool
+    input: Tensor, dim: DimLike, index: Tensor, src: Tensor | complex, add: bool
 ) -> tuple[Meta, Placement]:
     """The result's type of `scatter` or `scatter_add`, and what the operation writes."""
     selector, rule = freeze(dim), rules.scatter_add if add else rules.scatter
@@ -45,13 +45,15 @@ def prepare_scatter(
     return result, (_SCATTER_ADD if add else _SCATTER).placement_along(source, index, axis, add)
 
 
-def _scatter(input: Tensor, dim: DimLike, index: Tensor, src: Tensor | float, add: bool) -> Tensor:
+def _scatter(
+    input: Tensor, dim: DimLike, index: Tensor, src: Tensor | complex, add: bool
+) -> Tensor:
     result, placement = prepare_scatter(input, dim, index, src, add)
     return finish(placement.applied_to(input), result)
 
 
 @public
-def scatter(input: Tensor, dim: DimLike, index: Tensor, src: Tensor | float) -> Tensor:
+def scatter(input: Tensor, dim: DimLike, index: Tensor, src: Tensor | complex) -> Tensor:
     """A copy with `src` where `gather` would read: for dim 1, `result[i, index[i, j]] = src[i, j]`.
 
     `src` is a number, or has the shape of `index`. Of several values for one place, any may win.
@@ -63,7 +65,7 @@ def scatter(input: Tensor, dim: DimLike, index: Tensor, src: Tensor | float) -> 
 
 
 @public
-def scatter_add(input: Tensor, dim: DimLike, index: Tensor, src: Tensor | float) -> Tensor:
+def scatter_add(input: Tensor, dim: DimLike, index: Tensor, src: Tensor | complex) -> Tensor:
     """Like `scatter`, but each value is added to its place.
 
     >>> gt.scatter_add(gt.zeros(3), 0, gt.tensor([2, 0, 2]), gt.ones(3)).tolist()
@@ -98,7 +100,7 @@ def prepare_index_add(
 
 @public
 def index_put(
-    input: Tensor, indices: Sequence[Tensor], values: Tensor | float, accumulate: bool = False
+    input: Tensor, indices: Sequence[Tensor], values: Tensor | complex, accumulate: bool = False
 ) -> Tensor:
     """What `input[indices] = values` would leave, as a new tensor; `+=` with `accumulate`.
 
@@ -122,7 +124,7 @@ def index_put(
 
 
 def check_index_put(
-    input: Tensor, indices: Sequence[Tensor], values: Tensor | float, accumulate: bool
+    input: Tensor, indices: Sequence[Tensor], values: Tensor | complex, accumulate: bool
 ) -> tuple[Meta, list[Tensor]]:
     """The result's type of `index_put`, and the indices as a list."""
     items, key = members_of(indices)

@@ -12,6 +12,7 @@ from gradten._core.storage import Meta
 from gradten._core.type_aliases import DimLike, Tensor
 from gradten._ops.compose import conform, drop_names, finish
 from gradten._ops.convert.sparse import at_entries
+from gradten._ops.pointwise.primitives import conjugate
 from gradten._ops.reduce.primitives import sum_to
 from gradten._ops.shape.primitives import to_shape
 from gradten._rules.common.operands import any_gradient
@@ -41,12 +42,18 @@ def MATMUL(result: Meta, a: Meta, b: Meta) -> Plan:
 
     def of_left(gradient: Tensor, other: Tensor) -> Tensor:
         return _in_shape(
-            _summed_product(_in_shape(gradient, product), _in_shape(other, right).mT, left), a.shape
+            _summed_product(
+                _in_shape(gradient, product), _in_shape(conjugate(other), right).mT, left
+            ),
+            a.shape,
         )
 
     def of_right(gradient: Tensor, other: Tensor) -> Tensor:
         return _in_shape(
-            _summed_product(_in_shape(other, left).mT, _in_shape(gradient, product), right), b.shape
+            _summed_product(
+                _in_shape(conjugate(other), left).mT, _in_shape(gradient, product), right
+            ),
+            b.shape,
         )
 
     kernel = a.backend.matmul(a.array_type, b.array_type, result.array_type)

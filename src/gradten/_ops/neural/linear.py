@@ -14,6 +14,7 @@ from gradten._core.storage import Meta
 from gradten._core.type_aliases import Tensor
 from gradten._formulas.pointwise.arithmetic import ADD
 from gradten._ops.compose import block_size, ensure_shape, finish, prepare
+from gradten._ops.pointwise.primitives import conjugate
 from gradten._ops.shape.joining import cat
 from gradten._rules.common.operands import combine
 from gradten._rules.common.table import Rule
@@ -34,8 +35,8 @@ def _LINEAR(result: Meta, x: Meta, weight: Meta, bias: Meta | None = None) -> Pl
     product = backend.matmul(x.array_type, ArrayType(weight.shape[::-1], dtype), result.array_type)
     permute = backend.permute
     derivatives = (
-        Derivative(lambda gradient, weight: gradient @ weight, (1,)),
-        Derivative(lambda gradient, x: _rows(gradient).mT @ _rows(x), (0,)),
+        Derivative(lambda gradient, weight: gradient @ conjugate(weight), (1,)),
+        Derivative(lambda gradient, x: _rows(gradient).mT @ _rows(conjugate(x)), (0,)),
         Derivative(lambda gradient: _rows(gradient).sum(0)),
     )
     flops = 2 * result.size * weight.shape[-1]
@@ -43,7 +44,7 @@ def _LINEAR(result: Meta, x: Meta, weight: Meta, bias: Meta | None = None) -> Pl
         return Plan(
             lambda x, weight: product(x, permute(weight, (1, 0))), *derivatives, flops=flops
         )
-    if result.size and weight.size:
+    if result.size and weight.size and not result.dtype.is_complex:
         whole = backend.fused.linear(x.array_type, weight.array_type, result.array_type)
         if whole is not None:
             return Plan(whole, *derivatives, flops=flops)

@@ -15,6 +15,7 @@ from gradten._formulas.formula import Formula
 from gradten._formulas.pointwise import arithmetic as formulas
 from gradten._formulas.pointwise.arithmetic import ADDCDIV, ADDCMUL, SQUARE
 from gradten._ops.convert import sparse
+from gradten._ops.pointwise.complex_numbers import lower_magnitude
 from gradten._ops.pointwise.lowering import (
     binary,
     formula_op,
@@ -74,8 +75,12 @@ DIV = Op(rules.div, partial(_lower_scaling, formulas.DIV))
 _POW = formula_op(rules.pow_, formulas.POW)
 _POWER_OF_TWO = Op(rules.pow_, lambda result, x, _: pointwise(formulas.SQUARE, result, x))
 _TRUNCATED = formula_op(rules.div, formulas.TRUNCATED_QUOTIENT)
-_ABS = formula_op(rules.abs_, formulas.ABS)
 _SQRT = formula_op(rules.sqrt, formulas.SQRT)
+
+
+@operation(rules.abs_)
+def _ABS(result: Meta, x: Meta) -> Plan:
+    return lower_magnitude(result, x) if x.dtype.is_complex else pointwise(formulas.ABS, result, x)
 
 
 def _divide(a: object, b: object) -> Tensor:
@@ -90,12 +95,12 @@ def _divide(a: object, b: object) -> Tensor:
     return apply(DIV, (operand(a, b), operand(b, a)))
 
 
-def _reflect(op: Op) -> Callable[[Tensor, float], Tensor]:
+def _reflect(op: Op) -> Callable[[Tensor, complex], Tensor]:
     """A reflected operator, such as the `__radd__` that Python calls for `number + tensor`."""
     return public(lambda tensor, other: binary(op, other, tensor))
 
 
-def _add_scaled(op: Op, input: Tensor | float, other: Tensor | float, alpha: float) -> Tensor:
+def _add_scaled(op: Op, input: Tensor | complex, other: Tensor | complex, alpha: complex) -> Tensor:
     if type(alpha) is int and alpha == 1:
         return binary(op, input, other)
     if (
@@ -115,7 +120,7 @@ def _for_rule(*operands: object) -> list[object]:
 
 
 @public
-def add(input: Tensor | float, other: Tensor | float, *, alpha: float = 1) -> Tensor:
+def add(input: Tensor | complex, other: Tensor | complex, *, alpha: complex = 1) -> Tensor:
     """`input + alpha * other`, broadcast.
 
     >>> gt.add(gt.tensor([1.0, 2.0]), 1).tolist()
@@ -125,30 +130,30 @@ def add(input: Tensor | float, other: Tensor | float, *, alpha: float = 1) -> Te
 
 
 @public
-def _sum(input: Tensor, other: Tensor | float) -> Tensor:
+def _sum(input: Tensor, other: Tensor | complex) -> Tensor:
     return binary(ADD, input, other)
 
 
 @public
-def sub(input: Tensor | float, other: Tensor | float, *, alpha: float = 1) -> Tensor:
+def sub(input: Tensor | complex, other: Tensor | complex, *, alpha: complex = 1) -> Tensor:
     """`input - alpha * other`, broadcast."""
     return _add_scaled(SUB, input, other, alpha)
 
 
 @public
-def _difference(input: Tensor, other: Tensor | float) -> Tensor:
+def _difference(input: Tensor, other: Tensor | complex) -> Tensor:
     return binary(SUB, input, other)
 
 
 @public
-def mul(input: Tensor | float, other: Tensor | float) -> Tensor:
+def mul(input: Tensor | complex, other: Tensor | complex) -> Tensor:
     """`input * other`, broadcast. A bool may multiply any tensor, and an integer a float."""
     return binary(MUL, input, other)
 
 
 @public
 def div(
-    input: Tensor | float, other: Tensor | float, *, rounding_mode: str | None = None
+    input: Tensor | complex, other: Tensor | complex, *, rounding_mode: str | None = None
 ) -> Tensor:
     """`input / other`, broadcast. Integers and bools give float32, or the dtype of a float tensor.
 
@@ -162,6 +167,8 @@ def div(
     if rounding_mode is None:
         return _divide(input, other)
     result = rules.div(*_for_rule(input, other), rounding_mode)
+    # The rule has refused complex numbers.
+    input, other = (x if is_tensor(x) else x.real for x in (input, other))
     if rounding_mode == "floor":
         return floor_divide(input, other)
     if result.dtype <= FLOATS:
@@ -171,7 +178,7 @@ def div(
 
 @public
 def divide(
-    input: Tensor | float, other: Tensor | float, *, rounding_mode: str | None = None
+    input: Tensor | complex, other: Tensor | complex, *, rounding_mode: str | None = None
 ) -> Tensor:
     """Another name for `div`."""
     rules.divide(*_for_rule(input, other), rounding_mode)
@@ -179,24 +186,24 @@ def divide(
 
 
 @public
-def true_divide(input: Tensor | float, other: Tensor | float) -> Tensor:
+def true_divide(input: Tensor | complex, other: Tensor | complex) -> Tensor:
     """`input / other`, which is `div` without a `rounding_mode`."""
     rules.true_divide(*_for_rule(input, other))
     return _divide(input, other)
 
 
 @public
-def _quotient(input: Tensor, other: Tensor | float) -> Tensor:
+def _quotient(input: Tensor, other: Tensor | complex) -> Tensor:
     return _divide(input, other)
 
 
 @public
-def _reflected_quotient(tensor: Tensor, other: float) -> Tensor:
+def _reflected_quotient(tensor: Tensor, other: complex) -> Tensor:
     return _divide(other, tensor)
 
 
 @public
-def pow(input: Tensor | float, exponent: Tensor | float) -> Tensor:
+def pow(input: Tensor | complex, exponent: Tensor | complex) -> Tensor:
     """`input ** exponent`, broadcast."""
     if is_tensor(input) and type(exponent) in (int, float):
         if exponent == 2:
@@ -205,7 +212,7 @@ def pow(input: Tensor | float, exponent: Tensor | float) -> Tensor:
         if exponent == 3 and input._meta.dtype.itemsize > 2:
             return binary(MUL, apply(_POWER_OF_TWO, (input,), (exponent,)), input)
         # The rule must see the exponent itself, to refuse a negative one.
-        if isinstance(exponent, int) and not input._meta.dtype.is_floating_point:
+        if isinstance(exponent, int) and not input._meta.dtype.is_inexact:
             return apply(_POW, (input, Host(exponent, exponent)))
     return binary(_POW, input, exponent)
 
@@ -227,7 +234,7 @@ def neg(input: TensorT) -> TensorT:
 
 @public
 def abs(input: TensorT, *, out: TensorT | None = None) -> TensorT:
-    """The absolute value. Its gradient at 0 is 0."""
+    """The absolute value, which is real for a complex tensor too. Its gradient at 0 is 0."""
     return apply(_ABS, (input,), (), out)
 
 
@@ -335,7 +342,7 @@ def reciprocal(input: TensorT, *, out: TensorT | None = None) -> TensorT:
 
 
 @public
-def lerp(input: Tensor, end: Tensor | float, weight: Tensor | float) -> Tensor:
+def lerp(input: Tensor, end: Tensor | complex, weight: Tensor | complex) -> Tensor:
     """`input + weight * (end - input)`, broadcast. A weight of 0 or 1 gives that end exactly.
 
     >>> gt.lerp(gt.tensor([0.0, 2.0]), gt.tensor([4.0, 4.0]), 0.25).tolist()
@@ -345,7 +352,7 @@ def lerp(input: Tensor, end: Tensor | float, weight: Tensor | float) -> Tensor:
 
 
 @public
-def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: complex = 1) -> Tensor:
     """`input + value * tensor1 * tensor2`, broadcast, in one pass.
 
     >>> gt.addcmul(gt.ones(1), gt.tensor([2.0]), gt.tensor([3.0]), value=0.5).tolist()
@@ -355,7 +362,7 @@ def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1
 
 
 @public
-def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: complex = 1) -> Tensor:
     """`input + value * tensor1 / tensor2`, broadcast, in one pass.
 
     >>> gt.addcdiv(gt.ones(1), gt.tensor([3.0]), gt.tensor([2.0]), value=2).tolist()

@@ -9,13 +9,14 @@ from typing import overload
 from gradten._core.arguments import number, operand
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, Plan, apply, operation
-from gradten._core.storage import Meta
+from gradten._core.storage import Meta, is_tensor
 from gradten._core.type_aliases import Tensor, TensorT
 from gradten._formulas.derivatives import primitive
 from gradten._formulas.pointwise import clamping as formulas
 from gradten._formulas.pointwise.arithmetic import IDENTITY
 from gradten._ops.convert.finfo import finfo
 from gradten._ops.pointwise.lowering import binary, formula_op, lower_selection, pointwise
+from gradten._ops.pointwise.primitives import from_pairs, to_pairs
 from gradten._rules.common.table import Rule
 from gradten._rules.pointwise import clamping as rules
 from gradten._spec.spec import Spec
@@ -155,6 +156,9 @@ def clamp_max(input: Tensor, max: Tensor | float, *, out: Tensor | None = None) 
     return apply(_CLAMP_MAX, (input, operand(max, input)), (), out)
 
 
+_COPY = formula_op(Rule("nan_to_num", lambda input: input), IDENTITY)
+
+
 @operation(rules.nan_to_num)
 def _NAN_TO_NUM(
     result: Meta, x: Meta, nan: float | None, high: float | None, low: float | None
@@ -180,7 +184,11 @@ def nan_to_num(
     >>> gt.nan_to_num(gt.tensor([np.nan, np.inf, 1.0]), posinf=9.0).tolist()
     [0.0, 9.0, 1.0]
     """
-    return apply(_NAN_TO_NUM, (input,), (number(nan), number(posinf), number(neginf)), out)
+    options = number(nan), number(posinf), number(neginf)
+    if not (is_tensor(input) and input._meta.dtype.is_complex):
+        return apply(_NAN_TO_NUM, (input,), options, out)
+    result = from_pairs(apply(_NAN_TO_NUM, (to_pairs(input),), options))
+    return apply(_COPY, (result,), (), out)
 
 
 class Methods:

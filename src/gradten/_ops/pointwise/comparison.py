@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from functools import partial
 
+from gradten._backend.protocol import ArrayType
 from gradten._core.arguments import as_float, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, Plan, apply, check, operation
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import Tensor
+from gradten._formulas.expr import Input, replace_nodes
 from gradten._formulas.formula import Formula
 from gradten._formulas.pointwise import comparison as formulas
 from gradten._ops.compose import drop_names
@@ -45,13 +47,13 @@ GE = Op(rules.ge, partial(_lower_comparison, formulas.GE))
 
 
 @public
-def eq(input: Tensor | float, other: Tensor | float) -> Tensor:
+def eq(input: Tensor | complex, other: Tensor | complex) -> Tensor:
     """`input == other`, broadcast, as a bool tensor."""
     return binary(EQ, input, other)
 
 
 @public
-def ne(input: Tensor | float, other: Tensor | float) -> Tensor:
+def ne(input: Tensor | complex, other: Tensor | complex) -> Tensor:
     """`input != other`, broadcast, as a bool tensor."""
     return binary(NE, input, other)
 
@@ -81,6 +83,15 @@ def ge(input: Tensor | float, other: Tensor | float) -> Tensor:
 
 
 def _lower_test(formula: Formula, of_integers: bool, result: Meta, x: Meta) -> Plan:
+    if x.dtype.is_complex:
+        # Both parts of a finite number are finite, while one part makes it NaN or infinite.
+        of_real, of_imag = (replace_nodes(formula.body, {Input("x"): Input(k)}) for k in "ab")
+        both = Formula(
+            formula.name, ("a", "b"), of_real & of_imag if of_integers else of_real | of_imag
+        )
+        part = ArrayType(x.shape, x.dtype.to_real().__name__)
+        kernel = x.backend.pointwise(both, [part, part], part.dtype, result.array_type)
+        return Plan(lambda z: kernel(z.real, z.imag))
     if x.dtype.is_floating_point:
         return lower_truth(formula, result, x)
     return Plan(lambda _: result.backend.full(result.array_type, of_integers))
@@ -123,7 +134,7 @@ def isfinite(input: Tensor) -> Tensor:
 
 @operation(rules.isclose)
 def _ISCLOSE(result: Meta, a: Meta, b: Meta, rtol: float, atol: float, equal_nan: bool) -> Plan:
-    compute = a.array_type.dtype if a.dtype.is_floating_point else "float64"
+    compute = a.array_type.dtype if a.dtype.is_inexact else "float64"
     options = as_float(rtol), as_float(atol), float(equal_nan)
     kernel = pointwise(formulas.IS_CLOSE, result, a, b, *options, compute=compute).kernel
     return Plan(lambda x, y: kernel(x, y, *options))

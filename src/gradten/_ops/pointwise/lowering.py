@@ -6,8 +6,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
 
+from gradten._backend.common import COMPLEX
 from gradten._backend.protocol import Array, Kernel
-from gradten._core.arguments import as_float, operand
+from gradten._core.arguments import as_element, operand
 from gradten._core.boundary import public
 from gradten._core.dispatch import RESULT, Derivative, Host, Op, Operand, Plan, apply
 from gradten._core.plans import PointwiseKernel
@@ -17,6 +18,7 @@ from gradten._formulas.derivatives import with_derivatives
 from gradten._formulas.expr import Input
 from gradten._formulas.formula import GRADIENT, Formula
 from gradten._formulas.formula import RESULT as RESULT_NAME
+from gradten._ops.pointwise.primitives import conjugate, real_part
 from gradten._ops.reduce.primitives import sum_to
 from gradten._rules.common.broadcasting import broadcast
 from gradten._rules.common.operands import any_gradient
@@ -37,8 +39,7 @@ def pointwise(
     The formula's inputs are the `operands`, each a `Meta` or a number, and then the `constants`.
     The arithmetic is done in the dtype `compute`, which by default is the result's.
     """
-    convert = as_float if result.dtype.is_floating_point else int
-    constants = tuple(convert(constant) for constant in constants)
+    constants = tuple(as_element(result.dtype, constant) for constant in constants)
     types = [x.array_type if isinstance(x, Meta) else None for x in (*operands, *constants)]
     compute = compute or result.array_type.dtype
     kernel = result.backend.pointwise(formula, types, compute, result.array_type)
@@ -50,6 +51,8 @@ def pointwise(
         else None
         for name, x in zip(formula.inputs, operands, strict=False)
     ]
+    if result.dtype.is_complex:
+        derivatives = list(map(_conjugated, derivatives, operands))
     plan = Plan(_with_constants(kernel, constants), *derivatives)
     plan.pointwise = PointwiseKernel(formula, compute, constants, kernel, plan.kernel)
     return plan
@@ -58,6 +61,15 @@ def pointwise(
 def formula_op(rule: Rule[Spec], formula: Formula) -> Op:
     """The operation that applies `formula` to its operands, and has no options."""
     return Op(rule, partial(pointwise, formula))
+
+
+def holomorphic_op(rule: Rule[Spec], on_reals: Formula, on_complex: Formula) -> Op:
+    """`formula_op`, for a function that needs another formula for complex numbers."""
+
+    def lower(result: Meta, *operands: object) -> Plan:
+        return pointwise(on_complex if result.dtype.is_complex else on_reals, result, *operands)
+
+    return Op(rule, lower)
 
 
 def option_op(rule: Rule[Spec], formula: Formula) -> Op:
@@ -100,6 +112,30 @@ def _derivative(
     return Derivative(function, tuple(places[key] for key in saved))
 
 
+def _conjugated(derivative: Derivative | None, x: object) -> Derivative | None:
+    """The derivative for the operand `x` of a complex formula, which must be holomorphic.
+
+    The gradient is multiplied by the conjugate of the slope. A real operand gets the real part.
+    """
+    if derivative is None or not isinstance(x, Meta):
+        return None
+    function, is_complex = derivative.function, x.dtype.is_complex
+
+    def conjugated(gradient: Tensor, *saved: Operand) -> Tensor:
+        if len(saved) > 1:
+            share = conjugate(function(conjugate(gradient), *saved))
+        else:
+            # The slope at the conjugate is the conjugate of the slope, and takes one pass fewer.
+            share = function(gradient, *map(_conjugate_operand, saved))
+        return share if is_complex else real_part(share)
+
+    return Derivative(conjugated, derivative.needs)
+
+
+def _conjugate_operand(x: Operand) -> Operand:
+    return Host(x._value.data.conjugate(), x._meta) if isinstance(x, Host) else conjugate(x)
+
+
 def like_first(*arguments: object) -> Spec:
     """The rule of a formula within another operation: the first tensor's type, broadcast."""
     tensors = [x for x in arguments if isinstance(x, Spec)]
@@ -137,7 +173,8 @@ def lower_selection(formula: Formula, result: Meta, *operands: object) -> Plan:
 def lower_truth(formula: Formula, result: Meta, *operands: object) -> Plan:
     """`pointwise`, computed in a dtype that rounds no operand to zero."""
     wide = {x.array_type.dtype for x in operands if isinstance(x, Meta)} - {"bool"}
-    compute = "float64" if len(wide) > 1 else wide.pop() if wide else "uint8"
+    widest = "complex128" if wide & COMPLEX else "float64"
+    compute = widest if len(wide) > 1 else wide.pop() if wide else "uint8"
     return pointwise(formula, result, *operands, compute=compute)
 
 

@@ -8,7 +8,8 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import apply, check
 from gradten._core.type_aliases import Tensor, TensorT
 from gradten._formulas.derivatives import primitive
-from gradten._ops.pointwise.lowering import binary, formula_op
+from gradten._formulas.pointwise import trigonometry as formulas
+from gradten._ops.pointwise.lowering import binary, formula_op, holomorphic_op
 from gradten._rules.pointwise import trigonometry as rules
 
 __all__ = [
@@ -36,8 +37,8 @@ _ACOS = formula_op(rules.acos, primitive("arccos"))
 _ATAN = formula_op(rules.atan, primitive("arctan"))
 _SINH = formula_op(rules.sinh, primitive("sinh"))
 _COSH = formula_op(rules.cosh, primitive("cosh"))
-_ASINH = formula_op(rules.asinh, primitive("arcsinh"))
-_ACOSH = formula_op(rules.acosh, primitive("arccosh"))
+_ASINH = holomorphic_op(rules.asinh, primitive("arcsinh"), formulas.COMPLEX_ASINH)
+_ACOSH = holomorphic_op(rules.acosh, primitive("arccosh"), formulas.COMPLEX_ACOSH)
 _ATANH = formula_op(rules.atanh, primitive("arctanh"))
 _ATAN2 = formula_op(rules.atan2, primitive("arctan2"))
 

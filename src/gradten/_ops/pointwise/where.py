@@ -21,10 +21,10 @@ _WHERE = Op(rules.choice, partial(lower_selection, formulas.WHERE))
 @overload
 def where(condition: Tensor) -> tuple[Tensor, ...]: ...
 @overload
-def where(condition: Tensor, input: Tensor | float, other: Tensor | float) -> Tensor: ...
+def where(condition: Tensor, input: Tensor | complex, other: Tensor | complex) -> Tensor: ...
 @public
 def where(
-    condition: Tensor, input: Tensor | float | None = None, other: Tensor | float | None = None
+    condition: Tensor, input: Tensor | complex | None = None, other: Tensor | complex | None = None
 ) -> Tensor | tuple[Tensor, ...]:
     """`input` where the bool `condition` holds and `other` elsewhere, all three broadcast.
 

@@ -19,11 +19,18 @@ from gradten._ops.create.primitives import positions_along
 from gradten._ops.pointwise.clamping import maximum, minimum
 from gradten._ops.pointwise.exp_log import logaddexp
 from gradten._ops.pointwise.lowering import pass_through
+from gradten._ops.pointwise.primitives import conjugate
 from gradten._ops.reduce.primitives import in_dtype
-from gradten._ops.reduce.prod import guard_range, safe_mul
+from gradten._ops.reduce.prod import exclusive_product, guard_range, safe_mul
 from gradten._ops.reduce.sorting import ValuesIndices, pick_along
 from gradten._ops.shape.joining import cat
-from gradten._ops.shape.primitives import scan_by_doubling, slice_axis, to_shape
+from gradten._ops.shape.primitives import (
+    place_in_window,
+    scan_by_doubling,
+    slice_axis,
+    to_shape,
+    window_along,
+)
 from gradten._rules.common.selection import position
 from gradten._rules.common.shapes import joined_dim
 from gradten._rules.common.table import Rule
@@ -43,6 +50,8 @@ def _lower(how: ScanKind, result: Meta, x: Meta, dim: object, reverse: bool = Fa
     kernel = x.backend.ordering.scan(how, x.array_type, axis, reverse, result.array_type)
     if how == "cumsum":
         return Plan(kernel, Derivative(partial(_scan, how, axis=axis, reverse=not reverse)))
+    if x.dtype.is_complex:
+        return Plan(kernel, Derivative(partial(_complex_product_gradient, axis=axis), (0,)))
 
     # The two functions below work in float64, because a narrower result is too coarse to be
     # subtracted, and may have left the range of its dtype.
@@ -103,6 +112,24 @@ def _product_gradient(g: Tensor, x: Tensor, axis: int, reverse: bool) -> Tensor:
     # From the first zero on, the terms are the products that leave that zero out.
     terms = _scan("cumsum", terms, axis, not reverse)
     return _product_share(x, zeros, before, terms)
+
+
+def _complex_product_gradient(g: Tensor, x: Tensor, axis: int) -> Tensor:
+    """The gradient of a complex `cumprod`, without a division, so that it holds at zeros too.
+
+    The totals `t[i] = g[i] + conj(x[i + 1]) * t[i + 1]` are found in about log2(size) steps.
+    """
+    size, step, factors = x.shape[axis], 1, conjugate(x)
+
+    def later(y: Tensor, by: int) -> Tensor:
+        window = window_along(y.shape, axis, range(size - by))
+        return place_in_window(slice_axis(y, axis, range(by, size)), y.shape, window)
+
+    links = later(factors, 1)
+    while step < size:
+        g, links = g + links * later(g, step), links * later(links, step)
+        step *= 2
+    return g * exclusive_product(factors, axis, False)
 
 
 def _log_sum_gradient(g: Tensor, x: Tensor, axis: int, reverse: bool) -> Tensor:

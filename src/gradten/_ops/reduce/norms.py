@@ -8,13 +8,15 @@ from typing import Literal
 from gradten._core.arguments import as_float, freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import Host, apply, check
+from gradten._core.storage import is_tensor
 from gradten._core.type_aliases import DimsLike, Tensor
 from gradten._formulas.expr import Expr, absolute, equal, power, where
 from gradten._formulas.formula import formula
-from gradten._ops.compose import fuse, reduction_op, widen
+from gradten._ops.compose import conform, fuse, reduction_op, widen
 from gradten._ops.pointwise import where as where_ops
+from gradten._ops.pointwise.primitives import to_pairs
 from gradten._ops.reduce.min_max import amax, amin
-from gradten._ops.reduce.primitives import Span
+from gradten._ops.reduce.primitives import Span, span_of
 from gradten._ops.reduce.spread import around_zero, as_unit
 from gradten._rules.reduce import norms as rules
 
@@ -105,7 +107,15 @@ def norm(
     >>> gt.norm(gt.tensor([[3.0, -4.0]]), dim=-1).tolist()
     [5.0]
     """
-    return apply(_NORM, (input,), (freeze(dim), keepdim, _order_option(p)))
+    options = freeze(dim), keepdim, _order_option(p)
+    if not (is_tensor(input) and input._meta.dtype.is_complex):
+        return apply(_NORM, (input,), options)
+    result = check(rules.norm, (input,), *options)
+    if _order(p) != 2:
+        return apply(_NORM, (input.abs(),), options)
+    # Unlike the magnitudes, the parts are smooth where an element is zero.
+    axes = (*span_of(input._meta, options[0]).axes, input.ndim)
+    return conform(apply(_NORM, (to_pairs(input),), (axes, True, 2)), result)
 
 
 @public

@@ -8,6 +8,7 @@ the place of the plain product wherever the two disagree.
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import TypeAlias
@@ -24,8 +25,16 @@ from gradten._formulas.expr import Expr, absolute, equal, exp, is_nan, log, sign
 from gradten._formulas.formula import formula
 from gradten._ops.compose import fuse, widen
 from gradten._ops.pointwise.lowering import like_first, pointwise
+from gradten._ops.pointwise.primitives import conjugate
 from gradten._ops.reduce.primitives import Span, in_dtype, span_of, sum_to
-from gradten._ops.shape.primitives import scan_by_doubling, to_shape
+from gradten._ops.shape.primitives import (
+    permute_axes,
+    place_in_window,
+    scan_by_doubling,
+    slice_axis,
+    to_shape,
+    window_along,
+)
 from gradten._rules.common.table import Rule
 from gradten._rules.reduce import prod as rules
 from gradten._spec import dtypes
@@ -37,6 +46,8 @@ __all__ = ["prod"]
 @operation(rules.prod)
 def _PROD(result: Meta, x: Meta, dim: object, keepdim: bool) -> Plan:
     span = span_of(x, dim)
+    if x.dtype.is_complex:
+        return _plan_complex_product(result, x, span)
 
     def derivative(gradient: Tensor, _: object, input: Tensor) -> list[Tensor]:
         others = product_of_others(widen(input), span)
@@ -53,6 +64,31 @@ def _PROD(result: Meta, x: Meta, dim: object, keepdim: bool) -> Plan:
     multiply = partial(plain_product, span=span)
     kernel = guard_range(plain, result, x, multiply, lambda terms: terms.sum(span.dim, True))
     return Plan(kernel, joint=Joint(derivative, (0,), composed))
+
+
+def _plan_complex_product(result: Meta, x: Meta, span: Span) -> Plan:
+    def derivative(gradient: Tensor, input: Tensor) -> Tensor:
+        # The reduced dims become one last dim, along which each element's others are multiplied.
+        order = (*(axis for axis in range(input.ndim) if axis not in span.axes), *span.axes)
+        moved = permute_axes(input, order)
+        rows = to_shape(moved, (result.size, span.terms))
+        others = exclusive_product(rows, 1, False) * exclusive_product(rows, 1, True)
+        shares = to_shape(to_shape(gradient, (result.size, 1)) * conjugate(others), moved.shape)
+        return permute_axes(shares, tuple(map(order.index, range(input.ndim))))
+
+    kernel = x.backend.ordering.fold("prod", x.array_type, span.axes, result.array_type)
+    return Plan(kernel, Derivative(derivative, (0,)))
+
+
+def exclusive_product(x: Tensor, axis: int, reverse: bool) -> Tensor:
+    """The product of the elements before each one along `axis`, or with `reverse` after it."""
+    size = x.shape[axis]
+    kept = range(1, size) if reverse else range(size - 1)
+    placed = range(size - 1) if reverse else range(1, size)
+    shifted = place_in_window(
+        slice_axis(x, axis, kept), x.shape, window_along(x.shape, axis, placed), 1
+    )
+    return scan_by_doubling(operator.mul, shifted, axis, reverse)
 
 
 @public

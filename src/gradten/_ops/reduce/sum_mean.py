@@ -50,7 +50,7 @@ def mean(
 
 
 def _without_nan(x: Tensor) -> Tensor:
-    return where(x.isnan(), 0.0, x) if x.dtype.is_floating_point else x
+    return where(x.isnan(), 0.0, x) if x.dtype.is_inexact else x
 
 
 @public

@@ -7,11 +7,14 @@ from typing import Any
 
 from gradten._core.arguments import as_float, freeze, number
 from gradten._core.boundary import public
-from gradten._core.dispatch import apply_several, check
+from gradten._core.dispatch import Op, apply_several, check
+from gradten._core.storage import is_tensor
 from gradten._core.type_aliases import DimsLike, Tensor
 from gradten._formulas.expr import equal, where
 from gradten._formulas.formula import formula
 from gradten._ops.compose import fuse, reduction_op
+from gradten._ops.pointwise.complex_numbers import complex
+from gradten._ops.pointwise.primitives import imaginary_part, real_part
 from gradten._ops.reduce.primitives import Span
 from gradten._ops.reduce.spread import around_mean
 from gradten._rules.reduce import variance as rules
@@ -57,6 +60,15 @@ _VAR = reduction_op(
 _STD = reduction_op(rules.std, partial(_moments, True), _deviation_gradient, statistics=2)
 
 
+def _spread(op: Op, input: Tensor, options: tuple[object, ...]) -> Tensor:
+    """The variance or the deviation. That of a complex tensor is made of those of its parts."""
+    if not (is_tensor(input) and input._meta.dtype.is_complex):
+        return apply_several(op, (input,), options)[0]
+    parts = real_part(input), imaginary_part(input)
+    across, upward = (apply_several(op, (part,), options)[0] for part in parts)
+    return across + upward if op is _VAR else complex(across, upward).abs()
+
+
 @public
 def var(
     input: Tensor,
@@ -73,7 +85,7 @@ def var(
     >>> gt.var(gt.tensor([1.0, 3.0])).item(), gt.var(gt.tensor([1.0, 3.0]), correction=0).item()
     (2.0, 1.0)
     """
-    return apply_several(_VAR, (input,), (freeze(dim), keepdim, number(correction), unbiased))[0]
+    return _spread(_VAR, input, (freeze(dim), keepdim, number(correction), unbiased))
 
 
 @public
@@ -90,7 +102,7 @@ def std(
     >>> gt.std(gt.tensor([1.0, 3.0, 5.0])).item()
     2.0
     """
-    return apply_several(_STD, (input,), (freeze(dim), keepdim, number(correction), unbiased))[0]
+    return _spread(_STD, input, (freeze(dim), keepdim, number(correction), unbiased))
 
 
 @public
@@ -109,7 +121,7 @@ def var_mean(
     """
     options = (freeze(dim), keepdim, number(correction), unbiased)
     check(rules.var_mean, (input,), *options)
-    return apply_several(_VAR, (input,), options)[0], input.mean(dim, keepdim)
+    return _spread(_VAR, input, options), input.mean(dim, keepdim)
 
 
 @public

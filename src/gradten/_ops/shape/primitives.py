@@ -8,7 +8,7 @@ from functools import partial
 from itertools import accumulate
 
 from gradten._backend.slicing import Window
-from gradten._core.arguments import as_float
+from gradten._core.arguments import as_element
 from gradten._core.dispatch import Derivative, Host, Op, Plan, apply, operation
 from gradten._core.storage import Meta, meta_of, unnamed_axes
 from gradten._core.type_aliases import Tensor
@@ -46,10 +46,6 @@ Ints = tuple[int, ...]
 
 def sizes_of(x: Spec) -> Ints:
     return meta_of(x).shape
-
-
-def as_element(like: Tensor, value: float) -> float:
-    return as_float(value) if like._meta.dtype.is_floating_point else int(value)
 
 
 def plan_permutation(x: Meta, order: Sequence[int]) -> Plan:
@@ -124,9 +120,9 @@ def _PLACE_IN_WINDOW(result: Meta, x: Meta, shape: Ints, window: Window) -> Plan
     )
 
 
-def place_in_window(x: Tensor, shape: Ints, window: Window, fill: float = 0) -> Tensor:
+def place_in_window(x: Tensor, shape: Ints, window: Window, fill: complex = 0) -> Tensor:
     """A tensor of `shape` that holds `x` in the window, and `fill` elsewhere."""
-    return apply(_PLACE_IN_WINDOW, (x, Host(as_element(x, fill))), (shape, window))
+    return apply(_PLACE_IN_WINDOW, (x, Host(as_element(x._meta.dtype, fill))), (shape, window))
 
 
 def _joined_spec(*arguments: object) -> Spec:

@@ -14,7 +14,7 @@ from gradten._rules.common.selection import position, positions
 from gradten._rules.common.shapes import spread
 from gradten._rules.shape import transpose as rules
 
-__all__ = ["movedim", "permute", "swapaxes", "transpose"]
+__all__ = ["adjoint", "movedim", "permute", "swapaxes", "transpose"]
 
 
 def _lower_transpose(result: Meta, x: Meta, dim0: object = -2, dim1: object = -1) -> Plan:
@@ -99,9 +99,21 @@ def t(x: Tensor, /) -> Tensor:
     return x.T if x._meta.sparse and len(x._meta.shape) == 2 else aliases.view(_T, (x,))
 
 
+@public
+def adjoint(input: Tensor) -> Tensor:
+    """The conjugate transpose of the last two dims, as a view. `input.mH` gives it too.
+
+    >>> gt.adjoint(gt.tensor([[1j, 2]])).tolist()
+    [[-1j], [(2-0j)]]
+    """
+    check(rules.adjoint, (input,))
+    return input.mT.conj()
+
+
 class Methods:
     __slots__ = ()
 
+    adjoint = adjoint
     movedim = movedim
     permute = permute
     swapaxes = swapaxes

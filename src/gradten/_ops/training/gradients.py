@@ -373,8 +373,9 @@ def gradients_of(
     ]
 
 
+# A tensor is iterable too. mypy sees that or not, by the order in which it reads these modules.
 @overload
-def grad(
+def grad(  # type: ignore[overload-overlap, unused-ignore]
     outputs: Tensor,
     inputs: Tensor,
     grad_outputs: Tensor | None = ...,
@@ -394,7 +395,7 @@ def grad(
     materialize_grads: bool = ...,
 ) -> dict[str, Constant]: ...
 @overload
-def grad(
+def grad(  # type: ignore[overload-overlap, unused-ignore]
     outputs: Tensor,
     inputs: Iterable[Tensor],
     grad_outputs: Tensor | None = ...,
@@ -404,7 +405,7 @@ def grad(
     materialize_grads: bool = ...,
 ) -> tuple[Constant, ...]: ...
 @overload
-def grad(
+def grad(  # type: ignore[overload-overlap, unused-ignore]
     outputs: Tensor,
     inputs: Tensor,
     grad_outputs: Tensor | None = ...,

@@ -99,7 +99,7 @@ class _Recorder(Interceptor):
     def on_result(self, call: KernelCall, result: Tensor) -> None:
         plan, value = call.plan, result._value
         differentiable = plan.derivatives or plan.joint or plan.operation == "backward"
-        if not (differentiable and result.dtype.is_floating_point and recording.get()):
+        if not (differentiable and result.dtype.is_inexact and recording.get()):
             return
         parents = _nodes(call.operands)
         if len(value.node.edges or () if value.node else ()) < len(parents):

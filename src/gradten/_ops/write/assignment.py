@@ -37,11 +37,11 @@ def _copy_rule(writer: str) -> Rule[None]:
     return Rule(writer, rules.copy_)
 
 
-def _source(rule: Rule[None], like: Tensor, elements: Meta, value: Tensor | float) -> Tensor:
+def _source(rule: Rule[None], like: Tensor, elements: Meta, value: Tensor | complex) -> Tensor:
     """`value` in the dtype, on the device and in the shape of the `elements` of `like`."""
     if not is_tensor(value):
         given = number(value)
-        if type(given) is float and given.is_integer() and not elements.dtype.is_floating_point:
+        if type(given) is float and given.is_integer() and not elements.dtype.is_inexact:
             given = int(given)
         check_mixed(rule, handle(elements, like._value), given)
         return repeat_number(like, elements.shape, given)
@@ -53,7 +53,7 @@ def _source(rule: Rule[None], like: Tensor, elements: Meta, value: Tensor | floa
     return stretch(value, elements.shape)
 
 
-def fill(target: Tensor, value: Tensor | float, writer: str) -> None:
+def fill(target: Tensor, value: Tensor | complex, writer: str) -> None:
     """Write a number, or a tensor that broadcasts, to all of `target`."""
     source = _source(_copy_rule(writer), target, target._meta, value)
     store(locate(target, writer), source)
@@ -93,7 +93,7 @@ def is_same_way(a: ViewSteps, b: ViewSteps) -> bool:
 
 
 @public
-def setitem(x: Tensor, key: Index, value: Tensor | float, /) -> None:
+def setitem(x: Tensor, key: Index, value: Tensor | complex, /) -> None:
     """Write to the elements that `x[key]` reads. The value broadcasts to them.
 
     Of several values for one element, any may win.
@@ -125,7 +125,7 @@ def _is_mask_of(x: Tensor, key: Tensor) -> bool:
 
 
 def put_at(
-    x: Tensor, items: Sequence[object], value: Tensor | float, add: bool, rule: Rule[None]
+    x: Tensor, items: Sequence[object], value: Tensor | complex, add: bool, rule: Rule[None]
 ) -> None:
     """Write to, or `add` to, the elements that a key with lists or tensors reads."""
     picked, route, indices = resolve(x, items)
@@ -167,7 +167,7 @@ def assign(target: Tensor, /, value: Tensor) -> None:
 
 
 @public
-def copy_(target: TensorT, /, src: Tensor | float, non_blocking: bool = False) -> TensorT:
+def copy_(target: TensorT, /, src: Tensor | complex, non_blocking: bool = False) -> TensorT:
     """Write `src`, which broadcasts and is converted to the target's dtype and device.
 
     >>> gt.zeros(2, 2).copy_(gt.tensor([1, 2])).tolist()
@@ -178,13 +178,19 @@ def copy_(target: TensorT, /, src: Tensor | float, non_blocking: bool = False) -
 
 
 @public
-def fill_(target: TensorT, /, value: Tensor | float) -> TensorT:
+def fill_(target: TensorT, /, value: Tensor | complex) -> TensorT:
     """Write a number or a 0-d tensor to every element."""
     if is_tensor(value) and value.ndim:
         reason = "the value must be a number or a 0-d tensor"
         raise ShapeError(reason, remedy="use copy_").during("fill_", [("value", value._describe())])
     fill(target, value, "fill_")
     return target
+
+
+def set_part(part: Tensor, value: Tensor | complex, name: str) -> None:
+    """`z.real = value` or the like. Python ends `z.real += y` by assigning the view to itself."""
+    if value is not part and not _is_same_view(part, value):
+        store(locate(part, name), _source(_ASSIGNED, part, part._meta, value))
 
 
 @public

@@ -5,6 +5,7 @@ Most are derived from the operation of the same name, and write what that operat
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
@@ -75,10 +76,10 @@ def _as_numbers(
     return converted
 
 
-def _operator(symbol: str, function: Callable[..., Tensor]) -> Callable[[_T, Tensor | float], _T]:
+def _operator(symbol: str, function: Callable[..., Tensor]) -> Callable[[_T, Tensor | complex], _T]:
     """The method behind `target += other` or the like."""
 
-    def method(target: Any, other: Tensor | float, /) -> Any:
+    def method(target: Any, other: Tensor | complex, /) -> Any:
         names = update(locate(target, symbol, keeps_result=True), function, other).names
         # The name is bound to the result, so it gets the dims' names that `target + other` has.
         return target if names == target._meta.names else target.named(*names)
@@ -111,7 +112,7 @@ def clamp_max_(target: TensorT, /, max: Tensor | float) -> TensorT:
 
 
 @public
-def masked_fill_(target: TensorT, /, mask: Tensor, value: Tensor | float) -> TensorT:
+def masked_fill_(target: TensorT, /, mask: Tensor, value: Tensor | complex) -> TensorT:
     """`masked_fill`, written to this tensor."""
     update(locate(target, "masked_fill_"), masks.masked_fill, mask, value)
     return target
@@ -133,7 +134,7 @@ def scatter_(
     /,
     dim: DimLike,
     index: Tensor,
-    src: Tensor | float | None = None,
+    src: Tensor | complex | None = None,
     *,
     value: float | None = None,
 ) -> TensorT:
@@ -151,7 +152,7 @@ def scatter_(
 
 
 @public
-def scatter_add_(target: TensorT, /, dim: DimLike, index: Tensor, src: Tensor | float) -> TensorT:
+def scatter_add_(target: TensorT, /, dim: DimLike, index: Tensor, src: Tensor | complex) -> TensorT:
     """`scatter_add`, written to this tensor."""
     _, placement = scatter.prepare_scatter(target, dim, index, src, add=True)
     assignment.put(locate(target, "scatter_add_"), placement)
@@ -188,7 +189,9 @@ def index_copy_(target: TensorT, /, dim: DimLike, index: Tensor, source: Tensor)
 
 
 @public
-def index_fill_(target: TensorT, /, dim: DimLike, index: Tensor, value: Tensor | float) -> TensorT:
+def index_fill_(
+    target: TensorT, /, dim: DimLike, index: Tensor, value: Tensor | complex
+) -> TensorT:
     """Write `value` where `index_select` would read."""
     assignment.put_at(target, _along(target, dim, index), value, False, _INDEX_FILL)
     return target
@@ -196,7 +199,11 @@ def index_fill_(target: TensorT, /, dim: DimLike, index: Tensor, value: Tensor |
 
 @public
 def index_put_(
-    target: TensorT, /, indices: Sequence[Tensor], values: Tensor | float, accumulate: bool = False
+    target: TensorT,
+    /,
+    indices: Sequence[Tensor],
+    values: Tensor | complex,
+    accumulate: bool = False,
 ) -> TensorT:
     """`index_put`, written to this tensor."""
     _, items = scatter.check_index_put(target, indices, values, accumulate)
@@ -251,6 +258,10 @@ def normal_(
         check_positive("std", number(std), or_zero=True)
         return gt.randn_like(like, generator=_generator_for(target, generator)).mul_(std).add_(mean)
 
+    if isinstance(target, gt.Tensor) and target.is_complex():
+        # The two parts share the variance.
+        gt.view_as_real(target).normal_(mean, number(std) * math.sqrt(0.5), generator=generator)
+        return target
     return _draw(target, "normal_", sample)
 
 
@@ -268,6 +279,9 @@ def uniform_(
             .add_(from_)
         )
 
+    if isinstance(target, gt.Tensor) and target.is_complex():
+        gt.view_as_real(target).uniform_(from_, to, generator=generator)
+        return target
     return _draw(target, "uniform_", sample)
 
 

@@ -16,7 +16,19 @@ SPARSE_DTYPES: DTypes = frozenset({dtypes.float32, dtypes.float64, dtypes.bool})
 
 CONVERT = "convert it first, as with .to(gt.float32)"
 
+TAKE_PART = "take its .real, .imag or .abs() first"
+
+ARITHMETIC: DTypes = dtypes.INEXACT | dtypes.SIGNED
+"""The dtypes that are added and multiplied."""
+
 _WORDS = {
+    dtypes.INEXACT: "a float dtype",
+    dtypes.COMPLEX: "a complex dtype",
+    dtypes.ORDERED: "a real dtype",
+    dtypes.WIDE_FLOATS: "float32 or float64",
+    dtypes.WIDE_FLOATS | dtypes.COMPLEX: "float32, float64 or a complex dtype",
+    dtypes.NUMBERS | dtypes.COMPLEX: "a float or integer dtype",
+    ARITHMETIC: "a float or signed integer dtype",
     dtypes.FLOATS: "a float dtype",
     dtypes.NUMBERS: "a float or integer dtype",
     dtypes.FLOATS | dtypes.SIGNED: "a float or signed integer dtype",
@@ -32,6 +44,8 @@ def require_dtype(
     """Refuse `x`, which is called `role`, unless its dtype may be among `allowed`."""
     if not x.dtype & allowed:
         wanted = _WORDS.get(allowed) or show_dtype(allowed)
+        if x.dtype <= dtypes.COMPLEX and allowed & dtypes.FLOATS:
+            remedy = remedy or TAKE_PART
         raise DTypeError(
             f"{role} must have {wanted}, got {show_dtype(x.dtype)}",
             remedy=remedy or (CONVERT if dtypes.float32 in allowed else None),
@@ -46,8 +60,8 @@ def require_dense(*operands: Spec) -> None:
 
 
 def any_gradient(operands: Iterable[Spec]) -> bool | None:
-    """Whether any operand has a gradient, or `None` if that is unchecked. Only floats have one."""
-    gradients = {x.gradient for x in operands if x.dtype & dtypes.FLOATS}
+    """Whether any operand has a gradient, or `None` if that is unchecked. Integers have none."""
+    gradients = {x.gradient for x in operands if x.dtype & dtypes.INEXACT}
     return True if True in gradients else None if None in gradients else False
 
 
@@ -85,7 +99,7 @@ def combine(*operands: Spec, dtype: DTypes | None = None) -> Spec:
     device = common_device(operands)
     dtype = common_dtype(operands) if dtype is None else dtype
     return Spec(
-        any_gradient(operands) if dtype & dtypes.FLOATS else False,
+        any_gradient(operands) if dtype & dtypes.INEXACT else False,
         Dense if any(x.layout for x in operands) else None,
         device,
         dtype,
@@ -98,6 +112,24 @@ def float_function(input: Spec) -> Spec:
     require_dense(input)
     require_dtype(input, dtypes.FLOATS)
     return input
+
+
+def inexact_function(input: Spec) -> Spec:
+    """The rule of a pointwise function of floats that extends to complex numbers."""
+    require_dense(input)
+    require_dtype(input, dtypes.INEXACT)
+    return input
+
+
+def require_ordered(*operands: object) -> None:
+    """Refuse complex tensors, for an operation that compares sizes."""
+    if any(isinstance(x, Spec) and x.dtype <= dtypes.COMPLEX for x in operands):
+        raise DTypeError("complex numbers have no order", remedy=TAKE_PART)
+
+
+def as_real(x: Spec) -> Spec:
+    """The type of a part of `x`, or of its magnitude."""
+    return replace(x, dtype=dtypes.real_of(x.dtype))
 
 
 def as_indices(x: Spec) -> Spec:

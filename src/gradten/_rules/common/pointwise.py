@@ -5,13 +5,14 @@ from dataclasses import replace
 from functools import reduce
 
 from gradten._rules.common.broadcasting import broadcast
-from gradten._rules.common.operands import combine, common_dtype, require_dtype
+from gradten._rules.common.operands import CONVERT, combine, common_dtype, require_dtype
 from gradten._rules.common.table import Rule, register
-from gradten._rules.common.values import UNKNOWN, Unknown, check_fits, number_type
+from gradten._rules.common.values import UNKNOWN, Unknown, check_fits, is_complex_number, is_scalar
 from gradten._spec import dtypes
 from gradten._spec.dtypes import DTypes
+from gradten._spec.printing import show_dtype
 from gradten._spec.spec import UNCHECKED, Spec
-from gradten.errors import ArgumentError
+from gradten.errors import ArgumentError, DTypeError
 
 
 def tensors_among(*operands: object) -> list[Spec]:
@@ -49,7 +50,7 @@ def float_pair(input: object, other: object) -> Spec:
 def known_tensors(*operands: object) -> list[Spec]:
     """The operands that are known to be tensors. The others must be numbers, or unknown."""
     for operand in operands:
-        if not isinstance(operand, Spec | Unknown) and number_type(operand) is None:
+        if not isinstance(operand, Spec | Unknown) and not is_scalar(operand):
             raise ArgumentError(
                 f"expected a tensor or a number, got {operand!r}",
                 remedy="make a tensor with gt.tensor or gt.from_numpy",
@@ -67,6 +68,23 @@ def same_dtype(*operands: object) -> DTypes:
         if not isinstance(operand, Spec):
             check_fits(operand, dtype)
     return dtype
+
+
+def arithmetic_dtype(a: object, b: object) -> DTypes:
+    """`same_dtype`, except that a real operand may meet a complex one of the same precision."""
+    first, *others = (x.dtype for x in known_tensors(a, b))
+    if is_complex_number(a) or is_complex_number(b):
+        if found := dtypes.complex_of(first):
+            return found
+        raise DTypeError(
+            f"a complex scalar needs a float32, float64 or complex tensor, got {show_dtype(first)}",
+            remedy=CONVERT,
+        )
+    for second in others:
+        shared = dtypes.complex_of(first) & dtypes.complex_of(second)
+        if mixed := shared & (first | second):
+            return first & second | mixed
+    return same_dtype(a, b)
 
 
 def broadcast_result(tensors: list[Spec], dtype: DTypes) -> Spec:

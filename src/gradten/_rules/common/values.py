@@ -76,24 +76,50 @@ def number_type(value: object) -> type | None:
     return kind if kind in (bool, int, float) else None
 
 
+def is_complex_number(value: object) -> bool:
+    """Whether `value` is a Python complex number, known or not."""
+    return type(value) is complex or (isinstance(value, Unknown) and value.type is complex)
+
+
+def is_scalar(value: object) -> bool:
+    """Whether `value` is a Python number, real or complex."""
+    return number_type(value) is not None or is_complex_number(value)
+
+
 def check_number(name: str, value: object) -> None:
+    """Refuse what is no real number."""
+    if type(value) is complex:
+        raise ArgumentError(f"{name} must be a real number, got a complex one")
     if not isinstance(value, Unknown) and number_type(value) is None:
         raise ArgumentError(f"{name} must be a number, got {value!r}")
 
 
+def check_scalar(name: str, value: object) -> None:
+    """`check_number`, for an argument that may be complex too."""
+    if not is_complex_number(value):
+        check_number(name, value)
+
+
 def check_fits(value: object, allowed: DTypes) -> DTypes:
     """The dtypes among `allowed` that can hold the Python number `value`, which must be some."""
+    if is_complex_number(value):
+        if allowed & dtypes.COMPLEX:
+            return allowed & dtypes.COMPLEX
+        raise DTypeError(
+            f"a complex scalar needs a complex tensor, got {show_dtype(allowed)}",
+            remedy="convert it first, as with .to(gt.complex64)",
+        )
     if number_type(value) is float:
         # mypy lets an int pass for a float, so a float of unknown value may be either.
-        if value == Unknown(float) or allowed & dtypes.FLOATS:
-            return allowed if isinstance(value, Unknown) else allowed & dtypes.FLOATS
+        if value == Unknown(float) or allowed & dtypes.INEXACT:
+            return allowed if isinstance(value, Unknown) else allowed & dtypes.INEXACT
         raise DTypeError(
             f"a float scalar needs a float tensor, got {show_dtype(allowed)}",
             remedy="convert it first, as with .to(gt.float32)",
         )
     if not isinstance(value, int):
         return allowed
-    if any(d in dtypes.FLOATS or int(value) in dtypes.integer_range(d) for d in allowed):
+    if any(d.is_inexact or int(value) in dtypes.integer_range(d) for d in allowed):
         return allowed
     raise DTypeError(f"{value} does not fit {show_dtype(allowed)}")
 
@@ -159,7 +185,9 @@ def as_device(value: object, default: Device | None) -> Device | None:
 
 
 def default_dtype(*numbers: object) -> DTypes:
-    """The dtype of a tensor made from Python numbers: float32, else int64, else bool."""
+    """The dtype of a tensor made from Python numbers: complex64, float32, int64 or else bool."""
+    if any(map(is_complex_number, numbers)):
+        return dtypes.only(dtypes.complex64)
     if any(isinstance(value, float) for value in numbers):
         return dtypes.only(dtypes.float32)
     kinds = {number_type(value) for value in numbers}

@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gradten._rules.common.operands import SPARSE_DTYPES, require_dtype
+from gradten._rules.common.operands import SPARSE_DTYPES, TAKE_PART, require_dtype
 from gradten._rules.common.table import Rule, register, rule
 from gradten._rules.common.values import UNKNOWN, Repeated, Unknown, as_device, as_dtype, is_dtype
 from gradten._rules.create.constants import kinds_like
 from gradten._spec import dtypes
-from gradten._spec.dtypes import DType
+from gradten._spec.dtypes import DType, DTypes
 from gradten._spec.kinds import CPU, CUDA, Sparse, parse_device
+from gradten._spec.printing import show_dtype
 from gradten._spec.sizes import Poly, is_python_int
 from gradten._spec.spec import Spec
-from gradten.errors import ArgumentError, DeviceError
+from gradten.errors import ArgumentError, DeviceError, DTypeError
 
 
 def _expand_tensors(targets: tuple[object, ...]) -> Iterator[object]:
@@ -22,6 +23,15 @@ def _expand_tensors(targets: tuple[object, ...]) -> Iterator[object]:
             yield from (target.dtype, target.device or Unknown(str))
         else:
             yield target
+
+
+def refuse_dropping_imaginary(source: DTypes, target: DTypes) -> None:
+    """Refuse to convert complex values to real numbers. As bools they say whether they are zero."""
+    if source <= dtypes.COMPLEX and target <= dtypes.NUMBERS:
+        raise DTypeError(
+            f"{show_dtype(source)} would lose its imaginary parts as {show_dtype(target)}",
+            remedy=TAKE_PART,
+        )
 
 
 @rule
@@ -44,9 +54,10 @@ def to(
     )
     if input.layout is Sparse:
         require_dtype(result, SPARSE_DTYPES, "a sparse tensor", remedy="use .to_dense() first")
-    if not result.dtype & dtypes.FLOATS or not input.dtype & dtypes.FLOATS:
+    refuse_dropping_imaginary(input.dtype, result.dtype)
+    if not result.dtype & dtypes.INEXACT or not input.dtype & dtypes.INEXACT:
         return replace(result, gradient=False)
-    if input.gradient and given["dtype"] and not result.dtype <= dtypes.FLOATS:
+    if input.gradient and given["dtype"] and not result.dtype <= dtypes.INEXACT:
         return replace(result, gradient=None)
     return result
 
@@ -67,6 +78,8 @@ CONVERSIONS = {
         "bfloat16": dtypes.bfloat16,
         "float": dtypes.float32,
         "double": dtypes.float64,
+        "cfloat": dtypes.complex64,
+        "cdouble": dtypes.complex128,
         "int": dtypes.int32,
         "long": dtypes.int64,
         "bool": dtypes.bool,

@@ -1,7 +1,8 @@
 """Rules for the operations in `_ops/convert/to_python.py`."""
 
-from gradten._rules.common.operands import require_dense
+from gradten._rules.common.operands import require_dense, require_dtype
 from gradten._rules.common.table import Rule, register, rule
+from gradten._spec import dtypes
 from gradten._spec.printing import show_shape
 from gradten._spec.sizes import agree
 from gradten._spec.spec import Axis, Spec
@@ -35,3 +36,10 @@ def _truth(tensor: Spec) -> None:
 
 
 truth = Rule("bool", _truth)
+
+
+def _real_number(tensor: Spec) -> None:
+    require_dtype(tensor, dtypes.ORDERED, "the tensor")
+
+
+real_number = Rule("conversion to a number", _real_number)

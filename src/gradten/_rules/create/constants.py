@@ -11,7 +11,7 @@ from gradten._rules.common.values import (
     as_flag,
     as_size,
     check_fits,
-    check_number,
+    check_scalar,
     default_dtype,
 )
 from gradten._spec import dtypes
@@ -27,7 +27,7 @@ FLOAT32 = dtypes.only(dtypes.float32)
 def new(shape: Dims, dtype: DTypes, device: object, requires_grad: object) -> Spec:
     """A dense tensor, on the CPU unless a device is given."""
     gradient = as_flag("requires_grad", requires_grad)
-    if gradient and not dtype & dtypes.FLOATS:
+    if gradient and not dtype & dtypes.INEXACT:
         raise GradientError(f"only a float tensor can have a gradient, got {show_dtype(dtype)}")
     return Spec(gradient, Dense, as_device(device, CPU()), dtype, shape)
 
@@ -59,7 +59,7 @@ def full(
     device: object = None,
     requires_grad: object = False,
 ) -> Spec:
-    check_number("fill_value", fill_value)
+    check_scalar("fill_value", fill_value)
     allowed = as_dtype(dtype, default_dtype(fill_value))
     check_fits(fill_value, allowed)
     return new(requested_shape((size,), ()), allowed, device, requires_grad)
@@ -104,7 +104,7 @@ def full_like(
     device: object = None,
     requires_grad: object = False,
 ) -> Spec:
-    check_number("fill_value", fill_value)
+    check_scalar("fill_value", fill_value)
     result = like(input, dtype, device, requires_grad)
     check_fits(fill_value, result.dtype)
     return result

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from gradten._rules.common.operands import SPARSE_DTYPES, require_dtype
 from gradten._rules.common.table import rule
-from gradten._rules.common.values import Repeated, Unknown, as_dtype, default_dtype, number_type
+from gradten._rules.common.values import Repeated, Unknown, as_dtype, default_dtype, is_scalar
+from gradten._rules.convert.dtype_device import refuse_dropping_imaginary
 from gradten._rules.convert.names import with_names
 from gradten._rules.create.constants import kinds_like, new
 from gradten._spec import dtypes
-from gradten._spec.kinds import CPU, Dense
+from gradten._spec.kinds import CPU, Dense, Sparse
 from gradten._spec.printing import show_shape
 from gradten._spec.spec import ANY_SHAPE, Axis, Dims, Group, Spec, join
 from gradten.errors import ArgumentError, ShapeError
@@ -26,6 +28,9 @@ def tensor(
     if device is None and source.device != CPU():
         device = source.device or Unknown()
     result = new(source.shape, as_dtype(dtype, source.dtype), device, requires_grad)
+    refuse_dropping_imaginary(source.dtype, result.dtype)
+    if source.layout is Sparse:
+        require_dtype(result, SPARSE_DTYPES, "a sparse tensor", remedy="use .to_dense() first")
     result = replace(result, layout=source.layout)
     return result if names is None else with_names(result, names)
 
@@ -58,7 +63,7 @@ def _nested_shape(data: object) -> Dims:
     if isinstance(data, Repeated):
         return (Axis(None, None), *_nested_shape(data.item))
     if not isinstance(data, tuple):
-        if number_type(data):
+        if is_scalar(data):
             return ()
         if isinstance(data, Unknown | Spec):
             return ANY_SHAPE
@@ -79,9 +84,9 @@ def _nested_shape(data: object) -> Dims:
 def as_tensor(data: object, dtype: object = None, device: object = None) -> Spec:
     result = tensor.function(data, None, dtype, device)
     tracked = data.gradient if isinstance(data, Spec) else None if data == Unknown() else False
-    if tracked is False or not result.dtype & dtypes.FLOATS:
+    if tracked is False or not result.dtype & dtypes.INEXACT:
         return result
-    return replace(result, gradient=tracked if result.dtype <= dtypes.FLOATS else None)
+    return replace(result, gradient=tracked if result.dtype <= dtypes.INEXACT else None)
 
 
 @rule

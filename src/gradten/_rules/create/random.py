@@ -32,7 +32,7 @@ _INT64 = dtypes.only(dtypes.int64)
 
 
 def _require_floats(remedy: str, result: Spec) -> Spec:
-    require_dtype(result, dtypes.FLOATS, "the result", remedy=remedy)
+    require_dtype(result, dtypes.INEXACT, "the result", remedy=remedy)
     return result
 
 
@@ -148,7 +148,7 @@ def normal(
     elif size is not None:
         for label, value in (("mean", mean), ("std", std)):
             check_number(label, UNKNOWN if isinstance(value, Spec) else value)
-        return randn.function((size,), (), dtype, device)
+        return float_function(randn.function((size,), (), dtype, device))
     elif not any(isinstance(x, Spec) or x == UNKNOWN for x in (mean, std)):
         raise ArgumentError("size is needed when mean and std are numbers")
     return replace(broadcast_operands(mean, std, allowed=dtypes.FLOATS), gradient=False)

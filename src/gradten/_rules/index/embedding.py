@@ -21,7 +21,7 @@ def embedding(
     scale_grad_by_freq: object = False,
     sparse_grad: object = False,
 ) -> Spec:
-    swapped = weight.dtype <= dtypes.INDICES and indices.dtype <= dtypes.FLOATS
+    swapped = weight.dtype <= dtypes.INDICES and indices.dtype <= dtypes.INEXACT
     order = "the weight comes first, then the indices" if swapped else None
     if weight.rank not in (2, None) or len(weight.shape) > 3:
         raise ShapeError(

@@ -3,18 +3,21 @@
 from dataclasses import replace
 
 from gradten._rules.common.fitting import match_shapes
-from gradten._rules.common.operands import combine, common_device, require_dense, require_dtype
+from gradten._rules.common.operands import (
+    ARITHMETIC,
+    combine,
+    common_device,
+    require_dense,
+    require_dtype,
+)
 from gradten._rules.common.selection import axis_at, or_unchecked, position
 from gradten._rules.common.shapes import index_kinds, members, replace_item
 from gradten._rules.common.table import rule
-from gradten._rules.common.values import Unknown, as_flag, check_fits, check_number
+from gradten._rules.common.values import Unknown, as_flag, check_fits, check_scalar
 from gradten._rules.index.gather import gathered_shape, selected_shape
 from gradten._rules.index.getitem import indexed_shape
 from gradten._rules.shape.expand import stretched_to
-from gradten._spec import dtypes
 from gradten._spec.spec import UNCHECKED, Dims, Spec
-
-_SUMMABLE = dtypes.FLOATS | dtypes.SIGNED
 
 
 def _kinds_after_write(input: Spec, source: object, role: str) -> Spec:
@@ -23,7 +26,7 @@ def _kinds_after_write(input: Spec, source: object, role: str) -> Spec:
         return replace(input, gradient=combine(input, UNCHECKED).gradient)
     if isinstance(source, Spec):
         return combine(input, source).shaped(input.shape)
-    check_number(role, source)
+    check_scalar(role, source)
     check_fits(source, input.dtype)
     return input
 
@@ -39,14 +42,14 @@ def scatter(input: Spec, dim: object, index: Spec, src: object) -> Spec:
 
 @rule
 def scatter_add(input: Spec, dim: object, index: Spec, src: object) -> Spec:
-    require_dtype(input, _SUMMABLE)
+    require_dtype(input, ARITHMETIC)
     return scatter.function(input, dim, index, src)
 
 
 @rule
 def index_add(input: Spec, dim: object, index: Spec, source: Spec, alpha: object = 1) -> Spec:
-    require_dtype(input, _SUMMABLE)
-    check_number("alpha", alpha)
+    require_dtype(input, ARITHMETIC)
+    check_scalar("alpha", alpha)
     check_fits(alpha, input.dtype)
     result = _kinds_after_write(index_kinds(input, index), source, "source")
     wanted = _source_shape(input.shape, dim, index.shape)
@@ -65,7 +68,7 @@ def _source_shape(shape: Dims, dim: object, index: Dims) -> Dims:
 @rule
 def index_put(input: Spec, indices: object, values: object, accumulate: object = False) -> Spec:
     if as_flag("accumulate", accumulate):
-        require_dtype(input, _SUMMABLE)
+        require_dtype(input, ARITHMETIC)
     specs, counted = members(indices)
     require_dense(input, *specs)
     result = _kinds_after_write(

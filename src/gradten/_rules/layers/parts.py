@@ -22,7 +22,7 @@ class Made:
     settings: tuple[tuple[str, object], ...]
 
 
-ANY_STATE = Spec(True, Dense, None, dtypes.FLOATS)
+ANY_STATE = Spec(True, Dense, None, dtypes.INEXACT)
 
 STATE: ContextVar[Spec] = ContextVar("STATE", default=ANY_STATE)
 """The kinds of the parameters of the layer whose rule is running. The checker sets them."""

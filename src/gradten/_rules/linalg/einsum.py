@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from gradten._rules.common.broadcasting import broadcast
 from gradten._rules.common.fitting import same_dim
 from gradten._rules.common.notation import ELLIPSIS, Equation, Term, parse_equation, quote
-from gradten._rules.common.operands import combine, require_dtype
+from gradten._rules.common.operands import ARITHMETIC, combine, require_dtype
 from gradten._rules.common.placing import as_text, lay_over, within_limits
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import Repeated, Unknown
-from gradten._spec import dtypes
 from gradten._spec.printing import count
 from gradten._spec.spec import ANY_NAME, UNCHECKED, Axis, Dims, Item, Loose, Name, Spec
 from gradten.errors import ArgumentError, ShapeError
@@ -31,7 +30,7 @@ def einsum(equation: object, operands: tuple[object, ...] = ()) -> Spec:
     # Beside other operands, a sequence of unknown length may be empty.
     alone = len(operands) == 1
     result = combine(*written, *(others if alone else [UNCHECKED] * len(others)))
-    require_dtype(result, dtypes.FLOATS | dtypes.SIGNED, "the operands")
+    require_dtype(result, ARITHMETIC, "the operands")
     if parsed is None:
         return result
     if others:

@@ -5,12 +5,11 @@ from dataclasses import replace
 
 from gradten._rules.common.broadcasting import broadcast
 from gradten._rules.common.fitting import exactly, fits, same_dim
-from gradten._rules.common.operands import combine, require_dense, require_dtype
+from gradten._rules.common.operands import ARITHMETIC, combine, require_dense, require_dtype
 from gradten._rules.common.selection import Undecided, find_axis, or_unchecked
 from gradten._rules.common.shapes import of_rank
 from gradten._rules.common.table import register, rule
 from gradten._rules.pointwise.arithmetic import mul, sub
-from gradten._spec import dtypes
 from gradten._spec.kinds import Dense, Sparse
 from gradten._spec.printing import count, show_item, show_shape
 from gradten._spec.sizes import agree
@@ -25,7 +24,7 @@ def _matmul(input: Spec, other: Spec) -> Spec:
             remedy="write (right.mT @ left.mT).mT, or convert it with .to_dense()",
         )
     result = combine(replace(input, layout=input.layout and Dense), other)
-    require_dtype(result, dtypes.FLOATS | dtypes.SIGNED, "the operands")
+    require_dtype(result, ARITHMETIC, "the operands")
     if input.layout is Sparse and (input.rank not in (2, None) or (other.rank or 0) > 2):
         raise LayoutError(
             "a sparse product takes a sparse matrix and a dense matrix or vector, got "

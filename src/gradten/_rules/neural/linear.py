@@ -9,13 +9,17 @@ from gradten._rules.common.fitting import (
     one_each,
     require_fit,
 )
+from gradten._rules.common.operands import combine, require_dtype
 from gradten._rules.common.table import rule
+from gradten._spec import dtypes
 from gradten._spec.spec import Spec
 
 
 @rule
 def linear(input: Spec, weight: Spec, bias: Spec | None = None) -> Spec:
-    result = floats(input, weight, bias)
+    require_dtype(input, dtypes.INEXACT)
+    result = combine(input, weight, *([] if bias is None else [bias]))
+    require_dtype(result, dtypes.INEXACT, "the operands")
     leading, (features,) = last_axes(input, 1, "input")
     outputs, inputs = exact_axes(weight, 2, "weight")
     turned = outputs.size is not None and fits(features, outputs)

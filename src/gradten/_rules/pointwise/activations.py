@@ -4,7 +4,13 @@ from contextlib import suppress
 
 from gradten._rules.common.broadcasting import broadcast, refuse_stretching
 from gradten._rules.common.fitting import fits, floats
-from gradten._rules.common.operands import combine, float_function, require_dense, require_dtype
+from gradten._rules.common.operands import (
+    combine,
+    float_function,
+    inexact_function,
+    require_dense,
+    require_dtype,
+)
 from gradten._rules.common.pointwise import number_function
 from gradten._rules.common.selection import Undecided, axis_at, find_axis, or_unchecked
 from gradten._rules.common.shapes import replace_item
@@ -32,8 +38,8 @@ def _piecewise(input: Spec, **numbers: object) -> Spec:
 gelu_new = register("gelu_new", float_function)
 hardswish = register("hardswish", float_function)
 selu = register("selu", float_function)
-sigmoid = register("sigmoid", float_function)
-tanh = register("tanh", float_function)
+sigmoid = register("sigmoid", inexact_function)
+tanh = register("tanh", inexact_function)
 
 
 @rule

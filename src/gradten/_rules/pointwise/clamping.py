@@ -1,5 +1,6 @@
 """Rules for `nan_to_num`, `maximum`, `minimum`, `clamp`, `clip`, `clamp_min` and `clamp_max`."""
 
+from gradten._rules.common.operands import require_ordered
 from gradten._rules.common.pointwise import broadcast_operands
 from gradten._rules.common.table import register, rule
 from gradten._rules.common.values import check_number
@@ -19,6 +20,7 @@ def nan_to_num(
 
 
 def _of_any(input: object, other: object) -> Spec:
+    require_ordered(input, other)
     return broadcast_operands(input, other)
 
 

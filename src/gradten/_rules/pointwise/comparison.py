@@ -1,6 +1,6 @@
 """Rules for the operations in `_ops/pointwise/comparison.py`."""
 
-from gradten._rules.common.operands import combine
+from gradten._rules.common.operands import combine, require_ordered
 from gradten._rules.common.pointwise import (
     as_bools,
     broadcast_operands,
@@ -22,12 +22,17 @@ def _comparison(input: object, other: object) -> Spec:
     return broadcast_result(known_tensors(input, other), dtypes.BOOLS)
 
 
+def _ordering(input: object, other: object) -> Spec:
+    require_ordered(input, other)
+    return _comparison(input, other)
+
+
 eq = register_binary("eq", _comparison)
 ne = register_binary("ne", _comparison)
-lt = register_binary("lt", _comparison)
-le = register_binary("le", _comparison)
-gt = register_binary("gt", _comparison)
-ge = register_binary("ge", _comparison)
+lt = register_binary("lt", _ordering)
+le = register_binary("le", _ordering)
+gt = register_binary("gt", _ordering)
+ge = register_binary("ge", _ordering)
 
 isnan = register("isnan", predicate)
 isinf = register("isinf", predicate)

@@ -26,7 +26,7 @@ def _logical(input: Spec, other: Spec) -> Spec:
 
 def _bits(*operands: object) -> Spec:
     for tensor in tensors_among(*operands):
-        if tensor.dtype <= dtypes.FLOATS:
+        if tensor.dtype <= dtypes.INEXACT:
             raise DTypeError(
                 f"expected a bool or integer tensor, got {show_dtype(tensor.dtype)}",
                 remedy="& and | bind tighter than a comparison: write (a < b) & (c < d)"
@@ -35,8 +35,8 @@ def _bits(*operands: object) -> Spec:
             )
     result = broadcast_operands(*operands)
     for x in operands:
-        if isinstance(x, float):
-            check_fits(x, result.dtype - dtypes.FLOATS)
+        if isinstance(x, float | complex):
+            check_fits(x, result.dtype - dtypes.INEXACT)
     return replace(result, gradient=False)
 
 

@@ -9,6 +9,7 @@ from gradten._rules.common.operands import (
     float_function,
     require_dense,
     require_dtype,
+    require_ordered,
 )
 from gradten._rules.common.shapes import as_count
 from gradten._rules.common.table import rule
@@ -46,6 +47,7 @@ def unique(
     return_counts: object = False,
 ) -> Spec | tuple[Spec, ...] | None:
     require_dense(input)
+    require_ordered(input)
     as_flag("sorted", sorted)
     wanted = as_flag("return_inverse", return_inverse), as_flag("return_counts", return_counts)
     if None in wanted:

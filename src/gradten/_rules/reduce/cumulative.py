@@ -2,7 +2,7 @@
 
 from gradten._rules.common.broadcasting import broadcast
 from gradten._rules.common.fitting import floats, require_fit
-from gradten._rules.common.operands import float_function, require_dtype
+from gradten._rules.common.operands import ARITHMETIC, float_function, require_dtype
 from gradten._rules.common.selection import Undecided, axis_at, find_axis, or_unchecked, shape_along
 from gradten._rules.common.shapes import as_count
 from gradten._rules.common.table import register, rule
@@ -10,7 +10,6 @@ from gradten._rules.common.values import UNKNOWN, Unknown, check_number
 from gradten._rules.reduce.sorting import Pair, sort
 from gradten._rules.reduce.sum_mean import sum_
 from gradten._rules.shape.joining import cat
-from gradten._spec import dtypes
 from gradten._spec.printing import show_item, show_shape
 from gradten._spec.sizes import Size, subtract
 from gradten._spec.spec import Axis, Dims, Spec
@@ -23,7 +22,7 @@ def diff(
 ) -> Spec:
     parts = [x for x in (prepend, input, append) if x is not None]
     joined = cat.function(tuple(parts), dim)
-    require_dtype(joined, dtypes.NUMBERS - {dtypes.uint8})
+    require_dtype(joined, ARITHMETIC)
     return joined.shaped(_shorter(joined.shape, dim, as_count("n", n, 1)))
 
 

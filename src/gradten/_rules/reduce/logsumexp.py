@@ -1,5 +1,6 @@
 """The rule of `logsumexp`."""
 
+from gradten._rules.common.operands import float_function
 from gradten._rules.common.selection import require_dim
 from gradten._rules.common.table import rule
 from gradten._rules.reduce.sum_mean import mean
@@ -9,4 +10,4 @@ from gradten._spec.spec import Spec
 @rule
 def logsumexp(input: Spec, dim: object, keepdim: object = False) -> Spec:
     require_dim(dim)
-    return mean.function(input, dim, keepdim)
+    return mean.function(float_function(input), dim, keepdim)

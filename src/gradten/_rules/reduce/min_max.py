@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from gradten._rules.common.broadcasting import broadcast
-from gradten._rules.common.operands import as_indices, combine, require_dense
+from gradten._rules.common.operands import as_indices, combine, require_dense, require_ordered
 from gradten._rules.common.selection import Undecided, positions, reduced_shape, require_one_dim
 from gradten._rules.common.table import register
 from gradten._rules.common.values import as_flag
@@ -16,6 +16,7 @@ from gradten.errors import ArgumentError, ShapeError
 def extreme(input: Spec, dim: object = None, keepdim: object = False) -> Spec:
     """The rule of a reduction that picks an element, and so needs one."""
     require_dense(input)
+    require_ordered(input)
     shape = reduced_shape(input.shape, dim, keepdim)
     with suppress(Undecided):
         everything = dim is None or not input.shape
@@ -57,6 +58,7 @@ def _largest(
         raise ArgumentError("a second tensor takes neither dim nor keepdim")
     if not isinstance(other, Spec):
         return None
+    require_ordered(input, other)
     return combine(input, other).shaped(broadcast(input.shape, other.shape))
 
 

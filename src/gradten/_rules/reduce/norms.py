@@ -3,6 +3,7 @@
 import sys
 
 from gradten._rules.common.fitting import check_positive
+from gradten._rules.common.operands import as_real
 from gradten._rules.common.selection import require_dim, shape_along
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import check_number
@@ -29,8 +30,8 @@ def norm(input: Spec, dim: object = None, keepdim: object = False, p: object = 2
     _check_order(p)
     if isinstance(p, int | float) and not 0 <= p <= sys.float_info.max:
         # These have no neutral element.
-        extreme(input, dim, keepdim)
-    return mean.function(input, dim, keepdim)
+        extreme(as_real(input), dim, keepdim)
+    return as_real(mean.function(input, dim, keepdim))
 
 
 @rule

@@ -3,7 +3,13 @@
 from dataclasses import replace
 
 from gradten._rules.common.fitting import around, exactly, match_shapes
-from gradten._rules.common.operands import as_indices, combine, require_dense
+from gradten._rules.common.operands import (
+    as_indices,
+    combine,
+    require_dense,
+    require_dtype,
+    require_ordered,
+)
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import Unknown, as_choice, as_flag, check_fits, check_number
 from gradten._spec import dtypes
@@ -15,6 +21,7 @@ from gradten.errors import ArgumentError
 def searchsorted(
     sorted_sequence: Spec, input: object, right: object = False, side: object = None
 ) -> Spec:
+    require_ordered(sorted_sequence, input)
     after = as_flag("right", right)
     if side is not None and as_choice("side", side, ("left", "right")) == "left" and after:
         raise ArgumentError("side is 'left', but right is True")
@@ -36,6 +43,7 @@ def isin(
     elements: Spec, test_elements: object, assume_unique: object = False, invert: object = False
 ) -> Spec:
     require_dense(elements)
+    require_dtype(elements, dtypes.ORDERED, "elements")
     as_flag("assume_unique", assume_unique)
     as_flag("invert", invert)
     kinds = elements

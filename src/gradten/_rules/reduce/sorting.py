@@ -1,6 +1,6 @@
 """Rules for `sort`, `argsort`, `topk` and `kthvalue`."""
 
-from gradten._rules.common.operands import as_indices, require_dense
+from gradten._rules.common.operands import as_indices, require_dense, require_ordered
 from gradten._rules.common.selection import Undecided, find_axis, shape_along
 from gradten._rules.common.shapes import as_count
 from gradten._rules.common.table import rule
@@ -20,6 +20,7 @@ def with_indices(values: Spec) -> Pair:
 @rule
 def sort(input: Spec, dim: object, descending: object = False, stable: object = True) -> Pair:
     require_dense(input)
+    require_ordered(input)
     as_flag("descending", descending)
     as_flag("stable", stable)
     return with_indices(input.shaped(shape_along(input.shape, dim)))
@@ -35,6 +36,7 @@ def topk(
     input: Spec, k: object, dim: object, largest: object = True, sorted: object = True
 ) -> Pair:
     require_dense(input)
+    require_ordered(input)
     as_flag("largest", largest)
     as_flag("sorted", sorted)
     return with_indices(input.shaped(_top_shape(input.shape, k, dim)))

@@ -16,7 +16,7 @@ def sum_(input: Spec, dim: object = None, keepdim: object = False, dtype: object
     input = convert_input(input, dtype)
     total = input.dtype
     if dtype is None and total != dtypes.ALL:
-        total = frozenset(d if d in dtypes.FLOATS else dtypes.int64 for d in total)
+        total = frozenset(d if d.is_inexact else dtypes.int64 for d in total)
     return replace(input, dtype=total, shape=reduced_shape(input.shape, dim, keepdim))
 
 
@@ -24,7 +24,7 @@ def sum_(input: Spec, dim: object = None, keepdim: object = False, dtype: object
 def mean(input: Spec, dim: object = None, keepdim: object = False, dtype: object = None) -> Spec:
     require_dense(input)
     input = convert_input(input, dtype)
-    require_dtype(input, dtypes.FLOATS)
+    require_dtype(input, dtypes.INEXACT)
     return input.shaped(reduced_shape(input.shape, dim, keepdim))
 
 

@@ -1,5 +1,6 @@
 """Rules for `var_mean`, `std_mean`, `var` and `std`."""
 
+from gradten._rules.common.operands import as_real
 from gradten._rules.common.table import refine, register
 from gradten._rules.common.values import Unknown, as_flag, check_number
 from gradten._rules.reduce.sum_mean import mean
@@ -23,7 +24,7 @@ def _spread(
     return mean.function(input, dim, keepdim)
 
 
-var = register("var", _spread)
-std = register("std", _spread)
-var_mean = register("var_mean", refine(_spread, lambda result: (result, result)))
+var = register("var", refine(_spread, as_real))
+std = register("std", var.function)
+var_mean = register("var_mean", refine(_spread, lambda result: (as_real(result), result)))
 std_mean = register("std_mean", var_mean.function)

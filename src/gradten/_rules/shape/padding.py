@@ -11,7 +11,7 @@ from gradten._rules.common.shapes import (
     replace_item,
 )
 from gradten._rules.common.table import rule, shape_rule
-from gradten._rules.common.values import Unknown, as_choice, as_flag, check_fits, check_number
+from gradten._rules.common.values import Unknown, as_choice, as_flag, check_fits, check_scalar
 from gradten._rules.shape.joining import cat
 from gradten._spec.printing import count, show_item
 from gradten._spec.sizes import Size, add
@@ -38,7 +38,7 @@ def pad_sequence(
     as_choice("padding_side", padding_side, ("left", "right"))
     lengths = [around(x.shape, 1, 0, "a sequence")[0][0].size for x in specs]
     joined = cat.function(sequences, 0)
-    check_number("padding_value", padding_value)
+    check_scalar("padding_value", padding_value)
     check_fits(padding_value, joined.dtype)
     (steps,), rest, _ = around(joined.shape, 1, 0, "a sequence")
     time = Axis(steps.name, _longest(lengths, counted))
@@ -56,7 +56,7 @@ def pad(input: Spec, pad: object, mode: object = "constant", value: object = Non
     shape = input.shape
     how = as_choice("mode", mode, PAD_MODES)
     if value is not None:
-        check_number("value", value)
+        check_scalar("value", value)
         if how not in ("constant", None) and value != 0 and not isinstance(value, Unknown):
             raise ArgumentError(f"mode={how!r} takes no value")
         check_fits(value, input.dtype)

@@ -8,7 +8,7 @@ from gradten._rules.common.selection import (
     positions,
 )
 from gradten._rules.common.shapes import gap, of_rank, replace_item, spread
-from gradten._rules.common.table import rule, shape_rule
+from gradten._rules.common.table import register, rule, shape_rule
 from gradten._spec.kinds import Sparse
 from gradten._spec.printing import count
 from gradten._spec.sizes import is_python_int
@@ -103,3 +103,8 @@ def t(input: Spec) -> Spec:
     if input.rank is not None and input.rank < 2:
         return input
     return T.function(input)
+
+
+adjoint = register("adjoint", mT.function)
+mH = register("mH", mT.function)
+H = register("H", T.function)

@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 from gradten._rules.common.fitting import require_alike
-from gradten._rules.common.operands import require_dense
+from gradten._rules.common.operands import TAKE_PART, require_dense
 from gradten._rules.common.table import Rule, register, rule
 from gradten._rules.common.values import Entries, Repeated, as_flag
+from gradten._rules.training.state import converted
 from gradten._spec import dtypes
 from gradten._spec.printing import show_dtype, show_shape
 from gradten._spec.spec import Axis, Spec
-from gradten.errors import GradientError, ShapeError
+from gradten.errors import DTypeError, GradientError, ShapeError
 
 
 def missing_graph() -> GradientError:
@@ -27,11 +28,12 @@ def detach(input: Spec) -> Spec:
 @rule
 def parameter(input: Spec) -> Spec:
     """A module may move or convert its state, so the device and exact dtype are unchecked."""
-    if not input.dtype & dtypes.FLOATS:
+    if not input.dtype & dtypes.INEXACT:
         raise GradientError(
             f"only a float tensor can have a gradient, got {show_dtype(input.dtype)}"
         )
-    return replace(input, gradient=True, device=None, dtype=dtypes.FLOATS)
+    dtype = converted(input.dtype & dtypes.INEXACT, dtypes.INEXACT)
+    return replace(input, gradient=True, device=None, dtype=dtype)
 
 
 def gradient_of(x: Spec, recorded: bool | None = None) -> Spec:
@@ -53,10 +55,15 @@ def check_seed(output: Spec, gradient: Spec | None, keyword: str) -> None:
             f"expected a scalar, got {show_shape(output.shape)}",
             remedy=f"reduce it first, as with .mean(), or pass {keyword}=",
         )
+    elif output.dtype <= dtypes.COMPLEX:
+        raise DTypeError(
+            f"expected a real scalar, got {show_dtype(output.dtype)}",
+            remedy=f"{TAKE_PART}, or pass {keyword}=",
+        )
 
 
 def require_gradient(x: Spec, role: str) -> None:
-    if x.gradient is False or not x.dtype & dtypes.FLOATS:
+    if x.gradient is False or not x.dtype & dtypes.INEXACT:
         raise GradientError(
             f"{role} has no gradient",
             remedy="gradients start at requires_grad=True, and stop at detach() and at integers",

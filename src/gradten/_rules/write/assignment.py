@@ -3,7 +3,8 @@
 from gradten._rules.common.fitting import require_alike
 from gradten._rules.common.operands import require_dense
 from gradten._rules.common.table import register
-from gradten._rules.common.values import Unknown, check_fits, number_type
+from gradten._rules.common.values import Unknown, check_fits, is_scalar
+from gradten._rules.convert.dtype_device import refuse_dropping_imaginary
 from gradten._rules.shape.expand import stretched_to
 from gradten._spec import dtypes
 from gradten._spec.matching import check_kinds
@@ -25,7 +26,7 @@ def copy_(target: Spec, src: object) -> None:
     """A number or a tensor of any dtype and device, which broadcasts to the target."""
     if not isinstance(src, Spec):
         require_dense(target)
-        if number_type(src) is None and not isinstance(src, Unknown):
+        if not is_scalar(src) and not isinstance(src, Unknown):
             raise ArgumentError(
                 f"the value must be a tensor or a number, got {src!r}",
                 remedy="make a tensor with gt.tensor or gt.from_numpy",
@@ -34,6 +35,7 @@ def copy_(target: Spec, src: object) -> None:
     elif target.layout is not None and src.layout is not None:
         check_kinds(Spec(layout=target.layout), src)
     if isinstance(src, Spec):
+        refuse_dropping_imaginary(src.dtype, target.dtype)
         stretched_to(without_leading_ones(src.shape, target.rank), target.shape)
 
 
@@ -46,7 +48,7 @@ def assigned(target: Spec, value: object) -> None:
     copy_(target, value)
     if not isinstance(value, Spec) or target.dtype & value.dtype:
         return
-    loses_fractions = value.dtype <= dtypes.FLOATS and not target.dtype & dtypes.FLOATS
+    loses_fractions = value.dtype <= dtypes.INEXACT and not target.dtype & dtypes.INEXACT
     if loses_fractions or target.dtype == dtypes.BOOLS:
         raise DTypeError(
             f"{show_dtype(value.dtype)} values would be cut to fit {show_dtype(target.dtype)}",

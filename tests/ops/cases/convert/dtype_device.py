@@ -4,6 +4,7 @@ from tests.ops.operands import COUNTS, CUBE, features
 from tests.ops.table import exact, ints, same
 
 CASES = [
+    same("x.cfloat(), x.cdouble()", x=CUBE, half=False),
     same("x.to(gt.float64)", x=CUBE),
     same("x.to(gt.float16)", x=CUBE),
     same("x.to(dtype=gt.bfloat16)", x=CUBE),

@@ -4,6 +4,7 @@ from tests.ops.operands import CUBE, MATRIX, SCALAR, VECTOR
 from tests.ops.table import Case, floats, ints, same
 
 CASES = [
+    same("gt.adjoint(x), x.mH, x[0].H", x=floats("batch=2 row=3 column=4")),
     Case("gt.transpose(x, 'batch', 'feature')", "x.transpose(0, 2)", x=CUBE),
     same("x.transpose(1, -2)", x=CUBE),
     same("x.transpose(0, -1)", x=floats("")),

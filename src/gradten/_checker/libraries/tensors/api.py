@@ -127,6 +127,7 @@ def _wanted(annotation: str) -> Wanted:
     options = set(annotation.split(" | ")) - {"None"}
     if options and options <= {"Tensor", "TensorT"}:
         return "optional tensor" if annotation.endswith("None") else "tensor"
+    options = {"float" if option == "complex" else option for option in options}
     if options in ({"Tensor", "float"}, {"Tensor", "int"}):
         return "operand"
     if options in ({"int"}, {"Size"}, {"float"}):

@@ -48,6 +48,14 @@ VIEWS = frozenset(
     [
         "T",
         "mT",
+        "mH",
+        "H",
+        "adjoint",
+        "real",
+        "imag",
+        "conj",
+        "view_as_real",
+        "view_as_complex",
         "t",
         "indexing",
         "iter",
@@ -349,7 +357,7 @@ class Application:
         gradients.link(self, made, is_view)
         if is_view and self.name in _KEEPING_ROLES and (role := made.operands[0].role):
             made.role, made.leaf = role, made if role == "parameter" else None
-        if not spec.dtype & dtypes.FLOATS:
+        if not spec.dtype & dtypes.INEXACT:
             made.span = index_ranges.span_of(self, made)
             is_count = self.name in ("sum", "count_nonzero") and spec.shape == ()
             if is_count and self.first and self.first.spec(run).dtype == dtypes.BOOLS:

@@ -110,7 +110,7 @@ def link(call: Application, made: Tensor, is_view: bool) -> None:
     made.has_unknown_parents = False
     if call.name == "detach" and operands and operands[0].recorded is False:
         operands[0].was_detached = True
-    if spec.gradient is False or not spec.dtype & dtypes.FLOATS:
+    if spec.gradient is False or not spec.dtype & dtypes.INEXACT:
         made.recorded = False
         made.is_cut = spec.shape == () and _is_cut(call, operands)
         return

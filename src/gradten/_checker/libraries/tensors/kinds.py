@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 
+from gradten._checker import functions
 from gradten._checker.joining import Joiner
 from gradten._checker.run import Run, Site
 from gradten._checker.values import Condition, Items, Opaque, Value
@@ -56,6 +57,9 @@ class Kind(Value):
         return lambda *_: self
 
 
+_FAMILIES = ("is_floating_point", "is_complex", "is_inexact")
+
+
 class DTypeValue(Kind):
     """One of the `allowed` dtypes."""
 
@@ -73,9 +77,12 @@ class DTypeValue(Kind):
 
     def attribute(self, run: Run, name: str) -> object:
         answers = {getattr(dtype, name, None) for dtype in self.allowed}
-        if name in ("is_floating_point", "itemsize", "__name__") and len(answers) == 1:
+        if name in (*_FAMILIES, "itemsize", "__name__") and len(answers) == 1:
             return answers.pop()
-        return undecided() if name == "is_floating_point" else super().attribute(run, name)
+        if name in ("to_real", "to_complex"):
+            other = DTypeValue(frozenset(getattr(dtype, name)() for dtype in self.allowed))
+            return functions.Native(f"gradten.DType.{name}", lambda run: other)
+        return undecided() if name in _FAMILIES else super().attribute(run, name)
 
 
 class DeviceValue(Kind):
@@ -106,3 +113,4 @@ class LayoutValue(Kind):
 
 
 DTYPES = {name: DTypeValue(dtypes.only(dtype)) for name, dtype in dtypes.BY_NAME.items()}
+DTYPES |= {"cfloat": DTYPES["complex64"], "cdouble": DTYPES["complex128"]}

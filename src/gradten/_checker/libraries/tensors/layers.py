@@ -131,8 +131,8 @@ def _set_up(run: Run, layer: Instance, name: str, settings: dict[str, object] | 
     kinds = accepted.result if accepted and isinstance(accepted.result, Spec) else _kinds()
     if isinstance(inner := settings.get("encoder_layer", settings.get("decoder_layer")), Instance):
         state = _state_of(run, inner)
-        kinds = state.spec(run) if state else replace(kinds, device=None, dtype=dtypes.FLOATS)
-    kinds = replace(kinds, dtype=kinds.dtype & dtypes.FLOATS or dtypes.FLOATS, shape=ANY_SHAPE)
+        kinds = state.spec(run) if state else replace(kinds, device=None, dtype=dtypes.INEXACT)
+    kinds = replace(kinds, dtype=kinds.dtype & dtypes.INEXACT or dtypes.INEXACT, shape=ANY_SHAPE)
     for key, rule in _attribute_rules(name).items():
         heap.set(layer, key, _make_attribute(run, layer, rule, settings, kinds))
     if name.startswith(_INCOMPLETE) and not name.endswith("Cell"):
@@ -242,7 +242,7 @@ def _check_kinds(call: Application, state: Spec, result: object) -> None:
     try:
         common_device([first, state])
         common_dtype(
-            [first, state] if first.dtype <= dtypes.FLOATS and call.name != "nn.Embedding" else []
+            [first, state] if first.dtype <= dtypes.INEXACT and call.name != "nn.Embedding" else []
         )
     except TensorError as error:
         operands = [("input", show(refusals.without_unnamed(first))), ("weight", show(state))]

@@ -172,7 +172,7 @@ def operate(run: Run, own: Tensor, operator: str, other: object, reflected: bool
                 "tensor-argument", message, raises=("ArgumentError", "TensorError", "TypeError")
             )
         return silenced()
-    is_number = isinstance(other, int | float | sizes.Poly) or (
+    is_number = isinstance(other, int | float | complex | sizes.Poly) or (
         isinstance(other, Opaque) and other.kind is not str
     )
     if rule is None or not (isinstance(other, Tensor) or is_number):
@@ -207,6 +207,8 @@ def _refuse_operand(run: Run, own: Tensor, operator: str, other: object) -> obje
 
 def unary(run: Run, own: Tensor, operator: str) -> object:
     if operator in ("int", "float", "format"):
+        if operator != "format":
+            applying.Application(run, to_python.real_number, {"tensor": own}).result()
         number = operations.call(run, f"{_OWNER}.item", (own,), {})
         if operator == "int":
             return number if integers.is_int(number) else integers.some_int(run, None)

@@ -22,6 +22,7 @@ from gradten._checker.libraries.tensors import api, gradients, kinds, operations
 from gradten._checker.libraries.tensors.tensor import Role, Tensor
 from gradten._checker.run import Run
 from gradten._checker.values import Items, Many, OneOf, Opaque
+from gradten._rules.training import state as state_rules
 from gradten._spec import dtypes
 from gradten._spec.kinds import CPU, Dense
 from gradten._spec.spec import UNCHECKED, Spec, join
@@ -221,12 +222,9 @@ def _to(run: Run, module: Instance, /, *targets: object, **named: object) -> obj
     for path, each in Walk(run, module).tensors():
         own = each.now(run)
         new = replace(own.made_spec, device=spec.device) if moves else own.made_spec
-        if spec.dtype != dtypes.BOOLS and own.made_spec.dtype & dtypes.FLOATS:
-            new = replace(
-                new,
-                dtype=spec.dtype & dtypes.FLOATS | own.made_spec.dtype - dtypes.FLOATS
-                or dtypes.FLOATS,
-            )
+        if spec.dtype != dtypes.BOOLS:
+            wanted = spec.dtype & dtypes.INEXACT or dtypes.INEXACT
+            new = replace(new, dtype=state_rules.converted(own.made_spec.dtype, wanted))
         if own.role:
             if new != own.made_spec:
                 new = join([new, own.made_spec]) if containers.OTHERS in module.fields else new
@@ -361,7 +359,7 @@ def _constructed(run: Run, module: Instance) -> None:
         own = value.now(run) if isinstance(value, Tensor) else None
         if (
             own
-            and own.made_spec.dtype <= dtypes.FLOATS
+            and own.made_spec.dtype <= dtypes.INEXACT
             and own.site
             and not (own.role or own.leaf or own.parents)
             # An attribute that other methods assign holds what a call leaves for the next.
@@ -380,9 +378,9 @@ def loosen(run: Run, module: Instance) -> Items:
     for _, each in Walk(run, module, recurse=False).tensors():
         own = each.now(run)
         if own.role:
-            floats = dtypes.FLOATS if own.made_spec.dtype & dtypes.FLOATS else frozenset()
+            dtype = state_rules.converted(own.made_spec.dtype, dtypes.INEXACT)
             new = own.after_write(may_gain_gradient=False)
-            new.made_spec = replace(own.made_spec, device=None, dtype=own.made_spec.dtype | floats)
+            new.made_spec = replace(own.made_spec, device=None, dtype=dtype)
             new.recorded = None if own.role == "parameter" else False
             if (new.made_spec, new.recorded) != (own.made_spec, own.recorded) or own.knows_values:
                 each.become(run, new)

@@ -13,7 +13,7 @@ from gradten._checker.contracts import declarations, refusals
 from gradten._checker.heap import MISSING
 from gradten._checker.joining import Joiner
 from gradten._checker.libraries.arrays import Array, Scalar
-from gradten._checker.libraries.tensors import api, gradients, writes
+from gradten._checker.libraries.tensors import api, gradients, kinds, writes
 from gradten._checker.libraries.tensors.applying import Application, Literally
 from gradten._checker.libraries.tensors.tensor import Tensor
 from gradten._checker.run import Run
@@ -259,7 +259,9 @@ def _allow_dtypes(call: Application, others: Collection[str]) -> None:
 def _element(whole: Array | Tensor) -> Unknown:
     """The elements of an array within a list count as Python's numbers."""
     name = (whole.dtype or "") if isinstance(whole, Array) else ""
-    return Unknown(next((kind for kind in (bool, int, float) if kind.__name__ in name), None))
+    return Unknown(
+        next((kind for kind in (bool, int, float, complex) if kind.__name__ in name), None)
+    )
 
 
 def _is_written_out(run: Run, data: object) -> bool:
@@ -344,6 +346,18 @@ def grad(call: Application) -> object:
     return result
 
 
+def _number_type(dtype: dtypes.DTypes) -> type:
+    """The type of the Python numbers that a tensor's elements become."""
+    families = {int: dtypes.INTEGERS, bool: dtypes.BOOLS, complex: dtypes.COMPLEX}
+    return next((kind for kind, family in families.items() if dtype <= family), float)
+
+
+def _is_complex(call: Application) -> object:
+    if call.result() is None or call.first is None:
+        return Opaque(bool)
+    return kinds.DTypeValue(call.first.spec(call.run).dtype).attribute(call.run, "is_complex")
+
+
 def _item(call: Application) -> object:
     if call.result() is None:
         return silenced()
@@ -351,7 +365,7 @@ def _item(call: Application) -> object:
     dtype = own.made_spec.dtype
     if dtype <= dtypes.INTEGERS:
         return own.as_size(call.run)
-    number = Opaque(bool if dtype == dtypes.BOOLS else float)
+    number = Opaque(_number_type(dtype))
     number.origin = gradients.CUT if own.recorded is True or own.is_cut else None
     return number
 
@@ -362,8 +376,7 @@ def _to_list(call: Application) -> object:
     run, spec = call.run, call.tensors[0].spec(call.run)
     if spec.rank is None:
         return Opaque()
-    kind = int if spec.dtype <= dtypes.INTEGERS else bool if spec.dtype == dtypes.BOOLS else float
-    value: object = (number := Opaque(kind))
+    value: object = (number := Opaque(_number_type(spec.dtype)))
     if span := call.tensors[0].now(run).span:
         number.bounds = span.low, span.high
     for axis in reversed(spec.shape):
@@ -401,6 +414,7 @@ _SPECIAL: dict[str, Callable[[Application], object]] = {
     "checked": _checked,
     "backward": _backward,
     "grad": grad,
+    "is_complex": _is_complex,
     "item": _item,
     "tolist": _to_list,
     "numpy": _to_array,

@@ -11,6 +11,7 @@ from gradten._checker.libraries import table
 from gradten._checker.libraries.tensors import tensor
 from gradten._checker.run import Problem, Run, Site
 from gradten._checker.values import Opaque
+from gradten._spec import dtypes
 from gradten._spec.printing import show
 from gradten._spec.spec import Axis, Spec
 
@@ -84,7 +85,7 @@ def _check_dtypes(call: Application, result: object) -> None:
     if (
         len(operands) == 1
         and isinstance(result, tensor.Tensor)
-        and len(result.made_spec.dtype) == 1
+        and len(dtypes.presumed(result.made_spec.dtype)) == 1
     ):
         return
     for own in operands:

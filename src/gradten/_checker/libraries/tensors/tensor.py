@@ -111,7 +111,7 @@ class Tensor(Stored):
         self.made_spec = spec
         self.why = why
         """For `--strict`, why the shape is partly unknown. It is `None` once that is reported."""
-        if spec.gradient is not False and spec.dtype & dtypes.FLOATS:
+        if spec.gradient is not False and spec.dtype & dtypes.INEXACT:
             self.recorded, self.has_unknown_parents = None, True
 
     def now(self, run: Run) -> Tensor:
@@ -121,7 +121,7 @@ class Tensor(Stored):
             current = self
         if self.memory and (root := self.memory.root()):
             gains = run.heap.get(root, "gradient") is True and current.recorded is False
-            gains = gains and bool(current.made_spec.dtype & dtypes.FLOATS)
+            gains = gains and bool(current.made_spec.dtype & dtypes.INEXACT)
             if gains or (run.heap.get(root, "written") is True and current.knows_values):
                 return current.after_write(gains)
         return current
@@ -135,7 +135,7 @@ class Tensor(Stored):
         other = self.copy(self.made_spec)
         other.span = other.meaning = other.number = None
         other.is_cut = False
-        if may_gain_gradient and self.made_spec.dtype & dtypes.FLOATS:
+        if may_gain_gradient and self.made_spec.dtype & dtypes.INEXACT:
             other.made_spec = replace(self.made_spec, gradient=self.made_spec.gradient or None)
             other.recorded, other.has_unknown_parents = None, True
         return other

@@ -65,7 +65,7 @@ def overwrite(run: Run, target: Tensor, source: object, spec: Spec | None = None
     if (
         recorded is not False
         and mode is not False
-        and old.made_spec.dtype & dtypes.FLOATS
+        and old.made_spec.dtype & dtypes.INEXACT
         and not old.leaf
     ):
         is_sure = recorded is True and mode is True
@@ -143,6 +143,12 @@ def store_attribute(run: Run, target: Tensor, name: str, value: object) -> objec
         if isinstance(value, Tensor):
             applying.Application(run, set_data, {"tensor": target, "value": value}).result()
         overwrite(run, target, None)
+    elif name in ("real", "imag"):
+        part = members.attribute(run, target, name)
+        if isinstance(part, Tensor):
+            applying.Application(run, _ASSIGNED, {"target": part, "value": value}).result()
+            check_trainable(run, target, name)
+        overwrite(run, target, value)
     return None
 
 
