@@ -50,6 +50,8 @@ def _module(module: ModuleType) -> Iterator[str]:
         yield f"## `{name}` {{#{name}}}"
         if value is gt.Tensor:
             yield "See [gradten.Tensor](gradten.Tensor.md)."
+        elif (first := surface.first_name(module, name)) != name:
+            yield f"Another name for [`{first}`](#{first})."
         elif inspect.isclass(value) and surface.is_ours(value):
             yield from _class(name, value)
         elif module is not gt and (original := surface.top_level_name(name, value)):

@@ -33,6 +33,8 @@ def text() -> str:
             dotted = f"{module.__name__}.{name}"
             if module is not gt and (original := surface.top_level_name(name, value)):
                 lines.append(f"{dotted} is gradten.{original}")
+            elif (first := surface.first_name(module, name)) != name:
+                lines.append(f"{dotted} is gradten.{first}")
             else:
                 lines += _describe(dotted, value)
     return "\n".join(lines) + "\n"
@@ -49,7 +51,9 @@ def _describe(name: str, value: object) -> Iterator[str]:
     for member, definition in surface.members(value).items():
         if member in _HOOKS or (member.startswith("_") and not member.endswith("__")):
             continue
-        if surface.is_property(definition):
+        if (first := surface.first_name(value, member)) != member:
+            yield f"{name}.{member} is {name}.{first}"
+        elif surface.is_property(definition):
             kind = "settable property" if getattr(definition, "fset", None) else "property"
             yield f"{name}.{member} is a {kind}"
         else:

@@ -17,7 +17,9 @@ from pathlib import Path
 from types import ModuleType
 
 import gradten as gt
+from gradten._exports import synonyms
 from gradten._rules.common.table import SUBMODULES
+from gradten._tensor import synonyms as method_synonyms
 
 
 def modules(package: ModuleType = gt) -> Iterator[ModuleType]:
@@ -48,6 +50,16 @@ def _exported_ids() -> set[int]:
     return {id(value) for module in modules() for _, value in exports(module)}
 
 
+def first_name(owner: object, name: str) -> str:
+    """The usual name of an export or a method of tensors, which may have a second name too."""
+    seconds = {gt: synonyms.__all__, gt.Tensor: vars(method_synonyms.Methods)}.get(owner, ())
+    if name.startswith("_") or name not in seconds:
+        return name
+    value = getattr(owner, name)
+    firsts = [each for each in dir(owner) if each not in seconds and each[0] != "_"]
+    return next(each for each in firsts if getattr(owner, each) is value)
+
+
 def top_level_name(name: str, value: object) -> str | None:
     """The name under which `gradten` itself exports a function, preferably `name`."""
     if not inspect.isfunction(value):
@@ -57,7 +69,7 @@ def top_level_name(name: str, value: object) -> str | None:
 
 @cache
 def _top_level_names() -> dict[int, str]:
-    return {id(value): name for name, value in reversed([*exports(gt)])}
+    return {id(value): first_name(gt, name) for name, value in reversed([*exports(gt)])}
 
 
 def submodule_operations() -> dict[str, Callable[..., object]]:
@@ -126,8 +138,8 @@ def signatures(name: str, value: object, is_method: bool = False) -> list[str]:
 
 
 def _constructor(cls: type) -> object:
-    # A `NamedTuple` takes its arguments in `__new__`.
-    return cls.__new__ if issubclass(cls, tuple) else cls.__init__
+    # A `NamedTuple` and a device take their arguments in `__new__`.
+    return cls.__new__ if issubclass(cls, tuple | gt.device) else cls.__init__
 
 
 class _Text(str):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from gradten import amp as amp
     from gradten import autograd as autograd
     from gradten import cuda as cuda
     from gradten import data as data
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from gradten import errors as errors
     from gradten import formula as formula
     from gradten import interop as interop
+    from gradten import jit as jit
     from gradten import nn as nn
     from gradten import optim as optim
     from gradten import rules as rules
@@ -24,6 +26,7 @@ else:
     # loaded on first use, because the checker is part of this package and must not load NumPy.
 
     _MODULES = (
+        "amp",
         "autograd",
         "cuda",
         "data",
@@ -31,6 +34,7 @@ else:
         "errors",
         "formula",
         "interop",
+        "jit",
         "nn",
         "optim",
         "rules",

@@ -73,7 +73,7 @@ def _weight_first(function, weight, indices, sparse=False, **kwargs):
     return function(weight, indices, sparse_grad=sparse, **kwargs)
 
 
-_CONVERSIONS = "clone contiguous to bfloat16 bool double float half int long"
+_CONVERSIONS = "clone contiguous to bfloat16 bool double float half int long short byte"
 
 EXCUSES = [
     default_dim("sort argsort", 1, lambda s: -1),

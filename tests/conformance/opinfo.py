@@ -77,6 +77,7 @@ def _ruled(owner, name):
     """The operation, which now also asserts that its rule foretells its results' types."""
 
     function = operator.attrgetter(name)(owner)
+    name = surface.first_name(owner, name)
     if "." in name:
         name = surface.top_level_name(name.rpartition(".")[2], function) or name
 

@@ -95,9 +95,13 @@ def test_each_shared_operation_has_samples_or_else_a_row_with_pytorch_as_its_ora
 def test_an_operation_is_a_function_and_a_method_if_it_is_both_in_pytorch():
     """Otherwise its module has left it out of `__all__` or out of `Methods`."""
     functions, methods = _shared(gt, torch.Tensor), _shared(gt.Tensor, torch)
-    assert functions - set(dir(gt.Tensor)) == {"prelu", "where"}
+    assert functions - set(dir(gt.Tensor)) == {"prelu"}
     methods = {name for name in methods if name[-1] != "_" and callable(getattr(torch, name))}
-    assert methods - set(dir(gt)) == {"detach", "numel", "t"}
+    assert methods - set(dir(gt)) == set()
+
+
+def test_nn_functional_has_each_function_that_it_has_in_pytorch():
+    assert _shared(gt, torch.nn.functional) - set(gt.nn.functional.__all__) == set()
 
 
 def test_each_shared_layer_has_samples_or_else_a_row():

@@ -6,7 +6,7 @@ import re
 import pytest
 
 import gradten as gt
-from gradten._rules.common.table import load_rules
+from gradten._rules.common.table import RULE_NAMES, load_rules
 from manual import surface
 from tests.ops.table import all_cases
 
@@ -17,6 +17,8 @@ MENTIONED = set().union(*(case.mentions for case in all_cases()))
 TESTED_ELSEWHERE = {"assign", "backward", "checked", "cuda", "grad", "vjp"}
 # These pass tensors to and from files and other libraries, and compute nothing.
 NO_OPERATIONS = {"from_dlpack", "from_torch", "load", "retain_grad", "save", "to_torch"}
+# These answer questions about a tensor with plain values.
+NO_OPERATIONS |= {"element_size", "is_contiguous", "is_floating_point", "is_tensor", "numel"}
 
 
 def _operations():
@@ -25,6 +27,7 @@ def _operations():
         for name in dir(owner):
             # `test_in_place.py` compares the methods that write with their operations.
             skipped = "_" in (name[0], name[-1]) or name in NO_OPERATIONS
+            skipped |= surface.first_name(owner, name) != name
             function = None if skipped else getattr(owner, name)
             if inspect.isfunction(function) and re.search(
                 r"Tensor|Constant", str(inspect.signature(function))
@@ -36,8 +39,7 @@ def _operations():
 
 
 def _key(name, function):
-    """`gt.unfold` is defined under another name, since the method is another operation."""
-    return function.__name__ if function is gt.unfold else name
+    return function.__name__ if function.__name__ in RULE_NAMES.values() else name
 
 
 each_operation = pytest.mark.parametrize(("name", "function"), list(_operations()))

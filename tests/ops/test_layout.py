@@ -8,7 +8,7 @@ import pytest
 
 import gradten as gt
 from gradten._formulas.formula import Formula
-from gradten._rules.common.table import SUBMODULES, Rule, load_rules
+from gradten._rules.common.table import RULE_NAMES, SUBMODULES, Rule, load_rules
 from manual import surface
 
 RULES = load_rules()
@@ -47,7 +47,9 @@ def _operations():
         for name in dir(owner):
             function = getattr(owner, name)
             if name[0] != "_" and inspect.isfunction(function) and _path(function) in OPS:
-                found[function.__name__ if function is gt.unfold else name] = function
+                found[function.__name__ if function.__name__ in RULE_NAMES.values() else name] = (
+                    function
+                )
     in_submodules = surface.submodule_operations().items()
     return found | {name: function for name, function in in_submodules if _path(function) in OPS}
 

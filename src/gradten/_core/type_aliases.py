@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from typing_extensions import TypeVar
 
 from gradten._rules.common.values import UncheckedDim
-from gradten._spec.kinds import CPU, CUDA, Dense, WithoutGradient
+from gradten._spec.kinds import Dense, WithoutGradient, device
 
 if TYPE_CHECKING:
     from gradten._tensor import Tensor
@@ -34,4 +34,4 @@ Constant: TypeAlias = "Tensor[WithoutGradient]"
 DimLike: TypeAlias = int | str | UncheckedDim
 DimsLike: TypeAlias = DimLike | Sequence[DimLike]
 SizesLike: TypeAlias = int | Sequence[int] | Mapping[str, int]
-DeviceLike: TypeAlias = str | CPU | CUDA
+DeviceLike: TypeAlias = str | device

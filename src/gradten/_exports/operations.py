@@ -3,17 +3,21 @@
 # ruff: noqa: F403
 from gradten._backend.cpu import get_num_threads as get_num_threads
 from gradten._backend.cpu import set_num_threads as set_num_threads
+from gradten._exports.constants import *
 from gradten._exports.renamed import *
+from gradten._exports.synonyms import *
 from gradten._ops.convert.checked import *
 from gradten._ops.convert.copies import *
 from gradten._ops.convert.finfo import *
 from gradten._ops.convert.other_libraries import *
+from gradten._ops.convert.queries import *
 from gradten._ops.convert.sparse import *
 from gradten._ops.create.constants import *
 from gradten._ops.create.from_data import *
 from gradten._ops.create.generators import *
 from gradten._ops.create.random import *
 from gradten._ops.create.ranges import *
+from gradten._ops.create.typed import *
 from gradten._ops.index.embedding import *
 from gradten._ops.index.gather import *
 from gradten._ops.index.masks import *
@@ -72,7 +76,9 @@ from gradten._ops.shape.repeat import *
 from gradten._ops.shape.reshape import *
 from gradten._ops.shape.splitting import *
 from gradten._ops.shape.transpose import *
+from gradten._ops.training.autocast import *
 from gradten._ops.training.gradients import *
+from gradten._ops.training.recording import *
 from gradten._ops.training.state import *
 from gradten._spec.dtypes import *
 from gradten._spec.kinds import *

@@ -1,17 +1,22 @@
 """PyTorch's names that gradten lacks on purpose, each with advice on what to write instead."""
 
+_DATA_PARALLEL = "run one process for each device, and call gt.distributed.average_gradients(model)"
+
 IN_GRADTEN = {
-    "autocast": "convert the model, as with model.to(gt.bfloat16)",
-    "double": "use gt.float64",
-    "float": "use gt.float32",
-    "half": "use gt.float16",
-    "int": "use gt.int32",
-    "long": "use gt.int64",
-    "inference_mode": "use gt.no_grad()",
-    "set_grad_enabled": "use gt.enable_grad() or gt.no_grad()",
+    "backends": "kernels are chosen without flags, so delete the line",
+    "fx": "gt.compile traces a function, and hooks observe a module",
+    "hub": "download the file, as with huggingface_hub, and read it with gt.load",
+    "multiprocessing": "use Python's own multiprocessing",
+    "onnx": "gradten exports no graphs; gt.save writes the weights as safetensors",
+    **dict.fromkeys(("set_default_dtype", "set_default_tensor_type"), "pass dtype=, or use .to"),
+    "set_default_device": "pass device=, or use .to",
+    **dict.fromkeys(
+        ("channels_last", "contiguous_format", "preserve_format"),
+        "kernels choose their own order in memory, so leave memory_format out",
+    ),
 }
 
 IN_NN = {
     "utils": "use gt.optim.clip_grad_norm_, gt.optim.clip_grad_value_ or gt.pad_sequence",
-    "functional": "its operations are at the top level, as gt.relu is",
+    **dict.fromkeys(("DataParallel", "parallel"), _DATA_PARALLEL),
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import builtins
-from typing import ClassVar, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 __all__ = [
     "DType",
@@ -13,6 +13,7 @@ __all__ = [
     "cfloat",
     "complex64",
     "complex128",
+    "dtype",
     "float16",
     "float32",
     "float64",
@@ -25,6 +26,8 @@ __all__ = [
 
 
 class _DTypeMeta(type):
+    """The class of the dtypes, for annotations and for `isinstance`."""
+
     def __repr__(cls) -> str:
         # jaxtyping takes a dtype's name from what follows the last dot.
         return f"gradten.{cls.__name__}"
@@ -136,6 +139,12 @@ class bool(DTypeBase):
 
 DType: TypeAlias = type[DTypeBase]
 """The annotation of a dtype as a value, such as `gt.float32`."""
+
+if TYPE_CHECKING:
+    dtype: TypeAlias = DType
+    """PyTorch's name for `DType`. `isinstance` takes this one."""
+else:
+    dtype = _DTypeMeta
 
 DTypes: TypeAlias = frozenset[DType]
 """The dtypes that a tensor may have: one if it is checked, all of them if it is unchecked."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Any, Generic, TypeAlias, TypeVarTuple
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypeVarTuple
 
 from typing_extensions import TypeVar
 
@@ -19,6 +19,7 @@ __all__ = [
     "Unchecked",
     "WithGradient",
     "WithoutGradient",
+    "device",
 ]
 
 Unchecked: TypeAlias = Any
@@ -44,22 +45,44 @@ class Sparse:
 Layout: TypeAlias = type[Dense] | type[Sparse]
 
 
-class _Device:
-    """A device compares equal to its string: `x.device == "cpu"`."""
+class device:
+    """A device, from a string such as "cuda:1". It equals that string, which serves in its place.
+
+    >>> gt.device("cuda", 1) == "cuda:1", gt.device("cpu").type
+    (True, 'cpu')
+    """
 
     __slots__ = ()
 
+    if TYPE_CHECKING:
+        index: int | None
+
+    def __new__(cls, type: str | int | device, index: int | None = None) -> device:
+        name = f"cuda:{type}" if isinstance(type, int) else type
+        return parse_device(name if index is None else f"{name}:{index}")
+
+    @property
+    def type(self) -> str:
+        """Either "cpu" or "cuda"."""
+        return str(self).partition(":")[0]
+
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Device | str) and str(self) == str(other)
+        return isinstance(other, device | str) and str(self) == str(other)
 
     def __hash__(self) -> int:
         return hash(str(self))
 
 
-class CPU(_Device):
+class CPU(device):
     """The host."""
 
     __slots__ = ()
+
+    if not TYPE_CHECKING:
+        index = None
+
+    def __new__(cls) -> Self:
+        return object.__new__(cls)
 
     def __repr__(self) -> str:
         return "cpu"
@@ -68,13 +91,16 @@ class CPU(_Device):
 _Index = TypeVar("_Index", covariant=True, default=Any)
 
 
-class CUDA(_Device, Generic[_Index]):
+class CUDA(device, Generic[_Index]):
     """A GPU: `CUDA[Literal[0]]` is the first, and bare `CUDA` leaves unchecked which."""
 
     __slots__ = ("index",)
 
-    def __init__(self, index: int | None = None) -> None:
+    # Python would run an `__init__` again on the result of `device(...)`, with other arguments.
+    def __new__(cls, index: int | None = None) -> Self:
+        self = object.__new__(cls)
         self.index = index
+        return self
 
     def __repr__(self) -> str:
         return "cuda" if self.index is None else f"cuda:{self.index}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, overload
+from typing import TYPE_CHECKING, Any, Generic, overload
 
 import numpy as np
 from typing_extensions import TypeVar
@@ -12,15 +12,16 @@ from gradten._core import aliases
 from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._core.storage import Handle
-from gradten._core.type_aliases import Constant, DimLike
+from gradten._core.type_aliases import Constant, DeviceLike, DimLike
+from gradten._ops.create.typed import construct
 from gradten._ops.pointwise import comparison, complex_numbers
 from gradten._ops.shape import size, transpose
 from gradten._ops.training import gradients
 from gradten._ops.write import assignment, set_data
 from gradten._ops.write import requires_grad as tracking
 from gradten._rules.convert.to_python import real_number, truth
-from gradten._spec.dtypes import DType
-from gradten._spec.kinds import Dense, Device, Layout, Sparse
+from gradten._spec.dtypes import DType, float32
+from gradten._spec.kinds import CUDA, Dense, Device, Layout, Sparse
 from gradten._spec.printing import show
 from gradten._tensor.methods import Methods
 from gradten.errors import ArgumentError
@@ -39,6 +40,9 @@ class Tensor(Handle, Methods, Generic[_Gradient, _Layout, _Device, _DType, _Shap
 
     Each of the five parameters defaults to unchecked. A write, such as `+=` or an item assignment,
     changes a tensor in place, and never changes its shape, dtype or device.
+
+    As in PyTorch, calling the class makes a float32 tensor: zeros if the arguments are sizes, and
+    otherwise the values of a list or an array. `gt.zeros` and `gt.tensor` say which is meant.
     """
 
     __slots__ = ()
@@ -47,16 +51,20 @@ class Tensor(Handle, Methods, Generic[_Gradient, _Layout, _Device, _DType, _Shap
     if TYPE_CHECKING:
         # For a type checker, `nn.Parameter` and `nn.Buffer` are this class under other names.
         def __init__(
-            self, data: Tensor | None = None, requires_grad: bool = True, *, persistent: bool = True
+            self,
+            data: object = None,
+            *sizes: int,
+            requires_grad: bool = True,
+            persistent: bool = True,
+            device: DeviceLike | None = None,
         ) -> None: ...
 
     else:
 
         @public
-        def __init__(self, *arguments: NoReturn) -> None:
-            raise ArgumentError(
-                "the class makes no tensors", remedy="use gt.tensor, gt.zeros or gt.from_numpy"
-            ).during("Tensor")
+        def __init__(self, *arguments: object, device: DeviceLike | None = None) -> None:
+            made = construct("Tensor", arguments, float32, device)
+            self._meta, self._value = made._meta, made._value
 
         def __class_getitem__(cls, parameters):
             from gradten._annotations.hints import typed_hint
@@ -138,6 +146,19 @@ class Tensor(Handle, Methods, Generic[_Gradient, _Layout, _Device, _DType, _Shap
     def numel(self) -> int:
         """The number of elements."""
         return self._meta.size
+
+    ndimension = dim
+    nelement = numel
+
+    @property
+    def is_cuda(self) -> bool:
+        """Whether the tensor is on a GPU."""
+        return isinstance(self._meta.device, CUDA)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether only some elements are stored."""
+        return self._meta.sparse
 
     @property
     @public

@@ -6,10 +6,11 @@ from gradten._ops.convert import (
     dtype_device,
     names,
     other_libraries,
+    queries,
     sparse,
     to_python,
 )
-from gradten._ops.create import constants, from_data, random
+from gradten._ops.create import constants, from_data, random, typed
 from gradten._ops.index import gather, getitem, masks, scatter, slicing
 from gradten._ops.linalg import added_products, diagonals, products
 from gradten._ops.pointwise import (
@@ -23,6 +24,7 @@ from gradten._ops.pointwise import (
     rounding,
     special,
     trigonometry,
+    where,
 )
 from gradten._ops.reduce import (
     any_all,
@@ -41,7 +43,7 @@ from gradten._ops.reduce import (
 from gradten._ops.shape import expand, flip_roll, repeat, reshape, splitting, transpose
 from gradten._ops.training import gradients, state
 from gradten._ops.write import assignment, in_place, requires_grad
-from gradten._tensor import absent, pickling
+from gradten._tensor import absent, pickling, synonyms
 
 
 class Methods(
@@ -80,6 +82,7 @@ class Methods(
     prod.Methods,
     products.Methods,
     quantiles.Methods,
+    queries.Methods,
     random.Methods,
     repeat.Methods,
     requires_grad.Methods,
@@ -94,9 +97,12 @@ class Methods(
     splitting.Methods,
     state.Methods,
     sum_mean.Methods,
+    synonyms.Methods,
     to_python.Methods,
     transpose.Methods,
     trigonometry.Methods,
+    typed.Methods,
     variance.Methods,
+    where.Methods,
 ):
     __slots__ = ()

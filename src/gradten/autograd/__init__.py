@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING
 
 from gradten._lazy import submodule_getter
 from gradten.autograd._grad import grad
+from gradten.autograd._variable import Variable
 
-__all__ = ["grad"]
+__all__ = ["Variable", "grad"]
 
 if not TYPE_CHECKING:
     # A type checker that saw this function would accept every misspelt name.

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from gradten._spec.absent import IN_NN as _IN_NN
+from gradten.nn import functional as functional
 from gradten.nn import init as init
 from gradten.nn import parameter as parameter
 from gradten.nn._activations import CELU as CELU

@@ -12,7 +12,7 @@ from gradten.errors import DeviceError
 if TYPE_CHECKING:
     from gradten._backend.protocol import Backend
 
-__all__ = ["backend", "current_device", "device_count", "raise_deferred"]
+__all__ = ["backend", "current_device", "device_count", "empty_cache", "raise_deferred"]
 
 _INSTALL = (
     'in a clone of gradten, run pip install ".[cuda12]" or pip install ".[cuda13]",'
@@ -48,6 +48,14 @@ def current_device() -> int:
     import cupy
 
     return cupy.cuda.runtime.getDevice()
+
+
+def empty_cache() -> None:
+    """Give the GPU's memory that no tensor uses back to the driver."""
+    if _backends:
+        import cupy
+
+        cupy.get_default_memory_pool().free_all_blocks()
 
 
 def raise_deferred() -> None:

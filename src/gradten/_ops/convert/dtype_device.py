@@ -125,6 +125,18 @@ def to_complex128(x: Tensor, /) -> Tensor:
 
 
 @public
+def to_uint8(x: Tensor, /) -> Tensor:
+    """`x.to(gt.uint8)`."""
+    return _convert(x, dtypes.uint8)
+
+
+@public
+def to_int16(x: Tensor, /) -> Tensor:
+    """`x.to(gt.int16)`."""
+    return _convert(x, dtypes.int16)
+
+
+@public
 def to_int32(x: Tensor, /) -> Tensor:
     """`x.to(gt.int32)`."""
     return _convert(x, dtypes.int32)
@@ -160,7 +172,9 @@ def cpu(x: Tensor, /) -> Tensor:
 
 
 @public
-def cuda(x: Tensor, /, device: int | DeviceLike | None = None) -> Tensor:
+def cuda(
+    x: Tensor, /, device: int | DeviceLike | None = None, non_blocking: bool = False
+) -> Tensor:
     """The tensor on a GPU: the current one, or that with the index or name `device`."""
     return to(x, rules.cuda(x._meta.spec, device).device or "cuda")
 
@@ -170,6 +184,7 @@ class Methods:
 
     bfloat16 = to_bfloat16
     bool = to_bool
+    byte = to_uint8
     cdouble = to_complex128
     cfloat = to_complex64
     cpu = cpu
@@ -179,5 +194,6 @@ class Methods:
     half = to_float16
     int = to_int32
     long = to_int64
+    short = to_int16
     to = to
     type_as = type_as

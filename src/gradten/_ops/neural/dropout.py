@@ -14,6 +14,7 @@ from gradten._formulas.formula import formula
 from gradten._ops.compose import drop_names, finish, fuse
 from gradten._ops.create.generators import Generator, stream
 from gradten._ops.create.primitives import UNIFORM
+from gradten._ops.write.overwriting import overwrite_input
 from gradten._rules.common.table import Rule
 from gradten._rules.neural import dropout as rules
 from gradten._spec import dtypes
@@ -93,55 +94,88 @@ def _dropout(
 
 @public
 def dropout(
-    input: TensorT, p: float = 0.5, training: bool = True, *, generator: Generator | None = None
+    input: TensorT,
+    p: float = 0.5,
+    training: bool = True,
+    inplace: bool = False,
+    *,
+    generator: Generator | None = None,
 ) -> TensorT:
     """While `training`, zero each entry with probability `p`, and divide the others by `1 - p`.
 
     >>> sorted(set(gt.dropout(gt.ones(100), 0.5, generator=gt.Generator(0)).tolist()))
     [0.0, 2.0]
     """
+    if inplace:
+        return overwrite_input(dropout, input, p, training, generator=generator)
     return _dropout(rules.dropout, input, p, training, generator, None)
 
 
 @public
 def dropout1d(
-    input: TensorT, p: float = 0.5, training: bool = True, *, generator: Generator | None = None
+    input: TensorT,
+    p: float = 0.5,
+    training: bool = True,
+    inplace: bool = False,
+    *,
+    generator: Generator | None = None,
 ) -> TensorT:
     """`dropout` of whole channels of `[batch, channel, length]` or `[channel, length]`.
 
     >>> gt.dropout1d(gt.ones(1, 3), 1.0).tolist()
     [[0.0, 0.0, 0.0]]
     """
+    if inplace:
+        return overwrite_input(dropout1d, input, p, training, generator=generator)
     return _dropout(rules.dropout1d, input, p, training, generator, -1)
 
 
 @public
 def dropout2d(
-    input: TensorT, p: float = 0.5, training: bool = True, *, generator: Generator | None = None
+    input: TensorT,
+    p: float = 0.5,
+    training: bool = True,
+    inplace: bool = False,
+    *,
+    generator: Generator | None = None,
 ) -> TensorT:
     """`dropout` of whole channels of `[batch, channel, height, width]`.
 
     >>> len(set(gt.dropout2d(gt.ones(1, 1, 4, 4)).flatten().tolist()))
     1
     """
+    if inplace:
+        return overwrite_input(dropout2d, input, p, training, generator=generator)
     return _dropout(rules.dropout2d, input, p, training, generator, -2)
 
 
 @public
 def dropout3d(
-    input: TensorT, p: float = 0.5, training: bool = True, *, generator: Generator | None = None
+    input: TensorT,
+    p: float = 0.5,
+    training: bool = True,
+    inplace: bool = False,
+    *,
+    generator: Generator | None = None,
 ) -> TensorT:
     """`dropout` of whole channels of `[batch, channel, depth, height, width]`, or of one volume.
 
     >>> len(set(gt.dropout3d(gt.ones(1, 1, 2, 4, 4)).flatten().tolist()))
     1
     """
+    if inplace:
+        return overwrite_input(dropout3d, input, p, training, generator=generator)
     return _dropout(rules.dropout3d, input, p, training, generator, -3)
 
 
 @public
 def alpha_dropout(
-    input: TensorT, p: float = 0.5, training: bool = False, *, generator: Generator | None = None
+    input: TensorT,
+    p: float = 0.5,
+    training: bool = False,
+    inplace: bool = False,
+    *,
+    generator: Generator | None = None,
 ) -> TensorT:
     """The dropout for `selu`, which keeps a mean of 0 and a variance of 1.
 
@@ -150,16 +184,25 @@ def alpha_dropout(
     >>> round(gt.alpha_dropout(gt.randn(100_000), 0.2, training=True).std().item(), 1)
     1.0
     """
+    if inplace:
+        return overwrite_input(alpha_dropout, input, p, training, generator=generator)
     return _dropout(rules.alpha_dropout, input, p, training, generator, None, _saturate)
 
 
 @public
 def feature_alpha_dropout(
-    input: TensorT, p: float = 0.5, training: bool = False, *, generator: Generator | None = None
+    input: TensorT,
+    p: float = 0.5,
+    training: bool = False,
+    inplace: bool = False,
+    *,
+    generator: Generator | None = None,
 ) -> TensorT:
     """`alpha_dropout` of whole channels of `[batch, channel, ...]`.
 
     >>> len(set(gt.feature_alpha_dropout(gt.ones(1, 1, 9), training=True).flatten().tolist()))
     1
     """
+    if inplace:
+        return overwrite_input(feature_alpha_dropout, input, p, training, generator=generator)
     return _dropout(rules.feature_alpha_dropout, input, p, training, generator, 2, _saturate)

@@ -1,4 +1,4 @@
-"""The activations. Most can write their result into `out`, which may be the input."""
+"""The activations. Most can write their result into `out`, or with `inplace` into the input."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from gradten._ops.compose import finish, prepare, relabel
 from gradten._ops.pointwise.lowering import formula_op, option_op, pointwise
 from gradten._ops.shape.primitives import to_shape
 from gradten._ops.shape.splitting import chunk
+from gradten._ops.write.overwriting import overwrite_input
 from gradten._rules.common.selection import position
 from gradten._rules.pointwise import activations as rules
 
@@ -60,14 +61,25 @@ _SOFTPLUS = option_op(rules.softplus, formulas.SOFTPLUS)
 
 @public
 def threshold(
-    input: TensorT, threshold: float, value: float, *, out: TensorT | None = None
+    input: TensorT,
+    threshold: float,
+    value: float,
+    inplace: bool = False,
+    *,
+    out: TensorT | None = None,
 ) -> TensorT:
     """`value` where `input <= threshold`, and `input` elsewhere.
 
     >>> gt.threshold(gt.tensor([1.0, 2.0]), 1.0, 7.0).tolist()
     [7.0, 2.0]
     """
+    if inplace:
+        return overwrite_input(_threshold, input, threshold, value, out=out)
     return apply(_THRESHOLD, (input,), (number(threshold), number(value)), out)
+
+
+# Within that function, a parameter hides its name.
+_threshold = threshold
 
 
 @operation(rules.relu)
@@ -76,12 +88,16 @@ def _RELU(result: Meta, x: Meta, inclusive: bool) -> Plan:
 
 
 @public
-def relu(input: TensorT, *, inclusive: bool = False, out: TensorT | None = None) -> TensorT:
+def relu(
+    input: TensorT, inplace: bool = False, *, inclusive: bool = False, out: TensorT | None = None
+) -> TensorT:
     """`max(0, input)`. The gradient at 0 is 0, or 1 with `inclusive`.
 
     >>> gt.relu(gt.tensor([-1.0, 2.0])).tolist()
     [0.0, 2.0]
     """
+    if inplace:
+        return overwrite_input(relu, input, inclusive=inclusive, out=out)
     return apply(_RELU, (input,), (inclusive,), out)
 
 
@@ -121,6 +137,7 @@ def hardtanh(
     input: TensorT,
     min_val: float = -1.0,
     max_val: float = 1.0,
+    inplace: bool = False,
     *,
     inclusive: bool = False,
     out: TensorT | None = None,
@@ -130,16 +147,20 @@ def hardtanh(
     >>> gt.hardtanh(gt.tensor([-2.0, 0.5, 2.0])).tolist()
     [-1.0, 0.5, 1.0]
     """
+    if inplace:
+        return overwrite_input(hardtanh, input, min_val, max_val, inclusive=inclusive, out=out)
     return apply(_HARDTANH, (input,), (number(min_val), number(max_val), inclusive), out)
 
 
 @public
-def hardswish(input: TensorT, *, out: TensorT | None = None) -> TensorT:
+def hardswish(input: TensorT, inplace: bool = False, *, out: TensorT | None = None) -> TensorT:
     """`x * min(max(x + 3, 0), 6) / 6`.
 
     >>> gt.hardswish(gt.tensor([1.5, 4.0])).tolist()
     [1.125, 4.0]
     """
+    if inplace:
+        return overwrite_input(hardswish, input, out=out)
     return apply(_HARDSWISH, (input,), (), out)
 
 
@@ -154,44 +175,60 @@ _CELU = Op(rules.celu, partial(_lower_elu, formulas.CELU))
 
 
 @public
-def elu(input: TensorT, alpha: float = 1.0, *, out: TensorT | None = None) -> TensorT:
+def elu(
+    input: TensorT, alpha: float = 1.0, inplace: bool = False, *, out: TensorT | None = None
+) -> TensorT:
     """`x` above 0, and `alpha * (exp(x) - 1)` elsewhere.
 
     >>> round(gt.elu(gt.tensor(-1.0)).item(), 4)
     -0.6321
     """
+    if inplace:
+        return overwrite_input(elu, input, alpha, out=out)
     return apply(_ELU, (input,), (number(alpha),), out)
 
 
 @public
-def selu(input: TensorT, *, out: TensorT | None = None) -> TensorT:
+def selu(input: TensorT, inplace: bool = False, *, out: TensorT | None = None) -> TensorT:
     """`1.0507 * elu(x, 1.6733)`, with the constants of self-normalising networks.
 
     >>> round(gt.selu(gt.tensor(1.0)).item(), 4)
     1.0507
     """
+    if inplace:
+        return overwrite_input(selu, input, out=out)
     return apply(_SELU, (input,), (), out)
 
 
 @public
-def celu(input: TensorT, alpha: float = 1.0, *, out: TensorT | None = None) -> TensorT:
+def celu(
+    input: TensorT, alpha: float = 1.0, inplace: bool = False, *, out: TensorT | None = None
+) -> TensorT:
     """`x` above 0, and `alpha * (exp(x / alpha) - 1)` elsewhere.
 
     >>> round(gt.celu(gt.tensor(-1.0), 0.5).item(), 4)
     -0.4323
     """
+    if inplace:
+        return overwrite_input(celu, input, alpha, out=out)
     return apply(_CELU, (input,), (number(alpha),), out)
 
 
 @public
 def leaky_relu(
-    input: TensorT, negative_slope: float = 0.01, *, out: TensorT | None = None
+    input: TensorT,
+    negative_slope: float = 0.01,
+    inplace: bool = False,
+    *,
+    out: TensorT | None = None,
 ) -> TensorT:
     """`x` above 0, and `negative_slope * x` elsewhere.
 
     >>> gt.leaky_relu(gt.tensor([-2.0, 2.0]), 0.25).tolist()
     [-0.5, 2.0]
     """
+    if inplace:
+        return overwrite_input(leaky_relu, input, negative_slope, out=out)
     return apply(_LEAKY_RELU, (input,), (number(negative_slope),), out)
 
 
@@ -237,12 +274,14 @@ def tanh(input: TensorT, *, out: TensorT | None = None) -> TensorT:
 
 
 @public
-def silu(input: TensorT, *, out: TensorT | None = None) -> TensorT:
+def silu(input: TensorT, inplace: bool = False, *, out: TensorT | None = None) -> TensorT:
     """`x * sigmoid(x)`, also called swish.
 
     >>> round(gt.silu(gt.tensor(1.0)).item(), 4)
     0.7311
     """
+    if inplace:
+        return overwrite_input(silu, input, out=out)
     return apply(_SILU, (input,), (), out)
 
 
@@ -257,22 +296,26 @@ def logsigmoid(input: TensorT, *, out: TensorT | None = None) -> TensorT:
 
 
 @public
-def mish(input: TensorT, *, out: TensorT | None = None) -> TensorT:
+def mish(input: TensorT, inplace: bool = False, *, out: TensorT | None = None) -> TensorT:
     """`x * tanh(softplus(x))`.
 
     >>> round(gt.mish(gt.tensor(1.0)).item(), 4)
     0.8651
     """
+    if inplace:
+        return overwrite_input(mish, input, out=out)
     return apply(_MISH, (input,), (), out)
 
 
 @public
-def hardsigmoid(input: TensorT, *, out: TensorT | None = None) -> TensorT:
+def hardsigmoid(input: TensorT, inplace: bool = False, *, out: TensorT | None = None) -> TensorT:
     """`min(max(x + 3, 0), 6) / 6`.
 
     >>> round(gt.hardsigmoid(gt.tensor(1.5)).item(), 4)
     0.75
     """
+    if inplace:
+        return overwrite_input(hardsigmoid, input, out=out)
     return apply(_HARDSIGMOID, (input,), (), out)
 
 
@@ -292,12 +335,14 @@ def _RELU6(result: Meta, x: Meta) -> Plan:
 
 
 @public
-def relu6(input: TensorT, *, out: TensorT | None = None) -> TensorT:
+def relu6(input: TensorT, inplace: bool = False, *, out: TensorT | None = None) -> TensorT:
     """`min(max(x, 0), 6)`.
 
     >>> gt.relu6(gt.tensor([-1.0, 3.0, 7.0])).tolist()
     [0.0, 3.0, 6.0]
     """
+    if inplace:
+        return overwrite_input(relu6, input, out=out)
     return apply(_RELU6, (input,), (), out)
 
 

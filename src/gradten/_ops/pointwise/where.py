@@ -38,3 +38,19 @@ def where(
         check(rules.where, (condition,), *(None if x is None else 0 for x in (input, other)))
         return condition.nonzero(as_tuple=True)
     return apply(_WHERE, (condition, operand(input, other), operand(other, input)))
+
+
+@public
+def keep_where(x: Tensor, /, condition: Tensor, other: Tensor | float) -> Tensor:
+    """This tensor where `condition` holds, and `other` elsewhere.
+
+    >>> gt.tensor([1, 2]).where(gt.tensor([True, False]), 0).tolist()
+    [1, 0]
+    """
+    return where(condition, x, other)
+
+
+class Methods:
+    __slots__ = ()
+
+    where = keep_where

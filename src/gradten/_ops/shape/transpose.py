@@ -7,14 +7,14 @@ from gradten._core.aliases import view
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Op, Plan, apply, check, operation
-from gradten._core.storage import Meta
+from gradten._core.storage import Meta, is_tensor
 from gradten._core.type_aliases import DimLike, DimsLike, Tensor
 from gradten._ops.shape.primitives import plan_permutation
 from gradten._rules.common.selection import position, positions
 from gradten._rules.common.shapes import spread
 from gradten._rules.shape import transpose as rules
 
-__all__ = ["adjoint", "movedim", "permute", "swapaxes", "transpose"]
+__all__ = ["adjoint", "movedim", "permute", "swapaxes", "t", "transpose"]
 
 
 def _lower_transpose(result: Meta, x: Meta, dim0: object = -2, dim1: object = -1) -> Plan:
@@ -96,7 +96,7 @@ def t(x: Tensor, /) -> Tensor:
     >>> gt.zeros(row=2, column=3).t().names
     ('column', 'row')
     """
-    return x.T if x._meta.sparse and len(x._meta.shape) == 2 else aliases.view(_T, (x,))
+    return x.T if is_tensor(x) and x._meta.sparse and x.ndim == 2 else aliases.view(_T, (x,))
 
 
 @public

@@ -1,4 +1,4 @@
-"""Asking for gradients and stopping them: `backward`, `grad`, `detach`, `no_grad`, `parameter`."""
+"""Asking for gradients and stopping them: `backward`, `grad`, `detach` and `parameter`."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from operator import itemgetter
 from typing import Any, Literal, overload
 
 from gradten._core.aliases import DETACH, counts_as_packed, snapshot
-from gradten._core.autograd import Edge, Node, Recording, backpropagate, recording
+from gradten._core.autograd import Edge, Node, Recording, backpropagate
 from gradten._core.boundary import during, public
 from gradten._core.dispatch import (
     Op,
@@ -39,7 +39,7 @@ from gradten._spec.kinds import Dense, Sparse
 from gradten._spec.spec import Spec
 from gradten.errors import ArgumentError, GradientError, TensorError
 
-__all__ = ["enable_grad", "grad", "is_grad_enabled", "no_grad", "parameter", "vjp"]
+__all__ = ["detach", "grad", "parameter", "vjp"]
 
 # Held while a pass adds to `.grad`, which another thread's pass may do too.
 _accumulating = threading.RLock()
@@ -74,6 +74,9 @@ def detach(x: Tensor, /) -> Constant:
     >>> before.tolist(), before.mul_(3).tolist(), x.tolist()
     ([1.0, 1.0], [6.0, 6.0], [6.0, 6.0])
     """
+    if not is_tensor(x):
+        with during("detach"):
+            require_tensor(x, "input")
     return snapshot(x)
 
 
@@ -87,34 +90,6 @@ def parameter(input: Tensor) -> Tensor:
     result: Tensor = apply(_PARAMETER, (input,))
     result._value.is_parameter = True
     return result
-
-
-def no_grad() -> Recording:
-    """Stop recording in this thread, as a `with` block or a decorator.
-
-    Results are constants, and their `requires_grad` is false. Their types keep the gradient kind,
-    which says what the same code gives outside the block.
-
-    >>> with gt.no_grad():
-    ...     y = gt.ones(2, requires_grad=True) * 2
-    """
-    return Recording(False)
-
-
-def enable_grad() -> Recording:
-    """Record again within `no_grad`, as a `with` block or a decorator.
-
-    >>> x = gt.tensor(3.0, requires_grad=True)
-    >>> with gt.no_grad(), gt.enable_grad():
-    ...     gt.grad(x * x, x).item()
-    6.0
-    """
-    return Recording(True)
-
-
-def is_grad_enabled() -> bool:
-    """Whether operations are being recorded."""
-    return recording.get()
 
 
 def add_gradients(a: Any, b: Any) -> Any:

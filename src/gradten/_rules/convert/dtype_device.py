@@ -82,6 +82,8 @@ CONVERSIONS = {
         "cdouble": dtypes.complex128,
         "int": dtypes.int32,
         "long": dtypes.int64,
+        "short": dtypes.int16,
+        "byte": dtypes.uint8,
         "bool": dtypes.bool,
     }.items()
 }

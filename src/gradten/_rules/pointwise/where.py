@@ -39,3 +39,8 @@ def _choice(condition: Spec, input: object, other: object) -> Spec:
 
 
 choice = Rule("where", _choice)
+
+
+@rule
+def keep_where(input: Spec, condition: Spec, other: object) -> Spec:
+    return choice(condition, input, other)

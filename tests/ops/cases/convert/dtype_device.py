@@ -15,4 +15,5 @@ CASES = [
     same("(x.half(), x.bfloat16())", x=ints("batch=3")),
     same("(x.type_as(n), n.type_as(x))", x=features(), n=ints("2")),
     same("x.to(y, non_blocking=True)", x=COUNTS, y=CUBE),
+    same("x.short().byte()", x=ints("3", 0, 9)),
 ]

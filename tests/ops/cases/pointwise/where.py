@@ -14,4 +14,5 @@ CASES = [
     same("gt.where(m, x, y)", m=bools("6"), x=bools("6"), y=bools("6")),
     same("gt.where(x > 0, x, y)", x=exact(SQUARE), y=exact(TURNED)),
     same("gt.where(x > 0)", x=exact([[1, 0], [-1, 2]])),
+    same("x.where(c, y)", x=floats("row=2 3"), c=bools("3"), y=floats("2 1")),
 ]

@@ -93,6 +93,9 @@ class DeviceValue(Kind):
         super().__init__(device)
         self.device = device
 
+    def attribute(self, run: Run, name: str) -> object:
+        return self.device.type if name == "type" and self.device else super().attribute(run, name)
+
     def is_equal(self, other: object) -> bool | None:
         if isinstance(self.device, CUDA) or (
             isinstance(other, DeviceValue) and other.device != "cpu"

@@ -25,6 +25,7 @@ from gradten._rules.common.table import Rule, find_rule
 from gradten._rules.convert import to_python
 from gradten._rules.training.gradients import gradient_of
 from gradten._spec import sizes
+from gradten._spec.kinds import Sparse
 from gradten._spec.printing import did_you_mean
 from gradten._spec.spec import Axis
 from gradten.errors import TensorError
@@ -75,6 +76,10 @@ def _property(run: Run, own: Tensor, name: str) -> object:
         return kind[name](getattr(spec, name))
     if name == "requires_grad":
         return kinds.undecided() if current.recorded is None else current.recorded
+    if name == "is_cuda":
+        return kinds.undecided() if spec.device is None else spec.device != "cpu"
+    if name == "is_sparse":
+        return kinds.undecided() if spec.layout is None else spec.layout is Sparse
     if name == "ndim":
         return _rank(run, own)
     if name == "names" and spec.rank is not None:
@@ -140,12 +145,23 @@ def _count(run: Run, own: Tensor) -> object:
     )
 
 
+def _is_floating_point(run: Run, own: Tensor) -> object:
+    return kinds.DTypeValue(own.spec(run).dtype).attribute(run, "is_floating_point")
+
+
 _METHODS = {
     name: functions.Native(f"{_OWNER}.{name}", model)
     for name, model in {
         "size": size,
         "dim": _rank,
+        "ndimension": _rank,
         "numel": _count,
+        "nelement": _count,
+        "is_floating_point": _is_floating_point,
+        "is_contiguous": lambda run, own: kinds.undecided(),
+        "element_size": lambda run, own: kinds.DTypeValue(own.spec(run).dtype).attribute(
+            run, "itemsize"
+        ),
         "retain_grad": lambda run, own: None,
         "to_numpy": lambda run, own: operations.call(run, f"{_OWNER}.numpy", (own,), {}),
     }.items()

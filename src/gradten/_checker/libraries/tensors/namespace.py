@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import math
 from functools import partial
 
 from gradten._checker import calls, opaques
@@ -114,6 +115,23 @@ def _limits(kind: type, run: Run, type: object) -> object:
     return limits
 
 
+@table.model("gradten.is_tensor", takes_unknowns=True)
+def _is_tensor(run: Run, value: object) -> object:
+    tensor_class = table.lookup(run, "gradten.Tensor")
+    return calls.call(run, table.lookup(run, "builtins.isinstance"), (value, tensor_class))
+
+
+def _ask_tensor(method: str, run: Run, input: object) -> object:
+    if not isinstance(input, Tensor):
+        return NotImplemented
+    return calls.call(run, input.attribute(run, method), ())
+
+
+for _name in ("numel", "is_floating_point"):
+    table.model(f"gradten.{_name}")(partial(_ask_tensor, _name))
+for _name in ("e", "inf", "nan", "pi"):
+    table.enter(f"gradten.{_name}", getattr(math, _name))
+table.model("gradten.get_default_dtype")(lambda run: kinds.DTYPES["float32"])
 table.model("gradten.finfo")(partial(_limits, float))
 table.model("gradten.iinfo")(partial(_limits, int))
 for _name, _dtype in kinds.DTYPES.items():

@@ -19,7 +19,7 @@ from gradten._checker.libraries.tensors.tensor import Tensor
 from gradten._checker.run import Run
 from gradten._checker.values import Items, Keywords, Many, Opaque, Value, silenced
 from gradten._rules.common.selection import Undecided, position
-from gradten._rules.common.table import SUBMODULES, Rule, find_rule
+from gradten._rules.common.table import RULE_NAMES, SUBMODULES, Rule, find_rule
 from gradten._rules.common.values import Unknown
 from gradten._rules.create.from_data import describe
 from gradten._spec import dtypes, sizes
@@ -91,9 +91,7 @@ def rule_of(name: str) -> Rule[object] | None:
     owner, _, short = key.rpartition(".")
     if owner in SUBMODULES:
         return find_rule(key)
-    # `gt.unfold` and `x.unfold` are different operations, as in PyTorch.
-    short = "unfold_images" if key == "unfold" else short
-    return find_rule(short) if owner in _OWNERS_OF_PLAIN_NAMES else None
+    return find_rule(RULE_NAMES.get(key, short)) if owner in _OWNERS_OF_PLAIN_NAMES else None
 
 
 def prepare(run: Run, name: str, arguments: Items, keywords: Keywords) -> Application | None:
@@ -398,6 +396,16 @@ def _to_array(call: Application) -> object:
     return Array(shape, next(iter(spec.dtype)).__name__ if len(spec.dtype) == 1 else None, own.span)
 
 
+def _convert_type(call: Application) -> object:
+    """`x.type(...)` gives a string if it has no argument, and otherwise a tensor."""
+    target = call.values.get("dtype")
+    if target is None:
+        return Opaque(str)
+    unknown = Literally(Unknown(str)) if isinstance(target, Opaque) else target
+    call.values = {**call.values, "dtype": getattr(target, "type_name", unknown)}
+    return call.apply()
+
+
 def _giving(make: Callable[[], object]) -> Callable[[Application], object]:
     return lambda call: silenced() if call.result() is None else make()
 
@@ -416,6 +424,7 @@ _SPECIAL: dict[str, Callable[[Application], object]] = {
     "grad": grad,
     "is_complex": _is_complex,
     "item": _item,
+    "type": _convert_type,
     "tolist": _to_list,
     "numpy": _to_array,
     "assign": lambda call: writes.assign(call),

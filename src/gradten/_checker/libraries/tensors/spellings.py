@@ -12,13 +12,17 @@ from gradten._checker.contracts.hints import Hint, TensorHint, TypeVariable
 from gradten._checker.heap import MISSING
 from gradten._checker.libraries import table
 from gradten._checker.libraries.tensors import api, operations, writes
+from gradten._checker.libraries.tensors.applying import Application, Literally
 from gradten._checker.libraries.tensors.kinds import DeviceValue, DTypeValue, LayoutValue
 from gradten._checker.libraries.tensors.tensor import Role, Tensor
 from gradten._checker.run import Run
 from gradten._checker.values import Items, Keywords, Opaque, silenced
+from gradten._rules.common.table import Rule
+from gradten._rules.create import typed
 from gradten._spec import dtypes
+from gradten._spec.dtypes import DType
 from gradten._spec.grammar import parse_shape
-from gradten._spec.kinds import CPU, CUDA
+from gradten._spec.kinds import CPU, CUDA, Device, parse_device
 from gradten._spec.patterns import Pattern, Scoping
 from gradten._spec.sizes import Size, Var, variable
 from gradten._spec.spec import (
@@ -60,6 +64,46 @@ class TensorClass(TensorHint):
         dotted = f"gradten.Tensor.{name}"
         is_operation = api.signatures(dotted) and operations.rule_of(dotted)
         return operations.model_of(dotted) if is_operation else Opaque()
+
+    def call(self, run: Run, arguments: Items, keywords: Keywords) -> object:
+        return _construct(run, "Tensor", dtypes.float32, None, arguments, keywords)
+
+
+class TypedClass(TensorClass):
+    """A class such as `gt.LongTensor`. As an annotation it stands for any tensor."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.type_name = name
+
+    def call(self, run: Run, arguments: Items, keywords: Keywords) -> object:
+        name = self.type_name.rpartition(".")[2]
+        return _construct(run, name, *typed.read_type_name(self.type_name), arguments, keywords)
+
+    def narrow_test(self, run: Run, value: object) -> bool | None:
+        return None
+
+
+class VariableClass(TensorClass):
+    """`gt.autograd.Variable`."""
+
+    def call(self, run: Run, arguments: Items, keywords: Keywords) -> object:
+        found = api.bind(run, "gradten.autograd.Variable", arguments, keywords)
+        if found is None:
+            return silenced()
+        made = operations.call(run, "gradten.detach", (found[1]["data"],), {})
+        flag = found[1].get("requires_grad", False)
+        if isinstance(made, Tensor) and flag is not False:
+            writes.set_requires_grad(run, made, flag)
+        return made
+
+
+def _construct(
+    run: Run, name: str, dtype: DType, device: Device | None, arguments: Items, keywords: Keywords
+) -> object:
+    place = keywords.get("device") or Literally(device)
+    values = {"arguments": arguments, "dtype": Literally(dtype), "device": place}
+    return Application(run, Rule(name, typed.construct), values).apply()
 
 
 class RoleClass(TensorClass):
@@ -152,6 +196,21 @@ class Spelling(Hint):
             refusals.report(run, error.during(self.name))
             return TensorHint(_ANY, text="...")
         return TensorHint(pattern, text=text or " ")
+
+
+class AnyDeviceClass(Hint):
+    """`gt.device`."""
+
+    def call(self, run: Run, arguments: Items, keywords: Keywords) -> object:
+        name, *index = *arguments, *keywords.values(), None
+        if isinstance(name, DeviceValue):
+            return name
+        if isinstance(name, str) and index[0] is None:
+            try:
+                return DeviceValue(parse_device(name))
+            except TensorError as error:
+                refusals.report(run, error.during("device"))
+        return DeviceValue(CUDA() if name == "cuda" or isinstance(name, int) else None)
 
 
 class DeviceClass(Hint):
@@ -276,6 +335,14 @@ for _each in ("Size", "Dim", "DType", "WithGradient", "WithoutGradient"):
     table.enter(f"gradten.{_each}", Hint(f"gradten.{_each}"))
 for _each in ("CPU", "CUDA"):
     table.enter(f"gradten.{_each}", DeviceClass(f"gradten.{_each}"))
+table.enter("gradten.device", AnyDeviceClass("gradten.Device"))
+table.enter("gradten.autograd.Variable", VariableClass())
+table.enter("gradten.dtype", Hint("gradten.DType"))
+for _each in [
+    f"{module}.{name}" for module in ("gradten", "gradten.cuda") for name in typed.TYPE_NAMES
+]:
+    if api.exists(_each):
+        table.enter(_each, TypedClass(_each))
 table.enter("gradten.Shape", ShapeClass("gradten.Shape"))
 table.enter("gradten.Tensor", TensorClass())
 for _module in ("gradten.nn", "gradten.nn.parameter"):

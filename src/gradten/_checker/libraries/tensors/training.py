@@ -27,6 +27,7 @@ from gradten._checker.run import Run
 from gradten._checker.values import Items, Many, Opaque, silenced
 from gradten._rules import data
 from gradten._rules.common.values import Repeated
+from gradten._rules.training.autocast import autocast
 from gradten._rules.training.gradients import autograd_grad, gradient_of
 from gradten._spec.sizes import Size, variable
 from gradten._spec.spec import Spec
@@ -137,7 +138,7 @@ def _batch_of(call: Application, source: object, spec: Spec) -> Tensor:
 class _Switch(Manager):
     """`no_grad()` or `enable_grad()`."""
 
-    def __init__(self, is_on: bool) -> None:
+    def __init__(self, is_on: bool | None) -> None:
         super().__init__(self._run_block)
         self._is_on = is_on
 
@@ -146,7 +147,8 @@ class _Switch(Manager):
             body(None)
 
     def forget(self, run: Run) -> Items:
-        run.heap.set(run.state(gradients.loose_switches), self._is_on, True)
+        for mode in (False, True) if self._is_on is None else (self._is_on,):
+            run.heap.set(run.state(gradients.loose_switches), mode, True)
         return ()
 
 
@@ -157,6 +159,38 @@ def _switch(is_on: bool, run: Run, function: object = None) -> object:
 
 model("gradten.no_grad")(partial(_switch, False))
 model("gradten.enable_grad")(partial(_switch, True))
+
+
+@model("gradten.inference_mode", takes_unknowns=True)
+def _inference_mode(run: Run, mode: object = True) -> object:
+    if isinstance(mode, functions.Function):
+        return _switch(False, run, mode)
+    return _Switch(not mode if isinstance(mode, bool) else None)
+
+
+@model("gradten.set_grad_enabled", takes_unknowns=True)
+def _set_grad_enabled(run: Run, mode: object) -> object:
+    """The call alone sets the mode, so the mode is no longer certain where the mode was another."""
+    switch = _Switch(mode if isinstance(mode, bool) else None)
+    switch.forget(run)
+    return switch
+
+
+def _autocast(name: str, run: Run, /, *given: object, **named: object) -> object:
+    if found := api.bind(run, name, given, named):
+        Application(run, autocast, {"enabled": found[1].get("enabled", True)}).result()
+    return _plain_block(run)
+
+
+for _name in ("gradten.autocast", "gradten.cuda.amp.autocast"):
+    model(_name, takes_unknowns=True)(partial(_autocast, _name))
+model("gradten.is_autocast_enabled", "gradten.jit.is_scripting", "gradten.jit.is_tracing")(
+    lambda run, device_type=None: False
+)
+model(*(f"gradten.jit.{name}" for name in ("export", "ignore", "script", "unused")))(
+    lambda run, obj: obj
+)
+model("gradten.jit.annotate", takes_unknowns=True)(lambda run, the_type, the_value: the_value)
 
 
 @model("gradten.is_grad_enabled")
