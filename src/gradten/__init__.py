@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from gradten import data as data
     from gradten import distributed as distributed
     from gradten import errors as errors
+    from gradten import fft as fft
     from gradten import formula as formula
     from gradten import interop as interop
     from gradten import jit as jit
@@ -32,6 +33,7 @@ else:
         "data",
         "distributed",
         "errors",
+        "fft",
         "formula",
         "interop",
         "jit",

@@ -170,6 +170,20 @@ def on_device(function):
     return run
 
 
+def ufunc(function):
+    """`on_device`, for a function that may be given a device array as `out`."""
+    fresh = on_device(function)
+
+    @on_device
+    def into(*operands, out):
+        function(*operands, out=out)
+
+    def run(*operands, out=None):
+        return fresh(*operands) if out is None else (into(*operands, out=out), out)[1]
+
+    return run
+
+
 def _wait_for_masks(key):
     if any(isinstance(part, ndarray) and part.dtype == bool for part in key):
         graphs.require_no_capture()

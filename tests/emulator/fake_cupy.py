@@ -7,7 +7,7 @@ from types import ModuleType
 import numpy as np
 
 from tests.emulator import arrays, extras, graphs, nvidia
-from tests.emulator.arrays import allocated, on_device, resident
+from tests.emulator.arrays import allocated, on_device, resident, ufunc
 from tests.emulator.kernels import RawKernel
 
 # Only what CuPy has under the same name and meaning belongs here.
@@ -33,7 +33,7 @@ def _add_at(target, indices, values):
 
 
 def _add():
-    add = on_device(np.add)
+    add = ufunc(np.add)
     add.at = on_device(_add_at)
     return add
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from gradten._backend.complex_numbers import ComplexBackend
+    from gradten._backend.fourier import FourierBackend
     from gradten._backend.fused import FusedBackend
     from gradten._backend.ordering import OrderingBackend
     from gradten._backend.slicing import SlicingBackend
@@ -96,6 +97,10 @@ class Backend(Protocol):
     @property
     def complex(self) -> ComplexBackend:
         """The parts of complex numbers. The other families take complex dtypes as rules allow."""
+
+    @property
+    def fourier(self) -> FourierBackend:
+        """Fourier transforms. Their library is imported on first use."""
 
     @property
     def windows(self) -> WindowsBackend:

@@ -53,7 +53,7 @@ class _CallSite(NamedTuple):
 def _count(x: object, test: str) -> int:
     """How many elements of a float tensor pass `test`, which is "isnan" or "isinf"."""
     with suspend_interceptors(), Recording(False):
-        if not (is_tensor(x) and x.dtype.is_floating_point and has_data(x)):
+        if not (is_tensor(x) and x.dtype.is_inexact and has_data(x)):
             return 0
         return int(getattr(x.values() if x._meta.sparse else x, test)().sum())
 

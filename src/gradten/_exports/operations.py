@@ -18,6 +18,8 @@ from gradten._ops.create.generators import *
 from gradten._ops.create.random import *
 from gradten._ops.create.ranges import *
 from gradten._ops.create.typed import *
+from gradten._ops.fourier.short_time import *
+from gradten._ops.fourier.windows import *
 from gradten._ops.index.embedding import *
 from gradten._ops.index.gather import *
 from gradten._ops.index.masks import *

@@ -3,24 +3,11 @@
 import numpy as np
 
 from gradten._formulas.expr import PRIMITIVES
-from tests.emulator.arrays import ndarray, on_device, resident
+from tests.emulator.arrays import ndarray, ufunc
 
 # CuPy's functions of these names have no loop for complex numbers, or are not in its top level.
 _REAL_ONLY = {"floor", "ceil", "trunc", "floor_divide", "remainder", "fmod", "arctan2"}
 _FUNCTIONS = [name for name in PRIMITIVES if hasattr(np, name) and name not in _REAL_ONLY]
-
-
-def _ufunc(name):
-    function = on_device(getattr(np, name))
-
-    def run(*operands, out=None):
-        if out is None:
-            return function(*operands)
-        resident(out)
-        out[...] = function(*operands)
-        return out
-
-    return run
 
 
 ndarray.real = property(lambda z: z.view_of(z.memory.real))
@@ -28,7 +15,7 @@ ndarray.imag = property(lambda z: z.view_of(z.memory.imag))
 ndarray.view = lambda array, dtype: array.view_of(array.memory.view(dtype))
 
 NAMES = {
-    name: _ufunc(name)
+    name: ufunc(getattr(np, name))
     for name in (*_FUNCTIONS, "conjugate", "positive")
     if name not in ("add", "where")
 }

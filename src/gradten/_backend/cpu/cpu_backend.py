@@ -34,6 +34,7 @@ from gradten._backend.cpu import (
     sampling,
 )
 from gradten._backend.cpu.quiet import quiet, silence
+from gradten._backend.fourier import FourierBackend
 from gradten._backend.fused import FusedBackend
 from gradten._backend.ordering import OrderingBackend
 from gradten._backend.protocol import Array, ArrayType, Backend, Kernel, Reduction
@@ -101,6 +102,12 @@ class CpuBackend(Backend):
     @cached_property
     def complex(self) -> ComplexBackend:
         return ComplexBackend(self, quiet, lambda x: buffers.empty(x.shape, numpy_dtype(x.dtype)))
+
+    @cached_property
+    def fourier(self) -> FourierBackend:
+        from gradten._backend.cpu.fourier import CpuFourier
+
+        return CpuFourier(self, quiet)
 
     @cached_property
     def windows(self) -> WindowsBackend:

@@ -17,6 +17,7 @@ from gradten._backend.complex_numbers import ComplexBackend
 from gradten._backend.cuda import complex_numbers, graphs, indexing, sampling
 from gradten._backend.cuda.complex_numbers import by_parts
 from gradten._backend.cuda.device import Gpu, as_method
+from gradten._backend.cuda.fourier import CudaFourier
 from gradten._backend.cuda.fused import CudaFused
 from gradten._backend.cuda.matmul import CudaMatmul
 from gradten._backend.cuda.ordering import CudaOrdering
@@ -27,6 +28,7 @@ from gradten._backend.cuda.softmax import softmax, softmax_backward
 from gradten._backend.cuda.transfer import upload
 from gradten._backend.cuda.updates import CudaUpdates
 from gradten._backend.cuda.windows import CudaWindows
+from gradten._backend.fourier import FourierBackend
 from gradten._backend.fused import FusedBackend
 from gradten._backend.ordering import OrderingBackend
 from gradten._backend.protocol import Array, ArrayType, Backend, Capturable, CapturedGraph, Kernel
@@ -63,6 +65,10 @@ class CudaBackend(Backend):
     def complex(self) -> ComplexBackend:
         device = self._device
         return ComplexBackend(self, device.pin, lambda x: device.empty(*x), lambda x: x.data.ptr)
+
+    @cached_property
+    def fourier(self) -> FourierBackend:
+        return CudaFourier(self, self._device)
 
     @cached_property
     def windows(self) -> WindowsBackend:

@@ -1,0 +1,1 @@
+"""Fourier transforms: `gt.fft`, the short-time transform, and its windows."""

@@ -1,0 +1,1 @@
+"""Rules for the operations in `_ops/fourier/`."""
