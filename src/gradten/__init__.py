@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gradten import errors as errors
     from gradten import fft as fft
     from gradten import formula as formula
+    from gradten import func as func
     from gradten import interop as interop
     from gradten import jit as jit
     from gradten import nn as nn
@@ -35,6 +36,7 @@ else:
         "errors",
         "fft",
         "formula",
+        "func",
         "interop",
         "jit",
         "nn",

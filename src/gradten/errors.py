@@ -20,6 +20,7 @@ __all__ = [
     "ShapeError",
     "StateError",
     "TensorError",
+    "TransformError",
     "WriteError",
 ]
 
@@ -104,6 +105,10 @@ class WriteError(TensorError):
 
 class DryRunError(TensorError):
     """Values are needed of a tensor that was made in a dry run, and so has none."""
+
+
+class TransformError(TensorError, RuntimeError):
+    """A transform of `gt.func`, such as `vmap`, cannot pass through an operation."""
 
 
 class CompileError(TensorError):

@@ -21,6 +21,7 @@ import numpy as np
 
 from gradten._backend.protocol import Array
 from gradten._core.autograd import Edge, MemoryClaim, Node, Recording, recording
+from gradten._core.batching import Batched, example_of, first_operand, whole_array
 from gradten._core.dispatch import (
     Derivative,
     Op,
@@ -241,6 +242,10 @@ def _apply_to(op: Op, options: tuple[object, ...], x: Tensor) -> Tensor:
 def _has_copied(reshaped: View) -> bool:
     _, _, _, parent, meta = reshaped.link
     given, data = parent.data, reshaped._data
+    if isinstance(data, Batched):
+        if type(whole_array(data)) is NoData:
+            return False
+        given, data = example_of(given), example_of(data)
     if type(data) is NoData or given.flags.c_contiguous or not meta.size:
         return False
     if counts_as_packed(parent) or meta.backend.overlaps(given, data):
@@ -264,7 +269,7 @@ def packing_in_pytorch(value: Value) -> Packing | None:
     root = value.root
     if root is None or not root.counts_as_packed:
         return None
-    if type(root.data) is NoData or root.data.flags.c_contiguous:
+    if type(whole_array(root.data)) is NoData or root.data.flags.c_contiguous:
         return None
     return packing_after(_walk_to_root(value)[1])
 
@@ -287,6 +292,7 @@ def shorten_chain(last: View) -> None:
         and value.tracks
         and not value.has_own_node
         and has_data(value.link[1][0])
+        and not isinstance(last.data, Batched)
     ):
         _, (parent, *_), _, above, meta = value.link
         data, other = last.data, above.data
@@ -371,7 +377,9 @@ def is_outdated_snapshot(value: Value) -> bool:
 
 SAME = Op(
     Rule("view", lambda x: x),
-    lambda *_: Plan(lambda data: data, Derivative(lambda gradient: gradient), view=True),
+    lambda *_: Plan(
+        lambda data: data, Derivative(lambda gradient: gradient), view=True, batch=first_operand
+    ),
 )
 
 

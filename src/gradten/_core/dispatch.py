@@ -22,6 +22,7 @@ from gradten._core.autograd import (
     leaf,
     recording,
 )
+from gradten._core.batching import Batched, leading, whole_array
 from gradten._core.interception import (
     KernelCall,
     announce_change,
@@ -146,7 +147,7 @@ def stop_borrowing(value: Value) -> None:
 @operation(Rule("copy", lambda x: replace(x, gradient=False)))
 def _COPY(result: Meta, x: Meta) -> Plan:
     astype = x.backend.sparse.astype if x.sparse else x.backend.astype
-    return Plan(partial(astype, dtype=x.array_type.dtype))
+    return Plan(partial(astype, dtype=x.array_type.dtype), batch=leading())
 
 
 def copy_of(x: Tensor) -> Tensor:
@@ -305,7 +306,7 @@ def is_small_part(part: int, whole: int) -> bool:
 
 def has_data(x: Tensor) -> bool:
     """Whether `x` has values, unlike one that was made in a dry run."""
-    return type(x._value.data) is not NoData
+    return type(whole_array(x._value.data)) is not NoData
 
 
 def reveal(x: Tensor, operation: str, sizing: bool = False) -> Array:
@@ -316,6 +317,8 @@ def reveal(x: Tensor, operation: str, sizing: bool = False) -> Array:
     data = x._value.data
     if type(data) is NoData:
         raise no_data(sizing).during(operation, x._as_operand())
+    if isinstance(data, Batched):
+        raise data.refusal(sizing).during(operation, x._as_operand())
     if any_interceptor:
         for each in interceptors():
             each.on_read(x, operation, sizing)
@@ -378,6 +381,9 @@ def explain(
     refused = isinstance(error, TensorError) and not isinstance(error, DeviceError)
     if not refused and is_computing() and any(is_tensor(x) and not has_data(x) for x in operands):
         error = no_data()
+    for data in [] if refused else [x._value.data for x in operands if is_tensor(x)]:
+        if isinstance(data, Batched) and not data.level.open_blocks:
+            error = data.refusal()
     if isinstance(error, TensorError):
         raise error.during(rule.name, rule.operands(*arguments)) from None
     if not isinstance(error, AttributeError | TypeError | MemoryError):

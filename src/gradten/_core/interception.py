@@ -1,7 +1,7 @@
 """Hooks by which a block of code sees, or replaces, everything that is done to tensors' data.
 
-Dry runs, the search for NaNs, second derivatives and `gt.compile` are each an `Interceptor`. The
-rest of the library reports to the active interceptors through the functions in this module.
+Dry runs, the search for NaNs, second derivatives, `vmap` and `gt.compile` each have an
+`Interceptor`. The rest of the library reports to the active ones through the functions here.
 """
 
 from __future__ import annotations
@@ -90,6 +90,10 @@ class Interceptor:
 
     def on_validate(self, check: Callable[..., object], tensors: tuple[Tensor, ...]) -> None:
         """`validate` has run `check` on these tensors, and they have passed."""
+
+    def takes_validation(self, check: Callable[..., object], tensors: tuple[Tensor, ...]) -> bool:
+        """Whether this has done the work of `validate`. Only outer interceptors are active."""
+        return False
 
     def on_bypass(self, deed: str) -> None:
         """Data is about to come from something other than a kernel. `deed` says from what."""
@@ -190,11 +194,23 @@ def validate(check: Callable[..., object], *tensors: Tensor) -> None:
     """
     if not any_interceptor:
         check(*tensors)
-    elif may_check_values():
+    elif may_check_values() and not _is_validation_taken(check, tensors):
         with hide_from_traces():
             check(*tensors)
         for each in interceptors():
             each.on_validate(check, tensors)
+
+
+def _is_validation_taken(check: Callable[..., object], tensors: tuple[Tensor, ...]) -> bool:
+    stack = interceptors()
+    for depth in reversed(range(len(stack))):
+        token = _stack.set(stack[:depth])
+        try:
+            if stack[depth].takes_validation(check, tensors):
+                return True
+        finally:
+            _stack.reset(token)
+    return False
 
 
 def announce_change(holder: object, *attributes: str) -> None:

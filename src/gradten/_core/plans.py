@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakSet
 
 from gradten._backend.protocol import Kernel
+from gradten._core.batching import BatchRule, first_operand
 from gradten._core.plan_cache import plan_cache
 from gradten._core.storage import Meta, Value, meta_of
 from gradten._core.type_aliases import Tensor
@@ -104,6 +105,7 @@ class Plan:
     `write_back(operand, result, *other_operands)` writes the result's elements to their source.
     `flops` counts the multiplications and additions of a matrix product or the like. A
     `collective` kernel talks to other processes, so it must run even if its result is unused.
+    `batch` is the rule by which `vmap` runs the kernel on many examples at once.
     """
 
     kernel: Kernel
@@ -114,6 +116,7 @@ class Plan:
     write_back: Callable[..., None] | None
     pointwise: PointwiseKernel | None
     collective: bool
+    batch: BatchRule | None
     # `Op` fills in the rest: the types of the results, and whether the first has a gradient.
     meta: Meta
     metas: tuple[Meta, ...]
@@ -129,6 +132,7 @@ class Plan:
         joint: Joint | None = None,
         flops: int = 0,
         write_back: Callable[..., None] | None = None,
+        batch: BatchRule | None = None,
     ) -> None:
         self.kernel = kernel
         self.derivatives = derivatives
@@ -136,6 +140,7 @@ class Plan:
         self.joint = joint
         self.flops = flops
         self.write_back = write_back
+        self.batch = batch
         self.pointwise = None
         self.collective = False
 
@@ -176,7 +181,7 @@ class Op:
 
 def lower_alias(*_: object) -> Plan:
     """The plan of an operation whose result is its first operand's array, under another type."""
-    return Plan(lambda data: data, view=True)
+    return Plan(lambda data: data, view=True, batch=first_operand)
 
 
 def operation(rule: Rule[Spec | tuple[Spec, ...]]) -> Callable[[Callable[..., Plan]], Op]:

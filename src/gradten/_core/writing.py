@@ -13,6 +13,7 @@ from weakref import ref
 from gradten._backend.protocol import Array, ArrayType, Backend
 from gradten._core.aliases import DETACH, ViewSteps, counts_as_packed, follow, is_twin, live_origin
 from gradten._core.autograd import Edge, Node, Recording
+from gradten._core.batching import first_operand, is_batched
 from gradten._core.dispatch import (
     Derivative,
     Host,
@@ -74,10 +75,13 @@ def ASSIGN(result: Meta, value: Meta) -> Plan:
         backend.write(out, data)
         return out
 
-    return Plan(kernel)
+    return Plan(kernel, batch=first_operand)
 
 
-ADOPT = Op(Rule("assign", lambda value: value), lambda *_: Plan(lambda data, out: data, view=True))
+ADOPT = Op(
+    Rule("assign", lambda value: value),
+    lambda *_: Plan(lambda data, out: data, view=True, batch=first_operand),
+)
 """The target takes over its operand's memory, and no element is copied."""
 
 
@@ -94,7 +98,14 @@ def _EDIT(result: Meta, root: Meta, *_: object) -> Plan:
         edit(out, *arrays)
         return out
 
-    return Plan(kernel)
+    return Plan(kernel, batch=lambda call: call.rewritten(call.operands[1].steps))
+
+
+class _Editor(Host):
+    """The operand of `_EDIT` that does the edit, where the view `steps` lead."""
+
+    __slots__ = ("steps",)
+    steps: ViewSteps
 
 
 def _edit_operands(root: Meta, steps: ViewSteps, action: Action) -> tuple[Operand, ...]:
@@ -118,7 +129,9 @@ def _edit_operands(root: Meta, steps: ViewSteps, action: Action) -> tuple[Operan
         for write_back in reversed(copies):
             write_back()
 
-    return Host(edit), *(_without_key(x) for step in steps for x in step.indices)
+    editor = _Editor(edit)
+    editor.steps = steps
+    return editor, *(_without_key(x) for step in steps for x in step.indices)
 
 
 def _without_key(x: Operand) -> Operand:
@@ -127,6 +140,11 @@ def _without_key(x: Operand) -> Operand:
 
 
 def _writable(backend: Backend, part: Array) -> Array:
+    require_unexpanded(part)
+    return backend.writable(part)
+
+
+def require_unexpanded(part: Array) -> None:
     strides = part.strides
     if (
         0 in strides
@@ -137,7 +155,6 @@ def _writable(backend: Backend, part: Array) -> Array:
             "the tensor is expanded, so several of its elements are one element of its source",
             remedy="write to the source, or add .clone() after expand",
         )
-    return backend.writable(part)
 
 
 def _copy_into(root: Meta, part: Array, source: Array) -> None:
@@ -206,7 +223,10 @@ def _copy_if_aliased(place: WritePlace, x: Operand) -> Operand:
 
 
 def edit(place: WritePlace, action: Action, operands: Iterable[Operand]) -> None:
-    """Let `action` change the target's elements in place, outside the graph."""
+    """Let `action` change the target's elements in place, outside the graph.
+
+    An action works on arrays, so a batched target must be written by `store`.
+    """
     others = [_without_key(_copy_if_aliased(place, x)) for x in operands]
     editor = _edit_operands(place.root._meta, place.steps, action)
     _write(place, _EDIT, (place.root, *editor, *others))
@@ -344,7 +364,8 @@ def _CLEAR(result: Meta, gradient: Meta, *_: Meta) -> Plan:
         edit(out, *indices)
         return out
 
-    return Plan(kernel, Derivative(lambda g, steps: _old_gradient(steps._value.data, g), (1,)))
+    derivative = Derivative(lambda g, steps: _old_gradient(steps._value.data, g), (1,))
+    return Plan(kernel, derivative, batch=lambda call: call.cleared(call.operands[2].steps))
 
 
 class _Probe(Interceptor):
@@ -380,7 +401,11 @@ def update(
     target, fits = place.target, rules.fitting(place.writer)
     if any_interceptor or target._meta.size >= _LARGE:
         tensors = [x for x in (target, *arguments, *keywords.values()) if is_tensor(x)]
-        if all(map(_is_readable, tensors)) and not place.is_recorded(tensors):
+        if (
+            all(map(_is_readable, tensors))
+            and not place.is_recorded(tensors)
+            and not any(map(is_batched, tensors))
+        ):
             with suspend_interceptors(), Recording(False), intercept(probe := _Probe()):
                 result = function(target, *arguments, **keywords)
             if len(probe.calls) == 1 and probe.calls[0][1] is result._value.data:
@@ -437,7 +462,7 @@ def apply_into(
     except Exception as error:
         explain(error, op.rule, operands, options)
     place = locate(out, plan.operation + _OUT)
-    if place.is_recorded(operands) or place.detached:
+    if place.is_recorded(operands) or place.detached or is_batched(place.root):
         store(place, apply(op, operands, options), spent=True)
     else:
         _compute_into(place, op, operands, options)

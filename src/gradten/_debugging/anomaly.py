@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from gradten import _ops
 from gradten._core.autograd import Node, Recording, backpropagate
+from gradten._core.batching import Batched
 from gradten._core.boundary import Line, during, public, user_line
 from gradten._core.dispatch import copy_of, has_data
 from gradten._core.interception import Interceptor, KernelCall, intercept, suspend_interceptors
@@ -55,6 +56,8 @@ def _count(x: object, test: str) -> int:
     with suspend_interceptors(), Recording(False):
         if not (is_tensor(x) and x.dtype.is_inexact and has_data(x)):
             return 0
+        while isinstance(data := x._value.data, Batched):
+            x = data.whole
         return int(getattr(x.values() if x._meta.sparse else x, test)().sum())
 
 

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from gradten._core.batching import is_batched
 from gradten._core.dispatch import has_data
 from gradten._core.type_aliases import Tensor
 from gradten._display import heat_map, html, text
@@ -42,7 +43,7 @@ def render(x: Tensor) -> str:
     title = tag("div", "gt-code gt-title", x._describe())
     listing = text.values(x)
     values = tag("pre", "gt-code", listing)
-    if not has_data(x) or x._meta.size <= 1:
+    if not has_data(x) or is_batched(x) or x._meta.size <= 1:
         return html.output(title, values, style=_STYLE)
     statistics = measure(x)
     figures = [_heat_map(x)] if statistics.seen else []

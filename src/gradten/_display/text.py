@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gradten._core.batching import is_batched
 from gradten._core.dispatch import has_data
 from gradten._core.type_aliases import Tensor
 from gradten._display import reading
@@ -24,6 +25,8 @@ def values(x: Tensor) -> str:
     """The text that follows the tensor's type."""
     if not has_data(x):
         return "no values: made in a dry run"
+    if is_batched(x):
+        return "batched: each example of vmap has values of its own"
     if x._meta.sparse:
         return _sparse(x)
     if x._meta.size <= max(1, np.get_printoptions()["threshold"]):

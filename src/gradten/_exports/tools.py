@@ -8,3 +8,4 @@ from gradten._checkpoints import *
 from gradten._compile import compile as compile
 from gradten._debugging import *
 from gradten._extending.decorators import *
+from gradten._transforms.vmap import vmap as vmap

@@ -10,6 +10,7 @@ from typing import Any
 
 from gradten._core.aliases import DETACH
 from gradten._core.autograd import Recording
+from gradten._core.batching import first_operand
 from gradten._core.dispatch import (
     RESULT,
     Derivative,
@@ -136,7 +137,7 @@ def _lower(result: Meta, computed: Meta, *tensors: Meta) -> Plan:
     """Plan the operation, whose operands are the forward result, its tensors and the backward."""
     needs = (len(tensors) + 1, RESULT, *range(1, len(tensors) + 1))
     derivatives = [Derivative(partial(_share, index), needs) for index in range(len(tensors))]
-    return Plan(lambda data, *_: data, None, *derivatives, view=True)
+    return Plan(lambda data, *_: data, None, *derivatives, view=True, batch=first_operand)
 
 
 def _share(index: int, gradient: Tensor, record: Host, *saved: Tensor) -> Tensor:

@@ -20,6 +20,7 @@ from dataclasses import replace
 from typing import Any
 
 from gradten._backend.protocol import Array
+from gradten._core.batching import along
 from gradten._core.dispatch import RESULT, Derivative, Op, Plan, apply, check, handle, wrap
 from gradten._core.interception import validate
 from gradten._core.storage import Meta, meta_of, unnamed_axes
@@ -142,7 +143,7 @@ def reduction_op(
             return backward(spread, wide, *found, span, *options).to(x.dtype)
 
         needs = range(RESULT if needs_result else RESULT - 1, RESULT - 1 - statistics, -1)
-        return Plan(kernel, Derivative(derivative, (0, *needs)))
+        return Plan(kernel, Derivative(derivative, (0, *needs)), batch=along(span.axes))
 
     return Op(Rule(rule.name, with_statistics) if statistics else rule, lower)
 

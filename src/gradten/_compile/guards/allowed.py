@@ -85,7 +85,7 @@ _IMMUTABLE = (
 
 TRACEABLE_PARTS = (
     *("_ops", "_tensor", "_core", "_spec", "_rules", "_formulas", "_annotations", "_extending"),
-    *("_compile", "_exports"),
+    *("_compile", "_exports", "_transforms", "func"),
     *("autograd", "nn", "optim", "distributed", "errors", "fft", "formula", "rules", ""),
 )
 """The parts of gradten that announce all they do to a tracer. The others use files or settings."""

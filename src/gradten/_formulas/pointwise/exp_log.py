@@ -9,6 +9,10 @@ EXP = formula("exp", lambda x: exp(x), x=lambda g, y: g * y)
 LOG = formula("log", lambda x: log(x), x=lambda g, x: g / x)
 
 
+def _has_no_finite_log(x: Expr) -> Expr:
+    return (x <= 0) | equal(x, math.inf)
+
+
 def _times_log(a: Expr, b: Expr) -> Expr:
     return where(equal(a, 0) & ~is_nan(b), 0, a * log(b))
 
@@ -23,6 +27,8 @@ LOGADDEXP = formula(
 XLOGY = formula(
     "xlogy",
     _times_log,
-    a=lambda g, a, b: where(equal(a, 0) & (b <= 0), 0, _times_log(g, b)),
+    a=lambda g, a, b: where(
+        (equal(a, 0) & (b <= 0)) | (equal(g, 0) & _has_no_finite_log(b)), 0, g * log(b)
+    ),
     b=lambda g, a, b: where(equal(a, 0) & equal(b, 0), 0, g * a / b),
 )

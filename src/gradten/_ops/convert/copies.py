@@ -6,6 +6,7 @@ from typing import cast
 
 from gradten._backend.protocol import Array
 from gradten._core.aliases import counts_as_packed, packing_in_pytorch, view
+from gradten._core.batching import leading
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Op, Plan, apply, check, has_data, operation
 from gradten._core.storage import Meta
@@ -16,7 +17,7 @@ from gradten._rules.convert import copies as rules
 __all__ = ["clone"]
 
 _PASS_ON = Derivative(lambda gradient: gradient)
-_CLONE = Op(rules.clone, lambda result, x: Plan(copier(x, result), _PASS_ON))
+_CLONE = Op(rules.clone, lambda result, x: Plan(copier(x, result), _PASS_ON, batch=leading()))
 
 
 @public
@@ -41,7 +42,7 @@ def _CONTIGUOUS(result: Meta, x: Meta) -> Plan:
             flat = backend.astype(flat, x.array_type.dtype)
         return backend.reshape(flat, x.shape)
 
-    return Plan(kernel, _PASS_ON, view=True, write_back=backend.write)
+    return Plan(kernel, _PASS_ON, view=True, write_back=backend.write, batch=leading())
 
 
 @public

@@ -7,6 +7,7 @@ from functools import partial
 from gradten._backend.protocol import Array, Kernel
 from gradten._core.arguments import foreign
 from gradten._core.autograd import leaf
+from gradten._core.batching import leading
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation
 from gradten._core.storage import Meta, is_tensor, pin_device, role_of
@@ -43,7 +44,7 @@ def _TO(result: Meta, x: Meta, *_: object) -> Plan:
     def derivative(gradient: Tensor) -> Tensor:
         return (gradient if x.dtype.is_complex else real_part(gradient)).to(x.dtype, x.device)
 
-    return Plan(copier(x, result), Derivative(derivative))
+    return Plan(copier(x, result), Derivative(derivative), batch=leading())
 
 
 def _target(value: object) -> object:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gradten._backend.protocol import Array
 from gradten._core.arguments import as_element, freeze, pairs, scalar
+from gradten._core.batching import leading
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, Plan, apply, check, operation
 from gradten._core.storage import Meta, pin_device
@@ -125,11 +126,11 @@ def empty(
 
 
 def _lower_fill(value: float, result: Meta, *_: object) -> Plan:
-    return Plan(lambda model: result.backend.full(result.array_type, value))
+    return Plan(lambda model: result.backend.full(result.array_type, value), batch=leading())
 
 
 def _lower_full(result: Meta, *_: object) -> Plan:
-    return Plan(lambda model, value: _full(result, value))
+    return Plan(lambda model, value: _full(result, value), batch=leading())
 
 
 _ZEROS_LIKE = Op(rules.zeros_like, partial(_lower_fill, 0))

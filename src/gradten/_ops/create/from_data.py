@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from gradten._backend import dlpack
 from gradten._core.arguments import foreign, freeze, number
+from gradten._core.batching import leading
 from gradten._core.boundary import public
 from gradten._core.dispatch import Host, Op, Plan, apply
 from gradten._core.storage import Meta, is_tensor, meta_of, pin_device
@@ -59,7 +60,9 @@ def _lower_copy(result: Meta, *_: object) -> Plan:
 
 
 _FROM_DATA = Op(rules.tensor, _lower_copy)
-_FROM_TENSOR = Op(rules.tensor, lambda result, source, *_: Plan(copier(source, result)))
+_FROM_TENSOR = Op(
+    rules.tensor, lambda result, source, *_: Plan(copier(source, result), batch=leading())
+)
 _FROM_NUMPY = Op(rules.from_numpy, _lower_copy)
 _SHARING_NUMPY = Op(
     rules.from_numpy, lambda result, *_: Plan(partial(upload_array, result), view=True)

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from gradten._backend import retention
 from gradten._backend.protocol import Array
 from gradten._core.arguments import as_element
+from gradten._core.batching import elementwise
 from gradten._core.dispatch import Host, Op, Plan, apply, operation, wrap
 from gradten._core.storage import Meta, meta_of, unnamed_axes
 from gradten._core.type_aliases import Tensor
@@ -97,4 +98,4 @@ def positions_along(like: Meta, shape: Ints, axis: int) -> Tensor:
 
 @operation(Rule("rand", constant_spec))
 def UNIFORM(result: Meta, *_: object) -> Plan:
-    return Plan(partial(result.backend.uniform, result.array_type))
+    return Plan(partial(result.backend.uniform, result.array_type), batch=elementwise)

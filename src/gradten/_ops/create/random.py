@@ -10,6 +10,7 @@ from typing import Any
 from gradten._backend.common import compute_dtype
 from gradten._backend.protocol import Array, ArrayType, Kernel
 from gradten._core.arguments import as_float, freeze, number, pairs
+from gradten._core.batching import elementwise, like
 from gradten._core.boundary import public
 from gradten._core.dispatch import Host, Op, Operand, Plan, apply, check, operation
 from gradten._core.interception import validate
@@ -62,11 +63,11 @@ def _sampler(result: Meta, normal: bool) -> Kernel:
 
 def _lower_like(normal: bool, result: Meta, *_: object) -> Plan:
     draw = _sampler(result, normal)
-    return Plan(lambda _, rng: draw(rng))
+    return Plan(lambda _, rng: draw(rng), batch=like)
 
 
-_RAND = Op(rules.rand, lambda result, *_: Plan(_sampler(result, normal=False)))
-_RANDN = Op(rules.randn, lambda result, *_: Plan(_sampler(result, normal=True)))
+_RAND = Op(rules.rand, lambda result, *_: Plan(_sampler(result, normal=False), batch=elementwise))
+_RANDN = Op(rules.randn, lambda result, *_: Plan(_sampler(result, normal=True), batch=elementwise))
 
 
 @public
@@ -103,7 +104,9 @@ def randn(
 
 @operation(rules.randint)
 def _RANDINT(result: Meta, low: int, high: int, *_: object) -> Plan:
-    return Plan(lambda rng: result.backend.integers(result.array_type, rng, low, high))
+    return Plan(
+        lambda rng: result.backend.integers(result.array_type, rng, low, high), batch=elementwise
+    )
 
 
 @public
@@ -182,9 +185,12 @@ def _RANDINT_LIKE(result: Meta, x: Meta, low: int, high: int | None, *_: object)
     backend, wanted = result.backend, result.array_type
     bounds = (0, low) if high is None else (low, high)
     if not result.dtype.is_floating_point:
-        return Plan(lambda _, rng: backend.integers(wanted, rng, *bounds))
+        return Plan(lambda _, rng: backend.integers(wanted, rng, *bounds), batch=like)
     drawn = ArrayType(result.shape, "int64")
-    return Plan(lambda _, rng: backend.astype(backend.integers(drawn, rng, *bounds), wanted.dtype))
+    return Plan(
+        lambda _, rng: backend.astype(backend.integers(drawn, rng, *bounds), wanted.dtype),
+        batch=like,
+    )
 
 
 @public
@@ -237,7 +243,7 @@ def _plan_transform(
     drawn = ArrayType(result.shape, compute_dtype(result.array_type.dtype))
     types = [x.array_type if isinstance(x, Meta) else None for x in parameters]
     kernel = result.backend.pointwise(formula, [*types, drawn], drawn.dtype, result.array_type)
-    return Plan(lambda *values: kernel(*values[:-1], draw(drawn, values[-1])))
+    return Plan(lambda *values: kernel(*values[:-1], draw(drawn, values[-1])), batch=elementwise)
 
 
 @operation(rules.bernoulli)

@@ -5,16 +5,21 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gradten._core.arguments import freeze
+from gradten._core.batching import composed, is_batched
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Plan, apply, operation
 from gradten._core.storage import Meta, unnamed_axes
 from gradten._core.type_aliases import Tensor
+from gradten._ops import batch_rules
+from gradten._ops.index.primitives import Lookup
 from gradten._rules.common.table import Rule
 from gradten._rules.index import embedding as rules
 from gradten._spec.kinds import Dense, Sparse
 from gradten._spec.spec import Spec
 
 __all__ = ["embedding"]
+
+_LOOKUP = Lookup("embedding")
 
 
 @operation(rules.embedding)
@@ -28,10 +33,18 @@ def _EMBEDDING(
 ) -> Plan:
     row = None if padding_idx is None else padding_idx % weight.shape[0]
     options = (weight.shape, sparse_grad or weight.sparse, row, scale_by_freq)
-    derivative = Derivative(lambda g, indices: apply(_BACKWARD, (g, indices), options), (1,))
+
+    def of_weight(gradient: Tensor, indices: Tensor) -> Tensor:
+        # A batched tensor cannot be sparse.
+        is_dense = is_batched(gradient) and not weight.sparse
+        given = (weight.shape, False, *options[2:]) if is_dense else options
+        return apply(_BACKWARD, (gradient, indices), given)
+
+    derivative = Derivative(of_weight, (1,))
     if weight.sparse:
         return Plan(weight.backend.sparse.embedding, derivative)
-    return Plan(weight.backend.embedding(weight.array_type, indices.array_type), derivative)
+    kernel = weight.backend.embedding(weight.array_type, indices.array_type)
+    return Plan(kernel, derivative, batch=composed(lambda table, i: _LOOKUP.take(table, [i], 0)))
 
 
 def _table(gradient: Spec, indices: Spec, shape: tuple[int, ...], sparse: bool, *_: object) -> Spec:
@@ -67,6 +80,7 @@ def _BACKWARD(
     return Plan(
         backend.embedding_backward(table.array_type, indices.array_type, row, scale_by_freq),
         Derivative(derivative, (1,)),
+        batch=batch_rules.embedding_gradient,
     )
 
 

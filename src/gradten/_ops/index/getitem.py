@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from gradten._backend.slicing import Window
 from gradten._core.aliases import is_outdated_snapshot, view
 from gradten._core.arguments import foreign, freeze
+from gradten._core.batching import composed
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Host, Plan, check, operation
 from gradten._core.handles import handle_as
@@ -28,6 +29,7 @@ from gradten._ops.shape.primitives import (
     Ints,
     place_in_window,
     plan_window,
+    slice_axis,
     to_shape,
     window_along,
 )
@@ -97,7 +99,12 @@ def _ROWS(result: Meta, x: Meta, shifted: object) -> Plan:
     def derivative(gradient: Tensor, part: Host) -> Tensor:
         return place_in_window(gradient, x.shape, window_along(x.shape, 0, part._value.data))
 
-    return Plan(x.backend.slicing.rows, Derivative(derivative, (1,)), view=True)
+    return Plan(
+        x.backend.slicing.rows,
+        Derivative(derivative, (1,)),
+        view=True,
+        batch=composed(lambda x, part: slice_axis(x, 0, part._value.data)),
+    )
 
 
 def _rows(x: Tensor, key: object) -> Tensor | None:

@@ -10,10 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gradten._core.aliases import DETACH, view
+from gradten._core.batching import along
 from gradten._core.dispatch import Derivative, Op, Plan, apply, has_data, operation, reveal
 from gradten._core.interception import any_interceptor
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import Tensor
+from gradten._ops import batch_rules
 from gradten._ops.create.primitives import positions_along, repeat_number, wrap_array
 from gradten._ops.shape.primitives import sized_spec, sizes_of, take_window, to_shape
 from gradten._rules.common.operands import any_gradient
@@ -30,6 +32,7 @@ def gather_op(name: str) -> Op:
         return Plan(
             x.backend.gather(x.array_type, index.array_type, axis, name),
             Derivative(lambda g, index: apply(_SCATTER, (g, index), (axis, x.shape)), (1,)),
+            batch=along(axis),
         )
 
     return Op(Rule(name, lambda input, index, axis: input.shaped(index.shape)), lower)
@@ -40,6 +43,7 @@ def _SCATTER(result: Meta, source: Meta, index: Meta, axis: int, shape: object) 
     return Plan(
         result.backend.scatter_add(result.array_type, index.array_type, axis),
         Derivative(lambda g, index: apply(_GATHER, (g, index), (axis,)), (1,)),
+        batch=along(axis),
     )
 
 
@@ -117,7 +121,9 @@ class Lookup:
 
         needs = tuple(range(1, 1 + len(types)))
         return Plan(
-            x.backend.slicing.take(x.array_type, types, axis), Derivative(derivative, needs)
+            x.backend.slicing.take(x.array_type, types, axis),
+            Derivative(derivative, needs),
+            batch=batch_rules.take,
         )
 
     def _lower_put(self, result: Meta, x: Meta, source: Meta, *arguments: Meta | int) -> Plan:
@@ -135,6 +141,7 @@ class Lookup:
             x.backend.slicing.put(x.array_type, types, axis, bool(add)),
             Derivative(lambda gradient: gradient) if add else Derivative(of_base, needs),
             Derivative(lambda gradient, *indices: self.take(gradient, indices, axis), needs),
+            batch=batch_rules.put,
         )
 
 

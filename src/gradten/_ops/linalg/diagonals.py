@@ -11,6 +11,7 @@ from gradten._backend.protocol import ArrayType
 from gradten._backend.retention import retain
 from gradten._core.aliases import view
 from gradten._core.arguments import freeze
+from gradten._core.batching import leading
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Op, Plan, apply, check, operation
 from gradten._core.storage import Meta
@@ -48,7 +49,7 @@ def _DIAGONAL(result: Meta, x: Meta, offset: int, dim1: object, dim2: object) ->
     first, second = positions(x.spec.shape, (dim1, dim2))
     derivative = Derivative(_embedder(x.shape, result.shape[-1], offset, first, second))
     kernel = partial(x.backend.diagonal, offset=offset, first=first, second=second)
-    return Plan(kernel, derivative, view=True)
+    return Plan(kernel, derivative, view=True, batch=leading(offset, first + 1, second + 1))
 
 
 @public
@@ -105,7 +106,7 @@ def _triangle(rule: Rule[Spec], outside: Formula) -> Op:
     def op(result: Meta, x: Meta, diagonal: int) -> Plan:
         derivative = Derivative(lambda gradient: apply(op, (gradient,), (diagonal,)))
         if not x.size:
-            return Plan(copier(x, result), derivative)
+            return Plan(copier(x, result), derivative, batch=leading())
         backend, (height, width) = x.backend, x.shape[-2:]
         shift = max(-height, min(diagonal, width))
         indices = np.arange(width), np.arange(shift, shift + height)[:, None]
@@ -117,7 +118,7 @@ def _triangle(rule: Rule[Spec], outside: Formula) -> Op:
         columns, rows = (backend.from_host(retain(each)) for each in indices)
         compute = "uint8" if x.dtype is dtypes.bool else x.array_type.dtype
         fill = backend.pointwise(MASKED_FILL, [x.array_type, mask, None], compute, x.array_type)
-        return Plan(lambda data: fill(data, compare(columns, rows), 0), derivative)
+        return Plan(lambda data: fill(data, compare(columns, rows), 0), derivative, batch=leading())
 
     return op
 

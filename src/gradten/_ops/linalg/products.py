@@ -10,6 +10,7 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import DimLike, Tensor
+from gradten._ops import batch_rules
 from gradten._ops.compose import conform, drop_names, finish
 from gradten._ops.convert.sparse import at_entries
 from gradten._ops.pointwise.primitives import conjugate
@@ -30,6 +31,7 @@ def MATMUL(result: Meta, a: Meta, b: Meta) -> Plan:
             a.backend.sparse.matmul,
             Derivative(_sparse_gradient, (0, 1)),
             Derivative(lambda gradient, left: left.mT @ gradient, (0,)),
+            batch=batch_rules.matmul.rule,
         )
     # As matrices: a left vector is a row, and a right vector a column.
     left = a.shape if len(a.shape) > 1 else (1, *a.shape)
@@ -62,6 +64,7 @@ def MATMUL(result: Meta, a: Meta, b: Meta) -> Plan:
         Derivative(of_left, (1,)),
         Derivative(of_right, (0,)),
         flops=2 * result.size * a.shape[-1],
+        batch=batch_rules.matmul,
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from functools import partial
 
+from gradten._core import batching
 from gradten._core.arguments import freeze, number, operand
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Joint, Op, Plan, apply, check, operation
@@ -49,29 +50,36 @@ def _PLAIN_CROSS_ENTROPY(
 ) -> Plan:
     """The common case in one step: class indices, no weights, no smoothing, and a reduction."""
     axis, mean = position(x.spec.shape, dim), reduction == "mean"
+    joint = _at_once(result, axis, ignored, reduction)
+    assert joint.composed
+    batch = batching.composed(joint.composed)
     if axis == len(x.shape) - 1 and x.size:
         whole = x.backend.fused.cross_entropy(x.array_type, ignored, mean)
         if whole is not None:
-            return Plan(whole, joint=_at_once(result, axis, ignored, reduction))
+            return Plan(whole, joint=joint, batch=batch)
     if x.dtype.itemsize == 2:
         return declined_plan()  # Each step below would round to 16 bits.
     scores = x.backend.softmax(x.array_type, axis, True)
     likelihood = x.backend.negative_log_likelihood(x.array_type, axis, ignored, mean)
 
-    def derivative(gradient: Tensor, logits: Tensor, gold: Tensor) -> Tensor:
-        gold = to_shape(gold, (*gold.shape[:axis], 1, *gold.shape[axis:]))
-        counted = gold != ignored
-        share = where(counted, gradient / counted.sum() if mean else gradient, 0)
-        classes = positions_along(x, x.shape, axis)
-        return apply(_LOGIT_GRADIENT, (softmax(logits, axis), classes, gold, share), (axis,))
+    derivative = Derivative(partial(_logit_gradient, axis, ignored, mean), (0, 1))
+    return Plan(lambda x, labels: likelihood(scores(x), labels), derivative, batch=batch)
 
-    return Plan(lambda x, labels: likelihood(scores(x), labels), Derivative(derivative, (0, 1)))
+
+def _logit_gradient(
+    axis: int, ignored: int, mean: bool, gradient: Tensor, logits: Tensor, gold: Tensor
+) -> Tensor:
+    gold = to_shape(gold, (*gold.shape[:axis], 1, *gold.shape[axis:]))
+    counted = gold != ignored
+    share = where(counted, gradient / counted.sum() if mean else gradient, 0)
+    classes = positions_along(logits._meta, logits._meta.shape, axis)
+    return apply(_LOGIT_GRADIENT, (softmax(logits, axis), classes, gold, share), (axis,))
 
 
 @operation(Rule("backward", lambda p, index, label, g, axis: like_first(p, g)))
 def _LOGIT_GRADIENT(result: Meta, p: Meta, index: Meta, label: Meta, g: Meta, axis: int) -> Plan:
     # The indices are compared as floats.
-    compute = "float64" if p.shape[axis] > 2**24 else None
+    compute = "float64" if index.size > 2**24 else None
     return pointwise(LOGIT_GRADIENT, result, p, index, label, g, compute=compute)
 
 
@@ -92,7 +100,12 @@ def _at_once(result: Meta, axis: int, ignored: int, reduction: str) -> Joint:
 def _CROSS_ENTROPY_BACKWARD(
     result: Meta, gradient: Meta, x: Meta, labels: Meta, ignored: int, mean: bool
 ) -> Plan:
-    return Plan(x.backend.fused.cross_entropy_backward(x.array_type, ignored, mean))
+    def composed(g: Tensor, logits: Tensor, gold: Tensor) -> Tensor:
+        last = len(x.shape) - 1
+        return _logit_gradient(last, ignored, mean, prepare(g), prepare(logits), gold).to(x.dtype)
+
+    kernel = x.backend.fused.cross_entropy_backward(x.array_type, ignored, mean)
+    return Plan(kernel, batch=batching.composed(composed))
 
 
 def _along(weight: Tensor, axis: int, rank: int) -> Tensor:

@@ -16,6 +16,7 @@ from gradten._core.fusing import ABSENT, declined_plan, is_offered
 from gradten._core.plans import PLANS_PER_OPERATION
 from gradten._core.storage import Meta, is_tensor, unnamed_axes
 from gradten._core.type_aliases import Tensor
+from gradten._ops import batch_rules
 from gradten._ops.compose import drop_names, finish
 from gradten._ops.create.generators import Generator, stream
 from gradten._ops.neural.composed_attention import attend_in_blocks, attend_whole, needs_blocks
@@ -84,13 +85,17 @@ def _ATTENTION(
         )
 
     joint = Joint(backward, (0, 1, 2, 3, RESULT, RESULT - 1), composed)
-    return Plan(kernel, joint=joint, flops=sizes.flops)
+    return Plan(kernel, joint=joint, flops=sizes.flops, batch=batch_rules.attention)
 
 
 @operation(Rule("backward", lambda gradient, query, key, value, *_: (query, key, value)))
 def _ATTENTION_BACKWARD(results: object, gradient: Meta, *others: Any) -> Plan:
     sizes: Attention = others[-1]
-    return Plan(gradient.backend.fused.attention_backward(sizes), flops=2 * sizes.flops)
+    return Plan(
+        gradient.backend.fused.attention_backward(sizes),
+        flops=2 * sizes.flops,
+        batch=batch_rules.attention,
+    )
 
 
 @public

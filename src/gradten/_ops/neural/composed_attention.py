@@ -9,6 +9,7 @@ from typing import Any
 
 from gradten._backend.fused import Attention
 from gradten._backend.protocol import Array
+from gradten._core import batching
 from gradten._core.dispatch import Joint, Operand, Plan, apply, operation, wrap
 from gradten._core.fusing import ABSENT
 from gradten._core.storage import Meta, is_tensor, unnamed_axes
@@ -210,4 +211,9 @@ def _IN_BLOCKS(result: Meta, *arguments: Any) -> Plan:
         found = _Blocks(sizes, p, *saved).gradients(gradient, wanted[3])
         return [x.to(result.dtype) for x in found]
 
-    return Plan(kernel, joint=Joint(derivative, (0, 1, 2, 3, 4), composed), flops=sizes.flops)
+    return Plan(
+        kernel,
+        joint=Joint(derivative, (0, 1, 2, 3, 4), composed),
+        flops=sizes.flops,
+        batch=batching.composed(composed),
+    )

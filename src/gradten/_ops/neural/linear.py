@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterator
-from functools import reduce
+from functools import partial, reduce
 
 from gradten._backend.protocol import Array, ArrayType
+from gradten._core.batching import through_kernel
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation, wrap
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import Tensor
 from gradten._formulas.pointwise.arithmetic import ADD
+from gradten._ops import batch_rules
 from gradten._ops.compose import block_size, ensure_shape, finish, prepare
 from gradten._ops.pointwise.primitives import conjugate
 from gradten._ops.shape.joining import cat
@@ -39,22 +41,20 @@ def _LINEAR(result: Meta, x: Meta, weight: Meta, bias: Meta | None = None) -> Pl
         Derivative(lambda gradient, x: _rows(gradient).mT @ _rows(conjugate(x)), (0,)),
         Derivative(lambda gradient: _rows(gradient).sum(0)),
     )
-    flops = 2 * result.size * weight.shape[-1]
+    plan_of = partial(Plan, flops=2 * result.size * weight.shape[-1], batch=batch_rules.linear)
     if bias is None:
-        return Plan(
-            lambda x, weight: product(x, permute(weight, (1, 0))), *derivatives, flops=flops
-        )
+        return plan_of(lambda x, weight: product(x, permute(weight, (1, 0))), *derivatives)
     if result.size and weight.size and not result.dtype.is_complex:
         whole = backend.fused.linear(x.array_type, weight.array_type, result.array_type)
         if whole is not None:
-            return Plan(whole, *derivatives, flops=flops)
+            return plan_of(whole, *derivatives)
     add = backend.pointwise(ADD, [result.array_type, bias.array_type], dtype, result.array_type)
 
     def kernel(x: Array, weight: Array, bias: Array) -> Array:
         y = product(x, permute(weight, (1, 0)))
         return add(y, bias, out=y)
 
-    return Plan(kernel, *derivatives, flops=flops)
+    return plan_of(kernel, *derivatives)
 
 
 @public
@@ -105,6 +105,7 @@ def _BILINEAR(result: Meta, *operands: Meta) -> Plan:
         Derivative(lambda g, left, weight: _bilinear(g, left, weight, 2, 0, 1), (0, 2)),
         Derivative(lambda g, left, right: apply(_OUTER_SUM, (g, left, right)), (0, 1)),
         flops=2 * result.size * first * (second + 1),
+        batch=through_kernel,
     )
 
 
@@ -127,6 +128,7 @@ def _OUTER_SUM(result: Meta, *operands: Meta) -> Plan:
         Derivative(lambda h, g, right: _bilinear(g, right, h, 1, 0, 2), (0, 2)),
         Derivative(lambda h, g, left: _bilinear(g, left, h, 2, 0, 1), (0, 1)),
         flops=2 * result.size * operands[0].shape[0],
+        batch=through_kernel,
     )
 
 

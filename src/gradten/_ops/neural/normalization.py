@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gradten._backend.fused import Normalization
 from gradten._core.arguments import as_float, freeze, number, operand
+from gradten._core.batching import elementwise
 from gradten._core.boundary import public
 from gradten._core.dispatch import (
     Derivative,
@@ -31,11 +32,14 @@ from gradten._formulas.formula import formula
 from gradten._ops.compose import ensure_shape, finish, fuse, prepare
 from gradten._ops.neural.windows import Ints
 from gradten._ops.pointwise.lowering import like_first, pointwise
-from gradten._ops.reduce.primitives import span_of
+from gradten._ops.reduce.primitives import span_of, sum_to
 from gradten._ops.reduce.spread import around_mean, around_zero
 from gradten._rules.common.table import Rule
 from gradten._rules.neural import normalization as rules
 from gradten._spec.spec import Spec
+
+if TYPE_CHECKING:
+    from gradten._transforms.calls import BatchedCall
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
 
@@ -129,7 +133,7 @@ def _WITH_OWN_STATISTICS(result: Meta, x: Meta, *arguments: Any) -> Plan:
         factor = (1 + (variance - variance.detach())).rsqrt()
         return _rescaled(standard, factor, *affine)
 
-    return Plan(plan.kernel, joint=Joint(shares, (0, 1, 2, 3, 4, 5), composed))
+    return Plan(plan.kernel, joint=Joint(shares, (0, 1, 2, 3, 4, 5), composed), batch=elementwise)
 
 
 class _View(NamedTuple):
@@ -179,6 +183,15 @@ def _compose_rows(sizes: Normalization, x: Tensor, *affine: Operand | None) -> T
     return _normalize(x, view, weight, bias, sizes.eps, sizes.centred)[0].to(x.dtype)
 
 
+def _batched_rows(call: BatchedCall) -> Tensor | list[Tensor]:
+    if not any(call.batched[1:]):
+        return call.run(call.operands)
+    (y,) = call.run((call.whole(0), ABSENT, ABSENT))
+    weight, bias = (call.padded(index, y.ndim - 1) for index in (1, 2))
+    y = y * weight if is_tensor(weight) else y
+    return y + bias if is_tensor(bias) else y
+
+
 def _lower_rows(
     centred: bool, result: Meta, x: Meta, weight: object, bias: object, shape: object, eps: float
 ) -> Plan:
@@ -192,7 +205,9 @@ def _lower_rows(
     ) -> list[Tensor]:
         return apply_several(_ROWS_BACKWARD, (gradient, x, weight), (sizes, any(wanted[1:])))
 
-    return Plan(kernel, joint=Joint(backward, (0, 1, 2), partial(_compose_rows, sizes)))
+    return Plan(
+        kernel, joint=Joint(backward, (0, 1, 2), partial(_compose_rows, sizes)), batch=_batched_rows
+    )
 
 
 _LAYER_NORM = Op(rules.layer_norm, partial(_lower_rows, True))
@@ -210,7 +225,24 @@ def _rows_gradients(
 def _ROWS_BACKWARD(
     result: object, gradient: Meta, x: Meta, weight: object, sizes: Normalization, affine: bool
 ) -> Plan:
-    return Plan(x.backend.fused.normalize_backward(sizes, affine))
+    def for_each_example(g: Tensor, x: Tensor, weight: Operand) -> list[Tensor]:
+        """The kernel sums the gradients of the weight and the bias over all the rows."""
+        of_x: Tensor = apply(
+            _ROWS_BACKWARD, (g * weight if is_tensor(weight) else g, x, ABSENT), (sizes, False)
+        )
+        if not affine:
+            return [of_x]
+        row, op = x.shape[-sizes.rank :], _LAYER_NORM if sizes.centred else _RMS_NORM
+        standard = _over_last_dims(op, x._meta, x, None, None, row, sizes.eps)
+        return [of_x, sum_to(g * standard, row), sum_to(g, row)]
+
+    def batch(call: BatchedCall) -> list[Tensor]:
+        if affine or call.batched[2]:
+            return call.composed(for_each_example)
+        g, rows = call.whole(0), call.whole(1)
+        return call.run((g, rows, call.operands[2]), (sizes._replace(x=rows._meta.array_type),))
+
+    return Plan(x.backend.fused.normalize_backward(sizes, affine), batch=batch)
 
 
 def _over_last_dims(

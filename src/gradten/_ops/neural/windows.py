@@ -12,9 +12,11 @@ from typing import TypeAlias
 from gradten._backend.protocol import ArrayType
 from gradten._backend.volumes import convolution_kernel
 from gradten._backend.windows import ConvSizes, Track, Tracks, patches_shape, pooled_shape
+from gradten._core.batching import merged
 from gradten._core.dispatch import RESULT, Derivative, Joint, Plan, apply, operation
 from gradten._core.storage import Meta, unnamed_axes
 from gradten._core.type_aliases import Tensor
+from gradten._ops import batch_rules
 from gradten._ops.compose import ensure_shape, prepare
 from gradten._rules.common.operands import combine
 from gradten._rules.common.table import Rule
@@ -62,6 +64,7 @@ def _EXTRACT(result: Meta, x: Meta, tracks: Tracks, _: object) -> Plan:
     return Plan(
         x.backend.windows.extract(x.array_type, tracks),
         Derivative(lambda gradient: overlap_add(gradient, tracks, x.shape)),
+        batch=batch_rules.extract_windows,
     )
 
 
@@ -75,6 +78,7 @@ def _OVERLAP_ADD(result: Meta, patches: Meta, tracks: Tracks, _: object) -> Plan
     return Plan(
         result.backend.windows.overlap_add(result.array_type, tracks),
         Derivative(lambda gradient: extract(gradient, tracks)),
+        batch=batch_rules.overlap_add,
     )
 
 
@@ -117,6 +121,7 @@ def _BOX_FILTER(result: Meta, x: Meta, sizes: ConvSizes, adjoint: bool) -> Plan:
     return Plan(
         lambda data: convolve(data, backend.full(ones, 1)),
         Derivative(lambda gradient: apply(_BOX_FILTER, (gradient,), (sizes, not adjoint))),
+        batch=batch_rules.with_longer_batch,
     )
 
 
@@ -138,12 +143,12 @@ def _MAXIMUM(result: Meta, x: Meta, tracks: Tracks, _: object) -> Plan:
         return taps.gather(1, largest).squeeze(1).transpose(0, 1)
 
     kernel = x.backend.windows.maximum(x.array_type, tracks)
-    return Plan(kernel, joint=Joint(derivative, (0, RESULT), composed))
+    return Plan(kernel, joint=Joint(derivative, (0, RESULT), composed), batch=merged)
 
 
 @operation(Rule("backward", lambda gradient, x, *_: x))
 def _MAXIMUM_BACKWARD(result: Meta, gradient: Meta, x: Meta, y: Meta, tracks: Tracks) -> Plan:
-    return Plan(x.backend.windows.maximum_backward(x.array_type, tracks))
+    return Plan(x.backend.windows.maximum_backward(x.array_type, tracks), batch=merged)
 
 
 # Images, filters and responses form one trilinear sum. Each operation below is its derivative by
@@ -161,6 +166,7 @@ def TO_RESPONSES(result: Meta, images: Meta, filters: Meta, sizes: ConvSizes) ->
         Derivative(lambda g, filters: apply(TO_IMAGES, (g, filters), (sizes,)), (1,)),
         Derivative(lambda g, images: apply(_TO_FILTERS, (g, images), (sizes,)), (0,)),
         flops=_flops(sizes),
+        batch=batch_rules.convolution,
     )
 
 
@@ -171,6 +177,7 @@ def TO_IMAGES(result: Meta, responses: Meta, filters: Meta, sizes: ConvSizes) ->
         Derivative(lambda g, filters: apply(TO_RESPONSES, (g, filters), (sizes,)), (1,)),
         Derivative(lambda g, responses: apply(_TO_FILTERS, (responses, g), (sizes,)), (0,)),
         flops=_flops(sizes),
+        batch=batch_rules.convolution,
     )
 
 
@@ -181,4 +188,5 @@ def _TO_FILTERS(result: Meta, responses: Meta, images: Meta, sizes: ConvSizes) -
         Derivative(lambda g, images: apply(TO_RESPONSES, (images, g), (sizes,)), (1,)),
         Derivative(lambda g, responses: apply(TO_IMAGES, (responses, g), (sizes,)), (0,)),
         flops=_flops(sizes),
+        batch=batch_rules.filter_gradient,
     )

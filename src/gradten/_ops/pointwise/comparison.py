@@ -6,6 +6,7 @@ from functools import partial
 
 from gradten._backend.protocol import ArrayType
 from gradten._core.arguments import as_float, number
+from gradten._core.batching import elementwise
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, Plan, apply, check, operation
 from gradten._core.storage import Meta
@@ -91,10 +92,10 @@ def _lower_test(formula: Formula, of_integers: bool, result: Meta, x: Meta) -> P
         )
         part = ArrayType(x.shape, x.dtype.to_real().__name__)
         kernel = x.backend.pointwise(both, [part, part], part.dtype, result.array_type)
-        return Plan(lambda z: kernel(z.real, z.imag))
+        return Plan(lambda z: kernel(z.real, z.imag), batch=elementwise)
     if x.dtype.is_floating_point:
         return lower_truth(formula, result, x)
-    return Plan(lambda _: result.backend.full(result.array_type, of_integers))
+    return Plan(lambda _: result.backend.full(result.array_type, of_integers), batch=elementwise)
 
 
 _ISNAN = Op(rules.isnan, partial(_lower_test, formulas.IS_NAN, False))
@@ -137,7 +138,7 @@ def _ISCLOSE(result: Meta, a: Meta, b: Meta, rtol: float, atol: float, equal_nan
     compute = a.array_type.dtype if a.dtype.is_inexact else "float64"
     options = as_float(rtol), as_float(atol), float(equal_nan)
     kernel = pointwise(formulas.IS_CLOSE, result, a, b, *options, compute=compute).kernel
-    return Plan(lambda x, y: kernel(x, y, *options))
+    return Plan(lambda x, y: kernel(x, y, *options), batch=elementwise)
 
 
 @public

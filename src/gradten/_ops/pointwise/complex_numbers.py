@@ -6,6 +6,7 @@ import math
 from functools import partial
 
 from gradten._core.aliases import view
+from gradten._core.batching import elementwise
 from gradten._core.boundary import public
 from gradten._core.dispatch import RESULT, Derivative, Op, Plan, apply, check, operation
 from gradten._core.storage import Meta
@@ -54,6 +55,7 @@ def _COMPLEX(result: Meta, first: Meta, second: Meta) -> Plan:
         result.backend.complex.join(result.array_type),
         Derivative(lambda gradient: sum_to(real_part(gradient), first.shape)),
         Derivative(lambda gradient: sum_to(imaginary_part(gradient), second.shape)),
+        batch=elementwise,
     )
 
 
@@ -200,7 +202,7 @@ def lower_magnitude(result: Meta, z: Meta) -> Plan:
         return apply(_COMPLEX, tuple([_scaled_share(gradient, part, size) for part in parts]))
 
     kernel = z.backend.complex.unary("absolute", result.array_type)
-    return Plan(kernel, Derivative(derivative, (0, RESULT)))
+    return Plan(kernel, Derivative(derivative, (0, RESULT)), batch=elementwise)
 
 
 _ANGLE_OF_REAL = Op(rules.angle, partial(pointwise, _REAL_ANGLE))

@@ -11,6 +11,7 @@ from functools import partial
 from operator import attrgetter
 
 from gradten._backend.complex_numbers import pairs
+from gradten._core.batching import leading
 from gradten._core.dispatch import Derivative, Op, Plan, apply, operation
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import Tensor
@@ -21,7 +22,7 @@ from gradten._spec import dtypes
 
 def _lower_part(name: str, result: Meta, z: Meta) -> Plan:
     derivative = Derivative(lambda gradient: apply(_AS_PART, (gradient,), (name,)))
-    return Plan(attrgetter(name), derivative, view=True)
+    return Plan(attrgetter(name), derivative, view=True, batch=leading())
 
 
 REAL = Op(rules.real, partial(_lower_part, "real"))
@@ -33,8 +34,8 @@ def _AS_PART(result: Meta, x: Meta, name: str) -> Plan:
     """Complex numbers whose part `name` is `x`, and whose other part is zero."""
     join = x.backend.complex.join(result.array_type)
     if name == "real":
-        return Plan(lambda data: join(data, None), Derivative(real_part))
-    return Plan(lambda data: join(None, data), Derivative(imaginary_part))
+        return Plan(lambda data: join(data, None), Derivative(real_part), batch=leading())
+    return Plan(lambda data: join(None, data), Derivative(imaginary_part), batch=leading())
 
 
 @operation(rules.conj)
@@ -47,17 +48,22 @@ def CONJ(result: Meta, z: Meta) -> Plan:
         Derivative(conjugate),
         view=True,
         write_back=lambda whole, copy: backend.write(whole, kernel(copy)),
+        batch=leading(),
     )
 
 
 @operation(rules.conj_physical)
 def CONJ_PHYSICAL(result: Meta, z: Meta) -> Plan:
-    return Plan(z.backend.complex.unary("conjugate", result.array_type), Derivative(conjugate))
+    return Plan(
+        z.backend.complex.unary("conjugate", result.array_type),
+        Derivative(conjugate),
+        batch=leading(),
+    )
 
 
 @operation(rules.view_as_real)
 def VIEW_AS_REAL(result: Meta, z: Meta) -> Plan:
-    return Plan(pairs, Derivative(from_pairs), view=True)
+    return Plan(pairs, Derivative(from_pairs), view=True, batch=leading())
 
 
 @operation(rules.view_as_complex)
@@ -68,6 +74,7 @@ def VIEW_AS_COMPLEX(result: Meta, x: Meta) -> Plan:
         Derivative(to_pairs),
         view=True,
         write_back=lambda whole, copy: backend.write(whole, pairs(copy)),
+        batch=leading(),
     )
 
 

@@ -6,6 +6,7 @@ import math
 from typing import Literal, overload
 
 from gradten._core.arguments import freeze, number
+from gradten._core.batching import composed
 from gradten._core.boundary import public
 from gradten._core.checks import SizedByValues
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation, reveal
@@ -43,6 +44,7 @@ def _BINS(result: Meta, weights: Meta, indices: Meta, length: int) -> Plan:
     return Plan(
         result.backend.scatter_add(result.array_type, indices.array_type, 0),
         Derivative(lambda gradient, places: take(gradient, places, 0), (1,)),
+        batch=composed(lambda weights, i: weights.new_zeros(length).index_add(0, i, weights)),
     )
 
 

@@ -8,6 +8,7 @@ from functools import partial
 
 from gradten._backend.ordering import ScanKind
 from gradten._core.arguments import freeze, number
+from gradten._core.batching import along
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Joint, Op, Plan, apply, check
 from gradten._core.storage import Meta
@@ -44,14 +45,24 @@ __all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "logcumsumexp", "tra
 def _lower(how: ScanKind, result: Meta, x: Meta, dim: object, reverse: bool = False) -> Plan:
     if not x.shape:
         return Plan(
-            partial(x.backend.astype, dtype=result.array_type.dtype), Derivative(pass_through)
+            partial(x.backend.astype, dtype=result.array_type.dtype),
+            Derivative(pass_through),
+            batch=along(0),
         )
     axis = position(x.spec.shape, dim)
     kernel = x.backend.ordering.scan(how, x.array_type, axis, reverse, result.array_type)
     if how == "cumsum":
-        return Plan(kernel, Derivative(partial(_scan, how, axis=axis, reverse=not reverse)))
+        return Plan(
+            kernel,
+            Derivative(partial(_scan, how, axis=axis, reverse=not reverse)),
+            batch=along(axis),
+        )
     if x.dtype.is_complex:
-        return Plan(kernel, Derivative(partial(_complex_product_gradient, axis=axis), (0,)))
+        return Plan(
+            kernel,
+            Derivative(partial(_complex_product_gradient, axis=axis), (0,)),
+            batch=along(axis),
+        )
 
     # The two functions below work in float64, because a narrower result is too coarse to be
     # subtracted, and may have left the range of its dtype.
@@ -62,14 +73,14 @@ def _lower(how: ScanKind, result: Meta, x: Meta, dim: object, reverse: bool = Fa
         combine = safe_mul if how == "cumprod" else logaddexp
         return scan_by_doubling(combine, input.to(dtypes.float64), axis, reverse).to(x.dtype)
 
-    return Plan(kernel, joint=Joint(derivative, (0,), composed))
+    return Plan(kernel, joint=Joint(derivative, (0,), composed), batch=along(axis))
 
 
 def _lower_cumprod(result: Meta, x: Meta, dim: object) -> Plan:
     plan = _lower("cumprod", result, x, dim)
     if x.shape:
-        along = partial(_scan, axis=position(x.spec.shape, dim), reverse=False)
-        totals = partial(along, "cumprod"), partial(along, "cumsum")
+        scan = partial(_scan, axis=position(x.spec.shape, dim), reverse=False)
+        totals = partial(scan, "cumprod"), partial(scan, "cumsum")
         plan.kernel = guard_range(plan.kernel, result, x, *totals)
     return plan
 

@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from gradten._backend.protocol import Array
 from gradten._core.arguments import as_float, freeze, number
+from gradten._core.batching import leading
 from gradten._core.boundary import public
 from gradten._core.dispatch import RESULT, Joint, Plan, apply, apply_several, check, operation, wrap
 from gradten._core.fusing import declined_plan, is_offered
@@ -93,7 +94,7 @@ def _BY_PRODUCT(result: Meta, a: Meta, b: Meta, shape: object) -> Plan:
     kernel = a.backend.fused.distances()
     if kernel is None:
         return declined_plan()
-    return Plan(lambda a, b: kernel(a[..., 0, :], b[..., 0, :, :])[..., None])
+    return Plan(lambda a, b: kernel(a[..., 0, :], b[..., 0, :, :])[..., None], batch=leading())
 
 
 def _product_gradients(a: Spec, b: Spec, gradient: Spec, y: Spec) -> tuple[Spec, ...]:
@@ -108,7 +109,7 @@ def _BY_PRODUCT_BACKWARD(results: object, a: Meta, *_: Meta) -> Plan:
         of_a, of_b = backward(gradient[..., 0], a[..., 0, :], b[..., 0, :, :], y[..., 0])
         return of_a[..., None, :], of_b[..., None, :, :]
 
-    return Plan(kernel)
+    return Plan(kernel, batch=leading())
 
 
 @operation(Rule("cdist", _distances_spec))
@@ -134,7 +135,7 @@ def _DISTANCES(result: Meta, a: Meta, b: Meta, shape: object, p: float, by_produ
     def derivative(gradient: Tensor, _: object, a: Tensor, b: Tensor, y: Tensor) -> list[Tensor]:
         return _in_blocks(gradients, by_product, a, b, gradient, y)
 
-    return Plan(kernel, joint=Joint(derivative, (0, 1, RESULT), composed))
+    return Plan(kernel, joint=Joint(derivative, (0, 1, RESULT), composed), batch=leading())
 
 
 def _by_plain_product(a: Tensor, b: Tensor) -> Tensor:

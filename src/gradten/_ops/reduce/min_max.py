@@ -8,6 +8,7 @@ from typing import overload
 from gradten._backend.ordering import FoldKind, PickKind
 from gradten._backend.protocol import ArrayType
 from gradten._core.arguments import freeze
+from gradten._core.batching import along, composed
 from gradten._core.boundary import public
 from gradten._core.dispatch import RESULT, Derivative, Op, Plan, apply, check
 from gradten._core.storage import Meta, is_tensor
@@ -45,16 +46,19 @@ def lower_fold(
 ) -> Plan:
     span = span_of(x, dim)
     kernel = x.backend.ordering.fold(how, x.array_type, span.axes, result.array_type)
-    return Plan(kernel, shared_among_ties(span, nan_ties=nan_ties))
+    return Plan(kernel, shared_among_ties(span, nan_ties=nan_ties), batch=along(span.axes))
 
 
 def _lower_pick(how: PickKind, result: Meta, x: Meta, dim: object, keepdim: bool) -> Plan:
     if dim is not None and x.shape:
         (axis,) = span_of(x, dim).axes
-        return Plan(x.backend.ordering.pick(how, x.array_type, axis, result.array_type))
+        return Plan(
+            x.backend.ordering.pick(how, x.array_type, axis, result.array_type), batch=along(axis)
+        )
     flat = ArrayType((x.size,), x.array_type.dtype)
     kernel = x.backend.ordering.pick(how, flat, 0, result.array_type)
-    return Plan(lambda data: kernel(x.backend.reshape(data, flat.shape)))
+    batch = composed(lambda input: getattr(input.reshape(flat.shape), how)(0))
+    return Plan(lambda data: kernel(x.backend.reshape(data, flat.shape)), batch=batch)
 
 
 _AMAX = Op(rules.amax, partial(lower_fold, "amax"))

@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from gradten._backend.protocol import Reduction
+from gradten._core.batching import BatchRule, along
 from gradten._core.dispatch import Derivative, Op, Plan, apply, check
 from gradten._core.plans import PLANS_PER_OPERATION
 from gradten._core.storage import Meta
@@ -26,7 +27,7 @@ def lower_total(how: Reduction, result: Meta, x: Meta, dim: object, keepdim: boo
         return stretch(to_shape(share, kept), x.shape)
 
     kernel = x.backend.reduce(how, x.array_type, axes, result.array_type)
-    return Plan(kernel, Derivative(derivative))
+    return Plan(kernel, Derivative(derivative), batch=along(axes))
 
 
 SUM = Op(rules.sum_, partial(lower_total, "sum"))
@@ -64,6 +65,12 @@ class Span(NamedTuple):
     def dim(self) -> tuple[int, ...] | None:
         """The axes as a `dim` argument, which is `None` for a 0-d tensor."""
         return self.axes or None
+
+
+def over(span: Span) -> BatchRule:
+    """`along`, for an operation whose first option is this `span`."""
+    axes = tuple([axis + 1 for axis in span.axes])
+    return lambda call: call.run(call.operands, (Span(axes, (call.size, *span.kept), span.terms),))
 
 
 @lru_cache(PLANS_PER_OPERATION)

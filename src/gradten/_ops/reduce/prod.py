@@ -17,6 +17,7 @@ import numpy as np
 
 from gradten._backend.protocol import Array, Kernel
 from gradten._core.arguments import freeze
+from gradten._core.batching import along, elementwise
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Joint, Plan, apply, operation, wrap
 from gradten._core.storage import Meta, unnamed_axes
@@ -26,7 +27,7 @@ from gradten._formulas.formula import formula
 from gradten._ops.compose import fuse, widen
 from gradten._ops.pointwise.lowering import like_first, pointwise
 from gradten._ops.pointwise.primitives import conjugate
-from gradten._ops.reduce.primitives import Span, in_dtype, span_of, sum_to
+from gradten._ops.reduce.primitives import Span, in_dtype, over, span_of, sum_to
 from gradten._ops.shape.primitives import (
     permute_axes,
     place_in_window,
@@ -63,7 +64,7 @@ def _PROD(result: Meta, x: Meta, dim: object, keepdim: bool) -> Plan:
     plain = x.backend.ordering.fold("prod", x.array_type, span.axes, result.array_type)
     multiply = partial(plain_product, span=span)
     kernel = guard_range(plain, result, x, multiply, lambda terms: terms.sum(span.dim, True))
-    return Plan(kernel, joint=Joint(derivative, (0,), composed))
+    return Plan(kernel, joint=Joint(derivative, (0,), composed), batch=along(span.axes))
 
 
 def _plan_complex_product(result: Meta, x: Meta, span: Span) -> Plan:
@@ -124,6 +125,7 @@ def _ABSORBING(result: Meta, a: Meta, b: Meta) -> Plan:
         pointwise(_TIMES, result, a, b).kernel,
         Derivative(lambda g, other: sum_to(safe_mul(g, other), a.shape), (1,)),
         Derivative(lambda g, other: sum_to(safe_mul(g, other), b.shape), (0,)),
+        batch=elementwise,
     )
 
 
@@ -197,7 +199,10 @@ def guard_range(plain: Kernel, result: Meta, x: Meta, multiply: Total, add: Tota
 
 @operation(Rule("prod", lambda x, span: x.shaped(unnamed_axes(span.kept))))
 def _PLAIN_PRODUCT(result: Meta, x: Meta, span: Span) -> Plan:
-    return Plan(x.backend.ordering.fold("prod", x.array_type, span.axes, result.array_type))
+    return Plan(
+        x.backend.ordering.fold("prod", x.array_type, span.axes, result.array_type),
+        batch=over(span),
+    )
 
 
 def plain_product(x: Tensor, span: Span) -> Tensor:
@@ -227,7 +232,7 @@ def _OTHERS(result: Meta, x: Meta, span: Span) -> Plan:
         del factors
         return _of_the_others(input, *totals, *counts).to(x.dtype)._value.data
 
-    return Plan(kernel)
+    return Plan(kernel, batch=over(span))
 
 
 class Methods:

@@ -7,6 +7,7 @@ from typing import Literal, overload
 
 from gradten._backend.protocol import Array
 from gradten._core.arguments import freeze, number
+from gradten._core.batching import composed
 from gradten._core.boundary import public
 from gradten._core.dispatch import Plan, apply, check, operation, wrap
 from gradten._core.interception import validate
@@ -49,10 +50,14 @@ def _MEDIAN(result: Meta, x: Meta) -> Plan:
     def kernel(data: Array) -> Array:
         if not x.size:
             return x.backend.full(result.array_type, math.nan)
-        flat = to_shape(wrap(x.plain, data), (x.size,))
-        return x.backend.reshape(take(flat, _middle(flat, 0), 0)._value.data, ())
+        return x.backend.reshape(pick(wrap(x.plain, data))._value.data, ())
 
-    return Plan(kernel, shared_among_ties(span_of(x, None), nan_ties=True))
+    def pick(input: Tensor) -> Tensor:
+        flat = to_shape(input, (x.size,))
+        return take(flat, _middle(flat, 0), 0)
+
+    derivative = shared_among_ties(span_of(x, None), nan_ties=True)
+    return Plan(kernel, derivative, batch=composed(pick) if x.size else None)
 
 
 @overload

@@ -10,6 +10,7 @@ from gradten._core.checks import check_mixed
 from gradten._core.dispatch import Plan, apply, check, operation
 from gradten._core.storage import Meta, is_tensor
 from gradten._core.type_aliases import Tensor
+from gradten._ops import batch_rules
 from gradten._ops.compose import conform, drop_names
 from gradten._ops.create.constants import full
 from gradten._ops.reduce.sorting import sorting_indices, take
@@ -23,7 +24,10 @@ __all__ = ["bucketize", "isin", "searchsorted"]
 @operation(rules.searchsorted)
 def _SEARCH(result: Meta, rows: Meta, values: Meta, right: bool, side: str | None) -> Plan:
     after = right or side == "right"
-    return Plan(rows.backend.ordering.searchsorted(rows.array_type, values.array_type, after))
+    return Plan(
+        rows.backend.ordering.searchsorted(rows.array_type, values.array_type, after),
+        batch=batch_rules.searchsorted,
+    )
 
 
 @public

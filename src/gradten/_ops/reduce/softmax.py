@@ -6,6 +6,7 @@ from functools import partial
 from typing import cast
 
 from gradten._core.arguments import freeze, number, operand
+from gradten._core.batching import along
 from gradten._core.boundary import public
 from gradten._core.dispatch import RESULT, Derivative, Op, Plan, apply, check, operation
 from gradten._core.storage import Meta
@@ -31,6 +32,7 @@ def _lower(log: bool, result: Meta, x: Meta, dim: object) -> Plan:
     return Plan(
         x.backend.softmax(x.array_type, axis, log),
         Derivative(lambda gradient, y: apply(_BACKWARD, (gradient, y), (axis, log)), (RESULT,)),
+        batch=along(axis),
     )
 
 
@@ -50,6 +52,7 @@ def _BACKWARD(result: Meta, gradient: Meta, y: Meta, axis: int, log: bool) -> Pl
         y.backend.softmax_backward(y.array_type, axis, log),
         Derivative(of_gradient, (1,)),
         Derivative(of_result, (0, 1)),
+        batch=along(axis),
     )
 
 

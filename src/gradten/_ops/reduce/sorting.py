@@ -9,6 +9,7 @@ from typing import Generic, NamedTuple
 from typing_extensions import TypeVar
 
 from gradten._core.arguments import freeze, number
+from gradten._core.batching import along
 from gradten._core.boundary import public
 from gradten._core.dispatch import Plan, apply, check, operation
 from gradten._core.storage import Meta, meta_of
@@ -44,7 +45,9 @@ def _sorting_indices_spec(input: Spec, axis: int, descending: bool, start: int, 
 def _SORTING_INDICES(
     result: Meta, x: Meta, axis: int, descending: bool, start: int, stop: int
 ) -> Plan:
-    return Plan(x.backend.ordering.argsort(x.array_type, axis, descending, start, stop))
+    return Plan(
+        x.backend.ordering.argsort(x.array_type, axis, descending, start, stop), batch=along(axis)
+    )
 
 
 def sorting_indices(

@@ -20,7 +20,7 @@ from gradten._formulas.expr import where
 from gradten._formulas.formula import formula
 from gradten._ops.compose import fuse
 from gradten._ops.reduce.min_max import amax
-from gradten._ops.reduce.primitives import Span
+from gradten._ops.reduce.primitives import Span, over
 from gradten._rules.common.table import Rule
 from gradten._spec.spec import Spec
 
@@ -41,7 +41,7 @@ def _SPREAD(results: object, x: Meta, span: Span, *options: bool) -> Plan:
     if not (x.size and span.axes) or x.requires_grad:
         return declined_plan()
     kernel = x.backend.fused.spread(Spread(x.array_type, span.axes, *options))
-    return Plan(kernel) if kernel else declined_plan()
+    return Plan(kernel, batch=over(span)) if kernel else declined_plan()
 
 
 def around_mean(x: Tensor, span: Span, divisor: float, root: bool) -> list[Tensor]:

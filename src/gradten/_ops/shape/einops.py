@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from gradten._backend.protocol import Array
 from gradten._core.aliases import view
 from gradten._core.arguments import freeze, pairs
+from gradten._core.batching import composed
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Op, Plan, apply, check
 from gradten._core.storage import Meta
@@ -18,7 +19,7 @@ from gradten._ops.reduce.min_max import amax, amin
 from gradten._ops.reduce.primitives import sum_to
 from gradten._ops.reduce.prod import prod
 from gradten._ops.reduce.sum_mean import mean, sum
-from gradten._ops.shape.primitives import Ints, sized_spec, to_shape
+from gradten._ops.shape.primitives import Ints, permute_axes, sized_spec, stretch, to_shape
 from gradten._rules.common.shape_arguments import Pairs
 from gradten._rules.common.table import Rule
 from gradten._rules.shape import einops as rules
@@ -62,7 +63,12 @@ def _lower_regrouping(result: Meta, x: Meta, steps: Regrouping) -> Plan:
         restored = backend.permute(backend.reshape(copy, back.split), back.order)
         backend.write(whole, backend.reshape(restored, x.shape))
 
-    return Plan(kernel, Derivative(derivative), view=True, write_back=write_back)
+    def in_steps(x: Tensor) -> Tensor:
+        return to_shape(stretch(permute_axes(to_shape(x, split), order), stretched), shape)
+
+    return Plan(
+        kernel, Derivative(derivative), view=True, write_back=write_back, batch=composed(in_steps)
+    )
 
 
 REGROUP = Op(

@@ -9,6 +9,7 @@ from itertools import accumulate
 
 from gradten._backend.slicing import Window
 from gradten._core.arguments import as_element
+from gradten._core.batching import along, elementwise, first_operand
 from gradten._core.dispatch import Derivative, Host, Op, Plan, apply, operation
 from gradten._core.storage import Meta, meta_of, unnamed_axes
 from gradten._core.type_aliases import Tensor
@@ -25,6 +26,7 @@ def lower_reshape(result: Meta, x: Meta, *_: object) -> Plan:
         Derivative(lambda gradient: to_shape(gradient, x.shape)),
         view=True,
         write_back=lambda whole, copy: backend.write(whole, backend.reshape(copy, x.shape)),
+        batch=first_operand,
     )
 
 
@@ -54,6 +56,7 @@ def plan_permutation(x: Meta, order: Sequence[int]) -> Plan:
         x.backend.permuter(tuple(order)),
         Derivative(lambda gradient: permute_axes(gradient, inverse)),
         view=True,
+        batch=lambda call: permute_axes(call.whole(0), (0, *[axis + 1 for axis in order])),
     )
 
 
@@ -64,7 +67,12 @@ def lower_stretch(result: Meta, x: Meta, *_: object) -> Plan:
     def derivative(gradient: Tensor) -> Tensor:
         return to_shape(gradient.sum(axes, True) if axes else gradient, x.shape)
 
-    return Plan(partial(x.backend.broadcast, shape=result.shape), Derivative(derivative), view=True)
+    return Plan(
+        partial(x.backend.broadcast, shape=result.shape),
+        Derivative(derivative),
+        view=True,
+        batch=elementwise,
+    )
 
 
 def plan_window(x: Meta, window: Window) -> Plan:
@@ -72,6 +80,7 @@ def plan_window(x: Meta, window: Window) -> Plan:
         x.backend.slicing.view(window),
         Derivative(lambda gradient: place_in_window(gradient, x.shape, window)),
         view=True,
+        batch=lambda call: take_window(call.whole(0), (range(call.size), *window)),
     )
 
 
@@ -117,6 +126,7 @@ def _PLACE_IN_WINDOW(result: Meta, x: Meta, shape: Ints, window: Window) -> Plan
     return Plan(
         x.backend.slicing.place(result.array_type, window),
         Derivative(lambda gradient: take_window(gradient, window)),
+        batch=lambda call: call.run(call.operands, (shape, (range(call.size), *window))),
     )
 
 
@@ -142,7 +152,11 @@ def _CONCATENATE(result: Meta, *arguments: Meta | int) -> Plan:
         Derivative(partial(slice_axis, axis=axis, item=range(end - size, end)))
         for size, end in zip(sizes, accumulate(sizes), strict=True)
     ]
-    return Plan(result.backend.slicing.concatenate(result.array_type, sizes, axis), *derivatives)
+    return Plan(
+        result.backend.slicing.concatenate(result.array_type, sizes, axis),
+        *derivatives,
+        batch=along(axis),
+    )
 
 
 def concatenate(tensors: Sequence[Tensor], axis: int) -> Tensor:

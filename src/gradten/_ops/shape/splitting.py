@@ -17,6 +17,7 @@ from gradten._backend.protocol import Array
 from gradten._core.aliases import mark_as_copy, view
 from gradten._core.arguments import freeze
 from gradten._core.autograd import Edge, Node
+from gradten._core.batching import along
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Host, Plan, check, operation
 from gradten._core.storage import Meta, meta_of
@@ -102,7 +103,7 @@ def _PIECE(result: Meta, x: Meta, axis: int, size: int | None) -> Plan:
     def derivative(gradient: Tensor, item: Host) -> Tensor:
         return place_in_window(gradient, x.shape, window_along(x.shape, axis, item._value.data))
 
-    return Plan(kernel, Derivative(derivative, (1,)), view=True)
+    return Plan(kernel, Derivative(derivative, (1,)), view=True, batch=along(axis))
 
 
 def cut(

@@ -23,7 +23,9 @@ def _lower_transpose(result: Meta, x: Meta, dim0: object = -2, dim1: object = -1
     derivative = Derivative(lambda gradient: apply(_TRANSPOSE, (gradient,), (first, second)))
     if x.sparse:
         return Plan(x.backend.sparse.transpose if first != second else lambda x: x, derivative)
-    return Plan(x.backend.permuter(axes), derivative, view=True)
+    plan = plan_permutation(x, axes)
+    plan.derivatives = (derivative,)
+    return plan
 
 
 _TRANSPOSE = Op(rules.transpose, _lower_transpose)

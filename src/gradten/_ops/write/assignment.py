@@ -9,6 +9,7 @@ from gradten._backend.protocol import Array
 from gradten._core.aliases import View, ViewSteps
 from gradten._core.arguments import number
 from gradten._core.autograd import recording
+from gradten._core.batching import is_batched
 from gradten._core.boundary import public
 from gradten._core.checks import check_mixed
 from gradten._core.dispatch import check, handle, overwrite
@@ -62,7 +63,7 @@ def fill(target: Tensor, value: Tensor | complex, writer: str) -> None:
 def put(place: WritePlace, placement: Placement) -> None:
     """Write to the elements of the target that index tensors point to."""
     _, source, indices, axis, add = placement
-    if place.is_recorded((source,)):
+    if place.is_recorded((source,)) or is_batched(place.root):
         store(place, placement.applied_to(place.current()), spent=True)
         return
     meta = place.target._meta
