@@ -49,7 +49,7 @@ class TensorError(Exception):
         """Name the operation and its labelled operands, unless they are named already."""
         if self.operation is None:
             self.operation = operation
-            self.operands = tuple(operands)
+            self.operands = tuple(operands) or self.operands
         return self
 
     def __str__(self) -> str:
