@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from gradten import nn as nn
     from gradten import optim as optim
     from gradten import rules as rules
+    from gradten import special as special
     from gradten import testing as testing
     from gradten import utils as utils
     from gradten._exports.operations import *  # noqa: F403
@@ -42,6 +43,7 @@ else:
         "nn",
         "optim",
         "rules",
+        "special",
         "testing",
         "utils",
     )

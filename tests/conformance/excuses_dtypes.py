@@ -15,6 +15,8 @@ _FLOAT_ONLY = """
     interpolate linear margin_ranking_loss max_pool2d unfold triplet_margin_loss
     cosine_embedding_loss deg2rad rad2deg trapezoid
     avg_pool3d feature_alpha_dropout conv3d conv_transpose3d max_pool3d
+    digamma polygamma mvlgamma i0 sinc special.entr special.erfcx special.i0e special.i1 special.i1e
+    special.log_ndtr special.ndtr special.ndtri special.polygamma special.xlog1py special.zeta
 """
 _WRAPPING = """
     add sub mul neg pow square cross outer dot mv mm bmm matmul einsum index_add scatter_add diff

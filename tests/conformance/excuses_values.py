@@ -108,7 +108,27 @@ def _without_gradients(sample):
     return sample.mapped(lambda x: x.detach() if torch.is_tensor(x) else x)
 
 
+def _away_from_extremes(sample):
+    """The sample without poles and huge values, which `test_special.py` compares with SciPy."""
+
+    def tame(x):
+        if not (torch.is_tensor(x) and x.is_floating_point()):
+            return x
+        is_pole = (x <= 0) & (x == x.round())
+        kept = torch.where((x.abs() < 1e3) & ~is_pole, x, 1.5)
+        return kept.detach().requires_grad_(x.requires_grad and x.itemsize > 2)
+
+    return replace(sample.mapped(tame), tolerance=max(sample.tolerance, 1e-7))
+
+
 EXCUSES = [
+    Differs(
+        "special functions",
+        "digamma polygamma special.polygamma special.i1 special.i1e special.log_ndtr "
+        "special.xlog1py special.zeta",
+        _always,
+        _away_from_extremes,
+    ),
     Draws("random numbers", "rand_like", _always, lambda s, y: np.all((y >= 0) & (y < 1))),
     Draws("random numbers", "randn randn_like normal", _always, _normal),
     Draws("random numbers", "randint randint_like", _always, _within_bounds),

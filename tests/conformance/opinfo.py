@@ -116,6 +116,7 @@ _SPECIAL = {
     # The database has these two with their arguments in another order.
     "einsum": lambda operands, equation: _ruled(gt, "einsum")(equation, *operands),
     "where": lambda x, condition, y: _ruled(gt, "where")(condition, x, y),
+    **dict.fromkeys(("polygamma", "special.polygamma"), lambda x, n: _ruled(gt, "polygamma")(n, x)),
 }
 
 

@@ -6,7 +6,7 @@ from types import ModuleType
 
 import numpy as np
 
-from tests.emulator import arrays, extras, graphs, nvidia
+from tests.emulator import arrays, extras, graphs, nvidia, special
 from tests.emulator.arrays import allocated, on_device, resident, ufunc
 from tests.emulator.kernels import RawKernel
 
@@ -82,6 +82,7 @@ def modules():
         setattr(cupy, name, arrays.waiting(getattr(cupy, name)))
     sparse = _module("cupyx.scipy.sparse", csr_array=_CsrArray)
     scipy = _module("cupyx.scipy", sparse=sparse)
+    scipy.special = _module("cupyx.scipy.special", **special.NAMES)
     cupyx = _module("cupyx", scipy=scipy, empty_pinned=arrays.empty_pinned)
-    fakes = cupy, cuda, runtime, cupyx, scipy, sparse
+    fakes = cupy, cuda, runtime, cupyx, scipy, scipy.special, sparse
     return {module.__name__: module for module in fakes} | nvidia.modules()

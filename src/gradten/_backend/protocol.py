@@ -207,6 +207,9 @@ class Backend(Protocol):
         array, and together they broadcast to exactly `result.shape`.
         """
 
+    def special(self, name: str) -> Kernel:
+        """`kernel(*arrays)` is this function of `scipy.special`, on float64 arrays."""
+
     def fuses(self, formula: Formula, result: ArrayType) -> bool:
         """Whether a larger formula can include this one and still get the fast `pointwise`."""
 

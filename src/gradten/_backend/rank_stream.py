@@ -31,3 +31,12 @@ class RankStream(np.random.Generator):
 
     def integers(self, *arguments: Any, **options: Any) -> Any:
         return self._next_stream().integers(*arguments, **options)
+
+    def standard_gamma(self, *arguments: Any, **options: Any) -> Any:
+        return self._next_stream().standard_gamma(*arguments, **options)
+
+    def poisson(self, *arguments: Any, **options: Any) -> Any:
+        return self._next_stream().poisson(*arguments, **options)
+
+    def binomial(self, *arguments: Any, **options: Any) -> Any:
+        return self._next_stream().binomial(*arguments, **options)

@@ -17,6 +17,7 @@ from gradten._ops.create.from_data import *
 from gradten._ops.create.generators import *
 from gradten._ops.create.random import *
 from gradten._ops.create.ranges import *
+from gradten._ops.create.rejection import *
 from gradten._ops.create.typed import *
 from gradten._ops.fourier.short_time import *
 from gradten._ops.fourier.windows import *
@@ -49,9 +50,14 @@ from gradten._ops.pointwise.clamping import *
 from gradten._ops.pointwise.comparison import *
 from gradten._ops.pointwise.complex_numbers import *
 from gradten._ops.pointwise.exp_log import *
+from gradten._ops.pointwise.gamma import digamma as digamma
+from gradten._ops.pointwise.gamma import mvlgamma as mvlgamma
+from gradten._ops.pointwise.gamma import polygamma as polygamma
 from gradten._ops.pointwise.logic import *
 from gradten._ops.pointwise.rounding import *
 from gradten._ops.pointwise.special import *
+from gradten._ops.pointwise.statistical import i0 as i0
+from gradten._ops.pointwise.statistical import sinc as sinc
 from gradten._ops.pointwise.trigonometry import *
 from gradten._ops.pointwise.where import *
 from gradten._ops.reduce.any_all import *

@@ -190,6 +190,12 @@ class CpuBackend(Backend):
                 return partial(_fill_masked, kernel) if formula is MASKED_FILL else kernel
         return numpy_pointwise.pointwise(formula, operands, compute, result)
 
+    def special(self, name: str) -> Kernel:
+        import scipy.special
+
+        function = getattr(scipy.special, name)
+        return lambda *arrays: np.asarray(silence().run(function, *arrays))
+
     def fuses(self, formula: Formula, result: ArrayType) -> bool:
         if not is_large(result.shape):
             return True

@@ -82,6 +82,9 @@ class CudaBackend(Backend):
     def fused(self) -> FusedBackend:
         return CudaFused(self._device, self.products)
 
+    def special(self, name: str) -> Kernel:
+        return self._device.pin(getattr(import_module("cupyx.scipy.special"), name))
+
     def from_host(self, array: NDArray[Any]) -> Array:
         with self._device.context:
             return upload(self._device, array)

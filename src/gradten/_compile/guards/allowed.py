@@ -84,6 +84,7 @@ _IMMUTABLE = (
 )
 
 TRACEABLE_PARTS = (
+    "special",
     *("_ops", "_tensor", "_core", "_spec", "_rules", "_formulas", "_annotations", "_extending"),
     *("_compile", "_exports", "_transforms", "func"),
     *("autograd", "nn", "optim", "distributed", "errors", "fft", "formula", "rules", ""),

@@ -26,7 +26,7 @@ __all__ = ["Generator", "default_generator", "manual_seed"]
 
 # In a distributed job each rank has other examples, so these operations draw other noise on each.
 _PER_RANK = {"dropout", "dropout1d", "dropout2d", "gumbel_softmax", "bernoulli"}
-_PER_RANK |= {"rand_like", "randn_like", "randint_like"}
+_PER_RANK |= {"rand_like", "randn_like", "randint_like", "poisson", "binomial", "gamma"}
 
 
 class Generator:

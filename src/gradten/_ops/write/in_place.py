@@ -27,9 +27,11 @@ from gradten._ops.pointwise import (
     clamping,
     comparison,
     exp_log,
+    gamma,
     logic,
     rounding,
     special,
+    statistical,
     trigonometry,
 )
 from gradten._ops.reduce.cumulative import cumprod, cumsum
@@ -366,6 +368,7 @@ class Methods:
     cumsum_ = _in_place(cumsum)
     div_ = _in_place(arithmetic.div)
     eq_ = _in_place(_as_numbers(comparison.eq))
+    digamma_ = _in_place(gamma.digamma)
     erf_ = _in_place(special.erf)
     erfc_ = _in_place(special.erfc)
     erfinv_ = _in_place(special.erfinv)
@@ -380,6 +383,7 @@ class Methods:
     gt_ = _in_place(_as_numbers(comparison.gt))
     le_ = _in_place(_as_numbers(comparison.le))
     lerp_ = _in_place(arithmetic.lerp)
+    i0_ = _in_place(statistical.i0)
     lgamma_ = _in_place(special.lgamma)
     log_ = _in_place(exp_log.log)
     log10_ = _in_place(exp_log.log10)
@@ -404,6 +408,7 @@ class Methods:
     sigmoid_ = _in_place(activations.sigmoid)
     sign_ = _in_place(arithmetic.sign)
     sin_ = _in_place(trigonometry.sin)
+    sinc_ = _in_place(statistical.sinc)
     sinh_ = _in_place(trigonometry.sinh)
     sqrt_ = _in_place(arithmetic.sqrt)
     square_ = _in_place(arithmetic.square)
