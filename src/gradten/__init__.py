@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gradten import func as func
     from gradten import interop as interop
     from gradten import jit as jit
+    from gradten import linalg as linalg
     from gradten import nn as nn
     from gradten import optim as optim
     from gradten import rules as rules
@@ -40,6 +41,7 @@ else:
         "func",
         "interop",
         "jit",
+        "linalg",
         "nn",
         "optim",
         "rules",

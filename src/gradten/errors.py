@@ -16,6 +16,7 @@ __all__ = [
     "DryRunError",
     "GradientError",
     "LayoutError",
+    "LinAlgError",
     "OutOfRangeError",
     "ShapeError",
     "StateError",
@@ -97,6 +98,10 @@ class ArgumentError(TensorError, ValueError, TypeError):
 
 class OutOfRangeError(TensorError, IndexError):
     """An index tensor holds a negative or too large index."""
+
+
+class LinAlgError(TensorError, RuntimeError):
+    """A matrix is singular, not positive definite, or not finite. The message says which one."""
 
 
 class WriteError(TensorError):

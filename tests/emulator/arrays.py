@@ -215,6 +215,10 @@ class ndarray:
     __add__, __sub__, __mul__ = map(on_device, [operator.add, operator.sub, operator.mul])
     __floordiv__, __mod__, __or__ = map(on_device, [operator.floordiv, operator.mod, operator.or_])
     __lt__, __ge__ = map(on_device, [operator.lt, operator.ge])
+    all, any, prod, argmin, conj = map(_method, ["all", "any", "prod", "argmin", "conj"])
+    __abs__, __neg__, __and__ = map(on_device, [operator.abs, operator.neg, operator.and_])
+    __matmul__, __truediv__ = map(on_device, [operator.matmul, operator.truediv])
+    __gt__, __rtruediv__ = on_device(operator.gt), _method("__rtruediv__")
     __eq__, __ne__ = map(on_device, [operator.eq, operator.ne])
 
     @property

@@ -8,6 +8,7 @@ import numpy as np
 
 from tests.emulator import arrays, extras, graphs, nvidia, special
 from tests.emulator.arrays import allocated, on_device, resident, ufunc
+from tests.emulator.extras import linalg
 from tests.emulator.kernels import RawKernel
 
 # Only what CuPy has under the same name and meaning belongs here.
@@ -83,6 +84,7 @@ def modules():
     sparse = _module("cupyx.scipy.sparse", csr_array=_CsrArray)
     scipy = _module("cupyx.scipy", sparse=sparse)
     scipy.special = _module("cupyx.scipy.special", **special.NAMES)
+    scipy.linalg = _module("cupyx.scipy.linalg", **linalg.SCIPY_NAMES)
     cupyx = _module("cupyx", scipy=scipy, empty_pinned=arrays.empty_pinned)
-    fakes = cupy, cuda, runtime, cupyx, scipy, scipy.special, sparse
+    fakes = cupy, cuda, runtime, cupyx, scipy, scipy.linalg, scipy.special, sparse
     return {module.__name__: module for module in fakes} | nvidia.modules()

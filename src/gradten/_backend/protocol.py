@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from gradten._backend.complex_numbers import ComplexBackend
     from gradten._backend.fourier import FourierBackend
     from gradten._backend.fused import FusedBackend
+    from gradten._backend.linalg import LinalgBackend
     from gradten._backend.ordering import OrderingBackend
     from gradten._backend.slicing import SlicingBackend
     from gradten._backend.sparse import SparseBackend
@@ -101,6 +102,10 @@ class Backend(Protocol):
     @property
     def fourier(self) -> FourierBackend:
         """Fourier transforms. Their library is imported on first use."""
+
+    @property
+    def linalg(self) -> LinalgBackend:
+        """Factorisations and solvers. Their library is imported on first use."""
 
     @property
     def windows(self) -> WindowsBackend:

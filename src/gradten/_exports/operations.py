@@ -31,6 +31,7 @@ from gradten._ops.linalg.added_products import *
 from gradten._ops.linalg.diagonals import *
 from gradten._ops.linalg.einsum import *
 from gradten._ops.linalg.products import *
+from gradten._ops.linalg.top_level import *
 from gradten._ops.losses.classification import *
 from gradten._ops.losses.ctc import *
 from gradten._ops.losses.margins import *

@@ -12,7 +12,7 @@ from gradten._ops.convert import (
 )
 from gradten._ops.create import constants, from_data, random, typed
 from gradten._ops.index import gather, getitem, masks, scatter, slicing
-from gradten._ops.linalg import added_products, diagonals, products
+from gradten._ops.linalg import added_products, diagonals, products, top_level
 from gradten._ops.pointwise import (
     activations,
     arithmetic,
@@ -103,6 +103,7 @@ class Methods(
     sum_mean.Methods,
     synonyms.Methods,
     to_python.Methods,
+    top_level.Methods,
     transpose.Methods,
     trigonometry.Methods,
     typed.Methods,

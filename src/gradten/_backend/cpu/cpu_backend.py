@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -45,6 +45,9 @@ from gradten._backend.windows import WindowsBackend
 from gradten._formulas.expr import number
 from gradten._formulas.formula import Formula
 from gradten._formulas.index.masks import MASKED_FILL
+
+if TYPE_CHECKING:
+    from gradten._backend.linalg import LinalgBackend
 
 COMPILE_FROM: float = 1 << 14
 """The number of elements from which kernels are compiled.
@@ -108,6 +111,12 @@ class CpuBackend(Backend):
         from gradten._backend.cpu.fourier import CpuFourier
 
         return CpuFourier(self, quiet)
+
+    @cached_property
+    def linalg(self) -> LinalgBackend:
+        from gradten._backend.cpu.linalg import CpuLinalg
+
+        return CpuLinalg(self)
 
     @cached_property
     def windows(self) -> WindowsBackend:

@@ -1,12 +1,20 @@
 """How many threads the CPU's kernels may use."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Integral
+from typing import TYPE_CHECKING
 
 from gradten.errors import ArgumentError
 
+if TYPE_CHECKING:
+    from threadpoolctl import LibController
+
 _MOST = 4096
 _count: int | None = None
+_is_chosen = False
+_blas: "list[LibController]" = []
 
 
 def _usable_cores() -> int:
@@ -28,11 +36,31 @@ def set_num_threads(n: int) -> None:
 
     BLAS is shared with NumPy, so this limits NumPy's own matrix products too.
     """
-    global _count
+    global _count, _is_chosen
     if isinstance(n, bool) or not isinstance(n, Integral) or not 1 <= n <= _MOST:
         error = ArgumentError(f"the number of threads must be from 1 to {_MOST}, not {n!r}")
         raise error.during("set_num_threads")
-    from threadpoolctl import threadpool_limits
+    _count, _is_chosen = int(n), True
+    limit_blas()
 
-    threadpool_limits(int(n), user_api="blas")
-    _count = int(n)
+
+def limit_blas() -> None:
+    """Find the BLAS libraries that are loaded now, and give them any limit that the user set."""
+    from threadpoolctl import ThreadpoolController
+
+    _blas[:] = ThreadpoolController().select(user_api="blas").lib_controllers
+    for library in _blas if _is_chosen else ():
+        library.set_num_threads(get_num_threads())
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Keep the libraries that `limit_blas` has found from starting threads within our own."""
+    before = [(library, count) for library in _blas if (count := library.num_threads) != 1]
+    try:
+        for library, _ in before:
+            library.set_num_threads(1)
+        yield
+    finally:
+        for library, count in before:
+            library.set_num_threads(count)

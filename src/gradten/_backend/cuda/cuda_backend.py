@@ -6,7 +6,7 @@ import builtins
 from collections.abc import Sequence
 from functools import cached_property
 from importlib import import_module
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +37,9 @@ from gradten._backend.sparse import SparseBackend
 from gradten._backend.updates import UpdatesBackend
 from gradten._backend.windows import WindowsBackend
 from gradten._formulas.formula import Formula
+
+if TYPE_CHECKING:
+    from gradten._backend.linalg import LinalgBackend
 
 
 class CudaBackend(Backend):
@@ -69,6 +72,12 @@ class CudaBackend(Backend):
     @cached_property
     def fourier(self) -> FourierBackend:
         return CudaFourier(self, self._device)
+
+    @cached_property
+    def linalg(self) -> LinalgBackend:
+        from gradten._backend.cuda.linalg import CudaLinalg
+
+        return CudaLinalg(self, self._device)
 
     @cached_property
     def windows(self) -> WindowsBackend:

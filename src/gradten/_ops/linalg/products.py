@@ -44,7 +44,7 @@ def MATMUL(result: Meta, a: Meta, b: Meta) -> Plan:
 
     def of_left(gradient: Tensor, other: Tensor) -> Tensor:
         return _in_shape(
-            _summed_product(
+            summed_product(
                 _in_shape(gradient, product), _in_shape(conjugate(other), right).mT, left
             ),
             a.shape,
@@ -52,7 +52,7 @@ def MATMUL(result: Meta, a: Meta, b: Meta) -> Plan:
 
     def of_right(gradient: Tensor, other: Tensor) -> Tensor:
         return _in_shape(
-            _summed_product(
+            summed_product(
                 _in_shape(conjugate(other), left).mT, _in_shape(gradient, product), right
             ),
             b.shape,
@@ -72,7 +72,7 @@ def _in_shape(x: Tensor, shape: tuple[int, ...]) -> Tensor:
     return x if x._meta.shape == shape else to_shape(x, shape)
 
 
-def _summed_product(a: Tensor, b: Tensor, shape: tuple[int, ...]) -> Tensor:
+def summed_product(a: Tensor, b: Tensor, shape: tuple[int, ...]) -> Tensor:
     """`a @ b`, summed over the batch dims that `shape` lacks or has as 1.
 
     If the unsummed product would be larger than the operands, those dims join the inner one.

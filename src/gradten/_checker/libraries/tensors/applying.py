@@ -83,6 +83,7 @@ VIEWS = frozenset(
         "expand_as",
         "broadcast_to",
         "diagonal",
+        "linalg.diagonal",
         "rearrange",
         "contiguous",
         "named",

@@ -1,0 +1,151 @@
+"""Running the routines of SciPy's LAPACK and BLAS on stacks of matrices, in place.
+
+NumPy's own wrappers compute float32 in float64, and have no triangular solver. SciPy's take one
+matrix at a time, or raise an error at the first bad one. So the routines are called by the
+addresses that SciPy publishes for Cython.
+
+A few large matrices are taken in turn, each with all the threads of BLAS. Many small ones are
+shared among the threads of `pool`, while BLAS is held to one thread.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from ctypes import c_char_p, c_void_p, py_object
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import cython_blas, cython_lapack
+
+from gradten._backend.cpu import buffers, threads
+from gradten._backend.cpu.cpu_backend import is_large
+from gradten._backend.protocol import Array
+
+# SciPy brings a BLAS of its own, which an earlier `set_num_threads` has not reached.
+threads.limit_blas()
+
+_ROUTINES = vars(cython_blas)["__pyx_capi__"] | vars(cython_lapack)["__pyx_capi__"]
+_PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
+_capsule_name = ctypes.PYFUNCTYPE(c_char_p, py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_capsule_address = ctypes.PYFUNCTYPE(c_void_p, py_object, c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+_SLOT_BYTES = 16
+_ALIGNMENT = 64
+# A call from Python costs about as much as so many elements of a pointwise kernel.
+_CALL_ELEMENTS = 1 << 10
+# Beyond this, the threads of BLAS share one matrix well.
+_MOST_POOLED_ELEMENTS = 1 << 16
+
+
+class Scratch(NamedTuple):
+    """An argument that is memory for so many elements, whose contents do not matter."""
+
+    size: int
+    dtype: np.dtype[Any]
+
+
+class Work(NamedTuple):
+    """Two arguments: scratch memory and its size, which the routine is asked for."""
+
+    dtype: np.dtype[Any]
+
+
+INT = np.dtype(np.int32)
+IGNORED = Scratch(2, np.dtype(np.float64))
+"""An argument that the routine does not use, or a number that it gives and nobody needs."""
+
+
+class Routine:
+    """A routine with all its arguments but the stacks, which `...` stands for.
+
+    An int, a one-letter string and a NumPy scalar are passed by address, as Fortran takes them.
+    """
+
+    def __init__(self, name: str, dtype: np.dtype[Any], *arguments: object) -> None:
+        capsule = _ROUTINES[_PREFIXES[dtype.char] + name]
+        self._address = _capsule_address(capsule, _capsule_name(capsule))
+        count = len(arguments) + sum(isinstance(each, Work) for each in arguments)
+        self._function = ctypes.CFUNCTYPE(None, *[c_void_p] * count)(self._address)
+        self._constants = np.zeros((count, _SLOT_BYTES), np.uint8)
+        self._lay_out(self._with_work(arguments) if count > len(arguments) else arguments)
+
+    def _with_work(self, arguments: tuple[object, ...]) -> tuple[object, ...]:
+        """The arguments, with the memory that the routine asks for in place of each `Work`."""
+        asking: list[object] = []
+        for each in arguments:
+            asking += [each.dtype.type(0), -1] if isinstance(each, Work) else [each]
+        self._lay_out(tuple(0 if x is ... or isinstance(x, Scratch) else x for x in asking))
+        self._function(*self._addresses)
+        answered: list[object] = []
+        for each in arguments:
+            if isinstance(each, Work):
+                # The answer is a float, which may have been rounded down.
+                size = int(self._constants[len(answered)].view(each.dtype)[0].real * 1.0001) + 1
+                answered += [Scratch(size, each.dtype), size]
+            else:
+                answered.append(each)
+        return tuple(answered)
+
+    def _lay_out(self, arguments: tuple[object, ...]) -> None:
+        self._addresses: list[int] = []
+        self._stacks = [place for place, each in enumerate(arguments) if each is ...]
+        self._scratch = [place for place, each in enumerate(arguments) if isinstance(each, Scratch)]
+        self._scratch_bytes = 0
+        for each, slot in zip(arguments, self._constants, strict=True):
+            if isinstance(each, Scratch):
+                self._addresses.append(self._scratch_bytes)
+                self._scratch_bytes += (
+                    -(-each.size * each.dtype.itemsize // _ALIGNMENT) * _ALIGNMENT
+                )
+                continue
+            self._addresses.append(slot.ctypes.data)
+            if each is not ...:
+                dtype = "S1" if isinstance(each, str) else INT if type(each) is int else None
+                value = np.array([each], dtype)
+                slot.view(value.dtype)[0] = value[0]
+
+    def __call__(self, *stacks: Array) -> None:
+        """Run the routine on each item of the stacks. The first stack holds the matrices."""
+        count = len(stacks[0])
+        if count > 1 and self._run_pooled(stacks):
+            return
+        addresses = self._addresses.copy()
+        if self._scratch:
+            scratch = buffers.empty((self._scratch_bytes // 8,), IGNORED.dtype)
+            start = scratch.ctypes.data
+            for place in self._scratch:
+                addresses[place] += start
+        for place, stack in zip(self._stacks, stacks, strict=True):
+            addresses[place] = stack.ctypes.data
+        self._function(*addresses)
+        for _ in range(1, count):
+            for place, stack in zip(self._stacks, stacks, strict=True):
+                addresses[place] += stack.strides[0]
+            self._function(*addresses)
+
+    def _run_pooled(self, stacks: tuple[Array, ...]) -> bool:
+        """Share the items among the threads of the pool, unless that would not pay."""
+        count, elements = len(stacks[0]), max(math.prod(each.shape[1:]) for each in stacks)
+        if elements > _MOST_POOLED_ELEMENTS or not is_large((count, elements + _CALL_ELEMENTS)):
+            return False
+        from gradten._backend.cpu import compiler, pool
+
+        if self._scratch_bytes > pool.WORKSPACE_BYTES:
+            return False
+        kernels = compiler.load_module("routines")
+        table = np.zeros((kernels.ARGUMENTS, 3), np.int64)
+        table[: len(self._addresses), 0], table[self._scratch, 2] = self._addresses, 1
+        table[self._stacks, :2] = [(each.ctypes.data, each.strides[0]) for each in stacks]
+        run = pool.launcher(kernels.call_each, routine=self._address, table=table)
+        # The lock keeps other threads from taking the limit for the usual one, and a fork waits.
+        with compiler.lock, threads.single_threaded_blas():
+            run(items=count, grain=pool.grain(8 * elements + _CALL_ELEMENTS // 4))
+        return True
+
+
+routine = lru_cache(512, typed=True)(Routine)
+"""`routine("potrf", dtype, ...)` is a `Routine`, which is set up once."""

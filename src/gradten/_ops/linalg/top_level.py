@@ -1,0 +1,252 @@
+"""The linear algebra that PyTorch also has at its top level, and as methods.
+
+Each function imports what it needs when it is called, so that a program without linear algebra does
+not load `gt.linalg`.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from gradten._core.boundary import public
+from gradten._core.dispatch import check
+from gradten._core.storage import meta_of
+from gradten._core.type_aliases import Tensor
+from gradten._ops.compose import finish
+from gradten._ops.shape.primitives import to_shape
+
+if TYPE_CHECKING:
+    from gradten._ops.linalg.results import USV, LUResult, QRResult, SlogdetResult
+
+__all__ = [
+    "cholesky",
+    "cholesky_inverse",
+    "cholesky_solve",
+    "det",
+    "inverse",
+    "kron",
+    "logdet",
+    "lu_unpack",
+    "matrix_exp",
+    "matrix_power",
+    "pinverse",
+    "qr",
+    "slogdet",
+    "svd",
+]
+
+
+@public
+def cholesky(input: Tensor, upper: bool = False) -> Tensor:
+    """`gt.linalg.cholesky`.
+
+    >>> gt.tensor([[4.0]]).cholesky().tolist()
+    [[2.0]]
+    """
+    from gradten._ops.linalg import cholesky
+
+    return cholesky.cholesky(input, upper=upper)
+
+
+@public
+def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
+    """`gt.linalg.solve(A, input)` for matrices `input`, given the Cholesky factor `input2` of `A`.
+
+    >>> gt.cholesky_solve(gt.tensor([[8.0]]), gt.tensor([[2.0]])).tolist()
+    [[2.0]]
+    """
+    from gradten._ops.linalg.cholesky import solve_with_factor
+    from gradten._rules.linalg import top_level as rules
+
+    result = check(rules.cholesky_solve, (input, input2), upper)
+    return finish(solve_with_factor("cholesky_solve", input2, input, upper), result)
+
+
+@public
+def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
+    """The inverse of the matrix whose Cholesky factor is `input`.
+
+    >>> gt.cholesky_inverse(gt.tensor([[2.0]])).tolist()
+    [[0.25]]
+    """
+    from gradten._ops.linalg.cholesky import solve_with_factor
+    from gradten._ops.linalg.matrices import identity_like
+    from gradten._rules.linalg import top_level as rules
+
+    result = check(rules.cholesky_inverse, (input,), upper)
+    return finish(solve_with_factor("cholesky_inverse", input, identity_like(input), upper), result)
+
+
+@public
+def inverse(input: Tensor) -> Tensor:
+    """`gt.linalg.inv`.
+
+    >>> gt.tensor([[4.0]]).inverse().tolist()
+    [[0.25]]
+    """
+    from gradten._ops.linalg.solving import inv
+
+    return inv(input)
+
+
+@public
+def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
+    """`gt.linalg.pinv`, with another default tolerance.
+
+    >>> gt.ones(2, 3).pinverse().shape
+    (3, 2)
+    """
+    from gradten._ops.linalg.least_squares import pinv
+
+    return pinv(input, rcond)
+
+
+@public
+def det(input: Tensor) -> Tensor:
+    """`gt.linalg.det`.
+
+    >>> (2 * gt.eye(3)).det().item()
+    8.0
+    """
+    from gradten._ops.linalg import determinants
+
+    return determinants.det(input)
+
+
+@public
+def slogdet(input: Tensor) -> SlogdetResult:
+    """`gt.linalg.slogdet`.
+
+    >>> (-gt.eye(3)).slogdet().sign.item()
+    -1.0
+    """
+    from gradten._ops.linalg import determinants
+
+    return determinants.slogdet(input)
+
+
+@public
+def logdet(input: Tensor) -> Tensor:
+    """The logarithm of each determinant. It is `-inf` for 0, and NaN for a negative one.
+
+    >>> gt.eye(3).logdet().item()
+    0.0
+    """
+    from gradten._ops.linalg.determinants import sign_and_log
+    from gradten._rules.linalg import top_level as rules
+
+    result = check(rules.logdet, (input,))
+    sign, log = sign_and_log(input)
+    return finish(log + sign.log(), result)
+
+
+@public
+def matrix_exp(input: Tensor) -> Tensor:
+    """`gt.linalg.matrix_exp`.
+
+    >>> gt.zeros(2, 2).matrix_exp().tolist()
+    [[1.0, 0.0], [0.0, 1.0]]
+    """
+    from gradten._ops.linalg import powers
+
+    return powers.matrix_exp(input)
+
+
+@public
+def matrix_power(input: Tensor, n: int) -> Tensor:
+    """`gt.linalg.matrix_power`.
+
+    >>> gt.tensor([[2.0]]).matrix_power(-2).tolist()
+    [[0.25]]
+    """
+    from gradten._ops.linalg import powers
+
+    return powers.matrix_power(input, n)
+
+
+@public
+def qr(input: Tensor, some: bool = True) -> QRResult:
+    """`gt.linalg.qr`, whose mode is "complete" without `some`.
+
+    >>> gt.ones(5, 3).qr().Q.shape
+    (5, 3)
+    """
+    from gradten._ops.linalg import qr
+    from gradten._rules.linalg import top_level as rules
+
+    check(rules.qr, (input,), some)
+    return qr.qr(input, "reduced" if some else "complete")
+
+
+@public
+def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> USV:
+    """`gt.linalg.svd` with `V` in place of its adjoint, and with full matrices only without `some`.
+
+    Without `compute_uv`, `U` and `V` are square matrices of zeros.
+
+    >>> gt.ones(3, 5).svd().V.shape
+    (5, 3)
+    """
+    from gradten._ops.linalg import svd
+    from gradten._ops.linalg.matrices import adjoint, as_results
+    from gradten._ops.linalg.results import USV
+    from gradten._rules.linalg import top_level as rules
+
+    specs = check(rules.svd, (input,), some, compute_uv)
+    if compute_uv:
+        u, s, vh = svd.svd(input, not some)
+        return USV(*as_results(specs, u, s, adjoint(vh)))
+    u, v = (input.new_zeros(meta_of(spec).shape) for spec in specs[::2])
+    return USV(*as_results(specs, u, svd.svdvals(input), v))
+
+
+@public
+def lu_unpack(LU_data: Tensor, LU_pivots: Tensor) -> LUResult:
+    """What `gt.linalg.lu` gives, from the results of `gt.linalg.lu_factor`.
+
+    >>> gt.lu_unpack(*gt.linalg.lu_factor(gt.tensor([[0.0, 1.0], [1.0, 0.0]]))).P.tolist()
+    [[0.0, 1.0], [1.0, 0.0]]
+    """
+    from gradten._ops.linalg.lu import checked_pivots, unpack
+    from gradten._ops.linalg.matrices import as_results
+    from gradten._ops.linalg.results import LUResult
+    from gradten._rules.linalg import top_level as rules
+
+    specs = check(rules.lu_unpack, (LU_data, LU_pivots))
+    pivots = checked_pivots("lu_unpack", LU_pivots, LU_data.shape[-2])
+    return LUResult(*as_results(specs, *unpack(LU_data, pivots)))
+
+
+@public
+def kron(input: Tensor, other: Tensor) -> Tensor:
+    """The Kronecker product: a copy of `other` for each element of `input`, times that element.
+
+    >>> gt.kron(gt.tensor([1, 10]), gt.tensor([1, 2])).tolist()
+    [1, 2, 10, 20]
+    """
+    from gradten._rules.linalg import top_level as rules
+
+    result = check(rules.kron, (input, other))
+    rank = len(result.shape)
+    outer, inner = ((1,) * (rank - x.ndim) + x.shape for x in (input, other))
+    blocks = to_shape(input, tuple(size for each in outer for size in (each, 1)))
+    block = to_shape(other, tuple(size for each in inner for size in (1, each)))
+    return finish(blocks * block, result)
+
+
+class Methods:
+    __slots__ = ()
+
+    cholesky = cholesky
+    cholesky_inverse = cholesky_inverse
+    cholesky_solve = cholesky_solve
+    det = det
+    inverse = inverse
+    kron = kron
+    logdet = logdet
+    matrix_exp = matrix_exp
+    matrix_power = matrix_power
+    pinverse = pinverse
+    qr = qr
+    slogdet = slogdet
+    svd = svd
