@@ -1,6 +1,6 @@
 """Rows for the operations in `_ops/linalg/norms.py`."""
 
-from tests.ops.cases.linalg.matrices import SQUARES, TALL, WIDE, row
+from tests.ops.cases.linalg.matrices import SQUARE, SQUARES, TALL, WIDE, row
 
 CASES = [
     row("gt.linalg.vector_norm(a, 3, 'row')", "gt.linalg.vector_norm(a, 3, 1)", a=TALL, half=True),
