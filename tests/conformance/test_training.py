@@ -13,6 +13,7 @@ from torch.testing._internal.common_optimizers import optim_db
 import gradten as gt
 from gradten.optim import lr_scheduler
 from tests.ops.running import compiled
+from tests.training import subclasses
 
 ROOT = Path(__file__).parents[2]
 SHARED = {info.optim_cls.__name__: info for info in optim_db}
@@ -40,9 +41,9 @@ def ours(value, made):
 class Pair:
     """The same parameters in both libraries, which are given the same random gradients."""
 
-    def __init__(self, dtype=torch.float32):
+    def __init__(self, dtype=torch.float32, name=""):
         self.random = torch.Generator().manual_seed(0)
-        shapes = [(), (5, 7), (3,), (2, 0)]
+        shapes = [(1, 1), (5, 7), (3, 2), (9, 4)] if name == "Muon" else [(), (5, 7), (3,), (2, 0)]
         self.theirs = [torch.randn(s, generator=self.random, dtype=dtype) for s in shapes]
         self.ours = ours([p.requires_grad_() for p in self.theirs], {})
 
@@ -53,23 +54,45 @@ class Pair:
             q.grad = None if absent else torch.randn(q.shape, generator=self.random, dtype=q.dtype)
             p.grad = ours(q.grad, {})
 
+    def step(self, own, other):
+        """Step on the drawn gradients. LBFGS needs a true loss, and so gets a bowl."""
+        for optimizer, parameters in (own, self.ours), (other, self.theirs):
+
+            def closure(optimizer=optimizer, parameters=parameters):
+                optimizer.zero_grad()
+                loss = sum(
+                    ((i + 1) * abs(p - 1).cosh() + abs(p) ** 2).sum()
+                    for i, p in enumerate(parameters)
+                )
+                loss.backward()
+                return loss
+
+            optimizer.step(closure if type(own).__name__ == "LBFGS" else None)
+
     def assert_close(self, tolerance=2e-6):
         for p, q in zip(self.ours, self.theirs, strict=True):
             np.testing.assert_allclose(p.numpy(), q.detach().numpy(), tolerance, tolerance)
 
 
+TOLERANCES = {
+    # PyTorch keeps `mu_product` in float32 for any parameter.
+    ("NAdam", torch.float64): 1e-7,
+    # Near the minimum, the last bits of a float32 loss decide when a step ends.
+    ("LBFGS", torch.float32): 1e-3,
+    ("LBFGS", torch.float64): 1e-9,
+}
+
 missing_gradients = pytest.mark.filterwarnings("ignore:.*got no gradient")
 
 
 def test_the_shared_optimisers_have_pytorch_s_arguments():
-    assert sorted(SHARED) == ["Adam", "AdamW", "SGD"]
+    assert len(SHARED) == 11
     for name, info in SHARED.items():
         own, other = (
             [(p.name, p.kind, p.default) for p in inspect.signature(cls).parameters.values()]
             for cls in (getattr(gt.optim, name), info.optim_cls)
         )
-        switches = ("foreach", "capturable", "differentiable", "fused")
-        assert own == [each for each in other if each[0] not in switches]
+        assert own == other
 
 
 @missing_gradients
@@ -77,22 +100,44 @@ def test_the_shared_optimisers_have_pytorch_s_arguments():
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-6), (torch.float64, 1e-13)])
 @pytest.mark.parametrize("kernels", [nullcontext, compiled])
 def test_samples(name, sample, dtype, tolerance, kernels):
-    pair, options = Pair(dtype), ours(sample.kwargs, {})
+    pair, options = Pair(dtype, name), ours(sample.kwargs, {})
+    tolerance = max(tolerance, TOLERANCES.get((name, dtype), 0))
     if isinstance(options.get("lr"), gt.Tensor):
         with pytest.raises(gt.ArgumentError, match="lr must be a number"):
             getattr(gt.optim, name)(pair.ours, **options)
         options["lr"] = options["lr"].item()
+        if name == "Muon":
+            tolerance = 2e-6  # PyTorch scales this float32 rate in float32, for any parameter.
     own = getattr(gt.optim, name)(pair.ours, **options)
     other = getattr(torch.optim, name)(pair.theirs, **sample.kwargs)
     with kernels():
         for step in range(10):
             pair.draw_gradients(step)
-            own.step()
-            other.step()
+            pair.step(own, other)
             pair.assert_close(tolerance)
     for p, q in zip(pair.ours, pair.theirs, strict=True):
-        for key, expected in other.state[q].items():
+        for key, expected in () if name == "LBFGS" else other.state[q].items():
             np.testing.assert_allclose(own.state[p][key].numpy(), expected, tolerance, tolerance)
+
+
+@missing_gradients
+@each(lambda info: info.optim_inputs_func("cpu") if info.supports_complex else [])
+def test_samples_on_complex_parameters(name, sample):
+    pair = Pair(torch.complex64)
+    options = {
+        k: x.item() if k == "lr" and torch.is_tensor(x) else x for k, x in sample.kwargs.items()
+    }
+    own, other = (
+        getattr(gt.optim, name)(pair.ours, **options),
+        getattr(torch.optim, name)(pair.theirs, **options),
+    )
+    for step in range(7):
+        pair.draw_gradients(step)
+        if name != "LBFGS":
+            gt.optim.clip_grad_norm_(pair.ours, 3.0)
+            torch.nn.utils.clip_grad_norm_(pair.theirs, 3.0)
+        pair.step(own, other)
+    pair.assert_close(TOLERANCES.get((name, torch.float32), 1e-5))
 
 
 @each(
@@ -101,10 +146,17 @@ def test_samples(name, sample, dtype, tolerance, kernels):
     ]
 )
 def test_error_inputs(name, sample):
-    params = [gt.ones(1, requires_grad=True)] if sample.params is None else ours(sample.params, {})
-    options = {key: x for key, x in ours(sample.kwargs, {}).items() if key != "foreach"}
+    params = (
+        [gt.ones(1, 1, requires_grad=True)] if sample.params is None else ours(sample.params, {})
+    )
+    if name == "Muon" and "support" in sample.desc:
+        params = [gt.parameter(x) for x in params]
+    options = ours(sample.kwargs, {})
     # Names only serve messages here, so some parameters may lack one.
-    with nullcontext() if "with/without names" in sample.desc else pytest.raises(gt.ArgumentError):
+    is_allowed = "with/without names" in sample.desc and (
+        name != "LBFGS" or "groups" not in sample.desc
+    )
+    with nullcontext() if is_allowed else pytest.raises(gt.ArgumentError):
         getattr(gt.optim, name)(params, **options)
 
 
@@ -114,13 +166,14 @@ def assert_same_rates(name, makers, steps=25):
     def rates(optimizer, module):
         schedules = [FunctionType(make.__code__, vars(module))(optimizer) for make in makers]
         for step in range(steps):
-            yield [group["lr"] for group in optimizer.param_groups]
+            groups = optimizer.param_groups
+            yield [[g["lr"], g.get("momentum", 0), g.get("betas", [0])[0]] for g in groups]
             optimizer.step()
             for schedule in schedules:
                 on_metric = isinstance(schedule, module.ReduceLROnPlateau)
                 schedule.step(*[max(3.0 - step, 1.0) - step / 1e5] * on_metric)
 
-    pair = Pair()
+    pair = Pair(name=name)
     pair.draw_gradients(1)
     own, other = (
         getattr(library.optim, name)([{"params": p[:2]}, {"params": p[2:], "lr": 0.5}], lr=0.1)
@@ -128,13 +181,13 @@ def assert_same_rates(name, makers, steps=25):
     )
     expected = list(rates(other, torch.optim.lr_scheduler))
     np.testing.assert_allclose(list(rates(own, lr_scheduler)), expected, 1e-12, 1e-15)
-    pair.assert_close(1e-5)
+    pair.assert_close(1e-3 if name == "Muon" else 1e-5)  # Muon rounds its moves to bfloat16.
     return expected
 
 
 @each(lambda info: [makers for makers in info.scheduler_inputs if makers])
 def test_schedule_samples(name, sample):
-    assert_same_rates(name, sample)
+    assert_same_rates("SGD" if name == "LBFGS" else name, sample)  # LBFGS takes only one group.
 
 
 @pytest.mark.parametrize(
@@ -147,13 +200,70 @@ def test_schedule_samples(name, sample):
         "MultiStepLR(o, [3, 9, 9])",
         "LambdaLR(o, lambda step: 1 / (step + 2))",
         "SequentialLR(o, [LinearLR(o, 0.1), CosineAnnealingLR(o, 19)], [5])",
+        "LambdaLR(o, [lambda step: 1 / (step + 2), lambda step: step / 30])",
+        "MultiplicativeLR(o, lambda step: 1 - 1 / (step + 2))",
+        "CosineAnnealingWarmRestarts(o, 3, 2, 0.01)",
+        "CosineAnnealingWarmRestarts(o, 7)",
+        "OneCycleLR(o, 0.3, 25)",
+        "OneCycleLR(o, [0.3, 0.2], None, 5, 6, 0.25, 'linear', True, [0.5, 0.6], three_phase=True)",
+        "OneCycleLR(o, 0.3, 26, pct_start=0.0, cycle_momentum=False, div_factor=3.0)",
+        "CyclicLR(o, 0.01, [0.1, 0.2], 3, 4, 'triangular2')",
+        "CyclicLR(o, 0.01, 0.1, 5, mode='exp_range', gamma=0.9, cycle_momentum=False)",
+        "CyclicLR(o, 0.01, 0.1, 5, scale_fn=lambda cycle: 1 / cycle)",
+        "ChainedScheduler([ConstantLR(o), ExponentialLR(o, 0.9)])",
+        "SequentialLR(o, [LinearLR(o), MultiplicativeLR(o, lambda _: 0.9), StepLR(o, 2)], [8, 15])",
         "ReduceLROnPlateau(o, factor=0.5, patience=2, cooldown=3, min_lr=0.02)",
         "ReduceLROnPlateau(o, 'max', patience=1, threshold=0.5, threshold_mode='abs')",
     ],
 )
-def test_schedules(source):
-    rates = assert_same_rates("SGD", [eval(f"lambda o: {source}")])
+@pytest.mark.parametrize("name", ["SGD", "Adam"])
+def test_schedules(source, name):
+    rates = assert_same_rates(name, [eval(f"lambda o: {source}")])
     assert rates[0] != rates[-1]
+
+
+@pytest.mark.parametrize("number", range(len(subclasses.OPTIMIZERS)))
+@pytest.mark.parametrize("schedule", [each.__name__ for each in subclasses.SCHEDULES])
+def test_users_classes_do_what_they_do_on_pytorch(number, schedule):
+    source = Path(subclasses.__file__).read_text().replace("gradten", "torch")
+    exec(source, theirs := {})
+    pair = Pair()
+    for classes, parameters in (vars(subclasses), pair.ours), (theirs, pair.theirs):
+        optimizer = classes["OPTIMIZERS"][number]([{"params": [p]} for p in parameters])
+        steps = classes[schedule](optimizer)
+
+        def closure(optimizer=optimizer, parameters=parameters):
+            optimizer.zero_grad()
+            sum(p.sin().sum() for p in parameters).backward()
+
+        for _ in range(12):
+            closure()
+            optimizer.step(closure)
+            steps.step()
+    pair.assert_close(1e-5)
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("search", [None, "strong_wolfe"])
+def test_lbfgs_tries_the_points_that_pytorch_does(seed, search):
+    def points(library):
+        rng, tried = np.random.default_rng(seed), []
+        x = library.tensor(rng.normal(size=6), requires_grad=True)
+        rate = float(10 ** rng.uniform(-2, 2)) if search else 0.1
+        optimizer = library.optim.LBFGS([x], rate, 5, 12, history_size=3, line_search_fn=search)
+
+        def closure():
+            optimizer.zero_grad()
+            loss = (10 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum()
+            loss.backward()
+            tried.append(x.tolist())
+            return loss
+
+        for _ in range(3):
+            optimizer.step(closure)
+        return tried
+
+    np.testing.assert_allclose(points(gt), points(torch), 1e-7, 1e-7)
 
 
 @pytest.mark.parametrize("order", [1, 2, 0.5, 3, float("inf")])
@@ -174,12 +284,14 @@ def test_clipping(order, limit):
     ("own", "other", "options"),
     [
         ("Adam", "SparseAdam", {}),
+        ("Adagrad", "Adagrad", {"initial_accumulator_value": 0.5}),
         ("SGD", "SGD", {}),
         ("SGD", "SGD", {"momentum": 0.9}),
         ("SGD", "SGD", {"momentum": 0.5, "nesterov": True}),
         ("SGD", "SGD", {"momentum": 0.5, "dampening": 0.25, "maximize": True}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Sparse invariant checks")
 def test_sparse_gradients(own, other, options):
     theirs = torch.nn.Embedding(9, 4, sparse=True)
     table = ours(theirs.weight, {})

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import ExitStack
-from typing import Protocol
+from typing import Any, Protocol
 
 from gradten._checkpoints import files
 from gradten._core.boundary import public
 from gradten._core.interrupts import uninterrupted
 from gradten._core.storage import is_tensor
-from gradten._ops.training import state_dicts
+from gradten._ops.training import nested_state, state_dicts
 from gradten._ops.training.state_dicts import UNEXPECTED, Problem
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, StateError
 
+_PACKED = "packed."
+"""The prefix of those entries of a part's state that are not tensors, such as a count."""
+
 
 class Stateful(Protocol):
-    def state_dict(self) -> Mapping[str, Tensor]: ...
-    def load_state_dict(self, state: dict[str, Tensor], /) -> object: ...
+    def state_dict(self) -> Mapping[str, Any]: ...
+    def load_state_dict(self, state: dict[str, Any], /) -> object: ...
 
 
 class Checkpoint:
@@ -61,11 +64,10 @@ class Checkpoint:
             if is_tensor(part):
                 entries.append((name, part))
                 continue
-            for key, x in part.state_dict().items():
-                if not is_tensor(x):
-                    reason = f"{name}.{key} must be a tensor, got {type(x).__name__}"
-                    raise ArgumentError(reason).during("state_dict")
-                entries.append((f"{name}.{key}", x))
+            state = dict(part.state_dict())
+            if others := {key: state.pop(key) for key in list(state) if not is_tensor(state[key])}:
+                state |= nested_state.pack(others, _PACKED)
+            entries += ((f"{name}.{key}", x) for key, x in state.items())
         return state_dicts.snapshot(entries)
 
     @public
@@ -95,7 +97,11 @@ class Checkpoint:
                 state_dicts.load_into(name, {name: part}, saved)
             else:
                 problems += [(name, UNEXPECTED)] if saved.pop(name, None) is not None else []
-                part.load_state_dict({key.removeprefix(prefix): x for key, x in saved.items()})
+                state = {key.removeprefix(prefix): x for key, x in saved.items()}
+                if _PACKED + nested_state.VALUES in state:
+                    others = nested_state.unpack(name, state, _PACKED)
+                    state = {k: x for k, x in state.items() if not k.startswith(_PACKED)} | others
+                part.load_state_dict(state)
         except StateError as error:
             listed = [(prefix + key, text) for key, text in error.operands]
             problems += listed or [(name, error.reason)]

@@ -7,8 +7,13 @@ are known by their keys, which every release and every other tool keeps.
 import re
 from collections.abc import Collection
 
+from gradten._ops.training.nested_state import VALUES
+
 _OPTION = re.compile(r"param_groups\.\d+\.[^.]+\Z")
-_MOMENT = re.compile(r"state\.\d+\.(exp_avg|(max_)?exp_avg_sq|momentum_buffer|master)\Z")
+_MOMENT = re.compile(
+    r"state\.\d+\.(exp_avg|(max_)?exp_avg_sq|momentum_buffer|master"
+    r"|square_avg|grad_avg|sum|exp_inf|acc_delta|mu_product)\Z"
+)
 # A model could have such keys too, so each counts only beside the counter that is saved with it.
 _COUNTERS = {
     "base_lrs": "last_epoch",
@@ -25,6 +30,10 @@ def is_moment(key: str) -> bool:
 
 def is_setting(key: str, keys: Collection[str]) -> bool:
     """Whether `key`, one of a checkpoint's `keys`, holds a setting. Any prefix may come first."""
+    # The owner of nested values, such as a user's optimiser, restores their dtypes itself.
+    prefixes = ["", *(key[: dot.end()] for dot in re.finditer(r"\.", key))]
+    if any(prefix + VALUES in keys for prefix in prefixes):
+        return True
     return bool(_OPTION.search(key)) or any(
         key.endswith(name) and key.removesuffix(name) + counter in keys
         for name, counter in _COUNTERS.items()

@@ -1,26 +1,21 @@
-"""The optimisers, with PyTorch's arguments and defaults.
+"""`SGD`, `Adam` and `AdamW`, with PyTorch's arguments and defaults.
 
 Their arithmetic is in `_formulas/training/updates.py`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from gradten._core.boundary import public
 from gradten._formulas.training import updates
-from gradten._rules.common.values import as_flag
 from gradten.errors import ArgumentError
-from gradten.optim._arguments import as_real
-from gradten.optim._optimizer import GroupUpdate, Optimizer
+from gradten.optim._arguments import as_real, check_switches, read_betas, read_flags, read_reals
+from gradten.optim._fused import FusedOptimizer, GroupUpdate
 from gradten.optim._parameters import Parameters
 
 
-def _read_flags(options: Mapping[str, object], *names: str) -> list[bool]:
-    return [bool(as_flag(name, options[name])) for name in names]
-
-
-class SGD(Optimizer):
+class SGD(FusedOptimizer):
     """Gradient descent: `b = momentum * b + (1 - dampening) * g`, then `p -= lr * b`.
 
     The first step is not dampened. With `nesterov`, `p -= lr * (g + momentum * b)`. A sparse
@@ -44,15 +39,19 @@ class SGD(Optimizer):
         nesterov: bool = False,
         *,
         maximize: bool = False,
+        foreach: bool | None = None,
+        differentiable: bool = False,
+        fused: bool | None = None,
     ) -> None:
+        check_switches(self, differentiable, foreach=foreach, fused=fused)
         numbers = {"lr": lr, "momentum": momentum, "dampening": dampening}
         flags = {"nesterov": nesterov, "maximize": maximize}
         super().__init__(params, {**numbers, "weight_decay": weight_decay, **flags})
 
     def _make_update(self, options: Mapping[str, object]) -> GroupUpdate:
-        lr, momentum, decay = (as_real(k, options[k]) for k in ("lr", "momentum", "weight_decay"))
+        lr, momentum, decay = read_reals(options, "lr", "momentum", "weight_decay")
         dampening = as_real("dampening", options["dampening"], 0, 1, "[]")
-        nesterov, maximize = _read_flags(options, "nesterov", "maximize")
+        nesterov, maximize = read_flags(options, "nesterov", "maximize")
         if nesterov and (dampening or not momentum):
             raise ArgumentError("nesterov needs a momentum, and no dampening")
         terms = decay > 0, momentum > 0, dampening > 0, nesterov
@@ -60,7 +59,7 @@ class SGD(Optimizer):
         return GroupUpdate(settings, updates.sgd(maximize, *terms), updates.sgd(True, *terms))
 
 
-class Adam(Optimizer):
+class Adam(FusedOptimizer):
     """Steps of about `lr`: the running mean of the gradient over the root of its square's.
 
     `weight_decay` adds to the gradient, unless it is decoupled as in `AdamW`. `amsgrad` divides
@@ -84,9 +83,14 @@ class Adam(Optimizer):
         weight_decay: float = 0,
         amsgrad: bool = False,
         *,
+        foreach: bool | None = None,
         maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
         decoupled_weight_decay: bool = False,
     ) -> None:
+        check_switches(self, differentiable, foreach=foreach, capturable=capturable, fused=fused)
         numbers = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
         flags = {"amsgrad": amsgrad, "maximize": maximize}
         super().__init__(
@@ -94,12 +98,9 @@ class Adam(Optimizer):
         )
 
     def _make_update(self, options: Mapping[str, object]) -> GroupUpdate:
-        lr, eps, decay = (as_real(key, options[key]) for key in ("lr", "eps", "weight_decay"))
-        betas = options["betas"]
-        if not isinstance(betas, Sequence) or len(betas) != 2:
-            raise ArgumentError(f"betas must be two numbers, got {betas!r}")
-        beta1, beta2 = (as_real(f"betas[{i}]", beta, 0, 1) for i, beta in enumerate(betas))
-        flags = _read_flags(options, "amsgrad", "maximize", "decoupled_weight_decay")
+        lr, eps, decay = read_reals(options, "lr", "eps", "weight_decay")
+        beta1, beta2 = read_betas(options)
+        flags = read_flags(options, "amsgrad", "maximize", "decoupled_weight_decay")
         amsgrad, maximize, decoupled = flags
         terms = decay > 0 and not decoupled, decay > 0 and decoupled, amsgrad
         settings = lr, beta1, beta2, eps, decay, maximize
@@ -127,6 +128,11 @@ class AdamW(Adam):
         amsgrad: bool = False,
         *,
         maximize: bool = False,
+        foreach: bool | None = None,
+        capturable: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
     ) -> None:
+        check_switches(self, differentiable, foreach=foreach, capturable=capturable, fused=fused)
         options = lr, betas, eps, weight_decay, amsgrad
         super().__init__(params, *options, maximize=maximize, decoupled_weight_decay=True)

@@ -1,24 +1,25 @@
-"""`GradScaler`. Every decision is computed on the device, so a step never waits for it."""
+"""`GradScaler`. For a fused optimiser the device makes every decision, so a step never waits."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import reduce
 
 import gradten as gt
 from gradten._core.boundary import during, public
 from gradten._core.dispatch import require_tensor
-from gradten._core.interception import announce_change, repeat_on_replay
+from gradten._core.interception import announce_change, is_computing, repeat_on_replay
 from gradten._core.interrupts import uninterrupted
 from gradten._formulas.training import updates
 from gradten._ops.training import state, state_dicts
 from gradten._ops.training.updates import update_in_place, wide_dtype
 from gradten._rules.common.values import as_flag
 from gradten._tensor import Tensor
-from gradten.errors import DTypeError, GradientError
+from gradten.errors import ArgumentError, DTypeError, GradientError
 from gradten.optim import _exact_floats, _scaling_cycles
 from gradten.optim._arguments import as_real, as_whole
-from gradten.optim._clipping import Norm, clipping_factor, total_norm
+from gradten.optim._clipping import Norm, clip_grad_norm_, clipping_factor, total_norm
+from gradten.optim._fused import FusedOptimizer
 from gradten.optim._optimizer import Optimizer, require_optimizer
 from gradten.optim._parameters import gradient_of
 
@@ -30,7 +31,8 @@ class GradScaler:
     """Keeps small float16 gradients from rounding to zero, by multiplying the loss.
 
     A step whose gradients overflow is skipped, and the scale is multiplied by `backoff_factor`.
-    After `growth_interval` steps without one, it is multiplied by `growth_factor`.
+    After `growth_interval` steps without one, it is multiplied by `growth_factor`. The scale is
+    kept wherever the loss is, so `device` has no effect.
 
     >>> w = gt.ones(1, dtype=gt.float16, requires_grad=True)
     >>> optimizer, scaler = gt.optim.SGD([w], lr=2.0**29), gt.optim.GradScaler()
@@ -44,7 +46,7 @@ class GradScaler:
     @public
     def __init__(
         self,
-        *,
+        device: str | gt.device = "cuda",
         init_scale: float = 2.0**16,
         growth_factor: float = 2.0,
         backoff_factor: float = 0.5,
@@ -52,6 +54,9 @@ class GradScaler:
         enabled: bool = True,
     ) -> None:
         with during("GradScaler"):
+            if not isinstance(device, str | gt.device):
+                reason = f"device must be a device, got {device!r}"
+                raise ArgumentError(reason, remedy="pass the first scale as init_scale=")
             scale = as_real("init_scale", init_scale, _SMALLEST, _LARGEST, "[]")
             self._growth = as_real("growth_factor", growth_factor, 1, ends="()")
             self._backoff = as_real("backoff_factor", backoff_factor, 0, 1, "()")
@@ -145,15 +150,32 @@ class GradScaler:
             self._unscaled[optimizer] = finite.to(self._scale.device)
 
     @public
-    def step(self, optimizer: Optimizer, *, max_norm: float | None = None) -> Norm:
+    def step(
+        self,
+        optimizer: Optimizer,
+        *arguments: object,
+        max_norm: float | None = None,
+        **keywords: object,
+    ) -> Norm:
         """`optimizer.step` with the scale divided out, unless a gradient is not finite.
 
         Returns the norm of the unscaled gradients. The division is part of the update, so `.grad`
-        stays scaled unless `unscale_` was called.
+        stays scaled unless `unscale_` was called. But an optimiser with a `step` of your own
+        gets unscaled and clipped `.grad`s, and any further arguments.
         """
         with during("step"):
             limit = None if max_norm is None else as_real("max_norm", max_norm, ends="[]")
             self._check_order_of_calls(optimizer)
+            if self._enabled and ("closure" in keywords or any(map(callable, arguments))):
+                raise ArgumentError(
+                    "a closure would make gradients that the scaler cannot check",
+                    remedy="call backward() before this step, or train without a scaler",
+                )
+        is_fused = getattr(optimizer.step, "__func__", None) is FusedOptimizer.step
+        if not (isinstance(optimizer, FusedOptimizer) and is_fused) or arguments or keywords:
+            return self._step_on_host(
+                optimizer, limit, lambda: optimizer.step(*arguments, **keywords)
+            )
         repeat_on_replay(optimizer._send_settings)
         cycle, was_finite = self._cycle, self._unscaled.get(optimizer)
         scaled, plain = self._gradients(optimizer)
@@ -182,6 +204,27 @@ class GradScaler:
                     cycle.stepped.update(optimizer._leaves())
                 if isinstance(norm.device, gt.CUDA) and self._index_error is None:
                     self._index_error = _index_error_is_pending(norm.device).to(self._scale.device)
+        return norm
+
+    def _step_on_host(
+        self, optimizer: Optimizer, limit: float | None, step: Callable[[], object]
+    ) -> Tensor:
+        """Unscale and clip the gradients, and wait for the device to say whether to call `step`."""
+        if optimizer not in self._unscaled:
+            self.unscale_(optimizer)
+        if limit is None:
+            norm = total_norm(optimizer._gradients())
+        else:
+            norm = clip_grad_norm_(optimizer._parameters(), limit)
+        finite = norm.isfinite().to(self._scale.device)
+        finite = finite & self._unscaled.get(optimizer, finite)
+        if not self._enabled or not is_computing() or finite.item():
+            step()
+        announce_change(self, "_finite")
+        self._finite[optimizer] = finite
+        if cycle := self._cycle:
+            cycle.announce_update()
+            cycle.stepped.update(optimizer._leaves())
         return norm
 
     def _gradients(self, optimizer: Optimizer) -> tuple[dict[Tensor, Tensor], list[Tensor]]:
@@ -221,6 +264,10 @@ class GradScaler:
             good = gt.where(self._index_error, self._good_steps, good)
         self._scale.assign(scale)
         self._good_steps.assign(good)
+
+    def is_enabled(self) -> bool:
+        """Whether the loss is scaled at all."""
+        return bool(self._enabled)
 
     def get_scale(self) -> float:
         """The current scale. Reading it waits for the device."""

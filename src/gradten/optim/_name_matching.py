@@ -8,10 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, chain
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
-import gradten as gt
-from gradten._core.storage import is_tensor
+from gradten._ops.training.nested_state import decode_json
 from gradten._ops.training.state_dicts import Problem
 from gradten._tensor import Tensor
 
@@ -31,18 +28,8 @@ class SavedOrder(NamedTuple):
     problems: list[Problem]
 
 
-def encode_names(names: Names) -> Tensor:
-    """The names as the bytes of JSON, since a state dict holds only tensors."""
-    return gt.from_numpy(np.frombuffer(json.dumps(names).encode(), np.uint8).copy())
-
-
 def _decode_names(entry: object) -> Names | None:
-    if not is_tensor(entry) or entry.dtype is not gt.uint8:
-        return None
-    try:
-        names = json.loads(entry.cpu().numpy().tobytes())
-    except (ValueError, RecursionError):
-        return None
+    names = decode_json(entry)
     is_nested = isinstance(names, list) and all(isinstance(group, list) for group in names)
     return names if is_nested and all(isinstance(name, str) for name in chain(*names)) else None
 

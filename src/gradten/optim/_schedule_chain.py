@@ -40,10 +40,15 @@ class ScheduleChain:
         chain: ScheduleChain = optimizer._schedule_chain
         return chain
 
-    def add(self, schedule: Schedule, replaced: Collection[Schedule]) -> None:
-        """Append a schedule. Earlier ones are dropped if they have run down to a fixed rate."""
-        bases, kept = self.current_bases(), self._schedules
-        if any(earlier.last_epoch for earlier in kept) and self._has_run_out():
+    def add(
+        self, schedule: Schedule, replaced: Collection[Schedule], resumed: list[float] | None
+    ) -> None:
+        """Append a schedule, which may be `resumed` from these base rates.
+
+        Earlier ones are dropped if they have run down to a fixed rate.
+        """
+        bases, kept = resumed or self.current_bases(), self._schedules
+        if not resumed and any(earlier.last_epoch for earlier in kept) and self._has_run_out():
             bases = [now or base for now, base in zip(self._current_rates(), bases, strict=True)]
             kept = []
         kept = [old for old in kept if old not in replaced and not schedule._replaces(old)]
@@ -51,6 +56,12 @@ class ScheduleChain:
         announce_change(self, "_schedules")
         self._schedules = [*kept, schedule]
         self.set(bases, rates)
+
+    def remove(self, schedules: Collection[Schedule]) -> None:
+        """Take out schedules whose rates another one will set directly."""
+        announce_change(self, "_schedules", "_bases", "_last")
+        self._schedules = [each for each in self._schedules if each not in schedules]
+        self._bases, self._last = [], []
 
     def _has_run_out(self) -> bool:
         """Whether the rates no longer depend on the base rates, as after decay to `eta_min`."""
@@ -77,14 +88,16 @@ class ScheduleChain:
         # With a floor such as `eta_min`, the rate is linear in the base, but not proportional.
         return max(0.0, base + (rate - last) * (guess - base) / (got - last))
 
-    def next_rates(self, schedule: Schedule) -> tuple[list[float], list[float]]:
-        """The arguments of `set` after one more step of `schedule`. Nothing changes."""
+    def rates_at(
+        self, schedule: Schedule, step: int, bases: list[float] | None
+    ) -> tuple[list[float], list[float]]:
+        """The arguments of `set` for that step of `schedule`, with any new base rates."""
         if schedule not in self._schedules:
             raise ArgumentError(
                 "a later schedule has taken the place of this one", remedy="step that one instead"
             )
-        bases = self.current_bases()
-        return bases, _apply_schedules(self._schedules, bases, {schedule: schedule.last_epoch + 1})
+        bases = list(bases or self.current_bases())
+        return bases, _apply_schedules(self._schedules, bases, {schedule: step})
 
     def set(self, bases: list[float], rates: list[float]) -> None:
         announce_change(self._optimizer, "param_groups")

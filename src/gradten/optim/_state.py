@@ -19,6 +19,8 @@ STEP = "step"
 
 # PyTorch's names for the moments of `_formulas.training.updates`.
 _KEYS = {"b": "momentum_buffer", "m": "exp_avg", "v": "exp_avg_sq", "peak": "max_exp_avg_sq"}
+_KEYS |= {"s": "square_avg", "mean": "grad_avg", "total": "sum", "u": "exp_inf"}
+_KEYS |= {"moves": "acc_delta", "product": "mu_product"}
 
 
 @lru_cache(4096)
@@ -45,7 +47,7 @@ def blank_state(
     """Zeros to load the entries under `prefix` into. Impossible values are added to `problems`."""
     found = {key: given[prefix + key] for key in types if prefix + key in given}
     steps = found.get(STEP)
-    taken = int(steps) if is_tensor(steps) and _is_count(steps) else 0
+    taken = int(steps) if is_tensor(steps) and is_count(steps) else 0
     if taken < 0:
         problems.append((prefix + STEP, f"cannot be negative, got {taken}"))
     if _has_lost_squares(found.get("exp_avg"), found.get("exp_avg_sq")):
@@ -55,7 +57,7 @@ def blank_state(
     return {key: zeros(types[key]) for key in (types if has_moments else [STEP])}
 
 
-def _is_count(x: Tensor) -> bool:
+def is_count(x: Tensor) -> bool:
     return x.dtype is gt.int64 and x.shape == () and x.layout is gt.Dense
 
 
@@ -67,13 +69,18 @@ def _has_lost_squares(mean: object, squares: object) -> bool:
     return mean._meta is squares._meta and bool((lost & (mean != 0)).any())
 
 
-def convert_entry(key: str, x: object, wanted: Meta) -> Tensor:
+def convert_entry(key: str, x: object, wanted: Meta, start: float = 0) -> Tensor:
     """Make a missing state entry, or convert one whose type differs, as after `module.to`.
 
     A view or a detached tensor is copied too, since the kernels write to the entry's memory.
     """
     if x is None:
-        return zeros(wanted)
+        if not start or key in (STEP, "master"):
+            return zeros(wanted)
+        if wanted.sparse:
+            reason = f"the state {key!r} of a sparse parameter can start only from 0, got {start}"
+            raise StateError(reason).during("step")
+        return zeros(wanted) + (complex(start, start) if wanted.dtype.is_complex else start)
     if not is_tensor(x) or (x.shape, x._meta.sparse) != (wanted.shape, wanted.sparse):
         found = x._describe() if is_tensor(x) else type(x).__name__
         raise StateError(f"the state {key!r} must be {show(wanted.spec)}, got {found}").during(

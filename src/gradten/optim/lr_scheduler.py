@@ -4,134 +4,41 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import gradten as gt
 from gradten._core.boundary import during, public
-from gradten._core.interception import announce_bypass, announce_change, repeat_on_replay
-from gradten._core.interrupts import uninterrupted
-from gradten._ops.training import state_dicts
-from gradten._tensor import Tensor
+from gradten._core.interception import announce_change
 from gradten.errors import ArgumentError
-from gradten.optim import _exact_floats, _name_matching
 from gradten.optim._arguments import as_real, as_whole
-from gradten.optim._optimizer import Optimizer, require_optimizer
+from gradten.optim._cyclic import CyclicLR, OneCycleLR
+from gradten.optim._optimizer import Optimizer
 from gradten.optim._plateau import ReduceLROnPlateau
+from gradten.optim._schedule import LRScheduler, for_each_group
 from gradten.optim._schedule_chain import Schedule, ScheduleChain
 
 __all__ = [
+    "ChainedScheduler",
     "ConstantLR",
     "CosineAnnealingLR",
+    "CosineAnnealingWarmRestarts",
+    "CyclicLR",
     "ExponentialLR",
     "LRScheduler",
     "LambdaLR",
     "LinearLR",
     "MultiStepLR",
+    "MultiplicativeLR",
+    "OneCycleLR",
     "PolynomialLR",
     "ReduceLROnPlateau",
     "SequentialLR",
     "StepLR",
+    "_LRScheduler",
 ]
 
 
-class LRScheduler:
-    """Sets each group's `lr` from the rate that it had at first and the number of steps taken.
-
-    Over the first `warmup` steps the rate rises linearly, and the schedule itself starts after
-    them. This class then keeps the rate constant, and a subclass overrides `rate`. Several
-    schedules on one optimiser multiply, and a rate that is set by hand scales the later rates.
-
-    >>> optimizer = gt.optim.SGD([gt.ones(1, requires_grad=True)], lr=1.0)
-    >>> schedule = LRScheduler(optimizer, warmup=3)
-    >>> [schedule.step() or schedule.get_last_lr()[0] for _ in range(4)]
-    [0.5, 0.75, 1.0, 1.0]
-    """
-
-    _parts: Sequence[LRScheduler] = ()
-
-    @public
-    def __init__(self, optimizer: Optimizer, *, warmup: int = 0) -> None:
-        with during(type(self).__name__):
-            self.optimizer = require_optimizer(optimizer)
-            self.warmup = as_whole("warmup", warmup)
-            self.last_epoch = 0
-            self._chain = ScheduleChain.of(optimizer)
-            self._chain.add(self, replaced=self._parts)
-
-    def rate(self, base_lr: float, step: int) -> float:
-        """The rate of a group that began with `base_lr`, `step` steps after the warm-up."""
-        return base_lr
-
-    def _rate_at(self, base_lr: float, step: int) -> float:
-        if step < self.warmup:
-            return self.rate(base_lr, 0) * (step + 1) / (self.warmup + 1)
-        return self.rate(base_lr, step - self.warmup)
-
-    def _replaces(self, earlier: Schedule) -> bool:
-        """Whether this schedule supersedes one that was made earlier on the same optimiser.
-
-        Running a notebook's cell twice would otherwise leave a warm-up that nobody steps, which
-        would hold the rate down.
-        """
-        if not isinstance(earlier, LRScheduler) or type(earlier) is not type(self):
-            return False
-        return bool(earlier.warmup or earlier._parts) and not earlier.last_epoch
-
-    @public
-    def step(self) -> None:
-        """Set the rates of the next step."""
-        repeat_on_replay(self._advance)
-
-    def _for_trace(self, mentioned: Callable[[str], bool]) -> list[object]:
-        """A compiled function runs `step` again, so it depends only on state that it reads."""
-        if any(map(mentioned, ("get_last_lr", "last_epoch", "param_groups"))):
-            return [vars(self), *self.optimizer.param_groups]
-        return [self.optimizer] if mentioned("optimizer") else []
-
-    def _advance(self) -> None:
-        with during(type(self).__name__):
-            rates = self._chain.next_rates(self)
-        announce_change(self, "last_epoch")
-        with uninterrupted():
-            self.last_epoch += 1
-            self._chain.set(*rates)
-
-    def get_last_lr(self) -> list[float]:
-        """Each group's rate."""
-        return [group["lr"] for group in self.optimizer.param_groups]
-
-    @public
-    def state_dict(self) -> dict[str, Tensor]:
-        """The number of steps and the rates. The constructor's arguments are not in it."""
-        announce_bypass("takes a schedule's state")
-        return {
-            "last_epoch": gt.tensor(self.last_epoch),
-            **_exact_floats.make_entries(self._rates()),
-            "groups": gt.tensor(_name_matching.fingerprints(self.optimizer._parameter_names())),
-        }
-
-    def _rates(self) -> dict[str, list[float]]:
-        return {"base_lrs": self._chain.current_bases(), "last_lrs": self.get_last_lr()}
-
-    @public
-    def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
-        """Resume from a `state_dict`, unless entries do not fit: the error then lists them."""
-        given, problems = _exact_floats.restore(state_dict, self._rates())
-        current = self.state_dict()
-        given.setdefault("groups", current["groups"])  # An older state lacks the entry.
-        problems += state_dicts.compare(given, current)
-        for key in sorted({"last_epoch", *self._rates()} - dict(problems).keys()):
-            if not ((given[key] >= 0) & given[key].isfinite()).all():
-                problems.append((key, f"cannot be {given[key].tolist()}"))
-        state_dicts.refuse(type(self).__name__, problems)
-        bases, rates = given["base_lrs"].tolist(), given["last_lrs"].tolist()
-        # The rates follow their groups, as the optimiser's options do.
-        groups = current["groups"].tolist(), given["groups"].tolist()
-        order = _name_matching.find_positions(*groups) or range(len(rates))
-        with uninterrupted():
-            self.last_epoch = int(given["last_epoch"])
-            self._chain.set([bases[i] for i in order], [rates[i] for i in order])
+_LRScheduler = LRScheduler  # The name in older programs for PyTorch.
 
 
 class LinearLR(LRScheduler):
@@ -149,6 +56,7 @@ class LinearLR(LRScheduler):
         start_factor: float = 1 / 3,
         end_factor: float = 1.0,
         total_iters: int = 5,
+        last_epoch: int = -1,
         *,
         warmup: int = 0,
     ) -> None:
@@ -156,7 +64,7 @@ class LinearLR(LRScheduler):
             self.start_factor = as_real("start_factor", start_factor, 0, 1, "[]")
             self.end_factor = as_real("end_factor", end_factor, 0, 1, "[]")
             self.total_iters = as_whole("total_iters", total_iters, 1)
-        super().__init__(optimizer, warmup=warmup)
+        super().__init__(optimizer, last_epoch, warmup=warmup)
 
     def rate(self, base_lr: float, step: int) -> float:
         done = min(step / self.total_iters, 1)
@@ -173,11 +81,17 @@ class CosineAnnealingLR(LRScheduler):
 
     @public
     def __init__(
-        self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, *, warmup: int = 0
+        self,
+        optimizer: Optimizer,
+        T_max: int,
+        eta_min: float = 0.0,
+        last_epoch: int = -1,
+        *,
+        warmup: int = 0,
     ) -> None:
         with during("CosineAnnealingLR"):
             self.T_max, self.eta_min = as_whole("T_max", T_max, 1), as_real("eta_min", eta_min)
-        super().__init__(optimizer, warmup=warmup)
+        super().__init__(optimizer, last_epoch, warmup=warmup)
 
     def rate(self, base_lr: float, step: int) -> float:
         height = (1 + math.cos(math.pi * min(step / self.T_max, 1))) / 2
@@ -194,12 +108,18 @@ class PolynomialLR(LRScheduler):
 
     @public
     def __init__(
-        self, optimizer: Optimizer, total_iters: int = 5, power: float = 1.0, *, warmup: int = 0
+        self,
+        optimizer: Optimizer,
+        total_iters: int = 5,
+        power: float = 1.0,
+        last_epoch: int = -1,
+        *,
+        warmup: int = 0,
     ) -> None:
         with during("PolynomialLR"):
             self.total_iters = as_whole("total_iters", total_iters, 1)
             self.power = as_real("power", power)
-        super().__init__(optimizer, warmup=warmup)
+        super().__init__(optimizer, last_epoch, warmup=warmup)
 
     def rate(self, base_lr: float, step: int) -> float:
         return base_lr * math.pow(max(1 - step / self.total_iters, 0), self.power)
@@ -215,12 +135,18 @@ class ConstantLR(LRScheduler):
 
     @public
     def __init__(
-        self, optimizer: Optimizer, factor: float = 1 / 3, total_iters: int = 5, *, warmup: int = 0
+        self,
+        optimizer: Optimizer,
+        factor: float = 1 / 3,
+        total_iters: int = 5,
+        last_epoch: int = -1,
+        *,
+        warmup: int = 0,
     ) -> None:
         with during("ConstantLR"):
             self.factor = as_real("factor", factor, 0, 1, "[]")
             self.total_iters = as_whole("total_iters", total_iters)
-        super().__init__(optimizer, warmup=warmup)
+        super().__init__(optimizer, last_epoch, warmup=warmup)
 
     def rate(self, base_lr: float, step: int) -> float:
         return base_lr * self.factor if step < self.total_iters else base_lr
@@ -236,12 +162,18 @@ class StepLR(LRScheduler):
 
     @public
     def __init__(
-        self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, *, warmup: int = 0
+        self,
+        optimizer: Optimizer,
+        step_size: int,
+        gamma: float = 0.1,
+        last_epoch: int = -1,
+        *,
+        warmup: int = 0,
     ) -> None:
         with during(type(self).__name__):
             self.step_size = as_whole("step_size", step_size, 1)
             self.gamma = as_real("gamma", gamma)
-        super().__init__(optimizer, warmup=warmup)
+        super().__init__(optimizer, last_epoch, warmup=warmup)
 
     def rate(self, base_lr: float, step: int) -> float:
         return base_lr * self.gamma ** (step // self.step_size)
@@ -256,8 +188,10 @@ class ExponentialLR(StepLR):
     """
 
     @public
-    def __init__(self, optimizer: Optimizer, gamma: float, *, warmup: int = 0) -> None:
-        super().__init__(optimizer, 1, gamma, warmup=warmup)
+    def __init__(
+        self, optimizer: Optimizer, gamma: float, last_epoch: int = -1, *, warmup: int = 0
+    ) -> None:
+        super().__init__(optimizer, 1, gamma, last_epoch, warmup=warmup)
 
 
 class MultiStepLR(LRScheduler):
@@ -274,19 +208,52 @@ class MultiStepLR(LRScheduler):
         optimizer: Optimizer,
         milestones: Iterable[int],
         gamma: float = 0.1,
+        last_epoch: int = -1,
         *,
         warmup: int = 0,
     ) -> None:
         with during("MultiStepLR"):
             self.milestones, self.gamma = sorted(_milestones(milestones)), as_real("gamma", gamma)
-        super().__init__(optimizer, warmup=warmup)
+        super().__init__(optimizer, last_epoch, warmup=warmup)
 
     def rate(self, base_lr: float, step: int) -> float:
         return base_lr * self.gamma ** bisect_right(self.milestones, step)
 
 
+class CosineAnnealingWarmRestarts(LRScheduler):
+    """Half a cosine down to `eta_min` over `T_0` steps, and then again, `T_mult` times as long.
+
+    >>> optimizer = gt.optim.SGD([gt.ones(1, requires_grad=True)], lr=1.0)
+    >>> schedule = CosineAnnealingWarmRestarts(optimizer, T_0=2, T_mult=2)
+    >>> [schedule.rate(1.0, step) for step in (0, 1, 2, 4, 6)]
+    [1.0, 0.5, 1.0, 0.5, 1.0]
+    """
+
+    @public
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        T_0: int,
+        T_mult: int = 1,
+        eta_min: float = 0.0,
+        last_epoch: int = -1,
+        *,
+        warmup: int = 0,
+    ) -> None:
+        with during("CosineAnnealingWarmRestarts"):
+            self.T_0, self.T_mult = as_whole("T_0", T_0, 1), as_whole("T_mult", T_mult, 1)
+            self.eta_min = as_real("eta_min", eta_min)
+        super().__init__(optimizer, last_epoch, warmup=warmup)
+
+    def rate(self, base_lr: float, step: int) -> float:
+        period, step = self.T_0, step % self.T_0 if self.T_mult == 1 else step
+        while step >= period:
+            period, step = period * self.T_mult, step - period
+        return self.eta_min + (base_lr - self.eta_min) * (1 + math.cos(math.pi * step / period)) / 2
+
+
 class LambdaLR(LRScheduler):
-    """The rate times `lr_lambda(step)`.
+    """The rate times `lr_lambda(step)`. That may also be a list with a function for each group.
 
     >>> optimizer = gt.optim.SGD([gt.ones(1, requires_grad=True)], lr=1.0)
     >>> LambdaLR(optimizer, lambda step: (step + 1) ** -0.5).rate(1.0, step=3)
@@ -295,19 +262,53 @@ class LambdaLR(LRScheduler):
 
     @public
     def __init__(
-        self, optimizer: Optimizer, lr_lambda: Callable[[int], float], *, warmup: int = 0
+        self,
+        optimizer: Optimizer,
+        lr_lambda: Callable[[int], float] | Sequence[Callable[[int], float]],
+        last_epoch: int = -1,
+        *,
+        warmup: int = 0,
     ) -> None:
-        if not callable(lr_lambda):
-            reason = f"lr_lambda must be one function, got {type(lr_lambda).__name__}"
-            raise ArgumentError(reason).during("LambdaLR")
-        self.lr_lambda = lr_lambda
-        super().__init__(optimizer, warmup=warmup)
+        self.lr_lambdas = _read_functions("LambdaLR", lr_lambda, optimizer)
+        self._is_direct = not callable(lr_lambda)
+        super().__init__(optimizer, last_epoch, warmup=warmup)
 
     def _replaces(self, earlier: Schedule) -> bool:
         return isinstance(earlier, LambdaLR)
 
     def rate(self, base_lr: float, step: int) -> float:
-        return base_lr * as_real(f"lr_lambda({step})", self.lr_lambda(step))
+        return base_lr * as_real(f"lr_lambda({step})", self.lr_lambdas[0](step))
+
+    def _own_rates(self) -> list[float]:
+        step = max(self.last_epoch - self._ramp, 0)
+        ramp = min((self.last_epoch + 1) / (self._ramp + 1), 1)
+        return [x * f(step) * ramp for x, f in zip(self.base_lrs, self.lr_lambdas, strict=True)]
+
+
+class MultiplicativeLR(LRScheduler):
+    """At each step the rate is multiplied by `lr_lambda(step)`, or by its group's item of that.
+
+    >>> optimizer = gt.optim.SGD([gt.ones(1, requires_grad=True)], lr=1.0)
+    >>> schedule = MultiplicativeLR(optimizer, lambda step: step + 1)
+    >>> [schedule.step() or schedule.get_last_lr()[0] for _ in range(3)]
+    [2.0, 6.0, 24.0]
+    """
+
+    _is_direct = True
+
+    @public
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        lr_lambda: Callable[[int], float] | Sequence[Callable[[int], float]],
+        last_epoch: int = -1,
+    ) -> None:
+        self.lr_lambdas = _read_functions("MultiplicativeLR", lr_lambda, optimizer)
+        super().__init__(optimizer, last_epoch)
+
+    def _own_rates(self) -> list[float]:
+        pairs = zip(self._last_lr, self.lr_lambdas, strict=False)
+        return [rate if self._is_initial else rate * f(self.last_epoch) for rate, f in pairs]
 
 
 class SequentialLR(LRScheduler):
@@ -321,7 +322,11 @@ class SequentialLR(LRScheduler):
 
     @public
     def __init__(
-        self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Iterable[int]
+        self,
+        optimizer: Optimizer,
+        schedulers: Sequence[LRScheduler],
+        milestones: Iterable[int],
+        last_epoch: int = -1,
     ) -> None:
         with during("SequentialLR"):
             self._starts = [0, *_milestones(milestones)]
@@ -329,14 +334,76 @@ class SequentialLR(LRScheduler):
                 raise ArgumentError(f"the milestones must increase, got {self._starts[1:]}")
             if not isinstance(schedulers, Sequence) or len(schedulers) != len(self._starts):
                 raise ArgumentError("there must be one more schedule than milestones")
-            if not all(isinstance(s, LRScheduler) and s.optimizer is optimizer for s in schedulers):
-                raise ArgumentError("each schedule must be an LRScheduler of this optimiser")
-        self._parts = list(schedulers)
-        super().__init__(optimizer)
+            self._parts = _read_schedules(schedulers, optimizer)
+        self._is_direct = any(part._is_direct for part in self._parts)
+        if self._is_direct:
+            ScheduleChain.of(optimizer).remove(self._parts)
+        super().__init__(optimizer, last_epoch)
 
     def rate(self, base_lr: float, step: int) -> float:
         index = bisect_right(self._starts, step) - 1
         return self._parts[index]._rate_at(base_lr, step - self._starts[index])
+
+    def _inner(self) -> list[LRScheduler | ReduceLROnPlateau]:
+        return [part for part in self._parts if part._is_direct]
+
+    def _own_rates(self) -> list[float]:
+        index = bisect_right(self._starts, self.last_epoch) - 1
+        part, step = self._parts[index], self.last_epoch - self._starts[index]
+        if not part._is_direct:
+            return [part._rate_at(base, step) for base in self.base_lrs]
+        announce_change(part, "__dict__")
+        part.last_epoch = step - 1
+        if self._is_initial:
+            self._resume(self.base_lrs, self.base_lrs)  # Making the parts has changed the rates.
+            part._start()
+        else:
+            part.step()
+        return self._last_lr
+
+
+class ChainedScheduler(LRScheduler):
+    """Steps all the `schedulers`, one after another, whenever it is stepped.
+
+    >>> optimizer = gt.optim.SGD([gt.ones(1, requires_grad=True)], lr=1.0)
+    >>> schedule = ChainedScheduler([ConstantLR(optimizer, 0.5), ExponentialLR(optimizer, 0.5)])
+    >>> schedule.step() or schedule.get_last_lr()
+    [0.25]
+    """
+
+    _is_direct = True
+
+    @public
+    def __init__(
+        self, schedulers: Sequence[LRScheduler], optimizer: Optimizer | None = None
+    ) -> None:
+        with during("ChainedScheduler"):
+            if not isinstance(schedulers, Sequence) or not schedulers:
+                raise ArgumentError("schedulers must be a list of at least one schedule")
+            optimizer = optimizer or getattr(schedulers[0], "optimizer", None)
+            self._parts = _read_schedules(schedulers, optimizer)
+        super().__init__(self._parts[0].optimizer)
+
+    def _own_rates(self) -> list[float]:
+        for part in () if self._is_initial else self._parts:
+            part.step()
+        return self._last_lr
+
+
+def _read_schedules(given: Sequence[LRScheduler], optimizer: object) -> list[LRScheduler]:
+    if not all(isinstance(s, LRScheduler) and s.optimizer is optimizer for s in given):
+        raise ArgumentError("each schedule must be an LRScheduler of this optimiser")
+    return list(given)
+
+
+def _read_functions(
+    owner: str, given: object, optimizer: Optimizer
+) -> list[Callable[[int], float]]:
+    with during(owner):
+        functions = for_each_group("lr_lambda", given, optimizer)
+        if not all(map(callable, functions)):
+            raise ArgumentError(f"lr_lambda must be a function, or a list of them, got {given!r}")
+    return functions
 
 
 def _milestones(given: Any) -> list[int]:

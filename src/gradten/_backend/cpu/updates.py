@@ -29,11 +29,13 @@ _DOT_PIECE = 1 << 16
 
 _ON_NUMBERS = {
     "negative": "(-{})",
+    "add": "({} + {})",
     "subtract": "({} - {})",
     "multiply": "({} * {})",
     "divide": "({} / {})",
     "power": "math.pow({}, {})",
     "sqrt": "math.sqrt({})",
+    "less": "({} < {})",
     "equal": "({} == {})",
     "logical_not": "(not {})",
     "where": "({1} if {0} else {2})",

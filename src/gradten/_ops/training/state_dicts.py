@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -167,6 +168,23 @@ def _retyped(targets: Mapping[str, Tensor], given: Mapping[str, Tensor]) -> dict
             spec = replace(x._meta.spec, dtype=entry._meta.spec.dtype)
             templates[key] = handle(meta_of(spec), x._value)
     return templates
+
+
+def load_parts(given: Mapping[str, Tensor], parts: Mapping[str, Any]) -> None:
+    """Load into each part the entries that start with its prefix; into none, if one refuses."""
+    with ExitStack() as undo:
+        for prefix, part in parts.items():
+            entries = {
+                k.removeprefix(prefix): x for k, x in given.items() if str(k).startswith(prefix)
+            }
+            before = part.state_dict()
+            try:
+                part.load_state_dict(entries)
+            except StateError as error:
+                error.operands = tuple((prefix + key, text) for key, text in error.operands)
+                raise
+            undo.callback(part.load_state_dict, before)
+        undo.pop_all()
 
 
 def _convert_like(source: Tensor, target: Tensor) -> Tensor:

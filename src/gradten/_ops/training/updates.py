@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from gradten._backend.complex_numbers import PARTS, pairs
 from gradten._backend.protocol import Array, Kernel
 from gradten._backend.updates import Updater, is_packed
 from gradten._core.dispatch import Host, Operand, Plan, apply, copy_of, operation, overwrite
@@ -36,8 +37,8 @@ class InPlacePlan(Plan):
 
 
 def wide_dtype(dtype: DType) -> DType:
-    """The dtype that arithmetic on a float dtype is done in."""
-    return dtypes.float64 if dtype is dtypes.float64 else dtypes.float32
+    """The dtype that arithmetic on a float or complex dtype is done in."""
+    return dtype if dtype is dtypes.float64 or dtype.is_complex else dtypes.float32
 
 
 @operation(Rule(_STEP, lambda settings, *_: settings))
@@ -49,7 +50,11 @@ def _UPDATE(result: Meta, settings: Meta, factor: Meta | None, *rest: Meta | Upd
     updates, dtype = gradient.backend.updates, gradient.array_type.dtype
     width = 3 + len(update.moments) + (gradient.dtype is not wide_dtype(gradient.dtype))
 
+    is_complex, dtype = dtype in PARTS, PARTS.get(dtype, dtype)
+
     def kernel(run: Updater, settings: Array, factor: Array | None, *arrays: Array) -> Array:
+        if is_complex:  # Each part is updated as a real number. A row starts with its count.
+            arrays = tuple(pairs(x) if i % width else x for i, x in enumerate(arrays))
         run(settings, factor, [arrays[i : i + width] for i in range(0, len(arrays), width)])
         return settings
 
@@ -113,13 +118,15 @@ def send(target: Tensor, numbers: Sequence[float]) -> None:
 
 
 def _scalar_of(first: Spec, *_: Spec) -> Spec:
-    wide = frozenset(map(wide_dtype, first.dtype))
+    wide = dtypes.real_of(frozenset(map(wide_dtype, first.dtype)))
     return replace(first, gradient=False, layout=Dense, dtype=wide, shape=())
 
 
 @operation(Rule("gradient norm", _scalar_of))
 def _SUM_OF_SQUARES(result: Meta, first: Meta, *_: Meta) -> Plan:
     total, dtype = first.backend.updates.sum_of_squares, first.array_type.dtype
+    if dtype in PARTS:
+        return Plan(lambda *arrays: total([*map(pairs, arrays)], PARTS[dtype]))
     return Plan(lambda *arrays: total(arrays, dtype))
 
 

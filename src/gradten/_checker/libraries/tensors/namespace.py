@@ -78,6 +78,8 @@ def _find(run: Run, name: str) -> object:
         return Namespace(name)
     if not api.exists(name):
         return MISSING
+    if name == "gradten.optim.optimizer.Optimizer":
+        return table.library(run, "gradten.optim.Optimizer")
     if api.original(name) != name:
         return table.lookup(run, api.original(name))
     if api.bases(name) is not None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from gradten._checker import integers, sequences
+from gradten._checker.classes import Instance
 from gradten._checker.contracts import refusals
 from gradten._checker.libraries import table
 from gradten._checker.libraries.tensors import tensor
@@ -97,6 +98,11 @@ def _check_dtypes(call: Application, result: object) -> None:
             report(call.run, f"{message}\n{remedy}")
 
 
+def _is_optimizer(value: object) -> bool:
+    bases = value.cls.mro if isinstance(value, Instance) else ()
+    return any(base.dotted_name == "gradten.optim.Optimizer" for base in bases)
+
+
 def retract(run: Run, tensors: Iterable[tensor.Tensor]) -> None:
     """The program has said what these tensors are, so their making needs no report."""
     notices = run.state(table.notices)
@@ -114,6 +120,9 @@ def report(
     # What a function with shapes does is judged by its proof, whatever its callers know.
     called = (frame.entry for frame in run.frame.stack() if frame.call and frame.entry)
     if code == "tensor-unchecked" and any(entry.contract.is_proved for entry in called):
+        return None
+    # An optimiser is meant for parameters of any shape.
+    if code == "tensor-unchecked" and any(_is_optimizer(f.receiver) for f in run.frame.stack()):
         return None
     calls = tuple(frame.call for frame in run.frame.stack() if frame.call)
     problem = Problem(site or run.site, code, message, (), calls, bool(run.proof))
