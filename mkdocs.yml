@@ -49,6 +49,7 @@ nav:
   - Guides:
       - modules.md
       - training.md
+      - data.md
       - checkpoints.md
       - writes.md
       - annotate.md

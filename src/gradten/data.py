@@ -1,9 +1,11 @@
-"""Cutting data into shuffled batches."""
+"""Cutting data into shuffled batches, and keeping a loader's place among them."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, overload
 
 import numpy as np
@@ -11,7 +13,7 @@ from numpy.typing import NDArray
 
 import gradten as gt
 from gradten._core.arguments import freeze, number
-from gradten._core.boundary import during, public
+from gradten._core.boundary import during, is_internal, public
 from gradten._core.interception import announce_bypass, announce_change, is_computing
 from gradten._core.interrupts import uninterrupted
 from gradten._core.storage import is_tensor, pin_device, unnamed_axes
@@ -34,9 +36,11 @@ _Source: TypeAlias = "Tensor | NDArray[Any]"
 _BATCHES_PER_TRANSFER = 256
 
 
-class _Progress(NamedTuple):
+class Progress(NamedTuple):
     """How far the latest loop over a loader has come."""
 
+    seed: int
+    """What the order of every loop follows from."""
     epoch: int = 0
     taken: int = 0
     """How many batches the loop has yielded."""
@@ -46,13 +50,119 @@ class _Progress(NamedTuple):
     """The batches taken by this epoch's earlier loops, ignoring loops that took only one."""
     resumes_at: int = 0
     """After a load, the batch at which loops start, until one of them takes a second batch."""
+    notes: Any = None
+    """Whatever else a kind of loader needs in order to resume the loop."""
 
 
 # Older checkpoints lack these entries of the state.
 _OPTIONAL_KEYS = ("order", "unfinished", "restarts")
 
 
-class Batches(Generic[_Batch]):
+class ResumableLoader(ABC, Generic[_Batch]):
+    """The count of epochs and batches that `batches` and `DataLoader` share, with its state."""
+
+    _is_shard = False
+    """Whether other ranks load the other parts of each batch."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._restarts = 0  # How many loops were left early since the last complete one.
+
+    @abstractmethod
+    def _batches(self, start: Progress) -> Generator[_Batch, None, None]:
+        """The batches of one loop, without the first `start.taken`."""
+
+    @abstractmethod
+    def _count(self) -> float:
+        """The number of batches in an epoch, which is infinite if it is not known."""
+
+    @abstractmethod
+    def _layout(self) -> dict[str, int]:
+        """The settings that must be the same for a saved place to mean the same batches."""
+
+    @property
+    def epoch(self) -> int:
+        """The number of the epoch that is under way or comes next, from 0."""
+        return self._progress.epoch
+
+    def __iter__(self) -> Iterator[_Batch]:
+        announce_change(self, "_progress", "_restarts")
+        before = self._progress
+        start = self._start()
+        first = start.taken
+        with closing(self._batches(start)) as batches:
+            for taken, batch in enumerate(batches, first + 1):
+                if taken > first + 1:
+                    self._progress = start._replace(taken=taken, resumes_at=0)
+                    yield batch
+                    continue
+                self._progress, instruction = start._replace(taken=taken), _users_instruction()
+                try:
+                    yield batch
+                except GeneratorExit:
+                    # `next(iter(loader))` drops the loop in the instruction that took the batch.
+                    # No code ran within such a loop, so a checkpoint must not resume it.
+                    if _users_instruction() == instruction:
+                        self._progress = before
+                        self._restarts += not first
+                    raise
+        self._progress = Progress(start.seed, start.epoch + 1, notes=start.notes)
+        self._restarts = 0
+
+    def _start(self) -> Progress:
+        """Where a new loop begins."""
+        progress = self._progress
+        if progress.resumes_at:
+            return progress._replace(taken=progress.resumes_at)
+        # Loops that are always cut short must still end `while loader.epoch < n`.
+        unfinished = progress.unfinished + (progress.taken if progress.taken > 1 else 0)
+        if unfinished and unfinished >= self._count():
+            epoch = progress.epoch + 1
+            return progress._replace(epoch=epoch, taken=0, order=self._restarts, unfinished=0)
+        self._restarts += progress.taken > 0
+        # One rank alone may look at a batch, and its checkpoint must still fit the others.
+        order = max(self._restarts - self._is_shard, 0)
+        return progress._replace(taken=0, order=order, unfinished=unfinished)
+
+    @public
+    def state_dict(self) -> dict[str, Tensor]:
+        """The place in the sequence of batches, which may be within an epoch."""
+        keys = "seed", "epoch", "taken", "order", "unfinished"
+        progress = {key: getattr(self._progress, key) for key in keys}
+        state = {**progress, "restarts": self._restarts, **self._layout()}
+        return {key: gt.tensor(value) for key, value in state.items()}
+
+    @public
+    def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
+        """Resume from a `state_dict`, unless entries do not fit: the error then lists them."""
+        self._load(state_dict, self._count(), [])
+
+    def _load(
+        self,
+        state: Mapping[str, Tensor],
+        most_taken: float,
+        problems: list[state_dicts.Problem],
+        notes: object = None,
+    ) -> None:
+        """Take the common entries, unless they have problems or `problems` lists some already."""
+        layout, expected = self._layout(), ResumableLoader.state_dict(self)
+        problems = state_dicts.compare(state, expected, _OPTIONAL_KEYS) + problems
+        usable = state.keys() - dict(problems).keys()
+        given = {key: int(state[key]) for key in expected if key in usable}
+        for key, value in given.items():
+            if value != layout.get(key, value):
+                problems.append((key, f"expected {layout[key]}, got {value}"))
+            elif value < 0 or (key == "taken" and value > most_taken):
+                problems.append((key, f"cannot be {value}"))
+        state_dicts.refuse(type(self).__name__, problems)
+        order, unfinished, restarts = (given.get(key, 0) for key in _OPTIONAL_KEYS)
+        seed, epoch, taken = given["seed"], given["epoch"], given["taken"]
+        with uninterrupted():
+            self._restarts = restarts
+            self._progress = Progress(seed, epoch, taken, order, unfinished, taken, notes)
+
+
+class Batches(ResumableLoader[_Batch]):
     """What `batches` gives. Each whole loop over it is one epoch, in an order of its own.
 
     A loop that is left early does not count as an epoch. The next loop starts over in a new order.
@@ -71,61 +181,25 @@ class Batches(Generic[_Batch]):
         device: DeviceLike | None,
         shard: tuple[int, int],
     ) -> None:
+        super().__init__(Progress(seed or 0))
         self._sources, self._size, self._device, self._shard = sources, size, device, shard
-        self._shuffles, self._seed = seed is not None, seed or 0
         (first, axis), world = sources[0], shard[1]
+        self._shuffles, self._is_shard = seed is not None, world > 1
         self._rows = first.shape[axis]
         self._used = self._rows - (self._rows % (size * world) if drop_last else 0)
-        self._progress = _Progress()
-        self._restarts = 0  # How many loops were left early since the last complete one.
-
-    @property
-    def epoch(self) -> int:
-        """The number of the epoch that is under way or comes next, from 0."""
-        return self._progress.epoch
 
     def __len__(self) -> int:
         # The shortest shard decides, and a longer one puts its extra row in its last batch.
         return -(-(self._used // self._shard[1]) // self._size)
 
-    def __iter__(self) -> Iterator[_Batch]:
-        announce_change(self, "_progress", "_restarts")
-        before = self._progress
-        start = self._start()
-        epoch, first, order, unfinished, _ = start
-        for taken, batch in enumerate(self._batches(start), first + 1):
-            if taken > first + 1:
-                self._progress = _Progress(epoch, taken, order, unfinished)
-                yield batch
-                continue
-            self._progress, instruction = start._replace(taken=taken), _callers_instruction()
-            try:
-                yield batch
-            except GeneratorExit:
-                # `next(iter(loader))` drops the loop in the instruction that took the batch. No
-                # code ran within such a loop, so a checkpoint must not resume it.
-                if _callers_instruction() == instruction:
-                    self._progress = before
-                    self._restarts += not first
-                raise
-        self._progress, self._restarts = _Progress(epoch + 1), 0
+    def _count(self) -> int:
+        return len(self)
 
-    def _start(self) -> _Progress:
-        """Where a new loop begins."""
-        progress = self._progress
-        if progress.resumes_at:
-            return progress._replace(taken=progress.resumes_at)
-        # Loops that are always cut short must still end `while loader.epoch < n`.
-        unfinished = progress.unfinished + (progress.taken if progress.taken > 1 else 0)
-        if unfinished >= len(self):
-            return _Progress(progress.epoch + 1, order=self._restarts)
-        self._restarts += progress.taken > 0
-        # One rank alone may look at a batch, and its checkpoint must still fit the others.
-        order = max(self._restarts - (self._shard[1] > 1), 0)
-        return _Progress(progress.epoch, 0, order, unfinished)
+    def _layout(self) -> dict[str, int]:
+        return {"rows": self._rows, "joint_batch_size": self._size * self._shard[1]}
 
-    def _batches(self, start: _Progress) -> Iterator[Any]:
-        rows, size, total = self._shuffled_rows(start.epoch, start.order), self._size, len(self)
+    def _batches(self, start: Progress) -> Generator[Any, None, None]:
+        rows, size, total = self._shuffled_rows(start), self._size, len(self)
         for first in range(start.taken, total, _BATCHES_PER_TRANSFER):
             sizes = [size] * min(_BATCHES_PER_TRANSFER, total - first)
             if first + len(sizes) == total:
@@ -144,52 +218,24 @@ class Batches(Generic[_Batch]):
                     parts = [x.to(device=self._device) for x in parts]
                 yield tuple(parts) if len(parts) > 1 else parts[0]
 
-    def _shuffled_rows(self, epoch: int, order: int) -> NDArray[np.int64]:
+    def _shuffled_rows(self, start: Progress) -> NDArray[np.int64]:
         """This shard's rows. Taking every `world`-th row gives it a part of each joint batch."""
-        rank, world = self._shard
+        (rank, world), seed, epoch, order = self._shard, start.seed, start.epoch, start.order
         rows = np.arange(self._rows, dtype=np.int64)
         if self._shuffles:
-            np.random.Generator(np.random.PCG64([self._seed, epoch])).shuffle(rows)
+            np.random.Generator(np.random.PCG64([seed, epoch])).shuffle(rows)
         shard = rows[rank::world]
         if self._shuffles and order:
             # Shuffle only within the shard, since the other ranks may not have left a loop early.
-            np.random.Generator(np.random.PCG64([self._seed, epoch, order])).shuffle(shard)
+            np.random.Generator(np.random.PCG64([seed, epoch, order])).shuffle(shard)
         return shard if self._used == self._rows else shard[: self._used // world]
 
-    def _state(self) -> dict[str, int]:
-        keys = "epoch", "taken", "order", "unfinished"
-        progress = {key: getattr(self._progress, key) for key in keys}
-        fixed = {"rows": self._rows, "joint_batch_size": self._size * self._shard[1]}
-        return {"seed": self._seed, **progress, "restarts": self._restarts, **fixed}
 
-    @public
-    def state_dict(self) -> dict[str, Tensor]:
-        """The place in the sequence of batches, which may be within an epoch."""
-        return {key: gt.tensor(value) for key, value in self._state().items()}
-
-    @public
-    def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
-        """Resume from a `state_dict`, unless entries do not fit: the error then lists them."""
-        current = self._state()
-        problems = state_dicts.compare(state_dict, self.state_dict(), _OPTIONAL_KEYS)
-        usable = state_dict.keys() - dict(problems).keys()
-        given = {key: int(state_dict[key]) for key in current if key in usable}
-        for key, value in given.items():
-            if key in ("rows", "joint_batch_size") and value != current[key]:
-                problems.append((key, f"expected {current[key]}, got {value}"))
-            elif value < 0 or (key == "taken" and value > len(self)):
-                problems.append((key, f"cannot be {value}"))
-        state_dicts.refuse("Batches", problems)
-        order, unfinished, restarts = (given.get(key, 0) for key in _OPTIONAL_KEYS)
-        with uninterrupted():
-            self._seed, self._restarts = given["seed"], restarts
-            taken = given["taken"]
-            self._progress = _Progress(given["epoch"], taken, order, unfinished, resumes_at=taken)
-
-
-def _callers_instruction() -> tuple[int, int] | None:
-    """The frame and the instruction that are running the generator which calls this function."""
+def _users_instruction() -> tuple[int, int] | None:
+    """The frame and the instruction of the program that is running a loader's loop."""
     frame = sys._getframe(1).f_back
+    while frame is not None and is_internal(frame):
+        frame = frame.f_back
     return None if frame is None else (id(frame), frame.f_lasti)
 
 

@@ -22,6 +22,7 @@ __all__ = [
     "StateError",
     "TensorError",
     "TransformError",
+    "WorkerError",
     "WriteError",
 ]
 
@@ -142,3 +143,7 @@ class CheckpointNotFoundError(CheckpointError, FileNotFoundError):
 
 class DistributedError(TensorError, RuntimeError):
     """The ranks of a job disagree, one of them is missing, or MPI cannot be used."""
+
+
+class WorkerError(TensorError, RuntimeError):
+    """A loader's worker process has died, has taken too long, or cannot send what it has made."""

@@ -53,8 +53,8 @@ class Class(Stored):
     """Its fields are its members. `dotted_name` is set for a library's class.
 
     A library's class can take part in what the checker does by these members: "<subclassed>",
-    "<new>", "<constructed>", "<made up>", "<store>", "<forget>", "<loosen>", "<listed>" and
-    "<remedy>". The field "<members>" of an enum holds its members by name.
+    "<new>", "<constructed>", "<made up>", "<store>", "<forget>", "<loosen>", "<listed>",
+    "<remedy>" and "<in checkpoint>". The field "<members>" of an enum holds its members by name.
     """
 
     type_names = ("builtins.type", "collections.abc.Callable")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import ClassVar, cast
@@ -93,6 +94,27 @@ class Changeable(Stored):
             return joiner.join(a, b)
         # Each round of a loop would bring more of them.
         return a if joiner.summarises and a is not MISSING else _united(a, b)
+
+
+RENEWED = "<renewed>"
+"""The field of an object that stands for several, of which each is made for one round of a loop."""
+
+
+def renewed(run: Run, value: object) -> object:
+    """`value`, with a new object in place of each that has the field `RENEWED`."""
+    if type(value) is tuple:
+        return tuple([renewed(run, item) for item in value])
+    if type(value) is OneOf and any(RENEWED in getattr(x, "fields", ()) for x in value.options):
+        return OneOf(tuple([renewed(run, option) for option in value.options]))
+    if isinstance(value, dict):
+        return {key: renewed(run, item) for key, item in value.items()}
+    if not isinstance(value, Changeable) or RENEWED not in value.fields:
+        return value
+    made = copy.copy(value)
+    Stored.__init__(made, value.origin)
+    for key in [key for key in value.fields if key not in (OTHERS, RENEWED)]:
+        run.heap.set(made, key, sequences.another(renewed(run, run.heap.get(value, key))))
+    return made
 
 
 def _united(a: object, b: object) -> Items:

@@ -29,6 +29,10 @@ class Iterated:
         self._watched = {
             owner: self._contents(owner) for owner in owners if isinstance(owner, List | Dict)
         }
+        self._is_kept = any(
+            isinstance(each, containers.Changeable) and containers.RENEWED in each.fields
+            for each in sequences.leaves(tuple(self._watched.values()))
+        )
 
     def _contents(self, owner: List | Dict) -> Items:
         run = self._run
@@ -53,7 +57,11 @@ class Iterated:
             or any(self._differs_ahead(owner, old) for owner, old in self._watched.items())
         )
         self._rounds += 1
-        return Opaque(why="the loop changes its own items") if is_stale else item
+        return Opaque(why="the loop changes its own items") if is_stale else self._own(item)
+
+    def _own(self, item: object) -> object:
+        """A round may change its batch, which the next round does not get. A list's items last."""
+        return item if self._is_kept else containers.renewed(self._run, item)
 
     def _differs_ahead(self, owner: List | Dict, old: Items) -> bool:
         """A loop often replaces the item that it has just read, which no later round sees."""

@@ -6,6 +6,7 @@ plans that are still in use are soon made again.
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable
 from functools import lru_cache
@@ -24,6 +25,12 @@ _sizes: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
 _lock = threading.RLock()
 # An upper bound on the sum of `_sizes`. The sum is computed only when this passes the limit.
 _total = 0
+
+if hasattr(os, "register_at_fork"):
+    # A child would wait for ever for a lock that another thread held at the fork.
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
 def plan_cache(make: Callable[..., object]) -> Any:

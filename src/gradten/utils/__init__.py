@@ -7,7 +7,7 @@ from gradten._lazy import submodule_getter
 __all__: list[str] = []
 
 if TYPE_CHECKING:
-    pass
+    from gradten.utils import data as data
 else:
     # A type checker that saw this function would accept every misspelt name.
     __getattr__ = submodule_getter(__name__)

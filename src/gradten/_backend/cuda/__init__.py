@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 import threading
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gradten.errors import DeviceError
 
 if TYPE_CHECKING:
     from gradten._backend.protocol import Backend
 
-__all__ = ["backend", "current_device", "device_count", "empty_cache", "raise_deferred"]
+__all__ = [
+    "backend",
+    "current_device",
+    "device_count",
+    "empty_cache",
+    "pinned_bytes",
+    "raise_deferred",
+]
 
 _INSTALL = (
     'in a clone of gradten, run pip install ".[cuda12]" or pip install ".[cuda13]",'
@@ -56,6 +65,12 @@ def empty_cache() -> None:
         import cupy
 
         cupy.get_default_memory_pool().free_all_blocks()
+
+
+def pinned_bytes(size: int) -> NDArray[np.uint8]:
+    """Host memory that a GPU can copy from directly."""
+    memory: NDArray[np.uint8] = import_module("cupyx").empty_pinned((size,), np.uint8)
+    return memory
 
 
 def raise_deferred() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Self
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from numpy.random import Generator as NumPyGenerator
 
 
-__all__ = ["Generator", "default_generator", "manual_seed"]
+__all__ = ["Generator", "default_generator", "initial_seed", "manual_seed"]
 
 # In a distributed job each rank has other examples, so these operations draw other noise on each.
 _PER_RANK = {"dropout", "dropout1d", "dropout2d", "gumbel_softmax", "bernoulli"}
@@ -40,6 +41,8 @@ class Generator:
     @public
     def __init__(self, seed: int | None = None) -> None:
         self._rng: NumPyGenerator | None = None
+        self._seed: int | None = None
+        self._seedings = 0  # A loader watches this count, and takes a new seed when it changes.
         if seed is not None:
             self.manual_seed(seed)
 
@@ -51,7 +54,15 @@ class Generator:
         start = _pcg64(value if value >= 0 else value % 2**64).bit_generator.state
         # The stream is reset and not replaced, since the traces of `gt.compile` refer to it.
         repeat_on_replay(partial(setattr, self._stream().bit_generator, "state", start))
+        self._seed, self._seedings = value, self._seedings + 1
         return self
+
+    @public
+    def initial_seed(self) -> int:
+        """The seed that the stream last started from, whether it was given or chosen at random."""
+        self._stream()
+        assert self._seed is not None
+        return self._seed
 
     @public
     def state_dict(self) -> dict[str, Tensor]:
@@ -91,11 +102,12 @@ class Generator:
     def _stream(self) -> NumPyGenerator:
         # Made on first use, since importing numpy.random takes a while.
         if self._rng is None:
-            self._rng = _pcg64(None)
+            self._seed = int.from_bytes(os.urandom(8)) >> 1
+            self._rng = _pcg64(self._seed)
         return self._rng
 
 
-def _pcg64(seed: int | None) -> NumPyGenerator:
+def _pcg64(seed: int) -> NumPyGenerator:
     # Not `default_rng`: if NumPy changed its default, saved states could no longer be loaded.
     return np.random.Generator(np.random.PCG64(seed))
 
@@ -108,6 +120,17 @@ default_generator = Generator()
 def manual_seed(seed: int) -> Generator:
     """Seed the generator that is used when none is passed."""
     return default_generator.manual_seed(seed)
+
+
+@public
+def initial_seed() -> int:
+    """The seed that the default generator last started from.
+
+    >>> _ = gt.manual_seed(7)
+    >>> gt.initial_seed()
+    7
+    """
+    return default_generator.initial_seed()
 
 
 def stream(generator: Generator | None, operation: str) -> Host:

@@ -67,6 +67,9 @@ def member(name: str) -> object:
 def construct(name: str, run: Run, instance: object, /, *given: object, **named: object) -> object:
     if api.signatures(name):
         _call(name, False, run, *given, **named)
+    for part in named.values() if name == "gradten.Checkpoint" else ():
+        if isinstance(part, Instance):
+            part.call_hook(run, "<in checkpoint>")
     if isinstance(instance, Instance):
         _made(run, instance)
     return None

@@ -17,6 +17,7 @@ from gradten._checker.libraries.tensors import (
     gradients,
     kinds,
     layers,
+    loading,
     module_containers,
     modules,
     operations,
@@ -74,6 +75,8 @@ def _find(run: Run, name: str) -> object:
     short = name.rpartition(".")[2]
     if name.startswith(_UNFOLLOWED) or (short.endswith("Error") and api.exists(name)):
         return opaques.external(run, name)
+    if (public := loading.public_name(name)) != name:
+        return table.lookup(run, public)
     if api.is_module(name):
         return Namespace(name)
     if not api.exists(name):

@@ -63,7 +63,7 @@ class Loader(containers.View):
 def _batches(run: Run, /, *given: object, **named: object) -> object:
     if api.bind(run, "gradten.data.batches", given, named) is None:
         return silenced()
-    sources = tuple(_as_tensor(run, each) for each in given)
+    sources = tuple(as_tensor(run, each, "batches") for each in given)
     last = integers.opaque_variable(run, 1, name="batch")
     values = {
         **named,
@@ -83,7 +83,7 @@ def _batches(run: Run, /, *given: object, **named: object) -> object:
             result.item, lambda size: integers.substitute(size, {last: rows})
         )
         made = tuple(
-            _batch_of(call, source, spec)
+            batch_of(run, source, spec, "batches")
             for source, spec in zip(
                 sources, specs if isinstance(specs, tuple) else (specs,), strict=True
             )
@@ -111,25 +111,27 @@ def _batches(run: Run, /, *given: object, **named: object) -> object:
     return Loader("Batches", items)
 
 
-def _as_tensor(run: Run, source: object) -> object:
+def as_tensor(run: Run, source: object, operation: str) -> object:
+    """The tensor that an array becomes. Any other value stays as it is."""
     if not isinstance(source, Array):
         return source
     made = Tensor(spec_of_array(source), "its array's shape is not known")
-    made.span, made.site, made.operation = source.span(run), run.site, "batches"
+    made.span, made.site, made.operation = source.span(run), run.site, operation
     return made
 
 
-def _batch_of(call: Application, source: object, spec: Spec) -> Tensor:
+def batch_of(run: Run, source: object, spec: Spec, operation: str) -> Tensor:
+    """A tensor of type `spec` that is made of parts of `source`."""
     if not isinstance(source, Tensor):
         return Tensor(spec, getattr(source, "why", ""))
-    own = source.now(call.run)
+    own = source.now(run)
     made = Tensor(spec, own.why)
     made.recorded, made.possible_parents, made.has_unknown_parents = (
         own.recorded and None,
         (own,),
         False,
     )
-    made.operation, made.site, made.operands = "batches", call.run.site, (own,)
+    made.operation, made.site, made.operands = operation, run.site, (own,)
     # Every row is in some batch.
     made.span = own.span
     return made
