@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from gradten import cuda as cuda
     from gradten import data as data
     from gradten import distributed as distributed
+    from gradten import einops as einops
     from gradten import errors as errors
     from gradten import fft as fft
     from gradten import formula as formula
@@ -35,6 +36,7 @@ else:
         "cuda",
         "data",
         "distributed",
+        "einops",
         "errors",
         "fft",
         "formula",
@@ -72,6 +74,8 @@ else:
                 if name in exported:
                     return exported[name]
         advice = import_module("gradten._spec.absent").IN_GRADTEN
+        if name[:1] != "_" and name not in advice and hasattr(globals().get("Tensor"), name):
+            advice = {name: f"it is a member of tensors, so write x.{name}"}
         remedy = f": {advice[name]}" if name in advice else ""
         raise AttributeError(f"module 'gradten' has no attribute {name!r}{remedy}")
 

@@ -69,10 +69,6 @@ def _number_as_tensor(function, *args, **kwargs):
     return function(*[torch.as_tensor(x, dtype=dtype) for x in args], **kwargs)
 
 
-def _weight_first(function, weight, indices, sparse=False, **kwargs):
-    return function(weight, indices, sparse_grad=sparse, **kwargs)
-
-
 _CONVERSIONS = "clone contiguous to bfloat16 bool double float half int long short byte"
 
 EXCUSES = [
@@ -139,14 +135,6 @@ EXCUSES = [
         ShapeError,
         "a dim is selected by",
         _by_keyword("unbiased"),
-    ),
-    Refuses(
-        "embedding",
-        "embedding",
-        lambda s: "sparse" in s.kwargs,
-        TypeError,
-        "'sparse'",
-        lambda s: s.spelled(_weight_first),
     ),
     Refuses(
         "numbers",

@@ -86,17 +86,6 @@ def _has_placeholder(sample):
     return any(x.shape == (0,) for x in parts) and any(x.ndim > 1 for x in parts)
 
 
-def _per_channel(function, x, weight):
-    return function(x, weight, 1) if x.ndim else function(x, weight[0])
-
-
-def _needs_channel_dim(sample):
-    x, weight = sample.input, sample.get("weight", 1)
-    return (
-        not sample.invalid and weight.ndim == 1 and (not x.ndim or (x.ndim > 2 and len(weight) > 1))
-    )
-
-
 def _with_a_row(function, x, *args, **kwargs):
     """PyTorch wants a channel."""
     return function(torch.cat([x, x.new_zeros(1, x.shape[1])]), *args, **kwargs)[:0]
@@ -220,7 +209,6 @@ EXCUSES = [
         "more than the input",
         _broadcast(0, 1),
     ),
-    Differs("prelu", "prelu", _needs_channel_dim, lambda s: s.spelled(_per_channel)),
     Refuses(
         "indices",
         "take_along_dim",

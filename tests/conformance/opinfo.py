@@ -113,8 +113,11 @@ _SPECIAL = {
     **{name: _reflection(gt, name) for name in _REFLECTED},
     **{name: operator.attrgetter(name) for name in ("T", "mT")},
     "unfold": _ruled(gt.Tensor, "unfold"),
-    # The database has these two with their arguments in another order.
+    # The database has these with their arguments in another order.
     "einsum": lambda operands, equation: _ruled(gt, "einsum")(equation, *operands),
+    "nn.functional.embedding": lambda weight, indices, **options: _ruled(
+        gt, "nn.functional.embedding"
+    )(indices, weight, **options),
     "where": lambda x, condition, y: _ruled(gt, "where")(condition, x, y),
     **dict.fromkeys(("polygamma", "special.polygamma"), lambda x, n: _ruled(gt, "polygamma")(n, x)),
 }

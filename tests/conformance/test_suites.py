@@ -12,6 +12,7 @@ import torch
 
 import gradten as gt
 from gradten import nn
+from manual import surface
 from tests.conformance import (
     excuses_arguments,
     excuses_dtypes,
@@ -79,6 +80,8 @@ def _shared(ours, *theirs):
 _NOT_SAMPLED = """
     backward compile cuda dim enable_grad finfo from_dlpack get_num_threads grad iinfo
     is_grad_enabled load manual_seed no_grad numel retain_grad save set_num_threads
+    autocast element_size get_default_dtype inference_mode is_autocast_enabled is_contiguous
+    is_floating_point is_tensor ndimension nelement set_grad_enabled
 """
 
 
@@ -89,6 +92,7 @@ def test_each_shared_operation_has_samples_or_else_a_row_with_pytorch_as_its_ora
     in_table = {name for case in all_cases() if case.reference for name in case.mentions}
     # `test_writes.py` and `tests/ops/test_in_place.py` cover the methods that write.
     shared = {name for name in shared if not name.endswith("_")}
+    shared = {surface.first_name(gt, name) for name in shared}
     assert shared - sampled - in_table == set(_NOT_SAMPLED.split())
 
 
@@ -101,7 +105,8 @@ def test_an_operation_is_a_function_and_a_method_if_it_is_both_in_pytorch():
 
 
 def test_nn_functional_has_each_function_that_it_has_in_pytorch():
-    assert _shared(gt, torch.nn.functional) - set(gt.nn.functional.__all__) == set()
+    """PyTorch's `grad` there is a module."""
+    assert _shared(gt, torch.nn.functional) - set(gt.nn.functional.__all__) == {"grad"}
 
 
 def test_each_shared_layer_has_samples_or_else_a_row():

@@ -26,7 +26,12 @@ def test_what_pytorch_has_and_tensors_lack_has_a_remedy(name, remedy):
 
 
 @pytest.mark.parametrize(
-    ("owner", "name", "remedy"), [(gt, "hub", "gt.load"), (gt.nn, "utils", "gt.optim.clip")]
+    ("owner", "name", "remedy"),
+    [
+        (gt, "hub", "gt.load"),
+        (gt, "sigmoid_", "write x.sigmoid_"),
+        (gt.nn, "utils", "gt.optim.clip"),
+    ],
 )
 def test_what_pytorch_keeps_elsewhere_has_a_remedy(owner, name, remedy):
     with pytest.raises(AttributeError, match=remedy):

@@ -25,7 +25,8 @@ class Row:
         """The constructor's arguments, by name."""
         bind = inspect.signature(getattr(nn, self.name)).bind
         names = {name: partial(_made, name) for name in nn.__all__}
-        return eval(self.source, names | {self.name: bind, "vector": _vector}).arguments
+        given = eval(self.source, names | {self.name: bind, "vector": _vector}).arguments
+        return given | ({"lengths": tuple(given["lengths"].items())} if "lengths" in given else {})
 
     def layer(self):
         gt.manual_seed(0)
@@ -92,6 +93,8 @@ ROWS = [
         "Embedding(5, 2, -1, scale_grad_by_freq=True)",
         "Embedding(5, 2, sparse=True)",
     ),
+    Row("Rearrange('b (n p) -> p b n', p=2)", input=floats("3 4")),
+    Row("Reduce('b (n p) -> b n', 'max', p=2)", input=floats("3 4")),
     *_on(MATRIX, "Identity()", "Identity(3, bias=False)", "Unflatten(1, (2, -1))"),
     *_on(IMAGE, "Flatten()", "Flatten(0, 2)", "PixelShuffle(2)"),
     Row("Flatten('height')", torch="Flatten(2)", input=IMAGE),

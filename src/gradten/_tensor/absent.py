@@ -11,6 +11,10 @@ _REMEDIES = {
         ("transpose", "transpose"),
         ("unsqueeze", "unsqueeze"),
     ]
+} | {
+    "resize": "use x.reshape(...)",
+    "grad_fn": "test x.requires_grad and x.is_leaf",
+    **dict.fromkeys(("stride", "as_strided"), "strides are not shown: use x.unfold or an index"),
 }
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from gradten._spec.absent import IN_NN as _IN_NN
 from gradten.nn import functional as functional
 from gradten.nn import init as init
+from gradten.nn import modules as modules
 from gradten.nn import parameter as parameter
 from gradten.nn._activations import CELU as CELU
 from gradten.nn._activations import ELU as ELU
@@ -100,6 +101,8 @@ from gradten.nn._reshaping import Flatten as Flatten
 from gradten.nn._reshaping import Fold as Fold
 from gradten.nn._reshaping import Identity as Identity
 from gradten.nn._reshaping import PixelShuffle as PixelShuffle
+from gradten.nn._reshaping import Rearrange as Rearrange
+from gradten.nn._reshaping import Reduce as Reduce
 from gradten.nn._reshaping import Unflatten as Unflatten
 from gradten.nn._reshaping import Unfold as Unfold
 from gradten.nn._reshaping import Upsample as Upsample

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Final, Literal
 
 import gradten as gt
 from gradten._core.type_aliases import DimLike
 from gradten._tensor import Tensor
-from gradten.nn._layer import PerDim, check_call, declare_options
+from gradten.nn._layer import PerDim, check_call, constructor, declare_options, validate
 from gradten.nn._module import Module
 
 
@@ -99,3 +100,41 @@ class Identity(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         return input
+
+
+class Rearrange(Module):
+    """`gt.rearrange` as a layer, like the one of einops.
+
+    >>> gt.nn.Rearrange("b (n p) -> b n p", p=2)(gt.zeros(3, 8)).shape
+    (3, 4, 2)
+    """
+
+    @constructor
+    def __init__(self, pattern: str, **lengths: int) -> None:
+        super().__init__()
+        self.pattern, self.lengths = pattern, tuple(lengths.items())
+        validate(self)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return gt.rearrange(input, self.pattern, **dict(self.lengths))
+
+
+class Reduce(Module):
+    """`gt.reduce` as a layer, like the one of einops.
+
+    >>> gt.nn.Reduce("b c h w -> b c", "mean")(gt.zeros(3, 8, 2, 2)).shape
+    (3, 8)
+    """
+
+    @constructor
+    def __init__(
+        self, pattern: str, reduction: Literal["sum", "mean", "max", "min", "prod"], **lengths: int
+    ) -> None:
+        super().__init__()
+        self.pattern = pattern
+        self.reduction: Final = reduction
+        self.lengths = tuple(lengths.items())
+        validate(self)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return gt.reduce(input, self.pattern, self.reduction, **dict(self.lengths))

@@ -18,9 +18,11 @@ from gradten._core.dispatch import require_tensor
 from gradten._core.interception import is_computing
 from gradten._core.storage import is_tensor
 from gradten._core.type_aliases import TensorT
-from gradten._rules.common.fitting import check_positive, last_axes
+from gradten._rules.common.fitting import check_positive, exact_axes, last_axes
 from gradten._rules.common.operands import float_function
+from gradten._rules.common.shapes import as_count
 from gradten._rules.common.values import as_choice, check_number
+from gradten._rules.layers.parts import check_multiple
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, TensorError
 from gradten.nn._skip_init import is_skipped
@@ -28,6 +30,8 @@ from gradten.nn._skip_init import is_skipped
 __all__ = [
     "calculate_gain",
     "constant_",
+    "dirac_",
+    "eye_",
     "kaiming_normal_",
     "kaiming_uniform_",
     "normal_",
@@ -100,6 +104,35 @@ def constant_(tensor: TensorT, val: float) -> TensorT:
     [0.5, 0.5]
     """
     return _fill("constant_", tensor, val)
+
+
+@public
+def eye_(tensor: TensorT) -> TensorT:
+    """Fill a matrix with the identity, so that a linear layer passes on what inputs it can.
+
+    >>> gt.nn.init.eye_(gt.nn.Linear(3, 2).weight).tolist()
+    [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0]]
+    """
+    with _report_as("eye_", tensor):
+        exact_axes(tensor._meta.spec, 2, "tensor")
+        return _write(tensor, gt.eye(*tensor.shape, device=tensor.device))
+
+
+@public
+def dirac_(tensor: TensorT, groups: int = 1) -> TensorT:
+    """Fill a convolution's weight so that each group passes on what channels it can.
+
+    >>> gt.nn.init.dirac_(gt.nn.Conv1d(1, 1, 3).weight).tolist()
+    [[[0.0, 1.0, 0.0]]]
+    """
+    with _report_as("dirac_", tensor):
+        last_axes(tensor._meta.spec, 3, "tensor")
+        outputs, inputs, *kernel = tensor.shape
+        check_multiple("the number of outputs", outputs, "groups", as_count("groups", groups, 1))
+        values = gt.zeros(tensor.shape, device=tensor.device)
+        passing = gt.eye(outputs // groups, inputs, device=tensor.device).repeat(groups, 1)
+        values[:, :, *(size // 2 for size in kernel)] = passing
+        return _write(tensor, values)
 
 
 @public
@@ -181,8 +214,11 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
         return _gain(nonlinearity, param)
 
 
-def _fans(tensor: Tensor) -> tuple[int, int]:
-    """The fan-in and fan-out. Each is at least 1, to avoid a division by 0 for no elements."""
+def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
+    """The fan-in and fan-out. Each is at least 1, to avoid a division by 0 for no elements.
+
+    This private name is PyTorch's, by which many hand-written layers call the function.
+    """
     last_axes(tensor._meta.spec, 2, "tensor")
     outputs, inputs, *kernel = tensor.shape
     return max(inputs * math.prod(kernel), 1), max(outputs * math.prod(kernel), 1)
@@ -190,12 +226,12 @@ def _fans(tensor: Tensor) -> tuple[int, int]:
 
 def _xavier_std(tensor: Tensor, gain: float) -> float:
     check_positive("gain", number(gain), or_zero=True)
-    return gain * math.sqrt(2 / sum(_fans(tensor)))
+    return gain * math.sqrt(2 / sum(_calculate_fan_in_and_fan_out(tensor)))
 
 
 def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
     by_fan_out = as_choice("mode", mode, ("fan_in", "fan_out")) == "fan_out"
-    return _gain(nonlinearity, a) / math.sqrt(_fans(tensor)[by_fan_out])
+    return _gain(nonlinearity, a) / math.sqrt(_calculate_fan_in_and_fan_out(tensor)[by_fan_out])
 
 
 def _uniform_with_std(tensor: TensorT, std: float, generator: gt.Generator | None) -> TensorT:

@@ -77,7 +77,7 @@ RULES: dict[str, Rule[object]] = {}
 RULE_NAMES = {"unfold": "unfold_images", "Tensor.where": "keep_where"}
 """The rules of a function and of a method that share a name but differ, as they do in PyTorch."""
 
-SUBMODULES = ("linalg", "fft", "special", "nn.functional")
+SUBMODULES = ("einops", "linalg", "fft", "special", "nn.functional")
 """The public modules that hold operations. The rule of `gt.linalg.inv` is named "linalg.inv"."""
 
 

@@ -10,7 +10,7 @@ from gradten._rules.neural import dropout, fold, interpolate, pooling, unpooling
 from gradten._rules.neural.windows import whole_number
 from gradten._rules.pointwise import activations
 from gradten._rules.reduce import softmax
-from gradten._rules.shape import reshape
+from gradten._rules.shape import einops, reshape
 from gradten._spec.printing import show_item
 from gradten._spec.sizes import floor_divide, multiply
 from gradten._spec.spec import UNCHECKED, Axis, Spec
@@ -126,6 +126,8 @@ def _prelu(input: Spec, num_parameters: object = 1, dim: object = 1) -> Spec:
 
 
 layer("Identity", _identity)
+functional("Rearrange", einops.rearrange)
+functional("Reduce", einops.reduce)
 functional("Flatten", Rule("flatten", _flatten))
 functional("Unflatten", Rule("unflatten", _unflatten))
 functional("PixelShuffle", Rule("nn.PixelShuffle", _shuffle))

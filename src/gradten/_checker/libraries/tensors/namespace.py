@@ -39,7 +39,7 @@ from gradten._spec.spec import UNCHECKED
 # Importing these two enters their names in the table.
 __all__ = ["extensions", "spellings"]
 
-_UNFOLLOWED = ("gradten.formula", "gradten.rules", "gradten.mypy")
+_UNFOLLOWED = ("gradten.formula", "gradten.rules", "gradten.mypy", "gradten.nn.modules")
 
 
 class Namespace(Value):
