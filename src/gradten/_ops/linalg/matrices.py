@@ -10,6 +10,7 @@ import numpy as np
 
 from gradten._backend.linalg import NOT_FINITE
 from gradten._core.autograd import recording
+from gradten._core.batching import first_operand
 from gradten._core.dispatch import Derivative, Op, Plan, apply, reveal
 from gradten._core.interception import validate
 from gradten._core.storage import Meta, meta_of
@@ -103,7 +104,7 @@ class Gradients:
             return function(gradient, a, *self.attach(a, *saved), *saved[len(self._derivatives) :])
 
         of_matrix = Derivative(derivative, tuple(range(1, len(operands))))
-        return Plan(lambda data, *_: data, None, of_matrix, view=True)
+        return Plan(lambda data, *_: data, None, of_matrix, view=True, batch=first_operand)
 
 
 def _attached_spec(x: Spec, a: Spec, *_: object) -> Spec:

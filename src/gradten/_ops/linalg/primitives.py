@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gradten._backend.common import numpy_dtype
 from gradten._backend.protocol import Array, Kernel
+from gradten._core.batching import leading
 from gradten._core.dispatch import (
     RESULT,
     Derivative,
@@ -36,6 +37,9 @@ from gradten._rules.common.table import Rule
 from gradten._rules.linalg.matrices import counts
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
+
+if TYPE_CHECKING:
+    from gradten._transforms.calls import BatchedCall
 
 _Filler = Callable[[Ints], Any]
 """Gives what broadcasts to a result of this shape, for operands without elements."""
@@ -79,7 +83,8 @@ def _step(
     def lower(result: Meta | tuple[Meta, ...], *arguments: object) -> Plan:
         operands = [x for x in arguments if isinstance(x, Meta)]
         results = (result,) if isinstance(result, Meta) else result
-        return Plan(_kernel(method, results, operands, arguments[len(operands) :], fillers))
+        kernel = _kernel(method, results, operands, arguments[len(operands) :], fillers)
+        return Plan(kernel, batch=leading())
 
     return Op(Rule(f"linalg.{name}", specs), lower)
 
@@ -152,10 +157,9 @@ LEAST_SQUARES = _step("lstsq", "least_squares", _least_squares_specs)
 
 @operation(Rule("linalg.matrix_exp", _same))
 def EXPONENTIAL(result: Meta, a: Meta) -> Plan:
-    is_empty = not a.size
-    return Plan(
-        _kernel("", [result], [a], ()) if is_empty else a.backend.linalg.exponential(a.array_type)
-    )
+    if not a.size:
+        return Plan(_kernel("exponential", [result], [a], ()), batch=leading())
+    return Plan(a.backend.linalg.exponential(a.array_type), batch=leading())
 
 
 def first_zero_on_diagonal(a: Tensor) -> Tensor:
@@ -171,6 +175,13 @@ def factor_transpose(a: Tensor) -> list[Tensor]:
 def _solution_spec(a: Spec, b: Spec, *_: object) -> Spec:
     batch = np.broadcast_shapes(sizes_of(a)[:-2], sizes_of(b)[:-2])
     return replace(sized_spec(b, (*batch, *sizes_of(b)[-2:])), gradient=any_gradient([a, b]))
+
+
+def _batch_solver(call: BatchedCall) -> list[Tensor]:
+    """A matrix that all the examples of a `vmap` share stays one matrix."""
+    rank = len(call.plan.meta.shape)
+    ranks = [rank, rank, rank, rank - 1][: len(call.operands)]  # The last is that of the pivots.
+    return call.run([call.padded(index, each) for index, each in enumerate(ranks)])
 
 
 def _plan_solver(
@@ -201,11 +212,13 @@ def _plan_solver(
 
     if separately and a.requires_grad and b.requires_grad:
         needs = RESULT, 0, 1, *factors
-        return Plan(kernel, joint=Joint(of_both, needs, lambda _, *given: separately(*given)))
+        joint = Joint(of_both, needs, lambda _, *given: separately(*given))
+        return Plan(kernel, joint=joint, batch=_batch_solver)
     return Plan(
         kernel,
         Derivative(lambda g, x, *saved: of_matrix(pulled(g, *saved), x), (RESULT, 0, *factors)),
         Derivative(lambda g, *saved: sum_to(pulled(g, *saved), b.shape), (0, *factors)),
+        batch=_batch_solver,
     )
 
 
