@@ -118,9 +118,6 @@ EXCUSES = [
     absent("output_size", "repeat_interleave"),
     absent("sparse_dim", "to_sparse", 1),
     Refuses(
-        "absent arguments", "norm", lambda s: s.get("p", 1) == "nuc", ArgumentError, "p must be"
-    ),
-    Refuses(
         "keywords",
         "diff",
         lambda s: len(s.args) > 2,

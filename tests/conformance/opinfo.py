@@ -151,10 +151,18 @@ for _entry in filter(names_of, op_db):
         ENTRIES.setdefault(_short_name(_entry), []).append(_entry)
 
 
+# These variants do more than call the operation of their name.
+_VARIANTS = {
+    "linalg.lstsq.grad_oriented": lambda lstsq: lambda *args, **kwargs: lstsq(*args, **kwargs)[:2],
+    "linalg.pinv.singular": lambda pinv: lambda a, b: pinv(a @ b.mT),
+}
+
+
 def sample_of(entry, name, given, invalid=False):
     args = (given.input, *given.args)
     theirs = _reflection(torch, name) if name in _REFLECTED else entry.op
-    return Sample(_short_name(entry), _ours(name), theirs, args, dict(given.kwargs), invalid)
+    ours = _VARIANTS.get(entry.full_name, lambda plain: plain)(_ours(name))
+    return Sample(_short_name(entry), ours, theirs, args, dict(given.kwargs), invalid)
 
 
 def _inputs(entry, dtype, wide):

@@ -16,6 +16,7 @@ from manual import surface
 from tests.conformance import (
     excuses_arguments,
     excuses_dtypes,
+    excuses_linalg,
     excuses_modules,
     excuses_onnx,
     excuses_shapes,
@@ -29,7 +30,7 @@ from tests.conformance.samples import each_device, seeded
 from tests.nn.layers import ROWS
 from tests.ops.table import all_cases
 
-_OF_OPERATIONS = (excuses_arguments, excuses_dtypes, excuses_shapes, excuses_values)
+_OF_OPERATIONS = (excuses_arguments, excuses_dtypes, excuses_linalg, excuses_shapes, excuses_values)
 
 SUITES = [
     Suite("OpInfo", opinfo.ENTRIES, opinfo.samples, [e for m in _OF_OPERATIONS for e in m.EXCUSES]),

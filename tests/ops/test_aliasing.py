@@ -11,6 +11,7 @@ VIEWS = {
     *("Subscript", "UAdd", "T", "mT", "t", "transpose", "swapaxes", "permute", "movedim"),
     *("reshape", "reshape_as", "view", "view_as", "flatten", "unflatten", "rearrange", "einsum"),
     *("squeeze", "unsqueeze", "expand", "expand_as", "broadcast_to", "align_as", "diagonal"),
+    "linalg.diagonal",
     *("select", "narrow", "chunk", "split", "unbind", "iter", "unfold", "values", "indices"),
     *("named", "rename", "unnamed", "unchecked", "unchecked_dim", "detach", "positive"),
     *("to", "type_as", "cpu", "as_tensor", "contiguous", "to_dense", "to_sparse"),

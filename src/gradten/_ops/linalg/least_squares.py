@@ -157,7 +157,7 @@ def lstsq(
         rcond = _epsilon(A) * (max(m, n) if rcond is None and driver != "gels" else 1)
     batch = np.broadcast_shapes(A.shape[:-2], b.shape[:-2])
     is_shared = batch != A.shape[:-2] or not b.numel()
-    values = A.new_zeros(0)
+    values = A.new_zeros(0, dtype=A.dtype.to_real())
     if driver in ("gelsd", "gelss") or is_shared or needs_gradient(A) or needs_gradient(B):
         s, u, vh = factor_singular("linalg.lstsq", A)
         kept = _counting(A, s, 0, rcond)

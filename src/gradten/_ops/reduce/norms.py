@@ -95,19 +95,23 @@ def _order_option(p: object) -> object:
 @public
 def norm(
     input: Tensor,
-    p: float | Literal["fro"] = 2,
+    p: float | Literal["fro", "nuc"] = 2,
     dim: DimsLike | None = None,
     keepdim: bool = False,
 ) -> Tensor:
     """`sum(abs(x) ** p) ** (1 / p)` over `dim`, or over everything. Its gradient at 0 is 0.
 
     An infinite `p` gives the largest or smallest magnitude, 0 counts what is not zero, and "fro"
-    is 2.
+    is 2. "nuc" is the sum of a matrix's singular values.
 
     >>> gt.norm(gt.tensor([[3.0, -4.0]]), dim=-1).tolist()
     [5.0]
     """
     options = freeze(dim), keepdim, _order_option(p)
+    if options[2] == "nuc":
+        from gradten._ops.linalg import norms  # Only linear algebra needs to load that.
+
+        return norms.norm(input, p, dim, keepdim)
     if not (is_tensor(input) and input._meta.dtype.is_complex):
         return apply(_NORM, (input,), options)
     result = check(rules.norm, (input,), *options)

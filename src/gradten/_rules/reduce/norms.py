@@ -27,6 +27,10 @@ def _check_order(p: object) -> None:
 
 @rule
 def norm(input: Spec, dim: object = None, keepdim: object = False, p: object = 2) -> Spec:
+    if p == "nuc":
+        from gradten._rules.linalg import norms  # That module imports this one.
+
+        return norms.norm(input, p, dim, keepdim)
     _check_order(p)
     if isinstance(p, int | float) and not 0 <= p <= sys.float_info.max:
         # These have no neutral element.
@@ -38,5 +42,6 @@ def norm(input: Spec, dim: object = None, keepdim: object = False, p: object = 2
 def normalize(input: Spec, dim: object, p: object = 2.0, eps: object = 1e-12) -> Spec:
     require_dim(dim)
     check_positive("eps", eps, or_zero=True)
+    _check_order(p)
     norm.function(input, dim, True, p)
     return input if isinstance(dim, tuple) else input.shaped(shape_along(input.shape, dim))
