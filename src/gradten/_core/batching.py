@@ -16,6 +16,7 @@ from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
+from gradten._rules.transforms import unreadable
 from gradten.errors import TransformError
 
 if TYPE_CHECKING:
@@ -92,18 +93,6 @@ def _escaped() -> TransformError:
     )
 
 
-def _unreadable(sizing: bool) -> TransformError:
-    if sizing:
-        return TransformError(
-            "vmap cannot pass through this, since the result's shape would differ between examples",
-            remedy="use a form of fixed shape, such as a mask with gt.where",
-        )
-    return TransformError(
-        "vmap cannot pass through this, since each example has values of its own",
-        remedy="keep the values in a tensor and return that, and use gt.where in place of `if`",
-    )
-
-
 class Level:
     """One call of `vmap`. It outlives the call if a backward pass may have to batch its graph."""
 
@@ -148,7 +137,7 @@ class Batched:
 
     def refusal(self, sizing: bool = False) -> TransformError:
         """The error for a read of the values, which with `sizing` would decide a shape."""
-        return _unreadable(sizing) if self.level.open_blocks else _escaped()
+        return unreadable(sizing) if self.level.open_blocks else _escaped()
 
     def _refuse(self, *arguments: object, **keywords: object) -> NoReturn:
         raise self.refusal()

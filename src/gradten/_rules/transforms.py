@@ -12,7 +12,7 @@ from gradten._spec.printing import did_you_mean, show, show_dtype, show_item, sh
 from gradten._spec.sizes import agree
 from gradten._spec.spec import ANY_AXIS, ANY_SHAPE, Axis, Dims, Spec
 from gradten._spec.unify import names_clash, unify_names
-from gradten.errors import ArgumentError, GradientError, ShapeError, TensorError
+from gradten.errors import ArgumentError, GradientError, ShapeError, TensorError, TransformError
 
 RANDOMNESS = ("error", "different", "same")
 
@@ -149,9 +149,11 @@ def check_output(label: str, x: Spec, real: bool = False) -> None:
         raise _labelled(error, label, x)
 
 
-def check_loss(x: Spec) -> None:
+def check_loss(x: Spec, any_rank: bool = False) -> None:
+    """A loss has no dims, or with `any_rank` it has one element."""
     check_output("the result", x, real=True)
-    if any(isinstance(item, Axis) for item in x.shape):
+    axes = [item for item in x.shape if isinstance(item, Axis)]
+    if any(not any_rank or (isinstance(a.size, int) and a.size != 1) for a in axes):
         raise ShapeError(
             f"the function must return a scalar, got {show_shape(x.shape)}",
             remedy="reduce it, as with .sum(), or use jacrev for each element's gradient",
@@ -184,4 +186,40 @@ def unknown_path(module: str, path: str, known: Sequence[str]) -> ArgumentError:
     return ArgumentError(
         f"{module} holds no tensor under {path!r}",
         remedy=did_you_mean(str(path), known) or "use the keys of named_parameters()",
+    )
+
+
+def check_stand_in(path: str, x: Spec, layer: str, held: Spec) -> None:
+    """One of the library's layers can take weights of other sizes, but not of another rank."""
+    if None not in (x.rank, held.rank) and x.rank != held.rank:
+        raise ShapeError(
+            f"{path!r} has the shape {show_shape(x.shape)}, "
+            f"but {layer} holds {show_shape(held.shape)}",
+            remedy="to run stacked parameters, map over them with vmap",
+        )
+
+
+def missing_direction(owner: str) -> ArgumentError:
+    return ArgumentError(
+        f"v is needed unless there is just one number in the {owner}",
+        remedy=f"pass a v that is shaped like the {owner}",
+    )
+
+
+def unreadable(sizing: bool) -> TransformError:
+    if sizing:
+        return TransformError(
+            "vmap cannot pass through this, since the result's shape would differ between examples",
+            remedy="use a form of fixed shape, such as a mask with gt.where",
+        )
+    return TransformError(
+        "vmap cannot pass through this, since each example has values of its own",
+        remedy="keep the values in a tensor and return that, and use gt.where in place of `if`",
+    )
+
+
+def undecided_randomness() -> TransformError:
+    return TransformError(
+        "vmap must be told whether its examples share random numbers",
+        remedy='pass randomness="different" or "same", or put the model in eval() mode',
     )

@@ -118,7 +118,10 @@ def parse_device(device: object) -> Device:
             return CPU()
         if match := re.fullmatch(r"cuda(?::([0-9]{1,9}))?", device):
             return CUDA(None if match[1] is None else int(match[1]))
-    raise DeviceError(f"{device!r} is no device", remedy="use 'cpu', 'cuda' or 'cuda:1'")
+    remedy = "use 'cpu', 'cuda' or 'cuda:1'"
+    if isinstance(device, str) and device == "meta":
+        remedy = "leave this out, or use `with gt.dry_run():` for tensors without values"
+    raise DeviceError(f"{device!r} is no device", remedy=remedy)
 
 
 _Name = TypeVar("_Name", covariant=True, default=Any)

@@ -14,11 +14,12 @@ from gradten._core.plans import PLANS_PER_OPERATION
 from gradten._core.storage import Meta, meta_of
 from gradten._core.type_aliases import Tensor
 from gradten._ops.create.primitives import positions_along
-from gradten._ops.shape.primitives import permute_axes, slice_axis, to_shape
+from gradten._ops.shape.primitives import concatenate, permute_axes, slice_axis, to_shape
 from gradten._rules import transforms as rules
 from gradten._transforms.derivatives import ArgNums, Recorded, push_forward, tensors_of
 from gradten._transforms.nests import map_tensors, with_leaves
 from gradten._transforms.vmap import check_chunk_size, require_function, transformed, vmap
+from gradten.errors import TransformError
 
 
 def _counter(like: Tensor, count: int) -> Tensor:
@@ -43,18 +44,30 @@ def _as_jacobian(matrix: Tensor, output: Tensor, input: Tensor, forward: bool) -
     return handle(meta, block._value)
 
 
-def jacobian_of(run: Recorded, chunk_size: int | None) -> Any:
-    """For each tensor of the result, its Jacobians in the arrangement of the arguments."""
+def jacobian_of(run: Recorded, chunk_size: int | None, may_loop: bool = False) -> Any:
+    """For each tensor of the result, its Jacobians in the arrangement of the arguments.
+
+    With `may_loop`, a backward pass that `vmap` cannot pass through runs once for each row.
+    """
     outputs = run.outputs(real=True).values()
     create = recording.get() and run.reaches_outside([*outputs])
 
     def row(y: Tensor, index: Tensor) -> list[Tensor]:
         return run.gradients([(y, _unit(y, index))], create)
 
-    def blocks(y: Tensor) -> Any:
+    def all_rows(y: Tensor) -> list[Tensor]:
+        indices = _counter(y, y._meta.size)
         # A backward pass draws only to repeat the draws of the forward pass.
-        mapped = vmap(partial(row, y), randomness="same", chunk_size=chunk_size)
-        pairs = zip(mapped(_counter(y, y._meta.size)), run.inputs.values(), strict=True)
+        try:
+            return vmap(partial(row, y), randomness="same", chunk_size=chunk_size)(indices)
+        except TransformError:
+            if not may_loop:
+                raise
+        each = [[to_shape(g, (1, *g.shape)) for g in row(y, index)] for index in indices]
+        return [concatenate(rows, 0) for rows in zip(*each, strict=True)]
+
+    def blocks(y: Tensor) -> Any:
+        pairs = zip(all_rows(y), run.inputs.values(), strict=True)
         return with_leaves(run.arguments, [_as_jacobian(rows, y, x, False) for rows, x in pairs])
 
     return with_leaves(run.result, [blocks(y) for y in outputs])

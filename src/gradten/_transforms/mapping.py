@@ -26,6 +26,7 @@ from gradten._core.type_aliases import Tensor
 from gradten._ops.reduce.primitives import SUM
 from gradten._ops.shape.primitives import slice_axis
 from gradten._ops.training.state import moment
+from gradten._rules.transforms import undecided_randomness
 from gradten._transforms.calls import BatchedCall, in_shape, whole_of
 from gradten.errors import TensorError, TransformError
 
@@ -128,10 +129,7 @@ class Batcher(Interceptor):
     def _draws_separately(self, generator: np.random.Generator, is_batched: bool) -> bool:
         randomness = self.level.randomness
         if randomness == "error":
-            raise TransformError(
-                "vmap must be told whether its examples share random numbers",
-                remedy='pass randomness="different" or "same", or put the model in eval() mode',
-            )
+            raise undecided_randomness()
         if randomness == "different":
             return True
         if is_batched:

@@ -8,6 +8,8 @@ from gradten.autograd._variable import Variable
 
 __all__ = ["Variable", "grad"]
 
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    from gradten.autograd import functional as functional
+else:
     # A type checker that saw this function would accept every misspelt name.
     __getattr__ = submodule_getter(__name__)

@@ -92,6 +92,9 @@ def _in_role_of(held: Tensor | None, x: Tensor) -> Tensor:
         return x
     with Recording(True):
         alias = view(SAME, (x,))
+    if alias._meta.can_gain_gradient and not state.is_buffer(held):
+        # As a frozen parameter does, it keeps the gradient in its type.
+        alias._meta = alias._meta.with_gradient
     vars(alias._value)["is_buffer" if state.is_buffer(held) else "is_parameter"] = True
     return alias
 
@@ -172,6 +175,8 @@ def functional_call(
             known = [path for path, slot in slots.items() if slot.held is not None]
             raise rules.unknown_path(type(module).__name__, path, known)
         sources = _sources(slots, {path: x for path, (_, x) in given.items()}, tie_weights)
+        for path, source in sources.items():
+            _check_rank(path, slots[path], given[source][1])
         if strict:
             _require_all(slots, sources)
     stand_ins = {
@@ -186,6 +191,13 @@ def functional_call(
             if (now := vars(slots[path].owner).get(slots[path].name, x)) is not x:
                 given[path][0][path] = now
     return result
+
+
+def _check_rank(path: str, slot: _Slot, x: Tensor) -> None:
+    owner, name, held = slot
+    is_layer = type(owner)._library_class is type(owner) and name in vars(owner)
+    if is_layer and held is not None and held.ndim != x.ndim:
+        rules.check_stand_in(path, x._meta.spec, type(owner).__name__, held._meta.spec)
 
 
 def _require_all(slots: Mapping[str, _Slot], sources: Mapping[str, str]) -> None:

@@ -13,5 +13,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from gradten._checker.libraries.tensors import gradients as gradients
     from gradten._checker.libraries.tensors import members as members
+    from gradten._checker.libraries.tensors import operations as operations
     from gradten._checker.libraries.tensors import strictness as strictness
     from gradten._checker.libraries.tensors import writes as writes

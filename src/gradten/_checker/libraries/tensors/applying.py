@@ -14,6 +14,7 @@ from gradten._checker.libraries.tensors import (
     gradients,
     habits,
     index_ranges,
+    mapping,
     meanings,
     origins,
     strictness,
@@ -187,6 +188,8 @@ class Application:
             )
             if accepted and run.doubts == doubts:
                 known[key] = accepted
+        if accepted and mapping.EXAMPLES in run.modes:
+            mapping.check_call(run, self.name, self.first)
         return accepted
 
     def _check(self, named: dict[str, object], kinds: Spec) -> object:

@@ -144,7 +144,7 @@ def _is_cut(call: Application, operands: tuple[Tensor, ...]) -> bool:
     return is_loss(call.name) or (call.name in _SCALING and any(each.is_cut for each in operands))
 
 
-def _ancestors(root: Tensor, surely: bool, since: int = 0) -> Iterator[Tensor]:
+def ancestors(root: Tensor, surely: bool, since: int = 0) -> Iterator[Tensor]:
     """`root` and what its gradient flows to. The search stops at tensors from before `since`."""
     pending, seen = [root], {id(root)}
     while pending:
@@ -158,14 +158,14 @@ def _ancestors(root: Tensor, surely: bool, since: int = 0) -> Iterator[Tensor]:
 
 
 def leaves_of(root: Tensor) -> list[Tensor]:
-    return [node.leaf for node in _ancestors(root, surely=False) if node.leaf]
+    return [node.leaf for node in ancestors(root, surely=False) if node.leaf]
 
 
 def replay(result: Tensor, since: int, arguments: Items) -> Callable[[Items, Site], object]:
     """A later call's result is one step of the graph, from the older tensors that this one used."""
     places = {id(each): place for place, each in enumerate(arguments)}
-    inner = list(_ancestors(result, surely=True, since=since))
-    older = [node for node in _ancestors(result, False, since) if node.born < since]
+    inner = list(ancestors(result, surely=True, since=since))
+    older = [node for node in ancestors(result, False, since) if node.born < since]
     sure = {id(node) for node in inner}
     saver = next((node for node in inner if node.born > since and node.saves), None)
 
@@ -203,7 +203,7 @@ def run_backward(run: Run, loss: Tensor, retains: bool | None, name: str = "back
         return
     _check_terms(run, root)
     token = Stored()
-    for node in _ancestors(root, surely=True):
+    for node in ancestors(root, surely=True):
         if node.saves and node.freed_by and run.facts.fields.get(node.freed_by) is True:
             _refuse_freed(run, node, name)
             return
@@ -212,7 +212,7 @@ def run_backward(run: Run, loss: Tensor, retains: bool | None, name: str = "back
     run.heap.set(run.facts, token, True)
     if run.strict and not run.proof:
         trainables = run.state(Trainables)
-        for node in _ancestors(root, surely=False):
+        for node in ancestors(root, surely=False):
             trainables.reached.add(node.leaf or node)
             trainables.is_complete &= not node.has_unknown_parents
 

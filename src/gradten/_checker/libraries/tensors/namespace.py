@@ -13,7 +13,9 @@ from gradten._checker.libraries import records, table
 from gradten._checker.libraries.tensors import (
     api,
     declared,
+    derivatives,
     extensions,
+    functional_calls,
     gradients,
     kinds,
     layers,
@@ -36,8 +38,8 @@ from gradten._spec.kinds import Dense, Sparse
 from gradten._spec.printing import did_you_mean
 from gradten._spec.spec import UNCHECKED
 
-# Importing these two enters their names in the table.
-__all__ = ["extensions", "spellings"]
+# Importing these enters their names in the table.
+__all__ = ["derivatives", "extensions", "functional_calls", "spellings"]
 
 _UNFOLLOWED = ("gradten.formula", "gradten.rules", "gradten.mypy", "gradten.nn.modules")
 
