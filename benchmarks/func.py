@@ -65,7 +65,9 @@ def jobs(make: Callable[[ModuleType], Any], inputs: Any) -> list[Callable[[], An
 
         def loss(parameters: Any, example: Any, label: Any) -> Any:
             logits = func.functional_call(model, parameters, example.unsqueeze(0))
-            return library.nn.functional.cross_entropy(logits, label.unsqueeze(0))
+            if library is gt:
+                return gt.cross_entropy(logits, label.unsqueeze(0), 1)
+            return torch.nn.functional.cross_entropy(logits, label.unsqueeze(0))
 
         gradients = func.vmap(func.grad(loss), in_dims=(None, 0, 0))
         return lambda: gradients(parameters, x, labels)

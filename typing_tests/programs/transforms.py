@@ -28,7 +28,7 @@ vmap(gt.sin, "time")(x)  # tensor-shape: vmap: no dim named 'time' in [batch=5, 
 vmap(gt.add, (0,))(x, x)  # tensor-argument: vmap: in_dims has 1 item, but args has 2 items
 vmap(gt.add)(x, 2)  # tensor-argument: vmap: args[1] must be a tensor, got int
 vmap(lambda r: r * r.sum().item())(x)  # tensor-argument: item: vmap cannot pass through this, since each example has values of its own
-vmap(lambda r: r if r.sum() > 0 else -r)(x)  # tensor-argument: bool: vmap cannot pass through this, since each example has values of its own
+vmap(lambda r: r if r.sum() > 0 else -r)(x)  # tensor-argument: item: vmap cannot pass through this, since each example has values of its own
 vmap(gt.randn_like)(x)  # tensor-argument: randn_like: vmap must be told whether its examples share random numbers
 
 

@@ -102,7 +102,7 @@ def _install(run: Run, undo: ExitStack, module: Instance, dicts: object, is_tied
                 attempt(
                     run, "functional_call", rules.check_stand_in, path, made.made_spec, name, old
                 )
-            if not _has_same_sizes(made.made_spec, old):
+            if not (_has_same_sizes(made.made_spec, old) or path.endswith("bias")):
                 _set_for_now(run, undo, layer, layers.SETTINGS)
                 layer.call_hook(run, "<store>", path.rpartition(".")[2], made)
         undo.callback(held.become, run, held.now(run))

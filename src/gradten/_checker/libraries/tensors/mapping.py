@@ -205,9 +205,15 @@ def check_call(run: Run, name: str, operand: Tensor | None) -> None:
     if not isinstance(examples, tuple):
         return
     if name in _DRAWING and run.modes.get(_RANDOMNESS) == "error":
-        refusals.report(run, rules.undecided_randomness().during(name))
+        operands = [("input", operand.describe(run))] if operand and name != "normal" else []
+        refusals.report(run, rules.undecided_randomness().during(name, operands))
     elif name in _READING + _SIZING and operand:
         run.doubts += 1
         if _is_batched(operand.now(run), examples):
             error = rules.unreadable(name in _SIZING)
-            refusals.report(run, error.during(name, [("tensor", operand.describe(run))]))
+            refusals.report(
+                run,
+                error.during(
+                    "item" if name == "bool" else name, [("tensor", operand.describe(run))]
+                ),
+            )
