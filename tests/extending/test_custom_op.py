@@ -4,6 +4,7 @@ import subprocess
 import sys
 import weakref
 from contextlib import nullcontext
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -193,7 +194,7 @@ def test_no_gradient_is_lost_silently():
         custom(lambda x: x * weight)(leaf(2))
     with pytest.raises(gt.ArgumentError, match="x holds a tensor"):
         custom(lambda x: x[0])([weight])
-    with pytest.raises(gt.ArgumentError, match="the result must be one tensor, got ndarray"):
+    with pytest.raises(gt.ArgumentError, match="a tensor or a tuple of tensors, got ndarray"):
         custom(lambda x: x.numpy())(weight)
 
 
@@ -302,3 +303,31 @@ def test_rule_for_needs_the_operations_full_name(tile):
 def test_writing_a_rule_needs_no_array_library():
     code = "import sys, gradten.rules, gradten.formula; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+class Polar(NamedTuple):
+    radius: Float[Tensor, "n"]
+    is_outside: gt.Bool[Tensor, "n"]
+    square: Float[Tensor, "n"]
+
+
+def test_an_operation_may_have_several_results():
+    calls = []
+
+    def backward(gradient, result, x, y):
+        calls.append(gradient)
+        weight = gradient.radius / result.radius + 2 * gradient.square
+        return weight * x, weight * y
+
+    @gt.custom_op(backward=backward, rule=lambda x: (x, gt.rules.Spec(), x))
+    def polar(x: Float[Tensor, "n"], y: Float[Tensor, "n"]) -> Polar:
+        square = x * x + y * y
+        return Polar(square.sqrt(), square > 1, square)
+
+    x, y = (gt.tensor([v], dtype=gt.float64, requires_grad=True) for v in (3.0, 4.0))
+    result = polar(x, y)
+    assert [each.requires_grad for each in result] == [True, False, True]
+    assert gt.grad((result.radius + result.square).sum(), x).item() == pytest.approx(0.6 + 6)
+    assert len(calls) == 1
+    assert gt.grad(polar(x, y).radius.sum(), y).item() == pytest.approx(0.8)
+    assert gt.autograd.gradgradcheck(polar, (x, y))

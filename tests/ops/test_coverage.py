@@ -17,6 +17,8 @@ MENTIONED = set().union(*(case.mentions for case in all_cases()))
 TESTED_ELSEWHERE = {"assign", "backward", "checked", "cuda", "grad", "vjp"}
 # These pass tensors to and from files and other libraries, and compute nothing.
 NO_OPERATIONS = {"from_dlpack", "from_torch", "load", "retain_grad", "save", "to_torch"}
+# These take a function for the backward pass.
+NO_OPERATIONS |= {"register_hook", "register_post_accumulate_grad_hook"}
 # These answer questions about a tensor with plain values.
 NO_OPERATIONS |= {"element_size", "is_contiguous", "is_floating_point", "is_tensor", "numel"}
 

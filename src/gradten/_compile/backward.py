@@ -68,6 +68,8 @@ class GradientGraph:
     def _template(self, node: Node) -> _Template:
         if node.keeps_grad:
             raise NoReplay("a result depends on a new tensor that holds a `.grad`")
+        if node.hooks:
+            raise NoReplay("a result depends on a new tensor that has a hook")
         first, edges = len(self.saved), None
         if node.edges is not None:
             if any(holds_tensor(getattr(edge.function, "args", ())) for edge in node.edges):
@@ -81,17 +83,23 @@ class GradientGraph:
 
     def _saved_template(self, saved: Any) -> object:
         if is_tensor(saved):
+            if saved._value.is_dropped:
+                raise NoReplay("it has a checkpoint, and leaves the backward pass to its caller")
             self.saved.append(self._tracer.variable(saved))
             self.claims.append(saved._value.pin or MemoryClaim())
             return _Saved(saved._meta, len(self.saved) - 1, self.numbers[saved._value.node])
         payload: Any = saved._value.data if isinstance(saved, Host) else None
         if hasattr(payload, "_for_replay"):
-            # Every replay shares the backward function of a `custom_op` and its other arguments, so
-            # the guard must cover them.
-            function, arguments = payload._for_replay()
+            # Every replay shares the backward function of a custom operation and its other values,
+            # so the guard must cover them.
+            if (shared := payload._for_replay()) is None:
+                raise NoReplay("it calls a module with a backward hook, but runs no backward pass")
+            function, arguments = shared
             key_of(arguments, contents := Contents([], [], []))
             held = [function, *contents.objects, *contents.containers]
-            if contents.tensors or not all(map(self._tracer.state.log.reaches, held)):
+            if contents.tensors:
+                raise NoReplay("a custom operation keeps a tensor outside `save_for_backward`")
+            if not all(map(self._tracer.state.log.reaches, held)):
                 raise NoReplay("the backward pass of a custom operation needs a new object")
         return saved
 

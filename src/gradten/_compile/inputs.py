@@ -18,7 +18,7 @@ from gradten._compile.tied_views import (
 )
 from gradten._compile.tracer import Tracer, layout_of
 from gradten._core.aliases import Copy, View, is_twin, live_origin
-from gradten._core.autograd import Loan
+from gradten._core.autograd import Loan, any_gradient_hook
 from gradten._core.storage import Value
 
 _OnDeath = Callable[[object], object]
@@ -58,6 +58,7 @@ class Inputs:
         self._varying = [slot for slot in self._written if slot not in self._steady]
         self._lent = {slots[value] for value in tracer.inputs if isinstance(value.pin, Loan)}
         self._has_backward = tracer.has_backward
+        self._hooks = _hook_keys(sorted(slots, key=slots.__getitem__))
         # The strides decide whether a reshape is a view or a copy. That matters only if the call
         # writes, or returns an alias of an outer value that the caller may write to.
         layout_matters = tracer.has_writes or new.refers_to_outer
@@ -153,6 +154,8 @@ class Inputs:
             follow_ties(self._ties, values) and len(set(values)) == len(values)
         ):
             return "which of its tensors are views of others"
+        if any_gradient_hook and self._has_backward and _hook_keys(values) != self._hooks:
+            return "the hook of a tensor"
         return values
 
     def memory_matches(
@@ -204,6 +207,10 @@ class Inputs:
         return in_place and lent == self._lent
 
 
+def _hook_keys(values: Sequence[Value]) -> dict[int, list[int]]:
+    return {slot: [*v.leaf.hooks] for slot, v in enumerate(values) if v.leaf and v.leaf.hooks}
+
+
 def is_written_through(value: Value) -> bool:
     """Whether another library shares the memory of `value`, and must see each write."""
     return isinstance(value.pin, Loan) and value.pin.writable
@@ -211,6 +218,8 @@ def is_written_through(value: Value) -> bool:
 
 def _require_only_writes(tracer: Tracer) -> None:
     """Refuse a call that has changed an outer tensor in any other way than by a write."""
+    if any(keys != [*(node.hooks or ())] for node, keys in tracer.hooks_run.items()):
+        raise NoReplay("it removes the hook of a tensor from outside")
     for value, before in tracer.outer.items():
         retains = value.retained is not None and value.retained is not before.retained
         if value.leaf is not before.leaf or (retains and before.retained is None):

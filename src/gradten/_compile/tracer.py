@@ -81,6 +81,9 @@ class Tracer(Interceptor):
         self.written_through: weakref.WeakSet[Value] = weakref.WeakSet()
         """The detached values through which a write has reached another tensor."""
 
+        self.hooks_run: dict[Node, list[int]] = {}
+        """The keys of the hooks that a backward pass has found on each outer leaf."""
+
         self.gradient_types: dict[Node, Meta] = {}
         self.streams_to_rewind: list[np.random.Generator] = []
         """The random generators to set back if a failed replay restarts as a plain call."""
@@ -342,11 +345,17 @@ class Tracer(Interceptor):
             self.refuse("it moves a tensor to other elements, by `.data =` or a module's `to`")
         elif "param_groups" in attributes:
             self.refuse("it changes the options of an optimiser")
+        elif isinstance(holder, Node) and "hooks" in attributes and holder.order < self.start:
+            self.refuse("it puts a hook on a tensor from outside")
 
     def on_backward(self, node: Node | None) -> None:
         self.has_backward, self._in_backward = True, node is not None
         if node is not None and node.order < self.start and node.edges != []:
             self.refuse("its backward pass runs on into a graph that was made outside it")
+        elif node is not None and node.order < self.start and node.hooks:
+            self.hooks_run.setdefault(node, [*node.hooks])
+            for hook in node.hooks.values():
+                self.state.reach((hook.function, hook.tensor), "a hook")
 
 
 def layout_of(value: Value) -> object:

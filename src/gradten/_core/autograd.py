@@ -110,13 +110,33 @@ class Edge(NamedTuple):
     saved: tuple[object, ...]
 
 
+class GradientHook:
+    """A user's `function`, which runs when a backward pass has the gradient of a node."""
+
+    function: Callable[..., object]
+
+    tensor: object = None
+    """The tensor that `function` is given, if that is no gradient."""
+
+    def replace(self, gradient: Any) -> Any:
+        """The gradient that the pass goes on with."""
+        return gradient
+
+    def finish(self, create_graph: bool) -> None:
+        """A pass has succeeded, and has added to the node's `grad`."""
+
+
+any_gradient_hook: list[None] = []
+"""Has an item once any node has been given a hook."""
+
+
 class Node:
     """One recorded operation, or a leaf. With `keeps_grad`, it sums its gradient in `grad`.
 
     `claims` are on the tensors that its edges have saved. `edges` is `None` once they are freed.
     """
 
-    __slots__ = ("claims", "edges", "grad", "keeps_grad", "operation", "order", "origin")
+    __slots__ = ("claims", "edges", "grad", "hooks", "keeps_grad", "operation", "order", "origin")
 
     origin: object
     """Where the operation was called. Only `detect_anomaly` sets it."""
@@ -131,6 +151,7 @@ class Node:
         self.claims = claims
         self.keeps_grad = keeps_grad
         self.grad: Any = None
+        self.hooks: dict[int, GradientHook] | None = None
         # A node is younger than its parents, so age alone sorts the graph.
         self.order = _next_order()
 
@@ -191,12 +212,15 @@ def backpropagate(
         for node in nodes:
             if node not in needed or (gradient := pending.pop(node, None)) is None:
                 continue
-            if node.keeps_grad if targets is None else node in targets:
-                found[node] = gradient
             if observers:
                 announce_change(node, "edges", "claims")
                 for each in observers:
                     each.on_backward(node)
+            if node.hooks:
+                for hook in list(node.hooks.values()):
+                    gradient = hook.replace(gradient)
+            if node.keeps_grad if targets is None else node in targets:
+                found[node] = gradient
             step = relink(node) if relink else node
             given = gradient if step.joint is None else _joint_shares(step, gradient, needed)
             used = False

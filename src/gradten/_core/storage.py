@@ -198,6 +198,9 @@ class Value:
     is_parameter: bool = False
     is_buffer: ClassVar[bool] = False
 
+    is_dropped: ClassVar[bool] = False
+    """Whether this was saved under `checkpoint`, so that reading `data` computes it again."""
+
     label: str = ""
     """The longest path under which a module has listed this value, for messages."""
 

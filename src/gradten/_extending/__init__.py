@@ -1,5 +1,7 @@
-"""Operations that users define. `decorators` has the two public ways.
+"""Operations and backward passes that users define.
 
-For `@pointwise`, `formulas` turns a Python function into a formula. For `@custom_op`, `graph` makes
-a node of a forward and a backward function, and `ruled` applies the optional rule.
+`decorators` has `@pointwise` and `@custom_op`, and `function` has `autograd.Function`. For
+`@pointwise`, `formulas` turns a Python function into a formula. For `@custom_op`, `graph` wraps a
+forward and a backward function, and `ruled` applies the optional rule. `calls` makes the nodes of
+one call. `checkpointing` has `checkpoint`, which `recomputing` carries out.
 """

@@ -141,14 +141,15 @@ def pointwise(
 def custom_op(
     *,
     backward: _Backward,
-    rule: Callable[..., Spec | None] | None = None,
+    rule: Callable[..., Spec | tuple[Spec, ...] | None] | None = None,
 ) -> Callable[[_Function], _Function]:
-    """Make an operation of a forward function that returns one tensor, and its `backward`.
+    """Make an operation of a forward function that returns tensors, and its `backward`.
 
     The signature is verified as by `@gt.checked`. The function gets its tensors without gradients
     and nothing in it is recorded, so it may go through NumPy. `backward(gradient, result,
     *arguments)` returns a gradient, or `None` for zero, for each tensor argument. It sees
-    the tensors under the names that they had within the function.
+    the tensors under the names that they had within the function. If that returns a tuple,
+    `gradient` and `result` are tuples too, with zeros for a result that was not used.
 
     Where a signature cannot say enough, `rule` computes the result's type; see `gradten.rules`.
 

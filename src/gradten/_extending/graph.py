@@ -4,35 +4,17 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial, wraps
+from functools import wraps
 from typing import Any
 
 from gradten._core.aliases import DETACH
 from gradten._core.autograd import Recording
-from gradten._core.batching import first_operand
-from gradten._core.dispatch import (
-    RESULT,
-    Derivative,
-    Host,
-    Op,
-    Plan,
-    apply,
-    require_tensor,
-    stable_data,
-    wrap,
-)
-from gradten._core.storage import Meta, is_tensor
-from gradten._ops.create.constants import zeros_like
-from gradten._rules.common.operands import any_gradient
-from gradten._rules.common.table import Rule
-from gradten._spec import dtypes
-from gradten._spec.kinds import Sparse
-from gradten._spec.matching import check_kinds, unify_shapes
-from gradten._spec.printing import count, show
-from gradten._spec.spec import Spec
+from gradten._core.dispatch import apply
+from gradten._core.storage import is_tensor
+from gradten._extending.calls import CustomCall, nodes_of, zeros_of
+from gradten._spec.printing import count
 from gradten._tensor import Tensor
-from gradten.errors import ArgumentError, GradientError, TensorError
+from gradten.errors import ArgumentError, GradientError
 
 _Position = int | str
 """Where an argument stands in a call: its position, or its keyword."""
@@ -52,7 +34,6 @@ def with_backward(
 ) -> Callable[..., Any]:
     """Wrap `forward` so that it runs outside the graph, and `backward` gives its gradients."""
     signature = inspect.signature(forward)
-    op = Op(Rule(forward.__name__, _with_gradient), _lower)
     names = [
         name
         for name, each in signature.parameters.items()
@@ -66,7 +47,7 @@ def with_backward(
         return names[position] if position < len(names) else f"argument {position}"
 
     @wraps(forward)
-    def call(*arguments: object, **keywords: object) -> Tensor:
+    def call(*arguments: object, **keywords: object) -> Any:
         bound = bind(signature, arguments, keywords)
         bound.apply_defaults()
         values: dict[_Position, object] = {**dict(enumerate(bound.args))}
@@ -93,26 +74,35 @@ def with_backward(
                 f"the function writes to {label(position)}, which has a gradient",
                 remedy="write to a .clone()",
             )
-        if not is_tensor(result):
+        results = _results_in(result)
+        labelled = {
+            at: (label(at), value)
+            for at, value in values.items()
+            if at in tensors or (value is None and label(at) in declared)
+        }
+        others = {at: None if at in tensors else value for at, value in values.items()}
+        pack = getattr(type(result), "_make", tuple) if isinstance(result, tuple) else None
+        record = _CustomBackward(forward.__name__, backward, others, labelled, pack)
+        parents = nodes_of([value for _, value in labelled.values()])
+        return record.packed(record.link(parents, results, [*results, *tensors.values()]))
+
+    return call
+
+
+def _results_in(result: object) -> Sequence[Tensor]:
+    results = result if isinstance(result, tuple) and result else (result,)
+    for y in results:
+        if not is_tensor(y):
             raise ArgumentError(
-                f"the result must be one tensor, got {type(result).__name__}",
+                f"the result must be a tensor or a tuple of tensors, got {type(y).__name__}",
                 remedy="make one with gt.tensor or gt.from_numpy",
             )
-        if result._meta.requires_grad:
+        if y._meta.requires_grad:
             raise GradientError(
                 "the result depends on a tensor with a gradient that is no argument",
                 remedy="pass that tensor as an argument, or .detach() it",
             )
-        others = {at: None if at in tensors else value for at, value in values.items()}
-        labelled = {
-            at: (label(at), detached[at]._meta if at in tensors else None)
-            for at, value in values.items()
-            if at in tensors or (value is None and label(at) in declared)
-        }
-        record = _CustomBackward(forward.__name__, backward, others, labelled, result._meta)
-        return apply(op, (result, *tensors.values(), Host(record)))
-
-    return call
+    return results
 
 
 def _holds_tensor(value: object) -> bool:
@@ -129,35 +119,11 @@ def _invoke(
     return function(*first, *positional, **keywords)
 
 
-def _with_gradient(result: Spec, *tensors: Spec) -> Spec:
-    return replace(result, gradient=any_gradient(tensors) and result.dtype <= dtypes.INEXACT)
+class _CustomBackward(CustomCall):
+    """The backward function of one call, which has saved its results and then its tensors.
 
-
-def _lower(result: Meta, computed: Meta, *tensors: Meta) -> Plan:
-    """Plan the operation, whose operands are the forward result, its tensors and the backward."""
-    needs = (len(tensors) + 1, RESULT, *range(1, len(tensors) + 1))
-    derivatives = [Derivative(partial(_share, index), needs) for index in range(len(tensors))]
-    return Plan(lambda data, *_: data, None, *derivatives, view=True, batch=first_operand)
-
-
-def _share(index: int, gradient: Tensor, record: Host, *saved: Tensor) -> Tensor:
-    backward: _CustomBackward = record._value.data
-    return backward.share(index, gradient, saved)
-
-
-def _share_data(meta: Meta, x: Tensor) -> Tensor:
-    """The data of `x` under another type. A write to either tensor then takes new memory."""
-    result = wrap(meta, stable_data(x))
-    if x._meta.requires_grad:  # That happens only under `create_graph`.
-        result._meta, result._value.node = meta.with_gradient, x._value.node
-    result._value.shared = True
-    return result
-
-
-class _CustomBackward:
-    """The backward function of one call. The call's tensors are saved by the graph, not here.
-
-    `labelled` has the label and the type of each. An absent optional one has no type.
+    `labelled` has the tensor arguments, and the optional ones that are absent. `pack` makes the
+    tuple of several results.
     """
 
     def __init__(
@@ -165,65 +131,38 @@ class _CustomBackward:
         name: str,
         function: Callable[..., object],
         values: dict[_Position, object],
-        labelled: dict[_Position, tuple[str, Meta | None]],
-        result: Meta,
+        labelled: dict[_Position, tuple[str, object]],
+        pack: Callable[[Sequence[object]], object] | None,
     ) -> None:
-        self.name, self.function, self.result = name, function, result
-        self.values, self.labelled = values, labelled
-        self.tensors = {at: meta for at, (_, meta) in labelled.items() if meta is not None}
-        self.pending: tuple[object, dict[int, Tensor | None]] = None, {}
+        super().__init__(name, list(labelled.values()))
+        self._function, self._values, self._pack = function, values, pack
+        self._positions = list(labelled)
+        self._tensors = [at for at, (_, x) in labelled.items() if x is not None]
+
+    def packed(self, items: Sequence[object]) -> object:
+        return self._pack(items) if self._pack else items[0]
 
     def _for_replay(self) -> tuple[object, tuple[object, ...]]:
-        """What the nodes of every replay of a trace share with this one."""
-        return self.function, tuple(self.values.values())
+        return self._function, tuple(self._values.values())
 
-    def share(self, index: int, gradient: Tensor, saved: Sequence[Tensor]) -> Tensor:
-        """The gradient of one argument. The function runs once for all arguments of a pass."""
-        asked, shares = self.pending
-        if asked is not gradient or index not in shares:
-            shares = dict(enumerate(self.run(gradient, *saved)))
-        share, x = shares.pop(index), saved[index + 1]
-        self.pending = (gradient, shares) if shares else (None, {})
-        if share is None:
-            return x.detach() * 0 if x._meta.sparse else zeros_like(x)
-        return _share_data(share._meta.plain, share)
-
-    def run(self, gradient: Tensor, result: Tensor, *saved: Tensor) -> list[Tensor | None]:
-        tensors = {
-            position: _share_data(meta, x)
-            for (position, meta), x in zip(self.tensors.items(), saved, strict=True)
-        }
-        if self.result.sparse and not gradient._meta.sparse:
-            gradient = gradient.to_sparse()
-        first = _share_data(self.result, gradient), _share_data(self.result, result)
-        returned = _invoke(self.function, first, {**self.values, **tensors})
+    def backward(self, gradients: list[Tensor | None], saved: list[Tensor]) -> Sequence[object]:
+        results = saved[: len(gradients)]
+        tensors = dict(zip(self._tensors, saved[len(gradients) :], strict=True))
+        first = self.packed(self.with_zeros(gradients)), self.packed(results)
+        returned = _invoke(self._function, first, {**self._values, **tensors})
         shares = list(returned) if isinstance(returned, tuple | list) else [returned]
-        positions = self.tensors if len(shares) == len(self.tensors) else self.labelled
+        positions = self._tensors if len(shares) == len(self._tensors) else self._positions
         if len(shares) != len(positions):
-            labels = ", ".join(label for label, _ in self.labelled.values())
+            labels = ", ".join(label for label, _ in self.inputs)
             raise GradientError(
                 f"backward returned {count(len(shares), 'value')} for "
-                f"{count(len(self.labelled), 'tensor argument')} ({labels})",
+                f"{count(len(self.inputs), 'tensor argument')} ({labels})",
                 remedy="return a gradient or None for each tensor, and nothing for other arguments",
             ).during(self.name)
-        by_position = dict(zip(positions, shares, strict=True))
-        return [self.check_share(position, by_position[position]) for position in self.tensors]
-
-    def check_share(self, position: _Position, share: Any) -> Tensor | None:
-        if share is None:
-            return None
-        label, wanted = self.labelled[position][0], self.tensors[position].spec
-        try:
-            require_tensor(share, "it")
-            # A dense tensor may have a sparse gradient, as an embedding's weight does.
-            layout = Sparse if wanted.layout is Sparse else None
-            check_kinds(replace(wanted, gradient=None, layout=layout), share._meta.spec)
-            unify_shapes(wanted.shape, share._meta.spec.shape)
-        except TensorError as error:
-            given = [("gradient", share._describe())] if is_tensor(share) else []
-            raise type(error)(
-                f"backward returned a wrong gradient for {label}: {error.reason}",
-                remedy=error.remedy,
-            ).during(self.name, [(label, show(wanted)), *given]) from None
-        verified: Tensor = share
-        return verified
+        found = dict(zip(positions, shares, strict=True))
+        return [
+            zeros_of(meta)
+            if found.get(at) is None and meta and meta.requires_grad
+            else found.get(at)
+            for at, (_, meta) in zip(self._positions, self.inputs, strict=True)
+        ]

@@ -17,9 +17,8 @@ from gradten._rules.common.values import Entries, UncheckedDim, Unknown, is_dtyp
 from gradten._rules.custom import UserRule
 from gradten._spec.kinds import CPU, CUDA
 from gradten._spec.matching import check_kinds, unify_shapes
-from gradten._spec.printing import show
+from gradten._spec.printing import count, show
 from gradten._spec.spec import Spec
-from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, GradientError, TensorError
 
 _VERDICTS = 2048
@@ -36,15 +35,16 @@ def under_rule(function: Callable[..., Any], given: Callable[..., Any]) -> Calla
     gathered = [key for key, p in signature.parameters.items() if p.kind is p.VAR_KEYWORD]
 
     @lru_cache(_VERDICTS)
-    def verdict(*keys: tuple[str, _Key]) -> Spec:
+    def verdict(*keys: tuple[str, _Key]) -> Spec | tuple[Spec, ...]:
         spec = rule(**{parameter: _value(key) for parameter, key in keys})
-        if not isinstance(spec, Spec):
-            raise ArgumentError(f"the rule must return a Spec, got {type(spec).__name__}")
+        if spec is None or not all(isinstance(each, Spec) for each in _as_tuple(spec)):
+            kind = type(spec).__name__
+            raise ArgumentError(f"the rule must return a Spec, or one for each result, got {kind}")
         return spec
 
     @public
     @wraps(function)
-    def call(*arguments: object, **keywords: object) -> Tensor:
+    def call(*arguments: object, **keywords: object) -> object:
         try:
             passed = bind(signature, arguments, keywords).arguments
             keys = [
@@ -54,12 +54,24 @@ def under_rule(function: Callable[..., Any], given: Callable[..., Any]) -> Calla
             ]
             spec = verdict(*keys)
             result = function(*arguments, **keywords)
-            return relabel(result, _names(name, spec, result._meta))
+            specs, results = _as_tuple(spec), _as_tuple(result)
+            if len(specs) != len(results):
+                types = count(len(specs), "type")
+                raise ArgumentError(f"the rule gives {types} for {count(len(results), 'result')}")
+            named = [
+                relabel(y, _names(name, own, y._meta))
+                for own, y in zip(specs, results, strict=True)
+            ]
+            return named[0] if is_tensor(result) else getattr(type(result), "_make", tuple)(named)
         except TensorError as error:
             error.during(name)
             raise
 
     return call
+
+
+def _as_tuple(value: object) -> tuple[Any, ...]:
+    return value if isinstance(value, tuple) else (value,)
 
 
 def _check_fits(rule: UserRule, name: str, signature: inspect.Signature) -> None:

@@ -17,6 +17,10 @@ IN_GRADTEN = {
 }
 
 IN_NN = {
-    "utils": "use gt.optim.clip_grad_norm_, gt.optim.clip_grad_value_ or gt.pad_sequence",
     **dict.fromkeys(("DataParallel", "parallel"), _DATA_PARALLEL),
 }
+
+IN_RNN_UTILS = dict.fromkeys(
+    ("PackedSequence", "pack_padded_sequence", "pack_sequence", "pad_packed_sequence"),
+    "give a recurrent layer the padded batch and lengths=",
+)

@@ -43,7 +43,7 @@ from gradten._ops.reduce import (
     variance,
 )
 from gradten._ops.shape import expand, flip_roll, repeat, reshape, splitting, transpose
-from gradten._ops.training import gradients, state
+from gradten._ops.training import gradients, hooks, state
 from gradten._ops.write import assignment, in_place, requires_grad
 from gradten._tensor import absent, pickling, synonyms
 
@@ -72,6 +72,7 @@ class Methods(
     gather.Methods,
     getitem.Methods,
     gradients.Methods,
+    hooks.Methods,
     in_place.Methods,
     logic.Methods,
     logsumexp.Methods,

@@ -1,4 +1,4 @@
-"""`torch.autograd.grad`, under its name and with its arguments and result."""
+"""`grad` and `backward`, with the arguments and results that they have in `torch.autograd`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,13 @@ from typing import Any, Literal, overload
 
 from gradten._core.boundary import during, public
 from gradten._core.dispatch import check
-from gradten._ops.training.gradients import gradients_of, labelled_inputs, retains, zero_gradient
+from gradten._ops.training.gradients import (
+    add_to_grads,
+    gradients_of,
+    labelled_inputs,
+    retains,
+    zero_gradient,
+)
 from gradten._rules.common.values import as_flag
 from gradten._rules.training import gradients as rules
 from gradten._tensor import Tensor
@@ -69,19 +75,46 @@ def grad(
         retain = retains(retain_graph, create_graph)
         fill_zeros = bool(as_flag("materialize_grads", materialize_grads))
         unused = fill_zeros or bool(as_flag("allow_unused", allow_unused or False))
-        roots = list(labelled_inputs(outputs, "outputs").values())
-        seeds: Any = [None] * len(roots) if grad_outputs is None else grad_outputs
-        seeds = list(seeds) if isinstance(seeds, list | tuple) else [seeds]
-        if not roots or len(seeds) != len(roots):
-            raise ArgumentError(f"there are {len(roots)} outputs and {len(seeds)} grad_outputs")
-        for root, seed in zip(roots, seeds, strict=True):
-            check(rules.start, (root, seed))
+        starts = _with_seeds(outputs, grad_outputs, "outputs", "grad_outputs")
         labelled = labelled_inputs(inputs)
         for label, x in labelled.items():
             rules.require_gradient(x._meta.spec, label)
-        starts = list(zip(roots, seeds, strict=True))
         found = gradients_of(starts, labelled, retain, create_graph, unused)
     return tuple(
         zero_gradient(x, create_graph) if gradient is None and fill_zeros else gradient
         for x, gradient in zip(labelled.values(), found, strict=True)
     )
+
+
+@public
+def backward(
+    tensors: Tensor | Sequence[Tensor],
+    grad_tensors: _Seeds = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    inputs: Tensor | Iterable[Tensor] | None = None,
+) -> None:
+    """`backward()` of several tensors in one pass, each from its entry of `grad_tensors`.
+
+    >>> w = gt.tensor(3.0, requires_grad=True)
+    >>> gt.autograd.backward([w * w, 2 * w])
+    >>> w.grad.item()
+    8.0
+    """
+    with during("autograd.backward"):
+        starts = _with_seeds(tensors, grad_tensors, "tensors", "grad_tensors")
+        add_to_grads(starts, retain_graph, create_graph, inputs)
+
+
+def _with_seeds(
+    outputs: object, given: _Seeds, name: str, seeds_name: str
+) -> list[tuple[Tensor, Tensor | None]]:
+    roots = list(labelled_inputs(outputs, name).values())
+    seeds: Any = [None] * len(roots) if given is None else given
+    seeds = list(seeds) if isinstance(seeds, list | tuple) else [seeds]
+    if not roots or len(seeds) != len(roots):
+        raise ArgumentError(f"there are {len(roots)} {name} and {len(seeds)} {seeds_name}")
+    for root, seed in zip(roots, seeds, strict=True):
+        check(rules.start, (root, seed))
+    return list(zip(roots, seeds, strict=True))

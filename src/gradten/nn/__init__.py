@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from gradten._lazy import submodule_getter as _submodule_getter
 from gradten._spec.absent import IN_NN as _IN_NN
 from gradten.nn import functional as functional
 from gradten.nn import init as init
@@ -115,11 +116,15 @@ from gradten.nn._transformer import TransformerEncoderLayer as TransformerEncode
 from gradten.nn.parameter import Buffer as Buffer
 from gradten.nn.parameter import Parameter as Parameter
 
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    from gradten.nn import utils as utils
+else:
     # Type checkers need no list, since they take each `X as X` above for an export.
     __all__ = [name for name in dir() if name[0] != "_" and name != "TYPE_CHECKING"]
 
     # A type checker that saw this function would accept every misspelt name.
     def __getattr__(name):
+        if name == "utils":
+            return _submodule_getter(__name__)(name)
         remedy = f": {_IN_NN[name]}" if name in _IN_NN else ""
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}{remedy}")

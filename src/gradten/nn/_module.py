@@ -26,6 +26,7 @@ from gradten._rules.common.values import as_flag
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, DeviceError, DTypeError, GradientError, TensorError
 from gradten.nn._checked_methods import check_methods
+from gradten.nn._hooks import HOOKS, HookMethods, call_with_hooks, functions_at
 from gradten.nn._members import MembersByName, MemberView, replace_member
 from gradten.nn._printing import show_arguments, show_module
 
@@ -40,7 +41,7 @@ class _Forward(Protocol[_P, _R]):
     def forward(self, *args: _P.args, **kwargs: _P.kwargs) -> _R: ...
 
 
-class Module:
+class Module(HookMethods):
     """The base of models and layers. Calling one calls its `forward`.
 
     Its state is whatever its attributes hold, in lists, tuples, deques and dicts too. Each method
@@ -105,11 +106,14 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} defines no forward method")
 
     def __call__(self: _Forward[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+        module: Any = self
+        forward: Callable[..., _R]
+        forward = partial(call_with_hooks, self) if module._registered_hooks else self.forward
         try:
             if any_interceptor:
                 with AnnouncedCall(self, {**dict(enumerate(args)), **kwargs}) as call:
-                    return call.set_result(self.forward(*args, **kwargs))
-            return self.forward(*args, **kwargs)
+                    return call.set_result(forward(*args, **kwargs))
+            return forward(*args, **kwargs)
         except TensorError as error:
             trim(error)
             raise
@@ -185,6 +189,7 @@ class Module:
         >>> gt.nn.Linear(2, 3).load_state_dict({"bias": gt.zeros(3)}, strict=False)
         IncompatibleKeys(missing_keys=['weight'], unexpected_keys=[])
         """
+        state_dict = _after_load_hooks(self, state_dict, strict)
         targets = dict(_state_dict_entries(self, "", ()))
         owner = type(self).__name__
         return state_dicts.load_into(owner, targets, state_dict, strict=strict, assign=assign)
@@ -498,7 +503,7 @@ def _store_buffer(module: Module, name: str, tensor: Tensor | None) -> None:
 def _members(module: Module) -> Iterator[tuple[str, Module | Tensor]]:
     """The modules and tensors that `module` holds itself."""
     for name, value in module._own_attributes():
-        if isinstance(value, _SEARCHED_TYPES):
+        if isinstance(value, _SEARCHED_TYPES) and name != HOOKS:
             yield from _find_members(name, value, ())
 
 
@@ -551,6 +556,18 @@ def _state_dict_entries(
                 yield prefix + name, member
         elif id(member) not in above:
             yield from _state_dict_entries(member, f"{prefix}{name}.", above)
+
+
+def _after_load_hooks(
+    root: Module, given: Mapping[str, Tensor], strict: bool
+) -> Mapping[str, Tensor]:
+    state_dicts.require_mapping(given)
+    changed: dict[str, Tensor] | None = None
+    for path, module in _descendants(root, "", set(), once=False):
+        for hook in functions_at(module, "load") if isinstance(module, Module) else ():
+            changed = dict(given) if changed is None else changed
+            hook(module, changed, path and f"{path}.", {}, strict, [], [], [])
+    return given if changed is None else changed
 
 
 def _find_members(

@@ -26,7 +26,7 @@ _IMPLICIT = frozenset(
 )
 """The methods that Python calls although no line names them, as for an operator or `len`."""
 
-_READ_BY_MODULE = ("forward", "training", "_empty_buffers")
+_READ_BY_MODULE = ("forward", "training", "_empty_buffers", "_registered_hooks")
 _CLASS_RECORDS = ("__", "_abc_", "_unread_scope", "_finished_class")
 ADVANCED = ("param_groups", "state", "last_epoch")
 """What a replay itself advances in an optimiser or a schedule. It is watched only if named."""
@@ -65,6 +65,9 @@ class Namespaces:
             wanted = _IMPLICIT.union(_READ_BY_MODULE if hasattr(owner, "_library_class") else ())
         elif kind is ModuleType:
             wanted = {"__getattr__"}
+        # A class may list the attributes that gradten's own code reads of it or of its instances.
+        listing = owner if isinstance(owner, type) else kind
+        wanted = {*wanted, *getattr(listing, "_read_by_library", ())}
         for base in filter(allowed.is_written_in_python, kind.__mro__):
             for key, member in vars(base).items():
                 if type(member) is MemberDescriptorType:

@@ -140,6 +140,13 @@ class ReachedState:
         self._namespaces.before_search()
         self._drain()
 
+    def reach(self, values: Sequence[object], name: str) -> None:
+        """Watch objects that gradten's own code is about to use, and that no line has named."""
+        for value in values:
+            if value is not None:
+                self.log.anchor(value, name)
+        self._drain()
+
     def finish(self) -> None:
         """Add the facts that can be stated only once the call has returned."""
         for name in (

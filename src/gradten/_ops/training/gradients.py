@@ -11,7 +11,7 @@ from operator import itemgetter
 from typing import Any, Literal, overload
 
 from gradten._core.aliases import DETACH, counts_as_packed, snapshot
-from gradten._core.autograd import Edge, Node, Recording, backpropagate
+from gradten._core.autograd import Edge, Node, Recording, any_gradient_hook, backpropagate
 from gradten._core.boundary import during, public
 from gradten._core.dispatch import (
     Op,
@@ -197,12 +197,13 @@ def backward(
     gradient: Tensor | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
+    inputs: Tensor | Iterable[Tensor] | None = None,
 ) -> None:
     """Add this tensor's gradient to the `.grad` of each leaf that it was computed from.
 
     A tensor of more than one element needs the `gradient` to start from. What the operations
     saved is freed, unless `retain_graph` is set. With `create_graph`, which implies that by
-    default, each `.grad` has a gradient itself.
+    default, each `.grad` has a gradient itself. With `inputs`, only those tensors get a `.grad`.
 
     >>> w = gt.tensor([1.0, 2.0], requires_grad=True)
     >>> (w * w).sum().backward()
@@ -211,24 +212,49 @@ def backward(
     """
     check(rules.backward, (output, gradient))
     try:
-        retain = retains(retain_graph, create_graph)
-        run = recorded_pass if create_graph else backpropagate
-        found = run(
-            _root(output), _seed(output, gradient, create_graph), None, add_gradients, retain
-        )
-        with _accumulating:
-            for node in found if any_interceptor else ():
-                announce_grad_read(node)
-            totals = {node: _total(node.grad, g, create_graph) for node, g in found.items()}
-            # The gradients are stored last, so that a pass which fails changes none of them.
-            for node, total in totals.items():
-                if node.grad is None and not any_interceptor:  # The usual case spares two calls.
-                    node.grad = total
-                else:
-                    _accumulate(node, total, create_graph)
+        add_to_grads([(output, gradient)], retain_graph, create_graph, inputs)
     except TensorError as error:
         error.during("backward", [("tensor", output._describe())])
         raise
+
+
+def add_to_grads(
+    outputs: Sequence[tuple[Tensor, Tensor | None]],
+    retain_graph: bool | None,
+    create: bool,
+    inputs: object = None,
+) -> None:
+    """Run one pass that starts at each output with its seed, and add to each `.grad`."""
+    retain, targets = retains(retain_graph, create), None
+    if inputs is not None:
+        for x in (tensors := labelled_inputs(inputs).values()):
+            x.retain_grad()
+        targets = {node for x in tensors if (node := x._value.leaf or x._value.node)}
+    run = recorded_pass if create else backpropagate
+    found = run(*_start(outputs, create), targets, add_gradients, retain)
+    with _accumulating:
+        for node in found if any_interceptor else ():
+            announce_grad_read(node)
+        totals = {node: _total(node.grad, g, create) for node, g in found.items()}
+        # The gradients are stored last, so that a pass which fails changes none of them.
+        for node, total in totals.items():
+            if node.grad is None and not any_interceptor:  # The usual case spares two calls.
+                node.grad = total
+            else:
+                _accumulate(node, total, create)
+    for node in found if any_gradient_hook else ():
+        for hook in list((node.hooks or {}).values()):
+            hook.finish(create)
+
+
+def _start(outputs: Sequence[tuple[Tensor, Tensor | None]], create: bool) -> tuple[Node, Any]:
+    """The node at which a pass starts, and its gradient."""
+    if len(outputs) == 1:
+        ((output, seed),) = outputs
+        return _root(output), _seed(output, seed, create)
+    edges = [Edge(_root(output), itemgetter(i), ()) for i, (output, _) in enumerate(outputs)]
+    seeds = [_seed(output, seed, create) for output, seed in outputs]
+    return Node("grad", edges, []), seeds
 
 
 def get_grad(x: Tensor) -> Tensor | None:
@@ -335,13 +361,7 @@ def gradients_of(
 
     targets = {node for node in nodes.values() if node}
     run, separate = (recorded_pass, in_graph) if create else (backpropagate, _independent)
-    roots = [_root(output) for output, _ in outputs]
-    seeds: Any = [_seed(output, seed, create) for output, seed in outputs]
-    if len(roots) == 1:
-        (start,), (seeds,) = roots, seeds
-    else:
-        start = Node("grad", [Edge(root, itemgetter(i), ()) for i, root in enumerate(roots)], [])
-    found = run(start, seeds, targets, add_gradients, retain, require_reached)
+    found = run(*_start(outputs, create), targets, add_gradients, retain, require_reached)
     return [
         _named_like(x, separate(found[node])) if node in found else None
         for x, node in zip(inputs.values(), nodes.values(), strict=True)

@@ -20,7 +20,13 @@ from gradten._core.autograd import (
     recording,
 )
 from gradten._core.dispatch import Operand, Shares, stable_data, wrap
-from gradten._core.interception import Interceptor, KernelCall, intercept
+from gradten._core.interception import (
+    Interceptor,
+    KernelCall,
+    any_interceptor,
+    intercept,
+    interceptors,
+)
 from gradten._core.storage import is_tensor
 from gradten._core.type_aliases import Tensor
 from gradten._ops.convert.sparse import to_dense
@@ -40,6 +46,18 @@ def recorded_pass(
     recorder = _Recorder(add)
     with Recording(True), intercept(recorder):
         return backpropagate(root, seed, targets, add, retain, inspect, recorder.relink)
+
+
+def is_recorded_pass() -> bool:
+    """Whether the backward pass that is running has `create_graph` set."""
+    return bool(any_interceptor) and any(isinstance(each, _Recorder) for each in interceptors())
+
+
+def refuse_second_pass(reason: str) -> None:
+    """Let the user's backward function that is running have no derivative, for this `reason`."""
+    for each in interceptors():
+        if isinstance(each, _Recorder):
+            each.note_escape(reason)
 
 
 def in_graph(x: Tensor) -> Tensor:
@@ -78,6 +96,7 @@ def _refusal_node(operation: str, reason: str, parents: Iterable[Node]) -> Node:
 
 
 _NO_DERIVATIVE = "its backward kernel has no derivative"
+_ESCAPED = "its backward function takes values out of the graph"
 
 
 class _Recorder(Interceptor):
@@ -85,9 +104,13 @@ class _Recorder(Interceptor):
 
     def __init__(self, add: Callable[[Tensor, Tensor], Tensor]) -> None:
         self._add = add
-        self._operation = ""
+        self._operation, self._reason = "", _ESCAPED
         self._escapes = 0
         """How often values left the graph: by a read, or in a pass that is not recorded."""
+
+    def note_escape(self, reason: str) -> None:
+        self._escapes += 1
+        self._reason = reason
 
     def on_read(self, x: Tensor, operation: str, sizing: bool) -> None:
         self._escapes += x._value.node is not None and not sizing
@@ -108,7 +131,7 @@ class _Recorder(Interceptor):
 
     def relink(self, node: Node) -> Node:
         self._escapes -= 1
-        self._operation = node.operation
+        self._operation, self._reason = node.operation, _ESCAPED
         for claim in node.claims:
             claim.pinned = True
         edges = [
@@ -120,7 +143,8 @@ class _Recorder(Interceptor):
             edges = [edge._replace(function=partial(watched, edge.function)) for edge in edges]
             return Node(node.operation, edges, [])
         step = JointNode(node.operation, edges, [])
-        step.joint = partial(self._jointly, node, node.joint)
+        call = self._jointly if isinstance(node.joint, Shares) else self._watched_jointly
+        step.joint = partial(call, node, node.joint)
         return step
 
     def _watched(
@@ -134,8 +158,20 @@ class _Recorder(Interceptor):
         share = function(gradient, *saved)
         if self._escapes == escapes:
             return share
-        reason = "its backward function takes values out of the graph"
-        return _at_node(_refusal_node(node.operation, reason, [node, *_nodes([gradient])]), share)
+        return _at_node(_refusal_node(node.operation, _ESCAPED, [node, *_nodes([gradient])]), share)
+
+    def _watched_jointly(
+        self, node: Node, function: Any, gradient: Any, indices: list[int], saved: Sequence[Any]
+    ) -> Sequence[Tensor | None]:
+        """Run a user's backward function, which is recorded like any other code."""
+        escapes = self._escapes
+        shares: Sequence[Tensor | None] = function(gradient, indices, saved)
+        if self._escapes == escapes:
+            return shares
+        given = [x for _, x in gradient] if isinstance(gradient, list) else [gradient]
+        parents = [*(edge.parent for edge in node.edges or ()), *_nodes(given)]
+        refusal = _refusal_node(node.operation, self._reason, parents)
+        return [None if share is None else _at_node(refusal, share) for share in shares]
 
     def _jointly(
         self, node: Node, shares: Any, gradient: Tensor, indices: list[int], saved: Sequence[Any]

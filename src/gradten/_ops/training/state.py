@@ -145,6 +145,8 @@ def convert_in_place(changes: Iterable[tuple[Tensor, dict[str, Any]]]) -> None:
             value = values[id(old)] = _successor(old, new._value.data)
             successors.append((old, handle(new._meta, value)))
             value.shared, value.handles = new._value.shared, old.handles
+            if value.leaf is not None and old.leaf is not None:
+                value.leaf.hooks = old.leaf.hooks
             if value.leaf is not None and old.leaf is not None and old.leaf.grad is not None:
                 value.leaf.grad = old.leaf.grad.to(**target)
         for tied in handles_of(x):
@@ -160,10 +162,11 @@ def convert_in_place(changes: Iterable[tuple[Tensor, dict[str, Any]]]) -> None:
 def _forward_gradients(old: Node | None, successor: Tensor) -> None:
     """Let a graph that was recorded before a conversion fill the converted tensor's `.grad`."""
     if old is not None and (new := successor._value.leaf) is not None:
-        announce_change(old, "edges", "keeps_grad", "grad")
+        announce_change(old, "edges", "keeps_grad", "grad", "hooks")
         convert = methodcaller("to", successor.dtype, successor.device)
         new.order = old.order - 1  # The backward pass takes a node after those that are younger.
         old.edges, old.keeps_grad, old.grad = [Edge(new, convert, ())], False, None
+        old.hooks = None
 
 
 def _copy_compactly(copy: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:

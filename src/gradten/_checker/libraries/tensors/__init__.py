@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from gradten._checker.libraries.tensors import gradients as gradients
+    from gradten._checker.libraries.tensors import hooks as hooks
     from gradten._checker.libraries.tensors import members as members
     from gradten._checker.libraries.tensors import operations as operations
     from gradten._checker.libraries.tensors import strictness as strictness

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from gradten._checker.contracts import refusals
 from gradten._checker.heap import MISSING
+from gradten._checker.libraries import tensors
 from gradten._checker.libraries.tensors import strictness
 from gradten._checker.run import Run, Site
 from gradten._checker.values import Items, Stored
@@ -202,6 +203,7 @@ def run_backward(run: Run, loss: Tensor, retains: bool | None, name: str = "back
     if not has_graph(run, loss, name):
         return
     _check_terms(run, root)
+    tensors.hooks.run_pass(run, retains)
     token = Stored()
     for node in ancestors(root, surely=True):
         if node.saves and node.freed_by and run.facts.fields.get(node.freed_by) is True:
@@ -275,6 +277,7 @@ def note_escape(run: Run, tensor: Tensor) -> None:
 def note_unknown_pass(run: Run) -> None:
     trainables = run.state(Trainables)
     trainables.has_passes, trainables.is_complete = True, False
+    tensors.hooks.note_unknown_pass(run)
 
 
 def report_unreached(run: Run) -> None:

@@ -3,11 +3,20 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from functools import partial
 
 from gradten._checker import containers, expressions, functions, integers, sequences
 from gradten._checker.heap import MISSING
 from gradten._checker.libraries.arrays import Array
-from gradten._checker.libraries.tensors import api, applying, gradients, kinds, operations, writes
+from gradten._checker.libraries.tensors import (
+    api,
+    applying,
+    gradients,
+    hooks,
+    kinds,
+    operations,
+    writes,
+)
 from gradten._checker.libraries.tensors.tensor import Tensor
 from gradten._checker.run import Run
 from gradten._checker.values import (
@@ -49,6 +58,8 @@ def attribute(run: Run, own: Tensor, name: str) -> object:
     dotted = f"{_OWNER}.{name}"
     if api.is_property(dotted):
         return _property(run, own, name)
+    if name in ("register_hook", "register_post_accumulate_grad_hook"):
+        return functions.Method(functions.Native(dotted, partial(hooks.add_to_tensor, name)), own)
     if name in _METHODS:
         return functions.Method(_METHODS[name], own)
     if not api.exists(dotted) or name in writes.RESHAPING:

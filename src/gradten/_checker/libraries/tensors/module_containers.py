@@ -94,12 +94,16 @@ def _new_sequential(run: Run, own: Instance, *modules: object) -> None:
 
 
 def forward(run: Run, own: Instance, input: object) -> object:
+    return in_turn(run, _list(run, own).get(run), input)
+
+
+def in_turn(run: Run, layers: Items, input: object) -> object:
     state = containers.List(run, (input,))
 
     def step(module: object) -> None:
         state.set(run, (calls.call(run, module, (sequences.at(run, state.get(run), 0),)),))
 
-    loops.for_each(run, _list(run, own).get(run), step)
+    loops.for_each(run, layers, step)
     state.is_dead = True
     return sequences.at(run, state.get(run), 0)
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 
 from gradten._checker import (
-    attributes,
     calls,
     containers,
     functions,
@@ -18,7 +17,15 @@ from gradten._checker.classes import OPEN, Class, Instance
 from gradten._checker.contracts import refusals
 from gradten._checker.heap import MISSING
 from gradten._checker.libraries import table
-from gradten._checker.libraries.tensors import api, gradients, kinds, operations, strictness, writes
+from gradten._checker.libraries.tensors import (
+    api,
+    gradients,
+    hooks,
+    kinds,
+    operations,
+    strictness,
+    writes,
+)
 from gradten._checker.libraries.tensors.tensor import Role, Tensor
 from gradten._checker.run import Run
 from gradten._checker.values import Items, Many, OneOf, Opaque
@@ -38,6 +45,9 @@ LABELS = "<labels>"
 
 HIDDEN = "<hidden>"
 """The field of a library's layer that stands for those of its parameters which have no rule."""
+
+COMPUTES = "<computes>"
+"""The field of a module whose weight is computed from parameters that are not all listed."""
 
 _MAX_LISTED = 64
 _VIEWS: dict[str, Role | None] = {
@@ -66,6 +76,7 @@ class Walk:
     def _visit(self, module: Instance, prefix: str | None) -> None:
         heap = self.run.heap
         self.is_complete &= not module.cls.is_open and heap.get(module, OPEN) is MISSING
+        self.is_complete &= heap.get(module, COMPUTES) is MISSING
         parts, labels = heap.get(module, PARTS), heap.get(module, LABELS)
         if isinstance(parts, containers.List) and isinstance(labels, dict):
             names = {place: name for name, place in labels.items()}
@@ -164,6 +175,9 @@ def _submodules(
 ) -> object:
     walk = Walk(run, module, recurse)
     walk.is_complete &= remove_duplicate is True
+    # The checker does not know the layers within attention and transformers.
+    searched = walk.modules() if recurse else [module]
+    walk.is_complete &= not any(map(_has_inner_layers, searched))
     chosen: list[tuple[str | None, object]] = [
         (path if prefix == "" else None, each)
         for path, each in walk.found[not recurse :]
@@ -172,8 +186,13 @@ def _submodules(
     return _listing(run, walk, chosen, is_named)
 
 
+def _has_inner_layers(module: Instance) -> bool:
+    composites = ("gradten.nn.MultiheadAttention", "gradten.nn.Transformer")
+    return any(cls.dotted_name.startswith(composites) for cls in module.cls.mro)
+
+
 def _call(run: Run, module: Instance, /, *given: object, **named: object) -> object:
-    return calls.call(run, attributes.load(run, module, "forward"), given, named)
+    return hooks.call(run, module, given, named)
 
 
 def _forward(run: Run, module: Instance, /, *given: object, **named: object) -> object:
@@ -345,6 +364,8 @@ def store(run: Run, module: Instance, name: str, value: object) -> object:
         kept = own.copy(replace(own.made_spec, gradient=False))
         kept.role, kept.recorded, kept.parents, kept.possible_parents = role, False, (), ()
         return kept
+    if run.heap.get(module, COMPUTES) is not MISSING:
+        return old
     if not (own.is_joined or own.has_unknown_parents or own.memory):
         error = GradientError(
             "a parameter would be replaced by a tensor that is not trained",
@@ -394,6 +415,7 @@ def _forget(run: Run, module: Instance) -> Items:
     gradients.note_unknown_pass(run)
     loosen(run, module)
     held: list[object] = list(Walk(run, module, recurse=False).modules())
+    held += hooks.held_by(run, module)
     for name, value in module.attributes(run).items():
         is_changed = run.project.is_changed(name) and not isinstance(value, Tensor)
         is_own = name != "training" and not module.cls.dotted_name and not holds_model(run, value)
@@ -492,11 +514,12 @@ def make_class(run: Run) -> Class:
         "half": _converting("float16"),
         "bfloat16": _converting("bfloat16"),
         "type": lambda run, own, dst_type: _to(run, own, dtype=dst_type),
+        **hooks.METHODS,
         "extra_repr": lambda run, own: Opaque(str),
     }
     members: dict[str, object] = {name: _checked(name, model) for name, model in methods.items()}
     cls = table.library_class(NAME, members)
-    hooks = {
+    moments = {
         "<store>": store,
         "<listed>": lambda run, own: own.cls.name,
         "<constructed>": _constructed,
@@ -504,10 +527,12 @@ def make_class(run: Run) -> Class:
         "<loosen>": loosen,
     }
     calling = {"__call__": _call, "forward": _forward, "__init__": lambda run, own: None}
-    cls.fields |= table.library_class(NAME, {**hooks, **calling}, takes_unknowns=True).fields
+    cls.fields |= table.library_class(NAME, {**moments, **calling}, takes_unknowns=True).fields
     for name, kind in _VIEWS.items():
         view = functions.Native(f"{NAME}.{name}", partial(_MembersByName, kind))
         cls.fields[name] = functions.Descriptor("property", view)
+    view = functions.Native(NAME, hooks.view)
+    cls.fields |= dict.fromkeys(hooks.VIEWS, functions.Descriptor("property", view, view))
     cls.fields["_get_name"] = functions.Native(NAME, lambda run, own: own.cls.name)
     cls.fields["training"] = True
     cls.checks_methods = True

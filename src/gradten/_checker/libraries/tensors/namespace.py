@@ -12,6 +12,7 @@ from gradten._checker.heap import MISSING
 from gradten._checker.libraries import records, table
 from gradten._checker.libraries.tensors import (
     api,
+    custom_functions,
     declared,
     derivatives,
     extensions,
@@ -21,6 +22,7 @@ from gradten._checker.libraries.tensors import (
     layers,
     loading,
     module_containers,
+    module_tools,
     modules,
     operations,
     spellings,
@@ -39,7 +41,14 @@ from gradten._spec.printing import did_you_mean
 from gradten._spec.spec import UNCHECKED
 
 # Importing these enters their names in the table.
-__all__ = ["derivatives", "extensions", "functional_calls", "spellings"]
+__all__ = [
+    "custom_functions",
+    "derivatives",
+    "extensions",
+    "functional_calls",
+    "module_tools",
+    "spellings",
+]
 
 _UNFOLLOWED = ("gradten.formula", "gradten.rules", "gradten.mypy", "gradten.nn.modules")
 

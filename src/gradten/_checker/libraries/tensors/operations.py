@@ -13,7 +13,7 @@ from gradten._checker.contracts import declarations, refusals
 from gradten._checker.heap import MISSING
 from gradten._checker.joining import Joiner
 from gradten._checker.libraries.arrays import Array, Scalar
-from gradten._checker.libraries.tensors import api, gradients, kinds, writes
+from gradten._checker.libraries.tensors import api, gradients, hooks, kinds, writes
 from gradten._checker.libraries.tensors.applying import Application, Literally
 from gradten._checker.libraries.tensors.tensor import Tensor
 from gradten._checker.run import Run
@@ -316,6 +316,8 @@ def _backward(call: Application) -> object:
 
 
 def _retains(call: Application) -> bool | None:
+    if call.name == "backward" and call.values.get("inputs") is not None:
+        return None
     retains = call.values.get("retain_graph")
     retains = call.values.get("create_graph", False) if retains is None else retains
     return retains if isinstance(retains, bool) else None
@@ -332,6 +334,7 @@ def grad(call: Application) -> object:
     for each in expressions.items_of(call.run, output) if is_listed else (output,):
         if isinstance(each, Tensor) and not gradients.has_graph(call.run, each, call.name):
             return silenced()
+    hooks.run_pass(call.run, _retains(call))
     pending = [result]
     while pending:
         each = pending.pop()

@@ -215,6 +215,20 @@ def _autograd_grad(run: Run, /, *given: object, **named: object) -> object:
     return result if found[1].get("allow_unused") in (None, False) else Opaque(why=None)
 
 
+@model("gradten.autograd.backward", takes_unknowns=True)
+def _autograd_backward(run: Run, /, *given: object, **named: object) -> None:
+    if found := api.bind(run, "gradten.autograd.backward", given, named):
+        for each in sequences.leaves(_as_items(run, found[1]["tensors"])):
+            if isinstance(each, Tensor):
+                gradients.run_backward(run, each, None, "autograd.backward")
+            else:
+                gradients.note_unknown_pass(run)
+
+
+def _as_items(run: Run, value: object) -> Items:
+    return (value,) if isinstance(value, Tensor | Opaque) else expressions.items_of(run, value)
+
+
 @model("gradten.vjp")
 def _vjp(run: Run, func: object, inputs: object, v: object = None) -> object:
     given = (inputs,) if isinstance(inputs, Tensor) else expressions.items_of(run, inputs)
