@@ -109,8 +109,6 @@ EXCUSES = [
     ),
     absent("reduce", "scatter"),
     absent("layout", "normal"),
-    absent("max_norm", "embedding"),
-    absent("norm_type", "embedding"),
     absent("dim", "unique"),
     absent("out_int32", "searchsorted bucketize"),
     absent("out", "kthvalue"),

@@ -134,12 +134,6 @@ EXCUSES = [
     Refuses("sizes", "Pad", _cuts_too_much, ShapeError, "cannot be cut"),
     Refuses("three dims", "Col2Im", lambda s: len(s.args[1]) == 3, ArgumentError, "for 2 dims"),
     _lacks("absent arguments", "Unique", "dim", lambda s: "axis" in s.kwargs),
-    _lacks(
-        "absent arguments",
-        "ScatterElements ScatterND",
-        "reduce",
-        lambda s: s.get("reduction") not in (None, "none", "add"),
-    ),
     Differs("onnx", "Resize", lambda s: "antialias" in s.kwargs, lambda s: s.against(_as_pillow)),
     _lacks(
         "onnx", "Resize", "coordinate_\\w+|cubic_coeff_a|keep_aspect_\\w+", _resizes_its_own_way

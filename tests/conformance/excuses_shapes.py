@@ -7,6 +7,7 @@ from tests.conformance.judging import Differs, Refuses
 
 _NEED_A_DIM = """
     cosine_similarity gather index_add index_select scatter scatter_add squeeze topk x.unfold
+    index_copy index_fill index_reduce scatter_reduce
     kthvalue
 """
 
@@ -180,7 +181,7 @@ EXCUSES = [
     ),
     Refuses(
         "gather and scatter",
-        "scatter scatter_add",
+        "scatter scatter_add scatter_reduce",
         _partial_index,
         ShapeError,
         "must match|sizes differ",

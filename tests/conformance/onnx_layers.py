@@ -129,6 +129,15 @@ def _resize(x, roi=None, scales=None, sizes=None, **attributes):
     return gt.interpolate(x, **target, **options)
 
 
+def _grid_sample(x, grid, *, mode="linear", padding_mode="zeros", align_corners=0):
+    mode = mode if mode == "nearest" else f"bi{mode}"
+    return gt.grid_sample(x, grid, mode, padding_mode, bool(align_corners))
+
+
+def _affine_grid(theta, size, *, align_corners=0):
+    return gt.affine_grid(theta, size.tolist(), bool(align_corners))
+
+
 def _batch_norm(x, scale, bias, mean, var, *, epsilon=1e-5, training_mode=0):
     """Its running variance is the biased one, so the test takes ours back to that."""
     running = gt.buffer(mean.clone()), gt.buffer(var.clone())
@@ -231,6 +240,8 @@ LAYERS = {
     "GlobalMaxPool": _global(gt.adaptive_max_pool1d),
     "GlobalAveragePool": _global(gt.adaptive_avg_pool1d),
     "Col2Im": _col2im,
+    "GridSample": _grid_sample,
+    "AffineGrid": _affine_grid,
     "Resize": _resize,
     "Upsample": lambda x, scales, *, mode: gt.interpolate(x, None, scales.tolist()[2:], mode),
     "BatchNormalization": _batch_norm,

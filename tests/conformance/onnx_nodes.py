@@ -17,9 +17,9 @@ from tests.conformance.samples import Sample, nested
 MAPPED = OPERATORS | LAYERS
 
 UNMAPPED = """
-    Adagrad Adam AffineGrid ArrayFeatureExtractor Binarizer BitCast BitShift BlackmanWindow
+    Adagrad Adam ArrayFeatureExtractor Binarizer BitCast BitShift BlackmanWindow
     CausalConvWithState CenterCropPad Constant ConvInteger DFT DeformConv DequantizeLinear
-    DequantizePacked Det DynamicQuantizeLinear FlexAttention GlobalLpPool GridSample GroupedMatMul
+    DequantizePacked Det DynamicQuantizeLinear FlexAttention GlobalLpPool GroupedMatMul
     HammingWindow HannWindow Identity If ImageDecoder LRN LabelEncoder LinearAttention Loop
     MatMulInteger MeanVarianceNormalization MelWeightMatrix Momentum NonMaxSuppression
     OptionalGetElement OptionalHasElement Pack QLinearConv QLinearMatMul QuantizeLinear

@@ -67,14 +67,22 @@ def _gather_nd(x, indices, *, batch_dims=0):
     return x[indices.unbind(-1)]
 
 
+_REDUCTIONS = {"mul": "prod", "max": "amax", "min": "amin"}
+
+
 def _scatter(x, indices, updates, *, axis=0, reduction="none"):
-    function = {"none": gt.scatter, "add": gt.scatter_add}.get(reduction)
-    return (function or partial(gt.scatter, reduce=reduction))(x, axis, indices, updates)
+    if reduction in _REDUCTIONS:
+        return gt.scatter_reduce(x, axis, indices, updates, _REDUCTIONS[reduction])
+    return (gt.scatter_add if reduction == "add" else gt.scatter)(x, axis, indices, updates)
 
 
 def _scatter_nd(x, indices, updates, *, reduction="none"):
-    options = {"none": {}, "add": {"accumulate": True}}.get(reduction, {"reduce": reduction})
-    return gt.index_put(x, indices.unbind(-1), updates, **options)
+    if reduction not in _REDUCTIONS:
+        return gt.index_put(x, indices.unbind(-1), updates, reduction == "add")
+    depth = indices.shape[-1]
+    numbers = gt.arange(math.prod(x.shape[:depth]), device=x.device).reshape(x.shape[:depth])
+    rows, how = numbers[indices.unbind(-1)], _REDUCTIONS[reduction]
+    return x.flatten(0, depth - 1).index_reduce(0, rows, updates, how).reshape(x.shape)
 
 
 def _compress(x, condition, *, axis=None):

@@ -26,6 +26,7 @@ DTYPES = (
 )
 
 SIZED_BY_VALUES = {
+    "tensor_split",
     *("__getitem__", "bincount", "masked_select", "nonzero", "one_hot", "repeat_interleave"),
     *("argwhere", "unique"),
 }

@@ -64,7 +64,7 @@ def test_the_rule_gives_the_result(row):
     assert admits(claim, actual), f"{map_specs(show, claim)} for {map_specs(show, actual)}"
     for a, b in zip(flat(claim), flat(actual), strict=True):
         # An embedding's dtype is that of its table alone.
-        assert a == b or (row.name == "Embedding" and (a.shape, a.device) == (b.shape, b.device))
+        assert a == b or ("Embedding" in row.name and (a.shape, a.device) == (b.shape, b.device))
 
 
 @each_row()

@@ -102,6 +102,26 @@ class Attention(NamedTuple):
         return self.batch, self.heads, 2, self.queries
 
 
+class Resampling(NamedTuple):
+    """Interpolating `x`, which is `[batch, channel]` and 2 or 3 more dims, at `points` places.
+
+    Along each dim, a place reads `taps` entries: the nearest, or 2 linearly, or 4 by cubic
+    convolution. Entries outside `x` are zeros. `x` is float32 or float64.
+    """
+
+    x: ArrayType
+    points: int
+    taps: int
+
+    @property
+    def rank(self) -> int:
+        return len(self.x.shape) - 2
+
+    @property
+    def result(self) -> tuple[int, ...]:
+        return *self.x.shape[:2], self.points
+
+
 class FusedBackend:
     """The conventions are those of `protocol`. No array is empty, and all floats have one dtype.
 
@@ -151,6 +171,26 @@ class FusedBackend:
 
     def distances_backward(self) -> Kernel:
         """`kernel(gradient, a, b, result)` is the pair of gradients, each with the whole batch."""
+        raise NotImplementedError
+
+    def sum_lookups(self, table: ArrayType, lookups: int, bags: int) -> Kernel | None:
+        """`kernel(table, weights, rows, targets)` adds weighted rows of a matrix into `bags` rows.
+
+        The last three are vectors with an entry for each lookup. The int64 `rows` are checked as
+        in `Backend.embedding`. The table is float32 or float64.
+        """
+        return None
+
+    def resample(self, sizes: Resampling) -> Kernel | None:
+        """`kernel(x, *places)`. The places along each dim are `[batch, points]`, in entries."""
+        return None
+
+    def resample_to_input(self, sizes: Resampling) -> Kernel:
+        """`kernel(gradient, *places)` is the gradient at `x`."""
+        raise NotImplementedError
+
+    def resample_to_places(self, sizes: Resampling) -> Kernel:
+        """`kernel(gradient, x, *places)` is the places' gradients, as `[rank, batch, points]`."""
         raise NotImplementedError
 
     def cross_entropy(self, x: ArrayType, ignore_index: int, mean: bool) -> Kernel | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from gradten._backend.common import require_in_range
 from gradten._backend.protocol import Array, ArrayType, Backend, Kernel, SparseArray
@@ -16,6 +16,9 @@ Window: TypeAlias = tuple[int | range | None, ...]
 
 It covers every dim, and its positions are not negative. Unlike a slice, a range can be hashed.
 """
+
+Combination: TypeAlias = Literal["put", "sum", "prod", "amax", "amin"]
+"""What a scatter makes of a place's old element and a value for it."""
 
 
 class SlicingBackend(ABC):
@@ -74,6 +77,32 @@ class SlicingBackend(ABC):
     @abstractmethod
     def put_into(self, x: Array, source: Array, *indices: Array, axis: int, add: bool) -> None:
         """Do what `put` does, in the memory of `x`. The cost follows the size of `source`."""
+
+    def scatter(self, x: ArrayType, index: ArrayType, axis: int, how: Combination) -> Kernel | None:
+        """`kernel(x, source, index)` is a copy of `x`, combined with `source` where `gather` reads.
+
+        `source` has the index's shape. A back end may decline all but "put" and "sum".
+        """
+        if how not in ("put", "sum"):
+            return None
+        whole = ArrayType(index.shape, "int64")
+        types = [index if i == axis else whole for i in range(len(x.shape))]
+        put = self.put(x, types, 0, how == "sum")
+        return lambda x, source, index: put(x, source, *self._with_positions(index, axis))
+
+    def scatter_into(self, x: Array, source: Array, index: Array, *, axis: int, add: bool) -> None:
+        """Do what `scatter` does, in the memory of `x`. The cost follows the size of `source`."""
+        self.put_into(x, source, *self._with_positions(index, axis), axis=0, add=add)
+
+    def _with_positions(self, index: Array, axis: int) -> list[Array]:
+        """An index for every axis. Those of the other axes count the positions, and broadcast."""
+        with self._context:
+            return [
+                index
+                if i == axis
+                else self._xp.arange(size, dtype="int64")[(..., *[None] * (index.ndim - 1 - i))]
+                for i, size in enumerate(index.shape)
+            ]
 
     @abstractmethod
     def nonzero(self, mask: Array) -> Array:

@@ -22,15 +22,18 @@ from gradten._ops.create.typed import *
 from gradten._ops.fourier.short_time import *
 from gradten._ops.fourier.windows import *
 from gradten._ops.index.embedding import *
+from gradten._ops.index.embedding_bag import *
 from gradten._ops.index.gather import *
 from gradten._ops.index.masks import *
 from gradten._ops.index.one_hot import *
 from gradten._ops.index.scatter import *
+from gradten._ops.index.scatter_reduce import *
 from gradten._ops.index.slicing import *
 from gradten._ops.linalg.added_products import *
 from gradten._ops.linalg.diagonals import *
 from gradten._ops.linalg.einsum import *
 from gradten._ops.linalg.products import *
+from gradten._ops.linalg.tensordot import *
 from gradten._ops.linalg.top_level import *
 from gradten._ops.losses.classification import *
 from gradten._ops.losses.ctc import *
@@ -40,6 +43,7 @@ from gradten._ops.neural.attention import *
 from gradten._ops.neural.convolution import *
 from gradten._ops.neural.dropout import *
 from gradten._ops.neural.fold import *
+from gradten._ops.neural.grids import *
 from gradten._ops.neural.interpolate import *
 from gradten._ops.neural.linear import *
 from gradten._ops.neural.normalization import *

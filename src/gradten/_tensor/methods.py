@@ -11,7 +11,7 @@ from gradten._ops.convert import (
     to_python,
 )
 from gradten._ops.create import constants, from_data, random, typed
-from gradten._ops.index import gather, getitem, masks, scatter, slicing
+from gradten._ops.index import gather, getitem, masks, scatter, scatter_reduce, slicing
 from gradten._ops.linalg import added_products, diagonals, products, top_level
 from gradten._ops.pointwise import (
     activations,
@@ -92,6 +92,7 @@ class Methods(
     reshape.Methods,
     rounding.Methods,
     scatter.Methods,
+    scatter_reduce.Methods,
     slicing.Methods,
     softmax.Methods,
     sorting.Methods,

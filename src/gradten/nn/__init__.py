@@ -49,6 +49,7 @@ from gradten.nn._dropout import Dropout2d as Dropout2d
 from gradten.nn._dropout import Dropout3d as Dropout3d
 from gradten.nn._dropout import FeatureAlphaDropout as FeatureAlphaDropout
 from gradten.nn._embedding import Embedding as Embedding
+from gradten.nn._embedding import EmbeddingBag as EmbeddingBag
 from gradten.nn._linear import Bilinear as Bilinear
 from gradten.nn._linear import Linear as Linear
 from gradten.nn._losses import BCELoss as BCELoss

@@ -178,8 +178,6 @@ class CpuBackend(Backend):
     uniform = staticmethod(sampling.uniform)
     normal = staticmethod(sampling.normal)
     integers = staticmethod(sampling.integers)
-    gather = staticmethod(numpy_indexing.gather)
-    scatter_add = staticmethod(numpy_indexing.scatter_add)
 
     def pointwise(
         self,
@@ -261,6 +259,21 @@ class CpuBackend(Backend):
 
             return numba_indexing.embedding_backward(weight, indices, padding_idx, scale_by_freq)
         return numpy_indexing.embedding_backward(weight, indices, padding_idx, scale_by_freq)
+
+    def gather(
+        self, x: ArrayType, index: ArrayType, axis: int, operation: str = "gather"
+    ) -> Kernel:
+        if is_large(index.shape) and x.shape[axis] and numpy_dtype(x.dtype).itemsize in (4, 8):
+            from gradten._backend.cpu import numba_along
+
+            return numba_along.gather(x, index, axis)
+        return numpy_indexing.gather(x, index, axis)
+
+    def scatter_add(self, result: ArrayType, index: ArrayType, axis: int) -> Kernel:
+        add = self.slicing.scatter(result, index, axis, "sum")
+        assert add is not None
+        zeros = self.broadcast(self.full(result._replace(shape=()), 0), result.shape)
+        return partial(add, zeros)
 
     def negative_log_likelihood(
         self, x: ArrayType, axis: int, ignore_index: int, mean: bool

@@ -3,10 +3,18 @@
 from __future__ import annotations
 
 from gradten._backend.common import HALF_FLOATS
-from gradten._backend.cpu import distances, numba_fused, numba_matmul, numpy_fused, spread
+from gradten._backend.cpu import (
+    distances,
+    numba_fused,
+    numba_grids,
+    numba_indexing,
+    numba_matmul,
+    numpy_fused,
+    spread,
+)
 from gradten._backend.cpu.cpu_backend import CpuBackend, compiles_product, is_large
 from gradten._backend.cpu.quiet import quiet
-from gradten._backend.fused import Attention, FusedBackend, Normalization, Spread
+from gradten._backend.fused import Attention, FusedBackend, Normalization, Resampling, Spread
 from gradten._backend.protocol import ArrayType, Kernel
 
 
@@ -44,6 +52,21 @@ class CpuFused(FusedBackend):
 
     def distances_backward(self) -> Kernel:
         return quiet(distances.distances_backward)
+
+    def sum_lookups(self, table: ArrayType, lookups: int, bags: int) -> Kernel | None:
+        if not is_large((lookups, table.shape[1])):
+            return None
+        return numba_indexing.sum_lookups(table, lookups, bags)
+
+    def resample(self, sizes: Resampling) -> Kernel | None:
+        work = (*sizes.result, sizes.taps**sizes.rank)
+        return numba_grids.resample(sizes) if is_large(work) else None
+
+    def resample_to_input(self, sizes: Resampling) -> Kernel:
+        return numba_grids.resample_to_input(sizes)
+
+    def resample_to_places(self, sizes: Resampling) -> Kernel:
+        return numba_grids.resample_to_places(sizes)
 
     def cross_entropy(self, x: ArrayType, ignore_index: int, mean: bool) -> Kernel | None:
         if is_large(x.shape):

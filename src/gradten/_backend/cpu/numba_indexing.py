@@ -42,6 +42,33 @@ def embedding(weight: ArrayType, indices: ArrayType) -> Kernel:
     return kernel
 
 
+def _rows_per_task(rows: int, lookups: int, width: int) -> int:
+    """Every task reads all the indices, so tasks are few enough for that to be a small cost."""
+    work = (rows + lookups) * width
+    return ceil_div(rows, max(1, min(work // pool.TASK_ELEMENTS, work // (16 * lookups), 256)))
+
+
+def sum_lookups(table: ArrayType, lookups: int, bags: int) -> Kernel:
+    """See `FusedBackend.sum_lookups`."""
+    (size, width), dtype = table
+    run = pool.launcher(
+        compiler.load_module("embedding", dtype).sum_lookups,
+        items=bags,
+        grain=_rows_per_task(bags, lookups, width),
+        lookups=lookups,
+        width=width,
+    )
+
+    def kernel(table: Array, weights: Array, rows: Array, targets: Array) -> Array:
+        check_indices(rows, size)
+        out = buffers.empty((bags, width), table.dtype)
+        floats = [buffers.row_major(array, dtype) for array in (table, weights)]
+        run(out, *floats, *[buffers.row_major(array, "int64") for array in (rows, targets)])
+        return out
+
+    return kernel
+
+
 def embedding_backward(
     weight: ArrayType, indices: ArrayType, padding_idx: int | None, scale_by_freq: bool
 ) -> Kernel:
@@ -49,12 +76,13 @@ def embedding_backward(
     rows, width = weight.shape
     lookups, compute = math.prod(indices.shape), compute_dtype(weight.dtype)
     wide = numpy_dtype(compute)
-    # Every task reads all the indices, so tasks are few enough for that to be a small cost.
-    work = (rows + lookups) * width
-    tasks = max(1, min(work // pool.TASK_ELEMENTS, work // (16 * lookups), 256))
     add_rows = compiler.load_module("embedding", compute).add_rows
     run = pool.launcher(
-        add_rows, items=rows, grain=ceil_div(rows, tasks), lookups=lookups, width=width
+        add_rows,
+        items=rows,
+        grain=_rows_per_task(rows, lookups, width),
+        lookups=lookups,
+        width=width,
     )
 
     def kernel(gradient: Array, indices: Array) -> Array:

@@ -6,10 +6,11 @@ import math
 
 import numpy as np
 
-from gradten._backend.common import compute_dtype, numpy_dtype, require_in_range
+from gradten._backend.common import compute_dtype, numpy_dtype, require_in_range, split_shape
 from gradten._backend.cpu.quiet import quiet, silence
 from gradten._backend.protocol import Array, ArrayType, Kernel
 from gradten._backend.retention import constant, retain
+from gradten._backend.slicing import Combination
 
 # Up to this size, `take_along_axis` spends most of its time building its index.
 _TINY = 1024
@@ -86,17 +87,29 @@ def gather(x: ArrayType, index: ArrayType, axis: int, operation: str = "gather")
     return kernel
 
 
-def scatter_add(result: ArrayType, index: ArrayType, axis: int) -> Kernel:
-    """See `Backend.scatter_add`."""
-    dtype, wide = numpy_dtype(result.dtype), numpy_dtype(compute_dtype(result.dtype))
-    outer, inner = math.prod(result.shape[:axis]), math.prod(result.shape[axis + 1 :])
-    size, picked = result.shape[axis], index.shape[axis]
+_COMBINE = {"sum": np.add, "prod": np.multiply, "amax": np.maximum, "amin": np.minimum}
 
-    def kernel(source: Array, index: Array) -> Array:
-        lines = index.reshape(outer, picked, inner) + np.arange(outer)[:, None, None] * size
-        targets = (lines * inner + np.arange(inner)).reshape(-1)
-        total = np.zeros(result.shape, wide)
-        np.add.at(total.reshape(-1), targets, source.astype(wide, copy=False).reshape(-1))
+
+def scatter(x: ArrayType, index: ArrayType, axis: int, how: Combination) -> Kernel:
+    """See `SlicingBackend.scatter`."""
+    dtype = numpy_dtype(x.dtype)
+    wide = dtype if how == "put" else numpy_dtype(compute_dtype(x.dtype))
+    (outer, size, inner), picks = split_shape(x.shape, axis, axis + 1), index.shape[axis]
+    origins = constant(
+        lambda: np.arange(outer)[:, None, None] * (size * inner) + np.arange(inner),
+        8 * outer * inner,
+    )
+    step = np.array(inner)
+
+    def kernel(base: Array, source: Array, index: Array) -> Array:
+        check_indices(index, size)
+        targets = (index.reshape(outer, picks, inner) * step + origins()).reshape(-1)
+        total, values = base.astype(wide, "C"), source.astype(wide, copy=False).reshape(-1)
+        if how == "put":
+            total.reshape(-1)[targets] = values
+        else:
+            # `at` is five times as fast on flat arrays.
+            _COMBINE[how].at(total.reshape(-1), targets, values)
         return total.astype(dtype, copy=False)
 
     return quiet(kernel)

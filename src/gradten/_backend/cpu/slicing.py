@@ -14,11 +14,12 @@ from gradten._backend.common import (
     numpy_dtype,
     require_addressable,
 )
-from gradten._backend.cpu import buffers
+from gradten._backend.cpu import buffers, numpy_indexing
+from gradten._backend.cpu.cpu_backend import is_large
 from gradten._backend.cpu.numpy_indexing import check_indices
 from gradten._backend.cpu.quiet import quiet, silence
 from gradten._backend.protocol import Array, ArrayType, Kernel
-from gradten._backend.slicing import SlicingBackend, Window, negative_count
+from gradten._backend.slicing import Combination, SlicingBackend, Window, negative_count
 
 # From this length on, adding whole rows beats adding their elements one by one.
 _LONG_ROW = 8
@@ -76,12 +77,16 @@ class CpuSlicing(SlicingBackend):
             out[(*before, *chosen, ...)] = source
             return out
 
-        def flat_targets(chosen: Sequence[Array]) -> Array:
-            """Which run of `inner` elements each run of the source goes to."""
+        def line_numbers(chosen: Sequence[Array]) -> Array:
+            """The indices as one vector, for the indexed axes flattened."""
             targets = chosen[0].astype(np.int64, copy=False)
             for index, size in zip(chosen[1:], sizes[1:], strict=True):
                 targets = targets * size + index
-            targets = targets.reshape(-1)
+            return targets.reshape(-1)
+
+        def flat_targets(chosen: Sequence[Array]) -> Array:
+            """Which run of `inner` elements each run of the source goes to."""
+            targets = line_numbers(chosen)
             return targets if outer == 1 else (np.arange(outer)[:, None] * lines + targets).ravel()
 
         def add_elements(base: Array, source: Array, *chosen: Array) -> Array:
@@ -96,6 +101,19 @@ class CpuSlicing(SlicingBackend):
         if not add:
             return overwrite
         runs = outer * math.prod(np.broadcast_shapes(*(index.shape for index in indices)))
+        lookups = ArrayType((outer, runs // max(1, outer), inner), "int64")
+        if x.dtype in FLOATS and is_large(lookups.shape) and (outer > 1 or inner < _LONG_ROW):
+            table = ArrayType((outer, lines, inner), x.dtype)
+            scatter = self.scatter(table, lookups, 1, "sum")
+
+            def add_along(base: Array, source: Array, *chosen: Array) -> Array:
+                if len(chosen) > 1:
+                    _check(chosen, sizes)
+                index = np.broadcast_to(line_numbers(chosen)[:, None], lookups.shape)
+                total = scatter(base.reshape(table.shape), source.reshape(lookups.shape), index)
+                return total.reshape(x.shape)
+
+            return add_along
         if x.dtype not in FLOATS or inner < _LONG_ROW:
             return quiet(add_elements)
         sum_rows = self._backend.embedding_backward(
@@ -124,6 +142,21 @@ class CpuSlicing(SlicingBackend):
             x[...] = put(x, source, *indices)
         else:
             silence().run(np.add.at, x, key, source)
+
+    def scatter(self, x: ArrayType, index: ArrayType, axis: int, how: Combination) -> Kernel:
+        moves_bits = how == "put" and numpy_dtype(x.dtype).itemsize in (4, 8)
+        if is_large(index.shape) and x.shape[axis] and (moves_bits or x.dtype in FLOATS):
+            from gradten._backend.cpu import numba_along
+
+            return numba_along.scatter(x, index, axis, how)
+        return numpy_indexing.scatter(x, index, axis, how)
+
+    def scatter_into(self, x: Array, source: Array, index: Array, *, axis: int, add: bool) -> None:
+        if source.size * _SLOWER_IN_PLACE > x.size:
+            table, lookups = (ArrayType(array.shape, array.dtype.name) for array in (x, index))
+            x[...] = self.scatter(table, lookups, axis, "sum" if add else "put")(x, source, index)
+        else:
+            super().scatter_into(x, source, index, axis=axis, add=add)
 
     def nonzero(self, mask: Array) -> Array:
         return np.array(mask.nonzero(), np.int64)

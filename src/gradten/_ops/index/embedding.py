@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from gradten._core.arguments import freeze
+from gradten._core.arguments import freeze, number
 from gradten._core.batching import composed, is_batched
 from gradten._core.boundary import public
-from gradten._core.dispatch import Derivative, Plan, apply, operation
+from gradten._core.dispatch import Derivative, Plan, apply, check, operation
 from gradten._core.storage import Meta, unnamed_axes
 from gradten._core.type_aliases import Tensor
 from gradten._ops import batch_rules
+from gradten._ops.compose import widen
 from gradten._ops.index.primitives import Lookup
 from gradten._rules.common.table import Rule
 from gradten._rules.index import embedding as rules
@@ -92,15 +93,30 @@ def embedding(
     padding_idx: int | None = None,
     scale_grad_by_freq: bool = False,
     sparse_grad: bool = False,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
 ) -> Tensor:
     """Rows of the matrix `weight`: the result has the dims of `indices`, then the weight's last.
 
     Row `padding_idx` is returned as stored, but gets no gradient. `scale_grad_by_freq` divides a
     row's gradient by its number of lookups. With `sparse_grad`, or a sparse `weight`, the
-    gradient is sparse, and its cost follows the rows looked up.
+    gradient is sparse, and its cost follows the rows looked up. With `max_norm`, the rows to look
+    up are first scaled down to at most that norm, in the weight itself and outside the graph.
 
     >>> gt.embedding(gt.randn(vocab=10, feature=4), gt.randint(0, 10, batch=2, seq=3)).names
     ('batch', 'seq', 'feature')
     """
     options = (freeze(padding_idx), scale_grad_by_freq, sparse_grad)
+    if max_norm is not None:
+        check(rules.embedding, (weight, indices), *options, number(max_norm), number(norm_type))
+        limit_norms(weight, indices, max_norm, norm_type)
     return apply(_EMBEDDING, (weight, indices), options)
+
+
+def limit_norms(weight: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> None:
+    """Scale the rows at `indices` down to `max_norm`, in place."""
+    table, chosen = weight.data.unnamed(), indices.unnamed().reshape(-1)
+    rows = widen(embedding(table, chosen))
+    norms = rows.norm(norm_type, 1, keepdim=True)
+    factors = (max_norm / (norms + 1e-7)).masked_fill(~(norms > max_norm), 1)
+    table.index_copy_(0, chosen, (rows * factors).to(table.dtype))

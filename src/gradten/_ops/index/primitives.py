@@ -16,7 +16,7 @@ from gradten._core.interception import any_interceptor
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import Tensor
 from gradten._ops import batch_rules
-from gradten._ops.create.primitives import positions_along, repeat_number, wrap_array
+from gradten._ops.create.primitives import repeat_number, wrap_array
 from gradten._ops.shape.primitives import sized_spec, sizes_of, take_window, to_shape
 from gradten._rules.common.operands import any_gradient
 from gradten._rules.common.shapes import joined_dim
@@ -58,7 +58,7 @@ def _taken_spec(input: Spec, *arguments: object) -> Spec:
     return sized_spec(input, (*shape[:axis], *block, *shape[axis + len(indices) :]))
 
 
-def _put_spec(target: Spec, source: Spec, *_: object) -> Spec:
+def put_spec(target: Spec, source: Spec, *_: object) -> Spec:
     return replace(sized_spec(target, sizes_of(target)), gradient=any_gradient([target, source]))
 
 
@@ -72,7 +72,8 @@ class Lookup:
         self._take = Op(Rule(name, _taken_spec), self._lower_take)
         self._view = Op(Rule(name, _taken_spec), self._lower_view)
         self._gather = gather_op(name)
-        self._put = Op(Rule(name, _put_spec), self._lower_put)
+        self._put = Op(Rule(name, put_spec), self._lower_put)
+        self._scatter = Op(Rule(name, put_spec), self._lower_scatter)
 
     def take(self, x: Tensor, indices: Sequence[Tensor], axis: int) -> Tensor:
         return apply(self._take, (x, *indices), (axis,))
@@ -85,20 +86,20 @@ class Lookup:
 
     def take_along(self, x: Tensor, index: Tensor, axis: int) -> Tensor:
         """As `gather`. `x` and `index` have the same sizes on the other axes."""
-        vector = _stretched_from(index, axis)
+        vector = stretched_from(index, axis)
         if vector is not None:
             return self.take(x, [vector], axis)
         return apply(self._gather, (x, index), (axis,))
 
+    def put_along(self, x: Tensor, source: Tensor, index: Tensor, axis: int, add: bool) -> Tensor:
+        """A copy of `x` with `source` written or added where `take_along` would read."""
+        return apply(self._scatter, (x, source, index), (axis, add))
+
     def placement_along(self, source: Tensor, index: Tensor, axis: int, add: bool) -> Placement:
-        vector, shape = _stretched_from(index, axis), index._meta.shape
+        vector = stretched_from(index, axis)
         if vector is not None:
             return Placement(self, source, [vector], axis, add)
-        like = index._meta
-        indices = [
-            index if i == axis else positions_along(like, shape, i) for i in range(len(shape))
-        ]
-        return Placement(self, source, indices, 0, add)
+        return Placement(self, source, [index], axis, add, is_along=True)
 
     def view(self, x: Tensor, indices: Sequence[Tensor], axis: int) -> Tensor:
         """`take` by 0-d indices, as a view of `x`."""
@@ -144,6 +145,22 @@ class Lookup:
             batch=batch_rules.put,
         )
 
+    def _lower_scatter(
+        self, result: Meta, x: Meta, source: Meta, index: Meta, axis: int, add: bool
+    ) -> Plan:
+        def of_base(gradient: Tensor, index: Tensor) -> Tensor:
+            zeros = repeat_number(gradient, source.shape, 0)
+            return self.put_along(gradient, zeros, index, axis, add=False)
+
+        slicing = x.backend.slicing
+        kernel = slicing.scatter(x.array_type, index.array_type, axis, "sum" if add else "put")
+        assert kernel is not None
+        return Plan(
+            kernel,
+            Derivative(lambda gradient: gradient) if add else Derivative(of_base, (2,)),
+            Derivative(lambda gradient, index: self.take_along(gradient, index, axis), (2,)),
+        )
+
 
 class Placement(NamedTuple):
     """The arguments of `Lookup.put`, for a copy of a tensor or for the tensor itself."""
@@ -153,12 +170,16 @@ class Placement(NamedTuple):
     indices: Sequence[Tensor]
     axis: int
     add: bool
+    is_along: bool = False
+    """Whether they are those of `Lookup.put_along` instead, with a single index."""
 
     def applied_to(self, x: Tensor) -> Tensor:
+        if self.is_along:
+            return self.lookup.put_along(x, self.source, self.indices[0], self.axis, self.add)
         return self.lookup.put(x, self.source, self.indices, self.axis, self.add)
 
 
-def _stretched_from(index: Tensor, axis: int) -> Tensor | None:
+def stretched_from(index: Tensor, axis: int) -> Tensor | None:
     """The vector that `index` was expanded from, if any. Taking whole slices is far faster."""
     if any_interceptor or not has_data(index):
         return None

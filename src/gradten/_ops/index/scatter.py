@@ -19,13 +19,16 @@ from gradten._ops.index.primitives import Lookup, Placement, as_vector, indexed_
 from gradten._ops.shape.primitives import Ints, stretch, take_window, to_shape
 from gradten._rules.common.selection import position
 from gradten._rules.index import scatter as rules
+from gradten._spec import dtypes
 from gradten.errors import TensorError
 
-__all__ = ["index_add", "index_put", "scatter", "scatter_add"]
+__all__ = ["index_add", "index_copy", "index_fill", "index_put", "scatter", "scatter_add"]
 
 _SCATTER = Lookup("scatter")
 _SCATTER_ADD = Lookup("scatter_add")
 _INDEX_ADD = Lookup("index_add")
+_INDEX_COPY = Lookup("index_copy")
+_INDEX_FILL = Lookup("index_fill")
 _INDEX_PUT = Lookup("index_put")
 
 
@@ -99,6 +102,38 @@ def prepare_index_add(
 
 
 @public
+def index_copy(input: Tensor, dim: DimLike, index: Tensor, source: Tensor) -> Tensor:
+    """A copy with the slices of `source` where `index_select` would read.
+
+    >>> gt.index_copy(gt.zeros(3), 0, gt.tensor([2, 0]), gt.tensor([5.0, 7.0])).tolist()
+    [7.0, 0.0, 5.0]
+    """
+    selector = freeze(dim)
+    result = check_mixed(rules.index_copy, input, selector, index, source)
+    axis = position(input._meta.spec.shape, selector)
+    return finish(_INDEX_COPY.put(input, source, [as_vector(index)], axis, add=False), result)
+
+
+@public
+def index_fill(input: Tensor, dim: DimLike, index: Tensor, value: Tensor | float) -> Tensor:
+    """A copy with a number, or a 0-d tensor, throughout the slices that `index_select` would read.
+
+    >>> gt.index_fill(gt.zeros(3), 0, gt.tensor([2, 0]), 5.0).tolist()
+    [5.0, 0.0, 5.0]
+    """
+    selector, given = freeze(dim), value if is_tensor(value) else number(value)
+    result = check_mixed(rules.index_fill, input, selector, index, given)
+    axis = position(input._meta.spec.shape, selector)
+    # With a mask, a slice that is listed twice counts once in the gradient of the value.
+    marks = input.new_zeros(result.shape[axis], dtype=dtypes.bool)
+    marks = _INDEX_FILL.put(
+        marks, repeat_number(marks, (index._meta.size,), 1), [as_vector(index)], 0, add=False
+    )
+    mask = to_shape(marks, (len(marks), *(1,) * (input.ndim - 1 - axis)))
+    return finish(input.unnamed().masked_fill(mask, value), result)
+
+
+@public
 def index_put(
     input: Tensor, indices: Sequence[Tensor], values: Tensor | complex, accumulate: bool = False
 ) -> Tensor:
@@ -136,6 +171,8 @@ class Methods:
     __slots__ = ()
 
     index_add = index_add
+    index_copy = index_copy
+    index_fill = index_fill
     index_put = index_put
     scatter = scatter
     scatter_add = scatter_add

@@ -17,7 +17,8 @@ def embedding(
     input: Tensor,
     weight: Tensor,
     padding_idx: int | None = None,
-    *,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
     scale_grad_by_freq: bool = False,
     sparse: bool = False,
 ) -> Tensor:
@@ -33,6 +34,8 @@ def embedding(
         padding_idx=padding_idx,
         scale_grad_by_freq=scale_grad_by_freq,
         sparse_grad=sparse,
+        max_norm=max_norm,
+        norm_type=norm_type,
     )
 
 

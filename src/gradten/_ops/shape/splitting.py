@@ -1,4 +1,4 @@
-"""Cutting a tensor along a dim: `chunk`, `split`, `unbind`, and the windows of `x.unfold`.
+"""Cutting a tensor along a dim: `split` and its kin, `unbind`, and the windows of `x.unfold`.
 
 The gradients of the pieces are joined in one pass. As separate slices, each of n pieces would pad
 its gradient to the full size, and the backward pass would add up n such tensors.
@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -19,8 +19,9 @@ from gradten._core.arguments import freeze
 from gradten._core.autograd import Edge, Node
 from gradten._core.batching import along
 from gradten._core.boundary import public
+from gradten._core.checks import check_mixed
 from gradten._core.dispatch import Derivative, Host, Plan, check, operation
-from gradten._core.storage import Meta, meta_of
+from gradten._core.storage import Meta, is_tensor, meta_of
 from gradten._core.type_aliases import DimLike, Tensor
 from gradten._ops.compose import finish
 from gradten._ops.create.primitives import repeat_number, upload_indices
@@ -38,7 +39,7 @@ from gradten._rules.common.table import Rule
 from gradten._rules.shape import splitting as rules
 from gradten._spec.spec import Axis
 
-__all__ = ["chunk", "split", "unbind"]
+__all__ = ["chunk", "dsplit", "hsplit", "split", "tensor_split", "unbind", "vsplit"]
 
 
 @public
@@ -71,6 +72,73 @@ def split(
         wanted = (wanted,) * whole + (rest,) * bool(rest)
     assert isinstance(wanted, tuple)
     return tuple(cut("split", input, axis, wanted))
+
+
+@public
+def tensor_split(
+    input: Tensor, indices_or_sections: int | Sequence[int] | Tensor, dim: DimLike = 0
+) -> tuple[Tensor, ...]:
+    """So many sections, of which the first may be larger by one, or the slices between indices.
+
+    A tensor of indices is read into Python, which waits for a GPU.
+
+    >>> [piece.tolist() for piece in gt.tensor_split(gt.arange(5), 3)]
+    [[0, 1], [2, 3], [4]]
+    >>> [piece.tolist() for piece in gt.tensor_split(gt.arange(5), [1, -1])]
+    [[0], [1, 2, 3], [4]]
+    """
+    wanted: object = indices_or_sections
+    selector = freeze(dim)
+    if is_tensor(wanted):
+        check_mixed(rules.tensor_split, input, wanted, selector)
+        wanted = wanted.tolist()
+    check(rules.tensor_split, (input,), freeze(wanted), selector)
+    return _sections("tensor_split", input, wanted, position(input._meta.spec.shape, selector))
+
+
+def _sections(operation: str, x: Tensor, wanted: object, axis: int) -> tuple[Tensor, ...]:
+    wanted, size = freeze(wanted), x._meta.shape[axis]
+    if isinstance(wanted, int):
+        return tuple(cut(operation, x, axis, [len(range(i, size, wanted)) for i in range(wanted)]))
+    assert isinstance(wanted, tuple)
+    parts = [range(size)[start:end] for start, end in pairwise((0, *wanted, size))]
+    if sum(map(len, parts)) == size:
+        return tuple(cut(operation, x, axis, list(map(len, parts))))
+    # Indices that go backwards give slices that overlap.
+    return tuple(x.narrow(axis, part.start, len(part)) for part in parts)
+
+
+@public
+def hsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
+    """`tensor_split` along dim 1, or along a vector. A number of sections must divide the dim.
+
+    >>> [piece.shape for piece in gt.hsplit(gt.zeros(2, 6), 2)]
+    [(2, 3), (2, 3)]
+    """
+    check(rules.hsplit, (input,), freeze(indices_or_sections))
+    return _sections("hsplit", input, indices_or_sections, int(input.ndim > 1))
+
+
+@public
+def vsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
+    """`hsplit` along dim 0, of a tensor with at least 2 dims.
+
+    >>> [piece.shape for piece in gt.vsplit(gt.zeros(3, 6), [1])]
+    [(1, 6), (2, 6)]
+    """
+    check(rules.vsplit, (input,), freeze(indices_or_sections))
+    return _sections("vsplit", input, indices_or_sections, 0)
+
+
+@public
+def dsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
+    """`hsplit` along dim 2.
+
+    >>> [piece.shape for piece in gt.dsplit(gt.zeros(1, 3, 4), 2)]
+    [(1, 3, 2), (1, 3, 2)]
+    """
+    check(rules.dsplit, (input,), freeze(indices_or_sections))
+    return _sections("dsplit", input, indices_or_sections, 2)
 
 
 @public
@@ -182,6 +250,10 @@ class Methods:
     __slots__ = ()
 
     chunk = chunk
+    dsplit = dsplit
+    hsplit = hsplit
     split = split
+    tensor_split = tensor_split
     unbind = unbind
     unfold = unfold
+    vsplit = vsplit

@@ -62,14 +62,15 @@ def fill(target: Tensor, value: Tensor | complex, writer: str) -> None:
 
 def put(place: WritePlace, placement: Placement) -> None:
     """Write to the elements of the target that index tensors point to."""
-    _, source, indices, axis, add = placement
+    _, source, indices, axis, add, is_along = placement
     if place.is_recorded((source,)) or is_batched(place.root):
         store(place, placement.applied_to(place.current()), spent=True)
         return
     meta = place.target._meta
 
     def action(*arrays: Array) -> None:
-        meta.backend.slicing.put_into(*arrays, axis=axis, add=add)
+        slicing = meta.backend.slicing
+        (slicing.scatter_into if is_along else slicing.put_into)(*arrays, axis=axis, add=add)
 
     edit(place, action, (source, *indices))
 

@@ -18,7 +18,7 @@ from gradten._core.places import locate
 from gradten._core.type_aliases import DimLike, Tensor, TensorT
 from gradten._core.writing import update
 from gradten._ops.create.generators import Generator
-from gradten._ops.index import masks, scatter
+from gradten._ops.index import masks, scatter, scatter_reduce
 from gradten._ops.linalg import diagonals
 from gradten._ops.linalg.diagonals import diagonal
 from gradten._ops.pointwise import (
@@ -42,6 +42,7 @@ from gradten._rules.common.operands import float_function
 from gradten._rules.common.selection import position
 from gradten._rules.common.table import Rule
 from gradten._rules.index import gather as gather_rules
+from gradten._rules.index import scatter as scatter_rules
 from gradten._rules.write import assignment as assignment_rules
 from gradten.errors import ArgumentError, ShapeError, TensorError
 
@@ -186,6 +187,7 @@ def _along(target: Tensor, dim: DimLike, index: Tensor) -> tuple[object, ...]:
 @public
 def index_copy_(target: TensorT, /, dim: DimLike, index: Tensor, source: Tensor) -> TensorT:
     """Write the slices of `source` along `dim` where `index_select` would read."""
+    check_mixed(scatter_rules.index_copy, target, freeze(dim), index, source)
     assignment.put_at(target, _along(target, dim, index), source, False, _INDEX_COPY)
     return target
 
@@ -430,11 +432,13 @@ class Methods:
     index_copy_ = index_copy_
     index_fill_ = index_fill_
     index_put_ = index_put_
+    index_reduce_ = _in_place(scatter_reduce.index_reduce)
     masked_fill_ = masked_fill_
     masked_scatter_ = masked_scatter_
     normal_ = normal_
     random_ = random_
     scatter_ = scatter_
     scatter_add_ = scatter_add_
+    scatter_reduce_ = _in_place(scatter_reduce.scatter_reduce)
     uniform_ = uniform_
     clip_ = clamp_

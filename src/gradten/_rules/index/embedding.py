@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from gradten._rules.common.fitting import check_positive
 from gradten._rules.common.operands import combine, require_dtype
 from gradten._rules.common.table import rule
-from gradten._rules.common.values import Unknown, as_flag
+from gradten._rules.common.values import Unknown, as_flag, check_number
 from gradten._spec import dtypes
 from gradten._spec.kinds import Dense
 from gradten._spec.printing import show_item, show_shape
@@ -20,7 +21,12 @@ def embedding(
     padding_idx: object = None,
     scale_grad_by_freq: object = False,
     sparse_grad: object = False,
+    max_norm: object = None,
+    norm_type: object = 2.0,
 ) -> Spec:
+    if max_norm is not None:
+        check_positive("max_norm", max_norm, or_zero=True)
+        check_number("norm_type", norm_type)
     swapped = weight.dtype <= dtypes.INDICES and indices.dtype <= dtypes.INEXACT
     order = "the weight comes first, then the indices" if swapped else None
     if weight.rank not in (2, None) or len(weight.shape) > 3:

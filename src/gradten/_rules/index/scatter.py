@@ -1,8 +1,8 @@
-"""Rules for `scatter`, `scatter_add`, `index_add` and `index_put`."""
+"""Rules for `scatter`, `scatter_add`, `index_put`, and `index_add` with its kin."""
 
 from dataclasses import replace
 
-from gradten._rules.common.fitting import match_shapes
+from gradten._rules.common.fitting import exactly, match_shapes
 from gradten._rules.common.operands import (
     ARITHMETIC,
     combine,
@@ -51,6 +51,19 @@ def index_add(input: Spec, dim: object, index: Spec, source: Spec, alpha: object
     require_dtype(input, ARITHMETIC)
     check_scalar("alpha", alpha)
     check_fits(alpha, input.dtype)
+    return index_copy.function(input, dim, index, source)
+
+
+@rule
+def index_fill(input: Spec, dim: object, index: Spec, value: object) -> Spec:
+    selected_shape(input.shape, dim, index.shape)
+    if isinstance(value, Spec):
+        exactly(value.shape, 0, "value")
+    return _kinds_after_write(index_kinds(input, index), value, "value")
+
+
+@rule
+def index_copy(input: Spec, dim: object, index: Spec, source: Spec) -> Spec:
     result = _kinds_after_write(index_kinds(input, index), source, "source")
     wanted = _source_shape(input.shape, dim, index.shape)
     match_shapes(source.shape, wanted, "source must have the shape {1}, got {0}")

@@ -1,6 +1,8 @@
 """Rules for the layers that multiply by a matrix, or look up its rows."""
 
+from gradten._rules.common.values import as_choice
 from gradten._rules.index import embedding
+from gradten._rules.index.embedding_bag import embedding_bag
 from gradten._rules.layers.parts import check_flags, layer, optional, parameter, size
 from gradten._rules.neural.linear import bilinear, linear
 from gradten._spec.spec import Spec
@@ -61,9 +63,12 @@ def _new_embedding(
     padding_idx: object = None,
     scale_grad_by_freq: object = False,
     sparse: object = False,
+    max_norm: object = None,
+    norm_type: object = 2.0,
 ) -> None:
     check_flags(scale_grad_by_freq=scale_grad_by_freq, sparse=sparse)
-    embedding.embedding.function(_table(num_embeddings, embedding_dim), Spec(), padding_idx)
+    table = _table(num_embeddings, embedding_dim)
+    embedding.embedding.function(table, Spec(), padding_idx, False, False, max_norm, norm_type)
 
 
 def _embedding(
@@ -73,3 +78,39 @@ def _embedding(
 
 
 layer("Embedding", _embedding, __init__=_new_embedding, weight=_table)
+
+
+def _new_embedding_bag(
+    num_embeddings: object,
+    embedding_dim: object,
+    max_norm: object = None,
+    norm_type: object = 2.0,
+    scale_grad_by_freq: object = False,
+    mode: object = "mean",
+    sparse: object = False,
+    include_last_offset: object = False,
+    padding_idx: object = None,
+) -> None:
+    options = padding_idx, scale_grad_by_freq, sparse, max_norm, norm_type
+    _new_embedding(num_embeddings, embedding_dim, *options)
+    as_choice("mode", mode, ("sum", "mean", "max"))
+    check_flags(include_last_offset=include_last_offset)
+
+
+def _embedding_bag(
+    input: Spec,
+    num_embeddings: object,
+    embedding_dim: object,
+    offsets: Spec | None = None,
+    per_sample_weights: Spec | None = None,
+    mode: object = "mean",
+    sparse: object = False,
+    include_last_offset: object = False,
+) -> Spec:
+    tensors = input, _table(num_embeddings, embedding_dim), offsets, per_sample_weights
+    return embedding_bag(
+        *tensors, mode=mode, sparse=sparse, include_last_offset=include_last_offset
+    )
+
+
+layer("EmbeddingBag", _embedding_bag, __init__=_new_embedding_bag, weight=_table)

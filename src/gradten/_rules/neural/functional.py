@@ -14,6 +14,8 @@ def embedding(
     input: Spec,
     weight: Spec,
     padding_idx: object = None,
+    max_norm: object = None,
+    norm_type: object = 2.0,
     scale_grad_by_freq: object = False,
     sparse: object = False,
 ) -> Spec:
@@ -22,7 +24,7 @@ def embedding(
             "input must hold indices", remedy="the indices come first, then the weight"
         )
     return lookups.embedding.function(
-        weight, input, padding_idx, scale_grad_by_freq=scale_grad_by_freq, sparse_grad=sparse
+        weight, input, padding_idx, scale_grad_by_freq, sparse, max_norm, norm_type
     )
 
 

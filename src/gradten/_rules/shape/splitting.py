@@ -1,12 +1,21 @@
-"""Rules for `unfold`, `chunk`, `split` and `unbind`."""
+"""Rules for `unfold`, `chunk`, `split`, `tensor_split` and `unbind`."""
 
 from functools import reduce
+from itertools import pairwise
 
-from gradten._rules.common.operands import require_dense
+from gradten._rules.common.operands import require_dense, require_dtype
 from gradten._rules.common.selection import Undecided, find_axis
-from gradten._rules.common.shapes import Pieces, as_count, exceeds, replace_item
+from gradten._rules.common.shapes import (
+    Pieces,
+    as_count,
+    as_int,
+    exceeds,
+    replace_item,
+    require_rank,
+)
 from gradten._rules.common.table import rule, shape_rule
 from gradten._rules.common.values import UNKNOWN, Repeated, as_size
+from gradten._spec import dtypes
 from gradten._spec.printing import show_item
 from gradten._spec.sizes import Size, add, agree, floor_divide, multiply, subtract
 from gradten._spec.spec import ANY_AXIS, ANY_SHAPE, Axis, Dims, Spec, join
@@ -88,3 +97,70 @@ def split(input: Spec, split_size_or_sections: object, dim: object = 0) -> Piece
 def unbind(input: Spec, dim: object = 0) -> Pieces:
     place, axis = _cut_axis(input, dim)
     return _copies(_piece(input, place), axis.size)
+
+
+def _clipped(bound: Size, size: Size) -> Size:
+    """Where the bound of a slice lies in a dim."""
+    if isinstance(bound, int) and isinstance(size, int):
+        return slice(bound).indices(size)[1]
+    return bound if bound == 0 or bound == size else None
+
+
+@rule
+def tensor_split(input: Spec, indices_or_sections: object, dim: object = 0) -> Pieces:
+    place, axis = _cut_axis(input, dim)
+
+    def piece(size: Size) -> Spec:
+        return _piece(input, place, Axis(axis.name, size))
+
+    wanted = indices_or_sections
+    if isinstance(wanted, Spec):
+        require_dtype(wanted, dtypes.INDICES, "indices_or_sections")
+        if (wanted.rank or 0) > 1:
+            raise ShapeError(f"the indices must be a vector, got {wanted.rank} dims")
+        cuts = getattr(wanted.shape[0], "size", None) if wanted.rank == 1 else None
+        return _copies(piece(None), add(cuts, 1))
+    if isinstance(wanted, Repeated) or wanted == UNKNOWN:
+        return Repeated(piece(None))
+    if isinstance(wanted, tuple):
+        if any(isinstance(cut, Repeated) for cut in wanted):
+            return Repeated(piece(None))
+        inner = [None if isinstance(cut, Spec) else as_int("an index", cut) for cut in wanted]
+        bounds = [_clipped(bound, axis.size) for bound in (0, *inner, axis.size)]
+        sizes = [subtract(end, start) for start, end in pairwise(bounds)]
+        return tuple(piece(max(size, 0) if isinstance(size, int) else size) for size in sizes)
+    number = as_count("the number of sections", wanted, 1)
+    least = floor_divide(axis.size, number)
+    if least is not None and multiply(least, number) == axis.size:
+        return _copies(piece(least), number)
+    if isinstance(axis.size, int) and isinstance(number, int) and number <= _SPELLED_OUT:
+        return tuple(piece(len(range(i, axis.size, number))) for i in range(number))
+    return _copies(piece(None), number)
+
+
+def _split_along(input: Spec, wanted: object, dim: object, least_rank: int) -> Pieces:
+    """`tensor_split`, in which a number of sections must divide the dim."""
+    require_rank(input.shape, least_rank)
+    pieces, (_, axis) = tensor_split.function(input, wanted, dim), _cut_axis(input, dim)
+    if isinstance(axis.size, int) and isinstance(wanted, int) and axis.size % wanted:
+        raise ShapeError(
+            f"{show_item(axis)} cannot be cut into {wanted} equal sections",
+            remedy="use tensor_split, whose sections may differ by one",
+        )
+    return pieces
+
+
+@rule
+def hsplit(input: Spec, indices_or_sections: object) -> Pieces:
+    dim = 0 if input.rank == 1 else 1 if len(input.shape) > 2 or input.rank else UNKNOWN
+    return _split_along(input, indices_or_sections, dim, 1)
+
+
+@rule
+def vsplit(input: Spec, indices_or_sections: object) -> Pieces:
+    return _split_along(input, indices_or_sections, 0, 2)
+
+
+@rule
+def dsplit(input: Spec, indices_or_sections: object) -> Pieces:
+    return _split_along(input, indices_or_sections, 2, 3)

@@ -38,4 +38,10 @@ CASES = [
         i=REPEATS,
     ),
     Case("gt.embedding(w, i)", None, w=floats("5 3", sparse=True), i=REPEATS),
+    Case(
+        "gt.embedding(w.clone(), i, max_norm=1.5, norm_type=1.0)",
+        "F.embedding(i, w.clone(), max_norm=1.5, norm_type=1.0)",
+        w=floats("5 2", grad=False),
+        i=ints("7", 0, 5),
+    ),
 ]

@@ -31,4 +31,7 @@ CASES = [
     same("x.index_put([i], y, True)", x=MATRIX, i=ints("5", 0, 3), y=floats("5 4")),
     same("x.index_put((m,), y)", x=CUBE, m=MASK, y=floats("3 1")),
     Case("x.index_put((m,), 0.5)", "x.masked_fill(m[..., None], 0.5)", x=CUBE, m=MASK),
+    same("gt.index_copy(x, 1, i, y)", x=MATRIX, i=exact([3, 0]), y=floats("3 2")),
+    same("x.index_fill(1, i, 2.5)", x=CUBE, i=exact([2, 0, 2])),
+    same("gt.index_fill(x, 0, i, y)", x=MATRIX, i=exact([2, 0]), y=floats("")),
 ]

@@ -12,4 +12,10 @@ CASES = [
     same("x.unbind()", x=VECTOR),
     Case("x.unfold('seq', 2, 1)", "x.unfold(1, 2, 1)", x=CUBE),
     same("x.unfold(0, 2, 2)", x=VECTOR),
+    same("gt.tensor_split(x, 3, 2)", x=CUBE),
+    same("x.tensor_split([1, -1, 9], -1)", x=CUBE),
+    same("x.tensor_split((3, 1), 2)", x=CUBE),
+    same("gt.hsplit(x, 3)", x=CUBE),
+    same("x.vsplit([1])", x=CUBE),
+    same("x.dsplit(2)", x=CUBE),
 ]

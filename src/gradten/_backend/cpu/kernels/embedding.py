@@ -1,11 +1,11 @@
 """Looking up rows of a table `[rows, width]` by int64 indices, and the gradient of the table.
 
-The elements of a row are adjacent. Both kernels skip a bad index, and the caller reports it.
+The elements of a row are adjacent. The kernels skip a bad index, and the caller reports it.
 """
 
 from gradten._backend.protocol import Array
 
-from .lanes import LANES, load, store
+from .lanes import LANES, load, multiply_add, repeat_element, store
 from .memory import copy_bytes, data_of, exchange, load_int, stride_of, zero_bytes
 from .records import Job
 from .target import ITEMSIZE
@@ -57,3 +57,31 @@ def add_rows(job: LookupBackwardJob, start: int, stop: int) -> None:
             for i in range(0, width, LANES):
                 at, count = i * ITEMSIZE, width - i
                 store(target + at, load(target + at, count) + load(source + at, count), count)
+
+
+class BagsJob(Job):
+    """An item is a row of the result, as for `add_rows`. The caller has checked the `rows`."""
+
+    lookups: int
+    width: int
+    result: Array
+    table: Array
+    weights: Array
+    rows: Array
+    targets: Array
+
+
+def sum_lookups(job: BagsJob, start: int, stop: int) -> None:
+    width, row_bytes = job.width, job.width * ITEMSIZE
+    out, table, weights = data_of(job.result), data_of(job.table), data_of(job.weights)
+    rows, targets = data_of(job.rows), data_of(job.targets)
+    zero_bytes(out + start * row_bytes, (stop - start) * row_bytes)
+    for lookup in range(job.lookups):
+        bag = load_int(targets, lookup)
+        if start <= bag < stop:
+            target, source = out + bag * row_bytes, table + load_int(rows, lookup) * row_bytes
+            weight = repeat_element(weights + lookup * ITEMSIZE)
+            for i in range(0, width, LANES):
+                at, count = i * ITEMSIZE, width - i
+                total = multiply_add(load(source + at, count), weight, load(target + at, count))
+                store(target + at, total, count)

@@ -65,7 +65,7 @@ _KEEPING = frozenset(
         "buffer",
     ]
 )
-_CUTTING = ("iter", "chunk", "split", "unbind", "narrow", "select")
+_CUTTING = ("iter", "chunk", "split", "tensor_split", "unbind", "narrow", "select")
 _OPERATORS = {
     "add": "add",
     "sub": "sub",
@@ -78,7 +78,9 @@ _ALONG_A_DIM = (
     "index_select",
     "scatter",
     "scatter_add",
+    "scatter_reduce",
     "index_add",
+    "index_reduce",
     "index_copy",
     "index_fill",
 )
@@ -218,7 +220,10 @@ def _uses(call: Application) -> Iterator[tuple[object, object]]:
     first = call.first.spec(call.run) if call.first else UNCHECKED
     if name == "embedding":
         yield values.get("indices"), size_along(first, 0)
-    elif name in ("nn.Embedding", "one_hot"):
+    elif name == "embedding_bag":
+        table = next((x for x in call.tensors if x is values.get("weight")), None)
+        yield values.get("input"), size_along(table.spec(call.run) if table else UNCHECKED, 0)
+    elif name in ("nn.Embedding", "nn.EmbeddingBag", "one_hot"):
         yield values.get("input"), values.get("num_embeddings", values.get("num_classes"))
     elif name in _ALONG_A_DIM:
         yield values.get("index"), size_along(first, values.get("dim"))
@@ -247,7 +252,9 @@ def check(call: Application) -> bool:
         # A single index may have been tested.
         if own and wrong is not None and (own.made_spec.rank != 0 or not run.present_guard()):
             error = OutOfRangeError(f"index {wrong} is out of range for size {size}")
-            name = {"nn.Embedding": "embedding"}.get(call.name, call.name)
+            name = {"nn.Embedding": "embedding", "nn.EmbeddingBag": "embedding_bag"}.get(
+                call.name, call.name
+            )
             notes = _notes(call, own, error)
             refusals.report(run, error.during(name, call.shown_operands()), notes)
             return False

@@ -70,6 +70,7 @@ _PER_DIM = ("kernel_size", "stride", "padding", "dilation")
 _WEIGHT_DIMS = {
     "Linear": ("out_features", "in_features"),
     "Embedding": ("num_embeddings", "embedding_dim"),
+    "EmbeddingBag": ("num_embeddings", "embedding_dim"),
 }
 
 
@@ -242,7 +243,9 @@ def _check_kinds(call: Application, state: Spec, result: object) -> None:
     try:
         common_device([first, state])
         common_dtype(
-            [first, state] if first.dtype <= dtypes.INEXACT and call.name != "nn.Embedding" else []
+            [first, state]
+            if first.dtype <= dtypes.INEXACT and "nn.Embedding" not in call.name
+            else []
         )
     except TensorError as error:
         operands = [("input", show(refusals.without_unnamed(first))), ("weight", show(state))]
@@ -340,13 +343,19 @@ def _subsequent_mask(run: Run, sz: object, device: object = None, dtype: object 
 
 
 def _from_pretrained(
-    run: Run, cls: object, embeddings: object, freeze: object = True, *_: object, **__: object
+    run: Run,
+    cls: object,
+    embeddings: object,
+    freeze: object = True,
+    *options: object,
+    **named: object,
 ) -> object:
-    if not isinstance(embeddings, Tensor):
+    # After the first five, the options of `EmbeddingBag` are keywords of its constructor.
+    if not isinstance(embeddings, Tensor) or len(options) > 5:
         return NotImplemented
     sizes = tuple(members.size(run, embeddings, dim) for dim in (0, 1))
     kinds = {name: embeddings.attribute(run, name) for name in ("dtype", "device")}
-    layer = calls.call(run, cls, sizes, kinds)
+    layer = calls.call(run, cls, (*sizes, *options), kinds | named)
     if isinstance(layer, Instance) and (weight := _state_of(run, layer)):
         writes.switch_recording(run, weight, not freeze if isinstance(freeze, bool) else None)
     return layer

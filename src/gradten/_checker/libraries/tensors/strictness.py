@@ -72,7 +72,7 @@ def check_call(call: Application, result: object) -> None:
         )
         for each in loose:
             each.loss = problem
-    elif not loose and call.state and call.name != "nn.Embedding":
+    elif not loose and call.state and "nn.Embedding" not in call.name:
         weight = call.state.made_spec
         if weight.rank is not None and is_loose(weight):
             shown = show(refusals.without_unnamed(weight))
