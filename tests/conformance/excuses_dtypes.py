@@ -151,6 +151,14 @@ EXCUSES = [
     Refuses("wrapping", _WRAPPING, _has(torch.uint8), DTypeError, "uint8", _in(torch.int64)),
     Refuses(
         "wrapping",
+        "scatter_reduce index_reduce",
+        lambda s: _has(torch.bool)(s) or (_has(torch.uint8)(s) and s.args[4][:2] != "am"),
+        DTypeError,
+        "got (uint8|bool)",
+        _in(torch.int64),
+    ),
+    Refuses(
+        "wrapping",
         "div",
         lambda s: _has(torch.uint8)(s) and s.get("rounding_mode"),
         DTypeError,

@@ -211,6 +211,15 @@ EXCUSES = [
         _broadcast(0, 1),
     ),
     Refuses(
+        "broadcasting",
+        "tensordot",
+        lambda s: s.input.shape == (1, 1, 1),
+        ShapeError,
+        "the dims to sum over differ",
+        lambda s: s.spelled(lambda f, a, b, dims: f(a.expand(2, 2, 1), b, dims)),
+    ),
+    Differs("prelu", "prelu", _needs_channel_dim, lambda s: s.spelled(_per_channel)),
+    Refuses(
         "indices",
         "take_along_dim",
         lambda s: (s.args[1] < 0).any(),

@@ -75,6 +75,11 @@ def _stable_kthvalue(function, x, k, dim=-1, keepdim=False):
     return parts if keepdim else [part.squeeze(dim) for part in parts]
 
 
+def _without_own_ties(function, x, dim, index, *args, **kwargs):
+    """PyTorch lets an element that `include_self=False` leaves out take a share, if it ties."""
+    return function(x.scatter(dim, index, torch.nan), dim, index, *args, **kwargs)
+
+
 def _one_at_a_time(function, x, *args, **kwargs):
     """A strided input takes PyTorch's scalar loop."""
     return function(torch.stack([x, x], -1)[..., 0], *args, **kwargs)
@@ -171,6 +176,12 @@ EXCUSES = [
         lambda s: s.against(lambda f, *a, **k: f(*a, **k, stable=True)),
     ),
     Differs("ties", "kthvalue", _has_ties, lambda s: s.against(_stable_kthvalue)),
+    Differs(
+        "ties",
+        "scatter_reduce",
+        lambda s: not s.get("include_self", None, True) and s.input.is_floating_point(),
+        lambda s: s.against(_without_own_ties),
+    ),
     Differs("ties", "topk", _has_ties, lambda s: s.against(_stable_topk)),
     Differs(
         "infinity and nan",

@@ -67,7 +67,7 @@ def _gather_nd(x, indices, *, batch_dims=0):
     return x[indices.unbind(-1)]
 
 
-_REDUCTIONS = {"mul": "prod", "max": "amax", "min": "amin"}
+_REDUCTIONS = {"mul": "prod", "max": "amax", "min": "amin", "mean": "mean"}
 
 
 def _scatter(x, indices, updates, *, axis=0, reduction="none"):

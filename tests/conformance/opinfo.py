@@ -110,11 +110,17 @@ def _reflection(library, name):
     return call
 
 
+def _indices_first(name):
+    function = _ruled(gt, name if name == "embedding_bag" else f"nn.functional.{name}")
+    return lambda weight, indices, **kwargs: function(indices, weight, **kwargs)
+
+
 _SPECIAL = {
     **{name: _reflection(gt, name) for name in _REFLECTED},
     **{name: operator.attrgetter(name) for name in ("T", "mT")},
     "unfold": _ruled(gt.Tensor, "unfold"),
     # The database has these with their arguments in another order.
+    **{f"nn.functional.{name}": _indices_first(name) for name in ("embedding", "embedding_bag")},
     "einsum": lambda operands, equation: _ruled(gt, "einsum")(equation, *operands),
     "nn.functional.embedding": lambda weight, indices, **options: _ruled(
         gt, "nn.functional.embedding"

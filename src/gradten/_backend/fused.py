@@ -190,7 +190,7 @@ class FusedBackend:
         raise NotImplementedError
 
     def resample_to_places(self, sizes: Resampling) -> Kernel:
-        """`kernel(gradient, x, *places)` is the places' gradients, as `[rank, batch, points]`."""
+        """`kernel(gradient, x, *places)` is the places' gradients, as `[batch, rank, points]`."""
         raise NotImplementedError
 
     def cross_entropy(self, x: ArrayType, ignore_index: int, mean: bool) -> Kernel | None:

@@ -11,13 +11,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from itertools import product
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gradten._backend.common import ceil_div
 from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
 from gradten._backend.retention import retain_bytes
-from gradten._backend.windows import ConvSizes
 from gradten._formulas.pointwise.arithmetic import ADD
+
+if TYPE_CHECKING:
+    from gradten._backend.windows import ConvSizes
 
 _ALL = slice(None)
 # Exchanges the channels and the depth.
@@ -158,13 +160,3 @@ class VolumeConvolution:
     def _unstacked_responses(self, responses: Array, slab: _Slab) -> Array:
         part = self._part(responses, slab.volumes, slab.windows)
         return self._backend.reshape(part, self._stacked_sizes(slab.lead).responses)
-
-
-def convolution_kernel(backend: Backend, method: str, sizes: ConvSizes, dtype: str) -> Kernel:
-    """The kernel of the `method` of `WindowsBackend`, for images or for volumes."""
-    kernel: Kernel = (
-        getattr(VolumeConvolution(backend, sizes, dtype), method)()
-        if len(sizes.tracks) == 3
-        else getattr(backend.windows, method)(sizes, dtype)
-    )
-    return kernel

@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeAlias
 
 from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
 from gradten._backend.retention import retain_bytes
+from gradten._backend.volumes import VolumeConvolution
 from gradten._formulas.pointwise.arithmetic import ADD, MUL
 
 
@@ -36,7 +37,7 @@ class Track(NamedTuple):
 
 
 Tracks: TypeAlias = tuple[Track, ...]
-"""Down an image, and across it. A volume has one more in front, which only `volumes.py` takes."""
+"""Down an image, and across it. A volume has one more in front, which only `convolution` takes."""
 
 
 class ConvSizes(NamedTuple):
@@ -137,6 +138,15 @@ class WindowsBackend(ABC):
     @abstractmethod
     def empty(self, result: ArrayType) -> Array:
         """A new array whose elements are not set."""
+
+    def convolution(self, method: str, sizes: ConvSizes, dtype: str) -> Kernel:
+        """The kernel of one of the next three methods, for images or for volumes."""
+        kernel: Kernel = (
+            getattr(VolumeConvolution(self._backend, sizes, dtype), method)()
+            if len(sizes.tracks) == 3
+            else getattr(self, method)(sizes, dtype)
+        )
+        return kernel
 
     def convolve(self, sizes: ConvSizes, dtype: str) -> Kernel:
         """`kernel(images, filters)` gives the responses."""

@@ -73,7 +73,7 @@ def resample_to_places(sizes: Resampling) -> Kernel:
     run = _launcher("to_places", sizes)
 
     def kernel(gradient: Array, x: Array, *places: Array) -> Array:
-        out = buffers.empty((sizes.rank, len(x), sizes.points), x.dtype)
+        out = buffers.empty((len(x), sizes.rank, sizes.points), x.dtype)
         run(x, gradient, places, result=out)
         return out
 

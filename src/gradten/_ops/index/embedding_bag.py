@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from gradten._core.arguments import freeze, number
+from gradten._core.batching import composed
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation
 from gradten._core.fusing import declined_plan, is_offered
@@ -31,7 +32,7 @@ def _sums_spec(table: Spec, weights: Spec, rows: Spec, targets: Spec, bags: int)
 
 
 @operation(Rule("embedding_bag", _sums_spec))
-def SUM_LOOKUPS(result: Meta, table: Meta, weights: Meta, *_: object) -> Plan:
+def _SUM_LOOKUPS(result: Meta, table: Meta, weights: Meta, *_: object) -> Plan:
     """The sums of weighted rows, without the rows themselves in memory."""
     is_empty = not (result.size and table.size and weights.size)
     fused, (bags, size) = table.backend.fused, (result.shape[0], table.shape[0])
@@ -40,12 +41,17 @@ def SUM_LOOKUPS(result: Meta, table: Meta, weights: Meta, *_: object) -> Plan:
         return declined_plan()
 
     def of_table(gradient: Tensor, weights: Tensor, rows: Tensor, targets: Tensor) -> Tensor:
-        return apply(SUM_LOOKUPS, (gradient, weights, targets, rows), (size,))
+        return apply(_SUM_LOOKUPS, (gradient, weights, targets, rows), (size,))
 
     def of_weights(gradient: Tensor, table: Tensor, rows: Tensor, targets: Tensor) -> Tensor:
         return (embedding(gradient, targets) * embedding(table, rows)).sum(1)
 
-    return Plan(kernel, Derivative(of_table, (1, 2, 3)), Derivative(of_weights, (0, 2, 3)))
+    def one_example(table: Tensor, weights: Tensor, rows: Tensor, targets: Tensor) -> Tensor:
+        terms = embedding(table, rows) * weights[:, None]
+        return index_add(repeat_number(terms, result.shape, 0), 0, targets, terms)
+
+    derivatives = Derivative(of_table, (1, 2, 3)), Derivative(of_weights, (0, 2, 3))
+    return Plan(kernel, *derivatives, batch=composed(one_example))
 
 
 def _bag_numbers(input: Tensor, offsets: Tensor | None) -> Tensor:
@@ -55,7 +61,8 @@ def _bag_numbers(input: Tensor, offsets: Tensor | None) -> Tensor:
         return ensure_shape(stretch(positions, input.shape), (count,))
 
     def refuse_disorder(starts: Tensor) -> None:
-        if (starts[:1] != 0).any() or (starts[1:] < starts[:-1]).any() or (starts > count).any():
+        falls = starts[..., 1:] < starts[..., :-1]
+        if (starts[..., :1] != 0).any() or falls.any() or (starts > count).any():
             reason = f"offsets must start at 0 and rise to at most {count}, the number of indices"
             raise ArgumentError(reason).during("embedding_bag")
 
@@ -104,8 +111,8 @@ def embedding_bag(
         weights = ensure_shape(widen(per_sample_weights), rows.shape)
     operands = table, weights, rows, targets
     is_plain = not (sparse or scale_grad_by_freq or mode == "max" or table._meta.sparse)
-    if is_plain and table.dtype is zeros.dtype and is_offered(SUM_LOOKUPS, operands, (bags + 1,)):
-        reduced: Tensor = apply(SUM_LOOKUPS, operands, (bags + 1,))
+    if is_plain and table.dtype is zeros.dtype and is_offered(_SUM_LOOKUPS, operands, (bags + 1,)):
+        reduced: Tensor = apply(_SUM_LOOKUPS, operands, (bags + 1,))
     else:
         found = widen(
             embedding(

@@ -159,6 +159,7 @@ class Lookup:
             kernel,
             Derivative(lambda gradient: gradient) if add else Derivative(of_base, (2,)),
             Derivative(lambda gradient, index: self.take_along(gradient, index, axis), (2,)),
+            batch=along(axis),
         )
 
 

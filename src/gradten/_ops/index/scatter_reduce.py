@@ -13,6 +13,7 @@ from typing import Literal, TypeAlias
 
 from gradten._backend.protocol import Array
 from gradten._core.arguments import freeze, number
+from gradten._core.batching import along
 from gradten._core.boundary import public
 from gradten._core.checks import check_mixed
 from gradten._core.dispatch import RESULT, Derivative, Joint, Op, Plan, apply, wrap
@@ -100,10 +101,11 @@ class Reducer:
 
         kernel = x.backend.slicing.scatter(x.array_type, index.array_type, axis, how) or by_sorting
         if how == "prod":
-            return Plan(kernel, joint=Joint(partial(self._of_factors, axis), (0, 1, 2), composed))
+            joint = Joint(partial(self._of_factors, axis), (0, 1, 2), composed)
+            return Plan(kernel, joint=joint, batch=along(axis))
         shares = partial(self._of_extremes, axis, include_self)
-        needs = (0, 1, 2, RESULT)
-        return Plan(kernel, *[Derivative(partial(shares, flag), needs) for flag in (False, True)])
+        derivatives = [Derivative(partial(shares, i), (0, 1, 2, RESULT)) for i in (False, True)]
+        return Plan(kernel, *derivatives, batch=along(axis))
 
     def _of_extremes(
         self, axis: int, include_self: bool, of_source: bool, gradient: Tensor, *saved: Tensor

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from gradten._backend.fused import Resampling
 from gradten._core.arguments import freeze, number, operand
+from gradten._core.batching import merged
 from gradten._core.boundary import public
 from gradten._core.dispatch import Joint, Plan, apply, check, operation
 from gradten._core.fusing import declined_plan, is_offered
@@ -145,7 +146,7 @@ def _samples_spec(x: Spec, *rest: Any) -> Spec:
 
 
 @operation(Rule("grid_sample", _samples_spec))
-def RESAMPLE(result: Meta, x: Meta, *rest: Any) -> Plan:
+def _RESAMPLE(result: Meta, x: Meta, *rest: Any) -> Plan:
     """The operands are `x` and the places along each dim. The option is the number of taps."""
     sizes = Resampling(x.array_type, result.shape[2], rest[-1])
     kernel = x.backend.fused.resample(sizes) if result.size else None
@@ -155,28 +156,36 @@ def RESAMPLE(result: Meta, x: Meta, *rest: Any) -> Plan:
     def derivative(
         gradient: Tensor, wanted: Sequence[bool], x: Tensor, *places: Tensor
     ) -> list[Tensor | None]:
-        of_input = apply(_TO_INPUT, (gradient, *places), (sizes,)) if wanted[0] else None
+        options = sizes.x.shape[2:], sizes.taps
+        of_input = apply(_TO_INPUT, (gradient, *places), options) if wanted[0] else None
         if not any(wanted[1:]):
             return [of_input, *[None] * sizes.rank]
-        of_places: Tensor = apply(_TO_PLACES, (gradient, x, *places), (sizes,))
-        return [of_input, *of_places.unbind(0)]
+        of_places: Tensor = apply(_TO_PLACES, (gradient, x, *places), (sizes.taps,))
+        return [of_input, *of_places.unbind(1)]
 
-    needs = tuple(range(1 + sizes.rank))
-    return Plan(kernel, joint=Joint(derivative, needs, partial(_composed, sizes.taps)))
-
-
-@operation(Rule("backward", lambda gradient, *rest: sized_spec(gradient, rest[-1].x.shape)))
-def _TO_INPUT(result: Meta, *rest: Any) -> Plan:
-    return Plan(result.backend.fused.resample_to_input(rest[-1]))
+    joint = Joint(derivative, tuple(range(1 + sizes.rank)), partial(_composed, sizes.taps))
+    return Plan(kernel, joint=joint, batch=merged)
 
 
-def _slopes_spec(gradient: Spec, x: Spec, places: Spec, *rest: Any) -> Spec:
-    return sized_spec(gradient, (rest[-1].rank, *sizes_of(places)))
+def _input_spec(gradient: Spec, *rest: Any) -> Spec:
+    return sized_spec(gradient, (*sizes_of(gradient)[:2], *rest[-2]))
+
+
+@operation(Rule("backward", _input_spec))
+def _TO_INPUT(result: Meta, gradient: Meta, *rest: Any) -> Plan:
+    sizes = Resampling(result.array_type, gradient.shape[2], rest[-1])
+    return Plan(result.backend.fused.resample_to_input(sizes), batch=merged)
+
+
+def _slopes_spec(gradient: Spec, x: Spec, *_: object) -> Spec:
+    batch, _channels, points = sizes_of(gradient)
+    return sized_spec(gradient, (batch, len(x.shape) - 2, points))
 
 
 @operation(Rule("backward", _slopes_spec))
-def _TO_PLACES(result: Meta, *rest: Any) -> Plan:
-    return Plan(result.backend.fused.resample_to_places(rest[-1]))
+def _TO_PLACES(result: Meta, gradient: Meta, x: Meta, *rest: Any) -> Plan:
+    sizes = Resampling(x.array_type, gradient.shape[2], rest[-1])
+    return Plan(result.backend.fused.resample_to_places(sizes), batch=merged)
 
 
 @public
@@ -212,8 +221,8 @@ def grid_sample(
         for axis, size in enumerate(sizes, 2):
             entries = constant_table(x, dtypes.int64, _with_margin, size, padding_mode, aligned)
             x = _LOOKUP.take(x, [entries], axis)
-    if is_offered(RESAMPLE, (x, *places), (taps,)):
-        return finish(apply(RESAMPLE, (x, *places), (taps,)), result)
+    if is_offered(_RESAMPLE, (x, *places), (taps,)):
+        return finish(apply(_RESAMPLE, (x, *places), (taps,)), result)
     return finish(_composed(taps, x, *places), result)
 
 

@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from gradten._backend.protocol import ArrayType
-from gradten._backend.volumes import convolution_kernel
 from gradten._backend.windows import ConvSizes, Track, Tracks, patches_shape, pooled_shape
 from gradten._core.batching import merged
 from gradten._core.dispatch import RESULT, Derivative, Joint, Plan, apply, operation
@@ -162,7 +161,7 @@ def _flops(sizes: ConvSizes) -> int:
 @operation(Rule("convolution", lambda a, b, sizes: _result_spec(sizes.responses, a, b)))
 def TO_RESPONSES(result: Meta, images: Meta, filters: Meta, sizes: ConvSizes) -> Plan:
     return Plan(
-        convolution_kernel(result.backend, "convolve", sizes, result.array_type.dtype),
+        result.backend.windows.convolution("convolve", sizes, result.array_type.dtype),
         Derivative(lambda g, filters: apply(TO_IMAGES, (g, filters), (sizes,)), (1,)),
         Derivative(lambda g, images: apply(_TO_FILTERS, (g, images), (sizes,)), (0,)),
         flops=_flops(sizes),
@@ -173,7 +172,7 @@ def TO_RESPONSES(result: Meta, images: Meta, filters: Meta, sizes: ConvSizes) ->
 @operation(Rule("transposed convolution", lambda a, b, sizes: _result_spec(sizes.images, a, b)))
 def TO_IMAGES(result: Meta, responses: Meta, filters: Meta, sizes: ConvSizes) -> Plan:
     return Plan(
-        convolution_kernel(result.backend, "convolve_to_images", sizes, result.array_type.dtype),
+        result.backend.windows.convolution("convolve_to_images", sizes, result.array_type.dtype),
         Derivative(lambda g, filters: apply(TO_RESPONSES, (g, filters), (sizes,)), (1,)),
         Derivative(lambda g, responses: apply(_TO_FILTERS, (responses, g), (sizes,)), (0,)),
         flops=_flops(sizes),
@@ -184,7 +183,7 @@ def TO_IMAGES(result: Meta, responses: Meta, filters: Meta, sizes: ConvSizes) ->
 @operation(Rule("backward", lambda a, b, sizes: _result_spec(sizes.filters, a, b)))
 def _TO_FILTERS(result: Meta, responses: Meta, images: Meta, sizes: ConvSizes) -> Plan:
     return Plan(
-        convolution_kernel(result.backend, "convolve_to_filters", sizes, result.array_type.dtype),
+        result.backend.windows.convolution("convolve_to_filters", sizes, result.array_type.dtype),
         Derivative(lambda g, images: apply(TO_RESPONSES, (images, g), (sizes,)), (1,)),
         Derivative(lambda g, responses: apply(TO_IMAGES, (responses, g), (sizes,)), (0,)),
         flops=_flops(sizes),

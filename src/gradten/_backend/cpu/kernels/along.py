@@ -83,15 +83,28 @@ def _kernel(how: int) -> Callable[[AlongJob, int, int], None]:
         value_row, value_step = stride_of(values, -2), stride_of(values, -1)
         index_row, index_step = stride_of(indices, -2), stride_of(indices, -1)
         moves_rows = index_step == 0 and table_step == ITEMSIZE and value_step == ITEMSIZE
+        table_at, values_at, indices_at = data_of(table), data_of(values), data_of(indices)
+        table_outer, values_outer = stride_of(table, -3), stride_of(values, -3)
+        indices_outer = stride_of(indices, -3)
+        if rows * columns == 1:
+            # One value for each outer position, as when labels pick from the rows of a matrix.
+            for outer in range(start, stop):
+                index = load_int(indices_at + outer * indices_outer, 0)
+                if 0 <= index < size:
+                    place = table_at + outer * table_outer + index * pick
+                    move_element(how, place, values_at + outer * values_outer)
+                else:
+                    exchange(job.met_bad_index, 1)
+            return
         for item in range(start, stop):
             outer, top, left = item, 0, 0
             if stacks * strips > 1:
                 outer = item // strips // stacks
                 top, left = item // strips % stacks * height, item % strips * width
             count = min(width, columns - left)
-            origin = data_of(table) + outer * stride_of(table, -3) + left * table_step
-            first = data_of(values) + outer * stride_of(values, -3) + left * value_step
-            chosen = data_of(indices) + outer * stride_of(indices, -3) + left * index_step
+            origin = table_at + outer * table_outer + left * table_step
+            first = values_at + outer * values_outer + left * value_step
+            chosen = indices_at + outer * indices_outer + left * index_step
             for row in range(top, min(rows, top + height)):
                 at, entry = first + row * value_row, chosen + row * index_row
                 for i in range(1 if moves_rows else count):

@@ -152,12 +152,12 @@ def _kernels(rank: int, taps: int) -> tuple[Callable[..., None], ...]:
     def to_places(job: PlacesGradientJob, start: int, stop: int, workspace: int) -> None:
         channels, points = size_of(job.samples, -2), size_of(job.samples, -1)
         blocks, plane_bytes = (points + BLOCK - 1) // BLOCK, job.channel_bytes
-        dim_bytes = size_of(job.samples, -3) * points * ITEMSIZE
+        dim_bytes = points * ITEMSIZE
         for item in range(start, stop):
             image, first = item // blocks, item % blocks * BLOCK
             count = min(BLOCK, points - first)
             find_corners(job, rank, taps, True, image * points + first, count, workspace)
-            out = data_of(job.result) + (image * points + first) * ITEMSIZE
+            out = data_of(job.result) + (image * rank * points + first) * ITEMSIZE
             for dim in range(rank):
                 zero_bytes(out + dim * dim_bytes, count * ITEMSIZE)
             for channel in range(image * channels, (image + 1) * channels):
