@@ -84,6 +84,7 @@ PRETRAINED_MISTAKES = {
     "bert": ("mask[:, None, None]", "mask[:, None]"),
     "t5": ("self.table(bucket).permute(2, 0, 1)", "self.table(bucket).permute(2, 1, 0)"),
     "llama": ("self.v_proj = nn.Linear(width, keys", "self.v_proj = nn.Linear(width, queries"),
+    "whisper": ("stride=2, padding=1", "stride=2, padding=0"),
     "resnet": ("Stage(width, 2 * width, 2", "Stage(width, 4 * width, 2"),
 }
 

@@ -89,11 +89,11 @@ def test_streams_take_turns_until_each_ends():
 
 
 def test_kernels_run_in_workers_after_the_thread_pool_has():
-    x = gt.ones(600, 600)
+    x = gt.ones(2048, 2048)
     before = gt.get_num_threads()
     gt.set_num_threads(2)
     try:
-        dataset = Computed(lambda i: ((x * i).exp() @ x).mean(), 2)
+        dataset = Computed(lambda i: (x * i).mean() + (x[:300] @ x[:, :300])[0, 0], 2)
         expected = epoch(DataLoader(dataset))
         np.testing.assert_allclose(epoch(DataLoader(dataset, num_workers=2)), expected, 1e-5)
         assert epoch(DataLoader(dataset)) == expected

@@ -19,6 +19,8 @@ from queue import SimpleQueue
 from typing import Any, NamedTuple, TypeAlias
 
 import gradten as gt
+from gradten._backend.cpu import cpu_backend
+from gradten._core.dispatch import clear_plans
 from gradten._core.interception import suspend_interceptors
 from gradten.errors import WorkerError
 from gradten.utils.data._utils import transport
@@ -120,6 +122,13 @@ def _introduce_to_torch(info: WorkerInfo) -> None:
         vars(theirs)["_worker_info"] = info
 
 
+def _use_light_kernels() -> None:
+    """One thread, and NumPy for all but huge items: each new worker would load Numba again."""
+    gt.set_num_threads(1)
+    cpu_backend.COMPILE_FROM = max(cpu_backend.COMPILE_FROM, 1 << 22)
+    clear_plans()  # An item's rounding must not depend on what the program has computed before.
+
+
 def _leave_signals_to_the_program() -> None:
     """Ctrl-C and a scheduler's signals reach every process of a job. Only the program answers."""
     signal.set_wakeup_fd(-1)
@@ -183,7 +192,7 @@ class _Server:
         seed, init_fn = assignment.seed + self._id, assignment.init_fn
         _info = self._info = WorkerInfo(self._id, assignment.workers, seed, self._fetcher.dataset)
         _introduce_to_torch(_info)
-        gt.set_num_threads(1)
+        _use_light_kernels()
         self._seeder = Seeder()
         self._seeder.initialise(seed, partial(init_fn, self._id) if init_fn else None)
 
