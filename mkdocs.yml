@@ -50,6 +50,7 @@ nav:
       - modules.md
       - training.md
       - data.md
+      - distributions.md
       - checkpoints.md
       - writes.md
       - annotate.md

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from gradten import cuda as cuda
     from gradten import data as data
     from gradten import distributed as distributed
+    from gradten import distributions as distributions
     from gradten import einops as einops
     from gradten import errors as errors
     from gradten import fft as fft
@@ -37,6 +38,7 @@ else:
         "data",
         "distributed",
         "einops",
+        "distributions",
         "errors",
         "fft",
         "formula",

@@ -60,6 +60,8 @@ def _layer(run: Run, value: Value) -> str | None:
 
 
 def _is_listed(run: Run) -> bool:
+    if run.frame.source.is_library:
+        return False
     if (variant := run.modes.get("variant")) and variant != OTHER_CASE:
         return False
     # A function that a proof calls has a proof or real calls of its own.

@@ -73,20 +73,22 @@ def load(run: Run, name: str, path: str) -> object:
         source = run.project.imported(file) if file else None
         if file and not source:
             return Opaque(why=f"{name} cannot be read")
-        with run.heap.permanent(), _fresh_start(run):
+        with importing(run):
             known[path] = Module(run, name, path, source)
             execute(run, known[path])
     return known[path]
 
 
 @contextmanager
-def _fresh_start(run: Run) -> Iterator[None]:
+def importing(run: Run) -> Iterator[None]:
+    """A block that no condition around the import guards, and whose writes are never undone."""
     saved = run.guard, run.exits, run.catchers, run.modes, run.proof
     steps, limit, ceiling = run.steps, run.limit, run.ceiling
     problems, run.problems = run.problems, run.state(import_problems)
     run.guard, run.exits, run.catchers, run.modes, run.proof = Guard.CERTAIN, [], [], {}, None
     try:
-        yield
+        with run.heap.permanent():
+            yield
     finally:
         run.guard, run.exits, run.catchers, run.modes, run.proof = saved
         spent, run.problems = run.steps - steps, problems

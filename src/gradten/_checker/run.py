@@ -187,7 +187,13 @@ class Run:
 
     @property
     def site(self) -> Site:
-        return Site(self.frame.source, self.node)
+        frame = self.frame
+        return (frame.source.is_library and frame.call) or Site(frame.source, self.node)
+
+    @property
+    def calls(self) -> tuple[Site, ...]:
+        """The calls that led to `site`, innermost first."""
+        return tuple(x.call for x in self.frame.stack() if x.call and not x.source.is_library)
 
     @property
     def is_spent(self) -> bool:
@@ -242,14 +248,13 @@ class Run:
         that exception, the path goes to the handler. Otherwise the path goes on.
         """
         catcher = self.catcher_of(raises) if raises else None
-        calls = tuple(frame.call for frame in self.frame.stack() if frame.call)
         is_sure = self.present_guard() < unless
         problem = Problem(
             site or self.site,
             code,
             message,
             notes,
-            calls,
+            self.calls,
             bool(self.proof),
             is_sure,
             bool(catcher),

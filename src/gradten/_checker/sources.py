@@ -30,6 +30,9 @@ _IGNORE = re.compile(r"\s*(?:\[([^\]]*)\])?")
 class Source:
     """A parsed file. `path` is how messages name it. Parsing may raise a `SyntaxError`."""
 
+    is_library = False
+    """Whether the file is gradten's own. What happens there is reported at the user's call."""
+
     def __init__(self, path: str, text: str | bytes) -> None:
         self.path = path
         self._text = text

@@ -4,10 +4,16 @@ import dataclasses
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from operator import itemgetter
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
-from gradten._compile.guards.allowed import is_constant, is_library, is_scalar, module_of
+from gradten._compile.guards.allowed import (
+    derives_from,
+    is_constant,
+    is_library,
+    is_scalar,
+    module_of,
+)
 from gradten._core.storage import Handle
 from gradten._tensor import Tensor
 
@@ -102,13 +108,18 @@ def make_builder(value: Any, index_of: Callable[[object], int | None]) -> Builde
         return lambda given: slice(*bounds(given))
     if _is_plain_dataclass(value):
         fields = make_builder((*_fields(value).items(),), index_of)
-        return lambda given: _make_dataclass(kind, fields(given))
+        return lambda given: _make_record(kind, fields(given))
+    if derives_from(kind, "gradten.distributions") and not hasattr(kind, "_library_class"):
+        fields = make_builder((*vars(value).items(),), index_of)
+        return lambda given: _make_record(kind, fields(given))
+    if kind is FunctionType and module_of(value) == "gradten.distributions.constraints":
+        return lambda _: value
     if isinstance(value, type) and (is_constant(value) or is_library(module_of(value))):
         return lambda _: value
     raise NoReplay(f"it returns a new {kind.__name__}")
 
 
-def _make_dataclass(kind: type, fields: Any) -> object:
+def _make_record(kind: type, fields: Any) -> object:
     record: object = object.__new__(kind)
     for name, item in fields:
         object.__setattr__(record, name, item)

@@ -84,7 +84,7 @@ _IMMUTABLE = (
 )
 
 TRACEABLE_PARTS = (
-    "special",
+    *("special", "distributions"),
     *("_ops", "_tensor", "_core", "_spec", "_rules", "_formulas", "_annotations", "_extending"),
     *("_compile", "_exports", "_transforms", "func"),
     *("autograd", "nn", "optim", "distributed", "errors", "fft", "formula", "rules", ""),
@@ -120,6 +120,11 @@ def module_of(value: Any) -> str:
     else:
         name = kind.__module__
     return name if isinstance(name, str) else ""
+
+
+def derives_from(kind: type, package: str) -> bool:
+    """Whether the class or one of its bases is defined in this package."""
+    return any(module_of(base).startswith(package) for base in kind.__mro__)
 
 
 def is_library(module: str) -> bool:

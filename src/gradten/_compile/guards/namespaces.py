@@ -9,7 +9,7 @@ import numpy as np
 
 from gradten._annotations.sizes import is_size
 from gradten._compile.guards import allowed
-from gradten._compile.guards.allowed import is_library, is_scalar, module_of
+from gradten._compile.guards.allowed import is_library, is_scalar
 from gradten._compile.guards.facts import ABSENT, ENTRY, FactLog, holds_state, is_module
 from gradten._compile.guards.mentions import Use, Uses
 
@@ -78,7 +78,9 @@ class Namespaces:
         for key in (*before, *namespace.slots):
             for uses in [()] if key in wanted else self.names.get(key, ()):
                 self._watch_attribute(namespace, key, uses)
-        if self.watches_everything or _is_read_by_library(kind):
+        # The library calls the methods of a user's distribution or transform by their names.
+        is_called = isinstance(owner, type) and allowed.derives_from(owner, "gradten.distributions")
+        if self.watches_everything or is_called or _is_read_by_library(kind):
             self.watch_whole(namespace)
         if self._is_searched:
             self._watch_submodules(namespace)
@@ -176,9 +178,11 @@ def _is_read_by_library(kind: type) -> bool:
     """Whether gradten's code, which is not watched, reads the attributes of such an instance."""
     if hasattr(kind, "_for_trace"):
         return False
+    if allowed.derives_from(kind, "gradten.distributions"):
+        return True
     if hasattr(kind, "_library_class"):
         return kind._library_class is not object
-    return any(module_of(base).startswith("gradten.optim") for base in kind.__mro__)
+    return allowed.derives_from(kind, "gradten.optim")
 
 
 def _title(owner: Any) -> str:

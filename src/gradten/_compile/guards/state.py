@@ -333,6 +333,8 @@ class ReachedState:
         module = module_of(kind)
         if is_library(module) and not hasattr(kind, "_library_class"):
             self.log.constants.add(id(kind))
+            for setting in getattr(kind, "_class_settings", ()):
+                self.log.follow(f"{{o}}.{setting}", kind, None, f".{setting}")
             if not allowed.is_operation(module):
                 self._visit_compiled(kind, name)
         elif not allowed.is_written_in_python(kind) or module.partition(".")[0] == "numpy":

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradten._backend.protocol import Array
+from gradten._core.batching import elementwise
 from gradten._core.boundary import public
 from gradten._core.dispatch import RESULT, Derivative, Plan, apply, operation
 from gradten._core.storage import Meta
@@ -49,7 +50,7 @@ def _draw_poisson(rng: np.random.Generator, rate: _Floats) -> _Floats:
 
 @operation(rules.poisson)
 def _POISSON(result: Meta, rate: Meta) -> Plan:
-    return Plan(_on_host(result, _draw_poisson))
+    return Plan(_on_host(result, _draw_poisson), batch=elementwise)
 
 
 @public
@@ -72,7 +73,7 @@ def _draw_binomial(rng: np.random.Generator, count: _Floats, prob: _Floats) -> _
 
 @operation(rules.binomial)
 def _BINOMIAL(result: Meta, count: Meta, prob: Meta) -> Plan:
-    return Plan(_on_host(result, _draw_binomial))
+    return Plan(_on_host(result, _draw_binomial), batch=elementwise)
 
 
 @public
@@ -96,7 +97,7 @@ def _draw_log_gamma(rng: np.random.Generator, a: _Floats) -> _Floats:
 @operation(rules.log_gamma_samples)
 def _LOG_GAMMA(result: Meta, a: Meta) -> Plan:
     derivative = Derivative(lambda g, a, log_x: g * quantile_slope(a, log_x), (0, RESULT))
-    return Plan(_on_host(result, _draw_log_gamma), derivative)
+    return Plan(_on_host(result, _draw_log_gamma), derivative, batch=elementwise)
 
 
 def log_gamma_samples(concentration: Tensor) -> Tensor:

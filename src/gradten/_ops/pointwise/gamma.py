@@ -14,13 +14,12 @@ from gradten._core.storage import Meta
 from gradten._core.type_aliases import Tensor, TensorT
 from gradten._formulas.derivatives import primitive
 from gradten._formulas.pointwise import gamma as formulas
-from gradten._ops.compose import conform, drop_names, fuse, widen
+from gradten._ops.compose import conform, fuse, widen
 from gradten._ops.pointwise.exp_log import xlogy
 from gradten._ops.pointwise.lowering import formula_op
-from gradten._ops.pointwise.scipy_special import in_float64, special_function
+from gradten._ops.pointwise.scipy_special import Slope, as_float64, in_float64, special_function
 from gradten._ops.pointwise.where import where
 from gradten._rules.pointwise import gamma as rules
-from gradten._spec import dtypes
 
 __all__ = ["digamma", "gammainc", "gammaincc", "mvlgamma", "polygamma", "zeta"]
 
@@ -37,7 +36,11 @@ def digamma(input: TensorT, *, out: TensorT | None = None) -> TensorT:
     return apply(_DIGAMMA, (input,), (), out)
 
 
-_zeta: Callable[..., Tensor] = special_function("zeta", None, lambda y, s, q: -s * _zeta(s + 1, q))
+def _zeta_slope(y: Tensor, s: Tensor, q: Tensor) -> Tensor:
+    return -s * _zeta(s + 1, q)
+
+
+_zeta = special_function("zeta", None, _zeta_slope)
 
 
 @public
@@ -62,7 +65,7 @@ def polygamma(n: int, input: Tensor) -> Tensor:
     result: Meta = check_mixed(rules.polygamma, input, number(n))
     if n == 0:
         return digamma(input)
-    x = drop_names(input).to(dtypes.float64)
+    x = as_float64(input)
     factor = (-1) ** (n + 1) * math.factorial(n)
     return conform(_zeta(x.new_full((), n + 1), x) * factor, result)
 
@@ -102,12 +105,18 @@ def _slope_in_concentration(a: Tensor, x: Tensor) -> Tensor:
     return where(is_end, 0, -quantile_slope(a, x.log()) * x * _density(a, x))
 
 
-_lower = special_function(
-    "gammainc", lambda y, a, x: _slope_in_concentration(a, x), lambda y, a, x: _density(a, x)
-)
-_upper = special_function(
-    "gammaincc", lambda y, a, x: -_slope_in_concentration(a, x), lambda y, a, x: -_density(a, x)
-)
+def _slopes(sign: int) -> tuple[Slope, Slope]:
+    def in_concentration(y: Tensor, a: Tensor, x: Tensor) -> Tensor:
+        return sign * _slope_in_concentration(a, x)
+
+    def in_bound(y: Tensor, a: Tensor, x: Tensor) -> Tensor:
+        return sign * _density(a, x)
+
+    return in_concentration, in_bound
+
+
+_lower = special_function("gammainc", *_slopes(1))
+_upper = special_function("gammaincc", *_slopes(-1))
 
 
 @public

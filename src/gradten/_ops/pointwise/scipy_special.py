@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from gradten._core.arguments import number
+from gradten._core.batching import elementwise
 from gradten._core.checks import check_mixed
 from gradten._core.dispatch import RESULT, Derivative, Op, Plan, apply
 from gradten._core.storage import Meta, is_tensor
@@ -31,10 +32,15 @@ def special_function(name: str, *slopes: Slope | None) -> Callable[..., Tensor]:
 
         pairs = zip(slopes, operands, strict=True)
         derivatives = [slope and derivative(slope, x.shape) for slope, x in pairs]
-        return Plan(result.backend.special(name), *derivatives)
+        return Plan(result.backend.special(name), *derivatives, batch=elementwise)
 
     op = Op(Rule(name, like_first), lower)
     return lambda *operands: apply(op, operands)
+
+
+def as_float64(x: Tensor) -> Tensor:
+    """`x` without names. Without the view, a converted parameter would be a parameter itself."""
+    return drop_names(x)[...].to(dtypes.float64)
 
 
 def in_float64(
@@ -44,9 +50,7 @@ def in_float64(
     result: Meta = check_mixed(rule, *[x if is_tensor(x) else number(x) for x in operands])
     device = next(x.device for x in operands if is_tensor(x))
     wide = [
-        drop_names(x).to(dtypes.float64)
-        if is_tensor(x)
-        else full((), number(x), dtype=dtypes.float64, device=device)
+        as_float64(x) if is_tensor(x) else full((), number(x), dtype=dtypes.float64, device=device)
         for x in operands
     ]
     return conform(function(*wide), result)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
 from gradten._core.boundary import public
 from gradten._core.dispatch import apply
@@ -129,10 +128,18 @@ def _i1e_slope(y: Tensor, x: Tensor) -> Tensor:
     return _i0e(x) - x.sign() * y - _over(y, x, (-x.abs()).exp())
 
 
-_i0: Callable[..., Tensor] = special_function("i0", lambda y, x: _i1(x))
-_i1: Callable[..., Tensor] = special_function("i1", lambda y, x: _i0(x) - _over(y, x, 1))
-_i0e: Callable[..., Tensor] = special_function("i0e", lambda y, x: _i1e(x) - x.sign() * y)
-_i1e: Callable[..., Tensor] = special_function("i1e", _i1e_slope)
+def _i1_slope(y: Tensor, x: Tensor) -> Tensor:
+    return _i0(x) - _over(y, x, 1)
+
+
+def _i0e_slope(y: Tensor, x: Tensor) -> Tensor:
+    return _i1e(x) - x.sign() * y
+
+
+_i1 = special_function("i1", _i1_slope)
+_i0 = special_function("i0", lambda y, x: _i1(x))
+_i0e = special_function("i0e", _i0e_slope)
+_i1e = special_function("i1e", _i1e_slope)
 
 
 @public

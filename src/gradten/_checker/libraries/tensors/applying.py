@@ -11,6 +11,7 @@ from gradten._checker.contracts import divisions, refusals
 from gradten._checker.libraries.arrays import Array
 from gradten._checker.libraries.tensors import (
     coincidences,
+    densities,
     gradients,
     habits,
     index_ranges,
@@ -213,7 +214,11 @@ class Application:
 
     def explain(self, error: TensorError) -> tuple[str, ...]:
         built = (origins.of_layer(self.layer, error),) if self.layer and self.tensors else ()
-        return *built, *origins.of_sizes(self.run, error, self.tensors)
+        return (
+            *built,
+            *densities.notes(self, error),
+            *origins.of_sizes(self.run, error, self.tensors),
+        )
 
     def _argument(self, name: str, value: object) -> object:
         wanted = self._wanted.get(name, "")
@@ -366,6 +371,7 @@ class Application:
                 self.values.get("key", "")
             )
         gradients.link(self, made, is_view)
+        densities.inherit(self, made)
         if is_view and self.name in _KEEPING_ROLES and (role := made.operands[0].role):
             made.role, made.leaf = role, made if role == "parameter" else None
         if not spec.dtype & dtypes.INEXACT:
@@ -384,6 +390,7 @@ class Application:
             return silenced()
         meanings.check(self)
         habits.check(self)
+        densities.check_arithmetic(self)
         return self.values_of(accepted.result)
 
 

@@ -70,11 +70,15 @@ def _require(call: Application, parameter: str, wanted: Meaning) -> None:
         return
     if wanted == "logits" and given.meaning == "log-probabilities":
         return
-    meaning = given.meaning
-    while given.operation not in _GIVES and given.operands:
-        given = given.operands[0]
     call.run.refuse(
         "tensor-argument",
-        f"{call.name}: {parameter} must be {wanted}, got {meaning}\n  {_REMEDIES[wanted]}",
-        notes=(f"they come from {given.operation} at {given.site}",) if given.site else (),
+        f"{call.name}: {parameter} must be {wanted}, got {given.meaning}\n  {_REMEDIES[wanted]}",
+        notes=origin(given),
     )
+
+
+def origin(given: Tensor) -> tuple[str, ...]:
+    """The note that says where a tensor got its meaning."""
+    while given.operation not in _GIVES and given.operands:
+        given = given.operands[0]
+    return (f"they come from {given.operation} at {given.site}",) if given.site else ()

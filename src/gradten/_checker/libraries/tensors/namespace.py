@@ -84,6 +84,10 @@ class Namespace(Value):
 
 def _find(run: Run, name: str) -> object:
     short = name.rpartition(".")[2]
+    if f"{name}.".startswith("gradten.distributions."):
+        from gradten._checker.libraries.tensors import distributions  # Few programs need it.
+
+        return distributions.find(run, name)
     if name.startswith(_UNFOLLOWED) or (short.endswith("Error") and api.exists(name)):
         return opaques.external(run, name)
     if (public := loading.public_name(name)) != name:

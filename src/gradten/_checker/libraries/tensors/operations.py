@@ -13,7 +13,7 @@ from gradten._checker.contracts import declarations, refusals
 from gradten._checker.heap import MISSING
 from gradten._checker.joining import Joiner
 from gradten._checker.libraries.arrays import Array, Scalar
-from gradten._checker.libraries.tensors import api, gradients, hooks, kinds, writes
+from gradten._checker.libraries.tensors import api, densities, gradients, hooks, kinds, writes
 from gradten._checker.libraries.tensors.applying import Application, Literally
 from gradten._checker.libraries.tensors.tensor import Tensor
 from gradten._checker.run import Run
@@ -312,6 +312,7 @@ def _mark(call: Application) -> object:
 def _backward(call: Application) -> object:
     if call.result() is not None:
         gradients.run_backward(call.run, call.tensors[0], _retains(call))
+        densities.check_draws(call.run, call.tensors[0].now(call.run))
     return None
 
 

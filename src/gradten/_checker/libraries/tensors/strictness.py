@@ -124,7 +124,6 @@ def report(
     # An optimiser is meant for parameters of any shape.
     if code == "tensor-unchecked" and any(_is_optimizer(f.receiver) for f in run.frame.stack()):
         return None
-    calls = tuple(frame.call for frame in run.frame.stack() if frame.call)
-    problem = Problem(site or run.site, code, message, (), calls, bool(run.proof))
+    problem = Problem(site or run.site, code, message, (), run.calls, bool(run.proof))
     run.state(table.notices).append(problem)
     return problem

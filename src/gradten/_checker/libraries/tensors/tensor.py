@@ -21,6 +21,7 @@ from gradten._spec.spec import UNCHECKED, Axis, Spec, join
 if TYPE_CHECKING:
     from gradten._checker.classes import Instance
     from gradten._checker.joining import Joiner
+    from gradten._checker.libraries.tensors.densities import Use
 
 Meaning: TypeAlias = Literal["probabilities", "log-probabilities", "logits"]
 Role: TypeAlias = Literal["parameter", "buffer"]
@@ -85,6 +86,14 @@ class Tensor(Stored):
     """The key of the fact that a backward pass has freed those values."""
     span: Span | None = None
     meaning: Meaning | None = None
+    use: Use | None = None
+    """The call of `log_prob` or the like whose result this is."""
+    density: Use | None = None
+    """Such a call from whose result this was computed element by element, or summed."""
+    draws: frozenset[Use] = frozenset()
+    """The calls of `sample` on which this depends, where `rsample` would have given a gradient."""
+    has_unknown_factor = False
+    """Whether an operand was a number that is not known."""
     is_cut = False
     """Whether this is a scalar that has lost its gradient, as a detached loss has."""
     number: Size = None
@@ -218,7 +227,8 @@ class Tensor(Stored):
 
     def memo_key(self, run: Run) -> Hashable:
         own = self.now(run)
-        return own.made_spec, own.recorded, own.span, own.meaning, own.is_cut, own.number, own.why
+        values = own.span, own.meaning, own.is_cut, own.number, own.draws
+        return own.made_spec, own.recorded, own.why, *values
 
     def replay(self, since: int, arguments: Items) -> Callable[[Items, Site], object] | None:
         is_own = self.born > since and not (self.memory and self.memory.root().born < since)

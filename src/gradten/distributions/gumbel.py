@@ -1,0 +1,66 @@
+"""`Gumbel`."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from gradten import Tensor
+from gradten.distributions import constraints
+from gradten.distributions._numerics import EULER, open_uniform
+from gradten.distributions._parametric import Parametric
+from gradten.distributions._primitives import lead, public
+
+if TYPE_CHECKING:
+    from gradten._core.type_aliases import SizesLike
+
+
+class Gumbel(Parametric):
+    """The Gumbel distribution of the mode `loc`, which the maximum of many draws approaches.
+
+    >>> round(gt.distributions.Gumbel(0.0, 1.0).mean.item(), 4)
+    0.5772
+    """
+
+    loc: Tensor
+    scale: Tensor
+    arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
+    support = constraints.real
+    has_rsample = True
+
+    @public
+    def __init__(
+        self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None
+    ) -> None:
+        shape = self._set_parameters({"loc": loc, "scale": scale})
+        super().__init__(shape, (), validate_args)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.loc + self.scale * EULER
+
+    @property
+    def mode(self) -> Tensor:
+        return self.loc
+
+    @property
+    def variance(self) -> Tensor:
+        return self.scale.square() * (math.pi**2 / 6)
+
+    @public
+    def entropy(self) -> Tensor:
+        return self.scale.log() + (1 + EULER)
+
+    def _draw_values(self, sample_shape: SizesLike) -> Tensor:
+        noise = (-open_uniform(lead(self.loc, sample_shape)).log()).log()
+        return self.loc - self.scale * noise.to(self.loc.dtype)
+
+    def _log_density_at(self, value: Tensor) -> Tensor:
+        z = (value - self.loc) / self.scale
+        return -z - (-z).exp() - self.scale.log()
+
+    def _cumulative_at(self, value: Tensor) -> Tensor:
+        return (-((self.loc - value) / self.scale).exp()).exp()
+
+    def _quantile_at(self, value: Tensor) -> Tensor:
+        return self.loc - self.scale * (-value.log()).log()
