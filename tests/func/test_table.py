@@ -37,7 +37,7 @@ REFUSED = {
 
 def is_chosen(case):
     return case in FIRST_ROWS and not (
-        case.random or "dropout" in case.call or case.path == "create/random"
+        case.random or "dropout" in case.call or case.path in ("create/random", "create/rejection")
     )
 
 

@@ -14,7 +14,15 @@ from operator import attrgetter
 from typing import Any, NoReturn
 
 from gradten._core.aliases import DETACH
-from gradten._core.autograd import OWN_RESULT, Edge, JointNode, Node, Recording, recording
+from gradten._core.autograd import (
+    OWN_RESULT,
+    Edge,
+    GradientHook,
+    JointNode,
+    Node,
+    Recording,
+    recording,
+)
 from gradten._core.batching import Batched, Level
 from gradten._core.dispatch import Joint, Shares, apply, handle, wrap
 from gradten._core.storage import Meta, is_tensor
@@ -56,6 +64,7 @@ class Crossing:
         for node, parent in self._entries.items():
             node.edges = [Edge(parent, pass_through, ())]
             batched.add(node.order)
+            self._finish_hooks(node)
         seen = batcher.seen | {node.order: batcher.batches(x) for node, x in roots.items()}
         nodes = self._inner_nodes(list(roots))
         for node in nodes:
@@ -71,6 +80,7 @@ class Crossing:
             ):
                 batched.add(node.order)
                 self._finish_node(node)
+                self._finish_hooks(node)
 
     def _inner_nodes(self, roots: list[Node]) -> list[Node]:
         """The nodes of the block that `roots` depend on, youngest first."""
@@ -81,6 +91,11 @@ class Crossing:
                 found.add(node)
                 stack += _dependencies(node)
         return sorted(found, key=attrgetter("order"), reverse=True)
+
+    def _finish_hooks(self, node: Node) -> None:
+        if node.hooks:
+            # The dict stays the same, since the handles of the hooks refer to it.
+            node.hooks.update({k: _MappedHook(self._level, x) for k, x in node.hooks.items()})
 
     def _finish_node(self, node: Node) -> None:
         level, edges = self._level, node.edges
@@ -210,6 +225,16 @@ def _mapped_share(
     """An edge's share: one for each example if they are `separate`, or else the sum of those."""
     share, crossing = _run_mapped(level, function, arguments, (True, *batched), not separate)
     return map_tensors(crossing.leave if separate else crossing.total, share)
+
+
+class _MappedHook(GradientHook):
+    """A hook on a batched tensor, which sees the gradient of one example."""
+
+    def __init__(self, level: Level, hook: GradientHook) -> None:
+        self.function, self._level, self._hook = hook.function, level, hook
+
+    def replace(self, gradient: Any) -> Any:
+        return _mapped_share(self._level, self._hook.replace, (), True, gradient)
 
 
 def _mapped_shares(

@@ -14,12 +14,14 @@ from gradten._core.aliases import DETACH
 from gradten._core.autograd import Edge, Node, Recording, ancestors, recording
 from gradten._core.boundary import during, public
 from gradten._core.dispatch import apply
+from gradten._core.interception import intercept
 from gradten._core.storage import is_tensor
 from gradten._core.type_aliases import Tensor
 from gradten._ops.pointwise.lowering import pass_through
 from gradten._ops.training.gradients import gradients_of, zero_gradient
 from gradten._ops.training.state import moment
 from gradten._rules import transforms as rules
+from gradten._transforms.linearity import LinearityGuard
 from gradten._transforms.nests import aligned, leaves_of, map_tensors, with_leaves
 from gradten._transforms.vmap import require_function, transformed
 from gradten.errors import ArgumentError, GradientError
@@ -305,7 +307,8 @@ def push_forward(run: Recorded, tangents: Sequence[Tensor], name: str) -> list[T
     linked = {key: y for key, y in outputs.items() if y._value.node is not None}
     create = recording.get() and (_has_node(tangents) or run.reaches_outside([*linked.values()]))
     probes = {key: _variable(zero_gradient(y, False), False) for key, y in linked.items()}
-    gradients = run.gradients([(linked[key], probe) for key, probe in probes.items()], True)
+    with intercept(LinearityGuard(probes.values())):
+        gradients = run.gradients([(linked[key], probe) for key, probe in probes.items()], True)
     with during(name):
         found = _pull_back(list(zip(gradients, tangents, strict=True)), probes, create, True)
     by_key = dict(zip(probes, found, strict=True))

@@ -29,6 +29,10 @@ SINC = formula("sinc", _sinc)
 XLOG1PY = formula(
     "xlog1py",
     _times_log1p,
-    a=lambda g, a, b: where(equal(a, 0) & (b <= -1), 0, _times_log1p(g, b)),
+    a=lambda g, a, b: where(
+        (equal(a, 0) & (b <= -1)) | (equal(g, 0) & ((b <= -1) | equal(b, math.inf))),
+        0,
+        g * log1p(b),
+    ),
     b=lambda g, a, b: where(equal(a, 0) & equal(b, -1), 0, g * a / (1 + b)),
 )

@@ -6,6 +6,7 @@ import math
 from dataclasses import replace
 
 from gradten._backend.fourier import Transform
+from gradten._core.batching import leading
 from gradten._core.dispatch import Derivative, Plan, apply, operation
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import Tensor
@@ -36,7 +37,12 @@ def TRANSFORM(result: Meta, x: Meta, how: Transform) -> Plan:
     # The usual estimate is 5 n log2(n) for complex numbers, and half of that for real ones.
     flops = max(x.size, result.size) * math.log2(math.prod(how.sizes))
     is_real = how.kind in ("rfft", "irfft")
-    return Plan(kernel, Derivative(derivative), flops=round(flops * (2.5 if is_real else 5)))
+    return Plan(
+        kernel,
+        Derivative(derivative),
+        flops=round(flops * (2.5 if is_real else 5)),
+        batch=leading(),
+    )
 
 
 def resize(x: Tensor, shape: Ints) -> Tensor:
@@ -58,11 +64,17 @@ def _frames_spec(x: Spec, width: int, hop: int) -> Spec:
 def FRAMES(result: Meta, x: Meta, width: int, hop: int) -> Plan:
     """Rows of `width` elements of the last dim, one every `hop`. They may overlap in memory."""
     derivative = Derivative(lambda gradient: apply(OVERLAP_ADD, (gradient,), (x.shape[-1], hop)))
-    return Plan(x.backend.fourier.frames(result.array_type, hop), derivative, view=True)
+    return Plan(
+        x.backend.fourier.frames(result.array_type, hop), derivative, view=True, batch=leading()
+    )
 
 
 @operation(Rule("overlap_add", lambda x, length, hop: sized_spec(x, (*sizes_of(x)[:-2], length))))
 def OVERLAP_ADD(result: Meta, x: Meta, length: int, hop: int) -> Plan:
     """The adjoint of `FRAMES`."""
     derivative = Derivative(lambda gradient: apply(FRAMES, (gradient,), (x.shape[-1], hop)))
-    return Plan(x.backend.fourier.overlap_add(x.array_type, hop, result.array_type), derivative)
+    return Plan(
+        x.backend.fourier.overlap_add(x.array_type, hop, result.array_type),
+        derivative,
+        batch=leading(),
+    )

@@ -78,7 +78,7 @@ def _plan_complex_product(result: Meta, x: Meta, span: Span) -> Plan:
         return permute_axes(shares, tuple(map(order.index, range(input.ndim))))
 
     kernel = x.backend.ordering.fold("prod", x.array_type, span.axes, result.array_type)
-    return Plan(kernel, Derivative(derivative, (0,)))
+    return Plan(kernel, Derivative(derivative, (0,)), batch=along(span.axes))
 
 
 def exclusive_product(x: Tensor, axis: int, reverse: bool) -> Tensor:

@@ -191,7 +191,12 @@ def replay(result: Tensor, since: int, arguments: Items) -> Callable[[Items, Sit
 def has_graph(run: Run, output: Tensor, name: str) -> bool:
     """Refuse to differentiate a tensor of which nothing was recorded."""
     if is_constant := output.now(run).recorded is False:
-        refusals.report(run, missing_graph().during(name, [("input", output.describe(run))]))
+        refusals.report(
+            run,
+            missing_graph().during(
+                name, [("tensor" if name == "backward" else "input", output.describe(run))]
+            ),
+        )
     return not is_constant
 
 
