@@ -25,7 +25,7 @@ from gradten._rules.common.operands import combine, require_dtype
 from gradten._rules.common.selection import Undecided, axes_of, axis_at, position
 from gradten._rules.common.values import Repeated, Unknown, as_size
 from gradten._rules.custom import rule_for
-from gradten._spec.dtypes import BOOLS, FLOATS, INDICES, INTEGERS
+from gradten._spec.dtypes import BOOLS, COMPLEX, FLOATS, INDICES, INTEGERS
 from gradten._spec.matching import unify_shapes
 from gradten._spec.printing import show_shape
 from gradten._spec.sizes import add, agree, floor_divide, multiply, product, subtract
@@ -34,6 +34,7 @@ from gradten.errors import ArgumentError, DTypeError, ShapeError
 
 __all__ = [
     "BOOLS",
+    "COMPLEX",
     "FLOATS",
     "INDICES",
     "INTEGERS",

@@ -75,7 +75,7 @@ BAD = {
     "size": (_one("F32", [2], 0, 4), "has 4 bytes, and its shape needs 8"),
     "gap": (_one("U8", [2], 2, 4), "starts at byte 2"),
     "overlap": (by_hand({k: entry("U8", [1], 0, 1) for k in "ab"}, b"\0"), "'b' starts at byte 0"),
-    "newer": (_noted([], "2"), "format version 2, and this gradten reads up to 1"),
+    "newer": (_noted([], "3"), "format version 3, and this gradten reads up to 2"),
     "version": (_noted({}, "one"), "format version is 'one'"),
     "notes": (_noted([]), "no JSON object"),
     "note": (_noted({"v": 1}), "note on 'v'"),

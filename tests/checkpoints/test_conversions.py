@@ -44,7 +44,7 @@ def test_8_bit_floats_keep_their_values(path, code, data, values):
     assert gt.load(path, dtype=gt.float64)["x"].tolist() == values
 
 
-@pytest.mark.parametrize(("code", "cause"), [("U64", "too large for int64"), ("C64", "'C64'")])
+@pytest.mark.parametrize(("code", "cause"), [("U64", "too large for int64"), ("F4", "'F4'")])
 def test_an_entry_without_an_exact_dtype_is_named_and_can_be_skipped(path, code, cause):
     header = {"odd": entry(code, [1], 0, 8), "x": entry("U8", [1], 8, 9)}
     path.write_bytes(by_hand(header, (2**63).to_bytes(8, "little") + b"\7"))

@@ -6,7 +6,7 @@ import torch
 import gradten as gt
 from gradten import DTypeError
 from tests.conformance.judging import Differs, Refuses
-from tests.conformance.samples import dtype_name, leaves
+from tests.conformance.samples import dtype_name, is_inexact, leaves
 
 _FLOAT_ONLY = """
     acos acosh asin asinh atan atan2 atanh cos cosh erf erfc erfinv exp exp2 expm1 lgamma log log10
@@ -36,7 +36,7 @@ def _has(*dtypes):
 
 
 def _no_float(sample):
-    return sample.tensors and not sample.tensors[0].is_floating_point()
+    return sample.tensors and not is_inexact(sample.tensors[0].dtype)
 
 
 def _in(dtype):
@@ -78,7 +78,7 @@ def _numbers(sample):
 def _float_for_integer(sample):
     floats = [isinstance(x, float) for x in _numbers(sample)]
     empty = sample.name == "arange" and sample.args[:1] == sample.args[1:2]
-    return any(floats) and not empty and not _result_dtype(sample).is_floating_point
+    return any(floats) and not empty and not is_inexact(_result_dtype(sample))
 
 
 def _too_large(sample):

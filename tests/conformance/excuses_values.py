@@ -198,7 +198,7 @@ EXCUSES = [
     Differs(
         "infinity and nan",
         "logaddexp",
-        lambda s: any(x.isneginf().any() for x in s.tensors),
+        lambda s: any((x == -torch.inf).any() for x in s.tensors),
         lambda s: s.against(_flat_at_minus_infinity),
     ),
     Differs(

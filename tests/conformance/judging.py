@@ -99,7 +99,8 @@ def _verdict(sample, ours, theirs):
         assert_same(ours, theirs, sample.tolerance)
     except AssertionError:
         # Where a float is narrow, the error may be theirs.
-        exact = run_theirs(sample.converted(torch.float64, torch.is_floating_point))
+        wide = sample.converted(torch.float64, torch.is_floating_point)
+        exact = run_theirs(wide.converted(torch.complex128, torch.is_complex))
         if exact.error:
             raise
         assert_same(ours, theirs, sample.tolerance, exact)

@@ -13,7 +13,7 @@ from gradten._rules.common.values import Repeated, Slice
 from gradten._spec.printing import show
 from gradten._spec.spec import Spec
 from manual import surface
-from tests.conformance.samples import Sample, seeded
+from tests.conformance.samples import Sample, is_inexact, seeded
 from tests.ops.running import flat
 from tests.ops.weakening import admits
 
@@ -22,7 +22,7 @@ with warnings.catch_warnings(action="ignore"):
 
 DTYPES = (
     *(torch.float64, torch.float32, torch.bfloat16, torch.float16),
-    *(torch.int64, torch.uint8, torch.bool),
+    *(torch.int64, torch.uint8, torch.bool, torch.complex128, torch.complex64),
 )
 
 SIZED_BY_VALUES = {
@@ -117,7 +117,7 @@ def _indices_first(name):
 
 _SPECIAL = {
     **{name: _reflection(gt, name) for name in _REFLECTED},
-    **{name: operator.attrgetter(name) for name in ("T", "mT")},
+    **{name: operator.attrgetter(name) for name in ("T", "mT", "H", "mH")},
     "unfold": _ruled(gt.Tensor, "unfold"),
     # The database has these with their arguments in another order.
     **{f"nn.functional.{name}": _indices_first(name) for name in ("embedding", "embedding_bag")},
@@ -173,7 +173,7 @@ def sample_of(entry, name, given, invalid=False):
 
 
 def _inputs(entry, dtype, wide):
-    gradient = dtype.is_floating_point and entry.supports_autograd
+    gradient = is_inexact(dtype) and entry.supports_autograd
     usual, wider = entry.sample_inputs_func, wide and entry.reference_inputs_func
     if wider and entry.name in ("addcmul", "clamp", "where"):
         # Their reference inputs would ask for the gradients of integers and bools.

@@ -19,6 +19,7 @@ DEVICES = ["cpu", *["cuda"] * gt.cuda.is_available()]
 each_device = pytest.mark.parametrize("device", DEVICES)
 
 TOLERANCES = {"float64": 1e-9, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
+TOLERANCES |= {"complex128": TOLERANCES["float64"], "complex64": TOLERANCES["float32"]}
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class Sample:
         def convert(x):
             if not torch.is_tensor(x) or not which(x):
                 return x
-            return x.detach().to(dtype).requires_grad_(x.requires_grad and dtype.is_floating_point)
+            return x.detach().to(dtype).requires_grad_(x.requires_grad and is_inexact(dtype))
 
         return self.mapped(convert)
 
@@ -152,6 +153,10 @@ def leaves(value):
     return found
 
 
+def is_inexact(dtype):
+    return dtype.is_floating_point or dtype.is_complex
+
+
 def dtype_name(dtype):
     return str(dtype).removeprefix("torch.")
 
@@ -167,7 +172,7 @@ def _array(x):
     """It shares the tensor's memory, and so has its strides."""
     if x.dtype is torch.bfloat16:
         return x.detach().view(torch.int16).numpy().view(numpy_dtype("bfloat16"))
-    return x.detach().resolve_conj().numpy()
+    return x.detach().resolve_conj().resolve_neg().numpy()
 
 
 def _for_us(device, value):
@@ -190,7 +195,7 @@ def _for_them(value):
     """A leaf with the same strides and memory of its own, since some operations write."""
     if not isinstance(value, torch.Tensor):
         return value
-    if value.layout is not torch.strided or value.is_contiguous():
+    if value.layout is not torch.strided or value.is_contiguous() or value.is_conj():
         return value.detach().clone().requires_grad_(value.requires_grad)
     memory = value.untyped_storage().clone()
     copy = value.new_empty(0).set_(memory, value.storage_offset(), value.shape, value.stride())
@@ -212,8 +217,9 @@ def _run(function, sample, convert, seed, grad):
         sources = [x for x in (*inputs, *called.parameters) if x.requires_grad]
         ends = {i: y for i, y in enumerate(results) if getattr(y, "requires_grad", False)}
         if sources and ends:
-            terms = [y.to_dense() * seed(_direction(i, tuple(y.shape)), y) for i, y in ends.items()]
-            total = sum(term.sum().double() for term in terms)
+            seeds = {i: _direction(i, tuple(y.shape), y.is_complex()) for i, y in ends.items()}
+            terms = [y.to_dense() * seed(seeds[i], y) for i, y in ends.items()]
+            total = sum(term.sum().real.double() for term in terms)
             groups["gradient"] = grad(total, sources, materialize_grads=True)
         # A GPU may report a bad index only now.
         return Outcome({f"{k} {i}": host(x) for k, xs in groups.items() for i, x in enumerate(xs)})
@@ -273,8 +279,12 @@ def assert_same(ours, theirs, tolerance=0, exact=None):
         )
 
 
+def _widened(array):
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
+
+
 def _near(a, b, tolerance):
-    a, b = a.astype(np.float64), b.astype(np.float64)
+    a, b = _widened(a), _widened(b)
     # Rounding errors follow the typical term, not a sum in which the terms cancel.
     sizes = np.abs(b[np.isfinite(b)][:1000])
     scale = np.clip(np.median(sizes), 1, 1e3) if sizes.size else 1
@@ -282,12 +292,8 @@ def _near(a, b, tolerance):
 
 
 def _as_near(a, b, exact, tolerance):
-    theirs = np.abs(b.astype(np.float64) - exact)
+    theirs = np.abs(_widened(b) - exact)
     worst = np.max(theirs, initial=0, where=np.isfinite(theirs))
     rounded = exact.astype(a.dtype)
     overflowed = ~np.isfinite(a) & ~np.isfinite(b) & np.isfinite(exact)
-    return (
-        overflowed
-        | _near(a, rounded, tolerance)
-        | (np.abs(a.astype(np.float64) - exact) <= 2 * worst)
-    )
+    return overflowed | _near(a, rounded, tolerance) | (np.abs(_widened(a) - exact) <= 2 * worst)

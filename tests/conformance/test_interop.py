@@ -100,7 +100,7 @@ def test_sparse_tensors_cross():
 @pytest.mark.parametrize(
     ("make", "error", "words"),
     [
-        (lambda: torch.ones(1, dtype=torch.complex64), gt.DTypeError, "complex64 is no gradten"),
+        (lambda: torch.ones(1, dtype=torch.uint16), gt.DTypeError, "uint16 is no gradten"),
         (lambda: torch.ones(1).to(torch.float8_e4m3fn), gt.DTypeError, "float8_e4m3fn is no"),
         (lambda: torch.ones(1, device="meta"), gt.DeviceError, "the tensor is on meta"),
         (lambda: torch.ones(2).to_mkldnn(), gt.LayoutError, "neither strided nor sparse"),

@@ -70,7 +70,7 @@ def test_outside_a_dry_tensor_gives_no_values(case):
 def test_the_detector_fires_exactly_if_there_is_a_nan(case):
     outcome = run(case, "float32")
     arrays = [*outcome.results, *outcome.gradients.values()]
-    has_nan = any(np.isnan(np.asarray(a, float)).any() for a in arrays if not isinstance(a, str))
+    has_nan = any(np.isnan(np.asarray(a, complex)).any() for a in arrays if not isinstance(a, str))
     operands = tensors(case)
     with gt.detect_anomaly():
         found = _outcome(case, operands, gt.AnomalyError)

@@ -20,6 +20,7 @@ _NATIVE = {
     "BF16": "bfloat16",
     "F32": "float32",
     "F64": "float64",
+    "C64": "complex64",
 }
 # For each type that gradten lacks: NumPy's type for it, and a dtype that holds its values exactly.
 # Only U64 has no such dtype, so its values are checked.
@@ -35,7 +36,7 @@ _WIDENED: dict[str, tuple[type[Any], str]] = {
 }
 
 CODES = {name: code for code, name in _NATIVE.items()}
-"""The type that each of gradten's dtypes is saved as."""
+"""The type that each of gradten's dtypes is saved as. safetensors has none for complex128."""
 
 STORED: dict[str, np.dtype[Any]] = {
     **{code: numpy_dtype(name) for code, name in _NATIVE.items()},

@@ -1,4 +1,6 @@
-"""What gradten adds to safetensors: dim names, sparse and tied tensors. See docs/checkpoints.md.
+"""What gradten adds to safetensors: dim names, ties, and sparse and complex128 tensors.
+
+docs/checkpoints.md describes the format.
 
 Files outlive releases, so every older version must still be read. A field that an older reader may
 ignore can be added within a version; any other change needs a new version.
@@ -12,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gradten._backend.complex_numbers import pairs
 from gradten._checkpoints import elements
 from gradten._checkpoints.container import Entry, Outgoing, Reader, damaged, is_shape, parse_json
 from gradten._core.dispatch import wrap
@@ -28,7 +31,9 @@ from gradten._tensor import Tensor
 from gradten.errors import CheckpointError, TensorError
 
 PREFIX = "gradten."
-VERSION = 1
+VERSION = 2
+"""The newest version. It adds complex tensors, and a file that has none is written as version 1."""
+
 _VERSION_KEY = PREFIX + "format"
 _NOTES_KEY = PREFIX + "tensors"
 
@@ -53,12 +58,21 @@ def encode(tensors: Mapping[str, Tensor]) -> tuple[dict[str, Outgoing], dict[str
             note["sparse"] = parts
         else:
             arrays[key] = Outgoing(x.dtype.__name__, x.shape, partial(read, x, "save"))
+            if x.dtype is dtypes.complex128:
+                arrays[key] = Outgoing("float64", (*x.shape, 2), partial(_read_pairs, x))
+                note["complex"] = True
             if (order := _memory_order(x)) != sorted(order):
                 note["order"] = order
         if note:
             notes[key] = note
     text = json.dumps(notes, separators=(",", ":"))
-    return arrays, {_VERSION_KEY: str(VERSION), _NOTES_KEY: text}
+    version = 2 if any(x.dtype.is_complex for x in tensors.values()) else 1
+    return arrays, {_VERSION_KEY: str(version), _NOTES_KEY: text}
+
+
+def _read_pairs(x: Tensor) -> NDArray[Any]:
+    parts: NDArray[Any] = pairs(read(x, "save"))
+    return parts
 
 
 def _memory_order(x: Tensor) -> list[int]:
@@ -103,6 +117,16 @@ def decode(
     for key, parts in sources.items():
         note = notes.get(key, {})
         shape = tuple(note["sparse"]["shape"]) if "sparse" in note else parts[0].shape
+        dtype = dtypes.BY_NAME[elements.loaded_as(key, parts[-1].code)]
+        # A file of version 1 may have any field that its readers ignore.
+        if "complex" in note and reader.metadata[_VERSION_KEY] != "1":
+            if (
+                note["complex"] is not True
+                or "sparse" in note
+                or (parts[0].code, shape[-1:]) != ("F64", (2,))
+            ):
+                raise damaged(f"the complex tensor {key!r} is not stored as pairs of F64")
+            shape, dtype = shape[:-1], dtypes.complex128
         first = note.get("tied_to")
         tied = tensors.get(first) if isinstance(first, str) else None
         # If another tool has changed one of the stored copies, the two are no longer tied.
@@ -113,7 +137,7 @@ def decode(
         ):
             x = handle_as(tied._meta.plain, tied)
         else:
-            x = place(key, _tensor(reader, key, shape, parts, note.get("order")))
+            x = place(key, _tensor(reader, key, shape, dtype, parts, note.get("order")))
         tensors[key] = _with_names(key, x, note["names"]) if "names" in note else x
     return tensors
 
@@ -122,7 +146,7 @@ def _notes(metadata: Mapping[str, str]) -> dict[str, dict[str, Any]]:
     version = metadata.get(_VERSION_KEY)
     if version is None:
         return {}
-    if version != str(VERSION):
+    if version not in map(str, range(1, VERSION + 1)):
         if not (version.isascii() and version.isdigit()) or version[0] == "0":
             raise damaged(f"its format version is {version!r}")
         raise CheckpointError(
@@ -163,16 +187,25 @@ def _are_equal(reader: Reader, these: list[Entry], those: list[Entry]) -> bool:
 
 
 def _tensor(
-    reader: Reader, key: str, shape: tuple[int, ...], parts: list[Entry], order: object
+    reader: Reader,
+    key: str,
+    shape: tuple[int, ...],
+    dtype: dtypes.DType,
+    parts: list[Entry],
+    order: object,
 ) -> Tensor:
     """A tensor on the CPU. In a dry run, nothing is read."""
-    dtype = dtypes.only(dtypes.BY_NAME[elements.loaded_as(key, parts[-1].code)])
     axes = tuple(Axis(None, size) for size in shape)
-    meta = meta_of(Spec(False, Sparse if len(parts) > 1 else Dense, CPU(), dtype, axes))
+    meta = meta_of(
+        Spec(False, Sparse if len(parts) > 1 else Dense, CPU(), dtypes.only(dtype), axes)
+    )
     if not is_computing():
         return wrap(meta, NoData())
     if not meta.sparse:
-        return wrap(meta, _in_memory_order(key, reader.read(parts[0]), order))
+        array = reader.read(parts[0])
+        if dtype is dtypes.complex128:
+            array = array.view(np.complex128)[..., 0]
+        return wrap(meta, _in_memory_order(key, array, order))
     coordinates, values = map(reader.read, parts)
     if (
         values.ndim != 1

@@ -17,6 +17,7 @@ from gradten._core.storage import is_tensor
 from gradten._core.type_aliases import DeviceLike
 from gradten._ops.create.constants import zeros
 from gradten._ops.training.updates import wide_dtype
+from gradten._rules.training.state import after_conversion
 from gradten._spec.dtypes import DType
 from gradten._spec.kinds import Dense
 from gradten._tensor import Tensor
@@ -90,9 +91,9 @@ def load(
         def place(key: str, x: Tensor) -> Tensor:
             target = wide_dtype(probe.dtype) if is_moment(key) else probe.dtype
             storable = x.layout is Dense or target.itemsize > 2  # No sparse 16-bit floats.
-            converts = dtype is not None and x.dtype.is_floating_point and storable
-            converts = converts and not is_setting(key, keys)
-            return x.to(dtype=target if converts else None, device=probe.device)
+            converts = dtype is not None and storable and not is_setting(key, keys)
+            wanted = after_conversion(x.dtype, target) if converts else None
+            return x.to(dtype=wanted, device=probe.device)
 
         tensors: dict[str, Tensor] = {}
         for file in files:

@@ -51,7 +51,7 @@ def from_tensor(x: Tensor) -> HeatMap:
     else:
         ranges = dict(zip(axes, reading.grid(sizes), strict=True))
         values = reading.part(x, tuple(ranges.get(axis, 0) for axis in range(x.ndim)))
-        highs = lows = values.astype(np.float64)
+        highs = lows = reading.real_numbers(values).astype(np.float64)
         for axis, count in reversed(list(enumerate(cells))):
             starts = np.arange(count) * values.shape[axis] // count
             highs = np.maximum.reduceat(highs, starts, axis)

@@ -74,7 +74,7 @@ def _count(label: str, count: int, colour: str) -> Html:
 
 
 def _facts(x: Tensor, found: Statistics) -> Html:
-    facts = []
+    facts = [tag("em", "", "magnitudes")] if x.dtype.is_complex else []
     if x._meta.sparse:
         facts.append(_fact("stored", f"{found.total:,} of {x._meta.size:,}"))
     if x.dtype is dtypes.bool and found.seen:
@@ -84,7 +84,7 @@ def _facts(x: Tensor, found: Statistics) -> Html:
     elif found.finite:
         numbers = {"min": found.low, "max": found.high, "mean": found.mean, "std": found.deviation}
         facts += [_fact(label, _number(value)) for label, value in numbers.items()]
-    if x.dtype.is_floating_point:
+    if x.dtype.is_inexact:
         facts += [_count("NaN", found.nans, NAN), _count("inf", found.infinities, INFINITE)]
     if found.seen < found.total:
         sample = f"in a sample of {found.seen:,} of the {found.total:,} values"

@@ -27,6 +27,11 @@ def part(x: Tensor, window: Window) -> NDArray[Any]:
     return values.astype(np.float32) if values.dtype.name == "bfloat16" else values
 
 
+def real_numbers(values: NDArray[Any]) -> NDArray[Any]:
+    """What statistics and pictures show: the magnitudes of complex values, or else the values."""
+    return np.abs(values) if values.dtype.kind == "c" else values
+
+
 def entry_count(x: Tensor) -> int:
     """The number of entries of a sparse tensor."""
     return x._meta.backend.sparse.count(reveal(x, "repr"))

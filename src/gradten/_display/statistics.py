@@ -38,9 +38,9 @@ def measure(x: Tensor) -> Statistics:
         values = reading.entries(x, *reading.grid([total], reading.SAMPLE))[1]
     else:
         total, values = x._meta.size, reading.part(x, reading.grid(x.shape))
-    values = values.ravel("K")
+    values = reading.real_numbers(values).ravel("K")
     seen, nans = values.size, 0
-    if x.dtype.is_floating_point and not (finite := np.isfinite(values)).all():
+    if x.dtype.is_inexact and not (finite := np.isfinite(values)).all():
         nans, values = int(np.isnan(values).sum()), values[finite]
     counts = Statistics(total, seen, nans, seen - nans - values.size)
     return _with_moments(counts, values) if values.size else counts

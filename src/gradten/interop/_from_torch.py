@@ -92,7 +92,7 @@ def _call(
         y = gt.from_torch(theirs)
         # As under `no_grad`, the result keeps the type of a tensor with a gradient, but no graph.
         unrecorded = any(leaf is None for leaf in leaves)
-        if not y.dtype.is_floating_point or not (theirs.requires_grad or unrecorded):
+        if not y.dtype.is_inexact or not (theirs.requires_grad or unrecorded):
             return y
         if not (theirs.requires_grad and records):
             with gt.no_grad():

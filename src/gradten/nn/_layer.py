@@ -165,7 +165,7 @@ def new_parameter(
     """Make a parameter for `reset_parameters` to fill: zeros, or NaN under `skip_init`."""
     if SKIPS_INIT.get():
         blank = gt.zeros((), dtype=dtype, device=device)
-        if blank.dtype.is_floating_point:
+        if blank.dtype.is_inexact:
             return gt.parameter(gt.full_like(blank, math.nan).expand(tuple(shape)))
     return gt.parameter(gt.zeros(tuple(shape), dtype=dtype, device=device))
 

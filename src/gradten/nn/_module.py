@@ -23,6 +23,7 @@ from gradten._core.storage import is_tensor
 from gradten._core.type_aliases import DeviceLike
 from gradten._ops.training import gradients, state, state_dicts
 from gradten._rules.common.values import as_flag
+from gradten._rules.training.state import after_conversion
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, DeviceError, DTypeError, GradientError, TensorError
 from gradten.nn._checked_methods import check_methods
@@ -379,6 +380,8 @@ class Module(HookMethods):
     ) -> Self:
         """Move the parameters and buffers to a device, or convert the floats among them, in place.
 
+        A complex tensor stays complex, in double precision for float64 and else in single.
+
         If one conversion fails, no tensor changes. It is an error if the module holds a plain
         tensor (no parameter or buffer) that would be left behind on the old device or dtype.
 
@@ -389,11 +392,12 @@ class Module(HookMethods):
         changes: list[tuple[Tensor, dict[str, Any]]] = []
         for path, x in tensors_by_path(self):
             moves = device is not None and x.device != device
-            converts = dtype is not None and x.dtype.is_floating_point and x.dtype is not dtype
+            wanted = x.dtype if dtype is None else after_conversion(x.dtype, dtype)
+            converts = wanted is not x.dtype
             if not (moves or converts):
                 continue
             if state.is_marked(x):
-                changes.append((x, {"device": device, "dtype": dtype if converts else None}))
+                changes.append((x, {"device": device, "dtype": wanted if converts else None}))
             elif state.is_trainable(x) or not x._meta.requires_grad:
                 raise _unconverted_error(path, x, moves)
         state.convert_in_place(changes)
@@ -597,7 +601,7 @@ def _parse_destination(
     probe = gt.zeros(0, dtype=gt.bool).to(*targets, dtype=dtype, device=device)
     dtype_given = dtype is not None or any(isinstance(target, type | Tensor) for target in targets)
     device_given = device is not None or any(not isinstance(target, type) for target in targets)
-    if dtype_given and not probe.dtype.is_floating_point:
+    if dtype_given and not probe.dtype.is_inexact:
         raise DTypeError(f"a module takes a float dtype, got {probe.dtype.__name__}").during("to")
     return probe.dtype if dtype_given else None, probe.device if device_given else None
 

@@ -19,7 +19,7 @@ from gradten._core.interception import is_computing
 from gradten._core.storage import is_tensor
 from gradten._core.type_aliases import TensorT
 from gradten._rules.common.fitting import check_positive, exact_axes, last_axes
-from gradten._rules.common.operands import float_function
+from gradten._rules.common.operands import float_function, inexact_function
 from gradten._rules.common.shapes import as_count
 from gradten._rules.common.values import as_choice, check_number
 from gradten._rules.layers.parts import check_multiple
@@ -63,8 +63,13 @@ def _report_as(name: str, tensor: Tensor, **numbers: float) -> Iterator[None]:
 
 
 def _dtype_of_draws(tensor: Tensor) -> gt.DType:
-    float_function(tensor._meta.spec)
-    return gt.float64 if tensor.dtype is gt.float64 else gt.float32
+    inexact_function(tensor._meta.spec)
+    return tensor.dtype if tensor.dtype.itemsize > 2 else gt.float32
+
+
+def _in_each_part(tensor: Tensor, shift: float) -> complex:
+    """As in PyTorch, both parts of a complex draw are shifted."""
+    return complex(shift, shift) if tensor.dtype.is_complex else shift
 
 
 def _write(tensor: TensorT, values: Tensor) -> TensorT:
@@ -79,7 +84,7 @@ def _uniform(tensor: TensorT, a: float, b: float, generator: gt.Generator | None
     if is_skipped(tensor):
         return tensor
     draws = gt.rand(tensor.shape, dtype=dtype, device=tensor.device, generator=generator)
-    return _write(tensor, draws * (b - a) + a)
+    return _write(tensor, draws * (b - a) + _in_each_part(tensor, a))
 
 
 def _normal(tensor: TensorT, mean: float, std: float, generator: gt.Generator | None) -> TensorT:
@@ -88,7 +93,7 @@ def _normal(tensor: TensorT, mean: float, std: float, generator: gt.Generator | 
     if is_skipped(tensor):
         return tensor
     draws = gt.randn(tensor.shape, dtype=dtype, device=tensor.device, generator=generator)
-    return _write(tensor, draws * std + mean)
+    return _write(tensor, draws * std + _in_each_part(tensor, mean))
 
 
 def _fill(name: str, tensor: TensorT, value: float) -> TensorT:

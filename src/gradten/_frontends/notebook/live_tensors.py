@@ -133,7 +133,7 @@ class TensorConverter:
             for key in filter(found.get, found):
                 del attributes[key]
         if specs:
-            spec = specs.pop() if len(specs) == 1 else Spec(dtype=dtypes.FLOATS)
+            spec = specs.pop() if len(specs) == 1 else Spec(dtype=dtypes.INEXACT)
             hidden = Tensor(replace(spec, gradient=True))
             hidden.role, hidden.leaf = "parameter", hidden
             run.heap.set(instance, modules.HIDDEN, hidden)

@@ -17,6 +17,7 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import Constant, DimLike, Tensor, TensorT
+from gradten._ops.pointwise.primitives import from_pairs, to_pairs
 from gradten._rules.common.selection import position
 from gradten._rules.training import collectives as rules
 from gradten._spec import dtypes
@@ -91,6 +92,9 @@ def all_reduce(input: TensorT, op: Literal["sum", "mean", "max", "min"] = "sum")
     """
     check(rules.all_reduce, (input,), freeze(op))
     dtype, count = input.dtype, job.current().size
+    if dtype.is_complex:
+        # NCCL has no complex dtype.
+        return cast("TensorT", from_pairs(all_reduce(to_pairs(input), op)))
     wide = input.to(dtypes.float32) if dtype.itemsize == 2 else input
     if op in ("max", "min") and count > 1 and dtype.is_floating_point:
         return cast("TensorT", _float_extreme(wide, op).to(dtype))

@@ -67,7 +67,7 @@ def share_data(source: Tensor, value: Value) -> Value:
 
 def frozen_parameter(x: Tensor) -> Tensor:
     """A parameter that records no gradients. Unlike one that does, it may hold integers."""
-    if x.dtype.is_floating_point:
+    if x.dtype.is_inexact:
         return gradients.parameter(x).requires_grad_(False)
     value = share_data(x, Value())
     value.is_parameter = True

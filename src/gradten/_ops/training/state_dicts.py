@@ -96,11 +96,15 @@ def _misfit(x: object, wanted: Meta) -> str | None:
         return clash
     if meta.dtype is wanted.dtype:
         return None
-    if not {meta.dtype, wanted.dtype} <= dtypes.FLOATS:
+    if not _differ_only_in_precision(meta.dtype, wanted.dtype):
         return clash
     if meta.dtype.itemsize >= wanted.dtype.itemsize:
-        return f"{clash}; to round it, load with dtype=gt.{wanted.dtype.__name__}"
+        return f"{clash}; to round it, load with dtype=gt.{wanted.dtype.to_real().__name__}"
     return None
+
+
+def _differ_only_in_precision(a: dtypes.DType, b: dtypes.DType) -> bool:
+    return {a, b} <= dtypes.FLOATS or {a, b} <= dtypes.COMPLEX
 
 
 def _kinds(meta: Meta) -> str:
@@ -164,7 +168,7 @@ def _retyped(targets: Mapping[str, Tensor], given: Mapping[str, Tensor]) -> dict
     """Stand-ins for the `targets` to compare with, which have the float dtypes of their entries."""
     templates = dict(targets)
     for key, x in targets.items():
-        if is_tensor(entry := given.get(key)) and {x.dtype, entry.dtype} <= dtypes.FLOATS:
+        if is_tensor(entry := given.get(key)) and _differ_only_in_precision(x.dtype, entry.dtype):
             spec = replace(x._meta.spec, dtype=entry._meta.spec.dtype)
             templates[key] = handle(meta_of(spec), x._value)
     return templates

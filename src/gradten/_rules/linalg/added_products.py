@@ -2,7 +2,7 @@
 
 from gradten._rules.common.operands import combine, require_dense
 from gradten._rules.common.table import rule
-from gradten._rules.common.values import check_fits, check_number
+from gradten._rules.common.values import check_fits, check_scalar
 from gradten._rules.linalg.products import bmm, mm
 from gradten._rules.shape.expand import stretched_to
 from gradten._spec.spec import Spec
@@ -11,7 +11,7 @@ from gradten._spec.spec import Spec
 def _added(input: Spec, product: Spec, beta: object, alpha: object) -> Spec:
     kinds = combine(input, product)
     for name, factor in (("beta", beta), ("alpha", alpha)):
-        check_number(name, factor)
+        check_scalar(name, factor)
         check_fits(factor, kinds.dtype)
     return kinds.shaped(stretched_to(input.shape, product.shape))
 

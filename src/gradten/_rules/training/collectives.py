@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gradten._rules.common.operands import require_dense, require_dtype
+from gradten._rules.common.operands import require_dense, require_dtype, require_ordered
 from gradten._rules.common.selection import find_axis
 from gradten._rules.common.shapes import as_count, replace_item
 from gradten._rules.common.table import rule, shape_rule
@@ -22,9 +22,10 @@ def all_reduce(input: Spec, op: object = "sum") -> Spec:
     how = as_choice("op", op, ("sum", "mean", "max", "min"))
     if how in ("max", "min"):
         require_dense(input)
+        require_ordered(input)
         if input.gradient:
             raise GradientError(f"{how!r} passes no gradient", remedy="use .detach() first")
-    allowed = dtypes.FLOATS if how == "mean" else dtypes.FLOATS | dtypes.only(dtypes.int64)
+    allowed = dtypes.INEXACT if how == "mean" else dtypes.INEXACT | dtypes.only(dtypes.int64)
     require_dtype(input, allowed, remedy="convert it with .to(...)")
     return input
 

@@ -119,7 +119,7 @@ class RoleClass(TensorClass):
             return silenced()
         data, trains = found[1].get("data"), found[1].get("requires_grad", True)
         data = operations.call(run, "gradten.zeros", (0,), {}) if data is None else data
-        is_float = not isinstance(data, Tensor) or bool(data.spec(run).dtype & dtypes.FLOATS)
+        is_float = not isinstance(data, Tensor) or bool(data.spec(run).dtype & dtypes.INEXACT)
         maker = self._role if is_float or trains is True else "buffer"
         made = calls.call(run, operations.model_of(f"gradten.{maker}"), (data,))
         if isinstance(made, Tensor):
