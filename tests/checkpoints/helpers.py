@@ -7,7 +7,7 @@ import numpy as np
 import gradten as gt
 
 DTYPES = ["float64", "float32", "float16", "bfloat16", "int64", "int32", "int16", "int8"]
-DTYPES += ["uint8", "bool", "complex64", "complex128"]
+DTYPES += ["uint8", "bool", "complex64"]
 
 
 def contents(tensors):

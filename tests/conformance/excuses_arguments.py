@@ -69,7 +69,9 @@ def _number_as_tensor(function, *args, **kwargs):
     return function(*[torch.as_tensor(x, dtype=dtype) for x in args], **kwargs)
 
 
-_CONVERSIONS = "clone contiguous to bfloat16 bool double float half int long short byte"
+_CONVERSIONS = (
+    "clone contiguous to bfloat16 bool cdouble cfloat double float half int long short byte"
+)
 
 EXCUSES = [
     default_dim("sort argsort", 1, lambda s: -1),
@@ -112,6 +114,7 @@ EXCUSES = [
     absent("dim", "unique"),
     absent("out_int32", "searchsorted bucketize"),
     absent("out", "kthvalue"),
+    absent("out", "complex"),
     absent("sorter", "searchsorted", remedy=False),
     absent("output_size", "repeat_interleave"),
     absent("sparse_dim", "to_sparse", 1),

@@ -175,7 +175,7 @@ EXCUSES = [
     ),
     Refuses(
         "wrapping",
-        "add __radd__ clamp_min clamp_max sign square index_add scatter_add diff",
+        "add __radd__ clamp_min clamp_max sign sgn square index_add scatter_add diff",
         _has(torch.bool),
         DTypeError,
         "bool",

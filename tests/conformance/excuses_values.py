@@ -14,7 +14,8 @@ def _always(sample):
 
 
 def _wide(x):
-    return np.asarray(host(x)).astype(np.float64)
+    array = np.asarray(host(x))
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
 
 
 def _within_bounds(sample, result):

@@ -77,7 +77,8 @@ def _sample(name, given, dtype, training, invalid=False):
 
 def samples(name):
     entry = ENTRIES[name]
-    for dtype in (torch.float64, torch.float32):
+    takes_complex = torch.complex128 in entry.dtypes
+    for dtype in (torch.float64, torch.float32, *[torch.complex128] * takes_complex):
         for training in (True, False) if entry.train_and_eval_differ else (True,):
             options = {"device": "cpu", "dtype": dtype, "requires_grad": True, "training": training}
             for given in seeded(entry.module_inputs_func, entry, **options):

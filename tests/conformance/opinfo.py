@@ -184,6 +184,9 @@ def _inputs(entry, dtype, wide):
     if entry.name == "nn.functional.max_pool3d":
         # This grid of options is that of `max_pool2d`, and would take a minute.
         return inputs[:: 7 if wide else 97]
+    if dtype is torch.complex64:
+        # These samples have run in complex128 already.
+        return inputs[::4]
     if not wide:
         # The grids of options of pooling and `unique` run whole in the first dtype.
         return inputs[:: 7 if len(inputs) > 500 else 1]

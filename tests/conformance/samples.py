@@ -171,8 +171,10 @@ def host(x):
 def _array(x):
     """It shares the tensor's memory, and so has its strides."""
     if x.dtype is torch.bfloat16:
+        # A gradient of zeros may have no memory.
+        x = x.clone() if x._is_zerotensor() else x
         return x.detach().view(torch.int16).numpy().view(numpy_dtype("bfloat16"))
-    return x.detach().resolve_conj().resolve_neg().numpy()
+    return x.numpy(force=True)
 
 
 def _for_us(device, value):

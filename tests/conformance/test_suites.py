@@ -15,6 +15,7 @@ from gradten import nn
 from manual import surface
 from tests.conformance import (
     excuses_arguments,
+    excuses_complex,
     excuses_dtypes,
     excuses_linalg,
     excuses_modules,
@@ -30,7 +31,14 @@ from tests.conformance.samples import each_device, seeded
 from tests.nn.layers import ROWS
 from tests.ops.table import all_cases
 
-_OF_OPERATIONS = (excuses_arguments, excuses_dtypes, excuses_linalg, excuses_shapes, excuses_values)
+_OF_OPERATIONS = (
+    excuses_arguments,
+    excuses_complex,
+    excuses_dtypes,
+    excuses_linalg,
+    excuses_shapes,
+    excuses_values,
+)
 
 SUITES = [
     Suite("OpInfo", opinfo.ENTRIES, opinfo.samples, [e for m in _OF_OPERATIONS for e in m.EXCUSES]),

@@ -6,11 +6,10 @@
 from functools import cache
 
 import numpy as np
-import pytest
 
 import gradten as gt
 from tests.ops.complex_rows import complex_arrays, is_refused, takes_any_float
-from tests.ops.running import FIRST_ROWS, assert_same, compiled, evaluate, run, tensors
+from tests.ops.running import FIRST_ROWS, assert_same, compiled, direction, evaluate, run, tensors
 from tests.ops.table import all_cases
 
 
@@ -51,29 +50,42 @@ def test_a_row_that_is_not_refused_gives_the_real_result_on_the_real_axis():
                 np.asarray(actual)[known], np.asarray(expected)[known], 1e-6, 1e-6 * case.slack
             )
 
-    each_row(check, [case for case in accepted() if not case.random])
+    # A complex signal has a two-sided spectrum.
+    each_row(check, [case for case in accepted() if not (case.random or "stft" in case.mentions)])
 
 
-@pytest.mark.parametrize("check", [gt.testing.gradcheck, gt.testing.gradgradcheck])
-def test_gradients_match_differences(check):
-    def check_row(case):
+def test_first_and_second_derivatives_match_differences_along_a_line():
+    def check(case):
         operands = tensors(case, "complex128", arrays=complex_arrays(case))
-        for index, y in enumerate(evaluate(case.call, operands)):
-            if isinstance(y, gt.Tensor) and y.requires_grad and y.dtype.to_real() is gt.float64:
 
-                def result(*values, index=index):
-                    return evaluate(case.call, dict(zip(operands, values, strict=True)))[index]
+        def loss(distance):
+            moved = {
+                name: x.detach() + distance * gt.tensor(direction(index, x.shape, True))
+                for index, (name, x) in enumerate(operands.items())
+                if x.requires_grad
+            }
+            total = 0 * distance
+            for index, y in enumerate(evaluate(case.call, operands | moved)):
+                is_wide = isinstance(y, gt.Tensor) and y.dtype.to_real() is gt.float64
+                if is_wide and y.requires_grad and y.isfinite().all():
+                    weights = gt.tensor(direction(9 + index, y.shape, y.is_complex()))
+                    # The square makes the gradient that reaches the result vary too.
+                    total = total + ((y * weights).real + 1).square().sum()
+            return total
 
-                if y.isfinite().all():
-                    check(result, list(operands.values()), atol=1e-5 * case.slack)
+        def slope(distance):
+            return gt.grad(loss(distance), distance, create_graph=True)
+
+        start = gt.zeros((), dtype=gt.float64, requires_grad=True)
+        gt.testing.gradcheck(loss, start, atol=1e-5 * case.slack, rtol=1e-5)
+        gt.testing.gradcheck(slope, start, atol=1e-5 * case.slack, rtol=1e-5)
 
     def is_checked(case):
         varied = [x for x in case.operands.values() if x.grad]
-        small = sum(np.prod(x.shape) for x in varied) <= 48
-        wide = all(x.dtype is None for x in varied)
-        return case in FIRST_ROWS and case.smooth and not case.random and varied and small and wide
+        is_complex = all(x.dtype is None for x in varied)
+        return case in FIRST_ROWS and case.smooth and not case.random and varied and is_complex
 
-    each_row(check_row, filter(is_checked, accepted()))
+    each_row(check, filter(is_checked, accepted()))
 
 
 def test_strided_operands_and_the_paths_for_large_ones_give_the_same():

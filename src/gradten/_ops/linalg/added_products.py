@@ -16,7 +16,7 @@ __all__ = ["addmm", "baddbmm"]
 
 
 def _add_product(
-    input: Tensor, left: Tensor, right: Tensor, beta: float, alpha: float, result: Meta
+    input: Tensor, left: Tensor, right: Tensor, beta: complex, alpha: complex, result: Meta
 ) -> Tensor:
     start, product = prepare(input), prepare(left) @ prepare(right)
     if beta == 0:
@@ -27,7 +27,7 @@ def _add_product(
 
 @public
 def addmm(
-    input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1
+    input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: complex = 1, alpha: complex = 1
 ) -> Tensor:
     """`beta * input + alpha * (mat1 @ mat2)` for matrices. `input` broadcasts to the product.
 
@@ -40,7 +40,7 @@ def addmm(
 
 @public
 def baddbmm(
-    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1
+    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: complex = 1, alpha: complex = 1
 ) -> Tensor:
     """`addmm` for two equally long batches of matrices.
 

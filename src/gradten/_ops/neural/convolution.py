@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from gradten._backend.windows import ConvSizes
@@ -19,6 +21,7 @@ from gradten._ops.neural.windows import (
     per_dim_values,
     tracks_of,
 )
+from gradten._ops.pointwise import complex_numbers
 from gradten._rules.common.table import Rule
 from gradten._rules.neural import convolution as rules
 from gradten._spec.spec import Spec
@@ -30,6 +33,8 @@ def _convolve(
     rule: Rule[Spec], rank: int, x: Tensor, weight: Tensor, bias: Tensor | None, options: Any
 ) -> Tensor:
     result = check(rule, (x, weight, bias), *options)
+    if result.dtype.is_complex:
+        return _by_parts(partial(_convolve, rule, rank, options=options), x, weight, bias)
     stride, padding, dilation, groups = options
     taps, dilations = weight.shape[2:], per_dim_values(dilation, rank)
     if padding == "same":
@@ -48,6 +53,9 @@ def _convolve_transposed(
     rule: Rule[Spec], rank: int, x: Tensor, weight: Tensor, bias: Tensor | None, options: Any
 ) -> Tensor:
     result = check(rule, (x, weight, bias), *options)
+    if result.dtype.is_complex:
+        convolve = partial(_convolve_transposed, rule, rank, options=options)
+        return _by_parts(convolve, x, weight, bias)
     stride, padding, _, groups, dilation = options
     moves = [per_dim_values(value, rank) for value in (stride, padding, dilation)]
     tracks = tracks_of(result.shape[-rank:], weight.shape[2:], *moves, x.shape[-rank:])
@@ -55,6 +63,17 @@ def _convolve_transposed(
     convolution = ConvSizes(len(responses), weight.shape[1] * groups, len(weight), groups, tracks)
     y: Tensor = apply(TO_IMAGES, (responses, as_images(weight, rank)), (convolution,))
     return _add_bias(y, bias, result)
+
+
+def _by_parts(
+    convolve: Callable[..., Tensor], x: Tensor, weight: Tensor, bias: Tensor | None
+) -> Tensor:
+    """A convolution of complex operands, as four of real ones."""
+    real_bias, imaginary_bias = (None, None) if bias is None else (bias.real, bias.imag)
+    return complex_numbers.complex(
+        convolve(x.real, weight.real, real_bias) - convolve(x.imag, weight.imag, None),
+        convolve(x.real, weight.imag, imaginary_bias) + convolve(x.imag, weight.real, None),
+    )
 
 
 def _add_bias(y: Tensor, bias: Tensor | None, result: Meta) -> Tensor:

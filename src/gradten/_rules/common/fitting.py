@@ -19,6 +19,14 @@ def floats(input: Spec, *others: Spec | None) -> Spec:
     return result
 
 
+def floats_or_complex(input: Spec, *others: Spec | None) -> Spec:
+    """`floats`, for an operation that takes one complex dtype too."""
+    require_dtype(input, dtypes.INEXACT)
+    result = combine(input, *[x for x in others if x is not None])
+    require_dtype(result, dtypes.INEXACT, "the operands")
+    return result
+
+
 def exactly(shape: Dims, rank: int, role: str, *, remedy: str | None = None) -> tuple[Axis, ...]:
     """The dims of the operand `role`, which must have `rank` of them."""
     head, group, tail = split(shape)

@@ -1,8 +1,9 @@
 """Rules for the operations in `_ops/losses/regression.py`."""
 
-from gradten._rules.common.fitting import check_positive
+from gradten._rules.common.fitting import check_positive, floats_or_complex
+from gradten._rules.common.operands import as_real
 from gradten._rules.common.table import register, rule
-from gradten._rules.losses.common import merge_operands, reduced_losses
+from gradten._rules.losses.common import merge_operands, reduced_losses, same_shape
 from gradten._spec.spec import Spec
 
 
@@ -12,7 +13,11 @@ def _elementwise(input: Spec, target: Spec, reduction: object = "mean") -> Spec:
 
 mse_loss = register("mse_loss", _elementwise)
 
-l1_loss = register("l1_loss", _elementwise)
+
+@rule
+def l1_loss(input: Spec, target: Spec, reduction: object = "mean") -> Spec:
+    kinds = floats_or_complex(input, target)
+    return reduced_losses(as_real(kinds).shaped(same_shape(input.shape, target.shape)), reduction)
 
 
 @rule

@@ -1,6 +1,12 @@
 """Rules for convolutions. The result's channel dim is the weight's, as in `linear`."""
 
-from gradten._rules.common.fitting import exact_axes, floats, maybe_batched, one_each, require_fit
+from gradten._rules.common.fitting import (
+    exact_axes,
+    floats_or_complex,
+    maybe_batched,
+    one_each,
+    require_fit,
+)
 from gradten._rules.common.table import Rule, register
 from gradten._rules.common.values import as_choice
 from gradten._rules.neural.windows import (
@@ -47,7 +53,7 @@ def _convolution(rank: int) -> Rule[Spec]:
         dilation: object = 1,
         groups: object = 1,
     ) -> Spec:
-        result = floats(input, weight, bias)
+        result = floats_or_complex(input, weight, bias)
         batch, (channels, *axes) = maybe_batched(input, "channel", *SPATIAL[rank])
         parts = whole_number("groups", groups, 1)
         outputs, inputs, kernel = _kernel(weight, rank, parts)
@@ -81,7 +87,7 @@ def _transposed_convolution(rank: int) -> Rule[Spec]:
         groups: object = 1,
         dilation: object = 1,
     ) -> Spec:
-        result = floats(input, weight, bias)
+        result = floats_or_complex(input, weight, bias)
         batch, (channels, *axes) = maybe_batched(input, "channel", *SPATIAL[rank])
         parts = whole_number("groups", groups, 1)
         inputs, each, kernel = _kernel(weight, rank, parts)

@@ -4,22 +4,19 @@ from gradten._rules.common.fitting import (
     exact_axes,
     fits,
     floats,
+    floats_or_complex,
     last_axes,
     match_shapes,
     one_each,
     require_fit,
 )
-from gradten._rules.common.operands import combine, require_dtype
 from gradten._rules.common.table import rule
-from gradten._spec import dtypes
 from gradten._spec.spec import Spec
 
 
 @rule
 def linear(input: Spec, weight: Spec, bias: Spec | None = None) -> Spec:
-    require_dtype(input, dtypes.INEXACT)
-    result = combine(input, weight, *([] if bias is None else [bias]))
-    require_dtype(result, dtypes.INEXACT, "the operands")
+    result = floats_or_complex(input, weight, bias)
     leading, (features,) = last_axes(input, 1, "input")
     outputs, inputs = exact_axes(weight, 2, "weight")
     turned = outputs.size is not None and fits(features, outputs)

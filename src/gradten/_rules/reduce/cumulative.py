@@ -1,8 +1,13 @@
 """Rules for the operations in `_ops/reduce/cumulative.py`."""
 
 from gradten._rules.common.broadcasting import broadcast
-from gradten._rules.common.fitting import floats, require_fit
-from gradten._rules.common.operands import ARITHMETIC, float_function, require_dtype
+from gradten._rules.common.fitting import floats_or_complex, require_fit
+from gradten._rules.common.operands import (
+    ARITHMETIC,
+    float_function,
+    inexact_function,
+    require_dtype,
+)
 from gradten._rules.common.selection import Undecided, axis_at, find_axis, or_unchecked, shape_along
 from gradten._rules.common.shapes import as_count
 from gradten._rules.common.table import register, rule
@@ -55,10 +60,10 @@ cummin = register("cummin", cummax.function)
 def trapezoid(y: Spec, x: object = None, dx: object = 1, dim: object = UNKNOWN) -> Spec:
     check_number("dx", dx)
     if not isinstance(x, Spec):
-        return sum_.function(float_function(y), dim)
+        return sum_.function(inexact_function(y), dim)
     if dx != 1 and not isinstance(dx, Unknown):
         raise ArgumentError("x and dx are both given", remedy="leave dx out")
-    return sum_.function(floats(y, x).shaped(_sampled_shape(y, x, dim)), dim)
+    return sum_.function(floats_or_complex(y, x).shaped(_sampled_shape(y, x, dim)), dim)
 
 
 @or_unchecked
