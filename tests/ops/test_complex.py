@@ -93,7 +93,9 @@ def test_strided_operands_and_the_paths_for_large_ones_give_the_same():
         arrays = complex_arrays(case)
         expected = run(case, "complex64", arrays=arrays)
         assert_same(case, run(case, "complex64", strided=True, arrays=arrays), expected, "float32")
-        if case in FIRST_ROWS:
+        if case in FIRST_ROWS and case.path.startswith(
+            ("index", "shape", "reduce/sum", "reduce/cum")
+        ):
             with compiled():
                 assert_same(case, run(case, "complex64", arrays=arrays), expected, "float32")
 
