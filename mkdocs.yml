@@ -46,6 +46,7 @@ nav:
       - notebooks.md
       - tutorials/spirals.md
       - tutorials/attention.md
+      - tutorials/patching.md
   - Guides:
       - modules.md
       - training.md

@@ -30,7 +30,6 @@ def test_what_pytorch_has_and_tensors_lack_has_a_remedy(name, remedy):
     [
         (gt, "hub", "gt.load"),
         (gt, "sigmoid_", "write x.sigmoid_"),
-        (gt.nn, "utils", "gt.optim.clip"),
     ],
 )
 def test_what_pytorch_keeps_elsewhere_has_a_remedy(owner, name, remedy):

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gradten import nn
-from gradten._checker import containers, sequences
+from gradten._checker import containers, escaping, sequences
 from gradten._checker.classes import Instance
 from gradten._checker.heap import MISSING
 from gradten._checker.libraries.arrays import Array
-from gradten._checker.libraries.tensors import api, kinds, layers, module_containers, modules
+from gradten._checker.libraries.tensors import api, hooks, kinds, layers, module_containers, modules
 from gradten._checker.libraries.tensors.tensor import Memory, Tensor
+from gradten._checker.values import Opaque
 from gradten._frontends.notebook.live_code import read_attributes
 from gradten._ops.training import state
 from gradten._rules.common.table import RULES
@@ -23,6 +24,8 @@ from gradten._spec.kinds import CPU, CUDA
 from gradten._spec.spec import ANY_SHAPE, Axis, Spec
 from gradten._tensor import Tensor as LiveTensor
 from gradten.data import Batches
+from gradten.nn._hooks import HOOKS
+from gradten.nn.utils._computed import ComputedAttribute, computed_attributes
 
 if TYPE_CHECKING:
     from gradten._frontends.notebook.converting import Converter
@@ -86,12 +89,29 @@ class TensorConverter:
 
     def fill_module(self, instance: Instance, live: Any, attributes: dict[str, Any]) -> None:
         base = type(live)._library_class
+        self._fill_hooks(instance, attributes.pop(HOOKS, {}))
+        for name in attributes.pop("_empty_buffers", ()):
+            self._run.heap.set(instance, f"<buffer {name}>", True)
+        if computed := computed_attributes(live):
+            self._run.heap.set(instance, modules.COMPUTES, True)
         if f"gradten.nn.{base.__name__}" in module_containers.MEMBERS:
             self._fill_container(instance, attributes.pop("_items", None), base)
         elif f"nn.{base.__name__}" in RULES:
             self._fill_layer(instance, attributes, base.__name__)
         for name, each in attributes.items():
             self._converter.store(instance, name, each)
+        for name in computed:
+            self._run.heap.set(
+                instance, name, Opaque(label=name, why="it is computed at each read")
+            )
+
+    def _fill_hooks(self, instance: Instance, table: Mapping[int, Any]) -> None:
+        for hook in table.values():
+            if hook.moment != "load" and not isinstance(hook.function, ComputedAttribute):
+                function = self._converter.convert(hook.function)
+                given = function, False, hook.with_kwargs
+                # The cell may remove the hook by a handle that the checker has not seen made.
+                escaping.escape(self._run, hooks.register(hook.moment, self._run, instance, *given))
 
     def _fill_container(self, instance: Instance, parts: Any, base: type) -> None:
         run, converter = self._run, self._converter

@@ -103,13 +103,12 @@ def _new_handle(run: Run, place: _Place | None = None) -> Instance:
     return handle
 
 
-def _register(
+def register(
     moment: str,
     run: Run,
     module: Instance,
     hook: object,
     prepend: object = False,
-    *,
     with_kwargs: object = False,
     always_call: object = False,
 ) -> object:
@@ -130,11 +129,11 @@ def _register_load_hook(run: Run, module: Instance, hook: object) -> object:
 
 
 METHODS: dict[str, Callable[..., object]] = {
-    "register_forward_pre_hook": partial(_register, "before"),
-    "register_forward_hook": partial(_register, "after"),
-    "register_full_backward_pre_hook": partial(_register, "before backward"),
-    "register_full_backward_hook": partial(_register, "after backward"),
-    "register_backward_hook": partial(_register, "after backward"),
+    "register_forward_pre_hook": partial(register, "before"),
+    "register_forward_hook": partial(register, "after"),
+    "register_full_backward_pre_hook": partial(register, "before backward"),
+    "register_full_backward_hook": partial(register, "after backward"),
+    "register_backward_hook": partial(register, "after backward"),
     "register_load_state_dict_pre_hook": _register_load_hook,
 }
 VIEWS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
