@@ -9,11 +9,20 @@ from itertools import repeat
 Job = Callable[[], object]
 
 
-def _per_call(job: Job, calls: int) -> float:
-    start = time.perf_counter()
+def processor() -> str:
+    """The processor's name, and the widest vector instructions that Numba finds on it."""
+    from llvmlite import binding
+
+    features = binding.get_host_cpu_features()
+    widest = next((name for name in ("avx512f", "avx2") if features.get(name)), "no AVX2")
+    return f"{binding.get_host_cpu_name()} ({widest})"
+
+
+def _per_call(job: Job, calls: int, clock: Callable[[], float]) -> float:
+    start = clock()
     for _ in repeat(None, calls):
         job()
-    return (time.perf_counter() - start) / calls
+    return max(clock() - start, 1e-9) / calls
 
 
 def wait_until_idle(limit: float = 0.5) -> None:
@@ -30,13 +39,19 @@ def wait_until_idle(limit: float = 0.5) -> None:
 
 
 def best_times(
-    jobs: Sequence[Job], *, rounds: int = 3, turn: float = 0.04, batch: float = 0.002
+    jobs: Sequence[Job],
+    *,
+    rounds: int = 3,
+    turn: float = 0.04,
+    batch: float = 0.002,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> list[float]:
     """Each job's seconds per call, in its fastest batch of calls.
 
     The jobs take `rounds` turns each, so that a drifting load meets them all. A turn starts from an
     idle process, and its first call is not counted: that wakes the job's threads and fills the
     caches. Batches of about `batch` seconds follow for `turn` seconds, and there is at least one.
+    On a busy machine, `time.process_time` as the `clock` gives fair times for one thread.
     """
     best = [math.inf] * len(jobs)
     collecting = gc.isenabled()
@@ -45,10 +60,10 @@ def best_times(
         for _ in range(rounds):
             for i, job in enumerate(jobs):
                 wait_until_idle()
-                latest = _per_call(job, 1)
+                latest = _per_call(job, 1, clock)
                 deadline = time.perf_counter() + turn
                 while True:
-                    latest = _per_call(job, math.ceil(batch / latest))
+                    latest = _per_call(job, math.ceil(batch / latest), clock)
                     best[i] = min(best[i], latest)
                     if time.perf_counter() > deadline:
                         break

@@ -62,7 +62,7 @@ class Turn:
     """The bytes that it had once the library was imported."""
 
 
-def _peak_bytes() -> int:
+def peak_bytes() -> int:
     # On Linux, `getrusage` counts what the parent had when it forked.
     status = Path("/proc/self/status")
     if status.exists():
@@ -112,7 +112,7 @@ def _serve(pipe: Connection, order: Order) -> None:
         while sum(times) < _TURN or (len(times) < 3 and times[0] < _TURN):
             times += [_timed(step) for _ in times]
         wait_until_idle()
-        pipe.send(Turn(statistics.median(times), _peak_bytes(), imported))
+        pipe.send(Turn(statistics.median(times), peak_bytes(), imported))
 
 
 class Worker:

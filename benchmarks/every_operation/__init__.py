@@ -1,0 +1,1 @@
+"""The calls that `operations.py` times: the table of test cases, made larger."""

@@ -1,0 +1,1 @@
+"""Training steps of many kinds, written once for both libraries. `training_steps.py` times them."""
