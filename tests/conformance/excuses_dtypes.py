@@ -14,6 +14,7 @@ _FLOAT_ONLY = """
     addcmul avg_pool1d avg_pool2d bilinear conv1d conv2d conv_transpose1d conv_transpose2d
     interpolate linear margin_ranking_loss max_pool2d unfold triplet_margin_loss
     cosine_embedding_loss deg2rad rad2deg trapezoid
+    local_response_norm pairwise_distance poisson_nll_loss tanhshrink
     avg_pool3d feature_alpha_dropout conv3d conv_transpose3d max_pool3d
     digamma polygamma mvlgamma i0 sinc special.entr special.erfcx special.i0e special.i1 special.i1e
     special.log_ndtr special.ndtr special.ndtri special.polygamma special.xlog1py special.zeta
@@ -191,6 +192,12 @@ EXCUSES = [
         DTypeError,
         "int64 or int32",
         lambda s: s.given("index", s.args[2].long(), 2),
+    ),
+    Differs(
+        "wrapping",
+        "softmin",
+        _has(torch.uint8),
+        lambda s: s.against(lambda f, x, *a, **k: f(x.long(), *a, **k)),
     ),
     Differs(
         "any and all",

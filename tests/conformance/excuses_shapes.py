@@ -92,6 +92,10 @@ def _with_a_row(function, x, *args, **kwargs):
     return function(torch.cat([x, x.new_zeros(1, x.shape[1])]), *args, **kwargs)[:0]
 
 
+def _as_one_example(function, x, target, **kwargs):
+    return function(x.reshape(1, -1), target.reshape(1), **kwargs)
+
+
 def _as_rows(function, x, count, **kwargs):
     drawn = function(x.reshape(-1, x.shape[-1]), max(count, 1), **kwargs)
     return drawn[:, :count].reshape(*x.shape[:-1], count)
@@ -212,13 +216,28 @@ EXCUSES = [
     ),
     Refuses(
         "broadcasting",
+        "gaussian_nll_loss hinge_embedding_loss",
+        lambda s: not s.invalid and s.input.shape != s.args[1].shape,
+        ShapeError,
+        "shapes differ|one entry per pair",
+        _broadcast(0, 1),
+    ),
+    Refuses(
+        "ranks",
+        "multi_margin_loss",
+        lambda s: not s.invalid and s.args[1].ndim != s.input.ndim - 1,
+        ShapeError,
+        "at least 1 dim|one label per example",
+        lambda s: s.spelled(_as_one_example).against(_as_one_example),
+    ),
+    Refuses(
+        "broadcasting",
         "tensordot",
         lambda s: s.input.shape == (1, 1, 1),
         ShapeError,
         "the dims to sum over differ",
         lambda s: s.spelled(lambda f, a, b, dims: f(a.expand(2, 2, 1), b, dims)),
     ),
-    Differs("prelu", "prelu", _needs_channel_dim, lambda s: s.spelled(_per_channel)),
     Refuses(
         "indices",
         "take_along_dim",

@@ -53,6 +53,14 @@ def _saturated_or_scaled(sample, result):
     return np.isclose(_wide(result), draws.numpy(), 2e-2, 2e-2).any(0).all()
 
 
+def _within_slopes(sample, result):
+    x, bounds = _wide(sample.input), (sample.get("lower"), sample.get("upper"))
+    with np.errstate(all="ignore"):
+        low, high = np.sort([np.where(x > 0, x, x * bound) for bound in bounds], 0)
+        slack = 1e-2 * np.abs(x)
+        return not np.any((_wide(result) < low - slack) | (_wide(result) > high + slack))
+
+
 def _detaching(*positions):
     def call(function, *args, **kwargs):
         args = [
@@ -141,6 +149,13 @@ EXCUSES = [
     Draws("random numbers", "bernoulli", _always, lambda s, y: np.all((y == 0) | (y == 1))),
     Draws("random numbers", "multinomial", _always, _picks_possible_events),
     Draws("random numbers", "dropout dropout2d dropout3d", _drops, _dropped_or_scaled),
+    Draws("random numbers", "rrelu", lambda s: s.get("training"), _within_slopes),
+    Differs(
+        "infinity and nan",
+        "poisson_nll_loss",
+        lambda s: s.get("full") and (s.args[1] == 0).any(),
+        lambda s: s.given("target", s.args[1].detach().clamp(min=0.25).requires_grad_(), 1),
+    ),
     Draws("random numbers", "alpha_dropout feature_alpha_dropout", _drops, _saturated_or_scaled),
     Differs(
         "random numbers",
@@ -186,7 +201,7 @@ EXCUSES = [
     Differs("ties", "topk", _has_ties, lambda s: s.against(_stable_topk)),
     Differs(
         "infinity and nan",
-        "elu celu selu hardtanh relu6",
+        "elu celu selu hardtanh relu6 hardshrink softshrink",
         lambda s: s.input.isnan().any(),
         lambda s: s.against(_one_at_a_time),
     ),

@@ -242,6 +242,9 @@ LAYERS = {
     "Col2Im": _col2im,
     "GridSample": _grid_sample,
     "AffineGrid": _affine_grid,
+    "LRN": lambda x, *, size, alpha=1e-4, beta=0.75, bias=1.0: gt.local_response_norm(
+        x, size, alpha, beta, bias
+    ),
     "Resize": _resize,
     "Upsample": lambda x, scales, *, mode: gt.interpolate(x, None, scales.tolist()[2:], mode),
     "BatchNormalization": _batch_norm,

@@ -20,7 +20,7 @@ UNMAPPED = """
     Adagrad Adam ArrayFeatureExtractor Binarizer BitCast BitShift BlackmanWindow
     CausalConvWithState CenterCropPad Constant ConvInteger DFT DeformConv DequantizeLinear
     DequantizePacked Det DynamicQuantizeLinear FlexAttention GlobalLpPool GroupedMatMul
-    HammingWindow HannWindow Identity If ImageDecoder LRN LabelEncoder LinearAttention Loop
+    HammingWindow HannWindow Identity If ImageDecoder LabelEncoder LinearAttention Loop
     MatMulInteger MeanVarianceNormalization MelWeightMatrix Momentum NonMaxSuppression
     OptionalGetElement OptionalHasElement Pack QLinearConv QLinearMatMul QuantizeLinear
     RegexFullMatch ReverseSequence RoiAlign RotaryEmbedding STFT Scan SequenceInsert SequenceMap

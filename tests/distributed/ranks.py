@@ -54,6 +54,26 @@ def check_extremes_are_the_same_on_all_ranks(device, rank):
     assert device == "cpu" or gt.zeros(1, device="cuda").device == device
 
 
+def check_sync_batch_norm_equals_one_batch(device, rank):
+    rng = np.random.default_rng(0)
+    x, seed = (gt.tensor(3 + rng.standard_normal((5, 2, 3)), device=device) for _ in range(2))
+    whole = nn.BatchNorm1d(2, device=device, dtype=gt.float64)
+    synced = nn.SyncBatchNorm.convert_sync_batchnorm(copy.deepcopy(whole))
+    own = slice(1, 5) if rank else slice(1)
+    found = []
+    for layer, part in (whole, slice(5)), (synced, own):
+        given = x[part].clone().requires_grad_()
+        y = layer(given)
+        of_input, of_weight = gt.grad((y * seed[part]).sum(), (given, layer.weight))
+        if layer is whole:
+            y, of_input = y[own], of_input[own]
+        else:
+            of_weight = dist.all_reduce(of_weight)
+        found.append([y, of_input, of_weight, layer.running_mean, layer.running_var])
+    for expected, actual in zip(*found, strict=True):
+        np.testing.assert_allclose(actual.cpu().numpy(), expected.cpu().numpy(), 1e-10)
+
+
 def check_shards_cover_each_row_once(device, rank):
     def loader():
         return gt.data.batches(gt.arange(41), batch_size=4, shard=(rank, 2))

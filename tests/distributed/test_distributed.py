@@ -38,7 +38,7 @@ def python(*arguments, ranks=2, **environment):
 
 def test_two_ranks_on_the_cpu():
     run = python("-W", "error", "-m", "tests.distributed.ranks", "cpu")
-    assert (run.returncode, run.stdout) == (0, "9 checks on cpu\n" * 2), run.stderr
+    assert (run.returncode, run.stdout) == (0, "10 checks on cpu\n" * 2), run.stderr
 
 
 def test_two_ranks_on_two_gpus():
@@ -46,7 +46,7 @@ def test_two_ranks_on_two_gpus():
         pytest.skip("the emulator needs Linux and g++")
     real = gt.cuda.device_count() >= 2 and not emulator.installed()
     run = python("-W", "error", "-m", "tests.distributed.ranks", "cuda" if real else "emulated")
-    expected = ["9 checks on cuda:0", "9 checks on cuda:1"]
+    expected = ["10 checks on cuda:0", "10 checks on cuda:1"]
     assert (run.returncode, sorted(run.stdout.splitlines())) == (0, expected), run.stderr
 
 

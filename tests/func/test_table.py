@@ -140,7 +140,8 @@ def test_vmap_equals_a_loop(case):
         try:
             actual = gt.vmap(batch.call, -1)(*batch.wholes)
         except TransformError as error:
-            if error.operation in REFUSED or case.is_sparse:
+            # `max_norm` writes to the table, which the examples may share.
+            if error.operation in REFUSED or case.is_sparse or "max_norm" in case.call:
                 continue
             raise
         expected = batch.looped(batch.call)

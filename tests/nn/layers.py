@@ -162,6 +162,54 @@ ROWS = [
     Row("MaxUnpool1d(2)", input=floats("1 2"), indices=exact([[1, 2]])),
     Row("MaxUnpool2d(2)", input=floats("1 1 1"), indices=exact([[[4]]]), output_size=(3, 3)),
     Row("MaxUnpool3d(2)", input=floats("1 1 1 1"), indices=exact([[[[5]]]])),
+    *_on(
+        SIGNAL,
+        "ZeroPad1d(1)",
+        "ConstantPad1d((2, -1), 3.5)",
+        "ReflectionPad1d(2)",
+        "ReplicationPad1d((0, 3))",
+        "CircularPad1d(1)",
+    ),
+    *_on(
+        IMAGE,
+        "ZeroPad2d((1, 0, 1, 0))",
+        "ConstantPad2d(1, 2.0)",
+        "ReflectionPad2d(1)",
+        "ReplicationPad2d(1)",
+        "CircularPad2d(2)",
+    ),
+    *_on(
+        VOLUME,
+        "ZeroPad3d(1)",
+        "ConstantPad3d(1, -1.0)",
+        "ReflectionPad3d(1)",
+        "ReplicationPad3d((0, 0, 0, 0, 2, 0))",
+        "CircularPad3d(1)",
+    ),
+    *_on(
+        IMAGE,
+        "ChannelShuffle(2)",
+        "Softmax2d()",
+        "LocalResponseNorm(3, 0.5)",
+        "SyncBatchNorm(4)",
+        "UpsamplingNearest2d((3, 8))",
+        "UpsamplingBilinear2d(scale_factor=2)",
+    ),
+    Row("PixelUnshuffle(2)", input=VOLUME),
+    *_on(MATRIX, "Hardshrink(2.0)", "Softshrink()", "Tanhshrink()", "Softmin(1)"),
+    Row("RReLU()", input=MATRIX, random=True),
+    *[
+        Row(source, x1=MATRIX, x2=floats("4"))
+        for source in ("CosineSimilarity(1)", "PairwiseDistance()")
+    ],
+    Row("GaussianNLLLoss(full=True)", **PAIR, var=floats("3 1", 0.5, 2)),
+    Row("PoissonNLLLoss()", **CHANCES),
+    Row("MultiLabelSoftMarginLoss(vector(1., 2., 3., 4.))", **CHANCES),
+    Row("MultiMarginLoss(2, 0.5)", **LABELS),
+    *[
+        Row(source, input=floats("3"), target=SIGNS)
+        for source in ("SoftMarginLoss()", "HingeEmbeddingLoss(0.5)")
+    ],
     Row("Conv2d(2, 3, 2)", input=floats("channel=2 height=3 width=3")),
     Row("ConvTranspose2d(4, 2, 3, 2, 1)", input=IMAGE, output_size=(2, 2, 10, 11)),
     _attending("4, 2", STEPS),

@@ -37,6 +37,7 @@ from gradten._ops.linalg.tensordot import *
 from gradten._ops.linalg.top_level import *
 from gradten._ops.losses.classification import *
 from gradten._ops.losses.ctc import *
+from gradten._ops.losses.likelihoods import *
 from gradten._ops.losses.margins import *
 from gradten._ops.losses.regression import *
 from gradten._ops.neural.attention import *
@@ -46,6 +47,7 @@ from gradten._ops.neural.fold import *
 from gradten._ops.neural.grids import *
 from gradten._ops.neural.interpolate import *
 from gradten._ops.neural.linear import *
+from gradten._ops.neural.local_response import *
 from gradten._ops.neural.normalization import *
 from gradten._ops.neural.pooling import *
 from gradten._ops.neural.unpooling import *
@@ -60,6 +62,7 @@ from gradten._ops.pointwise.gamma import mvlgamma as mvlgamma
 from gradten._ops.pointwise.gamma import polygamma as polygamma
 from gradten._ops.pointwise.logic import *
 from gradten._ops.pointwise.rounding import *
+from gradten._ops.pointwise.shrinking import *
 from gradten._ops.pointwise.special import *
 from gradten._ops.pointwise.statistical import i0 as i0
 from gradten._ops.pointwise.statistical import sinc as sinc

@@ -10,7 +10,14 @@ from dataclasses import KW_ONLY
 import gradten as gt
 from gradten._core.type_aliases import DeviceLike, DimLike
 from gradten._tensor import Tensor
-from gradten.nn._layer import apply_layer, constructor, declare_options, new_parameter, validate
+from gradten.nn._layer import (
+    apply_layer,
+    check_call,
+    constructor,
+    declare_options,
+    new_parameter,
+    validate,
+)
 from gradten.nn._module import Module
 from gradten.nn.init import constant_
 
@@ -260,3 +267,62 @@ class LogSoftmax(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         return gt.log_softmax(input, self.dim)
+
+
+@declare_options
+class Hardshrink(Module):
+    """`gt.hardshrink`: values within `lambd` of 0 become 0."""
+
+    lambd: float = 0.5
+
+    def forward(self, input: Tensor) -> Tensor:
+        return gt.hardshrink(input, self.lambd)
+
+
+@declare_options
+class Softshrink(Module):
+    """`gt.softshrink`: values move towards 0 by `lambd`."""
+
+    lambd: float = 0.5
+
+    def forward(self, input: Tensor) -> Tensor:
+        return gt.softshrink(input, self.lambd)
+
+
+@declare_options
+class Tanhshrink(Module):
+    """`gt.tanhshrink`: `x - tanh(x)`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return gt.tanhshrink(input)
+
+
+@declare_options
+class RReLU(Module):
+    """`gt.rrelu`: a `LeakyReLU` whose slopes are random in training."""
+
+    lower: float = 1 / 8
+    upper: float = 1 / 3
+    inplace: bool = False
+
+    def forward(self, input: Tensor) -> Tensor:
+        return apply_layer(self, gt.rrelu, input, self.lower, self.upper, self.training)
+
+
+@declare_options
+class Softmin(Module):
+    """`gt.softmin` along `dim`, a name or an index."""
+
+    dim: DimLike
+
+    def forward(self, input: Tensor) -> Tensor:
+        return gt.softmin(input, self.dim)
+
+
+@declare_options
+class Softmax2d(Module):
+    """`gt.softmax` along the channels of `[batch, channel, height, width]`, or of one image."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        check_call(self, {"input": input})
+        return gt.softmax(input, -3)

@@ -243,3 +243,91 @@ class CTCLoss(Module):
     ) -> Tensor:
         options = self.blank, self.reduction, self.zero_infinity
         return gt.ctc_loss(log_probs, targets, input_lengths, target_lengths, *options)
+
+
+@declare_options
+class GaussianNLLLoss(Module):
+    """`gt.gaussian_nll_loss`: `input` and `var` are the predicted mean and variance."""
+
+    _: KW_ONLY
+    full: bool = False
+    eps: float = 1e-6
+    reduction: str = "mean"
+
+    def forward(self, input: Tensor, target: Tensor, var: Tensor | float) -> Tensor:
+        return gt.gaussian_nll_loss(input, target, var, self.full, self.eps, self.reduction)
+
+
+@declare_options
+class PoissonNLLLoss(Module):
+    """`gt.poisson_nll_loss`: `input` is the logarithm of the predicted rate, or the rate."""
+
+    log_input: bool = True
+    full: bool = False
+    _: KW_ONLY
+    eps: float = 1e-8
+    reduction: str = "mean"
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return gt.poisson_nll_loss(
+            input, target, self.log_input, self.full, eps=self.eps, reduction=self.reduction
+        )
+
+
+@declare_options
+class SoftMarginLoss(Module):
+    """`gt.soft_margin_loss`: the logistic loss, for a `target` of 1 and -1."""
+
+    _: KW_ONLY
+    reduction: str = "mean"
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return gt.soft_margin_loss(input, target, reduction=self.reduction)
+
+
+@declare_options
+class HingeEmbeddingLoss(Module):
+    """`gt.hinge_embedding_loss`: `target` is 1 where the distance should be small, else -1."""
+
+    margin: float = 1.0
+    _: KW_ONLY
+    reduction: str = "mean"
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return gt.hinge_embedding_loss(input, target, self.margin, reduction=self.reduction)
+
+
+class MultiMarginLoss(Module):
+    """`gt.multi_margin_loss`: the label's score should lead every other by `margin`."""
+
+    @constructor
+    def __init__(
+        self,
+        p: int = 1,
+        margin: float = 1.0,
+        weight: Tensor | None = None,
+        *,
+        reduction: str = "mean",
+    ) -> None:
+        super().__init__()
+        self.p, self.margin, self.reduction = p, margin, reduction
+        validate(self, weight=weight)
+        self.weight = _as_buffer(weight)
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        options = self.p, self.margin, self.weight
+        return gt.multi_margin_loss(input, target, *options, reduction=self.reduction)
+
+
+class MultiLabelSoftMarginLoss(Module):
+    """`gt.multilabel_soft_margin_loss`: the binary cross entropy of each class, from logits."""
+
+    @constructor
+    def __init__(self, weight: Tensor | None = None, *, reduction: str = "mean") -> None:
+        super().__init__()
+        self.reduction = reduction
+        validate(self, weight=weight)
+        self.weight = _as_buffer(weight)
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return gt.multilabel_soft_margin_loss(input, target, self.weight, reduction=self.reduction)

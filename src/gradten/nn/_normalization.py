@@ -9,7 +9,15 @@ import gradten as gt
 from gradten._core.type_aliases import DeviceLike
 from gradten._tensor import Tensor
 from gradten.nn import init
-from gradten.nn._layer import MaybeTensor, PerDim, check_call, constructor, new_parameter, validate
+from gradten.nn._layer import (
+    MaybeTensor,
+    PerDim,
+    check_call,
+    constructor,
+    declare_options,
+    new_parameter,
+    validate,
+)
 from gradten.nn._module import Module
 
 
@@ -255,3 +263,16 @@ class InstanceNorm3d(_InstanceNorm):
     """As `InstanceNorm1d`, for `[batch, num_features, depth, height, width]`."""
 
     _rank = 3
+
+
+@declare_options
+class LocalResponseNorm(Module):
+    """`gt.local_response_norm` of `[batch, channel, ...]`, over `size` neighbouring channels."""
+
+    size: int
+    alpha: float = 1e-4
+    beta: float = 0.75
+    k: float = 1.0
+
+    def forward(self, input: Tensor) -> Tensor:
+        return gt.local_response_norm(input, self.size, self.alpha, self.beta, self.k)

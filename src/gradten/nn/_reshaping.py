@@ -138,3 +138,45 @@ class Reduce(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         return gt.reduce(input, self.pattern, self.reduction, **dict(self.lengths))
+
+
+@declare_options
+class PixelUnshuffle(Module):
+    """`gt.pixel_unshuffle`: `[..., c, h * r, w * r]` to `[..., c * r * r, h, w]`."""
+
+    downscale_factor: int
+
+    def forward(self, input: Tensor) -> Tensor:
+        return gt.pixel_unshuffle(input, self.downscale_factor)
+
+
+@declare_options
+class ChannelShuffle(Module):
+    """`gt.channel_shuffle`: interleaves the `groups` of channels."""
+
+    groups: int
+
+    def forward(self, input: Tensor) -> Tensor:
+        return gt.channel_shuffle(input, self.groups)
+
+
+@declare_options
+class UpsamplingNearest2d(Module):
+    """`Upsample` with the mode "nearest"."""
+
+    size: PerDim | None = None
+    scale_factor: float | Sequence[float] | None = None
+
+    def forward(self, input: Tensor) -> Tensor:
+        return gt.interpolate(input, self.size, self.scale_factor)
+
+
+@declare_options
+class UpsamplingBilinear2d(Module):
+    """`Upsample` with the mode "bilinear" and with `align_corners`."""
+
+    size: PerDim | None = None
+    scale_factor: float | Sequence[float] | None = None
+
+    def forward(self, input: Tensor) -> Tensor:
+        return gt.interpolate(input, self.size, self.scale_factor, "bilinear", True)

@@ -1,4 +1,4 @@
-"""Losses with a margin: those for ranking, for cosine embeddings and for triplets."""
+"""Losses with a margin: those for ranking, for embeddings, for triplets and for classes."""
 
 from __future__ import annotations
 
@@ -9,14 +9,27 @@ from gradten._core.type_aliases import DimLike, Tensor
 from gradten._formulas import expr
 from gradten._formulas.formula import formula
 from gradten._ops.compose import fuse, prepare
+from gradten._ops.create.primitives import positions_along
+from gradten._ops.index.primitives import Lookup
 from gradten._ops.losses.common import finish_losses
+from gradten._ops.pointwise.activations import logsigmoid
 from gradten._ops.pointwise.clamping import clamp_min, minimum
 from gradten._ops.pointwise.where import where
 from gradten._ops.reduce.norms import norm
 from gradten._rules.common.selection import position
 from gradten._rules.losses import margins as rules
 
-__all__ = ["cosine_embedding_loss", "margin_ranking_loss", "triplet_margin_loss"]
+__all__ = [
+    "cosine_embedding_loss",
+    "hinge_embedding_loss",
+    "margin_ranking_loss",
+    "multi_margin_loss",
+    "multilabel_soft_margin_loss",
+    "soft_margin_loss",
+    "triplet_margin_loss",
+]
+
+_LABELS = Lookup("multi_margin_loss")
 
 # PyTorch adds 1e-12 to a squared length. Above 1000 that changes nothing, and squares may overflow.
 _padded_length = fuse(formula("length", lambda x: expr.where(x > 1e3, x, expr.sqrt(x * x + 1e-12))))
@@ -112,3 +125,78 @@ def triplet_margin_loss(
     if swap:
         far = minimum(far, distance(positive, negative))
     return finish_losses(_hinge(distance(anchor, positive) - far + margin), reduction, result)
+
+
+@public
+def soft_margin_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+    """`log(1 + exp(-target * input))`, for a target of 1 and -1.
+
+    >>> round(gt.soft_margin_loss(gt.zeros(1), gt.tensor([-1])).item(), 4)
+    0.6931
+    """
+    result = check(rules.soft_margin_loss, (input, target), reduction)
+    return finish_losses(-logsigmoid(prepare(input) * prepare(target)), reduction, result)
+
+
+@public
+def hinge_embedding_loss(
+    input: Tensor, target: Tensor, margin: float = 1.0, *, reduction: str = "mean"
+) -> Tensor:
+    """For distances `input`: the distance for a target of 1, and `max(0, margin - input)` for -1.
+
+    As in PyTorch, any other target gives the sum of the two.
+
+    >>> gt.hinge_embedding_loss(gt.tensor([0.25]), gt.tensor([-1])).item()
+    0.75
+    """
+    result = check(rules.hinge_embedding_loss, (input, target), number(margin), reduction)
+    x, label = prepare(input), prepare(target)
+    losses = where(label != -1, x, 0) + where(label != 1, _hinge(number(margin) - x), 0)
+    return finish_losses(losses, reduction, result)
+
+
+@public
+def multi_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    p: int = 1,
+    margin: float = 1.0,
+    weight: Tensor | None = None,
+    *,
+    reduction: str = "mean",
+) -> Tensor:
+    """The loss of a support vector machine, for scores `[batch, class]` or `[class]` and labels.
+
+    It sums `max(0, margin - x[label] + x[other]) ** p` over the other classes, and divides by the
+    number of classes. `weight` has a factor for each label.
+
+    >>> gt.multi_margin_loss(gt.tensor([[2.0, 3.0]]), gt.tensor([0])).item()
+    1.0
+    """
+    options = number(p), number(margin), reduction
+    result = check(rules.multi_margin_loss, (input, target, weight), *options)
+    x, labels = prepare(input), prepare(target).unsqueeze(-1)
+    terms = (number(margin) - _LABELS.take_along(x, labels, x.ndim - 1) + x).relu() ** number(p)
+    if weight is not None:
+        terms = terms * _LABELS.take(prepare(weight), [labels], 0)
+    is_label = positions_along(x._meta, x.shape, x.ndim - 1) == labels.long()
+    return finish_losses(terms.masked_fill(is_label, 0).mean(-1), reduction, result)
+
+
+@public
+def multilabel_soft_margin_loss(
+    input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
+) -> Tensor:
+    """The mean over the classes of the binary cross entropy, for logits `[batch, class]`.
+
+    The batch dim may be absent. `weight` broadcasts to the input.
+
+    >>> round(gt.multilabel_soft_margin_loss(gt.zeros(1, 2), gt.tensor([[1.0, 0.0]])).item(), 4)
+    0.6931
+    """
+    result = check(rules.multilabel_soft_margin_loss, (input, target, weight), reduction)
+    x = prepare(input)
+    gold = prepare(target).to(x.dtype)
+    terms = -(gold * logsigmoid(x) + (1 - gold) * logsigmoid(-x))
+    terms = terms if weight is None else terms * prepare(weight)
+    return finish_losses(terms.mean(-1), reduction, result)

@@ -1,4 +1,4 @@
-"""`dropout`, and its forms that drop whole channels or that suit `selu`."""
+"""`dropout`, its forms that drop whole channels or that suit `selu`, and the random `rrelu`."""
 
 from __future__ import annotations
 
@@ -11,9 +11,10 @@ from gradten._core.dispatch import Operand, apply, check
 from gradten._core.type_aliases import Tensor, TensorT
 from gradten._formulas.expr import where
 from gradten._formulas.formula import formula
-from gradten._ops.compose import drop_names, finish, fuse
+from gradten._ops.compose import drop_names, finish, fuse, prepare
 from gradten._ops.create.generators import Generator, stream
 from gradten._ops.create.primitives import UNIFORM
+from gradten._ops.pointwise.activations import leaky_relu
 from gradten._ops.write.overwriting import overwrite_input
 from gradten._rules.common.table import Rule
 from gradten._rules.neural import dropout as rules
@@ -27,6 +28,7 @@ __all__ = [
     "dropout2d",
     "dropout3d",
     "feature_alpha_dropout",
+    "rrelu",
 ]
 
 _mask_and_scale = fuse(
@@ -206,3 +208,30 @@ def feature_alpha_dropout(
     if inplace:
         return overwrite_input(feature_alpha_dropout, input, p, training, generator=generator)
     return _dropout(rules.feature_alpha_dropout, input, p, training, generator, 2, _saturate)
+
+
+@public
+def rrelu(
+    input: TensorT,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    inplace: bool = False,
+    *,
+    generator: Generator | None = None,
+) -> TensorT:
+    """`leaky_relu` with a uniform draw as each entry's slope while `training`, and else the mean.
+
+    >>> gt.rrelu(gt.tensor([-4.0, 2.0]), 0.0, 0.5).tolist()
+    [-1.0, 2.0]
+    """
+    if inplace:
+        return overwrite_input(rrelu, input, lower, upper, training, generator=generator)
+    lower, upper = number(lower), number(upper)
+    result = check(rules.rrelu, (input,), lower, upper, number(training))
+    if not training:
+        return leaky_relu(input, (lower + upper) / 2)
+    x = prepare(input)
+    draws = _draws(stream(generator, "rrelu"), x, x.shape).to(x.dtype)
+    slopes = (lower + (upper - lower) * draws).masked_fill(x > 0, 1)
+    return cast("TensorT", finish(x * slopes, result))

@@ -20,7 +20,7 @@ from gradten._core.storage import Meta, unnamed_axes
 from gradten._core.type_aliases import DimLike, Tensor
 from gradten._formulas.expr import equal, maximum, sqrt, where
 from gradten._formulas.formula import formula
-from gradten._ops.compose import block_size, conform, drop_names, fuse, widen
+from gradten._ops.compose import block_size, conform, drop_names, fuse, prepare, widen
 from gradten._ops.reduce.norms import norm, norm_gradient, normalize
 from gradten._ops.reduce.primitives import span_of, sum_to
 from gradten._ops.shape.primitives import concatenate, slice_axis, to_shape
@@ -31,7 +31,7 @@ from gradten._rules.common.table import Rule
 from gradten._rules.reduce import distances as rules
 from gradten._spec.spec import Spec
 
-__all__ = ["cdist", "cosine_similarity"]
+__all__ = ["cdist", "cosine_similarity", "pairwise_distance"]
 
 # With more rows than this, a matrix product is faster than the differences.
 _DIRECT_ROWS = 25
@@ -181,6 +181,20 @@ def cdist(
     else:
         y = apply(_DISTANCES, (a, b), (shape, as_float(p), False))
     return conform(y, result)
+
+
+@public
+def pairwise_distance(
+    x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
+) -> Tensor:
+    """The `p`-norm of `x1 - x2 + eps` along the last dim. The operands broadcast on the others.
+
+    >>> gt.pairwise_distance(gt.tensor([[3.0, 4.0]]), gt.zeros(2), eps=0).tolist()
+    [5.0]
+    """
+    p, eps = number(p), number(eps)
+    result = check(rules.pairwise_distance, (x1, x2), p, eps, number(keepdim))
+    return conform((prepare(x1) - prepare(x2) + eps).norm(p, -1), result)
 
 
 @public

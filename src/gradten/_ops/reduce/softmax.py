@@ -24,7 +24,7 @@ from gradten._rules.common.table import Rule
 from gradten._rules.reduce import softmax as rules
 from gradten._spec.dtypes import DType
 
-__all__ = ["gumbel_softmax", "log_softmax", "softmax"]
+__all__ = ["gumbel_softmax", "log_softmax", "softmax", "softmin"]
 
 
 def _lower(log: bool, result: Meta, x: Meta, dim: object) -> Plan:
@@ -88,6 +88,17 @@ def softmax(
     if dtype is not None:
         input = _convert_input(_SOFTMAX, input, dim, dtype)
     return apply(_SOFTMAX, (input,), (freeze(dim),), out)
+
+
+@public
+def softmin(input: TensorT, dim: DimLike, *, dtype: DType | None = None) -> TensorT:
+    """`softmax(-x, dim)`.
+
+    >>> gt.softmin(gt.tensor([0.0, 200.0]), 0).tolist()
+    [1.0, 0.0]
+    """
+    check(rules.softmin, (input,), freeze(dim), dtype)
+    return cast("TensorT", softmax(-input.to(dtype or input.dtype), dim))
 
 
 @public

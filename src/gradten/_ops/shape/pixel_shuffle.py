@@ -1,4 +1,4 @@
-"""Trading channels for blocks of pixels: `pixel_shuffle` and `pixel_unshuffle`."""
+"""Trading channels for blocks of pixels, as `pixel_shuffle` does, and `channel_shuffle`."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from gradten._ops.compose import finish
 from gradten._ops.shape.primitives import permute_axes, to_shape
 from gradten._rules.shape import pixel_shuffle as rules
 
-__all__ = ["pixel_shuffle", "pixel_unshuffle"]
+__all__ = ["channel_shuffle", "pixel_shuffle", "pixel_unshuffle"]
 
 
 @public
@@ -39,3 +39,18 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     factor, planes = int(downscale_factor), math.prod(input._meta.shape[:-2])
     blocks = to_shape(input, (planes, result.shape[-2], factor, result.shape[-1], factor))
     return finish(to_shape(permute_axes(blocks, (0, 2, 4, 1, 3)), result.shape), result)
+
+
+@public
+def channel_shuffle(input: Tensor, groups: int) -> Tensor:
+    """Interleave the `groups` of channels of `[batch, channel, ...]`, as in ShuffleNet.
+
+    >>> gt.channel_shuffle(gt.arange(6).reshape(1, 6, 1), 2).flatten().tolist()
+    [0, 3, 1, 4, 2, 5]
+    """
+    result = check(rules.channel_shuffle, (input,), freeze(groups))
+    batch, channels, *rest = result.shape
+    grouped = to_shape(input, (batch, int(groups), channels // int(groups), math.prod(rest)))
+    shuffled = permute_axes(grouped, (0, 2, 1, 3)).contiguous()
+    # A single group needs no copy above, but the result must not share the input's memory.
+    return finish(shuffled.clone() if groups in (1, channels) else shuffled, result)

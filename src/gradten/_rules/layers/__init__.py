@@ -10,6 +10,7 @@ from gradten._rules.layers import (  # noqa: F401  # Importing a module enters i
     convolution,
     linear,
     normalization,
+    padding,
     recurrent,
     stateless,
     transformer,

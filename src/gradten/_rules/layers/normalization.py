@@ -128,6 +128,13 @@ def _batch_norm(input: Spec, rank: int, channels: object, weight: Spec | None, o
     return rules.batch_norm(input, weight=weight, training=own)
 
 
+def _sync_batch_norm(
+    input: Spec, _: int, channels: object, weight: Spec | None, __: object
+) -> Spec:
+    _check_channels(input, "num_features", channels)
+    return rules.batch_norm(input, weight=weight, training=UNKNOWN)
+
+
 def _instance_norm(
     input: Spec, rank: int, channels: object, weight: Spec | None, own: object
 ) -> Spec:
@@ -138,7 +145,10 @@ def _instance_norm(
 
 
 def _tracking(kind: str, rank: int, default: bool) -> None:
-    """Enter a batch or instance norm. `affine` and `track_running_stats` share the `default`."""
+    """Enter a batch or instance norm. `affine` and `track_running_stats` share the `default`.
+
+    A `rank` of 0 stands for any.
+    """
 
     def weight(num_features: object, affine: object = default) -> Spec | None:
         return optional(affine, parameter(size("num_features", num_features)))
@@ -173,13 +183,15 @@ def _tracking(kind: str, rank: int, default: bool) -> None:
         # With running statistics, `train` and `eval` decide whether the input's own are used.
         own = True if track_running_stats is False else UNKNOWN
         scale = perhaps(affine, parameter(size("num_features", num_features)))
-        normalize = _batch_norm if kind == "Batch" else _instance_norm
+        normalize = {"Batch": _batch_norm, "SyncBatch": _sync_batch_norm}.get(kind, _instance_norm)
         return normalize(input, rank, num_features, scale, own)
 
     statistics = {"running_mean": running, "running_var": running}
-    layer(f"{kind}Norm{rank}d", call, __init__=construct, weight=weight, bias=shift, **statistics)
+    name = f"{kind}Norm{rank}d" if rank else f"{kind}Norm"
+    layer(name, call, __init__=construct, weight=weight, bias=shift, **statistics)
 
 
 for _rank in SPATIAL:
     _tracking("Batch", _rank, True)
     _tracking("Instance", _rank, False)
+_tracking("SyncBatch", 0, True)

@@ -1,16 +1,16 @@
 """Rules for the layers that are one operation with its options, and for `nn.PReLU`."""
 
-from gradten._rules.common.fitting import last_axes
+from gradten._rules.common.fitting import last_axes, maybe_batched
 from gradten._rules.common.operands import require_dense
 from gradten._rules.common.table import Rule
 from gradten._rules.common.values import check_number
 from gradten._rules.layers.parts import functional, layer, parameter
-from gradten._rules.losses import classification, ctc, margins, regression
-from gradten._rules.neural import dropout, fold, interpolate, pooling, unpooling
+from gradten._rules.losses import classification, ctc, likelihoods, margins, regression
+from gradten._rules.neural import dropout, fold, interpolate, local_response, pooling, unpooling
 from gradten._rules.neural.windows import whole_number
-from gradten._rules.pointwise import activations
-from gradten._rules.reduce import softmax
-from gradten._rules.shape import einops, reshape
+from gradten._rules.pointwise import activations, shrinking
+from gradten._rules.reduce import distances, softmax
+from gradten._rules.shape import einops, pixel_shuffle, reshape
 from gradten._spec.printing import show_item
 from gradten._spec.sizes import floor_divide, multiply
 from gradten._spec.spec import UNCHECKED, Axis, Spec
@@ -62,6 +62,22 @@ functional("Dropout2d", dropout.dropout2d)
 functional("Dropout3d", dropout.dropout3d)
 functional("AlphaDropout", dropout.alpha_dropout)
 functional("FeatureAlphaDropout", dropout.feature_alpha_dropout)
+functional("PixelUnshuffle", pixel_shuffle.pixel_unshuffle)
+functional("ChannelShuffle", pixel_shuffle.channel_shuffle)
+functional("Softmin", softmax.softmin)
+functional("Hardshrink", shrinking.hardshrink)
+functional("Softshrink", shrinking.softshrink)
+functional("Tanhshrink", shrinking.tanhshrink)
+functional("RReLU", dropout.rrelu)
+functional("CosineSimilarity", distances.cosine_similarity, 2)
+functional("PairwiseDistance", distances.pairwise_distance, 2)
+functional("LocalResponseNorm", local_response.local_response_norm)
+functional("GaussianNLLLoss", likelihoods.gaussian_nll_loss, 3)
+functional("PoissonNLLLoss", likelihoods.poisson_nll_loss, 2)
+functional("SoftMarginLoss", margins.soft_margin_loss, 2)
+functional("HingeEmbeddingLoss", margins.hinge_embedding_loss, 2)
+functional("MultiMarginLoss", margins.multi_margin_loss, 2, ["weight"])
+functional("MultiLabelSoftMarginLoss", margins.multilabel_soft_margin_loss, 2, ["weight"])
 
 functional("BCELoss", classification.binary_cross_entropy, 2, ["weight"])
 functional(
@@ -110,6 +126,19 @@ def _shuffle(input: Spec, upscale_factor: object) -> Spec:
     return input.shaped((*leading, Axis(channels.name, floor_divide(channels.size, area)), *grown))
 
 
+def _upsample_nearest(input: Spec, size: object = None, scale_factor: object = None) -> Spec:
+    return interpolate.interpolate.function(input, size, scale_factor)
+
+
+def _upsample_bilinear(input: Spec, size: object = None, scale_factor: object = None) -> Spec:
+    return interpolate.interpolate.function(input, size, scale_factor, "bilinear")
+
+
+def _softmax_of_channels(input: Spec) -> Spec:
+    maybe_batched(input, "channel", "height", "width")
+    return softmax.softmax.function(input, -3)
+
+
 def _slopes(num_parameters: object = 1) -> Spec:
     return parameter(whole_number("num_parameters", num_parameters, 1))
 
@@ -131,4 +160,7 @@ functional("Reduce", einops.reduce)
 functional("Flatten", Rule("flatten", _flatten))
 functional("Unflatten", Rule("unflatten", _unflatten))
 functional("PixelShuffle", Rule("nn.PixelShuffle", _shuffle))
+functional("UpsamplingNearest2d", Rule("interpolate", _upsample_nearest))
+functional("UpsamplingBilinear2d", Rule("interpolate", _upsample_bilinear))
+functional("Softmax2d", Rule("nn.Softmax2d", _softmax_of_channels))
 layer("PReLU", _prelu, __init__=_new_prelu, weight=_slopes)

@@ -1,14 +1,17 @@
-"""Rules for `margin_ranking_loss`, `cosine_embedding_loss` and `triplet_margin_loss`."""
+"""Rules for the operations in `_ops/losses/margins.py`."""
 
-from gradten._rules.common.fitting import check_positive, match_shapes
-from gradten._rules.common.operands import combine, common_dtype
+from gradten._rules.common.fitting import check_positive, floats, last_axes, match_shapes, one_each
+from gradten._rules.common.operands import combine, common_dtype, require_dtype
 from gradten._rules.common.selection import or_unchecked, position
-from gradten._rules.common.shapes import replace_item
+from gradten._rules.common.shapes import index_kinds, replace_item
 from gradten._rules.common.table import rule
-from gradten._rules.common.values import UNKNOWN, as_flag, check_number
+from gradten._rules.common.values import UNKNOWN, Unknown, as_flag, check_number
 from gradten._rules.losses.common import merge_operands, reduced_losses
+from gradten._rules.shape.expand import stretched_to
 from gradten._spec import dtypes
+from gradten._spec.printing import show_shape
 from gradten._spec.spec import Dims, Spec
+from gradten.errors import ArgumentError, ShapeError
 
 
 @or_unchecked
@@ -17,7 +20,7 @@ def _without(shape: Dims, dim: object) -> Dims:
 
 
 def _with_target(losses: Spec, target: Spec) -> Spec:
-    """`losses` with a target of 1 and -1, which may be integers."""
+    """`losses` with a target of labels such as 1 and -1, which may be integers."""
     dtype = losses.dtype if target.dtype & dtypes.SIGNED else common_dtype((losses, target))
     result = combine(losses, target, dtype=dtype)
     refusal = "target must have one entry per pair, {}, got {}"
@@ -64,3 +67,58 @@ def triplet_margin_loss(
     as_flag("swap", swap)
     triplets = merge_operands(anchor, positive, negative)
     return reduced_losses(triplets.shaped(_without(triplets.shape, dim)), reduction)
+
+
+@rule
+def soft_margin_loss(input: Spec, target: Spec, reduction: object = "mean") -> Spec:
+    require_dtype(input, dtypes.FLOATS)
+    return reduced_losses(_with_target(input, target), reduction)
+
+
+@rule
+def hinge_embedding_loss(
+    input: Spec, target: Spec, margin: object = 1.0, reduction: object = "mean"
+) -> Spec:
+    check_number("margin", margin)
+    return soft_margin_loss.function(input, target, reduction)
+
+
+def _examples(scores: Spec, weight: Spec | None) -> Spec:
+    """One loss for each example of `[batch, class]` or `[class]`."""
+    if (scores.rank or 0) > 2:
+        raise ShapeError(
+            f"input must be [batch, class] or [class], got {show_shape(scores.shape)}",
+            remedy="flatten the other dims into the batch",
+        )
+    batch, (classes,) = last_axes(scores, 1, "input")
+    one_each(classes, "class", weight=weight)
+    return floats(scores, weight).shaped(batch)
+
+
+@rule
+def multi_margin_loss(
+    input: Spec,
+    target: Spec,
+    weight: Spec | None = None,
+    p: object = 1,
+    margin: object = 1.0,
+    reduction: object = "mean",
+) -> Spec:
+    if not isinstance(p, Unknown) and p not in (1, 2):
+        raise ArgumentError(f"p must be 1 or 2, got {p!r}")
+    check_number("margin", margin)
+    losses = index_kinds(_examples(input, weight), target, "target")
+    refusal = "target must have one label per example, {}, got {}"
+    shape = match_shapes(losses.shape, target.shape, refusal)
+    return reduced_losses(losses.shaped(shape), reduction)
+
+
+@rule
+def multilabel_soft_margin_loss(
+    input: Spec, target: Spec, weight: Spec | None = None, reduction: object = "mean"
+) -> Spec:
+    pairs = _with_target(input, target)
+    terms = floats(pairs, weight).shaped(pairs.shape)
+    if weight is not None:
+        stretched_to(weight.shape, input.shape)
+    return reduced_losses(_examples(terms, None), reduction)

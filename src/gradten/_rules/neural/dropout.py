@@ -1,10 +1,11 @@
-"""Rules for `dropout` and its forms."""
+"""Rules for `dropout` and its forms, and for `rrelu`."""
 
 from gradten._rules.common.fitting import around, check_probability, exact_axes, maybe_batched
 from gradten._rules.common.operands import float_function
 from gradten._rules.common.table import rule
-from gradten._rules.common.values import as_flag
+from gradten._rules.common.values import as_flag, check_number
 from gradten._spec.spec import Spec
+from gradten.errors import ArgumentError
 
 
 @rule
@@ -43,3 +44,15 @@ def feature_alpha_dropout(input: Spec, p: object = 0.5, training: object = False
     if training is True:
         around(input.shape, 2, 0, "input")
     return dropout.function(input, p, training)
+
+
+@rule
+def rrelu(
+    input: Spec, lower: object = 1 / 8, upper: object = 1 / 3, training: object = False
+) -> Spec:
+    check_number("lower", lower)
+    check_number("upper", upper)
+    if isinstance(lower, int | float) and isinstance(upper, int | float) and lower > upper:
+        raise ArgumentError(f"lower is greater than upper: {lower} > {upper}")
+    as_flag("training", training)
+    return float_function(input)

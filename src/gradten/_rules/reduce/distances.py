@@ -1,4 +1,4 @@
-"""Rules for `cdist` and `cosine_similarity`."""
+"""Rules for `cdist`, `pairwise_distance` and `cosine_similarity`."""
 
 from contextlib import suppress
 
@@ -7,7 +7,7 @@ from gradten._rules.common.fitting import around, check_positive, same_dim
 from gradten._rules.common.operands import combine, require_dtype
 from gradten._rules.common.selection import Undecided, position, reduced_shape
 from gradten._rules.common.table import rule
-from gradten._rules.common.values import as_choice
+from gradten._rules.common.values import as_choice, check_number
 from gradten._spec import dtypes
 from gradten._spec.printing import show_item
 from gradten._spec.sizes import agree
@@ -42,6 +42,16 @@ def cosine_similarity(x1: Spec, x2: Spec, dim: object, eps: object = 1e-8) -> Sp
         if len(shape) - index <= len(trailing(shape)):
             _check_lengths(x1.shape, x2.shape, len(shape) - index)
     return result.shaped(reduced_shape(shape, dim, False))
+
+
+@rule
+def pairwise_distance(
+    x1: Spec, x2: Spec, p: object = 2.0, eps: object = 1e-6, keepdim: object = False
+) -> Spec:
+    check_number("p", p)
+    check_number("eps", eps)
+    result = cosine_similarity.function(x1, x2, -1)
+    return result.shaped(reduced_shape(broadcast(x1.shape, x2.shape), -1, keepdim))
 
 
 def _check_lengths(a: Dims, b: Dims, place: int) -> None:

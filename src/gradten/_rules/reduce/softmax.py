@@ -1,4 +1,4 @@
-"""Rules for `softmax`, `log_softmax` and `gumbel_softmax`."""
+"""Rules for `softmax`, `softmin`, `log_softmax` and `gumbel_softmax`."""
 
 from gradten._rules.common.fitting import check_positive
 from gradten._rules.common.operands import float_function
@@ -15,6 +15,7 @@ def _normalise(input: Spec, dim: object, dtype: object = None) -> Spec:
 
 
 softmax = register("softmax", _normalise)
+softmin = register("softmin", _normalise)
 log_softmax = register("log_softmax", _normalise)
 
 

@@ -1,12 +1,13 @@
-"""Rules for `pixel_shuffle` and `pixel_unshuffle`."""
+"""Rules for `pixel_shuffle`, `pixel_unshuffle` and `channel_shuffle`."""
 
+from gradten._rules.common.fitting import around
 from gradten._rules.common.operands import require_dense
 from gradten._rules.common.selection import axis_at
 from gradten._rules.common.shapes import as_count, open_group, require_rank
-from gradten._rules.common.table import rule
+from gradten._rules.common.table import rule, shape_rule
 from gradten._spec.printing import show_item
 from gradten._spec.sizes import Size, floor_divide, multiply
-from gradten._spec.spec import ANY_SHAPE, Axis, Spec
+from gradten._spec.spec import ANY_SHAPE, Axis, Dims, Spec
 from gradten.errors import ShapeError
 
 
@@ -18,6 +19,13 @@ def pixel_shuffle(input: Spec, upscale_factor: object) -> Spec:
 @rule
 def pixel_unshuffle(input: Spec, downscale_factor: object) -> Spec:
     return _shuffle(input, as_count("downscale_factor", downscale_factor, 1), up=False)
+
+
+@shape_rule
+def channel_shuffle(input: Spec, groups: object) -> Dims:
+    (_, channels, _), _, _ = around(input.shape, 3, 0, "input")
+    _divide_axis(channels, as_count("groups", groups, 1))
+    return input.shape
 
 
 def _shuffle(input: Spec, factor: Size, up: bool) -> Spec:

@@ -11,5 +11,7 @@ CASES = [
     alike("embedding_bag(i, w, o, mode='sum', per_sample_weights=s)", **RAGGED, s=floats("6")),
     alike("embedding_bag(i, w, o, include_last_offset=True)", **RAGGED | {"o": exact([0, 2, 6])}),
     alike("embedding_bag(i, w, padding_idx=-1)", i=ints("batch=3 seq=4", 2, 5), w=TABLE),
-    alike("embedding_bag(i, w.clone(), o, 1.0)", **RAGGED | {"w": floats("5 3", grad=False)}),
+    alike(
+        "embedding_bag(i, w.clone(), o, max_norm=1.0)", **RAGGED | {"w": floats("5 3", grad=False)}
+    ),
 ]

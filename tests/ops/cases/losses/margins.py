@@ -1,6 +1,6 @@
 """Rows for the operations in `_ops/losses/margins.py`."""
 
-from tests.ops.table import Case, alike, exact, floats
+from tests.ops.table import Case, alike, exact, floats, ints
 
 SIGNS = exact([1, -1, -1])
 ROWS = floats("batch=3 feature=4")
@@ -27,5 +27,18 @@ CASES = [
         "gt.triplet_margin_loss(x, x, y, 1, margin=9, eps=0)",
         "F.triplet_margin_loss(x, x, y, margin=9, eps=0)",
         **PAIR,
+    ),
+    alike("soft_margin_loss(x, y)", x=floats("3"), y=exact([1.0, -1.0, 1.0], grad=False)),
+    alike("hinge_embedding_loss(x, y, 0.5)", x=floats("3"), y=exact([1, -1, -1])),
+    alike(
+        "multi_margin_loss(x, y, 2, 0.5, w)",
+        x=floats("batch=3 4"),
+        y=ints("batch=3", 0, 4),
+        w=floats("4", grad=False),
+    ),
+    alike(
+        "multilabel_soft_margin_loss(x, y, reduction='none')",
+        x=floats("batch=3 4"),
+        y=floats("3 4", 0, 1),
     ),
 ]

@@ -14,4 +14,6 @@ CASES = [
     alike("alpha_dropout(x, 0.3, True)", x=floats("batch=2 feature=5"), random=True),
     alike("alpha_dropout(x, 1.0, True)", x=floats("3")),
     alike("feature_alpha_dropout(x, 0.3, True)", x=floats("batch=2 channel=3 4"), random=True),
+    alike("rrelu(x, 0.1, 0.5)", x=floats("5")),
+    alike("rrelu(x, 0.25, 0.25, True)", x=floats("5"), random=True),
 ]

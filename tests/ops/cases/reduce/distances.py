@@ -1,7 +1,7 @@
 """Rows for the operations in `_ops/reduce/distances.py`."""
 
 from tests.ops.operands import CUBE, ZEROS
-from tests.ops.table import Case, floats, same
+from tests.ops.table import Case, alike, floats, same
 
 CASES = [
     Case(
@@ -21,4 +21,5 @@ CASES = [
     same("gt.cdist(x, y)", x=floats("26 4"), y=floats("2 2 4"), slack=10),
     same("gt.cdist(x, x, compute_mode='use_mm_for_euclid_dist')", x=ZEROS),
     same("gt.cdist(x, x, inf)", x=floats("3 0", grad=False)),
+    alike("pairwise_distance(x, y, 3.0, keepdim=True)", x=floats("batch=3 4"), y=floats("4")),
 ]

@@ -31,4 +31,5 @@ CASES = [
     alike("gumbel_softmax(x, 0.5, True, dim=-1)", x=CUBE, random=True),
     same("gt.softmax(x, -1, dtype=gt.float32)", x=CUBE),
     same("x.log_softmax(0, dtype=gt.float64)", x=COUNTS),
+    alike("softmin(x, 1)", x=floats("batch=3 4")),
 ]

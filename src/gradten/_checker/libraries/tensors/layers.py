@@ -312,6 +312,10 @@ def make_class(run: Run, name: str) -> Class:
     if "from_pretrained" in models:
         maker = functions.Native(dotted, _from_pretrained)
         models["from_pretrained"] = functions.Descriptor("classmethod", maker)
+    if "convert_sync_batchnorm" in models:
+        # A converted layer takes what it took before, and gives the same type.
+        maker = functions.Native(dotted, lambda run, cls, module: module)
+        models["convert_sync_batchnorm"] = functions.Descriptor("classmethod", maker)
     if "generate_square_subsequent_mask" in models:
         maker = functions.Native(dotted, _subsequent_mask)
         models["generate_square_subsequent_mask"] = functions.Descriptor("staticmethod", maker)
