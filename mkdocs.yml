@@ -56,6 +56,7 @@ nav:
       - writes.md
       - annotate.md
       - debugging.md
+      - testing.md
       - display.md
       - compile.md
       - cuda.md

@@ -20,6 +20,7 @@ __all__ = [
     "OutOfRangeError",
     "ShapeError",
     "StateError",
+    "StructureError",
     "TensorError",
     "TransformError",
     "WorkerError",
@@ -123,6 +124,10 @@ class CompileError(TensorError):
 
 class AnomalyError(TensorError, FloatingPointError):
     """An operation made a NaN within `detect_anomaly`."""
+
+
+class StructureError(TensorError, AssertionError):
+    """A model lacks a property that `gt.testing` asserts, such as being causal."""
 
 
 class AllocationError(TensorError, MemoryError):

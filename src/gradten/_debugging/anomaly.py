@@ -75,7 +75,7 @@ def _describe_values(x: Tensor) -> str:
     return x._describe() + (f", holds {' and '.join(held)}" if held else "")
 
 
-def _operation_name(function: Any) -> str:
+def operation_name(function: Any) -> str:
     """The name of a public function, with that of its submodule if its rule is named so."""
     name: str = function.__name__
     for submodule in SUBMODULES:
@@ -85,11 +85,15 @@ def _operation_name(function: Any) -> str:
     return name
 
 
+def is_operation(callee: Any) -> bool:
+    """Whether `callee` is a public function that computes, unlike one that handles the graph."""
+    module: str = getattr(callee, "__module__", "")
+    return module.startswith(_ops.__name__) and module != gradients.__name__
+
+
 def _is_judged_whole(callee: Any) -> bool:
     """Whether only the result of `callee` is checked, as it may make a NaN inside and mask it."""
-    module = getattr(callee, "__module__", "")
-    is_operation = module.startswith(_ops.__name__) and module != gradients.__name__
-    return is_operation or callee is _BACKWARD_PASS
+    return is_operation(callee) or callee is _BACKWARD_PASS
 
 
 _WRITE_MODULES = (assignment.__name__, in_place.__name__)
@@ -114,7 +118,7 @@ class _Detector(Interceptor):
             if callee.__module__ in _WRITE_MODULES:
                 with suspend_interceptors():  # The message shows the operands as before the write.
                     arguments = {k: copy_of(x) if is_tensor(x) else x for k, x in arguments.items()}
-            self._open_calls.append((_operation_name(callee), arguments))
+            self._open_calls.append((operation_name(callee), arguments))
 
     def on_exit(self, callee: Any, result: object) -> None:
         if hasattr(callee, "named_modules"):

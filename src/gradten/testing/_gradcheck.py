@@ -1,4 +1,4 @@
-"""Help for testing code that is written on gradten."""
+"""Comparing gradients with differences."""
 
 from __future__ import annotations
 
@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 
 import gradten as gt
 from gradten._core.boundary import public
-
-__all__ = ["gradcheck", "gradgradcheck"]
 
 
 @public
