@@ -296,6 +296,51 @@ def parameters_as_a_vector(lib):
     return vector, _grads(net), net.state_dict()
 
 
+def orthogonal_weights(lib):
+    found = []
+    for method in (None, "matrix_exp", "cayley", "householder"):
+        for sizes in ((3, 3), (4, 2), (2, 4)):
+            layer = _seeded(lib, lib.nn.Linear(*sizes))
+            lib.nn.utils.parametrizations.orthogonal(layer, orthogonal_map=method)
+            found.append(layer.weight)
+            # The columns that complete the base are arbitrary, so both libraries get the same.
+            steps = layer.parametrizations.weight
+            steps[0].base = lib.eye(max(sizes), dtype=lib.float64)
+            steps.original.data += _random(lib, *sizes[::-1]) * (1 - lib.eye(*sizes[::-1]).double())
+            layer(_random(lib, 2, sizes[0])).sin().sum().backward()
+            found += [layer.weight, _grads(layer), list(layer.state_dict())]
+    return found
+
+
+def packed_sequences(lib):
+    rnn, found = lib.nn.utils.rnn, []
+    for batch_first in (False, True):
+        layer = _seeded(lib, lib.nn.LSTM(2, 3, 2, batch_first=batch_first, bidirectional=True))
+        x = _random(lib, *((3, 5) if batch_first else (5, 3)), 2).requires_grad_()
+        packed = rnn.pack_padded_sequence(x, lib.tensor([2, 4, 1]), batch_first, False)
+        output, state = layer(packed, (_random(lib, 4, 3, 3), _random(lib, 4, 3, 3, seed=1)))
+        padded, lengths = rnn.pad_packed_sequence(output, batch_first, -1.0, total_length=6)
+        padded.sin().sum().backward()
+        found += [packed, output, state, padded, lengths, x.grad, _grads(layer)]
+    tokens = rnn.pack_sequence([lib.tensor([1, 2, 3]), lib.tensor([4])])
+    return found, tokens, rnn.pad_packed_sequence(rnn.PackedSequence(tokens.data * 2, tokens[1]))
+
+
+def changed_keys_of_a_load(lib):
+    class Renamed(lib.nn.Linear):
+        def _load_from_state_dict(self, state_dict, prefix, *rest):
+            state_dict[prefix + "weight"] = state_dict.pop(prefix + "kernel").mT
+            super()._load_from_state_dict(state_dict, prefix, *rest)
+
+    def rename(state_dict, prefix, *_):
+        state_dict[prefix + "bias"] = state_dict.pop(prefix + "shift")
+
+    net = lib.nn.Sequential(Renamed(2, 3)).double()
+    net[0]._register_load_state_dict_pre_hook(rename)
+    net.load_state_dict(given := {"0.kernel": _random(lib, 2, 3), "0.shift": _random(lib, 3)})
+    return net.state_dict(), given
+
+
 def _assert_same(ours, theirs):
     if isinstance(theirs, torch.Tensor):
         assert ours.shape == theirs.shape
@@ -318,7 +363,7 @@ def _assert_same(ours, theirs):
         *(a_function_of_several_results, a_function_with_setup_context),
         *(a_function_that_works_in_place, a_function_that_runs_a_pass_of_its_own, checkpoints),
         *(older_weight_norm, older_spectral_norm, newer_norms, parametrizations),
-        parameters_as_a_vector,
+        *(parameters_as_a_vector, orthogonal_weights, packed_sequences, changed_keys_of_a_load),
     ],
 )
 def test_as_in_pytorch(scenario):

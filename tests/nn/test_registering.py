@@ -64,7 +64,7 @@ def test_a_buffer_stays_one_through_none(persistent):
         (lambda m: m.register_buffer("train", gt.ones(1)), "every module has"),
         (lambda m: m.register_buffer("scale", 2.0), "must be a tensor"),
         (lambda m: m.register_parameter("gain", gt.ones(1)), r"nn\.Parameter"),
-        (lambda m: nn.ParameterList([m]), "expected a tensor"),
+        (lambda m: nn.ParameterList([m, 3]), "expected a tensor or a module, got int"),
         (lambda m: type("Mine", (nn.Parameter,), {}), "no subclass"),
     ],
 )

@@ -105,3 +105,12 @@ def test_a_normalized_weight_takes_no_assignment_and_no_second_norm():
         layer.weight = nn.Parameter(gt.ones(3, 2))
     with pytest.raises(gt.ArgumentError, match="already"):
         utils.spectral_norm(layer)
+
+
+@pytest.mark.parametrize(
+    ("lengths", "words"),
+    [([1, 2], "enforce_sorted=False"), ([4, 1], r"lengths\[0\].*1 to 3"), ([3], "must have 2")],
+)
+def test_bad_lengths_are_not_packed(lengths, words):
+    with pytest.raises(gt.ArgumentError, match=words):
+        utils.rnn.pack_padded_sequence(gt.zeros(3, 2), lengths)

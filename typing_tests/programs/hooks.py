@@ -116,3 +116,10 @@ vector = nn.utils.parameters_to_vector(net.parameters())
 reveal_type(vector)  # is: float32[26] with gradient
 nn.utils.vector_to_parameters(vector[1:], net.parameters())  # tensor-shape: vector_to_parameters: ...
 reveal_type(nn.utils.rnn.pad_sequence([gt.zeros(2, 3), gt.zeros(4, 3)]))  # is: float32[4, 2, 3]
+
+rnn = nn.utils.rnn
+packed = rnn.pack_padded_sequence(gt.zeros(2, 5, 3), [4, 2], batch_first=True)
+steps, last = nn.GRU(3, 7, batch_first=True)(packed)
+reveal_type(last)  # is: float32[1, 2, 7] with gradient
+reveal_type(rnn.pad_packed_sequence(steps, total_length=5)[0])  # is: float32[5, 2, 7] with gradient
+nn.GRU(4, 7)(packed)  # static tensor-shape: nn.GRU: ...

@@ -19,8 +19,3 @@ IN_GRADTEN = {
 IN_NN = {
     **dict.fromkeys(("DataParallel", "parallel"), _DATA_PARALLEL),
 }
-
-IN_RNN_UTILS = dict.fromkeys(
-    ("PackedSequence", "pack_padded_sequence", "pack_sequence", "pad_packed_sequence"),
-    "give a recurrent layer the padded batch and lengths=",
-)

@@ -364,15 +364,15 @@ class _OfParameters(_Container):
     """A container that makes a parameter of each plain tensor, as PyTorch's do."""
 
     def _require_item(self, item: Any, *, none_ok: bool = True) -> Any:
-        if item is None or (is_tensor(item) and state.is_trainable(item)):
+        if isinstance(item, Module | None) or (is_tensor(item) and state.is_trainable(item)):
             return item
         if is_tensor(item):
             return gradients.parameter(item)
-        reason = f"expected a tensor, got {type(item).__name__}"
+        reason = f"expected a tensor or a module, got {type(item).__name__}"
         raise ArgumentError(reason).during(f"nn.{type(self).__name__}")
 
 
-class ParameterList(_OfParameters, _List[Tensor]):
+class ParameterList(_OfParameters, _List[Any]):
     """A list of parameters that is itself a module. A plain tensor becomes a parameter in it.
 
     >>> scales = gt.nn.ParameterList([gt.ones(2), gt.ones(3)])
@@ -381,14 +381,14 @@ class ParameterList(_OfParameters, _List[Tensor]):
     """
 
     @public
-    def __init__(self, values: Iterable[Tensor] | None = None) -> None:
+    def __init__(self, values: Iterable[Any] | None = None) -> None:
         super().__init__(values)
 
     @overload
-    def __getitem__(self, index: int) -> Tensor: ...
+    def __getitem__(self, index: int) -> Any: ...
     @overload
     def __getitem__(self, index: slice) -> ParameterList: ...
-    def __getitem__(self, index: int | slice) -> Tensor | ParameterList:
+    def __getitem__(self, index: int | slice) -> Any:
         return ParameterList(self._items[index]) if isinstance(index, slice) else self._items[index]
 
 
@@ -404,7 +404,7 @@ class ParameterDict(_OfParameters, _Dict[Tensor]):
 
     @public
     def __init__(
-        self, parameters: Mapping[str, Tensor] | Iterable[tuple[str, Tensor]] | None = None
+        self, parameters: Mapping[str, Any] | Iterable[tuple[str, Any]] | None = None
     ) -> None:
         super().__init__(parameters)
 

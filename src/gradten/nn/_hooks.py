@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from gradten._core.boundary import public
@@ -157,9 +158,22 @@ class HookMethods:
         """Let `hook` change a copy of the dict that is about to be loaded, as to rename its keys.
 
         It gets `(module, state_dict, prefix, metadata, strict, missing, unexpected, errors)`, of
-        which the metadata and the three lists are empty.
+        which the metadata and lists are empty. An item that it adds to `errors` ends the load.
         """
         return _register(self, "register_load_state_dict_pre_hook", _Hook("load", hook), False)
+
+    def _register_load_state_dict_pre_hook(
+        self, hook: Callable[..., object], with_module: bool = False
+    ) -> RemovableHandle:
+        adapted = hook if with_module else partial(_without_module, hook)
+        return self.register_load_state_dict_pre_hook(adapted)
+
+    def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
+        """A subclass may override this to do what a hook before a load does."""
+
+
+def _without_module(hook: Callable[..., object], module: object, *arguments: object) -> None:
+    hook(*arguments)
 
 
 def functions_at(module: HookMethods, moment: _Moment) -> list[Callable[..., Any]]:

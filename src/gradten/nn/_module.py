@@ -566,12 +566,15 @@ def _after_load_hooks(
     root: Module, given: Mapping[str, Tensor], strict: bool
 ) -> Mapping[str, Tensor]:
     state_dicts.require_mapping(given)
-    changed: dict[str, Tensor] | None = None
+    changed, errors = dict(given), list[str]()
     for path, module in _descendants(root, "", set(), once=False):
-        for hook in functions_at(module, "load") if isinstance(module, Module) else ():
-            changed = dict(given) if changed is None else changed
-            hook(module, changed, path and f"{path}.", {}, strict, [], [], [])
-    return given if changed is None else changed
+        if isinstance(module, Module):
+            arguments: tuple[object, ...] = changed, path and f"{path}.", {}, strict, [], [], errors
+            module._load_from_state_dict(*arguments)
+            for hook in functions_at(module, "load"):
+                hook(module, *arguments)
+    state_dicts.refuse(type(root).__name__, [("a hook", message) for message in errors])
+    return changed
 
 
 def _find_members(

@@ -12,6 +12,7 @@ from gradten._core.type_aliases import DeviceLike
 from gradten._ops.compose import require_range
 from gradten._spec.spec import Spec
 from gradten._tensor import Tensor
+from gradten.errors import ArgumentError
 from gradten.nn._layer import (
     MaybeTensor,
     check_call,
@@ -23,6 +24,7 @@ from gradten.nn._layer import (
     validate,
 )
 from gradten.nn._module import Module
+from gradten.nn._packed import PackedSequence, packed_like, pad_packed_sequence
 
 _State: TypeAlias = Sequence[Tensor]
 
@@ -220,8 +222,14 @@ class _Recurrent(_RecurrentWeights):
         """Accepted for code from PyTorch. The weights need no packing."""
 
     def _run(
-        self, input: Tensor, hx: Tensor | _State | None, lengths: Tensor | None
-    ) -> tuple[Tensor, _State]:
+        self, input: Tensor | PackedSequence, hx: Tensor | _State | None, lengths: Tensor | None
+    ) -> tuple[Any, _State]:
+        if isinstance(input, PackedSequence):
+            if lengths is not None:
+                raise ArgumentError("a PackedSequence has its lengths").during(layer_name(self))
+            padded, lengths = pad_packed_sequence(input, self.batch_first)
+            output, last = self._run(padded, hx, lengths.to(padded.device))
+            return packed_like(input, output.transpose(0, 1) if self.batch_first else output), last
         output_spec, state_specs = check_call(self, {"input": input}, hx=hx, lengths=lengths)
         specs = _as_tuple(state_specs)
         starts = zip(*[x.unbind(0) for x in _initial_state(input, hx, specs)], strict=True)
@@ -299,7 +307,11 @@ class RNN(_Recurrent):
         super().__init__(input_size, hidden_size, *options, device=device, dtype=dtype)
 
     def forward(
-        self, input: Tensor, hx: Tensor | None = None, *, lengths: Tensor | None = None
+        self,
+        input: Tensor | PackedSequence,
+        hx: Tensor | None = None,
+        *,
+        lengths: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         output, (h,) = self._run(input, hx, lengths)
         return output, h
@@ -313,9 +325,9 @@ class GRU(_Recurrent):
     refused. The state is `[layers * directions, batch, hidden_size]`, with or without
     `batch_first`. `dropout` acts between layers.
 
-    `lengths`, one for each sequence, does the work of PyTorch's packed sequences: later steps give
-    zeros and leave the state alone, in both directions. On a GPU, checking the lengths waits for
-    the device.
+    `lengths`, one for each sequence, makes later steps give zeros and leave the state alone, in both
+    directions. On a GPU, checking the lengths waits for the device. A `PackedSequence` as the
+    input has the same effect, and gives packed outputs.
 
     >>> output, h = gt.nn.GRU(3, 4, bidirectional=True)(gt.zeros(seq=5, batch=2, feature=3))
     >>> output.shape, h.shape
@@ -326,7 +338,11 @@ class GRU(_Recurrent):
     _step = staticmethod(_gru_step)
 
     def forward(
-        self, input: Tensor, hx: Tensor | None = None, *, lengths: Tensor | None = None
+        self,
+        input: Tensor | PackedSequence,
+        hx: Tensor | None = None,
+        *,
+        lengths: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         output, (h,) = self._run(input, hx, lengths)
         return output, h
@@ -366,7 +382,7 @@ class LSTM(_Recurrent):
 
     def forward(
         self,
-        input: Tensor,
+        input: Tensor | PackedSequence,
         hx: tuple[Tensor, Tensor] | None = None,
         *,
         lengths: Tensor | None = None,

@@ -8,7 +8,8 @@ from gradten._rules.common.fitting import exact_axes, fits
 from gradten._rules.common.values import as_flag
 from gradten._spec.matching import word_of
 from gradten._spec.printing import show_shape
-from gradten._spec.spec import Axis, Spec, join, split
+from gradten._spec.sizes import Size
+from gradten._spec.spec import ANY_SHAPE, Axis, Dims, Spec, join, split
 from gradten.errors import ShapeError
 
 _BATCH_WORDS = ("batch", "batch_size")
@@ -72,3 +73,13 @@ def require_dims(x: Spec, role: str, wanted: Iterable[Axis], meaning: str) -> No
         f"{role} must be {show_shape(wanted)}, got {show_shape(x.shape)}",
         remedy=f"its dims are [{meaning}]",
     )
+
+
+def packed_parts(input: Spec, batch_first: bool) -> tuple[Size, Dims]:
+    """The number of the padded sequences that are to be packed, and the dims of one step."""
+    if input.rank is None:
+        return None, ANY_SHAPE
+    if input.rank < 2:
+        raise ShapeError(f"input must have dims for the steps and the batch, got {input.rank}")
+    sizes = [getattr(axis, "size", None) for axis in input.shape]
+    return sizes[not batch_first], tuple(Axis(None, size) for size in sizes[2:])

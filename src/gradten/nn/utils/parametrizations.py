@@ -1,4 +1,4 @@
-"""Weight and spectral normalization as parametrizations, with PyTorch's newer state-dict keys."""
+"""Normalized and orthogonal weights as parametrizations, with PyTorch's state-dict keys."""
 
 from __future__ import annotations
 
@@ -7,14 +7,17 @@ from typing import TypeVar
 
 import gradten as gt
 from gradten._core.boundary import during, public
+from gradten._rules.common.values import as_choice
 from gradten._rules.layers import normalized_weights as rules
 from gradten._tensor import Tensor
+from gradten.errors import ArgumentError
 from gradten.nn._module import Module
 from gradten.nn.utils import _norms
 from gradten.nn.utils._computed import state_named
+from gradten.nn.utils._orthogonal import Orthogonal
 from gradten.nn.utils.parametrize import is_parametrized, register_parametrization
 
-__all__ = ["spectral_norm", "weight_norm"]
+__all__ = ["orthogonal", "spectral_norm", "weight_norm"]
 
 _Layer = TypeVar("_Layer", bound=Module)
 
@@ -104,3 +107,24 @@ def spectral_norm(
     axis = _norms.spectral_axis(module, weight, n_power_iterations, dim)
     step = _SpectralNorm(weight, n_power_iterations, axis, eps)
     return register_parametrization(module, name, step)
+
+
+@public
+def orthogonal(module: _Layer, name: str = "weight", orthogonal_map: str | None = None) -> _Layer:
+    """Keep the columns of a real weight orthonormal, or its rows if it has fewer of those.
+
+    `orthogonal_map` is "matrix_exp", "cayley" or "householder". By default it is the first for a
+    square weight, and the last for any other.
+
+    >>> weight = gt.nn.utils.parametrizations.orthogonal(gt.nn.Linear(3, 2)).weight
+    >>> gt.allclose(weight @ weight.mT, gt.eye(2), atol=1e-5)
+    True
+    """
+    weight = state_named(module, name, "orthogonal")
+    with during("orthogonal"):
+        if weight.ndim < 2 or not weight.dtype.is_floating_point:
+            raise ArgumentError(f"{name} must hold real matrices, got {weight._describe()}")
+        usual = "matrix_exp" if weight.size(-2) == weight.size(-1) else "householder"
+        method = orthogonal_map or usual
+        as_choice("orthogonal_map", method, ("matrix_exp", "cayley", "householder"))
+    return register_parametrization(module, name, Orthogonal(method))

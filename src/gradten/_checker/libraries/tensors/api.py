@@ -124,7 +124,7 @@ def _parse(line: str) -> Signature:
 
 
 def _wanted(annotation: str) -> Wanted:
-    options = set(annotation.split(" | ")) - {"None"}
+    options = set(annotation.split(" | ")) - {"None", "PackedSequence"}
     if options and options <= {"Tensor", "TensorT"}:
         return "optional tensor" if annotation.endswith("None") else "tensor"
     options = {"float" if option == "complex" else option for option in options}

@@ -16,6 +16,7 @@ from gradten._checker.libraries.tensors import (
     modules,
     operations,
     origins,
+    packed,
     writes,
 )
 from gradten._checker.libraries.tensors.applying import Application, Literally
@@ -224,13 +225,18 @@ def _forward(name: str, run: Run, layer: object, /, *given: object, **named: obj
     if name == "Identity":
         return next(iter(found[1].values()))
     settings = {key: _as_argument(run, each) for key, each in _settings(run, layer, name).items()}
-    state = _state_of(run, layer)
+    state, steps = _state_of(run, layer), found[1].get("input")
+    if is_packed := isinstance(steps, packed.Packed) and name in ("RNN", "GRU", "LSTM"):
+        assert isinstance(steps, packed.Packed)
+        found[1]["input"], settings["batch_first"] = steps.padded(run, False), False
     call = Application(
         run, rule, found[1] | settings, _signature(name).wanted | found[0].wanted, layer, state
     )
     result = operations.finish(call)
     if held := state or _sure_buffer(run, layer):
         _check_kinds(call, held.spec(run), result)
+    if is_packed and isinstance(result, tuple):
+        return packed.pack(run, result[0], False), result[1]
     return result
 
 

@@ -10,7 +10,7 @@ from gradten._checker.classes import Instance
 from gradten._checker.contracts import refusals
 from gradten._checker.heap import MISSING
 from gradten._checker.libraries import table
-from gradten._checker.libraries.tensors import api, module_containers, modules, operations
+from gradten._checker.libraries.tensors import api, module_containers, modules
 from gradten._checker.libraries.tensors.tensor import Tensor
 from gradten._checker.run import Run
 from gradten._checker.values import Items, Many, Opaque, silenced
@@ -100,7 +100,7 @@ def _normalize(dotted: str, run: Run, /, *given: object, **named: object) -> obj
             raise ArgumentError(f"{module.cls.name} has no parameter or buffer named {name!r}")
         if isinstance(weight, Tensor) and "parametrization" in bound:
             _parametrize(run, module, str(name), weight, bound)
-        elif isinstance(weight, Tensor):
+        elif isinstance(weight, Tensor) and "dim" in bound:
             for suffix, spec in _parts(run, module, weight.spec(run), bound).items():
                 if run.heap.get(module, "parametrizations") is MISSING:
                     run.heap.set(module, f"{name}_{suffix}", _stand_in(weight, spec))
@@ -146,8 +146,8 @@ def _restore(dotted: str, run: Run, /, *given: object, **named: object) -> objec
 for _name in (
     *("weight_norm", "spectral_norm", "parametrize.register_parametrization"),
     *("parametrizations.weight_norm", "parametrizations.spectral_norm"),
+    "parametrizations.orthogonal",
 ):
     table.model(f"{_UTILS}.{_name}")(partial(_normalize, f"{_UTILS}.{_name}"))
 for _name in ("remove_weight_norm", "remove_spectral_norm", "parametrize.remove_parametrizations"):
     table.model(f"{_UTILS}.{_name}")(partial(_restore, f"{_UTILS}.{_name}"))
-table.enter(f"{_UTILS}.rnn.pad_sequence", operations.model_of("gradten.pad_sequence"))

@@ -344,6 +344,10 @@ def _register_buffer(
         run.heap.set(module, f"<buffer {name}>", True)
 
 
+def _hand_over(run: Run, module: object, /, *given: object, **named: object) -> object:
+    return calls.call_unknown(run, given, named)
+
+
 def _converting(name: str) -> Callable[[Run, Instance], object]:
     return lambda run, own: _to(run, own, kinds.DTYPES[name])
 
@@ -533,6 +537,8 @@ def make_class(run: Run) -> Class:
         cls.fields[name] = functions.Descriptor("property", view)
     view = functions.Native(NAME, hooks.view)
     cls.fields |= dict.fromkeys(hooks.VIEWS, functions.Descriptor("property", view, view))
+    for name in ("_register_load_state_dict_pre_hook", "_load_from_state_dict"):
+        cls.fields[name] = functions.Native(name, _hand_over, True, True)
     cls.fields["_get_name"] = functions.Native(NAME, lambda run, own: own.cls.name)
     cls.fields["training"] = True
     cls.checks_methods = True
