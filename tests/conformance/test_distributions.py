@@ -61,7 +61,9 @@ def test_values_and_gradients(family):
         expected = quantity(source, d=family.make(torch, theirs), x=theirs["x"], u=torch.tensor(u))
         # PyTorch's one-dimensional formula does not hold for these.
         is_meaningless = "cdf" in source and (d.event_shape or "Relaxed" in family.source)
-        is_absent = "D.Binomial" in family.source and ("entropy" in source or "enum" in source)
+        is_absent = family.source.startswith(("D.Binomial", "D.Multinomial")) and (
+            "entropy" in source or "enum" in source
+        )
         if expected is not None and not (is_meaningless or is_absent):
             found = eval(source, {"d": family.make(gt, ours), "x": ours["x"], "u": gt.tensor(u)})
             assert_agree(source, found, expected, ours, theirs)

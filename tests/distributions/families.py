@@ -63,6 +63,7 @@ FAMILIES = [
     Family("D.Binomial(7, p)", "binom(7, p)"),
     Family("D.NegativeBinomial(b, logits=loc)", "nbinom(b, expit(-loc))"),
     Family("D.Geometric(p)", "geom(p, -1)"),
+    Family("D.Multinomial(6, logits=w)"),
     Family("D.Dirichlet(w)"),
     Family("D.Categorical(w)"),
     Family("D.Categorical(logits=w)"),

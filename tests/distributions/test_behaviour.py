@@ -23,6 +23,9 @@ REFUSED = {
     "D.Normal(gt.zeros(2), gt.ones(3))": "Normal: sizes differ: 2 and 3",
     "D.Normal(0, 1).log_prob(0.5)": "Normal.log_prob: value must be a tensor",
     "D.Normal(0, 1).icdf(t(1.5))": "Normal.icdf: value must be from 0 to 1",
+    "D.Normal(0, 1).sample(3)": "sample_shape must be a tuple, got 3",
+    "D.Multinomial(2, gt.ones(2)).log_prob(t([2, 1]))": "a sum of at most 2",
+    "D.RelaxedOneHotCategorical(gt.ones(3), gt.ones(3))": "temperatures differ",
     "D.Normal(0, 1).sample((-1,))": "a size cannot be negative",
     "D.Normal(gt.zeros(2), 1).expand((3,))": "only a dim of size 1 can be stretched",
     "D.Uniform(t([0., 2.]), 2)": "(high - low)[1] is 0",
@@ -137,8 +140,9 @@ def test_masked_categories():
     assert not (d.log_prob(d.sample((2000,))) == -INF).any()
     assert d.log_prob(t([1, 2])).tolist() == [-INF, 0]
     np.testing.assert_allclose(d.entropy().numpy(), [stats.bernoulli(chance).entropy(), 0], 1e-6)
-    total = d.entropy() + D.kl_divergence(d, other) + d.log_prob(t([0, 2]))
-    gradient = gt.grad(total.sum(), logits)
+    with gt.detect_anomaly():
+        total = d.entropy() + D.kl_divergence(d, other) + d.log_prob(t([0, 2]))
+        gradient = gt.grad(total.sum(), logits)
     assert gradient.isfinite().all()
     assert gradient[logits == -INF].tolist() == [0, 0, 0]
     assert D.kl_divergence(D.Categorical(gt.ones(3)), d).tolist() == [INF, INF]
@@ -231,3 +235,21 @@ def test_a_saturated_tanh_has_a_finite_density():
     for size in (0, 1):
         d = D.TransformedDistribution(base, D.TanhTransform(cache_size=size))
         assert d.log_prob(d.sample((4,))).isfinite().all()
+
+
+def test_empty_batches_and_samples():
+    for d in (D.Categorical(gt.ones(0, 3)), D.Multinomial(2, gt.ones(0, 3)), D.Beta(gt.ones(0), 1)):
+        assert d.log_prob(d.sample((2,))).shape == (2, 0)
+    assert D.Categorical(gt.ones(3)).sample((0,)).shape == (0,)
+    assert D.RelaxedOneHotCategorical(t([2.0]), gt.ones(3)).sample().shape == (3,)
+
+
+@pytest.mark.parametrize("dtype", [gt.float16, gt.bfloat16])
+def test_16_bits(dtype):
+    gt.manual_seed(0)
+    a = gt.full((50, 3), 0.3, dtype=dtype)
+    matrix = gt.eye(3, dtype=dtype)
+    for d in (D.Categorical(a), D.Dirichlet(a), D.Beta(a, a), D.MultivariateNormal(a, matrix)):
+        density = d.log_prob(d.sample())
+        assert density.dtype == dtype
+        assert density.isfinite().all()

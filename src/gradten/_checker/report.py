@@ -125,7 +125,7 @@ def make_report(run: Run, sources: Sequence[Source]) -> Report:
         problems, key=lambda problem: not problem.in_proof or bool(problem.calls)
     ):
         is_asked = any(site.source in sources for site in (problem.site, *problem.calls))
-        if problem.is_sure and is_asked:
+        if problem.is_sure and (is_asked or problem.site.source.is_library):
             key = (
                 problem.site.source,
                 problem.site.line,

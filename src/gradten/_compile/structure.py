@@ -81,6 +81,11 @@ def _fields(record: Any) -> dict[str, object]:
     return {name: getattr(record, name) for name in names} | getattr(record, "__dict__", {})
 
 
+def is_rebuilt_by_attributes(kind: type) -> bool:
+    """Whether a replay can make such a result anew: a distribution, a transform or a constraint."""
+    return derives_from(kind, "gradten.distributions") and not hasattr(kind, "_library_class")
+
+
 def holds_tensor(value: object) -> bool:
     """Whether there is a tensor in `value`, which may be a nest of tuples."""
     return any(map(holds_tensor, value)) if isinstance(value, tuple) else isinstance(value, Handle)
@@ -109,7 +114,7 @@ def make_builder(value: Any, index_of: Callable[[object], int | None]) -> Builde
     if _is_plain_dataclass(value):
         fields = make_builder((*_fields(value).items(),), index_of)
         return lambda given: _make_record(kind, fields(given))
-    if derives_from(kind, "gradten.distributions") and not hasattr(kind, "_library_class"):
+    if is_rebuilt_by_attributes(kind):
         fields = make_builder((*vars(value).items(),), index_of)
         return lambda given: _make_record(kind, fields(given))
     if kind is FunctionType and module_of(value) == "gradten.distributions.constraints":

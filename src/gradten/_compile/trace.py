@@ -8,11 +8,18 @@ from typing import Any, NamedTuple
 from weakref import ref
 
 from gradten._compile.capture import choose_runner
+from gradten._compile.guards.allowed import module_of
 from gradten._compile.guards.guard import Guard
 from gradten._compile.inputs import Inputs, is_written_through
 from gradten._compile.outcome import NewValues, Outcome, commit_write
 from gradten._compile.program import Journal, ReplayProgram, Runner
-from gradten._compile.structure import Contents, NoReplay, key_of, make_builder
+from gradten._compile.structure import (
+    Contents,
+    NoReplay,
+    is_rebuilt_by_attributes,
+    key_of,
+    make_builder,
+)
 from gradten._compile.tracer import Tracer
 from gradten._core.autograd import Node
 from gradten._core.dispatch import handle, wrap
@@ -56,8 +63,7 @@ class Trace:
         if tracer.obstacle:
             raise NoReplay(tracer.obstacle)
         on_death = partial(_forget, ref(self), forget)
-        returned = Contents([], [], [])
-        key_of(result, returned)
+        returned = _contents_of(result, tracer)
         gradients = {node: node.grad for node in tracer.grads_set}
         if any(x is not None and x._value.node for x in gradients.values()):
             raise NoReplay("it leaves a `.grad` that has a graph")
@@ -122,7 +128,7 @@ class Trace:
                 elif is_tensor(item):
                     self._made.append((item._meta, slots[item._value]))
                     made.append(item._value)
-                elif id(item) in copied and not isinstance(item, tuple | type):
+                elif id(item) in copied and not _may_repeat(item):
                     raise NoReplay(f"it returns one new {type(item).__name__} twice")
                 else:
                     copied.add(id(item))
@@ -291,3 +297,20 @@ def _wrap_shared(meta: Meta | None, data: object) -> Tensor:
 def _forget(trace: ref[Trace], forget: Callable[[Trace], object], _: object) -> None:
     if (found := trace()) is not None:
         forget(found)
+
+
+def _may_repeat(item: object) -> bool:
+    """Whether nothing changes the object, so that a result may hold two copies in place of one."""
+    return isinstance(item, tuple | type) or module_of(item) == "gradten.distributions.constraints"
+
+
+def _contents_of(result: object, tracer: Tracer) -> Contents:
+    """What a result holds, also within the distributions that the call has made."""
+    contents, opened = Contents([], [], []), set()
+    key_of(result, contents)
+    for each in contents.objects:  # The list grows while it is read.
+        is_new = is_rebuilt_by_attributes(type(each)) and not tracer.state.log.reaches(each)
+        if is_new and id(each) not in opened:
+            opened.add(id(each))
+            key_of(vars(each), contents)
+    return contents

@@ -18,7 +18,7 @@ from gradten._rules.common.values import UNKNOWN, Unknown, number_type
 from gradten._rules.create.constants import FLOAT32, new, requested_shape
 from gradten._spec import dtypes
 from gradten._spec.printing import show, show_item, show_shape
-from gradten._spec.sizes import agree
+from gradten._spec.sizes import Poly, agree
 from gradten._spec.spec import ANY_SHAPE, UNCHECKED, Axis, Dims, Spec, split
 from gradten._spec.unify import unify_axes
 from gradten.errors import ArgumentError, ShapeError, TensorError
@@ -37,6 +37,15 @@ def under_name(function: Callable[..., Spec], operation: str) -> Rule[Spec]:
 
 def _shape(sizes: object) -> Dims:
     return requested_shape((sizes,), ())
+
+
+def _sample_shape(sizes: object) -> Dims:
+    if isinstance(sizes, int | Poly):
+        raise ArgumentError(
+            f"sample_shape must be a tuple, got {sizes}",
+            remedy="write (n,) for n samples, and () for one",
+        )
+    return _shape(sizes)
 
 
 def _joined(front: Dims, back: Dims) -> Dims:
@@ -130,12 +139,20 @@ def split_batch(shape: object, count: object) -> Spec:
 
 
 def _lead(input: Spec, sample_shape: object) -> Spec:
-    return input.shaped(_joined(_shape(sample_shape), input.shape))
+    return input.shaped(_joined(_sample_shape(sample_shape), input.shape))
+
+
+def _as_sizes(sample_shape: object) -> Spec:
+    return new(_sample_shape(sample_shape), FLOAT32, None, False)
+
+
+def _draw_counts(probs: Spec, total_count: object, sample_shape: object) -> Spec:
+    return replace(_lead(probs, sample_shape), gradient=False)
 
 
 def _draw_indices(probs: Spec, sample_shape: object) -> Spec:
     _, batch, _ = around(probs.shape, 0, 1, "probs")
-    return as_indices(probs).shaped(_joined(_shape(sample_shape), batch))
+    return as_indices(probs).shaped(_joined(_sample_shape(sample_shape), batch))
 
 
 def _pick(input: Spec, index: Spec, event_dims: object) -> Spec:
@@ -189,6 +206,8 @@ def _one_hot_like(index: Spec, like: Spec) -> Spec:
     return replace(like, gradient=False).shaped((*index.shape, classes))
 
 
+as_sizes = Rule("sample", _as_sizes)
+draw_counts = Rule("sample", _draw_counts)
 lead = Rule("sample", _lead)
 draw_indices = Rule("sample", _draw_indices)
 pick = Rule("log_prob", _pick)

@@ -27,6 +27,7 @@ from gradten.distributions.kl import kl_divergence, register_kl
 from gradten.distributions.laplace import Laplace
 from gradten.distributions.log_normal import LogNormal
 from gradten.distributions.mixture_same_family import MixtureSameFamily
+from gradten.distributions.multinomial import Multinomial
 from gradten.distributions.multivariate_normal import MultivariateNormal
 from gradten.distributions.negative_binomial import NegativeBinomial
 from gradten.distributions.normal import Normal
@@ -77,6 +78,7 @@ __all__ = [
     "Laplace",
     "LogNormal",
     "MixtureSameFamily",
+    "Multinomial",
     "MultivariateNormal",
     "NegativeBinomial",
     "Normal",

@@ -38,7 +38,7 @@ def weighted(weight: Tensor, logs: Tensor) -> Tensor:
 def relative_entropy(p: Tensor, q: Tensor) -> Tensor:
     """The terms of a divergence, from the log-probabilities of the outcomes."""
     never, is_infinite = p == -math.inf, q == -math.inf
-    terms = p.exp() * gt.where(never | is_infinite, 0.0, p - q)
+    terms = p.exp() * (gt.where(never, 0.0, p) - gt.where(is_infinite, 0.0, q))
     return gt.where(is_infinite & ~never, math.inf, terms)
 
 

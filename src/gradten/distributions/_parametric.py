@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import gradten as gt
 from gradten import Tensor
 from gradten.distributions import constraints
 from gradten.distributions._numerics import floored, log_complement, log_of
 from gradten.distributions._primitives import (
+    SampleShape,
     are_numbers,
     check_value,
     derived,
@@ -22,9 +23,6 @@ from gradten.distributions._primitives import (
     require,
 )
 from gradten.distributions.distribution import Distribution
-
-if TYPE_CHECKING:
-    from gradten._core.type_aliases import SizesLike
 
 
 class Parametric(Distribution):
@@ -79,12 +77,12 @@ class Parametric(Distribution):
         return own, value
 
     @public
-    def sample(self, sample_shape: SizesLike = ()) -> Tensor:
+    def sample(self, sample_shape: SampleShape = ()) -> Tensor:
         with gt.no_grad():
             return self._draw_values(sample_shape).detach()
 
     @public
-    def rsample(self, sample_shape: SizesLike = ()) -> Tensor:
+    def rsample(self, sample_shape: SampleShape = ()) -> Tensor:
         if not self.has_rsample:
             return lacks(self, "rsample")
         return self._draw_values(sample_shape)
@@ -104,7 +102,7 @@ class Parametric(Distribution):
         own, value = self._at_value("icdf", value, constraints.unit_interval)
         return own._quantile_at(value)
 
-    def _draw_values(self, sample_shape: SizesLike) -> Tensor:
+    def _draw_values(self, sample_shape: SampleShape) -> Tensor:
         raise NotImplementedError
 
     def _log_density_at(self, value: Tensor) -> Tensor:

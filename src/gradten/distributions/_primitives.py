@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, TypeAlias, TypeVar, overload
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from gradten._core.checks import check_mixed
 from gradten._core.dispatch import check, run_rule
 from gradten._core.interception import may_check_values, validate
 from gradten._core.storage import Meta
-from gradten._core.type_aliases import SizesLike
 from gradten._ops.compose import conform, drop_names, prepare, require_range
 from gradten._ops.create.rejection import log_gamma_samples as log_gamma_samples
 from gradten._rules import distributions as rules
@@ -32,6 +31,8 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 Shape = tuple[int, ...]
+SampleShape: TypeAlias = Any
+"""Sizes, or a dict of names and sizes. With `Any`, an override may declare a narrower type."""
 
 
 class derived(Generic[_T]):
@@ -104,19 +105,18 @@ def joint_shape(
     return result.shape
 
 
-def as_sizes(shape: SizesLike) -> Shape:
+def as_sizes(shape: SampleShape) -> Shape:
     """The sizes of a sample shape, without any names."""
-    if isinstance(shape, Mapping):
-        return tuple(shape.values())
-    return (shape,) if isinstance(shape, int | np.integer) else tuple(shape)
+    result: Meta = check(rules.as_sizes, (), freeze(shape))
+    return result.shape
 
 
-def lead(input: Tensor, sample_shape: SizesLike) -> Tensor:
+def lead(input: Tensor, sample_shape: SampleShape) -> Tensor:
     """`input`, repeated along new first dims."""
     return _stretched(input, check(rules.lead, (input,), freeze(sample_shape)))
 
 
-def draw_indices(probs: Tensor, sample_shape: SizesLike) -> Tensor:
+def draw_indices(probs: Tensor, sample_shape: SampleShape) -> Tensor:
     """Indices into the last dim, drawn with these probabilities. One of 0 is never drawn."""
     result: Meta = check(rules.draw_indices, (probs,), freeze(sample_shape))
     totals = drop_names(probs.detach()).double().cumsum(-1)
@@ -127,6 +127,14 @@ def draw_indices(probs: Tensor, sample_shape: SizesLike) -> Tensor:
     # After the division each row ends in exactly 1, which no draw reaches.
     drawn = gt.searchsorted(totals / whole, uniform, right=True)
     return conform(drawn.movedim(-1, 0).contiguous(), result)
+
+
+def draw_counts(probs: Tensor, total_count: int, sample_shape: SampleShape) -> Tensor:
+    """How often each entry of the last dim comes up in `total_count` draws."""
+    result: Meta = check(rules.draw_counts, (probs,), total_count, freeze(sample_shape))
+    drawn = drop_names(draw_indices(probs, (total_count, *as_sizes(sample_shape)))).movedim(0, -1)
+    counts = drawn.new_zeros(result.shape).scatter_add(-1, drawn, gt.ones_like(drawn))
+    return conform(counts, result)
 
 
 def pick(input: Tensor, index: Tensor, event_dims: int) -> Tensor:
@@ -287,3 +295,8 @@ def split_batch(owner: object, shape: Shape, count: int) -> tuple[Shape, Shape]:
 def is_same(a: Tensor, b: Tensor) -> bool:
     """`a is b`, which the checker takes to be false: a cache never changes a result's type."""
     return a is b
+
+
+def differ(a: Shape, b: Shape) -> bool:
+    """`a != b`, which the checker decides also for a shape whose number of dims is not known."""
+    return a != b

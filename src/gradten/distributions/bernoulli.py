@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import gradten as gt
 from gradten import Tensor
 from gradten.distributions import constraints
 from gradten.distributions._numerics import open_uniform, weighted, wide
 from gradten.distributions._parametric import OfTrials, enumerated, probs_or_logits
-from gradten.distributions._primitives import lead, public
-
-if TYPE_CHECKING:
-    from gradten._core.type_aliases import SizesLike
+from gradten.distributions._primitives import SampleShape, lead, public
 
 
 class Bernoulli(OfTrials):
@@ -61,7 +57,7 @@ class Bernoulli(OfTrials):
         like = self._first_parameter()
         return enumerated(gt.arange(2, dtype=like.dtype, device=like.device), like, expand)
 
-    def _draw_values(self, sample_shape: SizesLike) -> Tensor:
+    def _draw_values(self, sample_shape: SampleShape) -> Tensor:
         probs = lead(self.probs, sample_shape)
         return (open_uniform(probs) < wide(probs)).to(probs.dtype)
 

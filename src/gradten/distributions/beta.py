@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import gradten as gt
 from gradten import Tensor
 from gradten.distributions import constraints
 from gradten.distributions._numerics import as_fractions, log_beta, log_gamma, wide
 from gradten.distributions._parametric import Parametric
-from gradten.distributions._primitives import lead, public
-
-if TYPE_CHECKING:
-    from gradten._core.type_aliases import SizesLike
+from gradten.distributions._primitives import SampleShape, lead, public
 
 
 class Beta(Parametric):
@@ -65,7 +60,7 @@ class Beta(Parametric):
         slopes = (a + b - 2) * (a + b).digamma() - (a - 1) * a.digamma() - (b - 1) * b.digamma()
         return (log_beta(a, b) + slopes).to(self.concentration1.dtype)
 
-    def _draw_values(self, sample_shape: SizesLike) -> Tensor:
+    def _draw_values(self, sample_shape: SampleShape) -> Tensor:
         a, b = lead(self.concentration1, sample_shape), lead(self.concentration0, sample_shape)
         return as_fractions((log_gamma(a) - log_gamma(b)).sigmoid(), a)
 

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import gradten as gt
 from gradten import Tensor
 from gradten.distributions import constraints
 from gradten.distributions._numerics import weighted, wide
 from gradten.distributions._parametric import OfTrials, as_floats, probs_or_logits
-from gradten.distributions._primitives import lead, public
-
-if TYPE_CHECKING:
-    from gradten._core.type_aliases import SizesLike
+from gradten.distributions._primitives import SampleShape, lead, public
 
 
 class Binomial(OfTrials):
@@ -57,7 +52,7 @@ class Binomial(OfTrials):
     def variance(self) -> Tensor:
         return self.mean * self._chance_of_failure()
 
-    def _draw_values(self, sample_shape: SizesLike) -> Tensor:
+    def _draw_values(self, sample_shape: SampleShape) -> Tensor:
         return gt.binomial(lead(self.total_count, sample_shape), self.probs)
 
     def _log_density_at(self, value: Tensor) -> Tensor:

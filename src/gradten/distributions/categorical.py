@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import gradten as gt
 from gradten import Tensor
 from gradten.distributions import constraints
 from gradten.distributions._categories import Discrete
-from gradten.distributions._primitives import draw_indices, pick, public
-
-if TYPE_CHECKING:
-    from gradten._core.type_aliases import SizesLike
+from gradten.distributions._primitives import SampleShape, draw_indices, pick, public
 
 
 class Categorical(Discrete):
@@ -57,7 +53,7 @@ class Categorical(Discrete):
     def enumerate_support(self, expand: bool = True) -> Tensor:
         return self._all_indices(expand)
 
-    def _draw_values(self, sample_shape: SizesLike) -> Tensor:
+    def _draw_values(self, sample_shape: SampleShape) -> Tensor:
         return draw_indices(self.probs, sample_shape)
 
     def _log_density_at(self, value: Tensor) -> Tensor:

@@ -196,7 +196,7 @@ class half_open_interval(interval):
 
     @property
     def wanted(self) -> str:
-        return f"at least {_shown(self.lower_bound)} and less than {_shown(self.upper_bound)}"
+        return f"at least {_shown(self.lower_bound)} and below {_shown(self.upper_bound)}"
 
     def check(self, value: Tensor) -> Tensor:
         return (value >= self.lower_bound) & (value < self.upper_bound)

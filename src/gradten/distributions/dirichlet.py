@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import gradten as gt
 from gradten import Tensor
 from gradten.distributions import constraints
 from gradten.distributions._numerics import as_fractions, log_gamma, wide
 from gradten.distributions._parametric import Parametric
-from gradten.distributions._primitives import lead, one_hot_like, public
-
-if TYPE_CHECKING:
-    from gradten._core.type_aliases import SizesLike
+from gradten.distributions._primitives import SampleShape, lead, one_hot_like, public
 
 
 class Dirichlet(Parametric):
@@ -54,7 +49,7 @@ class Dirichlet(Parametric):
         slopes = (a - 1) * (a.sum(-1, True).digamma() - a.digamma())
         return ((a.lgamma() + slopes).sum(-1) - a.sum(-1).lgamma()).to(self.concentration.dtype)
 
-    def _draw_values(self, sample_shape: SizesLike) -> Tensor:
+    def _draw_values(self, sample_shape: SampleShape) -> Tensor:
         logs = log_gamma(lead(self.concentration, sample_shape))
         return as_fractions(logs.softmax(-1), self.concentration)
 

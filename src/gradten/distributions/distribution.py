@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import gradten as gt
 from gradten import Tensor
 from gradten.distributions import constraints
 from gradten.distributions._primitives import (
+    SampleShape,
     as_sizes,
     check_parameters,
     check_value,
@@ -17,9 +18,6 @@ from gradten.distributions._primitives import (
     public,
     require,
 )
-
-if TYPE_CHECKING:
-    from gradten._core.type_aliases import SizesLike
 
 
 class Distribution:
@@ -97,12 +95,12 @@ class Distribution:
         return self.variance.sqrt()
 
     @public
-    def sample(self, sample_shape: SizesLike = ()) -> Tensor:
+    def sample(self, sample_shape: SampleShape = ()) -> Tensor:
         """Draws without a gradient. A dict as `sample_shape` names the new dims."""
         with gt.no_grad():
             return self.rsample(sample_shape)
 
-    def rsample(self, sample_shape: SizesLike = ()) -> Tensor:
+    def rsample(self, sample_shape: SampleShape = ()) -> Tensor:
         """Draws through which the gradient flows to the parameters, if `has_rsample` is true."""
         return lacks(self, "rsample")
 
@@ -136,7 +134,7 @@ class Distribution:
 
     # Subclasses that were written for PyTorch call the next three methods by these names.
 
-    def _extended_shape(self, sample_shape: SizesLike = ()) -> tuple[int, ...]:
+    def _extended_shape(self, sample_shape: SampleShape = ()) -> tuple[int, ...]:
         return as_sizes(sample_shape) + self._batch_shape + self._event_shape
 
     def _validate_sample(self, value: Tensor) -> None:

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import gradten as gt
 from gradten import Tensor
 from gradten.distributions import constraints
 from gradten.distributions._numerics import open_uniform
 from gradten.distributions._parametric import Parametric
-from gradten.distributions._primitives import lead, public
-
-if TYPE_CHECKING:
-    from gradten._core.type_aliases import SizesLike
+from gradten.distributions._primitives import SampleShape, lead, public
 
 
 class Exponential(Parametric):
@@ -52,7 +47,7 @@ class Exponential(Parametric):
     def entropy(self) -> Tensor:
         return 1 - self.rate.log()
 
-    def _draw_values(self, sample_shape: SizesLike) -> Tensor:
+    def _draw_values(self, sample_shape: SampleShape) -> Tensor:
         noise = -open_uniform(lead(self.rate, sample_shape)).log()
         return noise.to(self.rate.dtype) / self.rate
 

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import gradten as gt
 from gradten import Tensor
 from gradten.distributions import constraints
 from gradten.distributions._numerics import as_positive, log_gamma, wide
 from gradten.distributions._parametric import Parametric
-from gradten.distributions._primitives import lead, public
-
-if TYPE_CHECKING:
-    from gradten._core.type_aliases import SizesLike
+from gradten.distributions._primitives import SampleShape, lead, public
 
 
 class Gamma(Parametric):
@@ -52,7 +47,7 @@ class Gamma(Parametric):
         a = wide(self.concentration)
         return (a + a.lgamma() + (1 - a) * a.digamma()).to(self.rate.dtype) - self.rate.log()
 
-    def _draw_values(self, sample_shape: SizesLike) -> Tensor:
+    def _draw_values(self, sample_shape: SampleShape) -> Tensor:
         logs = log_gamma(lead(self.concentration, sample_shape)) - wide(self.rate).log()
         return as_positive(logs.exp(), self.rate)
 

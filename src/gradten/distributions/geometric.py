@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import gradten as gt
 from gradten import Tensor
 from gradten.distributions import constraints
 from gradten.distributions._numerics import open_uniform, weighted, wide
 from gradten.distributions._parametric import OfTrials, probs_or_logits
-from gradten.distributions._primitives import lead, public, require
-
-if TYPE_CHECKING:
-    from gradten._core.type_aliases import SizesLike
+from gradten.distributions._primitives import SampleShape, lead, public, require
 
 
 class Geometric(OfTrials):
@@ -54,7 +49,7 @@ class Geometric(OfTrials):
         success, failure = self._log_chances()
         return -success - weighted(self.mean, failure)
 
-    def _draw_values(self, sample_shape: SizesLike) -> Tensor:
+    def _draw_values(self, sample_shape: SampleShape) -> Tensor:
         failure = lead(self._exact_log_chances()[1], sample_shape)
         return (open_uniform(failure).log() / wide(failure)).floor().to(failure.dtype)
 

@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 from gradten import Tensor
 from gradten.distributions import constraints
 from gradten.distributions._numerics import EULER, open_uniform
 from gradten.distributions._parametric import Parametric
-from gradten.distributions._primitives import lead, public
-
-if TYPE_CHECKING:
-    from gradten._core.type_aliases import SizesLike
+from gradten.distributions._primitives import SampleShape, lead, public
 
 
 class Gumbel(Parametric):
@@ -51,7 +47,7 @@ class Gumbel(Parametric):
     def entropy(self) -> Tensor:
         return self.scale.log() + (1 + EULER)
 
-    def _draw_values(self, sample_shape: SizesLike) -> Tensor:
+    def _draw_values(self, sample_shape: SampleShape) -> Tensor:
         noise = (-open_uniform(lead(self.loc, sample_shape)).log()).log()
         return self.loc - self.scale * noise.to(self.loc.dtype)
 

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import gradten as gt
 from gradten import Tensor
 from gradten.distributions import constraints
 from gradten.distributions._numerics import open_uniform, wide
 from gradten.distributions._parametric import Parametric
-from gradten.distributions._primitives import lead, public
-
-if TYPE_CHECKING:
-    from gradten._core.type_aliases import SizesLike
+from gradten.distributions._primitives import SampleShape, lead, public
 
 
 class HalfCauchy(Parametric):
@@ -49,7 +45,7 @@ class HalfCauchy(Parametric):
     def entropy(self) -> Tensor:
         return self.scale.log() + math.log(2 * math.pi)
 
-    def _draw_values(self, sample_shape: SizesLike) -> Tensor:
+    def _draw_values(self, sample_shape: SampleShape) -> Tensor:
         noise = (math.pi / 2 * open_uniform(lead(self.scale, sample_shape))).tan()
         return self.scale * noise.to(self.scale.dtype)
 

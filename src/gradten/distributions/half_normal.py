@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import gradten as gt
 from gradten import Tensor
 from gradten.distributions import constraints
 from gradten.distributions._numerics import LOG_ROOT_TWO_PI
 from gradten.distributions._parametric import Parametric
-from gradten.distributions._primitives import lead, public
-
-if TYPE_CHECKING:
-    from gradten._core.type_aliases import SizesLike
+from gradten.distributions._primitives import SampleShape, lead, public
 
 
 class HalfNormal(Parametric):
@@ -49,7 +45,7 @@ class HalfNormal(Parametric):
     def entropy(self) -> Tensor:
         return self.scale.log() + (0.5 + LOG_ROOT_TWO_PI - math.log(2))
 
-    def _draw_values(self, sample_shape: SizesLike) -> Tensor:
+    def _draw_values(self, sample_shape: SampleShape) -> Tensor:
         return self.scale * gt.randn_like(lead(self.scale, sample_shape)).abs()
 
     def _log_density_at(self, value: Tensor) -> Tensor:

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Generic, Self
+from typing import Any, Generic, Self
 
 from typing_extensions import TypeVar
 
 from gradten import Tensor
 from gradten.distributions import constraints
-from gradten.distributions._primitives import public, refuse, split_batch
+from gradten.distributions._primitives import SampleShape, public, refuse, split_batch
 from gradten.distributions.distribution import Distribution
 from gradten.distributions.utils import _sum_rightmost
-
-if TYPE_CHECKING:
-    from gradten._core.type_aliases import SizesLike
 
 _Base = TypeVar("_Base", bound=Distribution, default=Any)
 
@@ -73,11 +70,11 @@ class Independent(Distribution, Generic[_Base]):
         return new
 
     @public
-    def sample(self, sample_shape: SizesLike = ()) -> Tensor:
+    def sample(self, sample_shape: SampleShape = ()) -> Tensor:
         return self.base_dist.sample(sample_shape)
 
     @public
-    def rsample(self, sample_shape: SizesLike = ()) -> Tensor:
+    def rsample(self, sample_shape: SampleShape = ()) -> Tensor:
         return self.base_dist.rsample(sample_shape)
 
     @public

@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import gradten as gt
 from gradten import Tensor
 from gradten.distributions import constraints
 from gradten.distributions._numerics import as_positive
 from gradten.distributions._parametric import Parametric
-from gradten.distributions._primitives import public
+from gradten.distributions._primitives import SampleShape, public
 from gradten.distributions.normal import Normal
-
-if TYPE_CHECKING:
-    from gradten._core.type_aliases import SizesLike
 
 
 class LogNormal(Parametric):
@@ -57,7 +52,7 @@ class LogNormal(Parametric):
     def entropy(self) -> Tensor:
         return self.base_dist.entropy() + self.loc
 
-    def _draw_values(self, sample_shape: SizesLike) -> Tensor:
+    def _draw_values(self, sample_shape: SampleShape) -> Tensor:
         return as_positive(self.base_dist._draw_values(sample_shape).exp(), self.loc)
 
     def _log_density_at(self, value: Tensor) -> Tensor:

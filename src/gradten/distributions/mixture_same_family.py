@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from gradten import Tensor
 from gradten.distributions import constraints
-from gradten.distributions._primitives import check_value, joint_shape, pick, public, refuse
+from gradten.distributions._primitives import (
+    SampleShape,
+    check_value,
+    differ,
+    joint_shape,
+    pick,
+    public,
+    refuse,
+)
 from gradten.distributions.categorical import Categorical
 from gradten.distributions.distribution import Distribution
-
-if TYPE_CHECKING:
-    from gradten._core.type_aliases import SizesLike
 
 
 class MixtureSameFamily(Distribution):
@@ -74,9 +79,9 @@ class MixtureSameFamily(Distribution):
         return new
 
     @public
-    def sample(self, sample_shape: SizesLike = ()) -> Tensor:
+    def sample(self, sample_shape: SampleShape = ()) -> Tensor:
         components = self.component_distribution
-        if components.batch_shape[:-1] != self._batch_shape:
+        if differ(components.batch_shape[:-1], self._batch_shape):
             components = components.expand(self._batch_shape + components.batch_shape[-1:])
         chosen = self.mixture_distribution.expand(self._batch_shape).sample(sample_shape)
         return pick(components.sample(sample_shape), chosen, len(self._event_shape))

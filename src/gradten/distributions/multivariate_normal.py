@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import gradten as gt
 from gradten import Tensor
 from gradten.distributions import constraints
 from gradten.distributions._numerics import LOG_ROOT_TWO_PI
 from gradten.distributions._parametric import Parametric
 from gradten.distributions._primitives import (
+    SampleShape,
     apply_matrix,
     diagonal_of,
     factorise,
@@ -21,9 +20,6 @@ from gradten.distributions._primitives import (
     refuse,
     require,
 )
-
-if TYPE_CHECKING:
-    from gradten._core.type_aliases import SizesLike
 
 
 class MultivariateNormal(Parametric):
@@ -111,7 +107,7 @@ class MultivariateNormal(Parametric):
     def _squared_distance(self, value: Tensor) -> Tensor:
         return apply_matrix(self._factor, value - self.loc, True).square().sum(-1)
 
-    def _draw_values(self, sample_shape: SizesLike) -> Tensor:
+    def _draw_values(self, sample_shape: SampleShape) -> Tensor:
         noise = gt.randn_like(lead(self.loc, sample_shape))
         return self.loc + apply_matrix(self._factor, noise, False)
 

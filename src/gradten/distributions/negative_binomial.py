@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import gradten as gt
 from gradten import Tensor
 from gradten.distributions import constraints
 from gradten.distributions._numerics import log_gamma, weighted, wide
 from gradten.distributions._parametric import OfTrials, as_floats, probs_or_logits
-from gradten.distributions._primitives import lead, public
-
-if TYPE_CHECKING:
-    from gradten._core.type_aliases import SizesLike
+from gradten.distributions._primitives import SampleShape, lead, public
 
 
 class NegativeBinomial(OfTrials):
@@ -56,7 +51,7 @@ class NegativeBinomial(OfTrials):
     def variance(self) -> Tensor:
         return self.mean / self._chance_of_failure()
 
-    def _draw_values(self, sample_shape: SizesLike) -> Tensor:
+    def _draw_values(self, sample_shape: SampleShape) -> Tensor:
         logs = log_gamma(lead(self.total_count, sample_shape)) + wide(self.logits)
         return gt.poisson(logs.exp()).to(self.total_count.dtype)
 

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import gradten as gt
 from gradten import Tensor
 from gradten.distributions import constraints
 from gradten.distributions._numerics import LOG_ROOT_TWO_PI
 from gradten.distributions._parametric import Parametric
-from gradten.distributions._primitives import lead, public
-
-if TYPE_CHECKING:
-    from gradten._core.type_aliases import SizesLike
+from gradten.distributions._primitives import SampleShape, lead, public
 
 
 class Normal(Parametric):
@@ -55,7 +50,7 @@ class Normal(Parametric):
     def entropy(self) -> Tensor:
         return self.scale.log() + (0.5 + LOG_ROOT_TWO_PI)
 
-    def _draw_values(self, sample_shape: SizesLike) -> Tensor:
+    def _draw_values(self, sample_shape: SampleShape) -> Tensor:
         return self.loc + self.scale * gt.randn_like(lead(self.loc, sample_shape))
 
     def _log_density_at(self, value: Tensor) -> Tensor:

@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from gradten import Tensor
 from gradten.distributions import constraints
 from gradten.distributions._categories import Discrete
-from gradten.distributions._primitives import draw_indices, one_hot_like, pick, public
-
-if TYPE_CHECKING:
-    from gradten._core.type_aliases import SizesLike
+from gradten.distributions._primitives import SampleShape, draw_indices, one_hot_like, pick, public
 
 
 class OneHotCategorical(Discrete):
@@ -49,7 +44,7 @@ class OneHotCategorical(Discrete):
     def enumerate_support(self, expand: bool = True) -> Tensor:
         return one_hot_like(self._all_indices(expand), self._first_parameter())
 
-    def _draw_values(self, sample_shape: SizesLike) -> Tensor:
+    def _draw_values(self, sample_shape: SampleShape) -> Tensor:
         return one_hot_like(draw_indices(self.probs, sample_shape), self._first_parameter())
 
     def _log_density_at(self, value: Tensor) -> Tensor:
@@ -66,6 +61,6 @@ class OneHotCategoricalStraightThrough(OneHotCategorical):
 
     has_rsample = True
 
-    def _draw_values(self, sample_shape: SizesLike) -> Tensor:
+    def _draw_values(self, sample_shape: SampleShape) -> Tensor:
         probs = self.probs
         return super()._draw_values(sample_shape) + (probs - probs.detach())

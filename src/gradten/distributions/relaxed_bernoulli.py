@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import gradten as gt
 from gradten import Tensor
 from gradten.distributions import constraints
 from gradten.distributions._numerics import as_fractions, open_uniform
 from gradten.distributions._parametric import OfTrials, probs_or_logits
-from gradten.distributions._primitives import lead, public
-
-if TYPE_CHECKING:
-    from gradten._core.type_aliases import SizesLike
+from gradten.distributions._primitives import SampleShape, lead, public
 
 
 class RelaxedBernoulli(OfTrials):
@@ -44,7 +39,7 @@ class RelaxedBernoulli(OfTrials):
         given["temperature"] = temperature
         super().__init__(self._set_parameters(given), (), validate_args)
 
-    def _draw_values(self, sample_shape: SizesLike) -> Tensor:
+    def _draw_values(self, sample_shape: SampleShape) -> Tensor:
         logits = lead(self.logits, sample_shape)
         noise = open_uniform(logits).logit().to(logits.dtype)
         return as_fractions(((logits + noise) / self.temperature).sigmoid(), logits)

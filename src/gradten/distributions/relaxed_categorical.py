@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 from gradten import Tensor
 from gradten.distributions import constraints
 from gradten.distributions._categories import OfCategories
 from gradten.distributions._numerics import as_fractions, open_uniform
-from gradten.distributions._primitives import joint_shape, lead, parameters, public
-
-if TYPE_CHECKING:
-    from gradten._core.type_aliases import SizesLike
+from gradten.distributions._primitives import SampleShape, joint_shape, lead, parameters, public
 
 
 class RelaxedOneHotCategorical(OfCategories):
@@ -35,18 +31,22 @@ class RelaxedOneHotCategorical(OfCategories):
         validate_args: bool | None = None,
     ) -> None:
         shape = self._set_weights(probs, logits, validate_args)
-        batch = self._first_parameter()[..., 0]
-        self.temperature = parameters(self, 0, {"temperature": temperature, "batch": batch})[0]
+        column = self._first_parameter()[..., :1]
+        self.temperature = parameters(self, 0, {"temperature": temperature, "batch": column})[0]
         self._parameter_names += ("temperature",)
-        joint_shape(self, self.temperature.shape, shape[:-1], self.temperature.ndim)
+        joint_shape(self, self.temperature.shape, column.shape, column.ndim, "temperatures")
         super().__init__(shape[:-1], shape[-1:], validate_args)
 
-    def _draw_values(self, sample_shape: SizesLike) -> Tensor:
+    def _draw_values(self, sample_shape: SampleShape) -> Tensor:
         logits = lead(self.logits, sample_shape)
         scores = logits - (-open_uniform(logits).log()).log().to(logits.dtype)
-        return as_fractions((scores / self.temperature.unsqueeze(-1)).softmax(-1), logits)
+        return as_fractions((scores / self.temperature).softmax(-1), logits)
 
     def _log_density_at(self, value: Tensor) -> Tensor:
         logs, count = value.log(), self._event_shape[0]
-        scores = (self.logits - self.temperature.unsqueeze(-1) * logs).log_softmax(-1)
-        return (scores - logs).sum(-1) + (count - 1) * self.temperature.log() + math.lgamma(count)
+        scores = (self.logits - self.temperature * logs).log_softmax(-1)
+        return (
+            (scores - logs).sum(-1)
+            + (count - 1) * self.temperature[..., 0].log()
+            + math.lgamma(count)
+        )

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import gradten as gt
 from gradten import Tensor
 from gradten.distributions import constraints
 from gradten.distributions._numerics import LOG_ROOT_TWO_PI, log_gamma, wide
 from gradten.distributions._parametric import Parametric
-from gradten.distributions._primitives import lead, public
-
-if TYPE_CHECKING:
-    from gradten._core.type_aliases import SizesLike
+from gradten.distributions._primitives import SampleShape, lead, public
 
 
 class StudentT(Parametric):
@@ -69,7 +65,7 @@ class StudentT(Parametric):
         logs = half.lgamma() - (half + 0.5).lgamma() + half.log() / 2 + LOG_ROOT_TWO_PI
         return logs.to(self.df.dtype) + self.scale.log()
 
-    def _draw_values(self, sample_shape: SizesLike) -> Tensor:
+    def _draw_values(self, sample_shape: SampleShape) -> Tensor:
         half = lead(self.df, sample_shape).double() / 2
         noise = gt.randn_like(half) * ((half.log() - log_gamma(half)) / 2).exp()
         return self.loc + self.scale * noise.to(self.loc.dtype)

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import gradten as gt
 from gradten import Tensor
 from gradten.distributions import constraints
-from gradten.distributions._primitives import check_value, public, require, split_batch
+from gradten.distributions._primitives import (
+    SampleShape,
+    check_value,
+    differ,
+    public,
+    require,
+    split_batch,
+)
 from gradten.distributions.distribution import Distribution
 from gradten.distributions.independent import Independent
 from gradten.distributions.transforms import ComposeTransform, Transform
 from gradten.distributions.utils import _sum_rightmost
-
-if TYPE_CHECKING:
-    from gradten._core.type_aliases import SizesLike
 
 
 class TransformedDistribution(Distribution):
@@ -44,7 +48,7 @@ class TransformedDistribution(Distribution):
         shape = whole.forward_shape(given)
         # Where a transform's parameters have more dims, each of their entries gets its own draw.
         needed = whole.inverse_shape(shape)
-        if needed != given:
+        if differ(needed, given):
             base_distribution = base_distribution.expand(split_batch(self, needed, rank)[0])
         if whole.domain.event_dim > rank:
             base_distribution = Independent(base_distribution, whole.domain.event_dim - rank)
@@ -69,12 +73,12 @@ class TransformedDistribution(Distribution):
         return new
 
     @public
-    def sample(self, sample_shape: SizesLike = ()) -> Tensor:
+    def sample(self, sample_shape: SampleShape = ()) -> Tensor:
         with gt.no_grad():
             return ComposeTransform(self.transforms)(self.base_dist.sample(sample_shape))
 
     @public
-    def rsample(self, sample_shape: SizesLike = ()) -> Tensor:
+    def rsample(self, sample_shape: SampleShape = ()) -> Tensor:
         return ComposeTransform(self.transforms)(self.base_dist.rsample(sample_shape))
 
     @public

@@ -97,7 +97,7 @@ class Transform:
         return shape
 
     def _is_same_function(self, other: Transform) -> bool:
-        return self is other
+        return self is other or self == other
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"

@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import gradten as gt
 from gradten import Tensor
 from gradten.distributions import constraints
 from gradten.distributions._parametric import Parametric
-from gradten.distributions._primitives import lead, public, require
-
-if TYPE_CHECKING:
-    from gradten._core.type_aliases import SizesLike
+from gradten.distributions._primitives import SampleShape, lead, public, require
 
 
 class Uniform(Parametric):
@@ -55,7 +51,7 @@ class Uniform(Parametric):
     def entropy(self) -> Tensor:
         return (self.high - self.low).log()
 
-    def _draw_values(self, sample_shape: SizesLike) -> Tensor:
+    def _draw_values(self, sample_shape: SampleShape) -> Tensor:
         values = self._quantile_at(gt.rand_like(lead(self.low, sample_shape)))
         # Rounding could lead out of the support.
         return gt.where(values > self.high, self.high, values)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 MARKED = ("sample", "log_prob", "entropy", "kl_divergence")
 
 _ARITHMETIC = ("add", "sub", "mul", "div", "minimum", "maximum")
+_ELEMENTWISE = ("expand", "to", "float", "double", "neg", "exp", "log", "sqrt", "abs", "detach")
 _RESHAPING = ("unsqueeze", "indexing", "view", "reshape")
 _PASSING = ("add", "sub", "neg", "sum", "mean", "squeeze", "flatten", *_RESHAPING)
 _SELECTING = ("min", "minimum", "maximum", "clamp", "clamp_min")
@@ -100,8 +101,8 @@ def _sizes(x: Tensor) -> Items:
 
 def _is_unsqueezed(x: Tensor) -> bool:
     """Whether the program has just added the last dim, and so may be asking for all pairs."""
-    while x.operation in ("expand", "to", "float", "double") and x.operands:
-        x = x.operands[0]
+    while x.operation in (*_ARITHMETIC, *_ELEMENTWISE) and x.operands:
+        x = max(x.operands, key=lambda each: len(each.made_spec.shape))
     if x.operation not in _RESHAPING or not x.operands:
         return False
     return len(_sizes(x.operands[0])) < len(_sizes(x))
@@ -176,7 +177,11 @@ def _may_use_score(terms: list[Tensor], distribution: Instance) -> bool:
     while pending:
         node = pending.pop()
         is_score = node.use and node.use[:2] == ("log_prob", distribution)
-        if is_score or node.has_unknown_parents:
+        # A density that is written out subtracts the mean from the sample.
+        is_written_out = node.operation == "sub" and any(
+            x.recorded is False and x.draws for x in node.operands
+        )
+        if is_score or is_written_out or node.has_unknown_parents:
             return True
         for each in (*node.operands, *node.parents, *node.possible_parents):
             if each not in seen and each.recorded is not False:

@@ -15,8 +15,8 @@ from typing import NoReturn
 
 from gradten._checker import (
     calls,
+    comparisons,
     containers,
-    expressions,
     functions,
     integers,
     modules,
@@ -27,7 +27,7 @@ from gradten._checker import (
 from gradten._checker.classes import Class, Instance
 from gradten._checker.heap import MISSING
 from gradten._checker.libraries import table
-from gradten._checker.libraries.tensors import api, densities, meanings, members
+from gradten._checker.libraries.tensors import api, densities, meanings, members, strictness
 from gradten._checker.libraries.tensors.applying import Application, apply
 from gradten._checker.libraries.tensors.tensor import Meaning, Tensor
 from gradten._checker.project import read_file
@@ -111,6 +111,8 @@ def find(run: Run, name: str) -> object:
     owner, _, short = name.rpartition(".")
     if name in (PACKAGE, _PRIMITIVES):
         return _Module(name)
+    if name == f"{_PRIMITIVES}.SampleShape":
+        return Opaque()
     if owner == _PRIMITIVES:
         return functions.Native(short, _MODELS.get(short) or _ruled(getattr(rules, short)))
     if owner != PACKAGE:
@@ -233,7 +235,18 @@ def _joint_shape(
     if b == () and event_dims == 0:
         return a
     rule = rules.under_name(rules.joint_shape, _operation(owner))
-    return _sizes_of(run, _quietly_applied(run, rule, a, b, event_dims, parts))
+    result = _quietly_applied(run, rule, a, b, event_dims, parts)
+    own = _quietly_applied(run, rule, a, (), 0, parts)
+    # A shape that stays the same is given back, so that it is known to equal itself.
+    if isinstance(result, Tensor) and isinstance(own, Tensor):
+        is_known = not strictness.is_loose(own.made_spec)
+        if is_known and result.made_spec.shape == own.made_spec.shape:
+            return a
+    return _sizes_of(run, result)
+
+
+def _differ(run: Run, a: object, b: object) -> object:
+    return a != b and comparisons.compare(run, "ne", a, b)
 
 
 def _split_batch(run: Run, owner: object, shape: object, count: object) -> object:
@@ -249,9 +262,7 @@ def _split_batch(run: Run, owner: object, shape: object, count: object) -> objec
 
 
 def _as_sizes(run: Run, shape: object) -> object:
-    if isinstance(shape, containers.Dict):
-        return shape.column(run, 1)
-    return (shape,) if integers.is_int(shape) else expressions.items_of(run, shape)
+    return _sizes_of(run, _quietly_applied(run, rules.as_sizes, shape))
 
 
 def _gaussian(run: Run, owner: object, loc: object, matrix: object) -> object:
@@ -320,6 +331,7 @@ _MODELS: dict[str, Callable[..., object]] = {
     "find_divergence": _find_divergence,
     "gaussian": _gaussian,
     "is_same": lambda run, a, b: False,
+    "differ": _differ,
     "joint_shape": _joint_shape,
     "lacks": _lacks,
     "log_gamma_samples": _ruled(log_gamma_samples),

@@ -312,7 +312,8 @@ def _mark(call: Application) -> object:
 def _backward(call: Application) -> object:
     if call.result() is not None:
         gradients.run_backward(call.run, call.tensors[0], _retains(call))
-        densities.check_draws(call.run, call.tensors[0].now(call.run))
+        if _retains(call) is False:  # Otherwise a later pass may bring the reward.
+            densities.check_draws(call.run, call.tensors[0].now(call.run))
     return None
 
 
