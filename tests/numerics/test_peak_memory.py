@@ -27,6 +27,7 @@ JOBS = {
     "gt.interpolate(a, scale_factor=2, mode='bicubic')": [(4, 8, 96, 96)],
     "gt.conv1d(a, b)": [(1, 1, 100_000), (1, 1, 255)],
     "gt.conv2d(a, b, padding=3)": [(1, 4, 256, 256), (4, 4, 7, 7)],
+    "gt.conv3d(a, b, padding=2)": [(1, 4, 48, 48, 48), (4, 4, 5, 5, 5)],
     "gt.conv_transpose1d(a, b, stride=4)": [(1, 4, 25_000), (4, 4, 128)],
     "gt.avg_pool1d(a, 101, 1)": [(1, 1, 100_000)],
     "gt.avg_pool2d(a, 11, 1, 5)": [(2, 3, 128, 128)],
@@ -68,7 +69,7 @@ def drawn(rng, *shapes, device="cpu"):
 @pytest.mark.parametrize("seed", range(6))
 def test_convolutions_in_tiles(seed, device, monkeypatch):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr(WindowsBackend, "_budget", lambda *_: (40, 300)[seed % 2])
+    monkeypatch.setattr(WindowsBackend, "budget", lambda *_: (40, 300)[seed % 2])
     stride, dilation, padding = rng.integers([[1], [1], [0]], [[4], [3], [7]], (3, 2)).tolist()
     (x, w), operands = drawn(rng, (2, 2, 9 + seed, 14), (3, 2, 3, 2), device=device)
     y = gt.conv2d(*operands, None, stride, padding, dilation)
