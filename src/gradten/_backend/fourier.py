@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from gradten._backend.common import ceil_div
 from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
@@ -49,8 +49,8 @@ class FourierBackend(ABC):
         self._backend, self._xp, self._wrap = backend, backend.xp, wrap
 
     @abstractmethod
-    def _library(self, kind: str, x: Array, **options: Any) -> Array:
-        """The function `kind + "n"` of the device's library, which has NumPy's options."""
+    def _library(self, how: Transform, norm: str) -> Kernel:
+        """The transform by the device's library, without `mirrored`. `norm` is as in NumPy."""
 
     def transform(self, how: Transform, x: ArrayType, result: ArrayType) -> Kernel:
         """`kernel(x)` is the transform. "fft" and "ifft" take real numbers too."""
@@ -58,7 +58,9 @@ class FourierBackend(ABC):
         if 0 in result.shape:
             return lambda _: backend.full(result, 0)
         power = 1 - how.power if kind.startswith("i") else how.power
-        norm = {0: "backward", 0.5: "ortho", 1: "forward"}[power]
+        plain = self._library(how, {0: "backward", 0.5: "ortho", 1: "forward"}[power])
+        if how.mirrored == 1:
+            return plain
         mirrored = (..., slice(1, (how.sizes[-1] + 1) // 2), *[slice(None)] * (-1 - how.axes[-1]))
 
         def weigh(spectrum: Array) -> Array:
@@ -67,10 +69,9 @@ class FourierBackend(ABC):
             return spectrum
 
         def kernel(array: Array) -> Array:
-            if kind == "irfft" and how.mirrored != 1:
-                array = weigh(backend.astype(array, x.dtype))
-            found = self._library(kind, array, s=how.sizes, axes=how.axes, norm=norm)
-            return weigh(found) if kind == "rfft" and how.mirrored != 1 else found
+            if kind == "rfft":
+                return weigh(plain(array))
+            return plain(weigh(backend.astype(array, x.dtype)))
 
         return self._wrap(kernel)
 

@@ -9,10 +9,11 @@ from typing import Literal, TypeAlias
 from gradten._backend.fourier import Transform
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
-from gradten._core.dispatch import apply, check, handle
+from gradten._core.dispatch import apply, check
 from gradten._core.plans import PLANS_PER_OPERATION
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import DimLike, DimsLike, Tensor
+from gradten._ops.compose import finish
 from gradten._ops.fourier.primitives import TRANSFORM, resize
 from gradten._ops.pointwise.primitives import conjugate
 from gradten._ops.shape.primitives import Ints
@@ -82,7 +83,7 @@ def _transform(
         x = conjugate(x) if name == "hfft" else x
         x = x if x._meta.dtype.is_complex else x.to(x.dtype.to_complex())
     y: Tensor = apply(TRANSFORM, (x,), (how,))
-    return handle(result, (conjugate(y) if name == "ihfft" else y)._value)
+    return finish(conjugate(y) if name == "ihfft" else y, result)
 
 
 @public
