@@ -160,6 +160,21 @@ def test_error_inputs(name, sample):
         getattr(gt.optim, name)(params, **options)
 
 
+@missing_gradients
+@pytest.mark.parametrize("name", sorted(SHARED.keys() - {"LBFGS", "NAdam"}))
+def test_a_run_goes_on_from_pytorch_s_state(name):
+    pair = Pair(name=name)
+    other = getattr(torch.optim, name)(pair.theirs, lr=0.01)
+    for step in range(6):
+        if step == 3:
+            pair.ours = ours(pair.theirs, {})
+            own = getattr(gt.optim, name)(pair.ours)
+            own.load_state_dict(ours(other.state_dict(), {}))
+        pair.draw_gradients(step)
+        pair.step(own, other) if step >= 3 else other.step()
+    pair.assert_close(1e-4 if name == "Muon" else 2e-6)
+
+
 def assert_same_rates(name, makers, steps=25):
     """`makers` call PyTorch's classes by their global names, which are rebound for gradten."""
 

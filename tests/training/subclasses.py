@@ -109,6 +109,20 @@ class Lookahead(Optimizer):
         return loss
 
 
+class Nesting(Lookahead):
+    """It saves its own state and that of its optimiser in PyTorch's nested form."""
+
+    def state_dict(self):
+        fast = self.inner.state_dict()
+        slow = {i: self.state[g["params"][0]] for i, g in enumerate(self.param_groups)}
+        return {"fast": fast["state"], "slow": slow, "param_groups": fast["param_groups"]}
+
+    def load_state_dict(self, state_dict):
+        groups = state_dict["param_groups"]
+        super().load_state_dict({"state": state_dict["slow"], "param_groups": groups})
+        self.inner.load_state_dict({"state": state_dict["fast"], "param_groups": groups})
+
+
 class Anchored(gt.optim.AdamW):
     """It adds to the state, the options and the state dict of a fused optimiser."""
 
@@ -133,6 +147,7 @@ class Anchored(gt.optim.AdamW):
 
     def load_state_dict(self, state_dict):
         self._calls = state_dict["calls"]
+        assert state_dict["param_groups"][1]["pull"] == 0.25
         super().load_state_dict(state_dict)
 
 
@@ -201,5 +216,5 @@ class Triangle(LambdaLR):
         return min(step / self.peak, self.peak / max(step, 1))
 
 
-OPTIMIZERS = [Lion, Windowed, SAM, Lookahead, Anchored, Rewritten]
+OPTIMIZERS = [Lion, Windowed, SAM, Lookahead, Nesting, Anchored, Rewritten]
 SCHEDULES = [WarmCosine, Halving, Noam, Floored, Triangle]

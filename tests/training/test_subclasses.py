@@ -255,3 +255,18 @@ def test_a_complex_parameter_moves_as_a_pair_of_reals(device):
             optimizer.step(max_norm=0.5)
         optimizer.load_state_dict(optimizer.state_dict())
     assert gt.view_as_real(z).tolist() == x.tolist() != pairs.tolist()
+
+
+@pytest.mark.parametrize("make", [Lion, optim.Adam], ids=name)
+def test_the_nested_form_can_be_read_and_copied_but_not_changed(make):
+    run = Run(make)
+    run.history(3)
+    state, p = run.optimizer.state_dict(), run.model[2].weight
+    assert state["param_groups"][1] == run.optimizer.param_groups[1] | {"params": [1]}
+    assert state["state"][1]["exp_avg"].tolist() == run.optimizer.state[p]["exp_avg"].tolist()
+    with pytest.raises(gt.StateError, match="can only be read"):
+        state["param_groups"][0]["lr"] = 1
+    groups = copy.deepcopy(state["param_groups"])
+    groups[0]["lr"] = 1
+    run.optimizer.load_state_dict(state | {"state": {}, "param_groups": groups})
+    assert (run.optimizer.param_groups[0]["lr"], run.optimizer.state) == (1, {})

@@ -42,7 +42,6 @@ from gradten.optim._parameters import (
 from gradten.optim._state import STEP, blank_state, convert_entry, is_count, state_types, zeros
 from gradten.optim._subclassing import is_of_user
 
-_EXTRA = "extra."
 _OWN_ENTRIES = "param_groups.", "state.", _exact_floats.EXACT
 
 _ScaledGradients = Mapping[Tensor, tuple[Tensor, Tensor]]
@@ -267,7 +266,7 @@ class FusedOptimizer(Optimizer):
         ]
         extra = {key: x for key, x in extra.items() if not is_tensor(key) or x}
         if extra or any(group.keys() - {"params", "name"} for group in groups):
-            entries |= _open_state.pack(groups, extra, _EXTRA)
+            entries |= _open_state.pack(groups, extra, _open_state.EXTRA)
         return entries
 
     def _rounded_options(self) -> list[str]:
@@ -299,14 +298,16 @@ class FusedOptimizer(Optimizer):
         extra_options: list[Group] = [{} for _ in self.param_groups]
         extra_states: dict[Any, Any] = {}
         problems = match.problems
-        if _EXTRA + VALUES in given:
+        if _open_state.EXTRA + VALUES in given:
             try:
                 extra_options, extra_states = _open_state.unpack(
-                    name, self.param_groups, given, match._replace(problems=[]), _EXTRA
+                    name, self.param_groups, given, match._replace(problems=[]), _open_state.EXTRA
                 )
             except StateError as error:
                 problems = [*problems, *error.operands]
-            given = {key: x for key, x in given.items() if not str(key).startswith(_EXTRA)}
+            given = {
+                key: x for key, x in given.items() if not str(key).startswith(_open_state.EXTRA)
+            }
         if is_of_user(type(self)):  # A subclass may have added entries, which it reads itself.
             given = {key: x for key, x in given.items() if str(key).startswith(_OWN_ENTRIES)}
         by_number = dict(zip(match.groups, self.param_groups, strict=True))
@@ -322,7 +323,11 @@ class FusedOptimizer(Optimizer):
         ):
             prefix, update = f"param_groups.{number}", chosen.plain
             keys = {key: f"{prefix}.{key}" for key in ("size", *self._rounded_options())}
-            options = {k: _read_option(given[at]) for k, at in keys.items() if at not in unusable}
+            options = {
+                k: _open_state.read_option(given[at])
+                for k, at in keys.items()
+                if at not in unusable
+            }
             if (size := options.pop("size", None)) not in (None, len(group["params"])):
                 problems.append((prefix, f"has {size} parameters, not {len(group['params'])}"))
             options |= extra
@@ -341,7 +346,3 @@ class FusedOptimizer(Optimizer):
         return loaded, extra_states | {
             p: kept | extra_states.get(p, {}) for p, kept in used.items()
         }
-
-
-def _read_option(x: Tensor) -> Any:
-    return tuple(x.tolist()) if x.ndim else x.item()

@@ -14,6 +14,9 @@ from gradten.optim._parameters import Group
 Loaded: TypeAlias = tuple[list[Group], dict[Any, Any]]
 """The options for each group, and the optimiser's new `state`."""
 
+EXTRA = "extra."
+"""The prefix of these entries in the state of a fused optimiser."""
+
 _NOT_OPTIONS = "params", "name"
 
 
@@ -73,3 +76,8 @@ def unpack(
         x._meta, x._value = moved._meta, moved._value  # Only `tree` holds this new tensor.
     state = {by_number[number]: kept for number, kept in tree["state"].items()}
     return [tree["param_groups"][number] for number in match.groups], tree["shared"] | state
+
+
+def read_option(x: Tensor) -> Any:
+    """The value of a fused optimiser's option, from its entry."""
+    return tuple(x.tolist()) if x.ndim else x.item()

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import wraps
+from types import FunctionType
 from typing import Any, Self
 from weakref import WeakSet
 
@@ -19,8 +21,9 @@ from gradten._rules.common.values import as_flag
 from gradten._spec.printing import count
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, GradientError
-from gradten.optim import _name_matching, _open_state, _scaling_cycles
+from gradten.optim import _name_matching, _nested_form, _open_state, _scaling_cycles
 from gradten.optim._arguments import refuse_misspelling
+from gradten.optim._nested_form import OptimizerState
 from gradten.optim._parameters import (
     Group,
     Parameters,
@@ -81,6 +84,8 @@ class Optimizer:
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         precede_step(cls, Optimizer._prepare_step)
+        if is_of_user(cls) and isinstance(load := vars(cls).get("load_state_dict"), FunctionType):
+            cls.load_state_dict = _with_nested_form(load)  # type: ignore[method-assign]
 
     def _prepare_step(self, closure: object = None, *_: object, **__: object) -> None:
         if any_interceptor:
@@ -232,7 +237,7 @@ class Optimizer:
         for name, inner in self._wrapped().items():
             entries |= {f"{name}.{key}": x for key, x in inner.state_dict().items()}
         tensors = [(key, x) for key, x in entries.items() if is_tensor(x)]
-        return entries | state_dicts.snapshot(tensors)
+        return OptimizerState(entries | state_dicts.snapshot(tensors))
 
     def _wrapped(self) -> dict[str, Optimizer]:
         """The optimisers that this one holds. A reference back to their holder does not count."""
@@ -247,13 +252,18 @@ class Optimizer:
         """Load the options and the state, unless entries do not fit: the error then lists them.
 
         Parameters and groups are matched by the parameters' names, and without names by order.
+        PyTorch's form, with "state" and "param_groups", is taken too.
         """
         state_dicts.require_mapping(state_dict)
         parts = {f"{name}.": inner for name, inner in self._wrapped().items()}
         given = {key: x for key, x in state_dict.items() if not str(key).startswith(tuple(parts))}
-        match = _name_matching.match(self._parameter_names(), given, bool(self._names))
-        given.pop(_name_matching.NAMES, None)
-        options, states = self._read_entries(given, match)
+        if any(key in given for key in _nested_form.KEYS):
+            options, states = _nested_form.read(type(self).__name__, self.param_groups, given)
+            parts = parts if len(given) < len(state_dict) else {}
+        else:
+            match = _name_matching.match(self._parameter_names(), given, bool(self._names))
+            given.pop(_name_matching.NAMES, None)
+            options, states = self._read_entries(given, match)
         with uninterrupted():
             state_dicts.load_parts(state_dict, parts)
             announce_change(self, "param_groups", "state")
@@ -281,6 +291,19 @@ def require_optimizer(optimizer: object) -> Optimizer:
     if not isinstance(optimizer, Optimizer):
         raise ArgumentError(f"expected an optimiser, got {type(optimizer).__name__}")
     return optimizer
+
+
+def _with_nested_form(load: FunctionType) -> Any:
+    """A subclass's `load_state_dict`, which can read PyTorch's entries even in a loaded file."""
+
+    @wraps(load)
+    def load_state_dict(
+        self: Optimizer, state_dict: Any, *others: object, **named: object
+    ) -> object:
+        given = OptimizerState(state_dict) if type(state_dict) is dict else state_dict
+        return load(self, given, *others, **named)
+
+    return load_state_dict
 
 
 def describe_position(group: int, index: int) -> str:
