@@ -58,6 +58,7 @@ nav:
       - debugging.md
       - testing.md
       - display.md
+      - func.md
       - compile.md
       - cuda.md
       - distributed.md

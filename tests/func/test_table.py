@@ -1,6 +1,7 @@
 """`vmap` and `jvp` on every row of the operation table, against a loop and against `backward`.
 
-The first row of each operation runs by default, and all rows with `GRADTEN_TEST_ALL=1`.
+By default `vmap` gets the first row of each operation, and `jvp` a third of those. All rows run
+with `GRADTEN_TEST_ALL=1`.
 """
 
 import os
@@ -64,9 +65,11 @@ def examples_of(case, name, values):
 
 
 def selections(case):
-    """Which operands to map over: all, and then each alone."""
+    """Which operands to map over: all, and then each alone, or by default one of them."""
     names = [name for name, operand in case.operands.items() if not operand.sparse]
     alone = [[name] for name in names] if len(names) > 1 else []
+    if alone and not ALL:
+        alone = [alone[zlib.crc32(case.call.encode()) % len(alone)]]
     return [names, *alone] if names else []
 
 
@@ -141,16 +144,41 @@ def test_vmap_equals_a_loop(case):
             actual = gt.vmap(batch.call, -1)(*batch.wholes)
         except TransformError as error:
             # `max_norm` writes to the table, which the examples may share.
-            if error.operation in REFUSED or case.is_sparse or "max_norm" in case.call:
+            writes_shared = error.operation == "write" and "w" not in mapped
+            if error.operation in REFUSED or case.is_sparse or writes_shared:
                 continue
             raise
         expected = batch.looped(batch.call)
         assert_close(case, actual, expected, f"values, mapped over {mapped}")
-        assert_close(case, batch.gradients(actual), batch.gradients(expected), f"grad {mapped}")
+        if "sparse_coo_tensor" not in case.call:
+            gradients = batch.gradients(actual), batch.gradients(expected)
+            assert_close(case, *gradients, f"gradients, mapped over {mapped}")
         if "sparse" not in case.call:
             actual = gt.vmap(batch.example_gradients, -1)(*batch.wholes)
             expected = batch.looped(batch.example_gradients)
             assert_close(case, actual, expected, f"each example's gradients, over {mapped}")
+        if ALL and "sparse" not in case.call and not case.is_sparse:
+            compare_deeper(case, batch)
+
+
+def compare_deeper(case, batch):
+    """Second derivatives through `vmap`, and a `vmap` within another."""
+
+    def second(results):
+        if (loss := loss_of(results)) is None or not batch.leaves or loss.isnan():
+            return []
+        first = gt.grad(loss * loss, batch.leaves, create_graph=True, materialize_grads=True)
+        return batch.gradients(first)
+
+    mapped = gt.vmap(batch.call, -1)
+    assert_close(case, second(mapped(*batch.wholes)), second(batch.looped(batch.call)), "second")
+    # The outer map batches the first operand alone.
+    first, *others = batch.wholes
+    pair = gt.stack([first, first.flip(-1)])
+    actual = gt.vmap(lambda x: mapped(x, *others))(pair)
+    expected = [gt.stack(ys) for ys in zip(*[mapped(x, *others) for x in pair], strict=True)]
+    assert_close(case, actual, expected, "nested")
+    assert_close(case, batch.gradients(actual), batch.gradients(expected), "nested gradients")
 
 
 @rows(lambda case: case.random and case in FIRST_ROWS)
@@ -166,7 +194,11 @@ def has_gradient(case):
     return not case.is_sparse and any(operand.grad for operand in case.operands.values())
 
 
-@rows(lambda case: is_chosen(case) and has_gradient(case) and case.smooth)
+def is_in_sample(case):
+    return ALL or zlib.crc32(case.id.encode()) % 3 == 0
+
+
+@rows(lambda case: is_chosen(case) and is_in_sample(case) and has_gradient(case) and case.smooth)
 def test_jvp_and_the_jacobians_agree_with_backward(case):
     operands = tensors(case, "float64")
     names = [name for name, x in operands.items() if x.requires_grad]

@@ -87,6 +87,8 @@ base = copy.deepcopy(members[0])
 reveal_type(stacked["weight"])  # is: float32[7, 2, 3] with gradient
 reveal_type(vmap(lambda p, b: functional_call(base, (p, b), x))(stacked, buffers))  # is: float32[7, batch=5, 2] with gradient
 functional_call(base, stacked, x)  # tensor-shape: functional_call: 'weight' has the shape [7, 2, 3], but Linear holds [2, 3]
+counts = gt.func.stack_module_state([nn.BatchNorm1d(3), nn.BatchNorm1d(3)])[1]["num_batches_tracked"]
+reveal_type(counts)  # is: int64[2]
 
 
 def norms(points: Float[Tensor, "n d"], weight: Float[Tensor, "d"]) -> Float[Tensor, "n d"]:

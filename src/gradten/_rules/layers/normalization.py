@@ -16,6 +16,7 @@ from gradten._rules.layers.parts import (
 )
 from gradten._rules.neural import normalization as rules
 from gradten._rules.neural.windows import SPATIAL, whole_number
+from gradten._spec import dtypes
 from gradten._spec.printing import show_shape
 from gradten._spec.spec import ANY_SHAPE, UNCHECKED, Axis, Spec, split
 from gradten.errors import ShapeError
@@ -160,6 +161,10 @@ def _tracking(kind: str, rank: int, default: bool) -> None:
         spec = weight(num_features, track_running_stats)
         return spec and replace(spec, gradient=False)
 
+    def count(num_features: object, track_running_stats: object = default) -> Spec | None:
+        spec = running(num_features, track_running_stats)
+        return spec and replace(spec, dtype=dtypes.only(dtypes.int64), shape=())
+
     def construct(
         num_features: object,
         eps: object = 1e-5,
@@ -186,7 +191,7 @@ def _tracking(kind: str, rank: int, default: bool) -> None:
         normalize = {"Batch": _batch_norm, "SyncBatch": _sync_batch_norm}.get(kind, _instance_norm)
         return normalize(input, rank, num_features, scale, own)
 
-    statistics = {"running_mean": running, "running_var": running}
+    statistics = {"running_mean": running, "running_var": running, "num_batches_tracked": count}
     name = f"{kind}Norm{rank}d" if rank else f"{kind}Norm"
     layer(name, call, __init__=construct, weight=weight, bias=shift, **statistics)
 

@@ -156,7 +156,8 @@ def _make_attribute(
     with run.quietly():
         accepted = Application(run, rule, settings, _signature(name).wanted).result()
     if accepted and isinstance(spec := accepted.result, Spec):
-        return _make_state(layer, replace(spec, device=kinds.device, dtype=kinds.dtype))
+        dtype = kinds.dtype if spec.dtype & dtypes.INEXACT else spec.dtype
+        return _make_state(layer, replace(spec, device=kinds.device, dtype=dtype))
     flags = [
         settings.get(key)
         for key in rule.parameters
@@ -164,6 +165,8 @@ def _make_attribute(
     ]
     if accepted and all(isinstance(flag, bool) for flag in flags):
         return None
+    if name.endswith("num_batches_tracked"):
+        kinds = replace(kinds, gradient=False, dtype=dtypes.only(dtypes.int64))
     return OneOf((None, _make_state(layer, kinds)))
 
 
