@@ -69,9 +69,7 @@ def _number_as_tensor(function, *args, **kwargs):
     return function(*[torch.as_tensor(x, dtype=dtype) for x in args], **kwargs)
 
 
-_CONVERSIONS = (
-    "clone contiguous to bfloat16 bool cdouble cfloat double float half int long short byte"
-)
+_CONVERSIONS = "bfloat16 bool cdouble cfloat double float half int long short byte"
 
 EXCUSES = [
     default_dim("sort argsort", 1, lambda s: -1),

@@ -126,3 +126,19 @@ def test_a_gpu_can_be_waited_for(device):
     gt.cuda.empty_cache()
     assert x.is_cuda
     assert x.device.index == gt.cuda.current_device()
+
+
+def test_a_call_of_size_gives_a_shape():
+    assert (gt.Size(), gt.Size([2, np.int64(3)])) == ((), (2, 3))
+
+
+def test_a_contiguous_clone_lies_in_row_major_order():
+    x = gt.arange(6).reshape(2, 3).T.clone(memory_format=gt.contiguous_format)
+    assert x.is_contiguous()
+    x.reshape(-1)[1] = 9
+    assert x.tolist() == [[0, 9], [1, 4], [2, 5]]
+
+
+def test_a_misspelt_requires_grad_is_refused_with_the_right_name():
+    with pytest.raises(AttributeError, match="did you mean requires_grad"):
+        gt.ones(1).require_grad = False

@@ -51,3 +51,5 @@ with gt.inference_mode():
 with gt.set_grad_enabled(False):
     w += 1
 (w * w).sum().backward()
+
+reveal_type(gt.zeros_like(w, memory_format=gt.preserve_format))  # is: float32[3]

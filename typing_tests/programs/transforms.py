@@ -6,7 +6,17 @@ from typing import NamedTuple
 import gradten as gt
 from gradten import Float, Tensor, nn
 from gradten.autograd import functional
-from gradten.func import functional_call, grad, grad_and_value, hessian, jacfwd, jacrev, jvp, vjp, vmap
+from gradten.func import (
+    functional_call,
+    grad,
+    grad_and_value,
+    hessian,
+    jacfwd,
+    jacrev,
+    jvp,
+    vjp,
+    vmap,
+)
 
 x, w = gt.randn(batch=5, feature=3), gt.randn(out=2, feature=3)
 row = x[0]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import operator
 from functools import cache
 from inspect import get_annotations
 from types import NoneType
@@ -20,7 +21,16 @@ if TYPE_CHECKING:
     Size: TypeAlias = int
     """An `int` that is a variable in shapes: of its function, or of a constructor's class."""
 else:
+
+    class _Size(type(Annotated[int, ""]), _root=True):
+        """Other libraries read `Size` as an annotated int. A call is meant as PyTorch's `Size`."""
+
+        def __call__(self, sizes=()):
+            return tuple(map(operator.index, sizes))
+
+    # No other annotation has this text, so the object in the cache of `typing` is ours to change.
     Size = Annotated[int, "gradten.Size"]
+    object.__setattr__(Size, "__class__", _Size)
 
 Sizes: TypeAlias = tuple[tuple[str, int], ...]
 

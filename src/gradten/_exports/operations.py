@@ -98,5 +98,6 @@ from gradten._ops.training.recording import *
 from gradten._ops.training.state import *
 from gradten._spec.dtypes import *
 from gradten._spec.kinds import *
+from gradten._spec.memory_formats import *
 from gradten._tensor import Tensor as Tensor
 from gradten.errors import *

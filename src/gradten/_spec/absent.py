@@ -10,10 +10,6 @@ IN_GRADTEN = {
     "onnx": "gradten exports no graphs; gt.save writes the weights as safetensors",
     **dict.fromkeys(("set_default_dtype", "set_default_tensor_type"), "pass dtype=, or use .to"),
     "set_default_device": "pass device=, or use .to",
-    **dict.fromkeys(
-        ("channels_last", "contiguous_format", "preserve_format"),
-        "kernels choose their own order in memory, so leave memory_format out",
-    ),
 }
 
 IN_NN = {

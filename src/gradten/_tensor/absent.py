@@ -12,6 +12,8 @@ _REMEDIES = {
         ("unsqueeze", "unsqueeze"),
     ]
 } | {
+    "require_grad": "did you mean requires_grad?",
+    "volatile": "use gt.no_grad()",
     "resize": "use x.reshape(...)",
     "grad_fn": "test x.requires_grad and x.is_leaf",
     **dict.fromkeys(("stride", "as_strided"), "strides are not shown: use x.unfold or an index"),
@@ -28,6 +30,9 @@ class _Absent:
         if instance is None:
             return self
         raise AttributeError(f"a tensor has no {self._name}\n  {_REMEDIES[self._name]}")
+
+    def __set__(self, instance: object, value: object) -> None:
+        self.__get__(instance)
 
 
 class Methods:

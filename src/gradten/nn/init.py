@@ -29,17 +29,25 @@ from gradten.nn._skip_init import is_skipped
 
 __all__ = [
     "calculate_gain",
+    "constant",
     "constant_",
     "dirac_",
     "eye_",
+    "kaiming_normal",
     "kaiming_normal_",
+    "kaiming_uniform",
     "kaiming_uniform_",
+    "normal",
     "normal_",
     "ones_",
+    "orthogonal",
     "orthogonal_",
     "trunc_normal_",
+    "uniform",
     "uniform_",
+    "xavier_normal",
     "xavier_normal_",
+    "xavier_uniform",
     "xavier_uniform_",
     "zeros_",
 ]
@@ -312,3 +320,14 @@ def orthogonal_(
         q = q * np.copysign(gain, np.diagonal(r) * gain)
         matrix = (q if rows >= columns else q.T).reshape(tensor.shape)
         return _write(tensor, gt.from_numpy(matrix, device=tensor.device))
+
+
+# PyTorch still takes these older names, and model code still uses them.
+constant = constant_
+kaiming_normal = kaiming_normal_
+kaiming_uniform = kaiming_uniform_
+normal = normal_
+orthogonal = orthogonal_
+uniform = uniform_
+xavier_normal = xavier_normal_
+xavier_uniform = xavier_uniform_

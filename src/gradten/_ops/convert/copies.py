@@ -13,6 +13,7 @@ from gradten._core.storage import Meta
 from gradten._core.type_aliases import TensorT
 from gradten._ops.convert.dtype_device import copier
 from gradten._rules.convert import copies as rules
+from gradten._spec import memory_formats as formats
 
 __all__ = ["clone"]
 
@@ -21,13 +22,15 @@ _CLONE = Op(rules.clone, lambda result, x: Plan(copier(x, result), _PASS_ON, bat
 
 
 @public
-def clone(input: TensorT) -> TensorT:
+def clone(input: TensorT, *, memory_format: formats.memory_format | None = None) -> TensorT:
     """A copy in memory of its own, through which the gradient flows.
 
     >>> gt.clone(gt.ones(batch=2)).names
     ('batch',)
     """
     no_out: TensorT | None = None
+    if memory_format is formats.contiguous_format:
+        input = contiguous(input)
     return apply(_CLONE, (input,), (), no_out)
 
 
@@ -46,7 +49,7 @@ def _CONTIGUOUS(result: Meta, x: Meta) -> Plan:
 
 
 @public
-def contiguous(x: TensorT, /) -> TensorT:
+def contiguous(x: TensorT, /, memory_format: formats.memory_format | None = None) -> TensorT:
     """The same values in row-major memory. No operation needs this, though one may run faster.
 
     The result is `x` itself if that lies in this order already, and otherwise a copy.

@@ -15,6 +15,7 @@ from gradten._core.type_aliases import DeviceLike, Tensor
 from gradten._ops.pointwise.primitives import real_part
 from gradten._rules.convert import dtype_device as rules
 from gradten._spec import dtypes
+from gradten._spec import memory_formats as formats
 from gradten._spec.dtypes import DType
 from gradten._spec.kinds import CPU, CUDA
 
@@ -62,6 +63,7 @@ def to(
     dtype: DType | None = None,
     device: DeviceLike | None = None,
     non_blocking: bool = False,
+    memory_format: formats.memory_format | None = None,
 ) -> Tensor:
     """The tensor in another dtype, on another device, or both. Itself if nothing changes.
 
@@ -70,6 +72,8 @@ def to(
     >>> gt.tensor([1, 2]).to(gt.float64).dtype
     gradten.float64
     """
+    if memory_format is formats.contiguous_format:
+        x = x.contiguous()
     options = (tuple(map(_target, targets)), _target(dtype), _target(device))
     if check(rules.to, (x,), *options) is x._meta:
         return x

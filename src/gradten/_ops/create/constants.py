@@ -15,6 +15,7 @@ from gradten._core.storage import Meta, pin_device
 from gradten._core.type_aliases import DeviceLike, NewTensor, SizesLike, Tensor
 from gradten._ops.create.primitives import upload_array
 from gradten._rules.create import constants as rules
+from gradten._spec import memory_formats as formats
 from gradten._spec.dtypes import DType
 
 __all__ = [
@@ -150,6 +151,7 @@ def zeros_like(
     dtype: DType | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    memory_format: formats.memory_format | None = None,
 ) -> NewTensor:
     """Zeros with the dims, dtype and device of `input`, and no gradient unless asked.
 
@@ -167,6 +169,7 @@ def ones_like(
     dtype: DType | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    memory_format: formats.memory_format | None = None,
 ) -> NewTensor:
     """Ones, made as by `zeros_like`.
 
@@ -184,6 +187,7 @@ def full_like(
     dtype: DType | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    memory_format: formats.memory_format | None = None,
 ) -> NewTensor:
     """`fill_value` everywhere, made as by `zeros_like`. A float needs a float dtype.
 
@@ -259,6 +263,7 @@ def empty_like(
     dtype: DType | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    memory_format: formats.memory_format | None = None,
 ) -> NewTensor:
     """A tensor to be filled, made as by `zeros_like`. It holds zeros, as `empty` does.
 

@@ -28,6 +28,7 @@ from gradten._ops.reduce.searching import searchsorted
 from gradten._ops.reduce.sorting import sorting_indices
 from gradten._rules.create import random as rules
 from gradten._spec import dtypes
+from gradten._spec import memory_formats as formats
 from gradten._spec.dtypes import DType
 from gradten.errors import ArgumentError
 
@@ -146,6 +147,7 @@ def rand_like(
     device: DeviceLike | None = None,
     requires_grad: bool = False,
     generator: Generator | None = None,
+    memory_format: formats.memory_format | None = None,
 ) -> NewTensor:
     """Uniform samples from [0, 1), made as by `zeros_like`.
 
@@ -167,6 +169,7 @@ def randn_like(
     device: DeviceLike | None = None,
     requires_grad: bool = False,
     generator: Generator | None = None,
+    memory_format: formats.memory_format | None = None,
 ) -> NewTensor:
     """Standard normal samples, made as by `zeros_like`.
 
@@ -202,6 +205,7 @@ def randint_like(
     dtype: DType | None = None,
     device: DeviceLike | None = None,
     generator: Generator | None = None,
+    memory_format: formats.memory_format | None = None,
 ) -> NewTensor:
     """Whole numbers from `low` to `high - 1`, made as by `zeros_like`. One bound alone is `high`.
 

@@ -198,6 +198,13 @@ class Spelling(Hint):
         return TensorHint(pattern, text=text or " ")
 
 
+class SizeHint(Hint):
+    """`gt.Size`. A call of it gives a tuple, which is what a shape is."""
+
+    def call(self, run: Run, arguments: Items, keywords: Keywords) -> object:
+        return calls.call(run, table.lookup(run, "builtins.tuple"), arguments, keywords)
+
+
 class AnyDeviceClass(Hint):
     """`gt.device`."""
 
@@ -331,7 +338,8 @@ def _size(argument: object) -> Size:
 for _spelling in dtypes.SPELLINGS:
     table.enter(f"gradten.{_spelling}", Spelling(_spelling))
     table.enter(f"jaxtyping.{_spelling}", Spelling(_spelling))
-for _each in ("Size", "Dim", "DType", "WithGradient", "WithoutGradient"):
+table.enter("gradten.Size", SizeHint("gradten.Size"))
+for _each in ("Dim", "DType", "WithGradient", "WithoutGradient"):
     table.enter(f"gradten.{_each}", Hint(f"gradten.{_each}"))
 for _each in ("CPU", "CUDA"):
     table.enter(f"gradten.{_each}", DeviceClass(f"gradten.{_each}"))

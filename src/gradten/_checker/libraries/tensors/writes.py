@@ -149,6 +149,10 @@ def store_attribute(run: Run, target: Tensor, name: str, value: object) -> objec
             applying.Application(run, _ASSIGNED, {"target": part, "value": value}).result()
             check_trainable(run, target, name)
         overwrite(run, target, value)
+    elif not api.exists(f"gradten.Tensor.{name}") and name not in ("_meta", "_value"):
+        remedy = members.remedy_for(name) or "keep your own marks in a set or a dict of tensors"
+        message = f'a tensor takes no attribute "{name}"\n  {remedy}'
+        run.refuse("attr-defined", message, raises=("AttributeError",))
     return None
 
 
