@@ -114,3 +114,9 @@ def test_a_load_that_assigns_takes_the_dtype_of_the_entries_or_changes_nothing()
     assert layer.weight.dtype is gt.float32
     layer.load_state_dict(saved, assign=True)
     assert gt.equal(layer.weight, saved["weight"])
+
+
+def test_a_container_takes_the_pickled_state_of_the_first_release():
+    net = nn.Sequential.__new__(nn.Sequential)
+    net.__setstate__({"_modules": [(None, nn.ReLU())]})
+    assert net(gt.tensor([-1.0, 2.0])).tolist() == [0.0, 2.0]

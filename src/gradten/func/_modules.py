@@ -18,7 +18,8 @@ from gradten._ops.training import state
 from gradten._rules import transforms as rules
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError
-from gradten.nn._module import Module, _members, require_module
+from gradten.nn._module import Module, require_module
+from gradten.nn._searching import members_of
 
 
 class _Slot(NamedTuple):
@@ -35,7 +36,7 @@ def _slots(module: Module, prefix: str, above: tuple[int, ...]) -> Iterator[tupl
     for name, value in vars(module).items():
         if value is None:
             yield prefix + name, _Slot(module, name, None)
-    for name, member in _members(module):
+    for name, member in members_of(module):
         if not isinstance(member, Module):
             yield prefix + name, _Slot(module, name, member)
         elif id(member) not in above:

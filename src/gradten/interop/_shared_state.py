@@ -10,7 +10,7 @@ from gradten._core.storage import Value
 from gradten._ops.convert.other_libraries import require_torch
 from gradten._ops.training import state
 from gradten.errors import LayoutError, ShapeError
-from gradten.nn._module import tensors_by_path
+from gradten.nn._searching import tensors_by_path
 
 _TORCH_TENSORS: WeakKeyDictionary[Value, Any] = WeakKeyDictionary()
 """PyTorch's tensor for each shared value, so that two wrappers of one layer train one tensor."""

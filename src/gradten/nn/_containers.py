@@ -43,6 +43,12 @@ class _Container(Module):
         # This raises Python's own error, or again that of a property which has failed.
         return object.__getattribute__(self, name)
 
+    def __setstate__(self, state: Any) -> None:
+        # A subclass with `__slots__` has two dicts. Release 0.1.0 saved the items as `_modules`.
+        for part in state if isinstance(state, tuple) else [state]:
+            for name, value in (part or {}).items():
+                object.__setattr__(self, "_items" if name == "_modules" else name, value)
+
     def _require_item(self, item: _T, *, none_ok: bool = True) -> _T:
         if isinstance(item, Module) or (item is None and none_ok):
             return item

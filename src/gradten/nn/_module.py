@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import builtins
-import inspect
 import os
 import sys
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial, wraps
+from functools import partial
 from reprlib import recursive_repr
-from types import FrameType, MappingProxyType, MemberDescriptorType
+from types import MappingProxyType, MemberDescriptorType
 from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Protocol, Self, TypeVar
 
 import gradten as gt
-from gradten._annotations.checked import record_sizes
 from gradten._core.boundary import during, public, trim
 from gradten._core.dispatch import require_tensor
 from gradten._core.interception import AnnouncedCall, any_interceptor
@@ -27,9 +24,23 @@ from gradten._rules.training.state import after_conversion
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, DeviceError, DTypeError, GradientError, TensorError
 from gradten.nn._checked_methods import check_methods
-from gradten.nn._hooks import HOOKS, HookMethods, call_with_hooks, functions_at
+from gradten.nn._hooks import HookMethods, call_with_hooks
 from gradten.nn._members import MembersByName, MemberView, replace_member
 from gradten.nn._printing import show_arguments, show_module
+from gradten.nn._searching import (
+    after_load_hooks,
+    descendants,
+    distinct_tensors,
+    is_buffer,
+    is_module,
+    is_parameter,
+    locate_member,
+    members_of,
+    own_members,
+    state_dict_entries,
+    tensors_by_path,
+)
+from gradten.nn._subclassing import class_statement_frame, finish_class, wrap_constructor
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R", covariant=True)
@@ -62,7 +73,7 @@ class Module(HookMethods):
     _library_class: ClassVar[builtins.type] = object
     # The locals around the class statement, kept while an annotation cannot be evaluated yet.
     _unread_scope: ClassVar[dict[str, object] | None] = None
-    # The class itself once `_finish_class` has run. A flag would be inherited by subclasses.
+    # The class itself once `finish_class` has run. A flag would be inherited by subclasses.
     _finished_class: ClassVar[builtins.type | None] = None
     # The names of buffers that are `None` at present, and whether each is persistent.
     _empty_buffers: Mapping[str, bool] = MappingProxyType({})
@@ -72,13 +83,13 @@ class Module(HookMethods):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        frame = _class_statement_frame(sys._getframe(1))
+        frame = class_statement_frame(sys._getframe(1))
         if os.path.dirname(frame.f_code.co_filename) == _NN_FOLDER:
             cls._library_class = cls._finished_class = cls
             return
         scope = {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
         cls._unread_scope = None if check_methods(cls, scope) else scope
-        _wrap_constructor(cls)
+        wrap_constructor(cls)
 
     if TYPE_CHECKING:
         # mypy and pyright cannot see the names from `register_buffer`. The checker can, and it
@@ -90,7 +101,7 @@ class Module(HookMethods):
 
         def __new__(cls, *args, **kwargs):
             if cls._finished_class is not cls:
-                _finish_class(cls)
+                finish_class(cls, Module)
             return super().__new__(cls)
 
         def __setattr__(self, name, value):
@@ -140,7 +151,7 @@ class Module(HookMethods):
         >>> [name for name, _ in gt.nn.Sequential(gt.nn.Linear(2, 3)).named_parameters()]
         ['0.weight', '0.bias']
         """
-        return _distinct_tensors(self, state.is_trainable, prefix, recurse, remove_duplicate)
+        return distinct_tensors(self, state.is_trainable, prefix, recurse, remove_duplicate)
 
     def parameters(self, recurse: bool = True) -> Iterator[Tensor]:
         """Each trainable tensor once. Without `recurse`, those of submodules are left out."""
@@ -150,7 +161,7 @@ class Module(HookMethods):
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
         """Each buffer once, under its dotted path."""
-        return _distinct_tensors(self, state.is_buffer, prefix, recurse, remove_duplicate)
+        return distinct_tensors(self, state.is_buffer, prefix, recurse, remove_duplicate)
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         """Each buffer once."""
@@ -172,7 +183,7 @@ class Module(HookMethods):
         >>> list(gt.nn.Linear(2, 3).state_dict())
         ['weight', 'bias']
         """
-        entries = _state_dict_entries(self, prefix, ())
+        entries = state_dict_entries(self, prefix, ())
         result = {} if destination is None else destination
         result.update(entries if keep_vars else state_dicts.snapshot(entries))
         return result
@@ -190,8 +201,8 @@ class Module(HookMethods):
         >>> gt.nn.Linear(2, 3).load_state_dict({"bias": gt.zeros(3)}, strict=False)
         IncompatibleKeys(missing_keys=['weight'], unexpected_keys=[])
         """
-        state_dict = _after_load_hooks(self, state_dict, strict)
-        targets = dict(_state_dict_entries(self, "", ()))
+        state_dict = after_load_hooks(self, state_dict, strict)
+        targets = dict(state_dict_entries(self, "", ()))
         owner = type(self).__name__
         return state_dicts.load_into(owner, targets, state_dict, strict=strict, assign=assign)
 
@@ -199,7 +210,7 @@ class Module(HookMethods):
         self, prefix: str = "", remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Module]]:
         """This module, then each one below it once, under its dotted path."""
-        found = _descendants(self, prefix, set(), remove_duplicate)
+        found = descendants(self, prefix, set(), remove_duplicate)
         return ((path, m) for path, m in found if isinstance(m, Module))
 
     def modules(self) -> Iterator[Module]:
@@ -209,7 +220,7 @@ class Module(HookMethods):
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """Each module that this one holds itself, once, with its name."""
         found: dict[int, tuple[str, Module]] = {}
-        for name, member in _members(self):
+        for name, member in members_of(self):
             if isinstance(member, Module):
                 found.setdefault(id(member), (name, member))
         return iter(found.values())
@@ -220,14 +231,14 @@ class Module(HookMethods):
 
     def get_submodule(self, target: str) -> Any:
         """The module under a dotted path, as `named_modules` spells it."""
-        return _locate(self, target, "submodule", _is_module)[2] if target else self
+        return locate_member(self, target, "submodule", is_module)[2] if target else self
 
     @public
     def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
         """Put `module` under a dotted path. With `strict`, another module must be there already."""
         require_module(module, "set_submodule")
         try:
-            parent, label, _ = _locate(self, target, "submodule", _is_module)
+            parent, label, _ = locate_member(self, target, "submodule", is_module)
         except AttributeError:
             above, _, label = target.rpartition(".")
             parent = self.get_submodule(above)
@@ -240,12 +251,12 @@ class Module(HookMethods):
 
     def get_parameter(self, target: str) -> Tensor:
         """The parameter under a dotted path, as `named_parameters` spells it."""
-        found: Tensor = _locate(self, target, "parameter", _is_parameter)[2]
+        found: Tensor = locate_member(self, target, "parameter", is_parameter)[2]
         return found
 
     def get_buffer(self, target: str) -> Tensor:
         """The buffer under a dotted path, as `named_buffers` spells it."""
-        found: Tensor = _locate(self, target, "buffer", _is_buffer)[2]
+        found: Tensor = locate_member(self, target, "buffer", is_buffer)[2]
         return found
 
     @public
@@ -264,7 +275,7 @@ class Module(HookMethods):
     def register_parameter(self, name: str, param: Tensor | None) -> None:
         """Hold a parameter, or `None`, under `name`. Assigning the attribute does the same."""
         _check_name(name, "register_parameter")
-        if param is not None and not _is_parameter(param):
+        if param is not None and not is_parameter(param):
             kind = "a tensor that is not trained" if is_tensor(param) else type(param).__name__
             raise ArgumentError(
                 f"expected a parameter, got {kind}", remedy="wrap a tensor in nn.Parameter(...)"
@@ -286,7 +297,7 @@ class Module(HookMethods):
         _check_name(name, "register_buffer")
         with during("register_buffer"):
             as_flag("persistent", persistent)
-            if _is_parameter(old := vars(self).get(name)) or isinstance(old, Module):
+            if is_parameter(old := vars(self).get(name)) or isinstance(old, Module):
                 raise ArgumentError(f"{name!r} is in use", remedy="delete that attribute first")
             if tensor is not None:
                 require_tensor(tensor, "tensor")
@@ -298,10 +309,12 @@ class Module(HookMethods):
         setattr(self, name, tensor)
         _note_empty_buffer(self, name, persistent if tensor is None else None)
 
-    _modules = MemberView(lambda self: MembersByName(self, partial(_own, self, _is_module)))
-    _parameters = MemberView(lambda self: MembersByName(self, partial(_own, self, _is_parameter)))
+    _modules = MemberView(lambda self: MembersByName(self, partial(own_members, self, is_module)))
+    _parameters = MemberView(
+        lambda self: MembersByName(self, partial(own_members, self, is_parameter))
+    )
     _buffers = MemberView(
-        lambda self: MembersByName(self, partial(_own, self, _is_buffer), _store_buffer)
+        lambda self: MembersByName(self, partial(own_members, self, is_buffer), _store_buffer)
     )
 
     def _get_name(self) -> str:
@@ -437,12 +450,10 @@ class Module(HookMethods):
 
     @recursive_repr("...")
     def __repr__(self) -> str:
-        return show_module(self, _members(self))
+        return show_module(self, members_of(self))
 
 
 # The helpers below are functions, since methods could clash with a subclass's private attributes.
-
-_SEARCHED_TYPES = (Module, Tensor, list, tuple, dict, deque, set, frozenset)
 
 
 def require_module(value: object, operation: str) -> None:
@@ -464,135 +475,11 @@ def _check_name(name: str, operation: str) -> None:
         raise ArgumentError(f"every module has {name!r} already").during(operation)
 
 
-def _is_module(value: object) -> bool:
-    return isinstance(value, Module)
-
-
-def _is_parameter(value: object) -> bool:
-    return is_tensor(value) and state.is_trainable(value)
-
-
-def _is_buffer(value: object) -> bool:
-    return is_tensor(value) and state.is_buffer(value)
-
-
-def _own(module: Module, wanted: Callable[[object], bool]) -> list[tuple[str, object]]:
-    return [(label, member) for label, member in _members(module) if wanted(member)]
-
-
-def _locate(
-    root: Module, target: str, kind: str, wanted: Callable[[object], bool]
-) -> tuple[Module, str, Any]:
-    """The module that holds the member under a dotted path, its name for it, and the member."""
-    module, rest = root, target
-    while True:
-        # A member's name may contain dots, as `blocks.0` does for an item of a plain list.
-        for label, member in _members(module):
-            if label == rest and wanted(member):
-                return module, label, member
-            if isinstance(member, Module) and rest.startswith(f"{label}."):
-                module, rest = member, rest[len(label) + 1 :]
-                break
-        else:
-            raise AttributeError(f"{type(root).__name__} has no {kind} {target!r}")
-
-
 def _store_buffer(module: Module, name: str, tensor: Tensor | None) -> None:
-    if _is_buffer(vars(module).get(name)) or name in module._empty_buffers:
+    if is_buffer(vars(module).get(name)) or name in module._empty_buffers:
         setattr(module, name, tensor)
     else:
         module.register_buffer(name, tensor)
-
-
-def _members(module: Module) -> Iterator[tuple[str, Module | Tensor]]:
-    """The modules and tensors that `module` holds itself."""
-    for name, value in module._own_attributes():
-        if isinstance(value, _SEARCHED_TYPES) and name != HOOKS:
-            yield from _find_members(name, value, ())
-
-
-def _descendants(
-    module: Module, prefix: str, seen: set[int], once: bool = True
-) -> Iterator[tuple[str, Module | Tensor]]:
-    """Walk the modules and tensors depth first. A module whose id is in `seen` is skipped.
-
-    Without `once`, a module is skipped only below itself.
-    """
-    seen.add(id(module))
-    yield prefix, module
-    for name, member in _members(module):
-        path = f"{prefix}.{name}" if prefix else name
-        if not isinstance(member, Module):
-            yield path, member
-        elif id(member) not in seen:
-            yield from _descendants(member, path, seen if once else {*seen}, once)
-
-
-def tensors_by_path(
-    module: Module, prefix: str = "", recurse: bool = True, once: bool = True
-) -> Iterator[tuple[str, Tensor]]:
-    """Each tensor under each of its paths. With `once`, a module that is held twice counts once."""
-    skipped = set() if recurse else {id(child) for child in module.children()}
-    return ((path, x) for path, x in _descendants(module, prefix, skipped, once) if is_tensor(x))
-
-
-def _distinct_tensors(
-    module: Module, wanted: Callable[[Tensor], bool], prefix: str, recurse: bool, once: bool
-) -> Iterator[tuple[str, Tensor]]:
-    """Each `wanted` tensor once, under its first path, which is recorded for messages."""
-    if not once:
-        return (pair for pair in tensors_by_path(module, prefix, recurse, once) if wanted(pair[1]))
-    found: dict[int, tuple[str, Tensor]] = {}
-    for path, x in tensors_by_path(module, prefix, recurse):
-        if wanted(x):
-            state.note_path(x, found.setdefault(state.identity(x), (path, x))[0])
-    return iter(found.values())
-
-
-def _state_dict_entries(
-    module: Module, prefix: str, above: tuple[int, ...]
-) -> Iterator[tuple[str, Tensor]]:
-    """What a state dict holds. A module that is held twice comes twice, as in PyTorch."""
-    above = (*above, id(module))
-    for name, member in _members(module):
-        if not isinstance(member, Module):
-            if state.is_persistent(member):
-                yield prefix + name, member
-        elif id(member) not in above:
-            yield from _state_dict_entries(member, f"{prefix}{name}.", above)
-
-
-def _after_load_hooks(
-    root: Module, given: Mapping[str, Tensor], strict: bool
-) -> Mapping[str, Tensor]:
-    state_dicts.require_mapping(given)
-    changed, errors = dict(given), list[str]()
-    for path, module in _descendants(root, "", set(), once=False):
-        if isinstance(module, Module):
-            arguments: tuple[object, ...] = changed, path and f"{path}.", {}, strict, [], [], errors
-            module._load_from_state_dict(*arguments)
-            for hook in functions_at(module, "load"):
-                hook(module, *arguments)
-    state_dicts.refuse(type(root).__name__, [("a hook", message) for message in errors])
-    return changed
-
-
-def _find_members(
-    path: str, value: Any, within: tuple[int, ...]
-) -> Iterator[tuple[str, Module | Tensor]]:
-    """Search an attribute's value. `within` has the ids of the containers around it."""
-    if isinstance(value, Module | Tensor):
-        yield path, value
-    elif isinstance(value, set | frozenset):
-        if any(isinstance(x, Module) or (is_tensor(x) and state.is_marked(x)) for x in value):
-            raise ArgumentError(
-                f"{path} holds a layer or a parameter in a set, whose order differs between runs",
-                remedy="use a list or a dict, so that the state can be saved and loaded",
-            )
-    elif id(value) not in within:
-        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-            if isinstance(item, _SEARCHED_TYPES):
-                yield from _find_members(f"{path}.{key}", item, (*within, id(value)))
 
 
 def _parse_destination(
@@ -642,55 +529,3 @@ def _note_empty_buffer(module: Module, name: str, persistent: bool | None) -> No
         # The dict is replaced, since a shallow copy of the module shares it.
         merged = {**module._empty_buffers, name: persistent}
         vars(module)["_empty_buffers"] = {key: x for key, x in merged.items() if x is not None}
-
-
-def _class_statement_frame(frame: FrameType) -> FrameType:
-    """Go up from a frame that is creating a class to the frame with its `class` statement."""
-    while frame.f_code.co_name in ("__init_subclass__", "__new__") and frame.f_back:
-        frame = frame.f_back
-    return frame
-
-
-def _finish_class(cls: type[Module]) -> None:
-    """Repeat the work of `__init_subclass__` just before the first instance is made.
-
-    By now `@dataclass` has added its `__init__`, and the names in annotations are defined.
-    """
-    for base in cls.__mro__:
-        if issubclass(base, Module) and base is not Module and base._finished_class is not base:
-            if base._unread_scope is not None:
-                check_methods(base, base._unread_scope)
-            _wrap_constructor(base)
-            base._unread_scope, base._finished_class = None, base
-
-
-def _wrap_constructor(cls: type[Module]) -> None:
-    """Make `__init__` record its `Size` arguments, and refuse a tensor that would not train."""
-    constructor = vars(cls).get("__init__")
-    if constructor is None or hasattr(constructor, "_gradten_wrapped"):
-        return
-    recording = record_sizes(constructor)
-
-    @public
-    @wraps(constructor)
-    def construct(self: Module, /, *arguments: object, **keywords: object) -> None:
-        start = state.moment()
-        recording(self, *arguments, **keywords)
-        if inspect.getattr_static(type(self), "__init__") is construct:
-            _refuse_unheld_leaves(self, start)
-
-    vars(construct)["_gradten_wrapped"] = True
-    type.__setattr__(cls, "__init__", construct)
-
-
-def _refuse_unheld_leaves(module: Module, start: int) -> None:
-    """Catch `self.w = 0.1 * gt.randn(3, requires_grad=True)`, whose leaf nobody holds."""
-    for name, x in _members(module):
-        if not is_tensor(x) or not x.requires_grad or state.is_trainable(x):
-            continue
-        if state.has_stray_leaf(x, start, [*module.parameters()]):
-            raise GradientError(
-                f"{name} is computed from a tensor that the module does not hold, "
-                "so neither would be trained",
-                remedy="call gt.parameter last, as in gt.parameter(0.1 * gt.randn(3))",
-            ).during(type(module).__name__)

@@ -325,8 +325,8 @@ class GRU(_Recurrent):
     refused. The state is `[layers * directions, batch, hidden_size]`, with or without
     `batch_first`. `dropout` acts between layers.
 
-    `lengths`, one for each sequence, makes later steps give zeros and leave the state alone, in both
-    directions. On a GPU, checking the lengths waits for the device. A `PackedSequence` as the
+    `lengths`, one for each sequence, makes later steps give zeros and leave the state alone, in
+    both directions. On a GPU, checking the lengths waits for the device. A `PackedSequence` as the
     input has the same effect, and gives packed outputs.
 
     >>> output, h = gt.nn.GRU(3, 4, bidirectional=True)(gt.zeros(seq=5, batch=2, feature=3))

@@ -29,6 +29,7 @@ _PRIVATE_MODULES = (
 """Calls of these modules, and all that they call in turn, are no part of the user's function."""
 
 _PRIVATE_CODE = (execute.__code__, repeat_on_replay.__code__, Op._make_plan.__code__)
+_MODULE_CODE = ("gradten.nn._module", "gradten.nn._searching", "gradten.nn._subclassing")
 NON_SEARCHING_CODE = (
     *("__call__", "__setattr__", "__new__", "__init__"),
     *("_replacement_for", "_note_empty_buffer", "require_module"),
@@ -136,7 +137,7 @@ class Observer:
             self._private, frame.f_trace_lines = frame, theirs is not None
             return self._frame_hook(theirs)
         elif allowed.is_library(module):
-            if module == "gradten.nn._module" and code.co_name not in NON_SEARCHING_CODE:
+            if module in _MODULE_CODE and code.co_name not in NON_SEARCHING_CODE:
                 self._notify(self._state.before_search)
             elif module.startswith("gradten.optim") and code.co_name == "__repr__":
                 self._state.log.refuse("it reads the options of an optimiser as text")
