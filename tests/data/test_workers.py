@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -13,7 +14,7 @@ import numpy as np
 import pytest
 
 import gradten as gt
-from gradten.utils.data import DataLoader, Dataset, get_worker_info
+from gradten.utils.data import DataLoader, Dataset, Subset, get_worker_info
 from gradten.utils.data._utils import worker
 from tests.data.samples import Faulty, Noisy, Uneven, epoch, hang, kill
 from tests.ops.running import a_gpu
@@ -64,6 +65,22 @@ def test_random_numbers_differ_everywhere_and_follow_the_seed(persistent):
     first = run(0, 2)
     assert len(np.unique([first, run(1, 2)])) == 2 * first.size
     np.testing.assert_array_equal(first, run(0, 1))
+
+
+def test_a_datasets_own_generators_differ_everywhere_and_twins_stay_in_step():
+    def run(workers):
+        held = [np.random.default_rng(1), random.Random(1), *map(np.random.RandomState, (1, 1))]
+        dataset = Computed(lambda i: [each.random() for each in held])
+        dataset.transforms = {"held": held}
+        loader = DataLoader(
+            Subset(dataset, range(4)), None, num_workers=workers, generator=gt.Generator(0)
+        )
+        return np.array([epoch(loader), epoch(loader)])
+
+    drawn = run(2)
+    assert len(np.unique(drawn)) == 2 * 4 * 3
+    np.testing.assert_array_equal(drawn[..., 2], drawn[..., 3])
+    np.testing.assert_array_equal(drawn, run(1))
 
 
 def test_each_worker_knows_itself_and_is_initialised_once():

@@ -101,6 +101,21 @@ for tokens, labels in DataLoader(Sentences(), batch_size=4, collate_fn=pad):
     reveal_type(tokens)  # is: int64[4, ?]
     reveal_type(labels)  # is: int64[4]
 
+steps = len(iter(DataLoader(table, 10)))
+resumed = DataLoader(table, 10)
+list(zip(range(4), resumed))
+run = gt.Checkpoint(loader=resumed)
+run.load_state_dict(run.state_dict())
+assert len(list(resumed)) == 6
+
+
+def seed_worker(worker_id):
+    random.seed(gt.initial_seed())
+
+
+for batch in DataLoader(Images(4), 2, num_workers=1, worker_init_fn=seed_worker):
+    reveal_type(batch["image"])  # is: uint8[2, 4, 4, 3]
+
 both = data.StackDataset(image=Images(4), row=gt.zeros(4, 6))
 reveal_type(next(iter(DataLoader(both, 2)))["row"])  # is: float32[2, 6]
 reveal_type(default_collate([(gt.zeros(3), 1), (gt.ones(3), 2)])[0])  # is: float32[2, 3]

@@ -145,6 +145,11 @@ def _reversed(run: Run, sequence: object) -> object:
 def _iter(run: Run, iterable: object) -> object:
     if isinstance(iterable, containers.Iterator | Opaque):
         return iterable
+    if isinstance(iterable, classes.Instance):
+        # A library's own iterator may have more than its items, such as a length.
+        is_modelled = isinstance(iterable.cls.lookup(run, "__iter__"), functions.Native)
+        if is_modelled and iterable.cls.derives_from("gradten.utils.data.DataLoader"):
+            return iterable.call_method(run, "__iter__")
     return containers.Iterator(run, items_of(run, iterable))
 
 

@@ -305,6 +305,9 @@ class CodeConverter:
         if base.startswith("gradten.nn."):
             converter.tensors.fill_module(instance, live, attributes)
             return
+        if base.startswith("gradten.utils.data."):
+            converter.tensors.fill_data_class(instance, attributes)
+            return
         if base and base not in _RECORDS:
             # What an optimiser, a parser or the like holds is not what the checker's model holds.
             self._run.heap.set(instance, OPEN, True)

@@ -9,11 +9,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gradten import nn
-from gradten._checker import containers, escaping, sequences
-from gradten._checker.classes import Instance
+from gradten._checker import containers, escaping, integers, sequences
+from gradten._checker.classes import OPEN, Instance
 from gradten._checker.heap import MISSING
 from gradten._checker.libraries.arrays import Array
-from gradten._checker.libraries.tensors import api, hooks, kinds, layers, module_containers, modules
+from gradten._checker.libraries.tensors import (
+    api,
+    hooks,
+    kinds,
+    layers,
+    loading,
+    module_containers,
+    modules,
+)
 from gradten._checker.libraries.tensors.tensor import Memory, Tensor
 from gradten._checker.values import Opaque
 from gradten._frontends.notebook.live_code import read_attributes
@@ -86,6 +94,20 @@ class TensorConverter:
             device=self._converter.convert(live._device),
             shard=live._shard if live._shard[1] > 1 else None,
         )
+
+    def fill_data_class(self, instance: Instance, attributes: dict[str, Any]) -> None:
+        """A dataset, a sampler or a `DataLoader`, whose models hold the real attributes."""
+        heap = self._run.heap
+        if instance.cls.derives_from("gradten.utils.data.DataLoader") and "_progress" in attributes:
+            heap.set(instance, loading.MAY_RESUME, bool(attributes.pop("_progress").resumes_at))
+            heap.set(instance, loading.HAS_BATCH_SAMPLER, attributes["batch_sampler"] is not None)
+            heap.set(instance, OPEN, True)
+            attributes.pop("_idle_pool", None)
+        if instance.cls.derives_from("gradten.utils.data.RandomSampler"):
+            count = attributes.get("_num_samples")
+            heap.set(instance, "num_samples", count or integers.some_int(self._run, 1))
+        for name, each in attributes.items():
+            self._converter.store(instance, name, each)
 
     def fill_module(self, instance: Instance, live: Any, attributes: dict[str, Any]) -> None:
         base = type(live)._library_class

@@ -75,7 +75,7 @@ def _unknown(item: object) -> Opaque:
 
 def collated(run: Run, item: object, count: Size, in_list: bool = False, depth: int = 0) -> object:
     """The batch of `count` items that are like `item`."""
-    if isinstance(item, OneOf):
+    if isinstance(item := paths.present(run, item), OneOf):
         return paths.for_each_option(run, item, lambda x: collated(run, x, count, in_list, depth))
     if isinstance(item, Scalar):
         item = Array((), item.dtype, item.contents.span)

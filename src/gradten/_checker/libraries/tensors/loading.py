@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable
 from functools import partial
 
@@ -31,8 +32,8 @@ from gradten._spec.sizes import Size
 from gradten.errors import TensorError
 
 _PACKAGE = "gradten.utils.data"
-_HAS_BATCH_SAMPLER = "<has batch sampler>"
-_MAY_RESUME = "<may resume>"
+HAS_BATCH_SAMPLER = "<has batch sampler>"
+MAY_RESUME = "<may resume>"
 _SUBMODULES = ("dataloader", "dataset", "distributed", "sampler", "_utils.collate", "_utils")
 
 
@@ -347,8 +348,8 @@ def _set_up_loader(run: Run, own: Instance) -> None:
     values = options | {name: Literally(flag) for name, flag in flags.items()}
     Application(run, rules.DataLoader, values).result()
     run.heap.set(own, "shuffle", MISSING)
-    run.heap.set(own, _MAY_RESUME, False)
-    run.heap.set(own, _HAS_BATCH_SAMPLER, flags["has_batch_sampler"])
+    run.heap.set(own, MAY_RESUME, False)
+    run.heap.set(own, HAS_BATCH_SAMPLER, flags["has_batch_sampler"])
     if flags["has_batch_sampler"] is not False:
         run.heap.set(own, "batch_size", None if flags["has_batch_sampler"] else Opaque())
     elif options["batch_size"] is not None:
@@ -366,11 +367,16 @@ def _set_up_loader(run: Run, own: Instance) -> None:
         run.heap.set(
             own, "collate_fn", _find(run, f"default_{'convert' if is_single else 'collate'}")
         )
-    if options["worker_init_fn"] is not None:
-        # The function may set up a worker's dataset, which it gets from `get_worker_info`.
+    if (start := options["worker_init_fn"]) is not None:
         with run.in_mode(escaping.BY_PROJECT, True):
-            is_ours = isinstance(dataset, Instance) and not dataset.cls.dotted_name
-            escaping.escape(run, (options["worker_init_fn"], dataset if is_ours else None))
+            escaping.escape(run, (start, dataset if _may_reach_dataset(start) else None))
+
+
+def _may_reach_dataset(start: object) -> bool:
+    """Whether a `worker_init_fn` may change the dataset, which `get_worker_info` gives it."""
+    if not isinstance(start, functions.Function) or isinstance(start.node, ast.Lambda):
+        return True
+    return any(getattr(node, "attr", "") == "dataset" for node in ast.walk(start.node))
 
 
 def _repeatedly(run: Run, make: Callable[[], object]) -> object:
@@ -392,7 +398,7 @@ def _plan(run: Run, own: object) -> tuple[Items, Callable[[], object]]:
     """The number of items in each batch, and a function that gives any item."""
     dataset = _get(run, own, "dataset")
     is_stream = _is_stream(run, dataset)
-    has_batch_sampler = _flag(run, _get(run, own, _HAS_BATCH_SAMPLER))
+    has_batch_sampler = _flag(run, _get(run, own, HAS_BATCH_SAMPLER))
     if has_batch_sampler is not False:
         lists = expressions.items_of(run, _get(run, own, "batch_sampler"))
         counts = _map_items(run, lists, partial(_length, run))
@@ -425,11 +431,18 @@ def _plan(run: Run, own: object) -> tuple[Items, Callable[[], object]]:
     return counts, item
 
 
+class _LoopOverLoader(containers.Iterator):
+    """Unlike Python's own iterators, this one has a length."""
+
+    def length(self, run: Run) -> Size:
+        return integers.some_int(run)
+
+
 def _batches(run: Run, own: object) -> object:
     counts, read_item = _plan(run, own)
     item, collate_fn = read_item(), _get(run, own, "collate_fn")
     is_single = _get(run, own, "batch_size") is None
-    is_single &= _flag(run, _get(run, own, _HAS_BATCH_SAMPLER)) is False
+    is_single &= _flag(run, _get(run, own, HAS_BATCH_SAMPLER)) is False
 
     def batch(count: object) -> object:
         def collate() -> object:
@@ -443,17 +456,17 @@ def _batches(run: Run, own: object) -> object:
         _mark_renewed(run, made, since)
         return made
 
-    if _get(run, own, _MAY_RESUME) is not False:
+    if _get(run, own, MAY_RESUME) is not False:
         # A loaded state leaves out the first batches.
         counts = tuple(
             Many(x.item, integers.some_int(run, 0, x.count)) if isinstance(x, Many) else x
             for x in counts
         )
-    return containers.Iterator(run, _map_items(run, counts, batch))
+    return _LoopOverLoader(run, _map_items(run, counts, batch))
 
 
 def _allow_resuming(run: Run, own: Instance, state_dict: object = None) -> None:
-    run.heap.set(own, _MAY_RESUME, True)
+    run.heap.set(own, MAY_RESUME, True)
 
 
 def _mark_renewed(run: Run, value: object, since: int) -> None:

@@ -124,7 +124,7 @@ class Fetcher:
 def describe_work(cursor: int, indices: Any, is_stream: bool, is_batched: bool) -> str:
     """What a fetcher with this cursor was doing, as in "loading item 7"."""
     if cursor == IDLE:
-        return "between batches"
+        return "starting or waiting"
     verb = "collating" if cursor == COLLATING else "loading"
     if is_stream:
         return f"{verb} " + ("a batch" if cursor < 0 else f"item {cursor} of its stream")

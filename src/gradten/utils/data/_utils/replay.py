@@ -23,9 +23,9 @@ import numpy as np
 import gradten as gt
 from gradten._backend import membership
 from gradten.errors import StateError
+from gradten.utils.data._utils.seeding import GENERATORS
 from gradten.utils.data.sampler import loop_stream
 
-_GENERATORS = gt.Generator, np.random.Generator, np.random.RandomState, random.Random
 _PARTS = "sampler", "batch_sampler", "base_sampler"
 _DEFAULT = "gradten"
 
@@ -79,7 +79,7 @@ class OrderSource:
             f"{path}.{name}": value
             for path, part in self._parts.items()
             for name, value in getattr(part, "__dict__", {}).items()
-            if isinstance(value, _GENERATORS)
+            if isinstance(value, GENERATORS)
             and not isinstance(value, random.SystemRandom)
             and value is not gt.default_generator
         }

@@ -195,6 +195,8 @@ class _Server:
         _use_light_kernels()
         self._seeder = Seeder()
         self._seeder.initialise(seed, partial(init_fn, self._id) if init_fn else None)
+        if not assignment.is_stream:
+            self._seeder.adopt(self._fetcher.dataset)
 
     def _load(self, task: Task) -> tuple[Any] | None:
         fetcher, loop_seed = self._assignment.fetcher, task.loop_seed
