@@ -14,11 +14,11 @@ from gradten._core.arguments import foreign, freeze, number
 from gradten._core.batching import leading
 from gradten._core.boundary import public
 from gradten._core.dispatch import Host, Op, Plan, apply
-from gradten._core.storage import Meta, is_tensor, meta_of, pin_device
+from gradten._core.storage import Meta, is_tensor, pin_device
 from gradten._core.type_aliases import DeviceLike, NewTensor, Tensor
 from gradten._ops.convert.dtype_device import copier
 from gradten._ops.convert.other_libraries import borrow_array, is_of_torch, of_torch
-from gradten._ops.create.primitives import constant_spec, upload_array
+from gradten._ops.create.primitives import dtype_of_array, host_meta, upload_array
 from gradten._rules.common.values import as_flag, check_fits, is_dtype
 from gradten._rules.create import from_data as rules
 from gradten._spec import dtypes
@@ -35,13 +35,13 @@ Names = Sequence[str | None]
 
 def _host_array(array: NDArray[Any], dtype: DType | None = None) -> Host:
     """An array as an operand, which rules see as a tensor of `dtype` or of its own."""
-    dtype = dtype or dtypes.BY_NAME.get(array.dtype.name)
+    dtype = dtype or dtype_of_array(array.dtype)
     if dtype is None:
         raise DTypeError(
             f"NumPy's {array.dtype} is no gradten dtype",
             remedy="convert the array first, as with .astype('float32') or .astype('int64')",
         )
-    return Host(array, meta_of(constant_spec(CPU(), dtype, array.shape)))
+    return Host(array, host_meta(dtype, array.shape))
 
 
 def _private_copy(array: NDArray[Any]) -> NDArray[Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -20,15 +20,26 @@ from gradten._ops.shape.primitives import Ints, stretch
 from gradten._rules.common.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.dtypes import DType
-from gradten._spec.kinds import Dense, Device
+from gradten._spec.kinds import CPU, Dense, Device
 from gradten._spec.spec import Spec
 
 
 def upload_array(result: Meta, array: NDArray[Any]) -> Array:
     """Move an array that nobody else holds to the result's device, and convert it to its dtype."""
     data = result.backend.from_host(array)
-    dtype = result.array_type.dtype
-    return data if array.dtype.name == dtype else result.backend.astype(data, dtype)
+    is_converted = dtype_of_array(array.dtype) is result.dtype
+    return data if is_converted else result.backend.astype(data, result.array_type.dtype)
+
+
+# A dataset makes a tensor of each item. Uncached, these two would take most of that time.
+@lru_cache(64)
+def dtype_of_array(dtype: np.dtype[Any]) -> DType | None:
+    return dtypes.BY_NAME.get(dtype.name)
+
+
+@lru_cache(256)
+def host_meta(dtype: DType, shape: tuple[int, ...]) -> Meta:
+    return meta_of(constant_spec(CPU(), dtype, shape))
 
 
 def constant_spec(device: Device, dtype: DType, shape: tuple[int, ...], *_: object) -> Spec:

@@ -18,8 +18,7 @@ from gradten._core.dispatch import wrap
 from gradten._core.interception import any_interceptor
 from gradten._core.storage import Meta, is_tensor, meta_of
 from gradten._ops.convert.other_libraries import is_of_torch, require_torch
-from gradten._ops.create.primitives import constant_spec
-from gradten._spec import dtypes
+from gradten._ops.create.primitives import dtype_of_array, host_meta
 from gradten._spec.kinds import CPU
 from gradten._spec.spec import Axis
 from gradten._tensor import Tensor
@@ -122,10 +121,10 @@ class _Collation:
         first = parts[0]
         if first.dtype.kind in "SU" and not first.ndim:
             return [x.item() for x in parts]
-        dtype = _dtype_of(first.dtype)
+        dtype = dtype_of_array(first.dtype) if first.dtype.isnative else None
         is_even = len({(x.shape, x.dtype) for x in parts}) == 1
         if dtype and is_even and not any_interceptor and not hasattr(first, "mask"):
-            meta = _host_meta(dtype, (len(parts), *first.shape))
+            meta = host_meta(dtype, (len(parts), *first.shape))
             return wrap(meta, _stack(parts))
         return self._tensors(self._as_tensors(parts, path), path)
 
@@ -137,9 +136,9 @@ class _Collation:
         if array.dtype.kind in "uO" or (array.dtype.kind == "f" and _are_ints(parts)):
             place = max(range(len(parts)), key=lambda each: abs(parts[each]))
             raise DTypeError(f"item {self._indices[place]!r}{path} does not fit int64")
-        if any_interceptor or not (dtype := _dtype_of(array.dtype)):
+        if any_interceptor or not (dtype := dtype_of_array(array.dtype)):
             return gt.from_numpy(array)
-        return wrap(_host_meta(dtype, array.shape), array)
+        return wrap(host_meta(dtype, array.shape), array)
 
     def _mixed(self, parts: Sequence[Any], kinds: set[type], path: str) -> Any:
         """Tensors, arrays and numbers, of more than one class."""
@@ -223,16 +222,6 @@ def _describe(part: Any) -> str:
 def is_plain(meta: Meta) -> bool:
     """Whether a tensor of this type is no more than a NumPy array with names."""
     return not (meta.requires_grad or meta.sparse) and type(meta.device) is CPU
-
-
-@lru_cache(64)
-def _dtype_of(dtype: np.dtype[Any]) -> gt.DType | None:
-    return dtypes.BY_NAME.get(dtype.name) if dtype.isnative else None
-
-
-@lru_cache(1024)
-def _host_meta(dtype: gt.DType, shape: tuple[int, ...]) -> Meta:
-    return meta_of(constant_spec(CPU(), dtype, shape))
 
 
 @lru_cache(1024)
