@@ -28,7 +28,7 @@ MAX_BLOCKS = 512
 # This much may always be kept. Beyond it, the limit is twice the most that was in use at once.
 _ALWAYS_BYTES = 1 << 26
 # Below this, the allocator reuses memory by itself.
-_MIN_BYTES = 1 << 16
+MIN_BYTES = 1 << 16
 _PAGE = 4096
 _array, _references = np.ndarray, sys.getrefcount
 
@@ -66,7 +66,7 @@ def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 def allocator(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Array]:
     """A function that does `empty(shape, dtype)`, for a kernel to keep."""
     size = math.prod(shape) * dtype.itemsize
-    if not _MIN_BYTES <= size <= MAX_BYTES // 2:
+    if not MIN_BYTES <= size <= MAX_BYTES // 2:
         return partial(_allocate, shape, dtype)
     # Eight sizes to each power of two, so that similar shapes share blocks.
     step = 1 << (size.bit_length() - 4)

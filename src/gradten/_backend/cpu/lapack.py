@@ -36,9 +36,14 @@ _capsule_address = ctypes.PYFUNCTYPE(c_void_p, py_object, c_char_p)(
 _SLOT_BYTES = 16
 _ALIGNMENT = 64
 # A call from Python costs about as much as so many elements of a pointwise kernel.
-_CALL_ELEMENTS = 1 << 10
+CALL_ELEMENTS = 1 << 10
 # Beyond this, the threads of BLAS share one matrix well.
 _MOST_POOLED_ELEMENTS = 1 << 16
+
+
+def _address(array: Array) -> int:
+    """`array.ctypes.data` in a tenth of the time. `kernels/memory.py` reads arrays likewise."""
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
 
 
 class Scratch(NamedTuple):
@@ -72,6 +77,7 @@ class Routine:
         self._function = ctypes.CFUNCTYPE(None, *[c_void_p] * count)(self._address)
         self._constants = np.zeros((count, _SLOT_BYTES), np.uint8)
         self._lay_out(self._with_work(arguments) if count > len(arguments) else arguments)
+        self._new_scratch = buffers.allocator((self._scratch_bytes // 8,), IGNORED.dtype)
 
     def _with_work(self, arguments: tuple[object, ...]) -> tuple[object, ...]:
         """The arguments, with the memory that the routine asks for in place of each `Work`."""
@@ -115,12 +121,12 @@ class Routine:
             return
         addresses = self._addresses.copy()
         if self._scratch:
-            scratch = buffers.empty((self._scratch_bytes // 8,), IGNORED.dtype)
-            start = scratch.ctypes.data
+            scratch = self._new_scratch()
+            start = _address(scratch)
             for place in self._scratch:
                 addresses[place] += start
         for place, stack in zip(self._stacks, stacks, strict=True):
-            addresses[place] = stack.ctypes.data
+            addresses[place] = _address(stack)
         self._function(*addresses)
         for _ in range(1, count):
             for place, stack in zip(self._stacks, stacks, strict=True):
@@ -130,7 +136,7 @@ class Routine:
     def _run_pooled(self, stacks: tuple[Array, ...]) -> bool:
         """Share the items among the threads of the pool, unless that would not pay."""
         count, elements = len(stacks[0]), max(math.prod(each.shape[1:]) for each in stacks)
-        if elements > _MOST_POOLED_ELEMENTS or not is_large((count, elements + _CALL_ELEMENTS)):
+        if elements > _MOST_POOLED_ELEMENTS or not is_large((count, elements + CALL_ELEMENTS)):
             return False
         from gradten._backend.cpu import compiler, pool
 
@@ -139,11 +145,11 @@ class Routine:
         kernels = compiler.load_module("routines")
         table = np.zeros((kernels.ARGUMENTS, 3), np.int64)
         table[: len(self._addresses), 0], table[self._scratch, 2] = self._addresses, 1
-        table[self._stacks, :2] = [(each.ctypes.data, each.strides[0]) for each in stacks]
+        table[self._stacks, :2] = [(_address(each), each.strides[0]) for each in stacks]
         run = pool.launcher(kernels.call_each, routine=self._address, table=table)
         # The lock keeps other threads from taking the limit for the usual one, and a fork waits.
         with compiler.lock, threads.single_threaded_blas():
-            run(items=count, grain=pool.grain(8 * elements + _CALL_ELEMENTS // 4))
+            run(items=count, grain=pool.grain(8 * elements + CALL_ELEMENTS // 4))
         return True
 
 

@@ -11,15 +11,23 @@ from typing import Any
 
 import numpy as np
 
-from gradten._backend.cpu import buffers
-from gradten._backend.cpu.lapack import IGNORED, INT, Scratch, Work, routine
+from gradten._backend.cpu import buffers, numba_linalg
+from gradten._backend.cpu.cpu_backend import is_large
+from gradten._backend.cpu.lapack import CALL_ELEMENTS, IGNORED, INT, Scratch, Work, routine
 from gradten._backend.cpu.quiet import silence
 from gradten._backend.linalg import LinalgBackend
 from gradten._backend.protocol import Array, Kernel
 
 
+_FEWEST_FOR_LANES, _LONGEST_FOR_LANES = 16, 32
+# One thread solves for a row of right-hand sides that fits a vector, unless the system is large.
+_VECTOR_BYTES, _MOST_NARROW_ROWS = 128, 1024
+
+
 def _rows(a: Array) -> Array:
     """A copy of a stack, with row-major matrices."""
+    if a.nbytes < buffers.MIN_BYTES:
+        return a.copy()
     result = buffers.empty(a.shape, a.dtype)
     result[...] = a
     return result
@@ -55,18 +63,32 @@ def _clear_triangle(a: Array, upper: bool) -> None:
         clear(a[:, :, 1:] if upper else a[:, 1:])
 
 
+def _is_for_lanes(*stacks: Array) -> bool:
+    """Whether the matrices are so small and so many that our own kernels are faster than LAPACK."""
+    count, is_real = len(stacks[0]), stacks[0].dtype.kind == "f"
+    is_many = count >= _FEWEST_FOR_LANES and is_large((count, CALL_ELEMENTS))
+    return is_many and is_real and all(max(x.shape[1:]) <= _LONGEST_FOR_LANES for x in stacks)
+
+
 class CpuLinalg(LinalgBackend):
     def kernel(self, method: Kernel, *options: object) -> Kernel:
         return lambda *arrays: silence().run(method, *arrays, *options)
 
     def _cholesky(self, a: Array, upper: bool) -> Array:
+        if _is_for_lanes(a):
+            return numba_linalg.cholesky(a, upper)
         size, factor = a.shape[1], _rows(a)
         routine("potrf", a.dtype, "L" if upper else "U", size, ..., size, IGNORED)(factor)
         _clear_triangle(factor, not upper)
         return factor
 
     def _solve_triangular(self, a: Array, b: Array, upper: bool, unit: bool) -> Array:
+        if _is_for_lanes(a, b) and b.shape[1] <= _LONGEST_FOR_LANES // 2:
+            return numba_linalg.solve_triangular(a, b, upper, unit)
         _, size, width = b.shape
+        is_narrow = width > 1 and width * a.itemsize <= _VECTOR_BYTES and size <= _MOST_NARROW_ROWS
+        if is_narrow and a.dtype.kind == "f" and is_large((*a.shape, width)):
+            return numba_linalg.solve_narrow(a, _rows(b), upper, unit)
         flipped = not _is_column_major(a)
         if flipped and not a[0].flags.c_contiguous:
             a = _rows(a)
@@ -82,12 +104,16 @@ class CpuLinalg(LinalgBackend):
         return x
 
     def _lu(self, a: Array) -> tuple[Array, Array]:
+        if _is_for_lanes(a):
+            return numba_linalg.lu(a)
         count, m, n = a.shape
         lu, pivots = _columns(a), np.empty((count, min(m, n)), INT)
         routine("getrf", a.dtype, m, n, ..., m, ..., IGNORED)(lu, pivots)
         return lu, pivots
 
     def _lu_solve(self, lu: Array, pivots: Array, b: Array, transposed: bool) -> Array:
+        if _is_for_lanes(lu, b):
+            return numba_linalg.lu_solve(lu, pivots, b, transposed)
         (_, size, width), x = b.shape, _columns(b)
         form = "T" if transposed else "N"
         solve = routine("getrs", lu.dtype, form, size, width, ..., size, ..., ..., size, IGNORED)
@@ -102,6 +128,8 @@ class CpuLinalg(LinalgBackend):
         return order.astype(np.int64)
 
     def _qr(self, a: Array, columns: int) -> tuple[Array, ...]:
+        if _is_for_lanes(a):
+            return numba_linalg.qr(a, columns)
         (count, m, n), dtype = a.shape, a.dtype
         steps, packed = min(m, n), _new_columns(a, m, max(n, columns))
         packed[:, :, :n] = a

@@ -15,7 +15,7 @@ from gradten._core.dispatch import Derivative, Op, Plan, apply, reveal
 from gradten._core.interception import validate
 from gradten._core.storage import Meta, meta_of
 from gradten._core.type_aliases import Tensor
-from gradten._ops.compose import finish
+from gradten._ops.compose import drop_names, finish
 from gradten._ops.create.constants import eye
 from gradten._ops.pointwise.primitives import conjugate
 from gradten._ops.shape.primitives import permute_axes, sized_spec, sizes_of, slice_axis, to_shape
@@ -50,13 +50,17 @@ def as_scale(x: Tensor) -> Tensor:
     return to_shape(x, (*x.shape, 1, 1))
 
 
+def _part(x: Tensor, axis: int, kept: range) -> Tensor:
+    return drop_names(x) if len(kept) == x._meta.shape[axis] else slice_axis(x, axis, kept)
+
+
 def rows_of(x: Tensor, *bounds: int) -> Tensor:
     """The rows in `range(*bounds)` of each matrix."""
-    return slice_axis(x, x.ndim - 2, range(*bounds))
+    return _part(x, len(x._meta.shape) - 2, range(*bounds))
 
 
 def columns_of(x: Tensor, *bounds: int) -> Tensor:
-    return slice_axis(x, x.ndim - 1, range(*bounds))
+    return _part(x, len(x._meta.shape) - 1, range(*bounds))
 
 
 def identity_like(x: Tensor) -> Tensor:

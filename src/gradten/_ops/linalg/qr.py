@@ -24,8 +24,8 @@ from gradten._rules.linalg import qr as rules
 
 def _mirrored(x: Tensor) -> Tensor:
     """The Hermitian matrix that has the lower triangle of `x`."""
-    half = x.tril(-1) + x.tril()
-    return (half + adjoint(half)) * 0.5
+    whole = x.tril() + adjoint(x.tril(-1))
+    return (whole + adjoint(whole)) * 0.5 if x.dtype.is_complex else whole
 
 
 def _over_triangle(x: Tensor, r: Tensor) -> Tensor:
@@ -41,8 +41,10 @@ def _r_gradient(gradient: Tensor, a: Tensor, r: Tensor, q: Tensor) -> Tensor:
 def _q_gradient(gradient: Tensor, a: Tensor, r: Tensor, q: Tensor) -> Tensor:
     n, width = a.shape[-1], q.shape[-1]
     inner = adjoint(gradient) @ columns_of(q, n)
-    # The further columns of a complete `q` turn just enough to stay orthogonal to the first.
-    turn = concatenate([_mirrored(rows_of(inner, n)), rows_of(inner, n, width)], a.ndim - 2)
+    turn = _mirrored(rows_of(inner, n))
+    if width > n:
+        # The further columns of a complete `q` turn just enough to stay orthogonal to the first.
+        turn = concatenate([turn, rows_of(inner, n, width)], a.ndim - 2)
     return _over_triangle(columns_of(gradient, n) - q @ turn, r)
 
 
