@@ -51,6 +51,7 @@ nav:
       - modules.md
       - training.md
       - data.md
+      - linalg.md
       - distributions.md
       - checkpoints.md
       - writes.md

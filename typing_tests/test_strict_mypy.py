@@ -62,6 +62,7 @@ UNANNOTATED = {
 }
 # Here mypy is right, about something that the checker leaves to it.
 OF_MYPY = {
+    "gaussian_process": ["from sklearn"],  # scikit-learn ships no types.
     "idioms_numpy_scalars": ["gt.zeros(rate)"],
     "models_crf": ["path.append("],  # Only mypy 2.0 knows that this `item()` gives a float.
     "models_dqn": ["return self.online(gt."],

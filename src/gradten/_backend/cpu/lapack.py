@@ -4,14 +4,15 @@ NumPy's own wrappers compute float32 in float64, and have no triangular solver. 
 matrix at a time, or raise an error at the first bad one. So the routines are called by the
 addresses that SciPy publishes for Cython.
 
-A few large matrices are taken in turn, each with all the threads of BLAS. Many small ones are
-shared among the threads of `pool`, while BLAS is held to one thread.
+Large matrices are taken in turn, each with all the threads of BLAS. For smaller ones BLAS is held
+to one thread, and a batch is shared among the threads of `pool`. The threads of BLAS wait by
+spinning, so they take the cores from the next kernels, and on a busy machine they stall at each
+barrier.
 """
 
 from __future__ import annotations
 
 import ctypes
-import math
 from ctypes import c_char_p, c_void_p, py_object
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import cython_blas, cython_lapack
 
-from gradten._backend.cpu import buffers, threads
+from gradten._backend.cpu import buffers, compiler, pool, threads
 from gradten._backend.cpu.cpu_backend import is_large
 from gradten._backend.protocol import Array
 
@@ -37,8 +38,9 @@ _SLOT_BYTES = 16
 _ALIGNMENT = 64
 # A call from Python costs about as much as so many elements of a pointwise kernel.
 CALL_ELEMENTS = 1 << 10
-# Beyond this, the threads of BLAS share one matrix well.
-_MOST_POOLED_ELEMENTS = 1 << 16
+# Up to the first size BLAS starts no threads, and beyond the second they share a matrix well.
+_TINY_ELEMENTS, _MOST_SERIAL_ELEMENTS = 1 << 8, 1 << 17
+_ALWAYS_THREADED = ("getrs", "laswp")
 
 
 def _address(array: Array) -> int:
@@ -73,6 +75,7 @@ class Routine:
     def __init__(self, name: str, dtype: np.dtype[Any], *arguments: object) -> None:
         capsule = _ROUTINES[_PREFIXES[dtype.char] + name]
         self._address = _capsule_address(capsule, _capsule_name(capsule))
+        self._tiny_elements = 0 if name in _ALWAYS_THREADED else _TINY_ELEMENTS
         count = len(arguments) + sum(isinstance(each, Work) for each in arguments)
         self._function = ctypes.CFUNCTYPE(None, *[c_void_p] * count)(self._address)
         self._constants = np.zeros((count, _SLOT_BYTES), np.uint8)
@@ -115,10 +118,20 @@ class Routine:
                 slot.view(value.dtype)[0] = value[0]
 
     def __call__(self, *stacks: Array) -> None:
-        """Run the routine on each item of the stacks. The first stack holds the matrices."""
+        """Run the routine on each item of the stacks."""
         count = len(stacks[0])
-        if count > 1 and self._run_pooled(stacks):
+        elements = max([each.size for each in stacks]) // count
+        if elements > _MOST_SERIAL_ELEMENTS or elements * count <= self._tiny_elements:
+            self._run_in_turn(stacks)
             return
+        with threads.single_threaded_blas:
+            is_worth_sharing = count > 1 and is_large((count, elements + CALL_ELEMENTS))
+            if is_worth_sharing and self._scratch_bytes <= pool.WORKSPACE_BYTES:
+                self._run_pooled(stacks, elements)
+            else:
+                self._run_in_turn(stacks)
+
+    def _run_in_turn(self, stacks: tuple[Array, ...]) -> None:
         addresses = self._addresses.copy()
         if self._scratch:
             scratch = self._new_scratch()
@@ -128,29 +141,18 @@ class Routine:
         for place, stack in zip(self._stacks, stacks, strict=True):
             addresses[place] = _address(stack)
         self._function(*addresses)
-        for _ in range(1, count):
+        for _ in range(1, len(stacks[0])):
             for place, stack in zip(self._stacks, stacks, strict=True):
                 addresses[place] += stack.strides[0]
             self._function(*addresses)
 
-    def _run_pooled(self, stacks: tuple[Array, ...]) -> bool:
-        """Share the items among the threads of the pool, unless that would not pay."""
-        count, elements = len(stacks[0]), max(math.prod(each.shape[1:]) for each in stacks)
-        if elements > _MOST_POOLED_ELEMENTS or not is_large((count, elements + CALL_ELEMENTS)):
-            return False
-        from gradten._backend.cpu import compiler, pool
-
-        if self._scratch_bytes > pool.WORKSPACE_BYTES:
-            return False
+    def _run_pooled(self, stacks: tuple[Array, ...], elements: int) -> None:
         kernels = compiler.load_module("routines")
         table = np.zeros((kernels.ARGUMENTS, 3), np.int64)
         table[: len(self._addresses), 0], table[self._scratch, 2] = self._addresses, 1
         table[self._stacks, :2] = [(_address(each), each.strides[0]) for each in stacks]
         run = pool.launcher(kernels.call_each, routine=self._address, table=table)
-        # The lock keeps other threads from taking the limit for the usual one, and a fork waits.
-        with compiler.lock, threads.single_threaded_blas():
-            run(items=count, grain=pool.grain(8 * elements + CALL_ELEMENTS // 4))
-        return True
+        run(items=len(stacks[0]), grain=pool.grain(8 * elements + CALL_ELEMENTS // 4))
 
 
 routine = lru_cache(512, typed=True)(Routine)

@@ -18,7 +18,6 @@ from gradten._backend.cpu.quiet import silence
 from gradten._backend.linalg import LinalgBackend
 from gradten._backend.protocol import Array, Kernel
 
-
 _FEWEST_FOR_LANES, _LONGEST_FOR_LANES = 16, 32
 # One thread solves for a row of right-hand sides that fits a vector, unless the system is large.
 _VECTOR_BYTES, _MOST_NARROW_ROWS = 128, 1024
@@ -89,9 +88,9 @@ class CpuLinalg(LinalgBackend):
         is_narrow = width > 1 and width * a.itemsize <= _VECTOR_BYTES and size <= _MOST_NARROW_ROWS
         if is_narrow and a.dtype.kind == "f" and is_large((*a.shape, width)):
             return numba_linalg.solve_narrow(a, _rows(b), upper, unit)
-        flipped = not _is_column_major(a)
-        if flipped and not a[0].flags.c_contiguous:
+        if not (a[0].flags.forc and a.flags.aligned):
             a = _rows(a)
+        flipped = not _is_column_major(a)
         # The rows of a row-major `x` are found as columns, by solving from the right.
         is_left = width == 1 or _is_column_major(b)
         x = _columns(b) if is_left else _rows(b)

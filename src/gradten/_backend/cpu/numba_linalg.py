@@ -8,7 +8,6 @@ from gradten._backend.common import ceil_div
 from gradten._backend.cpu import buffers, compiler, pool
 from gradten._backend.protocol import Array
 
-
 _NAMES = {4: "float32", 8: "float64"}  # NumPy takes microseconds to give the name of a dtype.
 
 

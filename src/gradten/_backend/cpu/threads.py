@@ -1,8 +1,9 @@
 """How many threads the CPU's kernels may use."""
 
+from __future__ import annotations
+
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
 from numbers import Integral
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 _MOST = 4096
 _count: int | None = None
 _is_chosen = False
-_blas: "list[LibController]" = []
+_blas: list[LibController] = []
 
 
 def _usable_cores() -> int:
@@ -53,14 +54,31 @@ def limit_blas() -> None:
         library.set_num_threads(get_num_threads())
 
 
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Keep the libraries that `limit_blas` has found from starting threads within our own."""
-    before = [(library, count) for library in _blas if (count := library.num_threads) != 1]
-    try:
-        for library, _ in before:
-            library.set_num_threads(1)
-        yield
-    finally:
-        for library, count in before:
-            library.set_num_threads(count)
+class _SingleThreadedBlas:
+    """A block within which the libraries that `limit_blas` has found use one thread."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.RLock(), 0
+        self._before: list[tuple[LibController, int]] = []
+        if hasattr(os, "register_at_fork"):
+            release = self._lock.release
+            os.register_at_fork(
+                before=self._lock.acquire, after_in_parent=release, after_in_child=release
+            )
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._users += 1
+            if self._users == 1:
+                self._before = [(each, n) for each in _blas if (n := each.num_threads) != 1]
+                for library, _ in self._before:
+                    library.set_num_threads(1)
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            for library, count in () if self._users else self._before:
+                library.set_num_threads(get_num_threads() if _is_chosen else count)
+
+
+single_threaded_blas = _SingleThreadedBlas()
