@@ -115,6 +115,23 @@ class Parametric(Distribution):
         return lacks(self, "icdf")
 
 
+class OfLocationAndScale(Parametric):
+    """A distribution that `loc` shifts and `scale` stretches."""
+
+    loc: Tensor
+    scale: Tensor
+    arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
+    support: constraints.Constraint = constraints.real
+    has_rsample = True
+
+    @public
+    def __init__(
+        self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None
+    ) -> None:
+        shape = self._set_parameters({"loc": loc, "scale": scale})
+        super().__init__(shape, (), validate_args)
+
+
 def probs_or_logits(owner: Distribution, probs: object, logits: object) -> dict[str, object]:
     """The one of the two that was given, by its name."""
     if probs is None:

@@ -6,31 +6,17 @@ import math
 
 import gradten as gt
 from gradten import Tensor
-from gradten.distributions import constraints
 from gradten.distributions._numerics import open_uniform, wide
-from gradten.distributions._parametric import Parametric
+from gradten.distributions._parametric import OfLocationAndScale
 from gradten.distributions._primitives import SampleShape, lead, public
 
 
-class Cauchy(Parametric):
+class Cauchy(OfLocationAndScale):
     """The Cauchy distribution of the median `loc`, whose quartiles lie `scale` away from that.
 
     >>> gt.distributions.Cauchy(0.0, 1.0).cdf(gt.tensor(1.0)).item()
     0.75
     """
-
-    loc: Tensor
-    scale: Tensor
-    arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
-    support = constraints.real
-    has_rsample = True
-
-    @public
-    def __init__(
-        self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None
-    ) -> None:
-        shape = self._set_parameters({"loc": loc, "scale": scale})
-        super().__init__(shape, (), validate_args)
 
     @property
     def mean(self) -> Tensor:

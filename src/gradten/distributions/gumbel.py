@@ -5,31 +5,17 @@ from __future__ import annotations
 import math
 
 from gradten import Tensor
-from gradten.distributions import constraints
 from gradten.distributions._numerics import EULER, open_uniform
-from gradten.distributions._parametric import Parametric
+from gradten.distributions._parametric import OfLocationAndScale
 from gradten.distributions._primitives import SampleShape, lead, public
 
 
-class Gumbel(Parametric):
+class Gumbel(OfLocationAndScale):
     """The Gumbel distribution of the mode `loc`, which the maximum of many draws approaches.
 
     >>> round(gt.distributions.Gumbel(0.0, 1.0).mean.item(), 4)
     0.5772
     """
-
-    loc: Tensor
-    scale: Tensor
-    arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
-    support = constraints.real
-    has_rsample = True
-
-    @public
-    def __init__(
-        self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None
-    ) -> None:
-        shape = self._set_parameters({"loc": loc, "scale": scale})
-        super().__init__(shape, (), validate_args)
 
     @property
     def mean(self) -> Tensor:

@@ -4,31 +4,17 @@ from __future__ import annotations
 
 import gradten as gt
 from gradten import Tensor
-from gradten.distributions import constraints
 from gradten.distributions._numerics import open_uniform
-from gradten.distributions._parametric import Parametric
+from gradten.distributions._parametric import OfLocationAndScale
 from gradten.distributions._primitives import SampleShape, lead, public
 
 
-class Laplace(Parametric):
+class Laplace(OfLocationAndScale):
     """The Laplace distribution, whose density falls as `exp(-abs(x - loc) / scale)`.
 
     >>> gt.distributions.Laplace(0.0, 2.0).variance.item()
     8.0
     """
-
-    loc: Tensor
-    scale: Tensor
-    arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
-    support = constraints.real
-    has_rsample = True
-
-    @public
-    def __init__(
-        self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None
-    ) -> None:
-        shape = self._set_parameters({"loc": loc, "scale": scale})
-        super().__init__(shape, (), validate_args)
 
     @property
     def mean(self) -> Tensor:

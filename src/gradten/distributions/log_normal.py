@@ -6,30 +6,19 @@ import gradten as gt
 from gradten import Tensor
 from gradten.distributions import constraints
 from gradten.distributions._numerics import as_positive
-from gradten.distributions._parametric import Parametric
+from gradten.distributions._parametric import OfLocationAndScale
 from gradten.distributions._primitives import SampleShape, public
 from gradten.distributions.normal import Normal
 
 
-class LogNormal(Parametric):
+class LogNormal(OfLocationAndScale):
     """The exponential of a normal variable of the mean `loc` and the standard deviation `scale`.
 
     >>> gt.distributions.LogNormal(0.0, 1.0).cdf(gt.tensor(1.0)).item()
     0.5
     """
 
-    loc: Tensor
-    scale: Tensor
-    arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
     support = constraints.positive
-    has_rsample = True
-
-    @public
-    def __init__(
-        self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None
-    ) -> None:
-        shape = self._set_parameters({"loc": loc, "scale": scale})
-        super().__init__(shape, (), validate_args)
 
     @property
     def base_dist(self) -> Normal:

@@ -4,31 +4,17 @@ from __future__ import annotations
 
 import gradten as gt
 from gradten import Tensor
-from gradten.distributions import constraints
 from gradten.distributions._numerics import LOG_ROOT_TWO_PI
-from gradten.distributions._parametric import Parametric
+from gradten.distributions._parametric import OfLocationAndScale
 from gradten.distributions._primitives import SampleShape, lead, public
 
 
-class Normal(Parametric):
+class Normal(OfLocationAndScale):
     """The normal distribution of the mean `loc` and the standard deviation `scale`.
 
     >>> gt.distributions.Normal(gt.zeros(batch=3), 1.0).rsample({"draw": 5}).names
     ('draw', 'batch')
     """
-
-    loc: Tensor
-    scale: Tensor
-    arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
-    support = constraints.real
-    has_rsample = True
-
-    @public
-    def __init__(
-        self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None
-    ) -> None:
-        shape = self._set_parameters({"loc": loc, "scale": scale})
-        super().__init__(shape, (), validate_args)
 
     @property
     def mean(self) -> Tensor:
