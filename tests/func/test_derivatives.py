@@ -209,6 +209,21 @@ def test_functional_call_refuses(state, options, message):
         functional_call(Tied(), state, gt.ones(2), **options)
 
 
+def test_a_module_may_convert_the_given_tensors():
+    class Widened(nn.Module):
+        def __init__(self):
+            self.weight, self.mask = gt.parameter(gt.ones(2)), gt.buffer(gt.ones(2, dtype=gt.bool))
+
+        def forward(self, x):
+            return (self.weight.to(x.dtype) * self.mask.to(x.dtype)) @ x
+
+    def output(weight, mask):
+        return functional_call(Widened(), {"weight": weight, "mask": mask}, gt.ones(2).double())
+
+    slopes = vmap(grad(output), (None, 0))(gt.ones(2), gt.eye(2).bool())
+    assert (slopes.tolist(), slopes.requires_grad) == ([[1, 0], [0, 1]], False)
+
+
 def test_an_ensemble_trains_as_its_members_do():
     models = [nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4)).to(gt.float64) for _ in range(3)]
     parameters, buffers = stack_module_state(models)

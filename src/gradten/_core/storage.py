@@ -198,6 +198,9 @@ class Value:
     is_parameter: bool = False
     is_buffer: ClassVar[bool] = False
 
+    stands_in: bool = False
+    """Whether this is a parameter or a buffer only within a `functional_call`. No copy is one."""
+
     is_dropped: ClassVar[bool] = False
     """Whether this was saved under `checkpoint`, so that reading `data` computes it again."""
 
@@ -279,7 +282,7 @@ class Value:
 
 def role_of(value: Value) -> type[Value]:
     """The class for a copy of `value`: a buffer stays one, and a view does not."""
-    return type(value) if value.is_buffer else Value
+    return type(value) if value.is_buffer and not value.stands_in else Value
 
 
 class Handle:

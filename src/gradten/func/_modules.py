@@ -97,6 +97,7 @@ def _in_role_of(held: Tensor | None, x: Tensor) -> Tensor:
         # As a frozen parameter does, it keeps the gradient in its type.
         alias._meta = alias._meta.with_gradient
     vars(alias._value)["is_buffer" if state.is_buffer(held) else "is_parameter"] = True
+    alias._value.stands_in = True
     return alias
 
 

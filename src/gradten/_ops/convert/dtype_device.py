@@ -80,7 +80,7 @@ def to(
     result: Tensor = apply(_TO, (x,), options)
     value = result._value
     value.__class__ = role_of(x._value)
-    if x._value.is_parameter and result._meta.requires_grad:
+    if x._value.is_parameter and result._meta.requires_grad and not x._value.stands_in:
         value.is_parameter = True
         if x._value.node is not None:
             # The converted parameter gets its own `.grad`, and still passes gradients back to `x`.
