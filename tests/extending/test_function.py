@@ -128,3 +128,9 @@ def test_the_transforms_pass_through():
         func.jacfwd,
     ):
         assert gt.allclose(transform(ours)(x), transform(plain)(x))
+
+
+def test_a_nan_of_backward_is_traced_to_the_call():
+    spoil = _with_backward(lambda ctx, g: (g * float("nan"), None))
+    with pytest.raises(gt.AnomalyError, match=r"(?s)^Scale: .*spoil\(gt"), gt.detect_anomaly():
+        spoil(gt.ones(1, requires_grad=True), 1.0).sum().backward()

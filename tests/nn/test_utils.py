@@ -85,6 +85,7 @@ def test_a_removal_from_a_copy_leaves_the_original_and_keeps_a_weight_frozen():
         (lambda m: utils.weight_norm(m, "wieght"), "no parameter or buffer named 'wieght'"),
         (lambda m: utils.weight_norm(m, dim=2), "weight_norm: "),
         (lambda m: utils.spectral_norm(m, n_power_iterations=0), "from 1 on"),
+        (lambda m: utils.weight_norm(gt.compile(m)), "before gt.compile"),
         (lambda m: utils.remove_weight_norm(m), "has no weight_norm"),
         (lambda m: parametrize.remove_parametrizations(m, "weight"), "no parametrized"),
         (lambda m: parametrize.register_parametrization(m, "weight", nn.Flatten(0)), "must keep"),

@@ -67,6 +67,9 @@ class Interceptor:
     def on_result(self, call: KernelCall, result: Tensor) -> None:
         """The call's first result has been made, and is in the graph."""
 
+    def on_node(self, node: Node) -> None:
+        """A user's operation has been given `node`, to which no one kernel call belongs."""
+
     def on_read(self, x: Tensor, operation: str, sizing: bool) -> None:
         """Python is about to see the values of `x`; with `sizing`, to find a result's shape."""
 

@@ -143,6 +143,9 @@ class _Detector(Interceptor):
             given = [x for x in call.operands if all(x is not y for y in (result, *written))]
             self._check(self._operation, {"operands": given}, written or result)
 
+    def on_node(self, node: Node) -> None:
+        node.origin = _CallSite(node.operation, self._layer(), user_line())
+
     def _origin(self) -> _CallSite:
         if self._node is None:
             return _CallSite(self._operation, self._layer(), user_line())

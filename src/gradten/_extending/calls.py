@@ -14,6 +14,7 @@ from weakref import ref
 from gradten._core.aliases import DETACH
 from gradten._core.autograd import OWN_RESULT, Edge, JointNode, MemoryClaim, Node, Pick, recording
 from gradten._core.dispatch import Host, _save, apply, require_tensor
+from gradten._core.interception import interceptors
 from gradten._core.storage import Meta, is_tensor
 from gradten._ops.create.constants import zeros
 from gradten._ops.training.gradients import add_gradients
@@ -87,6 +88,8 @@ class CustomCall:
         edges = [Edge(parent, Pick(i), kept) for i, parent in enumerate(parents) if parent]
         node = _CallNode(self.name, edges, claims)
         node.joint, node.results = _shares, {}
+        for each in interceptors():
+            each.on_node(node)
         for place, y in tracked.items():
             y._value.node = node if len(results) == 1 else _result_node(node, place)
         return outputs

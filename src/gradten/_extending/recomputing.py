@@ -137,6 +137,9 @@ class Tape(Interceptor):
         if (node := result._value.node) is not None:
             self._nodes.append(node)
 
+    def on_node(self, node: Node) -> None:
+        self._nodes.append(node)
+
     def drop(self, results: Iterable[Tensor]) -> None:
         """End the block: take the arrays that can be computed again out of all that it saved."""
         self._nodes += filter(None, [y._value.node for y in results])

@@ -45,11 +45,18 @@ class ComputedAttribute:
 
 def plain_class(module: object) -> type:
     """The class that the module had before any attribute of it was computed."""
-    return vars(type(module)).get("_plain_class", type(module))  # type: ignore[no-any-return]
+    return getattr(type(module), "_plain_class", type(module))
 
 
 def computed_attributes(module: object) -> dict[str, ComputedAttribute]:
-    return {name: x for name, x in vars(type(module)).items() if isinstance(x, ComputedAttribute)}
+    return {each.name: each for each in getattr(type(module), "_computed", ())}
+
+
+def require_uncompiled(module: object, operation: str) -> None:
+    """A compiled module shares its attributes with the original, whose class would stay behind."""
+    if hasattr(type(module), "_uncompiled"):
+        reason = "the weights of a compiled module cannot be rearranged"
+        raise ArgumentError(reason, remedy="do so before gt.compile").during(operation)
 
 
 def set_computed(module: Module, name: str, attribute: ComputedAttribute | None) -> None:
@@ -70,7 +77,7 @@ def _subclass(base: Any, attributes: tuple[ComputedAttribute, ...]) -> Any:
     sources = [name for each in attributes for name in each.sources()]
     members: dict[str, object] = {each.name: each for each in attributes}
     members |= {"_plain_class": base, "_read_by_library": tuple(sources), "__reduce_ex__": reduce}
-    members |= {"__module__": base.__module__, "__slots__": ()}
+    members |= {"_computed": attributes, "__module__": base.__module__, "__slots__": ()}
     prefix = max(each.prefix for each in attributes)
     return type(base)(prefix + base.__name__, (base,), members)
 
@@ -82,6 +89,7 @@ def _new_module(base: type, attributes: tuple[ComputedAttribute, ...]) -> object
 def state_named(module: Module, name: str, operation: str) -> Tensor:
     """The parameter or buffer that is about to become a computed attribute."""
     require_module(module, operation)
+    require_uncompiled(module, operation)
     if name in computed_attributes(module):
         reason = f"{name} of {type(module).__name__} is computed from other tensors already"
         raise ArgumentError(reason, remedy="remove that normalization first").during(operation)

@@ -15,6 +15,7 @@ from gradten.nn.utils._computed import (
     ComputedAttribute,
     computed_attributes,
     in_role_of,
+    require_uncompiled,
     set_computed,
     state_named,
 )
@@ -145,6 +146,7 @@ def _replace(module: Module, attribute: ComputedAttribute, tensors: list[Tensor]
 
 
 def _remove(module: Module, name: str, kind: type[ComputedAttribute], operation: str) -> None:
+    require_uncompiled(module, operation)
     attribute = computed_attributes(module).get(name)
     if not isinstance(attribute, kind):
         reason = f"{type(module).__name__} has no {operation.removeprefix('remove_')} on {name!r}"

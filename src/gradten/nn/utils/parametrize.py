@@ -21,6 +21,7 @@ from gradten.nn.utils._computed import (
     computed_attributes,
     in_role_of,
     plain_class,
+    require_uncompiled,
     set_computed,
     state_named,
 )
@@ -188,6 +189,7 @@ def remove_parametrizations(
     >>> list(gt.nn.utils.parametrize.remove_parametrizations(layer, "weight").state_dict())
     ['bias', 'weight']
     """
+    require_uncompiled(module, "remove_parametrizations")
     with during("remove_parametrizations"):
         if not is_parametrized(module, tensor_name):
             raise ArgumentError(f"{type(module).__name__} has no parametrized {tensor_name!r}")

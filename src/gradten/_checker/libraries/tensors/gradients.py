@@ -165,6 +165,10 @@ def leaves_of(root: Tensor) -> list[Tensor]:
 def replay(result: Tensor, since: int, arguments: Items) -> Callable[[Items, Site], object]:
     """A later call's result is one step of the graph, from the older tensors that this one used."""
     places = {id(each): place for place, each in enumerate(arguments)}
+    # An argument that was changed, as by `requires_grad_`, is in the graph under its later state.
+    for place, each in enumerate(arguments):
+        if isinstance(each, type(result)):
+            places |= dict.fromkeys(map(id, each.fields.values()), place)
     inner = list(ancestors(result, surely=True, since=since))
     older = [node for node in ancestors(result, False, since) if node.born < since]
     sure = {id(node) for node in inner}
