@@ -184,9 +184,29 @@ def test_a_loss_that_finds_the_padding_itself():
     )
 
 
+def test_inputs_that_must_keep_a_form():
+    times, matrices = gt.rand(2, 6).cumsum(1) + 1, gt.randn(4, 3, 3)
+    assert_causal(lambda t: gt.diff(t, dim=1).log() @ gt.ones(5, 5).triu(), times, dim=1)
+    definite = matrices @ matrices.mT + gt.eye(3)
+    assert_independent(gt.linalg.cholesky, definite, dim=0)
+    found = failure(assert_independent, lambda a: gt.linalg.cholesky(a) / a.sum(), definite, dim=0)
+    assert found["operation"] == "sum"
+
+
+def test_a_sampler_that_rejects_some_draws(device):
+    def sample(shape):
+        return gt.distributions.Gamma(shape, 1.0).rsample() + gt.randn_like(shape)
+
+    x = gt.rand(8, 30, device=device) + 0.1
+    assert_independent(sample, x, dim=0)
+    assert (
+        failure(assert_independent, lambda x: sample(x / x.mean()), x, dim=0)["operation"] == "mean"
+    )
+
+
 def test_the_number_of_calls_grows_with_the_logarithm_at_most():
     calls = Counter()
-    x = gt.randn(256, 256)
+    x = gt.randn(256, 2)
     assert_independent(lambda x: calls.update("i") or x.tanh(), x, dim=0)
     assert_causal(lambda x: calls.update("c") or x.tanh(), x, dim=0)
     assert calls == {"i": 19, "c": 19}

@@ -57,10 +57,7 @@ def find_culprit(
         if mixed:
             # Indices that select by value change with any position, so other operands come first.
             sources = {k: each for k in mixed if (each := step.sources[k])}
-            *_, k = min(
-                (not rerun and pairs[k][0].dtype.kind in "ib", s.number, k)
-                for k, s in sources.items()
-            )
+            *_, k = min((pairs[k][0].dtype.kind in "ib", s.number, k) for k, s in sources.items())
             at = rerun.responsible_element(k, *pairs[k]) if rerun else _most_changed(*pairs[k])
             array, step = step.call.data[k], sources[k]
             continue

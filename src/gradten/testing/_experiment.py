@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from gradten._backend.protocol import Array
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, ShapeError, StructureError
 from gradten.testing import _positions
 from gradten.testing._blame import find_culprit
+from gradten.testing._keepers import MaskKeeper, NoiseKeeper
 from gradten.testing._positions import Placement, Reading, change, exposed, merged, resampled
 from gradten.testing._sandbox import Sandbox, StepKey
 from gradten.testing._subject import ModelOutput, Numbers, Subject, tensor_like, values_of
-from gradten.testing._varying import MaskKeeper, VariedInput, find_axis
+from gradten.testing._varying import VariedInput, find_axis
 
 
 class _Leak(NamedTuple):
@@ -40,14 +41,15 @@ class Experiment:
         keeps_masks: bool = False,
     ) -> None:
         self._subject, self._varied, self._is_sequence = subject, varied, is_sequence
-        self._kept: dict[StepKey, Array] | None = {} if keeps_masks else None
+        self._keeps_masks, self._is_guessing = keeps_masks, False
+        self._kept: dict[StepKey, object] = {}
         first = next(iter(varied.values()))
         self._sizes = [first.values.shape[axis] for axis in first.axes]
         self._name = first.tensor.names[first.axes[-1]]
         self.count = self._sizes[-1]
         self.placements: dict[str, list[Placement]] = {}
         self._original = self._call({})[1]
-        if all(np.isnan(_positions.as_number(y.values)).all() for y in self._original.values()):
+        if _count_nans(self._original) == sum(y.values.size for y in self._original.values()):
             raise ArgumentError(
                 "the outputs are all NaN", remedy="find the cause with gt.detect_anomaly()"
             )
@@ -56,14 +58,18 @@ class Experiment:
         self, replaced: Mapping[str, Tensor], traces: bool = False
     ) -> tuple[Sandbox, dict[str, ModelOutput]]:
         inputs = [replaced.get(label, each.tensor) for label, each in self._varied.items()]
-        sandbox = Sandbox(traces) if self._kept is None else MaskKeeper(inputs, self._kept, traces)
+        sandbox = (
+            MaskKeeper(inputs, self._kept, traces)
+            if self._keeps_masks
+            else NoiseKeeper(self._kept, traces)
+        )
         return sandbox, self._subject.outputs(sandbox, replaced)
 
     def _inputs(
         self, positions: Numbers, seed: int, labels: Iterable[str] = ()
     ) -> dict[str, Tensor]:
         return {
-            label: self._varied[label].varied_at(positions, seed)
+            label: self._varied[label].varied_at(positions, seed, self._is_sequence)
             for label in labels or self._varied
         }
 
@@ -85,7 +91,7 @@ class Experiment:
                 for size in self._sizes[:-1]
             ]
             found = list(_positions.placements([*leading, readings]))
-            if found or self._kept is not None:
+            if found or self._keeps_masks:
                 self.placements[label] = found or [()]
         if not self.placements:
             raise ShapeError(
@@ -103,6 +109,7 @@ class Experiment:
         if all(axis is not None and shapes[k][axis] == count for k, axis in axes.items()):
             return {k: merged(axis or 0, count, count) for k, axis in axes.items()}
         other_count, others = self._resize()
+        self._is_guessing = not others and output_dim is None and len(shapes) > 1
         has_exact = any(count in shape for shape in shapes.values())
         usual = next(iter(self._varied.values())).axes[-1]
         found: dict[str, list[Reading]] = {}
@@ -170,20 +177,30 @@ class Experiment:
     def run(self, name: str, trials: list[Numbers]) -> None:
         """Vary each set of positions in turn, until some output has failed under all placements."""
         leaks: dict[str, dict[int, _Leak]] = {label: {} for label in self.placements}
-        for seed, positions in enumerate(trials):
-            try:
-                found = self._call(self._inputs(positions, seed))[1]
-            except Exception as error:
-                error.add_note(f"{name} had varied some values of {', '.join(self._varied)}")
-                raise
+        for trial, positions in enumerate(trials):
+            seed, found = self._try(name, positions, trial)
             for label, choices in self.placements.items():
                 for number, placement in enumerate(choices):
                     if (element := self._leak(label, placement, positions, found)) is not None:
                         leaks[label].setdefault(number, _Leak(label, element, positions, seed))
                 if len(leaks[label]) == len(choices):
                     # The placement that has lasted longest is most likely the true one.
-                    leak = max((leaks[label][n] for n in range(len(choices))), key=lambda x: x.seed)
+                    leak = max(
+                        (leaks[label][n] for n in range(len(choices))), key=lambda x: abs(x.seed)
+                    )
                     raise self._explain(name, leak)
+
+    def _try(self, name: str, positions: Numbers, trial: int) -> tuple[int, dict[str, ModelOutput]]:
+        """The outputs for varied inputs. If the model cannot take those, they are varied less."""
+        with suppress(Exception):
+            found = self._call(self._inputs(positions, trial + 1))[1]
+            if _count_nans(found) <= _count_nans(self._original):
+                return trial + 1, found
+        try:
+            return -trial - 1, self._call(self._inputs(positions, -trial - 1))[1]
+        except Exception as error:
+            error.add_note(f"{name} had varied some values of {', '.join(self._varied)}")
+            raise
 
     def _explain(self, name: str, leak: _Leak) -> Exception:
         (first, before), (second, after) = (
@@ -212,7 +229,7 @@ class Experiment:
         is_batch_norm = culprit is not None and "batch_norm" in culprit.operation
         return StructureError(
             f"{_index_text(leak.output, y.names, place)} depends on {self._narrow(leak)}",
-            remedy=_BATCH_NORM if is_batch_norm else None,
+            remedy=_BATCH_NORM if is_batch_norm else _GUESSED if self._is_guessing else None,
         ).during(name, rows)
 
     def _has_changed(self, leak: _Leak, found: Mapping[str, ModelOutput]) -> bool:
@@ -248,7 +265,12 @@ class Experiment:
         return " and ".join([text, *labels[1:]])
 
 
+_GUESSED = "if this output lacks the dim, and has another of that size, leave the output out"
 _BATCH_NORM = "in training mode it mixes all positions; if that is meant, test after model.eval()"
+
+
+def _count_nans(outputs: Mapping[str, ModelOutput]) -> int:
+    return sum(int(np.isnan(_positions.as_number(y.values)).sum()) for y in outputs.values())
 
 
 def _index_text(label: str, names: Sequence[str | None], index: Sequence[object]) -> str:

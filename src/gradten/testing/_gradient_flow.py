@@ -92,6 +92,7 @@ def _parameters(subject: Subject, unused: Iterable[str]) -> dict[str, Tensor]:
     held = {state.identity(p) for _, p in named}
     loose = (p for p in subject.used if state.identity(p) not in held)
     named += ((state.label(p) or f"tensor {i}, {p._describe()}", p) for i, p in enumerate(loose))
+    named = named or [(k, x) for k, x in subject.tensors.items() if state.is_trainable(x)]
     skipped = {state.identity(p) for _, p in named if state.is_frozen(p) or not p.numel()}
     if len(skipped) == len({state.identity(p) for _, p in named}):
         raise ArgumentError("the model has no parameter that is not frozen")

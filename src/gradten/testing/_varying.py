@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradten._backend.protocol import Array
-from gradten._core.interception import KernelCall
 from gradten._spec import dtypes
 from gradten._spec.printing import did_you_mean
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, ShapeError
-from gradten.testing._positions import MASKING
-from gradten.testing._sandbox import Sandbox, StepKey
+from gradten.testing._positions import MASKING, as_number
 from gradten.testing._subject import Numbers, Subject, tensor_like, values_of
 
 
@@ -35,12 +32,18 @@ class VariedInput(NamedTuple):
         shape = [next(sizes) if axis in self.axes else 1 for axis in range(self.values.ndim)]
         return np.broadcast_to(ordered.reshape(shape), self.values.shape)
 
-    def varied_at(self, positions: Numbers, seed: int) -> Tensor:
+    def varied_at(self, positions: Numbers, seed: int, is_sequence: bool) -> Tensor:
+        """The input with other values at these positions.
+
+        A negative `seed` keeps what the values have in common, such as an order or a sum of 1.
+        """
         values, where = self.values, self.spread(positions)
-        if self.is_rolled:
+        if self.is_rolled or (seed < 0 and not is_sequence):
             other = np.roll(values, 1, self.axes[-1])
+        elif seed < 0 and values.dtype.kind not in "biu":
+            other = values * (0.9 if np.abs(as_number(values)).max() <= 1 else 1.1)
         else:
-            other = _other_values(values, np.random.default_rng(seed), 1 + 3 * (seed % 2))
+            other = _other_values(values, np.random.default_rng(abs(seed)), 1 + 3 * (seed % 2))
         return tensor_like(self.tensor, np.where(where, other.astype(values.dtype), values))
 
 
@@ -148,35 +151,3 @@ def _axes_of_mask(x: Tensor, mask: Tensor) -> tuple[int, ...] | None:
         ):
             return axes
     return None
-
-
-class MaskKeeper(Sandbox):
-    """A sandbox in which a mask that the model derives from its inputs stays what it was.
-
-    A model may find its padding by `tokens == 0`, or by a loss's `ignore_index`. The first call
-    fills `kept` with the operands of such kernels, and later calls use those in place of their own.
-    """
-
-    def __init__(
-        self, inputs: Collection[Tensor], kept: dict[StepKey, Array], traces_steps: bool = False
-    ) -> None:
-        super().__init__(traces_steps)
-        self._kept = kept
-        # The inputs, and what is computed from them without any weights.
-        self._raw = {id(x._value.data): x._value.data for x in inputs}
-
-    def compute(self, call: KernelCall, key: StepKey) -> Array:
-        raw = [k for k, array in enumerate(call.data) if id(array) in self._raw]
-        is_loss = any("ignore_index" in arguments for _, arguments in self._open_calls)
-        is_loss = is_loss or hasattr(self._layers[-1] if self._layers else None, "ignore_index")
-        is_test = call.plan.meta.dtype is dtypes.bool
-        if len(raw) == 1 and (is_test or (is_loss and call.data[raw[0]].dtype.kind == "i")):
-            data, own = list(call.data), call.data[raw[0]]
-            kept: Array = self._kept.setdefault(key, own.copy())
-            data[raw[0]] = kept.copy() if kept.shape == own.shape else own
-            return super().compute(call._replace(data=tuple(data)), key)
-        result = super().compute(call, key)
-        meta = call.plan.meta
-        if raw and len(call.plan.metas) == 1 and not (meta.requires_grad or meta.sparse or is_test):
-            self._raw[id(result)] = result
-        return result
