@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from itertools import count
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, overload
@@ -279,7 +278,7 @@ class ModuleList(_List[_Item]):
 class _Dict(_Container, Generic[_Held]):
     """What a dict of modules and a dict of parameters have in common."""
 
-    _item_class: ClassVar[builtins.type]
+    _item_class: ClassVar[type]
 
     def __init__(self, items: Mapping[str, _Held] | Iterable[tuple[str, _Held]] | None) -> None:
         super().__init__()

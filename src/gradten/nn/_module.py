@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -70,11 +69,11 @@ class Module(HookMethods):
     """Whether layers such as `Dropout` act as in training. `train` and `eval` set it."""
 
     # The nearest class in the hierarchy that the library defines, such as `Linear`.
-    _library_class: ClassVar[builtins.type] = object
+    _library_class: ClassVar[type] = object
     # The locals around the class statement, kept while an annotation cannot be evaluated yet.
     _unread_scope: ClassVar[dict[str, object] | None] = None
     # The class itself once `finish_class` has run. A flag would be inherited by subclasses.
-    _finished_class: ClassVar[builtins.type | None] = None
+    _finished_class: ClassVar[type | None] = None
     # The names of buffers that are `None` at present, and whether each is persistent.
     _empty_buffers: Mapping[str, bool] = MappingProxyType({})
 
@@ -95,9 +94,9 @@ class Module(HookMethods):
         # mypy and pyright cannot see the names from `register_buffer`. The checker can, and it
         # refuses a misspelt attribute.
         def __getattr__(self, name: str) -> Any: ...
+        def __setattr__(self, name: str, value: object) -> None: ...
 
     else:
-        # A type checker that saw `__setattr__` would allow assignments to any misspelt name.
 
         def __new__(cls, *args, **kwargs):
             if cls._finished_class is not cls:
@@ -432,17 +431,20 @@ class Module(HookMethods):
         """`to(gt.float64)`."""
         return self.to(gt.float64)
 
-    def half(self) -> Self:
-        """`to(gt.float16)`."""
-        return self.to(gt.float16)
-
     def bfloat16(self) -> Self:
         """`to(gt.bfloat16)`."""
         return self.to(gt.bfloat16)
 
-    def type(self, dst_type: gt.DType) -> Self:
-        """`to(dst_type)`. Buffers of integers and bools stay as they are."""
-        return self.to(dtype=dst_type)
+    if not TYPE_CHECKING:
+        # Modules often have attributes of these names, which a type checker would then refuse.
+
+        def half(self) -> Self:
+            """`to(gt.float16)`."""
+            return self.to(gt.float16)
+
+        def type(self, dst_type: gt.DType) -> Self:
+            """`to(dst_type)`. Buffers of integers and bools stay as they are."""
+            return self.to(dtype=dst_type)
 
     def extra_repr(self) -> str:
         """What `repr` shows before the submodules: for a layer, the arguments that it was given."""

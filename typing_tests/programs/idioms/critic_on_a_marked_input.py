@@ -6,14 +6,19 @@ from gradten import Tensor, nn
 
 class Critic(nn.Module):
     def __init__(self) -> None:
-        self.first, self.second = nn.Linear(3, 3), nn.Linear(3, 1)
+        self.layers = nn.ModuleList([nn.Linear(3, 3) for _ in range(3)])
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.second(self.first(x).relu()).sum()
+        for layer in self.layers:
+            x = layer(x).tanh()
+        return x.sum(1).mean()
 
 
 generator, critic = nn.Linear(2, 3), Critic()
 optimizer = gt.optim.SGD(generator.parameters(), 0.1)
-critic(gt.randn(4, 3).requires_grad_()).backward()
-critic(generator(gt.randn(4, 2))).backward()
+real = gt.randn(4, 3).sin().requires_grad_()
+fake = generator(gt.randn(4, 2)).tanh()
+critic(real).backward()
+critic(fake.detach()).backward()
+(-critic(fake)).backward()
 optimizer.step()
