@@ -1,5 +1,7 @@
 """The samples of linear algebra that meet a difference. The keys are those of `docs/pytorch.md`."""
 
+from functools import partial
+
 import torch
 
 from gradten import DTypeError, ShapeError
@@ -20,10 +22,10 @@ def _eigenpairs(function, *args, **kwargs):
     return values, vectors * vectors[..., :1, :].conj()
 
 
-def _singular_triples(function, *args, **kwargs):
+def _singular_triples(is_adjoint, function, *args, **kwargs):
     """Likewise. Of the further vectors of full matrices, only the span is compared."""
-    u, s, vh = results = function(*args, **kwargs)
-    v, k = results.V if hasattr(results, "V") else vh.mH, s.shape[-1]
+    u, s, v = function(*args, **kwargs)
+    v, k = v.mH if is_adjoint else v, s.shape[-1]
     phases = u[..., :1, :k].conj()
     spans = [(x[..., k:] @ x[..., k:].mH).detach() for x in (u, v)]
     return s, u[..., :k] * phases, v[..., :k] * phases, spans
@@ -45,14 +47,62 @@ def _moved_sizes(sample):
     return a.movedim(dims, tuple(range(-len(dims), 0))).shape[: b.ndim]
 
 
+def _as_matrix(function, *args, **kwargs):
+    return function(*args, **kwargs).reshape(1, 1)
+
+
+def _has_wider_weights(sample):
+    return sample.input.dtype.itemsize == 2 and sample.get("aweights") is not None
+
+
 EXCUSES = [
+    Differs(
+        "random numbers",
+        "svd_lowrank",
+        lambda s: s.get("M") is not None,
+        lambda s: s.given("q", 99),
+    ),
+    Differs(
+        "ranks",
+        "cov corrcoef",
+        lambda s: s.input.shape[:-1] == (1,),
+        lambda s: s.against(_as_matrix),
+    ),
+    Differs(
+        "promotion",
+        "cov",
+        _has_wider_weights,
+        lambda s: s.converted(torch.float64, torch.is_floating_point),
+    ),
+    Differs(
+        "infinity and nan",
+        "cov",
+        lambda s: s.input.is_complex() and s.get("correction"),
+        lambda s: s.given("correction", 0),
+    ),
+    Refuses(
+        "promotion",
+        "cov corrcoef",
+        lambda s: not (s.input.is_floating_point() or s.input.is_complex()),
+        DTypeError,
+        "input must have a float dtype",
+        lambda s: s.converted(torch.float64, lambda x: x is s.input or x.is_floating_point()),
+    ),
     Differs("signs of vectors", "linalg.eigh linalg.eig", _always, _on_both_sides(_eigenpairs)),
-    Differs("signs of vectors", "linalg.svd svd", _always, _on_both_sides(_singular_triples)),
+    Differs(
+        "signs of vectors", "linalg.svd", _always, _on_both_sides(partial(_singular_triples, True))
+    ),
+    Differs(
+        "signs of vectors",
+        "svd svd_lowrank pca_lowrank",
+        _always,
+        _on_both_sides(partial(_singular_triples, False)),
+    ),
     Differs("cholesky factors", "cholesky_solve", _always, _in_one_triangle(1)),
     Differs("cholesky factors", "cholesky_inverse", _always, _in_one_triangle(0)),
     Refuses(
         "wrapping",
-        "kron linalg.cross linalg.multi_dot",
+        "inner kron linalg.cross linalg.multi_dot",
         lambda s: s.tensors[0].dtype is torch.uint8,
         DTypeError,
         "uint8",

@@ -162,6 +162,9 @@ for _entry in filter(names_of, op_db):
 _VARIANTS = {
     "linalg.lstsq.grad_oriented": lambda lstsq: lambda *args, **kwargs: lstsq(*args, **kwargs)[:2],
     "linalg.pinv.singular": lambda pinv: lambda a, b: pinv(a @ b.mT),
+    **dict.fromkeys(
+        ("svd_lowrank", "pca_lowrank"), lambda svd: lambda a, b, **kwargs: svd(a @ b.mT, **kwargs)
+    ),
 }
 
 

@@ -33,6 +33,7 @@ from gradten._ops.linalg.added_products import *
 from gradten._ops.linalg.diagonals import *
 from gradten._ops.linalg.einsum import *
 from gradten._ops.linalg.products import *
+from gradten._ops.linalg.statistics import *
 from gradten._ops.linalg.tensordot import *
 from gradten._ops.linalg.top_level import *
 from gradten._ops.losses.classification import *

@@ -12,7 +12,7 @@ from gradten._ops.convert import (
 )
 from gradten._ops.create import constants, from_data, random, typed
 from gradten._ops.index import gather, getitem, masks, scatter, scatter_reduce, slicing
-from gradten._ops.linalg import added_products, diagonals, products, top_level
+from gradten._ops.linalg import added_products, diagonals, products, statistics, top_level
 from gradten._ops.pointwise import (
     activations,
     arithmetic,
@@ -107,6 +107,7 @@ class Methods(
     sum_mean.Methods,
     synonyms.Methods,
     to_python.Methods,
+    statistics.Methods,
     top_level.Methods,
     transpose.Methods,
     trigonometry.Methods,

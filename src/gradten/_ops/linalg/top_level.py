@@ -6,23 +6,29 @@ not load `gt.linalg`.
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
+from gradten._core.arguments import number
 from gradten._core.boundary import public
+from gradten._core.checks import check_mixed, members_of
 from gradten._core.dispatch import check
 from gradten._core.storage import meta_of
 from gradten._core.type_aliases import Tensor
-from gradten._ops.compose import finish
-from gradten._ops.shape.primitives import to_shape
+from gradten._ops.compose import finish, widen
+from gradten._ops.shape.primitives import concatenate, place_in_window, to_shape
 
 if TYPE_CHECKING:
     from gradten._ops.linalg.results import USV, LUResult, QRResult, SlogdetResult
 
 __all__ = [
+    "block_diag",
     "cholesky",
     "cholesky_inverse",
     "cholesky_solve",
     "det",
+    "dist",
+    "inner",
     "inverse",
     "kron",
     "logdet",
@@ -234,6 +240,56 @@ def kron(input: Tensor, other: Tensor) -> Tensor:
     return finish(blocks * block, result)
 
 
+@public
+def inner(input: Tensor, other: Tensor) -> Tensor:
+    """The sums of products along both last dims, for each pair of vectors. A 0-d tensor scales.
+
+    >>> gt.inner(gt.ones(query=2, d=3), gt.ones(key=4, d=3)).names
+    ('query', 'key')
+    """
+    from gradten._rules.linalg import top_level as rules
+
+    result = check(rules.inner, (input, other))
+    if not input.ndim or not other.ndim:
+        return finish(input * other, result)
+    a, b = (to_shape(x, (math.prod(x.shape[:-1]), x.shape[-1])) for x in (input, other))
+    return finish(a @ b.mT, result)
+
+
+@public
+def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
+    """`gt.norm(input - other, p)`.
+
+    >>> gt.dist(gt.tensor([3.0, 4.0]), gt.zeros(2)).item()
+    5.0
+    """
+    from gradten._rules.linalg import top_level as rules
+
+    result = check(rules.dist, (input, other), number(p))
+    return finish((widen(input) - widen(other)).norm(p), result)
+
+
+@public
+def block_diag(*tensors: Tensor) -> Tensor:
+    """A matrix with these blocks along its diagonal, and zeros elsewhere. A vector is one row.
+
+    >>> gt.block_diag(gt.tensor([1, 2]), gt.tensor([[3]])).tolist()
+    [[1, 2, 0], [0, 0, 3]]
+    """
+    from gradten._rules.linalg import top_level as rules
+
+    result = check_mixed(rules.block_diag, members_of(tensors)[1])
+    bands, start = [], 0
+    for x in tensors:
+        height, width = (1, 1, *x.shape)[-2:]
+        window = range(height), range(start, start + width)
+        bands.append(
+            place_in_window(to_shape(x, (height, width)), (height, result.shape[1]), window)
+        )
+        start += width
+    return finish(concatenate(bands, 0), result)
+
+
 class Methods:
     __slots__ = ()
 
@@ -241,6 +297,8 @@ class Methods:
     cholesky_inverse = cholesky_inverse
     cholesky_solve = cholesky_solve
     det = det
+    dist = dist
+    inner = inner
     inverse = inverse
     kron = kron
     logdet = logdet

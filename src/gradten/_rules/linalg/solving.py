@@ -38,7 +38,7 @@ def solution_shape(a: Matrices, b: Matrices, left: object = True) -> Dims:
     return (*broadcast(a.batch, b.batch), *last)
 
 
-def columns_of(b: Spec, role: str) -> Matrices:
+def right_hand_side(b: Spec, role: str) -> Matrices:
     """The dims of a right-hand side that cannot be a vector."""
     if b.rank == 1:
         reason = f"{role} must have at least 2 dims, got {show_shape(b.shape)}"
@@ -95,7 +95,7 @@ def solve_triangular(
 ) -> Spec:
     as_flag("upper", upper)
     as_flag("unitriangular", unitriangular)
-    return solvable(A, B).shaped(solution_shape(square(A), columns_of(B, "B"), left))
+    return solvable(A, B).shaped(solution_shape(square(A), right_hand_side(B, "B"), left))
 
 
 @rule

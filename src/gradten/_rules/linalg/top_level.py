@@ -5,17 +5,23 @@ A function that only calls one of `gt.linalg` calls that function's rule, and so
 
 from dataclasses import replace
 
+from gradten._rules.common.fitting import last_axes, require_fit
+from gradten._rules.common.operands import combine
 from gradten._rules.common.selection import axes_of, or_unchecked
+from gradten._rules.common.shapes import members, one_group
 from gradten._rules.common.table import rule
-from gradten._rules.common.values import as_flag
-from gradten._rules.linalg import determinants, least_squares, lu, powers, solving
+from gradten._rules.common.values import as_flag, check_number
+from gradten._rules.linalg import determinants, least_squares, lu, powers, products, solving
 from gradten._rules.linalg.cholesky import cholesky as linalg_cholesky
 from gradten._rules.linalg.matrices import matrices, solvable, square
 from gradten._rules.linalg.qr import qr as linalg_qr
 from gradten._rules.linalg.svd import svd as linalg_svd
-from gradten._rules.pointwise.arithmetic import mul
-from gradten._spec.sizes import multiply
-from gradten._spec.spec import Axis, Dims, Spec
+from gradten._rules.pointwise.arithmetic import mul, sub
+from gradten._rules.reduce.norms import norm
+from gradten._spec.printing import show_shape
+from gradten._spec.sizes import Size, add, multiply
+from gradten._spec.spec import ANY_SHAPE, Axis, Dims, Spec
+from gradten.errors import ShapeError
 
 
 @rule
@@ -26,7 +32,9 @@ def cholesky(input: Spec, upper: object = False) -> Spec:
 @rule
 def cholesky_solve(input: Spec, input2: Spec, upper: object = False) -> Spec:
     as_flag("upper", upper)
-    shape = solving.solution_shape(square(input2, "the factor"), solving.columns_of(input, "input"))
+    shape = solving.solution_shape(
+        square(input2, "the factor"), solving.right_hand_side(input, "input")
+    )
     return solvable(input, input2).shaped(shape)
 
 
@@ -112,3 +120,37 @@ def _blocks(a: Dims, b: Dims) -> Dims:
 def kron(input: Spec, other: Spec) -> Spec:
     kinds = mul.function(input.shaped(()), other.shaped(()))
     return kinds.shaped(_blocks(input.shape, other.shape))
+
+
+@rule
+def inner(input: Spec, other: Spec) -> Spec:
+    vector = (Axis(None, 1),)
+    kinds = products.matmul.function(combine(input).shaped(vector), other.shaped(vector))
+    if not input.shape or not other.shape:
+        return kinds.shaped(input.shape or other.shape)
+    if not all(any(isinstance(each, Axis) for each in x.shape) for x in (input, other)):
+        return kinds.shaped(ANY_SHAPE)
+    (left, (a,)), (right, (b,)) = last_axes(input, 1, "input"), last_axes(other, 1, "other")
+    require_fit("the last dims", a, b)
+    return kinds.shaped(one_group((*left, *right)))
+
+
+@rule
+def dist(input: Spec, other: Spec, p: object = 2) -> Spec:
+    check_number("p", p)
+    return norm.function(sub.function(input, other), p=p)
+
+
+@rule
+def block_diag(tensors: object) -> Spec:
+    specs, is_exact = members(tensors)
+    height: Size = 0 if is_exact else None
+    width = height
+    for x in specs:
+        if (x.rank or 0) > 2:
+            raise ShapeError(f"a block has at most 2 dims, got {show_shape(x.shape)}")
+        sizes = (
+            [1, 1, *(each.size for each in axes_of(x.shape))] if x.rank is not None else [None] * 2
+        )
+        height, width = add(height, sizes[-2]), add(width, sizes[-1])
+    return combine(*specs).shaped((Axis(None, height), Axis(None, width)))
