@@ -9,6 +9,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from gradten._backend.protocol import Array
 from gradten._core.arguments import as_float, freeze, number
@@ -21,6 +25,7 @@ from gradten._core.type_aliases import DimLike, Tensor
 from gradten._formulas.expr import equal, maximum, sqrt, where
 from gradten._formulas.formula import formula
 from gradten._ops.compose import block_size, conform, drop_names, fuse, prepare, widen
+from gradten._ops.create.primitives import constant_table
 from gradten._ops.reduce.norms import norm, norm_gradient, normalize
 from gradten._ops.reduce.primitives import span_of, sum_to
 from gradten._ops.shape.primitives import concatenate, slice_axis, to_shape
@@ -29,9 +34,10 @@ from gradten._rules.common.operands import combine
 from gradten._rules.common.selection import position
 from gradten._rules.common.table import Rule
 from gradten._rules.reduce import distances as rules
+from gradten._spec import dtypes
 from gradten._spec.spec import Spec
 
-__all__ = ["cdist", "cosine_similarity", "pairwise_distance"]
+__all__ = ["cdist", "cosine_similarity", "pairwise_distance", "pdist"]
 
 # With more rows than this, a matrix product is faster than the differences.
 _DIRECT_ROWS = 25
@@ -181,6 +187,23 @@ def cdist(
     else:
         y = apply(_DISTANCES, (a, b), (shape, as_float(p), False))
     return conform(y, result)
+
+
+def _above_diagonal(size: int) -> NDArray[Any]:
+    return np.flatnonzero(~np.tri(size, dtype=bool))
+
+
+@public
+def pdist(input: Tensor, p: float = 2.0) -> Tensor:
+    """The distance of each row of a matrix from each later row, as one vector.
+
+    >>> gt.pdist(gt.tensor([[0.0], [1.0], [5.0]])).tolist()
+    [1.0, 5.0, 4.0]
+    """
+    result = check(rules.pdist, (input,), number(p))
+    x = prepare(input)
+    pairs = constant_table(x, dtypes.int64, _above_diagonal, len(x))
+    return conform(cdist(x, x, p).flatten().index_select(0, pairs), result)
 
 
 @public

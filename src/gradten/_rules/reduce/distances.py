@@ -1,17 +1,17 @@
-"""Rules for `cdist`, `pairwise_distance` and `cosine_similarity`."""
+"""Rules for `cdist`, `pdist`, `pairwise_distance` and `cosine_similarity`."""
 
 from contextlib import suppress
 
 from gradten._rules.common.broadcasting import broadcast
-from gradten._rules.common.fitting import around, check_positive, same_dim
+from gradten._rules.common.fitting import around, check_positive, exactly, same_dim
 from gradten._rules.common.operands import combine, require_dtype
 from gradten._rules.common.selection import Undecided, position, reduced_shape
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import as_choice, check_number
 from gradten._spec import dtypes
 from gradten._spec.printing import show_item
-from gradten._spec.sizes import agree
-from gradten._spec.spec import Dims, Spec, trailing
+from gradten._spec.sizes import agree, floor_divide, multiply, subtract
+from gradten._spec.spec import Axis, Dims, Spec, trailing
 from gradten.errors import ShapeError
 
 MATMUL_IF_LARGE = "use_mm_for_euclid_dist_if_necessary"
@@ -29,6 +29,13 @@ def cdist(x1: Spec, x2: Spec, p: object = 2.0, compute_mode: object = MATMUL_IF_
     _, right, (columns, other_width) = around(x2.shape, 0, 2, "x2")
     same_dim(width, other_width, "last dims")
     return result.shaped((*broadcast(left, right), rows, columns))
+
+
+@rule
+def pdist(input: Spec, p: object = 2.0) -> Spec:
+    rows = exactly(input.shape, 2, "input")[0].size
+    pairs = floor_divide(multiply(rows, subtract(rows, 1)), 2)
+    return cdist.function(input, input, p).shaped((Axis(None, pairs),))
 
 
 @rule

@@ -22,4 +22,5 @@ CASES = [
     same("gt.cdist(x, x, compute_mode='use_mm_for_euclid_dist')", x=ZEROS),
     same("gt.cdist(x, x, inf)", x=floats("3 0", grad=False)),
     alike("pairwise_distance(x, y, 3.0, keepdim=True)", x=floats("batch=3 4"), y=floats("4")),
+    alike("pdist(x)", x=floats("point=4 3")),
 ]
