@@ -184,8 +184,8 @@ def _inputs(entry, dtype, wide):
             wider, entry, "cpu", dtype, False
         )
     inputs = seeded(wider or usual, entry, "cpu", dtype, gradient)
-    if entry.name == "nn.functional.max_pool3d":
-        # This grid of options is that of `max_pool2d`, and would take a minute.
+    if entry.name in ("nn.functional.max_pool3d", "nn.functional.gaussian_nll_loss"):
+        # These grids of options would take a minute, so each dtype gets a part.
         return inputs[:: 7 if wide else 97]
     if dtype is torch.complex64:
         # These samples have run in complex128 already.

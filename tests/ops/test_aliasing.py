@@ -13,6 +13,7 @@ VIEWS = {
     *("squeeze", "unsqueeze", "expand", "expand_as", "broadcast_to", "align_as", "diagonal"),
     "linalg.diagonal",
     *("select", "narrow", "chunk", "split", "unbind", "iter", "unfold", "values", "indices"),
+    *("tensor_split", "hsplit", "vsplit", "dsplit"),
     *("named", "rename", "unnamed", "unchecked", "unchecked_dim", "detach", "positive"),
     *("to", "type_as", "cpu", "as_tensor", "contiguous", "to_dense", "to_sparse"),
     *("float", "double", "long", "int", "bool", "half", "bfloat16", "dropout", "dropout2d"),

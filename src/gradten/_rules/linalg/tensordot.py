@@ -1,11 +1,10 @@
 """The rule of `tensordot`."""
 
 from gradten._rules.common.fitting import around, require_fit
-from gradten._rules.common.operands import combine, require_dtype
+from gradten._rules.common.operands import ARITHMETIC, combine, require_dtype
 from gradten._rules.common.selection import Undecided, axis_at, or_unchecked, positions
 from gradten._rules.common.shapes import as_count, as_items, one_group
 from gradten._rules.common.table import rule
-from gradten._spec import dtypes
 from gradten._spec.printing import count
 from gradten._spec.spec import Dims, Spec
 from gradten.errors import ArgumentError
@@ -16,7 +15,7 @@ _SUMMED = "the dims to sum over"
 @rule
 def tensordot(a: Spec, b: Spec, dims: object = 2) -> Spec:
     result = combine(a, b)
-    require_dtype(result, dtypes.FLOATS | dtypes.SIGNED, "the operands")
+    require_dtype(result, ARITHMETIC, "the operands")
     return result.shaped(_remaining(a.shape, b.shape, dims))
 
 
