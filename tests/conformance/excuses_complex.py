@@ -7,7 +7,7 @@ from tests.conformance.judging import Differs, Refuses
 
 _REAL_ONLY = """
     feature_alpha_dropout logaddexp logcumsumexp logsumexp rms_norm silu sinc softsign
-    triplet_margin_loss unfold
+    triplet_margin_loss unfold pairwise_distance tanhshrink
 """
 _TO_REAL = "bfloat16 byte double float half int long short to softmax log_softmax"
 _TRANSFORMS = " ".join(
