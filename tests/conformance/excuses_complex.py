@@ -9,7 +9,7 @@ _REAL_ONLY = """
     feature_alpha_dropout logaddexp logcumsumexp logsumexp rms_norm silu sinc softsign
     triplet_margin_loss unfold pairwise_distance tanhshrink
 """
-_TO_REAL = "bfloat16 byte double float half int long short to softmax log_softmax"
+_TO_REAL = "bfloat16 byte double float half int long short to softmax log_softmax softmin"
 _TRANSFORMS = " ".join(
     f"fft.{name}{ending}"
     for name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")

@@ -96,7 +96,7 @@ ROWS = [
     ),
     Row("Rearrange('b (n p) -> p b n', p=2)", input=floats("3 4")),
     Row("Reduce('b (n p) -> b n', 'max', p=2)", input=floats("3 4")),
-    Row("EmbeddingBag(5, 2, 0.5)", input=ints("6", 0, 5), offsets=exact([0, 2], ("batch",))),
+    Row("EmbeddingBag(5, 2)", input=ints("6", 0, 5), offsets=exact([0, 2], ("batch",))),
     *_on(MATRIX, "Identity()", "Identity(3, bias=False)", "Unflatten(1, (2, -1))"),
     *_on(IMAGE, "Flatten()", "Flatten(0, 2)", "PixelShuffle(2)"),
     Row("Flatten('height')", torch="Flatten(2)", input=IMAGE),

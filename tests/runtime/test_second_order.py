@@ -135,7 +135,9 @@ def test_each_layers_hessian_against_differences_in_one_direction(row):
     steps = [gt.randn(x.shape, dtype=gt.float64) for x in leaves]
 
     def slopes(create):
-        loss = sum(y.sin().sum() for y in flat(layer(**inputs)) if y is not None)
+        loss = sum(
+            y.sin().sum() for y in flat(layer(**inputs)) if y is not None and y.requires_grad
+        )
         return [g.to_dense() for g in gt.grad(loss, leaves, create_graph=create)]
 
     along = sum((g * step).sum() for g, step in zip(slopes(True), steps, strict=True))
