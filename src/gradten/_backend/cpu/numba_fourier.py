@@ -31,7 +31,8 @@ _Pass: TypeAlias = Callable[[Array, Array], None]
 
 def _radices(size: int) -> list[int] | None:
     """The factors of `size` for which the kernel has code, if it has no others."""
-    found, fours = [], []
+    found: list[int] = []
+    fours: list[int] = []
     while size % 4 == 0:
         size, fours = size // 4, [*fours, 4]
     for radix in _RADICES:
