@@ -53,6 +53,7 @@ nav:
       - data.md
       - linalg.md
       - distributions.md
+      - fourier.md
       - checkpoints.md
       - writes.md
       - annotate.md

@@ -1,5 +1,6 @@
 """Discrete Fourier transforms, with PyTorch's names and options. A dim may be given by name."""
 
+import gradten._tensor  # noqa: F401  # `fftfreq` may make a program's first tensor.
 from gradten._ops.fourier.frequencies import fftfreq, fftshift, ifftshift, rfftfreq
 from gradten._ops.fourier.transforms import (
     fft,

@@ -5,7 +5,7 @@ import pytest
 
 from gradten._backend.complex_numbers import WHOLES
 from gradten._backend.cpu import numba_fourier
-from gradten._backend.fourier import Transform
+from gradten._backend.fourier import FourierTransform
 from gradten._backend.protocol import ArrayType
 
 # Each radix, rows and columns, lanes that are left over, and runs of batch entries.
@@ -33,7 +33,7 @@ def _compare(kind, shape, axes, part="float32", arrange=lambda x: x, mirrored=1)
     expected = getattr(np.fft, f"{kind}n")(wide, sizes, axes, "ortho")
     expected[inside] *= mirrored if kind == "rfft" else 1
     result = ArrayType(expected.shape, part if kind == "irfft" else WHOLES[part])
-    how = Transform(kind, axes, sizes, 0.5, mirrored)
+    how = FourierTransform(kind, axes, sizes, 0.5, mirrored)
     kernel = numba_fourier.transform(how, ArrayType(x.shape, x.dtype.name), result)
     before = x.copy()
     found = kernel(x)
@@ -77,7 +77,7 @@ def test_a_nan_stays_in_its_line():
     x = np.ones((40, 8), np.float32)
     x[5, 3] = np.nan
     types = ArrayType(x.shape, "float32"), ArrayType((40, 5), "complex64")
-    found = numba_fourier.transform(Transform("rfft", (-1,), (8,), 0), *types)(x)
+    found = numba_fourier.transform(FourierTransform("rfft", (-1,), (8,), 0), *types)(x)
     assert np.isnan(found).any(1).nonzero()[0].tolist() == [5]
 
 
@@ -86,5 +86,5 @@ def test_a_nan_stays_in_its_line():
 )
 def test_a_large_prime_an_odd_real_length_and_few_lines_are_left_to_scipy(shape, kind):
     x = ArrayType(shape, "float32")
-    how = Transform(kind, (-1,), shape[-1:], 0)
+    how = FourierTransform(kind, (-1,), shape[-1:], 0)
     assert numba_fourier.transform(how, x, x._replace(dtype="complex64")) is None

@@ -21,7 +21,7 @@ _FLOAT_ONLY = """
 """
 _WRAPPING = """
     add sub mul neg pow square cross outer dot mv mm bmm matmul einsum index_add scatter_add diff
-    __radd__ __rsub__ __rmul__ __rpow__ __rmatmul__ addmm baddbmm tensordot
+    __radd__ __rsub__ __rmul__ __rpow__ __rmatmul__ vdot addmm baddbmm tensordot
 """
 _ALIKE = "addcdiv addcmul cat clamp where eq ne lt le gt ge"
 _FILLS = {"full": 1, "full_like": 1, "masked_fill": 2, "pad": 3, "scatter": 3}

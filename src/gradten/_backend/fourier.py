@@ -11,7 +11,7 @@ from gradten._backend.common import ceil_div
 from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
 
 
-class Transform(NamedTuple):
+class FourierTransform(NamedTuple):
     """A discrete Fourier transform over `axes`, which count from the end, of these `sizes`.
 
     "fft" and "ifft" keep all bins. "rfft" takes real numbers, and keeps the first `n // 2 + 1` bins
@@ -32,7 +32,7 @@ class Transform(NamedTuple):
     def scale(self) -> float:
         return float(math.prod(self.sizes) ** -self.power)
 
-    def adjoint(self) -> Transform:
+    def adjoint(self) -> FourierTransform:
         """The transform that takes the gradient of the result to that of the operand."""
         if self.kind == "rfft":
             return self._replace(kind="irfft", mirrored=self.mirrored / 2)
@@ -49,10 +49,10 @@ class FourierBackend(ABC):
         self._backend, self._xp, self._wrap = backend, backend.xp, wrap
 
     @abstractmethod
-    def _library(self, how: Transform, norm: str) -> Kernel:
+    def _library(self, how: FourierTransform, norm: str) -> Kernel:
         """The transform by the device's library, without `mirrored`. `norm` is as in NumPy."""
 
-    def transform(self, how: Transform, x: ArrayType, result: ArrayType) -> Kernel:
+    def transform(self, how: FourierTransform, x: ArrayType, result: ArrayType) -> Kernel:
         """`kernel(x)` is the transform. "fft" and "ifft" take real numbers too."""
         backend, kind = self._backend, how.kind
         if 0 in result.shape:

@@ -10,16 +10,16 @@ import scipy.fft
 from gradten._backend.cpu import numba_fourier
 from gradten._backend.cpu.cpu_backend import is_large
 from gradten._backend.cpu.threads import get_num_threads
-from gradten._backend.fourier import FourierBackend, Transform
+from gradten._backend.fourier import FourierBackend, FourierTransform
 from gradten._backend.protocol import ArrayType, Kernel
 
 
 class CpuFourier(FourierBackend):
-    def transform(self, how: Transform, x: ArrayType, result: ArrayType) -> Kernel:
+    def transform(self, how: FourierTransform, x: ArrayType, result: ArrayType) -> Kernel:
         compiled = numba_fourier.transform(how, x, result) if is_large(x.shape) else None
         return compiled or super().transform(how, x, result)
 
-    def _library(self, how: Transform, norm: str) -> Kernel:
+    def _library(self, how: FourierTransform, norm: str) -> Kernel:
         sizes = how.sizes if how.kind == "irfft" else None
         if len(how.axes) > 1:
             several = getattr(scipy.fft, f"{how.kind}n")

@@ -14,7 +14,7 @@ from gradten._backend.complex_numbers import PARTS, WHOLES
 from gradten._backend.cpu import buffers, compiler, pool
 from gradten._backend.cpu.quiet import quiet
 from gradten._backend.cpu.threads import get_num_threads
-from gradten._backend.fourier import Transform
+from gradten._backend.fourier import FourierTransform
 from gradten._backend.protocol import Array, ArrayType, Kernel
 from gradten._backend.retention import retain
 
@@ -101,7 +101,7 @@ def _pass(kind: str, length: int, part: str, scale: float = 1, mirrored: float =
     return lambda x, out: run(items=ceil_div(x.shape[0] * x.shape[1], lanes), result=out, x=x)
 
 
-def _axis_by_axis(how: Transform, spectrum: ArrayType, result: ArrayType) -> Kernel | None:
+def _axis_by_axis(how: FourierTransform, spectrum: ArrayType, result: ArrayType) -> Kernel | None:
     part, last, is_to_real = PARTS[spectrum.dtype], len(how.axes) - 1, how.kind == "irfft"
     # The axis of the real numbers comes first on the way from them, and last on the way to them.
     steps = [(how.kind.replace("r", ""), index) for index in reversed(range(last))]
@@ -140,7 +140,7 @@ def _axis_by_axis(how: Transform, spectrum: ArrayType, result: ArrayType) -> Ker
     return kernel
 
 
-def _in_two_factors(how: Transform, result: ArrayType) -> Kernel | None:
+def _in_two_factors(how: FourierTransform, result: ArrayType) -> Kernel | None:
     """A long complex transform along the last axis, which is folded into a matrix.
 
     The columns are transformed, each element is turned, and then the rows are transformed.
@@ -173,7 +173,7 @@ def _in_two_factors(how: Transform, result: ArrayType) -> Kernel | None:
     return quiet(kernel)
 
 
-def _as_convolution(how: Transform, result: ArrayType) -> Kernel | None:
+def _as_convolution(how: FourierTransform, result: ArrayType) -> Kernel | None:
     """A complex transform of any length along the last axis, by Bluestein's convolution."""
     if how.axes != (-1,) or how.kind not in ("fft", "ifft"):
         return None
@@ -201,7 +201,7 @@ def _as_convolution(how: Transform, result: ArrayType) -> Kernel | None:
     return quiet(kernel)
 
 
-def transform(how: Transform, x: ArrayType, result: ArrayType) -> Kernel | None:
+def transform(how: FourierTransform, x: ArrayType, result: ArrayType) -> Kernel | None:
     """See `FourierBackend.transform`. It is `None` for sizes that the kernel does not take."""
     spectrum = x if how.kind == "irfft" else result
     kernel = _axis_by_axis(how, spectrum, result)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gradten._backend.cuda.device import Gpu, NotCapturable
-from gradten._backend.fourier import FourierBackend, Transform
+from gradten._backend.fourier import FourierBackend, FourierTransform
 from gradten._backend.protocol import Array, Backend, Kernel
 
 
@@ -12,7 +12,7 @@ class CudaFourier(FourierBackend):
         super().__init__(backend, device.pin)
         self._device = device
 
-    def _library(self, how: Transform, norm: str) -> Kernel:
+    def _library(self, how: FourierTransform, norm: str) -> Kernel:
         fft, (*axes, last), size = self._xp.fft, how.axes, how.sizes[-1]
 
         def kernel(x: Array) -> Array:

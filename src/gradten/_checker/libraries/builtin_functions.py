@@ -345,6 +345,11 @@ def _float(run: Run, value: object = 0.0) -> object:
     return Opaque(float) if result is NotImplemented else result
 
 
+@model("builtins.complex")
+def _complex(run: Run, real: object = 0, imag: object = 0) -> object:
+    return Opaque(complex)
+
+
 @model("builtins.round")
 def _round(run: Run, number: object, ndigits: object = None) -> object:
     is_short = not isinstance(ndigits, int) or abs(ndigits) < 100

@@ -1,4 +1,4 @@
-"""`math`, `statistics` and `operator`."""
+"""`math`, `cmath`, `statistics` and `operator`."""
 
 from __future__ import annotations
 
@@ -31,10 +31,12 @@ _RESULTS: dict[type, str] = {
     bool: "isclose isfinite isinf isnan",
     int: "comb factorial gcd lcm perm",
 }
+_COMPLEX_RESULTS = "acos asin atan cos cosh exp log log10 rect sin sinh sqrt tan tanh"
 _STATISTICS = "mean fmean median stdev pstdev variance pvariance"
 
 for _name in ("pi", "e", "tau", "inf", "nan"):
     table.enter(f"math.{_name}", getattr(math, _name))
+    table.enter(f"cmath.{_name}", getattr(math, _name))
 
 
 def _as_numbers(run: Run, given: Items) -> None:
@@ -59,6 +61,11 @@ def _compute(name: str, kind: type, run: Run, /, *given: object, **named: object
 for _kind, _names in _RESULTS.items():
     for _name in _names.split():
         model(f"math.{_name}")(partial(_compute, _name, _kind))
+
+
+@model(*(f"cmath.{name}" for name in _COMPLEX_RESULTS.split()))
+def _complex_result(run: Run, /, *given: object) -> object:
+    return Opaque(complex)
 
 
 @model(*(f"statistics.{name}" for name in _STATISTICS.split()))

@@ -35,7 +35,7 @@ _TABLES = {
     "numpy": ("numpy_",),
     **dict.fromkeys(("argparse", "types"), ("argparse_",)),
     **dict.fromkeys(("sys", "os", "time", "string", "json", "re"), ("system",)),
-    **dict.fromkeys(("math", "operator", "statistics"), ("math_",)),
+    **dict.fromkeys(("math", "cmath", "operator", "statistics"), ("math_",)),
     **{name: (f"{name}_",) for name in ("copy", "enum", "itertools", "random", "tqdm")},
 }
 

@@ -15,7 +15,7 @@ from gradten._spec import dtypes, sizes
 from gradten._spec.sizes import Poly, Size, Var, as_variable, variable
 from gradten._spec.spec import Axis, Dims, Spec, split
 
-_DTYPES = ("Float", "Int", "Bool", "UInt8", "Integer", "Num", "Shaped")
+_DTYPES = ("Float", "Int", "Bool", "UInt8", "Integer", "Complex", "Inexact", "Num", "Shaped")
 _MAX_FORMULA = 28
 _LETTERS = "nmkpqrsuv"
 
@@ -58,7 +58,7 @@ def choose_words(
     dims = [dim for slot in slots for dim in _split(slot)]
     texts = _Wording(dims, calls, names_dims).texts
     for slot in slots:
-        used = frozenset().union(*(spec.dtype for _, spec in slot.specs))
+        used = frozenset().union(*(dtypes.presumed(spec.dtype) for _, spec in slot.specs))
         slot.dtype = next(name for name in _DTYPES if used <= dtypes.SPELLINGS[name])
         slot.dims = [texts[dim] for dim in dims if dim.slot is slot]
         slot.dims = ["..."] if "..." in slot.dims and set(slot.dims) <= {"...", "_"} else slot.dims

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from gradten._backend.fourier import Transform
+from gradten._backend.fourier import FourierTransform
 from gradten._core.batching import leading
 from gradten._core.dispatch import Derivative, Plan, apply, operation
 from gradten._core.storage import Meta
@@ -17,7 +17,7 @@ from gradten._spec import dtypes
 from gradten._spec.spec import Spec
 
 
-def _transformed_spec(x: Spec, how: Transform) -> Spec:
+def _transformed_spec(x: Spec, how: FourierTransform) -> Spec:
     shape, dtype = list(sizes_of(x)), dtypes.complex_of(x.dtype)
     shape[how.axes[-1]] = how.sizes[-1] // 2 + 1 if how.kind == "rfft" else how.sizes[-1]
     dtype = dtypes.real_of(dtype) if how.kind == "irfft" else dtype
@@ -25,7 +25,7 @@ def _transformed_spec(x: Spec, how: Transform) -> Spec:
 
 
 @operation(Rule("fft", _transformed_spec))
-def TRANSFORM(result: Meta, x: Meta, how: Transform) -> Plan:
+def TRANSFORM(result: Meta, x: Meta, how: FourierTransform) -> Plan:
     """`x` has the sizes that the transform takes, and is complex for "irfft"."""
     adjoint = how.adjoint()
 

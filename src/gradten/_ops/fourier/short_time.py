@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gradten._backend.fourier import Transform
+from gradten._backend.fourier import FourierTransform
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import apply, check
@@ -67,7 +67,7 @@ def stft(
     if window is not None or win_length not in (None, width):
         frames = frames * _taper(input, window, width, win_length)
     is_whole = frames.is_complex() or onesided is False
-    how = Transform("fft" if is_whole else "rfft", (-1,), (width,), 0.5 if normalized else 0)
+    how = FourierTransform("fft" if is_whole else "rfft", (-1,), (width,), 0.5 if normalized else 0)
     spectra = _swap_last(apply(TRANSFORM, (frames,), (how,)))
     return conform(spectra if result.dtype.is_complex else to_pairs(spectra), result)
 
@@ -102,7 +102,7 @@ def istft(
     spectra = _swap_last(input)
     if not return_complex:
         spectra = slice_axis(spectra, spectra.ndim - 1, range(width // 2 + 1))
-    how = Transform(
+    how = FourierTransform(
         "ifft" if return_complex else "irfft", (-1,), (width,), 0.5 if normalized else 1
     )
     frames: Tensor = apply(TRANSFORM, (spectra,), (how,))

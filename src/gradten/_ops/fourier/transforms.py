@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal, TypeAlias
 
-from gradten._backend.fourier import Transform
+from gradten._backend.fourier import FourierTransform
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import apply, check
@@ -57,7 +57,7 @@ _KINDS: dict[str, Literal["fft", "ifft", "rfft", "irfft"]] = {
 @lru_cache(PLANS_PER_OPERATION)
 def _planned(
     name: str, x: Meta, sizes: object, dims: object, norm: object
-) -> tuple[Transform, Ints]:
+) -> tuple[FourierTransform, Ints]:
     """The transform for arguments that have passed the rule, and the shape that it takes."""
     kind, shape, axes, lengths = _KINDS[name], list(x.shape), [], []
     pairs = rules.selected(x.spec.shape, sizes, dims)
@@ -70,7 +70,7 @@ def _planned(
         axes.append(place - len(shape))
         lengths.append(length)
     power = 0.5 if norm == "ortho" else float((norm == "forward") != name.startswith("i"))
-    return Transform(kind, tuple(axes), tuple(lengths), power), tuple(shape)
+    return FourierTransform(kind, tuple(axes), tuple(lengths), power), tuple(shape)
 
 
 def _transform(

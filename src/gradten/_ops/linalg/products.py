@@ -21,7 +21,7 @@ from gradten._rules.common.selection import position
 from gradten._rules.common.table import Rule
 from gradten._rules.linalg import products as rules
 
-__all__ = ["bmm", "cross", "dot", "matmul", "mm", "mv", "outer"]
+__all__ = ["bmm", "cross", "dot", "matmul", "mm", "mv", "outer", "vdot"]
 
 
 @operation(rules.matmul)
@@ -134,6 +134,17 @@ def dot(input: Tensor, tensor: Tensor) -> Tensor:
 
 
 @public
+def vdot(input: Tensor, other: Tensor) -> Tensor:
+    """`dot` with the first vector conjugated: the inner product of complex vectors.
+
+    >>> gt.vdot(gt.tensor([3j]), gt.tensor([3j])).real.item()
+    9.0
+    """
+    check(rules.vdot, (input, other))
+    return conjugate(input) @ other
+
+
+@public
 def mm(input: Tensor, mat2: Tensor) -> Tensor:
     """The product of two matrices, of which the first may be sparse.
 
@@ -201,5 +212,6 @@ class Methods:
     mm = mm
     mv = mv
     outer = outer
+    vdot = vdot
 
     __matmul__ = matmul

@@ -1,4 +1,4 @@
-"""Rules for `matmul`, `dot`, `mm`, `bmm`, `outer`, `mv` and `cross`."""
+"""Rules for `matmul`, `dot`, `vdot`, `mm`, `bmm`, `outer`, `mv` and `cross`."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -75,6 +75,11 @@ def _of_rank(x: Spec, rank: int, role: str) -> Spec:
 @rule
 def dot(input: Spec, tensor: Spec) -> Spec:
     return matmul.function(_of_rank(input, 1, "input"), _of_rank(tensor, 1, "tensor"))
+
+
+@rule
+def vdot(input: Spec, other: Spec) -> Spec:
+    return matmul.function(_of_rank(input, 1, "input"), _of_rank(other, 1, "other"))
 
 
 @rule

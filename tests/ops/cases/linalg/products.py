@@ -4,6 +4,7 @@ from tests.ops.operands import CUBE, MATRIX
 from tests.ops.table import INF, NAN, Case, exact, floats, ints, same
 
 CASES = [
+    same("gt.vdot(x, y)", x=floats("seq=4"), y=floats("4")),
     same("gt.matmul(x, y)", x=floats("batch=2 feature=3"), y=floats("feature=3 out=4")),
     *(
         same("x @ y", x=floats(left), y=floats(right))
