@@ -123,3 +123,10 @@ steps, last = nn.GRU(3, 7, batch_first=True)(packed)
 reveal_type(last)  # is: float32[1, 2, 7] with gradient
 reveal_type(rnn.pad_packed_sequence(steps, total_length=5)[0])  # is: float32[5, 2, 7] with gradient
 nn.GRU(4, 7)(packed)  # static tensor-shape: nn.GRU: ...
+
+# The checker does not know a transformer's inner layers, so it forgets what their hooks change.
+encoder, inner = nn.TransformerEncoderLayer(4, 2, 8), list[Tensor]()
+encoder.linear1.register_forward_hook(lambda module, args, output: inner.append(output))
+inner.clear()
+encoder(gt.zeros(3, 2, 4))
+assert inner[0] is not None

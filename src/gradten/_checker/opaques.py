@@ -130,6 +130,8 @@ def call(run: Run, callee: Opaque, arguments: Items, keywords: Keywords) -> obje
     given = (*arguments, *keywords.values())
     if callee.is_harmless:
         given = tuple(each for each in given if table.is_exposed(callee.label, each))
+    else:
+        table.hooks.call_unknown(run, callee.label, given)
     escaping.escape(run, (callee, *given))
     result = derived(callee)
     result.callbacks = tuple(filter(table.is_callable, given))[:_MAX_CALLBACKS]

@@ -225,6 +225,9 @@ class Hooks:
     def use_unknown(self, run: Run, value: Opaque, attribute: str) -> None:
         """The program reads an attribute of a value that is not known."""
 
+    def call_unknown(self, run: Run, name: str, arguments: tuple[object, ...]) -> None:
+        """The program calls a value that is not known, which it has read under this name."""
+
     def is_method(self, name: str) -> bool:
         """Whether tensors have an attribute of this name."""
         return False

@@ -197,6 +197,7 @@ def _unless_none(run: Run, result: object, default: object) -> object:
 
 def call(run: Run, module: Instance, given: Items, named: Keywords) -> object:
     """Call a module, with its hooks."""
+    _forget_stray(run)
     if run.heap.get(module, _HAS_HOOKS) is MISSING:
         return calls.call(run, attributes.load(run, module, "forward"), given, named)
     keywords = functions.keywords_to_dict(run, dict(named))
@@ -231,13 +232,30 @@ def _keywords(run: Run, kwargs: object) -> Keywords:
     return named if kwargs.rest(run) is MISSING else {**named, MORE_KEYWORDS: kwargs.rest(run)}
 
 
+def _lasting_list(run: Run) -> containers.List:
+    with run.heap.permanent():
+        made = containers.List(run, ())
+    made.born = 0
+    return made
+
+
 def _make_waiting(run: Run) -> tuple[containers.List, containers.List]:
     """The calls that a backward pass may make: those for leaves, and those for one graph."""
-    with run.heap.permanent():
-        lists = containers.List(run, ()), containers.List(run, ())
-    for each in lists:
-        each.born = 0
-    return lists
+    return _lasting_list(run), _lasting_list(run)
+
+
+def note_unknown_call(run: Run, method: str, arguments: Items) -> None:
+    """A hook that is put on an unknown module or tensor may run at any later call or pass."""
+    if method in METHODS or method == "register_hook":
+        for hook in arguments[:1]:
+            run.state(_lasting_list).append(run, hook)
+    else:
+        _forget_stray(run)
+
+
+def _forget_stray(run: Run) -> None:
+    if stray := run.state(_lasting_list).get(run):
+        escaping.escape(run, stray)
 
 
 def gradient_like(run: Run, value: object) -> object:
@@ -291,6 +309,7 @@ def run_pass(run: Run, retains: bool | None) -> None:
         else:
             escaping.escape(run, hook)
 
+    _forget_stray(run)
     on_leaves, on_graph = run.state(_make_waiting)
     if waiting := on_graph.get(run) + on_leaves.get(run):
         if retains is False:

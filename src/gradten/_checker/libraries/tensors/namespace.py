@@ -18,6 +18,7 @@ from gradten._checker.libraries.tensors import (
     extensions,
     functional_calls,
     gradients,
+    hooks,
     kinds,
     layers,
     loading,
@@ -180,6 +181,9 @@ class _Hooks(table.Hooks):
         )
         if is_operation and value.may_be_tensor and find_rule(attribute):
             strictness.check_operands(run, attribute, [value], is_lost=True)
+
+    def call_unknown(self, run: Run, name: str, arguments: tuple[object, ...]) -> None:
+        hooks.note_unknown_call(run, name, arguments)
 
     def is_method(self, name: str) -> bool:
         return api.exists(f"gradten.Tensor.{name}")
