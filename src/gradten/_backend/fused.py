@@ -102,6 +102,45 @@ class Attention(NamedTuple):
         return self.batch, self.heads, 2, self.queries
 
 
+class Recurrence(NamedTuple):
+    """One recurrent layer in one direction, on an input `[steps, batch, inputs]`.
+
+    The state is `parts` arrays `[batch, size]`: `h`, and for an LSTM also `c`. The weights and
+    biases are those of the layers in `nn`. The dtype is float32 or float64.
+    """
+
+    cell: str
+    """Either "lstm" or "gru", or the nonlinearity of an Elman cell: "tanh" or "relu"."""
+    steps: int
+    batch: int
+    inputs: int
+    size: int
+    reverse: bool
+    dtype: str
+
+    @property
+    def parts(self) -> int:
+        return 2 if self.cell == "lstm" else 1
+
+    @property
+    def gates(self) -> tuple[int, int, int]:
+        return self.steps, self.batch, {"lstm": 4, "gru": 3}.get(self.cell, 1) * self.size
+
+    @property
+    def outputs(self) -> tuple[int, int, int]:
+        return self.steps, self.batch, self.size
+
+    @property
+    def result(self) -> tuple[int, int, int]:
+        """The outputs, followed by the parts of the last state."""
+        return self.steps + self.parts, self.batch, self.size
+
+    @property
+    def saved(self) -> tuple[tuple[int, int, int], ...]:
+        """What the backward kernel needs. The first is `h` before each step."""
+        return (self.outputs, self.gates, self.outputs)[: 3 if self.cell in ("lstm", "gru") else 2]
+
+
 class Resampling(NamedTuple):
     """Interpolating `x`, which is `[batch, channel]` and 2 or 3 more dims, at `points` places.
 
@@ -199,6 +238,22 @@ class FusedBackend:
 
     def cross_entropy_backward(self, x: ArrayType, ignore_index: int, mean: bool) -> Kernel:
         """`kernel(gradient, x, labels)` is the gradient at `x`, given the 0-d one at the loss."""
+        raise NotImplementedError
+
+    def recurrence(self, sizes: Recurrence, saving: bool) -> Kernel | None:
+        """`kernel(x, weight_ih, weight_hh, bias_ih, bias_hh, lengths, *state)` is `sizes.result`.
+
+        The biases and the int64 `lengths` may be None. A step beyond its row's length gives zeros,
+        and leaves the state alone. If `saving`, it gives a tuple of the result and `sizes.saved`.
+        """
+        return None
+
+    def recurrence_backward(self, sizes: Recurrence) -> Kernel:
+        """`kernel(gradient, weight_hh, lengths, *saved)` gives a tuple of gradients.
+
+        They are at the first state, as `[parts, batch, size]`, and at the projected inputs. For a
+        GRU, the gradient at the projected states follows; for other cells it equals the second.
+        """
         raise NotImplementedError
 
     def attention(self, sizes: Attention) -> Kernel | None:

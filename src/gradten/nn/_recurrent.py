@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, ClassVar, TypeAlias
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import gradten as gt
 from gradten._core.storage import meta_of
 from gradten._core.type_aliases import DeviceLike
 from gradten._ops.compose import require_range
+from gradten._ops.neural.recurrent import State, Weights, run_layer, step, unpadded_steps
 from gradten._spec.spec import Spec
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError
@@ -26,34 +26,13 @@ from gradten.nn._layer import (
 from gradten.nn._module import Module
 from gradten.nn._packed import PackedSequence, packed_like, pad_packed_sequence
 
-_State: TypeAlias = Sequence[Tensor]
-
-
-def _rnn_step(from_input: Tensor, from_state: Tensor, state: _State, nonlinearity: str) -> _State:
-    return ((gt.tanh if nonlinearity == "tanh" else gt.relu)(from_input + from_state),)
-
-
-def _gru_step(from_input: Tensor, from_state: Tensor, state: _State) -> _State:
-    size = state[0].size(-1)
-    input_gates, input_new = from_input.split([2 * size, size], -1)
-    state_gates, state_new = from_state.split([2 * size, size], -1)
-    reset, update = gt.sigmoid(input_gates + state_gates).chunk(2, -1)
-    candidate = gt.tanh(input_new + reset * state_new)
-    return (candidate + update * (state[0] - candidate),)
-
-
-def _lstm_step(from_input: Tensor, from_state: Tensor, state: _State) -> _State:
-    input_gate, forget_gate, candidate, output_gate = (from_input + from_state).chunk(4, -1)
-    cell = gt.sigmoid(forget_gate) * state[1] + gt.sigmoid(input_gate) * gt.tanh(candidate)
-    return gt.sigmoid(output_gate) * gt.tanh(cell), cell
-
 
 class _RecurrentWeights(Module):
     """Weights that stack one block of `hidden_size` rows for each gate, in PyTorch's order."""
 
     _gates: ClassVar[int]
-    _step: Callable[[Tensor, Tensor, _State], _State]
-    """Computes the next state from the projected input, the projected state, and the state."""
+    _cell: str
+    """The kind of cell, as `step` takes it."""
 
     input_size: int
     hidden_size: int
@@ -88,7 +67,7 @@ class _RecurrentWeights(Module):
 _PARAMETER_PREFIXES = ("weight_ih", "weight_hh", "weight_hr", "bias_ih", "bias_hh")
 
 
-def _initial_state(input: Tensor, hx: Tensor | _State | None, specs: Sequence[Spec]) -> _State:
+def _initial_state(input: Tensor, hx: Tensor | State | None, specs: Sequence[Spec]) -> State:
     """The state as a sequence without names. It is zeros if none is given."""
     if hx is None:
         return [input.new_zeros(meta_of(spec).shape) for spec in specs]
@@ -121,11 +100,11 @@ class _Cell(_RecurrentWeights):
         self._add_weights("", input_size, 0, device, dtype)
         self.reset_parameters()
 
-    def _advance(self, input: Tensor, hx: Tensor | _State | None) -> _State:
+    def _advance(self, input: Tensor, hx: Tensor | State | None) -> State:
         specs = _as_tuple(check_call(self, {"input": input}, hx=hx))
         state = _initial_state(input, hx, specs)
         from_input, from_state = self._project(input.unnamed(), "ih"), self._project(state[0], "hh")
-        return list(map(named_as, self._step(from_input, from_state, state), specs))
+        return list(map(named_as, step(self._cell, from_input, from_state, state), specs))
 
 
 class RNNCell(_Cell):
@@ -145,7 +124,7 @@ class RNNCell(_Cell):
         dtype: gt.DType | None = None,
     ) -> None:
         self.nonlinearity = nonlinearity
-        self._step = partial(_rnn_step, nonlinearity=nonlinearity)
+        self._cell = nonlinearity
         super().__init__(input_size, hidden_size, bias, device=device, dtype=dtype)
 
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
@@ -156,7 +135,7 @@ class GRUCell(_Cell):
     """One step of `GRU`, from `[batch, input_size]` and a state `[batch, hidden_size]`."""
 
     _gates = 3
-    _step = staticmethod(_gru_step)
+    _cell = "gru"
 
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
         return self._advance(input, hx)[0]
@@ -171,7 +150,7 @@ class LSTMCell(_Cell):
     """
 
     _gates = 4
-    _step = staticmethod(_lstm_step)
+    _cell = "lstm"
 
     def forward(
         self, input: Tensor, hx: tuple[Tensor, Tensor] | None = None
@@ -222,8 +201,8 @@ class _Recurrent(_RecurrentWeights):
         """Accepted for code from PyTorch. The weights need no packing."""
 
     def _run(
-        self, input: Tensor | PackedSequence, hx: Tensor | _State | None, lengths: Tensor | None
-    ) -> tuple[Any, _State]:
+        self, input: Tensor | PackedSequence, hx: Tensor | State | None, lengths: Tensor | None
+    ) -> tuple[Any, State]:
         if isinstance(input, PackedSequence):
             if lengths is not None:
                 raise ArgumentError("a PackedSequence has its lengths").during(layer_name(self))
@@ -233,52 +212,36 @@ class _Recurrent(_RecurrentWeights):
         output_spec, state_specs = check_call(self, {"input": input}, hx=hx, lengths=lengths)
         specs = _as_tuple(state_specs)
         starts = zip(*[x.unbind(0) for x in _initial_state(input, hx, specs)], strict=True)
-        time_dim = int(self.batch_first and input.ndim == 3)
-        x, ends = input.unnamed(), []
-        unpadded = None
+        # The layers take `[seq, batch, feature]`.
+        x, ends, swapped = input.unnamed(), [], self.batch_first and input.ndim == 3
+        x = x.transpose(0, 1).contiguous() if swapped else x
         if lengths is not None:
-            unpadded = self._unpadded_steps(lengths, x.size(time_dim), time_dim)
+            lengths = lengths.unnamed().long()
+            require_range(layer_name(self), "lengths", lengths, x.size(0))
             # A NaN in the padding would reach the weights' gradients.
-            x = gt.where(unpadded, x, 0.0)
+            x = gt.where(unpadded_steps(lengths, x.size(0)), x, 0.0)
         for level in range(self.num_layers):
-            if level:
-                x = gt.dropout(x, self.dropout, self.training)
+            if level and self.dropout and self.training:
+                x = self._drop(x, swapped)
             sweeps = [
-                self._run_direction(x, time_dim, next(starts), suffix, unpadded)
-                for suffix in self._suffixes(level)
+                run_layer(self._cell, x, next(starts), self._weights(suffix), lengths, bool(back))
+                for back, suffix in enumerate(self._suffixes(level))
             ]
             x = gt.cat([output for output, _ in sweeps], -1) if sweeps[1:] else sweeps[0][0]
             ends += [state for _, state in sweeps]
         last = [gt.stack(parts, 0) for parts in zip(*ends, strict=True)]
+        x = x.transpose(0, 1).contiguous() if swapped else x
         return named_as(x, output_spec), list(map(named_as, last, specs))
 
-    def _unpadded_steps(self, lengths: Tensor, steps: int, time_dim: int) -> Tensor:
-        """A mask that broadcasts to the input, and is false at the steps that are padding."""
-        lengths = lengths.unnamed().long()
-        require_range(layer_name(self), "lengths", lengths, steps)
-        unpadded = gt.arange(steps, device=lengths.device) < lengths.unsqueeze(-1)
-        return unpadded.movedim(-1, time_dim).unsqueeze(-1)
+    def _drop(self, x: Tensor, swapped: bool) -> Tensor:
+        """Dropout between layers, whose mask is drawn in the order of the input's dims."""
+        if swapped:
+            return gt.dropout(x.transpose(0, 1), self.dropout).transpose(0, 1).contiguous()
+        return gt.dropout(x, self.dropout)
 
-    def _run_direction(
-        self, x: Tensor, time_dim: int, state: _State, suffix: str, unpadded: Tensor | None
-    ) -> tuple[Tensor, _State]:
-        """One layer in one direction: its outputs, and its last state."""
-        order = -1 if suffix.endswith("reverse") else 1
-        outputs = []
-        step_masks = () if unpadded is None else unpadded.unbind(time_dim)[::order]
-        # The inputs of all steps are projected at once, in one matrix product.
-        for index, from_input in enumerate(
-            self._project(x, f"ih{suffix}").unbind(time_dim)[::order]
-        ):
-            new = self._step(from_input, self._project(state[0], f"hh{suffix}"), state)
-            if self.proj_size:
-                new = gt.linear(new[0], getattr(self, f"weight_hr{suffix}")), new[1]
-            if step_masks:
-                new = [gt.where(step_masks[index], a, b) for a, b in zip(new, state, strict=True)]
-            state = new
-            outputs.append(state[0])
-        output = gt.stack(outputs[::order], time_dim)
-        return output if unpadded is None else gt.where(unpadded, output, 0.0), state
+    def _weights(self, suffix: str) -> Weights:
+        names = Weights._fields if self.proj_size else Weights._fields[:-1]
+        return Weights(*[getattr(self, name + suffix) for name in names])
 
 
 class RNN(_Recurrent):
@@ -302,7 +265,7 @@ class RNN(_Recurrent):
         dtype: gt.DType | None = None,
     ) -> None:
         self.nonlinearity = nonlinearity
-        self._step = partial(_rnn_step, nonlinearity=nonlinearity)
+        self._cell = nonlinearity
         options = (num_layers, bias, batch_first, dropout, bidirectional)
         super().__init__(input_size, hidden_size, *options, device=device, dtype=dtype)
 
@@ -335,7 +298,7 @@ class GRU(_Recurrent):
     """
 
     _gates = 3
-    _step = staticmethod(_gru_step)
+    _cell = "gru"
 
     def forward(
         self,
@@ -359,7 +322,7 @@ class LSTM(_Recurrent):
     """
 
     _gates = 4
-    _step = staticmethod(_lstm_step)
+    _cell = "lstm"
 
     @constructor
     def __init__(

@@ -9,12 +9,20 @@ from gradten._backend.cpu import (
     numba_grids,
     numba_indexing,
     numba_matmul,
+    numba_recurrent,
     numpy_fused,
     spread,
 )
 from gradten._backend.cpu.cpu_backend import CpuBackend, compiles_product, is_large
 from gradten._backend.cpu.quiet import quiet
-from gradten._backend.fused import Attention, FusedBackend, Normalization, Resampling, Spread
+from gradten._backend.fused import (
+    Attention,
+    FusedBackend,
+    Normalization,
+    Recurrence,
+    Resampling,
+    Spread,
+)
 from gradten._backend.protocol import ArrayType, Kernel
 
 
@@ -82,6 +90,16 @@ class CpuFused(FusedBackend):
         if not is_large(x.shape):
             return numpy_fused.cross_entropy_backward(x, ignore_index, mean)
         return numba_fused.cross_entropy_backward(x, ignore_index, mean)
+
+    def recurrence(self, sizes: Recurrence, saving: bool) -> Kernel | None:
+        steps, batch, width = sizes.gates
+        # However small a step is, its dozen calls of NumPy take as long as many elements.
+        if not is_large((steps, max(batch * width, 1024))):
+            return None
+        return numba_recurrent.recurrence(self._backend, sizes, saving)
+
+    def recurrence_backward(self, sizes: Recurrence) -> Kernel:
+        return numba_recurrent.recurrence_backward(sizes)
 
     def attention(self, sizes: Attention) -> Kernel | None:
         if not any(map(is_large, (sizes.query, sizes.key, sizes.scores))):
