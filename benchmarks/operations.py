@@ -83,7 +83,9 @@ def _job(library, case: Case, operands: dict[str, object], passes: str) -> Job |
         return [y for y in flat(forward()) if getattr(y, "requires_grad", False)]
 
     leaves = [x for x in operands.values() if x.requires_grad]
-    seeds = [library.ones_like(y) for y in tracked()]
+    # Equal seeds would give operations such as softmax a gradient of nothing but rounding errors.
+    rng = np.random.default_rng(1)
+    seeds = [library.tensor(np.array(rng.random(tuple(y.shape)))).to(y.dtype) for y in tracked()]
     if not seeds or not leaves:
         return None
     return lambda: library.autograd.grad(tracked(), leaves, seeds, allow_unused=True)

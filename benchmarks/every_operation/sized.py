@@ -278,14 +278,15 @@ enter("cross linalg.cross", "gt.{op}(x, y, dim=1)", x="{r} 3 {half}", y="{r} 3 {
 def _definite(rng, measures):
     side = min(measures["r"], 64)
     a = rng.normal(size=(measures["n"] // side**2, side, side)) / side
-    return a @ a.mT + np.eye(side)
+    return a @ a.mT + np.diag(np.linspace(1, 2, side))
 
 
 A = values(_definite)
+B = values(lambda rng, measures: rng.normal(size=_definite(rng, measures).shape))
 enter(
     """linalg.cholesky linalg.cholesky_ex linalg.cond linalg.det linalg.slogdet linalg.inv
     linalg.inv_ex linalg.eigvalsh linalg.svdvals linalg.matrix_exp linalg.matrix_rank linalg.pinv
-    linalg.lu linalg.lu_factor linalg.lu_factor_ex cholesky cholesky_inverse det inverse logdet
+    linalg.lu linalg.lu_factor linalg.lu_factor_ex cholesky det inverse logdet
     slogdet matrix_exp pinverse""",
     "gt.{op}(a)",
     share=1 / 8,
@@ -299,10 +300,12 @@ enter(
     share=1 / 8,
     a=A,
 )
-enter("linalg.solve linalg.solve_ex cholesky_solve", "gt.{op}(a, a)", share=1 / 8, a=A)
-enter("linalg.lstsq", "gt.{op}(a, a).solution", share=1 / 8, a=A)
-enter("linalg.solve_triangular", "gt.{op}(a, a, upper=True)", share=1 / 8, a=A)
-enter("linalg.lu_solve", "gt.{op}(*gt.linalg.lu_factor(a), a)", share=1 / 8, a=A)
+enter("linalg.solve linalg.solve_ex", "gt.{op}(a, b)", share=1 / 8, a=A, b=B)
+enter("cholesky_solve", "gt.{op}(b, a.tril())", share=1 / 8, a=A, b=B)
+enter("cholesky_inverse", "gt.{op}(a.tril())", share=1 / 8, a=A)
+enter("linalg.lstsq", "gt.{op}(a, b).solution", share=1 / 8, a=A, b=B)
+enter("linalg.solve_triangular", "gt.{op}(a, b, upper=True)", share=1 / 8, a=A, b=B)
+enter("linalg.lu_solve", "gt.{op}(*gt.linalg.lu_factor(a), b)", share=1 / 8, a=A, b=B)
 enter("lu_unpack", "gt.{op}(*gt.linalg.lu_factor(a))", share=1 / 8, a=A)
 enter("matrix_power linalg.matrix_power", "gt.{op}(a, 5)", share=1 / 8, a=A)
 enter("linalg.tensorinv", "gt.{op}(a[0], 1)", share=1 / 8, a=A)
