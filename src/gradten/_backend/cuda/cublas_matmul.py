@@ -63,7 +63,7 @@ class _HeuristicResult(ctypes.Structure):
     )
 
 
-class Matrices(NamedTuple):
+class StridedMatrices(NamedTuple):
     """How a batch of matrices lies in memory, counted in elements."""
 
     by_columns: bool
@@ -83,9 +83,9 @@ class Gemm(NamedTuple):
     rows: int
     columns: int
     inner: int
-    left: Matrices
-    right: Matrices
-    out: Matrices
+    left: StridedMatrices
+    right: StridedMatrices
+    out: StridedMatrices
     biased: bool
 
 
@@ -145,7 +145,7 @@ class Cublas:
 
         return multiply
 
-    def _layout(self, gemm: Gemm, matrices: Matrices, rows: int, columns: int) -> Descriptor:
+    def _layout(self, gemm: Gemm, matrices: StridedMatrices, rows: int, columns: int) -> Descriptor:
         stored = (rows, columns) if matrices.by_columns else (columns, rows)
         layout = Descriptor(
             self._library,
