@@ -52,13 +52,15 @@ def _counted(sample):
 
 def _promoted(sample):
     operands = _operands(sample)
-    return sample.converted(torch.float64, lambda x: any(x is y for y in operands))
+    has_complex = any(x.is_complex() for x in operands) or complex in map(type, sample.args)
+    widest = torch.complex128 if has_complex else torch.float64
+    return sample.converted(widest, lambda x: any(x is y for y in operands))
 
 
 def _lacking(sample):
     kinds = [getattr(x, "dtype", x) for x in leaves((sample.args, sample.kwargs))]
     dtypes = [dtype_name(x) for x in kinds if isinstance(x, torch.dtype | np.dtype)]
-    return any(isinstance(x, complex) for x in kinds) or not all(hasattr(gt, x) for x in dtypes)
+    return not all(hasattr(gt, x) for x in dtypes)
 
 
 def _result_dtype(sample):
@@ -94,11 +96,20 @@ def _asks_for(floating):
 
 
 def no_such_dtype(names):
-    return Refuses("dtypes", names, _lacking, gt.TensorError, r"is no gradten dtype|got \S+j")
+    return Refuses("dtypes", names, _lacking, gt.TensorError, "is no gradten dtype")
 
 
 EXCUSES = [
-    no_such_dtype("addcdiv addcmul where"),
+    Refuses(
+        "promotion",
+        "where",
+        lambda s: (
+            any(isinstance(x, complex) for x in s.args) and _operands(s)[0].dtype.is_floating_point
+        ),
+        DTypeError,
+        "a complex scalar needs a complex tensor",
+        _promoted,
+    ),
     Refuses(
         "dtypes",
         "to_sparse",

@@ -11,6 +11,7 @@ from gradten._ops.convert import (
     to_python,
 )
 from gradten._ops.create import constants, from_data, random, typed
+from gradten._ops.fourier import short_time
 from gradten._ops.index import gather, getitem, masks, scatter, scatter_reduce, slicing
 from gradten._ops.linalg import added_products, diagonals, products, statistics, top_level
 from gradten._ops.pointwise import (
@@ -95,6 +96,7 @@ class Methods(
     scatter.Methods,
     scatter_reduce.Methods,
     shrinking.Methods,
+    short_time.Methods,
     slicing.Methods,
     softmax.Methods,
     sorting.Methods,

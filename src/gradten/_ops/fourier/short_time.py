@@ -125,3 +125,10 @@ def _require_cover(cover: Tensor) -> None:
             f"no window covers sample {bare.nonzero()[0, 0].item()}, so it cannot be recovered",
             remedy="use a shorter hop_length, center=True, or a window that is nowhere 0",
         ).during("istft")
+
+
+class Methods:
+    __slots__ = ()
+
+    istft = istft
+    stft = stft
