@@ -148,7 +148,7 @@ def test_a_failed_launch_is_an_error(faked, monkeypatch):
 
 
 def test_cublas_is_not_asked_to_count_beyond_32_bits(faked):
-    rows = cublas_matmul.Matrices(False, 1, 0, 16)
+    rows = cublas_matmul.StridedMatrices(False, 1, 0, 16)
     with pytest.raises(Declined, match="32 bits"):
         faked.products.cublas().prepare(
             cublas_matmul.Gemm("float16", 1, 2**31, 1, 1, *[rows] * 3, False)

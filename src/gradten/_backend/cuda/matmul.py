@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from gradten._backend.common import ceil_div
 from gradten._backend.cuda import geometry
-from gradten._backend.cuda.cublas_matmul import DATA_TYPES, Cublas, Gemm, Matrices
+from gradten._backend.cuda.cublas_matmul import DATA_TYPES, Cublas, Gemm, StridedMatrices
 from gradten._backend.cuda.device import Gpu, as_struct, strides_of
 from gradten._backend.cuda.geometry import PACK_BYTES, Ints, Launch, Walk
 from gradten._backend.cuda.nvidia import Declined, OnDemand, is_wanted, prefer
@@ -169,7 +169,7 @@ class _ProductPlanner:
             stored = blas_layout(shapes[i], layouts[i])
             assert stored is not None
             later = [step * itemsize] * (count > 1) + [each[i] for each in offsets]
-            matrices.append(Matrices(*stored, step, math.gcd(PACK_BYTES, starts[i], *later)))
+            matrices.append(StridedMatrices(*stored, step, math.gcd(PACK_BYTES, starts[i], *later)))
         of_left, of_right, of_out = matrices
         gemm = Gemm(self._dtype, count, *self._sizes, of_left, of_right, of_out, biased)
         multiply = self._cublas().prepare(gemm)
