@@ -68,8 +68,7 @@ def test_operands_of_any_strides(kind, arrange):
 
 
 @pytest.mark.parametrize("kind", ["fft", "ifft"])
-def test_a_line_too_long_for_the_workspace_and_a_large_prime(kind):
-    _compare(kind, (2, 9, 101), (-1,))
+def test_a_line_too_long_for_the_workspace(kind):
     _compare(kind, (2, 3 * 5 * 1024), (-1,))
 
 
@@ -82,7 +81,7 @@ def test_a_nan_stays_in_its_line():
 
 
 @pytest.mark.parametrize(
-    ("shape", "kind"), [((64, 34), "rfft"), ((64, 9), "rfft"), ((2, 64), "fft")]
+    ("shape", "kind"), [((64, 34), "fft"), ((64, 9), "rfft"), ((2, 64), "fft")]
 )
 def test_a_large_prime_an_odd_real_length_and_few_lines_are_left_to_scipy(shape, kind):
     x = ArrayType(shape, "float32")

@@ -173,39 +173,10 @@ def _in_two_factors(how: FourierTransform, result: ArrayType) -> Kernel | None:
     return quiet(kernel)
 
 
-def _as_convolution(how: FourierTransform, result: ArrayType) -> Kernel | None:
-    """A complex transform of any length along the last axis, by Bluestein's convolution."""
-    if how.axes != (-1,) or how.kind not in ("fft", "ifft"):
-        return None
-    (length,), part = how.sizes, PARTS[result.dtype]
-    padded = 1 << (2 * length - 2).bit_length()
-    shape = math.prod(result.shape[:-1]), padded
-    if not _fits("fft", padded, shape, -1, part):
-        return None
-    forward, inverse = _pass("fft", padded, part), _pass("ifft", padded, part, how.scale / padded)
-    squares = np.arange(length) ** 2 % (2 * length)
-    chirp = np.exp((1j if how.kind == "ifft" else -1j) * np.pi / length * squares)
-    taps = np.concatenate([chirp, np.zeros(padded - 2 * length + 1), chirp[:0:-1]]).conj()
-    response, chirp = (retain(each.astype(result.dtype)) for each in (np.fft.fft(taps), chirp))
-
-    def kernel(x: Array) -> Array:
-        work, out = buffers.empty((1, *shape), x.dtype), buffers.empty(result.shape, x.dtype)
-        kept = work.reshape(*x.shape[:-1], padded)[..., :length]
-        np.multiply(x, chirp, out=kept)
-        work[..., length:] = 0
-        forward(work, work)
-        work *= response
-        inverse(work, work)
-        return np.multiply(kept, chirp, out=out)
-
-    return quiet(kernel)
-
-
 def transform(how: FourierTransform, x: ArrayType, result: ArrayType) -> Kernel | None:
     """See `FourierBackend.transform`. It is `None` for sizes that the kernel does not take."""
     spectrum = x if how.kind == "irfft" else result
-    kernel = _axis_by_axis(how, spectrum, result)
-    kernel = kernel or _as_convolution(how, result) or _in_two_factors(how, result)
+    kernel = _axis_by_axis(how, spectrum, result) or _in_two_factors(how, result)
     if kernel is None or how.kind == "rfft" or x.dtype in PARTS:
         return kernel
     return lambda array: kernel(buffers.copy(array, spectrum.dtype))
