@@ -70,7 +70,7 @@ def lstsq(A: Spec, B: Spec, rcond: object = None, driver: object = None) -> tupl
     result, a = solvable(A, B), matrices(A)
     solution = solution_or_vectors(a, B)
     try:
-        is_vector = are_vectors(A.shape, B.shape)
+        is_vector = are_vectors(a.shape, B.shape)
         batch, last = (solution[:-1], Axis(None, 1)) if is_vector else (solution[:-2], solution[-1])
         residuals, values = (*batch, last), (*batch, a.inner)
     except Undecided:

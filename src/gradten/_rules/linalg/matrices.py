@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 from gradten._rules.common.fitting import around
 from gradten._rules.common.operands import combine, require_dtype
-from gradten._rules.common.shapes import exceeds
 from gradten._spec import dtypes
 from gradten._spec.printing import show_shape
-from gradten._spec.sizes import agree
+from gradten._spec.sizes import agree, minimum
 from gradten._spec.spec import Axis, Dims, Spec
 from gradten._spec.unify import unify_sizes
 from gradten.errors import ShapeError
@@ -36,8 +35,7 @@ class Matrices(NamedTuple):
     @property
     def inner(self) -> Axis:
         """The new dim between two factors. It has the smaller size, and no name."""
-        a, b = self.rows.size, self.columns.size
-        return Axis(None, b if a == b or exceeds(a, b) else a if exceeds(b, a) else None)
+        return Axis(None, minimum(self.rows.size, self.columns.size))
 
 
 def matrices(x: Spec, role: str = "A") -> Matrices:

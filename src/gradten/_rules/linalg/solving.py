@@ -50,6 +50,8 @@ def are_vectors(a: Dims, b: Dims) -> bool:
     """Whether the right-hand side `b` is one vector, or has one for each matrix of `a`."""
     if len(b) == 1 and isinstance(b[0], Axis):
         return True
+    if not agree(*(getattr(each, "size", None) for each in (a[-2], b[-1]))):
+        return False
     groups = [[each for each in shape if isinstance(each, Group)] for shape in (a, b)]
     if groups[0] != groups[1] or any(group.var is None for group in groups[0]):
         raise Undecided
