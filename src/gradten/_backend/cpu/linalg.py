@@ -18,7 +18,7 @@ from gradten._backend.cpu.quiet import silence
 from gradten._backend.linalg import LinalgBackend
 from gradten._backend.protocol import Array, Kernel
 
-_FEWEST_FOR_LANES, _LONGEST_FOR_LANES = 16, 32
+_FEWEST_FOR_LANES = 16
 # One thread solves for a row of right-hand sides that fits a vector, unless the system is large.
 _VECTOR_BYTES, _MOST_NARROW_ROWS = 128, 1024
 
@@ -62,11 +62,14 @@ def _clear_triangle(a: Array, upper: bool) -> None:
         clear(a[:, :, 1:] if upper else a[:, 1:])
 
 
-def _is_for_lanes(*stacks: Array) -> bool:
-    """Whether the matrices are so small and so many that our own kernels are faster than LAPACK."""
+def _is_for_lanes(*stacks: Array, longest: int = 32) -> bool:
+    """Whether the matrices are so small and so many that our own kernels are faster than LAPACK.
+
+    The longest sides were measured. At most 32 keeps a kernel's tiles within its workspace.
+    """
     count, is_real = len(stacks[0]), stacks[0].dtype.kind == "f"
     is_many = count >= _FEWEST_FOR_LANES and is_large((count, CALL_ELEMENTS))
-    return is_many and is_real and all(max(x.shape[1:]) <= _LONGEST_FOR_LANES for x in stacks)
+    return is_many and is_real and all(max(x.shape[1:]) <= longest for x in stacks)
 
 
 class CpuLinalg(LinalgBackend):
@@ -74,7 +77,7 @@ class CpuLinalg(LinalgBackend):
         return lambda *arrays: silence().run(method, *arrays, *options)
 
     def _cholesky(self, a: Array, upper: bool) -> Array:
-        if _is_for_lanes(a):
+        if _is_for_lanes(a, longest=24):
             return numba_linalg.cholesky(a, upper)
         size, factor = a.shape[1], _rows(a)
         routine("potrf", a.dtype, "L" if upper else "U", size, ..., size, IGNORED)(factor)
@@ -82,7 +85,7 @@ class CpuLinalg(LinalgBackend):
         return factor
 
     def _solve_triangular(self, a: Array, b: Array, upper: bool, unit: bool) -> Array:
-        if _is_for_lanes(a, b) and b.shape[1] <= _LONGEST_FOR_LANES // 2:
+        if _is_for_lanes(a, b) and b.shape[1] <= 16:
             return numba_linalg.solve_triangular(a, b, upper, unit)
         _, size, width = b.shape
         is_narrow = width > 1 and width * a.itemsize <= _VECTOR_BYTES and size <= _MOST_NARROW_ROWS
@@ -127,7 +130,7 @@ class CpuLinalg(LinalgBackend):
         return order.astype(np.int64)
 
     def _qr(self, a: Array, columns: int) -> tuple[Array, ...]:
-        if _is_for_lanes(a):
+        if _is_for_lanes(a, longest=32 if a.itemsize == 4 else 24):
             return numba_linalg.qr(a, columns)
         (count, m, n), dtype = a.shape, a.dtype
         steps, packed = min(m, n), _new_columns(a, m, max(n, columns))

@@ -8,7 +8,7 @@ from gradten._rules.common.selection import Undecided
 from gradten._rules.common.shapes import exceeds
 from gradten._rules.common.table import rule_in
 from gradten._rules.common.values import Unknown, as_choice, as_flag, check_number
-from gradten._rules.linalg.matrices import Matrices, counts, matrices, solvable, square
+from gradten._rules.linalg.matrices import MatrixDims, counts, matrices, solvable, square
 from gradten._rules.linalg.solving import are_vectors, solution_or_vectors
 from gradten._spec import dtypes
 from gradten._spec.printing import show_shape
@@ -20,7 +20,7 @@ rule = rule_in("linalg")
 _NOTHING: Dims = (Axis(None, 0),)
 
 
-def _thresholded(A: Spec, hermitian: object, **tolerances: object) -> Matrices:
+def _thresholded(A: Spec, hermitian: object, **tolerances: object) -> MatrixDims:
     """The dims of a matrix whose tolerances are numbers, or have one for each matrix."""
     a = square(A) if as_flag("hermitian", hermitian) else matrices(A)
     given = {name: value for name, value in tolerances.items() if value is not None}

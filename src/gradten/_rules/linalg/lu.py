@@ -6,7 +6,7 @@ from gradten._rules.common.fitting import match_shapes
 from gradten._rules.common.operands import common_device, require_dense, require_dtype
 from gradten._rules.common.table import rule_in
 from gradten._rules.common.values import as_flag
-from gradten._rules.linalg.matrices import Matrices, counts, matrices, solvable, square, unnamed
+from gradten._rules.linalg.matrices import MatrixDims, counts, matrices, solvable, square, unnamed
 from gradten._rules.linalg.solving import solution_shape
 from gradten._spec import dtypes
 from gradten._spec.spec import ANY_SHAPE, Spec
@@ -54,5 +54,5 @@ def lu_solve(LU: Spec, pivots: Spec, B: Spec, left: object = True, adjoint: obje
     check_pivots(LU, pivots)
     if (is_adjoint := as_flag("adjoint", adjoint)) is None:
         return result.shaped(ANY_SHAPE)
-    a = Matrices(a.batch, a.columns, a.rows) if is_adjoint else a
+    a = MatrixDims(a.batch, a.columns, a.rows) if is_adjoint else a
     return result.shaped(solution_shape(a, b, left))

@@ -16,7 +16,7 @@ SOLVABLE: dtypes.DTypes = dtypes.WIDE_FLOATS | dtypes.COMPLEX
 """The dtypes that LAPACK takes."""
 
 
-class Matrices(NamedTuple):
+class MatrixDims(NamedTuple):
     """The dims of a batch of matrices."""
 
     batch: Dims
@@ -38,18 +38,18 @@ class Matrices(NamedTuple):
         return Axis(None, minimum(self.rows.size, self.columns.size))
 
 
-def matrices(x: Spec, role: str = "A") -> Matrices:
+def matrices(x: Spec, role: str = "A") -> MatrixDims:
     _, batch, (rows, columns) = around(x.shape, 0, 2, role)
-    return Matrices(batch, rows, columns)
+    return MatrixDims(batch, rows, columns)
 
 
-def square(x: Spec, role: str = "A", remedy: str | None = None) -> Matrices:
+def square(x: Spec, role: str = "A", remedy: str | None = None) -> MatrixDims:
     """The dims of square matrices. The rows and the columns may have different names."""
     batch, rows, columns = matrices(x, role)
     if not agree(rows.size, columns.size):
         raise ShapeError(f"{role} must be square, got {show_shape((rows, columns))}", remedy=remedy)
     size = unify_sizes(rows.size, columns.size)
-    return Matrices(batch, Axis(rows.name, size), Axis(columns.name, size))
+    return MatrixDims(batch, Axis(rows.name, size), Axis(columns.name, size))
 
 
 def solvable(*operands: Spec) -> Spec:

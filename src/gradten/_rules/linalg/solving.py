@@ -6,7 +6,7 @@ from gradten._rules.common.selection import Undecided, axes_of, or_unchecked, po
 from gradten._rules.common.shapes import as_count, as_items, total_size
 from gradten._rules.common.table import rule_in
 from gradten._rules.common.values import as_flag
-from gradten._rules.linalg.matrices import Matrices, counts, matrices, solvable, square
+from gradten._rules.linalg.matrices import MatrixDims, counts, matrices, solvable, square
 from gradten._spec.printing import show_item, show_shape
 from gradten._spec.sizes import agree
 from gradten._spec.spec import ANY_SHAPE, Axis, Dims, Group, Spec
@@ -27,7 +27,7 @@ def _unknowns(equations: Axis, unknowns: Axis, given: Axis, side: str) -> Axis:
     return Axis(unknowns.name, unify_sizes(unknowns.size, given.size)) if is_square else unknowns
 
 
-def solution_shape(a: Matrices, b: Matrices, left: object = True) -> Dims:
+def solution_shape(a: MatrixDims, b: MatrixDims, left: object = True) -> Dims:
     """The shape of the `X` for which `A @ X` is `B`, or `X @ A` without `left`."""
     if (is_left := as_flag("left", left)) is None:
         return ANY_SHAPE
@@ -38,7 +38,7 @@ def solution_shape(a: Matrices, b: Matrices, left: object = True) -> Dims:
     return (*broadcast(a.batch, b.batch), *last)
 
 
-def right_hand_side(b: Spec, role: str) -> Matrices:
+def right_hand_side(b: Spec, role: str) -> MatrixDims:
     """The dims of a right-hand side that cannot be a vector."""
     if b.rank == 1:
         reason = f"{role} must have at least 2 dims, got {show_shape(b.shape)}"
@@ -66,7 +66,7 @@ def are_vectors(a: Dims, b: Dims) -> bool:
 
 
 @or_unchecked
-def solution_or_vectors(a: Matrices, b: Spec, left: object = True) -> Dims:
+def solution_or_vectors(a: MatrixDims, b: Spec, left: object = True) -> Dims:
     if not b.shape:
         raise ShapeError("the right-hand side must have at least 1 dim, got []")
     if not are_vectors(a.shape, b.shape):

@@ -6,7 +6,7 @@ from gradten._rules.common.operands import combine, require_dense, require_dtype
 from gradten._rules.common.shapes import as_count, as_int, exceeds
 from gradten._rules.common.table import rule
 from gradten._rules.common.values import as_flag
-from gradten._rules.linalg.matrices import Matrices, matrices, solvable
+from gradten._rules.linalg.matrices import MatrixDims, matrices, solvable
 from gradten._rules.linalg.svd import svdvals
 from gradten._spec import dtypes
 from gradten._spec.printing import show_shape
@@ -52,7 +52,7 @@ def svd_lowrank(
             raise ShapeError(f"M must broadcast to {show_shape(A.shape)}")
         broadcast(A.shape, M.shape)
         refuse_stretching(A.shape, M.shape, "M", "it is subtracted from each matrix")
-    kept = Matrices((), a.inner, Axis(None, as_count("q", 6 if q is None else q))).inner
+    kept = MatrixDims((), a.inner, Axis(None, as_count("q", 6 if q is None else q))).inner
     values = svdvals.function(result).shaped((*a.batch, kept))
     return (
         result.shaped((*a.batch, a.rows, kept)),
