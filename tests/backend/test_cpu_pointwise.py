@@ -223,8 +223,9 @@ def test_names_never_reach_the_source() -> None:
     names = ("x):\n    raise SystemExit #", "out")
     formula = Formula("../'''", names, Input(names[0]) - Input(names[1]))
     assert evaluate(formula, np.array([3], "float32"), np.array([1], "float32")).tolist() == [2]
-    source = numba_pointwise.render(formula, (True, True))
-    assert source == numba_pointwise.render(arithmetic.SUB, (True, True))
+    types = ("float32", "float32"), "float32", "float32"
+    source = numba_pointwise.render(formula, *types)
+    assert source == numba_pointwise.render(arithmetic.SUB, *types)
 
 
 @pytest.mark.parametrize("size", [2**29, 2**40])

@@ -11,14 +11,14 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from gradten._backend.common import ceil_div, numpy_dtype, require_addressable
-from gradten._backend.cpu.quiet import silence
+from gradten._backend.cpu.copying import copy_into
 from gradten._backend.protocol import Array
 
 MAX_BYTES = 1 << 30
@@ -29,7 +29,7 @@ MAX_BLOCKS = 512
 _ALWAYS_BYTES = 1 << 26
 # Below this, the allocator reuses memory by itself.
 MIN_BYTES = 1 << 16
-_PAGE = 4096
+_LINE, _PAGE = 64, 4096
 _array, _references = np.ndarray, sys.getrefcount
 
 # Each block comes with the offset of its first whole page. Both containers are replaced rather
@@ -63,27 +63,69 @@ def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     return allocator(shape, dtype)()
 
 
-def allocator(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Array]:
-    """A function that does `empty(shape, dtype)`, for a kernel to keep."""
+def allocator(
+    shape: tuple[int, ...], dtype: np.dtype[Any], strides: tuple[int, ...] | None = None
+) -> Callable[[], Array]:
+    """A function that does `empty(shape, dtype)`, for a kernel to keep.
+
+    The array is row-major, unless `strides` from `dense_strides` are given.
+    """
     size = math.prod(shape) * dtype.itemsize
     if not MIN_BYTES <= size <= MAX_BYTES // 2:
-        return partial(_allocate, shape, dtype)
+        if strides is None or strides == dense_strides(shape, dtype.itemsize):
+            return partial(_allocate, shape, dtype)
+        return lambda: _array(shape, dtype, _allocate(shape, dtype), 0, strides)
     # Eight sizes to each power of two, so that similar shapes share blocks.
     step = 1 << (size.bit_length() - 4)
     size = ceil_div(size, step) * step + _PAGE
 
     def allocate() -> Array:
         memory, offset = _first_free(_by_size.get(size, ()), _FREE) or _new_block(size)
-        return _array(shape, dtype, memory, offset)
+        return _array(shape, dtype, memory, offset, strides)
 
     return allocate
 
 
+@lru_cache(maxsize=1024)
+def dense_strides(
+    shape: tuple[int, ...], itemsize: int, like: tuple[int, ...] | None = None
+) -> tuple[int, ...]:
+    """The strides of an array without gaps, with its dims in the order of the strides `like`."""
+    order = list(range(len(shape)))
+    if like:
+        long = [axis for axis in order if shape[axis] > 1]
+        for place, axis in zip(long, sorted(long, key=lambda a: -abs(like[a])), strict=True):
+            order[place] = axis
+    strides = [0] * len(shape)
+    for axis in reversed(order):
+        strides[axis], itemsize = itemsize, itemsize * shape[axis]
+    return tuple(strides)
+
+
+def empty_like(array: Array, dtype: np.dtype[Any]) -> Array:
+    """An array with its dims in the order of those of `array`, unless that is expanded."""
+    if array.flags.c_contiguous or 0 in array.strides:
+        return empty(array.shape, dtype)
+    strides = dense_strides(array.shape, dtype.itemsize, array.strides)
+    return allocator(array.shape, dtype, strides)()
+
+
+def lasting(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """`empty` for an array that may live long, as a weight does, and so is not a kept block.
+
+    A large one starts at a cache line, so that no load of a vector spans two lines.
+    """
+    size = math.prod(shape) * dtype.itemsize
+    if size < MIN_BYTES:
+        return _allocate(shape, dtype)
+    require_addressable(shape, dtype.itemsize)
+    memory = _allocate((size + _LINE,), np.dtype(np.uint8))
+    return _array(shape, dtype, memory, -memory.ctypes.data % _LINE)
+
+
 def copy(array: Array, dtype: str) -> Array:
     """A row-major copy in `dtype`."""
-    result = empty(array.shape, numpy_dtype(dtype))
-    silence().run(np.copyto, result, array, "unsafe")
-    return result
+    return copy_into(empty(array.shape, numpy_dtype(dtype)), array)
 
 
 def row_major(array: Array, dtype: str) -> Array:

@@ -10,7 +10,6 @@ import builtins
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +17,7 @@ import numpy as np
 
 from gradten._backend import dlpack, likelihood
 from gradten._backend.common import (
+    COMPLEX,
     FLOATS,
     compute_dtype,
     numpy_dtype,
@@ -26,6 +26,7 @@ from gradten._backend.common import (
 from gradten._backend.complex_numbers import ComplexBackend
 from gradten._backend.cpu import (
     buffers,
+    copying,
     numpy_indexing,
     numpy_matmul,
     numpy_pointwise,
@@ -33,6 +34,7 @@ from gradten._backend.cpu import (
     numpy_softmax,
     sampling,
 )
+from gradten._backend.cpu.copying import copy_into, fill
 from gradten._backend.cpu.quiet import quiet, silence
 from gradten._backend.fourier import FourierBackend
 from gradten._backend.fused import FusedBackend
@@ -42,7 +44,6 @@ from gradten._backend.slicing import SlicingBackend
 from gradten._backend.sparse import SparseBackend
 from gradten._backend.updates import UpdatesBackend
 from gradten._backend.windows import WindowsBackend
-from gradten._formulas.expr import number
 from gradten._formulas.formula import Formula
 from gradten._formulas.index.masks import MASKED_FILL
 
@@ -54,6 +55,9 @@ COMPILE_FROM: float = 1 << 14
 
 It is read when a kernel is requested. Tests set it to 0 or to `math.inf` to force either path.
 """
+
+# The functions of `scipy.special` that have a vector form, and are no primitives of formulas.
+_COMPILED_SPECIAL = frozenset({"erfcx", "log_ndtr", "ndtri", "i0", "i0e", "i1", "i1e"})
 
 
 def is_large(shape: tuple[int, ...]) -> bool:
@@ -152,7 +156,7 @@ class CpuBackend(Backend):
 
     def write(self, target: Array, source: Array) -> None:
         # NumPy's own check for overlap misses vectors whose strides differ.
-        np.copyto(target, source.copy() if self.overlaps(target, source) else source)
+        copy_into(target, source.copy() if self.overlaps(target, source) else source)
 
     def writable(self, view: Array) -> Array:
         if not view.flags.writeable:
@@ -160,6 +164,8 @@ class CpuBackend(Backend):
         return view
 
     def astype(self, array: Array, dtype: str) -> Array:
+        if array.size >= copying.COMPILE_FROM and array.dtype == numpy_dtype(dtype):
+            return copy_into(buffers.empty_like(array, array.dtype), array)
         # NumPy would put an expanded dim innermost, and a later reshape would have to copy.
         order = "C" if 0 in array.strides else "K"
         return silence().run(array.astype, numpy_dtype(dtype), order)
@@ -167,13 +173,23 @@ class CpuBackend(Backend):
     def full(self, result: ArrayType, value: builtins.complex) -> Array:
         dtype = numpy_dtype(result.dtype)
         require_addressable(result.shape, dtype.itemsize)
-        return silence().run(np.full, result.shape, value, dtype)
+        if math.prod(result.shape) < copying.COMPILE_FROM:
+            return silence().run(np.full, result.shape, value, dtype)
+        return fill(buffers.lasting(result.shape, dtype), value)
 
     def reshape(self, array: Array, shape: tuple[int, ...]) -> Array:
-        return array.reshape(shape)
+        if array.size < copying.COMPILE_FROM or array.flags.c_contiguous:
+            return array.reshape(shape)
+        try:
+            return array.reshape(shape, copy=False)
+        except ValueError:
+            return copy_into(buffers.empty(array.shape, array.dtype), array).reshape(shape)
 
     def reshaper(self, shape: tuple[int, ...]) -> Kernel:
-        return lambda array: array.reshape(shape)
+        if math.prod(shape) < copying.COMPILE_FROM:
+            return lambda array: array.reshape(shape)
+        general = self.reshape
+        return lambda x: x.reshape(shape) if x.flags.c_contiguous else general(x, shape)
 
     uniform = staticmethod(sampling.uniform)
     normal = staticmethod(sampling.normal)
@@ -187,28 +203,34 @@ class CpuBackend(Backend):
         result: ArrayType,
     ) -> Kernel:
         require_addressable(result.shape, 8)
-        if is_large(result.shape) and compute in FLOATS and result.dtype in FLOATS:
+        dtypes = {compute, result.dtype, *[x.dtype for x in operands if x]}
+        if is_large(result.shape) and not dtypes & COMPLEX:
             from gradten._backend.cpu import numba_pointwise
 
-            if numba_pointwise.supports(formula):
-                kernel = numba_pointwise.pointwise(
-                    formula, operands, compute_dtype(compute), result
-                )
+            wide = compute_dtype(compute)
+            if numba_pointwise.supports(formula, wide):
+                kernel = numba_pointwise.pointwise(formula, operands, wide, result)
                 return partial(_fill_masked, kernel) if formula is MASKED_FILL else kernel
         return numpy_pointwise.pointwise(formula, operands, compute, result)
 
     def special(self, name: str) -> Kernel:
-        import scipy.special
+        def kernel(*arrays: Array) -> Array:
+            if name in _COMPILED_SPECIAL and is_large(arrays[0].shape):
+                from gradten._backend.cpu import numba_pointwise
 
-        function = getattr(scipy.special, name)
-        return lambda *arrays: np.asarray(silence().run(function, *arrays))
+                return numba_pointwise.special(name, arrays[0].shape)(*arrays)
+            import scipy.special
+
+            return np.asarray(silence().run(getattr(scipy.special, name), *arrays))
+
+        return kernel
 
     def fuses(self, formula: Formula, result: ArrayType) -> bool:
         if not is_large(result.shape):
             return True
         from gradten._backend.cpu import numba_pointwise
 
-        return numba_pointwise.supports(replace(formula, body=number(formula.body)))
+        return numba_pointwise.supports(formula)
 
     def reduce(
         self, how: Reduction, x: ArrayType, axes: tuple[int, ...], result: ArrayType

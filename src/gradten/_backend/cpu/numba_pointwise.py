@@ -1,42 +1,29 @@
 """Generating and launching a kernel for each pointwise formula.
 
-A kernel sees each operand as a flat sequence of elements, which `kernels/staging.py` supplies a
-block at a time. So one compilation serves every shape and all strides. The generated source holds
-only names that are made here, and never a name that a user chose.
+Only the loop over one tile is compiled for a formula, and `traversal.py` supplies the tiles. So one
+compilation serves every shape and all strides. The generated source holds only names that are made
+here, and never a name that a user chose.
 """
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from gradten._backend.common import numpy_dtype
-from gradten._backend.cpu import buffers, compiler, pool
+from gradten._backend.common import FLOATS, numpy_dtype
+from gradten._backend.cpu import buffers, compiler, traversal
 from gradten._backend.cpu.numpy_pointwise import store
 from gradten._backend.cpu.quiet import silence
+from gradten._backend.cpu.traversal import Layout, Tiling
 from gradten._backend.protocol import Array, ArrayType, Kernel
-from gradten._backend.retention import retain
-from gradten._formulas.expr import Call, Constant, Expr, Input, is_truth, walk
+from gradten._formulas.expr import Call, Constant, Expr, Input, number, walk
 from gradten._formulas.formula import Formula
 
-# The source of each primitive, in terms of `kernels/lanes.py` and `kernels/elementary.py`. A
-# formula with a primitive that is not here, such as `power`, stays on NumPy.
-_PRIMITIVES = {
-    "negative": "-{}",
-    "absolute": "{}.intrinsic('fabs')",
-    **{name: f"{{}}.intrinsic('{name}')" for name in ("sqrt", "floor", "ceil", "rint", "trunc")},
-    **{name: name + "({})" for name in ("exp", "expm1", "log", "log1p")},
-    **{name: name + "({})" for name in ("sin", "cos", "tanh", "erf")},
-    "add": "{} + {}",
-    "subtract": "{} - {}",
-    "multiply": "{} * {}",
-    "divide": "{} / {}",
-    "maximum": "maximum({}, {})",
-    "minimum": "minimum({}, {})",
+# The source of each primitive, in terms of the modules that the templates below import.
+_SELECTIONS = {
     "less": "{} < {}",
     "less_equal": "{} <= {}",
     "equal": "{}.equals({})",
@@ -44,6 +31,35 @@ _PRIMITIVES = {
     "logical_or": "{} | {}",
     "logical_not": "~{}",
     "where": "{}.select({}, {})",
+}
+_ARITHMETIC = {"negative": "-{}", "add": "{} + {}", "subtract": "{} - {}", "multiply": "{} * {}"}
+_UNARY = (
+    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p"),
+    *("sin", "cos", "tan", "arcsin", "arccos", "arctan"),
+    *("sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh"),
+    *("erf", "erfc", "erfinv", "gammaln", "digamma"),
+)
+_BINARY = ("maximum", "minimum", "power", "arctan2", "fmod", "remainder", "floor_divide")
+
+_ON_FLOATS = {
+    **_SELECTIONS,
+    **_ARITHMETIC,
+    "divide": "{} / {}",
+    "absolute": "abs({})",
+    **{name: f"{{}}.intrinsic('{name}')" for name in ("sqrt", "floor", "ceil", "rint", "trunc")},
+    **{name: name + "({})" for name in _UNARY},
+    **{name: name + "({}, {})" for name in _BINARY},
+}
+# Integer division and powers stay on NumPy, since processors have no vector form of them.
+_ON_INTEGERS = {
+    **_SELECTIONS,
+    **_ARITHMETIC,
+    "absolute": "abs({})",
+    "maximum": "({0} < {1}).select({1}, {0})",
+    "minimum": "({0} < {1}).select({0}, {1})",
+    "bitwise_and": "{} & {}",
+    "bitwise_or": "{} | {}",
+    "bitwise_xor": "{} ^ {}",
 }
 
 # Slices of one shape can have ever new strides, so a kernel remembers only so many traversals.
@@ -53,186 +69,175 @@ IMPORTS = """\
 from .elementary import *
 from .lanes import *
 from .memory import *
+from .powers import *
 from .records import *
+from .special import *
+from .trigonometry import *
 """
 """The start of every generated module."""
 
 _TEMPLATE = """\
-{imports}
-BLOCK = SCRATCH_BYTES // ITEMSIZE
-
-class FormulaJob(Job):
-    stage: int
-    result: Array
-    {fields}
+{imports}from .formula_loops import formula_loop
 
 {element}
 
-def kernel(job: FormulaJob, start: int, stop: int) -> None:
-    stage, out = job.stage, data_of(job.result)
-    {setup}
-    for first in range(start, stop, BLOCK):
-        count = min(BLOCK, stop - first)
-        {staging}
-        for i in range(0, count, LANES):
-            store(out + (first + i) * ITEMSIZE, element({values}), count - i)
+emit = formula_loop(element, {operands!r}, {compute!r}, {result!r})
+
+def loop(table, fields, rows, columns) -> None:
+    emit(table, fields, rows, columns)
 """
 
 
-def supports(formula: Formula) -> bool:
-    """Whether the formula gives a number, from primitives that have a vector form."""
+def _primitives(compute: str) -> dict[str, str]:
+    return _ON_FLOATS if compute in FLOATS else _SELECTIONS if compute == "bool" else _ON_INTEGERS
+
+
+@lru_cache(maxsize=1024)
+def supports(formula: Formula, compute: str = "float32") -> bool:
+    """Whether all the formula's primitives have a vector form in the dtype `compute`."""
+    primitives = _primitives(compute)
     calls = [node for node in walk(formula.body) if isinstance(node, Call)]
-    return not is_truth(formula.body) and all(call.function in _PRIMITIVES for call in calls)
+    is_known = all(call.function in primitives for call in calls)
+    return is_known and len(formula.inputs) < traversal.MOST_ARRAYS
 
 
-def _source_of(node: Call) -> tuple[str, tuple[Expr, ...]]:
+def _source_of(node: Call, compute: str) -> tuple[str, tuple[Expr, ...]]:
     """A template that computes `node`, and its arguments. LLVM drops what a shortcut skips."""
     match node:
         case Call("add", (Constant(0.5), Call("multiply", (Constant(0.5), Call("erf", inner))))):
             return "erf_step({})", inner
-    return _PRIMITIVES[node.function], node.arguments
+    return _primitives(compute)[node.function], node.arguments
+
+
+def _render_element(formula: Formula, name: str, compute: str) -> str:
+    names: dict[Expr, str] = {Input(each): f"a{i}" for i, each in enumerate(formula.inputs)}
+    lines, body = [f"def {name}({', '.join(names.values())}):"], number(formula.body)
+    for node in walk(body):
+        if isinstance(node, Constant):
+            value = f"float('{float(node.value)}')" if compute in FLOATS else int(node.value)
+            names[node] = f"a0.like({value})"
+        elif isinstance(node, Call):
+            names[node] = f"t{len(lines)}"
+            template, arguments = _source_of(node, compute)
+            lines.append(f"{names[node]} = {template.format(*(names[a] for a in arguments))}")
+    return "\n    ".join([*lines, f"return {names[body]}"])
 
 
 def render_function(formula: Formula, name: str) -> str:
     """The source of a `lanes_function` that computes the formula."""
-    names: dict[Expr, str] = {Input(each): f"a{i}" for i, each in enumerate(formula.inputs)}
-    lines = [f"@lanes_function\ndef {name}({', '.join(names.values())}):"]
-    for node in walk(formula.body):
-        if isinstance(node, Constant):
-            names[node] = f"a0.like(float('{float(node.value)}'))"
-        elif isinstance(node, Call):
-            names[node] = f"t{len(lines)}"
-            template, arguments = _source_of(node)
-            lines.append(f"{names[node]} = {template.format(*(names[a] for a in arguments))}")
-    return "\n    ".join([*lines, f"return {names[formula.body]}"])
+    return "@lanes_function\n" + _render_element(formula, name, "float32")
 
 
 @lru_cache(maxsize=1024)
-def render(formula: Formula, is_array: tuple[bool, ...]) -> str:
-    """The kernel's source, for operands that are arrays or numbers.
-
-    Its job has a field for each operand, and after those the layout of each array.
-    """
-    fields, layouts, setup, staging, values = [], [], [], [], []
-    for i, array in enumerate(is_array):
-        if array:
-            fields.append(f"a{i}: Array")
-            layouts.append(f"layout{i}: Array")
-            setup.append(f"base{i}, buffer{i} = data_of(job.a{i}), scratch()")
-            setup.append(f"sizes{i}, rank{i} = data_of(job.layout{i}), size_of(job.layout{i}, -1)")
-            arguments = f"base{i}, sizes{i}, rank{i}, first, count, buffer{i}"
-            staging.append(f"a{i} = call_address(stage, {arguments})")
-            values.append(f"load(a{i} + i * ITEMSIZE, count - i)")
-        else:
-            fields.append(f"a{i}: float")
-            setup.append(f"a{i} = repeat(job.a{i})")
-            values.append(f"a{i}")
+def render(formula: Formula, operands: tuple[str | None, ...], compute: str, result: str) -> str:
+    """The source of the loop. An operand is an array's dtype, or `None` for a number."""
+    compute = "uint8" if compute == "bool" else compute
+    element = _render_element(formula, "element", compute)
     return _TEMPLATE.format(
-        imports=IMPORTS,
-        fields="\n    ".join(fields + layouts),
-        element=render_function(formula, "element"),
-        setup="\n    ".join(setup),
-        staging="\n        ".join(staging),
-        values=", ".join(values),
+        imports=IMPORTS, element=element, operands=operands, compute=compute, result=result
     )
 
 
 class _Traversal(NamedTuple):
-    """The order in which a kernel visits the elements, for operands of certain strides."""
+    """How a kernel visits operands of certain strides."""
 
-    order: tuple[int, ...] | None
-    """The result's axes from outermost to innermost in memory, or `None` for row-major order."""
-    layouts: list[Array]
-
-
-def _layout(dims: Sequence[tuple[int, int]]) -> Array:
-    """The sizes and strides `[2, rank]` for `stage`, from pairs with the outermost first."""
-    merged: list[tuple[int, int]] = []
-    for size, stride in reversed(dims):
-        if merged and stride == merged[-1][0] * merged[-1][1]:
-            merged[-1] = merged[-1][0] * size, merged[-1][1]
-        elif size > 1:
-            merged.append((size, stride))
-    return np.array(merged or [(1, 0)], np.int64).T.copy()
+    tiling: Tiling
+    allocate: Callable[[], Array] | None
+    """What makes the result, or `None` if the loop writes to the caller's `out`."""
 
 
-def _plan_traversal(shape: tuple[int, ...], arrays: Sequence[Array]) -> _Traversal:
-    """Follow the memory of the first array that is not broadcast, to read a transpose in order."""
-    strides = [np.broadcast_to(array, shape).strides for array in arrays]
-    axes = list(range(len(shape)))
-    long = [axis for axis in axes if shape[axis] > 1]
-    leader = next((s for s in strides if all(s[axis] for axis in long)), None)
-    if leader:
-        for place, axis in zip(long, sorted(long, key=lambda a: -abs(leader[a])), strict=True):
-            axes[place] = axis
-    layouts = [_layout([(shape[axis], steps[axis]) for axis in axes]) for steps in strides]
-    return _Traversal(None if axes == sorted(axes) else tuple(axes), layouts)
-
-
-def _with_shortcut(general: Kernel, run: Callable[..., None], result: ArrayType) -> Kernel:
-    """A kernel that runs less Python for one row-major array and numbers, as in an activation."""
+def _plan_traversal(result: ArrayType, values: Sequence[Array], out: Array) -> _Traversal:
+    """A new result lies in memory as the first array that is not broadcast."""
     shape, dtype = result.shape, numpy_dtype(result.dtype)
-    strides = tuple(math.prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape)))
-    layout = retain(_layout([(math.prod(shape), dtype.itemsize)]))
-    allocate = buffers.allocator(shape, dtype)
+    layouts = [
+        Layout(1 + i, x.itemsize, _stretched_strides(x, len(shape)))
+        for i, x in enumerate(values)
+        if isinstance(x, np.ndarray)
+    ]
+    if out is not None:
+        target = Layout(0, dtype.itemsize, out.strides)
+        if traversal.has_distinct_elements(shape, target):
+            return _Traversal(traversal.plan_tiles(shape, [target, *layouts]), None)
+    long = [axis for axis, size in enumerate(shape) if size > 1]
+    leader = next((x.strides for x in layouts if all(x.strides[axis] for axis in long)), None)
+    strides = buffers.dense_strides(shape, dtype.itemsize, leader)
+    tiling = traversal.plan_tiles(shape, [Layout(0, dtype.itemsize, strides), *layouts])
+    return _Traversal(tiling, buffers.allocator(shape, dtype, strides))
 
-    def kernel(x: Array, *numbers: float, out: Array = None) -> Array:
-        if out is not None or x.strides != strides:
-            return general(x, *numbers, out=out)
-        y = allocate()
-        run(y, x, *numbers, layout)
-        return y
 
+def _stretched_strides(x: Array, rank: int) -> tuple[int, ...]:
+    own = [stride if size > 1 else 0 for size, stride in zip(x.shape, x.strides, strict=True)]
+    return (0,) * (rank - len(own)) + tuple(own)
+
+
+@cache
+def _kernel_maker(is_array: tuple[bool, ...], is_float: bool) -> Callable[..., Kernel]:
+    """Write the kernel as source, since loops over the operands would slow down every call."""
+    names = [f"a{i}" for i in range(len(is_array))]
+    pairs = list(zip(names, is_array, strict=True))
+    key = "".join(f"{name}.strides, " for name, array in pairs if array)
+    operands = ", ".join(name if array or is_float else f"int({name})" for name, array in pairs)
+    source = f"""\
+def make(known, plan, run, store):
+    def kernel({", ".join(names)}, out=None):
+        key = {key}out is None or out.strides
+        (items, grain, walk), allocate = known.get(key) or plan(key, out, {", ".join(names)})
+        target = out if allocate is None else allocate()
+        run(items, grain, walk, target, {operands})
+        return target if out is None or out is target else store(target, out)
     return kernel
+"""
+    scope: dict[str, Callable[..., Kernel]] = {}
+    exec(compile(source, "<gradten pointwise kernel>", "exec"), scope)
+    return scope["make"]
+
+
+def _launch(source: str, operands: Sequence[str | None], compute: str, result: ArrayType) -> Kernel:
+    is_float = compute in FLOATS
+    loop = compiler.load_source(source, compute if is_float else "float32").loop
+    fields = [Array if dtype else float if is_float else int for dtype in operands]
+    known: dict[object, _Traversal] = {}
+
+    def plan(key: object, out: Array, *values: Array) -> _Traversal:
+        if len(known) >= _MOST_TRAVERSALS:
+            known.clear()
+        arrays = [value if dtype else None for value, dtype in zip(values, operands, strict=True)]
+        found = known[key] = _plan_traversal(result, arrays, out)
+        return found
+
+    make = _kernel_maker(tuple(map(bool, operands)), is_float)
+    return make(known, plan, traversal.launcher(fields, compiler.address(loop)), store)
 
 
 def pointwise(
     formula: Formula, operands: Sequence[ArrayType | None], compute: str, result: ArrayType
 ) -> Kernel:
-    """See `Backend.pointwise`. The result is not empty, and `compute` is float32 or float64."""
-    is_array = tuple(operand is not None for operand in operands)
-    shape, dtype = result.shape, numpy_dtype(compute)
-    run = pool.launcher(
-        compiler.load_source(render(formula, is_array), compute).kernel,
-        items=math.prod(shape),
-        grain=pool.grain(1),
-        stage=compiler.address(compiler.load_module("staging", compute).stage),
-    )
-    arrays = [i for i, array in enumerate(is_array) if array]
-    traversals: dict[tuple[int, ...], _Traversal] = {}
-    allocate = buffers.allocator(shape, dtype)
-
-    def kernel(*values: Array, out: Array = None) -> Array:
-        key: tuple[int, ...] = ()
-        for i in arrays:
-            key += values[i].strides
-        try:
-            order, layouts = traversals[key]
-        except KeyError:
-            if len(traversals) >= _MOST_TRAVERSALS:
-                traversals.clear()
-            order, layouts = traversals[key] = _plan_traversal(shape, [values[i] for i in arrays])
-        if out is not None and (out if order is None else out.transpose(order)).flags.c_contiguous:
-            target = out
-        elif order is None:
-            target = allocate()
-        else:
-            target = buffers.empty(tuple(shape[axis] for axis in order), dtype)
-            target = target.transpose(np.argsort(order))
-        run(target, *values, *layouts)
-        return target if out is None or out is target else store(target, out)
-
-    differs = [operand is not None and operand.dtype != compute for operand in operands]
-    if result.dtype == compute and not any(differs):
-        return _with_shortcut(kernel, run, result) if arrays == [0] else kernel
+    """See `Backend.pointwise`. The result is not empty, and `compute` is not a 16-bit float."""
+    dtypes = tuple(operand and operand.dtype for operand in operands)
+    converts = "+f16c" in compiler.processor().features.split(",") and compute != "float64"
+    if converts or "float16" not in (*dtypes, result.dtype):
+        return _launch(render(formula, dtypes, compute, result.dtype), dtypes, compute, result)
+    # The processor has no instruction for these conversions, so NumPy does them.
+    wide = result._replace(dtype=compute) if result.dtype == "float16" else result
+    given = tuple([compute if dtype == "float16" else dtype for dtype in dtypes])
+    kernel = _launch(render(formula, given, compute, wide.dtype), given, compute, wide)
 
     def with_conversions(*values: Array, out: Array = None) -> Array:
-        wide = (buffers.copy(v, compute) if f else v for v, f in zip(values, differs, strict=True))
-        if result.dtype == compute:
-            return kernel(*wide, out=out)
-        value = kernel(*wide)
-        return (
-            buffers.copy(value, result.dtype) if out is None else silence().run(store, value, out)
-        )
+        pairs = zip(values, dtypes, strict=False)
+        out = values[-1] if len(values) > len(dtypes) else out
+        value = kernel(*[buffers.copy(x, compute) if d == "float16" else x for x, d in pairs])
+        if out is None:
+            return value if wide is result else buffers.copy(value, result.dtype)
+        return silence().run(store, value, out)
 
     return with_conversions
+
+
+@lru_cache(maxsize=64)
+def special(name: str, shape: tuple[int, ...]) -> Kernel:
+    """`kernel(x)` is this function of `kernels/special.py`, in float64."""
+    operands, dtype = ("float64",), "float64"
+    source = _TEMPLATE.format(
+        imports=IMPORTS, element=f"element = {name}", operands=operands, compute=dtype, result=dtype
+    )
+    return _launch(source, operands, dtype, ArrayType(shape, dtype))

@@ -159,6 +159,11 @@ def launcher(kernel: FunctionType, /, **fixed: object) -> Callable[..., None]:
     return _job_class(kernel).packer(_run, kernel=compiler.address(kernel), **fixed)
 
 
+def launcher_at(kernel: int, job_class: type[Job], /, **fixed: object) -> Callable[..., None]:
+    """`launcher`, for the kernel at an address, whose jobs have several classes."""
+    return job_class.packer(_run, kernel=kernel, **fixed)
+
+
 @cache
 def _job_class(kernel: FunctionType) -> type[Job]:
     job_class: type[Job] = get_type_hints(kernel)["job"]

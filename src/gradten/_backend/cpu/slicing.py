@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from gradten._backend.common import (
     require_addressable,
 )
 from gradten._backend.cpu import buffers, numpy_indexing
+from gradten._backend.cpu.copying import copy_into, fill
 from gradten._backend.cpu.cpu_backend import is_large
 from gradten._backend.cpu.numpy_indexing import check_indices
 from gradten._backend.cpu.quiet import quiet, silence
@@ -31,18 +33,34 @@ class CpuSlicing(SlicingBackend):
     def place(self, result: ArrayType, window: Window) -> Kernel:
         dtype, part = numpy_dtype(result.dtype), self.view(window)
 
-        def kernel(x: Array, fill: float) -> Array:
+        def kernel(x: Array, value: float) -> Array:
             out = buffers.empty(result.shape, dtype)
             if x.size < out.size:
-                out[...] = fill
+                out[...] = value
             part(out)[...] = x
             return out
 
-        return quiet(kernel)
+        def large(x: Array, value: float) -> Array:
+            out = buffers.empty(result.shape, dtype)
+            copy_into(part(fill(out, value) if x.size < out.size else out), x)
+            return out
+
+        return large if is_large(result.shape) else quiet(kernel)
 
     def concatenate(self, result: ArrayType, sizes: Sequence[int], axis: int) -> Kernel:
-        dtype = numpy_dtype(result.dtype)
-        return lambda *arrays: np.concatenate(arrays, axis, buffers.empty(result.shape, dtype))
+        allocate = buffers.allocator(result.shape, numpy_dtype(result.dtype))
+        if not is_large((math.prod(result.shape) // len(sizes),)):
+            return lambda *arrays: np.concatenate(arrays, axis, allocate())
+        before = (slice(None),) * axis
+        parts = [(*before, slice(*ends)) for ends in pairwise(accumulate(sizes, initial=0))]
+
+        def kernel(*arrays: Array) -> Array:
+            out = allocate()
+            for part, array in zip(parts, arrays, strict=True):
+                copy_into(out[part], array)
+            return out
+
+        return kernel
 
     def take(self, x: ArrayType, indices: Sequence[ArrayType], axis: int) -> Kernel:
         sizes = x.shape[axis : axis + len(indices)]

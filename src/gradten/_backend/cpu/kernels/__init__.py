@@ -34,6 +34,8 @@ These modules are the tools that kernels are written with:
     memory      arrays, integers and bytes at addresses
     lanes       SIMD vectors of floats
     elementary  `exp`, `log` and similar functions of vectors
+    trigonometry, powers, special  further such functions, for formulas
+    tiles       the walk over arrays of any strides, for copies and formulas
     blocks      small matrix products and copies, built on `registers`
     target      the dtype and the processor that are compiled for
     codegen     the link to Numba and LLVM

@@ -6,11 +6,12 @@ supply what Numba lacks, such as vector instructions and atomics.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast, get_type_hints
 
 import numba
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin
 
@@ -151,3 +152,33 @@ def write_vector(
     else:
         name = f"llvm.masked.store.{type_suffix(value.type)}.p0"
         llvm_call(builder, name, ir.VoidType(), value, target, I32(1), mask)
+
+
+def transpose_vectors(builder: ir.IRBuilder, rows: list[ir.Value]) -> list[ir.Value]:
+    """Transpose a square of vectors, by interleaving its two halves log2(width) times."""
+    width, half = len(rows), len(rows) // 2
+    orders = [[first + i // 2 + i % 2 * width for i in range(width)] for first in (0, half)]
+    for _ in range(width.bit_length() - 1):
+        rows = [
+            builder.shuffle_vector(rows[i], rows[i + half], ir.VectorType(I32, width)(order))
+            for i in range(half)
+            for order in orders
+        ]
+    return rows
+
+
+@contextmanager
+def count_to(
+    builder: ir.IRBuilder, stop: ir.Value, step: int = 1, unroll: int = 1
+) -> Iterator[ir.Value]:
+    """A loop over `range(0, stop, step)`, which LLVM neither vectorises nor unrolls further."""
+    with cgutils.for_range_slice(builder, I64(0), stop, I64(step)) as (index, _):
+        yield index
+        latch = builder.block
+    module = builder.module
+    rolled = module.add_metadata(["llvm.loop.unroll.count", I32(unroll)])
+    scalar = module.add_metadata(["llvm.loop.vectorize.width", I32(1)])
+    # A loop's metadata must start with a reference to itself, which can only be added afterwards.
+    node = module.add_metadata([f"loop {len(module.metadata)}"])
+    node.operands = node, rolled, scalar
+    latch.terminator.set_metadata("llvm.loop", node)

@@ -8,19 +8,21 @@ A kernel can call those that are marked `lanes_function`. Such a function can ca
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from .lanes import Lanes, lanes_function
 from .target import ITEMSIZE, SINGLE
 
-_FRACTION_BITS = 23 if SINGLE else 52
-_BIAS = 127 if SINGLE else 1023
-_LN2 = math.log(2)
+FRACTION_BITS = 23 if SINGLE else 52
+BIAS = 127 if SINGLE else 1023
+LN2 = math.log(2)
 # ln 2 in two parts. The first is short enough that its product with any exponent is exact.
-_LN2_HIGH = 0.693145751953125
-_LN2_LOW = 1.4286068203094173e-06
+LN2_HIGH = 0.693145751953125
+LN2_LOW = 1.4286068203094173e-06
+_LOG10_2_HIGH = 0.301025390625
+_LOG10_2_LOW = 4.605038981195214e-06
 # Adding this rounds a float to an integer, which can then be read from the sum's lowest bits.
-_ROUNDER = 1.5 * 2.0**_FRACTION_BITS
+ROUNDER = 1.5 * 2.0**FRACTION_BITS
 _EXP_TERMS = [1 / math.factorial(k) for k in range(8 if SINGLE else 14)]
 _ATANH_TERMS = [2 / k for k in range(3, 11 if SINGLE else 23, 2)]
 # pi / 2 in three parts. The first two have 33 bits, so below `_TURNS_LIMIT` their products with a
@@ -60,7 +62,7 @@ _EXP2_TERMS = [
 # fmt: on
 
 
-def _polynomial(x: Lanes, terms: Sequence[float]) -> Lanes:
+def polynomial(x: Lanes, terms: Sequence[float]) -> Lanes:
     result = x.like(terms[-1])
     for term in reversed(terms[:-1]):
         result = result.fma(x, term)
@@ -68,51 +70,69 @@ def _polynomial(x: Lanes, terms: Sequence[float]) -> Lanes:
 
 
 def _split_polynomial(x: Lanes, terms: Sequence[float]) -> Lanes:
-    """`_polynomial` in two halves, which the processor can compute at the same time."""
+    """`polynomial` in two halves, which the processor can compute at the same time."""
     square = x * x
-    return _polynomial(x, terms[4:]).fma(square * square, _polynomial(x, terms[:4]))
+    return polynomial(x, terms[4:]).fma(square * square, polynomial(x, terms[:4]))
 
 
 def _divide_by_ln2(x: Lanes, offset: int) -> tuple[Lanes, Lanes]:
     """Write x as n ln 2 + r. Gives r, and integers whose lowest bits are n + `offset`."""
-    rounded = x.fma(1 / _LN2, _ROUNDER + offset)
-    n = rounded - (_ROUNDER + offset)
-    return n.fma(-_LN2_LOW, n.fma(-_LN2_HIGH, x)), rounded.bits()
+    rounded = x.fma(1 / LN2, ROUNDER + offset)
+    n = rounded - (ROUNDER + offset)
+    return n.fma(-LN2_LOW, n.fma(-LN2_HIGH, x)), rounded.bits()
 
 
 def _power_of_two(biased: Lanes) -> Lanes:
-    return (biased << _FRACTION_BITS).reals()
+    return (biased << FRACTION_BITS).reals()
 
 
 def _small_expm1(r: Lanes) -> Lanes:
-    return _polynomial(r, _EXP_TERMS[2:]).fma(r * r, r)
+    return polynomial(r, _EXP_TERMS[2:]).fma(r * r, r)
+
+
+def times_power_of_two(x: Lanes, n: Lanes) -> Lanes:
+    """x 2**(n - 2 `BIAS`). With two factors, overflow and subnormals happen in the last product."""
+    half = n >> 1
+    return x * _power_of_two(half) * _power_of_two(n - half)
+
+
+def scaled_exp(x: Lanes, doublings: int) -> Lanes:
+    """exp(x) 2**`doublings`, which is 0 or -1."""
+    bounded = x.at_least(-(BIAS + 64) * LN2).at_most((BIAS + 3) * LN2)
+    r, n = _divide_by_ln2(bounded, 2 * BIAS + doublings)
+    return times_power_of_two(polynomial(r, _EXP_TERMS), n)
 
 
 @lanes_function
 def exp(x: Lanes) -> Lanes:
-    # 2**n comes as two factors, so that overflow and subnormals happen in the last product.
-    r, n = _divide_by_ln2(x.at_least(-(_BIAS + 64) * _LN2).at_most((_BIAS + 2) * _LN2), 2 * _BIAS)
-    half = n >> 1
-    return _polynomial(r, _EXP_TERMS) * _power_of_two(half) * _power_of_two(n - half)
+    return scaled_exp(x, 0)
+
+
+def exp2(x: Lanes) -> Lanes:
+    bounded = x.at_least(-(BIAS + 64)).at_most(BIAS + 2)
+    rounded = bounded + (ROUNDER + 2 * BIAS)
+    terms = [term * LN2**k for k, term in enumerate(_EXP_TERMS)]
+    near_one = polynomial(bounded - (rounded - (ROUNDER + 2 * BIAS)), terms)
+    return times_power_of_two(near_one, rounded.bits())
 
 
 @lanes_function
 def exp_nonpositive(x: Lanes) -> Lanes:
     """`exp` for x <= 0 or NaN. Moving 2**64 between the factors keeps subnormal results right."""
-    r, n = _divide_by_ln2(x.at_least(-(_BIAS + 64) * _LN2), _BIAS + 64)
-    return _polynomial(r, [term * 2.0**-64 for term in _EXP_TERMS]) * _power_of_two(n)
+    r, n = _divide_by_ln2(x.at_least(-(BIAS + 64) * LN2), BIAS + 64)
+    return polynomial(r, [term * 2.0**-64 for term in _EXP_TERMS]) * _power_of_two(n)
 
 
 def _moderate_expm1(x: Lanes) -> Lanes:
     """`expm1` for |x| < 80, without the sign of a zero."""
-    r, n = _divide_by_ln2(x, _BIAS)
+    r, n = _divide_by_ln2(x, BIAS)
     scale = _power_of_two(n)
     return scale.fma(_small_expm1(r), scale - 1)
 
 
 def expm1(x: Lanes) -> Lanes:
-    # The last finite results have n = _BIAS + 1, so work with half of 2**n.
-    r, n = _divide_by_ln2(x.at_least(-40).at_most((_BIAS + 1.25) * _LN2), _BIAS - 1)
+    # The last finite results have n = BIAS + 1, so work with half of 2**n.
+    r, n = _divide_by_ln2(x.at_least(-40).at_most((BIAS + 1.25) * LN2), BIAS - 1)
     half = _power_of_two(n)
     result = half.fma(_small_expm1(r), half - 0.5) * 2
     return (x.intrinsic("fabs") < 2.0**-60).select(x, result)
@@ -125,8 +145,8 @@ def tanh(x: Lanes) -> Lanes:
 
 def erf(x: Lanes) -> Lanes:
     size = x.intrinsic("fabs").at_most(_ERF_LIMIT)
-    polynomial = _split_polynomial if SINGLE else _polynomial
-    return _moderate_expm1(size * polynomial(size, _ERF_TERMS)).intrinsic("copysign", x)
+    evaluate = _split_polynomial if SINGLE else polynomial
+    return _moderate_expm1(size * evaluate(size, _ERF_TERMS)).intrinsic("copysign", x)
 
 
 def erf_step(x: Lanes) -> Lanes:
@@ -136,64 +156,97 @@ def erf_step(x: Lanes) -> Lanes:
     """
     if not SINGLE:
         return erf(x) * 0.5 + 0.5
-    exponent = _polynomial(x.intrinsic("fabs").at_most(_ERF_LIMIT), _TAIL_TERMS)
-    rounded = exponent + (_ROUNDER + _BIAS)
-    minus = _polynomial(exponent - (rounded - (_ROUNDER + _BIAS)), [-t for t in _EXP2_TERMS])
+    exponent = polynomial(x.intrinsic("fabs").at_most(_ERF_LIMIT), _TAIL_TERMS)
+    rounded = exponent + (ROUNDER + BIAS)
+    minus = polynomial(exponent - (rounded - (ROUNDER + BIAS)), [-t for t in _EXP2_TERMS])
     return minus.fma(_power_of_two(rounded.bits()), 0.5).intrinsic("copysign", x) + 0.5
+
+
+def split_exponent(x: Lanes) -> tuple[Lanes, Lanes]:
+    """Write x as 2**n (1 + f), with 1 + f between the square roots of 1/2 and 2. Gives n and f."""
+    subnormal = x < 2.0 ** (1 - BIAS)
+    bits = subnormal.select(x * 2.0**64, x).bits()
+    one = x.like(1).bits()
+    biased = (bits + (one - x.like(math.sqrt(0.5)).bits())) >> FRACTION_BITS
+    f = (bits - (biased << FRACTION_BITS) + one).reals() - 1
+    n = (biased + x.like(ROUNDER).bits()).reals() - (ROUNDER + BIAS)
+    return subnormal.select(n - 64, n), f
+
+
+def _split_log(x: Lanes) -> tuple[Lanes, Lanes]:
+    """Write log(x) as n log(2) + r. Gives n and r."""
+    n, f = split_exponent(x)
+    # log(1 + f) = 2 atanh(s), and 2 s = f - s f.
+    s = f / (f + 2)
+    square = s * s
+    return n, s.fma(polynomial(square, _ATANH_TERMS).fma(square, -f), f)
+
+
+def log_at_ends(x: Lanes, usual: Lanes) -> Lanes:
+    """A logarithm of `x`, which is `usual` where `x` is positive and finite."""
+    special = x.equals(0).select(x.like(-math.inf), (x < 0).select(x.like(math.nan), x))
+    return ((x > 0) & (x < math.inf)).select(usual, special)
 
 
 @lanes_function
 def log(x: Lanes) -> Lanes:
-    subnormal = x < 2.0 ** (1 - _BIAS)
-    bits = subnormal.select(x * 2.0**64, x).bits()
-    # Write x as 2**n (1 + f), with 1 + f between the square roots of 1/2 and 2.
-    one = x.like(1).bits()
-    biased = (bits + (one - x.like(math.sqrt(0.5)).bits())) >> _FRACTION_BITS
-    f = (bits - (biased << _FRACTION_BITS) + one).reals() - 1
-    n = (biased + x.like(_ROUNDER).bits()).reals() - (_ROUNDER + _BIAS)
-    n = subnormal.select(n - 64, n)
-    # log(1 + f) = 2 atanh(s), and 2 s = f - s f.
-    s = f / (f + 2)
-    square = s * s
-    result = s.fma(_polynomial(square, _ATANH_TERMS).fma(square, -f), f)
-    result = n.fma(_LN2_HIGH, n.fma(_LN2_LOW, result))
-    special = x.equals(0).select(x.like(-math.inf), (x < 0).select(x.like(math.nan), x))
-    return ((x > 0) & (x < math.inf)).select(result, special)
+    n, r = _split_log(x)
+    return log_at_ends(x, n.fma(LN2_HIGH, n.fma(LN2_LOW, r)))
+
+
+def log2(x: Lanes) -> Lanes:
+    n, r = _split_log(x)
+    return log_at_ends(x, r.fma(1 / LN2, n))
+
+
+def log10(x: Lanes) -> Lanes:
+    n, r = _split_log(x)
+    return log_at_ends(x, n.fma(_LOG10_2_HIGH, r.fma(1 / math.log(10), n * _LOG10_2_LOW)))
 
 
 def log1p(x: Lanes) -> Lanes:
-    # The second term restores what rounding took from 1 + x.
+    # The second term restores what rounding took from 1 + x. It counts only where that sum is near
+    # 1, and there subtracting the bits gives a good enough reciprocal.
     u = x + 1
-    lost = ((u > 0) & (u < math.inf)).select((x - (u - 1)) / u, x.like(0))
+    inverse = ((x.like(1).bits() << 1) - u.bits()).reals()
+    lost = ((u > 0) & (u < 2.0**60)).select((x - (u - 1)) * inverse, x.like(0))
     return u.equals(1).select(x, log(u) + lost)
 
 
-def _shifted_sine(x: Lanes, quarters: int) -> Lanes:
-    """sin(x + `quarters` pi / 2), for |x| up to `_TURNS_LIMIT`."""
-    rounded = x.fma(2 / math.pi, _ROUNDER + quarters)
-    n, wide = (rounded - (_ROUNDER + quarters)).widen(), x.widen()
+def quarter_turns(x: Lanes, more: int) -> tuple[Lanes, Lanes, Lanes]:
+    """Write x as n pi / 2 + r. Gives sin(r), cos(r), and integers that end in n + `more`.
+
+    This holds for |x| up to `_TURNS_LIMIT`. An infinite x gives NaN.
+    """
+    rounded = x.fma(2 / math.pi, ROUNDER + more)
+    n, wide = (rounded - (ROUNDER + more)).widen(), x.widen()
     for part in _HALF_PI:
         wide = wide - n * part
     r = wide.narrow()
     square = r * r
-    sine = (_polynomial(square, _SIN_TERMS) * square).fma(r, r).bits()
-    cosine = _polynomial(square, _COS_TERMS).bits()
+    sine = (polynomial(square, _SIN_TERMS) * square).fma(r, r)
+    return sine, polynomial(square, _COS_TERMS), rounded.bits()
+
+
+def unless_far(x: Lanes, near: Lanes, library: Callable[[], Lanes]) -> Lanes:
+    """`near`, or the C library's result for an angle that is too large for `quarter_turns`."""
+    return ((abs(x) > _TURNS_LIMIT) & (abs(x) < math.inf)).select_lazily(library, near)
+
+
+def _shifted_sine(x: Lanes, quarters: int) -> Lanes:
+    """sin(x + `quarters` pi / 2)."""
+    sine, cosine, count = quarter_turns(x, quarters)
     # The lowest bit of the count of quarter turns picks the function, and the next the sign.
-    count = rounded.bits()
-    odd = count.like(0) - (count & 1)
-    picked = (cosine & odd) | (sine & (odd.like(-1) - odd))
+    picked = (count & 1).is_set().select(cosine, sine).bits()
     return (picked + ((count & 2) << (8 * ITEMSIZE - 2))).reals()
 
 
 def sin(x: Lanes) -> Lanes:
-    near = x.equals(0).select(x, _shifted_sine(x, 0))
-    far = ~(x.intrinsic("fabs") <= _TURNS_LIMIT)
-    return far.select_lazily(lambda: x.intrinsic("sin"), near)
+    return unless_far(x, x.equals(0).select(x, _shifted_sine(x, 0)), lambda: x.intrinsic("sin"))
 
 
 def cos(x: Lanes) -> Lanes:
-    far = ~(x.intrinsic("fabs") <= _TURNS_LIMIT)
-    return far.select_lazily(lambda: x.intrinsic("cos"), _shifted_sine(x, 1))
+    return unless_far(x, _shifted_sine(x, 1), lambda: x.intrinsic("cos"))
 
 
 @lanes_function

@@ -86,6 +86,7 @@ class Lanes:
     __add__ = _instruction("fadd", on_integers="add")
     __sub__ = _instruction("fsub", on_integers="sub")
     __mul__, __truediv__ = _instruction("fmul"), _instruction("fdiv")
+    __mod__ = _instruction("frem")
     __and__, __or__ = _instruction("and_"), _instruction("or_")
     __lshift__, __rshift__ = _instruction("shl"), _instruction("lshr")
     __lt__, __le__ = _comparison("<"), _comparison("<=")
@@ -93,6 +94,19 @@ class Lanes:
 
     def __neg__(self) -> "Lanes":
         return Lanes(self.builder, self.builder.fneg(self.value))
+
+    def __abs__(self) -> "Lanes":
+        return self.intrinsic("fabs")
+
+    def __rsub__(self, number: float) -> "Lanes":
+        return self.like(number) - self
+
+    def __rtruediv__(self, number: float) -> "Lanes":
+        return self.like(number) / self
+
+    def is_set(self) -> "Lanes":
+        """Whether each of these integers is other than 0."""
+        return Lanes(self.builder, self.builder.icmp_signed("!=", self.value, self.like(0).value))
 
     def __invert__(self) -> "Lanes":
         ones = ir.Constant(self.value.type, [1] * LANES)

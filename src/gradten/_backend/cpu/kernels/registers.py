@@ -9,7 +9,6 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from .codegen import (
-    I32,
     I64,
     branch_on_count,
     effect,
@@ -17,6 +16,7 @@ from .codegen import (
     llvm_call,
     read_vector,
     splat,
+    transpose_vectors,
     type_suffix,
     write_vector,
 )
@@ -129,19 +129,6 @@ def multiply_tile(builder: ir.IRBuilder, *arguments: ir.Value) -> None:
     builder.position_at_end(end)
 
 
-def _transpose(builder: ir.IRBuilder, rows: list[ir.Value]) -> list[ir.Value]:
-    """Transpose a square of registers, by interleaving its two halves log2(width) times."""
-    width, half = REGISTER_LANES, REGISTER_LANES // 2
-    orders = [[first + i // 2 + i % 2 * width for i in range(width)] for first in (0, half)]
-    for _ in range(width.bit_length() - 1):
-        rows = [
-            builder.shuffle_vector(rows[i], rows[i + half], ir.VectorType(I32, width)(order))
-            for i in range(half)
-            for order in orders
-        ]
-    return rows
-
-
 @effect
 def transpose_square(builder: ir.IRBuilder, *arguments: ir.Value) -> None:
     """Transpose up to `REGISTER_LANES` squared elements. `rows` and `columns` are the target's."""
@@ -150,11 +137,13 @@ def transpose_square(builder: ir.IRBuilder, *arguments: ir.Value) -> None:
     fill = [builder.icmp_signed(">=", size, I64(REGISTER_LANES)) for size in (rows, columns)]
     with builder.if_else(builder.and_(*fill), likely=True) as (full, part):
         with full:
-            for i, row in enumerate(_transpose(builder, [_read(builder, at) for at in sources])):
+            for i, row in enumerate(
+                transpose_vectors(builder, [_read(builder, at) for at in sources])
+            ):
                 write_vector(builder, builder.add(target, builder.mul(target_row, I64(i))), row)
         with part:
             inside, edge = _mask(builder, rows), _mask(builder, columns)
-            results = _transpose(builder, [_read(builder, at, inside) for at in sources])
+            results = transpose_vectors(builder, [_read(builder, at, inside) for at in sources])
             # Surplus rows have the address of the last true row, which must be written after them.
             targets = _row_addresses(builder, target, target_row, rows, REGISTER_LANES)
             for at, row in reversed(list(zip(targets, results, strict=True))):

@@ -19,3 +19,6 @@ REAL = ir.FloatType() if SINGLE else ir.DoubleType()
 """LLVM's type for one element."""
 
 REGISTER_BYTES, PANEL_BYTES = processor().register_bytes, processor().panel_bytes
+
+FUSES = "+fma" in processor().features.split(",")
+"""Whether `Lanes.fma` is sure to round only once."""

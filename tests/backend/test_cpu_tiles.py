@@ -1,0 +1,129 @@
+"""Compiled copies and formulas on any strides and dtypes, against NumPy."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from gradten._backend.common import numpy_dtype
+from gradten._backend.cpu import BACKEND, numba_pointwise, numpy_pointwise, threads, traversal
+from gradten._backend.cpu.copying import copy_into
+from gradten._backend.protocol import ArrayType
+from gradten._formulas.expr import absolute, call, maximum, minimum, where
+from gradten._formulas.formula import formula
+from gradten._formulas.pointwise import arithmetic, comparison
+from tests.backend.support import type_of
+
+SIZES = [1, 2, 3, 5, 17, 33, 70, 130, 300, 4200]
+
+
+def random_shape(rng):
+    while True:
+        shape = tuple(rng.choice(SIZES, rng.integers(1, 5)).tolist())
+        if np.prod(shape) < 120_000:
+            return shape
+
+
+def random_view(rng, shape, dtype, stretches=True):
+    """A view with dims that are permuted, stepped, reversed or expanded, and all its memory."""
+    steps = rng.choice([1, 1, 1, 1, 1, -1, 2, 3, *[0] * stretches], len(shape))
+    order = rng.permutation(len(shape))
+    sizes = [shape[i] * abs(steps[i]) or 1 for i in order]
+    memory = rng.integers(0, 100, sizes, np.uint8).astype(dtype)
+    view = memory.transpose(np.argsort(order))[tuple(slice(None, None, s or 1) for s in steps)]
+    return np.broadcast_to(view, shape) if stretches else view, memory
+
+
+@pytest.fixture(autouse=True)
+def three_threads():
+    before = threads.get_num_threads()
+    threads.set_num_threads(3)
+    yield
+    threads.set_num_threads(before)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "int64", "complex128"])
+def test_a_copy_writes_the_target_and_nothing_else(dtype):
+    rng = np.random.default_rng(0)
+    for _ in range(120):
+        shape = random_shape(rng)
+        source, _ = random_view(rng, shape, dtype)
+        target, memory = random_view(rng, shape, dtype, stretches=False)
+        before = memory.copy()
+        kept = target.copy()
+        traversal.copier(shape, target.itemsize, target.strides, source.strides)(target, source)
+        assert np.array_equal(target, source), (shape, target.strides, source.strides)
+        target[...] = kept
+        assert np.array_equal(memory, before)
+
+
+def test_a_target_that_is_read_only_is_refused():
+    target = np.zeros((200, 200), "float32")
+    target.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        copy_into(target, np.ones((200, 200), "float32").T)
+
+
+def test_threads_do_not_race_for_a_target_that_overlaps_itself():
+    assert traversal.copier((200, 200), 4, (4, 4), (800, 4)) is None
+
+
+def test_a_formula_takes_operands_and_results_of_any_strides():
+    rng = np.random.default_rng(1)
+    mixed = formula("mixed", lambda a, b, c, d: where(c > 50, a - d, b))
+    for trial in range(150):
+        shape = random_shape(rng)
+        a, b, c = (random_view(rng, shape, dtype)[0] for dtype in ("float32", "int64", "uint8"))
+        types = [type_of(a), type_of(b), type_of(c), None]
+        kernel = numba_pointwise.pointwise(mixed, types, "float32", type_of(a))
+        out, memory = random_view(rng, shape, "float32", stretches=False)
+        before, kept = memory.copy(), out.copy()
+        result = kernel(a, b, c, 0.5, out=out) if trial % 2 else kernel(a, b, c, 0.5)
+        assert np.array_equal(result, np.where(c > 50, a - 0.5, b)), shape
+        out[...] = kept
+        assert np.array_equal(memory, before)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int32", "int64"])
+def test_integer_formulas_wrap_and_compare_as_in_numpy(dtype):
+    def body(a, b, c):
+        bits = call("bitwise_xor", call("bitwise_or", a, c), call("bitwise_and", a, b))
+        return where((a < b) | ~(b <= c), absolute(a) * b - c, maximum(a, -b) + minimum(bits, 7))
+
+    mixed, info, rng = formula("mixed", body), np.iinfo(dtype), np.random.default_rng(2)
+    a, b = rng.integers(info.min, info.max, (2, 1001), dtype, endpoint=True)
+    a[:2] = info.min, info.max
+    request = mixed, [type_of(a), type_of(b), None], dtype, type_of(a)
+    expected = numpy_pointwise.pointwise(*request)(a, b, info.max - 2)
+    actual = numba_pointwise.pointwise(*request)(a, b, info.max - 2)
+    np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def test_large_integers_are_compared_exactly():
+    a = np.arange(20_000) + 2**60
+    kernel = BACKEND.pointwise(
+        comparison.LT, [type_of(a), None], "int64", ArrayType(a.shape, "bool")
+    )
+    assert kernel(a, 2**60 + 3).view(np.uint8).tolist() == [1] * 3 + [0] * 19_997
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_16_bit_floats_are_computed_in_float32_and_rounded_once(dtype):
+    x = np.arange(2**16 - 3, dtype=np.uint16).view(numpy_dtype(dtype))
+    kernel = BACKEND.pointwise(arithmetic.MUL, [type_of(x), None], dtype, type_of(x))
+    for factor in 1.0, 1.5, 0.3, 1e-4:
+        with np.errstate(all="ignore"):
+            expected = (x.astype("float32") * np.float32(factor)).astype(x.dtype)
+        np.testing.assert_array_equal(kernel(x, factor).astype("f"), expected.astype("f"))
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    list(itertools.pairwise(["bool", "float64", "int16", "float32", "bool", "int64", "uint8"])),
+)
+def test_operands_and_results_are_converted_as_in_numpy(source, target):
+    x = np.linspace(-300, 300, 801).astype(source)
+    compute = "uint8" if source == "bool" else source
+    result = ArrayType(x.shape, target)
+    kernel = numba_pointwise.pointwise(arithmetic.IDENTITY, [type_of(x)], compute, result)
+    np.testing.assert_array_equal(kernel(x), x.astype(target), strict=True)
