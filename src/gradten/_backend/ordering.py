@@ -52,8 +52,10 @@ class OrderingBackend(ABC):
         """
         if 0 in x.shape:
             return self._constant(result, int(how in ("prod", "all")))
-        if not axes:
-            return lambda array: self._backend.astype(array, result.dtype)
+        if all(x.shape[axis] == 1 for axis in axes):
+            return lambda array: self._backend.reshape(
+                self._backend.astype(array, result.dtype), result.shape
+            )
         function = getattr(self._xp, how)
         dtype = compute_dtype(result.dtype if how == "prod" else x.dtype)
         return self._wrap(
@@ -112,6 +114,19 @@ class OrderingBackend(ABC):
             )
 
         return self._wrap(kernel)
+
+    def sort(self, x: ArrayType) -> Kernel:
+        """`kernel(x)` is a vector's elements in ascending order, with any NaNs last."""
+        order = self.argsort(x, 0, False, 0, x.shape[0])
+        take = self._backend.gather(x, ArrayType(x.shape, "int64"), 0, "sort")
+        return lambda array: take(array, order(array))
+
+    def leaders(self, x: ArrayType, axis: int, largest: bool) -> Kernel | None:
+        """`kernel(x)` is, for each element, the last int64 index up to its own of the extreme.
+
+        NaN is more extreme than any number. A back end may decline.
+        """
+        return None
 
     def searchsorted(self, rows: ArrayType, values: ArrayType, right: bool) -> Kernel:
         """`kernel(rows, values)` is NumPy's `searchsorted` along the last axis, as int64.

@@ -1,4 +1,4 @@
-"""Euclidean distances between rows, by a matrix product. See `FusedBackend.distances`.
+"""Euclidean distances between rows on NumPy, by a matrix product. See `FusedBackend.distances`.
 
 `|a - b|^2` is `|a|^2 + |b|^2 - 2 a.b`, which cancels when two rows are close compared with their
 lengths. So the rows are moved to their mean and widened to float64, and the few pairs that still
@@ -38,6 +38,13 @@ def _differences(a: Array, b: Array, chosen: Array) -> Iterator[tuple[tuple[Arra
         yield pairs, a[(*batch, rows)] - b[(*batch, columns)]
 
 
+def mend(result: Array, a: Array, b: Array, chosen: Array) -> None:
+    """Compute the `chosen` distances again, from differences that are scaled to stay in range."""
+    for pairs, gaps in _differences(a, b, chosen):
+        unit = scale_down(gaps)
+        result[pairs] = np.sqrt(np.vecdot(gaps, gaps)) * unit[:, 0]
+
+
 def distances(a: Array, b: Array) -> Array:
     left, right, lengths = _centre(a, b)
     squares = (-2 * left) @ right.mT
@@ -46,9 +53,7 @@ def distances(a: Array, b: Array) -> Array:
     lengths += _TINY
     close = ~((squares > lengths) & (squares < math.inf))
     result = np.sqrt(squares, squares).astype(a.dtype, copy=False)
-    for pairs, gaps in _differences(a, b, close):
-        unit = scale_down(gaps)
-        result[pairs] = np.sqrt(np.vecdot(gaps, gaps)) * unit[:, 0]
+    mend(result, a, b, close)
     return result
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from gradten._backend.common import HALF_FLOATS
 from gradten._backend.cpu import (
     distances,
+    numba_distances,
     numba_fused,
     numba_grids,
     numba_indexing,
@@ -23,7 +24,7 @@ from gradten._backend.fused import (
     Resampling,
     Spread,
 )
-from gradten._backend.protocol import ArrayType, Kernel
+from gradten._backend.protocol import Array, ArrayType, Kernel
 
 
 class CpuFused(FusedBackend):
@@ -56,10 +57,19 @@ class CpuFused(FusedBackend):
         return (spread.numba_spread if is_large(sizes.x.shape) else spread.numpy_spread)(sizes)
 
     def distances(self) -> Kernel:
-        return quiet(distances.distances)
+        def kernel(a: Array, b: Array) -> Array:
+            large = is_large((max(a.size * b.shape[-2], b.size * a.shape[-2]) // 16,))
+            return (numba_distances.forward if large else distances.distances)(a, b)
+
+        return quiet(kernel)
 
     def distances_backward(self) -> Kernel:
-        return quiet(distances.distances_backward)
+        def kernel(gradient: Array, a: Array, b: Array, result: Array) -> Array:
+            large = is_large((result.size * a.shape[-1] // 16,))
+            backward = numba_distances.backward if large else distances.distances_backward
+            return backward(gradient, a, b, result)
+
+        return quiet(kernel)
 
     def sum_lookups(self, table: ArrayType, lookups: int, bags: int) -> Kernel | None:
         if not is_large((lookups, table.shape[1])):

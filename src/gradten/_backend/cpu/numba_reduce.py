@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from types import FunctionType
 
 import numpy as np
 
 from gradten._backend.common import ceil_div, compute_dtype, numpy_dtype, split_shape
 from gradten._backend.cpu import buffers, compiler, numpy_reduce, pool
+from gradten._backend.cpu.memory_order import in_memory_order
 from gradten._backend.cpu.numpy_reduce import accurate_sum
 from gradten._backend.cpu.quiet import quiet
 from gradten._backend.protocol import Array, ArrayType, Kernel
@@ -37,7 +39,11 @@ def reduce(how: str, x: ArrayType, axes: tuple[int, ...], result: ArrayType) -> 
 
     `x` is not empty, there is an axis, and the result is a float.
     """
-    compute = compute_dtype(result.dtype)
+    return in_memory_order(partial(_reduce, how, result.dtype), x, axes, result)
+
+
+def _reduce(how: str, dtype: str, x: ArrayType, axes: tuple[int, ...]) -> Kernel:
+    compute = compute_dtype(dtype)
     wide, folds = numpy_dtype(compute), compiler.load_module("folds", compute)
     extreme = how in ("amax", "amin")
     later = getattr(folds, f"fold_{how}") if extreme else folds.fold_sum
@@ -75,7 +81,7 @@ def reduce(how: str, x: ArrayType, axes: tuple[int, ...], result: ArrayType) -> 
             total = level(total)
         if how == "mean":
             np.divide(total, divisor, total)
-        return buffers.row_major(total, result.dtype).reshape(result.shape)
+        return buffers.row_major(total, dtype)
 
     return quiet(kernel)
 
@@ -108,18 +114,28 @@ def deviations(x: ArrayType, axes: tuple[int, ...]) -> Kernel:
     return kernel
 
 
-def cumsum(x: ArrayType, axis: int, reverse: bool) -> Kernel:
+def scan(how: str, x: ArrayType, axis: int, reverse: bool) -> Kernel:
     """See `OrderingBackend.scan`. `x` is a float, and not empty."""
-    (shape, dtype), compute = x, compute_dtype(x.dtype)
+    shape, dtype = x
     outer, size, inner = split_shape(shape, axis, axis + 1)
+    if how == "logcumsumexp" and inner == 1 < outer:
+        # This kernel has no code for rows, so they become columns.
+        columns = scan(how, ArrayType((size, outer), dtype), 0, reverse)
+        return lambda x: buffers.copy(columns(x.reshape(outer, size).T).T, dtype).reshape(shape)
+    compute = "float64" if how == "logcumsumexp" else compute_dtype(dtype)
     scans = compiler.load_module("scans", compute)
-    columns = min(inner, scans.STRIP_COLUMNS)
-    strips, grain = outer * ceil_div(inner, columns), pool.grain(size * columns)
-    run = pool.launcher(scans.cumsum, items=strips, grain=grain, size=size, inner=inner)
+    if inner == 1 and how != "logcumsumexp":
+        items, lines = ceil_div(outer, scans.ROWS_AT_ONCE), scans.ROWS_AT_ONCE
+    else:
+        lines = min(inner, scans.STRIP_COLUMNS)
+        items = outer * ceil_div(inner, lines)
+    sizes = {"outer": outer, "size": size, "inner": inner}
+    run = pool.launcher(getattr(scans, how), items=items, grain=pool.grain(size * lines), **sizes)
+    allocate = buffers.allocator(shape, numpy_dtype(compute))
 
     def kernel(x: Array) -> Array:
-        x, sums = buffers.row_major(x, compute), buffers.empty(shape, numpy_dtype(compute))
-        run(reverse=reverse, result=sums, x=x)
-        return buffers.row_major(sums, dtype)
+        totals = allocate()
+        run(reverse=reverse, result=totals, x=buffers.row_major(x, compute))
+        return buffers.row_major(totals, dtype)
 
     return kernel

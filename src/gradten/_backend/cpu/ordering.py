@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gradten._backend.common import FLOATS
+from gradten._backend.common import FLOATS, compute_dtype, split_shape
 from gradten._backend.cpu import buffers
 from gradten._backend.cpu.cpu_backend import is_large
+from gradten._backend.cpu.memory_order import in_memory_order
 from gradten._backend.cpu.quiet import quiet
-from gradten._backend.ordering import FoldKind, OrderingBackend, ScanKind
+from gradten._backend.ordering import FoldKind, OrderingBackend, PickKind, ScanKind
 from gradten._backend.protocol import Array, ArrayType, Kernel
 
 _ACCUMULATED: dict[ScanKind, Any] = {
@@ -25,6 +26,9 @@ _DOUBLES = {"f": np.dtype(np.float64), "c": np.dtype(np.complex128)}
 # From this many elements on, packing them costs less than NumPy's stable sort does.
 _PACKED_FROM = 2048
 _LARGEST = np.iinfo(np.int32).max
+_INT64 = np.dtype(np.int64)
+# With fewer columns than this, most lanes of a vector would be idle.
+_FEW_COLUMNS = 4
 
 
 class CpuOrdering(OrderingBackend):
@@ -40,10 +44,12 @@ class CpuOrdering(OrderingBackend):
     def scan(
         self, how: ScanKind, x: ArrayType, axis: int, reverse: bool, result: ArrayType
     ) -> Kernel:
-        if how == "cumsum" and x.dtype in FLOATS and x == result and is_large(x.shape):
+        # Each step of a `logcumsumexp` waits for the last, so its vectors need several lines.
+        suits = how != "logcumsumexp" or _has_lines(x, axis)
+        if suits and x.dtype in FLOATS and x == result and is_large(x.shape):
             from gradten._backend.cpu import numba_reduce
 
-            return numba_reduce.cumsum(x, axis, reverse)
+            return numba_reduce.scan(how, x, axis, reverse)
         return super().scan(how, x, axis, reverse, result)
 
     def fold(self, how: FoldKind, x: ArrayType, axes: tuple[int, ...], result: ArrayType) -> Kernel:
@@ -66,38 +72,131 @@ class CpuOrdering(OrderingBackend):
 
         return quiet(kernel)
 
-    def argsort(self, x: ArrayType, axis: int, descending: bool, start: int, stop: int) -> Kernel:
-        """Pack each element into an int64 above its index, since NumPy sorts those in vector code.
+    def pick(self, how: PickKind, x: ArrayType, axis: int, result: ArrayType) -> Kernel:
+        """NumPy is quick along the last axis, but moves any other axis there by a slow copy."""
+        by_numpy = super().pick
+        if not is_large(x.shape) or len(x.shape) == 1:
+            return by_numpy(how, x, axis, result)
 
-        No two of these are equal, so an unstable sort or a partition gives the stable order.
-        """
-        length = x.shape[axis]
-        fits = x.dtype not in ("float64", "int64") and length <= _LARGEST
-        if not fits or start == stop or math.prod(x.shape) < _PACKED_FROM:
-            return super().argsort(x, axis, descending, start, stop)
+        def make(x: ArrayType, axes: tuple[int, ...]) -> Kernel:
+            outer, size, inner = split_shape(x.shape, axes[0], axes[0] + 1)
+            if inner < _FEW_COLUMNS or size > _LARGEST:
+                return by_numpy(how, x, axes[0], ArrayType((outer, inner), "int64"))
+            from gradten._backend.cpu import numba_keys
+
+            return numba_keys.track(x, axes[0], how == "argmax", False)
+
+        return in_memory_order(make, x, (axis,), result)
+
+    def leaders(self, x: ArrayType, axis: int, largest: bool) -> Kernel | None:
+        if 0 in x.shape or x.shape[axis] > _LARGEST:
+            return None
+        if is_large(x.shape):
+            from gradten._backend.cpu import numba_keys
+
+            return numba_keys.track(x, axis, largest, True)
+        extreme, shape = np.maximum if largest else np.minimum, x.shape[axis:]
 
         def kernel(array: Array) -> Array:
-            rows = np.moveaxis(array, axis, -1)
-            keys = _float_keys(rows) if x.dtype in FLOATS else rows.astype(np.int32, "C")
-            if descending:
-                np.invert(keys, keys)
-            pairs = np.left_shift(keys, 32, dtype=np.int64)
-            pairs |= np.arange(length)
-            if stop < length:
-                pairs.partition(stop - 1)
-            if stop - start > 1 or stop == length:
-                pairs[..., :stop].sort()
-            return np.moveaxis(pairs[..., start:stop] & _LARGEST, -1, axis)
+            array = self._comparable(array, x)
+            # From the first NaN on, the running extreme is NaN, which no element equals.
+            leads = (array == extreme.accumulate(array, axis)) | (array != array)
+            positions = np.arange(shape[0]).reshape(-1, *[1] * (len(shape) - 1))
+            return np.maximum.accumulate(positions * leads, axis)
 
         return quiet(kernel)
 
+    def sort(self, x: ArrayType) -> Kernel:
+        def kernel(array: Array) -> Array:
+            ascending = buffers.copy(
+                array, "uint8" if x.dtype == "bool" else compute_dtype(x.dtype)
+            )
+            ascending.sort()
+            return self._as_dtype(ascending, x.dtype)
 
-def _float_keys(x: Array) -> Array:
-    """int32s in the order of the floats. Both zeros get one key, and every NaN the largest."""
-    # Adding zero turns -0.0 into 0.0.
-    values = np.add(x.astype(np.float32, copy=False), 0, order="C")
-    missing = np.isnan(values)
-    keys = values.view(np.int32)
-    keys ^= (keys >> 31) & _LARGEST
-    np.copyto(keys, _LARGEST, where=missing)
-    return keys
+        return quiet(kernel)
+
+    def argsort(self, x: ArrayType, axis: int, descending: bool, start: int, stop: int) -> Kernel:
+        if start == stop or not (is_large(x.shape) or math.prod(x.shape) >= _PACKED_FROM):
+            return super().argsort(x, axis, descending, start, stop)
+        order = (*[i for i in range(len(x.shape)) if i != axis], axis)
+        back = tuple(map(order.index, range(len(order))))
+        rows = ArrayType(tuple([x.shape[i] for i in order]), x.dtype)
+        sort_rows = _plan_sort(rows, descending, start, stop)
+        return quiet(lambda array: sort_rows(array.transpose(order)).transpose(back))
+
+    def searchsorted(self, rows: ArrayType, values: ArrayType, right: bool) -> Kernel:
+        general, count = super().searchsorted(rows, values, right), math.prod(values.shape)
+        # The compiled kernel reads all of the rows once, which a few searches would not repay.
+        suits = rows.dtype == values.dtype and 0 < math.prod(rows.shape) <= 64 * count
+        if not (suits and is_large(values.shape)):
+            return general
+        from gradten._backend.cpu import numba_keys
+
+        search = numba_keys.search(rows, values, right)
+
+        def kernel(table: Array, keys: Array) -> Array:
+            ends_in_nan = rows.dtype in FLOATS and np.isnan(table[..., -1]).any()
+            return (general if ends_in_nan else search)(table, keys)
+
+        return kernel
+
+
+def _has_lines(x: ArrayType, axis: int) -> bool:
+    outer, _, inner = split_shape(x.shape, axis, axis + 1)
+    return (outer if inner == 1 else inner) >= _FEW_COLUMNS
+
+
+def _plan_sort(x: ArrayType, descending: bool, start: int, stop: int) -> Kernel:
+    """`argsort` along the last axis."""
+    if not is_large(x.shape):
+        return lambda rows: _sort_keys(_keys(rows, x.dtype, descending), start, stop)
+    from gradten._backend.cpu import numba_keys
+
+    if stop <= min(numba_keys.MOST_TOP, max(x.shape[-1] // 8, 4)):
+        top = numba_keys.top(x, descending, stop)
+        return (lambda rows: top(rows)[..., start:].copy()) if start else top
+    if stop - start == 1:
+        return numba_keys.ranked(x, descending, start)
+    make_keys = numba_keys.keys(x, descending)
+    return lambda rows: _sort_keys(make_keys(rows), start, stop)
+
+
+def _sort_keys(keys: Array, start: int, stop: int) -> Array:
+    """Pack each key into an int64 above its index, since NumPy sorts those in vector code.
+
+    No two of these are equal, so an unstable sort or a partition gives the stable order. Keys that
+    are too wide lose their last bits, and a stable sort then mends the few that are out of order.
+    """
+    length, pairs = keys.shape[-1], buffers.empty(keys.shape, _INT64)
+    bits, lost = length.bit_length(), 0
+    if 8 * keys.itemsize + bits > 64:
+        lost = max(0, max(int(keys.max()), ~int(keys.min())).bit_length() + bits - 63)
+    np.left_shift(np.right_shift(keys, lost, pairs) if lost else keys, bits, pairs, dtype=_INT64)
+    pairs |= np.arange(length)
+    if stop < length and not lost:
+        pairs.partition(stop - 1)
+        pairs = pairs[..., :stop]
+    if stop - start > 1 or pairs.shape[-1] == length:
+        pairs.sort()
+    pairs &= (1 << bits) - 1
+    if lost:
+        nearly = np.take_along_axis(keys, pairs, -1)
+        if (nearly[..., 1:] < nearly[..., :-1]).any():
+            pairs = np.take_along_axis(pairs, nearly.argsort(kind="stable"), -1)
+    # A slice would keep all of the indices alive.
+    return pairs if stop - start == length else pairs[..., start:stop].copy()
+
+
+def _keys(x: Array, dtype: str, descending: bool) -> Array:
+    """Integers in the order of a sort. Both zeros get one key, and so does every NaN."""
+    integer = np.dtype(np.int64 if x.itemsize == 8 else np.int32)
+    if dtype in FLOATS:
+        # Adding zero turns -0.0 into 0.0.
+        values = np.add(x.astype(compute_dtype(dtype), copy=False), 0, order="C")
+        missing, keys, last = np.isnan(values), values.view(integer), 8 * integer.itemsize - 1
+        keys ^= (keys >> last) & (1 << last) - 1
+        np.copyto(keys, (1 << last) - 1, where=missing)
+    else:
+        keys = x.astype(integer, "C")
+    return np.invert(keys, keys) if descending else keys

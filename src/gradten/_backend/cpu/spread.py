@@ -12,6 +12,7 @@ import math
 import numpy as np
 
 from gradten._backend.cpu import numba_reduce
+from gradten._backend.cpu.memory_order import in_memory_order
 from gradten._backend.cpu.numpy_reduce import accurate_sum
 from gradten._backend.cpu.quiet import quiet, silence, strict
 from gradten._backend.fused import Spread
@@ -88,6 +89,14 @@ def numpy_spread(sizes: Spread) -> Kernel:
 
 def numba_spread(sizes: Spread) -> Kernel:
     """A kernel that reads the operand once for the mean and once for the deviations."""
+
+    def make(x: ArrayType, axes: tuple[int, ...]) -> Kernel:
+        return _spread_by_folds(sizes._replace(x=x, axes=axes))
+
+    return in_memory_order(make, sizes.x, sizes.axes, ArrayType(sizes.kept, sizes.x.dtype))
+
+
+def _spread_by_folds(sizes: Spread) -> Kernel:
     kept = ArrayType(sizes.kept, sizes.x.dtype)
     first = numba_reduce.reduce("mean" if sizes.centred else "squares", sizes.x, sizes.axes, kept)
     second = numba_reduce.deviations(sizes.x, sizes.axes) if sizes.centred else None

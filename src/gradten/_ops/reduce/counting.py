@@ -14,12 +14,12 @@ from gradten._core.storage import Meta
 from gradten._core.type_aliases import DimsLike, Tensor
 from gradten._ops.compose import conform, relabel, widen
 from gradten._ops.create.constants import ones
-from gradten._ops.create.ranges import arange
+from gradten._ops.index.primitives import coordinates
 from gradten._ops.pointwise.where import where
 from gradten._ops.reduce.cumulative import cumsum
 from gradten._ops.reduce.min_max import amax, amin
-from gradten._ops.reduce.sorting import sorting_indices, take
-from gradten._ops.shape.primitives import sized_spec, stretch, to_shape
+from gradten._ops.reduce.sorting import sorted_elements, sorting_indices, take
+from gradten._ops.shape.primitives import concatenate, sized_spec, stretch, to_shape
 from gradten._rules.common.table import Rule
 from gradten._rules.reduce import counting as rules
 from gradten._spec import dtypes
@@ -128,19 +128,21 @@ def unique(
     check(_CHECK_UNIQUE, (input,), sorted, return_inverse, return_counts)
     reveal(input, "unique", sizing=True)
     size = input._meta.size
-    flat = to_shape(input.detach(), (size,))
-    order = sorting_indices(flat, 0, False)
-    ascending, places = take(flat, order, 0), arange(size, device=input.device)
-    later = places > 0
-    previous = take(ascending, where(later, places - 1, 0), 0)
-    groups = cumsum(ascending.ne(previous) * later, 0)
-    counts = _tally(groups, int(amax(groups).item()) + 1 if size else 0)
-    values = take(ascending, cumsum(counts, 0) - counts, 0)
-    extras = []
     if return_inverse:
-        extras.append(relabel(to_shape(_tally(order, size, groups), input.shape), input.names))
+        flat = to_shape(input.detach(), (size,))
+        order = sorting_indices(flat, 0, False)
+        ascending = take(flat, order, 0)
+    else:
+        ascending = sorted_elements(input)
+    first = ones(min(size, 1), dtype=dtypes.bool, device=input.device)
+    is_new = concatenate([first, ascending[1:].ne(ascending[:-1])], 0)
+    (starts,) = coordinates(is_new, "unique")
+    values, extras = take(ascending, starts, 0), []
+    if return_inverse:
+        inverse = _tally(order, size, cumsum(is_new, 0) - 1)
+        extras.append(relabel(to_shape(inverse, input.shape), input.names))
     if return_counts:
-        extras.append(counts)
+        extras.append(concatenate([starts, starts.new_full((1,), size)], 0)[1:] - starts)
     return (values, *extras) if extras else values
 
 

@@ -7,10 +7,12 @@ from collections.abc import Callable
 from functools import partial
 
 from gradten._backend.ordering import ScanKind
+from gradten._backend.protocol import Array
 from gradten._core.arguments import freeze, number
 from gradten._core.batching import along
 from gradten._core.boundary import public
-from gradten._core.dispatch import Derivative, Joint, Op, Plan, apply, check
+from gradten._core.dispatch import Derivative, Joint, Op, Plan, apply, check, operation, wrap
+from gradten._core.fusing import declined_plan, is_offered
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import DimLike, Tensor
 from gradten._formulas.expr import absolute, equal, exp, log, where
@@ -22,7 +24,7 @@ from gradten._ops.pointwise.exp_log import logaddexp
 from gradten._ops.pointwise.lowering import pass_through
 from gradten._ops.pointwise.primitives import conjugate
 from gradten._ops.reduce.primitives import in_dtype
-from gradten._ops.reduce.prod import exclusive_product, guard_range, safe_mul
+from gradten._ops.reduce.prod import exclusive_product, guard_range, is_in_range, safe_mul
 from gradten._ops.reduce.sorting import ValuesIndices, pick_along
 from gradten._ops.shape.joining import cat
 from gradten._ops.shape.primitives import (
@@ -32,6 +34,7 @@ from gradten._ops.shape.primitives import (
     to_shape,
     window_along,
 )
+from gradten._rules.common.operands import as_indices
 from gradten._rules.common.selection import position
 from gradten._rules.common.shapes import joined_dim
 from gradten._rules.common.table import Rule
@@ -110,19 +113,34 @@ _log_term = fuse(
 _exp_of_sum = fuse(formula("logcumsumexp_grad", lambda x, total: exp(x + total)))
 
 
-def _product_gradient(g: Tensor, x: Tensor, axis: int, reverse: bool) -> Tensor:
+def _product_gradient(g: Tensor, x: Tensor, axis: int) -> Tensor:
     """The gradient of `cumprod`.
 
     Before the first zero of `x` it is a quotient. At that zero it is made of the products that
     leave the zero out, and after that zero it is 0.
     """
-    assert not reverse, "only the gradients of the other scans run from the end"
-    zeros = _scan("cumsum", x.eq(0).to(dtypes.float32), axis, reverse)
+    zeros = _scan("cumsum", x.eq(0).to(dtypes.float32), axis, False)
     terms = safe_mul(apply(_CUMPROD, (_up_to_first_zero(x, zeros),), (axis,)), g)
-    before = _scan("cumsum", _kept(terms, zeros), axis, not reverse)
+    before = _scan("cumsum", _kept(terms, zeros), axis, True)
     # From the first zero on, the terms are the products that leave that zero out.
-    terms = _scan("cumsum", terms, axis, not reverse)
+    terms = _scan("cumsum", terms, axis, True)
     return _product_share(x, zeros, before, terms)
+
+
+@operation(Rule("backward", lambda g, x, axis: x))
+def _PRODUCT_GRADIENT(result: Meta, g: Meta, x: Meta, axis: int) -> Plan:
+    """`_product_gradient`, which on the CPU is just the quotient if no product is out of range."""
+
+    def kernel(gradient: Array, data: Array) -> Array:
+        weights, factors = wrap(g.plain, gradient), wrap(x.plain, data)
+        if x.size and x.device == "cpu":
+            products = _scan("cumprod", factors, axis, False)
+            if is_in_range(products._value.data):
+                totals = _scan("cumsum", products * weights.to(x.dtype), axis, True)
+                return (totals / factors)._value.data
+        return _product_gradient(weights, factors, axis)._value.data
+
+    return Plan(kernel, batch=along(axis))
 
 
 def _complex_product_gradient(g: Tensor, x: Tensor, axis: int) -> Tensor:
@@ -154,7 +172,8 @@ def _log_sum_gradient(g: Tensor, x: Tensor, axis: int, reverse: bool) -> Tensor:
 
 
 _GRADIENTS: dict[ScanKind, Callable[[Tensor, Tensor, int, bool], Tensor]] = {
-    "cumprod": _product_gradient,
+    # Only the gradients of the other scans run from the end.
+    "cumprod": lambda g, x, axis, _: apply(_PRODUCT_GRADIENT, (g, x), (axis,)),
     "logcumsumexp": _log_sum_gradient,
 }
 _SCANS: tuple[ScanKind, ...] = ("cumsum", "cumprod", "logcumsumexp")
@@ -192,9 +211,17 @@ def cumprod(input: Tensor, dim: DimLike, *, dtype: DType | None = None) -> Tenso
     return apply(_CUMPROD, (input,), (freeze(dim),))
 
 
-def _running_extreme(pick: Callable[[Tensor, Tensor], Tensor], x: Tensor, axis: int) -> Tensor:
-    """For each element, the last position up to its own that holds the extreme of `pick` so far."""
-    x = x.detach()
+@operation(Rule("cummax", lambda x, axis, largest: as_indices(x)))
+def _LEADERS(result: Meta, x: Meta, axis: int, largest: bool) -> Plan:
+    kernel = x.backend.ordering.leaders(x.array_type, axis, largest)
+    return Plan(kernel, batch=along(axis)) if kernel else declined_plan()
+
+
+def _running_extreme(largest: bool, x: Tensor, axis: int) -> Tensor:
+    """For each element, the last position up to its own that holds the extreme so far."""
+    if is_offered(_LEADERS, (x,), (axis, largest)):
+        return apply(_LEADERS, (x,), (axis, largest))
+    x, pick = x.detach(), maximum if largest else minimum
     # From the first NaN on, the running extreme is NaN, which no element equals.
     leads = x.eq(scan_by_doubling(pick, x, axis)) | x.isnan()
     positions = positions_along(x._meta, x.shape, axis)
@@ -211,7 +238,7 @@ def cummax(input: Tensor, dim: DimLike) -> ValuesIndices[Tensor, Tensor]:
     [[1, 3, 3, 3], [0, 1, 1, 3]]
     """
     specs = check(rules.cummax, (input,), freeze(dim))
-    return pick_along(input, dim, specs, partial(_running_extreme, maximum))
+    return pick_along(input, dim, specs, partial(_running_extreme, True))
 
 
 @public
@@ -222,7 +249,7 @@ def cummin(input: Tensor, dim: DimLike) -> ValuesIndices[Tensor, Tensor]:
     [[3, 1, 1], [0, 1, 1]]
     """
     specs = check(rules.cummin, (input,), freeze(dim))
-    return pick_along(input, dim, specs, partial(_running_extreme, minimum))
+    return pick_along(input, dim, specs, partial(_running_extreme, False))
 
 
 @public

@@ -162,11 +162,14 @@ _mend = fuse(
 )
 
 
-def _is_in_range(products: Array) -> bool:
+def is_in_range(products: Array) -> bool:
     """Whether an array on the host has no zero, no subnormal number, no infinity and no NaN."""
-    sizes = np.abs(products if products.itemsize > 2 else products.astype(np.float32))
+    sizes = products if products.itemsize > 2 else products.astype(np.float32)
     # `argmin` costs a fraction of `min` on a small array, and it finds a NaN too.
-    least, most = sizes.item(sizes.argmin()), sizes.item(sizes.argmax())
+    if (least := sizes.item(sizes.argmin())) < 0:
+        sizes = np.abs(sizes)
+        least = sizes.item(sizes.argmin())
+    most = sizes.item(sizes.argmax())
     return bool(least >= _SMALLEST_NORMAL[sizes.itemsize] and most < math.inf)
 
 
@@ -184,7 +187,7 @@ def guard_range(plain: Kernel, result: Meta, x: Meta, multiply: Total, add: Tota
     def kernel(data: Array) -> Array:
         if on_host:
             products = plain(data)
-            if _is_in_range(products):
+            if is_in_range(products):
                 return products
             # If no factor is larger than 1, a product that underflows is right to stay at 0.
             with np.errstate(invalid="ignore"):
@@ -223,7 +226,7 @@ def _OTHERS(result: Meta, x: Meta, span: Span) -> Plan:
 
     def kernel(data: Array) -> Array:
         input = wrap(x.plain, data)
-        if on_host and _is_in_range((product := multiply(input))._value.data):
+        if on_host and is_in_range((product := multiply(input))._value.data):
             return (product / input)._value.data
         input = input.to(dtypes.float64)
         counts = [add(mask).to(dtypes.float64) for mask in (input.eq(0), input.isinf())]

@@ -13,8 +13,7 @@ from gradten._core.type_aliases import Tensor
 from gradten._ops import batch_rules
 from gradten._ops.compose import conform, drop_names
 from gradten._ops.create.constants import full
-from gradten._ops.reduce.sorting import sorting_indices, take
-from gradten._ops.shape.primitives import to_shape
+from gradten._ops.reduce.sorting import sorted_elements
 from gradten._rules.reduce import searching as rules
 from gradten._spec import dtypes
 
@@ -72,9 +71,8 @@ def isin(
     count, x = test_elements._meta.size, drop_names(elements.detach())
     if not count:
         return conform(full(x.shape, invert, dtype=dtypes.bool, device=x.device), result)
-    members = to_shape(test_elements.detach(), (count,))
-    ascending = take(members, sorting_indices(members, 0, False), 0)
-    nearest = ascending[searchsorted(ascending, x).clamp(max=count - 1)]
+    ascending = sorted_elements(test_elements)
+    nearest = ascending[searchsorted(ascending[:-1], x)]
     return conform(nearest.ne(x) if invert else nearest.eq(x), result)
 
 

@@ -9,7 +9,7 @@ from typing import Generic, NamedTuple
 from typing_extensions import TypeVar
 
 from gradten._core.arguments import freeze, number
-from gradten._core.batching import along
+from gradten._core.batching import along, composed
 from gradten._core.boundary import public
 from gradten._core.dispatch import Plan, apply, check, operation
 from gradten._core.storage import Meta, meta_of
@@ -57,6 +57,19 @@ def sorting_indices(
     return apply(
         _SORTING_INDICES, (x,), (axis, descending, start, x.shape[axis] if stop < 0 else stop)
     )
+
+
+@operation(Rule("sort", lambda x: x))
+def _SORTED(result: Meta, x: Meta) -> Plan:
+    return Plan(
+        x.backend.ordering.sort(x.array_type),
+        batch=composed(lambda x: take(x, sorting_indices(x, 0, False), 0)),
+    )
+
+
+def sorted_elements(x: Tensor) -> Tensor:
+    """All elements as an ascending vector, without a gradient."""
+    return apply(_SORTED, (to_shape(x.detach(), (x._meta.size,)),))
 
 
 _TAKE = gather_op("sort")

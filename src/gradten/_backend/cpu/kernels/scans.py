@@ -1,26 +1,35 @@
-"""Running sums along the middle dim of a row-major `[outer, size, inner]`.
+"""Running totals along the middle dim of a row-major `[outer, size, inner]`.
 
-Terms are added one by one, so the totals are kept in float64 for accuracy. If `inner` is 1, that
-takes a scalar loop. Otherwise a strip of columns has its totals on the stack, one in each lane.
+Terms are combined one by one, so the totals are kept in float64 for accuracy. If `inner` is 1, a
+scalar loop takes a few rows side by side, so that none waits for its last step. Otherwise a strip
+of columns has its totals on the stack, one in each lane.
 """
+
+import math
+from collections.abc import Callable
 
 from llvmlite import ir
 
 from gradten._backend.protocol import Array
 
-from .codegen import effect, pointer, write_vector
+from .codegen import effect, inline, pointer, splat, write_vector
+from .elementary import exp, log1p, maximum
 from .lanes import DOUBLES, LANES, Lanes, load, load_element, store, store_element
 from .memory import data_of, scratch
 from .records import Job
 from .target import ITEMSIZE
 
 STRIP_COLUMNS = 256
+ROWS_AT_ONCE = 4
 TOTAL_BYTES = 8
+
+_SUM, _PRODUCT, _LOG_SUM = range(3)
 
 
 class ScanJob(Job):
-    """An item is a strip of up to `STRIP_COLUMNS` columns."""
+    """An item is a strip of up to `STRIP_COLUMNS` columns, or up to `ROWS_AT_ONCE` rows."""
 
+    outer: int
     size: int
     inner: int
     reverse: bool
@@ -29,41 +38,86 @@ class ScanJob(Job):
 
 
 @effect
-def clear_totals(builder: ir.IRBuilder, totals: ir.Value) -> None:
-    """Totals start at -0.0, since adding that to a term keeps even the sign of a zero."""
-    write_vector(builder, totals, ir.Constant(DOUBLES, [-0.0] * LANES))
+def fill_totals(builder: ir.IRBuilder, totals: ir.Value, number: ir.Value) -> None:
+    write_vector(builder, totals, splat(builder, number, LANES))
+
+
+def _accumulate(how: int, builder: ir.IRBuilder, *arguments: ir.Value) -> None:
+    """Join up to `count` elements from `source` to their totals, and write those to `target`."""
+    totals, target, source, count = arguments
+    terms = Lanes(builder, load(builder, source, count)).widen()  # type: ignore[arg-type]
+    old = Lanes(builder, builder.load(pointer(builder, totals, DOUBLES), align=1))
+    if how == _LOG_SUM:
+        # The difference of two equal infinities would be NaN.
+        gap = old.equals(terms).select(old.like(0), (old - terms).intrinsic("fabs"))
+        new = maximum(old, terms) + log1p(exp(-gap))
+    else:
+        new = old + terms if how == _SUM else old * terms
+    write_vector(builder, totals, new.value)
+    store(builder, target, new.narrow().value, count)
+
+
+@inline
+def advance(how: int, total: float, target: int, source: int) -> float:
+    total = total + load_element(source) if how == _SUM else total * load_element(source)
+    store_element(target, total)
+    return total
 
 
 @effect
-def accumulate(builder: ir.IRBuilder, *arguments: ir.Value) -> None:
-    """Add up to `count` elements from `source` to their totals, and write those to `target`."""
-    totals, target, source, count = arguments
-    terms = Lanes(builder, load(builder, source, count))  # type: ignore[arg-type]
-    sums = Lanes(builder, builder.load(pointer(builder, totals, DOUBLES), align=1)) + terms.widen()
-    write_vector(builder, totals, sums.value)
-    store(builder, target, sums.narrow().value, count)
+def add_terms(builder: ir.IRBuilder, *arguments: ir.Value) -> None:
+    _accumulate(_SUM, builder, *arguments)
 
 
-def cumsum(job: ScanJob, start: int, stop: int) -> None:
-    size, inner, totals = job.size, job.inner, scratch()
-    out, x = data_of(job.result), data_of(job.x)
-    strips = (inner + STRIP_COLUMNS - 1) // STRIP_COLUMNS
-    first_row, step = (size - 1, -inner * ITEMSIZE) if job.reverse else (0, inner * ITEMSIZE)
-    for item in range(start, stop):
-        column = item % strips * STRIP_COLUMNS
-        row = ((item // strips * size + first_row) * inner + column) * ITEMSIZE
-        if inner == 1:
-            total = -0.0
-            for _ in range(size):
-                total += load_element(x + row)
-                store_element(out + row, total)
-                row += step
-            continue
-        width = min(STRIP_COLUMNS, inner - column)
-        for i in range(0, width, LANES):
-            clear_totals(totals + i * TOTAL_BYTES)
-        for _ in range(size):
+@effect
+def multiply_terms(builder: ir.IRBuilder, *arguments: ir.Value) -> None:
+    _accumulate(_PRODUCT, builder, *arguments)
+
+
+@effect
+def add_exponentials(builder: ir.IRBuilder, *arguments: ir.Value) -> None:
+    """This one is for float64 alone."""
+    _accumulate(_LOG_SUM, builder, *arguments)
+
+
+def _make_scan(
+    how: int, accumulate: Callable[..., None], identity: float
+) -> Callable[[ScanJob, int, int], None]:
+    def scan(job: ScanJob, start: int, stop: int) -> None:
+        size, inner, totals = job.size, job.inner, scratch()
+        out, x = data_of(job.result), data_of(job.x)
+        strips = (inner + STRIP_COLUMNS - 1) // STRIP_COLUMNS
+        first_row, step = (size - 1, -inner * ITEMSIZE) if job.reverse else (0, inner * ITEMSIZE)
+        for item in range(start, stop):
+            if inner == 1 and how != _LOG_SUM:
+                at = (item * ROWS_AT_ONCE * size + first_row) * ITEMSIZE
+                # The last row stands in for those that are missing.
+                last, gap = job.outer - 1 - item * ROWS_AT_ONCE, size * ITEMSIZE
+                second, third, fourth = min(1, last) * gap, min(2, last) * gap, min(3, last) * gap
+                a = b = c = d = identity
+                for _ in range(size):
+                    a = advance(how, a, out + at, x + at)
+                    if last:
+                        b = advance(how, b, out + at + second, x + at + second)
+                        c = advance(how, c, out + at + third, x + at + third)
+                        d = advance(how, d, out + at + fourth, x + at + fourth)
+                    at += step
+                continue
+            column = item % strips * STRIP_COLUMNS
+            row = ((item // strips * size + first_row) * inner + column) * ITEMSIZE
+            width = min(STRIP_COLUMNS, inner - column)
             for i in range(0, width, LANES):
-                at = row + i * ITEMSIZE
-                accumulate(totals + i * TOTAL_BYTES, out + at, x + at, width - i)
-            row += step
+                fill_totals(totals + i * TOTAL_BYTES, identity)
+            for _ in range(size):
+                for i in range(0, width, LANES):
+                    at = row + i * ITEMSIZE
+                    accumulate(totals + i * TOTAL_BYTES, out + at, x + at, width - i)
+                row += step
+
+    return scan
+
+
+# A sum starts at -0.0, since adding that to a term keeps even the sign of a zero.
+cumsum = _make_scan(_SUM, add_terms, -0.0)
+cumprod = _make_scan(_PRODUCT, multiply_terms, 1.0)
+logcumsumexp = _make_scan(_LOG_SUM, add_exponentials, -math.inf)
