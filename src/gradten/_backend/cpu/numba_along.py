@@ -17,6 +17,13 @@ from gradten._backend.slicing import Combination
 _STRIP = 128
 
 
+def in_rows(array: Array) -> Array:
+    """A row-major copy of a transposed array, which a kernel would read a cache line at a time."""
+    if array.ndim < 2 or array.strides[-1] <= array.itemsize or not all(array.strides):
+        return array
+    return buffers.row_major(array, array.dtype.name)
+
+
 def _launcher(name: str, table: ArrayType, index: ArrayType, axis: int) -> Callable[..., None]:
     """`run(table, values, indices)`. Elements of any dtype of 4 or 8 bytes can be moved."""
     outer, size, inner = split_shape(table.shape, axis, axis + 1)
@@ -59,11 +66,12 @@ def _launcher(name: str, table: ArrayType, index: ArrayType, axis: int) -> Calla
 def gather(x: ArrayType, index: ArrayType, axis: int) -> Kernel:
     """See `Backend.gather`."""
     run = _launcher("gather", x, index, axis)
+    reads_most = 4 * index.shape[axis] >= x.shape[axis]
     allocate = buffers.allocator(index.shape, numpy_dtype(x.dtype))
 
     def kernel(x: Array, index: Array) -> Array:
         out = allocate()
-        run(x, out, index)
+        run(in_rows(x) if reads_most else x, out, in_rows(index))
         return out
 
     return kernel
@@ -72,11 +80,12 @@ def gather(x: ArrayType, index: ArrayType, axis: int) -> Kernel:
 def scatter(x: ArrayType, index: ArrayType, axis: int, how: Combination) -> Kernel:
     """See `SlicingBackend.scatter`. The values for one place are combined in their order."""
     wide = compute_dtype(x.dtype)
-    run = _launcher(f"scatter_{how}", ArrayType(x.shape, wide), index, axis)
+    name = "count" if (how, wide) == ("sum", "int64") else how
+    run = _launcher(f"scatter_{name}", ArrayType(x.shape, wide), index, axis)
 
     def kernel(base: Array, source: Array, index: Array) -> Array:
         out = buffers.copy(base, wide)
-        run(out, source.astype(wide, copy=False), index)
+        run(out, in_rows(source.astype(wide, copy=False)), in_rows(index))
         return buffers.row_major(out, x.dtype)
 
     return kernel

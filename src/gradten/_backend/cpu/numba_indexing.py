@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import math
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
 
 from gradten._backend.common import ceil_div, compute_dtype, numpy_dtype
-from gradten._backend.cpu import buffers, compiler, pool
+from gradten._backend.cpu import buffers, compiler, pool, threads
 from gradten._backend.cpu.numpy_indexing import check_indices, finish_table
 from gradten._backend.cpu.quiet import silence
 from gradten._backend.protocol import Array, ArrayType, Kernel
@@ -31,8 +35,10 @@ def embedding(weight: ArrayType, indices: ArrayType) -> Kernel:
     def kernel(weight: Array, indices: Array) -> Array:
         indices = buffers.row_major(indices, "int64")
         if weight.strides[1] != dtype.itemsize and width > 1:
-            check_indices(indices, rows)
-            return weight[indices]
+            if 4 * indices.size < rows:
+                check_indices(indices, rows)
+                return weight[indices]
+            weight = buffers.copy(weight, dtype.name)
         result = allocate()
         run(result=result, table=weight, indices=indices)
         if met_bad_index:
@@ -43,9 +49,40 @@ def embedding(weight: ArrayType, indices: ArrayType) -> Kernel:
 
 
 def _rows_per_task(rows: int, lookups: int, width: int) -> int:
-    """Every task reads all the indices, so tasks are few enough for that to be a small cost."""
-    work = (rows + lookups) * width
-    return ceil_div(rows, max(1, min(work // pool.TASK_ELEMENTS, work // (16 * lookups), 256)))
+    """Every task reads all the indices, so a thread gets only two, and a lone thread one."""
+    work, team = (rows + lookups) * width, threads.get_num_threads()
+    tasks = min(work // pool.TASK_ELEMENTS, work // (16 * lookups), 2 * team if team > 1 else 1)
+    return ceil_div(rows, max(1, tasks))
+
+
+@cache
+def _row_adder(dtype: str) -> Callable[..., None]:
+    return pool.launcher(compiler.load_module("embedding", dtype).add_rows)
+
+
+def add_rows(base: Array | None, rows: int, values: Array, targets: Array) -> Array:
+    """A new matrix of `rows`: `base` or zeros, with each row of `values` added at its target.
+
+    The values are float32 or float64, and the caller has checked the targets.
+    """
+    (lookups, width), dtype = values.shape, f"float{8 * values.itemsize}"
+    if values.strides[1] != values.itemsize:
+        repeats = not values.strides[0]
+        values = buffers.copy(values[:1] if repeats else values, dtype)
+        values = np.broadcast_to(values, (lookups, width)) if repeats else values
+    out = buffers.empty((rows, width), values.dtype)
+    _row_adder(dtype)(
+        items=rows,
+        grain=_rows_per_task(rows, lookups, width),
+        lookups=lookups,
+        width=width,
+        gradient_stride=values.strides[0],
+        result=out,
+        base=base,
+        gradient=values,
+        indices=buffers.row_major(targets, "int64"),
+    )
+    return out
 
 
 def sum_lookups(table: ArrayType, lookups: int, bags: int) -> Kernel:
@@ -54,7 +91,6 @@ def sum_lookups(table: ArrayType, lookups: int, bags: int) -> Kernel:
     run = pool.launcher(
         compiler.load_module("embedding", dtype).sum_lookups,
         items=bags,
-        grain=_rows_per_task(bags, lookups, width),
         lookups=lookups,
         width=width,
     )
@@ -63,7 +99,8 @@ def sum_lookups(table: ArrayType, lookups: int, bags: int) -> Kernel:
         check_indices(rows, size)
         out = buffers.empty((bags, width), table.dtype)
         floats = [buffers.row_major(array, dtype) for array in (table, weights)]
-        run(out, *floats, *[buffers.row_major(array, "int64") for array in (rows, targets)])
+        integers = [buffers.row_major(array, "int64") for array in (rows, targets)]
+        run(_rows_per_task(bags, lookups, width), out, *floats, *integers)
         return out
 
     return kernel
@@ -74,23 +111,13 @@ def embedding_backward(
 ) -> Kernel:
     """See `Backend.embedding_backward`. Neither the weight nor the indices are empty."""
     rows, width = weight.shape
-    lookups, compute = math.prod(indices.shape), compute_dtype(weight.dtype)
-    wide = numpy_dtype(compute)
-    add_rows = compiler.load_module("embedding", compute).add_rows
-    run = pool.launcher(
-        add_rows,
-        items=rows,
-        grain=_rows_per_task(rows, lookups, width),
-        lookups=lookups,
-        width=width,
-    )
+    lookups, wide = math.prod(indices.shape), numpy_dtype(compute_dtype(weight.dtype))
 
     def kernel(gradient: Array, indices: Array) -> Array:
-        varies = any(gradient.strides[:-1])
-        gradient = buffers.row_major(gradient if varies else gradient[(0,) * indices.ndim], compute)
-        indices, table = buffers.row_major(indices, "int64"), buffers.empty(weight.shape, wide)
-        stride = width * wide.itemsize * varies
-        run(gradient_stride=stride, result=table, gradient=gradient, indices=indices)
+        values = gradient.reshape(lookups, width)
+        if values.dtype != wide:
+            values = buffers.copy(values, wide.name)
+        table = add_rows(None, rows, values, indices)
         silence().run(finish_table, table, indices, padding_idx, scale_by_freq)
         return buffers.row_major(table, weight.dtype)
 

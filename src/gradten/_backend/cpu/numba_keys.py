@@ -1,4 +1,4 @@
-"""Launching the kernels of `kernels/keys.py`. No array is empty, and none is complex."""
+"""Launching the kernels of `kernels/keys.py` and `kernels/radix.py`. No array is empty."""
 
 from __future__ import annotations
 
@@ -87,6 +87,15 @@ def ranked(x: ArrayType, descending: bool, rank: int) -> Kernel:
         return out
 
     return kernel
+
+
+def sort_in_place(numbers: Array, ignored_bits: int) -> None:
+    """A stable sort of a row-major array of int64s along its last axis, by their higher bits."""
+    size = numbers.shape[-1]
+    digit_bits = max(8, min(size.bit_length() - 2, 11))
+    spare = buffers.empty(numbers.shape, _INT64)
+    run = pool.launcher(compiler.load_module("radix").sort_rows)
+    run(numbers.size // size, pool.grain(8 * size), size, ignored_bits, digit_bits, numbers, spare)
 
 
 def track(x: ArrayType, axis: int, largest: bool, running: bool) -> Kernel:

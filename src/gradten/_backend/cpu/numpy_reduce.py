@@ -44,7 +44,11 @@ def reduce(how: Reduction, x: ArrayType, axes: tuple[int, ...], result: ArrayTyp
     at_once = count <= _RUN or result.dtype not in INEXACT
     trailing = axes == tuple(range(len(x.shape) - len(axes), len(x.shape)))
 
-    if at_once and how == "sum" and x.shape and dtype == wide:
+    if how == "sum" and x.dtype == "bool" and len(axes) == len(x.shape) and count > _RUN:
+        return lambda x: np.array(np.count_nonzero(x), dtype).reshape(result.shape)
+    # NumPy adds a vector pairwise at any stride.
+    pairwise = len(x.shape) == 1 and x.dtype == result.dtype
+    if (at_once or pairwise) and how == "sum" and x.shape and dtype == wide:
         keep = len(result.shape) == len(x.shape)
         return lambda x: np.asarray(silence().run(_add_reduce, x, axes, wide, None, keep))
 

@@ -26,6 +26,8 @@ _DOUBLES = {"f": np.dtype(np.float64), "c": np.dtype(np.complex128)}
 # From this many elements on, packing them costs less than NumPy's stable sort does.
 _PACKED_FROM = 2048
 _LARGEST = np.iinfo(np.int32).max
+# From this length on, sorting by digits beats NumPy's quicksort.
+_RADIX_FROM = 256
 _INT64 = np.dtype(np.int64)
 # With fewer columns than this, most lanes of a vector would be idle.
 _FEW_COLUMNS = 4
@@ -107,11 +109,14 @@ class CpuOrdering(OrderingBackend):
         return quiet(kernel)
 
     def sort(self, x: ArrayType) -> Kernel:
+        if x.dtype in FLOATS and is_large(x.shape):
+            return super().sort(x)
+
         def kernel(array: Array) -> Array:
             ascending = buffers.copy(
-                array, "uint8" if x.dtype == "bool" else compute_dtype(x.dtype)
+                array, compute_dtype(x.dtype) if x.dtype in FLOATS else "int64"
             )
-            ascending.sort()
+            _sort_in_place(ascending, 0)
             return self._as_dtype(ascending, x.dtype)
 
         return quiet(kernel)
@@ -162,8 +167,18 @@ def _plan_sort(x: ArrayType, descending: bool, start: int, stop: int) -> Kernel:
     return lambda rows: _sort_keys(make_keys(rows), start, stop)
 
 
+def _sort_in_place(rows: Array, ignored_bits: int) -> None:
+    """Sort along the last axis. Elements that differ only in the lowest bits are in order already."""
+    if rows.shape[-1] < _RADIX_FROM or not is_large(rows.shape):
+        rows.sort()
+    else:
+        from gradten._backend.cpu import numba_keys
+
+        numba_keys.sort_in_place(rows, ignored_bits)
+
+
 def _sort_keys(keys: Array, start: int, stop: int) -> Array:
-    """Pack each key into an int64 above its index, since NumPy sorts those in vector code.
+    """Pack each key into an int64 above its index, since plain int64s are quick to sort.
 
     No two of these are equal, so an unstable sort or a partition gives the stable order. Keys that
     are too wide lose their last bits, and a stable sort then mends the few that are out of order.
@@ -174,11 +189,12 @@ def _sort_keys(keys: Array, start: int, stop: int) -> Array:
         lost = max(0, max(int(keys.max()), ~int(keys.min())).bit_length() + bits - 63)
     np.left_shift(np.right_shift(keys, lost, pairs) if lost else keys, bits, pairs, dtype=_INT64)
     pairs |= np.arange(length)
-    if stop < length and not lost:
+    if stop <= length // 4 and not lost:
         pairs.partition(stop - 1)
-        pairs = pairs[..., :stop]
-    if stop - start > 1 or pairs.shape[-1] == length:
+        pairs = pairs[..., :stop].copy()
         pairs.sort()
+    else:
+        _sort_in_place(pairs, bits)
     pairs &= (1 << bits) - 1
     if lost:
         nearly = np.take_along_axis(keys, pairs, -1)

@@ -68,7 +68,16 @@ class CpuSlicing(SlicingBackend):
         shape = (*x.shape[:axis], *block, *x.shape[axis + len(indices) :])
         dtype, before = numpy_dtype(x.dtype), (slice(None),) * axis
 
+        outer, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis + len(indices) :])
+        table, picks = ArrayType((outer, math.prod(sizes), inner), x.dtype), math.prod(block)
+        compiled = self._line_taker(table, picks) if is_large(shape) and all(sizes) else None
+        # A strided array is copied first only if a good part of it is read.
+        reads_most = 4 * picks >= math.prod(sizes)
+
         def kernel(x: Array, *chosen: Array) -> Array:
+            if compiled and (x.flags.c_contiguous or (reads_most and all(x.strides))):
+                lines = buffers.row_major(x, table.dtype).reshape(table.shape)
+                return compiled(lines, _line_numbers(chosen, sizes)).reshape(shape)
             _check(chosen, sizes)
             # `take` is quicker, but would first copy all of a strided array.
             if len(chosen) == 1 and x.flags.c_contiguous and x.size:
@@ -82,6 +91,19 @@ class CpuSlicing(SlicingBackend):
 
         return kernel
 
+    def _line_taker(self, table: ArrayType, picks: int) -> Kernel | None:
+        """A compiled `take` along the middle one of three axes, by a vector that it checks."""
+        outer, lines, inner = table.shape
+        if outer == 1 and inner >= _LONG_ROW:
+            rows = ArrayType((lines, inner), table.dtype)
+            look_up = self._backend.embedding(rows, ArrayType((picks,), "int64"))
+            return lambda x, numbers: look_up(x[0], numbers)
+        if numpy_dtype(table.dtype).itemsize not in (4, 8):
+            return None
+        index = ArrayType((outer, picks, inner), "int64")
+        gather = self._backend.gather(table, index, 1)
+        return lambda x, numbers: gather(x, np.broadcast_to(numbers[:, None], index.shape))
+
     def put(self, x: ArrayType, indices: Sequence[ArrayType], axis: int, add: bool) -> Kernel:
         sizes = x.shape[axis : axis + len(indices)]
         before = (slice(None),) * axis
@@ -92,23 +114,19 @@ class CpuSlicing(SlicingBackend):
         def overwrite(base: Array, source: Array, *chosen: Array) -> Array:
             _check(chosen, sizes)
             out = buffers.copy(base, x.dtype)
+            if inner > 1 and source.strides[-1] > source.itemsize and is_large(source.shape):
+                source = buffers.copy(source, x.dtype)
             out[(*before, *chosen, ...)] = source
             return out
 
-        def line_numbers(chosen: Sequence[Array]) -> Array:
-            """The indices as one vector, for the indexed axes flattened."""
-            targets = chosen[0].astype(np.int64, copy=False)
-            for index, size in zip(chosen[1:], sizes[1:], strict=True):
-                targets = targets * size + index
-            return targets.reshape(-1)
-
         def flat_targets(chosen: Sequence[Array]) -> Array:
-            """Which run of `inner` elements each run of the source goes to."""
-            targets = line_numbers(chosen)
+            """Which run of `inner` elements each run of the source goes to. This checks them."""
+            if len(chosen) == 1:
+                check_indices(chosen[0], lines)
+            targets = _line_numbers(chosen, sizes)
             return targets if outer == 1 else (np.arange(outer)[:, None] * lines + targets).ravel()
 
         def add_elements(base: Array, source: Array, *chosen: Array) -> Array:
-            _check(chosen, sizes)
             total, targets = buffers.copy(base, wide), flat_targets(chosen)
             if inner != 1:
                 targets = (targets[:, None] * inner + np.arange(inner)).reshape(-1)
@@ -125,27 +143,22 @@ class CpuSlicing(SlicingBackend):
             scatter = self.scatter(table, lookups, 1, "sum")
 
             def add_along(base: Array, source: Array, *chosen: Array) -> Array:
-                if len(chosen) > 1:
-                    _check(chosen, sizes)
-                index = np.broadcast_to(line_numbers(chosen)[:, None], lookups.shape)
+                index = np.broadcast_to(_line_numbers(chosen, sizes)[:, None], lookups.shape)
                 total = scatter(base.reshape(table.shape), source.reshape(lookups.shape), index)
                 return total.reshape(x.shape)
 
             return add_along
-        if x.dtype not in FLOATS or inner < _LONG_ROW:
+        if x.dtype not in FLOATS or inner < _LONG_ROW or not (lines and is_large((runs, inner))):
             return quiet(add_elements)
-        sum_rows = self._backend.embedding_backward(
-            ArrayType((outer * lines, inner), wide), ArrayType((runs,), "int64"), None, False
-        )
+        from gradten._backend.cpu import numba_indexing
 
         def add_rows(base: Array, source: Array, *chosen: Array) -> Array:
-            _check(chosen, sizes)
             values = source.astype(numpy_dtype(wide), copy=False).reshape(runs, inner)
-            total = sum_rows(values, flat_targets(chosen)).reshape(x.shape)
-            # The base of a gradient is a broadcast zero, which need not be added.
-            if base.size and (any(base.strides) or base.flat[0] != 0):
-                total += base
-            return buffers.row_major(total, x.dtype)
+            # The base of a gradient is a broadcast zero, which need not be read.
+            is_zero = not any(base.strides) and base.flat[0] == 0
+            start = None if is_zero else buffers.row_major(base, wide)
+            total = numba_indexing.add_rows(start, outer * lines, values, flat_targets(chosen))
+            return buffers.row_major(total.reshape(x.shape), x.dtype)
 
         return quiet(add_rows)
 
@@ -163,7 +176,8 @@ class CpuSlicing(SlicingBackend):
 
     def scatter(self, x: ArrayType, index: ArrayType, axis: int, how: Combination) -> Kernel:
         moves_bits = how == "put" and numpy_dtype(x.dtype).itemsize in (4, 8)
-        if is_large(index.shape) and x.shape[axis] and (moves_bits or x.dtype in FLOATS):
+        suits = moves_bits or x.dtype in FLOATS or (how, x.dtype) == ("sum", "int64")
+        if is_large(index.shape) and x.shape[axis] and suits:
             from gradten._backend.cpu import numba_along
 
             return numba_along.scatter(x, index, axis, how)
@@ -177,7 +191,18 @@ class CpuSlicing(SlicingBackend):
             super().scatter_into(x, source, index, axis=axis, add=add)
 
     def nonzero(self, mask: Array) -> Array:
-        return np.array(mask.nonzero(), np.int64)
+        if not is_large(mask.shape):
+            return np.array(mask.nonzero(), np.int64)
+        # NumPy has a quick loop only for a vector.
+        flat = buffers.row_major(mask, "bool").reshape(-1).nonzero()[0].astype(np.int64, copy=False)
+        if mask.ndim == 1:
+            return flat[None]
+        found = buffers.empty((mask.ndim, flat.size), flat.dtype)
+        for axis in range(mask.ndim - 1):
+            step = math.prod(mask.shape[axis + 1 :])
+            np.multiply(np.floor_divide(flat, step, found[axis]), step, found[-1])
+            np.subtract(flat, found[-1], found[-1] if axis == mask.ndim - 2 else flat)
+        return found
 
     def run_indices(self, counts: Array) -> Array:
         if counts.size and counts.min() < 0:
@@ -185,6 +210,17 @@ class CpuSlicing(SlicingBackend):
         # Summed as floats, which cannot wrap around.
         require_addressable((int(counts.sum(dtype=np.float64)),), 8)
         return np.arange(counts.size, dtype=np.int64).repeat(counts)
+
+
+def _line_numbers(indices: Sequence[Array], sizes: Sequence[int]) -> Array:
+    """The indices as one vector, for the indexed axes flattened. Several are checked first."""
+    numbers = indices[0].astype(np.int64, copy=False)
+    if len(indices) > 1:
+        _check(indices, sizes)
+        total = buffers.empty(np.broadcast_shapes(*[i.shape for i in indices]), numbers.dtype)
+        for index, size in zip(indices[1:], sizes[1:], strict=True):
+            numbers = np.add(np.multiply(numbers, size, total), index, total)
+    return numbers.reshape(-1)
 
 
 def _check(indices: Sequence[Array], sizes: Sequence[int]) -> None:

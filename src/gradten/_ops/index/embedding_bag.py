@@ -105,14 +105,15 @@ def embedding_bag(
     # One further bag takes the padding and what follows the last offset, and is then dropped.
     if padding_idx is not None:
         targets = targets.masked_fill(rows == padding_idx % len(weight), bags)
-    table, zeros = drop_names(weight), prepare(weight.new_zeros(())).expand(bags + 1, width)
+    slots = bags + (padding_idx is not None or bool(include_last_offset) or not bags)
+    table, zeros = drop_names(weight), prepare(weight.new_zeros(())).expand(slots, width)
     weights = repeat_number(zeros, rows.shape, 1)
     if per_sample_weights is not None:
         weights = ensure_shape(widen(per_sample_weights), rows.shape)
     operands = table, weights, rows, targets
     is_plain = not (sparse or scale_grad_by_freq or mode == "max" or table._meta.sparse)
-    if is_plain and table.dtype is zeros.dtype and is_offered(_SUM_LOOKUPS, operands, (bags + 1,)):
-        reduced: Tensor = apply(_SUM_LOOKUPS, operands, (bags + 1,))
+    if is_plain and table.dtype is zeros.dtype and is_offered(_SUM_LOOKUPS, operands, (slots,)):
+        reduced: Tensor = apply(_SUM_LOOKUPS, operands, (slots,))
     else:
         found = widen(
             embedding(
@@ -128,7 +129,9 @@ def embedding_bag(
         else:
             terms = found if per_sample_weights is None else found * weights[:, None]
             reduced = index_add(zeros, 0, targets, terms)
-    if mode == "mean":
-        counts = index_add(repeat_number(zeros, (bags + 1,), 0), 0, targets, weights)
+    if mode == "mean" and offsets is None and padding_idx is None:
+        reduced = reduced / max(input.shape[-1], 1)
+    elif mode == "mean":
+        counts = index_add(repeat_number(zeros, (slots,), 0), 0, targets, weights)
         reduced = reduced / counts.clamp(min=1)[:, None]
-    return finish(reduced[:bags].clone(), result)
+    return finish(reduced if slots == bags else reduced[:bags].clone(), result)

@@ -59,8 +59,11 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """
     check(_CHECK_MASKED_SELECT, (input, mask))
     shape = np.broadcast_shapes(input._meta.shape, mask._meta.shape) or (1,)
-    found = coordinates(stretch(mask, shape), "masked_select")
-    return _MASKED_SELECT.take(stretch(input, shape), found, 0)
+    x, chosen = stretch(input, shape), stretch(mask, shape)
+    if input._meta.size == x._meta.size:
+        # One index for each element is quicker to find and to follow than one for each dim.
+        x, chosen = to_shape(x, (x._meta.size,)), to_shape(chosen, (x._meta.size,))
+    return _MASKED_SELECT.take(x, coordinates(chosen, "masked_select"), 0)
 
 
 @overload

@@ -11,7 +11,7 @@ from gradten._backend.protocol import ArrayType
 from gradten._backend.retention import retain
 from gradten._core.aliases import view
 from gradten._core.arguments import freeze
-from gradten._core.batching import leading
+from gradten._core.batching import composed, leading
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Op, Plan, apply, check, operation
 from gradten._core.storage import Meta
@@ -21,7 +21,13 @@ from gradten._formulas.index.masks import MASKED_FILL
 from gradten._formulas.pointwise.comparison import GT, LT
 from gradten._ops.compose import finish
 from gradten._ops.convert.dtype_device import copier
-from gradten._ops.shape.primitives import permute_axes, place_in_window, to_shape, window_along
+from gradten._ops.shape.primitives import (
+    permute_axes,
+    place_in_window,
+    stretch,
+    to_shape,
+    window_along,
+)
 from gradten._rules.common.selection import positions
 from gradten._rules.common.table import Rule
 from gradten._rules.linalg import diagonals as rules
@@ -88,6 +94,18 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     return finish(apply(_DIAGONAL, (input,), (int(diagonal), 0, 1)).clone(), result)
 
 
+@operation(rules.trace)
+def _TRACE(result: Meta, x: Meta) -> Plan:
+    line = ArrayType((min(x.shape),), x.array_type.dtype)
+    add, diagonal = x.backend.reduce("sum", line, (0,), result.array_type), x.backend.diagonal
+    embed = _embedder(x.shape, line.shape[0], 0, 0, 1)
+    return Plan(
+        lambda data: add(diagonal(data, offset=0, first=0, second=1)),
+        Derivative(lambda gradient: embed(stretch(gradient, line.shape))),
+        batch=composed(lambda input: input.diagonal().sum()),
+    )
+
+
 @public
 def trace(input: Tensor) -> Tensor:
     """The sum of a matrix's diagonal.
@@ -95,8 +113,7 @@ def trace(input: Tensor) -> Tensor:
     >>> gt.trace(gt.tensor([[1, 2], [3, 4]])).item()
     5
     """
-    check(rules.trace, (input,))
-    return input.diagonal().sum()
+    return apply(_TRACE, (input,))
 
 
 def _triangle(rule: Rule[Spec], outside: Formula) -> Op:

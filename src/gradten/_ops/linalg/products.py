@@ -43,6 +43,8 @@ def MATMUL(result: Meta, a: Meta, b: Meta) -> Plan:
     product = (*batch, left[-2], right[-1])
 
     def of_left(gradient: Tensor, other: Tensor) -> Tensor:
+        if not result.shape:
+            return gradient * conjugate(other)
         return _in_shape(
             summed_product(
                 _in_shape(gradient, product), _in_shape(conjugate(other), right).mT, left
@@ -51,6 +53,8 @@ def MATMUL(result: Meta, a: Meta, b: Meta) -> Plan:
         )
 
     def of_right(gradient: Tensor, other: Tensor) -> Tensor:
+        if not result.shape:
+            return gradient * conjugate(other)
         return _in_shape(
             summed_product(
                 _in_shape(conjugate(other), left).mT, _in_shape(gradient, product), right

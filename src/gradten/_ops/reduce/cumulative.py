@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
 from gradten._backend.ordering import ScanKind
 from gradten._backend.protocol import Array
 from gradten._core.arguments import freeze, number
@@ -18,7 +20,7 @@ from gradten._core.type_aliases import DimLike, Tensor
 from gradten._formulas.expr import absolute, equal, exp, log, where
 from gradten._formulas.formula import formula
 from gradten._ops.compose import conform, drop_names, fuse, prepare, widen
-from gradten._ops.create.primitives import positions_along
+from gradten._ops.create.primitives import constant_table, positions_along
 from gradten._ops.pointwise.clamping import maximum, minimum
 from gradten._ops.pointwise.exp_log import logaddexp
 from gradten._ops.pointwise.lowering import pass_through
@@ -289,6 +291,13 @@ def diff(
     return conform(x, result)
 
 
+def _trapezoid_weights(size: int, rank: int) -> Array:
+    """Each sample but those at the ends belongs to two trapezoids."""
+    weights = np.ones((size, *[1] * (rank - 1)))
+    weights[[0, -1]] = 0.5
+    return weights
+
+
 @public
 def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float = 1, dim: DimLike) -> Tensor:
     """The integral of the samples `y` along `dim`, by the trapezoid rule.
@@ -301,6 +310,9 @@ def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float = 1, dim: DimLike
     result: Meta = check(rules.trapezoid, (y, x), number(dx), freeze(dim))
     axis = position(y._meta.spec.shape, freeze(dim))
     samples, size = prepare(y), y.shape[axis]
+    if x is None and size > 1 and samples.dtype.is_floating_point:
+        weights = constant_table(samples, samples.dtype, _trapezoid_weights, size, y.ndim - axis)
+        return conform((samples * weights).sum(axis) * dx, result)
     earlier, later = range(size - 1), range(min(1, size), size)
     heights = slice_axis(samples, axis, earlier) + slice_axis(samples, axis, later)
     if x is None:

@@ -55,8 +55,8 @@ def _axis_to_halve(a: Tensor, b: Tensor, by_product: bool) -> int | None:
     """The longest dim of the pairs, unless they fit in one block."""
     pairs, width = _pairs(a, b), a.shape[-1]
     *batch, n, m = pairs
-    # The product works in float64 on a few arrays of the size of the result or of an operand.
-    elements = math.prod(batch) * (2 * (n * m + (n + m) * width) if by_product else n * m * width)
+    # A fused kernel works on a few arrays of the size of the result or of an operand.
+    elements = math.prod(batch) * ((n * m + (n + m) * width) // 2 if by_product else n * m * width)
     if elements <= block_size(a.device) or max(pairs) == 1:
         return None
     return pairs.index(max(pairs))

@@ -7,16 +7,18 @@ skip a bad index, and the caller reports it.
 
 from collections.abc import Callable
 
+from llvmlite import ir
+
 from gradten._backend.protocol import Array
 
-from .codegen import inline
+from .codegen import I64, emitter, inline
 from .elementary import maximum, minimum
 from .lanes import LANES, copy_element, load, load_element, store, store_element
-from .memory import data_of, exchange, load_int, size_of, stride_of
+from .memory import data_of, exchange, load_int, size_of, store_int, stride_of
 from .records import Job
 from .target import ITEMSIZE
 
-_GATHER, _PUT, _SUM, _PROD, _AMAX, _AMIN = range(6)
+_GATHER, _PUT, _SUM, _PROD, _AMAX, _AMIN, _COUNT = range(7)
 
 
 class AlongJob(Job):
@@ -34,12 +36,26 @@ class AlongJob(Job):
     indices: Array
 
 
+@emitter(int)
+def is_below(builder: ir.IRBuilder, index: ir.Value, size: ir.Value) -> ir.Value:
+    """`0 <= index < size`, in one comparison."""
+    return builder.zext(builder.icmp_unsigned("<", index, size), I64)
+
+
+@emitter(int)
+def larger(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
+    """The larger index, where a negative one counts as larger than any other."""
+    return builder.select(builder.icmp_unsigned(">", a, b), a, b)
+
+
 @inline
 def move_element(how: int, place: int, at: int) -> None:
     if how == _GATHER:
         copy_element(at, place)
     elif how == _PUT:
         copy_element(place, at)
+    elif how == _COUNT:
+        store_int(place, 0, load_int(place, 0) + load_int(at, 0))
     else:
         old, new = load_element(place), load_element(at)
         if how == _SUM:
@@ -82,7 +98,8 @@ def _kernel(how: int) -> Callable[[AlongJob, int, int], None]:
         pick, table_step = stride_of(table, -2), stride_of(table, -1)
         value_row, value_step = stride_of(values, -2), stride_of(values, -1)
         index_row, index_step = stride_of(indices, -2), stride_of(indices, -1)
-        moves_rows = index_step == 0 and table_step == ITEMSIZE and value_step == ITEMSIZE
+        moves_rows = how != _COUNT and index_step == 0 and table_step == value_step == ITEMSIZE
+        is_dense = table_step == 0 and index_step == 8 and pick == ITEMSIZE
         table_at, values_at, indices_at = data_of(table), data_of(values), data_of(indices)
         table_outer, values_outer = stride_of(table, -3), stride_of(values, -3)
         indices_outer = stride_of(indices, -3)
@@ -107,9 +124,22 @@ def _kernel(how: int) -> Callable[[AlongJob, int, int], None]:
             chosen = indices_at + outer * indices_outer + left * index_step
             for row in range(top, min(rows, top + height)):
                 at, entry = first + row * value_row, chosen + row * index_row
-                for i in range(1 if moves_rows else count):
+                done = 0
+                # Along a dense row, one test serves four indices.
+                while is_dense and done + 4 <= count:
+                    a, b = load_int(entry, done), load_int(entry, done + 1)
+                    c, d = load_int(entry, done + 2), load_int(entry, done + 3)
+                    if not is_below(larger(larger(a, b), larger(c, d)), size):
+                        break
+                    value = at + done * value_step
+                    move_element(how, origin + a * ITEMSIZE, value)
+                    move_element(how, origin + b * ITEMSIZE, value + value_step)
+                    move_element(how, origin + c * ITEMSIZE, value + 2 * value_step)
+                    move_element(how, origin + d * ITEMSIZE, value + 3 * value_step)
+                    done += 4
+                for i in range(done, 1 if moves_rows else count):
                     index = load_int(entry + i * index_step, 0)
-                    if not 0 <= index < size:
+                    if not is_below(index, size):
                         exchange(job.met_bad_index, 1)
                     elif moves_rows:
                         move_row(how, origin + index * pick, at, count)
@@ -121,3 +151,5 @@ def _kernel(how: int) -> Callable[[AlongJob, int, int], None]:
 
 
 gather, scatter_put, scatter_sum, scatter_prod, scatter_amax, scatter_amin = map(_kernel, range(6))
+scatter_count = _kernel(_COUNT)
+"""The sum for int64."""

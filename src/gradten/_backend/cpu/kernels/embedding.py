@@ -42,6 +42,8 @@ class LookupBackwardJob(Job):
     gradient_stride: int
     """The stride from one lookup's row of the gradient to the next."""
     result: Array
+    base: Array | None
+    """What the rows are added to, if that is not zero."""
     gradient: Array
     indices: Array
 
@@ -49,7 +51,11 @@ class LookupBackwardJob(Job):
 def add_rows(job: LookupBackwardJob, start: int, stop: int) -> None:
     lookups, width, stride = job.lookups, job.width, job.gradient_stride
     out, gradient, indices = data_of(job.result), data_of(job.gradient), data_of(job.indices)
-    zero_bytes(out + start * width * ITEMSIZE, (stop - start) * width * ITEMSIZE)
+    first, length = start * width * ITEMSIZE, (stop - start) * width * ITEMSIZE
+    if job.base:
+        copy_bytes(out + first, data_of(job.base) + first, length)
+    else:
+        zero_bytes(out + first, length)
     for lookup in range(lookups):
         row = load_int(indices, lookup)
         if start <= row < stop:
