@@ -168,7 +168,7 @@ def _plan_sort(x: ArrayType, descending: bool, start: int, stop: int) -> Kernel:
 
 
 def _sort_in_place(rows: Array, ignored_bits: int) -> None:
-    """Sort along the last axis. Elements that differ only in the lowest bits are in order already."""
+    """Sort along the last axis. Elements that differ only in the lowest bits are in order."""
     if rows.shape[-1] < _RADIX_FROM or not is_large(rows.shape):
         rows.sort()
     else:

@@ -21,6 +21,7 @@ from gradten._formulas.expr import absolute, equal, exp, log, where
 from gradten._formulas.formula import formula
 from gradten._ops.compose import conform, drop_names, fuse, prepare, widen
 from gradten._ops.create.primitives import constant_table, positions_along
+from gradten._ops.linalg.products import MATMUL
 from gradten._ops.pointwise.clamping import maximum, minimum
 from gradten._ops.pointwise.exp_log import logaddexp
 from gradten._ops.pointwise.lowering import pass_through
@@ -30,6 +31,7 @@ from gradten._ops.reduce.prod import exclusive_product, guard_range, is_in_range
 from gradten._ops.reduce.sorting import ValuesIndices, pick_along
 from gradten._ops.shape.joining import cat
 from gradten._ops.shape.primitives import (
+    permute_axes,
     place_in_window,
     scan_by_doubling,
     slice_axis,
@@ -45,6 +47,9 @@ from gradten._spec import dtypes
 from gradten._spec.dtypes import DType
 
 __all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "logcumsumexp", "trapezoid"]
+
+# A matrix product adds its terms in order, which is accurate enough for this many.
+_SHORT_SUM = 4096
 
 
 def _lower(how: ScanKind, result: Meta, x: Meta, dim: object, reverse: bool = False) -> Plan:
@@ -291,9 +296,9 @@ def diff(
     return conform(x, result)
 
 
-def _trapezoid_weights(size: int, rank: int) -> Array:
+def _trapezoid_weights(size: int) -> Array:
     """Each sample but those at the ends belongs to two trapezoids."""
-    weights = np.ones((size, *[1] * (rank - 1)))
+    weights = np.ones(size)
     weights[[0, -1]] = 0.5
     return weights
 
@@ -310,9 +315,10 @@ def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float = 1, dim: DimLike
     result: Meta = check(rules.trapezoid, (y, x), number(dx), freeze(dim))
     axis = position(y._meta.spec.shape, freeze(dim))
     samples, size = prepare(y), y.shape[axis]
-    if x is None and size > 1 and samples.dtype.is_floating_point:
-        weights = constant_table(samples, samples.dtype, _trapezoid_weights, size, y.ndim - axis)
-        return conform((samples * weights).sum(axis) * dx, result)
+    if x is None and 1 < size <= _SHORT_SUM and samples.dtype.is_floating_point:
+        weights = constant_table(samples, samples.dtype, _trapezoid_weights, size)
+        order = (*[i for i in range(y.ndim) if i != axis], axis)
+        return conform(apply(MATMUL, (permute_axes(samples, order), weights)) * dx, result)
     earlier, later = range(size - 1), range(min(1, size), size)
     heights = slice_axis(samples, axis, earlier) + slice_axis(samples, axis, later)
     if x is None:
