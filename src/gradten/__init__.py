@@ -72,7 +72,9 @@ else:
         if not name.startswith("_") and name != "mypy":
             for part in _PARTS:
                 exported = vars(import_module(part))
-                globals().update({key: value for key, value in exported.items() if key[0] != "_"})
+                # A name that the program has patched keeps its new value.
+                for key in (key for key in exported if key[0] != "_"):
+                    globals().setdefault(key, exported[key])
                 if name in exported:
                     return exported[name]
         advice = import_module("gradten._spec.absent").IN_GRADTEN

@@ -93,7 +93,7 @@ def test_every_fault_is_listed_and_nothing_changes():
     assert _faults(error) == {
         "embed.weight": "expected float32[6, 4], got float32[4, 6]; transpose it with .mT",
         "norm.weight": "expected float32[4], got float64[4]; "
-        "to round it, load with dtype=gt.float32",
+        "to round it, convert it, or give gt.load dtype=gt.float32",
         "norm.bias": "missing",
         "norm.running_mean": "expected a tensor, got a NumPy array; convert it with gt.from_numpy",
         "norm.running_var": "expected float32[4], got float32[4] sparse",

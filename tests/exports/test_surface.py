@@ -35,3 +35,10 @@ def test_what_pytorch_has_and_tensors_lack_has_a_remedy(name, remedy):
 def test_what_pytorch_keeps_elsewhere_has_a_remedy(owner, name, remedy):
     with pytest.raises(AttributeError, match=remedy):
         getattr(owner, name)
+
+
+def test_a_patch_outlasts_the_loading_of_the_exports(monkeypatch):
+    monkeypatch.setattr(gt, "randint", None)
+    monkeypatch.delitem(vars(gt), "zeros")
+    assert gt.zeros is operations.zeros
+    assert gt.randint is None

@@ -125,7 +125,7 @@ def test_a_state_dict_is_widened_but_never_rounded():
     narrow, wide = (nn.Linear(2, 2, dtype=dtype) for dtype in (gt.cfloat, gt.cdouble))
     wide.load_state_dict(narrow.state_dict())
     assert wide.weight.tolist() == narrow.weight.tolist()
-    with pytest.raises(gt.StateError, match=r"load with dtype=gt\.float32"):
+    with pytest.raises(gt.StateError, match=r"gt\.load dtype=gt\.float32"):
         narrow.load_state_dict(wide.state_dict())
     with pytest.raises(gt.StateError, match="got complex128"):
         nn.Linear(2, 2).double().load_state_dict(wide.state_dict())

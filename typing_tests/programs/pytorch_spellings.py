@@ -53,3 +53,4 @@ with gt.set_grad_enabled(False):
 (w * w).sum().backward()
 
 reveal_type(gt.zeros_like(w, memory_format=gt.preserve_format))  # is: float32[3]
+reveal_type(x.split(split_size=2, dim="feature")[1])  # is: float32[batch=2, feature=1]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable
 from gradten._checker import calls, containers, escaping, functions, integers, patching, trying
 from gradten._checker.heap import MISSING
 from gradten._checker.libraries import table
-from gradten._checker.run import Run
+from gradten._checker.run import RECORDING, Run
 from gradten._checker.sources import PATCHERS
 from gradten._checker.values import Items, Keywords, Opaque
 from gradten._spec import sizes
@@ -159,8 +159,12 @@ def manage(run: Run, manager: Opaque, body: Callable[[object], None]) -> None:
     is_in_test = run.proof and function and function.short_name.startswith("test")
     if manager.label == "<catches>" or (is_in_test and manager.may_be_tensor and manager.label):
         trying.suppress(run, None, lambda: body(Opaque()))
-    else:
+    elif manager.is_harmless:
         body(derived(manager))
+    else:
+        # An unknown manager may hold a `no_grad`.
+        with run.in_mode(RECORDING, None):
+            body(derived(manager))
 
 
 def operate(run: Run, operator: str, a: object, b: object) -> object:

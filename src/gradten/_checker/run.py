@@ -26,6 +26,9 @@ _T = TypeVar("_T")
 
 SPENT = "the checker's budget of steps was spent"
 
+RECORDING = "recording"
+"""The mode that `no_grad` sets: whether operations record their gradients, or `None` if unknown."""
+
 
 class Guard(IntEnum):
     """What stands between the start of the program and the present line."""

@@ -60,16 +60,19 @@ def save(
 @public
 def load(
     path: PathLike,
+    map_location: DeviceLike | None = None,
     *,
     device: DeviceLike = "cpu",
     dtype: DType | None = None,
     skip: Collection[str] = (),
+    weights_only: bool = True,
 ) -> dict[str, Tensor]:
     """Read a safetensors file from anywhere. The tensors have no gradient, and no code is run.
 
     `path` may also be the index of a sharded checkpoint, or the folder of a model. Each tensor is
     moved to `device`, and if it is a float converted to `dtype`, before the next is read. The
     settings of optimisers, schedules and scalers keep their dtype. The keys in `skip` are not read.
+    `map_location` is PyTorch's name for `device`, and `weights_only` has no effect.
 
     >>> gt.save({"w": gt.ones(2), "step": gt.tensor(7)}, folder / "w.safetensors")
     >>> [x.dtype for x in gt.load(folder / "w.safetensors", dtype=gt.bfloat16).values()]
@@ -77,7 +80,7 @@ def load(
     """
     announce_bypass("loads a file")
     with _blame_file("load", path) as name:
-        probe = zeros(0, dtype=dtype, device=device)
+        probe = zeros(0, dtype=dtype, device=map_location or device)
         if not probe.dtype.is_floating_point:
             raise DTypeError(f"dtype must be a float dtype, got {probe.dtype.__name__}")
 

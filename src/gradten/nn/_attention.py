@@ -5,7 +5,11 @@ from __future__ import annotations
 import math
 
 import gradten as gt
+from gradten._core.boundary import public
+from gradten._core.checks import check_mixed
 from gradten._core.type_aliases import DeviceLike
+from gradten._rules.layers import attention as rules
+from gradten._spec.spec import Spec
 from gradten._tensor import Tensor
 from gradten.nn import init
 from gradten.nn._layer import (
@@ -39,6 +43,9 @@ class MultiheadAttention(Module):
     k_proj_weight: MaybeTensor
     v_proj_weight: MaybeTensor
     in_proj_bias: MaybeTensor
+
+    bias_k = bias_v = None
+    """PyTorch's layer has these only with `add_bias_kv`, which this layer lacks."""
 
     @constructor
     def __init__(
@@ -102,7 +109,7 @@ class MultiheadAttention(Module):
         `batch * heads`. True marks what is *not* attended to; a float mask is added to the scores.
         `is_causal` hides later keys as well. A query with no key left gets weights of zero.
         """
-        output_spec, weights_spec = check_call(
+        specs = check_call(
             self,
             {"query": query, "key": key, "value": value},
             key_padding_mask=key_padding_mask,
@@ -111,38 +118,123 @@ class MultiheadAttention(Module):
             average_attn_weights=average_attn_weights,
             is_causal=is_causal,
         )
-        q, k, v = map(self._split_heads, self._project_inputs(query, key, value))
-        dropout = self.dropout if self.training else 0.0
-        masked = key_padding_mask is not None or attn_mask is not None
-        mask = _combine_masks(
-            q, k, key_padding_mask, attn_mask, is_causal and (masked or need_weights)
+        projected = _project_inputs(
+            (query, key, value), self.in_proj_weight, self._separate_weights(), self.in_proj_bias
         )
-        weights = None
-        if need_weights:
-            weights = gt.dropout(_attention_weights(q, k, mask), dropout)
-            attended = weights @ v
-            weights = weights.mean(1) if average_attn_weights else weights
-            weights = named_as(weights if query.ndim == 3 else weights.squeeze(0), weights_spec)
-        else:
-            causal = is_causal and not masked
-            attended = gt.scaled_dot_product_attention(q, k, v, mask, dropout, causal)
-        order = (0, 2, 1, 3) if self.batch_first or query.ndim == 2 else (2, 0, 1, 3)
-        output = self.out_proj(attended.permute(order).reshape(query.shape))
-        return named_as(output, output_spec), weights
+        options = (key_padding_mask, need_weights, attn_mask, average_attn_weights, is_causal)
+        dropout = self.dropout if self.training else 0.0
+        attended, weights = _attend(projected, self.num_heads, self.batch_first, dropout, *options)
+        return _named(specs, self.out_proj(attended), weights)
 
-    def _project_inputs(self, query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, ...]:
-        packed, bias = self.in_proj_weight, self.in_proj_bias
-        if packed is not None and query is key is value:
-            return tuple(gt.linear(query, packed, bias).chunk(3, -1))
-        weights = self._separate_weights() if packed is None else packed.chunk(3, 0)
-        biases = (None,) * 3 if bias is None else bias.chunk(3, 0)
-        return tuple(map(gt.linear, (query, key, value), weights, biases))
 
-    def _split_heads(self, x: Tensor) -> Tensor:
-        """`x` as `[batch, head, seq, channel]`, without names."""
-        leading = x.shape[:-1] if x.ndim == 3 else (1, len(x))
-        order = (0, 2, 1, 3) if self.batch_first or x.ndim == 2 else (1, 2, 0, 3)
-        return x.unnamed().reshape(*leading, self.num_heads, self.head_dim).permute(order)
+@public
+def multi_head_attention_forward(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    embed_dim_to_check: int,
+    num_heads: int,
+    in_proj_weight: Tensor | None,
+    in_proj_bias: Tensor | None,
+    bias_k: None,
+    bias_v: None,
+    add_zero_attn: bool,
+    dropout_p: float,
+    out_proj_weight: Tensor,
+    out_proj_bias: Tensor | None,
+    training: bool = True,
+    key_padding_mask: Tensor | None = None,
+    need_weights: bool = True,
+    attn_mask: Tensor | None = None,
+    use_separate_proj_weight: bool = False,
+    q_proj_weight: Tensor | None = None,
+    k_proj_weight: Tensor | None = None,
+    v_proj_weight: Tensor | None = None,
+    *,
+    average_attn_weights: bool = True,
+    is_causal: bool = False,
+) -> tuple[Tensor, MaybeTensor]:
+    """What `nn.MultiheadAttention` computes from these weights, for `[seq, batch, feature]`.
+
+    >>> x, w = gt.ones(5, 2, 4), gt.eye(4)
+    >>> attend = gt.nn.functional.multi_head_attention_forward
+    >>> attend(x, x, x, 4, 2, w.repeat(3, 1), None, None, None, False, 0.0, w[:3], None)[0].shape
+    (5, 2, 3)
+    """
+    options = (key_padding_mask, need_weights, attn_mask, average_attn_weights, is_causal)
+    sizes = (embed_dim_to_check, num_heads)
+    extras = (bias_k, bias_v, add_zero_attn)
+    specs = check_mixed(
+        rules.multi_head_attention_forward,
+        query,
+        key,
+        value,
+        *sizes,
+        out_proj_weight,
+        *extras,
+        *options,
+    )
+    separate = (q_proj_weight, k_proj_weight, v_proj_weight)
+    packed = None if use_separate_proj_weight else in_proj_weight
+    projected = _project_inputs((query, key, value), packed, separate, in_proj_bias)
+    attended, weights = _attend(projected, num_heads, False, dropout_p * training, *options)
+    output = gt.linear(attended, out_proj_weight.unnamed(), out_proj_bias)
+    return _named(specs, output, weights)
+
+
+def _project_inputs(
+    inputs: tuple[Tensor, Tensor, Tensor],
+    packed: Tensor | None,
+    separate: tuple[MaybeTensor, ...],
+    bias: Tensor | None,
+) -> tuple[Tensor, ...]:
+    if packed is not None and inputs[0] is inputs[1] is inputs[2]:
+        return tuple(gt.linear(inputs[0], packed, bias).chunk(3, -1))
+    weights = separate if packed is None else packed.chunk(3, 0)
+    biases = (None,) * 3 if bias is None else bias.chunk(3, 0)
+    return tuple(map(gt.linear, inputs, weights, biases))
+
+
+def _split_heads(x: Tensor, heads: int, batch_first: bool) -> Tensor:
+    """`x` as `[batch, head, seq, channel]`, without names."""
+    leading = x.shape[:-1] if x.ndim == 3 else (1, len(x))
+    order = (0, 2, 1, 3) if batch_first or x.ndim == 2 else (1, 2, 0, 3)
+    return x.unnamed().reshape(*leading, heads, x.shape[-1] // heads).permute(order)
+
+
+def _attend(
+    projected: tuple[Tensor, ...],
+    heads: int,
+    batch_first: bool,
+    dropout: float,
+    key_padding_mask: Tensor | None,
+    need_weights: bool,
+    attn_mask: Tensor | None,
+    average_attn_weights: bool,
+    is_causal: bool,
+) -> tuple[Tensor, Tensor | None]:
+    """The joined heads in the shape of the projected queries, and the weights if needed."""
+    shape = projected[0].shape
+    q, k, v = (_split_heads(x, heads, batch_first) for x in projected)
+    masked = key_padding_mask is not None or attn_mask is not None
+    mask = _combine_masks(q, k, key_padding_mask, attn_mask, is_causal and (masked or need_weights))
+    weights = None
+    if need_weights:
+        weights = gt.dropout(_attention_weights(q, k, mask), dropout)
+        attended = weights @ v
+        weights = weights.mean(1) if average_attn_weights else weights
+        weights = weights if len(shape) == 3 else weights.squeeze(0)
+    else:
+        causal = is_causal and not masked
+        attended = gt.scaled_dot_product_attention(q, k, v, mask, dropout, causal)
+    order = (0, 2, 1, 3) if batch_first or len(shape) == 2 else (2, 0, 1, 3)
+    return attended.permute(order).reshape(shape), weights
+
+
+def _named(
+    specs: tuple[Spec, Spec], output: Tensor, weights: Tensor | None
+) -> tuple[Tensor, MaybeTensor]:
+    return named_as(output, specs[0]), None if weights is None else named_as(weights, specs[1])
 
 
 def _combine_masks(

@@ -19,7 +19,7 @@ from gradten._core.storage import is_tensor
 from gradten._core.type_aliases import DeviceLike
 from gradten._ops.training import gradients, state, state_dicts
 from gradten._rules.common.values import as_flag
-from gradten._rules.training.state import after_conversion
+from gradten._rules.training.state import AS_BUFFER, after_conversion
 from gradten._tensor import Tensor
 from gradten.errors import ArgumentError, DeviceError, DTypeError, GradientError, TensorError
 from gradten.nn._checked_methods import check_methods
@@ -77,9 +77,6 @@ class Module(HookMethods):
     # The names of buffers that are `None` at present, and whether each is persistent.
     _empty_buffers: Mapping[str, bool] = MappingProxyType({})
 
-    def __init__(self) -> None:
-        """There is nothing to set up, so a subclass need not call this."""
-
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         frame = class_statement_frame(sys._getframe(1))
@@ -91,12 +88,18 @@ class Module(HookMethods):
         wrap_constructor(cls)
 
     if TYPE_CHECKING:
+        # Code calls a `type[Module]`, such as `norm_layer`, with the arguments of some subclass.
+        def __init__(self, *args: Any, **kwargs: Any) -> None: ...
+
         # mypy and pyright cannot see the names from `register_buffer`. The checker can, and it
         # refuses a misspelt attribute.
         def __getattr__(self, name: str) -> Any: ...
         def __setattr__(self, name: str, value: object) -> None: ...
 
     else:
+
+        def __init__(self) -> None:
+            """There is nothing to set up, so a subclass need not call this."""
 
         def __new__(cls, *args, **kwargs):
             if cls._finished_class is not cls:
@@ -502,7 +505,7 @@ def _unconverted_error(path: str, x: Tensor, moves: bool) -> TensorError:
     error, place = (DeviceError, f"on {x.device}") if moves else (DTypeError, x.dtype.__name__)
     return error(
         f"{path} is neither a parameter nor a buffer, and would stay {place}",
-        remedy=f"wrap it in gt.{'parameter' if x._meta.requires_grad else 'buffer'}(...)",
+        remedy="wrap it in gt.parameter(...)" if x._meta.requires_grad else AS_BUFFER,
     ).during("to", [(path, x._describe())])
 
 

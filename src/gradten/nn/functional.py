@@ -1,6 +1,6 @@
 """The operations that layers compute, under the import path that they have in PyTorch.
 
-All but `embedding` and `prelu` are the same functions as those at the top level of `gradten`.
+Nearly all are the same functions as those at the top level of `gradten`.
 """
 
 from gradten._exports.operations import (
@@ -107,6 +107,7 @@ from gradten._exports.operations import (
 )
 from gradten._exports.operations import interpolate as upsample
 from gradten._ops.neural.functional import embedding, prelu
+from gradten.nn._attention import multi_head_attention_forward
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -179,6 +180,7 @@ __all__ = [
     "max_unpool3d",
     "mish",
     "mse_loss",
+    "multi_head_attention_forward",
     "multi_margin_loss",
     "multilabel_soft_margin_loss",
     "nll_loss",

@@ -246,13 +246,21 @@ def _windows(result: Meta, axis: int, size: int, step: int, x: Tensor) -> Tensor
     return finish(permute_axes(windows, order), result)
 
 
+@public
+def split_tensor(
+    x: Tensor, /, split_size: int | Sequence[int], dim: DimLike = 0
+) -> tuple[Tensor, ...]:
+    """`gt.split`, whose second parameter PyTorch's method calls `split_size`."""
+    return split(x, split_size, dim)
+
+
 class Methods:
     __slots__ = ()
 
     chunk = chunk
     dsplit = dsplit
     hsplit = hsplit
-    split = split
+    split = split_tensor
     tensor_split = tensor_split
     unbind = unbind
     unfold = unfold

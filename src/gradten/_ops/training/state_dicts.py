@@ -99,7 +99,8 @@ def _misfit(x: object, wanted: Meta) -> str | None:
     if not _differ_only_in_precision(meta.dtype, wanted.dtype):
         return clash
     if meta.dtype.itemsize >= wanted.dtype.itemsize:
-        return f"{clash}; to round it, load with dtype=gt.{wanted.dtype.to_real().__name__}"
+        real = wanted.dtype.to_real().__name__
+        return f"{clash}; to round it, convert it, or give gt.load dtype=gt.{real}"
     return None
 
 

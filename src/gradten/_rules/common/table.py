@@ -74,7 +74,11 @@ class Rule(Generic[_Result]):
 
 RULES: dict[str, Rule[object]] = {}
 
-RULE_NAMES = {"unfold": "unfold_images", "Tensor.where": "keep_where"}
+RULE_NAMES = {
+    "unfold": "unfold_images",
+    "Tensor.split": "split_tensor",
+    "Tensor.where": "keep_where",
+}
 """The rules of a function and of a method that share a name but differ, as they do in PyTorch."""
 
 SUBMODULES = ("einops", "linalg", "fft", "special", "nn.functional")

@@ -1,7 +1,14 @@
 """Rules for `nn.MultiheadAttention`."""
 
-from gradten._rules.common.fitting import check_probability, floats, last_axes, require_fit
+from gradten._rules.common.fitting import (
+    check_probability,
+    exact_axes,
+    floats,
+    last_axes,
+    require_fit,
+)
 from gradten._rules.common.operands import combine
+from gradten._rules.common.table import rule_in
 from gradten._rules.common.values import Unknown, as_flag
 from gradten._rules.layers.parts import (
     check_flags,
@@ -18,7 +25,7 @@ from gradten._spec import dtypes
 from gradten._spec.printing import show_dtype
 from gradten._spec.sizes import Size, multiply, product
 from gradten._spec.spec import Axis, Spec, join
-from gradten.errors import DTypeError, ShapeError
+from gradten.errors import ArgumentError, DTypeError, ShapeError
 
 
 def _widths(embed_dim: object, kdim: object, vdim: object) -> dict[str, Size]:
@@ -99,6 +106,7 @@ def _attention(
     kdim: object = None,
     vdim: object = None,
     batch_first: object = False,
+    kinds: Spec | None = None,
 ) -> tuple[Spec, Spec | None]:
     widths = _widths(embed_dim, kdim, vdim)
     heads = whole_number("num_heads", num_heads, 1)
@@ -106,7 +114,7 @@ def _attention(
     averaged = as_flag("average_attn_weights", average_attn_weights)
     padding, mask = operand("key_padding_mask", key_padding_mask), operand("attn_mask", attn_mask)
     masks = {"key_padding_mask": padding, "attn_mask": mask}
-    result = with_masks(floats(query, key, value, parameter()), masks)
+    result = with_masks(floats(query, key, value, kinds or parameter()), masks)
     operands = {"query": query, "key": key, "value": value}
 
     def weights(layout: Layout) -> tuple[Spec, ...]:
@@ -128,6 +136,48 @@ def _attention(
     leading, _ = last_axes(query, 1, "query")
     output = result.shaped((*leading, Axis(None, widths["embed_dim"])))
     return output, scores if need_weights is True else None
+
+
+@rule_in("nn.functional")
+def multi_head_attention_forward(
+    query: Spec,
+    key: Spec,
+    value: Spec,
+    embed_dim_to_check: object,
+    num_heads: object,
+    out_proj_weight: Spec,
+    bias_k: object,
+    bias_v: object,
+    add_zero_attn: object,
+    key_padding_mask: object = None,
+    need_weights: object = True,
+    attn_mask: object = None,
+    average_attn_weights: object = True,
+    is_causal: object = False,
+) -> tuple[Spec, Spec | None]:
+    if add_zero_attn is True or isinstance(bias_k, Spec) or isinstance(bias_v, Spec):
+        raise ArgumentError(
+            "bias_k, bias_v and add_zero_attn are not supported",
+            remedy="project by hand, join the extra key and value, and call attention itself",
+        )
+    _construct(embed_dim_to_check, num_heads)
+    options = (key_padding_mask, need_weights, attn_mask, average_attn_weights, is_causal)
+    kdim, vdim = (last_axes(x, 1, "key")[1][0].size or Unknown(int) for x in (key, value))
+    output, scores = _attention(
+        query,
+        key,
+        value,
+        embed_dim_to_check,
+        num_heads,
+        *options,
+        kdim,
+        vdim,
+        False,
+        out_proj_weight,
+    )
+    outputs, _ = exact_axes(out_proj_weight, 2, "out_proj_weight")
+    leading, _ = last_axes(output, 1, "query")
+    return output.shaped((*leading, Axis(None, outputs.size))), scores
 
 
 layer(

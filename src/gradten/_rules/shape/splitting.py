@@ -13,7 +13,7 @@ from gradten._rules.common.shapes import (
     replace_item,
     require_rank,
 )
-from gradten._rules.common.table import rule, shape_rule
+from gradten._rules.common.table import Rule, alias, rule, shape_rule
 from gradten._rules.common.values import UNKNOWN, Repeated, as_size
 from gradten._spec import dtypes
 from gradten._spec.printing import show_item
@@ -164,3 +164,11 @@ def vsplit(input: Spec, indices_or_sections: object) -> Pieces:
 @rule
 def dsplit(input: Spec, indices_or_sections: object) -> Pieces:
     return _split_along(input, indices_or_sections, 2, 3)
+
+
+def _split_tensor(input: Spec, split_size: object, dim: object = 0) -> Pieces:
+    return split.function(input, split_size, dim)
+
+
+split_tensor = Rule("split", _split_tensor)
+alias("split_tensor", split_tensor)

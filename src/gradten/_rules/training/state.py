@@ -20,6 +20,9 @@ def converted(own: DTypes, targets: DTypes) -> DTypes:
     return frozenset(after_conversion(each, target) for each in own for target in targets)
 
 
+AS_BUFFER = "wrap it in gt.buffer(...), with persistent=False if the state dict should not hold it"
+
+
 @rule
 def buffer(input: Spec) -> Spec:
     """A module may move or convert its state, so the device and exact float dtype are unchecked."""

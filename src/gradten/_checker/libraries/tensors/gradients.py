@@ -9,6 +9,7 @@ from gradten._checker.contracts import refusals
 from gradten._checker.heap import MISSING
 from gradten._checker.libraries import tensors
 from gradten._checker.libraries.tensors import strictness
+from gradten._checker.run import RECORDING as RECORDING
 from gradten._checker.run import Run, Site
 from gradten._checker.values import Items, Stored
 from gradten._rules.training.gradients import missing_graph
@@ -18,9 +19,6 @@ from gradten.errors import GradientError
 if TYPE_CHECKING:
     from gradten._checker.libraries.tensors.applying import Application
     from gradten._checker.libraries.tensors.tensor import Tensor
-
-RECORDING = "recording"
-"""The mode that `no_grad` sets: whether operations record their gradients, or `None` if unknown."""
 
 CUT = "cut from the graph"
 """The origin of a Python number that was taken out of a loss."""

@@ -30,6 +30,7 @@ from gradten._checker.libraries.tensors.tensor import Role, Tensor
 from gradten._checker.run import Run
 from gradten._checker.values import Items, Many, OneOf, Opaque
 from gradten._rules.training import state as state_rules
+from gradten._rules.training.state import AS_BUFFER
 from gradten._spec import dtypes
 from gradten._spec.kinds import CPU, Dense
 from gradten._spec.spec import UNCHECKED, Spec, join
@@ -259,7 +260,7 @@ def _refuse_left_behind(run: Run, path: str, old: Spec, new: Spec) -> None:
         place = f"on {old.device}" if moves else next(iter(old.dtype)).__name__
         error = (DeviceError if moves else DTypeError)(
             f"{path} is neither a parameter nor a buffer, and would stay {place}",
-            remedy="wrap it in gt.buffer(...)",
+            remedy=AS_BUFFER,
         )
         refusals.report(run, error.during("to"))
 

@@ -178,7 +178,7 @@ def _cut(call: Application) -> object:
     result = call.apply()
     if isinstance(result, tuple) and len(result) == 1 and isinstance(result[0], Many):
         size = size_along(call.run, call.values.get("input"), call.values.get("dim", 0))
-        each = call.values.get("split_size_or_sections")
+        each = call.values.get(call.rule.parameters[1])
         if call.name == "split" and isinstance(size, int) and isinstance(each, int):
             return (Many(result[0].item, -(-size // each)),)
         if call.name == "unbind" and size is not None:
