@@ -70,6 +70,8 @@ class Attention(NamedTuple):
     """Four dims, each 1 or that of the scores. It has `dtype`, or is true where a query may see."""
     causal: bool
     scale: float
+    dropout: float = 0.0
+    """Unless this is 0, the kernels take a bool for each score, which says whether it is kept."""
 
     @property
     def query(self) -> tuple[int, ...]:
@@ -240,6 +242,17 @@ class FusedBackend:
         """`kernel(gradient, x, labels)` is the gradient at `x`, given the 0-d one at the loss."""
         raise NotImplementedError
 
+    def survivors(self, shape: tuple[int, ...]) -> Kernel | None:
+        """`kernel(rng, p)` is true where `Backend.uniform` would draw a float32 of at least `p`.
+
+        The shape may be empty.
+        """
+        return None
+
+    def permutation(self, n: int) -> Kernel | None:
+        """`kernel(rng)` has the numbers of `rng.permutation(n)`, on the host; `n` may be 0."""
+        return None
+
     def recurrence(self, sizes: Recurrence, saving: bool) -> Kernel | None:
         """`kernel(x, weight_ih, weight_hh, bias_ih, bias_hh, lengths, *state)` is `sizes.result`.
 
@@ -259,13 +272,15 @@ class FusedBackend:
     def attention(self, sizes: Attention) -> Kernel | None:
         """`kernel(query, key, value, mask)` gives the result and the statistics, as a tuple.
 
-        The mask is None if `sizes` has none. The scores must never exist all at once.
+        The mask is None if `sizes` has none. With dropout, the bools follow it. The scores
+        must never exist all at once.
         """
         return None
 
     def attention_backward(self, sizes: Attention) -> Kernel:
         """`kernel(gradient, query, key, value, mask, result, statistics)`.
 
-        It gives a tuple of the gradients at the query, the key and the value.
+        It gives a tuple of the gradients at the query, the key and the value. With dropout, the
+        bools come last.
         """
         raise NotImplementedError

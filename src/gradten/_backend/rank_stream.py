@@ -18,25 +18,26 @@ class RankStream(np.random.Generator):
         super().__init__(shared.bit_generator)
         self._rank = rank
 
-    def _next_stream(self) -> np.random.Generator:
+    def next_stream(self) -> np.random.Generator:
+        """The stream for one array."""
         return np.random.Generator(np.random.PCG64([self.bit_generator.random_raw(), self._rank]))
 
     # These are the draws that the back ends make.
 
     def random(self, *arguments: Any, **options: Any) -> Any:
-        return self._next_stream().random(*arguments, **options)
+        return self.next_stream().random(*arguments, **options)
 
     def standard_normal(self, *arguments: Any, **options: Any) -> Any:
-        return self._next_stream().standard_normal(*arguments, **options)
+        return self.next_stream().standard_normal(*arguments, **options)
 
     def integers(self, *arguments: Any, **options: Any) -> Any:
-        return self._next_stream().integers(*arguments, **options)
+        return self.next_stream().integers(*arguments, **options)
 
     def standard_gamma(self, *arguments: Any, **options: Any) -> Any:
-        return self._next_stream().standard_gamma(*arguments, **options)
+        return self.next_stream().standard_gamma(*arguments, **options)
 
     def poisson(self, *arguments: Any, **options: Any) -> Any:
-        return self._next_stream().poisson(*arguments, **options)
+        return self.next_stream().poisson(*arguments, **options)
 
     def binomial(self, *arguments: Any, **options: Any) -> Any:
-        return self._next_stream().binomial(*arguments, **options)
+        return self.next_stream().binomial(*arguments, **options)

@@ -149,7 +149,7 @@ def overlap_add(call: BatchedCall) -> Tensor:
 
 def attention(call: BatchedCall) -> list[Tensor]:
     """For the fused kernel and its backward kernel. The mask is the fourth or fifth operand."""
-    sizes, place = _longer(call), 3 if len(call.operands) == 4 else 4
+    sizes, place = _longer(call), 3 if len(call.operands) <= 5 else 4
     operands = [call.joined(i) if i != place else x for i, x in enumerate(call.operands)]
     if sizes.mask is not None and (call.batched[place] or sizes.mask.shape[0] != 1):
         rest = sizes.mask.shape[1:]

@@ -21,7 +21,7 @@ from gradten._core.storage import Value, is_tensor
 from gradten._debugging.anomaly import is_operation, operation_name
 from gradten._debugging.dry import DryRun, run_dry
 from gradten._ops.create.generators import default_generator
-from gradten._ops.create.primitives import UNIFORM
+from gradten._ops.create.primitives import SURVIVORS, UNIFORM
 from gradten._ops.neural import dropout
 from gradten._ops.training import state
 from gradten._tensor import Tensor
@@ -206,6 +206,8 @@ class Sandbox(DryRun):
         return result
 
     def compute(self, call: KernelCall, key: StepKey) -> Array:
+        if call.plan.op is SURVIVORS:
+            return call.plan.meta.backend.full(call.plan.meta.array_type, call.data[1] < 1)
         if call.plan.op is UNIFORM and _is_within_dropout():
             return call.plan.meta.backend.full(call.plan.meta.array_type, 1 - 2**-24)
         for operand in call.data:

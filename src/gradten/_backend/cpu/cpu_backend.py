@@ -191,9 +191,13 @@ class CpuBackend(Backend):
         general = self.reshape
         return lambda x: x.reshape(shape) if x.flags.c_contiguous else general(x, shape)
 
-    uniform = staticmethod(sampling.uniform)
     normal = staticmethod(sampling.normal)
-    integers = staticmethod(sampling.integers)
+
+    def uniform(self, result: ArrayType, rng: np.random.Generator) -> Array:
+        return sampling.uniform(result, rng, is_large(result.shape))
+
+    def integers(self, result: ArrayType, rng: np.random.Generator, low: int, high: int) -> Array:
+        return sampling.integers(result, rng, low, high, is_large(result.shape))
 
     def pointwise(
         self,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from gradten._backend.common import HALF_FLOATS
 from gradten._backend.cpu import (
     distances,
@@ -12,6 +14,7 @@ from gradten._backend.cpu import (
     numba_matmul,
     numba_recurrent,
     numpy_fused,
+    sampling,
     spread,
 )
 from gradten._backend.cpu.cpu_backend import CpuBackend, compiles_product, is_large
@@ -100,6 +103,12 @@ class CpuFused(FusedBackend):
         if not is_large(x.shape):
             return numpy_fused.cross_entropy_backward(x, ignore_index, mean)
         return numba_fused.cross_entropy_backward(x, ignore_index, mean)
+
+    def survivors(self, shape: tuple[int, ...]) -> Kernel:
+        return partial(sampling.survivors, shape, is_large(shape))
+
+    def permutation(self, n: int) -> Kernel:
+        return partial(sampling.permutation, n, is_large((n,)))
 
     def recurrence(self, sizes: Recurrence, saving: bool) -> Kernel | None:
         steps, batch, width = sizes.gates

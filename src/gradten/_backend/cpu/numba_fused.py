@@ -177,6 +177,7 @@ def _attention_launcher(name: str, sizes: Attention, items: int) -> Callable[...
         grain=pool.grain(work),
         causal=sizes.causal,
         scale=sizes.scale,
+        gain=1 / (1 - sizes.dropout) if sizes.dropout < 1 else 0.0,
         **block_functions(compute),
     )
 
@@ -187,7 +188,7 @@ def attention(sizes: Attention) -> Kernel:
     allocate = _heads_allocator(sizes.result, compute)
     allocate_statistics = _allocator(sizes.statistics, compute)
     whole_registers = sizes.value_features * itemsize % compiler.processor().register_bytes == 0
-    few = sizes.queries <= _FEW_QUERIES and whole_registers
+    few = sizes.queries <= _FEW_QUERIES and whole_registers and not sizes.dropout
 
     @cache
     def launcher(singly: bool) -> Callable[..., None]:
@@ -196,11 +197,14 @@ def attention(sizes: Attention) -> Kernel:
         lanes = compiler.load_module("lanes", compute).LANES
         return _attention_launcher("attend", sizes, heads * ceil_div(sizes.queries, lanes))
 
-    def kernel(query: Array, key: Array, value: Array, mask: Array) -> Array:
+    def kernel(query: Array, key: Array, value: Array, mask: Array, kept: Array = None) -> Array:
         (q, k, v), mask = _in_dtype(compute, query, key, value), _additive_mask(mask, sizes)
         singly = few and all(x is None or x.strides[-1] == itemsize for x in (q, k, v, mask))
         result, statistics = allocate(), allocate_statistics()
-        launcher(singly)(query=q, key=k, value=v, mask=mask, result=result, statistics=statistics)
+        launcher(singly)(
+            query=q, key=k, value=v, mask=mask, result=result, statistics=statistics,
+            kept=None if kept is None else buffers.row_major(kept, "bool"),
+        )  # fmt: skip
         return *_in_dtype(sizes.dtype, result), statistics
 
     return kernel
@@ -213,12 +217,13 @@ def attention_backward(sizes: Attention) -> Kernel:
     allocators = [_heads_allocator(shape, compute) for shape in shapes]
 
     def kernel(gradient: Array, *saved: Array) -> Array:
-        *operands, mask, result, statistics = saved
+        *operands, mask, result, statistics = saved[:6]
+        kept = buffers.row_major(saved[6], "bool") if sizes.dropout else None
         q, k, v, result, gradient = _in_dtype(compute, *operands, result, gradient)
         mask, statistics = _additive_mask(mask, sizes), buffers.row_major(statistics, compute)
         dq, dk, dv = (allocate() for allocate in allocators)
         run(
-            query=q, key=k, value=v, mask=mask, result=result, statistics=statistics,
+            query=q, key=k, value=v, mask=mask, result=result, statistics=statistics, kept=kept,
             gradient=gradient, query_gradient=dq, key_gradient=dk, value_gradient=dv,
         )  # fmt: skip
         return _in_dtype(sizes.dtype, dq, dk, dv)

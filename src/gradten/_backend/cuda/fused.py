@@ -31,7 +31,7 @@ class CudaFused(FusedBackend):
     cross_entropy_backward = as_method(losses.cross_entropy_backward)
 
     def attention(self, sizes: Attention) -> Kernel | None:
-        if not kernels_serve(sizes):
+        if sizes.dropout or not kernels_serve(sizes):
             return None
         kernel = ours = attention(self._device, sizes)
         if cudnn_attention.serves(self._device, sizes):

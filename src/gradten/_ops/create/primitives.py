@@ -14,6 +14,7 @@ from gradten._backend.protocol import Array
 from gradten._core.arguments import as_element
 from gradten._core.batching import elementwise
 from gradten._core.dispatch import Host, Op, Plan, apply, operation, wrap
+from gradten._core.fusing import declined_plan
 from gradten._core.storage import Meta, meta_of, unnamed_axes
 from gradten._core.type_aliases import Tensor
 from gradten._ops.shape.primitives import Ints, stretch
@@ -110,3 +111,10 @@ def positions_along(like: Meta, shape: Ints, axis: int) -> Tensor:
 @operation(Rule("rand", constant_spec))
 def UNIFORM(result: Meta, *_: object) -> Plan:
     return Plan(partial(result.backend.uniform, result.array_type), batch=elementwise)
+
+
+@operation(Rule("dropout", constant_spec))
+def SURVIVORS(result: Meta, *_: object) -> Plan:
+    """Whether each float32 of `UNIFORM` would reach the second operand, if the device offers it."""
+    kernel = result.backend.fused.survivors(result.shape)
+    return declined_plan() if kernel is None else Plan(kernel, batch=elementwise)

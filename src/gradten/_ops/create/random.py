@@ -19,9 +19,8 @@ from gradten._core.type_aliases import Constant, DeviceLike, NewTensor, SizesLik
 from gradten._formulas.create import random as formulas
 from gradten._formulas.formula import Formula
 from gradten._formulas.pointwise.arithmetic import MUL
-from gradten._ops.compose import conform, drop_names
+from gradten._ops.compose import conform, drop_names, fuse
 from gradten._ops.create.generators import Generator, stream
-from gradten._ops.pointwise.where import where
 from gradten._ops.reduce.cumulative import cumsum
 from gradten._ops.reduce.min_max import amax, amin
 from gradten._ops.reduce.searching import searchsorted
@@ -219,7 +218,8 @@ def randint_like(
 @operation(rules.randperm)
 def _RANDPERM(result: Meta, n: int, *_: object) -> Plan:
     backend, dtype = result.backend, result.array_type.dtype
-    return Plan(lambda rng: backend.from_host(rng.permutation(n).astype(dtype, copy=False)))
+    draw = backend.fused.permutation(n) or (lambda rng: rng.permutation(n))
+    return Plan(lambda rng: backend.from_host(draw(rng).astype(dtype, copy=False)))
 
 
 @public
@@ -305,6 +305,10 @@ def normal(
     return apply(_NORMAL, operands, (freeze(size), dtype, pin_device(device)))
 
 
+_drawable = fuse(formulas.DRAWABLE)
+_race_keys, _logarithmic_race_keys = fuse(formulas.RACE_KEYS), fuse(formulas.LOGARITHMIC_RACE_KEYS)
+
+
 @public
 def multinomial(
     input: Tensor,
@@ -335,18 +339,17 @@ def multinomial(
         totals = cumsum(weights / amax(weights, last, True), last)
         drawn = searchsorted(totals / amax(totals, last, True), uniform(result.shape), right=True)
     else:
-        # The largest of the logarithms plus Gumbel noise are a draw without replacement.
-        keys = weights.log() - (-(1 - uniform(weights.shape)).log()).log()
-        drawn = sorting_indices(where(weights > 0, keys, -math.inf), last, True, stop=samples)
+        keys = _race_keys if input.dtype is not dtypes.float64 else _logarithmic_race_keys
+        drawn = sorting_indices(keys(weights, uniform(weights.shape)), last, True, stop=samples)
     return conform(drawn, result)
 
 
 def _check_weights(needed: int, weights: Tensor) -> None:
     if not weights._meta.size:
         return
-    lowest, highest, positive = amin(weights), amax(weights), amin((weights > 0).sum(-1))
-    if ((lowest >= 0) * (highest < math.inf) * (positive >= needed)).item():
+    if amin(_drawable(weights).sum(-1)).item() >= needed:
         return
+    lowest, highest, positive = amin(weights), amax(weights), amin((weights > 0).sum(-1))
     remedy = None
     if math.isnan(lowest.item()):
         reason = "a weight is NaN"

@@ -20,6 +20,7 @@ from gradten._ops import batch_rules
 from gradten._ops.compose import drop_names, finish
 from gradten._ops.create.generators import Generator, stream
 from gradten._ops.neural.composed_attention import attend_in_blocks, attend_whole, needs_blocks
+from gradten._ops.neural.dropout import survivors
 from gradten._ops.shape.primitives import to_shape
 from gradten._rules.common.operands import combine
 from gradten._rules.common.table import Rule
@@ -59,18 +60,17 @@ def _spread(x: Tensor, shape: tuple[int, ...], result: Meta) -> Tensor:
     return x if x._meta.shape == shape else to_shape(x, shape)
 
 
-def _results(
-    query: Spec, key: Spec, value: Spec, mask: object, sizes: Attention
-) -> tuple[Spec, Spec]:
+def _results(query: Spec, key: Spec, value: Spec, *others: Any) -> tuple[Spec, Spec]:
+    sizes: Attention = others[-1]
     mixed = combine(query, key, value).shaped(unnamed_axes(sizes.result))
     dtype = query.dtype if sizes.dtype == "float64" else dtypes.only(dtypes.float32)
     return mixed, replace(mixed, gradient=False, dtype=dtype, shape=unnamed_axes(sizes.statistics))
 
 
 @operation(Rule(rules.scaled_dot_product_attention.name, _results))
-def _ATTENTION(
-    results: object, query: Meta, key: Meta, value: Meta, mask: object, sizes: Attention
-) -> Plan:
+def _ATTENTION(results: object, query: Meta, *others: Any) -> Plan:
+    """The operands are the query, the key, the value, the mask and, with dropout, its mask."""
+    sizes: Attention = others[-1]
     kernel = query.backend.fused.attention(sizes)
     if kernel is None:
         return declined_plan()
@@ -78,13 +78,13 @@ def _ATTENTION(
     def backward(gradient: Tensor, wanted: object, *saved: Operand) -> list[Tensor]:
         return apply_several(_ATTENTION_BACKWARD, (gradient, *saved), (sizes,))
 
-    def composed(query: Tensor, key: Tensor, value: Tensor, mask: Operand, *_: Tensor) -> Tensor:
-        given = mask if is_tensor(mask) else None
-        return attend_whole(query, key, value, given, sizes.causal, sizes.scale, True).to(
-            query.dtype
-        )
+    def composed(query: Tensor, key: Tensor, value: Tensor, mask: Operand, *rest: Tensor) -> Tensor:
+        given, kept = mask if is_tensor(mask) else None, rest[-1] if sizes.dropout else None
+        options = sizes.causal, sizes.scale, True, sizes.dropout
+        return attend_whole(query, key, value, given, *options, kept=kept).to(query.dtype)
 
-    joint = Joint(backward, (0, 1, 2, 3, RESULT, RESULT - 1), composed)
+    needs = 0, 1, 2, 3, RESULT, RESULT - 1
+    joint = Joint(backward, (*needs, 4) if sizes.dropout else needs, composed)
     return Plan(kernel, joint=joint, flops=sizes.flops, batch=batch_rules.attention)
 
 
@@ -138,15 +138,18 @@ def scaled_dot_product_attention(
         factor = max(query.shape[-1], 1) ** -0.5
     mask = None if attn_mask is None else attn_mask._meta
     sizes = _sizes(result, key._meta, value._meta, mask, causal, as_float(factor))
-    fusible = not p and not (mask and mask.requires_grad)
+    fusible = not (mask and mask.requires_grad)
     if sizes is not None and (fusible or needs_blocks(sizes, result.device)):
         given = (query, sizes.query), (key, sizes.key), (value, sizes.value)
         hiding: Operand = ABSENT
         if attn_mask is not None and sizes.mask is not None:
             hiding = _spread(attn_mask, sizes.mask.shape, result)
         operands = *[_spread(x, shape, result) for x, shape in given], hiding
-        if fusible and is_offered(_ATTENTION, operands, (sizes,)):
-            return finish(apply_several(_ATTENTION, operands, (sizes,))[0], result)
+        fused = sizes._replace(dropout=as_float(p)) if p else sizes
+        # Only `sizes` decide whether there is a kernel, so the mask is drawn after that is known.
+        if fusible and is_offered(_ATTENTION, operands, (fused,)):
+            kept = [survivors(query, sizes.scores, p, generator)] if p else []
+            return finish(apply_several(_ATTENTION, (*operands, *kept), (fused,))[0], result)
         if needs_blocks(sizes, result.device):
             return finish(attend_in_blocks(operands, sizes, p, generator), result)
     mixed = attend_whole(query, key, value, attn_mask, causal, factor, grouped, p, generator)

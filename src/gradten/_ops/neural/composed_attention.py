@@ -91,10 +91,14 @@ def attend_whole(
     grouped: bool,
     p: float = 0.0,
     generator: Generator | None = None,
+    kept: Tensor | None = None,
 ) -> Tensor:
-    """Attention that holds all scores at once, in float32 if the operands have 16 bits."""
+    """Attention that holds all scores at once, in float32 if the operands have 16 bits.
+
+    Dropout draws its mask, unless that is given as `kept`.
+    """
     weights, blind = _weights(query, key, mask, causal, factor, grouped)
-    weights = dropout(weights, p, generator=generator)
+    weights = dropout(weights, p, generator=generator) if kept is None else drop(weights, kept, p)
     return _unless_blind(_product(weights, prepare(value), grouped), blind)
 
 

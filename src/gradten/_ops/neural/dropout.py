@@ -7,13 +7,14 @@ from typing import cast
 
 from gradten._core.arguments import number, operand
 from gradten._core.boundary import public
-from gradten._core.dispatch import Operand, apply, check
+from gradten._core.dispatch import Host, Operand, apply, check
+from gradten._core.fusing import is_offered
 from gradten._core.type_aliases import Tensor, TensorT
 from gradten._formulas.expr import where
 from gradten._formulas.formula import formula
 from gradten._ops.compose import drop_names, finish, fuse, prepare
 from gradten._ops.create.generators import Generator, stream
-from gradten._ops.create.primitives import UNIFORM
+from gradten._ops.create.primitives import SURVIVORS, UNIFORM
 from gradten._ops.pointwise.activations import leaky_relu
 from gradten._ops.write.overwriting import overwrite_input
 from gradten._rules.common.table import Rule
@@ -54,7 +55,14 @@ def survivors(
     like: Tensor, shape: tuple[int, ...], p: float, generator: Generator | None
 ) -> Tensor:
     """A mask that is true where `dropout` keeps an entry, on the device of `like`."""
-    return _draws(stream(generator, "dropout"), like, shape) >= p
+    return _survivors(stream(generator, "dropout"), like, shape, p)
+
+
+def _survivors(source: Operand, like: Tensor, shape: tuple[int, ...], p: float) -> Tensor:
+    operands, options = (source, Host(p)), (like._meta.device, dtypes.bool, shape)
+    if is_offered(SURVIVORS, operands, options):
+        return apply(SURVIVORS, operands, options)
+    return _draws(source, like, shape) >= p
 
 
 def _draws(source: Operand, like: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -91,7 +99,7 @@ def _dropout(
         return x
     drawn = result.shape[:shared_from]
     shape = drawn + (1,) * (len(result.shape) - len(drawn))
-    return cast("TensorT", finish(mask(drop_names(x), _draws(source, x, shape) >= p, p), result))
+    return cast("TensorT", finish(mask(drop_names(x), _survivors(source, x, shape, p), p), result))
 
 
 @public

@@ -12,13 +12,16 @@ vector for each feature. Lanes past the last query hold stale numbers, and never
 
 import math
 
+from llvmlite import ir
+
 from gradten._backend.protocol import Array
 
 from .blocks import BlockJob
-from .codegen import inline
+from .codegen import branch_on_count, emitter, inline, read_vector
 from .elementary import exp_nonpositive
 from .lanes import (
     LANES,
+    REALS,
     VECTOR_BYTES,
     Lanes,
     lanes_function,
@@ -39,6 +42,7 @@ SCORES_BYTES = KEYS * VECTOR_BYTES
 # The running maximum starts here, so that it is finite even if every key is masked.
 LOWEST = -3.4028234663852886e38 if SINGLE else -1.7976931348623157e308
 _NEGLIGIBLE = -70.0 if SINGLE else -600.0
+_FALSE = ir.Constant(ir.VectorType(ir.IntType(8), LANES), None)
 
 
 class AttentionJob(BlockJob):
@@ -51,6 +55,10 @@ class AttentionJob(BlockJob):
     value: Array
     mask: Array | None
     """Floats `[batch, head, query, key]`, which are added to the scores."""
+    kept: Array | None
+    """For dropout, row-major bools `[batch, head, query, key]`, which keep or zero each weight."""
+    gain: float
+    """What dropout multiplies a kept weight by."""
     result: Array
     """Where a kernel writes this array or a gradient, the features are adjacent."""
     statistics: Array
@@ -184,6 +192,37 @@ def finish_scores(
     return top
 
 
+@emitter(Lanes)
+def load_bools(builder: ir.IRBuilder, address: ir.Value, count: ir.Value) -> ir.Value:
+    """Read `LANES` bools as 0 or 1, or only `count` if that is fewer."""
+    masks = branch_on_count(builder, count, LANES)
+    branches = [(read_vector(builder, address, _FALSE, mask), builder.block) for mask in masks]
+    bools = builder.phi(_FALSE.type)
+    for vector, block in branches:
+        bools.add_incoming(vector, block)
+    return builder.uitofp(bools, REALS)
+
+
+@inline
+def dropout_factors(
+    job: AttentionJob, room: int, batch: int, head: int, query: int, key: int, keys: int, count: int
+) -> int:
+    """The address of a block like the scores, of 0 or the gain. `room` has space for two blocks."""
+    kept, gain, rows = job.kept, repeat(job.gain), room + SCORES_BYTES
+    first, stride = row_address(kept, batch, head, query) + key, size_of(kept, -1)
+    # Reading on into the block's next row is harmless, and faster than stopping.
+    end = first + (count - 1) * stride + keys
+    for i in range(count):
+        for j in range(0, keys, LANES):
+            at = first + i * stride + j
+            store(rows + (i * KEYS + j) * ITEMSIZE, load_bools(at, min(end - at, LANES)) * gain)
+    call_address(
+        job.copy_block, room, VECTOR_BYTES, PANEL_BYTES,
+        rows, ITEMSIZE, KEYS * ITEMSIZE, keys, count,
+    )  # fmt: skip
+    return room
+
+
 @inline
 def count_visible_keys(job: AttentionJob, queries: int) -> int:
     """How many keys the first so many queries see."""
@@ -226,6 +265,11 @@ def attend(job: AttentionJob, start: int, stop: int, workspace: int) -> None:
                 for at in range(sums, sums_end, VECTOR_BYTES):
                     store(at, load(at) * decay)
             total = new_total
+            if job.kept:
+                room = q_vectors + size_of(q, -1) * VECTOR_BYTES
+                factors = dropout_factors(job, room, batch, head, query, key, keys, count)
+                for at in range(0, keys * VECTOR_BYTES, VECTOR_BYTES):
+                    store(scores + at, load(scores + at) * load(factors + at))
             mix_rows(job, sums, v, row_address(v, batch, group, key), keys, scores, count)
         reciprocal = reciprocal_or_zero(total)
         for at in range(sums, sums_end, VECTOR_BYTES):
@@ -297,6 +341,7 @@ def attend_backward(job: AttentionBackwardJob, start: int, stop: int, workspace:
 
     The probabilities `p` are computed again from the statistics. With `g` the gradient at a query's
     result, the gradient at its score for a key is the *slope* `p * (g . value - g . result)`.
+    Dropout multiplies `g . value` by the factor that it multiplied `p` by.
     """
     q, k, v, g, out = job.query, job.key, job.value, job.gradient, job.result
     dq, dk, dv = job.query_gradient, job.key_gradient, job.value_gradient
@@ -335,11 +380,17 @@ def attend_backward(job: AttentionBackwardJob, start: int, stop: int, workspace:
                 mask_at = mask_address(job, batch, head, query, key)
                 finish_scores(job, scores, mask_at, key - query, keys, count)
                 dot_rows(job, slopes, v, row_address(v, batch, group, key), keys, g_vectors, count)
+                factors = 0
+                if job.kept:
+                    free = g_matrix + room
+                    factors = dropout_factors(job, free, batch, head, query, key, keys, count)
                 for at in range(0, keys * VECTOR_BYTES, VECTOR_BYTES):
-                    p = exp_below(load(scores + at), top) * reciprocal
-                    slope = (load(slopes + at) - g_dot_result) * (p * scale)
-                    store(scores + at, p)
-                    store(slopes + at, slope)
+                    weight = p = exp_below(load(scores + at), top) * reciprocal
+                    pull = load(slopes + at)
+                    if factors:
+                        weight, pull = p * load(factors + at), pull * load(factors + at)
+                    store(scores + at, weight)
+                    store(slopes + at, (pull - g_dot_result) * (p * scale))
                 dv_rows = row_address(dv, batch, group, key)
                 add_to_rows(job, dv, dv_rows, scores, keys, g_matrix, count)
                 dk_rows = row_address(dk, batch, group, key)
