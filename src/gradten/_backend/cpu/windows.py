@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice, product
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from gradten._backend.common import numpy_dtype
-from gradten._backend.cpu import buffers, numba_windows
+from gradten._backend.cpu import buffers, numba_convolution, numba_windows
 from gradten._backend.cpu.cpu_backend import is_large
 from gradten._backend.cpu.quiet import quiet
 from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
@@ -64,11 +64,18 @@ _AS_PATCHES = (3, 0, 1, 2, 4, 5)
 
 
 def _compiles(images: tuple[int, ...], tracks: Tracks) -> bool:
-    return 0 not in images and is_large(patches_shape(images, tracks))
+    reads = (*images[:2], *(track.taps * track.windows for track in tracks))
+    return 0 not in images and is_large(reads)
 
 
-def _try_numba(make: Callable[..., Kernel | None], sizes: ConvSizes, dtype: str) -> Kernel | None:
-    return make(sizes, dtype) if sizes.outputs and _compiles(sizes.images, sizes.tracks) else None
+def _compiled(method: str, sizes: ConvSizes, dtype: str) -> Kernel | None:
+    """The compiled kernel for a method of convolution, if one suits the sizes."""
+    if not (sizes.outputs and _compiles(sizes.images, sizes.tracks)):
+        return None
+    kernel: Kernel | None = getattr(numba_convolution, method)(sizes, dtype)
+    if kernel is None and len(sizes.tracks) == 2:
+        kernel = getattr(numba_windows, method)(sizes, dtype)
+    return kernel
 
 
 class CpuWindows(WindowsBackend):
@@ -78,15 +85,19 @@ class CpuWindows(WindowsBackend):
     def empty(self, result: ArrayType) -> Array:
         return buffers.empty(result.shape, numpy_dtype(result.dtype))
 
+    def convolution(self, method: str, sizes: ConvSizes, dtype: str) -> Kernel:
+        compiled = _compiled(method, sizes, dtype) if len(sizes.tracks) == 3 else None
+        return compiled or super().convolution(method, sizes, dtype)
+
     def convolve(self, sizes: ConvSizes, dtype: str) -> Kernel:
-        return _try_numba(numba_windows.convolve, sizes, dtype) or super().convolve(sizes, dtype)
+        return _compiled("convolve", sizes, dtype) or super().convolve(sizes, dtype)
 
     def convolve_to_images(self, sizes: ConvSizes, dtype: str) -> Kernel:
-        kernel = _try_numba(numba_windows.convolve_to_images, sizes, dtype)
+        kernel = _compiled("convolve_to_images", sizes, dtype)
         return kernel or super().convolve_to_images(sizes, dtype)
 
     def convolve_to_filters(self, sizes: ConvSizes, dtype: str) -> Kernel:
-        kernel = _try_numba(numba_windows.convolve_to_filters, sizes, dtype)
+        kernel = _compiled("convolve_to_filters", sizes, dtype)
         return kernel or super().convolve_to_filters(sizes, dtype)
 
     def extract(self, images: ArrayType, tracks: Tracks) -> Kernel:
