@@ -23,10 +23,10 @@ def random_tracks(seed):
     return tuple(track(*row) for row in rows.tolist())
 
 
-def both_kernels(monkeypatch, method, *arguments):
+def both_kernels(monkeypatch, name, *arguments):
     for threshold in 0, math.inf:
         monkeypatch.setattr(cpu_backend, "COMPILE_FROM", threshold)
-        yield getattr(BACKEND.windows, method)(*arguments)
+        yield getattr(BACKEND.windows, name)(*arguments)
 
 
 SIZES = [
@@ -36,6 +36,15 @@ SIZES = [
             [(3, 7, 1), (4, 6, 2), (3, 3, 3), (2, 4, 2)] * 6
         )
     ),
+    # Enough filters to fill lanes, alone and in groups, and then volumes.
+    *(
+        ConvSizes(3, inputs, outputs, groups, random_tracks(seed))
+        for seed, (inputs, outputs, groups) in enumerate([(9, 25, 1), (12, 14, 2)] * 6)
+    ),
+    ConvSizes(2, 6, 7, 1, (track(6, 3, 2, 1), *random_tracks(1))),
+    ConvSizes(2, 6, 7, 1, (track(5, 2, 1, 2, 2), track(6, 1, 2), track(9, 3, 2, 1))),
+    # A batch that is padded in parts.
+    ConvSizes(3, 5, 5, 1, (track(200, 2, 2, 1),) * 2),
     # Several steps of filters and of channels; several bands; rows longer than the workspace.
     ConvSizes(2, 50, 280, 1, (track(7, 3, 1, 1),) * 2),
     ConvSizes(1, 2, 2, 2, (track(150, 3, 1, 1),) * 2),
@@ -51,8 +60,8 @@ def test_convolutions(index, monkeypatch):
     x, w, y = (normal(s, seed=1) for s in (sizes.images, sizes.filters, sizes.responses))
     operands = {"convolve": (x, w), "convolve_to_images": (y, w), "convolve_to_filters": (y, x)}
     for method, arrays in operands.items():
-        compiled, _ = both_kernels(monkeypatch, method, sizes, "float32")
-        expected = getattr(BACKEND.windows, method)(sizes, "float64")(
+        compiled, _ = both_kernels(monkeypatch, "convolution", method, sizes, "float32")
+        expected = BACKEND.windows.convolution(method, sizes, "float64")(
             *(a.astype("f8") for a in arrays)
         )
         actual = compiled(*(laid_out(array, layout) for array in arrays))

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
-from gradten._backend.protocol import ArrayType, Kernel
+from gradten._backend.protocol import Array, ArrayType, Kernel
 
 
 class Normalization(NamedTuple):
@@ -27,6 +28,52 @@ class Normalization(NamedTuple):
     def size(self) -> int:
         """The number of elements in a row, which are normalized together."""
         return math.prod(self.x.shape[-self.rank :])
+
+
+class GroupNormalization(NamedTuple):
+    """`Normalization` of `x`, which is `[batch, channel, size]`, with a weight for each channel.
+
+    Each example has so many `groups` of adjacent channels. If that is 0, a group is one channel of
+    the whole batch. `x` is float32 or float64.
+    """
+
+    x: ArrayType
+    groups: int
+    eps: float
+
+    @property
+    def all_groups(self) -> int:
+        """The number of groups in all."""
+        return self.x.shape[0] * self.groups or self.x.shape[1]
+
+
+class Taps(NamedTuple):
+    """The terms of weighted sums, of which there are about `terms` in all.
+
+    `table(*arguments)` gives NumPy arrays of places and weights, which broadcast to `[tap, sum]`. A
+    negative place stands for no term.
+    """
+
+    terms: int
+    table: Callable[..., tuple[Array, Array]]
+    arguments: tuple[object, ...]
+
+
+class Blending(NamedTuple):
+    """So many weighted sums of the slices of `x` along a negative `axis`.
+
+    With `adjoint`, the places and the sums of `taps` change roles. `x` is float32 or float64.
+    """
+
+    x: ArrayType
+    axis: int
+    sums: int
+    taps: Taps
+    adjoint: bool
+
+    @property
+    def result(self) -> tuple[int, ...]:
+        return *self.x.shape[: self.axis], self.sums, *self.x.shape[self.axis :][1:]
 
 
 class Spread(NamedTuple):
@@ -192,6 +239,22 @@ class FusedBackend:
         `x` is `[batch, channel, size]` in float32 or float64. Each of the others is a number,
         `[channel, 1]` or `[1, channel, 1]`.
         """
+        return None
+
+    def normalize_groups(self, sizes: GroupNormalization) -> Kernel | None:
+        """`kernel(x, weight, bias)` gives the result and the statistics. Only `x` may not be None.
+
+        The statistics are `[4, group]`: the three results of `spread` with a root, and then
+        `1 / sqrt(variance + eps)`.
+        """
+        return None
+
+    def normalize_groups_backward(self, sizes: GroupNormalization) -> Kernel:
+        """`kernel(gradient, x, weight, statistics)` gives the gradients at `x`, weight and bias."""
+        raise NotImplementedError
+
+    def blend(self, sizes: Blending) -> Kernel | None:
+        """`kernel(x)`. A device that gives this kernel must also give the one for its adjoint."""
         return None
 
     def spread(self, sizes: Spread) -> Kernel | None:

@@ -135,6 +135,16 @@ class WindowsBackend(ABC):
     def maximum_backward(self, images: ArrayType, tracks: Tracks) -> Kernel:
         """`kernel(gradient, images, maxima)` adds each gradient at its window's first maximum."""
 
+    def places_of_maxima(
+        self, images: ArrayType, dims: tuple[tuple[int, ...], ...]
+    ) -> Kernel | None:
+        """`kernel(images)` is where each window's first maximum or last NaN lies in its channel.
+
+        Each of the 2 or 3 `dims` is a track, or the size and the windows of an adaptive pooling.
+        The images are not empty. A device may decline, by giving `None`.
+        """
+        return None
+
     @abstractmethod
     def empty(self, result: ArrayType) -> Array:
         """A new array whose elements are not set."""

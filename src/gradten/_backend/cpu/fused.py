@@ -7,6 +7,8 @@ from functools import partial
 from gradten._backend.common import HALF_FLOATS
 from gradten._backend.cpu import (
     distances,
+    numba_blending,
+    numba_channel_norms,
     numba_distances,
     numba_fused,
     numba_grids,
@@ -21,7 +23,9 @@ from gradten._backend.cpu.cpu_backend import CpuBackend, compiles_product, is_la
 from gradten._backend.cpu.quiet import quiet
 from gradten._backend.fused import (
     Attention,
+    Blending,
     FusedBackend,
+    GroupNormalization,
     Normalization,
     Recurrence,
     Resampling,
@@ -55,6 +59,18 @@ class CpuFused(FusedBackend):
         # With rows of one element, a pointwise kernel along the channels is faster.
         long_rows = is_large(x.shape) and x.shape[-1] > 1
         return numba_fused.normalize_channels(x) if long_rows else None
+
+    def normalize_groups(self, sizes: GroupNormalization) -> Kernel | None:
+        if not is_large(sizes.x.shape) or sizes.x.shape[-1] < numba_channel_norms.SHORTEST_ROW:
+            return None
+        return numba_channel_norms.normalize(sizes)
+
+    def normalize_groups_backward(self, sizes: GroupNormalization) -> Kernel:
+        return numba_channel_norms.normalize_backward(sizes)
+
+    def blend(self, sizes: Blending) -> Kernel | None:
+        large = is_large(sizes.x.shape) or is_large(sizes.result)
+        return numba_blending.blend(sizes) if large else None
 
     def spread(self, sizes: Spread) -> Kernel:
         return (spread.numba_spread if is_large(sizes.x.shape) else spread.numpy_spread)(sizes)

@@ -179,7 +179,9 @@ def _convolution(sizes: ConvSizes, dtype: str, adjoint: bool) -> Kernel | None:
         bias = None if bias is None else buffers.row_major(bias, dtype)
         for part in source.parts:
             cut = blocks(part.stop - part.start)
-            run(**cut, result=volumes[part], source=source.make(x[part]), filters=grouped, bias=bias)
+            run(
+                **cut, result=volumes[part], source=source.make(x[part]), filters=grouped, bias=bias
+            )
         return out
 
     return kernel
@@ -201,7 +203,10 @@ def convolve_to_filters(sizes: ConvSizes, dtype: str) -> Kernel | None:
         return None
     slides, wide = list(map(_forward, _in_three_dims(sizes))), numpy_dtype(dtype)
     source = _Source(sizes.batch, sizes.inputs, sizes.groups, slides, dtype)
-    kernels, block_filters = compiler.load_module("convolution", dtype), _block_filters(filters, dtype)
+    kernels, block_filters = (
+        compiler.load_module("convolution", dtype),
+        _block_filters(filters, dtype),
+    )
     block_weights = part_size(weights, ceil_div(weights, kernels.MOST_ROWS // 2), 48)
     tiles = sizes.groups * ceil_div(filters, block_filters) * ceil_div(weights, block_weights)
     run = source.launcher("convolve_to_filters", filters, block_weights=block_weights)

@@ -94,25 +94,6 @@ def maximum(images: ArrayType, tracks: Tracks) -> Kernel | None:
     return _slide(ArrayType(pooled_shape(images.shape, tracks), images.dtype), tracks)
 
 
-def maximum_backward(images: ArrayType, tracks: Tracks) -> Kernel:
-    shape, dtype = images
-    run = pool.launcher(
-        compiler.load_module("windows", dtype).maximum_backward,
-        items=math.prod(shape[:2]),
-        grain=pool.grain(4 * math.prod(shape[2:])),
-        down=tracks[0],
-        across=tracks[1],
-    )
-
-    def kernel(*arrays: Array) -> Array:
-        gradient, images, maxima = (buffers.row_major(array, dtype) for array in arrays)
-        out = buffers.empty(shape, numpy_dtype(dtype))
-        run(result=out, images=images, maxima=maxima, gradient=gradient)
-        return out
-
-    return kernel
-
-
 def convolve(sizes: ConvSizes, dtype: str) -> Kernel | None:
     if _is_depthwise(sizes):
         return _slide(ArrayType(sizes.responses, dtype), sizes.tracks)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from gradten._backend.common import numpy_dtype
-from gradten._backend.cpu import buffers, numba_convolution, numba_windows
+from gradten._backend.cpu import buffers, numba_convolution, numba_maxima, numba_windows
 from gradten._backend.cpu.cpu_backend import is_large
 from gradten._backend.cpu.quiet import quiet
 from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
@@ -141,9 +141,14 @@ class CpuWindows(WindowsBackend):
 
         return quiet(kernel)
 
+    def places_of_maxima(
+        self, images: ArrayType, dims: tuple[tuple[int, ...], ...]
+    ) -> Kernel | None:
+        return numba_maxima.places_of_maxima(images, dims) if is_large(images.shape) else None
+
     def maximum_backward(self, images: ArrayType, tracks: Tracks) -> Kernel:
         if _compiles(images.shape, tracks):
-            return numba_windows.maximum_backward(images, tracks)
+            return numba_maxima.maximum_backward(images, tracks)
         padding = _Padding(images, tracks)
         bits = np.dtype(f"i{numpy_dtype(images.dtype).itemsize}")
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gradten._backend.fused import Taps
 from gradten._core.arguments import foreign, freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import check
@@ -17,6 +18,7 @@ from gradten._formulas.formula import formula
 from gradten._ops.compose import ensure_shape, finish, fuse, prepare
 from gradten._ops.create.primitives import constant_table
 from gradten._ops.index.embedding import embedding
+from gradten._ops.neural.blending import blend
 from gradten._ops.neural.windows import Ints
 from gradten._rules.neural import interpolate as rules
 from gradten._spec import dtypes
@@ -26,6 +28,7 @@ __all__ = ["interpolate"]
 CUBIC_SLOPE = -0.75
 """The free constant of cubic convolution, as PyTorch has it."""
 
+_Table: TypeAlias = Callable[..., NDArray[Any]]
 _CUBIC_TAPS = np.arange(-1, 3)[:, None]
 _add_tap = fuse(
     formula(
@@ -130,6 +133,21 @@ def _smooth_weights(*sizes: Any) -> NDArray[Any]:
     return _smoothing(*sizes)[1]
 
 
+def _taps(places: _Table, weights: _Table | None, sizes: tuple[object, ...]) -> tuple[Any, Any]:
+    return np.atleast_2d(places(*sizes)), weights(*sizes)[..., 0] if weights else 1.0
+
+
+def _resize(
+    x: Tensor, axis: int, places: _Table, weights: _Table | None, sizes: tuple[object, ...]
+) -> Tensor:
+    """Resize one dim by look-ups, which every device has."""
+    slices, restore = _as_rows(x, axis)
+    chosen = constant_table(x, dtypes.int64, places, *sizes)
+    if weights is None:
+        return restore(embedding(slices, chosen))
+    return restore(_weighted_sum(slices, chosen, constant_table(x, x.dtype, weights, *sizes)))
+
+
 def _average_along(x: Tensor, axis: int, count: int) -> Tensor:
     # `pooling` imports this module, so it cannot be imported at the top.
     from gradten._ops.neural.pooling import adaptive_avg_pool1d
@@ -174,7 +192,9 @@ def interpolate(
     factors = factors if isinstance(factors, tuple) else (factors,)
     x, nearest = prepare(input), mode.startswith("nearest")
     # Dims that shrink go first, so that no step is larger than both the input and the result.
-    for axis in sorted(range(x.ndim - 1, 1, -1), key=lambda i: result.shape[i] > input.shape[i]):
+    # The last dim costs the most, and is resized when the others are smallest.
+    growing = [axis for axis in range(2, x.ndim) if result.shape[axis] > input.shape[axis]]
+    for axis in [axis for axis in range(2, x.ndim) if axis not in growing] + growing[::-1]:
         old, new, factor = x.shape[axis], result.shape[axis], factors[(axis - 2) % len(factors)]
         step = 1 / factor if factor else old / new
         if step == 1 or (old == new and not nearest and mode != "bicubic"):
@@ -182,25 +202,18 @@ def interpolate(
         if mode == "area":
             x = _average_along(x, axis, new)
             continue
+        sizes: tuple[object, ...] = old, new, step, bool(align_corners)
+        places: _Table = _neighbours
+        weights: _Table | None = _weights
+        taps = 4 if mode == "bicubic" else 2
         if nearest:
-            offset = 0.0 if mode == "nearest" else 0.5
-            rows, restore = pick_slices(
-                x, axis, constant_table(x, dtypes.int64, _nearest, old, new, step, offset)
-            )
-        else:
-            sizes: tuple[object, ...] = old, new, step, bool(align_corners)
-            places: Callable[..., NDArray[Any]] = _neighbours
-            weights: Callable[..., NDArray[Any]] = _weights
-            if antialias:
-                places, weights = _smooth_neighbours, _smooth_weights
-                sizes += (mode == "bicubic",)
-            elif mode == "bicubic":
-                places, weights = _cubic_neighbours, _cubic_weights
-            slices, restore = _as_rows(x, axis)
-            taps = (
-                constant_table(x, dtypes.int64, places, *sizes),
-                constant_table(x, x.dtype, weights, *sizes),
-            )
-            rows = _weighted_sum(slices, *taps)
-        x = restore(rows)
+            places, weights, taps = _nearest, None, 1
+            sizes = old, new, step, 0.0 if mode == "nearest" else 0.5
+        elif antialias:
+            places, weights, taps = _smooth_neighbours, _smooth_weights, taps * math.ceil(step)
+            sizes += (mode == "bicubic",)
+        elif mode == "bicubic":
+            places, weights = _cubic_neighbours, _cubic_weights
+        blended = blend(x, axis, new, Taps(taps * new, _taps, (places, weights, sizes)))
+        x = _resize(x, axis, places, weights, sizes) if blended is None else blended
     return finish(x.clone() if x._value is input._value else x, result)

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gradten._backend.fused import Normalization
+from gradten._backend.fused import GroupNormalization, Normalization
 from gradten._core.arguments import as_float, freeze, number, operand
-from gradten._core.batching import elementwise
+from gradten._core.batching import composed, elementwise
 from gradten._core.boundary import public
 from gradten._core.dispatch import (
+    RESULT,
     Derivative,
     Joint,
     Op,
@@ -25,7 +27,7 @@ from gradten._core.dispatch import (
     operation,
 )
 from gradten._core.fusing import ABSENT, declined_plan, is_offered
-from gradten._core.storage import Meta, is_tensor
+from gradten._core.storage import Meta, is_tensor, unnamed_axes
 from gradten._core.type_aliases import Tensor
 from gradten._formulas.expr import sqrt, where
 from gradten._formulas.formula import formula
@@ -34,6 +36,8 @@ from gradten._ops.neural.windows import Ints
 from gradten._ops.pointwise.lowering import like_first, pointwise
 from gradten._ops.reduce.primitives import span_of, sum_to
 from gradten._ops.reduce.spread import around_mean, around_zero
+from gradten._ops.shape.primitives import concatenate
+from gradten._rules.common.operands import combine
 from gradten._rules.common.table import Rule
 from gradten._rules.neural import normalization as rules
 from gradten._spec.spec import Spec
@@ -123,7 +127,9 @@ def _WITH_OWN_STATISTICS(result: Meta, x: Meta, *arguments: Any) -> Plan:
             for d, needed in zip(derivatives, wanted, strict=True)
         ]
 
-    def composed(x: Tensor, centre: Tensor, _: Operand, scale: Tensor, *affine: Operand) -> Tensor:
+    def recordable(
+        x: Tensor, centre: Tensor, _: Operand, scale: Tensor, *affine: Operand
+    ) -> Tensor:
         if centred:
             x = x - centre
             x = x - x.mean(axes, True)
@@ -133,7 +139,7 @@ def _WITH_OWN_STATISTICS(result: Meta, x: Meta, *arguments: Any) -> Plan:
         factor = (1 + (variance - variance.detach())).rsqrt()
         return _rescaled(standard, factor, *affine)
 
-    return Plan(plan.kernel, joint=Joint(shares, (0, 1, 2, 3, 4, 5), composed), batch=elementwise)
+    return Plan(plan.kernel, joint=Joint(shares, (0, 1, 2, 3, 4, 5), recordable), batch=elementwise)
 
 
 class _View(NamedTuple):
@@ -169,6 +175,87 @@ def _normalize(
     scale = _inverse_of_deviation(std, operand(eps, x))
     operands = (x, *mean, scale, *view.affine(x, weight, bias))
     return apply(_WITH_OWN_STATISTICS, operands, (view.axes,)), statistics
+
+
+def _view_of_groups(sizes: GroupNormalization) -> _View:
+    batch, channels, size = sizes.x.shape
+    if not sizes.groups:
+        return _View(sizes.x.shape, (0, 2), (channels, 1))
+    split = sizes.groups, channels // sizes.groups
+    return _View((batch, *split, size), (2, 3), (*split, 1))
+
+
+def _compose_groups(sizes: GroupNormalization, x: Tensor, *affine: Operand) -> list[Tensor]:
+    """The results of `_GROUPS`, by other operations."""
+    weight, bias = (given if is_tensor(given) else None for given in affine)
+    y, statistics = _normalize(x, _view_of_groups(sizes), weight, bias, sizes.eps)
+    statistics.append(_inverse_of_deviation(statistics[-1], operand(sizes.eps, x)))
+    table = concatenate([ensure_shape(row, (1, sizes.all_groups)) for row in statistics], 0)
+    return [ensure_shape(y, sizes.x.shape), table]
+
+
+def _groups_results(
+    x: Spec, weight: object, bias: object, sizes: GroupNormalization
+) -> tuple[Spec, Spec]:
+    y = combine(x, *(given for given in (weight, bias) if isinstance(given, Spec))).shaped(x.shape)
+    return y, replace(y, gradient=False, shape=unnamed_axes((4, sizes.all_groups)))
+
+
+@operation(Rule("normalization", _groups_results))
+def _GROUPS(
+    results: object, x: Meta, weight: object, bias: object, sizes: GroupNormalization
+) -> Plan:
+    kernel = x.backend.fused.normalize_groups(sizes) if x.size else None
+    if kernel is None:
+        return declined_plan()
+
+    def backward(g: Tensor, wanted: object, *saved: Operand) -> list[Tensor]:
+        x, weight, _, statistics = saved
+        return apply_several(_GROUPS_BACKWARD, (g, x, weight, statistics), (sizes,))
+
+    def recordable(x: Tensor, weight: Operand, bias: Operand, _: Tensor) -> Tensor:
+        return _compose_groups(sizes, x, weight, bias)[0]
+
+    joint = Joint(backward, (0, 1, 2, RESULT - 1), recordable)
+    return Plan(kernel, joint=joint, batch=composed(partial(_compose_groups, sizes)))
+
+
+def _groups_gradients(gradient: Spec, x: Spec, *_: object) -> tuple[Spec, ...]:
+    return x, x.shaped(x.shape[1:2]), x.shaped(x.shape[1:2])
+
+
+@operation(Rule("backward", _groups_gradients))
+def _GROUPS_BACKWARD(results: object, gradient: Meta, *others: Any) -> Plan:
+    sizes: GroupNormalization = others[-1]
+    view = _view_of_groups(sizes)
+
+    def for_each_example(g: Tensor, x: Tensor, weight: Operand, table: Tensor) -> list[Tensor]:
+        kept = tuple(1 if axis in view.axes else size for axis, size in enumerate(view.shape))
+        centre, residual, _, scale = (ensure_shape(row, kept) for row in table.unbind(0))
+        g = ensure_shape(g, view.shape)
+        normal = (ensure_shape(x, view.shape) - centre - residual) * scale
+        sums = [sum_to(terms, view.channels) for terms in (g * normal, g)]
+        g = g * ensure_shape(weight, view.channels) if is_tensor(weight) else g
+        slope = (g * normal).mean(view.axes, True)
+        return [(g - g.mean(view.axes, True) - normal * slope) * scale, *sums]
+
+    kernel = gradient.backend.fused.normalize_groups_backward(sizes)
+    return Plan(kernel, batch=composed(for_each_example))
+
+
+def _by_groups(
+    input: Tensor, groups: int, affine: Sequence[Tensor | None], eps: float
+) -> list[Tensor] | None:
+    """The results of `_GROUPS` for `[batch, channel, ...]`, if the device has that kernel."""
+    batch, channels, *rest = input.shape
+    x = ensure_shape(prepare(input), (batch, channels, math.prod(rest)))
+    operands = x, *[ABSENT if given is None else prepare(given) for given in affine]
+    options = (GroupNormalization(x._meta.array_type, groups, as_float(eps)),)
+    return (
+        apply_several(_GROUPS, operands, options)
+        if is_offered(_GROUPS, operands, options)
+        else None
+    )
 
 
 def _of_rows(x: Meta, normalized_shape: object, eps: float, centred: bool) -> Normalization:
@@ -316,6 +403,8 @@ def group_norm(
     """
     groups, eps = number(num_groups), number(eps)
     result = check(rules.group_norm, (input, weight, bias), groups, eps)
+    if fused := _by_groups(input, groups, (weight, bias), eps):
+        return finish(fused[0], result)
     batch, channels, *rest = result.shape
     split = groups, channels // groups
     view = _View((batch, *split, math.prod(rest)), (2, 3), (*split, 1))
@@ -341,14 +430,17 @@ def _normalize_channels(
         scale = _inverse_of_variance(spread, operand(eps, x))
         operands = (x, centre, operand(0.0, x), scale, *view.affine(x, *affine))
         return finish(apply(_WITH_FIXED_STATISTICS, operands), result)
-    y, (centre, residual, std) = _normalize(input, view, *affine, eps)
+    fused = _by_groups(input, 0 if 0 in axes else channels, affine, eps)
+    y, statistics = (fused[0], []) if fused else _normalize(input, view, *affine, eps)
     if result.size and any(old is not None for old in running):
+        centre, residual, std = fused[1].unbind(0)[:3] if fused else statistics
         count = math.prod(view.shape[axis] for axis in axes)
-        unbiased = count / (count - 1)
         latest = centre + residual, std * std
-        for old, new, factor in zip(running, latest, (1, unbiased), strict=True):
+        for old, new, factor in zip(running, latest, (1, count / (count - 1)), strict=True):
             if old is not None:
-                blend = prepare(old) * (1 - momentum) + new.mean((0, 2)) * (factor * momentum)
+                new = ensure_shape(new, (channels,) if 0 in axes else (batch, channels))
+                new = new if 0 in axes else new.mean(0)
+                blend = prepare(old) * (1 - momentum) + new * (factor * momentum)
                 old.assign(blend.to(old.dtype))
     return finish(y, result)
 

@@ -4,25 +4,34 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gradten._backend.fused import Taps
 from gradten._backend.windows import Track, Tracks
-from gradten._core.dispatch import apply
+from gradten._core.batching import merged
+from gradten._core.dispatch import Plan, apply, operation
+from gradten._core.fusing import declined_plan, is_offered
+from gradten._core.storage import Meta, unnamed_axes
 from gradten._core.type_aliases import Tensor
 from gradten._formulas.expr import where
 from gradten._formulas.formula import formula
 from gradten._ops.compose import ensure_shape, fuse
 from gradten._ops.create.primitives import constant_table
 from gradten._ops.index.primitives import Lookup, gather_op
+from gradten._ops.neural.blending import blend
 from gradten._ops.neural.interpolate import pick_slices
 from gradten._ops.neural.windows import tracks_of, window_maximum, window_sums
 from gradten._ops.reduce.min_max import argmax
+from gradten._rules.common.table import Rule
 from gradten._spec import dtypes
+from gradten._spec.spec import Spec
 
+_Dims: TypeAlias = tuple[tuple[int, ...], ...]
 _PICK = gather_op("max_pool")
 _TAPS = Lookup("max_pool")
 _share = fuse(
@@ -92,11 +101,22 @@ def _adaptive_shares(sizes: tuple[int, int]) -> NDArray[Any]:
     return np.asarray(fresh / fresh.sum(1, keepdims=True))[..., None]
 
 
+def _adaptive_taps(sizes: tuple[int, int]) -> tuple[NDArray[Any], NDArray[Any]]:
+    shares = _adaptive_shares(sizes)[..., 0].T
+    return np.where(shares > 0, adaptive_places(sizes).T, -1), shares
+
+
 def adapt(images: Tensor, windows: Sequence[int], mean: bool) -> Tensor:
     """The means or maxima of so many windows along each dim."""
+    given, dims = images, tuple(zip(images.shape[2:], windows, strict=True))
+    is_uneven = len(dims) == 3 or any(size % count for size, count in dims)
+    if not mean and is_uneven and (places := _find_maxima(images, dims)) is not None:
+        return apply(_PICK, (_planes(images), _planes(places)), (2,))
     for axis, count in enumerate(windows, 2):
         if images.shape[axis] % count:
             images = _even_out(images, axis, count, mean)
+    if mean and images is not given and images.shape[2:] == tuple(windows):
+        return images
     sizes, rank = images.shape[2:], len(windows)
     taps = [size // count for size, count in zip(sizes, windows, strict=True)]
     tracks = tracks_of(sizes, taps, taps, (0,) * rank, (1,) * rank, windows)
@@ -106,23 +126,45 @@ def adapt(images: Tensor, windows: Sequence[int], mean: bool) -> Tensor:
 def _even_out(images: Tensor, axis: int, windows: int, mean: bool) -> Tensor:
     """Replace overlapping windows along `axis` by their means, or else lay them end to end."""
     sizes = images.shape[axis], windows
+    terms = Taps(sum(sizes), _adaptive_taps, (sizes,))
+    if mean and (blended := blend(images, axis, windows, terms)) is not None:
+        return blended
     taps, restore = pick_slices(
         images, axis, constant_table(images, dtypes.int64, adaptive_places, sizes)
     )
     if not mean:
         return restore(taps)
-    terms = _share(taps, constant_table(images, images.dtype, _adaptive_shares, sizes))
-    return restore(terms.sum(1))
+    shares = constant_table(images, images.dtype, _adaptive_shares, sizes)
+    return restore(_share(taps, shares).sum(1))
 
 
-def places_of_maxima(
-    images: Tensor, places_of: Callable[..., NDArray[Any]], dims: Sequence[object]
-) -> Tensor:
+def _places_spec(x: Spec, dims: _Dims) -> Spec:
+    shape = (*x.shape[:2], *unnamed_axes(tuple([dim[-1] for dim in dims])))
+    return replace(x, gradient=False, dtype=dtypes.only(dtypes.int64), shape=shape)
+
+
+@operation(Rule("max_pool", _places_spec))
+def _PLACES(result: Meta, x: Meta, dims: _Dims) -> Plan:
+    kernel = (
+        x.backend.windows.places_of_maxima(x.array_type, dims) if x.size and result.size else None
+    )
+    return declined_plan() if kernel is None else Plan(kernel, batch=merged)
+
+
+def _find_maxima(images: Tensor, dims: _Dims) -> Tensor | None:
+    """`places_of_maxima`, if the device has a kernel for that."""
+    operands = (images.detach(),)
+    return apply(_PLACES, operands, (dims,)) if is_offered(_PLACES, operands, (dims,)) else None
+
+
+def places_of_maxima(images: Tensor, places_of: Callable[..., NDArray[Any]], dims: _Dims) -> Tensor:
     """Where each window's first maximum lies in its flattened plane or volume.
 
     `places_of(dim)` gives the places of the windows, for each of `dims`. The last dim is searched
     first, and one tap at a time.
     """
+    if (located := _find_maxima(images, dims)) is not None:
+        return located
     x, found, step = images.detach(), None, 1
     for axis in range(x.ndim - 1, 1, -1):
         places = constant_table(x, dtypes.int64, places_of, dims[axis - 2])

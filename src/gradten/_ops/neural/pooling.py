@@ -117,7 +117,7 @@ def _adaptive_max_pool(
     y = finish(adapt(images, windows, mean=False), result)
     if indices is None:
         return y
-    dims = list(zip(images.shape[2:], windows, strict=True))
+    dims = tuple(zip(images.shape[2:], windows, strict=True))
     return y, finish(places_of_maxima(images, adaptive_places, dims), indices)
 
 

@@ -7,8 +7,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
+from gradten._backend.fused import Taps
 from gradten._backend.protocol import ArrayType
 from gradten._backend.windows import ConvSizes, Track, Tracks, patches_shape, pooled_shape
 from gradten._core.batching import merged
@@ -17,6 +21,7 @@ from gradten._core.storage import Meta, unnamed_axes
 from gradten._core.type_aliases import Tensor
 from gradten._ops import batch_rules
 from gradten._ops.compose import ensure_shape, prepare
+from gradten._ops.neural.blending import blend
 from gradten._rules.common.operands import combine
 from gradten._rules.common.table import Rule
 from gradten._spec.spec import Spec
@@ -96,8 +101,28 @@ def _pool_volumes(
 
 def window_sums(images: Tensor, tracks: Tracks) -> Tensor:
     """The sum of each window, as `[batch, channel, window down, window across]`."""
+    given = images
+    for axis, track in enumerate(tracks, 2):
+        if (track.taps, track.stride, track.padding) != (1, 1, 0):
+            sums = blend(
+                images, axis, track.windows, Taps(track.taps * track.windows, _box, (track,))
+            )
+            if sums is None:
+                return _sum_windows(images, tracks)
+            done = _SINGLE_ROW._replace(size=track.windows, windows=track.windows)
+            images, tracks = sums, (*tracks[: axis - 2], done, *tracks[axis - 1 :])
+    return images if images is not given else _sum_windows(images, tracks)
+
+
+def _box(track: Track) -> tuple[NDArray[Any], float]:
+    starts = np.arange(track.windows) * track.stride - track.padding
+    places = starts + np.arange(track.taps)[:, None] * track.dilation
+    return np.where(places < track.size, places, -1), 1.0
+
+
+def _sum_windows(images: Tensor, tracks: Tracks) -> Tensor:
     if len(tracks) == 3:
-        return _pool_volumes(window_sums, images, tracks)
+        return _pool_volumes(_sum_windows, images, tracks)
     if math.prod(patches_shape(images.shape, tracks)) <= 3 * images._meta.size:
         return extract(images, tracks).sum((1, 2)).transpose(0, 1)
     # Windows that overlap much would take many times the memory of the images.

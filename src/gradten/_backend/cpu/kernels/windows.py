@@ -22,12 +22,10 @@ from .lanes import (
     VECTOR_BYTES,
     copy_element,
     load,
-    load_element,
     multiply_add,
     repeat,
     repeat_element,
     store,
-    store_element,
     sum_lanes,
 )
 from .memory import call_address, data_of, load_int, size_of, store_int, stride_of, zero_bytes
@@ -263,41 +261,3 @@ def slide_to_filters(job: SlideBackwardJob, start: int, stop: int, workspace: in
                             total = multiply_add(g, x, total)
                     at = out + tap * ITEMSIZE
                     store(at, repeat_element(at) + sum_lanes(total), 1)
-
-
-class MaximumBackwardJob(WindowsJob):
-    """An item is a plane. This kernel uses no frames, and needs row-major images."""
-
-    result: Array
-    images: Array
-    maxima: Array
-    gradient: Array
-
-
-def maximum_backward(job: MaximumBackwardJob, start: int, stop: int) -> None:
-    """Add each window's gradient at the first entry that is its maximum, or NaN."""
-    down, across = job.down, job.across
-    height, width, rows, columns = down.size, across.size, down.windows, across.windows
-    for plane in range(start, stop):
-        out = data_of(job.result) + plane * height * width * ITEMSIZE
-        image = data_of(job.images) + plane * height * width * ITEMSIZE
-        zero_bytes(out, height * width * ITEMSIZE)
-        window = plane * rows * columns * ITEMSIZE
-        for i in range(rows):
-            top = i * down.stride - down.padding
-            for j in range(columns):
-                left = j * across.stride - across.padding
-                largest, found = load_element(data_of(job.maxima) + window), -1
-                # The taps are searched backwards, so that the first maximum is the last found.
-                for u in range(down.taps - 1, -1, -1):
-                    y = top + u * down.dilation
-                    for v in range(across.taps - 1, -1, -1):
-                        x = left + v * across.dilation
-                        if 0 <= y < height and 0 <= x < width:
-                            at = (y * width + x) * ITEMSIZE
-                            value = load_element(image + at)
-                            found = at if (value == largest) | (value != value) else found
-                if found >= 0:
-                    gradient = load_element(data_of(job.gradient) + window)
-                    store_element(out + found, load_element(out + found) + gradient)
-                window += ITEMSIZE

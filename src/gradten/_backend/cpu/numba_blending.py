@@ -1,0 +1,79 @@
+"""Launching the kernels of `kernels/blending.py`. See `FusedBackend.blend`."""
+
+from __future__ import annotations
+
+import math
+from itertools import pairwise
+
+import numpy as np
+
+from gradten._backend.common import ceil_div, numpy_dtype
+from gradten._backend.cpu import buffers, compiler, pool
+from gradten._backend.fused import Blending
+from gradten._backend.protocol import Array, Kernel
+from gradten._backend.retention import LARGEST_CONSTANT, retain
+
+# About how many results and entries of a row are transposed at once, within the first-level cache.
+_RUN_ENTRIES = 192
+# Fewer rows than this are not worth transposing.
+_FEWEST_ROWS = 4
+_TERM_BYTES = 24
+
+
+def _matrix(sizes: Blending) -> tuple[Array, Array, Array]:
+    """The fields `starts`, `places` and `weights` of a job."""
+    places, weights = np.broadcast_arrays(*sizes.taps.table(*sizes.taps.arguments))
+    results, taps = np.nonzero(places.T >= 0)
+    places, weights = places[taps, results].astype(np.int64), weights[taps, results]
+    if sizes.adjoint:
+        order = np.argsort(places, kind="stable")
+        results, places, weights = places[order], results[order], weights[order]
+    starts = np.searchsorted(results, np.arange(sizes.sums + 1))
+    packed = np.ascontiguousarray
+    return packed(starts, np.int64), packed(places, np.int64), packed(weights, sizes.x.dtype)
+
+
+def _spans(starts: Array, places: Array, length: int) -> Array:
+    edges = [*starts[:-1:length], len(places)]
+    runs = [places[begin:end] for begin, end in pairwise(edges)]
+    return np.array([(r.min(), np.ptp(r) + 1) if r.size else (0, 0) for r in runs], np.int64)
+
+
+def blend(sizes: Blending) -> Kernel | None:
+    (shape, dtype), axis, count = sizes.x, sizes.axis, sizes.sums
+    outer, size, inner = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis:][1:])
+    if max(sizes.taps.terms, size, count) * _TERM_BYTES > LARGEST_CONSTANT:
+        return None
+    kernels, lanes = (compiler.load_module(name, dtype) for name in ("blending", "lanes"))
+    starts, places, weights = map(retain, _matrix(sizes))
+    terms = ceil_div(max(len(places), 1), count)
+    function, blocks, width, fields = kernels.blend, outer, inner, {}
+    length = min(count, pool.grain(inner * terms))
+    if inner == 1 and outer >= _FEWEST_ROWS:
+        short = min(count, 16 * max(1, _RUN_ENTRIES * count // (size + count) // 16))
+        spans = _spans(starts, places, short)
+        if (spans[:, 1].max() + short) * lanes.VECTOR_BYTES <= pool.WORKSPACE_BYTES:
+            function, length, width = kernels.blend_rows, short, lanes.LANES
+            copy_block = compiler.address(compiler.load_module("blocks", dtype).copy_block)
+            blocks, fields = (
+                ceil_div(outer, width),
+                {"spans": retain(spans), "copy_block": copy_block},
+            )
+    run = pool.launcher(
+        function,
+        items=blocks * ceil_div(count, length),
+        grain=pool.grain(length * width * terms),
+        run_length=length,
+        starts=starts,
+        places=places,
+        weights=weights,
+        **fields,
+    )
+    allocate = buffers.allocator(sizes.result, numpy_dtype(dtype))
+
+    def kernel(x: Array) -> Array:
+        out, x = allocate(), buffers.row_major(x, dtype)
+        run(result=out.reshape(outer, count, inner), x=x.reshape(outer, size, inner))
+        return out
+
+    return kernel
