@@ -82,7 +82,7 @@ def _multiply_tile(builder: ir.IRBuilder, columns: ir.Value, *arguments: ir.Valu
 def multiply_gathered(
     targets: int, rows: int, count: int, offsets: int, depth: int, b: int, columns: int, adding: int
 ) -> None:
-    """Multiply `count` rows by `b`, which is `[depth, columns]`, row-major and at most a panel wide.
+    """Multiply `count` rows by `b`, which is `[depth, columns]` and at most a panel wide.
 
     `targets`, `rows` and `offsets` are tables of int64. Row `i` of the product is stored at
     `targets[i]`, or added to what is there.
