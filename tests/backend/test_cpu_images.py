@@ -35,7 +35,9 @@ CALLS = {
     "long rows": lambda x, w: F.avg_pool1d(x.reshape(1, 6, -1), 5, 3, 2, True, False),
     "avg_pool3d": lambda x, w: F.avg_pool3d(x, (2, 1, 3), (3, 1, 2), (1, 0, 1)),
     "adaptive_avg": lambda x, w: F.adaptive_avg_pool2d(x, (7, 40)),
-    "adaptive_max": lambda x, w: with_indices(F.adaptive_max_pool3d(x - x.frac().detach(), (4, 5, 6), True)),
+    "adaptive_max": lambda x, w: with_indices(
+        F.adaptive_max_pool3d(x - x.frac().detach(), (4, 5, 6), True)
+    ),
     "max_pool": lambda x, w: with_indices(F.max_pool2d(x, 3, 2, 1, 2, True, True)),
     "reflect": lambda x, w: F.pad(x, (3, 0, 2, 5), "reflect"),
     "replicate": lambda x, w: F.pad(x, (3, 1, -2, 5), "replicate"),

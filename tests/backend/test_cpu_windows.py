@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from gradten._backend.cpu import BACKEND, cpu_backend
+from gradten._backend.cpu import BACKEND, cpu_backend, numba_winograd
 from gradten._backend.protocol import ArrayType
 from gradten._backend.windows import ConvSizes, Track
 from tests.backend.support import LAYOUTS, assert_close, laid_out, normal
@@ -43,6 +43,12 @@ SIZES = [
     ),
     ConvSizes(2, 6, 7, 1, (track(6, 3, 2, 1), *random_tracks(1))),
     ConvSizes(2, 6, 7, 1, (track(5, 2, 1, 2, 2), track(6, 1, 2), track(9, 3, 2, 1))),
+    # Enough planes of a depthwise convolution to fill lanes, and several bands of those.
+    *(ConvSizes(3, 13, 13, 13, random_tracks(seed)) for seed in range(6)),
+    ConvSizes(2, 17, 17, 17, (track(70, 5, 1, 2),) * 2),
+    # Winograd's method: odd sizes, each padding, several panels, and a batch in parts.
+    *(ConvSizes(5, 33, 41, 1, (track(23, 3, 1, p), track(26, 3, 1, 3 - p))) for p in range(3)),
+    ConvSizes(9, 40, 75, 1, (track(20, 3, 1, 1),) * 2),
     # A batch that is padded in parts.
     ConvSizes(3, 5, 5, 1, (track(200, 2, 2, 1),) * 2),
     # Several steps of filters and of channels; several bands; rows longer than the workspace.
@@ -66,6 +72,18 @@ def test_convolutions(index, monkeypatch):
         )
         actual = compiled(*(laid_out(array, layout) for array in arrays))
         assert_close(actual, expected, "float32", 32, scale=np.abs(expected).max())
+
+
+def test_infinities_stay_infinite_in_winograds_method():
+    sizes = ConvSizes(4, 32, 32, 1, (track(32, 3, 1, 1),) * 2)
+    assert numba_winograd.suits(sizes)
+    x, w = np.ones(sizes.images, "f4"), np.ones(sizes.filters, "f4")
+    x[2, 0, 5, 5] = np.inf
+    y = BACKEND.windows.convolve(sizes, "float32")(x, w)
+    assert np.all(y[2, :, 4:7, 4:7] == np.inf)
+    assert np.isfinite(y).sum() == y.size - 9 * 32
+    gradient = BACKEND.windows.convolve_to_filters(sizes, "float32")(np.ones_like(y), x)
+    assert np.all(gradient[:, 0] == np.inf)
 
 
 @pytest.mark.parametrize("seed", range(13))

@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from gradten._backend.protocol import Array, ArrayType, Kernel
 
 
@@ -31,7 +33,7 @@ class Normalization(NamedTuple):
 
 
 class GroupNormalization(NamedTuple):
-    """`Normalization` of `x`, which is `[batch, channel, size]`, with a weight for each channel.
+    """`Normalization` of `x`, which is `[batch, channel, ...]`, with a weight for each channel.
 
     Each example has so many `groups` of adjacent channels. If that is 0, a group is one channel of
     the whole batch. `x` is float32 or float64.
@@ -40,6 +42,11 @@ class GroupNormalization(NamedTuple):
     x: ArrayType
     groups: int
     eps: float
+
+    @property
+    def rows(self) -> tuple[int, int, int]:
+        """The shape of `x`, with the dims after the channels as one."""
+        return self.x.shape[0], self.x.shape[1], math.prod(self.x.shape[2:])
 
     @property
     def all_groups(self) -> int:
@@ -57,6 +64,14 @@ class Taps(NamedTuple):
     terms: int
     table: Callable[..., tuple[Array, Array]]
     arguments: tuple[object, ...]
+
+
+def border_sources(size: int, before: int, after: int, mode: str) -> tuple[Array, float]:
+    """The table of `Taps` for a dim that is padded in one of the modes of `pad`."""
+    places = np.arange(-before, size + after, dtype=np.int64)[None]
+    if mode == "reflect":
+        return size - 1 - abs(size - 1 - abs(places)), 1.0
+    return places % size if mode == "circular" else places.clip(0, size - 1), 1.0
 
 
 class Blending(NamedTuple):
@@ -255,6 +270,15 @@ class FusedBackend:
 
     def blend(self, sizes: Blending) -> Kernel | None:
         """`kernel(x)`. A device that gives this kernel must also give the one for its adjoint."""
+        return None
+
+    def add_borders(
+        self, x: ArrayType, sides: tuple[tuple[int, int], ...], mode: str
+    ) -> Kernel | None:
+        """`kernel(x)` pads the last 1 to 3 dims as `border_sources` says. No amount is negative.
+
+        `x` is float32 or float64. A device that gives this kernel must also blend each padded dim.
+        """
         return None
 
     def spread(self, sizes: Spread) -> Kernel | None:

@@ -158,6 +158,10 @@ class WindowsBackend(ABC):
         )
         return kernel
 
+    def with_bias(self, method: str, sizes: ConvSizes, dtype: str) -> Kernel | None:
+        """`convolution`, whose kernel also takes a bias for each channel. A device may decline."""
+        return None
+
     def convolve(self, sizes: ConvSizes, dtype: str) -> Kernel:
         """`kernel(images, filters)` gives the responses."""
         backend, result = self._backend, ArrayType(sizes.responses, dtype)

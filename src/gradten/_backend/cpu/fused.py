@@ -61,7 +61,7 @@ class CpuFused(FusedBackend):
         return numba_fused.normalize_channels(x) if long_rows else None
 
     def normalize_groups(self, sizes: GroupNormalization) -> Kernel | None:
-        if not is_large(sizes.x.shape) or sizes.x.shape[-1] < numba_channel_norms.SHORTEST_ROW:
+        if not is_large(sizes.x.shape) or sizes.rows[2] < numba_channel_norms.SHORTEST_ROW:
             return None
         return numba_channel_norms.normalize(sizes)
 
@@ -71,6 +71,11 @@ class CpuFused(FusedBackend):
     def blend(self, sizes: Blending) -> Kernel | None:
         large = is_large(sizes.x.shape) or is_large(sizes.result)
         return numba_blending.blend(sizes) if large else None
+
+    def add_borders(
+        self, x: ArrayType, sides: tuple[tuple[int, int], ...], mode: str
+    ) -> Kernel | None:
+        return numba_blending.add_borders(x, sides, mode) if is_large(x.shape) else None
 
     def spread(self, sizes: Spread) -> Kernel:
         return (spread.numba_spread if is_large(sizes.x.shape) else spread.numpy_spread)(sizes)

@@ -1,4 +1,4 @@
-"""Launching the kernels of `kernels/blending.py`. See `FusedBackend.blend`."""
+"""Launching the kernels of `kernels/blending.py` and `kernels/borders.py`. See `FusedBackend`."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ import numpy as np
 
 from gradten._backend.common import ceil_div, numpy_dtype
 from gradten._backend.cpu import buffers, compiler, pool
-from gradten._backend.fused import Blending
-from gradten._backend.protocol import Array, Kernel
+from gradten._backend.fused import Blending, border_sources
+from gradten._backend.protocol import Array, ArrayType, Kernel
 from gradten._backend.retention import LARGEST_CONSTANT, retain
 
 # About how many results and entries of a row are transposed at once, within the first-level cache.
@@ -74,6 +74,35 @@ def blend(sizes: Blending) -> Kernel | None:
     def kernel(x: Array) -> Array:
         out, x = allocate(), buffers.row_major(x, dtype)
         run(result=out.reshape(outer, count, inner), x=x.reshape(outer, size, inner))
+        return out
+
+    return kernel
+
+
+def add_borders(x: ArrayType, sides: tuple[tuple[int, int], ...], mode: str) -> Kernel | None:
+    (shape, dtype), rank = x, len(sides)
+    sizes, sides = (1, 1, *shape[-rank:])[-3:], ((0, 0), (0, 0), *sides)[-3:]
+    counts = [size + sum(side) for size, side in zip(sizes, sides, strict=True)]
+    if max(counts) * _TERM_BYTES > LARGEST_CONSTANT:
+        return None
+    deep, down, across = (
+        retain(border_sources(size, *side, mode)[0][0])
+        for size, side in zip(sizes, sides, strict=True)
+    )
+    run = pool.launcher(
+        compiler.load_module("borders", dtype).add_borders,
+        items=math.prod(shape[:-rank]) * len(deep),
+        grain=pool.grain(len(down) * len(across)),
+        before=sides[2][0],
+        deep=deep,
+        down=down,
+        across=np.delete(across, slice(sides[2][0], sides[2][0] + sizes[2])),
+    )
+    allocate = buffers.allocator((*shape[:-rank], *counts[-rank:]), numpy_dtype(dtype))
+
+    def kernel(x: Array) -> Array:
+        out = allocate()
+        run(result=out, x=buffers.row_major(x, dtype).reshape(-1, *sizes))
         return out
 
     return kernel

@@ -17,12 +17,14 @@ SHORTEST_ROW = 8
 
 
 def _launcher(name: str, sizes: GroupNormalization, **fixed: float) -> Callable[..., None]:
-    (batch, channels, size), dtype = sizes.x
+    (batch, channels, size), dtype = sizes.rows, sizes.x.dtype
     rows = batch * channels // sizes.all_groups
     return pool.launcher(
         getattr(compiler.load_module("channel_norms", dtype), name),
         items=sizes.all_groups,
         grain=pool.grain(rows * size),
+        size=size,
+        channels=channels,
         rows=rows,
         row_step=1 if sizes.groups else channels,
         group_step=rows if sizes.groups else 1,

@@ -129,13 +129,14 @@ class _Source:
             group_bytes=strides[0] // self._groups,
             groups=self._groups,
             group_filters=filters,
-            block_filters=_block_filters(filters, self._dtype),
+            block_filters=block_filters(filters, self._dtype),
             offsets=retain(np.concatenate(offsets) + self._corner),
             **fixed,
         )
 
 
-def _block_filters(filters: int, dtype: str) -> int:
+def block_filters(filters: int, dtype: str) -> int:
+    """How many of the filters are multiplied at a time."""
     tiles = compiler.load_module("registers", dtype)
     return part_size(filters, ceil_div(filters, tiles.PANEL_COLUMNS), tiles.REGISTER_LANES)
 
@@ -158,8 +159,8 @@ def _convolution(sizes: ConvSizes, dtype: str, adjoint: bool) -> Kernel | None:
         entries=retain(np.concatenate(entries) * wide.itemsize) if adjoint else None,
         filter_bytes=(math.prod(taps) if adjoint else weights) * wide.itemsize,
     )
-    block_filters = _block_filters(filters, dtype)
-    panels = groups * ceil_div(filters, block_filters)
+    width = block_filters(filters, dtype)
+    panels = groups * ceil_div(filters, width)
     most = min(_PLACES * phases, compiler.load_module("convolution", dtype).MOST_ROWS)
 
     @cache
@@ -167,7 +168,7 @@ def _convolution(sizes: ConvSizes, dtype: str, adjoint: bool) -> Kernel | None:
         places = volumes * source.volume_places
         runs = max(ceil_div(places, most), min(ceil_div(_ITEMS, panels), places // (96 * phases)))
         length = part_size(places, runs + (runs > 1 and runs * panels % 2), 48)
-        grain = pool.grain(length * block_filters * (1 + len(entries[0]) // 16))
+        grain = pool.grain(length * width * (1 + len(entries[0]) // 16))
         return {"items": panels * ceil_div(places, length), "grain": grain, "block_places": length}
 
     allocate = buffers.allocator(shape, wide)
@@ -203,12 +204,12 @@ def convolve_to_filters(sizes: ConvSizes, dtype: str) -> Kernel | None:
         return None
     slides, wide = list(map(_forward, _in_three_dims(sizes))), numpy_dtype(dtype)
     source = _Source(sizes.batch, sizes.inputs, sizes.groups, slides, dtype)
-    kernels, block_filters = (
+    kernels, width = (
         compiler.load_module("convolution", dtype),
-        _block_filters(filters, dtype),
+        block_filters(filters, dtype),
     )
     block_weights = part_size(weights, ceil_div(weights, kernels.MOST_ROWS // 2), 48)
-    tiles = sizes.groups * ceil_div(filters, block_filters) * ceil_div(weights, block_weights)
+    tiles = sizes.groups * ceil_div(filters, width) * ceil_div(weights, block_weights)
     run = source.launcher("convolve_to_filters", filters, block_weights=block_weights)
     as_volumes = sizes.batch, sizes.outputs, *(slide.places for slide in slides)
 
@@ -220,7 +221,7 @@ def convolve_to_filters(sizes: ConvSizes, dtype: str) -> Kernel | None:
         terms = buffers.empty((ceil_div(places, length), *sizes.filters), wide)
         run(
             items=tiles * len(terms),
-            grain=pool.grain(length * block_filters * block_weights // 16),
+            grain=pool.grain(length * width * block_weights // 16),
             block_places=length,
             result=terms,
             source=source.make(images),

@@ -13,7 +13,7 @@ from itertools import product
 import numpy as np
 
 from gradten._backend.common import ceil_div, numpy_dtype
-from gradten._backend.cpu import buffers, compiler, pool
+from gradten._backend.cpu import buffers, compiler, numba_depthwise, pool
 from gradten._backend.cpu.numba_matmul import block_functions, part_size
 from gradten._backend.protocol import Array, ArrayType, Kernel
 from gradten._backend.retention import retain
@@ -96,7 +96,8 @@ def maximum(images: ArrayType, tracks: Tracks) -> Kernel | None:
 
 def convolve(sizes: ConvSizes, dtype: str) -> Kernel | None:
     if _is_depthwise(sizes):
-        return _slide(ArrayType(sizes.responses, dtype), sizes.tracks)
+        in_lanes = numba_depthwise.convolve(sizes, dtype)
+        return in_lanes or _slide(ArrayType(sizes.responses, dtype), sizes.tracks)
     layout, wide = _Frames(sizes.tracks, dtype, sizes.tracks[0].windows), numpy_dtype(dtype)
     planes, group_size = sizes.batch * sizes.inputs, sizes.outputs // sizes.groups
     windows, k = math.prod(sizes.responses) // sizes.outputs, math.prod(sizes.filters[1:])
@@ -159,6 +160,8 @@ def convolve_to_images(sizes: ConvSizes, dtype: str) -> Kernel | None:
 
 
 def convolve_to_filters(sizes: ConvSizes, dtype: str) -> Kernel | None:
+    if in_lanes := numba_depthwise.convolve_to_filters(sizes, dtype):
+        return in_lanes
     frames = _Frames(sizes.tracks, dtype)
     if not (_is_depthwise(sizes) and frames.fit_workspace):
         return None

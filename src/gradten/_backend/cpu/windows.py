@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice, product
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from gradten._backend.common import numpy_dtype
-from gradten._backend.cpu import buffers, numba_convolution, numba_maxima, numba_windows
+from gradten._backend.cpu import (
+    buffers,
+    numba_convolution,
+    numba_maxima,
+    numba_windows,
+    numba_winograd,
+)
 from gradten._backend.cpu.cpu_backend import is_large
 from gradten._backend.cpu.quiet import quiet
 from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
@@ -68,12 +75,23 @@ def _compiles(images: tuple[int, ...], tracks: Tracks) -> bool:
     return 0 not in images and is_large(reads)
 
 
-def _compiled(method: str, sizes: ConvSizes, dtype: str) -> Kernel | None:
-    """The compiled kernel for a method of convolution, if one suits the sizes."""
+def _with_filters_in_lanes(method: str, sizes: ConvSizes, dtype: str) -> Kernel | None:
+    """The kernel for a method of convolution with many filters. It can add a bias too."""
     if not (sizes.outputs and _compiles(sizes.images, sizes.tracks)):
         return None
-    kernel: Kernel | None = getattr(numba_convolution, method)(sizes, dtype)
-    if kernel is None and len(sizes.tracks) == 2:
+    direct = partial(getattr(numba_convolution, method), sizes, dtype)
+    kernel: Kernel | None = (
+        getattr(numba_winograd, method)(sizes, dtype, direct)
+        if numba_winograd.suits(sizes)
+        else direct()
+    )
+    return kernel
+
+
+def _compiled(method: str, sizes: ConvSizes, dtype: str) -> Kernel | None:
+    """The compiled kernel for a method of convolution of images, if one suits the sizes."""
+    kernel = _with_filters_in_lanes(method, sizes, dtype)
+    if kernel is None and sizes.outputs and _compiles(sizes.images, sizes.tracks):
         kernel = getattr(numba_windows, method)(sizes, dtype)
     return kernel
 
@@ -86,8 +104,11 @@ class CpuWindows(WindowsBackend):
         return buffers.empty(result.shape, numpy_dtype(result.dtype))
 
     def convolution(self, method: str, sizes: ConvSizes, dtype: str) -> Kernel:
-        compiled = _compiled(method, sizes, dtype) if len(sizes.tracks) == 3 else None
+        compiled = _with_filters_in_lanes(method, sizes, dtype) if len(sizes.tracks) == 3 else None
         return compiled or super().convolution(method, sizes, dtype)
+
+    def with_bias(self, method: str, sizes: ConvSizes, dtype: str) -> Kernel | None:
+        return _with_filters_in_lanes(method, sizes, dtype)
 
     def convolve(self, sizes: ConvSizes, dtype: str) -> Kernel:
         return _compiled("convolve", sizes, dtype) or super().convolve(sizes, dtype)

@@ -10,12 +10,13 @@ from gradten._backend.windows import ConvSizes
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import apply, check
-from gradten._core.storage import Meta
+from gradten._core.fusing import is_offered
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import ensure_shape, finish, prepare
 from gradten._ops.neural.windows import (
     TO_IMAGES,
     TO_RESPONSES,
+    WITH_BIAS,
     Ints,
     as_images,
     per_dim_values,
@@ -45,8 +46,7 @@ def _convolve(
     tracks = tracks_of(sizes, taps, per_dim_values(stride, rank), paddings, dilations, windows)
     images = as_images(x, rank)
     convolution = ConvSizes(len(images), images.shape[1], len(weight), groups, tracks)
-    y: Tensor = apply(TO_RESPONSES, (images, as_images(weight, rank)), (convolution,))
-    return _add_bias(y, bias, result)
+    return finish(_run(convolution, False, images, as_images(weight, rank), bias), result)
 
 
 def _convolve_transposed(
@@ -61,8 +61,7 @@ def _convolve_transposed(
     tracks = tracks_of(result.shape[-rank:], weight.shape[2:], *moves, x.shape[-rank:])
     responses = as_images(x, rank)
     convolution = ConvSizes(len(responses), weight.shape[1] * groups, len(weight), groups, tracks)
-    y: Tensor = apply(TO_IMAGES, (responses, as_images(weight, rank)), (convolution,))
-    return _add_bias(y, bias, result)
+    return finish(_run(convolution, True, responses, as_images(weight, rank), bias), result)
 
 
 def _by_parts(
@@ -76,10 +75,17 @@ def _by_parts(
     )
 
 
-def _add_bias(y: Tensor, bias: Tensor | None, result: Meta) -> Tensor:
+def _run(
+    sizes: ConvSizes, adjoint: bool, x: Tensor, filters: Tensor, bias: Tensor | None
+) -> Tensor:
+    y: Tensor
     if bias is not None:
-        y = y + ensure_shape(prepare(bias), (len(bias), *[1] * (y.ndim - 2)))
-    return finish(y, result)
+        bias = prepare(bias)
+        if is_offered(WITH_BIAS, (x, filters, bias), (sizes, adjoint)):
+            y = apply(WITH_BIAS, (x, filters, bias), (sizes, adjoint))
+            return y
+    y = apply(TO_IMAGES if adjoint else TO_RESPONSES, (x, filters), (sizes,))
+    return y if bias is None else y + ensure_shape(bias, (len(bias), *[1] * (y.ndim - 2)))
 
 
 @public

@@ -36,7 +36,7 @@ from gradten._ops.neural.windows import Ints
 from gradten._ops.pointwise.lowering import like_first, pointwise
 from gradten._ops.reduce.primitives import span_of, sum_to
 from gradten._ops.reduce.spread import around_mean, around_zero
-from gradten._ops.shape.primitives import concatenate
+from gradten._ops.shape.primitives import concatenate, slice_axis
 from gradten._rules.common.operands import combine
 from gradten._rules.common.table import Rule
 from gradten._rules.neural import normalization as rules
@@ -64,6 +64,17 @@ _inverse_of_deviation = fuse(
         "rsqrt",
         # Where `eps` makes no difference, the square is left out, since it may be out of range.
         lambda std, eps: 1 / where(std * 1e-9 > sqrt(eps), std, sqrt(std * std + eps)),
+    )
+)
+_moved_mean = fuse(
+    formula(
+        "batch_norm",
+        lambda old, centre, residual, rate: old * (1 - rate) + (centre + residual) * rate,
+    )
+)
+_moved_variance = fuse(
+    formula(
+        "batch_norm", lambda old, std, factor, rate: old * (1 - rate) + std * std * (factor * rate)
     )
 )
 _alignment = fuse(formula("alignment", lambda g, x, centre, scale: g * ((x - centre) * scale)))
@@ -178,9 +189,9 @@ def _normalize(
 
 
 def _view_of_groups(sizes: GroupNormalization) -> _View:
-    batch, channels, size = sizes.x.shape
+    batch, channels, size = sizes.rows
     if not sizes.groups:
-        return _View(sizes.x.shape, (0, 2), (channels, 1))
+        return _View(sizes.rows, (0, 2), (channels, 1))
     split = sizes.groups, channels // sizes.groups
     return _View((batch, *split, size), (2, 3), (*split, 1))
 
@@ -247,8 +258,7 @@ def _by_groups(
     input: Tensor, groups: int, affine: Sequence[Tensor | None], eps: float
 ) -> list[Tensor] | None:
     """The results of `_GROUPS` for `[batch, channel, ...]`, if the device has that kernel."""
-    batch, channels, *rest = input.shape
-    x = ensure_shape(prepare(input), (batch, channels, math.prod(rest)))
+    x = prepare(input)
     operands = x, *[ABSENT if given is None else prepare(given) for given in affine]
     options = (GroupNormalization(x._meta.array_type, groups, as_float(eps)),)
     return (
@@ -433,15 +443,18 @@ def _normalize_channels(
     fused = _by_groups(input, 0 if 0 in axes else channels, affine, eps)
     y, statistics = (fused[0], []) if fused else _normalize(input, view, *affine, eps)
     if result.size and any(old is not None for old in running):
-        centre, residual, std = fused[1].unbind(0)[:3] if fused else statistics
+        shape = (channels,) if 0 in axes else (batch, channels)
+        rows = (slice_axis(fused[1], 0, range(i, i + 1)) for i in range(3)) if fused else statistics
+        centre, residual, std = (ensure_shape(row, shape) for row in rows)
         count = math.prod(view.shape[axis] for axis in axes)
-        latest = centre + residual, std * std
-        for old, new, factor in zip(running, latest, (1, count / (count - 1)), strict=True):
+        latest = (
+            (_moved_mean, centre, residual),
+            (_moved_variance, std, operand(count / (count - 1), y)),
+        )
+        for old, (move, *new) in zip(running, latest, strict=True):
             if old is not None:
-                new = ensure_shape(new, (channels,) if 0 in axes else (batch, channels))
-                new = new if 0 in axes else new.mean(0)
-                blend = prepare(old) * (1 - momentum) + new * (factor * momentum)
-                old.assign(blend.to(old.dtype))
+                moved = move(prepare(old), *new, operand(momentum, y))
+                old.assign((moved if 0 in axes else moved.mean(0)).to(old.dtype))
     return finish(y, result)
 
 

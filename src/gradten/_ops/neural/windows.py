@@ -15,13 +15,16 @@ from numpy.typing import NDArray
 from gradten._backend.fused import Taps
 from gradten._backend.protocol import ArrayType
 from gradten._backend.windows import ConvSizes, Track, Tracks, patches_shape, pooled_shape
+from gradten._core import batching
 from gradten._core.batching import merged
 from gradten._core.dispatch import RESULT, Derivative, Joint, Plan, apply, operation
+from gradten._core.fusing import declined_plan
 from gradten._core.storage import Meta, unnamed_axes
 from gradten._core.type_aliases import Tensor
 from gradten._ops import batch_rules
 from gradten._ops.compose import ensure_shape, prepare
 from gradten._ops.neural.blending import blend
+from gradten._ops.reduce.primitives import sum_to
 from gradten._rules.common.operands import combine
 from gradten._rules.common.table import Rule
 from gradten._spec.spec import Spec
@@ -202,6 +205,36 @@ def TO_IMAGES(result: Meta, responses: Meta, filters: Meta, sizes: ConvSizes) ->
         Derivative(lambda g, responses: apply(_TO_FILTERS, (responses, g), (sizes,)), (0,)),
         flops=_flops(sizes),
         batch=batch_rules.convolution,
+    )
+
+
+def _biased_spec(x: Spec, filters: Spec, bias: Spec, sizes: ConvSizes, adjoint: bool) -> Spec:
+    return _result_spec(sizes.images if adjoint else sizes.responses, x, filters, bias)
+
+
+@operation(Rule("convolution", _biased_spec))
+def WITH_BIAS(
+    result: Meta, x: Meta, filters: Meta, bias: Meta, sizes: ConvSizes, adjoint: bool
+) -> Plan:
+    """`TO_RESPONSES`, or with `adjoint` `TO_IMAGES`, plus a bias for each channel."""
+    method = "convolve_to_images" if adjoint else "convolve"
+    kernel = result.backend.windows.with_bias(method, sizes, result.array_type.dtype)
+    if kernel is None:
+        return declined_plan()
+    there, back = (TO_IMAGES, TO_RESPONSES) if adjoint else (TO_RESPONSES, TO_IMAGES)
+    column = *bias.shape, *(1,) * len(sizes.tracks)
+
+    def in_two_steps(x: Tensor, filters: Tensor, bias: Tensor) -> Tensor:
+        y: Tensor = apply(there, (x, filters), (sizes,))
+        return y + ensure_shape(bias, column)
+
+    return Plan(
+        kernel,
+        Derivative(lambda g, filters: apply(back, (g, filters), (sizes,)), (1,)),
+        Derivative(lambda g, x: apply(_TO_FILTERS, (x, g) if adjoint else (g, x), (sizes,)), (0,)),
+        Derivative(lambda g: ensure_shape(sum_to(g, column), bias.shape)),
+        flops=_flops(sizes),
+        batch=batching.composed(in_two_steps),
     )
 
 

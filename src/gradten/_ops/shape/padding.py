@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
-import numpy as np
-from numpy.typing import NDArray
-
-from gradten._backend.fused import Taps
 from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.checks import check_mixed, members_of
 from gradten._core.dispatch import check
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import conform, drop_names, finish
-from gradten._ops.neural.blending import blend
+from gradten._ops.neural.blending import add_borders
 from gradten._ops.shape.joining import stack
 from gradten._ops.shape.primitives import (
     concatenate,
@@ -52,7 +48,9 @@ def pad(
     sides = [(0, 0)] * (len(result.shape) - len(amounts)) + amounts[::-1]
     if mode != "constant":
         x = to_shape(input, input._meta.shape)
-        for axis, (before, after) in reversed(list(enumerate(sides))):
+        if (padded := add_borders(x, tuple(amounts[::-1]), mode)) is not None:
+            return finish(padded, result)
+        for axis, (before, after) in enumerate(sides):
             x = _extend(x, axis, before, after, mode) if before or after else x
         return finish(x, result)
     kept = [_uncut(size, *side) for size, side in zip(input._meta.shape, sides, strict=True)]
@@ -66,12 +64,6 @@ def _uncut(size: int, before: int, after: int) -> range:
     return range(max(-before, 0), size - max(-after, 0))
 
 
-def _sources(size: int, before: int, after: int, mode: str) -> tuple[NDArray[Any], float]:
-    """Where each element of a padded dim comes from, as `Taps` describes it."""
-    style: Any = {"replicate": "edge", "circular": "wrap"}.get(mode, mode)
-    return np.pad(np.arange(size), (before, after), style)[None], 1.0
-
-
 def _extend(x: Tensor, axis: int, before: int, after: int, mode: str) -> Tensor:
     """`x` padded along one axis with its own elements. A negative amount cuts elements off.
 
@@ -80,11 +72,6 @@ def _extend(x: Tensor, axis: int, before: int, after: int, mode: str) -> Tensor:
     shape = x._meta.shape
     size = shape[axis]
     kept = _uncut(size, before, after)
-    count = size + before + after
-    if min(before, after) >= 0:
-        blended = blend(x, axis, count, Taps(count, _sources, (size, before, after, mode)))
-        if blended is not None:
-            return blended
     before, after = max(before, 0), max(after, 0)
     if mode == "replicate" and size:
         left, right = (

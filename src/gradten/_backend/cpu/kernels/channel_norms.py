@@ -30,6 +30,8 @@ from .target import ITEMSIZE
 
 
 class GroupsJob(Job):
+    size: int
+    channels: int
     rows: int
     """The rows in one group."""
     row_step: int
@@ -50,7 +52,7 @@ class NormalizeJob(GroupsJob):
 @inline
 def measure_group(job: GroupsJob, x: int, centre: Lanes, factor: Lanes) -> tuple[float, float]:
     """The means of `(x - centre) * factor` and of its square."""
-    size, total, squares, vectors = size_of(job.x, -1), 0.0, 0.0, 0
+    size, total, squares, vectors = job.size, 0.0, 0.0, 0
     run_total = run_squares = repeat(0.0)
     for _ in range(job.rows):
         for i in range(0, size, LANES):
@@ -68,7 +70,7 @@ def measure_group(job: GroupsJob, x: int, centre: Lanes, factor: Lanes) -> tuple
 
 
 def normalize(job: NormalizeJob, start: int, stop: int) -> None:
-    size, channels = size_of(job.x, -1), size_of(job.x, -2)
+    size, channels = job.size, job.channels
     apart = size_of(job.statistics, -1) * ITEMSIZE
     for group in range(start, stop):
         x = data_of(job.x) + group * job.group_step * size * ITEMSIZE
@@ -111,9 +113,9 @@ class NormalizeBackwardJob(GroupsJob):
 
 def normalize_backward(job: NormalizeBackwardJob, start: int, stop: int) -> None:
     """With `g = gradient * weight`, this is `(g - mean(g) - normal * mean(g * normal)) * scale`."""
-    size, channels = size_of(job.x, -1), size_of(job.x, -2)
+    size, channels = job.size, job.channels
     x, gradient, out = data_of(job.x), data_of(job.gradient), data_of(job.result)
-    apart, all_rows = size_of(job.statistics, -1) * ITEMSIZE, size_of(job.x, -3) * channels
+    apart, all_rows = size_of(job.statistics, -1) * ITEMSIZE, job.items * job.rows
     for group in range(start, stop):
         entry = data_of(job.statistics) + group * ITEMSIZE
         centre, scale = repeat(load_element(entry)), repeat(load_element(entry + 3 * apart))

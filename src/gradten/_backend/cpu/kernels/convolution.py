@@ -182,7 +182,7 @@ def convolve(job: ConvolveJob, start: int, stop: int, workspace: int) -> None:
                     )  # fmt: skip
                 call_address(
                     job.multiply, targets, windows, count, data_of(job.offsets) + 8 * done, depth,
-                    weights, columns, part + job.bias,
+                    weights, row_bytes, columns, 1 if job.bias else part,
                 )  # fmt: skip
         # Each volume of the run takes its own rows of the sums, transposed.
         place = first
@@ -236,7 +236,7 @@ def convolve_to_filters(job: FiltersJob, start: int, stop: int, workspace: int) 
                 place += piece
             call_address(
                 job.multiply, targets, data_of(job.offsets) + 8 * left, count, windows, depth,
-                responses, columns, first - begin,
+                responses, row_bytes, columns, first - begin,
             )  # fmt: skip
         at = ((run * outputs + top) * size + left) * ITEMSIZE
         call_address(

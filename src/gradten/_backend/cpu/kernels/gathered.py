@@ -19,7 +19,7 @@ COLUMN_UNIT = REGISTER_LANES // 2 if REGISTER_BYTES == 64 else REGISTER_LANES
 
 
 def _emit_tile(builder: ir.IRBuilder, columns: int, *arguments: ir.Value) -> None:
-    targets, rows, count, offsets, depth, b, adding = arguments
+    targets, rows, count, offsets, depth, b, b_row, adding = arguments
     kinds = {
         first: ir.VectorType(REAL, min(REGISTER_LANES, columns - first))
         for first in range(0, columns, REGISTER_LANES)
@@ -45,7 +45,7 @@ def _emit_tile(builder: ir.IRBuilder, columns: int, *arguments: ir.Value) -> Non
     }
     with cgutils.for_range(builder, depth) as loop:
         offset = entry(offsets, loop.index)
-        right = builder.add(b, builder.mul(loop.index, I64(columns * ITEMSIZE)))
+        right = builder.add(b, builder.mul(loop.index, b_row))
         rights = {first: read(right, first) for first in kinds}
         for i, left in enumerate(lefts):
             element = read_element(builder, builder.ptrtoint(builder.gep(left, [offset]), I64))
@@ -80,12 +80,15 @@ def _multiply_tile(builder: ir.IRBuilder, columns: ir.Value, *arguments: ir.Valu
 
 
 def multiply_gathered(
-    targets: int, rows: int, count: int, offsets: int, depth: int, b: int, columns: int, adding: int
-) -> None:
+    targets: int, rows: int, count: int, offsets: int, depth: int,
+    b: int, b_row: int, columns: int, adding: int,
+) -> None:  # fmt: skip
     """Multiply `count` rows by `b`, which is `[depth, columns]` and at most a panel wide.
 
     `targets`, `rows` and `offsets` are tables of int64. Row `i` of the product is stored at
     `targets[i]`, or added to what is there.
     """
     for i in range(0, count, TILE_ROWS):
-        _multiply_tile(columns, targets + 8 * i, rows + 8 * i, count - i, offsets, depth, b, adding)
+        _multiply_tile(
+            columns, targets + 8 * i, rows + 8 * i, count - i, offsets, depth, b, b_row, adding
+        )
