@@ -98,10 +98,22 @@ def test_a_permuted_tensor_is_reduced_along_its_own_dims(order, dims):
         assert_allclose(y, theirs(x.astype(float), dims), 1e-5, 1e-5)
 
 
+@pytest.mark.parametrize("shape", [(300, 1100), (3, 2200)])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_slice_is_reduced_where_it_lies(shape, axis):
+    whole = 1 + normal(shape) / 64
+    for x in whole[:, 3:], whole[::-2, :-1], np.broadcast_to(whole[0], shape), whole[:, ::2]:
+        for name in "mean", "amin", "prod":
+            expected = getattr(np, name)(x.astype(float), axis)
+            assert_allclose(getattr(tensor(x), name)(axis), expected, 2e-5)
+
+
 @pytest.mark.parametrize(("shape", "axis"), [((7, 45), 1), ((5, 2, 3), 2), ((2, 9, 300), 1)])
-def test_running_products_and_log_sums(shape, axis):
+def test_running_totals_agree_with_numpy(shape, axis):
     x = normal(shape)
     assert_allclose(tensor(x).cumprod(axis), x.astype(float).cumprod(axis), 1e-6, 1e-37)
+    counts = (x * 9).astype(int)
+    assert_array_equal(tensor(counts).cumsum(axis), counts.cumsum(axis))
     x = awkward(shape, "float32")
     with np.errstate(invalid="ignore"):
         expected = np.logaddexp.accumulate(x.astype(float), axis)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from types import FunctionType
 
@@ -12,20 +13,19 @@ import numpy as np
 from gradten._backend.common import ceil_div, compute_dtype, numpy_dtype, split_shape
 from gradten._backend.cpu import buffers, compiler, numpy_reduce, pool
 from gradten._backend.cpu.memory_order import in_memory_order
-from gradten._backend.cpu.numpy_reduce import accurate_sum
-from gradten._backend.cpu.quiet import quiet
 from gradten._backend.protocol import Array, ArrayType, Kernel
 
-# How many terms one item of a fold takes, along a row and down the columns.
+# How many terms one item takes, along a row and down the columns: of a fold, and of `deviations`.
+_LONG_ROW_RUN, _LONG_COLUMN_RUN = 2048, 128
 _ROW_RUN, _COLUMN_RUN = 1024, 16
-# NumPy finishes a sum once this few elements are left.
+# NumPy finishes the sums of `deviations` once this few elements are left.
 _REMAINDER = 1 << 12
 
 
 def _fold_launcher(
     fold: FunctionType, outer: int, size: int, inner: int
 ) -> tuple[Callable[..., None], int]:
-    """The launcher for one level of a fold, and the number of runs that the level leaves."""
+    """The launcher for `deviations`, and the number of runs that it leaves."""
     length = _ROW_RUN if inner == 1 else _COLUMN_RUN
     runs, grain = ceil_div(size, length), pool.grain(min(size, length) * inner)
     run = pool.launcher(
@@ -35,7 +35,7 @@ def _fold_launcher(
 
 
 def reduce(how: str, x: ArrayType, axes: tuple[int, ...], result: ArrayType) -> Kernel:
-    """`Backend.reduce`, where `how` may also be "amax", "amin", or "squares" for their sum.
+    """`Backend.reduce`, where `how` may also be "amax", "amin", "prod", or "squares" for their sum.
 
     `x` is not empty, there is an axis, and the result is a float.
     """
@@ -44,46 +44,65 @@ def reduce(how: str, x: ArrayType, axes: tuple[int, ...], result: ArrayType) -> 
 
 def _reduce(how: str, dtype: str, x: ArrayType, axes: tuple[int, ...]) -> Kernel:
     compute = compute_dtype(dtype)
-    wide, folds = numpy_dtype(compute), compiler.load_module("folds", compute)
-    extreme = how in ("amax", "amin")
-    later = getattr(folds, f"fold_{how}") if extreme else folds.fold_sum
-    divisor = np.array(math.prod(x.shape[axis] for axis in axes), wide)
     # Each group of neighbouring axes is folded as one axis, in as many levels as that takes.
-    levels: list[Kernel] = []
-
-    def add_level(outer: int, size: int, inner: int) -> int:
-        fold = folds.fold_squares if how == "squares" and not levels else later
-        run, runs = _fold_launcher(fold, outer, size, inner)
-        allocate = buffers.allocator((outer, runs, inner), wide)
-
-        def level(x: Array) -> Array:
-            totals = allocate()
-            run(result=totals, x=x)
-            return totals
-
-        levels.append(level)
-        return runs
-
-    sizes = list(x.shape)
+    shapes, sizes = [], list(x.shape)
     for start in (axis for axis in axes if axis - 1 not in axes):
         end = next(axis for axis in range(start, len(sizes) + 1) if axis not in axes)
         outer, size, inner = split_shape(sizes, start, end)
         sizes[start:end] = [1] * (end - start)
-        size = add_level(outer, size, inner)
-        while size > 1 and (extreme or outer * size * inner > _REMAINDER):
-            size = add_level(outer, size, inner)
-        if size > 1:
-            levels.append(lambda x: accurate_sum(x, 1))
+        shapes.append((outer, size, inner))
+        while (size := ceil_div(size, _run_length(inner))) > 1:
+            shapes.append((outer, size, inner))
+    later = "sum" if how in ("mean", "squares") else how
+    divisors = [1] * len(shapes)
+    divisors[-1] = math.prod(x.shape[axis] for axis in axes) if how == "mean" else 1
+    kinds = ["sum" if how == "mean" else how] + [later] * (len(shapes) - 1)
+    levels = [_level(*each, compute) for each in zip(kinds, shapes, divisors, strict=True)]
+    converts = x.dtype != compute
 
     def kernel(x: Array) -> Array:
-        total = buffers.row_major(x, compute)
+        total = buffers.copy(x, compute) if converts else x
         for level in levels:
             total = level(total)
-        if how == "mean":
-            np.divide(total, divisor, total)
-        return buffers.row_major(total, dtype)
+        return total if dtype == compute else buffers.copy(total, dtype)
 
-    return quiet(kernel)
+    return kernel
+
+
+def _run_length(inner: int) -> int:
+    return _LONG_ROW_RUN if inner == 1 else _LONG_COLUMN_RUN
+
+
+def _level(how: str, shape: tuple[int, int, int], divisor: int, dtype: str) -> Kernel:
+    """One level of a fold, for an array of any strides that can take this `shape`."""
+    (outer, size, inner), folds = shape, compiler.load_module("folds", dtype)
+    length, columns = _run_length(inner), min(inner, folds.STRIP_COLUMNS)
+    runs, itemsize = ceil_div(size, length), numpy_dtype(dtype).itemsize
+    run = pool.launcher(
+        getattr(folds, f"fold_{how}"),
+        items=outer * runs * ceil_div(inner, columns),
+        grain=pool.grain(min(size, length) * columns),
+        size=size,
+        inner=inner,
+        run_length=length,
+        divisor=divisor,
+    )
+    allocate = buffers.allocator((outer, runs, inner), numpy_dtype(dtype))
+    dense = size * inner * itemsize, inner * itemsize
+
+    def level(x: Array) -> Array:
+        totals, strides = allocate(), dense
+        if not x.flags.c_contiguous:
+            with suppress(ValueError):
+                x = x.reshape(shape, copy=False)
+            if x.shape == shape and x.strides[2 if inner > 1 else 1] == itemsize:
+                strides = x.strides[:2]
+            else:
+                x = buffers.copy(x, dtype)
+        run(totals, x, *strides)
+        return totals
+
+    return level
 
 
 def deviations(x: ArrayType, axes: tuple[int, ...]) -> Kernel:

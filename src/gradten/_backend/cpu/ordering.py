@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,12 @@ class CpuOrdering(OrderingBackend):
         # Terms are added one by one, so a float32 total would stall at 2**24.
         totals = buffers.empty(array.shape, _DOUBLES.get(array.dtype.kind, array.dtype))
         np.copyto(totals, array)
-        return _ACCUMULATED[how].accumulate(totals, axis, None, totals)
+        if math.prod(array.shape[axis + 1 :]) < _MANY_ROWS:
+            return _ACCUMULATED[how].accumulate(totals, axis, None, totals)
+        # NumPy would walk down one column after another.
+        for earlier, later in pairwise(np.moveaxis(totals, axis, 0)):
+            _ACCUMULATED[how](earlier, later, later)
+        return totals
 
     def scan(
         self, how: ScanKind, x: ArrayType, axis: int, reverse: bool, result: ArrayType
@@ -57,7 +63,8 @@ class CpuOrdering(OrderingBackend):
     def fold(self, how: FoldKind, x: ArrayType, axes: tuple[int, ...], result: ArrayType) -> Kernel:
         """NumPy starts a loop for each row, so many short rows are compared column by column."""
         short = axes == (len(x.shape) - 1,) and 1 < x.shape[-1] <= _SHORT_ROW
-        if how in _COMPARED and axes and not short and x.dtype in FLOATS and is_large(x.shape):
+        is_compiled = (how in _COMPARED or how == "prod") and axes and not short
+        if is_compiled and x.dtype in FLOATS and is_large(x.shape):
             from gradten._backend.cpu import numba_reduce
 
             return numba_reduce.reduce(how, x, axes, result)

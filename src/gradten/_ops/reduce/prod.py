@@ -194,7 +194,9 @@ def guard_range(plain: Kernel, result: Meta, x: Meta, multiply: Total, add: Tota
                 if data.min() >= -1 and data.max() <= 1:
                     return products
         factors = wrap(x.plain, data).to(dtypes.float64)
-        y = _mend(multiply(factors), add(_log_size(factors)), multiply(_signs(factors)))
+        y = multiply(factors)
+        if not (on_host and is_in_range(y._value.data)):
+            y = _mend(y, add(_log_size(factors)), multiply(_signs(factors)))
         return x.backend.reshape(y.to(result.dtype)._value.data, result.shape)
 
     return kernel
@@ -229,6 +231,8 @@ def _OTHERS(result: Meta, x: Meta, span: Span) -> Plan:
         if on_host and is_in_range((product := multiply(input))._value.data):
             return (product / input)._value.data
         input = input.to(dtypes.float64)
+        if on_host and is_in_range((product := multiply(input))._value.data):
+            return (product / input).to(x.dtype)._value.data
         counts = [add(mask).to(dtypes.float64) for mask in (input.eq(0), input.isinf())]
         factors = _ordinary_factors(input)
         totals = multiply(factors), add(_log_size(factors)), multiply(_signs(factors))

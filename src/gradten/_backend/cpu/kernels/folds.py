@@ -1,4 +1,4 @@
-"""Sums and extremes along the middle dim of a row-major `[outer, size, inner]`.
+"""Sums, products and extremes along the middle dim of `[outer, size, inner]`.
 
 A kernel computes one level of a tree. It cuts the middle dim into runs, and *folds* each run into
 one entry, which gives `[outer, runs, inner]`. The caller repeats that until one run is left. The
@@ -17,21 +17,29 @@ from .elementary import maximum, minimum
 from .lanes import (
     LANES,
     Lanes,
+    first_lane,
     lanes_function,
     load,
     multiply_add,
     repeat,
     repeat_element,
     store,
+    store_element,
     sum_lanes,
 )
-from .memory import data_of
+from .memory import SCRATCH_BYTES, data_of, scratch
 from .records import Job
 from .target import ITEMSIZE
 
+STRIP_COLUMNS = SCRATCH_BYTES // ITEMSIZE
+ROWS_AT_ONCE = 16
+"""The processor foresees the reads of so many rows side by side."""
+
+_Step = Callable[[Lanes, Lanes], Lanes]
+
 
 class FoldJob(Job):
-    """An item is a run, and gives `inner` elements of the result."""
+    """An item is a run of a row-major `x`, and gives `inner` elements of the result."""
 
     size: int
     inner: int
@@ -40,31 +48,64 @@ class FoldJob(Job):
     x: Array
 
 
-def _make_fold(
-    include: Callable[[Lanes, Lanes], Lanes], fold_lanes: Callable[[Lanes], Lanes], identity: float
-) -> Callable[[FoldJob, int, int], None]:
-    """A kernel whose totals start at `identity`, and grow by `include(x, total)`."""
+class TotalsJob(FoldJob):
+    """An item is a strip of a run, of up to `STRIP_COLUMNS` columns.
 
-    def fold(job: FoldJob, start: int, stop: int) -> None:
-        size, inner, run_length = job.size, job.inner, job.run_length
+    Only the elements along the last dim of `x` need be adjacent, or if `inner` is 1, along its
+    middle dim.
+    """
+
+    divisor: float
+    """What each total is divided by."""
+    outer_stride: int
+    row_stride: int
+
+
+def _make_fold(
+    include: _Step, join: _Step, fold_lanes: Callable[[Lanes], Lanes], identity: float
+) -> Callable[[TotalsJob, int, int], None]:
+    """A kernel whose totals start at `identity`, and grow by `include(x, total)`.
+
+    `join` combines two totals.
+    """
+
+    def fold(job: TotalsJob, start: int, stop: int) -> None:
+        size, inner, run_length, divisor = job.size, job.inner, job.run_length, job.divisor
         runs, neutral = (size + run_length - 1) // run_length, repeat(identity)
+        strips, step = (inner + STRIP_COLUMNS - 1) // STRIP_COLUMNS, job.row_stride
+        result, source, outer_stride = data_of(job.result), data_of(job.x), job.outer_stride
+        totals = scratch()
         for item in range(start, stop):
-            first = item % runs * run_length
+            run, outer, first, column = item, item, 0, 0
+            if runs * strips > 1:
+                run, column = item // strips, item % strips * STRIP_COLUMNS
+                outer, first = run // runs, run % runs * run_length
             length = min(run_length, size - first)
-            out = data_of(job.result) + item * inner * ITEMSIZE
-            x = data_of(job.x) + (item // runs * size + first) * inner * ITEMSIZE
+            out = result + (run * inner + column) * ITEMSIZE
+            x = source + outer * outer_stride + first * step + column * ITEMSIZE
             if inner == 1:
-                total = neutral
-                for i in range(0, length, LANES):
-                    total = include(load(x + i * ITEMSIZE, length - i, neutral), total)
-                store(out, fold_lanes(total), 1)
-            else:
-                for i in range(0, inner, LANES):
-                    total = neutral
-                    for row in range(length):
-                        at = x + (row * inner + i) * ITEMSIZE
-                        total = include(load(at, inner - i, neutral), total)
-                    store(out + i * ITEMSIZE, total, inner - i)
+                total, whole = neutral, length & -LANES
+                for i in range(0, whole, LANES):
+                    total = include(load(x + i * ITEMSIZE), total)
+                if whole < length:
+                    total = include(load(x + whole * ITEMSIZE, length - whole, neutral), total)
+                number = first_lane(fold_lanes(total))
+                store_element(out, number if divisor == 1 else number / divisor)
+                continue
+            width = min(STRIP_COLUMNS, inner - column)
+            for top in range(0, length, ROWS_AT_ONCE):
+                bottom = min(top + ROWS_AT_ONCE, length)
+                for i in range(0, width, LANES):
+                    total, at = neutral, i * ITEMSIZE
+                    for row in range(top, bottom):
+                        total = include(load(x + row * step + at, width - i, neutral), total)
+                    if top:
+                        total = join(total, load(totals + at))
+                    if bottom < length:
+                        store(totals + at, total)
+                    else:
+                        total = total if divisor == 1 else total / repeat(divisor)
+                        store(out + at, total, width - i)
 
     return fold
 
@@ -73,6 +114,16 @@ def _make_fold(
 @lanes_function
 def add(x: Lanes, total: Lanes) -> Lanes:
     return x + total
+
+
+@lanes_function
+def multiply(x: Lanes, total: Lanes) -> Lanes:
+    return x * total
+
+
+@lanes_function
+def product_of_lanes(x: Lanes) -> Lanes:
+    return x.fold(multiply)
 
 
 @lanes_function
@@ -90,10 +141,11 @@ def minimum_of_lanes(x: Lanes) -> Lanes:
     return x.fold(minimum)
 
 
-fold_sum = _make_fold(add, sum_lanes, 0.0)
-fold_squares = _make_fold(add_square, sum_lanes, 0.0)
-fold_amax = _make_fold(maximum, maximum_of_lanes, -math.inf)
-fold_amin = _make_fold(minimum, minimum_of_lanes, math.inf)
+fold_sum = _make_fold(add, add, sum_lanes, 0.0)
+fold_squares = _make_fold(add_square, add, sum_lanes, 0.0)
+fold_prod = _make_fold(multiply, multiply, product_of_lanes, 1.0)
+fold_amax = _make_fold(maximum, maximum, maximum_of_lanes, -math.inf)
+fold_amin = _make_fold(minimum, minimum, minimum_of_lanes, math.inf)
 
 
 class DeviationsJob(FoldJob):

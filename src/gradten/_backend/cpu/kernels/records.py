@@ -108,7 +108,7 @@ class Record:
         Its arguments are the fields that are not `fixed`, by name or in their declared order. The
         arrays among all the fields stay alive until `use` returns.
         """
-        return _compile_packer(cls._fields, tuple(fixed))(use, **fixed)
+        return _compile_packer(cls, tuple(fixed))(use, **fixed)
 
     @classmethod
     def reader(cls) -> Callable[[int], Self]:
@@ -128,9 +128,10 @@ class Job(Record):
 
 @cache
 def _compile_packer(
-    fields: tuple[_Field, ...], fixed: tuple[str, ...]
+    record: type[Record], fixed: tuple[str, ...]
 ) -> Callable[..., Callable[..., Any]]:
     """Write the function as source, since a loop over the fields would slow down every call."""
+    fields = record._fields
     given = [field for field in fields if field.packed]
     if unknown := set(fixed) - {field.name for field in given}:
         raise TypeError(f"the record has no field {min(unknown)!r} to set")
