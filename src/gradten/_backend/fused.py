@@ -340,6 +340,15 @@ class FusedBackend:
         """`kernel(rng)` has the numbers of `rng.permutation(n)`, on the host; `n` may be 0."""
         return None
 
+    def sum_paths(self, emitted: ArrayType) -> Kernel | None:
+        """`kernel(emitted, skips, frames, lengths)` gives the log-likelihoods of `ctc_loss`.
+
+        `emitted` is `[time, batch, states]`, in float32 or float64. `skips` is added to a path that
+        arrives from two states back. The int64 lengths must be in range. With the gradient at the
+        result as a fifth argument, the kernel gives the gradient at `emitted`.
+        """
+        return None
+
     def recurrence(self, sizes: Recurrence, saving: bool) -> Kernel | None:
         """`kernel(x, weight_ih, weight_hh, bias_ih, bias_hh, lengths, *state)` is `sizes.result`.
 

@@ -261,10 +261,10 @@ class Backend(Protocol):
         """`kernel(source, index)` is the adjoint of `gather`: it adds `source` into zeros."""
 
     def negative_log_likelihood(
-        self, x: ArrayType, axis: int, ignore_index: int, mean: bool
+        self, x: ArrayType, axis: int, ignore_index: int, mean: bool, operation: str
     ) -> Kernel:
         """`kernel(x, labels)` is minus the sum, or mean, of what the labels pick along `axis`.
 
         `x` is float32 or float64, and the int64 labels have its other axes. Those that equal
-        `ignore_index` do not count, and the others are checked as in `embedding`.
+        `ignore_index` do not count, and the others are checked as in `gather`.
         """

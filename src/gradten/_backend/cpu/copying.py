@@ -6,16 +6,18 @@ import sys
 
 import numpy as np
 
+from gradten._backend.cpu import threads
 from gradten._backend.cpu.quiet import silence
 from gradten._backend.protocol import Array
 
 COMPILE_FROM = 1 << 14
 """The number of elements from which a copy with strides is compiled."""
 
-# NumPy copies and fills dense memory as fast as one thread can, so only a size that several threads
-# share is worth a kernel. Even that is not worth the time that loading the compiler takes.
-_DENSE_BYTES = 1 << 18
-_POOL = "gradten._backend.cpu.pool"
+# NumPy copies whole rows as fast as one thread can, so only a size that threads share gains.
+_SHARED_BYTES = 1 << 20
+# Loading the compiler takes half a second, so a few small copies do not bring it in.
+_ELEMENTS_BEFORE_LOADING = 1 << 22
+_copied_slowly = 0
 
 
 def copy_into(target: Array, source: Array) -> Array:
@@ -29,20 +31,41 @@ def copy_into(target: Array, source: Array) -> Array:
 
 def fill(target: Array, value: complex) -> Array:
     """Set each element to `value`. Gives `target`."""
-    return copy_into(target, silence().run(np.full, (), value, target.dtype))
+    element = silence().run(np.full, (), value, target.dtype)
+    is_dense = target.ndim and target.flags.c_contiguous
+    if is_dense and not (is_shared(target.nbytes) or any(element.tobytes())):
+        target.view(np.uint8).fill(0)
+        return target
+    return copy_into(target, element)
+
+
+def is_shared(nbytes: int) -> bool:
+    """Whether several threads would copy so much dense memory."""
+    return nbytes >= _SHARED_BYTES and threads.get_num_threads() > 1 and _is_loaded()
+
+
+def _is_loaded() -> bool:
+    return "gradten._backend.cpu.pool" in sys.modules
+
+
+def _is_worth_tiles(target: Array, source: Array) -> bool:
+    global _copied_slowly
+    if target.flags.forc and source.strides == target.strides:
+        return is_shared(target.nbytes)
+    if _is_loaded():
+        return True
+    if source.ndim and source.strides[-1] != source.itemsize:
+        _copied_slowly += target.size
+    return _copied_slowly >= _ELEMENTS_BEFORE_LOADING
 
 
 def _copy_in_tiles(target: Array, source: Array) -> bool:
     """Use the compiled kernel, and say so, if it is the faster way."""
-    shape, strides, flags = target.shape, source.strides, target.flags
-    is_dense = flags.forc and (strides == target.strides or not any(strides))
-    if not flags.writeable or (
-        (is_dense and target.nbytes < _DENSE_BYTES)
-        or (_POOL not in sys.modules and (is_dense or strides[-1:] == (source.itemsize,)))
-    ):
+    if not (_is_worth_tiles(target, source) and target.flags.writeable):
         return False
     from gradten._backend.cpu.traversal import copier
 
+    shape, strides = target.shape, source.strides
     if source.shape != shape:
         strides = np.broadcast_to(source, shape).strides if source.ndim else (0,) * len(shape)
     copy = copier(shape, target.itemsize, target.strides, strides)

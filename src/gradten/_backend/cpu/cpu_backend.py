@@ -108,7 +108,9 @@ class CpuBackend(Backend):
 
     @cached_property
     def complex(self) -> ComplexBackend:
-        return ComplexBackend(self, quiet, lambda x: buffers.empty(x.shape, numpy_dtype(x.dtype)))
+        from gradten._backend.cpu.complex_numbers import CpuComplex
+
+        return CpuComplex(self, quiet, lambda x: buffers.empty(x.shape, numpy_dtype(x.dtype)))
 
     @cached_property
     def fourier(self) -> FourierBackend:
@@ -302,7 +304,7 @@ class CpuBackend(Backend):
         return partial(add, zeros)
 
     def negative_log_likelihood(
-        self, x: ArrayType, axis: int, ignore_index: int, mean: bool
+        self, x: ArrayType, axis: int, ignore_index: int, mean: bool, operation: str
     ) -> Kernel:
-        general = likelihood.compose(self, x, axis, ignore_index, mean)
+        general = likelihood.compose(self, x, axis, ignore_index, mean, operation)
         return numpy_indexing.few_labels(general, x, axis, ignore_index, mean)

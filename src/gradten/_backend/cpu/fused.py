@@ -9,6 +9,7 @@ from gradten._backend.cpu import (
     distances,
     numba_blending,
     numba_channel_norms,
+    numba_ctc,
     numba_distances,
     numba_fused,
     numba_grids,
@@ -117,7 +118,9 @@ class CpuFused(FusedBackend):
             return None
         axis = len(x.shape) - 1
         scores = self._backend.softmax(x, axis, True)
-        likelihood = self._backend.negative_log_likelihood(x, axis, ignore_index, mean)
+        likelihood = self._backend.negative_log_likelihood(
+            x, axis, ignore_index, mean, "cross_entropy"
+        )
         return lambda x, labels: likelihood(scores(x), labels)
 
     def cross_entropy_backward(self, x: ArrayType, ignore_index: int, mean: bool) -> Kernel:
@@ -130,6 +133,12 @@ class CpuFused(FusedBackend):
 
     def permutation(self, n: int) -> Kernel:
         return partial(sampling.permutation, n, is_large((n,)))
+
+    def sum_paths(self, emitted: ArrayType) -> Kernel | None:
+        times, batch, states = emitted.shape
+        # However small a step is, its dozen calls of NumPy take as long as many elements.
+        is_worthwhile = batch and is_large((times, max(batch * states, 1024)))
+        return numba_ctc.sum_paths(emitted) if is_worthwhile else None
 
     def recurrence(self, sizes: Recurrence, saving: bool) -> Kernel | None:
         steps, batch, width = sizes.gates

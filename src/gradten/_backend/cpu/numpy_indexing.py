@@ -129,6 +129,9 @@ def few_labels(general: Kernel, x: ArrayType, axis: int, ignore_index: int, mean
     def kernel(x: Array, labels: Array) -> Array:
         if labels.item(labels.argmin()) < 0 or labels.item(labels.argmax()) >= size:
             return general(x, labels)
-        return asarray(silence().run(x.take(labels.ravel() + origins).dot, signs) / divisor)
+        places = labels.ravel() + origins
+        # `take` would first copy all of a strided array.
+        picked = x.take(places) if x.flags.c_contiguous else x.flat[places]
+        return asarray(silence().run(picked.dot, signs) / divisor)
 
     return kernel

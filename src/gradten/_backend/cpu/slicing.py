@@ -16,7 +16,7 @@ from gradten._backend.common import (
     require_addressable,
 )
 from gradten._backend.cpu import buffers, numpy_indexing
-from gradten._backend.cpu.copying import copy_into, fill
+from gradten._backend.cpu.copying import copy_into, fill, is_shared
 from gradten._backend.cpu.cpu_backend import is_large
 from gradten._backend.cpu.numpy_indexing import check_indices
 from gradten._backend.cpu.quiet import quiet, silence
@@ -27,6 +27,8 @@ from gradten._backend.slicing import Combination, SlicingBackend, Window, negati
 _LONG_ROW = 8
 # Adding an element in place takes about as long as copying this many.
 _SLOWER_IN_PLACE = 16
+# From this length on, NumPy copies rows as fast as the compiled kernel does.
+_LONG_RUN = 128
 
 
 class CpuSlicing(SlicingBackend):
@@ -54,8 +56,13 @@ class CpuSlicing(SlicingBackend):
         before = (slice(None),) * axis
         parts = [(*before, slice(*ends)) for ends in pairwise(accumulate(sizes, initial=0))]
 
+        def has_long_runs(x: Array) -> bool:
+            return bool(x.strides[-1] == x.itemsize and x.shape[-1] >= _LONG_RUN)
+
         def kernel(*arrays: Array) -> Array:
             out = allocate()
+            if not is_shared(out.nbytes // len(sizes)) and all(map(has_long_runs, arrays)):
+                return np.concatenate(arrays, axis, out)
             for part, array in zip(parts, arrays, strict=True):
                 copy_into(out[part], array)
             return out

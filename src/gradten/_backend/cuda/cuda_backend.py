@@ -178,9 +178,9 @@ class CudaBackend(Backend):
     scatter_add = as_method(by_parts(indexing.scatter_add))
 
     def negative_log_likelihood(
-        self, x: ArrayType, axis: int, ignore_index: int, mean: bool
+        self, x: ArrayType, axis: int, ignore_index: int, mean: bool, operation: str
     ) -> Kernel:
-        return likelihood.compose(self, x, axis, ignore_index, mean)
+        return likelihood.compose(self, x, axis, ignore_index, mean, operation)
 
 
 class _PinnedSparse:

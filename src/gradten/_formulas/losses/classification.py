@@ -48,3 +48,9 @@ KL_DIV_OF_LOGS = formula(
     x=lambda g, t: -g * exp(t),
     t=lambda g, x, t: where(equal(t, -math.inf), 0, g * exp(t) * (t + 1 - x)),
 )
+
+# A class whose probability and target are both 0 adds nothing.
+WEIGHTED_LOG = formula(
+    "probability_cross_entropy", lambda p, t: t * log(where(equal(t, 0) & equal(p, 0), 1, p))
+)
+LABEL_GRADIENT = formula("nll_loss", lambda g, index, label: where(equal(index, label), 0 - g, 0))

@@ -127,3 +127,9 @@ SOFTSIGN = formula(
     lambda x: x / (1 + absolute(x)),
     x=lambda g, x: g / (1 + absolute(x)) / (1 + absolute(x)),
 )
+GLU = formula(
+    "glu",
+    lambda x, gate: x * sigmoid(gate),
+    x=lambda g, gate: g * sigmoid(gate),
+    gate=lambda g, x, gate: g * x * (1 - sigmoid(gate)) * sigmoid(gate),
+)

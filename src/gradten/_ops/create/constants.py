@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from gradten._backend.common import numpy_dtype
 from gradten._backend.protocol import Array
 from gradten._core.arguments import as_element, freeze, pairs, scalar
 from gradten._core.batching import leading
@@ -93,7 +94,9 @@ def full(
 @operation(rules.eye)
 def _EYE(result: Meta, *_: object) -> Plan:
     rows, columns = result.shape
-    return Plan(lambda: upload_array(result, np.eye(rows, columns, dtype=np.bool)))
+    # A GPU is sent the fewest bytes, and converts them itself.
+    dtype = numpy_dtype(result.array_type.dtype) if result.device == "cpu" else np.dtype(np.bool)
+    return Plan(lambda: upload_array(result, np.eye(rows, columns, dtype=dtype)))
 
 
 @public

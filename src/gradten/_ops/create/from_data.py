@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradten._backend import dlpack
+from gradten._backend.cpu import buffers
+from gradten._backend.cpu.copying import copy_into
 from gradten._core.arguments import foreign, freeze, number
 from gradten._core.batching import leading
 from gradten._core.boundary import public
@@ -28,7 +30,6 @@ from gradten.errors import ArgumentError, DTypeError, TensorError
 
 __all__ = ["as_tensor", "from_numpy", "tensor"]
 
-_ALIGNED_FROM, _CACHE_LINE = 1 << 16, 64
 
 Names = Sequence[str | None]
 
@@ -46,12 +47,9 @@ def _host_array(array: NDArray[Any], dtype: DType | None = None) -> Host:
 
 def _private_copy(array: NDArray[Any]) -> NDArray[Any]:
     dtype = array.dtype.newbyteorder("=")
-    if array.nbytes < _ALIGNED_FROM or dtype.hasobject:
+    if array.nbytes < buffers.MIN_BYTES or dtype.hasobject:
         return np.array(array, dtype=dtype, order="C", subok=False)
-    # NumPy aligns to 16 bytes, so most of a kernel's vectors would straddle two cache lines.
-    memory = np.empty(array.nbytes + _CACHE_LINE, np.uint8)
-    copy: NDArray[Any] = np.ndarray(array.shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
-    np.copyto(copy, array)
+    copy: NDArray[Any] = copy_into(buffers.lasting(array.shape, dtype), array)
     return copy
 
 

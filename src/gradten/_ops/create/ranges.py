@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -31,7 +31,17 @@ def _ARANGE(result: Meta, start: float, end: float | None, step: float, *_: obje
     elif result.size < 2:
         # The rule has checked only the values in the result, so an unused one may overflow.
         first, step = first * result.size, 0
-    return Plan(lambda: upload_array(result, first + step * np.arange(result.size)))
+    wide = np.result_type(np.int64, first, step)
+
+    def kernel() -> Array:
+        values = np.arange(result.size, dtype=wide)
+        if step != 1:
+            values *= step
+        if first or step < 0:  # The sum turns -0 into 0.
+            values += first
+        return upload_array(result, values)
+
+    return Plan(kernel)
 
 
 @public
@@ -134,18 +144,22 @@ def logspace(
 
 
 def _lower_triangle(
-    find: Callable[[int, int, int], object],
-    result: Meta,
-    row: int,
-    col: int,
-    offset: int,
-    *_: object,
+    is_upper: bool, result: Meta, row: int, col: int, offset: int, *_: object
 ) -> Plan:
-    return Plan(lambda: upload_array(result, np.array(find(row, offset, col))))
+    def kernel() -> Array:
+        rows = np.arange(row)
+        edges = np.clip(rows + max(-row - 1, min(offset, col)) + (not is_upper), 0, col)
+        firsts, counts = (edges, col - edges) if is_upper else (0, edges)
+        # Each run of one row takes the row's number, and what turns a position into a column.
+        indices = np.stack([rows, firsts - (counts.cumsum() - counts)]).repeat(counts, 1)
+        indices[1] += np.arange(indices.shape[1])
+        return upload_array(result, indices)
+
+    return Plan(kernel)
 
 
-_TRIL_INDICES = Op(rules.tril_indices, partial(_lower_triangle, np.tril_indices))
-_TRIU_INDICES = Op(rules.triu_indices, partial(_lower_triangle, np.triu_indices))
+_TRIL_INDICES = Op(rules.tril_indices, partial(_lower_triangle, False))
+_TRIU_INDICES = Op(rules.triu_indices, partial(_lower_triangle, True))
 
 
 @public

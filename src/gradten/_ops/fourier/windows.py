@@ -2,49 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
+from gradten._backend.protocol import ArrayType
 from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
-from gradten._core.dispatch import Op, Plan, apply
+from gradten._core.dispatch import Op, Plan, apply, operation
 from gradten._core.storage import Meta, pin_device
 from gradten._core.type_aliases import DeviceLike, NewTensor
+from gradten._formulas.formula import Formula
+from gradten._formulas.fourier import windows as formulas
 from gradten._ops.create.primitives import upload_array
-from gradten._rules.common.table import Rule
 from gradten._rules.fourier import windows as rules
 from gradten._spec.dtypes import DType
-from gradten._spec.spec import Spec
 
 __all__ = ["bartlett_window", "blackman_window", "hamming_window", "hann_window", "kaiser_window"]
 
 
-def _window_op(rule: Rule[Spec], symmetric: Callable[..., NDArray[Any]]) -> Op:
-    """`symmetric(length, *parameters)` gives the window whose two ends are equal."""
-
-    def lower(result: Meta, length: int, periodic: bool, *options: object) -> Plan:
-        def kernel() -> NDArray[Any]:
-            # The last four options are the name, the dtype, the device and `requires_grad`.
-            values = symmetric(length + periodic, *options[:-4]) if length > 1 else np.ones(1)
-            return values[:length]
-
-        return Plan(lambda: upload_array(result, kernel()))
-
-    return Op(rule, lower)
-
-
-def _raised_cosine(length: int, alpha: float, beta: float) -> NDArray[Any]:
-    return alpha - beta * np.cos(np.linspace(0, 2 * np.pi, length))
+def _lower_window(
+    symmetric: Formula, result: Meta, length: int, periodic: bool, *options: object
+) -> Plan:
+    """A periodic window is the start of a symmetric one that is longer by 1."""
+    backend, positions = result.backend, ArrayType((length,), "float64")
+    if length < 2:
+        return Plan(partial(backend.full, result.array_type, 1))
+    # The last four options are the name, the dtype, the device and `requires_grad`.
+    numbers = length + periodic - 1, *options[:-4]
+    operands = [positions, *[None] * len(numbers)]
+    window = backend.pointwise(symmetric, operands, "float64", result.array_type)
+    return Plan(lambda: window(backend.from_host(np.arange(float(length))), *numbers))
 
 
-_HANN = _window_op(rules.hann_window, np.hanning)
-_HAMMING = _window_op(rules.hamming_window, _raised_cosine)
-_BLACKMAN = _window_op(rules.blackman_window, np.blackman)
-_BARTLETT = _window_op(rules.bartlett_window, np.bartlett)
-_KAISER = _window_op(rules.kaiser_window, np.kaiser)
+_HANN = Op(rules.hann_window, partial(_lower_window, formulas.HANN))
+_HAMMING = Op(rules.hamming_window, partial(_lower_window, formulas.HAMMING))
+_BLACKMAN = Op(rules.blackman_window, partial(_lower_window, formulas.BLACKMAN))
+_BARTLETT = Op(rules.bartlett_window, partial(_lower_window, formulas.BARTLETT))
+
+
+@operation(rules.kaiser_window)
+def _KAISER(result: Meta, length: int, periodic: bool, beta: float, *_: object) -> Plan:
+    points = length + periodic if length > 1 else length
+    return Plan(lambda: upload_array(result, np.kaiser(points, beta)[:length]))
 
 
 @public

@@ -19,7 +19,6 @@ from gradten._ops.compose import conform, drop_names, finish, fuse, prepare
 from gradten._ops.create.primitives import positions_along
 from gradten._ops.index.primitives import gather_op
 from gradten._ops.losses.common import finish_losses, reduce_losses
-from gradten._ops.pointwise.exp_log import log
 from gradten._ops.pointwise.lowering import like_first, pointwise
 from gradten._ops.pointwise.where import where
 from gradten._ops.reduce.prod import safe_mul
@@ -60,7 +59,9 @@ def _PLAIN_CROSS_ENTROPY(
     if x.dtype.itemsize == 2:
         return declined_plan()  # Each step below would round to 16 bits.
     scores = x.backend.softmax(x.array_type, axis, True)
-    likelihood = x.backend.negative_log_likelihood(x.array_type, axis, ignored, mean)
+    likelihood = x.backend.negative_log_likelihood(
+        x.array_type, axis, ignored, mean, "cross_entropy"
+    )
 
     derivative = Derivative(partial(_logit_gradient, axis, ignored, mean), (0, 1))
     return Plan(lambda x, labels: likelihood(scores(x), labels), derivative, batch=batch)
@@ -196,6 +197,9 @@ def _pick(gather: Op, x: Tensor, labels: Tensor, axis: int | None) -> Tensor:
     return to_shape(apply(gather, (x, to_shape(labels, spread)), (axis or 0,)), shape)
 
 
+_weighted_log = fuse(formulas.WEIGHTED_LOG)
+
+
 @public
 def probability_cross_entropy(
     input: Tensor,
@@ -228,8 +232,7 @@ def probability_cross_entropy(
         scale = prepare(padding)
         gold = gold * to_shape(scale, (*scale.shape[:axis], 1, *scale.shape[axis:]))
         count = (scale != 0).sum()
-    terms = gold * log(where((gold == 0) * (p == 0), 1, p))
-    return conform(reduce_losses(-terms.sum(axis), reduction, count), result)
+    return conform(reduce_losses(-_weighted_log(p, gold).sum(axis), reduction, count), result)
 
 
 _PICK_FOR_NLL = gather_op("nll_loss")
@@ -237,6 +240,33 @@ _binary_cross_entropy = fuse(formulas.BINARY_CROSS_ENTROPY)
 _logistic = fuse(formulas.LOGISTIC)
 _kl_terms = fuse(formulas.KL_DIV)
 _kl_terms_of_logs = fuse(formulas.KL_DIV_OF_LOGS)
+
+
+@operation(rules.nll_loss)
+def _PLAIN_NLL(
+    result: Meta, x: Meta, labels: Meta, weight: None, dim: object, ignored: int, reduction: str
+) -> Plan:
+    """The sum or the mean, for int64 labels without weights."""
+    axis, mean = position(x.spec.shape, dim), reduction == "mean"
+
+    def composed(scores: Tensor, gold: Tensor) -> Tensor:
+        return _weighted_nll(scores, gold, None, axis, ignored, reduction, result)
+
+    def derivative(gradient: Tensor, gold: Tensor) -> Tensor:
+        gold = to_shape(gold, (*gold.shape[:axis], 1, *gold.shape[axis:]))
+        counted = gold != ignored
+        share = where(counted, gradient / counted.sum() if mean else gradient, 0)
+        return apply(_LABEL_GRADIENT, (share, positions_along(x, x.shape, axis), gold))
+
+    kernel = x.backend.negative_log_likelihood(x.array_type, axis, ignored, mean, "nll_loss")
+    return Plan(kernel, Derivative(derivative, (1,)), batch=batching.composed(composed))
+
+
+@operation(Rule("backward", like_first))
+def _LABEL_GRADIENT(result: Meta, g: Meta, index: Meta, label: Meta) -> Plan:
+    # The indices are compared as floats.
+    compute = "float64" if index.size > 2**24 else None
+    return pointwise(formulas.LABEL_GRADIENT, result, g, index, label, compute=compute)
 
 
 @public
@@ -255,8 +285,22 @@ def nll_loss(
     2.0
     """
     selector, ignored = freeze(dim), number(ignore_index)
+    if weight is None and _is_plain(input, target, reduction) and input._meta.dtype.itemsize > 2:
+        return apply(_PLAIN_NLL, (input, target), (None, selector, ignored, reduction))
     result = check(rules.nll_loss, (input, target, weight), selector, ignored, reduction)
     axis = position(input._meta.spec.shape, selector)
+    return _weighted_nll(input, target, weight, axis, ignored, reduction, result)
+
+
+def _weighted_nll(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    axis: int,
+    ignored: int,
+    reduction: str,
+    result: Meta,
+) -> Tensor:
     labels = prepare(target).to(dtypes.int64)
     counted = labels != ignored
     labels = labels * counted

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import math
+from typing import TYPE_CHECKING
 
 from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
-from gradten._core.dispatch import check
+from gradten._core.dispatch import Joint, Plan, apply, check, operation
+from gradten._core.fusing import declined_plan, is_offered
+from gradten._core.storage import Meta
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import drop_names, prepare, require_range
 from gradten._ops.create.ranges import arange
@@ -14,7 +17,12 @@ from gradten._ops.losses.common import finish_losses
 from gradten._ops.pointwise.where import where
 from gradten._ops.shape.joining import stack
 from gradten._ops.shape.padding import pad
+from gradten._ops.shape.primitives import to_shape
+from gradten._rules.common.table import Rule
 from gradten._rules.losses import ctc as rules
+
+if TYPE_CHECKING:
+    from gradten._transforms.calls import BatchedCall
 
 __all__ = ["ctc_loss"]
 
@@ -66,13 +74,52 @@ def _log_likelihood(
     states = pad(pad(labels[..., None], (1, 0), value=blank).flatten(1), (0, 1), value=blank)
     count = states.shape[1]
     # A path may leave out the blank between two labels that differ.
-    skips = states.ne(pad(states, (2, 0), value=blank)[:, :count]) & states.ne(blank)
-    emitted = log_probs.gather(2, states.expand(len(log_probs), -1, -1))
-    alpha = pad(log_probs.new_zeros(len(states), 1), (0, count - 1), value=_NEVER)
+    differs = states.ne(pad(states, (2, 0), value=blank)[:, :count]) & states.ne(blank)
+    skips = where(differs, log_probs.new_zeros(()), _NEVER)
+    operands = log_probs.gather(2, states.expand(len(log_probs), -1, -1)), skips, frames, lengths
+    if is_offered(_SUM_PATHS, operands, ()):
+        return apply(_SUM_PATHS, operands)
+    return _sum_paths(*operands)
+
+
+def _sum_paths(emitted: Tensor, skips: Tensor, frames: Tensor, lengths: Tensor) -> Tensor:
+    """`FusedBackend.sum_paths`, by other operations."""
+    batch, count = skips.shape
+    alpha = pad(emitted.new_zeros(batch, 1), (0, count - 1), value=_NEVER)
     for time, scores in enumerate(emitted.unbind(0)):
         shifted = pad(alpha, (2, 0), value=_NEVER)
-        ways = stack([alpha, shifted[:, 1:-1], where(skips, shifted[:, :count], _NEVER)])
+        jumps = where(skips.eq(0), shifted[:, :count], _NEVER)
+        ways = stack([alpha, shifted[:, 1:-1], jumps])
         alpha = where((frames > time)[:, None], ways.logsumexp(0) + scores, alpha)
     # A path ends in the last label or in the blank after it.
     ends = stack([2 * lengths, 2 * lengths + 1], 1)
     return pad(alpha, (1, 0), value=_NEVER).gather(1, ends).logsumexp(1)
+
+
+def _fold_examples(call: BatchedCall) -> Tensor:
+    """Under `vmap`, the examples' batches are one batch."""
+    emitted, *others = (call.whole(i) for i in range(len(call.operands)))
+    examples, times, batch, states = emitted.shape
+    folded = emitted.transpose(0, 1).flatten(1, 2), *[x.flatten(0, 1) for x in others]
+    if len(folded) == 4:
+        return to_shape(apply(_SUM_PATHS, folded), (examples, batch))
+    shares = apply(_SUM_PATHS_BACKWARD, folded)
+    return to_shape(shares, (times, examples, batch, states)).transpose(0, 1)
+
+
+@operation(Rule("ctc_loss", lambda emitted, *_: emitted.shaped(emitted.shape[1:2])))
+def _SUM_PATHS(result: Meta, emitted: Meta, *_: Meta) -> Plan:
+    kernel = emitted.backend.fused.sum_paths(emitted.array_type)
+    if kernel is None:
+        return declined_plan()
+
+    def backward(gradient: Tensor, wanted: object, *operands: Tensor) -> list[Tensor | None]:
+        return [apply(_SUM_PATHS_BACKWARD, (*operands, gradient)), None, None, None]
+
+    return Plan(kernel, joint=Joint(backward, (0, 1, 2, 3), _sum_paths), batch=_fold_examples)
+
+
+@operation(Rule("backward", lambda emitted, *_: emitted))
+def _SUM_PATHS_BACKWARD(result: Meta, emitted: Meta, *_: Meta) -> Plan:
+    kernel = emitted.backend.fused.sum_paths(emitted.array_type)
+    return declined_plan() if kernel is None else Plan(kernel, batch=_fold_examples)

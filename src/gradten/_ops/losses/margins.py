@@ -35,9 +35,11 @@ _LABELS = Lookup("multi_margin_loss")
 _padded_length = fuse(formula("length", lambda x: expr.where(x > 1e3, x, expr.sqrt(x * x + 1e-12))))
 
 
-def _direction(x: Tensor, axis: int) -> Tensor:
-    length = _padded_length(norm(x, 2, axis, True))
-    return x / length
+_scaled_product = fuse(formula("cosine", lambda a, b, c, d: (a * c) * (b * d)))
+
+
+def _inverse_length(x: Tensor, axis: int) -> Tensor:
+    return _padded_length(norm(x, 2, axis, True)).reciprocal()
 
 
 def _hinge(x: Tensor) -> Tensor:
@@ -80,7 +82,7 @@ def cosine_embedding_loss(
     result = check(rules.cosine_embedding_loss, operands, selector, number(margin), reduction)
     axis = _axis_of(selector, input1, input2)
     a, b, label = map(prepare, operands)
-    cosine = (_direction(a, axis) * _direction(b, axis)).sum(axis)
+    cosine = _scaled_product(a, b, _inverse_length(a, axis), _inverse_length(b, axis)).sum(axis)
     apart = where(label == -1, _hinge(cosine - margin), 0)
     return finish_losses(where(label == 1, 1 - cosine, apart), reduction, result)
 

@@ -9,10 +9,13 @@ from gradten._core.type_aliases import Tensor
 from gradten._formulas.losses import regression as formulas
 from gradten._ops.compose import conform, fuse, prepare
 from gradten._ops.losses.common import finish_losses, reduce_losses
-from gradten._ops.pointwise.where import where
 from gradten._rules.losses import regression as rules
 
 __all__ = ["huber_loss", "l1_loss", "mse_loss", "one_hot_error", "smooth_l1_loss", "squared_error"]
+
+_squared_gap, _half_squared_gap = fuse(formulas.SQUARED_GAP), fuse(formulas.HALF_SQUARED_GAP)
+_hot_squared_gap, _gap = fuse(formulas.HOT_SQUARED_GAP), fuse(formulas.GAP)
+_huber_terms, _smooth_gap = fuse(formulas.HUBER), fuse(formulas.SMOOTH_GAP)
 
 
 @public
@@ -23,7 +26,7 @@ def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tenso
     2.0
     """
     result = check(rules.mse_loss, (input, target), reduction)
-    return conform(reduce_losses((prepare(input) - prepare(target)) ** 2, reduction), result)
+    return conform(reduce_losses(_squared_gap(prepare(input), prepare(target)), reduction), result)
 
 
 @public
@@ -34,7 +37,8 @@ def squared_error(input: Tensor, target: Tensor, *, reduction: str = "sum") -> T
     4.5
     """
     result = check(rules.squared_error, (input, target), reduction)
-    return conform(reduce_losses(0.5 * (prepare(input) - prepare(target)) ** 2, reduction), result)
+    losses = _half_squared_gap(prepare(input), prepare(target))
+    return conform(reduce_losses(losses, reduction), result)
 
 
 @public
@@ -45,13 +49,8 @@ def one_hot_error(input: Tensor, target: Tensor, *, reduction: str = "sum") -> T
     0.125
     """
     result = check(rules.one_hot_error, (input, target), reduction)
-    gold = prepare(target)
-    return conform(
-        reduce_losses(0.5 * where(gold >= 1, prepare(input) - gold, 0) ** 2, reduction), result
-    )
-
-
-_huber_terms = fuse(formulas.HUBER)
+    losses = _hot_squared_gap(prepare(input), prepare(target))
+    return conform(reduce_losses(losses, reduction), result)
 
 
 @public
@@ -62,11 +61,9 @@ def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor
     1.5
     """
     result = check(rules.l1_loss, (input, target), reduction)
-    return finish_losses(abs(prepare(input) - prepare(target)), reduction, result)
-
-
-def _huber(input: Tensor, target: Tensor, delta: float) -> Tensor:
-    return _huber_terms(prepare(input), prepare(target), operand(delta, input))
+    a, b = prepare(input), prepare(target)
+    is_complex = a.dtype.is_complex or b.dtype.is_complex
+    return finish_losses(abs(a - b) if is_complex else _gap(a, b), reduction, result)
 
 
 @public
@@ -79,7 +76,8 @@ def huber_loss(
     [0.5, 6.0]
     """
     result = check(rules.huber_loss, (input, target), reduction, number(delta))
-    return finish_losses(_huber(input, target, delta), reduction, result)
+    losses = _huber_terms(prepare(input), prepare(target), operand(delta, input))
+    return finish_losses(losses, reduction, result)
 
 
 @public
@@ -92,5 +90,6 @@ def smooth_l1_loss(
     [0.25, 3.0]
     """
     result = check(rules.smooth_l1_loss, (input, target), reduction, number(beta))
-    losses = _huber(input, target, beta) / beta if beta else abs(prepare(input) - prepare(target))
+    a, b = prepare(input), prepare(target)
+    losses = _smooth_gap(a, b, operand(beta, input)) if beta else _gap(a, b)
     return finish_losses(losses, reduction, result)

@@ -11,7 +11,7 @@ from gradten._core.storage import Meta
 from gradten._core.type_aliases import DimLike, Tensor, TensorT
 from gradten._formulas.formula import Formula
 from gradten._formulas.pointwise import activations as formulas
-from gradten._ops.compose import finish, prepare, relabel
+from gradten._ops.compose import finish, fuse, prepare, relabel
 from gradten._ops.pointwise.lowering import formula_op, option_op, pointwise
 from gradten._ops.shape.primitives import to_shape
 from gradten._ops.shape.splitting import chunk
@@ -358,6 +358,9 @@ def softplus(
     return apply(_SOFTPLUS, (input,), (number(beta), number(threshold)), out)
 
 
+_gated = fuse(formulas.GLU)
+
+
 @public
 def glu(input: Tensor, dim: DimLike) -> Tensor:
     """`a * sigmoid(b)`, where `a` and `b` are the two halves of `dim`.
@@ -368,7 +371,7 @@ def glu(input: Tensor, dim: DimLike) -> Tensor:
     selector = freeze(dim)
     result = check(rules.glu, (input,), selector)
     values, gates = chunk(prepare(input), 2, position(input._meta.spec.shape, selector))
-    return finish(values * sigmoid(gates), result)
+    return finish(_gated(values, gates), result)
 
 
 class Methods:

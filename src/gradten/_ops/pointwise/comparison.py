@@ -16,6 +16,7 @@ from gradten._formulas.formula import Formula
 from gradten._formulas.pointwise import comparison as formulas
 from gradten._ops.compose import drop_names
 from gradten._ops.pointwise.lowering import binary, lower_truth, pointwise
+from gradten._ops.shape.primitives import take_window
 from gradten._rules.pointwise import comparison as rules
 
 __all__ = [
@@ -153,6 +154,9 @@ def isclose(
     return apply(_ISCLOSE, (input, other), (number(rtol), number(atol), equal_nan))
 
 
+_PROBED_FROM = 1 << 17
+
+
 def _everywhere(truths: Tensor) -> bool:
     return truths.sum().item() == truths._meta.size
 
@@ -178,7 +182,15 @@ def equal(input: Tensor, other: Tensor) -> bool:
     False
     """
     check(rules.equal, (input, other))
-    return input.shape == other.shape and _everywhere(drop_names(input) == drop_names(other))
+    if input.shape != other.shape:
+        return False
+    a, b = drop_names(input), drop_names(other)
+    if a._meta.size >= _PROBED_FROM and a.device == "cpu" and not a._meta.sparse:
+        # Tensors that differ mostly do so everywhere, which a few elements show.
+        line = (0,) * (a.ndim - 1) + (range(min(a.shape[-1], 256)),)
+        if not _everywhere(take_window(a, line) == take_window(b, line)):
+            return False
+    return _everywhere(a == b)
 
 
 class Methods:

@@ -1,0 +1,1 @@
+"""Formulas for the operations in `_ops/fourier/`."""
