@@ -18,7 +18,7 @@ LAYERS = {
     "tanh": nn.RNN,
     "relu": lambda *sizes, **options: nn.RNN(*sizes, nonlinearity="relu", **options),
 }
-STEPS = 17  # From 16 steps on, a layer of any size is fused.
+STEPS = 11  # From 8 steps on, a layer of any size is fused.
 
 
 @pytest.fixture(autouse=True)
@@ -88,7 +88,7 @@ def test_an_unbatched_sequence_and_its_second_derivatives(cell):
         return results_and_gradients(*arguments, create_graph=True)
 
     layer = LAYERS[cell](3, 4, bidirectional=True)
-    assert_same(twice, layer, gt.randn(STEPS, 3), gt.randn(2, 2, 4), gt.tensor(11))
+    assert_same(twice, layer, gt.randn(STEPS, 3), gt.randn(2, 2, 4), gt.tensor(7))
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(gt.bfloat16, 2e-2), (gt.float64, 1e-13)])
@@ -98,18 +98,20 @@ def test_other_dtypes(dtype, tolerance):
 
 
 @pytest.mark.parametrize("cell", ["lstm", "gru"])
-def test_the_bits_are_the_same_on_any_number_of_threads_and_without_gradients(cell):
-    layer, x, first = LAYERS[cell](4, 40), gt.randn(STEPS, 101, 4), gt.zeros(2, 1, 101, 40)
+@pytest.mark.parametrize(("batch", "size"), [(151, 40), (5, 430)])
+def test_the_bits_are_the_same_on_any_number_of_threads_and_without_gradients(cell, batch, size):
+    layer, lengths = LAYERS[cell](4, size, bidirectional=True), gt.randint(STEPS + 1, (batch,))
+    x, first = gt.randn(STEPS, batch, 4), gt.zeros(2, 2, batch, size)
     before, found = gt.get_num_threads(), []
     try:
         for count in 1, 3:
             gt.set_num_threads(count)
-            found.append(results_and_gradients(layer, x, first))
+            found.append(results_and_gradients(layer, x, first, lengths))
     finally:
         gt.set_num_threads(before)
     assert all(map(gt.equal, *found))
     with gt.no_grad():
-        assert gt.equal(layer(x)[0], found[0][0])
+        assert gt.equal(layer(x, lengths=lengths)[0], found[0][0])
 
 
 def test_transforms_and_compiled_steps():

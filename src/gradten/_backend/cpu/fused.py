@@ -143,7 +143,9 @@ class CpuFused(FusedBackend):
     def recurrence(self, sizes: Recurrence, saving: bool) -> Kernel | None:
         steps, batch, width = sizes.gates
         # However small a step is, its dozen calls of NumPy take as long as many elements.
-        if not is_large((steps, max(batch * width, 1024))):
+        is_long = is_large((steps, max(batch * width, 2048)))
+        # A large weight goes to compiled kernels anyway, and a few steps make up for packing it.
+        if not (is_long or (steps > 3 and is_large((width, sizes.size)))):
             return None
         return numba_recurrent.recurrence(self._backend, sizes, saving)
 

@@ -15,6 +15,9 @@ from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
 
 # With more rows than this, one step's gates would push the weight out of the cache.
 _MOST_ROWS = 96
+# Each thread reads the whole weight at each step. If the weight has this many bytes and a thread
+# has too few rows to make up for that, the threads share out the weight instead, step by step.
+_SHARED_FROM, _FEWEST_ROWS = 2 << 20, 12
 
 
 def _packer(depth: int, columns: int, dtype: str) -> Kernel:
@@ -34,28 +37,48 @@ def _packer(depth: int, columns: int, dtype: str) -> Kernel:
 
 
 def _sweeper(sizes: Recurrence, backward: bool) -> Callable[..., None]:
-    """A function that runs one pass. No result depends on how the batch is cut into runs."""
+    """A function that runs one pass. No result depends on how the work is shared out."""
     name = sizes.cell if sizes.cell in ("lstm", "gru") else "elman"
     kernel = getattr(compiler.load_module("recurrent", sizes.dtype), name + "_backward" * backward)
     tile = compiler.load_module("registers", sizes.dtype).SHORT_TILE_ROWS
 
     @cache
-    def launcher(team: int) -> Callable[..., None]:
+    def launcher(team: int, steps: int) -> Callable[..., None]:
         runs = team * ceil_div(sizes.batch, team * _MOST_ROWS)
         length = part_size(sizes.batch, runs, tile)
         return pool.launcher(
             kernel,
             items=2 * ceil_div(sizes.batch, length),
-            grain=pool.grain(length * sizes.steps * sizes.gates[-1]),
+            grain=pool.grain(length * steps * sizes.gates[-1]),
             run_length=length,
             descending=sizes.reverse != backward,
             rectified=sizes.cell == "relu",
             **block_functions(sizes.dtype),
         )
 
-    def sweep(lengths: Array, **arrays: Array) -> None:
-        lengths = None if lengths is None else buffers.row_major(lengths, "int64")
-        launcher(threads.get_num_threads())(lengths=lengths, **arrays)
+    @cache
+    def multiplier(count: int, panel_elements: int) -> Callable[..., None]:
+        product = compiler.load_module("recurrent", sizes.dtype).product
+        grain = pool.grain(panel_elements)
+        return pool.launcher(product, items=count, grain=grain, **block_functions(sizes.dtype))
+
+    def step_by_step(run: Callable[..., None], panels: Array, arrays: dict[str, Array]) -> None:
+        multiply, h = multiplier(len(panels), panels[0].size), arrays["states"][0]
+        bias = None if backward else np.broadcast_to(arrays["biases"][1], sizes.gates[1:])
+        for step in range(sizes.steps)[:: -1 if sizes.reverse != backward else 1]:
+            if not backward:
+                multiply(panels, arrays["from_state"], bias, h)
+            run(step, step + 1, panels=None, **arrays)
+            if backward:
+                multiply(panels, h, h, arrays["state_slopes"][step])
+
+    def sweep(lengths: Array, panels: Array, **arrays: Array) -> None:
+        arrays["lengths"] = None if lengths is None else buffers.row_major(lengths, "int64")
+        team = threads.get_num_threads()
+        if team > 1 and panels.nbytes >= _SHARED_FROM and sizes.batch < team * _FEWEST_ROWS:
+            step_by_step(launcher(team, 1), panels, arrays)
+        else:
+            launcher(team, sizes.steps)(0, sizes.steps, panels=panels, **arrays)
 
     return sweep
 

@@ -42,16 +42,52 @@ def pack(job: PanelsJob, start: int, stop: int) -> None:
         )  # fmt: skip
 
 
+class ProductJob(BlockJob):
+    """`out = base + left @ weight`, for matrices that are row-major but for the rows of `base`."""
+
+    panels: Array
+    out: Array
+    base: Array
+    left: Array
+
+
+@inline
+def multiply_panels(
+    job: BlockJob, panels: Array, start: int, stop: int,
+    out: int, base: int, base_row: int, left: int, rows: int, columns: int,
+) -> None:  # fmt: skip
+    """Some panels of `out = base + left @ weight`. Each is read from memory only once."""
+    depth = size_of(panels, -2)
+    for column in range(start * PANEL_COLUMNS, stop * PANEL_COLUMNS, PANEL_COLUMNS):
+        call_address(
+            job.multiply, out + column * ITEMSIZE, columns * ITEMSIZE,
+            base + column * ITEMSIZE, base_row, left, depth * ITEMSIZE, ITEMSIZE,
+            data_of(panels) + column * depth * ITEMSIZE, PANEL_BYTES, 0,
+            rows, min(PANEL_COLUMNS, columns - column), depth,
+        )  # fmt: skip
+
+
+def product(job: ProductJob, start: int, stop: int) -> None:
+    """One step's product alone, for threads that share out the weight. An item is one panel."""
+    multiply_panels(
+        job, job.panels, start, stop, data_of(job.out), data_of(job.base), stride_of(job.base, -2),
+        data_of(job.left), size_of(job.out, -2), size_of(job.out, -1),
+    )  # fmt: skip
+
+
 class SweepJob(BlockJob):
     """What the two passes share."""
 
+    first_step: int
+    end_step: int
+    """The job takes the steps from `first_step` to before this one."""
     run_length: int
     descending: bool
     """Whether this pass takes the last step first."""
     rectified: bool
     """Whether an Elman cell has `relu` in place of `tanh`."""
-    panels: Array
-    """The weight of the state, as `pack` left it."""
+    panels: Array | None
+    """The weight of the state, as `pack` left it. Without it, the caller runs `product`."""
     lengths: Array | None
     states: Array
     """`[part, batch, size]`: the state, or the gradient at it, which each step replaces."""
@@ -124,15 +160,10 @@ def count_running(job: SweepJob, step: int, first: int, end: int) -> int:
 def project(
     job: SweepJob, out: int, base: int, base_row: int, left: int, rows: int, columns: int
 ) -> None:
-    """`out = base + left @ weight`. A panel at a time, so that a large weight is read only once."""
-    panels, depth = job.panels, size_of(job.panels, -2)
-    for column in range(0, columns, PANEL_COLUMNS):
-        call_address(
-            job.multiply, out + column * ITEMSIZE, columns * ITEMSIZE,
-            base + column * ITEMSIZE, base_row, left, depth * ITEMSIZE, ITEMSIZE,
-            data_of(panels) + column * depth * ITEMSIZE, PANEL_BYTES, 0,
-            rows, min(PANEL_COLUMNS, columns - column), depth,
-        )  # fmt: skip
+    """`out = base + left @ weight`, if the job has the weight."""
+    if job.panels:
+        panels = size_of(job.panels, -3)
+        multiply_panels(job, job.panels, 0, panels, out, base, base_row, left, rows, columns)
 
 
 @inline
@@ -181,9 +212,9 @@ def lstm_step(job: ForwardJob, step: int, row: int) -> None:
     block, c = size * ITEMSIZE, row_of(job.states, 1, row)
     if job.memory:
         copy_bytes(row_of(job.memory, step, row), c, block)
-    for gate in range(4):
-        for i in range(0, size, LANES):
-            at, count = gate * block + i * ITEMSIZE, size - i
+    for gate, length in (0, 2 * size), (2, size), (3, size):
+        for i in range(0, length, LANES):
+            at, count = gate * block + i * ITEMSIZE, length - i
             total = add_three(gates, bias, from_state, at, count)
             store(gates + at, squash(total) if gate == 2 else logistic(total), count)
     for i in range(0, size, LANES):
@@ -196,14 +227,14 @@ def lstm_step(job: ForwardJob, step: int, row: int) -> None:
 
 def _forward(cell: Callable[[ForwardJob, int, int], None]) -> Callable[..., None]:
     def sweep(job: ForwardJob, start: int, stop: int) -> None:
-        steps, batch = size_of(job.gates, -3), size_of(job.gates, -2)
+        steps, batch = job.end_step - job.first_step, size_of(job.gates, -2)
         width, block = size_of(job.gates, -1), size_of(job.states, -1) * ITEMSIZE
         state_bias = data_of(job.biases) + width * ITEMSIZE
         for run in range((start + 1) // 2, (stop + 1) // 2):
             first, end = run * job.run_length, min((run + 1) * job.run_length, batch)
             from_state, h = row_of(job.from_state, 0, first), row_of(job.states, 0, first)
             for index in range(steps):
-                step = steps - 1 - index if job.descending else index
+                step = job.end_step - 1 - index if job.descending else job.first_step + index
                 if job.previous:
                     copy_bytes(row_of(job.previous, step, first), h, (end - first) * block)
                 running = count_running(job, step, first, end)
@@ -283,12 +314,12 @@ def lstm_slopes(job: BackwardJob, step: int, row: int) -> None:
 
 def _backward(cell: Callable[[BackwardJob, int, int], None]) -> Callable[..., None]:
     def sweep(job: BackwardJob, start: int, stop: int) -> None:
-        steps, batch = size_of(job.gates, -3), size_of(job.gates, -2)
+        steps, batch = job.end_step - job.first_step, size_of(job.gates, -2)
         size, gate_bytes = size_of(job.states, -1), size_of(job.gates, -1) * ITEMSIZE
         for run in range((start + 1) // 2, (stop + 1) // 2):
             first, end = run * job.run_length, min((run + 1) * job.run_length, batch)
             for index in range(steps):
-                step = steps - 1 - index if job.descending else index
+                step = job.end_step - 1 - index if job.descending else job.first_step + index
                 for row in range(first, end):
                     if is_padding(job, step, row):
                         zero_bytes(row_of(job.input_slopes, step, row), gate_bytes)
