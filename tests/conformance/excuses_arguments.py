@@ -73,7 +73,7 @@ _CONVERSIONS = "bfloat16 bool cdouble cfloat double float half int long short by
 
 EXCUSES = [
     default_dim("sort argsort", 1, lambda s: -1),
-    default_dim("trapezoid", None, lambda s: -1),
+    default_dim("trapezoid trapz", None, lambda s: -1),
     default_dim("topk kthvalue", 2, lambda s: -1),
     default_dim("diff", 2, lambda s: -1),
     default_dim("triplet_margin_loss cosine_embedding_loss", None, lambda s: -1),

@@ -13,7 +13,7 @@ _FLOAT_ONLY = """
     log1p log2 logit logsumexp reciprocal rsqrt sigmoid sin sinh softsign sqrt tan tanh xlogy
     addcmul avg_pool1d avg_pool2d bilinear conv1d conv2d conv_transpose1d conv_transpose2d
     interpolate linear margin_ranking_loss max_pool2d unfold triplet_margin_loss
-    cosine_embedding_loss deg2rad rad2deg trapezoid
+    cosine_embedding_loss deg2rad rad2deg trapezoid trapz
     local_response_norm pairwise_distance poisson_nll_loss tanhshrink
     avg_pool3d feature_alpha_dropout conv3d conv_transpose3d max_pool3d
     digamma polygamma mvlgamma i0 sinc special.entr special.erfcx special.i0e special.i1 special.i1e

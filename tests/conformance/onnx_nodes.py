@@ -19,11 +19,11 @@ MAPPED = OPERATORS | LAYERS
 UNMAPPED = """
     Adagrad Adam ArrayFeatureExtractor Binarizer BitCast BitShift BlackmanWindow
     CausalConvWithState CenterCropPad Constant ConvInteger DFT DeformConv DequantizeLinear
-    DequantizePacked Det DynamicQuantizeLinear FlexAttention GlobalLpPool GroupedMatMul
+    DequantizePacked DynamicQuantizeLinear FlexAttention GlobalLpPool GroupedMatMul
     HammingWindow HannWindow Identity If ImageDecoder LabelEncoder LinearAttention Loop
     MatMulInteger MeanVarianceNormalization MelWeightMatrix Momentum NonMaxSuppression
     OptionalGetElement OptionalHasElement Pack QLinearConv QLinearMatMul QuantizeLinear
-    RegexFullMatch ReverseSequence RoiAlign RotaryEmbedding STFT Scan SequenceInsert SequenceMap
+    RegexFullMatch ReverseSequence RoiAlign RotaryEmbedding Scan SequenceInsert SequenceMap
     StringConcat StringNormalizer StringSplit TensorScatter TfIdfVectorizer TreeEnsemble Unpack
 """
 """The operators for which we have no operation."""

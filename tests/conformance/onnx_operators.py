@@ -13,7 +13,7 @@ import gradten as gt
 _SAME_NAME = """
     Abs Acos Acosh Add Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Expm1 Floor Log Log1p MatMul
     Mish Mul Neg Reciprocal Relu Round Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Tan Tanh
-    Where HardSwish IsNaN PRelu Pow
+    Where HardSwish IsNaN PRelu Pow Det
 """
 
 
@@ -49,6 +49,14 @@ def _running(function, neutral, x, axis, *, exclusive=0, reverse=0):
         x = gt.cat([first, x.narrow(axis, 0, x.shape[axis] - 1)], axis)
     totals = function(x, axis, dtype=x.dtype)
     return totals.flip(axis) if reverse else totals
+
+
+def _stft(signal, frame_step, window=None, frame_length=None, *, onesided=1):
+    size = len(window) if frame_length is None else frame_length.item()
+    window = signal.new_ones(size) if window is None else window
+    options = {"center": False, "onesided": bool(onesided), "return_complex": True}
+    spectra = gt.stft(signal[..., 0], size, frame_step.item(), window=window, **options)
+    return gt.view_as_real(spectra.mT)
 
 
 def _gemm(a, b, c=None, *, alpha=1.0, beta=1.0, transA=0, transB=0):
@@ -232,6 +240,7 @@ OPERATORS = {
     "TopK": lambda x, k, *, axis=-1, largest=1, sorted=1: x.topk(k.item(), axis, bool(largest)),
     "Unique": _unique,
     "NonZero": lambda x: x.nonzero().T,
+    "STFT": _stft,
     "Gemm": _gemm,
     "Einsum": lambda *xs, equation: gt.einsum(equation.replace(" ", ""), *xs),
     "Gather": _gather,

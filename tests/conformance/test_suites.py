@@ -91,6 +91,7 @@ _NOT_SAMPLED = """
     is_grad_enabled load manual_seed no_grad numel retain_grad save set_num_threads
     autocast element_size get_default_dtype inference_mode is_autocast_enabled is_contiguous
     is_floating_point is_tensor ndimension nelement set_grad_enabled
+    initial_seed register_hook register_post_accumulate_grad_hook vmap
 """
 
 
@@ -101,7 +102,7 @@ def test_each_shared_operation_has_samples_or_else_a_row_with_pytorch_as_its_ora
     in_table = {name for case in all_cases() if case.reference for name in case.mentions}
     # `test_writes.py` and `tests/ops/test_in_place.py` cover the methods that write.
     shared = {name for name in shared if not name.endswith("_")}
-    shared = {surface.first_name(gt, name) for name in shared}
+    shared -= {name for name in _shared(gt, torch) if surface.first_name(gt, name) != name}
     assert shared - sampled - in_table == set(_NOT_SAMPLED.split())
 
 
@@ -121,7 +122,8 @@ def test_nn_functional_has_each_function_that_it_has_in_pytorch():
 def test_each_shared_layer_has_samples_or_else_a_row():
     shared = {name for name in nn.__all__ if inspect.isclass(getattr(torch.nn, name, None))}
     rest = shared - set(modules.ENTRIES) - {row.name for row in ROWS}
-    assert rest == {"Module", "ModuleDict", "ModuleList", "Sequential"}
+    holders = {"Module", "ModuleDict", "ModuleList", "Sequential", "ParameterDict", "ParameterList"}
+    assert rest == holders | {"Buffer", "Parameter"}
 
 
 def test_each_operator_of_onnx_is_mapped_or_has_no_counterpart():

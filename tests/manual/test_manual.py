@@ -58,7 +58,7 @@ def test_the_reference_describes_each_public_name():
 
 
 def test_the_reference_has_each_method():
-    pages, x, module = reference.pages(), gt.zeros(1, 1), gt.nn.Module()
+    pages, x, module = reference.pages(), gt.zeros(1, 1).cfloat(), gt.nn.Module()
     methods = {name for name in dir(x) if name[0] != "_" and hasattr(x, name)}
     assert set(sections(pages["reference/gradten.Tensor.md"])) == methods - {"to_numpy"}
     methods = {f"Module.{name}" for name in dir(module) if name[0] != "_" and hasattr(module, name)}
