@@ -108,9 +108,18 @@ def processor() -> Processor:
     return Processor(name, features, 16, 32 if "+sse2" in flags else 64)
 
 
+def stored_dtype(dtype: str) -> str:
+    """The dtype in which kernels read and write arrays of `dtype`.
+
+    That is `dtype` itself, but for float16 on a processor that has no instructions to convert it.
+    """
+    is_unknown = dtype == "float16" and "+f16c" not in processor().features.split(",")
+    return "float32" if is_unknown else dtype
+
+
 @cache
 def load_module(name: str, dtype: str = "float32") -> ModuleType:
-    """The module `name` of `kernels`, for elements of `dtype`: float32 or float64."""
+    """The module `name` of `kernels`, for elements of `dtype`: see `kernels/target.py`."""
     file = files(kernels) / f"{name}.py"
     return _load(name, file.read_text("utf-8"), str(file), dtype)
 

@@ -1,29 +1,38 @@
-"""Copying an array to another of any strides, in blocks and on all threads if it is large."""
+"""Copying an array to another of any strides and dtype, on all threads if it is large."""
 
 from __future__ import annotations
 
+import math
 import sys
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
+from gradten._backend.common import FLOATS, HALF_FLOATS
 from gradten._backend.cpu import threads
 from gradten._backend.cpu.quiet import silence
-from gradten._backend.protocol import Array
+from gradten._backend.protocol import Array, ArrayType, Kernel
+from gradten._formulas.pointwise.arithmetic import IDENTITY
 
 COMPILE_FROM = 1 << 14
-"""The number of elements from which a copy with strides is compiled."""
+"""The number of elements from which a conversion, or a copy with strides, is compiled."""
 
 # NumPy copies whole rows as fast as one thread can, so only a size that threads share gains.
 _SHARED_BYTES = 1 << 20
 # Loading the compiler takes half a second, so a few small copies do not bring it in.
 _ELEMENTS_BEFORE_LOADING = 1 << 22
 _copied_slowly = 0
+# NumPy has vector loops for all but 16-bit floats, so other kernels are compiled only for more.
+_CONVERTED_BYTES = 1 << 18
+_CONVERTED = FLOATS | {"bool", "uint8", "int8", "int16", "int32", "int64"}
 
 
 def copy_into(target: Array, source: Array) -> Array:
     """Copy `source`, which broadcasts and shares no memory with `target`. Gives `target`."""
     if target.dtype != source.dtype:
-        silence().run(np.copyto, target, source, "unsafe")
+        if target.size < COMPILE_FROM or not _convert_in_tiles(target, source):
+            silence().run(np.copyto, target, source, "unsafe")
     elif target.size < COMPILE_FROM or not _copy_in_tiles(target, source):
         np.copyto(target, source)
     return target
@@ -57,6 +66,44 @@ def _is_worth_tiles(target: Array, source: Array) -> bool:
     if source.ndim and source.strides[-1] != source.itemsize:
         _copied_slowly += target.size
     return _copied_slowly >= _ELEMENTS_BEFORE_LOADING
+
+
+def _convert_in_tiles(target: Array, source: Array) -> bool:
+    """As `_copy_in_tiles`, between two dtypes."""
+    if not (_is_loaded() and target.flags.writeable) or source.ndim > target.ndim:
+        return False
+    convert = _converter(source.shape, source.dtype, target.shape, target.dtype)
+    if convert is not None:
+        convert(source, target)
+    return convert is not None
+
+
+@lru_cache(maxsize=1024)
+def _converter(
+    given_shape: tuple[int, ...],
+    given: np.dtype[Any],
+    shape: tuple[int, ...],
+    wanted: np.dtype[Any],
+) -> Kernel | None:
+    """`convert(source, target)`, which gives NumPy's values, unless NumPy should do the work."""
+    from gradten._backend.cpu import compiler, numba_pointwise
+
+    names = source, target = given.name, wanted.name
+    if not (given.isnative and wanted.isnative and _CONVERTED.issuperset(names)):
+        return None
+    if np.broadcast_shapes(given_shape, shape) != shape:
+        return None
+    if HALF_FLOATS.isdisjoint(names):
+        if math.prod(shape) * max(given.itemsize, wanted.itemsize) < _CONVERTED_BYTES:
+            return None
+        compute = source if source in FLOATS or target not in FLOATS else target
+    elif source == "float64" or any(compiler.stored_dtype(name) != name for name in names):
+        # On its way through float32, a float64 would be rounded twice.
+        return None
+    else:
+        compute = "float32"
+    operands = [ArrayType(given_shape, source)]
+    return numba_pointwise.pointwise(IDENTITY, operands, compute, ArrayType(shape, target))
 
 
 def _copy_in_tiles(target: Array, source: Array) -> bool:

@@ -166,8 +166,8 @@ class CpuBackend(Backend):
         return view
 
     def astype(self, array: Array, dtype: str) -> Array:
-        if array.size >= copying.COMPILE_FROM and array.dtype == numpy_dtype(dtype):
-            return copy_into(buffers.empty_like(array, array.dtype), array)
+        if array.size >= copying.COMPILE_FROM:
+            return copy_into(buffers.empty_like(array, numpy_dtype(dtype)), array)
         # NumPy would put an expanded dim innermost, and a later reshape would have to copy.
         order = "C" if 0 in array.strides else "K"
         return silence().run(array.astype, numpy_dtype(dtype), order)

@@ -12,8 +12,15 @@ from functools import cache, partial
 
 import numpy as np
 
-from gradten._backend.common import ceil_div, compute_dtype, numpy_dtype, require_addressable
+from gradten._backend.common import (
+    HALF_FLOATS,
+    ceil_div,
+    compute_dtype,
+    numpy_dtype,
+    require_addressable,
+)
 from gradten._backend.cpu import buffers, compiler, pool, threads
+from gradten._backend.cpu.copying import copy_into
 from gradten._backend.cpu.quiet import silence
 from gradten._backend.protocol import Array, ArrayType, Kernel
 
@@ -21,6 +28,8 @@ from gradten._backend.protocol import Array, ArrayType, Kernel
 _DEPTH, _ROW_BYTES = 256, 1024
 # The rows of a block of the result, which is added to several times and stays in the third level.
 _ROWS = 1024
+# With 16-bit floats, the float32 sums of a block must fit in the workspace.
+_HALF_ROWS, _HALF_COLUMNS = 504, 256
 # If `a` has no more rows than this, `b` is read where it lies, a few of its rows at a time.
 _FEW_ROWS, _FEW_DEPTH = 6, 8
 _SHORTEST_SWEEP, _MOST_SWEEPS = 96, 16
@@ -34,6 +43,28 @@ def block_functions(dtype: str) -> dict[str, int]:
     return {name: compiler.address(getattr(blocks, name)) for name in ("multiply", "copy_block")}
 
 
+def _dot_launcher(dtype: str) -> Callable[..., Callable[..., None]]:
+    """`pool.launcher` for `dot_columns`, which needs neither function of a `BlockJob`."""
+    kernel = compiler.load_module("matmul", dtype).dot_columns
+    return partial(pool.launcher, kernel, multiply=0, copy_block=0)
+
+
+def _block_launcher(dtype: str) -> Callable[..., Callable[..., None]]:
+    """`pool.launcher` for the general kernel."""
+    if dtype not in HALF_FLOATS:
+        kernel = compiler.load_module("matmul", dtype).multiply_blocks
+        return partial(pool.launcher, kernel, **block_functions(dtype))
+    kernels = compiler.load_module("half_matmul", dtype)
+    tiles = compiler.load_module("blocks", dtype if kernels.MULTIPLIES_PAIRS else "float32")
+    return partial(
+        pool.launcher,
+        kernels.multiply_blocks,
+        multiply=compiler.address(tiles.multiply),
+        copy_block=compiler.address(compiler.load_module("blocks", "float32").copy_block),
+        pack=compiler.address(kernels.pack),
+    )
+
+
 def part_size(size: int, parts: int, unit: int) -> int:
     """The least multiple of `unit` that covers `size` in so many parts."""
     return ceil_div(size, parts * unit) * unit
@@ -43,9 +74,13 @@ def _block_sizes(batch: int, m: int, n: int, k: int, dtype: str, team: int) -> t
     """The rows, columns and depth of a block. Only the depth has an effect on the result."""
     tiles = compiler.load_module("registers", dtype)
     panel = tiles.PANEL_COLUMNS
-    depth = _FEW_DEPTH if m <= _FEW_ROWS else part_size(k, ceil_div(k, _DEPTH), 16)
-    widest = _ROW_BYTES * _DEPTH // max(depth, _DEPTH // 16) // tiles.ITEMSIZE
-    down, across = ceil_div(m, _ROWS), ceil_div(n, widest)
+    if dtype in HALF_FLOATS:
+        depth = part_size(k, ceil_div(k, 2 * _DEPTH if tiles.MULTIPLIES_PAIRS else _DEPTH), 32)
+        tallest, widest = _HALF_ROWS if k > depth else _ROWS, _HALF_COLUMNS
+    else:
+        depth = _FEW_DEPTH if m <= _FEW_ROWS else part_size(k, ceil_div(k, _DEPTH), 16)
+        tallest, widest = _ROWS, _ROW_BYTES * _DEPTH // max(depth, _DEPTH // 16) // tiles.ITEMSIZE
+    down, across = ceil_div(m, tallest), ceil_div(n, widest)
     work = batch * max(m, 16) * n * k
     wanted = 1 if team == 1 else min(2 * team, work // _TASK_PRODUCTS)
     # Cut until the threads have equal shares. Each block copies its operands, and cutting the
@@ -67,11 +102,13 @@ def _sweep(m: int, n: int, k: int, dtype: str) -> Kernel:
     length = part_size(k, min(_MOST_SWEEPS, k // _SHORTEST_SWEEP), 4)
     runs, sweep_rows = ceil_div(k, length), compiler.load_module("matmul", dtype).sweep_rows
     run = pool.launcher(sweep_rows, items=runs, grain=pool.grain(length * n), run_length=length)
-    allocate = buffers.allocator((runs, m, n), numpy_dtype(dtype))
+    allocate = buffers.allocator((runs, m, n), numpy_dtype(compute_dtype(dtype)))
 
     def kernel(a: Array, b: Array, bias: Array, out: Array) -> Array:
         terms = allocate()
         run(terms=terms, a=a, b=b, bias=bias)
+        if dtype in HALF_FLOATS:
+            return copy_into(out, silence().run(np.add.reduce, terms, 0))
         return silence().run(np.add.reduce, terms, 0, None, out)
 
     return kernel
@@ -80,22 +117,18 @@ def _sweep(m: int, n: int, k: int, dtype: str) -> Kernel:
 def _product(shape: tuple[int, ...], k: int, dtype: str) -> Kernel:
     """`kernel(a, b, bias)` for matrices or batches of them in `dtype`; the bias may be `None`."""
     *leading, m, n = shape
-    batch, wide = math.prod(leading), numpy_dtype(dtype)
-    itemsize, allocate = wide.itemsize, buffers.allocator(shape, wide)
+    batch, stored = math.prod(leading), numpy_dtype(dtype)
+    itemsize, allocate = stored.itemsize, buffers.allocator(shape, stored)
 
     @cache
     def launcher(by_dots: bool, team: int) -> Callable[..., None]:
         rows, columns, depth = _block_sizes(batch, m, n, k, dtype, team)
-        kernels = compiler.load_module("matmul", dtype)
-        return pool.launcher(
-            kernels.dot_columns if by_dots else kernels.multiply_blocks,
+        return (_dot_launcher if by_dots else _block_launcher)(dtype)(
             items=batch * ceil_div(m, rows) * ceil_div(n, columns),
             grain=max(1, _TASK_PRODUCTS // (max(min(rows, m), 16) * min(columns, n) * k)),
             block_rows=rows,
             block_columns=columns,
             block_depth=depth,
-            # `dot_columns` calls neither function, so they need not be compiled for it.
-            **({"multiply": 0, "copy_block": 0} if by_dots else block_functions(dtype)),
         )
 
     sweep = cache(partial(_sweep, m, n, k, dtype))
@@ -114,7 +147,7 @@ def _product(shape: tuple[int, ...], k: int, dtype: str) -> Kernel:
 
 def matmul(a: ArrayType, b: ArrayType, result: ArrayType) -> Kernel:
     """See `Backend.matmul`; `kernel(a, b, bias)` adds a bias to each row. Nothing is empty."""
-    dtype = compute_dtype(result.dtype)
+    dtype, wide = compiler.stored_dtype(result.dtype), compute_dtype(result.dtype)
     require_addressable(result.shape, numpy_dtype(dtype).itemsize)
     k, narrow = a.shape[-1], dtype != result.dtype
     right = b.shape if len(b.shape) > 1 else (k, 1)
@@ -130,11 +163,11 @@ def matmul(a: ArrayType, b: ArrayType, result: ArrayType) -> Kernel:
             a, b = buffers.copy(a, dtype), buffers.copy(b, dtype)
         a, b = a.reshape(left), b.reshape(right)
         if not swapped:
-            c = product(a, b, None if bias is None else buffers.row_major(bias, dtype))
+            c = product(a, b, None if bias is None else buffers.row_major(bias, wide))
         elif bias is None:
             c = product(b.mT, a.mT, None)
         else:
-            c = product(b.mT, a.mT, buffers.row_major(bias.repeat(m), dtype))
+            c = product(b.mT, a.mT, buffers.row_major(bias.repeat(m), wide))
         return (buffers.copy(c, result.dtype) if narrow else c).reshape(result.shape)
 
     return kernel

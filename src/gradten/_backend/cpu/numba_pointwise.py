@@ -214,7 +214,7 @@ def pointwise(
 ) -> Kernel:
     """See `Backend.pointwise`. The result is not empty, and `compute` is not a 16-bit float."""
     dtypes = tuple(operand and operand.dtype for operand in operands)
-    converts = "+f16c" in compiler.processor().features.split(",") and compute != "float64"
+    converts = compiler.stored_dtype("float16") == "float16" and compute != "float64"
     if converts or "float16" not in (*dtypes, result.dtype):
         return _launch(render(formula, dtypes, compute, result.dtype), dtypes, compute, result)
     # The processor has no instruction for these conversions, so NumPy does them.

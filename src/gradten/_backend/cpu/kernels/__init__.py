@@ -33,6 +33,7 @@ These modules are the tools that kernels are written with:
     records     jobs, and other records of named fields
     memory      arrays, integers and bytes at addresses
     lanes       SIMD vectors of floats
+    stored      vectors of 16-bit floats, widened as they are read
     elementary  `exp`, `log` and similar functions of vectors
     trigonometry, powers, special  further such functions, for formulas
     tiles       the walk over arrays of any strides, for copies and formulas

@@ -7,6 +7,9 @@ named as in `blocks`.
 cache, and multiplies many rows of `a` by that block. If `a` has few rows, each element of `b` is
 used only a few times and memory sets the pace. The other two kernels then read `b` where it lies:
 `dot_columns` if its columns have adjacent elements, and `sweep_rows` if its rows have.
+
+Those two also take 16-bit floats, for which `half_matmul` has the general kernel. The bias is
+always in the dtype that is computed with.
 """
 
 from gradten._backend.protocol import Array
@@ -17,7 +20,8 @@ from .lanes import LANES, load, multiply_add, repeat, repeat_element, store, sum
 from .memory import call_address, copy_bytes, data_of, rank_of, size_of, stride_of, zero_bytes
 from .records import Job
 from .registers import PANEL_COLUMNS, REGISTER_LANES, TILE_ROWS
-from .target import ITEMSIZE, PANEL_BYTES
+from .stored import TERMS, add_products, load_stored, load_terms, repeat_stored, store_stored
+from .target import ITEMSIZE, PANEL_BYTES, STORED_SIZE
 
 # How many rows of `a` are copied at once, if a row's elements are not adjacent.
 STRIP_ROWS = 8 * TILE_ROWS
@@ -58,7 +62,7 @@ def locate_block(job: ProductJob, item: int) -> tuple[int, int, int, int, int, i
     index = item // across // down
     row, column = item // across % down * height, item % across * width
     return (
-        data_of(job.c) + ((index * m + row) * n + column) * ITEMSIZE,
+        data_of(job.c) + ((index * m + row) * n + column) * STORED_SIZE,
         matrix_address(job.a, job.c, index) + row * stride_of(job.a, -2),
         matrix_address(job.b, job.c, index) + column * stride_of(job.b, -1),
         data_of(job.bias) + column * ITEMSIZE if job.bias else 0,
@@ -110,7 +114,7 @@ def multiply_blocks(job: ProductJob, start: int, stop: int, workspace: int) -> N
 
 def dot_columns(job: ProductJob, start: int, stop: int) -> None:
     """Each element of `c` is a dot product. The rows of `a` have adjacent elements too."""
-    c_row, k = size_of(job.c, -1) * ITEMSIZE, size_of(job.a, -1)
+    c_row, k = size_of(job.c, -1) * STORED_SIZE, size_of(job.a, -1)
     a_row, b_step = stride_of(job.a, -2), stride_of(job.b, -1)
     for item in range(start, stop):
         c, a, b, bias, rows, columns = locate_block(job, item)
@@ -121,17 +125,18 @@ def dot_columns(job: ProductJob, start: int, stop: int) -> None:
             j3 = min(j0 + 3 * quarter, columns - 1)
             for row in range(rows):
                 s0 = s1 = s2 = s3 = repeat(0.0)
-                for i in range(0, k, LANES):
-                    x, at = load(a + row * a_row + i * ITEMSIZE, k - i), b + i * ITEMSIZE
-                    s0 = multiply_add(x, load(at + j0 * b_step, k - i), s0)
-                    s1 = multiply_add(x, load(at + j1 * b_step, k - i), s1)
-                    s2 = multiply_add(x, load(at + j2 * b_step, k - i), s2)
-                    s3 = multiply_add(x, load(at + j3 * b_step, k - i), s3)
+                for i in range(0, k, TERMS):
+                    x = load_terms(a + row * a_row + i * STORED_SIZE, k - i)
+                    at = b + i * STORED_SIZE
+                    s0 = add_products(x, load_terms(at + j0 * b_step, k - i), s0)
+                    s1 = add_products(x, load_terms(at + j1 * b_step, k - i), s1)
+                    s2 = add_products(x, load_terms(at + j2 * b_step, k - i), s2)
+                    s3 = add_products(x, load_terms(at + j3 * b_step, k - i), s3)
                 for j, sums in (j0, s0), (j1, s1), (j2, s2), (j3, s3):
                     total = sum_lanes(sums)
                     if bias:
                         total += repeat_element(bias + j * ITEMSIZE)
-                    store(c + row * c_row + j * ITEMSIZE, total, 1)
+                    store_stored(c + row * c_row + j * STORED_SIZE, total, 1)
 
 
 class SweepJob(Job):
@@ -162,21 +167,21 @@ def sweep_rows(job: SweepJob, start: int, stop: int) -> None:
             for row in range(m):
                 left = data_of(a) + row * stride_of(a, -2) + row_of_b * a_step
                 c = out + row * n * ITEMSIZE
-                x0, x1 = repeat_element(left), repeat_element(left + quarter * a_step)
-                x2 = repeat_element(left + 2 * quarter * a_step)
-                x3 = repeat_element(left + 3 * quarter * a_step)
+                x0, x1 = repeat_stored(left), repeat_stored(left + quarter * a_step)
+                x2 = repeat_stored(left + 2 * quarter * a_step)
+                x3 = repeat_stored(left + 3 * quarter * a_step)
                 for i in range(0, n, LANES):
-                    at = right + i * ITEMSIZE
-                    total = multiply_add(x0, load(at, n - i), load(c + i * ITEMSIZE, n - i))
-                    total = multiply_add(x1, load(at + apart, n - i), total)
-                    total = multiply_add(x2, load(at + 2 * apart, n - i), total)
-                    total = multiply_add(x3, load(at + 3 * apart, n - i), total)
+                    at = right + i * STORED_SIZE
+                    total = multiply_add(x0, load_stored(at, n - i), load(c + i * ITEMSIZE, n - i))
+                    total = multiply_add(x1, load_stored(at + apart, n - i), total)
+                    total = multiply_add(x2, load_stored(at + 2 * apart, n - i), total)
+                    total = multiply_add(x3, load_stored(at + 3 * apart, n - i), total)
                     store(c + i * ITEMSIZE, total, n - i)
         for row_of_b in range(first + 4 * quarter, end):
             right = data_of(b) + row_of_b * b_row
             for row in range(m):
-                x0 = repeat_element(data_of(a) + row * stride_of(a, -2) + row_of_b * a_step)
+                x0 = repeat_stored(data_of(a) + row * stride_of(a, -2) + row_of_b * a_step)
                 for i in range(0, n, LANES):
                     at = out + (row * n + i) * ITEMSIZE
-                    term = load(right + i * ITEMSIZE, n - i)
+                    term = load_stored(right + i * STORED_SIZE, n - i)
                     store(at, multiply_add(x0, term, load(at, n - i)), n - i)

@@ -21,7 +21,8 @@ from .codegen import (
     write_vector,
 )
 from .lanes import read_element
-from .target import ITEMSIZE, PANEL_BYTES, REAL, REGISTER_BYTES
+from .stored import add_pair_products
+from .target import ITEMSIZE, MULTIPLIES_PAIRS, PANEL_BYTES, REAL, REGISTER_BYTES
 
 REGISTER_LANES = REGISTER_BYTES // ITEMSIZE
 PANEL_COLUMNS = PANEL_BYTES // ITEMSIZE
@@ -60,13 +61,19 @@ def _forbid_unrolling(builder: ir.IRBuilder, branch: ir.Instruction) -> None:
     branch.set_metadata("llvm.loop", node)
 
 
+def _multiply_add(builder: ir.IRBuilder, *operands: ir.Value) -> ir.Value:
+    """With bfloat16 instructions, an element of either factor is a pair: see `half_matmul`."""
+    if MULTIPLIES_PAIRS:
+        return add_pair_products(builder, *operands)
+    return llvm_call(builder, f"llvm.fmuladd.{type_suffix(_REGISTER)}", _REGISTER, *operands)
+
+
 def _emit_tile(builder: ir.IRBuilder, height: int, registers: int, *arguments: ir.Value) -> None:
     """`multiply_tile` for a tile of `height` rows, each of which fills so many registers."""
     c, c_row, base, base_row, a, a_row, a_step, b, b_row, rows, columns, depth = arguments
     places = [(i, j) for i in range(height) for j in range(registers)]
     sums = {place: cgutils.alloca_once_value(builder, _ZEROS) for place in places}
     lefts = _row_addresses(builder, a, a_row, rows, height)
-    fma = f"llvm.fmuladd.{type_suffix(_REGISTER)}"
     with cgutils.for_range(builder, depth) as loop:
         along, right = builder.mul(loop.index, a_step), builder.mul(loop.index, b_row)
         right = builder.add(b, right)
@@ -77,7 +84,7 @@ def _emit_tile(builder: ir.IRBuilder, height: int, registers: int, *arguments: i
             factor = splat(builder, read_element(builder, builder.add(left, along)), REGISTER_LANES)
             for j in range(registers):
                 operands = factor, rights[j], builder.load(sums[i, j])
-                builder.store(llvm_call(builder, fma, _REGISTER, *operands), sums[i, j])
+                builder.store(_multiply_add(builder, *operands), sums[i, j])
         latch = builder.block
     # In an unrolled loop each step would get its own pointers to the rows, and spill them.
     _forbid_unrolling(builder, latch.terminator)
