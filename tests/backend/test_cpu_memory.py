@@ -59,6 +59,19 @@ def test_ever_new_sizes_keep_at_most_twice_what_was_in_use() -> None:
     assert 40 << 20 <= buffers.held_bytes() <= 81 << 20
 
 
+def test_a_smaller_array_takes_a_free_block() -> None:
+    address = buffers.empty((1024, 256), DTYPE).ctypes.data
+    assert buffers.empty(SHAPE, DTYPE).ctypes.data == address
+
+
+def test_kept_results_do_not_tie_up_larger_blocks() -> None:
+    kept = []
+    for _ in range(20):
+        buffers.empty((1024, 256), DTYPE)
+        kept.append(buffers.empty(SHAPE, DTYPE))
+    assert buffers.held_bytes() < 1.5 * sum(array.nbytes for array in kept)
+
+
 def test_threads_never_share_a_block() -> None:
     def use(number: int) -> bool:
         array = buffers.empty(SHAPE, DTYPE)

@@ -29,15 +29,22 @@ MAX_BLOCKS = 512
 _ALWAYS_BYTES = 1 << 26
 # Below this, the allocator reuses memory by itself.
 MIN_BYTES = 1 << 16
+# An array may take a block of up to so many times its size, rather than a new one.
+_LARGER = 8
 _LINE, _PAGE = 64, 4096
 _array, _references = np.ndarray, sys.getrefcount
 
-# Each block comes with the offset of its first whole page. Both containers are replaced rather
-# than changed, so no lock is needed: a lost update only forgets a block.
+# Each block comes with the offset of its first whole page. Both containers are replaced when the
+# blocks change, so no lock is needed: a lost update only forgets a block.
 _Block = tuple[Array, int]
 _by_age: tuple[_Block, ...] = ()
-_by_size: dict[int, tuple[_Block, ...]] = {}
+_fitting: dict[int, tuple[_Block, ...]] = {}
 _most_used = 0
+# The size that each block last served, by the block's `id`.
+_last_sizes: dict[int, int] = {}
+# The sizes whose arrays may not take larger blocks, since one held on to a block that was needed.
+# Otherwise each result that a program keeps could tie up several times its own memory.
+_lasting_sizes: set[int] = set()
 
 
 def _first_free(blocks: tuple[_Block, ...], references: int) -> _Block | None:
@@ -80,7 +87,10 @@ def allocator(
     size = ceil_div(size, step) * step + _PAGE
 
     def allocate() -> Array:
-        memory, offset = _first_free(_by_size.get(size, ()), _FREE) or _new_block(size)
+        memory, offset = _first_free(
+            _fitting.get(size) or _list_fitting(size), _FREE
+        ) or _new_block(size)
+        _last_sizes[id(memory)] = size
         return _array(shape, dtype, memory, offset, strides)
 
     return allocate
@@ -144,6 +154,7 @@ def release() -> None:
     """Give up every block."""
     global _most_used
     _most_used = 0
+    _lasting_sizes.clear()
     _keep(())
 
 
@@ -161,6 +172,9 @@ def _new_block(size: int) -> _Block:
     blocks = _by_age
     busy = _in_use(blocks, _UNUSED)
     sizes = [memory.size for memory, _ in blocks]
+    for memory, _ in compress(blocks, busy):
+        if memory.size == size > (served := _last_sizes.get(id(memory), size)):
+            _lasting_sizes.add(served)
     _most_used = max(_most_used, size + sum(compress(sizes, busy)))
     excess = size + sum(sizes) - min(MAX_BYTES, max(2 * _most_used, _ALWAYS_BYTES))
     if excess > 0 or len(blocks) >= MAX_BLOCKS:
@@ -179,9 +193,15 @@ def _new_block(size: int) -> _Block:
     return block
 
 
+def _list_fitting(size: int) -> tuple[_Block, ...]:
+    """The blocks that may serve an array of this size, with the smallest first."""
+    fitting, most = _fitting, size if size in _lasting_sizes else _LARGER * size
+    blocks = [block for block in _by_age if size <= block[0].size <= most]
+    fitting[size] = found = tuple(sorted(blocks, key=lambda block: block[0].size))
+    return found
+
+
 def _keep(blocks: tuple[_Block, ...]) -> None:
-    global _by_age, _by_size
-    by_size: dict[int, list[_Block]] = {}
-    for block in blocks:
-        by_size.setdefault(block[0].size, []).append(block)
-    _by_age, _by_size = blocks, {size: tuple(group) for size, group in by_size.items()}
+    global _by_age, _fitting, _last_sizes
+    _last_sizes = {id(memory): _last_sizes.get(id(memory), memory.size) for memory, _ in blocks}
+    _by_age, _fitting = blocks, {}
