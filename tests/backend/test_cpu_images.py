@@ -42,6 +42,11 @@ CALLS = {
     "reflect": lambda x, w: F.pad(x, (3, 0, 2, 5), "reflect"),
     "replicate": lambda x, w: F.pad(x, (3, 1, -2, 5), "replicate"),
     "circular": lambda x, w: F.pad(x.reshape(1, 6, -1), (3, 4), "circular"),
+    "fold": lambda x, w: F.fold(x.reshape(3, 6, -1), (29, 73), (3, 2), 1, 1, (1, 2)),
+    "fold, dense": lambda x, w: F.fold(x.reshape(3, 6, -1), (31, 37), (3, 2), (1, 2), (0, 1)),
+    "grid_sample": lambda x, w: F.grid_sample(
+        x[:, :, :4].reshape(1, 37, 8, 9), x.flatten()[:1800].reshape(1, 30, 30, 2) / 2
+    ),
     "bias": lambda x, w: F.conv2d(x, w.outer(w)[..., None, None], w, 2),
     "bias, transposed": lambda x, w: F.conv_transpose2d(x, w.outer(w)[..., None, None], w, 2),
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -17,7 +18,7 @@ from gradten._backend.retention import LARGEST_CONSTANT, retain
 _RUN_ENTRIES = 192
 # Fewer rows than this are not worth transposing.
 _FEWEST_ROWS = 4
-_TERM_BYTES = 24
+_FEWEST_LANES, _TERM_BYTES = 8, 24
 
 
 def _matrix(sizes: Blending) -> tuple[Array, Array, Array]:
@@ -40,6 +41,31 @@ def _spans(starts: Array, places: Array, length: int) -> Array:
 
 
 def blend(sizes: Blending) -> Kernel | None:
+    """A kernel that takes an operand with permuted dims where it lies, and keeps that order."""
+    usual, (shape, dtype) = _row_major_kernel(sizes), sizes.x
+    if usual is None:
+        return None
+
+    @cache
+    def permuted(order: tuple[int, ...]) -> Kernel | None:
+        moved = ArrayType(tuple([shape[axis] for axis in order]), dtype)
+        axis = order.index(sizes.axis + len(shape)) - len(shape)
+        # A few channels after the dim would leave most lanes idle.
+        if 1 < math.prod(moved.shape[axis:][1:]) < _FEWEST_LANES:
+            return None
+        return _row_major_kernel(sizes._replace(x=moved, axis=axis))
+
+    def kernel(x: Array) -> Array:
+        if not x.flags.c_contiguous:
+            order = tuple(sorted(range(x.ndim), key=x.strides.__getitem__, reverse=True))
+            if (moved := x.transpose(order)).flags.c_contiguous and (in_order := permuted(order)):
+                return in_order(moved).transpose([order.index(axis) for axis in range(x.ndim)])
+        return usual(x)
+
+    return kernel
+
+
+def _row_major_kernel(sizes: Blending) -> Kernel | None:
     (shape, dtype), axis, count = sizes.x, sizes.axis, sizes.sums
     outer, size, inner = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis:][1:])
     if max(sizes.taps.terms, size, count) * _TERM_BYTES > LARGEST_CONSTANT:

@@ -176,3 +176,21 @@ def convolve_to_filters(sizes: ConvSizes, dtype: str) -> Kernel | None:
         return out
 
     return kernel
+
+
+def overlap_add(images: ArrayType, tracks: Tracks) -> Kernel:
+    (shape, dtype), (down, across) = images, tracks
+    run = pool.launcher(
+        compiler.load_module("windows", dtype).overlap_add,
+        items=math.prod(shape[:2]),
+        grain=pool.grain(down.taps * down.windows * across.taps * across.windows),
+        down=down,
+        across=across,
+    )
+
+    def kernel(patches: Array) -> Array:
+        out = buffers.empty(shape, numpy_dtype(dtype))
+        run(result=out, patches=patches)
+        return out
+
+    return kernel

@@ -134,6 +134,8 @@ class CpuWindows(WindowsBackend):
         return kernel
 
     def overlap_add(self, images: ArrayType, tracks: Tracks) -> Kernel:
+        if _compiles(images.shape, tracks) and images.dtype in ("float32", "float64"):
+            return numba_windows.overlap_add(images, tracks)
         padding = _Padding(images, tracks)
 
         def kernel(patches: Array) -> Array:

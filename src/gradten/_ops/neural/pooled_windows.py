@@ -51,6 +51,11 @@ def _planes(images: Tensor) -> Tensor:
     return ensure_shape(images, (*images.shape[:2], math.prod(images.shape[2:])))
 
 
+def at_places(images: Tensor, places: Tensor) -> Tensor:
+    """The maxima, from the result of `places_of_maxima`."""
+    return apply(_PICK, (_planes(images), _planes(places)), (2,))
+
+
 def maxima(images: Tensor, tracks: Tracks) -> Tensor:
     if not _is_global(tracks):
         return window_maximum(images, tracks)
@@ -60,7 +65,7 @@ def maxima(images: Tensor, tracks: Tracks) -> Tensor:
 
 def means(images: Tensor, tracks: Tracks, with_padding: bool) -> Tensor:
     if _is_global(tracks):
-        return _planes(images).mean(2)
+        return images.mean(tuple(range(2, images.ndim)))
     sums = window_sums(images, tracks)
     return sums / constant_table(images, images.dtype, _divisors, tracks, with_padding)
 
@@ -111,7 +116,7 @@ def adapt(images: Tensor, windows: Sequence[int], mean: bool) -> Tensor:
     given, dims = images, tuple(zip(images.shape[2:], windows, strict=True))
     is_uneven = len(dims) == 3 or any(size % count for size, count in dims)
     if not mean and is_uneven and (places := _find_maxima(images, dims)) is not None:
-        return apply(_PICK, (_planes(images), _planes(places)), (2,))
+        return at_places(images, places)
     for axis, count in enumerate(windows, 2):
         if images.shape[axis] % count:
             images = _even_out(images, axis, count, mean)

@@ -16,6 +16,7 @@ from gradten._ops.compose import finish
 from gradten._ops.neural.pooled_windows import (
     adapt,
     adaptive_places,
+    at_places,
     maxima,
     means,
     places_of_maxima,
@@ -114,11 +115,11 @@ def _adaptive_max_pool(
 ) -> Tensor | tuple[Tensor, Tensor]:
     result, indices = _metas(check(rule, (x,), freeze(output_size), number(return_indices)))
     images, windows = as_images(x, rank), _windows(result, rank)
-    y = finish(adapt(images, windows, mean=False), result)
     if indices is None:
-        return y
+        return finish(adapt(images, windows, mean=False), result)
     dims = tuple(zip(images.shape[2:], windows, strict=True))
-    return y, finish(places_of_maxima(images, adaptive_places, dims), indices)
+    places = places_of_maxima(images, adaptive_places, dims)
+    return finish(at_places(images, places), result), finish(places, indices)
 
 
 @overload

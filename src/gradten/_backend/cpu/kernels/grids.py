@@ -25,6 +25,8 @@ _SLOPE = -0.75
 
 
 class GridJob(Job):
+    copy_block: int
+    """The address of that function, for the kernels of `grid_channels`."""
     depth: int
     height: int
     width: int

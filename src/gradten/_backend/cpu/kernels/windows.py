@@ -12,10 +12,22 @@ fixed offset from what the first tap reads, and no tap needs a check of bounds.
 
 import math
 
+from llvmlite import ir
+
 from gradten._backend.protocol import Array
 from gradten._backend.windows import Track
 
-from .codegen import inline
+from .codegen import (
+    I32,
+    I64,
+    branch_on_count,
+    effect,
+    inline,
+    leading_mask,
+    pointer,
+    read_vector,
+    write_vector,
+)
 from .elementary import maximum
 from .lanes import (
     LANES,
@@ -23,6 +35,7 @@ from .lanes import (
     copy_element,
     load,
     multiply_add,
+    read_element,
     repeat,
     repeat_element,
     store,
@@ -31,7 +44,7 @@ from .lanes import (
 from .memory import call_address, data_of, load_int, size_of, store_int, stride_of, zero_bytes
 from .records import CACHE_LINE, Job
 from .registers import REGISTER_LANES, copy_register
-from .target import ITEMSIZE, PANEL_BYTES, REGISTER_BYTES
+from .target import ITEMSIZE, PANEL_BYTES, REAL, REGISTER_BYTES
 
 
 class WindowsJob(Job):
@@ -60,6 +73,26 @@ def plane_address(images: Array, plane: int) -> int:
     return data_of(images) + image * stride_of(images, -4) + channel * stride_of(images, -3)
 
 
+@effect
+def add_element(builder: ir.IRBuilder, target: ir.Value, source: ir.Value) -> None:
+    total = builder.fadd(read_element(builder, target), read_element(builder, source))
+    builder.store(total, pointer(builder, target, REAL), align=1)
+
+
+@effect
+def copy_alternate(
+    builder: ir.IRBuilder, target: ir.Value, source: ir.Value, count: ir.Value
+) -> None:
+    """`copy_register`, of every second element of the source."""
+    width = 2 * REGISTER_LANES
+    mask = leading_mask(builder, builder.sub(builder.add(count, count), I64(1)), width)
+    both = read_vector(builder, source, ir.Constant(ir.VectorType(REAL, width), None), mask)
+    order = ir.VectorType(I32, REGISTER_LANES)(list(range(0, width, 2)))
+    chosen = builder.shuffle_vector(both, both, order)
+    for inside in branch_on_count(builder, count, REGISTER_LANES):
+        write_vector(builder, target, chosen, inside)
+
+
 def fill_frame(
     job: FramedJob, frame: int, images: Array, plane: int, first: int, for_maximum: int
 ) -> None:
@@ -84,6 +117,9 @@ def fill_frame(
                 if step == ITEMSIZE:
                     for i in range(0, count, REGISTER_LANES):
                         copy_register(target + i * ITEMSIZE, origin + i * ITEMSIZE, count - i)
+                elif step == 2 * ITEMSIZE:
+                    for i in range(0, count, REGISTER_LANES):
+                        copy_alternate(target + i * ITEMSIZE, origin + i * step, count - i)
                 else:
                     for i in range(count):
                         copy_element(target + i * ITEMSIZE, origin + i * step)
@@ -261,3 +297,40 @@ def slide_to_filters(job: SlideBackwardJob, start: int, stop: int, workspace: in
                             total = multiply_add(g, x, total)
                     at = out + tap * ITEMSIZE
                     store(at, repeat_element(at) + sum_lanes(total), 1)
+
+
+class OverlapJob(WindowsJob):
+    """An item is a plane. This kernel uses no frames, and the patches may have any strides."""
+
+    result: Array
+    patches: Array
+
+
+def overlap_add(job: OverlapJob, start: int, stop: int) -> None:
+    down, across, patches = job.down, job.across, job.patches
+    plane_bytes, channels = down.size * across.size * ITEMSIZE, size_of(patches, -6)
+    step, out_step = stride_of(patches, -1), across.stride * ITEMSIZE
+    for plane in range(start, stop):
+        out = data_of(job.result) + plane * plane_bytes
+        origin = data_of(patches) + plane % channels * stride_of(patches, -6)
+        origin += plane // channels * stride_of(patches, -3)
+        zero_bytes(out, plane_bytes)
+        for tap in range(down.taps * across.taps):
+            u, v = divmod(tap, across.taps)
+            left = v * across.dilation - across.padding
+            first = max(0, -(left // across.stride))
+            count = min(across.windows, -((left - across.size) // across.stride)) - first
+            corner = origin + u * stride_of(patches, -5) + v * stride_of(patches, -4) + first * step
+            for row in range(down.windows):
+                y = row * down.stride + u * down.dilation - down.padding
+                if not 0 <= y < down.size:
+                    continue
+                target = out + (y * across.size + left) * ITEMSIZE + first * out_step
+                source = corner + row * stride_of(patches, -2)
+                if step == out_step == ITEMSIZE:
+                    for i in range(0, count, LANES):
+                        at, n = i * ITEMSIZE, count - i
+                        store(target + at, load(target + at, n) + load(source + at, n), n)
+                else:
+                    for i in range(count):
+                        add_element(target + i * out_step, source + i * step)
