@@ -253,3 +253,10 @@ def test_16_bits(dtype):
         density = d.log_prob(d.sample())
         assert density.dtype == dtype
         assert density.isfinite().all()
+
+
+def test_an_integer_value_does_not_truncate_parameters_that_are_numbers():
+    one = gt.tensor(1)
+    assert gt.distributions.Uniform(0.5, 2.5).cdf(one).item() == 0.25
+    assert gt.distributions.Uniform(0.5, 2.5).icdf(one).item() == 2.5
+    assert gt.distributions.Gamma(1.0, 1.5).log_prob(one).item() == pytest.approx(np.log(1.5) - 1.5)

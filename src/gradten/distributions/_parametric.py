@@ -69,6 +69,8 @@ class Parametric(Distribution):
         check_value(self, method, value, self._batch_shape, self._event_shape)
         own = self
         if self._is_of_numbers:
+            # In the dtype of an integer value, the parameters would be truncated.
+            value = value if value.is_floating_point() else value.float()
             own = self._converted(value.float() if self._takes_integers else value)
         if self._takes_integers:
             value = value.to(own._first_parameter().dtype)
