@@ -245,3 +245,9 @@ def test_spawned_workers_take_classes_that_cannot_be_imported():
         [sys.executable, "-c", AS_IN_A_NOTEBOOK], capture_output=True, timeout=120
     )
     assert (done.stdout, done.stderr) == (b"4 [(True, [0, 2]), (True, [4, 6])]\n", b"")
+
+
+def test_an_item_that_raises_stop_iteration_is_named():
+    dataset = Computed(lambda i: next(iter([] if i == 4 else [i])))
+    with pytest.raises(RuntimeError, match=r"StopIteration.* while loading item 4"):
+        list(DataLoader(dataset, num_workers=1))

@@ -235,6 +235,9 @@ class _Verbatim(str):
 
 def _with_place(error: BaseException, place: str) -> BaseException:
     """Add `place` to the error's message, or as a note if the message cannot be changed."""
+    if isinstance(error, StopIteration):
+        # Raised as it is, this error would read as the end of the loop.
+        error = RuntimeError(repr(error))
     if isinstance(error, TensorError):
         error.remedy = f"{error.remedy}\n  {place}" if error.remedy else place
     elif isinstance(error, OSError) and error.strerror:
