@@ -273,3 +273,23 @@ def test_backward_passes_through_a_compiled_transform(transform):
             assert_close(compiled_step(x), step(x))
             assert_close(transform(lambda x: inner(x).sum())(x[0]), plain(x)[0])
             net[0].weight.data.mul_(0.9)
+
+
+@pytest.mark.parametrize("transform", [grad, jacrev, jacfwd, hessian])
+@pytest.mark.parametrize(
+    "leave", [lambda x: gt.tensor(np.sin(x.numpy())), lambda x: gt.tensor([x[0], x[1]])]
+)
+def test_a_function_that_leaves_for_numpy_is_refused(transform, leave):
+    x, other = gt.ones(2), gt.ones(2, requires_grad=True)
+    with pytest.raises(gt.TransformError, match=r"numpy: \w+ cannot pass through"):
+        transform(lambda x: leave(x * 2).sum())(x)
+    slope = grad(lambda x: (x * leave(x.detach()) * leave(other * 2)).sum())(x)
+    assert gt.allclose(slope, leave(x) * leave(x * 2))
+
+
+def test_autograd_grad_takes_a_batch_of_seeds():
+    x, unused = gt.tensor([1.0, 2.0], requires_grad=True), gt.ones(1, requires_grad=True)
+    options = {"create_graph": True, "allow_unused": True, "is_grads_batched": True}
+    jacobian, nothing = gt.autograd.grad(x**3, (x, unused), gt.eye(2), **options)
+    assert (jacobian.tolist(), nothing) == ([[3, 0], [0, 12]], None)
+    assert gt.grad(jacobian.sum(), x).tolist() == [6, 12]

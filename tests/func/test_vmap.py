@@ -181,8 +181,7 @@ def test_results_keep_their_values_when_the_argument_is_written():
     x = gt.ones(2, 3)
     y = vmap(lambda row: row[:2])(x)
     x += 1
-    y += 5
-    assert (x.unique().tolist(), y.unique().tolist()) == ([2], [6])
+    assert (x.unique().tolist(), y.unique().tolist()) == ([2], [1])
 
 
 @pytest.mark.parametrize("chunk_size", [None, 2])
@@ -304,3 +303,25 @@ def test_an_escaped_tensor_is_refused(use):
 def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=f"(?s)^vmap: .*{message}"):
         call(gt.zeros(batch=2, feature=3))
+
+
+@pytest.mark.parametrize("part", [lambda row: row, lambda row: row[1:], lambda row: row[None].mT])
+def test_a_returned_view_of_an_argument_refuses_a_write_that_would_be_lost(part):
+    x = gt.ones(4, 3)
+    with pytest.raises(WriteError, match="vmap had to copy"):
+        vmap(part)(x).zero_()
+    assert not vmap(lambda row: part(row) * 2)(x).zero_().any()
+    of_temporary = vmap(part)(x.clone())
+    assert not of_temporary.zero_().any()
+    assert x.all()
+
+
+def test_a_jacobian_of_a_view_takes_writes():
+    assert jacrev(lambda x: x)(gt.ones(2)).add_(1).tolist() == [[2, 1], [1, 2]]
+
+
+def test_an_error_in_a_later_chunk_counts_from_the_first_example():
+    matrices = gt.eye(2).repeat(5, 1, 1)
+    matrices[3] = 0
+    with pytest.raises(gt.LinAlgError, match="in example 3 of vmap"):
+        vmap(gt.linalg.inv, chunk_size=2)(matrices)

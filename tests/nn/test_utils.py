@@ -115,3 +115,58 @@ def test_a_normalized_weight_takes_no_assignment_and_no_second_norm():
 def test_bad_lengths_are_not_packed(lengths, words):
     with pytest.raises(gt.ArgumentError, match=words):
         utils.rnn.pack_padded_sequence(gt.zeros(3, 2), lengths)
+
+
+@pytest.mark.parametrize(
+    "normalize",
+    [
+        utils.weight_norm,
+        utils.spectral_norm,
+        parametrizations.weight_norm,
+        parametrizations.orthogonal,
+    ],
+)
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda m: m.weight.data.normal_(),
+        lambda m: m.weight.data[0].zero_(),
+        lambda m: m.weight.detach().zero_(),
+        lambda m: m.weight.detach().__imul__(2),
+        lambda m: m.weight.copy_(gt.ones(3, 2)),
+        lambda m: nn.init.xavier_uniform_(m.weight),
+        lambda m: setattr(m.weight, "data", gt.ones(3, 2)),
+    ],
+)
+def test_a_write_into_a_computed_weight_is_refused(normalize, write):
+    layer = normalize(nn.Linear(2, 3))
+    for mode in gt.no_grad, gt.enable_grad:
+        with mode(), pytest.raises(gt.WriteError, match="computed anew at each read"):
+            write(layer)
+
+
+def test_a_computed_weight_can_be_scaled_and_copied():
+    layer, plain = parametrizations.weight_norm(nn.Linear(2, 3)), nn.Linear(2, 3)
+    before = layer.weight
+    with gt.no_grad():
+        layer.weight *= 2
+    assert gt.allclose(layer.weight, before * 2)
+    plain.weight.data = before.data
+    for own in plain.weight, nn.Parameter(before), gt.buffer(before.detach()), before.clone():
+        assert not own.data.zero_().any()
+    assert before.all()
+
+
+def test_a_compiled_module_follows_the_normalization_of_its_original():
+    layer, x = nn.Linear(2, 3), gt.ones(2)
+    compiled, first = gt.compile(layer), layer(x) - layer.bias
+    assert all(gt.allclose(compiled(x), layer(x)) for _ in range(3))
+    utils.weight_norm(layer).weight_g.data.mul_(2)
+    assert gt.allclose(compiled(x) - layer.bias, first * 2, atol=1e-6)
+    utils.remove_weight_norm(layer).weight.data.mul_(2)
+    assert gt.allclose(compiled(x) - layer.bias, first * 4, atol=1e-6)
+
+
+def test_an_embedding_limits_the_rows_of_a_computed_weight():
+    table = parametrizations.weight_norm(nn.Embedding(3, 8, max_norm=0.01))
+    assert table(gt.tensor(1)).norm().item() == pytest.approx(0.01)

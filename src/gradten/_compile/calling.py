@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable
 from functools import lru_cache, partial, wraps
 from typing import Any
-from weakref import WeakKeyDictionary, ref
+from weakref import WeakKeyDictionary, WeakValueDictionary, ref
 
 from gradten._compile.guards.facts import is_module
 from gradten._compile.structure import Contents, NoReplay, key_of
@@ -214,6 +214,7 @@ def _drop_trace(group: ref[_TraceGroup], trace: Trace) -> None:
 
 
 _COMPILED_CLASSES: WeakKeyDictionary[type, None] = WeakKeyDictionary()
+_COMPILED_MODULES: WeakValueDictionary[int, object] = WeakValueDictionary()
 
 
 def _compiled_module(module: object) -> object:
@@ -226,16 +227,28 @@ def _compiled_module(module: object) -> object:
             f"{kind.__name__} has __slots__, which a compiled module cannot share",
             remedy="compile a function that calls it",
         ).during("compile")
+    compiled = _share_attributes(_compiled_class(kind), module)
+    _COMPILED_MODULES[id(compiled)] = compiled
+    return compiled
 
+
+def follow_class(module: object) -> None:
+    """Give the compiled forms of `module` its new class, as after `weight_norm`."""
+    for compiled in list(_COMPILED_MODULES.values()):
+        if vars(compiled) is vars(module):
+            compiled.__class__ = _compiled_class(type(module))
+
+
+def _compiled_class(kind: Any) -> type:
     def reduce(self: object, _: int) -> tuple[object, ...]:
         return _compiled_module, (_share_attributes(kind, self),)
 
     members = {"__call__": make_compiled(kind.__call__), "__reduce_ex__": reduce}
     members |= {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
     members["_uncompiled"] = kind
-    subclass = type(kind)(kind.__name__, (kind,), members)
+    subclass: type = type(kind)(kind.__name__, (kind,), members)
     _COMPILED_CLASSES[subclass] = None
-    return _share_attributes(subclass, module)
+    return subclass
 
 
 def _share_attributes(kind: type, module: object) -> object:

@@ -482,6 +482,24 @@ def mark_as_copy(
     return result
 
 
+COMPUTED = "a computed weight"
+"""The `copier` of a module's attribute that is computed at each read."""
+
+
+def refuse_writes(result: Tensor, x: Tensor, operation: str) -> None:
+    """Make `result` refuse writes while `x` exists, unless it shows a tensor that they reach."""
+    value = result._value
+    is_own = type(value) is Value and value.origin is None and value.leaf is None
+    if is_own and value is not x._value:
+        value.origin = _origin_of(x, operation)
+
+
+def is_computed(value: Value) -> bool:
+    """Whether `value` is a computed weight, or stands for the elements of one."""
+    found = live_origin((value.root or value).origin)
+    return found is not None and (found[1].copier == COMPUTED or is_computed(found[0]))
+
+
 def become_copy(value: Any, origin: Origin, again: object, version: int) -> None:
     """Turn an ordinary value into a `Copy` that was taken at this `version` of its origin."""
     value._data, value.origin = vars(value).pop("data"), origin

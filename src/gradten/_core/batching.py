@@ -96,8 +96,11 @@ def _escaped() -> TransformError:
 class Level:
     """One call of `vmap`. It outlives the call if a backward pass may have to batch its graph."""
 
-    def __init__(self, size: int, randomness: str) -> None:
+    def __init__(self, size: int, randomness: str, first: int = 0) -> None:
         self.size = size
+        self.first = first
+        """The number of the first example, which is not 0 in a later chunk."""
+
         self.randomness = randomness
         self.batched_nodes: set[int] = set()
         """The `order` of each finished node whose gradient has the examples along a first dim."""

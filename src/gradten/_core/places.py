@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gradten._core.aliases import (
+    COMPUTED,
     DETACH,
     SAME,
     Copy,
@@ -108,6 +109,8 @@ def locate(target: Tensor, writer: str, keeps_result: bool = False) -> WritePlac
         copier = found[1].copier if found else ""
         # Only a step such as a transpose proves that PyTorch's reshape would have copied too.
         is_certain = bool(found and any(step.op is not SAME for step in found[1].steps))
+        if copier == COMPUTED:
+            is_certain = not (path or detached or value.borrowed)
         # `copy[0] += 1` ends in an item assignment, which would be refused only after this write.
         is_whole = target._meta.size == meta.size
         _cut_from_origin(place, copier, keeps_result and is_certain and is_whole)
@@ -119,7 +122,17 @@ def _cut_from_origin(place: WritePlace, copier: str, keeps_result: bool) -> None
 
     The write is refused if the user may have meant it to reach the origin.
     """
-    if copier and not (keeps_result and copier in _COPIES_IN_PYTORCH):
+    if copier == COMPUTED:
+        # Python ends `layer.weight *= 2` by assigning the result, which the layer handles.
+        if not keeps_result:
+            raise place.blame(
+                WriteError(
+                    "this weight is computed anew at each read, so the write would be lost",
+                    remedy="write before the weight is normalized or parametrized, or write to "
+                    "the parameters that it comes from; add .clone() to get a tensor of your own",
+                )
+            )
+    elif copier and not (keeps_result and copier in _COPIES_IN_PYTORCH):
         raise place.blame(
             WriteError(
                 f"{copier} had to copy, so this write would not reach the tensor that was copied",

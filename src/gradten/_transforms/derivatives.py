@@ -17,6 +17,7 @@ from gradten._core.dispatch import apply
 from gradten._core.interception import intercept
 from gradten._core.storage import is_tensor
 from gradten._core.type_aliases import Tensor
+from gradten._ops.convert.to_python import numpy_guards
 from gradten._ops.pointwise.lowering import pass_through
 from gradten._ops.training.gradients import gradients_of, zero_gradient
 from gradten._ops.training.state import moment
@@ -24,7 +25,7 @@ from gradten._rules import transforms as rules
 from gradten._transforms.linearity import LinearityGuard
 from gradten._transforms.nests import aligned, leaves_of, map_tensors, with_leaves
 from gradten._transforms.vmap import require_function, transformed
-from gradten.errors import ArgumentError, GradientError
+from gradten.errors import ArgumentError, GradientError, TransformError
 
 ArgNums: TypeAlias = int | tuple[int, ...]
 
@@ -88,8 +89,12 @@ class Recorded:
         self.arguments = chosen if isinstance(argnums, tuple) else chosen[0]
         # The function may write to its arguments, or detach them, so the targets are set apart.
         self._targets = {key: _at_same_node(x) for key, x in self.inputs.items()}
-        with Recording(True):
-            self.result: Any = func(*given)
+        token = numpy_guards.set((*numpy_guards.get(), self._refuse_leaving))
+        try:
+            with Recording(True):
+                self.result: Any = func(*given)
+        finally:
+            numpy_guards.reset(token)
         self.aux: object = None
         with during(name):
             self._refuse_writes()
@@ -97,6 +102,19 @@ class Recorded:
                 if not isinstance(self.result, tuple | list) or len(self.result) != 2:
                     raise rules.no_pair(_kind_of(self.result))
                 self.result, self.aux = self.result
+
+    def _depends_on_inputs(self, y: Tensor) -> bool:
+        targets, node = {x._value.node for x in self._targets.values()}, y._value.node
+        return node is not None and not targets.isdisjoint(ancestors(node, self._start))
+
+    def _refuse_leaving(self, x: Tensor) -> None:
+        """What is computed from the values of `x` alone would get a derivative of 0."""
+        if recording.get() and self._depends_on_inputs(x):
+            raise TransformError(
+                f"{self._name} cannot pass through this, since an array has no derivative",
+                remedy="compute with tensors, and join them by gt.stack; "
+                "or call detach() first, if no derivative is meant",
+            ).during("numpy", x._as_operand())
 
     def _refuse_writes(self) -> None:
         for key, x in self.inputs.items():
@@ -116,9 +134,8 @@ class Recorded:
 
     def require_dependence(self) -> None:
         """Refuse a result that does not depend on the inputs."""
-        targets = {x._value.node for x in self._targets.values()}
         for key, y in self.outputs().items():
-            if y._value.node is None or targets.isdisjoint(ancestors(y._value.node, self._start)):
+            if not self._depends_on_inputs(y):
                 raise GradientError(
                     f"{key} does not depend on the inputs", remedy="pass strict=False to get zeros"
                 )

@@ -176,7 +176,8 @@ class Batcher(Interceptor):
         if not any(map(self.batches, tensors)):
             return False
         with Recording(False):
-            validate(_check_examples_of(check), *[whole_of(x, self.level) for x in tensors])
+            wholes = [whole_of(x, self.level) for x in tensors]
+            validate(_check_examples_of(check, self.level.first), *wholes)
         return True
 
 
@@ -194,7 +195,7 @@ def _of_total(call: KernelCall, source: Deferred) -> Tensor:
     return handle(result._meta.plain, result._value)
 
 
-def _check_examples_of(check: Callable[..., object]) -> Callable[..., None]:
+def _check_examples_of(check: Callable[..., object], first: int) -> Callable[..., None]:
     def check_examples(*wholes: Tensor) -> None:
         try:
             check(*wholes)
@@ -204,7 +205,7 @@ def _check_examples_of(check: Callable[..., object]) -> Callable[..., None]:
                 try:
                     check(*[slice_axis(x, 0, index) for x in wholes])
                 except TensorError as error:
-                    error.reason += f", in example {index} of vmap"
+                    error.reason += f", in example {first + index} of vmap"
                     raise error from None
 
     return check_examples

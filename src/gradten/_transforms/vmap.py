@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, wraps
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
+from gradten._core.aliases import refuse_writes
 from gradten._core.batching import Level
 from gradten._core.boundary import during, public
 from gradten._core.dispatch import handle
@@ -155,8 +156,8 @@ def _run(
         rows = range(start, min(start + step, size))
         if draws:
             draws.rewound.clear()
-        batcher = Batcher(Level(len(rows), randomness), on_draw=draws)
-        result, crossing = _run_chunk(func, arguments, rows, batcher)
+        batcher = Batcher(Level(len(rows), randomness, start), on_draw=draws)
+        result, crossing, entered = _run_chunk(func, arguments, rows, batcher)
         with during("vmap"):
             outputs = leaves_of(result, "result")
             if isinstance(out_dims, tuple) and len(out_dims) == 1 and is_tensor(result):
@@ -171,13 +172,24 @@ def _run(
     with during("vmap"):
         columns = zip(outputs.items(), dims, zip(*chunks, strict=True), strict=True)
         joined = [_join(*item, arguments.axis, dim, parts) for item, dim, parts in columns]
+    if len(chunks) == 1:
+        # In PyTorch, a view of a mapped argument stays a view when it leaves.
+        given = {x._value: arguments.mapped[label].x for label, x in entered.items()}
+        for example, whole in zip(outputs.values(), joined, strict=True):
+            if is_tensor(example) and is_tensor(whole):
+                source = given.get(example._value.root or example._value)
+                if source is not None:
+                    refuse_writes(whole, source, "vmap")
     return with_leaves(result, joined)
 
 
 def _run_chunk(
     func: Callable[..., object], arguments: _Arguments, rows: range, batcher: Batcher
-) -> tuple[object, Crossing]:
-    """Call `func` on some of the examples. Its result has yet to leave by the crossing."""
+) -> tuple[object, Crossing, dict[str, Tensor]]:
+    """Call `func` on some of the examples. Its result has yet to leave by the crossing.
+
+    The dict has the mapped arguments as `func` saw them.
+    """
     wholes = {}
     for label, (x, axis, _, _) in arguments.mapped.items():
         x = moved(x, axis, 0)
@@ -200,7 +212,7 @@ def _run_chunk(
         new = crossing.leave(x)
         # A write that was not recorded, as to running statistics, must not be recorded here either.
         (part if new._value.node else part.data).copy_(new)
-    return result, crossing
+    return result, crossing, entered
 
 
 def _leave(crossing: Crossing, label: str, x: object, dim: object) -> object:

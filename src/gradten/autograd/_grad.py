@@ -31,6 +31,7 @@ def grad(
     create_graph: bool = ...,
     only_inputs: Literal[True] = ...,
     allow_unused: Literal[False] | None = ...,
+    is_grads_batched: bool = ...,
     *,
     materialize_grads: bool = ...,
 ) -> tuple[Tensor, ...]: ...
@@ -44,6 +45,7 @@ def grad(
     create_graph: bool = ...,
     only_inputs: Literal[True] = ...,
     allow_unused: bool | None = ...,
+    is_grads_batched: bool = ...,
     *,
     materialize_grads: bool = ...,
 ) -> tuple[Tensor | Any, ...]: ...
@@ -56,6 +58,7 @@ def grad(
     create_graph: bool = False,
     only_inputs: Literal[True] = True,
     allow_unused: bool | None = None,
+    is_grads_batched: bool = False,
     *,
     materialize_grads: bool = False,
 ) -> tuple[Tensor | None, ...]:
@@ -63,6 +66,7 @@ def grad(
 
     Each output of more than one element needs its entry of `grad_outputs`. An input that no output
     depends on is an error; it gets `None` with `allow_unused`, and zeros with `materialize_grads`.
+    With `is_grads_batched`, the `grad_outputs` and the results have a further first dim.
 
     >>> w = gt.tensor([1.0, 2.0], requires_grad=True)
     >>> (slope,) = gt.autograd.grad((w**3).sum(), w)
@@ -75,15 +79,25 @@ def grad(
         retain = retains(retain_graph, create_graph)
         fill_zeros = bool(as_flag("materialize_grads", materialize_grads))
         unused = fill_zeros or bool(as_flag("allow_unused", allow_unused or False))
-        starts = _with_seeds(outputs, grad_outputs, "outputs", "grad_outputs")
+        is_batched = as_flag("is_grads_batched", is_grads_batched)
         labelled = labelled_inputs(inputs)
-        for label, x in labelled.items():
-            rules.require_gradient(x._meta.spec, label)
-        found = gradients_of(starts, labelled, retain, create_graph, unused)
-    return tuple(
-        zero_gradient(x, create_graph) if gradient is None and fill_zeros else gradient
-        for x, gradient in zip(labelled.values(), found, strict=True)
-    )
+
+    def pull_back(seeds: _Seeds) -> tuple[Tensor | None, ...]:
+        with during("autograd.grad"):
+            starts = _with_seeds(outputs, seeds, "outputs", "grad_outputs")
+            for label, x in labelled.items():
+                rules.require_gradient(x._meta.spec, label)
+            found = gradients_of(starts, labelled, retain, create_graph, unused)
+        return tuple(
+            zero_gradient(x, create_graph) if gradient is None and fill_zeros else gradient
+            for x, gradient in zip(labelled.values(), found, strict=True)
+        )
+
+    if not is_batched:
+        return pull_back(grad_outputs)
+    from gradten._transforms.vmap import vmap
+
+    return vmap(pull_back)(grad_outputs)
 
 
 @public

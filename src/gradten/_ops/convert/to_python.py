@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from numpy.typing import NDArray
@@ -13,11 +15,18 @@ from gradten._core.type_aliases import Tensor
 from gradten._rules.convert import to_python as rules
 from gradten._spec.kinds import CPU
 
+numpy_guards: ContextVar[tuple[Callable[[Tensor], None], ...]] = ContextVar(
+    "gradten.numpy_guards", default=()
+)
+"""For each running transform such as `grad`, a check that refuses the tensors that it follows."""
+
 
 @public
 def numpy(x: Tensor, /) -> NDArray[Any]:
     """A read-only array that keeps today's values, whatever is written to `x` later."""
     check(rules.numpy, (x,))
+    for guard in numpy_guards.get():
+        guard(x)
     array = read(x, "numpy")
     if isinstance(x._meta.device, CPU):
         root, steps = ancestry(x)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from gradten._core.aliases import is_computed
 from gradten._core.arguments import freeze, number
 from gradten._core.batching import composed, is_batched
 from gradten._core.boundary import public
@@ -115,6 +116,8 @@ def embedding(
 
 def limit_norms(weight: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> None:
     """Scale the rows at `indices` down to `max_norm`, in place."""
+    if is_computed(weight._value) and weight._value.root is None:
+        weight._value.origin = None  # The rows are scaled again at each lookup, so nothing is lost.
     table, chosen = weight.data.unnamed(), indices.unnamed().reshape(-1)
     rows = widen(embedding(table, chosen))
     norms = rows.norm(norm_type, 1, keepdim=True)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from gradten._core.aliases import SAME, View, ancestry, data_view, is_twin, make_twin
+from gradten._core.aliases import SAME, View, ancestry, data_view, is_computed, is_twin, make_twin
 from gradten._core.dispatch import check, stable_data
 from gradten._core.handles import handles_of
 from gradten._core.interception import announce_change, is_computing
+from gradten._core.places import locate
 from gradten._core.storage import Value
 from gradten._core.type_aliases import Tensor
 from gradten._core.writing import take_over
@@ -22,6 +23,8 @@ def set_data(x: Tensor, source: Tensor) -> None:
     check(rules.set_data, (x, source))
     if _is_own_data(x, source):
         return  # `x.data -= y` has written already.
+    if is_computed(x._value):
+        locate(x, "data")  # This refuses the write.
     root, steps = ancestry(source)
     owner = root._value
     is_whole = all(step.op is SAME for step in steps)
@@ -59,7 +62,7 @@ def _can_be_shared(owner: Value) -> bool:
     if owner.pin is not None and owner.pin.lent:
         return False
     if owner.origin is not None:
-        return is_twin(owner)
+        return is_twin(owner) and not is_computed(owner)
     return owner.node is None or owner.leaf is not None
 
 

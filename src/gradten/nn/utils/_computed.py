@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, ClassVar
 
+from gradten._compile.calling import follow_class
+from gradten._core.aliases import COMPUTED, refuse_writes
 from gradten._core.storage import is_tensor
 from gradten._ops.training import state
 from gradten._tensor import Tensor
@@ -33,8 +35,18 @@ class ComputedAttribute:
     def compute(self, module: Any) -> Tensor:
         raise NotImplementedError
 
+    def original(self, module: Any) -> Tensor:
+        """The first of the tensors from which the attribute is computed."""
+        x: Tensor = getattr(module, self.sources()[0])
+        return x
+
     def __get__(self, module: object, owner: object = None) -> Any:
-        return self if module is None else self.compute(module)
+        if module is None:
+            return self
+        weight = self.compute(module)
+        if is_tensor(weight):
+            refuse_writes(weight, self.original(module), COMPUTED)
+        return weight
 
     def __set__(self, module: Any, value: Tensor) -> None:
         raise ArgumentError(
@@ -64,6 +76,7 @@ def set_computed(module: Module, name: str, attribute: ComputedAttribute | None)
     attributes = filter(None, {**computed_attributes(module), name: attribute}.values())
     vars(module).pop(name, None)
     module.__class__ = _subclass(plain_class(module), tuple(attributes))
+    follow_class(module)
 
 
 @lru_cache(1024)

@@ -151,7 +151,7 @@ def _remove(module: Module, name: str, kind: type[ComputedAttribute], operation:
     if not isinstance(attribute, kind):
         reason = f"{type(module).__name__} has no {operation.removeprefix('remove_')} on {name!r}"
         raise ArgumentError(reason).during(operation)
-    weight = in_role_of(getattr(module, attribute.sources()[0]), attribute.compute(module))
+    weight = in_role_of(attribute.original(module), attribute.compute(module))
     set_computed(module, name, None)
     for source in attribute.sources():
         delattr(module, source)

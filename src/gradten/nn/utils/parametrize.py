@@ -119,6 +119,10 @@ class _Parametrized(ComputedAttribute):
             cache[steps] = steps()
         return cache[steps]
 
+    def original(self, module: Any) -> Tensor:
+        x: Tensor = module.parametrizations[self.name].originals()[0]
+        return x
+
     def __set__(self, module: Any, value: Tensor) -> None:
         module.parametrizations[self.name].right_inverse(value)
 

@@ -211,6 +211,8 @@ def _autograd_grad(run: Run, /, *given: object, **named: object) -> object:
     found = api.bind(run, "gradten.autograd.grad", given, named)
     if found is None:
         return silenced()
+    if found[1].get("is_grads_batched") not in (None, False):
+        return Opaque(why=None)
     result = operations.grad(Application(run, autograd_grad, found[1]))
     return result if found[1].get("allow_unused") in (None, False) else Opaque(why=None)
 
