@@ -60,7 +60,7 @@ def _job(case: Case, kind: str | None, backward: bool) -> Job:
 def names() -> list[str]:
     paths = ("pointwise/", "reduce/softmax")
     rows = enlarging.rows_by_operation()
-    return sorted(name for name, cases in rows.items() if cases[0].path.startswith(paths))
+    return sorted(name for name, cases in rows.items() if cases and cases[0].path.startswith(paths))
 
 
 def main() -> int:

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
+import gradten as gt
 from gradten._backend.common import numpy_dtype
 from gradten._backend.cpu import BACKEND, numba_pointwise, numpy_pointwise, threads, traversal
 from gradten._backend.cpu.copying import copy_into
@@ -127,3 +128,18 @@ def test_operands_and_results_are_converted_as_in_numpy(source, target):
     result = ArrayType(x.shape, target)
     kernel = numba_pointwise.pointwise(arithmetic.IDENTITY, [type_of(x)], compute, result)
     np.testing.assert_array_equal(kernel(x), x.astype(target), strict=True)
+
+
+@pytest.mark.parametrize("dtype", [gt.float32, gt.bfloat16])
+def test_shares_of_a_large_gradient_are_added_without_harm_to_the_first(dtype):
+    x = gt.linspace(-1, 1, 300 * 300).reshape(300, 300).to(dtype).requires_grad_()
+    row, seed = gt.full((300,), 2.0, dtype=dtype, requires_grad=True), gt.ones_like(x.T).T
+    # The last term's share is the seed itself, and arrives first.
+    y = x * x + x * row + x.square() + x
+    for _ in range(2):
+        gradient, of_row = gt.autograd.grad(y, [x, row], seed, retain_graph=True)
+        values = x.detach().double().numpy()
+        tolerance = 4 * gt.finfo(dtype).eps
+        np.testing.assert_allclose(gradient.float().numpy(), 4 * values + 3, 0, 4 * tolerance)
+        np.testing.assert_allclose(of_row.float().numpy(), values.sum(0), 0, 30 * tolerance)
+        assert seed.eq(1).all()

@@ -206,6 +206,8 @@ def backpropagate(
     if inspect:
         inspect(needed)
     pending = {root: seed}
+    # The nodes whose pending gradients are sums that this pass made, and that nothing else holds.
+    summed: set[Node] = set()
     found: dict[Node, _G] = {}
     observers = interceptors()
     try:
@@ -226,7 +228,15 @@ def backpropagate(
             used = False
             for parent, function, saved in step.edges or ():
                 if parent in needed:
-                    share, used = function(given, *saved), True
+                    used = True
+                    if parent in pending and not observers:
+                        add_to = getattr(function, "add_to", None)
+                        total = add_to and add_to(pending[parent], parent in summed, given, *saved)
+                        if total is not None:
+                            pending[parent] = total
+                            summed.add(parent)
+                            continue
+                    share = function(given, *saved)
                     # A node has no share for an operand whose gradient is not used.
                     if share is None:
                         continue

@@ -53,6 +53,10 @@ class Derivative(NamedTuple):
 
     `needs` says which tensors to save for it. The function sees them without dim names, and gets a
     dense gradient unless the result is sparse.
+
+    The function may have an attribute `add_to`. `add_to(total, is_spare, gradient, *needed)` is then
+    a quicker way to `total + function(gradient, *needed)`, for a pass that nothing records or
+    observes. It may overwrite a total that `is_spare`, and may decline by giving `None`.
     """
 
     function: Callable[..., Tensor]
@@ -205,4 +209,5 @@ def _with_dense_gradient(derivative: Derivative) -> Derivative:
     def on_dense(gradient: Tensor, *needed: Operand) -> Tensor:
         return function(gradient.to_dense() if gradient._meta.sparse else gradient, *needed)
 
+    vars(on_dense)["add_to"] = getattr(function, "add_to", None)
     return Derivative(on_dense, derivative.needs)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 
 from gradten._backend.common import COMPLEX
 from gradten._backend.protocol import Array, Kernel
 from gradten._core.arguments import as_element, operand
 from gradten._core.boundary import public
-from gradten._core.dispatch import RESULT, Derivative, Host, Op, Operand, Plan, apply
+from gradten._core.dispatch import RESULT, Derivative, Host, Op, Operand, Plan, apply, wrap
 from gradten._core.plans import PointwiseKernel
 from gradten._core.storage import Meta, is_tensor
 from gradten._core.type_aliases import Tensor
@@ -25,6 +26,9 @@ from gradten._rules.common.operands import any_gradient
 from gradten._rules.common.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
+
+# From this size on, the pass over memory that a separate sum of gradients takes is worth a kernel.
+_ADDED_FROM = 1 << 16
 
 
 def pointwise(
@@ -109,7 +113,29 @@ def _derivative(
         values = (*given, *fixed)
         return sum_to(apply(_EVALUATE, tuple([values[i] for i in order]), (formula,)), shape)
 
+    def add_to(total: Tensor, is_spare: bool, gradient: Tensor, *saved: Operand) -> Tensor | None:
+        meta = total._meta
+        is_alike = meta.shape == gradient._meta.shape and meta.dtype is gradient._meta.dtype
+        if not is_alike or meta.sparse or gradient._meta.sparse or meta.device != "cpu":
+            return None
+        if meta.dtype not in dtypes.WIDE_FLOATS or meta.shape != shape or meta.requires_grad:
+            return None
+        values = (gradient, *saved, *fixed)
+        operands = (total, *[values[i] for i in order])
+        plan = _EVALUATE.plan(*[x._meta for x in operands], _added_to_total(formula))
+        out = total._value.data if is_spare else None
+        return wrap(meta, plan.kernel(*[x._value.data for x in operands], out=out))
+
+    if math.prod(shape) >= _ADDED_FROM:
+        vars(function)["add_to"] = add_to
     return Derivative(function, tuple(places[key] for key in saved))
+
+
+@lru_cache(1024)
+def _added_to_total(formula: Formula) -> Formula:
+    # No other input can have this name, which is not an identifier.
+    total = Input("(total)")
+    return Formula(formula.name, (total.name, *formula.inputs), total + formula.body)
 
 
 def _conjugated(derivative: Derivative | None, x: object) -> Derivative | None:

@@ -10,7 +10,8 @@ from gradten._core.dispatch import Plan, apply, check, operation
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import DimsLike, Tensor
 from gradten._ops.compose import conform, finish
-from gradten._ops.shape.primitives import concatenate, plan_window, slice_axis, to_shape
+from gradten._ops.shape.primitives import concatenate, plan_window, to_shape
+from gradten._ops.shape.splitting import cut
 from gradten._rules.common.selection import positions
 from gradten._rules.common.shapes import spread
 from gradten._rules.shape import flip_roll as rules
@@ -55,9 +56,8 @@ def roll(input: Tensor, shifts: int | Sequence[int], dims: DimsLike | None = Non
         size = x._meta.shape[axis]
         if size and shift % size:
             middle = -shift % size
-            x = concatenate(
-                [slice_axis(x, axis, range(middle, size)), slice_axis(x, axis, range(middle))], axis
-            )
+            head, tail = cut("roll", x, axis, (middle, size - middle))
+            x = concatenate([tail, head], axis)
     return finish(to_shape(x, result.shape), result)
 
 
