@@ -12,6 +12,7 @@ import re
 import sys
 import time
 import warnings
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,7 @@ import gradten as gt
 from tests.ops.running import flat
 from tests.ops.table import INF, NAN, Case
 
+MODULES = ("gradten._ops.pointwise", "gradten._ops.reduce.softmax")
 LIMIT, ELEMENTS = 2, 2**17
 # The wide values leave every bounded domain, and make exponentials overflow and underflow.
 ODD = {
@@ -57,10 +59,12 @@ def _job(case: Case, kind: str | None, backward: bool) -> Job:
     return lambda: gt.autograd.grad(tracked(), leaves, seeds, allow_unused=True)
 
 
-def names() -> list[str]:
-    paths = ("pointwise/", "reduce/softmax")
-    rows = enlarging.rows_by_operation()
-    return sorted(name for name, cases in rows.items() if cases and cases[0].path.startswith(paths))
+def _is_timed(name: str) -> bool:
+    """Whether the operation is defined with the pointwise ones or with softmax."""
+    *modules, last = name.split(".")
+    owner = reduce(getattr, modules, gt)
+    module = getattr(getattr(owner, last, None), "__module__", "")
+    return ":" not in name and module.startswith(MODULES)
 
 
 def main() -> int:
@@ -72,11 +76,14 @@ def main() -> int:
     warnings.simplefilter("ignore")
     gt.set_num_threads(1)
 
+    chosen = "|".join(options.only)
+    names = [name for name in enlarging.names() if _is_timed(name) and re.fullmatch(chosen, name)]
+    if not names:
+        parser.error("no operation has such a name")
+
     print(f"{processor()}; the usual microseconds, and the ratios for:", *ODD)
     missed = []
-    for name in names():
-        if not any(re.fullmatch(pattern, name) for pattern in options.only):
-            continue
+    for name in names:
         case = enlarging.enlarged(name, ELEMENTS)
         for passes in "forward", "backward":
             jobs = [_job(case, kind, passes == "backward") for kind in (None, *ODD)]

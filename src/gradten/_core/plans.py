@@ -54,8 +54,8 @@ class Derivative(NamedTuple):
     `needs` says which tensors to save for it. The function sees them without dim names, and gets a
     dense gradient unless the result is sparse.
 
-    The function may have an attribute `add_to`. `add_to(total, is_spare, gradient, *needed)` is then
-    a quicker way to `total + function(gradient, *needed)`, for a pass that nothing records or
+    The function may have an attribute `add_to`. `add_to(total, is_spare, gradient, *needed)` is
+    then a quicker way to `total + function(gradient, *needed)`, for a pass that nothing records or
     observes. It may overwrite a total that `is_spare`, and may decline by giving `None`.
     """
 

@@ -208,7 +208,7 @@ def pow(input: Tensor | complex, exponent: Tensor | complex) -> Tensor:
     if is_tensor(input) and type(exponent) in (int, float):
         if exponent == 2:
             return apply(_POWER_OF_TWO, (input,), (exponent,))
-        # The general power has no vector form, and takes many times as long.
+        # The general power takes many times as long.
         if exponent == 3 and input._meta.dtype.itemsize > 2:
             return binary(MUL, apply(_POWER_OF_TWO, (input,), (exponent,)), input)
         # The rule must see the exponent itself, to refuse a negative one.
