@@ -19,6 +19,7 @@ LN2 = math.log(2)
 # ln 2 in two parts. The first is short enough that its product with any exponent is exact.
 LN2_HIGH = 0.693145751953125
 LN2_LOW = 1.4286068203094173e-06
+_TINY = 2.0**-30
 _LOG10_2_HIGH = 0.301025390625
 _LOG10_2_LOW = 4.605038981195214e-06
 # Adding this rounds a float to an integer, which can then be read from the sum's lowest bits.
@@ -86,19 +87,28 @@ def _power_of_two(biased: Lanes) -> Lanes:
     return (biased << FRACTION_BITS).reals()
 
 
+def odd_function(x: Lanes, of_size: Callable[[Lanes], Lanes]) -> Lanes:
+    """An odd function that is x itself near 0, where this spares it slow products of subnormals."""
+    value = of_size(abs(x).at_least(_TINY)).intrinsic("copysign", x)
+    return (abs(x) < _TINY).select(x, value)
+
+
 def _small_expm1(r: Lanes) -> Lanes:
     return polynomial(r, _EXP_TERMS[2:]).fma(r * r, r)
 
 
 def times_power_of_two(x: Lanes, n: Lanes) -> Lanes:
-    """x 2**(n - 2 `BIAS`). With two factors, overflow and subnormals happen in the last product."""
+    """x 2**(n - 2 `BIAS`). With two factors, overflow and subnormals happen in the last product.
+
+    An `n` of 0 makes the factors 0, which is faster than an underflow.
+    """
     half = n >> 1
     return x * _power_of_two(half) * _power_of_two(n - half)
 
 
 def scaled_exp(x: Lanes, doublings: int) -> Lanes:
     """exp(x) 2**`doublings`, which is 0 or -1."""
-    bounded = x.at_least(-(BIAS + 64) * LN2).at_most((BIAS + 3) * LN2)
+    bounded = x.at_least(-(2 * BIAS + doublings) * LN2).at_most((BIAS + 3) * LN2)
     r, n = _divide_by_ln2(bounded, 2 * BIAS + doublings)
     return times_power_of_two(polynomial(r, _EXP_TERMS), n)
 
@@ -109,7 +119,7 @@ def exp(x: Lanes) -> Lanes:
 
 
 def exp2(x: Lanes) -> Lanes:
-    bounded = x.at_least(-(BIAS + 64)).at_most(BIAS + 2)
+    bounded = x.at_least(-2 * BIAS).at_most(BIAS + 2)
     rounded = bounded + (ROUNDER + 2 * BIAS)
     terms = [term * LN2**k for k, term in enumerate(_EXP_TERMS)]
     near_one = polynomial(bounded - (rounded - (ROUNDER + 2 * BIAS)), terms)
@@ -139,8 +149,11 @@ def expm1(x: Lanes) -> Lanes:
 
 
 def tanh(x: Lanes) -> Lanes:
-    grown = _moderate_expm1(x.intrinsic("fabs").at_most(20) * 2)
-    return (grown / (grown + 2)).intrinsic("copysign", x)
+    def of_size(size: Lanes) -> Lanes:
+        grown = _moderate_expm1(size.at_most(20) * 2)
+        return grown / (grown + 2)
+
+    return odd_function(x, of_size)
 
 
 def erf(x: Lanes) -> Lanes:
@@ -164,13 +177,13 @@ def erf_step(x: Lanes) -> Lanes:
 
 def split_exponent(x: Lanes) -> tuple[Lanes, Lanes]:
     """Write x as 2**n (1 + f), with 1 + f between the square roots of 1/2 and 2. Gives n and f."""
-    subnormal = x < 2.0 ** (1 - BIAS)
-    bits = subnormal.select(x * 2.0**64, x).bits()
-    one = x.like(1).bits()
+    # A subnormal's digits are scaled up without a product, which would be slow.
+    subnormal, one = x < 2.0 ** (1 - BIAS), x.like(1).bits()
+    bits = subnormal.select((x.bits() | one).reals() - 1, x).bits()
     biased = (bits + (one - x.like(math.sqrt(0.5)).bits())) >> FRACTION_BITS
     f = (bits - (biased << FRACTION_BITS) + one).reals() - 1
     n = (biased + x.like(ROUNDER).bits()).reals() - (ROUNDER + BIAS)
-    return subnormal.select(n - 64, n), f
+    return subnormal.select(n - (BIAS - 1), n), f
 
 
 def _split_log(x: Lanes) -> tuple[Lanes, Lanes]:

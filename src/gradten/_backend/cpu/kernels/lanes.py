@@ -161,6 +161,25 @@ class Lanes:
         result.add_incoming(mixed.value, mixing)
         return Lanes(builder, result)
 
+    def repeat_while(
+        self, condition: Callable[["Lanes"], "Lanes"], step: Callable[["Lanes"], "Lanes"]
+    ) -> "Lanes":
+        """Apply `step` to this vector for as long as `condition` holds in some lane."""
+        builder, mask = self.builder, ir.IntType(LANES)
+        before = builder.block
+        test, body, end = (builder.append_basic_block() for _ in range(3))
+        builder.branch(test)
+        builder.position_at_end(test)
+        value = builder.phi(REALS)
+        value.add_incoming(self.value, before)
+        holds = builder.bitcast(condition(Lanes(builder, value)).value, mask)
+        builder.cbranch(builder.icmp_signed("!=", holds, mask(0)), body, end)
+        builder.position_at_end(body)
+        value.add_incoming(step(Lanes(builder, value)).value, builder.block)
+        builder.branch(test)
+        builder.position_at_end(end)
+        return Lanes(builder, value)
+
     def fold(self, combine: Callable[["Lanes", "Lanes"], "Lanes"]) -> "Lanes":
         """Combine all the lanes pairwise, and repeat the result in every lane."""
         result, distance = self, LANES // 2

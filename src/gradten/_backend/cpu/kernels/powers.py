@@ -53,7 +53,7 @@ def _long_log(x: Lanes) -> tuple[Lanes, Lanes]:
 
 def long_exp(high: Lanes, low: Lanes) -> Lanes:
     """exp(high + low) for a tiny `low`. A result that is a float comes out exactly."""
-    x = high.at_least(-(BIAS + 64) * LN2).at_most((BIAS + 2) * LN2)
+    x = high.at_least(-2 * BIAS * LN2).at_most((BIAS + 2) * LN2)
     rounded = x.fma(1 / LN2, ROUNDER + 2 * BIAS)
     n = rounded - (ROUNDER + 2 * BIAS)
     head, tail = n.fma(-LN2_HIGH, x), n.fma(-LN2_LOW, x.equals(high).select(low, x.like(0)))
@@ -74,16 +74,29 @@ def power(x: Lanes, y: Lanes) -> Lanes:
     return (y.equals(0) | x.equals(1)).select(x.like(1), result)
 
 
+def _reduce(size: Lanes, unit: Lanes) -> Lanes:
+    """The exact remainder, if the quotient is small enough to be found exactly."""
+    rest = minus_product(size, (size / unit).intrinsic("trunc"), unit)
+    return (size < unit).select(size, (rest < 0).select(rest + unit, rest))
+
+
 def fmod(a: Lanes, b: Lanes) -> Lanes:
-    """The result is exact. The C library takes a quotient too large to be found exactly."""
+    """The result is exact. A huge quotient is taken off in parts, as in long division."""
     if not FUSES:
         return a % b
-    size, unit = abs(a), abs(b)
-    quotient = (size / unit).intrinsic("trunc")
-    rest = minus_product(size, quotient, unit)
-    rest = (size < unit).select(size, (rest < 0).select(rest + unit, rest))
-    is_huge = (quotient > 2.0**FRACTION_BITS) & (size < math.inf) & (unit > 0)
-    return is_huge.select_lazily(lambda: a % b, rest.intrinsic("copysign", a))
+    unit, most = abs(b), 2.0 ** (FRACTION_BITS - 2)
+    # Where `unit` is 0 or NaN, nothing counts as huge.
+    bound = (unit > 0).select(unit * (2 * most), a.like(math.inf))
+
+    def is_huge(size: Lanes) -> Lanes:
+        return (size > bound) & (size < math.inf)
+
+    def shorten(size: Lanes) -> Lanes:
+        leading = (size.bits() & a.like(math.inf).bits()).reals()
+        multiple = (split_exponent(unit)[1] + 1) * (1 / most) * leading
+        return is_huge(size).select(_reduce(size, multiple.at_least(unit)), size)
+
+    return _reduce(abs(a).repeat_while(is_huge, shorten), unit).intrinsic("copysign", a)
 
 
 def _is_across(rest: Lanes, b: Lanes) -> Lanes:

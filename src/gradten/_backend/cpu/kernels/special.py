@@ -99,7 +99,11 @@ def _gamma_variable(x: Lanes) -> Lanes:
 def gammaln(x: Lanes) -> Lanes:
     size = abs(x)
     t, logarithm, is_small = _gamma_variable(size), log(size), size < 1
-    table = (size - 1) * is_small.select(size, size - 2) * _long_polynomial(t, LOG_GAMMA)
+    table = (
+        (size - 1)
+        * is_small.select(size.at_least(2.0**-60), size - 2)
+        * _long_polynomial(t, LOG_GAMMA)
+    )
     series = polynomial(t * t, _STIRLING).fma(t, (math.log(2 * math.pi) - 1) / 2)
     large = (size - 0.5).fma(logarithm - 1, series)
     # Adding 0 turns the product's -0 at 1 into 0.

@@ -2,7 +2,16 @@
 
 import math
 
-from .elementary import FRACTION_BITS, LN2, log1p, polynomial, quarter_turns, scaled_exp, unless_far
+from .elementary import (
+    FRACTION_BITS,
+    LN2,
+    log1p,
+    odd_function,
+    polynomial,
+    quarter_turns,
+    scaled_exp,
+    unless_far,
+)
 from .lanes import Lanes
 from .polynomials import ASIN, ATAN
 from .target import SINGLE
@@ -19,12 +28,11 @@ def odd_series(x: Lanes, terms: list[float]) -> Lanes:
 
 
 def tan(x: Lanes) -> Lanes:
-    sine, cosine, count = quarter_turns(x, 0)
+    is_tiny = abs(x) < 1 / _HUGE
+    sine, cosine, count = quarter_turns(is_tiny.select(x.like(0), x), 0)
     is_odd = (count & 1).is_set()
-    near = is_odd.select(-cosine, sine) / is_odd.select(sine, cosine)
-    return unless_far(
-        x, x.equals(0).select(x, near), lambda: x.intrinsic("sin") / x.intrinsic("cos")
-    )
+    near = is_tiny.select(x, is_odd.select(-cosine, sine) / is_odd.select(sine, cosine))
+    return unless_far(x, near, lambda: x.intrinsic("sin") / x.intrinsic("cos"))
 
 
 def _folded_arcsin(x: Lanes) -> tuple[Lanes, Lanes]:
@@ -46,13 +54,19 @@ def arccos(x: Lanes) -> Lanes:
     return is_far.select(far, math.pi / 2 - angle.intrinsic("copysign", x))
 
 
-def arctan(x: Lanes) -> Lanes:
-    size = abs(x)
+def _positive_arctan(x: Lanes) -> Lanes:
+    size = x.at_most(_HUGE**2)
     is_high, is_low = size > 1 + math.sqrt(2), size < math.sqrt(2) - 1
-    above = is_high.select(x.like(-1), is_low.select(size, size - 1))
-    below = is_high.select(size, is_low.select(x.like(1), size + 1))
-    start = is_high.select(x.like(math.pi / 2), is_low.select(x.like(0), x.like(math.pi / 4)))
-    return (start + odd_series(above / below, ATAN)).intrinsic("copysign", x)
+    above = is_high.select(size.like(-1), is_low.select(size, size - 1))
+    below = is_high.select(size, is_low.select(size.like(1), size + 1))
+    start = is_high.select(
+        size.like(math.pi / 2), is_low.select(size.like(0), size.like(math.pi / 4))
+    )
+    return start + odd_series(above / below, ATAN)
+
+
+def arctan(x: Lanes) -> Lanes:
+    return odd_function(x, _positive_arctan)
 
 
 def arctan2(y: Lanes, x: Lanes) -> Lanes:
@@ -92,4 +106,4 @@ def arccosh(x: Lanes) -> Lanes:
 
 
 def arctanh(x: Lanes) -> Lanes:
-    return (log1p(abs(x) * 2 / (1 - abs(x))) * 0.5).intrinsic("copysign", x)
+    return odd_function(x, lambda size: log1p(size * 2 / (1 - size)) * 0.5)
