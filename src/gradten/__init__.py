@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from gradten import accelerator as accelerator
     from gradten import amp as amp
     from gradten import autograd as autograd
     from gradten import cuda as cuda
@@ -32,6 +33,7 @@ else:
     # loaded on first use, because the checker is part of this package and must not load NumPy.
 
     _MODULES = (
+        "accelerator",
         "amp",
         "autograd",
         "cuda",
