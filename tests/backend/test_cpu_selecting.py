@@ -120,6 +120,18 @@ def test_running_totals_agree_with_numpy(shape, axis):
     assert_allclose(tensor(x).logcumsumexp(axis), expected, 1e-6, 1e-12)
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_running_product_comes_back_from_beyond_float64(axis):
+    exponents = np.repeat([[-100, 100], [100, -100], [-60, 60]], 12, 1)
+    x = np.moveaxis(2.0**exponents, 1, axis).astype("float32")
+    assert_array_equal(np.take(tensor(x).cumprod(axis).numpy(), -1, axis), [1, 1, 1])
+    factors = tensor(1 + normal((5, 37)) / 8).requires_grad_()
+    factors.cumprod(axis).sum().backward()
+    wide = factors.detach().numpy().astype(float)
+    later = np.flip(np.flip(wide.cumprod(axis), axis).cumsum(axis), axis)
+    assert_allclose(factors.grad, later / wide, 1e-6)
+
+
 @pytest.mark.parametrize("scale", [1, 1e-30, 1e30])
 @pytest.mark.parametrize(("n", "m", "width"), [(27, 70, 3), (41, 2, 133)])
 def test_distances_and_their_gradients_hold_at_any_scale(n, m, width, scale):

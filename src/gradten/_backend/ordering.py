@@ -86,6 +86,13 @@ class OrderingBackend(ABC):
 
         return self._wrap(kernel)
 
+    def cumprod_in_range(self, x: ArrayType, axis: int) -> Kernel | None:
+        """`kernel(x)` is `cumprod`, or `None` if a product was no normal number even in float64.
+
+        A back end may decline.
+        """
+        return None
+
     @abstractmethod
     def _accumulate(self, how: ScanKind, array: Array, axis: int) -> Array:
         """The running totals, in a new array that is at least as wide."""

@@ -133,8 +133,11 @@ def deviations(x: ArrayType, axes: tuple[int, ...]) -> Kernel:
     return kernel
 
 
-def scan(how: str, x: ArrayType, axis: int, reverse: bool) -> Kernel:
-    """See `OrderingBackend.scan`. `x` is a float, and not empty."""
+def scan(how: str, x: ArrayType, axis: int, reverse: bool, in_range: bool = False) -> Kernel:
+    """See `OrderingBackend.scan`, or with `in_range`, `OrderingBackend.cumprod_in_range`.
+
+    `x` is a float, and not empty.
+    """
     shape, dtype = x
     outer, size, inner = split_shape(shape, axis, axis + 1)
     if how == "logcumsumexp" and inner == 1 < outer:
@@ -153,8 +156,8 @@ def scan(how: str, x: ArrayType, axis: int, reverse: bool) -> Kernel:
     allocate = buffers.allocator(shape, numpy_dtype(compute))
 
     def kernel(x: Array) -> Array:
-        totals = allocate()
-        run(reverse=reverse, result=totals, x=buffers.row_major(x, compute))
-        return buffers.row_major(totals, dtype)
+        totals, strayed = allocate(), np.zeros(1, np.int64)
+        run(reverse=reverse, result=totals, x=buffers.row_major(x, compute), strayed=strayed)
+        return None if in_range and strayed[0] else buffers.row_major(totals, dtype)
 
     return kernel

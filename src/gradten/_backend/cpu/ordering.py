@@ -60,6 +60,13 @@ class CpuOrdering(OrderingBackend):
             return numba_reduce.scan(how, x, axis, reverse)
         return super().scan(how, x, axis, reverse, result)
 
+    def cumprod_in_range(self, x: ArrayType, axis: int) -> Kernel | None:
+        if x.dtype not in FLOATS or not is_large(x.shape):
+            return None
+        from gradten._backend.cpu import numba_reduce
+
+        return numba_reduce.scan("cumprod", x, axis, False, in_range=True)
+
     def fold(self, how: FoldKind, x: ArrayType, axes: tuple[int, ...], result: ArrayType) -> Kernel:
         """NumPy starts a loop for each row, so many short rows are compared column by column."""
         short = axes == (len(x.shape) - 1,) and 1 < x.shape[-1] <= _SHORT_ROW

@@ -27,7 +27,7 @@ from gradten._ops.pointwise.exp_log import logaddexp
 from gradten._ops.pointwise.lowering import pass_through
 from gradten._ops.pointwise.primitives import conjugate
 from gradten._ops.reduce.primitives import in_dtype
-from gradten._ops.reduce.prod import exclusive_product, guard_range, is_in_range, safe_mul
+from gradten._ops.reduce.prod import exclusive_product, guard_range, safe_mul
 from gradten._ops.reduce.sorting import ValuesIndices, pick_along
 from gradten._ops.shape.joining import cat
 from gradten._ops.shape.primitives import (
@@ -89,9 +89,12 @@ def _lower(how: ScanKind, result: Meta, x: Meta, dim: object, reverse: bool = Fa
 def _lower_cumprod(result: Meta, x: Meta, dim: object) -> Plan:
     plan = _lower("cumprod", result, x, dim)
     if x.shape:
-        scan = partial(_scan, axis=position(x.spec.shape, dim), reverse=False)
+        axis = position(x.spec.shape, dim)
+        scan = partial(_scan, axis=axis, reverse=False)
         totals = partial(scan, "cumprod"), partial(scan, "cumsum")
-        plan.kernel = guard_range(plan.kernel, result, x, *totals)
+        plan.kernel = guarded = guard_range(plan.kernel, result, x, *totals)
+        if quick := x.backend.ordering.cumprod_in_range(x.array_type, axis):
+            plan.kernel = lambda data: guarded(data) if (y := quick(data)) is None else y
     return plan
 
 
@@ -136,16 +139,15 @@ def _product_gradient(g: Tensor, x: Tensor, axis: int) -> Tensor:
 
 @operation(Rule("backward", lambda g, x, axis: x))
 def _PRODUCT_GRADIENT(result: Meta, g: Meta, x: Meta, axis: int) -> Plan:
-    """`_product_gradient`, which on the CPU is just the quotient if no product is out of range."""
+    """`_product_gradient`, which is just the quotient if all products are in range."""
+    quick = x.backend.ordering.cumprod_in_range(x.array_type, axis)
 
     def kernel(gradient: Array, data: Array) -> Array:
         weights, factors = wrap(g.plain, gradient), wrap(x.plain, data)
-        if x.size and x.device == "cpu":
-            products = _scan("cumprod", factors, axis, False)
-            if is_in_range(products._value.data):
-                totals = _scan("cumsum", products * weights.to(x.dtype), axis, True)
-                return (totals / factors)._value.data
-        return _product_gradient(weights, factors, axis)._value.data
+        if not quick or (products := quick(data)) is None:
+            return _product_gradient(weights, factors, axis)._value.data
+        totals = _scan("cumsum", safe_mul(wrap(x.plain, products), weights), axis, True)
+        return (totals / factors)._value.data
 
     return Plan(kernel, batch=along(axis))
 

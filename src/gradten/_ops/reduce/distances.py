@@ -39,7 +39,7 @@ from gradten._spec.spec import Spec
 
 __all__ = ["cdist", "cosine_similarity", "pairwise_distance", "pdist"]
 
-# With more rows than this, a matrix product is faster than the differences.
+# With more rows than this, a fused kernel is faster than storing the differences.
 _DIRECT_ROWS = 25
 
 _root = fuse(
@@ -51,12 +51,13 @@ def _pairs(a: Tensor, b: Tensor) -> tuple[int, ...]:
     return tuple(m if n == 1 else n for n, m in zip(a.shape[:-1], b.shape[:-1], strict=True))
 
 
-def _axis_to_halve(a: Tensor, b: Tensor, by_product: bool) -> int | None:
+def _axis_to_halve(a: Tensor, b: Tensor, by_product: bool, backward: bool) -> int | None:
     """The longest dim of the pairs, unless they fit in one block."""
     pairs, width = _pairs(a, b), a.shape[-1]
     *batch, n, m = pairs
-    # A fused kernel works on a few arrays of the size of the result or of an operand.
-    elements = math.prod(batch) * ((n * m + (n + m) * width) // 2 if by_product else n * m * width)
+    # A fused kernel copies the operands, and going backward has arrays of the result's size too.
+    fused = (n * m * backward + (n + m) * width) // 2
+    elements = math.prod(batch) * (fused if by_product else n * m * width)
     if elements <= block_size(a.device) or max(pairs) == 1:
         return None
     return pairs.index(max(pairs))
@@ -77,8 +78,8 @@ def _in_blocks(
     `block` returns either the distances, or the gradients of `a` and of `b`. The two gradients of
     an operand that was not halved are added.
     """
-    a, b, *_ = operands
-    axis = _axis_to_halve(a, b, by_product)
+    a, b, *saved = operands
+    axis = _axis_to_halve(a, b, by_product, bool(saved))
     if axis is None:
         return block(*operands)
     halves = zip(*[_halves(x, axis) for x in operands], strict=True)

@@ -162,7 +162,7 @@ _mend = fuse(
 )
 
 
-def is_in_range(products: Array) -> bool:
+def _is_in_range(products: Array) -> bool:
     """Whether an array on the host has no zero, no subnormal number, no infinity and no NaN."""
     sizes = products if products.itemsize > 2 else products.astype(np.float32)
     # `argmin` costs a fraction of `min` on a small array, and it finds a NaN too.
@@ -187,7 +187,7 @@ def guard_range(plain: Kernel, result: Meta, x: Meta, multiply: Total, add: Tota
     def kernel(data: Array) -> Array:
         if on_host:
             products = plain(data)
-            if is_in_range(products):
+            if _is_in_range(products):
                 return products
             # If no factor is larger than 1, a product that underflows is right to stay at 0.
             with np.errstate(invalid="ignore"):
@@ -195,7 +195,7 @@ def guard_range(plain: Kernel, result: Meta, x: Meta, multiply: Total, add: Tota
                     return products
         factors = wrap(x.plain, data).to(dtypes.float64)
         y = multiply(factors)
-        if not (on_host and is_in_range(y._value.data)):
+        if not (on_host and _is_in_range(y._value.data)):
             y = _mend(y, add(_log_size(factors)), multiply(_signs(factors)))
         return x.backend.reshape(y.to(result.dtype)._value.data, result.shape)
 
@@ -228,10 +228,10 @@ def _OTHERS(result: Meta, x: Meta, span: Span) -> Plan:
 
     def kernel(data: Array) -> Array:
         input = wrap(x.plain, data)
-        if on_host and is_in_range((product := multiply(input))._value.data):
+        if on_host and _is_in_range((product := multiply(input))._value.data):
             return (product / input)._value.data
         input = input.to(dtypes.float64)
-        if on_host and is_in_range((product := multiply(input))._value.data):
+        if on_host and _is_in_range((product := multiply(input))._value.data):
             return (product / input).to(x.dtype)._value.data
         counts = [add(mask).to(dtypes.float64) for mask in (input.eq(0), input.isinf())]
         factors = _ordinary_factors(input)

@@ -6,16 +6,17 @@ of columns has its totals on the stack, one in each lane.
 """
 
 import math
+import sys
 from collections.abc import Callable
 
 from llvmlite import ir
 
 from gradten._backend.protocol import Array
 
-from .codegen import effect, inline, pointer, splat, write_vector
+from .codegen import I64, effect, inline, pointer, splat, write_vector
 from .elementary import exp, log1p, maximum
-from .lanes import DOUBLES, LANES, Lanes, load, load_element, store, store_element
-from .memory import data_of, scratch
+from .lanes import DOUBLES, LANES, REALS, Lanes, load, load_element, store, store_element
+from .memory import data_of, scratch, store_int
 from .records import Job
 from .target import ITEMSIZE
 
@@ -24,6 +25,7 @@ ROWS_AT_ONCE = 4
 TOTAL_BYTES = 8
 
 _SUM, _PRODUCT, _LOG_SUM = range(3)
+_LEAST, _MOST = sys.float_info.min, sys.float_info.max
 
 
 class ScanJob(Job):
@@ -35,6 +37,8 @@ class ScanJob(Job):
     reverse: bool
     result: Array
     x: Array
+    strayed: Array
+    """An int64, which is set to 1 if a product is ever zero, subnormal, infinite or NaN."""
 
 
 @effect
@@ -44,8 +48,9 @@ def fill_totals(builder: ir.IRBuilder, totals: ir.Value, number: ir.Value) -> No
 
 def _accumulate(how: int, builder: ir.IRBuilder, *arguments: ir.Value) -> None:
     """Join up to `count` elements from `source` to their totals, and write those to `target`."""
-    totals, target, source, count = arguments
-    terms = Lanes(builder, load(builder, source, count)).widen()  # type: ignore[arg-type]
+    totals, target, source, count, strayed = arguments
+    ones = ir.Constant(REALS, [1.0] * LANES)
+    terms = Lanes(builder, load(builder, source, count, ones)).widen()  # type: ignore[arg-type]
     old = Lanes(builder, builder.load(pointer(builder, totals, DOUBLES), align=1))
     if how == _LOG_SUM:
         # The difference of two equal infinities would be NaN.
@@ -53,14 +58,24 @@ def _accumulate(how: int, builder: ir.IRBuilder, *arguments: ir.Value) -> None:
         new = maximum(old, terms) + log1p(exp(-gap))
     else:
         new = old + terms if how == _SUM else old * terms
+    if how == _PRODUCT:
+        least, most = new.like(_LEAST), new.like(_MOST)
+        normal = ((least <= new) & (new <= most)) | ((new <= -least) & (-most <= new))
+        mask = ir.IntType(LANES)
+        with builder.if_then(
+            builder.icmp_signed("!=", builder.bitcast(normal.value, mask), mask(-1))
+        ):
+            builder.store(I64(1), pointer(builder, strayed, I64))
     write_vector(builder, totals, new.value)
     store(builder, target, new.narrow().value, count)
 
 
 @inline
-def advance(how: int, total: float, target: int, source: int) -> float:
+def advance(how: int, total: float, target: int, source: int, strayed: int) -> float:
     total = total + load_element(source) if how == _SUM else total * load_element(source)
     store_element(target, total)
+    if how == _PRODUCT and not _LEAST <= abs(total) <= _MOST:
+        store_int(strayed, 0, 1)
     return total
 
 
@@ -85,7 +100,7 @@ def _make_scan(
 ) -> Callable[[ScanJob, int, int], None]:
     def scan(job: ScanJob, start: int, stop: int) -> None:
         size, inner, totals = job.size, job.inner, scratch()
-        out, x = data_of(job.result), data_of(job.x)
+        out, x, strayed = data_of(job.result), data_of(job.x), data_of(job.strayed)
         strips = (inner + STRIP_COLUMNS - 1) // STRIP_COLUMNS
         first_row, step = (size - 1, -inner * ITEMSIZE) if job.reverse else (0, inner * ITEMSIZE)
         for item in range(start, stop):
@@ -96,11 +111,11 @@ def _make_scan(
                 second, third, fourth = min(1, last) * gap, min(2, last) * gap, min(3, last) * gap
                 a = b = c = d = identity
                 for _ in range(size):
-                    a = advance(how, a, out + at, x + at)
+                    a = advance(how, a, out + at, x + at, strayed)
                     if last:
-                        b = advance(how, b, out + at + second, x + at + second)
-                        c = advance(how, c, out + at + third, x + at + third)
-                        d = advance(how, d, out + at + fourth, x + at + fourth)
+                        b = advance(how, b, out + at + second, x + at + second, strayed)
+                        c = advance(how, c, out + at + third, x + at + third, strayed)
+                        d = advance(how, d, out + at + fourth, x + at + fourth, strayed)
                     at += step
                 continue
             column = item % strips * STRIP_COLUMNS
@@ -111,7 +126,7 @@ def _make_scan(
             for _ in range(size):
                 for i in range(0, width, LANES):
                     at = row + i * ITEMSIZE
-                    accumulate(totals + i * TOTAL_BYTES, out + at, x + at, width - i)
+                    accumulate(totals + i * TOTAL_BYTES, out + at, x + at, width - i, strayed)
                 row += step
 
     return scan
