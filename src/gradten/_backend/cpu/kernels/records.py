@@ -15,9 +15,9 @@ In compiled code a record is just its address, so it is cheap to pass on.
 
 import inspect
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import cache
-from typing import Any, ClassVar, NamedTuple, NewType, Self, TypeVar, get_type_hints
+from typing import Any, ClassVar, NamedTuple, NewType, Self, TypeVar, cast, get_type_hints
 
 from llvmlite import ir
 from numba.core import types
@@ -108,7 +108,7 @@ class Record:
         Its arguments are the fields that are not `fixed`, by name or in their declared order. The
         arrays among all the fields stay alive until `use` returns.
         """
-        return _compile_packer(cls, tuple(fixed))(use, **fixed)
+        return _compile_packer(cast(Hashable, cls), tuple(fixed))(use, **fixed)
 
     @classmethod
     def reader(cls) -> Callable[[int], Self]:
