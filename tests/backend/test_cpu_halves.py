@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import gradten as gt
 from gradten._backend.common import numpy_dtype
 from gradten._backend.cpu import BACKEND, copying, numba_matmul, pool, threads
 from gradten._backend.protocol import ArrayType
@@ -101,3 +102,60 @@ def test_a_product_has_the_same_bits_on_any_number_of_threads(rows):
     finally:
         threads.set_num_threads(before)
     assert len(products) == 1
+
+
+def tensor(shape, dtype, seed=0):
+    return gt.tensor(normal(shape, seed=seed)).to(getattr(gt, dtype))
+
+
+def assert_rounded(actual, expected, dtype, scale=0.01):
+    assert_close(actual.detach().numpy(), expected.detach().numpy(), dtype, scale=scale)
+
+
+def test_norms_and_cross_entropy_round_only_their_results():
+    labels = gt.arange(250) % 75 - 1
+
+    def results(dtype):
+        x, weight = (tensor(shape, "bfloat16", 1).to(dtype) for shape in ((250, 75), (75,)))
+        x, weight = (x + 0).requires_grad_(), weight.requires_grad_()
+        y = gt.layer_norm(x, (75,), weight)
+        loss = gt.cross_entropy(x, labels, dim=1, ignore_index=-1)
+        seed = tensor(y.shape, "bfloat16", 2).to(dtype)
+        gradients = gt.autograd.grad(y, (x, weight), seed)
+        return y, loss, *gradients, *gt.autograd.grad(loss * 256, x)
+
+    for actual, expected in zip(results(gt.bfloat16), results(gt.float32), strict=True):
+        assert_rounded(actual, expected, "bfloat16")
+
+
+@pytest.mark.parametrize("width", [48, 20])
+def test_attention_of_few_queries(width):
+    shapes = (2, 4, 3, 40), (2, 2, 150, 40), (2, 2, 150, width)
+    operands = [tensor(shape, "bfloat16", seed) for seed, shape in enumerate(shapes)]
+    mask = tensor((3, 150), "float32") < 1
+    actual, expected = (
+        gt.scaled_dot_product_attention(*given, mask, enable_gqa=True)
+        for given in (operands, [x.float() for x in operands])
+    )
+    assert_rounded(actual, expected, "bfloat16")
+
+
+@pytest.mark.parametrize("dtype", HALVES)
+def test_a_step_keeps_the_master_copy_unless_the_parameter_was_changed(dtype):
+    p = gt.nn.Parameter(gt.ones(20_003, dtype=getattr(gt, dtype)))
+    optimizer = gt.optim.SGD([p], lr=2.0**-13)
+    for step in range(64):
+        p.grad = gt.ones_like(p)
+        optimizer.step()
+        if step == 31:
+            with gt.no_grad():
+                p[-2:] = 0.5
+    assert set(p[:-2].tolist()) == {1 - 2.0**-7}
+    assert p[-2:].tolist() == [0.5 - 2.0**-8] * 2
+
+
+def test_arithmetic_on_few_bfloat16s_is_rounded_from_float32():
+    bits = np.random.default_rng(0).integers(0, 1 << 16, (2, 1000), np.uint16)
+    a, b = gt.from_numpy(bits.view(numpy_dtype("bfloat16"))).unbind(0)
+    for operation in gt.add, gt.sub, gt.mul, gt.div:
+        assert_same(operation(a, b).numpy(), operation(a.float(), b.float()).bfloat16().numpy())

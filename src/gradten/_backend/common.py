@@ -35,7 +35,7 @@ def compute_dtype(name: str) -> str:
 
 def require_addressable(shape: tuple[int, ...], itemsize: int) -> None:
     """Raise `MemoryError` for the sizes that NumPy and CuPy refuse with a `ValueError`."""
-    if math.prod(size for size in shape if size) * itemsize > sys.maxsize:
+    if math.prod(filter(None, shape)) * itemsize > sys.maxsize:
         raise MemoryError(f"an array of shape {shape} is larger than the address space")
 
 

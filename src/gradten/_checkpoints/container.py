@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64
 
 from gradten._backend.common import numpy_dtype
+from gradten._backend.cpu import buffers
 from gradten._checkpoints import checksums, elements
 from gradten.errors import CheckpointError
 
@@ -172,7 +173,7 @@ class Reader:
 
     def read(self, entry: Entry) -> NDArray[Any]:
         """A new array, aligned whether or not it is in the file."""
-        array = np.empty(entry.shape, elements.STORED[entry.code])
+        array = buffers.lasting(entry.shape, np.dtype(elements.STORED[entry.code]))
         memory = _bytes_of(array)
         self._file.seek(self._origin + entry.start)
         if checksum := self._checksums.get(entry.key):

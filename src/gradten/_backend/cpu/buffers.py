@@ -80,7 +80,7 @@ def allocator(
     size = math.prod(shape) * dtype.itemsize
     if not MIN_BYTES <= size <= MAX_BYTES // 2:
         if strides is None or strides == dense_strides(shape, dtype.itemsize):
-            return partial(_allocate, shape, dtype)
+            return partial(np.empty if 0 < size < MIN_BYTES else _allocate, shape, dtype)
         return lambda: _array(shape, dtype, _allocate(shape, dtype), 0, strides)
     # Eight sizes to each power of two, so that similar shapes share blocks.
     step = 1 << (size.bit_length() - 4)

@@ -153,7 +153,9 @@ class CpuFused(FusedBackend):
         return numba_recurrent.recurrence_backward(sizes)
 
     def attention(self, sizes: Attention) -> Kernel | None:
-        if not any(map(is_large, (sizes.query, sizes.key, sizes.scores))):
+        # A step of decoding is a dozen calls of NumPy, which take as long as many elements.
+        key = (8, *sizes.key) if sizes.queries <= numba_fused.FEW_QUERIES else sizes.key
+        if not any(map(is_large, (sizes.query, key, sizes.scores))):
             return None
         if max(sizes.features, sizes.value_features) > numba_fused.MOST_FEATURES:
             return None

@@ -21,14 +21,15 @@ from gradten._backend.retention import constant
 MOST_FEATURES = 1024
 """The widest heads whose blocks fit the workspace."""
 
-# Up to this many queries are taken one by one.
-_FEW_QUERIES = 3
+FEW_QUERIES = 3
+"""Up to this many queries are taken one by one."""
+
 # The fewest rows whose terms of a norm's weight gradient are summed by one item.
 _FEWEST_RUN_ROWS = 32
 
 
 def _norm_launcher(name: str, sizes: Normalization, **fixed: int) -> Callable[..., None]:
-    kernel = getattr(compiler.load_module("norms", compute_dtype(sizes.x.dtype)), name)
+    kernel = getattr(compiler.load_module("norms", compiler.stored_dtype(sizes.x.dtype)), name)
     return pool.launcher(kernel, size=sizes.size, centred=sizes.centred, eps=sizes.eps, **fixed)
 
 
@@ -40,14 +41,14 @@ def _row_or(fill: float, size: int, dtype: str) -> Callable[[Array | None], Arra
 
 def normalize(sizes: Normalization) -> Kernel:
     (shape, dtype), rows, size = sizes.x, sizes.rows, sizes.size
-    compute = compute_dtype(dtype)
+    compute, stored = compute_dtype(dtype), compiler.stored_dtype(dtype)
     run = _norm_launcher("normalize", sizes, items=rows, grain=pool.grain(size))
-    allocate = _allocator(shape, compute)
+    allocate = _allocator(shape, stored)
     # Adding -0.0 changes nothing, not even the sign of a zero.
     gains, shifts = _row_or(1.0, size, compute), _row_or(-0.0, size, compute)
 
     def kernel(x: Array, weight: Array, bias: Array) -> Array:
-        y, x, weight, bias = allocate(), buffers.row_major(x, compute), gains(weight), shifts(bias)
+        y, x, weight, bias = allocate(), buffers.row_major(x, stored), gains(weight), shifts(bias)
         run(result=y, x=x, weight=weight, bias=bias)
         return buffers.row_major(y, dtype)
 
@@ -56,17 +57,17 @@ def normalize(sizes: Normalization) -> Kernel:
 
 def normalize_backward(sizes: Normalization, affine: bool) -> Kernel:
     (shape, dtype), rows, size = sizes.x, sizes.rows, sizes.size
-    compute = compute_dtype(dtype)
+    compute, stored = compute_dtype(dtype), compiler.stored_dtype(dtype)
     length = min(rows, max(_FEWEST_RUN_ROWS, min(256, pool.TASK_ELEMENTS // size)))
     runs, grain = ceil_div(rows, length), pool.grain(length * size)
     run = _norm_launcher(
         "normalize_backward", sizes, items=runs, grain=grain, rows=rows, run_length=length
     )
-    allocate, allocate_sums = _allocator(shape, compute), _allocator((runs, 2 * size), compute)
+    allocate, allocate_sums = _allocator(shape, stored), _allocator((runs, 2 * size), compute)
     gains = _row_or(1.0, size, compute)
 
     def kernel(gradient: Array, x: Array, weight: Array) -> Array:
-        gradient, x = buffers.row_major(gradient, compute), buffers.row_major(x, compute)
+        gradient, x = buffers.row_major(gradient, stored), buffers.row_major(x, stored)
         result, sums, weight = allocate(), allocate_sums(), gains(weight)
         run(result=result, x=x, weight=weight, gradient=gradient, sums=sums)
         result = buffers.row_major(result, dtype)
@@ -95,7 +96,7 @@ def normalize_channels(x: ArrayType) -> Kernel:
 
 
 def _loss_launcher(name: str, x: ArrayType, ignore_index: int) -> Callable[..., None]:
-    kernel = getattr(compiler.load_module("cross_entropy", compute_dtype(x.dtype)), name)
+    kernel = getattr(compiler.load_module("cross_entropy", compiler.stored_dtype(x.dtype)), name)
     rows, size = math.prod(x.shape[:-1]), x.shape[-1]
     grain = pool.grain(size)
     return pool.launcher(kernel, items=rows, grain=grain, size=size, ignore_index=ignore_index)
@@ -103,13 +104,13 @@ def _loss_launcher(name: str, x: ArrayType, ignore_index: int) -> Callable[..., 
 
 def cross_entropy(x: ArrayType, ignore_index: int, mean: bool) -> Kernel:
     run, (shape, dtype) = _loss_launcher("forward", x, ignore_index), x
-    compute = compute_dtype(dtype)
+    compute, stored = compute_dtype(dtype), compiler.stored_dtype(dtype)
     allocate = _allocator((math.prod(shape[:-1]),), compute)
 
     def kernel(x: Array, labels: Array) -> Array:
         losses, x, labels = (
             allocate(),
-            buffers.row_major(x, compute),
+            buffers.row_major(x, stored),
             buffers.row_major(labels, "int64"),
         )
         count = count_labels(labels, shape[-1], ignore_index)
@@ -121,13 +122,13 @@ def cross_entropy(x: ArrayType, ignore_index: int, mean: bool) -> Kernel:
 
 def cross_entropy_backward(x: ArrayType, ignore_index: int, mean: bool) -> Kernel:
     run, (shape, dtype) = _loss_launcher("backward", x, ignore_index), x
-    compute = compute_dtype(dtype)
-    allocate = _allocator(shape, compute)
+    stored = compiler.stored_dtype(dtype)
+    allocate = _allocator(shape, stored)
 
     def kernel(gradient: Array, x: Array, labels: Array) -> Array:
         result, x, labels = (
             allocate(),
-            buffers.row_major(x, compute),
+            buffers.row_major(x, stored),
             buffers.row_major(labels, "int64"),
         )
         count = max(1, count_labels(labels, shape[-1], ignore_index)) if mean else 1
@@ -167,12 +168,14 @@ def _additive_mask(mask: Array, sizes: Attention) -> Array:
     return np.broadcast_to(mask, sizes.scores)
 
 
-def _attention_launcher(name: str, sizes: Attention, items: int) -> Callable[..., None]:
+def _attention_launcher(
+    name: str, sizes: Attention, items: int, stored: str | None = None
+) -> Callable[..., None]:
     compute = compute_dtype(sizes.dtype)
     # A score costs about as much as an element of a pointwise kernel, for every eight features.
     work = math.prod(sizes.scores) * (sizes.features + sizes.value_features) // (8 * items)
     return pool.launcher(
-        getattr(compiler.load_module("attention", compute), name),
+        getattr(compiler.load_module("attention", stored or compute), name),
         items=items,
         grain=pool.grain(work),
         causal=sizes.causal,
@@ -183,24 +186,27 @@ def _attention_launcher(name: str, sizes: Attention, items: int) -> Callable[...
 
 
 def attention(sizes: Attention) -> Kernel:
-    compute = compute_dtype(sizes.dtype)
+    compute, stored = compute_dtype(sizes.dtype), compiler.stored_dtype(sizes.dtype)
     itemsize, heads = numpy_dtype(compute).itemsize, sizes.batch * sizes.heads
-    allocate = _heads_allocator(sizes.result, compute)
+    allocators = {dtype: _heads_allocator(sizes.result, dtype) for dtype in {compute, stored}}
     allocate_statistics = _allocator(sizes.statistics, compute)
     whole_registers = sizes.value_features * itemsize % compiler.processor().register_bytes == 0
-    few = sizes.queries <= _FEW_QUERIES and whole_registers and not sizes.dropout
+    few = sizes.queries <= FEW_QUERIES and whole_registers and not sizes.dropout
 
     @cache
     def launcher(singly: bool) -> Callable[..., None]:
         if singly:
-            return _attention_launcher("attend_singly", sizes, heads * sizes.queries)
+            return _attention_launcher("attend_singly", sizes, heads * sizes.queries, stored)
         lanes = compiler.load_module("lanes", compute).LANES
         return _attention_launcher("attend", sizes, heads * ceil_div(sizes.queries, lanes))
 
     def kernel(query: Array, key: Array, value: Array, mask: Array, kept: Array = None) -> Array:
-        (q, k, v), mask = _in_dtype(compute, query, key, value), _additive_mask(mask, sizes)
-        singly = few and all(x is None or x.strides[-1] == itemsize for x in (q, k, v, mask))
-        result, statistics = allocate(), allocate_statistics()
+        mask = _additive_mask(mask, sizes)
+        arrays = query, key, value, mask
+        singly = few and all(x is None or x.strides[-1] == x.itemsize for x in arrays)
+        dtype = stored if singly else compute
+        q, k, v = _in_dtype(dtype, query, key, value)
+        result, statistics = allocators[dtype](), allocate_statistics()
         launcher(singly)(
             query=q, key=k, value=v, mask=mask, result=result, statistics=statistics,
             kept=None if kept is None else buffers.row_major(kept, "bool"),

@@ -124,7 +124,19 @@ def pointwise(
     formula: Formula, operands: Sequence[ArrayType | None], compute: str, result: ArrayType
 ) -> Kernel:
     """See `Backend.pointwise`."""
-    return _KernelWriter(formula, operands, compute_dtype(compute), result).kernel()
+    if not (compute == "bfloat16" and _is_one_rounding(formula, operands, result)):
+        compute = compute_dtype(compute)
+    return _KernelWriter(formula, operands, compute, result).kernel()
+
+
+def _is_one_rounding(
+    formula: Formula, operands: Sequence[ArrayType | None], result: ArrayType
+) -> bool:
+    """Whether one ufunc of bfloat16 is the whole formula. It widens and rounds by itself."""
+    match formula.body:
+        case Call("add" | "subtract" | "multiply" | "divide", (Input(), Input())):
+            return all(x is not None and x.dtype == "bfloat16" for x in (*operands, result))
+    return False
 
 
 def store(value: Array, out: Array) -> Array:

@@ -93,6 +93,9 @@ class CpuUpdates:
                     last, scalars = step, (*numbers, step, gain)
                     coefficients = canonical(from_scalars(scalars))
                 if (size := p.size) > small and (often or is_large(p.shape)):
+                    if half and gradient.dtype == p.dtype and (both := _half_update(update, dtype)):
+                        both((state.pop(), gradient, *state, p), coefficients)
+                        continue
                     run = _numba_update(update, compute)
                 else:
                     run, small = with_numpy, size if size > small else small
@@ -166,8 +169,11 @@ def _numpy_update(update: Update, dtype: str) -> _UpdateFunction:
     return run
 
 
-def render(update: Update) -> str:
-    """The source of the compiled pass. Its job has a field for each of `update.variables`."""
+def render(update: Update, half: bool = False) -> str:
+    """The source of the compiled pass. Its job has a field for each of `update.variables`.
+
+    If `half`, the first array is the master copy, and the 16-bit parameter follows the moments.
+    """
     from gradten._backend.cpu.numba_pointwise import IMPORTS, render_function
 
     index = update.variables.index
@@ -177,13 +183,20 @@ def render(update: Update) -> str:
     setup = [f"base{i} = data_of(job.x{i})" for i in arrays]
     setup += [f"x{i} = repeat(job.x{i})" for i in numbers]
     stages, body = [], [f"x{i} = load(base{i} + at, count)" for i in arrays]
+    if half:
+        fields.insert(len(arrays), "parameter: Array")
+        setup.append("parameter = data_of(job.parameter)")
+        body[1] = "x1 = load_stored(base1 + 2 * i, count)"
+        body.append("x0 = refresh_master(x0, load_stored(parameter + 2 * i, count))")
     for n, stage in enumerate(update.stages):
         stages.append(render_function(stage, f"stage{n}"))
         reads = ", ".join(f"x{index(name)}" for name in stage.inputs)
         body.append(f"x{index(stage.name)} = stage{n}({reads})")
     body += [f"store(base{i} + at, x{i}, count)" for i in arrays if i != index("g")]
+    if half:
+        body.append("store_stored(parameter + 2 * i, x0, count)")
     return _TEMPLATE.format(
-        imports=IMPORTS,
+        imports=IMPORTS + ("from .stored import *\n" if half else ""),
         fields="\n    ".join(fields),
         stages="\n\n".join(stages),
         setup="\n    ".join(setup),
@@ -195,10 +208,19 @@ def render(update: Update) -> str:
 def _numba_update(update: Update, dtype: str) -> _UpdateFunction:
     from gradten._backend.cpu import compiler, pool
 
-    launch = pool.launcher(compiler.load_source(render(update), dtype).kernel, grain=pool.grain(1))
+    kernel = compiler.load_source(render(update, dtype in HALF_FLOATS), dtype).kernel
+    launch = pool.launcher(kernel, grain=pool.grain(1))
 
     def run(elements: Sequence[Array], coefficients: Sequence[float]) -> None:
         p, gradient, *moments = elements
         launch(p.size, p, buffers.row_major(gradient, dtype), *moments, *coefficients)
 
     return run
+
+
+@lru_cache(maxsize=256)
+def _half_update(update: Update, dtype: str) -> _UpdateFunction | None:
+    """The compiled pass that also converts, if the processor can convert `dtype`."""
+    from gradten._backend.cpu import compiler
+
+    return _numba_update(update, dtype) if compiler.stored_dtype(dtype) == dtype else None

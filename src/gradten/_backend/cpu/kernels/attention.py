@@ -30,12 +30,14 @@ from .lanes import (
     load,
     multiply_add,
     repeat,
+    repeat_element,
     splice,
     store,
     sum_lanes,
 )
 from .memory import call_address, data_of, size_of, stride_of, zero_bytes
-from .target import ITEMSIZE, PANEL_BYTES, SINGLE
+from .stored import load_stored, store_stored
+from .target import HALF, ITEMSIZE, PANEL_BYTES, SINGLE, STORED_SIZE
 
 KEYS = 128
 SCORES_BYTES = KEYS * VECTOR_BYTES
@@ -286,10 +288,21 @@ def scale_row(row: int, width: int, factor: Lanes) -> None:
         store(row + i * ITEMSIZE, load(row + i * ITEMSIZE, width - i) * factor, width - i)
 
 
+@inline
+def add_weighted_rows(sums: int, weights: int, x: int, x_row: int, rows: int, width: int) -> None:
+    for i in range(0, width, LANES):
+        total = load(sums + i * ITEMSIZE, width - i)
+        for row in range(rows):
+            term = load_stored(x + row * x_row + i * STORED_SIZE, width - i)
+            total = multiply_add(repeat_element(weights + row * ITEMSIZE), term, total)
+        store(sums + i * ITEMSIZE, total, width - i)
+
+
 def attend_singly(job: AttentionJob, start: int, stop: int, workspace: int) -> None:
     """An item is one query, as in decoding. The lanes hold features, and then keys.
 
     Features and the mask's keys are adjacent, and the values' features fill whole registers.
+    Only this kernel takes 16-bit floats, apart from the mask and the statistics.
     """
     q, k, v, scores = job.query, job.key, job.value, workspace
     heads, queries, features, width = size_of(q, -3), size_of(q, -2), size_of(q, -1), size_of(v, -1)
@@ -297,7 +310,8 @@ def attend_singly(job: AttentionJob, start: int, stop: int, workspace: int) -> N
     for item in range(start, stop):
         batch, head, query = item // queries // heads, item // queries % heads, item % queries
         q_row, out = row_address(q, batch, head, query), row_address(job.result, batch, head, query)
-        zero_bytes(out, width * ITEMSIZE)
+        sums = scores + SCORES_BYTES if HALF else out
+        zero_bytes(sums, width * ITEMSIZE)
         top, total, end = repeat(LOWEST), repeat(0.0), count_visible_keys(job, query + 1)
         for key in range(0, end, KEYS):
             keys, old_top, weights = min(KEYS, end - key), top, repeat(0.0)
@@ -306,8 +320,9 @@ def attend_singly(job: AttentionJob, start: int, stop: int, workspace: int) -> N
             for j in range(keys):
                 terms = repeat(0.0)
                 for i in range(0, features, LANES):
-                    k_part = load(k_row + i * ITEMSIZE, features - i)
-                    terms = multiply_add(load(q_row + i * ITEMSIZE, features - i), k_part, terms)
+                    q_part = load_stored(q_row + i * STORED_SIZE, features - i)
+                    k_part = load_stored(k_row + i * STORED_SIZE, features - i)
+                    terms = multiply_add(q_part, k_part, terms)
                 store(scores + j * ITEMSIZE, sum_lanes(terms) * scale, 1)
                 k_row += stride_of(k, -2)
             for j in range(0, keys, LANES):
@@ -323,14 +338,19 @@ def attend_singly(job: AttentionJob, start: int, stop: int, workspace: int) -> N
                 weights += weight
             decay = exp_below(old_top, top)
             total = multiply_add(total, decay, sum_lanes(weights))
-            scale_row(out, width, decay)
-            call_address(
-                job.multiply, out, 0, out, 0, scores, 0, ITEMSIZE,
-                row_address(v, batch, head // group_size, key), stride_of(v, -2), PANEL_BYTES,
-                1, width, keys,
-            )  # fmt: skip
+            scale_row(sums, width, decay)
+            values, v_row = row_address(v, batch, head // group_size, key), stride_of(v, -2)
+            if HALF:
+                add_weighted_rows(sums, scores, values, v_row, keys, width)
+            else:
+                call_address(
+                    job.multiply, sums, 0, sums, 0, scores, 0, ITEMSIZE,
+                    values, v_row, PANEL_BYTES, 1, width, keys,
+                )  # fmt: skip
         reciprocal = reciprocal_or_zero(total)
-        scale_row(out, width, reciprocal)
+        for i in range(0, width, LANES):
+            mean = load(sums + i * ITEMSIZE, width - i) * reciprocal
+            store_stored(out + i * STORED_SIZE, mean, width - i)
         top_at, reciprocal_at = statistics_addresses(job, batch, head, query)
         store(top_at, top, 1)
         store(reciprocal_at, reciprocal, 1)

@@ -25,7 +25,8 @@ from .lanes import (
 )
 from .memory import data_of, load_int
 from .records import Job
-from .target import ITEMSIZE
+from .stored import load_stored, repeat_stored, store_stored
+from .target import HALF, ITEMSIZE, STORED_SIZE
 
 
 class LossJob(Job):
@@ -49,12 +50,12 @@ def sum_exponentials(x: int, size: int, out: int) -> tuple[Lanes, Lanes]:
     top, total = repeat(-math.inf), repeat(0.0)
     lowest = top
     for i in range(0, size, LANES):
-        top = larger(load(x + i * ITEMSIZE, size - i, lowest), top)
+        top = larger(load_stored(x + i * STORED_SIZE, size - i, lowest), top)
     top = largest_lane(top)
     for first in range(0, size, SUM_VECTORS * LANES):
         run_total = repeat(0.0)
         for i in range(first, min(first + SUM_VECTORS * LANES, size), LANES):
-            term = exp_nonpositive(load(x + i * ITEMSIZE, size - i, lowest) - top)
+            term = exp_nonpositive(load_stored(x + i * STORED_SIZE, size - i, lowest) - top)
             run_total += term
             if out:
                 store(out + i * ITEMSIZE, term, size - i)
@@ -66,11 +67,12 @@ def forward(job: LossJob, start: int, stop: int) -> None:
     """The result has the loss of each row."""
     size = job.size
     for row in range(start, stop):
-        x, label = data_of(job.logits) + row * size * ITEMSIZE, load_int(data_of(job.labels), row)
+        x = data_of(job.logits) + row * size * STORED_SIZE
+        label = load_int(data_of(job.labels), row)
         loss = repeat(0.0)
         if label != job.ignore_index and 0 <= label < size:
             top, total = sum_exponentials(x, size, 0)
-            loss = top - repeat_element(x + label * ITEMSIZE) + log(total)
+            loss = top - repeat_stored(x + label * STORED_SIZE) + log(total)
         store(data_of(job.result) + row * ITEMSIZE, loss, 1)
 
 
@@ -78,12 +80,22 @@ def backward(job: LossBackwardJob, start: int, stop: int) -> None:
     """The result is the gradient of the logits."""
     size = job.size
     for row in range(start, stop):
-        out, label = data_of(job.result) + row * size * ITEMSIZE, load_int(data_of(job.labels), row)
+        row_start, label = row * size * STORED_SIZE, load_int(data_of(job.labels), row)
+        out, x = data_of(job.result) + row_start, data_of(job.logits) + row_start
         counted = label != job.ignore_index and 0 <= label < size
         gradient = repeat(job.gradient) if counted else repeat(0.0)
-        _, total = sum_exponentials(data_of(job.logits) + row * size * ITEMSIZE, size, out)
+        top, total = sum_exponentials(x, size, 0 if HALF else out)
+        factor = gradient / total
+        if HALF:
+            # A 16-bit result cannot keep the terms exactly, so they are computed again.
+            for i in range(0, size, LANES):
+                term = exp_nonpositive(load_stored(x + i * STORED_SIZE, size - i, top) - top)
+                store_stored(out + i * STORED_SIZE, term * factor, size - i)
+            if counted:
+                term = exp_nonpositive(repeat_stored(x + label * STORED_SIZE) - top)
+                store_stored(out + label * STORED_SIZE, (term - total) * factor, 1)
+            continue
         if counted:
             store(out + label * ITEMSIZE, repeat_element(out + label * ITEMSIZE) - total, 1)
-        factor = gradient / total
         for i in range(0, size, LANES):
             store(out + i * ITEMSIZE, load(out + i * ITEMSIZE, size - i) * factor, size - i)

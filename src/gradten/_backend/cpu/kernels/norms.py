@@ -1,7 +1,8 @@
 """Layer norm and RMS norm of the rows of `[rows, size]`, and batch norm from given statistics.
 
 Every array is row-major. A row is read once for its statistics, and again, from the cache, for its
-result. The gradient computes the statistics again, and so needs none saved.
+result. The gradient computes the statistics again, and so needs none saved. The rows may hold
+16-bit floats, but the weight, the bias and the sums are in the dtype that is computed with.
 
 The mean and the variance come from one pass over the deviations from a *centre*, which is a guess
 at the mean. That is as accurate as two passes, provided that the guess lies within a standard
@@ -27,7 +28,8 @@ from .lanes import (
 )
 from .memory import data_of, size_of, zero_bytes
 from .records import Job
-from .target import ITEMSIZE, SINGLE
+from .stored import load_stored, store_stored
+from .target import ITEMSIZE, SINGLE, STORED_SIZE
 
 MOST_PASSES = 5
 # The reciprocal of a smaller variance could overflow.
@@ -58,11 +60,11 @@ def measure_row(job: RowNormJob, x: int, centre: Lanes, factor: Lanes) -> tuple[
         end = min(first + SUM_VECTORS * LANES, size)
         if job.centred:
             for i in range(first, end, LANES):
-                gap = (load(x + i * ITEMSIZE, size - i, centre) - centre) * factor
+                gap = (load_stored(x + i * STORED_SIZE, size - i, centre) - centre) * factor
                 run_total, run_squares = run_total + gap, multiply_add(gap, gap, run_squares)
         else:
             for i in range(first, end, LANES):
-                gap = load(x + i * ITEMSIZE, size - i) * factor
+                gap = load_stored(x + i * STORED_SIZE, size - i) * factor
                 run_squares = multiply_add(gap, gap, run_squares)
         total, squares = total + run_total, squares + run_squares
     share = 1 / size
@@ -93,7 +95,7 @@ def row_statistics(job: RowNormJob, x: int) -> tuple[Lanes, Lanes, Lanes]:
     centre = repeat(0.0)
     if job.centred:
         # The first guess is the mean of the first vector.
-        centre = sum_lanes(load(x, job.size) * repeat(1 / min(job.size, LANES)))
+        centre = sum_lanes(load_stored(x, job.size) * repeat(1 / min(job.size, LANES)))
     residual, variance = measure_row(job, x, centre, repeat(1.0))
     if not residual * residual + SMALLEST <= variance <= LARGEST:
         return careful_statistics(job, x, centre + repeat(residual if variance <= LARGEST else 0.0))
@@ -112,15 +114,16 @@ class NormalizeJob(RowNormJob):
 def normalize(job: NormalizeJob, start: int, stop: int) -> None:
     size, weight, bias = job.size, data_of(job.weight), data_of(job.bias)
     for row in range(start, stop):
-        out, x = data_of(job.result) + row * size * ITEMSIZE, data_of(job.x) + row * size * ITEMSIZE
+        row_start = row * size * STORED_SIZE
+        out, x = data_of(job.result) + row_start, data_of(job.x) + row_start
         centre, scale, offset = row_statistics(job, x)
         centred = job.centred
         for i in range(0, size, LANES):
-            at, count = i * ITEMSIZE, size - i
-            normal = load(x + at, count)
+            at, place, count = i * ITEMSIZE, i * STORED_SIZE, size - i
+            normal = load_stored(x + place, count)
             normal = multiply_add(normal - centre, scale, offset) if centred else normal * scale
             y = multiply_add(normal, load(weight + at, count), load(bias + at, count))
-            store(out + at, y, count)
+            store_stored(out + place, y, count)
 
 
 class NormalizeBackwardJob(RowNormJob):
@@ -142,15 +145,15 @@ def normalize_backward(job: NormalizeBackwardJob, start: int, stop: int) -> None
         bias_sums = weight_sums + size * ITEMSIZE
         zero_bytes(weight_sums, 2 * size * ITEMSIZE)
         for row in range(item * run_length, min(rows, (item + 1) * run_length)):
-            row_start = row * size * ITEMSIZE
+            row_start = row * size * STORED_SIZE
             out, x = data_of(job.result) + row_start, data_of(job.x) + row_start
             gradient = data_of(job.gradient) + row_start
             centre, scale, offset = row_statistics(job, x)
             shift = slope = repeat(0.0)
             for i in range(0, size, LANES):
-                at, count = i * ITEMSIZE, size - i
-                g = load(gradient + at, count)
-                normal = multiply_add(load(x + at, count, centre) - centre, scale, offset)
+                at, place, count = i * ITEMSIZE, i * STORED_SIZE, size - i
+                g = load_stored(gradient + place, count)
+                normal = multiply_add(load_stored(x + place, count, centre) - centre, scale, offset)
                 weight_sum = multiply_add(g, normal, load(weight_sums + at, count))
                 store(weight_sums + at, weight_sum, count)
                 store(bias_sums + at, g + load(bias_sums + at, count), count)
@@ -159,10 +162,10 @@ def normalize_backward(job: NormalizeBackwardJob, start: int, stop: int) -> None
             shift = sum_lanes(shift) / divisor if job.centred else repeat(0.0)
             slope = sum_lanes(slope) / divisor
             for i in range(0, size, LANES):
-                at, count = i * ITEMSIZE, size - i
-                g = load(gradient + at, count) * load(weight + at, count)
-                normal = multiply_add(load(x + at, count) - centre, scale, offset)
-                store(out + at, (g - shift - normal * slope) * scale, count)
+                at, place, count = i * ITEMSIZE, i * STORED_SIZE, size - i
+                g = load_stored(gradient + place, count) * load(weight + at, count)
+                normal = multiply_add(load_stored(x + place, count) - centre, scale, offset)
+                store_stored(out + place, (g - shift - normal * slope) * scale, count)
 
 
 class ChannelNormJob(Job):

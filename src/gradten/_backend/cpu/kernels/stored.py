@@ -14,6 +14,7 @@ from .codegen import (
     branch_on_count,
     effect,
     emitter,
+    leading_mask,
     llvm_call,
     pointer,
     read_vector,
@@ -21,7 +22,7 @@ from .codegen import (
     write_vector,
 )
 from .formula_loops import convert
-from .lanes import LANES, REALS, Lanes, load, multiply_add, repeat_element, store
+from .lanes import INTEGERS, LANES, REALS, Lanes, load, multiply_add, repeat_element, store
 from .target import DTYPE, HALF, MULTIPLIES_PAIRS, REGISTER_BYTES
 
 _BYTE, _HALF = ir.IntType(8), ir.IntType(16)
@@ -57,8 +58,14 @@ def read_halves(builder: ir.IRBuilder, address: ir.Value, count: ir.Value, width
 
 
 @emitter(Lanes)
-def _load_halves(builder: ir.IRBuilder, address: ir.Value, count: ir.Value) -> ir.Value:
-    return convert(builder, read_halves(builder, address, count, LANES), DTYPE, "float32", LANES)
+def _load_halves(
+    builder: ir.IRBuilder, address: ir.Value, count: ir.Value, rest: ir.Value | None = None
+) -> ir.Value:
+    x = convert(builder, read_halves(builder, address, count, LANES), DTYPE, "float32", LANES)
+    if rest is None:
+        return x
+    count = builder.select(builder.icmp_signed("<", count, I64(LANES)), count, I64(LANES))
+    return builder.select(leading_mask(builder, count, LANES), x, rest)
 
 
 @effect
@@ -79,11 +86,12 @@ def _repeat_half(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
 
 
 @emitter(Lanes)
-def round_to_stored(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
-    """The values that storing `x` and loading it again would give."""
-    if not HALF:
-        return x
-    return convert(builder, convert(builder, x, "float32", DTYPE, LANES), DTYPE, "float32", LANES)
+def refresh_master(builder: ir.IRBuilder, master: ir.Value, stored: ir.Value) -> ir.Value:
+    """The float32s of `master` that still round to `stored`, and `stored` in the other lanes."""
+    halves = convert(builder, master, "float32", DTYPE, LANES)
+    rounded = convert(builder, halves, DTYPE, "float32", LANES)
+    same = builder.icmp_signed("==", *(builder.bitcast(x, INTEGERS) for x in (rounded, stored)))
+    return builder.select(same, master, stored)
 
 
 def _part(builder: ir.IRBuilder, x: ir.Value, first: int, count: int) -> ir.Value:
@@ -116,7 +124,7 @@ def _add_pairs(builder: ir.IRBuilder, *vectors: ir.Value) -> ir.Value:
 
 
 load_stored = _load_halves if HALF else load
-"""`load_stored(address, count)` reads at most `count` elements. The other lanes are 0."""
+"""`load_stored(address, count, rest)` reads at most `count` elements, and `rest` or 0 follows."""
 
 store_stored = _store_halves if HALF else store
 """`store_stored(address, vector, count)` writes at most `count` elements."""
