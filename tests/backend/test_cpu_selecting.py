@@ -98,7 +98,7 @@ def test_a_permuted_tensor_is_reduced_along_its_own_dims(order, dims):
         assert_allclose(y, theirs(x.astype(float), dims), 1e-5, 1e-5)
 
 
-@pytest.mark.parametrize("shape", [(300, 1100), (3, 2200)])
+@pytest.mark.parametrize("shape", [(300, 1100), (3, 2200), (1, 40)])
 @pytest.mark.parametrize("axis", [0, 1])
 def test_a_slice_is_reduced_where_it_lies(shape, axis):
     whole = 1 + normal(shape) / 64

@@ -39,6 +39,8 @@ def reduce(how: str, x: ArrayType, axes: tuple[int, ...], result: ArrayType) -> 
 
     `x` is not empty, there is an axis, and the result is a float.
     """
+    if how != "squares" and all(x.shape[axis] == 1 for axis in axes):
+        return lambda x: buffers.copy(x, result.dtype).reshape(result.shape)
     return in_memory_order(partial(_reduce, how, result.dtype), x, axes, result)
 
 
