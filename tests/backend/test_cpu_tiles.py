@@ -143,3 +143,9 @@ def test_shares_of_a_large_gradient_are_added_without_harm_to_the_first(dtype):
         np.testing.assert_allclose(gradient.float().numpy(), 4 * values + 3, 0, 4 * tolerance)
         np.testing.assert_allclose(of_row.float().numpy(), values.sum(0), 0, 30 * tolerance)
         assert seed.eq(1).all()
+
+
+@pytest.mark.parametrize("value", [0.0, -0.0, 1.5])
+def test_a_fill_keeps_the_sign_of_zero(value):
+    source = np.broadcast_to(np.float32(value), (200, 200))
+    assert copy_into(np.ones((200, 200), "float32"), source).tobytes() == source.tobytes()

@@ -162,7 +162,7 @@ def test_no_name_reaches_a_kernel(monkeypatch):
     for each in [*seen, *seen[0].derivatives.values()]:
         reader = (pointwise.OperandReader("Adjacent", "float32"),) * len(each.inputs)
         text = pointwise.source(each, reader, "float32", "float32", 1, 1).definition
-        text += numba_pointwise.render(each, (True,) * len(each.inputs))
+        text += numba_pointwise.render(each, ("float32",) * len(each.inputs), "float32", "float32")
         assert "private" not in text
         assert "secret" not in text
 

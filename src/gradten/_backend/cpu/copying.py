@@ -33,24 +33,30 @@ def copy_into(target: Array, source: Array) -> Array:
     if target.dtype != source.dtype:
         if target.size < COMPILE_FROM or not _convert_in_tiles(target, source):
             silence().run(np.copyto, target, source, "unsafe")
-    elif target.size < COMPILE_FROM or not _copy_in_tiles(target, source):
+    elif target.size < COMPILE_FROM:
+        np.copyto(target, source)
+    elif _clears(target, source):
+        target.view(np.uint8).fill(0)
+    elif not _copy_in_tiles(target, source):
         np.copyto(target, source)
     return target
 
 
 def fill(target: Array, value: complex) -> Array:
     """Set each element to `value`. Gives `target`."""
-    element = silence().run(np.full, (), value, target.dtype)
-    is_dense = target.ndim and target.flags.c_contiguous
-    if is_dense and not (is_shared(target.nbytes) or any(element.tobytes())):
-        target.view(np.uint8).fill(0)
-        return target
-    return copy_into(target, element)
+    return copy_into(target, silence().run(np.full, (), value, target.dtype))
 
 
 def is_shared(nbytes: int) -> bool:
     """Whether several threads would copy so much dense memory."""
     return nbytes >= _SHARED_BYTES and threads.get_num_threads() > 1 and _is_loaded()
+
+
+def _clears(target: Array, source: Array) -> bool:
+    """Whether the copy sets dense memory to zero, which the C library does fastest."""
+    if any(source.strides) or not target.flags.c_contiguous or is_shared(target.nbytes):
+        return False
+    return not any(source[(0,) * source.ndim + (...,)].tobytes())
 
 
 def _is_loaded() -> bool:
