@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+import gradten as gt
 from gradten._backend.cpu import BACKEND, cpu_backend, numba_winograd
 from gradten._backend.protocol import ArrayType
 from gradten._backend.windows import ConvSizes, Track
@@ -72,6 +73,25 @@ def test_convolutions(index, monkeypatch):
         )
         actual = compiled(*(laid_out(array, layout) for array in arrays))
         assert_close(actual, expected, "float32", 32, scale=np.abs(expected).max())
+
+
+@pytest.mark.parametrize(("taps", "stride", "groups"), [(3, 1, 1), (3, 2, 1), (5, 1, 40)])
+def test_the_bits_do_not_depend_on_the_threads(taps, stride, groups):
+    sizes, before = (
+        ConvSizes(6, 40, 40, groups, (track(30, taps, stride, 1),) * 2),
+        gt.get_num_threads(),
+    )
+    x, w, y = (normal(s) for s in (sizes.images, sizes.filters, sizes.responses))
+    operands = {"convolve": (x, w), "convolve_to_images": (y, w), "convolve_to_filters": (y, x)}
+    try:
+        for method, arrays in operands.items():
+            results = []
+            for threads in 1, 3:
+                gt.set_num_threads(threads)
+                results.append(BACKEND.windows.convolution(method, sizes, "float32")(*arrays))
+            np.testing.assert_array_equal(*results)
+    finally:
+        gt.set_num_threads(before)
 
 
 def test_infinities_stay_infinite_in_winograds_method():

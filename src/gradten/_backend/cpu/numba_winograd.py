@@ -23,9 +23,9 @@ from gradten._backend.windows import ConvSizes
 
 # With fewer channels the sums cost more than the method saves, and with more the filters' terms
 # leave the cache.
-_FEWEST_CHANNELS, _MOST_CHANNELS, _MOST_PAIRS = 32, 512, 1 << 16
+_FEWEST_CHANNELS, _MOST_CHANNELS, _MOST_PAIRS = 22, 512, 1 << 16
 # So many tiles repay making the filters' terms, and so many products for each tap repay the calls.
-_FEWEST_TILES, _FEWEST_PRODUCTS = 64, 3 << 20
+_FEWEST_TILES, _FEWEST_PRODUCTS = 64, 1 << 20
 # The size of the terms of a block of tiles, and of the images and responses of a part of the batch.
 _BLOCK_BYTES, _PART_BYTES = 1 << 18, 1 << 20
 _FILTER_TERMS = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]])
