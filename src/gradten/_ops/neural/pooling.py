@@ -95,6 +95,8 @@ def _lp_pool(
     if math.isinf(power):
         sign = math.copysign(1, power)
         return finish(maxima(images.abs() * sign, tracks) * sign, result)
+    # The powers may leave the range of float32 although their root does not.
+    images = images.double()
     # As in PyTorch, a window that `ceil_mode` cuts short is scaled up to a whole one.
     sums = means(images**power, tracks, True) * math.prod(track.taps for track in tracks)
     # A sum of 0 gets no gradient, where that of the root is infinite.
