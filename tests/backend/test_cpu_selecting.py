@@ -111,6 +111,7 @@ def test_a_slice_is_reduced_where_it_lies(shape, axis):
 @pytest.mark.parametrize(("shape", "axis"), [((7, 45), 1), ((5, 2, 3), 2), ((2, 9, 300), 1)])
 def test_running_totals_agree_with_numpy(shape, axis):
     x = normal(shape)
+    x.flat[7] = 0
     assert_allclose(tensor(x).cumprod(axis), x.astype(float).cumprod(axis), 1e-6, 1e-37)
     counts = (x * 9).astype(int)
     assert_array_equal(tensor(counts).cumsum(axis), counts.cumsum(axis))

@@ -87,7 +87,7 @@ class OrderingBackend(ABC):
         return self._wrap(kernel)
 
     def cumprod_in_range(self, x: ArrayType, axis: int) -> Kernel | None:
-        """`kernel(x)` is `cumprod`, or `None` if a product was no normal number even in float64.
+        """`kernel(x)` is `cumprod`, or `None` if a product left the finite range even of float64.
 
         A back end may decline.
         """

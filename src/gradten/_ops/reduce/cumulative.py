@@ -139,12 +139,12 @@ def _product_gradient(g: Tensor, x: Tensor, axis: int) -> Tensor:
 
 @operation(Rule("backward", lambda g, x, axis: x))
 def _PRODUCT_GRADIENT(result: Meta, g: Meta, x: Meta, axis: int) -> Plan:
-    """`_product_gradient`, which is just the quotient if all products are in range."""
+    """`_product_gradient`, which is just the quotient without zeros or products out of range."""
     quick = x.backend.ordering.cumprod_in_range(x.array_type, axis)
 
     def kernel(gradient: Array, data: Array) -> Array:
         weights, factors = wrap(g.plain, gradient), wrap(x.plain, data)
-        if not quick or (products := quick(data)) is None:
+        if not (quick and data.all()) or (products := quick(data)) is None:
             return _product_gradient(weights, factors, axis)._value.data
         totals = _scan("cumsum", safe_mul(wrap(x.plain, products), weights), axis, True)
         return (totals / factors)._value.data

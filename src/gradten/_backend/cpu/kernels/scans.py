@@ -38,7 +38,7 @@ class ScanJob(Job):
     result: Array
     x: Array
     strayed: Array
-    """An int64, which is set to 1 if a product is ever zero, subnormal, infinite or NaN."""
+    """An int64, which is set to 1 if a product ever underflows, or is infinite or NaN."""
 
 
 @effect
@@ -61,6 +61,7 @@ def _accumulate(how: int, builder: ir.IRBuilder, *arguments: ir.Value) -> None:
     if how == _PRODUCT:
         least, most = new.like(_LEAST), new.like(_MOST)
         normal = ((least <= new) & (new <= most)) | ((new <= -least) & (-most <= new))
+        normal |= new.equals(0) & (old.equals(0) | terms.equals(0))
         mask = ir.IntType(LANES)
         with builder.if_then(
             builder.icmp_signed("!=", builder.bitcast(normal.value, mask), mask(-1))
@@ -72,9 +73,11 @@ def _accumulate(how: int, builder: ir.IRBuilder, *arguments: ir.Value) -> None:
 
 @inline
 def advance(how: int, total: float, target: int, source: int, strayed: int) -> float:
-    total = total + load_element(source) if how == _SUM else total * load_element(source)
+    old, term = total, load_element(source)
+    total = old + term if how == _SUM else old * term
     store_element(target, total)
-    if how == _PRODUCT and not _LEAST <= abs(total) <= _MOST:
+    is_true_zero = (total == 0) & ((old == 0) | (term == 0))
+    if how == _PRODUCT and not (_LEAST <= abs(total) <= _MOST or is_true_zero):
         store_int(strayed, 0, 1)
     return total
 
