@@ -43,6 +43,9 @@ def assert_follows_float32(layer, inputs, dtype, device):
     layer.to(getattr(gt, dtype))
     expected = passed_through(copy.deepcopy(layer).to(gt.float32), inputs("float32", "cpu"))
     for x, y in zip(passed_through(layer.to(device), inputs(dtype, device)), expected, strict=True):
+        if not y.dtype.is_floating_point:
+            assert (x.dtype, x.device, x.tolist()) == (y.dtype, device, y.tolist())
+            continue
         assert (x.dtype.__name__, x.device) == (dtype, device)
         error, size = (np.linalg.norm(each.numpy()) for each in (x.float().cpu() - y, y))
         assert error <= 2 * TOLERANCES[dtype] * max(size, 1)
