@@ -55,10 +55,14 @@ UNANNOTATED = {
     "models_temporal_convolution",
     "pages_page_annotate",
     "pages_page_checker",
+    "pages_page_data",
+    "pages_page_distributions",
     "pages_page_editors",
     "pages_page_errors",
     "pages_page_extending",
     "pages_page_readme",
+    "programs_distributions",
+    "programs_loading",
 }
 # Here mypy is right, about something that the checker leaves to it.
 OF_MYPY = {

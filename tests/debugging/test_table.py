@@ -109,7 +109,7 @@ def test_each_layer_is_built_dry(row):
 
 @pytest.mark.parametrize("name", [name for name in gt.nn.init.__all__ if name.endswith("_")])
 def test_each_initialiser_runs_dry(name):
-    w = gt.ones(4, 4)
+    w = gt.ones(4, 4, *[1] * (name == "dirac_"))
     with gt.dry_run():
         getattr(gt.nn.init, name)(w, *[2.0] * (name == "constant_"))
-    assert w.tolist() == [[1.0] * 4] * 4
+    assert w.flatten().tolist() == [1.0] * 16

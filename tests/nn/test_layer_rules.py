@@ -19,7 +19,8 @@ from tests.ops.table import bools, floats, ints
 from tests.ops.weakening import admits, map_specs, weaker_values
 
 RULES = load_rules()
-LAYERS = set(nn.__all__) - {"Module", "ModuleDict", "ModuleList", "Sequential", "init", "skip_init"}
+HOLDERS = {"Module", "ModuleDict", "ModuleList", "Sequential", "ParameterDict", "ParameterList"}
+LAYERS = {name for name in nn.__all__ if name[0].isupper()} - HOLDERS - {"Buffer", "Parameter"}
 
 
 def described(value):
@@ -289,5 +290,5 @@ def test_a_word_of_an_undecorated_signature_shows_a_misplaced_batch():
 
 def test_a_buffer_forgets_what_a_module_may_change():
     claim = RULES["buffer"](described(gt.ones(row=2, requires_grad=True)))
-    assert claim == Spec(False, gt.Dense, None, dtypes.FLOATS, (Axis("row", 2),))
+    assert claim == Spec(False, gt.Dense, None, dtypes.INEXACT, (Axis("row", 2),))
     assert RULES["buffer"](described(gt.arange(2))).dtype == {gt.int64}

@@ -1,6 +1,7 @@
 """What layers and initialisers do, beyond their types. PyTorch checks the values elsewhere."""
 
 import copy
+import inspect
 import re
 from pathlib import Path
 
@@ -242,5 +243,7 @@ def test_the_manual_runs():
     page = (Path(__file__).parents[2] / "docs" / "modules.md").read_text(encoding="utf-8")
     blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     assert blocks
-    exec("\n".join(blocks), {"__name__": "manual"})
-    assert [name for name in [*nn.__all__, *nn.init.__all__] if f"{name}`" not in page] == []
+    exec("\n".join(blocks), {"__name__": "manual", "reveal_type": id})
+    initialisers = [name for name in nn.init.__all__ if f"{name}_" not in nn.init.__all__]
+    names = [name for name in nn.__all__ if not inspect.ismodule(getattr(nn, name))]
+    assert [name for name in [*names, *initialisers] if f"{name}`" not in page] == []

@@ -106,7 +106,7 @@ def test_known_gradients(name, device):
 
 def _is_swept(case):
     # The scores of attention and the terms of a weighted loss overflow with the operands.
-    overflows = "attention" in case.call or "weight=" in case.call
+    overflows = "attention" in case.call or "weight=" in case.call or "(a @ b" in case.call
     bounded = "binary_cross_entropy(" in case.call
     floats = [x for x in case.operands.values() if not x.dtype]
     drawn = any(x.grad for x in floats) and all(x.values is None and not x.sparse for x in floats)
@@ -119,7 +119,7 @@ def _gradients(case, dtype, arrays):
     operands = tensors(case, dtype, arrays=arrays)
     results = [y for y in evaluate(case.call, operands) if getattr(y, "requires_grad", False)]
     leaves = [x for x in operands.values() if x.requires_grad]
-    total = sum(y.sum().double() for y in results)
+    total = sum(y.sum().real.double() for y in results)
     found = gt.grad(total, leaves, materialize_grads=True) if results else []
     return np.concatenate([[0], *(host(x).ravel() for x in (*results, *found))])
 
@@ -131,6 +131,12 @@ def test_float32_is_finite_wherever_float64_fits_it(case):
             name: values if case.operands[name].dtype else np.float32(values * scale)
             for name, values in case.arrays().items()
         }
-        narrow = _gradients(case, "float32", arrays)
+        try:
+            narrow = _gradients(case, "float32", arrays)
+        except gt.TensorError as refusal:
+            # A scaled matrix may be singular, or a window zero. Precision must not be the cause.
+            with pytest.raises(type(refusal)):
+                _gradients(case, "float64", arrays)
+            continue
         if not np.isfinite(narrow).all():
             assert not (np.abs(_gradients(case, "float64", arrays)) < 1e30).all(), scale

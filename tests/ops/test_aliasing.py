@@ -58,7 +58,7 @@ def test_a_write_after_the_forward_pass_leaves_the_gradients(case):
         results = [y for y in results_of(case, operands) if y.requires_grad]
         seeds = [gt.tensor(direction(i, y.shape), dtype=y.dtype) for i, y in enumerate(results)]
         loss = sum(
-            (y.to_dense() * seed).sum().float() for y, seed in zip(results, seeds, strict=True)
+            (y.to_dense() * seed).sum().real.float() for y, seed in zip(results, seeds, strict=True)
         )
         independent = [] if case.mentions & VIEWS else results
         for x in [*independent, *operands.values()] if write else ():

@@ -98,7 +98,7 @@ def test_every_dtype_moves(dtype):
         "diag": (x[0].diag(), [[1, 0], [0, 0]]),
     }
     for name, (y, expected) in results.items():
-        assert (y.dtype, y.to(gt.int64).tolist()) == (dtype, expected), name
+        assert (y.dtype, y.real.to(gt.int64).tolist()) == (dtype, expected), name
     assert x.nonzero().tolist() == [[0, 0], [1, 1]]
 
 

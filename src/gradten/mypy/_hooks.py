@@ -112,8 +112,9 @@ def _admit_numpy_scalars(plugin: Plugin, signature: CallableType) -> Type:
         declared = flatten_nested_unions([type])
         members = [*map(widen_items, declared)]
         names = {x.type.fullname for x in map(get_proper_type, members) if isinstance(x, Instance)}
-        members += [integer] if names.intersection(_NUMBERS) else []
-        members += [floating] if "builtins.float" in names else []
+        takes_floats = bool(names & {"builtins.float", "builtins.complex"})
+        members += [integer] if takes_floats or "builtins.int" in names else []
+        members += [floating] if takes_floats else []
         return type if members == declared else UnionType.make_union(members)
 
     def widen_items(type: Type) -> Type:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import gradten as gt
+from gradten._core.arguments import number
 from gradten._core.boundary import public
 from gradten._core.checks import check_mixed
 from gradten._core.type_aliases import DeviceLike
@@ -162,7 +163,7 @@ def multi_head_attention_forward(
     (5, 2, 3)
     """
     options = (key_padding_mask, need_weights, attn_mask, average_attn_weights, is_causal)
-    sizes = (embed_dim_to_check, num_heads)
+    sizes = (number(embed_dim_to_check), number(num_heads))
     extras = (bias_k, bias_v, add_zero_attn)
     specs = check_mixed(
         rules.multi_head_attention_forward,
@@ -177,7 +178,7 @@ def multi_head_attention_forward(
     separate = (q_proj_weight, k_proj_weight, v_proj_weight)
     packed = None if use_separate_proj_weight else in_proj_weight
     projected = _project_inputs((query, key, value), packed, separate, in_proj_bias)
-    attended, weights = _attend(projected, num_heads, False, dropout_p * training, *options)
+    attended, weights = _attend(projected, sizes[1], False, dropout_p * training, *options)
     output = gt.linear(attended, out_proj_weight.unnamed(), out_proj_bias)
     return _named(specs, output, weights)
 

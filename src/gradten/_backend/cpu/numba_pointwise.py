@@ -17,7 +17,7 @@ from gradten._backend.common import FLOATS, numpy_dtype
 from gradten._backend.cpu import buffers, compiler, traversal
 from gradten._backend.cpu.numpy_pointwise import store
 from gradten._backend.cpu.quiet import silence
-from gradten._backend.cpu.traversal import Layout, Tiling
+from gradten._backend.cpu.traversal import ArrayLayout, Tiling
 from gradten._backend.protocol import Array, ArrayType, Kernel
 from gradten._formulas.expr import Call, Constant, Expr, Input, number, walk
 from gradten._formulas.formula import Formula
@@ -150,18 +150,18 @@ def _plan_traversal(result: ArrayType, values: Sequence[Array], out: Array) -> _
     """A new result lies in memory as the first array that is not broadcast."""
     shape, dtype = result.shape, numpy_dtype(result.dtype)
     layouts = [
-        Layout(1 + i, x.itemsize, _stretched_strides(x, len(shape)))
+        ArrayLayout(1 + i, x.itemsize, _stretched_strides(x, len(shape)))
         for i, x in enumerate(values)
         if isinstance(x, np.ndarray)
     ]
     if out is not None:
-        target = Layout(0, dtype.itemsize, out.strides)
+        target = ArrayLayout(0, dtype.itemsize, out.strides)
         if traversal.has_distinct_elements(shape, target):
             return _Traversal(traversal.plan_tiles(shape, [target, *layouts]), None)
     long = [axis for axis, size in enumerate(shape) if size > 1]
     leader = next((x.strides for x in layouts if all(x.strides[axis] for axis in long)), None)
     strides = buffers.dense_strides(shape, dtype.itemsize, leader)
-    tiling = traversal.plan_tiles(shape, [Layout(0, dtype.itemsize, strides), *layouts])
+    tiling = traversal.plan_tiles(shape, [ArrayLayout(0, dtype.itemsize, strides), *layouts])
     return _Traversal(tiling, buffers.allocator(shape, dtype, strides))
 
 

@@ -33,7 +33,7 @@ def copy_tile(target, target_row, target_step, source, row, step, rows, columns)
 """
 
 
-class Layout(NamedTuple):
+class ArrayLayout(NamedTuple):
     """How an array lies in memory, and which of a job's added fields holds it."""
 
     field: int
@@ -68,7 +68,7 @@ def _tile_copier(itemsize: int) -> int:
     return compiler.address(compiler.load_source(_COPIER.format(itemsize=itemsize)).copy_tile)
 
 
-def has_distinct_elements(shape: Sequence[int], layout: Layout) -> bool:
+def has_distinct_elements(shape: Sequence[int], layout: ArrayLayout) -> bool:
     """Whether the strides show that no two elements share memory."""
     span = layout.itemsize
     for stride, size in sorted(zip(map(abs, layout.strides), shape, strict=True)):
@@ -78,7 +78,7 @@ def has_distinct_elements(shape: Sequence[int], layout: Layout) -> bool:
     return True
 
 
-def _merged_dims(shape: Sequence[int], layouts: Sequence[Layout]) -> list[_Dim]:
+def _merged_dims(shape: Sequence[int], layouts: Sequence[ArrayLayout]) -> list[_Dim]:
     """At least two dims, from the innermost of the first array to its outermost."""
     dims = [_Dim(n, tuple([x.strides[i] for x in layouts])) for i, n in enumerate(shape) if n > 1]
     merged: list[_Dim] = []
@@ -90,7 +90,7 @@ def _merged_dims(shape: Sequence[int], layouts: Sequence[Layout]) -> list[_Dim]:
     return merged + [_Dim(1, tuple([x.itemsize for x in layouts]))] * (2 - len(merged))
 
 
-def _choose_rows(dims: Sequence[_Dim], layouts: Sequence[Layout]) -> tuple[int, bool]:
+def _choose_rows(dims: Sequence[_Dim], layouts: Sequence[ArrayLayout]) -> tuple[int, bool]:
     """The dim of a tile's rows, and whether that dim is the dense one of a transposed array."""
     others = [i for i in range(1, len(dims)) if dims[0].size * dims[i].size >= _SMALL_TILE]
     for array, layout in enumerate(layouts):
@@ -101,7 +101,9 @@ def _choose_rows(dims: Sequence[_Dim], layouts: Sequence[Layout]) -> tuple[int, 
     return (others[0] if others else max(range(1, len(dims)), key=lambda i: dims[i].size)), False
 
 
-def plan_tiles(shape: Sequence[int], layouts: Sequence[Layout], *, copies: bool = False) -> Tiling:
+def plan_tiles(
+    shape: Sequence[int], layouts: Sequence[ArrayLayout], *, copies: bool = False
+) -> Tiling:
     """The tiles of a formula or of a copy. The first array is the result, and is not empty."""
     tiles, dims = compiler.load_module("tiles"), _merged_dims(shape, layouts)
     second, transposes = _choose_rows(dims, layouts)
@@ -136,7 +138,7 @@ def copier(
     shape: tuple[int, ...], itemsize: int, target: tuple[int, ...], source: tuple[int, ...]
 ) -> Callable[[Array, Array], None] | None:
     """`copy(target, source)` for arrays of these strides, unless the target overlaps itself."""
-    layouts = Layout(0, itemsize, target), Layout(1, itemsize, source)
+    layouts = ArrayLayout(0, itemsize, target), ArrayLayout(1, itemsize, source)
     if not has_distinct_elements(shape, layouts[0]):
         return None
     run, (items, grain, walk) = launcher([Array], 0), plan_tiles(shape, layouts, copies=True)

@@ -63,3 +63,9 @@ def _suppress(run: Run, *exceptions: object) -> object:
 @table.model("contextlib.nullcontext", "contextlib.closing", takes_options=True)
 def _null_context(run: Run, value: object = None) -> object:
     return Manager(lambda run, body: body(value), (value,))
+
+
+@table.model("contextlib.ExitStack")
+def _exit_stack(run: Run) -> object:
+    """The stack itself changes nothing. What it is given to enter is not followed."""
+    return Manager(lambda run, body: body(Opaque()))

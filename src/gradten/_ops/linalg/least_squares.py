@@ -20,6 +20,7 @@ from gradten._ops.linalg.matrices import (
     as_column,
     as_results,
     as_row,
+    magnitude,
     needs_gradient,
     not_converged,
     refuse_faults,
@@ -68,7 +69,8 @@ def _pinv_gradient(gradient: Tensor, a: Tensor, inverse: Tensor) -> Tensor:
         return transposed(_pinv_gradient(*map(transposed, (gradient, a, inverse))))
     turned = adjoint(inverse)
     inner = inverse @ adjoint(gradient)
-    outside = adjoint(gradient) @ (inverse @ turned)
+    top = magnitude(inverse, (-2, -1))
+    outside = adjoint(gradient) * top @ (inverse / top @ turned)
     within = inner - inner @ (inverse @ a) - adjoint(inner)
     return turned @ within + outside - a @ (inverse @ outside)
 

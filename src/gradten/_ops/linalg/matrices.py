@@ -155,3 +155,13 @@ def _raise_first(operation: str, a: Meta, fault: Fault, status: Tensor) -> None:
     reason = f"the matrix at batch entry [{entry}] {problem}" if index else f"the matrix {problem}"
     reason += f" ({count} of the {codes.size} matrices fail)" if count > 1 else ""
     raise LinAlgError(reason, remedy=remedy or None).during(operation, [("matrix", show(a.spec))])
+
+
+def magnitude(x: Tensor, dims: tuple[int, ...]) -> Tensor:
+    """The largest absolute value over `dims` as a constant, or 1 if that is 0 or there is none.
+
+    Dividing by it keeps the squares of very large or very small values within the dtype's range.
+    """
+    sizes = x.detach().abs()
+    top = sizes.amax(dims, True) if x.numel() else sizes.sum(dims, True)
+    return top + top.eq(0).to(top.dtype)

@@ -11,6 +11,7 @@ from gradten._core.interception import validate
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import finish, prepare
 from gradten._ops.create.random import randn
+from gradten._ops.linalg.matrices import magnitude
 from gradten._ops.shape.primitives import to_shape
 from gradten.errors import OutOfRangeError
 
@@ -72,7 +73,8 @@ def corrcoef(input: Tensor) -> Tensor:
     """
     from gradten._rules.linalg import statistics as rules
 
-    result, covariance = check(rules.corrcoef, (input,)), _covariance(input, 1)
+    result, x = check(rules.corrcoef, (input,)), prepare(input)
+    covariance = _covariance(x / magnitude(x, (-1,)) if x.ndim else x, 1)
     deviations = covariance.diagonal().real.sqrt()
     quotient = covariance / deviations[:, None] / deviations[None, :]
     # Rounding may give a little more than 1.

@@ -13,6 +13,7 @@ from gradten._ops.linalg.matrices import (
     as_results,
     as_row,
     columns_of,
+    magnitude,
     needs_gradient,
     not_converged,
     refuse_faults,
@@ -33,7 +34,8 @@ def _left_gradient(gradient: Tensor, a: Tensor, s: Tensor, u: Tensor, vh: Tensor
     k, (height, width) = s.shape[-1], u.shape[-2:]
     basis, share = columns_of(u, k), columns_of(gradient, k)
     inner = adjoint(basis) @ share
-    total = basis @ (over_gaps(inner - adjoint(inner), s * s) * as_row(s))
+    top = magnitude(s, (-1,))
+    total = basis @ (over_gaps(inner - adjoint(inner), (s / top).square()) * as_row(s / top / top))
     if u.dtype.is_complex:
         # A pair of vectors shares the phase of its term, so each has half of that gradient.
         total = total + basis * as_row(inner.diagonal(0, -2, -1).imag / s * 0.5j)

@@ -50,7 +50,7 @@ def gaussian_nll_loss(
     if 0 < variances.ndim < errors.ndim:
         variances = variances.unsqueeze(-1)
     variances = variances + (number(eps) - variances.detach()).clamp(min=0)
-    losses = 0.5 * (variances.log() + errors * errors / variances)
+    losses = 0.5 * (variances.log() + errors * (errors / variances))
     return finish_losses(losses + math.log(math.tau) / 2 if full else losses, reduction, result)
 
 

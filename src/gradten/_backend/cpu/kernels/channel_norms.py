@@ -44,7 +44,7 @@ class GroupsJob(Job):
     """`[4, group]`: the centres, residuals, standard deviations and scales."""
 
 
-class NormalizeJob(GroupsJob):
+class NormalizeGroupsJob(GroupsJob):
     eps: float
     bias: Array | None
 
@@ -69,7 +69,7 @@ def measure_group(job: GroupsJob, x: int, centre: Lanes, factor: Lanes) -> tuple
     return total / (job.rows * size), squares / (job.rows * size)
 
 
-def normalize(job: NormalizeJob, start: int, stop: int) -> None:
+def normalize(job: NormalizeGroupsJob, start: int, stop: int) -> None:
     size, channels = job.size, job.channels
     apart = size_of(job.statistics, -1) * ITEMSIZE
     for group in range(start, stop):
@@ -105,13 +105,13 @@ def normalize(job: NormalizeJob, start: int, stop: int) -> None:
                 store(out + at, multiply_add(normal, weight, bias), count)
 
 
-class NormalizeBackwardJob(GroupsJob):
+class GroupsBackwardJob(GroupsJob):
     gradient: Array
     sums: Array
     """`[2, row]`: each row's terms of the gradients of the weight and of the bias."""
 
 
-def normalize_backward(job: NormalizeBackwardJob, start: int, stop: int) -> None:
+def normalize_backward(job: GroupsBackwardJob, start: int, stop: int) -> None:
     """With `g = gradient * weight`, this is `(g - mean(g) - normal * mean(g * normal)) * scale`."""
     size, channels = job.size, job.channels
     x, gradient, out = data_of(job.x), data_of(job.gradient), data_of(job.result)

@@ -97,7 +97,7 @@ def convert(builder: ir.IRBuilder, x: ir.Value, source: str, target: str, lanes:
     return builder.trunc(x, kind)
 
 
-class _Stream:
+class _Elements:
     """One array's tile, as `tiles.describe` gave it."""
 
     def __init__(self, builder: ir.IRBuilder, table: ir.Value, dtype: str, lanes: int) -> None:
@@ -137,7 +137,7 @@ def _entry(builder: ir.IRBuilder, table: ir.Value, index: int, kind: ir.Type) ->
 
 
 def _read_all(
-    builder: ir.IRBuilder, streams: Sequence[_Stream], places: Sequence[ir.Value], count: ir.Value
+    builder: ir.IRBuilder, streams: Sequence[_Elements], places: Sequence[ir.Value], count: ir.Value
 ) -> list[ir.Value]:
     pairs = list(zip(streams, places, strict=True))
     is_full = builder.icmp_signed(">=", count, I64(streams[0].lanes))
@@ -172,7 +172,7 @@ def formula_loop(
     def emit(builder: ir.IRBuilder, *arguments: ir.Value) -> None:
         table, fields, rows, columns = arguments
         target, *sources = (
-            _Stream(builder, builder.add(table, I64(24 * i)), dtype, lanes)
+            _Elements(builder, builder.add(table, I64(24 * i)), dtype, lanes)
             for i, dtype in enumerate(dtypes)
         )
 

@@ -42,7 +42,7 @@ def pack(job: PanelsJob, start: int, stop: int) -> None:
         )  # fmt: skip
 
 
-class ProductJob(BlockJob):
+class StepProductJob(BlockJob):
     """`out = base + left @ weight`, for matrices that are row-major but for the rows of `base`."""
 
     panels: Array
@@ -67,7 +67,7 @@ def multiply_panels(
         )  # fmt: skip
 
 
-def product(job: ProductJob, start: int, stop: int) -> None:
+def product(job: StepProductJob, start: int, stop: int) -> None:
     """One step's product alone, for threads that share out the weight. An item is one panel."""
     multiply_panels(
         job, job.panels, start, stop, data_of(job.out), data_of(job.base), stride_of(job.base, -2),
@@ -75,7 +75,7 @@ def product(job: ProductJob, start: int, stop: int) -> None:
     )  # fmt: skip
 
 
-class SweepJob(BlockJob):
+class TimeSweepJob(BlockJob):
     """What the two passes share."""
 
     first_step: int
@@ -101,14 +101,14 @@ class SweepJob(BlockJob):
     """Likewise, an LSTM's `c` before each step, or the state's term in a GRU's candidate."""
 
 
-class ForwardJob(SweepJob):
+class ForwardJob(TimeSweepJob):
     biases: Array
     """`[2, gates * size]`: the bias of the input, and that of the state."""
     from_state: Array
     """`[batch, gates * size]`: room for one step's projected state."""
 
 
-class BackwardJob(SweepJob):
+class BackwardJob(TimeSweepJob):
     input_slopes: Array
     """The gradient at the projected inputs, in the shape of `gates`."""
     state_slopes: Array
@@ -144,12 +144,12 @@ def row_of(array: Array, index: int, row: int) -> int:
 
 
 @inline
-def is_padding(job: SweepJob, step: int, row: int) -> bool:
+def is_padding(job: TimeSweepJob, step: int, row: int) -> bool:
     return step >= load_int(data_of(job.lengths), row) if job.lengths else False
 
 
 @inline
-def count_running(job: SweepJob, step: int, first: int, end: int) -> int:
+def count_running(job: TimeSweepJob, step: int, first: int, end: int) -> int:
     """How many rows there are from `first` to the last one that is not padding."""
     while end > first and is_padding(job, step, end - 1):
         end -= 1
@@ -158,7 +158,7 @@ def count_running(job: SweepJob, step: int, first: int, end: int) -> int:
 
 @inline
 def project(
-    job: SweepJob, out: int, base: int, base_row: int, left: int, rows: int, columns: int
+    job: TimeSweepJob, out: int, base: int, base_row: int, left: int, rows: int, columns: int
 ) -> None:
     """`out = base + left @ weight`, if the job has the weight."""
     if job.panels:

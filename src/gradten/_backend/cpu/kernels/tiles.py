@@ -22,7 +22,7 @@ class TileJob(Job):
     walk: Array
 
 
-class Walk(Record):
+class TileWalk(Record):
     """After these fields come `rank` sizes, and then a `Member` for each array, the result first.
 
     The first dim is that of a tile's columns, and the second is that of its rows.
@@ -47,8 +47,8 @@ class Member(Record):
     """The address of a function from `tile_copies.py`, or 0 if the loop needs no buffer."""
 
 
-JOB_BYTES, WALK_BYTES, MEMBER_BYTES = TileJob.nbytes, Walk.nbytes, Member.nbytes
-job_at, walk_at, member_at = TileJob.reader(), Walk.reader(), Member.reader()
+JOB_BYTES, WALK_BYTES, MEMBER_BYTES = TileJob.nbytes, TileWalk.nbytes, Member.nbytes
+job_at, walk_at, member_at = TileJob.reader(), TileWalk.reader(), Member.reader()
 
 
 @inline

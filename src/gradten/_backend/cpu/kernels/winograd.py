@@ -141,7 +141,7 @@ def count_tiles(job: TilesJob) -> int:
     return size_of(y, -4) * ((size_of(y, -3) + 1) // 2) * ((size_of(y, -2) + 1) // 2)
 
 
-class ConvolveJob(TilesJob):
+class WinogradJob(TilesJob):
     """An item is a block of tiles."""
 
     bias: Array | None
@@ -149,7 +149,7 @@ class ConvolveJob(TilesJob):
     """An int64 that is set if a result is not finite. The other results are then left undone."""
 
 
-def convolve(job: ConvolveJob, start: int, stop: int, workspace: int) -> None:
+def convolve(job: WinogradJob, start: int, stop: int, workspace: int) -> None:
     channels, filters = size_of(job.images, -1), size_of(job.responses, -1)
     columns, total_bytes = size_of(job.terms, -1), job.total_bytes
     entries_apart = job.block_tiles * job.entry_bytes + CACHE_LINE
@@ -204,14 +204,14 @@ def convolve(job: ConvolveJob, start: int, stop: int, workspace: int) -> None:
             store_int(data_of(job.failed), 0, 1)
 
 
-class FiltersJob(TilesJob):
+class WinogradFiltersJob(TilesJob):
     """An item is a row of the terms' gradient, summed over a run of the tiles.
 
     `terms` has a first dim for the runs, and the sums are added to it.
     """
 
 
-def convolve_to_filters(job: FiltersJob, start: int, stop: int, workspace: int) -> None:
+def convolve_to_filters(job: WinogradFiltersJob, start: int, stop: int, workspace: int) -> None:
     channels, filters = size_of(job.images, -1), size_of(job.responses, -1)
     columns, runs, tiles = size_of(job.terms, -1), size_of(job.terms, -4), count_tiles(job)
     entries_apart = job.block_tiles * job.entry_bytes + CACHE_LINE

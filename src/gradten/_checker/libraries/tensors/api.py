@@ -113,10 +113,13 @@ def _parse(line: str) -> Signature:
         return text[part.col_offset : part.end_col_offset].decode() if part else ""
 
     annotations = {each.arg: source(each.annotation) for each in functions.parameters_of(node.args)}
+    wanted = {name: _wanted(annotation) for name, annotation in annotations.items()}
+    if node.args.vararg and wanted[node.args.vararg.arg] == "tensor":
+        wanted[node.args.vararg.arg] = ""  # The rule gets a tuple of them.
     return Signature(
         node.args,
         functions.default_nodes(node.args),
-        {name: _wanted(annotation) for name, annotation in annotations.items()},
+        wanted,
         annotations,
         source(node.returns),
         tuple(each.arg for each in (*node.args.posonlyargs, *node.args.args)),
