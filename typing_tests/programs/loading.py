@@ -56,7 +56,7 @@ for step, batch in enumerate(DataLoader(Images(6000), batch_size=2000)):
     reveal_type(batch["image"])  # is: float32[2000, 3, 4, 4]
     reveal_type(batch.pop("label"))  # is: int64[2000]
     reveal_type(batch["weight"])  # is: float64[2000]
-    assert batch["name"][0].upper() != batch["name"][0]
+    reveal_type(gt.zeros(len(batch["name"])))  # is: float32[2000]
 
 
 class Pair(NamedTuple):

@@ -113,9 +113,12 @@ def istft(
     def overlapped(rows: Tensor) -> Tensor:
         return slice_axis(apply(OVERLAP_ADD, (rows,), (covered, hop)), rows.ndim - 2, kept)
 
+    # The squares of a very large window would overflow.
+    top = taper.detach().abs().amax().clamp(min=1)
+    taper = taper / top
     cover = overlapped(stretch(taper * taper, (count, width)))
     validate(_require_cover, cover)
-    return conform(resize(overlapped(frames * taper) / cover, result.shape), result)
+    return conform(resize(overlapped(frames * (taper / top)) / cover, result.shape), result)
 
 
 def _require_cover(cover: Tensor) -> None:

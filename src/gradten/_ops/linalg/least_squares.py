@@ -72,7 +72,7 @@ def _pinv_gradient(gradient: Tensor, a: Tensor, inverse: Tensor) -> Tensor:
     top = magnitude(inverse, (-2, -1))
     outside = adjoint(gradient) * top @ (inverse / top @ turned)
     within = inner - inner @ (inverse @ a) - adjoint(inner)
-    return turned @ within + outside - a @ (inverse @ outside)
+    return turned @ within + outside - a * top @ (inverse / top @ outside)
 
 
 _PINV = Gradients("linalg.pinv", _pinv_gradient)

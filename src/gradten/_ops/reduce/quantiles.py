@@ -25,7 +25,7 @@ from gradten._ops.reduce.sorting import (
     sorting_indices,
     take,
 )
-from gradten._ops.shape.primitives import to_shape
+from gradten._ops.shape.primitives import concatenate, slice_axis, to_shape
 from gradten._rules.common.table import Rule
 from gradten._rules.reduce import quantiles as rules
 from gradten._spec import dtypes
@@ -106,22 +106,19 @@ def quantile(
     span, x = span_of(input._meta, selector), drop_names(widen(input))
     order = (*span.axes, *[axis for axis in range(x.ndim) if axis not in span.axes])
     columns = (x.permute(order) if order else x).reshape(span.terms, math.prod(span.kept))
-    ascending = sorting_indices(columns, 0, False)
-
-    def at(ranks: Tensor) -> Tensor:
-        return take(columns, ascending[ranks.long()], 0)
-
     rank = levels * (span.terms - 1)
-    if interpolation in ("linear", "midpoint"):
-        low, high = at(rank.floor()), at(rank.ceil())
+    rounded = {"lower": rank.floor, "higher": rank.ceil, "nearest": rank.round}.get(interpolation)
+    ranks = [rounded()] if rounded else [rank.floor(), rank.ceil()]
+    # NaN sorts last. Taking all rows at once leaves one gradient of the input's size.
+    wanted = concatenate([*ranks, rank.new_full((1,), span.terms - 1)], 0).long()
+    rows = take(columns, sorting_indices(columns, 0, False)[wanted], 0)
+    count = len(levels)
+    picked, last = slice_axis(rows, 0, range(count)), slice_axis(rows, 0, range(len(rows))[-1:])
+    if not rounded:
+        low, high = picked, slice_axis(rows, 0, range(count, 2 * count))
         share = 0.5 if interpolation == "midpoint" else rank.frac().to(x.dtype).unsqueeze(1)
         # Between two equal infinities, the interpolation alone would be NaN.
         picked = where(low.eq(high) & low.isinf(), low, low.lerp(high, share))
-    else:
-        rounded = {"lower": rank.floor, "higher": rank.ceil, "nearest": rank.round}[interpolation]
-        picked = at(rounded())
-    # NaN sorts last.
-    last = take(columns, ascending[-1:], 0)
     return conform(where(last.isnan(), last, picked), result)
 
 
