@@ -18,7 +18,7 @@ _TRANSFORMS = " ".join(
 
 
 def _is_complex(sample):
-    return sample.input.is_complex()
+    return any(x.is_complex() for x in sample.tensors[:1])
 
 
 def _is_whole(sample):

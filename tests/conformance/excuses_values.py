@@ -137,6 +137,12 @@ def _away_from_extremes(sample):
 
 EXCUSES = [
     Differs(
+        "random numbers",
+        "multi_head_attention_forward",
+        lambda s: s.get("dropout_p", 10) > 0,
+        lambda s: s.given("dropout_p", 0.0, 10),
+    ),
+    Differs(
         "special functions",
         "digamma polygamma special.polygamma special.i1 special.i1e special.log_ndtr "
         "special.xlog1py special.zeta",

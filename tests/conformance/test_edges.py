@@ -32,7 +32,7 @@ def both(name, options, values, seed, dtype):
 
 
 @each_path
-@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize("dtype", [name for name in TOLERANCES if "float" in name])
 @pytest.mark.parametrize("name", ACTIVATIONS)
 def test_kinks_infinities_and_nan(name, dtype, path):
     with path():

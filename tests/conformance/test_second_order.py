@@ -10,7 +10,7 @@ from tests.ops.running import compiled, direction, evaluate, host, rows, tensors
 
 # PyTorch has no second derivative of these, or a faulty one. Ours are checked by differences.
 NO_ORACLE = ("ctc_loss", "cdist", "sparse", "by_freq", "layer_norm(x, 4, bias=b)")
-NO_ORACLE += ("embedding_bag", "pdist")
+NO_ORACLE += ("embedding_bag", "pdist", "multi_margin_loss")
 
 
 def _is_comparable(case):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import gradten as gt
 from gradten._core.arguments import number
@@ -137,8 +138,8 @@ def multi_head_attention_forward(
     num_heads: int,
     in_proj_weight: Tensor | None,
     in_proj_bias: Tensor | None,
-    bias_k: None,
-    bias_v: None,
+    bias_k: Tensor | None,
+    bias_v: Tensor | None,
     add_zero_attn: bool,
     dropout_p: float,
     out_proj_weight: Tensor,
@@ -178,7 +179,10 @@ def multi_head_attention_forward(
     separate = (q_proj_weight, k_proj_weight, v_proj_weight)
     packed = None if use_separate_proj_weight else in_proj_weight
     projected = _project_inputs((query, key, value), packed, separate, in_proj_bias)
-    attended, weights = _attend(projected, sizes[1], False, dropout_p * training, *options)
+    appended = [] if bias_k is None or bias_v is None else [(bias_k, bias_v)]
+    appended += [(query.new_zeros(sizes[0]),) * 2] if add_zero_attn else []
+    dropout = dropout_p if training else 0.0
+    attended, weights = _attend(projected, sizes[1], False, dropout, *options, appended)
     output = gt.linear(attended, out_proj_weight.unnamed(), out_proj_bias)
     return _named(specs, output, weights)
 
@@ -213,12 +217,20 @@ def _attend(
     attn_mask: Tensor | None,
     average_attn_weights: bool,
     is_causal: bool,
+    appended: Sequence[tuple[Tensor, ...]] = (),
 ) -> tuple[Tensor, Tensor | None]:
-    """The joined heads in the shape of the projected queries, and the weights if needed."""
+    """The joined heads in the shape of the projected queries, and the weights if needed.
+
+    `appended` holds further pairs of a key and a value, which every query sees.
+    """
     shape = projected[0].shape
     q, k, v = (_split_heads(x, heads, batch_first) for x in projected)
-    masked = key_padding_mask is not None or attn_mask is not None
+    masked = key_padding_mask is not None or attn_mask is not None or bool(appended)
     mask = _combine_masks(q, k, key_padding_mask, attn_mask, is_causal and (masked or need_weights))
+    for pair in appended:
+        key, value = (x.unnamed().reshape(1, heads, 1, -1).expand(len(k), -1, -1, -1) for x in pair)
+        k, v = gt.cat([k, key], 2), gt.cat([v, value], 2)
+        mask = None if mask is None else gt.pad(mask, (0, 1))
     weights = None
     if need_weights:
         weights = gt.dropout(_attention_weights(q, k, mask), dropout)

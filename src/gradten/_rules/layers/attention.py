@@ -8,6 +8,7 @@ from gradten._rules.common.fitting import (
     require_fit,
 )
 from gradten._rules.common.operands import combine
+from gradten._rules.common.shapes import total_size
 from gradten._rules.common.table import rule_in
 from gradten._rules.common.values import Unknown, as_flag
 from gradten._rules.layers.parts import (
@@ -23,7 +24,7 @@ from gradten._rules.layers.sequences import Layout, in_each_layout, require_dims
 from gradten._rules.neural.windows import whole_number
 from gradten._spec import dtypes
 from gradten._spec.printing import show_dtype
-from gradten._spec.sizes import Size, multiply, product
+from gradten._spec.sizes import Size, add, multiply, product
 from gradten._spec.spec import Axis, Spec, join
 from gradten.errors import ArgumentError, DTypeError, ShapeError
 
@@ -155,11 +156,17 @@ def multi_head_attention_forward(
     average_attn_weights: object = True,
     is_causal: object = False,
 ) -> tuple[Spec, Spec | None]:
-    if add_zero_attn is True or isinstance(bias_k, Spec) or isinstance(bias_v, Spec):
-        raise ArgumentError(
-            "bias_k, bias_v and add_zero_attn are not supported",
-            remedy="project by hand, join the extra key and value, and call attention itself",
-        )
+    biases = [operand("bias_k", bias_k), operand("bias_v", bias_v)]
+    if (bias_k is None) != (bias_v is None) and any(biases):
+        raise ArgumentError("give both bias_k and bias_v, or neither")
+    for role, bias in zip(("bias_k", "bias_v"), biases, strict=True):
+        if bias:
+            width = whole_number("embed_dim", embed_dim_to_check, 1)
+            require_size(
+                f"the size of {role}", Axis(None, total_size(bias.shape)), "embed_dim", width
+            )
+    zeros = as_flag("add_zero_attn", add_zero_attn)
+    added = None if zeros is None or isinstance(bias_k, Unknown) else zeros + (bias_k is not None)
     _construct(embed_dim_to_check, num_heads)
     options = (key_padding_mask, need_weights, attn_mask, average_attn_weights, is_causal)
     kdim, vdim = (last_axes(x, 1, "key")[1][0].size or Unknown(int) for x in (key, value))
@@ -175,6 +182,9 @@ def multi_head_attention_forward(
         False,
         out_proj_weight,
     )
+    if scores and added != 0:
+        others, (keys,) = last_axes(scores, 1, "the weights")
+        scores = scores.shaped((*others, Axis(keys.name, add(keys.size, added))))
     outputs, _ = exact_axes(out_proj_weight, 2, "out_proj_weight")
     leading, _ = last_axes(output, 1, "query")
     return output.shaped((*leading, Axis(None, outputs.size))), scores
