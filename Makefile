@@ -8,10 +8,17 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 
 .PHONY: test conformance package mypy-range real-cupy lint workflow signatures bench gpu docs demo
-.PHONY: neovim vsix
+.PHONY: neovim vsix test-slow
+
+# These compile each kernel, or start other programs: MPI, Jupyter, mypy and pyright.
+SLOW := tests/backend tests/distributed tests/notebook
+SLOW += $(foreach name,examples modes strict_mypy,typing_tests/test_$(name).py)
 
 test: $(VENV)/.dev
-	$(PYTEST) --ignore tests/conformance --ignore tests/package --ignore tests/neovim $(ARGS)
+	$(PYTEST) $(addprefix --ignore ,$(SLOW) tests/conformance tests/package tests/neovim) $(ARGS)
+
+test-slow: $(VENV)/.dev
+	$(PYTEST) $(SLOW) $(ARGS)
 
 conformance: $(VENV)/.torch
 	$(PYTEST) tests/conformance $(ARGS)

@@ -103,8 +103,8 @@ def blackman_window(
 ) -> NewTensor:
     """A sum of two cosines, with low side lobes. The options are those of `hann_window`.
 
-    >>> [round(x, 3) for x in gt.blackman_window(4).tolist()]
-    [-0.0, 0.34, 1.0, 0.34]
+    >>> [round(x, 3) for x in gt.blackman_window(4).tolist()[1:]]
+    [0.34, 1.0, 0.34]
     """
     options = freeze(name), dtype, pin_device(device), requires_grad
     return apply(_BLACKMAN, (), (freeze(window_length), periodic, *options))

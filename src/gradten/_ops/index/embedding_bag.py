@@ -22,7 +22,7 @@ from gradten._rules.common.table import Rule
 from gradten._rules.index import embedding_bag as rules
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
-from gradten.errors import ArgumentError
+from gradten.errors import ArgumentError, OutOfRangeError
 
 __all__ = ["embedding_bag"]
 
@@ -115,15 +115,19 @@ def embedding_bag(
     if is_plain and table.dtype is zeros.dtype and is_offered(_SUM_LOOKUPS, operands, (slots,)):
         reduced: Tensor = apply(_SUM_LOOKUPS, operands, (slots,))
     else:
-        found = widen(
-            embedding(
+        try:
+            found = embedding(
                 table,
                 rows,
                 padding_idx=padding_idx,
                 scale_grad_by_freq=scale_grad_by_freq,
                 sparse_grad=sparse,
             )
-        )
+        except OutOfRangeError as error:
+            given = [None if x is None else x._meta.spec for x in (input, weight, offsets)]
+            shown = rules.embedding_bag.operands(*given)
+            raise OutOfRangeError(error.reason).during("embedding_bag", shown) from None
+        found = widen(found)
         if mode == "max":
             reduced = index_reduce(zeros, 0, targets, found, "amax", include_self=False)
         else:
