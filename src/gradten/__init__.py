@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from gradten import special as special
     from gradten import testing as testing
     from gradten import utils as utils
+    from gradten._exports.neural import *  # noqa: F403
     from gradten._exports.operations import *  # noqa: F403
     from gradten._exports.tools import *  # noqa: F403
 else:
@@ -56,7 +57,7 @@ else:
         "utils",
     )
 
-    _PARTS = "gradten._exports.operations", "gradten._exports.tools"
+    _PARTS = tuple(f"gradten._exports.{part}" for part in ("operations", "neural", "tools"))
 
     def __getattr__(name):
         from importlib import import_module

@@ -5,11 +5,13 @@ import builtins
 import pytest
 
 import gradten as gt
-from gradten._exports import operations, tools
+from gradten._exports import neural, operations, tools
 
 
 def test_all_lists_each_export_that_shadows_nothing():
-    exported = {name for name in vars(operations) | vars(tools) if not name.startswith("_")}
+    exported = {
+        name for name in vars(operations) | vars(neural) | vars(tools) if not name.startswith("_")
+    }
     assert set(gt.__all__) == exported - set(vars(builtins)) - {"gt"}
 
 

@@ -1,10 +1,9 @@
-"""What `gradten` exports, apart from `tools`. The package imports this on first use."""
+"""What `gradten` exports first. The package imports this on first use, and `neural` only later."""
 
 # ruff: noqa: F403
 from gradten._backend.cpu import get_num_threads as get_num_threads
 from gradten._backend.cpu import set_num_threads as set_num_threads
 from gradten._exports.constants import *
-from gradten._exports.renamed import *
 from gradten._exports.synonyms import *
 from gradten._ops.convert.checked import *
 from gradten._ops.convert.copies import *
@@ -20,9 +19,6 @@ from gradten._ops.create.ranges import *
 from gradten._ops.create.rejection import *
 from gradten._ops.create.typed import *
 from gradten._ops.fourier.short_time import *
-from gradten._ops.fourier.windows import *
-from gradten._ops.index.embedding import *
-from gradten._ops.index.embedding_bag import *
 from gradten._ops.index.gather import *
 from gradten._ops.index.masks import *
 from gradten._ops.index.one_hot import *
@@ -31,27 +27,9 @@ from gradten._ops.index.scatter_reduce import *
 from gradten._ops.index.slicing import *
 from gradten._ops.linalg.added_products import *
 from gradten._ops.linalg.diagonals import *
-from gradten._ops.linalg.einsum import *
 from gradten._ops.linalg.products import *
 from gradten._ops.linalg.statistics import *
-from gradten._ops.linalg.tensordot import *
 from gradten._ops.linalg.top_level import *
-from gradten._ops.losses.classification import *
-from gradten._ops.losses.ctc import *
-from gradten._ops.losses.likelihoods import *
-from gradten._ops.losses.margins import *
-from gradten._ops.losses.regression import *
-from gradten._ops.neural.attention import *
-from gradten._ops.neural.convolution import *
-from gradten._ops.neural.dropout import *
-from gradten._ops.neural.fold import *
-from gradten._ops.neural.grids import *
-from gradten._ops.neural.interpolate import *
-from gradten._ops.neural.linear import *
-from gradten._ops.neural.local_response import *
-from gradten._ops.neural.normalization import *
-from gradten._ops.neural.pooling import *
-from gradten._ops.neural.unpooling import *
 from gradten._ops.pointwise.activations import *
 from gradten._ops.pointwise.arithmetic import *
 from gradten._ops.pointwise.clamping import *
@@ -83,7 +61,6 @@ from gradten._ops.reduce.softmax import *
 from gradten._ops.reduce.sorting import *
 from gradten._ops.reduce.sum_mean import *
 from gradten._ops.reduce.variance import *
-from gradten._ops.shape.einops import *
 from gradten._ops.shape.expand import *
 from gradten._ops.shape.flip_roll import *
 from gradten._ops.shape.joining import *
