@@ -7,6 +7,7 @@ pass their tests on the fake, so the fake must offer nothing that CuPy lacks.
 import sys
 from importlib import import_module
 from types import ModuleType, SimpleNamespace
+from unittest.mock import MagicMock
 
 from tests.emulator import fake_cupy
 
@@ -25,6 +26,9 @@ def compared(fake, real, path):
 
 
 def main():
+    # `cupyx.scipy.linalg` imports these bindings, whose NVIDIA libraries the wheel does not bring.
+    for name in ("cublas", "cusolver"):
+        setattr(import_module("cupy_backends.cuda.libs"), name, MagicMock())
     found = {}
     for name, fake in fake_cupy.modules().items():
         if name.startswith("cupy") and isinstance(fake, ModuleType):
