@@ -84,8 +84,10 @@ def _job(library, case: Case, operands: dict[str, object], passes: str) -> Job |
 
     leaves = [x for x in operands.values() if x.requires_grad]
     # Equal seeds would give operations such as softmax a gradient of nothing but rounding errors.
-    rng = np.random.default_rng(1)
-    seeds = [library.tensor(np.array(rng.random(tuple(y.shape)))).to(y.dtype) for y in tracked()]
+    seeds = [
+        library.tensor(np.array(np.random.default_rng(1).random(tuple(y.shape)))).to(y.dtype)
+        for y in tracked()
+    ]
     if not seeds or not leaves:
         return None
     return lambda: library.autograd.grad(tracked(), leaves, seeds, allow_unused=True)

@@ -242,8 +242,22 @@ enter(
     share=1 / 8,
     x="{b} 4 {half} 32",
 )
+enter(
+    "nn.functional.multi_head_attention_forward",
+    "F.multi_head_attention_forward(x, x, x, 64, 4, w, None, None, None, False, 0.0, o, None)",
+    share=1 / 8,
+    x="{half} {b} 64",
+    w=between("192 64", -0.1, 0.1),
+    o="64 64",
+)
 
 # Losses.
+enter(
+    "hinge_embedding_loss soft_margin_loss",
+    "F.{op}(x, t)",
+    x=V,
+    t=values(lambda rng, m: rng.choice([-1.0, 1.0], m["n"]), grad=False),
+)
 enter("margin_ranking_loss", "F.{op}(x, y, t)", x=V, y=V, t=between(V, -1, 1, grad=False))
 enter("cosine_embedding_loss", "F.{op}(x, y, t, 1)", "F.{op}(x, y, t)", x=M, y=M, t=SIGNS)
 enter(
