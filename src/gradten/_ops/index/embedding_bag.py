@@ -124,7 +124,7 @@ def embedding_bag(
                 sparse_grad=sparse,
             )
         except OutOfRangeError as error:
-            given = [None if x is None else x._meta.spec for x in (input, weight, offsets)]
+            given = [None if x is None else x._meta.spec for x in (input, None, offsets)]
             shown = rules.embedding_bag.operands(*given)
             raise OutOfRangeError(error.reason).during("embedding_bag", shown) from None
         found = widen(found)
