@@ -1,4 +1,4 @@
-"""Whole jobs in gradten, beside eager PyTorch, `torch.compile` and JAX's `jit`.
+"""Whole jobs in gradten, beside eager PyTorch, `torch.compile`, JAX's `jit` and ONNX Runtime.
 
     python benchmarks/jobs.py [--jobs gpt mlp] [--sides gradten jax.jit] [--threads 1]
 
@@ -9,9 +9,8 @@ missed. The pretrained models are downloaded on the first run.
 from __future__ import annotations
 
 import argparse
-import platform
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -19,38 +18,63 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from whole.worker import COMPILED, OURS, SIDES, THEIRS, Order, Start, Turn, Worker
+from timing import processor
+from whole.worker import (
+    COMPILED,
+    JAX,
+    ONNX,
+    OURS,
+    SIDES,
+    THEIRS,
+    TORCH_COMPILE,
+    Order,
+    Start,
+    Turn,
+    Worker,
+)
 
 TOLERANCE = 1e-4
 MEMORY_TARGET, GROWTH_TARGET, START_TARGET, COMPILING_TARGET = 1.0, 11.0, 1.0, 1 / 3
+MEMORIES: dict[str, Callable[[Turn], int]] = {
+    "peak MB": lambda turn: turn.peak,
+    "past import": lambda turn: turn.peak - turn.imported,
+    "past libraries": lambda turn: turn.peak - turn.primed,
+}
+JUDGED_MEMORIES = {"peak MB": "peak memory", "past libraries": "peak memory beyond the libraries"}
 
 
 @dataclass(frozen=True)
 class Job:
-    """`name` is a function in each side's module. The targets are times divided by PyTorch's."""
+    """`name` is a function in each side's module. `eager` is a limit on the ratio to PyTorch."""
 
     name: str
     title: str
-    eager: float | None
-    compiled: float | None = None
+    others: tuple[str, ...]
+    """The sides that do the job, beside eager gradten and eager PyTorch."""
+    eager: float | None = None
+    compiled: tuple[float, str] | None = None
+    """The limit on the compiled time, as a multiple of the time of the named side."""
     batched: bool = True
     small: bool = False
-    """Whether only ten times the batch needs compiled kernels."""
+    """Whether, without `gt.compile`, only ten times the batch needs compiled kernels."""
 
     @property
     def first_runs(self) -> int:
         """Enough to test the optimiser, and for every side to finish compiling."""
-        return 1 if self.compiled is None else 4
+        return 4 if COMPILED in self.others else 1
 
 
-JOBS = [
-    Job("gpt", "GPT training step", 0.9, 0.75),
-    Job("mlp", "MLP training step", 1.2, 0.4, small=True),
-    Job("distilgpt2", "distilgpt2, 64 tokens", 0.8, batched=False),
-    Job("minilm", "MiniLM, 32 sentences", 1.0),
-    Job("resnet18", "ResNet-18, batch 8", 1.3),
-    Job("pointwise", "5 pointwise, with backward", None, 0.25, batched=False),
-]
+def list_jobs(has_avx512: bool) -> list[Job]:
+    compilers, runtimes = (COMPILED, TORCH_COMPILE, JAX), (COMPILED, ONNX)
+    return [
+        Job("gpt", "GPT training step", compilers, 0.9, (0.45 if has_avx512 else 0.65, THEIRS)),
+        Job("mlp", "MLP training step", compilers, 1.2, (1.0, JAX), small=True),
+        Job("distilgpt2", "distilgpt2, 64 tokens", (), 0.8, batched=False),
+        Job("minilm_one", "MiniLM, 1 sentence", runtimes, None, (1.0, ONNX), batched=False),
+        Job("minilm", "MiniLM, 32 sentences", runtimes, 1.0, (1.0, ONNX)),
+        Job("resnet18", "ResNet-18, batch 8", runtimes, 1.3),
+        Job("pointwise", "5 pointwise, with backward", compilers, None, (0.25, THEIRS), False),
+    ]
 
 
 def require_agreement(label: str, actual: Start, expected: Start) -> None:
@@ -102,30 +126,38 @@ class Benchmark:
     def compare(self, job: Job, sides: Sequence[str], threads: int) -> None:
         sides, label = [THEIRS, *sides], f"{job.name}, {threads} thread{'s' * (threads > 1)}"
         with ExitStack() as stack:
-            workers = [stack.enter_context(self._worker(job, side, threads)) for side in sides]
+            workers = [
+                stack.enter_context(
+                    self._worker(job, side, threads, primed=not (job.small and side == OURS))
+                )
+                for side in sides
+            ]
             for side, worker in zip(sides, workers, strict=True):
                 require_agreement(f"{job.name} in {side}", worker.start, workers[0].start)
                 self._compiling.setdefault((job.name, side), worker.start.compiling)
-            turns = self._alternate(workers, self._rounds)
-        print(f"\n{label:<26}{'ms':>9}  {'time':<18}{'peak MB':>8} {'ratio':>6}", end="")
-        print(f"{'past import':>13} {'ratio':>6}{'compiling s':>13}")
-        base = turns[0][-1]
-        for side, own in zip(sides, turns, strict=True):
-            times, last = [turn.seconds for turn in own], own[-1]
-            ratios = ratios_of(times, [turn.seconds for turn in turns[0]])
-            added = last.peak - last.imported
-            cells = f"  {side:<24}{median(times) * 1e3:>9.3f}  {spread(ratios):<18}"
-            cells += f"{last.peak / 1e6:>8.0f} {last.peak / base.peak:>6.2f}"
-            cells += f"{added / 1e6:>13.0f} {added / (base.peak - base.imported):>6.2f}"
+            turns = dict(zip(sides, self._alternate(workers, self._rounds), strict=True))
+        print(f"\n{label:<26}{'ms':>9}  {'time':<18}", end="")
+        print("".join(f"{title:>15} {'ratio':>6}" for title in MEMORIES) + f"{'compiling s':>13}")
+        times = {side: [turn.seconds for turn in own] for side, own in turns.items()}
+        for side in sides:
+            ratios = ratios_of(times[side], times[THEIRS])
+            cells = f"  {side:<24}{median(times[side]) * 1e3:>9.3f}  {spread(ratios):<18}"
+            for title, measure in MEMORIES.items():
+                memory = measure(turns[side][-1])
+                ratio = memory / measure(turns[THEIRS][-1])
+                cells += f"{memory / 1e6:>15.0f} {ratio:>6.2f}"
+                if side in (OURS, COMPILED) and title in JUDGED_MEMORIES:
+                    name = f"{label}, {side}: {JUDGED_MEMORIES[title]}"
+                    self.verdicts.append((name, ratio, MEMORY_TARGET))
             compiling = f"{self._compiling[job.name, side]:>13.1f}" if SIDES[side][1] else ""
             print(cells + compiling, flush=True)
             if side != THEIRS:
                 self.ratios.setdefault(threads, {}).setdefault(job.title, {})[side] = ratios
-            if side in (OURS, COMPILED):
-                if target := job.eager if side == OURS else job.compiled:
-                    self.verdicts.append((f"{label}, {side}: time", median(ratios), target))
-                memory = last.peak / base.peak
-                self.verdicts.append((f"{label}, {side}: peak memory", memory, MEMORY_TARGET))
+        targets = {OURS: (job.eager, THEIRS), COMPILED: job.compiled or (None, THEIRS)}
+        for side, (limit, rival) in targets.items():
+            if limit and side in times and rival in times:
+                ratio = median(ratios_of(times[side], times[rival]))
+                self.verdicts.append((f"{label}, {side}: time against {rival}", ratio, limit))
 
     def grow(self, job: Job, side: str, threads: int) -> None:
         """Ten times the batch. The memory of the libraries, Numba too, is left out."""
@@ -136,7 +168,7 @@ class Benchmark:
         with one, ten:
             small, large = self._alternate([one, ten], min(3, self._rounds))
         times = ratios_of(*([turn.seconds for turn in turns] for turns in (large, small)))
-        memory = (large[-1].peak - large[-1].imported) / (small[-1].peak - small[-1].imported)
+        memory = (large[-1].peak - large[-1].primed) / (small[-1].peak - small[-1].primed)
         print(f"  10 x the batch, {side}: time x{spread(times)}, memory x {memory:.2f}", flush=True)
         label = f"{job.name}, {side}: growth at 10 x the batch"
         self.verdicts.append((f"{label}, in time", median(times), GROWTH_TARGET))
@@ -154,14 +186,14 @@ class Benchmark:
         self.verdicts.append((f"{job.name}: import and first step", median(ratios), START_TARGET))
 
     def judge_compiling(self) -> None:
-        ours, theirs = (self._compiling.get(("gpt", side)) for side in (COMPILED, "torch.compile"))
+        ours, theirs = (self._compiling.get(("gpt", side)) for side in (COMPILED, TORCH_COMPILE))
         if ours and theirs:
             label = "gpt: compiling cold, against torch.compile"
             self.verdicts.append((label, ours / theirs, COMPILING_TARGET))
 
 
-def parse() -> argparse.Namespace:
-    names, sides = [job.name for job in JOBS], [side for side in SIDES if side != THEIRS]
+def parse(jobs: Sequence[Job]) -> argparse.Namespace:
+    names, sides = [job.name for job in jobs], [side for side in SIDES if side != THEIRS]
     parser = argparse.ArgumentParser(description="Time whole jobs beside eager PyTorch.")
     parser.add_argument("--jobs", nargs="+", choices=names, default=names)
     parser.add_argument("--sides", nargs="+", choices=sides, default=sides)
@@ -178,21 +210,24 @@ def parse() -> argparse.Namespace:
 
 
 def main() -> int:
-    options = parse()
+    machine = processor()
+    jobs = list_jobs("avx512f" in machine)
+    options = parse(jobs)
     most = max(options.threads)
-    print(f"float32 on {platform.machine()}, PyTorch {version('torch')}, Numba {version('numba')}")
+    releases = (f"{name} {version(name)}" for name in ("torch", "jax", "onnxruntime", "numba"))
+    print(f"float32 on {machine}, with {', '.join(releases)}")
     print("Ratios are to eager PyTorch: the median of the rounds, and their range.")
     with TemporaryDirectory() as caches:
         benchmark = Benchmark(options.rounds, caches)
-        for job in (job for job in JOBS if job.name in options.jobs):
-            sides = [side for side in dict.fromkeys(options.sides) if job.compiled or side == OURS]
+        for job in (job for job in jobs if job.name in options.jobs):
+            sides = [side for side in dict.fromkeys(options.sides) if side in (OURS, *job.others)]
             benchmark.warm(job, sides, options.threads[0])
             for threads in options.threads if sides else ():
                 benchmark.compare(job, sides, threads)
             for side in sides if job.batched and "growth" not in options.skip else ():
                 if side in (OURS, COMPILED):
                     benchmark.grow(job, side, most)
-            if job.eager and job.compiled and OURS in sides and "start-up" not in options.skip:
+            if job.eager and JAX in job.others and OURS in sides and "start-up" not in options.skip:
                 benchmark.start_up(job, most)
     if not benchmark.ratios:
         sys.exit("none of these sides does any of these jobs")

@@ -1,5 +1,7 @@
 """The jobs of `jobs.py` in PyTorch, as its users would write them."""
 
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -131,9 +133,9 @@ def distilgpt2(scale: int, compiled: bool) -> Step:
     return step
 
 
-def minilm(scale: int, compiled: bool) -> Step:
+def minilm(scale: int, compiled: bool, sentences: inputs.Sentences = inputs.sentences) -> Step:
     model = _from_transformers("AutoModel", inputs.MINILM)
-    ids, mask = map(torch.tensor, inputs.sentences(scale))
+    ids, mask = map(torch.tensor, sentences(scale))
 
     @torch.inference_mode()
     def step() -> Tensor:
@@ -143,12 +145,20 @@ def minilm(scale: int, compiled: bool) -> Step:
     return step
 
 
-def resnet18(scale: int, compiled: bool) -> Step:
+minilm_one = partial(minilm, sentences=inputs.one_sentence)
+
+
+def load_resnet() -> ResNet18:
     from huggingface_hub import hf_hub_download
     from safetensors.torch import load_file
 
-    model, images = ResNet18().eval(), torch.tensor(inputs.images(scale))
+    model = ResNet18().eval()
     model.load_state_dict(load_file(hf_hub_download(inputs.RESNET, "model.safetensors")))
+    return model
+
+
+def resnet18(scale: int, compiled: bool) -> Step:
+    model, images = load_resnet(), torch.tensor(inputs.images(scale))
     return torch.inference_mode()(lambda: model(images))
 
 
@@ -165,6 +175,12 @@ def pointwise(scale: int, compiled: bool) -> Step:
         return y, *torch.autograd.grad(y, x, gradient)
 
     return step
+
+
+def prime(job: str) -> None:
+    """Load the code of the job's model from `transformers`."""
+    if model := {"distilgpt2": "gpt2", "minilm": "bert", "minilm_one": "bert"}.get(job):
+        import_module(f"transformers.models.{model}.modeling_{model}")
 
 
 def to_numpy(x: Tensor) -> Any:

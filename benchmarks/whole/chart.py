@@ -7,13 +7,19 @@ from statistics import median
 import matplotlib
 from matplotlib.figure import Figure
 
-from whole.worker import COMPILED, OURS
+from whole.worker import COMPILED, JAX, ONNX, OURS, TORCH_COMPILE
 
 Ratios = Mapping[str, Mapping[str, Sequence[float]]]
 """By the job's title and then by side, each round's time divided by eager PyTorch's."""
 
 _INK = "#7d8590"
-_COLOURS = {OURS: "#4c9be8", COMPILED: "#2563c9", "torch.compile": "#e8743b", "jax.jit": "#8fa01f"}
+_COLOURS = {
+    OURS: "#4c9be8",
+    COMPILED: "#2563c9",
+    TORCH_COMPILE: "#e8743b",
+    JAX: "#8fa01f",
+    ONNX: "#a371d9",
+}
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "gradten",

@@ -80,11 +80,14 @@ def distilgpt2(scale: int, compiled: bool) -> Step:
     return partial(model.generate, inputs.PROMPT, inputs.NEW_TOKENS)
 
 
-def minilm(scale: int, compiled: bool) -> Step:
+def minilm(scale: int, compiled: bool, sentences: inputs.Sentences = inputs.sentences) -> Step:
     import bert
 
-    ids, mask = map(gt.from_numpy, inputs.sentences(scale))
+    ids, mask = map(gt.from_numpy, sentences(scale))
     return _bound(bert.load(inputs.MINILM).embed, compiled, ids, mask == 1)
+
+
+minilm_one = partial(minilm, sentences=inputs.one_sentence)
 
 
 def resnet18(scale: int, compiled: bool) -> Step:
@@ -102,7 +105,7 @@ def pointwise(scale: int, compiled: bool) -> Step:
     return _bound(step, compiled, gt.from_numpy(x, requires_grad=True), gt.from_numpy(gradient))
 
 
-def prime() -> None:
+def prime(job: str) -> None:
     """Load Numba, as the first large operation does."""
     gt.relu(gt.ones(1 << 14))
 

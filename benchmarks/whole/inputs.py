@@ -11,10 +11,12 @@ Arrays = dict[str, NDArray[Any]]
 Step = Callable[[], Any]
 """One run of a job. It gives a tensor, a tuple of them, or a list of numbers."""
 
+Sentences = Callable[[int], tuple[NDArray[Any], NDArray[Any]]]
+
 LAYERS, WIDTH, HEADS, VOCAB, CONTEXT = 4, 128, 4, 256, 128
 RATE, DECAY = 1e-3, 1e-2
 GPT2, MINILM = "distilbert/distilgpt2", "sentence-transformers/all-MiniLM-L6-v2"
-RESNET = "timm/resnet18.a1_in1k"
+RESNET, MINILM_ONNX = "timm/resnet18.a1_in1k", "Xenova/all-MiniLM-L6-v2"
 PROMPT, NEW_TOKENS = [464, 3139, 286, 4881, 318], 64  # "The capital of France is"
 
 
@@ -55,8 +57,8 @@ def mlp_batch(scale: int) -> tuple[NDArray[Any], NDArray[Any]]:
     return _random(32 * scale, 64), np.random.default_rng(0).integers(0, 10, 32 * scale)
 
 
-def sentences(scale: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The padded ids of 32 sentences from Python's manual, and their mask."""
+def sentences(scale: int, count: int = 32, longest: int = 128) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The padded ids of `count` sentences from Python's manual, and their mask."""
     from pydoc_data.topics import topics
 
     from huggingface_hub import hf_hub_download
@@ -65,8 +67,13 @@ def sentences(scale: int) -> tuple[NDArray[Any], NDArray[Any]]:
     found = re.findall(r"[A-Z][a-z ,]{40,140}\.", " ".join(" ".join(topics.values()).split()))
     tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json"))
     tokenizer.enable_padding()
-    rows = tokenizer.encode_batch(found[:32] * scale)
+    tokenizer.enable_truncation(longest)
+    rows = tokenizer.encode_batch(found[:count] * scale)
     return np.array([row.ids for row in rows]), np.array([row.attention_mask for row in rows])
+
+
+def one_sentence(scale: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    return sentences(scale, 1, 16)
 
 
 def images(scale: int) -> NDArray[Any]:

@@ -16,12 +16,14 @@ import psutil
 from timing import wait_until_idle
 
 OURS, COMPILED, THEIRS = "gradten", "gt.compile", "PyTorch"
+TORCH_COMPILE, JAX, ONNX = "torch.compile", "jax.jit", "ONNX Runtime"
 SIDES = {
     OURS: ("whole.in_gradten", False),
     COMPILED: ("whole.in_gradten", True),
     THEIRS: ("twins.in_torch", False),
-    "torch.compile": ("twins.in_torch", True),
-    "jax.jit": ("twins.in_jax", True),
+    TORCH_COMPILE: ("twins.in_torch", True),
+    JAX: ("twins.in_jax", True),
+    ONNX: ("twins.in_onnx", False),
 }
 """Each side's module, and whether it compiles."""
 
@@ -38,7 +40,7 @@ class Order(NamedTuple):
     cache: str | None = None
     """Where compiled kernels are kept, if not in the usual place."""
     primed: bool = False
-    """Whether the import includes what the library would load only when it needs it."""
+    """Whether the libraries that the job would load only when it needs them are loaded first."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,8 @@ class Turn:
     """The most bytes that the process has had resident."""
     imported: int
     """The bytes that it had once the library was imported."""
+    primed: int
+    """The bytes that it had once the job's further libraries, such as Numba, were loaded too."""
 
 
 def peak_bytes() -> int:
@@ -90,9 +94,10 @@ def _serve(pipe: Connection, order: Order) -> None:
             os.environ[name] = cache
     start, (module, compiled) = time.perf_counter(), SIDES[side]
     library = import_module(module)
-    if primed:
-        library.prime()
     imported = psutil.Process().memory_info().rss
+    if primed and hasattr(library, "prime"):
+        library.prime(job)
+    libraries = psutil.Process().memory_info().rss
     library.set_threads(threads)
     step, outputs, times, first_step = getattr(library, job)(scale, compiled), [], [], 0.0
     for _ in range(runs):
@@ -112,7 +117,7 @@ def _serve(pipe: Connection, order: Order) -> None:
         while sum(times) < _TURN or (len(times) < 3 and times[0] < _TURN):
             times += [_timed(step) for _ in times]
         wait_until_idle()
-        pipe.send(Turn(statistics.median(times), peak_bytes(), imported))
+        pipe.send(Turn(statistics.median(times), peak_bytes(), imported, libraries))
 
 
 class Worker:
