@@ -76,9 +76,12 @@ def operand(value: object, beside: object) -> Operand:
 
     Rules treat all floats alike, and all ints beside a float tensor, so one plan serves them all.
     """
+    if type(value) is float:
+        return Host(value, 0.5)
     if is_tensor(value):
         return value
-    value = number(value)
+    if type(value) is not int:
+        value = number(value)
     if type(value) is int and is_tensor(beside) and beside._meta.dtype.is_inexact:
         return Host(as_float(value), _SOME_INT)
     return Host(value, _SOME_NUMBER.get(type(value), value))
@@ -86,7 +89,7 @@ def operand(value: object, beside: object) -> Operand:
 
 def scalar(value: object) -> Operand:
     """A number as a `Host`, for an argument that must not be a tensor."""
-    return operand(number(value), None)
+    return Host(value, 0.5) if type(value) is float else operand(number(value), None)
 
 
 def as_float(value: float) -> float:

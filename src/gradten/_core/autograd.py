@@ -15,7 +15,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar, cast
 
 from gradten._core.boundary import public
-from gradten._core.interception import announce_change, interceptors
+from gradten._core.interception import announce_change, any_interceptor, interceptors
 from gradten.errors import GradientError
 
 _G = TypeVar("_G")
@@ -23,6 +23,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 recording: ContextVar[bool] = ContextVar("gradten.recording", default=True)
 _next_order = count().__next__
+_order_of = attrgetter("order")
 
 
 class Recording:
@@ -199,7 +200,7 @@ def backpropagate(
     the nodes that will get a gradient. `relink` gives the node to compute in place of each node.
     """
     # A node that is older than every target cannot lead to a target.
-    oldest = min((target.order for target in targets or ()), default=-1)
+    oldest = min(map(_order_of, targets)) if targets else -1
     nodes = ancestors(root, oldest)
     needed = set(nodes) if targets is None else _nodes_that_reach(targets, nodes)
     _check_intact(nodes, needed, oldest)
@@ -209,7 +210,7 @@ def backpropagate(
     # The nodes whose pending gradients are sums that this pass made, and that nothing else holds.
     summed: set[Node] = set()
     found: dict[Node, _G] = {}
-    observers = interceptors()
+    observers = interceptors() if any_interceptor else ()
     try:
         for node in nodes:
             if node not in needed or (gradient := pending.pop(node, None)) is None:
@@ -223,6 +224,8 @@ def backpropagate(
                     gradient = hook.replace(gradient)
             if node.keeps_grad if targets is None else node in targets:
                 found[node] = gradient
+            if not (node.edges or relink):
+                continue
             step = relink(node) if relink else node
             given = gradient if step.joint is None else _joint_shares(step, gradient, needed)
             used = False
@@ -236,7 +239,13 @@ def backpropagate(
                             pending[parent] = total
                             summed.add(parent)
                             continue
-                    share = function(given, *saved)
+                    # A call with a `*` costs three times as much as a plain one.
+                    if not saved:
+                        share = function(given)
+                    elif len(saved) == 1:
+                        share = function(given, saved[0])
+                    else:
+                        share = function(given, *saved)
                     # A node has no share for an operand whose gradient is not used.
                     if share is None:
                         continue
@@ -260,20 +269,27 @@ def _joint_shares(node: Any, gradient: object, needed: set[Node]) -> Any:
 def ancestors(root: Node, oldest: int = -1) -> list[Node]:
     """`root` and the nodes that it depends on, down to the order `oldest`, youngest first."""
     seen = {root}
-    stack = [root]
-    while stack:
-        for parent, _, _ in stack.pop().edges or ():
+    nodes = [root]
+    for node in nodes:  # The list grows during the loop.
+        for edge in node.edges or ():
+            parent = edge.parent
             if parent not in seen and parent.order >= oldest:
                 seen.add(parent)
-                stack.append(parent)
-    return sorted(seen, key=attrgetter("order"), reverse=True)
+                nodes.append(parent)
+    nodes.sort(key=_order_of, reverse=True)
+    return nodes
 
 
 def _nodes_that_reach(targets: Collection[Node], nodes: list[Node]) -> set[Node]:
     needed: set[Node] = set()
-    for node in reversed(nodes):
-        if node in targets or any(edge.parent in needed for edge in node.edges or ()):
+    for node in nodes[::-1]:
+        if node in targets:
             needed.add(node)
+            continue
+        for edge in node.edges or ():
+            if edge.parent in needed:
+                needed.add(node)
+                break
     return needed
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
+from operator import attrgetter
 from typing import Any, NoReturn
 
 from gradten._backend.protocol import Array
@@ -49,6 +50,7 @@ from gradten._spec.spec import Spec
 from gradten.errors import AllocationError, ArgumentError, DeviceError, TensorError
 
 _new, _new_tuple = object.__new__, tuple.__new__
+_meta_of, _data_of = attrgetter("_meta"), attrgetter("_value.data")
 
 _WRITES_THAT_RESET_A_LEAF = (None, "assign", "load_state_dict", "optimizer.step")
 """The writes after which a leaf forgets the edges that it got from `to` or as an `out`."""
@@ -69,23 +71,26 @@ def apply(
     if any_interceptor:
         return apply_several(op, operands, options)[0]  # type: ignore[return-value]
     try:
-        # Each count has its own branch: a comprehension or a `*` costs as much as a small kernel.
-        if len(operands) == 1:
+        # Each count has its own branch, since a comprehension costs as much as a small kernel.
+        count = len(operands)
+        if count == 1:
             (x,) = operands
-            if not options:
-                plan = op.plan(x._meta)
-            elif len(options) == 1:
-                plan = op.plan(x._meta, options[0])
-            else:
-                plan = op.plan(x._meta, *options)
+            plan = op.plan(*(x._meta,) + options)
             data = plan.kernel(x._value.data)
-        elif len(operands) == 2:
+        elif count == 2:
             x, y = operands
-            plan = op.plan(x._meta, y._meta, *options) if options else op.plan(x._meta, y._meta)
+            plan = op.plan(*(x._meta, y._meta) + options)
             data = plan.kernel(x._value.data, y._value.data)
+        elif count == 3:
+            x, y, z = operands
+            plan = op.plan(*(x._meta, y._meta, z._meta) + options)
+            data = plan.kernel(x._value.data, y._value.data, z._value.data)
+        elif count:
+            plan = op.plan(*map(_meta_of, operands), *options)
+            data = plan.kernel(*map(_data_of, operands))
         else:
-            plan = op.plan(*[x._meta for x in operands], *options)
-            data = plan.kernel(*[x._value.data for x in operands])
+            plan = op.plan(*options)
+            data = plan.kernel()
     except Exception as error:
         explain(error, op.rule, operands, options)
     result: Any = _new(Handle._concrete)
@@ -105,7 +110,7 @@ def apply_several(
     """`apply`, for a rule and a kernel that give tuples. Only the first result has a gradient."""
     try:
         plan = plan_of(op, operands, options)
-        data = tuple([x._value.data for x in operands])
+        data = tuple(map(_data_of, operands))
         call = KernelCall(plan, operands, options, data) if any_interceptor else None
         data = execute(call) if call else plan.kernel(*data)
     except Exception as error:
@@ -123,7 +128,8 @@ def apply_several(
 
 def plan_of(op: Op, operands: tuple[Operand, ...], options: tuple[object, ...]) -> Plan:
     """The cached plan for the operands' types, which in a dry run has no real kernel."""
-    plan: Plan = (op.plan if is_computing() else op.sketch)(*[x._meta for x in operands], *options)
+    cache = op.sketch if any_interceptor and not is_computing() else op.plan
+    plan: Plan = cache(*map(_meta_of, operands), *options)
     return plan
 
 
@@ -187,11 +193,11 @@ def overwrite(
         else:
             out = value.data if value.is_writable(keep_saved) else None
             if len(operands) == 1:  # `assign` has its own branch for speed, as in `apply`.
-                plan = op.plan(operands[0]._meta, *options)
+                plan = op.plan(*(operands[0]._meta,) + options)
                 written = plan.kernel(operands[0]._value.data, out=out)
             else:
-                plan = op.plan(*[x._meta for x in operands], *options)
-                written = plan.kernel(*[x._value.data for x in operands], out=out)
+                plan = op.plan(*map(_meta_of, operands), *options)
+                written = plan.kernel(*map(_data_of, operands), out=out)
     except Exception as error:
         explain(error, op.rule, operands, options)
     if keep_saved and value.graph_claim is not value.pin:
@@ -248,30 +254,40 @@ def _record(
     if not recording.get():
         return
     # In this order, `RESULT - k` is an index like those of the operands.
-    tensors = (*operands, *further, result)
+    tensors = (*operands, *further, result) if further else operands + (result,)
     value.node = OWN_RESULT
+    if plan.joint:
+        value.node = _joint_node(plan, plan.joint, tensors, len(operands))
+        return
     edges: list[Edge] = []
     claims: list[MemoryClaim] = []
-    if plan.joint:
-        parents = [(i, x._value.node) for i, x in enumerate(operands) if x._value.node]
-        if parents:
-            saved = tuple([_save(tensors[i], claims) for i in plan.joint.needs])
-            edges = [Edge(parent, Pick(i), saved) for i, parent in parents]
-            value.node = node = JointNode(plan.operation, edges, claims)
-            node.joint = Shares(plan.joint, len(operands))
-        else:
-            value.node = None
-        return
-    for operand, derivative in zip(operands, plan.derivatives, strict=False):
-        parent = operand._value.node
-        if parent is not None and derivative is not None:
-            function, needs = derivative
-            # A comprehension and `Edge(...)` would each cost a function call.
-            needed = []
-            for index in needs:
-                needed.append(_save(tensors[index], claims))
-            edges.append(_new_tuple(Edge, (parent, function, tuple(needed))))
+    # A comprehension, `zip` and `Edge(...)` would each cost as much as the rest of this loop.
+    index = 0
+    for derivative in plan.derivatives[: len(operands)]:
+        if derivative is not None and (parent := operands[index]._value.node) is not None:
+            saved: tuple[Operand, ...] = ()
+            for needed in derivative.needs:
+                saved += (_save(tensors[needed], claims),)
+            edges.append(_new_tuple(Edge, (parent, derivative.function, saved)))
+        index += 1  # noqa: SIM113
     value.node = Node(plan.operation, edges, claims) if edges else None
+
+
+def _joint_node(plan: Plan, joint: Joint, tensors: tuple[Operand, ...], count: int) -> Node | None:
+    """The node for a `Joint`, of which the first `count` tensors are the operands."""
+    edges: list[Edge] = []
+    claims: list[MemoryClaim] = []
+    saved = None
+    for index in range(count):
+        if (parent := tensors[index]._value.node) is not None:
+            if saved is None:
+                saved = tuple([_save(tensors[needed], claims) for needed in joint.needs])
+            edges.append(_new_tuple(Edge, (parent, Pick(index), saved)))
+    if not edges:
+        return None
+    node = JointNode(plan.operation, edges, claims)
+    node.joint = Shares(joint, count)
+    return node
 
 
 def _save(operand: Operand, claims: list[MemoryClaim]) -> Operand:
@@ -327,9 +343,11 @@ def reveal(x: Tensor, operation: str, sizing: bool = False) -> Array:
 
 def wrap(meta: Meta, data: Array) -> Tensor:
     """A tensor of `data`, outside the graph."""
-    value = Value()
+    tensor = _new(Handle._concrete)
+    tensor._meta = meta
+    tensor._value = value = Value()
     value.data = data
-    return handle(meta, value)
+    return tensor
 
 
 def handle(meta: Meta, value: Value) -> Tensor:
@@ -342,6 +360,13 @@ def handle(meta: Meta, value: Value) -> Tensor:
 def check(rule: Rule[Any], operands: Sequence[Tensor | None], *options: object) -> Any:
     """Run only a rule, with a cache. A `Spec` is returned as its `Meta`."""
     try:
+        # The usual counts have their own branches, as in `apply`.
+        if len(operands) == 1 and (x := operands[0]) is not None:
+            return run_rule(*(rule, x._meta) + options)
+        if len(operands) == 2:
+            x, y = operands
+            metas = None if x is None else x._meta, None if y is None else y._meta
+            return run_rule(*(rule,) + metas + options)
         return run_rule(rule, *[None if x is None else x._meta for x in operands], *options)
     except (AttributeError, TypeError, DeviceError) as error:
         explain(error, rule, operands, options)
@@ -355,7 +380,7 @@ def run_rule(rule: Rule[Any], *arguments: object) -> object:
 
 
 def require_tensor(value: object, name: str) -> None:
-    if not is_tensor(value):
+    if not isinstance(value, Handle):
         raise ArgumentError(
             f"{name} must be a tensor, got {type(value).__name__}",
             remedy="make one with gt.tensor or gt.from_numpy",

@@ -41,8 +41,8 @@ class Host:
 
     def __init__(self, data: object, key: object = PAYLOAD) -> None:
         self._meta = key
-        self._value = Value()
-        self._value.data = data
+        self._value = value = Value()
+        value.data = data
 
 
 Operand: TypeAlias = "Tensor | Host"
@@ -87,8 +87,9 @@ class Shares:
     def __call__(
         self, gradient: Tensor, indices: list[int], saved: Sequence[Operand]
     ) -> Sequence[Tensor | None]:
-        wanted = tuple([index in indices for index in range(self.count)])
-        return self.joint.function(gradient.to_dense(), wanted, *saved)
+        wanted = tuple(map(indices.__contains__, range(self.count)))
+        dense = gradient.to_dense() if gradient._meta.sparse else gradient
+        return self.joint.function(dense, wanted, *saved)
 
 
 class PointwiseKernel(NamedTuple):
@@ -204,10 +205,15 @@ spec_or_self = partial(_map_metas, attrgetter("spec"))
 
 
 def _with_dense_gradient(derivative: Derivative) -> Derivative:
-    function = derivative.function
-
-    def on_dense(gradient: Tensor, *needed: Operand) -> Tensor:
-        return function(gradient.to_dense() if gradient._meta.sparse else gradient, *needed)
-
-    vars(on_dense)["add_to"] = getattr(function, "add_to", None)
-    return Derivative(on_dense, derivative.needs)
+    """The derivative, for a gradient of either layout. A call with a `*` would cost the most."""
+    function, needs = derivative
+    on_dense: Callable[..., Tensor]
+    if not needs:
+        on_dense = lambda g: function(g.to_dense() if g._meta.sparse else g)  # noqa: E731
+    elif len(needs) == 1:
+        on_dense = lambda g, x: function(g.to_dense() if g._meta.sparse else g, x)  # noqa: E731
+    else:
+        on_dense = lambda g, *xs: function(g.to_dense() if g._meta.sparse else g, *xs)  # noqa: E731
+    if hasattr(function, "add_to"):
+        vars(on_dense)["add_to"] = function.add_to
+    return Derivative(on_dense, needs)

@@ -186,7 +186,7 @@ def _pull_back(
     found: Sequence[Tensor | None] = [None] * len(inputs)
     if starts:
         with Recording(create):
-            found = gradients_of(starts, inputs, retain or create, create, True)
+            found = gradients_of(starts, inputs.values(), retain or create, create)
     return [
         zero_gradient(x, create) if g is None else g if x._meta.sparse else g.to_dense()
         for x, g in zip(inputs.values(), found, strict=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, Literal, overload
 
 from gradten._core.boundary import during, public
@@ -10,14 +11,16 @@ from gradten._core.dispatch import check
 from gradten._ops.training.gradients import (
     add_to_grads,
     gradients_of,
-    labelled_inputs,
+    label_of,
+    require_reached,
     retains,
-    zero_gradient,
+    tensors_in,
+    with_zeros,
 )
 from gradten._rules.common.values import as_flag
 from gradten._rules.training import gradients as rules
 from gradten._tensor import Tensor
-from gradten.errors import ArgumentError
+from gradten.errors import ArgumentError, TensorError
 
 _Seeds = Tensor | Sequence[Tensor | None] | None
 
@@ -73,25 +76,33 @@ def grad(
     >>> slope.tolist()
     [3.0, 12.0]
     """
-    with during("autograd.grad"):
+    # A `with during(...)` block would cost a tenth of a short pass.
+    try:
         if only_inputs is not True:
             raise ArgumentError("only_inputs must be True", remedy="use backward() to fill .grad")
         retain = retains(retain_graph, create_graph)
-        fill_zeros = bool(as_flag("materialize_grads", materialize_grads))
-        unused = fill_zeros or bool(as_flag("allow_unused", allow_unused or False))
-        is_batched = as_flag("is_grads_batched", is_grads_batched)
-        labelled = labelled_inputs(inputs)
+        fill_zeros = materialize_grads is not False and as_flag(
+            "materialize_grads", materialize_grads
+        )
+        unused = fill_zeros or (allow_unused and as_flag("allow_unused", allow_unused))
+        is_batched = is_grads_batched is not False and as_flag("is_grads_batched", is_grads_batched)
+        tensors = tensors_in(inputs)
+    except TensorError as error:
+        error.during("autograd.grad")
+        raise
 
     def pull_back(seeds: _Seeds) -> tuple[Tensor | None, ...]:
-        with during("autograd.grad"):
+        try:
             starts = _with_seeds(outputs, seeds, "outputs", "grad_outputs")
-            for label, x in labelled.items():
-                rules.require_gradient(x._meta.spec, label)
-            found = gradients_of(starts, labelled, retain, create_graph, unused)
-        return tuple(
-            zero_gradient(x, create_graph) if gradient is None and fill_zeros else gradient
-            for x, gradient in zip(labelled.values(), found, strict=True)
-        )
+            for x in tensors:
+                if not x._meta.requires_grad:
+                    rules.require_gradient(x._meta.spec, label_of(x, inputs, tensors))
+            refusal = None if unused else partial(require_reached, inputs, tensors)
+            found = gradients_of(starts, tensors, retain, create_graph, refusal)
+        except TensorError as error:
+            error.during("autograd.grad")
+            raise
+        return tuple(with_zeros(tensors, found, create_graph) if fill_zeros else found)
 
     if not is_batched:
         return pull_back(grad_outputs)
@@ -124,11 +135,13 @@ def backward(
 def _with_seeds(
     outputs: object, given: _Seeds, name: str, seeds_name: str
 ) -> list[tuple[Tensor, Tensor | None]]:
-    roots = list(labelled_inputs(outputs, name).values())
+    roots = tensors_in(outputs, name)
     seeds: Any = [None] * len(roots) if given is None else given
-    seeds = list(seeds) if isinstance(seeds, list | tuple) else [seeds]
+    if not isinstance(seeds, (list, tuple)):
+        seeds = [seeds]
     if not roots or len(seeds) != len(roots):
         raise ArgumentError(f"there are {len(roots)} {name} and {len(seeds)} {seeds_name}")
-    for root, seed in zip(roots, seeds, strict=True):
-        check(rules.start, (root, seed))
-    return list(zip(roots, seeds, strict=True))
+    starts = [(roots[0], seeds[0])] if len(roots) == 1 else list(zip(roots, seeds, strict=True))
+    for start in starts:
+        check(rules.start, start)
+    return starts

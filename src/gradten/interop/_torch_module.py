@@ -124,7 +124,7 @@ class _RecordedCall:
             return [None] * len(self.inputs)
         seeded = [(y, gt.from_torch(g)) for y, g in started]
         inputs = {f"input {index}": x for index, x in enumerate(self.inputs)}
-        found = gradients_of(seeded, inputs, retain=True, create=False, allow_unused=True)
+        found = gradients_of(seeded, inputs.values(), retain=True, create=False)
         return [
             None if gradient is None else _to_torch_gradient(x, gradient)
             for x, gradient in zip(self.inputs, found, strict=True)

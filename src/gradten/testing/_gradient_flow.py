@@ -139,7 +139,9 @@ def _find_losses(
     ]
     is_asked = seeds and parameters
     gradients = (
-        gradients_of(seeds, parameters, True, False, True) if is_asked else [None] * len(parameters)
+        gradients_of(seeds, parameters.values(), True, False)
+        if is_asked
+        else [None] * len(parameters)
     )
     nodes = {node for y in outputs if y._value.node for node in ancestors(y._value.node)}
     losses = {}

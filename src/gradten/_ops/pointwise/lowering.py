@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial, reduce
+from operator import itemgetter
+from typing import Any
 
 from gradten._backend.common import COMPLEX
 from gradten._backend.protocol import Array, Kernel
@@ -13,7 +15,7 @@ from gradten._core.arguments import as_element, operand
 from gradten._core.boundary import public
 from gradten._core.dispatch import RESULT, Derivative, Host, Op, Operand, Plan, apply, wrap
 from gradten._core.plans import PointwiseKernel
-from gradten._core.storage import Meta, is_tensor
+from gradten._core.storage import Handle, Meta
 from gradten._core.type_aliases import Tensor
 from gradten._formulas.derivatives import with_derivatives
 from gradten._formulas.expr import Input
@@ -105,13 +107,17 @@ def _derivative(
         return Derivative(lambda gradient: sum_to(gradient, shape))
     places = {RESULT_NAME: RESULT} | {key: i for i, key in enumerate(forward.inputs[:operands])}
     saved = [key for key in formula.inputs if key in places]
-    fixed = [Host(constant, None) for constant in constants]
+    fixed: tuple[Operand, ...] = tuple([Host(constant, None) for constant in constants])
     available = [GRADIENT, *saved, *forward.inputs[operands:]]
     order = [available.index(key) for key in formula.inputs]
 
+    # With one index, `itemgetter` would give an item and no tuple.
+    arrange = itemgetter(*order) if len(order) > 1 else lambda xs: tuple([xs[i] for i in order])
+    options = (formula,)
+
     def function(*given: Operand) -> Tensor:
-        values = (*given, *fixed)
-        return sum_to(apply(_EVALUATE, tuple([values[i] for i in order]), (formula,)), shape)
+        share: Tensor = apply(_EVALUATE, arrange(given + fixed), options)
+        return share if share._meta.shape == shape else sum_to(share, shape)
 
     def add_to(total: Tensor, is_spare: bool, gradient: Tensor, *saved: Operand) -> Tensor | None:
         meta = total._meta
@@ -180,8 +186,9 @@ _EVALUATE = Op(Rule("backward", like_first), _lower_evaluation)
 
 def binary(op: Op, a: object, b: object) -> Tensor:
     """Apply `op` to two tensors, or to a tensor and a number."""
-    if is_tensor(a) and type(b) is type(a):
-        return apply(op, (a, b))
+    if isinstance(a, Handle):
+        other: Any = b if type(b) is type(a) else operand(b, a)
+        return apply(op, (a, other))  # type: ignore[arg-type]
     return apply(op, (operand(a, b), operand(b, a)))
 
 

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, Literal, overload
 
 from gradten._core.aliases import DETACH, counts_as_packed, snapshot
@@ -22,12 +22,13 @@ from gradten._core.dispatch import (
     has_data,
     require_tensor,
     stable_data,
+    wrap,
 )
 from gradten._core.handles import handle_as
 from gradten._core.interception import announce_change, announce_grad_read, any_interceptor
 from gradten._core.places import locate
 from gradten._core.plans import lower_alias
-from gradten._core.storage import Meta, Value, is_tensor, meta_of
+from gradten._core.storage import Handle, Meta, is_tensor, meta_of
 from gradten._core.type_aliases import Constant, Tensor
 from gradten._core.writing import update
 from gradten._ops.pointwise.arithmetic import ADD
@@ -62,6 +63,7 @@ def _new_leaf(input: Spec) -> Spec:
 
 _PARAMETER = Op(Rule("parameter", _new_leaf), lower_alias)
 _VJP_INPUT = Op(Rule("vjp", _new_leaf), lower_alias)
+_has_gradient = attrgetter("_meta.requires_grad")
 
 
 @public
@@ -107,11 +109,12 @@ def _gradient_meta(owner: Meta, sparse: bool, gradient: bool = False) -> Meta:
     return meta_of(replace(owner.spec, gradient=gradient, layout=Sparse if sparse else Dense))
 
 
-def _independent(gradient: Tensor) -> Tensor:
+def _independent(gradient: Tensor, meta: Meta | None = None) -> Tensor:
     """A gradient as a tensor of its own, so that a write to it changes no other gradient."""
-    value = Value()
-    value.data, value.shared, value.counts_as_packed = stable_data(gradient), True, True
-    return handle(gradient._meta.plain, value)
+    result = wrap(meta or gradient._meta.plain, stable_data(gradient))
+    value = result._value
+    value.shared = value.counts_as_packed = True
+    return result
 
 
 def _named_like(owner: Tensor, gradient: Tensor) -> Tensor:
@@ -124,21 +127,9 @@ def writable_alias(leaf: Tensor) -> Tensor:
     return handle(leaf._meta, in_graph(leaf)._value) if leaf._value.node else leaf
 
 
-def _root(output: Tensor) -> Node:
-    root = output._value.node
-    if root is None:
-        raise rules.missing_graph()
-    return root
-
-
-def _seed(output: Tensor, gradient: Tensor | None, create: bool) -> Tensor:
-    if gradient is None:
-        return _constant_like(output, 1)
-    return in_graph(gradient) if create and gradient._value.node else _independent(gradient)
-
-
 def retains(retain_graph: bool | None, create_graph: bool) -> bool:
-    as_flag("create_graph", create_graph)
+    if create_graph is not False:
+        as_flag("create_graph", create_graph)
     return create_graph if retain_graph is None else bool(as_flag("retain_graph", retain_graph))
 
 
@@ -227,11 +218,12 @@ def add_to_grads(
     """Run one pass that starts at each output with its seed, and add to each `.grad`."""
     retain, targets = retains(retain_graph, create), None
     if inputs is not None:
-        for x in (tensors := labelled_inputs(inputs).values()):
+        for x in (tensors := tensors_in(inputs)):
             x.retain_grad()
         targets = {node for x in tensors if (node := x._value.leaf or x._value.node)}
     run = recorded_pass if create else backpropagate
-    found = run(*_start(outputs, create), targets, add_gradients, retain)
+    root, seed = _start(outputs, create)
+    found = run(root, seed, targets, add_gradients, retain)
     with _accumulating:
         for node in found if any_interceptor else ():
             announce_grad_read(node)
@@ -249,12 +241,17 @@ def add_to_grads(
 
 def _start(outputs: Sequence[tuple[Tensor, Tensor | None]], create: bool) -> tuple[Node, Any]:
     """The node at which a pass starts, and its gradient."""
-    if len(outputs) == 1:
-        ((output, seed),) = outputs
-        return _root(output), _seed(output, seed, create)
-    edges = [Edge(_root(output), itemgetter(i), ()) for i, (output, _) in enumerate(outputs)]
-    seeds = [_seed(output, seed, create) for output, seed in outputs]
-    return Node("grad", edges, []), seeds
+    if len(outputs) != 1:
+        starts = [_start([each], create) for each in outputs]
+        edges = [Edge(node, itemgetter(index), ()) for index, (node, _) in enumerate(starts)]
+        return Node("grad", edges, []), [gradient for _, gradient in starts]
+    ((output, seed),) = outputs
+    root = output._value.node
+    if root is None:
+        raise rules.missing_graph()
+    if seed is None:
+        return root, _constant_like(output, 1)
+    return root, in_graph(seed) if create and seed._value.node else _independent(seed)
 
 
 def get_grad(x: Tensor) -> Tensor | None:
@@ -302,70 +299,93 @@ def _as_gradient(x: Tensor, old: Tensor | None) -> Tensor:
     return handle_as(x._meta.plain, x)
 
 
-def labelled_inputs(inputs: object, name: str = "inputs") -> dict[str, Tensor]:
-    """One tensor, or the tensors of a sequence or mapping, by the labels that errors give them."""
-    labelled: dict[str, Any] = {name: inputs}
+def tensors_in(inputs: Any, name: str = "inputs") -> Sequence[Tensor]:
+    """One tensor, or the tensors of a sequence or a mapping."""
+    tensors: Sequence[Any]
+    if type(inputs) is list or type(inputs) is tuple:
+        tensors = inputs
+    elif is_tensor(inputs):
+        return (inputs,)
+    elif isinstance(inputs, Mapping):
+        tensors = list(inputs.values())
+    else:
+        tensors = list(inputs) if _is_several(inputs) else [inputs]
+    for x in tensors:
+        if not isinstance(x, Handle):
+            require_tensor(x, label_of(x, inputs, tensors, name))
+    return tensors
+
+
+def _is_several(inputs: object) -> bool:
+    return isinstance(inputs, Iterable) and not hasattr(inputs, "ndim")
+
+
+def label_of(x: object, inputs: object, items: Sequence[object], name: str = "inputs") -> str:
+    """What an error calls `x`, which is one of the `items` that `tensors_in` found in `inputs`."""
+    index = [item is x for item in items].index(True)
     if isinstance(inputs, Mapping):
-        labelled = {f"{name}[{key!r}]": x for key, x in inputs.items()}
-    elif isinstance(inputs, Iterable) and not hasattr(inputs, "ndim"):
-        labelled = {f"{name}[{index}]": x for index, x in enumerate(inputs)}
-    for label, x in labelled.items():
-        require_tensor(x, label)
-    return labelled
+        return f"{name}[{list(inputs)[index]!r}]"
+    return f"{name}[{index}]" if _is_several(inputs) else name
 
 
 def _arrange_like(inputs: object, items: Sequence[object]) -> Any:
     """One item for each tensor, in the arrangement of `inputs`."""
-    if isinstance(inputs, Mapping):
-        return dict(zip(inputs, items, strict=True))
-    return items[0] if is_tensor(inputs) else tuple(items)
+    if is_tensor(inputs):
+        return items[0]
+    return dict(zip(inputs, items, strict=True)) if isinstance(inputs, Mapping) else tuple(items)
 
 
-def _gradients(
-    output: Tensor,
-    inputs: Mapping[str, Tensor],
-    seed: Tensor | None,
-    retain: bool,
-    zeros: bool,
-    create: bool = False,
+def with_zeros(
+    inputs: Sequence[Tensor], gradients: Sequence[Tensor | None], create: bool
 ) -> list[Tensor]:
-    """The gradients of `output`. An unused input gets zeros if `zeros` is set, or else an error."""
-    found = gradients_of([(output, seed)], inputs, retain, create, zeros)
-    return [
-        zero_gradient(x, create) if gradient is None else gradient
-        for x, gradient in zip(inputs.values(), found, strict=True)
-    ]
+    """The `gradients` of the `inputs`, with zeros in place of each that is missing."""
+    return [zero_gradient(inputs[i], create) if g is None else g for i, g in enumerate(gradients)]
 
 
 def zero_gradient(x: Tensor, create: bool) -> Tensor:
     return _named_like(x, (in_graph if create else _independent)(_constant_like(x, 0)))
 
 
+def require_reached(inputs: object, tensors: Sequence[Tensor], reached: Collection[Node]) -> None:
+    """Refuse a pass that does not reach each of the `tensors` in `inputs`."""
+    for x in tensors:
+        if (x._value.leaf or x._value.node) not in reached:
+            raise GradientError(
+                f"outputs does not depend on {label_of(x, inputs, tensors)}",
+                remedy="leave it out, or pass materialize_grads=True to get zeros",
+            )
+
+
 def gradients_of(
     outputs: Sequence[tuple[Tensor, Tensor | None]],
-    inputs: Mapping[str, Tensor],
+    inputs: Iterable[Tensor],
     retain: bool,
     create: bool,
-    allow_unused: bool,
+    inspect: Callable[[Collection[Node]], None] | None = None,
 ) -> list[Tensor | None]:
-    """The gradients from one pass that starts at each output with its seed. `None` if unused."""
-    nodes = {label: x._value.leaf or x._value.node for label, x in inputs.items()}
+    """The gradients from one pass that starts at each output with its seed. `None` if unused.
 
-    def require_reached(reached: Collection[Node]) -> None:
-        for label, node in nodes.items():
-            if node not in reached and not allow_unused:
-                raise GradientError(
-                    f"outputs does not depend on {label}",
-                    remedy="leave it out, or pass materialize_grads=True to get zeros",
-                )
-
-    targets = {node for node in nodes.values() if node}
-    run, separate = (recorded_pass, in_graph) if create else (backpropagate, _independent)
-    found = run(*_start(outputs, create), targets, add_gradients, retain, require_reached)
-    return [
-        _named_like(x, separate(found[node])) if node in found else None
-        for x, node in zip(inputs.values(), nodes.values(), strict=True)
-    ]
+    Before the pass, `inspect` is shown the nodes that will get a gradient.
+    """
+    # These are loops because a comprehension would cost a function call.
+    wanted, targets = [], set()
+    for x in inputs:
+        node = x._value.leaf or x._value.node
+        wanted.append((x, node))
+        if node is not None:
+            targets.add(node)
+    root, seed = _start(outputs, create)
+    run = recorded_pass if create else backpropagate
+    found = run(root, seed, targets, add_gradients, retain, inspect)
+    gradients: list[Tensor | None] = []
+    for x, node in wanted:
+        if node is None or (gradient := found.get(node)) is None:
+            gradients.append(None)
+        elif create:
+            gradients.append(_named_like(x, in_graph(gradient)))
+        else:
+            gradients.append(_independent(gradient, _gradient_meta(x._meta, gradient._meta.sparse)))
+    return gradients
 
 
 # A tensor is iterable too. mypy sees that or not, by the order in which it reads these modules.
@@ -459,14 +479,14 @@ def grad(
         as_flag("materialize_grads", materialize_grads)
         if grad_outputs is not None:
             require_tensor(grad_outputs, "grad_outputs")
-        labelled = labelled_inputs(inputs)
-        if not all(x._meta.requires_grad for x in labelled.values()):
-            specs = _arrange_like(inputs, [x._meta.spec for x in labelled.values()])
+        tensors = tensors_in(inputs)
+        if not all(map(_has_gradient, tensors)):
+            specs = _arrange_like(inputs, [x._meta.spec for x in tensors])
             described = Entries(tuple(specs.items())) if isinstance(specs, dict) else specs
             rules.grad(outputs._meta.spec, described, seed and seed.spec)
-        gradients = _gradients(
-            outputs, labelled, grad_outputs, retain, materialize_grads, create_graph
-        )
+        refusal = None if materialize_grads else partial(require_reached, inputs, tensors)
+        found = gradients_of([(outputs, grad_outputs)], tensors, retain, create_graph, refusal)
+        gradients = with_zeros(tensors, found, create_graph)
     except TensorError as error:
         error.during("grad", [("outputs", outputs._describe())])
         raise
@@ -498,17 +518,17 @@ def vjp(
     with during("vjp"):
         if not callable(func):
             raise ArgumentError(f"func must be a function, got {type(func).__name__}")
-        leaves = {key: apply(_VJP_INPUT, (x,)) for key, x in labelled_inputs(inputs).items()}
+        leaves: list[Tensor] = [apply(_VJP_INPUT, (x,)) for x in tensors_in(inputs)]
         with Recording(True):
-            output = func(*map(writable_alias, leaves.values()))
+            output = func(*map(writable_alias, leaves))
         require_tensor(output, "the result of func")
     check(rules.vjp_seed, (output, v))
     try:
         if output._value.node is None:
-            gradients = [_named_like(x, _constant_like(x, 0)) for x in leaves.values()]
+            gradients = [_named_like(x, _constant_like(x, 0)) for x in leaves]
         else:
             # `func` may use tensors of an outer graph, which must stay whole.
-            gradients = _gradients(output, leaves, v, retain=True, zeros=True)
+            gradients = with_zeros(leaves, gradients_of([(output, v)], leaves, True, False), False)
     except TensorError as error:
         error.during("vjp", [("result", output._describe())])
         raise

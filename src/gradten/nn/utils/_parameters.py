@@ -9,7 +9,7 @@ import gradten as gt
 from gradten._core.boundary import during, public
 from gradten._core.dispatch import require_tensor
 from gradten._core.interrupts import uninterrupted
-from gradten._ops.training.gradients import labelled_inputs
+from gradten._ops.training.gradients import tensors_in
 from gradten._rules.layers.normalized_weights import require_vector_of
 from gradten._tensor import Tensor
 from gradten.nn._module import Module
@@ -26,7 +26,7 @@ def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
     (9,)
     """
     with during("parameters_to_vector"):
-        tensors = labelled_inputs(parameters, "parameters").values()
+        tensors = tensors_in(parameters, "parameters")
     return gt.cat([x.unnamed().reshape(x.numel()) for x in tensors], 0)
 
 
@@ -41,7 +41,7 @@ def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor]) -> None:
     """
     with during("vector_to_parameters"):
         require_tensor(vec, "vec")
-        tensors = list(labelled_inputs(parameters, "parameters").values())
+        tensors = tensors_in(parameters, "parameters")
         sizes = [x.numel() for x in tensors]
         require_vector_of(vec._meta.spec, sum(sizes))
     parts = vec.detach().unnamed().split(sizes, 0)
