@@ -1,9 +1,26 @@
-"""Packages whose submodules are imported when they are first used."""
+"""Submodules that are imported, and attributes that are computed, when they are first used."""
 
 from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
+from typing import Any, Generic, TypeVar
+
+_T = TypeVar("_T")
+
+
+class lazy_attribute(Generic[_T]):
+    """As `functools.cached_property`, but without the lock that makes a first read slow."""
+
+    def __init__(self, compute: Callable[[Any], _T]) -> None:
+        self._compute, self._name = compute, compute.__name__
+
+    def __get__(self, instance: object, owner: type | None = None) -> _T:
+        if instance is None:
+            raise AttributeError(self._name)
+        value = self._compute(instance)
+        setattr(instance, self._name, value)
+        return value
 
 
 def submodule_getter(package: str) -> Callable[[str], ModuleType]:

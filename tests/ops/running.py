@@ -67,8 +67,8 @@ def a_gpu():
     finally:
         # These caches would keep the emulated back ends.
         clear_plans()
-        for spec in [spec for spec in _METAS if spec.device != "cpu"]:
-            _METAS.pop(spec, None)
+        for key in [key for key, meta in _METAS.items() if meta.device != "cpu"]:
+            _METAS.pop(key, None)
 
 
 def tensor(operand, values, dtype, device="cpu", strided=False):

@@ -6,6 +6,7 @@ From the bottom up (the import contracts hold this order):
 - `autograd` has the graph and the backward pass.
 - `storage` splits a tensor into its type, a `Meta`, and its data, a `Value`.
 - `type_aliases` has the types that the signatures of operations share.
+- `size_patterns` runs a rule, or finds its result from that for other sizes.
 - `plans` pairs an operation's rule with a kernel for each set of types (kept by `plan_cache`).
 - `dispatch.apply` finds the plan, runs the kernel and records the node. Read this module first.
 - `arguments`, `checks` and `fusing` are helpers for those who write operations.

@@ -32,7 +32,7 @@ from gradten._core.interception import (
     interceptors,
     is_computing,
 )
-from gradten._core.plans import OPERATIONS, PAYLOAD, PLANS_PER_OPERATION, spec_or_self
+from gradten._core.plans import OPERATIONS, PAYLOAD, PLANS_PER_OPERATION
 from gradten._core.plans import RESULT as RESULT
 from gradten._core.plans import Derivative as Derivative
 from gradten._core.plans import Host as Host
@@ -42,6 +42,7 @@ from gradten._core.plans import Operand as Operand
 from gradten._core.plans import Plan as Plan
 from gradten._core.plans import Shares as Shares
 from gradten._core.plans import operation as operation
+from gradten._core.size_patterns import forget_patterns, infer, spec_or_self
 from gradten._core.storage import Handle, Meta, NoData, Value, is_tensor, meta_of, no_data
 from gradten._core.type_aliases import Tensor, TensorT
 from gradten._rules.common.table import Rule
@@ -375,8 +376,7 @@ def check(rule: Rule[Any], operands: Sequence[Tensor | None], *options: object) 
 # `check` and `checks.check_mixed` share this cache.
 @lru_cache(4 * PLANS_PER_OPERATION, typed=True)
 def run_rule(rule: Rule[Any], *arguments: object) -> object:
-    result = rule(*map(spec_or_self, arguments))
-    return meta_of(result) if isinstance(result, Spec) else result
+    return infer(rule, arguments)
 
 
 def require_tensor(value: object, name: str) -> None:
@@ -439,3 +439,4 @@ def clear_plans() -> None:
         op.plan.cache_clear()
         op.sketch.cache_clear()
     run_rule.cache_clear()
+    forget_patterns()

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakSet
 
 from gradten._backend.retention import bytes_retained
 
@@ -21,9 +21,21 @@ BYTES_IN_ALL = 128 << 20
 # Estimated sizes of the Python objects of a plan with its types, and of each argument.
 _PLAN_BYTES, _ARGUMENT_BYTES = 6 << 10, 256
 
-_sizes: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
+
+class _Account:
+    """A cache, and the bytes that it holds."""
+
+    cache: Any
+    size = 0
+
+    def clear(self) -> None:
+        self.cache.cache_clear()
+        self.size = 0
+
+
+_accounts: WeakSet[_Account] = WeakSet()
 _lock = threading.RLock()
-# An upper bound on the sum of `_sizes`. The sum is computed only when this passes the limit.
+# An upper bound on the sum of the accounts. The sum is computed only when this passes the limit.
 _total = 0
 
 if hasattr(os, "register_at_fork"):
@@ -41,33 +53,39 @@ def plan_cache(make: Callable[..., object]) -> Any:
         before = bytes_retained()
         plan = make(*keys)
         objects = _PLAN_BYTES + _ARGUMENT_BYTES * _count(keys)
-        _make_room(cached, objects + bytes_retained() - before)
+        _make_room(account, objects + bytes_retained() - before)
         return plan
 
+    account = _Account()
+    account.cache = cached
+    with _lock:
+        _accounts.add(account)
     return cached
 
 
 def _count(keys: tuple[object, ...]) -> int:
-    return len(keys) + sum([_count(key) for key in keys if type(key) is tuple])
+    count = len(keys)
+    for key in keys:
+        if type(key) is tuple:
+            count += _count(key)
+    return count
 
 
-def _make_room(cache: Any, size: int) -> None:
-    """Account for a plan of `size` bytes, which `cache` is about to store."""
+def _make_room(account: _Account, size: int) -> None:
+    """Account for a plan of `size` bytes, which a cache is about to store."""
     global _total
     with _lock:
-        held = _sizes.get(cache, 0) if cache.cache_info().currsize else 0
-        if held + size > BYTES_PER_CACHE:
-            cache.cache_clear()
-            held = 0
-        _sizes[cache] = held
+        if not account.cache.cache_info().currsize:
+            account.size = 0
+        if account.size + size > BYTES_PER_CACHE:
+            account.clear()
         _total += size
         if _total > BYTES_IN_ALL:
-            _total = sum(_sizes.values()) + size
+            _total = sum([each.size for each in _accounts]) + size
             # Make room for many plans, so that the next ones do not each start this search.
-            for largest in sorted(_sizes, key=_sizes.__getitem__, reverse=True):
+            for largest in sorted(_accounts, key=lambda each: each.size, reverse=True):
                 if _total <= BYTES_IN_ALL * 3 // 4:
                     break
-                largest.cache_clear()
-                _total -= _sizes[largest]
-                _sizes[largest] = 0
-        _sizes[cache] += size
+                _total -= largest.size
+                largest.clear()
+        account.size += size

@@ -6,13 +6,13 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakSet
 
 from gradten._backend.protocol import Kernel
 from gradten._core.batching import BatchRule, first_operand
 from gradten._core.plan_cache import plan_cache
+from gradten._core.size_patterns import infer, map_metas
 from gradten._core.storage import Meta, Value, meta_of
 from gradten._core.type_aliases import Tensor
 from gradten._formulas.formula import Formula
@@ -170,15 +170,18 @@ class Op:
 
     def _make_plan(self, dry: bool, *keys: object) -> Plan:
         arguments = [key for key in keys if key is not PAYLOAD]
-        specs = self.rule(*map(spec_or_self, arguments))
-        metas = tuple(map(meta_of, (specs,) if isinstance(specs, Spec) else specs))
+        result = infer(self.rule, arguments)
+        if type(result) is Meta:
+            metas: tuple[Meta, ...] = (result,)
+        else:
+            result = metas = tuple(map(meta_of, result))
         meta = metas[0]
         if not meta.sparse and max(meta.size * meta.dtype.itemsize, *meta.shape, 0) > sys.maxsize:
             raise MemoryError
-        given = (meta if isinstance(specs, Spec) else metas, *arguments)
-        plan = self._lower(*(_map_metas(Meta.without_backend, given) if dry else given))
-        if not meta.sparse:
-            plan.derivatives = tuple(d and _with_dense_gradient(d) for d in plan.derivatives)
+        given = result, *arguments
+        plan = self._lower(*(map_metas(Meta.without_backend, given) if dry else given))
+        if meta.requires_grad and not meta.sparse:
+            plan.derivatives = tuple([d and _with_dense_gradient(d) for d in plan.derivatives])
         plan.meta, plan.metas, plan.operation = meta, metas, self.rule.name
         plan.op, plan.records = self, meta.requires_grad
         return plan
@@ -192,16 +195,6 @@ def lower_alias(*_: object) -> Plan:
 def operation(rule: Rule[Spec | tuple[Spec, ...]]) -> Callable[[Callable[..., Plan]], Op]:
     """Make an `Op` of the decorated `lower` function."""
     return lambda lower: Op(rule, lower)
-
-
-def _map_metas(function: Callable[[Meta], object], argument: object) -> Any:
-    if type(argument) is tuple:
-        return tuple([_map_metas(function, item) for item in argument])
-    return function(argument) if isinstance(argument, Meta) else argument
-
-
-spec_or_self = partial(_map_metas, attrgetter("spec"))
-"""An argument as a rule takes it: with a `Spec` in place of each `Meta`, within tuples too."""
 
 
 def _with_dense_gradient(derivative: Derivative) -> Derivative:

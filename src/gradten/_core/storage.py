@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
-from itertools import count
+from functools import lru_cache
+from itertools import count, repeat
 from typing import TYPE_CHECKING, ClassVar, NoReturn
 from weakref import WeakValueDictionary, ref
 
 from gradten._backend.protocol import Array, ArrayType, Backend
 from gradten._core.autograd import Loan, MemoryClaim, Node
+from gradten._lazy import lazy_attribute
 from gradten._spec.kinds import CUDA, Device, Sparse
-from gradten._spec.spec import Axis, Spec
+from gradten._spec.spec import Axis, Name, Spec
 from gradten.errors import DryRunError, ShapeError
 
 if TYPE_CHECKING:
@@ -31,9 +32,9 @@ def backend_of(device: Device) -> Backend:
         from gradten._backend import cuda
 
         return cuda.backend(cuda.current_device() if device.index is None else device.index)
-    from gradten._backend import cpu
+    from gradten._backend.cpu import BACKEND
 
-    return cpu.BACKEND
+    return BACKEND
 
 
 def pin_device(device: object) -> object:
@@ -46,30 +47,60 @@ def pin_device(device: object) -> object:
     return device
 
 
+class Form:
+    """All of a type but its sizes. As with `Meta`, equal forms are one object."""
+
+    def __init__(self, kinds: Spec, names: tuple[Name, ...]) -> None:
+        if kinds.device is None:
+            raise AssertionError(f"a rule left a run-time spec unchecked: {kinds}")
+        if len(names) > _MOST_DIMS:
+            raise ShapeError(f"a tensor has at most {_MOST_DIMS} dims, got {len(names)}")
+        self.kinds = kinds.shaped(())
+        self.spec_names = names
+        self.names = tuple([str(name) if isinstance(name, str) else None for name in names])
+        (self.dtype,) = kinds.dtype
+        self.device: Device = kinds.device
+
+    def with_shape(self, shape: tuple[int, ...]) -> Meta:
+        key = self, shape
+        return _METAS.get(key) or _METAS.setdefault(key, Meta(self, shape))
+
+    @lazy_attribute
+    def plain(self) -> Form:
+        return _form_of(replace(self.kinds, gradient=False), (None,) * len(self.names))
+
+    @lazy_attribute
+    def with_gradient(self) -> Form:
+        return _form_of(replace(self.kinds, gradient=True), self.spec_names)
+
+    @lazy_attribute
+    def without_gradient(self) -> Form:
+        return _form_of(replace(self.kinds, gradient=False), self.spec_names)
+
+
 class Meta:
     """A tensor's type at run time: a fully known `Spec`, with its parts ready for use.
 
     `meta_of` keeps one `Meta` for each spec, so caches can compare them by identity.
     """
 
-    def __init__(self, spec: Spec) -> None:
-        axes = [item for item in spec.shape if isinstance(item, Axis)]
-        self.spec = spec
-        self.shape = tuple(axis.size for axis in axes if isinstance(axis.size, int))
-        self.names = tuple(str(axis.name) if isinstance(axis.name, str) else None for axis in axes)
-        if len(self.shape) != len(spec.shape) or spec.device is None:
-            raise AssertionError(f"a rule left a run-time spec unchecked: {spec}")
-        if len(axes) > _MOST_DIMS:
-            raise ShapeError(f"a tensor has at most {_MOST_DIMS} dims, got {len(axes)}")
-        (self.dtype,) = spec.dtype
-        self.device: Device = spec.device
-        self.sparse = spec.layout is Sparse
-        self.requires_grad = bool(spec.gradient)
-        self.array_type = ArrayType(self.shape, self.dtype.__name__)
-        self.size = math.prod(self.shape)
+    def __init__(self, form: Form, shape: tuple[int, ...]) -> None:
+        self.form = form
+        self.shape = shape
+        self.names = form.names
+        self.dtype = form.dtype
+        self.device = form.device
+        self.sparse = form.kinds.layout is Sparse
+        self.requires_grad = bool(form.kinds.gradient)
+        self.array_type = tuple.__new__(ArrayType, (shape, self.dtype.__name__))
+        self.size = math.prod(shape)
         self.can_gain_gradient = self.dtype.is_inexact and not self.requires_grad
 
-    @cached_property
+    @lazy_attribute
+    def spec(self) -> Spec:
+        return self.form.kinds.shaped(map(_axis, self.form.spec_names, self.shape))
+
+    @lazy_attribute
     def backend(self) -> Backend:
         """The back end is looked up on first use, since a dry run's device need not exist."""
         return backend_of(self.device)
@@ -80,18 +111,18 @@ class Meta:
         vars(twin)["backend"] = _NullBackend()
         return twin
 
-    @cached_property
+    @lazy_attribute
     def plain(self) -> Meta:
         """The type without names or a gradient, which tensors have in the backward pass."""
-        return meta_of(replace(self.spec, gradient=False, shape=unnamed_axes(self.shape)))
+        return self.form.plain.with_shape(self.shape)
 
-    @cached_property
+    @lazy_attribute
     def with_gradient(self) -> Meta:
-        return meta_of(replace(self.spec, gradient=True))
+        return self.form.with_gradient.with_shape(self.shape)
 
-    @cached_property
+    @lazy_attribute
     def without_gradient(self) -> Meta:
-        return meta_of(replace(self.spec, gradient=False))
+        return self.form.without_gradient.with_shape(self.shape)
 
 
 class _NullBackend:
@@ -125,15 +156,30 @@ class NoData:
     __getattr__ = __getitem__ = __array__ = __array_ufunc__ = __array_function__ = _refuse
 
 
-_METAS: WeakValueDictionary[Spec, Meta] = WeakValueDictionary()
+_FORMS: WeakValueDictionary[tuple[object, ...], Form] = WeakValueDictionary()
+_METAS: WeakValueDictionary[tuple[Form, tuple[int, ...]], Meta] = WeakValueDictionary()
+
+_axis = lru_cache(4096, typed=True)(Axis)
+
+
+def _form_of(kinds: Spec, names: tuple[Name, ...]) -> Form:
+    # The key has only built-in types, which are quick to hash. A sliced name equals a plain one.
+    key = kinds.gradient, kinds.layout, str(kinds.device), kinds.dtype, names, *map(type, names)
+    return _FORMS.get(key) or _FORMS.setdefault(key, Form(kinds, names))
 
 
 def meta_of(spec: Spec) -> Meta:
-    return _METAS.get(spec) or _METAS.setdefault(spec, Meta(spec))
+    shape, names = [], []
+    for item in spec.shape:
+        if not isinstance(item, Axis) or not isinstance(item.size, int):
+            raise AssertionError(f"a rule left a run-time spec unchecked: {spec}")
+        shape.append(item.size)
+        names.append(item.name)
+    return _form_of(spec, tuple(names)).with_shape(tuple(shape))
 
 
 def unnamed_axes(shape: tuple[int, ...]) -> tuple[Axis, ...]:
-    return tuple(Axis(None, size) for size in shape)
+    return tuple(map(_axis, repeat(None), shape))
 
 
 next_version = count(1).__next__

@@ -38,7 +38,7 @@ def unify_axes(a: Axis, b: Axis) -> Axis:
 def devices_clash(a: Device | None, b: Device | None) -> bool:
     if isinstance(a, CUDA) and isinstance(b, CUDA) and None in (a.index, b.index):
         return False
-    return a is not None and b is not None and a != b
+    return a is not b and a is not None and b is not None and a != b
 
 
 def unify_devices(a: Device | None, b: Device | None) -> Device | None:

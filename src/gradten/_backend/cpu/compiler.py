@@ -130,6 +130,7 @@ def load_source(source: str, dtype: str = "float32") -> ModuleType:
     return _load(f"generated_{_hash(source)}", source, "<gradten kernel>", dtype)
 
 
+@cache
 def address(function: FunctionType) -> int:
     """The address of the machine code of a function from `load_module` or `load_source`."""
     with lock:

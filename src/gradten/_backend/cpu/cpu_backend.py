@@ -10,7 +10,7 @@ import builtins
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -61,7 +61,7 @@ _COMPILED_SPECIAL = frozenset({"erfcx", "log_ndtr", "ndtri", "i0", "i0e", "i1", 
 
 
 def is_large(shape: tuple[int, ...]) -> bool:
-    return math.prod(shape) >= max(1, COMPILE_FROM)
+    return math.prod(shape) >= (COMPILE_FROM or 1)
 
 
 def compiles_product(a: ArrayType, b: ArrayType, result: ArrayType) -> bool:
@@ -69,9 +69,14 @@ def compiles_product(a: ArrayType, b: ArrayType, result: ArrayType) -> bool:
     shapes = a.shape, b.shape, result.shape
     if result.dtype not in FLOATS or 0 in a.shape + b.shape or not any(map(is_large, shapes)):
         return False
+    return _has_fma()
+
+
+@cache
+def _has_fma() -> bool:
+    """Our products are for x86 with FMA. Elsewhere BLAS may use better units, as on Apple's."""
     from gradten._backend.cpu import compiler
 
-    # Our kernels are for x86 with FMA. Elsewhere BLAS may use better units, such as Apple's AMX.
     return "+fma" in compiler.processor().features.split(",")
 
 

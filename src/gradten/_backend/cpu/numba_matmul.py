@@ -43,12 +43,14 @@ def block_functions(dtype: str) -> dict[str, int]:
     return {name: compiler.address(getattr(blocks, name)) for name in ("multiply", "copy_block")}
 
 
+@cache
 def _dot_launcher(dtype: str) -> Callable[..., Callable[..., None]]:
     """`pool.launcher` for `dot_columns`, which needs neither function of a `BlockJob`."""
     kernel = compiler.load_module("matmul", dtype).dot_columns
     return partial(pool.launcher, kernel, multiply=0, copy_block=0)
 
 
+@cache
 def _block_launcher(dtype: str) -> Callable[..., Callable[..., None]]:
     """`pool.launcher` for the general kernel."""
     if dtype not in HALF_FLOATS:
@@ -120,26 +122,31 @@ def _product(shape: tuple[int, ...], k: int, dtype: str) -> Kernel:
     batch, stored = math.prod(leading), numpy_dtype(dtype)
     itemsize, allocate = stored.itemsize, buffers.allocator(shape, stored)
 
-    @cache
+    launchers: dict[tuple[bool, int], Callable[..., None]] = {}
+    sweep: Kernel | None = None
+
     def launcher(by_dots: bool, team: int) -> Callable[..., None]:
         rows, columns, depth = _block_sizes(batch, m, n, k, dtype, team)
-        return (_dot_launcher if by_dots else _block_launcher)(dtype)(
+        run = launchers[by_dots, team] = (_dot_launcher if by_dots else _block_launcher)(dtype)(
             items=batch * ceil_div(m, rows) * ceil_div(n, columns),
             grain=max(1, _TASK_PRODUCTS // (max(min(rows, m), 16) * min(columns, n) * k)),
             block_rows=rows,
             block_columns=columns,
             block_depth=depth,
         )
+        return run
 
-    sweep = cache(partial(_sweep, m, n, k, dtype))
     sweeps = m <= _FEW_ROWS and not leading and k >= _SHORTEST_SWEEP
 
     def kernel(a: Array, b: Array, bias: Array) -> Array:
+        nonlocal sweep
         if sweeps and b.strides[1] == itemsize != b.strides[0]:
-            return sweep()(a, b, bias, allocate())
+            sweep = sweep or _sweep(m, n, k, dtype)
+            return sweep(a, b, bias, allocate())
         c = allocate()
         by_dots = m <= _FEW_ROWS and a.strides[-1] == itemsize == b.strides[-2]
-        launcher(by_dots, threads.get_num_threads())(c=c, a=a, b=b, bias=bias)
+        key = by_dots, threads.get_num_threads()
+        (launchers.get(key) or launcher(*key))(c=c, a=a, b=b, bias=bias)
         return c
 
     return kernel

@@ -7,6 +7,7 @@ here, and never a name that a user chose.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -64,6 +65,8 @@ _ON_INTEGERS = {
 
 # Slices of one shape can have ever new strides, so a kernel remembers only so many traversals.
 _MOST_TRAVERSALS = 64
+# Up to so many elements, choosing the tiles would take a good part of the kernel's own time.
+_LONGEST_RUN = 1 << 18
 
 IMPORTS = """\
 from .elementary import *
@@ -149,6 +152,10 @@ class _Traversal(NamedTuple):
 def _plan_traversal(result: ArrayType, values: Sequence[Array], out: Array) -> _Traversal:
     """A new result lies in memory as the first array that is not broadcast."""
     shape, dtype = result.shape, numpy_dtype(result.dtype)
+    size = math.prod(shape)
+    if size <= _LONGEST_RUN and (itemsizes := _row_major_itemsizes(shape, values, out)):
+        tiling = traversal.plan_run(size, (dtype.itemsize, *itemsizes))
+        return _Traversal(tiling, buffers.allocator(shape, dtype) if out is None else None)
     layouts = [
         ArrayLayout(1 + i, x.itemsize, _stretched_strides(x, len(shape)))
         for i, x in enumerate(values)
@@ -163,6 +170,16 @@ def _plan_traversal(result: ArrayType, values: Sequence[Array], out: Array) -> _
     strides = buffers.dense_strides(shape, dtype.itemsize, leader)
     tiling = traversal.plan_tiles(shape, [ArrayLayout(0, dtype.itemsize, strides), *layouts])
     return _Traversal(tiling, buffers.allocator(shape, dtype, strides))
+
+
+def _row_major_itemsizes(
+    shape: tuple[int, ...], values: Sequence[Array], out: Array
+) -> list[int] | None:
+    """The size of each operand's elements, or 0 for a number, if all arrays are laid out alike."""
+    for x in (*values, out):
+        if x is not None and not (x.flags.c_contiguous and x.shape == shape):
+            return None
+    return [0 if x is None else x.itemsize for x in values]
 
 
 def _stretched_strides(x: Array, rank: int) -> tuple[int, ...]:
@@ -192,10 +209,21 @@ def make(known, plan, run, store):
     return scope["make"]
 
 
-def _launch(source: str, operands: Sequence[str | None], compute: str, result: ArrayType) -> Kernel:
+@lru_cache(maxsize=1024)
+def _loop_launcher(
+    source: str, operands: tuple[str | None, ...], compute: str
+) -> tuple[Callable[..., Kernel], Callable[..., None]]:
+    """The parts of a kernel that serve all shapes: its `_kernel_maker`, and its launcher."""
     is_float = compute in FLOATS
     loop = compiler.load_source(source, compute if is_float else "float32").loop
     fields = [Array if dtype else float if is_float else int for dtype in operands]
+    make = _kernel_maker(tuple(map(bool, operands)), is_float)
+    return make, traversal.launcher(fields, compiler.address(loop))
+
+
+def _launch(
+    source: str, operands: tuple[str | None, ...], compute: str, result: ArrayType
+) -> Kernel:
     known: dict[object, _Traversal] = {}
 
     def plan(key: object, out: Array, *values: Array) -> _Traversal:
@@ -205,15 +233,15 @@ def _launch(source: str, operands: Sequence[str | None], compute: str, result: A
         found = known[key] = _plan_traversal(result, arrays, out)
         return found
 
-    make = _kernel_maker(tuple(map(bool, operands)), is_float)
-    return make(known, plan, traversal.launcher(fields, compiler.address(loop)), store)
+    make, run = _loop_launcher(source, operands, compute)
+    return make(known, plan, run, store)
 
 
 def pointwise(
     formula: Formula, operands: Sequence[ArrayType | None], compute: str, result: ArrayType
 ) -> Kernel:
     """See `Backend.pointwise`. The result is not empty, and `compute` is not a 16-bit float."""
-    dtypes = tuple(operand and operand.dtype for operand in operands)
+    dtypes = tuple([operand and operand.dtype for operand in operands])
     converts = compiler.stored_dtype("float16") == "float16" and compute != "float64"
     if converts or "float16" not in (*dtypes, result.dtype):
         return _launch(render(formula, dtypes, compute, result.dtype), dtypes, compute, result)

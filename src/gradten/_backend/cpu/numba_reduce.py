@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from types import FunctionType
 
 import numpy as np
@@ -48,16 +48,15 @@ def _reduce(how: str, dtype: str, x: ArrayType, axes: tuple[int, ...]) -> Kernel
     compute = compute_dtype(dtype)
     # Each group of neighbouring axes is folded as one axis, in as many levels as that takes.
     shapes, sizes = [], list(x.shape)
-    for start in (axis for axis in axes if axis - 1 not in axes):
-        end = next(axis for axis in range(start, len(sizes) + 1) if axis not in axes)
+    for start, end in _groups(axes):
         outer, size, inner = split_shape(sizes, start, end)
         sizes[start:end] = [1] * (end - start)
         shapes.append((outer, size, inner))
         while (size := ceil_div(size, _run_length(inner))) > 1:
             shapes.append((outer, size, inner))
-    later = "sum" if how in ("mean", "squares") else how
     divisors = [1] * len(shapes)
     divisors[-1] = math.prod(x.shape[axis] for axis in axes) if how == "mean" else 1
+    later = "sum" if how in ("mean", "squares") else how
     kinds = ["sum" if how == "mean" else how] + [later] * (len(shapes) - 1)
     levels = [_level(*each, compute) for each in zip(kinds, shapes, divisors, strict=True)]
     converts = x.dtype != compute
@@ -69,6 +68,13 @@ def _reduce(how: str, dtype: str, x: ArrayType, axes: tuple[int, ...]) -> Kernel
         return total if dtype == compute else buffers.copy(total, dtype)
 
     return kernel
+
+
+@lru_cache(256)
+def _groups(axes: tuple[int, ...]) -> list[tuple[int, int]]:
+    """The start and the end of each group of neighbouring axes."""
+    starts = [axis for axis in axes if axis - 1 not in axes]
+    return list(zip(starts, [axis + 1 for axis in axes if axis + 1 not in axes], strict=True))
 
 
 def _run_length(inner: int) -> int:

@@ -11,6 +11,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import repeat
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -126,7 +127,20 @@ def pointwise(
     """See `Backend.pointwise`."""
     if not (compute == "bfloat16" and _is_one_rounding(formula, operands, result)):
         compute = compute_dtype(compute)
-    return _KernelWriter(formula, operands, compute, result).kernel()
+    outlines = tuple([x and _outline(x) for x in operands])
+    return _kernel_maker(formula, outlines, compute, _outline(result))(result.shape)
+
+
+def _outline(x: ArrayType) -> ArrayType:
+    """The type with 2 for every larger size, since all those sizes get the same source."""
+    return ArrayType(tuple(map(min, x.shape, repeat(2))), x.dtype)
+
+
+@lru_cache(maxsize=1024)
+def _kernel_maker(
+    formula: Formula, operands: tuple[ArrayType | None, ...], compute: str, result: ArrayType
+) -> Callable[[tuple[int, ...]], Kernel]:
+    return _KernelWriter(formula, operands, compute, result).maker()
 
 
 def _is_one_rounding(
@@ -187,6 +201,7 @@ class _KernelWriter:
         named = zip(formula.inputs, self.parameters, operands, strict=True)
         self.inputs = {name: (parameter, operand) for name, parameter, operand in named}
         self.lines: list[str] = []
+        self.last_numbers: list[str] = []
         self.globals: dict[str, Array] = {"scalar": _scalar, "store": store, "empty": np.empty}
         self.values: dict[Expr, _Variable] = {}
         self.readers = Counter(
@@ -208,7 +223,8 @@ class _KernelWriter:
             like = f"{self.bind(_empty_like)}({full[0]}, {self.bind(numpy_dtype(dtype))})"
             self.lines.append(f"if not {full[0]}.flags.c_contiguous and out is None: out = {like}")
 
-    def kernel(self) -> Kernel:
+    def maker(self) -> Callable[[tuple[int, ...]], Kernel]:
+        """A function that gives the kernel for the true shape of the result."""
         self.follow_first_operand()
         # In this order `value` never recurses far, however deep the formula is.
         for node in walk(self.body, lambda node: _masked_input(node) is not None):
@@ -218,20 +234,20 @@ class _KernelWriter:
         elif value.owned and value.type == self.result:
             self.lines.append(f"return {value.name} if out is None else store({value.name}, out)")
         else:
-            shape, dtype = self.result
+            dtype = self.result.dtype
             self.warns |= value.type.dtype != dtype
-            fresh = f"empty({self.bind(shape)}, {self.bind(numpy_dtype(dtype))})"
+            fresh = f"empty(shape, {self.bind(numpy_dtype(dtype))})"
             self.lines.append(f"return store({value.name}, {fresh} if out is None else out)")
         signature = ", ".join([*self.parameters, "out"])
-        source = "\n    ".join([f"def kernel({signature}=None):", *self.lines])
+        lines = [f"{name} = [(None, None)]" for name in self.last_numbers]
+        lines += [f"def kernel({signature}=None):", *[f"    {line}" for line in self.lines]]
         if self.warns:
-            source += (
-                f"\nloud = kernel\ndef kernel({signature}=None):"
-                f"\n    return {self.bind(silence)}().run(loud, {signature})"
-            )
+            call = f"{self.bind(silence)}().run(loud, {signature})"
+            lines += ["loud = kernel", f"def kernel({signature}=None): return {call}"]
+        source = "\n    ".join(["def make(shape):", *lines, "return kernel"])
         exec(_compile(source), self.globals)
-        kernel: Kernel = self.globals["kernel"]
-        return kernel
+        make: Callable[[tuple[int, ...]], Kernel] = self.globals["make"]
+        return make
 
     def bind(self, value: object) -> str:
         """A global name for `value`."""
@@ -259,7 +275,7 @@ class _KernelWriter:
     def input(self, parameter: str, operand: ArrayType | None) -> _Variable:
         if operand is None:
             # The last number is kept with its array. Identity, unlike `==`, tells -0.0 from 0.0.
-            last = self.bind([(None, None)])
+            self.last_numbers.append(last := f"last_{parameter}")
             convert = f"{parameter}, scalar({parameter}, {self.bind(self.compute)})"
             self.lines.append(f"pair = {last}[0]")
             self.lines.append(f"if pair[0] is not {parameter}: pair = {last}[0] = {convert}")

@@ -133,6 +133,23 @@ def plan_tiles(
     return items, pool.grain(math.prod(shape) // items), np.array(walk, np.int64)
 
 
+def plan_run(size: int, itemsizes: tuple[int, ...]) -> Tiling:
+    """A quick `plan_tiles`, for row-major arrays that all have one shape and fit in the cache.
+
+    `itemsizes` has an entry for each field, which is 0 for a number.
+    """
+    walk = _run_walk(itemsizes).copy()
+    walk[compiler.load_module("tiles").WALK_BYTES // 8] = size
+    items = ceil_div(size, pool.TASK_ELEMENTS)
+    return items, pool.grain(size // items), walk
+
+
+@lru_cache(maxsize=256)
+def _run_walk(itemsizes: tuple[int, ...]) -> Array:
+    layouts = [ArrayLayout(field, size, (size,)) for field, size in enumerate(itemsizes) if size]
+    return plan_tiles((pool.TASK_ELEMENTS,), layouts)[2]
+
+
 @lru_cache(maxsize=1024)
 def copier(
     shape: tuple[int, ...], itemsize: int, target: tuple[int, ...], source: tuple[int, ...]

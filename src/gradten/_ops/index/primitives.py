@@ -20,7 +20,7 @@ from gradten._ops.create.primitives import repeat_number, wrap_array
 from gradten._ops.shape.primitives import sized_spec, sizes_of, take_window, to_shape
 from gradten._rules.common.operands import any_gradient
 from gradten._rules.common.shapes import joined_dim
-from gradten._rules.common.table import Rule
+from gradten._rules.common.table import Rule, comparing_sizes
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
 
@@ -69,11 +69,11 @@ class Lookup:
     """
 
     def __init__(self, name: str) -> None:
-        self._take = Op(Rule(name, _taken_spec), self._lower_take)
+        self._take = Op(comparing_sizes(Rule(name, _taken_spec)), self._lower_take)
         self._view = Op(Rule(name, _taken_spec), self._lower_view)
         self._gather = gather_op(name)
-        self._put = Op(Rule(name, put_spec), self._lower_put)
-        self._scatter = Op(Rule(name, put_spec), self._lower_scatter)
+        self._put = Op(comparing_sizes(Rule(name, put_spec)), self._lower_put)
+        self._scatter = Op(comparing_sizes(Rule(name, put_spec)), self._lower_scatter)
 
     def take(self, x: Tensor, indices: Sequence[Tensor], axis: int) -> Tensor:
         return apply(self._take, (x, *indices), (axis,))

@@ -17,6 +17,7 @@ from gradten._ops.shape.primitives import to_shape
 from gradten._ops.shape.splitting import chunk
 from gradten._ops.write.overwriting import overwrite_input
 from gradten._rules.common.selection import position
+from gradten._rules.common.table import comparing_sizes
 from gradten._rules.pointwise import activations as rules
 
 __all__ = [
@@ -82,7 +83,7 @@ def threshold(
 _threshold = threshold
 
 
-@operation(rules.relu)
+@operation(comparing_sizes(rules.relu))
 def _RELU(result: Meta, x: Meta, inclusive: bool) -> Plan:
     return pointwise(formulas.RELU_INCLUSIVE if inclusive else formulas.RELU, result, x)
 
@@ -101,7 +102,7 @@ def relu(
     return apply(_RELU, (input,), (inclusive,), out)
 
 
-@operation(rules.gelu)
+@operation(comparing_sizes(rules.gelu))
 def _GELU(result: Meta, x: Meta, approximate: str) -> Plan:
     return pointwise(formulas.GELU_TANH if approximate == "tanh" else formulas.GELU, result, x)
 

@@ -25,7 +25,7 @@ from gradten._ops.pointwise.primitives import conjugate, real_part
 from gradten._ops.reduce.primitives import sum_to
 from gradten._rules.common.broadcasting import broadcast
 from gradten._rules.common.operands import any_gradient
-from gradten._rules.common.table import Rule
+from gradten._rules.common.table import Rule, comparing_sizes
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
 
@@ -45,7 +45,7 @@ def pointwise(
     The formula's inputs are the `operands`, each a `Meta` or a number, and then the `constants`.
     The arithmetic is done in the dtype `compute`, which by default is the result's.
     """
-    constants = tuple(as_element(result.dtype, constant) for constant in constants)
+    constants = constants and tuple([as_element(result.dtype, constant) for constant in constants])
     types = [x.array_type if isinstance(x, Meta) else None for x in (*operands, *constants)]
     compute = compute or result.array_type.dtype
     kernel = result.backend.pointwise(formula, types, compute, result.array_type)
@@ -66,7 +66,7 @@ def pointwise(
 
 def formula_op(rule: Rule[Spec], formula: Formula) -> Op:
     """The operation that applies `formula` to its operands, and has no options."""
-    return Op(rule, partial(pointwise, formula))
+    return Op(comparing_sizes(rule), partial(pointwise, formula))
 
 
 def holomorphic_op(rule: Rule[Spec], on_reals: Formula, on_complex: Formula) -> Op:
@@ -75,12 +75,16 @@ def holomorphic_op(rule: Rule[Spec], on_reals: Formula, on_complex: Formula) -> 
     def lower(result: Meta, *operands: object) -> Plan:
         return pointwise(on_complex if result.dtype.is_complex else on_reals, result, *operands)
 
-    return Op(rule, lower)
+    return Op(comparing_sizes(rule), lower)
 
 
 def option_op(rule: Rule[Spec], formula: Formula) -> Op:
     """The operation that applies `formula` to one operand, with its options as the constants."""
-    return Op(rule, lambda result, x, *options: pointwise(formula, result, x, constants=options))
+
+    def lower(result: Meta, x: Meta, *options: float) -> Plan:
+        return pointwise(formula, result, x, constants=options)
+
+    return Op(comparing_sizes(rule), lower)
 
 
 def _with_constants(kernel: Kernel, constants: tuple[float, ...]) -> Kernel:
@@ -103,13 +107,10 @@ def _derivative(
     forward: Formula, name: str, shape: tuple[int, ...], operands: int, constants: tuple[float, ...]
 ) -> Derivative:
     formula = forward.derivatives[name]
-    if formula.body == Input(GRADIENT):
+    if (inputs := _derivative_inputs(forward, name, operands)) is None:
         return Derivative(lambda gradient: sum_to(gradient, shape))
-    places = {RESULT_NAME: RESULT} | {key: i for i, key in enumerate(forward.inputs[:operands])}
-    saved = [key for key in formula.inputs if key in places]
+    needs, order = inputs
     fixed: tuple[Operand, ...] = tuple([Host(constant, None) for constant in constants])
-    available = [GRADIENT, *saved, *forward.inputs[operands:]]
-    order = [available.index(key) for key in formula.inputs]
 
     # With one index, `itemgetter` would give an item and no tuple.
     arrange = itemgetter(*order) if len(order) > 1 else lambda xs: tuple([xs[i] for i in order])
@@ -134,7 +135,24 @@ def _derivative(
 
     if math.prod(shape) >= _ADDED_FROM:
         vars(function)["add_to"] = add_to
-    return Derivative(function, tuple(places[key] for key in saved))
+    return Derivative(function, needs)
+
+
+@lru_cache(1024)
+def _derivative_inputs(
+    forward: Formula, name: str, operands: int
+) -> tuple[tuple[int, ...], list[int]] | None:
+    """A derivative's `needs`, and where its formula's inputs are among its arguments and constants.
+
+    This is `None` for a derivative that is the gradient itself.
+    """
+    formula = forward.derivatives[name]
+    if formula.body == Input(GRADIENT):
+        return None
+    places = {RESULT_NAME: RESULT} | {key: i for i, key in enumerate(forward.inputs[:operands])}
+    saved = [key for key in formula.inputs if key in places]
+    available = [GRADIENT, *saved, *forward.inputs[operands:]]
+    return tuple(places[key] for key in saved), [available.index(key) for key in formula.inputs]
 
 
 @lru_cache(1024)
@@ -181,7 +199,7 @@ def _lower_evaluation(result: Meta, *arguments: object) -> Plan:
     return pointwise(formula, result, *operands)
 
 
-_EVALUATE = Op(Rule("backward", like_first), _lower_evaluation)
+_EVALUATE = Op(comparing_sizes(Rule("backward", like_first)), _lower_evaluation)
 
 
 def binary(op: Op, a: object, b: object) -> Tensor:

@@ -6,7 +6,7 @@ from functools import reduce
 
 from gradten._rules.common.broadcasting import broadcast
 from gradten._rules.common.operands import CONVERT, combine, common_dtype, require_dtype
-from gradten._rules.common.table import Rule, register
+from gradten._rules.common.table import Rule, comparing_sizes, register
 from gradten._rules.common.values import UNKNOWN, Unknown, check_fits, is_complex_number, is_scalar
 from gradten._spec import dtypes
 from gradten._spec.dtypes import DTypes
@@ -93,4 +93,4 @@ def broadcast_result(tensors: list[Spec], dtype: DTypes) -> Spec:
 
 
 def register_binary(name: str, function: Callable[[object, object], Spec]) -> Rule[Spec]:
-    return register(name, function, "left", "right")
+    return comparing_sizes(register(name, function, "left", "right"))

@@ -26,6 +26,9 @@ class Rule(Generic[_Result]):
     `**named` as a tuple of pairs.
     """
 
+    only_compares_sizes = False
+    """See `comparing_sizes`."""
+
     def __init__(
         self, name: str, function: Callable[..., _Result], labels: tuple[str, ...] = ()
     ) -> None:
@@ -106,6 +109,16 @@ def register(name: str, function: Callable[..., _Result], *labels: str) -> Rule[
 def rule(function: Callable[..., _Result]) -> Rule[_Result]:
     """Enter a function as the rule of the operation of the same name."""
     return register(function.__name__.rstrip("_"), function)
+
+
+def comparing_sizes(entry: Rule[Spec]) -> Rule[Spec]:
+    """Declare that a rule only tests whether sizes equal each other, 0 or 1.
+
+    Each size of the result must be an operand's size, 0 or 1, and no option may be a size. The run
+    time then need not run the rule again for other sizes: see `_core/size_patterns.py`.
+    """
+    entry.only_compares_sizes = True
+    return entry
 
 
 def rule_in(submodule: str) -> Callable[[Callable[..., _Result]], Rule[_Result]]:

@@ -1,10 +1,11 @@
 """Rules for `clone` and `contiguous`."""
 
 from gradten._rules.common.operands import require_dense
-from gradten._rules.common.table import rule
+from gradten._rules.common.table import comparing_sizes, rule
 from gradten._spec.spec import Spec
 
 
+@comparing_sizes
 @rule
 def clone(input: Spec) -> Spec:
     return input

@@ -10,7 +10,7 @@ from gradten._rules.common.shapes import (
     replace_item,
     total_size,
 )
-from gradten._rules.common.table import rule
+from gradten._rules.common.table import comparing_sizes, rule
 from gradten._spec.matching import unify_shapes
 from gradten._spec.printing import count, show_shape
 from gradten._spec.spec import ANY_NAME, Axis, Dims, Spec, split
@@ -61,6 +61,7 @@ def take_along_dim(input: Spec, indices: Spec, dim: object = None) -> Spec:
     return result.shaped(gathered_shape(input.shape, dim, indices.shape, stretch=True))
 
 
+@comparing_sizes
 @rule
 def index_select(input: Spec, dim: object, index: Spec) -> Spec:
     return index_kinds(input, index).shaped(selected_shape(input.shape, dim, index.shape))

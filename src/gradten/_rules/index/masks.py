@@ -6,7 +6,7 @@ from gradten._rules.common.broadcasting import broadcast, refuse_stretching
 from gradten._rules.common.operands import combine, common_device, require_dense, require_dtype
 from gradten._rules.common.pointwise import as_bools, broadcast_operands
 from gradten._rules.common.shapes import Pieces
-from gradten._rules.common.table import rule
+from gradten._rules.common.table import comparing_sizes, rule
 from gradten._rules.common.values import Repeated, as_flag
 from gradten._spec import dtypes
 from gradten._spec.printing import count, show_shape
@@ -14,6 +14,7 @@ from gradten._spec.spec import Axis, Dims, Spec
 from gradten.errors import ShapeError
 
 
+@comparing_sizes
 @rule
 def masked_fill(input: Spec, mask: Spec, value: object) -> Spec:
     require_dtype(mask, dtypes.BOOLS, "mask", remedy="compare it first, as with mask == 0")

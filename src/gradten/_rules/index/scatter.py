@@ -12,7 +12,7 @@ from gradten._rules.common.operands import (
 )
 from gradten._rules.common.selection import axis_at, or_unchecked, position
 from gradten._rules.common.shapes import index_kinds, members, replace_item
-from gradten._rules.common.table import rule
+from gradten._rules.common.table import comparing_sizes, rule
 from gradten._rules.common.values import Unknown, as_flag, check_fits, check_scalar
 from gradten._rules.index.gather import gathered_shape, selected_shape
 from gradten._rules.index.getitem import indexed_shape
@@ -46,6 +46,7 @@ def scatter_add(input: Spec, dim: object, index: Spec, src: object) -> Spec:
     return scatter.function(input, dim, index, src)
 
 
+@comparing_sizes
 @rule
 def index_add(input: Spec, dim: object, index: Spec, source: Spec, alpha: object = 1) -> Spec:
     require_dtype(input, ARITHMETIC)
@@ -62,6 +63,7 @@ def index_fill(input: Spec, dim: object, index: Spec, value: object) -> Spec:
     return _kinds_after_write(index_kinds(input, index), value, "value")
 
 
+@comparing_sizes
 @rule
 def index_copy(input: Spec, dim: object, index: Spec, source: Spec) -> Spec:
     result = _kinds_after_write(index_kinds(input, index), source, "source")

@@ -8,7 +8,7 @@ from gradten._rules.common.fitting import exactly, fits, same_dim
 from gradten._rules.common.operands import ARITHMETIC, combine, require_dense, require_dtype
 from gradten._rules.common.selection import Undecided, find_axis, or_unchecked
 from gradten._rules.common.shapes import of_rank
-from gradten._rules.common.table import register, rule
+from gradten._rules.common.table import comparing_sizes, register, rule
 from gradten._rules.pointwise.arithmetic import mul, sub
 from gradten._spec.kinds import Dense, Sparse
 from gradten._spec.printing import count, show_item, show_shape
@@ -65,7 +65,7 @@ def _check_inner(left: Axis, right: Axis, right_shape: Dims) -> None:
     )
 
 
-matmul = register("matmul", _matmul, "left", "right")
+matmul = comparing_sizes(register("matmul", _matmul, "left", "right"))
 
 
 def _of_rank(x: Spec, rank: int, role: str) -> Spec:

@@ -2,12 +2,13 @@
 
 from gradten._rules.common.fitting import around, check_probability, exact_axes, maybe_batched
 from gradten._rules.common.operands import float_function
-from gradten._rules.common.table import rule
+from gradten._rules.common.table import comparing_sizes, rule
 from gradten._rules.common.values import as_flag, check_number
 from gradten._spec.spec import Spec
 from gradten.errors import ArgumentError
 
 
+@comparing_sizes
 @rule
 def dropout(input: Spec, p: object = 0.5, training: object = True) -> Spec:
     check_probability("p", p)

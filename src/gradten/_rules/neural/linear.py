@@ -10,10 +10,11 @@ from gradten._rules.common.fitting import (
     one_each,
     require_fit,
 )
-from gradten._rules.common.table import rule
+from gradten._rules.common.table import comparing_sizes, rule
 from gradten._spec.spec import Spec
 
 
+@comparing_sizes
 @rule
 def linear(input: Spec, weight: Spec, bias: Spec | None = None) -> Spec:
     result = floats_or_complex(input, weight, bias)

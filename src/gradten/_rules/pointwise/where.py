@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from gradten._rules.common.operands import require_dense, require_dtype
 from gradten._rules.common.pointwise import broadcast_result, known_tensors, same_dtype
-from gradten._rules.common.table import Rule, rule
+from gradten._rules.common.table import Rule, comparing_sizes, rule
 from gradten._rules.common.values import Repeated, check_fits, default_dtype
 from gradten._spec import dtypes
 from gradten._spec.kinds import Dense
@@ -38,7 +38,7 @@ def _choice(condition: Spec, input: object, other: object) -> Spec:
     return broadcast_result(known_tensors(condition, input, other), dtype)
 
 
-choice = Rule("where", _choice)
+choice = comparing_sizes(Rule("where", _choice))
 
 
 @rule

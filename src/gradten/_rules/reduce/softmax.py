@@ -3,7 +3,7 @@
 from gradten._rules.common.fitting import check_positive
 from gradten._rules.common.operands import float_function
 from gradten._rules.common.selection import shape_along
-from gradten._rules.common.table import register, rule
+from gradten._rules.common.table import comparing_sizes, register, rule
 from gradten._rules.common.values import UNKNOWN, as_flag
 from gradten._rules.convert.dtype_device import convert_input
 from gradten._spec.spec import Spec
@@ -14,9 +14,9 @@ def _normalise(input: Spec, dim: object, dtype: object = None) -> Spec:
     return input.shaped(shape_along(input.shape, dim))
 
 
-softmax = register("softmax", _normalise)
+softmax = comparing_sizes(register("softmax", _normalise))
 softmin = register("softmin", _normalise)
-log_softmax = register("log_softmax", _normalise)
+log_softmax = comparing_sizes(register("log_softmax", _normalise))
 
 
 @rule

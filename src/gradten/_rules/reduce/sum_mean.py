@@ -4,12 +4,13 @@ from dataclasses import replace
 
 from gradten._rules.common.operands import require_dense, require_dtype
 from gradten._rules.common.selection import reduced_shape
-from gradten._rules.common.table import register, rule
+from gradten._rules.common.table import comparing_sizes, register, rule
 from gradten._rules.convert.dtype_device import convert_input
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
 
 
+@comparing_sizes
 @rule
 def sum_(input: Spec, dim: object = None, keepdim: object = False, dtype: object = None) -> Spec:
     require_dense(input)
@@ -20,6 +21,7 @@ def sum_(input: Spec, dim: object = None, keepdim: object = False, dtype: object
     return replace(input, dtype=total, shape=reduced_shape(input.shape, dim, keepdim))
 
 
+@comparing_sizes
 @rule
 def mean(input: Spec, dim: object = None, keepdim: object = False, dtype: object = None) -> Spec:
     require_dense(input)

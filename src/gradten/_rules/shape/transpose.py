@@ -8,7 +8,7 @@ from gradten._rules.common.selection import (
     positions,
 )
 from gradten._rules.common.shapes import gap, of_rank, replace_item, spread
-from gradten._rules.common.table import register, rule, shape_rule
+from gradten._rules.common.table import comparing_sizes, register, rule, shape_rule
 from gradten._spec.kinds import Sparse
 from gradten._spec.printing import count
 from gradten._spec.sizes import is_python_int
@@ -16,6 +16,7 @@ from gradten._spec.spec import ANY_AXIS, ANY_SHAPE, Dims, Spec, split
 from gradten.errors import ArgumentError, LayoutError, ShapeError
 
 
+@comparing_sizes
 @rule
 def transpose(input: Spec, dim0: object, dim1: object) -> Spec:
     if input.layout is Sparse and input.rank not in (2, None):
@@ -34,6 +35,7 @@ def _swap_dims(shape: Dims, dim0: object, dim1: object) -> Dims:
     return tuple(items)
 
 
+@comparing_sizes
 @rule
 def mT(input: Spec) -> Spec:
     if input.rank is not None and input.rank < 2:
@@ -41,6 +43,7 @@ def mT(input: Spec) -> Spec:
     return transpose.function(input, -2, -1)
 
 
+@comparing_sizes
 @rule
 def T(input: Spec) -> Spec:
     if input.rank is None:
@@ -56,6 +59,7 @@ def swapaxes(input: Spec, axis0: object, axis1: object) -> Spec:
     return transpose.function(input, axis0, axis1)
 
 
+@comparing_sizes
 @shape_rule
 def permute(input: Spec, dims: object = ()) -> Dims:
     shape = input.shape
