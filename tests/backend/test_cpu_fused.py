@@ -3,13 +3,14 @@
 The expected values are the textbook formulas in float64 NumPy.
 """
 
+import itertools
 import tracemalloc
 
 import numpy as np
 import pytest
 
 import gradten as gt
-from gradten._backend.cpu import BACKEND, buffers
+from gradten._backend.cpu import BACKEND, buffers, numba_matmul
 from gradten._backend.cpu.cpu_backend import compiles_product
 from gradten._backend.fused import FusedBackend
 from gradten._backend.protocol import ArrayType
@@ -78,6 +79,36 @@ def test_linear(shape, layout):
     x, weight, bias = wide(*arrays)
     y = gt.linear(*(leaf(array, layout) for array in arrays))
     assert_close(y.numpy(), x @ weight.T + bias, "float32", 32, scale=inputs**0.5)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("batch", "m", "k", "n"),
+    [
+        ((), 7, 301, 240),
+        ((), 16, 70, 1003),
+        ((), 33, 515, 144),
+        ((), 64, 261, 272),
+        ((3,), 9, 260, 256),
+    ],
+)
+def test_few_rows_with_a_large_weight(batch, m, k, n, dtype):
+    a, b, bias = (
+        normal((*batch, m, k), dtype),
+        normal((*batch, k, n), dtype, 1),
+        normal((n,), dtype),
+    )
+    expected, before = np.matmul(*wide(a, b)), gt.get_num_threads()
+    kernel = numba_matmul.matmul(type_of(a), type_of(b), ArrayType(expected.shape, dtype))
+    for left, right in itertools.product((a, laid_out(a, "reversed")), (b, b.mT.copy().mT)):
+        assert_close(kernel(left, right, bias), expected + bias, dtype, 32, scale=k**0.5)
+        products = []
+        for count in 1, 3:
+            gt.set_num_threads(count)
+            products.append(kernel(left, right))
+        gt.set_num_threads(before)
+        assert_close(products[0], expected, dtype, 32, scale=k**0.5)
+        np.testing.assert_array_equal(*products)
 
 
 def test_a_product_has_the_same_bits_on_any_number_of_threads():

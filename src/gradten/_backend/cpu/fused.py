@@ -47,12 +47,13 @@ class CpuFused(FusedBackend):
         return lambda x, weight, bias: product(x, weight.T, bias)
 
     def normalize(self, sizes: Normalization) -> Kernel:
-        if not is_large(sizes.x.shape):
+        # However small a norm is, its dozen calls of NumPy take as long as many elements.
+        if not is_large((4, *sizes.x.shape)):
             return numpy_fused.normalize(sizes)
         return numba_fused.normalize(sizes)
 
     def normalize_backward(self, sizes: Normalization, affine: bool) -> Kernel:
-        if not is_large(sizes.x.shape):
+        if not is_large((4, *sizes.x.shape)):
             return numpy_fused.normalize_backward(sizes, affine)
         return numba_fused.normalize_backward(sizes, affine)
 
@@ -153,8 +154,8 @@ class CpuFused(FusedBackend):
         return numba_recurrent.recurrence_backward(sizes)
 
     def attention(self, sizes: Attention) -> Kernel | None:
-        # A step of decoding is a dozen calls of NumPy, which take as long as many elements.
-        key = (8, *sizes.key) if sizes.queries <= numba_fused.FEW_QUERIES else sizes.key
+        # The composed form is a dozen calls of NumPy, which take as long as many elements.
+        key = (8 if sizes.queries <= numba_fused.FEW_QUERIES else 4, *sizes.key)
         if not any(map(is_large, (sizes.query, key, sizes.scores))):
             return None
         if max(sizes.features, sizes.value_features) > numba_fused.MOST_FEATURES:

@@ -32,6 +32,8 @@ _ROWS = 1024
 _HALF_ROWS, _HALF_COLUMNS = 504, 256
 # If `a` has no more rows than this, `b` is read where it lies, a few of its rows at a time.
 _FEW_ROWS, _FEW_DEPTH = 6, 8
+# Up to so many rows of `a`, a `b` of at least so many elements is not copied either.
+_SOME_ROWS, _LARGE_WEIGHT, _STREAMED_DEPTH = 96, 1 << 16, 32
 _SHORTEST_SWEEP, _MOST_SWEEPS = 96, 16
 # About how many multiplications make one task.
 _TASK_PRODUCTS = 1 << 18
@@ -116,6 +118,43 @@ def _sweep(m: int, n: int, k: int, dtype: str) -> Kernel:
     return kernel
 
 
+def _streaming(shape: tuple[int, ...], k: int, dtype: str, general: Kernel) -> Kernel:
+    """`_product` by the kernels of `few_rows.py`, if the strides of `b` allow that."""
+    *leading, m, n = shape
+    batch, stored = math.prod(leading), numpy_dtype(dtype)
+    itemsize, allocate = stored.itemsize, buffers.allocator(shape, stored)
+    kernels = compiler.load_module("few_rows", dtype)
+    lanes = kernels.REGISTER_LANES
+    fits = (k + kernels.STRIP) * part_size(m, 1, lanes) * itemsize <= pool.WORKSPACE_BYTES
+    launchers: dict[tuple[bool, int], Callable[..., None]] = {}
+
+    def launcher(by_columns: bool, team: int) -> Callable[..., None]:
+        # Each task may have to copy `a`, so the tasks are few.
+        tasks = 1 if team == 1 else ceil_div(2 * team, batch)
+        columns = part_size(n, tasks, lanes)
+        run = launchers[by_columns, team] = pool.launcher(
+            kernels.stream_columns if by_columns else kernels.stream_rows,
+            items=batch * ceil_div(n, columns),
+            grain=1,
+            block_rows=m,
+            block_columns=columns,
+            block_depth=part_size(k, ceil_div(k, _DEPTH), 16) if by_columns else _STREAMED_DEPTH,
+            multiply=0,
+            copy_block=block_functions(dtype)["copy_block"],
+        )
+        return run
+
+    def kernel(a: Array, b: Array, bias: Array) -> Array:
+        by_columns = fits and b.strides[-2] == itemsize
+        if not by_columns and (b.strides[-1] != itemsize or n % lanes):
+            return general(a, b, bias)
+        c, key = allocate(), (by_columns, threads.get_num_threads())
+        (launchers.get(key) or launcher(*key))(c, a, b, bias)
+        return c
+
+    return kernel
+
+
 def _product(shape: tuple[int, ...], k: int, dtype: str) -> Kernel:
     """`kernel(a, b, bias)` for matrices or batches of them in `dtype`; the bias may be `None`."""
     *leading, m, n = shape
@@ -149,7 +188,9 @@ def _product(shape: tuple[int, ...], k: int, dtype: str) -> Kernel:
         (launchers.get(key) or launcher(*key))(c=c, a=a, b=b, bias=bias)
         return c
 
-    return kernel
+    has_large_weight = n * k >= _LARGE_WEIGHT and n >= 2 * m and dtype not in HALF_FLOATS
+    streams = _FEW_ROWS < m <= _SOME_ROWS and has_large_weight
+    return _streaming(shape, k, dtype, kernel) if streams else kernel
 
 
 def matmul(a: ArrayType, b: ArrayType, result: ArrayType) -> Kernel:

@@ -5,6 +5,8 @@ these emitters count registers themselves. The part of a result that is summed a
 up to `TILE_ROWS` rows by `PANEL_COLUMNS` columns.
 """
 
+from collections.abc import Callable
+
 from llvmlite import ir
 from numba.core import cgutils
 
@@ -68,8 +70,17 @@ def _multiply_add(builder: ir.IRBuilder, *operands: ir.Value) -> ir.Value:
     return llvm_call(builder, f"llvm.fmuladd.{type_suffix(_REGISTER)}", _REGISTER, *operands)
 
 
-def _emit_tile(builder: ir.IRBuilder, height: int, registers: int, *arguments: ir.Value) -> None:
-    """`multiply_tile` for a tile of `height` rows, each of which fills so many registers."""
+def emit_tile(
+    builder: ir.IRBuilder,
+    height: int,
+    registers: int,
+    *arguments: ir.Value,
+    at_each_term: Callable[[ir.Value], object] = id,
+) -> None:
+    """`multiply_tile` for a tile of `height` rows, each of which fills so many registers.
+
+    `at_each_term` may emit further code into the loop. It is given the term's index.
+    """
     c, c_row, base, base_row, a, a_row, a_step, b, b_row, rows, columns, depth = arguments
     places = [(i, j) for i in range(height) for j in range(registers)]
     sums = {place: cgutils.alloca_once_value(builder, _ZEROS) for place in places}
@@ -77,6 +88,7 @@ def _emit_tile(builder: ir.IRBuilder, height: int, registers: int, *arguments: i
     with cgutils.for_range(builder, depth) as loop:
         along, right = builder.mul(loop.index, a_step), builder.mul(loop.index, b_row)
         right = builder.add(b, right)
+        at_each_term(loop.index)
         rights = [
             _read(builder, builder.add(right, I64(j * REGISTER_BYTES))) for j in range(registers)
         ]
@@ -131,7 +143,7 @@ def multiply_tile(builder: ir.IRBuilder, *arguments: ir.Value) -> None:
             block = builder.append_basic_block()
             switch.add_case(I64(case), block)
             builder.position_at_end(block)
-            _emit_tile(builder, height, registers, *arguments)
+            emit_tile(builder, height, registers, *arguments)
             builder.branch(end)
     builder.position_at_end(end)
 
