@@ -246,7 +246,7 @@ def _has_copied(reshaped: View) -> bool:
         if type(whole_array(data)) is NoData:
             return False
         given, data = example_of(given), example_of(data)
-    if type(data) is NoData or given.flags.c_contiguous or not meta.size:
+    if isinstance(data, NoData) or given.flags.c_contiguous or not meta.size:
         return False
     if counts_as_packed(parent) or meta.backend.overlaps(given, data):
         return False

@@ -22,7 +22,11 @@ _G = TypeVar("_G")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 recording: ContextVar[bool] = ContextVar("gradten.recording", default=True)
-_next_order = count().__next__
+
+MOST_FOLDED = 1024
+"""The most nodes that a `FoldedNode` may stand for. Their orders lie in the gap below its own."""
+
+_next_order = count(step=MOST_FOLDED).__next__
 _order_of = attrgetter("order")
 
 
@@ -143,6 +147,7 @@ class Node:
     """Where the operation was called. Only `detect_anomaly` sets it."""
 
     joint: Callable[..., Any] | None = None
+    unfold: Callable[[Any], None] | None = None
 
     def __init__(
         self, operation: str, edges: list[Edge], claims: list[MemoryClaim], keeps_grad: bool = False
@@ -164,6 +169,15 @@ class JointNode(Node):
     """
 
     __slots__ = ("joint",)
+
+
+class FoldedNode(JointNode):
+    """A node that stands for all the nodes of one operation, and serves only the usual pass.
+
+    For any other pass, `unfold(node)` first puts those nodes in its place. See `_ops/recipes/`.
+    """
+
+    __slots__ = ("unfold",)
 
 
 @dataclass(slots=True)
@@ -203,6 +217,8 @@ def backpropagate(
     oldest = min(map(_order_of, targets)) if targets else -1
     nodes = ancestors(root, oldest)
     needed = set(nodes) if targets is None else _nodes_that_reach(targets, nodes)
+    if _unfold(nodes, needed, bool(relink or (any_interceptor and interceptors()))):
+        return backpropagate(root, seed, targets, add, retain, inspect, relink)
     _check_intact(nodes, needed, oldest)
     if inspect:
         inspect(needed)
@@ -259,6 +275,22 @@ def backpropagate(
         for each in observers:
             each.on_backward(None)
     return found
+
+
+def _unfold(nodes: list[Node], needed: set[Node], is_watched: bool) -> bool:
+    """Unfold each `FoldedNode` that the pass needs only in part, looks into, or may refuse."""
+    has_unfolded = False
+    for node in nodes:
+        if node.unfold is not None and node.edges and node in needed:
+            is_usual = not is_watched
+            for edge in node.edges:
+                is_usual = is_usual and edge.parent in needed
+            for claim in node.claims:
+                is_usual = is_usual and not claim.writer
+            if not is_usual:
+                node.unfold(node)
+                has_unfolded = True
+    return has_unfolded
 
 
 def _joint_shares(node: Any, gradient: object, needed: set[Node]) -> Any:

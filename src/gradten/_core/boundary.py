@@ -17,12 +17,14 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _NUMBERED = "_p{}"
 _WRAPPER = """
-def wrap(_function):
+def wrap(_function, _shortcut=None):
     def call({parameters}):
         try:
             if _any_interceptor:
                 with _AnnouncedCall(_function, {{{named}}}) as _call:
                     return _call.set_result(_function({arguments}))
+            if _shortcut is not None and (_result := _shortcut({values})) is not None:
+                return _result
             return _function({arguments})
         except TensorError as _error:
             trim(_error)
@@ -46,6 +48,14 @@ def public(function: _Function) -> _Function:
     else:
         call = _wrapper_maker("*args, **kwargs", "*args, **kwargs")(function)
     return cast(_Function, update_wrapper(call, function))
+
+
+def set_shortcut(wrapper: Any, shortcut: Callable[..., object]) -> None:
+    """Let a `public` function try `shortcut` first, unless an interceptor is active.
+
+    The shortcut gets the value of each parameter, and declines by giving `None`.
+    """
+    wrapper.__closure__[wrapper.__code__.co_freevars.index("_shortcut")].cell_contents = shortcut
 
 
 def _signature_text(code: CodeType) -> tuple[str, str]:
@@ -79,8 +89,9 @@ def _with_parameter_names(code: CodeType, names: tuple[str, ...]) -> CodeType:
 
 @cache
 def _wrapper_maker(parameters: str, arguments: str) -> Any:
-    named = ", ".join(f"{name!r}: {name}" for name in re.findall(r"\w+", parameters))
-    source = _WRAPPER.format(parameters=parameters, arguments=arguments, named=named)
+    names = re.findall(r"\w+", parameters)
+    named, values = ", ".join(f"{name!r}: {name}" for name in names), ", ".join(names)
+    source = _WRAPPER.format(parameters=parameters, arguments=arguments, named=named, values=values)
     namespace: dict[str, Any] = {}
     exec(compile(source, "<gradten>", "exec"), _SCOPE, namespace)
     return namespace["wrap"]

@@ -32,6 +32,7 @@ from gradten._core.interception import (
     interceptors,
     is_computing,
 )
+from gradten._core.plan_cache import announce_eviction
 from gradten._core.plans import OPERATIONS, PAYLOAD, PLANS_PER_OPERATION
 from gradten._core.plans import RESULT as RESULT
 from gradten._core.plans import Derivative as Derivative
@@ -99,7 +100,7 @@ def apply(
     result._value = value = Value()
     value.data = data
     if plan.view:
-        _borrow(result, operands[0]._value)
+        borrow(result, operands[0]._value)
     if plan.records:
         _record(plan, operands, result)
     return result  # type: ignore[no-any-return]  # `cast` would cost a call.
@@ -118,7 +119,7 @@ def apply_several(
         explain(error, op.rule, operands, options)
     results = list(map(wrap, plan.metas, data if len(plan.metas) > 1 else (data,)))
     if plan.view:
-        _borrow(results[0], operands[0]._value)
+        borrow(results[0], operands[0]._value)
     if plan.records:
         _record(plan, operands, results[0], results[:0:-1])
     if call:
@@ -134,7 +135,7 @@ def plan_of(op: Op, operands: tuple[Operand, ...], options: tuple[object, ...]) 
     return plan
 
 
-def _borrow(result: Tensor, source: Value) -> None:
+def borrow(result: Tensor, source: Value) -> None:
     """Let `result` use the memory of `source`, while neither sees later writes to the other."""
     value, pin = result._value, source.pin or source.ensure_pin()
     if pin.lent:
@@ -440,3 +441,4 @@ def clear_plans() -> None:
         op.sketch.cache_clear()
     run_rule.cache_clear()
     forget_patterns()
+    announce_eviction()

@@ -18,6 +18,9 @@ from gradten._backend.retention import bytes_retained
 BYTES_PER_CACHE = 16 << 20
 BYTES_IN_ALL = 128 << 20
 
+on_eviction: list[Callable[[], None]] = []
+"""Functions that are called when plans are dropped, so that nothing else keeps their kernels."""
+
 # Estimated sizes of the Python objects of a plan with its types, and of each argument.
 _PLAN_BYTES, _ARGUMENT_BYTES = 6 << 10, 256
 
@@ -31,6 +34,7 @@ class _Account:
     def clear(self) -> None:
         self.cache.cache_clear()
         self.size = 0
+        announce_eviction()
 
 
 _accounts: WeakSet[_Account] = WeakSet()
@@ -61,6 +65,11 @@ def plan_cache(make: Callable[..., object]) -> Any:
     with _lock:
         _accounts.add(account)
     return cached
+
+
+def announce_eviction() -> None:
+    for forget in on_eviction:
+        forget()
 
 
 def _count(keys: tuple[object, ...]) -> int:

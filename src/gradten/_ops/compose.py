@@ -9,6 +9,8 @@ A composed operation has three steps:
    step of a pointwise formula.
 3. `conform` or `finish` gives the values the type of `result`.
 
+Under `@pure`, from `recipes/`, repeated calls skip all of that and run only the kernels.
+
 The `primitives.py` of `shape/`, `index/`, `create/` and `reduce/` hold further steps, which check
 nothing.
 """
@@ -27,11 +29,13 @@ from gradten._core.storage import Meta, meta_of, unnamed_axes
 from gradten._core.type_aliases import Tensor
 from gradten._formulas.formula import Formula
 from gradten._ops.pointwise.lowering import formula_op, like_first
-from gradten._ops.reduce.primitives import span_of
+from gradten._ops.recipes import pure
+from gradten._ops.reduce.primitives import Span, span_of
 from gradten._ops.shape.primitives import to_shape
 from gradten._rules.common.table import Rule
 from gradten._rules.convert import names as rules
 from gradten._spec import dtypes
+from gradten._spec.dtypes import DType
 from gradten._spec.spec import Spec
 from gradten.errors import OutOfRangeError
 
@@ -121,12 +125,17 @@ def reduction_op(
         shape = unnamed_axes(span_of(x, dim).kept)
         return result, *[replace(result, gradient=False, dtype=dtype, shape=shape)] * statistics
 
+    @pure
+    def reduce(x: Tensor, span: Span, result: DType, *options: object) -> list[Tensor]:
+        y, *others = forward(widen(x), span, *options)
+        return [y.to(result), *others]
+
     def lower(results: Any, x: Meta, dim: object, keepdim: bool, *options: object) -> Plan:
         span, result = span_of(x, dim), results[0] if statistics else results
 
         def kernel(data: Array) -> Array:
-            y, *others = forward(widen(wrap(x.plain, data)), span, *options)
-            data = x.backend.reshape(y.to(result.dtype)._value.data, result.shape)
+            y, *others = reduce(wrap(x.plain, data), span, result.dtype, *options)
+            data = x.backend.reshape(y._value.data, result.shape)
             return (data, *[other._value.data for other in others]) if others else data
 
         def derivative(gradient: Tensor, input: Tensor, *saved: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ from gradten._core.storage import Meta, meta_of, pin_device
 from gradten._core.type_aliases import DeviceLike, NewTensor, Tensor
 from gradten._ops.compose import finish
 from gradten._ops.create.primitives import upload_array
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import stretch, to_shape
 from gradten._rules.create import ranges as rules
 from gradten._spec.dtypes import DType
@@ -44,7 +45,7 @@ def _ARANGE(result: Meta, start: float, end: float | None, step: float, *_: obje
     return Plan(kernel)
 
 
-@public
+@pure
 def arange(
     start: float,
     end: float | None = None,
@@ -71,7 +72,7 @@ def _LINSPACE(result: Meta, start: float, end: float, steps: int, *_: object) ->
     return Plan(lambda: backend.astype(backend.from_host(np.linspace(*ends, steps)), dtype))
 
 
-@public
+@pure
 def linspace(
     start: float,
     end: float,
@@ -122,7 +123,7 @@ def _LOGSPACE(result: Meta, start: float, end: float, steps: int, base: float, *
     return Plan(kernel)
 
 
-@public
+@pure
 def logspace(
     start: float,
     end: float,
@@ -162,7 +163,7 @@ _TRIL_INDICES = Op(rules.tril_indices, partial(_lower_triangle, False))
 _TRIU_INDICES = Op(rules.triu_indices, partial(_lower_triangle, True))
 
 
-@public
+@pure
 def tril_indices(
     row: int,
     col: int,
@@ -180,7 +181,7 @@ def tril_indices(
     return apply(_TRIL_INDICES, (), (*sizes, dtype, pin_device(device)))
 
 
-@public
+@pure
 def triu_indices(
     row: int,
     col: int,

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from gradten._core.arguments import freeze, number
-from gradten._core.boundary import public
 from gradten._core.dispatch import Op, Plan, apply, check
 from gradten._core.storage import Meta, pin_device
 from gradten._core.type_aliases import DeviceLike, DimsLike, NewTensor, Tensor
 from gradten._ops.create.primitives import upload_array
+from gradten._ops.recipes import pure
 from gradten._rules.common.selection import positions
 from gradten._rules.common.table import Rule
 from gradten._rules.fourier import frequencies as rules
@@ -30,7 +30,7 @@ _FFTFREQ = Op(rules.fftfreq, partial(_lower_frequencies, False))
 _RFFTFREQ = Op(rules.rfftfreq, partial(_lower_frequencies, True))
 
 
-@public
+@pure
 def fftfreq(
     n: int,
     d: float = 1.0,
@@ -49,7 +49,7 @@ def fftfreq(
     return apply(_FFTFREQ, (), (freeze(n), number(d), *options))
 
 
-@public
+@pure
 def rfftfreq(
     n: int,
     d: float = 1.0,
@@ -74,7 +74,7 @@ def _shift(rule: Rule[Spec], x: Tensor, dim: object, sign: int) -> Tensor:
     return x.roll([sign * (x.shape[axis] // 2) for axis in axes], axes) if axes else x.clone()
 
 
-@public
+@pure
 def fftshift(input: Tensor, dim: DimsLike | None = None) -> Tensor:
     """A spectrum with its frequencies in rising order along `dim`, or along every dim.
 
@@ -84,7 +84,7 @@ def fftshift(input: Tensor, dim: DimsLike | None = None) -> Tensor:
     return _shift(rules.fftshift, input, freeze(dim), 1)
 
 
-@public
+@pure
 def ifftshift(input: Tensor, dim: DimsLike | None = None) -> Tensor:
     """The inverse of `fftshift`, from which it differs along a dim of odd size.
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from gradten._backend.fourier import FourierTransform
 from gradten._core.arguments import freeze
-from gradten._core.boundary import public
 from gradten._core.dispatch import apply, check
 from gradten._core.interception import validate
 from gradten._core.storage import Meta
@@ -13,6 +12,7 @@ from gradten._ops.compose import conform, drop_names
 from gradten._ops.create.primitives import repeat_number
 from gradten._ops.fourier.primitives import FRAMES, OVERLAP_ADD, TRANSFORM, resize
 from gradten._ops.pointwise.primitives import real_part, to_pairs
+from gradten._ops.recipes import pure
 from gradten._ops.shape.padding import pad
 from gradten._ops.shape.primitives import permute_axes, slice_axis, stretch
 from gradten._rules.fourier import short_time as rules
@@ -35,7 +35,7 @@ def _swap_last(x: Tensor) -> Tensor:
     return permute_axes(x, (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
 
 
-@public
+@pure
 def stft(
     input: Tensor,
     n_fft: int,
@@ -72,7 +72,7 @@ def stft(
     return conform(spectra if result.dtype.is_complex else to_pairs(spectra), result)
 
 
-@public
+@pure
 def istft(
     input: Tensor,
     n_fft: int,

@@ -8,7 +8,6 @@ from typing import Literal, TypeAlias
 
 from gradten._backend.fourier import FourierTransform
 from gradten._core.arguments import freeze
-from gradten._core.boundary import public
 from gradten._core.dispatch import apply, check
 from gradten._core.plans import PLANS_PER_OPERATION
 from gradten._core.storage import Meta
@@ -16,6 +15,7 @@ from gradten._core.type_aliases import DimLike, DimsLike, Tensor
 from gradten._ops.compose import finish
 from gradten._ops.fourier.primitives import TRANSFORM, resize
 from gradten._ops.pointwise.primitives import conjugate
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import Ints
 from gradten._rules.common.selection import find_axis
 from gradten._rules.fourier import transforms as rules
@@ -86,7 +86,7 @@ def _transform(
     return finish(conjugate(y) if name == "ihfft" else y, result)
 
 
-@public
+@pure
 def fft(input: Tensor, n: int | None = None, dim: DimLike = -1, norm: Norm = None) -> Tensor:
     """The discrete Fourier transform along `dim`, which keeps its name.
 
@@ -100,7 +100,7 @@ def fft(input: Tensor, n: int | None = None, dim: DimLike = -1, norm: Norm = Non
     return _transform("fft", "", input, freeze(n), freeze(dim), freeze(norm))
 
 
-@public
+@pure
 def ifft(input: Tensor, n: int | None = None, dim: DimLike = -1, norm: Norm = None) -> Tensor:
     """The inverse of `fft`.
 
@@ -110,7 +110,7 @@ def ifft(input: Tensor, n: int | None = None, dim: DimLike = -1, norm: Norm = No
     return _transform("ifft", "", input, freeze(n), freeze(dim), freeze(norm))
 
 
-@public
+@pure
 def rfft(input: Tensor, n: int | None = None, dim: DimLike = -1, norm: Norm = None) -> Tensor:
     """The first `n // 2 + 1` bins of `fft` of real numbers. The others mirror those.
 
@@ -120,7 +120,7 @@ def rfft(input: Tensor, n: int | None = None, dim: DimLike = -1, norm: Norm = No
     return _transform("rfft", "", input, freeze(n), freeze(dim), freeze(norm))
 
 
-@public
+@pure
 def irfft(input: Tensor, n: int | None = None, dim: DimLike = -1, norm: Norm = None) -> Tensor:
     """The inverse of `rfft`: `n` real numbers. For an odd length, `n` must be given.
 
@@ -130,7 +130,7 @@ def irfft(input: Tensor, n: int | None = None, dim: DimLike = -1, norm: Norm = N
     return _transform("irfft", "", input, freeze(n), freeze(dim), freeze(norm))
 
 
-@public
+@pure
 def hfft(input: Tensor, n: int | None = None, dim: DimLike = -1, norm: Norm = None) -> Tensor:
     """`fft` of a Hermitian signal of `n` points, from its first half. The result is real.
 
@@ -140,7 +140,7 @@ def hfft(input: Tensor, n: int | None = None, dim: DimLike = -1, norm: Norm = No
     return _transform("hfft", "", input, freeze(n), freeze(dim), freeze(norm))
 
 
-@public
+@pure
 def ihfft(input: Tensor, n: int | None = None, dim: DimLike = -1, norm: Norm = None) -> Tensor:
     """The inverse of `hfft`: the first `n // 2 + 1` bins of `ifft` of real numbers.
 
@@ -150,7 +150,7 @@ def ihfft(input: Tensor, n: int | None = None, dim: DimLike = -1, norm: Norm = N
     return _transform("ihfft", "", input, freeze(n), freeze(dim), freeze(norm))
 
 
-@public
+@pure
 def fft2(
     input: Tensor, s: Sequence[int] | None = None, dim: DimsLike = (-2, -1), norm: Norm = None
 ) -> Tensor:
@@ -162,7 +162,7 @@ def fft2(
     return _transform("fft", "2", input, freeze(s), freeze(dim), freeze(norm))
 
 
-@public
+@pure
 def ifft2(
     input: Tensor, s: Sequence[int] | None = None, dim: DimsLike = (-2, -1), norm: Norm = None
 ) -> Tensor:
@@ -174,7 +174,7 @@ def ifft2(
     return _transform("ifft", "2", input, freeze(s), freeze(dim), freeze(norm))
 
 
-@public
+@pure
 def rfft2(
     input: Tensor, s: Sequence[int] | None = None, dim: DimsLike = (-2, -1), norm: Norm = None
 ) -> Tensor:
@@ -186,7 +186,7 @@ def rfft2(
     return _transform("rfft", "2", input, freeze(s), freeze(dim), freeze(norm))
 
 
-@public
+@pure
 def irfft2(
     input: Tensor, s: Sequence[int] | None = None, dim: DimsLike = (-2, -1), norm: Norm = None
 ) -> Tensor:
@@ -198,7 +198,7 @@ def irfft2(
     return _transform("irfft", "2", input, freeze(s), freeze(dim), freeze(norm))
 
 
-@public
+@pure
 def hfft2(
     input: Tensor, s: Sequence[int] | None = None, dim: DimsLike = (-2, -1), norm: Norm = None
 ) -> Tensor:
@@ -210,7 +210,7 @@ def hfft2(
     return _transform("hfft", "2", input, freeze(s), freeze(dim), freeze(norm))
 
 
-@public
+@pure
 def ihfft2(
     input: Tensor, s: Sequence[int] | None = None, dim: DimsLike = (-2, -1), norm: Norm = None
 ) -> Tensor:
@@ -222,7 +222,7 @@ def ihfft2(
     return _transform("ihfft", "2", input, freeze(s), freeze(dim), freeze(norm))
 
 
-@public
+@pure
 def fftn(
     input: Tensor, s: Sequence[int] | None = None, dim: DimsLike | None = None, norm: Norm = None
 ) -> Tensor:
@@ -234,7 +234,7 @@ def fftn(
     return _transform("fft", "n", input, freeze(s), freeze(dim), freeze(norm))
 
 
-@public
+@pure
 def ifftn(
     input: Tensor, s: Sequence[int] | None = None, dim: DimsLike | None = None, norm: Norm = None
 ) -> Tensor:
@@ -246,7 +246,7 @@ def ifftn(
     return _transform("ifft", "n", input, freeze(s), freeze(dim), freeze(norm))
 
 
-@public
+@pure
 def rfftn(
     input: Tensor, s: Sequence[int] | None = None, dim: DimsLike | None = None, norm: Norm = None
 ) -> Tensor:
@@ -258,7 +258,7 @@ def rfftn(
     return _transform("rfft", "n", input, freeze(s), freeze(dim), freeze(norm))
 
 
-@public
+@pure
 def irfftn(
     input: Tensor, s: Sequence[int] | None = None, dim: DimsLike | None = None, norm: Norm = None
 ) -> Tensor:
@@ -270,7 +270,7 @@ def irfftn(
     return _transform("irfft", "n", input, freeze(s), freeze(dim), freeze(norm))
 
 
-@public
+@pure
 def hfftn(
     input: Tensor, s: Sequence[int] | None = None, dim: DimsLike | None = None, norm: Norm = None
 ) -> Tensor:
@@ -282,7 +282,7 @@ def hfftn(
     return _transform("hfft", "n", input, freeze(s), freeze(dim), freeze(norm))
 
 
-@public
+@pure
 def ihfftn(
     input: Tensor, s: Sequence[int] | None = None, dim: DimsLike | None = None, norm: Norm = None
 ) -> Tensor:

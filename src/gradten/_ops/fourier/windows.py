@@ -8,13 +8,13 @@ import numpy as np
 
 from gradten._backend.protocol import ArrayType
 from gradten._core.arguments import freeze, number
-from gradten._core.boundary import public
 from gradten._core.dispatch import Op, Plan, apply, operation
 from gradten._core.storage import Meta, pin_device
 from gradten._core.type_aliases import DeviceLike, NewTensor
 from gradten._formulas.formula import Formula
 from gradten._formulas.fourier import windows as formulas
 from gradten._ops.create.primitives import upload_array
+from gradten._ops.recipes import pure
 from gradten._rules.fourier import windows as rules
 from gradten._spec.dtypes import DType
 
@@ -47,7 +47,7 @@ def _KAISER(result: Meta, length: int, periodic: bool, beta: float, *_: object) 
     return Plan(lambda: upload_array(result, np.kaiser(points, beta)[:length]))
 
 
-@public
+@pure
 def hann_window(
     window_length: int,
     periodic: bool = True,
@@ -68,7 +68,7 @@ def hann_window(
     return apply(_HANN, (), (freeze(window_length), periodic, *options))
 
 
-@public
+@pure
 def hamming_window(
     window_length: int,
     periodic: bool = True,
@@ -91,7 +91,7 @@ def hamming_window(
     )
 
 
-@public
+@pure
 def blackman_window(
     window_length: int,
     periodic: bool = True,
@@ -110,7 +110,7 @@ def blackman_window(
     return apply(_BLACKMAN, (), (freeze(window_length), periodic, *options))
 
 
-@public
+@pure
 def bartlett_window(
     window_length: int,
     periodic: bool = True,
@@ -129,7 +129,7 @@ def bartlett_window(
     return apply(_BARTLETT, (), (freeze(window_length), periodic, *options))
 
 
-@public
+@pure
 def kaiser_window(
     window_length: int,
     periodic: bool = True,

@@ -7,13 +7,13 @@ from dataclasses import replace
 from gradten._core.aliases import is_computed
 from gradten._core.arguments import freeze, number
 from gradten._core.batching import composed, is_batched
-from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation
 from gradten._core.storage import Meta, unnamed_axes
 from gradten._core.type_aliases import Tensor
 from gradten._ops import batch_rules
 from gradten._ops.compose import widen
 from gradten._ops.index.primitives import Lookup
+from gradten._ops.recipes import pure
 from gradten._rules.common.table import Rule
 from gradten._rules.index import embedding as rules
 from gradten._spec.kinds import Dense, Sparse
@@ -86,7 +86,7 @@ def _BACKWARD(
     )
 
 
-@public
+@pure
 def embedding(
     weight: Tensor,
     indices: Tensor,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from gradten._core.arguments import freeze, number
 from gradten._core.batching import composed
-from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation
 from gradten._core.fusing import declined_plan, is_offered
 from gradten._core.interception import validate
@@ -15,6 +14,7 @@ from gradten._ops.create.primitives import positions_along, repeat_number
 from gradten._ops.index.embedding import embedding, limit_norms
 from gradten._ops.index.scatter import index_add
 from gradten._ops.index.scatter_reduce import index_reduce
+from gradten._ops.recipes import pure
 from gradten._ops.reduce.searching import searchsorted
 from gradten._ops.shape.primitives import sized_spec, sizes_of, stretch
 from gradten._rules.common.operands import combine
@@ -71,7 +71,7 @@ def _bag_numbers(input: Tensor, offsets: Tensor | None) -> Tensor:
     return searchsorted(starts[1:], positions, right=True)
 
 
-@public
+@pure
 def embedding_bag(
     input: Tensor,
     weight: Tensor,

@@ -6,12 +6,12 @@ A negative or too large index raises `OutOfRangeError`; on CUDA that may wait fo
 from __future__ import annotations
 
 from gradten._core.arguments import freeze
-from gradten._core.boundary import public
 from gradten._core.checks import check_mixed
 from gradten._core.dispatch import check
 from gradten._core.type_aliases import DimLike, Tensor
 from gradten._ops.compose import finish
 from gradten._ops.index.primitives import Lookup, as_vector, indexed_axis
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import stretch, to_shape
 from gradten._rules.common.selection import position
 from gradten._rules.index import gather as rules
@@ -23,7 +23,7 @@ _TAKE_ALONG_DIM = Lookup("take_along_dim")
 _INDEX_SELECT = Lookup("index_select")
 
 
-@public
+@pure
 def gather(input: Tensor, dim: DimLike, index: Tensor) -> Tensor:
     """Pick along `dim`: for dim 1, `result[i, j] = input[i, index[i, j]]`.
 
@@ -37,7 +37,7 @@ def gather(input: Tensor, dim: DimLike, index: Tensor) -> Tensor:
     return finish(_GATHER.take_along(input, index, indexed_axis(input, index, selector)), result)
 
 
-@public
+@pure
 def take_along_dim(input: Tensor, indices: Tensor, dim: DimLike | None = None) -> Tensor:
     """Like `gather`, but the other dims broadcast. Without `dim`, flatten both first.
 
@@ -55,7 +55,7 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: DimLike | None = None) -
     return finish(_TAKE_ALONG_DIM.take_along(x, index, axis), result)
 
 
-@public
+@pure
 def index_select(input: Tensor, dim: DimLike, index: Tensor) -> Tensor:
     """The slices along `dim` that the vector `index` lists. The dim keeps its name.
 

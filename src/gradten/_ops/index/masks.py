@@ -19,6 +19,7 @@ from gradten._ops.create.primitives import wrap_array
 from gradten._ops.index.primitives import Lookup, as_vector, coordinates
 from gradten._ops.pointwise.lowering import lower_selection
 from gradten._ops.pointwise.where import where
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import concatenate, permute_axes, slice_axis, stretch, to_shape
 from gradten._rules.index import masks as rules
 from gradten._spec import dtypes
@@ -33,7 +34,7 @@ _MASKED_FILL = Op(rules.masked_fill, partial(lower_selection, formulas.MASKED_FI
 def masked_fill(input: TensorT, mask: Tensor, value: complex) -> TensorT: ...
 @overload
 def masked_fill(input: Tensor, mask: Tensor, value: Tensor | complex) -> Tensor: ...
-@public
+@pure
 def masked_fill(input: Tensor, mask: Tensor, value: Tensor | complex) -> Tensor:
     """`input` with `value`, a number or a 0-d tensor, wherever the bool `mask` holds.
 
@@ -98,7 +99,7 @@ def argwhere(input: Tensor) -> Constant:
     return nonzero(input)
 
 
-@public
+@pure
 def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """`input` with the elements of `source`, in their order, at the places where `mask` holds.
 

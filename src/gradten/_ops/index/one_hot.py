@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from gradten._core.arguments import freeze
-from gradten._core.boundary import public
 from gradten._core.checks import SizedByValues
 from gradten._core.dispatch import check
 from gradten._core.type_aliases import Constant, Tensor
@@ -11,6 +10,7 @@ from gradten._ops.compose import finish
 from gradten._ops.convert.to_python import read
 from gradten._ops.create.primitives import positions_along, repeat_number
 from gradten._ops.index.primitives import Lookup
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import to_shape
 from gradten._rules.index import one_hot as rules
 from gradten.errors import ArgumentError
@@ -21,7 +21,7 @@ _ONE_HOT = Lookup("one_hot")
 _CHECK_ONE_HOT = SizedByValues(rules.one_hot)
 
 
-@public
+@pure
 def one_hot(input: Tensor, num_classes: int = -1) -> Constant:
     """A new last dim of int64 zeros, with a 1 at each index. -1 classes means the largest plus 1.
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gradten._core.arguments import freeze, number
-from gradten._core.boundary import public
 from gradten._core.checks import check_mixed, members_of
 from gradten._core.storage import Meta, is_tensor
 from gradten._core.type_aliases import DimLike, Tensor
@@ -16,6 +15,7 @@ from gradten._ops.compose import finish
 from gradten._ops.create.primitives import repeat_number
 from gradten._ops.index.getitem import resolve
 from gradten._ops.index.primitives import Lookup, Placement, as_vector, indexed_axis
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import Ints, stretch, take_window, to_shape
 from gradten._rules.common.selection import position
 from gradten._rules.index import scatter as rules
@@ -55,7 +55,7 @@ def _scatter(
     return finish(placement.applied_to(input), result)
 
 
-@public
+@pure
 def scatter(input: Tensor, dim: DimLike, index: Tensor, src: Tensor | complex) -> Tensor:
     """A copy with `src` where `gather` would read: for dim 1, `result[i, index[i, j]] = src[i, j]`.
 
@@ -67,7 +67,7 @@ def scatter(input: Tensor, dim: DimLike, index: Tensor, src: Tensor | complex) -
     return _scatter(input, dim, index, src, add=False)
 
 
-@public
+@pure
 def scatter_add(input: Tensor, dim: DimLike, index: Tensor, src: Tensor | complex) -> Tensor:
     """Like `scatter`, but each value is added to its place.
 
@@ -77,7 +77,7 @@ def scatter_add(input: Tensor, dim: DimLike, index: Tensor, src: Tensor | comple
     return _scatter(input, dim, index, src, add=True)
 
 
-@public
+@pure
 def index_add(
     input: Tensor, dim: DimLike, index: Tensor, source: Tensor, *, alpha: float = 1
 ) -> Tensor:
@@ -101,7 +101,7 @@ def prepare_index_add(
     return result, Placement(_INDEX_ADD, scaled, [as_vector(index)], axis, add=True)
 
 
-@public
+@pure
 def index_copy(input: Tensor, dim: DimLike, index: Tensor, source: Tensor) -> Tensor:
     """A copy with the slices of `source` where `index_select` would read.
 
@@ -114,7 +114,7 @@ def index_copy(input: Tensor, dim: DimLike, index: Tensor, source: Tensor) -> Te
     return finish(_INDEX_COPY.put(input, source, [as_vector(index)], axis, add=False), result)
 
 
-@public
+@pure
 def index_fill(input: Tensor, dim: DimLike, index: Tensor, value: Tensor | float) -> Tensor:
     """A copy with a number, or a 0-d tensor, throughout the slices that `index_select` would read.
 
@@ -133,7 +133,7 @@ def index_fill(input: Tensor, dim: DimLike, index: Tensor, value: Tensor | float
     return finish(input.unnamed().masked_fill(mask, value), result)
 
 
-@public
+@pure
 def index_put(
     input: Tensor, indices: Sequence[Tensor], values: Tensor | complex, accumulate: bool = False
 ) -> Tensor:

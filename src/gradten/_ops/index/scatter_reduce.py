@@ -14,7 +14,6 @@ from typing import Literal, TypeAlias
 from gradten._backend.protocol import Array
 from gradten._core.arguments import freeze, number
 from gradten._core.batching import along
-from gradten._core.boundary import public
 from gradten._core.checks import check_mixed
 from gradten._core.dispatch import RESULT, Derivative, Joint, Op, Plan, apply, wrap
 from gradten._core.storage import Meta
@@ -24,6 +23,7 @@ from gradten._ops.create.primitives import positions_along, repeat_number
 from gradten._ops.index.primitives import Lookup, indexed_axis, put_spec, stretched_from
 from gradten._ops.pointwise.clamping import maximum, minimum
 from gradten._ops.pointwise.where import where
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import concatenate, slice_axis, stretch, to_shape
 from gradten._rules.common.selection import position
 from gradten._rules.common.table import Rule
@@ -160,7 +160,7 @@ class Reducer:
 _SCATTER_REDUCE, _INDEX_REDUCE = Reducer("scatter_reduce"), Reducer("index_reduce")
 
 
-@public
+@pure
 def scatter_reduce(
     input: Tensor,
     dim: DimLike,
@@ -193,7 +193,7 @@ def scatter_reduce(
     return finish(reduced, result)
 
 
-@public
+@pure
 def index_reduce(
     input: Tensor,
     dim: DimLike,

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from gradten._core.arguments import number
-from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import conform, prepare
 from gradten._ops.pointwise.where import where
+from gradten._ops.recipes import pure
 from gradten._rules.linalg import added_products as rules
 from gradten._spec import dtypes
 
@@ -25,7 +25,7 @@ def _add_product(
     return conform((start if beta in (0, 1) else start * beta).add(product, alpha=alpha), result)
 
 
-@public
+@pure
 def addmm(
     input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: complex = 1, alpha: complex = 1
 ) -> Tensor:
@@ -38,7 +38,7 @@ def addmm(
     return _add_product(input, mat1, mat2, beta, alpha, result)
 
 
-@public
+@pure
 def baddbmm(
     input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: complex = 1, alpha: complex = 1
 ) -> Tensor:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from gradten._core.boundary import public
 from gradten._core.dispatch import apply, check
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import finish
@@ -10,6 +9,7 @@ from gradten._ops.linalg.matrices import Gradients, adjoint, as_results, refuse_
 from gradten._ops.linalg.primitives import CHOLESKY, FIRST_BAD_PIVOT, substitute, substitute_right
 from gradten._ops.linalg.results import CholeskyResult
 from gradten._ops.linalg.solving import refuse_zero_on_diagonal
+from gradten._ops.recipes import pure
 from gradten._rules.linalg import cholesky as rules
 
 
@@ -44,7 +44,7 @@ def _factor(a: Tensor, upper: bool, operation: str | None) -> tuple[Tensor, Tens
     return (_UPPER if upper else _LOWER).attach(a, factor)[0], status
 
 
-@public
+@pure
 def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
     """The lower triangular `L` for which `L @ L.mH` is `A`, or with `upper` its adjoint.
 
@@ -58,7 +58,7 @@ def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
     return finish(_factor(A, upper, "linalg.cholesky")[0], result)
 
 
-@public
+@pure
 def cholesky_ex(A: Tensor, *, upper: bool = False, check_errors: bool = False) -> CholeskyResult:
     """`cholesky`, which marks a failure by an `info` above 0 in place of an error.
 

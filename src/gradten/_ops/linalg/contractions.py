@@ -13,6 +13,7 @@ from gradten._core.type_aliases import DimLike, Tensor
 from gradten._ops.compose import finish, widen
 from gradten._ops.linalg.matrices import as_column, as_row
 from gradten._ops.pointwise.primitives import conjugate
+from gradten._ops.recipes import pure
 from gradten._rules.linalg import contractions as rules
 
 
@@ -31,7 +32,7 @@ def _best_splits(sizes: tuple[int, ...]) -> dict[tuple[int, int], int]:
     return splits
 
 
-@public
+@pure
 def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     """The product of matrices, in the order that costs least. The two ends may be vectors.
 
@@ -55,7 +56,7 @@ def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     return finish(product(0, len(chain)), result)
 
 
-@public
+@pure
 def vecdot(x: Tensor, y: Tensor, *, dim: DimLike = -1) -> Tensor:
     """The inner products along `dim`, with `x` conjugated. The operands broadcast.
 
@@ -66,7 +67,7 @@ def vecdot(x: Tensor, y: Tensor, *, dim: DimLike = -1) -> Tensor:
     return finish((conjugate(widen(x)) * widen(y)).sum(dim), result)
 
 
-@public
+@pure
 def cross(input: Tensor, other: Tensor, *, dim: DimLike = -1) -> Tensor:
     """`gt.cross`, by default along the last dim.
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from itertools import product
 
-from gradten._core.boundary import public
 from gradten._core.dispatch import apply, apply_several, check
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import finish
@@ -30,6 +29,7 @@ from gradten._ops.linalg.results import SlogdetResult
 from gradten._ops.linalg.solving import invert_factored
 from gradten._ops.pointwise.primitives import conjugate
 from gradten._ops.pointwise.where import where
+from gradten._ops.recipes import pure
 from gradten._rules.linalg import determinants as rules
 
 
@@ -92,7 +92,7 @@ def _det(a: Tensor, *factors: Tensor) -> Tensor:
     return _DET.attach(a, apply(DET, factors), *factors)[0]
 
 
-@public
+@pure
 def det(A: Tensor) -> Tensor:
     """The determinant of each matrix. Its gradient holds at a singular matrix too.
 
@@ -109,7 +109,7 @@ def sign_and_log(a: Tensor) -> list[Tensor]:
     return gradients.attach(a, *apply_several(SLOGDET, factors), *factors)
 
 
-@public
+@pure
 def slogdet(A: Tensor) -> SlogdetResult:
     """The determinant as its sign and the logarithm of its magnitude, which does not overflow.
 

@@ -21,6 +21,7 @@ from gradten._formulas.index.masks import MASKED_FILL
 from gradten._formulas.pointwise.comparison import GT, LT
 from gradten._ops.compose import finish
 from gradten._ops.convert.dtype_device import copier
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import (
     permute_axes,
     place_in_window,
@@ -68,7 +69,7 @@ def diagonal(input: Tensor, offset: int = 0, dim1: DimLike = 0, dim2: DimLike = 
     return view(_DIAGONAL, (input,), (freeze(offset), freeze(dim1), freeze(dim2)))
 
 
-@public
+@pure
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Square matrices on the unnamed dims `dim1` and `dim2`, with the last dim as a diagonal.
 
@@ -81,7 +82,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     return finish(_embedder(result.shape, input.shape[-1], int(offset), *axes)(input), result)
 
 
-@public
+@pure
 def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     """A matrix with a vector on that diagonal, or that diagonal of a matrix.
 
@@ -106,7 +107,7 @@ def _TRACE(result: Meta, x: Meta) -> Plan:
     )
 
 
-@public
+@pure
 def trace(input: Tensor) -> Tensor:
     """The sum of a matrix's diagonal.
 
@@ -144,7 +145,7 @@ _TRIL = _triangle(rules.tril, GT)
 _TRIU = _triangle(rules.triu, LT)
 
 
-@public
+@pure
 def tril(input: TensorT, diagonal: int = 0) -> TensorT:
     """Each matrix in the last two dims, with zeros above `diagonal`; 1 is above the main one.
 
@@ -155,7 +156,7 @@ def tril(input: TensorT, diagonal: int = 0) -> TensorT:
     return apply(_TRIL, (input,), (freeze(diagonal),), no_out)
 
 
-@public
+@pure
 def triu(input: TensorT, diagonal: int = 0) -> TensorT:
     """Each matrix in the last two dims, with zeros below `diagonal`; 1 is above the main one.
 

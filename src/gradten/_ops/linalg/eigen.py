@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Literal
 
-from gradten._core.boundary import public
 from gradten._core.dispatch import apply_several, check
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import finish
@@ -23,6 +22,7 @@ from gradten._ops.linalg.primitives import EIG, EIGH, factor_transpose, solve_fa
 from gradten._ops.linalg.results import EigResult
 from gradten._ops.pointwise.primitives import conjugate, real_part
 from gradten._ops.pointwise.where import where
+from gradten._ops.recipes import pure
 from gradten._rules.linalg import eigen as rules
 
 
@@ -65,7 +65,7 @@ def factor_hermitian(operation: str, a: Tensor, upper: bool, vectors: bool) -> l
     return results
 
 
-@public
+@pure
 def eigh(A: Tensor, UPLO: Literal["L", "U"] = "L") -> EigResult:
     """The ascending eigenvalues of a symmetric or Hermitian matrix, and eigenvectors as columns.
 
@@ -80,7 +80,7 @@ def eigh(A: Tensor, UPLO: Literal["L", "U"] = "L") -> EigResult:
     return EigResult(*as_results(specs, w, v * phases(v) if v.dtype.is_complex else v))
 
 
-@public
+@pure
 def eigvalsh(A: Tensor, UPLO: Literal["L", "U"] = "L") -> Tensor:
     """The eigenvalues of `eigh` alone. Their gradient stays finite where they repeat.
 
@@ -120,7 +120,7 @@ def _factor_general(operation: str, a: Tensor, vectors: bool) -> list[Tensor]:
     return _GENERAL.attach(a, *results) if vectors else results
 
 
-@public
+@pure
 def eig(A: Tensor) -> EigResult:
     """The complex eigenvalues of each square matrix, in no order, and eigenvectors as columns.
 
@@ -134,7 +134,7 @@ def eig(A: Tensor) -> EigResult:
     return EigResult(*as_results(specs, w, v * phases(v)))
 
 
-@public
+@pure
 def eigvals(A: Tensor) -> Tensor:
     """The eigenvalues of `eig` alone.
 

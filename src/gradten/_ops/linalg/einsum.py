@@ -11,12 +11,12 @@ from typing import TypeAlias
 
 from gradten._core.aliases import mark_as_copy, view
 from gradten._core.arguments import foreign, freeze
-from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._core.handles import handle_as
 from gradten._core.storage import Meta, is_tensor
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import conform, widen
+from gradten._ops.recipes import pure
 from gradten._ops.shape.einops import REGROUP, Regrouping, plan_regrouping, regroup
 from gradten._ops.shape.primitives import Ints, to_shape
 from gradten._rules.common.notation import ELLIPSIS, Term, parse_equation
@@ -144,7 +144,7 @@ class _Program:
 _program = lru_cache(1024)(_Program)
 
 
-@public
+@pure
 def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
     """Multiply the operands along equal labels, and sum over the labels that the output lacks.
 

@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 
 from gradten._core.arguments import number
-from gradten._core.boundary import public
 from gradten._core.checks import check_mixed
 from gradten._core.dispatch import apply_several, check
 from gradten._core.storage import is_tensor
@@ -31,6 +30,7 @@ from gradten._ops.linalg.results import LstsqResult
 from gradten._ops.linalg.solving import as_columns
 from gradten._ops.linalg.svd import factor_singular, singular_values
 from gradten._ops.pointwise.where import where
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import stretch
 from gradten._rules.linalg import least_squares as rules
 
@@ -82,7 +82,7 @@ def _invert(a: Tensor, kept: Tensor, s: Tensor, u: Tensor, vh: Tensor) -> Tensor
     return _PINV.attach(a, (adjoint(vh) * as_row(where(kept, 1 / s, 0))) @ adjoint(u))[0]
 
 
-@public
+@pure
 def pinv(
     A: Tensor,
     rcond: Tensor | float | None = None,
@@ -109,7 +109,7 @@ def pinv(
     return finish(_invert(A, kept, s, u, vh), result)
 
 
-@public
+@pure
 def matrix_rank(
     A: Tensor,
     tol: Tensor | float | None = None,
@@ -136,7 +136,7 @@ def matrix_rank(
     return finish(kept.sum(-1), result)
 
 
-@public
+@pure
 def lstsq(
     A: Tensor,
     B: Tensor,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from functools import partial
 
-from gradten._core.boundary import public
 from gradten._core.dispatch import apply, apply_several, check
 from gradten._core.interception import validate
 from gradten._core.type_aliases import Tensor
@@ -33,6 +32,7 @@ from gradten._ops.linalg.primitives import (
 from gradten._ops.linalg.results import LUFactors, LUFactorsResult, LUResult
 from gradten._ops.linalg.solving import refuse_zero_on_diagonal
 from gradten._ops.pointwise.primitives import conjugate
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import concatenate, to_shape
 from gradten._rules.linalg import lu as rules
 from gradten.errors import OutOfRangeError
@@ -86,7 +86,7 @@ def _factor(a: Tensor, operation: str | None) -> tuple[Tensor, Tensor, Tensor]:
     return _PACKED.attach(a, packed, pivots)[0], pivots, status
 
 
-@public
+@pure
 def lu_factor(A: Tensor, *, pivot: bool = True) -> LUFactors:
     """The factors of `lu` in one matrix, and the row swaps, for `lu_solve`.
 
@@ -99,7 +99,7 @@ def lu_factor(A: Tensor, *, pivot: bool = True) -> LUFactors:
     return LUFactors(*as_results(specs, *_factor(A, "linalg.lu_factor")[:2]))
 
 
-@public
+@pure
 def lu_factor_ex(A: Tensor, *, pivot: bool = True, check_errors: bool = False) -> LUFactorsResult:
     """`lu_factor`, which marks a zero pivot by an `info` above 0 in place of an error.
 
@@ -118,7 +118,7 @@ def unpack(packed: Tensor, pivots: Tensor) -> tuple[Tensor, ...]:
     return (as_row(_row_order(pivots, rows)) == places).to(packed.dtype), *_triangles(packed)
 
 
-@public
+@pure
 def lu(A: Tensor, *, pivot: bool = True) -> LUResult:
     """`P @ L @ U` is `A`: a permutation, a lower triangle with ones on its diagonal, an upper one.
 
@@ -141,7 +141,7 @@ def _refuse_stray_pivots(operation: str, rows: int, pivots: Tensor) -> None:
         raise OutOfRangeError(reason, remedy="they count from 1, unlike SciPy's").during(operation)
 
 
-@public
+@pure
 def lu_solve(
     LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoint: bool = False
 ) -> Tensor:

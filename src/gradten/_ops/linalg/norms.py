@@ -6,13 +6,13 @@ import math
 from typing import Literal, TypeAlias
 
 from gradten._core.arguments import freeze, number
-from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._core.type_aliases import DimsLike, Tensor
 from gradten._ops.compose import drop_names, finish, widen
 from gradten._ops.linalg.solving import invert
 from gradten._ops.linalg.svd import singular_values
 from gradten._ops.pointwise.where import where
+from gradten._ops.recipes import pure
 from gradten._rules.common.selection import positions
 from gradten._rules.linalg import norms as rules
 from gradten._spec.dtypes import DType
@@ -28,7 +28,7 @@ def _converted(x: Tensor, dtype: DType | None) -> Tensor:
     return x if dtype is None else x.to(dtype)
 
 
-@public
+@pure
 def vector_norm(
     x: Tensor,
     ord: float = 2,
@@ -62,7 +62,7 @@ def _of_matrices(operation: str, a: Tensor, order: MatrixOrder, dim: object = (-
     return sizes.amax(-1) if order > 0 else sizes.amin(-1)
 
 
-@public
+@pure
 def matrix_norm(
     A: Tensor,
     ord: MatrixOrder = "fro",
@@ -86,7 +86,7 @@ def matrix_norm(
     )
 
 
-@public
+@pure
 def norm(
     A: Tensor,
     ord: MatrixOrder | None = None,
@@ -112,7 +112,7 @@ def norm(
     return finish(_of_matrices("linalg.norm", x, ord, selector), result)
 
 
-@public
+@pure
 def cond(A: Tensor, p: MatrixOrder | None = None) -> Tensor:
     """The condition number: `matrix_norm(A, p) * matrix_norm(inv(A), p)`, by default for `p=2`.
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from gradten._core.arguments import freeze
-from gradten._core.boundary import public
 from gradten._core.dispatch import apply, check
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import drop_names, finish, widen
@@ -19,12 +18,13 @@ from gradten._ops.linalg.matrices import (
 from gradten._ops.linalg.primitives import EXPONENTIAL
 from gradten._ops.linalg.solving import invert
 from gradten._ops.pointwise.where import where
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import concatenate, stretch
 from gradten._rules.linalg import powers as rules
 from gradten._spec import dtypes
 
 
-@public
+@pure
 def matrix_power(A: Tensor, n: int) -> Tensor:
     """The product of `n` copies of each matrix, or of `-n` copies of its inverse.
 
@@ -60,7 +60,7 @@ def _exponential(a: Tensor) -> Tensor:
     return _EXPONENTIAL.attach(a, apply(EXPONENTIAL, (a,)))[0]
 
 
-@public
+@pure
 def matrix_exp(A: Tensor) -> Tensor:
     """The exponential of each matrix: the sum of `matrix_power(A, k) / k!`.
 
@@ -71,7 +71,7 @@ def matrix_exp(A: Tensor) -> Tensor:
     return finish(_exponential(widen(A)), result)
 
 
-@public
+@pure
 def vander(x: Tensor, *, N: int | None = None) -> Tensor:
     """The powers of `x` from 0 to `N - 1`, in a new last dim. By default the result is square.
 

@@ -14,6 +14,7 @@ from gradten._ops import batch_rules
 from gradten._ops.compose import conform, drop_names, finish
 from gradten._ops.convert.sparse import at_entries
 from gradten._ops.pointwise.primitives import conjugate
+from gradten._ops.recipes import pure
 from gradten._ops.reduce.primitives import sum_to
 from gradten._ops.shape.primitives import to_shape
 from gradten._rules.common.operands import any_gradient
@@ -126,7 +127,7 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     return apply(MATMUL, (input, other))
 
 
-@public
+@pure
 def dot(input: Tensor, tensor: Tensor) -> Tensor:
     """The inner product of two vectors.
 
@@ -137,7 +138,7 @@ def dot(input: Tensor, tensor: Tensor) -> Tensor:
     return input @ tensor
 
 
-@public
+@pure
 def vdot(input: Tensor, other: Tensor) -> Tensor:
     """`dot` with the first vector conjugated: the inner product of complex vectors.
 
@@ -148,7 +149,7 @@ def vdot(input: Tensor, other: Tensor) -> Tensor:
     return conjugate(input) @ other
 
 
-@public
+@pure
 def mm(input: Tensor, mat2: Tensor) -> Tensor:
     """The product of two matrices, of which the first may be sparse.
 
@@ -159,7 +160,7 @@ def mm(input: Tensor, mat2: Tensor) -> Tensor:
     return input @ mat2
 
 
-@public
+@pure
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     """The products of two equally long batches of matrices.
 
@@ -170,7 +171,7 @@ def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     return input @ mat2
 
 
-@public
+@pure
 def outer(input: Tensor, vec2: Tensor) -> Tensor:
     """The matrix of `input[i] * vec2[j]`. Dtypes mix as they do for `*`.
 
@@ -181,7 +182,7 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
     return conform(to_shape(input, (*input.shape, 1)) * drop_names(vec2), result)
 
 
-@public
+@pure
 def mv(input: Tensor, vec: Tensor) -> Tensor:
     """The product of a matrix and a vector.
 
@@ -192,7 +193,7 @@ def mv(input: Tensor, vec: Tensor) -> Tensor:
     return input @ vec
 
 
-@public
+@pure
 def cross(input: Tensor, other: Tensor, dim: DimLike) -> Tensor:
     """The cross products of the vectors of 3 elements along `dim`. The other dims broadcast.
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Literal
 
-from gradten._core.boundary import public
 from gradten._core.dispatch import apply, apply_several, check
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import drop_names
@@ -18,6 +17,7 @@ from gradten._ops.linalg.matrices import (
 )
 from gradten._ops.linalg.primitives import QR, TRIANGLE, substitute_right
 from gradten._ops.linalg.results import QRResult
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import concatenate
 from gradten._rules.linalg import qr as rules
 
@@ -60,7 +60,7 @@ def _factor(a: Tensor, columns: int) -> list[Tensor]:
     return [concatenate([r, adjoint(q) @ columns_of(a, m, n)], a.ndim - 1), q]
 
 
-@public
+@pure
 def qr(A: Tensor, mode: Literal["reduced", "complete", "r"] = "reduced") -> QRResult:
     """`Q @ R` is `A`, where `Q` has orthonormal columns and `R` is upper triangular.
 

@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 
 from gradten._core.arguments import freeze
-from gradten._core.boundary import public
 from gradten._core.dispatch import apply, check
 from gradten._core.type_aliases import DimLike, Tensor
 from gradten._ops.compose import finish
@@ -29,6 +28,7 @@ from gradten._ops.linalg.primitives import (
     substitute_right,
 )
 from gradten._ops.linalg.results import InverseResult, SolveResult
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import permute_axes, to_shape
 from gradten._rules.linalg import solving as rules
 
@@ -55,7 +55,7 @@ def _solve(a: Tensor, b: Tensor, left: bool, operation: str | None) -> tuple[Ten
     return transposed(solve_factored(transposed(a), transposed(b), lu, pivots, False)), status
 
 
-@public
+@pure
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     """The `X` for which `A @ X` is `B`, or `X @ A` without `left`. The batch dims broadcast.
 
@@ -69,7 +69,7 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     return finish(_solve(A, B, left, "linalg.solve")[0], result)
 
 
-@public
+@pure
 def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False) -> SolveResult:
     """`solve`, which marks a singular matrix by an `info` above 0 in place of an error.
 
@@ -85,7 +85,7 @@ def refuse_zero_on_diagonal(operation: str, a: Tensor) -> None:
     refuse_faults(operation, a, first_zero_on_diagonal(a), zero_on_diagonal)
 
 
-@public
+@pure
 def solve_triangular(
     A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Tensor:
@@ -122,7 +122,7 @@ def invert(a: Tensor, operation: str | None) -> tuple[Tensor, Tensor]:
     return invert_factored(a, lu, pivots), status
 
 
-@public
+@pure
 def inv(A: Tensor) -> Tensor:
     """The inverse of each matrix, with the names of its two dims swapped.
 
@@ -135,7 +135,7 @@ def inv(A: Tensor) -> Tensor:
     return finish(invert(A, "linalg.inv")[0], result)
 
 
-@public
+@pure
 def inv_ex(A: Tensor, *, check_errors: bool = False) -> InverseResult:
     """`inv`, which marks a singular matrix by an `info` above 0 in place of an error.
 
@@ -146,7 +146,7 @@ def inv_ex(A: Tensor, *, check_errors: bool = False) -> InverseResult:
     return InverseResult(*as_results(specs, *invert(A, "linalg.inv_ex" if check_errors else None)))
 
 
-@public
+@pure
 def tensorinv(A: Tensor, ind: int = 2) -> Tensor:
     """The inverse of `A` as a matrix whose rows are the first `ind` dims.
 
@@ -158,7 +158,7 @@ def tensorinv(A: Tensor, ind: int = 2) -> Tensor:
     return finish(invert(to_shape(A, (size, size)), "linalg.tensorinv")[0], result)
 
 
-@public
+@pure
 def tensorsolve(A: Tensor, B: Tensor, dims: Sequence[DimLike] | None = None) -> Tensor:
     """The `X` whose product with the last dims of `A` is `B`, once `dims` are moved to the end.
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from gradten._core.arguments import freeze
-from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._core.interception import validate
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import finish, prepare
 from gradten._ops.create.random import randn
 from gradten._ops.linalg.matrices import magnitude
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import to_shape
 from gradten.errors import OutOfRangeError
 
@@ -43,7 +43,7 @@ def _covariance(
     return (centred * weights) @ centred.mH / (total - lost).clamp(min=0)
 
 
-@public
+@pure
 def cov(
     input: Tensor,
     *,
@@ -64,7 +64,7 @@ def cov(
     return finish(_covariance(input, correction, fweights, aweights), result)
 
 
-@public
+@pure
 def corrcoef(input: Tensor) -> Tensor:
     """The correlations between the rows of `[variable, observation]`.
 
@@ -95,7 +95,7 @@ def _leading_factors(a: Tensor, count: int, rounds: int | None) -> tuple[Tensor,
     return basis @ u, s, vh.mH
 
 
-@public
+@pure
 def svd_lowrank(
     A: Tensor, q: int | None = 6, niter: int | None = 2, M: Tensor | None = None
 ) -> USV:
@@ -115,7 +115,7 @@ def svd_lowrank(
     return USV(*as_results(specs, *_leading_factors(a, count, niter)))
 
 
-@public
+@pure
 def pca_lowrank(A: Tensor, q: int | None = None, center: bool = True, niter: int = 2) -> USV:
     """`svd_lowrank` of `[sample, feature]` about its mean. The columns of `V` are the components.
 

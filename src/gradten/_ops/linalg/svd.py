@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from gradten._core.boundary import public
 from gradten._core.dispatch import apply_several, check
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import finish
@@ -21,6 +20,7 @@ from gradten._ops.linalg.matrices import (
 )
 from gradten._ops.linalg.primitives import SINGULAR_VALUES, SVD
 from gradten._ops.linalg.results import SVDResult
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import concatenate
 from gradten._rules.linalg import svd as rules
 
@@ -71,7 +71,7 @@ def singular_values(operation: str, a: Tensor) -> Tensor:
     return values
 
 
-@public
+@pure
 def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> SVDResult:
     """`U @ diag(S) @ Vh` is `A`, with descending singular values `S` and orthonormal vectors.
 
@@ -91,7 +91,7 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> 
     return SVDResult(*as_results(specs, u, s, vh))
 
 
-@public
+@pure
 def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
     """The singular values of `svd` alone. Their gradient is always finite.
 

@@ -6,10 +6,10 @@ import math
 from collections.abc import Sequence
 
 from gradten._core.arguments import freeze
-from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._core.type_aliases import DimLike, Tensor
 from gradten._ops.compose import finish
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import permute_axes, to_shape
 from gradten._rules.linalg import tensordot as rules
 
@@ -23,7 +23,7 @@ def _as_rows(x: Tensor, summed: Sequence[int]) -> Tensor:
     return to_shape(permute_axes(x, (*kept, *summed)), shape)
 
 
-@public
+@pure
 def tensordot(
     a: Tensor, b: Tensor, dims: int | Sequence[DimLike | Sequence[DimLike]] = 2
 ) -> Tensor:

@@ -10,12 +10,12 @@ import math
 from typing import TYPE_CHECKING
 
 from gradten._core.arguments import number
-from gradten._core.boundary import public
 from gradten._core.checks import check_mixed, members_of
 from gradten._core.dispatch import check
 from gradten._core.storage import meta_of
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import finish, widen
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import concatenate, place_in_window, to_shape
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ __all__ = [
 ]
 
 
-@public
+@pure
 def cholesky(input: Tensor, upper: bool = False) -> Tensor:
     """`gt.linalg.cholesky`.
 
@@ -54,7 +54,7 @@ def cholesky(input: Tensor, upper: bool = False) -> Tensor:
     return cholesky.cholesky(input, upper=upper)
 
 
-@public
+@pure
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     """`gt.linalg.solve(A, input)` for matrices `input`, given the Cholesky factor `input2` of `A`.
 
@@ -68,7 +68,7 @@ def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor
     return finish(solve_with_factor("cholesky_solve", input2, input, upper), result)
 
 
-@public
+@pure
 def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
     """The inverse of the matrix whose Cholesky factor is `input`.
 
@@ -83,7 +83,7 @@ def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
     return finish(solve_with_factor("cholesky_inverse", input, identity_like(input), upper), result)
 
 
-@public
+@pure
 def inverse(input: Tensor) -> Tensor:
     """`gt.linalg.inv`.
 
@@ -95,7 +95,7 @@ def inverse(input: Tensor) -> Tensor:
     return inv(input)
 
 
-@public
+@pure
 def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
     """`gt.linalg.pinv`, with another default tolerance.
 
@@ -107,7 +107,7 @@ def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
     return pinv(input, rcond)
 
 
-@public
+@pure
 def det(input: Tensor) -> Tensor:
     """`gt.linalg.det`.
 
@@ -119,7 +119,7 @@ def det(input: Tensor) -> Tensor:
     return determinants.det(input)
 
 
-@public
+@pure
 def slogdet(input: Tensor) -> SlogdetResult:
     """`gt.linalg.slogdet`.
 
@@ -131,7 +131,7 @@ def slogdet(input: Tensor) -> SlogdetResult:
     return determinants.slogdet(input)
 
 
-@public
+@pure
 def logdet(input: Tensor) -> Tensor:
     """The logarithm of each determinant. It is `-inf` for 0, and NaN for a negative one.
 
@@ -146,7 +146,7 @@ def logdet(input: Tensor) -> Tensor:
     return finish(log + sign.log(), result)
 
 
-@public
+@pure
 def matrix_exp(input: Tensor) -> Tensor:
     """`gt.linalg.matrix_exp`.
 
@@ -158,7 +158,7 @@ def matrix_exp(input: Tensor) -> Tensor:
     return powers.matrix_exp(input)
 
 
-@public
+@pure
 def matrix_power(input: Tensor, n: int) -> Tensor:
     """`gt.linalg.matrix_power`.
 
@@ -170,7 +170,7 @@ def matrix_power(input: Tensor, n: int) -> Tensor:
     return powers.matrix_power(input, n)
 
 
-@public
+@pure
 def qr(input: Tensor, some: bool = True) -> QRResult:
     """`gt.linalg.qr`, whose mode is "complete" without `some`.
 
@@ -184,7 +184,7 @@ def qr(input: Tensor, some: bool = True) -> QRResult:
     return qr.qr(input, "reduced" if some else "complete")
 
 
-@public
+@pure
 def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> USV:
     """`gt.linalg.svd` with `V` in place of its adjoint, and with full matrices only without `some`.
 
@@ -206,7 +206,7 @@ def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> USV:
     return USV(*as_results(specs, u, svd.svdvals(input), v))
 
 
-@public
+@pure
 def lu_unpack(LU_data: Tensor, LU_pivots: Tensor) -> LUResult:
     """What `gt.linalg.lu` gives, from the results of `gt.linalg.lu_factor`.
 
@@ -223,7 +223,7 @@ def lu_unpack(LU_data: Tensor, LU_pivots: Tensor) -> LUResult:
     return LUResult(*as_results(specs, *unpack(LU_data, pivots)))
 
 
-@public
+@pure
 def kron(input: Tensor, other: Tensor) -> Tensor:
     """The Kronecker product: a copy of `other` for each element of `input`, times that element.
 
@@ -240,7 +240,7 @@ def kron(input: Tensor, other: Tensor) -> Tensor:
     return finish(blocks * block, result)
 
 
-@public
+@pure
 def inner(input: Tensor, other: Tensor) -> Tensor:
     """The sums of products along both last dims, for each pair of vectors. A 0-d tensor scales.
 
@@ -256,7 +256,7 @@ def inner(input: Tensor, other: Tensor) -> Tensor:
     return finish(a @ b.mT, result)
 
 
-@public
+@pure
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     """`gt.norm(input - other, p)`.
 
@@ -269,7 +269,7 @@ def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     return finish((widen(input) - widen(other)).norm(p), result)
 
 
-@public
+@pure
 def block_diag(*tensors: Tensor) -> Tensor:
     """A matrix with these blocks along its diagonal, and zeros elsewhere. A vector is one row.
 

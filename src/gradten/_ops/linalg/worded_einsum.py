@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from gradten._core.arguments import freeze
-from gradten._core.boundary import public
 from gradten._core.checks import check_mixed
 from gradten._core.storage import is_tensor
 from gradten._core.type_aliases import Tensor
 from gradten._ops.linalg import einsum as general
+from gradten._ops.recipes import pure
 from gradten._rules.linalg import worded_einsum as rules
 
 __all__ = ["einsum"]
 
 
-@public
+@pure
 def einsum(*tensors_and_pattern: Tensor | str) -> Tensor:
     """`gt.einsum` with the pattern last. Its labels are words, and name no dims.
 

@@ -7,7 +7,6 @@ from functools import partial
 
 from gradten._core import batching
 from gradten._core.arguments import freeze, number, operand
-from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Joint, Op, Plan, apply, check, operation
 from gradten._core.fusing import declined_plan, is_offered
 from gradten._core.interception import validate
@@ -21,6 +20,7 @@ from gradten._ops.index.primitives import gather_op
 from gradten._ops.losses.common import finish_losses, reduce_losses
 from gradten._ops.pointwise.lowering import like_first, pointwise
 from gradten._ops.pointwise.where import where
+from gradten._ops.recipes import pure
 from gradten._ops.reduce.prod import safe_mul
 from gradten._ops.reduce.softmax import log_softmax, softmax
 from gradten._ops.shape.primitives import to_shape
@@ -113,7 +113,7 @@ def _along(weight: Tensor, axis: int, rank: int) -> Tensor:
     return to_shape(prepare(weight), tuple(len(weight) if i == axis else 1 for i in range(rank)))
 
 
-@public
+@pure
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -200,7 +200,7 @@ def _pick(gather: Op, x: Tensor, labels: Tensor, axis: int | None) -> Tensor:
 _weighted_log = fuse(formulas.WEIGHTED_LOG)
 
 
-@public
+@pure
 def probability_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -269,7 +269,7 @@ def _LABEL_GRADIENT(result: Meta, g: Meta, index: Meta, label: Meta) -> Plan:
     return pointwise(formulas.LABEL_GRADIENT, result, g, index, label, compute=compute)
 
 
-@public
+@pure
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -335,7 +335,7 @@ def _refuse_improbable(role: str, specs: list[Spec], x: Tensor) -> None:
         ).during(rule.name, rule.operands(*specs))
 
 
-@public
+@pure
 def binary_cross_entropy(
     input: Tensor, target: Tensor, *, weight: Tensor | None = None, reduction: str = "mean"
 ) -> Tensor:
@@ -352,7 +352,7 @@ def binary_cross_entropy(
     return finish_losses(losses if weight is None else losses * prepare(weight), reduction, result)
 
 
-@public
+@pure
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -375,7 +375,7 @@ def binary_cross_entropy_with_logits(
     return finish_losses(losses if weight is None else losses * prepare(weight), reduction, result)
 
 
-@public
+@pure
 def kl_div(
     input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False
 ) -> Tensor:

@@ -6,7 +6,6 @@ import math
 from typing import TYPE_CHECKING
 
 from gradten._core.arguments import freeze, number
-from gradten._core.boundary import public
 from gradten._core.dispatch import Joint, Plan, apply, check, operation
 from gradten._core.fusing import declined_plan, is_offered
 from gradten._core.storage import Meta
@@ -15,6 +14,7 @@ from gradten._ops.compose import drop_names, prepare, require_range
 from gradten._ops.create.ranges import arange
 from gradten._ops.losses.common import finish_losses
 from gradten._ops.pointwise.where import where
+from gradten._ops.recipes import pure
 from gradten._ops.shape.joining import stack
 from gradten._ops.shape.padding import pad
 from gradten._ops.shape.primitives import to_shape
@@ -30,7 +30,7 @@ __all__ = ["ctc_loss"]
 _NEVER = -math.inf
 
 
-@public
+@pure
 def ctc_loss(
     log_probs: Tensor,
     targets: Tensor,

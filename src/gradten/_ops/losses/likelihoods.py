@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 from gradten._core.arguments import freeze, number
-from gradten._core.boundary import public
 from gradten._core.checks import check_mixed
 from gradten._core.dispatch import check
 from gradten._core.interception import validate
@@ -13,6 +12,7 @@ from gradten._core.storage import is_tensor
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import prepare
 from gradten._ops.losses.common import finish_losses
+from gradten._ops.recipes import pure
 from gradten._rules.losses import likelihoods as rules
 from gradten.errors import ArgumentError
 
@@ -25,7 +25,7 @@ def _refuse_negative(variances: Tensor) -> None:
         raise ArgumentError("var cannot be negative", remedy=remedy).during("gaussian_nll_loss")
 
 
-@public
+@pure
 def gaussian_nll_loss(
     input: Tensor,
     target: Tensor,
@@ -54,7 +54,7 @@ def gaussian_nll_loss(
     return finish_losses(losses + math.log(math.tau) / 2 if full else losses, reduction, result)
 
 
-@public
+@pure
 def poisson_nll_loss(
     input: Tensor,
     target: Tensor,

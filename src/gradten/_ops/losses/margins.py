@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from gradten._core.arguments import freeze, number
-from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._core.type_aliases import DimLike, Tensor
 from gradten._formulas import expr
@@ -15,6 +14,7 @@ from gradten._ops.losses.common import finish_losses
 from gradten._ops.pointwise.activations import logsigmoid
 from gradten._ops.pointwise.clamping import clamp_min, minimum
 from gradten._ops.pointwise.where import where
+from gradten._ops.recipes import pure
 from gradten._ops.reduce.norms import norm
 from gradten._rules.common.selection import position
 from gradten._rules.losses import margins as rules
@@ -46,7 +46,7 @@ def _hinge(x: Tensor) -> Tensor:
     return clamp_min(x, 0)
 
 
-@public
+@pure
 def margin_ranking_loss(
     input1: Tensor, input2: Tensor, target: Tensor, *, margin: float = 0.0, reduction: str = "mean"
 ) -> Tensor:
@@ -60,7 +60,7 @@ def margin_ranking_loss(
     return finish_losses(_hinge(number(margin) - lead), reduction, result)
 
 
-@public
+@pure
 def cosine_embedding_loss(
     input1: Tensor,
     input2: Tensor,
@@ -93,7 +93,7 @@ def _axis_of(selector: object, *operands: Tensor) -> int:
     return position(named._meta.spec.shape, selector)
 
 
-@public
+@pure
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,
@@ -129,7 +129,7 @@ def triplet_margin_loss(
     return finish_losses(_hinge(distance(anchor, positive) - far + margin), reduction, result)
 
 
-@public
+@pure
 def soft_margin_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     """`log(1 + exp(-target * input))`, for a target of 1 and -1.
 
@@ -140,7 +140,7 @@ def soft_margin_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") 
     return finish_losses(-logsigmoid(prepare(input) * prepare(target)), reduction, result)
 
 
-@public
+@pure
 def hinge_embedding_loss(
     input: Tensor, target: Tensor, margin: float = 1.0, *, reduction: str = "mean"
 ) -> Tensor:
@@ -157,7 +157,7 @@ def hinge_embedding_loss(
     return finish_losses(losses, reduction, result)
 
 
-@public
+@pure
 def multi_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -185,7 +185,7 @@ def multi_margin_loss(
     return finish_losses(terms.masked_fill(is_label, 0).mean(-1), reduction, result)
 
 
-@public
+@pure
 def multilabel_soft_margin_loss(
     input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
 ) -> Tensor:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from gradten._core.arguments import number, operand
-from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._core.type_aliases import Tensor
 from gradten._formulas.losses import regression as formulas
 from gradten._ops.compose import conform, fuse, prepare
 from gradten._ops.losses.common import finish_losses, reduce_losses
+from gradten._ops.recipes import pure
 from gradten._rules.losses import regression as rules
 
 __all__ = ["huber_loss", "l1_loss", "mse_loss", "one_hot_error", "smooth_l1_loss", "squared_error"]
@@ -18,7 +18,7 @@ _hot_squared_gap, _gap = fuse(formulas.HOT_SQUARED_GAP), fuse(formulas.GAP)
 _huber_terms, _smooth_gap = fuse(formulas.HUBER), fuse(formulas.SMOOTH_GAP)
 
 
-@public
+@pure
 def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     """`(input - target) ** 2`, reduced by "mean", "sum" or "none".
 
@@ -29,7 +29,7 @@ def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tenso
     return conform(reduce_losses(_squared_gap(prepare(input), prepare(target)), reduction), result)
 
 
-@public
+@pure
 def squared_error(input: Tensor, target: Tensor, *, reduction: str = "sum") -> Tensor:
     """The sum of `(input - target) ** 2 / 2`, as in NiuTensor, a C++ tensor library.
 
@@ -41,7 +41,7 @@ def squared_error(input: Tensor, target: Tensor, *, reduction: str = "sum") -> T
     return conform(reduce_losses(losses, reduction), result)
 
 
-@public
+@pure
 def one_hot_error(input: Tensor, target: Tensor, *, reduction: str = "sum") -> Tensor:
     """`squared_error` where `target` is at least 1, as in NiuTensor, a C++ tensor library.
 
@@ -53,7 +53,7 @@ def one_hot_error(input: Tensor, target: Tensor, *, reduction: str = "sum") -> T
     return conform(reduce_losses(losses, reduction), result)
 
 
-@public
+@pure
 def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     """`abs(input - target)`, reduced by "mean", "sum" or "none".
 
@@ -66,7 +66,7 @@ def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor
     return finish_losses(abs(a - b) if is_complex else _gap(a, b), reduction, result)
 
 
-@public
+@pure
 def huber_loss(
     input: Tensor, target: Tensor, *, reduction: str = "mean", delta: float = 1.0
 ) -> Tensor:
@@ -80,7 +80,7 @@ def huber_loss(
     return finish_losses(losses, reduction, result)
 
 
-@public
+@pure
 def smooth_l1_loss(
     input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0
 ) -> Tensor:

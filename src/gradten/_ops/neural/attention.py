@@ -10,7 +10,6 @@ from typing import Any
 from gradten._backend.fused import Attention
 from gradten._backend.protocol import ArrayType
 from gradten._core.arguments import as_float, number
-from gradten._core.boundary import public
 from gradten._core.dispatch import RESULT, Joint, Operand, Plan, apply_several, check, operation
 from gradten._core.fusing import ABSENT, declined_plan, is_offered
 from gradten._core.plans import PLANS_PER_OPERATION
@@ -21,6 +20,7 @@ from gradten._ops.compose import drop_names, finish
 from gradten._ops.create.generators import Generator, stream
 from gradten._ops.neural.composed_attention import attend_in_blocks, attend_whole, needs_blocks
 from gradten._ops.neural.dropout import survivors
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import to_shape
 from gradten._rules.common.operands import combine
 from gradten._rules.common.table import Rule
@@ -98,7 +98,7 @@ def _ATTENTION_BACKWARD(results: object, gradient: Meta, *others: Any) -> Plan:
     )
 
 
-@public
+@pure
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,

@@ -8,7 +8,6 @@ from typing import Any
 
 from gradten._backend.windows import ConvSizes
 from gradten._core.arguments import freeze
-from gradten._core.boundary import public
 from gradten._core.dispatch import apply, check
 from gradten._core.fusing import is_offered
 from gradten._core.type_aliases import Tensor
@@ -23,6 +22,7 @@ from gradten._ops.neural.windows import (
     tracks_of,
 )
 from gradten._ops.pointwise import complex_numbers
+from gradten._ops.recipes import pure
 from gradten._rules.common.table import Rule
 from gradten._rules.neural import convolution as rules
 from gradten._spec.spec import Spec
@@ -88,7 +88,7 @@ def _run(
     return y if bias is None else y + ensure_shape(bias, (len(bias), *[1] * (y.ndim - 2)))
 
 
-@public
+@pure
 def conv1d(
     input: Tensor,
     weight: Tensor,
@@ -107,7 +107,7 @@ def conv1d(
     return _convolve(rules.conv1d, 1, input, weight, bias, options)
 
 
-@public
+@pure
 def conv2d(
     input: Tensor,
     weight: Tensor,
@@ -130,7 +130,7 @@ def conv2d(
     return _convolve(rules.conv2d, 2, input, weight, bias, options)
 
 
-@public
+@pure
 def conv3d(
     input: Tensor,
     weight: Tensor,
@@ -149,7 +149,7 @@ def conv3d(
     return _convolve(rules.conv3d, 3, input, weight, bias, options)
 
 
-@public
+@pure
 def conv_transpose1d(
     input: Tensor,
     weight: Tensor,
@@ -169,7 +169,7 @@ def conv_transpose1d(
     return _convolve_transposed(rules.conv_transpose1d, 1, input, weight, bias, options)
 
 
-@public
+@pure
 def conv_transpose2d(
     input: Tensor,
     weight: Tensor,
@@ -191,7 +191,7 @@ def conv_transpose2d(
     return _convolve_transposed(rules.conv_transpose2d, 2, input, weight, bias, options)
 
 
-@public
+@pure
 def conv_transpose3d(
     input: Tensor,
     weight: Tensor,

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import cast
 
 from gradten._core.arguments import number, operand
-from gradten._core.boundary import public
 from gradten._core.dispatch import Host, Operand, apply, check
 from gradten._core.fusing import is_offered
 from gradten._core.type_aliases import Tensor, TensorT
@@ -16,6 +15,7 @@ from gradten._ops.compose import drop_names, finish, fuse, prepare
 from gradten._ops.create.generators import Generator, stream
 from gradten._ops.create.primitives import SURVIVORS, UNIFORM
 from gradten._ops.pointwise.activations import leaky_relu
+from gradten._ops.recipes import pure
 from gradten._ops.write.overwriting import overwrite_input
 from gradten._rules.common.table import Rule
 from gradten._rules.neural import dropout as rules
@@ -102,7 +102,7 @@ def _dropout(
     return cast("TensorT", finish(mask(drop_names(x), _survivors(source, x, shape, p), p), result))
 
 
-@public
+@pure
 def dropout(
     input: TensorT,
     p: float = 0.5,
@@ -121,7 +121,7 @@ def dropout(
     return _dropout(rules.dropout, input, p, training, generator, None)
 
 
-@public
+@pure
 def dropout1d(
     input: TensorT,
     p: float = 0.5,
@@ -140,7 +140,7 @@ def dropout1d(
     return _dropout(rules.dropout1d, input, p, training, generator, -1)
 
 
-@public
+@pure
 def dropout2d(
     input: TensorT,
     p: float = 0.5,
@@ -159,7 +159,7 @@ def dropout2d(
     return _dropout(rules.dropout2d, input, p, training, generator, -2)
 
 
-@public
+@pure
 def dropout3d(
     input: TensorT,
     p: float = 0.5,
@@ -178,7 +178,7 @@ def dropout3d(
     return _dropout(rules.dropout3d, input, p, training, generator, -3)
 
 
-@public
+@pure
 def alpha_dropout(
     input: TensorT,
     p: float = 0.5,
@@ -199,7 +199,7 @@ def alpha_dropout(
     return _dropout(rules.alpha_dropout, input, p, training, generator, None, _saturate)
 
 
-@public
+@pure
 def feature_alpha_dropout(
     input: TensorT,
     p: float = 0.5,
@@ -218,7 +218,7 @@ def feature_alpha_dropout(
     return _dropout(rules.feature_alpha_dropout, input, p, training, generator, 2, _saturate)
 
 
-@public
+@pure
 def rrelu(
     input: TensorT,
     lower: float = 1 / 8,

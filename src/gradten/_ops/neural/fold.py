@@ -6,7 +6,6 @@ import math
 
 from gradten._backend.windows import Tracks
 from gradten._core.arguments import freeze
-from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import ensure_shape, finish, prepare
@@ -18,6 +17,7 @@ from gradten._ops.neural.windows import (
     per_dim_values,
     tracks_of,
 )
+from gradten._ops.recipes import pure
 from gradten._rules.neural import fold as rules
 
 __all__ = ["fold"]
@@ -30,7 +30,7 @@ def _tracks(plane: tuple[int, ...], options: list[object]) -> Tracks:
     return tracks_of(plane, taps, strides, paddings, dilations, windows)
 
 
-@public
+@pure
 def unfold_images(
     input: Tensor, kernel_size: Ints, dilation: Ints = 1, padding: Ints = 0, stride: Ints = 1
 ) -> Tensor:
@@ -47,7 +47,7 @@ def unfold_images(
     return finish(patches.permute(3, 0, 1, 2, 4, 5), result)
 
 
-@public
+@pure
 def fold(
     input: Tensor,
     output_size: Ints,

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._core.type_aliases import Tensor
 from gradten._ops.index import embedding as lookups
 from gradten._ops.pointwise import activations
+from gradten._ops.recipes import pure
 from gradten._rules.neural import functional as rules
 
 __all__ = ["embedding", "prelu"]
 
 
-@public
+@pure
 def embedding(
     input: Tensor,
     weight: Tensor,
@@ -39,7 +39,7 @@ def embedding(
     )
 
 
-@public
+@pure
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """`gt.prelu` with one slope in all, or as in PyTorch with one for each index along dim 1.
 

@@ -20,7 +20,6 @@ from numpy.typing import NDArray
 from gradten._backend.fused import Resampling
 from gradten._core.arguments import freeze, number, operand
 from gradten._core.batching import merged
-from gradten._core.boundary import public
 from gradten._core.dispatch import Joint, Plan, apply, check, operation
 from gradten._core.fusing import declined_plan, is_offered
 from gradten._core.storage import Meta
@@ -31,6 +30,7 @@ from gradten._ops.compose import ensure_shape, finish, fuse, prepare
 from gradten._ops.create.primitives import constant_table
 from gradten._ops.index.primitives import Lookup
 from gradten._ops.neural.interpolate import CUBIC_SLOPE
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import sized_spec, sizes_of, stretch, to_shape
 from gradten._rules.common.operands import combine
 from gradten._rules.common.table import Rule
@@ -188,7 +188,7 @@ def _TO_PLACES(result: Meta, gradient: Meta, x: Meta, *rest: Any) -> Plan:
     return Plan(result.backend.fused.resample_to_places(sizes), batch=merged)
 
 
-@public
+@pure
 def grid_sample(
     input: Tensor,
     grid: Tensor,
@@ -232,7 +232,7 @@ def _coordinates(size: int, aligned: bool, later_dims: int) -> NDArray[Any]:
     return np.linspace(-reach, reach, size).reshape(size, *(1,) * later_dims)
 
 
-@public
+@pure
 def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None = None) -> Tensor:
     """The grid for `grid_sample` that maps each entry of a result of `size` by an affine matrix.
 

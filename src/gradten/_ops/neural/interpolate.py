@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from gradten._backend.fused import Taps
 from gradten._core.arguments import foreign, freeze, number
-from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._core.type_aliases import Tensor
 from gradten._formulas.formula import formula
@@ -20,6 +19,7 @@ from gradten._ops.create.primitives import constant_table
 from gradten._ops.index.embedding import embedding
 from gradten._ops.neural.blending import blend
 from gradten._ops.neural.windows import Ints
+from gradten._ops.recipes import pure
 from gradten._rules.neural import interpolate as rules
 from gradten._spec import dtypes
 
@@ -165,7 +165,7 @@ def _factors(value: object) -> object:
     return foreign(value) if isinstance(value, bool) else number(value)
 
 
-@public
+@pure
 def interpolate(
     input: Tensor,
     size: Ints | None = None,

@@ -9,7 +9,6 @@ from functools import partial, reduce
 
 from gradten._backend.protocol import Array, ArrayType
 from gradten._core.batching import through_kernel
-from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation, wrap
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import Tensor
@@ -17,6 +16,7 @@ from gradten._formulas.pointwise.arithmetic import ADD
 from gradten._ops import batch_rules
 from gradten._ops.compose import block_size, ensure_shape, finish, prepare
 from gradten._ops.pointwise.primitives import conjugate
+from gradten._ops.recipes import pure
 from gradten._ops.shape.joining import cat
 from gradten._rules.common.operands import combine
 from gradten._rules.common.table import Rule
@@ -57,7 +57,7 @@ def _LINEAR(result: Meta, x: Meta, weight: Meta, bias: Meta | None = None) -> Pl
     return plan_of(kernel, *derivatives)
 
 
-@public
+@pure
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`, for a weight `[out, in]`, whose first dim becomes the last.
 
@@ -132,7 +132,7 @@ def _OUTER_SUM(result: Meta, *operands: Meta) -> Plan:
     )
 
 
-@public
+@pure
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input1 @ weight[k] @ input2 + bias[k]` for each `k`, with a weight `[out, in1, in2]`.
 

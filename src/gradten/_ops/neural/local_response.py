@@ -5,17 +5,17 @@ from __future__ import annotations
 import math
 
 from gradten._core.arguments import freeze, number
-from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import ensure_shape, finish, prepare
 from gradten._ops.neural.windows import tracks_of, window_sums
+from gradten._ops.recipes import pure
 from gradten._rules.neural import local_response as rules
 
 __all__ = ["local_response_norm"]
 
 
-@public
+@pure
 def local_response_norm(
     input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
 ) -> Tensor:

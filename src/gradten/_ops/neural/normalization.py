@@ -13,7 +13,6 @@ import numpy as np
 from gradten._backend.fused import GroupNormalization, Normalization
 from gradten._core.arguments import as_float, freeze, number, operand
 from gradten._core.batching import composed, elementwise
-from gradten._core.boundary import public
 from gradten._core.dispatch import (
     RESULT,
     Derivative,
@@ -34,6 +33,7 @@ from gradten._formulas.formula import formula
 from gradten._ops.compose import ensure_shape, finish, fuse, prepare
 from gradten._ops.neural.windows import Ints
 from gradten._ops.pointwise.lowering import like_first, pointwise
+from gradten._ops.recipes import pure
 from gradten._ops.reduce.primitives import span_of, sum_to
 from gradten._ops.reduce.spread import around_mean, around_zero
 from gradten._ops.shape.primitives import concatenate, slice_axis
@@ -358,7 +358,7 @@ def _over_last_dims(
     return finish(_compose_rows(sizes, x, weight, bias), result)
 
 
-@public
+@pure
 def layer_norm(
     input: Tensor,
     normalized_shape: Ints,
@@ -378,7 +378,7 @@ def layer_norm(
     return _over_last_dims(_LAYER_NORM, result, input, weight, bias, sizes, eps)
 
 
-@public
+@pure
 def rms_norm(
     input: Tensor, normalized_shape: Ints, weight: Tensor | None = None, eps: float | None = None
 ) -> Tensor:
@@ -396,7 +396,7 @@ def rms_norm(
     return _over_last_dims(_RMS_NORM, result, input, weight, None, sizes, given)
 
 
-@public
+@pure
 def group_norm(
     input: Tensor,
     num_groups: int,
@@ -458,7 +458,7 @@ def _normalize_channels(
     return finish(y, result)
 
 
-@public
+@pure
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -486,7 +486,7 @@ def batch_norm(
     return _normalize_channels(result, (0, 2), input, running, affine, *options)
 
 
-@public
+@pure
 def instance_norm(
     input: Tensor,
     running_mean: Tensor | None = None,

@@ -8,7 +8,6 @@ from typing import Any, Literal, overload
 
 from gradten._backend.windows import Tracks
 from gradten._core.arguments import freeze, number
-from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._core.storage import Meta, meta_of
 from gradten._core.type_aliases import Tensor
@@ -23,6 +22,7 @@ from gradten._ops.neural.pooled_windows import (
     sliding_places,
 )
 from gradten._ops.neural.windows import Ints, as_images, per_dim_values, tracks_of, window_sums
+from gradten._ops.recipes import pure
 from gradten._rules.common.table import Rule
 from gradten._rules.neural import pooling as rules
 from gradten._spec.spec import Spec
@@ -155,7 +155,7 @@ def max_pool1d(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Any: ...
-@public
+@pure
 def max_pool1d(
     input: Tensor,
     kernel_size: Ints,
@@ -205,7 +205,7 @@ def max_pool2d(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Any: ...
-@public
+@pure
 def max_pool2d(
     input: Tensor,
     kernel_size: Ints,
@@ -258,7 +258,7 @@ def max_pool3d(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Any: ...
-@public
+@pure
 def max_pool3d(
     input: Tensor,
     kernel_size: Ints,
@@ -277,7 +277,7 @@ def max_pool3d(
     return _max_pool(rules.max_pool3d, 3, input, options, ceil_mode, return_indices)
 
 
-@public
+@pure
 def avg_pool1d(
     input: Tensor,
     kernel_size: Ints,
@@ -297,7 +297,7 @@ def avg_pool1d(
     return _avg_pool(rules.avg_pool1d, 1, input, options, *counting)
 
 
-@public
+@pure
 def avg_pool2d(
     input: Tensor,
     kernel_size: Ints,
@@ -320,7 +320,7 @@ def avg_pool2d(
     return _avg_pool(rules.avg_pool2d, 2, input, options, *counting)
 
 
-@public
+@pure
 def avg_pool3d(
     input: Tensor,
     kernel_size: Ints,
@@ -340,7 +340,7 @@ def avg_pool3d(
     return _avg_pool(rules.avg_pool3d, 3, input, options, *counting)
 
 
-@public
+@pure
 def lp_pool1d(
     input: Tensor,
     norm_type: float,
@@ -356,7 +356,7 @@ def lp_pool1d(
     return _lp_pool(rules.lp_pool1d, 1, input, norm_type, freeze((kernel_size, stride)), ceil_mode)
 
 
-@public
+@pure
 def lp_pool2d(
     input: Tensor,
     norm_type: float,
@@ -372,7 +372,7 @@ def lp_pool2d(
     return _lp_pool(rules.lp_pool2d, 2, input, norm_type, freeze((kernel_size, stride)), ceil_mode)
 
 
-@public
+@pure
 def lp_pool3d(
     input: Tensor,
     norm_type: float,
@@ -388,7 +388,7 @@ def lp_pool3d(
     return _lp_pool(rules.lp_pool3d, 3, input, norm_type, freeze((kernel_size, stride)), ceil_mode)
 
 
-@public
+@pure
 def adaptive_avg_pool1d(input: Tensor, output_size: Ints) -> Tensor:
     """`avg_pool1d` with windows that give `output_size` results.
 
@@ -398,7 +398,7 @@ def adaptive_avg_pool1d(input: Tensor, output_size: Ints) -> Tensor:
     return _adaptive_avg_pool(rules.adaptive_avg_pool1d, 1, input, output_size)
 
 
-@public
+@pure
 def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
     """`avg_pool2d` with windows that give `output_size`, in which `None` keeps a size.
 
@@ -408,7 +408,7 @@ def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None]) 
     return _adaptive_avg_pool(rules.adaptive_avg_pool2d, 2, input, output_size)
 
 
-@public
+@pure
 def adaptive_avg_pool3d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
     """`avg_pool3d` with windows that give `output_size`, in which `None` keeps a size.
 
@@ -428,7 +428,7 @@ def adaptive_max_pool1d(
 ) -> tuple[Tensor, Tensor]: ...
 @overload
 def adaptive_max_pool1d(input: Tensor, output_size: Ints, return_indices: bool = False) -> Any: ...
-@public
+@pure
 def adaptive_max_pool1d(
     input: Tensor, output_size: Ints, return_indices: bool = False
 ) -> Tensor | tuple[Tensor, Tensor]:
@@ -452,7 +452,7 @@ def adaptive_max_pool2d(
 def adaptive_max_pool2d(
     input: Tensor, output_size: int | Sequence[int | None], return_indices: bool = False
 ) -> Any: ...
-@public
+@pure
 def adaptive_max_pool2d(
     input: Tensor, output_size: int | Sequence[int | None], return_indices: bool = False
 ) -> Tensor | tuple[Tensor, Tensor]:
@@ -476,7 +476,7 @@ def adaptive_max_pool3d(
 def adaptive_max_pool3d(
     input: Tensor, output_size: int | Sequence[int | None], return_indices: bool = False
 ) -> Any: ...
-@public
+@pure
 def adaptive_max_pool3d(
     input: Tensor, output_size: int | Sequence[int | None], return_indices: bool = False
 ) -> Tensor | tuple[Tensor, Tensor]:

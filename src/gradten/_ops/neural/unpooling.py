@@ -6,13 +6,13 @@ import math
 from collections.abc import Sequence
 
 from gradten._core.arguments import freeze
-from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import ensure_shape, finish
 from gradten._ops.create.primitives import repeat_number
 from gradten._ops.index.primitives import Lookup
 from gradten._ops.neural.windows import Ints
+from gradten._ops.recipes import pure
 from gradten._rules.common.table import Rule
 from gradten._rules.neural import unpooling as rules
 from gradten._spec.spec import Spec
@@ -30,7 +30,7 @@ def _unpool(rule: Rule[Spec], rank: int, x: Tensor, indices: Tensor, *options: o
     return finish(_UNPOOL.placement_along(source, index, 1, add=False).applied_to(zeros), result)
 
 
-@public
+@pure
 def max_unpool1d(
     input: Tensor,
     indices: Tensor,
@@ -47,7 +47,7 @@ def max_unpool1d(
     return _unpool(rules.max_unpool1d, 1, input, indices, kernel_size, stride, padding, output_size)
 
 
-@public
+@pure
 def max_unpool2d(
     input: Tensor,
     indices: Tensor,
@@ -68,7 +68,7 @@ def max_unpool2d(
     return _unpool(rules.max_unpool2d, 2, input, indices, kernel_size, stride, padding, output_size)
 
 
-@public
+@pure
 def max_unpool3d(
     input: Tensor,
     indices: Tensor,

@@ -13,6 +13,7 @@ from gradten._formulas.formula import Formula
 from gradten._formulas.pointwise import activations as formulas
 from gradten._ops.compose import finish, fuse, prepare, relabel
 from gradten._ops.pointwise.lowering import formula_op, option_op, pointwise
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import to_shape
 from gradten._ops.shape.splitting import chunk
 from gradten._ops.write.overwriting import overwrite_input
@@ -133,7 +134,7 @@ def _HARDTANH(result: Meta, x: Meta, low: float, high: float, inclusive: bool) -
     return pointwise(formula, result, x, constants=(low, high))
 
 
-@public
+@pure
 def hardtanh(
     input: TensorT,
     min_val: float = -1.0,
@@ -362,7 +363,7 @@ def softplus(
 _gated = fuse(formulas.GLU)
 
 
-@public
+@pure
 def glu(input: Tensor, dim: DimLike) -> Tensor:
     """`a * sigmoid(b)`, where `a` and `b` are the two halves of `dim`.
 

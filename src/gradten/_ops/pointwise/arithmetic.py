@@ -23,6 +23,7 @@ from gradten._ops.pointwise.lowering import (
     pointwise,
     swap_operands,
 )
+from gradten._ops.recipes import pure
 from gradten._rules.pointwise import arithmetic as rules
 from gradten._spec.dtypes import FLOATS
 
@@ -176,7 +177,7 @@ def div(
     return floor_divide(input - fmod(input, other), other)
 
 
-@public
+@pure
 def divide(
     input: Tensor | complex, other: Tensor | complex, *, rounding_mode: str | None = None
 ) -> Tensor:
@@ -185,7 +186,7 @@ def divide(
     return div(input, other, rounding_mode=rounding_mode)
 
 
-@public
+@pure
 def true_divide(input: Tensor | complex, other: Tensor | complex) -> Tensor:
     """`input / other`, which is `div` without a `rounding_mode`."""
     rules.true_divide(*_for_rule(input, other))
@@ -341,7 +342,7 @@ def reciprocal(input: TensorT, *, out: TensorT | None = None) -> TensorT:
     return apply(_RECIPROCAL, (input,), (), out)
 
 
-@public
+@pure
 def lerp(input: Tensor, end: Tensor | complex, weight: Tensor | complex) -> Tensor:
     """`input + weight * (end - input)`, broadcast. A weight of 0 or 1 gives that end exactly.
 
@@ -351,7 +352,7 @@ def lerp(input: Tensor, end: Tensor | complex, weight: Tensor | complex) -> Tens
     return apply(_LERP, (input, operand(end, input), operand(weight, input)))
 
 
-@public
+@pure
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: complex = 1) -> Tensor:
     """`input + value * tensor1 * tensor2`, broadcast, in one pass.
 
@@ -361,7 +362,7 @@ def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: complex =
     return apply(_ADDCMUL, (input, tensor1, tensor2, operand(number(value), input)))
 
 
-@public
+@pure
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: complex = 1) -> Tensor:
     """`input + value * tensor1 / tensor2`, broadcast, in one pass.
 

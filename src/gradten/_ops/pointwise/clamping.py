@@ -17,6 +17,7 @@ from gradten._formulas.pointwise.arithmetic import IDENTITY
 from gradten._ops.convert.finfo import finfo
 from gradten._ops.pointwise.lowering import binary, formula_op, lower_selection, pointwise
 from gradten._ops.pointwise.primitives import from_pairs, to_pairs
+from gradten._ops.recipes import pure
 from gradten._rules.common.table import Rule
 from gradten._rules.pointwise import clamping as rules
 from gradten._spec.spec import Spec
@@ -82,7 +83,7 @@ def clamp(
     *,
     out: Tensor | None = ...,
 ) -> Tensor: ...
-@public
+@pure
 def clamp(
     input: Tensor,
     min: Tensor | float | None = None,
@@ -112,7 +113,7 @@ def clip(
     *,
     out: Tensor | None = ...,
 ) -> Tensor: ...
-@public
+@pure
 def clip(
     input: Tensor,
     min: Tensor | float | None = None,
@@ -170,7 +171,7 @@ def _NAN_TO_NUM(
     return pointwise(formulas.NAN_TO_NUM, result, x, constants=constants)
 
 
-@public
+@pure
 def nan_to_num(
     input: TensorT,
     nan: float | None = 0.0,

@@ -16,6 +16,7 @@ from gradten._formulas.formula import Formula
 from gradten._formulas.pointwise import comparison as formulas
 from gradten._ops.compose import drop_names
 from gradten._ops.pointwise.lowering import binary, lower_truth, pointwise
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import take_window
 from gradten._rules.pointwise import comparison as rules
 
@@ -142,7 +143,7 @@ def _ISCLOSE(result: Meta, a: Meta, b: Meta, rtol: float, atol: float, equal_nan
     return Plan(lambda x, y: kernel(x, y, *options), batch=elementwise)
 
 
-@public
+@pure
 def isclose(
     input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:

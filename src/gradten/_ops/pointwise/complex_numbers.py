@@ -18,6 +18,7 @@ from gradten._ops.compose import conform, drop_names, fuse
 from gradten._ops.pointwise import primitives
 from gradten._ops.pointwise.lowering import pointwise
 from gradten._ops.pointwise.primitives import imaginary_part, real_part
+from gradten._ops.recipes import pure
 from gradten._ops.reduce.primitives import sum_to
 from gradten._rules.pointwise import complex_numbers as rules
 
@@ -59,7 +60,7 @@ def _COMPLEX(result: Meta, first: Meta, second: Meta) -> Plan:
     )
 
 
-@public
+@pure
 def complex(real: Tensor, imag: Tensor) -> Tensor:
     """`real + 1j * imag`, broadcast. float32 gives complex64, and float64 complex128.
 
@@ -69,7 +70,7 @@ def complex(real: Tensor, imag: Tensor) -> Tensor:
     return apply(_COMPLEX, (real, imag))
 
 
-@public
+@pure
 def polar(abs: Tensor, angle: Tensor) -> Tensor:
     """`abs * exp(1j * angle)`, broadcast.
 
@@ -117,7 +118,7 @@ def conj(input: Tensor) -> Tensor:
     return _complex_view(primitives.CONJ, input)
 
 
-@public
+@pure
 def conj_physical(input: Tensor) -> Tensor:
     """The complex conjugates, as a tensor of their own. A real tensor gives itself.
 
@@ -181,7 +182,7 @@ def is_complex(input: Tensor) -> bool:
     return input._meta.dtype.is_complex
 
 
-@public
+@pure
 def isreal(input: Tensor) -> Tensor:
     """Whether each element has no imaginary part.
 
@@ -208,7 +209,7 @@ def lower_magnitude(result: Meta, z: Meta) -> Plan:
 _ANGLE_OF_REAL = Op(rules.angle, partial(pointwise, _REAL_ANGLE))
 
 
-@public
+@pure
 def angle(input: Tensor) -> Tensor:
     """The angle to the positive real axis, from -pi to pi. Its gradient at 0 is 0.
 
@@ -221,7 +222,7 @@ def angle(input: Tensor) -> Tensor:
     return apply(_ANGLE_OF_REAL, (input,))
 
 
-@public
+@pure
 def sgn(input: Tensor) -> Tensor:
     """`input / abs(input)`, and 0 at 0. Of a real tensor it is `sign`.
 

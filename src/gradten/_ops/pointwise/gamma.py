@@ -19,6 +19,7 @@ from gradten._ops.pointwise.exp_log import xlogy
 from gradten._ops.pointwise.lowering import formula_op
 from gradten._ops.pointwise.scipy_special import Slope, as_float64, in_float64, special_function
 from gradten._ops.pointwise.where import where
+from gradten._ops.recipes import pure
 from gradten._rules.pointwise import gamma as rules
 
 __all__ = ["digamma", "gammainc", "gammaincc", "mvlgamma", "polygamma", "zeta"]
@@ -43,7 +44,7 @@ def _zeta_slope(y: Tensor, s: Tensor, q: Tensor) -> Tensor:
 _zeta = special_function("zeta", None, _zeta_slope)
 
 
-@public
+@pure
 def zeta(input: Tensor | float, other: Tensor | float) -> Tensor:
     """Hurwitz's zeta function: the sum over all `k >= 0` of `(k + other) ** -input`.
 
@@ -55,7 +56,7 @@ def zeta(input: Tensor | float, other: Tensor | float) -> Tensor:
     return in_float64(rules.zeta, _zeta, input, other)
 
 
-@public
+@pure
 def polygamma(n: int, input: Tensor) -> Tensor:
     """The derivative of order `n` of `digamma`.
 
@@ -70,7 +71,7 @@ def polygamma(n: int, input: Tensor) -> Tensor:
     return conform(_zeta(x.new_full((), n + 1), x) * factor, result)
 
 
-@public
+@pure
 def mvlgamma(input: Tensor, p: int) -> Tensor:
     """The logarithm of the multivariate gamma function of dimension `p`, for `input > (p - 1) / 2`.
 
@@ -119,7 +120,7 @@ _lower = special_function("gammainc", *_slopes(1))
 _upper = special_function("gammaincc", *_slopes(-1))
 
 
-@public
+@pure
 def gammainc(input: Tensor | float, other: Tensor | float) -> Tensor:
     """The probability that a gamma variable of the concentration `input` is below `other`.
 
@@ -131,7 +132,7 @@ def gammainc(input: Tensor | float, other: Tensor | float) -> Tensor:
     return in_float64(rules.gammainc, _lower, input, other)
 
 
-@public
+@pure
 def gammaincc(input: Tensor | float, other: Tensor | float) -> Tensor:
     """`1 - gammainc(input, other)`, accurate in the right tail.
 

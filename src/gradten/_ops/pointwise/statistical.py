@@ -11,6 +11,7 @@ from gradten._formulas.pointwise import statistical as formulas
 from gradten._ops.pointwise.lowering import binary, formula_op
 from gradten._ops.pointwise.scipy_special import in_float64, special_function
 from gradten._ops.pointwise.where import where
+from gradten._ops.recipes import pure
 from gradten._rules.pointwise import statistical as rules
 
 __all__ = [
@@ -86,7 +87,7 @@ _log_ndtr = special_function("log_ndtr", _log_ndtr_slope)
 _ndtri = special_function("ndtri", lambda y, x: _ROOT_TWO_PI * (y * y / 2).exp())
 
 
-@public
+@pure
 def erfcx(input: Tensor) -> Tensor:
     """`exp(input ** 2) * erfc(input)`, which neither overflows nor underflows on the right.
 
@@ -96,7 +97,7 @@ def erfcx(input: Tensor) -> Tensor:
     return in_float64(rules.erfcx, _erfcx, input)
 
 
-@public
+@pure
 def log_ndtr(input: Tensor) -> Tensor:
     """The logarithm of `ndtr`, accurate in both tails.
 
@@ -106,7 +107,7 @@ def log_ndtr(input: Tensor) -> Tensor:
     return in_float64(rules.log_ndtr, _log_ndtr, input)
 
 
-@public
+@pure
 def ndtri(input: Tensor) -> Tensor:
     """The inverse of `ndtr`; NaN outside [0, 1].
 
@@ -142,7 +143,7 @@ _i0e = special_function("i0e", _i0e_slope)
 _i1e = special_function("i1e", _i1e_slope)
 
 
-@public
+@pure
 def i0(input: Tensor) -> Tensor:
     """The modified Bessel function of the first kind, of order 0.
 
@@ -152,7 +153,7 @@ def i0(input: Tensor) -> Tensor:
     return in_float64(rules.i0, _i0, input)
 
 
-@public
+@pure
 def i0e(input: Tensor) -> Tensor:
     """`exp(-abs(input)) * i0(input)`, which does not overflow.
 
@@ -162,7 +163,7 @@ def i0e(input: Tensor) -> Tensor:
     return in_float64(rules.i0e, _i0e, input)
 
 
-@public
+@pure
 def i1(input: Tensor) -> Tensor:
     """The modified Bessel function of the first kind, of order 1.
 
@@ -172,7 +173,7 @@ def i1(input: Tensor) -> Tensor:
     return in_float64(rules.i1, _i1, input)
 
 
-@public
+@pure
 def i1e(input: Tensor) -> Tensor:
     """`exp(-abs(input)) * i1(input)`, which does not overflow.
 

@@ -10,6 +10,7 @@ from gradten._core.type_aliases import Tensor, TensorT
 from gradten._formulas.derivatives import primitive
 from gradten._formulas.pointwise import trigonometry as formulas
 from gradten._ops.pointwise.lowering import binary, formula_op, holomorphic_op
+from gradten._ops.recipes import pure
 from gradten._rules.pointwise import trigonometry as rules
 
 __all__ = [
@@ -163,7 +164,7 @@ def atan2(input: Tensor | float, other: Tensor | float) -> Tensor:
     return binary(_ATAN2, input, other)
 
 
-@public
+@pure
 def deg2rad(input: Tensor) -> Tensor:
     """An angle in degrees as radians.
 
@@ -174,7 +175,7 @@ def deg2rad(input: Tensor) -> Tensor:
     return input * (math.pi / 180)
 
 
-@public
+@pure
 def rad2deg(input: Tensor) -> Tensor:
     """An angle in radians as degrees.
 

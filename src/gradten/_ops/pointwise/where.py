@@ -11,6 +11,7 @@ from gradten._core.dispatch import Op, apply, check
 from gradten._core.type_aliases import Tensor
 from gradten._formulas.pointwise import where as formulas
 from gradten._ops.pointwise.lowering import lower_selection
+from gradten._ops.recipes import pure
 from gradten._rules.pointwise import where as rules
 
 __all__ = ["where"]
@@ -22,7 +23,7 @@ _WHERE = Op(rules.choice, partial(lower_selection, formulas.WHERE))
 def where(condition: Tensor) -> tuple[Tensor, ...]: ...
 @overload
 def where(condition: Tensor, input: Tensor | complex, other: Tensor | complex) -> Tensor: ...
-@public
+@pure
 def where(
     condition: Tensor, input: Tensor | complex | None = None, other: Tensor | complex | None = None
 ) -> Tensor | tuple[Tensor, ...]:

@@ -16,6 +16,7 @@ from gradten._ops.compose import conform, relabel, widen
 from gradten._ops.create.constants import ones
 from gradten._ops.index.primitives import coordinates
 from gradten._ops.pointwise.where import where
+from gradten._ops.recipes import pure
 from gradten._ops.reduce.cumulative import cumsum
 from gradten._ops.reduce.min_max import amax, amin
 from gradten._ops.reduce.sorting import sorted_elements, sorting_indices, take
@@ -28,7 +29,7 @@ from gradten.errors import OutOfRangeError
 __all__ = ["bincount", "count_nonzero", "histc", "unique"]
 
 
-@public
+@pure
 def count_nonzero(input: Tensor, dim: DimsLike | None = None) -> Tensor:
     """How many elements over `dim`, or over everything, are not zero.
 
@@ -146,7 +147,7 @@ def unique(
     return (values, *extras) if extras else values
 
 
-@public
+@pure
 def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
     """How many elements fall in each of `bins` equal parts of the range from `min` to `max`.
 

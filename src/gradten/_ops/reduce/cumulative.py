@@ -12,7 +12,6 @@ from gradten._backend.ordering import ScanKind
 from gradten._backend.protocol import Array
 from gradten._core.arguments import freeze, number
 from gradten._core.batching import along
-from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Joint, Op, Plan, apply, check, operation, wrap
 from gradten._core.fusing import declined_plan, is_offered
 from gradten._core.storage import Meta
@@ -26,6 +25,7 @@ from gradten._ops.pointwise.clamping import maximum, minimum
 from gradten._ops.pointwise.exp_log import logaddexp
 from gradten._ops.pointwise.lowering import pass_through
 from gradten._ops.pointwise.primitives import conjugate
+from gradten._ops.recipes import pure
 from gradten._ops.reduce.primitives import in_dtype
 from gradten._ops.reduce.prod import exclusive_product, guard_range, safe_mul
 from gradten._ops.reduce.sorting import ValuesIndices, pick_along
@@ -194,7 +194,7 @@ _CUMPROD = Op(rules.cumprod, _lower_cumprod)
 _LOGCUMSUMEXP = Op(rules.logcumsumexp, partial(_lower, "logcumsumexp"))
 
 
-@public
+@pure
 def cumsum(input: Tensor, dim: DimLike, *, dtype: DType | None = None) -> Tensor:
     """The running sum along `dim`. Bools and integers sum to int64. `dtype` is as for `sum`.
 
@@ -206,7 +206,7 @@ def cumsum(input: Tensor, dim: DimLike, *, dtype: DType | None = None) -> Tensor
     return apply(_CUMSUM, (input,), (freeze(dim),))
 
 
-@public
+@pure
 def cumprod(input: Tensor, dim: DimLike, *, dtype: DType | None = None) -> Tensor:
     """The running product along `dim`. Bools and integers multiply to int64.
 
@@ -237,7 +237,7 @@ def _running_extreme(largest: bool, x: Tensor, axis: int) -> Tensor:
     return scan_by_doubling(maximum, positions * leads, axis)
 
 
-@public
+@pure
 def cummax(input: Tensor, dim: DimLike) -> ValuesIndices[Tensor, Tensor]:
     """The running maximum along `dim`, and where each came from.
 
@@ -250,7 +250,7 @@ def cummax(input: Tensor, dim: DimLike) -> ValuesIndices[Tensor, Tensor]:
     return pick_along(input, dim, specs, partial(_running_extreme, True))
 
 
-@public
+@pure
 def cummin(input: Tensor, dim: DimLike) -> ValuesIndices[Tensor, Tensor]:
     """The running minimum along `dim`, and where each came from. Ties and NaN are as in `cummax`.
 
@@ -261,7 +261,7 @@ def cummin(input: Tensor, dim: DimLike) -> ValuesIndices[Tensor, Tensor]:
     return pick_along(input, dim, specs, partial(_running_extreme, False))
 
 
-@public
+@pure
 def logcumsumexp(input: Tensor, dim: DimLike) -> Tensor:
     """`log(cumsum(exp(x), dim))`, without the overflow.
 
@@ -271,7 +271,7 @@ def logcumsumexp(input: Tensor, dim: DimLike) -> Tensor:
     return apply(_LOGCUMSUMEXP, (input,), (freeze(dim),))
 
 
-@public
+@pure
 def diff(
     input: Tensor,
     n: int = 1,
@@ -305,7 +305,7 @@ def _trapezoid_weights(size: int) -> Array:
     return weights
 
 
-@public
+@pure
 def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float = 1, dim: DimLike) -> Tensor:
     """The integral of the samples `y` along `dim`, by the trapezoid rule.
 

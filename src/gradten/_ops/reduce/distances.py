@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 from gradten._backend.protocol import Array
 from gradten._core.arguments import as_float, freeze, number
 from gradten._core.batching import leading
-from gradten._core.boundary import public
 from gradten._core.dispatch import RESULT, Joint, Plan, apply, apply_several, check, operation, wrap
 from gradten._core.fusing import declined_plan, is_offered
 from gradten._core.storage import Meta, unnamed_axes
@@ -26,6 +25,7 @@ from gradten._formulas.expr import equal, maximum, sqrt, where
 from gradten._formulas.formula import formula
 from gradten._ops.compose import block_size, conform, drop_names, fuse, prepare, widen
 from gradten._ops.create.primitives import constant_table
+from gradten._ops.recipes import pure
 from gradten._ops.reduce.norms import norm, norm_gradient, normalize
 from gradten._ops.reduce.primitives import span_of, sum_to
 from gradten._ops.shape.primitives import concatenate, slice_axis, to_shape
@@ -155,7 +155,7 @@ def _by_plain_product(a: Tensor, b: Tensor) -> Tensor:
     return _root((a * a).sum(-1, True) + (b * b).sum(-1, True).mT - (2 * a) @ b.mT)
 
 
-@public
+@pure
 def cdist(
     x1: Tensor,
     x2: Tensor,
@@ -194,7 +194,7 @@ def _above_diagonal(size: int) -> NDArray[Any]:
     return np.flatnonzero(~np.tri(size, dtype=bool))
 
 
-@public
+@pure
 def pdist(input: Tensor, p: float = 2.0) -> Tensor:
     """The distance of each row of a matrix from each later row, as one vector.
 
@@ -207,7 +207,7 @@ def pdist(input: Tensor, p: float = 2.0) -> Tensor:
     return conform(cdist(x, x, p).flatten().index_select(0, pairs), result)
 
 
-@public
+@pure
 def pairwise_distance(
     x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
 ) -> Tensor:
@@ -221,7 +221,7 @@ def pairwise_distance(
     return conform((prepare(x1) - prepare(x2) + eps).norm(p, -1), result)
 
 
-@public
+@pure
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: DimLike, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between vectors along `dim`. A length counts as at least `eps`.
 

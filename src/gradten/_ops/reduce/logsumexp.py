@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 
 from gradten._core.arguments import freeze
-from gradten._core.boundary import public
 from gradten._core.dispatch import apply_several
 from gradten._core.type_aliases import DimsLike, Tensor
 from gradten._formulas.expr import absolute, equal, exp, log, where
 from gradten._formulas.formula import formula
 from gradten._ops.compose import fuse, reduction_op
+from gradten._ops.recipes import pure
 from gradten._ops.reduce.min_max import amax
 from gradten._ops.reduce.primitives import Span
 from gradten._rules.reduce import logsumexp as rules
@@ -40,7 +40,7 @@ _LOGSUMEXP = reduction_op(
 )
 
 
-@public
+@pure
 def logsumexp(input: Tensor, dim: DimsLike, keepdim: bool = False) -> Tensor:
     """`log(sum(exp(x)))` over `dim`, without the overflow. A term of `-inf` has the gradient 0.
 

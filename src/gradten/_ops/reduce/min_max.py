@@ -16,6 +16,7 @@ from gradten._core.type_aliases import DimLike, DimsLike, Tensor
 from gradten._formulas.expr import equal, where
 from gradten._formulas.formula import formula
 from gradten._ops.compose import fuse, widen
+from gradten._ops.recipes import pure
 from gradten._ops.reduce.primitives import Span, span_of
 from gradten._ops.reduce.sorting import ValuesIndices, pick_along, scalar_spec
 from gradten._ops.shape.primitives import to_shape
@@ -67,7 +68,7 @@ _ARGMAX = Op(rules.argmax, partial(_lower_pick, "argmax"))
 _ARGMIN = Op(rules.argmin, partial(_lower_pick, "argmin"))
 
 
-@public
+@pure
 def amax(input: Tensor, dim: DimsLike | None = None, keepdim: bool = False) -> Tensor:
     """The largest value over `dim`, or over everything. Ties share the gradient equally.
 
@@ -77,7 +78,7 @@ def amax(input: Tensor, dim: DimsLike | None = None, keepdim: bool = False) -> T
     return apply(_AMAX, (input,), (freeze(dim), keepdim))
 
 
-@public
+@pure
 def amin(input: Tensor, dim: DimsLike | None = None, keepdim: bool = False) -> Tensor:
     """The smallest value over `dim`, or over everything. Ties share the gradient equally.
 
@@ -87,7 +88,7 @@ def amin(input: Tensor, dim: DimsLike | None = None, keepdim: bool = False) -> T
     return apply(_AMIN, (input,), (freeze(dim), keepdim))
 
 
-@public
+@pure
 def argmax(input: Tensor, dim: DimLike | None = None, keepdim: bool = False) -> Tensor:
     """The index of the first largest value, or of a NaN, along `dim` or in the flattened tensor.
 
@@ -97,7 +98,7 @@ def argmax(input: Tensor, dim: DimLike | None = None, keepdim: bool = False) -> 
     return apply(_ARGMAX, (input,), (freeze(dim), keepdim))
 
 
-@public
+@pure
 def argmin(input: Tensor, dim: DimLike | None = None, keepdim: bool = False) -> Tensor:
     """The index of the first smallest value, or of a NaN, along `dim` or in the flattened tensor.
 

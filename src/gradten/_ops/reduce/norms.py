@@ -6,7 +6,6 @@ import math
 from typing import Literal
 
 from gradten._core.arguments import as_float, freeze, number
-from gradten._core.boundary import public
 from gradten._core.dispatch import Host, apply, check
 from gradten._core.storage import is_tensor
 from gradten._core.type_aliases import DimsLike, Tensor
@@ -15,6 +14,7 @@ from gradten._formulas.formula import formula
 from gradten._ops.compose import conform, fuse, reduction_op, widen
 from gradten._ops.pointwise import where as where_ops
 from gradten._ops.pointwise.primitives import to_pairs
+from gradten._ops.recipes import pure
 from gradten._ops.reduce.min_max import amax, amin
 from gradten._ops.reduce.primitives import Span, span_of
 from gradten._ops.reduce.spread import around_zero, as_unit
@@ -92,7 +92,7 @@ def _order_option(p: object) -> object:
     return p if type(p) is str else number(p)
 
 
-@public
+@pure
 def norm(
     input: Tensor,
     p: float | Literal["fro", "nuc"] = 2,
@@ -122,7 +122,7 @@ def norm(
     return conform(apply(_NORM, (to_pairs(input),), (axes, True, 2)), result)
 
 
-@public
+@pure
 def normalize(input: Tensor, p: float = 2.0, *, dim: DimsLike, eps: float = 1e-12) -> Tensor:
     """`x / max(norm(x, p, dim), eps)`: vectors of length 1 along `dim`.
 

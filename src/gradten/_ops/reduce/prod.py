@@ -18,7 +18,6 @@ import numpy as np
 from gradten._backend.protocol import Array, Kernel
 from gradten._core.arguments import freeze
 from gradten._core.batching import along, elementwise
-from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Joint, Plan, apply, operation, wrap
 from gradten._core.storage import Meta, unnamed_axes
 from gradten._core.type_aliases import DimsLike, Tensor
@@ -27,6 +26,7 @@ from gradten._formulas.formula import formula
 from gradten._ops.compose import fuse, widen
 from gradten._ops.pointwise.lowering import like_first, pointwise
 from gradten._ops.pointwise.primitives import conjugate
+from gradten._ops.recipes import pure
 from gradten._ops.reduce.primitives import Span, in_dtype, over, span_of, sum_to
 from gradten._ops.shape.primitives import (
     permute_axes,
@@ -92,7 +92,7 @@ def exclusive_product(x: Tensor, axis: int, reverse: bool) -> Tensor:
     return scan_by_doubling(operator.mul, shifted, axis, reverse)
 
 
-@public
+@pure
 def prod(
     input: Tensor, dim: DimsLike | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:

@@ -8,7 +8,6 @@ from typing import Literal, overload
 from gradten._backend.protocol import Array
 from gradten._core.arguments import freeze, number
 from gradten._core.batching import composed
-from gradten._core.boundary import public
 from gradten._core.dispatch import Plan, apply, check, operation, wrap
 from gradten._core.interception import validate
 from gradten._core.storage import Meta, is_tensor
@@ -16,6 +15,7 @@ from gradten._core.type_aliases import DimLike, Tensor
 from gradten._ops.compose import conform, drop_names, widen
 from gradten._ops.create.constants import full
 from gradten._ops.pointwise.where import where
+from gradten._ops.recipes import pure
 from gradten._ops.reduce.min_max import argmax, shared_among_ties
 from gradten._ops.reduce.primitives import span_of
 from gradten._ops.reduce.sorting import (
@@ -64,7 +64,7 @@ def _MEDIAN(result: Meta, x: Meta) -> Plan:
 def median(input: Tensor) -> Tensor: ...
 @overload
 def median(input: Tensor, dim: DimLike, keepdim: bool = False) -> ValuesIndices[Tensor, Tensor]: ...
-@public
+@pure
 def median(
     input: Tensor, dim: DimLike | None = None, keepdim: bool = False
 ) -> Tensor | ValuesIndices:
@@ -77,7 +77,7 @@ def median(
     return apply(_MEDIAN, (input,)) if dim is None else pick_along(input, dim, specs, _middle)
 
 
-@public
+@pure
 def quantile(
     input: Tensor,
     q: Tensor | float,

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Literal
 
 from gradten._core.arguments import number
-from gradten._core.boundary import public
 from gradten._core.checks import check_mixed
 from gradten._core.dispatch import Plan, apply, check, operation
 from gradten._core.storage import Meta, is_tensor
@@ -13,6 +12,7 @@ from gradten._core.type_aliases import Tensor
 from gradten._ops import batch_rules
 from gradten._ops.compose import conform, drop_names
 from gradten._ops.create.constants import full
+from gradten._ops.recipes import pure
 from gradten._ops.reduce.sorting import sorted_elements
 from gradten._rules.reduce import searching as rules
 from gradten._spec import dtypes
@@ -29,7 +29,7 @@ def _SEARCH(result: Meta, rows: Meta, values: Meta, right: bool, side: str | Non
     )
 
 
-@public
+@pure
 def searchsorted(
     sorted_sequence: Tensor,
     input: Tensor | float,
@@ -51,7 +51,7 @@ def searchsorted(
     return apply(_SEARCH, (sorted_sequence, input), (right, side))
 
 
-@public
+@pure
 def isin(
     elements: Tensor,
     test_elements: Tensor | float,
@@ -76,7 +76,7 @@ def isin(
     return conform(nearest.ne(x) if invert else nearest.eq(x), result)
 
 
-@public
+@pure
 def bucketize(input: Tensor | float, boundaries: Tensor, *, right: bool = False) -> Tensor:
     """The bucket of each value, among those that the ascending vector `boundaries` separates.
 

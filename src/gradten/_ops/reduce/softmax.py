@@ -18,6 +18,7 @@ from gradten._ops.create.generators import Generator, stream
 from gradten._ops.create.primitives import UNIFORM
 from gradten._ops.create.ranges import arange
 from gradten._ops.pointwise.lowering import like_first
+from gradten._ops.recipes import pure
 from gradten._ops.reduce.min_max import argmax
 from gradten._rules.common.selection import position
 from gradten._rules.common.table import Rule
@@ -90,7 +91,7 @@ def softmax(
     return apply(_SOFTMAX, (input,), (freeze(dim),), out)
 
 
-@public
+@pure
 def softmin(input: TensorT, dim: DimLike, *, dtype: DType | None = None) -> TensorT:
     """`softmax(-x, dim)`.
 
@@ -128,7 +129,7 @@ _straight_through = fuse(
 )
 
 
-@public
+@pure
 def gumbel_softmax(
     logits: TensorT,
     tau: float = 1.0,

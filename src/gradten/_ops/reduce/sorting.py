@@ -10,12 +10,12 @@ from typing_extensions import TypeVar
 
 from gradten._core.arguments import freeze, number
 from gradten._core.batching import along, composed
-from gradten._core.boundary import public
 from gradten._core.dispatch import Plan, apply, check, operation
 from gradten._core.storage import Meta, meta_of
 from gradten._core.type_aliases import DimLike, Tensor
 from gradten._ops.compose import conform, drop_names
 from gradten._ops.index.primitives import gather_op
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import to_shape
 from gradten._rules.common.operands import as_indices
 from gradten._rules.common.selection import position
@@ -95,7 +95,7 @@ def pick_along(
     return ValuesIndices(*map(conform, (take(x, indices, axis), indices), map(meta_of, specs)))
 
 
-@public
+@pure
 def sort(
     input: Tensor, dim: DimLike, descending: bool = False, *, stable: bool = True
 ) -> ValuesIndices[Tensor, Tensor]:
@@ -110,7 +110,7 @@ def sort(
     return pick_along(input, dim, specs, partial(sorting_indices, descending=descending))
 
 
-@public
+@pure
 def argsort(
     input: Tensor, dim: DimLike, descending: bool = False, *, stable: bool = True
 ) -> Tensor:
@@ -123,7 +123,7 @@ def argsort(
     return conform(sorting_indices(*_along(input, dim), descending), result)
 
 
-@public
+@pure
 def topk(
     input: Tensor, k: int, dim: DimLike, largest: bool = True, sorted: bool = True
 ) -> ValuesIndices[Tensor, Tensor]:
@@ -142,7 +142,7 @@ def scalar_spec(input: Spec) -> Spec:
     return input.shaped(())
 
 
-@public
+@pure
 def kthvalue(
     input: Tensor, k: int, dim: DimLike, keepdim: bool = False
 ) -> ValuesIndices[Tensor, Tensor]:

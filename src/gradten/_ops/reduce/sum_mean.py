@@ -10,6 +10,7 @@ from gradten._core.dispatch import Op, apply, check
 from gradten._core.type_aliases import DimsLike, Tensor
 from gradten._ops.compose import widen
 from gradten._ops.pointwise.where import where
+from gradten._ops.recipes import pure
 from gradten._ops.reduce.primitives import SUM, in_dtype, lower_total
 from gradten._rules.reduce import sum_mean as rules
 from gradten._spec.dtypes import DType
@@ -53,7 +54,7 @@ def _without_nan(x: Tensor) -> Tensor:
     return where(x.isnan(), 0.0, x) if x.dtype.is_inexact else x
 
 
-@public
+@pure
 def nansum(
     input: Tensor, dim: DimsLike | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -66,7 +67,7 @@ def nansum(
     return _without_nan(input).sum(dim, keepdim, dtype=dtype)
 
 
-@public
+@pure
 def nanmean(
     input: Tensor, dim: DimsLike | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:

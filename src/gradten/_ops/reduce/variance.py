@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from gradten._core.arguments import as_float, freeze, number
-from gradten._core.boundary import public
 from gradten._core.dispatch import Op, apply_several, check
 from gradten._core.storage import is_tensor
 from gradten._core.type_aliases import DimsLike, Tensor
@@ -15,6 +14,7 @@ from gradten._formulas.formula import formula
 from gradten._ops.compose import fuse, reduction_op
 from gradten._ops.pointwise.complex_numbers import complex
 from gradten._ops.pointwise.primitives import imaginary_part, real_part
+from gradten._ops.recipes import pure
 from gradten._ops.reduce.primitives import Span
 from gradten._ops.reduce.spread import around_mean
 from gradten._rules.reduce import variance as rules
@@ -69,7 +69,7 @@ def _spread(op: Op, input: Tensor, options: tuple[object, ...]) -> Tensor:
     return across + upward if op is _VAR else complex(across, upward).abs()
 
 
-@public
+@pure
 def var(
     input: Tensor,
     dim: DimsLike | None = None,
@@ -88,7 +88,7 @@ def var(
     return _spread(_VAR, input, (freeze(dim), keepdim, number(correction), unbiased))
 
 
-@public
+@pure
 def std(
     input: Tensor,
     dim: DimsLike | None = None,
@@ -105,7 +105,7 @@ def std(
     return _spread(_STD, input, (freeze(dim), keepdim, number(correction), unbiased))
 
 
-@public
+@pure
 def var_mean(
     input: Tensor,
     dim: DimsLike | None = None,
@@ -124,7 +124,7 @@ def var_mean(
     return _spread(_VAR, input, options), input.mean(dim, keepdim)
 
 
-@public
+@pure
 def std_mean(
     input: Tensor,
     dim: DimsLike | None = None,

@@ -14,6 +14,7 @@ from gradten._core.dispatch import Derivative, Op, Plan, apply, check
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import conform
+from gradten._ops.recipes import pure
 from gradten._ops.reduce.any_all import all, any
 from gradten._ops.reduce.min_max import amax, amin
 from gradten._ops.reduce.primitives import sum_to
@@ -136,7 +137,7 @@ def rearrange(input: Tensor, /, pattern: str, **lengths: int) -> Tensor:
     return view(_REARRANGE, (input,), (freeze(pattern), pairs(lengths)))
 
 
-@public
+@pure
 def replicate(input: Tensor, /, pattern: str, **lengths: int) -> Tensor:
     """As `rearrange`, but copies the elements along axes that are only on the right.
 
@@ -174,7 +175,7 @@ def _reduction_steps(
     return split, dims, _steps(recipe, result)
 
 
-@public
+@pure
 def reduce(
     input: Tensor,
     /,

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gradten._core.arguments import freeze
-from gradten._core.boundary import public
 from gradten._core.dispatch import Plan, apply, check, operation
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import DimsLike, Tensor
 from gradten._ops.compose import conform, finish
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import concatenate, plan_window, to_shape
 from gradten._ops.shape.splitting import cut
 from gradten._rules.common.selection import positions
@@ -26,7 +26,7 @@ def _FLIP(result: Meta, x: Meta, each: object, dims: object) -> Plan:
     return plan_window(x, tuple(window))
 
 
-@public
+@pure
 def flip(input: Tensor, *each: DimsLike, dims: DimsLike | None = None) -> Tensor:
     """Reverse the elements along some dims, given one by one, as a sequence, or as `dims=`.
 
@@ -37,7 +37,7 @@ def flip(input: Tensor, *each: DimsLike, dims: DimsLike | None = None) -> Tensor
     return apply(_FLIP, (input,), (freeze(each), freeze(dims))).clone()
 
 
-@public
+@pure
 def roll(input: Tensor, shifts: int | Sequence[int], dims: DimsLike | None = None) -> Tensor:
     """Shift elements along `dims`, bringing those that fall off one end in at the other.
 
@@ -61,7 +61,7 @@ def roll(input: Tensor, shifts: int | Sequence[int], dims: DimsLike | None = Non
     return finish(to_shape(x, result.shape), result)
 
 
-@public
+@pure
 def rot90(input: Tensor, k: int = 1, dims: DimsLike = (0, 1)) -> Tensor:
     """Turn the plane of two dims by `k` quarter turns, from the first dim towards the second.
 

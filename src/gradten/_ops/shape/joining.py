@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gradten._core.arguments import freeze
-from gradten._core.boundary import public
 from gradten._core.checks import check_mixed, members_of
 from gradten._core.type_aliases import DimLike, Tensor
 from gradten._ops.compose import finish
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import concatenate, to_shape
 from gradten._ops.shape.reshape import atleast_1d, atleast_2d
 from gradten._rules.common.selection import position
@@ -18,7 +18,7 @@ from gradten._rules.shape import joining as rules
 __all__ = ["cat", "hstack", "stack", "vstack"]
 
 
-@public
+@pure
 def cat(tensors: Sequence[Tensor], dim: DimLike = 0) -> Tensor:
     """Join tensors along `dim`. Their other dims must agree.
 
@@ -34,7 +34,7 @@ def cat(tensors: Sequence[Tensor], dim: DimLike = 0) -> Tensor:
     return finish(concatenate(items, axis % len(result.shape)), result)
 
 
-@public
+@pure
 def stack(tensors: Sequence[Tensor], dim: DimLike = 0) -> Tensor:
     """Join tensors of one shape along a new, unnamed dim, placed as in `unsqueeze`.
 
@@ -52,7 +52,7 @@ def stack(tensors: Sequence[Tensor], dim: DimLike = 0) -> Tensor:
     return finish(concatenate([to_shape(x, shape) for x in items], axis), result)
 
 
-@public
+@pure
 def hstack(tensors: Sequence[Tensor]) -> Tensor:
     """Join tensors along dim 1, or vectors and scalars end to end.
 
@@ -64,7 +64,7 @@ def hstack(tensors: Sequence[Tensor]) -> Tensor:
     return cat([atleast_1d(x) for x in items], int(len(result.shape) > 1))
 
 
-@public
+@pure
 def vstack(tensors: Sequence[Tensor]) -> Tensor:
     """Join tensors along dim 0. A vector counts as one row.
 

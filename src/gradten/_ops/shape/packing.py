@@ -12,13 +12,14 @@ from gradten._core.handles import handle_as
 from gradten._core.storage import meta_of
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import finish
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import concatenate, to_shape
 from gradten._rules.shape import packing as rules
 
 __all__ = ["pack", "unpack"]
 
 
-@public
+@pure
 def pack(tensors: Sequence[Tensor], pattern: str) -> tuple[Tensor, list[tuple[int, ...]]]:
     """Flatten the dims that `*` stands for in each tensor, and join the tensors along that dim.
 

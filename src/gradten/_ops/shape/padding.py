@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Literal
 
 from gradten._core.arguments import freeze, number
-from gradten._core.boundary import public
 from gradten._core.checks import check_mixed, members_of
 from gradten._core.dispatch import check
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import conform, drop_names, finish
 from gradten._ops.neural.blending import add_borders
+from gradten._ops.recipes import pure
 from gradten._ops.shape.joining import stack
 from gradten._ops.shape.primitives import (
     concatenate,
@@ -26,7 +26,7 @@ from gradten._rules.shape import padding as rules
 __all__ = ["pad", "pad_sequence"]
 
 
-@public
+@pure
 def pad(
     input: Tensor,
     pad: Sequence[int],
@@ -91,7 +91,7 @@ def _extend(x: Tensor, axis: int, before: int, after: int, mode: str) -> Tensor:
     return concatenate([left, slice_axis(x, axis, kept), right], axis)
 
 
-@public
+@pure
 def pad_sequence(
     sequences: Sequence[Tensor],
     batch_first: bool = False,

@@ -5,17 +5,17 @@ from __future__ import annotations
 import math
 
 from gradten._core.arguments import freeze
-from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import finish
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import permute_axes, to_shape
 from gradten._rules.shape import pixel_shuffle as rules
 
 __all__ = ["channel_shuffle", "pixel_shuffle", "pixel_unshuffle"]
 
 
-@public
+@pure
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     """Move channels into blocks of pixels: `[..., c*r*r, h, w]` becomes `[..., c, h*r, w*r]`.
 
@@ -28,7 +28,7 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     return finish(to_shape(permute_axes(blocks, (0, 3, 1, 4, 2)), result.shape), result)
 
 
-@public
+@pure
 def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     """The inverse of `pixel_shuffle`.
 
@@ -41,7 +41,7 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     return finish(to_shape(permute_axes(blocks, (0, 2, 4, 1, 3)), result.shape), result)
 
 
-@public
+@pure
 def channel_shuffle(input: Tensor, groups: int) -> Tensor:
     """Interleave the `groups` of channels of `[batch, channel, ...]`, as in ShuffleNet.
 

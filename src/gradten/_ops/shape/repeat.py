@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gradten._core.arguments import freeze
-from gradten._core.boundary import public
 from gradten._core.checks import SizedByValues
 from gradten._core.dispatch import check, reveal
 from gradten._core.storage import Meta, is_tensor
@@ -13,6 +12,7 @@ from gradten._core.type_aliases import DimLike, Tensor
 from gradten._ops.compose import finish, relabel
 from gradten._ops.create.primitives import wrap_array
 from gradten._ops.index.primitives import Lookup
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import stretch, to_shape
 from gradten._rules.common.selection import position
 from gradten._rules.shape import repeat as rules
@@ -36,7 +36,7 @@ def _tile(x: Tensor, result: Meta) -> Tensor:
     return finish(to_shape(stretch(spaced, tuple(copies)), result.shape), result)
 
 
-@public
+@pure
 def repeat(x: Tensor, /, *sizes: int | Sequence[int]) -> Tensor:
     """Whole copies side by side, so many along each dim. Further numbers add dims in front.
 
@@ -46,7 +46,7 @@ def repeat(x: Tensor, /, *sizes: int | Sequence[int]) -> Tensor:
     return _tile(x, check(rules.repeat, (x,), freeze(sizes)))
 
 
-@public
+@pure
 def tile(input: Tensor, *dims: int | Sequence[int]) -> Tensor:
     """Like `Tensor.repeat`, but fewer numbers than dims stand for the last dims.
 
@@ -56,7 +56,7 @@ def tile(input: Tensor, *dims: int | Sequence[int]) -> Tensor:
     return _tile(input, check(rules.tile, (input,), freeze(dims)))
 
 
-@public
+@pure
 def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: DimLike | None = None) -> Tensor:
     """Each element along `dim`, `repeats` times in a row. Without `dim`, flatten first.
 
