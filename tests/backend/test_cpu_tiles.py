@@ -43,8 +43,10 @@ def three_threads():
     threads.set_num_threads(before)
 
 
+@pytest.mark.parametrize("streamed_bytes", [0, 2**40])
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "int64", "complex128"])
-def test_a_copy_writes_the_target_and_nothing_else(dtype):
+def test_a_copy_writes_the_target_and_nothing_else(dtype, streamed_bytes, monkeypatch):
+    monkeypatch.setattr(traversal, "STREAMED_BYTES", streamed_bytes)
     rng = np.random.default_rng(0)
     for _ in range(120):
         shape = random_shape(rng)
@@ -56,6 +58,44 @@ def test_a_copy_writes_the_target_and_nothing_else(dtype):
         assert np.array_equal(target, source), (shape, target.strides, source.strides)
         target[...] = kept
         assert np.array_equal(memory, before)
+
+
+@pytest.mark.parametrize("start", [0, 1, 15, 16])
+@pytest.mark.parametrize("width", [256, 257, 1000])
+def test_writes_past_the_caches_reach_rows_at_any_address(start, width, monkeypatch):
+    monkeypatch.setattr(traversal, "STREAMED_BYTES", 0)
+    x = np.random.default_rng(0).random((70, width), "float32")
+    negate = numba_pointwise.pointwise(arithmetic.NEG, [type_of(x)], "float32", type_of(x))
+    memory, expected = np.zeros((2, 70, 1027), "float32")
+    target = memory[:, start : start + width]
+    traversal.copier(x.shape, 4, target.strides, x.strides)(target, x)
+    expected[:, start : start + width] = x
+    assert np.array_equal(memory, expected)
+    negate(x, out=target)
+    assert np.array_equal(memory, -expected)
+    assert np.array_equal(negate(x), -x)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_numpy_is_shared_out_in_chunks(transposed):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(-99, 99, (2, 601, 499)), rng.integers(1, 9, (601, 1))
+    x, y = gt.tensor(a.mT.copy()).mT if transposed else gt.tensor(a), gt.tensor(b)
+    assert np.array_equal((x // y).numpy(), a // b)
+    assert np.array_equal((x.cdouble() * 1j + y.cdouble()).numpy(), a * 1j + b)
+    assert np.array_equal(x.float().cfloat().numpy(), a)
+    y[-1] = 0
+    with pytest.raises(gt.errors.ArgumentError, match="divided by zero"):
+        x //= y
+    assert np.array_equal(x.numpy(), a)
+
+
+@pytest.mark.parametrize("sides", [(1, 2), (0, 3, 2, 0), (1, 1, 1, 1, 0, 2), (400, 0), (-1, 2)])
+def test_padding_fills_all_around_a_large_tensor(sides):
+    x = np.random.default_rng(0).random((5, 60, 70), "float32")
+    widths = np.array([*sides, 0, 0, 0, 0][:6]).reshape(3, 2)[::-1]
+    expected = np.pad(x, widths.clip(0), constant_values=7)[..., max(-sides[0], 0) :]
+    assert np.array_equal(gt.pad(gt.tensor(x), sides, value=7).numpy(), expected)
 
 
 def test_a_target_that_is_read_only_is_refused():

@@ -112,14 +112,6 @@ def dense_strides(
     return tuple(strides)
 
 
-def empty_like(array: Array, dtype: np.dtype[Any]) -> Array:
-    """An array with its dims in the order of those of `array`, unless that is expanded."""
-    if array.flags.c_contiguous or 0 in array.strides:
-        return empty(array.shape, dtype)
-    strides = dense_strides(array.shape, dtype.itemsize, array.strides)
-    return allocator(array.shape, dtype, strides)()
-
-
 def lasting(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """`empty` for an array that may live long, as a weight does, and so is not a kept block.
 

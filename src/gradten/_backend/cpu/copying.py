@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import math
 import sys
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from gradten._backend.common import FLOATS, HALF_FLOATS
-from gradten._backend.cpu import threads
+from gradten._backend.cpu import chunks, threads
 from gradten._backend.cpu.quiet import silence
 from gradten._backend.protocol import Array, ArrayType, Kernel
 from gradten._formulas.pointwise.arithmetic import IDENTITY
 
 COMPILE_FROM = 1 << 14
 """The number of elements from which a conversion, or a copy with strides, is compiled."""
+
+STREAMED_BYTES = 7 << 20
+"""A result of this size is written past the caches, if operands of this size compete for them."""
 
 # NumPy copies whole rows as fast as one thread can, so only a size that threads share gains.
 _SHARED_BYTES = 1 << 20
@@ -25,14 +29,15 @@ _ELEMENTS_BEFORE_LOADING = 1 << 22
 _copied_slowly = 0
 # NumPy has vector loops for all but 16-bit floats, so other kernels are compiled only for more.
 _CONVERTED_BYTES = 1 << 18
-_CONVERTED = FLOATS | {"bool", "uint8", "int8", "int16", "int32", "int64"}
+_CONVERTED = FLOATS | {"bool", "uint8", "int8", "int16", "int32", "uint32", "int64"}
+_Ints = tuple[int, ...]
 
 
 def copy_into(target: Array, source: Array) -> Array:
     """Copy `source`, which broadcasts and shares no memory with `target`. Gives `target`."""
     if target.dtype != source.dtype:
         if target.size < COMPILE_FROM or not _convert_in_tiles(target, source):
-            silence().run(np.copyto, target, source, "unsafe")
+            _convert_by_numpy(target, source)
     elif target.size < COMPILE_FROM:
         np.copyto(target, source)
     elif _clears(target, source):
@@ -44,19 +49,30 @@ def copy_into(target: Array, source: Array) -> Array:
 
 def fill(target: Array, value: complex) -> Array:
     """Set each element to `value`. Gives `target`."""
-    return copy_into(target, silence().run(np.full, (), value, target.dtype))
+    element = np.empty((), target.dtype)
+    silence().run(np.copyto, element, value, "unsafe")
+    return copy_into(target, element)
 
 
-def is_shared(nbytes: int) -> bool:
-    """Whether several threads would copy so much dense memory."""
-    return nbytes >= _SHARED_BYTES and threads.get_num_threads() > 1 and _is_loaded()
+def prefers_tiles(nbytes: int) -> bool:
+    """Whether the compiled kernel beats NumPy at copying so much dense memory."""
+    is_shared = nbytes >= _SHARED_BYTES and threads.get_num_threads() > 1
+    return (is_shared or nbytes >= STREAMED_BYTES) and _is_loaded()
 
 
 def _clears(target: Array, source: Array) -> bool:
     """Whether the copy sets dense memory to zero, which the C library does fastest."""
-    if any(source.strides) or not target.flags.c_contiguous or is_shared(target.nbytes):
+    if any(source.strides) or not target.flags.c_contiguous or prefers_tiles(target.nbytes):
         return False
-    return not any(source[(0,) * source.ndim + (...,)].tobytes())
+    return not any((source[(0,) * source.ndim] if source.ndim else source).tobytes())
+
+
+def _convert_by_numpy(target: Array, source: Array) -> None:
+    if chunks.is_shared(target.size, chunks.CHEAP) and target.flags.forc:
+        whole = np.broadcast_to(source, target.shape)
+        chunks.in_chunks(lambda x, out: np.copyto(out, x, "unsafe"), chunks.CHEAP, target, whole)
+    else:
+        silence().run(np.copyto, target, source, "unsafe")
 
 
 def _is_loaded() -> bool:
@@ -66,7 +82,7 @@ def _is_loaded() -> bool:
 def _is_worth_tiles(target: Array, source: Array) -> bool:
     global _copied_slowly
     if target.flags.forc and source.strides == target.strides:
-        return is_shared(target.nbytes)
+        return prefers_tiles(target.nbytes)
     if _is_loaded():
         return True
     if source.ndim and source.strides[-1] != source.itemsize:
@@ -95,7 +111,13 @@ def _converter(
     from gradten._backend.cpu import compiler, numba_pointwise
 
     names = source, target = given.name, wanted.name
-    if not (given.isnative and wanted.isnative and _CONVERTED.issuperset(names)):
+    if not (given.isnative and wanted.isnative):
+        return None
+    if names == ("float32", "complex64") and sys.byteorder == "little":
+        # The zeros that widen an unsigned integer are the imaginary part.
+        widen = _converter(given_shape, np.dtype(np.uint32), shape, np.dtype(np.int64))
+        return widen and (lambda x, out: widen(x.view(np.uint32), out.view(np.int64)))
+    if not _CONVERTED.issuperset(names):
         return None
     if np.broadcast_shapes(given_shape, shape) != shape:
         return None
@@ -116,12 +138,21 @@ def _copy_in_tiles(target: Array, source: Array) -> bool:
     """Use the compiled kernel, and say so, if it is the faster way."""
     if not (_is_worth_tiles(target, source) and target.flags.writeable):
         return False
-    from gradten._backend.cpu.traversal import copier
-
-    shape, strides = target.shape, source.strides
-    if source.shape != shape:
-        strides = np.broadcast_to(source, shape).strides if source.ndim else (0,) * len(shape)
-    copy = copier(shape, target.itemsize, target.strides, strides)
+    copy = _copier(target.shape, target.itemsize, target.strides, source.shape, source.strides)
     if copy is not None:
         copy(target, source)
     return copy is not None
+
+
+@lru_cache(maxsize=1024)
+def _copier(
+    shape: _Ints, itemsize: int, target: _Ints, given_shape: _Ints, given: _Ints
+) -> Callable[[Array, Array], None] | None:
+    from gradten._backend.cpu.traversal import copier
+
+    if given_shape == shape:
+        return copier(shape, itemsize, target, given)
+    if np.broadcast_shapes(given_shape, shape) != shape:
+        return None
+    own = [stride if size > 1 else 0 for size, stride in zip(given_shape, given, strict=True)]
+    return copier(shape, itemsize, target, (*[0] * (len(shape) - len(own)), *own))

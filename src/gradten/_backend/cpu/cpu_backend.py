@@ -10,7 +10,7 @@ import builtins
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from gradten._backend.common import (
 from gradten._backend.complex_numbers import ComplexBackend
 from gradten._backend.cpu import (
     buffers,
+    chunks,
     copying,
     numpy_indexing,
     numpy_matmul,
@@ -86,6 +87,41 @@ def _fill_masked(general: Kernel, x: Array, mask: Array, value: Array, out: Arra
         return general(x, mask, value, out=out)
     silence().run(np.copyto, out, value, "unsafe", mask)
     return out
+
+
+@lru_cache(maxsize=1024)
+def _allocator_like(shape: tuple[int, ...], strides: tuple[int, ...], dtype: str) -> Kernel:
+    """What makes arrays with their dims in the order of `strides`, unless those are expanded."""
+    kind = numpy_dtype(dtype)
+    like = None if 0 in strides else strides
+    return buffers.allocator(shape, kind, buffers.dense_strides(shape, kind.itemsize, like))
+
+
+def _in_chunks(
+    formula: Formula, operands: Sequence[ArrayType | None], compute: str, result: ArrayType
+) -> Kernel:
+    """`pointwise` by NumPy, on all threads."""
+    count = len(operands)
+
+    @lru_cache(maxsize=8)
+    def part_kernel(shape: tuple[int, ...], *shapes: tuple[int, ...]) -> Kernel:
+        types = [x and x._replace(shape=own) for x, own in zip(operands, shapes, strict=True)]
+        return numpy_pointwise.pointwise(formula, types, compute, result._replace(shape=shape))
+
+    def run_part(*parts: Array) -> None:
+        part_kernel(parts[-1].shape, *map(np.shape, parts[:-1]))(*parts)
+
+    def kernel(*values: Array, out: Array = None) -> Array:
+        out, values = values[count] if len(values) > count else out, values[:count]
+        # A division of integers may fail halfway, and must then have written nothing.
+        if out is not None and compute in COMPLEX and out.flags.forc:
+            return chunks.in_chunks(run_part, chunks.CHEAP, out, *values)
+        full = (x.strides for x in values if np.shape(x) == result.shape and all(x.strides))
+        fresh = _allocator_like(result.shape, next(full, (0,)), result.dtype)()
+        chunks.in_chunks(run_part, chunks.CHEAP, fresh, *values)
+        return fresh if out is None else copy_into(out, fresh)
+
+    return kernel
 
 
 class CpuBackend(Backend):
@@ -172,7 +208,7 @@ class CpuBackend(Backend):
 
     def astype(self, array: Array, dtype: str) -> Array:
         if array.size >= copying.COMPILE_FROM:
-            return copy_into(buffers.empty_like(array, numpy_dtype(dtype)), array)
+            return copy_into(_allocator_like(array.shape, array.strides, dtype)(), array)
         # NumPy would put an expanded dim innermost, and a later reshape would have to copy.
         order = "C" if 0 in array.strides else "K"
         return silence().run(array.astype, numpy_dtype(dtype), order)
@@ -222,6 +258,8 @@ class CpuBackend(Backend):
             if numba_pointwise.supports(formula, wide):
                 kernel = numba_pointwise.pointwise(formula, operands, wide, result)
                 return partial(_fill_masked, kernel) if formula is MASKED_FILL else kernel
+        if chunks.is_shared(math.prod(result.shape), chunks.CHEAP):
+            return _in_chunks(formula, operands, compute, result)
         return numpy_pointwise.pointwise(formula, operands, compute, result)
 
     def special(self, name: str) -> Kernel:

@@ -86,8 +86,8 @@ _TEMPLATE = """\
 
 emit = formula_loop(element, {operands!r}, {compute!r}, {result!r})
 
-def loop(table, fields, rows, columns) -> None:
-    emit(table, fields, rows, columns)
+def loop(table, fields, rows, columns, streams) -> None:
+    emit(table, fields, rows, columns, streams)
 """
 
 

@@ -16,7 +16,7 @@ from gradten._backend.common import (
     require_addressable,
 )
 from gradten._backend.cpu import buffers, numpy_indexing
-from gradten._backend.cpu.copying import copy_into, fill, is_shared
+from gradten._backend.cpu.copying import copy_into, fill
 from gradten._backend.cpu.cpu_backend import is_large
 from gradten._backend.cpu.numpy_indexing import check_indices
 from gradten._backend.cpu.quiet import quiet, silence
@@ -27,27 +27,36 @@ from gradten._backend.slicing import Combination, SlicingBackend, Window, negati
 _LONG_ROW = 8
 # Adding an element in place takes about as long as copying this many.
 _SLOWER_IN_PLACE = 16
-# From this length on, NumPy copies rows as fast as the compiled kernel does.
-_LONG_RUN = 128
 
 
 class CpuSlicing(SlicingBackend):
     def place(self, result: ArrayType, window: Window) -> Kernel:
-        dtype, part = numpy_dtype(result.dtype), self.view(window)
+        allocate, part = (
+            buffers.allocator(result.shape, numpy_dtype(result.dtype)),
+            self.view(window),
+        )
 
         def kernel(x: Array, value: float) -> Array:
-            out = buffers.empty(result.shape, dtype)
+            out = allocate()
             if x.size < out.size:
                 out[...] = value
             part(out)[...] = x
             return out
 
+        if not is_large(result.shape):
+            return lambda x, value: silence().run(kernel, x, value)
+        margins = _margins(result.shape, window)
+
         def large(x: Array, value: float) -> Array:
-            out = buffers.empty(result.shape, dtype)
-            copy_into(part(fill(out, value) if x.size < out.size else out), x)
+            out = allocate()
+            if margins is None:
+                fill(out, value)
+            copy_into(part(out), x)
+            for margin in margins or ():
+                fill(out[margin], value)
             return out
 
-        return large if is_large(result.shape) else quiet(kernel)
+        return large
 
     def concatenate(self, result: ArrayType, sizes: Sequence[int], axis: int) -> Kernel:
         allocate = buffers.allocator(result.shape, numpy_dtype(result.dtype))
@@ -56,13 +65,8 @@ class CpuSlicing(SlicingBackend):
         before = (slice(None),) * axis
         parts = [(*before, slice(*ends)) for ends in pairwise(accumulate(sizes, initial=0))]
 
-        def has_long_runs(x: Array) -> bool:
-            return bool(x.strides[-1] == x.itemsize and x.shape[-1] >= _LONG_RUN)
-
         def kernel(*arrays: Array) -> Array:
             out = allocate()
-            if not is_shared(out.nbytes // len(sizes)) and all(map(has_long_runs, arrays)):
-                return np.concatenate(arrays, axis, out)
             for part, array in zip(parts, arrays, strict=True):
                 copy_into(out[part], array)
             return out
@@ -217,6 +221,20 @@ class CpuSlicing(SlicingBackend):
         # Summed as floats, which cannot wrap around.
         require_addressable((int(counts.sum(dtype=np.float64)),), 8)
         return np.arange(counts.size, dtype=np.int64).repeat(counts)
+
+
+def _margins(shape: tuple[int, ...], window: Window) -> list[tuple[slice, ...]] | None:
+    """The keys of the blocks around a window, unless it is quicker to fill the whole array."""
+    spans = [item for item in window if isinstance(item, range) and item.step == 1]
+    if len(spans) != len(window) or 3 * math.prod(map(len, spans)) < math.prod(shape):
+        return None
+    inside = [slice(span.start, span.stop) for span in spans]
+    return [
+        (*inside[:axis], slice(start, stop))
+        for axis, span in enumerate(spans)
+        for start, stop in ((0, span.start), (span.stop, shape[axis]))
+        if start < stop
+    ]
 
 
 def _line_numbers(indices: Sequence[Array], sizes: Sequence[int]) -> Array:

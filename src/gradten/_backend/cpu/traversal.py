@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from gradten._backend.common import ceil_div
 from gradten._backend.cpu import compiler, pool
+from gradten._backend.cpu.copying import STREAMED_BYTES
 from gradten._backend.protocol import Array
 
 MOST_ARRAYS = 256
@@ -28,8 +30,8 @@ from .tile_copies import tile_copier
 
 emit = tile_copier({itemsize})
 
-def copy_tile(target, target_row, target_step, source, row, step, rows, columns) -> None:
-    emit(target, target_row, target_step, source, row, step, rows, columns)
+def copy_tile(target, target_row, target_step, source, row, step, rows, columns, streams) -> None:
+    emit(target, target_row, target_step, source, row, step, rows, columns, streams)
 """
 
 
@@ -101,6 +103,15 @@ def _choose_rows(dims: Sequence[_Dim], layouts: Sequence[ArrayLayout]) -> tuple[
     return (others[0] if others else max(range(1, len(dims)), key=lambda i: dims[i].size)), False
 
 
+def _streams(shape: Sequence[int], layouts: Sequence[ArrayLayout]) -> bool:
+    """Whether the result would leave the caches before it is read."""
+    written = math.prod(shape) * layouts[0].itemsize
+    if written < STREAMED_BYTES:
+        return False
+    read = sum(math.prod(compress(shape, x.strides)) * x.itemsize for x in layouts[1:])
+    return read >= STREAMED_BYTES or written >= 4 * STREAMED_BYTES
+
+
 def plan_tiles(
     shape: Sequence[int], layouts: Sequence[ArrayLayout], *, copies: bool = False
 ) -> Tiling:
@@ -123,7 +134,15 @@ def plan_tiles(
     rows = min(height, elements // columns)
     if not (copies or joins_rows) and 0 in steps:
         rows = min(rows, buffer_bytes // tiles.VECTOR_ROOM)
-    walk = [len(dims), len(layouts), columns, rows, joins_rows, buffer_bytes]
+    walk = [
+        len(dims),
+        len(layouts),
+        columns,
+        rows,
+        joins_rows,
+        buffer_bytes,
+        _streams(shape, layouts),
+    ]
     walk += [dim.size for dim in dims]
     for array, x in enumerate(layouts):
         is_copied = array > 0 if copies else buffered[array]
@@ -150,7 +169,6 @@ def _run_walk(itemsizes: tuple[int, ...]) -> Array:
     return plan_tiles((pool.TASK_ELEMENTS,), layouts)[2]
 
 
-@lru_cache(maxsize=1024)
 def copier(
     shape: tuple[int, ...], itemsize: int, target: tuple[int, ...], source: tuple[int, ...]
 ) -> Callable[[Array, Array], None] | None:

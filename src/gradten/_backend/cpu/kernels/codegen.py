@@ -154,6 +154,16 @@ def write_vector(
         llvm_call(builder, name, ir.VoidType(), value, target, I32(1), mask)
 
 
+def stream_vector(builder: ir.IRBuilder, address: ir.Value, value: ir.Value, align: int) -> None:
+    """Store a vector past the caches. The address must be a multiple of `align`.
+
+    An ordinary store first reads its cache line from memory. The atomic instruction that ends a
+    thread's task makes these stores visible to other threads.
+    """
+    written = builder.store(value, pointer(builder, address, value.type), align=align)
+    written.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
+
+
 def transpose_vectors(builder: ir.IRBuilder, rows: list[ir.Value]) -> list[ir.Value]:
     """Transpose a square of vectors, by interleaving its two halves log2(width) times."""
     width, half = len(rows), len(rows) // 2

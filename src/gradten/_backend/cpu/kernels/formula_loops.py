@@ -19,6 +19,7 @@ from .codegen import (
     pointer,
     read_vector,
     splat,
+    stream_vector,
     type_suffix,
     write_vector,
 )
@@ -122,6 +123,16 @@ class _Elements:
         cgutils.raw_memcpy(builder, spare, pointer(builder, address, _BYTE), count, self.itemsize)
         return builder.load(self.spare)
 
+    def write_all(self, address: ir.Value, value: ir.Value, streams: ir.Value) -> None:
+        builder, align = self.builder, min(self.lanes * self.itemsize, 64)
+        is_aligned = builder.icmp_signed("==", builder.and_(address, I64(align - 1)), I64(0))
+        is_streamed = builder.and_(builder.icmp_signed("!=", streams, I64(0)), is_aligned)
+        with builder.if_else(is_streamed) as (past_caches, usual):
+            with past_caches:
+                stream_vector(builder, address, value, align)
+            with usual:
+                write_vector(builder, address, value)
+
     def write_some(self, address: ir.Value, value: ir.Value, count: ir.Value) -> None:
         builder = self.builder
         if self.masks:
@@ -170,7 +181,7 @@ def formula_loop(
     lanes = LANES if is_float else 8 * VECTOR_BYTES // max(map(_bits, [compute, *dtypes]))
 
     def emit(builder: ir.IRBuilder, *arguments: ir.Value) -> None:
-        table, fields, rows, columns = arguments
+        table, fields, rows, columns, streams = arguments
         target, *sources = (
             _Elements(builder, builder.add(table, I64(24 * i)), dtype, lanes)
             for i, dtype in enumerate(dtypes)
@@ -194,7 +205,7 @@ def formula_loop(
             is_full = builder.icmp_signed(">=", count, I64(lanes))
             with builder.if_else(is_full, likely=True) as (full, part):
                 with full:
-                    write_vector(builder, target.at(row, column), value)
+                    target.write_all(target.at(row, column), value, streams)
                 with part:
                     target.write_some(target.at(row, column), value, count)
 

@@ -15,6 +15,7 @@ from .codegen import (
     pointer,
     read_vector,
     splat,
+    stream_vector,
     transpose_vectors,
     write_vector,
 )
@@ -22,7 +23,9 @@ from .target import REGISTER_BYTES
 
 _BYTE = ir.IntType(8)
 # From this length on, the C library copies a row faster than a plain loop does.
-_LONG_ROW_BYTES = 1024
+_LONG_ROW_BYTES = 1 << 14
+# A shorter row has too few whole cache lines to be written past the caches.
+_STREAMED_ROW_BYTES, _LINE = 1024, 64
 
 
 class _Matrix(NamedTuple):
@@ -37,7 +40,7 @@ class _Copy:
     def __init__(self, builder: ir.IRBuilder, itemsize: int, *arguments: ir.Value) -> None:
         self.builder, self.itemsize = builder, itemsize
         self.target, self.source = _Matrix(*arguments[:3]), _Matrix(*arguments[3:6])
-        self.rows, self.columns = arguments[6:]
+        self.rows, self.columns, self.streams = arguments[6:]
         self.element = ir.IntType(8 * itemsize)
         self.end = builder.append_basic_block()
 
@@ -96,6 +99,28 @@ class _Copy:
             target, source = (pointer(builder, end, _BYTE) for end in ends)
             cgutils.raw_memcpy(builder, target, source, self.columns, self.itemsize)
 
+    def by_streams(self) -> None:
+        """The whole cache lines of each row go past the caches."""
+        builder, add, sub = self.builder, self.builder.add, self.builder.sub
+        size, line = builder.mul(self.columns, I64(self.itemsize)), ir.VectorType(_BYTE, _LINE)
+
+        def copy_line(at: ir.Value) -> None:
+            write_vector(
+                builder, add(target, at), read_vector(builder, add(source, at), line(None))
+            )
+
+        with count_to(builder, self.rows) as row:
+            target, source = (self.at(matrix, row, I64(0)) for matrix in (self.target, self.source))
+            head = builder.and_(sub(I64(0), target), I64(_LINE - 1))
+            body = builder.and_(sub(size, head), I64(-_LINE))
+            with builder.if_then(builder.icmp_signed("!=", head, I64(0))):
+                copy_line(I64(0))
+            with builder.if_then(builder.icmp_signed("!=", add(head, body), size)):
+                copy_line(sub(size, I64(_LINE)))
+            with count_to(builder, body, _LINE) as start:
+                value = read_vector(builder, add(source, add(head, start)), line(None))
+                stream_vector(builder, add(target, add(head, start)), value, _LINE)
+
     def by_squares(self, side: int) -> None:
         builder, add = self.builder, self.builder.add
         with self.runs(self.columns, side) as column, self.runs(self.rows, side) as row:
@@ -120,6 +145,10 @@ class _Copy:
 
     def emit(self) -> None:
         step, lanes = self.source.step, REGISTER_BYTES // self.itemsize
+        streams = self.builder.icmp_signed("!=", self.streams, I64(0))
+        least = _STREAMED_ROW_BYTES // self.itemsize
+        with self.builder.if_then(streams), self.case(step, 1, least):
+            self.by_streams()
         with self.case(step, 1, _LONG_ROW_BYTES // self.itemsize):
             self.by_rows()
         if self.itemsize <= 8:
@@ -143,6 +172,6 @@ def tile_copier(itemsize: int) -> Callable[..., None]:
     """A function for compiled code, which copies elements of this size.
 
     Its arguments are the address, the row stride and the column stride of the target, the same for
-    the source, and the numbers of rows and of columns.
+    the source, the numbers of rows and of columns, and whether to write past the caches.
     """
     return effect(lambda builder, *arguments: _Copy(builder, itemsize, *arguments).emit())

@@ -35,6 +35,8 @@ class TileWalk(Record):
     joins_rows: bool
     """Whether the rows are so short that the loop should take a whole tile as one row."""
     buffer_bytes: int
+    streams: int
+    """Whether to write the result past the caches, unless the result is also an operand."""
 
 
 class Member(Record):
@@ -71,7 +73,7 @@ def visit_tiles(address: int, start: int, stop: int, workspace: int) -> None:
     for tile in range(start, stop):
         column, row = tile % across * walk.tile_columns, tile // across % down * walk.tile_rows
         columns, rows = min(walk.tile_columns, width - column), min(walk.tile_rows, height - row)
-        target = target_row = target_step = 0
+        target, target_row, target_step, streams = 0, 0, 0, walk.streams
         for array in range(walk.arrays):
             member = member_at(members + array * member_bytes)
             strides = members + array * member_bytes + MEMBER_BYTES
@@ -83,6 +85,8 @@ def visit_tiles(address: int, start: int, stop: int, workspace: int) -> None:
                 rest //= load_int(sizes, dim)
             if array == 0:
                 target, target_row, target_step = at, row_stride, step
+            elif at == target:
+                streams = 0
             if member.copy_tile == 0:
                 describe(workspace, array, at, row_stride, step)
                 continue
@@ -98,15 +102,16 @@ def visit_tiles(address: int, start: int, stop: int, workspace: int) -> None:
             if array:
                 call_address(
                     member.copy_tile, into, into_row, into_step, at, row_stride, step,
-                    copied_rows, copied_columns,
+                    copied_rows, copied_columns, streams if job.loop == 0 else 0,
                 )  # fmt: skip
             describe(workspace, array, into, into_row, loop_step)
         if job.loop:
             joined = rows if walk.joins_rows else 1
-            call_address(job.loop, workspace, fields, rows // joined, columns * joined)
             result = member_at(members)
+            direct = streams if result.copy_tile == 0 else 0
+            call_address(job.loop, workspace, fields, rows // joined, columns * joined, direct)
             if result.copy_tile:
                 call_address(
                     result.copy_tile, target, target_row, target_step,
-                    buffers, columns * result.itemsize, result.itemsize, rows, columns,
+                    buffers, columns * result.itemsize, result.itemsize, rows, columns, 0,
                 )  # fmt: skip
