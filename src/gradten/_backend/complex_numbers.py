@@ -15,7 +15,7 @@ WHOLES = {part: whole for whole, part in PARTS.items()}
 def pairs(z: Array) -> Array:
     """A view of a complex array with a last axis for the real and the imaginary part."""
     # A new axis of size 1 counts as contiguous, so this is a view whatever the strides are.
-    return z[..., None].view(PARTS[z.dtype.name])
+    return z[..., None].view("f" if z.itemsize == 8 else "d")
 
 
 class ComplexBackend:
@@ -37,7 +37,10 @@ class ComplexBackend:
 
     def from_pairs(self, x: Array) -> Array:
         """The inverse of `pairs`: a view if each pair lies in memory as a complex number does."""
-        dtype, size = WHOLES[x.dtype.name], 2 * x.itemsize
+        size = 2 * x.itemsize
+        dtype = "complex64" if size == 8 else "complex128"
+        if x.flags.c_contiguous and x.size and not self._address(x) % size:
+            return x.view(dtype)[..., 0]
         steps = [step for step, count in zip(x.strides, x.shape[:-1], strict=False) if count > 1]
         if x.strides[-1] != x.itemsize or any(at % size for at in (self._address(x), *steps)):
             return self.join(ArrayType(x.shape[:-1], dtype))(x[..., 0], x[..., 1])

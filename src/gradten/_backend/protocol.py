@@ -156,7 +156,15 @@ class Backend(Protocol):
     def astype(self, array: Array, dtype: str) -> Array:
         """A converted copy, also when the dtype is the same."""
 
+    def converter(self, x: ArrayType, dtype: str) -> Kernel:
+        """`kernel(array)` is `astype` to this dtype, with as little overhead as possible."""
+        return lambda array: self.astype(array, dtype)
+
     # Creation
+
+    def filler(self, result: ArrayType) -> Kernel:
+        """`kernel(value)` is `full` of this type, with as little overhead as possible."""
+        return partial(self.full, result)
 
     def full(self, result: ArrayType, value: builtins.complex) -> Array:
         """A new array filled with `value`."""
@@ -194,6 +202,10 @@ class Backend(Protocol):
     def broadcast(self, array: Array, shape: tuple[int, ...]) -> Array:
         """The array stretched to `shape`."""
         return self.xp.broadcast_to(array, shape)
+
+    def broadcaster(self, x: ArrayType, shape: tuple[int, ...]) -> Kernel:
+        """`kernel(array)` is `broadcast` to this shape, with as little overhead as possible."""
+        return lambda array: self.broadcast(array, shape)
 
     # Kernels
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from operator import itemgetter
 from typing import Literal, TypeAlias
 
 from gradten._backend.common import require_in_range
@@ -32,7 +33,7 @@ class SlicingBackend(ABC):
         """`kernel(x)` is that part of `x`, in its memory."""
         # The ellipsis makes a single element a 0-d view rather than a scalar.
         key = (*(_as_slice(item) if isinstance(item, range) else item for item in window), ...)
-        return lambda x: x[key]
+        return itemgetter(key)
 
     def rows(self, array: Array, part: int | range) -> Array:
         """The view of one position of the first axis, or of a range of them with step 1."""
@@ -49,6 +50,22 @@ class SlicingBackend(ABC):
         """`rows`, along any axis."""
         item = part if isinstance(part, int) else slice(part.start, part.stop)
         return array[(*(slice(None),) * axis, item, ...)]
+
+    def windows(self, x: ArrayType, axis: int, size: int, step: int) -> Kernel:
+        """`kernel(x)` has a window of `size` every `step` along `axis`, and may be a view.
+
+        The elements of a window lie along a new last axis.
+        """
+        count, xp = (x.shape[axis] - size) // step + 1, self._xp
+        take = self.take(x, [ArrayType((count, size), "int64")], axis)
+        order = (*range(axis + 1), *range(axis + 2, len(x.shape) + 1), axis + 1)
+
+        def kernel(array: Array) -> Array:
+            with self._context:
+                starts = xp.arange(count, dtype="int64")[:, None] * min(step, x.shape[axis])
+                return take(array, starts + xp.arange(size, dtype="int64")).transpose(order)
+
+        return kernel
 
     @abstractmethod
     def place(self, result: ArrayType, window: Window) -> Kernel:

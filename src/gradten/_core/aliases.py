@@ -12,14 +12,14 @@ borrows an operand's memory, and is an independent tensor to the user.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 from weakref import ref
 
 import numpy as np
 
-from gradten._backend.protocol import Array
+from gradten._backend.protocol import Array, Kernel
 from gradten._core.autograd import Edge, MemoryClaim, Node, Recording, recording
 from gradten._core.batching import Batched, example_of, first_operand, whole_array
 from gradten._core.dispatch import (
@@ -28,6 +28,7 @@ from gradten._core.dispatch import (
     Operand,
     Plan,
     apply,
+    check,
     copy_of,
     explain,
     handle,
@@ -52,7 +53,7 @@ from gradten._rules.common.table import Rule
 from gradten._rules.training import gradients as rules
 from gradten.errors import WriteError
 
-_new = object.__new__
+_new, _new_tuple = object.__new__, tuple.__new__
 
 
 class ViewStep(NamedTuple):
@@ -193,13 +194,10 @@ def view(
             data = execute(call)
         elif len(operands) == 1:
             # Each count has its own branch for speed, as in `apply`.
-            if len(options) == 2:
-                plan = op.plan(meta, options[0], options[1])
-            else:
-                plan = op.plan(meta, options[0]) if len(options) == 1 else op.plan(meta, *options)
+            plan = op.plan(*(meta,) + options)
             data = plan.kernel(given)
         elif len(operands) == 2:
-            plan = op.plan(meta, operands[1]._meta, *options)
+            plan = op.plan(*(meta, operands[1]._meta) + options)
             data = plan.kernel(given, operands[1]._value.data)
         else:
             plan = op.plan(*[y._meta for y in operands], *options)
@@ -219,11 +217,16 @@ def view(
             root.handles = handles = {}
         handles[id(result)] = ref(result)
     elif plan.records and (node := parent.node) is not None:
-        edge = Edge(node, plan.derivatives[0][0], operands[1:])  # type: ignore[index]
+        edge = _new_tuple(Edge, (node, plan.derivatives[0][0], operands[1:]))  # type: ignore[index]
         value._node, value._parent_node = Node(plan.operation, [edge], []), node
-    # Usually the parent's array is the result's `base`, which shows that nothing was copied.
+    # Usually the result's `base` is the parent's array or its `base`, so nothing was copied.
     if not plan.view or (
-        plan.write_back and may_copy and (call or data.base is not given) and _has_copied(value)
+        plan.write_back
+        and may_copy
+        and (
+            call or ((base := data.base) is not given and (base is None or base is not given.base))
+        )
+        and _has_copied(value)
     ):
         result._value = independent = Value()
         independent.data, independent.node = data, value._node
@@ -233,6 +236,45 @@ def view(
         for each in interceptors():
             each.on_result(call, result)
     return result  # type: ignore[no-any-return]  # `cast` would cost a call.
+
+
+def view_like(op: Op, x: Tensor, other: Tensor, may_copy: bool = True) -> Tensor:
+    """`view`, for an operation that uses only the type of its second tensor."""
+    if not isinstance(other, Handle):
+        check(op.rule, (x, other))
+    return view(op, (x,), (other._meta,), may_copy)
+
+
+class Piece(NamedTuple):
+    """One of many views: `kernel(array)` does what an `Op` does with `position` and `options`."""
+
+    kernel: Kernel
+    meta: Meta
+    position: Operand
+    options: tuple[object, ...]
+
+
+def views(op: Op, x: Tensor, pieces: Sequence[Piece]) -> list[Tensor]:
+    """`view` for each of the `pieces`, if no interceptor is active. The caller adds the nodes."""
+    meta, parent = x._meta, x._value
+    given, root = parent.data, parent.root or parent
+    version, tracks, concrete, results = root.version, recording.get(), Handle._concrete, []
+    handles = None
+    if tracks and meta.can_gain_gradient and (handles := root.handles) is None:
+        root.handles = handles = {}
+    for kernel, piece_meta, position, options in pieces:
+        result = _new(concrete)
+        result._meta = piece_meta
+        result._value = value = View()
+        value.root = root
+        value.link = op, (x, position), options, parent, meta
+        value._data, value._seen = kernel(given), version
+        if not tracks:
+            value.tracks = False
+        elif handles is not None:
+            handles[id(result)] = ref(result)
+        results.append(result)
+    return results
 
 
 def _apply_to(op: Op, options: tuple[object, ...], x: Tensor) -> Tensor:
@@ -343,6 +385,9 @@ def live_origin(origin: Origin | None) -> tuple[Value, Origin] | None:
 
 
 def _origin_of(x: Tensor, copier: str = "") -> Origin:
+    value = x._value
+    if value.root is None and value.origin is None:
+        return _new_tuple(Origin, (ref(value), x._meta, (), None, copier))
     root, steps = ancestry(x)
     further = root._value.origin and live_origin(root._value.origin)
     return Origin(ref(root._value), root._meta, steps, further[1] if further else None, copier)
@@ -354,15 +399,20 @@ DETACH = Op(rules.detach, lower_alias)
 def snapshot(x: Tensor) -> Tensor:
     """The present elements of `x` without a gradient. A write to the result goes to `x`."""
     result = apply(DETACH, (x,))
-    origin = _origin_of(x)
-    if origin.steps and is_small_part(x._meta.size, origin.meta.size):
+    origin, source = _origin_of(x), x._value
+    if source.root is None:
+        value = result._value
+        value.origin, value.version = origin, source.version
+        value.counts_as_packed = source.counts_as_packed
+        return result
+    if is_small_part(x._meta.size, origin.meta.size):
         has_gaps = has_data(result) and not result._value.data.flags.c_contiguous
         result = copy_of(result)
         result._value.had_gaps = has_gaps
     value = result._value
-    value.origin, value.version = origin, (x._value.root or x._value).version
-    value.counts_as_packed = counts_as_packed(x._value)
-    if origin.steps and (packing := packing_in_pytorch(x._value)):
+    value.origin, value.version = origin, source.root.version
+    value.counts_as_packed = counts_as_packed(source)
+    if packing := packing_in_pytorch(source):
         value.counts_as_packed, value.had_gaps = packing.is_contiguous, not packing.is_contiguous
     return result
 

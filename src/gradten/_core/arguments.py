@@ -18,15 +18,15 @@ _SOME_INT = Unknown(int)
 def number(value: Any) -> Any:
     """`value` as a Python number, or else as `Foreign`. A NumPy scalar would change dtypes."""
     kind = type(value)
-    if kind is float or kind is int or kind is bool:
+    if kind is float or kind is int or kind is bool or value is None:
         return value
     if isinstance(value, np.generic) and value.dtype.kind in "biufc":
         return value.item()
-    if isinstance(value, int | float):
+    if isinstance(value, (int, float)):
         return int(value) if isinstance(value, int) else float(value)
     if isinstance(value, complex):
         return complex(value)
-    return value if value is None else foreign(value)
+    return foreign(value)
 
 
 def foreign(value: object) -> Foreign:
@@ -35,21 +35,24 @@ def foreign(value: object) -> Foreign:
     return Foreign(text if len(text) <= 40 and "\n" not in text else type(value).__name__)
 
 
-def freeze(value: object) -> object:
+def freeze(value: Any) -> object:
     """Sizes, names or dim selectors, alone or in containers, in a form that caches can hash.
 
     Anything else becomes `Foreign`: within a tuple, a cache would take `True` and `1.0` for `1`.
     """
     kind = type(value)
-    if kind is int or kind is str or value is None:
-        return value
-    if isinstance(value, _SEQUENCES):
+    if kind is tuple:
         # These are loops because a comprehension would cost a function call.
         for item in value:
-            if type(item) is not int:
+            if type(item) is not int and type(item) is not str and item is not None:
                 break
         else:
-            return value if kind is tuple else tuple(value)
+            return value
+    elif kind is int or kind is str or value is None:
+        return value
+    elif kind is dict:
+        return Entries(pairs(value))
+    if isinstance(value, _SEQUENCES):
         items = []
         for item in value:
             items.append(item if type(item) is int else freeze(item))
@@ -68,7 +71,10 @@ def freeze(value: object) -> object:
 def pairs(mapping: Mapping[Any, object]) -> tuple[tuple[object, object], ...]:
     if not mapping:
         return ()
-    return tuple([(freeze(key), freeze(value)) for key, value in mapping.items()])
+    for key, value in mapping.items():
+        if type(key) is not str or (type(value) is not int and type(value) is not str):
+            return tuple([(freeze(key), freeze(value)) for key, value in mapping.items()])
+    return tuple(mapping.items())
 
 
 def operand(value: object, beside: object) -> Operand:
@@ -103,4 +109,4 @@ def as_element(dtype: DType, value: Any) -> Any:
     """A number that fits `dtype`, as the kind of Python number that kernels of that dtype take."""
     if not dtype.is_inexact:
         return int(value)
-    return value if type(value) is complex else as_float(value)
+    return value if type(value) is float or type(value) is complex else as_float(value)

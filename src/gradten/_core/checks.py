@@ -8,7 +8,7 @@ from typing import Any
 
 from gradten._core.arguments import foreign
 from gradten._core.dispatch import require_tensor, run_rule
-from gradten._core.storage import is_tensor
+from gradten._core.storage import Handle, Meta, is_tensor, meta_of
 from gradten._core.type_aliases import Tensor
 from gradten._rules.common.table import Rule
 from gradten._spec.spec import Spec
@@ -16,7 +16,7 @@ from gradten.errors import ArgumentError
 
 
 class SizedByValues(Rule[None]):
-    """Runs a rule only for its refusals, where the result's size depends on the tensors' values."""
+    """Runs a rule only for its refusals, where the rule leaves its result's type open."""
 
     def __init__(self, entry: Rule[Any]) -> None:
         super().__init__(entry.name, entry.function)
@@ -26,14 +26,26 @@ class SizedByValues(Rule[None]):
         self._entry(*arguments, **keywords)
 
 
+class SeveralResults(Rule[tuple[Meta, ...]]):
+    """Gives the results of a rule as `Meta`s, so that a cache of checks keeps those."""
+
+    def __init__(self, entry: Rule[Any]) -> None:
+        super().__init__(entry.name, entry.function)
+        self._entry = entry
+
+    def __call__(self, *arguments: object, **keywords: object) -> tuple[Meta, ...]:
+        return tuple(map(meta_of, self._entry(*arguments, **keywords)))
+
+
 def members_of(tensors: object) -> tuple[list[Tensor], object]:
     """The items of what should be a sequence of tensors, and its key for `check_mixed`."""
-    if is_tensor(tensors):
-        return [], tensors
-    if not isinstance(tensors, Iterable):
-        return [], foreign(tensors)
+    if type(tensors) is not list and type(tensors) is not tuple:
+        if is_tensor(tensors):
+            return [], tensors
+        if not isinstance(tensors, Iterable):
+            return [], foreign(tensors)
     items = list(tensors)
-    return items, tuple([x._meta if is_tensor(x) else foreign(x) for x in items])
+    return items, tuple([x._meta if isinstance(x, Handle) else foreign(x) for x in items])
 
 
 def check_mixed(rule: Rule[Any], *arguments: object) -> Any:
@@ -43,7 +55,7 @@ def check_mixed(rule: Rule[Any], *arguments: object) -> Any:
             require_tensor(arguments[index], name)
         except ArgumentError as error:
             raise error.during(rule.name) from None
-    keys = [x._meta if is_tensor(x) else x for x in arguments]
+    keys = [x._meta if isinstance(x, Handle) else x for x in arguments]
     try:
         return run_rule(rule, *keys)
     except TypeError:

@@ -154,8 +154,10 @@ def stop_borrowing(value: Value) -> None:
 
 @operation(Rule("copy", lambda x: replace(x, gradient=False)))
 def _COPY(result: Meta, x: Meta) -> Plan:
-    astype = x.backend.sparse.astype if x.sparse else x.backend.astype
-    return Plan(partial(astype, dtype=x.array_type.dtype), batch=leading())
+    dtype = x.array_type.dtype
+    if x.sparse:
+        return Plan(partial(x.backend.sparse.astype, dtype=dtype), batch=leading())
+    return Plan(x.backend.converter(x.array_type, dtype), batch=leading())
 
 
 def copy_of(x: Tensor) -> Tensor:

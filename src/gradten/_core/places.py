@@ -29,7 +29,7 @@ from gradten.errors import TensorError, WriteError
 
 _LONG_CHAIN = 8
 
-_COPIES_IN_PYTORCH = ("reshape", "flatten", "rearrange")
+_COPIES_IN_PYTORCH = ("reshape", "reshape_as", "flatten", "rearrange")
 """Operations that copy a strided view in PyTorch too, so that `y += x` may change just the copy."""
 
 
@@ -59,7 +59,10 @@ class WritePlace:
         """Whether a write of something computed from `operands` must enter the graph."""
         if not recording.get():
             return False
-        return self.base.node is not None or any(x._value.node is not None for x in operands)
+        for x in operands:  # A generator would cost three times as much.
+            if x._value.node is not None:
+                return True
+        return self.base.node is not None
 
     def current(self) -> Tensor:
         """The target with the root's present elements. A snapshot's own elements may be older."""

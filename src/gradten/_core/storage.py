@@ -39,7 +39,7 @@ def backend_of(device: Device) -> Backend:
 
 def pin_device(device: object) -> object:
     """Give a bare "cuda" the current GPU's index, so that caches tell the GPUs apart."""
-    if isinstance(device, str | CUDA) and device == "cuda":
+    if device is not None and isinstance(device, (str, CUDA)) and device == "cuda":
         from gradten._backend import cuda
 
         # Without a GPU, index 0 lets the operation go on to explain why there is none.

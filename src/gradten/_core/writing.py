@@ -12,8 +12,8 @@ from weakref import ref
 
 from gradten._backend.protocol import Array, ArrayType, Backend
 from gradten._core.aliases import DETACH, ViewSteps, counts_as_packed, follow, is_twin, live_origin
-from gradten._core.autograd import Edge, Node, Recording
-from gradten._core.batching import first_operand, is_batched
+from gradten._core.autograd import Edge, Node, Recording, recording
+from gradten._core.batching import Batched, first_operand, is_batched
 from gradten._core.dispatch import (
     Derivative,
     Host,
@@ -52,12 +52,14 @@ from gradten._core.type_aliases import Tensor
 from gradten._rules.common.table import Rule
 from gradten._rules.write import in_place as rules
 from gradten._spec.spec import Spec
-from gradten.errors import GradientError, OutOfRangeError, WriteError
+from gradten.errors import GradientError, OutOfRangeError, TensorError, WriteError
 
 Action = Callable[..., object]
 """`action(part, *arrays)` writes to `part`, an array view of the elements to change."""
 
 _OUT = "(out=...)"
+
+_NO_ARRAYS = NoData, Batched
 
 _LARGE = 1 << 16
 """From this many elements on, finding an update's kernel costs less than a temporary array."""
@@ -242,6 +244,8 @@ def store(place: WritePlace, source: Tensor, recorded: bool = True, spent: bool 
     node, recorded = value.node, recorded and place.is_recorded((source,))
     if recorded:
         _require_recordable(place)
+    if place.steps and not recorded and _write_to_view(place, source):
+        return
     if place.steps or not _is_laid_out_alike(root, source):
         editor = _edit_operands(root._meta, place.steps, partial(_copy_into, root._meta))
         _write(place, _EDIT, (root, *editor, source), (), recorded)
@@ -254,13 +258,37 @@ def store(place: WritePlace, source: Tensor, recorded: bool = True, spent: bool 
         _join_graph(place, node, spent)
 
 
+def _write_to_view(place: WritePlace, source: Tensor) -> bool:
+    """Write straight to the array of a view, if it lies in its root's memory and that is free.
+
+    The general way takes the view's steps again, on whatever memory the root gets.
+    """
+    root, meta = place.root._value, place.root._meta
+    if any_interceptor or place.detached or root.leaf is not None or meta.sparse:
+        return False
+    try:
+        whole, part, data = root.data, place.target._value.data, source._value.data
+        if isinstance(whole, _NO_ARRAYS) or isinstance(data, _NO_ARRAYS):
+            return False
+        if not (meta.backend.overlaps(whole, part) and root.is_writable()):
+            return False
+        _copy_into(meta, _writable(meta.backend, part), data)
+    except TensorError:
+        return False  # Nothing is written yet, and the general way explains the error.
+    root.finish_write(place.writer)
+    return True
+
+
 def _is_laid_out_alike(root: Tensor, source: Tensor) -> bool:
     """Whether `source` has the root's layout. A write must keep that, as reshapes depend on it."""
     if root._meta.shape != source._meta.shape:
         return False
-    if root._meta.sparse or not (has_data(root) and has_data(source)):
-        return True
     data, other = root._value.data, source._value.data
+    if root._meta.sparse:
+        return True
+    are_arrays = not (isinstance(data, _NO_ARRAYS) or isinstance(other, _NO_ARRAYS))
+    if not (are_arrays or (has_data(root) and has_data(source))):
+        return True
     return bool(data.strides == other.strides or data.flags.c_contiguous & other.flags.c_contiguous)
 
 
@@ -420,6 +448,35 @@ def update(
     if result._value is not target._value:
         store(place, result, spent=True)
     return result._meta
+
+
+def combine_directly(op: Op, target: Tensor, other: Operand, writer: str) -> bool:
+    """Let the pointwise `op` of `target` and `other` write to `target`, if that is safe.
+
+    That is the usual case of `x += y`. If the result is false, the caller goes on with `update`.
+    """
+    value, given = target._value, other._value
+    if any_interceptor or value.root is not None or value.origin is not None:
+        return False
+    if value.twin is not None or given.root is value:
+        return False
+    try:
+        if (value.node is not None or given.node is not None) and recording.get():
+            return False
+        plan = op.plan(target._meta, other._meta)
+        if plan.meta is not target._meta or not plan.pointwise:
+            return False
+        # A claim that is left now is a loan, and the other library may share it with `other`.
+        if not value.is_writable() or value.pin is not None:
+            return False
+        data, array = value.data, given.data
+        if isinstance(data, _NO_ARRAYS) or isinstance(array, _NO_ARRAYS):
+            return False
+        plan.kernel(data, array, out=data)
+    except (TensorError, MemoryError):
+        return False  # Nothing is written yet, and `update` explains the error.
+    value.finish_write(writer)
+    return True
 
 
 def _compute_into(

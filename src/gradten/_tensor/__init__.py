@@ -9,6 +9,7 @@ import numpy as np
 from typing_extensions import TypeVar
 
 from gradten._core import aliases
+from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._core.storage import Handle
@@ -137,7 +138,11 @@ class Tensor(Handle, Methods, Generic[_Gradient, _Layout, _Device, _DType, _Shap
         >>> gt.zeros(batch=2, seq=3).size("seq")
         3
         """
-        return self._meta.shape if dim is None else size.size_of(self, dim)
+        if dim is None:
+            return self._meta.shape
+        return size.size_of(
+            self._meta, dim if type(dim) is int or type(dim) is str else freeze(dim)
+        )
 
     def dim(self) -> int:
         """The number of dims."""
@@ -176,13 +181,15 @@ class Tensor(Handle, Methods, Generic[_Gradient, _Layout, _Device, _DType, _Shap
     @public
     def mH(self) -> Tensor:
         """The conjugate of `mT`."""
-        return self.mT.conj()
+        swapped = aliases.view(transpose.MATRIX_TRANSPOSE, (self,))
+        return swapped.conj() if self._meta.dtype.is_complex else swapped
 
     @property
     @public
     def H(self) -> Tensor:
         """The conjugate of `T`."""
-        return self.T.conj()
+        swapped = aliases.view(transpose.REVERSE_DIMS, (self,))
+        return swapped.conj() if self._meta.dtype.is_complex else swapped
 
     @property
     @public

@@ -20,10 +20,9 @@ import gradten as gt
 from gradten._core.arguments import freeze, number
 from gradten._core.boundary import public
 from gradten._core.dispatch import check, require_tensor, run_rule
-from gradten._core.places import locate
 from gradten._core.storage import is_tensor, meta_of
 from gradten._core.type_aliases import DeviceLike
-from gradten._core.writing import update
+from gradten._ops.write.overwriting import overwrite_input
 from gradten._rules import layers as layers
 from gradten._rules.common.table import RULES, Rule
 from gradten._spec.spec import Spec
@@ -146,11 +145,9 @@ def apply_layer(
     layer: Module, function: Callable[..., Tensor], input: Tensor, *options: object, **named: object
 ) -> Tensor:
     """Call `function(input, ...)`. If `layer.inplace` is set, write the result to `input`."""
-    if not (vars(layer).get("inplace") and isinstance(input, Tensor)):
-        return function(input, *options, **named)
-    place = locate(input, f"{layer_name(layer)}(inplace=True)", keeps_result=True)
-    update(place, function, *options, **named)
-    return input
+    if vars(layer).get("inplace") and isinstance(input, Tensor):
+        return overwrite_input(function, input, *options, caller=layer_name(layer), **named)
+    return function(input, *options, **named)
 
 
 def per_dim(value: PerDim, rank: int) -> tuple[int, ...]:

@@ -11,6 +11,7 @@ import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import cache, cached_property, lru_cache, partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,6 +35,7 @@ from gradten._backend.cpu import (
     numpy_reduce,
     numpy_softmax,
     sampling,
+    striding,
 )
 from gradten._backend.cpu.copying import copy_into, fill
 from gradten._backend.cpu.quiet import quiet, silence
@@ -198,7 +200,11 @@ class CpuBackend(Backend):
         return dlpack.export(array, max_version)
 
     def write(self, target: Array, source: Array) -> None:
-        # NumPy's own check for overlap misses vectors whose strides differ.
+        # NumPy's own check for overlap misses only vectors whose strides differ.
+        is_small = source.size < copying.COMPILE_FROM and source.dtype is target.dtype
+        if is_small and (target.ndim != 1 or source.strides == target.strides):
+            target[...] = source
+            return
         copy_into(target, source.copy() if self.overlaps(target, source) else source)
 
     def writable(self, view: Array) -> Array:
@@ -219,6 +225,37 @@ class CpuBackend(Backend):
         if math.prod(result.shape) < copying.COMPILE_FROM:
             return silence().run(np.full, result.shape, value, dtype)
         return fill(buffers.lasting(result.shape, dtype), value)
+
+    def converter(self, x: ArrayType, dtype: str) -> Kernel:
+        if math.prod(x.shape) >= copying.COMPILE_FROM:
+            return super().converter(x, dtype)
+        # The orders are those of `astype`.
+        if dtype == x.dtype:
+            return lambda array: array.copy("C" if 0 in array.strides else "K")
+        target = numpy_dtype(dtype)
+        return lambda array: silence().run(array.astype, target, "C" if 0 in array.strides else "K")
+
+    def filler(self, result: ArrayType) -> Kernel:
+        shape, dtype = result.shape, numpy_dtype(result.dtype)
+        if not 0 < math.prod(shape) < copying.COMPILE_FROM:
+            return super().filler(result)
+
+        def kernel(value: builtins.complex) -> Array:
+            array = np.empty(shape, dtype)
+            silence().run(array.fill, value)
+            return array
+
+        return kernel
+
+    def permuter(self, axes: tuple[int, ...]) -> Kernel:
+        is_reversal = axes == tuple(range(len(axes)))[::-1]
+        return attrgetter("T") if is_reversal else super().permuter(axes)
+
+    def broadcast(self, array: Array, shape: tuple[int, ...]) -> Array:
+        return striding.broadcast(array, shape)
+
+    def broadcaster(self, x: ArrayType, shape: tuple[int, ...]) -> Kernel:
+        return striding.broadcaster(x.shape, numpy_dtype(x.dtype), shape)
 
     def reshape(self, array: Array, shape: tuple[int, ...]) -> Array:
         if array.size < copying.COMPILE_FROM or array.flags.c_contiguous:

@@ -20,6 +20,7 @@ from gradten._backend.cpu.copying import copy_into, fill
 from gradten._backend.cpu.cpu_backend import is_large
 from gradten._backend.cpu.numpy_indexing import check_indices
 from gradten._backend.cpu.quiet import quiet, silence
+from gradten._backend.cpu.striding import with_strides
 from gradten._backend.protocol import Array, ArrayType, Kernel
 from gradten._backend.slicing import Combination, SlicingBackend, Window, negative_count
 
@@ -30,6 +31,17 @@ _SLOWER_IN_PLACE = 16
 
 
 class CpuSlicing(SlicingBackend):
+    def windows(self, x: ArrayType, axis: int, size: int, step: int) -> Kernel:
+        count = (x.shape[axis] - size) // step + 1
+        shape, step = (*x.shape[:axis], count, *x.shape[axis + 1 :], size), step if count > 1 else 1
+
+        def kernel(array: Array) -> Array:
+            strides = [*array.strides, array.strides[axis]]
+            strides[axis] *= step
+            return with_strides(array, shape, tuple(strides))
+
+        return kernel
+
     def place(self, result: ArrayType, window: Window) -> Kernel:
         allocate, part = (
             buffers.allocator(result.shape, numpy_dtype(result.dtype)),

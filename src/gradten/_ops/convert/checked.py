@@ -8,6 +8,8 @@ from types import CodeType
 
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
+from gradten._core.checks import SizedByValues
+from gradten._core.dispatch import check
 from gradten._core.handles import handle_as
 from gradten._core.storage import meta_of
 from gradten._core.type_aliases import DeviceLike, DimLike, Tensor
@@ -22,6 +24,8 @@ __all__ = ["unchecked"]
 
 running: ContextVar[tuple[CodeType, Bindings] | None] = ContextVar("gradten.running", default=None)
 """The innermost `@checked` function that is running, and what its variables stand for."""
+
+_UNCHECKED, _UNCHECKED_DIM = SizedByValues(rules.unchecked), SizedByValues(rules.unchecked_dim)
 
 
 def unchecked(dim: int | str) -> UncheckedDim:
@@ -39,14 +43,14 @@ def _forget(x: Tensor, /, *kinds: str) -> Tensor:
 
     The kinds are "gradient", "layout", "device", "dtype" and "shape".
     """
-    rules.unchecked(x._meta.spec, kinds)
+    check(_UNCHECKED, (x,), kinds)
     return x
 
 
 @public
 def unchecked_dim(x: Tensor, /, dim: DimLike) -> Tensor:
     """The same tensor, of which the checker forgets one dim's name and size."""
-    rules.unchecked_dim(x._meta.spec, freeze(dim))
+    check(_UNCHECKED_DIM, (x,), freeze(dim))
     return x
 
 

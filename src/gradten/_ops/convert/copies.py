@@ -62,7 +62,7 @@ def contiguous(x: TensorT, /, memory_format: formats.memory_format | None = None
     no_out: TensorT | None = None
     if value.had_gaps:
         return clone(x)
-    packing = packing_in_pytorch(value)
+    packing = None if value.root is None else packing_in_pytorch(value)
     if packing and not packing.is_contiguous:
         return apply(_CONTIGUOUS, (x,), (), no_out)
     if not has_data(x) or value.data.flags.c_contiguous:

@@ -10,7 +10,7 @@ from gradten._core.autograd import leaf
 from gradten._core.batching import leading
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation
-from gradten._core.storage import Meta, is_tensor, pin_device, role_of
+from gradten._core.storage import Handle, Meta, is_tensor, pin_device, role_of
 from gradten._core.type_aliases import DeviceLike, Tensor
 from gradten._ops.pointwise.primitives import real_part
 from gradten._rules.convert import dtype_device as rules
@@ -24,8 +24,9 @@ def copier(source: Meta, result: Meta) -> Kernel:
     """A kernel that copies data to the dtype and device of `result`."""
     dtype = result.array_type.dtype
     if source.device == result.device:
-        backend = source.backend
-        return partial(backend.sparse.astype if source.sparse else backend.astype, dtype=dtype)
+        if source.sparse:
+            return partial(source.backend.sparse.astype, dtype=dtype)
+        return source.backend.converter(source.array_type, dtype)
 
     def move(array: Array, dtype: str) -> Array:
         # The conversion copies, so that the two devices' arrays never share memory.
@@ -42,17 +43,21 @@ def copier(source: Meta, result: Meta) -> Kernel:
 
 @operation(rules.to)
 def _TO(result: Meta, x: Meta, *_: object) -> Plan:
+    back = (), x.dtype, x.device
+
     def derivative(gradient: Tensor) -> Tensor:
-        return (gradient if x.dtype.is_complex else real_part(gradient)).to(x.dtype, x.device)
+        share = gradient if x.dtype.is_complex else real_part(gradient)
+        return share if check(rules.to, (share,), *back) is share._meta else _converted(share, back)
 
     return Plan(copier(x, result), Derivative(derivative), batch=leading())
 
 
 def _target(value: object) -> object:
-    known = value is None or isinstance(value, type | str | CPU | CUDA)
-    if known:
+    if value is None or isinstance(value, (type, CPU)):
+        return value
+    if isinstance(value, (str, CUDA)):
         return pin_device(value)
-    return value._meta.spec if is_tensor(value) else foreign(value)
+    return value._meta if is_tensor(value) else foreign(value)
 
 
 @public
@@ -74,12 +79,22 @@ def to(
     """
     if memory_format is formats.contiguous_format:
         x = x.contiguous()
-    options = (tuple(map(_target, targets)), _target(dtype), _target(device))
-    if check(rules.to, (x,), *options) is x._meta:
+    options = (
+        (_target(targets[0]),) if len(targets) == 1 else tuple(map(_target, targets)),
+        None if dtype is None else _target(dtype),
+        None if device is None else _target(device),
+    )
+    if check(rules.to, (x,), options[0], options[1], options[2]) is x._meta:
         return x
+    return _converted(x, options)
+
+
+def _converted(x: Tensor, options: tuple[object, ...]) -> Tensor:
+    """`to`, with `options` that the rule has accepted and that change the type."""
     result: Tensor = apply(_TO, (x,), options)
     value = result._value
-    value.__class__ = role_of(x._value)
+    if x._value.is_buffer:
+        value.__class__ = role_of(x._value)
     if x._value.is_parameter and result._meta.requires_grad and not x._value.stands_in:
         value.is_parameter = True
         if x._value.node is not None:
@@ -90,7 +105,9 @@ def to(
 
 
 def _convert(x: Tensor, dtype: DType) -> Tensor:
-    return x if check(rules.CONVERSIONS[dtype], (x,)) is x._meta else to(x, dtype)
+    if check(rules.CONVERSIONS[dtype], (x,)) is x._meta:
+        return x
+    return _converted(x, ((), dtype, None))
 
 
 @public
@@ -167,13 +184,13 @@ def type_as(x: Tensor, /, other: Tensor) -> Tensor:
     gradten.float32
     """
     check(rules.type_as, (x, other))
-    return to(x, other.dtype, other.device)
+    return to(x, other)
 
 
 @public
 def cpu(x: Tensor, /) -> Tensor:
     """`x.to("cpu")`."""
-    return to(x, "cpu")
+    return x if isinstance(x, Handle) and type(x._meta.device) is CPU else to(x, "cpu")
 
 
 @public

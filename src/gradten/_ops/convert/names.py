@@ -7,10 +7,11 @@ from typing import Any
 from gradten._core import aliases
 from gradten._core.arguments import freeze, pairs
 from gradten._core.boundary import public
-from gradten._core.dispatch import check
+from gradten._core.dispatch import Derivative, Plan, check, operation
 from gradten._core.handles import handle_as
+from gradten._core.storage import Meta
 from gradten._core.type_aliases import Tensor
-from gradten._ops.shape.primitives import PERMUTE_AXES, TO_SHAPE
+from gradten._ops.shape.primitives import permute_axes, to_shape
 from gradten._rules.common.table import Rule
 from gradten._rules.convert import names as rules
 
@@ -47,6 +48,24 @@ def unnamed(x: Tensor, /) -> Tensor:
     return retype(rules.unnamed, x)
 
 
+@operation(rules.align_as)
+def _ALIGN_AS(result: Meta, x: Meta, other: Meta) -> Plan:
+    places = rules.aligned_places(x.spec.shape, other.spec.shape)
+    order = tuple(sorted(range(len(places)), key=places.__getitem__))
+    inverse = tuple(map(order.index, range(len(order))))
+    ordered = tuple([x.shape[axis] for axis in order])
+    permute = x.backend.permuter(order)
+    spread = x.backend.slicing.view(
+        tuple([range(size) if axis in places else None for axis, size in enumerate(result.shape)])
+    )
+    return Plan(
+        lambda data: spread(permute(data)),
+        Derivative(lambda gradient: permute_axes(to_shape(gradient, ordered), inverse)),
+        view=True,
+        batch=lambda call: permute_axes(call.whole(0), (0, *[axis + 1 for axis in order])),
+    )
+
+
 @public
 def align_as(x: Tensor, /, other: Tensor) -> Tensor:
     """Put the dims where `other` has their names, with dims of size 1 between, to broadcast.
@@ -54,11 +73,7 @@ def align_as(x: Tensor, /, other: Tensor) -> Tensor:
     >>> gt.zeros(channel=3).align_as(gt.zeros(batch=2, channel=3, seq=5)).shape
     (1, 3, 1)
     """
-    result = check(rules.align_as, (x, other))
-    places = rules.aligned_places(x._meta.spec.shape, other._meta.spec.shape)
-    order = tuple(sorted(range(len(places)), key=places.__getitem__))
-    ordered = aliases.view(PERMUTE_AXES, (x,), (order,))
-    return handle_as(result, aliases.view(TO_SHAPE, (ordered,), (result.shape,)))
+    return aliases.view_like(_ALIGN_AS, x, other)
 
 
 class Methods:

@@ -7,7 +7,7 @@ from typing_extensions import TypeIs
 from gradten._core.aliases import counts_as_packed, packing_in_pytorch
 from gradten._core.boundary import during, public
 from gradten._core.dispatch import has_data, require_tensor
-from gradten._core.interception import announce_bypass
+from gradten._core.interception import announce_bypass, any_interceptor
 from gradten._core.storage import Handle, Meta
 from gradten._core.type_aliases import Tensor
 from gradten._spec import dtypes
@@ -17,8 +17,9 @@ __all__ = ["get_default_dtype", "is_floating_point", "is_tensor", "numel"]
 
 
 def _meta_of(operation: str, input: Tensor) -> Meta:
-    with during(operation):
-        require_tensor(input, "input")
+    if not isinstance(input, Handle):
+        with during(operation):
+            require_tensor(input, "input")
     return input._meta
 
 
@@ -75,7 +76,8 @@ def is_contiguous(x: Tensor, /) -> bool:
     >>> gt.ones(2, 3).is_contiguous(), gt.ones(2, 3).T.is_contiguous()
     (True, False)
     """
-    announce_bypass("asks how a tensor lies in memory")
+    if any_interceptor:
+        announce_bypass("asks how a tensor lies in memory")
     value = x._value
     if x._meta.sparse or value.had_gaps:
         return False

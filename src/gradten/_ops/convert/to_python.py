@@ -29,10 +29,10 @@ def numpy(x: Tensor, /) -> NDArray[Any]:
         guard(x)
     array = read(x, "numpy")
     if isinstance(x._meta.device, CPU):
-        root, steps = ancestry(x)
-        array = array.copy() if steps and is_small_part(x.numel(), root.numel()) else stable_data(x)
+        is_part = x._value.root is not None and is_small_part(x.numel(), ancestry(x)[0].numel())
+        array = array.copy() if is_part else stable_data(x)
     array = array.view()
-    array.flags.writeable = False
+    array.setflags(write=False)
     return array
 
 

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from gradten._backend.common import numpy_dtype
-from gradten._backend.protocol import Array
+from gradten._backend.protocol import Kernel
 from gradten._core.arguments import as_element, freeze, pairs, scalar
 from gradten._core.batching import leading
 from gradten._core.boundary import public
-from gradten._core.dispatch import Op, Plan, apply, check, operation
+from gradten._core.dispatch import Op, Plan, apply, operation
 from gradten._core.storage import Meta, pin_device
 from gradten._core.type_aliases import DeviceLike, NewTensor, SizesLike, Tensor
 from gradten._ops.create.primitives import upload_array
@@ -32,17 +32,20 @@ __all__ = [
 ]
 
 
-def _full(result: Meta, value: complex) -> Array:
-    return result.backend.full(result.array_type, as_element(result.dtype, value))
+def _filler(result: Meta) -> Kernel:
+    """`kernel(value)`, for a number that the rule has accepted."""
+    fill, dtype = result.backend.filler(result.array_type), result.dtype
+    return lambda value: fill(as_element(dtype, value))
 
 
 def _lower_constant(value: float, result: Meta, *_: object) -> Plan:
-    return Plan(partial(result.backend.full, result.array_type, value))
+    return Plan(partial(result.backend.filler(result.array_type), value))
 
 
 _ZEROS = Op(rules.zeros, partial(_lower_constant, 0))
+_EMPTY = Op(rules.empty, partial(_lower_constant, 0))
 _ONES = Op(rules.ones, partial(_lower_constant, 1))
-_FULL = Op(rules.full, lambda result, *_: Plan(partial(_full, result)))
+_FULL = Op(rules.full, lambda result, *_: Plan(_filler(result)))
 
 
 @public
@@ -125,16 +128,17 @@ def empty(
     >>> gt.empty(2, feature=3).shape
     (2, 3)
     """
-    check(rules.empty, (), freeze(size), pairs(named), dtype, None, requires_grad)
-    return zeros(*size, dtype=dtype, device=device, requires_grad=requires_grad, **named)
+    return apply(_EMPTY, (), (freeze(size), pairs(named), dtype, pin_device(device), requires_grad))
 
 
 def _lower_fill(value: float, result: Meta, *_: object) -> Plan:
-    return Plan(lambda model: result.backend.full(result.array_type, value), batch=leading())
+    fill = result.backend.filler(result.array_type)
+    return Plan(lambda model: fill(value), batch=leading())
 
 
 def _lower_full(result: Meta, *_: object) -> Plan:
-    return Plan(lambda model, value: _full(result, value), batch=leading())
+    fill = _filler(result)
+    return Plan(lambda model, value: fill(value), batch=leading())
 
 
 _ZEROS_LIKE = Op(rules.zeros_like, partial(_lower_fill, 0))

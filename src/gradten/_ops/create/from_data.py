@@ -33,6 +33,15 @@ __all__ = ["as_tensor", "from_numpy", "tensor"]
 
 Names = Sequence[str | None]
 
+_ON_HOST = frozenset({np.ndarray, list, float, int})
+_ARRAYS = np.ndarray, np.generic
+_DEFAULT_DTYPES: dict[str, DType] = {
+    "b": dtypes.bool,
+    "i": dtypes.int64,
+    "u": dtypes.int64,
+    "c": dtypes.complex64,
+}
+
 
 def _host_array(array: NDArray[Any], dtype: DType | None = None) -> Host:
     """An array as an operand, which rules see as a tensor of `dtype` or of its own."""
@@ -46,9 +55,9 @@ def _host_array(array: NDArray[Any], dtype: DType | None = None) -> Host:
 
 
 def _private_copy(array: NDArray[Any]) -> NDArray[Any]:
-    dtype = array.dtype.newbyteorder("=")
+    dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
     if array.nbytes < buffers.MIN_BYTES or dtype.hasobject:
-        return np.array(array, dtype=dtype, order="C", subok=False)
+        return np.array(array, dtype, order="C")
     copy: NDArray[Any] = copy_into(buffers.lasting(array.shape, dtype), array)
     return copy
 
@@ -90,7 +99,7 @@ def tensor(
     if is_tensor(data):
         return apply(_FROM_TENSOR, (data,), options)
     try:
-        if (adopted := _borrow_foreign(data)) is not None:
+        if type(data) not in _ON_HOST and (adopted := _borrow_foreign(data)) is not None:
             return apply(_FROM_TENSOR, (adopted,), options)
         return apply(_FROM_DATA, (_data_operand(data, dtype),), options)
     except TensorError as error:
@@ -116,7 +125,7 @@ def _readable(data: object) -> object:
 
 
 def _data_operand(data: object, dtype: object) -> Host:
-    if isinstance(data, np.ndarray | np.generic) or hasattr(data, "__dlpack__"):
+    if isinstance(data, _ARRAYS) or hasattr(data, "__dlpack__"):
         array = _refuse_masked(data)
         if array.dtype.kind == "u" and array.dtype.itemsize > 1 and dtype is not None:
             return _host_array(array, dtypes.int64)
@@ -137,8 +146,7 @@ def _data_operand(data: object, dtype: object) -> Host:
     if array.dtype.kind in "iu" and array.size and is_dtype(dtype) and dtype in dtypes.INTEGERS:
         for extreme in (array.min(), array.max()):
             check_fits(int(extreme), frozenset({dtype}))
-    default = {"b": dtypes.bool, "i": dtypes.int64, "u": dtypes.int64, "c": dtypes.complex64}
-    return _host_array(array, default.get(array.dtype.kind, dtypes.float32))
+    return _host_array(array, _DEFAULT_DTYPES.get(array.dtype.kind, dtypes.float32))
 
 
 def _as_nested_tuples(data: object) -> object:
@@ -151,6 +159,8 @@ def _as_nested_tuples(data: object) -> object:
 
 
 def _refuse_masked(array: object) -> NDArray[Any]:
+    if type(array) is np.ndarray:
+        return array
     if hasattr(array, "mask") and np.any(array.mask):
         raise ArgumentError("the array has masked values", remedy="fill them with .filled(value)")
     return np.asarray(array)
@@ -174,7 +184,7 @@ def from_numpy(
     gradten.float64
     """
     try:
-        if not isinstance(array, np.ndarray | np.generic):
+        if not isinstance(array, _ARRAYS):
             raise ArgumentError(
                 f"array must be a NumPy array, got {type(array).__name__}", remedy="use gt.tensor"
             )

@@ -84,7 +84,7 @@ def _lower_positions(result: Meta, *_: object) -> Plan:
 
 _FILLED = Op(
     Rule("full", constant_spec),
-    lambda result, *_: Plan(partial(result.backend.full, result.array_type)),
+    lambda result, *_: Plan(result.backend.filler(result.array_type)),
 )
 _UPLOADED = Op(Rule("tensor", constant_spec), lambda result, *_: Plan(result.backend.from_host))
 _POSITIONS = Op(Rule("arange", constant_spec), _lower_positions)

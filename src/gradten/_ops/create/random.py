@@ -128,7 +128,7 @@ def randint(
     """
     if high is None:
         low, high = 0, low
-    elif not size and isinstance(high, tuple | list | Mapping):
+    elif not size and isinstance(high, (tuple, list, Mapping)):
         low, high, size = 0, low, (high,)
     options = (number(low), number(high), freeze(size), pairs(named), dtype, pin_device(device))
     return apply(_RANDINT, (stream(generator, "randint"),), options)

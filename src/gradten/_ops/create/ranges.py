@@ -9,15 +9,17 @@ import numpy as np
 
 from gradten._backend.protocol import Array
 from gradten._core.arguments import as_float, freeze, number
+from gradten._core.batching import composed
 from gradten._core.boundary import public
-from gradten._core.checks import check_mixed, members_of
-from gradten._core.dispatch import Op, Plan, apply, operation
-from gradten._core.storage import Meta, meta_of, pin_device
+from gradten._core.checks import SeveralResults, members_of
+from gradten._core.dispatch import Derivative, Op, Plan, apply, check, operation
+from gradten._core.storage import Meta, pin_device
 from gradten._core.type_aliases import DeviceLike, NewTensor, Tensor
-from gradten._ops.compose import finish
 from gradten._ops.create.primitives import upload_array
 from gradten._ops.recipes import pure
+from gradten._ops.reduce.primitives import sum_to
 from gradten._ops.shape.primitives import stretch, to_shape
+from gradten._rules.common.table import Rule
 from gradten._rules.create import ranges as rules
 from gradten._spec.dtypes import DType
 
@@ -92,6 +94,23 @@ def linspace(
     return apply(_LINSPACE, (), (*bounds, freeze(name), dtype, pin_device(device), requires_grad))
 
 
+_MESHGRID = SeveralResults(rules.meshgrid)
+
+
+@operation(Rule("meshgrid", lambda x, axis, result: x.shaped(result.shape)))
+def _GRID(result: Meta, x: Meta, axis: int, _: Meta) -> Plan:
+    """The vector `x` along `axis`, stretched over the other axes."""
+    column = (x.size, *(1,) * (len(result.shape) - 1 - axis))
+    to_column = x.backend.reshaper(column)
+    spread = x.backend.broadcaster(x.array_type._replace(shape=column), result.shape)
+    return Plan(
+        lambda data: spread(to_column(data)),
+        Derivative(lambda gradient: to_shape(sum_to(gradient, column), x.shape)),
+        view=True,
+        batch=composed(lambda line: stretch(to_shape(line, column), result.shape)),
+    )
+
+
 @public
 def meshgrid(*tensors: Tensor | Sequence[Tensor], indexing: str = "ij") -> tuple[Tensor, ...]:
     """Each vector, stretched over the grid that all span. "xy" swaps the first two dims.
@@ -102,14 +121,13 @@ def meshgrid(*tensors: Tensor | Sequence[Tensor], indexing: str = "ij") -> tuple
     """
     listed = len(tensors) == 1 and isinstance(tensors[0], list | tuple)
     items, key = members_of(tensors[0] if listed else tensors)
-    results = map(meta_of, check_mixed(rules.meshgrid, key, freeze(indexing)))
+    results = check(_MESHGRID, (), key, freeze(indexing))
     axes = list(range(len(items)))
     if indexing == "xy":
         axes[:2] = axes[1::-1]
-    grids = []
-    for x, axis, result in zip(items, axes, results, strict=True):
-        line = to_shape(x, (x._meta.size, *(1,) * (len(items) - 1 - axis)))
-        grids.append(finish(stretch(line, result.shape), result))
+    grids: list[Tensor] = []
+    for index, x in enumerate(items):
+        grids.append(apply(_GRID, (x,), (axes[index], results[index])))
     return tuple(grids)
 
 

@@ -32,7 +32,7 @@ def construct(
 ) -> Tensor:
     """Zeros of the sizes in `arguments`, or else their only item as a tensor."""
     with during(name):
-        sizes = tuple(x if is_tensor(x) else number(x) for x in arguments)
+        sizes = tuple([x if type(x) is int or is_tensor(x) else number(x) for x in arguments])
         if rules.holds_sizes(sizes):
             return zeros(cast("tuple[int, ...]", sizes) or 0, dtype=dtype, device=device)
         (data,) = arguments

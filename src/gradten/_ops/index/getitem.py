@@ -34,6 +34,7 @@ from gradten._ops.shape.primitives import (
     window_along,
 )
 from gradten._ops.shape.splitting import cut
+from gradten._rules.common.table import Rule
 from gradten._rules.common.values import Slice
 from gradten._rules.index import getitem as rules
 from gradten._rules.index.getitem import Listed, Mask, Part, Position
@@ -89,12 +90,20 @@ def route(shape: Ints, parts: Sequence[Part]) -> Route:
     return Route(tuple(window), order, axis, tuple(kept[index] for index in indexed))
 
 
-@operation(rules.getitem)
+def _with_slices(key: tuple[object, ...]) -> tuple[object, ...]:
+    """The key for the rule. In a cached key each slice is a tuple, which is quicker to hash."""
+    return tuple([Slice(*item) if type(item) is tuple else item for item in key])
+
+
+_BASIC_RULE = Rule(rules.getitem.name, lambda input, key: rules.getitem(input, _with_slices(key)))
+
+
+@operation(_BASIC_RULE)
 def _BASIC(result: Meta, x: Meta, key: tuple[object, ...]) -> Plan:
-    return plan_window(x, route(x.shape, rules.parts_of(key)).window)
+    return plan_window(x, route(x.shape, rules.parts_of(_with_slices(key))).window)
 
 
-@operation(rules.getitem)
+@operation(_BASIC_RULE)
 def _ROWS(result: Meta, x: Meta, shifted: object) -> Plan:
     def derivative(gradient: Tensor, part: Host) -> Tensor:
         return place_in_window(gradient, x.shape, window_along(x.shape, 0, part._value.data))
@@ -114,11 +123,11 @@ def _rows(x: Tensor, key: object) -> Tensor | None:
     """
     size = x._meta.shape[0] if x._meta.shape else 0
     if type(key) is int and 0 <= key < size:
-        return view(_ROWS, (x, Host(key)), (0,))
+        return view(_ROWS, (x, Host(key)), ((0,),))
     if type(key) is slice and key.step is None:
         start, stop = key.start, key.stop
         if type(start) is int and type(stop) is int and 0 <= start < stop <= size:
-            return view(_ROWS, (x, Host(range(start, stop))), (Slice(0, stop - start),))
+            return view(_ROWS, (x, Host(range(start, stop))), (((0, stop - start, None),),))
     return None
 
 
@@ -221,13 +230,27 @@ def getitem(x: Tensor, key: Index, /) -> Tensor:
 
 def basic_view(x: Tensor, key: object) -> Tensor | None:
     """`x[key]`, unless the key has lists or tensors."""
-    if not isinstance(key, tuple) and (rows := _rows(x, key)) is not None:
-        return rows
-    items = key if isinstance(key, tuple) else (key,)
-    for item in items:
-        if type(item) is not slice and isinstance(item, _INDICES):
+    if not isinstance(key, tuple):
+        if (rows := _rows(x, key)) is not None:
+            return rows
+        key = (key,)
+    # The usual items are dealt with here, since a call for each would cost more than the view.
+    items: list[object] = []
+    for item in key:
+        if type(item) is slice:
+            start, stop, step = item.start, item.stop, item.step
+            if start is not None and type(start) is not int:
+                start = _bound(start)
+            if stop is not None and type(stop) is not int:
+                stop = _bound(stop)
+            items.append((start, stop, None if step is None else _bound(step)))
+        elif type(item) is int or item is None or item is ...:
+            items.append(item)
+        elif isinstance(item, _INDICES):
             return None
-    return view(_BASIC, (x,), (tuple([_plain(item) for item in items]),))
+        else:
+            items.append(freeze(item))
+    return view(_BASIC, (x,), (tuple(items),))
 
 
 def indexed_view(x: Tensor, steps: Route) -> Tensor:

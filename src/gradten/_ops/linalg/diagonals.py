@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
-from gradten._backend.protocol import ArrayType
+from gradten._backend.protocol import Array, ArrayType
 from gradten._backend.retention import retain
 from gradten._core.aliases import view
 from gradten._core.arguments import freeze
@@ -55,7 +54,11 @@ def _embedder(
 def _DIAGONAL(result: Meta, x: Meta, offset: int, dim1: object, dim2: object) -> Plan:
     first, second = positions(x.spec.shape, (dim1, dim2))
     derivative = Derivative(_embedder(x.shape, result.shape[-1], offset, first, second))
-    kernel = partial(x.backend.diagonal, offset=offset, first=first, second=second)
+    diagonal_of = x.backend.diagonal
+
+    def kernel(data: Array) -> Array:
+        return diagonal_of(data, offset, first, second)
+
     return Plan(kernel, derivative, view=True, batch=leading(offset, first + 1, second + 1))
 
 

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from functools import partial
 
+import numpy as np
+
 from gradten._backend.protocol import ArrayType
 from gradten._core.arguments import as_float, number
 from gradten._core.batching import elementwise
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, Plan, apply, check, operation
+from gradten._core.interception import any_interceptor
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import Tensor
 from gradten._formulas.expr import Input, replace_nodes
@@ -19,6 +22,7 @@ from gradten._ops.pointwise.lowering import binary, lower_truth, pointwise
 from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import take_window
 from gradten._rules.pointwise import comparison as rules
+from gradten._spec.kinds import CPU
 
 __all__ = [
     "allclose",
@@ -183,8 +187,14 @@ def equal(input: Tensor, other: Tensor) -> bool:
     False
     """
     check(rules.equal, (input, other))
-    if input.shape != other.shape:
+    meta = input._meta
+    if meta.shape != other._meta.shape:
         return False
+    if meta.size and type(meta.device) is CPU and not any_interceptor:
+        first, second = input._value.data, other._value.data
+        # Tensors that differ mostly do so in their first element already.
+        if type(first) is type(second) is np.ndarray and first.item(0) != second.item(0):
+            return False
     a, b = drop_names(input), drop_names(other)
     if a._meta.size >= _PROBED_FROM and a.device == "cpu" and not a._meta.sparse:
         # Tensors that differ mostly do so everywhere, which a few elements show.

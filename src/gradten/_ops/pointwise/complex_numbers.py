@@ -9,7 +9,7 @@ from gradten._core.aliases import view
 from gradten._core.batching import elementwise
 from gradten._core.boundary import public
 from gradten._core.dispatch import RESULT, Derivative, Op, Plan, apply, check, operation
-from gradten._core.storage import Meta
+from gradten._core.storage import Handle, Meta
 from gradten._core.type_aliases import Tensor, TensorT
 from gradten._formulas.derivatives import zero_gradient
 from gradten._formulas.expr import call, equal, is_nan, where
@@ -178,7 +178,8 @@ def is_complex(input: Tensor) -> bool:
     >>> gt.is_complex(gt.tensor([1j]))
     True
     """
-    check(rules.is_complex, (input,))
+    if not isinstance(input, Handle):
+        check(rules.is_complex, (input,))
     return input._meta.dtype.is_complex
 
 
@@ -192,7 +193,7 @@ def isreal(input: Tensor) -> Tensor:
     result = check(rules.isreal, (input,))
     if input._meta.dtype.is_complex:
         return imaginary_part(input) == 0
-    return conform(input.new_ones(input.shape, dtype=result.dtype), result)
+    return conform(input.new_ones(result.shape, dtype=result.dtype), result)
 
 
 def lower_magnitude(result: Meta, z: Meta) -> Plan:

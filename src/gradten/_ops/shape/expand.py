@@ -7,18 +7,20 @@ from collections.abc import Mapping, Sequence
 from gradten._core import aliases
 from gradten._core.arguments import freeze, pairs
 from gradten._core.boundary import public
-from gradten._core.checks import check_mixed, members_of
+from gradten._core.checks import SeveralResults, members_of
 from gradten._core.dispatch import Op, check
-from gradten._core.handles import handle_as
-from gradten._core.storage import meta_of
 from gradten._core.type_aliases import SizesLike, Tensor
-from gradten._ops.shape.primitives import STRETCH, lower_stretch
+from gradten._ops.shape.primitives import lower_stretch
+from gradten._rules.common.table import Rule
 from gradten._rules.shape import expand as rules
 
 __all__ = ["broadcast_tensors", "broadcast_to"]
 
 _EXPAND = Op(rules.expand, lower_stretch)
 _BROADCAST_TO = Op(rules.broadcast_to, lower_stretch)
+_EXPAND_AS = Op(rules.expand_as, lower_stretch)
+_STRETCH_TO = Op(Rule("expand", lambda x, result: x.shaped(result.shape)), lower_stretch)
+_BROADCAST_TENSORS = SeveralResults(rules.broadcast_tensors)
 
 
 @public
@@ -30,7 +32,7 @@ def expand(x: Tensor, /, *sizes: SizesLike, **named: int) -> Tensor:
     >>> gt.zeros(seq=1, feature=3).expand(2, 4, -1).shape
     (2, 4, 3)
     """
-    return aliases.view(_EXPAND, (x,), (freeze(sizes), pairs(named)))
+    return aliases.view(_EXPAND, (x,), (freeze(sizes), pairs(named) if named else ()))
 
 
 @public
@@ -50,8 +52,7 @@ def expand_as(x: Tensor, /, other: Tensor) -> Tensor:
     >>> gt.zeros(3).expand_as(gt.zeros(batch=2, feature=3)).names
     ('batch', 'feature')
     """
-    result = check(rules.expand_as, (x, other))
-    return handle_as(result, aliases.view(STRETCH, (x,), (result.shape,)))
+    return aliases.view_like(_EXPAND_AS, x, other)
 
 
 @public
@@ -62,11 +63,8 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     [(2, 3), (2, 3)]
     """
     items, key = members_of(tensors)
-    results = map(meta_of, check_mixed(rules.broadcast_tensors, key))
-    return tuple(
-        handle_as(result, aliases.view(STRETCH, (x,), (result.shape,)))
-        for x, result in zip(items, results, strict=True)
-    )
+    results = check(_BROADCAST_TENSORS, (), key)
+    return tuple([aliases.view(_STRETCH_TO, (x,), (results[i],)) for i, x in enumerate(items)])
 
 
 class Methods:

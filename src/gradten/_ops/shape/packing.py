@@ -4,19 +4,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
+from gradten._core.aliases import view
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
-from gradten._core.checks import check_mixed, members_of
-from gradten._core.handles import handle_as
-from gradten._core.storage import meta_of
+from gradten._core.checks import SeveralResults, check_mixed, members_of
+from gradten._core.dispatch import Op
+from gradten._core.storage import Meta, meta_of
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import finish
 from gradten._ops.recipes import pure
-from gradten._ops.shape.primitives import concatenate, to_shape
+from gradten._ops.shape.primitives import concatenate, lower_reshape, to_shape
+from gradten._ops.shape.splitting import split_up
+from gradten._rules.common.table import Rule
 from gradten._rules.shape import packing as rules
 
 __all__ = ["pack", "unpack"]
+
+_UNPACK = SeveralResults(rules.unpack)
+_UNPACKED = Op(Rule("unpack", lambda x, result: x.shaped(result.shape)), lower_reshape)
 
 
 @pure
@@ -50,12 +57,18 @@ def unpack(
     [(2,), (2, 3, 3)]
     """
     shapes = freeze([tuple(shape) for shape in packed_shapes])
-    results = map(meta_of, check_mixed(rules.unpack, tensor, shapes, freeze(pattern)))
+    results = check_mixed(_UNPACK, tensor, shapes, freeze(pattern))
+    parts = split_up("unpack", tensor, *_lengths(results, pattern))
+    return tuple(
+        [
+            part if part._meta is result else view(_UNPACKED, (part,), (result,), False)
+            for part, result in zip(parts, results)  # noqa: B905  # `strict` is slow.
+        ]
+    )
+
+
+@lru_cache(256)
+def _lengths(results: tuple[Meta, ...], pattern: str) -> tuple[int, tuple[int, ...]]:
+    """The axis of `*`, and how much of that axis each result takes."""
     before, after = rules.around_star(pattern)
-    parts, start = [], 0
-    for result in results:
-        length = math.prod(result.shape[before : len(result.shape) - after])
-        part = tensor.unnamed().narrow(before, start, length).view(result.shape)
-        parts.append(handle_as(result, part))
-        start += length
-    return tuple(parts)
+    return before, tuple([math.prod(x.shape[before : len(x.shape) - after]) for x in results])

@@ -68,7 +68,7 @@ def lower_stretch(result: Meta, x: Meta, *_: object) -> Plan:
         return to_shape(gradient.sum(axes, True) if axes else gradient, x.shape)
 
     return Plan(
-        partial(x.backend.broadcast, shape=result.shape),
+        x.backend.broadcaster(x.array_type, result.shape),
         Derivative(derivative),
         view=True,
         batch=elementwise,

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from gradten._core import aliases
 from gradten._core.arguments import freeze, pairs
 from gradten._core.boundary import public
-from gradten._core.dispatch import Op, check
+from gradten._core.dispatch import Op
 from gradten._core.handles import handle_as
 from gradten._core.type_aliases import DimLike, DimsLike, SizesLike, Tensor
-from gradten._ops.shape.primitives import TO_SHAPE, lower_reshape
+from gradten._ops.shape.primitives import lower_reshape
 from gradten._rules.shape import reshape as rules
 
 __all__ = [
@@ -60,6 +60,8 @@ _UNSQUEEZE = Op(rules.unsqueeze, lower_reshape)
 _SQUEEZE = Op(rules.squeeze, lower_reshape)
 _UNFLATTEN = Op(rules.unflatten, lower_reshape)
 _VIEW = Op(rules.view, lower_reshape)
+_RESHAPE_AS = Op(rules.reshape_as, lower_reshape)
+_VIEW_AS = Op(rules.view_as, lower_reshape)
 
 
 @public
@@ -69,7 +71,7 @@ def unsqueeze(input: Tensor, dim: DimLike) -> Tensor:
     >>> gt.unsqueeze(gt.zeros(batch=2, feature=3), "feature").shape
     (2, 1, 3)
     """
-    return aliases.view(_UNSQUEEZE, (input,), (freeze(dim),))
+    return aliases.view(_UNSQUEEZE, (input,), (dim if type(dim) is int else freeze(dim),))
 
 
 @public
@@ -99,7 +101,8 @@ def view(x: Tensor, /, *shape: SizesLike, **named: int) -> Tensor:
     >>> gt.zeros(2, 6).T.view(3, -1).shape
     (3, 4)
     """
-    return aliases.view(_VIEW, (x,), (freeze(shape), pairs(named)), may_copy=False)
+    sizes = (freeze(shape[0]),) if len(shape) == 1 else freeze(shape)
+    return aliases.view(_VIEW, (x,), (sizes, pairs(named) if named else ()), False)
 
 
 @public
@@ -109,15 +112,13 @@ def reshape_as(x: Tensor, /, other: Tensor) -> Tensor:
     >>> gt.zeros(6).reshape_as(gt.zeros(row=2, column=3)).names
     ('row', 'column')
     """
-    result = check(rules.reshape_as, (x, other))
-    return handle_as(result, aliases.view(TO_SHAPE, (x,), (result.shape,)))
+    return aliases.view_like(_RESHAPE_AS, x, other)
 
 
 @public
 def view_as(x: Tensor, /, other: Tensor) -> Tensor:
     """Like `reshape_as`, but always a view."""
-    result = check(rules.view_as, (x, other))
-    return handle_as(result, aliases.view(TO_SHAPE, (x,), (result.shape,), may_copy=False))
+    return aliases.view_like(_VIEW_AS, x, other, may_copy=False)
 
 
 _RAVEL = Op(rules.ravel, lower_reshape)

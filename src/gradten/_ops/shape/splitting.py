@@ -10,23 +10,25 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
 from gradten._backend.protocol import Array
-from gradten._core.aliases import mark_as_copy, view
+from gradten._core.aliases import Piece, mark_as_copy, view, views
 from gradten._core.arguments import freeze
-from gradten._core.autograd import Edge, Node
+from gradten._core.autograd import Edge, Node, recording
 from gradten._core.batching import along
 from gradten._core.boundary import public
 from gradten._core.checks import check_mixed
-from gradten._core.dispatch import Derivative, Host, Plan, check, operation
+from gradten._core.dispatch import Derivative, Host, Plan, apply, check, operation
+from gradten._core.interception import any_interceptor
 from gradten._core.storage import Meta, is_tensor, meta_of
 from gradten._core.type_aliases import DimLike, Tensor
-from gradten._ops.compose import finish
 from gradten._ops.create.primitives import repeat_number, upload_indices
 from gradten._ops.index.primitives import Lookup
 from gradten._ops.shape.primitives import (
+    Ints,
     concatenate,
     permute_axes,
     place_in_window,
@@ -38,8 +40,13 @@ from gradten._rules.common.shapes import replace_item
 from gradten._rules.common.table import Rule
 from gradten._rules.shape import splitting as rules
 from gradten._spec.spec import Axis
+from gradten.errors import TensorError
 
 __all__ = ["chunk", "dsplit", "hsplit", "split", "tensor_split", "unbind", "vsplit"]
+
+# Up to so many pieces, the recipe for a cut is kept.
+_MOST_CACHED = 256
+_new_tuple = tuple.__new__
 
 
 @public
@@ -51,8 +58,8 @@ def chunk(input: Tensor, chunks: int, dim: DimLike = 0) -> tuple[Tensor, ...]:
     """
     selector = freeze(dim)
     check(rules.chunk, (input,), freeze(chunks), selector)
-    axis = position(input._meta.spec.shape, selector)
-    return tuple(cut("chunk", input, axis, (input._meta.shape[axis] // int(chunks),) * chunks))
+    axis = _axis_of(input._meta, selector)
+    return split_up("chunk", input, axis, (input._meta.shape[axis] // int(chunks),) * int(chunks))
 
 
 @public
@@ -66,12 +73,12 @@ def split(
     """
     wanted, selector = freeze(split_size_or_sections), freeze(dim)
     check(rules.split, (input,), wanted, selector)
-    axis = position(input._meta.spec.shape, selector)
+    axis = _axis_of(input._meta, selector)
     if isinstance(wanted, int):
         whole, rest = divmod(input._meta.shape[axis], wanted)
         wanted = (wanted,) * whole + (rest,) * bool(rest)
     assert isinstance(wanted, tuple)
-    return tuple(cut("split", input, axis, wanted))
+    return split_up("split", input, axis, wanted)
 
 
 @public
@@ -92,20 +99,28 @@ def tensor_split(
     if is_tensor(wanted):
         check_mixed(rules.tensor_split, input, wanted, selector)
         wanted = wanted.tolist()
-    check(rules.tensor_split, (input,), freeze(wanted), selector)
-    return _sections("tensor_split", input, wanted, position(input._meta.spec.shape, selector))
+    check(rules.tensor_split, (input,), wanted := freeze(wanted), selector)
+    return _sections("tensor_split", input, wanted, _axis_of(input._meta, selector))
 
 
 def _sections(operation: str, x: Tensor, wanted: object, axis: int) -> tuple[Tensor, ...]:
-    wanted, size = freeze(wanted), x._meta.shape[axis]
+    """The pieces for a number of sections or for indices, which are `wanted` in frozen form."""
+    size = x._meta.shape[axis]
     if isinstance(wanted, int):
-        return tuple(cut(operation, x, axis, [len(range(i, size, wanted)) for i in range(wanted)]))
+        least, larger = divmod(size, wanted)
+        return split_up(operation, x, axis, (least + 1,) * larger + (least,) * (wanted - larger))
     assert isinstance(wanted, tuple)
-    parts = [range(size)[start:end] for start, end in pairwise((0, *wanted, size))]
-    if sum(map(len, parts)) == size:
-        return tuple(cut(operation, x, axis, list(map(len, parts))))
+    parts, sizes = _between(size, wanted)
+    if sum(sizes) == size:
+        return split_up(operation, x, axis, sizes)
     # Indices that go backwards give slices that overlap.
     return tuple(x.narrow(axis, part.start, len(part)) for part in parts)
+
+
+@lru_cache(64)
+def _between(size: int, indices: Ints) -> tuple[list[range], Ints]:
+    parts = [range(size)[start:end] for start, end in pairwise((0, *indices, size))]
+    return parts, tuple(map(len, parts))
 
 
 @public
@@ -115,8 +130,8 @@ def hsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Ten
     >>> [piece.shape for piece in gt.hsplit(gt.zeros(2, 6), 2)]
     [(2, 3), (2, 3)]
     """
-    check(rules.hsplit, (input,), freeze(indices_or_sections))
-    return _sections("hsplit", input, indices_or_sections, int(input.ndim > 1))
+    check(rules.hsplit, (input,), wanted := freeze(indices_or_sections))
+    return _sections("hsplit", input, wanted, 1 if len(input._meta.shape) > 1 else 0)
 
 
 @public
@@ -126,8 +141,8 @@ def vsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Ten
     >>> [piece.shape for piece in gt.vsplit(gt.zeros(3, 6), [1])]
     [(1, 6), (2, 6)]
     """
-    check(rules.vsplit, (input,), freeze(indices_or_sections))
-    return _sections("vsplit", input, indices_or_sections, 0)
+    check(rules.vsplit, (input,), wanted := freeze(indices_or_sections))
+    return _sections("vsplit", input, wanted, 0)
 
 
 @public
@@ -137,8 +152,8 @@ def dsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Ten
     >>> [piece.shape for piece in gt.dsplit(gt.zeros(1, 3, 4), 2)]
     [(1, 3, 2), (1, 3, 2)]
     """
-    check(rules.dsplit, (input,), freeze(indices_or_sections))
-    return _sections("dsplit", input, indices_or_sections, 2)
+    check(rules.dsplit, (input,), wanted := freeze(indices_or_sections))
+    return _sections("dsplit", input, wanted, 2)
 
 
 @public
@@ -150,8 +165,13 @@ def unbind(input: Tensor, dim: DimLike = 0) -> tuple[Tensor, ...]:
     """
     selector = freeze(dim)
     check(rules.unbind, (input,), selector)
-    axis = position(input._meta.spec.shape, selector)
-    return tuple(cut("unbind", input, axis, (1,) * input._meta.shape[axis], keep=False))
+    axis = _axis_of(input._meta, selector)
+    return split_up("unbind", input, axis, (1,) * input._meta.shape[axis], False)
+
+
+@lru_cache(2048)
+def _axis_of(x: Meta, selector: object) -> int:
+    return position(x.spec.shape, selector)
 
 
 @lru_cache(2048)
@@ -174,6 +194,41 @@ def _PIECE(result: Meta, x: Meta, axis: int, size: int | None) -> Plan:
     return Plan(kernel, Derivative(derivative, (1,)), view=True, batch=along(axis))
 
 
+@lru_cache(128)
+def _pieces(x: Meta, axis: int, sizes: Ints, keep: bool) -> list[Piece]:
+    found = []
+    for size, end in zip(sizes, accumulate(sizes), strict=True):
+        item, kept = (range(end - size, end), size) if keep else (end - size, None)
+        kernel = x.backend.slicing.view((*map(range, x.shape[:axis]), item))
+        found.append(Piece(kernel, _piece(x, axis, kept), Host(item), (axis, kept)))
+    return found
+
+
+def split_up(
+    operation: str, x: Tensor, axis: int, sizes: Ints, keep: bool = True
+) -> tuple[Tensor, ...]:
+    """All the views that `cut` gives. Unless a tool must see each, they are made in one loop."""
+    if any_interceptor or len(sizes) > _MOST_CACHED:
+        return tuple(cut(operation, x, axis, sizes, keep))
+    try:
+        pieces = views(_PIECE, x, _pieces(x._meta, axis, sizes, keep))
+    except TensorError:
+        return tuple(cut(operation, x, axis, sizes, keep))  # This names the operands in the error.
+    if x._meta.requires_grad and recording.get() and (parent := x._value.node) is not None:
+        whole = _joining_node(operation, parent, x._meta.shape, axis, sizes)
+        for index, piece in enumerate(pieces):
+            value: Any = piece._value
+            edge = _new_tuple(Edge, (whole, partial(_send, index), ()))
+            value._node, value._parent_node = Node(operation, [edge], []), parent
+    return tuple(pieces)
+
+
+def _joining_node(
+    operation: str, parent: Node, shape: Ints, axis: int, sizes: Sequence[int]
+) -> Node:
+    return Node(operation, [Edge(parent, partial(_join, shape, axis, sizes), ())], [])
+
+
 def cut(
     operation: str, x: Tensor, axis: int, sizes: Sequence[int], keep: bool = True
 ) -> Iterator[Tensor]:
@@ -189,7 +244,7 @@ def cut(
             # A write between two pieces gives `x` another node.
             if (now := x._value.node) is not parent and now is not None:
                 parent = now
-                whole = Node(operation, [Edge(now, partial(_join, shape, axis, sizes), ())], [])
+                whole = _joining_node(operation, now, shape, axis, sizes)
             item = Host(range(end - size, end) if keep else end - size)
             piece = view(_PIECE, (x, item), (axis, size if keep else None))
             if whole is not None and (node := piece._value.node) is not None:
@@ -201,7 +256,7 @@ def cut(
 
 def _send(index: int, gradient: Tensor) -> list[tuple[int, Tensor]]:
     """A piece's gradient as a list, which the backward pass joins with the others' lists."""
-    return [(index, gradient.to_dense())]
+    return [(index, gradient.to_dense() if gradient._meta.sparse else gradient)]
 
 
 def _join(
@@ -216,7 +271,8 @@ def _join(
             continue
         if missing:
             parts.append(repeat_number(like, (*before, missing, *after), 0))
-        parts.append(to_shape(gradients[index], (*before, size, *after)))
+        part, sized = gradients[index], (*before, size, *after)
+        parts.append(part if part._meta.shape == sized else to_shape(part, sized))
         missing = 0
     if missing:
         parts.append(repeat_number(like, (*before, missing, *after), 0))
@@ -233,17 +289,30 @@ def unfold(x: Tensor, /, dimension: DimLike, size: int, step: int) -> Tensor:
     >>> gt.arange(5).unfold(0, 3, 2).tolist()
     [[0, 1, 2], [2, 3, 4]]
     """
-    selector = freeze(dimension)
-    result = check(rules.unfold, (x,), selector, freeze(size), freeze(step))
-    again = partial(_windows, result, position(x._meta.spec.shape, selector), size, step)
+    selector, sizes = freeze(dimension), (freeze(size), freeze(step))
+    result = check(rules.unfold, (x,), selector, *sizes)
+    again = partial(_windows, (_axis_of(x._meta, selector), *sizes, result))
     return mark_as_copy(again(x), x, "unfold", again)
 
 
-def _windows(result: Meta, axis: int, size: int, step: int, x: Tensor) -> Tensor:
-    starts = np.array(range(0, result.shape[axis] * step, step))
-    windows = _LOOKUP.take(x, [upload_indices(x._meta, starts[:, None] + np.arange(size))], axis)
-    order = (*range(axis + 1), *range(axis + 2, windows.ndim), axis + 1)
-    return finish(permute_axes(windows, order), result)
+@operation(Rule("unfold", lambda x, axis, size, step, result: x.shaped(result.shape)))
+def _WINDOWS(result: Meta, x: Meta, axis: int, size: int, step: int, _: Meta) -> Plan:
+    """The result borrows the operand's memory, on a device that can let elements overlap."""
+    rank = len(x.shape)
+    order = (*range(axis + 1), rank, *range(axis + 1, rank))
+
+    def derivative(gradient: Tensor) -> Tensor:
+        starts = np.array(range(0, result.shape[axis] * step, step))
+        places = upload_indices(gradient._meta, starts[:, None] + np.arange(size))
+        zeros = repeat_number(gradient, x.shape, 0)
+        return _LOOKUP.put(zeros, permute_axes(gradient, order), [places], axis, True)
+
+    kernel = x.backend.slicing.windows(x.array_type, axis, size, step)
+    return Plan(kernel, Derivative(derivative), view=True, batch=along(axis))
+
+
+def _windows(options: tuple[object, ...], x: Tensor) -> Tensor:
+    return apply(_WINDOWS, (x,), options)
 
 
 @public

@@ -6,8 +6,8 @@ from gradten._core import aliases
 from gradten._core.aliases import view
 from gradten._core.arguments import freeze
 from gradten._core.boundary import public
-from gradten._core.dispatch import Derivative, Op, Plan, apply, check, operation
-from gradten._core.storage import Meta, is_tensor
+from gradten._core.dispatch import Derivative, Op, Plan, apply, operation
+from gradten._core.storage import Handle, Meta
 from gradten._core.type_aliases import DimLike, DimsLike, Tensor
 from gradten._ops.shape.primitives import plan_permutation
 from gradten._rules.common.selection import position, positions
@@ -29,6 +29,8 @@ def _lower_transpose(result: Meta, x: Meta, dim0: object = -2, dim1: object = -1
 
 
 _TRANSPOSE = Op(rules.transpose, _lower_transpose)
+_SWAPAXES = Op(rules.swapaxes, _lower_transpose)
+_ADJOINT = Op(rules.adjoint, _lower_transpose)
 MATRIX_TRANSPOSE = Op(rules.mT, _lower_transpose)
 REVERSE_DIMS = Op(rules.T, _lower_transpose)
 
@@ -52,8 +54,7 @@ def swapaxes(input: Tensor, axis0: DimLike, axis1: DimLike) -> Tensor:
     >>> gt.swapaxes(gt.zeros(batch=2, seq=3), 0, 1).names
     ('seq', 'batch')
     """
-    check(rules.swapaxes, (input,), freeze(axis0), freeze(axis1))
-    return input.transpose(axis0, axis1)
+    return view(_SWAPAXES, (input,), (freeze(axis0), freeze(axis1)))
 
 
 @operation(rules.permute)
@@ -98,7 +99,7 @@ def t(x: Tensor, /) -> Tensor:
     >>> gt.zeros(row=2, column=3).t().names
     ('column', 'row')
     """
-    return x.T if is_tensor(x) and x._meta.sparse and x.ndim == 2 else aliases.view(_T, (x,))
+    return x.T if isinstance(x, Handle) and x._meta.sparse and x.ndim == 2 else view(_T, (x,))
 
 
 @public
@@ -108,8 +109,8 @@ def adjoint(input: Tensor) -> Tensor:
     >>> gt.adjoint(gt.tensor([[1j, 2]])).tolist()
     [[-1j], [(2-0j)]]
     """
-    check(rules.adjoint, (input,))
-    return input.mT.conj()
+    swapped = view(_ADJOINT, (input,))
+    return swapped.conj() if swapped._meta.dtype.is_complex else swapped
 
 
 class Methods:

@@ -177,7 +177,7 @@ def _constant_like(like: Tensor, value: float) -> Tensor:
 
 _FILLED = Op(
     Rule("full", lambda spec, value: spec),
-    lambda result, _, value: Plan(partial(result.backend.full, result.array_type, value)),
+    lambda result, _, value: Plan(partial(result.backend.filler(result.array_type), value)),
 )
 
 

@@ -54,8 +54,9 @@ def buffer(input: Tensor, *, persistent: bool = True) -> Constant:
     gradten.float64
     """
     meta = check(_WITHOUT_GRADIENT, (input,))
-    with during("buffer"):
-        as_flag("persistent", persistent)
+    if persistent is not True:
+        with during("buffer"):
+            as_flag("persistent", persistent)
     return handle(meta, share_data(input, _Buffer() if persistent else _TransientBuffer()))
 
 

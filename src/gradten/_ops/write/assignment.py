@@ -47,6 +47,8 @@ def _source(rule: Rule[None], like: Tensor, elements: Meta, value: Tensor | comp
         check_mixed(rule, handle(elements, like._value), given)
         return repeat_number(like, elements.shape, given)
     check(rule, (handle(elements, like._value), value))
+    if value._meta is elements:
+        return value
     if (value._meta.dtype, value._meta.device) != (elements.dtype, elements.device):
         value = value.to(elements.dtype, elements.device)
     if (extra := value.ndim - len(elements.shape)) > 0:

@@ -11,12 +11,13 @@ from functools import wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import gradten as gt
-from gradten._core.arguments import freeze, number
+from gradten._core.arguments import freeze, number, operand
 from gradten._core.boundary import public
 from gradten._core.checks import check_mixed
+from gradten._core.dispatch import Op
 from gradten._core.places import locate
 from gradten._core.type_aliases import DimLike, Tensor, TensorT
-from gradten._core.writing import update
+from gradten._core.writing import combine_directly, update
 from gradten._ops.create.generators import Generator
 from gradten._ops.index import masks, scatter, scatter_reduce
 from gradten._ops.linalg import diagonals
@@ -51,12 +52,18 @@ _T = TypeVar("_T", bound="Tensor")
 
 
 def _in_place(
-    function: Callable[Concatenate[Any, _P], object],
+    function: Callable[Concatenate[Any, _P], object], op: Op | None = None
 ) -> Callable[Concatenate[_T, _P], _T]:
-    """The method that writes the result of `function` to its first operand, and returns that."""
+    """The method that writes the result of `function` to its first operand, and returns that.
+
+    `op` is what `function` applies when it is given just two operands.
+    """
     writer = f"{function.__name__}_"
 
     def method(target: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        is_plain = len(arguments) == 1 and not keywords
+        if op and is_plain and combine_directly(op, target, operand(arguments[0], target), writer):
+            return target
         if "out" in keywords:
             raise ArgumentError("a write in place takes no out").during(writer)
         update(locate(target, writer), function, *arguments, **keywords)  # type: ignore[arg-type]
@@ -79,10 +86,14 @@ def _as_numbers(
     return converted
 
 
-def _operator(symbol: str, function: Callable[..., Tensor]) -> Callable[[_T, Tensor | complex], _T]:
-    """The method behind `target += other` or the like."""
+def _operator(
+    symbol: str, function: Callable[..., Tensor], op: Op | None = None
+) -> Callable[[_T, Tensor | complex], _T]:
+    """The method behind `target += other` or the like. `op` is what `function` applies."""
 
     def method(target: Any, other: Tensor | complex, /) -> Any:
+        if op and combine_directly(op, target, operand(other, target), symbol):
+            return target
         names = update(locate(target, symbol, keeps_result=True), function, other).names
         # The name is bound to the result, so it gets the dims' names that `target + other` has.
         return target if names == target._meta.names else target.named(*names)
@@ -337,21 +348,21 @@ class Methods:
 
     # Hidden, so that a checker reads `x += y` as `x = x + y`, which has the same type.
     if not TYPE_CHECKING:
-        __iadd__ = _operator("+=", arithmetic.add)
+        __iadd__ = _operator("+=", arithmetic.add, arithmetic.ADD)
         __iand__ = _operator("&=", logic.bitwise_and)
         __ifloordiv__ = _operator("//=", arithmetic.floor_divide)
         __imod__ = _operator("%=", arithmetic.remainder)
-        __imul__ = _operator("*=", arithmetic.mul)
+        __imul__ = _operator("*=", arithmetic.mul, arithmetic.MUL)
         __ior__ = _operator("|=", logic.bitwise_or)
         __ipow__ = _operator("**=", arithmetic.pow)
-        __isub__ = _operator("-=", arithmetic.sub)
-        __itruediv__ = _operator("/=", arithmetic.div)
+        __isub__ = _operator("-=", arithmetic.sub, arithmetic.SUB)
+        __itruediv__ = _operator("/=", arithmetic.div, arithmetic.DIV)
         __ixor__ = _operator("^=", logic.bitwise_xor)
 
     abs_ = _in_place(arithmetic.abs)
     acos_ = _in_place(trigonometry.acos)
     acosh_ = _in_place(trigonometry.acosh)
-    add_ = _in_place(arithmetic.add)
+    add_ = _in_place(arithmetic.add, arithmetic.ADD)
     addcdiv_ = _in_place(arithmetic.addcdiv)
     addcmul_ = _in_place(arithmetic.addcmul)
     asin_ = _in_place(trigonometry.asin)
@@ -368,7 +379,7 @@ class Methods:
     cosh_ = _in_place(trigonometry.cosh)
     cumprod_ = _in_place(cumprod)
     cumsum_ = _in_place(cumsum)
-    div_ = _in_place(arithmetic.div)
+    div_ = _in_place(arithmetic.div, arithmetic.DIV)
     eq_ = _in_place(_as_numbers(comparison.eq))
     digamma_ = _in_place(gamma.digamma)
     erf_ = _in_place(special.erf)
@@ -397,7 +408,7 @@ class Methods:
     logical_xor_ = _in_place(_as_numbers(logic.logical_xor))
     logit_ = _in_place(special.logit)
     lt_ = _in_place(_as_numbers(comparison.lt))
-    mul_ = _in_place(arithmetic.mul)
+    mul_ = _in_place(arithmetic.mul, arithmetic.MUL)
     nan_to_num_ = _in_place(clamping.nan_to_num)
     ne_ = _in_place(_as_numbers(comparison.ne))
     neg_ = _in_place(arithmetic.neg)
@@ -414,7 +425,7 @@ class Methods:
     sinh_ = _in_place(trigonometry.sinh)
     sqrt_ = _in_place(arithmetic.sqrt)
     square_ = _in_place(arithmetic.square)
-    sub_ = _in_place(arithmetic.sub)
+    sub_ = _in_place(arithmetic.sub, arithmetic.SUB)
     tan_ = _in_place(trigonometry.tan)
     tanh_ = _in_place(activations.tanh)
     tril_ = _in_place(diagonals.tril)

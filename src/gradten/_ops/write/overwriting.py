@@ -16,23 +16,20 @@ def overwrite_input(
     input: TensorT,
     *options: object,
     out: object = None,
+    caller: str | None = None,
     **named: object,
 ) -> TensorT:
     """Write `function(input, ...)` to `input`, and return `input`.
 
-    With a `Callable` as the annotation of a generic `function`, mypy would infer no result.
+    Messages name the `caller`, which by default is the function. With a `Callable` as the
+    annotation of a generic `function`, mypy would infer no result.
     """
-    writer = f"{function.__name__}(inplace=True)"
+    writer = f"{caller or function.__name__}(inplace=True)"
     try:
         require_tensor(input, "input")
         if out is not None:
             raise ArgumentError("a write in place takes no out")
     except ArgumentError as error:
         raise error.during(writer) from None
-    update(
-        locate(input, writer, keeps_result=True),
-        function,
-        *options,
-        **named,
-    )
+    update(locate(input, writer, keeps_result=True), function, *options, **named)
     return input
