@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -89,6 +89,16 @@ class Blending(NamedTuple):
     @property
     def result(self) -> tuple[int, ...]:
         return *self.x.shape[: self.axis], self.sums, *self.x.shape[self.axis :][1:]
+
+    def terms(self) -> tuple[Array, Array, Array]:
+        """The int64 sum, the int64 place and the weight of each term, in the order of the sums."""
+        places, weights = np.broadcast_arrays(*self.taps.table(*self.taps.arguments))
+        sums, taps = np.nonzero(places.T >= 0)
+        places, weights = places[taps, sums].astype(np.int64), weights[taps, sums]
+        if not self.adjoint:
+            return sums, places, weights
+        order = np.argsort(places, kind="stable")
+        return places[order], sums[order], weights[order]
 
 
 class Spread(NamedTuple):
@@ -205,6 +215,10 @@ class Recurrence(NamedTuple):
         return (self.outputs, self.gates, self.outputs)[: 3 if self.cell in ("lstm", "gru") else 2]
 
 
+CUBIC_SLOPE = -0.75
+"""The free constant of cubic convolution, as PyTorch has it."""
+
+
 class Resampling(NamedTuple):
     """Interpolating `x`, which is `[batch, channel]` and 2 or 3 more dims, at `points` places.
 
@@ -268,8 +282,11 @@ class FusedBackend:
         """`kernel(gradient, x, weight, statistics)` gives the gradients at `x`, weight and bias."""
         raise NotImplementedError
 
-    def blend(self, sizes: Blending) -> Kernel | None:
-        """`kernel(x)`. A device that gives this kernel must also give the one for its adjoint."""
+    def blend(self, steps: Sequence[Blending]) -> Kernel | None:
+        """`kernel(x)` takes the steps in turn, each along another axis.
+
+        A device that gives this kernel must also give the one for its adjoint.
+        """
         return None
 
     def add_borders(

@@ -11,6 +11,8 @@ from collections.abc import Callable
 from itertools import product
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
 from gradten._backend.retention import retain_bytes
 from gradten._backend.volumes import VolumeConvolution
@@ -60,6 +62,46 @@ class ConvSizes(NamedTuple):
     @property
     def responses(self) -> tuple[int, ...]:
         return self.batch, self.outputs, *(track.windows for track in self.tracks)
+
+
+Dims: TypeAlias = tuple[tuple[int, ...], ...]
+"""For each pooled dim, a track, or the size and the number of windows of an adaptive pooling."""
+
+
+class MaxPooling(NamedTuple):
+    """The first maximum of each window along the 1 to 3 last `dims` of `x`, which is not empty."""
+
+    x: ArrayType
+    dims: Dims
+    indexed: bool
+    """Whether the user gets the places of the maxima. Of several NaNs, the last then counts."""
+    located: bool
+    """Whether the places are needed, by the user or for the gradient."""
+
+    @property
+    def result(self) -> tuple[int, ...]:
+        return *self.x.shape[: -len(self.dims)], *(dim[-1] for dim in self.dims)
+
+
+def window_bounds(dim: tuple[int, ...]) -> Array:
+    """For one of `Dims`, each window's first place and the place after its last, as int64."""
+    if not isinstance(dim, Track):
+        size, windows = dim
+        edges = np.arange(windows + 1, dtype=np.int64) * size
+        return np.stack([edges[:-1] // windows, -(-edges[1:] // windows)], 1)
+    starts = np.arange(dim.windows, dtype=np.int64) * dim.stride - dim.padding
+    first = np.where(starts < 0, starts % dim.dilation, starts)
+    end = np.minimum(starts + dim.span, dim.size)
+    # A window that sees only padding is an empty range at a valid place.
+    return np.stack([first, end], 1) * (first < end)[:, None]
+
+
+def window_places(dim: tuple[int, ...]) -> Array:
+    """For one of `Dims`, the places of each window as `[window, tap]`. The last may repeat."""
+    first, end = window_bounds(dim).T[..., None]
+    step = dim.dilation if isinstance(dim, Track) else 1
+    last = np.maximum(end - first - 1, 0) // step
+    return first + np.minimum(np.arange(last.max() + 1), last) * step
 
 
 def pooled_shape(images: tuple[int, ...], tracks: Tracks) -> tuple[int, ...]:
@@ -135,15 +177,22 @@ class WindowsBackend(ABC):
     def maximum_backward(self, images: ArrayType, tracks: Tracks) -> Kernel:
         """`kernel(gradient, images, maxima)` adds each gradient at its window's first maximum."""
 
-    def places_of_maxima(
-        self, images: ArrayType, dims: tuple[tuple[int, ...], ...]
-    ) -> Kernel | None:
-        """`kernel(images)` is where each window's first maximum or last NaN lies in its channel.
+    def maxima(self, sizes: MaxPooling) -> Kernel | None:
+        """`kernel(x)` gives the maxima, and if they are `located` also their places, as a tuple.
 
-        Each of the 2 or 3 `dims` is a track, or the size and the windows of an adaptive pooling.
-        The images are not empty. A device may decline, by giving `None`.
+        A place is an int64 index into the flattened dims. A device may decline, by giving `None`.
         """
         return None
+
+    def place_maxima(self, sizes: MaxPooling) -> Kernel:
+        """`kernel(gradient, places)` is the gradient at `x`, for the places that `maxima` gave."""
+        rows = math.prod(sizes.x.shape[: -len(sizes.dims)])
+        planes = ArrayType((rows, math.prod(sizes.x.shape) // rows), sizes.x.dtype)
+        index = ArrayType((rows, math.prod(sizes.result) // rows), "int64")
+        scatter, reshape = self._backend.scatter_add(planes, index, 1), self._backend.reshape
+        return lambda *given: reshape(
+            scatter(*[reshape(array, index.shape) for array in given]), sizes.x.shape
+        )
 
     @abstractmethod
     def empty(self, result: ArrayType) -> Array:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Sequence
+from functools import partial, reduce
 
 from gradten._backend.common import HALF_FLOATS
 from gradten._backend.cpu import (
@@ -16,7 +17,10 @@ from gradten._backend.cpu import (
     numba_indexing,
     numba_matmul,
     numba_recurrent,
+    numpy_blending,
+    numpy_channel_norms,
     numpy_fused,
+    numpy_grids,
     sampling,
     spread,
 )
@@ -33,6 +37,10 @@ from gradten._backend.fused import (
     Spread,
 )
 from gradten._backend.protocol import Array, ArrayType, Kernel
+
+
+def _reads_many(sizes: Resampling) -> bool:
+    return is_large((*sizes.result, sizes.taps**sizes.rank)) or is_large(sizes.x.shape)
 
 
 class CpuFused(FusedBackend):
@@ -63,16 +71,24 @@ class CpuFused(FusedBackend):
         return numba_fused.normalize_channels(x) if long_rows else None
 
     def normalize_groups(self, sizes: GroupNormalization) -> Kernel | None:
-        if not is_large(sizes.x.shape) or sizes.rows[2] < numba_channel_norms.SHORTEST_ROW:
+        if not is_large(sizes.x.shape):
+            return numpy_channel_norms.normalize(sizes)
+        if sizes.rows[2] < numba_channel_norms.SHORTEST_ROW:
             return None
         return numba_channel_norms.normalize(sizes)
 
     def normalize_groups_backward(self, sizes: GroupNormalization) -> Kernel:
-        return numba_channel_norms.normalize_backward(sizes)
+        module = numba_channel_norms if is_large(sizes.x.shape) else numpy_channel_norms
+        kernel: Kernel = module.normalize_backward(sizes)
+        return kernel
 
-    def blend(self, sizes: Blending) -> Kernel | None:
-        large = is_large(sizes.x.shape) or is_large(sizes.result)
-        return numba_blending.blend(sizes) if large else None
+    def blend(self, steps: Sequence[Blending]) -> Kernel | None:
+        if not any(is_large(step.x.shape) or is_large(step.result) for step in steps):
+            return numpy_blending.blend(steps)
+        kernels = [kernel for step in steps if (kernel := numba_blending.blend(step))]
+        if len(kernels) < len(steps):
+            return None
+        return partial(reduce, lambda x, kernel: kernel(x), kernels)
 
     def add_borders(
         self, x: ArrayType, sides: tuple[tuple[int, int], ...], mode: str
@@ -102,15 +118,18 @@ class CpuFused(FusedBackend):
             return None
         return numba_indexing.sum_lookups(table, lookups, bags)
 
-    def resample(self, sizes: Resampling) -> Kernel | None:
-        work = (*sizes.result, sizes.taps**sizes.rank)
-        return numba_grids.resample(sizes) if is_large(work) else None
+    def resample(self, sizes: Resampling) -> Kernel:
+        return (numba_grids.resample if _reads_many(sizes) else numpy_grids.resample)(sizes)
 
     def resample_to_input(self, sizes: Resampling) -> Kernel:
-        return numba_grids.resample_to_input(sizes)
+        if _reads_many(sizes):
+            return numba_grids.resample_to_input(sizes)
+        return numpy_grids.resample_to_input(sizes)
 
     def resample_to_places(self, sizes: Resampling) -> Kernel:
-        return numba_grids.resample_to_places(sizes)
+        if _reads_many(sizes):
+            return numba_grids.resample_to_places(sizes)
+        return numpy_grids.resample_to_places(sizes)
 
     def cross_entropy(self, x: ArrayType, ignore_index: int, mean: bool) -> Kernel | None:
         if is_large(x.shape):

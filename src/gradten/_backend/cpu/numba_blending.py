@@ -23,12 +23,7 @@ _FEWEST_LANES, _TERM_BYTES = 8, 24
 
 def _matrix(sizes: Blending) -> tuple[Array, Array, Array]:
     """The fields `starts`, `places` and `weights` of a job."""
-    places, weights = np.broadcast_arrays(*sizes.taps.table(*sizes.taps.arguments))
-    results, taps = np.nonzero(places.T >= 0)
-    places, weights = places[taps, results].astype(np.int64), weights[taps, results]
-    if sizes.adjoint:
-        order = np.argsort(places, kind="stable")
-        results, places, weights = places[order], results[order], weights[order]
+    results, places, weights = sizes.terms()
     starts = np.searchsorted(results, np.arange(sizes.sums + 1))
     packed = np.ascontiguousarray
     return packed(starts, np.int64), packed(places, np.int64), packed(weights, sizes.x.dtype)

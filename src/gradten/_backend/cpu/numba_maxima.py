@@ -1,69 +1,80 @@
-"""Launching the kernel of `kernels/maxima.py`."""
+"""Launching the kernel of `kernels/maxima.py`. A function gives `None` for too large a volume."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from gradten._backend.common import numpy_dtype
+from gradten._backend.common import ceil_div, numpy_dtype
 from gradten._backend.cpu import buffers, compiler, pool
 from gradten._backend.protocol import Array, ArrayType, Kernel
 from gradten._backend.retention import constant
-from gradten._backend.windows import Track, Tracks
+from gradten._backend.windows import Dims, MaxPooling, Track, Tracks, window_bounds
+
+_FEWEST_PLANES, _SMALL_PLANE = 32, 256
 
 
-def _bounds(dim: tuple[int, ...]) -> Array:
-    """The kernel's table, for a track or for the size and the windows of an adaptive pooling."""
-    if not isinstance(dim, Track):
-        size, windows = dim
-        edges = np.arange(windows + 1, dtype=np.int64) * size
-        return np.stack([edges[:-1] // windows, -(-edges[1:] // windows)], 1)
-    starts = np.arange(dim.windows, dtype=np.int64) * dim.stride - dim.padding
-    first = np.where(starts < 0, starts % dim.dilation, starts)
-    end = np.minimum(starts + dim.span, dim.size)
-    # A window that sees only padding is an empty range at a valid place.
-    return np.stack([first, end], 1) * (first < end)[:, None]
+def has_small_planes(sizes: MaxPooling) -> bool:
+    """Whether a vector is better filled with planes than with the windows of one plane."""
+    rank = len(sizes.dims)
+    planes, area = math.prod(sizes.result[:-rank]), math.prod(sizes.x.shape[-min(rank, 2) :])
+    return planes >= _FEWEST_PLANES and area <= _SMALL_PLANE
 
 
-def _launcher(images: ArrayType, dims: Sequence[tuple[int, ...]]) -> Callable[..., None]:
-    (shape, dtype), dims = images, [(1, 1), *dims][-3:]
-    kernels, volumes = compiler.load_module("maxima", dtype), (-1, *(dim[0] for dim in dims))
-    tables = [constant(partial(_bounds, dim), 16 * dim[-1]) for dim in dims]
+def _launcher(x: ArrayType, dims: Dims, to_gradient: bool) -> Callable[..., None] | None:
+    (shape, dtype), dims = x, ((1, 1), (1, 1), *dims)[-3:]
+    volume = [dim[0] for dim in dims]
+    # The kernel counts places in floats.
+    if math.prod(volume) > 2 / np.finfo(dtype).eps:
+        return None
+    kernels, lanes = (compiler.load_module(name, dtype) for name in ("maxima", "lanes"))
+    tables = [constant(partial(window_bounds, dim), 16 * dim[-1]) for dim in dims]
+    # Windows may overlap, so one item must add all the gradients of a volume.
+    parts = 1 if to_gradient else dims[0][-1] * dims[1][-1]
     run = pool.launcher(
         kernels.locate_maxima,
-        items=math.prod(shape[:2]),
-        grain=pool.grain(4 * math.prod(shape[2:])),
+        items=ceil_div(math.prod(shape) // math.prod(volume), lanes.LANES) * parts,
+        grain=pool.grain(2 * lanes.LANES * math.prod(volume) // parts),
+        parts=parts,
+        run_length=max(1, min(kernels.RUN, kernels.RUN * dims[2][-1] // volume[2])),
+        copy_block=compiler.address(compiler.load_module("blocks", dtype).copy_block),
         dilation=kernels.Triple(*(dim.dilation if isinstance(dim, Track) else 1 for dim in dims)),
     )
 
-    def launch(out: Array, x: Array, gradient: Array) -> None:
+    def launch(x: Array, out: Array, places: Array, gradient: Array) -> None:
         deep, down, across = (table() for table in tables)
-        x = buffers.row_major(x, dtype).reshape(volumes)
-        run(deep=deep, down=down, across=across, result=out, x=x, gradient=gradient)
+        x = buffers.row_major(x, dtype).reshape(-1, *volume)
+        run(deep=deep, down=down, across=across, result=out, places=places, x=x, gradient=gradient)
 
     return launch
 
 
-def places_of_maxima(images: ArrayType, dims: Sequence[tuple[int, ...]]) -> Kernel:
-    launch, shape = _launcher(images, dims), (*images.shape[:2], *(dim[-1] for dim in dims))
+def maxima(sizes: MaxPooling) -> Kernel | None:
+    launch, located = _launcher(sizes.x, sizes.dims, False), sizes.located
+    if launch is None:
+        return None
+    new_values = buffers.allocator(sizes.result, numpy_dtype(sizes.x.dtype))
+    new_places = buffers.allocator(sizes.result, np.dtype(np.int64))
 
     def kernel(x: Array) -> Array:
-        out = buffers.empty(shape, np.dtype(np.int64))
-        launch(out, x, None)
-        return out
+        out, places = new_values(), new_places() if located else None
+        launch(x, out, places, None)
+        return (out, places) if located else out
 
     return kernel
 
 
-def maximum_backward(images: ArrayType, tracks: Tracks) -> Kernel:
-    launch = _launcher(images, tracks)
+def maximum_backward(images: ArrayType, tracks: Tracks) -> Kernel | None:
+    launch = _launcher(images, tracks, True)
+    if launch is None:
+        return None
 
     def kernel(gradient: Array, x: Array, maxima: Array) -> Array:
         out = buffers.empty(images.shape, numpy_dtype(images.dtype))
-        launch(out, x, buffers.row_major(gradient, images.dtype))
+        launch(x, out, None, buffers.row_major(gradient, images.dtype))
         return out
 
     return kernel

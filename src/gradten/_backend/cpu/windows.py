@@ -1,4 +1,7 @@
-"""`WindowsBackend` on the CPU. NumPy serves small arrays, by strided views of padded images."""
+"""`WindowsBackend` on the CPU. It picks between tables of places and the compiled kernels.
+
+What neither of those takes, NumPy computes by strided views of padded images.
+"""
 
 from __future__ import annotations
 
@@ -17,19 +20,24 @@ from gradten._backend.cpu import (
     numba_maxima,
     numba_windows,
     numba_winograd,
+    numpy_windows,
 )
 from gradten._backend.cpu.cpu_backend import is_large
 from gradten._backend.cpu.quiet import quiet
 from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
 from gradten._backend.windows import (
     ConvSizes,
+    MaxPooling,
+    Track,
     Tracks,
     WindowsBackend,
     patches_shape,
+    window_bounds,
 )
 
 # Patches of this many elements are still in the cache when the product reads them.
 _PATCH_BUDGET = 1 << 19
+_MOST_PLACES = 1 << 14
 
 
 class _Padding:
@@ -75,6 +83,20 @@ def _compiles(images: tuple[int, ...], tracks: Tracks) -> bool:
     return 0 not in images and is_large(reads)
 
 
+def _suits_table(images: ArrayType, tracks: Tracks, *others: tuple[int, ...]) -> bool:
+    """Whether the images are real, and they, their windows and the other shapes are small."""
+    reads = (*images.shape[:2], *(track.taps * track.windows for track in tracks))
+    shapes = reads, images.shape, *others
+    is_small = all(0 < math.prod(shape) < _MOST_PLACES and not is_large(shape) for shape in shapes)
+    return is_small and images.dtype in ("float32", "float64")
+
+
+def _by_table(method: str, sizes: ConvSizes, dtype: str) -> Kernel | None:
+    if _suits_table(ArrayType(sizes.images, dtype), sizes.tracks, sizes.filters, sizes.responses):
+        return numpy_windows.convolution(method, sizes, dtype)
+    return None
+
+
 def _with_filters_in_lanes(method: str, sizes: ConvSizes, dtype: str) -> Kernel | None:
     """The kernel for a method of convolution with many filters. It can add a bias too."""
     if not (sizes.outputs and _compiles(sizes.images, sizes.tracks)):
@@ -104,11 +126,13 @@ class CpuWindows(WindowsBackend):
         return buffers.empty(result.shape, numpy_dtype(result.dtype))
 
     def convolution(self, method: str, sizes: ConvSizes, dtype: str) -> Kernel:
-        compiled = _with_filters_in_lanes(method, sizes, dtype) if len(sizes.tracks) == 3 else None
-        return compiled or super().convolution(method, sizes, dtype)
+        kernel = _by_table(method, sizes, dtype)
+        if kernel is None and len(sizes.tracks) == 3:
+            kernel = _with_filters_in_lanes(method, sizes, dtype)
+        return kernel or super().convolution(method, sizes, dtype)
 
     def with_bias(self, method: str, sizes: ConvSizes, dtype: str) -> Kernel | None:
-        return _with_filters_in_lanes(method, sizes, dtype)
+        return _by_table(method, sizes, dtype) or _with_filters_in_lanes(method, sizes, dtype)
 
     def convolve(self, sizes: ConvSizes, dtype: str) -> Kernel:
         return _compiled("convolve", sizes, dtype) or super().convolve(sizes, dtype)
@@ -122,6 +146,8 @@ class CpuWindows(WindowsBackend):
         return kernel or super().convolve_to_filters(sizes, dtype)
 
     def extract(self, images: ArrayType, tracks: Tracks) -> Kernel:
+        if _suits_table(images, tracks):
+            return numpy_windows.extract(images, tracks)
         padding = _Padding(images, tracks)
         result = ArrayType(patches_shape(images.shape, tracks), images.dtype)
 
@@ -134,6 +160,8 @@ class CpuWindows(WindowsBackend):
         return kernel
 
     def overlap_add(self, images: ArrayType, tracks: Tracks) -> Kernel:
+        if _suits_table(images, tracks):
+            return numpy_windows.overlap_add(images, tracks)
         if _compiles(images.shape, tracks) and images.dtype in ("float32", "float64"):
             return numba_windows.overlap_add(images, tracks)
         padding = _Padding(images, tracks)
@@ -164,14 +192,29 @@ class CpuWindows(WindowsBackend):
 
         return quiet(kernel)
 
-    def places_of_maxima(
-        self, images: ArrayType, dims: tuple[tuple[int, ...], ...]
-    ) -> Kernel | None:
-        return numba_maxima.places_of_maxima(images, dims) if is_large(images.shape) else None
+    def maxima(self, sizes: MaxPooling) -> Kernel | None:
+        tracks = [dim for dim in sizes.dims if isinstance(dim, Track)]
+        # Only a dilated window can see nothing but padding. It has no place.
+        if any(t.dilation > 1 and not window_bounds(t)[:, 1].all() for t in tracks):
+            return None
+        taps = (d.taps if isinstance(d, Track) else d[0] // d[1] + 2 for d in sizes.dims)
+        if not is_large(sizes.x.shape) and not is_large((*sizes.result, *taps)):
+            return numpy_windows.maxima(sizes)
+        # `maximum` keeps no places for the backward pass, and is faster on large planes.
+        if tracks and not sizes.indexed and not numba_maxima.has_small_planes(sizes):
+            return None
+        return numba_maxima.maxima(sizes)
+
+    def place_maxima(self, sizes: MaxPooling) -> Kernel:
+        if is_large(sizes.x.shape):
+            return super().place_maxima(sizes)
+        return numpy_windows.place_maxima(sizes)
 
     def maximum_backward(self, images: ArrayType, tracks: Tracks) -> Kernel:
-        if _compiles(images.shape, tracks):
-            return numba_maxima.maximum_backward(images, tracks)
+        if _compiles(images.shape, tracks) and (
+            compiled := numba_maxima.maximum_backward(images, tracks)
+        ):
+            return compiled
         padding = _Padding(images, tracks)
         bits = np.dtype(f"i{numpy_dtype(images.dtype).itemsize}")
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TypeAlias
 
 from gradten._backend.fused import Blending, Taps, border_sources
+from gradten._backend.protocol import ArrayType
 from gradten._core.batching import leading
 from gradten._core.dispatch import Derivative, Op, Plan, apply, operation
 from gradten._core.fusing import declined_plan, is_offered
@@ -13,24 +15,34 @@ from gradten._core.type_aliases import Tensor
 from gradten._rules.common.table import Rule
 from gradten._spec.spec import Spec
 
+Blend: TypeAlias = tuple[int, int, Taps]
+"""A negative axis, the number of sums along it, and their terms."""
 
-def _blended(x: Spec, axis: int, count: int, taps: Taps, adjoint: bool) -> Spec:
-    return x.shaped((*x.shape[:axis], *unnamed_axes((count,)), *x.shape[axis:][1:]))
+
+def _blended(x: Spec, steps: tuple[Blend, ...], adjoint: bool) -> Spec:
+    shape = list(x.shape)
+    for axis, count, _ in steps:
+        (shape[axis],) = unnamed_axes((count,))
+    return x.shaped(tuple(shape))
 
 
 @operation(Rule("resample", _blended))
-def _BLEND(result: Meta, x: Meta, axis: int, count: int, taps: Taps, adjoint: bool) -> Plan:
-    kernel = x.backend.fused.blend(Blending(x.array_type, axis, count, taps, adjoint))
+def _BLEND(result: Meta, x: Meta, steps: tuple[Blend, ...], adjoint: bool) -> Plan:
+    blendings, (shape, dtype) = [], x.array_type
+    for step in steps:
+        blendings.append(Blending(ArrayType(shape, dtype), *step, adjoint))
+        shape = blendings[-1].result
+    kernel = x.backend.fused.blend(blendings)
     if kernel is None:
         return declined_plan()
-    backward = axis, x.shape[axis], taps, not adjoint
+    backward = tuple([(axis, x.shape[axis], taps) for axis, _, taps in steps[::-1]]), not adjoint
     return Plan(kernel, Derivative(lambda g: apply(_BLEND, (g,), backward)), batch=leading())
 
 
-def blend(x: Tensor, axis: int, count: int, taps: Taps) -> Tensor | None:
-    """`x` with `count` sums along `axis`, or `None` if the caller must compose those itself."""
-    options = axis - x.ndim, count, taps, False
-    return _if_offered(_BLEND, x, options) if count else None
+def blend(x: Tensor, steps: Sequence[Blend]) -> Tensor | None:
+    """`x` after the steps, or `None` if the caller must compose the sums itself."""
+    is_trivial = not steps or 0 in [count for _, count, _ in steps]
+    return None if is_trivial else _if_offered(_BLEND, x, (tuple(steps), False))
 
 
 def _if_offered(op: Op, x: Tensor, options: tuple[object, ...]) -> Tensor | None:
@@ -54,15 +66,19 @@ def _BORDERS(result: Meta, x: Meta, sides: _Sides, mode: str, _: object) -> Plan
     kernel = x.backend.fused.add_borders(x.array_type, sides, mode)
     if kernel is None:
         return declined_plan()
+    steps = _border_steps(x.shape, sides, mode)
+    backward = tuple([(axis, x.shape[axis], taps) for axis, _, taps in steps]), True
+    derivative = Derivative(lambda g: apply(_BLEND, (g,), backward) if steps else g)
+    return Plan(kernel, derivative, batch=leading())
 
-    def derivative(gradient: Tensor) -> Tensor:
-        for axis, side in enumerate(sides, -len(sides)):
-            if any(side):
-                taps = Taps(result.shape[axis], border_sources, (x.shape[axis], *side, mode))
-                gradient = apply(_BLEND, (gradient,), (axis, x.shape[axis], taps, True))
-        return gradient
 
-    return Plan(kernel, Derivative(derivative), batch=leading())
+def _border_steps(shape: tuple[int, ...], sides: _Sides, mode: str) -> list[Blend]:
+    steps = []
+    for axis, side in enumerate(sides, -len(sides)):
+        if any(side):
+            count = shape[axis] + sum(side)
+            steps.append((axis, count, Taps(count, border_sources, (shape[axis], *side, mode))))
+    return steps
 
 
 def add_borders(x: Tensor, sides: _Sides, mode: str) -> Tensor | None:
@@ -70,4 +86,5 @@ def add_borders(x: Tensor, sides: _Sides, mode: str) -> Tensor | None:
     if not 1 <= len(sides) <= 3 or min(map(min, sides)) < 0:
         return None
     counts = [size + sum(side) for size, side in zip(x.shape[-len(sides) :], sides, strict=True)]
-    return _if_offered(_BORDERS, x, (sides, mode, tuple(counts)))
+    padded = _if_offered(_BORDERS, x, (sides, mode, tuple(counts)))
+    return blend(x, _border_steps(x.shape, sides, mode)) if padded is None else padded

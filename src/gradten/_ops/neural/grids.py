@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gradten._backend.fused import Resampling
+from gradten._backend.fused import CUBIC_SLOPE, Resampling
 from gradten._core.arguments import freeze, number, operand
 from gradten._core.batching import merged
 from gradten._core.dispatch import Joint, Plan, apply, check, operation
@@ -29,7 +29,6 @@ from gradten._formulas.formula import formula
 from gradten._ops.compose import ensure_shape, finish, fuse, prepare
 from gradten._ops.create.primitives import constant_table
 from gradten._ops.index.primitives import Lookup
-from gradten._ops.neural.interpolate import CUBIC_SLOPE
 from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import sized_spec, sizes_of, stretch, to_shape
 from gradten._rules.common.operands import combine
@@ -149,7 +148,7 @@ def _samples_spec(x: Spec, *rest: Any) -> Spec:
 def _RESAMPLE(result: Meta, x: Meta, *rest: Any) -> Plan:
     """The operands are `x` and the places along each dim. The option is the number of taps."""
     sizes = Resampling(x.array_type, result.shape[2], rest[-1])
-    kernel = x.backend.fused.resample(sizes) if result.size else None
+    kernel = x.backend.fused.resample(sizes) if result.size and x.size else None
     if kernel is None:
         return declined_plan()
 

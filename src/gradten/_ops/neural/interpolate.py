@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gradten._backend.fused import Taps
+from gradten._backend.fused import CUBIC_SLOPE, Taps
 from gradten._core.arguments import foreign, freeze, number
 from gradten._core.dispatch import check
 from gradten._core.type_aliases import Tensor
@@ -17,16 +17,13 @@ from gradten._formulas.formula import formula
 from gradten._ops.compose import ensure_shape, finish, fuse, prepare
 from gradten._ops.create.primitives import constant_table
 from gradten._ops.index.embedding import embedding
-from gradten._ops.neural.blending import blend
+from gradten._ops.neural.blending import Blend, blend
 from gradten._ops.neural.windows import Ints
 from gradten._ops.recipes import pure
 from gradten._rules.neural import interpolate as rules
 from gradten._spec import dtypes
 
 __all__ = ["interpolate"]
-
-CUBIC_SLOPE = -0.75
-"""The free constant of cubic convolution, as PyTorch has it."""
 
 _Table: TypeAlias = Callable[..., NDArray[Any]]
 _CUBIC_TAPS = np.arange(-1, 3)[:, None]
@@ -191,6 +188,7 @@ def interpolate(
     factors = None if recompute_scale_factor else factors
     factors = factors if isinstance(factors, tuple) else (factors,)
     x, nearest = prepare(input), mode.startswith("nearest")
+    steps: list[Blend] = []
     # Dims that shrink go first, so that no step is larger than both the input and the result.
     # The last dim costs the most, and is resized when the others are smallest.
     growing = [axis for axis in range(2, x.ndim) if result.shape[axis] > input.shape[axis]]
@@ -214,6 +212,10 @@ def interpolate(
             sizes += (mode == "bicubic",)
         elif mode == "bicubic":
             places, weights = _cubic_neighbours, _cubic_weights
-        blended = blend(x, axis, new, Taps(taps * new, _taps, (places, weights, sizes)))
-        x = _resize(x, axis, places, weights, sizes) if blended is None else blended
+        steps.append((axis - x.ndim, new, Taps(taps * new, _taps, (places, weights, sizes))))
+    if (blended := blend(x, steps)) is not None:
+        return finish(blended, result)
+    for axis, _, terms in steps:
+        tables: Any = terms.arguments
+        x = _resize(x, axis + x.ndim, *tables)
     return finish(x.clone() if x._value is input._value else x, result)

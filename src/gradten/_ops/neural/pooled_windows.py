@@ -1,22 +1,27 @@
-"""The steps of pooling, on batches of images or volumes as `as_images` gives them."""
+"""The steps of pooling.
+
+The fused ones take any leading dims, and give `None` where the device has no kernel. The composed
+ones take batches of images or volumes, as `as_images` gives them.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gradten._backend.fused import Taps
-from gradten._backend.windows import Track, Tracks
-from gradten._core.batching import merged
-from gradten._core.dispatch import Plan, apply, operation
+from gradten._backend.windows import Dims, MaxPooling, Track, Tracks, window_places
+from gradten._core.autograd import recording
+from gradten._core.batching import leading
+from gradten._core.dispatch import RESULT, Derivative, Plan, apply, apply_several, operation
 from gradten._core.fusing import declined_plan, is_offered
-from gradten._core.storage import Meta, unnamed_axes
+from gradten._core.storage import Meta
 from gradten._core.type_aliases import Tensor
 from gradten._formulas.expr import where
 from gradten._formulas.formula import formula
@@ -25,13 +30,13 @@ from gradten._ops.create.primitives import constant_table
 from gradten._ops.index.primitives import Lookup, gather_op
 from gradten._ops.neural.blending import blend
 from gradten._ops.neural.interpolate import pick_slices
-from gradten._ops.neural.windows import tracks_of, window_maximum, window_sums
+from gradten._ops.neural.windows import box_steps, tracks_of, window_maximum, window_sums
 from gradten._ops.reduce.min_max import argmax
+from gradten._ops.shape.primitives import sized_spec, sizes_of, to_shape
 from gradten._rules.common.table import Rule
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
 
-_Dims: TypeAlias = tuple[tuple[int, ...], ...]
 _PICK = gather_op("max_pool")
 _TAPS = Lookup("max_pool")
 _share = fuse(
@@ -66,8 +71,16 @@ def maxima(images: Tensor, tracks: Tracks) -> Tensor:
 def means(images: Tensor, tracks: Tracks, with_padding: bool) -> Tensor:
     if _is_global(tracks):
         return images.mean(tuple(range(2, images.ndim)))
-    sums = window_sums(images, tracks)
-    return sums / constant_table(images, images.dtype, _divisors, tracks, with_padding)
+    return _averaged(window_sums(images, tracks), tracks, with_padding)
+
+
+def fused_means(x: Tensor, tracks: Tracks, with_padding: bool) -> Tensor | None:
+    sums = None if _is_global(tracks) else blend(x, box_steps(tracks))
+    return None if sums is None else _averaged(sums, tracks, with_padding)
+
+
+def _averaged(sums: Tensor, tracks: Tracks, with_padding: bool) -> Tensor:
+    return sums / constant_table(sums, sums.dtype, _divisors, tracks, with_padding)
 
 
 def _divisors(tracks: Tracks, with_padding: bool) -> NDArray[Any]:
@@ -84,39 +97,29 @@ def _divisors(tracks: Tracks, with_padding: bool) -> NDArray[Any]:
     return reduce(np.multiply.outer, map(along, tracks))
 
 
-def sliding_places(track: Track) -> NDArray[Any]:
-    """The places of each window, as `[window, tap]`. A tap outside repeats the nearest inside."""
-    starts = np.arange(track.windows)[:, None] * track.stride - track.padding
-    first, last = -(starts // track.dilation), (track.size - 1 - starts) // track.dilation
-    taps = np.clip(np.arange(track.taps), first, last)
-    return np.asarray(np.clip(starts + taps * track.dilation, 0, track.size - 1))
-
-
-def adaptive_places(sizes: tuple[int, int]) -> NDArray[Any]:
-    """`sliding_places` for a dim's size and a count of windows. A short window repeats its last."""
-    size, windows = sizes
-    edges = np.arange(windows + 1)[:, None] * size
-    starts, ends = edges[:-1] // windows, -(-edges[1:] // windows)
-    return np.asarray(np.minimum(starts + np.arange((ends - starts).max()), ends - 1))
-
-
 def _adaptive_shares(sizes: tuple[int, int]) -> NDArray[Any]:
     """`[window, tap, 1]`: each tap's share of the mean, which is 0 for a repeat."""
-    fresh = np.diff(adaptive_places(sizes), prepend=-1) > 0
+    fresh = np.diff(window_places(sizes), prepend=-1) > 0
     return np.asarray(fresh / fresh.sum(1, keepdims=True))[..., None]
 
 
 def _adaptive_taps(sizes: tuple[int, int]) -> tuple[NDArray[Any], NDArray[Any]]:
     shares = _adaptive_shares(sizes)[..., 0].T
-    return np.where(shares > 0, adaptive_places(sizes).T, -1), shares
+    return np.where(shares > 0, window_places(sizes).T, -1), shares
+
+
+def fused_adaptive_means(x: Tensor, dims: Dims) -> Tensor | None:
+    steps = [
+        (axis, count, Taps(size + count, _adaptive_taps, ((size, count),)))
+        for axis, (size, count) in enumerate(dims, -len(dims))
+        if size != count
+    ]
+    return blend(x, steps)
 
 
 def adapt(images: Tensor, windows: Sequence[int], mean: bool) -> Tensor:
     """The means or maxima of so many windows along each dim."""
-    given, dims = images, tuple(zip(images.shape[2:], windows, strict=True))
-    is_uneven = len(dims) == 3 or any(size % count for size, count in dims)
-    if not mean and is_uneven and (places := _find_maxima(images, dims)) is not None:
-        return at_places(images, places)
+    given = images
     for axis, count in enumerate(windows, 2):
         if images.shape[axis] % count:
             images = _even_out(images, axis, count, mean)
@@ -131,11 +134,8 @@ def adapt(images: Tensor, windows: Sequence[int], mean: bool) -> Tensor:
 def _even_out(images: Tensor, axis: int, windows: int, mean: bool) -> Tensor:
     """Replace overlapping windows along `axis` by their means, or else lay them end to end."""
     sizes = images.shape[axis], windows
-    terms = Taps(sum(sizes), _adaptive_taps, (sizes,))
-    if mean and (blended := blend(images, axis, windows, terms)) is not None:
-        return blended
     taps, restore = pick_slices(
-        images, axis, constant_table(images, dtypes.int64, adaptive_places, sizes)
+        images, axis, constant_table(images, dtypes.int64, window_places, sizes)
     )
     if not mean:
         return restore(taps)
@@ -143,36 +143,50 @@ def _even_out(images: Tensor, axis: int, windows: int, mean: bool) -> Tensor:
     return restore(_share(taps, shares).sum(1))
 
 
-def _places_spec(x: Spec, dims: _Dims) -> Spec:
-    shape = (*x.shape[:2], *unnamed_axes(tuple([dim[-1] for dim in dims])))
-    return replace(x, gradient=False, dtype=dtypes.only(dtypes.int64), shape=shape)
+def _maxima_specs(x: Spec, dims: Dims, indexed: bool, located: bool) -> Spec | tuple[Spec, Spec]:
+    y = sized_spec(x, (*sizes_of(x)[: -len(dims)], *(dim[-1] for dim in dims)))
+    return (y, replace(y, gradient=False, dtype=dtypes.only(dtypes.int64))) if located else y
 
 
-@operation(Rule("max_pool", _places_spec))
-def _PLACES(result: Meta, x: Meta, dims: _Dims) -> Plan:
-    kernel = (
-        x.backend.windows.places_of_maxima(x.array_type, dims) if x.size and result.size else None
-    )
-    return declined_plan() if kernel is None else Plan(kernel, batch=merged)
+@operation(Rule("max_pool", _maxima_specs))
+def _MAXIMA(results: object, x: Meta, dims: Dims, indexed: bool, located: bool) -> Plan:
+    sizes = MaxPooling(x.array_type, dims, indexed, located)
+    kernel = x.backend.windows.maxima(sizes) if x.size and 0 not in sizes.result else None
+    if kernel is None:
+        return declined_plan()
+    derivative = Derivative(lambda g, places: apply(_PLACE, (g, places), (dims,)), (RESULT - 1,))
+    return Plan(kernel, derivative if located else None, batch=leading())
 
 
-def _find_maxima(images: Tensor, dims: _Dims) -> Tensor | None:
-    """`places_of_maxima`, if the device has a kernel for that."""
-    operands = (images.detach(),)
-    return apply(_PLACES, operands, (dims,)) if is_offered(_PLACES, operands, (dims,)) else None
+def _placed_spec(gradient: Spec, places: Spec, dims: Dims) -> Spec:
+    return sized_spec(gradient, (*sizes_of(gradient)[: -len(dims)], *(dim[0] for dim in dims)))
 
 
-def places_of_maxima(images: Tensor, places_of: Callable[..., NDArray[Any]], dims: _Dims) -> Tensor:
+@operation(Rule("backward", _placed_spec))
+def _PLACE(result: Meta, given: Meta, places: Meta, dims: Dims) -> Plan:
+    def derivative(gradient: Tensor, places: Tensor) -> Tensor:
+        rows = math.prod(given.shape[: -len(dims)])
+        x, index = (to_shape(y, (rows, y.numel() // rows)) for y in (gradient, places))
+        return to_shape(apply(_PICK, (x, index), (1,)), given.shape)
+
+    kernel = result.backend.windows.place_maxima(MaxPooling(result.array_type, dims, False, True))
+    return Plan(kernel, Derivative(derivative, (1,)), batch=leading())
+
+
+def fused_maxima(x: Tensor, dims: Dims, indexed: bool) -> list[Tensor] | None:
+    """The maxima along the last `dims`, which their places follow at least if `indexed`."""
+    options = dims, indexed, indexed or (x._meta.requires_grad and recording.get())
+    return apply_several(_MAXIMA, (x,), options) if is_offered(_MAXIMA, (x,), options) else None
+
+
+def places_of_maxima(images: Tensor, dims: Dims) -> Tensor:
     """Where each window's first maximum lies in its flattened plane or volume.
 
-    `places_of(dim)` gives the places of the windows, for each of `dims`. The last dim is searched
-    first, and one tap at a time.
+    The last dim is searched first, and one tap at a time.
     """
-    if (located := _find_maxima(images, dims)) is not None:
-        return located
     x, found, step = images.detach(), None, 1
     for axis in range(x.ndim - 1, 1, -1):
-        places = constant_table(x, dtypes.int64, places_of, dims[axis - 2])
+        places = constant_table(x, dtypes.int64, window_places, dims[axis - 2])
         column = (len(places), *(1,) * (x.ndim - 1 - axis))
         best = chosen = x
         for tap, index in enumerate(places.unbind(1)):

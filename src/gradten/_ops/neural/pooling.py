@@ -6,20 +6,23 @@ import math
 from collections.abc import Sequence
 from typing import Any, Literal, overload
 
-from gradten._backend.windows import Tracks
-from gradten._core.arguments import freeze, number
+from gradten._backend.windows import Track, Tracks
+from gradten._core.arguments import freeze, number, operand
 from gradten._core.dispatch import check
 from gradten._core.storage import Meta, meta_of
 from gradten._core.type_aliases import Tensor
-from gradten._ops.compose import finish
+from gradten._formulas.expr import equal, power, where
+from gradten._formulas.formula import formula
+from gradten._ops.compose import finish, fuse, prepare
 from gradten._ops.neural.pooled_windows import (
     adapt,
-    adaptive_places,
     at_places,
+    fused_adaptive_means,
+    fused_maxima,
+    fused_means,
     maxima,
     means,
     places_of_maxima,
-    sliding_places,
 )
 from gradten._ops.neural.windows import Ints, as_images, per_dim_values, tracks_of, window_sums
 from gradten._ops.recipes import pure
@@ -46,6 +49,16 @@ __all__ = [
 ]
 
 
+# A sum of 0 gets no gradient, where that of the root is infinite.
+_root = fuse(
+    formula(
+        "lp_pool",
+        lambda mean, count, exponent: power(mean * count, exponent),
+        mean=lambda g, mean, exponent, y: where(equal(mean, 0), 0, g * exponent * (y / mean)),
+    )
+)
+
+
 def _tracks(x: Tensor, result: Meta, rank: int, kernel: object, *moves: object) -> Tracks:
     stride, *others = moves
     fields = (kernel, stride or kernel, *others)
@@ -65,9 +78,24 @@ def _max_pool(
     rule: Rule[rules.Maxima], rank: int, x: Tensor, options: Any, *flags: bool
 ) -> Tensor | tuple[Tensor, Tensor]:
     result, indices = _metas(check(rule, (x,), *options, *map(number, flags)))
-    images, tracks = as_images(x, rank), _tracks(x, result, rank, *options)
+    tracks = _tracks(x, result, rank, *options)
+    if found := fused_maxima(prepare(x), tracks[-rank:], indices is not None):
+        return _finish_maxima(found, result, indices)
+    images = as_images(x, rank)
     y = finish(maxima(images, tracks), result)
-    return (y, finish(places_of_maxima(images, sliding_places, tracks), indices)) if indices else y
+    return (y, finish(places_of_maxima(images, tracks), indices)) if indices else y
+
+
+def _finish_maxima(
+    found: list[Tensor], result: Meta, indices: Meta | None
+) -> Tensor | tuple[Tensor, Tensor]:
+    y = finish(found[0], result)
+    return (y, finish(found[1], indices)) if indices else y
+
+
+def _means(x: Tensor, rank: int, tracks: Tracks, with_padding: bool) -> Tensor:
+    y = fused_means(prepare(x), tracks[-rank:], with_padding)
+    return means(as_images(x, rank), tracks, with_padding) if y is None else y
 
 
 def _avg_pool(
@@ -80,27 +108,26 @@ def _avg_pool(
     divisor: int | None,
 ) -> Tensor:
     result = check(rule, (x,), *options, number(ceil_mode), number(with_padding), freeze(divisor))
-    images, tracks = as_images(x, rank), _tracks(x, result, rank, *options, 1)
+    tracks = _tracks(x, result, rank, *options, 1)
     if divisor is not None:
-        return finish(window_sums(images, tracks) / int(divisor), result)
-    return finish(means(images, tracks, bool(with_padding)), result)
+        return finish(window_sums(as_images(x, rank), tracks) / int(divisor), result)
+    return finish(_means(x, rank, tracks, bool(with_padding)), result)
 
 
 def _lp_pool(
-    rule: Rule[Spec], rank: int, x: Tensor, power: float, options: Any, ceil_mode: bool
+    rule: Rule[Spec], rank: int, x: Tensor, order: float, options: Any, ceil_mode: bool
 ) -> Tensor:
-    power = number(power)
-    result = check(rule, (x,), power, *options, number(ceil_mode))
-    images, tracks = as_images(x, rank), _tracks(x, result, rank, *options, 0, 1)
-    if math.isinf(power):
-        sign = math.copysign(1, power)
-        return finish(maxima(images.abs() * sign, tracks) * sign, result)
+    order = number(order)
+    result = check(rule, (x,), order, *options, number(ceil_mode))
+    tracks = _tracks(x, result, rank, *options, 0, 1)
+    if math.isinf(order):
+        sign = math.copysign(1, order)
+        return finish(maxima(as_images(x, rank).abs() * sign, tracks) * sign, result)
     # The powers may leave the range of float32 although their root does not.
-    images = images.double()
+    mean = _means(x.double() ** order, rank, tracks, True)
     # As in PyTorch, a window that `ceil_mode` cuts short is scaled up to a whole one.
-    sums = means(images**power, tracks, True) * math.prod(track.taps for track in tracks)
-    # A sum of 0 gets no gradient, where that of the root is infinite.
-    return finish(sums.masked_fill(sums == 0, 0) ** (1 / power), result)
+    count = float(math.prod(track.taps for track in tracks))
+    return finish(_root(mean, operand(count, mean), operand(1 / order, mean)), result)
 
 
 def _windows(result: Meta, rank: int) -> tuple[int, ...]:
@@ -109,18 +136,35 @@ def _windows(result: Meta, rank: int) -> tuple[int, ...]:
 
 def _adaptive_avg_pool(rule: Rule[Spec], rank: int, x: Tensor, output_size: object) -> Tensor:
     result = check(rule, (x,), freeze(output_size))
-    return finish(adapt(as_images(x, rank), _windows(result, rank), mean=True), result)
+    dims = tuple(zip(x.shape[-rank:], result.shape[-rank:], strict=True))
+    if x._meta.size and result.shape[-rank:] == (1,) * rank:
+        return finish(prepare(x).mean(tuple(range(-rank, 0)), True), result)
+    if any(size % count for size, count in dims if count):
+        y = fused_adaptive_means(prepare(x), dims)
+    else:
+        y = fused_means(prepare(x), _even_tracks(dims), True) if result.size else None
+    return finish(
+        adapt(as_images(x, rank), _windows(result, rank), True) if y is None else y, result
+    )
+
+
+def _even_tracks(dims: Sequence[tuple[int, int]]) -> Tracks:
+    """The windows of an adaptive pooling in which each count divides its size."""
+    return tuple([Track(size, size // n, size // n, 0, 1, n) for size, n in dims])
 
 
 def _adaptive_max_pool(
     rule: Rule[rules.Maxima], rank: int, x: Tensor, output_size: object, return_indices: bool
 ) -> Tensor | tuple[Tensor, Tensor]:
     result, indices = _metas(check(rule, (x,), freeze(output_size), number(return_indices)))
+    dims = tuple(zip(x.shape[-rank:], result.shape[-rank:], strict=True))
+    is_even = rank < 3 and result.size and not any(size % count for size, count in dims)
+    if found := fused_maxima(prepare(x), _even_tracks(dims) if is_even else dims, bool(indices)):
+        return _finish_maxima(found, result, indices)
     images, windows = as_images(x, rank), _windows(result, rank)
     if indices is None:
         return finish(adapt(images, windows, mean=False), result)
-    dims = tuple(zip(images.shape[2:], windows, strict=True))
-    places = places_of_maxima(images, adaptive_places, dims)
+    places = places_of_maxima(images, tuple(zip(images.shape[2:], windows, strict=True)))
     return finish(at_places(images, places), result), finish(places, indices)
 
 

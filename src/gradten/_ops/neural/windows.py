@@ -23,7 +23,7 @@ from gradten._core.storage import Meta, unnamed_axes
 from gradten._core.type_aliases import Tensor
 from gradten._ops import batch_rules
 from gradten._ops.compose import ensure_shape, prepare
-from gradten._ops.neural.blending import blend
+from gradten._ops.neural.blending import Blend, blend
 from gradten._ops.reduce.primitives import sum_to
 from gradten._rules.common.operands import combine
 from gradten._rules.common.table import Rule
@@ -104,17 +104,17 @@ def _pool_volumes(
 
 def window_sums(images: Tensor, tracks: Tracks) -> Tensor:
     """The sum of each window, as `[batch, channel, window down, window across]`."""
-    given = images
-    for axis, track in enumerate(tracks, 2):
-        if (track.taps, track.stride, track.padding) != (1, 1, 0):
-            sums = blend(
-                images, axis, track.windows, Taps(track.taps * track.windows, _box, (track,))
-            )
-            if sums is None:
-                return _sum_windows(images, tracks)
-            done = _SINGLE_ROW._replace(size=track.windows, windows=track.windows)
-            images, tracks = sums, (*tracks[: axis - 2], done, *tracks[axis - 1 :])
-    return images if images is not given else _sum_windows(images, tracks)
+    sums = blend(images, box_steps(tracks))
+    return _sum_windows(images, tracks) if sums is None else sums
+
+
+def box_steps(tracks: Tracks) -> list[Blend]:
+    """The steps by which `blend` sums the windows along the last dims."""
+    return [
+        (axis, track.windows, Taps(track.taps * track.windows, _box, (track,)))
+        for axis, track in enumerate(tracks, -len(tracks))
+        if (track.taps, track.stride, track.padding) != (1, 1, 0)
+    ]
 
 
 def _box(track: Track) -> tuple[NDArray[Any], float]:
