@@ -1,6 +1,7 @@
 """The compiled convolutions and pooling against the NumPy ones, which `test_windows` checks."""
 
 import math
+from itertools import product
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import pytest
 import gradten as gt
 from gradten._backend.cpu import BACKEND, cpu_backend, numba_winograd
 from gradten._backend.protocol import ArrayType
-from gradten._backend.windows import ConvSizes, Track
+from gradten._backend.windows import ConvSizes, MaxPooling, Track, window_bounds
 from tests.backend.support import LAYOUTS, assert_close, laid_out, normal
 
 
@@ -117,3 +118,38 @@ def test_max_pooling(seed, monkeypatch):
     gradient = normal(maxima.shape, seed=1)
     kernels = both_kernels(monkeypatch, "maximum_backward", kind, tracks)
     assert_close(*(kernel(gradient, images, maxima) for kernel in kernels), "float32")
+
+
+def maxima_one_by_one(x, dims):
+    """Each window's first maximum or last NaN, and its place, by a loop over the windows."""
+    places = np.arange(math.prod(x.shape[2:])).reshape(x.shape[2:])
+    flat, found = x.reshape(*x.shape[:2], -1), []
+    cuts = [[slice(*ends, getattr(d, "dilation", 1)) for ends in window_bounds(d)] for d in dims]
+    for key in product(*cuts):
+        seen = places[key].ravel()
+        undefined = np.isnan(flat[..., seen])
+        last = seen[::-1][undefined[..., ::-1].argmax(-1)]
+        found.append(np.where(undefined.any(-1), last, seen[flat[..., seen].argmax(-1)]))
+    found = np.stack(found, -1)
+    return np.take_along_axis(flat, found, -1), found
+
+
+@pytest.mark.parametrize(
+    "dims",
+    [
+        (track(700, 150, 50, 20, 3),),
+        (track(300, 2, 2),),
+        ((500, 3),),
+        (track(9, 3, 2, 1), track(11, 2, 1, 1, 2)),
+        ((5, 2), (4, 7), (9, 4)),
+    ],
+)
+def test_the_places_of_maxima(dims, monkeypatch):
+    x = normal((2, 37, *(dim[0] for dim in dims))).round()
+    x[0, 0], x[1, 35][x[1, 35] > 0] = -np.inf, np.nan
+    channels_last = np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1)
+    sizes = MaxPooling(ArrayType(x.shape, "float32"), dims, True, True)
+    expected = maxima_one_by_one(x, dims)
+    for kernel, given in product(both_kernels(monkeypatch, "maxima", sizes), (x, channels_last)):
+        for actual, right in zip(kernel(given), expected, strict=True):
+            np.testing.assert_array_equal(actual, right.reshape(sizes.result))

@@ -171,3 +171,34 @@ def test_a_shared_matrix_is_not_copied_for_each_right_hand_side():
     tracemalloc.stop()
     assert peak < 4 * 100 * b.numel() / 5
     assert (a.grad == -2 * 1000 / 4).all()
+
+
+@pytest.mark.parametrize("size", [1, 5, 40])
+@pytest.mark.parametrize(
+    "call",
+    [
+        "la.cholesky(a @ a.mT, upper=True)",
+        "la.solve(a, a.cos())",
+        "la.lu_solve(*la.lu_factor(a), a.cos())",
+        "la.solve_triangular(a + 9, a, upper=False)",
+        "la.inv(a)",
+        "la.det(a / 3)",
+        "la.slogdet(a)",
+        "la.lu(a[..., :3])",
+        "la.qr(a[..., :3, :])",
+        "la.qr(a[..., :3], 'complete')",
+        "la.eigvalsh(a, 'U')",
+        "la.eig(a)",
+        "la.svdvals(a[..., :3])",
+    ],
+)
+def test_a_matrix_alone_gives_what_it_gives_in_a_batch(call, size):
+    batch = gt.tensor(np.random.default_rng(0).normal(size=(2, size, size)))
+
+    def results(a):
+        found = eval(call, {"la": gt.linalg, "a": a})
+        return [x.numpy() for x in (found if isinstance(found, tuple) else [found])]
+
+    for whole, alone, one in zip(*map(results, (batch, batch[1], batch[1:])), strict=True):
+        np.testing.assert_allclose(alone, whole[1], 1e-7, 1e-9, strict=True)
+        np.testing.assert_allclose(one, whole[1:], 1e-7, 1e-9, strict=True)

@@ -1,5 +1,7 @@
 """What the table cannot say about the neural operations: refusals, state, noise and names."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -178,3 +180,14 @@ def test_the_weights_of_a_logistic_loss_have_gradients():
     x, target = gt.zeros(1), gt.tensor([0.25])
     gt.binary_cross_entropy_with_logits(x, target, weight=weight, pos_weight=boost).backward()
     assert (weight.grad.item(), boost.grad.item()) == pytest.approx(np.log(2) * np.r_[1.5, 0.5])
+
+
+@pytest.mark.parametrize("odd", [math.inf, math.nan])
+def test_a_value_that_is_not_finite_reaches_only_its_own_windows(odd):
+    x = gt.parameter(gt.tensor([[[[odd, 1.0, 2.0, 4.0], [1.0, 1.0, 4.0, 6.0]]]]))
+    y = gt.avg_pool2d(x, 2)
+    np.testing.assert_array_equal(y.flatten().tolist(), [odd, 4])
+    y.backward(gt.tensor([[[[4.0, odd]]]]))
+    np.testing.assert_array_equal(x.grad[0, 0].tolist(), [[1, 1, odd, odd]] * 2)
+    resized = gt.interpolate(x[:, :, 0], 8, mode="linear")
+    assert resized.flatten()[3:].tolist() == [1.25, 1.75, 2.5, 3.5, 4]

@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -43,6 +43,16 @@ class LinalgBackend(ABC):
     @abstractmethod
     def kernel(self, method: Kernel, *options: object) -> Kernel:
         """A kernel that calls one of the public methods below on its arrays and these options."""
+
+    def typed_kernel(
+        self,
+        method: str,
+        operands: Sequence[ArrayType],
+        results: Sequence[ArrayType],
+        options: Sequence[object],
+    ) -> Kernel:
+        """`kernel` for the method of this name, which a device may fit to the types."""
+        return self.kernel(getattr(self, method), *options)
 
     @abstractmethod
     def _cholesky(self, a: Array, upper: bool) -> Array: ...

@@ -39,7 +39,7 @@ _ALIGNMENT = 64
 # A call from Python costs about as much as so many elements of a pointwise kernel.
 CALL_ELEMENTS = 1 << 10
 # Up to the first size BLAS starts no threads, and beyond the second they share a matrix well.
-_TINY_ELEMENTS, _MOST_SERIAL_ELEMENTS = 1 << 8, 1 << 17
+TINY_ELEMENTS, _MOST_SERIAL_ELEMENTS = 1 << 8, 1 << 17
 _ALWAYS_THREADED = ("getrs", "laswp")
 
 
@@ -75,7 +75,7 @@ class Routine:
     def __init__(self, name: str, dtype: np.dtype[Any], *arguments: object) -> None:
         capsule = _ROUTINES[_PREFIXES[dtype.char] + name]
         self._address = _capsule_address(capsule, _capsule_name(capsule))
-        self._tiny_elements = 0 if name in _ALWAYS_THREADED else _TINY_ELEMENTS
+        self._tiny_elements = 0 if name in _ALWAYS_THREADED else TINY_ELEMENTS
         count = len(arguments) + sum(isinstance(each, Work) for each in arguments)
         self._function = ctypes.CFUNCTYPE(None, *[c_void_p] * count)(self._address)
         self._constants = np.zeros((count, _SLOT_BYTES), np.uint8)

@@ -7,16 +7,17 @@ and the result stays in that order.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from gradten._backend.cpu import buffers, numba_linalg
+from gradten._backend.cpu import buffers, numba_linalg, single_matrix
 from gradten._backend.cpu.cpu_backend import is_large
 from gradten._backend.cpu.lapack import CALL_ELEMENTS, IGNORED, INT, Scratch, Work, routine
 from gradten._backend.cpu.quiet import silence
 from gradten._backend.linalg import LinalgBackend
-from gradten._backend.protocol import Array, Kernel
+from gradten._backend.protocol import Array, ArrayType, Kernel
 
 _FEWEST_FOR_LANES = 16
 # One thread solves for a row of right-hand sides that fits a vector, unless the system is large.
@@ -75,6 +76,16 @@ def _is_for_lanes(*stacks: Array, longest: int = 32) -> bool:
 class CpuLinalg(LinalgBackend):
     def kernel(self, method: Kernel, *options: object) -> Kernel:
         return lambda *arrays: silence().run(method, *arrays, *options)
+
+    def typed_kernel(
+        self,
+        method: str,
+        operands: Sequence[ArrayType],
+        results: Sequence[ArrayType],
+        options: Sequence[object],
+    ) -> Kernel:
+        general = super().typed_kernel(method, operands, results, options)
+        return single_matrix.shortcut(general, method, operands, results, options)
 
     def _cholesky(self, a: Array, upper: bool) -> Array:
         if _is_for_lanes(a, longest=24):

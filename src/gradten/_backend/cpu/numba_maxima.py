@@ -14,21 +14,25 @@ from gradten._backend.protocol import Array, ArrayType, Kernel
 from gradten._backend.retention import constant
 from gradten._backend.windows import Dims, MaxPooling, Track, Tracks, window_bounds
 
-_FEWEST_PLANES, _SMALL_PLANE = 32, 256
+_FEWEST_PLANES, _SMALL_PLANE, _FEW_WINDOWS = 16, 256, 8
 
 
-def has_small_planes(sizes: MaxPooling) -> bool:
+def suits_lanes(sizes: MaxPooling) -> bool:
     """Whether a vector is better filled with planes than with the windows of one plane."""
     rank = len(sizes.dims)
-    planes, area = math.prod(sizes.result[:-rank]), math.prod(sizes.x.shape[-min(rank, 2) :])
-    return planes >= _FEWEST_PLANES and area <= _SMALL_PLANE
+    is_small = math.prod(sizes.x.shape[-min(rank, 2) :]) <= _SMALL_PLANE
+    is_many = math.prod(sizes.result[:-rank]) >= _FEWEST_PLANES
+    return is_many and (is_small or sizes.result[-1] < _FEW_WINDOWS)
 
 
 def _launcher(x: ArrayType, dims: Dims, to_gradient: bool) -> Callable[..., None] | None:
-    (shape, dtype), dims = x, ((1, 1), (1, 1), *dims)[-3:]
+    channel_axis = -1 - len(dims)
+    channels = (1, *x.shape)[channel_axis]
+    dtype, dims = x.dtype, ((1, 1), (1, 1), *dims)[-3:]
     volume = [dim[0] for dim in dims]
+    size = math.prod(volume)
     # The kernel counts places in floats.
-    if math.prod(volume) > 2 / np.finfo(dtype).eps:
+    if size > 2 / np.finfo(dtype).eps:
         return None
     kernels, lanes = (compiler.load_module(name, dtype) for name in ("maxima", "lanes"))
     tables = [constant(partial(window_bounds, dim), 16 * dim[-1]) for dim in dims]
@@ -36,9 +40,9 @@ def _launcher(x: ArrayType, dims: Dims, to_gradient: bool) -> Callable[..., None
     parts = 1 if to_gradient else dims[0][-1] * dims[1][-1]
     run = pool.launcher(
         kernels.locate_maxima,
-        items=ceil_div(math.prod(shape) // math.prod(volume), lanes.LANES) * parts,
-        grain=pool.grain(2 * lanes.LANES * math.prod(volume) // parts),
+        grain=pool.grain(2 * lanes.LANES * size // parts),
         parts=parts,
+        sizes=kernels.Triple(*volume),
         run_length=max(1, min(kernels.RUN, kernels.RUN * dims[2][-1] // volume[2])),
         copy_block=compiler.address(compiler.load_module("blocks", dtype).copy_block),
         dilation=kernels.Triple(*(dim.dilation if isinstance(dim, Track) else 1 for dim in dims)),
@@ -46,8 +50,21 @@ def _launcher(x: ArrayType, dims: Dims, to_gradient: bool) -> Callable[..., None
 
     def launch(x: Array, out: Array, places: Array, gradient: Array) -> None:
         deep, down, across = (table() for table in tables)
-        x = buffers.row_major(x, dtype).reshape(-1, *volume)
-        run(deep=deep, down=down, across=across, result=out, places=places, x=x, gradient=gradient)
+        if channels >= _FEWEST_PLANES and x.strides[channel_axis] == x.itemsize:
+            x = x.reshape(-1, channels, size)
+        else:
+            x = buffers.row_major(x, dtype).reshape(1, -1, size)
+        items = len(x) * ceil_div(x.shape[1], lanes.LANES) * parts
+        run(
+            items=items,
+            deep=deep,
+            down=down,
+            across=across,
+            result=out,
+            places=places,
+            x=x,
+            gradient=gradient,
+        )
 
     return launch
 

@@ -201,7 +201,7 @@ class CpuWindows(WindowsBackend):
         if not is_large(sizes.x.shape) and not is_large((*sizes.result, *taps)):
             return numpy_windows.maxima(sizes)
         # `maximum` keeps no places for the backward pass, and is faster on large planes.
-        if tracks and not sizes.indexed and not numba_maxima.has_small_planes(sizes):
+        if tracks and not sizes.indexed and not numba_maxima.suits_lanes(sizes):
             return None
         return numba_maxima.maxima(sizes)
 

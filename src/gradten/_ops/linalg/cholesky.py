@@ -5,7 +5,13 @@ from __future__ import annotations
 from gradten._core.dispatch import apply, check
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import finish
-from gradten._ops.linalg.matrices import Gradients, adjoint, as_results, refuse_faults
+from gradten._ops.linalg.matrices import (
+    Gradients,
+    adjoint,
+    as_results,
+    identity_like,
+    refuse_faults,
+)
 from gradten._ops.linalg.primitives import CHOLESKY, FIRST_BAD_PIVOT, substitute, substitute_right
 from gradten._ops.linalg.results import CholeskyResult
 from gradten._ops.linalg.solving import refuse_zero_on_diagonal
@@ -73,8 +79,23 @@ def cholesky_ex(A: Tensor, *, upper: bool = False, check_errors: bool = False) -
     return CholeskyResult(*as_results(specs, *_factor(A, upper, operation)))
 
 
-def solve_with_factor(operation: str, factor: Tensor, b: Tensor, upper: bool) -> Tensor:
+def solve_with_factor(factor: Tensor, b: Tensor, upper: bool) -> Tensor:
     """`inv(a) @ b`, for the matrix `a` that has this Cholesky factor."""
-    refuse_zero_on_diagonal(operation, factor)
+    refuse_zero_on_diagonal("cholesky_solve", factor)
     first, second = (adjoint(factor), factor) if upper else (factor, adjoint(factor))
     return substitute(second, substitute(first, b, False), True)
+
+
+def _inverse_gradient(gradient: Tensor, lower: Tensor, inverse: Tensor) -> Tensor:
+    return -(inverse @ (gradient + adjoint(gradient)) @ (inverse @ lower.tril())).tril()
+
+
+_INVERSE = Gradients("cholesky_inverse", _inverse_gradient)
+
+
+def invert_with_factor(factor: Tensor, upper: bool) -> Tensor:
+    """The inverse of the matrix that has this Cholesky factor."""
+    refuse_zero_on_diagonal("cholesky_inverse", factor)
+    lower = adjoint(factor) if upper else factor
+    half = substitute(lower.detach(), identity_like(lower), False)
+    return _INVERSE.attach(lower, adjoint(half) @ half)[0]

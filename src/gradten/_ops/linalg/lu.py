@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from gradten._core.dispatch import apply, apply_several, check
+from gradten._core.dispatch import apply, apply_several, check, reveal
 from gradten._core.interception import validate
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import drop_names, finish
@@ -26,6 +26,7 @@ from gradten._ops.linalg.primitives import (
     LU,
     ROW_ORDER,
     first_zero_on_diagonal,
+    solve_factored,
     substitute,
     substitute_right,
 )
@@ -136,8 +137,11 @@ def checked_pivots(operation: str, pivots: Tensor, rows: int) -> Tensor:
 
 
 def _refuse_stray_pivots(operation: str, rows: int, pivots: Tensor) -> None:
-    if (wrong := (pivots < 1) | (pivots > rows)).any():
-        reason = f"pivots must be between 1 and {rows}, got {pivots[wrong][0].item()}"
+    given = pivots._meta.backend.to_host(reveal(pivots, operation))
+    if given.size and (given.item(given.argmin()) < 1 or given.item(given.argmax()) > rows):
+        reason = (
+            f"pivots must be between 1 and {rows}, got {given[(given < 1) | (given > rows)][0]}"
+        )
         raise OutOfRangeError(reason, remedy="they count from 1, unlike SciPy's").during(operation)
 
 
@@ -153,8 +157,12 @@ def lu_solve(
     """
     result = check(rules.lu_solve, (LU, pivots, B), left, adjoint)
     size = LU.shape[-1]
-    order = _row_order(checked_pivots("linalg.lu_solve", pivots, size), size)
+    pivots = checked_pivots("linalg.lu_solve", pivots, size)
     refuse_zero_on_diagonal("linalg.lu_solve", LU)
+    if left and not adjoint and not LU._meta.requires_grad and pivots.shape == LU.shape[:-1]:
+        # The matrix itself would only receive a gradient, so the factors can stand in for it.
+        return finish(solve_factored(LU, B, LU, pivots, False), result)
+    order = _row_order(pivots, size)
     packed, b = conjugate(LU) if adjoint else LU, drop_names(B) if left else transposed(B)
     if left != adjoint:
         x = substitute(packed, substitute(packed, _take_rows(b, order), False, True), True)

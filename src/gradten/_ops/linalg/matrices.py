@@ -12,12 +12,13 @@ from gradten._backend.linalg import NOT_FINITE
 from gradten._core.autograd import recording
 from gradten._core.batching import first_operand
 from gradten._core.dispatch import Derivative, Op, Plan, apply, reveal
-from gradten._core.interception import validate
+from gradten._core.interception import any_interceptor, validate
 from gradten._core.storage import Meta, meta_of
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import drop_names, finish
 from gradten._ops.create.constants import eye
 from gradten._ops.pointwise.primitives import conjugate
+from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import permute_axes, sized_spec, sizes_of, slice_axis, to_shape
 from gradten._rules.common.table import Rule
 from gradten._spec.printing import show
@@ -88,6 +89,8 @@ class Gradients:
 
     def __init__(self, operation: str, *derivatives: Callable[..., Tensor] | None) -> None:
         self._derivatives = derivatives
+        # An operation with several results has no recipe for its backward pass.
+        self._recipes = {i: pure(each) for i, each in enumerate(derivatives) if each}
         self._op = Op(Rule(operation, _attached_spec), self._lower)
 
     def attach(self, a: Tensor, *saved: Tensor) -> list[Tensor]:
@@ -105,6 +108,8 @@ class Gradients:
         assert function is not None
 
         def derivative(gradient: Tensor, a: Tensor, *saved: Tensor) -> Tensor:
+            if not any_interceptor and not recording.get():
+                return self._recipes[index](gradient, a, *saved)
             return function(gradient, a, *self.attach(a, *saved), *saved[len(self._derivatives) :])
 
         of_matrix = Derivative(derivative, tuple(range(1, len(operands))))
@@ -143,8 +148,9 @@ def refuse_faults(operation: str, a: Tensor, status: Tensor, fault: Fault) -> No
 
 def _raise_first(operation: str, a: Meta, fault: Fault, status: Tensor) -> None:
     codes = status._meta.backend.to_host(reveal(status, operation))
-    if not (count := np.count_nonzero(codes)):
+    if not (codes.item() if codes.size == 1 else np.count_nonzero(codes)):
         return
+    count = np.count_nonzero(codes)
     index = tuple(np.argwhere(codes)[0])
     problem, remedy = fault(int(codes[index]))
     # A transform such as `vmap` puts further batch dims in front.

@@ -59,7 +59,8 @@ def _kernel(
     """A back end's kernel. No library takes empty matrices, whose results are zeros by default."""
     backend = results[0].backend
     if all(x.size for x in operands):
-        return backend.linalg.kernel(getattr(backend.linalg, method), *options)
+        given, made = ([x.array_type for x in each] for each in (operands, results))
+        return backend.linalg.typed_kernel(method, given, made, options)
 
     def fill(*_: Array) -> Array:
         arrays = []
@@ -248,7 +249,7 @@ def substitute_right(a: Tensor, b: Tensor, upper: bool, unit: bool = False) -> T
 
 @operation(Rule("linalg.solve", _solution_spec))
 def SOLVE(result: Meta, a: Meta, b: Meta, lu: Meta, pivots: Meta, flip: bool, joint: bool) -> Plan:
-    solve = _kernel("lu_solve", [result], [a, b], (flip,))
+    solve = _kernel("lu_solve", [result], [lu, pivots, b], (flip,))
 
     def separately(*operands: Tensor) -> Tensor:
         return apply(SOLVE, operands, (flip, False))

@@ -5,22 +5,27 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+import numpy as np
+
+from gradten._backend.cross import cross_product
 from gradten._core.arguments import freeze
+from gradten._core.batching import leading
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import DimLike, Tensor
 from gradten._ops import batch_rules
-from gradten._ops.compose import conform, drop_names, finish
+from gradten._ops.compose import conform, drop_names, finish, widen
 from gradten._ops.convert.sparse import at_entries
 from gradten._ops.pointwise.primitives import conjugate
 from gradten._ops.recipes import pure
 from gradten._ops.reduce.primitives import sum_to
-from gradten._ops.shape.primitives import to_shape
-from gradten._rules.common.operands import any_gradient
+from gradten._ops.shape.primitives import sized_spec, sizes_of, to_shape
+from gradten._rules.common.operands import any_gradient, combine
 from gradten._rules.common.selection import position
 from gradten._rules.common.table import Rule
 from gradten._rules.linalg import products as rules
+from gradten._spec.spec import Spec
 
 __all__ = ["bmm", "cross", "dot", "matmul", "mm", "mv", "outer", "vdot"]
 
@@ -193,6 +198,23 @@ def mv(input: Tensor, vec: Tensor) -> Tensor:
     return input @ vec
 
 
+def _cross_spec(a: Spec, b: Spec, axis: int) -> Spec:
+    return sized_spec(combine(a, b), np.broadcast_shapes(sizes_of(a), sizes_of(b)))
+
+
+@operation(Rule("cross", _cross_spec))
+def _CROSS(result: Meta, a: Meta, b: Meta, axis: int) -> Plan:
+    def share(left: Tensor, right: Tensor, operand: Meta) -> Tensor:
+        return sum_to(apply(_CROSS, (left, right), (axis,)), operand.shape)
+
+    return Plan(
+        cross_product(result.backend, a.array_type, b.array_type, axis, result.array_type),
+        Derivative(lambda g, right: share(conjugate(right), g, a), (1,)),
+        Derivative(lambda g, left: share(g, conjugate(left), b), (0,)),
+        batch=leading(),
+    )
+
+
 @pure
 def cross(input: Tensor, other: Tensor, dim: DimLike) -> Tensor:
     """The cross products of the vectors of 3 elements along `dim`. The other dims broadcast.
@@ -203,8 +225,8 @@ def cross(input: Tensor, other: Tensor, dim: DimLike) -> Tensor:
     selector = freeze(dim)
     result = check(rules.cross, (input, other), selector)
     axis = position(result.spec.shape, selector)
-    a, b = input.unnamed(), other.unnamed()
-    return finish((a * b.roll(-1, axis) - a.roll(-1, axis) * b).roll(-1, axis), result)
+    a, b = (widen(drop_names(x).to(result.dtype)) for x in (input, other))
+    return finish(apply(_CROSS, (a, b), (axis - len(result.shape),)), result)
 
 
 class Methods:

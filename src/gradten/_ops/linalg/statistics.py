@@ -10,7 +10,7 @@ from gradten._core.interception import validate
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import finish, prepare
 from gradten._ops.create.random import randn
-from gradten._ops.linalg.matrices import magnitude
+from gradten._ops.linalg.matrices import adjoint, magnitude
 from gradten._ops.recipes import pure
 from gradten._ops.shape.primitives import to_shape
 from gradten.errors import OutOfRangeError
@@ -87,12 +87,12 @@ def _leading_factors(a: Tensor, count: int, rounds: int | None) -> tuple[Tensor,
     from gradten._ops.linalg.svd import svd
 
     if a.shape[-2] < a.shape[-1]:
-        return _leading_factors(a.mH, count, rounds)[::-1]
+        return _leading_factors(adjoint(a), count, rounds)[::-1]
     basis = qr(a @ randn(a.shape[-1], count, dtype=a.dtype, device=a.device)).Q
     for _ in range(2 if rounds is None else rounds):
-        basis = qr(a @ qr(a.mH @ basis).Q).Q
-    u, s, vh = svd(basis.mH @ a, False)
-    return basis @ u, s, vh.mH
+        basis = qr(a @ qr(adjoint(a) @ basis).Q).Q
+    u, s, vh = svd(adjoint(basis) @ a, False)
+    return basis @ u, s, adjoint(vh)
 
 
 @pure

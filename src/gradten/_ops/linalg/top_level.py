@@ -16,7 +16,7 @@ from gradten._core.storage import meta_of
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import finish, widen
 from gradten._ops.recipes import pure
-from gradten._ops.shape.primitives import concatenate, place_in_window, to_shape
+from gradten._ops.shape.primitives import concatenate, place_in_window, stretch, to_shape
 
 if TYPE_CHECKING:
     from gradten._ops.linalg.results import USV, LUResult, QRResult, SlogdetResult
@@ -40,6 +40,9 @@ __all__ = [
     "slogdet",
     "svd",
 ]
+
+# A kernel is slow to start a row, so `kron` joins rows that are shorter than this.
+_SHORT_ROW = 64
 
 
 @pure
@@ -65,7 +68,7 @@ def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor
     from gradten._rules.linalg import top_level as rules
 
     result = check(rules.cholesky_solve, (input, input2), upper)
-    return finish(solve_with_factor("cholesky_solve", input2, input, upper), result)
+    return finish(solve_with_factor(input2, input, upper), result)
 
 
 @pure
@@ -75,12 +78,11 @@ def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
     >>> gt.cholesky_inverse(gt.tensor([[2.0]])).tolist()
     [[0.25]]
     """
-    from gradten._ops.linalg.cholesky import solve_with_factor
-    from gradten._ops.linalg.matrices import identity_like
+    from gradten._ops.linalg.cholesky import invert_with_factor
     from gradten._rules.linalg import top_level as rules
 
     result = check(rules.cholesky_inverse, (input,), upper)
-    return finish(solve_with_factor("cholesky_inverse", input, identity_like(input), upper), result)
+    return finish(invert_with_factor(input, upper), result)
 
 
 @pure
@@ -237,6 +239,15 @@ def kron(input: Tensor, other: Tensor) -> Tensor:
     outer, inner = ((1,) * (rank - x.ndim) + x.shape for x in (input, other))
     blocks = to_shape(input, tuple(size for each in outer for size in (each, 1)))
     block = to_shape(other, tuple(size for each in inner for size in (1, each)))
+    if rank > 1 and inner[-1] < _SHORT_ROW and min(map(math.prod, (outer[:-1], inner[:-1]))) >= 8:
+        # Both operands are much smaller than the result, even with their rows written out.
+        blocks, block = (
+            to_shape(
+                stretch(x, (*x.shape[:-2], outer[-1], inner[-1])),
+                (*x.shape[:-2], outer[-1] * inner[-1]),
+            )
+            for x in (blocks, block)
+        )
     return finish(blocks * block, result)
 
 

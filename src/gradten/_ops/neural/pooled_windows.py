@@ -7,7 +7,7 @@ ones take batches of images or volumes, as `as_images` gives them.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -17,13 +17,14 @@ from numpy.typing import NDArray
 
 from gradten._backend.fused import Taps
 from gradten._backend.windows import Dims, MaxPooling, Track, Tracks, window_places
+from gradten._core.arguments import operand
 from gradten._core.autograd import recording
 from gradten._core.batching import leading
 from gradten._core.dispatch import RESULT, Derivative, Plan, apply, apply_several, operation
 from gradten._core.fusing import declined_plan, is_offered
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import Tensor
-from gradten._formulas.expr import where
+from gradten._formulas.expr import Expr, equal, power, sqrt, where
 from gradten._formulas.formula import formula
 from gradten._ops.compose import ensure_shape, fuse
 from gradten._ops.create.primitives import constant_table
@@ -46,6 +47,26 @@ _share = fuse(
         x=lambda g, share: where(share > 0, g * share, 0),
     )
 )
+
+
+def _root(root: Callable[[Expr, Expr], Expr]) -> Callable[..., Tensor]:
+    """A sum of 0 gets no gradient, where that of the root is infinite."""
+    return fuse(
+        formula(
+            "lp_pool",
+            lambda total, scale, exponent: root(total * scale, exponent),
+            total=lambda g, total, exponent, y: where(
+                equal(total, 0), 0, g * exponent * (y / total)
+            ),
+        )
+    )
+
+
+_any_root = _root(power)
+_ROOTS: dict[float, Callable[..., Tensor]] = {
+    2: _root(lambda x, _: sqrt(x)),
+    4: _root(lambda x, _: sqrt(sqrt(x))),
+}
 
 
 def _is_global(tracks: Tracks) -> bool:
@@ -81,6 +102,20 @@ def fused_means(x: Tensor, tracks: Tracks, with_padding: bool) -> Tensor | None:
 
 def _averaged(sums: Tensor, tracks: Tracks, with_padding: bool) -> Tensor:
     return sums / constant_table(sums, sums.dtype, _divisors, tracks, with_padding)
+
+
+def power_sum_roots(images: Tensor, tracks: Tracks, order: float) -> Tensor:
+    """`sum(x ** order) ** (1 / order)` of each window, in float64."""
+    # The powers may leave the range of float32 although their root does not.
+    wide = images.double()
+    sums = window_sums(wide.square().square() if order == 4 else wide**order, tracks)
+    # As in PyTorch, a window that `ceil_mode` cuts short is scaled up to a whole one.
+    scale = constant_table(sums, sums.dtype, _shortfalls, tracks)
+    return _ROOTS.get(order, _any_root)(sums, scale, operand(1 / order, sums))
+
+
+def _shortfalls(tracks: Tracks) -> NDArray[Any]:
+    return math.prod(track.taps for track in tracks) / _divisors(tracks, True)
 
 
 def _divisors(tracks: Tracks, with_padding: bool) -> NDArray[Any]:

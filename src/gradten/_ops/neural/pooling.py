@@ -7,13 +7,11 @@ from collections.abc import Sequence
 from typing import Any, Literal, overload
 
 from gradten._backend.windows import Track, Tracks
-from gradten._core.arguments import freeze, number, operand
+from gradten._core.arguments import freeze, number
 from gradten._core.dispatch import check
 from gradten._core.storage import Meta, meta_of
 from gradten._core.type_aliases import Tensor
-from gradten._formulas.expr import equal, power, where
-from gradten._formulas.formula import formula
-from gradten._ops.compose import finish, fuse, prepare
+from gradten._ops.compose import finish, prepare
 from gradten._ops.neural.pooled_windows import (
     adapt,
     at_places,
@@ -23,6 +21,7 @@ from gradten._ops.neural.pooled_windows import (
     maxima,
     means,
     places_of_maxima,
+    power_sum_roots,
 )
 from gradten._ops.neural.windows import Ints, as_images, per_dim_values, tracks_of, window_sums
 from gradten._ops.recipes import pure
@@ -47,16 +46,6 @@ __all__ = [
     "max_pool2d",
     "max_pool3d",
 ]
-
-
-# A sum of 0 gets no gradient, where that of the root is infinite.
-_root = fuse(
-    formula(
-        "lp_pool",
-        lambda mean, count, exponent: power(mean * count, exponent),
-        mean=lambda g, mean, exponent, y: where(equal(mean, 0), 0, g * exponent * (y / mean)),
-    )
-)
 
 
 def _tracks(x: Tensor, result: Meta, rank: int, kernel: object, *moves: object) -> Tracks:
@@ -93,11 +82,6 @@ def _finish_maxima(
     return (y, finish(found[1], indices)) if indices else y
 
 
-def _means(x: Tensor, rank: int, tracks: Tracks, with_padding: bool) -> Tensor:
-    y = fused_means(prepare(x), tracks[-rank:], with_padding)
-    return means(as_images(x, rank), tracks, with_padding) if y is None else y
-
-
 def _avg_pool(
     rule: Rule[Spec],
     rank: int,
@@ -111,7 +95,8 @@ def _avg_pool(
     tracks = _tracks(x, result, rank, *options, 1)
     if divisor is not None:
         return finish(window_sums(as_images(x, rank), tracks) / int(divisor), result)
-    return finish(_means(x, rank, tracks, bool(with_padding)), result)
+    y = fused_means(prepare(x), tracks[-rank:], bool(with_padding))
+    return finish(means(as_images(x, rank), tracks, bool(with_padding)) if y is None else y, result)
 
 
 def _lp_pool(
@@ -123,11 +108,7 @@ def _lp_pool(
     if math.isinf(order):
         sign = math.copysign(1, order)
         return finish(maxima(as_images(x, rank).abs() * sign, tracks) * sign, result)
-    # The powers may leave the range of float32 although their root does not.
-    mean = _means(x.double() ** order, rank, tracks, True)
-    # As in PyTorch, a window that `ceil_mode` cuts short is scaled up to a whole one.
-    count = float(math.prod(track.taps for track in tracks))
-    return finish(_root(mean, operand(count, mean), operand(1 / order, mean)), result)
+    return finish(power_sum_roots(as_images(x, rank), tracks, order), result)
 
 
 def _windows(result: Meta, rank: int) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""The maxima of windows and their places, in row-major volumes `[volume, depth, height, width]`.
+"""The maxima of windows and their places, in flattened volumes `[batch, volume, place]`.
 
 Along each dim, a table `[window, 2]` of int64 has the first place that a window sees and the place
 after its last. Each lane has a volume, so the pieces of a row are first transposed into the
@@ -22,7 +22,7 @@ from .lanes import (
     store,
     store_element,
 )
-from .memory import call_address, data_of, load_int, size_of, store_int, zero_bytes
+from .memory import call_address, data_of, load_int, size_of, store_int, stride_of, zero_bytes
 from .records import Job
 from .target import ITEMSIZE, PANEL_BYTES
 
@@ -38,11 +38,15 @@ def if_better(value: Lanes, best: Lanes, last: Lanes, then: Lanes, otherwise: La
 
 
 class MaximaJob(Job):
-    """An item is one of so many `parts` of the lines of `LANES` volumes."""
+    """An item is one of so many `parts` of the lines of `LANES` volumes of one batch entry.
+
+    Only `x` may have any strides.
+    """
 
     parts: int
     run_length: int
     copy_block: int
+    sizes: Triple
     dilation: Triple
     deep: Array
     down: Array
@@ -54,11 +58,12 @@ class MaximaJob(Job):
 
 
 @inline
-def search_row(job: MaximaJob, top: int, row: int, first: int, count: int, workspace: int) -> None:
+def search_row(
+    job: MaximaJob, x: int, volumes: int, row: int, first: int, count: int, workspace: int
+) -> None:
     """Let `count` windows from the `first` see the row that starts at the place `row`."""
     across, step = data_of(job.across) + 16 * first, job.dilation.across
-    volume_bytes = size_of(job.x, -3) * size_of(job.x, -2) * size_of(job.x, -1) * ITEMSIZE
-    low, high = size_of(job.x, -1), 0
+    low, high = job.sizes.across, 0
     for k in range(count):
         low, high = min(low, load_int(across, 2 * k)), max(high, load_int(across, 2 * k + 1))
     piece, last = workspace + 2 * RUN * VECTOR_BYTES, repeat(0.0 if job.gradient else 1.0)
@@ -66,8 +71,8 @@ def search_row(job: MaximaJob, top: int, row: int, first: int, count: int, works
         stop = min(start + RUN, high)
         call_address(
             job.copy_block, piece, VECTOR_BYTES, PANEL_BYTES,
-            data_of(job.x) + top * volume_bytes + (row + start) * ITEMSIZE, ITEMSIZE, volume_bytes,
-            stop - start, min(LANES, size_of(job.x, -4) - top),
+            x + (row + start) * stride_of(job.x, -1), stride_of(job.x, -1), stride_of(job.x, -2),
+            stop - start, volumes,
         )  # fmt: skip
         for k in range(count):
             at, end = load_int(across, 2 * k), min(load_int(across, 2 * k + 1), stop)
@@ -90,15 +95,18 @@ def locate_maxima(job: MaximaJob, start: int, stop: int, workspace: int) -> None
     With a gradient, add each window's at its first maximum, or first NaN, to zeros shaped like `x`.
     The workspace holds the maxima of a run, their places, and a piece of a row.
     """
-    width, dilation = size_of(job.x, -1), job.dilation
-    area, found = size_of(job.x, -2) * width, workspace + RUN * VECTOR_BYTES
+    width, dilation = job.sizes.across, job.dilation
+    area, found = job.sizes.down * width, workspace + RUN * VECTOR_BYTES
     deep, down, across = data_of(job.deep), data_of(job.down), data_of(job.across)
     rows, columns = size_of(job.down, -2), size_of(job.across, -2)
-    lines, volume_bytes = size_of(job.deep, -2) * rows, size_of(job.x, -3) * area * ITEMSIZE
+    lines, volume_bytes = size_of(job.deep, -2) * rows, size_of(job.x, -1) * ITEMSIZE
     out, windows, share = data_of(job.result), lines * columns, lines // job.parts
     for item in range(start, stop):
-        top, part = item // job.parts * LANES, item % job.parts
-        volumes = min(LANES, size_of(job.x, -4) - top)
+        block, part = divmod(item, job.parts)
+        entry, block = divmod(block, (size_of(job.x, -2) + LANES - 1) // LANES)
+        x = data_of(job.x) + entry * stride_of(job.x, -3) + block * LANES * stride_of(job.x, -2)
+        top = entry * size_of(job.x, -2) + block * LANES
+        volumes = min(LANES, size_of(job.x, -2) - block * LANES)
         if job.gradient:
             zero_bytes(out + top * volume_bytes, volumes * volume_bytes)
         for line in range(part * share, (part + 1) * share):
@@ -116,7 +124,7 @@ def locate_maxima(job: MaximaJob, start: int, stop: int, workspace: int) -> None
                     store(found + k * VECTOR_BYTES, repeat(float(origin)))
                 for plane in range(front, back, dilation.deep * area):
                     for row in range(plane + upper, plane + lower, dilation.down * width):
-                        search_row(job, top, row, first, count, workspace)
+                        search_row(job, x, volumes, row, first, count, workspace)
                 window = top * windows + line * columns + first
                 if not job.gradient:
                     call_address(
