@@ -115,7 +115,7 @@ def power_sum_roots(images: Tensor, tracks: Tracks, order: float) -> Tensor:
 
 
 def _shortfalls(tracks: Tracks) -> NDArray[Any]:
-    return math.prod(track.taps for track in tracks) / _divisors(tracks, True)
+    return np.asarray(math.prod(track.taps for track in tracks) / _divisors(tracks, True))
 
 
 def _divisors(tracks: Tracks, with_padding: bool) -> NDArray[Any]:
