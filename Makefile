@@ -8,7 +8,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 
 .PHONY: test conformance package mypy-range real-cupy lint workflow signatures bench gpu docs demo
-.PHONY: neovim vsix test-slow
+.PHONY: neovim vsix test-slow processors
 
 # These compile each kernel, or start other programs: MPI, Jupyter, mypy and pyright.
 SLOW := tests/backend tests/distributed tests/notebook
@@ -22,6 +22,14 @@ test-slow: $(VENV)/.dev
 
 conformance: $(VENV)/.torch
 	$(PYTEST) tests/conformance $(ARGS)
+
+# The same tests, with the kernels compiled for older x86 processors: one with AVX2, and any.
+PROCESSOR_TESTS ?= tests/conformance
+AVX2 := +sse2,+sse3,+ssse3,+sse4.1,+sse4.2,+avx,+avx2,+fma,+f16c,+bmi,+bmi2
+
+processors: $(VENV)/.torch
+	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=$(AVX2) $(PYTEST) $(PROCESSOR_TESTS) $(ARGS)
+	NUMBA_CPU_NAME=generic $(PYTEST) $(PROCESSOR_TESTS) $(ARGS)
 
 # Installs gradten elsewhere, from a wheel and from a git URL, and uses it there.
 package: $(VENV)/.dev

@@ -20,9 +20,8 @@ from timing import Job, best_times, processor
 
 sys.path.append(str(Path(__file__).resolve().parent.parent))  # For the table of test cases.
 
-from every_operation import enlarging
-
 import gradten as gt
+from tests.conformance import enlarging
 from tests.ops.running import flat
 from tests.ops.table import INF, NAN, Case
 

@@ -16,6 +16,7 @@ import sys
 import time
 import warnings
 from dataclasses import asdict, dataclass
+from functools import lru_cache
 from itertools import product
 from pathlib import Path
 
@@ -25,9 +26,8 @@ from timing import Job, best_times, processor
 
 sys.path.append(str(Path(__file__).resolve().parent.parent))  # For the table of test cases.
 
-from every_operation import enlarging
-
 import gradten as gt
+from tests.conformance import enlarging
 from tests.ops.running import flat
 from tests.ops.table import INF, NAN, Case
 
@@ -70,6 +70,11 @@ def _operands(library, case: Case, arrays, layout: str, tracks: bool) -> dict[st
     return made
 
 
+@lru_cache(4)
+def _seed(shape: tuple[int, ...]) -> np.ndarray:
+    return np.array(np.random.default_rng(1).random(shape, np.float32))
+
+
 def _job(library, case: Case, operands: dict[str, object], passes: str) -> Job | None:
     """The call, which gives its results or else the gradients. Some calls have no gradient."""
     source, modules = (
@@ -84,10 +89,7 @@ def _job(library, case: Case, operands: dict[str, object], passes: str) -> Job |
 
     leaves = [x for x in operands.values() if x.requires_grad]
     # Equal seeds would give operations such as softmax a gradient of nothing but rounding errors.
-    seeds = [
-        library.tensor(np.array(np.random.default_rng(1).random(tuple(y.shape)))).to(y.dtype)
-        for y in tracked()
-    ]
+    seeds = [library.tensor(_seed(tuple(y.shape))).to(y.dtype) for y in tracked()]
     if not seeds or not leaves:
         return None
     return lambda: library.autograd.grad(tracked(), leaves, seeds, allow_unused=True)
@@ -98,7 +100,10 @@ def _agree(ours: object, theirs: object) -> bool:
     for a, b in zip(flat(ours), flat(theirs), strict=True):
         if not isinstance(a, gt.Tensor) or not torch.is_tensor(b):
             continue
-        a, b = (x.detach().to_dense().cdouble() for x in (gt.to_torch(a.detach()), b))
+        wide = torch.complex64 if b.is_complex() else torch.float32
+        a, b = (x.detach().to_dense().to(wide) for x in (gt.to_torch(a.detach()), b))
+        if a.shape == b.shape and torch.equal(a, b):
+            continue
         scale = b.abs().nan_to_num(0, 0).mean().item() if b.numel() else 0
         if a.shape != b.shape or (~a.isclose(b, 0.02, 0.02 * scale, True)).sum() > b.numel() / 100:
             return False

@@ -2,6 +2,7 @@
 
 import ast
 import math
+import warnings
 from dataclasses import replace
 from functools import cache
 
@@ -9,8 +10,8 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from every_operation.sized import SIZED
 from gradten._rules.common.table import load_rules
+from tests.conformance.sized import SIZED
 from tests.ops.running import evaluate
 from tests.ops.table import Case, all_cases, name_of
 
@@ -51,7 +52,7 @@ def rows_by_operation():
             is_drawn = all(x.values is None and not x.sparse for x in operands.values())
             if is_drawn and (name := _only_operation(call)) in found:
                 texts = ast.unparse(call), ast.unparse(twin)
-                found[name].append(Case(*texts, random=case.random, **operands))
+                found[name].append(Case(*texts, random=case.random, slack=case.slack, **operands))
     for rows in found.values():
         rows.sort(key=lambda row: not all(x.shape for x in row.operands.values()))
         rows.sort(key=lambda row: not any(x.dtype is None for x in row.operands.values()))
@@ -88,13 +89,14 @@ def _scaled(case, factor):
         )
         for name, x in case.operands.items()
     }
-    return Case(case.call, case.reference, random=case.random, **operands)
+    return Case(case.call, case.reference, random=case.random, slack=case.slack, **operands)
 
 
 def _largest(case):
     """The most elements in an operand or a result."""
     operands = {name: torch.from_numpy(x) for name, x in draw(case).items()}
-    results = evaluate(case.reference, operands, **PEERS)
+    with warnings.catch_warnings(action="ignore"):
+        results = evaluate(case.reference, operands, **PEERS)
     return max(
         x.numel() for x in [torch.empty(1), *operands.values(), *results] if torch.is_tensor(x)
     )

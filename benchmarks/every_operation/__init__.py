@@ -1,1 +1,0 @@
-"""The calls that `operations.py` times: the table of test cases, made larger."""
