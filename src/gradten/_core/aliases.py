@@ -216,26 +216,43 @@ def view(
         if (handles := root.handles) is None:
             root.handles = handles = {}
         handles[id(result)] = ref(result)
-    elif plan.records and (node := parent.node) is not None:
-        edge = _new_tuple(Edge, (node, plan.derivatives[0][0], operands[1:]))  # type: ignore[index]
-        value._node, value._parent_node = Node(plan.operation, [edge], []), node
-    # Usually the result's `base` is the parent's array or its `base`, so nothing was copied.
-    if not plan.view or (
-        plan.write_back
-        and may_copy
-        and (
-            call or ((base := data.base) is not given and (base is None or base is not given.base))
-        )
-        and _has_copied(value)
-    ):
-        result._value = independent = Value()
-        independent.data, independent.node = data, value._node
-        if plan.view:
-            mark_as_copy(result, x, plan.operation, partial(_apply_to, op, options))
+    elif plan.records:
+        add_view_node(value, plan)
+    if not plan.view:
+        _separate(result)
+    elif plan.write_back and may_copy and (call or data.base is not given):
+        separate_if_copied(result, plan, None if call else given)
     if call:
         for each in interceptors():
             each.on_result(call, result)
     return result  # type: ignore[no-any-return]  # `cast` would cost a call.
+
+
+def add_view_node(value: View, plan: Plan) -> None:
+    """Give a new view its place in the graph, if its parent has one."""
+    _, operands, _, parent, _ = value.link
+    if (node := parent.node) is not None:
+        edge = _new_tuple(Edge, (node, plan.derivatives[0][0], operands[1:]))  # type: ignore[index]
+        value._node, value._parent_node = Node(plan.operation, [edge], []), node
+
+
+def separate_if_copied(result: Any, plan: Plan, given: Array | None) -> None:
+    """Turn a new view into a `Copy` if its kernel had to copy the parent's array, `given`."""
+    value = result._value
+    # Two arrays with one `base` show at once that nothing was copied.
+    if given is not None and (base := given.base) is not None and base is value._data.base:
+        return
+    if _has_copied(value):
+        op, (x, *_), options, _, _ = value.link
+        _separate(result)
+        mark_as_copy(result, x, plan.operation, partial(_apply_to, op, options))
+
+
+def _separate(result: Any) -> None:
+    """Give `result` an ordinary value in place of its new view."""
+    value = result._value
+    result._value = independent = Value()
+    independent.data, independent.node = value._data, value._node
 
 
 def view_like(op: Op, x: Tensor, other: Tensor, may_copy: bool = True) -> Tensor:

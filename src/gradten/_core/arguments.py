@@ -6,13 +6,22 @@ from typing import Any
 import numpy as np
 
 from gradten._core.dispatch import Host, Operand
-from gradten._core.storage import is_tensor
+from gradten._core.storage import Handle, is_tensor
 from gradten._rules.common.values import Entries, Foreign, UncheckedDim, Unknown
 from gradten._spec.dtypes import DType
 
 _SEQUENCES = (tuple, list)
 _SOME_NUMBER: dict[type, complex] = {float: 0.5, complex: 0.5j}
-_SOME_INT = Unknown(int)
+
+
+class _SomeNumber(Unknown):
+    """A key for plans that is hashed by its address, which is much quicker than by its fields."""
+
+    __slots__ = ()
+    __hash__ = object.__hash__
+
+
+_SOME_INT = _SomeNumber(int)
 
 
 def number(value: Any) -> Any:
@@ -84,11 +93,11 @@ def operand(value: object, beside: object) -> Operand:
     """
     if type(value) is float:
         return Host(value, 0.5)
-    if is_tensor(value):
-        return value
     if type(value) is not int:
+        if is_tensor(value):
+            return value
         value = number(value)
-    if type(value) is int and is_tensor(beside) and beside._meta.dtype.is_inexact:
+    if type(value) is int and isinstance(beside, Handle) and beside._meta.dtype.is_inexact:
         return Host(as_float(value), _SOME_INT)
     return Host(value, _SOME_NUMBER.get(type(value), value))
 

@@ -214,7 +214,10 @@ def backpropagate(
     the nodes that will get a gradient. `relink` gives the node to compute in place of each node.
     """
     # A node that is older than every target cannot lead to a target.
-    oldest = min(map(_order_of, targets)) if targets else -1
+    oldest = -1
+    for target in targets or ():
+        if oldest < 0 or target.order < oldest:
+            oldest = target.order
     nodes = ancestors(root, oldest)
     needed = set(nodes) if targets is None else _nodes_that_reach(targets, nodes)
     if _unfold(nodes, needed, bool(relink or (any_interceptor and interceptors()))):

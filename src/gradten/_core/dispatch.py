@@ -54,7 +54,7 @@ from gradten.errors import AllocationError, ArgumentError, DeviceError, TensorEr
 _new, _new_tuple = object.__new__, tuple.__new__
 _meta_of, _data_of = attrgetter("_meta"), attrgetter("_value.data")
 
-_WRITES_THAT_RESET_A_LEAF = (None, "assign", "load_state_dict", "optimizer.step")
+WRITES_THAT_RESET_A_LEAF = (None, "assign", "load_state_dict", "optimizer.step")
 """The writes after which a leaf forgets the edges that it got from `to` or as an `out`."""
 
 
@@ -210,7 +210,7 @@ def overwrite(
     if type(written) is not NoData:
         value.data, value.shared = written, False
     value.finish_write(writer or plan.operation)
-    if value.leaf is not None and value.node is not None and writer in _WRITES_THAT_RESET_A_LEAF:
+    if value.leaf is not None and value.node is not None and writer in WRITES_THAT_RESET_A_LEAF:
         value.node = value.leaf
         value.leaf.edges = []
 

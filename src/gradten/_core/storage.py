@@ -301,6 +301,9 @@ class Value:
     def finish_write(self, writer: str) -> None:
         """Update the claims and the version, once `data` and `shared` are the new ones."""
         claim, pin = self.graph_claim, self.pin
+        if claim is None and pin is None and self.twin is None:
+            self.version, self.borrowed = next_version(), False
+            return
         if claim is not None and claim is not pin and self.leaf is not None:
             claim.writer = writer
         if not (isinstance(pin, Loan) and pin.writable):

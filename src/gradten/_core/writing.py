@@ -15,6 +15,7 @@ from gradten._core.aliases import DETACH, ViewSteps, counts_as_packed, follow, i
 from gradten._core.autograd import Edge, Node, Recording, recording
 from gradten._core.batching import Batched, first_operand, is_batched
 from gradten._core.dispatch import (
+    WRITES_THAT_RESET_A_LEAF,
     Derivative,
     Host,
     Op,
@@ -244,7 +245,7 @@ def store(place: WritePlace, source: Tensor, recorded: bool = True, spent: bool 
     node, recorded = value.node, recorded and place.is_recorded((source,))
     if recorded:
         _require_recordable(place)
-    if place.steps and not recorded and _write_to_view(place, source):
+    elif _store_directly(place, source):
         return
     if place.steps or not _is_laid_out_alike(root, source):
         editor = _edit_operands(root._meta, place.steps, partial(_copy_into, root._meta))
@@ -258,21 +259,26 @@ def store(place: WritePlace, source: Tensor, recorded: bool = True, spent: bool 
         _join_graph(place, node, spent)
 
 
-def _write_to_view(place: WritePlace, source: Tensor) -> bool:
-    """Write straight to the array of a view, if it lies in its root's memory and that is free.
+def _store_directly(place: WritePlace, source: Tensor) -> bool:
+    """Copy to the target's own array, if that lies in the root's memory and nothing else needs it.
 
-    The general way takes the view's steps again, on whatever memory the root gets.
+    The general way takes the view steps again, on whatever memory the root gets.
     """
     root, meta = place.root._value, place.root._meta
-    if any_interceptor or place.detached or root.leaf is not None or meta.sparse:
+    if any_interceptor or place.detached or meta.sparse:
+        return False
+    if root.leaf is not None and place.writer in WRITES_THAT_RESET_A_LEAF:
         return False
     try:
-        whole, part, data = root.data, place.target._value.data, source._value.data
-        if isinstance(whole, _NO_ARRAYS) or isinstance(data, _NO_ARRAYS):
+        part = whole = root.data
+        data = source._value.data
+        if isinstance(whole, _NO_ARRAYS) or isinstance(data, _NO_ARRAYS) or not root.is_writable():
             return False
-        if not (meta.backend.overlaps(whole, part) and root.is_writable()):
-            return False
-        _copy_into(meta, _writable(meta.backend, part), data)
+        if place.steps:
+            if not meta.backend.overlaps(whole, part := place.target._value.data):
+                return False
+            part = _writable(meta.backend, part)
+        _copy_into(meta, part, data)
     except TensorError:
         return False  # Nothing is written yet, and the general way explains the error.
     root.finish_write(place.writer)
@@ -283,12 +289,9 @@ def _is_laid_out_alike(root: Tensor, source: Tensor) -> bool:
     """Whether `source` has the root's layout. A write must keep that, as reshapes depend on it."""
     if root._meta.shape != source._meta.shape:
         return False
+    if root._meta.sparse or not (has_data(root) and has_data(source)):
+        return True
     data, other = root._value.data, source._value.data
-    if root._meta.sparse:
-        return True
-    are_arrays = not (isinstance(data, _NO_ARRAYS) or isinstance(other, _NO_ARRAYS))
-    if not (are_arrays or (has_data(root) and has_data(source))):
-        return True
     return bool(data.strides == other.strides or data.flags.c_contiguous & other.flags.c_contiguous)
 
 

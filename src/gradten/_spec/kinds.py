@@ -81,11 +81,21 @@ class CPU(device):
     if not TYPE_CHECKING:
         index = None
 
-    def __new__(cls) -> Self:
-        return object.__new__(cls)
+    # Devices are keys of caches, so there is one object, which is quick to hash and to compare.
+    def __new__(cls) -> CPU:
+        return _HOST
 
     def __repr__(self) -> str:
         return "cpu"
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or (isinstance(other, str) and other == "cpu")
+
+    def __hash__(self) -> int:
+        return hash("cpu")
+
+
+_HOST = object.__new__(CPU)
 
 
 _Index = TypeVar("_Index", covariant=True, default=Any)

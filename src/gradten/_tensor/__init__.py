@@ -14,6 +14,7 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import check
 from gradten._core.storage import Handle
 from gradten._core.type_aliases import Constant, DeviceLike, DimLike
+from gradten._core.view_shortcuts import public_view
 from gradten._ops.create.typed import construct
 from gradten._ops.pointwise import comparison, complex_numbers
 from gradten._ops.shape import size, transpose
@@ -166,26 +167,26 @@ class Tensor(Handle, Methods, Generic[_Gradient, _Layout, _Device, _DType, _Shap
         return self._meta.sparse
 
     @property
-    @public
+    @public_view
     def mT(self) -> Tensor:
         """The last two dims swapped."""
         return aliases.view(transpose.MATRIX_TRANSPOSE, (self,))
 
     @property
-    @public
+    @public_view
     def T(self) -> Tensor:
         """The transpose of a matrix."""
         return aliases.view(transpose.REVERSE_DIMS, (self,))
 
     @property
-    @public
+    @public_view
     def mH(self) -> Tensor:
         """The conjugate of `mT`."""
         swapped = aliases.view(transpose.MATRIX_TRANSPOSE, (self,))
         return swapped.conj() if self._meta.dtype.is_complex else swapped
 
     @property
-    @public
+    @public_view
     def H(self) -> Tensor:
         """The conjugate of `T`."""
         swapped = aliases.view(transpose.REVERSE_DIMS, (self,))

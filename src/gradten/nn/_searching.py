@@ -18,7 +18,8 @@ else:
     # `Module` needs this file, and is the only class that derives from this base.
     from gradten.nn._hooks import HookMethods as Module
 
-_SEARCHED_TYPES = (Module, Tensor, list, tuple, dict, deque, set, frozenset)
+_MEMBER_TYPES = Module, Tensor
+_SEARCHED_TYPES = (*_MEMBER_TYPES, list, tuple, dict, deque, set, frozenset)
 
 
 def is_module(value: object) -> bool:
@@ -57,7 +58,9 @@ def locate_member(
 def members_of(module: Module) -> Iterator[tuple[str, Module | Tensor]]:
     """The modules and tensors that `module` holds itself."""
     for name, value in module._own_attributes():
-        if isinstance(value, _SEARCHED_TYPES) and name != HOOKS:
+        if isinstance(value, _MEMBER_TYPES):
+            yield name, value
+        elif isinstance(value, _SEARCHED_TYPES) and name != HOOKS:
             yield from _find_members(name, value, ())
 
 
@@ -131,9 +134,9 @@ def _find_members(
     path: str, value: Any, within: tuple[int, ...]
 ) -> Iterator[tuple[str, Module | Tensor]]:
     """Search an attribute's value. `within` has the ids of the containers around it."""
-    if isinstance(value, Module | Tensor):
+    if isinstance(value, _MEMBER_TYPES):
         yield path, value
-    elif isinstance(value, set | frozenset):
+    elif isinstance(value, (set, frozenset)):
         if any(isinstance(x, Module) or (is_tensor(x) and state.is_marked(x)) for x in value):
             raise ArgumentError(
                 f"{path} holds a layer or a parameter in a set, whose order differs between runs",

@@ -241,6 +241,8 @@ class CpuBackend(Backend):
             return super().filler(result)
 
         def kernel(value: builtins.complex) -> Array:
+            if type(value) is int and not value:
+                return np.zeros(shape, dtype)
             array = np.empty(shape, dtype)
             silence().run(array.fill, value)
             return array

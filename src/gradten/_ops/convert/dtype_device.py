@@ -79,6 +79,10 @@ def to(
     """
     if memory_format is formats.contiguous_format:
         x = x.contiguous()
+    if len(targets) == 1 and dtype is None and device is None and isinstance(x, Handle):
+        (target,) = targets
+        if target is x._meta.dtype or target is x._meta.device:
+            return x
     options = (
         (_target(targets[0]),) if len(targets) == 1 else tuple(map(_target, targets)),
         None if dtype is None else _target(dtype),
@@ -183,8 +187,9 @@ def type_as(x: Tensor, /, other: Tensor) -> Tensor:
     >>> gt.tensor([1, 2]).type_as(gt.ones(1)).dtype
     gradten.float32
     """
-    check(rules.type_as, (x, other))
-    return to(x, other)
+    if check(rules.type_as, (x, other)) is x._meta:
+        return x
+    return _converted(x, ((other._meta,), None, None))
 
 
 @public

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from gradten._core.aliases import view
 from gradten._core.arguments import freeze
-from gradten._core.boundary import public
 from gradten._core.dispatch import Plan, operation
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import DimLike, Tensor
+from gradten._core.view_shortcuts import public_view
 from gradten._ops.shape.primitives import plan_window, window_along
 from gradten._rules.common.selection import position
 from gradten._rules.index import slicing as rules
@@ -21,7 +21,7 @@ def _SELECT(result: Meta, x: Meta, dim: object, index: int) -> Plan:
     return plan_window(x, window_along(x.shape, axis, index % x.shape[axis]))
 
 
-@public
+@public_view
 def select(input: Tensor, dim: DimLike, index: int) -> Tensor:
     """The slice at `index` along `dim`, without that dim.
 
@@ -38,7 +38,7 @@ def _NARROW(result: Meta, x: Meta, dim: object, start: int, length: int) -> Plan
     return plan_window(x, window_along(x.shape, axis, range(first, first + length)))
 
 
-@public
+@public_view
 def narrow(input: Tensor, dim: DimLike, start: int, length: int) -> Tensor:
     """Exactly `length` elements along `dim`, from `start` on, which may count from the end.
 

@@ -11,10 +11,10 @@ from gradten._backend.retention import retain
 from gradten._core.aliases import view
 from gradten._core.arguments import freeze
 from gradten._core.batching import composed, leading
-from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Op, Plan, apply, check, operation
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import DimLike, Tensor, TensorT
+from gradten._core.view_shortcuts import public_view
 from gradten._formulas.formula import Formula
 from gradten._formulas.index.masks import MASKED_FILL
 from gradten._formulas.pointwise.comparison import GT, LT
@@ -62,7 +62,7 @@ def _DIAGONAL(result: Meta, x: Meta, offset: int, dim1: object, dim2: object) ->
     return Plan(kernel, derivative, view=True, batch=leading(offset, first + 1, second + 1))
 
 
-@public
+@public_view
 def diagonal(input: Tensor, offset: int = 0, dim1: DimLike = 0, dim2: DimLike = 1) -> Tensor:
     """Replace two dims by their diagonal, as the last dim. A positive `offset` lies above it.
 

@@ -9,10 +9,10 @@ from gradten._backend.protocol import Array
 from gradten._core.aliases import view
 from gradten._core.arguments import freeze, pairs
 from gradten._core.batching import composed
-from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Op, Plan, apply, check
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import Tensor
+from gradten._core.view_shortcuts import public_view
 from gradten._ops.compose import conform
 from gradten._ops.recipes import pure
 from gradten._ops.reduce.any_all import all, any
@@ -122,7 +122,7 @@ _REARRANGE = Op(rules.rearrange, partial(_lower, "rearrange"))
 _REPLICATE = Op(rules.replicate, partial(_lower, "replicate"))
 
 
-@public
+@public_view
 def rearrange(input: Tensor, /, pattern: str, **lengths: int) -> Tensor:
     """Split, reorder and merge dims by a pattern in einops' grammar.
 

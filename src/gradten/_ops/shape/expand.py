@@ -10,6 +10,7 @@ from gradten._core.boundary import public
 from gradten._core.checks import SeveralResults, members_of
 from gradten._core.dispatch import Op, check
 from gradten._core.type_aliases import SizesLike, Tensor
+from gradten._core.view_shortcuts import public_view
 from gradten._ops.shape.primitives import lower_stretch
 from gradten._rules.common.table import Rule
 from gradten._rules.shape import expand as rules
@@ -23,7 +24,7 @@ _STRETCH_TO = Op(Rule("expand", lambda x, result: x.shaped(result.shape)), lower
 _BROADCAST_TENSORS = SeveralResults(rules.broadcast_tensors)
 
 
-@public
+@public_view
 def expand(x: Tensor, /, *sizes: SizesLike, **named: int) -> Tensor:
     """Stretch dims of size 1, and add dims in front, without copying. -1 keeps a size.
 
@@ -32,10 +33,10 @@ def expand(x: Tensor, /, *sizes: SizesLike, **named: int) -> Tensor:
     >>> gt.zeros(seq=1, feature=3).expand(2, 4, -1).shape
     (2, 4, 3)
     """
-    return aliases.view(_EXPAND, (x,), (freeze(sizes), pairs(named) if named else ()))
+    return aliases.view(_EXPAND, (x,), (freeze(sizes), pairs(named)))
 
 
-@public
+@public_view
 def broadcast_to(input: Tensor, size: Sequence[int] | Mapping[str, int]) -> Tensor:
     """The same as `input.expand(size)`.
 

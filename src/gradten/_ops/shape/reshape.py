@@ -10,6 +10,7 @@ from gradten._core.boundary import public
 from gradten._core.dispatch import Op
 from gradten._core.handles import handle_as
 from gradten._core.type_aliases import DimLike, DimsLike, SizesLike, Tensor
+from gradten._core.view_shortcuts import always_view, public_view
 from gradten._ops.shape.primitives import lower_reshape
 from gradten._rules.shape import reshape as rules
 
@@ -28,7 +29,7 @@ _RESHAPE = Op(rules.reshape, lower_reshape)
 _FLATTEN = Op(rules.flatten, lower_reshape)
 
 
-@public
+@public_view
 def reshape(input: Tensor, /, *shape: SizesLike, **named: int) -> Tensor:
     """The same elements in the same order, under new dims. One size may be -1.
 
@@ -37,21 +38,17 @@ def reshape(input: Tensor, /, *shape: SizesLike, **named: int) -> Tensor:
     >>> gt.reshape(gt.zeros(batch=2, feature=6), batch=2, head=3, channel=-1).shape
     (2, 3, 2)
     """
-    sizes = (freeze(shape[0]),) if len(shape) == 1 else freeze(shape)
-    return aliases.view(_RESHAPE, (input,), (sizes, pairs(named) if named else ()))
+    return aliases.view(_RESHAPE, (input,), (freeze(shape), pairs(named)))
 
 
-@public
+@public_view
 def flatten(input: Tensor, start_dim: DimLike = 0, end_dim: DimLike = -1) -> Tensor:
     """Merge the dims from `start_dim` to `end_dim` into one, which has no name.
 
     >>> gt.flatten(gt.zeros(batch=2, row=3, column=4), "row").names
     ('batch', None)
     """
-    if type(start_dim) is int is type(end_dim):  # Ints are hashable without `freeze`.
-        result = aliases.view(_FLATTEN, (input,), (start_dim, end_dim))
-    else:
-        result = aliases.view(_FLATTEN, (input,), (freeze(start_dim), freeze(end_dim)))
+    result = aliases.view(_FLATTEN, (input,), (freeze(start_dim), freeze(end_dim)))
     # With nothing to merge, a leaf stays that leaf, as in PyTorch.
     return handle_as(result._meta, input) if result._meta.shape == input._meta.shape else result
 
@@ -64,17 +61,17 @@ _RESHAPE_AS = Op(rules.reshape_as, lower_reshape)
 _VIEW_AS = Op(rules.view_as, lower_reshape)
 
 
-@public
+@public_view
 def unsqueeze(input: Tensor, dim: DimLike) -> Tensor:
     """Add an unnamed dim of size 1: at index `dim` of the result, or in front of a named dim.
 
     >>> gt.unsqueeze(gt.zeros(batch=2, feature=3), "feature").shape
     (2, 1, 3)
     """
-    return aliases.view(_UNSQUEEZE, (input,), (dim if type(dim) is int else freeze(dim),))
+    return aliases.view(_UNSQUEEZE, (input,), (freeze(dim),))
 
 
-@public
+@public_view
 def squeeze(input: Tensor, dim: DimsLike) -> Tensor:
     """Drop the selected dims, each of which must have size 1.
 
@@ -84,7 +81,7 @@ def squeeze(input: Tensor, dim: DimsLike) -> Tensor:
     return aliases.view(_SQUEEZE, (input,), (freeze(dim),))
 
 
-@public
+@public_view
 def unflatten(input: Tensor, dim: DimLike, sizes: Sequence[int] | Mapping[str, int]) -> Tensor:
     """Split one dim into several, which a mapping names. One size may be -1.
 
@@ -94,15 +91,14 @@ def unflatten(input: Tensor, dim: DimLike, sizes: Sequence[int] | Mapping[str, i
     return aliases.view(_UNFLATTEN, (input,), (freeze(dim), freeze(sizes)))
 
 
-@public
+@always_view
 def view(x: Tensor, /, *shape: SizesLike, **named: int) -> Tensor:
     """Like `reshape`, but always a view, so nothing needs to be contiguous.
 
     >>> gt.zeros(2, 6).T.view(3, -1).shape
     (3, 4)
     """
-    sizes = (freeze(shape[0]),) if len(shape) == 1 else freeze(shape)
-    return aliases.view(_VIEW, (x,), (sizes, pairs(named) if named else ()), False)
+    return aliases.view(_VIEW, (x,), (freeze(shape), pairs(named)), may_copy=False)
 
 
 @public
@@ -126,7 +122,7 @@ _ATLEAST_1D = Op(rules.atleast_1d, lower_reshape)
 _ATLEAST_2D = Op(rules.atleast_2d, lower_reshape)
 
 
-@public
+@public_view
 def ravel(input: Tensor) -> Tensor:
     """All elements as one vector.
 
@@ -136,7 +132,7 @@ def ravel(input: Tensor) -> Tensor:
     return aliases.view(_RAVEL, (input,))
 
 
-@public
+@public_view
 def atleast_1d(input: Tensor) -> Tensor:
     """The tensor, or a vector of one element if the tensor has no dims.
 
@@ -146,7 +142,7 @@ def atleast_1d(input: Tensor) -> Tensor:
     return aliases.view(_ATLEAST_1D, (input,))
 
 
-@public
+@public_view
 def atleast_2d(input: Tensor) -> Tensor:
     """The tensor with dims of size 1 in front, as many as it needs to have two dims.
 

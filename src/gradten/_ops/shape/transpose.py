@@ -5,10 +5,10 @@ from __future__ import annotations
 from gradten._core import aliases
 from gradten._core.aliases import view
 from gradten._core.arguments import freeze
-from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Op, Plan, apply, operation
 from gradten._core.storage import Handle, Meta
 from gradten._core.type_aliases import DimLike, DimsLike, Tensor
+from gradten._core.view_shortcuts import public_view
 from gradten._ops.shape.primitives import plan_permutation
 from gradten._rules.common.selection import position, positions
 from gradten._rules.common.shapes import spread
@@ -35,19 +35,17 @@ MATRIX_TRANSPOSE = Op(rules.mT, _lower_transpose)
 REVERSE_DIMS = Op(rules.T, _lower_transpose)
 
 
-@public
+@public_view
 def transpose(input: Tensor, dim0: DimLike, dim1: DimLike) -> Tensor:
     """Swap two dims, which keep their names.
 
     >>> gt.transpose(gt.zeros(batch=2, seq=3), "batch", "seq").names
     ('seq', 'batch')
     """
-    if type(dim0) is int is type(dim1):  # Ints are hashable without `freeze`.
-        return view(_TRANSPOSE, (input,), (dim0, dim1))
     return view(_TRANSPOSE, (input,), (freeze(dim0), freeze(dim1)))
 
 
-@public
+@public_view
 def swapaxes(input: Tensor, axis0: DimLike, axis1: DimLike) -> Tensor:
     """The same as `transpose`.
 
@@ -62,7 +60,7 @@ def _PERMUTE(result: Meta, x: Meta, dims: object) -> Plan:
     return plan_permutation(x, positions(x.spec.shape, spread("dims", dims)))
 
 
-@public
+@public_view
 def permute(input: Tensor, *dims: DimsLike) -> Tensor:
     """All dims in a new order, given one by one or as a sequence. They keep their names.
 
@@ -77,7 +75,7 @@ def _MOVEDIM(result: Meta, x: Meta, source: object, destination: object) -> Plan
     return plan_permutation(x, rules.moved_order(x.spec.shape, source, destination))
 
 
-@public
+@public_view
 def movedim(input: Tensor, source: DimsLike, destination: DimsLike) -> Tensor:
     """Move dims to other places; the rest keep their order. A name stands for that dim's place.
 
@@ -92,7 +90,7 @@ def _T(result: Meta, x: Meta) -> Plan:
     return plan_permutation(x, range(len(x.shape))[::-1])
 
 
-@public
+@public_view
 def t(x: Tensor, /) -> Tensor:
     """The transpose of a matrix. A vector or a 0-d tensor stays as it is.
 
@@ -102,7 +100,7 @@ def t(x: Tensor, /) -> Tensor:
     return x.T if isinstance(x, Handle) and x._meta.sparse and x.ndim == 2 else view(_T, (x,))
 
 
-@public
+@public_view
 def adjoint(input: Tensor) -> Tensor:
     """The conjugate transpose of the last two dims, as a view. `input.mH` gives it too.
 

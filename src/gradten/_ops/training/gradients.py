@@ -22,15 +22,14 @@ from gradten._core.dispatch import (
     has_data,
     require_tensor,
     stable_data,
-    wrap,
 )
 from gradten._core.handles import handle_as
 from gradten._core.interception import announce_change, announce_grad_read, any_interceptor
 from gradten._core.places import locate
 from gradten._core.plans import lower_alias
-from gradten._core.storage import Handle, Meta, is_tensor, meta_of
+from gradten._core.storage import Handle, Meta, Value, is_tensor, meta_of
 from gradten._core.type_aliases import Constant, Tensor
-from gradten._core.writing import update
+from gradten._core.writing import combine_directly, update
 from gradten._ops.pointwise.arithmetic import ADD
 from gradten._ops.training.second_order import in_graph, recorded_pass
 from gradten._rules.common.table import Rule
@@ -63,6 +62,7 @@ def _new_leaf(input: Spec) -> Spec:
 
 _PARAMETER = Op(Rule("parameter", _new_leaf), lower_alias)
 _VJP_INPUT = Op(Rule("vjp", _new_leaf), lower_alias)
+_new = object.__new__
 _has_gradient = attrgetter("_meta.requires_grad")
 
 
@@ -111,8 +111,10 @@ def _gradient_meta(owner: Meta, sparse: bool, gradient: bool = False) -> Meta:
 
 def _independent(gradient: Tensor, meta: Meta | None = None) -> Tensor:
     """A gradient as a tensor of its own, so that a write to it changes no other gradient."""
-    result = wrap(meta or gradient._meta.plain, stable_data(gradient))
-    value = result._value
+    result = _new(Handle._concrete)
+    result._meta = meta or gradient._meta.plain
+    result._value = value = Value()
+    value.data = stable_data(gradient)
     value.shared = value.counts_as_packed = True
     return result
 
@@ -162,9 +164,10 @@ def _adds_in_place(old: Tensor | None, new: Tensor) -> bool:
 def _accumulate(node: Node, gradient: Tensor, create: bool) -> None:
     old = node.grad
     if not create and _adds_in_place(old, gradient):
-        addend = gradient if old._meta.sparse else gradient.to_dense()
-        with Recording(False):
-            update(locate(old, "backward"), add_gradients, addend)
+        addend = gradient.to_dense() if gradient._meta.sparse > old._meta.sparse else gradient
+        if not combine_directly(ADD, old, addend, "backward"):
+            with Recording(False):
+                update(locate(old, "backward"), add_gradients, addend)
         return
     if any_interceptor:
         announce_change(node, "grad")

@@ -86,6 +86,8 @@ def _is_same_view(a: Tensor, b: object) -> bool:
         return False
     if other.has_own_node or held.tracks is not other.tracks:
         return False
+    if len(held.link[1]) == len(other.link[1]) == 1:
+        return held.link[0] is other.link[0] and held.link[2] == other.link[2]
     return is_same_way((held.step,), (other.step,))
 
 

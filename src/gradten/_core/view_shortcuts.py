@@ -1,0 +1,104 @@
+"""Repeating a view with one look-up, by the tensor's type and the arguments as the user wrote them.
+
+A view computes nothing, so all of its time is overhead. The first call of a `public_view` function
+shows which plan its arguments lead to. Later such calls go straight to that plan.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from inspect import CO_VARARGS, CO_VARKEYWORDS
+from typing import Any, TypeVar
+from weakref import ref
+
+from gradten._core.aliases import View, add_view_node, separate_if_copied
+from gradten._core.arguments import freeze, pairs
+from gradten._core.autograd import recording
+from gradten._core.boundary import public, set_shortcut
+from gradten._core.plan_cache import on_eviction
+from gradten._core.plans import PLANS_PER_OPERATION, Plan
+from gradten._core.storage import Handle
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_new = object.__new__
+
+_Table = dict[Hashable, tuple[Plan, tuple[object, ...]]]
+"""The plan for each call of one function, with the options that the plan was made for."""
+
+
+def public_view(function: _Function, may_copy: bool = True) -> _Function:
+    """`public`, for a function that gives `aliases.view` of its first argument, with `may_copy`.
+
+    The function depends only on that tensor's type, and on its other arguments in frozen form.
+    Those are all named in its signature, or all in a `*` parameter. A `**` parameter may follow.
+    """
+    wrapper, flags = public(function), function.__code__.co_flags
+    has_star, has_keywords = flags & CO_VARARGS, flags & CO_VARKEYWORDS
+    table: _Table = {}
+    # The plans must not outlive the bounds on the caches of plans.
+    on_eviction.append(table.clear)
+
+    def shortcut(x: Any, *arguments: Any) -> Any:
+        named = None
+        try:
+            key = meta = x._meta
+            if arguments:
+                if has_keywords:
+                    named, arguments = arguments[-1], arguments[0] if has_star else arguments[:-1]
+                elif has_star:
+                    (arguments,) = arguments
+                key = meta, arguments
+                for item in arguments:
+                    if type(item) is not int and type(item) is not str:
+                        count = len(arguments)
+                        key = meta, freeze(item if count == 1 else arguments), count
+                        break
+                if named:
+                    key = key, pairs(named)
+            if (entry := table.get(key)) is not None:
+                plan, options = entry
+                parent = x._value
+                data = plan.kernel(given := parent.data)
+        except Exception:
+            return None  # The function explains the error.
+        if entry is None:
+            return _learn(table, key, x, function(x, *arguments, **named or {}))
+        # The rest is the end of `aliases.view`. A call of shared code would add a tenth.
+        result: Any = _new(Handle._concrete)
+        result._meta = plan.meta
+        result._value = value = View()
+        value.root = root = parent.root or parent
+        value.link = plan.op, (x,), options, parent, meta
+        value._data, value._seen = data, root.version
+        if not recording.get():
+            value.tracks = False
+        elif meta.can_gain_gradient:
+            if (handles := root.handles) is None:
+                root.handles = handles = {}
+            handles[id(result)] = ref(result)
+        elif plan.records:
+            add_view_node(value, plan)
+        if plan.write_back and may_copy and data.base is not given:
+            separate_if_copied(result, plan, given)
+        return result
+
+    set_shortcut(wrapper, shortcut)
+    return wrapper
+
+
+def always_view(function: _Function) -> _Function:
+    """`public_view`, for a function that insists on a view."""
+    return public_view(function, may_copy=False)
+
+
+def _learn(table: _Table, key: Hashable, x: Any, result: Any) -> Any:
+    """Enter a call in the table, if its `result` is one view step from `x`. Give that result."""
+    value = result._value
+    if type(value) is View and value is not x._value:
+        op, operands, options, _, meta = value.link
+        if len(operands) == 1 and operands[0] is x:
+            if len(table) >= PLANS_PER_OPERATION:
+                table.clear()
+            table[key] = op.plan(meta, *options), options
+    return result
