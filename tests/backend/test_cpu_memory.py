@@ -72,6 +72,14 @@ def test_kept_results_do_not_tie_up_larger_blocks() -> None:
     assert buffers.held_bytes() < 1.5 * sum(array.nbytes for array in kept)
 
 
+def test_arrays_of_changing_sizes_share_their_blocks() -> None:
+    rng = np.random.default_rng(0)
+    for _ in range(40):
+        step = [buffers.empty((rows, 256), DTYPE) for rows in rng.integers(256, 512, 6).tolist()]
+        step.clear()
+    assert buffers.held_bytes() < 14 * 512 * 1024
+
+
 def test_threads_never_share_a_block() -> None:
     def use(number: int) -> bool:
         array = buffers.empty(SHAPE, DTYPE)

@@ -31,6 +31,8 @@ _ALWAYS_BYTES = 1 << 26
 MIN_BYTES = 1 << 16
 # An array may take a block of up to so many times its size, rather than a new one.
 _LARGER = 8
+# A block of up to so many times an array's size is a good fit, however long the array lives.
+_FITTING = 2
 _LINE, _PAGE = 64, 4096
 _array, _references = np.ndarray, sys.getrefcount
 
@@ -42,7 +44,7 @@ _fitting: dict[int, tuple[_Block, ...]] = {}
 _most_used = 0
 # The size that each block last served, by the block's `id`.
 _last_sizes: dict[int, int] = {}
-# The sizes whose arrays may not take larger blocks, since one held on to a block that was needed.
+# The sizes whose arrays take only blocks that fit, since one held on to a block that was needed.
 # Otherwise each result that a program keeps could tie up several times its own memory.
 _lasting_sizes: set[int] = set()
 
@@ -165,7 +167,7 @@ def _new_block(size: int) -> _Block:
     busy = _in_use(blocks, _UNUSED)
     sizes = [memory.size for memory, _ in blocks]
     for memory, _ in compress(blocks, busy):
-        if memory.size == size > (served := _last_sizes.get(id(memory), size)):
+        if memory.size == size > _FITTING * (served := _last_sizes.get(id(memory), size)):
             _lasting_sizes.add(served)
     _most_used = max(_most_used, size + sum(compress(sizes, busy)))
     excess = size + sum(sizes) - min(MAX_BYTES, max(2 * _most_used, _ALWAYS_BYTES))
@@ -187,7 +189,7 @@ def _new_block(size: int) -> _Block:
 
 def _list_fitting(size: int) -> tuple[_Block, ...]:
     """The blocks that may serve an array of this size, with the smallest first."""
-    fitting, most = _fitting, size if size in _lasting_sizes else _LARGER * size
+    fitting, most = _fitting, size * (_FITTING if size in _lasting_sizes else _LARGER)
     blocks = [block for block in _by_age if size <= block[0].size <= most]
     fitting[size] = found = tuple(sorted(blocks, key=lambda block: block[0].size))
     return found
