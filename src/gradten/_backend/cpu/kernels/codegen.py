@@ -15,6 +15,7 @@ from numba.core import cgutils, types
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin
 
+from gradten._backend.cpu.inlining import HelperCompiler
 from gradten._backend.protocol import Array
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -46,7 +47,7 @@ def compile_c_function(function: Callable[..., object], cache: bool) -> Any:
 def inline(function: F) -> F:
     """Compile a helper into each kernel that calls it."""
     options = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(F, numba.njit(forceinline=True, **options)(function))
+    return cast(F, numba.njit(forceinline=True, pipeline_class=HelperCompiler, **options)(function))
 
 
 def register(
