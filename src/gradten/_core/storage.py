@@ -10,6 +10,8 @@ from itertools import count, repeat
 from typing import TYPE_CHECKING, ClassVar, NoReturn
 from weakref import WeakValueDictionary, ref
 
+import numpy as np
+
 from gradten._backend.protocol import Array, ArrayType, Backend
 from gradten._core.autograd import Loan, MemoryClaim, Node
 from gradten._lazy import lazy_attribute
@@ -159,6 +161,7 @@ class NoData:
 _FORMS: WeakValueDictionary[tuple[object, ...], Form] = WeakValueDictionary()
 _METAS: WeakValueDictionary[tuple[Form, tuple[int, ...]], Meta] = WeakValueDictionary()
 
+_INTEGERS = int, np.integer
 _axis = lru_cache(4096, typed=True)(Axis)
 
 
@@ -171,9 +174,10 @@ def _form_of(kinds: Spec, names: tuple[Name, ...]) -> Form:
 def meta_of(spec: Spec) -> Meta:
     shape, names = [], []
     for item in spec.shape:
-        if not isinstance(item, Axis) or not isinstance(item.size, int):
+        # A step within an operation may have worked a size out from one of NumPy's integers.
+        if not isinstance(item, Axis) or not isinstance(item.size, _INTEGERS):
             raise AssertionError(f"a rule left a run-time spec unchecked: {spec}")
-        shape.append(item.size)
+        shape.append(int(item.size))
         names.append(item.name)
     return _form_of(spec, tuple(names)).with_shape(tuple(shape))
 

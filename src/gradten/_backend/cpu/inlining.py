@@ -6,6 +6,7 @@ helpers that call further helpers, this is a large part of the time that a kerne
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from numba.core.codegen import JITCodeLibrary
@@ -30,10 +31,12 @@ class _HelperLowering(NativeLowering):
 
     def run_pass(self, state: Any) -> bool:
         context = state.targetctx
-        state.library = _UnoptimisedLibrary(context.codegen(), state.func_id.func_qualname)
+        library: Callable[..., object] = _UnoptimisedLibrary
+        lower: Callable[..., bool] = super().run_pass
+        state.library = library(context.codegen(), state.func_id.func_qualname)
         state.flags = state.flags.copy()
         state.flags.no_compile = True
-        super().run_pass(state)
+        lower(state)
 
         # Numba finds a helper's IR by its entry point for Python, which may be any built-in method.
         entry_point = object().__sizeof__
