@@ -188,3 +188,13 @@ def test_a_bad_index_among_many_threads_writes_nothing(call, bad):
     finally:
         gt.set_num_threads(before)
     assert not x.any()
+
+
+@pytest.mark.parametrize("period", [1, 2, 19, 70001])
+def test_a_long_median_is_right_whatever_its_sample_shows(period):
+    x = np.random.default_rng(0).normal(size=80000)
+    x[::period] += 50
+    for each in x, x.round(), np.sort(x), x.astype("int32"):
+        assert gt.median(gt.tensor(each)).item() == np.sort(each)[39999]
+    x[7] = np.nan
+    assert gt.median(gt.tensor(x)).isnan()

@@ -189,3 +189,26 @@ def test_shares_of_a_large_gradient_are_added_without_harm_to_the_first(dtype):
 def test_a_fill_keeps_the_sign_of_zero(value):
     source = np.broadcast_to(np.float32(value), (200, 200))
     assert copy_into(np.ones((200, 200), "float32"), source).tobytes() == source.tobytes()
+
+
+def test_long_ranges_are_formulas_of_their_positions():
+    n, wide = 140_001, {"dtype": gt.float64}
+    assert np.array_equal(gt.arange(5, -3 * n, -3).numpy(), np.arange(5, -3 * n, -3))
+    assert np.array_equal(gt.linspace(-1, 0.3, n, **wide).numpy(), np.linspace(-1, 0.3, n))
+    assert np.array_equal(gt.fft.fftfreq(n, 0.3, **wide).numpy(), np.fft.fftfreq(n, 0.3))
+    assert np.array_equal(gt.fft.rfftfreq(2 * n, **wide).numpy(), np.fft.rfftfreq(2 * n))
+    np.testing.assert_allclose(gt.logspace(-3, 2, n, **wide).numpy(), np.logspace(-3, 2, n), 1e-15)
+    np.testing.assert_allclose(gt.hann_window(n, False).numpy(), np.hanning(n), 0, 1e-7)
+
+
+def test_large_lookups_of_rows_and_labels():
+    rng = np.random.default_rng(0)
+    x, picks = rng.random((30, 70, 40), "float32"), rng.integers(0, 70, 90)
+    assert np.array_equal(gt.tensor(x).index_select(1, gt.tensor(picks)).numpy(), x[:, picks])
+    with pytest.raises(gt.errors.OutOfRangeError, match="index 70"):
+        gt.tensor(x).index_select(1, gt.tensor([*picks.tolist(), 70]))
+    scores, labels = gt.tensor(x).requires_grad_(), rng.integers(0, 70, (30, 40))
+    labels[::3] = -100
+    gt.nll_loss(scores, gt.tensor(labels), 1).backward()
+    expected = (labels[:, None] == np.arange(70)[:, None]) / -800
+    np.testing.assert_allclose(scores.grad.numpy(), expected, 1e-6)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from gradten._backend.cpu import numba_pointwise
+from gradten._backend.cpu import BACKEND, numba_pointwise
 from gradten._formulas.derivatives import primitive
 from tests.backend.support import type_of
 
@@ -103,8 +103,41 @@ def test_special_primitives(name, dtype):
     assert_within(compiled(name, x), exact, 10, scale)
 
 
+def compiled_special(name, *arrays, order=0):
+    return BACKEND.special(name, list(map(type_of, arrays)), type_of(arrays[0]), order)(*arrays)
+
+
 @pytest.mark.parametrize("name", ["erfcx", "log_ndtr", "ndtri", "i0", "i0e", "i1", "i1e"])
 def test_other_special_functions(name):
-    x = sweep("float64")
-    actual = numba_pointwise.special(name, x.shape)(x)
+    x, single = sweep("float64"), sweep("float32")
+    actual = compiled_special(name, x)
     np.testing.assert_allclose(actual, getattr(special, name)(x), rtol=3e-13, atol=1e-305)
+    exact = getattr(special, name)(single.astype("float64"))
+    assert_within(compiled_special(name, single), exact, 10, 1e-45)
+
+
+@pytest.mark.parametrize("order", [1, 2, 5, 8, 9])
+def test_polygamma(order):
+    rng = np.random.default_rng(0)
+    sizes = np.concatenate([10 ** rng.uniform(-20, 20, 9000), rng.uniform(0, 30, 9000)])
+    x = np.concatenate([ENDS, sizes, -sizes[sizes < 100]])
+    # SciPy's terms cancel between the poles of an odd function.
+    scale = np.where(x < 0, 1e-14 * math.factorial(order) * 2**order, 0)
+    expected, actual = special.polygamma(order, x), compiled_special("polygamma", x, order=order)
+    assert np.isclose(actual, expected, 1e-13, scale, True).all()
+
+
+@pytest.mark.parametrize("name", ["zeta", "gammainc", "gammaincc"])
+def test_series_of_two_operands(name):
+    rng = np.random.default_rng(0)
+    near = rng.uniform(0, 150, 9000)
+    pairs = [[each.ravel() for each in np.meshgrid(ENDS, ENDS)]]
+    pairs += [[near, near + rng.normal(size=near.size) * near**0.5], rng.uniform(-1, 9, (2, 9000))]
+    pairs += [10 ** rng.uniform(-12, 3, (2, 9000)), 10 ** rng.uniform(-44, 38, (2, 9000))]
+    pairs += [[rng.integers(1, 9, 900), rng.uniform(-9, 9, 900)]]
+    a, b = np.concatenate(pairs, 1).astype("float32")
+    exact = getattr(special, name)(a.astype("float64"), b.astype("float64"))
+    if name == "zeta":  # SciPy gives NaN for some huge exponents, where the first term is all.
+        with np.errstate(all="ignore"):
+            exact = np.where((a > 1e9) & (a < math.inf) & (b > 0), b.astype("float64") ** -a, exact)
+    assert_within(compiled_special(name, a, b), exact, 10, 1e-45)

@@ -13,6 +13,7 @@ FoldKind: TypeAlias = Literal["amax", "amin", "prod", "any", "all"]
 PickKind: TypeAlias = Literal["argmax", "argmin"]
 ScanKind: TypeAlias = Literal["cumsum", "cumprod", "logcumsumexp"]
 
+_EXTREMES: tuple[FoldKind, ...] = ("amin", "amax")
 _BACKWARDS = slice(None, None, -1)
 
 
@@ -127,6 +128,21 @@ class OrderingBackend(ABC):
         order = self.argsort(x, 0, False, 0, x.shape[0])
         take = self._backend.gather(x, ArrayType(x.shape, "int64"), 0, "sort")
         return lambda array: take(array, order(array))
+
+    def bounds(self, array: Array) -> tuple[float, float]:
+        """The least and the largest element, or NaN. There is one at least. A GPU is waited for."""
+        x, one = ArrayType(array.shape, array.dtype.name), ArrayType((), array.dtype.name)
+        folds = (self.fold(how, x, tuple(range(array.ndim)), one) for how in _EXTREMES)
+        low, high = (self._backend.to_host(fold(array)).item() for fold in folds)
+        return low, high
+
+    def middle(self, x: ArrayType) -> Kernel | None:
+        """`kernel(x)` is the lower median of all elements, or NaN. A back end may decline."""
+        return None
+
+    def distinct(self, array: Array) -> Array | None:
+        """The elements in ascending order, without repeats. A back end may decline."""
+        return None
 
     def leaders(self, x: ArrayType, axis: int, largest: bool) -> Kernel | None:
         """`kernel(x)` is, for each element, the last int64 index up to its own of the extreme.

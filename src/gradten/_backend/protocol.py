@@ -224,8 +224,13 @@ class Backend(Protocol):
         array, and together they broadcast to exactly `result.shape`.
         """
 
-    def special(self, name: str) -> Kernel:
-        """`kernel(*arrays)` is this function of `scipy.special`, on float64 arrays."""
+    def special(
+        self, name: str, operands: Sequence[ArrayType | None], result: ArrayType, order: int = 0
+    ) -> Kernel:
+        """`kernel(*operands)` is this function of `scipy.special`, or "polygamma" of an `order`.
+
+        The operands are as for `pointwise`, and the result is a float.
+        """
 
     def fuses(self, formula: Formula, result: ArrayType) -> bool:
         """Whether a larger formula can include this one and still get the fast `pointwise`."""

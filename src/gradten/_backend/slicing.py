@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from operator import itemgetter
 from typing import Literal, TypeAlias
 
@@ -106,6 +107,13 @@ class SlicingBackend(ABC):
         types = [index if i == axis else whole for i in range(len(x.shape))]
         put = self.put(x, types, 0, how == "sum")
         return lambda x, source, index: put(x, source, *self._with_positions(index, axis))
+
+    def count(self, indices: ArrayType, length: int) -> Kernel:
+        """`kernel(indices)` is how often each of `range(length)` is in an int64 vector of those."""
+        backend = self._backend
+        add = backend.scatter_add(ArrayType((length,), "int64"), indices, 0)
+        one = backend.full(ArrayType((), "int64"), 1)
+        return partial(add, backend.broadcast(one, indices.shape))
 
     def scatter_into(self, x: Array, source: Array, index: Array, *, axis: int, add: bool) -> None:
         """Do what `scatter` does, in the memory of `x`. The cost follows the size of `source`."""

@@ -11,7 +11,8 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple, TypeVar, cast
 
 from gradten._core.interception import AnnouncedCall, any_interceptor
-from gradten.errors import TensorError
+from gradten._rules.common.table import RULES
+from gradten.errors import OutOfRangeError, TensorError
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -114,9 +115,24 @@ class during:
 def trim(error: TensorError) -> None:
     """Drop the library's frames from the start of the traceback. Those of a callback stay."""
     traceback = error.__traceback__
+    if isinstance(error, OutOfRangeError) and traceback:
+        _list_given_operands(error, traceback.tb_frame.f_locals)
     while traceback and is_internal(traceback.tb_frame):
         traceback = traceback.tb_next
     error.__traceback__ = traceback
+
+
+def _list_given_operands(error: OutOfRangeError, arguments: dict[str, Any]) -> None:
+    """List the tensors that the user gave, as the checker does, and not those of an inner step.
+
+    `arguments` holds the variables of a `public` wrapper.
+    """
+    from gradten._core.storage import is_tensor  # That module needs this one to load.
+
+    name = getattr(arguments.get("_function"), "__name__", None)
+    if name == error.operation and name in RULES:
+        specs = {key: x._meta.spec for key, x in arguments.items() if is_tensor(x)}
+        error.operands = tuple(RULES[name].operands(**specs)) or error.operands
 
 
 def is_internal(frame: FrameType) -> bool:

@@ -21,9 +21,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from gradten._backend.protocol import Array
+from gradten._backend.protocol import Array, Kernel
 from gradten._core.batching import along
-from gradten._core.dispatch import RESULT, Derivative, Op, Plan, apply, check, handle, wrap
+from gradten._core.dispatch import RESULT, Derivative, Op, Plan, apply, check, handle, reveal, wrap
 from gradten._core.interception import validate
 from gradten._core.storage import Meta, meta_of, unnamed_axes
 from gradten._core.type_aliases import Tensor
@@ -107,6 +107,7 @@ def reduction_op(
     *,
     statistics: int = 0,
     needs_result: bool = True,
+    direct: Callable[..., Kernel | None] | None = None,
 ) -> Op:
     """A reduction of floats that is one node of the graph, and so saves no large intermediate.
 
@@ -117,6 +118,7 @@ def reduction_op(
 
     The rule takes `(input, dim, keepdim, *options)`. Call an operation that has statistics with
     `apply_several`.
+    `direct(x's type, span, the result's shape, *options)` may give a kernel to use for `forward`.
     """
 
     def with_statistics(input: Spec, dim: object, *options: object) -> tuple[Spec, ...]:
@@ -152,17 +154,30 @@ def reduction_op(
             return backward(spread, wide, *found, span, *options).to(x.dtype)
 
         needs = range(RESULT if needs_result else RESULT - 1, RESULT - 1 - statistics, -1)
-        return Plan(kernel, Derivative(derivative, (0, *needs)), batch=along(span.axes))
+        quick = direct and direct(x, span, result.shape, *options)
+        return Plan(quick or kernel, Derivative(derivative, (0, *needs)), batch=along(span.axes))
 
     return Op(Rule(rule.name, with_statistics) if statistics else rule, lower)
+
+
+def bounds_of(x: Tensor, operation: str, sizing: bool = False) -> tuple[float, float]:
+    """Read the least and the largest element of a tensor that has some. A NaN is both."""
+    data = reveal(x, operation, sizing)
+    return x._meta.backend.ordering.bounds(data)
+
+
+def is_within(x: Tensor, low: float, high: float) -> bool:
+    """Read whether all elements lie in a closed range. NaN does not."""
+    least, most = bounds_of(x, "validate") if x._meta.size else (low, high)
+    return low <= least and most <= high
 
 
 def require_range(operation: str, name: str, x: Tensor, most: int) -> None:
     """Refuse the argument `x` unless its values lie from 0 to `most`. This waits for a GPU."""
 
     def refuse_outside(x: Tensor) -> None:
-        wrong = (x < 0) | (x > most)
-        if wrong.any():
+        if not is_within(x, 0, most):
+            wrong = (x < 0) | (x > most)
             reason = f"{name} must be between 0 and {most}, got {x[wrong][0].item()}"
             raise OutOfRangeError(reason).during(operation)
 

@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 import sys
+from functools import partial
+from typing import Any
 
+import numpy as np
+
+from gradten._backend.common import numpy_dtype
 from gradten._backend.complex_numbers import ComplexBackend
 from gradten._backend.cpu.cpu_backend import is_large
 from gradten._backend.protocol import Array, ArrayType, Kernel
@@ -18,8 +23,17 @@ def _is_compiled(result: ArrayType) -> bool:
     return result.dtype == "complex64" and is_large(result.shape) and sys.byteorder == "little"
 
 
+def _join_few(shape: tuple[int, ...], dtype: np.dtype[Any], real: Array, imag: Array) -> Array:
+    out = np.empty(shape, dtype)
+    out.real = 0 if real is None else real
+    out.imag = 0 if imag is None else imag
+    return out
+
+
 class CpuComplex(ComplexBackend):
     def join(self, result: ArrayType) -> Kernel:
+        if not is_large(result.shape):
+            return partial(_join_few, result.shape, numpy_dtype(result.dtype))
         if not _is_compiled(result):
             return super().join(result)
         part, whole = result._replace(dtype="uint32"), result._replace(dtype="int64")
@@ -35,6 +49,8 @@ class CpuComplex(ComplexBackend):
         return lambda real, imag: join(bits(real), bits(imag)).view("complex64")
 
     def unary(self, function: str, result: ArrayType) -> Kernel:
+        if function == "conjugate" and result.shape and not is_large(result.shape):
+            return np.conjugate
         if function != "conjugate" or not _is_compiled(result):
             return super().unary(function, result)
         whole = result._replace(dtype="int64")

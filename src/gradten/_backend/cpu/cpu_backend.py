@@ -59,9 +59,6 @@ COMPILE_FROM: float = 1 << 14
 It is read when a kernel is requested. Tests set it to 0 or to `math.inf` to force either path.
 """
 
-# The functions of `scipy.special` that have a vector form, and are no primitives of formulas.
-_COMPILED_SPECIAL = frozenset({"erfcx", "log_ndtr", "ndtri", "i0", "i0e", "i1", "i1e"})
-
 
 def is_large(shape: tuple[int, ...]) -> bool:
     return math.prod(shape) >= (COMPILE_FROM or 1)
@@ -301,17 +298,12 @@ class CpuBackend(Backend):
             return _in_chunks(formula, operands, compute, result)
         return numpy_pointwise.pointwise(formula, operands, compute, result)
 
-    def special(self, name: str) -> Kernel:
-        def kernel(*arrays: Array) -> Array:
-            if name in _COMPILED_SPECIAL and is_large(arrays[0].shape):
-                from gradten._backend.cpu import numba_pointwise
+    def special(
+        self, name: str, operands: Sequence[ArrayType | None], result: ArrayType, order: int = 0
+    ) -> Kernel:
+        from gradten._backend.cpu import special
 
-                return numba_pointwise.special(name, arrays[0].shape)(*arrays)
-            import scipy.special
-
-            return np.asarray(silence().run(getattr(scipy.special, name), *arrays))
-
-        return kernel
+        return special.plan_special(name, operands, result, order, is_large(result.shape))
 
     def fuses(self, formula: Formula, result: ArrayType) -> bool:
         if not is_large(result.shape):

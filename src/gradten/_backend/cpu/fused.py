@@ -19,6 +19,7 @@ from gradten._backend.cpu import (
     numba_recurrent,
     numpy_blending,
     numpy_channel_norms,
+    numpy_ctc,
     numpy_fused,
     numpy_grids,
     sampling,
@@ -158,7 +159,7 @@ class CpuFused(FusedBackend):
         times, batch, states = emitted.shape
         # However small a step is, its dozen calls of NumPy take as long as many elements.
         is_worthwhile = batch and is_large((times, max(batch * states, 1024)))
-        return numba_ctc.sum_paths(emitted) if is_worthwhile else None
+        return numba_ctc.sum_paths(emitted) if is_worthwhile else quiet(numpy_ctc.sum_paths)
 
     def recurrence(self, sizes: Recurrence, saving: bool) -> Kernel | None:
         steps, batch, width = sizes.gates

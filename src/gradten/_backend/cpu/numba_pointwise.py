@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from gradten._backend.cpu.numpy_pointwise import store
 from gradten._backend.cpu.quiet import silence
 from gradten._backend.cpu.traversal import ArrayLayout, Tiling
 from gradten._backend.protocol import Array, ArrayType, Kernel
-from gradten._formulas.expr import Call, Constant, Expr, Input, number, walk
+from gradten._formulas.expr import Call, Constant, Expr, Input, exp, number, walk
 from gradten._formulas.formula import Formula
 
 # The source of each primitive, in terms of the modules that the templates below import.
@@ -109,6 +109,12 @@ def _source_of(node: Call, compute: str) -> tuple[str, tuple[Expr, ...]]:
     match node:
         case Call("add", (Constant(0.5), Call("multiply", (Constant(0.5), Call("erf", inner))))):
             return "erf_step({})", inner
+        case Call("divide", (x, Call("subtract", (Constant(1), same)))) if same == x:
+            return "odds({})", (x,)
+        case Call("divide", (x, Call("multiply", (p, rest)))) if rest == 1 - p:
+            return "over_variance({}, {})", (x, p)
+        case Call("divide", (x, divisor)) if divisor == 1 + exp(-x):
+            return "silu({})", (x,)
     return _primitives(compute)[node.function], node.arguments
 
 
@@ -241,14 +247,24 @@ def pointwise(
     formula: Formula, operands: Sequence[ArrayType | None], compute: str, result: ArrayType
 ) -> Kernel:
     """See `Backend.pointwise`. The result is not empty, and `compute` is not a 16-bit float."""
+    return _from_source(partial(render, formula), operands, compute, result)
+
+
+def _from_source(
+    source: Callable[[tuple[str | None, ...], str, str], str],
+    operands: Sequence[ArrayType | None],
+    compute: str,
+    result: ArrayType,
+) -> Kernel:
+    """The kernel whose loop is `source(operands' dtypes, compute, result's dtype)`."""
     dtypes = tuple([operand and operand.dtype for operand in operands])
     converts = compiler.stored_dtype("float16") == "float16" and compute != "float64"
     if converts or "float16" not in (*dtypes, result.dtype):
-        return _launch(render(formula, dtypes, compute, result.dtype), dtypes, compute, result)
+        return _launch(source(dtypes, compute, result.dtype), dtypes, compute, result)
     # The processor has no instruction for these conversions, so NumPy does them.
     wide = result._replace(dtype=compute) if result.dtype == "float16" else result
     given = tuple([compute if dtype == "float16" else dtype for dtype in dtypes])
-    kernel = _launch(render(formula, given, compute, wide.dtype), given, compute, wide)
+    kernel = _launch(source(given, compute, wide.dtype), given, compute, wide)
 
     def with_conversions(*values: Array, out: Array = None) -> Array:
         pairs = zip(values, dtypes, strict=False)
@@ -261,11 +277,18 @@ def pointwise(
     return with_conversions
 
 
-@lru_cache(maxsize=64)
-def special(name: str, shape: tuple[int, ...]) -> Kernel:
-    """`kernel(x)` is this function of `kernels/special.py`, in float64."""
-    operands, dtype = ("float64",), "float64"
-    source = _TEMPLATE.format(
-        imports=IMPORTS, element=f"element = {name}", operands=operands, compute=dtype, result=dtype
-    )
-    return _launch(source, operands, dtype, ArrayType(shape, dtype))
+def special(
+    element: str, operands: Sequence[ArrayType | None], compute: str, result: ArrayType
+) -> Kernel:
+    """`pointwise`, for the source of a function of `kernels/special.py` or `kernels/series.py`."""
+
+    def source(dtypes: tuple[str | None, ...], compute: str, result: str) -> str:
+        return _TEMPLATE.format(
+            imports=IMPORTS + "from .series import *\n",
+            element=f"element = {element}",
+            operands=dtypes,
+            compute=compute,
+            result=result,
+        )
+
+    return _from_source(source, operands, compute, result)

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from gradten._backend.common import FLOATS, compute_dtype, split_shape
+from gradten._backend.common import FLOATS, HALF_FLOATS, compute_dtype, numpy_dtype, split_shape
 from gradten._backend.cpu import buffers
 from gradten._backend.cpu.cpu_backend import is_large
 from gradten._backend.cpu.memory_order import in_memory_order
-from gradten._backend.cpu.quiet import quiet
-from gradten._backend.ordering import FoldKind, OrderingBackend, PickKind, ScanKind
+from gradten._backend.cpu.quiet import quiet, silence
+from gradten._backend.ordering import FoldKind, OrderingBackend, PickKind, ScanKind, along
 from gradten._backend.protocol import Array, ArrayType, Kernel
+from gradten._backend.retention import retain
 
 _ACCUMULATED: dict[ScanKind, Any] = {
     "cumsum": np.add,
@@ -22,6 +23,10 @@ _ACCUMULATED: dict[ScanKind, Any] = {
     "logcumsumexp": np.logaddexp,
 }
 _COMPARED: dict[FoldKind, Kernel] = {"amax": np.maximum, "amin": np.minimum}
+_FOLDED: dict[FoldKind, Any] = {**_COMPARED, "any": np.logical_or, "all": np.logical_and}
+_WIDE_FLOATS = FLOATS - HALF_FLOATS
+# From this many elements on, a median is looked for only between two values of a sample.
+_BRACKETED_FROM, _SAMPLE = 1 << 16, 4096
 _SHORT_ROW, _MANY_ROWS = 16, 256
 _DOUBLES = {"f": np.dtype(np.float64), "c": np.dtype(np.complex128)}
 # From this many elements on, packing them costs less than NumPy's stable sort does.
@@ -58,7 +63,14 @@ class CpuOrdering(OrderingBackend):
             from gradten._backend.cpu import numba_reduce
 
             return numba_reduce.scan(how, x, axis, reverse)
-        return super().scan(how, x, axis, reverse, result)
+        if x.dtype not in _WIDE_FLOATS or x != result or is_large(x.shape) or reverse:
+            return super().scan(how, x, axis, reverse, result)
+        accumulate, dtype = _ACCUMULATED[how].accumulate, numpy_dtype(x.dtype)
+
+        def kernel(array: Array) -> Array:
+            return accumulate(array, axis, _DOUBLES["f"]).astype(dtype, "C")
+
+        return lambda array: silence().run(kernel, array)
 
     def cumprod_in_range(self, x: ArrayType, axis: int) -> Kernel | None:
         if x.dtype not in FLOATS or not is_large(x.shape):
@@ -76,7 +88,10 @@ class CpuOrdering(OrderingBackend):
 
             return numba_reduce.reduce(how, x, axes, result)
         if how not in _COMPARED or not short or math.prod(result.shape) < _MANY_ROWS:
-            return super().fold(how, x, axes, result)
+            if how == "prod" or x.dtype in HALF_FLOATS or 0 in x.shape or not axes:
+                return super().fold(how, x, axes, result)
+            reduce, keeps = _FOLDED[how].reduce, len(result.shape) == len(x.shape)
+            return lambda array: np.asarray(silence().run(reduce, array, axes, None, None, keeps))
         compare = _COMPARED[how]
 
         def kernel(array: Array) -> Array:
@@ -92,7 +107,10 @@ class CpuOrdering(OrderingBackend):
         """NumPy is quick along the last axis, but moves any other axis there by a slow copy."""
         by_numpy = super().pick
         if not is_large(x.shape) or len(x.shape) == 1:
-            return by_numpy(how, x, axis, result)
+            if x.dtype in HALF_FLOATS or 0 in x.shape:
+                return by_numpy(how, x, axis, result)
+            find, shape = getattr(np.ndarray, how), result.shape
+            return lambda array: np.asarray(find(array, axis), _INT64).reshape(shape)
 
         def make(x: ArrayType, axes: tuple[int, ...]) -> Kernel:
             outer, size, inner = split_shape(x.shape, axes[0], axes[0] + 1)
@@ -112,15 +130,45 @@ class CpuOrdering(OrderingBackend):
 
             return numba_keys.track(x, axis, largest, True)
         extreme, shape = np.maximum if largest else np.minimum, x.shape[axis:]
+        positions = retain(np.arange(shape[0]).reshape(-1, *[1] * (len(shape) - 1)))
 
         def kernel(array: Array) -> Array:
             array = self._comparable(array, x)
             # From the first NaN on, the running extreme is NaN, which no element equals.
             leads = (array == extreme.accumulate(array, axis)) | (array != array)
-            positions = np.arange(shape[0]).reshape(-1, *[1] * (len(shape) - 1))
             return np.maximum.accumulate(positions * leads, axis)
 
         return quiet(kernel)
+
+    def bounds(self, array: Array) -> tuple[float, float]:
+        if array.dtype.kind in "fV" and (array.itemsize == 2 or is_large(array.shape)):
+            return super().bounds(array)
+        # `argmin` costs a fraction of `min` on a small array, and it finds a NaN too.
+        return array.item(array.argmin()), array.item(array.argmax())
+
+    def middle(self, x: ArrayType) -> Kernel | None:
+        if x.dtype in HALF_FLOATS or x.dtype == "bool":
+            return None
+        rank, is_long = (math.prod(x.shape) - 1) // 2, math.prod(x.shape) >= _BRACKETED_FROM
+
+        def kernel(array: Array) -> Array:
+            flat = array.ravel("K")
+            if (largest := flat[flat.argmax()]) != largest:
+                return np.array(largest)
+            candidates, place = _bracket(flat, rank) if is_long else (flat.copy(), rank)
+            candidates.partition(place)
+            return np.array(candidates[place])
+
+        return kernel
+
+    def distinct(self, array: Array) -> Array | None:
+        if is_large(array.shape) or array.dtype.kind == "V":
+            return None
+        ascending, is_new = array.flatten(), np.empty(array.size, bool)
+        ascending.sort(kind="stable")
+        is_new[0] = True
+        np.not_equal(ascending[1:], ascending[:-1], is_new[1:])
+        return ascending[is_new]
 
     def sort(self, x: ArrayType) -> Kernel:
         if x.dtype in FLOATS and is_large(x.shape):
@@ -137,7 +185,9 @@ class CpuOrdering(OrderingBackend):
 
     def argsort(self, x: ArrayType, axis: int, descending: bool, start: int, stop: int) -> Kernel:
         if start == stop or not (is_large(x.shape) or math.prod(x.shape) >= _PACKED_FROM):
-            return super().argsort(x, axis, descending, start, stop)
+            if x.dtype in HALF_FLOATS or start == stop or 0 in x.shape:
+                return super().argsort(x, axis, descending, start, stop)
+            return _sort_few(x.shape[axis], axis, descending, start, stop)
         order = (*[i for i in range(len(x.shape)) if i != axis], axis)
         back = tuple(map(order.index, range(len(order))))
         rows = ArrayType(tuple([x.shape[i] for i in order]), x.dtype)
@@ -148,6 +198,10 @@ class CpuOrdering(OrderingBackend):
         general, count = super().searchsorted(rows, values, right), math.prod(values.shape)
         # The compiled kernel reads all of the rows once, which a few searches would not repay.
         suits = rows.dtype == values.dtype and 0 < math.prod(rows.shape) <= 64 * count
+        is_plain = len(rows.shape) == 1 and rows.dtype == values.dtype not in HALF_FLOATS
+        if is_plain and not is_large(values.shape):
+            side = "right" if right else "left"
+            return lambda table, keys: np.asarray(table.searchsorted(keys, side), _INT64)
         if not (suits and is_large(values.shape)):
             return general
         from gradten._backend.cpu import numba_keys
@@ -159,6 +213,39 @@ class CpuOrdering(OrderingBackend):
             return (general if ends_in_nan else search)(table, keys)
 
         return kernel
+
+
+def _bracket(flat: Array, rank: int) -> tuple[Array, int]:
+    """A copy of some elements, and the rank among those of the middle element, which has `rank`.
+
+    A sample shows between which two values the middle lies. If it misleads, all elements are given.
+    """
+    sample = np.sort(flat[:: flat.size // _SAMPLE | 1])
+    # The rank of the middle within a random sample has a standard deviation of half this.
+    reach = 2 * math.isqrt(sample.size)
+    low, high = sample[sample.size // 2 - reach], sample[sample.size // 2 + reach]
+    kept, below = [], 0
+    for start in range(0, flat.size, _BRACKETED_FROM):
+        part = flat[start : start + _BRACKETED_FROM]
+        is_above = part >= low
+        below += part.size - np.count_nonzero(is_above)
+        kept.append(part.compress(is_above & (part <= high)))
+    candidates = np.concatenate(kept)
+    if below <= rank < below + candidates.size:
+        return candidates, rank - below
+    return flat.copy(), rank
+
+
+def _sort_few(length: int, axis: int, descending: bool, start: int, stop: int) -> Kernel:
+    """`argsort` in the fewest calls of NumPy."""
+    backwards, wanted = along(axis, slice(None, None, -1)), along(axis, slice(start, stop))
+    if descending:
+        # Reversing both before and after leaves equal elements in their order.
+        last = np.array(length - 1, _INT64)
+        return lambda x: last - x[backwards].argsort(axis, "stable")[backwards][wanted]
+    if stop - start == length:
+        return lambda x: x.argsort(axis, "stable").astype(_INT64, copy=False)
+    return lambda x: x.argsort(axis, "stable")[wanted].astype(_INT64)
 
 
 def _has_lines(x: ArrayType, axis: int) -> bool:

@@ -28,6 +28,8 @@ from gradten._backend.slicing import Combination, SlicingBackend, Window, negati
 _LONG_ROW = 8
 # Adding an element in place takes about as long as copying this many.
 _SLOWER_IN_PLACE = 16
+# Between shorter rows than this, filling the gaps takes longer than filling everything.
+_LONG_RUN = 256
 
 
 class CpuSlicing(SlicingBackend):
@@ -121,6 +123,16 @@ class CpuSlicing(SlicingBackend):
             rows = ArrayType((lines, inner), table.dtype)
             look_up = self._backend.embedding(rows, ArrayType((picks,), "int64"))
             return lambda x, numbers: look_up(x[0], numbers)
+        if inner >= 2 * _LONG_ROW:
+            rows = ArrayType((outer * lines, inner), table.dtype)
+            look_up_all = self._backend.embedding(rows, ArrayType((outer, picks), "int64"))
+
+            def by_rows(x: Array, numbers: Array) -> Array:
+                check_indices(numbers, lines)
+                origins = np.arange(0, outer * lines, lines)[:, None]
+                return look_up_all(x.reshape(rows.shape), origins + numbers)
+
+            return by_rows
         if numpy_dtype(table.dtype).itemsize not in (4, 8):
             return None
         index = ArrayType((outer, picks, inner), "int64")
@@ -206,6 +218,11 @@ class CpuSlicing(SlicingBackend):
             return numba_along.scatter(x, index, axis, how)
         return numpy_indexing.scatter(x, index, axis, how)
 
+    def count(self, indices: ArrayType, length: int) -> Kernel:
+        if is_large(indices.shape):
+            return super().count(indices, length)
+        return lambda x: np.bincount(x, None, length).astype(np.int64, copy=False)
+
     def scatter_into(self, x: Array, source: Array, index: Array, *, axis: int, add: bool) -> None:
         if source.size * _SLOWER_IN_PLACE > x.size:
             table, lookups = (ArrayType(array.shape, array.dtype.name) for array in (x, index))
@@ -238,7 +255,9 @@ class CpuSlicing(SlicingBackend):
 def _margins(shape: tuple[int, ...], window: Window) -> list[tuple[slice, ...]] | None:
     """The keys of the blocks around a window, unless it is quicker to fill the whole array."""
     spans = [item for item in window if isinstance(item, range) and item.step == 1]
-    if len(spans) != len(window) or 3 * math.prod(map(len, spans)) < math.prod(shape):
+    if not spans or len(spans) != len(window) or 3 * math.prod(map(len, spans)) < math.prod(shape):
+        return None
+    if len(spans[-1]) < min(shape[-1], _LONG_RUN):
         return None
     inside = [slice(span.start, span.stop) for span in spans]
     return [

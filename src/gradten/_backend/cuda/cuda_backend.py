@@ -34,6 +34,7 @@ from gradten._backend.ordering import OrderingBackend
 from gradten._backend.protocol import Array, ArrayType, Backend, Capturable, CapturedGraph, Kernel
 from gradten._backend.slicing import SlicingBackend
 from gradten._backend.sparse import SparseBackend
+from gradten._backend.special import find_special
 from gradten._backend.updates import UpdatesBackend
 from gradten._backend.windows import WindowsBackend
 from gradten._formulas.formula import Formula
@@ -91,8 +92,20 @@ class CudaBackend(Backend):
     def fused(self) -> FusedBackend:
         return CudaFused(self._device, self.products)
 
-    def special(self, name: str) -> Kernel:
-        return self._device.pin(getattr(import_module("cupyx.scipy.special"), name))
+    def special(
+        self, name: str, operands: Sequence[ArrayType | None], result: ArrayType, order: int = 0
+    ) -> Kernel:
+        function = find_special(import_module("cupyx.scipy.special"), name, order)
+        number = ArrayType((), "float64")
+
+        def kernel(*values: Array) -> Array:
+            pairs = zip(values, operands, strict=True)
+            wide = [
+                self.astype(x, "float64") if t else self.full(number, x) for x, t in pairs
+            ]
+            return self.astype(function(*wide), result.dtype)
+
+        return self._device.pin(kernel)
 
     def from_host(self, array: NDArray[Any]) -> Array:
         with self._device.context:

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gradten._backend import retention
-from gradten._backend.protocol import Array
+from gradten._backend.protocol import Array, ArrayType, Kernel
 from gradten._core.arguments import as_element
 from gradten._core.batching import elementwise
 from gradten._core.dispatch import Host, Op, Plan, apply, operation, wrap
 from gradten._core.fusing import declined_plan
 from gradten._core.storage import Meta, meta_of, unnamed_axes
 from gradten._core.type_aliases import Tensor
+from gradten._formulas.expr import Input, replace_nodes
+from gradten._formulas.formula import Formula
 from gradten._ops.shape.primitives import Ints, stretch
 from gradten._rules.common.table import Rule
 from gradten._spec import dtypes
@@ -72,7 +74,39 @@ def constant_table(
 
 def wrap_array(like: Meta, data: Array, dtype: dtypes.DType) -> Tensor:
     """A back end's own array as a tensor on the device of `like`."""
-    return wrap(meta_of(constant_spec(like.device, dtype, data.shape)), data)
+    return wrap(_constant_meta(like.device, dtype, data.shape), data)
+
+
+@lru_cache(256)
+def _constant_meta(device: Device, dtype: DType, shape: tuple[int, ...]) -> Meta:
+    return meta_of(constant_spec(device, dtype, shape))
+
+
+FORMULA_FROM = 1 << 17
+"""From this length on, a range is worth a compiled formula."""
+
+_ROW = 4096
+
+
+@cache
+def _of_two_terms(formula: Formula) -> Formula:
+    first, *others = formula.inputs
+    body = replace_nodes(formula.body, {Input(first): Input("(row)") + Input("(column)")})
+    return Formula(formula.name, ("(row)", "(column)", *others), body)
+
+
+def of_positions(formula: Formula, result: Meta, compute: str, *numbers: float) -> Kernel:
+    """A kernel for the vector whose element `i` is `formula(i, *numbers)`.
+
+    Each position is the sum of a row's start and a column, so the positions take no memory.
+    """
+    backend, (size,), width = result.backend, result.shape, min(result.size, _ROW)
+    terms = np.arange(0, size, width, dtype=compute)[:, None], np.arange(width, dtype=compute)
+    types = [*[ArrayType(each.shape, compute) for each in terms], *[None] * len(numbers)]
+    table = ArrayType((len(terms[0]), width), result.array_type.dtype)
+    kernel = backend.pointwise(_of_two_terms(formula), types, compute, table)
+    rows, columns = (backend.from_host(retention.retain(each)) for each in terms)
+    return lambda: kernel(rows, columns, *numbers).reshape(-1)[:size]
 
 
 def _lower_positions(result: Meta, *_: object) -> Plan:

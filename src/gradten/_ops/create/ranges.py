@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -15,7 +16,9 @@ from gradten._core.checks import SeveralResults, members_of
 from gradten._core.dispatch import Derivative, Op, Plan, apply, check, operation
 from gradten._core.storage import Meta, pin_device
 from gradten._core.type_aliases import DeviceLike, NewTensor, Tensor
-from gradten._ops.create.primitives import upload_array
+from gradten._formulas.expr import Expr, equal, power, where
+from gradten._formulas.formula import formula
+from gradten._ops.create.primitives import FORMULA_FROM, of_positions, upload_array
 from gradten._ops.recipes import pure
 from gradten._ops.reduce.primitives import sum_to
 from gradten._ops.shape.primitives import stretch, to_shape
@@ -24,6 +27,23 @@ from gradten._rules.create import ranges as rules
 from gradten._spec.dtypes import DType
 
 __all__ = ["arange", "linspace", "logspace", "meshgrid", "tril_indices", "triu_indices"]
+
+
+def _spaced(i: Expr, start: Expr, end: Expr, step: Expr, last: Expr) -> Expr:
+    return where(equal(i, last), end, i * step + start)
+
+
+_STEPS = formula("arange", lambda i, first, step: i * step + first)
+_SPACED = formula("linspace", _spaced)
+_POWERS = formula(
+    "logspace",
+    lambda i, start, end, step, last, base: power(base, _spaced(i, start, end, step, last)),
+)
+
+
+def _is_long(result: Meta) -> bool:
+    # A formula would round twice on its way to 16 bits.
+    return result.size >= FORMULA_FROM and result.dtype.itemsize > 2 and not result.dtype.is_complex
 
 
 @operation(rules.arange)
@@ -35,6 +55,8 @@ def _ARANGE(result: Meta, start: float, end: float | None, step: float, *_: obje
         # The rule has checked only the values in the result, so an unused one may overflow.
         first, step = first * result.size, 0
     wide = np.result_type(np.int64, first, step)
+    if _is_long(result) and wide.name in ("int64", "float64"):
+        return Plan(of_positions(_STEPS, result, wide.name, first + 0, step))
 
     def kernel() -> Array:
         values = np.arange(result.size, dtype=wide)
@@ -71,6 +93,8 @@ def arange(
 def _LINSPACE(result: Meta, start: float, end: float, steps: int, *_: object) -> Plan:
     backend, dtype = result.backend, result.array_type.dtype
     ends = float(start), float(end)
+    if _is_long(result) and 0 < abs(step := (ends[1] - ends[0]) / (steps - 1)) < math.inf:
+        return Plan(of_positions(_SPACED, result, "float64", *ends, step, steps - 1))
     return Plan(lambda: backend.astype(backend.from_host(np.linspace(*ends, steps)), dtype))
 
 
@@ -133,9 +157,13 @@ def meshgrid(*tensors: Tensor | Sequence[Tensor], indexing: str = "ij") -> tuple
 
 @operation(rules.logspace)
 def _LOGSPACE(result: Meta, start: float, end: float, steps: int, base: float, *_: object) -> Plan:
+    ends = float(start), float(end)
+    if _is_long(result) and 0 < abs(step := (ends[1] - ends[0]) / (steps - 1)) < math.inf:
+        return Plan(of_positions(_POWERS, result, "float64", *ends, step, steps - 1, float(base)))
+
     def kernel() -> Array:
         with np.errstate(all="ignore"):
-            powers = np.logspace(float(start), float(end), steps, base=float(base))
+            powers = np.logspace(*ends, steps, base=float(base))
         return result.backend.astype(result.backend.from_host(powers), result.array_type.dtype)
 
     return Plan(kernel)

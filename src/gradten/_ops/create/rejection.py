@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gradten._backend.cpu.quiet import silence
 from gradten._backend.protocol import Array
 from gradten._core.batching import elementwise
 from gradten._core.boundary import public
@@ -31,15 +32,17 @@ def _on_host(result: Meta, draw: Callable[..., _Floats]) -> Callable[..., Array]
 
     def kernel(*operands: Any) -> Array:
         *arrays, rng = operands
-        wide = [np.broadcast_to(backend.to_host(x).astype(np.float64), shape) for x in arrays]
-        with np.errstate(all="ignore"):
-            drawn = np.asarray(draw(rng, *wide), np.float64)
+        wide = [backend.to_host(x).astype(np.float64) for x in arrays]
+        whole = [x if x.shape == shape else np.broadcast_to(x, shape) for x in wide]
+        drawn = np.asarray(silence().run(draw, rng, *whole), np.float64)
         return backend.astype(backend.from_host(drawn), dtype)
 
     return kernel
 
 
 def _draw_poisson(rng: np.random.Generator, rate: _Floats) -> _Floats:
+    if rate.size and rate.item(rate.argmin()) >= 0 and rate.item(rate.argmax()) <= _MAX_COUNT:
+        return np.asarray(rng.poisson(rate), np.float64)
     fits = (rate >= 0) & (rate <= _MAX_COUNT)
     counts = rng.poisson(np.where(fits, rate, 0))
     if fits.all():

@@ -10,7 +10,9 @@ from gradten._core.arguments import freeze, number
 from gradten._core.dispatch import Op, Plan, apply, check
 from gradten._core.storage import Meta, pin_device
 from gradten._core.type_aliases import DeviceLike, DimsLike, NewTensor, Tensor
-from gradten._ops.create.primitives import upload_array
+from gradten._formulas.expr import where
+from gradten._formulas.formula import formula
+from gradten._ops.create.primitives import FORMULA_FROM, of_positions, upload_array
 from gradten._ops.recipes import pure
 from gradten._rules.common.selection import positions
 from gradten._rules.common.table import Rule
@@ -21,7 +23,13 @@ from gradten._spec.spec import Spec
 __all__ = ["fftfreq", "fftshift", "ifftshift", "rfftfreq"]
 
 
+_FREQUENCY = formula("fftfreq", lambda i, half, n, unit: where(i < half, i, i - n) * unit)
+
+
 def _lower_frequencies(is_half: bool, result: Meta, n: int, d: float, *_: object) -> Plan:
+    if result.size >= FORMULA_FROM and result.dtype.itemsize > 2:
+        negative_from = n if is_half else (n + 1) // 2
+        return Plan(of_positions(_FREQUENCY, result, "float64", negative_from, n, 1 / (n * d)))
     function = np.fft.rfftfreq if is_half else np.fft.fftfreq
     return Plan(lambda: upload_array(result, function(n, d) if n else np.zeros(result.shape)))
 

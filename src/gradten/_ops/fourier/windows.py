@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from gradten._core.storage import Meta, pin_device
 from gradten._core.type_aliases import DeviceLike, NewTensor
 from gradten._formulas.formula import Formula
 from gradten._formulas.fourier import windows as formulas
-from gradten._ops.create.primitives import upload_array
+from gradten._ops.create.primitives import FORMULA_FROM, of_positions, upload_array
 from gradten._ops.recipes import pure
 from gradten._rules.fourier import windows as rules
 from gradten._spec.dtypes import DType
@@ -22,7 +23,7 @@ __all__ = ["bartlett_window", "blackman_window", "hamming_window", "hann_window"
 
 
 def _lower_window(
-    symmetric: Formula, result: Meta, length: int, periodic: bool, *options: object
+    symmetric: Formula, result: Meta, length: int, periodic: bool, *options: Any
 ) -> Plan:
     """A periodic window is the start of a symmetric one that is longer by 1."""
     backend, positions = result.backend, ArrayType((length,), "float64")
@@ -30,6 +31,8 @@ def _lower_window(
         return Plan(partial(backend.full, result.array_type, 1))
     # The last four options are the name, the dtype, the device and `requires_grad`.
     numbers = length + periodic - 1, *options[:-4]
+    if length >= FORMULA_FROM:
+        return Plan(of_positions(symmetric, result, "float64", *numbers))
     operands = [positions, *[None] * len(numbers)]
     window = backend.pointwise(symmetric, operands, "float64", result.array_type)
     return Plan(lambda: window(backend.from_host(np.arange(float(length))), *numbers))

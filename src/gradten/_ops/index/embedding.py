@@ -7,7 +7,7 @@ from dataclasses import replace
 from gradten._core.aliases import is_computed
 from gradten._core.arguments import freeze, number
 from gradten._core.batching import composed, is_batched
-from gradten._core.dispatch import Derivative, Plan, apply, check, operation
+from gradten._core.dispatch import Derivative, Op, Plan, apply, check, operation
 from gradten._core.storage import Meta, unnamed_axes
 from gradten._core.type_aliases import Tensor
 from gradten._ops import batch_rules
@@ -24,8 +24,7 @@ __all__ = ["embedding"]
 _LOOKUP = Lookup("embedding")
 
 
-@operation(rules.embedding)
-def _EMBEDDING(
+def _lower_embedding(
     result: Meta,
     weight: Meta,
     indices: Meta,
@@ -47,6 +46,14 @@ def _EMBEDDING(
         return Plan(weight.backend.sparse.embedding, derivative)
     kernel = weight.backend.embedding(weight.array_type, indices.array_type)
     return Plan(kernel, derivative, batch=composed(lambda table, i: _LOOKUP.take(table, [i], 0)))
+
+
+_EMBEDDING = Op(rules.embedding, _lower_embedding)
+
+
+def embedding_op(name: str) -> Op:
+    """The primitive of `embedding`, which reports a bad index under `name`."""
+    return Op(Rule(name, rules.embedding.function), _lower_embedding)
 
 
 def _table(gradient: Spec, indices: Spec, shape: tuple[int, ...], sparse: bool, *_: object) -> Spec:

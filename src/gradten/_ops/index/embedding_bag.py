@@ -11,7 +11,7 @@ from gradten._core.storage import Meta
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import drop_names, ensure_shape, finish, prepare, widen
 from gradten._ops.create.primitives import positions_along, repeat_number
-from gradten._ops.index.embedding import embedding, limit_norms
+from gradten._ops.index.embedding import embedding, embedding_op, limit_norms
 from gradten._ops.index.scatter import index_add
 from gradten._ops.index.scatter_reduce import index_reduce
 from gradten._ops.recipes import pure
@@ -22,9 +22,12 @@ from gradten._rules.common.table import Rule
 from gradten._rules.index import embedding_bag as rules
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
-from gradten.errors import ArgumentError, OutOfRangeError
+from gradten.errors import ArgumentError
 
 __all__ = ["embedding_bag"]
+
+
+_LOOK_UP = embedding_op("embedding_bag")
 
 
 def _sums_spec(table: Spec, weights: Spec, rows: Spec, targets: Spec, bags: int) -> Spec:
@@ -115,19 +118,8 @@ def embedding_bag(
     if is_plain and table.dtype is zeros.dtype and is_offered(_SUM_LOOKUPS, operands, (slots,)):
         reduced: Tensor = apply(_SUM_LOOKUPS, operands, (slots,))
     else:
-        try:
-            found = embedding(
-                table,
-                rows,
-                padding_idx=padding_idx,
-                scale_grad_by_freq=scale_grad_by_freq,
-                sparse_grad=sparse,
-            )
-        except OutOfRangeError as error:
-            given = [None if x is None else x._meta.spec for x in (input, None, offsets)]
-            shown = rules.embedding_bag.operands(*given)
-            raise OutOfRangeError(error.reason).during("embedding_bag", shown) from None
-        found = widen(found)
+        lookup_options = freeze(padding_idx), scale_grad_by_freq, sparse
+        found = widen(apply(_LOOK_UP, (table, rows), lookup_options))
         if mode == "max":
             reduced = index_reduce(zeros, 0, targets, found, "amax", include_self=False)
         else:

@@ -20,7 +20,7 @@ from gradten._ops.index.primitives import Lookup, as_vector, coordinates
 from gradten._ops.pointwise.lowering import lower_selection
 from gradten._ops.pointwise.where import where
 from gradten._ops.recipes import pure
-from gradten._ops.shape.primitives import concatenate, permute_axes, slice_axis, stretch, to_shape
+from gradten._ops.shape.primitives import concatenate, stretch, to_shape
 from gradten._rules.index import masks as rules
 from gradten._spec import dtypes
 from gradten.errors import ShapeError
@@ -85,8 +85,10 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Tensor | tuple[Tensor, 
     if as_tuple:
         return tuple(coordinates(mask, "nonzero"))
     data = reveal(mask, "nonzero", sizing=True)
-    found = wrap_array(mask._meta, mask._meta.backend.slicing.nonzero(data), dtypes.int64)
-    return permute_axes(slice_axis(found, 0, range(input.ndim)), (1, 0))
+    found = mask._meta.backend.slicing.nonzero(data)[: input.ndim].transpose((1, 0))
+    indices = wrap_array(mask._meta, found, dtypes.int64)
+    indices._value.counts_as_packed = True
+    return indices
 
 
 @public
@@ -117,7 +119,9 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
             reason = f"the mask marks {count.item()} places, but source has {available} elements"
             raise ShapeError(reason).during("masked_scatter")
 
-    validate(refuse_too_few, chosen.sum())
+    # A source with an element for every place needs no check.
+    if available < result.size:
+        validate(refuse_too_few, chosen.sum())
     if not available:
         # The places that the mask leaves alone still look up an element.
         source = concatenate([to_shape(source, (0,)), source.new_zeros(1)], 0)

@@ -29,7 +29,6 @@ from gradten._rules.common.selection import position
 from gradten._rules.common.table import Rule
 from gradten._rules.index import scatter_reduce as rules
 from gradten._spec import dtypes
-from gradten.errors import OutOfRangeError
 
 __all__ = ["index_reduce", "scatter_reduce"]
 
@@ -183,14 +182,7 @@ def scatter_reduce(
     result = check_mixed(rules.scatter_reduce, input, selector, index, src, *options)
     operands = prepare(input), prepare(src), prepare(index)
     axis = indexed_axis(input, index, selector)
-    try:
-        reduced = _SCATTER_REDUCE.reduce(*operands, axis, reduce, bool(include_self))
-    except OutOfRangeError as error:
-        # The message lists the user's operands, as the checker's does, and not an inner step's.
-        given = input._meta.spec, selector, index._meta.spec, src._meta.spec
-        error.operands = tuple(rules.scatter_reduce.operands(*given))
-        raise
-    return finish(reduced, result)
+    return finish(_SCATTER_REDUCE.reduce(*operands, axis, reduce, bool(include_self)), result)
 
 
 @pure

@@ -5,7 +5,8 @@ from __future__ import annotations
 from gradten._core.arguments import freeze
 from gradten._core.dispatch import apply, check
 from gradten._core.type_aliases import Tensor
-from gradten._ops.compose import drop_names, finish, widen
+from gradten._ops.compose import drop_names, finish, prepare, widen
+from gradten._ops.create.primitives import positions_along
 from gradten._ops.linalg.matrices import (
     Gradients,
     adjoint,
@@ -80,6 +81,9 @@ def vander(x: Tensor, *, N: int | None = None) -> Tensor:
     """
     result = check(rules.vander, (x,), freeze(N))
     count, points = result.shape[-1], as_column(x)
+    if x.dtype.is_floating_point:
+        wide = prepare(points)
+        return finish(wide ** positions_along(x._meta, (count,), 0).to(wide.dtype), result)
     factors = [
         points.new_ones((*x.shape, min(count, 1))),
         stretch(points, (*x.shape, max(count - 1, 0))),

@@ -16,7 +16,7 @@ from gradten._core.storage import meta_of
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import finish, widen
 from gradten._ops.recipes import pure
-from gradten._ops.shape.primitives import concatenate, place_in_window, stretch, to_shape
+from gradten._ops.shape.primitives import assemble, stretch, to_shape
 
 if TYPE_CHECKING:
     from gradten._ops.linalg.results import USV, LUResult, QRResult, SlogdetResult
@@ -290,15 +290,13 @@ def block_diag(*tensors: Tensor) -> Tensor:
     from gradten._rules.linalg import top_level as rules
 
     result = check_mixed(rules.block_diag, members_of(tensors)[1])
-    bands, start = [], 0
+    blocks, windows, top, left = [], [], 0, 0
     for x in tensors:
         height, width = (1, 1, *x.shape)[-2:]
-        window = range(height), range(start, start + width)
-        bands.append(
-            place_in_window(to_shape(x, (height, width)), (height, result.shape[1]), window)
-        )
-        start += width
-    return finish(concatenate(bands, 0), result)
+        blocks.append(to_shape(x, (height, width)))
+        windows.append((range(top, top + height), range(left, left + width)))
+        top, left = top + height, left + width
+    return finish(assemble(blocks, result.shape, windows), result)
 
 
 class Methods:

@@ -14,9 +14,9 @@ from gradten._core.storage import Meta, is_tensor
 from gradten._core.type_aliases import DimLike, Tensor
 from gradten._formulas.losses import classification as formulas
 from gradten._formulas.losses.classification import LOGIT_GRADIENT
-from gradten._ops.compose import conform, drop_names, finish, fuse, prepare
-from gradten._ops.create.primitives import positions_along
-from gradten._ops.index.primitives import gather_op
+from gradten._ops.compose import conform, drop_names, finish, fuse, is_within, prepare
+from gradten._ops.create.primitives import positions_along, repeat_number
+from gradten._ops.index.primitives import Lookup, gather_op
 from gradten._ops.losses.common import finish_losses, reduce_losses
 from gradten._ops.pointwise.lowering import like_first, pointwise
 from gradten._ops.pointwise.where import where
@@ -29,7 +29,7 @@ from gradten._rules.common.table import Rule
 from gradten._rules.losses import classification as rules
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
-from gradten.errors import ArgumentError, OutOfRangeError
+from gradten.errors import ArgumentError
 
 __all__ = [
     "binary_cross_entropy",
@@ -143,11 +143,7 @@ def cross_entropy(
     if plain and is_offered(_PLAIN_CROSS_ENTROPY, (input, target), options):
         return apply(_PLAIN_CROSS_ENTROPY, (input, target), options)
     axis = position(input._meta.spec.shape, selector)
-    try:
-        losses, count = _cross_entropies(input, target, weight, axis, ignored, smoothing)
-    except OutOfRangeError as error:
-        error.operands = tuple(rules.cross_entropy.operands(input._meta.spec, target._meta.spec))
-        raise
+    losses, count = _cross_entropies(input, target, weight, axis, ignored, smoothing)
     return conform(reduce_losses(losses, reduction, count), result)
 
 
@@ -236,6 +232,9 @@ def probability_cross_entropy(
 
 
 _PICK_FOR_NLL = gather_op("nll_loss")
+_NLL = Lookup("nll_loss")
+# From this size on, filling with zeros beats comparing each class with the label.
+_SCATTERED_FROM = 1 << 16
 _binary_cross_entropy = fuse(formulas.BINARY_CROSS_ENTROPY)
 _logistic = fuse(formulas.LOGISTIC)
 _kl_terms = fuse(formulas.KL_DIV)
@@ -256,6 +255,9 @@ def _PLAIN_NLL(
         gold = to_shape(gold, (*gold.shape[:axis], 1, *gold.shape[axis:]))
         counted = gold != ignored
         share = where(counted, gradient / counted.sum() if mean else gradient, 0)
+        if x.size >= _SCATTERED_FROM:
+            zeros = repeat_number(share, x.shape, 0)
+            return _NLL.put_along(zeros, 0 - share, gold * counted, axis, add=False)
         return apply(_LABEL_GRADIENT, (share, positions_along(x, x.shape, axis), gold))
 
     kernel = x.backend.negative_log_likelihood(x.array_type, axis, ignored, mean, "nll_loss")
@@ -304,11 +306,7 @@ def _weighted_nll(
     labels = prepare(target).to(dtypes.int64)
     counted = labels != ignored
     labels = labels * counted
-    try:
-        losses = -_pick(_PICK_FOR_NLL, prepare(input), labels, axis)
-    except OutOfRangeError as error:
-        error.operands = tuple(rules.nll_loss.operands(input._meta.spec, target._meta.spec))
-        raise
+    losses = -_pick(_PICK_FOR_NLL, prepare(input), labels, axis)
     shares = counted
     if weight is not None:
         shares = where(counted, _pick(_PICK_FOR_NLL, prepare(weight), labels, None), 0)
@@ -327,7 +325,7 @@ def _require_probabilities(**operands: Tensor) -> None:
 
 
 def _refuse_improbable(role: str, specs: list[Spec], x: Tensor) -> None:
-    if ((x < 0).sum() + (x > 1).sum()).item():
+    if not is_within(x, 0, 1) and ((x < 0) | (x > 1)).any():
         rule = rules.binary_cross_entropy
         raise ArgumentError(
             f"{role} must lie between 0 and 1",

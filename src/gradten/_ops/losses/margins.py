@@ -15,6 +15,7 @@ from gradten._ops.pointwise.activations import logsigmoid
 from gradten._ops.pointwise.clamping import clamp_min, minimum
 from gradten._ops.pointwise.where import where
 from gradten._ops.recipes import pure
+from gradten._ops.reduce.distances import shifted_gap
 from gradten._ops.reduce.norms import norm
 from gradten._rules.common.selection import position
 from gradten._rules.losses import margins as rules
@@ -35,7 +36,7 @@ _LABELS = Lookup("multi_margin_loss")
 _padded_length = fuse(formula("length", lambda x: expr.where(x > 1e3, x, expr.sqrt(x * x + 1e-12))))
 
 
-_scaled_product = fuse(formula("cosine", lambda a, b, c, d: (a * c) * (b * d)))
+_scaled_product = fuse(formula("cosine", lambda a, b, c: (a * c) * b))
 
 
 def _inverse_length(x: Tensor, axis: int) -> Tensor:
@@ -82,7 +83,8 @@ def cosine_embedding_loss(
     result = check(rules.cosine_embedding_loss, operands, selector, number(margin), reduction)
     axis = _axis_of(selector, input1, input2)
     a, b, label = map(prepare, operands)
-    cosine = _scaled_product(a, b, _inverse_length(a, axis), _inverse_length(b, axis)).sum(axis)
+    along = _scaled_product(a, b, _inverse_length(a, axis)).sum(axis, True)
+    cosine = (along * _inverse_length(b, axis)).squeeze(axis)
     apart = where(label == -1, _hinge(cosine - margin), 0)
     return finish_losses(where(label == 1, 1 - cosine, apart), reduction, result)
 
@@ -121,7 +123,7 @@ def triplet_margin_loss(
     axis = _axis_of(selector, *operands)
 
     def distance(a: Tensor, b: Tensor) -> Tensor:
-        return norm(prepare(a) - prepare(b) + eps, p, axis)
+        return norm(shifted_gap(prepare(a), prepare(b), eps), p, axis)
 
     far = distance(anchor, negative)
     if swap:

@@ -7,19 +7,21 @@ from collections.abc import Callable
 from functools import cache
 
 from gradten._core.arguments import number
+from gradten._core.batching import elementwise
 from gradten._core.boundary import public
 from gradten._core.checks import check_mixed
-from gradten._core.dispatch import apply
+from gradten._core.dispatch import Derivative, Op, Plan, apply, operation
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import Tensor, TensorT
 from gradten._formulas.derivatives import primitive
 from gradten._formulas.pointwise import gamma as formulas
 from gradten._ops.compose import conform, fuse, widen
 from gradten._ops.pointwise.exp_log import xlogy
-from gradten._ops.pointwise.lowering import formula_op
-from gradten._ops.pointwise.scipy_special import Slope, as_float64, in_float64, special_function
+from gradten._ops.pointwise.lowering import binary, formula_op
+from gradten._ops.pointwise.scipy_special import Share, special_op
 from gradten._ops.pointwise.where import where
 from gradten._ops.recipes import pure
+from gradten._rules.common.table import Rule
 from gradten._rules.pointwise import gamma as rules
 
 __all__ = ["digamma", "gammainc", "gammaincc", "mvlgamma", "polygamma", "zeta"]
@@ -37,11 +39,9 @@ def digamma(input: TensorT, *, out: TensorT | None = None) -> TensorT:
     return apply(_DIGAMMA, (input,), (), out)
 
 
-def _zeta_slope(y: Tensor, s: Tensor, q: Tensor) -> Tensor:
-    return -s * _zeta(s + 1, q)
-
-
-_zeta = special_function("zeta", None, _zeta_slope)
+_ZETA: Op = special_op(
+    rules.zeta, "zeta", None, lambda g, s, q: g * -s * zeta(s + 1, q), cancels=False
+)
 
 
 @pure
@@ -53,7 +53,17 @@ def zeta(input: Tensor | float, other: Tensor | float) -> Tensor:
     >>> round(gt.special.zeta(2, gt.tensor(1.0)).item(), 4)
     1.6449
     """
-    return in_float64(rules.zeta, _zeta, input, other)
+    return binary(_ZETA, input, other)
+
+
+@operation(Rule("polygamma", lambda input, n: input))
+def _POLYGAMMA(result: Meta, x: Meta, n: int) -> Plan:
+    def derivative(gradient: Tensor, input: Tensor) -> Tensor:
+        slope: Tensor = apply(_POLYGAMMA, (widen(input),), (n + 1,))
+        return (widen(gradient) * slope).to(x.dtype)
+
+    kernel = x.backend.special("polygamma", [x.array_type], result.array_type, n)
+    return Plan(kernel, Derivative(derivative, (0,)), batch=elementwise)
 
 
 @pure
@@ -63,12 +73,8 @@ def polygamma(n: int, input: Tensor) -> Tensor:
     >>> round(gt.polygamma(1, gt.tensor(1.0)).item(), 4)
     1.6449
     """
-    result: Meta = check_mixed(rules.polygamma, input, number(n))
-    if n == 0:
-        return digamma(input)
-    x = as_float64(input)
-    factor = (-1) ** (n + 1) * math.factorial(n)
-    return conform(_zeta(x.new_full((), n + 1), x) * factor, result)
+    check_mixed(rules.polygamma, input, number(n))
+    return apply(_POLYGAMMA, (input,), (int(n),)) if n else digamma(input)
 
 
 @pure
@@ -106,18 +112,18 @@ def _slope_in_concentration(a: Tensor, x: Tensor) -> Tensor:
     return where(is_end, 0, -quantile_slope(a, x.log()) * x * _density(a, x))
 
 
-def _slopes(sign: int) -> tuple[Slope, Slope]:
-    def in_concentration(y: Tensor, a: Tensor, x: Tensor) -> Tensor:
-        return sign * _slope_in_concentration(a, x)
+def _shares(sign: int) -> tuple[Share, Share]:
+    def of_concentration(g: Tensor, a: Tensor, x: Tensor) -> Tensor:
+        return g * sign * _slope_in_concentration(a, x)
 
-    def in_bound(y: Tensor, a: Tensor, x: Tensor) -> Tensor:
-        return sign * _density(a, x)
+    def of_bound(g: Tensor, a: Tensor, x: Tensor) -> Tensor:
+        return g * sign * _density(a, x)
 
-    return in_concentration, in_bound
+    return of_concentration, of_bound
 
 
-_lower = special_function("gammainc", *_slopes(1))
-_upper = special_function("gammaincc", *_slopes(-1))
+_LOWER = special_op(rules.gammainc, "gammainc", *_shares(1))
+_UPPER = special_op(rules.gammaincc, "gammaincc", *_shares(-1))
 
 
 @pure
@@ -129,7 +135,7 @@ def gammainc(input: Tensor | float, other: Tensor | float) -> Tensor:
     >>> round(gt.special.gammainc(1, gt.tensor(1.0)).item(), 4)
     0.6321
     """
-    return in_float64(rules.gammainc, _lower, input, other)
+    return binary(_LOWER, input, other)
 
 
 @pure
@@ -139,7 +145,7 @@ def gammaincc(input: Tensor | float, other: Tensor | float) -> Tensor:
     >>> round(gt.special.gammaincc(1, gt.tensor(1.0)).item(), 4)
     0.3679
     """
-    return in_float64(rules.gammaincc, _upper, input, other)
+    return binary(_UPPER, input, other)
 
 
 @public

@@ -12,15 +12,15 @@ from gradten._core.checks import SizedByValues
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation, reveal
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import DimsLike, Tensor
-from gradten._ops.compose import conform, relabel, widen
+from gradten._ops.compose import bounds_of, conform, relabel, widen
 from gradten._ops.create.constants import ones
+from gradten._ops.create.primitives import wrap_array
 from gradten._ops.index.primitives import coordinates
 from gradten._ops.pointwise.where import where
 from gradten._ops.recipes import pure
 from gradten._ops.reduce.cumulative import cumsum
-from gradten._ops.reduce.min_max import amax, amin
 from gradten._ops.reduce.sorting import sorted_elements, sorting_indices, take
-from gradten._ops.shape.primitives import concatenate, sized_spec, stretch, to_shape
+from gradten._ops.shape.primitives import concatenate, sized_spec, to_shape
 from gradten._rules.common.table import Rule
 from gradten._rules.reduce import counting as rules
 from gradten._spec import dtypes
@@ -49,9 +49,17 @@ def _BINS(result: Meta, weights: Meta, indices: Meta, length: int) -> Plan:
     )
 
 
+@operation(Rule("bincount", lambda input, length: sized_spec(input, (length,))))
+def _COUNTS(result: Meta, indices: Meta, length: int) -> Plan:
+    return Plan(
+        result.backend.slicing.count(indices.array_type, length),
+        batch=composed(lambda i: _tally(i, length, i.new_ones(i.shape))),
+    )
+
+
 def _tally(indices: Tensor, length: int, weights: Tensor | None = None) -> Tensor:
     if weights is None:
-        weights = stretch(ones(1, dtype=dtypes.int64, device=indices.device), indices.shape)
+        return apply(_COUNTS, (indices,), (length,))
     return apply(_BINS, (weights, indices), (length,))
 
 
@@ -67,10 +75,10 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     check(_CHECK_BINCOUNT, (input, weights), number(minlength))
     indices, length = input.to(dtypes.int64), int(minlength)
     if input._meta.size:
-        reveal(input, "bincount", sizing=True)
-        if (lowest := amin(indices).item()) < 0:
+        lowest, highest = bounds_of(input, "bincount", sizing=True)
+        if lowest < 0:
             raise OutOfRangeError(f"values cannot be negative, got {lowest}").during("bincount")
-        length = max(length, int(amax(indices).item()) + 1)
+        length = max(length, int(highest) + 1)
     return _tally(indices, length, weights)
 
 
@@ -127,8 +135,11 @@ def unique(
     [[2, 7], [1, 2]]
     """
     check(_CHECK_UNIQUE, (input,), sorted, return_inverse, return_counts)
-    reveal(input, "unique", sizing=True)
-    size = input._meta.size
+    data, size = reveal(input, "unique", sizing=True), input._meta.size
+    if size and not (return_inverse or return_counts):
+        found = input._meta.backend.ordering.distinct(data)
+        if found is not None:
+            return wrap_array(input._meta, found, input.dtype)
     if return_inverse:
         flat = to_shape(input.detach(), (size,))
         order = sorting_indices(flat, 0, False)
@@ -160,7 +171,7 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
     x = widen(to_shape(input.detach(), (input._meta.size,)))
     low, high = float(min), float(max)
     if low == high and input._meta.size:
-        low, high = float(amin(x).item()), float(amax(x).item())
+        low, high = bounds_of(x, "histc")
     if not math.isfinite(high - low):
         raise OutOfRangeError(f"the range from {low} to {high} is not finite").during("histc")
     if low == high:

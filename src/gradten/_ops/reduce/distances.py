@@ -15,20 +15,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradten._backend.protocol import Array
-from gradten._core.arguments import as_float, freeze, number
+from gradten._core.arguments import as_float, freeze, number, operand
 from gradten._core.batching import leading
 from gradten._core.dispatch import RESULT, Joint, Plan, apply, apply_several, check, operation, wrap
 from gradten._core.fusing import declined_plan, is_offered
-from gradten._core.storage import Meta, unnamed_axes
+from gradten._core.storage import Meta, meta_of, unnamed_axes
 from gradten._core.type_aliases import DimLike, Tensor
 from gradten._formulas.expr import equal, maximum, sqrt, where
 from gradten._formulas.formula import formula
+from gradten._formulas.pointwise.arithmetic import SUB
 from gradten._ops.compose import block_size, conform, drop_names, fuse, prepare, widen
 from gradten._ops.create.primitives import constant_table
 from gradten._ops.recipes import pure
 from gradten._ops.reduce.norms import norm, norm_gradient, normalize
 from gradten._ops.reduce.primitives import span_of, sum_to
-from gradten._ops.shape.primitives import concatenate, slice_axis, to_shape
+from gradten._ops.reduce.spread import spread_kernel
+from gradten._ops.shape.primitives import concatenate, sized_spec, slice_axis, to_shape
 from gradten._rules.common.broadcasting import broadcast
 from gradten._rules.common.operands import combine
 from gradten._rules.common.selection import position
@@ -45,6 +47,15 @@ _DIRECT_ROWS = 25
 _root = fuse(
     formula("cdist", lambda x: sqrt(maximum(x, 0)), x=lambda g, y: where(equal(y, 0), 0, g / 2 / y))
 )
+
+
+_shifted_gap = fuse(formula("gap", lambda a, b, eps: a - b + eps))
+
+
+def shifted_gap(a: Tensor, b: Tensor, eps: float) -> Tensor:
+    """`a - b + eps`, in one pass for real floats."""
+    is_plain = a.dtype is b.dtype and a.dtype.is_floating_point
+    return _shifted_gap(a, b, operand(eps, a)) if is_plain else a - b + eps
 
 
 def _pairs(a: Tensor, b: Tensor) -> tuple[int, ...]:
@@ -142,7 +153,15 @@ def _DISTANCES(result: Meta, a: Meta, b: Meta, shape: object, p: float, by_produ
     def derivative(gradient: Tensor, _: object, a: Tensor, b: Tensor, y: Tensor) -> list[Tensor]:
         return _in_blocks(gradients, by_product, a, b, gradient, y)
 
-    return Plan(kernel, joint=Joint(derivative, (0, 1, RESULT), composed), batch=leading())
+    gaps = meta_of(sized_spec(a.plain.spec, (*result.shape[:-1], a.shape[-1])))
+    is_one_block = p == 2 and not by_product and gaps.size <= block_size(a.device)
+    lengths = is_one_block and spread_kernel(gaps, span_of(gaps, -1), result.shape, False, 1, True)
+    joint = Joint(derivative, (0, 1, RESULT), composed)
+    if not lengths:
+        return Plan(kernel, joint=joint, batch=leading())
+    types = [a.array_type, b.array_type]
+    subtract = a.backend.pointwise(SUB, types, a.array_type.dtype, gaps.array_type)
+    return Plan(lambda left, right: lengths(subtract(left, right)), joint=joint, batch=leading())
 
 
 def _by_plain_product(a: Tensor, b: Tensor) -> Tensor:
@@ -218,7 +237,7 @@ def pairwise_distance(
     """
     p, eps = number(p), number(eps)
     result = check(rules.pairwise_distance, (x1, x2), p, eps, number(keepdim))
-    return conform((prepare(x1) - prepare(x2) + eps).norm(p, -1), result)
+    return conform(shifted_gap(prepare(x1), prepare(x2), eps).norm(p, -1), result)
 
 
 @pure

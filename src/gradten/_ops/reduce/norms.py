@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from typing import Literal
 
+from gradten._backend.protocol import Kernel
 from gradten._core.arguments import as_float, freeze, number
 from gradten._core.dispatch import Host, apply, check
-from gradten._core.storage import is_tensor
+from gradten._core.storage import Meta, is_tensor
 from gradten._core.type_aliases import DimsLike, Tensor
 from gradten._formulas.expr import Expr, absolute, equal, power, where
 from gradten._formulas.formula import formula
@@ -17,7 +18,7 @@ from gradten._ops.pointwise.primitives import to_pairs
 from gradten._ops.recipes import pure
 from gradten._ops.reduce.min_max import amax, amin
 from gradten._ops.reduce.primitives import Span, span_of
-from gradten._ops.reduce.spread import around_zero, as_unit
+from gradten._ops.reduce.spread import around_zero, as_unit, spread_kernel
 from gradten._rules.reduce import norms as rules
 
 __all__ = ["norm", "normalize"]
@@ -85,7 +86,11 @@ def norm_gradient(g: Tensor, x: Tensor, y: Tensor, span: Span, order: float | st
     return _times_direction(g, x, y) if p == 2 else _times_slope(g, x, y, Host(p, None))
 
 
-_NORM = reduction_op(rules.norm, lambda *given: [_norm(*given)], norm_gradient)
+def _at_once(x: Meta, span: Span, shape: tuple[int, ...], order: float | str) -> Kernel | None:
+    return spread_kernel(x, span, shape, False, 1.0, True) if _order(order) == 2 else None
+
+
+_NORM = reduction_op(rules.norm, lambda *given: [_norm(*given)], norm_gradient, direct=_at_once)
 
 
 def _order_option(p: object) -> object:

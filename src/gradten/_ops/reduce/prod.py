@@ -221,12 +221,14 @@ def product_of_others(x: Tensor, span: Span) -> Tensor:
 
 @operation(Rule("backward", lambda x, span: x))
 def _OTHERS(result: Meta, x: Meta, span: Span) -> Plan:
-    multiply, on_host = partial(plain_product, span=span), x.size and x.device == "cpu"
+    multiply, on_host = partial(plain_product, span=span), x.device == "cpu"
 
     def add(terms: Tensor) -> Tensor:
         return terms.sum(span.dim, True)
 
     def kernel(data: Array) -> Array:
+        if not x.size:
+            return x.backend.full(result.array_type, 1)
         input = wrap(x.plain, data)
         if on_host and _is_in_range((product := multiply(input))._value.data):
             return (product / input)._value.data

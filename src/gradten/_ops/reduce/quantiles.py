@@ -57,7 +57,8 @@ def _MEDIAN(result: Meta, x: Meta) -> Plan:
         return take(flat, _middle(flat, 0), 0)
 
     derivative = shared_among_ties(span_of(x, None), nan_ties=True)
-    return Plan(kernel, derivative, batch=composed(pick) if x.size else None)
+    quick = x.backend.ordering.middle(x.array_type) if x.size else None
+    return Plan(quick or kernel, derivative, batch=composed(pick) if x.size else None)
 
 
 @overload

@@ -14,10 +14,15 @@ from gradten._ops.compose import conform, drop_names
 from gradten._ops.create.constants import full
 from gradten._ops.recipes import pure
 from gradten._ops.reduce.sorting import sorted_elements
+from gradten._ops.shape.primitives import to_shape
 from gradten._rules.reduce import searching as rules
 from gradten._spec import dtypes
 
 __all__ = ["bucketize", "isin", "searchsorted"]
+
+
+# Up to this many, comparing all pairs beats sorting.
+_ALL_PAIRS = 4096
 
 
 @operation(rules.searchsorted)
@@ -71,6 +76,10 @@ def isin(
     count, x = test_elements._meta.size, drop_names(elements.detach())
     if not count:
         return conform(full(x.shape, invert, dtype=dtypes.bool, device=x.device), result)
+    if count * x._meta.size <= _ALL_PAIRS:
+        among = to_shape(test_elements.detach(), (count,))
+        found = to_shape(x, (*x.shape, 1)).eq(among).any(-1)
+        return conform(~found if invert else found, result)
     ascending = sorted_elements(test_elements)
     nearest = ascending[searchsorted(ascending[:-1], x)]
     return conform(nearest.ne(x) if invert else nearest.eq(x), result)

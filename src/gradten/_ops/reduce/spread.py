@@ -12,6 +12,7 @@ import math
 from dataclasses import replace
 
 from gradten._backend.fused import Spread
+from gradten._backend.protocol import Array, Kernel
 from gradten._core.dispatch import Plan, apply, apply_several, operation
 from gradten._core.fusing import declined_plan, is_offered
 from gradten._core.storage import Meta, unnamed_axes
@@ -22,6 +23,7 @@ from gradten._ops.compose import fuse
 from gradten._ops.reduce.min_max import amax
 from gradten._ops.reduce.primitives import Span, over
 from gradten._rules.common.table import Rule
+from gradten._spec import dtypes
 from gradten._spec.spec import Spec
 
 _squared_gap = fuse(formula("deviation", lambda x, centre: (x - centre) * (x - centre)))
@@ -42,6 +44,24 @@ def _SPREAD(results: object, x: Meta, span: Span, *options: bool) -> Plan:
         return declined_plan()
     kernel = x.backend.fused.spread(Spread(x.array_type, span.axes, *options))
     return Plan(kernel, batch=over(span)) if kernel else declined_plan()
+
+
+def spread_kernel(
+    x: Meta, span: Span, shape: tuple[int, ...], centred: bool, divisor: float, root: bool
+) -> Kernel | None:
+    """A kernel that gives the spread in `shape`, and if `centred`, the centre and the residual."""
+    if not (x.size and span.axes and x.dtype in dtypes.WIDE_FLOATS):
+        return None
+    spread = x.backend.fused.spread(Spread(x.array_type, span.axes, centred, divisor, root))
+    if spread is None:
+        return None
+    reshape = x.backend.reshaper(shape)
+
+    def kernel(data: Array) -> Array:
+        centre, residual, y = spread(data)
+        return reshape(y), centre, residual
+
+    return kernel if centred else lambda data: reshape(spread(data))
 
 
 def around_mean(x: Tensor, span: Span, divisor: float, root: bool) -> list[Tensor]:

@@ -8,7 +8,9 @@ from gradten._core.arguments import freeze
 from gradten._core.boundary import public
 from gradten._core.dispatch import Op, apply, check
 from gradten._core.type_aliases import DimsLike, Tensor
-from gradten._ops.compose import widen
+from gradten._formulas import expr
+from gradten._formulas.formula import formula
+from gradten._ops.compose import fuse, widen
 from gradten._ops.pointwise.where import where
 from gradten._ops.recipes import pure
 from gradten._ops.reduce.primitives import SUM, in_dtype, lower_total
@@ -50,8 +52,13 @@ def mean(
     return apply(_MEAN, (input,), (freeze(dim), keepdim))
 
 
+_zero_for_nan = fuse(formula("nansum", lambda x: expr.where(expr.equal(x, x), x, 0)))
+
+
 def _without_nan(x: Tensor) -> Tensor:
-    return where(x.isnan(), 0.0, x) if x.dtype.is_inexact else x
+    if x.dtype.is_complex:
+        return where(x.isnan(), 0.0, x)
+    return _zero_for_nan(x) if x.dtype.is_floating_point else x
 
 
 @pure

@@ -5,9 +5,10 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from gradten._backend.protocol import Kernel
 from gradten._core.arguments import as_float, freeze, number
 from gradten._core.dispatch import Op, apply_several, check
-from gradten._core.storage import is_tensor
+from gradten._core.storage import Meta, is_tensor
 from gradten._core.type_aliases import DimsLike, Tensor
 from gradten._formulas.expr import equal, where
 from gradten._formulas.formula import formula
@@ -16,7 +17,7 @@ from gradten._ops.pointwise.complex_numbers import complex
 from gradten._ops.pointwise.primitives import imaginary_part, real_part
 from gradten._ops.recipes import pure
 from gradten._ops.reduce.primitives import Span
-from gradten._ops.reduce.spread import around_mean
+from gradten._ops.reduce.spread import around_mean, spread_kernel
 from gradten._rules.reduce import variance as rules
 
 __all__ = ["std", "std_mean", "var", "var_mean"]
@@ -54,10 +55,27 @@ def _deviation_gradient(
     return _scaled_direction(g / _freedom(span, *options), x, centre, residual, y)
 
 
+def _at_once(
+    root: bool, x: Meta, span: Span, shape: tuple[int, ...], *options: bool | None
+) -> Kernel | None:
+    return spread_kernel(x, span, shape, True, _freedom(span, *options), root)
+
+
 _VAR = reduction_op(
-    rules.var, partial(_moments, False), _variance_gradient, statistics=2, needs_result=False
+    rules.var,
+    partial(_moments, False),
+    _variance_gradient,
+    statistics=2,
+    needs_result=False,
+    direct=partial(_at_once, False),
 )
-_STD = reduction_op(rules.std, partial(_moments, True), _deviation_gradient, statistics=2)
+_STD = reduction_op(
+    rules.std,
+    partial(_moments, True),
+    _deviation_gradient,
+    statistics=2,
+    direct=partial(_at_once, True),
+)
 
 
 def _spread(op: Op, input: Tensor, options: tuple[object, ...]) -> Tensor:

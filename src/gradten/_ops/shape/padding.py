@@ -9,11 +9,11 @@ from gradten._core.arguments import freeze, number
 from gradten._core.checks import check_mixed, members_of
 from gradten._core.dispatch import check
 from gradten._core.type_aliases import Tensor
-from gradten._ops.compose import conform, drop_names, finish
+from gradten._ops.compose import finish
 from gradten._ops.neural.blending import add_borders
 from gradten._ops.recipes import pure
-from gradten._ops.shape.joining import stack
 from gradten._ops.shape.primitives import (
+    assemble,
     concatenate,
     place_in_window,
     slice_axis,
@@ -106,10 +106,9 @@ def pad_sequence(
     items, key = members_of(sequences)
     options = batch_first, number(padding_value), freeze(padding_side)
     result = check_mixed(rules.pad_sequence, key, *options)
-    longest, others = result.shape[int(batch_first)], (0, 0) * (len(result.shape) - 2)
-
-    def padded(x: Tensor) -> Tensor:
-        amounts = (0, longest - len(x)) if padding_side == "right" else (longest - len(x), 0)
-        return pad(drop_names(x), others + amounts, value=padding_value)
-
-    return conform(stack(list(map(padded, items)), 0 if batch_first else 1), result)
+    longest, windows = result.shape[int(batch_first)], []
+    for number_in_batch, x in enumerate(items):
+        steps = range(len(x)) if padding_side == "right" else range(longest - len(x), longest)
+        leading = (number_in_batch, steps) if batch_first else (steps, number_in_batch)
+        windows.append((*leading, *map(range, result.shape[2:])))
+    return finish(assemble(items, result.shape, windows, number(padding_value)), result)

@@ -51,6 +51,6 @@ def channel_shuffle(input: Tensor, groups: int) -> Tensor:
     result = check(rules.channel_shuffle, (input,), freeze(groups))
     batch, channels, *rest = result.shape
     grouped = to_shape(input, (batch, int(groups), channels // int(groups), math.prod(rest)))
-    shuffled = permute_axes(grouped, (0, 2, 1, 3)).contiguous()
+    shuffled = to_shape(permute_axes(grouped, (0, 2, 1, 3)), result.shape)
     # A single group needs no copy above, but the result must not share the input's memory.
     return finish(shuffled.clone() if groups in (1, channels) else shuffled, result)

@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
+from typing import Any
 
+from gradten._backend.protocol import Array
 from gradten._backend.slicing import Window
 from gradten._core.arguments import as_element
 from gradten._core.batching import along, elementwise, first_operand
@@ -133,6 +135,41 @@ def _PLACE_IN_WINDOW(result: Meta, x: Meta, shape: Ints, window: Window) -> Plan
 def place_in_window(x: Tensor, shape: Ints, window: Window, fill: complex = 0) -> Tensor:
     """A tensor of `shape` that holds `x` in the window, and `fill` elsewhere."""
     return apply(_PLACE_IN_WINDOW, (x, Host(as_element(x._meta.dtype, fill))), (shape, window))
+
+
+def _assembled_spec(*arguments: Any) -> Spec:
+    specs = [x for x in arguments if isinstance(x, Spec)]
+    return replace(sized_spec(specs[0], arguments[-2]), gradient=any_gradient(specs))
+
+
+@operation(Rule("pad", _assembled_spec))
+def _ASSEMBLE(result: Meta, *arguments: Any) -> Plan:
+    (shape, windows), backend = arguments[-2:], result.backend
+    place = backend.slicing.place(result.array_type, windows[0])
+    parts = list(map(backend.slicing.view, windows[1:]))
+
+    def kernel(first: Array, *others: Array) -> Array:
+        out = place(first, others[-1])
+        for part, array in zip(parts, others, strict=False):
+            backend.write(part(out), array)
+        return out
+
+    return Plan(
+        kernel,
+        *[Derivative(partial(take_window, window=window)) for window in windows],
+        batch=lambda call: call.run(
+            [*map(call.whole, range(len(windows))), call.operands[-1]],
+            ((call.size, *shape), tuple([(range(call.size), *window) for window in windows])),
+        ),
+    )
+
+
+def assemble(
+    tensors: Sequence[Tensor], shape: Ints, windows: Sequence[Window], fill: complex = 0
+) -> Tensor:
+    """`place_in_window` for several tensors of one dtype, whose windows do not overlap."""
+    number = Host(as_element(tensors[0]._meta.dtype, fill))
+    return apply(_ASSEMBLE, (*tensors, number), (shape, tuple(windows)))
 
 
 def _joined_spec(*arguments: object) -> Spec:

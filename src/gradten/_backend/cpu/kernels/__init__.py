@@ -35,7 +35,7 @@ These modules are the tools that kernels are written with:
     lanes       SIMD vectors of floats
     stored      vectors of 16-bit floats, widened as they are read
     elementary  `exp`, `log` and similar functions of vectors
-    trigonometry, powers, special  further such functions, for formulas
+    trigonometry, powers, special, series  further such functions, for formulas
     tiles       the walk over arrays of any strides, for copies and formulas
     blocks      small matrix products and copies, built on `registers`
     target      the dtype and the processor that are compiled for

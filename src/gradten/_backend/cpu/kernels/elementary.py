@@ -93,6 +93,26 @@ def odd_function(x: Lanes, of_size: Callable[[Lanes], Lanes]) -> Lanes:
     return (abs(x) < _TINY).select(x, value)
 
 
+def over_moderate(x: Lanes, divisor: Callable[[Lanes], Lanes], at_zero: float) -> Lanes:
+    """`x / divisor(x)`, for a divisor that is `at_zero` near 0. Subnormals are slow to divide."""
+    usual = abs(x).at_least(_TINY**2).intrinsic("copysign", x)
+    return (abs(x) < _TINY**2).select(x * (1 / at_zero), usual / divisor(usual))
+
+
+def odds(x: Lanes) -> Lanes:
+    return over_moderate(x, lambda x: 1 - x, 1)
+
+
+def over_variance(x: Lanes, p: Lanes) -> Lanes:
+    """`x / (p * (1 - p))`, where a tiny `p` is scaled up for the division."""
+    scale = (abs(p) < 2.0**-100).select(p.like(2.0**64), p.like(1))
+    return x / (p * scale * (1 - p)) * scale
+
+
+def silu(x: Lanes) -> Lanes:
+    return over_moderate(x, lambda x: exp(-x) + 1, 2)
+
+
 def _small_expm1(r: Lanes) -> Lanes:
     return polynomial(r, _EXP_TERMS[2:]).fma(r * r, r)
 

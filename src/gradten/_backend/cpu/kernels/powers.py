@@ -85,18 +85,26 @@ def fmod(a: Lanes, b: Lanes) -> Lanes:
     if not FUSES:
         return a % b
     unit, most = abs(b), 2.0 ** (FRACTION_BITS - 2)
-    # Where `unit` is 0 or NaN, nothing counts as huge.
-    bound = (unit > 0).select(unit * (2 * most), a.like(math.inf))
+    # Where `unit` is 0 or NaN, nothing counts as huge, and neither does a subnormal.
+    bound = (unit > 0).select((unit * (2 * most)).at_least(2.0 ** (1 - BIAS)), a.like(math.inf))
 
     def is_huge(size: Lanes) -> Lanes:
         return (size > bound) & (size < math.inf)
 
-    def shorten(size: Lanes) -> Lanes:
-        leading = (size.bits() & a.like(math.inf).bits()).reals()
-        multiple = (split_exponent(unit)[1] + 1) * (1 / most) * leading
-        return is_huge(size).select(_reduce(size, multiple.at_least(unit)), size)
+    def shortened() -> Lanes:
+        digits = split_exponent(unit)[1] + 1
+        inverse, exponent_bits = (most / 2) / digits, a.like(math.inf).bits()
 
-    return _reduce(abs(a).repeat_while(is_huge, shorten), unit).intrinsic("copysign", a)
+        def shorten(size: Lanes) -> Lanes:
+            leading = size.bits() & exponent_bits
+            multiple = digits * (2 / most) * leading.reals()
+            times = (size.bits() - leading + a.like(1).bits()).reals() * inverse
+            rest = minus_product(size, times.intrinsic("rint"), multiple)
+            return is_huge(size).select((rest < 0).select(rest + multiple, rest), size)
+
+        return abs(a).repeat_while(is_huge, shorten)
+
+    return _reduce(is_huge(abs(a)).select_lazily(shortened, abs(a)), unit).intrinsic("copysign", a)
 
 
 def _is_across(rest: Lanes, b: Lanes) -> Lanes:
@@ -109,8 +117,10 @@ def remainder(a: Lanes, b: Lanes) -> Lanes:
 
 
 def floor_divide(a: Lanes, b: Lanes) -> Lanes:
-    rest, quotient = fmod(a, b), a / b
+    # The remainder is lost in the rounding of a huge quotient.
+    is_huge = (abs(a) > abs(b) * 2.0 ** (FRACTION_BITS + 4)) & (abs(a) < math.inf)
+    rest = b.equals(0).select(a.like(0), fmod(is_huge.select(a.like(0), a), b))
     nearly = (a - rest) / b - _is_across(rest, b).select(a.like(1), a.like(0))
     below = nearly.intrinsic("floor")
-    whole = (nearly - below > 0.5).select(below + 1, below).intrinsic("copysign", quotient)
-    return b.equals(0).select(quotient, whole)
+    whole = (nearly - below > 0.5).select(below + 1, below)
+    return whole.intrinsic("copysign", a.like(1).intrinsic("copysign", a) * b)

@@ -70,7 +70,11 @@ def visit_tiles(address: int, start: int, stop: int, workspace: int) -> None:
     across = (width + walk.tile_columns - 1) // walk.tile_columns
     down = (height + walk.tile_rows - 1) // walk.tile_rows
     buffers = workspace + 64 * walk.arrays
-    for tile in range(start, stop):
+    # Small tiles that follow each other along the third dim are copied without finding each.
+    depth = load_int(sizes, 2) if job.loop == 0 and rank > 2 and across * down == 1 else 1
+    tile = start
+    while tile < stop:
+        layers = min(depth - tile % depth, stop - tile)
         column, row = tile % across * walk.tile_columns, tile // across % down * walk.tile_rows
         columns, rows = min(walk.tile_columns, width - column), min(walk.tile_rows, height - row)
         target, target_row, target_step, streams = 0, 0, 0, walk.streams
@@ -99,12 +103,15 @@ def visit_tiles(address: int, start: int, stop: int, workspace: int) -> None:
                 into_row, copied_columns, loop_step = VECTOR_ROOM, VECTOR_ROOM // size, 0
             if job.loop and row_stride == 0 and not walk.joins_rows:
                 into_row, copied_rows = 0, 1
-            if array:
+            for layer in range(layers if array else 0):
+                if layer:
+                    into, at = into + load_int(members + MEMBER_BYTES, 2), at + load_int(strides, 2)
                 call_address(
                     member.copy_tile, into, into_row, into_step, at, row_stride, step,
                     copied_rows, copied_columns, streams if job.loop == 0 else 0,
                 )  # fmt: skip
             describe(workspace, array, into, into_row, loop_step)
+        tile += layers
         if job.loop:
             joined = rows if walk.joins_rows else 1
             result = member_at(members)

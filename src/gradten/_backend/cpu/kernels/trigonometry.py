@@ -72,7 +72,11 @@ def arctan(x: Lanes) -> Lanes:
 def arctan2(y: Lanes, x: Lanes) -> Lanes:
     # Two zeros count as a slope of 0, and two infinities as a slope of 1.
     tie = x.equals(0).select(x.like(0), x.like(1))
-    angle = arctan(abs(x).equals(abs(y)).select(tie, abs(y) / abs(x)))
+    # Subnormals are slow to divide, so a tiny number is first scaled up.
+    rise, run = ((abs(z) < 2.0**-64).select(x.like(2.0**60), x.like(1)) for z in (y, x))
+    shift = (run.bits() - rise.bits() + x.like(1).bits()).reals()
+    slope = (abs(y) * rise) / (abs(x) * run) * shift
+    angle = arctan(abs(x).equals(abs(y)).select(tie, slope))
     is_left = x.like(1).intrinsic("copysign", x) < 0
     return is_left.select(math.pi - angle, angle).intrinsic("copysign", y)
 
