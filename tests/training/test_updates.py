@@ -360,3 +360,28 @@ def test_loss_scaling_clips_the_unscaled_gradients(enabled):
     scaler.update()
     assert p.tolist() == pytest.approx([-3, -4])
     assert scaler.get_scale() == (2**16 if enabled else 1)
+
+
+@pytest.mark.filterwarnings("ignore:.*got no gradient")
+@pytest.mark.parametrize("dtype", [gt.float32, gt.bfloat16])
+def test_one_pass_over_many_parameters_updates_each_as_if_alone(dtype):
+    """The large parameter brings the compiled pass in. Alone, the small ones take NumPy's."""
+
+    def trained(together):
+        gt.manual_seed(0)
+        shapes = [(), (0, 3), (130, 301), *[(n, 7) for n in range(1, 70)]]
+        parameters = [gt.parameter(gt.randn(shape).to(dtype)) for shape in shapes]
+        groups = [parameters] if together else [[p] for p in parameters]
+        optimizers = [optim.AdamW(group, lr=0.1) for group in groups]
+        for number in range(3):
+            for index, p in enumerate(parameters):
+                gradient = gt.randn(p.shape[::-1]).to(dtype).t()
+                # Some gradients are transposed, and some parameters miss a step.
+                p.grad = gradient if index % 9 == 5 else gradient.contiguous()
+                if (number, index) in ((0, 4), (1, 40)):
+                    p.grad = None
+            for optimizer in optimizers:
+                optimizer.step()
+        return np.concatenate([p.detach().float().numpy().ravel() for p in parameters])
+
+    np.testing.assert_array_equal(trained(True), trained(False))

@@ -1,4 +1,4 @@
-"""The optimisers' kernels: one compiled pass over a large parameter, NumPy for a small one."""
+"""The optimisers' kernels: one compiled pass over the parameters, or NumPy if all are small."""
 
 from __future__ import annotations
 
@@ -27,6 +27,10 @@ from gradten._formulas.training.updates import Update
 # BLAS adds a dot product's terms in a row, so a long one is taken in pieces.
 _DOT_PIECE = 1 << 16
 
+# The most parameters that one job updates. Each task has to search them for its elements.
+_MOST_ROWS = 64
+_size_of = operator.attrgetter("size")
+
 _ON_NUMBERS = {
     "negative": "(-{})",
     "add": "({} + {})",
@@ -42,20 +46,35 @@ _ON_NUMBERS = {
 }
 
 _UpdateFunction = Callable[[Sequence[Array], Sequence[float]], None]
-"""Updates a parameter, given the arrays and coefficients in the order of `Update.variables`."""
+"""Updates a parameter, given the arrays and coefficients in the order of `Update.variables`.
+
+A compiled function also takes the arrays of several parameters, one parameter after another.
+"""
 
 _TEMPLATE = """\
 {imports}
 class UpdateJob(Job):
+    '''An item is an element. The parameters' elements are numbered one after another.'''
+
+    arrays: int
+    '''The address of the handles of row-major arrays, {width} for each parameter.'''
     {fields}
 
 {stages}
 
 def kernel(job: UpdateJob, start: int, stop: int) -> None:
     {setup}
-    for i in range(start, stop, LANES):
-        at, count = i * ITEMSIZE, min(LANES, stop - i)
-        {body}
+    row, first = job.arrays, 0
+    while first < stop:
+        size = 1
+        for dim in range(rank_of(load_int(row, 0))):
+            size *= size_of(load_int(row, 0), -1 - dim)
+        {bases}
+        end = min(size, stop - first)
+        for i in range(max(0, start - first), end, LANES):
+            at, count = i * ITEMSIZE, min(LANES, end - i)
+            {body}
+        row, first = row + 8 * {width}, first + size
 """
 
 
@@ -80,32 +99,43 @@ class CpuUpdates:
         # The NumPy kernels skip converting a number if it is the same object as last time. So equal
         # coefficients are replaced by the earlier tuple.
         canonical = lru_cache(1)(lambda coefficients: coefficients)
+        most_waiting = _MOST_ROWS * (2 + len(update.moments) + half)
 
         def kernel(settings: Array, factor: Array | None, rows: Sequence[UpdateRow]) -> None:
             gain = 1.0 if factor is None else factor.item()
             if gain < 0:
                 return
-            numbers, last, coefficients = settings.tolist(), -1, ()
-            small = 0  # Parameters of up to this size are known not to be large.
+            # Both ways give the same bits. The compiled one is quicker, once Numba is loaded.
+            compiles = often or is_large((max([row[2].size for row in rows]),))
+            run = _numba_update(update, compute) if compiles else with_numpy
+            joint = None if not compiles else _half_update(update, dtype) if half else run
+            numbers, last = settings.tolist(), -1
+            coefficients: tuple[float, ...] = ()
+            waiting: list[Array] = []
             for count, gradient, p, *state in rows:
                 count[()] = step = count.item() + 1
+                if joint and waiting and (step != last or len(waiting) >= most_waiting):
+                    joint(waiting, coefficients)
+                    waiting = []
                 if step != last:
                     last, scalars = step, (*numbers, step, gain)
-                    coefficients = canonical(from_scalars(scalars))
-                if (size := p.size) > small and (often or is_large(p.shape)):
-                    if half and gradient.dtype == p.dtype and (both := _half_update(update, dtype)):
-                        both((state.pop(), gradient, *state, p), coefficients)
-                        continue
-                    run = _numba_update(update, compute)
-                else:
-                    run, small = with_numpy, size if size > small else small
-                if not half:
+                    coefficients = from_scalars(scalars)
+                    coefficients = coefficients if compiles else canonical(coefficients)
+                if joint and gradient.dtype == p.dtype:
+                    if not gradient.flags.c_contiguous:
+                        # The job is run at once, so that the copies do not pile up.
+                        gradient, last = buffers.copy(gradient, dtype), -1
+                    waiting += (state.pop(), gradient, *state, p) if half else (p, gradient, *state)
+                elif not half:
+                    gradient = buffers.row_major(gradient, compute) if compiles else gradient
                     run((p, gradient, *state), coefficients)
-                    continue
-                master = state.pop()
-                silence().run(_refresh_master, master, p)
-                run((master, buffers.row_major(gradient, compute), *state), coefficients)
-                silence().run(np.copyto, p, master, "unsafe")
+                else:
+                    master = state.pop()
+                    silence().run(_refresh_master, master, p)
+                    run((master, buffers.row_major(gradient, compute), *state), coefficients)
+                    silence().run(np.copyto, p, master, "unsafe")
+            if joint and waiting:
+                joint(waiting, coefficients)
 
         return kernel
 
@@ -170,7 +200,7 @@ def _numpy_update(update: Update, dtype: str) -> _UpdateFunction:
 
 
 def render(update: Update, half: bool = False) -> str:
-    """The source of the compiled pass. Its job has a field for each of `update.variables`.
+    """The source of the compiled pass. Its job has a field for each coefficient.
 
     If `half`, the first array is the master copy, and the 16-bit parameter follows the moments.
     """
@@ -179,13 +209,12 @@ def render(update: Update, half: bool = False) -> str:
     index = update.variables.index
     arrays = range(2 + len(update.moments))
     numbers = range(len(arrays), len(update.variables))
-    fields = [f"x{i}: Array" for i in arrays] + [f"x{i}: float" for i in numbers]
-    setup = [f"base{i} = data_of(job.x{i})" for i in arrays]
-    setup += [f"x{i} = repeat(job.x{i})" for i in numbers]
+    fields = [f"x{i}: float" for i in numbers]
+    bases = [f"base{i} = data_of(load_int(row, {i}))" for i in arrays]
+    setup = [f"x{i} = repeat(job.x{i})" for i in numbers]
     stages, body = [], [f"x{i} = load(base{i} + at, count)" for i in arrays]
     if half:
-        fields.insert(len(arrays), "parameter: Array")
-        setup.append("parameter = data_of(job.parameter)")
+        bases.append(f"parameter = data_of(load_int(row, {len(arrays)}))")
         body[1] = "x1 = load_stored(base1 + 2 * i, count)"
         body.append("x0 = refresh_master(x0, load_stored(parameter + 2 * i, count))")
     for n, stage in enumerate(update.stages):
@@ -200,7 +229,9 @@ def render(update: Update, half: bool = False) -> str:
         fields="\n    ".join(fields),
         stages="\n\n".join(stages),
         setup="\n    ".join(setup),
-        body="\n        ".join(body),
+        width=len(bases),
+        bases="\n        ".join(bases),
+        body="\n            ".join(body),
     )
 
 
@@ -210,10 +241,12 @@ def _numba_update(update: Update, dtype: str) -> _UpdateFunction:
 
     kernel = compiler.load_source(render(update, dtype in HALF_FLOATS), dtype).kernel
     launch = pool.launcher(kernel, grain=pool.grain(1))
+    width = 2 + len(update.moments) + (dtype in HALF_FLOATS)
 
     def run(elements: Sequence[Array], coefficients: Sequence[float]) -> None:
-        p, gradient, *moments = elements
-        launch(p.size, p, buffers.row_major(gradient, dtype), *moments, *coefficients)
+        # The items of a tuple are the handles of its arrays.
+        arrays = tuple(elements)
+        launch(sum(map(_size_of, arrays[::width])), id(arrays) + tuple.__basicsize__, *coefficients)
 
     return run
 
