@@ -9,6 +9,7 @@ Most programs use 3 by 3 tensors, and half of those plan memory as if the tensor
 in twenty uses 127 or 128 rows, on either side of the 16,384 elements from which memory is reused
 and kernels are compiled. Compiling a kernel takes a fifth of a second, so only one program in a
 thousand uses Numba's kernels, and the others use NumPy's. Either way, the numbers must be equal.
+One program in ten puts its steps on tapes at once.
 """
 
 import argparse
@@ -27,10 +28,12 @@ import pytest
 import gradten as gt
 from gradten._backend.cpu import cpu_backend
 from gradten._compile import program as planning
+from gradten._compile import taping, trace
 from gradten._core.dispatch import clear_plans
 from gradten._spec.printing import show
 from tests.compile.counting import Counted
 
+TAPED_EVERY = 10
 CALLS = 4
 
 # In these, `a`, `b` and `c` are square tensors, `t` is one to write to, and `i` is a 0-d index.
@@ -177,12 +180,15 @@ def check(seed):
     code = compile(program.source, f"<program {seed}>", "exec")
     with warnings.catch_warnings(record=True, action="always") as caught, np.errstate(all="ignore"):
         _, expected = outcome(program, code, lambda f: f)
-        reuse_from = planning._REUSE_FROM
-        planning._REUSE_FROM = 0 if program.reuses else reuse_from
-        try:
+        with pytest.MonkeyPatch.context() as patch:
+            if program.reuses:
+                patch.setattr(planning, "_REUSE_FROM", 0)
+            if seed % TAPED_EVERY == 0:
+                patch.setattr(trace, "TAPE_AFTER", 1)
+                patch.setattr(trace, "_can_tape", lambda: True)
+                patch.setattr(taping, "_FEWEST_CALLS", 1)
+                patch.setattr(taping.Taper, "_compiled", lambda *_: None)
             function, actual = outcome(program, code, Counted)
-        finally:
-            planning._REUSE_FROM = reuse_from
     causes = [str(each.message) for each in caught if "gt.compile" in str(each.message)]
     assert len(causes) <= 1, f"seed {seed}: {causes}"
     for index, ((said, x), (wanted, y)) in enumerate(zip(actual, expected, strict=False)):

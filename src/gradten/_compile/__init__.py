@@ -9,6 +9,7 @@ A call goes through these modules in order:
   found (with `tied_views`), and `outcome` those that it left (with `backward`, for their graph).
 - At the first replay, `program` writes the steps as one Python function. `fusion` merges its
   pointwise steps, and on a GPU `capture` makes it one CUDA graph.
+- After many replays on the CPU, `taping` makes each run of small steps one native call.
 
 An *outer* value is a `Value` that existed before the call. A *variable* is the number of one array
 within the steps. A *slot* is a position in a call's list of values, which has the outer ones first.

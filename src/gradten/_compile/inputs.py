@@ -159,12 +159,12 @@ class Inputs:
         return values
 
     def memory_matches(
-        self, values: Sequence[Value], lenders: Collection[int], in_place: bool
+        self, values: Sequence[Value], lenders: Collection[int], in_place: bool, unclaimed: bool
     ) -> bool:
         """Whether the values have the layouts and the sharing of memory that the trace relies on.
 
         Results use the memory of the slots `lenders`. `in_place` says that the program makes each
-        write in the target's own memory.
+        write in the target's own memory, and `unclaimed` is the result of `are_unclaimed`.
         """
         for slot, layout in self._layouts:
             if layout_of(values[slot]) != layout:
@@ -178,7 +178,7 @@ class Inputs:
         for slot in self._varying:
             if not self._accepts_writes(values[slot], values, in_place):
                 return False
-        for slot in self._written:
+        for slot in () if unclaimed else self._written:
             if values[slot].pin and not self._accepts_writes(values[slot], values, in_place):
                 return False
         aliases = [v for slot in self._untied if (v := values[slot]).root or v.origin]

@@ -5,12 +5,12 @@ The function is made with `exec`. Its text holds only names made here, never a u
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
-from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
-from gradten._backend.protocol import Array, Defer
+from gradten._backend.protocol import Array, Defer, Kernel
 from gradten._compile.fusion import fuse
 from gradten._compile.steps import Step, Variables, prune
 
@@ -22,6 +22,20 @@ _FOLD_UP_TO = 1 << 20
 
 _REUSE_FROM = 1 << 14
 """Below this many elements, passing `out` costs more than allocating a new array."""
+
+
+class Stretch(NamedTuple):
+    """Consecutive steps for which one native call can stand in."""
+
+    start: int
+    stop: int
+    play: Callable[..., list[Array] | None]
+    """Computes the variables `outputs` from `inputs`, or gives `None` if the steps must run."""
+
+    inputs: Sequence[int]
+    outputs: Sequence[int]
+    followers: Sequence[int]
+    """The indices of the steps that run after `play` too: views, and entries of the journal."""
 
 
 class ReplayProgram:
@@ -138,50 +152,101 @@ class ReplayProgram:
         """`run(inputs, writable, journal)`. `writable` has a flag for each of `written`."""
         return self.function()
 
-    def function(self, defer: Defer | None = None) -> Runner:
-        """Generate a new `run`. With `defer`, the steps that are `on_host` are handed to that."""
+    def function(
+        self,
+        defer: Defer | None = None,
+        kernels: Sequence[Kernel] = (),
+        stretches: Sequence[Stretch] = (),
+    ) -> Runner:
+        """Generate a new `run`. With `defer`, the steps that are `on_host` are handed to that.
+
+        `kernels` may give each step another kernel than its own.
+        """
         scope: dict[str, Any] = {f"v{v}": value for v, value in self.constants.items()}
+        for index, step in enumerate(self.steps):
+            kernel = kernels[index] if kernels else step.kernel
+            scope[f"k{index}"] = partial(defer, kernel) if defer and step.on_host else kernel
+        freed = self._find_freed()
+        # Each line comes with the index of its step. The function empties the caller's list, which
+        # would keep the inputs alive to the end.
+        start = f"[{_names(self.inputs)}] = inputs; inputs.clear()"
+        lines: list[tuple[str, int | None]] = [(start + _deletion(freed[-1]), None)]
+        starts, stop = {stretch.start: stretch for stretch in stretches}, 0
+        for index in range(len(self.steps)):
+            if stretch := starts.get(index):
+                scope[f"tape{index}"], stop = stretch.play, stretch.stop
+                lines += self._stretch_lines(stretch, freed)
+            indent = "    " * (index < stop)
+            lines.append((indent + self._statement(index) + _deletion(freed[index]), index))
+        lines.append((f"return [{_names(self.outputs)}]", None))
+        # Lines are numbered from 1, and the first is the `def`.
+        scope["steps_by_line"] = {number: index for number, (_, index) in enumerate(lines, 2)}
+        texts = [text for text, _ in lines]
+        source = "\n    ".join(["def replay(inputs, writable, journal):", *texts])
+        exec(compile(source, "<gradten replay>", "exec"), scope)
+        function: Runner = scope.pop("replay")
+        return function
+
+    def _find_freed(self) -> defaultdict[int, list[int]]:
+        """The variables that are last used at each step, with the unused inputs at step -1."""
         last = dict.fromkeys(self.inputs, -1)
         for index, (step, (out, _)) in enumerate(zip(self.steps, self._outs, strict=True)):
             used = (*step.operands, *step.results, *(() if out is None else (out,)))
             last.update(dict.fromkeys(used, index))
-        freed: dict[int, list[int]] = {}
+        freed: defaultdict[int, list[int]] = defaultdict(list)
         for variable in last.keys() - self.constants.keys() - set(self.outputs):
-            freed.setdefault(last[variable], []).append(variable)
+            freed[last[variable]].append(variable)
+        return freed
 
-        def line(text: str, index: int) -> str:
-            return text + (f"; del {_names(freed[index])}" if index in freed else "")
+    def _statement(self, index: int) -> str:
+        step, (out, flag) = self.steps[index], self._outs[index]
+        arguments = [f"v{variable}" for variable in step.operands]
+        if step.journal is not None:
+            return f"journal[{step.journal}] = {''.join(arguments) or None}"
+        if out is not None:
+            allowed = "" if flag is None else f" if writable[{flag}] else None"
+            arguments.append(f"out=v{out}{allowed}")
+        elif step.replaces is not None:
+            arguments.append("out=None")
+        call = f"k{index}({', '.join(arguments)})"
+        if step.prepares and out is not None:
+            # An optimiser has several such steps for each parameter, so the call is spared.
+            is_ready = f"v{out}.flags.c_contiguous" + f" and writable[{flag}]" * (flag is not None)
+            call = f"v{out} if {is_ready} else {call}"
+        return f"{_names(step.results)} = {call}" if step.results else call
 
-        # The function empties the caller's list, which would keep the inputs alive to the end.
-        lines = [line(f"[{_names(self.inputs)}] = inputs; inputs.clear()", -1)]
-        for index, step, (out, flag) in zip(count(), self.steps, self._outs):
-            kernel = step.kernel
-            scope[f"k{index}"] = partial(defer, kernel) if defer and step.on_host else kernel
-            arguments = [f"v{variable}" for variable in step.operands]
-            if step.journal is not None:
-                lines.append(line(f"journal[{step.journal}] = {''.join(arguments) or None}", index))
-                continue
-            if out is not None:
-                allowed = "" if flag is None else f" if writable[{flag}] else None"
-                arguments.append(f"out=v{out}{allowed}")
-            elif step.replaces is not None:
-                arguments.append("out=None")
-            results = f"{_names(step.results)} = " if step.results else ""
-            lines.append(line(f"{results}k{index}({', '.join(arguments)})", index))
-        lines.append(f"return [{_names(self.outputs)}]")
-        source = "\n    ".join(["def replay(inputs, writable, journal):", *lines])
-        exec(compile(source, "<gradten replay>", "exec"), scope)
-        function: Runner = scope.pop("replay")
-        return function
+    def _stretch_lines(
+        self, stretch: Stretch, freed: Mapping[int, list[int]]
+    ) -> list[tuple[str, int | None]]:
+        """The lines that play the tape. They end with an `else`, for the steps to follow."""
+        indices = range(stretch.start, stretch.stop)
+        skipped = {v for i in indices if i not in stretch.followers for v in self.steps[i].results}
+        skipped.difference_update(stretch.outputs)
+        dead = [
+            variable for index in indices for variable in freed[index] if variable not in skipped
+        ]
+        play = f"tape{stretch.start}({_names(stretch.inputs)})"
+        return [
+            (f"if (played := {play}) is not None:", None),
+            (f"    [{_names(stretch.outputs)}] = played", None),
+            *[(f"    {self._statement(index)}", index) for index in stretch.followers],
+            (f"    del played{_deletion(dead)}", None),
+            ("else:", None),
+        ]
 
     def stopped_at(self, error: BaseException) -> int | None:
         """The index of the step that raised `error`, or `None` if no step of this program did."""
         frames = error.__traceback__
         while frames and frames.tb_frame.f_code.co_filename != "<gradten replay>":
             frames = frames.tb_next
-        # Each step has one line, and the first is on line 3.
-        index = frames.tb_lineno - 3 if frames else -1
-        return index if 0 <= index < len(self.steps) else None
+        if frames is None:
+            return None
+        index: int | None = frames.tb_frame.f_globals["steps_by_line"].get(frames.tb_lineno)
+        return index
+
+
+def _deletion(variables: Sequence[int]) -> str:
+    return f"; del {_names(variables)}" if variables else ""
 
 
 def _names(variables: Sequence[int]) -> str:

@@ -26,6 +26,9 @@ class Step(NamedTuple):
     view: bool = False
     """Whether the result may use the first operand's memory."""
 
+    is_pure: bool = False
+    """Whether the kernel is gradten's own arithmetic, which may be tried out on other arrays."""
+
     packed: bool = False
     """Whether the traced result was a new array in row-major order."""
 
@@ -37,6 +40,9 @@ class Step(NamedTuple):
 
     keeps_old: bool = False
     """Whether the array of `replaces` is another tensor's too, and must not be overwritten."""
+
+    prepares: bool = False
+    """Whether the step is a write that only makes its dense target row-major and unshared."""
 
     effect: bool = False
     """Whether the step must run at each replay, even if its results are unused or constant."""

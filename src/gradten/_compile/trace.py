@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import ref
 
 from gradten._compile.capture import choose_runner
@@ -29,13 +30,19 @@ from gradten._core.storage import Meta, Value, is_tensor, pin_device
 from gradten._spec.kinds import CUDA
 from gradten._tensor import Tensor
 
+if TYPE_CHECKING:
+    from gradten._compile.taping import Taper
+
+TAPE_AFTER = 1000
+"""After so many replays, a trace puts its small steps on tapes."""
+
 
 class Restart(Exception):
     """A replay failed before it changed anything. The plain function is run, to raise the error."""
 
 
-Match = tuple[list[Value], list[object]]
-"""What a replay needs: the outer values by slot, and the outer objects that the call returns."""
+Match = tuple[list[Value], list[object], bool]
+"""The outer values by slot, the outer objects that the call returns, and `Inputs.are_unclaimed`."""
 
 
 class _JournalEntry(NamedTuple):
@@ -86,6 +93,8 @@ class Trace:
             else _JournalEntry(slots[held], False, None)
             for held, key in tracer.entries.items()
         }
+        self._until_taping = TAPE_AFTER
+        self._taper: Taper | None = None
         self._rebound = [slots[value] for value in tracer.rebound]
         self._streams = [stream.bit_generator for stream in tracer.streams_to_rewind]
         self._is_atomic = outcome.moves_nodes or any(step.mutates for step in tracer.steps)
@@ -189,20 +198,24 @@ class Trace:
         values = self._inputs.values(arguments)
         if isinstance(values, str):
             return values
-        lenders = self._lenders
+        # An optimiser writes to many values, which rarely have claims. One test covers them all.
+        lenders, is_unclaimed = self._lenders, self._inputs.are_unclaimed(values)
         if (lenders or self._inputs.depends_on_memory) and not self._inputs.memory_matches(
-            values, lenders, self._writes_in_place
+            values, lenders, self._writes_in_place, is_unclaimed
         ):
             return "how its tensors lie in memory"
-        return values, objects
+        return values, objects, is_unclaimed
 
     def replay(self, fit: Match, contents: Contents) -> object:
-        values, objects = fit
+        values, objects, is_unclaimed = fit
+        self._until_taping -= 1
+        if not self._until_taping:
+            self._advance_taping()
         if self._is_atomic:
             with uninterrupted():
-                self._compute(values)
+                self._compute(values, is_unclaimed)
         else:
-            self._compute(values)
+            self._compute(values, is_unclaimed)
         outer = iter(objects)
         made = [
             next(outer) if each is None else handle(each[0], values[each[1]]) for each in self._made
@@ -212,14 +225,26 @@ class Trace:
                 _register(x)
         return self._result([*contents.tensors, *contents.containers, *made])
 
-    def _compute(self, values: list[Any]) -> None:
+    def _advance_taping(self) -> None:
+        """Watch the next replay, or after such a replay, put the small steps on tapes."""
+        taper, self._taper = self._taper, None
+        if taper is not None:
+            self._run = self._program.run
+            self._run = taper.taped()
+        elif not _can_tape():
+            self._until_taping = TAPE_AFTER
+        elif self._gpu is None:
+            from gradten._compile.taping import Taper
+
+            self._taper = Taper(self._program)
+            self._run, self._until_taping = self._taper.watching(), 1
+
+    def _compute(self, values: list[Any], is_unclaimed: bool) -> None:
         """Run the program, update the written values, and append the new values to `values`."""
         run, parents = self._run, self._outcome.parents(values)
         for slot in self._rebound:
             _detach_twin(values[slot])
         inputs = [values[slot].data for slot in self._inputs.read]
-        # An optimiser writes to many values, which rarely have claims. One test covers them all.
-        is_unclaimed = self._inputs.are_unclaimed(values)
         if is_unclaimed:
             writable = [True] * len(self._targets)
         else:
@@ -271,6 +296,12 @@ class Trace:
             if step.explain:
                 step.explain(error)
         return restarts
+
+
+def _can_tape() -> bool:
+    """Tapes need the GIL and Numba. Loading Numba would take longer than they may save."""
+    has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
+    return has_gil and "numba" in sys.modules
 
 
 def _detach_twin(value: Value) -> None:

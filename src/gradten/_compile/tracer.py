@@ -31,6 +31,10 @@ from gradten.errors import OutOfRangeError, WriteError
 _INFALLIBLE_ON_INTEGERS = ("assign", "to", "copy", "clone", "optimizer.step")
 """Operations that cannot fail because of the values in an integer operand."""
 
+_PURE_FAMILIES = ("pointwise", "reduce", "shape", "index", "losses", "neural", "linalg.products")
+_PURE_MODULES = tuple(f"gradten._ops.{family}" for family in _PURE_FAMILIES)
+"""The kernels of these operations run no code of a user's, and give no address to LAPACK."""
+
 _DIVISIONS = ("floor_divide", "remainder", "fmod")
 
 
@@ -188,14 +192,16 @@ class Tracer(Interceptor):
         is_view = plan.view and not (plan.write_back and any(map(is_tensor, call.operands[1:])))
         step = Step(plan.kernel, operands, (), plan.operation, user_line(), view=is_view)
         step = step._replace(collective=plan.collective, irreversible=plan.collective)
-        step = step._replace(explain=_explainer(call, place))
+        step = step._replace(explain=_explainer(call, place), is_pure=_is_pure(plan))
         step = step._replace(may_fail=not is_view and self._may_fail(call))
         target = None if call.target is None else call.target._value
         if call.target is not None:
             old, written = self.variable(call.target), call.target._value
             is_borrowed = old in self._input_variables and old != self.inputs.get(written)
             step = step._replace(replaces=old, keeps_old=is_borrowed)
-            self.has_writes |= plan.operation != "optimizer.step"
+            prepares = plan.operation == "optimizer.step"
+            step = step._replace(prepares=prepares and not call.target._meta.sparse)
+            self.has_writes |= not prepares
         try:
             data = execute(call)
         except Exception:
@@ -361,6 +367,10 @@ class Tracer(Interceptor):
 def layout_of(value: Value) -> object:
     """The facts about a dense value's memory that decide whether a reshape of it is a view."""
     return value.data.strides, counts_as_packed(value), packing_in_pytorch(value)
+
+
+def _is_pure(plan: Plan) -> bool:
+    return plan.pointwise is not None or plan.op.module.startswith(_PURE_MODULES)
 
 
 def _is_transposed(array: Array) -> bool:

@@ -164,6 +164,11 @@ class Op:
         self.plan: Any = plan_cache(partial(self._make_plan, False))
         OPERATIONS.add(self)
 
+    @property
+    def module(self) -> str:
+        """The name of the module that makes the plans."""
+        return str(getattr(self._lower, "func", self._lower).__module__)
+
     @cached_property
     def sketch(self) -> Any:
         return plan_cache(partial(self._make_plan, True))

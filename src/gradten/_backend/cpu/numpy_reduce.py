@@ -55,7 +55,7 @@ def reduce(how: Reduction, x: ArrayType, axes: tuple[int, ...], result: ArrayTyp
     def kernel(x: Array) -> Array:
         x = x.astype(wide, copy=False) if result.dtype in INEXACT else x
         if at_once or (trailing and x.flags.c_contiguous):
-            total = np.asarray(_add_reduce(x, axes, wide))
+            total = _add_reduce(x if x.ndim else x[None], axes, wide, None, True)
         else:
             total = x
             for axis in axes:

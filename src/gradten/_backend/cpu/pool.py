@@ -12,7 +12,8 @@ import ctypes
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from ctypes import c_char_p, c_int, c_void_p
 from functools import cache
 from types import FunctionType
@@ -49,7 +50,7 @@ def _callable(function: FunctionType, *arguments: type[c_void_p | c_char_p]) -> 
     return ctypes.CFUNCTYPE(None, *arguments)(compiler.address(function))
 
 
-def _aligned_zeros(size: int) -> Array:
+def aligned_zeros(size: int) -> Array:
     """So many bytes, from the start of a cache line."""
     memory = np.zeros(size + 64, np.uint8)
     return memory[-memory.ctypes.data % 64 :][:size]
@@ -57,7 +58,7 @@ def _aligned_zeros(size: int) -> Array:
 
 class _Workspace(threading.local):
     def __init__(self) -> None:
-        self._memory = _aligned_zeros(WORKSPACE_BYTES)
+        self._memory = aligned_zeros(WORKSPACE_BYTES)
         self.address = self._memory.ctypes.data
 
 
@@ -71,8 +72,8 @@ class _Pool:
         scheduler = compiler.load_module("scheduler")
         self.size = size
         self.launch = _callable(scheduler.launch, c_void_p, c_char_p, c_void_p)
-        self._seats = _aligned_zeros(size * scheduler.Seat.nbytes)
-        self._board = _aligned_zeros(scheduler.Board.nbytes)
+        self._seats = aligned_zeros(size * scheduler.Seat.nbytes)
+        self._board = aligned_zeros(scheduler.Board.nbytes)
         self._board.data[:] = scheduler.Board.packer(bytes)(
             yield_core=ctypes.cast(_yield_function(), c_void_p).value,
             acquire_lock=ctypes.cast(_acquire, c_void_p).value,
@@ -170,7 +171,23 @@ def _job_class(kernel: FunctionType) -> type[Job]:
     return job_class
 
 
+_watchers: dict[int, Callable[[bytes, object], object]] = {}
+
+
+@contextmanager
+def watching(watcher: Callable[[bytes, object], object]) -> Iterator[None]:
+    """Show `watcher` each job of this thread before it runs, and a holder of the job's arrays."""
+    _watchers[threading.get_ident()] = watcher
+    try:
+        yield
+    finally:
+        del _watchers[threading.get_ident()]
+
+
 def _run(job: bytes) -> None:
+    if _watchers and (watcher := _watchers.get(threading.get_ident())):
+        # The caller is the job's packer, whose variables are the job's fields.
+        watcher(job, dict(sys._getframe(1).f_locals))
     pool, size = _pool, threads.get_num_threads()
     if pool is None or pool.size != size:
         pool = _resize(size)
