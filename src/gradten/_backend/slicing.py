@@ -22,6 +22,8 @@ It covers every dim, and its positions are not negative. Unlike a slice, a range
 Combination: TypeAlias = Literal["put", "sum", "prod", "amax", "amin"]
 """What a scatter makes of a place's old element and a value for it."""
 
+_WHOLE = slice(None)
+
 
 class SlicingBackend(ABC):
     """The conventions are those of `protocol`. Every dtype is taken."""
@@ -30,11 +32,19 @@ class SlicingBackend(ABC):
         """The array module works on this back end's device while `context` is entered."""
         self._backend, self._xp, self._context = backend, backend.xp, context
 
-    def view(self, window: Window) -> Kernel:
-        """`kernel(x)` is that part of `x`, in its memory."""
+    def view(self, window: Window, shape: tuple[int, ...] = ()) -> Kernel:
+        """`kernel(x)` is that part of `x`, in its memory. With the `shape` of `x` it is quicker."""
+        sizes, key = iter(shape), list[object]()
+        for item in window:
+            size = None if item is None else next(sizes, None)
+            if not isinstance(item, range):
+                key.append(item)
+            else:
+                key.append(_WHOLE if size is not None and item == range(size) else _as_slice(item))
+        while key and key[-1] is _WHOLE:
+            key.pop()
         # The ellipsis makes a single element a 0-d view rather than a scalar.
-        key = (*(_as_slice(item) if isinstance(item, range) else item for item in window), ...)
-        return itemgetter(key)
+        return itemgetter((*key, ...))
 
     def rows(self, array: Array, part: int | range) -> Array:
         """The view of one position of the first axis, or of a range of them with step 1."""

@@ -28,6 +28,7 @@ from gradten._core.dispatch import (
     Operand,
     Plan,
     apply,
+    borrow,
     check,
     copy_of,
     explain,
@@ -36,6 +37,7 @@ from gradten._core.dispatch import (
     is_small_part,
     plan_of,
     reveal,
+    wrap,
 )
 from gradten._core.interception import (
     KernelCall,
@@ -220,8 +222,11 @@ def view(
         add_view_node(value, plan)
     if not plan.view:
         _separate(result)
-    elif plan.write_back and may_copy and (call or data.base is not given):
-        separate_if_copied(result, plan, None if call else given)
+    elif plan.write_back and may_copy:
+        # Usually the result's `base` is the parent's array or its `base`, so nothing was copied.
+        base = None if call else data.base
+        if base is None or (base is not given and base is not given.base):
+            separate_if_copied(result, plan)
     if call:
         for each in interceptors():
             each.on_result(call, result)
@@ -236,12 +241,9 @@ def add_view_node(value: View, plan: Plan) -> None:
         value._node, value._parent_node = Node(plan.operation, [edge], []), node
 
 
-def separate_if_copied(result: Any, plan: Plan, given: Array | None) -> None:
-    """Turn a new view into a `Copy` if its kernel had to copy the parent's array, `given`."""
+def separate_if_copied(result: Any, plan: Plan) -> None:
+    """Turn a new view into a `Copy` if its kernel had to copy the parent's elements."""
     value = result._value
-    # Two arrays with one `base` show at once that nothing was copied.
-    if given is not None and (base := given.base) is not None and base is value._data.base:
-        return
     if _has_copied(value):
         op, (x, *_), options, _, _ = value.link
         _separate(result)
@@ -415,8 +417,12 @@ DETACH = Op(rules.detach, lower_alias)
 
 def snapshot(x: Tensor) -> Tensor:
     """The present elements of `x` without a gradient. A write to the result goes to `x`."""
-    result = apply(DETACH, (x,))
-    origin, source = _origin_of(x), x._value
+    source = x._value
+    if any_interceptor or source.origin is not None or source.root is not None:
+        result = apply(DETACH, (x,))
+    else:  # No plan is needed where nothing watches, and where reading `data` cannot fail.
+        borrow(result := wrap(x._meta.without_gradient, source.data), source)
+    origin = _origin_of(x)
     if source.root is None:
         value = result._value
         value.origin, value.version = origin, source.version

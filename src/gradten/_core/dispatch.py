@@ -183,7 +183,7 @@ def overwrite(
     writer: str | None = None,
     keep_saved: bool = False,
 ) -> None:
-    """Make the result of `op` the data of `target`, outside the graph. Every write ends here.
+    """Make the result of `op` the data of `target`, outside the graph.
 
     The target is a root: for a view or a detached tensor, `writing` finds the root first. The
     kernel takes `out`, which is the target's array, or `None` if that must stay as it is. With

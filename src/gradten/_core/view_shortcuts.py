@@ -79,8 +79,10 @@ def public_view(function: _Function, may_copy: bool = True) -> _Function:
             handles[id(result)] = ref(result)
         elif plan.records:
             add_view_node(value, plan)
-        if plan.write_back and may_copy and data.base is not given:
-            separate_if_copied(result, plan, given)
+        if plan.write_back and may_copy:
+            base = data.base
+            if base is not given and (base is None or base is not given.base):
+                separate_if_copied(result, plan)
         return result
 
     set_shortcut(wrapper, shortcut)

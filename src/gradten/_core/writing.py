@@ -1,4 +1,4 @@
-"""Performing a write, which is one `overwrite` of its root, and keeping the graph right.
+"""Performing a write, which in general is one `overwrite` of its root, and keeping the graph right.
 
 `store` writes a tensor, `edit` runs a function on the target's elements, `update` serves `x += y`
 and the like, and `apply_into` serves `out=`. Each starts from a `WritePlace` that `locate` finds.

@@ -114,16 +114,17 @@ def dense_strides(
     return tuple(strides)
 
 
-def lasting(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+def lasting(shape: tuple[int, ...], dtype: np.dtype[Any], zeroed: bool = False) -> Array:
     """`empty` for an array that may live long, as a weight does, and so is not a kept block.
 
-    A large one starts at a cache line, so that no load of a vector spans two lines.
+    A large one starts at a cache line, so that no load of a vector spans two lines. If it is
+    `zeroed`, it may get pages that the system fills only when they are used.
     """
     size = math.prod(shape) * dtype.itemsize
     if size < MIN_BYTES:
-        return _allocate(shape, dtype)
+        return _allocate(shape, dtype, zeroed)
     require_addressable(shape, dtype.itemsize)
-    memory = _allocate((size + _LINE,), np.dtype(np.uint8))
+    memory = _allocate((size + _LINE,), np.dtype(np.uint8), zeroed)
     return _array(shape, dtype, memory, -memory.ctypes.data % _LINE)
 
 
@@ -152,13 +153,14 @@ def release() -> None:
     _keep(())
 
 
-def _allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+def _allocate(shape: tuple[int, ...], dtype: np.dtype[Any], zeroed: bool = False) -> Array:
     require_addressable(shape, dtype.itemsize)
+    make = np.zeros if zeroed else np.empty
     try:
-        return np.empty(shape, dtype)
+        return make(shape, dtype)
     except MemoryError:
         release()
-        return np.empty(shape, dtype)
+        return make(shape, dtype)
 
 
 def _new_block(size: int) -> _Block:

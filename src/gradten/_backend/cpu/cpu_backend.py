@@ -234,8 +234,14 @@ class CpuBackend(Backend):
 
     def filler(self, result: ArrayType) -> Kernel:
         shape, dtype = result.shape, numpy_dtype(result.dtype)
-        if not 0 < math.prod(shape) < copying.COMPILE_FROM:
+        if not math.prod(shape):
             return super().filler(result)
+        nbytes = math.prod(shape) * dtype.itemsize
+
+        def large(value: builtins.complex) -> Array:
+            if type(value) is int and not value and not copying.prefers_tiles(nbytes):
+                return buffers.lasting(shape, dtype, zeroed=True)
+            return self.full(result, value)
 
         def kernel(value: builtins.complex) -> Array:
             if type(value) is int and not value:
@@ -244,7 +250,7 @@ class CpuBackend(Backend):
             silence().run(array.fill, value)
             return array
 
-        return kernel
+        return kernel if math.prod(shape) < copying.COMPILE_FROM else large
 
     def permuter(self, axes: tuple[int, ...]) -> Kernel:
         is_reversal = axes == tuple(range(len(axes)))[::-1]

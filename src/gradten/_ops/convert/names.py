@@ -56,7 +56,8 @@ def _ALIGN_AS(result: Meta, x: Meta, other: Meta) -> Plan:
     ordered = tuple([x.shape[axis] for axis in order])
     permute = x.backend.permuter(order)
     spread = x.backend.slicing.view(
-        tuple([range(size) if axis in places else None for axis, size in enumerate(result.shape)])
+        tuple([range(size) if axis in places else None for axis, size in enumerate(result.shape)]),
+        ordered,
     )
     return Plan(
         lambda data: spread(permute(data)),

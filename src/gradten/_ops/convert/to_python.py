@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from gradten._core.aliases import ancestry
@@ -46,7 +47,8 @@ def read(x: Tensor, operation: str = "read", sizing: bool = False) -> NDArray[An
 def item(x: Tensor, /) -> float:
     """The only element, as a Python number: a float, int, bool or complex, as the dtype is."""
     check(rules.item, (x,))
-    number: float = read(x, "item").item()
+    data = reveal(x, "item")
+    number: float = (data if type(data) is np.ndarray else x._meta.backend.to_host(data)).item()
     return number
 
 

@@ -24,7 +24,9 @@ def lower_total(how: Reduction, result: Meta, x: Meta, dim: object, keepdim: boo
 
     def derivative(gradient: Tensor) -> Tensor:
         share = gradient / terms if how == "mean" else gradient
-        return stretch(to_shape(share, kept), x.shape)
+        # Broadcasting itself puts back the dims that were in front.
+        is_aligned = share._meta.shape == kept[len(kept) - len(share._meta.shape) :]
+        return stretch(share if is_aligned else to_shape(share, kept), x.shape)
 
     kernel = x.backend.reduce(how, x.array_type, axes, result.array_type)
     return Plan(kernel, Derivative(derivative), batch=along(axes))
@@ -45,9 +47,21 @@ def sum_to(gradient: Tensor, shape: tuple[int, ...]) -> Tensor:
     full = gradient._meta.shape
     if full == shape:
         return gradient
-    padded = (1,) * (len(full) - len(shape)) + shape
-    axes = tuple([axis for axis, size in enumerate(padded) if size != full[axis]])
-    return to_shape(apply(SUM, (gradient,), (axes, True)) if axes else gradient, shape)
+    axes, keeps_dims = _stretched_axes(full, shape)
+    total = apply(SUM, (gradient,), (axes, keeps_dims)) if axes else gradient
+    return (
+        total
+        if total._meta.shape == shape and not any(total._meta.names)
+        else to_shape(total, shape)
+    )
+
+
+@lru_cache(PLANS_PER_OPERATION)
+def _stretched_axes(full: tuple[int, ...], shape: tuple[int, ...]) -> tuple[tuple[int, ...], bool]:
+    """The axes along which `shape` is stretched to `full`, and whether `shape` has any of them."""
+    new = len(full) - len(shape)
+    axes = tuple([axis for axis, size in enumerate((1,) * new + shape) if size != full[axis]])
+    return axes, bool(axes) and axes[-1] >= new
 
 
 class Span(NamedTuple):

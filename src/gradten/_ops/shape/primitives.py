@@ -79,7 +79,7 @@ def lower_stretch(result: Meta, x: Meta, *_: object) -> Plan:
 
 def plan_window(x: Meta, window: Window) -> Plan:
     return Plan(
-        x.backend.slicing.view(window),
+        x.backend.slicing.view(window, x.shape),
         Derivative(lambda gradient: place_in_window(gradient, x.shape, window)),
         view=True,
         batch=lambda call: take_window(call.whole(0), (range(call.size), *window)),

@@ -199,7 +199,7 @@ def _pieces(x: Meta, axis: int, sizes: Ints, keep: bool) -> list[Piece]:
     found = []
     for size, end in zip(sizes, accumulate(sizes), strict=True):
         item, kept = (range(end - size, end), size) if keep else (end - size, None)
-        kernel = x.backend.slicing.view((*map(range, x.shape[:axis]), item))
+        kernel = x.backend.slicing.view((*map(range, x.shape[:axis]), item), x.shape)
         found.append(Piece(kernel, _piece(x, axis, kept), Host(item), (axis, kept)))
     return found
 

@@ -76,7 +76,7 @@ def detach(x: Tensor, /) -> Constant:
     >>> before.tolist(), before.mul_(3).tolist(), x.tolist()
     ([1.0, 1.0], [6.0, 6.0], [6.0, 6.0])
     """
-    if not is_tensor(x):
+    if not isinstance(x, Handle):
         with during("detach"):
             require_tensor(x, "input")
     return snapshot(x)
