@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from gradten._annotations.checked import braces, nestings, verdicts
 from gradten._annotations.checked.braces import Filled
 from gradten._annotations.checked.nestings import Found, Leaf, Nesting, Undo
+from gradten._annotations.checked.outlines import NoOutline, Outline, outline_of, with_outline
 from gradten._annotations.checked.reading import resolve_hints, through_beartype
 from gradten._annotations.checked.reloading import Wrapped
 from gradten._annotations.checked.verdicts import Verdict
@@ -50,7 +51,7 @@ class Signature:
         self._rest_keywords: _Input | None = None
         self._verdicts: dict[object, Verdict] = {}
         self._positions: list[int] | None = None
-        self._fast_verdicts: dict[object, tuple[Verdict, list[tuple[int, Meta]]]] = {}
+        self._fast_verdicts: dict[object, tuple[Verdict, list[tuple[int, Outline]]]] = {}
         self._constructs = self._method and inner.__name__ == "__init__"
         others: dict[str, object] = {}
         for index, (name, parameter) in enumerate(parameters.items()):
@@ -82,8 +83,8 @@ class Signature:
         parts = [self.result, *(each.nesting for each in with_tensors if each)]
         self._has_braces = any(braces.sizes_in(leaf) for p in parts if p for leaf in p.leaves())
 
-        plain = not self._has_braces and all(isinstance(s.nesting, Leaf) for s in self._tensors)
-        if plain and not (self._sizes or self._rest or self._rest_keywords or self._constructs):
+        has_more = self._sizes or self._rest or self._rest_keywords or self._constructs
+        if not (self._has_braces or has_more):
             self._positions = [each.position for each in self._tensors]
 
     def enter(
@@ -95,23 +96,23 @@ class Signature:
         """
         if self._positions is None:
             return self._enter_slowly(arguments, keywords)
-        # The usual call passes single tensors by position, with types that have been seen before.
+        # The usual call passes tensors, or tuples of them, by position and with types seen before.
         try:
             key: tuple[object, ...] = (sizes_of(arguments[0]),) if self._method else ()
             for position in self._positions:
-                key += (arguments[position]._meta,)
-            verdict, changes = self._fast_verdicts[key]
-        except KeyError:
+                value = arguments[position]
+                key += (value._meta if type(value) is Tensor else outline_of(value),)
+        except (IndexError, NoOutline):
+            return self._enter_slowly(arguments, keywords)
+        if (known := self._fast_verdicts.get(key)) is None:
             values, verdict, _ = self._enter_slowly(arguments, keywords)
             changed = [p for p in self._positions if values[p] is not arguments[p]]
-            keep(self._fast_verdicts, key, (verdict, [(p, values[p]._meta) for p in changed]))
+            keep(self._fast_verdicts, key, (verdict, [(p, outline_of(values[p])) for p in changed]))
             return values, verdict, None
-        except (AttributeError, IndexError, TypeError):
-            return self._enter_slowly(arguments, keywords)
         values = [*arguments]
-        for position, meta in changes:
-            values[position] = handles.handle_as(meta, values[position])
-        return values, verdict, None
+        for position, outline in known[1]:
+            values[position] = with_outline(values[position], outline)
+        return values, known[0], None
 
     def _enter_slowly(
         self, arguments: tuple[Any, ...], keywords: dict[str, Any]
@@ -170,15 +171,22 @@ class Signature:
 
     def leave(self, result: Any, verdict: Verdict) -> Any:
         """Check a call's result, and return it with the caller's dim names."""
+        try:
+            outline = result._meta if type(result) is Tensor else outline_of(result)
+        except NoOutline:
+            return self._leave_slowly(result, verdict)
+        if usual := verdict.usual.get(outline):
+            return result if usual == outline else with_outline(result, usual)
+        result = self._leave_slowly(result, verdict)
+        keep(verdict.usual, outline, outline_of(result))
+        return result
+
+    def _leave_slowly(self, result: Any, verdict: Verdict) -> Any:
         assert self.result
-        if is_tensor(result) and (usual := verdict.usual.get(result._meta)):
-            return result if usual is result._meta else handles.handle_as(usual, result)
         found, filled, key = self.find_in_result(result, verdict)
         metas = verdict.exits.get(key)
         if metas is None:
             metas = keep(verdict.exits, key, verdicts.leave(self.name, found, verdict, filled))
-        if is_tensor(result) and metas and metas[0]:
-            keep(verdict.usual, result._meta, metas[0])
         return self.result.rebuild(result, _handles(found, metas), [])
 
     def find_in_result(self, result: Any, verdict: Verdict) -> tuple[Found, Filled, object]:

@@ -7,6 +7,7 @@ from types import CodeType
 from gradten._annotations.checked.braces import Filled
 from gradten._annotations.checked.nestings import Found, label_of
 from gradten._annotations.sizes import Sizes
+from gradten._annotations.checked.outlines import Outline
 from gradten._core.storage import Meta, meta_of
 from gradten._spec.matching import Bindings
 from gradten._spec.signatures import Claim, verify
@@ -21,13 +22,13 @@ class Verdict:
     """The result of matching one combination of argument types, which is cached.
 
     `metas` has each tensor's type within the body. `exits` caches the types of results, and `usual`
-    is a quicker cache for one tensor. `arguments` has one call's values, if a size has braces.
+    is a quicker cache by outlines. `arguments` has one call's values, if a size has braces.
     """
 
     scope: tuple[CodeType, Bindings]
     metas: list[Meta | None]
     exits: dict[object, list[Meta | None]] = field(default_factory=dict)
-    usual: dict[Meta, Meta] = field(default_factory=dict)
+    usual: dict[Outline, Outline] = field(default_factory=dict)
     arguments: dict[str, object] | None = None
 
 

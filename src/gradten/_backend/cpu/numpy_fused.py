@@ -10,7 +10,7 @@ from gradten._backend.common import compute_dtype, numpy_dtype
 from gradten._backend.cpu import buffers, numpy_softmax
 from gradten._backend.cpu.numpy_indexing import check_indices
 from gradten._backend.cpu.numpy_reduce import accurate_sum
-from gradten._backend.cpu.quiet import quiet, strict
+from gradten._backend.cpu.quiet import quiet, silence, strict
 from gradten._backend.cpu.spread import scale_down
 from gradten._backend.fused import Normalization
 from gradten._backend.protocol import Array, ArrayType, Kernel
@@ -66,7 +66,27 @@ def normalize(sizes: Normalization) -> Kernel:
             y += bias
         return y.astype(dtype, copy=False)
 
-    return quiet(kernel)
+    general = quiet(kernel)
+    return _normalize_row(sizes, general) if sizes.rows == 1 and not sizes.centred else general
+
+
+def _normalize_row(sizes: Normalization, general: Kernel) -> Kernel:
+    """The RMS norm of a single row, as in decoding. Python's own arithmetic finds the scale."""
+    dtype, compute = numpy_dtype(sizes.x.dtype), numpy_dtype(compute_dtype(sizes.x.dtype))
+    size, eps, is_narrow = sizes.size, sizes.eps, dtype != compute
+
+    def kernel(x: Array, weight: Array, bias: Array) -> Array:
+        y = x.astype(compute, "C")
+        row = y.ravel()
+        mean_square = float(row.dot(row)) / size
+        if bias is not None or not (1e-30 < mean_square < 1e30 and 0 <= eps < 1e30):
+            return general(x, weight, bias)
+        row /= math.sqrt(mean_square + eps)
+        if weight is not None:
+            row *= (weight.astype(compute) if is_narrow else weight).ravel()
+        return y.astype(dtype) if is_narrow else y
+
+    return lambda x, weight, bias: silence().run(kernel, x, weight, bias)
 
 
 def normalize_backward(sizes: Normalization, affine: bool) -> Kernel:
