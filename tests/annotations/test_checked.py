@@ -316,3 +316,21 @@ def test_a_write_to_a_renamed_argument_gives_the_callers_tensor_its_gradient():
 def test_braces_outside_a_signature_are_a_forgotten_f_string():
     with pytest.raises(gt.ShapeError, match="write an f-string"):
         gt.zeros(2, 3).checked("{n} 3")
+
+
+def test_a_repeated_call_with_tuples_is_treated_as_the_first():
+    Past = Float[Tensor, "batch past"]
+
+    @gt.checked
+    def extend(x: Float[Tensor, "batch"], cache: tuple[Past, Past] | None) -> tuple[Past, Past]:
+        assert cache is None or cache[1].names == ("batch", "past")
+        return cache or (gt.zeros(2, 0), gt.zeros(2, 0))
+
+    x, kept = gt.zeros(row=2), gt.zeros(row=2, time=3)
+    for _ in range(3):
+        assert [y.names for y in extend(x, (kept, kept))] == [("row", "time")] * 2
+        assert [y.shape for y in extend(x, None)] == [(2, 0)] * 2
+        with pytest.raises(gt.ShapeError, match="past"):
+            extend(x, (kept, gt.zeros(row=2, time=4)))
+        with pytest.raises(BeartypeCallHintViolation):
+            extend(x, (kept,))

@@ -125,7 +125,7 @@ def test_a_product_has_the_same_bits_on_any_number_of_threads():
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("centred", [True, False])
-@pytest.mark.parametrize("shape", [(300, 70), (2, 9000), (3, 1)])
+@pytest.mark.parametrize("shape", [(300, 70), (2, 9000), (3, 1), (1, 70)])
 def test_norms(shape, centred, dtype):
     arrays = normal(shape, dtype), normal(shape[1:], dtype, 1), normal(shape[1:], dtype, 2)
     seed = normal(shape, dtype, 3)
@@ -143,6 +143,12 @@ def test_norms(shape, centred, dtype):
     gradients = gt.grad(y, operands, leaf(seed).detach())
     for actual, expected in zip(gradients, (of_x, (g * unit).sum(0), g.sum(0)), strict=False):
         assert_close(actual.numpy(), expected, dtype, scale=shape[0] ** 0.5 * 2)
+
+
+@pytest.mark.parametrize("size", [1e-25, 1e-3, 1e25])
+def test_the_rms_norm_of_one_row_of_any_size(size):
+    y = gt.rms_norm(gt.tensor([[size, -7 * size]]), 2, eps=0)
+    assert y.tolist() == [pytest.approx([0.2, -1.4])]
 
 
 def test_a_norm_is_accurate_far_from_zero():

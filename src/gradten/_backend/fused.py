@@ -247,7 +247,7 @@ class FusedBackend:
     """
 
     def linear(self, x: ArrayType, weight: ArrayType, result: ArrayType) -> Kernel | None:
-        """`kernel(x, weight, bias)` is `x @ weight.T + bias`."""
+        """`kernel(x, weight, bias)` is `x @ weight.T + bias`. The bias may be left out."""
         return None
 
     def normalize(self, sizes: Normalization) -> Kernel | None:

@@ -15,7 +15,7 @@ from gradten._annotations.checked.reloading import Wrapped
 from gradten._annotations.checked.verdicts import Verdict
 from gradten._annotations.sizes import Config, Sizes, is_size, record, sizes_given, sizes_of
 from gradten._core import handles
-from gradten._core.storage import Meta, is_tensor
+from gradten._core.storage import Meta
 from gradten._tensor import Tensor
 
 _Parameter = inspect.Parameter

@@ -6,8 +6,8 @@ from types import CodeType
 
 from gradten._annotations.checked.braces import Filled
 from gradten._annotations.checked.nestings import Found, label_of
-from gradten._annotations.sizes import Sizes
 from gradten._annotations.checked.outlines import Outline
+from gradten._annotations.sizes import Sizes
 from gradten._core.storage import Meta, meta_of
 from gradten._spec.matching import Bindings
 from gradten._spec.signatures import Claim, verify

@@ -52,8 +52,7 @@ class CpuFused(FusedBackend):
         transposed = ArrayType(weight.shape[::-1], weight.dtype)
         if not compiles_product(x, transposed, result):
             return None
-        product = numba_matmul.matmul(x, transposed, result)
-        return lambda x, weight, bias: product(x, weight.T, bias)
+        return numba_matmul.linear(x, transposed, result)
 
     def normalize(self, sizes: Normalization) -> Kernel:
         # However small a norm is, its dozen calls of NumPy take as long as many elements.

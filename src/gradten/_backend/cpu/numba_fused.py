@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 
@@ -193,25 +192,28 @@ def attention(sizes: Attention) -> Kernel:
     whole_registers = sizes.value_features * itemsize % compiler.processor().register_bytes == 0
     few = sizes.queries <= FEW_QUERIES and whole_registers and not sizes.dropout
 
-    @cache
+    launchers: dict[bool, Callable[..., None]] = {}
+
     def launcher(singly: bool) -> Callable[..., None]:
         if singly:
             return _attention_launcher("attend_singly", sizes, heads * sizes.queries, stored)
         lanes = compiler.load_module("lanes", compute).LANES
         return _attention_launcher("attend", sizes, heads * ceil_div(sizes.queries, lanes))
 
-    def kernel(query: Array, key: Array, value: Array, mask: Array, kept: Array = None) -> Array:
-        mask = _additive_mask(mask, sizes)
-        arrays = query, key, value, mask
-        singly = few and all(x is None or x.strides[-1] == x.itemsize for x in arrays)
+    def kernel(q: Array, k: Array, v: Array, mask: Array, kept: Array = None) -> Array:
+        singly = few and q.strides[3] == k.strides[3] == v.strides[3] == q.itemsize
+        if mask is not None:
+            mask = _additive_mask(mask, sizes)
+            singly = singly and mask.strides[3] == itemsize
         dtype = stored if singly else compute
-        q, k, v = _in_dtype(dtype, query, key, value)
+        if dtype != sizes.dtype:
+            q, k, v = _in_dtype(dtype, q, k, v)
         result, statistics = allocators[dtype](), allocate_statistics()
-        launcher(singly)(
+        (launchers.get(singly) or launchers.setdefault(singly, launcher(singly)))(
             query=q, key=k, value=v, mask=mask, result=result, statistics=statistics,
             kept=None if kept is None else buffers.row_major(kept, "bool"),
         )  # fmt: skip
-        return *_in_dtype(sizes.dtype, result), statistics
+        return result if dtype == sizes.dtype else buffers.copy(result, sizes.dtype), statistics
 
     return kernel
 

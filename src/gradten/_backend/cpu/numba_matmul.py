@@ -155,18 +155,16 @@ def _streaming(shape: tuple[int, ...], k: int, dtype: str, general: Kernel) -> K
     return kernel
 
 
-def _product(shape: tuple[int, ...], k: int, dtype: str) -> Kernel:
-    """`kernel(a, b, bias)` for matrices or batches of them in `dtype`; the bias may be `None`."""
-    *leading, m, n = shape
-    batch, stored = math.prod(leading), numpy_dtype(dtype)
-    itemsize, allocate = stored.itemsize, buffers.allocator(shape, stored)
+class _Launchers(dict[tuple[bool, int], Callable[..., None]]):
+    """A product's launchers, by whether it goes by dot products and by the number of threads."""
 
-    launchers: dict[tuple[bool, int], Callable[..., None]] = {}
-    sweep: Kernel | None = None
+    def __init__(self, batch: int, m: int, n: int, k: int, dtype: str) -> None:
+        self._product = batch, m, n, k, dtype
 
-    def launcher(by_dots: bool, team: int) -> Callable[..., None]:
+    def __missing__(self, key: tuple[bool, int]) -> Callable[..., None]:
+        (batch, m, n, k, dtype), (by_dots, team) = self._product, key
         rows, columns, depth = _block_sizes(batch, m, n, k, dtype, team)
-        run = launchers[by_dots, team] = (_dot_launcher if by_dots else _block_launcher)(dtype)(
+        run = self[key] = (_dot_launcher if by_dots else _block_launcher)(dtype)(
             items=batch * ceil_div(m, rows) * ceil_div(n, columns),
             grain=max(1, _TASK_PRODUCTS // (max(min(rows, m), 16) * min(columns, n) * k)),
             block_rows=rows,
@@ -175,6 +173,15 @@ def _product(shape: tuple[int, ...], k: int, dtype: str) -> Kernel:
         )
         return run
 
+
+def _product(shape: tuple[int, ...], k: int, dtype: str) -> Kernel:
+    """`kernel(a, b, bias)` for matrices or batches of them in `dtype`; the bias may be `None`."""
+    *leading, m, n = shape
+    batch, stored = math.prod(leading), numpy_dtype(dtype)
+    itemsize, allocate = stored.itemsize, buffers.allocator(shape, stored)
+
+    launchers = _Launchers(batch, m, n, k, dtype)
+    sweep: Kernel | None = None
     sweeps = m <= _FEW_ROWS and not leading and k >= _SHORTEST_SWEEP
 
     def kernel(a: Array, b: Array, bias: Array) -> Array:
@@ -184,8 +191,7 @@ def _product(shape: tuple[int, ...], k: int, dtype: str) -> Kernel:
             return sweep(a, b, bias, allocate())
         c = allocate()
         by_dots = m <= _FEW_ROWS and a.strides[-1] == itemsize == b.strides[-2]
-        key = by_dots, threads.get_num_threads()
-        (launchers.get(key) or launcher(*key))(c=c, a=a, b=b, bias=bias)
+        launchers[by_dots, threads.get_num_threads()](c=c, a=a, b=b, bias=bias)
         return c
 
     has_large_weight = n * k >= _LARGE_WEIGHT and n >= 2 * m and dtype not in HALF_FLOATS
@@ -217,5 +223,25 @@ def matmul(a: ArrayType, b: ArrayType, result: ArrayType) -> Kernel:
         else:
             c = product(b.mT, a.mT, buffers.row_major(bias.repeat(m), wide))
         return (buffers.copy(c, result.dtype) if narrow else c).reshape(result.shape)
+
+    return kernel
+
+
+def linear(x: ArrayType, transposed: ArrayType, result: ArrayType) -> Kernel:
+    """See `FusedBackend.linear`. A few rows, as in decoding, go straight to their kernel."""
+    product, (k, n), (shape, dtype) = matmul(x, transposed, result), transposed.shape, result
+    m = math.prod(shape[:-1])
+    if m > _FEW_ROWS or n == 1 or compiler.stored_dtype(dtype) != dtype:
+        return lambda x, weight, bias=None: product(x, weight.T, bias)
+    launchers, itemsize = _Launchers(1, m, n, k, dtype), numpy_dtype(dtype).itemsize
+    allocate, wide = buffers.allocator((m, n), numpy_dtype(dtype)), compute_dtype(dtype)
+
+    def kernel(x: Array, weight: Array, bias: Array = None) -> Array:
+        a = x.reshape(m, k)
+        if a.strides[1] != itemsize or weight.strides[1] != itemsize:
+            return product(x, weight.T, bias)
+        c, bias = allocate(), None if bias is None else buffers.row_major(bias, wide)
+        launchers[True, threads.get_num_threads()](c, a, weight.T, bias)
+        return c.reshape(shape)
 
     return kernel

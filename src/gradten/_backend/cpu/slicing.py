@@ -31,6 +31,9 @@ _SLOWER_IN_PLACE = 16
 # Between shorter rows than this, filling the gaps takes longer than filling everything.
 _LONG_RUN = 256
 
+# This skips NumPy's search for `__array_function__`, which is a third of a small call.
+_concatenate = getattr(np.concatenate, "__wrapped__", np.concatenate)
+
 
 class CpuSlicing(SlicingBackend):
     def windows(self, x: ArrayType, axis: int, size: int, step: int) -> Kernel:
@@ -75,7 +78,7 @@ class CpuSlicing(SlicingBackend):
     def concatenate(self, result: ArrayType, sizes: Sequence[int], axis: int) -> Kernel:
         allocate = buffers.allocator(result.shape, numpy_dtype(result.dtype))
         if not is_large((math.prod(result.shape) // len(sizes),)):
-            return lambda *arrays: np.concatenate(arrays, axis, allocate())
+            return lambda *arrays: _concatenate(arrays, axis, allocate())
         before = (slice(None),) * axis
         parts = [(*before, slice(*ends)) for ends in pairwise(accumulate(sizes, initial=0))]
 

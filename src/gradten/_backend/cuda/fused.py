@@ -20,7 +20,7 @@ class CudaFused(FusedBackend):
 
     def linear(self, x: ArrayType, weight: ArrayType, result: ArrayType) -> Kernel:
         product = self._products.matmul(x, ArrayType(weight.shape[::-1], weight.dtype), result)
-        return self._device.pin(lambda x, weight, bias: product(x, weight.transpose(), bias))
+        return self._device.pin(lambda x, weight, bias=None: product(x, weight.transpose(), bias))
 
     def normalize(self, sizes: Normalization) -> Kernel | None:
         kernel = norms.normalize(self._device, sizes)

@@ -31,30 +31,32 @@ def _rows(x: Tensor) -> Tensor:
     return ensure_shape(x, (math.prod(leading), features))
 
 
+_OF_LINEAR = (
+    Derivative(lambda gradient, weight: gradient @ conjugate(weight), (1,)),
+    Derivative(lambda gradient, x: _rows(gradient).mT @ _rows(conjugate(x)), (0,)),
+    Derivative(lambda gradient: _rows(gradient).sum(0)),
+)
+
+
 @operation(rules.linear)
 def _LINEAR(result: Meta, x: Meta, weight: Meta, bias: Meta | None = None) -> Plan:
     backend, (_, dtype) = result.backend, result.array_type
-    product = backend.matmul(x.array_type, ArrayType(weight.shape[::-1], dtype), result.array_type)
-    permute = backend.permute
-    derivatives = (
-        Derivative(lambda gradient, weight: gradient @ conjugate(weight), (1,)),
-        Derivative(lambda gradient, x: _rows(gradient).mT @ _rows(conjugate(x)), (0,)),
-        Derivative(lambda gradient: _rows(gradient).sum(0)),
-    )
     plan_of = partial(Plan, flops=2 * result.size * weight.shape[-1], batch=batch_rules.linear)
-    if bias is None:
-        return plan_of(lambda x, weight: product(x, permute(weight, (1, 0))), *derivatives)
     if result.size and weight.size and not result.dtype.is_complex:
         whole = backend.fused.linear(x.array_type, weight.array_type, result.array_type)
         if whole is not None:
-            return plan_of(whole, *derivatives)
+            return plan_of(whole, *_OF_LINEAR)
+    product = backend.matmul(x.array_type, ArrayType(weight.shape[::-1], dtype), result.array_type)
+    permute = backend.permute
+    if bias is None:
+        return plan_of(lambda x, weight: product(x, permute(weight, (1, 0))), *_OF_LINEAR)
     add = backend.pointwise(ADD, [result.array_type, bias.array_type], dtype, result.array_type)
 
     def kernel(x: Array, weight: Array, bias: Array) -> Array:
         y = product(x, permute(weight, (1, 0)))
         return add(y, bias, out=y)
 
-    return plan_of(kernel, *derivatives)
+    return plan_of(kernel, *_OF_LINEAR)
 
 
 @pure

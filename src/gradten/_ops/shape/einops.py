@@ -55,6 +55,8 @@ def _lower_regrouping(result: Meta, x: Meta, steps: Regrouping) -> Plan:
             data = backend.broadcast(data, stretched)
         return backend.reshape(data, shape)
 
+    moves = stretched != permuted or order != tuple(range(len(order)))
+
     def derivative(gradient: Tensor) -> Tensor:
         if stretched != permuted:
             gradient = sum_to(to_shape(gradient, stretched), permuted)
@@ -68,7 +70,11 @@ def _lower_regrouping(result: Meta, x: Meta, steps: Regrouping) -> Plan:
         return to_shape(stretch(permute_axes(to_shape(x, split), order), stretched), shape)
 
     return Plan(
-        kernel, Derivative(derivative), view=True, write_back=write_back, batch=composed(in_steps)
+        kernel if moves else backend.reshaper(shape),
+        Derivative(derivative),
+        view=True,
+        write_back=write_back,
+        batch=composed(in_steps),
     )
 
 
