@@ -13,6 +13,8 @@ SHAPES = [
     ((37, 4), (-1,)),
     ((3, 11, 2 * 3 * 5 * 7), (-1,)),
     ((17, 2 * 11 * 13), (-1,)),
+    ((17, 2 * 3 * 37), (-1,)),
+    ((16, 2 * 199), (-1,)),
     ((16, 2048), (-1,)),
     ((3, 400, 9), (-2,)),
     ((2, 96, 3, 15), (-3,)),
@@ -72,6 +74,15 @@ def test_a_line_too_long_for_the_workspace(kind):
     _compare(kind, (2, 3 * 5 * 1024), (-1,))
 
 
+def test_real_operands_of_a_complex_transform():
+    for shape, axes in (*SHAPES, ((2, 3 * 5 * 1024), (-1,))):
+        x = np.random.default_rng(0).standard_normal(shape, np.float32)
+        how = FourierTransform("ifft", axes, tuple(shape[axis] for axis in axes), 0.5)
+        types = ArrayType(shape, "float32"), ArrayType(shape, "complex64")
+        expected = np.fft.ifftn(x.astype(float), how.sizes, axes, "ortho")
+        np.testing.assert_allclose(numba_fourier.transform(how, *types)(x), expected, 0, 3e-6)
+
+
 def test_a_nan_stays_in_its_line():
     x = np.ones((40, 8), np.float32)
     x[5, 3] = np.nan
@@ -81,7 +92,7 @@ def test_a_nan_stays_in_its_line():
 
 
 @pytest.mark.parametrize(
-    ("shape", "kind"), [((64, 34), "fft"), ((64, 9), "rfft"), ((2, 64), "fft")]
+    ("shape", "kind"), [((64, 422), "fft"), ((64, 9), "rfft"), ((2, 64), "fft")]
 )
 def test_a_large_prime_an_odd_real_length_and_few_lines_are_left_to_scipy(shape, kind):
     x = ArrayType(shape, "float32")

@@ -15,7 +15,7 @@ from tests.backend.support import path as path
 
 LINALG = CpuBackend().linalg
 # The last group of the 37 matrices fills only a part of a vector.
-each_stack = pytest.mark.parametrize(("count", "size"), [(1, 1), (2, 35), (37, 5)])
+each_stack = pytest.mark.parametrize(("count", "size"), [(1, 1), (2, 35), (37, 5), (1, 70)])
 each_dtype = pytest.mark.parametrize("dtype", ["float32", "float64"])
 
 
@@ -61,11 +61,16 @@ def test_the_solvers(count, size, width, dtype):
         for flip in False, True:
             x = run("lu_solve", laid_out(lu, layout), laid_out(pivots, layout), given, flip)
             assert_close(x, np.linalg.solve(shuffled.mT if flip else shuffled, b), dtype)
+    assert_close(run("inverse", lu, pivots), np.linalg.inv(shuffled), dtype)
+    identity = np.eye(size, dtype=dtype)
+    product = (np.tril(lu, -1) + identity) @ np.triu(lu)
+    order = run("row_order", pivots, size)[..., None]
+    assert_close(product, np.take_along_axis(shuffled, order, 1), dtype)
 
 
 @each_dtype
 @pytest.mark.filterwarnings("ignore:Diagonal number")
-@pytest.mark.parametrize("shape", [(37, 6, 4), (37, 3, 5), (2, 4, 4)])
+@pytest.mark.parametrize("shape", [(37, 6, 4), (37, 3, 5), (2, 4, 4), (2, 70, 37), (2, 33, 70)])
 def test_lu_and_qr_follow_lapack_even_at_a_column_of_zeros(shape, dtype):
     a = normal(shape, dtype)
     a[1, :, 1] = 0
@@ -82,8 +87,9 @@ def test_lu_and_qr_follow_lapack_even_at_a_column_of_zeros(shape, dtype):
     assert_close(run("triangle", a), np.linalg.qr(a, "r"), dtype)
 
 
-def test_each_bad_matrix_among_many_is_found():
-    a = np.tile(np.eye(3), (37, 1, 1))
+@pytest.mark.parametrize("size", [3, 40])
+def test_each_bad_matrix_among_many_is_found(size):
+    a = np.tile(np.eye(size), (37, 1, 1))
     a[5, 1, 1], a[20, 2, 2], a[36, 0, 0] = -1, 0, np.nan
     status = run("first_bad_pivot", run("cholesky", a, False), True)
     assert {int(i): status[i] for i in np.flatnonzero(status)} == {5: 2, 20: 3, 36: 1}

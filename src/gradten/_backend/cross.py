@@ -10,7 +10,7 @@ from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
 from gradten._formulas.formula import formula
 
 _MINOR = formula("cross", lambda a, b, c, d: a * b - c * d)
-# On the CPU up to so many elements, copying the operands costs less than a kernel for each component.
+# Up to so many elements, NumPy copies the operands faster than it takes each component in turn.
 _MOST_COPIED = 1 << 10
 
 

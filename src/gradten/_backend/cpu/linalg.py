@@ -1,4 +1,4 @@
-"""`LinalgBackend` on LAPACK.
+"""`LinalgBackend` on LAPACK, and for large stacks of modest matrices on compiled kernels.
 
 LAPACK's matrices are column-major, so it sees the transpose of a row-major one. Where a routine can
 work on the transpose, no elements are reordered. Elsewhere `_columns` makes a column-major copy,
@@ -19,9 +19,7 @@ from gradten._backend.cpu.quiet import silence
 from gradten._backend.linalg import LinalgBackend
 from gradten._backend.protocol import Array, ArrayType, Kernel
 
-_FEWEST_FOR_LANES = 16
-# One thread solves for a row of right-hand sides that fits a vector, unless the system is large.
-_VECTOR_BYTES, _MOST_NARROW_ROWS = 128, 1024
+_FEWEST_FOR_LANES, _LONGEST_IN_LANES, _VECTOR_BYTES = 16, 20, 128
 
 
 def _rows(a: Array) -> Array:
@@ -63,14 +61,32 @@ def _clear_triangle(a: Array, upper: bool) -> None:
         clear(a[:, :, 1:] if upper else a[:, 1:])
 
 
-def _is_for_lanes(*stacks: Array, longest: int = 32) -> bool:
-    """Whether the matrices are so small and so many that our own kernels are faster than LAPACK.
+def _is_many(a: Array) -> bool:
+    return len(a) >= _FEWEST_FOR_LANES and is_large((len(a), CALL_ELEMENTS))
 
-    The longest sides were measured. At most 32 keeps a kernel's tiles within its workspace.
+
+def _is_for_lanes(*stacks: Array) -> bool:
+    """Whether the matrices are so small and so many that each should get a lane."""
+    is_small = all(max(x.shape[1:]) <= _LONGEST_IN_LANES for x in stacks)
+    return is_small and stacks[0].dtype.kind == "f" and _is_many(stacks[0])
+
+
+def _is_for_panels(a: Array, height: int, width: int) -> bool:
+    """Whether the stack is large, but its matrices so small that LAPACK is far from its peak.
+
+    The longest sides were measured. They also keep a kernel's panels within its workspace.
     """
-    count, is_real = len(stacks[0]), stacks[0].dtype.kind == "f"
-    is_many = count >= _FEWEST_FOR_LANES and is_large((count, CALL_ELEMENTS))
-    return is_many and is_real and all(max(x.shape[1:]) <= longest for x in stacks)
+    fits = a.shape[1] <= height and a.shape[2] <= width
+    return fits and a.dtype.kind == "f" and (is_large(a.shape) or _is_many(a))
+
+
+def _solves_in_panels(a: Array, width: int) -> bool:
+    """Whether our own kernel is faster than BLAS at so many right-hand sides."""
+    if width == 1:
+        return _is_for_panels(a, 128, 128)
+    longest = 1024 if width * a.itemsize <= _VECTOR_BYTES else 512
+    is_worthwhile = is_large((*a.shape, width // 64 + 1)) or _is_many(a)
+    return a.shape[1] <= longest and a.dtype.kind == "f" and is_worthwhile
 
 
 class CpuLinalg(LinalgBackend):
@@ -88,20 +104,17 @@ class CpuLinalg(LinalgBackend):
         return single_matrix.shortcut(general, method, operands, results, options)
 
     def _cholesky(self, a: Array, upper: bool) -> Array:
-        if _is_for_lanes(a, longest=24):
-            return numba_linalg.cholesky(a, upper)
+        if (in_lanes := _is_for_lanes(a)) or _is_for_panels(a, 256, 256):
+            return numba_linalg.cholesky(a, upper, in_lanes)
         size, factor = a.shape[1], _rows(a)
         routine("potrf", a.dtype, "L" if upper else "U", size, ..., size, IGNORED)(factor)
         _clear_triangle(factor, not upper)
         return factor
 
     def _solve_triangular(self, a: Array, b: Array, upper: bool, unit: bool) -> Array:
-        if _is_for_lanes(a, b) and b.shape[1] <= 16:
-            return numba_linalg.solve_triangular(a, b, upper, unit)
         _, size, width = b.shape
-        is_narrow = width > 1 and width * a.itemsize <= _VECTOR_BYTES and size <= _MOST_NARROW_ROWS
-        if is_narrow and a.dtype.kind == "f" and is_large((*a.shape, width)):
-            return numba_linalg.solve_narrow(a, _rows(b), upper, unit)
+        if (in_lanes := _is_for_lanes(a, b) and size <= 16) or _solves_in_panels(a, width):
+            return numba_linalg.solve_triangular(a, b, upper, unit, in_lanes)
         if not (a[0].flags.forc and a.flags.aligned):
             a = _rows(a)
         flipped = not _is_column_major(a)
@@ -117,32 +130,39 @@ class CpuLinalg(LinalgBackend):
         return x
 
     def _lu(self, a: Array) -> tuple[Array, Array]:
-        if _is_for_lanes(a):
-            return numba_linalg.lu(a)
+        if (in_lanes := _is_for_lanes(a)) or _is_for_panels(a, 360, 360):
+            return numba_linalg.lu(a, in_lanes)
         count, m, n = a.shape
         lu, pivots = _columns(a), np.empty((count, min(m, n)), INT)
         routine("getrf", a.dtype, m, n, ..., m, ..., IGNORED)(lu, pivots)
         return lu, pivots
 
     def _lu_solve(self, lu: Array, pivots: Array, b: Array, transposed: bool) -> Array:
-        if _is_for_lanes(lu, b):
-            return numba_linalg.lu_solve(lu, pivots, b, transposed)
+        if (in_lanes := _is_for_lanes(lu, b)) or _solves_in_panels(lu, b.shape[2]):
+            return numba_linalg.lu_solve(lu, pivots, b, transposed, in_lanes)
         (_, size, width), x = b.shape, _columns(b)
         form = "T" if transposed else "N"
         solve = routine("getrs", lu.dtype, form, size, width, ..., size, ..., ..., size, IGNORED)
         solve(lu if _is_column_major(lu) else _columns(lu), np.ascontiguousarray(pivots), x)
         return x
 
+    def _inverse(self, lu: Array, pivots: Array) -> Array:
+        if not _is_for_lanes(lu) and _solves_in_panels(lu, lu.shape[2]):
+            return numba_linalg.lu_solve(lu, pivots, None, False, False)
+        return super()._inverse(lu, pivots)
+
     def _row_order(self, pivots: Array, rows: int) -> Array:
         count, steps = pivots.shape
+        if is_large((count, steps, rows)):
+            return numba_linalg.row_order(pivots, rows)
         order = np.tile(np.arange(rows, dtype=np.float64), (count, 1))
         swap = routine("laswp", order.dtype, 1, ..., rows, 1, steps, ..., 1)
         swap(order, np.ascontiguousarray(pivots))
         return order.astype(np.int64)
 
     def _qr(self, a: Array, columns: int) -> tuple[Array, ...]:
-        if _is_for_lanes(a, longest=32 if a.itemsize == 4 else 24):
-            return numba_linalg.qr(a, columns)
+        if (in_lanes := _is_for_lanes(a)) or _is_for_panels(a, 256, 128):
+            return numba_linalg.qr(a, columns, in_lanes)
         (count, m, n), dtype = a.shape, a.dtype
         steps, packed = min(m, n), _new_columns(a, m, max(n, columns))
         packed[:, :, :n] = a

@@ -20,7 +20,8 @@ from gradten._backend.retention import retain
 
 # These repeat what the kernel's module has, so that declining a transform does not load Numba.
 _VECTOR_BYTES, _POINT_BYTES = 128, 256
-_RADICES = (13, 11, 7, 5, 3, 2)
+# The work for each point grows with the radix. Beyond this one, SciPy's method is faster.
+_LARGEST_RADIX = 199
 # With fewer lines side by side, the kernel would copy almost one element at a time.
 _FEWEST_COLUMNS = 8
 _CACHED_BYTES = 1 << 19
@@ -29,15 +30,16 @@ _Pass: TypeAlias = Callable[[Array, Array], None]
 """`run(x, out)` transforms along one axis. Both arrays are as `_lines` gives them."""
 
 
+@lru_cache(256)
 def _radices(size: int) -> list[int] | None:
     """The factors of `size` for which the kernel has code, if it has no others."""
     found: list[int] = []
     fours: list[int] = []
     while size % 4 == 0:
         size, fours = size // 4, [*fours, 4]
-    for radix in _RADICES:
+    for radix in range(2, _LARGEST_RADIX + 1):
         while size % radix == 0:
-            size, found = size // radix, [*found, radix]
+            size, found = size // radix, [radix, *found]
     return found + fours if size == 1 else None
 
 
@@ -56,11 +58,12 @@ def _fits(kind: str, length: int, shape: tuple[int, ...], axis: int, part: str) 
     """Whether the kernel can take this axis, and has enough lines to fill half of its lanes."""
     is_real = kind in ("rfft", "irfft")
     size, inner = length // 2 if is_real else length, math.prod(shape[axis:][1:])
+    radices = _radices(size) if size > 1 else None
+    spare = max([radix for radix in radices or () if radix % 2], default=0)
     return (
-        size > 1
+        radices is not None
         and not (is_real and length % 2)
-        and (size + (kind == "irfft")) * _POINT_BYTES <= pool.WORKSPACE_BYTES
-        and _radices(size) is not None
+        and (size + (kind == "irfft") + spare) * _POINT_BYTES <= pool.WORKSPACE_BYTES
         and math.prod(shape) // shape[axis] * numpy_dtype(part).itemsize * 2 >= _VECTOR_BYTES
         and not 1 < inner < _FEWEST_COLUMNS
     )
@@ -98,7 +101,12 @@ def _pass(kind: str, length: int, part: str, scale: float = 1, mirrored: float =
         roots=roots,
     )
     lanes = kernels.LANES
-    return lambda x, out: run(items=ceil_div(x.shape[0] * x.shape[1], lanes), result=out, x=x)
+
+    def launch(x: Array, out: Array) -> None:
+        widens = kind != "rfft" and x.dtype.kind == "f"
+        run(items=ceil_div(x.shape[0] * x.shape[1], lanes), widens=widens, result=out, x=x)
+
+    return launch
 
 
 def _axis_by_axis(how: FourierTransform, spectrum: ArrayType, result: ArrayType) -> Kernel | None:
@@ -176,7 +184,4 @@ def _in_two_factors(how: FourierTransform, result: ArrayType) -> Kernel | None:
 def transform(how: FourierTransform, x: ArrayType, result: ArrayType) -> Kernel | None:
     """See `FourierBackend.transform`. It is `None` for sizes that the kernel does not take."""
     spectrum = x if how.kind == "irfft" else result
-    kernel = _axis_by_axis(how, spectrum, result) or _in_two_factors(how, result)
-    if kernel is None or how.kind == "rfft" or x.dtype in PARTS:
-        return kernel
-    return lambda array: kernel(buffers.copy(array, spectrum.dtype))
+    return _axis_by_axis(how, spectrum, result) or _in_two_factors(how, result)

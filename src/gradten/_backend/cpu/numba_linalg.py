@@ -1,6 +1,13 @@
-"""Launching the compiled kernels for stacks of small matrices. `CpuLinalg` says what they give."""
+"""Launching the compiled kernels for stacks of real matrices. `CpuLinalg` says what they give.
+
+With `in_lanes`, a kernel takes a small matrix in each lane. Otherwise it takes one matrix at a
+time, with a column in each lane.
+"""
 
 from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
@@ -11,48 +18,69 @@ from gradten._backend.protocol import Array
 _NAMES = {4: "float32", 8: "float64"}  # NumPy takes microseconds to give the name of a dtype.
 
 
-def _run(name: str, a: Array, **fields: object) -> None:
-    kernels = compiler.load_module("small_matrices", _NAMES[a.itemsize])
-    items, grain = ceil_div(len(a), kernels.LANES), pool.grain(4 * kernels.LANES * a[0].size)
-    pool.launcher(getattr(kernels, name), a=a, **fields)(items=items, grain=grain)
+@cache
+def _launcher(name: str, dtype: str, in_lanes: bool) -> tuple[Callable[..., None], int]:
+    """The function that runs a kernel, and the number of lanes."""
+    lanes = compiler.load_module("lanes", dtype).LANES
+    if in_lanes:
+        return pool.launcher(getattr(compiler.load_module("small_matrices", dtype), name)), lanes
+    kernels = compiler.load_module("substitution" if name == "solve" else "factorisations", dtype)
+    copy_block = compiler.address(compiler.load_module("blocks", dtype).copy_block)
+    return pool.launcher(getattr(kernels, name), copy_block=copy_block), lanes
 
 
-def cholesky(a: Array, upper: bool) -> Array:
+def _run(name: str, in_lanes: bool, a: Array, result: Array, **fields: object) -> None:
+    (run, lanes), (count, m, n) = _launcher(name, _NAMES[a.itemsize], in_lanes), a.shape
+    if in_lanes:
+        items, elements = ceil_div(count, lanes), 4 * lanes * m * n
+    else:
+        panels = ceil_div(result.shape[2], lanes) if name == "solve" else 1
+        items, elements = count * panels, 2 * m * n if name == "solve" else m * n * (4 + n // 16)
+    run(items=items, grain=pool.grain(elements), a=a, result=result, **fields)
+
+
+def cholesky(a: Array, upper: bool, in_lanes: bool) -> Array:
     result = buffers.empty(a.shape, a.dtype)
-    _run("cholesky", a.mT if upper else a, result=result.mT if upper else result, second=None)
-    return result
+    if in_lanes:
+        _run("cholesky", True, a.mT if upper else a, result.mT if upper else result, second=None)
+        return result
+    _run("cholesky", False, a if upper else a.mT, result, second=None)
+    return result if upper else result.mT
 
 
-def lu(a: Array) -> tuple[Array, Array]:
+def lu(a: Array, in_lanes: bool) -> tuple[Array, Array]:
     result, pivots = buffers.empty(a.shape, a.dtype), np.empty((len(a), min(a.shape[1:])), np.int32)
-    _run("lu", a, result=result, second=pivots)
+    _run("lu", in_lanes, a, result, second=pivots)
     return result, pivots
 
 
-def qr(a: Array, columns: int) -> tuple[Array, ...]:
+def qr(a: Array, columns: int, in_lanes: bool) -> tuple[Array, ...]:
     count, m, n = a.shape
     r = buffers.empty((count, max(min(m, n), columns), n), a.dtype)
     q = buffers.empty((count, m, columns), a.dtype)
-    _run("qr", a, result=r, second=q)
+    _run("qr", in_lanes, a, r, second=q)
     return (r, q) if columns else (r,)
 
 
-def solve_triangular(a: Array, b: Array, upper: bool, unit: bool) -> Array:
+def solve_triangular(a: Array, b: Array, upper: bool, unit: bool, in_lanes: bool) -> Array:
     x = buffers.empty(b.shape, b.dtype)
-    _run("solve", a, b=b, result=x, pivots=None, upper=upper, unit=unit, flipped=False)
+    _run("solve", in_lanes, a, x, b=b, pivots=None, upper=upper, unit=unit, flipped=False)
     return x
 
 
-def solve_narrow(a: Array, x: Array, upper: bool, unit: bool) -> Array:
-    """Overwrite the row-major right-hand sides `x`. An upper triangle is a lower one, backwards."""
-    kernel = compiler.load_module("substitution", _NAMES[a.itemsize]).substitute_rows
-    run = pool.launcher(kernel, items=len(a), grain=pool.grain(a[0].size), unit=unit)
-    run(a=a[:, ::-1, ::-1] if upper else a, x=x[:, ::-1] if upper else x)
-    return x
-
-
-def lu_solve(lu: Array, pivots: Array, b: Array, transposed: bool) -> Array:
-    x, pivots = buffers.empty(b.shape, b.dtype), np.ascontiguousarray(pivots)
+def lu_solve(lu: Array, pivots: Array, b: Array, transposed: bool, in_lanes: bool) -> Array:
+    """Unless `in_lanes` is set, `b` may be `None`, which stands for the identity."""
+    x, pivots = (
+        buffers.empty((lu if b is None else b).shape, lu.dtype),
+        np.ascontiguousarray(pivots),
+    )
     a = lu.mT if transposed else lu
-    _run("solve", a, b=b, result=x, pivots=pivots, upper=False, unit=False, flipped=transposed)
+    _run("solve", in_lanes, a, x, b=b, pivots=pivots, upper=False, unit=False, flipped=transposed)
     return x
+
+
+def row_order(pivots: Array, rows: int) -> Array:
+    order = np.empty((len(pivots), rows), np.int64)
+    run = pool.launcher(compiler.load_module("substitution").order_rows, grain=pool.grain(8 * rows))
+    run(items=len(pivots), pivots=np.ascontiguousarray(pivots), result=order)
+    return order

@@ -45,6 +45,11 @@ def phases(vectors: Tensor) -> Tensor:
     return conjugate(largest) / where(largest.real < 0, -size, size)
 
 
+@pure
+def _in_phase(vectors: Tensor) -> Tensor:
+    return vectors * phases(vectors)
+
+
 def _values_gradient(gradient: Tensor, a: Tensor, w: Tensor, v: Tensor) -> Tensor:
     return (v * as_row(gradient)) @ adjoint(v)
 
@@ -77,7 +82,7 @@ def eigh(A: Tensor, UPLO: Literal["L", "U"] = "L") -> EigResult:
     """
     specs = check(rules.eigh, (A,), UPLO)
     w, v = _HERMITIAN.attach(A, *factor_hermitian("linalg.eigh", A, UPLO in "Uu", True))
-    return EigResult(*as_results(specs, w, v * phases(v) if v.dtype.is_complex else v))
+    return EigResult(*as_results(specs, w, _in_phase(v) if v.dtype.is_complex else v))
 
 
 @pure
@@ -131,7 +136,7 @@ def eig(A: Tensor) -> EigResult:
     """
     specs = check(rules.eig, (A,))
     w, v = _factor_general("linalg.eig", A, True)
-    return EigResult(*as_results(specs, w, v * phases(v)))
+    return EigResult(*as_results(specs, w, _in_phase(v)))
 
 
 @pure

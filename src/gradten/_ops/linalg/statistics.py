@@ -81,16 +81,23 @@ def corrcoef(input: Tensor) -> Tensor:
     return finish(quotient if quotient.dtype.is_complex else quotient.clamp(-1, 1), result)
 
 
+@pure
+def _leading_subspace(a: Tensor, count: int, rounds: int) -> Tensor:
+    """The basis of a random subspace, which products with `a` turn to its leading vectors."""
+    from gradten._ops.linalg.qr import orthonormalized, qr
+
+    turned, sample = adjoint(a), a @ randn(a.shape[-1], count, dtype=a.dtype, device=a.device)
+    for _ in range(rounds):
+        sample = a @ orthonormalized(turned @ orthonormalized(sample))
+    return qr(sample).Q
+
+
 def _leading_factors(a: Tensor, count: int, rounds: int | None) -> tuple[Tensor, ...]:
-    """Factor `a` within a random subspace, which products with `a` turn to its leading vectors."""
-    from gradten._ops.linalg.qr import qr
     from gradten._ops.linalg.svd import svd
 
     if a.shape[-2] < a.shape[-1]:
         return _leading_factors(adjoint(a), count, rounds)[::-1]
-    basis = qr(a @ randn(a.shape[-1], count, dtype=a.dtype, device=a.device)).Q
-    for _ in range(2 if rounds is None else rounds):
-        basis = qr(a @ qr(adjoint(a) @ basis).Q).Q
+    basis = _leading_subspace(a, count, 2 if rounds is None else rounds)
     u, s, vh = svd(adjoint(basis) @ a, False)
     return basis @ u, s, adjoint(vh)
 

@@ -33,10 +33,12 @@ from .target import ITEMSIZE
 POINT_BYTES = 2 * VECTOR_BYTES
 
 SCRATCH_POINTS = SCRATCH_BYTES // POINT_BYTES
-"""So many points are written out at a time. No prime factor of a size may be larger."""
+"""So many points are written out at a time."""
 
 # A block of so many points fits the fastest cache, so it is finished before the next is begun.
 _CACHED_POINTS = 64
+# The long sums of a large radix stay accurate, since they are first taken over runs of this length.
+_RUN_TERMS = 16
 
 
 class FourierJob(Job):
@@ -49,6 +51,8 @@ class FourierJob(Job):
     """The points of the complex transform, which are half of the real numbers."""
     from_real: bool
     to_real: bool
+    widens: bool
+    """Whether `x` holds only the real parts of the points."""
     inverse: bool
     scale: float
     mirrored: float
@@ -131,9 +135,31 @@ def _radix_4(a: int, apart: int, gap: int, roots: int, turn: int) -> None:
 
 
 @inline
-def _odd_radix(at: int, apart: int, gap: int, roots: int, turn: int, radix: int, unit: int) -> None:
-    """The root at `roots + unit` has the order `radix`. Opposite points share their products."""
-    half, pairs = radix // 2, scratch()
+def _pair_sums(
+    pairs: int, count: int, roots: int, unit: int, radix: int, k: int, power: int
+) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """The cosine and sine terms that so many pairs give to bin `k`, after the root's `power`."""
+    cr = ci = sr = si = repeat(0.0)
+    for j in range(count):
+        power += k if power + k < radix else k - radix
+        root, pair = roots + power * unit, pairs + 2 * j * POINT_BYTES
+        cosine, sine = repeat_element(root), repeat_element(root + ITEMSIZE)
+        cr = multiply_add(load(pair), cosine, cr)
+        ci = multiply_add(load(pair + VECTOR_BYTES), cosine, ci)
+        sr = multiply_add(load(pair + 2 * VECTOR_BYTES), sine, sr)
+        si = multiply_add(load(pair + 3 * VECTOR_BYTES), sine, si)
+    return cr, ci, sr, si
+
+
+@inline
+def _odd_radix(
+    at: int, apart: int, gap: int, roots: int, turn: int, radix: int, unit: int, pairs: int
+) -> None:
+    """The root at `roots + unit` has the order `radix`. Opposite points share their products.
+
+    Their sums and differences are kept at `pairs`, which has room for `radix` points.
+    """
+    half = radix // 2
     first_r, first_i = load(at), load(at + apart)
     total_r, total_i = first_r, first_i
     for j in range(half):
@@ -147,22 +173,19 @@ def _odd_radix(at: int, apart: int, gap: int, roots: int, turn: int, radix: int,
     store(at, total_r)
     store(at + apart, total_i)
     for k in range(1, half + 1):
-        cr, ci, sr, si, power = first_r, first_i, repeat(0.0), repeat(0.0), 0
-        for j in range(half):
-            power += k if power + k < radix else k - radix
-            root, pair = roots + power * unit, pairs + 2 * j * POINT_BYTES
-            cosine, sine = repeat_element(root), repeat_element(root + ITEMSIZE)
-            cr = multiply_add(load(pair), cosine, cr)
-            ci = multiply_add(load(pair + VECTOR_BYTES), cosine, ci)
-            sr = multiply_add(load(pair + 2 * VECTOR_BYTES), sine, sr)
-            si = multiply_add(load(pair + 3 * VECTOR_BYTES), sine, si)
+        cr, ci, sr, si = _pair_sums(pairs, min(half, _RUN_TERMS), roots, unit, radix, k, 0)
+        for j in range(_RUN_TERMS, half, _RUN_TERMS):
+            rest, count = pairs + 2 * j * POINT_BYTES, min(half - j, _RUN_TERMS)
+            ar, ai, br, bi = _pair_sums(rest, count, roots, unit, radix, k, j * k % radix)
+            cr, ci, sr, si = cr + ar, ci + ai, sr + br, si + bi
+        cr, ci = cr + first_r, ci + first_i
         _store_turned(at + k * gap, apart, cr - si, ci + sr, roots + k * turn)
         _store_turned(at + (radix - k) * gap, apart, cr + si, ci - sr, roots + (radix - k) * turn)
 
 
 @inline
 def _stage(
-    at: int, apart: int, points: int, block: int, radix: int, roots: int, period: int
+    at: int, apart: int, points: int, block: int, radix: int, roots: int, period: int, spare: int
 ) -> None:
     """Split each run of `block` among the `points` into `radix` runs. `period` is in bytes."""
     count = block // radix
@@ -176,7 +199,7 @@ def _stage(
                 _radix_2(start + j * POINT_BYTES, apart, gap, roots, j * step)
         else:
             for j in range(count):
-                _odd_radix(start + j * POINT_BYTES, apart, gap, roots, j * step, radix, unit)
+                _odd_radix(start + j * POINT_BYTES, apart, gap, roots, j * step, radix, unit, spare)
 
 
 @inline
@@ -184,7 +207,7 @@ def _transform(job: FourierJob, work: int) -> None:
     at, apart = (work + VECTOR_BYTES, -VECTOR_BYTES) if job.inverse else (work, VECTOR_BYTES)
     radices, stages = data_of(job.radices), size_of(job.radices, -1)
     roots, period = data_of(job.roots), 2 * ITEMSIZE * size_of(job.roots, -1)
-    leaf = job.size
+    leaf, spare = job.size, work + (job.size + job.to_real) * POINT_BYTES
     for index in range(stages - 1):
         leaf //= load_int(radices, index) if leaf > _CACHED_POINTS else 1
     for start in range(0, job.size, leaf):
@@ -194,7 +217,7 @@ def _transform(job: FourierJob, work: int) -> None:
             # A larger block is split just before the first of its leaves is due.
             if block <= leaf or start % block == 0:
                 points = max(block, leaf)
-                _stage(at + start * POINT_BYTES, apart, points, block, radix, roots, period)
+                _stage(at + start * POINT_BYTES, apart, points, block, radix, roots, period, spare)
             block //= radix
 
 
@@ -306,7 +329,11 @@ def transform(job: FourierJob, start: int, stop: int, workspace: int) -> None:
         if lines - line < LANES:
             # What the idle lanes hold could be subnormal, and so slow down the others.
             zero_bytes(workspace, taken * POINT_BYTES)
-        _move(job.x, job.from_real != 0, line, 0, 2 * taken, workspace, False)
+        is_real = job.from_real != 0 or job.widens != 0
+        _move(job.x, is_real, line, 0, taken if job.widens else 2 * taken, workspace, False)
+        for i in range(taken - 1 if job.widens else -1, -1, -1):
+            store(workspace + i * POINT_BYTES, load(workspace + i * VECTOR_BYTES))
+            store(workspace + i * POINT_BYTES + VECTOR_BYTES, repeat(0.0))
         if job.to_real:
             _fold(job, workspace)
         _transform(job, workspace)
