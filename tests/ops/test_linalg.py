@@ -202,3 +202,15 @@ def test_a_matrix_alone_gives_what_it_gives_in_a_batch(call, size):
     for whole, alone, one in zip(*map(results, (batch, batch[1], batch[1:])), strict=True):
         np.testing.assert_allclose(alone, whole[1], 1e-7, 1e-9, strict=True)
         np.testing.assert_allclose(one, whole[1:], 1e-7, 1e-9, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [gt.float64, gt.complex128])
+def test_the_gradients_of_svd_lowrank_at_a_fixed_seed(dtype):
+    def factors(a):
+        gt.manual_seed(0)
+        return gt.cat([each.flatten().to(dtype) for each in gt.svd_lowrank(a, 2, 1)])
+
+    gt.manual_seed(1)
+    a = gt.randn(5, 3, dtype=dtype, requires_grad=True)
+    assert gradcheck(factors, (a,))
+    assert gradgradcheck(factors, (a,))

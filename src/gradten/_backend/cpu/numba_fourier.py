@@ -21,7 +21,7 @@ from gradten._backend.retention import retain
 # These repeat what the kernel's module has, so that declining a transform does not load Numba.
 _VECTOR_BYTES, _POINT_BYTES = 128, 256
 # The work for each point grows with the radix. Beyond this one, SciPy's method is faster.
-_LARGEST_RADIX = 199
+_LARGEST_RADIX = 173
 # With fewer lines side by side, the kernel would copy almost one element at a time.
 _FEWEST_COLUMNS = 8
 _CACHED_BYTES = 1 << 19
