@@ -146,9 +146,12 @@ def test_norms(shape, centred, dtype):
 
 
 @pytest.mark.parametrize("size", [1e-25, 1e-3, 1e25])
-def test_the_rms_norm_of_one_row_of_any_size(size):
+def test_the_norms_of_one_row_of_any_size(size):
     y = gt.rms_norm(gt.tensor([[size, -7 * size]]), 2, eps=0)
     assert y.tolist() == [pytest.approx([0.2, -1.4])]
+    assert gt.layer_norm(gt.tensor([[size, -7 * size]]), 2, eps=0).tolist() == [
+        pytest.approx([1, -1])
+    ]
 
 
 def test_a_norm_is_accurate_far_from_zero():

@@ -32,8 +32,9 @@ from .stored import load_stored, store_stored
 from .target import ITEMSIZE, SINGLE, STORED_SIZE
 
 MOST_PASSES = 5
-# The reciprocal of a smaller variance could overflow.
-SMALLEST = 2.0**-1000
+# With a smaller variance, the squares may have underflowed. Unless `eps` hides that, the row is
+# divided by `SHRINK`, and measured again.
+SMALLEST = 2.0**-110 if SINGLE else 2.0**-1000
 # A row whose variance is above `LARGEST` is multiplied by `SHRINK`, and measured again.
 LARGEST, SHRINK = (2.0**120, 2.0**-90) if SINGLE else (2.0**1000, 2.0**-600)
 
@@ -74,13 +75,15 @@ def measure_row(job: RowNormJob, x: int, centre: Lanes, factor: Lanes) -> tuple[
 
 @inline
 def careful_statistics(job: RowNormJob, x: int, centre: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """`row_statistics`, for a row whose squares overflow, or whose first centre was too far off."""
+    """`row_statistics`, for a row whose squares leave the range, or whose centre was far off."""
     factor, residual, variance = 1.0, 0.0, 0.0
     for _ in range(MOST_PASSES):
         centre += repeat(residual / factor)
         residual, variance = measure_row(job, x, centre, repeat(factor))
         if not variance <= LARGEST and factor == 1:
             factor, residual = SHRINK, 0.0
+        elif variance + residual * residual + job.eps < SMALLEST and factor == 1:
+            factor, residual = 1 / SHRINK, 0.0
         elif residual * residual <= variance:
             break
     if variance <= 0:
