@@ -199,6 +199,7 @@ def test_long_ranges_are_formulas_of_their_positions():
     assert np.array_equal(gt.fft.rfftfreq(2 * n, **wide).numpy(), np.fft.rfftfreq(2 * n))
     np.testing.assert_allclose(gt.logspace(-3, 2, n, **wide).numpy(), np.logspace(-3, 2, n), 1e-15)
     np.testing.assert_allclose(gt.hann_window(n, False).numpy(), np.hanning(n), 0, 1e-7)
+    np.testing.assert_allclose(gt.kaiser_window(n, False, **wide).numpy(), np.kaiser(n, 12), 1e-12)
 
 
 def test_large_lookups_of_rows_and_labels():
@@ -212,3 +213,10 @@ def test_large_lookups_of_rows_and_labels():
     gt.nll_loss(scores, gt.tensor(labels), 1).backward()
     expected = (labels[:, None] == np.arange(70)[:, None]) / -800
     np.testing.assert_allclose(scores.grad.numpy(), expected, 1e-6)
+
+
+@pytest.mark.parametrize("axes", [(0,), (1,), (2,), (0, 2), (0, 1, 2)])
+def test_sums_of_integers_are_exact_and_wrap_around(axes):
+    x = np.random.default_rng(0).integers(-(2**63), 2**63, (3, 150, 70))
+    for each in x, x.astype("int8"), x > 0, x >> 55:
+        assert np.array_equal(gt.tensor(each).sum(axes).numpy(), each.sum(axes))

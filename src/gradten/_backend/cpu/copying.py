@@ -54,6 +54,33 @@ def fill(target: Array, value: complex) -> Array:
     return copy_into(target, element)
 
 
+def filler(shape: _Ints, dtype: np.dtype[Any], allocate: Kernel) -> Kernel:
+    """`kernel(value)` is `fill(allocate(), value)`, for row-major arrays of this type.
+
+    `allocate(zeroed=True)` gives zeros.
+    """
+    nbytes, element_bytes = math.prod(shape) * dtype.itemsize, dtype.itemsize
+    # The last number is kept with its element. Identity, unlike `==`, tells -0.0 from 0.0.
+    last: list[tuple[complex | None, Array, bool]] = [(None, None, False)]
+
+    def kernel(value: complex) -> Array:
+        known, element, is_zero = last[0]
+        if known is not value:
+            element = silence().run(np.full, (), value, dtype)
+            is_zero = not any(element.tobytes())
+            last[0] = value, element, is_zero
+        if is_zero and not prefers_tiles(nbytes):
+            return allocate(zeroed=True)
+        out = allocate()
+        if _is_loaded() and (copy := _copier(shape, element_bytes, out.strides, (), ())):
+            copy(out, element)
+        else:
+            copy_into(out, element)
+        return out
+
+    return kernel
+
+
 def prefers_tiles(nbytes: int) -> bool:
     """Whether the compiled kernel beats NumPy at copying so much dense memory."""
     is_shared = nbytes >= _SHARED_BYTES and threads.get_num_threads() > 1

@@ -20,6 +20,7 @@ from gradten._backend import dlpack, likelihood
 from gradten._backend.common import (
     COMPLEX,
     FLOATS,
+    INEXACT,
     compute_dtype,
     numpy_dtype,
     require_addressable,
@@ -78,6 +79,15 @@ def _has_fma() -> bool:
     from gradten._backend.cpu import compiler
 
     return "+fma" in compiler.processor().features.split(",")
+
+
+def _adds_integers(how: Reduction, x: ArrayType, result: ArrayType) -> bool:
+    """Whether a sum is worth widening its integers to 64 bits, which the compiled kernel needs."""
+    if (how, result.dtype) != ("sum", "int64") or x.dtype in INEXACT:
+        return False
+    # NumPy counts a whole mask quickly, and a long narrow operand would need too large a copy.
+    is_count = x.dtype == "bool" and math.prod(result.shape) == 1
+    return x.dtype in ("int32", "int64") or not (is_count or math.prod(x.shape) > 1 << 19)
 
 
 def _fill_masked(general: Kernel, x: Array, mask: Array, value: Array, out: Array = None) -> Array:
@@ -236,12 +246,8 @@ class CpuBackend(Backend):
         shape, dtype = result.shape, numpy_dtype(result.dtype)
         if not math.prod(shape):
             return super().filler(result)
-        nbytes = math.prod(shape) * dtype.itemsize
-
-        def large(value: builtins.complex) -> Array:
-            if type(value) is int and not value and not copying.prefers_tiles(nbytes):
-                return buffers.lasting(shape, dtype, zeroed=True)
-            return self.full(result, value)
+        if math.prod(shape) >= copying.COMPILE_FROM:
+            return copying.filler(shape, dtype, partial(buffers.lasting, shape, dtype))
 
         def kernel(value: builtins.complex) -> Array:
             if type(value) is int and not value:
@@ -250,7 +256,7 @@ class CpuBackend(Backend):
             silence().run(array.fill, value)
             return array
 
-        return kernel if math.prod(shape) < copying.COMPILE_FROM else large
+        return kernel
 
     def permuter(self, axes: tuple[int, ...]) -> Kernel:
         is_reversal = axes == tuple(range(len(axes)))[::-1]
@@ -321,7 +327,8 @@ class CpuBackend(Backend):
     def reduce(
         self, how: Reduction, x: ArrayType, axes: tuple[int, ...], result: ArrayType
     ) -> Kernel:
-        if is_large(x.shape) and axes and x.dtype in FLOATS and result.dtype in FLOATS:
+        suits = (x.dtype in FLOATS and result.dtype in FLOATS) or _adds_integers(how, x, result)
+        if is_large(x.shape) and axes and suits:
             from gradten._backend.cpu import numba_reduce
 
             return numba_reduce.reduce(how, x, axes, result)

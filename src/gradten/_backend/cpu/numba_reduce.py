@@ -37,7 +37,7 @@ def _fold_launcher(
 def reduce(how: str, x: ArrayType, axes: tuple[int, ...], result: ArrayType) -> Kernel:
     """`Backend.reduce`, where `how` may also be "amax", "amin", "prod", or "squares" for their sum.
 
-    `x` is not empty, there is an axis, and the result is a float.
+    `x` is not empty, there is an axis, and the result is a float, or the int64 of a sum.
     """
     if how != "squares" and all(x.shape[axis] == 1 for axis in axes):
         return lambda x: buffers.copy(x, result.dtype).reshape(result.shape)
@@ -83,11 +83,11 @@ def _run_length(inner: int) -> int:
 
 def _level(how: str, shape: tuple[int, int, int], divisor: int, dtype: str) -> Kernel:
     """One level of a fold, for an array of any strides that can take this `shape`."""
-    (outer, size, inner), folds = shape, compiler.load_module("folds", dtype)
+    (outer, size, inner), folds = shape, compiler.load_module("folds", f"float{dtype[-2:]}")
     length, columns = _run_length(inner), min(inner, folds.STRIP_COLUMNS)
     runs, itemsize = ceil_div(size, length), numpy_dtype(dtype).itemsize
     run = pool.launcher(
-        getattr(folds, f"fold_{how}"),
+        getattr(folds, "fold_integers" if dtype == "int64" else f"fold_{how}"),
         items=outer * runs * ceil_div(inner, columns),
         grain=pool.grain(min(size, length) * columns),
         size=size,

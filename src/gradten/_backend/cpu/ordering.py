@@ -141,10 +141,10 @@ class CpuOrdering(OrderingBackend):
         return quiet(kernel)
 
     def bounds(self, array: Array) -> tuple[float, float]:
-        if array.dtype.kind in "fV" and (array.itemsize == 2 or is_large(array.shape)):
-            return super().bounds(array)
+        is_half = array.itemsize == 2 and array.dtype.kind != "i"
+        flat = (self._backend.astype(array, "float32") if is_half else array).ravel("K")
         # `argmin` costs a fraction of `min` on a small array, and it finds a NaN too.
-        return array.item(array.argmin()), array.item(array.argmax())
+        return flat.item(flat.argmin()), flat.item(flat.argmax())
 
     def middle(self, x: ArrayType) -> Kernel | None:
         if x.dtype in HALF_FLOATS or x.dtype == "bool":

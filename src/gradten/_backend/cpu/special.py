@@ -79,7 +79,10 @@ def _by_scipy(
         parts[-1][...] = general(*parts[:-1])
 
     def shared(*values: Array) -> Array:
-        out = buffers.empty(np.broadcast_shapes(*map(np.shape, values)), kind)
+        shape = np.broadcast_shapes(*map(np.shape, values))
+        full = (x.strides for x in values if np.shape(x) == shape and all(x.strides))
+        strides = buffers.dense_strides(shape, kind.itemsize, next(full, None))
+        out = buffers.allocator(shape, kind, strides)()
         return chunks.in_chunks(write_part, chunks.COSTLY, out, *values)
 
     if is_large and any(x and x.shape for x in operands):

@@ -22,3 +22,7 @@ BLACKMAN = formula(
     "blackman_window", lambda i, last: (1 + _cosine(i, last)) * (0.34 + 0.16 * _cosine(i, last))
 )
 BARTLETT = formula("bartlett_window", lambda i, last: 1 - absolute(_offset(i, last)))
+KAISER_ARGUMENT = formula(
+    "kaiser_window",
+    lambda i, last, beta: beta * call("sqrt", 1 - _offset(i, last) * _offset(i, last)),
+)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gradten._backend import retention
-from gradten._backend.protocol import Array, ArrayType, Kernel
+from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
 from gradten._core.arguments import as_element
 from gradten._core.batching import elementwise
 from gradten._core.dispatch import Host, Op, Plan, apply, operation, wrap
@@ -95,15 +95,17 @@ def _of_two_terms(formula: Formula) -> Formula:
     return Formula(formula.name, ("(row)", "(column)", *others), body)
 
 
-def of_positions(formula: Formula, result: Meta, compute: str, *numbers: float) -> Kernel:
+def of_positions(
+    formula: Formula, backend: Backend, result: ArrayType, compute: str, *numbers: float
+) -> Kernel:
     """A kernel for the vector whose element `i` is `formula(i, *numbers)`.
 
     Each position is the sum of a row's start and a column, so the positions take no memory.
     """
-    backend, (size,), width = result.backend, result.shape, min(result.size, _ROW)
+    (size,), width = result.shape, min(result.shape[0], _ROW)
     terms = np.arange(0, size, width, dtype=compute)[:, None], np.arange(width, dtype=compute)
     types = [*[ArrayType(each.shape, compute) for each in terms], *[None] * len(numbers)]
-    table = ArrayType((len(terms[0]), width), result.array_type.dtype)
+    table = ArrayType((len(terms[0]), width), result.dtype)
     kernel = backend.pointwise(_of_two_terms(formula), types, compute, table)
     rows, columns = (backend.from_host(retention.retain(each)) for each in terms)
     return lambda: kernel(rows, columns, *numbers).reshape(-1)[:size]

@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from gradten._backend import retention
 from gradten._backend.protocol import Array
 from gradten._core.arguments import as_float, freeze, number
 from gradten._core.batching import composed
@@ -56,7 +57,9 @@ def _ARANGE(result: Meta, start: float, end: float | None, step: float, *_: obje
         first, step = first * result.size, 0
     wide = np.result_type(np.int64, first, step)
     if _is_long(result) and wide.name in ("int64", "float64"):
-        return Plan(of_positions(_STEPS, result, wide.name, first + 0, step))
+        return Plan(
+            of_positions(_STEPS, result.backend, result.array_type, wide.name, first + 0, step)
+        )
 
     def kernel() -> Array:
         values = np.arange(result.size, dtype=wide)
@@ -94,7 +97,11 @@ def _LINSPACE(result: Meta, start: float, end: float, steps: int, *_: object) ->
     backend, dtype = result.backend, result.array_type.dtype
     ends = float(start), float(end)
     if _is_long(result) and 0 < abs(step := (ends[1] - ends[0]) / (steps - 1)) < math.inf:
-        return Plan(of_positions(_SPACED, result, "float64", *ends, step, steps - 1))
+        return Plan(
+            of_positions(
+                _SPACED, result.backend, result.array_type, "float64", *ends, step, steps - 1
+            )
+        )
     return Plan(lambda: backend.astype(backend.from_host(np.linspace(*ends, steps)), dtype))
 
 
@@ -159,7 +166,18 @@ def meshgrid(*tensors: Tensor | Sequence[Tensor], indexing: str = "ij") -> tuple
 def _LOGSPACE(result: Meta, start: float, end: float, steps: int, base: float, *_: object) -> Plan:
     ends = float(start), float(end)
     if _is_long(result) and 0 < abs(step := (ends[1] - ends[0]) / (steps - 1)) < math.inf:
-        return Plan(of_positions(_POWERS, result, "float64", *ends, step, steps - 1, float(base)))
+        return Plan(
+            of_positions(
+                _POWERS,
+                result.backend,
+                result.array_type,
+                "float64",
+                *ends,
+                step,
+                steps - 1,
+                float(base),
+            )
+        )
 
     def kernel() -> Array:
         with np.errstate(all="ignore"):
@@ -193,7 +211,7 @@ def logspace(
 def _lower_triangle(
     is_upper: bool, result: Meta, row: int, col: int, offset: int, *_: object
 ) -> Plan:
-    def kernel() -> Array:
+    def make() -> Array:
         rows = np.arange(row)
         edges = np.clip(rows + max(-row - 1, min(offset, col)) + (not is_upper), 0, col)
         firsts, counts = (edges, col - edges) if is_upper else (0, edges)
@@ -202,7 +220,10 @@ def _lower_triangle(
         indices[1] += np.arange(indices.shape[1])
         return upload_array(result, indices)
 
-    return Plan(kernel)
+    if (size := result.size * result.dtype.itemsize) > retention.LARGEST_CONSTANT:
+        return Plan(make)
+    kept = retention.constant(make, size)
+    return Plan(lambda: result.backend.astype(kept(), result.array_type.dtype))
 
 
 _TRIL_INDICES = Op(rules.tril_indices, partial(_lower_triangle, False))

@@ -29,7 +29,17 @@ _FREQUENCY = formula("fftfreq", lambda i, half, n, unit: where(i < half, i, i - 
 def _lower_frequencies(is_half: bool, result: Meta, n: int, d: float, *_: object) -> Plan:
     if result.size >= FORMULA_FROM and result.dtype.itemsize > 2:
         negative_from = n if is_half else (n + 1) // 2
-        return Plan(of_positions(_FREQUENCY, result, "float64", negative_from, n, 1 / (n * d)))
+        return Plan(
+            of_positions(
+                _FREQUENCY,
+                result.backend,
+                result.array_type,
+                "float64",
+                negative_from,
+                n,
+                1 / (n * d),
+            )
+        )
     function = np.fft.rfftfreq if is_half else np.fft.fftfreq
     return Plan(lambda: upload_array(result, function(n, d) if n else np.zeros(result.shape)))
 

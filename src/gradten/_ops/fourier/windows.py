@@ -14,6 +14,7 @@ from gradten._core.storage import Meta, pin_device
 from gradten._core.type_aliases import DeviceLike, NewTensor
 from gradten._formulas.formula import Formula
 from gradten._formulas.fourier import windows as formulas
+from gradten._formulas.pointwise.arithmetic import DIV
 from gradten._ops.create.primitives import FORMULA_FROM, of_positions, upload_array
 from gradten._ops.recipes import pure
 from gradten._rules.fourier import windows as rules
@@ -32,7 +33,7 @@ def _lower_window(
     # The last four options are the name, the dtype, the device and `requires_grad`.
     numbers = length + periodic - 1, *options[:-4]
     if length >= FORMULA_FROM:
-        return Plan(of_positions(symmetric, result, "float64", *numbers))
+        return Plan(of_positions(symmetric, backend, result.array_type, "float64", *numbers))
     operands = [positions, *[None] * len(numbers)]
     window = backend.pointwise(symmetric, operands, "float64", result.array_type)
     return Plan(lambda: window(backend.from_host(np.arange(float(length))), *numbers))
@@ -47,7 +48,13 @@ _BARTLETT = Op(rules.bartlett_window, partial(_lower_window, formulas.BARTLETT))
 @operation(rules.kaiser_window)
 def _KAISER(result: Meta, length: int, periodic: bool, beta: float, *_: object) -> Plan:
     points = length + periodic if length > 1 else length
-    return Plan(lambda: upload_array(result, np.kaiser(points, beta)[:length]))
+    if length < FORMULA_FROM:
+        return Plan(lambda: upload_array(result, np.kaiser(points, beta)[:length]))
+    backend, wide = result.backend, ArrayType((length,), "float64")
+    heights = of_positions(formulas.KAISER_ARGUMENT, backend, wide, "float64", points - 1, beta)
+    bessel, peak = backend.special("i0", [wide], wide), float(np.i0(beta))
+    divide = backend.pointwise(DIV, [wide, None], "float64", result.array_type)
+    return Plan(lambda: divide(bessel(heights()), peak))
 
 
 @pure

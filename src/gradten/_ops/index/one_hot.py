@@ -2,23 +2,36 @@
 
 from __future__ import annotations
 
+import numpy as np
+
+from gradten._backend import retention
+from gradten._backend.protocol import ArrayType
 from gradten._core.arguments import freeze
+from gradten._core.batching import leading
 from gradten._core.checks import SizedByValues
-from gradten._core.dispatch import check
+from gradten._core.dispatch import Plan, apply, check, operation
+from gradten._core.storage import Meta
 from gradten._core.type_aliases import Constant, Tensor
-from gradten._ops.compose import finish
 from gradten._ops.convert.to_python import read
-from gradten._ops.create.primitives import positions_along, repeat_number
-from gradten._ops.index.primitives import Lookup
 from gradten._ops.recipes import pure
-from gradten._ops.shape.primitives import to_shape
 from gradten._rules.index import one_hot as rules
 from gradten.errors import ArgumentError
 
 __all__ = ["one_hot"]
 
-_ONE_HOT = Lookup("one_hot")
 _CHECK_ONE_HOT = SizedByValues(rules.one_hot)
+
+
+@operation(rules.one_hot)
+def _ONE_HOT(result: Meta, x: Meta, classes: int) -> Plan:
+    backend, vector = x.backend, ArrayType((x.size,), "int64")
+    table, one = ArrayType((x.size, result.shape[-1]), "int64"), ArrayType((), "int64")
+    put = backend.slicing.put(table, [vector, x.array_type._replace(shape=vector.shape)], 0, False)
+    zeros = backend.broadcast(backend.full(one, 0), table.shape)
+    ones = backend.broadcast(backend.full(one, 1), vector.shape)
+    rows = retention.constant(lambda: backend.from_host(np.arange(x.size)), 8 * x.size)
+    flatten, unflatten = backend.reshaper(vector.shape), backend.reshaper(result.shape)
+    return Plan(lambda data: unflatten(put(zeros, ones, rows(), flatten(data))), batch=leading())
 
 
 @pure
@@ -36,12 +49,4 @@ def one_hot(input: Tensor, num_classes: int = -1) -> Constant:
                 "an empty tensor does not tell the number of classes", remedy="pass num_classes"
             ).during("one_hot", input._as_operand())
         classes = max(int(read(input, "one_hot", sizing=True).max()) + 1, 1)
-    result = check(rules.one_hot, (input,), classes)
-    rows = input._meta.size
-    numbers = positions_along(input._meta, (rows,), 0)
-    zeros, ones = (
-        repeat_number(numbers, (rows, result.shape[-1]), 0),
-        repeat_number(numbers, (rows,), 1),
-    )
-    marked = _ONE_HOT.put(zeros, ones, [numbers, to_shape(input, (rows,))], 0, add=False)
-    return finish(to_shape(marked, result.shape), result)
+    return apply(_ONE_HOT, (input,), (classes,))

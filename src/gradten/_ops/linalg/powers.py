@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
+
 from gradten._core.arguments import freeze
 from gradten._core.dispatch import apply, check
 from gradten._core.type_aliases import Tensor
-from gradten._ops.compose import drop_names, finish, prepare, widen
+from gradten._ops.compose import drop_names, finish, widen
 from gradten._ops.create.primitives import positions_along
 from gradten._ops.linalg.matrices import (
     Gradients,
@@ -20,7 +22,7 @@ from gradten._ops.linalg.primitives import EXPONENTIAL
 from gradten._ops.linalg.solving import invert
 from gradten._ops.pointwise.where import where
 from gradten._ops.recipes import pure
-from gradten._ops.shape.primitives import concatenate, stretch
+from gradten._ops.shape.primitives import concatenate, permute_axes, stretch, to_shape
 from gradten._rules.linalg import powers as rules
 from gradten._spec import dtypes
 
@@ -82,8 +84,14 @@ def vander(x: Tensor, *, N: int | None = None) -> Tensor:
     result = check(rules.vander, (x,), freeze(N))
     count, points = result.shape[-1], as_column(x)
     if x.dtype.is_floating_point:
-        wide = prepare(points)
-        return finish(wide ** positions_along(x._meta, (count,), 0).to(wide.dtype), result)
+        # Each exponent is the sum of a coarse and a fine one, which spares most of the powers.
+        wide = to_shape(widen(x), (x._meta.size,))
+        coarse = max(n for n in range(1, math.isqrt(count) + 2) if count % n == 0)
+        fine = count // coarse
+        low = positions_along(x._meta, (fine, 1), 0).to(wide.dtype)
+        high = positions_along(x._meta, (coarse, 1, 1), 0).to(wide.dtype) * fine
+        powers = to_shape(wide**high * wide**low, (count, *x.shape))
+        return finish(permute_axes(powers, (*range(1, x.ndim + 1), 0)), result)
     factors = [
         points.new_ones((*x.shape, min(count, 1))),
         stretch(points, (*x.shape, max(count - 1, 0))),

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from gradten._core.arguments import freeze, number
+from gradten._core.arguments import freeze, number, operand
 from gradten._core.dispatch import check
 from gradten._core.type_aliases import DimLike, Tensor
 from gradten._formulas import expr
+from gradten._formulas.expr import Expr
 from gradten._formulas.formula import formula
 from gradten._ops.compose import fuse, prepare
 from gradten._ops.create.primitives import positions_along
@@ -32,15 +33,22 @@ __all__ = [
 
 _LABELS = Lookup("multi_margin_loss")
 
+
 # PyTorch adds 1e-12 to a squared length. Above 1000 that changes nothing, and squares may overflow.
-_padded_length = fuse(formula("length", lambda x: expr.where(x > 1e3, x, expr.sqrt(x * x + 1e-12))))
+def _padded_length(x: Expr) -> Expr:
+    return expr.where(x > 1e3, x, expr.sqrt(x * x + 1e-12))
 
 
+def _cosine_loss(along: Expr, length: Expr, label: Expr, margin: Expr) -> Expr:
+    """`along` is the part of a vector of this `length` that points along the other vector."""
+    cosine = along / _padded_length(length)
+    apart = expr.where(expr.equal(label, -1) & ~(cosine < margin), cosine - margin, 0)
+    return expr.where(expr.equal(label, 1), 1 - cosine, apart)
+
+
+_inverse_length = fuse(formula("length", lambda x: 1 / _padded_length(x)))
 _scaled_product = fuse(formula("cosine", lambda a, b, c: (a * c) * b))
-
-
-def _inverse_length(x: Tensor, axis: int) -> Tensor:
-    return _padded_length(norm(x, 2, axis, True)).reciprocal()
+_cosine_losses = fuse(formula("cosine_embedding_loss", _cosine_loss))
 
 
 def _hinge(x: Tensor) -> Tensor:
@@ -83,10 +91,9 @@ def cosine_embedding_loss(
     result = check(rules.cosine_embedding_loss, operands, selector, number(margin), reduction)
     axis = _axis_of(selector, input1, input2)
     a, b, label = map(prepare, operands)
-    along = _scaled_product(a, b, _inverse_length(a, axis)).sum(axis, True)
-    cosine = (along * _inverse_length(b, axis)).squeeze(axis)
-    apart = where(label == -1, _hinge(cosine - margin), 0)
-    return finish_losses(where(label == 1, 1 - cosine, apart), reduction, result)
+    along = _scaled_product(a, b, _inverse_length(norm(a, 2, axis, True))).sum(axis)
+    losses = _cosine_losses(along, norm(b, 2, axis), label.detach(), operand(margin, along))
+    return finish_losses(losses, reduction, result)
 
 
 def _axis_of(selector: object, *operands: Tensor) -> int:

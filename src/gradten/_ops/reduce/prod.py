@@ -63,7 +63,8 @@ def _PROD(result: Meta, x: Meta, dim: object, keepdim: bool) -> Plan:
 
     plain = x.backend.ordering.fold("prod", x.array_type, span.axes, result.array_type)
     multiply = partial(plain_product, span=span)
-    kernel = guard_range(plain, result, x, multiply, lambda terms: terms.sum(span.dim, True))
+    guarded = guard_range(plain, result, x, multiply, lambda terms: terms.sum(span.dim, True))
+    kernel = guarded if span.terms > 1 else plain
     return Plan(kernel, joint=Joint(derivative, (0,), composed), batch=along(span.axes))
 
 

@@ -141,6 +141,18 @@ def minimum_of_lanes(x: Lanes) -> Lanes:
     return x.fold(minimum)
 
 
+@lanes_function
+def add_integers(x: Lanes, total: Lanes) -> Lanes:
+    """The sum of vectors whose bits are those of integers."""
+    return (x.bits() + total.bits()).reals()
+
+
+@lanes_function
+def sum_of_integers(x: Lanes) -> Lanes:
+    return x.fold(add_integers)
+
+
+fold_integers = _make_fold(add_integers, add_integers, sum_of_integers, 0.0)
 fold_sum = _make_fold(add, add, sum_lanes, 0.0)
 fold_squares = _make_fold(add_square, add, sum_lanes, 0.0)
 fold_prod = _make_fold(multiply, multiply, product_of_lanes, 1.0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from math import log2
 from typing import NamedTuple
 
 from llvmlite import ir
@@ -74,9 +75,21 @@ class _Copy:
             yield builder.select(builder.icmp_signed("<", start, last), start, last)
 
     def by_vectors(self, lanes: int, read: Callable[[ir.Value, int], ir.Value]) -> None:
-        with count_to(self.builder, self.rows) as row, self.runs(self.columns, lanes) as column:
+        """The first and the last vector of a row overlap the others, whose stores are aligned."""
+        builder, add, sub = self.builder, self.builder.add, self.builder.sub
+        last = sub(self.columns, I64(lanes))
+
+        def move(column: ir.Value) -> None:
             value = read(self.at(self.source, row, column), lanes)
-            write_vector(self.builder, self.at(self.target, row, column), value)
+            write_vector(builder, self.at(self.target, row, column), value)
+
+        with count_to(builder, self.rows) as row:
+            start = builder.lshr(self.at(self.target, row, I64(0)), I64(int(log2(self.itemsize))))
+            first = sub(I64(lanes), builder.and_(start, I64(lanes - 1)))
+            move(I64(0))
+            with count_to(builder, sub(last, first), lanes) as column:
+                move(add(first, column))
+            move(last)
 
     def read_repeated(self, address: ir.Value, lanes: int) -> ir.Value:
         return splat(self.builder, self.read_one(address), lanes)
