@@ -60,17 +60,9 @@ def _factor(a: Tensor, columns: int) -> list[Tensor]:
     return [concatenate([r, adjoint(q) @ columns_of(a, m, n)], a.ndim - 1), q]
 
 
-_SPAN = Gradients("linalg.qr", lambda gradient, a, q, r: _over_triangle(gradient, r))
-
-
 def orthonormalized(a: Tensor) -> Tensor:
-    """The reduced `Q` of matrices that are not wide, as `a @ inv(R)` for a constant `R`.
-
-    That cheap gradient is exact if the result is only multiplied from the left and factored again,
-    since a triangular factor on the right does not change the next `Q`.
-    """
-    r, q = apply_several(QR, (a,), (a.shape[-1],))
-    return _SPAN.attach(a, q, r)[0]
+    """The reduced `Q` of matrices that are not wide."""
+    return _factor(a, a.shape[-1])[1]
 
 
 @pure

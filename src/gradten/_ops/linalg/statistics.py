@@ -84,12 +84,12 @@ def corrcoef(input: Tensor) -> Tensor:
 @pure
 def _leading_subspace(a: Tensor, count: int, rounds: int) -> Tensor:
     """The basis of a random subspace, which products with `a` turn to its leading vectors."""
-    from gradten._ops.linalg.qr import orthonormalized, qr
+    from gradten._ops.linalg.qr import orthonormalized
 
     turned, sample = adjoint(a), a @ randn(a.shape[-1], count, dtype=a.dtype, device=a.device)
     for _ in range(rounds):
         sample = a @ orthonormalized(turned @ orthonormalized(sample))
-    return qr(sample).Q
+    return orthonormalized(sample)
 
 
 def _leading_factors(a: Tensor, count: int, rounds: int | None) -> tuple[Tensor, ...]:
