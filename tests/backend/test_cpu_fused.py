@@ -303,3 +303,25 @@ def test_a_back_end_may_decline_everything(monkeypatch):
     monkeypatch.setattr(BACKEND, "fused", FusedBackend())
     for a, b in zip(fused, run(), strict=True):
         assert_close(a, b, "float64", 64)
+
+
+@pytest.mark.parametrize("leading", [(120,), (2, 60)])
+def test_the_gradients_of_a_large_linear_map(leading):
+    arrays = normal((*leading, 150)), normal((70, 150), seed=1), normal((70,), seed=2)
+    seed = normal((*leading, 70), seed=3)
+    x, weight, g = (array.reshape(-1, array.shape[-1]) for array in wide(*arrays[:2], seed))
+    operands = [leaf(array, "transposed") for array in arrays]
+    found = gt.grad(gt.linear(*operands), operands, leaf(seed, "transposed").detach())
+    expected = (g @ weight).reshape(*leading, 150), g.T @ x, g.sum(0)
+    for actual, wanted in zip(found, expected, strict=True):
+        assert_close(actual.numpy(), wanted, "float32", 32, scale=11)
+
+
+def test_looked_up_rows_are_added_to_the_gradient_so_far():
+    x, seed = gt.zeros(700, 100, requires_grad=True), gt.ones(700, 100)
+    picks = [np.random.default_rng(i).integers(0, 700, n) for i, n in enumerate([300, 5, 400, 200])]
+    parts = [x[gt.from_numpy(each)] for each in picks] + [x + 0]
+    (found,) = gt.autograd.grad(parts, [x], [gt.ones_like(part) for part in parts[:-1]] + [seed])
+    counts = 1 + np.bincount(np.concatenate(picks), minlength=700)
+    np.testing.assert_array_equal(found.numpy(), counts[:, None].repeat(100, 1))
+    assert bool((seed == 1).all())

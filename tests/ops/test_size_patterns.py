@@ -76,3 +76,14 @@ def test_new_sizes_give_the_right_values_and_errors():
         assert (y.names, y.tolist()) == (("row", "column"), [[3.0 * inner] * 3] * rows)
         with pytest.raises(ShapeError, match=f"inner={inner} and inner={inner + 1}"):
             x @ gt.ones(inner=inner + 1, column=3)
+
+
+@pytest.mark.parametrize("picks", [0, 1, 3, 4, 5])
+def test_index_tensors_of_new_sizes(picks):
+    x, index = gt.arange(12).reshape(row=3, column=4), gt.arange(picks).named("pick") % 3
+    rows = [i % 3 for i in range(picks)]
+    assert x[index, index, None].tolist() == [[5 * i] for i in rows]
+    assert x[:, index].tolist() == [[4 * row + i for i in rows] for row in range(3)]
+    assert x[..., index].names == ("row", "pick")
+    with pytest.raises(ShapeError, match=r"key\[1\]"):
+        x[gt.zeros(picks + 2, dtype=gt.int64), gt.zeros(picks + 3, dtype=gt.int64)]

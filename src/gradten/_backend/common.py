@@ -39,6 +39,11 @@ def require_addressable(shape: tuple[int, ...], itemsize: int) -> None:
         raise MemoryError(f"an array of shape {shape} is larger than the address space")
 
 
+def broadcast_shape(shapes: Sequence[tuple[int, ...]]) -> tuple[int, ...]:
+    """`np.broadcast_shapes`, which is slow even if all the shapes are the same."""
+    return shapes[0] if len(set(shapes)) == 1 else np.broadcast_shapes(*shapes)
+
+
 def require_in_range(indices: Array, size: int) -> None:
     """Raise for the first index outside `range(size)`. On a GPU this waits for the device."""
     if indices.size and (int(indices.min()) < 0 or int(indices.max()) >= size):

@@ -60,17 +60,20 @@ def _row_adder(dtype: str) -> Callable[..., None]:
     return pool.launcher(compiler.load_module("embedding", dtype).add_rows)
 
 
-def add_rows(base: Array | None, rows: int, values: Array, targets: Array) -> Array:
+def add_rows(
+    base: Array | None, rows: int, values: Array, targets: Array, in_place: bool = False
+) -> Array:
     """A new matrix of `rows`: `base` or zeros, with each row of `values` added at its target.
 
-    The values are float32 or float64, and the caller has checked the targets.
+    The values are float32 or float64, and the caller has checked the targets. With `in_place`, the
+    result is `base` itself.
     """
     (lookups, width), dtype = values.shape, f"float{8 * values.itemsize}"
     if values.strides[1] != values.itemsize:
         repeats = not values.strides[0]
         values = buffers.copy(values[:1] if repeats else values, dtype)
         values = np.broadcast_to(values, (lookups, width)) if repeats else values
-    out = buffers.empty((rows, width), values.dtype)
+    out = base if in_place else buffers.empty((rows, width), values.dtype)
     _row_adder(dtype)(
         items=rows,
         grain=_rows_per_task(rows, lookups, width),

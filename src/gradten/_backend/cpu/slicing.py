@@ -11,6 +11,7 @@ import numpy as np
 from gradten._backend.common import (
     FLOATS,
     HALF_FLOATS,
+    broadcast_shape,
     compute_dtype,
     numpy_dtype,
     require_addressable,
@@ -31,6 +32,8 @@ _SLOWER_IN_PLACE = 16
 # Between shorter rows than this, filling the gaps takes longer than filling everything.
 _LONG_RUN = 256
 
+# From this size on, a mask is searched as a vector.
+_FLATTENED_FROM = 1024
 # This skips NumPy's search for `__array_function__`, which is a third of a small call.
 _concatenate = getattr(np.concatenate, "__wrapped__", np.concatenate)
 
@@ -92,7 +95,7 @@ class CpuSlicing(SlicingBackend):
 
     def take(self, x: ArrayType, indices: Sequence[ArrayType], axis: int) -> Kernel:
         sizes = x.shape[axis : axis + len(indices)]
-        block = np.broadcast_shapes(*(index.shape for index in indices))
+        block = broadcast_shape([index.shape for index in indices])
         shape = (*x.shape[:axis], *block, *x.shape[axis + len(indices) :])
         dtype, before = numpy_dtype(x.dtype), (slice(None),) * axis
 
@@ -174,7 +177,7 @@ class CpuSlicing(SlicingBackend):
 
         if not add:
             return overwrite
-        runs = outer * math.prod(np.broadcast_shapes(*(index.shape for index in indices)))
+        runs = outer * math.prod(broadcast_shape([index.shape for index in indices]))
         lookups = ArrayType((outer, runs // max(1, outer), inner), "int64")
         if x.dtype in FLOATS and is_large(lookups.shape) and (outer > 1 or inner < _LONG_ROW):
             table = ArrayType((outer, lines, inner), x.dtype)
@@ -205,6 +208,12 @@ class CpuSlicing(SlicingBackend):
         key: Array = (*(slice(None),) * axis, *indices, ...)
         if not add:
             x[key] = source
+        elif axis == 0 and len(indices) == 1 and _takes_rows_in_place(x, source):
+            from gradten._backend.cpu import numba_indexing
+
+            table = x.reshape(len(x), -1)
+            values = source.reshape(-1, table.shape[1])
+            numba_indexing.add_rows(table, len(x), values, indices[0], in_place=True)
         elif x.dtype.name in HALF_FLOATS or source.size * _SLOWER_IN_PLACE > x.size:
             types = [ArrayType(index.shape, index.dtype.name) for index in indices]
             put = self.put(ArrayType(x.shape, x.dtype.name), types, axis, add)
@@ -234,7 +243,7 @@ class CpuSlicing(SlicingBackend):
             super().scatter_into(x, source, index, axis=axis, add=add)
 
     def nonzero(self, mask: Array) -> Array:
-        if not is_large(mask.shape):
+        if mask.size < _FLATTENED_FROM:
             return np.array(mask.nonzero(), np.int64)
         # NumPy has a quick loop only for a vector.
         flat = buffers.row_major(mask, "bool").reshape(-1).nonzero()[0].astype(np.int64, copy=False)
@@ -271,12 +280,18 @@ def _margins(shape: tuple[int, ...], window: Window) -> list[tuple[slice, ...]] 
     ]
 
 
+def _takes_rows_in_place(x: Array, source: Array) -> bool:
+    """Whether the compiled kernel can add the rows of `source` to those of `x`."""
+    suits = x.dtype.char in "fd" and x.flags.c_contiguous and x.size >= _LONG_ROW * len(x)
+    return suits and is_large(source.shape) and not np.may_share_memory(x, source)
+
+
 def _line_numbers(indices: Sequence[Array], sizes: Sequence[int]) -> Array:
     """The indices as one vector, for the indexed axes flattened. Several are checked first."""
     numbers = indices[0].astype(np.int64, copy=False)
     if len(indices) > 1:
         _check(indices, sizes)
-        total = buffers.empty(np.broadcast_shapes(*[i.shape for i in indices]), numbers.dtype)
+        total = buffers.empty(broadcast_shape([i.shape for i in indices]), numbers.dtype)
         for index, size in zip(indices[1:], sizes[1:], strict=True):
             numbers = np.add(np.multiply(numbers, size, total), index, total)
     return numbers.reshape(-1)

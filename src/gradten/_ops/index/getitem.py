@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from types import EllipsisType
 from typing import Any, NamedTuple, SupportsIndex, TypeAlias
@@ -18,6 +19,7 @@ from gradten._core.batching import composed
 from gradten._core.boundary import public
 from gradten._core.dispatch import Derivative, Host, Plan, check, operation
 from gradten._core.handles import handle_as
+from gradten._core.size_patterns import infer
 from gradten._core.storage import Handle, Meta, is_tensor, meta_of, unnamed_axes
 from gradten._core.type_aliases import Tensor
 from gradten._ops.compose import finish
@@ -34,12 +36,13 @@ from gradten._ops.shape.primitives import (
     window_along,
 )
 from gradten._ops.shape.splitting import cut
-from gradten._rules.common.table import Rule
+from gradten._rules.common.table import Rule, comparing_sizes
 from gradten._rules.common.values import Slice
 from gradten._rules.index import getitem as rules
 from gradten._rules.index.getitem import Listed, Mask, Part, Position
 from gradten._spec import dtypes
-from gradten.errors import ArgumentError
+from gradten._spec.spec import Spec
+from gradten.errors import ArgumentError, TensorError
 
 Index: TypeAlias = (
     SupportsIndex | slice | EllipsisType | Tensor | Sequence[Any] | NDArray[Any] | None
@@ -164,8 +167,24 @@ def _host_index(item: object) -> tuple[Listed | Mask, NDArray[Any]]:
     ), array
 
 
+_BY_TENSORS = comparing_sizes(Rule("indexing", lambda x, *key: rules.getitem.function(x, key)))
+_SOME_INDEX = Spec(dtype=dtypes.INDICES)
+_WHOLE_DIMS = None, ..., Slice()
+
+
+@lru_cache(2048)
+def _route_by_tensors(shape: Ints, *key: object) -> Route:
+    """`route`, for a key with `Meta` in place of each integer tensor. Their sizes do not matter."""
+    return route(shape, rules.parts_of(tuple(_SOME_INDEX if x is Meta else x for x in key)))
+
+
 @lru_cache(2048)
 def _plan_key(x: Meta, *key: object) -> tuple[Meta, Route]:
+    outline = [Meta if type(i) is Meta and i.dtype in dtypes.INDICES else i for i in key]
+    if all(item is Meta or item in _WHOLE_DIMS for item in outline):
+        # The rule below refuses a bad key again, and lists the operands as the user gave them.
+        with suppress(TensorError):
+            return infer(_BY_TENSORS, (x, *key)), _route_by_tensors(x.shape, *outline)
     specs = tuple(item.spec if isinstance(item, Meta) else item for item in key)
     return meta_of(rules.getitem(x.spec, specs)), route(x.shape, rules.parts_of(specs))
 

@@ -24,6 +24,9 @@ from gradten._rules.common.table import Rule, comparing_sizes
 from gradten._spec import dtypes
 from gradten._spec.spec import Spec
 
+# From this size on, a gradient is added to the sum so far, and not first to a tensor of zeros.
+_ADDED_FROM = 1 << 16
+
 
 def gather_op(name: str) -> Op:
     """`op(x, index, axis)` picks along an axis, and reports a bad index under `name`."""
@@ -120,6 +123,19 @@ class Lookup:
         def derivative(gradient: Tensor, *indices: Tensor) -> Tensor:
             return self.put(repeat_number(gradient, x.shape, 0), gradient, indices, axis, add=True)
 
+        def add_to(
+            total: Tensor, is_spare: bool, gradient: Tensor, *indices: Tensor
+        ) -> Tensor | None:
+            if total._meta is not x.plain or gradient._meta is not result.plain:
+                return None
+            if not is_spare:
+                return self.put(total, gradient, indices, axis, add=True)
+            arrays = [each._value.data for each in (total, gradient, *indices)]
+            x.backend.slicing.put_into(*arrays, axis=axis, add=True)
+            return total
+
+        if x.size >= _ADDED_FROM and x.dtype in dtypes.WIDE_FLOATS and x.device == "cpu":
+            vars(derivative)["add_to"] = add_to
         needs = tuple(range(1, 1 + len(types)))
         return Plan(
             x.backend.slicing.take(x.array_type, types, axis),

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial, reduce
 
-from gradten._backend.protocol import Array, ArrayType
+from gradten._backend.protocol import Array, ArrayType, Kernel
 from gradten._core.batching import through_kernel
 from gradten._core.dispatch import Derivative, Plan, apply, check, operation, wrap
+from gradten._core.interception import any_interceptor
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import Tensor
 from gradten._formulas.pointwise.arithmetic import ADD
@@ -25,6 +26,9 @@ from gradten._spec.spec import Spec
 
 __all__ = ["bilinear", "linear"]
 
+_has_gradient = operator.attrgetter("_meta.requires_grad")
+_data_of = operator.attrgetter("_value.data")
+
 
 def _rows(x: Tensor) -> Tensor:
     *leading, features = x._meta.shape
@@ -38,6 +42,50 @@ _OF_LINEAR = (
 )
 
 
+def _direct_derivatives(result: Meta, x: Meta, weight: Meta, bias: Meta | None) -> list[Derivative]:
+    """`_OF_LINEAR`, which call their kernels themselves in a pass that nothing records or observes.
+
+    That spares each new batch size four plans, and each pass a view.
+    """
+    backend, (outputs, inputs), dtype = x.backend, weight.shape, x.array_type.dtype
+    rows = result.size // outputs
+
+    def of_x() -> Kernel:
+        return backend.matmul(result.array_type, weight.array_type, x.array_type)
+
+    def of_weight() -> Kernel:
+        factors = ArrayType((outputs, rows), dtype), ArrayType((rows, inputs), dtype)
+        product = backend.matmul(*factors, weight.array_type)
+        return lambda g, x: product(as_rows(g, outputs).T, as_rows(x, inputs))
+
+    def of_bias() -> Kernel:
+        types = ArrayType((rows, outputs), dtype), ArrayType((outputs,), dtype)
+        total = backend.reduce("sum", types[0], (0,), types[1])
+        return lambda g: total(as_rows(g, outputs))
+
+    def as_rows(array: Array, width: int) -> Array:
+        return array if array.ndim == 2 else backend.reshape(array, (rows, width))
+
+    makers = zip(_OF_LINEAR, (of_x, of_weight, of_bias), (x, weight, bias), strict=True)
+    return [_direct(general, make, operand) for general, make, operand in makers if operand]
+
+
+def _direct(general: Derivative, make: Callable[[], Kernel], operand: Meta) -> Derivative:
+    kernel: Kernel | None = None
+
+    def derivative(*given: Tensor) -> Tensor:
+        nonlocal kernel
+        if not (any_interceptor or any(map(_has_gradient, given))):
+            try:
+                kernel = kernel or make()
+                return wrap(operand.plain, kernel(*map(_data_of, given)))
+            except MemoryError:
+                pass  # The operations raise this again, and say what did not fit.
+        return general.function(*given)
+
+    return Derivative(derivative, general.needs)
+
+
 @operation(rules.linear)
 def _LINEAR(result: Meta, x: Meta, weight: Meta, bias: Meta | None = None) -> Plan:
     backend, (_, dtype) = result.backend, result.array_type
@@ -45,7 +93,9 @@ def _LINEAR(result: Meta, x: Meta, weight: Meta, bias: Meta | None = None) -> Pl
     if result.size and weight.size and not result.dtype.is_complex:
         whole = backend.fused.linear(x.array_type, weight.array_type, result.array_type)
         if whole is not None:
-            return plan_of(whole, *_OF_LINEAR)
+            if not result.requires_grad or result.device != "cpu":
+                return plan_of(whole, *_OF_LINEAR)
+            return plan_of(whole, *_direct_derivatives(result, x, weight, bias))
     product = backend.matmul(x.array_type, ArrayType(weight.shape[::-1], dtype), result.array_type)
     permute = backend.permute
     if bias is None:

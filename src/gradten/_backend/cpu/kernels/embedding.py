@@ -43,7 +43,7 @@ class LookupBackwardJob(Job):
     """The stride from one lookup's row of the gradient to the next."""
     result: Array
     base: Array | None
-    """What the rows are added to, if that is not zero."""
+    """What the rows are added to, if that is not zero. It may be the result itself."""
     gradient: Array
     indices: Array
 
@@ -52,10 +52,10 @@ def add_rows(job: LookupBackwardJob, start: int, stop: int) -> None:
     lookups, width, stride = job.lookups, job.width, job.gradient_stride
     out, gradient, indices = data_of(job.result), data_of(job.gradient), data_of(job.indices)
     first, length = start * width * ITEMSIZE, (stop - start) * width * ITEMSIZE
-    if job.base:
-        copy_bytes(out + first, data_of(job.base) + first, length)
-    else:
+    if not job.base:
         zero_bytes(out + first, length)
+    elif data_of(job.base) != out:
+        copy_bytes(out + first, data_of(job.base) + first, length)
     for lookup in range(lookups):
         row = load_int(indices, lookup)
         if start <= row < stop:
