@@ -14,8 +14,8 @@ from manual import surface
 RULES = load_rules()
 HOMES = [gt, *(m for m in surface.modules() if m.__name__.removeprefix("gradten.") in SUBMODULES)]
 
-# Public, but reached through `gt.distributed` or through a member that `Tensor` defines itself.
-EXPOSED_ELSEWHERE = {"all_reduce", "broadcast", "shard", "size_of"}
+# Public, but reached through `gt.distributed`.
+EXPOSED_ELSEWHERE = {"all_reduce", "broadcast", "shard"}
 
 
 def _modules(package):

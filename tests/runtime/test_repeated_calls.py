@@ -115,3 +115,15 @@ def test_the_windows_of_unfold_keep_their_values_after_the_source_is_gone():
     del x
     windows[0] += 10
     assert windows.tolist() == [[10, 11, 12], [1, 2, 3], [2, 3, 4]]
+
+
+@pytest.mark.parametrize("write", [lambda x: x.add_(1), lambda x: x.add_(gt.ones(2), alpha=1.0)])
+def test_a_write_through_data_leaves_what_the_graph_has_saved(write):
+    w = gt.tensor([1.0, 2.0], requires_grad=True)
+    write(w.data)
+    loss = (w * w).sum()
+    write(w.data)
+    pending = (w * w).sum()
+    write(w.data)
+    assert w.tolist() == [4, 5]
+    assert (gt.grad(loss, w).tolist(), gt.grad(pending, w).tolist()) == ([4, 6], [6, 8])

@@ -13,4 +13,5 @@ From the bottom up (the import contracts hold this order):
 - `packing` finds how a view would lie in memory if its root were contiguous.
 - `aliases` makes views and detached tensors, and `handles` lists the tensors on one value.
 - `places` finds the tensor that a write changes, and `writing` performs the write.
+- `view_shortcuts` and `direct_updates` are quicker ways to the most frequent views and writes.
 """

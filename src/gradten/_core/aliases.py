@@ -12,14 +12,14 @@ borrows an operand's memory, and is an independent tensor to the user.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 from weakref import ref
 
 import numpy as np
 
-from gradten._backend.protocol import Array, Kernel
+from gradten._backend.protocol import Array
 from gradten._core.autograd import Edge, MemoryClaim, Node, Recording, recording
 from gradten._core.batching import Batched, example_of, first_operand, whole_array
 from gradten._core.dispatch import (
@@ -115,7 +115,7 @@ class View(Value):
     @property
     def step(self) -> ViewStep:
         op, operands, options, _, meta = self.link
-        return ViewStep(op, meta, operands[1:], options)
+        return _new_tuple(ViewStep, (op, meta, operands[1:], options))
 
     @property
     def data(self) -> Array:
@@ -262,38 +262,6 @@ def view_like(op: Op, x: Tensor, other: Tensor, may_copy: bool = True) -> Tensor
     if not isinstance(other, Handle):
         check(op.rule, (x, other))
     return view(op, (x,), (other._meta,), may_copy)
-
-
-class Piece(NamedTuple):
-    """One of many views: `kernel(array)` does what an `Op` does with `position` and `options`."""
-
-    kernel: Kernel
-    meta: Meta
-    position: Operand
-    options: tuple[object, ...]
-
-
-def views(op: Op, x: Tensor, pieces: Sequence[Piece]) -> list[Tensor]:
-    """`view` for each of the `pieces`, if no interceptor is active. The caller adds the nodes."""
-    meta, parent = x._meta, x._value
-    given, root = parent.data, parent.root or parent
-    version, tracks, concrete, results = root.version, recording.get(), Handle._concrete, []
-    handles = None
-    if tracks and meta.can_gain_gradient and (handles := root.handles) is None:
-        root.handles = handles = {}
-    for kernel, piece_meta, position, options in pieces:
-        result = _new(concrete)
-        result._meta = piece_meta
-        result._value = value = View()
-        value.root = root
-        value.link = op, (x, position), options, parent, meta
-        value._data, value._seen = kernel(given), version
-        if not tracks:
-            value.tracks = False
-        elif handles is not None:
-            handles[id(result)] = ref(result)
-        results.append(result)
-    return results
 
 
 def _apply_to(op: Op, options: tuple[object, ...], x: Tensor) -> Tensor:
@@ -468,9 +436,11 @@ def data_view(x: Tensor) -> Tensor:
     result = handle(root._meta.without_gradient, value)
     if root._meta.sparse:
         return result
-    steps = tuple(step for step in steps if step.op is not SAME)
-    for op, meta, indices, options in (*steps, ViewStep(SAME, x._meta, (), ())):
-        result = view(op, (handle(meta.without_gradient, result._value), *indices), options, False)
+    for op, meta, indices, options in steps:
+        if op is not SAME:
+            source = handle(meta.without_gradient, result._value)
+            result = view(op, (source, *indices), options, False)
+    result = view(SAME, (handle(x._meta.without_gradient, result._value),), (), False)
     assert isinstance(result._value, View)
     result._value.has_own_node = True
     return result

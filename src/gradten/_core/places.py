@@ -64,9 +64,14 @@ class WritePlace:
                 return True
         return self.base.node is not None
 
+    def passes_snapshot(self) -> bool:
+        """Whether a detached value on the way has memory of its own, unlike the root's twin."""
+        detached = self.detached
+        return bool(detached) and (len(detached) > 1 or detached[0] is not self.root._value.twin)
+
     def current(self) -> Tensor:
         """The target with the root's present elements. A snapshot's own elements may be older."""
-        if not self.detached:
+        if not self.detached or not self.passes_snapshot():
             return self.target
         root = handle(self.root._meta.without_gradient, self.root._value)
         result = apply(DETACH, (follow(root, self.steps),))
@@ -84,6 +89,12 @@ def locate(target: Tensor, writer: str, keeps_result: bool = False) -> WritePlac
     value = target._value
     if value.root is None and value.origin is None:
         return WritePlace(target, writer, target, (), value)
+    # One step from a root, as in `x[key] = y`, is frequent enough to deserve its own branch.
+    if type(value) is View and not value.has_own_node:
+        _, _, _, parent, meta = value.link
+        if parent is value.root and parent.origin is None:
+            whole = handle(meta, parent)
+            return WritePlace(target, writer, whole, (value.step,), parent, 1, (), value.tracks)
     meta, tracks = target._meta, True
     steps: list[ViewStep] = []
     detached: list[Value] = []

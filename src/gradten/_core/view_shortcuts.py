@@ -1,4 +1,4 @@
-"""Repeating a view with one look-up, by the tensor's type and the arguments as the user wrote them.
+"""Quick ways to make views: repeating one with a single look-up, and making many in one loop.
 
 A view computes nothing, so all of its time is overhead. The first call of a `public_view` function
 shows which plan its arguments lead to. Later such calls go straight to that plan.
@@ -6,18 +6,20 @@ shows which plan its arguments lead to. Later such calls go straight to that pla
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from inspect import CO_VARARGS, CO_VARKEYWORDS
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from weakref import ref
 
+from gradten._backend.protocol import Kernel
 from gradten._core.aliases import View, add_view_node, separate_if_copied
 from gradten._core.arguments import freeze, pairs
 from gradten._core.autograd import recording
 from gradten._core.boundary import public, set_shortcut
 from gradten._core.plan_cache import on_eviction
-from gradten._core.plans import PLANS_PER_OPERATION, Plan
-from gradten._core.storage import Handle
+from gradten._core.plans import PLANS_PER_OPERATION, Op, Operand, Plan
+from gradten._core.storage import Handle, Meta
+from gradten._core.type_aliases import Tensor
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -104,3 +106,35 @@ def _learn(table: _Table, key: Hashable, x: Any, result: Any) -> Any:
                 table.clear()
             table[key] = op.plan(meta, *options), options
     return result
+
+
+class Piece(NamedTuple):
+    """One of many views: `kernel(array)` does what an `Op` does with `position` and `options`."""
+
+    kernel: Kernel
+    meta: Meta
+    position: Operand
+    options: tuple[object, ...]
+
+
+def views(op: Op, x: Tensor, pieces: Sequence[Piece]) -> list[Tensor]:
+    """`aliases.view` for each of the `pieces`, if no interceptor is active. They get no nodes."""
+    meta, parent = x._meta, x._value
+    given, root = parent.data, parent.root or parent
+    version, tracks, concrete, results = root.version, recording.get(), Handle._concrete, []
+    handles = None
+    if tracks and meta.can_gain_gradient and (handles := root.handles) is None:
+        root.handles = handles = {}
+    for kernel, piece_meta, position, options in pieces:
+        result = _new(concrete)
+        result._meta = piece_meta
+        result._value = value = View()
+        value.root = root
+        value.link = op, (x, position), options, parent, meta
+        value._data, value._seen = kernel(given), version
+        if not tracks:
+            value.tracks = False
+        elif handles is not None:
+            handles[id(result)] = ref(result)
+        results.append(result)
+    return results

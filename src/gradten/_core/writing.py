@@ -11,8 +11,15 @@ from functools import lru_cache, partial
 from weakref import ref
 
 from gradten._backend.protocol import Array, ArrayType, Backend
-from gradten._core.aliases import DETACH, ViewSteps, counts_as_packed, follow, is_twin, live_origin
-from gradten._core.autograd import Edge, Node, Recording, recording
+from gradten._core.aliases import (
+    DETACH,
+    ViewSteps,
+    counts_as_packed,
+    follow,
+    is_twin,
+    live_origin,
+)
+from gradten._core.autograd import Edge, Node, Recording
 from gradten._core.batching import Batched, first_operand, is_batched
 from gradten._core.dispatch import (
     WRITES_THAT_RESET_A_LEAF,
@@ -60,7 +67,8 @@ Action = Callable[..., object]
 
 _OUT = "(out=...)"
 
-_NO_ARRAYS = NoData, Batched
+NO_ARRAYS = NoData, Batched
+"""The kinds of data that a kernel cannot take."""
 
 _LARGE = 1 << 16
 """From this many elements on, finding an update's kernel costs less than a temporary array."""
@@ -265,14 +273,16 @@ def _store_directly(place: WritePlace, source: Tensor) -> bool:
     The general way takes the view steps again, on whatever memory the root gets.
     """
     root, meta = place.root._value, place.root._meta
-    if any_interceptor or place.detached or meta.sparse:
+    if any_interceptor or meta.sparse or (place.detached and place.passes_snapshot()):
         return False
     if root.leaf is not None and place.writer in WRITES_THAT_RESET_A_LEAF:
         return False
     try:
         part = whole = root.data
         data = source._value.data
-        if isinstance(whole, _NO_ARRAYS) or isinstance(data, _NO_ARRAYS) or not root.is_writable():
+        if isinstance(whole, NO_ARRAYS) or isinstance(data, NO_ARRAYS):
+            return False
+        if not root.is_writable(keep_saved=bool(place.detached)):
             return False
         if place.steps:
             if not meta.backend.overlaps(whole, part := place.target._value.data):
@@ -451,35 +461,6 @@ def update(
     if result._value is not target._value:
         store(place, result, spent=True)
     return result._meta
-
-
-def combine_directly(op: Op, target: Tensor, other: Operand, writer: str) -> bool:
-    """Let the pointwise `op` of `target` and `other` write to `target`, if that is safe.
-
-    That is the usual case of `x += y`. If the result is false, the caller goes on with `update`.
-    """
-    value, given = target._value, other._value
-    if any_interceptor or value.root is not None or value.origin is not None:
-        return False
-    if value.twin is not None or given.root is value:
-        return False
-    try:
-        if (value.node is not None or given.node is not None) and recording.get():
-            return False
-        plan = op.plan(target._meta, other._meta)
-        if plan.meta is not target._meta or not plan.pointwise:
-            return False
-        # A claim that is left now is a loan, and the other library may share it with `other`.
-        if not value.is_writable() or value.pin is not None:
-            return False
-        data, array = value.data, given.data
-        if isinstance(data, _NO_ARRAYS) or isinstance(array, _NO_ARRAYS):
-            return False
-        plan.kernel(data, array, out=data)
-    except (TensorError, MemoryError):
-        return False  # Nothing is written yet, and `update` explains the error.
-    value.finish_write(writer)
-    return True
 
 
 def _compute_into(

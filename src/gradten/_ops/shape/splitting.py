@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from gradten._backend.protocol import Array
-from gradten._core.aliases import Piece, mark_as_copy, view, views
+from gradten._core.aliases import mark_as_copy, view
 from gradten._core.arguments import freeze
 from gradten._core.autograd import Edge, Node, recording
 from gradten._core.batching import along
@@ -25,6 +25,7 @@ from gradten._core.dispatch import Derivative, Host, Plan, apply, check, operati
 from gradten._core.interception import any_interceptor
 from gradten._core.storage import Meta, is_tensor, meta_of
 from gradten._core.type_aliases import DimLike, Tensor
+from gradten._core.view_shortcuts import Piece, views
 from gradten._ops.create.primitives import repeat_number, upload_indices
 from gradten._ops.index.primitives import Lookup
 from gradten._ops.shape.primitives import (

@@ -13,6 +13,7 @@ from typing import Any, Literal, overload
 from gradten._core.aliases import DETACH, counts_as_packed, snapshot
 from gradten._core.autograd import Edge, Node, Recording, any_gradient_hook, backpropagate
 from gradten._core.boundary import during, public
+from gradten._core.direct_updates import combine_directly
 from gradten._core.dispatch import (
     Op,
     Plan,
@@ -29,7 +30,7 @@ from gradten._core.places import locate
 from gradten._core.plans import lower_alias
 from gradten._core.storage import Handle, Meta, Value, is_tensor, meta_of
 from gradten._core.type_aliases import Constant, Tensor
-from gradten._core.writing import combine_directly, update
+from gradten._core.writing import update
 from gradten._ops.pointwise.arithmetic import ADD
 from gradten._ops.training.second_order import in_graph, recorded_pass
 from gradten._rules.common.table import Rule

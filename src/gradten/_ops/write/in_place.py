@@ -14,10 +14,11 @@ import gradten as gt
 from gradten._core.arguments import freeze, number, operand
 from gradten._core.boundary import public
 from gradten._core.checks import check_mixed
+from gradten._core.direct_updates import combine_directly
 from gradten._core.dispatch import Op
 from gradten._core.places import locate
 from gradten._core.type_aliases import DimLike, Tensor, TensorT
-from gradten._core.writing import combine_directly, update
+from gradten._core.writing import update
 from gradten._ops.create.generators import Generator
 from gradten._ops.index import masks, scatter, scatter_reduce
 from gradten._ops.linalg import diagonals
