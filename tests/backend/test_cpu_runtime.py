@@ -14,7 +14,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import gradten
-from gradten._backend.cpu import BACKEND, compiler, get_num_threads, set_num_threads
+from gradten._backend.cpu import BACKEND, compiler, get_num_threads, numpy_matmul, set_num_threads
 from gradten._backend.protocol import ArrayType
 from gradten._formulas.pointwise.activations import GELU
 from gradten.errors import ArgumentError
@@ -164,6 +164,28 @@ def test_results_do_not_depend_on_the_number_of_threads() -> None:
     for count in 2, 3, 16:
         set_num_threads(count)
         assert all(map(np.array_equal, large_results(0), expected))
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((100, 127), (127, 101)),
+        ((1, 16000), (16000, 1)),
+        ((701, 300), (300, 257)),
+        ((3, 90, 700), (700, 901)),
+        ((5, 1, 150, 200), (3, 200, 130)),
+        ((900,), (900, 800)),
+    ],
+)
+def test_products_on_blas_do_not_depend_on_the_number_of_threads(left, right) -> None:
+    a, b = (np.random.default_rng(0).standard_normal(shape) for shape in (left, right))
+    expected, found = a @ b, set()
+    kernel = numpy_matmul.matmul(*[ArrayType(x.shape, "float64") for x in (a, b, expected)])
+    for count in 1, 2, 3:
+        set_num_threads(count)
+        found.add((product := kernel(a, b)).tobytes())
+    assert len(found) == 1
+    np.testing.assert_allclose(product, expected, atol=1e-10)
 
 
 def test_python_threads_may_run_kernels_and_resize_the_pool_at_once() -> None:

@@ -37,16 +37,25 @@ def in_chunks(function: Callable[..., object], chunk: int, out: Array, *operands
     count = ceil_div(out.size, chunk)
     axis = max(range(out.ndim), key=lambda i: (min(out.shape[i], count), abs(out.strides[i])))
     length, later = out.shape[axis], (slice(None),) * (out.ndim - 1 - axis)
-    step, errors = ceil_div(length, count), list[BaseException]()
-    starts = iter(range(0, length, step))
+    step = ceil_div(length, count)
     is_cut = [np.ndim(x) > len(later) and x.shape[axis - out.ndim] > 1 for x in operands]
+
+    def compute(start: int) -> None:
+        key = (..., slice(start, start + step), *later)
+        function(*[x[key] if cut else x for x, cut in zip(operands, is_cut, strict=True)], out[key])
+
+    share_out(compute, range(0, length, step), count // _CHUNKS_PER_THREAD)
+    return out
+
+
+def share_out(task: Callable[[int], object], items: range, most_threads: int) -> None:
+    """Call `task` on each item, with NumPy's warnings off."""
+    remaining, errors = iter(items), list[BaseException]()
 
     def work() -> None:
         try:
-            for start in starts:
-                key = (..., slice(start, start + step), *later)
-                parts = [x[key] if cut else x for x, cut in zip(operands, is_cut, strict=True)]
-                silence().run(function, *parts, out[key])
+            for item in remaining:
+                silence().run(task, item)
                 if errors:
                     return
         except BaseException as error:
@@ -56,7 +65,7 @@ def in_chunks(function: Callable[..., object], chunk: int, out: Array, *operands
     try:
         # If the system has no more threads, the others take over.
         with suppress(RuntimeError):
-            for _ in range(1, min(threads.get_num_threads(), count // _CHUNKS_PER_THREAD)):
+            for _ in range(1, min(threads.get_num_threads(), most_threads)):
                 worker = threading.Thread(target=work, name="gradten-chunks")
                 worker.start()
                 workers.append(worker)
@@ -66,4 +75,3 @@ def in_chunks(function: Callable[..., object], chunk: int, out: Array, *operands
             worker.join()
     if errors:
         raise errors.pop(0)
-    return out

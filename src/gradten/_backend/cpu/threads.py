@@ -54,6 +54,12 @@ def limit_blas() -> None:
         library.set_num_threads(get_num_threads())
 
 
+def find_blas() -> None:
+    """`limit_blas`, unless that has found NumPy's library already. The search takes a while."""
+    if not _blas:
+        limit_blas()
+
+
 class _SingleThreadedBlas:
     """A block within which the libraries that `limit_blas` has found use one thread."""
 

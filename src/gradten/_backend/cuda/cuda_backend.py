@@ -100,9 +100,7 @@ class CudaBackend(Backend):
 
         def kernel(*values: Array) -> Array:
             pairs = zip(values, operands, strict=True)
-            wide = [
-                self.astype(x, "float64") if t else self.full(number, x) for x, t in pairs
-            ]
+            wide = [self.astype(x, "float64") if t else self.full(number, x) for x, t in pairs]
             return self.astype(function(*wide), result.dtype)
 
         return self._device.pin(kernel)
