@@ -23,6 +23,8 @@ MOST_FEATURES = 1024
 FEW_QUERIES = 3
 """Up to this many queries are taken one by one."""
 
+# Up to this size, a mask of bools is quickest to convert by a look-up.
+_SMALL_MASK = 1024
 # The fewest rows whose terms of a norm's weight gradient are summed by one item.
 _FEWEST_RUN_ROWS = 32
 
@@ -158,13 +160,19 @@ def _additive_mask(mask: Array, sizes: Attention) -> Array:
     if mask is None:
         return None
     compute = compute_dtype(sizes.dtype)
-    if mask.dtype != compute:
+    if mask.dtype == bool and mask.size <= _SMALL_MASK:
+        mask = np.asarray(np.array([-math.inf, 0], compute).take(mask))
+    elif mask.dtype != compute:
         mask = mask[tuple([slice(None if stride else 1) for stride in mask.strides])]
         is_bool, mask = mask.dtype == bool, buffers.copy(mask, compute)
         if is_bool:
             # `1 - 1 / mask` is 0 for true and -inf for false.
             np.subtract(1, silence().run(np.reciprocal, mask, mask), mask)
-    return np.broadcast_to(mask, sizes.scores)
+    if not mask.flags.c_contiguous:
+        return np.broadcast_to(mask, sizes.scores)
+    # This takes a fifth of the time of `broadcast_to`.
+    strides = [step * (size > 1) for size, step in zip(mask.shape, mask.strides, strict=True)]
+    return np.ndarray(sizes.scores, mask.dtype, mask, 0, [0] * (4 - mask.ndim) + strides)
 
 
 def _attention_launcher(

@@ -176,7 +176,9 @@ def finish_scores(
     their `mask_address`. The block of the mask is copied into the workspace after the scores.
     """
     mask, scale, top = job.mask, repeat(job.scale), repeat(LOWEST)
-    if mask:
+    # A mask of the padding is the same for all queries, and needs no copy.
+    varies = mask != 0 and stride_of(mask, -2) != 0
+    if varies:
         call_address(
             job.copy_block, scores + SCORES_BYTES, VECTOR_BYTES, PANEL_BYTES,
             mask_at, stride_of(mask, -1), stride_of(mask, -2), keys, count,
@@ -185,8 +187,10 @@ def finish_scores(
     for j in range(keys):
         at = scores + j * VECTOR_BYTES
         score = load(at) * scale
-        if mask:
+        if varies:
             score += load(at + SCORES_BYTES)
+        elif mask:
+            score += repeat_element(mask_at + j * stride_of(mask, -1))
         if j > last_seen_by_all:
             score = splice(j - last_seen_by_all, repeat(-math.inf), score)
         store(at, score)
