@@ -11,7 +11,7 @@ from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary, ref
 
 from gradten._compile.guards.facts import is_module
-from gradten._compile.structure import Contents, NoReplay, key_of
+from gradten._compile.structure import Contents, NoReplay, key_of, key_of_each
 from gradten._compile.trace import Restart, Trace
 from gradten._compile.tracer import Tracer
 from gradten._core.autograd import recording
@@ -199,8 +199,8 @@ class _TraceCache:
 def _call_key(
     arguments: tuple[object, ...], keywords: dict[str, object], contents: Contents
 ) -> object:
-    key = key_of(arguments, contents)
-    return (key, key_of((*keywords.items(),), contents)) if keywords else key
+    key = key_of_each(arguments, contents)
+    return key, key_of((*keywords.items(),), contents) if keywords else None
 
 
 def _ids(contents: Contents) -> list[int]:

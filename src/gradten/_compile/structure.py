@@ -67,6 +67,18 @@ def key_of(value: Any, contents: Contents) -> Any:
     return (id(value.__func__), id(value.__self__)) if kind is MethodType else id(value)
 
 
+def key_of_each(values: tuple[Any, ...], contents: Contents) -> tuple[object, ...]:
+    """The key of each value. The tensors, which most arguments are, need no call of `key_of`."""
+    keys = []
+    for x in values:
+        if type(x) is Tensor:
+            contents.tensors.append(x)
+            keys.append(x._meta)
+        else:
+            keys.append(key_of(x, contents))
+    return tuple(keys)
+
+
 def _is_named_tuple(kind: type) -> bool:
     return issubclass(kind, tuple) and hasattr(kind, "_fields") and not kind.__dictoffset__
 

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import ref
 
+from gradten._backend.cpu import huge_pages
 from gradten._compile.capture import choose_runner
 from gradten._compile.guards.allowed import module_of
 from gradten._compile.guards.guard import Guard
@@ -32,6 +33,9 @@ from gradten._tensor import Tensor
 
 if TYPE_CHECKING:
     from gradten._compile.taping import Taper
+
+GATHER_AFTER = 32
+"""After so many replays, a trace asks for huge pages for the weights that it reads."""
 
 TAPE_AFTER = 1000
 """After so many replays, a trace puts its small steps on tapes."""
@@ -93,7 +97,7 @@ class Trace:
             else _JournalEntry(slots[held], False, None)
             for held, key in tracer.entries.items()
         }
-        self._until_taping = TAPE_AFTER
+        self._replays, self._taping_at = 0, TAPE_AFTER
         self._taper: Taper | None = None
         self._rebound = [slots[value] for value in tracer.rebound]
         self._streams = [stream.bit_generator for stream in tracer.streams_to_rewind]
@@ -208,8 +212,10 @@ class Trace:
 
     def replay(self, fit: Match, contents: Contents) -> object:
         values, objects, is_unclaimed = fit
-        self._until_taping -= 1
-        if not self._until_taping:
+        self._replays = replays = self._replays + 1
+        if replays == GATHER_AFTER:
+            huge_pages.gather([values[slot].data for slot in self._inputs.read])
+        if replays >= self._taping_at:
             self._advance_taping()
         if self._is_atomic:
             with uninterrupted():
@@ -227,17 +233,17 @@ class Trace:
 
     def _advance_taping(self) -> None:
         """Watch the next replay, or after such a replay, put the small steps on tapes."""
-        taper, self._taper = self._taper, None
+        taper, self._taper, self._taping_at = self._taper, None, sys.maxsize
         if taper is not None:
             self._run = self._program.run
             self._run = taper.taped()
         elif not _can_tape():
-            self._until_taping = TAPE_AFTER
+            self._taping_at = self._replays + TAPE_AFTER
         elif self._gpu is None:
             from gradten._compile.taping import Taper
 
             self._taper = Taper(self._program)
-            self._run, self._until_taping = self._taper.watching(), 1
+            self._run, self._taping_at = self._taper.watching(), self._replays + 1
 
     def _compute(self, values: list[Any], is_unclaimed: bool) -> None:
         """Run the program, update the written values, and append the new values to `values`."""
