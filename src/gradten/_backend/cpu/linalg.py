@@ -83,8 +83,8 @@ def _is_for_panels(a: Array, height: int, width: int) -> bool:
 def _solves_in_panels(a: Array, width: int) -> bool:
     """Whether our own kernel is faster than BLAS at so many right-hand sides."""
     if width == 1:
-        return _is_for_panels(a, 128, 128)
-    longest = 1024 if width * a.itemsize <= _VECTOR_BYTES else 512
+        return _is_for_panels(a, 64, 64)
+    longest = 1024 if width * a.itemsize <= _VECTOR_BYTES else 384
     is_worthwhile = is_large((*a.shape, width // 64 + 1)) or _is_many(a)
     return a.shape[1] <= longest and a.dtype.kind == "f" and is_worthwhile
 
@@ -161,7 +161,9 @@ class CpuLinalg(LinalgBackend):
         return order.astype(np.int64)
 
     def _qr(self, a: Array, columns: int) -> tuple[Array, ...]:
-        if (in_lanes := _is_for_lanes(a)) or _is_for_panels(a, 256, 128):
+        # A tall matrix with few columns would leave most lanes idle.
+        height = min(256, max(32, 8 * a.shape[2]))
+        if (in_lanes := _is_for_lanes(a)) or _is_for_panels(a, height, 128):
             return numba_linalg.qr(a, columns, in_lanes)
         (count, m, n), dtype = a.shape, a.dtype
         steps, packed = min(m, n), _new_columns(a, m, max(n, columns))

@@ -57,7 +57,7 @@ def largest_row(column: int, first: int, end: int) -> int:
 def lu(job: PanelsJob, start: int, stop: int, panel: int) -> None:
     """Each panel first catches up with the steps of the earlier ones, and then takes its own."""
     m, n = size_of(job.a, -2), size_of(job.a, -1)
-    steps, down = min(m, n), n * ITEMSIZE
+    steps, down, zero = min(m, n), n * ITEMSIZE, repeat(0.0)
     for item in range(start, stop):
         out, pivots = data_of(job.result) + item * m * down, data_of(job.second) + 4 * item * steps
         for first in range(0, n, LANES):
@@ -73,12 +73,13 @@ def lu(job: PanelsJob, start: int, stop: int, panel: int) -> None:
                 for at in range(out, out + first * ITEMSIZE, VECTOR_BYTES):
                     swap_vectors(at + k * down, at + row * down)
                 pivot = load_element(column + k * VECTOR_BYTES)
-                negated = repeat(0.0) - load(panel + k * VECTOR_BYTES)
-                for i in range(k + 1, m if pivot else 0):
-                    old = load(panel + i * VECTOR_BYTES)
-                    factor = repeat(load_element(column + i * VECTOR_BYTES) / pivot)
-                    new = splice(lane + 1, factor, multiply_add(factor, negated, old))
-                    store(panel + i * VECTOR_BYTES, splice(lane, old, new))
+                negated = splice(lane + 1, zero, zero - load(panel + k * VECTOR_BYTES))
+                for at in range(
+                    (k + 1) * VECTOR_BYTES, m * VECTOR_BYTES if pivot else 0, VECTOR_BYTES
+                ):
+                    factor = load_element(column + at) / pivot
+                    store(panel + at, multiply_add(repeat(factor), negated, load(panel + at)))
+                    store_element(column + at, factor)
             store_panel(panel, job.result, item, first)
 
 

@@ -21,7 +21,10 @@ from .lanes import (
 from .memory import call_address, data_of, load_int, size_of, store_int, stride_of, zero_bytes
 from .records import Job
 from .small_matrices import load_int32
-from .target import ITEMSIZE, PANEL_BYTES
+from .target import ITEMSIZE, PANEL_BYTES, REGISTER_BYTES
+
+# The sums of so many rows fit in the registers.
+_ROWS = 4 if REGISTER_BYTES == 64 else 2
 
 
 @inline
@@ -88,8 +91,8 @@ def eliminate(
 
     The `size` rows of `x` are vectors that lie `step` bytes apart.
     """
-    # Four rows at a time share each load, and their sums do not wait for each other.
-    for i in range(0, size, 4):
+    # The rows of a group share each load, and their sums do not wait for each other.
+    for i in range(0, size, _ROWS):
         row0, row1 = a + i * down, a + min(i + 1, size - 1) * down
         row2, row3 = a + min(i + 2, size - 1) * down, a + min(i + 3, size - 1) * down
         sum0 = sum1 = sum2 = sum3 = repeat(0.0)
@@ -97,13 +100,12 @@ def eliminate(
             known = load(x + k * step)
             sum0 = multiply_add(repeat_element(row0 + k * across), known, sum0)
             sum1 = multiply_add(repeat_element(row1 + k * across), known, sum1)
-            sum2 = multiply_add(repeat_element(row2 + k * across), known, sum2)
-            sum3 = multiply_add(repeat_element(row3 + k * across), known, sum3)
-        row = i
-        for total in sum0, sum1, sum2, sum3:
-            if row < size:
-                finish_row(x, step, a + row * down, across, row, i, end, unit, total)
-            row += 1
+            if _ROWS == 4:
+                sum2 = multiply_add(repeat_element(row2 + k * across), known, sum2)
+                sum3 = multiply_add(repeat_element(row3 + k * across), known, sum3)
+        for row in range(i, min(i + _ROWS, size)):
+            finish_row(x, step, a + row * down, across, row, i, end, unit, sum0)
+            sum0, sum1, sum2 = sum1, sum2, sum3
 
 
 class SubstitutionJob(Job):
