@@ -37,6 +37,18 @@ print(x.amax().item(), x.amin().item())
 print(*{bool(function.cache_hits) for function in compiler._functions.values()})
 """
 
+# As `COMPILE`, for a function from a factory, which has a helper in its closure.
+CLOSURE = """
+from gradten._backend.cpu import compiler
+module = compiler.load_source(
+    "from .codegen import inline\\n"
+    "def calling(helper): return lambda n: helper(n)\\n"
+    "f = calling(inline(lambda n: n + 1))"
+)
+compiler.address(module.f)
+print(bool(compiler._functions[module.f].cache_hits))
+"""
+
 FORK = """
 import os, threading, warnings
 import numpy as np
@@ -257,6 +269,11 @@ def test_the_cache_survives_a_race_and_damage(tmp_path: Path) -> None:
 def test_a_later_process_finds_each_kernel_in_the_cache(tmp_path: Path) -> None:
     for cached in "False", "True":
         assert python(FOLDS, GRADTEN_CACHE_DIR=tmp_path) == ["16384.0", "1.0", cached]
+
+
+def test_a_later_process_finds_a_kernel_with_a_helper_in_its_closure(tmp_path: Path) -> None:
+    for cached in "False", "True":
+        assert python(CLOSURE, GRADTEN_CACHE_DIR=tmp_path) == [cached]
 
 
 def test_a_kernel_is_compiled_anew_only_if_a_module_that_it_imports_changes(tmp_path: Path) -> None:

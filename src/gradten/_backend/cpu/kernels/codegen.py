@@ -15,7 +15,7 @@ from numba.core import cgutils, types
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin
 
-from gradten._backend.cpu.inlining import HelperCompiler
+from gradten._backend.cpu.numba_internals import HelperCompiler, compile_callback
 from gradten._backend.protocol import Array
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -40,8 +40,8 @@ def compile_c_function(function: Callable[..., object], cache: bool) -> Any:
     """Compile a function for C callers. Whatever has no annotation is an integer."""
     hints, code = get_type_hints(function), function.__code__
     names = "return", *code.co_varnames[: code.co_argcount]
-    types_in_order = [NUMBA_TYPES[hints.get(name, int)] for name in names]
-    return numba.cfunc(signature(*types_in_order), cache=cache, **_OPTIONS)(function)
+    returns, *arguments = [NUMBA_TYPES[hints.get(name, int)] for name in names]
+    return compile_callback(function, (tuple(arguments), returns), cache, dict(_OPTIONS))
 
 
 def inline(function: F) -> F:

@@ -1,7 +1,8 @@
-"""A pipeline of Numba's for helpers that are only ever compiled into kernels.
+"""Two changes to how Numba compiles, which its public interface does not offer.
 
-Numba would optimise each helper and make machine code of it, though nothing calls that code. With
-helpers that call further helpers, this is a large part of the time that a kernel takes to compile.
+`HelperCompiler` is for helpers that are only ever compiled into kernels. Numba would optimise each
+and make machine code of it, though nothing calls that code. `compile_callback` caches a kernel that
+Numba would compile anew in each process.
 """
 
 from __future__ import annotations
@@ -9,6 +10,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import register_pass
@@ -54,3 +57,26 @@ class HelperCompiler(CompilerBase):
         ]
         pipeline.finalize()
         return [pipeline]
+
+
+class _CacheOfOneKernel(FunctionCache):
+    """Each kernel has a folder to itself, so the key need not tell functions apart.
+
+    Numba's key covers a function's closure, and a helper in it differs from process to process.
+    """
+
+    def _index_key(self, signature: object, codegen: Any) -> object:
+        return signature, codegen.magic_tuple()
+
+
+def compile_callback(
+    function: Callable[..., object], signature: object, cache: bool, options: dict[str, Any]
+) -> Any:
+    """As `numba.cfunc`. The `signature` is a pair of the arguments' types and the result's."""
+    make_callback: Callable[..., Any] = CFunc
+    make_cache: Callable[..., object] = _CacheOfOneKernel
+    callback = make_callback(function, signature, {}, options)
+    if cache:
+        callback._cache = make_cache(function)
+    callback.compile()
+    return callback
