@@ -155,6 +155,7 @@ def test_threads_share_a_tape(plays):
         lambda x: x + 1 if x.sum() > 0 else x - 1,
         lambda x: x * float(x[0]),
         lambda x: np.asarray(x) + 1,
+        lambda x: np.asarray(x) == 12345,
         lambda x: np.sort(x),
         lambda x: x + np.ones(8),
     ],

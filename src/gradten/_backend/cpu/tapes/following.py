@@ -33,6 +33,11 @@ def follow(tape: Tape, kernel: Kernel, operands: Sequence[Array], varies: Sequen
         result = kernel(*given)
     if scribe.has_failed:
         raise Untapeable
+    # Any other result may have been computed from the array that was given out, or chosen by it.
+    if scribe.given_out is not None and not (
+        type(result) is np.ndarray and np.may_share_memory(result, scribe.given_out)
+    ):
+        raise Untapeable
     return tuple(map(_bare, result)) if isinstance(result, tuple) else _bare(result)
 
 
@@ -48,8 +53,8 @@ class _Scribe:
         self.has_failed = False
         """Whether an error was raised, which the kernel may have caught."""
 
-        self.has_ended = False
-        """Whether the kernel has a true array, as by `np.asarray`. It may only return that."""
+        self.given_out: Array = None
+        """The true array that the kernel has got, as by `np.asarray`. It may only return that."""
 
         self._is_strict = False
 
@@ -60,7 +65,7 @@ class _Scribe:
     def note(self, work: Callable[..., Array], *arguments: Any, **options: Any) -> Any:
         """Do one of the methods below, for the kernel."""
         is_strict = "raise" in np.geterr().values()
-        failed, self.has_failed = self.has_failed or self.has_ended, True
+        failed, self.has_failed = self.has_failed or self.given_out is not None, True
         if is_strict and not self._is_strict:
             loops.clear_errors(self.tape)
         result = work(*map(_bare, arguments), **options)
@@ -157,9 +162,10 @@ class _Followed(NDArrayOperatorsMixin):
         self._scribe.refuse()
 
     def __array__(self, dtype: object = None, copy: bool | None = None) -> Array:
-        if copy or dtype not in (None, self.array.dtype):
+        is_converted = copy or (dtype is not None and dtype != self.array.dtype)
+        if is_converted or self._scribe.given_out is not None:
             self._scribe.refuse()
-        self._scribe.has_ended = True
+        self._scribe.given_out = self.array
         return self.array
 
     def __array_function__(self, *_: object) -> NoReturn:
