@@ -220,3 +220,20 @@ def test_sums_of_integers_are_exact_and_wrap_around(axes):
     x = np.random.default_rng(0).integers(-(2**63), 2**63, (3, 150, 70))
     for each in x, x.astype("int8"), x > 0, x >> 55:
         assert np.array_equal(gt.tensor(each).sum(axes).numpy(), each.sum(axes))
+
+
+def test_a_large_glu_has_the_gradients_of_its_formula():
+    x = gt.tensor(np.random.default_rng(0).normal(size=(2, 70, 30, 33))).requires_grad_()
+    seed = x.detach()[:, :, :15].cos()
+
+    def composed(x):
+        return x[..., :15, :] * x[..., 15:, :].sigmoid()
+
+    def results(glu):
+        (plain,) = gt.autograd.grad(glu(x), x, seed)
+        (first,) = gt.autograd.grad(glu(x), x, seed, create_graph=True)
+        mapped = gt.func.vmap(gt.func.grad(lambda each: glu(each).sum()))(x.detach())
+        return glu(x), plain, *gt.autograd.grad(first.sum(), x), mapped
+
+    for actual, expected in zip(results(lambda x: gt.glu(x, -2)), results(composed), strict=True):
+        np.testing.assert_allclose(actual.detach().numpy(), expected.detach().numpy(), 1e-6, 1e-6)

@@ -3,7 +3,7 @@
 import linecache
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache, update_wrapper
 from inspect import CO_VARARGS, CO_VARKEYWORDS
 from itertools import count
@@ -11,10 +11,12 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple, TypeVar, cast
 
 from gradten._core.interception import AnnouncedCall, any_interceptor
-from gradten._rules.common.table import RULES
 from gradten.errors import OutOfRangeError, TensorError
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+on_bad_index: list[Callable[[OutOfRangeError, str, Mapping[str, object]], None]] = []
+"""What is told of such an error, with the name and the arguments of each call that it leaves."""
 
 _NUMBERED = "_p{}"
 _WRAPPER = """
@@ -116,23 +118,12 @@ def trim(error: TensorError) -> None:
     """Drop the library's frames from the start of the traceback. Those of a callback stay."""
     traceback = error.__traceback__
     if isinstance(error, OutOfRangeError) and traceback:
-        _list_given_operands(error, traceback.tb_frame.f_locals)
+        given = traceback.tb_frame.f_locals
+        for handler in on_bad_index:
+            handler(error, getattr(given.get("_function"), "__name__", ""), given)
     while traceback and is_internal(traceback.tb_frame):
         traceback = traceback.tb_next
     error.__traceback__ = traceback
-
-
-def _list_given_operands(error: OutOfRangeError, arguments: dict[str, Any]) -> None:
-    """List the tensors that the user gave, as the checker does, and not those of an inner step.
-
-    `arguments` holds the variables of a `public` wrapper.
-    """
-    from gradten._core.storage import is_tensor  # That module needs this one to load.
-
-    name = getattr(arguments.get("_function"), "__name__", None)
-    if name == error.operation and name in RULES:
-        specs = {key: x._meta.spec for key, x in arguments.items() if is_tensor(x)}
-        error.operands = tuple(RULES[name].operands(**specs)) or error.operands
 
 
 def is_internal(frame: FrameType) -> bool:

@@ -6,7 +6,7 @@ operation, so they avoid even the cost of a function call where they can.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from operator import attrgetter
@@ -24,6 +24,7 @@ from gradten._core.autograd import (
     recording,
 )
 from gradten._core.batching import Batched, leading, whole_array
+from gradten._core.boundary import on_bad_index
 from gradten._core.interception import (
     KernelCall,
     announce_change,
@@ -46,7 +47,7 @@ from gradten._core.plans import operation as operation
 from gradten._core.size_patterns import forget_patterns, infer, spec_or_self
 from gradten._core.storage import Handle, Meta, NoData, Value, is_tensor, meta_of, no_data
 from gradten._core.type_aliases import Tensor, TensorT
-from gradten._rules.common.table import Rule
+from gradten._rules.common.table import RULES, Rule
 from gradten._spec.printing import show
 from gradten._spec.spec import Spec
 from gradten.errors import AllocationError, ArgumentError, DeviceError, TensorError
@@ -428,6 +429,16 @@ def explain(
         first = result if isinstance(result, Spec) else result[0]
         raise out_of_memory(first).during(rule.name, rule.operands(*arguments)) from None
     raise error
+
+
+def _list_given_operands(error: TensorError, name: str, arguments: Mapping[str, object]) -> None:
+    """List the tensors that the user gave, as the checker does, and not those of an inner step."""
+    if name == error.operation and name in RULES:
+        specs = {key: x._meta.spec for key, x in arguments.items() if is_tensor(x)}
+        error.operands = tuple(RULES[name].operands(**specs)) or error.operands
+
+
+on_bad_index.append(_list_given_operands)
 
 
 def out_of_memory(result: Spec) -> AllocationError:

@@ -20,8 +20,9 @@ from gradten._backend.cpu.numpy_pointwise import store
 from gradten._backend.cpu.quiet import silence
 from gradten._backend.cpu.traversal import ArrayLayout, Tiling
 from gradten._backend.protocol import Array, ArrayType, Kernel
-from gradten._formulas.expr import Call, Constant, Expr, Input, exp, number, walk
+from gradten._formulas.expr import Call, Constant, Expr, Input, absolute, exp, number, walk
 from gradten._formulas.formula import Formula
+from gradten._formulas.pointwise.activations import GELU_CUBIC, GELU_LINEAR, gelu_exponent
 
 # The source of each primitive, in terms of the modules that the templates below import.
 _SELECTIONS = {
@@ -115,6 +116,10 @@ def _source_of(node: Call, compute: str) -> tuple[str, tuple[Expr, ...]]:
             return "over_variance({}, {})", (x, p)
         case Call("divide", (x, divisor)) if divisor == 1 + exp(-x):
             return "silu({})", (x,)
+        case Call("divide", (x, divisor)) if divisor == 1 + absolute(x):
+            return "softsign({})", (x,)
+        case Call("divide", (x, divisor)) if divisor == 1 + exp(gelu_exponent(x)):
+            return "gated_cubic({}, {}, {})", (x, GELU_LINEAR, GELU_CUBIC)
     return _primitives(compute)[node.function], node.arguments
 
 

@@ -3,6 +3,7 @@
 import math
 
 from gradten._formulas.expr import (
+    Constant,
     Expr,
     absolute,
     erf,
@@ -29,6 +30,13 @@ def _normal_cdf(x: Expr) -> Expr:
 
 def _normal_pdf(x: Expr) -> Expr:
     return exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
+
+
+GELU_LINEAR, GELU_CUBIC = Constant(-2 * _TANH_SCALE), Constant(-2 * _TANH_SCALE * _TANH_CUBIC)
+
+
+def gelu_exponent(x: Expr) -> Expr:
+    return x * (GELU_LINEAR + GELU_CUBIC * (x * x))
 
 
 def _gelu_tanh_slope(x: Expr) -> Expr:
@@ -59,7 +67,7 @@ GELU = formula(
 GELU_TANH = formula(
     "gelu_new",
     # (1 + tanh(u)) / 2 is the sigmoid of 2u, which is cheaper and stays accurate for u << 0.
-    lambda x: x / (1 + exp(x * (-2 * _TANH_SCALE + -2 * _TANH_SCALE * _TANH_CUBIC * (x * x)))),
+    lambda x: x / (1 + exp(gelu_exponent(x))),
     x=lambda g, x: g * _gelu_tanh_slope(x),
 )
 HARDTANH = formula(

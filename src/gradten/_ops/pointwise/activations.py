@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from functools import partial
 
+from gradten._backend.cpu import buffers
+from gradten._backend.protocol import Array, Kernel
 from gradten._core.arguments import freeze, number
+from gradten._core.batching import along
 from gradten._core.boundary import public
-from gradten._core.dispatch import Op, Plan, apply, check, operation
+from gradten._core.dispatch import Joint, Op, Plan, apply, check, operation
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import DimLike, Tensor, TensorT
 from gradten._formulas.formula import Formula
@@ -14,11 +17,11 @@ from gradten._formulas.pointwise import activations as formulas
 from gradten._ops.compose import finish, fuse, prepare, relabel
 from gradten._ops.pointwise.lowering import formula_op, option_op, pointwise
 from gradten._ops.recipes import pure
-from gradten._ops.shape.primitives import to_shape
+from gradten._ops.shape.primitives import to_shape, window_along
 from gradten._ops.shape.splitting import chunk
 from gradten._ops.write.overwriting import overwrite_input
 from gradten._rules.common.selection import position
-from gradten._rules.common.table import comparing_sizes
+from gradten._rules.common.table import Rule, comparing_sizes
 from gradten._rules.pointwise import activations as rules
 
 __all__ = [
@@ -361,6 +364,43 @@ def softplus(
 
 
 _gated = fuse(formulas.GLU)
+# From this size on, joining the gradients of the two halves is a pass worth saving.
+_IN_ONE_STEP_FROM = 1 << 16
+
+
+def _halves(x: Meta, axis: int) -> list[Kernel]:
+    middle = x.shape[axis] // 2
+    parts = range(middle), range(middle, 2 * middle)
+    return [x.backend.slicing.view(window_along(x.shape, axis, part)) for part in parts]
+
+
+@operation(rules.glu)
+def _GLU(result: Meta, x: Meta, axis: int) -> Plan:
+    (values, gates), half = _halves(x, axis), result.array_type
+    gate = x.backend.pointwise(formulas.GLU, [half, half], half.dtype, half)
+    joint = Joint(
+        lambda gradient, _, input: [apply(_GLU_BACKWARD, (input, gradient), (axis,))],
+        (0,),
+        lambda input: _gated(*chunk(input, 2, axis)),
+    )
+    return Plan(lambda data: gate(values(data), gates(data)), joint=joint, batch=along(axis))
+
+
+@operation(Rule("backward", lambda x, gradient, axis: x))
+def _GLU_BACKWARD(result: Meta, x: Meta, gradient: Meta, axis: int) -> Plan:
+    (values, gates), half = _halves(x, axis), gradient.array_type
+    of_values, of_gates = (
+        x.backend.pointwise(share, [half] * len(share.inputs), half.dtype, half)
+        for share in (formulas.GLU.derivatives["x"], formulas.GLU.derivatives["gate"])
+    )
+
+    def kernel(data: Array, g: Array) -> Array:
+        out = buffers.empty(x.shape, data.dtype)
+        of_values(g, gates(data), out=values(out))
+        of_gates(g, values(data), gates(data), out=gates(out))
+        return out
+
+    return Plan(kernel, batch=along(axis))
 
 
 @pure
@@ -372,8 +412,10 @@ def glu(input: Tensor, dim: DimLike) -> Tensor:
     """
     selector = freeze(dim)
     result = check(rules.glu, (input,), selector)
-    values, gates = chunk(prepare(input), 2, position(input._meta.spec.shape, selector))
-    return finish(_gated(values, gates), result)
+    x, axis = prepare(input), position(input._meta.spec.shape, selector)
+    if x._meta.size >= _IN_ONE_STEP_FROM and x.device == "cpu":
+        return finish(apply(_GLU, (x,), (axis,)), result)
+    return finish(_gated(*chunk(x, 2, axis)), result)
 
 
 class Methods:

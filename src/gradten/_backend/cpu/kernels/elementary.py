@@ -109,6 +109,15 @@ def over_variance(x: Lanes, p: Lanes) -> Lanes:
     return x / (p * scale * (1 - p)) * scale
 
 
+def softsign(x: Lanes) -> Lanes:
+    return over_moderate(x, lambda x: abs(x) + 1, 1)
+
+
+def gated_cubic(x: Lanes, linear: Lanes, cubic: Lanes) -> Lanes:
+    """`x / (1 + exp(x * (linear + cubic * x * x)))`, as in GELU's approximation."""
+    return over_moderate(x, lambda x: exp(x * (linear + cubic * (x * x))) + 1, 2)
+
+
 def silu(x: Lanes) -> Lanes:
     return over_moderate(x, lambda x: exp(-x) + 1, 2)
 

@@ -6,7 +6,7 @@ holds of the terms, whose sum may cancel.
 
 import math
 
-from .elementary import exp, log, log1p, over_moderate, polynomial
+from .elementary import exp, log, log1p, polynomial, softsign
 from .lanes import Lanes
 from .polynomials import (
     BESSEL_0,
@@ -146,7 +146,7 @@ def i0e(x: Lanes) -> Lanes:
 
 def i1e(x: Lanes) -> Lanes:
     bounded = x.at_least(-(2.0**60)).at_most(2.0**60)
-    return over_moderate(bounded, lambda x: abs(x) + 1, 1) * _scaled_bessel(x, BESSEL_1)
+    return softsign(bounded) * _scaled_bessel(x, BESSEL_1)
 
 
 def i0(x: Lanes) -> Lanes:

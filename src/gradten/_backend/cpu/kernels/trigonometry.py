@@ -44,8 +44,11 @@ def _folded_arcsin(x: Lanes) -> tuple[Lanes, Lanes]:
 
 
 def arcsin(x: Lanes) -> Lanes:
-    is_far, angle = _folded_arcsin(x)
-    return is_far.select(angle.fma(-2, math.pi / 2), angle).intrinsic("copysign", x)
+    def of_size(size: Lanes) -> Lanes:
+        is_far, angle = _folded_arcsin(size)
+        return is_far.select(angle.fma(-2, math.pi / 2), angle)
+
+    return odd_function(x, of_size)
 
 
 def arccos(x: Lanes) -> Lanes:
@@ -99,9 +102,11 @@ def _log_of_sum(x: Lanes, excess: Lanes) -> Lanes:
 
 
 def arcsinh(x: Lanes) -> Lanes:
-    size, square = abs(x), x * x
-    excess = size + square / ((square + 1).intrinsic("sqrt") + 1)
-    return _log_of_sum(size, excess).intrinsic("copysign", x)
+    def of_size(size: Lanes) -> Lanes:
+        square = size * size
+        return _log_of_sum(size, size + square / ((square + 1).intrinsic("sqrt") + 1))
+
+    return odd_function(x, of_size)
 
 
 def arccosh(x: Lanes) -> Lanes:
