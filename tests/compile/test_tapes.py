@@ -113,6 +113,15 @@ def test_a_bad_index_is_the_usual_error(label, plays):
     assert plays == [False]
 
 
+@pytest.mark.parametrize("pick", [lambda x, i: x[i], lambda x, i: gt.gather(x, 0, i)])
+def test_a_constant_table_follows_its_index(pick, plays):
+    def function(index):
+        return pick((gt.arange(100) >= 50).float(), index) * 2 + 1
+
+    compiled = warmed(function, plays, gt.tensor([1, 2, 3]))
+    assert compiled(gt.tensor([1, 70, 99])).tolist() == [1, 3, 3]
+
+
 def test_a_tape_sees_each_write_to_a_weight(plays):
     layer, x = nn.Linear(6, 6), gt.randn(4, 6)
     function = gt.no_grad()(lambda x: gt.tanh(layer(x)).sum(0))

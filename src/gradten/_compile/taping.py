@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from gradten._backend.cpu.tapes import trials
-from gradten._backend.cpu.tapes.tape import Tape, duplicate, fits
+from gradten._backend.cpu.tapes.tape import NativeTape, duplicate, fits
 from gradten._backend.protocol import Array, Kernel
 from gradten._compile.program import ReplayProgram, Runner, Stretch
 from gradten._compile.steps import Step
@@ -113,7 +113,7 @@ class Taper:
 
     def _stretch(self, writers: dict[int, trials.Writer | None]) -> Stretch | None:
         """Write the tape for these steps. One without a writer is a view, or is for the journal."""
-        program, tape, start, stop = self._program, Tape(), min(writers), max(writers) + 1
+        program, tape, start, stop = self._program, NativeTape(), min(writers), max(writers) + 1
         views = {
             s.results[0]: s for i in writers if not writers[i] and (s := program.steps[i]).view
         }

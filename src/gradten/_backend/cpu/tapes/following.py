@@ -16,7 +16,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from gradten._backend.cpu import pool
 from gradten._backend.cpu.tapes import loops
-from gradten._backend.cpu.tapes.tape import Tape, Untapeable
+from gradten._backend.cpu.tapes.tape import NativeTape, Untapeable
 from gradten._backend.protocol import Array, Kernel
 
 _DESCRIPTIONS = frozenset(
@@ -25,7 +25,9 @@ _DESCRIPTIONS = frozenset(
 _INT64 = np.iinfo(np.int64)
 
 
-def follow(tape: Tape, kernel: Kernel, operands: Sequence[Array], varies: Sequence[bool]) -> Any:
+def follow(
+    tape: NativeTape, kernel: Kernel, operands: Sequence[Array], varies: Sequence[bool]
+) -> Any:
     """Put `kernel(*operands)` on the tape, and give its result. Only some operands vary."""
     scribe = _Scribe(tape)
     given = [_Followed(x, scribe) if each else x for x, each in zip(operands, varies, strict=True)]
@@ -48,7 +50,7 @@ def _bare(x: Any) -> Any:
 class _Scribe:
     """Writes the entries for one kernel, and does the same work on the tape's arrays."""
 
-    def __init__(self, tape: Tape) -> None:
+    def __init__(self, tape: NativeTape) -> None:
         self.tape = tape
         self.has_failed = False
         """Whether an error was raised, which the kernel may have caught."""

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gradten._backend.cpu.tapes.tape import Tape, Untapeable
+from gradten._backend.cpu.tapes.tape import NativeTape, Untapeable
 from gradten._backend.protocol import Array
 
 # The most calls of an inner loop for one call of a ufunc.
@@ -60,19 +60,23 @@ def _error_functions() -> tuple[int, int, int]:
     return clear, test, _ERROR_FLAGS[platform.machine()]
 
 
-def clear_errors(tape: Tape) -> None:
+def clear_errors(tape: NativeTape) -> None:
     clear, _, flags = _error_functions()
     tape.add(tape.kinds.CALL, clear, flags)
 
 
-def stop_at_errors(tape: Tape) -> None:
+def stop_at_errors(tape: NativeTape) -> None:
     """Stop the tape where NumPy would raise a `FloatingPointError`, if it raised all of them."""
     _, test, flags = _error_functions()
     tape.add(tape.kinds.CHECKED_CALL, test, flags)
 
 
 def add_loops(
-    tape: Tape, ufunc: np.ufunc, arrays: Sequence[Array], leader: int = -1, core: Sequence[int] = ()
+    tape: NativeTape,
+    ufunc: np.ufunc,
+    arrays: Sequence[Array],
+    leader: int = -1,
+    core: Sequence[int] = (),
 ) -> None:
     """Run `ufunc` from `arrays` into the last of them, in the order of the memory of `leader`.
 

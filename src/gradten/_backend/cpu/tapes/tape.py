@@ -64,7 +64,7 @@ def _workspace() -> Array:
     return pool.aligned_zeros(pool.WORKSPACE_BYTES)
 
 
-class Tape:
+class NativeTape:
     """A tape that is being written. `kinds` is the module that names the kinds of entry."""
 
     def __init__(self) -> None:

@@ -19,12 +19,12 @@ import numpy as np
 from gradten._backend.cpu import compiler, numba_matmul, numba_pointwise
 from gradten._backend.cpu.quiet import silence
 from gradten._backend.cpu.tapes.following import follow
-from gradten._backend.cpu.tapes.tape import Player, Tape, duplicate
+from gradten._backend.cpu.tapes.tape import NativeTape, Player, duplicate
 from gradten._backend.protocol import Array, ArrayType, Kernel
 from gradten._formulas.expr import Call, walk
 from gradten._formulas.formula import Formula
 
-Writer = Callable[[Tape, Sequence[Array]], Any]
+Writer = Callable[[NativeTape, Sequence[Array]], Any]
 """Puts one kernel on a tape, given the tape's arrays for its operands, and gives its result."""
 
 _CORRECTLY_ROUNDED = frozenset(
@@ -86,7 +86,7 @@ def choose_writer(
 
     times: dict[Writer, float] = {}
     for writer in writers:
-        tape = Tape()
+        tape = NativeTape()
         arrays = [tape.take(x) if each else x for x, each in zip(samples, varies, strict=True)]
         try:
             player = tape.finish(_as_list(writer(tape, arrays)))
