@@ -90,9 +90,11 @@ def test_linear(shape, layout):
         ((), 33, 515, 144),
         ((), 64, 261, 272),
         ((3,), 9, 260, 256),
+        ((), 131, 300, 80),
+        ((2,), 21, 700, 16),
     ],
 )
-def test_few_rows_with_a_large_weight(batch, m, k, n, dtype):
+def test_products_that_copy_no_large_operand(batch, m, k, n, dtype):
     a, b, bias = (
         normal((*batch, m, k), dtype),
         normal((*batch, k, n), dtype, 1),
@@ -100,7 +102,8 @@ def test_few_rows_with_a_large_weight(batch, m, k, n, dtype):
     )
     expected, before = np.matmul(*wide(a, b)), gt.get_num_threads()
     kernel = numba_matmul.matmul(type_of(a), type_of(b), ArrayType(expected.shape, dtype))
-    for left, right in itertools.product((a, laid_out(a, "reversed")), (b, b.mT.copy().mT)):
+    lefts = a, laid_out(a, "reversed"), a.mT.copy().mT
+    for left, right in itertools.product(lefts, (b, b.mT.copy().mT)):
         assert_close(kernel(left, right, bias), expected + bias, dtype, 32, scale=k**0.5)
         products = []
         for count in 1, 3:

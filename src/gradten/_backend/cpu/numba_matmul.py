@@ -34,6 +34,8 @@ _HALF_ROWS, _HALF_COLUMNS = 504, 256
 _FEW_ROWS, _FEW_DEPTH = 6, 8
 # Up to so many rows of `a`, a `b` of at least so many elements is not copied either.
 _SOME_ROWS, _LARGE_WEIGHT, _STREAMED_DEPTH = 96, 1 << 16, 32
+# Copies of the operands pay only if there are more sums than this, or shorter ones.
+_MOST_LONG_SUMS, _LONG_DEPTH = 1 << 18, 128
 _SHORTEST_SWEEP, _MOST_SWEEPS = 96, 16
 # About how many multiplications make one task.
 _TASK_PRODUCTS = 1 << 18
@@ -155,6 +157,39 @@ def _streaming(shape: tuple[int, ...], k: int, dtype: str, general: Kernel) -> K
     return kernel
 
 
+def _long_sums(shape: tuple[int, ...], k: int, dtype: str, general: Kernel) -> Kernel:
+    """`_product` without copies, if `a` is transposed and `b` is not, as in a weight's gradient."""
+    *leading, m, n = shape
+    batch, stored = math.prod(leading), numpy_dtype(dtype)
+    itemsize, allocate = stored.itemsize, buffers.allocator(shape, stored)
+    launchers: dict[int, Callable[..., None]] = {}
+
+    def launcher(team: int) -> Callable[..., None]:
+        kernels = compiler.load_module("few_rows", dtype)
+        rows, columns, _ = _block_sizes(batch, m, n, k, dtype, team)
+        rows = part_size(rows, 1, kernels.HEIGHT)
+        run = launchers[team] = pool.launcher(
+            kernels.stream_rows,
+            items=batch * ceil_div(m, rows) * ceil_div(n, columns),
+            grain=max(1, _TASK_PRODUCTS // (rows * columns * k)),
+            block_rows=rows,
+            block_columns=columns,
+            block_depth=_LONG_DEPTH,
+            multiply=0,
+            copy_block=0,
+        )
+        return run
+
+    def kernel(a: Array, b: Array, bias: Array) -> Array:
+        if not a.strides[-2] == itemsize == b.strides[-1]:
+            return general(a, b, bias)
+        c, team = allocate(), threads.get_num_threads()
+        (launchers.get(team) or launcher(team))(c, a, b, bias)
+        return c
+
+    return kernel
+
+
 class _Launchers(dict[tuple[bool, int], Callable[..., None]]):
     """A product's launchers, by whether it goes by dot products and by the number of threads."""
 
@@ -194,9 +229,14 @@ def _product(shape: tuple[int, ...], k: int, dtype: str) -> Kernel:
         launchers[by_dots, threads.get_num_threads()](c=c, a=a, b=b, bias=bias)
         return c
 
-    has_large_weight = n * k >= _LARGE_WEIGHT and n >= 2 * m and dtype not in HALF_FLOATS
-    streams = _FEW_ROWS < m <= _SOME_ROWS and has_large_weight
-    return _streaming(shape, k, dtype, kernel) if streams else kernel
+    if m <= _FEW_ROWS or dtype in HALF_FLOATS:
+        return kernel
+    if m <= _SOME_ROWS and n * k >= _LARGE_WEIGHT and n >= 2 * m:
+        return _streaming(shape, k, dtype, kernel)
+    is_long = k >= max(2 * _LONG_DEPTH, m, n) and m * n <= _MOST_LONG_SUMS
+    if is_long and n * itemsize % compiler.processor().register_bytes == 0:
+        return _long_sums(shape, k, dtype, kernel)
+    return kernel
 
 
 def matmul(a: ArrayType, b: ArrayType, result: ArrayType) -> Kernel:

@@ -3,6 +3,8 @@
 The general kernel would spend as long on copying the weight `b` into panels as on multiplying, and
 cannot do both at once. These kernels read the weight once, where it lies, and fetch its next part
 from memory while they multiply the present one. So no packed copy of a weight has to be kept.
+
+A weight's gradient uses each element of its operands few times too, and so takes `stream_rows`.
 """
 
 from functools import partial
@@ -21,6 +23,8 @@ from .target import ITEMSIZE, PANEL_BYTES, REGISTER_BYTES
 HEIGHT, MOST_REGISTERS = (8, 3) if REGISTER_BYTES == 64 else (6, 2)
 # So many columns of the result are gathered before they are transposed into their place.
 STRIP = 48
+# The bytes that every tile but a last, narrow one fetches for each term.
+FETCHED = 2 * REGISTER_BYTES
 
 
 def _fetch(
@@ -105,14 +109,19 @@ def stream_rows(job: ProductJob, start: int, stop: int) -> None:
     for item in range(start, stop):
         # The first terms of each sum are added to the bias, and the later ones to `c`.
         c, a, b, base, rows, columns = locate_block(job, item)
-        base_row, registers = 0, columns // REGISTER_LANES
+        base_row, registers, spare = 0, columns // REGISTER_LANES, (rows - 1) // HEIGHT
         for first in range(0, k, most_depth):
             for register in range(0, registers, MOST_REGISTERS):
                 at = register * REGISTER_BYTES
                 right = b + first * b_row + at
                 for row in range(0, rows, HEIGHT):
+                    ahead, ahead_step = right + most_depth * b_row, b_row
+                    # One tile in a column suffices to fetch `b`. Others fetch a transposed `a`.
+                    part = (register // MOST_REGISTERS * spare + row // HEIGHT - 1) * FETCHED
+                    if row and a_row == ITEMSIZE and part < rows * ITEMSIZE:
+                        ahead, ahead_step = a + (first + most_depth) * a_step + part, a_step
                     multiply_fetching(
-                        right + most_depth * b_row, b_row, c + row * c_row + at, c_row,
+                        ahead, ahead_step, c + row * c_row + at, c_row,
                         base + row * base_row + at if base else 0, base_row,
                         a + row * a_row + first * a_step, a_row, a_step, right, b_row,
                         min(HEIGHT, rows - row), min(MOST_REGISTERS, registers - register),
