@@ -69,7 +69,7 @@ class CpuSlicing(SlicingBackend):
 
         def large(x: Array, value: float) -> Array:
             out = allocate()
-            if margins is None:
+            if margins is None and x.size < out.size:
                 fill(out, value)
             copy_into(part(out), x)
             for margin in margins or ():

@@ -17,7 +17,7 @@ MOST_ORDER, MOST_CONCENTRATION = 8, 128
 """How far the series of `kernels/series.py` reach, for `polygamma` and for `gammainc`."""
 
 # In float32, the others would overflow or underflow in a step before their result does.
-_IN_OWN_DTYPE = frozenset({"i0e", "i1e", "erfcx"})
+_IN_OWN_DTYPE = frozenset({"i0e", "i1e", "erfcx", "ndtri"})
 _DOUBLE = np.dtype(np.float64)
 
 

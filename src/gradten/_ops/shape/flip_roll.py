@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gradten._core.arguments import freeze
-from gradten._core.dispatch import Plan, apply, check, operation
+from gradten._core.dispatch import Derivative, Plan, apply, check, operation
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import DimsLike, Tensor
 from gradten._ops.compose import conform, finish
+from gradten._ops.convert.dtype_device import copier
 from gradten._ops.recipes import pure
-from gradten._ops.shape.primitives import concatenate, plan_window, to_shape
+from gradten._ops.shape.primitives import concatenate, take_window, to_shape
 from gradten._ops.shape.splitting import cut
 from gradten._rules.common.selection import positions
 from gradten._rules.common.shapes import spread
@@ -23,7 +24,13 @@ __all__ = ["flip", "roll", "rot90"]
 def _FLIP(result: Meta, x: Meta, each: object, dims: object) -> Plan:
     axes = positions(x.spec.shape, spread("dims", each or (dims,)))
     window = [range(size)[:: -1 if axis in axes else 1] for axis, size in enumerate(x.shape)]
-    return plan_window(x, tuple(window))
+    # A copy lies in memory as PyTorch's result does, which decides when a later reshape is a view.
+    reverse, copy = x.backend.slicing.view(tuple(window)), copier(x, result)
+    return Plan(
+        lambda data: copy(reverse(data)),
+        Derivative(lambda gradient: apply(_FLIP, (gradient,), ((), tuple(axes)))),
+        batch=lambda call: take_window(call.whole(0), (range(call.size), *window)).clone(),
+    )
 
 
 @pure
@@ -33,8 +40,7 @@ def flip(input: Tensor, *each: DimsLike, dims: DimsLike | None = None) -> Tensor
     >>> gt.flip(gt.arange(3, name="seq"), "seq").tolist()
     [2, 1, 0]
     """
-    # A copy lies in memory as PyTorch's result does, which decides when a later reshape is a view.
-    return apply(_FLIP, (input,), (freeze(each), freeze(dims))).clone()
+    return apply(_FLIP, (input,), (freeze(each), freeze(dims)))
 
 
 @pure

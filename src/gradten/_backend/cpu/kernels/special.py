@@ -67,9 +67,8 @@ def log_ndtr(x: Lanes) -> Lanes:
     return (x < 0).select(log(scaled) - x * 0.5 * x, log1p(-scaled * _exp_of_square(x, -0.5)))
 
 
-def _erfinv_over_x(rest: Lanes, reaches_far: bool) -> Lanes:
-    """erfinv(x) / x, from `rest = 1 - x**2`."""
-    w = -log(rest)
+def _erfinv_over_x(w: Lanes, reaches_far: bool) -> Lanes:
+    """erfinv(x) / x, from `w = -log(1 - x**2)`."""
 
     def tail() -> Lanes:
         near = _long_polynomial(log(w) - 2.75, ERFINV_TAIL)
@@ -83,11 +82,14 @@ def _erfinv_over_x(rest: Lanes, reaches_far: bool) -> Lanes:
 
 
 def erfinv(x: Lanes) -> Lanes:
-    return x * _erfinv_over_x((1 - x) * (x + 1), False)
+    return x * _erfinv_over_x(-log((1 - x) * (x + 1)), False)
 
 
 def ndtri(p: Lanes) -> Lanes:
-    return p.fma(2, -1) * math.sqrt(2) * _erfinv_over_x(p * 4 * (1 - p), True)
+    # Subnormals are slow to multiply, and change neither `1 - p` nor `2 * p - 1`.
+    q = p.at_least(2.0**-60)
+    w = -log(q.equals(p).select(q * (1 - q), p)) - math.log(4)
+    return q.fma(2, -1) * math.sqrt(2) * _erfinv_over_x(w, True)
 
 
 def _gamma_variable(x: Lanes) -> Lanes:
