@@ -9,6 +9,7 @@ block, so a block is free exactly when nothing else refers to it.
 from __future__ import annotations
 
 import math
+import os
 import sys
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -21,7 +22,15 @@ from gradten._backend.common import ceil_div, numpy_dtype, require_addressable
 from gradten._backend.cpu.copying import copy_into
 from gradten._backend.protocol import Array
 
-MAX_BYTES = 1 << 30
+
+def _machine_bytes() -> int:
+    try:
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    except (AttributeError, ValueError, OSError):
+        return 0
+
+
+MAX_BYTES = min(max(1 << 30, _machine_bytes() // 8), 4 << 30)
 MAX_BLOCKS = 512
 """The most that is kept, in use or not. A dropped block lives on as long as its views do."""
 
