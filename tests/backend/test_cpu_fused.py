@@ -320,6 +320,17 @@ def test_the_gradients_of_a_large_linear_map(leading):
         assert_close(actual.numpy(), wanted, "float32", 32, scale=11)
 
 
+def test_rows_of_a_table_that_is_prefetched():
+    table, picks = normal((20_000, 60)), np.random.default_rng(0).integers(0, 20_000, 300)
+    x = gt.tensor(table, requires_grad=True)
+    rows = x[gt.from_numpy(picks)]
+    np.testing.assert_array_equal(rows.numpy(), table[picks])
+    rows.sum().backward()
+    np.testing.assert_array_equal(x.grad[:, 59].numpy(), np.bincount(picks, minlength=20_000))
+    with pytest.raises(gt.OutOfRangeError):
+        gt.embedding(x, gt.from_numpy(picks << 40))
+
+
 def test_looked_up_rows_are_added_to_the_gradient_so_far():
     x, seed = gt.zeros(700, 100, requires_grad=True), gt.ones(700, 100)
     picks = [np.random.default_rng(i).integers(0, 700, n) for i, n in enumerate([300, 5, 400, 200])]

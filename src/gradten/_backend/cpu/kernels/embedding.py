@@ -5,10 +5,23 @@ The elements of a row are adjacent. The kernels skip a bad index, and the caller
 
 from gradten._backend.protocol import Array
 
+from .codegen import inline
 from .lanes import LANES, load, multiply_add, repeat_element, store
-from .memory import copy_bytes, data_of, exchange, load_int, stride_of, zero_bytes
-from .records import Job
+from .memory import copy_bytes, data_of, exchange, load_int, prefetch, stride_of, zero_bytes
+from .records import CACHE_LINE, Job
 from .target import ITEMSIZE
+
+# The processor cannot foresee which rows are looked up. So the start of the row that is needed so
+# many lookups later is prefetched.
+AHEAD, PREFETCHED_BYTES = 8, 512
+# A table of up to this size stays in the caches, and a prefetch would only cost time.
+CACHED_BYTES = 1 << 22
+
+
+@inline
+def prefetch_row(row: int, row_bytes: int) -> None:
+    for at in range(0, min(row_bytes + CACHE_LINE - 1, PREFETCHED_BYTES), CACHE_LINE):
+        prefetch(row + at)
 
 
 class LookupJob(Job):
@@ -26,7 +39,10 @@ class LookupJob(Job):
 def copy_rows(job: LookupJob, start: int, stop: int) -> None:
     rows, row_bytes, stride = job.rows, job.row_bytes, stride_of(job.table, -2)
     out, table, indices = data_of(job.result), data_of(job.table), data_of(job.indices)
+    prefetches = rows * row_bytes > CACHED_BYTES
     for item in range(start, stop):
+        if prefetches and item + AHEAD < stop:
+            prefetch_row(table + load_int(indices, item + AHEAD) * stride, row_bytes)
         row = load_int(indices, item)
         if 0 <= row < rows:
             copy_bytes(out + item * row_bytes, table + row * stride, row_bytes)
@@ -57,6 +73,10 @@ def add_rows(job: LookupBackwardJob, start: int, stop: int) -> None:
     elif data_of(job.base) != out:
         copy_bytes(out + first, data_of(job.base) + first, length)
     for lookup in range(lookups):
+        if length > CACHED_BYTES and lookup + AHEAD < lookups:
+            later = load_int(indices, lookup + AHEAD)
+            if start <= later < stop:
+                prefetch_row(out + later * width * ITEMSIZE, width * ITEMSIZE)
         row = load_int(indices, lookup)
         if start <= row < stop:
             target, source = out + row * width * ITEMSIZE, gradient + lookup * stride
