@@ -107,8 +107,7 @@ class CpuUpdates:
                 return
             # Both ways give the same bits. The compiled one is quicker, once Numba is loaded.
             compiles = often or is_large((max([row[2].size for row in rows]),))
-            run = _numba_update(update, compute) if compiles else with_numpy
-            joint = None if not compiles else _half_update(update, dtype) if half else run
+            joint = (_half_update if half else _numba_update)(update, dtype) if compiles else None
             numbers, last = settings.tolist(), -1
             coefficients: tuple[float, ...] = ()
             waiting: list[Array] = []
@@ -126,7 +125,9 @@ class CpuUpdates:
                         # The job is run at once, so that the copies do not pile up.
                         gradient, last = buffers.copy(gradient, dtype), -1
                     waiting += (state.pop(), gradient, *state, p) if half else (p, gradient, *state)
-                elif not half:
+                    continue
+                run = _numba_update(update, compute) if compiles else with_numpy
+                if not half:
                     gradient = buffers.row_major(gradient, compute) if compiles else gradient
                     run((p, gradient, *state), coefficients)
                 else:
