@@ -15,6 +15,7 @@ from gradten._checker.run import Run
 from gradten._checker.values import Many, Slice
 from gradten._rules.common.selection import Undecided, axis_at, position
 from gradten._spec import dtypes
+from gradten._spec.printing import show
 from gradten._spec.sizes import Poly, Size
 from gradten._spec.spec import UNCHECKED, Spec
 from gradten.errors import OutOfRangeError, TensorError
@@ -256,7 +257,11 @@ def check(call: Application) -> bool:
                 call.name, call.name
             )
             notes = _notes(call, own, error)
-            refusals.report(run, error.during(name, call.shown_operands()), notes)
+            shown = call.shown_operands()
+            if call.name == "nn.EmbeddingBag" and call.state:
+                # The layer passes its table to the function, whose error lists all its operands.
+                shown.insert(1, ("weight", show(call.state.spec(run))))
+            refusals.report(run, error.during(name, shown), notes)
             return False
     return True
 
