@@ -3,6 +3,10 @@
 `HelperCompiler` is for helpers that are only ever compiled into kernels. Numba would optimise each
 and make machine code of it, though nothing calls that code. `compile_callback` caches a kernel that
 Numba would compile anew in each process.
+
+Compiling a helper by itself also gives wrong results. Making machine code rewrites the helper's IR,
+and may express an integer address as an offset from the null pointer. The kernel that links this IR
+is optimised again, and LLVM then deletes each read of such an address as undefined.
 """
 
 from __future__ import annotations

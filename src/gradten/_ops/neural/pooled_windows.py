@@ -123,6 +123,9 @@ def _divisors(tracks: Tracks, with_padding: bool) -> NDArray[Any]:
 
     def along(track: Track) -> NDArray[Any]:
         margin = track.padding * with_padding
+        reach = (track.windows - 1) * track.stride + track.taps - track.padding
+        if track.padding <= margin and reach <= track.size + margin:
+            return np.array([track.taps])
         starts = np.arange(track.windows) * track.stride - track.padding
         first, end = np.clip([starts, starts + track.taps], -margin, track.size + margin)
         counts = np.asarray(end - first)

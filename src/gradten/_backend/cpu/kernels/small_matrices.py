@@ -228,11 +228,7 @@ def substitute(a: int, x: int, n: int, width: int, upper: int, unit: int) -> Non
             rest = load(at(x, width, i, column))
             for k in range(i + 1 if upper else 0, n if upper else i):
                 rest -= load(at(a, n, i, k)) * load(at(x, width, k, column))
-            store(at(x, width, i, column), rest)
-        # A loop of its own, since a choice between two vectors within the loop above gave wrong
-        # results at LLVM's highest level of optimisation.
-        for column in range(0 if unit else width):
-            store(at(x, width, i, column), load(at(x, width, i, column)) / load(at(a, n, i, i)))
+            store(at(x, width, i, column), rest if unit else rest / load(at(a, n, i, i)))
 
 
 @inline
