@@ -99,3 +99,9 @@ def test_under_vmap(name):
     mapped = gt.func.vmap(gt.func.grad(loss), (0, None))(xs, w).numpy()
     expected = gt.func.grad(loss)(xs[1], w).numpy()
     assert_close(mapped[1], expected, "float32", 32, scale=np.abs(expected).max())
+
+
+def test_long_windows_over_more_than_the_cache_holds():
+    x = normal((220, 60, 170))
+    means = F.adaptive_avg_pool1d(gt.tensor(x).mT, 3).numpy()
+    assert_close(means, x.reshape(220, 3, 20, 170).mean(2, np.float64).mT, "float32", scale=1)

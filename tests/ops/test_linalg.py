@@ -193,15 +193,15 @@ def test_a_shared_matrix_is_not_copied_for_each_right_hand_side():
     ],
 )
 def test_a_matrix_alone_gives_what_it_gives_in_a_batch(call, size):
-    batch = gt.tensor(np.random.default_rng(0).normal(size=(2, size, size)))
+    batch = gt.tensor(np.random.default_rng(0).normal(size=(4, size, size)))
 
     def results(a):
         found = eval(call, {"la": gt.linalg, "a": a})
         return [x.numpy() for x in (found if isinstance(found, tuple) else [found])]
 
-    for whole, alone, one in zip(*map(results, (batch, batch[1], batch[1:])), strict=True):
-        np.testing.assert_allclose(alone, whole[1], 1e-7, 1e-9, strict=True)
-        np.testing.assert_allclose(one, whole[1:], 1e-7, 1e-9, strict=True)
+    for key in 1, slice(1, 2), slice(1, 4):
+        for whole, part in zip(results(batch), results(batch[key]), strict=True):
+            np.testing.assert_allclose(part, whole[key], 1e-7, 1e-9, strict=True)
 
 
 @pytest.mark.parametrize("dtype", [gt.float64, gt.complex128])

@@ -1,6 +1,6 @@
-"""The public methods of `LinalgBackend` for one small real matrix, by SciPy's own wrappers.
+"""The public methods of `LinalgBackend` for a few small real matrices, by SciPy's own wrappers.
 
-On such a matrix, setting up a call for a stack costs several times what LAPACK does. A method gives
+On those, setting up a call for a stack costs several times what LAPACK does. A method gives
 `None` where anything is amiss, and the general method then says what.
 """
 
@@ -18,7 +18,7 @@ from gradten._backend.cpu.lapack import INT, TINY_ELEMENTS
 from gradten._backend.cpu.quiet import silence
 from gradten._backend.protocol import Array, ArrayType, Kernel
 
-_MOST_ELEMENTS = 1 << 12
+_MOST_ELEMENTS, _MOST_MATRICES = 1 << 12, 3
 _ONE = np.array(1, INT)
 
 
@@ -151,7 +151,7 @@ def shortcut(
         hasattr(_OneMatrix, method)
         and first.dtype in ("float32", "float64", "int32")
         and elements <= _MOST_ELEMENTS
-        and math.prod(batch) == 1
+        and math.prod(batch) <= _MOST_MATRICES
         and all(x.shape[:-core] == batch for x, core in zip(operands, cores, strict=True))
     ):
         return general
@@ -163,7 +163,9 @@ def shortcut(
         "slogdet",
     ):
         function = _on_one_thread(function)
-    if batch:
+    if math.prod(batch) > 1:
+        function = _in_turn(function, batch, [x.shape for x in results])
+    elif batch:
         function = _in_batch_of_one(function, len(batch))
 
     def kernel(*arrays: Array) -> Array:
@@ -189,5 +191,22 @@ def _in_batch_of_one(function: Kernel, rank: int) -> Kernel:
         if type(found) is tuple:
             return tuple([x[lifted] for x in found])
         return None if found is None else found[lifted]
+
+    return run
+
+
+def _in_turn(function: Kernel, batch: tuple[int, ...], shapes: list[tuple[int, ...]]) -> Kernel:
+    entries, array = list(np.ndindex(batch)), np.ndarray
+
+    def run(*arguments: Array) -> Array:
+        found = [
+            function(*[x[i] if isinstance(x, array) else x for x in arguments]) for i in entries
+        ]
+        if any(each is None for each in found):
+            return None
+        if len(shapes) == 1:
+            return np.array(found).reshape(shapes[0])
+        stacks = map(np.array, zip(*found, strict=True))
+        return tuple(map(array.reshape, stacks, shapes))
 
     return run

@@ -16,6 +16,7 @@ from gradten._ops.linalg.primitives import CHOLESKY, FIRST_BAD_PIVOT, substitute
 from gradten._ops.linalg.results import CholeskyResult
 from gradten._ops.linalg.solving import refuse_zero_on_diagonal
 from gradten._ops.recipes import pure
+from gradten._ops.shape.primitives import stretch
 from gradten._rules.linalg import cholesky as rules
 
 
@@ -97,5 +98,5 @@ def invert_with_factor(factor: Tensor, upper: bool) -> Tensor:
     """The inverse of the matrix that has this Cholesky factor."""
     refuse_zero_on_diagonal("cholesky_inverse", factor)
     lower = adjoint(factor) if upper else factor
-    half = substitute(lower.detach(), identity_like(lower), False)
+    half = substitute(lower.detach(), stretch(identity_like(lower), lower.shape), False)
     return _INVERSE.attach(lower, adjoint(half) @ half)[0]

@@ -8,9 +8,11 @@ from gradten._backend.protocol import Array
 
 from .codegen import inline
 from .lanes import LANES, VECTOR_BYTES, load, multiply_add, repeat, repeat_element, store
-from .memory import call_address, data_of, load_int, size_of
+from .memory import call_address, data_of, load_int, size_of, stride_of
 from .records import Job
 from .target import ITEMSIZE, PANEL_BYTES
+
+_FEW_TERMS, _CACHED_BYTES = 16, 1 << 23
 
 
 class BlendJob(Job):
@@ -29,16 +31,20 @@ def blend_run(job: BlendJob, out: int, x: int, inner: int, first: int, end: int)
     """The results from `first` to `end`, for slices of `inner` adjacent elements."""
     starts, places, weights = data_of(job.starts), data_of(job.places), data_of(job.weights)
     slice_bytes = inner * ITEMSIZE
+    is_uncached = inner > LANES and size_of(job.x, -3) * stride_of(job.x, -3) > _CACHED_BYTES
     for index in range(first, end):
         begin, stop = load_int(starts, index), load_int(starts, index + 1)
         # Adding to -0.0 keeps the sign of a zero that is only copied.
         zero = repeat(-0.0 if begin < stop else 0.0)
-        for i in range(0, inner, LANES):
-            total = zero
-            for term in range(begin, stop):
-                value = load(x + load_int(places, term) * slice_bytes + i * ITEMSIZE, inner - i)
-                total = multiply_add(value, repeat_element(weights + term * ITEMSIZE), total)
-            store(out + i * ITEMSIZE, total, inner - i)
+        # The processor does not foresee a walk across many slices, so those are added in turn.
+        length = 1 if is_uncached and stop - begin > _FEW_TERMS else stop - begin + 1
+        for low in range(begin, max(stop, begin + 1), length):
+            for i in range(0, inner, LANES):
+                total = zero if low == begin else load(out + i * ITEMSIZE, inner - i)
+                for term in range(low, min(low + length, stop)):
+                    value = load(x + load_int(places, term) * slice_bytes + i * ITEMSIZE, inner - i)
+                    total = multiply_add(value, repeat_element(weights + term * ITEMSIZE), total)
+                store(out + i * ITEMSIZE, total, inner - i)
         out += slice_bytes
 
 

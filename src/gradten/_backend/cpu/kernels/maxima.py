@@ -22,12 +22,23 @@ from .lanes import (
     store,
     store_element,
 )
-from .memory import call_address, data_of, load_int, size_of, store_int, stride_of, zero_bytes
-from .records import Job
+from .memory import (
+    call_address,
+    data_of,
+    load_int,
+    prefetch,
+    size_of,
+    store_int,
+    stride_of,
+    zero_bytes,
+)
+from .records import CACHE_LINE, Job
 from .target import ITEMSIZE, PANEL_BYTES
 
 RUN = 128
 """The most windows of a line that are searched together, and the most entries of a piece."""
+
+_MOST_PREFETCHED = 1 << 19
 
 
 @lanes_function
@@ -59,9 +70,19 @@ class MaximaJob(Job):
 
 @inline
 def search_row(
-    job: MaximaJob, x: int, volumes: int, row: int, first: int, count: int, workspace: int
+    job: MaximaJob,
+    x: int,
+    ahead: int,
+    volumes: int,
+    row: int,
+    first: int,
+    count: int,
+    workspace: int,
 ) -> None:
-    """Let `count` windows from the `first` see the row that starts at the place `row`."""
+    """Let `count` windows from the `first` see the row that starts at the place `row`.
+
+    Meanwhile memory is prefetched from `ahead`, unless that is 0, at one vector for each place.
+    """
     across, step = data_of(job.across) + 16 * first, job.dilation.across
     low, high = job.sizes.across, 0
     for k in range(count):
@@ -84,6 +105,9 @@ def search_row(
                 value = load(piece + (at - start) * VECTOR_BYTES)
                 found = if_better(value, best, last, repeat(float(row + at)), found)
                 best = if_better(value, best, last, value, best)
+                if ahead:
+                    for line in range(0, VECTOR_BYTES, CACHE_LINE):
+                        prefetch(ahead + (row + at) * VECTOR_BYTES + line)
                 at += step
             store(state, best)
             store(state + RUN * VECTOR_BYTES, found)
@@ -105,6 +129,11 @@ def locate_maxima(job: MaximaJob, start: int, stop: int, workspace: int) -> None
         block, part = divmod(item, job.parts)
         entry, block = divmod(block, (size_of(job.x, -2) + LANES - 1) // LANES)
         x = data_of(job.x) + entry * stride_of(job.x, -3) + block * LANES * stride_of(job.x, -2)
+        # The processor does not foresee the lanes' reads, so the next ones are fetched in order.
+        block_bytes, entry_bytes = LANES * volume_bytes, stride_of(job.x, -3)
+        span = entry_bytes if stride_of(job.x, -2) == ITEMSIZE else block_bytes
+        ahead = data_of(job.x) + entry * entry_bytes + block * block_bytes + span
+        ahead *= 0 < span <= _MOST_PREFETCHED
         top = entry * size_of(job.x, -2) + block * LANES
         volumes = min(LANES, size_of(job.x, -2) - block * LANES)
         if job.gradient:
@@ -124,7 +153,7 @@ def locate_maxima(job: MaximaJob, start: int, stop: int, workspace: int) -> None
                     store(found + k * VECTOR_BYTES, repeat(float(origin)))
                 for plane in range(front, back, dilation.deep * area):
                     for row in range(plane + upper, plane + lower, dilation.down * width):
-                        search_row(job, x, volumes, row, first, count, workspace)
+                        search_row(job, x, ahead, volumes, row, first, count, workspace)
                 window = top * windows + line * columns + first
                 if not job.gradient:
                     call_address(
