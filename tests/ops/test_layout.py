@@ -101,6 +101,6 @@ def test_each_public_function_is_exported_or_is_a_method(path):
         name
         for name, value in vars(OPS[path]).items()
         if inspect.isfunction(value) and hasattr(value, "__wrapped__") and _path(value) == path
-        if not any(value is each for each in exposed)
+        if not name.startswith("_") and not any(value is each for each in exposed)
     }
     assert forgotten <= EXPOSED_ELSEWHERE

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradten._backend.cross import cross_product
 from gradten._core.arguments import freeze
 from gradten._core.batching import leading
 from gradten._core.boundary import public
@@ -204,6 +203,9 @@ def _cross_spec(a: Spec, b: Spec, axis: int) -> Spec:
 
 @operation(Rule("cross", _cross_spec))
 def _CROSS(result: Meta, a: Meta, b: Meta, axis: int) -> Plan:
+    # The import is delayed so that `import gradten` stays quick.
+    from gradten._backend.cross import cross_product
+
     def share(left: Tensor, right: Tensor, operand: Meta) -> Tensor:
         return sum_to(apply(_CROSS, (left, right), (axis,)), operand.shape)
 

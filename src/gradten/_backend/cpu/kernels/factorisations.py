@@ -35,7 +35,7 @@ from .substitution import (
 from .target import ITEMSIZE, SINGLE
 
 
-class PanelsJob(Job):
+class FactorisationJob(Job):
     copy_block: int
     a: Array
     result: Array
@@ -54,7 +54,7 @@ def largest_row(column: int, first: int, end: int) -> int:
     return found
 
 
-def lu(job: PanelsJob, start: int, stop: int, panel: int) -> None:
+def lu(job: FactorisationJob, start: int, stop: int, panel: int) -> None:
     """Each panel first catches up with the steps of the earlier ones, and then takes its own."""
     m, n = size_of(job.a, -2), size_of(job.a, -1)
     steps, down, zero = min(m, n), n * ITEMSIZE, repeat(0.0)
@@ -83,7 +83,7 @@ def lu(job: PanelsJob, start: int, stop: int, panel: int) -> None:
             store_panel(panel, job.result, item, first)
 
 
-def cholesky(job: PanelsJob, start: int, stop: int, workspace: int) -> None:
+def cholesky(job: FactorisationJob, start: int, stop: int, workspace: int) -> None:
     """The upper factor, from the upper triangle. The workspace holds all the panels."""
     n, zero = size_of(job.a, -1), repeat(0.0)
     for item in range(start, stop):
@@ -148,7 +148,7 @@ def reflect(panel: int, column: int, k: int, m: int, scale: int, kept: int) -> N
         store(panel + at, multiply_add(repeat_element(column + at), change, load(panel + at)))
 
 
-def qr(job: PanelsJob, start: int, stop: int, q: int) -> None:
+def qr(job: FactorisationJob, start: int, stop: int, q: int) -> None:
     """The workspace holds one panel of `q`, those of the matrix, and the reflections' scales."""
     m, n = size_of(job.a, -2), size_of(job.a, -1)
     steps, panel_bytes = min(m, n), m * VECTOR_BYTES
