@@ -433,7 +433,7 @@ def explain(
 
 def _list_given_operands(error: TensorError, name: str, arguments: Mapping[str, object]) -> None:
     """List the tensors that the user gave, as the checker does, and not those of an inner step."""
-    if name == error.operation and name in RULES:
+    if error.operands and name == error.operation and name in RULES:
         specs = {key: x._meta.spec for key, x in arguments.items() if is_tensor(x)}
         error.operands = tuple(RULES[name].operands(**specs)) or error.operands
 
