@@ -78,7 +78,7 @@ class NewValues:
                 self.arrays[value] = variable
 
 
-class _ViewRecipe(NamedTuple):
+class _ViewLink(NamedTuple):
     """How to make a new view. `parent` is a slot, and `node` a number in the `GradientGraph`."""
 
     parent: int
@@ -90,14 +90,14 @@ class _ViewRecipe(NamedTuple):
     node: int
 
 
-class _TwinRecipe(NamedTuple):
+class _TwinLink(NamedTuple):
     """How to make a new `.data` value from the value in the slot `source`."""
 
     source: int
     meta: Meta
 
 
-class _OriginRecipe(NamedTuple):
+class _OriginLink(NamedTuple):
     """How to give a new snapshot or `Copy` its origin. Only a `Copy` has `copy_again`."""
 
     slot: int
@@ -138,7 +138,7 @@ class Outcome:
             for v in (*moved, *(v for v in new.arrays if v in ends))
         ]
         self._aliases = [
-            _ViewRecipe(
+            _ViewLink(
                 slots[v.parent],
                 _with_slots(v.step, slots),
                 v.tracks,
@@ -146,11 +146,11 @@ class Outcome:
                 graph.numbers[v.node],
             )
             if isinstance(v, View)
-            else _TwinRecipe(slots[new.origins[v][0]], new.origins[v][1].meta)
+            else _TwinLink(slots[new.origins[v][0]], new.origins[v][1].meta)
             for v in new.aliases
         ]
         self._origins = [
-            _OriginRecipe(
+            _OriginLink(
                 slots[v],
                 slots[source],
                 origin._replace(further=None),
@@ -266,7 +266,7 @@ class Outcome:
 
         link()
         for each in self._aliases:
-            if isinstance(each, _TwinRecipe):
+            if isinstance(each, _TwinLink):
                 whole: Any = aliases.data_view(handle(each.meta, values[each.source]))._value
                 values.append(whole.root)
             else:
@@ -292,7 +292,7 @@ def _borrow(value: Value, owner: Value, is_permanent: bool) -> None:
         value.shared = value.borrowed = True
 
 
-def _set_origin(link: _OriginRecipe, values: Sequence[Value]) -> None:
+def _set_origin(link: _OriginLink, values: Sequence[Value]) -> None:
     value, source = values[link.slot], values[link.source]
     further = live_origin(source.origin)
     value.origin = link.origin._replace(value=ref(source), further=further and further[1])
@@ -307,12 +307,12 @@ def _with_slots(step: aliases.ViewStep, slots: dict[Value, int]) -> aliases.View
     return step._replace(indices=indices)
 
 
-def _make_view(recipe: _ViewRecipe, values: Sequence[Value], node: Node | None) -> Value:
-    (op, meta, indices, options), parent = recipe.step, values[recipe.parent]
+def _make_view(link: _ViewLink, values: Sequence[Value], node: Node | None) -> Value:
+    (op, meta, indices, options), parent = link.step, values[link.parent]
     hosts = [handle(x[0], values[x[1]]) if isinstance(x, tuple) else x for x in indices]
-    with Recording(recipe.tracks):
+    with Recording(link.tracks):
         source = handle(meta if parent.node is None else meta.with_gradient, parent)
         view = aliases.view(op, (source, *hosts), options, may_copy=False)._value
     assert isinstance(view, View)
-    view.node, view.has_own_node = node, recipe.has_own_node
+    view.node, view.has_own_node = node, link.has_own_node
     return view

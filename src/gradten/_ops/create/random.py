@@ -11,7 +11,6 @@ from gradten._backend.common import compute_dtype
 from gradten._backend.protocol import Array, ArrayType, Kernel
 from gradten._core.arguments import as_float, freeze, number, pairs
 from gradten._core.batching import elementwise, like
-from gradten._core.boundary import public
 from gradten._core.dispatch import Host, Op, Operand, Plan, apply, check, operation
 from gradten._core.interception import validate
 from gradten._core.storage import Meta, is_tensor, pin_device
@@ -21,6 +20,7 @@ from gradten._formulas.formula import Formula
 from gradten._formulas.pointwise.arithmetic import MUL
 from gradten._ops.compose import conform, drop_names, fuse
 from gradten._ops.create.generators import Generator, stream
+from gradten._ops.recipes import pure
 from gradten._ops.reduce.cumulative import cumsum
 from gradten._ops.reduce.min_max import amax, amin
 from gradten._ops.reduce.searching import searchsorted
@@ -70,7 +70,7 @@ _RAND = Op(rules.rand, lambda result, *_: Plan(_sampler(result, normal=False), b
 _RANDN = Op(rules.randn, lambda result, *_: Plan(_sampler(result, normal=True), batch=elementwise))
 
 
-@public
+@pure
 def rand(
     *size: SizesLike,
     dtype: DType | None = None,
@@ -84,7 +84,7 @@ def rand(
     return apply(_RAND, (stream(generator, "rand"),), options)
 
 
-@public
+@pure
 def randn(
     *size: SizesLike,
     dtype: DType | None = None,
@@ -109,7 +109,7 @@ def _RANDINT(result: Meta, low: int, high: int, *_: object) -> Plan:
     )
 
 
-@public
+@pure
 def randint(
     low: int,
     high: SizesLike | None = None,
@@ -138,7 +138,7 @@ _RAND_LIKE = Op(rules.rand_like, partial(_lower_like, False))
 _RANDN_LIKE = Op(rules.randn_like, partial(_lower_like, True))
 
 
-@public
+@pure
 def rand_like(
     input: Tensor,
     *,
@@ -160,7 +160,7 @@ def rand_like(
     )
 
 
-@public
+@pure
 def randn_like(
     input: Tensor,
     *,
@@ -195,7 +195,7 @@ def _RANDINT_LIKE(result: Meta, x: Meta, low: int, high: int | None, *_: object)
     )
 
 
-@public
+@pure
 def randint_like(
     input: Tensor,
     low: int,
@@ -222,7 +222,7 @@ def _RANDPERM(result: Meta, n: int, *_: object) -> Plan:
     return Plan(lambda rng: backend.from_host(draw(rng).astype(dtype, copy=False)))
 
 
-@public
+@pure
 def randperm(
     n: int,
     *,
@@ -255,7 +255,7 @@ def _BERNOULLI(result: Meta, p: Meta) -> Plan:
     return _plan_transform(formulas.BERNOULLI, result.backend.uniform, result, p)
 
 
-@public
+@pure
 def bernoulli(input: Tensor, *, generator: Generator | None = None) -> Constant:
     """1 with the probability `input` and else 0, in its dtype; NaN where it is outside [0, 1].
 
@@ -283,7 +283,7 @@ def _parameter(value: object) -> Operand:
     return Host(as_float(given), 1.0 if given >= 0 else given)
 
 
-@public
+@pure
 def normal(
     mean: Tensor | float,
     std: Tensor | float,
@@ -309,7 +309,7 @@ _drawable = fuse(formulas.DRAWABLE)
 _race_keys, _logarithmic_race_keys = fuse(formulas.RACE_KEYS), fuse(formulas.LOGARITHMIC_RACE_KEYS)
 
 
-@public
+@pure
 def multinomial(
     input: Tensor,
     num_samples: int,

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from gradten._backend.cpu.quiet import silence
 from gradten._backend.protocol import Array
 from gradten._core.batching import elementwise
-from gradten._core.boundary import public
 from gradten._core.dispatch import RESULT, Derivative, Plan, apply, operation
 from gradten._core.storage import Meta
 from gradten._core.type_aliases import Constant, Tensor
 from gradten._ops.create.generators import Generator, stream
 from gradten._ops.pointwise.gamma import quantile_slope
+from gradten._ops.recipes import pure
 from gradten._rules.create import rejection as rules
 
 __all__ = ["binomial", "poisson"]
@@ -56,7 +56,7 @@ def _POISSON(result: Meta, rate: Meta) -> Plan:
     return Plan(_on_host(result, _draw_poisson), batch=elementwise)
 
 
-@public
+@pure
 def poisson(input: Tensor, generator: Generator | None = None) -> Constant:
     """Poisson samples of the rates `input`, in their dtype; NaN where a rate is negative.
 
@@ -79,7 +79,7 @@ def _BINOMIAL(result: Meta, count: Meta, prob: Meta) -> Plan:
     return Plan(_on_host(result, _draw_binomial), batch=elementwise)
 
 
-@public
+@pure
 def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) -> Constant:
     """The successes in `count` trials of the probability `prob`; NaN where either is out of range.
 

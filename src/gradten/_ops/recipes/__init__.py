@@ -24,7 +24,7 @@ from gradten._core.boundary import public, set_shortcut
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 REPEATS = 6
-"""The calls with the same types after which a recipe is recorded. That takes about a dozen more."""
+"""The calls with the same types after which a recipe is recorded. That costs about a dozen."""
 
 
 def pure(function: _Function) -> _Function:
@@ -35,12 +35,14 @@ def pure(function: _Function) -> _Function:
     """
     wrapper, calls = public(function), count(1)
 
-    def wait(*_: object) -> None:
-        if next(calls) >= REPEATS:
-            # The import is delayed so that `import gradten` stays quick.
-            from gradten._ops.recipes.book import finder
+    def wait(*values: object) -> object:
+        if next(calls) == 1:
+            return None
+        # The import is delayed so that `import gradten` and a single call stay quick.
+        from gradten._ops.recipes.book import finder
 
-            set_shortcut(wrapper, finder(function))
+        set_shortcut(wrapper, find := finder(function))
+        return find(*values)
 
     set_shortcut(wrapper, wait)
     return wrapper

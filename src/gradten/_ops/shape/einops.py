@@ -94,16 +94,16 @@ def _length(item: Item) -> int:
     return item.size
 
 
-def _steps(recipe: rules.Recipe, result: Meta) -> Regrouping:
+def _steps(resolved: rules.Resolution, result: Meta) -> Regrouping:
     """The steps that make the result from the axes that the pattern does not reduce."""
     if not result.size:
         return plan_regrouping((0,), (0,), result.shape)
     # Each axis of the result, as its place in the input and its length before and after.
     axes = [
-        (part, _length(recipe.axes[part]), _length(recipe.axes[part]))
+        (part, _length(resolved.axes[part]), _length(resolved.axes[part]))
         if isinstance(part, int)
-        else (len(recipe.axes) + index, 1, _length(part))
-        for index, part in enumerate(recipe.order)
+        else (len(resolved.axes) + index, 1, _length(part))
+        for index, part in enumerate(resolved.order)
     ]
     # Axes of length 1 move nothing, and might be more than an array can have.
     axes = [axis for axis in axes if axis[2] != 1]
@@ -120,7 +120,7 @@ def _lower(kind: rules.Kind, result: Meta, x: Meta, pattern: str, lengths: Pairs
     if x.size and not result.size:
         steps = Regrouping((x.size, 1), (0, 1), (x.size, 0), result.shape)
     else:
-        steps = _steps(rules.recipe(kind, x.spec, pattern, lengths), result)
+        steps = _steps(rules.resolve_pattern(kind, x.spec, pattern, lengths), result)
     return _lower_regrouping(result, x, steps)
 
 
@@ -171,14 +171,14 @@ def _reduction_steps(
     x: Meta, result: Meta, pattern: str, lengths: Pairs
 ) -> tuple[Ints, Ints, Regrouping]:
     """The input's shape once it is split, the dims to reduce there, and what follows."""
-    recipe = rules.recipe("reduce", x.spec, pattern, lengths)
-    axes = [index for index, item in enumerate(recipe.axes) if _length(item) != 1]
-    split = tuple(_length(recipe.axes[index]) for index in axes)
-    dims = tuple(axes.index(index) for index in recipe.dropped if index in axes)
+    resolved = rules.resolve_pattern("reduce", x.spec, pattern, lengths)
+    axes = [index for index, item in enumerate(resolved.axes) if _length(item) != 1]
+    split = tuple(_length(resolved.axes[index]) for index in axes)
+    dims = tuple(axes.index(index) for index in resolved.dropped if index in axes)
     if not dims:
         # Even a reduction of nothing gives its own dtype.
         split, dims = (*split, 1), (len(split),)
-    return split, dims, _steps(recipe, result)
+    return split, dims, _steps(resolved, result)
 
 
 @pure

@@ -45,7 +45,7 @@ from gradten.errors import TensorError
 
 __all__ = ["chunk", "dsplit", "hsplit", "split", "tensor_split", "unbind", "vsplit"]
 
-# Up to so many pieces, the recipe for a cut is kept.
+# Up to so many pieces, the list of the pieces is kept.
 _MOST_CACHED = 256
 _new_tuple = tuple.__new__
 

@@ -41,7 +41,7 @@ REDUCTIONS: dict[str, Rule[Spec]] = {
 }
 
 
-class Recipe(NamedTuple):
+class Resolution(NamedTuple):
     """The input is split into `axes`, which are then merged into `shape` in another order.
 
     `order` lists the result's axes: one of `axes` by its index, or a new one.
@@ -57,7 +57,7 @@ class Recipe(NamedTuple):
         return tuple(index for index in range(len(self.axes)) if index not in kept)
 
 
-def recipe(kind: Kind, input: Spec, text: str, lengths: Pairs) -> Recipe:
+def resolve_pattern(kind: Kind, input: Spec, text: str, lengths: Pairs) -> Resolution:
     pattern = parse_pattern(text)
     _check_sides(kind, pattern)
     given = _given_lengths(pattern, lengths)
@@ -89,7 +89,7 @@ def recipe(kind: Kind, input: Spec, text: str, lengths: Pairs) -> Recipe:
         else:
             shape.append(Axis(None, total_size(items)))
     literal = all(isinstance(size, int) for size in given.values())
-    return Recipe(
+    return Resolution(
         tuple(axes), tuple(order), within_limits(tuple(shape), [input], all_given=literal)
     )
 
@@ -179,20 +179,20 @@ def _new_axis(factor: Factor, given: Mapping[Factor, Size]) -> Axis:
 @shape_rule
 def rearrange(input: Spec, pattern: object, lengths: Pairs = ()) -> Dims:
     text = as_text("pattern", pattern)
-    return ANY_SHAPE if text is None else recipe("rearrange", input, text, lengths).shape
+    return ANY_SHAPE if text is None else resolve_pattern("rearrange", input, text, lengths).shape
 
 
 @shape_rule
 def replicate(input: Spec, pattern: object, lengths: Pairs = ()) -> Dims:
     text = as_text("pattern", pattern)
-    return ANY_SHAPE if text is None else recipe("replicate", input, text, lengths).shape
+    return ANY_SHAPE if text is None else resolve_pattern("replicate", input, text, lengths).shape
 
 
 @rule
 def reduce(input: Spec, pattern: object, reduction: object, lengths: Pairs = ()) -> Spec:
     require_dense(input)
     text, how = as_text("pattern", pattern), as_choice("reduction", reduction, REDUCTIONS)
-    steps = None if text is None else recipe("reduce", input, text, lengths)
+    steps = None if text is None else resolve_pattern("reduce", input, text, lengths)
     if how is None:
         kinds = replace(
             input, gradient=None if input.gradient else input.gradient, dtype=dtypes.ALL
