@@ -339,3 +339,11 @@ def test_looked_up_rows_are_added_to_the_gradient_so_far():
     counts = 1 + np.bincount(np.concatenate(picks), minlength=700)
     np.testing.assert_array_equal(found.numpy(), counts[:, None].repeat(100, 1))
     assert bool((seed == 1).all())
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_sums_of_16_bit_floats_that_lie_apart(axis, dtype):
+    array = normal((300, 2100), dtype)
+    x, (values,) = leaf(array).detach()[:, 3:-4], wide(array[:, 3:-4])
+    assert_close(x.sum(axis).numpy(), values.sum(axis), dtype, scale=10)

@@ -10,7 +10,7 @@ from types import FunctionType
 
 import numpy as np
 
-from gradten._backend.common import ceil_div, compute_dtype, numpy_dtype, split_shape
+from gradten._backend.common import HALF_FLOATS, ceil_div, compute_dtype, numpy_dtype, split_shape
 from gradten._backend.cpu import buffers, compiler, numpy_reduce, pool
 from gradten._backend.cpu.memory_order import in_memory_order
 from gradten._backend.protocol import Array, ArrayType, Kernel
@@ -58,8 +58,13 @@ def _reduce(how: str, dtype: str, x: ArrayType, axes: tuple[int, ...]) -> Kernel
     divisors[-1] = math.prod(x.shape[axis] for axis in axes) if how == "mean" else 1
     later = "sum" if how in ("mean", "squares") else how
     kinds = ["sum" if how == "mean" else how] + [later] * (len(shapes) - 1)
-    levels = [_level(*each, compute) for each in zip(kinds, shapes, divisors, strict=True)]
-    converts = x.dtype != compute
+    # The first level reads 16-bit floats where they lie.
+    is_half = x.dtype in HALF_FLOATS and compute == "float32"
+    dtypes = [compiler.stored_dtype(x.dtype) if is_half else compute] + [compute] * (
+        len(shapes) - 1
+    )
+    levels = [_level(*each) for each in zip(kinds, shapes, divisors, dtypes, strict=True)]
+    converts = x.dtype != dtypes[0]
 
     def kernel(x: Array) -> Array:
         total = buffers.copy(x, compute) if converts else x
@@ -83,7 +88,10 @@ def _run_length(inner: int) -> int:
 
 def _level(how: str, shape: tuple[int, int, int], divisor: int, dtype: str) -> Kernel:
     """One level of a fold, for an array of any strides that can take this `shape`."""
-    (outer, size, inner), folds = shape, compiler.load_module("folds", f"float{dtype[-2:]}")
+    (outer, size, inner), folds = (
+        shape,
+        compiler.load_module("folds", "float64" if dtype == "int64" else dtype),
+    )
     length, columns = _run_length(inner), min(inner, folds.STRIP_COLUMNS)
     runs, itemsize = ceil_div(size, length), numpy_dtype(dtype).itemsize
     run = pool.launcher(
@@ -95,7 +103,7 @@ def _level(how: str, shape: tuple[int, int, int], divisor: int, dtype: str) -> K
         run_length=length,
         divisor=divisor,
     )
-    allocate = buffers.allocator((outer, runs, inner), numpy_dtype(dtype))
+    allocate = buffers.allocator((outer, runs, inner), numpy_dtype(compute_dtype(dtype)))
     dense = size * inner * itemsize, inner * itemsize
 
     def level(x: Array) -> Array:

@@ -29,7 +29,8 @@ from .lanes import (
 )
 from .memory import SCRATCH_BYTES, data_of, scratch
 from .records import Job
-from .target import ITEMSIZE
+from .stored import load_stored
+from .target import ITEMSIZE, STORED_SIZE
 
 STRIP_COLUMNS = SCRATCH_BYTES // ITEMSIZE
 ROWS_AT_ONCE = 16
@@ -52,7 +53,7 @@ class TotalsJob(FoldJob):
     """An item is a strip of a run, of up to `STRIP_COLUMNS` columns.
 
     Only the elements along the last dim of `x` need be adjacent, or if `inner` is 1, along its
-    middle dim.
+    middle dim. They may be 16-bit floats, whose totals are float32.
     """
 
     divisor: float
@@ -82,13 +83,14 @@ def _make_fold(
                 outer, first = run // runs, run % runs * run_length
             length = min(run_length, size - first)
             out = result + (run * inner + column) * ITEMSIZE
-            x = source + outer * outer_stride + first * step + column * ITEMSIZE
+            x = source + outer * outer_stride + first * step + column * STORED_SIZE
             if inner == 1:
                 total, whole = neutral, length & -LANES
                 for i in range(0, whole, LANES):
-                    total = include(load(x + i * ITEMSIZE), total)
+                    total = include(load_stored(x + i * STORED_SIZE, LANES), total)
                 if whole < length:
-                    total = include(load(x + whole * ITEMSIZE, length - whole, neutral), total)
+                    rest = load_stored(x + whole * STORED_SIZE, length - whole, neutral)
+                    total = include(rest, total)
                 number = first_lane(fold_lanes(total))
                 store_element(out, number if divisor == 1 else number / divisor)
                 continue
@@ -98,7 +100,8 @@ def _make_fold(
                 for i in range(0, width, LANES):
                     total, at = neutral, i * ITEMSIZE
                     for row in range(top, bottom):
-                        total = include(load(x + row * step + at, width - i, neutral), total)
+                        term = load_stored(x + row * step + i * STORED_SIZE, width - i, neutral)
+                        total = include(term, total)
                     if top:
                         total = join(total, load(totals + at))
                     if bottom < length:
