@@ -105,3 +105,22 @@ def test_long_windows_over_more_than_the_cache_holds():
     x = normal((220, 60, 170))
     means = F.adaptive_avg_pool1d(gt.tensor(x).mT, 3).numpy()
     assert_close(means, x.reshape(220, 3, 20, 170).mean(2, np.float64).mT, "float32", scale=1)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: F.conv2d(x[:12100].reshape(1, 100, 11, 11), x[:10100].reshape(101, 100, 1, 1)),
+        lambda x: F.interpolate(x.reshape(1, 150, 91), 89, mode="linear", align_corners=True),
+        lambda x: F.group_norm(x.reshape(1, 2, -1), 1),
+    ],
+)
+def test_the_bits_for_small_tensors_do_not_depend_on_the_threads(call):
+    x, before, results = gt.tensor(normal((13650,), "float64")), gt.get_num_threads(), []
+    try:
+        for threads in 1, 3:
+            gt.set_num_threads(threads)
+            results.append(call(x).numpy())
+    finally:
+        gt.set_num_threads(before)
+    np.testing.assert_array_equal(*results)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import partial, reduce
 
@@ -26,6 +27,7 @@ from gradten._backend.cpu import (
     spread,
 )
 from gradten._backend.cpu.cpu_backend import CpuBackend, compiles_product, is_large
+from gradten._backend.cpu.numpy_matmul import may_be_shared
 from gradten._backend.cpu.quiet import quiet
 from gradten._backend.fused import (
     Attention,
@@ -72,7 +74,8 @@ class CpuFused(FusedBackend):
 
     def normalize_groups(self, sizes: GroupNormalization) -> Kernel | None:
         if not is_large(sizes.x.shape):
-            return numpy_channel_norms.normalize(sizes)
+            is_shared = may_be_shared(sizes.all_groups, math.prod(sizes.rows) // sizes.all_groups)
+            return None if is_shared else numpy_channel_norms.normalize(sizes)
         if sizes.rows[2] < numba_channel_norms.SHORTEST_ROW:
             return None
         return numba_channel_norms.normalize(sizes)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gradten._backend.cpu.numpy_matmul import may_be_shared
 from gradten._backend.cpu.quiet import silence
 from gradten._backend.fused import Blending
 from gradten._backend.protocol import Array, Kernel
@@ -20,9 +21,11 @@ _Terms = tuple[Array, Array, Array]
 
 
 def blend(steps: Sequence[Blending]) -> Kernel | None:
-    """The kernel, or `None` if a dim is so long that its matrix would be nearly all zeros."""
-    if any(step.sums * step.x.shape[step.axis] > _MOST_WEIGHTS for step in steps):
-        return None
+    """The kernel, or `None` if a matrix would be nearly all zeros or BLAS would start threads."""
+    for step in steps:
+        size = step.x.shape[step.axis]
+        if step.sums * size > _MOST_WEIGHTS or may_be_shared(math.prod(step.result), size):
+            return None
     terms = [step.terms() for step in steps]
     pairs = zip(steps, terms, strict=True)
     if all(np.array_equal(t[0], np.arange(s.sums)) and np.all(t[2] == 1) for s, t in pairs):

@@ -26,6 +26,11 @@ _SHARED_PRODUCT, _SHARED_VECTOR = 400_000, 10_000
 _PART_PRODUCTS, _PART_LENGTH = 1 << 24, 128
 
 
+def may_be_shared(sums: int, depth: int) -> bool:
+    """Whether BLAS may share out a product with so many sums, each of `depth` terms."""
+    return depth >= _SHARED_VECTOR or sums * depth >= _SHARED_PRODUCT
+
+
 def matmul(a: ArrayType, b: ArrayType, result: ArrayType) -> Kernel:
     """See `Backend.matmul`."""
     dtype, wide = numpy_dtype(result.dtype), numpy_dtype(compute_dtype(result.dtype))
@@ -33,7 +38,7 @@ def matmul(a: ArrayType, b: ArrayType, result: ArrayType) -> Kernel:
     matrices = max(len(a.shape), len(b.shape)) == 2
     is_small = max(math.prod(x.shape) for x in (a, b, result)) < _DOT_LIMIT
     depth = a.shape[-1]
-    is_held = depth >= _SHARED_VECTOR or math.prod(result.shape) * depth >= _SHARED_PRODUCT
+    is_held = may_be_shared(math.prod(result.shape), depth)
     if matrices and dtype == wide and is_small and not is_held:
         return lambda a, b: silence().run(a.dot, b)
     left, shape = a.shape, result.shape

@@ -23,6 +23,7 @@ from gradten._backend.cpu import (
     numpy_windows,
 )
 from gradten._backend.cpu.cpu_backend import is_large
+from gradten._backend.cpu.numpy_matmul import may_be_shared
 from gradten._backend.cpu.quiet import quiet
 from gradten._backend.protocol import Array, ArrayType, Backend, Kernel
 from gradten._backend.windows import (
@@ -92,6 +93,14 @@ def _suits_table(images: ArrayType, tracks: Tracks, *others: tuple[int, ...]) ->
 
 
 def _by_table(method: str, sizes: ConvSizes, dtype: str) -> Kernel | None:
+    sides = (
+        sizes.outputs // sizes.groups,
+        math.prod(sizes.filters[1:]),
+        math.prod(sizes.responses[2:]),
+    )
+    # The rounding of a product must not depend on the threads. Any side may be the summed one.
+    if may_be_shared(math.prod(sorted(sides)[:2]), max(sides)):
+        return None
     if _suits_table(ArrayType(sizes.images, dtype), sizes.tracks, sizes.filters, sizes.responses):
         return numpy_windows.convolution(method, sizes, dtype)
     return None
