@@ -94,3 +94,18 @@ def test_a_write_to_a_part_lands_as_in_pytorch_whatever_the_order_in_memory(make
     exec(f"y = {target}; y += 1", {"x": ours, "library": gt})
     exec(f"y = {target}; y += 1", {"x": theirs, "library": torch})
     assert ours.tolist() == theirs.tolist()
+
+
+PACKED = [
+    *("x.sum(1)", "x.amax(1)", "x[None].amax(0)", "x.argmax(1)", "x.prod(0)", "x.logsumexp(1)"),
+    *("x.var(1)", "x.norm(1, 2)", "(x > 0).all(3)", "x.softmax(2)", "x.tril()", "x.cumsum(1)"),
+    "library.special.i0e(x.contiguous()[:1].expand(6, 5, 4, 3))",
+]
+
+
+@pytest.mark.parametrize("call", PACKED)
+@pytest.mark.parametrize("library", [gt, torch])
+def test_a_result_that_pytorch_packs_takes_a_write_through_a_flat_view(call, library):
+    y = eval(call, {"x": library.rand(3, 4, 5, 6).permute(3, 2, 1, 0), "library": library})
+    y.view(-1)[1] = 0
+    assert y[(0,) * (y.ndim - 1) + (1,)].item() == 0

@@ -216,3 +216,8 @@ def test_an_equal_argument_of_another_type_does_not_reuse_a_plan():
         with pytest.raises(gt.TensorError):
             call()
     assert [str(gt.full((), zero).item()) for zero in (0.0, -0.0, 0)] == ["0.0", "-0.0", "0"]
+
+
+def test_a_bad_index_of_the_functional_embedding_lists_both_operands():
+    with pytest.raises(gt.OutOfRangeError, match=r"(?s)float32\[2, 3\].*int64\[1\]"):
+        gt.nn.functional.embedding(gt.tensor([5]), gt.zeros(2, 3))

@@ -102,6 +102,8 @@ def apply(
     value.data = data
     if plan.view:
         borrow(result, operands[0]._value)
+    elif plan.packed:
+        value.counts_as_packed = True
     if plan.records:
         _record(plan, operands, result)
     return result  # type: ignore[no-any-return]  # `cast` would cost a call.
@@ -121,6 +123,8 @@ def apply_several(
     results = list(map(wrap, plan.metas, data if len(plan.metas) > 1 else (data,)))
     if plan.view:
         borrow(results[0], operands[0]._value)
+    elif plan.packed:
+        results[0]._value.counts_as_packed = True
     if plan.records:
         _record(plan, operands, results[0], results[:0:-1])
     if call:
@@ -435,7 +439,9 @@ def _list_given_operands(error: TensorError, name: str, arguments: Mapping[str, 
     """List the tensors that the user gave, as the checker does, and not those of an inner step."""
     if error.operands and name == error.operation and name in RULES:
         specs = {key: x._meta.spec for key, x in arguments.items() if is_tensor(x)}
-        error.operands = tuple(RULES[name].operands(**specs)) or error.operands
+        # A function of `nn.functional` may have the same name, and other parameters.
+        if specs.keys() <= set(RULES[name].parameters):
+            error.operands = tuple(RULES[name].operands(**specs)) or error.operands
 
 
 on_bad_index.append(_list_given_operands)

@@ -108,6 +108,7 @@ class Plan:
 
     The result of a `view` may share the first operand's memory. If its kernel may have to copy,
     `write_back(operand, result, *other_operands)` writes the result's elements to their source.
+    A `packed` result is contiguous in PyTorch, and counts as that however the kernel lays it out.
     `flops` counts the multiplications and additions of a matrix product or the like. A
     `collective` kernel talks to other processes, so it must run even if its result is unused.
     `batch` is the rule by which `vmap` runs the kernel on many examples at once.
@@ -116,6 +117,7 @@ class Plan:
     kernel: Kernel
     derivatives: tuple[Derivative | None, ...]
     view: bool
+    packed: bool
     joint: Joint | None
     flops: int
     write_back: Callable[..., None] | None
@@ -134,6 +136,7 @@ class Plan:
         kernel: Kernel,
         *derivatives: Derivative | None,
         view: bool = False,
+        packed: bool = False,
         joint: Joint | None = None,
         flops: int = 0,
         write_back: Callable[..., None] | None = None,
@@ -142,6 +145,7 @@ class Plan:
         self.kernel = kernel
         self.derivatives = derivatives
         self.view = view
+        self.packed = packed
         self.joint = joint
         self.flops = flops
         self.write_back = write_back

@@ -155,7 +155,12 @@ def reduction_op(
 
         needs = range(RESULT if needs_result else RESULT - 1, RESULT - 1 - statistics, -1)
         quick = direct and direct(x, span, result.shape, *options)
-        return Plan(quick or kernel, Derivative(derivative, (0, *needs)), batch=along(span.axes))
+        return Plan(
+            quick or kernel,
+            Derivative(derivative, (0, *needs)),
+            packed=True,
+            batch=along(span.axes),
+        )
 
     return Op(Rule(rule.name, with_statistics) if statistics else rule, lower)
 

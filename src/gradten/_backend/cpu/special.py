@@ -62,6 +62,11 @@ def plan_special(
     return kernel
 
 
+def _as_double(x: Array) -> Array:
+    """By itself, NumPy would lay the copy of an expanded array out with the expanded dim last."""
+    return np.asarray(x, _DOUBLE, "C" if 0 in getattr(x, "strides", ()) else "K")
+
+
 def _by_scipy(
     name: str, operands: Sequence[ArrayType | None], dtype: str, order: int, is_large: bool
 ) -> Kernel:
@@ -70,10 +75,10 @@ def _by_scipy(
     function, kind = find_special(scipy.special, name, order), numpy_dtype(dtype)
 
     def unary(x: Array) -> Array:
-        return np.asarray(function(x.astype(_DOUBLE)), kind)
+        return np.asarray(function(_as_double(x)), kind)
 
     def general(*values: Array) -> Array:
-        return np.asarray(function(*[np.asarray(x, _DOUBLE) for x in values]), kind)
+        return np.asarray(function(*map(_as_double, values)), kind)
 
     def write_part(*parts: Array) -> None:
         parts[-1][...] = general(*parts[:-1])

@@ -127,7 +127,7 @@ def _triangle(rule: Rule[Spec], outside: Formula) -> Op:
     def op(result: Meta, x: Meta, diagonal: int) -> Plan:
         derivative = Derivative(lambda gradient: apply(op, (gradient,), (diagonal,)))
         if not x.size:
-            return Plan(copier(x, result), derivative, batch=leading())
+            return Plan(copier(x, result), derivative, packed=True, batch=leading())
         backend, (height, width) = x.backend, x.shape[-2:]
         shift = max(-height, min(diagonal, width))
         indices = np.arange(width), np.arange(shift, shift + height)[:, None]
@@ -139,7 +139,12 @@ def _triangle(rule: Rule[Spec], outside: Formula) -> Op:
         columns, rows = (backend.from_host(retain(each)) for each in indices)
         compute = "uint8" if x.dtype is dtypes.bool else x.array_type.dtype
         fill = backend.pointwise(MASKED_FILL, [x.array_type, mask, None], compute, x.array_type)
-        return Plan(lambda data: fill(data, compare(columns, rows), 0), derivative, batch=leading())
+        return Plan(
+            lambda data: fill(data, compare(columns, rows), 0),
+            derivative,
+            packed=True,
+            batch=leading(),
+        )
 
     return op
 

@@ -47,14 +47,18 @@ def lower_fold(
 ) -> Plan:
     span = span_of(x, dim)
     kernel = x.backend.ordering.fold(how, x.array_type, span.axes, result.array_type)
-    return Plan(kernel, shared_among_ties(span, nan_ties=nan_ties), batch=along(span.axes))
+    return Plan(
+        kernel, shared_among_ties(span, nan_ties=nan_ties), packed=True, batch=along(span.axes)
+    )
 
 
 def _lower_pick(how: PickKind, result: Meta, x: Meta, dim: object, keepdim: bool) -> Plan:
     if dim is not None and x.shape:
         (axis,) = span_of(x, dim).axes
         return Plan(
-            x.backend.ordering.pick(how, x.array_type, axis, result.array_type), batch=along(axis)
+            x.backend.ordering.pick(how, x.array_type, axis, result.array_type),
+            packed=True,
+            batch=along(axis),
         )
     flat = ArrayType((x.size,), x.array_type.dtype)
     kernel = x.backend.ordering.pick(how, flat, 0, result.array_type)

@@ -29,7 +29,7 @@ def lower_total(how: Reduction, result: Meta, x: Meta, dim: object, keepdim: boo
         return stretch(share if is_aligned else to_shape(share, kept), x.shape)
 
     kernel = x.backend.reduce(how, x.array_type, axes, result.array_type)
-    return Plan(kernel, Derivative(derivative), batch=along(axes))
+    return Plan(kernel, Derivative(derivative), packed=True, batch=along(axes))
 
 
 SUM = Op(rules.sum_, partial(lower_total, "sum"))

@@ -65,7 +65,9 @@ def _PROD(result: Meta, x: Meta, dim: object, keepdim: bool) -> Plan:
     multiply = partial(plain_product, span=span)
     guarded = guard_range(plain, result, x, multiply, lambda terms: terms.sum(span.dim, True))
     kernel = guarded if span.terms > 1 else plain
-    return Plan(kernel, joint=Joint(derivative, (0,), composed), batch=along(span.axes))
+    return Plan(
+        kernel, joint=Joint(derivative, (0,), composed), packed=True, batch=along(span.axes)
+    )
 
 
 def _plan_complex_product(result: Meta, x: Meta, span: Span) -> Plan:
@@ -79,7 +81,7 @@ def _plan_complex_product(result: Meta, x: Meta, span: Span) -> Plan:
         return permute_axes(shares, tuple(map(order.index, range(input.ndim))))
 
     kernel = x.backend.ordering.fold("prod", x.array_type, span.axes, result.array_type)
-    return Plan(kernel, Derivative(derivative, (0,)), batch=along(span.axes))
+    return Plan(kernel, Derivative(derivative, (0,)), packed=True, batch=along(span.axes))
 
 
 def exclusive_product(x: Tensor, axis: int, reverse: bool) -> Tensor:

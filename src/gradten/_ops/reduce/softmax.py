@@ -33,6 +33,7 @@ def _lower(log: bool, result: Meta, x: Meta, dim: object) -> Plan:
     return Plan(
         x.backend.softmax(x.array_type, axis, log),
         Derivative(lambda gradient, y: apply(_BACKWARD, (gradient, y), (axis, log)), (RESULT,)),
+        packed=True,
         batch=along(axis),
     )
 
