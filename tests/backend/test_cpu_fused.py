@@ -347,3 +347,12 @@ def test_sums_of_16_bit_floats_that_lie_apart(axis, dtype):
     array = normal((300, 2100), dtype)
     x, (values,) = leaf(array).detach()[:, 3:-4], wide(array[:, 3:-4])
     assert_close(x.sum(axis).numpy(), values.sum(axis), dtype, scale=10)
+
+
+@pytest.mark.parametrize("shape", [(2, 2, 17_000), (2, 1, 17_000), (17_000,), (2, 2, 1), ()])
+def test_rows_are_added_in_place_from_values_that_broadcast(shape):
+    picks, values = np.array([[2, 0], [2, 2]], np.int32), np.asarray(normal(shape))
+    x, expected = gt.ones(3, 17_000), np.ones((3, 17_000))
+    np.add.at(expected, picks, values)
+    x.index_put_((gt.from_numpy(picks),), gt.from_numpy(values), accumulate=True)
+    assert_close(x.numpy(), expected, "float32", scale=4)

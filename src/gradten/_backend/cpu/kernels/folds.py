@@ -113,7 +113,6 @@ def _make_fold(
     return fold
 
 
-# Numba's cache identifies these functions by name, so they cannot be lambdas.
 @lanes_function
 def add(x: Lanes, total: Lanes) -> Lanes:
     return x + total
