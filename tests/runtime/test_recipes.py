@@ -14,6 +14,7 @@ from gradten._core import plan_cache
 from gradten._core.autograd import FoldedNode
 from gradten._ops import recipes
 from gradten._ops.recipes import book, pure
+from tests.compile.counting import Counted
 from tests.ops.running import FIRST_ROWS, direction, evaluate, host, rows, run, tensors
 
 
@@ -304,3 +305,15 @@ def test_the_recipes_are_bounded(monkeypatch):
         gt.ones(size).sin()
     operation(gt.ones(1))
     assert len(runs) == 1
+
+
+def test_a_new_recipe_or_view_outdates_no_trace():
+    def function(x):
+        return gt.cat([gt.reshape(x, (2, -1)), gt.ones(2, 1)], 1)
+
+    compiled = Counted(function)
+    for size in range(2, 12, 2):
+        compiled(gt.ones(4))
+        for _ in range(2 * recipes.REPEATS):
+            function(gt.ones(size))
+    assert compiled.runs == 1

@@ -18,6 +18,9 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 on_bad_index: list[Callable[[OutOfRangeError, str, Mapping[str, object]], None]] = []
 """What is told of such an error, with the name and the arguments of each call that it leaves."""
 
+SHORTCUT = "_shortcut"
+"""The variable of a wrapper's closure that `set_shortcut` sets."""
+
 _NUMBERED = "_p{}"
 _WRAPPER = """
 def wrap(_function, _shortcut=None):
@@ -58,7 +61,7 @@ def set_shortcut(wrapper: Any, shortcut: Callable[..., object]) -> None:
 
     The shortcut gets the value of each parameter, and declines by giving `None`.
     """
-    wrapper.__closure__[wrapper.__code__.co_freevars.index("_shortcut")].cell_contents = shortcut
+    wrapper.__closure__[wrapper.__code__.co_freevars.index(SHORTCUT)].cell_contents = shortcut
 
 
 def _signature_text(code: CodeType) -> tuple[str, str]:

@@ -35,4 +35,6 @@ def sum_paths(x: Array, skips: Array, frames: Array, lengths: Array, g: Array = 
         np.add(same, skips, own)
         np.logaddexp(np.logaddexp(same, near, new), far, new)
         np.add(np.maximum(new, end, out=new), scores, same)
-    return np.where(counts, np.exp(stays[1:] + beta - totals[:, None]) * g[:, None], 0)
+    # A share is at most 1, but the rounding of huge scores could make it overflow.
+    shares = np.exp(np.minimum(stays[1:] + beta - totals[:, None], 0))
+    return np.where(counts, shares * g[:, None], 0)

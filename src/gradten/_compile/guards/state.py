@@ -32,6 +32,7 @@ from gradten._compile.guards.allowed import is_library, is_scalar, module_of
 from gradten._compile.guards.facts import ABSENT, ENTRY, ITEM, FactLog, reader
 from gradten._compile.guards.mentions import NameMention, Use, Uses, lines_of, nested_code
 from gradten._compile.guards.namespaces import ADVANCED, Namespaces
+from gradten._core.boundary import SHORTCUT
 from gradten._core.storage import Handle, is_tensor
 from gradten._tensor import Tensor
 
@@ -279,7 +280,9 @@ class ReachedState:
             if is_library(module) and not allowed.is_operation(module):
                 self._visit_compiled(function, name)
             # A wrapper, such as that of `@checked` or `@custom_op`, holds the user's functions.
-            held = [reader("contents({o})")(cell, None) for cell in function.__closure__ or ()]
+            # The shortcut of an operation holds only caches, which change no result.
+            cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+            held = [reader("contents({o})")(cell, None) for key, cell in cells if key != SHORTCUT]
             for each in (getattr(function, "__wrapped__", None), *held):
                 if callable(each) and not isinstance(each, type):
                     self.log.anchor(each, name)

@@ -19,6 +19,7 @@ from gradten._core.arguments import as_float, freeze, number, operand
 from gradten._core.batching import leading
 from gradten._core.dispatch import RESULT, Joint, Plan, apply, apply_several, check, operation, wrap
 from gradten._core.fusing import declined_plan, is_offered
+from gradten._core.interception import is_computing
 from gradten._core.storage import Meta, meta_of, unnamed_axes
 from gradten._core.type_aliases import DimLike, Tensor
 from gradten._formulas.expr import equal, maximum, sqrt, where
@@ -155,6 +156,7 @@ def _DISTANCES(result: Meta, a: Meta, b: Meta, shape: object, p: float, by_produ
 
     gaps = meta_of(sized_spec(a.plain.spec, (*result.shape[:-1], a.shape[-1])))
     is_one_block = p == 2 and not by_product and gaps.size <= block_size(a.device)
+    is_one_block &= is_computing()  # The device of a dry run need not exist.
     lengths = is_one_block and spread_kernel(gaps, span_of(gaps, -1), result.shape, False, 1, True)
     joint = Joint(derivative, (0, 1, RESULT), composed)
     if not lengths:

@@ -91,7 +91,9 @@ def sum_paths(job: PathsJob, start: int, stop: int) -> None:
             for s in range(0, size, LANES):
                 at, count = s * ITEMSIZE, size - s
                 later = load(beta + at, count)
-                share = exp(load(alpha + (t + 1) * row + pad + at, count) + later - total)
+                # A share is at most 1, but the rounding of huge scores could make it overflow.
+                log_share = load(alpha + (t + 1) * row + pad + at, count) + later - total
+                share = exp(log_share.at_most(0))
                 store(data_of(job.result) + offset + t * frame + at, share * gradient, count)
                 store(beta + at, later + load(emitted + t * frame + at, count), count)
             for s in range(0, size, LANES):
