@@ -40,7 +40,11 @@ MEMORIES: dict[str, Callable[[Turn], int]] = {
     "past import": lambda turn: turn.peak - turn.imported,
     "past libraries": lambda turn: turn.peak - turn.primed,
 }
-JUDGED_MEMORIES = {"peak MB": "peak memory", "past libraries": "peak memory beyond the libraries"}
+JUDGED_MEMORIES = {
+    "peak MB": "peak memory",
+    "past import": "peak memory beyond the import",
+    "past libraries": "peak memory beyond all libraries",
+}
 
 
 @dataclass(frozen=True)

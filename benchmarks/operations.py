@@ -53,7 +53,7 @@ class Row:
     def __str__(self) -> str:
         kind = f"{self.size:7}{self.layout:11}{self.passes:9}{self.threads}"
         return (
-            f"{self.name:38}{kind}{self.ours * 1e6:11.1f}{self.theirs * 1e6:11.1f}{self.ratio:8.2f}"
+            f"{self.name:43}{kind}{self.ours * 1e6:11.1f}{self.theirs * 1e6:11.1f}{self.ratio:8.2f}"
         )
 
 

@@ -11,7 +11,7 @@ import math
 from gradten._backend.protocol import Array
 
 from .codegen import inline
-from .elementary import exp, exp_nonpositive, log, maximum
+from .elementary import exp, exp_nonpositive, log, maximum, minimum
 from .lanes import (
     LANES,
     Lanes,
@@ -93,7 +93,7 @@ def sum_paths(job: PathsJob, start: int, stop: int) -> None:
                 later = load(beta + at, count)
                 # A share is at most 1, but the rounding of huge scores could make it overflow.
                 log_share = load(alpha + (t + 1) * row + pad + at, count) + later - total
-                share = exp(log_share.at_most(0))
+                share = exp(minimum(log_share, repeat(0.0)))
                 store(data_of(job.result) + offset + t * frame + at, share * gradient, count)
                 store(beta + at, later + load(emitted + t * frame + at, count), count)
             for s in range(0, size, LANES):
