@@ -74,7 +74,8 @@ else:
             return [each for each in __dir__() if each[0] != "_" and each not in hidden]
         if not name.startswith("_") and name != "mypy":
             for part in _PARTS:
-                exported = vars(import_module(part))
+                with import_module("gradten._lazy").pause_garbage_collector():
+                    exported = vars(import_module(part))
                 # A name that the program has patched keeps its new value.
                 for key in (key for key in exported if key[0] != "_"):
                     globals().setdefault(key, exported[key])

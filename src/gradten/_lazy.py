@@ -1,6 +1,8 @@
 """Submodules that are imported, and attributes that are computed, when they are first used."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
@@ -32,3 +34,15 @@ def submodule_getter(package: str) -> Callable[[str], ModuleType]:
         raise AttributeError(f"module {package!r} has no attribute {name!r}")
 
     return get
+
+
+@contextmanager
+def pause_garbage_collector() -> Iterator[None]:
+    """For an import or a compilation, which would spend a tenth of its time looking for cycles."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()

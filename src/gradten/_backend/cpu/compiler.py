@@ -10,7 +10,6 @@ The cache only ever saves time: if it is damaged or cannot be written, the kerne
 from __future__ import annotations
 
 import ast
-import gc
 import hashlib
 import os
 import signal
@@ -27,6 +26,7 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from gradten._backend.cpu import kernels
+from gradten._lazy import pause_garbage_collector
 
 lock = threading.RLock()
 """Held while a kernel is loaded or compiled, so that a fork can wait for the end of that."""
@@ -66,18 +66,6 @@ def _defer_interrupts() -> Iterator[None]:
         signal.signal(signal.SIGINT, handler)
         if pressed:
             signal.raise_signal(signal.SIGINT)
-
-
-@contextmanager
-def _pause_garbage_collector() -> Iterator[None]:
-    """Numba makes so many objects that searching them for cycles takes a tenth of its time."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()
 
 
 class Processor(NamedTuple):
@@ -135,7 +123,7 @@ def address(function: FunctionType) -> int:
     """The address of the machine code of a function from `load_module` or `load_source`."""
     with lock:
         if function not in _functions:
-            with _defer_interrupts(), _pause_garbage_collector():
+            with _defer_interrupts(), pause_garbage_collector():
                 _functions[function] = _compile(function)
         return int(_functions[function].address)
 
@@ -147,7 +135,7 @@ def _load(name: str, source: str, filename: str, dtype: str) -> ModuleType:
     is hashed, even if the file is edited meanwhile.
     """
     name = f"{kernels.__name__}.{dtype}.{name}"
-    with lock, _defer_interrupts(), _pause_garbage_collector():
+    with lock, _defer_interrupts(), pause_garbage_collector():
         if name not in _source_hashes:
             tree = ast.parse(source, filename)
             imports = [n for n in tree.body if isinstance(n, ast.ImportFrom) and n.level]
