@@ -77,8 +77,9 @@ def test_training_keeps_its_bits_and_its_earlier_results(make, plays):
     actual = train(gt.compile)
     assert plays
     assert all(plays)
-    # The forward and the backward pass of the plainest model are one native call.
-    assert make is not mlp or len(plays) == 1
+    # The forward and the backward pass of the plainest model are one native call, or with an older
+    # NumPy, two.
+    assert make is not mlp or len(plays) <= 2
     for pair in zip(actual, train(lambda step: step), strict=True):
         assert_same_bits(*pair)
 
