@@ -200,6 +200,16 @@ def test_products_on_blas_do_not_depend_on_the_number_of_threads(left, right) ->
     np.testing.assert_allclose(product, expected, atol=1e-10)
 
 
+def test_the_norm_of_gradients_does_not_depend_on_the_number_of_threads() -> None:
+    arrays = list(np.random.default_rng(0).standard_normal((8, 50_001)))
+    found = set()
+    for count in 1, 2, 3:
+        set_num_threads(count)
+        found.add(tuple(BACKEND.updates.sum_of_squares([x], "float64").item() for x in arrays))
+    (sums,) = found
+    np.testing.assert_allclose(sums, [np.square(x).sum() for x in arrays])
+
+
 def test_python_threads_may_run_kernels_and_resize_the_pool_at_once() -> None:
     expected = [large_results(seed) for seed in range(3)]
 

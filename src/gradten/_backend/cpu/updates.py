@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 import numpy as np
 
 from gradten._backend.common import HALF_FLOATS, compute_dtype, numpy_dtype
-from gradten._backend.cpu import buffers, numpy_pointwise
+from gradten._backend.cpu import buffers, numpy_pointwise, threads
 from gradten._backend.cpu.quiet import silence
 from gradten._backend.protocol import Array, ArrayType
 from gradten._backend.sparse import Coo
@@ -155,7 +155,10 @@ class CpuUpdates:
                     sums.append(float(piece.dot(piece)))
             return np.array(sum(sums), wide)
 
-        return silence().run(total)
+        # BLAS would share a long dot product out, and round it by the number of its threads.
+        threads.find_blas()
+        with threads.single_threaded_blas:
+            return silence().run(total)
 
 
 def _refresh_master(master: Array, p: Array) -> None:
