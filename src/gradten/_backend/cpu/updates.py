@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 import numpy as np
 
 from gradten._backend.common import HALF_FLOATS, compute_dtype, numpy_dtype
-from gradten._backend.cpu import buffers, numpy_pointwise, threads
+from gradten._backend.cpu import buffers, numpy_pointwise
 from gradten._backend.cpu.quiet import silence
 from gradten._backend.protocol import Array, ArrayType
 from gradten._backend.sparse import Coo
@@ -26,6 +26,8 @@ from gradten._formulas.training.updates import Update
 
 # BLAS adds a dot product's terms in a row, so a long one is taken in pieces.
 _DOT_PIECE = 1 << 16
+# BLAS would share over 10,000 terms of float64 out, and round by the number of its threads.
+_DOUBLE_DOT_PIECE = 1 << 13
 
 # The most parameters that one job updates. Each task has to search them for its elements.
 _MOST_ROWS = 64
@@ -145,20 +147,18 @@ class CpuUpdates:
 
     def sum_of_squares(self, arrays: Sequence[Array], dtype: str) -> Array:
         wide = numpy_dtype(compute_dtype(dtype))
+        length = _DOUBLE_DOT_PIECE if wide.itemsize > 4 else _DOT_PIECE
 
         def total() -> Array:
             sums = []
             for array in arrays:
                 flat = stored_values(array).ravel("K")
-                for start in range(0, flat.size, _DOT_PIECE):
-                    piece = flat[start : start + _DOT_PIECE].astype(wide, copy=False)
+                for start in range(0, flat.size, length):
+                    piece = flat[start : start + length].astype(wide, copy=False)
                     sums.append(float(piece.dot(piece)))
             return np.array(sum(sums), wide)
 
-        # BLAS would share a long dot product out, and round it by the number of its threads.
-        threads.find_blas()
-        with threads.single_threaded_blas:
-            return silence().run(total)
+        return silence().run(total)
 
 
 def _refresh_master(master: Array, p: Array) -> None:
