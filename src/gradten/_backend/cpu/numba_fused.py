@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gradten._backend.common import ceil_div, compute_dtype, numpy_dtype
-from gradten._backend.cpu import buffers, compiler, pool
+from gradten._backend.cpu import buffers, compiler, pool, striding
 from gradten._backend.cpu.numba_matmul import block_functions
 from gradten._backend.cpu.numpy_fused import count_labels
 from gradten._backend.cpu.numpy_reduce import accurate_sum
@@ -168,11 +168,7 @@ def _additive_mask(mask: Array, sizes: Attention) -> Array:
         if is_bool:
             # `1 - 1 / mask` is 0 for true and -inf for false.
             np.subtract(1, silence().run(np.reciprocal, mask, mask), mask)
-    if not mask.flags.c_contiguous:
-        return np.broadcast_to(mask, sizes.scores)
-    # This takes a fifth of the time of `broadcast_to`.
-    strides = [step * (size > 1) for size, step in zip(mask.shape, mask.strides, strict=True)]
-    return np.ndarray(sizes.scores, mask.dtype, mask, 0, [0] * (4 - mask.ndim) + strides)
+    return striding.broadcast(mask, sizes.scores)
 
 
 def _attention_launcher(

@@ -9,7 +9,7 @@ import numpy as np
 
 from gradten._backend.common import compute_dtype, numpy_dtype
 from gradten._backend.cpu import buffers, chunks
-from gradten._backend.cpu.quiet import silence
+from gradten._backend.cpu.quiet import quiet, silence
 from gradten._backend.protocol import Array, ArrayType, Kernel
 from gradten._backend.special import find_special
 
@@ -74,9 +74,6 @@ def _by_scipy(
 
     function, kind = find_special(scipy.special, name, order), numpy_dtype(dtype)
 
-    def unary(x: Array) -> Array:
-        return np.asarray(function(_as_double(x)), kind)
-
     def general(*values: Array) -> Array:
         return np.asarray(function(*map(_as_double, values)), kind)
 
@@ -92,5 +89,4 @@ def _by_scipy(
 
     if is_large and any(x and x.shape for x in operands):
         return shared
-    compute: Kernel = unary if len(operands) == 1 else general
-    return lambda *values: silence().run(compute, *values)
+    return quiet(general)
